@@ -1,0 +1,33 @@
+"""Classification rules from the user's configuration."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from acc_guard._records.failure import Category, Reach
+
+
+@dataclass(frozen=True, kw_only=True)
+class UserRule:
+    """Applies when all of its given conditions hold. An output left unset keeps the built-in answer."""
+
+    category: Category
+    match: str | None = None
+    """A literal that the text contains, in any case."""
+    regex: str | None = None
+    """A pattern searched for in the text."""
+    exception: str | None = None
+    """A class name, bare or dotted, along the MRO of the exception or of one of its causes."""
+    tool: str | None = None
+    transient: bool | None = None
+    reach: Reach | None = None
+    next_action: str | None = None
+
+    def applies(self, text: str, classes: Collection[str], tool: str | None) -> bool:
+        """Whether this rule covers a failure with that text and those exception class names."""
+        return (
+            (self.tool is None or self.tool == tool)
+            and (self.exception is None or self.exception.rpartition(".")[2] in classes)
+            and (self.match is None or self.match.casefold() in text.casefold())
+            and (self.regex is None or re.search(self.regex, text) is not None)
+        )
