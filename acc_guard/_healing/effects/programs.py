@@ -1,0 +1,166 @@
+"""What well-known programs do. A program that is not listed could do anything."""
+
+from typing import NamedTuple
+
+from acc_guard._healing.effects.steps import Step, table
+from acc_guard._records.effect import Effect
+
+READS = table("""
+    : [ [[ base64 basename cat cd cksum cmp column comm cut df diff dig dir dirname du echo egrep exit expr false fgrep
+    file findstr fold free getent grep groups head hexdump host id jq less locate ls lsblk lscpu lsof md5sum more
+    netstat nl nproc nslookup od paste pgrep ping popd printenv printf ps pushd pwd read readlink realpath rev seq set
+    sha1sum sha256sum shasum sleep stat strings systeminfo tac tail tasklist test tr traceroute true type uname uptime
+    ver wc whereis which who whoami whois zcat zgrep
+    format-list format-table gc gci group-object measure-object out-null out-string resolve-path select-object
+    select-string set-location sls sort-object start-sleep where where-object write-host write-output
+""")
+WRITES = table("""
+    chgrp chmod chown copy cp createdb gunzip gzip install ln mail md mkdir mktemp mount move mv patch ren rename
+    robocopy rsync scp sendmail tee touch umount unzip useradd usermod xcopy zip out-file tee-object
+""")
+DESTROYS = table("""
+    dd del dropdb erase format halt kill killall mkfs pkill poweroff rd reboot ri rm rmdir shred shutdown taskkill
+    truncate unlink userdel wipefs format-volume stop-computer stop-process restart-computer
+""")
+
+POWERSHELL_VERBS = {
+    **dict.fromkeys(table("compare convertfrom convertto find get measure test"), Effect.READ),
+    **dict.fromkeys(
+        table("add copy disable enable export install move new publish rename restart send set start stop update"),
+        Effect.WRITE,
+    ),
+    **dict.fromkeys(table("clear remove uninstall"), Effect.DESTRUCTIVE),
+}
+
+# These read, unless their arguments (joined by spaces) match a row. The first match decides.
+READS_UNLESS: dict[str, tuple[tuple[str, Step], ...]] = {
+    "awk": ((r"(?:^| )-i", Effect.WRITE), (r"system|getline|\bprintf?\b[^;}]{0,200}[>|]|(?:^| )-[fE]", None)),
+    "date": ((r"(?:^| )(?:-u?s|--set)|^\d", Effect.WRITE),),
+    "fd": ((r"(?:^| )(?:-[a-zA-Z]*[xX]|--exec)", None),),
+    "hostname": ((r"(?:^| )[^-]", Effect.WRITE),),
+    "journalctl": ((r"--vacuum", Effect.DESTRUCTIVE), (r"--(?:rotate|flush|sync)", Effect.WRITE)),
+    "rg": ((r"--pre\b", None),),
+    "sed": (
+        (r"(?:^| )(?:-[a-zA-Z]*[iI]|--in-place)", Effect.WRITE),
+        (r"(?:^| )(?:-[a-zA-Z]*f|--file)|(?:^|[^a-zA-Z-])[gpiI]*(?:[wW] |[wW]/|e[gp]*(?:$|[ ;}]))", None),
+    ),
+    "sort": ((r"(?:^| )(?:-[a-zA-Z]*o|--output)", Effect.WRITE),),
+    "tar": ((r"--(?:delete|remove-files)", Effect.DESTRUCTIVE), (r"^(?!-?[vzjJ]*t[vzjJf]* |--list)", Effect.WRITE)),
+    "tree": ((r"(?:^| )-o", Effect.WRITE),),
+    "uniq": ((r"(?:^| )[^-\s]\S* [^-]", Effect.WRITE),),
+    "yq": ((r"(?:^| )(?:-[a-zA-Z]*[is]|--in-?place|--split)", Effect.WRITE),),
+}
+
+
+class Wrapper(NamedTuple):
+    """A program that runs the rest of its arguments."""
+
+    valued: str = ""  # Options that take the next word.
+    operands: int = 0  # Words of its own before the command.
+
+
+WRAPPERS = {
+    **dict.fromkeys(table("! builtin busybox do elif else exec if nohup then time until while"), Wrapper()),
+    "command": Wrapper(),
+    "doas": Wrapper("-u"),
+    "env": Wrapper("-u -C --unset --chdir"),
+    "nice": Wrapper("-n"),
+    "stdbuf": Wrapper("-i -o -e"),
+    "sudo": Wrapper("-u -g -h -p -C -D --user --group"),
+    "timeout": Wrapper("-s -k --signal --kill-after", operands=1),
+    "watch": Wrapper("-n --interval"),
+    "xargs": Wrapper("-a -d -E -I -L -n -P -s --max-args --max-procs"),
+}
+SHELLS = table("ash bash cmd dash fish ksh powershell pwsh sh zsh")
+SQL_CLIENTS = {
+    "duckdb": "-c -s -cmd",
+    "mariadb": "-e --execute",
+    "mysql": "-e --execute",
+    "psql": "-c --command",
+    "sqlcmd": "-Q -q",
+    "sqlite3": "-cmd",
+}
+
+
+class Suite(NamedTuple):
+    """A program with subcommands. Each pattern must match whole words at the start of what follows the options."""
+
+    reads: str
+    writes: str
+    destroys: str
+    valued: str = ""
+
+
+_ANY = r"(?:\S+ )*?"
+_GROUP = r"(?:[a-z][\w-]* )"
+_GIT = Suite(
+    reads=rf"(?!.*--output)(?:blame|cat-file|describe|diff|diff-tree|for-each-ref|grep|log|ls-files|ls-remote|ls-tree"
+    r"|merge-base|rev-list|rev-parse|shortlog|show|show-ref|status|version|(?:stash|worktree) (?:list|show)"
+    r"|reflog(?: show|$)|remote(?: -v$| show| get-url|$)|config (?:--\w+ )?(?:--get\S*|--list|-l|get|list|[\w.]+$)"
+    r"|(?:branch|tag)(?: (?:-[arv]+|--all|--show-current|--sort=\S+))*(?:$| (?:-l|--list|--contains|--merged))"
+    rf"|clean {_ANY}(?:-[a-z]*n[a-z]*|--dry-run))",
+    writes="add|am|apply|branch|checkout|cherry-pick|clone|commit|config|fetch|init|merge|mv|pull|push|rebase|remote"
+    "|reset|restore|revert|stash|submodule|switch|tag|worktree",
+    destroys=rf"rm|prune|filter-branch|filter-repo|stash (?:drop|clear)|reflog (?:expire|delete)|reset {_ANY}--hard"
+    rf"|clean(?! {_ANY}(?:-[a-z]*n|--dry-run))|push {_ANY}(?:-[a-z]*[fd]|--force|--delete|--mirror|[+:]\S+)"
+    rf"|branch {_ANY}-D|checkout {_ANY}(?:--|\.|-f|--force)|restore(?! --staged)",
+    valued="-C -c --git-dir --work-tree",
+)
+_DOCKER = Suite(
+    reads=r"(?:(?:compose|container|context|image|network|system|volume) )?"
+    r"(?:df|diff|history|images|info|inspect|logs|ls|port|ps|search|stats|top|version)",
+    writes=rf"{_GROUP}?(?:build|commit|cp|create|down|load|login|pull|push|restart|run|start|stop|tag|up)",
+    destroys=rf"(?!run|exec){_GROUP}?(?:kill|prune|rm|rmi)|(?:compose {_ANY})?down {_ANY}(?:-v|--volumes)",
+    valued="-H -c -f -p --context --host",
+)
+_PACKAGES = Suite(
+    reads=r"audit(?!.* (?:--)?fix)|check|explain|freeze|info|list|ls|outdated|policy|search|show|view|whoami|why"
+    r"|config (?:get|list)|pip (?:freeze|list|show)",
+    writes="add|audit|ci|dedupe|i|init|install|link|pip install|publish|sync|update|upgrade|version",
+    destroys="autoremove|pip uninstall|prune|purge|remove|rm|uninstall|unpublish",
+    valued="-C -w --prefix --registry",
+)
+_CLOUD = Suite(
+    reads=rf"(?:(?!(?:create|update|set|run|ssh|deploy|add|start|stop) ){_GROUP}){{1,3}}(?:describe|list|show)",
+    writes=rf"{_GROUP}{{1,3}}(?:add|create|deploy|restart|set|start|stop|update)",
+    destroys=rf"{_GROUP}{{1,3}}(?:delete|purge|rm)",
+    valued="--project --subscription",
+)
+_TERRAFORM = Suite("output|plan(?!.* -out)|show|state (?:list|show)|validate|version", "apply|import|init", "destroy")
+SUITES = {
+    "git": _GIT,
+    **dict.fromkeys(table("docker docker-compose podman"), _DOCKER),
+    **dict.fromkeys(table("apt apt-cache apt-get brew dnf npm pip pip3 pnpm uv yum"), _PACKAGES),
+    **dict.fromkeys(table("az gcloud"), _CLOUD),
+    **dict.fromkeys(table("terraform tofu"), _TERRAFORM),
+    "aws": Suite(
+        reads=rf"{_GROUP}(?:(?:batch-get|describe|filter|get|head|list|lookup)-\S+|ls|query|scan)",
+        writes=rf"{_GROUP}(?:(?:attach|create|modify|put|run|send|start|stop|update)-\S+|cp|invoke|mb|mv|publish|sync)",
+        destroys=rf"{_GROUP}(?:(?:delete|deregister|purge|remove|terminate)-\S+|rb|rm|sync {_ANY}--delete)",
+        valued="--endpoint-url --output --profile --query --region",
+    ),
+    "gh": Suite(
+        reads=rf"search|status|{_GROUP}(?:checks|diff|list|status|view)|api(?!.* (?:-[XfF]|--(?:method|field|raw|input)))"
+        rf"|api {_ANY}(?:-X ?|--method[ =])GET",
+        writes=rf"api|{_GROUP}(?:checkout|clone|close|comment|create|edit|fork|merge|reopen|rerun|review|run|set|upload)",
+        destroys=rf"{_GROUP}delete|api {_ANY}(?:-X ?|--method[ =])DELETE",
+        valued="-R --repo",
+    ),
+    "helm": Suite("get|history|list|ls|search|show|status|template", "install|rollback|upgrade", "delete|uninstall"),
+    "kubectl": Suite(
+        reads="api-resources|auth can-i|cluster-info|config (?:current-context|get-contexts|view)|describe|diff|events"
+        "|explain|get|logs|rollout (?:history|status)|top|version",
+        writes="annotate|apply|config|cordon|cp|create|edit|expose|label|patch|replace|rollout|run|scale|set|taint",
+        destroys="delete|drain",
+        valued="-n -s --cluster --context --kubeconfig --namespace",
+    ),
+    "redis-cli": Suite(
+        reads="(?i:dbsize|exists|get|hget|hgetall|info|keys|llen|lrange|mget|ping|scan|smembers|ttl|type|zrange)",
+        writes="(?i:decr|expire|hset|incr|incrby|lpop|lpush|publish|rpop|rpush|sadd|set|zadd)",
+        destroys="(?i:del|flushall|flushdb|hdel|unlink)",
+        valued="-a -h -n -p -u",
+    ),
+    "systemctl": Suite(
+        r"cat|is-\S+|list-\S+|show|status", "daemon-reload|disable|enable|reload|restart|start|stop", "kill|poweroff"
+    ),
+}

@@ -1,0 +1,148 @@
+"""Judges shell commands by the program in command position."""
+
+import re
+from itertools import pairwise, takewhile
+
+from acc_guard._healing.effects import http, programs, sql
+from acc_guard._healing.effects.shell_syntax import EXPANDED, Command, parse
+from acc_guard._healing.effects.steps import UNREADABLE, Step, overall
+from acc_guard._records.effect import Effect
+
+_MAX_DEPTH = 8
+_MAX_OPTIONS = 2000  # Characters; the tables' patterns are not linear.
+_ASSIGNMENT = r"[A-Za-z_]\w*\+?="
+_FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+
+
+def steps(text: str, depth: int = 0) -> list[Step]:
+    commands, complete = parse(text)
+    found = [step for command in commands for step in _of_command(command, depth)]
+    if any(command.words[:1] == ["do"] for command in commands):
+        found *= 2  # A loop can fail on its second round.
+    return found if complete else [*found, *UNREADABLE]
+
+
+def argv_steps(words: list[str], depth: int = 0, stdin: str | None = None) -> list[Step]:
+    if depth > _MAX_DEPTH:
+        return list(UNREADABLE)
+    words = words[sum(1 for _ in takewhile(re.compile(_ASSIGNMENT).match, words)) :]
+    if not words or words[0] in ("done", "fi", "for", "export", "unset") or words[:2] == ["command", "-v"]:
+        return []
+    program, arguments = _program(words[0]), words[1:]
+    if wrapper := programs.WRAPPERS.get(program):
+        return _of_wrapper(program, _after_options(arguments, wrapper.valued)[wrapper.operands :], depth + 1, stdin)
+    if program in programs.SHELLS:
+        return _of_shell(program, arguments, depth + 1, stdin)
+    if program in programs.SQL_CLIENTS:
+        return _of_sql_client(program, arguments, stdin)
+    if program == "eval":
+        return steps(" ".join(arguments), depth + 1)
+    if program == "ssh":
+        remote = _after_options(arguments, "-b -c -D -E -F -i -J -l -L -o -p -R")[1:]
+        return steps(" ".join(remote), depth + 1) or [None]
+    if program == "find":
+        return _of_find(arguments, depth + 1)
+    if re.fullmatch(r"python[\d.]*", program) and arguments[:2] == ["-m", "pip"]:
+        return [_of_program("pip", arguments[2:])]
+    return [_of_program(program, arguments)]
+
+
+def _of_command(command: Command, depth: int) -> list[Step]:
+    found = argv_steps(command.words, depth, command.stdin)
+    return [*found[:-1], overall([*found[-1:], Effect.WRITE])] if command.writes_file else found
+
+
+def _program(word: str) -> str:
+    # `./test` and `scripts/find` are the user's own, whatever they are called.
+    name = re.sub(r"^(?:/usr(?:/local)?|/opt/homebrew)?/s?bin/|\.exe$", "", word.lower())
+    return "mkfs" if name.startswith("mkfs.") else name
+
+
+def _after_options(arguments: list[str], valued: str) -> list[str]:
+    at, takes_value = 0, valued.split()
+    while at < len(arguments) and arguments[at].startswith("-"):
+        at += 2 if arguments[at] in takes_value else 1
+    return arguments[at:]
+
+
+def _of_wrapper(program: str, words: list[str], depth: int, stdin: str | None) -> list[Step]:
+    if program == "xargs":
+        return argv_steps([*words, EXPANDED], depth) * 2 if words else [Effect.READ]
+    return argv_steps(words, depth, stdin) or [Effect.READ if program == "env" else None]
+
+
+def _of_shell(program: str, arguments: list[str], depth: int, stdin: str | None) -> list[Step]:
+    windows = program in ("cmd", "powershell", "pwsh")
+    for at, argument in enumerate(arguments, start=1):
+        if re.fullmatch(r"(?i)/[ck]|-c|-command" if windows else r"-[a-z]*c[a-z]*", argument):
+            return steps(" ".join(arguments[at : None if windows else at + 1]), depth) or [None]
+        if not re.fullmatch(r"(?i)-(?!f|enc)[\w-]+|/\w|pipefail|bypass", argument):
+            return [None]  # A script file; any later `-c` is its own.
+    return steps(stdin, depth) if stdin else [None]
+
+
+def _of_sql_client(program: str, arguments: list[str], stdin: str | None) -> list[Step]:
+    options = programs.SQL_CLIENTS[program].split()
+    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    texts = [value for option, value in pairwise(words) if option in options]
+    if program in ("sqlite3", "duckdb"):
+        texts += [word for word in _after_options(words, " ".join(options))[1:] if word not in (*options, *texts[:9])]
+    found = [step for text in [*texts, stdin or ""] for step in _of_client_text(text)]
+    uses_file = any(re.match(r"-[fio]|--(?:file|output)", word) for word in words)
+    return [*found, None] if uses_file or not found else found
+
+
+def _of_client_text(text: str) -> list[Step]:
+    if re.fullmatch(r"(?:\\(?:d\w*|l)\+?|\.(?:tables|schema|indexes))(?: [\w.*]+)?", text):
+        return [Effect.READ]
+    return [*sql.steps(text), *([None] if re.search(r"(?<![\w$])\$[A-Za-z{]\w*+(?!\$)", text) else [])]
+
+
+def _of_find(arguments: list[str], depth: int) -> list[Step]:
+    found: list[Step] = [Effect.READ]
+    words = iter(arguments)
+    for word in words:
+        if word in _FIND_RUNS:
+            found += argv_steps(list(takewhile(lambda each: each not in (";", "+"), words)), depth) * 2
+        elif word == "-delete":
+            found.append(Effect.DESTRUCTIVE)
+        elif word.startswith(("-fprint", "-fls")):
+            found.append(Effect.WRITE)
+        elif word.startswith(EXPANDED):
+            found.append(None)
+    return found
+
+
+def _of_program(program: str, arguments: list[str]) -> Step:
+    if program in programs.DESTROYS:
+        return Effect.DESTRUCTIVE
+    if program in programs.WRITES:
+        return Effect.WRITE
+    if program in programs.READS or (arguments == ["--version"] and "/" not in program):
+        return Effect.READ
+    if re.fullmatch(rf"{EXPANDED}\$_(?:\.\w+)*", program) and "".join(arguments[:1]).startswith("-"):
+        return Effect.READ  # A PowerShell comparison: `$_.Length -gt 5`.
+    effect = _by_arguments(program, arguments)
+    hidden = any(argument.startswith(EXPANDED) for argument in arguments)
+    return overall([effect, None]) if hidden else effect
+
+
+def _by_arguments(program: str, arguments: list[str]) -> Step:
+    if client := http.CLIENTS.get(program):
+        return client(arguments)
+    if suite := programs.SUITES.get(program):
+        return _of_suite(suite, arguments)
+    if rows := programs.READS_UNLESS.get(program):
+        line = " ".join(arguments)
+        fallback = Effect.READ if len(line) <= _MAX_OPTIONS else None
+        return next((effect for pattern, effect in rows if re.search(pattern, line[:_MAX_OPTIONS])), fallback)
+    cmdlet = re.fullmatch(r"([a-z]+)-[a-z0-9]+", program)
+    return programs.POWERSHELL_VERBS.get(cmdlet[1]) if cmdlet else None
+
+
+def _of_suite(suite: programs.Suite, arguments: list[str]) -> Step:
+    # A quoted message stays one word, so that nothing in it looks like an option.
+    line = " ".join(re.sub(r"\s", "_", word) for word in _after_options(arguments, suite.valued))
+    rows = ((suite.destroys, Effect.DESTRUCTIVE), (suite.reads, Effect.READ), (suite.writes, Effect.WRITE))
+    effect = next((each for pattern, each in rows if re.match(rf"(?:{pattern})(?: |$)", line[:_MAX_OPTIONS])), None)
+    return effect if len(line) <= _MAX_OPTIONS else overall([effect, None])

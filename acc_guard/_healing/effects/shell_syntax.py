@@ -1,0 +1,159 @@
+"""Splits shell text into simple commands, in the order in which they run.
+
+`shlex` cannot do this: it drops the quotes that tell `>` from `">"`, and knows no substitution or heredoc.
+The grammar is POSIX, lenient enough for everyday PowerShell and cmd.
+"""
+
+import re
+from dataclasses import dataclass, field
+
+EXPANDED = "\0"
+"""Starts a word that is an unquoted expansion, and so may turn into any options."""
+
+_MAX_NESTING = 20
+_REDIRECTION = r"[\d*]?(<<<|<<-?|&>>?|>>|>&|<&|>\||<>|[<>](?!\())[ \t]*"
+_PLAIN = r"""[^\s;&|()<>{}'"`$\\]+|\{\{[^\s;&|]{0,80}?\}\}|\{(?:[\w.*/-]*(?:,[\w.*/-]*)+|\d+\.\.\d+|u|\d*)\}"""
+_SINKS = frozenset({"/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "nul", "$null"})
+
+
+@dataclass
+class Command:
+    words: list[str] = field(default_factory=list)
+    writes_file: bool = False
+    stdin: str | None = None
+
+
+class _UnparsableError(Exception):
+    pass
+
+
+def parse(text: str) -> tuple[list[Command], bool]:
+    """The commands that could be read, and whether that was all of the text."""
+    parser = _Parser(text, [], 0)
+    try:
+        parser.script()
+    except _UnparsableError:
+        return parser.commands, False
+    return parser.commands, True
+
+
+def is_sink(path: str) -> bool:
+    return path.lstrip(EXPANDED).lower() in _SINKS
+
+
+class _Parser:
+    def __init__(self, text: str, commands: list[Command], depth: int) -> None:
+        self.text, self.commands, self.depth = text, commands, depth
+        self.at = 0
+        self.heredocs: list[tuple[Command, str, bool]] = []
+
+    def script(self, closer: str = "") -> None:
+        self.depth += 1
+        if self.depth > _MAX_NESTING:
+            raise _UnparsableError
+        while True:
+            self.command()
+            separator = self.text[self.at : self.at + 1]
+            self.at += len(separator)
+            if separator == closer:
+                break
+            if separator in ("", ")"):
+                raise _UnparsableError
+            if separator == "(":
+                self.script(")")
+            elif separator == "\n":
+                self.heredoc_bodies()
+        self.depth -= 1
+
+    def command(self) -> None:
+        command = Command()
+        try:
+            while True:
+                self.take(r"(?:[^\S\n]|\\\r?\n)*(?:#[^\n]*)?")
+                if redirection := self.take(_REDIRECTION):
+                    self.redirect(command, redirection[1])
+                elif (word := self.word()) is not None:
+                    command.words.append(word)
+                else:
+                    return
+        finally:
+            if command.words or command.writes_file:
+                self.commands.append(command)
+
+    def redirect(self, command: Command, operator: str) -> None:
+        start = self.at
+        target = self.word()
+        if target is None:
+            raise _UnparsableError
+        if operator == "<<<":
+            command.stdin = target
+        elif operator.startswith("<<"):
+            self.heredocs.append((command, target, self.text[start : self.at] == target))
+        elif ">" in operator and not is_sink(target) and not (operator == ">&" and re.fullmatch(r"\d|-", target)):
+            command.writes_file = True
+
+    def heredoc_bodies(self) -> None:
+        for command, delimiter, expands in self.heredocs:
+            lines = []
+            while (line := self.take(r"[^\n]*\n|[^\n]+")) and line[0].strip() != delimiter:
+                lines.append(line[0])
+            command.stdin = "".join(lines)
+            if expands:
+                _Parser(command.stdin, self.commands, self.depth).quoted("")
+        self.heredocs.clear()
+
+    def word(self) -> str | None:
+        parts: list[str] = []
+        while True:
+            if plain := self.take(_PLAIN):
+                parts.append(plain[0])
+            elif literal := self.take(r"'([^']*)'|\$'((?:[^'\\]|\\.)*+)'"):
+                parts.append(literal[1] or literal[2] or "")
+            elif self.take('"'):
+                parts.append(self.quoted('"'))
+            elif parts and re.fullmatch(r"[A-Za-z]:|\.\.?", parts[0]) and self.take(r"\\"):
+                parts.append("/")  # In `dir C:\; del x` the backslash escapes nothing.
+            elif escaped := self.take(r"\\(?:\r?\n|(.?))"):
+                parts.append(escaped[1] or "")
+            elif self.take(r"[<>]\("):
+                self.script(")")
+                parts.append("/dev/fd/63")
+            elif expansion := self.expansion():
+                parts.append(expansion if parts else EXPANDED + expansion)
+            elif self.take("'"):
+                raise _UnparsableError
+            else:
+                return "".join(parts) if parts else None
+
+    def quoted(self, closer: str) -> str:
+        parts = []
+        while self.text[self.at : self.at + 1] != closer:
+            if plain := self.take(r'\\([$`"\\])|[^$`"\\]+|["\\]'):
+                parts.append(plain[1] or plain[0])
+            elif expansion := self.expansion():
+                parts.append(expansion)
+            else:
+                raise _UnparsableError
+        self.at += len(closer)
+        return "".join(parts)
+
+    def expansion(self) -> str | None:
+        if self.take(r"\$\(\([^()$`]*\)\)"):
+            return "0"
+        if self.take(r"\$\("):
+            self.script(")")
+            return "$output"
+        if backticks := self.take(r"`([^`]*)`"):
+            _Parser(backticks[1], self.commands, self.depth).script()
+            return "$output"
+        if variable := self.take(r"\$\{[^{}`(]*\}|\$(?!\{)[#?]?"):
+            return variable[0]
+        if self.take(r"[`$]"):
+            raise _UnparsableError
+        return None
+
+    def take(self, pattern: str) -> re.Match[str] | None:
+        match = re.compile(pattern, re.DOTALL).match(self.text, self.at)
+        if match:
+            self.at = match.end()
+        return match
