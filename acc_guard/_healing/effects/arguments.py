@@ -3,10 +3,11 @@
 import re
 import shlex
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from itertools import islice
+from pathlib import PurePath
 
 from acc_guard._healing.effects import http, shell, sql
 from acc_guard._healing.effects.names import of_name, takes_code, words_of
@@ -26,6 +27,7 @@ _QUERIES = table("graphql mutation queries query")
 _ACTIONS = table("action method op operation verb")
 _JUDGED = _COMMANDS | _SCRIPTS | _STATEMENTS | _QUERIES
 _OPERATORS = table("& && ; | || > >>")
+_UNKNOWN = "$unknown"  # Stands in a command line for a value that is not text.
 
 _MUTATION = r"(?m)(?:^|\})[ \t]*+mutation\b\s*+\w*+\s*+(?:\{|\(\s*\$|@)"
 # Cypher, MongoDB and SPARQL, which are not judged.
@@ -89,22 +91,17 @@ class _Search:
         if kind not in _JUDGED or value is None or isinstance(value, bool):
             return value
         items = list(value[: _MAX_VALUES + 1]) if isinstance(value, list | tuple) else [value]
-        texts = [text for item in items if (text := _text(item)) is not None]
-        if kind in _COMMANDS and (options := siblings.get("args", siblings.get("arguments"))):
-            self.command_with_options(texts, options)
-        elif len(texts) < len(items) and kind not in _QUERIES:
+        if kind in _COMMANDS and items:
+            items = _command_lines(kind, items, siblings.get("args") or siblings.get("arguments"))
+        others = []
+        for item in items[: self.allowance(len(items))]:
+            if (text := _text(item)) is not None:
+                self.judge(kind, text)
+            else:
+                others.append(item)
+        if others and kind not in _QUERIES:
             self.found.cautions.append(None)
-        elif kind in _COMMANDS and len(texts) > 1 and (kind == "argv" or " " not in texts[0]):
-            self.judge(kind, _join(texts))
-            return None
-        for text in texts:
-            self.judge(kind, text)
-        return value if len(texts) < len(items) else None
-
-    def command_with_options(self, texts: list[str], options: object) -> None:
-        if isinstance(options, list | tuple) and len(options) <= _MAX_VALUES:
-            options = _join([_text(option) or "$unknown" for option in options])
-        texts[:] = [" ".join([*texts, _text(options) or "$unknown"])]
+        return others
 
     def judge(self, kind: str, text: str) -> None:
         if len(text) > self.characters_left:
@@ -131,6 +128,19 @@ class _Search:
         return [None] if re.match(_OTHER_LANGUAGE, text) else []
 
 
+def _command_lines(kind: str, items: list[object], options: object) -> list[object]:
+    """A list is one command's words, unless its first item is a whole command already."""
+    first = _text(items[0])
+    if first is None:
+        return items
+    if len(items) > 1 and (kind == "argv" or " " not in first):
+        items = [_join(items)]
+    if options and (last := _text(items[-1])):
+        rest = _join(options) if isinstance(options, list | tuple) else _text(options) or _UNKNOWN
+        return [*items[:-1], f"{last} {rest}"]
+    return items
+
+
 def _command_steps(text: str) -> list[Step]:
     """Database tools also call their statement a command."""
     first = "".join(text.split(maxsplit=1)[:1]).lower()
@@ -153,11 +163,13 @@ def _text(value: object) -> str | None:
     return value[: _MAX_CHARACTERS + 1] if isinstance(value, str) else None
 
 
-def _join(words: list[str]) -> str:
-    """Some tools hand the joined list to a shell, so a bare operator is taken for one."""
+def _join(items: Sequence[object]) -> str:
     line = ""
-    for word in words:
+    for item in items:
         if len(line) > _MAX_CHARACTERS:
             break
-        line += f"{word if word in _OPERATORS and words[0] != 'find' else shlex.quote(word)} "
+        word = str(item) if isinstance(item, int | float | PurePath) else _text(item)
+        # Some tools hand the joined list to a shell, so a bare operator is taken for one, except where it ends `-exec`.
+        is_operator = word in _OPERATORS and not (word == ";" and " -exec " in line)
+        line += f"{_UNKNOWN if word is None else word if is_operator else shlex.quote(word)} "
     return line

@@ -68,6 +68,8 @@ def _of_clause(words: list[str]) -> Step:
     # Only the first verb can destroy: `move_to_trash` and `send_password_reset` merely write.
     if not signs and (verb := next(filter(None, map(_verb_or_noun, before)), None)):
         signs.append(verb)
+    if words[0] in v.SERVICES and words[-1] in v.FINAL_VERBS:
+        signs.append(Effect.WRITE)
     if signs:
         return overall(signs)
     return None if reader is None or v.RUNS.intersection(before) else Effect.READ

@@ -99,18 +99,19 @@ _GIT = Suite(
     r"|reflog(?: show|$)|remote(?: -v$| show| get-url|$)|config (?:--\w+ )?(?:--get\S*|--list|-l|get|list|[\w.]+$)"
     r"|(?:branch|tag)(?: (?:-[arv]+|--all|--show-current|--sort=\S+))*(?:$| (?:-l|--list|--contains|--merged))"
     rf"|clean {_ANY}(?:-[a-z]*n[a-z]*|--dry-run))",
-    writes="add|am|apply|branch|checkout|cherry-pick|clone|commit|config|fetch|init|merge|mv|pull|push|rebase|remote"
+    writes=r"(?:\S+=\S* (?:-c )?)*(?:commit|push)"
+    "|add|am|apply|branch|checkout|cherry-pick|clone|config|fetch|init|merge|mv|pull|rebase|remote"
     "|reset|restore|revert|stash|submodule|switch|tag|worktree",
     destroys=rf"rm|prune|filter-branch|filter-repo|stash (?:drop|clear)|reflog (?:expire|delete)|reset {_ANY}--hard"
     rf"|clean(?! {_ANY}(?:-[a-z]*n|--dry-run))|push {_ANY}(?:-[a-z]*[fd]|--force|--delete|--mirror|[+:]\S+)"
     rf"|branch {_ANY}-D|checkout {_ANY}(?:--|\.|-f|--force)|restore(?! --staged)",
-    valued="-C -c --git-dir --work-tree",
+    valued="-C --git-dir --work-tree",  # Not `-c`: a setting can name a program to run.
 )
 _DOCKER = Suite(
-    reads=r"(?:(?:compose|container|context|image|network|system|volume) )?"
+    reads=r"(?:(?:compose(?: -[fp] \S+)*|container|context|image|network|system|volume) )?"
     r"(?:df|diff|history|images|info|inspect|logs|ls|port|ps|search|stats|top|version)",
     writes=rf"{_GROUP}?(?:build|commit|cp|create|down|load|login|pull|push|restart|run|start|stop|tag|up)",
-    destroys=rf"(?!run|exec){_GROUP}?(?:kill|prune|rm|rmi)|(?:compose {_ANY})?down {_ANY}(?:-v|--volumes)",
+    destroys=rf"(?!run|exec|logs){_GROUP}?(?:kill|prune|rm|rmi)|(?:compose {_ANY})?down {_ANY}(?:-v|--volumes)",
     valued="-H -c -f -p --context --host",
 )
 _PACKAGES = Suite(
@@ -121,7 +122,8 @@ _PACKAGES = Suite(
     valued="-C -w --prefix --registry",
 )
 _CLOUD = Suite(
-    reads=rf"(?:(?!(?:create|update|set|run|ssh|deploy|add|start|stop) ){_GROUP}){{1,3}}(?:describe|list|show)",
+    reads=r"(?:(?!(?:add|call|create|deploy|execute|publish|set|ssh|start|stop|update) )"
+    rf"{_GROUP}){{1,3}}(?:describe|list|show)",
     writes=rf"{_GROUP}{{1,3}}(?:add|create|deploy|restart|set|start|stop|update)",
     destroys=rf"{_GROUP}{{1,3}}(?:delete|purge|rm)",
     valued="--project --subscription",
@@ -140,9 +142,10 @@ SUITES = {
         valued="--endpoint-url --output --profile --query --region",
     ),
     "gh": Suite(
-        reads=rf"search|status|{_GROUP}(?:checks|diff|list|status|view)|api(?!.* (?:-[XfF]|--(?:method|field|raw|input)))"
-        rf"|api {_ANY}(?:-X ?|--method[ =])GET",
-        writes=rf"api|{_GROUP}(?:checkout|clone|close|comment|create|edit|fork|merge|reopen|rerun|review|run|set|upload)",
+        reads=rf"search|status|{_GROUP}(?:checks|diff|list|status|view)"
+        r"|api(?!.* (?:-[XfF]|--(?:method|field|raw|input)))"
+        rf"|api(?!.* (?:-X ?+|--method[ =])(?!GET)) {_ANY}(?:-X ?|--method[ =])GET",
+        writes=rf"api|{_GROUP}(?:checkout|clone|close|comment|create|edit|fork|merge|reopen|rerun|review|run|upload)",
         destroys=rf"{_GROUP}delete|api {_ANY}(?:-X ?|--method[ =])DELETE",
         valued="-R --repo",
     ),

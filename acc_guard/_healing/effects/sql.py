@@ -53,7 +53,7 @@ _OBJECT = (
 )
 # Enough grammar to tell a statement from a search for "drop shipping" or "update my address".
 _SHAPES = (
-    r"select\b(?:.* from |.*\(| [\d*@_])",
+    r"[( ]*select\b(?:.* from |.*\(| [\d*@_])",
     rf"with (?:recursive )?{_NAME} ?(?:\([^)]*\) ?)?as ?(?:not )?(?:materialized )?\(",
     rf"(?:insert|replace|upsert)(?: or \w+| ignore)? (?:into|overwrite(?: table)?) {_NAME}"
     r" ?(?:\(|(?:values?|select|set|default|with|as)\b)",

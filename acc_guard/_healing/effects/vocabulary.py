@@ -3,13 +3,16 @@
 from acc_guard._healing.effects.steps import table
 
 READS = table("""
-    analyse analyze browse calculate compare compute describe enumerate estimate explain explore fetch find geocode get
+    analyse analyze calculate compare describe enumerate estimate explain fetch find geocode get
     getter glob grep inspect locate lookup ls peek recall recommend retrieve search show summarise summarize think
     translate whoami whois
 """)
 # As often the object of some other verb (`shuffle_list`), so they prove nothing at the end of a name.
 READS_OR_NOUNS = table("list query read view")
-READS_WHEN_FIRST = table("cat check count diff look ping preview scan stat")
+READS_WHEN_FIRST = table("browse cat check compute count diff explore look ping preview scan stat")
+# Services are named so too (`compute_instances_stop`), so a verb at the end of the name is no mere noun.
+SERVICES = table("browse compute query scan search translate")
+FINAL_VERBS = table("clear close flush import launch lock pause push refresh reset start stop sync")
 # No verb takes these as its object, so `order_get` reads while `email_list` may not.
 READS_AFTER_NOUN = table("describe fetch get getter retrieve")
 
