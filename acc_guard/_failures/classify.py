@@ -1,55 +1,26 @@
 """Turns an exception, a text or a failed result into a Failure."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from acc_guard._failures.redact import printable, redact
+from acc_guard._failures.evidence import Evidence, gather
+from acc_guard._failures.message import message_of
+from acc_guard._failures.prose import prose, without_echoes
+from acc_guard._failures.reach import reach_of
+from acc_guard._failures.redact import redact
+from acc_guard._failures.rules import bugs, limits, request
+from acc_guard._failures.rules.order import decide
+from acc_guard._failures.rules.rule import Rule
 from acc_guard._failures.signature import signature_of
+from acc_guard._failures.status import statuses_in
+from acc_guard._failures.text import clean, clip
 from acc_guard._failures.user_rules import UserRule
-from acc_guard._records.failure import Category, Failure, Reach
+from acc_guard._failures.wait import asked_wait
+from acc_guard._records.failure import Failure, Reach
 
-_RULES = (
-    (r"\b429\b|rate limit", "rate_limit", Category.RESOURCE_LIMIT, True, Reach.REJECTED),
-    (r"\b40[13]\b", "bad_credentials", Category.AUTH_OR_CONFIG, False, Reach.REJECTED),
-    (r"timeout|timed out|reset|\b50\d\b", "timeout", Category.NETWORK_OR_REACHABILITY, True, Reach.UNKNOWN),
-    (r"refused", "connection_refused", Category.NETWORK_OR_REACHABILITY, True, Reach.REJECTED),
-    (r"\b4\d\d\b|argument|validation|required", "invalid_arguments", Category.SYNTAX_OR_ARGS, False, Reach.REJECTED),
-    (r"not found|no such", "not_found", Category.SYNTAX_OR_ARGS, False, Reach.REJECTED),
-    (r"", "unknown", Category.UNKNOWN, None, Reach.OTHER),
-)
-
-
-def output_of(failed: object, *, arguments: Mapping[str, object] | None = None, limit: int = 16000) -> str:
-    if isinstance(failed, BaseException):
-        failed = f"{type(failed).__name__}: {failed}"
-    text = failed if isinstance(failed, str) else json.dumps(failed, default=repr)
-    return redact(text, arguments=arguments, limit=limit)
-
-
-def classify_result(
-    result: object,
-    *,
-    tool: str | None = None,
-    arguments: Mapping[str, object] | None = None,
-    rules: Sequence[UserRule] = (),
-    now: float | None = None,
-) -> Failure:
-    text = output_of(result, arguments=arguments)
-    _, cause, category, transient, reach = next(row for row in _RULES if re.search(row[0], text, re.I))
-    response = getattr(result, "response", result)
-    wait = getattr(response, "headers", {}).get("retry-after")
-    return Failure(
-        category=category,
-        transient=transient,
-        signature=signature_of(text, arguments),
-        message=printable(text)[:500],
-        retry_after=float(wait) if wait else None,
-        cause=cause,
-        next_action="Read the error and correct its cause before calling again.",
-        reach=reach,
-        tool=tool,
-    )
+_WINDOW = 8000
+_GENERIC_CLASSES = frozenset({"Exception", "BaseException", "object"})
 
 
 def classify(
@@ -60,4 +31,85 @@ def classify(
     rules: Sequence[UserRule] = (),
     now: float | None = None,
 ) -> Failure:
+    """Classifies an exception or an error text. ``now``, in epoch seconds, dates a ``Retry-After``."""
     return classify_result(error, tool=tool, arguments=arguments, rules=rules, now=now)
+
+
+def classify_result(
+    result: object,
+    *,
+    tool: str | None = None,
+    arguments: Mapping[str, object] | None = None,
+    rules: Sequence[UserRule] = (),
+    now: float | None = None,
+) -> Failure:
+    """Classifies a returned value, of any type, that is already known to be a failure."""
+    evidence = gather(result)
+    # The rules read the text before redaction, which could take a word of the error for a secret. They emit none of it.
+    stated, context = _window(evidence.stated), _window(evidence.context)
+    shown = redact("\n".join(evidence.stated), arguments=arguments, limit=_WINDOW)
+    bare = without_echoes(stated)
+    words = prose(bare, arguments)
+    status = next(iter(evidence.statuses or statuses_in(bare)), None)
+    rule = _rule_for(evidence, words, status, context, arguments)
+    wait = asked_wait(evidence.headers, f"{stated}\n{context}", limited=rule.cause == limits.RATE.cause, now=now)
+    told_to_wait = wait is not None and (status in (429, 503) or rule.transient is None)
+    failure = Failure(
+        category=rule.category,
+        transient=True if told_to_wait and rule is not limits.QUOTA else rule.transient,
+        signature=signature_of("\n".join(evidence.stated), arguments),
+        message=message_of(shown, rule),
+        retry_after=wait,
+        cause=rule.cause,
+        next_action=rule.next_action(shown),
+        reach=_reach(evidence, words, status, arguments),
+        method=evidence.method,
+        tool=tool,
+    )
+    own = next((own for own in rules if own.applies(f"{stated}\n{context}".strip(), evidence.classes, tool)), None)
+    return failure if own is None else own.applied_to(failure)
+
+
+def output_of(failed: object, *, arguments: Mapping[str, object] | None = None, limit: int = 16000) -> str:
+    """The redacted text of an exception or a failed result, for a model to read; past ``limit``, its head and tail."""
+    return redact("\n".join(gather(failed).output), arguments=arguments, limit=limit)
+
+
+def _window(texts: Sequence[str]) -> str:
+    return clean(clip("\n".join(texts), _WINDOW))
+
+
+def _rule_for(evidence: Evidence, words: str, status: int | None, context: str, arguments: object) -> Rule:
+    rule = decide(words, status)
+    if status == 403 and evidence.headers.get("x-ratelimit-remaining") == "0":
+        return limits.RATE
+    if rule is request.COMMAND and re.search(request.POSIX_ON_WINDOWS.name, _window(evidence.stated)):
+        return request.POSIX_ON_WINDOWS
+    if rule is not None and rule is not bugs.EXCEPTION:
+        return rule
+    # The failure itself says little. Its base classes, its other fields and what was being handled may say more.
+    bases = [name for name in dict.fromkeys(evidence.classes) if name not in _GENERIC_CLASSES]
+    bare = without_echoes("\n".join([context, *bases]))
+    found = decide(prose(bare, arguments), next(iter(statuses_in(bare)), None))
+    return found or rule or bugs.UNKNOWN
+
+
+def _reach(evidence: Evidence, words: str, status: int | None, arguments: object) -> Reach:
+    others = [
+        text for text in (*evidence.stated, *evidence.context) if text.removeprefix("Caused by ") not in evidence.chain
+    ]
+    whole = "\n".join([*evidence.chain, *others])
+    bare = without_echoes(_window([whole]))
+    # A printed traceback has the outermost exception last.
+    if not evidence.chain and "Traceback (most recent" in whole:
+        bare = "\n".join(reversed(bare.splitlines()))
+    # The part that was clipped away may hold the sign that matters.
+    evidence = replace(evidence, several=evidence.several or len(whole) > _WINDOW)
+    return reach_of(
+        evidence,
+        words=words,
+        all_words=prose(bare, cautious=True),
+        own_status=status,
+        statuses=[*evidence.statuses, *statuses_in(bare)],
+        arguments=arguments,
+    )

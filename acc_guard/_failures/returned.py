@@ -1,18 +1,188 @@
-"""Tells a returned error from a result."""
+"""Tells a returned error from a result.
+
+This runs on every successful call, so each path first tries to say "no" with a look-up or two.
+"""
 
 import json
+from collections.abc import Mapping, Set
+from typing import Any
+
+from acc_guard._failures.foreign import attribute, fields_of
+from acc_guard._failures.payload import EXIT_KEYS, STATUS_KEYS, parse
+from acc_guard._failures.returned_text import is_error_text, may_be_error
+
+_FLAGS = ("ok", "success", "succeeded", "successful")
+_ERROR_FLAGS = ("isError", "is_error")
+_ERRORS = ("error", "errors", "Error", "error_message", "errorMessage", "errcode", "error_code")
+_DECIDING = frozenset((*_FLAGS, *_ERROR_FLAGS, *_ERRORS, *EXIT_KEYS, *STATUS_KEYS, "content", "type"))
+# The fields of an error or of an HTTP response. A status beside any other field belongs to a record.
+_ENVELOPE = frozenset(
+    (
+        *_DECIDING,
+        *("message", "msg", "reason", "detail", "details", "title", "instance", "body", "text", "data", "headers"),
+        *("method", "path", "timestamp", "request_id", "requestId", "traceId", "statusText", "documentation_url"),
+        *("retry_after", "result", "object", "param", "more_info", "hint"),
+        *("errmsg", "error_msg", "errorType", "stackTrace", "extensions"),
+    )
+)
+_RECORD_KEYS = ("id", "name", "job", "job_id", "run_id", "created_at")
+_NO_ERROR = frozenset({"", "none", "null", "false", "0", "ok", "success", "no error"})
+_SCALARS = frozenset({type(None), bool, int, float})
+_HARMLESS = frozenset({"", "ok", "success", "done", "completed", "active", "sent", 0, 200, 201})
+_SMALL = 24
+_MAX_JSON = 65_536
+_MAX_BLOCKS = 4
 
 
 def is_failure(result: object) -> bool:
+    """Whether a returned value reports that the call itself failed. Data about something that failed does not."""
+    try:
+        if type(result) is str:
+            return may_be_error(result) and _text_failed(result)
+        if type(result) is dict:
+            return (len(result) > _SMALL or not _DECIDING.isdisjoint(result)) and _fields_failed(result)
+        return type(result) not in _SCALARS and _other_failed(result)
+    except Exception:  # noqa: BLE001 - a result that cannot be read is the tool's to keep
+        return False
+
+
+def _text_failed(text: str) -> bool:
+    start = text[:40].lstrip()
+    if start[:1] == "{" or start[:2] in ("[{", "[\n"):
+        if len(text) > _MAX_JSON:
+            return _opening_failed(text)
+        # Parsing costs more than the whole budget, and most JSON has none of the deciding words.
+        if not any(word in text for word in ("rror", "alse", "ode", "tatus", "text")):
+            return False
+        if not isinstance(payload := parse(text, copy=False), str):
+            return is_failure(payload)
+    return is_error_text(text)
+
+
+def _opening_failed(text: str) -> bool:
+    """Judges JSON that is too long to parse by the scalar fields that it opens and closes with."""
+    fields = {}
+    for part in text[:400].lstrip().removeprefix("{").split(","):
+        try:
+            fields.update(json.loads(f"{{{part}}}"))
+        except ValueError:
+            if part.lstrip().startswith(('"error": "', '"error":"')):
+                fields["error"] = True
+            break
+    last = text[-60:].rpartition(",")[2]
+    if isinstance(closing := parse(f"{{{last}"), dict):
+        fields.update(closing)
+    return _fields_failed(fields)
+
+
+def _fields_failed(fields: Mapping[Any, Any]) -> bool:
+    names = _DECIDING.intersection(fields) if len(fields) <= _SMALL else {name for name in _DECIDING if name in fields}
+    succeeded = suspect = False
+    for name in names:
+        value = fields[name]
+        if name in _FLAGS:
+            if value is False:
+                return True
+            succeeded |= value is True
+        elif name in EXIT_KEYS and type(value) is int:
+            if value:
+                return True
+            succeeded = True
+        elif name in _ERROR_FLAGS and value is True:
+            return True
+        elif value is not None and not (type(value) in (str, int) and value in _HARMLESS):
+            suspect = True
+    return suspect and not succeeded and _implies_failure(fields, names)
+
+
+def _implies_failure(fields: Mapping[Any, Any], names: Set[str]) -> bool:
+    get = fields.get
+    if (type(get("errcode")) is int and get("errcode") and "errmsg" in fields) or any(
+        _holds_error(get(name)) for name in names if name in _ERRORS
+    ):
+        # GraphQL and batch calls list errors beside what did succeed; a job's record quotes the job's error.
+        partial = "error" not in fields and (get("data") or not fields.keys() <= _ENVELOPE)
+        return not partial and not _is_record(fields)
+    status = get("status")
+    if isinstance(status, str) and status.lower() == "error":
+        return not _is_record(fields)
+    if isinstance(status, str) and status.lower() in ("failed", "failure", "fail"):
+        return fields.keys() <= _ENVELOPE
+    if any(_is_error_status(get(name)) for name in names if name in STATUS_KEYS):
+        return fields.keys() <= _ENVELOPE or ("headers" in fields and "url" in fields)
+    if get("type") == "text" and len(fields) <= 4:
+        return isinstance(text := get("text"), str) and is_failure(text)
+    # Half of MCP servers leave isError unset on an error.
+    return isinstance(content := get("content"), list) and _blocks_failed(content)
+
+
+def _holds_error(value: object) -> bool:
+    if isinstance(value, str):
+        return value[:20].strip().lower() not in _NO_ERROR
+    if isinstance(value, dict):
+        return any(value.values()) and value.get("code") != 0
+    if isinstance(value, list):
+        return bool(value) and isinstance(value[0], str | dict)
+    return value is True or isinstance(value, BaseException)
+
+
+def _is_record(fields: Mapping[Any, Any]) -> bool:
+    has_state = "status" in fields or "state" in fields
+    return has_state and any(name in fields for name in _RECORD_KEYS) and not _is_error_status(fields.get("status"))
+
+
+def _is_error_status(value: object) -> bool:
+    if isinstance(value, str) and len(value) == 3 and value.isdecimal():
+        value = int(value)
+    return isinstance(value, int) and 400 <= value <= 599
+
+
+def _blocks_failed(blocks: Any) -> bool:
+    if not 0 < len(blocks) <= _MAX_BLOCKS:
+        return False
+    texts = []
+    for block in blocks:
+        kind, text = (
+            (block.get("type"), block.get("text"))
+            if type(block) is dict
+            else (attribute(block, "type"), attribute(block, "text"))
+        )
+        if kind != "text" or not isinstance(text, str):
+            return False
+        texts.append(text)
+    return is_failure(texts[0]) and (len(texts) == 1 or sum(map(len, texts)) < 2000)
+
+
+def _other_failed(result: Any) -> bool:
+    kind = type(result)
+    if kind is list:
+        return (
+            bool(result) and type(result[0]) not in _SCALARS and type(result[0]) is not str and _blocks_failed(result)
+        )
+    if kind is tuple:
+        # LangChain's (content, artifact).
+        return len(result) == 2 and type(result[0]) is list and _blocks_failed(result[0])
+    if isinstance(result, BaseException):
+        return True
     if isinstance(result, str):
-        if result.startswith("{"):
-            try:
-                return is_failure(json.loads(result))
-            except ValueError:
-                return False
-        return len(result) < 500 and result.startswith("Error")
-    if isinstance(result, dict):
-        get = result.get
-        return bool(get("error") or get("isError") or get("exit_code")) or False in (get("ok"), get("success"))
-    status = getattr(result, "status_code", None)
-    return (isinstance(status, int) and status >= 400) or bool(getattr(result, "returncode", 0))
+        return is_failure(str.__str__(result))
+    if isinstance(result, bytes):
+        return len(result) < 2000 and is_failure(result.decode("utf-8", "replace"))
+    if isinstance(result, Mapping):
+        return _fields_failed(result)
+    return _object_failed(result)
+
+
+def _object_failed(result: object) -> bool:
+    if type(code := attribute(result, "returncode", "exit_code")) is int:
+        return code != 0
+    if (
+        isinstance(status := attribute(result, "status_code", "status"), int)
+        and attribute(result, "headers") is not None
+    ):
+        return status >= 400
+    if attribute(result, "tool_call_id") is not None:
+        return status == "error" or is_failure(attribute(result, "content"))
+    if isinstance(flag := attribute(result, *_ERROR_FLAGS), bool):
+        return flag or _blocks_failed(attribute(result, "content") or ())
+    return (fields := fields_of(result)) is not None and _fields_failed(fields)

@@ -1,21 +1,164 @@
-"""Signatures."""
+"""Signatures: one string for all failures with one cause.
+
+This is a stored format. It shares no table with the classifier, so that a better rule re-keys nothing. Any change
+that alters a signature needs a new VERSION.
+"""
 
 import hashlib
+import json
 import re
 from collections.abc import Mapping
+from functools import cache
+from urllib.parse import quote, quote_plus
 
+from acc_guard._failures.foreign import leaves, text_of
+from acc_guard._failures.payload import statement
 from acc_guard._failures.redact import redact
+from acc_guard._failures.text import clip
 
 VERSION = 1
 
+_LIMIT = 8000
+_MAX_LINES = 6
+_VALUE = "<value>"
+
+_REASONS = (
+    "bad|unauthori|payment|forbidden|not |method|proxy|request|conflict|gone|precondition|payload|content|unsupported"
+    "|unprocessable|locked|too |unavailable|internal|service|gateway|client error|server error|overloaded|invalid"
+)
+# A number that names the failure stays; every other number is a value.
+_CODE = (
+    r"(?i:(?<![a-z])(?:status(?:[ _]?code)?|http(?:/\d(?:\.\d)?)?|returned|responded(?: with)?|response|failed with)"
+    r"|Error|Exception|error|^)[\"']?[ :=(\['\"]{0,4}[1-5]\d\d(?![\w]|\.\d)"
+    r"|(?i:errno|winerror|sqlstate|code|exit status|signal|curl:|ERROR(?= \d{4} \()|ORA)[\"']?[ :=(\[-]{1,4}\d{1,7}(?![\w-]|\.\d)"
+    rf"|(?<![\w./#-])[45]\d\d(?= \(?(?i:{_REASONS}))(?<!(?i:id ).{{3}})"
+    r"|(?:(?<=: )|(?<=\()|(?<=\[))[45]\d\d(?=[)\]]|$)"
+    r"|(?<![\w-])(?:TS|CS|E)\d{4}(?!\w)"
+)
+_SEGMENT = r"[\w.@%+~=$\[\]\u0080-\u2fff\u4e00-\u9fff-]"
+_MASKS = {
+    "url": r"(?<![\w+])[A-Za-z][\w+]{1,20}://[^\s'\"<>\u3000-\u303f\uff00-\uffef]*[^\s'\"<>.,:;)\u3000-\u303f\uff00-\uffef]",
+    "email": r"(?<![\w.+-])[\w.+-]{1,64}+@[\w-]{1,63}(?:\.[\w-]{1,63}){1,5}",
+    "time": (
+        r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun), \d\d? \w{3} \d{4}(?: [\d:]{8} \w{3})?"
+        r"|(?<![\w/])\d{4}[-/]\d\d?[-/]\d\d?(?:[T ]\d\d[:-]\d\d(?:[:-]\d\d)?(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?)?"
+        r"|(?<![\w/])\d\d?/\d\d?/\d{2,4}"
+    ),
+    "code": _CODE,
+    "path": (
+        r"(?<!\w)[A-Za-z]:[\\/][^\s'\"<>|:]*"
+        rf"|(?<![\w/<.@~-])(?:~|\.\.?)?(?:/{_SEGMENT}++)++/?(?:\?[^\s'\"]*)?"
+        rf"|(?<![\w/.@%+~=$\[\]-])[\w.-]++(?:(?:/[\w.-]++){{2,}}+|/[\w-]++\.\w{{1,5}})"
+    ),
+    "host": r"(?<![\w.])(?:\d{1,3}(?:\.\d{1,3}){3}|localhost)(?::\d{1,5})?|\[[0-9a-f:]{2,39}\]:\d{1,5}|(?<=host=')[^'\s]+",
+    "id": (
+        r"(?<![A-Za-z0-9])(?:[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|0x[0-9a-fA-F]+"
+        r"|(?=[a-f]{0,63}\d)(?=\d{0,63}[a-f])[0-9a-f]{6,}+"
+        r"|(?=[A-Z]{0,30}\d)(?=\d{0,30}[A-Z])(?!SHA|AES|RFC|ISO|UTF)[A-Z0-9]{6,}+"
+        r"|(?=[A-Za-z]{0,40}\d{1,40}[A-Za-z]{1,40}\d|[A-Za-z]{1,40}\d{4})(?!\d+(?:ms|[hms])\d)[A-Za-z0-9]{8,}+"
+        r"|(?<=[a-z]_)(?=[a-z0-9]{0,30}[A-Z])[A-Za-z0-9]{14,}+|tmp[a-z0-9_]{8})(?![A-Za-z0-9])"
+        r"|(?<![\w*-])[\w-]*+\*{3,}+\w+"
+    ),
+    "n": r"(?<![A-Za-z0-9])(?:\d++(?:[.,:]\d++)*+(?:ms|[hms](?![A-Za-z]))?)++(?: ?(?:[KMGT]i?B|seconds?|minutes?|hours?)\b)?",
+}
+# What differs from one occurrence to the next and says nothing of the cause.
+_NOISE = (
+    r"(?i:(?:request|trace|correlation|activity|ray|host)[ _-]?id)[\"']?[:=] ?[\"']?[\w.:/+=-]+",
+    r"input_value=[^\n]{0,400}?, input_type=\w+",
+    r"(?s:\n\nFailed validating .*)",
+    r"(?m:^[ \t]*For (?:more|further) information[^\n]*)",
+    r"(?m:^\[(?:SQL|parameters): [^\n]*)",
+    r"(?m:^[ |]*File \"[^\n]*(?:\n[ |]{4}[^\n]*)*)",
+    r"(?m:^[ \t]+at [^\n]*)",
+    r"Traceback \(most recent call last\):",
+)
+_TELLING_LINE = r"(?i)error|exception|fail|fatal|panic|denied|refused|invalid|cannot|not found|exit code|^E  |错误|失败"
+# Words that errors are made of. As an argument's value, one is removed only where it is quoted.
+_COMMON = """
+    access account address all already and api any are argument arguments attribute auth available bad body but call can
+    cannot channel client closed code column command connect connection content could create data database date default
+    delete denied directory does empty error errors exception exceeded exist exists exit expected expired fail failed
+    failure false fatal fetch field file for forbidden format found from gateway get got has host http https index input
+    int integer internal invalid issue item json key large limit line list long many message method missing model module
+    must name network none not null number object open operation option order out output page parameter path payment
+    permission port post process property put query quota rate read record refused remote request requests required
+    reset resource response result retry search send server service should status str string such syntax table text the
+    this time timed timeout token too tool true type unable unauthorized unavailable unexpected unknown update url user
+    valid validation value was with write you your
+"""
+
+
+@cache
+def _masks() -> re.Pattern[str]:
+    return re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _MASKS.items()), re.ASCII | re.MULTILINE)
+
+
+@cache
+def _common_words() -> frozenset[str]:
+    return frozenset(_COMMON.split())
+
 
 def mask(text: str) -> str:
-    return re.sub(r"\b(?![45]\d\d\b)\d+", "<n>", re.sub(r"https?://[^\s'\"]+", "<url>", text))
+    """The text with URLs, paths, addresses, times, ids and numbers replaced by their kind. Error codes stay."""
+    return _masks().sub(
+        lambda match: match[0] if match.lastgroup == "code" else f"<{match.lastgroup}>", clip(text, 16000)
+    )
 
 
 def signature_of(text: str, arguments: Mapping[str, object] | None = None) -> str:
-    text = mask(redact(text, arguments=arguments))
-    for value in (arguments or {}).values():
-        if isinstance(value, str) and len(value) > 1:
-            text = text.replace(value, "<v>")
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+    """Sixteen hex digits that are equal for failures with one cause, whatever their secrets and argument values."""
+    text = redact(statement(text_of(text)), arguments=arguments, limit=_LIMIT)
+    text = mask(_without_arguments(re.sub("|".join(_NOISE), " ", text), arguments))
+    # One mark for every kind of value, so that order 12 and order "abc" fail alike.
+    text = re.sub(rf"""[#@]?(?:<(?:value|{"|".join(_MASKS)})>|\[REDACTED\])""", "\0", text)
+    text = re.sub(r"""["'`]?\0(?:["'`/:,.\\ _-]{0,4}\0)*+["'`]?""", "\0", text)
+    return hashlib.sha256(f"{VERSION}\n{_essence(text)}".encode()).hexdigest()[:16]
+
+
+def _essence(text: str) -> str:
+    lines = list(dict.fromkeys(filter(None, (" ".join(line.split()).strip(" :=_-") for line in text.splitlines()))))
+    if len(lines) > _MAX_LINES:
+        # In a long output the progress lines vary from run to run.
+        lines = ([line for line in lines if re.search(_TELLING_LINE, line)] or lines)[-2 * _MAX_LINES :]
+    return " ".join(lines)
+
+
+def _without_arguments(text: str, arguments: object) -> str:
+    values = {text_of(value).strip() for _, value in leaves(arguments) if type(value) not in (int, float, bool)}
+    values |= {found[1] for value in values if (found := re.match(r"\w{2,10}://([\w.-]{4,253})", value))}
+    spellings = {spelling for value in values if 0 < len(value) <= _LIMIT for spelling in _spellings(value)}
+    present = sorted((value for value in spellings if value in text), key=lambda value: (-len(value), value))
+    patterns = [_occurrence(value, text) for value in present[:100]]
+    if not patterns:
+        return text
+    # URLs and paths are masked whole later; a value cut out of one would leave its pieces behind.
+    whole = "|".join(_MASKS[name] for name in ("url", "email", "path"))
+    spans = [match.span() for match in re.finditer(whole, text, re.ASCII)]
+
+    def replace(match: re.Match[str]) -> str:
+        inside = any(start <= match.start() and match.end() <= end for start, end in spans)
+        return match[0] if inside else _VALUE
+
+    return re.sub("|".join(patterns), replace, text)
+
+
+def _spellings(value: str) -> set[str]:
+    if len(value) > 500:
+        return {value, repr(value)[1:-1]}
+    data = value.encode(errors="replace")
+    return {value, repr(value)[1:-1], json.dumps(value)[1:-1], quote(data), quote_plus(data)}
+
+
+def _occurrence(value: str, text: str) -> str:
+    """The pattern for the places where the text echoes this value, as opposed to using the same word."""
+    literal = re.escape(value)
+    if value.isdecimal():
+        # Numbers are masked anyway, unless they are the status.
+        return "(?!)"
+    if any(f"{opening}{value}{closing}" in text for opening, closing in ("''", '""', "``", "“”", "‘’")):
+        # Followed by a colon and a value, a quoted word is a key.
+        return rf"""(?<=["'`“‘]){literal}(?=["'`”’])(?!["']: ?["'{{\[\d])"""
+    words = re.findall(r"[a-z]+|[^a-z\s]", value.lower())
+    if all(word in _common_words() or word.isdecimal() for word in words) or (len(value) < 3 and value.isascii()):
+        return rf"(?<=[a-z]: ){literal}$" if len(value) < 3 else "(?!)"
+    return rf"(?<![A-Za-z0-9_]){literal}(?![A-Za-z0-9_])" if len(value) > 1 else "(?!)"

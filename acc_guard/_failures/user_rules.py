@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from acc_guard._records.failure import Category, Reach
+from acc_guard._records.failure import Category, Failure, Reach
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,4 +30,15 @@ class UserRule:
             and (self.exception is None or self.exception.rpartition(".")[2] in classes)
             and (self.match is None or self.match.casefold() in text.casefold())
             and (self.regex is None or re.search(self.regex, text) is not None)
+        )
+
+    def applied_to(self, failure: Failure) -> Failure:
+        """The failure with this rule's answers in place of the built-in ones."""
+        return replace(
+            failure,
+            category=self.category,
+            cause="user_rule",
+            transient=failure.transient if self.transient is None else self.transient,
+            reach=self.reach or failure.reach,
+            next_action=self.next_action or failure.next_action,
         )

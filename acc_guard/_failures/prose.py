@@ -1,0 +1,144 @@
+"""Reduces an error to its own words, so that a URL, a path, a name or a quoted value never decides its class."""
+
+import re
+from functools import cache
+
+from acc_guard._failures.foreign import leaves
+
+VALUE = "§"
+
+# Lines and spans that echo source code or input.
+_ECHOES = (
+    r'^[ |]*File "[^\n]*(?:\n(?: {4}|[ |]{3,9} {4})[^\n]*)*',
+    r"^[ \t]+at [^\n]*",
+    r"^[^\n]*\n[ \t|]*~*\^[ \t^~]*$",
+    r"^ *>? *\d+ \|[^\n]*",
+    r"^[^\s:]+:\d+: in \S+\n {4}[^\n]*",
+    r"^(?:_{3,}+ [^\n]* _{3,}|\[(?:SQL|parameters): [^\n]*|LINE \d+:[^\n]*|\+ (?! )[^\n]*)$",
+    r"^[ \t]*For (?:more|further) information[^\n]*",
+    r"(?<=^[Uu]sage:)[^\n]*(?:\n {4,}[^\n]*)*",
+    r"^[\w.]+$(?=\n  [A-Z][^\n]*\[type=)",
+    r"input_value=[^\n]{0,400}?, input_type=\w+",
+    r"(?<=\n\nFailed validating)(?s:.*)",
+    r"(?<=Command )'[^\n]{0,2000}'(?= (?:returned|timed out|died))",
+    r"(?<=Command failed: )[^\n]*(?=\n\S)",
+    r"(?:(?<=validation error for )|(?<=validation errors for ))(?!\w{0,60}(?:Response|Settings|Config))\w+",
+    r"^(?:Traceback \(most recent call last\):|The above exception was[^\n]*|During handling of[^\n]*)",
+)
+_PYTEST_SOURCE = r"^(?:>| {4})[^\n]*"
+_LOGIN_REDIRECT = (
+    r"(?i)(?:redirect\w*(?: location| to)?|(?:ended|landed)(?: up)? (?:on|at)|sent to|navigated to|location|(?:current|final)"
+    r" url(?: is)?|重定向[到至]|跳转[到至])[:= ]{0,3}['\"]?[^\s'\"]{0,200}?"
+    r"(?:[/.](?:log[_-]?[io]n|sign[_-]?in|sso|saml|authorize|authwall|passport)\b|ServiceLogin|accounts\.google)"
+)
+_MISSING_VARIABLE = r"""(?<=KeyError: )['"][A-Z][A-Z0-9]*+(?:_[A-Z0-9]++)+['"]"""
+_LOCATIONS = (
+    r"""(?<![\w+])[A-Za-z][\w+]{1,20}://[^\s'"<>\u3000-\u9fff\uff00-\uffef]*[^\s'"<>:,.)\u3000-\u9fff\uff00-\uffef]""",
+    r"""(?<!\w)[A-Za-z]:[\\/][^\s'"<>|:]*""",
+    r"""(?<![\w/<.])(?:~|\.\.?)?/[\w.@%~-][^\s'":,)\uff00-\uffef]*""",
+    r"(?<![\w/.-])[\w.-]++(?:/[\w.-]++){2,}",
+    r"(?<![\w.+-])[\w.+-]{1,64}+@[\w.-]+",
+    r"(?<![\w-])--?[a-zA-Z][\w-]*",
+    r"(?<![\w#])#[\w-]+",
+    r"(?<![\w./-])[\w/-]++(?:\.[\w-]++){0,6}?\.(?:py|[jt]sx?|json|ya?ml|html?|txt|md|csv|log|sh|go|rs|java|com|org|net|io"
+    r"|cn|dev|internal|local|png|pdf)(?![\w.-]*\w)",
+    r"(?<![\w.])[\w.]*+(?<!error)\(\)",
+)
+_QUOTED = r"""(?<![A-Za-z0-9])(?:b?'([^'\n]{0,300})'|"([^"\n]{0,300})"|`([^`'\n]{0,300})[`']|[‘“「]([^’”」\n]{0,300})[’”」])"""
+# What comes before a quoted message or code, as opposed to a quoted value.
+_MESSAGE_LEAD = (
+    r"(?i)(?:(?:error|exception|message|msg|reason|detail|details|description|code|type|status|says?|said|response|body"
+    r"|stderr|text|title|cause|failed|with|quotaid|提示|错误|返回)s?['\"]?[ :=：(\[]{0,4}|^\s*|\(|\d, )$"
+)
+_VALUE_LEAD = r"(?:KeyError|base \d+|float|[Nn]ot found|[Ii]nvalid \w+|[Uu]nknown \w+|directory|such \w+): $"
+_NAME = r"(?<![A-Za-z0-9_])(?:[A-Za-z0-9]*+(?:_++[A-Za-z0-9]*+)++|[A-Za-z0-9]*?(?:[a-z0-9][A-Z]|[A-Z]{2}[a-z])[A-Za-z0-9]*+)"
+_PART = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+"
+# A name with one of these words is an error code, such as rate_limit_exceeded or AccessDenied.
+_CODE_WORDS = """
+    error err exception fault exceeded exhausted invalid denied required not no expired failed failure missing too
+    unavailable limited insufficient revoked refused reset unauthorized unauthenticated forbidden bad unknown unsupported
+    disconnected incomplete unreachable timed timeout throttled throttling overloaded busy slow mismatch malformed already
+    reached inactive disabled suspended blocked closed aborted killed unrecognized violation out precondition per needed
+"""
+# ...unless it starts like the name of a function, a flag or a setting.
+_NAME_STARTS = "test tests handle on is has get set check should retry raise with default my do fetch mock"
+
+
+@cache
+def _compiled(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.ASCII | re.MULTILINE)
+
+
+@cache
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def without_echoes(text: str) -> str:
+    """The text without source lines, echoed input, URLs, paths and flags."""
+    if "\nE  " in text:
+        text = _compiled(_PYTEST_SOURCE).sub("", text)
+    text = _compiled(*_ECHOES).sub("", text)
+    text = _compiled(_LOGIN_REDIRECT).sub(lambda match: f"redirected to login {VALUE} /x", text)
+    return _compiled(*_LOCATIONS).sub(VALUE, text.replace("\\n", "\n"))
+
+
+def prose(text: str, arguments: object = None, *, cautious: bool = False) -> str:
+    """The words of ``without_echoes(text)`` in lower case, error codes spelled out and values replaced by ``§``.
+
+    With ``cautious``, anything quoted that might be a message stays.
+    """
+    for _, value in leaves(arguments):
+        # A single word may be the error's own.
+        if type(value) is str and 5 < len(value) < 2000 and value in text and " " in value.strip():
+            text = text.replace(value, VALUE)
+    text = _compiled(_MISSING_VARIABLE).sub("envvar is not set", text)
+    text = _compiled(_NAME).sub(_spell, _unquote(text, cautious))
+    text = re.sub(r"[^\S\n]+", " ", text.lower().replace("’", "'"))
+    return re.sub(r"\b(?:can't|can ?not|could(?:n't| not)|unable to)", "cannot", text).replace("n't", " not")
+
+
+def _unquote(text: str, cautious: bool) -> str:
+    def replace(match: re.Match[str]) -> str:
+        inner = match[match.lastindex or 0]
+        lead = text[max(0, match.start() - 30) : match.start()].rpartition("\n")[2]
+        if re.fullmatch(r"[A-Z][A-Z0-9]*+(?:_[A-Z0-9]++)+", inner):
+            return inner
+        if not _is_message(inner, lead, text[match.end() : match.end() + 20], cautious):
+            return VALUE
+        return _unquote(inner, cautious)
+
+    return _compiled(_QUOTED).sub(replace, text)
+
+
+def _is_message(inner: str, lead: str, after: str, cautious: bool) -> bool:
+    sentence = " " in inner or not inner.isascii()
+    if sentence and cautious:
+        return True
+    if re.search(_VALUE_LEAD, lead) or re.match(r" (?:is|was|does|not|has|object)\b|:(?!\s*$)(?<!\s)", after):
+        return False
+    if lead.endswith(("type ", "with ", "text ", "title ", "status ")) and not sentence:
+        return False
+    if re.search(_MESSAGE_LEAD, lead):
+        return sentence or not lead.endswith("(")
+    return (sentence and lead.endswith((": ", ":", "：", "=", "[", ", "))) or inner.count(" ") >= 5
+
+
+def _spell(match: re.Match[str]) -> str:
+    name = match[0]
+    parts = [part.lower() for part in _compiled(_PART).findall(name)]
+    if not parts:
+        return VALUE
+    setting = parts[-1] in ("timeout", "ms", "seconds", "count", "url", "key", "token", "path", "dir", "id")
+    coded = not _words(_CODE_WORDS).isdisjoint(parts) and parts[0] not in _words(_NAME_STARTS)
+    if coded and setting and not {"invalid", "missing", "no", "bad", "expired", "err", "error"} & set(parts):
+        # ReadTimeout is an error; read_timeout and READ_TIMEOUT are settings.
+        coded = name[0].isupper() and "_" not in name
+    if coded or name == "StopIteration":
+        return " ".join(parts)
+    if parts[-2:] == ["api", "key"] or parts[-2:] in (["access", "token"], ["client", "secret"], ["rate", "limit"]):
+        return " ".join(["envvar", *parts[-2:]] if name.isupper() else parts[-2:]).replace("rate limit", VALUE)
+    if name.isupper() and "_" in name:
+        return "envvar"
+    # Product names, such as WebSocket and OAuth, are words.
+    return name if "_" not in name and len(parts) == 2 else VALUE

@@ -1,0 +1,141 @@
+"""Tells a text that is nothing but an error from one that mentions errors."""
+
+import re
+from functools import cache
+
+from acc_guard._failures.payload import is_page, visible_text
+from acc_guard._failures.text import clean
+
+_SHORT = 1500
+_ONE_SENTENCE = 200
+_MAX_PAGE = 100_000
+_MAX_WALL_TEXT = 500
+
+# A short text can be an error only if it holds one of these, or a character of _MARKS. Whole words hash in one pass.
+_CUES = frozenset(
+    """
+    error error. failed failed. failure fatal exception cannot can't couldn't unable not missing invalid unknown no
+    denied denied. refused refused. timed timeout unauthorized forbidden required required. exceeded exceeded. many
+    unavailable gateway request sign log login code status verify expired expired. err!
+    """.split()  # noqa: SIM905 - easier to read than forty quoted words
+)
+
+_TOOL = r"(?:[\w./-]{1,40}: ){0,3}(?:line \d+: )?"
+# How an error begins. What follows may be anything.
+_OPENING = (
+    r"(?:\[?(?:error|fatal)\]? ?[:!]|\[error\] |<(?:tool_use_)?error>|error (?:\(?\d{3}|code: |\[\w+\]:|from server|response from))",
+    r"(?:an? (?:\w+ )?)?(?:error|exception) (?:has )?(?:occurred|while|during|when|in [\w.]{1,40}:)",
+    r"error (?!handling|reporting|logging|tracking|monitoring|correcting|boundar)\w+ing\b",
+    r"(?:[\w.-]{1,20} ){1,3}(?<!standard )(?<!squared )(?<!absolute )(?<!last )(?<!no )(?<!of )(?-i:error|Error)(?: -?\d{3,5})?: (?![\d.]+%?$|none\W*$)",
+    r"(?-i:(?:\w{1,30}\.){0,5}\w{0,50}(?:Error|Exception))(?:: |\(['\"]|:?$)",
+    r"(?:failed|unable) to \w|(?:could not|couldn't) (?!agree|be\b)\w|(?:\w{1,20} ){0,3}failed(?::(?! ?\d+\b(?! [A-Z]))| with\b| due to\b)",
+    r"npm (?:err!|error) |curl: \(\d+\)|exception: |panic: ",
+    r"(?:错误|异常|出错|报错)[:：]|[\u4e00-\u9fff\w ]{1,12}(?<!没有)(?:失败|出错|发生错误|参数错误)(?:[:：，,](?! ?\d+ ?(?:[个条次项,，]|$))|[。！!]?$)",
+)
+# A whole text of one sentence.
+_SENTENCE = (
+    r"missing (?:\w+ ){0,2}(?:parameter|argument|field|property|credentials|api key|token)s?\b.*",
+    r"(?:invalid|unknown|unsupported) (?:\w+ )?(?:tool|argument|parameter|input|request|api key|token|credentials|command|option)s?(?:[:.(].*| ['\"`].*| for .*|)",
+    r"(?:\S+ ){0,3}(?:not found|does not exist|timed out(?: after .{1,30})?|is required)(?:\.?|: .*)",
+    r"(?:permission denied|access denied|connection refused|unauthorized|forbidden|rate limit exceeded|too many requests"
+    r"|service unavailable|bad gateway|bad request|internal server error|quota exceeded|authentication (?:failed|required))(?:[.!]?|[:.,] .*)",
+    rf"{_TOOL}(?:[^\n:]{{1,150}}: )(?:command not found|no such file or directory|permission denied)",
+    r"(?:http(?:/[\d.]+)? [45]\d\d(?:[:：].*|(?: [a-z-]+){0,4})|[45]\d\d (?:client|server) error.*)",
+    r"[45]\d\d:? (?:bad \w+|unauthorized|forbidden|not found|too many requests|internal server error|service unavailable|gateway time-?out)\.?",
+    r"cannot (?:find|open|read|connect|access) .*|no such (?:file|table|column|tool)\b.*",
+    r"(?:请求|连接)超时。?|(?:权限|余额)不足.{0,30}|请求过于频繁.{0,30}|缺少必[填需要].{0,30}",
+)
+_REPR = r"<(?:Client)?Response(?:\(\S{0,500}\))? \[[45]\d\d\b[^\n]{0,60}\]>"
+_PROCESS = r"CompletedProcess\(args=.{0,2000}?, returncode=(-?\d+)"
+_EXIT = (
+    r"[\[(<]?(?:(?:the )?(?:command|process) (?:exited|failed|finished|completed) with (?:exit )?(?:code|status)"
+    r"|exit(?:ed with)?[ _](?:code|status)|return ?code|退出码)[:=：>]? ?(-?\d{1,10})(?:</\w+>|[\]).]{0,2})"
+)
+_WALL = (
+    r"(?:sign|log) ?in to (?:continue|view|see|read|access|your account)|please (?:sign|log) ?in|login required"
+    r"|must (?:be )?(?:sign|log)(?:g?ed)? in|session (?:has )?expired|(?:verify|checking)(?: that)? you are (?:a )?human"
+    r"|just a moment\.\.\.|checking your browser|not a robot|complete the (?:captcha|security check)"
+    r"|enable javascript and cookies|请先?登录|登录后(?:查看|继续)|请完成.{0,6}验证|登录已(?:过期|失效)"
+)
+_LOG_LINE = r"(?m)^\W{0,2}(?:\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|info\b|debug\b|warn(?:ing)?\b|notice\b)"
+
+
+@cache
+def _compiled(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+def may_be_error(text: str) -> bool:
+    """False for most short ordinary texts, at little cost."""
+    if len(text) > 120 or ":" in text or "<" in text or "(" in text or not text.isascii():
+        return True
+    return not _CUES.isdisjoint(text.lower().split())
+
+
+def is_error_text(text: str) -> bool:
+    """Whether the text reports a non-zero exit, or is nothing but an error or a login wall."""
+    head, tail = _trimmed(text[:_SHORT]), _trimmed(text[-100:])
+    if (code := _exit_code(head, tail)) is not None:
+        return code != 0
+    if head.startswith("<"):
+        if is_page(head):
+            return len(text) <= _MAX_PAGE and _is_wall(text)
+        if _compiled(_REPR).match(head):
+            return True
+    if head.startswith("Traceback (most recent call last):"):
+        return _ends_with_its_exception(text)
+    head = head.lstrip("❌⚠️✗✖# ")
+    if len(text) > _SHORT:
+        # Frameworks put these before an error of any length.
+        return head.startswith(("Error executing tool", "Error calling tool", "Error invoking tool", "MCP error"))
+    if _compiled(*_OPENING).match(head):
+        return not _goes_on(head)
+    if len(head) > _ONE_SENTENCE or "\n" in head:
+        return False
+    return bool(_compiled(*_SENTENCE).fullmatch(head) or _compiled(rf"(?:you(?:r)? )?(?:{_WALL})").match(head))
+
+
+def _trimmed(text: str) -> str:
+    return (clean(text) if "\x1b" in text else text).strip()
+
+
+def _exit_code(head: str, tail: str) -> int | None:
+    exit_line = _compiled(_EXIT).fullmatch
+    found = exit_line(tail.rpartition("\n")[2].strip()) or exit_line(head.partition("\n")[0].strip())
+    if found is None and head.startswith("CompletedProcess("):
+        found = _compiled(_PROCESS).match(head)
+    return int(found[1]) if found else None
+
+
+def _ends_with_its_exception(text: str) -> bool:
+    tail = text[-_SHORT:].rstrip()
+    # What follows the last frame is the exception; in a log, more entries follow.
+    after_frames = re.split(r"\n {2,}[^\n]*", tail)[-1]
+    return not _compiled(_LOG_LINE).search(after_frames) and after_frames.count("\n") <= 4
+
+
+def _goes_on(text: str) -> bool:
+    """Whether a text that opens like an error continues as a log, a list of errors or a document."""
+    lines = [line for line in text.splitlines()[1:] if line.strip()]
+    if not lines:
+        return False
+    openings = sum(1 for line in lines if _compiled(_OPENING[0]).match(line))
+    recovered = _compiled(r"\b(?:succeeded|successfully|recovered|done|ready)\W*$").search(lines[-1])
+    return bool(_compiled(_LOG_LINE).search("\n".join(lines)) or recovered) or openings >= 2 or "\n#" in text
+
+
+def _is_wall(page: str) -> bool:
+    # A page with content of its own has many paragraphs or links, and counting them is cheaper than stripping tags.
+    if page.count("<p") + page.count("<a ") > 40:
+        return False
+    text = visible_text(page)
+    if len(text) > _MAX_WALL_TEXT:
+        return False
+    asks_password = _compiled(r"type=[\"']?password").search(page)
+    titled = _compiled(r"<(?:title|h1|h2)[^<>]{0,100}>[^<]{0,60}(?:(?:sign|log) ?-?in\b|登录)").search(page)
+    # Menus invite a visitor to sign in on any page.
+    body = visible_text(_compiled(r"(?s)<(nav|header|footer|aside)\b.*?(?:</\1>|\Z)").sub(" ", page))
+    wall = _compiled(_WALL).search(body) and not _compiled(r"in to (?:comment|post|reply|review|like|vote)").search(
+        body
+    )
+    return bool((asks_password and (titled or len(body) < 80)) or wall)

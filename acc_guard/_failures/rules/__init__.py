@@ -1,0 +1,1 @@
+"""The built-in classification rules, by subject. ``order`` says which is tried first."""

@@ -1,0 +1,46 @@
+"""Faults in code, which no change of arguments or of configuration is known to cure."""
+
+from acc_guard._failures.rules.rule import Rule
+from acc_guard._records.failure import Category
+
+_UNKNOWN = Category.UNKNOWN
+
+BUG = Rule(
+    "bug",
+    _UNKNOWN,
+    False,
+    "Fix the code that raised this error, or report it and use another tool.",
+    r"""
+    (attribute|name|index|key|zero division|recursion|reference|unbound local|not implemented|overflow) error; stop iteration
+    null (pointer|reference); nil pointer; cannot read propert; is not (a function|defined|iterable|callable|subscriptable)
+    unsupported operand; has no attribute; not supported between; values to unpack; not json serializable; unhashable
+    segmentation fault; core dumped; panic(ked)?\b; stack overflow; call stack size; division by zero; index out of
+    can only concatenate; indices must be; 空指针; 越界
+    """,
+)
+ASSERTION = Rule(
+    "assertion_failed",
+    _UNKNOWN,
+    False,
+    "Read the failing assertion and change the code before running it again.",
+    r"assertion ?(error|failed); ^e assert; \d+ (tests? )?fail(ed|ing)\b; tests? failed; --- fail; 断言",
+)
+EXCEPTION = Rule(BUG.cause, _UNKNOWN, False, BUG.action, r"(type|value|arithmetic|lookup|unicode \w+|range) error")
+SERVER = Rule(
+    "server_error",
+    _UNKNOWN,
+    True,
+    "Wait a minute and check the service's status, or use another endpoint.",
+    r"""
+    internal (server )?error; server (had|encountered) an error; server error; (try again|retry) (later|shortly|in\b)
+    temporary (error|failure); (服务器?|系统)~(错误|异常); 内部错误; 稍[后候]~试
+    """,
+)
+FALSE_DONE = Rule(
+    "false_done",
+    Category.FALSE_DONE,
+    False,
+    "Produce the missing result and verify it before reporting the task as done.",
+    r"(claimed|reported|marked) (as )?(success|done|complete)\w*,? but; false done; (声称|报告)~(完成|成功)~但",
+)
+UNKNOWN = Rule("unknown", _UNKNOWN, None, "Read the error's output and change the call or the approach to fit it.")
