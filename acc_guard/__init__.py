@@ -1,0 +1,61 @@
+"""acc-guard stops an AI agent from making the same mistake twice."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from acc_guard._classify import classify
+    from acc_guard._decorators.self_heal import self_heal
+    from acc_guard._errors import Blocked, ConfigError, GuardError, StoreError
+    from acc_guard._guard import Guard, Task
+    from acc_guard._records.call import Call
+    from acc_guard._records.escalation import Escalation
+    from acc_guard._records.failure import Category, Failure
+    from acc_guard._records.fix import Fix
+    from acc_guard._records.pattern import Pattern
+
+__all__ = [
+    "Blocked",
+    "Call",
+    "Category",
+    "ConfigError",
+    "Escalation",
+    "Failure",
+    "Fix",
+    "Guard",
+    "GuardError",
+    "Pattern",
+    "StoreError",
+    "Task",
+    "classify",
+    "self_heal",
+]
+
+# Each name loads on first use, so that importing the package costs a hook or a command nothing.
+_HOMES = {
+    "Blocked": "_errors",
+    "Call": "_records.call",
+    "Category": "_records.failure",
+    "ConfigError": "_errors",
+    "Escalation": "_records.escalation",
+    "Failure": "_records.failure",
+    "Fix": "_records.fix",
+    "Guard": "_guard",
+    "GuardError": "_errors",
+    "Pattern": "_records.pattern",
+    "StoreError": "_errors",
+    "Task": "_guard",
+    "classify": "_classify",
+    "self_heal": "_decorators.self_heal",
+}
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return list(__all__)

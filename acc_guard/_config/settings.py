@@ -1,0 +1,86 @@
+"""Every setting with its default. ``schemas/config.schema.json`` describes the same tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from acc_guard._failures.user_rules import UserRule
+from acc_guard._records.effect import Effect
+from acc_guard._records.failure import Category, Reach
+
+
+@dataclass(frozen=True)
+class Recovery:
+    max_retries: int = 3
+    max_call_retries: int = 6
+    deadline_seconds: float = 120.0
+    backoff_seconds: float = 0.2
+    max_wait_seconds: float = 30.0
+    default_effect: str = "write"
+    throttle_retries: int = 15
+    throttle_seconds: float = 30.0
+
+
+@dataclass(frozen=True)
+class Loops:
+    cooldown_seconds: float = 30.0
+    close_after: int = 10
+    end_after: int = 3
+    abort_after: int = 30
+    stall_cycles: int = 2
+    max_reasks: int = 2
+
+
+@dataclass(frozen=True)
+class Learning:
+    enabled: bool = True
+    suspend_after: int = 2
+    retry_declared_seconds: float = 86_400.0
+    refresh_seconds: float = 5.0
+
+
+@dataclass(frozen=True)
+class Patterns:
+    warning_at: int = 2
+    critical_at: int = 3
+
+
+@dataclass(frozen=True)
+class Storage:
+    timeout_seconds: float = 5.0
+    episode_days: float = 90.0
+
+
+SECTIONS: Mapping[str, type] = {
+    "recovery": Recovery,
+    "loops": Loops,
+    "learning": Learning,
+    "patterns": Patterns,
+    "storage": Storage,
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    recovery: Recovery = Recovery()
+    loops: Loops = Loops()
+    learning: Learning = Learning()
+    patterns: Patterns = Patterns()
+    storage: Storage = Storage()
+    effects: Mapping[str, Effect] = field(default_factory=dict)
+    rules: tuple[UserRule, ...] = ()
+
+    @classmethod
+    def from_tables(cls, tables: Mapping[str, Any]) -> "Settings":
+        """Build from tables that the schema has accepted."""
+        tools = tables.get("tools", {})
+        return cls(
+            **{name: section(**tables.get(name, {})) for name, section in SECTIONS.items()},
+            effects={name: Effect(tool["effect"]) for name, tool in tools.items() if "effect" in tool},
+            rules=tuple(map(_rule, tables.get("failures", {}).get("rules", ()))),
+        )
+
+
+def _rule(table: Mapping[str, Any]) -> UserRule:
+    reach = Reach(table["reach"]) if "reach" in table else None
+    return UserRule(**{**table, "category": Category(table["category"]), "reach": reach})

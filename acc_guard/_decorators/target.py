@@ -1,0 +1,85 @@
+"""One call of a decorated function, as the healing cycle sees it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from acc_guard._decorators.binding import Binding, Packed, binds
+from acc_guard._healing.outcome import Outcome, Trouble
+from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.policy import Step
+from acc_guard._healing.target import Target
+from acc_guard._healing.tool import Fallback, Tool
+from acc_guard._langchain.approvals import bypasses_approval
+from acc_guard._langchain.runs import Config
+from acc_guard._langchain.tools import is_tool
+
+if TYPE_CHECKING:
+    from langchain_core.tools import BaseTool
+
+
+class FunctionTarget(Target):
+    config: Config | None = None
+    host: "BaseTool | None" = None
+    """The LangChain tool whose body this function is."""
+    judged_failed: Outcome | None = None
+    """A first run that is already known to have failed, so that ``failed`` is not asked twice."""
+    start: Callable[[Any], Any] | None = None
+    """For a generator: turns what a run returns into its first item."""
+
+    def __init__(
+        self,
+        tool: Tool,
+        binding: Binding,
+        has_failed: Callable[[Any], bool],
+        function: Any,
+        instance: object,
+        packed: Packed,
+        *,
+        is_async: bool,
+    ) -> None:
+        self.tool = tool
+        self.arguments, self._hidden = binding.unpack(*packed)
+        self._binding = binding
+        self._has_failed = has_failed
+        self._function = function
+        self._instance = instance
+        self._packed = packed
+        self._is_async = is_async
+
+    @property
+    def has_artifact(self) -> bool:
+        return self.host is not None and self.host.response_format == "content_and_artifact"
+
+    def run(self, arguments: Arguments) -> Any:
+        args, kwargs = self._pack(arguments)
+        return self._started(self._function(*args, **kwargs))
+
+    def run_fallback(self, fallback: Fallback, arguments: Arguments) -> Any:
+        function = fallback.function
+        if is_tool(function):
+            return self._started((function.ainvoke if self._is_async else function.invoke)(dict(arguments)))
+        packed = self._binding.pack_for(function, arguments, self._hidden, self._instance, len(self._packed[0]))
+        if packed is None:
+            raise TypeError(f"the fallback `{fallback.name}` cannot take these arguments")
+        return self._started(function(*packed[0], **packed[1]))
+
+    def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
+        if outcome.error is not None:
+            invalid = isinstance(outcome.error, TypeError) and not binds(self._binding.signature, self._pack(arguments))
+            return Trouble(outcome.error, invalid=invalid)
+        content = self.content(outcome.value)
+        return Trouble(content) if outcome is self.judged_failed or self._has_failed(content) else None
+
+    def content(self, value: object) -> object:
+        return value[0] if self.has_artifact and isinstance(value, tuple) and value else value
+
+    def bypasses_approval(self, step: Step) -> bool:
+        return self.config is not None and bypasses_approval(step, self.host_name or self.tool.name, self.config)
+
+    def _started(self, result: Any) -> Any:
+        return self.start(result) if self.start else result
+
+    def _pack(self, arguments: Arguments) -> Packed:
+        if arguments is self.arguments:
+            return self._packed
+        return self._binding.pack({**arguments, **self._hidden}, len(self._packed[0]))

@@ -1,0 +1,25 @@
+"""The errors that acc-guard raises."""
+
+
+class GuardError(Exception):
+    """The base of every error that acc-guard raises."""
+
+
+class Blocked(GuardError):
+    """A call was refused without running. ``Escalation.of(error)`` says why and what to do."""
+
+
+class ConfigError(GuardError, ValueError):
+    """An option, a setting or a configuration file is wrong."""
+
+
+class StoreError(GuardError):
+    """The store cannot be read or written."""
+
+
+class RecordError(StoreError):
+    """One record is damaged or too new to rewrite; the rest of the store is fine."""
+
+
+class InputError(GuardError):
+    """A file or an argument given to a command cannot be used."""

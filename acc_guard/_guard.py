@@ -1,0 +1,169 @@
+"""The Guard, which joins healing to what is remembered, and its tasks."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
+from types import TracebackType
+from typing import Any, Self
+
+from acc_guard._config.places import locate
+from acc_guard._config.sources import load_settings
+from acc_guard._errors import ConfigError
+from acc_guard._failures.classify import classify
+from acc_guard._failures.redact import printable, redact
+from acc_guard._healing import background, scope
+from acc_guard._healing.healer import Healer
+from acc_guard._healing.task import TaskState
+from acc_guard._patterns.opening import open_for_tools
+from acc_guard._records.failure import Category, Failure
+from acc_guard._records.pattern import Pattern
+from acc_guard._records.report import Sighting
+
+_MAX_TEXT = 1000
+
+
+class Guard:
+    """The settings and the store behind a set of guarded tools.
+
+    Args:
+        store: The store's folder. Default: ``ACC_GUARD_STORE``, else the workspace's ``.acc-guard``.
+        agent: The agent's name, for its episodes and its ``[agents.NAME]`` settings.
+        workspace: Default: the nearest folder upward that has settings or a store, else the working directory.
+        config: A TOML file's path, or the same tables as a dict. It outranks all other settings.
+
+    Raises:
+        ConfigError: An argument or a setting is wrong. The store is not opened until it is needed.
+    """
+
+    def __init__(
+        self,
+        store: str | PathLike[str] | None = None,
+        *,
+        agent: str | None = None,
+        workspace: str | PathLike[str] | None = None,
+        config: Mapping[str, Any] | str | PathLike[str] | None = None,
+    ) -> None:
+        self._places = places = locate(store, workspace, agent)
+        self._config = config
+        settings = load_settings(places.workspace, places.agent, config)
+        self._ledger = open_for_tools(places.store, settings)
+        self._healer = Healer(settings, self._ledger, str(places.store), places.agent)
+
+    def task(self, objective: str = "", *, id: str | None = None) -> "Task":
+        """A ``with`` or ``async with`` block whose calls share one retry budget, and teach each other.
+
+        Blocks with the same ``id`` continue one task.
+        """
+        if not isinstance(objective, str):
+            raise ConfigError("objective must be text")
+        if id is not None and not (isinstance(id, str) and id):
+            raise ConfigError("id must be text")
+        state = TaskState() if id is None else self._healer.tasks.get(id)
+        state.objective = _safe(objective) or state.objective
+        return Task(self._healer, state)
+
+    def classify(self, error: BaseException | str, *, tool: str | None = None) -> Failure:
+        """Like ``acc_guard.classify``, with this guard's own ``[[failures.rules]]`` first."""
+        return classify(error, tool=tool, rules=self._healer.settings.rules)
+
+    def record(
+        self, failure: BaseException | Failure | str, *, context: str | None = None, mitigation: str | None = None
+    ) -> Pattern:
+        """Count a failure that the guard did not intercept. A ``str`` is the name of a pattern."""
+        for option, text in (("context", context), ("mitigation", mitigation)):
+            if not isinstance(text, str | None):
+                raise ConfigError(f"{option} must be text")
+        sighting = Sighting(self._as_failure(failure), counts=True)
+        return self._ledger.record(sighting, context=_safe(context), mitigation=_safe(mitigation))
+
+    def patterns(self) -> list[Pattern]:
+        """Every pattern in the store, most frequent first."""
+        background.catch_up()
+        return self._ledger.patterns()
+
+    def _as_failure(self, given: object) -> Failure:
+        if isinstance(given, BaseException):
+            return self.classify(given)
+        if isinstance(given, Failure):
+            return replace(given, message=_safe(given.message), next_action=_safe(given.next_action))
+        if isinstance(given, str) and (name := re.sub(r"[\W_]+", "_", _safe(given).casefold()).strip("_")):
+            return Failure(
+                category=Category.UNKNOWN, transient=None, signature=name, message=_safe(given), cause="named"
+            )
+        raise ConfigError("failure must be an exception, a Failure or a pattern's name")
+
+    def __repr__(self) -> str:
+        return f"Guard({str(self._places.store)!r}, agent={self._places.agent!r})"
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the same store with the same settings."""
+        return _reopen, (self._places.store, self._places.agent, self._places.workspace, self._config)
+
+
+class Task:
+    """The scope of one retry budget. Made by :meth:`Guard.task`."""
+
+    def __init__(self, healer: Healer, state: TaskState) -> None:
+        self._healer = healer
+        self._state = state
+
+    @property
+    def id(self) -> str:
+        return self._state.id
+
+    @property
+    def objective(self) -> str:
+        return self._state.objective
+
+    def __enter__(self) -> Self:
+        scope.current.set(scope.Scope(self._healer, self._state, scope.current.get()))
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        # No token: the block may be entered by many threads at once, or left in another context.
+        inside = scope.current.get()
+        if inside is not None and inside.tool is None and inside.task is self._state:
+            scope.current.set(inside.parent)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.__exit__(kind, error, trace)
+
+
+default: Guard | None = None
+"""Made on first use; ``acc_guard.testing`` swaps it."""
+
+
+def healer_for(guard: Guard | None, around: scope.Scope | None) -> Healer:
+    """A layer uses its own guard, else the current task's, else the default one."""
+    global default
+    if guard is not None:
+        return guard._healer
+    if around is not None:
+        return around.healer
+    if default is None:
+        made = Guard()
+        default = default or made
+    return default._healer
+
+
+def check_guard(guard: object) -> Guard | None:
+    if guard is None or isinstance(guard, Guard):
+        return guard
+    raise ConfigError(f"guard must be a Guard, not {type(guard).__name__}")
+
+
+def _reopen(store: PathLike[str], agent: str, workspace: PathLike[str], config: Any) -> Guard:
+    return Guard(store, agent=agent, workspace=workspace, config=config)
+
+
+def _safe(text: str | None) -> str:
+    return printable(redact(text, limit=_MAX_TEXT)) if text else ""

@@ -1,0 +1,136 @@
+"""The guard's own sentences. They are templates: a tool's text is only ever quoted."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from acc_guard._failures.redact import redact
+from acc_guard._failures.signature import signature_of
+from acc_guard._healing.loops import UNKNOWN_TOOL, Bar
+from acc_guard._healing.parameters import Arguments, Parameters, quote
+from acc_guard._healing.policy import INVALID_ARGUMENTS, Stop
+from acc_guard._healing.tool import Stakes
+from acc_guard._records.codec import digest
+from acc_guard._records.escalation import MARK, Escalation
+from acc_guard._records.failure import Category, Failure, Reach
+
+_REASONS = {
+    Stop.NO_REMEDY: "Repeating the same call will not help.",
+    Stop.UNKNOWN_OUTCOME: "The outcome is unknown: it may have taken effect, so it was not retried.",
+    Stop.PARTLY_DONE: "A write inside it may already have taken effect, so it was not retried.",
+    Stop.MAY_HAVE_WRITTEN: "It writes, and the error does not show that nothing happened, so it was not retried.",
+    Stop.NOT_APPROVED: "Another run needs approval, which was not given.",
+    Stop.BUDGET: "The task's retries for this error are used up.",
+    Stop.LONG_WAIT: "The service asks for a longer wait than the guard makes.",
+    Stop.DEADLINE: "The time for retries is over.",
+    Stop.THROTTLED: "Recent retries of this error all failed, so it was not retried.",
+    Stop.CANNOT_RERUN: "It was not retried.",
+}
+HOLDS = (Stop.UNKNOWN_OUTCOME, Stop.PARTLY_DONE)
+
+_CHECK_FIRST = (
+    "Do not repeat this call. Check whether it took effect, with a tool that reads the result; "
+    "if you cannot, tell the user that the outcome is unknown."
+)
+
+STALL = (
+    f"{MARK} The same calls keep returning the same results. Unless you are waiting for a change, "
+    "use what you have or try another way."
+)
+
+
+def stopped(tool: str, stop: Stop, failure: Failure, stakes: Stakes) -> Escalation:
+    reason, action = _REASONS[stop], failure.next_action
+    if stop is Stop.NO_REMEDY and failure.transient is not False:
+        reason = _REASONS[Stop.CANNOT_RERUN]
+    if stop in HOLDS:
+        action = _CHECK_FIRST
+    elif failure.transient and failure.retry_after:
+        action = f"Wait {failure.retry_after:.0f} s before calling it again, and do other work meanwhile."
+    if stakes.assumed and stop in (Stop.UNKNOWN_OUTCOME, Stop.MAY_HAVE_WRITTEN):
+        reason += ' The tool is only assumed to write: if it reads, its author can declare effect="read".'
+    return Escalation(tool=tool, reason=reason, next_action=action, failure=failure)
+
+
+def closed(escalation: Escalation) -> Escalation:
+    return replace(escalation, reason="It keeps failing in the same way, and is now closed for this task.")
+
+
+def barred(tool: str, bar: Bar, now: float) -> Escalation:
+    reason, action = "The identical call failed before, and nothing has changed since.", bar.next_action
+    if bar.closed:
+        reason = "It kept failing in the same way, and is closed for this task."
+        action = f"Use another tool, or tell the user what blocks the task. To unblock it: {action}"
+    elif bar.until is not None:
+        reason = f"The identical call just failed, and may run again in {max(bar.until - now, 1):.0f} s."
+    return Escalation(tool=tool, reason=reason, next_action=action, failure=bar.failure, hint=bar.hint, refused=True)
+
+
+def held(tool: str, failure: Failure | None) -> Escalation:
+    reason = "The outcome of the identical call is unknown: it may have taken effect, and a repeat could do it twice."
+    return Escalation(tool=tool, reason=reason, next_action=_CHECK_FIRST, failure=failure, refused=True)
+
+
+def unapproved(tool: str, *, can_ask: bool) -> Escalation:
+    if can_ask:
+        reason, action = "It is destructive, and was not approved.", "Ask the user how to go on without this call."
+    else:
+        reason = "It is destructive, and nothing can approve it."
+        action = "Tell the user that this tool needs `@self_heal(confirm=...)` before it can run."
+    return Escalation(tool=tool, reason=reason, next_action=action, refused=True)
+
+
+def withheld(detail: str) -> str:
+    return f"The guard did not {detail}, because that may need approval. Make that call yourself if it fits."
+
+
+def final_answer(escalation: Escalation) -> str:
+    """What the user reads when the guard ends a run."""
+    return f"I could not finish: I am blocked, and kept repeating a call that cannot succeed.\n\n{escalation}"
+
+
+def changed(detail: str) -> str:
+    return f"{MARK} The call failed as written. This result comes after a change: {detail}."
+
+
+def narrowed(before: Arguments, after: Arguments) -> str:
+    names = [name for name in {**before, **after} if before.get(name) is not after.get(name)]
+    shown = [
+        f"{quote(name)}={value}" if type(value := after.get(name)) in (int, float) else quote(name)
+        for name in names[:5]
+    ]
+    return redact(
+        f"{MARK} The call failed as written, so it was narrowed ({', '.join(shown)}). This result may be partial.",
+        arguments=after,
+    )
+
+
+def ignored(names: Sequence[str], tool: str, parameters: Parameters) -> str:
+    listed = ", ".join(map(quote, names[:5]))
+    return redact(f"{MARK} {listed}: not a parameter of `{tool}`, so it was ignored. The tool takes: {parameters}.")
+
+
+def invalid_call(tool: str, problems: Sequence[str], parameters: Parameters) -> Failure:
+    """The same failure, whichever layer or library turned the call away."""
+    message = redact("Invalid arguments: " + "; ".join(problems))
+    action = f"Call `{tool}` again with corrected arguments. It takes: {parameters}."
+    # Not masked: the problems hold no values, and the names in them are the cause.
+    return mistake(tool, INVALID_ARGUMENTS, message, action, digest(message, length=16))
+
+
+def unknown_tool(name: str, choices: Sequence[str]) -> Failure:
+    action = f"Call one of the tools that exist: {', '.join(map(quote, choices[:100]))}."
+    return mistake(name, UNKNOWN_TOOL, "There is no tool with this name.", action)
+
+
+def mistake(tool: str, cause: str, message: str, action: str, signature: str | None = None) -> Failure:
+    """A fault in the model's call, found before anything ran."""
+    return Failure(
+        category=Category.SYNTAX_OR_ARGS,
+        transient=False,
+        signature=signature or signature_of(message),
+        message=message,
+        cause=cause,
+        next_action=action,
+        reach=Reach.REJECTED,
+        tool=tool,
+    )

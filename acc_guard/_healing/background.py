@@ -1,0 +1,51 @@
+"""Driving a cycle from sync code that may be on an event loop, such as an inline callback."""
+
+import os
+import sys
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from typing import TypeVar
+
+from acc_guard._healing.commands import Flow, Io
+from acc_guard._healing.drivers import drive, perform
+
+T = TypeVar("T")
+
+# One thread keeps the writes in order. Python waits for it at exit.
+_writer = ThreadPoolExecutor(1, "acc-guard")
+_latest: Future[object] | None = None
+
+
+def drive_without_blocking(flow: Flow[T]) -> T:
+    """On an event loop, the store is used behind the caller's back, and reads come back empty."""
+    global _latest
+    asyncio = sys.modules.get("asyncio")
+    if asyncio is None or asyncio._get_running_loop() is None:
+        return drive(flow)
+    with closing(flow):
+        answer = None
+        while True:
+            try:
+                command = flow.send(answer)
+            except StopIteration as stop:
+                result: T = stop.value
+                return result
+            if isinstance(command, Io):
+                _latest, answer = _writer.submit(command.function), None
+            else:
+                answer = perform(command)
+
+
+def catch_up() -> None:
+    """Wait for the writes made so far, so that a reader sees them."""
+    if _latest is not None:
+        _latest.exception()
+
+
+def _start_afresh() -> None:
+    global _writer, _latest
+    _writer, _latest = ThreadPoolExecutor(1, "acc-guard"), None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)

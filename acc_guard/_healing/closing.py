@@ -1,0 +1,140 @@
+"""Ending a cycle: what the task remembers, what is learned, and what is stored."""
+
+from dataclasses import replace
+from functools import partial
+
+from acc_guard import _clock
+from acc_guard._faults import log
+from acc_guard._healing import advice
+from acc_guard._healing.admission import would_refuse
+from acc_guard._healing.call import GuardedCall
+from acc_guard._healing.commands import Flow
+from acc_guard._healing.identity import fingerprint
+from acc_guard._healing.known_fixes import bind, hint_text
+from acc_guard._healing.lessons import Miss
+from acc_guard._healing.loops import UNKNOWN_TOOL, Bar
+from acc_guard._healing.outcome import Ending, Outcome
+from acc_guard._healing.recovery import Stopped
+from acc_guard._healing.scope import Scope
+from acc_guard._healing.tool import Stakes
+from acc_guard._records.effect import Effect
+from acc_guard._records.escalation import Escalation
+from acc_guard._records.fix import Fix
+from acc_guard._records.report import Report
+
+
+def succeed(call: GuardedCall, outcome: Outcome, scope: Scope | None) -> Flow[Ending]:
+    task, history = call.task, call.history
+    call.ending = Ending(outcome=outcome)
+    if call.parent and (call.parent.tool or call.parent.parent):
+        _mark_write(call, scope.wrote if scope else None)
+    if task.troubled:
+        task.loops.succeeded(call.tool.name, call.key, call.stakes)
+        if task.loops.holds_any:
+            task.loops.lift(call.write_keys(call.target.arguments))
+        _learn(call)
+    if call.target.for_model:
+        result = fingerprint(call.key, call.target.content(outcome.value))
+        if task.loops.starts_stall(result, call.settings.loops):
+            history.notes.append(advice.STALL)
+    call.ending = ending = Ending(outcome=outcome, notes=tuple(history.notes))
+    yield from _save(call, ending)
+    return ending
+
+
+def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: str | None) -> Flow[Ending]:
+    trial, history, limits = stopped.trial, call.history, call.settings.loops
+    # An inner call has escalated and been stored. Unless we did more, this layer only passes that on.
+    inner = trial.inner if len(history.attempts) == 1 else None
+    escalation = (inner and inner.escalation) or replace(
+        advice.stopped(call.tool.name, stopped.why, trial.failure, stopped.stakes),
+        tried=tuple(attempt.detail for attempt in history.attempts[1:]),
+        hint=withheld or (hint and hint_text(hint, trial.failure, history.sent)) or None,
+    )
+    holds = frozenset[str]()
+    repeated = call.target.observes and would_refuse(call)
+    if stopped.why in advice.HOLDS:
+        holds = call.write_keys(call.target.arguments) | call.write_keys(trial.arguments)
+        call.task.loops.hold(holds, trial.failure, call.target.arguments)
+        _mark_write(call, Stakes(Effect.WRITE, assumed=stopped.stakes.assumed))
+    elif trial.wrote:
+        _mark_write(call, trial.wrote, itself=False)
+    stacked = inner and inner.escalation and inner.escalation.tool == call.tool.name
+    closed = not stacked and call.task.loops.failed(
+        call.tool.name, None if holds else call.key, _bar(call, escalation, stopped), limits
+    )
+    refusals = call.task.loops.refused(call.tool.name) if repeated else 0
+    call.ending = ending = Ending(
+        outcome=trial.outcome,
+        escalation=advice.closed(escalation) if closed and trial.failure.cause != UNKNOWN_TOOL else escalation,
+        output=trial.output,
+        holds=holds | (inner.holds if inner else frozenset()),
+        ends_run=refusals >= limits.end_after
+        or (closed and trial.failure.cause == UNKNOWN_TOOL)
+        or bool(inner and inner.ends_run),
+    )
+    if inner:
+        history.failures.clear()
+        return ending
+    miss = Miss(call.tool.name, call.tool.essentials(history.sent), trial.failure, call.target.batch, hint)
+    if followed_in_vain := call.task.lessons.failed(miss):
+        history.tallies.append((followed_in_vain, "loss"))
+    log.warning("%s", ending.escalation)
+    yield from _save(call, ending)
+    return ending
+
+
+def announce(call: GuardedCall, ending: Ending) -> None:
+    """Tell the enclosing call and any listeners, once for all layers."""
+    if ending.escalation and call.parent:
+        call.parent.inner = ending
+    if not call.handed_over:
+        is_own = ending.escalation is not None and bool(call.history.failures or ending.outcome is None)
+        for listener in call.target.listeners:
+            listener.hear(list(call.history.failures.values()), ending.escalation if is_own else None)
+
+
+def save_tallies(call: GuardedCall) -> Flow[None]:
+    tallies, call.history.tallies = tuple(call.history.tallies), []
+    if tallies:
+        yield from call.io("recording a fix", partial(call.healer.memory.save, Report(tallies=tallies)))
+
+
+def _save(call: GuardedCall, ending: Ending) -> Flow[None]:
+    history = call.history
+    if history.failures or history.tallies:
+        report = history.report(ending, call.healer, call.task, call.tool.name, _clock.current.now())
+        history.tallies = []
+        yield from call.io("recording a cycle", partial(call.healer.memory.save, report))
+
+
+def _bar(call: GuardedCall, escalation: Escalation, stopped: Stopped) -> Bar:
+    failure, until = stopped.trial.failure, None
+    if failure.transient:
+        pause = call.settings.loops.cooldown_seconds if failure.retry_after is None else failure.retry_after
+        until = _clock.current.monotonic() + pause
+    return Bar(failure, escalation.next_action, escalation.hint, until)
+
+
+def _mark_write(call: GuardedCall, inside: Stakes | None, *, itself: bool = True) -> None:
+    """Running an enclosing call again would repeat this write."""
+    wrote = call.stakes if itself and not call.stakes.effect.repeatable else inside
+    if wrote is None or call.parent is None or (call.stakes.declared and call.stakes.effect.repeatable):
+        return
+    for scope in call.parent.lineage():
+        if scope.tool and (scope.wrote is None or scope.wrote.assumed):
+            scope.wrote = wrote
+
+
+def _learn(call: GuardedCall) -> None:
+    tool, history = call.tool, call.history
+    if history.step.fallback or history.notes or any(a.action in ("fix", "repair") for a in history.attempts):
+        # It was the guard that made this call work, so the model's arguments teach nothing.
+        return
+    arguments = tool.essentials(history.sent)
+    writes = call.stakes.effect is not Effect.READ
+    taught = call.task.lessons.succeeded(tool.name, arguments, tool.parameters, writes=writes, batch=call.target.batch)
+    for failure, changes in taught if call.settings.learning.enabled else ():
+        fix = bind(tool, failure, changes, arguments)
+        log.debug("`%s`: learned to %s", tool.name, fix)
+        history.tallies.append((fix, "win"))

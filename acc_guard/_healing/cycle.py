@@ -1,0 +1,103 @@
+"""One healing cycle: admit the call, run it, recover, and close it."""
+
+from dataclasses import replace
+from functools import partial
+
+from acc_guard import _clock
+from acc_guard._faults import fail_open
+from acc_guard._healing import advice, closing
+from acc_guard._healing.admission import admit, needs_approval
+from acc_guard._healing.call import GuardedCall
+from acc_guard._healing.commands import Flow
+from acc_guard._healing.known_fixes import KnownFixes
+from acc_guard._healing.lessons import Miss
+from acc_guard._healing.outcome import Ending, Outcome
+from acc_guard._healing.policy import INVALID_ARGUMENTS, Step
+from acc_guard._healing.recovery import Recovery, Stopped
+from acc_guard._healing.scope import Scope
+from acc_guard._healing.trial import Trial, judge
+
+Ran = tuple[Outcome, Scope | None]
+
+
+def heal(call: GuardedCall, ran: Ran | None = None) -> Flow[Ending]:
+    """See a call through. ``ran`` is its first run, where the layer has made that already."""
+    call.last = ran[0] if ran else None
+    with fail_open(f"healing `{call.tool.name}`"):
+        call.ending = yield from _cycle(call, ran)
+        closing.announce(call, call.ending)
+    if call.ending is None:
+        call.ending = call.handed_over or (yield from _despite_fault(call))
+    return call.ending
+
+
+def _cycle(call: GuardedCall, ran: Ran | None) -> Flow[Ending]:
+    arguments = call.target.arguments
+    if ran is None:
+        if refusal := (yield from admit(call)):
+            return refusal
+        if foreseen := call.target.foresee():
+            call.task.troubled = True
+            mistake = judge(foreseen, None, None, call.tool, arguments, call.settings)
+            call.history.note_attempt(call.tool.name, mistake.failure)
+            return (yield from _recover(call, mistake))
+        ran = yield from call.run(call.history.step, arguments)
+    return (yield from _after_run(call, *ran))
+
+
+def _after_run(call: GuardedCall, outcome: Outcome, scope: Scope | None) -> Flow[Ending]:
+    if trial := call.judge(outcome, scope, call.target.arguments):
+        return (yield from _recover(call, trial))
+    return (yield from _close(call, outcome, scope))
+
+
+def _recover(call: GuardedCall, trial: Trial) -> Flow[Ending]:
+    if trial.inner and trial.inner.escalation and trial.inner.escalation.failure is None:
+        # A call inside was not approved. A fallback would be a way around that.
+        return replace(trial.inner, outcome=trial.outcome)
+    stored = yield from call.io("reading fixes", partial(call.healer.memory.fixes, call.tool.name))
+    known = KnownFixes(call.tool, stored or (), _clock.current.now(), call.settings.learning)
+    call.history.tallies += known.lapses
+    recovery = Recovery(call, trial, known)
+    result = yield from recovery.run()
+    if not isinstance(result, Stopped):
+        return (yield from _close(call, result, None))
+    if _may_run_as_written(call, result):
+        return (yield from _run_as_written(call, result.trial))
+    call.history.tallies += [(fix, "loss") for fix in recovery.unsettled()]
+    hint = known.hint(result.trial.failure, call.history.sent, recovery.tried)
+    return (yield from closing.escalate(call, result, hint, recovery.withheld))
+
+
+def _may_run_as_written(call: GuardedCall, stopped: Stopped) -> bool:
+    """A read with a misnamed option does no harm. A write might: think of a misspelt `dry_run`."""
+    never_ran = stopped.trial.outcome is None and call.last is None
+    return never_ran and stopped.trial.failure.cause == INVALID_ARGUMENTS and stopped.stakes.effect.repeatable
+
+
+def _run_as_written(call: GuardedCall, mistake: Trial) -> Flow[Ending]:
+    tool, arguments = call.tool, call.target.arguments
+    assert tool.parameters is not None
+    call.history.notes.append(advice.ignored(tool.parameters.unknown(arguments), tool.name, tool.parameters))
+    step = Step("call", "run it without the unknown argument, and say so", arguments)
+    ending = yield from _after_run(call, *(yield from call.run(step, arguments)))
+    call.task.lessons.failed(Miss(tool.name, tool.essentials(arguments), mistake.failure, call.target.batch))
+    return ending
+
+
+def _close(call: GuardedCall, outcome: Outcome, scope: Scope | None) -> Flow[Ending]:
+    if ending := call.handed_over:
+        # The decorator has stored the episode; only the credit for our own step is new.
+        yield from closing.save_tallies(call)
+        return replace(ending, outcome=outcome, notes=tuple(dict.fromkeys((*ending.notes, *call.history.notes))))
+    return (yield from closing.succeed(call, outcome, scope))
+
+
+def _despite_fault(call: GuardedCall) -> Flow[Ending]:
+    """The tool's own result stands. But a fault of ours never stands in for an approval."""
+    if call.last is not None:
+        return Ending(outcome=call.last)
+    if needs_approval(call) and not call.target.expects_heir:
+        return Ending(outcome=None, escalation=advice.unapproved(call.tool.name, can_ask=True))
+    outcome, _ = yield from call.run(call.history.step, call.target.arguments)
+    return Ending(outcome=outcome)

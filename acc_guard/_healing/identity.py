@@ -1,0 +1,110 @@
+"""When two calls are the same call. Arguments may be huge, cyclic or not JSON at all."""
+
+import dataclasses
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from enum import Enum
+
+_MAX_DEPTH = 12
+_MAX_NODES = 200_000
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,40})(\.\d{1,40})?")
+# A model that repeats a write often makes up a new one of these.
+_ONE_TIME_KEY = re.compile(r"(?i)(x[_-]?)?(idempoten\w*|request[_-]?id|nonce|client[_-]?(request[_-]?)?token)")
+
+
+def fingerprint(*values: object) -> str:
+    """Equal for equal values, in every process."""
+    return _Hasher(loose=False, by_identity=False).of(values)
+
+
+def write_keys(tool: str, arguments: Mapping[str, object]) -> frozenset[str]:
+    """Keys under which a repeat of this write is recognised, however a model respells it.
+
+    There are two when an argument is an object: a repeat may pass an equal one, or the same one changed.
+    """
+    return frozenset(_Hasher(loose=True, by_identity=flag).of((tool, arguments)) for flag in (False, True))
+
+
+def is_used_up(arguments: Mapping[str, object]) -> bool:
+    """Whether an argument is a stream, which a second run would find empty."""
+    for value in arguments.values():
+        if isinstance(value, Iterator) or hasattr(type(value), "__anext__"):
+            return True
+        inner = value.values() if type(value) is dict else value if type(value) in (list, tuple) else ()
+        if any(isinstance(item, Iterator) for item, _ in zip(inner, range(100), strict=False)):  # type: ignore[call-overload]
+            return True
+    return False
+
+
+class _Hasher:
+    def __init__(self, *, loose: bool, by_identity: bool) -> None:
+        self._loose = loose
+        self._by_identity = by_identity
+        self._nodes = _MAX_NODES
+        self._open: set[int] = set()
+
+    def of(self, value: object) -> str:
+        return hashlib.sha256(self._text(value, _MAX_DEPTH).encode("utf-8", "surrogatepass")).hexdigest()[:24]
+
+    def _text(self, value: object, depth: int) -> str:
+        self._nodes -= 1
+        if isinstance(value, Enum):
+            value = value.value
+        if isinstance(value, str):
+            return self._string(value)
+        if value is None or isinstance(value, bool):
+            return repr(value)
+        if isinstance(value, int) and value.bit_length() > 128:
+            return hex(value)
+        if isinstance(value, int | float | Decimal):
+            return _number(str(value)) if self._loose else repr(value)
+        if isinstance(value, bytes | bytearray):
+            return hashlib.sha256(value).hexdigest()
+        if not depth or self._nodes < 0 or id(value) in self._open:
+            return "..."
+        self._open.add(id(value))
+        try:
+            return self._compound(value, depth - 1)
+        except Exception:  # noqa: BLE001  # The user's own iteration or repr may raise anything.
+            return f"{type(value).__name__}@{id(value)}"
+        finally:
+            self._open.discard(id(value))
+
+    def _string(self, text: str) -> str:
+        if self._loose:
+            text = text.strip()
+            if _NUMBER.fullmatch(text):
+                return _number(text)
+        return f"{len(text)}'{text}"
+
+    def _compound(self, value: object, depth: int) -> str:
+        if isinstance(value, Mapping):
+            pairs = (
+                f"{self._text(key, depth)}:{self._text(item, depth)}"
+                for key, item in value.items()
+                if self._nodes >= 0 and not self._ignores(key, item)
+            )
+            return "{" + ",".join(sorted(pairs)) + "}"
+        if isinstance(value, list | tuple | set | frozenset):
+            items = [self._text(item, depth) for item in value if self._nodes >= 0]
+            return f"{len(value)}[{','.join(sorted(items) if isinstance(value, set | frozenset) else items)}]"
+        if dataclasses.is_dataclass(value):
+            return self._compound(
+                {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth
+            )
+        if hasattr(type(value), "model_fields"):
+            return self._compound(vars(value), depth)
+        if self._by_identity and type(value).__eq__ is object.__eq__:
+            return f"@{id(value)}"
+        if type(value).__repr__ is object.__repr__ and getattr(value, "__dict__", None):
+            return type(value).__name__ + self._compound(vars(value), min(depth, 3))
+        return repr(value)
+
+    def _ignores(self, key: object, value: object) -> bool:
+        return self._loose and (value is None or (isinstance(key, str) and bool(_ONE_TIME_KEY.fullmatch(key))))
+
+
+def _number(text: str) -> str:
+    return text.rstrip("0").removesuffix(".") if "." in text and "e" not in text.lower() else text

@@ -1,0 +1,179 @@
+"""Choosing among a tool's fixes, and making new ones safe to store and show."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from acc_guard._config.settings import Learning
+from acc_guard._failures.redact import is_secret_name, printable, redact
+from acc_guard._failures.signature import mask
+from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.repair import apply
+from acc_guard._healing.tool import Tool
+from acc_guard._records.failure import Category, Failure
+from acc_guard._records.fix import LOSSLESS, TIERS, VALUE_CHANGES, Change, Fix, fix_id
+from acc_guard._records.report import Tally
+
+_MAX_STORED = 200
+_MAX_SHOWN = 60
+_HIDDEN = "[redacted]"
+
+
+class KnownFixes:
+    """A tool's declared and stored fixes, as they stand for one call."""
+
+    def __init__(self, tool: Tool, stored: Sequence[Fix], now: datetime, settings: Learning) -> None:
+        self._tool = tool
+        self._now = now
+        self._settings = settings
+        self._by_id = {fix.id: fix for fix in stored}
+        changed = {fix.id for fix in stored if tool.parameters and tool.parameters.changed_since(fix.parameters)}
+        self.lapses: list[Tally] = [(f, "lapse") for f in stored if f.id in changed and not (f.lapsed or f.declared)]
+        # A rename holds for the whole tool, so revoking it under one signature revokes it under all.
+        revoked = {fix.changes for fix in stored if fix.revoked and fix.ops <= LOSSLESS}
+        learned = [
+            replace(fix, lapsed=False)
+            for fix in stored
+            if not (fix.declared or fix.revoked or fix.suspended or fix.id in changed)
+            and not (fix.ops <= LOSSLESS and fix.changes in revoked)
+        ]
+        self._learned = sorted(
+            learned, key=lambda fix: (fix.approved, fix.wins - fix.losses, str(fix.updated)), reverse=True
+        )
+
+    def to_apply(self, failure: Failure, arguments: Arguments, error_text: str) -> list[Fix]:
+        """Best first. A stored copy of a declared fix is only its tally: the code says what is declared."""
+        declared = [
+            replace(
+                bind(self._tool, failure, fix.changes, arguments), changes=fix.changes, when=fix.when, declared=True
+            )
+            for fix in self._tool.fixes
+            if _matches(fix.when, failure, error_text)
+        ]
+        learned = [
+            fix
+            for fix in self._learned
+            if fix.status == "applied"
+            and fix.ops <= LOSSLESS | VALUE_CHANGES | TIERS
+            and all(change.exact for change in fix.changes)
+            and (fix.signature == failure.signature or fix.ops <= LOSSLESS)
+        ]
+        return [fix for fix in declared if self._in_force(fix)] + learned
+
+    def hint(self, failure: Failure, arguments: Arguments, tried: set[str]) -> Fix | None:
+        """The best fix for the signature, else the tool's best for the class."""
+        offers = [
+            fix
+            for fix in self._learned
+            if fix.id not in tried
+            and not fix.ops & TIERS
+            and (fix.signature == failure.signature or (fix.category is failure.category and not failure.transient))
+            and _concerns(fix, arguments)
+        ]
+        return max(offers, key=lambda fix: (fix.signature == failure.signature, _fits(fix, arguments)), default=None)
+
+    def _in_force(self, declared: Fix) -> bool:
+        stored = self._by_id.get(declared.id)
+        if stored is None or stored.updated is None or not (stored.suspended or stored.revoked):
+            return True
+        # Nothing re-teaches a declared fix, so an outage would otherwise switch it off for good.
+        rested = (self._now - stored.updated).total_seconds() >= self._settings.retry_declared_seconds
+        return rested and not stored.revoked
+
+
+def bind(tool: Tool, failure: Failure, changes: Sequence[Change], arguments: Arguments) -> Fix:
+    """The fix as it is stored for this failure: no secret, no long value."""
+    safe = storable(changes, arguments)
+    return Fix(
+        changes=safe,
+        id=fix_id(tool.name, failure.signature, safe),
+        tool=tool.name,
+        signature=failure.signature,
+        category=failure.category,
+        parameters=tool.parameters.shape if tool.parameters else None,
+    )
+
+
+def storable(changes: Sequence[Change], arguments: Arguments) -> tuple[Change, ...]:
+    return tuple(_storable(change, arguments) for change in changes)
+
+
+def hint_text(fix: Fix, failure: Failure, arguments: Arguments) -> str:
+    shown = Fix(changes=tuple(_shown(change) for change in fix.changes))
+    which = "this error" if fix.signature == failure.signature else "a similar error"
+    text = f"Earlier, {which} went away with this change: {shown}."
+    if fix.ops & {"set", "replace"}:
+        fits = _fits(fix, arguments)
+        text += " Use it only if it fits this request." if fits else " That was another value: do not copy it."
+    return text
+
+
+def _matches(when: str | None, failure: Failure, error_text: str) -> bool:
+    if when is None:
+        return True
+    if when in set(Category):
+        return when == failure.category
+    return when.casefold() in error_text.casefold() or when.casefold() in failure.message.casefold()
+
+
+def _concerns(fix: Fix, arguments: Arguments) -> bool:
+    """A hint about an argument that this call does not have, or has already changed, is noise."""
+    for change in fix.changes:
+        if change.op in ("rename", "convert", "drop", "replace") and change.name not in arguments:
+            return False
+        if change.op in ("set", "replace") and change.exact and apply([replace(change, op="set")], arguments) is None:
+            return False
+    return True
+
+
+def _fits(fix: Fix, arguments: Arguments) -> bool:
+    return "replace" not in fix.ops or apply(fix.changes, arguments) is not None
+
+
+def _storable(change: Change, arguments: Arguments) -> Change:
+    name = printable(redact(change.name, limit=_MAX_STORED))
+    # The fix's own values may be secrets that the failing call never held.
+    known = {"call": arguments, "new": {change.name: change.value}, "old": {change.name: change.old}}
+    if change.op in VALUE_CHANGES:
+        (value, value_exact), (old, old_exact) = (_value(change.name, v, known) for v in (change.value, change.old))
+        return Change(change.op, name, value, old, exact=name == change.name and value_exact and old_exact)
+    target = printable(redact(change.value, limit=_MAX_STORED)) if isinstance(change.value, str) else None
+    return Change(change.op, name, target, exact=(name, target) == (change.name, change.value))
+
+
+def _value(name: str, value: Any, known: Arguments) -> tuple[Any, bool]:
+    if value is not None and not isinstance(value, bool) and is_secret_name(name):
+        return _HIDDEN, False
+    if isinstance(value, str):
+        safe = redact(value, arguments=known, limit=4 * _MAX_STORED)
+        return (safe, safe == value) if len(safe) <= _MAX_STORED else (safe[:_MAX_STORED] + "…", False)
+    try:
+        small = not isinstance(value, list | dict) or len(value) <= _MAX_STORED
+        text = json.dumps(value, allow_nan=False) if small else ""
+    except (TypeError, ValueError, RecursionError):
+        text = ""
+    if not text or len(text) > _MAX_STORED or redact(text, arguments=known) != text:
+        return f"<{type(value).__name__}>", False
+    return json.loads(text), json.loads(text) == value
+
+
+def _shown(change: Change) -> Change:
+    if change.op not in VALUE_CHANGES:
+        return replace(change, name=_short(change.name))
+    return replace(change, name=_short(change.name), value=_masked(change.value), old=_masked(change.old))
+
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        value = json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str):
+        return _short(mask(redact(value)))
+    # A small number is a limit or a choice; a long one identifies something.
+    return value if not isinstance(value, int | float) or abs(value) < 10_000 else mask(str(value))
+
+
+def _short(text: str) -> str:
+    text = printable(text)
+    return text if len(text) <= _MAX_SHOWN else text[:_MAX_SHOWN] + "…"

@@ -1,0 +1,107 @@
+"""Which calls a task refuses, because nothing has changed since they failed."""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Set
+from dataclasses import dataclass
+
+from acc_guard._config.settings import Loops
+from acc_guard._healing.tool import Stakes
+from acc_guard._records.effect import Effect
+from acc_guard._records.failure import Failure
+
+UNKNOWN_TOOL = "no_such_tool"
+"""The cause of a call to a tool that the agent does not have."""
+
+_MAX_CYCLE = 5
+_MAX_REMEMBERED = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    """Something that keeps a call from running."""
+
+    failure: Failure
+    next_action: str
+    hint: str | None = None
+    until: float | None = None
+    closed: bool = False
+
+
+class LoopWatch:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._stopped: dict[str, Bar] = {}
+        self._closed: dict[str, Bar] = {}
+        self._held: dict[str, tuple[Failure | None, object]] = {}
+        self._streaks = Counter[tuple[str, str]]()
+        self._refusals = Counter[str]()
+        self._seen_writes: set[str] = set()
+        self._recent: deque[str] = deque(maxlen=200)
+        self._stalled = False
+
+    def bar(self, tool: str, call: str, now: float) -> Bar | None:
+        bar = self._closed.get(tool) or self._stopped.get(call)
+        return bar if bar and (bar.until is None or now < bar.until) else None
+
+    @property
+    def holds_any(self) -> bool:
+        return bool(self._held)
+
+    def held(self, keys: Set[str]) -> tuple[Failure | None, object] | None:
+        return next((found for key in keys if (found := self._held.get(key))), None)
+
+    def hold(self, keys: Set[str], failure: Failure | None, arguments: object = None) -> None:
+        """The arguments are kept alive, since a key may stand for an object's identity."""
+        self._held.update(dict.fromkeys(keys, (failure, arguments)))
+
+    def lift(self, keys: Set[str]) -> None:
+        for key in keys:
+            self._held.pop(key, None)
+
+    def refused(self, tool: str) -> int:
+        with self._lock:
+            self._refusals[tool] += 1
+            return self._refusals[tool]
+
+    def failed(self, tool: str, call: str | None, bar: Bar, settings: Loops) -> bool:
+        """Note an escalation, and say whether it closed the tool. ``call`` is None for a write that is held."""
+        # Invented names all differ, so they share one streak.
+        streak = ("", "") if bar.failure.cause == UNKNOWN_TOOL else (tool, bar.failure.signature)
+        with self._lock:
+            if call is not None:
+                if len(self._stopped) >= _MAX_REMEMBERED:
+                    del self._stopped[next(iter(self._stopped))]
+                self._stopped[call] = bar
+            self._recent.clear()
+            self._streaks[streak] += 1
+            if self._streaks[streak] < settings.close_after:
+                return False
+            self._closed[tool] = Bar(bar.failure, bar.next_action, bar.hint, closed=True)
+            return True
+
+    def succeeded(self, tool: str, call: str, stakes: Stakes) -> None:
+        with self._lock:
+            self._stopped.clear()
+            del self._refusals[tool]
+            # A tool that is only assumed to write makes nothing new by repeating itself.
+            wrote = stakes.effect is not Effect.READ and not (stakes.assumed and call in self._seen_writes)
+            if stakes.assumed and len(self._seen_writes) < _MAX_REMEMBERED:
+                self._seen_writes.add(call)
+            for streak in [streak for streak in self._streaks if wrote or streak[0] in (tool, "")]:
+                del self._streaks[streak]
+
+    def starts_stall(self, call_and_result: str, settings: Loops) -> bool:
+        """True once for each stall. One call that is merely made twice is none."""
+        with self._lock:
+            self._recent.append(call_and_result)
+            recent = list(self._recent)
+            was_stalled = self._stalled
+            self._stalled = any(
+                _repeats(recent, length, max(length * settings.stall_cycles, 3)) for length in range(1, _MAX_CYCLE + 1)
+            )
+            return self._stalled and not was_stalled
+
+
+def _repeats(items: list[str], length: int, span: int) -> bool:
+    return len(items) >= span and items[-span:-length] == items[length - span :]

@@ -1,0 +1,164 @@
+"""The recovery policy: given a failure, the next step. It does no I/O and reads no clock."""
+
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from acc_guard._config.settings import Recovery
+from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.repair import apply, repair
+from acc_guard._healing.tool import Fallback, Tool
+from acc_guard._records.effect import Effect
+from acc_guard._records.failure import Category, Failure, Reach
+from acc_guard._records.fix import LOSSLESS, TIERS, Fix
+
+INVALID_ARGUMENTS = "invalid_call"
+"""The cause of a call that the tool's own schema turned away."""
+
+
+class Stop(Enum):
+    """Why nothing more is tried."""
+
+    NO_REMEDY = auto()
+    UNKNOWN_OUTCOME = auto()
+    PARTLY_DONE = auto()
+    MAY_HAVE_WRITTEN = auto()
+    NOT_APPROVED = auto()
+    BUDGET = auto()
+    LONG_WAIT = auto()
+    DEADLINE = auto()
+    THROTTLED = auto()
+    CANNOT_RERUN = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    action: str
+    detail: str
+    arguments: Arguments
+    key: str = ""
+    """What is marked as tried."""
+    wait: float = 0.0
+    fixes: tuple[Fix, ...] = ()
+    fallback: Fallback | None = None
+    reserve: int = 0
+    """Retries that must stay in the budget for tier 2."""
+
+    @property
+    def lossless(self) -> bool:
+        return self.action == "repair" or (self.action == "fix" and all(fix.ops <= LOSSLESS for fix in self.fixes))
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Situation:
+    tool: Tool
+    effect: Effect
+    failure: Failure
+    arguments: Arguments
+    fixes: Sequence[Fix] = ()
+    """Those that may be applied, best first."""
+    tried: Set[str] = frozenset()
+    waits: int = 0
+    budget: int
+    """Retries left, for this signature in this task and for this call."""
+    seconds_left: float
+    since_failure: float = 0.0
+    may_retry: bool = True
+    """False when an inner layer has done the retrying."""
+    throttled: bool = False
+    jitter: float = 0.0
+    """From 0 to 1."""
+
+
+def next_step(situation: Situation, settings: Recovery) -> Step | Stop:
+    if not situation.effect.repeatable and situation.failure.reach is Reach.UNKNOWN:
+        return Stop.UNKNOWN_OUTCOME
+    tier_two = list(_fallbacks(situation))
+    wait = _wait(situation, settings)
+    steps = [replace(step, reserve=len(tier_two)) for step in _direct_fixes(situation)]
+    steps += [step for step in tier_two if step.fixes]
+    steps += [replace(wait, reserve=len(tier_two))] if isinstance(wait, Step) else []
+    steps += tier_two
+    if not steps:
+        return wait if isinstance(wait, Stop) else Stop.NO_REMEDY
+    if situation.seconds_left <= 0:
+        return Stop.DEADLINE
+    return next((step for step in steps if step.reserve < situation.budget), Stop.BUDGET)
+
+
+def _nothing_happened(situation: Situation) -> bool:
+    return situation.effect.repeatable or situation.failure.reach is Reach.REJECTED
+
+
+def _direct_fixes(situation: Situation) -> Iterator[Step]:
+    """Vouched-for fixes first, then what was learned, then the schema's own repair."""
+    usable = [fix for fix in situation.fixes if not fix.ops & TIERS and fix.id not in situation.tried]
+    parameters = situation.tool.parameters
+    for fix in usable:
+        if (fix.declared or fix.approved) and (changed := apply(fix.changes, situation.arguments)) is not None:
+            if parameters and situation.failure.cause == INVALID_ARGUMENTS:
+                changed = repair(changed, parameters)
+            if changed is not None and not (parameters and parameters.unknown(changed)):
+                yield Step("fix", str(fix), changed, fix.id, fixes=(fix,))
+    if parameters and _nothing_happened(situation) and _blames_arguments(situation.failure):
+        yield from _lossless_fixes(situation, [fix for fix in usable if fix.ops <= LOSSLESS])
+
+
+def _blames_arguments(failure: Failure) -> bool:
+    return not failure.transient and failure.category in (Category.SYNTAX_OR_ARGS, Category.UNKNOWN)
+
+
+def _lossless_fixes(situation: Situation, fixes: Sequence[Fix]) -> Iterator[Step]:
+    parameters, arguments = situation.tool.parameters, situation.arguments
+    assert parameters is not None
+    invalid = not parameters.accepts(arguments)
+    # Where the schema has no objection, only the same failure again shows that the call is invalid.
+    fixes = [fix for fix in fixes if invalid or fix.signature == situation.failure.signature]
+    fixes = [fix for fix in fixes if apply(fix.changes, arguments) is not None]
+    for group in [(fix,) for fix in fixes] + ([tuple(fixes)] if len(fixes) > 1 else []):
+        changed = apply([change for fix in group for change in fix.changes], arguments)
+        if changed is not None and (valid := repair(changed, parameters)) is not None:
+            yield Step("fix", " and ".join(map(str, group)), valid, group[0].id, fixes=group)
+    if invalid and "repair" not in situation.tried and (valid := repair(arguments, parameters)) is not None:
+        yield Step("repair", "repair the arguments from the tool's schema", valid, "repair")
+
+
+def _wait(situation: Situation, settings: Recovery) -> Step | Stop:
+    failure = situation.failure
+    if not failure.transient or not situation.may_retry or "retry" in situation.tried:
+        return Stop.NO_REMEDY
+    if not _nothing_happened(situation):
+        return Stop.MAY_HAVE_WRITTEN
+    if situation.throttled:
+        return Stop.THROTTLED
+    seconds = failure.retry_after
+    if seconds is None:
+        backoff = settings.backoff_seconds * 2 ** min(situation.waits, 30) * (1 + situation.jitter / 2)
+        seconds = min(backoff, settings.max_wait_seconds)
+    if seconds > settings.max_wait_seconds:
+        return Stop.LONG_WAIT
+    remaining = max(seconds - situation.since_failure, 0.0)
+    if remaining > situation.seconds_left:
+        return Stop.DEADLINE
+    return Step("retry", f"wait {seconds:.1f} s and retry", situation.arguments, "retry", wait=remaining)
+
+
+def _fallbacks(situation: Situation) -> Iterator[Step]:
+    """Tier 2. A step carries a fix when it has worked for this signature before, and then goes first."""
+    tool = situation.tool
+    if situation.failure.cause == INVALID_ARGUMENTS:
+        return
+    proven = {(fix.changes[0].op, fix.changes[0].name): (fix,) for fix in situation.fixes if fix.ops <= TIERS}
+    for fallback in tool.fallbacks:
+        if (key := fallback_key(fallback)) not in situation.tried:
+            detail = f"use the fallback `{fallback.name}`"
+            fixes = proven.get(("fallback", fallback.name), ())
+            yield Step("fallback", detail, situation.arguments, key, fixes=fixes, fallback=fallback)
+    if tool.narrow and "narrow" not in situation.tried:
+        yield Step(
+            "narrow", "narrow the arguments", situation.arguments, "narrow", fixes=proven.get(("narrow", ""), ())
+        )
+
+
+def fallback_key(fallback: Fallback) -> str:
+    return f"fallback {fallback.name}"

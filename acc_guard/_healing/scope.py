@@ -1,0 +1,55 @@
+"""Where a call stands: in which task, and inside which other guarded calls."""
+
+import threading
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from acc_guard._healing.healer import Healer
+from acc_guard._healing.task import TaskState
+from acc_guard._healing.tool import Stakes
+
+if TYPE_CHECKING:
+    from acc_guard._healing.call import GuardedCall
+    from acc_guard._healing.outcome import Ending
+
+_creating = threading.Lock()
+
+
+class Scope:
+    """A task's ``with`` block, or one run of a guarded call. One is made for every call, so it starts bare."""
+
+    tool: str | None = None
+    """None for a task's block."""
+    call_id: str | None = None
+    """The host's id of the tool call that this run serves."""
+    opened: "GuardedCall | None" = None
+    """A call that an outer layer opened, for the tool's own decorator to take over."""
+    implicit = False
+    """The task is only the outermost decorated call, so an agent run inside it is a task of its own."""
+    retrying = False
+    wrote: Stakes | None = None
+    """A guarded write inside this run took effect, or may have."""
+    inner: "Ending | None" = None
+    """How the latest guarded call inside this run was blocked."""
+
+    def __init__(self, healer: Healer, task: TaskState | None, parent: "Scope | None") -> None:
+        self.healer = healer
+        self.parent = parent
+        self._task = task
+
+    @property
+    def task(self) -> TaskState:
+        if self._task is None:
+            with _creating:
+                self._task = self._task or TaskState()
+        return self._task
+
+    def lineage(self) -> "list[Scope]":
+        """This scope and those around it, innermost first."""
+        scopes = [self]
+        while (parent := scopes[-1].parent) is not None:
+            scopes.append(parent)
+        return scopes
+
+
+current: ContextVar[Scope | None] = ContextVar("acc_guard_scope", default=None)

@@ -1,0 +1,54 @@
+"""The scope of one retry budget."""
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+
+from acc_guard._healing.budget import Budget
+from acc_guard._healing.lessons import Lessons
+from acc_guard._healing.loops import LoopWatch
+
+MAX_REMEMBERED_TASKS = 1000
+
+
+class TaskState:
+    def __init__(self, id_: str | None = None, objective: str = "") -> None:
+        self.id = id_ or new_id()
+        self.objective = objective
+        self.troubled = False
+        """Until something fails, a successful call has nothing to check and nothing to teach."""
+        self.budget = Budget()
+        self.loops = LoopWatch()
+        self.lessons = Lessons()
+        self._met: dict[tuple[str, str, str], object] = {}
+
+    def meets_first(self, store: str, tool: str, signature: str) -> bool:
+        """True once for each pattern, also among threads: a failure counts once per task."""
+        ticket = object()
+        return self._met.setdefault((store, tool, signature), ticket) is ticket
+
+
+class TaskRegistry:
+    """The latest tasks by id, for hosts whose runs pause and resume."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._tasks: OrderedDict[str, TaskState] = OrderedDict()
+
+    def get(self, id_: str, prepare: Callable[[TaskState], None] | None = None) -> TaskState:
+        with self._lock:
+            task = self._tasks.get(id_)
+            if task is None:
+                task = TaskState(id_)
+                if prepare:
+                    prepare(task)
+                self._tasks[id_] = task
+                if len(self._tasks) > MAX_REMEMBERED_TASKS:
+                    self._tasks.popitem(last=False)
+            self._tasks.move_to_end(id_)
+            return task
+
+
+def new_id() -> str:
+    return os.urandom(6).hex()

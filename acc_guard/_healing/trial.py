@@ -1,0 +1,81 @@
+"""Judging one run: whether it failed, how, and whether a guarded call inside it has dealt with that already."""
+
+from dataclasses import dataclass, replace
+
+from acc_guard import _clock
+from acc_guard._config.settings import Settings
+from acc_guard._failures.classify import classify, classify_result, output_of
+from acc_guard._healing import advice, effects
+from acc_guard._healing.outcome import Ending, Outcome, Trouble
+from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.scope import Scope
+from acc_guard._healing.tool import Stakes, Tool
+from acc_guard._records.escalation import Escalation
+from acc_guard._records.failure import Failure, Reach
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Trial:
+    """A run that failed."""
+
+    outcome: Outcome | None
+    """None when the mistake was foreseen, and nothing ran."""
+    arguments: Arguments
+    failure: Failure
+    output: str
+    inner: Ending | None = None
+    """The failure is that of a guarded call inside this one."""
+    wrote: Stakes | None = None
+
+
+def judge(
+    trouble: Trouble, outcome: Outcome | None, scope: Scope | None, tool: Tool, arguments: Arguments, settings: Settings
+) -> Trial:
+    inner = inner_ending(trouble, scope)
+    problems = tool.parameters.problems(arguments) if trouble.invalid and tool.parameters else None
+    output = ""
+    if inner and inner.escalation and inner.escalation.failure:
+        failure, output = inner.escalation.failure, inner.output
+    elif problems and tool.parameters:
+        failure = advice.invalid_call(tool.name, problems, tool.parameters)
+    elif trouble.failure:
+        failure = trouble.failure
+    else:
+        failure = _classified(trouble.evidence, tool, arguments, settings)
+        output = output_of(trouble.evidence, arguments=arguments)
+    if trouble.invalid:
+        failure = replace(failure, reach=Reach.REJECTED)
+    elif failure.reach is Reach.REJECTED and effects.has_several_steps(arguments):
+        failure = replace(failure, reach=Reach.OTHER)
+    return Trial(
+        outcome=outcome,
+        arguments=arguments,
+        failure=replace(failure, tool=tool.name),
+        output="" if " ".join(output.split()) in " ".join(failure.message.split()) else output,
+        inner=inner,
+        wrote=scope.wrote if scope else None,
+    )
+
+
+def inner_ending(trouble: Trouble, scope: Scope | None) -> Ending | None:
+    inner = scope.inner if scope else None
+    if inner is None or inner.escalation is None:
+        return None
+    if isinstance(trouble.evidence, BaseException):
+        link: BaseException | None = trouble.evidence
+        for _ in range(10):
+            if link is None or Escalation.of(link) is inner.escalation:
+                break
+            link = link.__context__
+        return inner if link is not None else None
+    # A result may have become text on its way out, so compare what it says.
+    said = output_of(trouble.evidence)
+    passed_on = inner.outcome is not None and said == output_of(inner.outcome.error or inner.outcome.value)
+    return inner if passed_on or inner.escalation.next_action in said else None
+
+
+def _classified(evidence: object, tool: Tool, arguments: Arguments, settings: Settings) -> Failure:
+    now = _clock.current.now().timestamp()
+    if isinstance(evidence, BaseException):
+        return classify(evidence, tool=tool.name, arguments=arguments, rules=settings.rules, now=now)
+    return classify_result(evidence, tool=tool.name, arguments=arguments, rules=settings.rules, now=now)

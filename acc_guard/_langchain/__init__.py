@@ -1,0 +1,4 @@
+"""What a decorated function needs in order to behave inside LangChain, shared with the integration.
+
+Nothing here imports LangChain until it is already running.
+"""

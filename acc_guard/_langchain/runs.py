@@ -1,0 +1,110 @@
+"""Finding out which LangChain run, turn and tool call the current code is part of."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from acc_guard._healing.healer import Healer
+from acc_guard._healing.scope import Scope
+from acc_guard._healing.task import TaskState
+from acc_guard._langchain.messages import marker_of
+from acc_guard._records.codec import digest
+from acc_guard._records.escalation import Escalation
+from acc_guard._records.failure import Failure
+
+Config = Mapping[str, Any]
+
+_modules = sys.modules
+
+
+class Watcher(ABC):
+    """The callback handler, as the layers below it see it."""
+
+    @abstractmethod
+    def scope_of(self, run_id: object) -> Scope | None: ...
+
+    @abstractmethod
+    def hear(self, failures: Sequence[Failure], escalation: Escalation | None) -> None: ...
+
+
+def current_config() -> Config | None:
+    """The config of the runnable around this code, if there is one."""
+    module = _modules.get("langchain_core.runnables.config")
+    try:
+        config: Config | None = None if module is None else module.var_child_runnable_config.get()
+    except AttributeError:  # Another thread is still importing it.
+        return None
+    return config
+
+
+def watchers_of(config: Config) -> list[Watcher]:
+    callbacks = config.get("callbacks")
+    return [handler for handler in getattr(callbacks, "handlers", callbacks) or () if isinstance(handler, Watcher)]
+
+
+def innermost_scope(config: Config, around: Scope | None) -> Scope | None:
+    """A handler cannot reliably set a context variable, so its scopes are looked up by run."""
+    run_id = getattr(config.get("callbacks"), "parent_run_id", None)
+    for watcher in watchers_of(config):
+        if (watched := watcher.scope_of(run_id)) is not None and watched.parent is around:
+            return watched
+    return around
+
+
+def batch_of(config: Config) -> object:
+    """Equal for the tool calls of one model reply."""
+    metadata = config.get("metadata") or {}
+    step = metadata.get("langgraph_step")
+    graph = str(metadata.get("langgraph_checkpoint_ns", "")).rpartition("|")[0]
+    checkpoint = (config.get("configurable") or {}).get("checkpoint_map", {}).get(graph)
+    return None if step is None else (graph, step, checkpoint)
+
+
+def messages_of(config: Config) -> Sequence[Any]:
+    """The graph's messages. LangGraph has no public way to read them from inside a tool."""
+    read = (config.get("configurable") or {}).get("__pregel_read")
+    with suppress(Exception):
+        if read and isinstance(messages := read("messages"), list):
+            return messages
+    return ()
+
+
+def task_for(
+    healer: Healer, around: Scope | None, config: Config, messages: Sequence[Any], task_id: str | None = None
+) -> TaskState | None:
+    """An explicit task, else the agent's turn. None when there is neither."""
+    if around is not None and not around.implicit:
+        return around.task
+    task_id = task_id or _turn_id(config, messages)
+    return healer.tasks.get(task_id, lambda task: _restore_holds(task, messages)) if task_id else None
+
+
+def _turn_id(config: Config, messages: Sequence[Any]) -> str | None:
+    """The same after a pause, and different for each run, even of one reused input message."""
+    first_reply = asked = earlier_task = None
+    for message in reversed(messages):
+        kind = getattr(message, "type", None)
+        # Summaries and other middleware's feedback carry lc_source: the user did not type them.
+        if kind == "human" and "lc_source" not in message.additional_kwargs:
+            asked = message
+            break
+        if kind in ("ai", "AIMessageChunk"):
+            first_reply = message
+        earlier_task = earlier_task or marker_of(message).get("task")
+    if asked is None and isinstance(earlier_task, str):
+        return earlier_task
+    if first_reply is None:
+        return None
+    thread = (config.get("configurable") or {}).get("thread_id")
+    return digest(str(thread), asked and (asked.id or len(str(asked.content))), first_reply.id or id(first_reply))
+
+
+def _restore_holds(task: TaskState, messages: Sequence[Any]) -> None:
+    """A run may resume in another process, where only its messages tell of a write with an unknown outcome."""
+    for message in messages:
+        marker = marker_of(message)
+        if marker.get("task") == task.id and marker.get("holds"):
+            task.loops.hold(frozenset(marker["holds"]), None)
+            task.troubled = True

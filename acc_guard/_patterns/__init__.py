@@ -1,0 +1,1 @@
+"""Patterns, fixes and episodes: what is remembered, and how each record changes."""

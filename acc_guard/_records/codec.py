@@ -1,0 +1,111 @@
+"""Records to JSON and back.
+
+A record keeps the fields that it does not know in ``extra``, so that an older release never drops what a
+newer one wrote. Reading checks each field's type: SQLite does not notice a changed byte.
+"""
+
+import dataclasses
+import hashlib
+import json
+import types
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from enum import Enum
+from functools import cache
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+from acc_guard._errors import RecordError
+
+FORMAT = 1
+
+Json = dict[str, Any]
+R = TypeVar("R")
+_Reader = Callable[[Any], Any]
+
+
+def digest(*parts: object, length: int = 12) -> str:
+    """A short id that is the same in every process."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def dump(record: Any) -> Json:
+    return {"record": type(record).__name__.lower(), "format": FORMAT, **to_json(record)}
+
+
+def load(kind: type[R], data: Json) -> R:
+    """Read a record, as far as this release understands it."""
+    hint: Any = kind
+    try:
+        record: R = _reader(hint)({key: value for key, value in data.items() if key not in ("record", "format")})
+    except (TypeError, ValueError, OverflowError) as error:
+        raise RecordError(f"a stored {kind.__name__.lower()} cannot be read: {error}") from None
+    return record
+
+
+def load_to_change(kind: type[R], data: Json) -> R:
+    if data.get("format") != FORMAT:
+        raise RecordError(f"a stored {kind.__name__.lower()} has a newer format; upgrade acc-guard to change it")
+    return load(kind, data)
+
+
+def to_json(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    if value is None or isinstance(value, str | int | float | Mapping | list):
+        return value
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    if isinstance(value, tuple):
+        return [to_json(item) for item in value]
+    return {**{name: to_json(getattr(value, name)) for name in _stored_fields(value.__class__)}, **value.extra}
+
+
+@cache
+def _stored_fields(kind: Any) -> tuple[str, ...]:
+    return tuple(f.name for f in dataclasses.fields(kind) if f.name != "extra" and f.metadata.get("stored", True))
+
+
+@cache
+def _reader(hint: Any) -> _Reader:
+    origin = get_origin(hint)
+    if hint is Any:
+        return lambda value: value
+    if origin is types.UnionType:
+        present = _reader(get_args(hint)[0])
+        return lambda value: None if value is None else present(value)
+    if origin is tuple:
+        item = _reader(get_args(hint)[0])
+        return lambda value: tuple(map(item, _expect(value, list)))
+    if origin is Mapping:
+        return lambda value: _expect(value, dict)
+    if hint is datetime:
+        return _read_time
+    if dataclasses.is_dataclass(hint):
+        return _record_reader(hint)
+    if issubclass(hint, Enum):
+        # A newer release may add members; an enum that has UNKNOWN reads them as that.
+        members = {member.value: member for member in hint}
+        return lambda value: members.get(value) or members.get("unknown") or hint(value)
+    return lambda value: _expect(value, int | float if hint is float else hint)
+
+
+def _record_reader(kind: Any) -> _Reader:
+    hints = get_type_hints(kind)
+    readers = {name: _reader(hints[name]) for name in _stored_fields(kind)}
+
+    def read(data: Any) -> Any:
+        known = {name: readers[name](value) for name, value in _expect(data, dict).items() if name in readers}
+        return kind(**known, extra={name: value for name, value in data.items() if name not in readers})
+
+    return read
+
+
+def _read_time(value: Any) -> datetime:
+    moment = datetime.fromisoformat(value)
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _expect(value: Any, kind: Any) -> Any:
+    if not isinstance(value, kind):
+        raise TypeError(f"a field holds an unexpected {type(value).__name__}")
+    return value

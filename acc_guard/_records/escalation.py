@@ -1,0 +1,63 @@
+"""Why a call is blocked, and the one next action that unblocks it."""
+
+import json
+from dataclasses import dataclass
+
+from acc_guard._records.failure import Category, Failure
+
+MARK = "[acc-guard]"
+_ATTRIBUTE = "__acc_guard_escalation__"
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Escalation:
+    """Why a call is blocked, and the one next action that unblocks it. ``str()`` is what a model reads."""
+
+    tool: str
+    reason: str
+    next_action: str
+    failure: Failure | None = None
+    """None when the call never ran because it needs approval."""
+    tried: tuple[str, ...] = ()
+    hint: str | None = None
+    refused: bool = False
+    """Whether the call was refused without running."""
+
+    @property
+    def category(self) -> Category:
+        return self.failure.category if self.failure else Category.AUTH_OR_CONFIG
+
+    @staticmethod
+    def of(error: BaseException) -> "Escalation | None":
+        """The escalation attached to an exception, or to one that caused it."""
+        link: BaseException | None = error
+        for _ in range(10):
+            if link is None:
+                break
+            found = vars(link).get(_ATTRIBUTE)
+            if isinstance(found, Escalation):
+                return found
+            link = link.__cause__
+        return None
+
+    def __str__(self) -> str:
+        state = "was refused and did not run" if self.refused else "failed and is blocked"
+        lines = [f"{MARK} `{self.tool}` {state} ({self.category}). {self.reason}"]
+        if self.failure:
+            label = "Earlier error" if self.refused else "Error"
+            lines.append(f"{label}: {json.dumps(self.failure.message, ensure_ascii=False)}")
+        if self.tried:
+            lines.append(f"Tried: {'; '.join(self.tried)}.")
+        if self.hint:
+            lines.append(f"Hint: {self.hint}")
+        lines.append(f"Next action: {self.next_action}")
+        return "\n".join(lines)
+
+
+def attach(error: BaseException, escalation: Escalation, *, note: bool = True) -> None:
+    # Through the dict, which a frozen exception cannot refuse. An instance may be raised many times.
+    state = vars(error)
+    state[_ATTRIBUTE] = escalation
+    notes = state.get("__notes__", [])
+    if note and isinstance(notes, list):
+        state["__notes__"] = [*(old for old in notes if not str(old).startswith(MARK)), str(escalation)]

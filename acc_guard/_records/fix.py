@@ -1,0 +1,136 @@
+"""Data that the machine applies or offers as a hint. Never code."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from acc_guard._errors import ConfigError
+from acc_guard._records.codec import digest
+from acc_guard._records.failure import Category
+
+LOSSLESS = frozenset({"rename", "convert"})
+VALUE_CHANGES = frozenset({"set", "replace", "drop"})
+TIERS = frozenset({"fallback", "narrow"})
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One operation of a fix.
+
+    ======== ============== ================================
+    op       name           value
+    ======== ============== ================================
+    rename   the wrong name the right name
+    convert  an argument    the JSON type to convert it to
+    set      an argument    its value
+    replace  an argument    its value, where it was ``old``
+    drop     an argument
+    first    another tool
+    fallback the fallback
+    narrow
+    ======== ============== ================================
+    """
+
+    op: str
+    name: str = ""
+    value: Any = None
+    old: Any = None
+    exact: bool = True
+    """False when a value was redacted or shortened, so that it can be shown but never applied."""
+    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def __str__(self) -> str:
+        value, old = (json.dumps(item, ensure_ascii=False, default=repr) for item in (self.value, self.old))
+        return {
+            "rename": f"rename `{self.name}` to `{self.value}`",
+            "convert": f"send `{self.name}` as {self.value}",
+            "set": f"set `{self.name}` to {value}",
+            "replace": f"change `{self.name}` from {old} to {value}",
+            "drop": f"leave out `{self.name}`",
+            "first": f"call `{self.name}` first",
+            "fallback": f"use the fallback `{self.name}`",
+            "narrow": "narrow the arguments",
+        }.get(self.op, self.op)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Fix:
+    """A change that makes a failing call work, with its wins and losses.
+
+    Declare one with :meth:`rename`, :meth:`set` or :meth:`drop`; read learned ones from ``Pattern.fixes``.
+    """
+
+    changes: tuple[Change, ...]
+    when: str | None = None
+    id: str = ""
+    tool: str = ""
+    signature: str = ""
+    category: Category = Category.UNKNOWN
+    declared: bool = False
+    parameters: Mapping[str, str] | None = None
+    """The tool's parameter names and types when the fix last worked."""
+    wins: int = 0
+    losses: int = 0
+    straight_losses: int = 0
+    approved: bool = False
+    revoked: bool = False
+    suspended: bool = False
+    lapsed: bool = False
+    updated: datetime | None = None
+    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    @classmethod
+    def rename(cls, old: str, new: str) -> "Fix":
+        """After a failure, pass the argument ``old`` as ``new``."""
+        if _name("Fix.rename", "old", old) == _name("Fix.rename", "new", new):
+            raise ConfigError(f"Fix.rename: old and new are both {old!r}")
+        return cls(changes=(Change("rename", old, new),), declared=True)
+
+    @classmethod
+    def set(cls, name: str, value: Any, *, when: Category | str | None = None) -> "Fix":
+        """Set an argument after a failure whose class is ``when``, or whose text contains it (default: any)."""
+        change = Change("set", _name("Fix.set", "name", name), value)
+        return cls(changes=(change,), when=_when("Fix.set", when), declared=True)
+
+    @classmethod
+    def drop(cls, name: str, *, when: Category | str | None = None) -> "Fix":
+        """Leave an argument out after a failure whose class is ``when``, or whose text contains it (default: any)."""
+        change = Change("drop", _name("Fix.drop", "name", name))
+        return cls(changes=(change,), when=_when("Fix.drop", when), declared=True)
+
+    @property
+    def ops(self) -> frozenset[str]:
+        return frozenset(change.op for change in self.changes)
+
+    @property
+    def status(self) -> str:
+        """``applied`` in code, offered as a ``hint``, or unused: ``suspended``, ``lapsed`` or ``revoked``."""
+        if self.revoked:
+            return "revoked"
+        if self.lapsed:
+            return "lapsed"
+        if self.suspended:
+            return "suspended"
+        return "applied" if self.declared or self.approved or self.ops <= LOSSLESS | TIERS else "hint"
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.changes))
+
+
+def fix_id(tool: str, signature: str, changes: tuple[Change, ...]) -> str:
+    """Equal for equal lessons, so that learning one again counts as its win."""
+    return digest(tool, signature, [(change.op, change.name, change.value, change.old) for change in changes])
+
+
+def _name(maker: str, option: str, value: object) -> str:
+    if not isinstance(value, str) or not value:
+        raise ConfigError(f"{maker}: {option} must be an argument's name")
+    return value
+
+
+def _when(maker: str, value: object) -> str | None:
+    if value is not None and not (isinstance(value, str) and value.strip()):
+        raise ConfigError(f"{maker}: when must be a category or a piece of the error's text")
+    return None if value is None else str(value)

@@ -1,0 +1,30 @@
+"""The guard in LangChain and LangGraph.
+
+``GuardCallbackHandler`` needs only langchain-core. The other names load on first use, and need the
+``langchain`` extra.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from acc_guard.integrations.langchain._callbacks import GuardCallbackHandler
+
+if TYPE_CHECKING:
+    from acc_guard.integrations.langchain._middleware import GuardMiddleware
+    from acc_guard.integrations.langchain._tool_node import blocked_answer, guarded_tool_node
+
+__all__ = ["GuardCallbackHandler", "GuardMiddleware", "blocked_answer", "guarded_tool_node"]
+
+_HOMES = {"GuardMiddleware": "_middleware", "blocked_answer": "_tool_node", "guarded_tool_node": "_tool_node"}
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        try:
+            return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        except ModuleNotFoundError as error:
+            if str(error.name).partition(".")[0] not in ("langchain", "langgraph"):
+                raise
+            raise ImportError(f'{name} needs the langchain extra: pip install "acc-guard[langchain]"') from error

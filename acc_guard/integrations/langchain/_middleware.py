@@ -1,0 +1,130 @@
+"""GuardMiddleware."""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, NotRequired
+
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse, ToolCallRequest
+from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langgraph.types import Command
+
+from acc_guard._faults import fail_open, log
+from acc_guard._guard import Guard, check_guard, healer_for
+from acc_guard._healing import advice, scope
+from acc_guard._healing.commands import Flow
+from acc_guard._healing.drivers import adrive, drive
+from acc_guard._healing.noticing import notice
+from acc_guard._healing.task import TaskState, new_id
+from acc_guard._langchain import runs
+from acc_guard._langchain.messages import blocked_reply, pending_answer
+from acc_guard.integrations.langchain import _replies
+from acc_guard.integrations.langchain._tool_calls import TASK_KEY, aguard_call, guard_call
+
+_ToolResult = ToolMessage | Command[Any]
+
+
+class _GuardState(AgentState[Any]):
+    guard_task: NotRequired[Annotated[str, PrivateStateAttr]]
+
+
+class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
+    """Guards every tool call of a ``create_agent`` agent, sync or async, decorated or not.
+
+    List it last, so that it sees each call after any approval or edit.
+
+    Args:
+        guard: Default: the current task's, else the default one.
+    """
+
+    state_schema = _GuardState
+
+    def __init__(self, guard: Guard | None = None) -> None:
+        self._guard = check_guard(guard)
+        healer_for(self._guard, None)  # A broken configuration should stop the program now, not a run later.
+
+    # This hook runs once for each user turn and not on resume, which is what a task is.
+    def before_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any]:
+        return {TASK_KEY: new_id()}
+
+    async def abefore_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any]:
+        return {TASK_KEY: new_id()}
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolResult]
+    ) -> _ToolResult:
+        result: _ToolResult = guard_call(self._guard, request, handler)
+        return result
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_ToolResult]]
+    ) -> _ToolResult:
+        result: _ToolResult = await aguard_call(self._guard, request, handler)
+        return result
+
+    # Wrapping the model call, unlike a node hook, adds no graph step to each turn.
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        exchange = _Exchange(self._guard, request)
+        while exchange.response is None:
+            drive(exchange.take(handler(exchange.request)))
+        return exchange.response
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        exchange = _Exchange(self._guard, request)
+        while exchange.response is None:
+            await adrive(exchange.take(await handler(exchange.request)))
+        return exchange.response
+
+
+class _Exchange:
+    """Getting one usable reply from the model. A reply that cannot be used stays in the history, with its answer."""
+
+    def __init__(self, guard: Guard | None, request: ModelRequest[Any]) -> None:
+        self._guard = guard
+        self._earlier: list[BaseMessage] = []
+        self._asked_again = 0
+        self.request = request
+        self.response: ModelResponse[Any] | None = None
+        if answer := pending_answer(request.state["messages"]):
+            self._give_up(answer)
+
+    def take(self, response: ModelResponse[Any]) -> Flow[None]:
+        self.response = ModelResponse([*self._earlier, *response.result], response.structured_response)
+        reply = next((message for message in reversed(response.result) if isinstance(message, AIMessage)), None)
+        with fail_open("reading the model's reply"):
+            if reply is not None and (faults := _replies.faults_of(reply, self.request.tools)):
+                yield from self._answer(reply, response, faults)
+
+    def _answer(self, reply: AIMessage, response: ModelResponse[Any], faults: list[Any]) -> Flow[None]:
+        config = runs.current_config() or {}
+        around = scope.current.get()
+        healer = healer_for(self._guard, around)
+        task_id = str(self.request.state.get(TASK_KEY) or "")
+        task = runs.task_for(healer, around, config, self.request.state["messages"], task_id) or TaskState()
+        for _, escalation in faults:
+            yield from notice(escalation.failure, healer, task)
+            for watcher in runs.watchers_of(config):
+                watcher.hear([escalation.failure], None)
+        # Only tool messages may stand between a reply and the results of its valid calls.
+        answers = [_replies.feedback(*fault) for fault in faults if fault[0] or not reply.tool_calls]
+        # Providers refuse a history that holds an empty reply.
+        added: list[Any] = [
+            *(response.result if reply.content or reply.tool_calls or reply.invalid_tool_calls else ()),
+            *answers,
+        ]
+        self._earlier += added
+        if reply.tool_calls:
+            self.response = ModelResponse(self._earlier, response.structured_response)
+        elif self._asked_again >= healer.settings.loops.max_reasks:
+            self._give_up(advice.final_answer(faults[0][1]))
+        else:
+            self._asked_again += 1
+            self.request = self.request.override(messages=[*self.request.messages, *added])
+            self.response = None
+
+    def _give_up(self, answer: str) -> None:
+        log.warning("Ending the run. %s", answer)
+        self.response = ModelResponse([*self._earlier, blocked_reply(answer)])

@@ -1,0 +1,69 @@
+"""Model replies whose tool calls cannot be run: unparsable, malformed or cut off."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+
+from acc_guard._failures.redact import printable, redact
+from acc_guard._healing import advice
+from acc_guard._healing.parameters import Parameters, quote
+from acc_guard._langchain.tools import is_tool, parameters_of
+from acc_guard._records.escalation import Escalation
+from acc_guard._records.failure import Failure
+
+_OUT_OF_TOKENS = frozenset({"length", "max_tokens", "max_output_tokens"})
+_MALFORMED = frozenset({"malformed_function_call", "malformed_tool_use"})
+_SHORTER = "Send the call again with shorter arguments; split large content across several calls."
+
+
+def was_cut_off(messages: Sequence[Any], call_id: str | None) -> bool:
+    """When streaming, LangChain closes the brackets of a call that ran out of tokens, so it looks whole."""
+    reply = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
+    if reply is None or not reply.tool_calls or reply.invalid_tool_calls:
+        return False
+    return reply.tool_calls[-1]["id"] == call_id and bool(_finish_reasons(reply) & _OUT_OF_TOKENS)
+
+
+def cut_off(tool: str) -> Failure:
+    message = "The reply reached its token limit inside this call, so its arguments may be cut off. It did not run."
+    return advice.mistake(tool, "cut_off_call", message, _SHORTER)
+
+
+def faults_of(reply: AIMessage, tools: Sequence[Any]) -> list[tuple[str | None, Escalation]]:
+    """The id of each call that could not be read, with what the model should be told."""
+    calls: list[Mapping[str, Any]] = [*reply.invalid_tool_calls]
+    if not calls and not reply.tool_calls and _finish_reasons(reply) & _MALFORMED:
+        calls = [{}]
+    if not calls:
+        return []
+    choices = {tool.name: parameters_of(tool) for tool in tools if is_tool(tool)}
+    ran_out = bool(_finish_reasons(reply) & _OUT_OF_TOKENS)
+    return [(call.get("id"), _escalation(call.get("name"), choices, ran_out=ran_out)) for call in calls]
+
+
+def feedback(call_id: str | None, escalation: Escalation) -> BaseMessage:
+    if call_id:
+        return ToolMessage(str(escalation), name=escalation.tool, tool_call_id=call_id, status="error")
+    return HumanMessage(str(escalation), additional_kwargs={"lc_source": "acc_guard"})
+
+
+def _escalation(name: str | None, choices: Mapping[str, Parameters | None], *, ran_out: bool) -> Escalation:
+    tool = printable(redact((name or "tool_call")[:80]))
+    if ran_out:
+        action = _SHORTER
+    elif name and name in choices:
+        takes = f" It takes: {choices[name]}." if choices[name] else ""
+        action = f"Call {quote(tool)} again, with its arguments as one valid JSON object.{takes}"
+    else:
+        action = f"Call one of these tools, with its arguments as valid JSON: {', '.join(map(quote, choices))}."
+    failure = advice.mistake(tool, "unparsable_call", "The tool call could not be parsed.", action)
+    return Escalation(tool=tool, reason="Nothing ran.", next_action=action, failure=failure)
+
+
+def _finish_reasons(reply: AIMessage) -> set[str]:
+    metadata = reply.response_metadata
+    details = metadata.get("incomplete_details")
+    reasons = [metadata.get(key) for key in ("finish_reason", "stop_reason", "stopReason", "done_reason")]
+    reasons.append(details.get("reason") if isinstance(details, Mapping) else None)
+    return {str(reason).lower() for reason in reasons if reason}

@@ -1,0 +1,1 @@
+"""What the tests share: a scripted model and a loopback service."""
