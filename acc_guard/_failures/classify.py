@@ -10,7 +10,7 @@ from acc_guard._failures.prose import prose, without_echoes
 from acc_guard._failures.reach import reach_of
 from acc_guard._failures.redact import redact
 from acc_guard._failures.rules import bugs, limits, request
-from acc_guard._failures.rules.order import decide
+from acc_guard._failures.rules.order import decide, guess
 from acc_guard._failures.rules.rule import Rule
 from acc_guard._failures.signature import signature_of
 from acc_guard._failures.status import statuses_in
@@ -56,7 +56,7 @@ def classify_result(
     told_to_wait = wait is not None and (status in (429, 503) or rule.transient is None)
     failure = Failure(
         category=rule.category,
-        transient=True if told_to_wait and rule is not limits.QUOTA else rule.transient,
+        transient=True if told_to_wait and rule.cause != limits.QUOTA.cause else rule.transient,
         signature=signature_of("\n".join(evidence.stated), arguments),
         message=message_of(shown, rule),
         retry_after=wait,
@@ -66,7 +66,7 @@ def classify_result(
         method=evidence.method,
         tool=tool,
     )
-    own = next((own for own in rules if own.applies(f"{stated}\n{context}".strip(), evidence.classes, tool)), None)
+    own = next((own for own in rules if own.applies((stated, context), evidence.classes, tool)), None)
     return failure if own is None else own.applied_to(failure)
 
 
@@ -91,7 +91,7 @@ def _rule_for(evidence: Evidence, words: str, status: int | None, context: str, 
     bases = [name for name in dict.fromkeys(evidence.classes) if name not in _GENERIC_CLASSES]
     bare = without_echoes("\n".join([context, *bases]))
     found = decide(prose(bare, arguments), next(iter(statuses_in(bare)), None))
-    return found or rule or bugs.UNKNOWN
+    return found or rule or guess(words)
 
 
 def _reach(evidence: Evidence, words: str, status: int | None, arguments: object) -> Reach:

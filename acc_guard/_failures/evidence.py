@@ -4,11 +4,13 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from acc_guard._failures.foreign import attempt, attribute, fields_of, plain, text_of
 from acc_guard._failures.payload import exit_code_in, is_page, parse, statement, status_in
+from acc_guard._failures.redirects import method_of, redirected
 
 _MAX_CHAIN = 16
 _METHODS = frozenset({"GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"})
@@ -39,7 +41,7 @@ class Evidence:
     redirected_write: bool = False
     exit_code: int | None = None
     several: bool = False
-    """Several things ran, so that one rejection says nothing of the others."""
+    """More happened than was read, so that one rejection proves nothing."""
     retried: bool = False
     """The client library had already sent the request before the attempt that failed."""
 
@@ -117,7 +119,9 @@ def _rendered(payload: Any) -> str:
 
 def _read_chain(error: BaseException, evidence: Evidence) -> None:
     evidence.several = len(_members(error)) > 1 or _last_attempt(error) is not None
-    for link, declared in islice(_chain(error), _MAX_CHAIN):
+    links = list(islice(_chain(error), _MAX_CHAIN + 1))
+    evidence.several |= len(links) > _MAX_CHAIN
+    for link, declared in links:
         name, text = type(link).__name__, _message_of(link)
         line = f"{name}: {text}" if text else name
         evidence.classes += [kind.__name__ for kind in type(link).__mro__]
@@ -127,8 +131,9 @@ def _read_chain(error: BaseException, evidence: Evidence) -> None:
         else:
             evidence.context.append(line)
         evidence.chain.append(line)
+        _read_redirects(redirected(link), evidence)
         if declared:
-            _read_attributes(link, evidence)
+            attempt(partial(_read_attributes, link, evidence), None)
         elif status := _status_of(link) or _status_of(attribute(link, "response")):
             evidence.context.append(f"HTTP {status}")
 
@@ -199,33 +204,36 @@ def _read_response(response: object, evidence: Evidence) -> None:
     # Only a body that is already in memory: .text and .content would read a stream, and .read() would use it up.
     stored = attribute(response, "__dict__") or {}
     bodies = (stored.get(name) for name in ("_content", "_body", "text", "content", "body", "data"))
-    _read_body(next((body for body in bodies if body and isinstance(body, str | bytes | dict)), None), evidence)
+    _read_body(next((body for body in bodies if isinstance(body, str | bytes | dict) and body), None), evidence)
 
 
 def _read_exchange(source: object, evidence: Evidence) -> None:
     if status := _status_of(source):
         evidence.statuses.append(status)
     _read_headers(attribute(source, "headers"), evidence)
-    history = attribute(source, "history")
-    for earlier in history[:_MAX_CHAIN] if type(history) in (list, tuple) else ():
-        # After a redirect the last request is a GET; the first says what the tool did.
-        _read_method(_method_of(earlier), evidence)
-        evidence.redirected_write |= evidence.method not in ("GET", "HEAD", "OPTIONS")
-    _read_method(_method_of(source), evidence)
+    _read_redirects(attribute(source, "history"), evidence)
+    _read_method(method_of(source), evidence)
     sent = attribute(attribute(source, "request"), "headers")
     evidence.retried |= attempt(lambda: int(sent["x-stainless-retry-count"]) > 0, False)
     if status and 300 <= status < 400 and (target := evidence.headers.get("location")):
         evidence.context.append(f"Redirect location: {target}")
 
 
+def _read_redirects(history: Any, evidence: Evidence) -> None:
+    for earlier in history[:_MAX_CHAIN] if type(history) in (list, tuple) else ():
+        # After a redirect the last request is a GET; the first says what the tool did.
+        _read_method(method_of(earlier), evidence)
+        evidence.redirected_write |= text_of(method_of(earlier)).upper() not in ("GET", "HEAD", "OPTIONS")
+
+
 def _read_body(body: object, evidence: Evidence) -> None:
-    if not body or not isinstance(body, str | bytes | dict):
+    if not isinstance(body, str | bytes | dict) or not body:
         return
     payload = plain(body) if isinstance(body, dict) else parse(text_of(body))
     _read_fields(payload, evidence)
     # Some SDKs print the body, or its message, as the exception's text.
     said = re.sub(r"^HTTP \d{3}:? ?", "", statement(payload))
-    longest = max(said.split(": "), key=len)
+    longest = max(said.split(": "), key=lambda part: (part.count(" "), len(part)))
     if not any(longest in known or repr(longest)[1:-1] in known for known in evidence.stated):
         evidence.stated.append(said)
         evidence.output.append(said if isinstance(payload, str) else _rendered(payload))
@@ -233,17 +241,14 @@ def _read_body(body: object, evidence: Evidence) -> None:
 
 def _read_headers(headers: Any, evidence: Evidence) -> None:
     if headers is not None:
-        for name, value in attempt(lambda: [(name, value) for name, value in islice(headers.items(), 200)], []):
+        pairs: list[tuple[object, object]] = attempt(lambda: list(islice(headers.items(), 200)), [])
+        for name, value in pairs:
             evidence.headers.setdefault(text_of(name).lower(), text_of(value)[:500])
 
 
 def _read_method(method: object, evidence: Evidence) -> None:
     if evidence.method is None and (name := text_of(method).upper()) in _METHODS:
         evidence.method = name
-
-
-def _method_of(source: object) -> object:
-    return attribute(attribute(source, "request", "request_info"), "method") or attribute(source, "method")
 
 
 def _status_of(source: object) -> int | None:

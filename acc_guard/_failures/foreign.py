@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -104,7 +105,7 @@ def leaves(arguments: object) -> Iterator[tuple[tuple[str, ...], object]]:
             yield names, value
         elif id(value) not in seen and len(queue) < _MAX_NODES:
             seen.add(id(value))
-            children = _children(value)
+            children = attempt(partial(_children, value), None)
             if children is None:
                 yield names, value
             else:
@@ -112,15 +113,12 @@ def leaves(arguments: object) -> Iterator[tuple[tuple[str, ...], object]]:
 
 
 def _children(value: object) -> list[tuple[str, object]] | None:
-    def read() -> list[tuple[str, object]] | None:
-        if (fields := fields_of(value)) is not None:
-            return [(text_of(name)[:200], child) for name, child in islice(fields.items(), _MAX_NODES)]
-        if not isinstance(value, list | tuple | set | frozenset):
-            return None
-        items = list(islice(value, _MAX_ITEMS))
-        # Headers and queries also come as pairs.
-        if len(items) == 2 and isinstance(items[0], str):
-            return [("", items[0]), (items[0][:200], items[1])]
-        return [("", item) for item in items]
-
-    return attempt(read, [])
+    if (fields := fields_of(value)) is not None:
+        return [(text_of(name)[:200], child) for name, child in islice(fields.items(), _MAX_NODES)]
+    if not isinstance(value, list | tuple | set | frozenset):
+        return None
+    items = list(islice(value, _MAX_NODES))
+    # Headers and queries also come as pairs, and a command line as a flag followed by its value.
+    pair = len(items) == 2
+    names = (item[:200] if type(item) is str and (pair or item.startswith("--")) else "" for item in items)
+    return list(zip(["", *names], items, strict=False))

@@ -25,8 +25,7 @@ def message_of(text: str, rule: Rule) -> str:
     pieces = [piece for line in lines for piece in textwrap.wrap(line, _PIECE, break_on_hyphens=False)]
     telling = [index for index, piece in enumerate(pieces) if re.search(_TELLING, piece)]
     backwards = range(len(pieces) - 1, -1, -1)
-    candidates = list(dict.fromkeys([*reversed(telling), *backwards]))[:150]
-    cause = next(([i] for i in candidates if search(rule.phrases, prose(without_echoes(pieces[i])))), [])
+    cause = _last_stating(rule, pieces, range(len(pieces)))
     chosen: set[int] = set()
     room = LIMIT
     for index in dict.fromkeys([*cause, *telling[:1], *reversed(telling), *range(len(pieces))[:1], *backwards]):
@@ -35,3 +34,13 @@ def message_of(text: str, rule: Rule) -> str:
             room -= cost
     parts = (pieces[i] if i - 1 in chosen or i == min(chosen) else f"... {pieces[i]}" for i in sorted(chosen))
     return " ".join(parts) or whole[:LIMIT]
+
+
+def _last_stating(rule: Rule, pieces: list[str], among: range) -> list[int]:
+    """The index of the last piece that the rule matches, if any. Halving spares a search of each."""
+    if not among or not search(rule.phrases, prose(without_echoes("\n".join(pieces[among.start : among.stop])))):
+        return []
+    if len(among) == 1:
+        return [among.start]
+    half = len(among) // 2
+    return _last_stating(rule, pieces, among[half:]) or _last_stating(rule, pieces, among[:half])

@@ -23,6 +23,11 @@ def search(table: str, text: str) -> re.Match[str] | None:
     return None
 
 
+def count(table: str, text: str) -> int:
+    """How many phrases of the table the text holds."""
+    return sum(1 for literal, phrase in rows(table) if literal in text and compiled(phrase).search(text))
+
+
 def without(table: str, text: str, mark: str) -> str:
     """The text with the mark in place of each phrase of the table."""
     for literal, phrase in rows(table):

@@ -11,6 +11,7 @@ VALUE = "§"
 _ECHOES = (
     r'^[ |]*File "[^\n]*(?:\n(?: {4}|[ |]{3,9} {4})[^\n]*)*',
     r"^[ \t]+at [^\n]*",
+    r"(?:(?<=[●✓✕] )|(?<=--- FAIL: )|(?<=--- PASS: ))[^\n]*(?=\n)",
     r"^[^\n]*\n[ \t|]*~*\^[ \t^~]*$",
     r"^ *>? *\d+ \|[^\n]*",
     r"^[^\s:]+:\d+: in \S+\n {4}[^\n]*",
@@ -27,7 +28,8 @@ _ECHOES = (
 )
 _PYTEST_SOURCE = r"^(?:>| {4})[^\n]*"
 _LOGIN_REDIRECT = (
-    r"(?i)(?:redirect\w*(?: location| to)?|(?:ended|landed)(?: up)? (?:on|at)|sent to|navigated to|location|(?:current|final)"
+    r"(?i)(?:redirect\w*(?: location| to)?|(?:ended|landed)(?: up)? (?:on|at)|sent to|navigated to|location"
+    r"|(?:current|final)"
     r" url(?: is)?|重定向[到至]|跳转[到至])[:= ]{0,3}['\"]?[^\s'\"]{0,200}?"
     r"(?:[/.](?:log[_-]?[io]n|sign[_-]?in|sso|saml|authorize|authwall|passport)\b|ServiceLogin|accounts\.google)"
 )
@@ -40,25 +42,38 @@ _LOCATIONS = (
     r"(?<![\w.+-])[\w.+-]{1,64}+@[\w.-]+",
     r"(?<![\w-])--?[a-zA-Z][\w-]*",
     r"(?<![\w#])#[\w-]+",
-    r"(?<![\w./-])[\w/-]++(?:\.[\w-]++){0,6}?\.(?:py|[jt]sx?|json|ya?ml|html?|txt|md|csv|log|sh|go|rs|java|com|org|net|io"
+    r"(?<![\w./-])[\w/-]++(?:\.[\w-]++){0,6}?\."
+    r"(?:py|[jt]sx?|json|ya?ml|html?|txt|md|csv|log|sh|go|rs|java|com|org|net|io"
     r"|cn|dev|internal|local|png|pdf)(?![\w.-]*\w)",
     r"(?<![\w.])[\w.]*+(?<!error)\(\)",
 )
-_QUOTED = r"""(?<![A-Za-z0-9])(?:b?'([^'\n]{0,300})'|"([^"\n]{0,300})"|`([^`'\n]{0,300})[`']|[‘“「]([^’”」\n]{0,300})[’”」])"""
+# A name that stands bare after, or before, what is said of it.
+_BARE_NAMES = (
+    r"(?i)((?:no such|unknown|missing|invalid|required|unexpected) (?:table|column|parameter|argument|field|property"
+    r"|option|tool|user|channel|command)s?: )[a-z][a-z.-]{0,60}(?![\w ])|[a-z][\w.-]{0,30}(?=: command not found(?!:))"
+)
+_QUOTED = (
+    r"""(?<![A-Za-z0-9])"""
+    r"""(?:b?'([^'\n]{0,300})'|"([^"\n]{0,300})"|`([^`'\n]{0,300})[`']|[‘“「]([^’”」\n]{0,300})[’”」])"""
+)
 # What comes before a quoted message or code, as opposed to a quoted value.
 _MESSAGE_LEAD = (
     r"(?i)(?:(?:error|exception|message|msg|reason|detail|details|description|code|type|status|says?|said|response|body"
     r"|stderr|text|title|cause|failed|with|quotaid|提示|错误|返回)s?['\"]?[ :=：(\[]{0,4}|^\s*|\(|\d, )$"
 )
 _VALUE_LEAD = r"(?:KeyError|base \d+|float|[Nn]ot found|[Ii]nvalid \w+|[Uu]nknown \w+|directory|such \w+): $"
-_NAME = r"(?<![A-Za-z0-9_])(?:[A-Za-z0-9]*+(?:_++[A-Za-z0-9]*+)++|[A-Za-z0-9]*?(?:[a-z0-9][A-Z]|[A-Z]{2}[a-z])[A-Za-z0-9]*+)"
+_NAME = (
+    r"(?<![A-Za-z0-9_])"
+    r"(?:[A-Za-z0-9]*+(?:_++[A-Za-z0-9]*+)++|[A-Za-z0-9]*?(?:[a-z0-9][A-Z]|[A-Z]{2}[a-z])[A-Za-z0-9]*+)"
+)
 _PART = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+"
 # A name with one of these words is an error code, such as rate_limit_exceeded or AccessDenied.
 _CODE_WORDS = """
     error err exception fault exceeded exhausted invalid denied required not no expired failed failure missing too
-    unavailable limited insufficient revoked refused reset unauthorized unauthenticated forbidden bad unknown unsupported
-    disconnected incomplete unreachable timed timeout throttled throttling overloaded busy slow mismatch malformed already
-    reached inactive disabled suspended blocked closed aborted killed unrecognized violation out precondition per needed
+    unavailable limited insufficient revoked refused reset unauthorized unauthenticated forbidden bad unknown
+    unsupported disconnected incomplete unreachable timed timeout throttled throttling overloaded busy slow mismatch
+    malformed already reached inactive disabled suspended blocked closed aborted killed unrecognized violation out
+    precondition per needed
 """
 # ...unless it starts like the name of a function, a flag or a setting.
 _NAME_STARTS = "test tests handle on is has get set check should retry raise with default my do fetch mock"
@@ -93,6 +108,7 @@ def prose(text: str, arguments: object = None, *, cautious: bool = False) -> str
         if type(value) is str and 5 < len(value) < 2000 and value in text and " " in value.strip():
             text = text.replace(value, VALUE)
     text = _compiled(_MISSING_VARIABLE).sub("envvar is not set", text)
+    text = _compiled(_BARE_NAMES).sub(lambda match: (match[1] or "") + VALUE, text)
     text = _compiled(_NAME).sub(_spell, _unquote(text, cautious))
     text = re.sub(r"[^\S\n]+", " ", text.lower().replace("’", "'"))
     return re.sub(r"\b(?:can't|can ?not|could(?:n't| not)|unable to)", "cannot", text).replace("n't", " not")
@@ -102,7 +118,8 @@ def _unquote(text: str, cautious: bool) -> str:
     def replace(match: re.Match[str]) -> str:
         inner = match[match.lastindex or 0]
         lead = text[max(0, match.start() - 30) : match.start()].rpartition("\n")[2]
-        if re.fullmatch(r"[A-Z][A-Z0-9]*+(?:_[A-Z0-9]++)+", inner):
+        # A variable's name says what is missing, and so does advice to run a log-in command.
+        if re.fullmatch(r"[A-Z][A-Z0-9]*+(?:_[A-Z0-9]++)+|[a-z-]+ (?:[a-z-]+ ){0,2}login", inner):
             return inner
         if not _is_message(inner, lead, text[match.end() : match.end() + 20], cautious):
             return VALUE

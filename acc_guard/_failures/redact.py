@@ -15,6 +15,8 @@ __all__ = ["REDACTED", "is_secret_name", "printable", "redact"]
 
 REDACTED = "[REDACTED]"
 
+_MARGIN = 2000
+
 _TOKENS = (
     r"(?:sk|rk|pk-lf|sk-lf)-(?:(?=[\w*-]{0,60}[\dA-Z*])[\w*-]{8,}|[a-z]{20,})",  # model providers and their relays
     r"(?:sk|rk)_(?:live|test)_[\w*]{6,}|whsec_\w{10,}|sk_[A-Za-z0-9]{24,}",  # Stripe, ElevenLabs
@@ -36,7 +38,13 @@ _QUOTED = r"""(?P<quote>\\{0,3}["'])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n]))*+
 
 # Each row is a literal that the lower-cased text must hold, and a pattern whose group "secret" is replaced.
 _SHAPES = (
-    ("private key", r"(?s)(?P<secret>-----BEGIN [A-Z ]{0,30}PRIVATE KEY.*?(?:-----END [A-Z ]{0,50}-----|\Z))"),
+    (
+        "private key",
+        (
+            r"(?P<secret>-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----(?:[\w+/=\s\\:,.]|-(?!-))*+"
+            r"(?:-----END[A-Z ]+-+)?)"
+        ),
+    ),
     # The tail of a key whose first line was clipped away.
     (
         "private key",
@@ -86,11 +94,14 @@ _PAIRS = (
     rf"""(?P<name>密码|密钥|秘钥|口令|令牌)(?:{_QUOTE})?(?P<by> ?[:：=] ?)(?=(?:{_QUOTED}|(?P<bare>[!-~]+)))""",
     rf"""\(b?["'](?P<name>[\w-]{{2,60}})["'], b?(?=(?:{_QUOTED}|(?P<bare>(?!))))""",
 )
+_LIST = r"""["'](?P<name>[\w-]{2,60})["']: ?[\[(](?P<items>["'][^\s"']{1,500}["'](?:, ?["'][^\s"']{1,500}["'])++)"""
 _CARD = r"(?<![\w.-])(?:4\d|5[1-5]|2[2-7]|3[47]|6[025])\d\d(?:[ -]?\d){11,12}(?![\w-]|\.\d)"
 # After a colon comes prose as often as a value: "password: Field required", "token: expired".
 _PROSE = (
-    r"(?i)(?:field|input|value|string|required|missing|invalid|expired|none|null|nil|undefined|true|false|not|no|is|must"
-    r"|should|cannot|can|the|an?|this|failed|error|unable|unknown|unauthorized|unbound|denied|permission|bad|empty|extra"
+    r"(?i)(?:field|input|value|string|required|missing|invalid|expired|none|null|nil|undefined|true|false|not"
+    r"|no|is|must"
+    r"|should|cannot|can|the|an?|this|failed|error|unable|unknown|unauthorized|unbound|denied|permission|bad"
+    r"|empty|extra"
     r"|expected|bearer|basic|token|bot|digest|str|int|parameter|command|please|could|incorrect|revoked|access)[.:!)}]*"
 )
 
@@ -112,12 +123,13 @@ def redact(text: str, *, arguments: Mapping[str, object] | None = None, limit: i
     """
     values = secret_values(arguments)
     # Cleaning comes first, since a colour code in the middle of a token would hide it.
-    text = _without_values(clean(clip(text, 2 * limit + 1000)), values)
+    # The margin keeps a name beside its value until both have been seen; the second cut then takes the margin away.
+    text = _without_shapes(_without_values(clean(clip(text, limit + _MARGIN)), values))
     for _ in range(3):
-        # A replacement can be longer than its secret, and a cut can lay bare a new shape.
-        text = _without_shapes(clip(text, limit))
         if len(text) <= limit:
             break
+        # A cut can lay bare a new shape, whose replacement may be longer.
+        text = _without_shapes(clip(text, limit))
     return clip(text, limit)
 
 
@@ -135,13 +147,15 @@ def _without_shapes(text: str) -> str:
     for literal, pattern in _SHAPES:
         if literal in lower:
             text = _replace(text, pattern, lambda match: match.span("secret"))
+    text = _replace(text, _LIST, lambda match: match.span("items") if is_secret_name(match["name"]) else None)
     for pattern in _PAIRS:
         text = _replace(text, pattern, _secret_of_pair)
     return _replace(text, _CARD, lambda match: match.span() if _passes_luhn(match[0]) else None)
 
 
 def _replace(text: str, pattern: str, find: Callable[[re.Match[str]], tuple[int, int] | None]) -> str:
-    parts, done = [], 0
+    parts: list[str] = []
+    done = 0
     for match in _compiled(pattern).finditer(text):
         span = find(match)
         if span is not None and span[0] >= done and not text.startswith(REDACTED, span[0]):
@@ -156,9 +170,9 @@ def _secret_of_pair(match: re.Match[str]) -> tuple[int, int] | None:
         return None
     if match["quoted"] is not None:
         return match.span("quoted") if match["quoted"] else None
-    value = match["bare"].rstrip(")}]")
+    value = match["bare"] if match["bare"].startswith("[") else match["bare"].rstrip(")}]")
     by = match.groupdict().get("by") or " "
-    if not value or value[0] in "=:[" or _compiled(_PROSE).fullmatch(value):
+    if not value or value[0] in "=:" or value.startswith(f"[{REDACTED}") or _compiled(_PROSE).fullmatch(value):
         return None
     # "--token TOKEN" in a usage line is the flag's placeholder.
     if value == name.lstrip("-").replace("-", "_").upper():

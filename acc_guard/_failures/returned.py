@@ -3,8 +3,9 @@
 This runs on every successful call, so each path first tries to say "no" with a look-up or two.
 """
 
-import json
+import re
 from collections.abc import Mapping, Set
+from functools import cache
 from typing import Any
 
 from acc_guard._failures.foreign import attribute, fields_of
@@ -28,7 +29,7 @@ _ENVELOPE = frozenset(
 _RECORD_KEYS = ("id", "name", "job", "job_id", "run_id", "created_at")
 _NO_ERROR = frozenset({"", "none", "null", "false", "0", "ok", "success", "no error"})
 _SCALARS = frozenset({type(None), bool, int, float})
-_HARMLESS = frozenset({"", "ok", "success", "done", "completed", "active", "sent", 0, 200, 201})
+_SUSPECT_WORDS = frozenset({"error", "failed", "failure", "fail", "text"})
 _SMALL = 24
 _MAX_JSON = 65_536
 _MAX_BLOCKS = 4
@@ -48,31 +49,47 @@ def is_failure(result: object) -> bool:
 
 def _text_failed(text: str) -> bool:
     start = text[:40].lstrip()
-    if start[:1] == "{" or start[:2] in ("[{", "[\n"):
-        if len(text) > _MAX_JSON:
-            return _opening_failed(text)
-        # Parsing costs more than the whole budget, and most JSON has none of the deciding words.
-        if not any(word in text for word in ("rror", "alse", "ode", "tatus", "text")):
-            return False
-        if not isinstance(payload := parse(text, copy=False), str):
-            return is_failure(payload)
-    return is_error_text(text)
+    if not start.startswith(("{", "[{", "[\n")) or not text[-40:].rstrip().endswith(("}", "]")):
+        return is_error_text(text)
+    # Of all lists, only one of text blocks can fail.
+    if start[0] == "[" and "text" not in text[:60]:
+        return False
+    if len(text) > _MAX_JSON:
+        return _fields_failed(_outer_fields(text))
+    # Parsing costs more than the whole budget.
+    return (
+        _failing_pair().search(text) is not None
+        and not isinstance(data := parse(text, copy=False), str)
+        and is_failure(data)
+    )
 
 
-def _opening_failed(text: str) -> bool:
-    """Judges JSON that is too long to parse by the scalar fields that it opens and closes with."""
-    fields = {}
-    for part in text[:400].lstrip().removeprefix("{").split(","):
-        try:
-            fields.update(json.loads(f"{{{part}}}"))
-        except ValueError:
-            if part.lstrip().startswith(('"error": "', '"error":"')):
-                fields["error"] = True
-            break
-    last = text[-60:].rpartition(",")[2]
-    if isinstance(closing := parse(f"{{{last}"), dict):
-        fields.update(closing)
-    return _fields_failed(fields)
+@cache
+def _failing_pair() -> re.Pattern[str]:
+    """Matches at the colon of any field that could make JSON, or a dict's repr, a failure."""
+    return re.compile(
+        r""":(?:(?<=ok.:)|(?<=cess.:)|(?<=ceeded.:)|(?<=ssful.:))\s*[fF]"""
+        r"""|:(?:(?<=rror.:)|(?<=rrors.:)|(?<=r_message.:)|(?<=rMessage.:))\s*+(?![nNfF]|\[\]|""|'')"""
+        r"""|:(?:(?<=ode.:)|(?<=tatus.:))\s*["']?(?:-\d|[1-9](?!00\b)|[45]00|(?i:error|fail))"""
+        r"""|:(?<=text.:)"""
+    )
+
+
+def _outer_fields(text: str) -> dict[str, object]:
+    """Of JSON that is too long to parse, the scalar fields that it opens and closes with."""
+    fields: dict[str, object] = {}
+    opening, closing = text[:400].lstrip()[1:].split(","), text[-400:].rstrip()[:-1].split(",")
+    for parts in (opening, reversed(closing)):
+        for part in parts:
+            if not isinstance(field := parse(f"{{{part.strip()}}}"), dict):
+                break
+            fields.update(field)
+    if re.match(r'\s*\{\s*"error": ?"[^"]', text[:40]):
+        fields["error"] = True
+    # A program's exit code may lie between two long streams.
+    if '"stdout"' in text[:400] and (code := re.search(r'"(?:exit|return)_?[cC]ode": ?(-?\d{1,9})', text[-_MAX_JSON:])):
+        fields["exit_code"] = int(code[1])
+    return fields
 
 
 def _fields_failed(fields: Mapping[Any, Any]) -> bool:
@@ -90,16 +107,19 @@ def _fields_failed(fields: Mapping[Any, Any]) -> bool:
             succeeded = True
         elif name in _ERROR_FLAGS and value is True:
             return True
-        elif value is not None and not (type(value) in (str, int) and value in _HARMLESS):
+        elif type(value) is str and name not in _ERRORS:
+            suspect |= value.lower() in _SUSPECT_WORDS if 3 < len(value) < 8 else value[:1] in ("4", "5")
+        elif value is not None and not (type(value) is int and value in (0, 200)):
             suspect = True
     return suspect and not succeeded and _implies_failure(fields, names)
 
 
 def _implies_failure(fields: Mapping[Any, Any], names: Set[str]) -> bool:
     get = fields.get
-    if (type(get("errcode")) is int and get("errcode") and "errmsg" in fields) or any(
-        _holds_error(get(name)) for name in names if name in _ERRORS
-    ):
+    # WeChat, DingTalk and their like answer HTTP 200, with 0 as the code of success.
+    if type(get("errcode")) is int and "errmsg" in fields:
+        return bool(get("errcode"))
+    if any(_holds_error(get(name)) for name in names if name in _ERRORS):
         # GraphQL and batch calls list errors beside what did succeed; a job's record quotes the job's error.
         partial = "error" not in fields and (get("data") or not fields.keys() <= _ENVELOPE)
         return not partial and not _is_record(fields)

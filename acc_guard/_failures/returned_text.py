@@ -11,37 +11,61 @@ _ONE_SENTENCE = 200
 _MAX_PAGE = 100_000
 _MAX_WALL_TEXT = 500
 
-# A short text can be an error only if it holds one of these, or a character of _MARKS. Whole words hash in one pass.
+# Every error below has one of these words near its start. Hashing the words is faster than any pattern.
 _CUES = frozenset(
-    """
-    error error. failed failed. failure fatal exception cannot can't couldn't unable not missing invalid unknown no
-    denied denied. refused refused. timed timeout unauthorized forbidden required required. exceeded exceeded. many
-    unavailable gateway request sign log login code status verify expired expired. err!
-    """.split()  # noqa: SIM905 - easier to read than forty quoted words
+    b"""
+    error failed fatal exception panic traceback err curl cannot couldn unable not missing invalid unknown unsupported
+    such denied refused timed timeout unauthorized forbidden required exceeded many unavailable gateway bad sign signin
+    log login signed logged verify checking expired http moment captcha security javascript exit exited returncode
+    return completedprocess
+    """.split()
 )
+_WORDS = bytes(ord(chr(byte).lower()) if byte < 128 and chr(byte).isalpha() else 32 for byte in range(256))
+_CHINESE_CUE = re.compile("[错失异超足频缺登验退]").search
 
 _TOOL = r"(?:[\w./-]{1,40}: ){0,3}(?:line \d+: )?"
 # How an error begins. What follows may be anything.
 _OPENING = (
-    r"(?:\[?(?:error|fatal)\]? ?[:!]|\[error\] |<(?:tool_use_)?error>|error (?:\(?\d{3}|code: |\[\w+\]:|from server|response from))",
+    (
+        r"(?:\[?(?:error|fatal)\]? ?[:!]|\[error\] |<(?:tool_use_)?error>|error "
+        r"(?:\(?\d{3}|code: |\[\w+\]:|from server|response from))"
+    ),
     r"(?:an? (?:\w+ )?)?(?:error|exception) (?:has )?(?:occurred|while|during|when|in [\w.]{1,40}:)",
     r"error (?!handling|reporting|logging|tracking|monitoring|correcting|boundar)\w+ing\b",
-    r"(?:[\w.-]{1,20} ){1,3}(?<!standard )(?<!squared )(?<!absolute )(?<!last )(?<!no )(?<!of )(?-i:error|Error)(?: -?\d{3,5})?: (?![\d.]+%?$|none\W*$)",
+    (
+        r"(?:[\w.-]{1,20} ){1,3}(?<!standard )(?<!squared )(?<!absolute )(?<!last )(?<!no )(?<!of )"
+        r"(?-i:error|Error)(?: -?\d{3,5})?: (?![\d.]+%?$|none\W*$)"
+    ),
     r"(?-i:(?:\w{1,30}\.){0,5}\w{0,50}(?:Error|Exception))(?:: |\(['\"]|:?$)",
-    r"(?:failed|unable) to \w|(?:could not|couldn't) (?!agree|be\b)\w|(?:\w{1,20} ){0,3}failed(?::(?! ?\d+\b(?! [A-Z]))| with\b| due to\b)",
+    (
+        r"(?:failed|unable) to \w|(?:could not|couldn't) (?!agree|be\b)\w|(?:\w{1,20} ){0,3}failed"
+        r"(?::(?! ?\d+\b(?! [A-Z]))| with\b| due to\b)"
+    ),
     r"npm (?:err!|error) |curl: \(\d+\)|exception: |panic: ",
-    r"(?:错误|异常|出错|报错)[:：]|[\u4e00-\u9fff\w ]{1,12}(?<!没有)(?:失败|出错|发生错误|参数错误)(?:[:：，,](?! ?\d+ ?(?:[个条次项,，]|$))|[。！!]?$)",
+    (
+        r"(?:错误|异常|出错|报错)[:：]|[\u4e00-\u9fff\w ]{1,12}(?<!没有)(?:失败|出错|发生错误|参数错误)"
+        r"(?:[:：，,](?! ?\d+ ?(?:[个条次项,，]|$))|[。！!]?$)"
+    ),
 )
 # A whole text of one sentence.
 _SENTENCE = (
     r"missing (?:\w+ ){0,2}(?:parameter|argument|field|property|credentials|api key|token)s?\b.*",
-    r"(?:invalid|unknown|unsupported) (?:\w+ )?(?:tool|argument|parameter|input|request|api key|token|credentials|command|option)s?(?:[:.(].*| ['\"`].*| for .*|)",
+    (
+        r"(?:invalid|unknown|unsupported) (?:\w+ )?(?:tool|argument|parameter|input|request|api key|token"
+        r"|credentials|command|option)s?(?:[:.(].*| ['\"`].*| for .*|)"
+    ),
     r"(?:\S+ ){0,3}(?:not found|does not exist|timed out(?: after .{1,30})?|is required)(?:\.?|: .*)",
-    r"(?:permission denied|access denied|connection refused|unauthorized|forbidden|rate limit exceeded|too many requests"
-    r"|service unavailable|bad gateway|bad request|internal server error|quota exceeded|authentication (?:failed|required))(?:[.!]?|[:.,] .*)",
+    (
+        r"(?:permission denied|access denied|connection refused|unauthorized|forbidden|rate limit exceeded"
+        r"|too many requests|service unavailable|bad gateway|bad request|internal server error|quota exceeded"
+        r"|authentication (?:failed|required))(?:[.!]?|[:.,] .*)"
+    ),
     rf"{_TOOL}(?:[^\n:]{{1,150}}: )(?:command not found|no such file or directory|permission denied)",
     r"(?:http(?:/[\d.]+)? [45]\d\d(?:[:：].*|(?: [a-z-]+){0,4})|[45]\d\d (?:client|server) error.*)",
-    r"[45]\d\d:? (?:bad \w+|unauthorized|forbidden|not found|too many requests|internal server error|service unavailable|gateway time-?out)\.?",
+    (
+        r"[45]\d\d:? (?:bad \w+|unauthorized|forbidden|not found|too many requests|internal server error"
+        r"|service unavailable|gateway time-?out)\.?"
+    ),
     r"cannot (?:find|open|read|connect|access) .*|no such (?:file|table|column|tool)\b.*",
     r"(?:请求|连接)超时。?|(?:权限|余额)不足.{0,30}|请求过于频繁.{0,30}|缺少必[填需要].{0,30}",
 )
@@ -53,7 +77,8 @@ _EXIT = (
 )
 _WALL = (
     r"(?:sign|log) ?in to (?:continue|view|see|read|access|your account)|please (?:sign|log) ?in|login required"
-    r"|must (?:be )?(?:sign|log)(?:g?ed)? in|session (?:has )?expired|(?:verify|checking)(?: that)? you are (?:a )?human"
+    r"|must (?:be )?(?:sign|log)(?:g?ed)? in|session (?:has )?expired|(?:verify|checking)(?: that)? you are "
+    r"(?:a )?human"
     r"|just a moment\.\.\.|checking your browser|not a robot|complete the (?:captcha|security check)"
     r"|enable javascript and cookies|请先?登录|登录后(?:查看|继续)|请完成.{0,6}验证|登录已(?:过期|失效)"
 )
@@ -66,10 +91,17 @@ def _compiled(*patterns: str) -> re.Pattern[str]:
 
 
 def may_be_error(text: str) -> bool:
-    """False for most short ordinary texts, at little cost."""
-    if len(text) > 120 or ":" in text or "<" in text or "(" in text or not text.isascii():
+    """False for nearly every ordinary text, at little cost whatever its length."""
+    if len(text) > _ONE_SENTENCE:
+        tail = text[-50:]
+        if "ode" in tail or "tatus" in tail or "ODE" in tail or "退出" in tail:
+            return True
+        text = text[:70]
+    if "rror" in text or "\x1b" in text or "{" in text or "<" in text or "xception" in text:
         return True
-    return not _CUES.isdisjoint(text.lower().split())
+    if text.isascii():
+        return len(text) > 4 and not _CUES.isdisjoint(text.encode().translate(_WORDS).split())
+    return bool(_CHINESE_CUE(text)) or not _CUES.isdisjoint(text.encode(errors="replace").translate(_WORDS).split())
 
 
 def is_error_text(text: str) -> bool:

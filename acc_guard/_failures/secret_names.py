@@ -71,7 +71,7 @@ def secret_values(arguments: object) -> list[str]:
     # A short variable such as POSTGRES_PASSWORD=postgres is also an ordinary word in every message.
     values = {
         value
-        for name, value in attempt(lambda: list(os.environ.items()), [])
+        for name, value in attempt(os.environ.copy, dict[str, str]()).items()
         if _is_secret(name) and len(value) >= 6 and not (len(value) < 12 and value.isalpha() and value.islower())
     }
     for names, value in leaves(arguments):

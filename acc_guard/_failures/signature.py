@@ -8,7 +8,9 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from enum import Enum
 from functools import cache
+from pathlib import PurePath
 from urllib.parse import quote, quote_plus
 
 from acc_guard._failures.foreign import leaves, text_of
@@ -30,7 +32,8 @@ _REASONS = (
 _CODE = (
     r"(?i:(?<![a-z])(?:status(?:[ _]?code)?|http(?:/\d(?:\.\d)?)?|returned|responded(?: with)?|response|failed with)"
     r"|Error|Exception|error|^)[\"']?[ :=(\['\"]{0,4}[1-5]\d\d(?![\w]|\.\d)"
-    r"|(?i:errno|winerror|sqlstate|code|exit status|signal|curl:|ERROR(?= \d{4} \()|ORA)[\"']?[ :=(\[-]{1,4}\d{1,7}(?![\w-]|\.\d)"
+    r"|(?i:errno|winerror|sqlstate|code|exit status|signal|curl:|ERROR(?= \d{4} \()"
+    r"|ORA)[\"']?[ :=(\[-]{1,4}\d{1,7}(?![\w-]|\.\d)"
     rf"|(?<![\w./#-])[45]\d\d(?= \(?(?i:{_REASONS}))(?<!(?i:id ).{{3}})"
     r"|(?:(?<=: )|(?<=\()|(?<=\[))[45]\d\d(?=[)\]]|$)"
     r"|(?<![\w-])(?:TS|CS|E)\d{4}(?!\w)"
@@ -50,7 +53,10 @@ _MASKS = {
         rf"|(?<![\w/<.@~-])(?:~|\.\.?)?(?:/{_SEGMENT}++)++/?(?:\?[^\s'\"]*)?"
         rf"|(?<![\w/.@%+~=$\[\]-])[\w.-]++(?:(?:/[\w.-]++){{2,}}+|/[\w-]++\.\w{{1,5}})"
     ),
-    "host": r"(?<![\w.])(?:\d{1,3}(?:\.\d{1,3}){3}|localhost)(?::\d{1,5})?|\[[0-9a-f:]{2,39}\]:\d{1,5}|(?<=host=')[^'\s]+",
+    "host": (
+        r"(?<![\w.])(?:\d{1,3}(?:\.\d{1,3}){3}|localhost)(?::\d{1,5})?|\[[0-9a-f:]{2,39}\]:\d{1,5}"
+        r"|(?<=host=')[^'\s]+"
+    ),
     "id": (
         r"(?<![A-Za-z0-9])(?:[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|0x[0-9a-fA-F]+"
         r"|(?=[a-f]{0,63}\d)(?=\d{0,63}[a-f])[0-9a-f]{6,}+"
@@ -59,7 +65,10 @@ _MASKS = {
         r"|(?<=[a-z]_)(?=[a-z0-9]{0,30}[A-Z])[A-Za-z0-9]{14,}+|tmp[a-z0-9_]{8})(?![A-Za-z0-9])"
         r"|(?<![\w*-])[\w-]*+\*{3,}+\w+"
     ),
-    "n": r"(?<![A-Za-z0-9])(?:\d++(?:[.,:]\d++)*+(?:ms|[hms](?![A-Za-z]))?)++(?: ?(?:[KMGT]i?B|seconds?|minutes?|hours?)\b)?",
+    "n": (
+        r"(?<![A-Za-z0-9])(?:\d++(?:[.,:]\d++)*+(?:ms|[hms](?![A-Za-z]))?)++"
+        r"(?: ?(?:[KMGT]i?B|seconds?|minutes?|hours?)\b)?"
+    ),
 }
 # What differs from one occurrence to the next and says nothing of the cause.
 _NOISE = (
@@ -75,16 +84,16 @@ _NOISE = (
 _TELLING_LINE = r"(?i)error|exception|fail|fatal|panic|denied|refused|invalid|cannot|not found|exit code|^E  |错误|失败"
 # Words that errors are made of. As an argument's value, one is removed only where it is quoted.
 _COMMON = """
-    access account address all already and api any are argument arguments attribute auth available bad body but call can
-    cannot channel client closed code column command connect connection content could create data database date default
-    delete denied directory does empty error errors exception exceeded exist exists exit expected expired fail failed
-    failure false fatal fetch field file for forbidden format found from gateway get got has host http https index input
-    int integer internal invalid issue item json key large limit line list long many message method missing model module
-    must name network none not null number object open operation option order out output page parameter path payment
-    permission port post process property put query quota rate read record refused remote request requests required
-    reset resource response result retry search send server service should status str string such syntax table text the
-    this time timed timeout token too tool true type unable unauthorized unavailable unexpected unknown update url user
-    valid validation value was with write you your
+    access account address all already and api any are argument arguments attribute auth available bad body but call
+    can cannot channel client closed code column command connect connection content could create data database date
+    default delete denied directory does empty error errors exception exceeded exist exists exit expected expired fail
+    failed failure false fatal fetch field file for forbidden format found from gateway get got has host http https
+    index input int integer internal invalid issue item json key large limit line list long many message method
+    missing model module must name network none not null number object open operation option order out output page
+    parameter path payment permission port post process property put query quota rate read record refused remote
+    request requests required reset resource response result retry search send server service should status str string
+    such syntax table text the this time timed timeout token too tool true type unable unauthorized unavailable
+    unexpected unknown update url user valid validation value was with write you your
 """
 
 
@@ -124,7 +133,7 @@ def _essence(text: str) -> str:
 
 
 def _without_arguments(text: str, arguments: object) -> str:
-    values = {text_of(value).strip() for _, value in leaves(arguments) if type(value) not in (int, float, bool)}
+    values = {text_of(value).strip() for _, value in leaves(arguments) if _is_echoed(value)}
     values |= {found[1] for value in values if (found := re.match(r"\w{2,10}://([\w.-]{4,253})", value))}
     spellings = {spelling for value in values if 0 < len(value) <= _LIMIT for spelling in _spellings(value)}
     present = sorted((value for value in spellings if value in text), key=lambda value: (-len(value), value))
@@ -140,6 +149,11 @@ def _without_arguments(text: str, arguments: object) -> str:
         return match[0] if inside else _VALUE
 
     return re.sub("|".join(patterns), replace, text)
+
+
+def _is_echoed(value: object) -> bool:
+    # Numbers are masked anyway. Any other object is left alone: printing it may take long.
+    return issubclass(type(value), str | PurePath | Enum)
 
 
 def _spellings(value: str) -> set[str]:

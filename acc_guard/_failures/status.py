@@ -10,17 +10,22 @@ _REASON = (
     r"|unsupported media|unprocessable|too many|internal server|service (?:temporarily )?unavailable|gateway time"
     r"|(?:client|server) error|overloaded|status code|response|error\b|错误|[A-Z]{3,20}_[A-Z]{3,20}"
 )
+_NOT_A_COUNT = r"(?! (?-i:[a-z]+[a-rt-z]s)\b(?![.:]))"
 _FORMS = (
     r"(?<![a-z])(?<!exit )(?<!exit_)(?:status(?:[ _-]?code)?|https?(?:/\d(?:\.\d)?)?(?: ?(?:error|code))?|状态码|错误码"
     r"|(?<!exit with )(?<!exited with )code|returned(?: error| an?)?|responded(?: with)?|response(?: code)?|failed with"
     r"|received(?= \d{3} from)|返回)(?: is| was| of)?[\"']?[ :=：(\[\"']{0,4}" + _STATUS,
-    r"(?<!key)(?<!assertion)(?<!index)(?<!value)(?:error|exception|failed|failure|失败|错误)[ :：(\[\"']{1,4}"
-    + _STATUS,
-    rf"(?<!line )(?<!id )(?<!issue )(?<!order )(?<![\w#]){_STATUS}[ :,(\"'-]{{0,4}}(?:message=.|reason: )?(?:{_REASON})",
+    r"(?<!key)(?<!assertion)(?<!index)(?<!value)(?:error|exception|failed|failure|失败|错误)"
+    rf"[ :：(\[\"']{{1,4}}{_STATUS}{_NOT_A_COUNT}",
+    (
+        rf"(?<!line )(?<!id )(?<!issue )(?<!order )(?<![\w#]){_STATUS}[ :,(\"'-]{{0,4}}(?:message=.|reason: )?"
+        rf"(?:{_REASON})"
+    ),
     rf"(?:{_REASON}) ?[(\[]{_STATUS}",
+    rf"\A{_STATUS}(?= [^\n]{{20}}){_NOT_A_COUNT}",
     rf"\bcode E{_STATUS}",
     rf"\A\s*[(\[]?{_STATUS}(?:[:,)\]]|\s*\Z| [{{-])",
-    rf"^(?:error|failed)[^\n]{{0,120}}[a-z§]: {_STATUS}$",
+    rf"failed to [^\n]{{0,120}}[a-z§]: {_STATUS}$",
 )
 
 

@@ -1,7 +1,7 @@
 """Classification rules from the user's configuration."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from acc_guard._records.failure import Category, Failure, Reach
@@ -23,13 +23,13 @@ class UserRule:
     reach: Reach | None = None
     next_action: str | None = None
 
-    def applies(self, text: str, classes: Collection[str], tool: str | None) -> bool:
-        """Whether this rule covers a failure with that text and those exception class names."""
+    def applies(self, texts: Sequence[str], classes: Collection[str], tool: str | None) -> bool:
+        """Whether this rule covers a failure with these texts and those exception class names."""
         return (
             (self.tool is None or self.tool == tool)
             and (self.exception is None or self.exception.rpartition(".")[2] in classes)
-            and (self.match is None or self.match.casefold() in text.casefold())
-            and (self.regex is None or re.search(self.regex, text) is not None)
+            and (self.match is None or any(self.match.casefold() in text.casefold() for text in texts))
+            and (self.regex is None or any(re.search(self.regex, text) for text in texts if text))
         )
 
     def applied_to(self, failure: Failure) -> Failure:

@@ -4,7 +4,10 @@ from acc_guard._failures.rules.rule import VARIABLE, WORD, Rule
 from acc_guard._records.failure import Category
 
 _CONFIG = Category.AUTH_OR_CONFIG
-_KEY = r"(api[ -]?key|access key|secret key|subscription key|app ?(key|id|secret)|client secret|credentials?|(?<!unexpected )token)"
+_KEY = (
+    r"(api[ -]?key|access key|secret key|subscription key|app ?(key|id|secret)|client secret|credentials?"
+    r"|(?<!unexpected )token)"
+)
 
 MISSING_VARIABLE = Rule(
     "missing_variable",
@@ -12,9 +15,11 @@ MISSING_VARIABLE = Rule(
     False,
     "Set the environment variable that the error names.",
     r"""
-    (?<!name )envvar ~ (not (been )?(set|defined|found|configured|provided)|is (required|missing|empty|unset|undefined)|must be (set|provided|defined))
-    (missing|set|setting|export|define|provide|requires?|no) (the |a |your |required )?envvar; unbound variable; parameter (null or )?not set
-    env(ironment)? ?var\w* ~ (not |missing|required|empty|unset|must); (missing|set|add|required|undefined) ~ env(ironment)? var
+    (?<!name )envvar ~ not (been )?(set|defined|found|configured|provided); envvar ~ must be (set|provided|defined)
+    envvar ~ is (required|missing|empty|unset|undefined)
+    (missing|set|setting|export|define|provide|requires?|no) (the |a |your |required )?envvar; unbound variable
+    parameter (null or )?not set; env(ironment)? ?var\w* ~ (not |missing|required|empty|unset|must)
+    (missing|set|add|required|undefined) ~ env(ironment)? var
     环境变量; envvar~(未|没有)(设置|配置); (未设置|未配置|缺少|请设置) ?envvar
     """,
     VARIABLE,
@@ -26,14 +31,16 @@ MISSING_CREDENTIALS = Rule(
     False,
     "Ask the user to supply this service's credentials, or to log in with its command-line tool.",
     rf"""
-    (missing|no|without) (\w+ ){{0,2}}{_KEY}\b; {_KEY} (\w+ ){{0,3}}(not (set|found|provided|configured)|missing|required)\b
-    (cannot|failed to|did not) (\w+ )?(locate|find|load|determine|resolve|get|retrieve|refresh|provide) ~ (credentials|api key|authentication)
-    api key ~ must be (set|provided); cannot read (username|password); not logged in(to)?\b; eneedauth; need auth; not authed
-    (run|use|using|with):? ~ (auth login|az login|sso login|docker login); no auth; no password supplied; credentials ?error
-    (missing|no) (auth\w*|bearer); (未|没有)(提供|配置|设置)~(密钥|令牌|凭[证据]|key|token); 缺少~(密钥|令牌|凭[证据]|api ?key)
+    (missing|no|without) (\w+ ){{0,2}}{_KEY}\b
+    {_KEY} (\w+ ){{0,3}}(not (set|found|provided|configured)|missing|required)\b
+    (not|cannot|failed to) (\w+ )?(locate|find|load|determine|get|retrieve|refresh|provide) ~ (credentials|api key)
+    cannot resolve (auth|credentials); api key ~ must be (set|provided); cannot read (username|password)
+    not logged in(to)?\b; eneedauth; need auth; not authed; (run|execute)\w* ~ \w+ login\b; no auth
+    no password supplied; credentials ?error; (missing|no) (auth\w*|bearer)
+    (未|没有)(提供|配置|设置)~(密钥|令牌|凭[证据]|key|token); 缺少~(密钥|令牌|凭[证据]|api ?key)
     """,
 )
-BAD_CREDENTIALS = Rule(
+BAD_TOKEN = Rule(
     "bad_credentials",
     _CONFIG,
     False,
@@ -41,13 +48,22 @@ BAD_CREDENTIALS = Rule(
     rf"""
     (invalid|incorrect|wrong|bad|expired|revoked|malformed) (x-|\w+ ){{0,2}}{_KEY}\b(?! (count|limit|at position))
     {_KEY} (\w+ ){{0,6}}(invalid|incorrect|expired|revoked|not valid|disabled|rejected|no longer valid|leaked)
-    authenticat\w+ (error|fail|required|exception|is required|unsuccessful); (cannot|failed to|not) authenticate; unauthenticated
-    auth (error|fail); (invalid|bad) (auth|grant|client\b|login|signature|jwt|password|username); (jwt|signature) (has )?expired
-    (password|username) ~ (incorrect|invalid|wrong|not accepted); (wrong|incorrect) (password|username); log[io][no] fail
-    signature ~ (not match|mismatch|verification failed); requires authentication; wrongpass; noauth; aadsts; \(publickey
-    access denied for user; unrecognized client; host key verification; key id ~ not exist
-    (密钥|秘钥|令牌|凭[证据]|签名|key|token)~(无效|错误|过期|失效|不正确|停用|禁用|不合法); 无效的?~(密钥|令牌|凭[证据]|key|token)
-    (鉴权|认证|身份验证|授权|登录)~(失败|错误|未通过); 密码~(错误|不正确)
+    """,
+)
+BAD_CREDENTIALS = Rule(
+    BAD_TOKEN.cause,
+    _CONFIG,
+    False,
+    BAD_TOKEN.action,
+    r"""
+    authenticat\w+ (error|fail|required|exception|is required|unsuccessful); (cannot|failed to|not) authenticate
+    unauthenticated; auth (error|fail); (token refresh|refresh token) ~ (fail|reused|error)
+    (invalid|bad) (auth|grant|client\b|login|signature|jwt|password|username); (jwt|signature) (has )?expired
+    (password|username) (\w+ )?(incorrect|invalid|wrong|not accepted); (wrong|incorrect) (password|username)
+    log[io][no] fail; signature ~ (not match|mismatch|verification failed); requires authentication; wrongpass; noauth
+    aadsts; \(publickey; access denied for user; unrecognized client; host key verification; key id ~ not exist
+    (密钥|秘钥|令牌|凭[证据]|签名|key|token)~(无效|错误|过期|失效|不正确|停用|禁用|不合法|不可用)
+    无效的?~(密钥|令牌|凭[证据]|key|token); (鉴权|认证|身份验证|授权|登录)~(失败|错误|未通过); 密码~(错误|不正确)
     """,
 )
 EXECUTION_POLICY = Rule(
@@ -63,14 +79,17 @@ PERMISSION = Rule(
     False,
     "Ask the user to grant this account access, or use a resource that it may access.",
     r"""
-    (permission|access) (is |was |to § )?denied; permission ?error; eacces; eperm\b; operation not permitted; not authori[sz]ed
-    (insufficient|missing|lacks?|no|requires?) (\w+ ){0,2}(permissions?|privileges?|scopes?|rights)\b; authorization (fail|error)
-    not have (\w+ ){0,3}(permission|privilege|access(?! to it)); read-?only (file|database|transaction|replica|mode); erofs
+    (permission|access) (is |was |to § )?denied; eacces; eperm\b; operation not permitted; not authori[sz]ed
+    (insufficient|missing|lacks?|no|requires?) (\w+ ){0,2}(permissions?|privileges?|scopes?|rights)\b
+    authorization (fail|error); not have (\w+ ){0,3}(permission|privilege|access(?! to it))
+    read-?only (file|database|transaction|replica|mode); erofs
     (must be|are you|run as|requires?) (root|superuser|administrator|elevat|owner); not accessible by; not in channel
-    (account|organization|project|user) ~ (suspended|disabled|deactivated|banned|inactive|be verified); protected branch
-    (ip|address) ~ (whitelist|allowlist|not allowed); outside (of )?(the )?allowed; dubious ownership; row-level security
-    command denied; permission to ~ denied; robots ~ (disallow|not allowed); unauthorized (access|operation); password is required
-    (没有|无|缺少)~权限; 权限不[足够]; 拒绝访问; 禁止访问; 访问被拒; 无权; 未(经)?授权; 白名单; (账[号户])~(禁用|封禁|冻结|停用)
+    (account|organization|project|user) ~ (suspended|disabled|deactivated|banned|inactive|be verified)
+    protected branch; (ip|address) ~ (whitelist|allowlist|not allowed); outside (of )?(the )?allowed
+    dubious ownership; row-level security; command denied; permission to ~ denied; robots ~ (disallow|not allowed)
+    unauthorized (access|operation); password is required
+    (没有|无|缺少)~权限; 权限不[足够]; 拒绝访问; 禁止访问; 访问被拒; 无权; 未(经)?授权; 白名单
+    (账[号户])~(禁用|封禁|冻结|停用)
     """,
 )
 MISSING_MODULE = Rule(
@@ -81,8 +100,10 @@ MISSING_MODULE = Rule(
     r"""
     no module named; module not found; cannot find (module|package); import error; class not found; no class def found
     (is|are|be) not installed; not installed; (please|must|need to|try) ~ install; pip install; shared (object|librar)
-    dll load failed; library not loaded; executable does not exist; needs to be in path; no package called; cannot load such file
-    (cannot (find|locate|obtain)) ~ (driver|chrome|binary); no suitable driver; glibc ~ not found; 未安装; (找不到|缺少)~(模块|依赖)
+    dll load failed; library not loaded; executable does not exist; needs to be in path; no package called
+    cannot load such file; (cannot (find|locate|obtain)) ~ (driver|chrome|binary); no suitable driver
+    glibc ~ not found
+    未安装; (找不到|缺少)~(模块|依赖)
     """,
     rf"(?:[Nn]o module named|Cannot find (?:module|package)) ['\"]?{WORD}",
     "Install the package that provides `{}` in the environment that runs the tool.",
@@ -94,15 +115,19 @@ CONFIGURATION = Rule(
     "Ask the user to correct the setting that the error names, in the configuration that is active.",
     r"""
     (not|improperly|incorrectly) configured; misconfigur; config\w* ?(error|exception); no (section|option) error
-    (missing|invalid|no|bad) (\w+ )?config; config\w* ~ (not found|missing|invalid|not exist|cannot be found); tell me who you are
-    identity unknown; specify a region; (no|missing) region; region is missing; profile ~ (not found|cannot be found)
-    (api|service|billing|feature) ~ (not (been )?(enabled|activated|used in project)|is disabled); externally[ -]managed
-    validation errors? for \w*(settings|config); requires (python|node|a different python); unsupported engine; no display
-    no available channel; context ~ (not set|does not exist); missing x server
-    (未|没有)(配置|开通|启用); 配置~(错误|缺失|无效|不存在|有误); 缺少~配置; 无可用~渠道
+    (missing|invalid|no|bad) (\w+ )?config; config\w* ~ (not found|missing|invalid|not exist|cannot be found)
+    tell me who you are; identity unknown; specify a region; (no|missing) region; region is missing
+    profile ~ (not found|cannot be found)
+    (api|service|billing|feature) ~ (not (been )?(enabled|activated|used in project)|is disabled)
+    externally[ -]managed; validation errors? for \w*(settings|config); requires (python|node|a different python)
+    unsupported engine; no display; only supports ~ version; version ~ (is required|not supported|too old)
+    gated (repo|model); no available channel; context ~ (not set|does not exist); missing x server
+    (未|没有)(配置|开通|启用); 配置~(错误|缺失|无效|不存在|有误); 缺少~配置; (无|没有)~渠道
     """,
 )
 UNAUTHORIZED = Rule(
     BAD_CREDENTIALS.cause, _CONFIG, False, BAD_CREDENTIALS.action, r"unauthori[sz]ed; log[io]n (error|denied)"
 )
-FORBIDDEN = Rule(PERMISSION.cause, _CONFIG, False, PERMISSION.action, r"forbidden; not permitted; denied\b")
+FORBIDDEN = Rule(
+    PERMISSION.cause, _CONFIG, False, PERMISSION.action, r"forbidden; permission ?error; not permitted; denied\b"
+)

@@ -11,13 +11,17 @@ BUG = Rule(
     False,
     "Fix the code that raised this error, or report it and use another tool.",
     r"""
-    (attribute|name|index|key|zero division|recursion|reference|unbound local|not implemented|overflow) error; stop iteration
-    null (pointer|reference); nil pointer; cannot read propert; is not (a function|defined|iterable|callable|subscriptable)
-    unsupported operand; has no attribute; not supported between; values to unpack; not json serializable; unhashable
-    segmentation fault; core dumped; panic(ked)?\b; stack overflow; call stack size; division by zero; index out of
-    can only concatenate; indices must be; 空指针; 越界
+    (attribute|name|index|key|zero division|recursion|reference|unbound local|not implemented|overflow) error
+    stop iteration; null (pointer|reference); nil pointer; cannot read propert
+    is not (a function|defined|iterable|callable|subscriptable); unsupported operand; has no attribute
+    not supported between; values to unpack; not json serializable; unhashable; segmentation fault; core dumped
+    panic(ked)?\b; stack overflow; call stack size; division by zero; index out of; not none type; truth value of
+    codec cannot; shapes ~ cannot; event loop; can only concatenate; indices must be
+    空指针; 越界
     """,
 )
+# When the failure itself is one of these, no word in its message can make it anything else.
+CERTAIN_BUG = Rule(BUG.cause, _UNKNOWN, False, BUG.action, r"\A(name|unbound local|zero division|reference) error:")
 ASSERTION = Rule(
     "assertion_failed",
     _UNKNOWN,
@@ -33,7 +37,8 @@ SERVER = Rule(
     "Wait a minute and check the service's status, or use another endpoint.",
     r"""
     internal (server )?error; server (had|encountered) an error; server error; (try again|retry) (later|shortly|in\b)
-    temporary (error|failure); (服务器?|系统)~(错误|异常); 内部错误; 稍[后候]~试
+    temporary (error|failure)
+    (服务器?|系统)~(错误|异常); 内部错误; 稍[后候]~试
     """,
 )
 FALSE_DONE = Rule(

@@ -11,6 +11,8 @@ CAPTCHA = Rule(
     False,
     "Ask the user to pass the bot check in their browser, or use the site's API.",
     r"""
+    using automat; confirm your (phone|identity); (pass|export|supply) (your )?cookies
+    security service to protect; ray id ~ (blocked|denied); may not be secure; solve the (puzzle|challenge)
     (re|h)?captcha; turnstile; (are|re) (a )?(real )?(human|person)\b; not a (ro)?bot; are you a (ro)?bot; human verif
     (ro)?bot (check|detect|protection|challenge|verification|activity|traffic); anti-? ?(bot|scraping|crawl)
     (detected|flagged|identified|blocked) ~ (bot|robot|automat); automated (queries|access|requests|traffic|tools?)
@@ -41,11 +43,13 @@ NO_BROWSER = Rule(
     False,
     "Ask the user to open the browser and attach a tab, then call again.",
     r"""
-    no (\w+ ){0,2}(browser|tab|page)s? (\w+ ){0,2}(attached|connected|open|running); no (attached|active|connected) (tab|browser)
+    no (\w+ ){0,2}(browser|tab|page)s? (\w+ ){0,2}(attached|connected|open|running)
+    no (attached|active|connected) (tab|browser)
     (browser|tab|extension|chrome|relay) (is |was )?(not (attached|connected|running|reachable|started)|disconnected)
     attach ~ tab; no connection to (the )?browser; cannot (connect to|reach) (the )?(chrome|browser); extension icon
-    browser has (been closed|disconnected); target (page|window) ~ closed; target closed; no such window
-    invalid session id; debugger is not attached; 浏览器~(未|没有|断开|已关闭); (未|没有|无法)连接~(浏览器|标签页)
+    cannot (reach|connect to|attach to) ~ browser; browser control; browser has (been closed|disconnected)
+    target (page|window) ~ closed; target closed; no such window; invalid session id; debugger is not attached
+    浏览器~(未|没有|断开|已关闭); (未|没有|无法)连接~(浏览器|标签页)
     """,
 )
 LOGIN = Rule(
@@ -54,16 +58,19 @@ LOGIN = Rule(
     False,
     "Ask the user to sign in again in their browser, then call again.",
     r"""
-    redirect\w* to (the |a )?(log|sign|sso); (log|sign)[ -]?[io]n (wall|page|form|screen|prompt|required|is required|needed)
+    redirect\w* to (the |a )?(log|sign|sso)
+    (log|sign)[ -]?[io]n (wall|page|form|screen|prompt|required|is required|needed)
     (log|sign)[ -]?in (or \w+ (up )?)?to (continue|view|see|read|access|confirm|your account|proceed|watch|use|download)
     please (re-?)?(log|sign)[ -]?in; (log|sign)[ -]?in again; (need|have|must|required) (to )?(log|sign)[ -]?in
-    must be (logged|signed)[ -]in(?! to the server); requires? (a |you to )?(login|log in|sign[ -]?in); auth ?wall; paywall
-    (session|login|cookies?) (has |have |is |are )?(expired|ended|no longer valid); your session ~ (timed out|expired|invalid)
-    (been|were|are|was) (logged|signed) out; (members|subscribers)[ -]only; only available (to|for) (registered|logged)
-    subscribe to (continue|read); scan (the |this )?qr; consent (page|screen|wall|required); interaction required
-    (open|visit|go to) ~ (enter|type) the code; (complete|finish) ~ in (your|the|a) browser; single sign-on; age verif
-    network authentication required; captive portal
-    请~登[录陆]; 重新登[录陆]; (未|需要?|尚未)登[录陆]; 登[录陆]~(过期|失效|超时); 扫码; 登[录陆]后; 登[录陆]页
-    (会话|cookie)~(过期|失效)
+    must be (logged|signed)[ -]in(?! to the server); requires? (a |you to )?(login|log in|sign[ -]?in); auth ?wall
+    paywall; (session|login|cookies?) (has |have |is |are )?(expired|ended|no longer valid)
+    your session ~ (timed out|expired|invalid); (been|were|are|was) (logged|signed) out; (members|subscribers)[ -]only
+    only available (to|for) (registered|logged); subscribe to (continue|read); scan (the |this )?qr
+    consent (page|screen|wall|required); interaction required; (open|visit|go to) ~ (enter|type) the code
+    (complete|finish) ~ in (your|the|a) browser; single sign-on; age verif; network authentication required
+    captive portal; (log|sign) in if\b; enable cookies; (need|requires?|provide) (\w+ ){0,2}cookies
+    cookies? ~ (no longer|invalid|are needed)
+    请~(更新|填写|设置) ?cookie; 请~登[录陆]; 重新登[录陆]; (未|需要?|尚未)登[录陆]; 登[录陆]~(过期|失效|超时); 扫码
+    登[录陆]后; 登[录陆]页; (会话|cookie)~(过期|失效)
     """,
 )

@@ -3,14 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from acc_guard._failures.phrases import search
+from acc_guard._failures.phrases import count, search
 from acc_guard._failures.rules import access, bugs, limits, login, network, request
 from acc_guard._failures.rules.rule import Rule
+from acc_guard._failures.rules.topics import TOPICS
 
 # A cause comes before those that its messages mention in passing: a rate limit suggests signing in, a missing key
 # reads like a missing argument, and a proxy's failure quotes the refused connection behind it.
 _STATED = (
     bugs.FALSE_DONE,
+    bugs.CERTAIN_BUG,
+    request.SOURCE_SYNTAX,
     login.CAPTCHA,
     login.SECOND_FACTOR,
     login.NO_BROWSER,
@@ -19,12 +22,14 @@ _STATED = (
     limits.MEMORY,
     limits.CONTEXT,
     limits.TOO_LARGE,
+    limits.DAILY_QUOTA,
     limits.SHORT_QUOTA,
     limits.QUOTA,
     limits.RATE,
     limits.OVERLOADED,
     limits.HANDLES,
     limits.PORT,
+    access.BAD_TOKEN,
     login.LOGIN,
     network.TLS,
     network.PROXY,
@@ -102,6 +107,13 @@ def decide(words: str, status: int | None) -> Rule | None:
         or by_status
         or _first(_LOOSE, words)
     )
+
+
+def guess(words: str) -> Rule:
+    """The rule for a failure that ``decide`` has none for."""
+    # A long output touches on every subject; its end says what went wrong.
+    scores = [count(topic.phrases, words[-600:]) for topic in TOPICS]
+    return TOPICS[scores.index(max(scores))] if any(scores) else bugs.UNKNOWN
 
 
 def _for_status(status: int | None) -> Rule | None:

@@ -14,7 +14,10 @@ POSIX_ON_WINDOWS = Rule(
     _ARGS,
     False,
     "Use the native PowerShell cmdlet and syntax in place of the POSIX form.",
-    r"parameter cannot be found that matches; parameter binding; not a valid statement separator; positional parameter cannot",
+    r"""
+    parameter cannot be found that matches; parameter binding; not a valid statement separator
+    positional parameter cannot
+    """,
     rf"['\"“]{_POSIX}['\"”] ?{_WINDOWS}",
     "Use the native PowerShell cmdlet in place of `{}`, such as Select-String for grep or Get-ChildItem for ls.",
 )
@@ -25,10 +28,14 @@ COMMAND = Rule(
     "Correct the command's name, or install it.",
     r"""
     command not found; is not recognized as; sh: (\d+: )?\S+: not found; executable file not found; spawn \S+ enoent
-    is not an? \w+ command; (unknown|no such|unrecognized|invalid) (sub)?command; missing script; no rule to make target
-    exit\w* (with )?(code|status):? 127; 不是内部或外部命令; 项识别为; (未找到|找不到)命令
+    is not an? \w+ command; (unknown|no such|unrecognized|invalid) (sub)?command; missing script
+    no rule to make target; exit\w* (with )?(code|status):? 127
+    不是内部或外部命令; 项识别为; (未找到|找不到)命令
     """,
-    rf"command not found: {WORD}|(?<![^\s:]){WORD}: (?:command )?not found|['\"“]{WORD}['\"”] ?{_WINDOWS}|spawn {WORD} ENOENT",
+    (
+        rf"command not found: {WORD}|(?<![^\s:]){WORD}: (?:command )?not found(?!:)|['\"“]{WORD}['\"”] ?{_WINDOWS}"
+        rf"|spawn {WORD} ENOENT"
+    ),
     "Correct the name of the command `{}`, or install it.",
 )
 UNKNOWN_TOOL = Rule(
@@ -36,7 +43,10 @@ UNKNOWN_TOOL = Rule(
     _ARGS,
     False,
     "Call one of the listed tools, by its exact name.",
-    r"(unknown|no such) tool; tool (\S+ )?(not found|does not exist); is not a valid tool; method not found; 工具~不存在",
+    r"""
+    (unknown|no such) tool; tool (\S+ )?(not found|does not exist); is not a valid tool; error:? -32601
+    工具~不存在
+    """,
 )
 MISSING_ARGUMENT = Rule(
     "missing_argument",
@@ -44,20 +54,24 @@ MISSING_ARGUMENT = Rule(
     False,
     "Add the required argument that the error names, then call again.",
     rf"""
-    missing (\w+ |keyword-only ){{0,3}}{_INPUT}; field required; required (property|parameter|argument|field|flag|option)
-    {_INPUT} (\S+ )?(is |are )?(required|missing); requires (an|\d+|at least \w+|exactly \w+) arg; 缺少~(参数|字段); 必填; 不能为空
+    missing (\w+ |keyword-only ){{0,3}}{_INPUT}; field required
+    required (property|parameter|argument|field|flag|option); {_INPUT} (\S+ )?(is |are )?(required|missing)
+    requires (an|\d+|at least \w+|exactly \w+) arg
+    缺少~(参数|字段); 必填; 不能为空
     """,
-    rf"(?m)'{WORD}' is a required|(?i:required (?:[\w-]{{1,12}} )?(?:argument|parameter|field|property)):? ['\"]?{WORD}['\"]?$"
+    rf"(?m)'{WORD}' is a required"
+    rf"|(?i:required (?:[\w-]{{1,12}} )?(?:argument|parameter|field|property)):? ['\"]?{WORD}['\"]?$"
     rf"|^{WORD}\n  Field required",
     "Add the required argument `{}`, then call again.",
 )
 # reach.py reads these as well: the call was checked and turned away.
 INVALID_PHRASES = rf"""
     (invalid|unknown|unrecogni[sz]ed|unexpected|unsupported|illegal|bad|extra|wrong|no such) (\w+ ){{0,2}}{_INPUT}
-    validation (error|failed|exception); (failed|input) validat; invalid (request|input|type|choice|enum|url|value for)
-    takes ~ arguments?\b; multiple values for; additional propert; extra inputs; is not of type; is not one of; input should
-    (too many|too few|not enough|wrong number of) (\w+ )?arg; flag provided but not defined; option ~ is unknown; zod error
-    {_INPUT} (\S+ )?(is |are )?(invalid|not (valid|supported|allowed)|must|should); error:? -32602
+    validation (error|failed|exception); (failed|input) validat
+    invalid (request|input|type|choice|enum|url|value for); takes ~ arguments?\b; multiple values for
+    additional propert; extra inputs; is not of type; is not one of; input should
+    (too many|too few|not enough|wrong number of) (\w+ )?arg; flag provided but not defined; option ~ is unknown
+    zod error; {_INPUT} (\S+ )?(is |are )?(invalid|not (valid|supported|allowed)|must|should); error:? -32602
     参数~(错误|无效|非法|不合法|有误|不正确|异常|校验|缺失); (无效|非法|未知|不支持)的?参数
 """
 INVALID = Rule("invalid_arguments", _ARGS, False, _CORRECT, INVALID_PHRASES)
@@ -67,20 +81,26 @@ SYNTAX = Rule(
     False,
     "Correct the syntax at the place that the error names, checking quotes and brackets.",
     r"""
-    syntax ?error; (invalid|incorrect|sql|input) syntax; (parse|parser|parsing|scanner|indentation|compile|yaml) ?(error|exception)
-    unexpected (token|end of|character|identifier|eof while (looking|parsing)); unterminated; unmatched; unbalanced; unclosed
-    bad (substitution|escape); nothing to repeat; missing (the )?terminator; json ?decode; (invalid|not valid|malformed) (json|yaml|xml|regex)
-    (cannot|failed to|error) pars(e|ing); not well-formed; was unexpected at this time; 语法~(错误|不正确); 解析(失败|错误)
+    syntax ?error; (invalid|incorrect|sql|input) syntax
+    (parse|parser|parsing|scanner|indentation|compile|yaml) ?(error|exception)
+    unexpected (token|end of|character|identifier|eof while (looking|parsing)); unterminated; unmatched; unbalanced
+    unclosed; bad (substitution|escape); nothing to repeat; missing (the )?terminator; json ?decode
+    (invalid|not valid|malformed) (json|yaml|xml|regex); (cannot|failed to|error) pars(e|ing); not well-formed
+    was unexpected at this time
+    语法~(错误|不正确); 解析(失败|错误)
     """,
 )
+# A parser's "invalid token" is no credential.
+SOURCE_SYNTAX = Rule(SYNTAX.cause, _ARGS, False, SYNTAX.action, r"^(syntax|indentation) error: ")
 MISSING_FILE = Rule(
     "file_not_found",
     _ARGS,
     False,
     "List the parent directory and call again with a path that exists.",
     r"""
-    no such file; enoent; (file|path|directory) not found; cannot find (the )?(path|file); (is|not) a directory; eisdir; enotdir
-    (file|path|directory) (\S+ )?does not exist; not a git repository; pathspec; (文件|目录|路径)~不存在; 找不到~(文件|路径); 没有那个文件
+    no such file; enoent; (file|path|directory) not found; cannot find (the )?(path|file); (is|not) a directory
+    eisdir; enotdir; (file|path|directory) (\S+ )?does not exist; not a git repository; pathspec
+    (文件|目录|路径)~不存在; 找不到~(文件|路径); 没有那个文件
     """,
 )
 ELEMENT = Rule(
@@ -89,8 +109,9 @@ ELEMENT = Rule(
     False,
     "Take a fresh snapshot of the page and choose an element that is on it.",
     r"""
-    waiting for (locator|selector); no such element; cannot (locate|find) element; strict mode violation; stale element
-    element ~ not (found|visible|interactable|clickable|attached); no (node|element) found; (找不到|未找到)~元素
+    waiting for (locator|selector); no such element; cannot (locate|find) element; strict mode violation
+    stale element; element ~ not (found|visible|interactable|clickable|attached); no (node|element) found
+    (找不到|未找到)~元素
     """,
 )
 CONFLICT = Rule(
@@ -99,9 +120,10 @@ CONFLICT = Rule(
     False,
     "Read the current state first, then send a change that fits it.",
     r"""
-    already (exists|been taken|in use); duplicate (key|entry); constraint (failed|violation); violates ~ constraint; eexist
-    file exists; integrity error; conflict; non-fast-forward; updates were rejected; would be overwritten; precondition
-    conditional check failed; directory not empty; 已存在; 冲突; 重复
+    already (exists|been taken|in use); duplicate (key|entry); constraint (failed|violation); violates ~ constraint
+    eexist; file exists; integrity error; conflict; non-fast-forward; updates were rejected; would be overwritten
+    precondition; conditional check failed; directory not empty
+    已存在; 冲突; 重复
     """,
 )
 NOT_FOUND = Rule(
@@ -110,9 +132,12 @@ NOT_FOUND = Rule(
     False,
     "Look up the right name or id with a list or search call, then call again.",
     r"""
-    not found; notfound; not exist; no such\b; cannot (be found|find|locate); no matching; did not match any; bad (object|revision)
-    unknown (column|table|database|revision|model|channel|user|type|identifier); undefined (table|column|function); no \w+ (found|named)
-    not have a resource type; cannot query field; manifest unknown; 不存在; 找不到; 未找到; 没有找到
+    cannot resolve (to|\w+ §)
+    not found; notfound; not exist; no such\b; cannot (be found|find|locate); no matching; did not match any
+    bad (object|revision); unknown (column|table|database|revision|model|channel|user|type|identifier)
+    undefined (table|column|function); no \w+ (found|named); not have a resource type; cannot query field
+    manifest unknown
+    不存在; 找不到; 未找到; 没有找到
     """,
 )
 BAD_VALUE = Rule(
@@ -121,11 +146,14 @@ BAD_VALUE = Rule(
     False,
     "Change the value that the error names, then call again.",
     r"""
-    invalid; not (a )?valid; malformed; unsupported; not supported; illegal; unrecogni[sz]ed; bad request; unprocessable
-    (must|should) (not )?(be|have|contain|match|start|specify|provide|include); (is|are) required; cannot be (empty|null|blank|used)
-    does not match; cannot (convert|cast|unmarshal|deserialize); (?<!index )out of range; too (long|short); not allowed; ambiguous
-    expected (an? )?(str|int|number|object|array|bool|list|dict); ^usage:; did you mean; type mismatch; does not support; wrongtype
-    argument (null )?(error|exception); missing\b; error (ts|cs)\d; only (supports?|accepts?)
+    unknown \w+:? §; does not apply; not expected; no longer (exists|available); not available (on|for)
+    invalid; not (a )?valid; malformed; unsupported; not supported; illegal; unrecogni[sz]ed; bad request
+    unprocessable; (must|should) (not )?(be|have|contain|match|start|specify|provide|include); (is|are) required
+    cannot be (empty|null|blank|used); does not match; cannot (convert|cast|unmarshal|deserialize)
+    (?<!index )out of range; too (long|short); not allowed; ambiguous
+    expected (an? )?(str|int|number|object|array|bool|list|dict); ^usage:; did you mean; type mismatch
+    does not support; wrongtype; argument (null )?(error|exception); missing\b; error (ts|cs)\d
+    only (supports?|accepts?)
     无效; 非法; 不合法; 格式~(错误|不正确|有误); 不支持; 必须; 不正确; 超出范围
     """,
 )

@@ -8,7 +8,10 @@ from acc_guard._records.failure import Category
 # An action is read as an instruction, so a name from a tool's text enters it only in one of these shapes.
 VARIABLE = r"(?<![\w\[])([A-Z][A-Z0-9]{0,20}(?:_[A-Z0-9]{1,20}){1,5})(?!\w)"
 WORD = r"([A-Za-z_@][\w.@+/-]{0,39})(?![\w.@+/-])"
-HOST = r"(?:host[= ]'?|://|resolve (?:host:? )?'?|ENOTFOUND |EAI_AGAIN |lookup )(\w[\w-]{0,30}(?:\.[\w-]{1,30}){1,5})(?![\w.@-])"
+HOST = (
+    r"(?:host[= ]'?|://|resolve (?:host:? )?'?|ENOTFOUND |EAI_AGAIN |lookup )(\w[\w-]{0,30}"
+    r"(?:\.[\w-]{1,30}){1,5})(?![\w.@-])"
+)
 
 
 @dataclass(frozen=True, slots=True)

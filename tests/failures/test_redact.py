@@ -1,0 +1,144 @@
+from urllib.parse import quote
+
+import pytest
+from pydantic import SecretStr
+
+from acc_guard._failures.classify import classify, classify_result, output_of
+from acc_guard._failures.redact import is_secret_name, printable, redact
+
+BODY = "Zq7" + "Xw9Kp2Lm4Nv6Rt8Yb1Cd3Fg5Hj0SaUeIoWx"
+PEM = "-----BEGIN " + "PRIVATE KEY-----\n{}\n-----END " + "PRIVATE KEY-----"
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        *(prefix + "{}" for prefix in ("sk-", "sk-ant-api03-", "sk_live_", "ghp_", "xoxb-", "AIza", "hf_", "glpat-")),
+        "密钥sk-{}无效",
+        "eyJ" + "hbGciOiJIUzI1NiJ9.e30.{}",
+        "https://api.telegram.org/bot123456789:{}/sendMessage",
+        "https://hooks.slack.com/services/T0001/B0001/{}",
+        "with url: /api/webhooks/1234/{}",
+        "https://{}@github.com/a/b",
+        "https://x.org/a?page=1&key={}&b=2",
+        "https://x.org/a?X-Amz-Signature={}",
+        "https://x.org/?next=%2Fa%3Ftoken%3D{}",
+        "Authorization: Bearer {}",
+        "Authorization: Basic {}",
+        "Cookie: theme=dark; s={}",
+        "invalid token {}",
+        "sk-\x1b[1m{}",
+        PEM,
+    ],
+)
+def test_shapes(template):
+    once = redact(f"failed: {template.format(BODY)}\nnext line")
+    assert BODY[3:20] not in once
+    assert once.startswith("failed: ")
+    assert once.endswith("next line")
+    assert redact(once) == once
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "postgres://app:{}@db/shop",
+        "redis://:{}@cache",
+        "postgres://app:p@{}@db/shop",
+        "password={} user=app",
+        "Server=db;Pwd={};",
+        "DB_PASSWORD: {}",
+        '{{"client_secret": "a {} b"}}',
+        '"{{\\"apiKey\\": \\"{}\\"}}"',
+        "{{'x-api-key': '{}'}}",
+        "[(b'authorization', b'{}')]",
+        "login --password {} --verbose",
+        "['tool', '--token', '{}']",
+        "curl -u app:{} x",
+        "mysql -uroot -p{} shop",
+        "error: url=https://x.org/?access_token={}",
+        "密码：{}",
+        '{{"passwords": ["first", "{}"]}}',
+    ],
+)
+def test_values_known_by_their_place(template):
+    once = redact(template.format("swordfish"))
+    assert "swordfish" not in once
+    assert redact(once) == once
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "max_tokens=4096, sort_key: name, author: Ada",
+        "password: Field required",
+        "Unexpected token: punc",
+        "usage: cli [--api-key API_KEY]",
+        "commit 85cc84976fad417f9da6702d696190026cf49ec1 at 1700000000000",
+        "https://example.org:8443/a?page=2 and git@github.com:a/b",
+        "pip install sk-learn-extras; task-0123456789",
+        "Bearer authentication is required",
+        "order 4242424242424241",
+        "KeyError: 'OPENAI_API_KEY'",
+        "GITHUB_TOKEN: unbound variable",
+    ],
+)
+def test_ordinary_text_stays(text):
+    assert redact(text) == text
+
+
+def test_card_numbers():
+    assert redact("card " + " ".join(["4242"] * 4) + " declined") == "card [REDACTED] declined"
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda value: {"password": value},
+        lambda value: {"a": [{"headers": {"Authorization": value}}]},
+        lambda value: {"auth": ("app", value)},
+        lambda value: {"headers": [("X-Api-Key", value)]},
+        lambda value: {"anything": SecretStr(value)},
+    ],
+)
+def test_secret_arguments(hold):
+    value = "open sesame/é"
+    assert redact(f"no {value} or {quote(value)}", arguments=hold(value)) == "no [REDACTED] or [REDACTED]"
+
+
+def test_secret_variables(monkeypatch):
+    monkeypatch.setenv("ACME_KEY", "plain-looking")
+    monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
+    assert redact("postgres refused plain-looking") == "postgres refused [REDACTED]"
+
+
+def test_no_cut_leaves_part_of_a_secret():
+    text = " ".join(["ghp_" + BODY, "token=x"] * 200)
+    for limit in range(0, 200, 3):
+        once = redact(text, limit=limit)
+        assert len(once) <= limit
+        assert BODY[:4] not in once
+        assert BODY[-4:] not in once
+        assert redact(once, limit=limit) == once
+
+
+def test_nothing_that_is_handed_out_holds_a_secret():
+    arguments = {"token": "open-sesame"}
+    error = ImportError("No module named 'open-sesame'")
+    result = {"error": "denied", "config": {"password": "swordfish"}, "echo": "open-sesame"}
+    handed_out = [
+        read(failed, arguments=arguments) for read in (classify_result, output_of) for failed in (error, result)
+    ]
+    assert "sesame" not in repr(handed_out)
+    assert "swordfish" not in repr(handed_out)
+    assert BODY[:8] not in classify("x " * 245 + "ghp_" + BODY).message
+
+
+def test_secret_names():
+    secret = ["api_key", "apiKey", "X-API-Key", "password", "token", "accessToken", "STRIPE_KEY", "Set-Cookie", "密码"]
+    plain = ["max_tokens", "sort_key", "author", "key", "page_token", "token_count", "keyword", "PWD", "secret_name"]
+    assert [name for name in secret + plain if is_secret_name(name)] == secret
+
+
+def test_printable():
+    assert printable("a\x1b[31m\r\nb\x1b]0;title\x07\u202e\x00\u2028c\ud800") == "a b c\ufffd"

@@ -1,0 +1,164 @@
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import CompletedProcess
+from types import SimpleNamespace
+
+import pytest
+from langchain_core.messages import ToolMessage
+
+from acc_guard._failures.classify import classify_result
+from acc_guard._failures.returned import is_failure
+
+BENIGN = [json.loads(line) for line in (Path(__file__).parent / "data/benign.jsonl").read_text("utf-8").splitlines()]
+LOGIN_PAGE = '<html><title>Acme</title><h1>Log in</h1><form><input type="password"></form></html>'
+
+
+@dataclass
+class Outcome:
+    success: bool
+
+
+def blocks(text):
+    return [{"type": "text", "text": text}]
+
+
+@pytest.mark.parametrize("row", BENIGN, ids=lambda row: row["id"])
+def test_recorded_successes(row):
+    assert not is_failure({"exit_code": 0, "stdout": row["text"]})
+    assert not is_failure(f"{row['text']}\nExit code: 0")
+    assert row["needs_context"] or not is_failure(row["text"])
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"ok": False},
+        {"success": False, "data": None},
+        {"isError": True},
+        {"error": True},
+        {"error": "no", "id": 1, "jsonrpc": "2.0"},
+        {"error": {"code": 3}},
+        {"status": "error", "message": "no"},
+        {"status": 404, "message": "Not Found"},
+        {"statusCode": 500, "body": "no", "headers": {}},
+        {"errors": [{"message": "no"}], "data": None},
+        {"errcode": 40001, "errmsg": "invalid credential"},
+        {"exit_code": -9},
+        {"isError": False, "content": blocks("Error: no")},
+        {"ok": False, "log": "x" * 100_000},
+        blocks('{"error": "no"}'),
+    ],
+    ids=lambda result: str(result)[:50],
+)
+def test_failed_data_and_its_text(result):
+    assert is_failure(result)
+    assert is_failure(json.dumps(result))
+    assert is_failure(json.dumps(result, indent=2))
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {},
+        {"error": None},
+        {"error": ""},
+        {"error": 0.03},
+        {"error": {"code": 0, "message": "ok"}},
+        {"ok": True, "error": "one row skipped"},
+        {"exit_code": 0, "stderr": "Error: retrying"},
+        {"url": "/old", "status": 404, "checked": "today"},
+        {"id": 7, "status": "failed", "error": "disk full"},
+        {"name": "nightly", "status": "error"},
+        {"data": {"user": 1}, "errors": [{"message": "no avatar"}]},
+        {"success": 0, "failed": 0},
+        {"errcode": 0, "errmsg": "ok"},
+        {"jobs": [{"ok": False}] * 10_000},
+        [{"error": "disk full"}],
+        ["Error: one", "Error: two"],
+    ],
+    ids=lambda result: str(result)[:50],
+)
+def test_ordinary_data_and_its_text(result):
+    assert not is_failure(result)
+    assert not is_failure(json.dumps(result))
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "Error: no seats",
+        "missing required parameter: owner",
+        "Tool call timed out.",
+        "Unauthorized.",
+        "File not found",
+        "Could not open the door",
+        "Please sign in to continue",
+        "ValueError('no')",
+        "HTTP 503 Service Unavailable",
+        "bash: rgg: command not found",
+        "\x1b[31merror:\x1b[0m no",
+        "查询失败：没有权限",
+        "{'ok': False}",
+        "ran 3 tests\n" * 1000 + "Exit code: 1",
+        "Exit code 2\nno",
+        'Traceback (most recent call last):\n  File "a.py", line 1\n    x\nNameError: x',
+        LOGIN_PAGE,
+        ValueError(),
+        CompletedProcess([], 1),
+        Outcome(success=False),
+        ToolMessage("no", tool_call_id="1", status="error"),
+        SimpleNamespace(isError=False, content=[SimpleNamespace(type="text", text="Error: no")]),
+    ],
+    ids=lambda result: ascii(result)[:50],
+)
+def test_failures(result):
+    assert is_failure(result)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        None,
+        False,
+        404,
+        "",
+        "404",
+        "No results found",
+        "No errors",
+        "Failed: 0, passed: 12",
+        "Tests failed: 0",
+        "Standard error: 0.03",
+        "Error handling in Rust is explicit.",
+        "Error rate fell to 2%",
+        "The word 'error' was not found",
+        "Set it, and the script ends with exit code 1",
+        "Error: disk full\n2026-01-02 10:00:00 INFO cleaned up",
+        "Error: first\nError: second\nError: third",
+        "Error: first entry\n" + "a line of the log\n" * 200,
+        "成功：3，失败：0",
+        "<Response [200 OK]>",
+        LOGIN_PAGE.replace("<h1>", "<p>" + "An article. " * 100 + "</p><h1>"),
+        CompletedProcess([], 0, "Error: no"),
+        Outcome(success=True),
+        ToolMessage("fine", tool_call_id="1"),
+    ],
+    ids=lambda result: ascii(result)[:50],
+)
+def test_successes(result):
+    assert not is_failure(result)
+
+
+@pytest.mark.parametrize(
+    ("result", "cause"),
+    [
+        (LOGIN_PAGE, "login_required"),
+        (blocks("Error: rate limit exceeded"), "rate_limit"),
+        (ToolMessage("permission denied", tool_call_id="1", status="error"), "permission_denied"),
+        (SimpleNamespace(isError=True, content=[SimpleNamespace(type="text", text="disk is full")]), "disk_full"),
+        ({"exit_code": 127}, "command_not_found"),
+        ({"ok": False, "why": "the token has expired"}, "bad_credentials"),
+    ],
+)
+def test_the_cause_of_a_returned_failure(result, cause):
+    assert classify_result(result).cause == cause
