@@ -99,7 +99,7 @@ class Binding:
             rest = kwargs.pop(self._rest, ()) if self._rest else ()
             # By name where the names agree, so that another order cannot swap two values.
             named = not rest and all(name in signature.parameters for name in kwargs)
-            for count in (0 if named else by_position, len(positions)):
+            for count in (0 if named else by_position, 0, len(positions)):
                 leading = list(_leading(positions[: len(positions) if rest else count], kwargs))
                 yield (
                     (*(kwargs[name] for name in leading), *rest),

@@ -147,7 +147,7 @@ class Guarded:
             target.tool = replace(named, parameters=named.parameters or target.tool.parameters)
             # A tool that another tool invokes inherits that one's call id, but answers to its code.
             asked = tools.requested_name(messages, call_id) if call_id else None
-            opened_for = around.opened.target.host_name if around and around.opened else None
+            opened_for = around.opened.target.host_name if around and around.opened and around.call_id else None
             target.for_model = bool(call_id) and not inside and host.name in (asked or host.name, opened_for)
         if target.for_model:
             target.call_id, target.batch = call_id, runs.batch_of(config)

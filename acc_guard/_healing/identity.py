@@ -63,7 +63,8 @@ class _Hasher:
         if isinstance(value, bytes | bytearray):
             return hashlib.sha256(value).hexdigest()
         if not depth or self._nodes < 0 or id(value) in self._open:
-            return "..."
+            # What is too large to compare errs toward holding a write, and toward letting a call run.
+            return "..." if self._loose else f"@{id(value)}"
         self._open.add(id(value))
         try:
             return self._compound(value, depth - 1)
@@ -84,11 +85,11 @@ class _Hasher:
             pairs = (
                 f"{self._text(key, depth)}:{self._text(item, depth)}"
                 for key, item in value.items()
-                if self._nodes >= 0 and not self._ignores(key, item)
+                if not self._ignores(key, item)
             )
             return "{" + ",".join(sorted(pairs)) + "}"
         if isinstance(value, list | tuple | set | frozenset):
-            items = [self._text(item, depth) for item in value if self._nodes >= 0]
+            items = [self._text(item, depth) for item in value]
             return f"{len(value)}[{','.join(sorted(items) if isinstance(value, set | frozenset) else items)}]"
         if dataclasses.is_dataclass(value):
             return self._compound(

@@ -63,7 +63,8 @@ class Parameters:
         return not self._errors(self._validator.evolve(schema=schema), value)
 
     def value_errors(self, arguments: Arguments) -> "list[ValidationError]":
-        return [error for error in self._errors(self._validator, dict(arguments)) if error.absolute_path]
+        errors = self._errors(self._validator, dict(arguments))
+        return [inner for error in errors if error.absolute_path for inner in _within_optional(error)]
 
     def problems(self, arguments: Arguments) -> list[str]:
         """Sentences without argument values, so that they are safe to show and make a stable signature."""
@@ -119,15 +120,18 @@ def _type_of(spec: Mapping[str, Any]) -> str:
     return ANY if ANY in kinds or not kinds else " or ".join(sorted(kinds))
 
 
+def _within_optional(error: "ValidationError") -> "list[ValidationError]":
+    """For an optional value, the errors of the one branch that is not null say more."""
+    inner = [item for item in error.context or () if item.validator_value != "null"]
+    if error.validator != "anyOf" or len({item.relative_schema_path[0] for item in inner}) != 1:
+        return [error]
+    return [deepest for item in inner for deepest in _within_optional(item)]
+
+
 def _explain(error: "ValidationError") -> str:
     place = quote(".".join(part for part in error.absolute_path if isinstance(part, str)))
     schema = error.schema if isinstance(error.schema, Mapping) else {}
     rule = error.validator_value
-    if error.validator == "anyOf":
-        # For an optional value, the branch that is not null says more.
-        inner = [item for item in error.context or () if item.validator_value != "null"]
-        if len(inner) == 1:
-            return _explain(inner[0])
     if error.validator in ("type", "anyOf") and _type_of(schema) != ANY:
         return f"{place} must be {_type_of(schema)}"
     if error.validator == "required" and isinstance(rule, list) and isinstance(error.instance, Mapping):

@@ -21,7 +21,7 @@ JSON_TYPES: Mapping[type, str] = {
     dict: "object",
 }
 _MAX_JSON_TEXT = 1_000_000
-_MAX_ROUNDS = 3
+_MAX_ROUNDS = 4
 
 
 def apply(changes: Sequence[Change], arguments: Arguments) -> Arguments | None:
@@ -55,7 +55,8 @@ def repair(arguments: Arguments, parameters: Parameters) -> Arguments | None:
         errors = parameters.value_errors(result)
         if not errors:
             break
-        for error in errors:
+        # Deepest first, so that no path goes stale.
+        for error in sorted(errors, key=lambda error: len(error.absolute_path), reverse=True):
             path = list(error.absolute_path)
             if error.instance is None and len(path) == 1 and path[0] not in parameters.required:
                 result.pop(str(path[0]), None)

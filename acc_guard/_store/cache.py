@@ -5,7 +5,6 @@ Its defaults suit a cache: it evicts, pickles, and keeps large values in side fi
 
 import os
 import sqlite3
-from collections.abc import Callable
 from typing import Any
 
 from diskcache import Cache, Disk
@@ -43,11 +42,11 @@ class RecordCache(Cache):  # type: ignore[misc]  # diskcache has no types
     diskcache opens one for each thread, and a fork while any of them is open loses the child's writes.
     """
 
-    def __init__(self, connection: Callable[[], sqlite3.Connection]) -> None:
+    def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        # Nothing is written to this directory. The real one stays out, since diskcache expands "$" in it.
+        # It only has to exist: nothing is written there. The real one stays out, since diskcache expands "$" in it.
         super().__init__(
-            os.curdir,
+            os.sep,
             disk=StrictDisk,
             eviction_policy="none",
             cull_limit=0,
@@ -55,19 +54,28 @@ class RecordCache(Cache):  # type: ignore[misc]  # diskcache has no types
             sqlite_mmap_size=0,
         )
 
+    def is_on(self, connection: sqlite3.Connection) -> bool:
+        return connection is self._connection
+
     @property
     def _con(self) -> sqlite3.Connection:
-        return self._connection()
+        return self._connection
 
-    @property
-    def _sql_retry(self) -> Any:
-        """The owner does the waiting: diskcache would wait 60 s for each statement."""
-        return self._sql
+    def _sql_retry(self, statement: str, values: tuple[object, ...] = ()) -> sqlite3.Cursor:
+        """Run a statement while opening. The owner does the waiting: diskcache would wait 60 s for each.
+
+        Settings in the file are not read, since they become pragmas and attributes. Nor are they written again,
+        which would alter a file before its damage has shown.
+        """
+        if statement == "SELECT key, value FROM Settings":
+            statement += " LIMIT 0"
+        return self._connection.execute(statement.replace("INSERT OR REPLACE", "INSERT OR IGNORE"), values)
 
     def reset(self, key: str, value: Any = None, update: bool = True) -> Any:
-        """Apply a setting while opening, again without the 60 s wait."""
-        if key.startswith("sqlite_"):
-            self._sql(f"PRAGMA {key.removeprefix('sqlite_')} = {value}").fetchall()
+        """Apply a setting while opening, again without the wait or a needless write."""
+        pragma = f"PRAGMA {key.removeprefix('sqlite_')}"
+        if key.startswith("sqlite_") and self._sql(pragma).fetchall() != [(value,)]:
+            self._sql(f"{pragma} = {value}").fetchall()
         setattr(self, key, value)
         return value
 

@@ -17,6 +17,7 @@ from acc_guard._errors import RecordError, StoreError
 from acc_guard._records.codec import Json
 from acc_guard._store.base import Update
 from acc_guard._store.cache import RecordCache
+from acc_guard._store.database import Database
 
 T = TypeVar("T")
 
@@ -24,6 +25,12 @@ _PAGE = 500
 # diskcache has no range query, and iterating its keys is quadratic.
 _RANGE = "SELECT key, value FROM Cache WHERE key > ? AND key < ? AND raw = 1 ORDER BY key LIMIT ?"
 _ONE = "SELECT value FROM Cache WHERE key = ? AND raw = 1"
+_BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_BRIEF_WAIT_SECONDS = 0.02
+
+_stuck: dict[Path, Path] = {}
+"""For a store's folder, the file whose lock outlasted the timeout. Until that takes a write, waits are brief."""
 
 
 class DiskStore:
@@ -31,19 +38,16 @@ class DiskStore:
 
     def __init__(self, root: Path, name: str, *, timeout: float, on_damage: Callable[[StoreError], None]) -> None:
         self._root = root
-        self._file = root / name / "cache.db"
+        self._database = Database(root, name)
         self._timeout = timeout
         self._on_damage = on_damage
         self._lock = threading.RLock()
-        self._connection: sqlite3.Connection | None = None
-        self._closer: Callable[[], object] = lambda: None
-        self._inode = 0
         self._cache: RecordCache | None = None
         with _registry_lock:
             _stores.add(self)
 
     def get(self, key: str) -> Json | None:
-        rows = self._patiently(lambda: self._select(_ONE, key))
+        rows = self._patiently(lambda: self._database.select(_ONE, key))
         return _parse(key, rows[0][0]) if rows else None
 
     def update(self, key: str, change: Update) -> Json | None:
@@ -61,94 +65,65 @@ class DiskStore:
 
     def close(self) -> None:
         with self._lock:
-            self._closer()
-            self._connection = self._cache = None
+            self._database.close()
+            self._forget_lock()
 
     def _page(self, after: str, prefix: str) -> list[Any]:
-        return self._patiently(lambda: self._select(_RANGE, after, prefix + "\x7f", _PAGE))
+        return self._patiently(lambda: self._database.select(_RANGE, after, prefix + "\x7f", _PAGE))
 
     def _update(self, key: str, change: Update) -> Json | None:
-        cache = self._writable()
-        with cache.transact():
-            rows = self._connect().execute(_ONE, (key,)).fetchall()
+        self._database.prepare_to_write()
+        # The cache sets up the connection that it was made on, and no later one.
+        if self._cache is None or not self._cache.is_on(self._database.connection()):
+            self._cache = RecordCache(self._database.connection())
+        with self._cache.transact():
+            rows = self._database.connection().execute(_ONE, (key,)).fetchall()
             value = change(_parse(key, rows[0][0]) if rows else None)
             if value is None:
-                cache.delete(key)
+                self._cache.delete(key)
             else:
-                cache.set(key, json.dumps(value, separators=(",", ":"), allow_nan=False))
+                self._cache.set(key, _encode(key, value))
+        self._forget_lock()
         return value
 
-    def _select(self, query: str, *values: object) -> list[Any]:
-        if not self._exists():
-            return []
-        try:
-            return self._connect().execute(query, values).fetchall()
-        except sqlite3.OperationalError as error:
-            if "no such table" in str(error):
-                return []
-            if os.access(self._file.parent, os.W_OK):
-                raise
-        # In a read-only folder SQLite cannot make its shared-memory file, unless told that nothing changes.
-        connection = _open(f"{self._file.as_uri()}?immutable=1")
-        try:
-            return connection.execute(query, values).fetchall()
-        finally:
-            connection.close()
-
-    def _exists(self) -> bool:
-        """Also drops a connection to a file that was deleted: writes to that would succeed and vanish."""
-        try:
-            inode = self._file.stat().st_ino
-        except FileNotFoundError:
-            inode = None
-        if self._connection is not None and inode != self._inode:
-            self.close()
-        return inode is not None
-
-    def _connect(self) -> sqlite3.Connection:
-        if self._connection is None:
-            self._connection = _open(self._file.as_uri())
-            self._closer = weakref.finalize(self, self._connection.close)
-            self._closer.atexit = False  # Postponed records are written at exit.
-            self._inode = self._file.stat().st_ino
-        return self._connection
-
-    def _writable(self) -> RecordCache:
-        if not self._exists():
-            _create(self._root, self._file.parent)
-        if self._cache is None:
-            owner = weakref.proxy(self)
-            self._cache = RecordCache(lambda: owner._connect())
-        return self._cache
+    def _forget_lock(self) -> None:
+        if _stuck and _stuck.get(self._root) == self._database.file:
+            _stuck.pop(self._root, None)
 
     def _patiently(self, work: Callable[[], T]) -> T:
         """Wait for a lock in short even steps: SQLite's growing pauses starve the longest waiter."""
-        deadline = time.monotonic() + self._timeout
+        started = time.monotonic()
         while True:
             with self._lock:
                 try:
                     return work()
                 except (Timeout, sqlite3.Error, OSError) as error:
                     cause = error.__context__ if isinstance(error, Timeout) and error.__context__ else error
-                    if "locked" not in str(cause) or time.monotonic() > deadline:
-                        self.close()
-                        raise StoreError(f"{self._file}: {cause}") from None
+                    code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
+                    if code not in _BUSY or self._gives_up(time.monotonic() - started):
+                        self._database.close()
+                        if code in _DAMAGED:
+                            self._database.note_damage()
+                        reason = getattr(cause, "strerror", None) or cause
+                        raise StoreError(f"{self._database.file}: {reason}") from None
+                except KeyboardInterrupt:
+                    # It may have landed just after BEGIN, and the lock would be held for good.
+                    self._database.close()
+                    raise
             time.sleep(random.uniform(0.001, 0.005))
 
+    def _gives_up(self, waited: float) -> bool:
+        if waited < self._timeout and not (self._root in _stuck and waited >= _BRIEF_WAIT_SECONDS):
+            return False
+        _stuck.setdefault(self._root, self._database.file)
+        return True
 
-def _open(uri: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(uri, uri=True, timeout=0, isolation_level=None, check_same_thread=False)
-    connection.text_factory = lambda data: data.decode("ascii", "replace")
-    connection.execute("PRAGMA secure_delete = ON")
-    return connection
 
-
-def _create(root: Path, folder: Path) -> None:
-    root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # A folder that already holds the user's files must not vanish from git.
-    if not any(root.iterdir()):
-        (root / ".gitignore").write_text("*\n", encoding="ascii")
-    folder.mkdir(mode=0o700, exist_ok=True)
+def _encode(key: str, value: Json) -> str:
+    try:
+        return json.dumps(value, separators=(",", ":"), allow_nan=False)
+    except ValueError:
+        raise RecordError(f"the record {key} holds a value that JSON cannot") from None
 
 
 def _parse(key: str, text: object) -> Json:
@@ -172,7 +147,7 @@ def _before_fork() -> None:
     for store in list(_stores):
         store._lock.acquire()
         _paused.append(store)
-        store.close()
+        store._database.close()
 
 
 def _after_fork() -> None:

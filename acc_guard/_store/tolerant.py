@@ -1,19 +1,26 @@
 """A store that never fails a tool call: while the real one is unusable, it carries on in memory."""
 
 import atexit
+import heapq
 import os
+import sys
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import cache
+from operator import itemgetter
 
 from acc_guard import _clock
 from acc_guard._errors import RecordError, StoreError
-from acc_guard._records.codec import Json
+from acc_guard._records.codec import FORMAT, Json
 from acc_guard._store.base import Store, Update
 
 MAX_POSTPONED = 10_000
+MAX_KEPT_STORES = 200
 _RETRY_SECONDS = 30.0
+
+_Memory = dict[str, Json | None]
 
 
 class TolerantStore:
@@ -27,45 +34,56 @@ class TolerantStore:
 
     def _start_afresh(self) -> None:
         self._lock = threading.RLock()
-        self._memory: dict[str, Json | None] = {}
         self._postponed: deque[tuple[str, Update]] = deque()
+        self._memory: _Memory = {}
+        """What the postponed updates make of their records."""
+        self._stand_ins: _Memory = {}
+        """For damaged records, which are never overwritten."""
         self._retry_at = 0.0
         self._unreadable_until = 0.0
 
     def get(self, key: str) -> Json | None:
         with self._lock:
-            if key in self._memory:
-                return self._memory[key]
-        try:
-            return self._store.get(key) if self._readable() else None
-        except StoreError as error:
-            self._cannot_read(error)
-            return None
+            self._caught_up()
+            return self._current(key)
 
     def update(self, key: str, change: Update) -> Json | None:
         with self._lock:
             try:
-                if not self._postponed or (_clock.current.monotonic() >= self._retry_at and self._replay()):
-                    return self._store.update(key, change)
+                if self._caught_up():
+                    value = self._store.update(key, change)
+                    self._stand_ins.pop(key, None)
+                    return value
             except RecordError as error:
-                self._on_trouble(error)
-                return change(None)
+                return self._stand_in(key, change, error)
             except StoreError as error:
                 self._cannot_write(error)
             return self._postpone(key, change)
 
     def scan(self, prefix: str) -> Iterator[tuple[str, Json]]:
         with self._lock:
-            memory = {key: value for key, value in self._memory.items() if key.startswith(prefix)}
-        if not memory:
-            return self._scan_stored(prefix)
-        merged = {**dict(self._scan_stored(prefix)), **memory}
-        return ((key, value) for key in sorted(merged) if (value := merged[key]) is not None)
+            self._caught_up()
+            memory = {key: value for key, value in (self._stand_ins | self._memory).items() if key.startswith(prefix)}
+        ours = [(key, value) for key in sorted(memory) if (value := memory[key]) is not None]
+        stored = (item for item in self._scan_stored(prefix) if item[0] not in memory)
+        return heapq.merge(ours, stored, key=itemgetter(0))
 
     def close(self) -> None:
         with self._lock:
-            self._replay()
+            if self._postponed:
+                self._store.close()  # This is the last chance, so a lock gets the full wait again.
+                self._replay()
             self._store.close()
+
+    def _current(self, key: str) -> Json | None:
+        for memory in (self._memory, self._stand_ins):
+            if key in memory:
+                return memory[key]
+        try:
+            return self._store.get(key) if self._readable() else None
+        except StoreError as error:
+            self._cannot_read(error)
+            return None
 
     def _scan_stored(self, prefix: str) -> Iterator[tuple[str, Json]]:
         try:
@@ -74,18 +92,26 @@ class TolerantStore:
         except StoreError as error:
             self._cannot_read(error)
 
+    def _stand_in(self, key: str, change: Update, error: RecordError) -> Json | None:
+        self._on_trouble(error)
+        current = self._current(key)
+        if current and isinstance(version := current.get("format"), int) and version > FORMAT:
+            return current
+        return _remember(self._stand_ins, key, change(self._stand_ins.get(key)))
+
     def _postpone(self, key: str, change: Update) -> Json | None:
         try:
-            value = change(self.get(key))
+            value = change(self._current(key))
         except RecordError as error:
-            self._on_trouble(error)
-            return change(None)
+            return self._stand_in(key, change, error)
+        if not self._postponed:
+            _keep_until_exit(self)
         if len(self._postponed) < MAX_POSTPONED:
             self._postponed.append((key, change))
-            self._memory[key] = value
-        elif key in self._memory:
-            self._memory[key] = value
-        return value
+        return _remember(self._memory, key, value)
+
+    def _caught_up(self) -> bool:
+        return not self._postponed or (_clock.current.monotonic() >= self._retry_at and self._replay())
 
     def _replay(self) -> bool:
         while self._postponed:
@@ -98,6 +124,8 @@ class TolerantStore:
                 return False
             self._postponed.popleft()
         self._memory.clear()
+        self._unreadable_until = 0.0
+        _kept.pop(self, None)
         return True
 
     def _readable(self) -> bool:
@@ -113,16 +141,41 @@ class TolerantStore:
         self._on_trouble(error)
 
 
+def _remember(memory: _Memory, key: str, value: Json | None) -> Json | None:
+    if key in memory or len(memory) < MAX_POSTPONED:
+        memory[key] = value
+    return value
+
+
 _stores: "weakref.WeakSet[TolerantStore]" = weakref.WeakSet()
+_kept: dict[TolerantStore, None] = {}
+"""The latest stores that have postponed updates, which must outlive a guard that was dropped."""
+
+
+def _keep_until_exit(store: TolerantStore) -> None:
+    _kept[store] = None
+    for oldest in list(_kept)[:-MAX_KEPT_STORES]:
+        _kept.pop(oldest, None)
+    if "multiprocessing.util" in sys.modules:
+        _close_with_worker(os.getpid())
+
+
+@cache
+def _close_with_worker(pid: int) -> None:
+    """A forked multiprocessing worker ends without running ``atexit``."""
+    from multiprocessing.util import Finalize
+
+    Finalize(None, close_all, exitpriority=0)
 
 
 @atexit.register
-def _close_all() -> None:
+def close_all() -> None:
     for store in list(_stores):
         store.close()
 
 
 def _leave_postponed_to_parent() -> None:
+    _kept.clear()
     for store in list(_stores):
         store._start_afresh()
 

@@ -1,0 +1,108 @@
+"""One SQLite file, which may be missing, replaced, read-only or damaged."""
+
+import errno
+import os
+import sqlite3
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+_SMALLEST_PAGE = 512
+
+
+class Database:
+    """Holds at most one connection. The owner keeps threads apart."""
+
+    def __init__(self, root: Path, name: str) -> None:
+        self.file = root / name / "cache.db"
+        self._root = root
+        self._connection: sqlite3.Connection | None = None
+        self._closer: Callable[[], object] = lambda: None
+        self._inode = 0
+        self._damaged: tuple[int, ...] | None = None
+
+    def select(self, query: str, *values: object) -> list[Any]:
+        """Creates nothing, and works on a file that is read-only or that a writer has locked."""
+        if not self._exists():
+            return []
+        try:
+            return self.connection().execute(query, values).fetchall()
+        except sqlite3.OperationalError as error:
+            if "no such table" in str(error):
+                return []
+            raise
+        finally:
+            # A read-only connection would neither see later changes nor be able to make any.
+            if not self._may_write():
+                self.close()
+
+    def prepare_to_write(self) -> None:
+        if not self._exists():
+            _make_folders(self._root, self.file.parent)
+        elif self._damaged is not None and self._damaged == self._stamp():
+            raise sqlite3.DatabaseError("the file is damaged")
+        elif self._connection is None and not self._may_write():
+            raise PermissionError(errno.EACCES, "the file or its folder is read-only")
+        elif self._connection is None and self._is_cut():
+            raise sqlite3.DatabaseError("the file is cut short")
+
+    def connection(self) -> sqlite3.Connection:
+        if self._connection is None:
+            # Unless told that nothing changes, SQLite makes side files, which it cannot do or leaves read-only.
+            frozen = self.file.exists() and not self._may_write() and not self._has_log()
+            uri = self.file.as_uri() + ("?immutable=1" if frozen else "")
+            connection = sqlite3.connect(uri, uri=True, timeout=0, isolation_level=None, check_same_thread=False)
+            closer = weakref.finalize(self, connection.close)
+            closer.atexit = False  # Postponed records are written at exit.
+            self._connection, self._closer, self._inode = connection, closer, self.file.stat().st_ino
+            connection.text_factory = lambda data: data.decode("ascii", "replace")
+            connection.execute("PRAGMA secure_delete = ON")
+        return self._connection
+
+    def close(self) -> None:
+        self._closer()
+        self._connection = None
+
+    def note_damage(self) -> None:
+        """Refuse writes until the file changes: one to a sound page would succeed, and hinder a rescue."""
+        self._damaged = self._stamp()
+
+    def _exists(self) -> bool:
+        """Also drops a connection to a file that was deleted: writes to that would succeed and vanish."""
+        try:
+            inode = self.file.stat().st_ino
+        except FileNotFoundError:
+            inode = None
+        if inode != self._inode:
+            self.close()
+        return inode is not None
+
+    def _may_write(self) -> bool:
+        return os.access(self.file, os.W_OK) and os.access(self.file.parent, os.W_OK)
+
+    def _has_log(self) -> bool:
+        try:
+            return Path(f"{self.file}-wal").stat().st_size > 0
+        except FileNotFoundError:
+            return False
+
+    def _is_cut(self) -> bool:
+        """SQLite pads a partial page with zeros. A full disk also leaves one, but with the rest in the log."""
+        return self.file.stat().st_size % _SMALLEST_PAGE != 0 and not self._has_log()
+
+    def _stamp(self) -> tuple[int, ...] | None:
+        try:
+            status = self.file.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _make_folders(root: Path, folder: Path) -> None:
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    ignore = root / ".gitignore"
+    # A folder that holds the user's files must not vanish from git. A crash or a full disk leaves ours empty.
+    if all(entry == ignore and not entry.stat().st_size for entry in root.iterdir()):
+        ignore.write_text("*\n", encoding="ascii")
+    folder.mkdir(mode=0o700, exist_ok=True)

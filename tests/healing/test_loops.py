@@ -1,0 +1,86 @@
+"""After an escalation, the identical call needs new input."""
+
+import pytest
+
+from acc_guard import Blocked, self_heal
+from tests.support.tools import BUSY, DENIED, DOWN, Script, escalation_of
+
+
+def test_the_identical_call_is_refused_until_there_is_new_input(heal, box):
+    script = Script(DENIED, ...)
+    fetch, other = heal(lambda page, size=10: script(), name="fetch"), heal(Script(), name="list_keys")
+    with box.guard.task():
+        escalation_of(fetch, 1)
+        box.clock.advance(3600)
+        for repeat in (lambda: fetch(1), lambda: fetch(page=1), lambda: fetch(1, size=10)):
+            with pytest.raises(Blocked):
+                repeat()
+        assert not escalation_of(fetch, 2).refused
+        other()
+        assert not escalation_of(fetch, 1).refused
+    assert not escalation_of(fetch, 1).refused
+    assert len(script) == 4
+
+
+@pytest.mark.parametrize(("error", "pause"), [(DOWN, 30), (f"{BUSY}. Retry after 100 seconds", 100)])
+def test_time_is_new_input_for_a_transient_failure(heal, box, error, pause):
+    fetch = heal(Script(error, ...), name="fetch")
+    with box.guard.task():
+        escalation_of(fetch)
+        box.clock.advance(pause - 1)
+        assert escalation_of(fetch).refused
+        box.clock.advance(2)
+        assert not escalation_of(fetch).refused
+
+
+def test_ten_failures_close_the_tool(heal, box):
+    script = Script(DENIED, ...)
+    fetch = heal(script, name="fetch")
+    with box.guard.task():
+        assert [escalation_of(fetch, n).refused for n in range(12)] == [False] * 10 + [True] * 2
+        heal(Script(), name="write_key")()
+        assert "closed" in escalation_of(fetch, 99).reason
+
+
+@pytest.mark.parametrize("between", ["fetch", "write_key"])
+def test_a_success_of_the_tool_or_a_write_keeps_it_open(heal, box, between):
+    fetch = heal(Script(DENIED, ...), name="fetch")
+    with box.guard.task():
+        for n in range(25):
+            assert not escalation_of(fetch, n).refused
+            if n % 9 == 8:
+                heal(Script(), name=between)("same")
+
+
+def test_the_outermost_decorated_call_is_a_task(heal):
+    script = Script(DENIED, ...)
+    fetch = self_heal(script, name="fetch", on_failure="return")
+    job = heal(lambda: [fetch() for _ in range(3)] and None)
+    job()
+    job()
+    assert len(script) == 2
+
+
+def test_blocks_with_one_id_continue_one_task(box):
+    fetch = self_heal(Script(DENIED, ...))
+    refused = []
+    for id_ in ("a", "a", "b"):
+        with box.guard.task(id=id_):
+            refused.append(escalation_of(fetch).refused)
+    assert refused == [False, True, False]
+
+
+def test_another_instance_is_another_call(box):
+    class Client:
+        def __init__(self, script):
+            self.script = script
+
+        @self_heal
+        def fetch(self):
+            return self.script()
+
+    bad, good = Client(Script(DENIED, ...)), Client(Script())
+    with box.guard.task():
+        escalation_of(bad.fetch)
+        assert escalation_of(bad.fetch).refused
+        assert good.fetch() == "ok"
