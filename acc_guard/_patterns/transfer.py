@@ -7,7 +7,9 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import fields
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, Literal
 
 from acc_guard._errors import RecordError, StoreError
@@ -23,6 +25,7 @@ from acc_guard._schemas import first_problem
 Arrival = Literal["added", "merged", "unchanged"]
 
 KINDS: dict[str, type] = {"pattern": Pattern, "fix": Fix, "episode": Episode}
+_SHORT = 500
 _ID = re.compile(r"[0-9A-Za-z-]{1,64}")
 # Keys and look-ups are made of these, so a change would turn the record into another.
 _NAMES = frozenset({"id", "tool", "signature", "agent", "task", "episodes", "parameters"})
@@ -47,8 +50,12 @@ def admit(data: Any) -> Json:
         raise RecordError('not an acc-guard export, in which each line is an object with a "record" field')
     if data["record"] not in KINDS:
         raise RecordError(f"record: must be one of {', '.join(KINDS)}; another kind needs a newer acc-guard")
-    if not _is_newer(data) and (problem := first_problem(data["record"], data)):
-        raise RecordError(problem)
+    if not _is_newer(data):
+        if problem := first_problem(data["record"], data):
+            raise RecordError(problem)
+        # JSON Schema takes 3.0 for an integer, and data tools write it so.
+        whole = {"format", *(field.name for field in fields(KINDS[data["record"]]) if field.type is int)}
+        data = data | {name: int(data[name]) for name in whole & data.keys()}
     _check_stored(_key(data), data)
     return _without_secrets(data)
 
@@ -120,7 +127,13 @@ def _redacted(value: Any, name: str) -> Any:
 
 
 def _text(text: str) -> str:
-    return redact(text, limit=sys.maxsize)
+    return _short_text(text) if len(text) <= _SHORT else redact(text, limit=sys.maxsize)
+
+
+@lru_cache(maxsize=4096)
+def _short_text(text: str) -> str:
+    """Redacting is most of an import's work, and field names and errors repeat from line to line."""
+    return redact(text)
 
 
 def _merged(key: str, stored: Json | None, new: Json) -> Json:

@@ -1,0 +1,52 @@
+"""The table of commands. A new one needs a row here and a module that fits :class:`Implementation`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from argparse import ArgumentParser, Namespace
+
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._records.codec import Json
+
+
+class Implementation(Protocol):
+    def add_arguments(self, parser: ArgumentParser) -> None: ...
+
+    def run(self, context: Context, arguments: Namespace) -> Json | None:
+        """Do the work. Returns what ``--json`` prints, or None when standard output is already taken."""
+
+    def show(self, screen: Screen, result: Json) -> None:
+        """Print the same result for a person."""
+
+
+class Command(NamedTuple):
+    group: str
+    name: str
+    subcommand: str
+    """A command's first row also runs when no subcommand is named."""
+    module: str
+    summary: str
+    implied: bool = False
+    """Whether a word that is no subcommand is this one's argument."""
+
+    @property
+    def words(self) -> str:
+        return f"{self.name} {self.subcommand}".strip()
+
+
+GROUPS = ("Daily", "Records", "Care", "Hosts")
+
+COMMANDS = (
+    Command("Daily", "status", "", "status", "Sum up what has failed, healed and been learned"),
+    Command("Records", "patterns", "list", "patterns_list", "List the failures, most frequent first"),
+    Command("Records", "patterns", "show", "patterns_show", "Show one with its fixes and attempts", implied=True),
+    Command("Records", "fixes", "list", "fixes_list", "List the fixes with their wins and losses"),
+    Command("Records", "fixes", "approve", "fixes_approve", "Let the guard apply a fix by itself"),
+    Command("Records", "fixes", "revoke", "fixes_revoke", "Stop a fix from being applied, offered or relearned"),
+    Command("Records", "forget", "", "forget", "Remove patterns, fixes or episodes"),
+    Command("Records", "import", "", "import_", "Merge an export into the store"),
+    Command("Records", "export", "", "export", "Write every record as JSON Lines"),
+)

@@ -1,0 +1,75 @@
+"""``acc-guard export``."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from acc_guard._cli import wording
+from acc_guard._errors import InputError
+from acc_guard._patterns.transfer import exported
+
+if TYPE_CHECKING:
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._records.codec import Json
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", nargs="?", default="-", help="default, or -: standard output")
+
+
+def run(context: Context, arguments: Namespace) -> Json | None:
+    context.mention_missing_store()
+    if arguments.file in ("-", "/dev/stdout"):
+        _write(context, sys.stdout)
+        return None
+    if not context.store_exists:
+        # A mistyped --store must not replace a good backup with an empty one.
+        return {"file": None, **dict.fromkeys(wording.PLURALS.values(), 0)}
+    # A shell leaves ~ alone in some places, and cmd everywhere.
+    path = Path(os.path.expanduser(arguments.file)).absolute()  # noqa: PTH111  # Path's raises for an unknown user.
+    target = Path(os.path.realpath(path))
+    if target.parent.parent == context.places.store.resolve() and target.name.startswith("cache.db"):
+        raise InputError(f"{path}: this is one of the store's own files")
+    try:
+        # A device or a pipe is written to, never replaced.
+        with path.open("w", encoding="ascii") if path.exists() and not path.is_file() else _replacing(target) as file:
+            counts = _write(context, file)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    return {"file": str(path), **{many: counts[one] for one, many in wording.PLURALS.items()}}
+
+
+def show(screen: Screen, result: Json) -> None:
+    screen.say(f"Exported {wording.records(result)}." if result["file"] else "No file was written.")
+    screen.field("File", result["file"], whole=True)
+
+
+def _write(context: Context, file: IO[str]) -> Counter[str]:
+    counts = Counter[str]()
+    for kind, text in exported(context.ledger, context.damaged):
+        file.write(f"{text}\n")
+        counts[kind] += 1
+    return counts
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[IO[str]]:
+    """A file that only its owner can read, and that takes the target's place once it is whole."""
+    descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".acc-guard-", suffix=".tmp")
+    try:
+        with os.fdopen(descriptor, "w", encoding="ascii", newline="\n") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(target)
+    finally:
+        Path(draft).unlink(missing_ok=True)

@@ -1,0 +1,31 @@
+"""``acc-guard fixes list``."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from acc_guard._cli import views
+
+if TYPE_CHECKING:
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._records.codec import Json
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--tool", metavar="NAME", help="only this tool's")
+
+
+def run(context: Context, arguments: Namespace) -> Json:
+    fixbook = context.ledger.fixbook
+    fixes = views.of_fixes(fixbook.all() if arguments.tool is None else fixbook.of_tool(arguments.tool))
+    context.mention_missing_store()
+    return {"total": len(fixes), "fixes": fixes}
+
+
+def show(screen: Screen, result: Json) -> None:
+    if result["fixes"]:
+        screen.fixes(result["fixes"])
+    else:
+        screen.say("No fixes found.")

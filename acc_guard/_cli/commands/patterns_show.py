@@ -1,0 +1,80 @@
+"""``acc-guard patterns show``."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from acc_guard._cli import views, wording
+from acc_guard._cli.lookup import find
+from acc_guard._errors import RecordError
+from acc_guard._records.episode import Episode
+from acc_guard._records.pattern import Pattern
+
+if TYPE_CHECKING:
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._records.codec import Json
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="a pattern's id, the start of it, or its signature")
+
+
+def run(context: Context, arguments: Namespace) -> Json:
+    pattern = find(context, arguments.id, context.ledger.patterns(), "pattern")
+    fixes = views.of_fixes(context.ledger.fixes(pattern.tool) if pattern.tool else ())
+    return {
+        "pattern": views.of_pattern(pattern),
+        "fixes": [fix for fix in fixes if fix["signature"] == pattern.signature],
+        "episodes": [views.of_episode(episode) for episode in _episodes(context, pattern) if context.shows(episode)],
+    }
+
+
+def show(screen: Screen, result: Json) -> None:
+    pattern = result["pattern"]
+    screen.field("Pattern", pattern["id"])
+    screen.field("Tool", pattern["tool"])
+    screen.field("Signature", pattern["signature"])
+    screen.field("Class", pattern["category"])
+    screen.field("Severity", pattern["severity"], whole=True)
+    screen.field("Count", pattern["count"])
+    screen.field("Calls", wording.calls(pattern))
+    screen.field("First seen", wording.moment(pattern["first_seen"]))
+    screen.field("Last seen", wording.moment(pattern["last_seen"]))
+    screen.field("Example", pattern["example"])
+    screen.field("Next action", pattern["next_action"])
+    for text in pattern["contexts"]:
+        screen.field("Context", text)
+    screen.field("Mitigation", pattern["mitigation"])
+    if result["fixes"]:
+        screen.heading("Fixes")
+        screen.fixes(result["fixes"])
+    for episode in result["episodes"]:
+        _show_episode(screen, episode)
+
+
+def _episodes(context: Context, pattern: Pattern) -> Iterator[Episode]:
+    """Newest first, and one at a time, so that a damaged one hides no other."""
+    for id_ in reversed(pattern.episodes):
+        try:
+            yield from context.ledger.episodes_of(replace(pattern, episodes=(id_,)))
+        except RecordError as error:
+            context.damaged(error)
+
+
+def _show_episode(screen: Screen, episode: Json) -> None:
+    screen.heading(f"Episode {episode['id']}")
+    screen.field("When", f"{wording.moment(episode['at'])}, agent {episode['agent']}", indent=2)
+    screen.field("Task", episode["task"] + (f": {episode['objective']}" if episode["objective"] else ""), indent=2)
+    previous = None
+    for number, attempt in enumerate(episode["attempts"], 1):
+        error = "the same error" if attempt["error"] == previous else attempt["error"]
+        ending = "ok" if attempt["ok"] else f"failed: {error}"
+        screen.field(f"Attempt {number}", f"{attempt['detail']} -> {ending}", indent=2)
+        previous = attempt["error"]
+    screen.field("Outcome", episode["outcome"], indent=2, whole=True)
+    screen.field("Evidence", episode["evidence"], indent=2)
+    screen.field("Rule", episode["rule"], indent=2)

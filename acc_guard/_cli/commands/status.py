@@ -1,0 +1,78 @@
+"""``acc-guard status``."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from acc_guard._cli import views, wording
+from acc_guard._records.failure import Category
+from acc_guard._records.pattern import Severity
+
+if TYPE_CHECKING:
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._records.codec import Json
+
+_TOP = 5
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    pass
+
+
+def run(context: Context, arguments: Namespace) -> Json:
+    patterns = context.ledger.patterns()
+    fixes = views.of_fixes(context.ledger.fixbook.all())
+    return {
+        "store": str(context.places.store),
+        "store_exists": context.store_exists,
+        "workspace": str(context.places.workspace),
+        "agent": context.agent,
+        "patterns": {
+            "total": len(patterns),
+            "by_severity": _count(reversed(Severity), (pattern.severity for pattern in patterns)),
+            "by_category": _count(Category, (pattern.category for pattern in patterns)),
+        },
+        "calls": {name: sum(getattr(p, name) for p in patterns) for name in ("healed", "escalated", "refused")},
+        "fixes": {"total": len(fixes), "by_status": _count(views.FIX_STATUSES, (fix["status"] for fix in fixes))},
+        "episodes": {"total": sum(map(context.shows, context.ledger.episodes()))},
+        "top_patterns": [views.of_pattern(pattern) for pattern in patterns[:_TOP]],
+        "awaiting_approval": [fix for fix in fixes if fix["status"] == "hint" and fix["approvable"]],
+    }
+
+
+def show(screen: Screen, result: Json) -> None:
+    screen.field("Store", result["store"], whole=True)
+    screen.field("Workspace", result["workspace"], whole=True)
+    screen.field("Agent", result["agent"])
+    screen.gap()
+    if not result["store_exists"]:
+        screen.say(f"There is no store yet; {wording.FIRST_FAILURE}.")
+        return
+    screen.field("Patterns", _total(result["patterns"], "by_severity"))
+    screen.field("Classes", wording.breakdown(result["patterns"]["by_category"]))
+    screen.field("Calls", wording.calls(result["calls"]))
+    screen.field("Fixes", _total(result["fixes"], "by_status"))
+    screen.field("Episodes", result["episodes"]["total"])
+    if result["top_patterns"]:
+        screen.heading("Top patterns")
+        screen.patterns(result["top_patterns"])
+    if hints := result["awaiting_approval"]:
+        screen.heading("Hints that await approval")
+        screen.fixes(hints[:_TOP])
+        screen.gap()
+        if len(hints) > _TOP:
+            screen.say(f"`acc-guard fixes` lists {len(hints) - _TOP} more.")
+        screen.say("`acc-guard fixes approve ID` lets the guard apply one by itself.")
+
+
+def _count(names: Iterable[str], found: Iterable[str]) -> dict[str, int]:
+    counts = Counter(found)
+    return {str(name): counts[name] for name in names}
+
+
+def _total(counts: Json, by: str) -> str:
+    return f"{counts['total']} ({wording.breakdown(counts[by])})" if counts["total"] else "0"

@@ -1,0 +1,44 @@
+"""The workspace and the store that a command works on."""
+
+import os
+
+from acc_guard._cli.streams import tell
+from acc_guard._cli.wording import FIRST_FAILURE
+from acc_guard._config.places import locate
+from acc_guard._config.sources import load_settings
+from acc_guard._errors import ConfigError, StoreError
+from acc_guard._patterns.opening import open_for_commands
+from acc_guard._records.episode import Episode
+
+
+class Context:
+    def __init__(self, store: str | None, workspace: str | None, agent: str | None) -> None:
+        self.places = places = locate(store, workspace, agent)
+        if workspace is not None and not places.workspace.is_dir():
+            raise ConfigError(f"--workspace: {places.workspace}: no such folder")
+        if os.path.isfile(places.store):  # noqa: PTH113  # Path.is_file raises for a folder that we may not search.
+            raise StoreError(f"{places.store}: a store is a folder, and this is a file")
+        self.agent = places.agent if agent or os.environ.get("ACC_GUARD_AGENT") else None
+        """None when no agent is named, which shows the episodes of all."""
+        self._warned: set[str] = set()
+        self.ledger = open_for_commands(places.store, load_settings(places.workspace, places.agent, None), self.damaged)
+
+    @property
+    def store_exists(self) -> bool:
+        return (self.places.store / "records").is_dir() or (self.places.store / "episodes").is_dir()
+
+    def mention_missing_store(self) -> None:
+        if not self.store_exists:
+            tell(f"There is no store at {self.places.store} yet; {FIRST_FAILURE}.")
+
+    def shows(self, episode: Episode) -> bool:
+        return self.agent in (None, episode.agent)
+
+    def damaged(self, error: StoreError) -> None:
+        """Warn once, however often a command reads the record."""
+        if str(error) not in self._warned:
+            self._warned.add(str(error))
+            tell(f"warning: {self.places.store}: {error}; passed over")
+
+    def close(self) -> None:
+        self.ledger.close()

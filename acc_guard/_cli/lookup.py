@@ -1,0 +1,41 @@
+"""Finding the one record that a person means."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from acc_guard._cli.context import Context
+from acc_guard._errors import InputError
+from acc_guard._records.episode import Episode
+from acc_guard._records.fix import Fix
+from acc_guard._records.pattern import Pattern
+
+Record = Pattern | Fix | Episode
+R = TypeVar("R", bound=Record)
+
+_LISTED = 5
+
+
+def find(context: Context, wanted: str, records: Iterable[R], what: str) -> R:
+    """By id, else by a pattern's signature, else by the start of an id."""
+    text = wanted.strip().lower()
+    if not text:
+        raise InputError(f"the id of the {what} is empty")
+    found = [record for record in records if record.id.lower().startswith(text) or _has_signature(record, text)]
+    found = [r for r in found if r.id.lower() == text] or [r for r in found if _has_signature(r, text)] or found
+    store = context.places.store
+    if not found:
+        why = "" if context.store_exists else "; there is no store there yet"
+        raise InputError(f"{store}: no {what} matches {wanted!r}{why}")
+    if len(found) > 1:
+        choices = ", ".join(map(_label, found[:_LISTED]))
+        more = f" and {len(found) - _LISTED} more" if len(found) > _LISTED else ""
+        raise InputError(f"{store}: {wanted!r} is ambiguous: it matches {choices}{more}")
+    return found[0]
+
+
+def _has_signature(record: Record, text: str) -> bool:
+    return isinstance(record, Pattern) and record.signature.lower() == text
+
+
+def _label(record: Record) -> str:
+    return f"{type(record).__name__.lower()} {record.id}" + (f" ({record.tool})" if record.tool else "")

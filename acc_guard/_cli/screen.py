@@ -1,0 +1,101 @@
+"""Output for people. Every text passes through ``printable`` into a ``Text``, so none is read as markup or escapes."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from acc_guard._failures.redact import printable
+from acc_guard._records.codec import Json
+
+_COLOURS = {
+    **dict.fromkeys(("critical", "revoked", "blocked"), "red"),
+    **dict.fromkeys(("warning", "hint"), "yellow"),
+    **dict.fromkeys(("applied", "success"), "green"),
+}
+_LABEL_WIDTH = 13
+_UNDER_ID = 14
+_MIN_WIDTH = 20
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with 1, which here means that a check failed."""
+        raise BrokenPipeError
+
+
+class Screen:
+    def __init__(self) -> None:
+        # Soft wrapping leaves a line whole unless we wrap it, so that no id or path is cut.
+        self._console = _Console(soft_wrap=True)
+
+    def heading(self, text: str) -> None:
+        self.gap()
+        self._console.print(Text(printable(text), "bold"))
+
+    def gap(self) -> None:
+        self._console.line()
+
+    def say(self, text: str, *, indent: int = 0) -> None:
+        self._hang(" " * indent, self._wrapped(text, indent))
+
+    def field(self, label: str, value: object, *, indent: int = 0, whole: bool = False) -> None:
+        """A labelled value, left out when it is empty. A ``whole`` one, such as a path, stays on one line."""
+        if value is None or value == "":
+            return
+        lead = " " * indent + label.ljust(_LABEL_WIDTH)
+        self._hang(lead, [_cell(value)] if whole else self._wrapped(str(value), len(lead)))
+
+    def patterns(self, patterns: Sequence[Json]) -> None:
+        rows = [(p["id"], p["severity"], p["count"], p["category"], p["tool"] or "-") for p in patterns]
+        for pattern, row in zip(patterns, self._table(("ID", "SEVERITY", "COUNT", "CLASS", "TOOL"), rows), strict=True):
+            self._console.print(row)
+            example, room = Text(printable(pattern["example"])), self._room(_UNDER_ID)
+            if example.cell_len > room:
+                example.truncate(room - 3, overflow="crop")
+                example.append("...")
+            self._hang(" " * _UNDER_ID, [example])
+
+    def fixes(self, fixes: Sequence[Json]) -> None:
+        rows = [(fix["id"], fix["status"], fix["wins"], fix["losses"], fix["tool"]) for fix in fixes]
+        for fix, row in zip(fixes, self._table(("ID", "STATUS", "WINS", "LOSSES", "TOOL"), rows), strict=True):
+            self._console.print(row)
+            # Never shortened: a person approves a fix on the strength of this text.
+            marks = "".join(f" ({mark})" for mark in ("declared", "approved") if fix[mark])
+            self.say(fix["description"] + marks, indent=_UNDER_ID)
+
+    def _table(self, header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[Text]:
+        """Print the header and return the rows. rich's own table would cut ids to fit a narrow terminal."""
+        cells = [[_cell(value) for value in row] for row in (header, *rows)]
+        for column in list(zip(*cells, strict=True))[:-1]:
+            width = max(cell.cell_len for cell in column)
+            for cell in column:
+                cell.pad_right(width - cell.cell_len)
+        first, *rest = (Text("  ").join(row) for row in cells)
+        self._console.print(first, style="dim")
+        return rest
+
+    def _room(self, indent: int) -> int:
+        return max(self._console.width - indent, _MIN_WIDTH)
+
+    def _wrapped(self, text: str, indent: int) -> Iterable[Text]:
+        """Only between words, so that a long id, path or URL can still be copied."""
+        lines: list[str] = []
+        room = self._room(indent)
+        for word in printable(text).split():
+            if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= room:
+                lines[-1] += f" {word}"
+            else:
+                lines.append(word)
+        return map(Text, lines)
+
+    def _hang(self, lead: str, lines: Iterable[Text]) -> None:
+        for line in lines:
+            self._console.print(Text.assemble((lead, "dim" if lead.strip() else ""), line))
+            lead = " " * len(lead)
+
+
+def _cell(value: object) -> Text:
+    text = printable(str(value))
+    return Text.assemble((text, _COLOURS.get(text, "")))

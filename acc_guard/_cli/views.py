@@ -1,0 +1,66 @@
+"""Records as ``--json`` shows them.
+
+This is public API, so each field is named here: a change in the stored format must not leak into it.
+"""
+
+from collections.abc import Iterable
+
+from acc_guard._records.codec import Json, to_json
+from acc_guard._records.episode import Episode
+from acc_guard._records.fix import LOSSLESS, TIERS, VALUE_CHANGES, Fix
+from acc_guard._records.pattern import Pattern, pattern_id
+
+FIX_STATUSES = ("applied", "hint", "suspended", "lapsed", "revoked")
+
+
+def of_pattern(pattern: Pattern) -> Json:
+    return {
+        **_fields(pattern, "id tool signature category severity count healed escalated refused"),
+        **_fields(pattern, "first_seen last_seen example next_action contexts mitigation"),
+    }
+
+
+def of_episode(episode: Episode) -> Json:
+    return {
+        **_fields(episode, "id kind at agent task objective tool signature category outcome"),
+        "attempts": [_fields(attempt, "action detail ok error") for attempt in episode.attempts],
+        **_fields(episode, "evidence rule"),
+    }
+
+
+def of_fixes(fixes: Iterable[Fix]) -> list[Json]:
+    """Tool by tool, best first. Pass all of a tool's fixes: the status of one can depend on another."""
+    ranked = sorted(fixes, key=lambda fix: (fix.tool, fix.losses - fix.wins, fix.id))
+    revoked = [fix for fix in ranked if fix.revoked]
+    return [of_fix(fix, revoked) for fix in ranked]
+
+
+def of_fix(fix: Fix, others: Iterable[Fix]) -> Json:
+    return {
+        **_fields(fix, "id tool signature category"),
+        "pattern": pattern_id(fix.tool, fix.signature),
+        "status": "revoked" if revoked_twin(fix, others) else fix.status,
+        "description": str(fix),
+        "changes": [_fields(change, "op name value old exact") for change in fix.changes],
+        **_fields(fix, "when declared approved"),
+        "approvable": _is_approvable(fix),
+        **_fields(fix, "wins losses updated"),
+    }
+
+
+def revoked_twin(fix: Fix, others: Iterable[Fix]) -> Fix | None:
+    """A learned rename or conversion holds for the whole tool, and so does its revocation."""
+    if fix.declared or not fix.ops <= LOSSLESS:
+        return None
+    return next(
+        (other for other in others if other.revoked and (other.tool, other.changes) == (fix.tool, fix.changes)), None
+    )
+
+
+def _is_approvable(fix: Fix) -> bool:
+    exact = fix.declared or all(change.exact for change in fix.changes)
+    return exact and not fix.lapsed and fix.ops <= LOSSLESS | VALUE_CHANGES | TIERS
+
+
+def _fields(record: object, names: str) -> Json:
+    return {name: to_json(getattr(record, name)) for name in names.split()}
