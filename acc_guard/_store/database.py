@@ -44,14 +44,16 @@ class Database:
             raise sqlite3.DatabaseError("the file is damaged")
         elif self._connection is None and not self._may_write():
             raise PermissionError(errno.EACCES, "the file or its folder is read-only")
-        elif self._connection is None and self._is_cut():
-            raise sqlite3.DatabaseError("the file is cut short")
 
     def connection(self) -> sqlite3.Connection:
         if self._connection is None:
-            # Unless told that nothing changes, SQLite makes side files, which it cannot do or leaves read-only.
-            frozen = self.file.exists() and not self._may_write() and not self._has_log()
-            uri = self.file.as_uri() + ("?immutable=1" if frozen else "")
+            uri = self.file.as_uri()
+            if self.file.exists():
+                if self._is_cut():
+                    raise sqlite3.DatabaseError("the file is cut short")
+                # Unless told that nothing changes, SQLite makes side files, which it cannot do or leaves read-only.
+                if not self._may_write() and not (self._has_log() and Path(f"{self.file}-shm").exists()):
+                    uri += "?immutable=1"
             connection = sqlite3.connect(uri, uri=True, timeout=0, isolation_level=None, check_same_thread=False)
             closer = weakref.finalize(self, connection.close)
             closer.atexit = False  # Postponed records are written at exit.

@@ -1,0 +1,156 @@
+"""Nothing that was acknowledged is lost: crashes, many processes, threads and fork."""
+
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.store.parts import counts, disk, guard_on, sql
+
+WRITER = """
+    records, size = disk(store), int(sys.argv[2])
+
+    def bump(old):
+        count = old["count"] + 1 if old else 1
+        return {"count": count, "fill": str(count % 10) * size}
+
+    while True:
+        os.write(1, b"%d\\n" % records.update("key", bump)["count"])
+"""
+
+
+@pytest.mark.parametrize("size", [100, 100_000])
+def test_kill_in_mid_write_loses_and_tears_nothing(store, start, size):
+    for _ in range(6):
+        writer = start(WRITER, size)
+        first = writer.stdout.readline()
+        time.sleep(random.uniform(0, 0.05))
+        writer.kill()
+        acknowledged = int((first + writer.stdout.read()).split()[-1])
+        writer.wait()
+        records = disk(store)
+        stored = records.get("key")
+        records.close()
+        assert stored["count"] in (acknowledged, acknowledged + 1)
+        assert stored["fill"] == str(stored["count"] % 10) * size
+    assert sql(store, "PRAGMA integrity_check") == [("ok",)]
+
+
+def test_kill_at_each_statement_of_creation_leaves_a_usable_store(run):
+    run("""
+        import itertools, signal
+        connect = sqlite3.connect
+
+        def die_at(limit):
+            statements = itertools.count()
+
+            def traced(*args, **kwargs):
+                connection = connect(*args, **kwargs)
+                connection.set_trace_callback(lambda _: next(statements) == limit and os.kill(os.getpid(), 9))
+                return connection
+
+            sqlite3.connect = traced
+
+        for limit in itertools.count():
+            folder = store / str(limit)
+            if not (child := os.fork()):
+                die_at(limit)
+                disk(folder).update("first", lambda _: {})
+                os._exit(0)
+            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            assert status in (0, -signal.SIGKILL)
+            records = disk(folder)
+            assert records.get("first") == (None if status else {})
+            records.update("second", lambda _: {"n": 1})
+            records.close()
+            assert disk(folder).get("second") == {"n": 1}
+            if not status:
+                break
+        assert limit > 10
+    """)
+
+
+def test_kill_while_writing_the_gitignore_is_mended(store):
+    store.mkdir()
+    (store / ".gitignore").touch()
+    guard_on(store).record("slip")
+    assert (store / ".gitignore").read_text() == "*\n"
+
+
+@pytest.mark.parametrize(("action", "name"), [("guard.record('slip')", "slip"), ("fail(guard)", "get_invoices")])
+def test_eight_processes_create_one_store_and_count_one_pattern(store, start, action, name):
+    script = f"""
+        guard = guard_on(store, timeout_seconds=60)
+        print(flush=True)
+        sys.stdin.read()
+        for _ in range(25):
+            {action}
+        os._exit(0)  # Nothing may be left for the exit to write.
+    """
+    workers = [start(script) for _ in range(8)]
+    for worker in workers:
+        worker.stdout.readline()
+    assert not store.exists()
+    for worker in workers:
+        worker.stdin.close()
+    for worker in workers:
+        log = worker.stderr.read()
+        assert worker.wait() == 0, log
+    guard = guard_on(store)
+    assert counts(guard) == {name: 200}
+    assert len(list(guard._ledger.episodes())) == (0 if name == "slip" else 200)
+
+
+def test_threads_on_two_guards_count_one_pattern(store):
+    guards = [guard_on(store, timeout_seconds=60) for _ in range(2)]
+    with ThreadPoolExecutor(8) as pool:
+        seen = list(pool.map(lambda number: guards[number % 2].record("slip").count, range(200)))
+    assert sorted(seen) == list(range(1, 201))
+
+
+def test_fork_while_threads_write(store, run):
+    """The children write after the parent has closed the store, which is when an inherited connection loses."""
+    run("""
+        import threading
+        guard, stop, written = guard_on(store, timeout_seconds=60), threading.Event(), []
+
+        def write():
+            while not stop.wait(0.0005):
+                written.append(guard.record("parent"))
+
+        guard.record("parent")
+        threads = [threading.Thread(target=write) for _ in range(3)]
+        for thread in threads:
+            thread.start()
+        wait, go = os.pipe()
+        children = []
+        for _ in range(5):
+            if not (child := os.fork()):
+                os.close(go)
+                guard.record("child")
+                os.read(wait, 1)
+                for _ in range(9):
+                    guard.record("child")
+                os._exit(0)
+            children.append(child)
+        stop.set()
+        for thread in threads:
+            thread.join()
+        guard._ledger.close()
+        os.close(go)
+        assert [os.waitpid(child, 0)[1] for child in children] == [0] * 5
+        assert counts(guard_on(store)) == {"parent": len(written) + 1, "child": 50}
+    """)
+
+
+def test_a_change_that_raises_writes_nothing_and_frees_the_lock(store):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    records = disk(store)
+    records.update("key", lambda _: {"n": 1})
+    with pytest.raises(KeyboardInterrupt):
+        records.update("key", interrupted)
+    sql(store, "BEGIN IMMEDIATE")
+    assert records.get("key") == {"n": 1}
