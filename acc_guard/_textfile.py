@@ -26,6 +26,6 @@ def decode(data: bytes) -> str:
     try:
         text = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
         raise ValueError(f"line {line}: not UTF-8 or UTF-16 text; save the file as UTF-8") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")

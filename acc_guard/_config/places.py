@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from acc_guard._config.sources import declares_settings
+from acc_guard._config.files import declares_settings
 from acc_guard._errors import ConfigError
 
 PathArgument = str | os.PathLike[str] | None
@@ -19,7 +19,7 @@ class Places:
 
 def locate(store: PathArgument, workspace: PathArgument, agent: str | None) -> Places:
     """Paths come back absolute, so that a tool which changes directory does not move the store."""
-    folder = _path("workspace", workspace, "ACC_GUARD_WORKSPACE") or _nearest_workspace(Path.cwd())
+    folder = _path("workspace", workspace, "ACC_GUARD_WORKSPACE") or _nearest_workspace()
     if os.path.isfile(folder):  # noqa: PTH113  # Path.is_file raises for a folder that we may not search.
         raise ConfigError(f"workspace: {folder} is a file, not a folder")
     if agent is not None and not (isinstance(agent, str) and agent.strip()):
@@ -27,24 +27,33 @@ def locate(store: PathArgument, workspace: PathArgument, agent: str | None) -> P
     return Places(
         workspace=folder,
         store=_path("store", store, "ACC_GUARD_STORE") or folder / ".acc-guard",
-        agent=agent or os.environ.get("ACC_GUARD_AGENT") or "default",
+        agent=agent or os.environ.get("ACC_GUARD_AGENT", "").strip() or "default",
     )
+
+
+def as_path(option: str, given: object, kind: str = "a folder") -> Path:
+    text = os.fspath(given) if isinstance(given, str | os.PathLike) else None
+    if not isinstance(text, str) or not text.strip() or "\0" in text:
+        raise ConfigError(f"{option} must be {kind}'s path")
+    if "://" in text:
+        # The rest of a URL may hold a password.
+        raise ConfigError(f"{option} must be {kind}'s path, not a {text.partition('://')[0]} URL")
+    try:
+        return Path(text).expanduser().absolute()
+    except RuntimeError:
+        raise ConfigError(f"{option}: the home folder in {text} is not known") from None
+    except FileNotFoundError:
+        raise ConfigError(f"{option}: the working directory has been deleted; give a full path") from None
 
 
 def _path(option: str, given: PathArgument, variable: str) -> Path | None:
     if given is None:
-        option, given = variable, os.environ.get(variable) or None
-    if given is None:
-        return None
-    if not isinstance(given, str | os.PathLike) or not (text := os.fspath(given)) or "\0" in str(text):
-        raise ConfigError(f"{option} must be a folder's path")
-    if "://" in text:
-        # The rest of a URL may hold a password.
-        raise ConfigError(f"{option} must be a folder's path, not a {text.partition('://')[0]} URL")
-    return Path(text).expanduser().absolute()
+        option, given = variable, os.environ.get(variable, "").strip().strip("\"'") or None
+    return None if given is None else as_path(option, given)
 
 
-def _nearest_workspace(start: Path) -> Path:
+def _nearest_workspace() -> Path:
+    start = as_path("workspace", os.curdir)
     for folder in (start, *start.parents):
         marked = any(os.path.exists(folder / name) for name in (".acc-guard", "acc-guard.toml"))  # noqa: PTH110
         if marked or declares_settings(folder / "pyproject.toml"):

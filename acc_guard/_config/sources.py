@@ -1,26 +1,25 @@
 """Merging settings from arguments, variables and the workspace's file."""
 
 import dataclasses
-import json
 import math
 import os
 import re
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from acc_guard._config.files import declares_settings, read_tables
+from acc_guard._config.places import as_path
 from acc_guard._config.settings import SECTIONS, Settings
 from acc_guard._errors import ConfigError
 from acc_guard._schemas import first_problem
-from acc_guard._textfile import decode
 
 Tables = dict[str, Any]
 Given = Mapping[str, Any] | str | os.PathLike[str] | None
 
-MAX_BYTES = 1_000_000
 _MAX_DEPTH = 10
 _PREFIX = "ACC_GUARD_"
+_BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 
 
 def load_settings(workspace: Path, agent: str, given: Given) -> Settings:
@@ -46,35 +45,13 @@ def _merge(weaker: Tables, stronger: Tables) -> Tables:
 
 def _from_workspace(workspace: Path) -> Tables:
     own, shared = workspace / "acc-guard.toml", workspace / "pyproject.toml"
-    if os.path.exists(own):  # noqa: PTH110  # Path.exists raises for a folder that we may not search.
+    if os.path.lexists(own):  # A link that leads nowhere is an error, not a file with no settings.
         return _from_file(own)
     return _from_file(shared) if declares_settings(shared) else {}
 
 
-def declares_settings(pyproject: Path) -> bool:
-    """Someone else's broken pyproject.toml is none of our business unless it has our table."""
-    try:
-        return bool(re.search(r"""(?m)^\s*(\[+\s*tool\s*\.\s*["']?acc-guard|acc-guard\s*[.=])""", _read(pyproject)))
-    except (OSError, ValueError):
-        return False
-
-
-def _read(path: Path) -> str:
-    if not path.is_file():
-        raise ValueError("not a file" if path.exists() else "no such file")
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"larger than {MAX_BYTES:,} bytes")
-    return decode(path.read_bytes())
-
-
 def _from_file(path: Path) -> Tables:
-    try:
-        tables = tomllib.loads(_read(path))
-    except (OSError, ValueError, RecursionError) as error:
-        raise ConfigError(f"{path}: {error}") from None
-    if path.name == "pyproject.toml":
-        tables = tables.get("tool", {}).get("acc-guard", {})
-    return _checked(tables, str(path))
+    return _checked(read_tables(path), str(path))
 
 
 def _from_argument(given: Given) -> Tables:
@@ -83,7 +60,7 @@ def _from_argument(given: Given) -> Tables:
     if isinstance(given, Mapping):
         return _checked(given, "config")
     if isinstance(given, str | os.PathLike):
-        return _from_file(Path(given).expanduser())
+        return _from_file(as_path("config", given, "a file"))
     raise ConfigError(f"config must be a path or a dict, not {type(given).__name__}")
 
 
@@ -100,22 +77,14 @@ def _from_environment() -> Tables:
 
 def _parse(section: str, name: str, text: str) -> object:
     kind = next((field.type for field in dataclasses.fields(SECTIONS[section]) if field.name == name), str)
+    # Docker's --env-file and cmd's `set` keep the quotes.
+    word = text.strip("\"'").lower()
     if kind is bool:
-        words = {
-            "1": True,
-            "true": True,
-            "yes": True,
-            "on": True,
-            "0": False,
-            "false": False,
-            "no": False,
-            "off": False,
-        }
-        return words.get(text.lower(), text)
+        return _BOOLEANS.get(word, word)
     try:
-        return text if kind is str else json.loads(text)
-    except (ValueError, RecursionError):
-        return text
+        return word if kind is str else float(word)
+    except ValueError:
+        return word
 
 
 def _checked(given: object, source: str) -> Tables:
@@ -123,9 +92,10 @@ def _checked(given: object, source: str) -> Tables:
         tables: Tables = _plain(given, "", _MAX_DEPTH)
         if tables != {} and (problem := first_problem("config", tables)):
             raise ValueError(problem)
-        for scope in (tables, *tables.get("agents", {}).values()):
+        scopes = {"": tables} | {f"agents.{name}.": own for name, own in tables.get("agents", {}).items()}
+        for prefix, scope in scopes.items():
             for index, rule in enumerate(scope.get("failures", {}).get("rules", ())):
-                _check_regex(rule.get("regex", ""), f"failures.rules[{index}].regex")
+                _check_regex(rule.get("regex", ""), f"{prefix}failures.rules[{index}].regex")
     except ValueError as error:
         raise ConfigError(f"{source}: {error}") from None
     return tables
@@ -134,7 +104,7 @@ def _checked(given: object, source: str) -> Tables:
 def _check_regex(regex: str, place: str) -> None:
     try:
         re.compile(regex)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"{place}: {error}") from None
 
 
@@ -145,7 +115,7 @@ def _plain(value: Any, place: str, depth: int) -> Any:
     if isinstance(value, Mapping):
         return {str(key): _plain(item, f"{place}.{key}".lstrip("."), depth - 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item, place, depth - 1) for item in value]
+        return [_plain(item, f"{place}[{index}]", depth - 1) for index, item in enumerate(value)]
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"{place}: must be a finite number")
     return int(value) if isinstance(value, float) and value.is_integer() else value

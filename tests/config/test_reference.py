@@ -1,0 +1,62 @@
+"""The schema, the defaults in code and the manual say the same."""
+
+import dataclasses
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from acc_guard._config.settings import SECTIONS
+from acc_guard._failures.user_rules import UserRule
+from acc_guard._records.effect import Effect
+from acc_guard._records.failure import Category, Reach
+
+ROOT = Path(__file__).parents[2]
+SCHEMA = json.loads((ROOT / "schemas" / "config.schema.json").read_text("utf-8"))
+TABLES = SCHEMA["$defs"]
+TOOL = TABLES["tools"]["additionalProperties"]["properties"]
+RULE = TABLES["failures"]["properties"]["rules"]["items"]["properties"]
+MANUAL = (ROOT / "docs" / "configuration.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("section", SECTIONS)
+def test_schema_has_the_defaults_and_types_of_the_code(section):
+    kinds = {"integer": int, "number": float, "boolean": bool, None: str}
+    described = {
+        name: (setting["default"], kinds[setting.get("type")])
+        for name, setting in TABLES[section]["properties"].items()
+    }
+    assert described == {field.name: (field.default, field.type) for field in dataclasses.fields(SECTIONS[section])}
+
+
+def test_schema_has_the_tables_and_choices_of_the_code():
+    per_agent = SCHEMA["properties"]["agents"]["additionalProperties"]["properties"]
+    assert set(per_agent) == set(SCHEMA["properties"]) - {"agents"} == {*SECTIONS, "tools", "failures"}
+    assert set(RULE) == {field.name for field in dataclasses.fields(UserRule)}
+    assert TOOL["effect"]["enum"] == TABLES["recovery"]["properties"]["default_effect"]["enum"] == list(Effect)
+    assert (RULE["category"]["enum"], RULE["reach"]["enum"]) == (list(Category), list(Reach))
+
+
+def meaning(setting):
+    choices = ", ".join(f"`{choice}`" for choice in setting.get("enum", ()))
+    return setting["description"] + (f" One of {choices}." if choices else "")
+
+
+def schema_rows():
+    for section in SECTIONS:
+        for name, setting in TABLES[section]["properties"].items():
+            yield f"| `{section}.{name}` | `{json.dumps(setting['default'])}` | {meaning(setting)} |"
+    for name, setting in TOOL.items():
+        yield f"| `tools.NAME.{name}` | | {meaning(setting)} |"
+    for name, setting in RULE.items():
+        yield f"| `{name}` | {meaning(setting)} |"
+
+
+def test_manual_lists_every_setting_as_the_schema_does():
+    assert re.findall(r"(?m)^\| `.*", MANUAL.partition("\n## Settings\n")[2]) == list(schema_rows())
+
+
+def test_the_manuals_example_loads(save, settings):
+    save(re.search(r"(?s)```toml\n(.*?)```", MANUAL)[1])
+    assert settings(agent="nightly").recovery.max_wait_seconds == 120
