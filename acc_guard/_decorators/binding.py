@@ -94,7 +94,7 @@ class Binding:
         defaults = self.parameters.defaults
         fullest = {**{name: value for name, value in defaults.items() if name in signature.parameters}, **own}
         positions = [p.name for p in self._positions if p.name not in self.hidden]
-        for arguments in (fullest, self.parameters.without_defaults(own)):
+        for arguments in (fullest, self.parameters.without_defaults(own), {**defaults, **own}):
             kwargs = dict(arguments)
             rest = kwargs.pop(self._rest, ()) if self._rest else ()
             # By name where the names agree, so that another order cannot swap two values.

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from acc_guard._decorators.binding import RECEIVERS, Binding, Packed
 from acc_guard._decorators.options import Options, kind_of, tool_for
 from acc_guard._decorators.target import FunctionTarget
-from acc_guard._errors import Blocked, GuardError
 from acc_guard._failures.classify import classify
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.returned import is_failure
@@ -22,7 +21,6 @@ from acc_guard._healing.tool import Tool
 from acc_guard._langchain import runs, tools
 from acc_guard._langchain.messages import error_message, with_notes
 from acc_guard._records.effect import Effect
-from acc_guard._records.escalation import attach
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
@@ -119,7 +117,7 @@ class Guarded:
             return (ending.text, None) if target.has_artifact else ending.text
         if outcome is not None and outcome.error is None and how is None:
             return outcome.value
-        raise as_exception(ending)
+        raise ending.as_exception()
 
     def named_for(self, host: "BaseTool") -> Tool:
         """This tool as a model knows it."""
@@ -166,17 +164,6 @@ def guarded_of(function: Any) -> Guarded | None:
         if isinstance(owner, Guarded):
             return owner
     return None
-
-
-def as_exception(ending: Ending) -> Exception:
-    """The tool's own exception where there is one, with the escalation attached."""
-    assert ending.escalation is not None
-    if ending.outcome is not None and ending.outcome.error is not None:
-        attach(ending.outcome.error, ending.escalation)
-        return ending.outcome.error
-    error = (Blocked if ending.outcome is None else GuardError)(ending.text)
-    attach(error, ending.escalation, note=False)
-    return error
 
 
 def _declared_effect(function: Any) -> Effect | None:

@@ -49,8 +49,11 @@ class _GuardedFunction(Guarded):
         token = _enter(scope)
         try:
             value = await function(*args, **kwargs)
-        except Exception as error:
-            if is_control_flow(error):
+        except BaseException as error:
+            if scope.parent is not None and type(error).__name__ == "CancelledError":
+                call = self.open(function, instance, (args, kwargs), ran_in=scope)
+                call.cancelled(call.target.arguments)
+            if not isinstance(error, Exception) or is_control_flow(error):
                 raise
             outcome, failed = Outcome(error=error), True
         else:

@@ -11,6 +11,8 @@ VALUE = "§"
 _ECHOES = (
     r'^[ |]*File "[^\n]*(?:\n(?: {4}|[ |]{3,9} {4})[^\n]*)*',
     r"^[ \t]+at [^\n]*",
+    # pytest says this whatever a test module raised.
+    r"^ImportError while (?:loading|importing) [^\n]*",
     r"(?:(?<=[●✓✕] )|(?<=--- FAIL: )|(?<=--- PASS: ))[^\n]*(?=\n)",
     r"^[^\n]*\n[ \t|]*~*\^[ \t^~]*$",
     r"^ *>? *\d+ \|[^\n]*",
@@ -59,7 +61,7 @@ _QUOTED = (
 # What comes before a quoted message or code, as opposed to a quoted value.
 _MESSAGE_LEAD = (
     r"(?i)(?:(?:error|exception|message|msg|reason|detail|details|description|code|type|status|says?|said|response|body"
-    r"|stderr|text|title|cause|failed|with|quotaid|提示|错误|返回)s?['\"]?[ :=：(\[]{0,4}|^\s*|\(|\d, )$"
+    r"|stderr|text|title|cause|failed|with|quotaid|提示|错误|返回)s?['\"]?[ :=>：(\[]{0,4}|^\s*|\(|\d, )$"
 )
 _VALUE_LEAD = r"(?:KeyError|base \d+|float|[Nn]ot found|[Ii]nvalid \w+|[Uu]nknown \w+|directory|such \w+): $"
 _NAME = (

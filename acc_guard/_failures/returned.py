@@ -26,7 +26,6 @@ _ENVELOPE = frozenset(
         *("errmsg", "error_msg", "errorType", "stackTrace", "extensions"),
     )
 )
-_RECORD_KEYS = ("id", "name", "job", "job_id", "run_id", "created_at")
 _NO_ERROR = frozenset({"", "none", "null", "false", "0", "ok", "success", "no error"})
 _SCALARS = frozenset({type(None), bool, int, float})
 _SUSPECT_WORDS = frozenset({"error", "failed", "failure", "fail", "text"})
@@ -120,12 +119,11 @@ def _implies_failure(fields: Mapping[Any, Any], names: Set[str]) -> bool:
     if type(get("errcode")) is int and "errmsg" in fields:
         return bool(get("errcode"))
     if any(_holds_error(get(name)) for name in names if name in _ERRORS):
-        # GraphQL and batch calls list errors beside what did succeed; a job's record quotes the job's error.
-        partial = "error" not in fields and (get("data") or not fields.keys() <= _ENVELOPE)
-        return not partial and not _is_record(fields)
+        # GraphQL and batch calls list errors beside what did succeed.
+        return "error" in fields or (not get("data") and fields.keys() <= _ENVELOPE)
     status = get("status")
     if isinstance(status, str) and status.lower() == "error":
-        return not _is_record(fields)
+        return True
     if isinstance(status, str) and status.lower() in ("failed", "failure", "fail"):
         return fields.keys() <= _ENVELOPE
     if any(_is_error_status(get(name)) for name in names if name in STATUS_KEYS):
@@ -144,11 +142,6 @@ def _holds_error(value: object) -> bool:
     if isinstance(value, list):
         return bool(value) and isinstance(value[0], str | dict)
     return value is True or isinstance(value, BaseException)
-
-
-def _is_record(fields: Mapping[Any, Any]) -> bool:
-    has_state = "status" in fields or "state" in fields
-    return has_state and any(name in fields for name in _RECORD_KEYS) and not _is_error_status(fields.get("status"))
 
 
 def _is_error_status(value: object) -> bool:

@@ -82,6 +82,8 @@ _WALL = (
     r"|just a moment\.\.\.|checking your browser|not a robot|complete the (?:captcha|security check)"
     r"|enable javascript and cookies|请先?登录|登录后(?:查看|继续)|请完成.{0,6}验证|登录已(?:过期|失效)"
 )
+# A later sentence says that it worked after all.
+_RECOVERED = r"[.;] (?:(?:attempt|retry|try|second) \w+ |retry |retried and |then )succeeded\b"
 _LOG_LINE = r"(?m)^\W{0,2}(?:\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|info\b|debug\b|warn(?:ing)?\b|notice\b)"
 
 
@@ -150,7 +152,7 @@ def _goes_on(text: str) -> bool:
     """Whether a text that opens like an error continues as a log, a list of errors or a document."""
     lines = [line for line in text.splitlines()[1:] if line.strip()]
     if not lines:
-        return False
+        return bool(_compiled(_RECOVERED).search(text))
     openings = sum(1 for line in lines if _compiled(_OPENING[0]).match(line))
     recovered = _compiled(r"\b(?:succeeded|successfully|recovered|done|ready)\W*$").search(lines[-1])
     return bool(_compiled(_LOG_LINE).search("\n".join(lines)) or recovered) or openings >= 2 or "\n#" in text

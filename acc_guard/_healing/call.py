@@ -19,6 +19,8 @@ from acc_guard._healing.task import TaskState
 from acc_guard._healing.tool import Stakes, stakes_of
 from acc_guard._healing.trial import Trial, judge
 from acc_guard._records.call import Call
+from acc_guard._records.effect import Effect
+from acc_guard._records.failure import Failure
 
 
 class GuardedCall:
@@ -70,13 +72,33 @@ class GuardedCall:
         self.history.step, self.heir = step, None
         scope = self.new_scope()
         scope.retrying = step.action != "call"
+        cancelled = partial(self.cancelled, arguments)
         if step.fallback:
-            return (
-                yield Run(partial(self.target.run_fallback, step.fallback, arguments), scope, may_block=True)
-            ), scope
-        outcome: Outcome = yield Run(partial(self.target.run, arguments), scope)
+            fall_back = partial(self.target.run_fallback, step.fallback, arguments)
+            return (yield Run(fall_back, scope, may_block=True, on_cancel=cancelled)), scope
+        outcome: Outcome = yield Run(partial(self.target.run, arguments), scope, on_cancel=cancelled)
         self.last = outcome
         return outcome, scope
+
+    def hold(self, arguments: Arguments, failure: Failure | None, *, assumed: bool = False) -> frozenset[str]:
+        """Keep a write with an unknown outcome from being repeated, by a model or by an enclosing call."""
+        keys = self.write_keys(self.target.arguments) | self.write_keys(arguments)
+        self.task.troubled = True
+        self.task.loops.hold(keys, failure, self.target.arguments)
+        self.mark_write(Stakes(Effect.WRITE, assumed=assumed))
+        return keys
+
+    def mark_write(self, wrote: Stakes) -> None:
+        """Running an enclosing call again would repeat this write."""
+        for scope in self.parent.lineage() if self.parent else ():
+            if scope.tool and (scope.wrote is None or scope.wrote.assumed):
+                scope.wrote = wrote
+
+    def cancelled(self, arguments: Arguments) -> None:
+        """``asyncio.timeout`` around a write leaves it as unknown as any other timeout. Nothing is counted."""
+        with fail_open("holding a cancelled write"):
+            if not (self.stakes.effect.repeatable or self.stakes.assumed or self.target.expects_heir):
+                self.hold(arguments, None)
 
     def judge(self, outcome: Outcome, scope: Scope | None, arguments: Arguments) -> Trial | None:
         """None when the run succeeded, or when the decorator further in has seen the call through."""

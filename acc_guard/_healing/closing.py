@@ -15,19 +15,17 @@ from acc_guard._healing.lessons import Miss
 from acc_guard._healing.loops import UNKNOWN_TOOL, Bar
 from acc_guard._healing.outcome import Ending, Outcome
 from acc_guard._healing.recovery import Stopped
-from acc_guard._healing.scope import Scope
-from acc_guard._healing.tool import Stakes
 from acc_guard._records.effect import Effect
 from acc_guard._records.escalation import Escalation
 from acc_guard._records.fix import Fix
 from acc_guard._records.report import Report
 
 
-def succeed(call: GuardedCall, outcome: Outcome, scope: Scope | None) -> Flow[Ending]:
+def succeed(call: GuardedCall, outcome: Outcome) -> Flow[Ending]:
     task, history = call.task, call.history
     call.ending = Ending(outcome=outcome)
-    if call.parent and (call.parent.tool or call.parent.parent):
-        _mark_write(call, scope.wrote if scope else None)
+    if call.parent and (call.parent.tool or call.parent.parent) and not call.stakes.effect.repeatable:
+        call.mark_write(call.stakes)
     if task.troubled:
         task.loops.succeeded(call.tool.name, call.key, call.stakes)
         if task.loops.holds_any:
@@ -54,11 +52,7 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     holds = frozenset[str]()
     repeated = call.target.observes and would_refuse(call)
     if stopped.why in advice.HOLDS:
-        holds = call.write_keys(call.target.arguments) | call.write_keys(trial.arguments)
-        call.task.loops.hold(holds, trial.failure, call.target.arguments)
-        _mark_write(call, Stakes(Effect.WRITE, assumed=stopped.stakes.assumed))
-    elif trial.wrote:
-        _mark_write(call, trial.wrote, itself=False)
+        holds = call.hold(trial.arguments, trial.failure, assumed=stopped.stakes.assumed)
     stacked = inner and inner.escalation and inner.escalation.tool == call.tool.name
     closed = not stacked and call.task.loops.failed(
         call.tool.name, None if holds else call.key, _bar(call, escalation, stopped), limits
@@ -114,16 +108,6 @@ def _bar(call: GuardedCall, escalation: Escalation, stopped: Stopped) -> Bar:
         pause = call.settings.loops.cooldown_seconds if failure.retry_after is None else failure.retry_after
         until = _clock.current.monotonic() + pause
     return Bar(failure, escalation.next_action, escalation.hint, until)
-
-
-def _mark_write(call: GuardedCall, inside: Stakes | None, *, itself: bool = True) -> None:
-    """Running an enclosing call again would repeat this write."""
-    wrote = call.stakes if itself and not call.stakes.effect.repeatable else inside
-    if wrote is None or call.parent is None or (call.stakes.declared and call.stakes.effect.repeatable):
-        return
-    for scope in call.parent.lineage():
-        if scope.tool and (scope.wrote is None or scope.wrote.assumed):
-            scope.wrote = wrote
 
 
 def _learn(call: GuardedCall) -> None:

@@ -18,6 +18,7 @@ class Run:
     scope: Scope | None
     may_block: bool = False
     """It may be sync even though the tool is async."""
+    on_cancel: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,7 +48,7 @@ def _cycle(call: GuardedCall, ran: Ran | None) -> Flow[Ending]:
 def _after_run(call: GuardedCall, outcome: Outcome, scope: Scope | None) -> Flow[Ending]:
     if trial := call.judge(outcome, scope, call.target.arguments):
         return (yield from _recover(call, trial))
-    return (yield from _close(call, outcome, scope))
+    return (yield from _close(call, outcome))
 
 
 def _recover(call: GuardedCall, trial: Trial) -> Flow[Ending]:
@@ -61,7 +61,7 @@ def _recover(call: GuardedCall, trial: Trial) -> Flow[Ending]:
     recovery = Recovery(call, trial, known)
     result = yield from recovery.run()
     if not isinstance(result, Stopped):
-        return (yield from _close(call, result, None))
+        return (yield from _close(call, result))
     if _may_run_as_written(call, result):
         return (yield from _run_as_written(call, result.trial))
     call.history.tallies += [(fix, "loss") for fix in recovery.unsettled()]
@@ -85,12 +85,12 @@ def _run_as_written(call: GuardedCall, mistake: Trial) -> Flow[Ending]:
     return ending
 
 
-def _close(call: GuardedCall, outcome: Outcome, scope: Scope | None) -> Flow[Ending]:
+def _close(call: GuardedCall, outcome: Outcome) -> Flow[Ending]:
     if ending := call.handed_over:
         # The decorator has stored the episode; only the credit for our own step is new.
         yield from closing.save_tallies(call)
         return replace(ending, outcome=outcome, notes=tuple(dict.fromkeys((*ending.notes, *call.history.notes))))
-    return (yield from closing.succeed(call, outcome, scope))
+    return (yield from closing.succeed(call, outcome))
 
 
 def _despite_fault(call: GuardedCall) -> Flow[Ending]:

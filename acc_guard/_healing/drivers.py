@@ -87,6 +87,9 @@ async def _arun(command: Run) -> Outcome:
         # Through _run, since a StopIteration cannot cross from a thread to a future.
         outcome = await asyncio.to_thread(_run, command)
         return Outcome(await outcome.value) if inspect.isawaitable(outcome.value) else outcome
+    except asyncio.CancelledError:
+        command.on_cancel()
+        raise
     except Exception as error:
         if is_control_flow(error):
             raise

@@ -1,10 +1,14 @@
 """How one run, and one whole call, came out."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from acc_guard._records.escalation import Escalation
+from acc_guard._errors import Blocked, GuardError
+from acc_guard._records.escalation import Escalation, attach
 from acc_guard._records.failure import Failure
+
+_ATTRIBUTE = "__acc_guard_ending__"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,8 +45,31 @@ class Ending:
     ends_run: bool = False
     aborts_run: bool = False
     """The run should have ended long ago, and nothing has ended it."""
+    made: float = field(default_factory=time.monotonic)
 
     @property
     def text(self) -> str:
         """What a model reads in place of a failed result."""
         return f"{self.output}\n\n{self.escalation}" if self.output else str(self.escalation)
+
+    def as_exception(self) -> Exception:
+        """The tool's own exception where there is one, with the escalation attached."""
+        assert self.escalation is not None
+        original = self.outcome.error if self.outcome else None
+        error = original if original is not None else (GuardError if self.outcome else Blocked)(self.text)
+        attach(error, self.escalation, note=original is not None)
+        vars(error)[_ATTRIBUTE] = replace(self, outcome=None)
+        return error
+
+
+def ending_behind(error: BaseException, since: float) -> Ending | None:
+    """How a guarded call ended, if it raised this exception or its cause. ``since`` rules out a reused one."""
+    link: BaseException | None = error
+    for _ in range(10):
+        if link is None:
+            break
+        found = vars(link).get(_ATTRIBUTE)
+        if isinstance(found, Ending) and found.made >= since:
+            return found
+        link = link.__cause__ or link.__context__
+    return None

@@ -2,6 +2,7 @@
 
 import threading
 from contextvars import ContextVar
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from acc_guard._healing.healer import Healer
@@ -35,6 +36,7 @@ class Scope:
     def __init__(self, healer: Healer, task: TaskState | None, parent: "Scope | None") -> None:
         self.healer = healer
         self.parent = parent
+        self.started = monotonic()
         self._task = task
 
     @property

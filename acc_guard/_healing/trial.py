@@ -6,11 +6,10 @@ from acc_guard import _clock
 from acc_guard._config.settings import Settings
 from acc_guard._failures.classify import classify, classify_result, output_of
 from acc_guard._healing import advice, effects
-from acc_guard._healing.outcome import Ending, Outcome, Trouble
+from acc_guard._healing.outcome import Ending, Outcome, Trouble, ending_behind
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.scope import Scope
 from acc_guard._healing.tool import Stakes, Tool
-from acc_guard._records.escalation import Escalation
 from acc_guard._records.failure import Failure, Reach
 
 
@@ -31,7 +30,7 @@ class Trial:
 def judge(
     trouble: Trouble, outcome: Outcome | None, scope: Scope | None, tool: Tool, arguments: Arguments, settings: Settings
 ) -> Trial:
-    inner = inner_ending(trouble, scope)
+    inner = _inner_ending(trouble, scope, tool)
     problems = tool.parameters.problems(arguments) if trouble.invalid and tool.parameters else None
     output = ""
     if inner and inner.escalation and inner.escalation.failure:
@@ -57,17 +56,18 @@ def judge(
     )
 
 
-def inner_ending(trouble: Trouble, scope: Scope | None) -> Ending | None:
-    inner = scope.inner if scope else None
+def _inner_ending(trouble: Trouble, scope: Scope | None, tool: Tool) -> Ending | None:
+    if scope is None:
+        return None
+    inner = scope.inner
+    if isinstance(trouble.evidence, BaseException):
+        # By the exception, since a call in a worker thread cannot see our scope.
+        found = ending_behind(trouble.evidence, scope.started)
+        # A parallel call of this very tool may have raised the same exception object.
+        sibling = inner is None and found and found.escalation and found.escalation.tool == tool.name
+        return None if sibling else found
     if inner is None or inner.escalation is None:
         return None
-    if isinstance(trouble.evidence, BaseException):
-        link: BaseException | None = trouble.evidence
-        for _ in range(10):
-            if link is None or Escalation.of(link) is inner.escalation:
-                break
-            link = link.__context__
-        return inner if link is not None else None
     # A result may have become text on its way out, so compare what it says.
     said = output_of(trouble.evidence)
     passed_on = inner.outcome is not None and said == output_of(inner.outcome.error or inner.outcome.value)

@@ -1,8 +1,10 @@
 """What the guard may do after a failure depends on what the call does."""
 
+import asyncio
 import dataclasses
 import io
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -136,9 +138,46 @@ def test_approval_is_for_the_exact_arguments(heal):
     assert len(script) == 1
 
 
-def test_an_async_confirm_and_fallback():
-    import asyncio
+@pytest.mark.parametrize("troubled", [False, True])
+def test_a_write_that_is_cancelled_in_flight_is_held_but_not_counted(box, troubled):
+    @self_heal
+    async def pay():
+        await asyncio.Event().wait()
 
+    async def main():
+        async with box.guard.task():
+            if troubled:
+                self_heal(Script(BUSY), name="fetch")()
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(pay(), 0.01)
+            with pytest.raises(Blocked, match="may have taken effect"):
+                await asyncio.wait_for(pay(), 5)
+
+    asyncio.run(main())
+    assert "pay" not in [pattern.tool for pattern in box.guard.patterns()]
+
+
+@pytest.mark.parametrize(("inner", "error", "runs"), [("pay", TIMEOUT, 1), ("fetch", DOWN, 4)])
+def test_a_guarded_call_in_a_worker_thread_is_not_run_again_from_outside(heal, inner, error, runs):
+    script = Script(error, ...)
+
+    def get_statement():
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(self_heal(script, name=inner)).result()
+
+    escalation_of(heal(get_statement))
+    assert len(script) == runs
+
+
+def test_an_exception_object_that_two_tools_raise_is_no_inner_call(heal):
+    shared = RuntimeError(DOWN)
+    scripts = {"fetch": Script(shared, ...), "search": Script(shared, ...)}
+    for name, script in scripts.items():
+        escalation_of(heal(script, name=name))
+    assert [len(script) for script in scripts.values()] == [4, 4]
+
+
+def test_an_async_confirm_and_fallback():
     async def yes(call):
         return True
 

@@ -64,7 +64,9 @@ def test_failed_replaces_the_built_in_test(heal, box):
     asked = []
     assert heal(lambda: {"error": DENIED}, failed=lambda result: False)() == {"error": DENIED}
     assert box.guard.patterns() == []
-    search = heal(list, effect="read", failed=lambda hits: asked.append(hits) or not hits, fallback=lambda: [1])
+    search = heal(
+        lambda: [*()], effect="read", failed=lambda hits: asked.append(hits) or not hits, fallback=lambda: [1]
+    )
     assert (search(), asked) == ([1], [[], [1]])
 
 

@@ -36,6 +36,7 @@ MISSING_CREDENTIALS = Rule(
     (not|cannot|failed to) (\w+ )?(locate|find|load|determine|get|retrieve|refresh|provide) ~ (credentials|api key)
     cannot resolve (auth|credentials); api key ~ must be (set|provided); cannot read (username|password)
     not logged in(to)?\b; eneedauth; need auth; not authed; (run|execute)\w* ~ \w+ login\b; no auth
+    requires? (an? |your )?(valid )?{_KEY}\b
     no password supplied; credentials ?error; (missing|no) (auth\w*|bearer)
     (未|没有)(提供|配置|设置)~(密钥|令牌|凭[证据]|key|token); 缺少~(密钥|令牌|凭[证据]|api ?key)
     """,
@@ -122,6 +123,8 @@ CONFIGURATION = Rule(
     externally[ -]managed; validation errors? for \w*(settings|config); requires (python|node|a different python)
     unsupported engine; no display; only supports ~ version; version ~ (is required|not supported|too old)
     gated (repo|model); no available channel; context ~ (not set|does not exist); missing x server
+    (plugin|provider|backend|workspace|module)s? ~ (initiali[sz]ation required|not (been )?initiali[sz]ed)
+    reinitiali[sz]ation required
     (未|没有)(配置|开通|启用); 配置~(错误|缺失|无效|不存在|有误); 缺少~配置; (无|没有)~渠道
     """,
 )

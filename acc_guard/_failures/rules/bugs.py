@@ -12,11 +12,12 @@ BUG = Rule(
     "Fix the code that raised this error, or report it and use another tool.",
     r"""
     (attribute|name|index|key|zero division|recursion|reference|unbound local|not implemented|overflow) error
-    stop iteration; null (pointer|reference); nil pointer; cannot read propert
+    illegal state (exception|error); stop iteration; null (pointer|reference); nil pointer; cannot read propert
     is not (a function|defined|iterable|callable|subscriptable); unsupported operand; has no attribute
     not supported between; values to unpack; not json serializable; unhashable; segmentation fault; core dumped
     panic(ked)?\b; stack overflow; call stack size; division by zero; index out of; not none type; truth value of
     codec cannot; shapes ~ cannot; event loop; can only concatenate; indices must be
+    class cast exception; concurrent modification; changed size during iteration; invalid operation exception
     空指针; 越界
     """,
 )

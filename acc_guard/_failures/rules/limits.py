@@ -97,7 +97,7 @@ OVERLOADED = Rule(
     (at|over|insufficient|no) (\w+ )?capacity; capacity (exceeded|exhausted); (high|heavy) (demand|load)
     queue is full; too many (connections|clients); connection slots; max\w* (number of )?(clients|connections)
     pool ~ (exhausted|is full); pool limit; no (available|healthy) (accounts?|deployments?|workers?)
-    繁忙; 负载~(饱和|过高); 过载; 拥挤; 连接数~(过多|上限); 访问量过大
+    繁忙; 负载~(饱和|过高|满); 过载; 拥挤; 连接数~(过多|上限); 访问量过大
     """,
 )
 MEMORY = Rule(

@@ -21,7 +21,7 @@ CAPTCHA = Rule(
     challenge (page|required|detected); (js|javascript|security|browser|waf) challenge; enable (js|javascript) and
     press (and|&) hold; datadome; perimeterx; incapsula; pardon our interruption; you have been blocked
     security check(point)?\b; checkpoint required; (slider|puzzle) (verif|challenge); drag the slider
-    (enter|type) the characters; verify (that )?it's you; verify your identity
+    (enter|type) the characters; verify (that )?it's you; verify your (identity|account|phone)
     验证码; 滑块; 滑动验证; 人机(验证|校验|识别); 安全验证; 风控; 反爬; (环境|访问|流量)异常; 完成~验证; 不是机器人
     """,
 )
@@ -33,6 +33,7 @@ SECOND_FACTOR = Rule(
     r"""
     (two|2|multi|second)[ -]?(factor|step verif); [2m]fa\b; [et]?otp\b; one[ -]time (pass|code|pin); authenticator
     (verification|security|sms|login|\d-digit|six-digit) code; code ~ sent to your; approve ~ (sign|log)[ -]?in
+    (more|additional|another) (\w+ )?factors?\b; additional (verification|authentication) ~ required; step-up auth
     (touch|insert|tap) your ~ key; passkey; duo push; device (verification|approval); session password needed
     (二次|两步|双重|双因素|多因素|短信)(身份)?(验证|认证); 动态(口令|码|密码)
     """,
@@ -49,6 +50,7 @@ NO_BROWSER = Rule(
     attach ~ tab; no connection to (the )?browser; cannot (connect to|reach) (the )?(chrome|browser); extension icon
     cannot (reach|connect to|attach to) ~ browser; browser control; browser has (been closed|disconnected)
     target (page|window) ~ closed; target closed; no such window; invalid session id; debugger is not attached
+    (no|lost) (\w+ ){0,3}connection (to|with) (the )?(\w+ )?(extension|browser)
     浏览器~(未|没有|断开|已关闭); (未|没有|无法)连接~(浏览器|标签页)
     """,
 )

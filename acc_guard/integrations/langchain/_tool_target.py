@@ -1,0 +1,135 @@
+"""A ToolNode's call, as the healing cycle sees it."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langgraph.prebuilt.tool_node import ToolCallRequest
+
+from acc_guard._decorators.guarded import Guarded
+from acc_guard._failures.classify import classify
+from acc_guard._failures.redact import printable, redact
+from acc_guard._failures.returned import is_failure
+from acc_guard._healing import advice
+from acc_guard._healing.outcome import Outcome, Trouble
+from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.policy import Step
+from acc_guard._healing.repair import fold, repair
+from acc_guard._healing.target import Target
+from acc_guard._healing.tool import Tool
+from acc_guard._langchain import runs
+from acc_guard._langchain.approvals import bypasses_approval
+from acc_guard._langchain.tools import parameters_of
+from acc_guard._records.failure import Category, Reach
+from acc_guard.integrations.langchain import _replies
+from acc_guard.integrations.langchain._results import message_in, messages_in
+
+Handler = Callable[[ToolCallRequest], Any]
+
+# ToolNode's wording for any pydantic ValidationError, whether the arguments or the tool's body raised it.
+_VALIDATION = "Error invoking tool '"
+
+
+class ToolTarget(Target):
+    for_model = True
+
+    def __init__(self, request: ToolCallRequest, handler: Handler, guarded: Guarded | None) -> None:
+        self._request = request
+        self._handler = handler
+        host, config = request.tool, request.runtime.config
+        if host is None:
+            self.tool = Tool(name=printable(redact(request.tool_call["name"][:80])))
+        elif guarded:
+            # Tier 2 is the decorator's: only it can call a fallback, and it sees the real result.
+            self.tool = dataclasses.replace(guarded.named_for(host), fallbacks=(), narrow=None)
+        else:
+            self.tool = Tool(name=host.name, parameters=parameters_of(host), hints=host.metadata)
+        self.arguments = request.tool_call["args"]
+        self.host_name, self.call_id = request.tool_call["name"], request.tool_call["id"]
+        self.batch, self.listeners = runs.batch_of(config), runs.watchers_of(config)
+        self.expects_heir = guarded is not None
+        self.dropped: list[str] = []
+        """Unknown arguments that can stand for no parameter, so the call goes ahead."""
+
+    def run(self, arguments: Arguments) -> Any:
+        request = self._request
+        if arguments is not self.arguments:
+            request = request.override(tool_call={**request.tool_call, "args": dict(arguments)})
+        return self._handler(request)
+
+    def foresee(self) -> Trouble | None:
+        if _replies.was_cut_off(messages_in(self._request.state), self.call_id):
+            return Trouble(None, failure=_replies.cut_off(self.tool.name))
+        parameters = self.tool.parameters
+        unknown = parameters.unknown(self.arguments) if parameters else []
+        if not parameters or not unknown or parameters.required - self.arguments.keys():
+            return None
+        unset = parameters.properties.keys() - self.arguments.keys()
+        known = {name: value for name, value in self.arguments.items() if name not in unknown}
+        if any(
+            fold(wrong) == fold(name) or repair({**known, name: self.arguments[wrong]}, parameters) is not None
+            for wrong in unknown[:10]
+            for name in unset
+        ):
+            return Trouble(None, invalid=True)
+        self.dropped = unknown
+        return None
+
+    def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
+        if outcome.error is not None:
+            return Trouble(outcome.error, invalid=self._fails_to_bind(outcome.error, arguments))
+        message = message_in(outcome.value, self.call_id)
+        # A person's refusal comes as an error message too.
+        if message is None or str(message.additional_kwargs.get("lc_source")).startswith("hitl"):
+            return None
+        if message.status != "error":
+            return Trouble(message.content) if not self.expects_heir and is_failure(message.content) else None
+        if self._request.tool is None and "is not a valid tool" in message.text:
+            choices = [tool.name for tool in self._request.runtime.tools]
+            return Trouble(None, failure=advice.unknown_tool(self.tool.name, choices))
+        if message.text.startswith(_VALIDATION) or getattr(self._request.tool, "handle_validation_error", False):
+            return self._validation_trouble(message, arguments)
+        return Trouble(message.content)
+
+    def content(self, value: object) -> object:
+        message = message_in(value, self.call_id)
+        return message.content if message else object()
+
+    def bypasses_approval(self, step: Step) -> bool:
+        runtime = self._request.runtime
+        return bypasses_approval(step, self._request.tool_call["name"], runtime.config, runtime.tools)
+
+    def _fails_to_bind(self, error: Exception, arguments: Arguments) -> bool:
+        """A tool class without a schema passes its arguments straight to Python."""
+        host, parameters = self._request.tool, self.tool.parameters
+        if not (isinstance(error, TypeError) and host and host.args_schema is None and parameters):
+            return False
+        return bool(parameters.required - arguments.keys() or parameters.unknown(arguments))
+
+    def _validation_trouble(self, message: ToolMessage, arguments: Arguments) -> Trouble:
+        detail = message.text.rpartition("with error:")[2].removesuffix("Please fix the error and try again.").strip()
+        if self._rejects(arguments):
+            return Trouble(f"Invalid arguments: {detail}", invalid=True)
+        if not message.text.startswith(_VALIDATION):
+            return Trouble(message.content)
+        failure = classify(f"ValidationError inside the tool: {redact(detail, arguments=arguments)}")
+        action = "The arguments were valid, and the tool's own data was not. Tell the user that the tool needs mending."
+        failure = dataclasses.replace(
+            failure, category=Category.UNKNOWN, transient=False, reach=Reach.OTHER, next_action=action
+        )
+        return Trouble(None, failure=failure)
+
+    def _rejects(self, arguments: Arguments) -> bool:
+        """Only the tool's own model knows: it converts some values, and has validators."""
+        host, parameters = self._request.tool, self.tool.parameters
+        validate = getattr(host.get_input_schema(), "model_validate", None) if host else None
+        if validate is None or parameters is None or isinstance(host and host.args_schema, dict):
+            return parameters is not None and bool(parameters.required - arguments.keys())
+        try:
+            validate(dict(arguments))
+        except ValueError as error:
+            places = [item["loc"] for item in getattr(error, "errors", list)()]
+            # Injected arguments are missing here, and no fault of the model's.
+            return any(not place or place[0] in parameters.properties or place[0] in arguments for place in places)
+        return False
