@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from acc_guard._records.codec import Json, to_json
 from acc_guard._records.episode import Episode
-from acc_guard._records.fix import LOSSLESS, TIERS, VALUE_CHANGES, Fix
+from acc_guard._records.fix import Fix, obstacle_to_approval, revoked_twin
 from acc_guard._records.pattern import Pattern, pattern_id
 
 FIX_STATUSES = ("applied", "hint", "suspended", "lapsed", "revoked")
@@ -43,23 +43,9 @@ def of_fix(fix: Fix, others: Iterable[Fix]) -> Json:
         "description": str(fix),
         "changes": [_fields(change, "op name value old exact") for change in fix.changes],
         **_fields(fix, "when declared approved"),
-        "approvable": _is_approvable(fix),
+        "approvable": obstacle_to_approval(fix) is None,
         **_fields(fix, "wins losses updated"),
     }
-
-
-def revoked_twin(fix: Fix, others: Iterable[Fix]) -> Fix | None:
-    """A learned rename or conversion holds for the whole tool, and so does its revocation."""
-    if fix.declared or not fix.ops <= LOSSLESS:
-        return None
-    return next(
-        (other for other in others if other.revoked and (other.tool, other.changes) == (fix.tool, fix.changes)), None
-    )
-
-
-def _is_approvable(fix: Fix) -> bool:
-    exact = fix.declared or all(change.exact for change in fix.changes)
-    return exact and not fix.lapsed and fix.ops <= LOSSLESS | VALUE_CHANGES | TIERS
 
 
 def _fields(record: object, names: str) -> Json:

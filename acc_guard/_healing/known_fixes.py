@@ -13,7 +13,7 @@ from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.repair import apply
 from acc_guard._healing.tool import Tool
 from acc_guard._records.failure import Category, Failure
-from acc_guard._records.fix import LOSSLESS, TIERS, VALUE_CHANGES, Change, Fix, fix_id
+from acc_guard._records.fix import LOSSLESS, TIERS, VALUE_CHANGES, Change, Fix, fix_id, with_shared_revocations
 from acc_guard._records.report import Tally
 
 _MAX_STORED = 200
@@ -31,13 +31,10 @@ class KnownFixes:
         self._by_id = {fix.id: fix for fix in stored}
         changed = {fix.id for fix in stored if tool.parameters and tool.parameters.changed_since(fix.parameters)}
         self.lapses: list[Tally] = [(f, "lapse") for f in stored if f.id in changed and not (f.lapsed or f.declared)]
-        # A rename holds for the whole tool, so revoking it under one signature revokes it under all.
-        revoked = {fix.changes for fix in stored if fix.revoked and fix.ops <= LOSSLESS}
         learned = [
             replace(fix, lapsed=False)
-            for fix in stored
+            for fix in with_shared_revocations(stored)
             if not (fix.declared or fix.revoked or fix.suspended or fix.id in changed)
-            and not (fix.ops <= LOSSLESS and fix.changes in revoked)
         ]
         self._learned = sorted(
             learned, key=lambda fix: (fix.approved, fix.wins - fix.losses, str(fix.updated)), reverse=True

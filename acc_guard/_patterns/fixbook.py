@@ -10,7 +10,7 @@ from acc_guard._config.settings import Learning
 from acc_guard._errors import InputError, RecordError
 from acc_guard._patterns import keys
 from acc_guard._patterns.shelf import Shelf
-from acc_guard._records.fix import LOSSLESS, TIERS, VALUE_CHANGES, Fix
+from acc_guard._records.fix import Fix, obstacle_to_approval, with_shared_revocations
 from acc_guard._records.report import Tally
 
 MAX_HINTS_PER_SIGNATURE = 8
@@ -39,7 +39,7 @@ class FixBook:
 
     def by_pattern(self) -> dict[tuple[str | None, str], list[Fix]]:
         grouped = defaultdict[tuple[str | None, str], list[Fix]](list)
-        for fix in self.all():
+        for fix in with_shared_revocations(self.all()):
             grouped[fix.tool, fix.signature].append(fix)
         return grouped
 
@@ -63,12 +63,8 @@ class FixBook:
 
     def approve(self, fix: Fix) -> Fix:
         """Let a fix be applied in code, and lift any suspension or revocation."""
-        if not fix.ops <= LOSSLESS | VALUE_CHANGES | TIERS:
-            raise InputError(f"fix {fix.id} can only be a hint: the guard never calls another tool by itself")
-        if not fix.declared and not all(change.exact for change in fix.changes):
-            raise InputError(f"fix {fix.id} holds a redacted or shortened value; declare it in code with Fix.set")
-        if fix.lapsed:
-            raise InputError(f"fix {fix.id} has lapsed: the tool's parameters changed after it was learned")
+        if obstacle := obstacle_to_approval(fix):
+            raise InputError(f"fix {fix.id} {obstacle}")
         return self._decide(fix, approved=True)
 
     def revoke(self, fix: Fix) -> Fix:
@@ -76,7 +72,8 @@ class FixBook:
         return self._decide(fix, approved=False)
 
     def delete(self, fix: Fix) -> None:
-        self._update(fix, lambda _: None)
+        self._shelf.delete(keys.fixes_of(fix.tool) + fix.id)
+        self._cached.pop(fix.tool, None)
 
     def _decide(self, fix: Fix, *, approved: bool) -> Fix:
         now = _clock.current.now()

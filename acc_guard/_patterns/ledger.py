@@ -1,6 +1,6 @@
 """Counting failures into patterns, and keeping each cycle's episode."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice
@@ -67,19 +67,14 @@ class Ledger:
     def episodes_of(self, pattern: Pattern) -> list[Episode]:
         return [episode for id_ in pattern.episodes if (episode := self._episodes.get(keys.EPISODES + id_))]
 
-    def forget(self, patterns: Sequence[Pattern]) -> int:
-        """Remove patterns with their fixes and episodes, and say how many episodes those were."""
-        ids = {pattern.id for pattern in patterns}
-        linked = {id_ for pattern in patterns for id_ in pattern.episodes}
-        doomed = [e.id for e in self.episodes() if e.id in linked or pattern_id(e.tool, e.signature) in ids]
-        for id_ in doomed:
+    def forget(self, patterns: Iterable[Pattern], fixes: Iterable[Fix], episodes: Iterable[str]) -> None:
+        """Patterns go last, so that an interrupted run can be repeated by the same id."""
+        for id_ in episodes:
             self._episodes.delete(keys.EPISODES + id_)
-        # The pattern goes last, so that an interrupted run can be repeated by the same id.
+        for fix in fixes:
+            self.fixbook.delete(fix)
         for pattern in patterns:
-            for fix in pattern.fixes:
-                self.fixbook.delete(fix)
             self._patterns.delete(keys.PATTERNS + pattern.id)
-        return len(doomed)
 
     def close(self) -> None:
         self.records.close()

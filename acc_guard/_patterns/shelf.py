@@ -19,7 +19,11 @@ class Shelf(Generic[R]):
         self._on_damage = on_damage
 
     def get(self, key: str) -> R | None:
-        return self._read(key, self.store.get(key))
+        try:
+            return self._read(key, self.store.get(key))
+        except RecordError as error:
+            self._on_damage(error)
+            return None
 
     def scan(self, prefix: str) -> Iterator[R]:
         for key, data in self.store.scan(prefix):

@@ -1,8 +1,8 @@
 """Data that the machine applies or offers as a hint. Never code."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -117,6 +117,27 @@ class Fix:
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.changes))
+
+
+def obstacle_to_approval(fix: Fix) -> str | None:
+    if not fix.ops <= LOSSLESS | VALUE_CHANGES | TIERS:
+        return "can only be a hint: the guard never calls another tool by itself"
+    if not fix.declared and not all(change.exact for change in fix.changes):
+        return "holds a redacted or shortened value; declare it in code with Fix.set"
+    return "has lapsed: the tool's parameters changed after it was learned" if fix.lapsed else None
+
+
+def revoked_twin(fix: Fix, others: Iterable[Fix]) -> Fix | None:
+    """A learned rename or conversion holds for the whole tool, and so does its revocation."""
+    if fix.declared or not fix.ops <= LOSSLESS:
+        return None
+    return next((o for o in others if o.revoked and (o.tool, o.changes) == (fix.tool, fix.changes)), None)
+
+
+def with_shared_revocations(fixes: Iterable[Fix]) -> list[Fix]:
+    fixes = list(fixes)
+    revoked = [fix for fix in fixes if fix.revoked]
+    return [replace(fix, revoked=True) if revoked_twin(fix, revoked) else fix for fix in fixes]
 
 
 def fix_id(tool: str, signature: str, changes: tuple[Change, ...]) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from acc_guard._cli import views
 from acc_guard._cli.lookup import find
 from acc_guard._errors import InputError
+from acc_guard._records.fix import revoked_twin
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -23,7 +24,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     fixbook = context.ledger.fixbook
     fix = find(context, arguments.id, fixbook.all(), "fix")
     others = [other for other in fixbook.of_tool(fix.tool) if other.id != fix.id]
-    if not fix.revoked and (twin := views.revoked_twin(fix, others)):
+    if not fix.revoked and (twin := revoked_twin(fix, others)):
         raise InputError(f"fix {fix.id} is off because fix {twin.id}, the same change, is revoked; approve that one")
     return {"fix": views.of_fix(fixbook.approve(fix), others)}
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from acc_guard._cli import wording
 from acc_guard._cli.lookup import Record, find
 from acc_guard._errors import InputError
-from acc_guard._patterns import keys
 from acc_guard._records.episode import Episode
 from acc_guard._records.pattern import Pattern
 
@@ -40,11 +39,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     patterns, fixes = list(filter(choice.covers, patterns)), list(filter(choice.covers, fixes))
     episodes = [episode.id for episode in ledger.episodes() if choice.covers(episode)]
     if not arguments.dry_run:
-        for id_ in episodes:
-            ledger.history.update(keys.EPISODES + id_, lambda _: None)
-        # Patterns go last, so that an interrupted run can be repeated by the same id.
-        for key in [keys.fixes_of(fix.tool) + fix.id for fix in fixes] + [keys.PATTERNS + p.id for p in patterns]:
-            ledger.records.update(key, lambda _: None)
+        ledger.forget(patterns, fixes, episodes)
     context.mention_missing_store()
     return {
         "dry_run": arguments.dry_run,

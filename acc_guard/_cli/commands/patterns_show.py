@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from acc_guard._cli import views, wording
 from acc_guard._cli.lookup import find
-from acc_guard._errors import RecordError
-from acc_guard._records.episode import Episode
-from acc_guard._records.pattern import Pattern
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -29,7 +24,11 @@ def run(context: Context, arguments: Namespace) -> Json:
     return {
         "pattern": views.of_pattern(pattern),
         "fixes": [fix for fix in fixes if fix["signature"] == pattern.signature],
-        "episodes": [views.of_episode(episode) for episode in _episodes(context, pattern) if context.shows(episode)],
+        "episodes": [
+            views.of_episode(episode)
+            for episode in reversed(context.ledger.episodes_of(pattern))
+            if context.shows(episode)
+        ],
     }
 
 
@@ -54,15 +53,6 @@ def show(screen: Screen, result: Json) -> None:
         screen.fixes(result["fixes"])
     for episode in result["episodes"]:
         _show_episode(screen, episode)
-
-
-def _episodes(context: Context, pattern: Pattern) -> Iterator[Episode]:
-    """Newest first, and one at a time, so that a damaged one hides no other."""
-    for id_ in reversed(pattern.episodes):
-        try:
-            yield from context.ledger.episodes_of(replace(pattern, episodes=(id_,)))
-        except RecordError as error:
-            context.damaged(error)
 
 
 def _show_episode(screen: Screen, episode: Json) -> None:
