@@ -11,6 +11,7 @@ from acc_guard import Fix, Guard, self_heal
 from acc_guard._schemas import first_problem
 from acc_guard._store.disk import DiskStore
 from tests.store.parts import counts, fail, guard_on, heal, sql
+from tests.support.agents import Setup, call
 
 
 def stored(store, name="records"):
@@ -106,7 +107,9 @@ def test_first_and_last_seen(store, box):
     assert (latest.last_seen - latest.first_seen).days == 2
 
 
-def test_async_calls_use_the_store_off_the_event_loop(store, monkeypatch):
+@pytest.fixture
+def threads(monkeypatch):
+    """The thread of each use of the disk."""
     threads, patiently = [], DiskStore._patiently
 
     def watched(*args, **kwargs):
@@ -114,6 +117,10 @@ def test_async_calls_use_the_store_off_the_event_loop(store, monkeypatch):
         return patiently(*args, **kwargs)
 
     monkeypatch.setattr(DiskStore, "_patiently", watched)
+    return threads
+
+
+def test_async_calls_use_the_store_off_the_event_loop(store, threads):
     guard = guard_on(store)
 
     @self_heal(guard=guard, fallback=lambda: "1.08")
@@ -125,6 +132,19 @@ def test_async_calls_use_the_store_off_the_event_loop(store, monkeypatch):
             return [await get_rate(), await get_rate()]
 
     assert asyncio.run(twice()) == ["1.08", "1.08"]
+    assert threads
+    assert threading.current_thread() not in threads
+    assert counts(guard) == {"get_rate": 1}
+
+
+@pytest.mark.parametrize("layers", ["decorator", "middleware", "decorator+callback+middleware"])
+def test_async_agents_use_the_store_off_the_event_loop(store, threads, layers):
+    def get_rate() -> str:
+        """Get the rate."""
+        raise ConnectionRefusedError("Connection refused")
+
+    guard = guard_on(store)
+    Setup(f"{layers}+async", guard).run([call("get_rate")] * 2, get_rate)
     assert threads
     assert threading.current_thread() not in threads
     assert counts(guard) == {"get_rate": 1}
