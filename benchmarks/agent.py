@@ -7,7 +7,7 @@ from statistics import median
 from typing import Any
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import ToolRetryMiddleware
+from langchain.agents.middleware import AgentMiddleware, ToolRetryMiddleware
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import StructuredTool
@@ -27,6 +27,7 @@ _SETUPS = {
     _BASE: (),
     "unguarded again (noise)": (),
     "`ToolRetryMiddleware`": ("retry",),
+    "empty tool and model hooks": ("empty",),
     "`@self_heal`": ("decorator",),
     "`GuardCallbackHandler`": ("handler",),
     "`GuardMiddleware`": ("middleware",),
@@ -49,12 +50,29 @@ def _script(messages: list[BaseMessage]) -> AIMessage:
     return tool_call("get_order", {"number": done}, done) if done < STEPS else AIMessage("All have shipped.")
 
 
+class EmptyHooks(AgentMiddleware[Any, Any, Any]):
+    """What LangChain itself charges for the hooks that GuardMiddleware has on every step."""
+
+    def wrap_tool_call(self, request: Any, handler: Any) -> Any:
+        return handler(request)
+
+    async def awrap_tool_call(self, request: Any, handler: Any) -> Any:
+        return await handler(request)
+
+    wrap_model_call = wrap_tool_call
+    awrap_model_call = awrap_tool_call
+
+
 class Agent:
     def __init__(self, layers: tuple[str, ...], guard: Guard) -> None:
         bodies: list[Any] = [get_order, aget_order]
         if "decorator" in layers:
             bodies = [self_heal(body, guard=guard) for body in bodies]
-        middleware: dict[str, Any] = {"retry": ToolRetryMiddleware(), "middleware": GuardMiddleware(guard)}
+        middleware: dict[str, Any] = {
+            "retry": ToolRetryMiddleware(),
+            "empty": EmptyHooks(),
+            "middleware": GuardMiddleware(guard),
+        }
         self._graph: Any = create_agent(
             ScriptedModel(script=_script),
             [StructuredTool.from_function(*bodies)],
@@ -92,7 +110,10 @@ def run(options: Options) -> Iterator[Table]:
         for mode, target in _TARGETS.items():
             own = seconds[name, mode]
             ratio = median(mine / base for mine, base in zip(own, seconds[_BASE, mode], strict=True))
-            row += [f"{median(own) * 1e3:.1f}", against(ratio, target) if set(layers) - {"retry"} else f"{ratio:.2f}x"]
+            row += [
+                f"{median(own) * 1e3:.1f}",
+                against(ratio, target) if set(layers) - {"retry", "empty"} else f"{ratio:.2f}x",
+            ]
         rows.append([*row, steps[name]])
     header = [cell for mode, target in _TARGETS.items() for cell in (f"{mode}, ms", f"ratio (target {target}x)")]
     note = f"CPU time; medians of {rounds} rounds, each ratio taken within its round. The model is scripted."
