@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from acc_guard._errors import Blocked, ConfigError, GuardError, StoreError
     from acc_guard._guard import Guard, Task
     from acc_guard._records.call import Call
+    from acc_guard._records.episode import Episode
     from acc_guard._records.escalation import Escalation
     from acc_guard._records.failure import Category, Failure
     from acc_guard._records.fix import Fix
@@ -19,6 +20,7 @@ __all__ = [
     "Call",
     "Category",
     "ConfigError",
+    "Episode",
     "Escalation",
     "Failure",
     "Fix",
@@ -37,6 +39,7 @@ _HOMES = {
     "Call": "_records.call",
     "Category": "_records.failure",
     "ConfigError": "_errors",
+    "Episode": "_records.episode",
     "Escalation": "_records.escalation",
     "Failure": "_records.failure",
     "Fix": "_records.fix",

@@ -1,4 +1,4 @@
-"""Healing fails open: the one place where a fault of our own is swallowed."""
+"""Healing fails open: where a fault of our own is logged and swallowed."""
 
 import logging
 import traceback

@@ -120,7 +120,7 @@ class Task:
         return self._state.objective
 
     def __enter__(self) -> Self:
-        scope.current.set(scope.Scope(self._healer, self._state, scope.current.get()))
+        scope.current.set(scope.Scope(self._healer, self._state, scope.around()))
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:

@@ -15,6 +15,7 @@ SNAPSHOT = {
         "Call": None,
         "Category": None,
         "ConfigError": None,
+        "Episode": None,
         "Escalation": None,
         "Escalation.of": "error",
         "Failure": None,

@@ -77,12 +77,11 @@ class Binding:
         return (*args, *rest), kwargs
 
     def pack_for(
-        self, other: Any, own: Arguments, hidden: Arguments, instance: object, by_position: int
+        self, other: Any, own: Arguments, hidden: Arguments, receiver: object, by_position: int
     ) -> Packed | None:
         """The call for a fallback, which may name its parameters differently or leave out some. None if none fits."""
         signature = signature_of(other)
         first = next(iter(signature.parameters), None)
-        receiver = next((hidden[name] for name in RECEIVERS if name in hidden), instance)
         head = (receiver,) if receiver is not None and first in RECEIVERS else ()
         wanted = {
             name: value for name, value in hidden.items() if name in signature.parameters and name not in RECEIVERS

@@ -8,7 +8,6 @@ from typing import Any, Literal
 from acc_guard._decorators.binding import Binding, binds, signature_of
 from acc_guard._errors import ConfigError
 from acc_guard._guard import Guard, check_guard
-from acc_guard._healing import effects
 from acc_guard._healing.tool import Fallback, Tool
 from acc_guard._langchain.tools import core_of, is_tool
 from acc_guard._records.effect import Effect
@@ -84,8 +83,8 @@ def name_of(function: Any) -> str:
     return getattr(function, "__name__", None) or getattr(core := core_of(function), "__name__", type(core).__name__)
 
 
-def tool_for(function: Any, options: Options, effect_of: Callable[[Any], Effect | None]) -> Tool:
-    """Check the options against the function. ``effect_of`` gives what a guarded fallback declares."""
+def tool_for(function: Any, options: Options, tool_of: Callable[[Any], Tool | None]) -> Tool:
+    """Check the options against the function. ``tool_of`` gives what a guarded fallback declares."""
     name = options.name or name_of(function)
     if kind_of(function) in ("function", "generator"):
         for option, given in (("confirm", options.confirm), *(("fallback", item) for item in options.fallbacks)):
@@ -97,7 +96,10 @@ def tool_for(function: Any, options: Options, effect_of: Callable[[Any], Effect 
         _check_fallbacks(options.fallbacks, binding, name)
     fallbacks: list[Fallback] = []
     for item in options.fallbacks:
-        fallback = Fallback(name_of(item), item, effect_of(item) or effects.of_name(name_of(item)))
+        own = tool_of(item) or Tool(name=name_of(item))
+        if is_tool(item):
+            own = replace(own, name=item.name, hints=item.metadata)
+        fallback = Fallback(name_of(item), item, own)
         if fallback.name == "<lambda>" or any(other.name == fallback.name for other in fallbacks):
             fallback = replace(fallback, name=f"{fallback.name.strip('<>')} {len(fallbacks) + 1}")
         fallbacks.append(fallback)

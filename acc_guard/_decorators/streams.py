@@ -56,10 +56,10 @@ async def _aforward(items: Any) -> AsyncIterator[Any]:
 
 
 class _GuardedStream(Guarded):
-    def has_failed(self, result: object) -> bool:
+    def has_failed(self, result: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         """A stream's first item is data, unless ``failed`` says otherwise."""
         assert isinstance(result, _Started)
-        return bool(self.options.failed and result.first) and super().has_failed(result.first[0])
+        return bool(self.options.failed and result.first) and super().has_failed(result.first[0], args, kwargs)
 
     def _started(self, call: GuardedCall, ending: Ending, start_with: Any) -> _Started:
         """The stream to pass on. With ``on_failure="return"`` the escalation's text is its one item."""

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from acc_guard._decorators.binding import Binding, Packed, binds
+from acc_guard._decorators.binding import RECEIVERS, Binding, Packed, binds
 from acc_guard._healing.outcome import Outcome, Trouble
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
-from acc_guard._healing.target import Target
+from acc_guard._healing.target import Target, secret_named
 from acc_guard._healing.tool import Fallback, Tool
 from acc_guard._langchain.approvals import bypasses_approval
 from acc_guard._langchain.runs import Config
@@ -30,7 +30,7 @@ class FunctionTarget(Target):
         self,
         tool: Tool,
         binding: Binding,
-        has_failed: Callable[[Any], bool],
+        has_failed: Callable[..., bool],
         function: Any,
         instance: object,
         packed: Packed,
@@ -42,7 +42,7 @@ class FunctionTarget(Target):
         self._binding = binding
         self._has_failed = has_failed
         self._function = function
-        self._instance = instance
+        self.receiver = next((self._hidden[name] for name in RECEIVERS if name in self._hidden), instance)
         self._packed = packed
         self._is_async = is_async
 
@@ -58,7 +58,7 @@ class FunctionTarget(Target):
         function = fallback.function
         if is_tool(function):
             return self._started((function.ainvoke if self._is_async else function.invoke)(dict(arguments)))
-        packed = self._binding.pack_for(function, arguments, self._hidden, self._instance, len(self._packed[0]))
+        packed = self._binding.pack_for(function, arguments, self._hidden, self.receiver, len(self._packed[0]))
         if packed is None:
             raise TypeError(f"the fallback `{fallback.name}` cannot take these arguments")
         return self._started(function(*packed[0], **packed[1]))
@@ -68,7 +68,11 @@ class FunctionTarget(Target):
             invalid = isinstance(outcome.error, TypeError) and not binds(self._binding.signature, self._pack(arguments))
             return Trouble(outcome.error, invalid=invalid)
         content = self.content(outcome.value)
-        return Trouble(content) if outcome is self.judged_failed or self._has_failed(content) else None
+        return Trouble(content) if outcome is self.judged_failed or self._has_failed(content, *self._packed) else None
+
+    def secrets(self) -> Arguments:
+        defaults, config = self._binding.parameters.defaults, self.config or {}
+        return secret_named(defaults, self.receiver, config.get("configurable"), self._hidden)
 
     def content(self, value: object) -> object:
         return value[0] if self.has_artifact and isinstance(value, tuple) and value else value

@@ -20,7 +20,7 @@ _enter, _leave = scopes.current.set, scopes.current.reset
 
 class _GuardedFunction(Guarded):
     def call(self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        scope = self.quick_scope()
+        scope = self.quick_scope(args, kwargs)
         if scope is None:
             call = self.open(function, instance, (args, kwargs))
             return self.conclude(call, drive(heal(call)))
@@ -32,17 +32,18 @@ class _GuardedFunction(Guarded):
                 raise
             outcome, failed = Outcome(error=error), True
         else:
-            failed = self.has_failed(value)
+            failed = self.has_failed(value, args, kwargs)
             if not failed and (scope.parent is None or not scope.task.troubled):
                 return value
             outcome = Outcome(value)
         finally:
             _leave(token)
+            scope.ended = True
         call = self.open(function, instance, (args, kwargs), ran_in=scope, failed=outcome if failed else None)
         return self.conclude(call, drive(heal(call, (outcome, scope))))
 
     async def acall(self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        scope = self.quick_scope()
+        scope = self.quick_scope(args, kwargs)
         if scope is None:
             call = self.open(function, instance, (args, kwargs))
             return self.conclude(call, await adrive(heal(call)))
@@ -57,12 +58,13 @@ class _GuardedFunction(Guarded):
                 raise
             outcome, failed = Outcome(error=error), True
         else:
-            failed = self.has_failed(value)
+            failed = self.has_failed(value, args, kwargs)
             if not failed and (scope.parent is None or not scope.task.troubled):
                 return value
             outcome = Outcome(value)
         finally:
             _leave(token)
+            scope.ended = True
         call = self.open(function, instance, (args, kwargs), ran_in=scope, failed=outcome if failed else None)
         return self.conclude(call, await adrive(heal(call, (outcome, scope))))
 

@@ -17,6 +17,7 @@ _REASONS = {
     Stop.NO_REMEDY: "Repeating the same call will not help.",
     Stop.UNKNOWN_OUTCOME: "The outcome is unknown: it may have taken effect, so it was not retried.",
     Stop.PARTLY_DONE: "A write inside it may already have taken effect, so it was not retried.",
+    Stop.HELD: "It would repeat an earlier call whose outcome is unknown.",
     Stop.MAY_HAVE_WRITTEN: "It writes, and the error does not show that nothing happened, so it was not retried.",
     Stop.NOT_APPROVED: "Another run needs approval, which was not given.",
     Stop.BUDGET: "The task's retries for this error are used up.",
@@ -42,8 +43,10 @@ def stopped(tool: str, stop: Stop, failure: Failure, stakes: Stakes) -> Escalati
     reason, action = _REASONS[stop], failure.next_action
     if stop is Stop.NO_REMEDY and failure.transient is not False:
         reason = _REASONS[Stop.CANNOT_RERUN]
-    if stop in HOLDS:
+    if stop in (*HOLDS, Stop.HELD):
         action = _CHECK_FIRST
+    elif stop is Stop.NOT_APPROVED and failure.transient:
+        action = "Wait a little, then make the call again, so that it can be approved."
     elif failure.transient and failure.retry_after:
         action = f"Wait {failure.retry_after:.0f} s before calling it again, and do other work meanwhile."
     if stakes.assumed and stop in (Stop.UNKNOWN_OUTCOME, Stop.MAY_HAVE_WRITTEN):

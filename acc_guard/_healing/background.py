@@ -3,10 +3,9 @@
 import os
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
 from typing import TypeVar
 
-from acc_guard._healing.commands import Flow, Io
+from acc_guard._healing.commands import Command, Flow, Io
 from acc_guard._healing.drivers import drive, perform
 
 T = TypeVar("T")
@@ -18,22 +17,16 @@ _latest: Future[object] | None = None
 
 def drive_without_blocking(flow: Flow[T]) -> T:
     """On an event loop, the store is used behind the caller's back, and reads come back empty."""
-    global _latest
     asyncio = sys.modules.get("asyncio")
-    if asyncio is None or asyncio._get_running_loop() is None:
-        return drive(flow)
-    with closing(flow):
-        answer = None
-        while True:
-            try:
-                command = flow.send(answer)
-            except StopIteration as stop:
-                result: T = stop.value
-                return result
-            if isinstance(command, Io):
-                _latest, answer = _writer.submit(command.function), None
-            else:
-                answer = perform(command)
+    return drive(flow, None if asyncio is None or asyncio._get_running_loop() is None else _perform_later)
+
+
+def _perform_later(command: Command) -> object:
+    global _latest
+    if not isinstance(command, Io):
+        return perform(command)
+    _latest = _writer.submit(command.function)
+    return None
 
 
 def catch_up() -> None:

@@ -1,4 +1,4 @@
-"""One guarded call in its task: the means to run it, to ask for approval and to use the store."""
+"""One guarded call in its task: who it is, and the means to run it and to use the store."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -18,7 +18,6 @@ from acc_guard._healing.target import Target
 from acc_guard._healing.task import TaskState
 from acc_guard._healing.tool import Stakes, stakes_of
 from acc_guard._healing.trial import Trial, judge
-from acc_guard._records.call import Call
 from acc_guard._records.effect import Effect
 from acc_guard._records.failure import Failure
 
@@ -39,7 +38,15 @@ class GuardedCall:
         self.ending: Ending | None = None
         self.last: Outcome | None = None
         """The latest run of the tool itself, which stands if the guard has a fault."""
+        self.released = frozenset[str]()
+        """The keys of the holds that ``confirm`` has let this call pass."""
         self._implicit = implicit
+
+    @classmethod
+    def inside(cls, around: Scope | None, target: Target, healer: Healer, run: TaskState | None) -> "GuardedCall":
+        """A call in the host's ``run``, else in the enclosing scope's task, else in a task of its own."""
+        implicit = run is None and (around is None or around.implicit)
+        return cls(target, healer, run or (around.task if around else TaskState()), around, implicit=implicit)
 
     def take_over(self, outer: "GuardedCall") -> None:
         """Carry on the call that an outer layer opened, so that both make one episode."""
@@ -52,14 +59,31 @@ class GuardedCall:
 
     @cached_property
     def key(self) -> str:
-        return fingerprint(self.tool.name, self.target.origin, self.tool.essentials(self.target.arguments))
+        origin = self.target.origin
+        owners = origin and (id(origin.function), id(origin.receiver))
+        return fingerprint(self.tool.name, owners, self.tool.essentials(self.target.arguments))
+
+    @cached_property
+    def own_keys(self) -> frozenset[str]:
+        return self._write_keys(self.target.arguments)
+
+    def remember_arguments(self) -> None:
+        """Before the run, since a tool may change its arguments in place."""
+        _ = self.key, self.stakes.effect.repeatable or self.own_keys
 
     @cached_property
     def stakes(self) -> Stakes:
         return stakes_of(self.tool, self.target.arguments, self.settings)
 
     def write_keys(self, arguments: Arguments) -> frozenset[str]:
-        return write_keys(self.tool.name, self.tool.essentials(arguments))
+        return self.own_keys if arguments is self.target.arguments else self._write_keys(arguments)
+
+    def _write_keys(self, arguments: Arguments) -> frozenset[str]:
+        tool, origin = self.tool, self.target.origin
+        # An argument that the tool does not have is dropped, and so cannot make the write another one.
+        unknown = tool.parameters.unknown(arguments) if tool.parameters else ()
+        known = {name: value for name, value in tool.essentials(arguments).items() if name not in unknown}
+        return write_keys(tool.name, getattr(origin and origin.function, "__qualname__", ""), known)
 
     def new_scope(self) -> Scope:
         scope = Scope(self.healer, self.task, self.parent)
@@ -76,13 +100,16 @@ class GuardedCall:
         if step.fallback:
             fall_back = partial(self.target.run_fallback, step.fallback, arguments)
             return (yield Run(fall_back, scope, may_block=True, on_cancel=cancelled)), scope
-        outcome: Outcome = yield Run(partial(self.target.run, arguments), scope, on_cancel=cancelled)
+        try:
+            outcome: Outcome = yield Run(partial(self.target.run, arguments), scope, on_cancel=cancelled)
+        finally:
+            scope.ended = True
         self.last = outcome
         return outcome, scope
 
     def hold(self, arguments: Arguments, failure: Failure | None, *, assumed: bool = False) -> frozenset[str]:
         """Keep a write with an unknown outcome from being repeated, by a model or by an enclosing call."""
-        keys = self.write_keys(self.target.arguments) | self.write_keys(arguments)
+        keys = self.own_keys | self.write_keys(arguments)
         self.task.troubled = True
         self.task.loops.hold(keys, failure, self.target.arguments)
         self.mark_write(Stakes(Effect.WRITE, assumed=assumed))
@@ -105,27 +132,14 @@ class GuardedCall:
         if self.handed_over:
             return None
         trouble = self.target.diagnose(outcome, arguments)
-        trial = judge(trouble, outcome, scope, self.tool, arguments, self.settings) if trouble else None
+        trial = judge(trouble, outcome, scope, self.target, arguments, self.settings) if trouble else None
         if trial:
             self.task.troubled = True
         self.history.note_attempt(self.tool.name, trial.failure if trial else None)
         return trial
 
-    def approves(self, name: str, arguments: Arguments) -> Flow[bool]:
-        """Fails closed. An interrupt raised by ``confirm`` passes through, and pauses the run."""
-        if self.tool.confirm is None:
-            return False
-        answer: Outcome = yield Run(
-            partial(self.tool.confirm, Call(name, dict(arguments))), self.parent, may_block=True
-        )
-        if answer.error:
-            self.warn_of("confirm", answer.error)
-        log.debug("`%s`: approval %s", name, "given" if answer.value is True else "not given")
-        # Only True approves: "no" and {"type": "reject"} are truthy too.
-        return answer.value is True
-
     def warn_of(self, option: str, error: Exception) -> None:
-        message = classify(error, arguments=self.target.arguments).message
+        message = classify(error, arguments={**self.target.secrets(), **self.target.arguments}).message
         log.warning("The `%s` function of `%s` raised, and was passed over: %s", option, self.tool.name, message)
 
     def io(self, doing: str, function: Callable[[], Any]) -> Flow[Any]:

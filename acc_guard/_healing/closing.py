@@ -6,16 +6,15 @@ from functools import partial
 from acc_guard import _clock
 from acc_guard._faults import log
 from acc_guard._healing import advice
-from acc_guard._healing.admission import would_refuse
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.commands import Flow
+from acc_guard._healing.gate import would_refuse
 from acc_guard._healing.identity import fingerprint
 from acc_guard._healing.known_fixes import bind, hint_text
 from acc_guard._healing.lessons import Miss
 from acc_guard._healing.loops import UNKNOWN_TOOL, Bar
 from acc_guard._healing.outcome import Ending, Outcome
 from acc_guard._healing.recovery import Stopped
-from acc_guard._records.effect import Effect
 from acc_guard._records.escalation import Escalation
 from acc_guard._records.fix import Fix
 from acc_guard._records.report import Report
@@ -28,8 +27,7 @@ def succeed(call: GuardedCall, outcome: Outcome) -> Flow[Ending]:
         call.mark_write(call.stakes)
     if task.troubled:
         task.loops.succeeded(call.tool.name, call.key, call.stakes)
-        if task.loops.holds_any:
-            task.loops.lift(call.write_keys(call.target.arguments))
+        task.loops.lift(call.released)
         _learn(call)
     if call.target.for_model:
         result = fingerprint(call.key, call.target.content(outcome.value))
@@ -55,9 +53,9 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
         holds = call.hold(trial.arguments, trial.failure, assumed=stopped.stakes.assumed)
     stacked = inner and inner.escalation and inner.escalation.tool == call.tool.name
     closed = not stacked and call.task.loops.failed(
-        call.tool.name, None if holds else call.key, _bar(call, escalation, stopped), limits
+        call.tool.name, None if holds else call.key, _bar(call, escalation, stopped), call.target.batch, limits
     )
-    refusals = call.task.loops.refused(call.tool.name) if repeated else 0
+    refusals = call.task.loops.refused(call.tool.name, call.target.batch) if repeated else 0
     call.ending = ending = Ending(
         outcome=trial.outcome,
         escalation=advice.closed(escalation) if closed and trial.failure.cause != UNKNOWN_TOOL else escalation,
@@ -107,7 +105,7 @@ def _bar(call: GuardedCall, escalation: Escalation, stopped: Stopped) -> Bar:
     if failure.transient:
         pause = call.settings.loops.cooldown_seconds if failure.retry_after is None else failure.retry_after
         until = _clock.current.monotonic() + pause
-    return Bar(failure, escalation.next_action, escalation.hint, until)
+    return Bar(failure, escalation.next_action, escalation.hint, until, origin=call.target.origin)
 
 
 def _learn(call: GuardedCall) -> None:
@@ -116,8 +114,9 @@ def _learn(call: GuardedCall) -> None:
         # It was the guard that made this call work, so the model's arguments teach nothing.
         return
     arguments = tool.essentials(history.sent)
-    writes = call.stakes.effect is not Effect.READ
-    taught = call.task.lessons.succeeded(tool.name, arguments, tool.parameters, writes=writes, batch=call.target.batch)
+    taught = call.task.lessons.succeeded(
+        tool.name, arguments, tool.parameters, effect=call.stakes.effect, batch=call.target.batch
+    )
     for failure, changes in taught if call.settings.learning.enabled else ():
         fix = bind(tool, failure, changes, arguments)
         log.debug("`%s`: learned to %s", tool.name, fix)

@@ -18,6 +18,8 @@ class Run:
     scope: Scope | None
     may_block: bool = False
     """It may be sync even though the tool is async."""
+    may_pause: bool = True
+    """When False, a framework's interrupt is taken as no answer."""
     on_cancel: Callable[[], None] = lambda: None
 
 

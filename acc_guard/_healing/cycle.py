@@ -6,14 +6,15 @@ from functools import partial
 from acc_guard import _clock
 from acc_guard._faults import fail_open
 from acc_guard._healing import advice, closing
-from acc_guard._healing.admission import admit, needs_approval
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.commands import Flow
+from acc_guard._healing.gate import admit, is_declared_destructive
 from acc_guard._healing.known_fixes import KnownFixes
 from acc_guard._healing.lessons import Miss
-from acc_guard._healing.outcome import Ending, Outcome
+from acc_guard._healing.outcome import Ending, Outcome, Trouble
 from acc_guard._healing.policy import INVALID_ARGUMENTS, Step
-from acc_guard._healing.recovery import Recovery, Stopped
+from acc_guard._healing.recovery import Climb, Stopped
+from acc_guard._healing.repair import may_stand_for_a_parameter
 from acc_guard._healing.scope import Scope
 from acc_guard._healing.trial import Trial, judge
 
@@ -36,13 +37,26 @@ def _cycle(call: GuardedCall, ran: Ran | None) -> Flow[Ending]:
     if ran is None:
         if refusal := (yield from admit(call)):
             return refusal
-        if foreseen := call.target.foresee():
+        if foreseen := call.target.foresee() or _misnamed_option(call):
             call.task.troubled = True
-            mistake = judge(foreseen, None, None, call.tool, arguments, call.settings)
+            mistake = judge(foreseen, None, None, call.target, arguments, call.settings)
             call.history.note_attempt(call.tool.name, mistake.failure)
             return (yield from _recover(call, mistake))
         ran = yield from call.run(call.history.step, arguments)
     return (yield from _after_run(call, *ran))
+
+
+def _misnamed_option(call: GuardedCall) -> Trouble | None:
+    """An unknown argument is a mistake if it may stand for a parameter. Otherwise it only earns a note."""
+    parameters, arguments = call.tool.parameters, call.target.arguments
+    if not (call.target.drops_unknown and parameters) or parameters.required - arguments.keys():
+        return None
+    if not (unknown := parameters.unknown(arguments)):
+        return None
+    if may_stand_for_a_parameter(unknown, arguments, parameters):
+        return Trouble(None, invalid=True)
+    call.history.notes.append(advice.ignored(unknown, call.tool.name, parameters))
+    return None
 
 
 def _after_run(call: GuardedCall, outcome: Outcome, scope: Scope | None) -> Flow[Ending]:
@@ -58,15 +72,14 @@ def _recover(call: GuardedCall, trial: Trial) -> Flow[Ending]:
     stored = yield from call.io("reading fixes", partial(call.healer.memory.fixes, call.tool.name))
     known = KnownFixes(call.tool, stored or (), _clock.current.now(), call.settings.learning)
     call.history.tallies += known.lapses
-    recovery = Recovery(call, trial, known)
-    result = yield from recovery.run()
+    climb = Climb(call, trial, known)
+    result = yield from climb.run()
     if not isinstance(result, Stopped):
         return (yield from _close(call, result))
     if _may_run_as_written(call, result):
         return (yield from _run_as_written(call, result.trial))
-    call.history.tallies += [(fix, "loss") for fix in recovery.unsettled()]
-    hint = known.hint(result.trial.failure, call.history.sent, recovery.tried)
-    return (yield from closing.escalate(call, result, hint, recovery.withheld))
+    hint = known.hint(result.trial.failure, call.history.sent, climb.tried)
+    return (yield from closing.escalate(call, result, hint, climb.withheld))
 
 
 def _may_run_as_written(call: GuardedCall, stopped: Stopped) -> bool:
@@ -87,9 +100,9 @@ def _run_as_written(call: GuardedCall, mistake: Trial) -> Flow[Ending]:
 
 def _close(call: GuardedCall, outcome: Outcome) -> Flow[Ending]:
     if ending := call.handed_over:
-        # The decorator has stored the episode; only the credit for our own step is new.
+        # The decorator has stored the episode; only the credit and notes for our own step are new.
         yield from closing.save_tallies(call)
-        return replace(ending, outcome=outcome, notes=tuple(dict.fromkeys((*ending.notes, *call.history.notes))))
+        return replace(ending, outcome=outcome, notes=tuple(call.history.notes[len(ending.notes) :]))
     return (yield from closing.succeed(call, outcome))
 
 
@@ -97,7 +110,7 @@ def _despite_fault(call: GuardedCall) -> Flow[Ending]:
     """The tool's own result stands. But a fault of ours never stands in for an approval."""
     if call.last is not None:
         return Ending(outcome=call.last)
-    if needs_approval(call) and not call.target.expects_heir:
+    if is_declared_destructive(call) and not call.target.expects_heir:
         return Ending(outcome=None, escalation=advice.unapproved(call.tool.name, can_ask=True))
     outcome, _ = yield from call.run(call.history.step, call.target.arguments)
     return Ending(outcome=outcome)

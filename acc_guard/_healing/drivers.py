@@ -1,8 +1,10 @@
 """Carrying out a cycle's commands, with or without an event loop."""
 
 import inspect
+from collections.abc import Callable
 from concurrent import futures
 from contextlib import closing
+from functools import partial
 from typing import Any, TypeVar
 
 from acc_guard import _clock
@@ -14,28 +16,34 @@ from acc_guard._healing.outcome import Outcome
 T = TypeVar("T")
 
 
-def drive(flow: Flow[T]) -> T:
+def drive(flow: Flow[T], perform_with: Callable[[Command], Any] | None = None) -> T:
     with closing(flow):
-        answer = None
+        resume: Callable[[], Command] = flow.__next__
         while True:
             try:
-                command = flow.send(answer)
+                command = resume()
             except StopIteration as stop:
                 result: T = stop.value
                 return result
-            answer = perform(command)
+            try:
+                resume = partial(flow.send, (perform_with or perform)(command))
+            except Exception as fault:  # noqa: BLE001  # The flow fails open, and lets control flow pass.
+                resume = partial(flow.throw, fault)
 
 
 async def adrive(flow: Flow[T]) -> T:
     with closing(flow):
-        answer = None
+        resume: Callable[[], Command] = flow.__next__
         while True:
             try:
-                command = flow.send(answer)
+                command = resume()
             except StopIteration as stop:
                 result: T = stop.value
                 return result
-            answer = await _aperform(command)
+            try:
+                resume = partial(flow.send, await _aperform(command))
+            except Exception as fault:  # noqa: BLE001
+                resume = partial(flow.throw, fault)
 
 
 def perform(command: Command) -> Any:
@@ -57,7 +65,10 @@ async def _aperform(command: Command) -> Any:
         case Run():
             return await _arun(command)
         case Io():
-            return await asyncio.to_thread(command.function)
+            try:
+                return await asyncio.to_thread(command.function)
+            except RuntimeError:  # No thread can start, as at shutdown. The function itself never raises.
+                return command.function()
         case Sleep():
             return await _clock.current.asleep(command.seconds)
         case Queue():
@@ -69,10 +80,8 @@ def _run(command: Run) -> Outcome:
     token = scope.current.set(command.scope)
     try:
         return Outcome(command.function())
-    except Exception as error:
-        if is_control_flow(error):
-            raise
-        return Outcome(error=error)
+    except Exception as error:  # noqa: BLE001
+        return _outcome_of(error, command)
     finally:
         scope.current.reset(token)
 
@@ -90,9 +99,15 @@ async def _arun(command: Run) -> Outcome:
     except asyncio.CancelledError:
         command.on_cancel()
         raise
-    except Exception as error:
-        if is_control_flow(error):
-            raise
-        return Outcome(error=error)
+    except Exception as error:  # noqa: BLE001
+        return _outcome_of(error, command)
     finally:
         scope.current.reset(token)
+
+
+def _outcome_of(error: Exception, command: Run) -> Outcome:
+    if not is_control_flow(error):
+        return Outcome(error=error)
+    if command.may_pause:
+        raise error
+    return Outcome()

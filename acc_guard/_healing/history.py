@@ -79,5 +79,5 @@ def _sentence(step: Step) -> str:
 def _shape(ending: Ending) -> str:
     """Never the result itself: no rule can tell that the answer of `get_password` is a secret."""
     value = ending.outcome.value if ending.outcome else None
-    size = f" of length {len(value)}" if type(value) in (str, list, dict) and isinstance(value, Sized) else ""
-    return f"a {type(value).__name__}{size}"
+    size = f" and length {len(value)}" if type(value) in (str, list, dict) and isinstance(value, Sized) else ""
+    return f"a value of type {type(value).__name__}{size}"

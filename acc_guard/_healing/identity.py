@@ -3,39 +3,52 @@
 import dataclasses
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from decimal import Decimal
 from enum import Enum
+from itertools import islice
 
 _MAX_DEPTH = 12
 _MAX_NODES = 200_000
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,40})(\.\d{1,40})?")
 # A model that repeats a write often makes up a new one of these.
-_ONE_TIME_KEY = re.compile(r"(?i)(x[_-]?)?(idempoten\w*|request[_-]?id|nonce|client[_-]?(request[_-]?)?token)")
+_ONE_TIME_KEY = re.compile(r"(?i)(x[_-]?)?(idempoten\w*|nonce|client[_-]?(request[_-]?)?token)")
+_REQUEST_ID = re.compile(r"(?i)(x[_-]?)?request[_-]?id")
 
 
 def fingerprint(*values: object) -> str:
-    """Equal for equal values, in every process."""
+    """Equal for equal values. What is too large or odd to compare is equal only to itself."""
     return _Hasher(loose=False, by_identity=False).of(values)
 
 
-def write_keys(tool: str, arguments: Mapping[str, object]) -> frozenset[str]:
+def write_keys(tool: str, function: str, arguments: Mapping[str, object]) -> frozenset[str]:
     """Keys under which a repeat of this write is recognised, however a model respells it.
 
     There are two when an argument is an object: a repeat may pass an equal one, or the same one changed.
     """
-    return frozenset(_Hasher(loose=True, by_identity=flag).of((tool, arguments)) for flag in (False, True))
+    # In `approve_request(request_id)` the id names the item.
+    if len(arguments) > 1 and "request" not in tool.lower():
+        arguments = {name: value for name, value in arguments.items() if not _REQUEST_ID.fullmatch(name)}
+    return frozenset(_Hasher(loose=True, by_identity=flag).of((tool, function, arguments)) for flag in (False, True))
 
 
 def is_used_up(arguments: Mapping[str, object]) -> bool:
-    """Whether an argument is a stream, which a second run would find empty."""
-    for value in arguments.values():
-        if isinstance(value, Iterator) or hasattr(type(value), "__anext__"):
+    """Whether an argument is or holds a stream, which a second run would find empty."""
+    level: list[object] = list(arguments.values())
+    for _ in range(5):
+        if any(isinstance(value, Iterator | AsyncIterator) or hasattr(type(value), "seek") for value in level):
             return True
-        inner = value.values() if type(value) is dict else value if type(value) in (list, tuple) else ()
-        if any(isinstance(item, Iterator) for item, _ in zip(inner, range(100), strict=False)):  # type: ignore[call-overload]
-            return True
+        level = [item for value in level for item in islice(_parts(value), 100)][:2000]
     return False
+
+
+def _parts(value: object) -> Iterable[object]:
+    if isinstance(value, dict):
+        return value.values()
+    if isinstance(value, list | tuple):
+        return value
+    is_record = dataclasses.is_dataclass(value) or hasattr(type(value), "model_fields")
+    return getattr(value, "__dict__", {}).values() if is_record else ()
 
 
 class _Hasher:

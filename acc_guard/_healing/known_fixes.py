@@ -1,6 +1,7 @@
 """Choosing among a tool's fixes, and making new ones safe to store and show."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -134,14 +135,21 @@ def _storable(change: Change, arguments: Arguments) -> Change:
     # The fix's own values may be secrets that the failing call never held.
     known = {"call": arguments, "new": {change.name: change.value}, "old": {change.name: change.old}}
     if change.op in VALUE_CHANGES:
-        (value, value_exact), (old, old_exact) = (_value(change.name, v, known) for v in (change.value, change.old))
+        secret = is_secret_name(change.name) or _speaks_of_a_secret(arguments, change.name)
+        (value, value_exact), (old, old_exact) = (_value(v, known, secret=secret) for v in (change.value, change.old))
         return Change(change.op, name, value, old, exact=name == change.name and value_exact and old_exact)
     target = printable(redact(change.value, limit=_MAX_STORED)) if isinstance(change.value, str) else None
     return Change(change.op, name, target, exact=(name, target) == (change.name, change.value))
 
 
-def _value(name: str, value: Any, known: Arguments) -> tuple[Any, bool]:
-    if value is not None and not isinstance(value, bool) and is_secret_name(name):
+def _speaks_of_a_secret(arguments: Arguments, but: str) -> bool:
+    """In ``fill("#password", text)`` it is another argument that says what the text is."""
+    labels = [value for name, value in arguments.items() if name != but and isinstance(value, str) and len(value) < 80]
+    return any(is_secret_name(word) for label in labels for word in re.findall(r"[^\W\d]+", label))
+
+
+def _value(value: Any, known: Arguments, *, secret: bool) -> tuple[Any, bool]:
+    if secret and value is not None and not isinstance(value, bool):
         return _HIDDEN, False
     if isinstance(value, str):
         safe = redact(value, arguments=known, limit=4 * _MAX_STORED)

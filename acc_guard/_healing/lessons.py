@@ -9,6 +9,7 @@ from difflib import SequenceMatcher
 from acc_guard._failures.signature import mask
 from acc_guard._healing.parameters import Arguments, Parameters, same_value
 from acc_guard._healing.repair import JSON_TYPES, apply, conversions, repair
+from acc_guard._records.effect import Effect
 from acc_guard._records.failure import Category, Failure
 from acc_guard._records.fix import LOSSLESS, VALUE_CHANGES, Change, Fix
 
@@ -17,6 +18,7 @@ _PATIENCE = 10
 _MAX_MISSES = 30
 _MAX_CHANGES = 3
 _SIMILAR = 0.6
+_TURNED_AWAY = re.compile(r"(?i)validation ?error|unexpected keyword|required propert|field required")
 _ID_NAME = re.compile(r"(?:^|_)(?:id|number|index|page)$|Id$")
 
 
@@ -30,8 +32,8 @@ class Miss:
     batch: object
     """Equal for calls that the model made in one reply: none of those corrects another."""
     hint: Fix | None = None
-    since: list[tuple[str, bool]] = field(default_factory=list)
-    """The tools that have succeeded since, and whether each writes."""
+    since: list[tuple[str, Effect]] = field(default_factory=list)
+    """The tools that have succeeded since, with their effects."""
 
 
 class Lessons:
@@ -50,7 +52,7 @@ class Lessons:
         return None
 
     def succeeded(
-        self, tool: str, arguments: Arguments, parameters: Parameters | None, *, writes: bool, batch: object
+        self, tool: str, arguments: Arguments, parameters: Parameters | None, *, effect: Effect, batch: object
     ) -> list[tuple[Failure, tuple[Change, ...]]]:
         """What this success teaches: at most one lesson for each signature, from its latest failure."""
         taught: dict[str, tuple[Failure, tuple[Change, ...]]] = {}
@@ -65,7 +67,7 @@ class Lessons:
                     if changes is not None:
                         continue
                 if not sibling:
-                    miss.since.append((tool, writes))
+                    miss.since.append((tool, effect))
                 if len(miss.since) < _PATIENCE:
                     waiting.append(miss)
             self._misses = waiting
@@ -97,17 +99,14 @@ def _lesson(miss: Miss, arguments: Arguments, parameters: Parameters | None) -> 
 
 
 def _prerequisite(miss: Miss) -> tuple[Change, ...]:
-    others = [(tool, writes) for tool, writes in miss.since if tool != miss.tool]
-    writers = [tool for tool, writes in others if writes]
-    candidates = writers or ([] if miss.failure.transient is not False else [tool for tool, _ in others])
-    # Time alone clears a rate limit or an outage, whatever ran meanwhile. A server that was not started is different.
-    if miss.failure.transient and not (miss.failure.category is Category.NETWORK_OR_REACHABILITY and _refused(miss)):
+    # Time alone may clear a failure, whatever ran meanwhile. A server that was not started is different.
+    lasting, not_started = miss.failure.transient is False, "refused" in miss.failure.cause
+    others = [(tool, effect) for tool, effect in miss.since if tool != miss.tool]
+    if not (lasting or not_started) or any(effect is Effect.DESTRUCTIVE for _, effect in others):
         return ()
+    writers = [tool for tool, effect in others if effect is not Effect.READ]
+    candidates = writers or [tool for tool, _ in others if lasting]
     return (Change("first", candidates[-1]),) if candidates else ()
-
-
-def _refused(miss: Miss) -> bool:
-    return "refused" in miss.failure.cause
 
 
 def _mends(changes: Sequence[Change], miss: Miss, parameters: Parameters | None, *, alone: bool) -> bool:
@@ -115,7 +114,8 @@ def _mends(changes: Sequence[Change], miss: Miss, parameters: Parameters | None,
     if miss.failure.category not in (Category.SYNTAX_OR_ARGS, Category.UNKNOWN):
         return False
     if parameters is None:
-        return alone
+        # Without a schema, only the error shows that the old name is no parameter of its own.
+        return alone and bool(_TURNED_AWAY.search(miss.failure.message))
     if parameters.accepts(miss.arguments):
         # A function that takes any keyword or type shows what is invalid only by failing.
         return alone and not any(c.op == "rename" and c.name in parameters.properties for c in changes)

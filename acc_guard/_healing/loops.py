@@ -26,6 +26,8 @@ class Bar:
     hint: str | None = None
     until: float | None = None
     closed: bool = False
+    origin: object = None
+    """Kept alive, since the call's key holds its identity."""
 
 
 class LoopWatch:
@@ -36,6 +38,7 @@ class LoopWatch:
         self._held: dict[str, tuple[Failure | None, object]] = {}
         self._streaks = Counter[tuple[str, str]]()
         self._refusals = Counter[str]()
+        self._counted_in: dict[object, object] = {}
         self._seen_writes: set[str] = set()
         self._recent: deque[str] = deque(maxlen=200)
         self._stalled = False
@@ -59,12 +62,12 @@ class LoopWatch:
         for key in keys:
             self._held.pop(key, None)
 
-    def refused(self, tool: str) -> int:
+    def refused(self, tool: str, batch: object) -> int:
         with self._lock:
-            self._refusals[tool] += 1
+            self._refusals[tool] += self._is_new_reply(tool, batch)
             return self._refusals[tool]
 
-    def failed(self, tool: str, call: str | None, bar: Bar, settings: Loops) -> bool:
+    def failed(self, tool: str, call: str | None, bar: Bar, batch: object, settings: Loops) -> bool:
         """Note an escalation, and say whether it closed the tool. ``call`` is None for a write that is held."""
         # Invented names all differ, so they share one streak.
         streak = ("", "") if bar.failure.cause == UNKNOWN_TOOL else (tool, bar.failure.signature)
@@ -74,7 +77,7 @@ class LoopWatch:
                     del self._stopped[next(iter(self._stopped))]
                 self._stopped[call] = bar
             self._recent.clear()
-            self._streaks[streak] += 1
+            self._streaks[streak] += self._is_new_reply(streak, batch)
             if self._streaks[streak] < settings.close_after:
                 return False
             self._closed[tool] = Bar(bar.failure, bar.next_action, bar.hint, closed=True)
@@ -101,6 +104,12 @@ class LoopWatch:
                 _repeats(recent, length, max(length * settings.stall_cycles, 3)) for length in range(1, _MAX_CYCLE + 1)
             )
             return self._stalled and not was_stalled
+
+    def _is_new_reply(self, counter: object, batch: object) -> bool:
+        """The calls of one model reply count once: it had seen none of their errors."""
+        is_new = batch is None or self._counted_in.get(counter) != batch
+        self._counted_in[counter] = batch
+        return is_new
 
 
 def _repeats(items: list[str], length: int, span: int) -> bool:

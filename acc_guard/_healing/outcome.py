@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from acc_guard._errors import Blocked, GuardError
+from acc_guard._failures.foreign import text_of
 from acc_guard._records.escalation import Escalation, attach
 from acc_guard._records.failure import Failure
 
@@ -63,13 +64,19 @@ class Ending:
 
 
 def ending_behind(error: BaseException, since: float) -> Ending | None:
-    """How a guarded call ended, if it raised this exception or its cause. ``since`` rules out a reused one."""
-    link: BaseException | None = error
+    """How a guarded call ended, if this exception passes its failure on. ``since`` rules out a reused exception."""
+    link, caused = error, True
     for _ in range(10):
-        if link is None:
-            break
         found = vars(link).get(_ATTRIBUTE)
         if isinstance(found, Ending) and found.made >= since:
-            return found
-        link = link.__cause__ or link.__context__
+            # An exception raised while another was being handled may be news of its own.
+            return found if caused or found.holds or _quotes(error, link) else None
+        if (earlier := link.__cause__ or link.__context__) is None:
+            break
+        link, caused = earlier, caused and link.__cause__ is not None
     return None
+
+
+def _quotes(outer: BaseException, inner: BaseException) -> bool:
+    quoted = text_of(inner)[:200]
+    return bool(quoted) and quoted in text_of(outer)[:4000]

@@ -22,9 +22,9 @@ class Parameters:
     def __init__(self, schema: Mapping[str, Any], *, defaults: Arguments | None = None) -> None:
         self.schema = schema
         self.properties: Mapping[str, Any] = {
-            name: spec if isinstance(spec, Mapping) else {} for name, spec in schema.get("properties", {}).items()
+            name: spec if isinstance(spec, Mapping) else {} for name, spec in (schema.get("properties") or {}).items()
         }
-        self.required = frozenset(schema.get("required", ()))
+        self.required = frozenset(schema.get("required") or ())
         self.defaults = defaults or {
             name: spec["default"] for name, spec in self.properties.items() if "default" in spec
         }
@@ -87,7 +87,7 @@ class Parameters:
         from referencing import Registry
 
         base = validator_for(self.schema, default=Draft202012Validator)
-        # Python callers pass tuples and sets where a model passes lists.
+        # Python callers pass tuples where a model passes lists.
         checker = base.TYPE_CHECKER.redefine("array", lambda _, value: isinstance(value, list | tuple))
         # With an empty registry a remote $ref fails instead of being fetched.
         return extend(base, type_checker=checker)(self.schema, registry=Registry())  # type: ignore[no-untyped-call]

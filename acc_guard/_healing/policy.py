@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import Literal
 
 from acc_guard._config.settings import Recovery
 from acc_guard._healing.parameters import Arguments
@@ -22,6 +23,7 @@ class Stop(Enum):
     NO_REMEDY = auto()
     UNKNOWN_OUTCOME = auto()
     PARTLY_DONE = auto()
+    HELD = auto()
     MAY_HAVE_WRITTEN = auto()
     NOT_APPROVED = auto()
     BUDGET = auto()
@@ -33,7 +35,7 @@ class Stop(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    action: str
+    action: Literal["call", "retry", "repair", "fix", "fallback", "narrow"]
     detail: str
     arguments: Arguments
     key: str = ""
@@ -114,7 +116,13 @@ def _lossless_fixes(situation: Situation, fixes: Sequence[Fix]) -> Iterator[Step
     invalid = not parameters.accepts(arguments)
     # Where the schema has no objection, only the same failure again shows that the call is invalid.
     fixes = [fix for fix in fixes if invalid or fix.signature == situation.failure.signature]
-    fixes = [fix for fix in fixes if apply(fix.changes, arguments) is not None]
+    fixes = [
+        fix
+        for fix in fixes
+        if apply(fix.changes, arguments) is not None
+        # Moving a value from one real parameter to another changes what the call means.
+        and not any(change.op == "rename" and change.name in parameters.properties for change in fix.changes)
+    ]
     for group in [(fix,) for fix in fixes] + ([tuple(fixes)] if len(fixes) > 1 else []):
         changed = apply([change for fix in group for change in fix.changes], arguments)
         if changed is not None and (valid := repair(changed, parameters)) is not None:
@@ -150,15 +158,14 @@ def _fallbacks(situation: Situation) -> Iterator[Step]:
         return
     proven = {(fix.changes[0].op, fix.changes[0].name): (fix,) for fix in situation.fixes if fix.ops <= TIERS}
     for fallback in tool.fallbacks:
-        if (key := fallback_key(fallback)) not in situation.tried:
-            detail = f"use the fallback `{fallback.name}`"
-            fixes = proven.get(("fallback", fallback.name), ())
-            yield Step("fallback", detail, situation.arguments, key, fixes=fixes, fallback=fallback)
+        if (step := fallback_step(fallback, situation.arguments)).key not in situation.tried:
+            yield replace(step, fixes=proven.get(("fallback", fallback.name), ()))
     if tool.narrow and "narrow" not in situation.tried:
         yield Step(
             "narrow", "narrow the arguments", situation.arguments, "narrow", fixes=proven.get(("narrow", ""), ())
         )
 
 
-def fallback_key(fallback: Fallback) -> str:
-    return f"fallback {fallback.name}"
+def fallback_step(fallback: Fallback, arguments: Arguments) -> Step:
+    detail = f"use the fallback `{fallback.name}`"
+    return Step("fallback", detail, arguments, detail, fallback=fallback)

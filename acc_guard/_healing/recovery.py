@@ -8,15 +8,18 @@ from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._healing import advice, throttle
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.commands import Flow, Queue, Sleep
+from acc_guard._healing.credit import Credit
+from acc_guard._healing.gate import Objection, clear, objection_to
 from acc_guard._healing.identity import fingerprint, is_used_up
-from acc_guard._healing.known_fixes import KnownFixes, bind, storable
+from acc_guard._healing.known_fixes import KnownFixes, storable
 from acc_guard._healing.outcome import Outcome
-from acc_guard._healing.policy import INVALID_ARGUMENTS, Situation, Step, Stop, fallback_key, next_step
+from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.policy import INVALID_ARGUMENTS, Situation, Step, Stop, fallback_step, next_step
 from acc_guard._healing.tool import Stakes, stakes_of
 from acc_guard._healing.trial import Trial
 from acc_guard._records.effect import Effect, strictest
 from acc_guard._records.failure import Category, Reach
-from acc_guard._records.fix import Change, Fix
+from acc_guard._records.fix import Fix
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +29,7 @@ class Stopped:
     stakes: Stakes
 
 
-class Recovery:
+class Climb:
     """One call's way through tiers 1 and 2."""
 
     def __init__(self, call: GuardedCall, trial: Trial, known: KnownFixes) -> None:
@@ -37,8 +40,7 @@ class Recovery:
         self._started = self._failed_at = _clock.current.monotonic()
         self._retries = self._waits = 0
         self._spent_on: set[str] = set()
-        self._taken: list[tuple[Step, Trial]] = []
-        """The steps whose changes the arguments still carry, each with the failure that it answered."""
+        self._credit = Credit(call)
         self._originals = {trial.failure.signature: trial}
         self.tried: set[str] = set()
         self.withheld: str | None = None
@@ -53,6 +55,7 @@ class Recovery:
             if isinstance(result, Outcome):
                 return result
             if result is not None:
+                self._credit.gave_up()
                 # The caller gets the exception that its own call raised, not that of a later retry.
                 original = self._originals.get(self._trial.failure.signature, self._trial)
                 return Stopped(result, replace(self._trial, outcome=original.outcome), stakes)
@@ -105,130 +108,93 @@ class Recovery:
             outcome, scope = yield from self._call.run(ready, ready.arguments)
             trial = self._call.judge(outcome, scope, ready.arguments)
             # A repair that got the call past validation has worked, whatever the tool says next.
-            worked = trial is None or (ready.lossless and self._was_invalid() and not _is_invalid(trial))
+            worked = trial is None or (ready.lossless and _is_invalid(self._trial) and not _is_invalid(trial))
         finally:
             budget.release(key, worked=worked)
         if ready.action == "retry":
             throttle.note_retry(self._throttle_key(), _clock.current.monotonic(), self._limits, worked=worked)
         self._spent_on.add(key[1])
-        return self._won(ready, outcome) if trial is None else self._lost(ready, trial, stakes, passed=worked)
+        if trial is None:
+            for signature in self._spent_on:
+                budget.restore((key[0], signature))
+            self._credit.succeeded(ready, self._trial)
+            return outcome
+        if worked:
+            self._credit.won(ready, self._trial)
+        else:
+            self._credit.failed(ready, self._trial, trial.failure)
+        return self._move_on(ready, trial, stakes)
 
     def _prepare(self, step: Step, stakes: Stakes) -> Flow[Step | Stop | None]:
-        """The step with its final arguments, once any approval has been given."""
-        call = self._call
-        if step.action == "narrow" and (step := self._narrowed(step)).action != "narrow":
-            return None
+        """The step with its final arguments, once it has passed the gate."""
+        if step.action == "narrow":
+            if (smaller := self._narrowed(step.arguments)) is None:
+                self.tried.add(step.key)
+                return None
+            step = replace(step, arguments=smaller)
         if step.action == "fix":
             shown = (Fix(changes=storable(fix.changes, step.arguments)) for fix in step.fixes)
             step = replace(step, detail=" and ".join(map(str, shown)))
-        name = step.fallback.name if step.fallback else call.tool.name
-        gated = call.target.bypasses_approval(step)
-        # A decorator further in asks for a declared destructive call itself.
-        asked_later = call.target.expects_heir and stakes.declared
-        if not gated and (self._effect_of(step, stakes) is not Effect.DESTRUCTIVE or asked_later):
+        objection = yield from clear(self._call, step, self._effect_of(step, stakes))
+        if objection is None:
             return step
-        if (yield from call.approves(name, step.arguments)):
-            return step
-        if gated:
-            self.withheld = advice.withheld(step.detail)
-        if stakes.effect is Effect.DESTRUCTIVE:
-            return Stop.NOT_APPROVED
-        self.tried.add(step.key)
-        return None
+        if objection is Objection.HELD:
+            return Stop.HELD
+        self._set_aside(step, objection)
+        return Stop.NOT_APPROVED if stakes.effect is Effect.DESTRUCTIVE else None
 
-    def _narrowed(self, step: Step) -> Step:
-        call, smaller = self._call, None
+    def _narrowed(self, arguments: Arguments) -> Arguments | None:
+        call = self._call
         assert call.tool.narrow is not None
         try:
-            answer = call.tool.narrow(dict(step.arguments))
+            answer = call.tool.narrow(dict(arguments))
             smaller = None if answer is None else dict(answer)
         except Exception as error:
             if is_control_flow(error):
                 raise
             call.warn_of("narrow", error)
-        if smaller is None or fingerprint(smaller) == fingerprint(step.arguments):
-            self.tried.add(step.key)
-            return replace(step, action="")
-        return replace(step, arguments=smaller)
+            return None
+        return None if smaller is None or fingerprint(smaller) == fingerprint(arguments) else smaller
 
     def _effect_of(self, step: Step, stakes: Stakes) -> Effect:
-        own = stakes_of(self._call.tool, step.arguments, self._call.settings).effect
-        return strictest(stakes.effect, own, (step.fallback and step.fallback.effect) or own)
+        settings = self._call.settings
+        own = stakes_of(self._call.tool, step.arguments, settings).effect
+        return strictest(stakes.effect, own, (step.fallback and step.fallback.effect(step.arguments, settings)) or own)
 
-    def _won(self, step: Step, outcome: Outcome) -> Outcome:
-        call = self._call
-        for signature in self._spent_on:
-            call.task.budget.restore((call.tool.name, signature))
-        self._taken.append((step, self._trial))
-        for taken, answered in self._taken:
-            self._credit(taken, answered)
-        if narrowings := [answered for taken, answered in self._taken if taken.action == "narrow"]:
-            call.history.notes.append(advice.narrowed(narrowings[0].arguments, step.arguments))
-        return outcome
-
-    def _credit(self, step: Step, answered: Trial) -> None:
-        call, fixes = self._call, step.fixes
-        if step.action in ("fallback", "narrow") and not fixes and call.settings.learning.enabled:
-            change = Change(step.action, step.fallback.name if step.fallback else "")
-            fixes = (bind(call.tool, answered.failure, [change], {}),)
-        for fix in fixes:
-            if all(fix.id != tallied.id or event != "win" for tallied, event in call.history.tallies):
-                call.history.tallies.append((self._stored(fix, step), "win"))
-        if step.action == "fix" and not step.lossless:
-            call.history.notes.append(advice.changed(step.detail))
-
-    def _lost(self, step: Step, trial: Trial, stakes: Stakes, *, passed: bool) -> Stop | None:
+    def _move_on(self, step: Step, trial: Trial, stakes: Stakes) -> Stop | None:
+        """After a step that failed: stop, or choose the failure that the next one starts from."""
         before, failure = self._trial, trial.failure
         self._retries += 1
         self._waits += step.action == "retry"
         self._failed_at = _clock.current.monotonic()
-        same = failure.signature == before.failure.signature
         # Smaller arguments can get smaller again, but no size mends a key or a login.
         again = step.action == "narrow" and failure.category not in (Category.AUTH_OR_CONFIG, Category.UI_LOGIN_WALL)
         if step.action != "retry" and not again:
             self.tried.update((step.key, *(fix.id for fix in step.fixes)))
-        if passed:
-            self._credit(step, before)
-        elif step.fallback or (step.action != "narrow" and (same or not failure.transient)):
-            self._call.history.tallies += [(self._stored(fix, step), "loss") for fix in step.fixes]
-        elif step.action != "retry":
-            self._taken.append((step, before))
-        if not self._effect_of(step, stakes).repeatable and (failure.reach is Reach.UNKNOWN or trial.wrote):
+        writes = not self._effect_of(step, stakes).repeatable or (trial.inner and trial.inner.holds)
+        if writes and (failure.reach is Reach.UNKNOWN or trial.wrote):
             self._trial = replace(trial, outcome=before.outcome) if step.fallback else trial
             return Stop.UNKNOWN_OUTCOME if failure.reach is Reach.UNKNOWN else Stop.PARTLY_DONE
-        # After a fallback, or a change that made no difference, the next step starts from the earlier failure.
-        if not step.fallback and not (same and step.action in ("fix", "repair")):
+        made_no_difference = step.action in ("fix", "repair") and failure.signature == before.failure.signature
+        if not (step.fallback or made_no_difference):
             self._trial = trial
             self._originals.setdefault(failure.signature, trial)
         return None
 
-    def unsettled(self) -> list[Fix]:
-        """Learned narrowings that were tried and did not save the call."""
-        return list({fix.id: fix for step, _ in self._taken if step.action == "narrow" for fix in step.fixes}.values())
-
-    def _stored(self, fix: Fix, step: Step) -> Fix:
-        parameters = self._call.tool.parameters
-        return replace(
-            fix,
-            changes=storable(fix.changes, step.arguments) if fix.declared else fix.changes,
-            parameters=parameters.shape if parameters else None,
-        )
-
     def _set_aside_unapprovable_fallbacks(self) -> None:
         """So that tier 1 keeps no retry back for a fallback that cannot run."""
-        call = self._call
+        call, arguments = self._call, self._trial.arguments
         for fallback in () if call.tool.confirm else call.tool.fallbacks:
-            step = Step("fallback", f"use the fallback `{fallback.name}`", self._trial.arguments, fallback=fallback)
-            if call.target.bypasses_approval(step):
-                self.withheld = advice.withheld(step.detail)
-            elif fallback.effect is Effect.DESTRUCTIVE:
-                self.withheld = f"The fallback `{fallback.name}` is destructive, so it needs `confirm`."
-            else:
-                continue
-            self.tried.add(fallback_key(fallback))
+            step = fallback_step(fallback, arguments)
+            if objection := objection_to(call, step, fallback.effect(arguments, call.settings) or Effect.READ):
+                self._set_aside(step, objection)
 
-    def _was_invalid(self) -> bool:
-        return _is_invalid(self._trial)
+    def _set_aside(self, step: Step, objection: Objection) -> None:
+        self.tried.add(step.key)
+        if objection is Objection.REVIEWED:
+            self.withheld = advice.withheld(step.detail)
+        elif step.fallback and objection is Objection.DESTRUCTIVE:
+            self.withheld = f"The fallback `{step.fallback.name}` is destructive, so it needs `confirm`."
 
     def _inside_itself(self) -> bool:
         """A recursive call must not wait for the retry that it is part of."""

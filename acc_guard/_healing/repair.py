@@ -65,6 +65,15 @@ def repair(arguments: Arguments, parameters: Parameters) -> Arguments | None:
     return result if parameters.accepts(result) else None
 
 
+def may_stand_for_a_parameter(unknown: Sequence[str], arguments: Arguments, parameters: Parameters) -> bool:
+    known = {name: value for name, value in arguments.items() if name in parameters.properties}
+    return any(
+        fold(wrong) == fold(name) or repair({**known, name: arguments[wrong]}, parameters) is not None
+        for wrong in unknown[:10]
+        for name in parameters.properties.keys() - arguments.keys()
+    )
+
+
 def conversions(value: object) -> Iterator[Any]:
     """The same value in other JSON types."""
     if isinstance(value, str):

@@ -27,6 +27,7 @@ class Scope:
     """A call that an outer layer opened, for the tool's own decorator to take over."""
     implicit = False
     """The task is only the outermost decorated call, so an agent run inside it is a task of its own."""
+    ended = False
     retrying = False
     wrote: Stakes | None = None
     """A guarded write inside this run took effect, or may have."""
@@ -55,3 +56,11 @@ class Scope:
 
 
 current: ContextVar[Scope | None] = ContextVar("acc_guard_scope", default=None)
+
+
+def around() -> Scope | None:
+    """The current scope. A background task that outlives the decorated call which started it is on its own."""
+    scope = current.get()
+    while scope is not None and scope.implicit and scope.ended:
+        scope = scope.parent
+    return scope

@@ -1,15 +1,24 @@
 """One call as a layer presents it to the healing cycle. Every host is a translation onto this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple, Protocol
 
+from acc_guard._failures.redact import is_secret_name
 from acc_guard._healing.outcome import Outcome, Trouble
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
 from acc_guard._healing.tool import Fallback, Tool
 from acc_guard._records.escalation import Escalation
 from acc_guard._records.failure import Failure
+
+
+class Origin(NamedTuple):
+    """Tells apart functions and instances that share a tool's name."""
+
+    function: object
+    receiver: object
 
 
 class Listener(Protocol):
@@ -20,8 +29,7 @@ class Target(ABC):
     tool: Tool
     arguments: Arguments
 
-    origin: object = None
-    """Tells apart functions and instances that share a name."""
+    origin: Origin | None = None
     host_name: str | None = None
     """The tool's name in the host, by which an inner layer recognises the call that an outer one opened."""
     call_id: str | None = None
@@ -29,6 +37,8 @@ class Target(ABC):
     listeners: Sequence[Listener] = ()
     for_model: bool = False
     """A model reads the result, so notes reach someone."""
+    drops_unknown: bool = False
+    """The host silently leaves out an argument that the tool does not have."""
     observes: bool = False
     """The layer can neither refuse nor run the call."""
     expects_heir: bool = False
@@ -46,8 +56,13 @@ class Target(ABC):
         raise NotImplementedError
 
     def foresee(self) -> Trouble | None:
-        """A mistake that running the call would hide."""
+        """A mistake that only this host knows of, and that running the call would hide."""
         return None
+
+    def secrets(self) -> Arguments:
+        """Values that the tool may echo though they are not among its arguments, for redaction only."""
+        parameters = self.tool.parameters
+        return secret_named(parameters.defaults) if parameters else {}
 
     def bypasses_approval(self, step: Step) -> bool:
         """Whether the host would have asked a person before this step."""
@@ -56,3 +71,10 @@ class Target(ABC):
     def content(self, value: object) -> object:
         """The part of a result that is equal when nothing has changed."""
         return value
+
+
+def secret_named(*sources: object) -> dict[str, Any]:
+    """The entries with a secret's name, of each mapping or of each object's attributes."""
+    tables = (source if isinstance(source, Mapping) else getattr(source, "__dict__", {}) for source in sources)
+    entries = (entry for table in tables for entry in islice(list(table.items()), 200))
+    return {name: value for name, value in entries if isinstance(name, str) and is_secret_name(name)}

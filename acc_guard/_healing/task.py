@@ -45,7 +45,9 @@ class TaskRegistry:
                     prepare(task)
                 self._tasks[id_] = task
                 if len(self._tasks) > MAX_REMEMBERED_TASKS:
-                    self._tasks.popitem(last=False)
+                    # A task with a held write goes last, or its payment could be repeated.
+                    oldest = (key for key, old in self._tasks.items() if not old.loops.holds_any and old is not task)
+                    del self._tasks[next(oldest, None) or next(iter(self._tasks))]
             self._tasks.move_to_end(id_)
             return task
 

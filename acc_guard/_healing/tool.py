@@ -18,8 +18,13 @@ _METHODS = {"POST": Effect.WRITE, "PUT": Effect.WRITE, "PATCH": Effect.WRITE, "D
 class Fallback:
     name: str
     function: Any
-    effect: Effect | None
-    """Its own sign, where it has one; otherwise it does what the tool does."""
+    tool: "Tool"
+    """What is known about it as a tool of its own."""
+
+    def effect(self, arguments: Arguments, settings: Settings) -> Effect | None:
+        """None when it shows no sign of its own, and so does what the tool does."""
+        own = self.tool
+        return own.declared_effect(settings) or effects.infer(own.name, arguments, hints=own.hints)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

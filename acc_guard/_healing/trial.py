@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 from acc_guard import _clock
 from acc_guard._config.settings import Settings
-from acc_guard._failures.classify import classify, classify_result, output_of
+from acc_guard._failures.classify import classify_result, output_of
 from acc_guard._healing import advice, effects
 from acc_guard._healing.outcome import Ending, Outcome, Trouble, ending_behind
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.scope import Scope
+from acc_guard._healing.target import Target
 from acc_guard._healing.tool import Stakes, Tool
 from acc_guard._records.failure import Failure, Reach
 
@@ -28,20 +29,29 @@ class Trial:
 
 
 def judge(
-    trouble: Trouble, outcome: Outcome | None, scope: Scope | None, tool: Tool, arguments: Arguments, settings: Settings
+    trouble: Trouble,
+    outcome: Outcome | None,
+    scope: Scope | None,
+    target: Target,
+    arguments: Arguments,
+    settings: Settings,
 ) -> Trial:
+    tool, private = target.tool, {**target.secrets(), **arguments}
     inner = _inner_ending(trouble, scope, tool)
     problems = tool.parameters.problems(arguments) if trouble.invalid and tool.parameters else None
     output = ""
     if inner and inner.escalation and inner.escalation.failure:
         failure, output = inner.escalation.failure, inner.output
+        # The code around the inner call may have had a timeout of its own.
+        if classify_result(trouble.evidence).reach is Reach.UNKNOWN:
+            failure = replace(failure, reach=Reach.UNKNOWN)
     elif problems and tool.parameters:
         failure = advice.invalid_call(tool.name, problems, tool.parameters)
     elif trouble.failure:
         failure = trouble.failure
     else:
-        failure = _classified(trouble.evidence, tool, arguments, settings)
-        output = output_of(trouble.evidence, arguments=arguments)
+        failure = _classified(trouble.evidence, tool, private, settings)
+        output = output_of(trouble.evidence, arguments=private)
     if trouble.invalid:
         failure = replace(failure, reach=Reach.REJECTED)
     elif failure.reach is Reach.REJECTED and effects.has_several_steps(arguments):
@@ -76,6 +86,4 @@ def _inner_ending(trouble: Trouble, scope: Scope | None, tool: Tool) -> Ending |
 
 def _classified(evidence: object, tool: Tool, arguments: Arguments, settings: Settings) -> Failure:
     now = _clock.current.now().timestamp()
-    if isinstance(evidence, BaseException):
-        return classify(evidence, tool=tool.name, arguments=arguments, rules=settings.rules, now=now)
     return classify_result(evidence, tool=tool.name, arguments=arguments, rules=settings.rules, now=now)

@@ -31,6 +31,12 @@ def bodies_of(tool: "BaseTool") -> dict[str, Any]:
     return functions or {name: getattr(tool, name) for name in methods}
 
 
+def body_that_runs(tool: "BaseTool", *, is_async: bool) -> Any:
+    bodies = bodies_of(tool)
+    names = ("coroutine", "_arun", "func", "_run") if is_async else ("func", "_run")
+    return next((bodies[name] for name in names if name in bodies), None)
+
+
 def layers_of(function: Any) -> Iterator[Any]:
     """A function and all that it wraps, outermost first."""
     for _ in range(_MAX_LAYERS):

@@ -128,11 +128,10 @@ class Ledger:
 
     def _prune(self, before: datetime) -> None:
         """A little at a time, since a tool call is waiting; still faster than episodes arrive."""
-        for episode in islice(self.episodes(), _PRUNE_AT_MOST):
+        for episode in islice((each for each in self.episodes() if each.kind == "healing"), _PRUNE_AT_MOST):
             if episode.at >= before:
                 break
-            if episode.kind == "healing":
-                self._episodes.delete(keys.EPISODES + episode.id)
+            self._episodes.delete(keys.EPISODES + episode.id)
 
 
 def _new_pattern(sighting: Sighting, now: datetime) -> Pattern:

@@ -17,15 +17,15 @@ class Escalation:
     reason: str
     next_action: str
     failure: Failure | None = None
-    """None when the call never ran because it needs approval."""
+    """None when there is no error to show, as for a call that needs approval."""
     tried: tuple[str, ...] = ()
     hint: str | None = None
     refused: bool = False
     """Whether the call was refused without running."""
 
     @property
-    def category(self) -> Category:
-        return self.failure.category if self.failure else Category.AUTH_OR_CONFIG
+    def category(self) -> Category | None:
+        return self.failure.category if self.failure else None
 
     @staticmethod
     def of(error: BaseException) -> "Escalation | None":
@@ -42,7 +42,7 @@ class Escalation:
 
     def __str__(self) -> str:
         state = "was refused and did not run" if self.refused else "failed and is blocked"
-        lines = [f"{MARK} `{self.tool}` {state} ({self.category}). {self.reason}"]
+        lines = [f"{MARK} `{self.tool}` {state}{f' ({self.category})' if self.failure else ''}. {self.reason}"]
         if self.failure:
             label = "Earlier error" if self.refused else "Error"
             lines.append(f"{label}: {json.dumps(self.failure.message, ensure_ascii=False)}")

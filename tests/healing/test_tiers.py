@@ -280,4 +280,4 @@ def test_an_episode_tells_the_whole_cycle(heal, box):
     assert (episode.signature, episode.category) == (pattern.signature, Category.AUTH_OR_CONFIG)
     assert [(attempt.ok, DENIED in attempt.error) for attempt in episode.attempts] == [(False, True), (True, False)]
     assert episode.rule.endswith("Use the fallback `from_cache`.")
-    assert episode.evidence == "Attempt 2 returned a str of length 17."
+    assert episode.evidence == "Attempt 2 returned a value of type str and length 17."

@@ -176,7 +176,7 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
 
     def _begin(self, run_id: UUID, parent_run_id: UUID | None) -> _Run:
         parent = self._runs.get(parent_run_id)
-        run = self._runs[run_id] = _Run(parent.root if parent else _Root(), scope.current.get())
+        run = self._runs[run_id] = _Run(parent.root if parent else _Root(), scope.around())
         return run
 
     def _task_of(self, run: _Run) -> TaskState:

@@ -24,7 +24,7 @@ _ToolResult = ToolMessage | Command[Any]
 
 
 class _GuardState(AgentState[Any]):
-    guard_task: NotRequired[Annotated[str, PrivateStateAttr]]
+    acc_guard_task: NotRequired[Annotated[str, PrivateStateAttr]]
 
 
 class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
@@ -100,7 +100,7 @@ class _Exchange:
 
     def _answer(self, reply: AIMessage, response: ModelResponse[Any], faults: list[Any]) -> Flow[None]:
         config = runs.current_config() or {}
-        around = scope.current.get()
+        around = scope.around()
         healer = healer_for(self._guard, around)
         task_id = str(self.request.state.get(TASK_KEY) or "")
         task = runs.task_for(healer, around, config, self.request.state["messages"], task_id) or TaskState()

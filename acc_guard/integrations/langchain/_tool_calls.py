@@ -10,55 +10,58 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from acc_guard._decorators.guarded import guarded_of
 from acc_guard._faults import fail_open
 from acc_guard._guard import Guard, healer_for
-from acc_guard._healing import advice, scope
+from acc_guard._healing import scope
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
 from acc_guard._healing.drivers import adrive, drive
 from acc_guard._healing.outcome import Ending, Outcome
 from acc_guard._healing.task import TaskState
 from acc_guard._langchain import runs
-from acc_guard._langchain.messages import error_message, with_notes
+from acc_guard._langchain.messages import error_message, marker_of, with_notes
+from acc_guard._langchain.tools import body_that_runs
 from acc_guard.integrations.langchain._results import message_in, messages_in, replacing
 from acc_guard.integrations.langchain._tool_target import Handler, ToolTarget
 
-TASK_KEY = "guard_task"
+TASK_KEY = "acc_guard_task"
 
 
 def guard_call(guard: Guard | None, request: ToolCallRequest, handler: Handler) -> Any:
-    call = _open(guard, request, handler)
-    return handler(request) if call is None else _answer(call, request, drive(heal(call)))
+    call = _open(guard, request, handler, is_async=False)
+    return _answer(call, request, drive(heal(call)))
 
 
 async def aguard_call(guard: Guard | None, request: ToolCallRequest, handler: Handler) -> Any:
-    call = _open(guard, request, handler)
-    return await handler(request) if call is None else _answer(call, request, await adrive(heal(call)))
+    call = _open(guard, request, handler, is_async=True)
+    return _answer(call, request, await adrive(heal(call)))
 
 
-def _open(guard: Guard | None, request: ToolCallRequest, handler: Handler) -> GuardedCall | None:
-    config = request.runtime.config
-    around = scope.current.get()
-    healer = healer_for(guard, runs.innermost_scope(config, around))
-    with fail_open("opening a tool call"):
-        guarded = guarded_of(request.tool) if request.tool else None
+def _open(guard: Guard | None, request: ToolCallRequest, handler: Handler, *, is_async: bool) -> GuardedCall:
+    """After a fault the call is still guarded, knowing less."""
+    config, around = request.runtime.config, scope.around()
+    healer, task = healer_for(guard, runs.innermost_scope(config, around)), None
+    with fail_open("finding the task"):
         task_id = request.state.get(TASK_KEY) if isinstance(request.state, Mapping) else None
-        task = runs.task_for(healer, around, config, messages_in(request.state), task_id) or TaskState()
-        if guarded and guarded.options.guard:
-            healer = healer_for(guarded.options.guard, around)
-        return GuardedCall(ToolTarget(request, handler, guarded), healer, task, around)
-    return None
+        task = runs.task_for(healer, around, config, messages_in(request.state), task_id)
+    target = ToolTarget(request, handler)
+    if request.tool is not None:
+        with fail_open("reading a tool"):
+            guarded = guarded_of(body_that_runs(request.tool, is_async=is_async))
+            if guarded and guarded.options.guard:
+                healer = healer_for(guarded.options.guard, around)
+            target.describe(request.tool, guarded)
+    return GuardedCall(target, healer, task or TaskState(), around)
 
 
 def _answer(call: GuardedCall, request: ToolCallRequest, ending: Ending) -> Any:
-    target, outcome = call.target, ending.outcome
-    assert isinstance(target, ToolTarget)
+    outcome = ending.outcome
     name, call_id = request.tool_call["name"], request.tool_call["id"] or ""
     if ending.aborts_run:
         raise dataclasses.replace(ending, outcome=None).as_exception()
     result = outcome.value if outcome else None
     message = message_in(result, call_id)
-    if call.handed_over and message is not None:
-        new = message  # The decorator has written it.
-    elif ending.escalation:
+    if ending.escalation and marker_of(message):
+        return result  # The decorator has written it.
+    if ending.escalation:
         failed = dataclasses.replace(ending, outcome=Outcome(message))
         new = error_message(failed, name=name, call_id=call_id, task_id=call.task.id)
     elif outcome and outcome.error is not None:
@@ -68,6 +71,4 @@ def _answer(call: GuardedCall, request: ToolCallRequest, ending: Ending) -> Any:
         return result
     else:
         new = with_notes(message, ending.notes) if ending.notes else message
-    if target.dropped and target.tool.parameters:
-        new = with_notes(new, [advice.ignored(target.dropped, name, target.tool.parameters)])
     return new if message is None else replacing(result, message, new)

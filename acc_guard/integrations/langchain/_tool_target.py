@@ -5,9 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from acc_guard._decorators.guarded import Guarded
+from acc_guard._decorators.in_langchain import as_known_to_model
 from acc_guard._failures.classify import classify
 from acc_guard._failures.redact import printable, redact
 from acc_guard._failures.returned import is_failure
@@ -15,8 +17,7 @@ from acc_guard._healing import advice
 from acc_guard._healing.outcome import Outcome, Trouble
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
-from acc_guard._healing.repair import fold, repair
-from acc_guard._healing.target import Target
+from acc_guard._healing.target import Target, secret_named
 from acc_guard._healing.tool import Tool
 from acc_guard._langchain import runs
 from acc_guard._langchain.approvals import bypasses_approval
@@ -32,25 +33,25 @@ _VALIDATION = "Error invoking tool '"
 
 
 class ToolTarget(Target):
-    for_model = True
+    for_model = drops_unknown = True
 
-    def __init__(self, request: ToolCallRequest, handler: Handler, guarded: Guarded | None) -> None:
+    def __init__(self, request: ToolCallRequest, handler: Handler) -> None:
         self._request = request
         self._handler = handler
-        host, config = request.tool, request.runtime.config
-        if host is None:
-            self.tool = Tool(name=printable(redact(request.tool_call["name"][:80])))
-        elif guarded:
-            # Tier 2 is the decorator's: only it can call a fallback, and it sees the real result.
-            self.tool = dataclasses.replace(guarded.named_for(host), fallbacks=(), narrow=None)
-        else:
-            self.tool = Tool(name=host.name, parameters=parameters_of(host), hints=host.metadata)
+        name, config = request.tool_call["name"], request.runtime.config
+        self.tool = Tool(name=name if request.tool else printable(redact(name[:80])))
         self.arguments = request.tool_call["args"]
-        self.host_name, self.call_id = request.tool_call["name"], request.tool_call["id"]
+        self.host_name, self.call_id = name, request.tool_call["id"]
         self.batch, self.listeners = runs.batch_of(config), runs.watchers_of(config)
+
+    def describe(self, host: BaseTool, guarded: Guarded | None) -> None:
         self.expects_heir = guarded is not None
-        self.dropped: list[str] = []
-        """Unknown arguments that can stand for no parameter, so the call goes ahead."""
+        if guarded is None:
+            self.tool = Tool(name=host.name, parameters=parameters_of(host), hints=host.metadata)
+        else:
+            # Tier 2 is the decorator's: only it can call a fallback, and it sees the real result.
+            known = as_known_to_model(guarded.tool, guarded.options, host)
+            self.tool = dataclasses.replace(known, fallbacks=(), narrow=None)
 
     def run(self, arguments: Arguments) -> Any:
         request = self._request
@@ -61,20 +62,13 @@ class ToolTarget(Target):
     def foresee(self) -> Trouble | None:
         if _replies.was_cut_off(messages_in(self._request.state), self.call_id):
             return Trouble(None, failure=_replies.cut_off(self.tool.name))
-        parameters = self.tool.parameters
-        unknown = parameters.unknown(self.arguments) if parameters else []
-        if not parameters or not unknown or parameters.required - self.arguments.keys():
-            return None
-        unset = parameters.properties.keys() - self.arguments.keys()
-        known = {name: value for name, value in self.arguments.items() if name not in unknown}
-        if any(
-            fold(wrong) == fold(name) or repair({**known, name: self.arguments[wrong]}, parameters) is not None
-            for wrong in unknown[:10]
-            for name in unset
-        ):
-            return Trouble(None, invalid=True)
-        self.dropped = unknown
         return None
+
+    def secrets(self) -> Arguments:
+        """Injected arguments come from these."""
+        runtime = self._request.runtime
+        injected = secret_named(self._request.state, runtime.context, runtime.config.get("configurable"))
+        return {**super().secrets(), **injected}
 
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
         if outcome.error is not None:

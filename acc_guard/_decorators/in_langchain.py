@@ -1,0 +1,71 @@
+"""A decorated function inside a LangChain run: finding its place there, and answering a model."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from acc_guard._decorators.options import Options
+from acc_guard._decorators.target import FunctionTarget
+from acc_guard._faults import fail_open
+from acc_guard._guard import healer_for
+from acc_guard._healing.call import GuardedCall
+from acc_guard._healing.outcome import Ending
+from acc_guard._healing.scope import Scope
+from acc_guard._healing.tool import Tool
+from acc_guard._langchain import runs, tools
+from acc_guard._langchain.messages import error_message, with_notes
+
+if TYPE_CHECKING:
+    from langchain_core.tools import BaseTool
+
+
+def as_known_to_model(tool: Tool, options: Options, host: "BaseTool") -> Tool:
+    parameters = tools.parameters_of(host) or tool.parameters
+    return replace(tool, name=options.name or host.name, parameters=parameters, hints=host.metadata)
+
+
+def open_call(
+    target: FunctionTarget, options: Options, host: "BaseTool | None", around: Scope | None, config: runs.Config
+) -> GuardedCall:
+    """``host`` is the tool whose body the function is, if it is one."""
+    around = runs.innermost_scope(config, around)
+    healer, messages = healer_for(options.guard, around), runs.messages_of(config)
+    target.config, target.listeners = config, runs.watchers_of(config)
+    if host is not None:
+        target.host, target.host_name, target.origin = host, host.name, None
+        target.tool = as_known_to_model(target.tool, options, host)
+        call_id = (config.get("metadata") or {}).get("lc_tool_call_id")
+        if call_id and _answers_the_model(host.name, call_id, around, messages):
+            target.for_model, target.call_id, target.batch = True, call_id, runs.batch_of(config)
+    call = GuardedCall.inside(around, target, healer, runs.task_for(healer, around, config, messages))
+    outer = around.opened if around else None
+    if outer and host is not None and outer.heir is None and outer.target.host_name == host.name:
+        call.take_over(outer)
+    return call
+
+
+def as_tool_message(call: GuardedCall, target: FunctionTarget, ending: Ending) -> Any:
+    assert target.host is not None
+    assert target.call_id is not None
+    value = ending.outcome.value if ending.outcome else None
+    artifact = value[1] if target.has_artifact and isinstance(value, tuple) and len(value) == 2 else None
+    message = error_message(
+        ending, name=target.host.name, call_id=target.call_id, task_id=call.task.id, artifact=artifact
+    )
+    return (message, None) if target.has_artifact else message
+
+
+def noted(target: FunctionTarget, value: Any, ending: Ending) -> Any:
+    with fail_open("adding a note"):
+        if target.has_artifact and isinstance(value, tuple) and len(value) == 2:
+            return with_notes(value[0], ending.notes), value[1]
+        return with_notes(value, ending.notes)
+    return value
+
+
+def _answers_the_model(name: str, call_id: str, around: Scope | None, messages: Any) -> bool:
+    """A tool that another tool invokes inherits that one's call id, but answers to its code."""
+    if around is not None and any(scope.call_id == call_id and not scope.opened for scope in around.lineage()):
+        return False
+    if around is not None and around.opened and around.call_id:
+        return around.opened.target.host_name == name
+    return tools.requested_name(messages, call_id) in (None, name)

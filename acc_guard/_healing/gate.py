@@ -1,0 +1,114 @@
+"""The one gate before every run: the caller's own, and each step that the guard takes."""
+
+from enum import Enum, auto
+from functools import partial
+
+from acc_guard import _clock
+from acc_guard._faults import log
+from acc_guard._healing import advice
+from acc_guard._healing.call import GuardedCall
+from acc_guard._healing.commands import Flow, Run
+from acc_guard._healing.outcome import Ending, Outcome
+from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.policy import Step
+from acc_guard._records.call import Call
+from acc_guard._records.effect import Effect
+from acc_guard._records.escalation import Escalation
+from acc_guard._records.report import Report, Sighting
+
+
+class Objection(Enum):
+    """Why a run needs ``confirm``."""
+
+    HELD = auto()
+    DESTRUCTIVE = auto()
+    REVIEWED = auto()
+    """The host would have asked a person."""
+
+
+def objection_to(call: GuardedCall, step: Step, effect: Effect) -> Objection | None:
+    is_own = step.action != "call"
+    if is_own and call.target.bypasses_approval(step):
+        return Objection.REVIEWED
+    # The tool's decorator will see these very arguments, and asking twice would nag.
+    deferred = call.target.expects_heir
+    if not deferred and call.task.loops.holds_any:
+        keys = call.write_keys(step.arguments)
+        if call.task.loops.held(keys) and not keys & call.released:
+            return Objection.HELD
+    if is_declared_destructive(call):
+        return None if deferred else Objection.DESTRUCTIVE
+    return Objection.DESTRUCTIVE if is_own and effect is Effect.DESTRUCTIVE else None
+
+
+def clear(call: GuardedCall, step: Step, effect: Effect) -> Flow[Objection | None]:
+    """The objection that stands once ``confirm`` has been asked, if any."""
+    objection = objection_to(call, step, effect)
+    name = step.fallback.name if step.fallback else call.tool.name
+    if objection is None or not (yield from _approves(call, name, step.arguments)):
+        return objection
+    if objection is Objection.HELD:
+        call.released |= call.write_keys(step.arguments)
+    return None
+
+
+def admit(call: GuardedCall) -> Flow[Ending | None]:
+    """The refusal of the call as it was made, or None when it may run."""
+    task, name, now = call.task, call.tool.name, _clock.current.monotonic()
+    call.remember_arguments()
+    if task.troubled and (bar := task.loops.bar(name, call.key, now)):
+        return (yield from _refuse(call, advice.barred(name, bar, now)))
+    step = Step("call", "", call.target.arguments)
+    objection = yield from clear(call, step, call.stakes.effect)
+    if objection is Objection.HELD:
+        hold = task.loops.held(call.own_keys)
+        return (yield from _refuse(call, advice.held(name, hold[0] if hold else None), call.own_keys))
+    if objection is not None:
+        escalation = advice.unapproved(name, can_ask=call.tool.confirm is not None)
+        log.warning("%s", escalation)
+        return (yield from _refuse(call, escalation))
+    return None
+
+
+def is_declared_destructive(call: GuardedCall) -> bool:
+    return call.tool.declared_effect(call.settings) is Effect.DESTRUCTIVE
+
+
+def would_refuse(call: GuardedCall) -> bool:
+    """For a layer that can only watch: whether the call that just ran was a pointless repeat."""
+    loops = call.task.loops
+    barred = loops.bar(call.tool.name, call.key, _clock.current.monotonic())
+    return bool(barred or (loops.holds_any and loops.held(call.own_keys)))
+
+
+def _approves(call: GuardedCall, name: str, arguments: Arguments) -> Flow[bool]:
+    """Fails closed."""
+    if call.tool.confirm is None:
+        return False
+    # A host resumes a pause by running the tool again from its start, with the answers given so far.
+    may_pause = call.last is None or call.stakes.effect.repeatable
+    ask = partial(call.tool.confirm, Call(name, dict(arguments)))
+    answer: Outcome = yield Run(ask, call.parent, may_block=True, may_pause=may_pause)
+    if answer.error:
+        call.warn_of("confirm", answer.error)
+    log.debug("`%s`: approval %s", name, "given" if answer.value is True else "not given")
+    # Only True approves: "no" and {"type": "reject"} are truthy too.
+    return answer.value is True
+
+
+def _refuse(call: GuardedCall, escalation: Escalation, holds: frozenset[str] = frozenset()) -> Flow[Ending]:
+    call.task.troubled = True
+    refusals, limits = call.task.loops.refused(call.tool.name, call.target.batch), call.settings.loops
+    log.debug("`%s`: refused. %s", call.tool.name, escalation.reason)
+    # Set before the store is used, so that a fault there cannot let the call through.
+    call.ending = ending = Ending(
+        outcome=None,
+        escalation=escalation,
+        holds=holds,
+        ends_run=refusals >= limits.end_after,
+        aborts_run=refusals >= limits.abort_after,
+    )
+    if escalation.failure and escalation.failure.tool == call.tool.name:
+        report = Report((Sighting(escalation.failure, counts=False, ending="refused"),))
+        yield from call.io("recording a refusal", partial(call.healer.memory.save, report))
+    return ending
