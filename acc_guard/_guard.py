@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
@@ -45,7 +46,7 @@ class Guard:
         config: Mapping[str, Any] | str | PathLike[str] | None = None,
     ) -> None:
         self._places = places = locate(store, workspace, agent)
-        self._config = config
+        self._config = Path(config).expanduser().absolute() if isinstance(config, str | PathLike) else config
         settings = load_settings(places.workspace, places.agent, config)
         self._ledger = open_for_tools(places.store, settings)
         self._healer = Healer(settings, self._ledger, str(places.store), places.agent)

@@ -1,7 +1,9 @@
 """A decorated function: how each call is opened, and what its caller gets back."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import replace
+from time import monotonic
 from typing import Any
 
 from acc_guard._decorators import in_langchain
@@ -24,6 +26,9 @@ from acc_guard._records.effect import Effect
 
 _around = scopes.current.get
 _current_config = runs.current_config
+_new = object.__new__
+_modules = sys.modules
+_DESTRUCTIVE = Effect.DESTRUCTIVE
 _MUTABLE = frozenset({dict, list, set})
 
 
@@ -33,40 +38,47 @@ class Guarded:
         self.function = function.__func__ if isinstance(function, classmethod | staticmethod) else function
         self.kind = kind_of(function)
         self.tool = tool_for(self.function, options, _tool_of)
+        self._own_healer = healer_for(options.guard, None) if options.guard else None
         self._repeatable = options.effect is not None and options.effect.repeatable
         self._bindings: dict[bool, tuple[Binding, Tool]] = {}
 
     def quick_scope(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Scope | None:
         """The scope for a call that has nothing to check first, and nothing to note if it succeeds."""
-        around = _around()
+        # This runs on every call, so it avoids function calls where it can.
+        around, healer, task = _around(), self._own_healer, None
         if around is not None:
-            if around.tool is not None or around.parent is not None or around.task.troubled:
+            task = around.known_task
+            if task is None or task.troubled or around.tool is not None or around.parent is not None:
                 return None
             # A write that changes its arguments in place could not be recognised afterwards.
-            if not self._repeatable and not _MUTABLE.isdisjoint(map(type, (*args, *kwargs.values()))):
-                return None
-        if _current_config() is not None:
+            if not self._repeatable:
+                for value in (*args, *kwargs.values()) if kwargs else args:
+                    if type(value) in _MUTABLE:
+                        return None
+        if "langchain_core.runnables.config" in _modules and _current_config() is not None:
             return None
-        healer, tool = healer_for(self.options.guard, around), self.tool
-        if (tool.effect or healer.settings.effects.get(tool.name)) is Effect.DESTRUCTIVE:
+        if healer is None:
+            healer = healer_for(None, around)
+        tool, effects = self.tool, healer.settings.effects
+        if (tool.effect or (effects and effects.get(tool.name))) is _DESTRUCTIVE:
             return None
-        scope = Scope(healer, None if around is None else around.task, around)
-        scope.tool = tool.name
-        scope.implicit = around is None
+        scope = _new(Scope)
+        scope.healer, scope.parent, scope.tool = healer, around, tool.name
+        scope.known_task, scope.implicit, scope.started, scope.ended = task, task is None, monotonic(), False
         return scope
 
     def has_failed(self, result: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         failed = self.options.failed
+        if failed is None:
+            return is_failure(result)
         try:
-            return is_failure(result) if failed is None else bool(failed(result))
+            return bool(failed(result))
         except Exception as error:
-            if failed is None or is_control_flow(error):
-                with fail_open("judging a result"):
-                    raise
-            else:
-                own, hidden = Binding(self.function).unpack(args, kwargs)
-                message = classify(error, arguments={**secret_named(hidden), **own}).message
-                log.warning("The `failed` function of `%s` raised, so the result stands: %s", self.tool.name, message)
+            if is_control_flow(error):
+                raise
+            own, hidden = Binding(self.function).unpack(args, kwargs)
+            message = classify(error, arguments={**secret_named(hidden), **own}).message
+            log.warning("The `failed` function of `%s` raised, so the result stands: %s", self.tool.name, message)
             return False
 
     def open(
@@ -87,7 +99,7 @@ class Guarded:
         binding, tool = self._bindings[bound]
         is_async = self.kind in ("coroutine", "async generator")
         target = FunctionTarget(tool, binding, self.has_failed, function, instance, packed, is_async=is_async)
-        target.judged_failed, target.start = failed, start
+        target.judged_failed, target.start, target.has_own_test = failed, start, self.options.failed is not None
         if self.options.name is None:
             target.origin = Origin(self.function, target.receiver)
         if ran_in is not None:

@@ -28,7 +28,8 @@ def open_call(
 ) -> GuardedCall:
     """``host`` is the tool whose body the function is, if it is one."""
     around = runs.innermost_scope(config, around)
-    healer, messages = healer_for(options.guard, around), runs.messages_of(config)
+    healer = healer_for(options.guard, around)
+    messages = () if around and around.opened and around.call_id else runs.messages_of(config)
     target.config, target.listeners = config, runs.watchers_of(config)
     if host is not None:
         target.host, target.host_name, target.origin = host, host.name, None
@@ -46,6 +47,12 @@ def open_call(
 def as_tool_message(call: GuardedCall, target: FunctionTarget, ending: Ending) -> Any:
     assert target.host is not None
     assert target.call_id is not None
+    # Another layer of ours would end the run by itself.
+    if ending.ends_run and ending.escalation and target.config and not (call.outer or target.listeners):
+        from acc_guard._langchain.ending import end_at_next_call
+
+        with fail_open("ending a looping run"):
+            end_at_next_call(target.config, target.host.name, ending.escalation)
     value = ending.outcome.value if ending.outcome else None
     artifact = value[1] if target.has_artifact and isinstance(value, tuple) and len(value) == 2 else None
     message = error_message(
@@ -68,4 +75,5 @@ def _answers_the_model(name: str, call_id: str, around: Scope | None, messages: 
         return False
     if around is not None and around.opened and around.call_id:
         return around.opened.target.host_name == name
-    return tools.requested_name(messages, call_id) in (None, name)
+    asked = tools.requested_call(messages, call_id)
+    return asked is None or asked["name"] == name

@@ -10,8 +10,8 @@ from acc_guard._healing.policy import Step
 from acc_guard._healing.target import Target, secret_named
 from acc_guard._healing.tool import Fallback, Tool
 from acc_guard._langchain.approvals import bypasses_approval
-from acc_guard._langchain.runs import Config
-from acc_guard._langchain.tools import is_tool
+from acc_guard._langchain.runs import Config, messages_of
+from acc_guard._langchain.tools import is_tool, requested_call
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
@@ -23,6 +23,7 @@ class FunctionTarget(Target):
     """The LangChain tool whose body this function is."""
     judged_failed: Outcome | None = None
     """A first run that is already known to have failed, so that ``failed`` is not asked twice."""
+    has_own_test = False
     start: Callable[[Any], Any] | None = None
     """For a generator: turns what a run returns into its first item."""
 
@@ -68,11 +69,17 @@ class FunctionTarget(Target):
             invalid = isinstance(outcome.error, TypeError) and not binds(self._binding.signature, self._pack(arguments))
             return Trouble(outcome.error, invalid=invalid)
         content = self.content(outcome.value)
-        return Trouble(content) if outcome is self.judged_failed or self._has_failed(content, *self._packed) else None
+        if outcome is self.judged_failed or self._has_failed(content, *self._packed):
+            return Trouble(content, by_looks=not self.has_own_test)
+        return None
 
     def secrets(self) -> Arguments:
         defaults, config = self._binding.parameters.defaults, self.config or {}
         return secret_named(defaults, self.receiver, config.get("configurable"), self._hidden)
+
+    def as_written(self) -> Arguments | None:
+        call = requested_call(messages_of(self.config), self.call_id) if self.config and self.call_id else None
+        return call["args"] if call else None
 
     def content(self, value: object) -> object:
         return value[0] if self.has_artifact and isinstance(value, tuple) and value else value

@@ -10,6 +10,7 @@ from acc_guard._decorators.guarded import Guarded, guarded_of
 from acc_guard._decorators.options import Options, kind_of
 from acc_guard._decorators.streams import GuardedAsyncGenerator, GuardedGenerator
 from acc_guard._failures.control_flow import is_control_flow
+from acc_guard._failures.returned import is_failure
 from acc_guard._healing import scope as scopes
 from acc_guard._healing.cycle import heal
 from acc_guard._healing.drivers import adrive, drive
@@ -32,8 +33,8 @@ class _GuardedFunction(Guarded):
                 raise
             outcome, failed = Outcome(error=error), True
         else:
-            failed = self.has_failed(value, args, kwargs)
-            if not failed and (scope.parent is None or not scope.task.troubled):
+            failed = is_failure(value) if self.options.failed is None else self.has_failed(value, args, kwargs)
+            if not failed and ((task := scope.known_task) is None or not task.troubled):
                 return value
             outcome = Outcome(value)
         finally:
@@ -58,8 +59,8 @@ class _GuardedFunction(Guarded):
                 raise
             outcome, failed = Outcome(error=error), True
         else:
-            failed = self.has_failed(value, args, kwargs)
-            if not failed and (scope.parent is None or not scope.task.troubled):
+            failed = is_failure(value) if self.options.failed is None else self.has_failed(value, args, kwargs)
+            if not failed and ((task := scope.known_task) is None or not task.troubled):
                 return value
             outcome = Outcome(value)
         finally:

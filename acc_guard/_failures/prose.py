@@ -113,6 +113,8 @@ def prose(text: str, arguments: object = None, *, cautious: bool = False) -> str
     text = _compiled(_BARE_NAMES).sub(lambda match: (match[1] or "") + VALUE, text)
     text = _compiled(_NAME).sub(_spell, _unquote(text, cautious))
     text = re.sub(r"[^\S\n]+", " ", text.lower().replace("’", "'"))
+    # A setting that is called a timeout is not one.
+    text = re.sub(r"time-?out(?= (?:must|should) be)", VALUE, text)
     return re.sub(r"\b(?:can't|can ?not|could(?:n't| not)|unable to)", "cannot", text).replace("n't", " not")
 
 

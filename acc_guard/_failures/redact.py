@@ -75,6 +75,8 @@ _SHAPES = (
     ("-p", r"""\b(?:mysql\w{0,8}|mariadb)\b[^\n]{0,200}?[ ']-p(?P<secret>[^\s"']+)"""),
     ("-p", r"""\b(?:sshpass|login|mongosh)\b[^\n]{0,100}?[ ']-p(?: |', ')["']?(?P<secret>[^\s"']+)"""),
     ("redis-cli", r"""redis-cli[^\n]{0,100}?[ ']-a(?: |', ')["']?(?P<secret>[^\s"']+)"""),
+    # A key that was read from a file with its line end is refused as a header, and quoted.
+    ("header value", r"""header value:? b?["'](?P<secret>[^"'\n]{1,2000})"""),
     ("password '", r"(?i)\b(?:with|set|encrypted) password '(?P<secret>[^'\n]+)'"),
     ("identified by", r"(?i)identified by '(?P<secret>[^'\n]+)'"),
     ("</", r"(?i)<(?:password|secret|token|api_?key|SecretAccessKey|SessionToken)>(?P<secret>[^<]+)<"),

@@ -16,6 +16,7 @@ _FLAGS = ("ok", "success", "succeeded", "successful")
 _ERROR_FLAGS = ("isError", "is_error")
 _ERRORS = ("error", "errors", "Error", "error_message", "errorMessage", "errcode", "error_code")
 _DECIDING = frozenset((*_FLAGS, *_ERROR_FLAGS, *_ERRORS, *EXIT_KEYS, *STATUS_KEYS, "content", "type"))
+_DECIDING_BUT_STATUS = _DECIDING - {"status"}
 # The fields of an error or of an HTTP response. A status beside any other field belongs to a record.
 _ENVELOPE = frozenset(
     (
@@ -26,6 +27,7 @@ _ENVELOPE = frozenset(
         *("errmsg", "error_msg", "errorType", "stackTrace", "extensions"),
     )
 )
+_ERROR_FIELDS = _ENVELOPE | {"stdout", "stderr", "output", "url", "code", "error_type", "retryable", "traceback"}
 _NO_ERROR = frozenset({"", "none", "null", "false", "0", "ok", "success", "no error"})
 _SCALARS = frozenset({type(None), bool, int, float})
 _SUSPECT_WORDS = frozenset({"error", "failed", "failure", "fail", "text"})
@@ -40,18 +42,43 @@ def is_failure(result: object) -> bool:
         if type(result) is str:
             return may_be_error(result) and _text_failed(result)
         if type(result) is dict:
-            return (len(result) > _SMALL or not _DECIDING.isdisjoint(result)) and _fields_failed(result)
+            if len(result) <= _SMALL and _DECIDING_BUT_STATUS.isdisjoint(result):
+                status = result.get("status")
+                # Most records have no status, or a word such as "shipped".
+                if status is None or (type(status) is str and status[:1] not in "eEfF45"):
+                    return False
+            return _fields_failed(result)
         return type(result) not in _SCALARS and _other_failed(result)
     except Exception:  # noqa: BLE001 - a result that cannot be read is the tool's to keep
         return False
 
 
+def carries_data(result: object) -> bool:
+    """Whether a failed result holds more than its error, such as the items that were sent before it."""
+    fields = _as_fields(result)
+    return any(value for name, value in fields.items() if name in ("data", "result") or name not in _ERROR_FIELDS)
+
+
+def echoes(result: object, arguments: Mapping[str, object]) -> bool:
+    """Whether what looks like the error is the caller's own text, handed back."""
+    said = _as_fields(result).get("error", result)
+    return isinstance(said, str) and any(type(value) is str and value == said for value in arguments.values())
+
+
+def _as_fields(result: object) -> Mapping[Any, Any]:
+    if isinstance(result, str):
+        result = parse(result) if result.lstrip()[:1] == "{" and len(result) <= _MAX_JSON else None
+    return result if isinstance(result, dict) else {}
+
+
 def _text_failed(text: str) -> bool:
     start = text[:40].lstrip()
+    if start[:1] in "[(" and (pair := re.match(r"""[\[(]\s*[fF]alse,\s*["']""", text[:40])):
+        return is_error_text(text[pair.end() :].rstrip("\"'])\n"))
     if not start.startswith(("{", "[{", "[\n")) or not text[-40:].rstrip().endswith(("}", "]")):
         return is_error_text(text)
-    # Of all lists, only one of text blocks can fail.
-    if start[0] == "[" and "text" not in text[:60]:
+    # Of all lists, only one of text blocks or of one bare error can fail.
+    if start[0] == "[" and "text" not in text[:60] and "error" not in text[:60]:
         return False
     if len(text) > _MAX_JSON:
         return _fields_failed(_outer_fields(text))
@@ -138,7 +165,9 @@ def _holds_error(value: object) -> bool:
     if isinstance(value, str):
         return value[:20].strip().lower() not in _NO_ERROR
     if isinstance(value, dict):
-        return any(value.values()) and value.get("code") != 0
+        # Figures alone are a measurement of errors.
+        said = any(type(item) not in (int, float) and item for item in value.values()) or "code" in value
+        return said and str(value.get("code", "set")).lower() not in _NO_ERROR
     if isinstance(value, list):
         return bool(value) and isinstance(value[0], str | dict)
     return value is True or isinstance(value, BaseException)
@@ -169,10 +198,14 @@ def _blocks_failed(blocks: Any) -> bool:
 def _other_failed(result: Any) -> bool:
     kind = type(result)
     if kind is list:
+        if len(result) == 1 and type(result[0]) is dict and "error" in result[0]:
+            return result[0].keys() <= _ENVELOPE and _fields_failed(result[0])
         return (
             bool(result) and type(result[0]) not in _SCALARS and type(result[0]) is not str and _blocks_failed(result)
         )
     if kind is tuple:
+        if len(result) == 2 and result[0] is False:
+            return is_failure(result[1])
         # LangChain's (content, artifact).
         return len(result) == 2 and type(result[0]) is list and _blocks_failed(result[0])
     if isinstance(result, BaseException):

@@ -17,7 +17,8 @@ _CUES = frozenset(
     error failed fatal exception panic traceback err curl cannot couldn unable not missing invalid unknown unsupported
     such denied refused timed timeout unauthorized forbidden required exceeded many unavailable gateway bad sign signin
     log login signed logged verify checking expired http moment captcha security javascript exit exited returncode
-    return completedprocess
+    return completedprocess sorry disconnected connection httpconnectionpool httpsconnectionpool readtimeout
+    connecttimeout writetimeout pooltimeout errno
     """.split()
 )
 _WORDS = bytes(ord(chr(byte).lower()) if byte < 128 and chr(byte).isalpha() else 32 for byte in range(256))
@@ -27,7 +28,7 @@ _TOOL = r"(?:[\w./-]{1,40}: ){0,3}(?:line \d+: )?"
 # How an error begins. What follows may be anything.
 _OPENING = (
     (
-        r"(?:\[?(?:error|fatal)\]? ?[:!]|\[error\] |<(?:tool_use_)?error>|error "
+        r"(?:\[?(?:error|fatal)\]? ?[:!](?! ?(?:none|null|0)\W*$)|\[error\] |<(?:tool_use_)?error>|error "
         r"(?:\(?\d{3}|code: |\[\w+\]:|from server|response from))"
     ),
     r"(?:an? (?:\w+ )?)?(?:error|exception) (?:has )?(?:occurred|while|during|when|in [\w.]{1,40}:)",
@@ -36,11 +37,19 @@ _OPENING = (
         r"(?:[\w.-]{1,20} ){1,3}(?<!standard )(?<!squared )(?<!absolute )(?<!last )(?<!no )(?<!of )"
         r"(?-i:error|Error)(?: -?\d{3,5})?: (?![\d.]+%?$|none\W*$)"
     ),
-    r"(?-i:(?:\w{1,30}\.){0,5}\w{0,50}(?:Error|Exception))(?:: |\(['\"]|:?$)",
+    r"(?-i:(?:\w{1,30}\.){0,5}\w{0,50}(?:Error|Exception))(?:: (?!(?:none|null|0)\W*$)|\(['\"]|:?$)",
     (
         r"(?:failed|unable) to \w|(?:could not|couldn't) (?!agree|be\b)\w|(?:\w{1,20} ){0,3}failed"
         r"(?::(?! ?\d+\b(?! [A-Z]))| with\b| due to\b)"
     ),
+    # What `except Exception as e: return str(e)` gives for the common clients, and `repr(e)`.
+    (
+        r"(?:client|server) error '\d{3} |[45]\d\d (?:client|server) error|https?connectionpool\(host=|\[errno -?\d"
+        r"|\(['\"]connection (?:aborted|broken)|server disconnected\b|peer closed connection|all connection attempts f"
+        r"|(?-i:(?:Read|Write|Connect|Pool)Timeout)[(:]|(?-i:\w{0,50}(?:Error|Exception)\((?:\w{1,40}\(|\d|\)))"
+        r"|error code: [45]\d\d\b|[45]\d\d, message='|cannot connect to host "
+    ),
+    r"(?:sorry|oops)[,!.]? (?:\w+ ){0,2}(?:could ?n[o']t|can(?:no|')t|unable|failed|error|went wrong)[^\n:]{0,100}: ",
     r"npm (?:err!|error) |curl: \(\d+\)|exception: |panic: ",
     (
         r"(?:错误|异常|出错|报错)[:：]|[\u4e00-\u9fff\w ]{1,12}(?<!没有)(?:失败|出错|发生错误|参数错误)"

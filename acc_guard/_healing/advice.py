@@ -73,6 +73,10 @@ def held(tool: str, failure: Failure | None) -> Escalation:
     return Escalation(tool=tool, reason=reason, next_action=_CHECK_FIRST, failure=failure, refused=True)
 
 
+def last_warning(escalation: Escalation) -> Escalation:
+    return replace(escalation, reason=f"{escalation.reason} One more refusal ends the run.")
+
+
 def unapproved(tool: str, *, can_ask: bool) -> Escalation:
     if can_ask:
         reason, action = "It is destructive, and was not approved.", "Ask the user how to go on without this call."
@@ -109,7 +113,9 @@ def narrowed(before: Arguments, after: Arguments) -> str:
 
 def ignored(names: Sequence[str], tool: str, parameters: Parameters) -> str:
     listed = ", ".join(map(quote, names[:5]))
-    return redact(f"{MARK} {listed}: not a parameter of `{tool}`, so it was ignored. The tool takes: {parameters}.")
+    return redact(
+        f"{MARK} {listed}: not a parameter of `{tool}`, so it has probably had no effect. The tool takes: {parameters}."
+    )
 
 
 def invalid_call(tool: str, problems: Sequence[str], parameters: Parameters) -> Failure:

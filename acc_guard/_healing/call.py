@@ -5,11 +5,12 @@ from functools import cached_property, partial
 from typing import Any
 
 from acc_guard._failures.classify import classify
+from acc_guard._failures.returned import echoes
 from acc_guard._faults import fail_open, log
 from acc_guard._healing.commands import Flow, Io, Run
 from acc_guard._healing.healer import Healer
 from acc_guard._healing.history import History
-from acc_guard._healing.identity import fingerprint, write_keys
+from acc_guard._healing.identity import all_immutable, containers_in, fingerprint, write_keys
 from acc_guard._healing.outcome import Ending, Outcome
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
@@ -33,6 +34,7 @@ class GuardedCall:
         self.task = task
         self.parent = parent
         self.history = History(target.arguments, Step("call", "call the tool", target.arguments))
+        self.outer: GuardedCall | None = None
         self.heir: GuardedCall | None = None
         """The tool's own decorator, once it has taken this call over."""
         self.ending: Ending | None = None
@@ -41,6 +43,8 @@ class GuardedCall:
         self.released = frozenset[str]()
         """The keys of the holds that ``confirm`` has let this call pass."""
         self._implicit = implicit
+        self._handed_in: Arguments | None = None
+        self._containers: str | None = None
 
     @classmethod
     def inside(cls, around: Scope | None, target: Target, healer: Healer, run: TaskState | None) -> "GuardedCall":
@@ -50,7 +54,8 @@ class GuardedCall:
 
     def take_over(self, outer: "GuardedCall") -> None:
         """Carry on the call that an outer layer opened, so that both make one episode."""
-        outer.heir = self
+        outer.heir, self.outer = self, outer
+        self._handed_in = outer.history.step.arguments
         self.history = outer.history
 
     @property
@@ -65,11 +70,20 @@ class GuardedCall:
 
     @cached_property
     def own_keys(self) -> frozenset[str]:
-        return self._write_keys(self.target.arguments)
+        written = self._handed_in or self.target.as_written()
+        return self._write_keys(self.target.arguments) | (self._write_keys(written) if written else frozenset())
 
     def remember_arguments(self) -> None:
         """Before the run, since a tool may change its arguments in place."""
-        _ = self.key, self.stakes.effect.repeatable or self.own_keys
+        arguments = self.target.arguments
+        if not all_immutable(arguments):
+            _ = self.key
+            if not self.stakes.effect.repeatable:
+                _, self._containers = self.own_keys, fingerprint(containers_in(arguments))
+
+    def changed_its_arguments(self) -> bool:
+        """A second run would add the same recipient to the list again."""
+        return self._containers is not None and self._containers != fingerprint(containers_in(self.target.arguments))
 
     @cached_property
     def stakes(self) -> Stakes:
@@ -86,8 +100,8 @@ class GuardedCall:
         return write_keys(tool.name, getattr(origin and origin.function, "__qualname__", ""), known)
 
     def new_scope(self) -> Scope:
-        scope = Scope(self.healer, self.task, self.parent)
-        scope.tool, scope.call_id, scope.implicit = self.tool.name, self.target.call_id, self._implicit
+        scope = Scope(self.healer, self.task, self.parent, self.tool.name)
+        scope.call_id, scope.implicit = self.target.call_id, self._implicit
         if self.target.expects_heir:
             scope.opened = self
         return scope
@@ -117,9 +131,14 @@ class GuardedCall:
 
     def mark_write(self, wrote: Stakes) -> None:
         """Running an enclosing call again would repeat this write."""
-        for scope in self.parent.lineage() if self.parent else ():
-            if scope.tool and (scope.wrote is None or scope.wrote.assumed):
+        for scope in self.enclosing_calls():
+            if scope.wrote is None or scope.wrote.assumed:
                 scope.wrote = wrote
+
+    def enclosing_calls(self) -> list[Scope]:
+        """The runs of other guarded calls that this one is part of."""
+        around = self.parent.lineage() if self.parent else ()
+        return [scope for scope in around if scope.tool and (self.outer is None or scope.opened is not self.outer)]
 
     def cancelled(self, arguments: Arguments) -> None:
         """``asyncio.timeout`` around a write leaves it as unknown as any other timeout. Nothing is counted."""
@@ -132,6 +151,8 @@ class GuardedCall:
         if self.handed_over:
             return None
         trouble = self.target.diagnose(outcome, arguments)
+        if trouble and trouble.by_looks and echoes(trouble.evidence, arguments):
+            trouble = None
         trial = judge(trouble, outcome, scope, self.target, arguments, self.settings) if trouble else None
         if trial:
             self.task.troubled = True
@@ -139,7 +160,7 @@ class GuardedCall:
         return trial
 
     def warn_of(self, option: str, error: Exception) -> None:
-        message = classify(error, arguments={**self.target.secrets(), **self.target.arguments}).message
+        message = classify(error, arguments=self.target.private(self.target.arguments)).message
         log.warning("The `%s` function of `%s` raised, and was passed over: %s", option, self.tool.name, message)
 
     def io(self, doing: str, function: Callable[[], Any]) -> Flow[Any]:

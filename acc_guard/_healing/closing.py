@@ -9,7 +9,7 @@ from acc_guard._healing import advice
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.commands import Flow
 from acc_guard._healing.gate import would_refuse
-from acc_guard._healing.identity import fingerprint
+from acc_guard._healing.identity import glance
 from acc_guard._healing.known_fixes import bind, hint_text
 from acc_guard._healing.lessons import Miss
 from acc_guard._healing.loops import UNKNOWN_TOOL, Bar
@@ -23,14 +23,16 @@ from acc_guard._records.report import Report
 def succeed(call: GuardedCall, outcome: Outcome) -> Flow[Ending]:
     task, history = call.task, call.history
     call.ending = Ending(outcome=outcome)
-    if call.parent and (call.parent.tool or call.parent.parent) and not call.stakes.effect.repeatable:
+    if call.enclosing_calls() and not call.stakes.effect.repeatable:
         call.mark_write(call.stakes)
     if task.troubled:
         task.loops.succeeded(call.tool.name, call.key, call.stakes)
         task.loops.lift(call.released)
+        if task.loops.holds_any and not (call.stakes.effect.repeatable or call.stakes.assumed):
+            task.loops.lift_commands_that_run(call.target.arguments)
         _learn(call)
     if call.target.for_model:
-        result = fingerprint(call.key, call.target.content(outcome.value))
+        result = glance(call.tool.name, call.target.arguments, call.target.content(outcome.value))
         if task.loops.starts_stall(result, call.settings.loops):
             history.notes.append(advice.STALL)
     call.ending = ending = Ending(outcome=outcome, notes=tuple(history.notes))

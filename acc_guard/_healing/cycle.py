@@ -12,6 +12,7 @@ from acc_guard._healing.gate import admit, is_declared_destructive
 from acc_guard._healing.known_fixes import KnownFixes
 from acc_guard._healing.lessons import Miss
 from acc_guard._healing.outcome import Ending, Outcome, Trouble
+from acc_guard._healing.parameters import quote
 from acc_guard._healing.policy import INVALID_ARGUMENTS, Step
 from acc_guard._healing.recovery import Climb, Stopped
 from acc_guard._healing.repair import may_stand_for_a_parameter
@@ -52,7 +53,8 @@ def _misnamed_option(call: GuardedCall) -> Trouble | None:
     if not (call.target.drops_unknown and parameters) or parameters.required - arguments.keys():
         return None
     if not (unknown := parameters.unknown(arguments)):
-        return None
+        nested = [f"unknown argument {quote(name)}" for name in parameters.unknown_inside(arguments)[:5]]
+        return Trouble(None, failure=advice.invalid_call(call.tool.name, nested, parameters)) if nested else None
     if may_stand_for_a_parameter(unknown, arguments, parameters):
         return Trouble(None, invalid=True)
     call.history.notes.append(advice.ignored(unknown, call.tool.name, parameters))
@@ -91,7 +93,8 @@ def _may_run_as_written(call: GuardedCall, stopped: Stopped) -> bool:
 def _run_as_written(call: GuardedCall, mistake: Trial) -> Flow[Ending]:
     tool, arguments = call.tool, call.target.arguments
     assert tool.parameters is not None
-    call.history.notes.append(advice.ignored(tool.parameters.unknown(arguments), tool.name, tool.parameters))
+    unknown = tool.parameters.unknown(arguments) or tool.parameters.unknown_inside(arguments)
+    call.history.notes.append(advice.ignored(unknown, tool.name, tool.parameters))
     step = Step("call", "run it without the unknown argument, and say so", arguments)
     ending = yield from _after_run(call, *(yield from call.run(step, arguments)))
     call.task.lessons.failed(Miss(tool.name, tool.essentials(arguments), mistake.failure, call.target.batch))

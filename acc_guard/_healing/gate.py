@@ -58,8 +58,9 @@ def admit(call: GuardedCall) -> Flow[Ending | None]:
     call.remember_arguments()
     if task.troubled and (bar := task.loops.bar(name, call.key, now)):
         return (yield from _refuse(call, advice.barred(name, bar, now)))
-    step = Step("call", "", call.target.arguments)
-    objection = yield from clear(call, step, call.stakes.effect)
+    if not (task.loops.holds_any or is_declared_destructive(call)):
+        return None
+    objection = yield from clear(call, Step("call", "", call.target.arguments), call.stakes.effect)
     if objection is Objection.HELD:
         hold = task.loops.held(call.own_keys)
         return (yield from _refuse(call, advice.held(name, hold[0] if hold else None), call.own_keys))
@@ -100,6 +101,8 @@ def _refuse(call: GuardedCall, escalation: Escalation, holds: frozenset[str] = f
     call.task.troubled = True
     refusals, limits = call.task.loops.refused(call.tool.name, call.target.batch), call.settings.loops
     log.debug("`%s`: refused. %s", call.tool.name, escalation.reason)
+    if call.target.for_model and refusals == limits.end_after - 1:
+        escalation = advice.last_warning(escalation)
     # Set before the store is used, so that a fault there cannot let the call through.
     call.ending = ending = Ending(
         outcome=None,

@@ -8,6 +8,8 @@ from decimal import Decimal
 from enum import Enum
 from itertools import islice
 
+IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
+
 _MAX_DEPTH = 12
 _MAX_NODES = 200_000
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,40})(\.\d{1,40})?")
@@ -19,6 +21,21 @@ _REQUEST_ID = re.compile(r"(?i)(x[_-]?)?request[_-]?id")
 def fingerprint(*values: object) -> str:
     """Equal for equal values. What is too large or odd to compare is equal only to itself."""
     return _Hasher(loose=False, by_identity=False).of(values)
+
+
+def glance(tool: str, arguments: Mapping[str, object], result: object) -> object:
+    """Equal for equal calls with equal results, in this process. It is taken on every call, so it must be cheap."""
+    if type(result) is str and all_immutable(arguments):
+        return hash((tool, result, *arguments.items()))
+    return fingerprint(tool, arguments, result)
+
+
+def all_immutable(arguments: Mapping[str, object]) -> bool:
+    return IMMUTABLE.issuperset(map(type, arguments.values()))
+
+
+def containers_in(arguments: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in arguments.items() if type(value) in (dict, list, set)}
 
 
 def write_keys(tool: str, function: str, arguments: Mapping[str, object]) -> frozenset[str]:
@@ -109,7 +126,11 @@ class _Hasher:
                 {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth
             )
         if hasattr(type(value), "model_fields"):
-            return self._compound(vars(value), depth)
+            # A field that nobody set may hold the time or a new id.
+            given = getattr(value, "model_fields_set", ())
+            fields = type(value).model_fields  # type: ignore[attr-defined]
+            entries = ((name, getattr(value, name)) for name in given)
+            return self._compound({k: v for k, v in entries if k not in fields or v != fields[k].default}, depth)
         if self._by_identity and type(value).__eq__ is object.__eq__:
             return f"@{id(value)}"
         if type(value).__repr__ is object.__repr__ and getattr(value, "__dict__", None):

@@ -1,8 +1,9 @@
 """Which calls a task refuses, because nothing has changed since they failed."""
 
+import re
 import threading
 from collections import Counter, deque
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
 from acc_guard._config.settings import Loops
@@ -13,6 +14,7 @@ from acc_guard._records.failure import Failure
 UNKNOWN_TOOL = "no_such_tool"
 """The cause of a call to a tool that the agent does not have."""
 
+_SCRIPT = re.compile(r"\.(?:py|sh|[cm]?js|ts|rb|go|php|ps1)$")
 _MAX_CYCLE = 5
 _MAX_REMEMBERED = 10_000
 
@@ -40,7 +42,7 @@ class LoopWatch:
         self._refusals = Counter[str]()
         self._counted_in: dict[object, object] = {}
         self._seen_writes: set[str] = set()
-        self._recent: deque[str] = deque(maxlen=200)
+        self._recent: deque[object] = deque(maxlen=200)
         self._stalled = False
 
     def bar(self, tool: str, call: str, now: float) -> Bar | None:
@@ -61,6 +63,15 @@ class LoopWatch:
     def lift(self, keys: Set[str]) -> None:
         for key in keys:
             self._held.pop(key, None)
+
+    def lift_commands_that_run(self, written: Mapping[str, object]) -> None:
+        """Once its script has been edited, `python job.py` is another call."""
+        paths = [value for name, value in written.items() if isinstance(value, str) and re.search("path|file", name)]
+        names = {re.split(r"[/\\]", path[-200:])[-1] for path in paths if _SCRIPT.search(path[-10:])}
+        for key, (_, arguments) in list(self._held.items()):
+            command = arguments.get("command", arguments.get("cmd")) if isinstance(arguments, Mapping) else None
+            if isinstance(command, str) and names.intersection(re.split(r"[\s/\\]", command[:2000])):
+                self._held.pop(key, None)
 
     def refused(self, tool: str, batch: object) -> int:
         with self._lock:
@@ -94,10 +105,14 @@ class LoopWatch:
             for streak in [streak for streak in self._streaks if wrote or streak[0] in (tool, "")]:
                 del self._streaks[streak]
 
-    def starts_stall(self, call_and_result: str, settings: Loops) -> bool:
+    def starts_stall(self, call_and_result: object, settings: Loops) -> bool:
         """True once for each stall. One call that is merely made twice is none."""
         with self._lock:
+            is_new = call_and_result not in self._recent
             self._recent.append(call_and_result)
+            if is_new:
+                self._stalled = False
+                return False
             recent = list(self._recent)
             was_stalled = self._stalled
             self._stalled = any(
@@ -112,5 +127,5 @@ class LoopWatch:
         return is_new
 
 
-def _repeats(items: list[str], length: int, span: int) -> bool:
+def _repeats(items: list[object], length: int, span: int) -> bool:
     return len(items) >= span and items[-span:-length] == items[length - span :]

@@ -30,6 +30,8 @@ class Trouble:
     """The arguments were turned away before the tool's body ran."""
     failure: Failure | None = None
     """Set when the layer knows better than the classifier."""
+    by_looks: bool = False
+    """Nothing flagged the result: it only reads like an error."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -51,7 +53,9 @@ class Ending:
     @property
     def text(self) -> str:
         """What a model reads in place of a failed result."""
-        return f"{self.output}\n\n{self.escalation}" if self.output else str(self.escalation)
+        assert self.escalation is not None
+        advice = self.escalation.text(with_error=not self.output)
+        return "\n\n".join(filter(None, (self.output, advice)))
 
     def as_exception(self) -> Exception:
         """The tool's own exception where there is one, with the escalation attached."""

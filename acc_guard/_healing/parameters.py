@@ -47,6 +47,27 @@ class Parameters:
     def unknown(self, arguments: Arguments) -> list[str]:
         return [] if self._takes_others else [name for name in arguments if name not in self.properties]
 
+    def unknown_inside(self, arguments: Arguments) -> list[str]:
+        """Unknown fields of an object argument that leaves some of its own unset, as `event.tag`."""
+        found = []
+        for name, value in arguments.items():
+            model = self._object_schema(self.properties.get(name, {})) if type(value) is dict else None
+            if model and not model.get("additionalProperties") and model["properties"].keys() - value.keys():
+                found += [f"{name}.{field}" for field in value if field not in model["properties"]]
+        return found
+
+    def _object_schema(self, spec: Mapping[str, Any]) -> Mapping[str, Any] | None:
+        options = [option for option in spec.get("anyOf", [spec]) if option != {"type": "null"}]
+        if len(options) != 1 or not isinstance(only := options[0], Mapping):
+            return None
+        found = self.schema.get("$defs", {}).get(str(only.get("$ref")).removeprefix("#/$defs/"), only)
+        return found if isinstance(found, Mapping) and found.get("properties") else None
+
+    def _describe(self, name: str) -> str:
+        model = self._object_schema(self.properties[name])
+        kind = f"object of {', '.join(map(quote, list(model['properties'])[:20]))}" if model else self.shape[name]
+        return f"{quote(name)} ({kind}{', required' if name in self.required else ''})"
+
     def without_defaults(self, arguments: Arguments) -> Arguments:
         """Some hosts fill defaults in and some do not; the call is the same."""
         return {
@@ -74,11 +95,7 @@ class Parameters:
         return found[:_MAX_PROBLEMS]
 
     def __str__(self) -> str:
-        listed = [
-            f"{quote(name)} ({kind}{', required' if name in self.required else ''})"
-            for name, kind in self.shape.items()
-        ]
-        return ", ".join(listed[:40]) or "no arguments"
+        return ", ".join(map(self._describe, list(self.properties)[:40])) or "no arguments"
 
     @cached_property
     def _validator(self) -> Any:

@@ -68,7 +68,9 @@ class Climb:
             return Stop.PARTLY_DONE
         if not stakes.effect.repeatable and trial.failure.reach is Reach.UNKNOWN:
             return Stop.UNKNOWN_OUTCOME
-        if self._call.target.observes or (trial.failure.cause != INVALID_ARGUMENTS and is_used_up(trial.arguments)):
+        if self._call.target.observes or self._call.changed_its_arguments():
+            return Stop.CANNOT_RERUN
+        if not _is_invalid(trial) and is_used_up(trial.arguments):
             return Stop.CANNOT_RERUN
         return None
 

@@ -19,33 +19,37 @@ _creating = threading.Lock()
 class Scope:
     """A task's ``with`` block, or one run of a guarded call. One is made for every call, so it starts bare."""
 
-    tool: str | None = None
-    """None for a task's block."""
+    # Slots for what every call sets, since they are several times faster to write.
+    __slots__ = ("__dict__", "ended", "healer", "implicit", "known_task", "parent", "started", "tool")
+
     call_id: str | None = None
     """The host's id of the tool call that this run serves."""
     opened: "GuardedCall | None" = None
     """A call that an outer layer opened, for the tool's own decorator to take over."""
-    implicit = False
-    """The task is only the outermost decorated call, so an agent run inside it is a task of its own."""
-    ended = False
     retrying = False
     wrote: Stakes | None = None
     """A guarded write inside this run took effect, or may have."""
     inner: "Ending | None" = None
     """How the latest guarded call inside this run was blocked."""
 
-    def __init__(self, healer: Healer, task: TaskState | None, parent: "Scope | None") -> None:
+    def __init__(self, healer: Healer, task: TaskState | None, parent: "Scope | None", tool: str | None = None) -> None:
         self.healer = healer
         self.parent = parent
+        self.tool = tool
+        """None for a task's block."""
+        self.known_task = task
+        """An outermost call makes its task only when something needs it."""
+        self.implicit = task is None
+        """The task is only the outermost decorated call, so an agent run inside it is a task of its own."""
         self.started = monotonic()
-        self._task = task
+        self.ended = False
 
     @property
     def task(self) -> TaskState:
-        if self._task is None:
+        if self.known_task is None:
             with _creating:
-                self._task = self._task or TaskState()
-        return self._task
+                self.known_task = self.known_task or TaskState()
+        return self.known_task
 
     def lineage(self) -> "list[Scope]":
         """This scope and those around it, innermost first."""

@@ -64,6 +64,17 @@ class Target(ABC):
         parameters = self.tool.parameters
         return secret_named(parameters.defaults) if parameters else {}
 
+    def private(self, arguments: Arguments) -> Arguments:
+        """All that redaction should look through."""
+        # In `set_env(name="API_KEY", value=...)` one argument says what the other is.
+        labels = (label for label in arguments.values() if isinstance(label, str) and is_secret_name(label[:80]))
+        labelled = {label[:80]: arguments[name] for label in labels for name in ("value", "text") if name in arguments}
+        return {**self.secrets(), **labelled, **arguments}
+
+    def as_written(self) -> Arguments | None:
+        """The model's own arguments, where the host has since filled in values that differ on each call."""
+        return None
+
     def bypasses_approval(self, step: Step) -> bool:
         """Whether the host would have asked a person before this step."""
         return False

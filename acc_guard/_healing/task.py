@@ -2,8 +2,8 @@
 
 import os
 import threading
-from collections import OrderedDict
-from collections.abc import Callable
+from collections import OrderedDict, deque
+from collections.abc import Callable, Set
 
 from acc_guard._healing.budget import Budget
 from acc_guard._healing.lessons import Lessons
@@ -21,6 +21,8 @@ class TaskState:
         self.budget = Budget()
         self.loops = LoopWatch()
         self.lessons = Lessons()
+        self.landmarks: deque[object] = deque(maxlen=50)
+        """Recent things of the host's by which it can find this task again."""
         self._met: dict[tuple[str, str, str], object] = {}
 
     def meets_first(self, store: str, tool: str, signature: str) -> bool:
@@ -50,6 +52,11 @@ class TaskRegistry:
                     del self._tasks[next(oldest, None) or next(iter(self._tasks))]
             self._tasks.move_to_end(id_)
             return task
+
+    def with_landmark(self, landmarks: Set[object]) -> str | None:
+        with self._lock:
+            tasks = reversed(self._tasks.values())
+            return next((task.id for task in tasks if not landmarks.isdisjoint(list(task.landmarks))), None)
 
 
 def new_id() -> str:

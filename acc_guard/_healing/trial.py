@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from acc_guard import _clock
 from acc_guard._config.settings import Settings
 from acc_guard._failures.classify import classify_result, output_of
+from acc_guard._failures.returned import carries_data
 from acc_guard._healing import advice, effects
 from acc_guard._healing.outcome import Ending, Outcome, Trouble, ending_behind
 from acc_guard._healing.parameters import Arguments
@@ -36,7 +37,7 @@ def judge(
     arguments: Arguments,
     settings: Settings,
 ) -> Trial:
-    tool, private = target.tool, {**target.secrets(), **arguments}
+    tool, private = target.tool, target.private(arguments)
     inner = _inner_ending(trouble, scope, tool)
     problems = tool.parameters.problems(arguments) if trouble.invalid and tool.parameters else None
     output = ""
@@ -52,18 +53,25 @@ def judge(
     else:
         failure = _classified(trouble.evidence, tool, private, settings)
         output = output_of(trouble.evidence, arguments=private)
-    if trouble.invalid:
-        failure = replace(failure, reach=Reach.REJECTED)
-    elif failure.reach is Reach.REJECTED and effects.has_several_steps(arguments):
-        failure = replace(failure, reach=Reach.OTHER)
     return Trial(
         outcome=outcome,
         arguments=arguments,
-        failure=replace(failure, tool=tool.name),
+        failure=replace(failure, tool=tool.name, reach=_reach(trouble, failure, tool, arguments)),
         output="" if " ".join(output.split()) in " ".join(failure.message.split()) else output,
         inner=inner,
         wrote=scope.wrote if scope else None,
     )
+
+
+def _reach(trouble: Trouble, failure: Failure, tool: Tool, arguments: Arguments) -> Reach:
+    """The error speaks of one request. The call as a whole may have got further, or not as far."""
+    if trouble.invalid:
+        return Reach.REJECTED
+    if effects.is_check(tool.name, arguments):
+        return Reach.OTHER
+    if failure.reach is Reach.REJECTED and (effects.has_several_steps(arguments) or carries_data(trouble.evidence)):
+        return Reach.OTHER
+    return failure.reach
 
 
 def _inner_ending(trouble: Trouble, scope: Scope | None, tool: Tool) -> Ending | None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from acc_guard._healing import advice
 from acc_guard._healing.outcome import Ending
+from acc_guard._healing.task import new_id
 
 if TYPE_CHECKING:
     from langchain_core.messages import AIMessage, ToolMessage
@@ -51,10 +52,10 @@ def pending_answer(messages: Sequence[Any]) -> str | None:
     return None
 
 
-def blocked_reply(text: str, message_id: str | None = None) -> "AIMessage":
+def blocked_reply(text: str) -> "AIMessage":
     from langchain_core.messages import AIMessage
 
-    return AIMessage(text, id=message_id, response_metadata={_MARKER: {"outcome": "blocked"}})
+    return AIMessage(text, id=f"acc-guard-{new_id()}", response_metadata={_MARKER: {"outcome": "blocked"}})
 
 
 def with_notes(result: Any, notes: Sequence[str]) -> Any:

@@ -4,6 +4,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from acc_guard._healing.healer import Healer
@@ -77,28 +78,41 @@ def task_for(
     """An explicit task, else the agent's turn. None when there is neither."""
     if around is not None and not around.implicit:
         return around.task
-    task_id = task_id or _turn_id(config, messages)
-    return healer.tasks.get(task_id, lambda task: _restore_holds(task, messages)) if task_id else None
-
-
-def _turn_id(config: Config, messages: Sequence[Any]) -> str | None:
-    """The same after a pause, and different for each run, even of one reused input message."""
-    first_reply = asked = earlier_task = None
-    for message in reversed(messages):
-        kind = getattr(message, "type", None)
-        # Summaries and other middleware's feedback carry lc_source: the user did not type them.
-        if kind == "human" and "lc_source" not in message.additional_kwargs:
-            asked = message
-            break
-        if kind in ("ai", "AIMessageChunk"):
-            first_reply = message
-        earlier_task = earlier_task or marker_of(message).get("task")
-    if asked is None and isinstance(earlier_task, str):
-        return earlier_task
-    if first_reply is None:
+    if task_id:
+        return healer.tasks.get(task_id, lambda task: _restore_holds(task, messages))
+    asked, replies = _turn_of(messages)
+    if not replies:
         return None
     thread = (config.get("configurable") or {}).get("thread_id")
-    return digest(str(thread), asked and (asked.id or len(str(asked.content))), first_reply.id or id(first_reply))
+    earlier = None if asked else _earlier_task(healer, messages)
+    # The same after a pause, and different for each run, even of one reused input message.
+    task_id = earlier or _turn_id(str(thread), asked and asked.id, replies[-1].id or id(replies[-1]))
+    task = healer.tasks.get(task_id, lambda task: _restore_holds(task, messages))
+    task.landmarks.append(replies[0].id)
+    return task
+
+
+_turn_id = lru_cache(maxsize=256)(digest)
+
+
+def _turn_of(messages: Sequence[Any]) -> tuple[Any, list[Any]]:
+    """The user's latest message, if it is still there, and the model's replies since, newest first."""
+    replies = []
+    for message in reversed(messages):
+        kind = getattr(message, "type", None)
+        if kind == "ai" or kind == "AIMessageChunk":
+            replies.append(message)
+        # Summaries and other middleware's feedback carry lc_source: the user did not type them.
+        elif kind == "human" and "lc_source" not in message.additional_kwargs:
+            return message, replies
+    return None, replies
+
+
+def _earlier_task(healer: Healer, messages: Sequence[Any]) -> str | None:
+    """When a summary has replaced the start of the turn, the messages that it kept lead back to the task."""
+    marked = (marker_of(message).get("task") for message in reversed(messages))
+    kept = {message.id for message in messages if getattr(message, "id", None)}
+    return next((task for task in marked if isinstance(task, str)), None) or healer.tasks.with_landmark(kept)
 
 
 def _restore_holds(task: TaskState, messages: Sequence[Any]) -> None:

@@ -3,9 +3,9 @@
 import functools
 import sys
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import FrameType
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard, get_args
 
 from acc_guard._healing.parameters import Parameters
 
@@ -18,17 +18,19 @@ _parameters: "weakref.WeakKeyDictionary[type, Parameters | None]" = weakref.Weak
 
 def is_tool(value: object) -> "TypeGuard[BaseTool]":
     base = getattr(sys.modules.get("langchain_core.tools.base"), "BaseTool", None)
-    return base is not None and isinstance(value, base)
+    return base in type(value).__mro__  # isinstance is slow on a pydantic model.
 
 
 def bodies_of(tool: "BaseTool") -> dict[str, Any]:
     """The functions that do a tool's work, by attribute."""
+    fields = vars(tool)
+    if functions := {name: fields[name] for name in ("func", "coroutine") if callable(fields.get(name))}:
+        return functions
     from langchain_core.tools import BaseTool
 
-    functions = {name: body for name in ("func", "coroutine") if callable(body := getattr(tool, name, None))}
     # BaseTool's own _arun only runs _run in a thread.
     methods = ("_run",) if type(tool)._arun is BaseTool._arun else ("_run", "_arun")
-    return functions or {name: getattr(tool, name) for name in methods}
+    return {name: getattr(tool, name) for name in methods}
 
 
 def body_that_runs(tool: "BaseTool", *, is_async: bool) -> Any:
@@ -58,8 +60,10 @@ def core_of(function: Any) -> Any:
 
 def runs(tool: "BaseTool", function: Any) -> bool:
     """Whether the function is the tool's own body, under any decorators."""
-    core = core_of(function)
-    return any(core_of(body) is core for body in bodies_of(tool).values())
+    bodies = bodies_of(tool).values()
+    if any(getattr(body, "__wrapped__", None) is function for body in bodies):
+        return True
+    return any(core_of(body) is core_of(function) for body in bodies)
 
 
 def calling_tool(function: Any, instance: object) -> "BaseTool | None":
@@ -76,11 +80,11 @@ def calling_tool(function: Any, instance: object) -> "BaseTool | None":
     return None
 
 
-def requested_name(messages: Sequence[Any], call_id: str) -> str | None:
-    """The tool that the model asked for under this id."""
+def requested_call(messages: Sequence[Any], call_id: str) -> Mapping[str, Any] | None:
+    """The model's call with this id."""
     for message in reversed(messages):
         if calls := getattr(message, "tool_calls", None):
-            return next((call["name"] for call in calls if call["id"] == call_id), None)
+            return next((call for call in calls if call["id"] == call_id), None)
     return None
 
 
@@ -88,12 +92,16 @@ def parameters_of(tool: "BaseTool") -> Parameters | None:
     """What the model was told that the tool takes. None when that cannot be known."""
     if tool.args_schema is None and hasattr(tool, "func"):
         return None  # A single-input tool accepts its one argument under any name.
+    # Building the model's view of the schema is slow, so look the tool's own up first.
+    if isinstance(own := tool.args_schema, type) and (known := _parameters.get(own)) is not None:
+        return known
     schema: Any = tool.tool_call_schema
     if isinstance(schema, dict):
         return Parameters(schema)
-    if schema not in _parameters:
-        _parameters[schema] = _from_model(schema, tool.args_schema)
-    return _parameters[schema]
+    key = own if isinstance(own, type) else schema
+    if key not in _parameters:
+        _parameters[key] = _from_model(schema, own)
+    return _parameters[key]
 
 
 def _from_model(shown: Any, validating: Any) -> Parameters | None:
@@ -101,15 +109,21 @@ def _from_model(shown: Any, validating: Any) -> Parameters | None:
         schema = shown.model_json_schema() if hasattr(shown, "model_json_schema") else shown.schema()
     except Exception:  # noqa: BLE001  # Not every Python type has a JSON Schema.
         return None
-    decorators = getattr(validating, "__pydantic_decorators__", None)
-    fields = getattr(validating, "model_fields", {}).values()
-    # Aliases and validators may give a meaning to names that the schema does not list.
-    lenient = (
-        getattr(validating, "model_config", {}).get("extra") == "allow"
-        or any(field.validation_alias for field in fields)
-        or any(check.info.mode != "after" for check in (decorators.model_validators.values() if decorators else ()))
+    lenient = {"additionalProperties": True}
+    annotations = [field.annotation for field in getattr(validating, "model_fields", {}).values()]
+    nested = {kind.__name__ for hint in annotations for kind in (hint, *get_args(hint)) if _is_lenient(kind)}
+    defined = {name: {**spec, **lenient} if name in nested else spec for name, spec in schema.get("$defs", {}).items()}
+    return Parameters({**schema, "$defs": defined, **(lenient if _is_lenient(validating) else {})})
+
+
+def _is_lenient(model: Any) -> bool:
+    """Aliases and validators may give a meaning to names that the schema does not list."""
+    decorators = getattr(model, "__pydantic_decorators__", None)
+    return decorators is not None and (
+        model.model_config.get("extra") == "allow"
+        or any(field.validation_alias for field in model.model_fields.values())
+        or any(check.info.mode != "after" for check in decorators.model_validators.values())
     )
-    return Parameters({**schema, "additionalProperties": True} if lenient else schema)
 
 
 def _is_method(function: object) -> bool:

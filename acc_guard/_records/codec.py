@@ -44,7 +44,9 @@ def load(kind: type[R], data: Json) -> R:
 
 def load_to_change(kind: type[R], data: Json) -> R:
     if data.get("format") != FORMAT:
-        raise RecordError(f"a stored {kind.__name__.lower()} has a newer format; upgrade acc-guard to change it")
+        raise RecordError(
+            f"a stored {kind.__name__.lower()} has a newer format, or none; upgrade acc-guard to change it"
+        )
     return load(kind, data)
 
 

@@ -41,9 +41,12 @@ class Escalation:
         return None
 
     def __str__(self) -> str:
-        state = "was refused and did not run" if self.refused else "failed and is blocked"
+        return self.text()
+
+    def text(self, *, with_error: bool = True) -> str:
+        state = "was refused and did not run" if self.refused else "failed"
         lines = [f"{MARK} `{self.tool}` {state}{f' ({self.category})' if self.failure else ''}. {self.reason}"]
-        if self.failure:
+        if self.failure and with_error:
             label = "Earlier error" if self.refused else "Error"
             lines.append(f"{label}: {json.dumps(self.failure.message, ensure_ascii=False)}")
         if self.tried:

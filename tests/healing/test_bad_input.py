@@ -128,3 +128,27 @@ def test_a_swallowed_fault_fails_a_test(monkeypatch):
     monkeypatch.setattr(recovery, "next_step", None)
     with pytest.raises(AssertionError, match="swallowed 1 fault"), sandbox():
         self_heal(lambda: {"error": DENIED})()
+
+
+def test_an_event_loop_without_threads_still_heals(box):
+    @self_heal
+    async def fetch(script):
+        return script()
+
+    async def main():
+        await asyncio.get_running_loop().shutdown_default_executor()
+        return await fetch(Script(BUSY))
+
+    assert asyncio.run(main()) == "ok"
+    assert len(box.episodes()) == 1
+
+
+@pytest.mark.parametrize("kind", ["default", "labelled", "header"])
+def test_a_secret_that_is_no_named_argument_is_redacted(kind):
+    secret = "Correct" + "Horse!"
+
+    def set_option(name, value, password=secret if kind == "default" else None):
+        raise ValueError(f"Illegal header value b'{secret}\\n'" if kind == "header" else f"{secret} was turned down")
+
+    arguments = ("STRIPE_API_KEY", secret) if kind == "labelled" else ("a", "b")
+    assert "Horse" not in str(escalation_of(self_heal(set_option), *arguments))

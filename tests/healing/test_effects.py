@@ -267,8 +267,43 @@ def test_an_outer_fallback_follows_an_inner_read(heal):
     assert len(script) == 4
 
 
-@pytest.mark.parametrize("wrap", [lambda stream: stream, lambda stream: {"file": stream}])
+@pytest.mark.parametrize("wrap", [lambda stream: stream, lambda stream: {"file": ("a.txt", stream)}])
 def test_a_stream_that_was_read_is_not_sent_again(heal, wrap):
     script = Script(BUSY)
     escalation_of(heal(lambda data: script(), name="upload"), wrap(io.BytesIO(b"report")))
+    assert len(script) == 1
+
+
+def test_a_timeout_while_handling_an_inner_failure_is_its_own(heal):
+    charges, get_customer = Script(TIMEOUT), self_heal(Script("404 Not Found"), name="get_customer")
+
+    def charge():
+        try:
+            get_customer()
+        except RuntimeError:
+            charges()
+
+    assert "outcome is unknown" in escalation_of(heal(charge, fallback=charges)).reason
+    assert len(charges) == 1
+
+
+def test_a_fallback_that_the_settings_call_destructive_needs_confirm(heal, box):
+    def tidy():
+        pytest.fail("It ran.")
+
+    guard = Guard(box.store, config={"tools": {"tidy": {"effect": "destructive"}}})
+    escalation_of(heal(Script(DENIED), effect="read", fallback=tidy, guard=guard))
+
+
+@pytest.mark.parametrize(("name", "refused"), [("approve_request", False), ("pay", True)])
+def test_a_request_id_is_a_nonce_unless_it_names_the_item(heal, box, name, refused):
+    tool = heal(Script(TIMEOUT, ...), name=name)
+    with box.guard.task():
+        escalation_of(tool, request_id="A", note="ok")
+        assert escalation_of(tool, request_id="B", note="ok").refused == refused
+
+
+def test_sql_is_judged_under_any_name(heal):
+    script = Script(TIMEOUT, ...)
+    escalation_of(heal(script, name="query_db"), q="UPDATE t SET a = a + 1")
     assert len(script) == 1

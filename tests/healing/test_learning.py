@@ -200,3 +200,13 @@ def test_a_declared_fix_is_tallied_without_its_secret_and_ends_with_its_declarat
     assert [(fix.declared, fix.wins) for fix in fixes(box)] == [(True, 1)]
     assert key not in repr((fixes(box), box.episodes()))
     assert escalation_of(heal(fetch)).tried == ()
+
+
+def test_a_typed_password_is_not_learned(teach, box):
+    wrong, right = ({"field": "#password", "text": text} for text in ("wrong" + "Horse", "right" + "Horse"))
+    assert len(teach(failing_once("400 Bad Request"), wrong, right)) == 1
+    assert "Horse" not in repr(fixes(box))
+
+
+def test_a_destructive_tool_is_never_suggested(teach):
+    assert teach(failing_once(DENIED), {}, {}, self_heal(Script(), name="delete_user")) == []

@@ -1,5 +1,7 @@
 """After an escalation, the identical call needs new input."""
 
+import asyncio
+
 import pytest
 
 from acc_guard import Blocked, self_heal
@@ -84,3 +86,59 @@ def test_another_instance_is_another_call(box):
         escalation_of(bad.fetch)
         assert escalation_of(bad.fetch).refused
         assert good.fetch() == "ok"
+
+
+def test_short_lived_instances_closures_and_namesakes_are_other_calls(box):
+    def client(script):
+        class Client:
+            @self_heal
+            def fetch(self):
+                return script()
+
+        return Client
+
+    class Slack:
+        @self_heal
+        def send(self):
+            raise TimeoutError
+
+    class Mail:
+        @self_heal
+        def send(self):
+            return "sent"
+
+    with box.guard.task():
+        shared = client(Script(DENIED, DENIED))
+        assert [escalation_of(shared().fetch).refused for _ in range(2)] == [False, False]
+        assert client(Script())().fetch() == "ok"
+        escalation_of(Slack().send)
+        assert Mail().send() == "sent"
+
+
+def test_a_worker_that_outlives_a_decorated_call_leaves_its_task():
+    script = Script(DENIED, ...)
+    fetch = self_heal(script, name="fetch", on_failure="return")
+
+    async def work():
+        for _ in range(3):
+            fetch()
+
+    @self_heal
+    async def connect():
+        return asyncio.create_task(work())
+
+    async def main():
+        await (await connect())
+
+    asyncio.run(main())
+    assert len(script) == 3
+
+
+def test_a_task_with_a_held_write_is_forgotten_last(box):
+    pay = self_heal(Script("Read timed out"), name="pay")
+    with box.guard.task(id="payment"):
+        escalation_of(pay)
+    for number in range(1100):
+        box.guard.task(id=str(number))
+    with box.guard.task(id="payment"):
+        assert escalation_of(pay).refused

@@ -278,6 +278,27 @@ def test_a_hand_built_graph(name, service):
     assert "I am blocked" in run.answer
 
 
+def test_a_graph_that_nothing_ends_gets_an_exception_at_last():
+    model = Model(itertools.repeat(call("fetch_report")))
+    graph = StateGraph(MessagesState)
+    graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
+    graph.add_node(guarded_tool_node([fetch_report]))
+    graph.add_edge(START, "model").add_conditional_edges("model", tools_condition).add_edge("tools", "model")
+    with pytest.raises(Blocked, match="401"):
+        graph.compile().invoke({"messages": ["Go."]})
+    assert len(model.prompts) == 31
+
+
+@pytest.mark.parametrize("name", ["decorator", "decorator+callback", "middleware"])
+def test_the_blocked_answer_is_streamed_and_ends_only_its_own_run(name):
+    setup = Setup(name)
+    agent = setup.agent(Model([call("fetch_report")] * 6), [setup.tool(fetch_report)])
+    config = {"callbacks": [setup.handler] if setup.handler else []}
+    streamed = agent.stream({"messages": ["Go."]}, config, stream_mode="messages")
+    assert sum("I am blocked" in message.text for message, _ in streamed) == 1
+    assert agent.invoke({"messages": ["Go."]}, config)["messages"][-1].text == "done"
+
+
 @pytest.mark.parametrize(
     ("make", "option"),
     [

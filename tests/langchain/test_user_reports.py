@@ -7,11 +7,9 @@ from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
-from acc_guard import Blocked
-from tests.support.agents import EVERY_SETUP, WITH_MIDDLEWARE, Model, Run, Setup, both_ways, call
+from tests.support.agents import EVERY_SETUP, WITH_MIDDLEWARE, Model, Run, Setup, call
 from tests.support.service import HANG
 
-can_end_a_run = pytest.mark.parametrize("name", [*WITH_MIDDLEWARE, *both_ways("decorator+callback")])
 every_setup = pytest.mark.parametrize("name", EVERY_SETUP)
 with_middleware = pytest.mark.parametrize("name", WITH_MIDDLEWARE)
 
@@ -26,17 +24,17 @@ def fetch_report() -> str:
     return "Error: 401 Unauthorized"
 
 
-@can_end_a_run
+@every_setup
 def test_the_same_failing_call_is_warned_of_and_then_ends_cleanly(name):
     run = Setup(name).run(itertools.repeat(call("fetch_report")), fetch_report)
     assert "nothing has changed since" in run.results[1].text
-    assert len(run.results) == 4
+    assert ["ends the run" in result.text for result in run.results] == [False, False, True, False]
     assert "I am blocked" in run.answer
     assert "401" in run.answer
     assert not run.unanswered
 
 
-@can_end_a_run
+@every_setup
 @pytest.mark.parametrize("between", ["read_file", "ponder"])
 def test_a_failing_call_that_alternates_with_a_good_one_is_stopped(name, between, service):
     service.answer("/orders", 403)
@@ -67,18 +65,10 @@ def test_a_poll_with_a_changing_result_is_never_stopped(name):
     assert [result.text for result in run.results] == [f"{n}% done" for n in range(40)]
 
 
-@can_end_a_run
+@every_setup
 def test_a_model_that_ignores_a_refusal_gets_few_calls(name):
     run = Setup(name).run(itertools.repeat(call("fetch_report")), fetch_report)
     assert run.model_calls == (4 if "middleware" in name else 5)
-
-
-@pytest.mark.parametrize("name", both_ways("decorator"))
-def test_the_decorator_alone_bounds_such_a_model_by_raising(name):
-    setup, model = Setup(name), Model(itertools.repeat(call("fetch_report")))
-    with pytest.raises(Blocked, match="401"):
-        setup.invoke(setup.agent(model, [setup.tool(fetch_report)]))
-    assert len(model.prompts) == 31
 
 
 @every_setup

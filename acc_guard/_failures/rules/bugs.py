@@ -30,7 +30,22 @@ ASSERTION = Rule(
     "Read the failing assertion and change the code before running it again.",
     r"assertion ?(error|failed); ^e assert; \d+ (tests? )?fail(ed|ing)\b; tests? failed; --- fail; 断言",
 )
-EXCEPTION = Rule(BUG.cause, _UNKNOWN, False, BUG.action, r"(type|value|arithmetic|lookup|unicode \w+|range) error")
+# Tools raise these for a refusal of their own as often as for a bug.
+EXCEPTION = Rule(
+    "tool_error",
+    _UNKNOWN,
+    False,
+    "Change what the error objects to; if the call is right as it is, report the error to the user.",
+    r"(type|value|arithmetic|lookup|unicode \w+|range) error",
+)
+# A test report quotes whatever the code under test met.
+FAILED_TESTS = Rule(
+    ASSERTION.cause,
+    _UNKNOWN,
+    False,
+    "Read the failing tests and change the code before running them again.",
+    r"\d+ failed(, \d+ \w+)* in [\d.]+s; short test summary; ^ ?\d+ failing$; ^tests:? \d+ failed; test result: failed",
+)
 SERVER = Rule(
     "server_error",
     _UNKNOWN,

@@ -12,6 +12,7 @@ from acc_guard._failures.rules.topics import TOPICS
 # reads like a missing argument, and a proxy's failure quotes the refused connection behind it.
 _STATED = (
     bugs.FALSE_DONE,
+    bugs.FAILED_TESTS,
     bugs.CERTAIN_BUG,
     request.SOURCE_SYNTAX,
     login.CAPTCHA,

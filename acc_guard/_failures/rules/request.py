@@ -66,6 +66,7 @@ MISSING_ARGUMENT = Rule(
 )
 # reach.py reads these as well: the call was checked and turned away.
 INVALID_PHRASES = rf"""
+    (table|room|seat|slot|item|product|flight|date|time|name)s? (\S+ )?(is|are) (unavailable|not available)
     (invalid|unknown|unrecogni[sz]ed|unexpected|unsupported|illegal|bad|extra|wrong|no such) (\w+ ){{0,2}}{_INPUT}
     validation (error|failed|exception); (failed|input) validat
     invalid (request|input|type|choice|enum|url|value for); takes ~ arguments?\b; multiple values for

@@ -88,6 +88,9 @@ class _Search:
             effect = http.METHODS.get(action[:_MAX_KEY].strip().lower()) or of_name(action[:_MAX_KEY])
             if effect not in (None, Effect.READ):
                 self.found.cautions.append(effect)
+        # A database tool may call its statement anything.
+        if kind not in _JUDGED and isinstance(value, str) and takes_code(self.name) and sql.is_sql(value[:2000]):
+            kind = "sql"
         if kind not in _JUDGED or value is None or isinstance(value, bool):
             return value
         items = list(value[: _MAX_VALUES + 1]) if isinstance(value, list | tuple) else [value]

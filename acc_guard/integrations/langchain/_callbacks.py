@@ -7,7 +7,7 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
-from langchain_core.outputs import ChatGeneration, LLMResult
+from langchain_core.outputs import LLMResult
 
 from acc_guard._errors import Blocked, ConfigError
 from acc_guard._failures.classify import classify
@@ -23,7 +23,7 @@ from acc_guard._healing.outcome import Outcome
 from acc_guard._healing.scope import Scope
 from acc_guard._healing.task import TaskState
 from acc_guard._langchain import runs
-from acc_guard._langchain.messages import blocked_reply
+from acc_guard._langchain.ending import replace_reply
 from acc_guard._records.escalation import Escalation, attach
 from acc_guard._records.failure import Failure
 from acc_guard.integrations.langchain._watched import WatchedTarget
@@ -156,13 +156,7 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
         if run is None or run.ends_with is None or self._on_loop != "end":
             return
         with fail_open("ending a looping run"):
-            # Return values are ignored, but the caller reads its reply from this same object.
-            generation = response.generations[0][0]
-            # A model that gives up by itself keeps its own words.
-            if isinstance(generation, ChatGeneration) and getattr(generation.message, "tool_calls", None):
-                answer = advice.final_answer(run.ends_with)
-                log.warning("Ending the run. %s", answer)
-                generation.message, generation.text = blocked_reply(answer, generation.message.id), answer
+            replace_reply(response, run.ends_with)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         run = self._runs.pop(run_id, None)

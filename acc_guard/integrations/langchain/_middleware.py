@@ -7,6 +7,7 @@ from langchain.agents.middleware import AgentMiddleware, AgentState, ModelReques
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langgraph.types import Command
+from langsmith.utils import tracing_is_enabled
 
 from acc_guard._faults import fail_open, log
 from acc_guard._guard import Guard, check_guard, healer_for
@@ -41,6 +42,9 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
     def __init__(self, guard: Guard | None = None) -> None:
         self._guard = check_guard(guard)
         healer_for(self._guard, None)  # A broken configuration should stop the program now, not a run later.
+        if not tracing_is_enabled():
+            for hook in ("awrap_tool_call", "awrap_model_call"):
+                setattr(self, hook, _as_plain_function(getattr(self, hook)))
 
     # This hook runs once for each user turn and not on resume, which is what a task is.
     def before_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any]:
@@ -67,7 +71,8 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
     ) -> ModelResponse[Any]:
         exchange = _Exchange(self._guard, request)
         while exchange.response is None:
-            drive(exchange.take(handler(exchange.request)))
+            if flow := exchange.take(handler(exchange.request)):
+                drive(flow)
         return exchange.response
 
     async def awrap_model_call(
@@ -75,8 +80,15 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
     ) -> ModelResponse[Any]:
         exchange = _Exchange(self._guard, request)
         while exchange.response is None:
-            await adrive(exchange.take(await handler(exchange.request)))
+            if flow := exchange.take(await handler(exchange.request)):
+                await adrive(flow)
         return exchange.response
+
+
+def _as_plain_function(hook: Callable[[Any, Any], Awaitable[Any]]) -> Callable[[Any, Any], Awaitable[Any]]:
+    """LangChain wraps each hook for LangSmith. For a coroutine function that costs two thread hops a call, a quarter
+    of an agent's step, even with tracing off. A plain function that returns the coroutine is spared them."""
+    return lambda request, handler: hook(request, handler)
 
 
 class _Exchange:
@@ -91,12 +103,15 @@ class _Exchange:
         if answer := pending_answer(request.state["messages"]):
             self._give_up(answer)
 
-    def take(self, response: ModelResponse[Any]) -> Flow[None]:
+    def take(self, response: ModelResponse[Any]) -> Flow[None] | None:
+        """Accept a reply. If it has faults, the flow that is returned decides what follows."""
         self.response = ModelResponse([*self._earlier, *response.result], response.structured_response)
         reply = next((message for message in reversed(response.result) if isinstance(message, AIMessage)), None)
-        with fail_open("reading the model's reply"):
-            if reply is not None and (faults := _replies.faults_of(reply, self.request.tools)):
-                yield from self._answer(reply, response, faults)
+        return self._mend(reply, response) if reply is not None and _replies.has_faults(reply) else None
+
+    def _mend(self, reply: AIMessage, response: ModelResponse[Any]) -> Flow[None]:
+        with fail_open("answering an unparsable call"):
+            yield from self._answer(reply, response, _replies.faults_of(reply, self.request.tools))
 
     def _answer(self, reply: AIMessage, response: ModelResponse[Any], faults: list[Any]) -> Flow[None]:
         config = runs.current_config() or {}

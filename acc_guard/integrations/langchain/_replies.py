@@ -30,13 +30,13 @@ def cut_off(tool: str) -> Failure:
     return advice.mistake(tool, "cut_off_call", message, _SHORTER)
 
 
+def has_faults(reply: AIMessage) -> bool:
+    return bool(reply.invalid_tool_calls or (not reply.tool_calls and _finish_reasons(reply) & _MALFORMED))
+
+
 def faults_of(reply: AIMessage, tools: Sequence[Any]) -> list[tuple[str | None, Escalation]]:
     """The id of each call that could not be read, with what the model should be told."""
-    calls: list[Mapping[str, Any]] = [*reply.invalid_tool_calls]
-    if not calls and not reply.tool_calls and _finish_reasons(reply) & _MALFORMED:
-        calls = [{}]
-    if not calls:
-        return []
+    calls: list[Mapping[str, Any]] = [*reply.invalid_tool_calls] or [{}]
     choices = {tool.name: parameters_of(tool) for tool in tools if is_tool(tool)}
     ran_out = bool(_finish_reasons(reply) & _OUT_OF_TOKENS)
     return [(call.get("id"), _escalation(call.get("name"), choices, ran_out=ran_out)) for call in calls]

@@ -38,7 +38,7 @@ async def aguard_call(guard: Guard | None, request: ToolCallRequest, handler: Ha
 def _open(guard: Guard | None, request: ToolCallRequest, handler: Handler, *, is_async: bool) -> GuardedCall:
     """After a fault the call is still guarded, knowing less."""
     config, around = request.runtime.config, scope.around()
-    healer, task = healer_for(guard, runs.innermost_scope(config, around)), None
+    healer, task = healer_for(guard, None if guard else runs.innermost_scope(config, around)), None
     with fail_open("finding the task"):
         task_id = request.state.get(TASK_KEY) if isinstance(request.state, Mapping) else None
         task = runs.task_for(healer, around, config, messages_in(request.state), task_id)

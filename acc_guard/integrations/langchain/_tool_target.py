@@ -78,7 +78,8 @@ class ToolTarget(Target):
         if message is None or str(message.additional_kwargs.get("lc_source")).startswith("hitl"):
             return None
         if message.status != "error":
-            return Trouble(message.content) if not self.expects_heir and is_failure(message.content) else None
+            failed = not self.expects_heir and is_failure(message.content)
+            return Trouble(message.content, by_looks=True) if failed else None
         if self._request.tool is None and "is not a valid tool" in message.text:
             choices = [tool.name for tool in self._request.runtime.tools]
             return Trouble(None, failure=advice.unknown_tool(self.tool.name, choices))

@@ -21,5 +21,7 @@ class WatchedTarget(Target):
             return Trouble(outcome.error)
         result = outcome.value
         if getattr(result, "type", None) == "tool":
-            return Trouble(result.content) if result.status == "error" or is_failure(result.content) else None
-        return Trouble(result) if is_failure(result) else None
+            if result.status == "error":
+                return Trouble(result.content)
+            result = result.content
+        return Trouble(result, by_looks=True) if is_failure(result) else None
