@@ -12,11 +12,12 @@ from benchmarks.options import Options
 from benchmarks.table import Table
 
 _DATA = Path(__file__).parents[1] / "tests" / "failures" / "data"
+_UNSEEN = Path(__file__).parent / "data" / "unseen.jsonl"
 
 
 def run(options: Options) -> Iterator[Table]:
     rows = []
-    for path in options.labelled or sorted(_DATA.glob("*.jsonl")):
+    for path in options.labelled or [*sorted(_DATA.glob("*.jsonl")), _UNSEEN]:
         if labelled := [row for row in read_rows(path) if "accept" in row and "text" in row]:
             rows.append([f"`{path.name}`", *_scores(labelled)])
         elif options.labelled:

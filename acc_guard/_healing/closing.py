@@ -35,9 +35,10 @@ def succeed(call: GuardedCall, outcome: Outcome) -> Flow[Ending]:
         result = glance(call.tool.name, call.target.arguments, call.target.content(outcome.value))
         if task.loops.starts_stall(result, call.settings.loops):
             history.notes.append(advice.STALL)
-    call.ending = ending = Ending(outcome=outcome, notes=tuple(history.notes))
-    yield from _save(call, ending)
-    return ending
+    if history.notes:
+        call.ending = Ending(outcome=outcome, notes=tuple(history.notes))
+    yield from _save(call, call.ending)
+    return call.ending
 
 
 def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: str | None) -> Flow[Ending]:
@@ -82,7 +83,7 @@ def announce(call: GuardedCall, ending: Ending) -> None:
     """Tell the enclosing call and any listeners, once for all layers."""
     if ending.escalation and call.parent:
         call.parent.inner = ending
-    if not call.handed_over:
+    if not call.handed_over and (ending.escalation or call.history.failures):
         is_own = ending.escalation is not None and bool(call.history.failures or ending.outcome is None)
         for listener in call.target.listeners:
             listener.hear(list(call.history.failures.values()), ending.escalation if is_own else None)

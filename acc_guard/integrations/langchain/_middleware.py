@@ -105,7 +105,8 @@ class _Exchange:
 
     def take(self, response: ModelResponse[Any]) -> Flow[None] | None:
         """Accept a reply. If it has faults, the flow that is returned decides what follows."""
-        self.response = ModelResponse([*self._earlier, *response.result], response.structured_response)
+        whole = [*self._earlier, *response.result]
+        self.response = ModelResponse(whole, response.structured_response) if self._earlier else response
         reply = next((message for message in reversed(response.result) if isinstance(message, AIMessage)), None)
         return self._mend(reply, response) if reply is not None and _replies.has_faults(reply) else None
 

@@ -20,7 +20,7 @@ _SHORTER = "Send the call again with shorter arguments; split large content acro
 def was_cut_off(messages: Sequence[Any], call_id: str | None) -> bool:
     """When streaming, LangChain closes the brackets of a call that ran out of tokens, so it looks whole."""
     reply = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
-    if reply is None or not reply.tool_calls or reply.invalid_tool_calls:
+    if reply is None or not reply.response_metadata or not reply.tool_calls or reply.invalid_tool_calls:
         return False
     return reply.tool_calls[-1]["id"] == call_id and bool(_finish_reasons(reply) & _OUT_OF_TOKENS)
 

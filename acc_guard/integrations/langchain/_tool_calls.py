@@ -54,6 +54,8 @@ def _open(guard: Guard | None, request: ToolCallRequest, handler: Handler, *, is
 
 def _answer(call: GuardedCall, request: ToolCallRequest, ending: Ending) -> Any:
     outcome = ending.outcome
+    if outcome and outcome.error is None and not (ending.escalation or ending.notes):
+        return outcome.value
     name, call_id = request.tool_call["name"], request.tool_call["id"] or ""
     if ending.aborts_run:
         raise dataclasses.replace(ending, outcome=None).as_exception()
@@ -70,5 +72,5 @@ def _answer(call: GuardedCall, request: ToolCallRequest, ending: Ending) -> Any:
     elif message is None:
         return result
     else:
-        new = with_notes(message, ending.notes) if ending.notes else message
+        new = with_notes(message, ending.notes)
     return new if message is None else replacing(result, message, new)

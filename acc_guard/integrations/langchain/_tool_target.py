@@ -1,7 +1,8 @@
 """A ToolNode's call, as the healing cycle sees it."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -17,7 +18,7 @@ from acc_guard._healing import advice
 from acc_guard._healing.outcome import Outcome, Trouble
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
-from acc_guard._healing.target import Target, secret_named
+from acc_guard._healing.target import Listener, Target, secret_named
 from acc_guard._healing.tool import Tool
 from acc_guard._langchain import runs
 from acc_guard._langchain.approvals import bypasses_approval
@@ -38,11 +39,18 @@ class ToolTarget(Target):
     def __init__(self, request: ToolCallRequest, handler: Handler) -> None:
         self._request = request
         self._handler = handler
-        name, config = request.tool_call["name"], request.runtime.config
+        name = request.tool_call["name"]
         self.tool = Tool(name=name if request.tool else printable(redact(name[:80])))
         self.arguments = request.tool_call["args"]
         self.host_name, self.call_id = name, request.tool_call["id"]
-        self.batch, self.listeners = runs.batch_of(config), runs.watchers_of(config)
+
+    @cached_property
+    def batch(self) -> object:  # type: ignore[override]
+        return runs.batch_of(self._request.runtime.config)
+
+    @cached_property
+    def listeners(self) -> Sequence[Listener]:  # type: ignore[override]
+        return runs.watchers_of(self._request.runtime.config)
 
     def describe(self, host: BaseTool, guarded: Guarded | None) -> None:
         self.expects_heir = guarded is not None
