@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from acc_guard._classify import classify
+    from acc_guard._decorators.guard_cron import guard_cron
+    from acc_guard._decorators.guard_delivery import guard_delivery
     from acc_guard._decorators.self_heal import self_heal
-    from acc_guard._errors import Blocked, ConfigError, GuardError, StoreError
+    from acc_guard._errors import Blocked, CheckFailed, ConfigError, GuardError, StoreError
     from acc_guard._guard import Guard, Task
     from acc_guard._records.call import Call
     from acc_guard._records.episode import Episode
@@ -14,22 +16,30 @@ if TYPE_CHECKING:
     from acc_guard._records.failure import Category, Failure
     from acc_guard._records.fix import Fix
     from acc_guard._records.pattern import Pattern
+    from acc_guard._records.text import Text
+    from acc_guard._records.verdict import Finding, Verdict
 
 __all__ = [
     "Blocked",
     "Call",
     "Category",
+    "CheckFailed",
     "ConfigError",
     "Episode",
     "Escalation",
     "Failure",
+    "Finding",
     "Fix",
     "Guard",
     "GuardError",
     "Pattern",
     "StoreError",
     "Task",
+    "Text",
+    "Verdict",
     "classify",
+    "guard_cron",
+    "guard_delivery",
     "self_heal",
 ]
 
@@ -38,17 +48,23 @@ _HOMES = {
     "Blocked": "_errors",
     "Call": "_records.call",
     "Category": "_records.failure",
+    "CheckFailed": "_errors",
     "ConfigError": "_errors",
     "Episode": "_records.episode",
     "Escalation": "_records.escalation",
     "Failure": "_records.failure",
+    "Finding": "_records.verdict",
     "Fix": "_records.fix",
     "Guard": "_guard",
     "GuardError": "_errors",
     "Pattern": "_records.pattern",
     "StoreError": "_errors",
     "Task": "_guard",
+    "Text": "_records.text",
+    "Verdict": "_records.verdict",
     "classify": "_classify",
+    "guard_cron": "_decorators.guard_cron",
+    "guard_delivery": "_decorators.guard_delivery",
     "self_heal": "_decorators.self_heal",
 }
 

@@ -1,5 +1,10 @@
 """The errors that acc-guard raises."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from acc_guard._records.verdict import Verdict
+
 
 class GuardError(Exception):
     """The base of every error that acc-guard raises."""
@@ -7,6 +12,14 @@ class GuardError(Exception):
 
 class Blocked(GuardError):
     """A call was refused without running. ``Escalation.of(error)`` says why and what to do."""
+
+
+class CheckFailed(GuardError):
+    """A check failed. ``verdict`` holds every finding."""
+
+    def __init__(self, verdict: "Verdict") -> None:
+        super().__init__(verdict)
+        self.verdict = verdict
 
 
 class ConfigError(GuardError, ValueError):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import datetime
 from os import PathLike
 from pathlib import Path
 from types import TracebackType
@@ -10,6 +11,7 @@ from typing import Any, Self
 
 from acc_guard._config.places import locate
 from acc_guard._config.sources import load_settings
+from acc_guard._core import Core
 from acc_guard._errors import ConfigError
 from acc_guard._failures.classify import classify
 from acc_guard._failures.redact import printable, redact
@@ -20,6 +22,7 @@ from acc_guard._patterns.opening import open_for_tools
 from acc_guard._records.failure import Category, Failure
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.report import Sighting
+from acc_guard._records.verdict import Verdict
 
 _MAX_TEXT = 1000
 
@@ -49,7 +52,9 @@ class Guard:
         self._config = Path(config).expanduser().absolute() if isinstance(config, str | PathLike) else config
         settings = load_settings(places.workspace, places.agent, config)
         self._ledger = open_for_tools(places.store, settings)
-        self._healer = Healer(settings, self._ledger, str(places.store), places.agent)
+        self._healer = Core(
+            settings, self._ledger, str(places.store), places.agent, ledger=self._ledger, workspace=places.workspace
+        )
 
     def task(self, objective: str = "", *, id: str | None = None) -> "Task":
         """A ``with`` or ``async with`` block whose calls share one retry budget, and teach each other.
@@ -82,6 +87,23 @@ class Guard:
         """Every pattern in the store, most frequent first."""
         background.catch_up()
         return self._ledger.patterns()
+
+    def check_delivery(self, artifact: Any, policy: Any = None, *, method: str | None = None) -> Verdict:
+        """Check what is about to be sent: a path, ``bytes``, ``Text``, or a list of those.
+
+        ``policy`` is a dict, a file or a preset's name. By default: today's, whole, no placeholders, no secrets.
+        """
+        from acc_guard._checking.delivery import check_delivery
+
+        return check_delivery(self._healer, artifact, policy, method=method)
+
+    def check_cron(
+        self, job: Any, *, strict: bool = False, generation: Any = None, now: datetime | None = None
+    ) -> Verdict:
+        """Check an OpenClaw job. ``strict`` adds the rules for a job that must produce and deliver content."""
+        from acc_guard._checking.cron import check_cron
+
+        return check_cron(self._healer, job, strict=strict, generation=generation, now=now)
 
     def _as_failure(self, given: object) -> Failure:
         if isinstance(given, BaseException):
@@ -143,13 +165,13 @@ default: Guard | None = None
 """Made on first use; ``acc_guard.testing`` swaps it."""
 
 
-def healer_for(guard: Guard | None, around: scope.Scope | None) -> Healer:
+def healer_for(guard: Guard | None, around: scope.Scope | None) -> Core:
     """A layer uses its own guard, else the current task's, else the default one."""
     global default
     if guard is not None:
         return guard._healer
     if around is not None:
-        return around.healer
+        return around.healer  # type: ignore[return-value]  # Every healer is a Core.
     if default is None:
         made = Guard()
         default = default or made

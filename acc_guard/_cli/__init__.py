@@ -3,12 +3,13 @@
 import json
 import sys
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 from acc_guard._cli import streams
 from acc_guard._cli.parsing import parse
 from acc_guard._errors import GuardError
 
+_CHECK_FAILED = 1
 _UNUSABLE = 2
 _INTERRUPTED = 130
 
@@ -16,8 +17,9 @@ _INTERRUPTED = 130
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     streams.prepare()
+    status = 0
     try:
-        _run(sys.argv[1:] if argv is None else argv)
+        status = _run(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
     except BrokenPipeError:
         pass  # The reader has seen enough, as `head` does.
@@ -31,14 +33,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
     finally:
         streams.settle(sys.stdout)
-    return 0
+    return status
 
 
-def _run(argv: Sequence[str]) -> None:
+def _run(argv: Sequence[str]) -> int:
     request = parse(argv)
     if isinstance(request, str):
         print(request.rstrip())
-        return
+        return 0
     command, arguments = request
 
     # Imported late, so that help loads no store and JSON loads no rich.
@@ -47,10 +49,13 @@ def _run(argv: Sequence[str]) -> None:
     with closing(Context(arguments.store, arguments.workspace, arguments.agent)) as context:
         result = command.run(context, arguments)
     if result is None:
-        return
-    if arguments.json:
-        print(json.dumps(result, indent=2))
-    else:
-        from acc_guard._cli.screen import Screen
+        return 0
+    # A closed pipe must not turn a failed check into a pass.
+    with suppress(BrokenPipeError):
+        if arguments.json:
+            print(json.dumps(result, indent=2))
+        else:
+            from acc_guard._cli.screen import Screen
 
-        command.show(Screen(), result)
+            command.show(Screen(), result)
+    return _CHECK_FAILED if result.get("ok") is False else 0

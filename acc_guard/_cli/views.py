@@ -9,6 +9,7 @@ from acc_guard._records.codec import Json, to_json
 from acc_guard._records.episode import Episode
 from acc_guard._records.fix import Fix, obstacle_to_approval, revoked_twin
 from acc_guard._records.pattern import Pattern, pattern_id
+from acc_guard._records.verdict import Verdict
 
 FIX_STATUSES = ("applied", "hint", "suspended", "lapsed", "revoked")
 
@@ -46,6 +47,11 @@ def of_fix(fix: Fix, others: Iterable[Fix]) -> Json:
         "approvable": obstacle_to_approval(fix) is None,
         **_fields(fix, "wins losses updated"),
     }
+
+
+def of_verdict(verdict: Verdict) -> Json:
+    findings = [_fields(finding, "level code message remedy fixed") for finding in verdict.findings]
+    return {"check": verdict.check, "ok": verdict.ok, "outcome": verdict.outcome, "findings": findings}
 
 
 def _fields(record: object, names: str) -> Json:

@@ -61,6 +61,15 @@ def as_tool_message(call: GuardedCall, target: FunctionTarget, ending: Ending) -
     return (message, None) if target.has_artifact else message
 
 
+def refusal(function: Any, instance: object, ending: Ending, around: Scope | None, config: runs.Config) -> Any:
+    """The error message for a function that a model has called, or None when its caller is code."""
+    host, call_id = tools.calling_tool(function, instance), (config.get("metadata") or {}).get("lc_tool_call_id")
+    if host is None or not call_id or not _answers_the_model(host.name, call_id, around, runs.messages_of(config)):
+        return None
+    message = error_message(ending, name=host.name, call_id=call_id, task_id=around.task.id if around else "")
+    return (message, None) if host.response_format == "content_and_artifact" else message
+
+
 def noted(target: FunctionTarget, value: Any, ending: Ending) -> Any:
     with fail_open("adding a note"):
         if target.has_artifact and isinstance(value, tuple) and len(value) == 2:

@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from acc_guard._decorators.options import Options, checked_options
+from acc_guard._decorators.proxy import decorate
 from acc_guard._decorators.wrappers import wrap
-from acc_guard._errors import ConfigError
 from acc_guard._guard import Guard
-from acc_guard._langchain.tools import bodies_of, is_tool
 from acc_guard._records.call import Call
 from acc_guard._records.fix import Fix
 
@@ -84,13 +83,4 @@ def self_heal(
 
 
 def _decorate(function: Any, options: Options) -> Any:
-    if is_tool(function):
-        # A wrapper around the tool object would never run: agents call its methods.
-        named = replace(options, name=options.name or function.name)
-        return function.model_copy(update={key: wrap(body, named) for key, body in bodies_of(function).items()})
-    if isinstance(function, type) or not (callable(function) or isinstance(function, classmethod)):
-        raise ConfigError(
-            f"self_heal decorates a function or a LangChain tool, not a {type(function).__name__}. "
-            "Pass options by keyword, and put it below any other framework's tool decorator."
-        )
-    return wrap(function, options)
+    return decorate(function, "self_heal", lambda body, name: wrap(body, replace(options, name=options.name or name)))

@@ -1,13 +1,10 @@
 """The wrapper for each kind of function. A sync wrapper never sees a coroutine's or a generator's errors."""
 
-import copy
-import sys
 from typing import Any
 
-import wrapt
-
-from acc_guard._decorators.guarded import Guarded, guarded_of
+from acc_guard._decorators.guarded import Guarded
 from acc_guard._decorators.options import Options, kind_of
+from acc_guard._decorators.proxy import Proxy
 from acc_guard._decorators.streams import GuardedAsyncGenerator, GuardedGenerator
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.returned import is_failure
@@ -70,58 +67,15 @@ class _GuardedFunction(Guarded):
         return self.conclude(call, await adrive(heal(call, (outcome, scope))))
 
 
-class _BoundWrapper(wrapt.BoundFunctionWrapper):  # type: ignore[type-arg]
-    """A guarded method. It is copied and pickled as a method is: its owner, then its name."""
-
-    def __reduce_ex__(self, protocol: object) -> Any:
-        owner = getattr(self.__wrapped__, "__self__", None)
-        return (
-            (getattr, (owner, self.__name__)) if owner is not None else (_named, (self.__module__, self.__qualname__))
-        )
-
-    def __copy__(self) -> Any:
-        return self
-
-    def __deepcopy__(self, memo: Any) -> Any:
-        owner = getattr(self.__wrapped__, "__self__", None)
-        return self if owner is None else getattr(copy.deepcopy(owner, memo), self.__name__)
-
-
-class _Wrapper(wrapt.FunctionWrapper):  # type: ignore[type-arg]
-    """wrapt's own wrapper refuses pickle and copy."""
-
-    __bound_function_wrapper__ = _BoundWrapper
-
-    def __reduce_ex__(self, protocol: object) -> Any:
-        module, name = getattr(self, "__module__", ""), getattr(self, "__qualname__", "")
-        if _named(module, name) is self:
-            return name
-        # Not used as a decorator, so the name still stands for the bare function.
-        guarded = guarded_of(self)
-        assert guarded is not None
-        return wrap, (self.__wrapped__, guarded.options)
-
-    def __copy__(self) -> Any:
-        return self
-
-    def __deepcopy__(self, memo: Any) -> Any:
-        return self
-
-
 def wrap(function: Any, options: Options) -> Any:
+    wrapper: Any
     match kind_of(function):
         case "function":
-            return _Wrapper(function, _GuardedFunction(function, options).call)
+            wrapper = _GuardedFunction(function, options).call
         case "coroutine":
-            return _Wrapper(function, _GuardedFunction(function, options).acall)
+            wrapper = _GuardedFunction(function, options).acall
         case "generator":
-            return _Wrapper(function, GuardedGenerator(function, options).call)
+            wrapper = GuardedGenerator(function, options).call
         case "async generator":
-            return _Wrapper(function, GuardedAsyncGenerator(function, options).call)
-
-
-def _named(module: str, qualified_name: str) -> Any:
-    found: Any = sys.modules.get(module) or (module and __import__(module, fromlist=["_"]))
-    for part in qualified_name.split("."):
-        found = getattr(found, part, None)
-    return found
+            wrapper = GuardedAsyncGenerator(function, options).call
+    return Proxy(function, wrapper, (wrap, options))

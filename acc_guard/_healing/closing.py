@@ -14,6 +14,7 @@ from acc_guard._healing.known_fixes import bind, hint_text
 from acc_guard._healing.lessons import Miss
 from acc_guard._healing.loops import UNKNOWN_TOOL, Bar
 from acc_guard._healing.outcome import Ending, Outcome
+from acc_guard._healing.policy import CHECK_FAILED
 from acc_guard._healing.recovery import Stopped
 from acc_guard._records.escalation import Escalation
 from acc_guard._records.fix import Fix
@@ -54,7 +55,9 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     repeated = call.target.observes and would_refuse(call)
     if stopped.why in advice.HOLDS:
         holds = call.hold(trial.arguments, trial.failure, assumed=stopped.stakes.assumed)
+    # A second decorator on one function has counted already. A failed check has not.
     stacked = inner and inner.escalation and inner.escalation.tool == call.tool.name
+    stacked = stacked and trial.failure.cause != CHECK_FAILED
     closed = not stacked and call.task.loops.failed(
         call.tool.name, None if holds else call.key, _bar(call, escalation, stopped), call.target.batch, limits
     )

@@ -18,7 +18,7 @@ class Memory(Protocol):
     def save(self, report: Report) -> None: ...
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Healer:
     settings: Settings
     memory: Memory

@@ -15,6 +15,8 @@ from acc_guard._records.fix import LOSSLESS, TIERS, Fix
 
 INVALID_ARGUMENTS = "invalid_call"
 """The cause of a call that the tool's own schema turned away."""
+CHECK_FAILED = "check_failed"
+"""The cause of a failed check. A fallback or a changed argument would be a way around it."""
 
 
 class Stop(Enum):

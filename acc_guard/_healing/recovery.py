@@ -14,7 +14,7 @@ from acc_guard._healing.identity import fingerprint, is_used_up
 from acc_guard._healing.known_fixes import KnownFixes, storable
 from acc_guard._healing.outcome import Outcome
 from acc_guard._healing.parameters import Arguments
-from acc_guard._healing.policy import INVALID_ARGUMENTS, Situation, Step, Stop, fallback_step, next_step
+from acc_guard._healing.policy import CHECK_FAILED, INVALID_ARGUMENTS, Situation, Step, Stop, fallback_step, next_step
 from acc_guard._healing.tool import Stakes, stakes_of
 from acc_guard._healing.trial import Trial
 from acc_guard._records.effect import Effect, strictest
@@ -64,6 +64,8 @@ class Climb:
         trial = self._trial
         if trial.inner and trial.inner.holds:
             return Stop.UNKNOWN_OUTCOME
+        if trial.failure.cause == CHECK_FAILED and not trial.wrote:
+            return Stop.NO_REMEDY
         if trial.wrote and (not stakes.effect.repeatable or not (stakes.declared or trial.wrote.assumed)):
             return Stop.PARTLY_DONE
         if not stakes.effect.repeatable and trial.failure.reach is Reach.UNKNOWN:

@@ -9,6 +9,7 @@ from acc_guard._failures.returned import carries_data
 from acc_guard._healing import advice, effects
 from acc_guard._healing.outcome import Ending, Outcome, Trouble, ending_behind
 from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.policy import CHECK_FAILED
 from acc_guard._healing.scope import Scope
 from acc_guard._healing.target import Target
 from acc_guard._healing.tool import Stakes, Tool
@@ -44,7 +45,7 @@ def judge(
     if inner and inner.escalation and inner.escalation.failure:
         failure, output = inner.escalation.failure, inner.output
         # The code around the inner call may have had a timeout of its own.
-        if classify_result(trouble.evidence).reach is Reach.UNKNOWN:
+        if failure.cause != CHECK_FAILED and classify_result(trouble.evidence).reach is Reach.UNKNOWN:
             failure = replace(failure, reach=Reach.UNKNOWN)
     elif problems and tool.parameters:
         failure = advice.invalid_call(tool.name, problems, tool.parameters)

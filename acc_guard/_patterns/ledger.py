@@ -140,7 +140,7 @@ def _new_pattern(sighting: Sighting, now: datetime) -> Pattern:
         id=pattern_id(failure.tool, failure.signature),
         tool=failure.tool,
         signature=failure.signature,
-        signature_version=0 if failure.cause == "named" else signature.VERSION,
+        signature_version=0 if failure.cause in ("named", "check_failed") else signature.VERSION,
         category=failure.category,
         example=failure.message,
         next_action=failure.next_action,

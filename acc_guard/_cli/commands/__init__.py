@@ -41,6 +41,9 @@ GROUPS = ("Daily", "Records", "Care", "Hosts")
 
 COMMANDS = (
     Command("Daily", "status", "", "status", "Sum up what has failed, healed and been learned"),
+    Command("Daily", "check", "done", "check_done", "Check an answer that says that work is done"),
+    Command("Daily", "check", "delivery", "check_delivery", "Check files before they are sent"),
+    Command("Daily", "check", "cron", "check_cron", "Check OpenClaw jobs before they are saved"),
     Command("Records", "patterns", "list", "patterns_list", "List the failures, most frequent first"),
     Command("Records", "patterns", "show", "patterns_show", "Show one with its fixes and attempts", implied=True),
     Command("Records", "fixes", "list", "fixes_list", "List the fixes with their wins and losses"),

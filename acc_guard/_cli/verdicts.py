@@ -1,0 +1,25 @@
+"""What the ``check`` commands share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from acc_guard._guard import Guard, healer_for
+
+if TYPE_CHECKING:
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._core import Core
+    from acc_guard._records.codec import Json
+
+
+def core_for(context: Context) -> Core:
+    """With the store that tools use: trouble there must not change a verdict."""
+    places = context.places
+    return healer_for(Guard(places.store, agent=places.agent, workspace=places.workspace), None)
+
+
+def show_findings(screen: Screen, verdict: Json) -> None:
+    for finding in verdict["findings"]:
+        screen.field(finding["level"], f"{finding['code']}: {finding['message']}", indent=2)
+        screen.field("", finding["remedy"], indent=2)

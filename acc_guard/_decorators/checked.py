@@ -1,0 +1,164 @@
+"""A step that runs only after a check has passed: what ``@guard_delivery`` and ``@guard_cron`` share."""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Generator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from acc_guard._checking.common import failure_of
+from acc_guard._core import Core
+from acc_guard._decorators import in_langchain
+from acc_guard._decorators.binding import Binding
+from acc_guard._decorators.options import kind_of, name_of
+from acc_guard._decorators.proxy import Proxy, decorate
+from acc_guard._errors import CheckFailed, ConfigError
+from acc_guard._failures.classify import classify
+from acc_guard._failures.returned import is_failure
+from acc_guard._faults import fail_open, log
+from acc_guard._guard import Guard, healer_for
+from acc_guard._healing import scope
+from acc_guard._healing.commands import Flow, Io, Run
+from acc_guard._healing.drivers import adrive, drive
+from acc_guard._healing.outcome import Ending, Outcome
+from acc_guard._langchain import runs
+from acc_guard._records.escalation import Escalation
+from acc_guard._records.verdict import Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    verdict: Verdict
+    after_success: Callable[[], None] | None = None
+    """Run once the step has returned without failing. It may do I/O."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Precondition:
+    """Its callables must pickle, so that the guarded step does."""
+
+    decorator: str
+    """The decorator's name, for messages."""
+    option: str
+    """The option that names the parameter to check."""
+    parameter: str | None
+    check: Callable[[Core, Any, Mapping[str, Any]], Checked]
+    """Takes the checked argument and all the arguments, defaults included. It runs off the event loop."""
+    notify: Callable[[Verdict], Any] | None = None
+    guard: Guard | None = None
+
+
+def guard_step(function: Any, precondition: Precondition) -> Any:
+    """Wrap a function of any kind, or a LangChain tool."""
+    return decorate(function, precondition.decorator, lambda body, _: _wrap(body, precondition))
+
+
+def _wrap(function: Any, precondition: Precondition) -> Any:
+    step = _Step(function, precondition)
+    wrapper = {
+        "function": step.call,
+        "coroutine": step.acall,
+        "generator": step.generate,
+        "async generator": step.agenerate,
+    }[kind_of(function)]
+    return Proxy(function, wrapper, (_wrap, precondition))
+
+
+class _Step:
+    def __init__(self, function: Any, precondition: Precondition) -> None:
+        self._function = function.__func__ if isinstance(function, classmethod | staticmethod) else function
+        self._precondition = precondition
+        self._name = name_of(self._function)
+        names = [name for name in Binding(self._function).parameters.properties if not name.startswith("*")]
+        wanted, decorator = precondition.parameter, precondition.decorator
+        if (wanted is None and not names) or (wanted is not None and wanted not in names):
+            choices = ", ".join(names) or "none"
+            raise ConfigError(f"{decorator}: {precondition.option} must name a parameter of `{self._name}` ({choices})")
+        self._parameter = wanted or names[0]
+        is_async = kind_of(function) in ("coroutine", "async generator")
+        if precondition.notify is not None and kind_of(precondition.notify) != "function" and not is_async:
+            raise ConfigError(f"{decorator}: notify is async, but `{self._name}` is not")
+
+    def call(self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        checked = drive(self._check(function, args, kwargs))
+        if not checked.verdict.ok:
+            return self._refuse(checked.verdict, instance)
+        result = function(*args, **kwargs)
+        drive(_afterwards(checked, result))
+        return result
+
+    async def acall(self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        checked = await adrive(self._check(function, args, kwargs))
+        if not checked.verdict.ok:
+            return self._refuse(checked.verdict, instance)
+        result = await function(*args, **kwargs)
+        await adrive(_afterwards(checked, result))
+        return result
+
+    def generate(
+        self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Generator[Any, Any, Any]:
+        checked = drive(self._check(function, args, kwargs))
+        checked.verdict.raise_if_failed()
+        result = yield from function(*args, **kwargs)
+        drive(_afterwards(checked, None))
+        return result
+
+    async def agenerate(
+        self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> AsyncIterator[Any]:
+        checked = await adrive(self._check(function, args, kwargs))
+        checked.verdict.raise_if_failed()
+        async for item in function(*args, **kwargs):
+            yield item
+        await adrive(_afterwards(checked, None))
+
+    def _check(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Checked]:
+        precondition = self._precondition
+        bound = inspect.signature(function).bind(*args, **kwargs)
+        bound.apply_defaults()
+        arguments = {**kwargs, **bound.arguments}
+        around, config = scope.around(), runs.current_config()
+        around = runs.innermost_scope(config, around) if config else around
+        core = healer_for(precondition.guard, around)
+        ran: Outcome = yield Run(
+            lambda: precondition.check(core, arguments[self._parameter], arguments), around, may_block=True
+        )
+        if ran.error is not None:
+            raise ran.error
+        checked: Checked = ran.value
+        if checked.verdict.findings:
+            log.warning("`%s`: %s", self._name, checked.verdict)
+        if not checked.verdict.ok and (notify := precondition.notify) is not None:
+            told: Outcome = yield Run(lambda: notify(checked.verdict), around, may_block=True)
+            if told.error is not None:
+                log.warning("The `notify` function of `%s` raised: %s", self._name, classify(told.error).message)
+        return checked
+
+    def _refuse(self, verdict: Verdict, instance: object) -> Any:
+        """A model reads the findings. Any other caller gets CheckFailed, which no enclosing layer retries."""
+        escalation = Escalation(
+            tool=self._name,
+            reason="It did not run, since its check failed.",
+            next_action="Mend what the findings name, then call again.",
+            failure=replace(failure_of(verdict, verdict.findings[0]), tool=self._name),
+        )
+        error = CheckFailed(verdict)
+        ending = Ending(outcome=Outcome(error=error), escalation=escalation, output=str(verdict))
+        around, config = scope.around(), runs.current_config()
+        if around := (runs.innermost_scope(config, around) if config else around):
+            around.inner = ending
+        if config is not None:
+            with fail_open("answering the model"):
+                if (answer := in_langchain.refusal(self._function, instance, ending, around, config)) is not None:
+                    return answer
+        raise ending.as_exception()
+
+
+def _afterwards(checked: Checked, result: object) -> Flow[None]:
+    def note() -> None:
+        with fail_open("noting a checked step"):
+            if checked.after_success is not None:
+                checked.after_success()
+
+    if checked.after_success is not None and not is_failure(result):
+        yield Io(note)
