@@ -1,0 +1,1 @@
+"""The cron guard: what OpenClaw does with a job, worked out without OpenClaw."""

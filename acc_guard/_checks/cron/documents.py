@@ -1,0 +1,114 @@
+"""From text or Python objects to jobs and runs. Each function raises ValueError, with the place and the cause."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import date
+from enum import Enum
+from typing import Any
+
+from acc_guard._textfile import decode
+
+MAX_BYTES = 16 * 2**20
+_MAX_DEPTH = 32
+_MAX_JOBS = 2000
+_TOO_DEEP = f"nested more than {_MAX_DEPTH} levels deep"
+TOO_LARGE = f"larger than {MAX_BYTES >> 20} MiB"
+
+
+def parse(text: str, *, first_line: int = 1) -> Any:
+    """JSON, or JSON5 as OpenClaw's store allows."""
+    text = text.removeprefix("\ufeff")
+    if not text.strip():
+        raise ValueError("it is empty")
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    except ValueError:
+        return _parse_json5(text, first_line)
+
+
+def _parse_json5(text: str, first_line: int) -> Any:
+    import pyjson5
+
+    try:
+        return pyjson5.decode(text, _MAX_DEPTH)
+    except pyjson5.Json5NestingTooDeep:
+        raise ValueError(_TOO_DEEP) from None
+    except pyjson5.Json5EOF:
+        before, cause = text.rstrip(), "the JSON ends before all its quotes and brackets are closed"
+    except pyjson5.Json5Exception as error:
+        # The library gives the place only in its message.
+        near = re.search(r"near (\d+)", str(error.message))
+        before = text[: max(int(near[1]) - 1, 0)] if near else ""
+        cause = f"not JSON or JSON5, at {text[len(before) : len(before) + 1]!r}"
+    line, column = first_line + before.count("\n"), len(before) - before.rfind("\n")
+    raise ValueError(f"line {line}, column {column}: {cause}")
+
+
+def one_job(given: object) -> dict[str, Any]:
+    """A copy in plain JSON values, of a mapping, a pydantic model or JSON text."""
+    if isinstance(given, str | bytes):
+        if len(given) > MAX_BYTES:
+            raise ValueError(TOO_LARGE)
+        given = parse(decode(given) if isinstance(given, bytes) else given)
+    job = plain(given)
+    if not isinstance(job, dict):
+        raise ValueError(f"it is {'null' if job is None else f'of type {type(job).__name__}'}, not an object")
+    # OpenClaw's own tool carries the job under this key.
+    return job["job"] if isinstance(job.get("job"), dict) and "schedule" not in job else job
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    if depth > _MAX_DEPTH:
+        raise ValueError(_TOO_DEEP)
+    if isinstance(value, Enum):
+        return plain(value.value, depth + 1)
+    if isinstance(value, int | float) and not abs(value) < 1e308:
+        raise ValueError("it holds a number that is not finite")
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    if isinstance(value, date):
+        return value.isoformat()
+    if callable(getattr(value, "model_dump", None)) and not isinstance(value, type):
+        return plain(value.model_dump(mode="json", by_alias=True, exclude_none=True), depth + 1)
+    raise ValueError(f"JSON cannot hold a value of type {type(value).__name__}")
+
+
+def jobs_in(document: Any) -> list[Any]:
+    """One job, a list, a store or a listing."""
+    jobs = document.get("jobs", [document]) if isinstance(document, dict) else document
+    if not isinstance(jobs, list):
+        raise ValueError('expected a job, a list of jobs, or an object with such a list under "jobs"')
+    if len(jobs) > _MAX_JOBS:
+        raise ValueError(f"more than {_MAX_JOBS} jobs")
+    return jobs
+
+
+def with_jobs(document: Any, jobs: list[Any]) -> Any:
+    """The document in its own form, with other jobs."""
+    if isinstance(document, list):
+        return jobs
+    return {**document, "jobs": jobs} if "jobs" in document else jobs[0]
+
+
+def runs_in(text: str) -> list[dict[str, Any]]:
+    """A run log with one run on each line, a list, or the output of ``cron runs``."""
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if all(line.startswith("{") for _, line in lines[:2]) and (not lines or lines[0][1].rstrip().endswith("}")):
+        documents = [parse(line, first_line=number) for number, line in lines]
+    else:
+        documents = [parse(text)]
+    runs: list[Any] = []
+    for document in documents:
+        entries = document.get("entries", document) if isinstance(document, dict) else document
+        runs += entries if isinstance(entries, list) else [entries]
+    for number, run in enumerate(runs, 1):
+        if not isinstance(run, dict) or not ("status" in run or "action" in run):
+            raise ValueError(f"entry {number} is no run, since it has no `status`")
+    return [plain(run) for run in runs]

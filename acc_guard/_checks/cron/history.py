@@ -1,0 +1,110 @@
+"""What a job's state and its logged runs show, and its definition cannot."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
+from itertools import takewhile
+from typing import Any
+
+from acc_guard._checks.cron.job import Job, text_of
+from acc_guard._checks.cron.problem import quoted
+from acc_guard._checks.cron.times import from_ms, spelled
+from acc_guard._records.verdict import Finding, warning
+
+Run = Mapping[str, Any]
+
+# Jobs queue behind each other, and those on the hour are spread over five minutes.
+_LATE = timedelta(minutes=15)
+# After this long OpenClaw itself takes a run for stuck.
+_STUCK = timedelta(hours=2)
+_FAILURES_IN_A_ROW = 3
+
+_STATE_OF_A_RUN = {
+    "runAtMs": "lastRunAtMs",
+    "error": "lastError",
+    "delivered": "lastDelivered",
+    "deliveryStatus": "lastDeliveryStatus",
+    "deliveryError": "lastDeliveryError",
+    "deliverySuppressionReason": "deliverySuppressionReason",
+    "nextRunAtMs": "nextRunAtMs",
+}
+
+
+def findings_in_history(job: Job, logged: Sequence[Run], preview: str) -> Iterator[Finding]:
+    """``preview`` is what ``cron list`` predicts of the next delivery."""
+    runs = _with_state(job, logged)
+    yield from _undelivered(job, runs)
+    yield from _overdue(job, runs)
+    if not job.system_owned:
+        yield from _failing(job, runs)
+    if "no route" in preview and job.delivery["mode"] == "announce":
+        message = f"OpenClaw predicts that the next delivery fails: {quoted(preview)}."
+        yield warning("no_route", message, "Connect a channel, and set `delivery.channel` and `delivery.to`.")
+
+
+def _with_state(job: Job, logged: Sequence[Run]) -> list[Run]:
+    """Oldest first. The state describes the last run, which the log may hold too."""
+    state = job.part("state")
+    last = {key: state.get(name) for key, name in _STATE_OF_A_RUN.items()}
+    last["status"] = state.get("lastRunStatus") or state.get("lastStatus")
+    runs = [run for run in logged if run.get("action", "finished") == "finished"]
+    if last["status"] and all(_started(run) != _started(last) for run in runs):
+        runs.append(last)
+    return sorted(runs, key=_started)
+
+
+def _started(run: Run) -> float:
+    instant = from_ms(run.get("runAtMs")) or from_ms(run.get("ts"))
+    return instant.timestamp() if instant else 0
+
+
+def _undelivered(job: Job, runs: Sequence[Run]) -> Iterator[Finding]:
+    good = [run for run in runs if run.get("status") == "ok"]
+    if lost := [run for run in good if _was_lost(job, run)]:
+        reason = text_of(lost[-1].get("deliveryError"))
+        when = from_ms(_started(lost[-1]) * 1000 or None)
+        message = f'{len(lost)} of {len(good)} "ok" runs delivered nothing'
+        message += f", the latest at {spelled(when)}" if when else ""
+        message += f": {quoted(reason)}." if reason else "."
+        remedy = "Set `delivery.channel` and `delivery.to`, and remove `bestEffort` so that a failed send shows."
+        yield warning("ok_not_delivered", message, remedy)
+
+
+def _was_lost(job: Job, run: Run) -> bool:
+    status = run.get("deliveryStatus")
+    # With a suppression reason the agent chose to say nothing.
+    if job.delivery["mode"] == "none" or run.get("deliverySuppressionReason") or run.get("delivered") is True:
+        return False
+    if job.delivery["mode"] == "webhook":
+        return bool(run.get("deliveryError"))
+    if status == "unknown":  # How the second generation logs a best-effort send that failed.
+        return job.delivery.get("bestEffort") is True
+    return status == "not-delivered" or (status is None and run.get("delivered") is False)
+
+
+def _overdue(job: Job, runs: Sequence[Run]) -> Iterator[Finding]:
+    state = job.part("state")
+    running = from_ms(state.get("runningAtMs"))
+    if not job.enabled or (running and job.now - running < _STUCK):
+        return
+    due = from_ms(state.get("nextRunAtMs"))
+    if runs and (due is None or _started(runs[-1]) >= due.timestamp()):
+        due = from_ms(runs[-1].get("nextRunAtMs"))
+    if due and job.now - due > _LATE:
+        remedy = (
+            "See that the gateway runs and its scheduler is on (`openclaw cron status`). For an old copy, pass --now."
+        )
+        yield warning("overdue", f"The job was due at {spelled(due)} and has not run.", remedy)
+
+
+def _failing(job: Job, runs: Sequence[Run]) -> Iterator[Finding]:
+    state = job.part("state")
+    logged = len(list(takewhile(lambda run: run.get("status") in ("error", "skipped"), reversed(runs))))
+    counts = (state.get("consecutiveErrors"), state.get("consecutiveSkipped"))
+    count = max([logged, *(each for each in counts if isinstance(each, int))]) if logged else 0
+    reason = f": {quoted(runs[-1]['error'])}" if runs and runs[-1].get("error") else ""
+    if state.get("autoDisabled") and not job.enabled:
+        message = f"OpenClaw turned the job off after repeated failures{reason}."
+        yield warning("auto_disabled", message, "Mend the cause, then enable the job again.")
+    elif job.enabled and count >= _FAILURES_IN_A_ROW:
+        message = f"The last {count} runs failed or were skipped{reason}."
+        yield warning("runs_failing", message, "Mend the cause; `openclaw cron runs` shows each run.")

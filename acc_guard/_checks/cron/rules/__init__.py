@@ -1,0 +1,1 @@
+"""Each rule takes a job and yields its problems; ``review`` holds their order."""
