@@ -5,6 +5,7 @@ from acc_guard._records.codec import digest
 PATTERNS = "pattern/"
 FIXES = "fix/"
 EPISODES = "episode/"
+DELIVERIES = "delivery/"
 
 
 def fixes_of(tool: str) -> str:

@@ -17,6 +17,7 @@ from acc_guard._failures.redact import REDACTED, is_secret_name, redact
 from acc_guard._patterns import keys
 from acc_guard._patterns.ledger import RECENT, Ledger
 from acc_guard._records.codec import FORMAT, Json, load
+from acc_guard._records.delivery import Delivery
 from acc_guard._records.episode import Episode
 from acc_guard._records.fix import VALUE_CHANGES, Fix
 from acc_guard._records.pattern import Pattern, pattern_id
@@ -24,7 +25,7 @@ from acc_guard._schemas import first_problem
 
 Arrival = Literal["added", "merged", "unchanged"]
 
-KINDS: dict[str, type] = {"pattern": Pattern, "fix": Fix, "episode": Episode}
+KINDS: dict[str, type] = {"pattern": Pattern, "fix": Fix, "episode": Episode, "delivery": Delivery}
 _SHORT = 500
 _ID = re.compile(r"[0-9A-Za-z-]{1,64}")
 # Keys and look-ups are made of these, so a change would turn the record into another.
@@ -62,7 +63,7 @@ def admit(data: Any) -> Json:
 
 def receive(ledger: Ledger, record: Json, *, dry_run: bool) -> Arrival:
     """Store an admitted record. Raises RecordError when it cannot be merged with the one that is there."""
-    store = ledger.history if record["record"] == "episode" else ledger.records
+    store = ledger.history if record["record"] in ("episode", "delivery") else ledger.records
     key = _key(record)
     stored = store.get(key)
     if _merged(key, stored, record) == stored:
@@ -86,6 +87,8 @@ def _key(data: Json) -> str:
             return keys.PATTERNS + id_
         case "episode", _:
             return keys.EPISODES + id_
+        case "delivery", _:
+            return keys.DELIVERIES + id_
         case "fix", str(tool):
             return keys.fixes_of(tool) + id_
     raise RecordError("it does not say what it is a record of")
@@ -144,6 +147,8 @@ def _merged(key: str, stored: Json | None, new: Json) -> Json:
     _check_stored(key, stored)
     if new["record"] == "episode":
         return stored
+    if new["record"] == "delivery":
+        return min(stored, new, key=lambda delivery: _time(delivery["at"]))
     return _merged_pattern(stored, new) if new["record"] == "pattern" else _merged_fix(stored, new)
 
 

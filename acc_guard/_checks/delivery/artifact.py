@@ -1,0 +1,122 @@
+"""Opening what is to be checked, without waiting on it or reading it whole."""
+
+import errno
+import hashlib
+import io
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from acc_guard._records.text import Text
+from acc_guard._records.verdict import Finding, error
+
+_MAX_NAME = 300
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
+_REMEDIES = {
+    "file_missing": 'Create it, or correct the path. A str is always a path: pass content as Text("...") or bytes.',
+    "not_a_file": "Name a regular file; for a folder, list its files or zip it.",
+    "file_unreadable": "Give this process permission to read it.",
+    "too_large": "Split it or make it smaller, or upload it and send a link.",
+    "too_deep": "Write it again with less nesting.",
+    "cut_short": "Write it again, and close the file before it is sent.",
+    "malformed": "Write it again in the format that its name promises.",
+    "unsafe_content": "Make it again from its source; this one is not safe to open.",
+}
+
+
+class Unfit(Exception):
+    """The artifact cannot be read any further."""
+
+    def __init__(self, code: str, problem: str) -> None:
+        super().__init__(code, problem)
+        self.code, self.problem = code, problem
+
+    def finding(self, name: str) -> Finding:
+        return error(self.code, f"{name}: {self.problem}.", _REMEDIES[self.code])
+
+
+@dataclass(frozen=True)
+class Artifact:
+    stream: BinaryIO
+    size: int
+    path: Path | None = None
+    modified: float | None = None
+    is_text: bool = False
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower() if self.path else ""
+
+    def read(self, start: int, length: int) -> bytes:
+        self.stream.seek(max(start, 0))
+        return self.stream.read(length)
+
+    def exactly(self, start: int, length: int) -> bytes:
+        if len(data := self.read(start, length)) < length:
+            raise Unfit("cut_short", "it is cut short")
+        return data
+
+    def whole(self, limit: int) -> bytes:
+        if self.size > limit:
+            raise Unfit("too_large", f"it has {self.size:,} bytes, and at most {limit:,} can be read")
+        return self.read(0, self.size)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for start in range(0, self.size, 1 << 20):
+            digest.update(self.read(start, 1 << 20))
+        return digest.hexdigest()
+
+
+def find(given: "str | os.PathLike[str]", workspace: Path) -> Path:
+    """The working directory comes first, since the sending step will open that file."""
+    path = Path(os.fsdecode(given))
+    return workspace / path if not os.path.lexists(path) and os.path.lexists(workspace / path) else path
+
+
+def name_of(source: Path | bytes | Text) -> str:
+    if not isinstance(source, Path):
+        return "The text" if isinstance(source, Text) else "The content"
+    name = str(source)
+    # Content that was passed as a str must not be echoed.
+    return name if len(name) <= _MAX_NAME and "\n" not in name else f"A path of {len(name):,} characters"
+
+
+@contextmanager
+def opened(source: Path | bytes | Text) -> Iterator[Artifact]:
+    """Raises Unfit for a path that is not a readable, regular file."""
+    if not isinstance(source, Path):
+        data = source if isinstance(source, bytes) else source.content.encode(errors="replace")
+        yield Artifact(io.BytesIO(data), len(data), is_text=isinstance(source, Text))
+        return
+    try:
+        # Before opening, which can set off a device; and again after, since the path may have been swapped.
+        _require_regular(_status(source))
+        with open(source, "rb", opener=_without_waiting) as stream:
+            _require_regular(status := os.fstat(stream.fileno()))
+            yield Artifact(stream, status.st_size, source, status.st_mtime)
+    except OSError as fault:
+        if fault.errno in _ABSENT:
+            raise Unfit("file_missing", "there is no such file") from None
+        raise Unfit("file_unreadable", f"it cannot be read ({fault.strerror})") from None
+
+
+def _status(path: Path) -> os.stat_result:
+    try:
+        return path.stat()
+    except ValueError:  # A character that no path can hold.
+        raise Unfit("file_missing", "there is no such file") from None
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+def _require_regular(status: os.stat_result) -> None:
+    if not stat.S_ISREG(status.st_mode):
+        kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe, a socket or a device"
+        raise Unfit("not_a_file", f"it is {kind}, not a file")

@@ -1,0 +1,57 @@
+"""A user's JSON Schema. Nothing is ever fetched for it."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+_MAX_VIOLATIONS = 10
+
+
+def fault_of(schema: Any) -> str | None:
+    """Why the schema cannot be used."""
+    from jsonschema import SchemaError
+    from referencing import Registry, Resource
+    from referencing.jsonschema import DRAFT202012
+
+    if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
+        return "must be a JSON Schema object"
+    try:
+        _dialect(schema).check_schema(schema)
+    except SchemaError as error:
+        return f"not a valid JSON Schema at {error.json_path}: {error.message}"
+    resource = Resource.from_contents(schema, default_specification=DRAFT202012)
+    for reference in _dangling(resource, Registry().resolver_with_root(resource)):
+        return f"$ref {reference} is not within the schema, and nothing is fetched; copy it into $defs"
+    return None
+
+
+def violations(schema: Mapping[str, Any], value: object) -> Iterator[str]:
+    """The place and the rule, but never the value, which may be a secret."""
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    try:
+        for error in islice(_dialect(schema)(schema, registry=Registry()).iter_errors(value), _MAX_VIOLATIONS):
+            names_keys_only = error.validator in ("required", "additionalProperties")
+            rule = error.message if names_keys_only else f"breaks the rule {error.validator}: {error.validator_value}"
+            yield f"{error.json_path}: {rule}"
+    except Unresolvable as error:
+        yield f"$ref {error.ref} is not within the schema, and nothing is fetched"
+
+
+def _dialect(schema: Mapping[str, Any]) -> Any:
+    from jsonschema.validators import Draft202012Validator, validator_for
+
+    return validator_for(schema, default=Draft202012Validator)
+
+
+def _dangling(resource: Any, resolver: Any) -> Iterator[str]:
+    from referencing.exceptions import Unresolvable
+
+    if isinstance(resource.contents, dict) and isinstance(reference := resource.contents.get("$ref"), str):
+        try:
+            resolver.lookup(reference)
+        except Unresolvable:
+            yield reference
+    for part in resource.subresources():
+        yield from _dangling(part, resolver.in_subresource(part))

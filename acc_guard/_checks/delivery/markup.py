@@ -1,0 +1,123 @@
+"""Reading HTML, and Markdown by way of it."""
+
+import re
+from functools import cache
+from html.parser import HTMLParser
+from typing import Any, Literal
+from urllib.parse import unquote
+
+from acc_guard._checks.delivery.artifact import Unfit
+from acc_guard._checks.delivery.document import CODE, Block, Document
+
+MAX_MARKDOWN = 500_000
+
+_FRONT_MATTER = re.compile(r"\s{0,20}(---|\+\+\+)[ \t]*\n(?=[\w\"#-])(.{0,20000}?)\n(?:\1|\.\.\.)[ \t]*(?:\n|$)", re.S)
+_FIELD = re.compile(r"""(?m)^["']?(\w[\w -]{0,40}?)["']? {0,9}[:=：](.*)""")
+_EMBEDDED = re.compile(r";base64,[A-Za-z0-9+/=]+")
+# Writers leave out the space that CommonMark demands, above all in Chinese.
+_TIGHT_HEADING = re.compile(r"(?m)^(#{2,6}(?=[^#\s])|#(?=[^\x00-\x7f]))[\xa0\u3000]?")
+_TIGHT_BOLD = re.compile(r"(?m)^\*\*([^*\n]{1,80}[:：])\*\*(?=\S)")
+_HEADINGS = {f"h{level}": level for level in range(1, 7)} | {"summary": 6}
+_ROLES: dict[str, Literal["item", "cell"]] = {"li": "item", "dd": "item", "td": "cell", "th": "cell"}
+_BREAKS = re.compile(r"p|br|div|hr|tr|[uod]l|dt|table|pre|section|article|header|footer|blockquote|body|title")
+_CODE = frozenset({"code", "pre", "kbd", "samp", "tt", "svg", "math"})
+_UNSEEN = frozenset({"script", "style", "template"})
+_MEDIA = frozenset({"img", "canvas", "video", "audio", "iframe", "object", "embed"})
+_NOT_TAGS = re.compile(r"insert|your|placeholder|todo|tbd|fill|\w+_\w+")
+
+
+def read_html(text: str) -> Document:
+    return _Reader(Document("HTML", source=text)).read(text)
+
+
+def read_markdown(text: str) -> Document:
+    document, body = Document("Markdown", source=text), _EMBEDDED.sub(";base64,", text)
+    if len(body) > MAX_MARKDOWN:
+        raise Unfit("too_large", f"it has more than {MAX_MARKDOWN:,} characters of Markdown")
+    if (matter := _FRONT_MATTER.match(body)) and (fields := _FIELD.findall(matter[2])) and "\n\n#" not in matter[2]:
+        document.fields, body = [(key, value.strip(" \t\"'")) for key, value in fields], body[matter.end() :]
+    return _Reader(document).read(_markdown().render(_TIGHT_BOLD.sub(r"**\1** ", _TIGHT_HEADING.sub(r"\1 ", body))))
+
+
+@cache
+def _markdown() -> Any:
+    from markdown_it import MarkdownIt
+
+    parser: Any = MarkdownIt("commonmark", {"breaks": True}).enable("table")
+    parser.validateLink = lambda _: True  # Nothing is shown or followed, and a file: image must be seen.
+    parser.render("*a*")  # Its rule tables are built on first use, which is not safe across threads.
+    return parser
+
+
+class _Reader(HTMLParser):
+    """It counts and keeps no stack, so depth costs nothing."""
+
+    def __init__(self, document: Document) -> None:
+        super().__init__()
+        self._document = document
+        self._text: list[str] = []
+        self._bold: list[str] = []
+        self._role: Literal["line", "item", "cell"] = "line"
+        self._level = self._in_code = self._in_bold = self._unseen = 0
+        self._past_bold = False
+
+    def read(self, html: str) -> Document:
+        # The parser asserts on an unknown "<![", and its close() is quadratic on unfinished tags.
+        self.feed(html.replace("<![", "<!-[") + "\n<p>")
+        self._end_line()
+        return self._document
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        given = {name: value or "" for name, value in attrs}
+        if tag in _CODE or tag in _MEDIA:
+            self.handle_data(CODE)
+        if tag == "img" and given.get("src") and not (self._in_code or self._unseen):
+            self._document.links.append(given["src"])
+        elif tag == "meta" and "name" in given:
+            self._document.fields.append((given["name"], given.get("content", "")))
+        elif tag == "a" and "{{" in (address := unquote(given.get("href", ""))):
+            self.handle_data(f"{address} ")
+        elif _NOT_TAGS.fullmatch(tag):
+            self.handle_data(self.get_starttag_text() or "")
+        self._cross(tag, 1)
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag == "title" and not self._in_code:
+            self._document.fields.append(("title", "".join(self._text)))
+            self._text.clear()
+        self._cross(tag, -1)
+
+    def handle_data(self, data: str) -> None:
+        if self._unseen or (self._in_code and not self._level):
+            return
+        self._text.append(data.replace("{", "(") if self._in_code else data)
+        if self._in_bold and not self._past_bold:
+            self._bold.append(data)
+        elif any(map(str.isalpha, data)):  # A number or an emoji may stand before a bold heading.
+            self._past_bold = True
+
+    def _cross(self, tag: str, step: int) -> None:
+        if tag in _CODE:
+            self._in_code = max(self._in_code + step, 0)
+        elif tag in _UNSEEN:
+            self._unseen = max(self._unseen + step, 0)
+        elif tag in ("b", "strong"):
+            self._in_bold = max(self._in_bold + step, 0)
+        if tag in _HEADINGS:
+            self._end_line()
+            self._level = _HEADINGS[tag] if step > 0 else 0
+        elif tag in _ROLES:
+            self._end_line()
+            self._role = _ROLES[tag] if step > 0 else "line"
+        elif _BREAKS.fullmatch(tag) and self._level:
+            self._text.append(" ")
+        elif _BREAKS.fullmatch(tag):
+            self._end_line()
+
+    def _end_line(self) -> None:
+        text = "".join(self._text)
+        if self._level and text.strip():
+            self._document.blocks.append(Block("heading", " ".join(text.split()), self._level))
+        elif text:
+            self._document.add_line(self._role, text, "".join(self._bold))
+        self._text, self._bold, self._past_bold = [], [], False

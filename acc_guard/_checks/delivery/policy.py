@@ -1,0 +1,138 @@
+"""What a delivery must meet, read from a dict, a file or a preset's name."""
+
+import json
+import os
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta, tzinfo
+from pathlib import Path
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+from acc_guard._checks.delivery.artifact import Unfit, find, opened
+from acc_guard._checks.delivery.json_schema import fault_of
+from acc_guard._config.files import MAX_BYTES
+from acc_guard._errors import ConfigError
+from acc_guard._schemas import first_problem
+from acc_guard._textfile import decode
+
+PRESETS: Mapping[str, Mapping[str, Any]] = {
+    "daily-report": {"fresh": "today", "min_sections": 5, "min_width": 3600, "forbid_methods": ["direct_img"]},
+}
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    fresh: Literal["today"] | timedelta | None = "today"
+    timezone: tzinfo | None = None
+    """None for the machine's."""
+    min_bytes: int = 1
+    max_bytes: int = 500_000_000
+    sections: tuple[str, ...] = ()
+    min_sections: int = 0
+    schema: Mapping[str, Any] | None = None
+    allow_placeholders: bool = False
+    allow_secrets: bool = False
+    min_width: int = 0
+    methods: tuple[str, ...] = ()
+    forbid_methods: tuple[str, ...] = ()
+
+    def day_of(self, moment: datetime) -> date:
+        return moment.astimezone(self.timezone).date()
+
+
+def load_policy(given: object, workspace: Path) -> Policy:
+    """Raises ConfigError, naming the key, for a policy that cannot be used."""
+    if given is None or isinstance(given, Policy):
+        return given or Policy()
+    if isinstance(given, str) and given in PRESETS:
+        given = {"preset": given}
+    source = "delivery policy"
+    try:
+        if isinstance(given, Mapping):
+            return _built(_plain(given), workspace, Path())
+        if not isinstance(given, str | os.PathLike):
+            raise ValueError(f"must be a dict, a file or a preset's name, not {type(given).__name__}")
+        source, path = f"{source} {given}", find(given, workspace)
+        if not os.path.lexists(path):
+            raise ValueError(f"no such file or preset; the presets are {', '.join(PRESETS)}")
+        return _built(_read(path), workspace, path.parent)
+    except RecursionError:
+        raise ConfigError(f"{source}: nested too deeply") from None
+    except ValueError as error:
+        raise ConfigError(f"{source}: {error}") from None
+
+
+def _plain(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Python's own spellings, as a file would have them."""
+
+    def plain(value: object) -> object:
+        match value:
+            case timedelta():
+                return value.total_seconds()
+            case tuple() | set() | frozenset():
+                return list(value)
+            case os.PathLike() | ZoneInfo():
+                return str(value)
+        return value
+
+    return {key: plain(value) for key, value in given.items()}
+
+
+def _read(path: Path) -> Any:
+    try:
+        with opened(path) as file:
+            text = decode(file.whole(MAX_BYTES))
+    except Unfit as unfit:
+        raise ValueError(unfit.problem) from None
+    is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
+    return json.loads(text) if is_json else tomllib.loads(text)
+
+
+def _built(given: Any, workspace: Path, folder: Path) -> Policy:
+    if problem := first_problem("delivery-policy", given):
+        raise ValueError(problem)
+    values = {**PRESETS.get(given.get("preset"), {}), **given}
+    values = {key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
+    readers: dict[str, Callable[[Any], object]] = {
+        "fresh": _freshness,
+        "timezone": _zone,
+        "schema": lambda schema: _schema(schema, workspace, folder),
+        **dict.fromkeys(("min_bytes", "max_bytes", "min_sections", "min_width"), int),
+    }
+    for key in readers.keys() & values.keys():
+        try:
+            values[key] = readers[key](values[key])
+        except (ValueError, OverflowError) as error:
+            raise ValueError(f"{key}: {error}") from None
+    return Policy(**{key: value for key, value in values.items() if key not in ("preset", "$schema")})
+
+
+def _freshness(given: Any) -> Literal["today"] | timedelta | None:
+    if given is None or given is False:
+        return None
+    if given is True or given == "today":
+        return "today"
+    age = timedelta(**{_UNITS[given[-1]]: float(given[:-1])}) if isinstance(given, str) else timedelta(seconds=given)
+    if not timedelta() < age <= timedelta(days=36500):
+        raise ValueError("an age must be above zero, and at most 100 years")
+    return age
+
+
+def _zone(name: Any) -> tzinfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not known here; use a name such as Asia/Shanghai") from None
+
+
+def _schema(given: Any, workspace: Path, folder: Path) -> Any:
+    try:
+        schema = _read(find(folder / given, workspace)) if isinstance(given, str) else given
+    except ValueError as error:
+        raise ValueError(f"{given}: {error}") from None
+    if fault := fault_of(schema):
+        raise ValueError(fault)
+    return schema

@@ -1,0 +1,135 @@
+"""``@guard_delivery``."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, TypedDict, Unpack, overload
+
+from acc_guard._checking.common import findings_of, recorded
+from acc_guard._checking.delivery import Send
+from acc_guard._checks.delivery import Policy, load_policy
+from acc_guard._checks.delivery.audit import findings_for, findings_in
+from acc_guard._config.places import locate
+from acc_guard._core import Core
+from acc_guard._decorators.binding import Binding, binds, signature_of
+from acc_guard._decorators.checked import Checked, Precondition, guard_step
+from acc_guard._decorators.options import kind_of, name_of
+from acc_guard._decorators.proxy import decorate
+from acc_guard._decorators.self_heal import Guardable
+from acc_guard._errors import ConfigError
+from acc_guard._guard import Guard, check_guard, healer_for
+from acc_guard._records.verdict import Finding, Verdict
+
+_GivenPolicy = Mapping[str, Any] | str | PathLike[str]
+
+
+class _Keywords(TypedDict, total=False):
+    policy: _GivenPolicy | None
+    artifact: str | None
+    method: str | None
+    notify: Callable[[Verdict], Any] | None
+    audit: Callable[[Any], Any] | None
+    guard: Guard | None
+
+
+@overload
+def guard_delivery(function: Guardable, /, **options: Unpack[_Keywords]) -> Guardable: ...
+@overload
+def guard_delivery(**options: Unpack[_Keywords]) -> Callable[[Guardable], Guardable]: ...
+def guard_delivery(
+    function: Any = None,
+    /,
+    *,
+    policy: Any = None,
+    artifact: Any = None,
+    method: Any = None,
+    notify: Any = None,
+    audit: Any = None,
+    guard: Any = None,
+) -> Any:
+    """Run a sending step only when what it sends passes the delivery check.
+
+    Otherwise plain code gets ``CheckFailed``, and a LangChain agent gets the findings as an error tool message.
+
+    Args:
+        policy: A dict, a JSON or TOML file, or a preset's name; read once, here.
+            Default: today's, whole, no placeholders, no secrets.
+        artifact: The parameter that holds a path, ``bytes``, ``Text`` or a list. Default: the first after ``self``.
+        method: How this step sends. Default: its own ``method`` argument.
+        notify: Called with the failed ``Verdict``.
+        audit: From the artifact to a bool or findings. It runs when all else has passed.
+        guard: Default: the current task's, else the default one.
+
+    Raises:
+        ConfigError: An option is wrong, or does not suit the function.
+    """
+    for option, text in (("artifact", artifact), ("method", method)):
+        if text is not None and not (isinstance(text, str) and text.strip()):
+            raise ConfigError(f"guard_delivery: {option} must be text")
+    for option, given in (("notify", notify), ("audit", audit)):
+        if given is not None and not (callable(given) and binds(signature_of(given), ((None,), {}))):
+            raise ConfigError(f"guard_delivery: {option} must be a function of one argument")
+    if audit is not None and kind_of(audit) == "async generator":
+        raise ConfigError("guard_delivery: an async audit must return its findings, not yield them")
+    workspace = healer_for(guard, None).workspace if check_guard(guard) else locate(None, None, None).workspace
+    check = _Check(load_policy(policy, workspace), method, audit)
+    precondition = Precondition(
+        decorator="guard_delivery", option="artifact", parameter=artifact, check=check, notify=notify, guard=guard
+    )
+
+    def apply(step: Any) -> Any:
+        return decorate(step, "guard_delivery", lambda body, _: guard_step(check.suiting(body), precondition))
+
+    return apply if function is None else apply(function)
+
+
+@dataclass(frozen=True)
+class _Check:
+    policy: Policy
+    method: str | None
+    audit: Callable[[Any], Any] | None
+
+    def suiting(self, step: Any) -> Any:
+        function = step.__func__ if isinstance(step, classmethod | staticmethod) else step
+        if self._audit_is_async and kind_of(step) in ("function", "generator"):
+            raise ConfigError(f"guard_delivery: audit is async, but `{name_of(function)}` is not")
+        if self.policy.methods and self.method is None and Binding(function).parameters.unknown({"method": None}):
+            raise ConfigError(
+                f"guard_delivery: the policy lists methods, so say how `{name_of(function)}` sends: method="
+            )
+        return step
+
+    @property
+    def _audit_is_async(self) -> bool:
+        return self.audit is not None and kind_of(self.audit) == "coroutine"
+
+    def __call__(self, core: Core, artifact: Any, arguments: Mapping[str, Any]) -> Any:
+        """A Checked; for an async audit, an awaitable of one, which the async driver awaits on its loop."""
+        send = Send(core, artifact, self.policy, self.method or arguments.get("method"))
+        so_far = Verdict("delivery", findings_of(send.findings))
+
+        def conclude(audited: list[Finding]) -> Checked:
+            verdict = Verdict("delivery", findings_of(lambda: (*so_far.findings, *audited))) if audited else so_far
+            return Checked(recorded(core, verdict), send.remember)
+
+        if self.audit is None or not so_far.ok:
+            return conclude([])
+        try:
+            answer = self.audit(artifact)
+            if self._audit_is_async:
+                return _awaited(answer, conclude)
+            if inspect.iscoroutine(answer):
+                answer.close()
+            audited = findings_in(answer)
+        except Exception as raised:  # noqa: BLE001  # An audit that cannot run fails the check.
+            audited = findings_for(raised)
+        return conclude(audited)
+
+
+async def _awaited(answer: Awaitable[object], conclude: Callable[[list[Finding]], Checked]) -> Checked:
+    try:
+        audited = findings_in(await answer)
+    except Exception as raised:  # noqa: BLE001
+        audited = findings_for(raised)
+    return conclude(audited)

@@ -1,0 +1,41 @@
+"""Which content has been sent before. It is history, and is kept as long as episodes are."""
+
+from collections.abc import Iterable
+from datetime import date, datetime, timedelta
+from weakref import WeakKeyDictionary
+
+from acc_guard import _clock
+from acc_guard._faults import log
+from acc_guard._patterns import keys
+from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.shelf import Shelf
+from acc_guard._records.delivery import Delivery
+
+_pruned_on = WeakKeyDictionary[Ledger, date]()
+
+
+class Deliveries:
+    def __init__(self, ledger: Ledger, keep_days: float) -> None:
+        self._ledger = ledger
+        self._shelf = Shelf(Delivery, ledger.history, lambda error: log.warning("%s. It is left as it is.", error))
+        self._keep = timedelta(days=keep_days)
+
+    def first_sent(self, fingerprint: str) -> datetime | None:
+        delivery = self._current(self._shelf.get(keys.DELIVERIES + fingerprint), _clock.current.now())
+        return delivery.at if delivery else None
+
+    def remember(self, fingerprints: Iterable[str]) -> None:
+        now = _clock.current.now()
+        for fingerprint in fingerprints:
+            self._keep_first(Delivery(id=fingerprint, at=now))
+        # Keys are in no order of time, so pruning reads them all: once a day is enough.
+        if _pruned_on.get(self._ledger) != now.date():
+            _pruned_on[self._ledger] = now.date()
+            for old in [each.id for each in self._shelf.scan(keys.DELIVERIES) if not self._current(each, now)]:
+                self._shelf.update(keys.DELIVERIES + old, lambda stored: self._current(stored, now))
+
+    def _keep_first(self, new: Delivery) -> None:
+        self._shelf.update(keys.DELIVERIES + new.id, lambda stored: self._current(stored, new.at) or new)
+
+    def _current(self, delivery: Delivery | None, now: datetime) -> Delivery | None:
+        return delivery if delivery and now - delivery.at <= self._keep else None
