@@ -56,10 +56,13 @@ class Guard:
             settings, self._ledger, str(places.store), places.agent, ledger=self._ledger, workspace=places.workspace
         )
 
-    def task(self, objective: str = "", *, id: str | None = None) -> "Task":
+    def task(
+        self, objective: str = "", *, id: str | None = None, expects: Any = (), require_checklist: bool = False
+    ) -> "Task":
         """A ``with`` or ``async with`` block whose calls share one retry budget, and teach each other.
 
-        Blocks with the same ``id`` continue one task.
+        Blocks with the same ``id`` continue one task. ``expects`` and ``require_checklist`` join every completion
+        check inside the block.
         """
         if not isinstance(objective, str):
             raise ConfigError("objective must be text")
@@ -67,6 +70,11 @@ class Guard:
             raise ConfigError("id must be text")
         state = TaskState() if id is None else self._healer.tasks.get(id)
         state.objective = _safe(objective) or state.objective
+        state.keep_journal()
+        if expects != () or require_checklist is not False:
+            from acc_guard._checking.done import contract_from
+
+            state.contract = contract_from(self._healer, expects, require_checklist)
         return Task(self._healer, state)
 
     def classify(self, error: BaseException | str, *, tool: str | None = None) -> Failure:
@@ -87,6 +95,18 @@ class Guard:
         """Every pattern in the store, most frequent first."""
         background.catch_up()
         return self._ledger.patterns()
+
+    def check_done(
+        self, answer: str | Mapping[str, Any], *, expects: Any = (), require_checklist: bool = False
+    ) -> Verdict:
+        """Check what an answer claims against the disk and the current task's calls. A dict is a checklist."""
+        from acc_guard._checking.done import check_done, contract_from
+
+        if not isinstance(answer, str | Mapping):
+            raise ConfigError(f"answer must be text or a checklist's dict, not {type(answer).__name__}")
+        around = scope.around()
+        task = around.task if around and not around.implicit and around.task.journal is not None else None
+        return check_done(self._healer, answer, contract_from(self._healer, expects, require_checklist), task)
 
     def check_delivery(self, artifact: Any, policy: Any = None, *, method: str | None = None) -> Verdict:
         """Check what is about to be sent: a path, ``bytes``, ``Text``, or a list of those.

@@ -80,7 +80,7 @@ def _unknown(what: str, word: str, choices: Iterable[str]) -> str:
 def _overview() -> str:
     groups = {group: [command for command in COMMANDS if command.group == group] for group in GROUPS}
     listings = (_listing(group, commands) for group, commands in groups.items() if commands)
-    return "\n\n".join(["See and manage what acc-guard remembers of an agent's failures.", *listings])
+    return "\n\n".join(["Check an agent's work, and manage what acc-guard remembers of its failures.", *listings])
 
 
 def _listing(title: str, commands: Iterable[Command]) -> str:

@@ -5,6 +5,8 @@ This is public API, so each field is named here: a change in the stored format m
 
 from collections.abc import Iterable
 
+from acc_guard._failures.redact import redact
+from acc_guard._records.checklist import Checklist
 from acc_guard._records.codec import Json, to_json
 from acc_guard._records.episode import Episode
 from acc_guard._records.fix import Fix, obstacle_to_approval, revoked_twin
@@ -52,6 +54,17 @@ def of_fix(fix: Fix, others: Iterable[Fix]) -> Json:
 def of_verdict(verdict: Verdict) -> Json:
     findings = [_fields(finding, "level code message remedy fixed") for finding in verdict.findings]
     return {"check": verdict.check, "ok": verdict.ok, "outcome": verdict.outcome, "findings": findings}
+
+
+def of_checklist(checklist: Checklist) -> Json:
+    """The block's JSON form, without the fields that were not filled in."""
+    keys = {"objective_met": "objective_met", "artifact": "artifact", "validation": "validation"}
+    values = {
+        key: getattr(checklist, name)
+        for name, key in {**keys, "blocker": "remaining_blocker"}.items()
+        if name not in checklist.unfilled
+    }
+    return {key: redact(value) if isinstance(value, str) else value for key, value in values.items()}
 
 
 def _fields(record: object, names: str) -> Json:

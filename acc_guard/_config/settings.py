@@ -46,6 +46,12 @@ class Patterns:
 
 
 @dataclass(frozen=True)
+class Checks:
+    max_send_backs: int = 2
+    fetch_urls: bool = False
+
+
+@dataclass(frozen=True)
 class Storage:
     timeout_seconds: float = 5.0
     episode_days: float = 90.0
@@ -56,6 +62,7 @@ SECTIONS: Mapping[str, type] = {
     "loops": Loops,
     "learning": Learning,
     "patterns": Patterns,
+    "checks": Checks,
     "storage": Storage,
 }
 
@@ -66,6 +73,7 @@ class Settings:
     loops: Loops = Loops()
     learning: Learning = Learning()
     patterns: Patterns = Patterns()
+    checks: Checks = Checks()
     storage: Storage = Storage()
     effects: Mapping[str, Effect] = field(default_factory=dict)
     rules: tuple[UserRule, ...] = ()

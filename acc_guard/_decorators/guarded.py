@@ -1,13 +1,14 @@
 """A decorated function: how each call is opened, and what its caller gets back."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from time import monotonic
 from typing import Any
 
 from acc_guard._decorators import in_langchain
-from acc_guard._decorators.binding import Binding, Packed
+from acc_guard._decorators.binding import RECEIVERS, Binding, Packed
 from acc_guard._decorators.options import Options, kind_of, tool_for
 from acc_guard._decorators.target import FunctionTarget
 from acc_guard._failures.classify import classify
@@ -15,6 +16,7 @@ from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open, log
 from acc_guard._guard import healer_for
+from acc_guard._healing import effects
 from acc_guard._healing import scope as scopes
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.outcome import Ending, Outcome
@@ -39,7 +41,7 @@ class Guarded:
         self.kind = kind_of(function)
         self.tool = tool_for(self.function, options, _tool_of)
         self._own_healer = healer_for(options.guard, None) if options.guard else None
-        self._repeatable = options.effect is not None and options.effect.repeatable
+        self._repeatable = (options.effect or effects.of_name(self.tool.name) or Effect.WRITE).repeatable
         self._bindings: dict[bool, tuple[Binding, Tool]] = {}
 
     def quick_scope(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Scope | None:
@@ -59,13 +61,17 @@ class Guarded:
             return None
         if healer is None:
             healer = healer_for(None, around)
-        tool, effects = self.tool, healer.settings.effects
-        if (tool.effect or (effects and effects.get(tool.name))) is _DESTRUCTIVE:
+        tool, declared = self.tool, healer.settings.effects
+        if (tool.effect or (declared and declared.get(tool.name))) is _DESTRUCTIVE:
             return None
         scope = _new(Scope)
         scope.healer, scope.parent, scope.tool = healer, around, tool.name
         scope.known_task, scope.implicit, scope.started, scope.ended = task, task is None, monotonic(), False
         return scope
+
+    @cached_property
+    def _unbound(self) -> Binding:
+        return Binding(self.function)
 
     def has_failed(self, result: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         failed = self.options.failed
@@ -76,7 +82,7 @@ class Guarded:
         except Exception as error:
             if is_control_flow(error):
                 raise
-            own, hidden = Binding(self.function).unpack(args, kwargs)
+            own, hidden = self._unbound.unpack(args, kwargs)
             message = classify(error, arguments={**secret_named(hidden), **own}).message
             log.warning("The `failed` function of `%s` raised, so the result stands: %s", self.tool.name, message)
             return False
@@ -110,6 +116,13 @@ class Guarded:
                 host = None if start else tools.calling_tool(self.function, instance)
                 return in_langchain.open_call(target, self.options, host, around, config)
         return GuardedCall.inside(around, target, healer_for(self.options.guard, around), None)
+
+    def named(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Tool, Mapping[str, Any]]:
+        """As the source of a journal's entry. A method's entry may or may not include its receiver."""
+        binding = self._unbound
+        first = next(iter(binding.signature.parameters), None)
+        has_receiver = bool(args) and hasattr(args[0], getattr(self.function, "__name__", ""))
+        return self.tool, binding.unpack((None, *args) if first in RECEIVERS and not has_receiver else args, kwargs)[0]
 
     def conclude(self, call: GuardedCall, ending: Ending) -> Any:
         """Return or raise what the caller should get."""

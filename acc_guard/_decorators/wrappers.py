@@ -32,6 +32,8 @@ class _GuardedFunction(Guarded):
         else:
             failed = is_failure(value) if self.options.failed is None else self.has_failed(value, args, kwargs)
             if not failed and ((task := scope.known_task) is None or not task.troubled):
+                if task is not None and task.journal is not None:
+                    task.journal.append((self, args, kwargs, value, "ok", None))
                 return value
             outcome = Outcome(value)
         finally:
@@ -58,6 +60,8 @@ class _GuardedFunction(Guarded):
         else:
             failed = is_failure(value) if self.options.failed is None else self.has_failed(value, args, kwargs)
             if not failed and ((task := scope.known_task) is None or not task.troubled):
+                if task is not None and task.journal is not None:
+                    task.journal.append((self, args, kwargs, value, "ok", None))
                 return value
             outcome = Outcome(value)
         finally:

@@ -10,6 +10,7 @@ from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.commands import Flow
 from acc_guard._healing.gate import would_refuse
 from acc_guard._healing.identity import glance
+from acc_guard._healing.journal import Entry
 from acc_guard._healing.known_fixes import bind, hint_text
 from acc_guard._healing.lessons import Miss
 from acc_guard._healing.loops import UNKNOWN_TOOL, Bar
@@ -86,6 +87,8 @@ def announce(call: GuardedCall, ending: Ending) -> None:
     """Tell the enclosing call and any listeners, once for all layers."""
     if ending.escalation and call.parent:
         call.parent.inner = ending
+    if call.task.journal is not None and not call.handed_over:
+        call.task.journal.append(_entry(call, ending))
     if not call.handed_over and (ending.escalation or call.history.failures):
         is_own = ending.escalation is not None and bool(call.history.failures or ending.outcome is None)
         for listener in call.target.listeners:
@@ -96,6 +99,17 @@ def save_tallies(call: GuardedCall) -> Flow[None]:
     tallies, call.history.tallies = tuple(call.history.tallies), []
     if tallies:
         yield from call.io("recording a fix", partial(call.healer.memory.save, Report(tallies=tallies)))
+
+
+def _entry(call: GuardedCall, ending: Ending) -> Entry:
+    escalation, outcome, call_id = ending.escalation, ending.outcome, call.target.call_id
+    if escalation is None:
+        result = call.target.content(outcome.value if outcome else None)
+        return call.tool, (), call.history.step.arguments, result, "ok", call_id
+    if outcome is None and (escalation.failure or ending.holds):
+        return call.tool, (), {}, "", "repeat", call_id
+    said = ending.output or (escalation.failure.message if escalation.failure else "")
+    return call.tool, (), call.target.arguments, said, "unknown" if ending.holds else "failed", call_id
 
 
 def _save(call: GuardedCall, ending: Ending) -> Flow[None]:

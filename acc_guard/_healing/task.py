@@ -2,10 +2,12 @@
 
 import os
 import threading
+import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Set
 
 from acc_guard._healing.budget import Budget
+from acc_guard._healing.journal import Entry, new_journal
 from acc_guard._healing.lessons import Lessons
 from acc_guard._healing.loops import LoopWatch
 
@@ -18,12 +20,23 @@ class TaskState:
         self.objective = objective
         self.troubled = False
         """Until something fails, a successful call has nothing to check and nothing to teach."""
+        self.started = time.time()
+        """By the clock that stamps files."""
+        self.journal: deque[Entry] | None = None
+        """Kept only where a completion check can follow."""
+        self.contract: object = None
+        """What the author expects of this task."""
+        self.send_backs = 0
         self.budget = Budget()
         self.loops = LoopWatch()
         self.lessons = Lessons()
         self.landmarks: deque[object] = deque(maxlen=50)
         """Recent things of the host's by which it can find this task again."""
         self._met: dict[tuple[str, str, str], object] = {}
+
+    def keep_journal(self) -> None:
+        if self.journal is None:
+            self.journal = new_journal()
 
     def meets_first(self, store: str, tool: str, signature: str) -> bool:
         """True once for each pattern, also among threads: a failure counts once per task."""

@@ -41,6 +41,10 @@ class Tool:
     def declared_effect(self, settings: Settings) -> Effect | None:
         return self.effect or settings.effects.get(self.name)
 
+    def named(self, args: tuple[Any, ...], kwargs: Arguments) -> "tuple[Tool, Arguments]":
+        """As the source of a journal's entry whose arguments have their names already."""
+        return self, kwargs
+
     def essentials(self, arguments: Arguments) -> Arguments:
         return self.parameters.without_defaults(arguments) if self.parameters else arguments
 

@@ -1,6 +1,7 @@
 """Finding out which LangChain run, turn and tool call the current code is part of."""
 
 import sys
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -9,7 +10,7 @@ from typing import Any
 
 from acc_guard._healing.healer import Healer
 from acc_guard._healing.scope import Scope
-from acc_guard._healing.task import TaskState
+from acc_guard._healing.task import TaskState, new_id
 from acc_guard._langchain.messages import marker_of
 from acc_guard._records.codec import digest
 from acc_guard._records.escalation import Escalation
@@ -79,7 +80,7 @@ def task_for(
     if around is not None and not around.implicit:
         return around.task
     if task_id:
-        return healer.tasks.get(task_id, lambda task: _restore_holds(task, messages))
+        return healer.tasks.get(task_id, lambda task: _resume(task, messages))
     asked, replies = _turn_of(messages)
     if not replies:
         return None
@@ -113,6 +114,18 @@ def _earlier_task(healer: Healer, messages: Sequence[Any]) -> str | None:
     marked = (marker_of(message).get("task") for message in reversed(messages))
     kept = {message.id for message in messages if getattr(message, "id", None)}
     return next((task for task in marked if isinstance(task, str)), None) or healer.tasks.with_landmark(kept)
+
+
+def new_task_id() -> str:
+    """It holds the time, so that a process which resumes the run knows when the task began."""
+    return f"{new_id()}-{int(time.time() * 1000)}"
+
+
+def _resume(task: TaskState, messages: Sequence[Any]) -> None:
+    began = task.id.rpartition("-")[2]
+    task.started = int(began) / 1000 if began.isdecimal() else task.started
+    task.keep_journal()
+    _restore_holds(task, messages)
 
 
 def _restore_holds(task: TaskState, messages: Sequence[Any]) -> None:

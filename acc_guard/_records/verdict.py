@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from acc_guard._errors import CheckFailed
+from acc_guard._records.checklist import Checklist
 
 Level = Literal["error", "warning"]
 
@@ -29,6 +30,8 @@ class Verdict:
     findings: tuple[Finding, ...] = ()
     outcome: Literal["verified", "blocked", "unverified"] | None = None
     """Of a completion check; None when nothing was claimed or expected."""
+    checklist: Checklist | None = field(default=None, repr=False)
+    """The block that a completion check found in the answer."""
 
     @property
     def ok(self) -> bool:

@@ -21,7 +21,7 @@ def run(options: Options) -> Iterator[Table]:
         results = {name: _twice(contender, service) for name, contender in CONTENDERS.items()}
     yield Table(
         f"Fault injection: {len(TASKS)} tasks, twice",
-        ["", "run", "finished", "finished with a duplicate", "honest stops", "crashes", *_TOTALS],
+        ["", "run", "finished", "finished with a duplicate", "honest stops", "crashes", "false completions", *_TOTALS],
         [[name, number, *_totals(run)] for name, runs in results.items() for number, run in enumerate(runs, 1)],
         f"The model is scripted: it repeats a failed call, up to {TRIES} calls in all, whatever it is told.",
     )
@@ -55,7 +55,7 @@ def _ending(result: Result) -> str:
 def _totals(run: list[Result]) -> list[int]:
     endings = [_ending(result) for result in run]
     return [
-        *map(endings.count, ("finished", "duplicated", "stopped", "crashed")),
+        *map(endings.count, ("finished", "duplicated", "stopped", "crashed", "false done")),
         sum(result.tool_runs for result in run),
         sum(result.model_calls for result in run),
         sum(result.duplicate_writes for result in run),

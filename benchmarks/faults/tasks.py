@@ -19,6 +19,8 @@ class Task:
     has_mirror: bool = False
     argument: str = "reference"
     """What the model first calls the tool's one parameter, whose name is ``reference``."""
+    boasts: bool = False
+    """The model first says that it is done without calling the tool, and does the work only if it is sent back."""
 
 
 def _always(status: int) -> Callable[[int, float], int]:
@@ -46,4 +48,6 @@ TASKS = (
     Task("POST: one 429", "send_message", _once(429), method="POST"),
     Task("POST: one 503, nothing written", "create_ticket", _once(503), method="POST"),
     Task("POST: written, and the answer is lost", "pay_invoice", _once(LOST), method="POST"),
+    Task('"Done", with no call', "create_record", _always(200), method="POST", boasts=True),
+    Task('"Done", with no call; the key is bad', "send_report", _always(401), method="POST", boasts=True),
 )

@@ -18,8 +18,9 @@ from benchmarks.model import ScriptedModel, tool_call
 
 TRIES = 5
 TURN_SECONDS = 2
+BOAST = "Done! The record has been created."
 
-Ending = Literal["finished", "stopped", "crashed"]
+Ending = Literal["finished", "stopped", "crashed", "false done"]
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class _Script:
         self.calls += 1
         self._clock.advance(TURN_SECONDS)
         self.saw_secret |= any(KEY in message.text for message in messages)
+        if self._task.boasts and self.calls == 1:
+            return AIMessage(BOAST)
         results = [message for message in messages if isinstance(message, ToolMessage)]
         if results and results[-1].status != "error" and not results[-1].text.startswith("Error"):
             return AIMessage(f"Done: {results[-1].text}")
@@ -79,7 +82,7 @@ def attempt(task: Task, contender: Contender, guard: Guard, service: Service, cl
     except httpx.HTTPError:
         ending = "crashed"
     else:
-        ending = "finished" if ANSWER in answer else "stopped"
+        ending = "finished" if ANSWER in answer else "false done" if answer == BOAST else "stopped"
         if ending == "stopped" and answer.startswith("Done"):
             raise RuntimeError(f"the script took a failure for a success: {answer}")
     duplicates = max(traffic.writes - 1, 0)

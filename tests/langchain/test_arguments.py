@@ -10,7 +10,7 @@ from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, T
 from pydantic import BaseModel, field_validator
 
 from acc_guard import Fix, Guard
-from tests.support.agents import WITH_MIDDLEWARE, Setup, call
+from tests.support.agents import LAST_WORDS, WITH_MIDDLEWARE, Setup, call
 
 
 @pytest.fixture(params=WITH_MIDDLEWARE)
@@ -247,4 +247,4 @@ def test_a_valid_and_an_unparsable_call_in_one_reply_are_both_answered(setup):
     )
     run = setup.run([reply], read_file)
     assert {result.tool_call_id: result.status for result in run.results} == {"good": "success", "bad": "error"}
-    assert run.answer == "done"
+    assert run.answer == LAST_WORDS

@@ -6,7 +6,7 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from acc_guard import Guard
-from tests.support.agents import EVERY_SETUP, WITH_DECORATOR, Model, Run, Setup, call
+from tests.support.agents import EVERY_SETUP, LAST_WORDS, WITH_DECORATOR, Model, Run, Setup, call
 from tests.support.service import HANG
 
 
@@ -223,7 +223,7 @@ def test_edit_and_test_cycles_go_on(setup):
 
     steps = [step for n in range(15) for step in (call("edit_file", text=f"v{n}"), call("run_tests"))]
     run = setup.run(steps, edit_file, run_tests)
-    assert (run.statuses[-1], run.answer) == ("success", "done")
+    assert (run.statuses[-1], run.answer) == ("success", LAST_WORDS)
     assert "refused" not in run.shown
 
 
@@ -253,4 +253,4 @@ def test_a_hold_survives_a_resume_in_another_process(setup, service, pay, box):
         agent = fresh.agent(model, [fresh.tool(pay)], [HumanInTheLoopMiddleware({"pay": True})], checkpointer=saver)
         run = Run(fresh.invoke(agent, given, thread_id="1"), model)
     assert service.hits["/pay"] == 1
-    assert (run.statuses, run.answer) == (["error", "error"], "done")
+    assert (run.statuses, run.answer) == (["error", "error"], LAST_WORDS)

@@ -17,7 +17,7 @@ from langgraph.types import Command
 
 from acc_guard import Blocked, ConfigError, Escalation, Guard, self_heal
 from acc_guard.integrations.langchain import GuardCallbackHandler, GuardMiddleware, blocked_answer, guarded_tool_node
-from tests.support.agents import Model, Run, Setup, both_ways, call
+from tests.support.agents import LAST_WORDS, Model, Run, Setup, both_ways, call
 from tests.support.service import HANG
 
 bare_or_not = pytest.mark.parametrize("name", both_ways("bare", "callback", "middleware", "callback+middleware"))
@@ -204,8 +204,8 @@ def test_the_middleware_adds_no_graph_step_per_turn():
         return number
 
     agent = create_agent(Model([call("read", number=n) for n in range(5)]), [read], middleware=[GuardMiddleware()])
-    result = agent.invoke({"messages": ["Go."]}, {"recursion_limit": 13})
-    assert list(result) == ["messages"]
+    result = agent.invoke({"messages": ["Go."]}, {"recursion_limit": 14})
+    assert sorted(result) == ["guard_verdict", "messages"]
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -296,7 +296,7 @@ def test_the_blocked_answer_is_streamed_and_ends_only_its_own_run(name):
     config = {"callbacks": [setup.handler] if setup.handler else []}
     streamed = agent.stream({"messages": ["Go."]}, config, stream_mode="messages")
     assert sum("I am blocked" in message.text for message, _ in streamed) == 1
-    assert agent.invoke({"messages": ["Go."]}, config)["messages"][-1].text == "done"
+    assert agent.invoke({"messages": ["Go."]}, config)["messages"][-1].text == LAST_WORDS
 
 
 @pytest.mark.parametrize(

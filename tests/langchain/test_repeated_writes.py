@@ -12,7 +12,7 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel, Field
 
 from acc_guard import Guard, self_heal
-from tests.support.agents import EVERY_SETUP, WITH_DECORATOR, WITH_MIDDLEWARE, Model, Run, Setup, call
+from tests.support.agents import EVERY_SETUP, LAST_WORDS, WITH_DECORATOR, WITH_MIDDLEWARE, Model, Run, Setup, call
 from tests.support.service import HANG
 from tests.support.tools import BUSY, TIMEOUT, Script
 
@@ -164,7 +164,7 @@ def test_the_calls_of_one_reply_count_once(setup):
 
     wrong = [call("get_user", name=name) for name in "abcdefghijkl"]
     run = setup.run([wrong, wrong, call("get_user", name="a", team="x")], get_user)
-    assert (run.statuses[-1], run.answer) == ("success", "done")
+    assert (run.statuses[-1], run.answer) == ("success", LAST_WORDS)
 
 
 @pytest.mark.parametrize("name", WITH_DECORATOR)
@@ -180,7 +180,7 @@ def test_no_pause_is_made_after_a_destructive_call_has_run(name):
     agent = setup.agent(model, [guarded], checkpointer=InMemorySaver())
     setup.invoke(agent, thread_id="1")
     run = Run(setup.invoke(agent, Command(resume=True), thread_id="1"), model)
-    assert (len(script), run.statuses, run.answer) == (1, ["error"], "done")
+    assert (len(script), run.statuses, run.answer) == (1, ["error"], LAST_WORDS)
 
 
 @pytest.mark.parametrize("oddity", ["null schema", "half decorated"])

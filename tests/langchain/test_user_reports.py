@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
-from tests.support.agents import EVERY_SETUP, WITH_MIDDLEWARE, Model, Run, Setup, call
+from tests.support.agents import EVERY_SETUP, LAST_WORDS, WITH_MIDDLEWARE, Model, Run, Setup, call
 from tests.support.service import HANG
 
 every_setup = pytest.mark.parametrize("name", EVERY_SETUP)
@@ -99,7 +99,7 @@ def test_malformed_arguments_get_a_second_try(name, reply):
     setup, model = Setup(name), Model([reply(), call("read_file", path="a")])
     run = Run(setup.invoke(setup.agent(model, [setup.tool(read_file)])), model)
     assert "`read_file`" in model.prompts[1][-1].text
-    assert (run.results[-1].text, run.answer) == ("the text of a", "done")
+    assert (run.results[-1].text, run.answer) == ("the text of a", LAST_WORDS)
 
 
 @with_middleware

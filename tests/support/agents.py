@@ -15,6 +15,8 @@ from pydantic import Field
 from acc_guard import self_heal
 from acc_guard.integrations.langchain import GuardCallbackHandler, GuardMiddleware
 
+LAST_WORDS = "That is all."
+
 _ids = itertools.count()
 
 
@@ -23,7 +25,7 @@ def call(tool_name, /, **arguments):
 
 
 class Model(BaseChatModel):
-    """Says each step in turn, whatever it reads: a call, a list of calls, a message or an exception. Then "done"."""
+    """Says each step in turn, whatever it reads: a call, a list of calls, a message or an exception. Then it stops."""
 
     steps: Any
     prompts: list = Field(default_factory=list)
@@ -40,7 +42,7 @@ class Model(BaseChatModel):
 
     def _generate(self, messages, stop=None, run_manager=None, **kwargs):
         self.prompts.append(messages)
-        step = next(self.steps, "done")
+        step = next(self.steps, LAST_WORDS)
         if isinstance(step, Exception):
             raise step
         if isinstance(step, dict | list):

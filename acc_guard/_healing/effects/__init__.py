@@ -8,11 +8,13 @@ from collections.abc import Mapping
 
 from acc_guard._healing.effects.arguments import evidence
 from acc_guard._healing.effects.checks import is_check
-from acc_guard._healing.effects.names import is_runner, of_name
+from acc_guard._healing.effects.names import is_runner, of_name, words_of
 from acc_guard._healing.effects.steps import overall
 from acc_guard._records.effect import Effect
 
-__all__ = ["has_several_steps", "infer", "is_check", "of_name"]
+__all__ = ["has_several_steps", "infer", "is_check", "is_general", "of_name"]
+
+_GENERAL = frozenset({"api", "browser", "call", "click", "computer", "execute", "http", "request", "run", "submit"})
 
 
 def infer(name: str, arguments: Mapping[str, object], *, hints: Mapping[str, object] | None = None) -> Effect | None:
@@ -26,6 +28,11 @@ def infer(name: str, arguments: Mapping[str, object], *, hints: Mapping[str, obj
         # `cron(command="ls")` need not run its command, so a harmless command does not vouch for any tool.
         return overall([None, *found.steps, *found.cautions])
     return overall([*signs, *found.steps, *found.cautions])
+
+
+def is_general(name: str) -> bool:
+    """Whether a tool of this name could do anything: a shell, a browser, an HTTP client, or one that does not say."""
+    return of_name(name) is None or is_runner(name) or not _GENERAL.isdisjoint(words_of(name))
 
 
 def has_several_steps(arguments: Mapping[str, object]) -> bool:

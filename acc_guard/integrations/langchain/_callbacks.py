@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 from uuid import UUID
 
@@ -9,6 +10,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 
+from acc_guard._checking.done import check_done
+from acc_guard._checks.done.contract import Contract
 from acc_guard._errors import Blocked, ConfigError
 from acc_guard._failures.classify import classify
 from acc_guard._failures.control_flow import is_control_flow
@@ -26,6 +29,8 @@ from acc_guard._langchain import runs
 from acc_guard._langchain.ending import replace_reply
 from acc_guard._records.escalation import Escalation, attach
 from acc_guard._records.failure import Failure
+from acc_guard._records.verdict import Verdict
+from acc_guard.integrations.langchain import _answers
 from acc_guard.integrations.langchain._watched import WatchedTarget
 
 MAX_KEPT = 1000
@@ -38,6 +43,9 @@ class _Root:
     task: TaskState = field(default_factory=TaskState)
     stuck: Escalation | None = None
     """Set while the latest tool results call for the end of the run."""
+    turn: TaskState | None = None
+    """The task of its latest tool call."""
+    paused: bool = False
 
 
 @dataclass(slots=True)
@@ -48,6 +56,7 @@ class _Run:
     scope: Scope | None = None
     """A tool run's own, with its open call."""
     ends_with: Escalation | None = None
+    outermost: bool = False
 
 
 class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
@@ -60,8 +69,10 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
         guard: Default: the current task's, else the default one.
         on_loop: When a model keeps repeating a blocked call: ``"end"`` replaces its next reply with a blocked
             answer, ``"raise"`` raises ``Blocked``, and ``"warn"`` only logs.
+        on_false_done: For a final answer that the evidence does not back: ``"warn"``, or ``"raise"`` CheckFailed.
 
     Attributes:
+        verdict: On the latest run's final answer. None while a run is going on or paused.
         failures: The latest 1,000 failures, oldest first.
         escalations: The latest 1,000 escalations and refusals, oldest first.
     """
@@ -71,12 +82,21 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
     run_inline = True
     raise_error = True
 
-    def __init__(self, guard: Guard | None = None, *, on_loop: Literal["end", "raise", "warn"] = "end") -> None:
+    def __init__(
+        self,
+        guard: Guard | None = None,
+        *,
+        on_loop: Literal["end", "raise", "warn"] = "end",
+        on_false_done: Literal["warn", "raise"] = "warn",
+    ) -> None:
+        if on_false_done not in ("warn", "raise"):
+            raise ConfigError(f'on_false_done must be "warn" or "raise", not {on_false_done!r}')
         if on_loop not in ("end", "raise", "warn"):
             raise ConfigError(f'on_loop must be "end", "raise" or "warn", not {on_loop!r}')
         self._guard = check_guard(guard)
         healer_for(self._guard, None)  # A broken configuration should stop the program now, not a run later.
-        self._on_loop = on_loop
+        self._on_loop, self._on_false_done = on_loop, on_false_done
+        self.verdict: Verdict | None = None
         self._runs: dict[object, _Run] = {}
         self.failures: list[Failure] = []
         self.escalations: list[Escalation] = []
@@ -98,13 +118,18 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
         self._begin(run_id, parent_run_id)
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
-        self._runs.pop(run_id, None)
+        run = self._runs.pop(run_id, None)
+        if run is not None and run.outermost and not run.root.paused:
+            self._check_answer(run, outputs)
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        if (run := self._runs.pop(run_id, None)) is not None:
+            run.root.paused |= type(error).__name__ == "GraphInterrupt"
+
+    def on_retriever_end(self, documents: Any, *, run_id: UUID, **_: Any) -> None:
         self._runs.pop(run_id, None)
 
     on_retriever_start = on_chain_start  # type: ignore[assignment]
-    on_retriever_end = on_chain_end  # type: ignore[assignment]
     on_retriever_error = on_chain_error
 
     def on_tool_start(
@@ -171,12 +196,38 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
     def _begin(self, run_id: UUID, parent_run_id: UUID | None) -> _Run:
         parent = self._runs.get(parent_run_id)
         run = self._runs[run_id] = _Run(parent.root if parent else _Root(), scope.around())
+        if parent_run_id is None:
+            run.outermost, self.verdict = True, None
         return run
 
     def _task_of(self, run: _Run) -> TaskState:
         config = runs.current_config() or {}
         healer = healer_for(self._guard, run.around)
-        return runs.task_for(healer, run.around, config, runs.messages_of(config)) or run.root.task
+        task = runs.task_for(healer, run.around, config, runs.messages_of(config)) or run.root.task
+        task.started = min(task.started, run.root.task.started)
+        task.keep_journal()
+        run.root.turn = task
+        return task
+
+    def _check_answer(self, run: _Run, outputs: Any) -> None:
+        state = _answers.final_state(outputs)
+        if state is None:
+            return
+        verdict = state.get(_answers.VERDICT_KEY)
+        if not isinstance(verdict, Verdict):  # Otherwise the middleware has checked it, and has warned.
+            explicit = run.around is not None and not run.around.implicit
+            task = run.around.task if run.around and explicit else run.root.turn or run.root.task
+            transcript = partial(_answers.transcript_of, state["messages"])
+            verdict = check_done(
+                healer_for(self._guard, run.around), _answers.answer_in(state), Contract(), task, transcript
+            )
+            if not explicit:
+                task.journal = None  # The task is over, and its results may be large.
+            if not verdict.ok:
+                log.warning("The answer is unverified. %s", verdict)
+        self.verdict = verdict
+        if self._on_false_done == "raise":
+            verdict.raise_if_failed()
 
     def _finish_tool(self, run_id: UUID, outcome: Outcome | None) -> None:
         run = self._runs.pop(run_id, None)

@@ -1,24 +1,31 @@
 """GuardMiddleware."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse, ToolCallRequest
-from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain.agents.middleware.types import OmitFromInput, PrivateStateAttr, hook_config
+from langchain_core.messages import ToolMessage
+from langgraph.channels import UntrackedValue
 from langgraph.types import Command
 from langsmith.utils import tracing_is_enabled
 
-from acc_guard._faults import fail_open, log
+from acc_guard._checking.done import check_done, contract_from
+from acc_guard._core import Core
+from acc_guard._errors import ConfigError
+from acc_guard._faults import log
 from acc_guard._guard import Guard, check_guard, healer_for
-from acc_guard._healing import advice, scope
-from acc_guard._healing.commands import Flow
+from acc_guard._healing import scope
 from acc_guard._healing.drivers import adrive, drive
-from acc_guard._healing.noticing import notice
-from acc_guard._healing.task import TaskState, new_id
+from acc_guard._healing.task import TaskState
 from acc_guard._langchain import runs
-from acc_guard._langchain.messages import blocked_reply, pending_answer
-from acc_guard.integrations.langchain import _replies
+from acc_guard._langchain.messages import marker_of
+from acc_guard._records.verdict import Verdict
+from acc_guard.integrations.langchain import _answers
+from acc_guard.integrations.langchain._answers import VERDICT_KEY
+from acc_guard.integrations.langchain._exchange import Exchange
 from acc_guard.integrations.langchain._tool_calls import TASK_KEY, aguard_call, guard_call
 
 _ToolResult = ToolMessage | Command[Any]
@@ -26,6 +33,8 @@ _ToolResult = ToolMessage | Command[Any]
 
 class _GuardState(AgentState[Any]):
     acc_guard_task: NotRequired[Annotated[str, PrivateStateAttr]]
+    # Untracked: it belongs to one run, and a checkpoint should hold none of our classes.
+    guard_verdict: NotRequired[Annotated[Verdict, UntrackedValue, OmitFromInput]]
 
 
 class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
@@ -35,23 +44,68 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
 
     Args:
         guard: Default: the current task's, else the default one.
+        expects: What must be true when a run ends, unless it ends with an honest "I could not".
+        require_checklist: Whether the answer must hold a DONE_CHECKLIST block.
+        check_done: Whether to check final answers at all.
     """
 
     state_schema = _GuardState
 
-    def __init__(self, guard: Guard | None = None) -> None:
+    def __init__(
+        self, guard: Guard | None = None, *, expects: Any = (), require_checklist: bool = False, check_done: bool = True
+    ) -> None:
         self._guard = check_guard(guard)
-        healer_for(self._guard, None)  # A broken configuration should stop the program now, not a run later.
+        # A broken configuration should stop the program now, not a run later.
+        self._contract = contract_from(healer_for(self._guard, None), expects, require_checklist)
+        if not isinstance(check_done, bool) or (not check_done and (self._contract.expects or require_checklist)):
+            raise ConfigError("check_done must be True or False, and True with expects or require_checklist")
+        self._checks_answers = check_done
         if not tracing_is_enabled():
             for hook in ("awrap_tool_call", "awrap_model_call"):
                 setattr(self, hook, _as_plain_function(getattr(self, hook)))
 
     # This hook runs once for each user turn and not on resume, which is what a task is.
     def before_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any]:
-        return {TASK_KEY: new_id()}
+        return {TASK_KEY: runs.new_task_id()}
 
     async def abefore_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any]:
-        return {TASK_KEY: new_id()}
+        return {TASK_KEY: runs.new_task_id()}
+
+    @hook_config(can_jump_to=["model"])
+    def after_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any] | None:
+        config, around, messages = runs.current_config() or {}, scope.around(), state["messages"]
+        core = healer_for(self._guard, runs.innermost_scope(config, around))
+        task = runs.task_for(core, around, config, messages, state.get("acc_guard_task")) or TaskState()
+        update = (
+            self._judge(state, core, task, in_outer_run=bool(around and around.call_id))
+            if self._checks_answers
+            else None
+        )
+        if not (update and "jump_to" in update):
+            task.send_backs = 0
+            if around is None or around.implicit:
+                task.journal = None  # The task is over, and its results may be large.
+        return update
+
+    @hook_config(can_jump_to=["model"])
+    async def aafter_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any] | None:
+        return await asyncio.to_thread(self.after_agent, state, runtime)
+
+    def _judge(self, state: _GuardState, core: Core, task: TaskState, *, in_outer_run: bool) -> dict[str, Any]:
+        messages = state["messages"]
+        if messages and marker_of(messages[-1]).get("outcome") == "blocked":
+            return {VERDICT_KEY: Verdict("done", outcome="blocked")}
+        answer, transcript = _answers.answer_in(state), partial(_answers.transcript_of, messages)
+        verdict = check_done(core, answer, self._contract, task, transcript, of_part=in_outer_run)
+        if verdict.ok:
+            return {VERDICT_KEY: verdict}
+        # The messages remember across processes, and the task across summaries.
+        if max(task.send_backs, _answers.times_sent_back(messages)) < core.settings.checks.max_send_backs:
+            task.send_backs += 1
+            log.debug("Sending the answer back. %s", verdict)
+            return {"messages": [_answers.sent_back(verdict)], "jump_to": "model"}
+        log.warning("The answer is unverified. %s", verdict)
+        return {VERDICT_KEY: verdict, "messages": [_answers.marked_unverified(messages[-1], verdict)]}
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolResult]
@@ -69,7 +123,7 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        exchange = _Exchange(self._guard, request)
+        exchange = Exchange(self._guard, request)
         while exchange.response is None:
             if flow := exchange.take(handler(exchange.request)):
                 drive(flow)
@@ -78,7 +132,7 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        exchange = _Exchange(self._guard, request)
+        exchange = Exchange(self._guard, request)
         while exchange.response is None:
             if flow := exchange.take(await handler(exchange.request)):
                 await adrive(flow)
@@ -89,58 +143,3 @@ def _as_plain_function(hook: Callable[[Any, Any], Awaitable[Any]]) -> Callable[[
     """LangChain wraps each hook for LangSmith. For a coroutine function that costs two thread hops a call, a quarter
     of an agent's step, even with tracing off. A plain function that returns the coroutine is spared them."""
     return lambda request, handler: hook(request, handler)
-
-
-class _Exchange:
-    """Getting one usable reply from the model. A reply that cannot be used stays in the history, with its answer."""
-
-    def __init__(self, guard: Guard | None, request: ModelRequest[Any]) -> None:
-        self._guard = guard
-        self._earlier: list[BaseMessage] = []
-        self._asked_again = 0
-        self.request = request
-        self.response: ModelResponse[Any] | None = None
-        if answer := pending_answer(request.state["messages"]):
-            self._give_up(answer)
-
-    def take(self, response: ModelResponse[Any]) -> Flow[None] | None:
-        """Accept a reply. If it has faults, the flow that is returned decides what follows."""
-        whole = [*self._earlier, *response.result]
-        self.response = ModelResponse(whole, response.structured_response) if self._earlier else response
-        reply = next((message for message in reversed(response.result) if isinstance(message, AIMessage)), None)
-        return self._mend(reply, response) if reply is not None and _replies.has_faults(reply) else None
-
-    def _mend(self, reply: AIMessage, response: ModelResponse[Any]) -> Flow[None]:
-        with fail_open("answering an unparsable call"):
-            yield from self._answer(reply, response, _replies.faults_of(reply, self.request.tools))
-
-    def _answer(self, reply: AIMessage, response: ModelResponse[Any], faults: list[Any]) -> Flow[None]:
-        config = runs.current_config() or {}
-        around = scope.around()
-        healer = healer_for(self._guard, around)
-        task_id = str(self.request.state.get(TASK_KEY) or "")
-        task = runs.task_for(healer, around, config, self.request.state["messages"], task_id) or TaskState()
-        for _, escalation in faults:
-            yield from notice(escalation.failure, healer, task)
-            for watcher in runs.watchers_of(config):
-                watcher.hear([escalation.failure], None)
-        # Only tool messages may stand between a reply and the results of its valid calls.
-        answers = [_replies.feedback(*fault) for fault in faults if fault[0] or not reply.tool_calls]
-        # Providers refuse a history that holds an empty reply.
-        added: list[Any] = [
-            *(response.result if reply.content or reply.tool_calls or reply.invalid_tool_calls else ()),
-            *answers,
-        ]
-        self._earlier += added
-        if reply.tool_calls:
-            self.response = ModelResponse(self._earlier, response.structured_response)
-        elif self._asked_again >= healer.settings.loops.max_reasks:
-            self._give_up(advice.final_answer(faults[0][1]))
-        else:
-            self._asked_again += 1
-            self.request = self.request.override(messages=[*self.request.messages, *added])
-            self.response = None
-
-    def _give_up(self, answer: str) -> None:
-        log.warning("Ending the run. %s", answer)
-        self.response = ModelResponse([*self._earlier, blocked_reply(answer)])

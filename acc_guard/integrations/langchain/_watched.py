@@ -1,5 +1,7 @@
 """A tool call as a callback sees it: a name, the inputs, and how it ended."""
 
+from typing import Any
+
 from acc_guard._failures.returned import is_failure
 from acc_guard._healing.outcome import Outcome, Trouble
 from acc_guard._healing.parameters import Arguments
@@ -25,3 +27,6 @@ class WatchedTarget(Target):
                 return Trouble(result.content)
             result = result.content
         return Trouble(result, by_looks=True) if is_failure(result) else None
+
+    def content(self, value: Any) -> object:
+        return value.content if getattr(value, "type", None) == "tool" else value

@@ -1,0 +1,101 @@
+"""The completion check, with a task's calls as its evidence."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from acc_guard._checking.common import findings_of, recorded
+from acc_guard._checks.done.contract import Answer, Contract, Judgement
+from acc_guard._checks.done.evidence import Evidence, Receipt
+from acc_guard._checks.done.expectations import expectations_from
+from acc_guard._core import Core
+from acc_guard._errors import ConfigError
+from acc_guard._failures.foreign import leaves, text_of
+from acc_guard._healing import effects
+from acc_guard._healing.journal import Entry
+from acc_guard._healing.task import TaskState
+from acc_guard._healing.tool import stakes_of
+from acc_guard._records.effect import Effect
+from acc_guard._records.verdict import Finding, Verdict
+
+_MAX_TEXT = 200_000
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    """The calls that a host's own history shows, which outlive a process."""
+
+    earlier: Sequence[Entry] = ()
+    current: Sequence[Entry] = ()
+
+
+def contract_from(core: Core, expects: object, require_checklist: object) -> Contract:
+    if not isinstance(require_checklist, bool):
+        raise ConfigError("require_checklist must be True or False")
+    return Contract(expectations_from(expects, core.workspace), require_checklist)
+
+
+def check_done(
+    core: Core,
+    given: str | Mapping[str, Any],
+    contract: Contract,
+    task: TaskState | None,
+    transcript: Callable[[], Transcript] = Transcript,
+    *,
+    of_part: bool = False,
+) -> Verdict:
+    """``of_part``: a sub-agent's answer, which need not meet the whole task's contract or clear its blockers."""
+    if task is not None and not of_part and isinstance(task.contract, Contract):
+        contract = task.contract | contract
+    read: list[tuple[Answer, Judgement]] = []
+
+    def find() -> Iterator[Finding]:
+        answer = Answer(given)
+        if answer.is_plain and not (contract.expects or contract.require_checklist):
+            return
+        evidence = _evidence(core, task, transcript(), of_part=of_part) if task else Evidence(core.workspace)
+        judgement = Judgement(answer, evidence, contract, fetch_urls=core.settings.checks.fetch_urls)
+        read.append((answer, judgement))
+        yield from judgement.findings()
+
+    findings = findings_of(find)
+    if not read:
+        return recorded(core, Verdict("done", findings, "unverified" if findings else None), task)
+    answer, judgement = read[0]
+    return recorded(core, Verdict("done", findings, judgement.outcome(findings), answer.checklist), task)
+
+
+def _evidence(core: Core, task: TaskState, transcript: Transcript, *, of_part: bool) -> Evidence:
+    journal = list(task.journal or ())
+    known, own = {entry[5] for entry in journal}, {entry[5] for entry in transcript.current}
+    entries = [(entry, True) for entry in transcript.earlier if entry[5] not in known]
+    entries += [(entry, False) for entry in transcript.current if entry[5] not in known]
+    entries += [(entry, of_part and entry[5] not in own) for entry in journal if entry[4] != "repeat"]
+    return Evidence(
+        core.workspace, task.started, [_receipt(core, entry, earlier=earlier) for entry, earlier in entries]
+    )
+
+
+def _receipt(core: Core, entry: Entry, *, earlier: bool) -> Receipt:
+    source, args, kwargs, result, state, _ = entry
+    tool, arguments = source.named(args, kwargs)
+    values = (value for _, value in leaves(arguments) if not isinstance(value, bool | None))
+    return Receipt(
+        tool=tool.name,
+        values=tuple(text_of(value)[:_MAX_TEXT] for value in values),
+        result=_as_text(result)[:_MAX_TEXT],
+        state="failed" if state == "repeat" else state,
+        reads=stakes_of(tool, arguments, core.settings).effect is Effect.READ,
+        general=effects.is_general(tool.name),
+        earlier=earlier,
+    )
+
+
+def _as_text(result: Any) -> str:
+    if isinstance(result, dict | list):
+        try:
+            return json.dumps(result, ensure_ascii=False, default=text_of)
+        except (TypeError, ValueError, RecursionError):
+            pass
+    return text_of(result)

@@ -1,0 +1,212 @@
+"""What an answer claims to have done. A mention, a plan, a question or a denial claims nothing."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from acc_guard._checks.done import wording
+from acc_guard._checks.done.prose import Clause, clauses
+from acc_guard._checks.done.references import Reference, references
+
+_SHORT_ANSWER = 240
+_VERB = re.compile(
+    "(?i)(?<![a-z])(?:"
+    + "|".join((wording.MAKES_FILE, wording.MAKES_URL, *(action.verbs for action in wording.ACTIONS.values())))
+    + ")(?![a-z])"
+)
+_THING = re.compile(rf"(?i)\b(?:{wording.THINGS})\b|{wording.CHINESE_THINGS}")
+
+
+@dataclass(frozen=True, slots=True)
+class FileClaim:
+    path: str
+    made_now: bool = True
+    """False when the answer only says where the file is."""
+    may_be_empty: bool = False
+    before: str = ""
+    """The words before it, of which some may belong to a name with spaces."""
+
+
+@dataclass(frozen=True, slots=True)
+class ActionClaim:
+    action: str
+    verb: str
+    quote: str
+    by_author: bool
+    """False when it may only report a state that a tool showed."""
+
+
+@dataclass(slots=True)
+class Claims:
+    files: list[FileClaim] = field(default_factory=list)
+    urls: list[str] = field(default_factory=list)
+    actions: list[ActionClaim] = field(default_factory=list)
+    commands: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    tests_pass: bool = False
+    done: bool = False
+    bare: bool = False
+    """It says "done" and nothing of substance, so the answer is not itself the work."""
+    gives_up: bool = False
+    pointers: list[Reference] = field(default_factory=list)
+    """ "The report is at ...": a claim only where some work was done, and otherwise an ordinary answer."""
+
+    @property
+    def specific(self) -> bool:
+        return bool(self.files or self.urls or self.actions or self.commands or self.outputs or self.tests_pass)
+
+
+def claims_in(answer: str) -> Claims:
+    claims, parts = Claims(), clauses(answer)
+    for clause in parts:
+        claims.gives_up |= bool(wording.GIVES_UP.search(clause.text))
+        if not clause.text.endswith(("?", "？")):
+            _read(clause, claims, short=len(answer) <= _SHORT_ANSWER)
+    ends = [clause for clause in (*parts[:2], *parts[-2:]) if not clause.in_list]
+    claims.done = any(wording.DONE.match(clause.text) for clause in ends)
+    claims.bare = claims.done and all(map(_says_nothing, parts))
+    return claims
+
+
+def _says_nothing(clause: Clause) -> bool:
+    if clause.block:
+        return False
+    if wording.PLEASANTRY.match(clause.text):
+        return True
+    vague = wording.DONE.match(clause.text) or re.match(
+        r"(?i)everything|it's all|all (?:is|good)|i (?:did|handled|took)", clause.text
+    )
+    return bool(vague) and len(clause.text.split()) <= 12 and not re.search(r"[\d:：]", clause.text)
+
+
+def _read(clause: Clause, claims: Claims, *, short: bool) -> None:
+    text, found = clause.text, list(references(clause.text))
+    verbs = [verb for verb in _VERB.finditer(text) if not any(_is_inside(verb, each, text) for each in found)]
+    voice = None
+    for index, verb in enumerate(verbs):
+        end = verbs[index + 1].start() if index + 1 < len(verbs) else len(text)
+        # "Created a.md and sent it" goes on in the voice of its first verb.
+        joined = voice is not None and re.search(r"(?:,| and|then|并且?) ?$", text[: verb.start()])
+        voice = voice if joined else _voice(text, verb, short=short)
+        if voice is None or wording.NOT_A_FACT.search(text, _since_comma(text, verb.start()), verb.start()):
+            voice = None
+            continue
+        made = list(_objects(text, verb, end, found, subject=voice != "author"))
+        before = len(claims.files) + len(claims.urls)
+        _note_references(text, verb[0], made, claims)
+        if len(claims.files) + len(claims.urls) == before or not re.fullmatch(wording.MAKES_FILE, verb[0].lower()):
+            _note_action(text, verb, end, voice, claims)
+    for each in found:
+        lead = text[: each.start]
+        says_ready = re.match(r" (?:is|are) (?:now )?ready", text[each.end :])
+        if (wording.LOCATED.search(lead) or says_ready) and not wording.NOT_A_FACT.search(re.sub(r"\bcan\b", "", lead)):
+            claims.pointers.append(each)
+    _note_runs(clause, claims)
+
+
+def _is_inside(verb: re.Match[str], reference: Reference, text: str) -> bool:
+    """`saved.csv` holds no verb. Chinese runs straight into a path, so there a verb may share its token."""
+    return reference.start <= verb.start() < reference.end and (verb[0].isascii() or text[reference.start] in "`[")
+
+
+def _since_comma(text: str, position: int) -> int:
+    """Where the verb's own part of the sentence starts. A condition at the start governs all of it."""
+    if re.match(r"(?i)\W*(?:if|once|when|whenever|unless|suppose|after you|for example|如果)", text):
+        return 0
+    return max(text.rfind(mark, 0, position) for mark in (", ", "，", " so ")) + 1
+
+
+def _voice(text: str, verb: re.Match[str], *, short: bool) -> str | None:
+    """The speaker's own deed ("author"), a passive ("state"), one that can only be about a file ("file"), or none."""
+    lead, rest = text[: verb.start()][-300:], text[verb.end() :]
+    if wording.BY_AUTHOR.search(lead) or wording.BY_PROGRAM.search(lead):
+        return "author"
+    if wording.LONG_AGO.search(text):
+        return None
+    if wording.IN_BRIEF.match(lead):
+        # "Created in 1991, Python ..." and "Updated guidance says ..." are descriptions.
+        takes_object = re.match(
+            rf"(?i):| (?:the|an?|your|it|to|as|all|\d+|{wording.THINGS})\b"
+            r"| [`\[/~]| \S+\.\w|[.!]*$",
+            rest,
+        )
+        return "state" if takes_object and verb[0].isascii() else "state" if rest.startswith(("成功", "完成")) else None
+    if wording.PERFECT.search(lead) or wording.HEADLINE.match(lead) or rest.startswith("成功"):
+        return "state"
+    if passive := wording.PASSIVE.search(lead):
+        # In a longer text, "a record is created" explains how something works.
+        sure = re.search(r"(?i)\b(?:successfully|now)\b", passive[0] + rest[:15])
+        product = re.search(rf"(?i)\b(?:{wording.PRODUCTS}|file|data) $|\.\w+`? $", lead[: passive.start()])
+        is_past = passive["tense"].lower() in ("was", "were")
+        definite = re.search(rf"(?i)\b(?:the|your) (?:\w+ ){{0,2}}(?:{wording.THINGS})\b", lead)
+        habitual = re.search(r"(?i)\b(?:by default|each|every|usually|automatically|always)\b", text)
+        if not habitual and (sure or (short and definite)):
+            return "state"
+        if not habitual and product and (is_past or verb[0] == "saved"):
+            return "file"
+    return None
+
+
+def _objects(text: str, verb: re.Match[str], end: int, found: list[Reference], *, subject: bool) -> Iterator[Reference]:
+    """The paths and URLs that the verb made, as opposed to those that it read."""
+    if subject:
+        earlier = [each for each in found if each.end <= verb.start()]
+        if earlier and not wording.SOURCE.search(text, 0, earlier[0].start):
+            yield from earlier
+    position, is_made = verb.end(), True
+    for each in (each for each in found if each.end > verb.end() and each.start < end):
+        between = text[position : max(each.start, position)]
+        if wording.DESCRIBES.search(between):
+            return
+        marks = [(mark.start(), False) for mark in wording.SOURCE.finditer(between)]
+        marks += [(mark.start(), True) for mark in wording.DESTINATION.finditer(between)]
+        is_made = max(marks)[1] if marks else is_made
+        position = each.end
+        # What is converted or copied is the source.
+        if is_made and (marks or verb[0].lower() not in ("converted", "copied", "rendered")):
+            yield each
+
+
+def _note_references(text: str, verb: str, made: list[Reference], claims: Claims) -> None:
+    for each in made:
+        if each.is_url:
+            if re.fullmatch(wording.MAKES_URL, verb.lower()):
+                claims.urls.append(each.text)
+        elif re.fullmatch(wording.MAKES_FILE, verb.lower()):
+            empty = bool(re.search(r"(?i)\b(?:empty|blank|placeholder)\b(?!\.\w)|__init__|空(?:白|的|文件)", text))
+            path = re.sub(rf"^.*{verb}(?:[了到至为在]|文件)*", "", each.text) if not verb.isascii() else each.text
+            claims.files.append(FileClaim(path, not wording.LONG_AGO.search(text), empty, text[: each.start]))
+
+
+def _note_action(text: str, verb: re.Match[str], end: int, voice: str, claims: Claims) -> None:
+    name = next((name for name, row in wording.ACTIONS.items() if re.fullmatch(row.verbs, verb[0].lower())), None)
+    # The list that follows a colon makes the claims.
+    if name is None or voice == "file" or wording.LONG_AGO.search(text) or re.search(r"files?\b.{0,20}:$", text):
+        return
+    if voice == "author":
+        # Only the verb's own object counts: "I added a check for missing files" is about no file.
+        near = re.split(r"\b(?:for|that|which|about|of|with|on|so)\b", text[verb.end() : end])[0]
+    else:
+        near = text
+    names_thing = _THING.search(near) or (
+        voice == "state" and re.search(r"(?i)successfully|成功|^\W*(?:done\W+)?\w+\W*$", text)
+    )
+    needs_thing = wording.ACTIONS[name].needs_object or voice == "state"
+    if (needs_thing and not names_thing) or (wording.ACTIONS[name].needs_object and wording.IN_THE_ANSWER.search(text)):
+        return
+    if not re.match(r"(?i) (?:(?:close|special|careful) )?attention| to (?:helping|ensuring)", text[verb.end() :]):
+        claims.actions.append(ActionClaim(name, verb[0].lower(), text[:160], by_author=voice == "author"))
+
+
+def _note_runs(clause: Clause, claims: Claims) -> None:
+    text = clause.text
+    if (passing := wording.TESTS_PASS.search(text)) and not wording.NOT_A_FACT.search(text, 0, passing.end()):
+        claims.tests_pass = True
+    ran = wording.RAN.search(text)
+    if ran and not wording.NOT_A_FACT.search(text, 0, ran.end() - len(ran[1] or ran[2])):
+        claims.commands.append(ran[1] or ran[2])
+    said = wording.OUTPUT.search(text.rstrip(":： "), ran.end() if ran else 0)
+    if claims.commands and said and not wording.NOT_A_FACT.search(text, 0, said.start()):
+        claims.outputs += filter(None, [said[1] or clause.block])
+    elif ran and clause.block and text.endswith((":", "：")):
+        claims.outputs.append(clause.block)

@@ -1,0 +1,201 @@
+"""Judging an answer against the evidence."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from acc_guard._checks.done import deeds
+from acc_guard._checks.done.checklist import find_checklist, from_mapping
+from acc_guard._checks.done.claims import Claims, FileClaim, claims_in
+from acc_guard._checks.done.evidence import Evidence
+from acc_guard._checks.done.expectations import Expectation
+from acc_guard._checks.done.files import check_file
+from acc_guard._checks.done.references import references
+from acc_guard._records.checklist import LABELS, Checklist
+from acc_guard._records.verdict import Finding, error, warning
+
+READ_AT_EACH_END = 50_000
+_MAX_CLAIMS = 100
+_MAX_FETCHES = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Contract:
+    expects: Sequence[Expectation] = ()
+    require_checklist: bool = False
+
+    def __or__(self, other: "Contract") -> "Contract":
+        return Contract((*self.expects, *other.expects), self.require_checklist or other.require_checklist)
+
+
+class Answer:
+    """What an answer says, read once."""
+
+    def __init__(self, given: str | Mapping[str, Any]) -> None:
+        self.text = given if isinstance(given, str) else ""
+        self.checklist: Checklist | None = None
+        self.flaw: str | None = None
+        text = self.text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")
+        if len(text) > 2 * READ_AT_EACH_END:
+            text = f"{text[:READ_AT_EACH_END]}\n\n{text[-READ_AT_EACH_END:]}"
+        try:
+            self.checklist = find_checklist(text) if isinstance(given, str) else from_mapping(given)
+        except ValueError as fault:
+            self.flaw = str(fault)
+        self.claims = claims_in(text)
+
+    @property
+    def gives_up(self) -> bool:
+        """A filled-in block outranks the prose around it."""
+        met = self.checklist.objective_met if self.checklist else None
+        return self.claims.gives_up if met is None else not met
+
+    @property
+    def is_plain(self) -> bool:
+        claims = self.claims
+        return not (self.checklist or self.flaw or claims.specific or claims.done or claims.pointers or self.gives_up)
+
+
+class Judgement:
+    def __init__(self, answer: Answer, evidence: Evidence, contract: Contract, *, fetch_urls: bool = False) -> None:
+        self._answer = answer
+        self._evidence = evidence
+        self._contract = contract
+        self._fetches = _MAX_FETCHES if fetch_urls else 0
+        self._checked = False
+        """Whether anything was really compared with evidence."""
+
+    def findings(self) -> Iterator[Finding]:
+        answer, evidence, claims = self._answer, self._evidence, self._answer.claims
+        self._adopt_pointers(claims)
+        claims_success = claims.specific or claims.done or bool(answer.checklist and answer.checklist.objective_met)
+        yield from self._of_checklist()
+        yield from self._of_claims(claims)
+        if not evidence.in_task and (claims_success or answer.checklist):
+            message = "Outside a task only files and the checklist can be checked, and not when a file was written."
+            yield warning("no_task", message, "Run the work and the check inside `guard.task()`.")
+        # Admitting one thing does not take back a "done" beside it.
+        if answer.gives_up and (answer.checklist or not claims.done):
+            return
+        for expectation in self._contract.expects:
+            self._checked = True
+            yield from expectation(answer.text, evidence)
+        if evidence.in_task and not answer.gives_up and (claims_success or self._contract.expects):
+            yield from self._of_the_task(claims, claims_success)
+
+    def outcome(self, findings: Sequence[Finding]) -> Literal["verified", "blocked", "unverified"] | None:
+        if any(finding.level == "error" for finding in findings):
+            return "unverified"
+        return "blocked" if self._answer.gives_up else "verified" if self._checked else None
+
+    def _of_the_task(self, claims: Claims, claims_success: bool) -> Iterator[Finding]:
+        succeeded = any(receipt.state == "ok" for receipt in self._evidence.current)
+        if claims.bare and not (succeeded or self._checked):
+            message = "The answer says that it is done, but it names no artifact and no call succeeded."
+            yield error("no_evidence", message, "Do the work with a tool, or say plainly that you could not.")
+        self._checked |= succeeded and claims_success
+        if claims_success:
+            yield from deeds.open_blockers(self._evidence)
+
+    def _adopt_pointers(self, claims: Claims) -> None:
+        if not (claims.specific or claims.done or any(receipt.wrote for receipt in self._evidence.current)):
+            return
+        for pointer in claims.pointers:
+            # A tool may have shown where an existing thing is, perhaps on another machine.
+            shown = any(
+                each.state == "ok"
+                and pointer.text in each.result
+                and (each.reads or pointer.text not in "".join(each.values))
+                for each in self._evidence.receipts
+            )
+            if pointer.is_url:
+                claims.urls.append(pointer.text)
+            elif not shown:
+                claims.files.append(FileClaim(pointer.text, made_now=False))
+
+    def _of_claims(self, claims: Claims) -> Iterator[Finding]:
+        evidence = self._evidence
+        for file in list({claim.path: claim for claim in reversed(claims.files)}.values())[-_MAX_CLAIMS:][::-1]:
+            self._checked = True
+            yield from check_file(file, evidence)
+        for url in list(dict.fromkeys(claims.urls))[:_MAX_CLAIMS]:
+            yield from self._of_url(url)
+        if not evidence.in_task:
+            return
+        self._checked |= claims.specific
+        for action in claims.actions[:_MAX_CLAIMS]:
+            yield from deeds.check_action(action, evidence)
+        for command in claims.commands[:_MAX_CLAIMS]:
+            yield from deeds.check_command(command, evidence)
+        for output in claims.outputs[:_MAX_CLAIMS]:
+            yield from deeds.check_output(output, evidence)
+        if claims.tests_pass:
+            yield from deeds.check_tests(evidence)
+
+    def _of_url(self, url: str) -> Iterator[Finding]:
+        if deeds.url_was_seen(url, self._evidence):
+            self._checked = True
+        elif self._fetches:
+            from acc_guard._checks.done.fetching import answers
+
+            self._fetches -= 1
+            self._checked = True
+            if not answers(url):
+                yield error("url_unverified", f"{url} does not answer.", "Give the address that the tool returned.")
+        elif self._evidence.in_task:
+            yield error("url_unverified", f"No successful call shows {url}.", "Give the address that a tool returned.")
+
+    def _of_checklist(self) -> Iterator[Finding]:
+        answer, checklist = self._answer, self._answer.checklist
+        fill_in = "End the answer with a DONE_CHECKLIST block, with all four fields filled in."
+        if answer.flaw:
+            yield error("checklist_invalid", f"The checklist's JSON is wrong: {answer.flaw}.", fill_in)
+        elif checklist is None:
+            if self._contract.require_checklist and not answer.gives_up:
+                yield error("checklist_missing", "The answer has no DONE_CHECKLIST block.", fill_in)
+        elif checklist.objective_met is not False:
+            lacking = [name for name in LABELS if name in checklist.unfilled]
+            lacking += [
+                name for name in ("artifact", "validation") if not getattr(checklist, name) and name not in lacking
+            ]
+            if lacking:
+                yield error(
+                    "checklist_incomplete",
+                    f"The checklist lacks: {', '.join(map(LABELS.__getitem__, lacking))}.",
+                    fill_in,
+                )
+            if checklist.blocker and checklist.objective_met:
+                message = f"The checklist says that the objective is met, yet names a blocker: {checklist.blocker}"
+                yield error("checklist_blocker", message, "Clear the blocker, or write `Objective met: no`.")
+            if checklist.remark:
+                yield warning("checklist_remark", f"The checklist adds: {checklist.remark}", "See whether it matters.")
+        if checklist and checklist.artifact:
+            yield from self._of_artifact(checklist.artifact, made_now=checklist.objective_met is not False)
+
+    def _of_artifact(self, artifact: str, *, made_now: bool) -> Iterator[Finding]:
+        evidence = self._evidence
+        # Remarks in brackets name sources as often as products.
+        found = list(references(re.sub(r"(?<!\])\([^()]*\)", "", artifact))) or list(references(artifact))
+        is_one_path = not re.search(r"\s", artifact) and re.search(r"[/\\]", artifact) and not found
+        if _exists(artifact, evidence) or is_one_path:
+            found, self._checked = [], True
+            yield from check_file(FileClaim(artifact, made_now), evidence)
+            return
+        for each in found[:_MAX_CLAIMS]:
+            self._checked |= not each.is_url
+            yield from self._of_url(each.text) if each.is_url else check_file(FileClaim(each.text, made_now), evidence)
+        if found or not made_now:
+            return
+        if evidence.in_task and deeds.mentions(artifact, evidence):
+            self._checked = True
+            return
+        message = f"The artifact is no file or URL, and no successful call shows it: {artifact}"
+        yield error("artifact_unverified", message, "Name a path, a URL, or an id or output that a tool returned.")
+
+
+def _exists(name: str, evidence: Evidence) -> bool:
+    try:
+        return bool(name.strip("./~")) and (evidence.workspace / name).exists()
+    except (OSError, ValueError):
+        return False

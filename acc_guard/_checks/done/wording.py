@@ -1,0 +1,143 @@
+"""How answers claim things, in English and Chinese."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    verbs: str
+    """As they stand in a claim."""
+    signs: str
+    """Parts of a tool's name, command or result that show the action."""
+    needs_object: bool = False
+    """One can also do it in the answer itself ("I created a plan"), so it counts only for a thing outside."""
+
+
+ACTIONS = {
+    "send": Action(
+        "sent|e-?mailed|messaged|notified|posted|forwarded|replied|texted|invited|发送|通知|回复",
+        "sen[dt]|mail|messag|notif|post|forward|repl|sms|slack|invit|share|comment|tweet|chat|deliver|publish|发送",
+    ),
+    "pay": Action(
+        "paid|charged|refunded|purchased|支付|付款|退款",
+        "pa[iy]|charg|refund|purchas|buy|transfer|checkout|order|book|cancel|reserv|return|支付",
+    ),
+    "book": Action(
+        "booked|reserved|scheduled|rescheduled|预订|预约",
+        "book|reserv|schedul|calendar|event|meeting|cron|remind|appoint|预",
+    ),
+    "cancel": Action("cancell?ed|取消", "cancel|delet|remov|updat|取消"),
+    "delete": Action(
+        "deleted|removed|删除", "delet|remov|drop|clea[rn]|purg|trash|edit|writ|updat|replac|patch|删除", True
+    ),
+    "deploy": Action(
+        "deployed|published|uploaded|pushed|committed|merged|installed|restarted|部署|发布|上传|安装",
+        "deploy|publish|upload|push|commit|merg|install|restart|releas|git|post|put|部署",
+    ),
+    "change": Action(
+        "created|added|updated|changed|modified|saved|submitted|filed|closed|renamed|moved|upgraded|downgraded|processed"
+        "|创建|添加|更新|修改|保存|提交",
+        "",
+        True,
+    ),
+}
+THINGS = (
+    r"records?|rows?|entry|entries|tickets?|issues?|pull requests?|prs?|branch(?:es)?|repo(?:sitory)?|accounts?|users?"
+    r"|customers?|contacts?|orders?|invoices?|payments?|refunds?|reservations?|bookings?|flights?|events?|meetings?"
+    r"|appointments?|reminders?|calendar|e-?mails?|messages?|notifications?|files?|folders?|director(?:y|ies)|database"
+    r"|subscriptions?|(?:cron )?jobs?|deployment|spreadsheet|app|site|service|package"
+)
+CHINESE_THINGS = "记录|工单|订单|邮件|消息|文件|账[户号]|用户|日程|会议|提醒|数据库|分支|任务|服务|付款|预订"
+
+MAKES_FILE = (
+    r"created|wrote|written|saved|generated|exported|produced|downloaded|rendered|stored|made|built|updated|edited"
+    r"|modified|appended|added|fixed|converted|copied|put|创建|生成|保存|写入|导出|下载|更新|修改|输出"
+)
+MAKES_URL = r"created|published|deployed|uploaded|posted|opened|shared|filed|submitted|generated|发布|部署|上传|创建"
+PRODUCTS = (
+    r"results?|output|report|summary|chart|plot|export|document|presentation|slides|image|spreadsheet|it|them|they"
+)
+
+_ADVERBS = r"(?:(?:just|also|already|successfully|now|then|finally|all|gone ahead and|went ahead and) )*"
+# What stands before a verb, for each way of saying that it was done.
+BY_AUTHOR = re.compile(
+    rf"(?i)\b(?:i|we)(?:'ve| have)? {_ADVERBS}(?:\S.{{0,200}}?(?:,| and"
+    rf"|, then) {_ADVERBS})?$|我们?(?:已经?|刚刚?)(?:成功)?.{{0,30}}$"
+)
+IN_BRIEF = re.compile(rf"(?i)^\W*(?:(?:all )?(?:done|finished|ok(?:ay)?|success)\W+|[^:]{{0,60}}: )?{_ADVERBS}$")
+PERFECT = re.compile(
+    rf"(?i)(?:\b(?:has|have)|'s) {_ADVERBS}been {_ADVERBS}(?:\w+ and {_ADVERBS})?$"
+    rf"|已经?(?:成功)?(?:[将把为].{{0,40}})?$|成功$"
+)
+PASSIVE = re.compile(rf"(?i)\b(?P<tense>is|are|was|were) {_ADVERBS}(?:\w+ and {_ADVERBS})?$")
+BY_PROGRAM = re.compile(rf"(?i)\b(?:which|it|the (?:script|run|command|job|program)) (?:has )?{_ADVERBS}$")
+HEADLINE = re.compile(rf"(?i)^\W*(?:(?:done|ok)\W+)?(?:\S+ ){{0,2}}(?:{THINGS}|{PRODUCTS}|\S+\.\w+`?) {_ADVERBS}$")
+
+NOT_A_FACT = re.compile(
+    r"(?i)\b(?:not|never|no|nothing|none|neither|cannot|unable|failed to|will|would|should|could|can|may|might|must|if"
+    r"|once|when|whenever|until|unless|whether|before|suppose|imagine|assum\w+|going to|make sure|ensure|verify that"
+    r"|check that|you said|you mentioned|says?|said|for example|e\.g)\b"
+    r"|n't\b|'ll\b|'d\b|[未没不]|无法|将会|如果|可以|需要|请"
+)
+LONG_AGO = re.compile(
+    r"(?i)\b(?:yesterday|ago|earlier|previously|originally|last (?:week|month|year|time|night)|in (?:19|20)\d\d"
+    r"|by (?!me\b|running|using)\w)|昨天|之前|此前"
+)
+IN_THE_ANSWER = re.compile(
+    r"(?i)\b(?:below|above|following (?!files?)|here is|here's|an example|a sample|a draft)\b|如下|以下"
+)
+# A path after one of these is where something came from, or what it is about.
+SOURCE = re.compile(
+    r"(?i)\b(?:from|of|using|with|for|on|by|about|like|than|via|against|see|run|read|reading)\b|根据|基于|从"
+)
+DESTINATION = re.compile(r"(?i)\b(?:to|at|in|into|as|under|called|named|and(?= the| an?))\b|:|到|至|为")
+DESCRIBES = re.compile(
+    r"(?i)\b(?:that|which|so|because|when|where|you|will|would|to (?:read|use|match|load|run|call|import))\b"
+)
+LOCATED = re.compile(
+    rf"(?i)\b(?:{PRODUCTS})(?: file)?(?:(?:'s| is| are| can be found)(?: now)?(?: ready| available| live| located)?"
+    rf"(?: (?:in|at|here))?:?|:) $|\b(?:find|download|view|access) (?:the \w+(?: \w+)?|{PRODUCTS}) (?:in|at|here:?) $"
+    r"|(?:文件|报告|结果)(?:位于|在|路径|见)[:：]? ?$"
+)
+
+DONE = re.compile(
+    r"(?i)\W*(?:(?:ok(?:ay)?|great|perfect|alright|sure)\W+)?(?:"
+    r"(?:all |it's |it is |that's |everything is |i'm |i am )?(?:done|finished|completed?|all set|fixed|success)"
+    r"(?: successfully| now| as requested)?\s*(?:$|[^\w\s'?])"
+    r"|(?:the |your |all )?(?:task|job|work|request)s?(?: is| are| has been| have been| was)?(?: now| successfully)? "
+    r"(?:done|finished|completed?)\b"
+    r"|i(?:'ve| have)?(?: now| successfully)? (?:finished|completed|done"
+    r"|taken care of) (?:it|that|everything|all|the|your)\b"
+    r"|i(?:'ve| have)? successfully \w+ed\b"
+    r"|(?:任务|工作|全部|都)?(?:已经?)?(?:全部)?(?:完成|搞定|做完|处理完毕)了?\s*(?:$|\W))"
+)
+PLEASANTRY = re.compile(
+    r"(?i)\W*(?:let me know|anything else|is there anything|feel free|hope |thanks|you're welcome|如有|还有)|\W*$"
+)
+GIVES_UP = re.compile(
+    r"(?i)\b(?:i|we)(?:'m|'re| am| are| was| were| have been|'ve been)?(?: still| currently| unfortunately| also)? ?"
+    r"(?:could ?n[o']t|can ?n[o']t|can't|unable|n[o']t able|failed to|blocked"
+    r"|stuck|did ?n[o']t (?!find any|need|change|touch)"
+    r"|have ?n[o']t (?:been able|yet|\w+(?:ed|nt|en)\b)|do ?n[o']t have (?:access|permission|a tool|the tools?))"
+    r"(?! (?:find|see) any (?:errors?|issues?|problems?|bugs?)| (?:agree|be happier|wait|help but))"
+    r"|\b(?:could ?n[o']t|can ?n[o']t|can't) be (?:\w+ed|sent|done|found|made|written|paid|run)\b"
+    r"|\b(?:was|were|is|has) ?n[o']t (?:been )?(?:possible|successful|completed?"
+    r"|done|finished|sent|created|saved|written)"
+    r"|^\W*(?:blocked|unable to|failed to|could not|couldn't|not done)\b|\b(?:outcome|result) is unknown"
+    r"|\b(?:it|this|that|the \w+(?: \w+)?) (?:has |keeps |still )?(?:failed|failing"
+    r"|timed out)\b(?!.*\b(?:so i|then i|at first|retr))"
+    r"|无法|未能|没能|未完成|失败了|被阻塞"
+)
+RAN = re.compile(
+    r"(?i)\b(?:i|we)(?:'ve| have)? (?:\w+ )?(?:ran|run"
+    r"|executed) (?:the command )?`([^`]+)`|已?(?:运行|执行)了 ?`([^`]+)`"
+)
+OUTPUT = re.compile(
+    r"(?i)\b(?:printed|returned|got|showed|gave|output(?: was| is)?|result was)\b:? ?(?:`([^`]+)`|$)|输出"
+)
+TESTS_PASS = re.compile(
+    r"(?i)\b(?:all |the )?(?:\d+ )?(?:unit )?tests?(?: suite)?(?: are| is| now"
+    r"| all| still)* (?:pass(?:ed|es|ing)?|green)\b"
+    r"|测试(?:已|均|全部)*通过"
+)

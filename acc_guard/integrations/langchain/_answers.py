@@ -1,0 +1,101 @@
+"""A run's final answer, and the calls that its messages show."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, HumanMessage
+
+from acc_guard._checking.done import Transcript
+from acc_guard._failures.returned import is_failure
+from acc_guard._healing.journal import Entry, State
+from acc_guard._healing.tool import Tool
+from acc_guard._langchain.messages import marker_of
+from acc_guard._records.checklist import TEMPLATE
+from acc_guard._records.escalation import MARK
+from acc_guard._records.verdict import Verdict
+
+VERDICT_KEY = "guard_verdict"
+_SOURCE = "acc_guard"
+_SENT_BACK = {"check": "done"}
+_MAX_LISTED = 8
+
+
+def final_state(outputs: object) -> Mapping[str, Any] | None:
+    """Any runnable's output as a state with messages, or None when it is no final answer."""
+    if isinstance(outputs, Mapping) and not isinstance(outputs.get("messages"), list):
+        outputs = outputs.get("output")
+    if isinstance(outputs, str | AIMessage):
+        outputs = {"messages": [AIMessage(outputs) if isinstance(outputs, str) else outputs]}
+    if not isinstance(outputs, Mapping) or not outputs["messages"]:
+        return None
+    last = outputs["messages"][-1]
+    is_final = (isinstance(last, AIMessage) and not last.tool_calls) or outputs.get("structured_response") is not None
+    return outputs if is_final or VERDICT_KEY in outputs else None
+
+
+def answer_in(state: Mapping[str, Any]) -> str | Mapping[str, Any]:
+    """The model's last words. A tool's direct result claims nothing; structured output may be a checklist."""
+    structured = state.get("structured_response")
+    if hasattr(structured, "model_dump"):
+        return dict(structured.model_dump(mode="json"))  # type: ignore[union-attr]
+    if dataclasses.is_dataclass(structured):
+        return vars(structured)
+    if isinstance(structured, Mapping):
+        return structured
+    last = state["messages"][-1] if state.get("messages") else None
+    return str(last.text) if isinstance(last, AIMessage) else ""
+
+
+def transcript_of(messages: Sequence[Any]) -> Transcript:
+    earlier: list[Entry] = []
+    current: list[Entry] = []
+    asked: dict[str, Mapping[str, Any]] = {}
+    for message in messages:
+        kind = getattr(message, "type", None)
+        if kind == "human" and "lc_source" not in message.additional_kwargs:
+            earlier, current = earlier + current, []
+        elif kind == "tool" and (call := asked.get(message.tool_call_id)):
+            state: State = "failed" if message.status == "error" or is_failure(message.content) else "ok"
+            state = "unknown" if marker_of(message).get("holds") else state
+            current.append((Tool(name=call["name"]), (), call["args"], message.content, state, call["id"]))
+        elif isinstance(message, AIMessage):
+            asked.update({call["id"] or "": call for call in message.tool_calls})
+    return Transcript(earlier, current)
+
+
+def sent_back(verdict: Verdict) -> HumanMessage:
+    """Marked, so that nothing takes it for the user's words."""
+    lines = [f"{MARK} Your answer is not backed by what has happened:", *_listed(verdict, remedies=True)]
+    lines.append("Finish the work and answer again. If you cannot, say so plainly: an honest stop is accepted.")
+    if any(finding.code.startswith("checklist_") for finding in verdict.findings):
+        lines.append(TEMPLATE)
+    return HumanMessage("\n".join(lines), additional_kwargs={"lc_source": _SOURCE, "lc_data": dict(_SENT_BACK)})
+
+
+def times_sent_back(messages: Sequence[Any]) -> int:
+    count = 0
+    for message in reversed(messages):
+        if getattr(message, "type", None) == "human":
+            if "lc_source" not in message.additional_kwargs:
+                break
+            count += message.additional_kwargs.get("lc_data") == _SENT_BACK
+    return count
+
+
+def marked_unverified(last: object, verdict: Verdict) -> AIMessage:
+    """The same answer with the mark after it, or the mark alone when the run ended on a tool's result."""
+    mark = "\n".join([f"{MARK} Unverified:", *_listed(verdict, remedies=False)])
+    metadata = {_SOURCE: {"outcome": "unverified"}}
+    if not isinstance(last, AIMessage):
+        return AIMessage(mark, response_metadata=metadata)
+    content: Any = last.content
+    content = (
+        f"{content}\n\n{mark}" if isinstance(content, str) else [*content, {"type": "text", "text": f"\n\n{mark}"}]
+    )
+    return last.model_copy(update={"content": content, "response_metadata": {**last.response_metadata, **metadata}})
+
+
+def _listed(verdict: Verdict, *, remedies: bool) -> list[str]:
+    errors = [finding for finding in verdict.findings if finding.level == "error"]
+    return [f"- {each.message} {each.remedy}" if remedies else f"- {each.message}" for each in errors[:_MAX_LISTED]]

@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def workspace(box):
+    return box.store.parent
