@@ -18,12 +18,12 @@ class _Metered(io.RawIOBase):
     """zipfile reads an archive's whole directory at once, whatever size it claims."""
 
     def __init__(self, artifact: Artifact) -> None:
-        self._stream = artifact.stream
+        self._stream, self._size = artifact.stream, artifact.size
 
     def read(self, size: int = -1) -> bytes:
         if size > _MAX_DIRECTORY:
             raise Unfit("too_large", "the archive lists too many files")
-        return self._stream.read(size if size >= 0 else _MAX_DIRECTORY)
+        return self._stream.read(size if size >= 0 else min(self._size, _MAX_DIRECTORY))
 
     def seek(self, *where: Any) -> int:
         return self._stream.seek(*where)

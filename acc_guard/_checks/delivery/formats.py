@@ -76,7 +76,13 @@ def read(artifact: Artifact, *, needs_text: bool) -> Document:
     if kind not in (*_TEXT_READERS, "SVG", "data", "text") or not (needs_text or kind == "JSON"):
         return Document(kind)
     text = _decoded(artifact.whole(MAX_TEXT), is_utf8=artifact.is_text)
-    return _TEXT_READERS[kind](text) if kind in _TEXT_READERS else Document(kind, source=text)
+    try:
+        return _TEXT_READERS[kind](text) if kind in _TEXT_READERS else Document(kind, source=text)
+    except Unfit as unfit:
+        if unfit.code != "malformed" or artifact.suffix:
+            raise
+    # It only began like JSON, and no name promised that.
+    return read_markdown(text)
 
 
 def is_blank(artifact: Artifact) -> bool:

@@ -9,8 +9,13 @@ from urllib.parse import unquote
 from acc_guard._checks.delivery.artifact import Unfit
 from acc_guard._checks.delivery.document import CODE, Block, Document
 
-MAX_MARKDOWN = 500_000
-
+# Parsing costs by the piece of markup, not by the byte.
+_MAX_MARKDOWN = 2_000_000
+_MAX_MARKS = 50_000
+_MAX_TOKENS = 150_000
+_MAX_TAGS = 300_000
+_ENDLESS_TAG = re.compile(r"""(?:"[^"]*+"|'[^']*+'|[^>"'\s/]++|[\s/]++){5000}""")
+_MAX_NESTING = 40
 _FRONT_MATTER = re.compile(r"\s{0,20}(---|\+\+\+)[ \t]*\n(?=[\w\"#-])(.{0,20000}?)\n(?:\1|\.\.\.)[ \t]*(?:\n|$)", re.S)
 _FIELD = re.compile(r"""(?m)^["']?(\w[\w -]{0,40}?)["']? {0,9}[:=：](.*)""")
 _EMBEDDED = re.compile(r";base64,[A-Za-z0-9+/=]+")
@@ -27,23 +32,46 @@ _NOT_TAGS = re.compile(r"insert|your|placeholder|todo|tbd|fill|\w+_\w+")
 
 
 def read_html(text: str) -> Document:
+    if text.count("<") > _MAX_TAGS:
+        raise Unfit("too_large", f"it has more than {_MAX_TAGS:,} tags")
     return _Reader(Document("HTML", source=text)).read(text)
 
 
 def read_markdown(text: str) -> Document:
     document, body = Document("Markdown", source=text), _EMBEDDED.sub(";base64,", text)
-    if len(body) > MAX_MARKDOWN:
-        raise Unfit("too_large", f"it has more than {MAX_MARKDOWN:,} characters of Markdown")
+    if len(body) > _MAX_MARKDOWN or sum(map(body.count, "\n[*_`<&\\")) > _MAX_MARKS:
+        raise Unfit("too_large", "it has more Markdown than can be checked")
     if (matter := _FRONT_MATTER.match(body)) and (fields := _FIELD.findall(matter[2])) and "\n\n#" not in matter[2]:
         document.fields, body = [(key, value.strip(" \t\"'")) for key, value in fields], body[matter.end() :]
-    return _Reader(document).read(_markdown().render(_TIGHT_BOLD.sub(r"**\1** ", _TIGHT_HEADING.sub(r"\1 ", body))))
+    return _Reader(document).read(_as_html(_TIGHT_BOLD.sub(r"**\1** ", _TIGHT_HEADING.sub(r"\1 ", body))))
+
+
+class _Tokens(list[Any]):
+    """A few bytes of table can make thousands of cells; and past its depth the parser drops text without a word."""
+
+    def append(self, token: Any) -> None:
+        if len(self) >= _MAX_TOKENS:
+            raise Unfit("too_large", "it has more Markdown than can be checked")
+        if token.level >= _MAX_NESTING - 1:
+            raise Unfit("too_deep", "it is nested too deeply")
+        super().append(token)
+
+
+def _as_html(markdown: str) -> str:
+    from markdown_it.rules_core import StateCore
+
+    parser = _markdown()
+    state = StateCore(markdown, parser, {})
+    state.tokens = _Tokens()
+    parser.core.process(state)
+    return str(parser.renderer.render(state.tokens, parser.options, state.env))
 
 
 @cache
 def _markdown() -> Any:
     from markdown_it import MarkdownIt
 
-    parser: Any = MarkdownIt("commonmark", {"breaks": True}).enable("table")
+    parser: Any = MarkdownIt("commonmark", {"breaks": True, "maxNesting": _MAX_NESTING}).enable("table")
     parser.validateLink = lambda _: True  # Nothing is shown or followed, and a file: image must be seen.
     parser.render("*a*")  # Its rule tables are built on first use, which is not safe across threads.
     return parser
@@ -66,6 +94,12 @@ class _Reader(HTMLParser):
         self.feed(html.replace("<![", "<!-[") + "\n<p>")
         self._end_line()
         return self._document
+
+    def parse_starttag(self, i: int) -> int:
+        # The parser's own pattern takes memory for each attribute.
+        if _ENDLESS_TAG.match(self.rawdata, i):
+            raise Unfit("too_large", "a tag in it has thousands of attributes")
+        return super().parse_starttag(i)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         given = {name: value or "" for name, value in attrs}

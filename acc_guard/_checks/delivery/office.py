@@ -9,20 +9,24 @@ from xml.parsers import expat
 from acc_guard._checks.delivery.artifact import Unfit
 from acc_guard._checks.delivery.document import CODE, Block, Document
 
-MAX_XML = 20_000_000
 MAIN_PARTS = {"word/document.xml": "docx", "xl/workbook.xml": "xlsx", "ppt/presentation.xml": "pptx"}
 
+_MAX_XML = 20_000_000
 _MAX_DEPTH = 500
 _TEXT_PARTS = re.compile(r"word/(?:document|header|footer|footnotes)\d*\.xml|xl/sharedStrings\.xml|ppt/slides/\w+\.xml")
+_SHEETS = re.compile(r"xl/worksheets/\w+\.xml")
 _HEADING_STYLE = re.compile(r"(?i)heading ?([1-9])")
 _CODE = re.compile(r"(?i)code|verbatim|preformatted|macro|courier|consolas|menlo|mono\b")
 
 
 def read_office(archive: zipfile.ZipFile, kind: str) -> Document:
     names = sorted(filter(_TEXT_PARTS.fullmatch, set(archive.namelist())))
+    # Some libraries write a workbook's text into its sheets, which otherwise hold only numbers.
+    if kind == "xlsx" and not names:
+        names = sorted(filter(_SHEETS.fullmatch, set(archive.namelist())))
     styles = sorted({"word/styles.xml"}.intersection(archive.namelist()))
-    if sum(archive.getinfo(name).file_size for name in names + styles) > MAX_XML:
-        raise Unfit("too_large", f"its text unpacks to more than {MAX_XML:,} bytes")
+    if sum(archive.getinfo(name).file_size for name in names + styles) > _MAX_XML:
+        raise Unfit("too_large", f"its text unpacks to more than {_MAX_XML:,} bytes")
     reader = _Reader(Document(kind))
     for name in styles + names:
         reader.in_margin = name.startswith("word/") and name != "word/document.xml"
@@ -116,7 +120,7 @@ class _Reader:
                 self._in_text = False
             case "tc":
                 self._cells -= 1
-            case "p" | "si" | "style":
+            case "p" | "si" | "is" | "style":
                 self._end_line()
                 self._begin()
                 self._style = ""

@@ -20,7 +20,7 @@ _TERM = re.compile(
     r"|\d+[a-z+-]+|[\d-]+T[\d:.+Z-]+|[a-z]+(?:[-_./][a-z]+\d?|[-_./]\d+)+"
 )
 _PASSWORD_NAME = re.compile(r"(?i)pass(?:word|wd|phrase)|pwd|密码|口令")
-_VALUE = r"""(?P<value>[!#-&(-+\--:=?-\[\]-_a-{}~…•]{6,500})"""
+_VALUE = r"""(?P<value>[!#-&(-+\--:=?-\[\]-_a-{}~…•]{6,80})"""
 
 
 def _is_random(value: str) -> bool:
