@@ -101,7 +101,9 @@ def _format_of(artifact: Artifact) -> str:
     if found and not artifact.is_text:
         return found
     text = _decoded(head, is_utf8=artifact.is_text)
-    if named == "media" or (re.search("[\0-\6]", text) and not artifact.is_text):
+    # Exports leave a stray NUL in text; binary data has control characters all through it.
+    is_binary = len(re.findall("[\0-\x08\x0e-\x19]", text)) > len(text) / 50 and not artifact.is_text
+    if named == "media" or is_binary:
         if named in _TEXT_READERS:
             raise Unfit("malformed", f"it is named {artifact.suffix} but is not text")
         return named if named == "media" else "binary"

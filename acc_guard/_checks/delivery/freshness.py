@@ -21,10 +21,9 @@ _DATE_KEY = re.compile(
 _DATELINE = re.compile(rf"\W{{0,4}}(?:{_DATE_KEY.pattern.removeprefix('(?i)')})(?![a-z])", re.I)
 _FILLER = re.compile(r"(?i)(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?|(?:星期|周).|[\W\d_]")
 # With one of these the date is what the text is about, not when it was made.
-_LOOKS_BACK = re.compile(
-    r"(?i)\b(?:yesterday|since|versus|vs|compared|week (?:of|starting|commencing))\b"
-    r"|\b(?:to|through|until) (?:today|now|date)\b|昨[日天]|以来|至今|对比"
-)
+_LOOKS_BACK = re.compile(r"(?i)\byesterday\b|\b(?:to|through|until) (?:today|now|date)\b|昨[日天]|以来|至今")
+# These say so only of a date that follows: "Report 13 March, sales vs plan" is dated.
+_REFERENCE = re.compile(r"(?i)(?:\b(?:since|versus|vs|compared|week (?:of|starting|commencing))\b|对比)[^|\n]{0,30}")
 _AGAIN = "Make it again from current data; do not just change the date."
 
 
@@ -49,7 +48,7 @@ def check_dates(name: str, document: Document, policy: Policy, now: datetime, *,
     earliest = policy.day_of(now - policy.fresh) if isinstance(policy.fresh, timedelta) else today
 
     def dates_in(text: str) -> list[Mention]:
-        return [] if _LOOKS_BACK.search(text) else mentions(text, today, policy.timezone)
+        return [] if _LOOKS_BACK.search(text) else mentions(_REFERENCE.sub("|", text), today, policy.timezone)
 
     def all_old(found: list[Mention]) -> bool:
         return bool(found) and all(_is_old(mention, earliest, today) for mention in found)
@@ -58,7 +57,7 @@ def check_dates(name: str, document: Document, policy: Policy, now: datetime, *,
     labels = [("title", title[:_MAX_LABEL]) for title in _titles(document)] + [("date field", stated)]
     dated = [(place, found) for place, text in labels if (found := dates_in(text))]
     if not dated and document.format != "JSON":
-        lines = " | ".join(_datelines(document.blocks[:_OPENING_BLOCKS], today, policy))
+        lines = " | ".join(_datelines(document.blocks, today, policy))
         dated = [("date line", found)] if (found := dates_in(lines)) else []
     for place, found in dated:
         if all_old(found):
@@ -92,8 +91,9 @@ def _titles(document: Document) -> list[str]:
 
 def _datelines(blocks: list[Block], today: date, policy: Policy) -> Iterator[str]:
     """Lines such as "Date: ...", and a line under the title that is nothing but a date."""
-    for index, block in enumerate(blocks):
-        if block.role == "heading" and 1 < block.level < BOLD and index > 1:
+    for index, block in enumerate(blocks[:_OPENING_BLOCKS]):
+        # The sections begin at a heading that is neither the title nor a lone subtitle.
+        if 1 < block.level < BOLD and (index > 1 or sum(other.level == block.level for other in blocks) > 1):
             return
         text = block.text[:_MAX_LABEL]
         if _DATE_KEY.fullmatch(text.strip(" :：")) and index + 1 < len(blocks):

@@ -35,7 +35,8 @@ _ANYWHERE = re.compile(
 _OPENERS = re.compile(r"(?i)[{<\[%【（(]|lorem")
 _NOTE_TO_SELF = re.compile(
     r"\b(?:TODO|FIXME|TBD)\b[:：]? ?(?i:fill\b|insert\b|(?:write|add|complete|finish|replace) "
-    r"(?:me|this|(?:the |a |real |actual )?(?:section|summary|content|text|numbers|figures|data|details))\b)|\[TODO[:\]]"
+    r"(?:me|this|(?:the |a |real |actual )?(?:section|summary|content|text|numbers|figures|data|details))\b)"
+    r"|\[TODO[:\]]"
 )
 _STUB = re.compile(
     r"(?i)[\[(<]?(?:todo|tbd|fixme|placeholder|xxx+|to be (?:written|filled in)|待填写?|待补充)[\])>.。]{0,3}"

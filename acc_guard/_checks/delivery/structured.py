@@ -12,6 +12,7 @@ _MAX_DEPTH = 200
 _NAMING_KEYS = ("title", "heading", "name")
 _METADATA = ("meta", "metadata")
 _NUMBER = Block("cell", CODE)
+_UNFINISHED = re.compile(r"[\w.+-]{0,5}\s*")
 _CODE = re.compile(r"```.*?(?:```|$)|`[^`\n]*`", re.S)
 
 
@@ -22,7 +23,7 @@ def read_json(text: str) -> Document:
         raise Unfit("too_deep", "it is nested too deeply") from None
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        if error.pos >= len(text.rstrip()) - len("fals") or error.msg.startswith("Unterminated"):
+        if _UNFINISHED.fullmatch(text, error.pos) or error.msg.startswith("Unterminated"):
             raise Unfit("cut_short", f"the JSON breaks off at {place}") from None
         raise Unfit("malformed", f"it is not JSON at {place}: {error.msg}") from None
     except ValueError:

@@ -79,6 +79,15 @@ def test_empty(desk, content):
     assert desk.of(content) == desk.codes(content) == ["empty"]
 
 
+def test_a_stray_nul_is_still_text(desk):
+    assert desk.of(report(body="Fine.") + "\0 {{ total }}") == ["placeholder"]
+    assert desk.of(bytes(range(1, 256))) == ["malformed"]
+
+
+def test_a_trailing_comma_is_not_a_cut(desk):
+    assert desk.of('{"a": 1,}\n', "a.json") == ["malformed"]
+
+
 def test_min_bytes(desk):
     assert (desk.of("12345", min_bytes=5), desk.of("1234", min_bytes=5)) == ([], ["too_small"])
 

@@ -51,6 +51,7 @@ def test_a_title_must_not_be_older_than_today(desk, form):
         "# Report\n\n**Date:** March {d}, 2031\n\n## Sales\n\nFine.",
         "# Report\n\n*Friday, {d} March 2031*\n\nFine.",
         "# 日报\n\n日期：2031年3月{d}日\n\n正常。",
+        "# Report 2031-03-{d}: sales vs plan since 1 March\n\nFine.",
         "Report for 2031-03-{d}\n\nFine.",
         "**Report 2031-03-{d}**\n\n**Sales**\n\nFine.\n\n**Costs**\n\nFine.",
         "<html><title>Report 2031-03-{d}</title><p>Fine.</p></html>",
