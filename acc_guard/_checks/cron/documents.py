@@ -66,7 +66,7 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, Enum):
         return plain(value.value, depth + 1)
     if isinstance(value, int | float) and not abs(value) < 1e308:
-        raise ValueError("it holds a number that is not finite")
+        raise ValueError("it holds NaN or Infinity, which JSON lacks")
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):
@@ -99,7 +99,8 @@ def with_jobs(document: Any, jobs: list[Any]) -> Any:
 
 def runs_in(text: str) -> list[dict[str, Any]]:
     """A run log with one run on each line, a list, or the output of ``cron runs``."""
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    numbered = enumerate(text.split("\n"), 1)
+    lines = [(number, line) for number, line in numbered if line.strip() and not line.startswith(("//", "#"))]
     if all(line.startswith("{") for _, line in lines[:2]) and (not lines or lines[0][1].rstrip().endswith("}")):
         documents = [parse(line, first_line=number) for number, line in lines]
     else:

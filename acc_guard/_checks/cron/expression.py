@@ -79,6 +79,7 @@ def parse(text: str, *, croner: int = 10) -> Expression:
     """Raises ValueError, with the reason, for what that major version of croner refuses."""
     if len(text) > _MAX_LENGTH:
         raise ValueError(f"it is longer than {_MAX_LENGTH} characters")
+    # croner 9 refuses these, but for 5L, which it reads as every Friday.
     if croner < 10 and re.search(r"(?i)@midnight|\+|[\dL]W|(\d|SUN|MON|TUE|WED|THU|FRI|SAT)L|^(\S+\s+){6}\S", text):
         raise ValueError("W, +, 5L, a year and @midnight need a later OpenClaw")
     parts = _NICKNAMES.get(text.strip().lower(), text).upper().split()
@@ -104,7 +105,7 @@ def parse(text: str, *, croner: int = 10) -> Expression:
     )
 
 
-def translated(text: str) -> str | None:
+def translated(text: str, *, croner: int = 10) -> str | None:
     """The same schedule as croner spells it, for forms that other crons take: ``5/15``, ``22-2``, ``MONDAY``."""
     parts = text[: _MAX_LENGTH + 1].upper().split()
     fields = _FIELDS[1:] if len(parts) == 5 else _FIELDS
@@ -115,7 +116,7 @@ def translated(text: str) -> str | None:
         for part, field in zip(parts, fields, strict=False)
     )
     try:
-        parse(result)
+        parse(result, croner=croner)
     except ValueError:
         return None
     return result

@@ -23,8 +23,12 @@ def next_times(job: Job, count: int = 3) -> list[datetime]:
     return found
 
 
+def croner_of(job: Job) -> int:
+    return 9 if job.generation == "g1" else 10
+
+
 def expression_of(job: Job) -> Expression:
-    return parse(text_of(job.schedule.get("expr")), croner=9 if job.generation == "g1" else 10)
+    return parse(text_of(job.schedule.get("expr")), croner=croner_of(job))
 
 
 def moment_of(job: Job) -> datetime | None:

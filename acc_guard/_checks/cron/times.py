@@ -67,6 +67,8 @@ def _zone_names() -> dict[str, str]:
 
 
 def from_ms(value: object) -> datetime | None:
+    if isinstance(value, str) and re.fullmatch(r"\d{1,16}", value, re.ASCII):
+        value = int(value)
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
     try:
@@ -80,8 +82,8 @@ def instant_of(value: object, *, lenient: bool = False) -> datetime | None:
     if not isinstance(value, str):
         return from_ms(value)
     text = value.strip().upper()
-    if re.fullmatch(r"\d{1,16}", text, re.ASCII):
-        return from_ms(int(text))
+    if text.isdigit():
+        return from_ms(text)
     text = text.replace(" ", "T", 1) if lenient else text
     if not _ISO.fullmatch(text):
         return None

@@ -60,7 +60,7 @@ def webhooks(job: Job) -> Iterator[Problem]:
 
 def announcement(job: Job) -> Iterator[Problem]:
     named = job.word(job.part("delivery").get("mode"))
-    if job.delivery["mode"] != "announce" or (named and named not in _MODES):
+    if not job.payload_kind or job.delivery["mode"] != "announce" or (named and named not in _MODES):
         return
     if job.target != "main":
         yield from _route(job)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 
 from acc_guard._checks.cron.expression import Expression, translated
-from acc_guard._checks.cron.firing import expression_of, firings, interval_of, moment_of
+from acc_guard._checks.cron.firing import croner_of, expression_of, firings, interval_of, moment_of
 from acc_guard._checks.cron.job import Job, text_of
 from acc_guard._checks.cron.problem import Edits, Problem, named, quoted
 from acc_guard._checks.cron.rules.keys import ZONE_PLACES
@@ -25,8 +25,8 @@ def misplaced_zone(job: Job) -> Iterator[Problem]:
         zone, moment = job.part(place[0])[place[1]], moment_of(job)
         edits: Edits = {place: None}
         remedy = "Remove it."
-        if job.schedule_kind == "cron" and not job.schedule.get("tz"):
-            edits, remedy = {place: None, _TZ: zone}, "Move it to `schedule.tz`."
+        if job.schedule_kind in ("cron", "") and not job.schedule.get("tz"):
+            edits, remedy = {place: None, _TZ: zone} if job.schedule else {}, "Move it to `schedule.tz`."
         elif moment and moment.tzinfo is None and (at := _in_zone(moment, zone)):
             edits, remedy = {place: None, _AT: at}, f'Remove it, and write "at": "{at}".'
         message = f"OpenClaw {'ignores' if job.stored else 'rejects'} `{named(place)}`."
@@ -50,7 +50,7 @@ def _cron(job: Job) -> Iterator[Problem]:
     try:
         expression = expression_of(job)
     except ValueError as reason:
-        better = translated(text) if job.generation != "g1" or translated(text) != text.upper() else None
+        better = translated(text, croner=croner_of(job))
         remedy = f'Write "{better}".' if better else 'Write minute, hour, day, month and weekday, as in "0 9 * * 1-5".'
         message = f"OpenClaw cannot read {quoted(text)}: {reason}."
         yield Problem("error", "invalid_expr", message, remedy, {_EXPR: better} if better else None)

@@ -7,6 +7,7 @@ from acc_guard._checks.cron.expression import translated
 from acc_guard._checks.cron.generations import KEYS, RELEASES, known_keys
 from acc_guard._checks.cron.job import BODIES, Job, text_of
 from acc_guard._checks.cron.problem import Edits, Problem, quoted
+from acc_guard._records.verdict import Level
 
 _EXAMPLES = {
     "schedule": '{"kind": "cron", "expr": "0 9 * * *", "tz": "Europe/Berlin"}',
@@ -53,9 +54,7 @@ def _unknown_kind(job: Job, part: str, implied: str, choices: list[str], remedy:
     holder: Mapping[str, object] = job.part(part)
     given = holder.get("kind")
     kind = next(iter(difflib.get_close_matches(text_of(given)[:40], choices, 1, 0.75)), implied)
-    level = job.unless_repaired if implied and (not given or part == "schedule") else "error"
-    if job.generation == "g1" and part == "schedule" and implied and not given and not job.stored:
-        level = "warning"
+    level: Level = "warning" if implied and _is_inferred(job, part, implied, bool(given)) else "error"
     message = f"{quoted(given)} is no kind of {part}." if given else f"`{part}.kind` is missing."
     if not kind:
         return Problem(level, f"unknown_{part}_kind", message, remedy)
@@ -63,3 +62,12 @@ def _unknown_kind(job: Job, part: str, implied: str, choices: list[str], remedy:
     if "type" in holder:
         edits[part, "type"] = None
     return Problem(level, f"unknown_{part}_kind", message, f'Set `{part}.kind` to "{kind}".', edits)
+
+
+def _is_inferred(job: Job, part: str, implied: str, is_misspelled: bool) -> bool:
+    """Whether OpenClaw finds the kind by itself."""
+    if part == "payload":
+        return not is_misspelled and job.unless_repaired == "warning"
+    if job.stored:  # The scheduler takes a schedule of no kind for cron, and loading repairs only a one-shot.
+        return not is_misspelled and implied != "every"
+    return job.generation == "g2" or (job.generation == "g1" and not is_misspelled)
