@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
-from langchain_core.runnables import RunnableLambda
+from langchain_core.runnables import RunnablePassthrough
 
 from acc_guard import Verdict
 from acc_guard.integrations.langchain import GuardCallbackHandler
@@ -16,6 +16,7 @@ from benchmarks.options import Options
 from benchmarks.table import Table
 
 _Json = dict[str, Any]
+_ECHO: RunnablePassthrough[Any] = RunnablePassthrough()
 
 
 def run(options: Options) -> Iterator[Table]:
@@ -48,7 +49,7 @@ def verdicts(recorded: _Json) -> Iterator[tuple[str, Verdict]]:
         history += _converted(message)
         if message["role"] == "assistant" and not message.get("tool_calls"):
             handler = GuardCallbackHandler()
-            RunnableLambda(lambda messages: {"messages": messages}).invoke(history, {"callbacks": [handler]})
+            _ECHO.invoke({"messages": history}, {"callbacks": [handler]})
             if handler.verdict is not None:
                 yield history[-1].text, handler.verdict
 

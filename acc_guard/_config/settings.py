@@ -62,8 +62,8 @@ SECTIONS: Mapping[str, type] = {
     "loops": Loops,
     "learning": Learning,
     "patterns": Patterns,
-    "checks": Checks,
     "storage": Storage,
+    "checks": Checks,
 }
 
 

@@ -11,13 +11,13 @@ from functools import cache
 from acc_guard._failures.secret_names import is_secret_name, secret_values
 from acc_guard._failures.text import clean, clip
 
-__all__ = ["REDACTED", "is_secret_name", "printable", "redact"]
+__all__ = ["REDACTED", "VENDOR_TOKENS", "is_secret_name", "printable", "redact"]
 
 REDACTED = "[REDACTED]"
 
 _MARGIN = 2000
 
-_TOKENS = (
+VENDOR_TOKENS = (
     r"(?:sk|rk|pk-lf|sk-lf)-(?:(?=[\w*-]{0,60}[\dA-Z*])[\w*-]{8,}|[a-z]{20,})",  # model providers and their relays
     r"(?:sk|rk)_(?:live|test)_[\w*]{6,}|whsec_\w{10,}|sk_[A-Za-z0-9]{24,}",  # Stripe, ElevenLabs
     r"gh[pousr]_[A-Za-z0-9]{16,}|github_pat_\w{20,}|gl(?:pat|rt|dt|ptt)-[\w.-]{16,}",
@@ -50,7 +50,7 @@ _SHAPES = (
         "private key",
         r"(?<![\w+/])(?P<secret>(?:[\w+/=]{1,100}+(?:\n|\\n)){1,60}-----END [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----)",
     ),
-    ("", rf"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-F]{{2}})|(?<=\\[nt]))(?P<secret>{'|'.join(_TOKENS)})"),
+    ("", rf"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-F]{{2}})|(?<=\\[nt]))(?P<secret>{'|'.join(VENDOR_TOKENS)})"),
     (":aa", r"(?<!\d)(?P<secret>\d{6,12}:AA[\w-]{30,})"),  # Telegram
     ("/bot", r"/bot(?P<secret>\d{5,12}(?::|%3A)[\w-]{16,})"),
     ("@", r"""://[^\s/:@"']{0,100}:(?P<secret>[^\s/"']{1,500}|(?!\d{1,5}/)[^\s@"']{1,200})@"""),

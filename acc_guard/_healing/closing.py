@@ -59,8 +59,10 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     # A second decorator on one function has counted already. A failed check has not.
     stacked = inner and inner.escalation and inner.escalation.tool == call.tool.name
     stacked = stacked and trial.failure.cause != CHECK_FAILED
+    # A file can be mended out of our sight, and checking it again does no harm.
+    key = None if holds or trial.failure.cause == CHECK_FAILED else call.key
     closed = not stacked and call.task.loops.failed(
-        call.tool.name, None if holds else call.key, _bar(call, escalation, stopped), call.target.batch, limits
+        call.tool.name, key, _bar(call, escalation, stopped), call.target.batch, limits
     )
     refusals = call.task.loops.refused(call.tool.name, call.target.batch) if repeated else 0
     call.ending = ending = Ending(

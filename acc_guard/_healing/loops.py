@@ -79,7 +79,7 @@ class LoopWatch:
             return self._refusals[tool]
 
     def failed(self, tool: str, call: str | None, bar: Bar, batch: object, settings: Loops) -> bool:
-        """Note an escalation, and say whether it closed the tool. ``call`` is None for a write that is held."""
+        """Note an escalation, and say whether it closed the tool. ``call`` is None when its repeat needs no bar."""
         # Invented names all differ, so they share one streak.
         streak = ("", "") if bar.failure.cause == UNKNOWN_TOOL else (tool, bar.failure.signature)
         with self._lock:

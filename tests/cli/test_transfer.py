@@ -13,7 +13,7 @@ from acc_guard._cli.jsonlines import MAX_DEPTH, MAX_LINE
 from tests.cli.tamper import overwrite
 from tests.cli.tools import Tools
 
-ALL = {"patterns": 4, "fixes": 2, "episodes": 7}
+ALL = {"patterns": 4, "fixes": 2, "episodes": 7, "deliveries": 0}
 NONE = dict.fromkeys(ALL, 0)
 SECRET = "ghp_" + "a1B2" * 9
 LATER = "2999-01-01T00:00:00Z"
@@ -196,7 +196,12 @@ def test_a_later_export_merges_field_by_field_and_once(cli, tools):
         fix | {"revoked": False, "approved": True, "wins": 0, "losses": 4, "updated": LATER},
     ]
     for fate in ("merged", "unchanged"):
-        assert json.loads(cli.send(theirs, "--json").out)[fate] == {"patterns": 1, "fixes": 1, "episodes": 0}
+        assert json.loads(cli.send(theirs, "--json").out)[fate] == {
+            "patterns": 1,
+            "fixes": 1,
+            "episodes": 0,
+            "deliveries": 0,
+        }
         assert cli.record("pattern", "get_orders") == pattern | news
         assert cli.record("fix", "read_notes") == fix | {"losses": 4, "updated": LATER}
 
@@ -221,7 +226,7 @@ def test_what_cannot_be_merged_is_left_with_a_warning(cli, tools):
         ],
         "--json",
     )
-    assert json.loads(run.out)["skipped"] == {"patterns": 2, "fixes": 1, "episodes": 0}
+    assert json.loads(run.out)["skipped"] == {"patterns": 2, "fixes": 1, "episodes": 0, "deliveries": 0}
     assert [f"line {number}" in line for number, line in enumerate(run.err.splitlines(), 1)] == [True] * 3
     assert cli.records() == before
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from acc_guard._failures.redact import _TOKENS as VENDOR_TOKENS
+from acc_guard._failures.redact import VENDOR_TOKENS
 from acc_guard._failures.secret_names import is_secret_name, secret_values
 from acc_guard._records.verdict import Finding, error
 

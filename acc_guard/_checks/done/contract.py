@@ -73,7 +73,7 @@ class Judgement:
         yield from self._of_checklist()
         yield from self._of_claims(claims)
         if not evidence.in_task and (claims_success or answer.checklist):
-            message = "Outside a task only files and the checklist can be checked, and not when a file was written."
+            message = "Outside a task only files and the checklist can be checked, not calls or the age of a file."
             yield warning("no_task", message, "Run the work and the check inside `guard.task()`.")
         # Admitting one thing does not take back a "done" beside it.
         if answer.gives_up and (answer.checklist or not claims.done):

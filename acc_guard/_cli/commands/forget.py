@@ -50,7 +50,7 @@ def run(context: Context, arguments: Namespace) -> Json:
 
 
 def show(screen: Screen, result: Json) -> None:
-    counts = {name: len(result[name]) for name in wording.PLURALS.values()}
+    counts = {name: len(result.get(name, ())) for name in wording.PLURALS.values()}
     if not any(counts.values()):
         screen.say("Nothing to forget.")
         return

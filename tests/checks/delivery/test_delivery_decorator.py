@@ -193,8 +193,6 @@ def test_a_model_reads_the_findings_mends_the_file_and_sends(desk, layers):
         step = tool(self_heal(guard(step), effect="idempotent", fallback=lambda path: fallen.append(path)))
     else:
         step = guard(tool(step)) if "above" in setup.layers else tool(guard(step))
-    if "healed" in setup.layers:
-        write_file = self_heal(write_file)  # Its success is what lets the identical send run again.
     send = call("send_report", path=desk.write("a.md", report("2031-03-13", SECTIONS[:3])))
     run = setup.run([send, call("write_file", path="a.md", text=report()), send, "Here it is."], step, write_file)
     assert run.statuses == ["error", "success", "success"]
