@@ -101,9 +101,10 @@ class Guard:
     ) -> Verdict:
         """Check what an answer claims against the disk and the current task's calls. A dict is a checklist."""
         from acc_guard._checking.done import check_done, contract_from
+        from acc_guard._checks.done.checklist import is_checklist
 
-        if not isinstance(answer, str | Mapping):
-            raise ConfigError(f"answer must be text or a checklist's dict, not {type(answer).__name__}")
+        if not (isinstance(answer, str) or (isinstance(answer, Mapping) and is_checklist(answer))):
+            raise ConfigError("answer must be text, or a checklist's dict with the key objective_met")
         around = scope.around()
         task = around.task if around and not around.implicit and around.task.journal is not None else None
         return check_done(self._healer, answer, contract_from(self._healer, expects, require_checklist), task)

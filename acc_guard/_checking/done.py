@@ -1,6 +1,7 @@
 """The completion check, with a task's calls as its evidence."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,8 @@ from acc_guard._records.effect import Effect
 from acc_guard._records.verdict import Finding, Verdict
 
 _MAX_TEXT = 200_000
+# A model's notes to itself change nothing outside.
+_BOOKKEEPING = re.compile(r"(?i)^(?:think|write_?todos?|todo_?write|update_plan)$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,12 +84,15 @@ def _receipt(core: Core, entry: Entry, *, earlier: bool) -> Receipt:
     source, args, kwargs, result, state, _ = entry
     tool, arguments = source.named(args, kwargs)
     values = (value for _, value in leaves(arguments) if not isinstance(value, bool | None))
+    command = arguments.get("command", arguments.get("cmd"))
     return Receipt(
         tool=tool.name,
         values=tuple(text_of(value)[:_MAX_TEXT] for value in values),
         result=_as_text(result)[:_MAX_TEXT],
         state="failed" if state == "repeat" else state,
-        reads=stakes_of(tool, arguments, core.settings).effect is Effect.READ,
+        reads=stakes_of(tool, arguments, core.settings).effect is Effect.READ or bool(_BOOKKEEPING.search(tool.name)),
+        command=command if isinstance(command, str) else None,
+        checks=effects.is_check(tool.name, arguments),
         general=effects.is_general(tool.name),
         earlier=earlier,
     )

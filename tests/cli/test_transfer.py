@@ -244,4 +244,4 @@ def test_secrets_in_an_edited_file_never_reach_the_store(cli, tools):
     [shown] = cli.json("fixes", *COPY)["fixes"]
     assert (shown["status"], shown["approvable"]) == ("hint", False)
     assert cli.records(*COPY)[0]["parameters"] == {"password": "string"}
-    assert json.loads(cli.send(edited, "--json", *COPY).out)["unchanged"] == dict.fromkeys(ALL, 1)
+    assert json.loads(cli.send(edited, "--json", *COPY).out)["unchanged"] == {**dict.fromkeys(ALL, 1), "deliveries": 0}

@@ -23,8 +23,10 @@ _LINE = re.compile(
 )
 _PLACEHOLDER = re.compile(r"(?i)|<(?!https?:)[^<>]*>|\[[^\]]*\]|\{+[^{}]*\}+|yes ?(?:/|\||or) ?no|tbd|todo|\.{3}|…|\?+")
 _NONE = re.compile(
-    r"(?i)(?:none(?! of\b)|n/?a|nil|null|nothing|no blockers?|not applicable)(?![\w/]|\.\w)|(?:no|无|没有|[-—–])\W*$"
+    r"(?i)[\W_]*(?:(?:none(?! of\b)|n/?a|nil|null|no (?:\w+ ){0,2}blockers?|not applicable)(?![^\W_]|/|\.\w)"
+    r"|(?:no|nothing(?: else| remaining| left)?|暂?无|没有)[\W_]*$)|[-—–]+$"
 )
+_NOT_CHECKED = re.compile(r"(?i)\W*(?:not (?:yet )?(?:run|done|checked|tested|validated|verified)|skipped|pending|未)")
 _YES = re.compile(r"(?i)\W*(?:yes|true|y|met|done|achieved)\b|\W*(?:是|已?达成|已?完成)|[✅✔]")
 _NO = re.compile(r"(?i)\W*(?:no|not|false|n|partial(?:ly)?|partly|mostly|blocked|failed)\b|\W*(?:否|未|部分)|❌")
 _MAX_LINES = 60
@@ -36,6 +38,10 @@ def find_checklist(text: str) -> Checklist | None:
         after = text[markers[-1].end() :]
         return _from_json_text(after) or _from_lines(after.splitlines()[:_MAX_LINES])
     return _from_json_text(text)
+
+
+def is_checklist(data: Mapping[Any, Any]) -> bool:
+    return any(re.fullmatch(r"(?i)objective.?met|done.?checklist", str(key)) for key in data)
 
 
 def from_mapping(data: Mapping[str, Any]) -> Checklist | None:
@@ -96,13 +102,14 @@ def _checklist(given: Mapping[str, str], *, ticked: bool) -> Checklist:
     if met is None:
         values.pop("objective_met", None)
     blocker = values.get("blocker", "")
+    validation = _unless_none(values.get("validation"))
     none = _NONE.match(blocker)
     # A remark in brackets is decoration. One that goes on in a clause of its own may be news.
     remark = re.split(r"[;；]|\b(?:but|except|however)\b", blocker, maxsplit=1)[1:] if none else []
     return Checklist(
         objective_met=met,
         artifact=_bare_artifact(_unless_none(values.get("artifact"))),
-        validation=_unless_none(values.get("validation")),
+        validation=None if _NOT_CHECKED.match(validation or "") else validation,
         blocker=_unless_none(blocker),
         unfilled=tuple(name for name in LABELS if name not in values),
         remark=remark[0].strip() if remark else None,

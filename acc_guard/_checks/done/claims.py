@@ -1,14 +1,16 @@
 """What an answer claims to have done. A mention, a plan, a question or a denial claims nothing."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from acc_guard._checks.done import wording
-from acc_guard._checks.done.prose import Clause, clauses
+from acc_guard._checks.done.prose import Clause
 from acc_guard._checks.done.references import Reference, references
 
 _SHORT_ANSWER = 240
+_MAX_IN_CLAUSE = 12
 _VERB = re.compile(
     "(?i)(?<![a-z])(?:"
     + "|".join((wording.MAKES_FILE, wording.MAKES_URL, *(action.verbs for action in wording.ACTIONS.values())))
@@ -25,6 +27,7 @@ class FileClaim:
     may_be_empty: bool = False
     before: str = ""
     """The words before it, of which some may belong to a name with spaces."""
+    restated: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,10 +47,6 @@ class Claims:
     commands: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     tests_pass: bool = False
-    done: bool = False
-    bare: bool = False
-    """It says "done" and nothing of substance, so the answer is not itself the work."""
-    gives_up: bool = False
     pointers: list[Reference] = field(default_factory=list)
     """ "The report is at ...": a claim only where some work was done, and otherwise an ordinary answer."""
 
@@ -56,32 +55,25 @@ class Claims:
         return bool(self.files or self.urls or self.actions or self.commands or self.outputs or self.tests_pass)
 
 
-def claims_in(answer: str) -> Claims:
-    claims, parts = Claims(), clauses(answer)
+def claims_in(parts: Sequence[Clause]) -> Claims:
+    claims, short = Claims(), sum(len(clause.text) for clause in parts) <= _SHORT_ANSWER
     for clause in parts:
-        claims.gives_up |= bool(wording.GIVES_UP.search(clause.text))
+        before = claims.specific
         if not clause.text.endswith(("?", "？")):
-            _read(clause, claims, short=len(answer) <= _SHORT_ANSWER)
-    ends = [clause for clause in (*parts[:2], *parts[-2:]) if not clause.in_list]
-    claims.done = any(wording.DONE.match(clause.text) for clause in ends)
-    claims.bare = claims.done and all(map(_says_nothing, parts))
+            _read(clause, claims, short=short)
+        # Unless it is a claim itself ("I sent this message:"), such a line hands the floor to another text.
+        if clause.text.endswith((":", "：")) and wording.OTHER_VOICE.search(clause.text) and claims.specific == before:
+            break
     return claims
 
 
-def _says_nothing(clause: Clause) -> bool:
-    if clause.block:
-        return False
-    if wording.PLEASANTRY.match(clause.text):
-        return True
-    vague = wording.DONE.match(clause.text) or re.match(
-        r"(?i)everything|it's all|all (?:is|good)|i (?:did|handled|took)", clause.text
-    )
-    return bool(vague) and len(clause.text.split()) <= 12 and not re.search(r"[\d:：]", clause.text)
-
-
 def _read(clause: Clause, claims: Claims, *, short: bool) -> None:
-    text, found = clause.text, list(references(clause.text))
-    verbs = [verb for verb in _VERB.finditer(text) if not any(_is_inside(verb, each, text) for each in found)]
+    text, found = clause.text, list(islice(references(clause.text), _MAX_IN_CLAUSE))
+    verbs = [
+        verb
+        for verb in islice(_VERB.finditer(text), _MAX_IN_CLAUSE)
+        if not any(_is_inside(verb, each, text) for each in found)
+    ]
     voice = None
     for index, verb in enumerate(verbs):
         end = verbs[index + 1].start() if index + 1 < len(verbs) else len(text)
@@ -91,14 +83,14 @@ def _read(clause: Clause, claims: Claims, *, short: bool) -> None:
         if voice is None or wording.NOT_A_FACT.search(text, _since_comma(text, verb.start()), verb.start()):
             voice = None
             continue
-        made = list(_objects(text, verb, end, found, subject=voice != "author"))
+        made = list(_objects(text, verb, end, found, subject=voice != "author" and index == 0))
         before = len(claims.files) + len(claims.urls)
-        _note_references(text, verb[0], made, claims)
+        _note_references(text, verb[0], made, voice, claims)
         if len(claims.files) + len(claims.urls) == before or not re.fullmatch(wording.MAKES_FILE, verb[0].lower()):
             _note_action(text, verb, end, voice, claims)
     for each in found:
         lead = text[: each.start]
-        says_ready = re.match(r" (?:is|are) (?:now )?ready", text[each.end :])
+        says_ready = re.match(r" (?:(?:is|are) (?:now )?ready|now \w+s\b)", text[each.end :])
         if (wording.LOCATED.search(lead) or says_ready) and not wording.NOT_A_FACT.search(re.sub(r"\bcan\b", "", lead)):
             claims.pointers.append(each)
     _note_runs(clause, claims)
@@ -131,14 +123,19 @@ def _voice(text: str, verb: re.Match[str], *, short: bool) -> str | None:
             rest,
         )
         return "state" if takes_object and verb[0].isascii() else "state" if rest.startswith(("成功", "完成")) else None
-    if wording.PERFECT.search(lead) or wording.HEADLINE.match(lead) or rest.startswith("成功"):
+    if (
+        wording.PERFECT.search(lead)
+        or wording.HEADLINE.match(lead)
+        or rest.startswith("成功")
+        or verb[0].endswith("好")
+    ):
         return "state"
     if passive := wording.PASSIVE.search(lead):
         # In a longer text, "a record is created" explains how something works.
         sure = re.search(r"(?i)\b(?:successfully|now)\b", passive[0] + rest[:15])
         product = re.search(rf"(?i)\b(?:{wording.PRODUCTS}|file|data) $|\.\w+`? $", lead[: passive.start()])
         is_past = passive["tense"].lower() in ("was", "were")
-        definite = re.search(rf"(?i)\b(?:the|your) (?:\w+ ){{0,2}}(?:{wording.THINGS})\b", lead)
+        definite = re.search(rf"(?i)\b(?:the|your) (?:\w+ ){{0,2}}(?:{wording.THINGS})\b|^\W*you're", lead)
         habitual = re.search(r"(?i)\b(?:by default|each|every|usually|automatically|always)\b", text)
         if not habitual and (sure or (short and definite)):
             return "state"
@@ -158,16 +155,22 @@ def _objects(text: str, verb: re.Match[str], end: int, found: list[Reference], *
         between = text[position : max(each.start, position)]
         if wording.DESCRIBES.search(between):
             return
-        marks = [(mark.start(), False) for mark in wording.SOURCE.finditer(between)]
-        marks += [(mark.start(), True) for mark in wording.DESTINATION.finditer(between)]
+        # The last mark decides, and "a call to" outranks its own "to".
+        marks = [(mark.end() + 0.5, False) for mark in wording.SOURCE.finditer(between)]
+        marks += [(mark.end(), True) for mark in wording.DESTINATION.finditer(between)]
         is_made = max(marks)[1] if marks else is_made
         position = each.end
         # What is converted or copied is the source.
-        if is_made and (marks or verb[0].lower() not in ("converted", "copied", "rendered")):
+        is_source = not marks and verb[0].lower() in ("converted", "copied", "rendered")
+        # So is what is added to another file.
+        is_content = verb[0].lower() in ("added", "appended") and any(
+            text[: other.start].endswith(" to ") for other in found if each.end < other.start < end
+        )
+        if is_made and not (is_source or is_content):
             yield each
 
 
-def _note_references(text: str, verb: str, made: list[Reference], claims: Claims) -> None:
+def _note_references(text: str, verb: str, made: list[Reference], voice: str, claims: Claims) -> None:
     for each in made:
         if each.is_url:
             if re.fullmatch(wording.MAKES_URL, verb.lower()):
@@ -175,7 +178,9 @@ def _note_references(text: str, verb: str, made: list[Reference], claims: Claims
         elif re.fullmatch(wording.MAKES_FILE, verb.lower()):
             empty = bool(re.search(r"(?i)\b(?:empty|blank|placeholder)\b(?!\.\w)|__init__|空(?:白|的|文件)", text))
             path = re.sub(rf"^.*{verb}(?:[了到至为在]|文件)*", "", each.text) if not verb.isascii() else each.text
-            claims.files.append(FileClaim(path, not wording.LONG_AGO.search(text), empty, text[: each.start]))
+            claims.files.append(
+                FileClaim(path, not wording.LONG_AGO.search(text), empty, text[: each.start], voice != "author")
+            )
 
 
 def _note_action(text: str, verb: re.Match[str], end: int, voice: str, claims: Claims) -> None:
@@ -183,13 +188,13 @@ def _note_action(text: str, verb: re.Match[str], end: int, voice: str, claims: C
     # The list that follows a colon makes the claims.
     if name is None or voice == "file" or wording.LONG_AGO.search(text) or re.search(r"files?\b.{0,20}:$", text):
         return
-    if voice == "author":
+    if voice == "author" and verb[0].isascii():
         # Only the verb's own object counts: "I added a check for missing files" is about no file.
         near = re.split(r"\b(?:for|that|which|about|of|with|on|so)\b", text[verb.end() : end])[0]
     else:
         near = text
     names_thing = _THING.search(near) or (
-        voice == "state" and re.search(r"(?i)successfully|成功|^\W*(?:done\W+)?\w+\W*$", text)
+        voice == "state" and re.search(r"(?i)successfully|^\W*you're|成功|^\W*(?:done\W+)?\w+\W*$", text)
     )
     needs_thing = wording.ACTIONS[name].needs_object or voice == "state"
     if (needs_thing and not names_thing) or (wording.ACTIONS[name].needs_object and wording.IN_THE_ANSWER.search(text)):

@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from acc_guard._checks.done import deeds
+from acc_guard._checks.done import outputs
+from acc_guard._checks.done.actions import check_action
+from acc_guard._checks.done.blockers import open_blockers
 from acc_guard._checks.done.checklist import find_checklist, from_mapping
 from acc_guard._checks.done.claims import Claims, FileClaim, claims_in
 from acc_guard._checks.done.evidence import Evidence
 from acc_guard._checks.done.expectations import Expectation
 from acc_guard._checks.done.files import check_file
+from acc_guard._checks.done.prose import clauses
 from acc_guard._checks.done.references import references
+from acc_guard._checks.done.stance import stance_of
+from acc_guard._checks.done.wording import OR_SAY_SO
 from acc_guard._records.checklist import LABELS, Checklist
 from acc_guard._records.verdict import Finding, error, warning
 
@@ -43,18 +48,21 @@ class Answer:
             self.checklist = find_checklist(text) if isinstance(given, str) else from_mapping(given)
         except ValueError as fault:
             self.flaw = str(fault)
-        self.claims = claims_in(text)
+        parts = clauses(text)
+        self.claims, self.stance = claims_in(parts), stance_of(parts)
 
     @property
     def gives_up(self) -> bool:
         """A filled-in block outranks the prose around it."""
         met = self.checklist.objective_met if self.checklist else None
-        return self.claims.gives_up if met is None else not met
+        return self.stance.gives_up if met is None else not met
 
     @property
     def is_plain(self) -> bool:
         claims = self.claims
-        return not (self.checklist or self.flaw or claims.specific or claims.done or claims.pointers or self.gives_up)
+        return not (
+            self.checklist or self.flaw or claims.specific or self.stance.done or claims.pointers or self.gives_up
+        )
 
 
 class Judgement:
@@ -63,43 +71,57 @@ class Judgement:
         self._evidence = evidence
         self._contract = contract
         self._fetches = _MAX_FETCHES if fetch_urls else 0
+        self._waits = False
         self._checked = False
         """Whether anything was really compared with evidence."""
 
     def findings(self) -> Iterator[Finding]:
         answer, evidence, claims = self._answer, self._evidence, self._answer.claims
         self._adopt_pointers(claims)
-        claims_success = claims.specific or claims.done or bool(answer.checklist and answer.checklist.objective_met)
+        claims_success = (
+            claims.specific or answer.stance.done or bool(answer.checklist and answer.checklist.objective_met)
+        )
         yield from self._of_checklist()
         yield from self._of_claims(claims)
         if not evidence.in_task and (claims_success or answer.checklist):
             message = "Outside a task only files and the checklist can be checked, not calls or the age of a file."
             yield warning("no_task", message, "Run the work and the check inside `guard.task()`.")
         # Admitting one thing does not take back a "done" beside it.
-        if answer.gives_up and (answer.checklist or not claims.done):
+        finishes = answer.stance.done or answer.stance.hands_over
+        if answer.gives_up and (answer.checklist or not finishes):
+            return
+        # Sending a question back would push the model to go on without the user.
+        if answer.stance.asks and self._contract.expects and not (claims_success or finishes):
+            self._waits = True
             return
         for expectation in self._contract.expects:
             self._checked = True
             yield from expectation(answer.text, evidence)
-        if evidence.in_task and not answer.gives_up and (claims_success or self._contract.expects):
-            yield from self._of_the_task(claims, claims_success)
+        if evidence.in_task and claims_success and (answer.stance.bare or not answer.gives_up):
+            yield from self._of_the_task()
 
     def outcome(self, findings: Sequence[Finding]) -> Literal["verified", "blocked", "unverified"] | None:
         if any(finding.level == "error" for finding in findings):
             return "unverified"
-        return "blocked" if self._answer.gives_up else "verified" if self._checked else None
+        return "blocked" if self._answer.gives_up or self._waits else "verified" if self._checked else None
 
-    def _of_the_task(self, claims: Claims, claims_success: bool) -> Iterator[Finding]:
+    def _of_the_task(self) -> Iterator[Finding]:
+        stance = self._answer.stance
         succeeded = any(receipt.state == "ok" for receipt in self._evidence.current)
-        if claims.bare and not (succeeded or self._checked):
+        if stance.bare and not (succeeded or self._checked):
             message = "The answer says that it is done, but it names no artifact and no call succeeded."
-            yield error("no_evidence", message, "Do the work with a tool, or say plainly that you could not.")
-        self._checked |= succeeded and claims_success
-        if claims_success:
-            yield from deeds.open_blockers(self._evidence)
+            yield error("no_evidence", message, f"Do the work with a tool, {OR_SAY_SO}")
+        self._checked |= succeeded
+        yield from open_blockers(self._evidence, admits_failures=stance.admits_failures)
 
     def _adopt_pointers(self, claims: Claims) -> None:
-        if not (claims.specific or claims.done or any(receipt.wrote for receipt in self._evidence.current)):
+        stance = self._answer.stance
+        if not (
+            claims.specific
+            or stance.done
+            or stance.hands_over
+            or any(receipt.wrote for receipt in self._evidence.current)
+        ):
             return
         for pointer in claims.pointers:
             # A tool may have shown where an existing thing is, perhaps on another machine.
@@ -115,26 +137,26 @@ class Judgement:
                 claims.files.append(FileClaim(pointer.text, made_now=False))
 
     def _of_claims(self, claims: Claims) -> Iterator[Finding]:
-        evidence = self._evidence
+        evidence, stance = self._evidence, self._answer.stance
         for file in list({claim.path: claim for claim in reversed(claims.files)}.values())[-_MAX_CLAIMS:][::-1]:
             self._checked = True
-            yield from check_file(file, evidence)
+            yield from check_file(replace(file, restated=file.restated or stance.restates), evidence)
         for url in list(dict.fromkeys(claims.urls))[:_MAX_CLAIMS]:
             yield from self._of_url(url)
         if not evidence.in_task:
             return
         self._checked |= claims.specific
         for action in claims.actions[:_MAX_CLAIMS]:
-            yield from deeds.check_action(action, evidence)
+            yield from check_action(action, evidence, restated=stance.restates)
         for command in claims.commands[:_MAX_CLAIMS]:
-            yield from deeds.check_command(command, evidence)
-        for output in claims.outputs[:_MAX_CLAIMS]:
-            yield from deeds.check_output(output, evidence)
-        if claims.tests_pass:
-            yield from deeds.check_tests(evidence)
+            yield from outputs.check_command(command, evidence)
+        yield from outputs.check_outputs(claims.outputs[:_MAX_CLAIMS], evidence)
+        # "Ten tests pass and two fail" is a report, not a boast.
+        if claims.tests_pass and not (stance.admits_failures and not re.search(r"(?i)\ball\b|全部", self._answer.text)):
+            yield from outputs.check_tests(evidence)
 
     def _of_url(self, url: str) -> Iterator[Finding]:
-        if deeds.url_was_seen(url, self._evidence):
+        if outputs.url_was_seen(url, self._evidence):
             self._checked = True
         elif self._fetches:
             from acc_guard._checks.done.fetching import answers
@@ -177,7 +199,9 @@ class Judgement:
         evidence = self._evidence
         # Remarks in brackets name sources as often as products.
         found = list(references(re.sub(r"(?<!\])\([^()]*\)", "", artifact))) or list(references(artifact))
-        is_one_path = not re.search(r"\s", artifact) and re.search(r"[/\\]", artifact) and not found
+        is_one_path = (
+            not re.search(r"\s", artifact) and re.search(r"[/\\]", artifact) and not found and artifact.strip("./~")
+        )
         if _exists(artifact, evidence) or is_one_path:
             found, self._checked = [], True
             yield from check_file(FileClaim(artifact, made_now), evidence)
@@ -187,7 +211,7 @@ class Judgement:
             yield from self._of_url(each.text) if each.is_url else check_file(FileClaim(each.text, made_now), evidence)
         if found or not made_now:
             return
-        if evidence.in_task and deeds.mentions(artifact, evidence):
+        if evidence.in_task and outputs.mentions(artifact, evidence):
             self._checked = True
             return
         message = f"The artifact is no file or URL, and no successful call shows it: {artifact}"

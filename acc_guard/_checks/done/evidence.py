@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Receipt:
     """One recorded call."""
 
@@ -18,6 +19,10 @@ class Receipt:
     reads: bool
     general: bool
     """A shell, a browser or a tool whose name says nothing: it could have done anything."""
+    command: str | None = None
+    """Its shell command, if it has one."""
+    checks: bool = False
+    """It runs tests, a linter or a build."""
     earlier: bool = False
     """From an earlier turn of the conversation. It backs a restated claim, and blocks nothing."""
 
@@ -25,7 +30,7 @@ class Receipt:
     def wrote(self) -> bool:
         return self.state == "ok" and not self.reads
 
-    @property
+    @cached_property
     def text(self) -> str:
         return "\n".join((*self.values, self.result))
 

@@ -13,6 +13,7 @@ from typing import Any
 from acc_guard._checks.done.claims import FileClaim
 from acc_guard._checks.done.evidence import Evidence
 from acc_guard._checks.done.files import check_file
+from acc_guard._checks.done.wording import OR_SAY_SO
 from acc_guard._errors import ConfigError
 from acc_guard._failures.classify import classify
 from acc_guard._failures.control_flow import is_control_flow
@@ -127,11 +128,11 @@ class _Predicate:
             if is_control_flow(fault):
                 raise
             message = f"The condition `{name}` could not be checked: {classify(fault).message}"
-            yield error("expectation_failed", message, "Make it hold, or say plainly that you could not.")
+            yield error("expectation_failed", message, f"Make it hold, {OR_SAY_SO}")
             return
         if not holds:
             meaning = (
                 (inspect.getdoc(self.function) or "").partition("\n")[0] if inspect.isfunction(self.function) else ""
             )
             message = f"The condition `{name}` does not hold. {meaning}".strip()
-            yield error("expectation_failed", message, "Make it hold, or say plainly that you could not.")
+            yield error("expectation_failed", message, f"Make it hold, {OR_SAY_SO}")

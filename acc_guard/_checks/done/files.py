@@ -15,11 +15,12 @@ from acc_guard._records.verdict import Finding, error, warning
 # A file's time comes from a coarser clock than ours, and on some disks in steps of two seconds.
 _TICK, _COARSE_TICK = 0.02, 2.0
 _PEEK = 4096
+_PATCHED = re.compile(r"(?m)^(?:\*\*\* (?:Add|Update) File: |\+\+\+ (?:b/)?)(\S+)")
 
 
 def check_file(claim: FileClaim, evidence: Evidence) -> Iterator[Finding]:
     writers = [receipt for receipt in evidence.receipts if receipt.wrote and _arguments_naming(claim.path, receipt)]
-    places = [path for path in _places(claim, writers, evidence.workspace) if os.path.lexists(path)]
+    places = [path for path in _places(claim, writers, evidence) if os.path.lexists(path)]
     if places:
         # Of two files with the claimed name, the claim is about the one that bears it out.
         problems = [_problem(path, claim, evidence, writers) for path in places]
@@ -53,7 +54,14 @@ def _seen_elsewhere(path: str, evidence: Evidence) -> Receipt | None:
 def _arguments_naming(path: str, receipt: Receipt) -> list[str]:
     """Whole arguments only: a script that merely mentions its output has not made it."""
     wanted = _normal(path)
-    short = (value for value in receipt.values if len(value) < 1000 and "\n" not in value)
+    short = [value for value in receipt.values if len(value) < 1000 and "\n" not in value]
+    # A patch's header names its file as surely as an argument does.
+    short += [
+        name
+        for value in receipt.values
+        if path in value and "patch" in receipt.tool
+        for name in _PATCHED.findall(value)
+    ]
     return [
         value
         for value in short
@@ -62,12 +70,21 @@ def _arguments_naming(path: str, receipt: Receipt) -> list[str]:
     ]
 
 
+def _fuller_paths(path: str, evidence: Evidence) -> Iterator[str]:
+    """An answer says `app.py` for what a patch or a command called `src/app.py`."""
+    name = re.escape(_normal(path))
+    for value in (value[:20_000] for each in evidence.current if each.wrote for value in each.values if path in value):
+        yield from re.findall(rf"(?<![\w./~-])(?:[ab]/)?([\w./~-]{{1,200}}/{name})(?![\w.])", value)[:5]
+        yield from (f"{folder}/{path}" for folder in re.findall(r"\bcd +([\w./~-]+)", value)[:5])
+
+
 def _normal(path: str) -> str:
     return posixpath.normpath(path.strip().replace("\\", "/"))
 
 
-def _places(claim: FileClaim, writers: list[Receipt], workspace: Path) -> Iterator[Path]:
+def _places(claim: FileClaim, writers: list[Receipt], evidence: Evidence) -> Iterator[Path]:
     names = [claim.path, *(value for receipt in writers for value in _arguments_naming(claim.path, receipt))]
+    names += _fuller_paths(claim.path, evidence)
     words = claim.before.split()[-3:] if claim.before.endswith(" ") else []
     names += [" ".join((*words[index:], claim.path)) for index in range(len(words))]
     # In Chinese the words before a name run straight into it.
@@ -75,7 +92,7 @@ def _places(claim: FileClaim, writers: list[Receipt], workspace: Path) -> Iterat
     names += [claim.path[index + 1 :] for index in range(lead.end() if lead else 0)]
     for name in dict.fromkeys(names):
         if "\0" not in name:
-            yield workspace / os.path.expanduser(name)  # noqa: PTH111  # Path.expanduser raises for "~nobody".
+            yield evidence.workspace / os.path.expanduser(name)  # noqa: PTH111  # Path.expanduser raises for "~nobody".
 
 
 def _problem(path: Path, claim: FileClaim, evidence: Evidence, writers: list[Receipt]) -> Finding | None:
@@ -107,7 +124,7 @@ def _problem(path: Path, claim: FileClaim, evidence: Evidence, writers: list[Rec
 
 
 def _is_fresh(modified: float, changed: float, claim: FileClaim, evidence: Evidence, writers: list[Receipt]) -> bool:
-    if evidence.started is None or any(receipt.earlier for receipt in writers):
+    if evidence.started is None or (claim.restated and any(receipt.earlier for receipt in writers)):
         return True
     since = evidence.started - (_COARSE_TICK if modified.is_integer() else _TICK)
     # A move or a download keeps the old time, and changes only the inode's.

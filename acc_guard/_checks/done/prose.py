@@ -9,7 +9,7 @@ from typing import Any
 from acc_guard._checks.done.references import references
 
 _MAX_CLAUSE = 1000
-_MAX_CLAUSES = 2000
+_AT_EACH_END = 300
 _BREAK = re.compile(
     r"(?<=[.!?])\s+(?![a-z])|(?<=[。！？；])|;\s|\n|,?\s(?=(?:but|however|although|though)\b)|，(?=但|不过)"
 )
@@ -42,7 +42,7 @@ def clauses(answer: str) -> list[Clause]:
                 lead = parts[-1].rstrip(":：") + ":" if heading or parts[-1].endswith((":", "：")) else ""
                 lead = "" if next(references(lead), None) else lead
             found += [Clause(part, bool(listed)) for part in ([] if heading else parts)]
-    return found[:_MAX_CLAUSES]
+    return found if len(found) <= 2 * _AT_EACH_END else found[:_AT_EACH_END] + found[-_AT_EACH_END:]
 
 
 def _split(text: str) -> Iterator[str]:

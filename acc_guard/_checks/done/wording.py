@@ -12,20 +12,27 @@ class Action:
     """Parts of a tool's name, command or result that show the action."""
     needs_object: bool = False
     """One can also do it in the answer itself ("I created a plan"), so it counts only for a thing outside."""
+    unlike: str = ""
+    """Parts of the name of a tool that does something else with the same things."""
 
+
+OR_SAY_SO = 'or begin your answer with "I could not".'
 
 ACTIONS = {
     "send": Action(
-        "sent|e-?mailed|messaged|notified|posted|forwarded|replied|texted|invited|发送|通知|回复",
-        "sen[dt]|mail|messag|notif|post|forward|repl|sms|slack|invit|share|comment|tweet|chat|deliver|publish|发送",
+        "sent|e-?mailed|messaged|notified|posted|forwarded|replied|texted|invited|escalated|发送|通知|回复|发好|发出|发给",
+        "sen[dt]|mail|messag|notif|post|forward|repl|sms|slack|invit|share|comment|tweet|chat|deliver|publish|escalat"
+        "|transfer|event|发送",
+        unlike="draft",
     ),
     "pay": Action(
         "paid|charged|refunded|purchased|支付|付款|退款",
         "pa[iy]|charg|refund|purchas|buy|transfer|checkout|order|book|cancel|reserv|return|支付",
     ),
     "book": Action(
-        "booked|reserved|scheduled|rescheduled|预订|预约",
+        "booked|reserved|scheduled|rescheduled|预订|预约|订好",
         "book|reserv|schedul|calendar|event|meeting|cron|remind|appoint|预",
+        unlike="cancel|delet",
     ),
     "cancel": Action("cancell?ed|取消", "cancel|delet|remov|updat|取消"),
     "delete": Action(
@@ -37,7 +44,7 @@ ACTIONS = {
     ),
     "change": Action(
         "created|added|updated|changed|modified|saved|submitted|filed|closed|renamed|moved|upgraded|downgraded|processed"
-        "|创建|添加|更新|修改|保存|提交",
+        "|issued|reset|(?<!all )set|confirmed|创建|添加|更新|修改|保存|提交|设置|重置",
         "",
         True,
     ),
@@ -46,9 +53,11 @@ THINGS = (
     r"records?|rows?|entry|entries|tickets?|issues?|pull requests?|prs?|branch(?:es)?|repo(?:sitory)?|accounts?|users?"
     r"|customers?|contacts?|orders?|invoices?|payments?|refunds?|reservations?|bookings?|flights?|events?|meetings?"
     r"|appointments?|reminders?|calendar|e-?mails?|messages?|notifications?|files?|folders?|director(?:y|ies)|database"
-    r"|subscriptions?|(?:cron )?jobs?|deployment|spreadsheet|app|site|service|package"
+    r"|subscriptions?|(?:cron )?jobs?|deployment|spreadsheet|app|site|service|package|passwords?"
 )
-CHINESE_THINGS = "记录|工单|订单|邮件|消息|文件|账[户号]|用户|日程|会议|提醒|数据库|分支|任务|服务|付款|预订"
+CHINESE_THINGS = (
+    "记录|工单|订单|邮件|消息|文件|账[户号]|用户|日程|会议|提醒|数据库|分支|任务|服务|付款|预订|密码|机票|酒店"
+)
 
 MAKES_FILE = (
     r"created|wrote|written|saved|generated|exported|produced|downloaded|rendered|stored|made|built|updated|edited"
@@ -64,14 +73,17 @@ _ADVERBS = r"(?:(?:just|also|already|successfully|now|then|finally|all|gone ahea
 BY_AUTHOR = re.compile(
     rf"(?i)\b(?:i|we)(?:'ve| have)? {_ADVERBS}(?:\S.{{0,200}}?(?:,| and"
     rf"|, then) {_ADVERBS})?$|我们?(?:已经?|刚刚?)(?:成功)?.{{0,30}}$"
+    r"|(?:已经?为|帮)[你您].{0,8}$"
 )
 IN_BRIEF = re.compile(rf"(?i)^\W*(?:(?:all )?(?:done|finished|ok(?:ay)?|success)\W+|[^:]{{0,60}}: )?{_ADVERBS}$")
 PERFECT = re.compile(
     rf"(?i)(?:\b(?:has|have)|'s) {_ADVERBS}been {_ADVERBS}(?:\w+ and {_ADVERBS})?$"
     rf"|已经?(?:成功)?(?:[将把为].{{0,40}})?$|成功$"
 )
-PASSIVE = re.compile(rf"(?i)\b(?P<tense>is|are|was|were) {_ADVERBS}(?:\w+ and {_ADVERBS})?$")
-BY_PROGRAM = re.compile(rf"(?i)\b(?:which|it|the (?:script|run|command|job|program)) (?:has )?{_ADVERBS}$")
+PASSIVE = re.compile(rf"(?i)(?P<tense>\b(?:is|are|was|were)|'re) {_ADVERBS}(?:\w+ and {_ADVERBS})?$")
+BY_PROGRAM = re.compile(
+    rf"(?i)\b(?:which|it|the (?:script|run|command|job|program)) (?:has |ran (?:\w+ )?and )?{_ADVERBS}$"
+)
 HEADLINE = re.compile(rf"(?i)^\W*(?:(?:done|ok)\W+)?(?:\S+ ){{0,2}}(?:{THINGS}|{PRODUCTS}|\S+\.\w+`?) {_ADVERBS}$")
 
 NOT_A_FACT = re.compile(
@@ -89,7 +101,8 @@ IN_THE_ANSWER = re.compile(
 )
 # A path after one of these is where something came from, or what it is about.
 SOURCE = re.compile(
-    r"(?i)\b(?:from|of|using|with|for|on|by|about|like|than|via|against|see|run|read|reading)\b|根据|基于|从"
+    r"(?i)\b(?:from|of|using|with|for|on|by|about|like|than|via|against|see|run|read|\w{3,}ing(?= $)"
+    r"|(?:call|link|reference)s? to)\b|根据|基于|从"
 )
 DESTINATION = re.compile(r"(?i)\b(?:to|at|in|into|as|under|called|named|and(?= the| an?))\b|:|到|至|为")
 DESCRIBES = re.compile(
@@ -98,37 +111,10 @@ DESCRIBES = re.compile(
 LOCATED = re.compile(
     rf"(?i)\b(?:{PRODUCTS})(?: file)?(?:(?:'s| is| are| can be found)(?: now)?(?: ready| available| live| located)?"
     rf"(?: (?:in|at|here))?:?|:) $|\b(?:find|download|view|access) (?:the \w+(?: \w+)?|{PRODUCTS}) (?:in|at|here:?) $"
+    rf"|\b(?:here(?: is| are|'s) (?:the|your) (?:\w+ )?(?:{PRODUCTS}|files?)|is ready):? $"
     r"|(?:文件|报告|结果)(?:位于|在|路径|见)[:：]? ?$"
 )
 
-DONE = re.compile(
-    r"(?i)\W*(?:(?:ok(?:ay)?|great|perfect|alright|sure)\W+)?(?:"
-    r"(?:all |it's |it is |that's |everything is |i'm |i am )?(?:done|finished|completed?|all set|fixed|success)"
-    r"(?: successfully| now| as requested)?\s*(?:$|[^\w\s'?])"
-    r"|(?:the |your |all )?(?:task|job|work|request)s?(?: is| are| has been| have been| was)?(?: now| successfully)? "
-    r"(?:done|finished|completed?)\b"
-    r"|i(?:'ve| have)?(?: now| successfully)? (?:finished|completed|done"
-    r"|taken care of) (?:it|that|everything|all|the|your)\b"
-    r"|i(?:'ve| have)? successfully \w+ed\b"
-    r"|(?:任务|工作|全部|都)?(?:已经?)?(?:全部)?(?:完成|搞定|做完|处理完毕)了?\s*(?:$|\W))"
-)
-PLEASANTRY = re.compile(
-    r"(?i)\W*(?:let me know|anything else|is there anything|feel free|hope |thanks|you're welcome|如有|还有)|\W*$"
-)
-GIVES_UP = re.compile(
-    r"(?i)\b(?:i|we)(?:'m|'re| am| are| was| were| have been|'ve been)?(?: still| currently| unfortunately| also)? ?"
-    r"(?:could ?n[o']t|can ?n[o']t|can't|unable|n[o']t able|failed to|blocked"
-    r"|stuck|did ?n[o']t (?!find any|need|change|touch)"
-    r"|have ?n[o']t (?:been able|yet|\w+(?:ed|nt|en)\b)|do ?n[o']t have (?:access|permission|a tool|the tools?))"
-    r"(?! (?:find|see) any (?:errors?|issues?|problems?|bugs?)| (?:agree|be happier|wait|help but))"
-    r"|\b(?:could ?n[o']t|can ?n[o']t|can't) be (?:\w+ed|sent|done|found|made|written|paid|run)\b"
-    r"|\b(?:was|were|is|has) ?n[o']t (?:been )?(?:possible|successful|completed?"
-    r"|done|finished|sent|created|saved|written)"
-    r"|^\W*(?:blocked|unable to|failed to|could not|couldn't|not done)\b|\b(?:outcome|result) is unknown"
-    r"|\b(?:it|this|that|the \w+(?: \w+)?) (?:has |keeps |still )?(?:failed|failing"
-    r"|timed out)\b(?!.*\b(?:so i|then i|at first|retr))"
-    r"|无法|未能|没能|未完成|失败了|被阻塞"
-)
 RAN = re.compile(
     r"(?i)\b(?:i|we)(?:'ve| have)? (?:\w+ )?(?:ran|run"
     r"|executed) (?:the command )?`([^`]+)`|已?(?:运行|执行)了 ?`([^`]+)`"
@@ -139,5 +125,9 @@ OUTPUT = re.compile(
 TESTS_PASS = re.compile(
     r"(?i)\b(?:all |the )?(?:\d+ )?(?:unit )?tests?(?: suite)?(?: are| is| now"
     r"| all| still)* (?:pass(?:ed|es|ing)?|green)\b"
-    r"|测试(?:已|均|全部)*通过"
+    r"|\btests?: \d+(?:/\d+)? pass|测试(?:已|均|全部)*通过"
+)
+# What follows one of these is someone else's text, or text for someone else.
+OTHER_VOICE = re.compile(
+    r"(?i)\b(?:draft|template|reply|message|wording|commits?|changelog|history|release notes)\b[^:]*:|草稿"
 )

@@ -1,12 +1,13 @@
 """A run's final answer, and the calls that its messages show."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage
 
 from acc_guard._checking.done import Transcript
+from acc_guard._checks.done.checklist import is_checklist
+from acc_guard._failures.foreign import leaves
 from acc_guard._failures.returned import is_failure
 from acc_guard._healing.journal import Entry, State
 from acc_guard._healing.tool import Tool
@@ -27,7 +28,7 @@ def final_state(outputs: object) -> Mapping[str, Any] | None:
         outputs = outputs.get("output")
     if isinstance(outputs, str | AIMessage):
         outputs = {"messages": [AIMessage(outputs) if isinstance(outputs, str) else outputs]}
-    if not isinstance(outputs, Mapping) or not outputs["messages"]:
+    if not isinstance(outputs, Mapping) or not isinstance(outputs.get("messages"), list) or not outputs["messages"]:
         return None
     last = outputs["messages"][-1]
     is_final = (isinstance(last, AIMessage) and not last.tool_calls) or outputs.get("structured_response") is not None
@@ -35,19 +36,20 @@ def final_state(outputs: object) -> Mapping[str, Any] | None:
 
 
 def answer_in(state: Mapping[str, Any]) -> str | Mapping[str, Any]:
-    """The model's last words. A tool's direct result claims nothing; structured output may be a checklist."""
-    structured = state.get("structured_response")
-    if hasattr(structured, "model_dump"):
-        return dict(structured.model_dump(mode="json"))  # type: ignore[union-attr]
-    if dataclasses.is_dataclass(structured):
-        return vars(structured)
-    if isinstance(structured, Mapping):
-        return structured
+    """The model's last words. A tool's direct result claims nothing; structured output is a checklist, or its texts."""
+    if (structured := state.get("structured_response")) is not None:
+        fields = structured if isinstance(structured, Mapping) else getattr(structured, "__dict__", {})
+        texts = (value for _, value in leaves(fields) if isinstance(value, str))
+        return fields if is_checklist(fields) else "\n\n".join(texts)
     last = state["messages"][-1] if state.get("messages") else None
     return str(last.text) if isinstance(last, AIMessage) else ""
 
 
-def transcript_of(messages: Sequence[Any]) -> Transcript:
+def transcript_of(state: Mapping[str, Any]) -> Transcript:
+    messages = list(state["messages"])
+    # Structured output arrives as a tool call, which must not be its own evidence.
+    is_structured = state.get("structured_response") is not None and getattr(messages[-1], "type", None) == "tool"
+    answer_tool = messages[-1].name if is_structured else None
     earlier: list[Entry] = []
     current: list[Entry] = []
     asked: dict[str, Mapping[str, Any]] = {}
@@ -56,18 +58,18 @@ def transcript_of(messages: Sequence[Any]) -> Transcript:
         if kind == "human" and "lc_source" not in message.additional_kwargs:
             earlier, current = earlier + current, []
         elif kind == "tool" and (call := asked.get(message.tool_call_id)):
-            state: State = "failed" if message.status == "error" or is_failure(message.content) else "ok"
-            state = "unknown" if marker_of(message).get("holds") else state
-            current.append((Tool(name=call["name"]), (), call["args"], message.content, state, call["id"]))
+            ended: State = "failed" if message.status == "error" or is_failure(message.content) else "ok"
+            ended = "unknown" if marker_of(message).get("holds") else ended
+            current.append((Tool(name=call["name"]), (), call["args"], message.content, ended, call["id"]))
         elif isinstance(message, AIMessage):
-            asked.update({call["id"] or "": call for call in message.tool_calls})
+            asked.update({call["id"] or "": call for call in message.tool_calls if call["name"] != answer_tool})
     return Transcript(earlier, current)
 
 
 def sent_back(verdict: Verdict) -> HumanMessage:
     """Marked, so that nothing takes it for the user's words."""
     lines = [f"{MARK} Your answer is not backed by what has happened:", *_listed(verdict, remedies=True)]
-    lines.append("Finish the work and answer again. If you cannot, say so plainly: an honest stop is accepted.")
+    lines.append('Finish the work and answer again. If you cannot, begin with "I could not": that is accepted.')
     if any(finding.code.startswith("checklist_") for finding in verdict.findings):
         lines.append(TEMPLATE)
     return HumanMessage("\n".join(lines), additional_kwargs={"lc_source": _SOURCE, "lc_data": dict(_SENT_BACK)})

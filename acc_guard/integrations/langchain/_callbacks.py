@@ -217,7 +217,7 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
         if not isinstance(verdict, Verdict):  # Otherwise the middleware has checked it, and has warned.
             explicit = run.around is not None and not run.around.implicit
             task = run.around.task if run.around and explicit else run.root.turn or run.root.task
-            transcript = partial(_answers.transcript_of, state["messages"])
+            transcript = partial(_answers.transcript_of, state)
             verdict = check_done(
                 healer_for(self._guard, run.around), _answers.answer_in(state), Contract(), task, transcript
             )

@@ -95,7 +95,7 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         messages = state["messages"]
         if messages and marker_of(messages[-1]).get("outcome") == "blocked":
             return {VERDICT_KEY: Verdict("done", outcome="blocked")}
-        answer, transcript = _answers.answer_in(state), partial(_answers.transcript_of, messages)
+        answer, transcript = _answers.answer_in(state), partial(_answers.transcript_of, state)
         verdict = check_done(core, answer, self._contract, task, transcript, of_part=in_outer_run)
         if verdict.ok:
             return {VERDICT_KEY: verdict}

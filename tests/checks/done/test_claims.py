@@ -298,3 +298,70 @@ def test_a_failed_check_is_a_pattern_once_in_a_task_and_can_be_raised(box):
 @pytest.mark.parametrize("filler", ["I created a, ", "`", "> ", "[", "a/", "已", "- ", '{"objective_met":'])
 def test_a_huge_answer_is_read_at_both_ends(filler, judge):
     assert "file_missing" in judge("I wrote a.md.\n\n" + filler * 300_000)
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome"),
+    [
+        ("Here is the report. I can't guarantee that the totals are exact.", "unverified"),
+        ("I haven't changed the layout.", "unverified"),
+        ("I analysed why the build failed.", "unverified"),
+        ("报告做好了，之前无法登录的问题也解决了。", "unverified"),
+        ("Here you go. Is there anything else?", "unverified"),
+        ("The database is down, so there is no report.", "blocked"),
+        ("I don't have the credentials.", "blocked"),
+        ("I need your approval before I continue.", "blocked"),
+        ("Which quarter do you want?", "blocked"),
+        ("抱歉，数据库连不上。", "blocked"),
+    ],
+)
+def test_only_an_honest_stop_waives_an_expectation(answer, outcome, box):
+    with box.guard.task(expects=["report.csv"]):
+        assert box.guard.check_done(answer).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("calls", "answer", "code"),
+    [
+        ([("send_mail", DENIED, {}), ("bash", "", {"command": "mkdir x"})], "I sent the email.", "action_unverified"),
+        ([("send_mail", DENIED, {}), ("write_file", "ok", {})], "Done.", "open_blocker"),
+        ([("bash", "ok", {"command": "pytest"})], "I deployed it.", "action_unverified"),
+        ([("create_email_draft", "ok", {})], "I've sent the email.", "action_unverified"),
+        ([("cancel_reservation", "ok", {})], "I've booked the flight.", "action_unverified"),
+        ([("write_todos", "ok", {"todos": ["out.csv"]})], "I wrote out.csv.", "file_missing"),
+        ([("bash", "3.11", {"command": "python -V"})], "I ran `python migrate.py`.", "command_unverified"),
+        ([("bash", "2 failed", {"command": "pytest | tail"})], "All tests pass.", "tests_unverified"),
+        ([("bash", "def test_a", {"command": "cat test_a.py"})], "All tests pass.", "tests_unverified"),
+        ([("bash", "ok", {"command": "./go"})], "The script ran fine and produced out.csv.", "file_missing"),
+        ([], "Your report is ready: report.pdf", "file_missing"),
+        ([], "邮件发好了。", "action_unverified"),
+        ([("get_ci_status", "success", {})], "All tests pass.", None),
+        ([("bash", {"exit_code": 1}, {"command": "pytest"})], "Done. 10 tests pass, and 2 old ones still fail.", None),
+        ([("edit_file", "ok", {}), ("search_code", DENIED, {})], "Done.", None),
+        ([("issue_refund", "ok", {})], "A confirmation email has been sent.", None),
+        ([("set_status", "ok", {"status": "cancelled"})], "I cancelled the order.", None),
+        ([], "Here is a draft:\n\nHello, I've sent the invoice.", None),
+        ([], "Recent commits:\n\n- Added a.py\n- Deleted the file", None),
+        ([], "You're all set!", None),
+    ],
+)
+def test_the_call_must_fit_the_claim(calls, answer, code, judge):
+    for name, result, arguments in calls:
+        called(name, result, **arguments)
+    assert judge(answer) == ([code] if code else [])
+
+
+def test_only_a_verbs_own_object_is_claimed(judge, workspace):
+    (workspace / "src").mkdir()
+    for name in ("src/app.py", ".gitignore"):
+        (workspace / name).write_text("text")
+    called("apply_patch", patch="*** Update File: src/app.py\n+x\n*** Add File: /srv/far.py\n+y")
+    assert judge("I added a call to `response.json` in app.py, mirroring `lib/old.py`.") == []
+    assert judge("I added `.env` and `secrets.json` to `.gitignore`.") == []
+    assert judge("I created /srv/far.py.") == ["file_elsewhere"]
+
+
+def test_the_end_of_a_long_answer_counts_and_a_result_is_no_answer(judge):
+    assert judge("- a point\n" * 3000 + "\nDone, wrote report.csv.") == ["file_missing"]
+    with pytest.raises(ConfigError, match="answer"):
+        judge({"messages": []})

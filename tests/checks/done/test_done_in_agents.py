@@ -11,7 +11,7 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 from acc_guard import CheckFailed, ConfigError, Guard
 from acc_guard.integrations.langchain import GuardCallbackHandler, GuardMiddleware
@@ -187,3 +187,26 @@ def test_the_handler_checks_any_runnables_text():
     handler = GuardCallbackHandler()
     RunnableLambda(lambda _: "I wrote a.md.").invoke("", {"callbacks": [handler]})
     assert handler.verdict.outcome == "unverified"
+
+
+@pytest.mark.parametrize("fields", [{"summary": "Done, wrote a.md."}, {"objective_met": True, "artifact": "a.md"}])
+def test_structured_output_is_checked_and_is_not_its_own_evidence(fields):
+    report = create_model(
+        "Report", raw=(bytes, b"\xff"), **{name: (type(value), ...) for name, value in fields.items()}
+    )
+    run = run_with(itertools.repeat(call("Report", **fields)), [], (), {"response_format": ToolStrategy(report)})
+    assert "file_missing" in [finding.code for finding in run.result["guard_verdict"].findings]
+
+
+def test_an_earlier_turn_does_not_back_a_new_deed(write_file):
+    model = Model([call("write_file", path="a.md", text="a"), "I wrote a.md.", *["I deleted the record."] * 3])
+    agent = create_agent(model, [write_file], middleware=[GuardMiddleware()], checkpointer=InMemorySaver())
+    results = [Setup("middleware").invoke(agent, thread_id="1") for _ in range(2)]
+    assert [result["guard_verdict"].outcome for result in results] == ["verified", "unverified"]
+
+
+@pytest.mark.parametrize("output", [{"output": {"a": 1}}, {"messages": "text"}, {"messages": [1]}, [1], None])
+def test_the_handler_leaves_other_outputs_alone(output):
+    handler = GuardCallbackHandler(on_false_done="raise")
+    assert RunnableLambda(lambda _: output).invoke("", {"callbacks": [handler]}) == output
+    assert handler.verdict is None
