@@ -21,7 +21,7 @@ from acc_guard._healing.commands import Flow, Io, Run
 from acc_guard._healing.drivers import adrive, drive
 from acc_guard._healing.outcome import Ending, Outcome
 from acc_guard._langchain import runs
-from acc_guard._records.escalation import Escalation
+from acc_guard._records.escalation import MARK, Escalation
 from acc_guard._records.verdict import Verdict
 
 
@@ -68,12 +68,16 @@ class _Step:
         self._function = function.__func__ if isinstance(function, classmethod | staticmethod) else function
         self._precondition = precondition
         self._name = name_of(self._function)
-        names = [name for name in Binding(self._function).parameters.properties if not name.startswith("*")]
+        binding = Binding(self._function)
+        # `*files` may be the one, and then arrives as a tuple.
+        names = [
+            name for name in binding.signature.parameters if {name, f"*{name}"} & binding.parameters.properties.keys()
+        ]
         wanted, decorator = precondition.parameter, precondition.decorator
         if (wanted is None and not names) or (wanted is not None and wanted not in names):
             choices = ", ".join(names) or "none"
             raise ConfigError(f"{decorator}: {precondition.option} must name a parameter of `{self._name}` ({choices})")
-        self._parameter = wanted or names[0]
+        self._names = [wanted] if wanted else names
         is_async = kind_of(function) in ("coroutine", "async generator")
         if precondition.notify is not None and kind_of(precondition.notify) != "function" and not is_async:
             raise ConfigError(f"{decorator}: notify is async, but `{self._name}` is not")
@@ -84,7 +88,7 @@ class _Step:
             return self._refuse(checked.verdict, instance)
         result = function(*args, **kwargs)
         drive(_afterwards(checked, result))
-        return result
+        return self._with_warnings(result, checked.verdict, instance)
 
     async def acall(self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         checked = await adrive(self._check(function, args, kwargs))
@@ -92,7 +96,7 @@ class _Step:
             return self._refuse(checked.verdict, instance)
         result = await function(*args, **kwargs)
         await adrive(_afterwards(checked, result))
-        return result
+        return self._with_warnings(result, checked.verdict, instance)
 
     def generate(
         self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -117,11 +121,13 @@ class _Step:
         bound = inspect.signature(function).bind(*args, **kwargs)
         bound.apply_defaults()
         arguments = {**kwargs, **bound.arguments}
+        # A method's first parameter is bound already, whatever it is called.
+        parameter = next(name for name in self._names if name in bound.arguments)
         around, config = scope.around(), runs.current_config()
         around = runs.innermost_scope(config, around) if config else around
         core = healer_for(precondition.guard, around)
         ran: Outcome = yield Run(
-            lambda: precondition.check(core, arguments[self._parameter], arguments), around, may_block=True
+            lambda: precondition.check(core, arguments[parameter], arguments), around, may_block=True
         )
         if ran.error is not None:
             raise ran.error
@@ -130,9 +136,22 @@ class _Step:
             log.warning("`%s`: %s", self._name, checked.verdict)
         if not checked.verdict.ok and (notify := precondition.notify) is not None:
             told: Outcome = yield Run(lambda: notify(checked.verdict), around, may_block=True)
+            if inspect.iscoroutine(told.value):
+                told.value.close()
+                told = Outcome(error=TypeError("it returned a coroutine, which a step that is not async cannot await"))
             if told.error is not None:
                 log.warning("The `notify` function of `%s` raised: %s", self._name, classify(told.error).message)
         return checked
+
+    def _with_warnings(self, result: Any, verdict: Verdict, instance: object) -> Any:
+        """Only a model's result gets them: code expects its value, and has the log."""
+        config = runs.current_config()
+        if not verdict.findings or config is None:
+            return result
+        notes = [f"{MARK} {finding}" for finding in verdict.findings[:3]]
+        with fail_open("adding a note"):
+            return in_langchain.warned(self._function, instance, result, notes, config)
+        return result
 
     def _refuse(self, verdict: Verdict, instance: object) -> Any:
         """A model reads the findings. Any other caller gets CheckFailed, which no enclosing layer retries."""

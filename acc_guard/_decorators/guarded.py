@@ -133,7 +133,7 @@ class Guarded:
             if outcome.error is not None:
                 raise outcome.error
             return (
-                in_langchain.noted(target, outcome.value, ending)
+                in_langchain.noted(outcome.value, ending.notes, has_artifact=target.has_artifact)
                 if ending.notes and target.for_model
                 else outcome.value
             )

@@ -1,10 +1,12 @@
 """A decorated function inside a LangChain run: finding its place there, and answering a model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from acc_guard._decorators.options import Options
 from acc_guard._decorators.target import FunctionTarget
+from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open
 from acc_guard._guard import healer_for
 from acc_guard._healing.call import GuardedCall
@@ -70,11 +72,21 @@ def refusal(function: Any, instance: object, ending: Ending, around: Scope | Non
     return (message, None) if host.response_format == "content_and_artifact" else message
 
 
-def noted(target: FunctionTarget, value: Any, ending: Ending) -> Any:
+def warned(function: Any, instance: object, value: Any, notes: Sequence[str], config: runs.Config) -> Any:
+    """The value with notes, if the function is the body of the tool that the model called."""
+    host, call_id = tools.calling_tool(function, instance), (config.get("metadata") or {}).get("lc_tool_call_id")
+    asked = tools.requested_call(runs.messages_of(config), call_id) if call_id else None
+    # A note would hide a returned error from the layers around this one.
+    if host is None or asked is None or asked["name"] != host.name or is_failure(value):
+        return value
+    return noted(value, notes, has_artifact=host.response_format == "content_and_artifact")
+
+
+def noted(value: Any, notes: Sequence[str], *, has_artifact: bool) -> Any:
     with fail_open("adding a note"):
-        if target.has_artifact and isinstance(value, tuple) and len(value) == 2:
-            return with_notes(value[0], ending.notes), value[1]
-        return with_notes(value, ending.notes)
+        if has_artifact and isinstance(value, tuple) and len(value) == 2:
+            return with_notes(value[0], notes), value[1]
+        return with_notes(value, notes)
     return value
 
 
