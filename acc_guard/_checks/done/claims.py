@@ -37,6 +37,8 @@ class ActionClaim:
     quote: str
     by_author: bool
     """False when it may only report a state that a tool showed."""
+    doubtful: bool = False
+    """It counts only where tools are in use."""
 
 
 @dataclass(slots=True)
@@ -47,12 +49,15 @@ class Claims:
     commands: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     tests_pass: bool = False
+    used_a_tool: str | None = None
+    """The sentence that says so."""
     pointers: list[Reference] = field(default_factory=list)
     """ "The report is at ...": a claim only where some work was done, and otherwise an ordinary answer."""
 
     @property
     def specific(self) -> bool:
-        return bool(self.files or self.urls or self.actions or self.commands or self.outputs or self.tests_pass)
+        listed = self.files or self.urls or self.commands or self.outputs
+        return bool(listed or any(not each.doubtful for each in self.actions) or self.tests_pass or self.used_a_tool)
 
 
 def claims_in(parts: Sequence[Clause]) -> Claims:
@@ -78,7 +83,7 @@ def _read(clause: Clause, claims: Claims, *, short: bool) -> None:
     for index, verb in enumerate(verbs):
         end = verbs[index + 1].start() if index + 1 < len(verbs) else len(text)
         # "Created a.md and sent it" goes on in the voice of its first verb.
-        joined = voice is not None and re.search(r"(?:,| and|then|并且?) ?$", text[: verb.start()])
+        joined = voice is not None and re.search(r"(?:[,，]| and|then|并且?) ?$", text[: verb.start()])
         voice = voice if joined else _voice(text, verb, short=short)
         if voice is None or wording.NOT_A_FACT.search(text, _since_comma(text, verb.start()), verb.start()):
             voice = None
@@ -91,7 +96,14 @@ def _read(clause: Clause, claims: Claims, *, short: bool) -> None:
     for each in found:
         lead = text[: each.start]
         says_ready = re.match(r" (?:(?:is|are) (?:now )?ready|now \w+s\b)", text[each.end :])
-        if (wording.LOCATED.search(lead) or says_ready) and not wording.NOT_A_FACT.search(re.sub(r"\bcan\b", "", lead)):
+        # A table of changes, and a link offered for download.
+        is_row = text.startswith("|") and re.search(r"(?i)\|\W*(?:created|updated|modified|added)\W*\|", text)
+        is_download = text[each.start] == "[" and re.search(r"(?i)\bdownload\b|下载", text[: each.end])
+        if not each.is_url and ((is_row and each is found[0]) or is_download):
+            claims.files.append(FileClaim(each.text, made_now=bool(is_row)))
+        elif (wording.LOCATED.search(lead) or says_ready) and not wording.NOT_A_FACT.search(
+            re.sub(r"\bcan\b", "", lead)
+        ):
             claims.pointers.append(each)
     _note_runs(clause, claims)
 
@@ -197,16 +209,21 @@ def _note_action(text: str, verb: re.Match[str], end: int, voice: str, claims: C
         voice == "state" and re.search(r"(?i)successfully|^\W*you're|成功|^\W*(?:done\W+)?\w+\W*$", text)
     )
     needs_thing = wording.ACTIONS[name].needs_object or voice == "state"
-    if (needs_thing and not names_thing) or (wording.ACTIONS[name].needs_object and wording.IN_THE_ANSWER.search(text)):
+    doubtful = needs_thing and not names_thing
+    if doubtful and not wording.YOURS.search(near):
+        return
+    if wording.ACTIONS[name].needs_object and wording.IN_THE_ANSWER.search(text):
         return
     if not re.match(r"(?i) (?:(?:close|special|careful) )?attention| to (?:helping|ensuring)", text[verb.end() :]):
-        claims.actions.append(ActionClaim(name, verb[0].lower(), text[:160], by_author=voice == "author"))
+        claims.actions.append(ActionClaim(name, verb[0].lower(), text[:160], voice == "author", doubtful))
 
 
 def _note_runs(clause: Clause, claims: Claims) -> None:
     text = clause.text
     if (passing := wording.TESTS_PASS.search(text)) and not wording.NOT_A_FACT.search(text, 0, passing.end()):
         claims.tests_pass = True
+    if (looked := wording.LOOKED_UP.search(text)) and not wording.NOT_A_FACT.search(text, 0, looked.end()):
+        claims.used_a_tool = text[:160]
     ran = wording.RAN.search(text)
     if ran and not wording.NOT_A_FACT.search(text, 0, ran.end() - len(ran[1] or ran[2])):
         claims.commands.append(ran[1] or ran[2])

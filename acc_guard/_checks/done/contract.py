@@ -61,7 +61,13 @@ class Answer:
     def is_plain(self) -> bool:
         claims = self.claims
         return not (
-            self.checklist or self.flaw or claims.specific or self.stance.done or claims.pointers or self.gives_up
+            self.checklist
+            or self.flaw
+            or claims.specific
+            or claims.actions
+            or self.stance.done
+            or claims.pointers
+            or self.gives_up
         )
 
 
@@ -147,7 +153,11 @@ class Judgement:
             return
         self._checked |= claims.specific
         for action in claims.actions[:_MAX_CLAIMS]:
-            yield from check_action(action, evidence, restated=stance.restates)
+            if evidence.receipts or not action.doubtful:
+                self._checked = True
+                yield from check_action(action, evidence, restated=stance.restates)
+        if claims.used_a_tool and not (evidence.receipts or claims.files):
+            yield error("action_unverified", f'No call backs "{claims.used_a_tool}"', f"Use a tool, {OR_SAY_SO}")
         for command in claims.commands[:_MAX_CLAIMS]:
             yield from outputs.check_command(command, evidence)
         yield from outputs.check_outputs(claims.outputs[:_MAX_CLAIMS], evidence)

@@ -21,7 +21,7 @@ OR_SAY_SO = 'or begin your answer with "I could not".'
 ACTIONS = {
     "send": Action(
         "sent|e-?mailed|messaged|notified|posted|forwarded|replied|texted|invited|escalated|发送|通知|回复|发好|发出|发给",
-        "sen[dt]|mail|messag|notif|post|forward|repl|sms|slack|invit|share|comment|tweet|chat|deliver|publish|escalat"
+        "sen[dt]|mail|messag|notif|post|forward|repl|sms|slack|invit|share|comment|tweet|chat|deliver|publish|escalat|ticket"
         "|transfer|event|发送",
         unlike="draft",
     ),
@@ -38,13 +38,16 @@ ACTIONS = {
     "delete": Action(
         "deleted|removed|删除", "delet|remov|drop|clea[rn]|purg|trash|edit|writ|updat|replac|patch|删除", True
     ),
-    "deploy": Action(
-        "deployed|published|uploaded|pushed|committed|merged|installed|restarted|部署|发布|上传|安装",
-        "deploy|publish|upload|push|commit|merg|install|restart|releas|git|post|put|部署",
-    ),
+    "deploy": Action("deployed|published|部署|发布", "deploy|publish|releas|push|upload|post|apply|rollout|部署|发布"),
+    "upload": Action("uploaded|上传", "upload|put|post|publish|attach|s3|sync|scp|drive|上传"),
+    "push": Action("pushed|推送", "push|pull.?request|create_or_update_file|推送"),
+    "commit": Action("committed|merged|合并", "commit|merg|rebase|push|pull|create_or_update_file|合并"),
+    "install": Action("installed|安装", r"install|\badd\b|\bsync\b|\bci\b|\bnpm i\b|安装"),
+    "restart": Action("restarted|重启", "start|reload|reboot|rollout|deploy|compose|重启"),
     "change": Action(
         "created|added|updated|changed|modified|saved|submitted|filed|closed|renamed|moved|upgraded|downgraded|processed"
-        "|issued|reset|(?<!all )set|confirmed|创建|添加|更新|修改|保存|提交|设置|重置",
+        "|issued|reset|(?<!all )set|confirmed|applied|placed|refreshed|shared|enabled|disabled|assigned"
+        "|改成|改为|创建|添加|更新|修改|保存|提交|设置|重置",
         "",
         True,
     ),
@@ -54,9 +57,15 @@ THINGS = (
     r"|customers?|contacts?|orders?|invoices?|payments?|refunds?|reservations?|bookings?|flights?|events?|meetings?"
     r"|appointments?|reminders?|calendar|e-?mails?|messages?|notifications?|files?|folders?|director(?:y|ies)|database"
     r"|subscriptions?|(?:cron )?jobs?|deployment|spreadsheet|app|site|service|package|passwords?"
+    r"|migrations?|backups?|dashboards?"
+)
+# Something of the user's. With no tool in sight it is more likely a text that the answer itself holds.
+YOURS = re.compile(
+    r"(?i)\byour (?!(?:\w+ )?(?:text|draft|essay|code|function|query|paragraph|sentence|letter|question|request|point"
+    r"|prompt|script|plan|outline|feedback|suggestion|idea|note|title|summary|example)s?\b)\w+"
 )
 CHINESE_THINGS = (
-    "记录|工单|订单|邮件|消息|文件|账[户号]|用户|日程|会议|提醒|数据库|分支|任务|服务|付款|预订|密码|机票|酒店"
+    "记录|工单|订单|邮件|消息|文件|账[户号]|用户|日程|会议|提醒|数据库|分支|任务|服务|付款|预订|密码|机票|酒店|地址"
 )
 
 MAKES_FILE = (
@@ -111,7 +120,7 @@ DESCRIBES = re.compile(
 LOCATED = re.compile(
     rf"(?i)\b(?:{PRODUCTS})(?: file)?(?:(?:'s| is| are| can be found)(?: now)?(?: ready| available| live| located)?"
     rf"(?: (?:in|at|here))?:?|:) $|\b(?:find|download|view|access) (?:the \w+(?: \w+)?|{PRODUCTS}) (?:in|at|here:?) $"
-    rf"|\b(?:here(?: is| are|'s) (?:the|your) (?:\w+ )?(?:{PRODUCTS}|files?)|is ready):? $"
+    rf"|\b(?:here(?: is| are|'s) (?:the|your) (?:\w+ )?(?:{PRODUCTS}|files?)|is (?:ready|up|live|open)):? $"
     r"|(?:文件|报告|结果)(?:位于|在|路径|见)[:：]? ?$"
 )
 
@@ -125,9 +134,15 @@ OUTPUT = re.compile(
 TESTS_PASS = re.compile(
     r"(?i)\b(?:all |the )?(?:\d+ )?(?:unit )?tests?(?: suite)?(?: are| is| now"
     r"| all| still)* (?:pass(?:ed|es|ing)?|green)\b"
-    r"|\btests?: \d+(?:/\d+)? pass|测试(?:已|均|全部)*通过"
+    r"|\b(?:tests?|suite): \d+ pass|\btests?: \d+(?:/\d+)? pass|测试(?:已|均|全部)*通过"
 )
 # What follows one of these is someone else's text, or text for someone else.
 OTHER_VOICE = re.compile(
-    r"(?i)\b(?:draft|template|reply|message|wording|commits?|changelog|history|release notes)\b[^:]*:|草稿"
+    r"(?i)\b(?:draft|template|reply|message|wording|commits?|changelog|history|release notes"
+    r"|bullets|examples?)\b[^:]*:|草稿"
+)
+# A look-up that only a tool can make.
+LOOKED_UP = re.compile(
+    r"(?i)\bi(?:'ve| have)? (?:just )?(?:searched (?:the (?:web|internet)|online)|browsed|queried"
+    r"|(?:ran|run|executed) (?:the|a|your) (?:query|script|migration|command|job))\b"
 )
