@@ -27,15 +27,23 @@ class Inspection:
     job: Job | None = None
     """None when the entry is no job at all."""
     corrected: Mapping[str, Any] | None = None
+    remaining: tuple[Finding, ...] = ()
+    """What is found once every mend is made."""
 
 
 def check_cron(
-    core: Core, job: object, *, strict: bool = False, generation: str | None = None, now: datetime | None = None
+    core: Core,
+    job: object,
+    *,
+    strict: bool = False,
+    generation: str | None = None,
+    now: datetime | None = None,
+    being_saved: bool = False,
 ) -> Verdict:
     named, instant = checked_options(strict, generation), _instant(now)
 
     def find() -> Iterable[Finding]:
-        read = _read(job, instant, strict, named)
+        read = _read(job, instant, strict, named, being_saved=being_saved)
         return [read] if isinstance(read, Finding) else review(read).findings
 
     return run_check(core, "cron", find)
@@ -82,15 +90,19 @@ def _inspect(job: Job, runs: Sequence[Run], preview: object) -> Inspection:
         result = review(job)
         inspection.corrected = result.corrected
         yield from result.findings
-        yield from findings_in_history(job, runs, str(preview.get("detail")) if isinstance(preview, dict) else "")
+        past = tuple(findings_in_history(job, runs, str(preview.get("detail")) if isinstance(preview, dict) else ""))
+        inspection.remaining = result.remaining + past
+        yield from past
 
     inspection.verdict = Verdict("cron", findings_of(find))
     return inspection
 
 
-def _read(given: object, now: datetime, strict: bool, generation: Generation | None) -> Job | Finding:
+def _read(
+    given: object, now: datetime, strict: bool, generation: Generation | None, *, being_saved: bool = False
+) -> Job | Finding:
     try:
-        return Job(one_job(given), now, strict, generation)
+        return Job(one_job(given), now, strict, generation, being_saved)
     except ValueError as cause:
         remedy = "Give one job as a JSON object, with a `schedule` and a `payload`."
         return error("invalid_job", f"The job cannot be read: {cause}.", remedy)

@@ -30,6 +30,7 @@ def guard_cron(
     """Let a step save an OpenClaw job only if the job passes the cron check.
 
     Otherwise the step does not run: plain code gets ``CheckFailed``, and a LangChain agent reads the findings.
+    A job with neither ``state`` nor ``createdAtMs`` is judged as new, even if it has an ``id``.
 
     Args:
         job: The name of the parameter that holds the job. Default: the first after ``self``.
@@ -50,4 +51,4 @@ def guard_cron(
 
 
 def _check(strict: bool, generation: Generation | None, core: Core, job: object, _: Mapping[str, Any]) -> Checked:
-    return Checked(check_cron(core, job, strict=strict, generation=generation))
+    return Checked(check_cron(core, job, strict=strict, generation=generation, being_saved=True))

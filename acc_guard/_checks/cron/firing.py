@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import MAXYEAR, UTC, datetime, time, timedelta, tzinfo
+from datetime import MAXYEAR, UTC, datetime, time, timedelta, timezone, tzinfo
 from itertools import islice, product
 
 from acc_guard._checks.cron.expression import Expression, parse
@@ -12,6 +12,7 @@ from acc_guard._checks.cron.times import from_ms, in_utc, instant_of, zone_of
 # The rarest date, 29 February on a given weekday, comes within 40 years.
 _YEARS_SEARCHED = 41
 _MAX_MS = 864e13
+_OFFSETS = [timezone(timedelta(minutes=minutes)) for minutes in (*range(-720, 841, 30), 345, 525, 765)]
 
 
 def next_times(job: Job, count: int = 3) -> list[datetime]:
@@ -21,6 +22,25 @@ def next_times(job: Job, count: int = 3) -> list[datetime]:
         with suppress(ValueError, OverflowError):
             found.extend(islice(_times(job), count))
     return found
+
+
+def due_by(job: Job, last: datetime) -> datetime | None:
+    """The latest time at which a recurring job fires again after ``last``."""
+    with suppress(ValueError, OverflowError):
+        if job.schedule_kind == "every" and (interval := interval_of(job)):
+            return last + timedelta(milliseconds=interval)
+        if job.schedule_kind != "cron":
+            return None
+        expression, name = expression_of(job), job.schedule.get("tz")
+        # Without `tz` the gateway's zone is unknown: it may be any, and its clocks may go back an hour.
+        zones = filter(None, [zone_of(name)]) if name else _OFFSETS
+        slack = timedelta(hours=not name and len(expression.hours) < 24)
+        if isinstance(stagger := job.schedule.get("staggerMs"), int | float):
+            slack += timedelta(milliseconds=max(stagger, 0))
+        times = [next(firings(expression, zone, last, skips_gap=job.generation == "g3"), None) for zone in zones]
+        if times and all(times):
+            return max(in_utc(each) for each in times if each) + slack
+    return None
 
 
 def croner_of(job: Job) -> int:

@@ -73,7 +73,7 @@ def part_of(job: Mapping[str, Any], name: str) -> Mapping[str, Any]:
     return part if isinstance(part, Mapping) else {}
 
 
-def infer(job: Mapping[str, Any]) -> Generation:
+def infer(job: Mapping[str, Any], *, stored: bool) -> Generation:
     schedule, payload = part_of(job, "schedule"), part_of(job, "payload")
     if (
         any(key in job for key in _NEWEST_KEYS)
@@ -85,7 +85,7 @@ def infer(job: Mapping[str, Any]) -> Generation:
     in_payload = any(payload.get(key) is not None for key in RETIRED_DELIVERY)
     beside = any(job.get(key) is not None for key in RETIRED_DELIVERY)
     # The second generation converts retired keys, on saving and on loading, so no job of its store has them.
-    oldest = "atMs" in schedule or "isolation" in job or (in_payload and is_stored(job))
+    oldest = "atMs" in schedule or "isolation" in job or (in_payload and stored)
     if oldest and not beside and not any(key in job for key in KEYS[""][""][1].split()):
         return "g1"
     return "g2" if oldest or in_payload or beside else "g3"

@@ -1,12 +1,14 @@
 """What a job's state and its logged runs show, and its definition cannot."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import takewhile
 from typing import Any
 
+from acc_guard._checks.cron.firing import due_by
 from acc_guard._checks.cron.job import Job, text_of
 from acc_guard._checks.cron.problem import quoted
+from acc_guard._checks.cron.rules.delivery import channel_of, has_recipient, holder_of
 from acc_guard._checks.cron.times import from_ms, spelled
 from acc_guard._records.verdict import Finding, warning
 
@@ -16,6 +18,8 @@ Run = Mapping[str, Any]
 _LATE = timedelta(minutes=15)
 # After this long OpenClaw itself takes a run for stuck.
 _STUCK = timedelta(hours=2)
+# OpenClaw puts off the run that follows a failure.
+_BACKOFF = timedelta(hours=1)
 _FAILURES_IN_A_ROW = 3
 
 _STATE_OF_A_RUN = {
@@ -65,8 +69,23 @@ def _undelivered(job: Job, runs: Sequence[Run]) -> Iterator[Finding]:
         message = f'{len(lost)} of {len(good)} "ok" runs delivered nothing'
         message += f", the latest at {spelled(when)}" if when else ""
         message += f": {quoted(reason)}." if reason else "."
-        remedy = "Set `delivery.channel` and `delivery.to`, and remove `bestEffort` so that a failed send shows."
-        yield warning("ok_not_delivered", message, remedy)
+        yield warning("ok_not_delivered", message, _way_to_deliver(job))
+
+
+def _way_to_deliver(job: Job) -> str:
+    lacks = {"channel": not channel_of(job), "to": not has_recipient(job)}
+    if job.delivery["mode"] == "webhook":
+        remedy = "See that the webhook's address is right and that it answers."
+    elif missing := [f"`{holder_of(job)}.{key}`" for key, lacking in lacks.items() if lacking]:
+        remedy = f"Set {' and '.join(missing)}."
+    else:
+        remedy = (
+            "See that the channel is connected and may write to the recipient; `openclaw cron runs` shows each run."
+        )
+    if job.delivery.get("bestEffort") is True:
+        key = "delivery.bestEffort" if "bestEffort" in job.part("delivery") else "bestEffortDeliver"
+        remedy += f" Remove `{key}` so that a failed send shows."
+    return remedy
 
 
 def _was_lost(job: Job, run: Run) -> bool:
@@ -88,12 +107,22 @@ def _overdue(job: Job, runs: Sequence[Run]) -> Iterator[Finding]:
         return
     due = from_ms(state.get("nextRunAtMs"))
     if runs and (due is None or _started(runs[-1]) >= due.timestamp()):
-        due = from_ms(runs[-1].get("nextRunAtMs"))
+        due = from_ms(runs[-1].get("nextRunAtMs")) or _due_after(job, runs[-1])
     if due and job.now - due > _LATE:
         remedy = (
             "See that the gateway runs and its scheduler is on (`openclaw cron status`). For an old copy, pass --now."
         )
-        yield warning("overdue", f"The job was due at {spelled(due)} and has not run.", remedy)
+        yield warning("overdue", f"The job was due by {spelled(due)} and has not run.", remedy)
+
+
+def _due_after(job: Job, run: Run) -> datetime | None:
+    # With a trigger or pacing the schedule alone does not say when a run is owed.
+    if not _started(run) or job.system_owned or job.given.get("trigger") or job.given.get("pacing"):
+        return None
+    # No firing is owed while a run lasts, nor from before the job was last changed.
+    marks = (run.get("runAtMs"), run.get("ts"), job.given.get("updatedAtMs"))
+    due = due_by(job, max(filter(None, map(from_ms, marks))))
+    return due + _BACKOFF if due and due < job.now and run.get("status") == "error" else due
 
 
 def _failing(job: Job, runs: Sequence[Run]) -> Iterator[Finding]:

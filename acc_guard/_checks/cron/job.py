@@ -25,13 +25,17 @@ class Job:
     now: datetime
     strict: bool = False
     named_generation: Generation | None = None
+    being_saved: bool = False
 
     @cached_property
     def generation(self) -> Generation:
-        return self.named_generation or infer(self.given)
+        return self.named_generation or infer(self.given, stored=self.stored)
 
     @property
     def stored(self) -> bool:
+        # A model makes up an id readily, so a job on its way to the store needs a mark that only the store gives.
+        if self.being_saved and all(self.given.get(key) is None for key in ("state", "createdAtMs")):
+            return False
         return is_stored(self.given)
 
     @property

@@ -13,6 +13,8 @@ Place = tuple[str, str]
 Edits = Mapping[Place, Any]
 """The new value at each place; None removes the key."""
 
+WAY_OUT = "turn strict mode off: strict=False, or no --strict."
+
 
 class Problem(NamedTuple):
     level: Level

@@ -40,6 +40,8 @@ class Review:
     findings: tuple[Finding, ...]
     corrected: Mapping[str, Any] | None = None
     """None when nothing could be mended, or when an error would remain."""
+    remaining: tuple[Finding, ...] = ()
+    """What is found once every mend is made."""
 
 
 def review(job: Job) -> Review:
@@ -52,17 +54,30 @@ def review(job: Job) -> Review:
         for level, code, message, remedy, edits in problems
     )
     passes = all(problem.level != "error" for problem in remaining)
-    return Review(findings, mended.given if passes and mended is not job else None)
+    after = tuple(Finding(level, code, message, remedy) for level, code, message, remedy, _ in remaining)
+    return Review(findings, mended.given if passes and mended is not job else None, after)
 
 
 def _problems(job: Job) -> list[Problem]:
-    return [] if job.system_owned else [problem for rule in _RULES for problem in rule(job)]
+    return [] if job.system_owned else [_vetted(job, problem) for rule in _RULES for problem in rule(job)]
+
+
+def _vetted(job: Job, problem: Problem) -> Problem:
+    """Without its mend, if that would start sending to whichever chat was used last."""
+    if not problem.edits or delivery.sends_blindly(job):
+        return problem
+    after = replace(job, given=edited(job.given, problem.edits), named_generation=job.generation)
+    if not delivery.sends_blindly(after):
+        return problem
+    holder = delivery.holder_of(job)
+    remedy = f"{problem.remedy} The job then announces, so name `{holder}.channel` and `{holder}.to`."
+    return problem._replace(remedy=remedy, edits=None)
 
 
 def _mended(job: Job) -> Job:
     """One rule's mends at a time, since each changes what the next rule sees."""
     for _ in range(_MAX_ROUNDS):
-        mends = ([problem.edits for problem in rule(job) if problem.edits] for rule in _RULES)
+        mends = ([edits for problem in rule(job) if (edits := _vetted(job, problem).edits)] for rule in _RULES)
         if (first := next(filter(None, mends), None)) is None:
             break
         for edits in first:

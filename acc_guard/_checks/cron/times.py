@@ -39,6 +39,28 @@ ABBREVIATIONS = {
 }
 """Node knows these besides the IANA names."""
 
+# Places and abbreviations that people take for zones.
+_OTHER_NAMES = {
+    "Asia/Shanghai": "beijing peking china guangzhou shenzhen hangzhou chengdu nanjing wuhan 北京 北京时间 上海",
+    "Asia/Kolkata": "india mumbai bombay delhi new_delhi bangalore bengaluru chennai",
+    "Asia/Tokyo": "osaka kyoto",
+    "Asia/Seoul": "korea kst",
+    "Asia/Singapore": "sgt",
+    "Asia/Hong_Kong": "hkt",
+    "Asia/Ho_Chi_Minh": "hanoi vietnam ho_chi_minh_city",
+    "Asia/Dubai": "abu_dhabi",
+    "Asia/Karachi": "islamabad",
+    "Europe/Berlin": "germany munich frankfurt hamburg cest",
+    "Europe/Madrid": "barcelona",
+    "Europe/Rome": "milan",
+    "Europe/Zurich": "geneva",
+    "America/New_York": "boston miami atlanta washington_dc eastern edt",
+    "America/Chicago": "dallas houston austin",
+    "America/Denver": "mountain mdt",
+    "America/Los_Angeles": "san_francisco seattle california pacific pdt",
+    "America/Sao_Paulo": "brasilia rio_de_janeiro",
+}
+
 
 def zone_of(name: object) -> tzinfo | None:
     if not isinstance(name, str):
@@ -51,13 +73,25 @@ def zone_of(name: object) -> tzinfo | None:
 
 
 def zone_meant_by(name: str) -> str | None:
-    """The zone behind a slip, ``UTC+8`` or a bare city."""
+    """The zone behind a slip, ``UTC+8``, a bare city or a city that has no zone of its own."""
     name = name.strip().lower().replace(" ", "_")[:64]
     if offset := re.fullmatch(r"(?:utc|gmt)([+-])(1[0-4]|0?\d)(?::?([0-5]\d))?", name, re.ASCII):
         return f"{offset[1]}{offset[2]:0>2}:{offset[3] or '00'}"
+    region, _, city = name.rpartition("/")
+    for zone, others in _OTHER_NAMES.items():
+        if city in others.split() and zone.lower().startswith(region):
+            return zone
     names = _zone_names()
     found = [key for key in names if key.endswith(f"/{name}")] or difflib.get_close_matches(name, names, 2, 0.92)
     return names[found[0]] if len(found) == 1 else None
+
+
+def zone_like(name: str) -> str | None:
+    """A guess by the city alone: good enough to suggest, not to write into a job."""
+    cities = {key.rpartition("/")[2]: zone for key, zone in sorted(_zone_names().items()) if "/" in key}
+    cities |= {other: zone for zone, others in _OTHER_NAMES.items() for other in others.split()}
+    city = re.sub(r"[ _](?:standard[ _])?time$", "", name[:64].lower().rpartition("/")[2]).replace(" ", "_")
+    return next((cities[each] for each in difflib.get_close_matches(city, cities, 1, 0.8)), None)
 
 
 @cache

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,6 +19,7 @@ from acc_guard._cli import verdicts, views
 from acc_guard._cli.streams import tell
 from acc_guard._errors import InputError
 from acc_guard._failures.redact import redact
+from acc_guard._records.verdict import Verdict
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -82,8 +83,7 @@ def show(screen: Screen, result: Json) -> None:
 def _show_fix(result: Json) -> None:
     """Standard output holds only what can be saved."""
     for number, job in enumerate(result["jobs"], 1):
-        for finding in job["findings"]:
-            fate = "mended" if finding["fixed"] and job["corrected"] else finding["level"]
+        for fate, finding in _fates(job):
             tell(f"{_title(job, number)}: {fate}: {finding['code']}: {finding['message']} {finding['remedy']}")
     if result["corrected"] is None:
         tell("nothing is printed, since an error above needs your decision; mend it and run --fix again")
@@ -92,6 +92,20 @@ def _show_fix(result: Json) -> None:
     # The stream would write what it cannot encode with escapes that JSON lacks, and a terminal obeys controls.
     is_safe = (sys.stdout.encoding or "").lower() == "utf-8" and text.replace("\n", "").isprintable()
     print(text if is_safe else json.dumps(result["corrected"], indent=2))
+
+
+def _fates(job: Json) -> Iterator[tuple[str, Json]]:
+    """Each finding of the job as given, then those that only the mended job has."""
+    left, told = {finding["code"] for finding in job["remaining"]}, set()
+    for finding in job["findings"]:
+        if job["corrected"] and (finding["fixed"] or finding["code"] not in left):
+            yield "mended", finding
+        else:
+            told.add((finding["code"], finding["message"]))
+            yield finding["level"], finding
+    for finding in job["remaining"]:
+        if (finding["code"], finding["message"]) not in told:
+            yield f"{finding['level']} after mending", finding
 
 
 def _can_be_saved(job: Json) -> bool:
@@ -111,6 +125,7 @@ def _view(inspection: Inspection) -> Json:
         **views.of_verdict(inspection.verdict),
         "next": [spelled(instant) for instant in next_times(job)] if job else [],
         "corrected": inspection.corrected,
+        "remaining": views.of_verdict(Verdict("cron", inspection.remaining))["findings"],
     }
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from acc_guard import Guard
 from acc_guard._schemas import first_problem
-from tests.checks.cron.jobs import DATA, GOOD, NOW, job, reminder, rows, stored
+from tests.checks.cron.jobs import DATA, GOOD, NOW, announce, cron, job, reminder, rows, stored
 from tests.cli.conftest import cli  # noqa: F401
 
 OUTPUTS = json.loads((DATA / "outputs.json").read_text(encoding="utf-8"))
@@ -169,3 +169,44 @@ def test_wrong_options(command):
     command(GOOD, "--runs", "jobs.json").refused("no run")
     command(GOOD, "--now", "soon").refused("--now")
     command(GOOD, "--generation", "4").refused("g3")
+
+
+def test_fix_tells_the_warnings_that_remain(command):
+    run = command(job(schedule="0 9 * * *"), "--fix")
+    assert json.loads(run.out)["schedule"] == {"kind": "cron", "expr": "0 9 * * *"}
+    assert "warning after mending: no_timezone" in run.err
+    assert command({**cron("0 9 * * *", tz=""), "sessionTarget": "main"}, "--fix").err.count("no_timezone") == 1
+
+
+@pytest.mark.parametrize(
+    ("given", "hours_ago", "is_overdue"),
+    [
+        (GOOD, 41, True),
+        (GOOD, 17, False),
+        (cron("0 9 * * *", tz=None), 47, True),
+        (cron("0 9 * * *", tz=None), 23, False),  # 9:00 in Shanghai.
+        (job(schedule={"kind": "every", "everyMs": 7_200_000}), 3, True),
+        (job(schedule={"kind": "every", "everyMs": 7_200_000}), 2, False),
+        (job(updatedAtMs=NOW_MS - 3_600_000), 41, False),
+        (job(trigger={"script": "1"}), 41, False),
+        (job(enabled=False), 41, False),
+    ],
+)
+def test_overdue_by_the_schedule_when_the_log_names_no_next_run(command, given, hours_ago, is_overdue):
+    Path("runs").write_text(json.dumps({"status": "ok", "runAtMs": NOW_MS - hours_ago * 3_600_000}), encoding="utf-8")
+    assert ("overdue" in codes(command(stored(given), "--json", "--runs", "runs"))["Digest"]) == is_overdue
+
+
+@pytest.mark.parametrize(
+    ("given", "keys"),
+    [
+        (GOOD, []),
+        (announce(channel="slack"), ["to"]),
+        (announce(to="slack:C1", bestEffort=True), ["bestEffort"]),
+        (announce(), ["channel", "to"]),
+    ],
+)
+def test_the_remedy_for_a_lost_run_fits_the_job(command, given, keys):
+    result = report(command(stored(given, lastStatus="ok", lastDeliveryStatus="not-delivered"), "--json"))
+    remedy = result["findings"][-1]["remedy"]
+    assert [key for key in ("channel", "to", "bestEffort") if f"`delivery.{key}`" in remedy] == keys

@@ -143,6 +143,8 @@ def test_the_generation_follows_from_the_keys():
     [
         *((text, True) for text in ("./backup.sh", "/usr/bin/backup --all", "git pull", "TZ=UTC python3 -m report")),
         *((text, True) for text in ("touch ran.txt", "curl https://example.com", "exec: bash ~/x.sh")),
+        *((text, True) for text in ("Run bash ~/backup.sh", "执行 python3 report.py", "请运行python3 report.py。")),
+        *((text, False) for text in ("Run 5.5 km", "Run the dishwasher.", "Run git training", "执行晨间计划")),
         *((text, False) for text in ("make dinner", "cat food is low", "python class at 5", "git training today")),
         *((text, False) for text in ("/new", "Check that backup.sh ran.", "find the keys", "node 3 is down")),
     ],
@@ -244,3 +246,83 @@ def test_findings_hold_no_secret():
     verdict = check(job(payload=turn(deliver=True, to=token), delivery=..., sessionTarget=token))
     assert not verdict.ok
     assert token not in str(verdict)
+
+
+@pytest.mark.parametrize(
+    ("given", "code", "is_error"),
+    [
+        *((announce(channel="telegram", to=to), "placeholder_target", True) for to in ("<YOUR_CHAT_ID>", "${CHAT}")),
+        (announce(channel="telegram"), "channel_without_recipient", True),
+        (announce(to="telegram:"), "channel_without_recipient", True),
+        (announce(channel="slack", to="#your-team"), "placeholder_target", False),
+        (announce(channel="last"), "implicit_route", False),
+    ],
+)
+def test_strict_mode_refuses_a_delivery_that_cannot_work(given, code, is_error):
+    assert (found(given), found(given, strict=True)) == (code, code + "!" * is_error)
+    assert ("strict=False" in check(given, strict=True).findings[0].remedy) == is_error
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        job(delivery={"mode": "none"}),
+        job(delivery={"mode": "none", "to": "100000001"}),
+        job(delivery={"mode": "none", "channel": "telegram", "to": "<CHAT>"}),
+        job(delivery=..., payload=turn(deliver=False)),
+        job(sessionTarget="main", delivery=...),
+        job(sessionTarget="current", delivery=...),
+        reminder(),
+        reminder(delivery={"mode": "announce"}),
+    ],
+)
+def test_no_mend_sends_to_an_unnamed_recipient(given):
+    findings = check(given, strict=True).findings
+    assert {finding.fixed is None for finding in findings if finding.level == "error"} == {True}
+    assert all(finding.fixed["delivery"] == {"mode": "none"} for finding in findings if finding.fixed)
+
+
+def test_a_named_recipient_allows_the_mend():
+    off, hook = {**GOOD["delivery"], "mode": "none"}, {"mode": "webhook", "to": "https://example.com/hook"}
+    for given in (job(delivery=off), reminder("Write the digest.", delivery=off)):
+        assert check(given, strict=True).findings[0].fixed == GOOD
+    assert check(job(delivery={**hook, "mode": "none"}), strict=True).findings[0].fixed == job(delivery=hook)
+
+
+@pytest.mark.parametrize(
+    ("expr", "code", "meant"),
+    [
+        ("* 9 * * *", "repeats_in_period", "0 9 * * *"),
+        ("* */2 * * *", "repeats_in_period", "0 */2 * * *"),
+        ("* 30 9 * * *", "repeats_in_period", "0 30 9 * * *"),
+        ("0 9 * * * *", "stray_field", "0 9 * * *"),
+        ("30 9 * * 1-5 *", "stray_field", "30 9 * * 1-5"),
+        ("30 9 * * * 1-5", "stray_field", "30 9 * * 1-5"),
+    ],
+)
+def test_an_expression_that_fires_more_often_than_meant(expr, code, meant):
+    [finding] = check(cron(expr)).findings
+    assert (finding.level, finding.code, finding.fixed) == ("warning", code, None)
+    assert f'"{meant}"' in finding.remedy
+
+
+def test_frequent_expressions_that_are_meant():
+    five = ("* * * * *", "* 9-17 * * 1-5", "0-59 9 * * *", "*/5 9 * * *")
+    for expr in (*five, "0 0 * * * *", "0 30 * * * *", "0 */5 * * * *", "0 0 9 * * *", "*/30 * * * * *"):
+        assert found(cron(expr)) == "", expr
+
+
+@pytest.mark.parametrize(
+    ("name", "zone", "is_mended"),
+    [
+        ("Asia/Beijing", "Asia/Shanghai", True),
+        ("America/San Francisco", "America/Los_Angeles", True),
+        ("Asia/Sydney", "Australia/Sydney", False),
+        ("China Standard Time", "Asia/Shanghai", False),
+        ("Mars/Olympus", "Europe/Berlin", False),
+    ],
+)
+def test_a_near_miss_gets_a_real_zone(name, zone, is_mended):
+    [finding] = check(cron("0 9 * * *", tz=name)).findings
+    assert zone in finding.remedy
+    assert finding.fixed == (cron("0 9 * * *", tz=zone) if is_mended else None)

@@ -6,7 +6,7 @@ import pytest
 from langchain_core.tools import tool
 
 from acc_guard import CheckFailed, ConfigError, Guard, guard_cron
-from tests.checks.cron.jobs import GOOD, job, reminder
+from tests.checks.cron.jobs import GOOD, at, check, cron, job, reminder
 from tests.support.agents import Setup, as_coroutine, both_ways, call
 
 BAD = job(sessionTarget="main")
@@ -76,3 +76,16 @@ def test_a_model_reads_the_findings_and_saves_a_mended_job(layers, above, box):
     assert 'Set `sessionTarget` to "isolated"' in run.results[0].text
     counts = {(pattern.tool, pattern.signature): pattern.count for pattern in box.guard.patterns()}
     assert counts == {("check:cron", "main_agent_turn"): 1, ("check:cron", "strict_target"): 1}
+
+
+@pytest.mark.parametrize("key", ["id", "jobId"])
+@pytest.mark.parametrize("faulty", [at("2020-01-01T00:00:00Z"), cron("0 9 * * *", timezone="UTC"), job(retries=3)])
+def test_a_made_up_id_excuses_nothing(faulty, key):
+    named = {**faulty, key: "daily"}
+    with pytest.raises(CheckFailed) as failed:
+        save(named)
+    assert all(
+        key not in (finding.message.split("`")) for finding in failed.value.verdict.findings if finding.level == "error"
+    )
+    assert save({**GOOD, key: "daily"}) == save({**named, "state": {}}) == save({**named, "createdAtMs": 1}) == "saved"
+    assert check(named).ok

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from acc_guard._checks.cron.generations import part_of
 from acc_guard._checks.cron.job import Job, text_of
-from acc_guard._checks.cron.problem import Problem, quoted
+from acc_guard._checks.cron.problem import WAY_OUT, Problem, quoted
 from acc_guard._checks.cron.rules.session import TARGET, as_agent_turn
 
 MODE = ("delivery", "mode")
@@ -20,6 +20,36 @@ _PLACEHOLDER = re.compile(
     r"\$\{|\{\{|\$[A-Z_]{3}|\{\w+\}|<[^<>@#]+>|(?<![A-Za-z])(?:(?i:your[_ -]|replace[_ -]?me|changeme)|CHAT_ID$|TODO$)"
     r"|(?:^|[:_+-])(?i:x{3,})$|^\[?REDACTED"
 )
+_TEMPLATE = re.compile(r"\$\{|\{\{|\{\w+\}|<[^<>@#]+>|YOUR_")
+
+
+def holder_of(job: Job) -> str:
+    """The part in which the channel and the recipient belong."""
+    return "payload" if job.named_generation == "g1" else "delivery"
+
+
+def channel_of(job: Job) -> str:
+    """Empty when it is left to the last route."""
+    channel = text_of(job.delivery.get("channel")).lower()
+    return _channel_in(text_of(job.delivery.get("to"))) if channel in ("", "last") else channel
+
+
+def has_recipient(job: Job) -> bool:
+    to = str(job.delivery.get("to") or "").strip()
+    return bool(to) and not re.fullmatch(r"[\w-]+:", to)
+
+
+def named_mode(job: Job) -> str | None:
+    """The mode that reaches the recipient whom the job names; None if it names none."""
+    if not has_recipient(job) or any(_is_unfilled(text_of(job.delivery.get(key))) for key in ("channel", "to")):
+        return None
+    if _is_url(job.delivery.get("to")):
+        return "webhook"
+    return "announce" if channel_of(job) else None
+
+
+def sends_blindly(job: Job) -> bool:
+    return job.delivery["mode"] == "announce" and job.target not in ("main", "current") and not named_mode(job)
 
 
 def mode(job: Job) -> Iterator[Problem]:
@@ -71,10 +101,8 @@ def announcement(job: Job) -> Iterator[Problem]:
 
 
 def _route(job: Job) -> Iterator[Problem]:
-    holder = "payload" if job.named_generation == "g1" else "delivery"
-    channel, to = text_of(job.delivery.get("channel")).lower(), text_of(job.delivery.get("to"))
+    holder, channel, to = holder_of(job), channel_of(job), text_of(job.delivery.get("to"))
     prefix = _channel_in(to)
-    channel = prefix if channel in ("", "last") else channel
     if channel == "webchat":
         remedy = 'Name a chat channel and its recipient, or remove the channel and use "sessionTarget": "current".'
         yield Problem("error", "webchat_channel", "webchat is no outbound channel, so nothing is delivered.", remedy)
@@ -85,10 +113,12 @@ def _route(job: Job) -> Iterator[Problem]:
         message = "The output goes to the channel that was used last, and is lost when there is none."
         remedy = f"Set `{holder}.channel`" + ("." if to else f" and `{holder}.to`; ask for the recipient if need be.")
         yield Problem("warning", "implicit_route", message, remedy)
-    elif not job.delivery.get("to") and job.target != "current":
+    elif not has_recipient(job) and job.target != "current":
         message = f"Delivery to {quoted(channel)} has no recipient, and fails unless one is remembered."
         remedy = f"Set `{holder}.to` to the id of the chat or the user; ask for it if need be."
-        yield Problem("warning", "channel_without_recipient", message, remedy)
+        problem = Problem("warning", "channel_without_recipient", message, remedy)
+        # The failure is known of `announce`, which the first generation lacks.
+        yield problem if job.generation == "g1" else _error_if_strict(job, problem)
 
 
 def doubts(job: Job) -> Iterator[Problem]:
@@ -97,11 +127,24 @@ def doubts(job: Job) -> Iterator[Problem]:
     for key in ("channel", "to"):
         if found := _PLACEHOLDER.search(text_of(job.delivery.get(key))[:500]):
             message = f"The delivery's `{key}` looks like an unfilled template, at {quoted(found[0])}."
-            yield Problem("warning", "placeholder_target", message, "Write the real value in its place.")
+            problem = Problem("warning", "placeholder_target", message, "Write the real value in its place.")
+            yield _error_if_strict(job, problem) if _is_unfilled(text_of(job.delivery[key])) else problem
     if job.delivery.get("bestEffort") is True:
         message = 'With best-effort delivery a run reads "ok" even when its output reached no one.'
         key = "delivery.bestEffort" if "bestEffort" in job.part("delivery") else "bestEffortDeliver"
         yield Problem("warning", "best_effort", message, f"Remove `{key}` if the output must arrive.")
+
+
+def _error_if_strict(job: Job, problem: Problem) -> Problem:
+    if not job.strict:
+        return problem
+    return problem._replace(level="error", remedy=f"{problem.remedy} To keep it as it is, {WAY_OUT}")
+
+
+def _is_unfilled(value: str) -> bool:
+    """Beyond doubt: a name that people choose, such as #your-team, may only look like a template."""
+    pattern = _TEMPLATE if re.search(r"[#@/]", value) else _PLACEHOLDER
+    return bool(pattern.search(value[:500]))
 
 
 def _channel_in(to: str) -> str:

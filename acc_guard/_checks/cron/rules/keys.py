@@ -86,6 +86,8 @@ def _is_excused(job: Job, place: Place) -> bool:
     part, key = place
     if place in ZONE_PLACES or (place in retired.PLACES and job.named_generation != "g1"):
         return True
+    if place in (("", "id"), ("", "jobId")) and job.being_saved:
+        return True  # The step may use it itself.
     if not part:
         return key in BODIES.values() and not job.payload
     if key == "type" and part != "delivery":

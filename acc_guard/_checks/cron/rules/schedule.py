@@ -1,5 +1,6 @@
 """Whether a job fires, and when its author expects."""
 
+import re
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 
@@ -8,7 +9,7 @@ from acc_guard._checks.cron.firing import croner_of, expression_of, firings, int
 from acc_guard._checks.cron.job import Job, text_of
 from acc_guard._checks.cron.problem import Edits, Problem, named, quoted
 from acc_guard._checks.cron.rules.keys import ZONE_PLACES
-from acc_guard._checks.cron.times import from_ms, in_utc, instant_of, spelled, zone_meant_by, zone_of
+from acc_guard._checks.cron.times import from_ms, in_utc, instant_of, spelled, zone_like, zone_meant_by, zone_of
 
 _GRACE = timedelta(minutes=1)
 _HORIZON = timedelta(days=3652.5)
@@ -72,9 +73,44 @@ def _meaning(job: Job, text: str, expression: Expression) -> Iterator[Problem]:
         remedy = "Leave one of the two as *. For a month's first Monday, write MON#1."
         remedy += " To require both, put + before the weekday." * (job.generation != "g1")
         yield Problem("warning", "day_fields_or", message, remedy)
+    yield from _too_often(text, expression)
     if expression.fixed_hour and not job.schedule.get("tz") and not _has_misplaced_zone(job):
         message = "The hour has no `tz`, so it follows the gateway's zone, which is often UTC."
         yield Problem("warning", "no_timezone", message, 'Set `schedule.tz` to your zone, such as "Europe/Berlin".')
+
+
+def _too_often(text: str, expression: Expression) -> Iterator[Problem]:
+    """Neither is mended, since the expression may be meant."""
+    fields = text.split()
+    if len(fields) < 5:
+        return
+    minute = 0 if len(fields) == 5 else 1
+    # A stretch, as in "* 9-17 * * *", is a window for polling; a lone hour or minute is a time of day.
+    stars = [minute] if fields[minute] == "*" and _are_apart(expression.hours) else []
+    if minute and fields[0] == "*" and (stars or _are_apart(expression.minutes)):
+        stars.append(0)
+    if stars:
+        once = " ".join("0" if place in stars else field for place, field in enumerate(fields))
+        unit, span = "second" if minute and 0 in stars else "minute", "hour" if minute in stars else "minute"
+        message = f"{quoted(text)} fires every {unit} of each {span} that it names, not once."
+        remedy = f"To fire once, write {quoted(once)}. If every {unit} is meant, write 0-59 for the *."
+        yield Problem("warning", "repeats_in_period", message, remedy)
+    elif meant := _without_stray_star(fields, expression):
+        message = f"{quoted(text)} has six fields, so the first is seconds and it fires every hour."
+        remedy = f"If {fields[1]} is the hour, write {quoted(meant)}; if it is the minute, leave out the seconds."
+        yield Problem("warning", "stray_field", message, remedy)
+
+
+def _are_apart(values: list[int]) -> bool:
+    return all(value + 1 not in values for value in values)
+
+
+def _without_stray_star(fields: list[str], expression: Expression) -> str | None:
+    if len(fields) != 6 or fields[2] != "*" or not fields[0].isdigit() or not re.fullmatch(r"[\d,-]+", fields[1]):
+        return None
+    if expression.minutes == [0] and fields[4] == "*":  # The usual way to write "hourly" with seconds.
+        return None
+    return translated(" ".join(fields[:5] if fields[5] == "*" else fields[:2] + fields[3:]))
 
 
 def _zone(job: Job) -> Iterator[Problem]:
@@ -82,7 +118,8 @@ def _zone(job: Job) -> Iterator[Problem]:
     if name is None or (isinstance(name, str) and not name.strip()) or zone_of(name):
         return
     meant = zone_meant_by(text_of(name))
-    remedy = f'Write "{meant}".' if meant else 'Use an IANA name, such as "Europe/Berlin".'
+    example = zone_like(text_of(name)) or "Europe/Berlin"
+    remedy = f'Write "{meant}".' if meant else f'Use an IANA name, such as "{example}".'
     yield Problem(
         "error", "invalid_timezone", f"{quoted(name)} is no time zone.", remedy, {_TZ: meant} if meant else None
     )

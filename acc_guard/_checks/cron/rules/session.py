@@ -54,13 +54,15 @@ _CONFLICTS: tuple[tuple[Callable[[Job], object], str, str], ...] = (
 # A program's name alone is too often a word ("make dinner"), so what follows must look like its argument.
 _SHELL = re.compile(
     r"""
-    (?i:(?:exec|run):\s*)? [`$\s]{0,4} (?:sudo\s+|nohup\s+|[A-Z_]+=\S+\s+){0,5}
+    (?: (?i:(?:please\s+)?(?:exec|execute|run)(?:\s+(?:the\s+|this\s+)?(?:command|script))?[:\s])
+      | 请?(?:执行|运行)(?:命令|脚本)?[:\uff1a]? )?
+    [`$\s]{0,4} (?:sudo\s+|nohup\s+|[A-Z_]+=\S+\s+){0,5}
     (?: (?:\.{1,2}|~|\$HOME)/\S+
       | /(?:[\w.-]+/)+[\w.-]+
-      | [\w./-]+\.(?:sh|py)(?:\s+-|\s*$)
+      | [\w./-]+\.(?:sh|py)(?:\s+-|[`.\u3002\s]*$)
       | (?:python[\d.]*|node|deno|bun|ruby|perl|php|bash|sh|zsh|pwsh|powershell|source|cd|curl|wget|rsync|ssh|tar
          |cp|mv|rm|mkdir|touch|cat|echo|find|ls|make|npx|tsx)
-        \s+ (?:[-~./$"']\S | \S*[/\\]\S | \S+\.[a-z]\w*(?!\S))
+        \s+ (?:[-~./$"']\S | \S*[/\\]\S | \S+\.[a-z]\w*[`.,]?(?![!-~]))
       | (?:git|npm|pnpm|yarn|bun|uv|docker|kubectl|systemctl|openclaw|gh|pm2)
         \s+ (?:-\S | (?:run|exec|start|stop|restart|pull|push|add|commit|fetch|install|update|compose|gateway|doctor)\b)
     )
