@@ -9,38 +9,49 @@ from acc_guard._checking.common import run_check
 from acc_guard._checks.delivery import Policy, load_policy
 from acc_guard._checks.delivery.artifact import find, name_of
 from acc_guard._checks.delivery.inspection import inspect
-from acc_guard._checks.delivery.methods import check_method
+from acc_guard._checks.delivery.methods import check_image_method, check_method, methods_of
 from acc_guard._core import Core
 from acc_guard._patterns.deliveries import Deliveries
 from acc_guard._records.text import Text
 from acc_guard._records.verdict import Finding, Verdict, error, warning
 
-_KINDS = 'Pass a path, bytes, Text("..."), or a list of those.'
+_KINDS = 'Pass the path of a file, or a list of paths. Python code can also pass bytes or Text("...").'
 
 
 def check_delivery(core: Core, artifact: object, policy: object = None, *, method: object = None) -> Verdict:
-    return run_check(core, "delivery", Send(core, artifact, load_policy(policy, core.workspace), method).findings)
+    send = Send(core, artifact, load_policy(policy, core.workspace), methods_of(method), tries_workspace=True)
+    return run_check(core, "delivery", send.findings)
 
 
 class Send:
     """One send, from its check to the note that it happened."""
 
-    def __init__(self, core: Core, artifact: object, policy: Policy, method: object) -> None:
+    def __init__(
+        self, core: Core, artifact: object, policy: Policy, methods: list[object], *, tries_workspace: bool
+    ) -> None:
         self._items = artifact if isinstance(artifact, list | tuple | set | frozenset) else [artifact]
-        self._workspace, self._policy, self._method = core.workspace, policy, method
+        self._workspace, self._policy, self._methods = core.workspace, policy, methods
+        self._tries_workspace, self._has_picture = tries_workspace, False
         self._sent = Deliveries(core.ledger, core.settings.storage.episode_days)
         self._fingerprints: list[str] = []
 
     def findings(self) -> Iterator[Finding]:
-        yield from check_method(self._method, self._policy)
+        yield from check_method(self._methods, self._policy)
         if not self._items:
             yield error("no_artifact", "The list of artifacts is empty.", _KINDS)
         for number, item in enumerate(self._items, 1):
             if (source := self._source(item)) is None:
                 yield error("no_artifact", f"Artifact {number} is of type {type(item).__name__}.", _KINDS)
+            elif isinstance(source, Path) and (other := find(source, self._workspace)) != source:
+                message = (
+                    f"{name_of(source)}: there is no such file in the working directory, but the workspace has one."
+                )
+                yield error("file_missing", message, f"If that is the one, pass its full path: {other}")
             else:
                 needs_number = len(self._items) > 1 and not isinstance(source, Path)
                 yield from self._inspect(source, f"Item {number}" if needs_number else name_of(source))
+        if self._has_picture:
+            yield from check_image_method(self._methods, self._policy)
 
     def remember(self) -> None:
         """The content as it was checked: a step may move or delete the file that it has sent."""
@@ -49,14 +60,17 @@ class Send:
 
     def _source(self, item: object) -> Path | bytes | Text | None:
         if isinstance(item, str | os.PathLike):
-            return find(item, self._workspace)
+            return find(item, self._workspace) if self._tries_workspace else Path(os.fsdecode(item))
         if isinstance(item, bytes | bytearray | memoryview):
             return bytes(item)
         return item if isinstance(item, Text) and isinstance(item.content, str) else None
 
     def _inspect(self, source: Path | bytes | Text, name: str) -> Iterator[Finding]:
         policy = self._policy
-        findings, fingerprint = inspect(name, source, policy, self._workspace, with_fingerprint=bool(policy.fresh))
+        findings, fingerprint, is_picture = inspect(
+            name, source, policy, self._workspace, with_fingerprint=bool(policy.fresh)
+        )
+        self._has_picture |= is_picture
         yield from findings
         if fingerprint is None:
             return

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any, TypedDict, Unpack, overload
 
@@ -10,6 +10,7 @@ from acc_guard._checking.common import findings_of, recorded
 from acc_guard._checking.delivery import Send
 from acc_guard._checks.delivery import Policy, load_policy
 from acc_guard._checks.delivery.audit import findings_for, findings_in
+from acc_guard._checks.delivery.methods import methods_of
 from acc_guard._config.places import locate
 from acc_guard._core import Core
 from acc_guard._decorators.binding import Binding, binds, signature_of
@@ -56,7 +57,7 @@ def guard_delivery(
         policy: A dict, a JSON or TOML file, or a preset's name; read once, here.
             Default: today's, whole, no placeholders, no secrets.
         artifact: The parameter that holds a path, ``bytes``, ``Text`` or a list. Default: the first after ``self``.
-        method: How this step sends. Default: its own ``method`` argument.
+        method: How this step sends, such as ``"link"``. Its own ``method`` argument is checked too.
         notify: Called with the failed ``Verdict``.
         audit: From the artifact to a bool or findings. It runs when all else has passed.
         guard: Default: the current task's, else the default one.
@@ -74,12 +75,20 @@ def guard_delivery(
         raise ConfigError("guard_delivery: an async audit must return its findings, not yield them")
     workspace = healer_for(guard, None).workspace if check_guard(guard) else locate(None, None, None).workspace
     check = _Check(load_policy(policy, workspace), method, audit)
-    precondition = Precondition(
-        decorator="guard_delivery", option="artifact", parameter=artifact, check=check, notify=notify, guard=guard
-    )
+
+    def wrap(body: Any, _: object) -> Any:
+        precondition = Precondition(
+            decorator="guard_delivery",
+            option="artifact",
+            parameter=artifact,
+            check=check.suiting(body),
+            notify=notify,
+            guard=guard,
+        )
+        return guard_step(body, precondition)
 
     def apply(step: Any) -> Any:
-        return decorate(step, "guard_delivery", lambda body, _: guard_step(check.suiting(body), precondition))
+        return decorate(step, "guard_delivery", wrap)
 
     return apply if function is None else apply(function)
 
@@ -89,24 +98,29 @@ class _Check:
     policy: Policy
     method: str | None
     audit: Callable[[Any], Any] | None
+    can_await: bool = False
 
-    def suiting(self, step: Any) -> Any:
+    def suiting(self, step: Any) -> "_Check":
         function = step.__func__ if isinstance(step, classmethod | staticmethod) else step
-        if self._audit_is_async and kind_of(step) in ("function", "generator"):
+        can_await = kind_of(step) in ("coroutine", "async generator")
+        if self.audit is not None and kind_of(self.audit) == "coroutine" and not can_await:
             raise ConfigError(f"guard_delivery: audit is async, but `{name_of(function)}` is not")
         if self.policy.methods and self.method is None and Binding(function).parameters.unknown({"method": None}):
             raise ConfigError(
                 f"guard_delivery: the policy lists methods, so say how `{name_of(function)}` sends: method="
             )
-        return step
-
-    @property
-    def _audit_is_async(self) -> bool:
-        return self.audit is not None and kind_of(self.audit) == "coroutine"
+        if self.method in signature_of(function).parameters:
+            raise ConfigError(
+                f'guard_delivery: method="{self.method}" is a parameter of `{name_of(function)}`, but method= takes '
+                "a way of sending, not a name. Call the parameter `method` to have its value checked, or else rename it"
+            )
+        return replace(self, can_await=can_await)
 
     def __call__(self, core: Core, artifact: Any, arguments: Mapping[str, Any]) -> Any:
         """A Checked; for an async audit, an awaitable of one, which the async driver awaits on its loop."""
-        send = Send(core, artifact, self.policy, self.method or arguments.get("method"))
+        methods = methods_of(self.method, arguments.get("method"))
+        # The step's own open() knows nothing of the workspace.
+        send = Send(core, artifact, self.policy, methods, tries_workspace=False)
         so_far = Verdict("delivery", findings_of(send.findings))
 
         def conclude(audited: list[Finding]) -> Checked:
@@ -117,10 +131,8 @@ class _Check:
             return conclude([])
         try:
             answer = self.audit(artifact)
-            if self._audit_is_async:
+            if self.can_await and inspect.isawaitable(answer):
                 return _awaited(answer, conclude)
-            if inspect.iscoroutine(answer):
-                answer.close()
             audited = findings_in(answer)
         except Exception as raised:  # noqa: BLE001  # An audit that cannot run fails the check.
             audited = findings_for(raised)

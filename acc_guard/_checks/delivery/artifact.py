@@ -17,7 +17,10 @@ from acc_guard._records.verdict import Finding, error
 _MAX_NAME = 300
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
 _REMEDIES = {
-    "file_missing": 'Create it, or correct the path. A str is always a path: pass content as Text("...") or bytes.',
+    "file_missing": (
+        "Write the content to a file and pass its path, or correct the path. "
+        'A string is always taken for a path; only Python code can pass content itself, as Text("...") or bytes.'
+    ),
     "not_a_file": "Name a regular file; for a folder, list its files or zip it.",
     "file_unreadable": "Give this process permission to read it.",
     "too_large": "Split it or make it smaller, or upload it and send a link.",

@@ -1,5 +1,6 @@
 """The findings in whatever an author's own audit answers."""
 
+import inspect
 from collections.abc import Iterable, Mapping
 
 from acc_guard._failures.classify import classify
@@ -14,11 +15,15 @@ def findings_in(answer: object) -> list[Finding]:
         return list(answer.findings)
     if isinstance(answer, Finding):
         return [answer]
-    if isinstance(answer, str):
-        return [error("audit_failed", f"The audit objects: {answer}", _MEND)] if answer else []
-    if isinstance(answer, Iterable) and not isinstance(answer, Mapping | bytes):
+    if inspect.iscoroutine(answer):
+        answer.close()
+        message = "The audit answered with a coroutine, which was not awaited."
+        return [error("audit_error", message, "Make both the audit and the step `async def`.")]
+    if isinstance(answer, str) and answer.strip():
+        return [error("audit_failed", f"The audit objects: {answer}", _MEND)]
+    if isinstance(answer, Iterable) and not isinstance(answer, Mapping | bytes | str):
         return [finding for item in answer for finding in findings_in(item)]
-    # By equality, for NumPy's booleans. Anything else, such as a coroutine or {"ok": False}, is true by accident.
+    # By equality, for NumPy's booleans. Anything else, such as "" or {"ok": False}, says neither yes nor no.
     if answer not in (True, False):
         message = f"The audit answered with {type(answer).__name__}, which approves nothing."
         return [error("audit_error", message, "Have it return True, False or a list of findings.")]

@@ -22,6 +22,10 @@ class Block(NamedTuple):
     role: Literal["heading", "line", "item", "cell"]
     text: str
     level: int = 0
+    mark: Literal["", "header", "number", "italic"] = ""
+    """What markup said of it: a table's header, the first line of a numbered item, or a line all in italics."""
+    runs_on: bool = False
+    """It follows a line break, within a paragraph."""
 
 
 @dataclass

@@ -76,6 +76,8 @@ def read(artifact: Artifact, *, needs_text: bool) -> Document:
     if kind not in (*_TEXT_READERS, "SVG", "data", "text") or not (needs_text or kind == "JSON"):
         return Document(kind)
     text = _decoded(artifact.whole(MAX_TEXT), is_utf8=artifact.is_text)
+    if kind == "Markdown" and artifact.suffix in (".txt", ".text"):
+        return read_markdown(text, indents_code=False)
     try:
         return _TEXT_READERS[kind](text) if kind in _TEXT_READERS else Document(kind, source=text)
     except Unfit as unfit:
@@ -83,6 +85,10 @@ def read(artifact: Artifact, *, needs_text: bool) -> Document:
             raise
     # It only began like JSON, and no name promised that.
     return read_markdown(text)
+
+
+def is_picture(artifact: Artifact) -> bool:
+    return not is_blank(artifact) and _format_of(artifact) in PICTURES
 
 
 def is_blank(artifact: Artifact) -> bool:

@@ -28,6 +28,7 @@ class Inspection(NamedTuple):
     findings: list[Finding]
     fingerprint: str | None
     """Of what was checked, where the policy cares for freshness and nothing failed."""
+    is_picture: bool
 
 
 def inspect_file(path: Path, policy: Policy) -> list[Finding]:
@@ -37,17 +38,18 @@ def inspect_file(path: Path, policy: Policy) -> list[Finding]:
 def inspect(
     name: str, source: Path | bytes | Text, policy: Policy, workspace: Path, *, with_fingerprint: bool
 ) -> Inspection:
-    findings, fingerprint = list[Finding](), None
+    findings, fingerprint, is_picture = list[Finding](), None, False
     try:
         with opened(source) as artifact:
             # One by one, so that what was found before an Unfit is kept.
             for finding in _checkpoints(name, artifact, policy, workspace):
                 findings.append(finding)
+            is_picture = formats.is_picture(artifact)
             if with_fingerprint and all(finding.level != "error" for finding in findings):
                 fingerprint = artifact.fingerprint()
     except Unfit as unfit:
         findings.append(unfit.finding(name))
-    return Inspection(findings, fingerprint)
+    return Inspection(findings, fingerprint, is_picture)
 
 
 def _checkpoints(name: str, artifact: Artifact, policy: Policy, workspace: Path) -> Iterator[Finding]:

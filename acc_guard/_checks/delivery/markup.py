@@ -1,6 +1,7 @@
 """Reading HTML, and Markdown by way of it."""
 
 import re
+import textwrap
 from functools import cache
 from html.parser import HTMLParser
 from typing import Any, Literal
@@ -22,6 +23,10 @@ _EMBEDDED = re.compile(r";base64,[A-Za-z0-9+/=]+")
 # Writers leave out the space that CommonMark demands, above all in Chinese.
 _TIGHT_HEADING = re.compile(r"(?m)^(#{2,6}(?=[^#\s])|#(?=[^\x00-\x7f]))[\xa0\u3000]?")
 _TIGHT_BOLD = re.compile(r"(?m)^\*\*([^*\n]{1,80}[:：])\*\*(?=\S)")
+_WRAPPED = re.compile(r"(?is)(`{3,9}|~{3,9}) ?(?:markdown|md) *\n(.*)\n[ \t]*\1")
+# CommonMark shows neither as an image, but editors do.
+_SPACED_IMAGE = re.compile(r"""(?i)(!\[[^\[\]\n]{0,200}\]\()([^()<>"\n]{1,300}\.(?:png|jpe?g|gif|webp))(?=\)| ")""")
+_WIKI_IMAGE = re.compile(r"(?i)!\[\[([^\[\]<>|\n]{1,300}\.(?:png|jpe?g|gif|webp))(?:\|[^\[\]\n]{0,100})?\]\]")
 _HEADINGS = {f"h{level}": level for level in range(1, 7)} | {"summary": 6}
 _ROLES: dict[str, Literal["item", "cell"]] = {"li": "item", "dd": "item", "td": "cell", "th": "cell"}
 _BREAKS = re.compile(r"p|br|div|hr|tr|[uod]l|dt|table|pre|section|article|header|footer|blockquote|body|title")
@@ -37,13 +42,29 @@ def read_html(text: str) -> Document:
     return _Reader(Document("HTML", source=text)).read(text)
 
 
-def read_markdown(text: str) -> Document:
+def read_markdown(text: str, *, indents_code: bool = True) -> Document:
     document, body = Document("Markdown", source=text), _EMBEDDED.sub(";base64,", text)
     if len(body) > _MAX_MARKDOWN or sum(map(body.count, "\n[*_`<&\\")) > _MAX_MARKS:
         raise Unfit("too_large", "it has more Markdown than can be checked")
+    body = _unwrapped(body)
     if (matter := _FRONT_MATTER.match(body)) and (fields := _FIELD.findall(matter[2])) and "\n\n#" not in matter[2]:
         document.fields, body = [(key, value.strip(" \t\"'")) for key, value in fields], body[matter.end() :]
-    return _Reader(document).read(_as_html(_TIGHT_BOLD.sub(r"**\1** ", _TIGHT_HEADING.sub(r"\1 ", body))))
+    body = _WIKI_IMAGE.sub(r"![](<\1>)", _SPACED_IMAGE.sub(lambda image: f"{image[1]}<{image[2].strip()}>", body))
+    body = _TIGHT_BOLD.sub(r"**\1** ", _TIGHT_HEADING.sub(r"\1 ", body))
+    return _Reader(document).read(_as_html(body, indents_code))
+
+
+def _unwrapped(text: str) -> str:
+    """A model fences a whole report, and a string in Python indents it; neither makes it code."""
+    text = textwrap.dedent(text)
+    wrapped = _WRAPPED.fullmatch(text.strip())
+    if wrapped and not re.search(rf"(?im)^{wrapped[1]} ?(?:markdown|md)\b", wrapped[2]):
+        text = textwrap.dedent(wrapped[2])
+    # The first line may stand right after the opening quotes.
+    first, _, rest = text.partition("\n")
+    if not first.startswith(("```", "~~~")) and re.search(r"(?m)^#{2,6} ", flush := textwrap.dedent(rest)):
+        return f"{first}\n{flush}"
+    return text
 
 
 class _Tokens(list[Any]):
@@ -57,10 +78,10 @@ class _Tokens(list[Any]):
         super().append(token)
 
 
-def _as_html(markdown: str) -> str:
+def _as_html(markdown: str, indents_code: bool) -> str:
     from markdown_it.rules_core import StateCore
 
-    parser = _markdown()
+    parser = _markdown(indents_code)
     state = StateCore(markdown, parser, {})
     state.tokens = _Tokens()
     parser.core.process(state)
@@ -68,10 +89,12 @@ def _as_html(markdown: str) -> str:
 
 
 @cache
-def _markdown() -> Any:
+def _markdown(indents_code: bool) -> Any:
     from markdown_it import MarkdownIt
 
     parser: Any = MarkdownIt("commonmark", {"breaks": True, "maxNesting": _MAX_NESTING}).enable("table")
+    if not indents_code:
+        parser.disable("code")
     parser.validateLink = lambda _: True  # Nothing is shown or followed, and a file: image must be seen.
     parser.render("*a*")  # Its rule tables are built on first use, which is not safe across threads.
     return parser
@@ -87,7 +110,9 @@ class _Reader(HTMLParser):
         self._bold: list[str] = []
         self._role: Literal["line", "item", "cell"] = "line"
         self._level = self._in_code = self._in_bold = self._unseen = 0
-        self._past_bold = False
+        self._past_bold = self._is_upright = self._runs_on = self._is_numbered = False
+        self._in_italic = self._in_lists = 0
+        self._mark: Literal["", "header", "number"] = ""
 
     def read(self, html: str) -> Document:
         # The parser asserts on an unknown "<![", and its close() is quadratic on unfinished tags.
@@ -125,6 +150,7 @@ class _Reader(HTMLParser):
         if self._unseen or (self._in_code and not self._level):
             return
         self._text.append(data.replace("{", "(") if self._in_code else data)
+        self._is_upright = self._is_upright or (not self._in_italic and any(map(str.isalpha, data)))
         if self._in_bold and not self._past_bold:
             self._bold.append(data)
         elif any(map(str.isalpha, data)):  # A number or an emoji may stand before a bold heading.
@@ -137,21 +163,34 @@ class _Reader(HTMLParser):
             self._unseen = max(self._unseen + step, 0)
         elif tag in ("b", "strong"):
             self._in_bold = max(self._in_bold + step, 0)
+        elif tag in ("i", "em"):
+            self._in_italic = max(self._in_italic + step, 0)
+        elif tag in ("ol", "ul"):
+            self._is_numbered = self._is_numbered if self._in_lists else tag == "ol"
+            self._in_lists = max(self._in_lists + step, 0)
         if tag in _HEADINGS:
             self._end_line()
             self._level = _HEADINGS[tag] if step > 0 else 0
         elif tag in _ROLES:
             self._end_line()
             self._role = _ROLES[tag] if step > 0 else "line"
+            is_numbered = tag == "li" and self._is_numbered and self._in_lists == 1
+            self._mark = "" if step < 0 else "header" if tag == "th" else "number" if is_numbered else ""
         elif _BREAKS.fullmatch(tag) and self._level:
             self._text.append(" ")
         elif _BREAKS.fullmatch(tag):
             self._end_line()
+            self._runs_on = tag == "br"
 
     def _end_line(self) -> None:
         text = "".join(self._text)
         if self._level and text.strip():
             self._document.blocks.append(Block("heading", " ".join(text.split()), self._level))
-        elif text:
+        elif text.strip():
+            blocks = self._document.blocks
             self._document.add_line(self._role, text, "".join(self._bold))
-        self._text, self._bold, self._past_bold = [], [], False
+            blocks[-1] = blocks[-1]._replace(
+                mark=self._mark or ("" if self._is_upright else "italic"), runs_on=self._runs_on
+            )
+            self._mark = "header" if self._mark == "header" else ""
+        self._text, self._bold, self._past_bold, self._is_upright = [], [], False, False

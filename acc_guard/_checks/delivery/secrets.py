@@ -86,6 +86,15 @@ _RULES: tuple[tuple[str, str, str, Callable[[re.Match[str]], bool]], ...] = (
         rf"""[\\"'*]{{0,3}} {{0,3}}[:=：](?:\*\*)? {{0,3}}[\\"'`]{{0,2}}(?={_VALUE})""",
         _is_assigned,
     ),
+    (
+        "a password or key",
+        "",
+        # A table's cell that is a name, and the next one that is nothing but a value.
+        r"(?:\||<t[dh]>)[ *`]{0,40}+(?!(?i:reset|change|forgot)|重置|修改)"
+        r"(?P<name>(?:[A-Za-z]{1,20} )?[A-Za-z][\w-]{1,60}+|[\u4e00-\u9fff]{0,6}(?:密码|密钥|秘钥|口令|令牌))"
+        rf"[ *`:]{{0,40}}+(?:\||</t[dh]>\s{{0,40}}<td>)[ `]{{0,40}}+(?={_VALUE}[ `]{{0,80}}(?:\||</td>))",
+        _is_assigned,
+    ),
 )
 
 

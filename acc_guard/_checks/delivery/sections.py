@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from acc_guard._checks.delivery.chat_headings import with_chat_headings
 from acc_guard._checks.delivery.document import ASIDE, BOLD, CODE, LABEL, Block
 from acc_guard._checks.delivery.policy import Policy
 from acc_guard._records.verdict import Finding, error
@@ -23,6 +24,23 @@ class _Section:
 
 
 def check_sections(name: str, blocks: list[Block], policy: Policy) -> Iterator[Finding]:
+    findings = list(_findings(name, blocks, policy))
+    # Weaker signs of a heading are tried last, so that they cannot spoil an outline that will do.
+    if findings and _count(chat := with_chat_headings(blocks)) >= _count(blocks):
+        findings = list(_findings(name, chat, policy))
+    yield from findings
+
+
+def _count(blocks: list[Block]) -> int:
+    return len(_filled(_main_sections(_outline(blocks)[0])))
+
+
+def _filled(sections: list[_Section]) -> list[str]:
+    """The titles of those with content. A repeated one counts once."""
+    return list({_words(section.title): section.title[:40] for section in sections if section.is_filled}.values())
+
+
+def _findings(name: str, blocks: list[Block], policy: Policy) -> Iterator[Finding]:
     root, every = _outline(blocks)
     main = _main_sections(root)
     # "Daily summary" as the title is not the section "Summary".
@@ -45,13 +63,16 @@ def check_sections(name: str, blocks: list[Block], policy: Policy) -> Iterator[F
                 f'{name}: the section "{wanted}" is empty.',
                 "Write it, even if only to say that there is nothing to report.",
             )
-    filled = [section.title[:40] for section in main if section.is_filled]
+    filled = _filled(main)
     if len(filled) < policy.min_sections:
         listed = f" ({', '.join(filled[:_LISTED])})" if filled else ""
         yield error(
             "too_few_sections",
             f"{name}: it has {len(filled)} of {policy.min_sections} sections with content{listed}.",
-            f"Write {policy.min_sections - len(filled)} more, each under its own heading.",
+            f"Write {policy.min_sections - len(filled)} more, each under its own heading."
+            if filled
+            else 'Start each section with a heading on a line of its own, such as "## Summary" (<h2> in HTML, a '
+            "heading style in Word), and put its content below.",
         )
 
 
@@ -74,7 +95,7 @@ def _outline(blocks: list[Block]) -> tuple[_Section, list[_Section]]:
             if block.role == "heading"
             else CODE in block.text or any(map(str.isalnum, block.text)) or not block.text.isascii()
         )
-        if is_content:
+        if is_content and block.mark != "header":
             for outer in around:
                 outer.is_filled = outer.is_filled or block.role != "heading" or outer.level < BOLD
     return root, every

@@ -23,6 +23,10 @@ HEADINGS = [
     "{name}:",
     "【{name}】",
     "<h2>{name}</h2>",
+    "📊 {name}",
+    "{n}. {name}",
+    "*{name}*",
+    "=== {name} ===",
 ]
 
 
@@ -95,6 +99,63 @@ def test_what_is_no_section(desk):
     assert desk.of(report("Daily risks", three), sections=["Risks"]) == ["section_missing"]
 
 
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+@pytest.mark.parametrize("heading", ["{upper}", "📊 {name}", "{n}. {name}", "*{name}*", "=== {name} ==="])
+@pytest.mark.parametrize("body", ["All is well.", "- one\n- two\n"])
+def test_headings_in_a_chat_message(desk, heading, gap, body):
+    parts = [f"{heading.format(name=s, upper=s.upper(), n=n)}\n{body}" for n, s in enumerate(SECTIONS, 1)]
+    assert desk.of(gap.join(["DAILY REPORT", *parts]), **ALL) == []
+    assert desk.of(gap.join(["DAILY REPORT\nBy Ops.", *parts[:4]]), min_sections=5) == ["too_few_sections"]
+
+
+@pytest.mark.parametrize("bullet", ["1.", "✅"])
+def test_a_list_is_not_sections(desk, bullet):
+    text = "".join(f"{bullet} {name}\n" for name in SECTIONS) + "\nThat is all."
+    [finding] = desk.check(Text(text), min_sections=2).findings
+    assert ("0 of 2" in finding.message, "## Summary" in finding.remedy) == (True, True)
+
+
+def test_a_bare_table_header_and_a_repeated_heading_add_nothing(desk):
+    head = "| Item | Total |\n|---|---|\n"
+    assert desk.of(report(body=head), sections=["Sales"]) == ["section_empty"]
+    assert desk.of(report(body=head + "| Tea | 4 |"), **ALL) == []
+    assert desk.of(report(sections=["Sales"] * 5), min_sections=2) == ["too_few_sections"]
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        "```markdown\n{}\n```\n".format,
+        "~~~md\n{}\n~~~".format,
+        lambda text: "    " + text.replace("\n", "\n    "),
+        lambda text: text.replace("\n", "\n    "),
+    ],
+)
+def test_a_wrapped_report_is_not_code(desk, wrap):
+    assert desk.of(wrap(report(body="```sh\necho {{ a }}\n```")), **ALL) == []
+    assert desk.of(wrap(report(body="{{ total }}")), **ALL) == ["placeholder"]
+
+
+def test_indentation_is_code_only_in_markdown(desk):
+    text = "Sales\n\n    {{ total }}\n"
+    assert (desk.of(text, "a.txt"), desk.of(text), desk.of("```jinja\n{{ total }}\n```")) == (["placeholder"], [], [])
+
+
+@pytest.mark.parametrize(
+    "row", ["| password | {} |", "| **DB password** | `{}` |", "| 密码 | {} |", "<td>Password</td><td>{}</td>"]
+)
+def test_a_secret_in_a_table_row(desk, row):
+    assert desk.of(report(sections=["Access"], body=row.format("Tr0ub4dor9x"))) == ["secret"]
+    assert desk.of(report(body=row.format("changed"))) == []
+
+
+@pytest.mark.parametrize("link", ["![](a b.png)", '![x](a b.png "A")', "![[a b.png]]", "![[a b.png|300]]"])
+def test_images_as_editors_link_them(desk, link):
+    desk.write("a b.png", png(4))
+    assert desk.of(report(body=link), min_width=5) == ["image_too_narrow"]
+    assert desk.of(report(body=link), min_width=4) == desk.of(report(body=f"`{link}`"), min_width=5) == []
+
+
 def test_what_cannot_be_checked_fails_closed(desk):
     assert desk.of(PDF, "a.pdf", min_sections=1) == ["not_checkable"]
     assert desk.of(report(), schema={"type": "object"}) == ["not_checkable"]
@@ -132,6 +193,15 @@ def test_a_schema_names_each_place_and_no_value(desk):
         "[object Object]",
         "【待填写】",
         "[Open]({{url}})",
+        "共 {{ 销售额 }} 元",
+        "共{销售额}元",
+        "尊敬的[姓名]，您好。",
+        "截至XXXX年XX月XX日。",
+        "Up by XX% this week.",
+        "Sales were $X,XXX today.",
+        "Date: YYYY-MM-DD",
+        "Sales for [Month].",
+        "Dear ${CUSTOMER_NAME},",
     ],
 )
 def test_placeholders(desk, body):
@@ -145,6 +215,13 @@ def test_placeholders(desk, body):
         "Use `{{ name }}` or ``[INSERT X]``.",
         "```jinja\n{{ name }} TODO: fill in\n```",
         "    {{ indented }}",
+        "Set ${HOME} first.",
+        r"So $\frac{{a}}{b}$ and $\text{销售额}$ hold, for $X$.",
+        "Date format: YYYY-MM-DD",
+        "Write dates as YYYY-MM-DD.",
+        "| Field | Format |\n|---|---|\n| day | YYYY-MM-DD |",
+        "Card XXXX-1234, size XXL, [重要] 通知。",
+        "| Item | Value |\n|---|---|\n| password | rotated |\n| password | ******** |\n| tokens | 120345 |",
         "<code>{{ name }}</code> <!-- {{ note }} -->",
         "### TODO\n\n- Write the summary\n\nTODO: add details to the ticket",
         "**TODO**\n\n- Call the bank",

@@ -13,7 +13,7 @@ from langgraph.types import Command, interrupt
 
 from acc_guard import CheckFailed, ConfigError, Finding, Guard, Text, guard_delivery, self_heal
 from acc_guard._patterns import keys, transfer
-from tests.checks.delivery.samples import SECTIONS, report
+from tests.checks.delivery.samples import SECTIONS, png, report
 from tests.support.agents import Model, Run, Setup, as_coroutine, both_ways, call
 
 GOOD, BAD = Text("All is well."), Text("Sales: {{ total }}")
@@ -55,11 +55,37 @@ def test_a_failed_step_does_not_run_and_is_told_and_recorded(desk, guarded):
     ]
 
 
-def test_the_method_is_the_option_else_the_argument(guarded):
+def test_the_method_is_the_option_and_the_argument(guarded):
     policy = {"methods": ["link"]}
     assert guarded(post, policy=policy)(GOOD) == "sent"
     assert codes_of(guarded(post, policy=policy), GOOD, "mail") == ["method_not_allowed"]
     assert codes_of(guarded(post, policy=policy, method="mail"), GOOD) == ["method_not_allowed"]
+    declared = guarded(post, policy=policy, method="link")
+    assert codes_of(declared, GOOD, "mail") == ["method_not_allowed"]
+    assert declared(GOOD, None) == declared(GOOD, "POST") == "sent"
+
+
+def test_an_image_sent_by_no_known_method_gets_a_warning(desk):
+    policy = {"forbid_methods": ["direct_img"]}
+    verdict = desk.check([png(4), png(5)], **policy)
+    assert (verdict.ok, [finding.code for finding in verdict.findings]) == (True, ["method_unknown"])
+    assert desk.codes(png(4), method="link", **policy) == desk.codes(GOOD, **policy) == desk.codes(png(4)) == []
+
+
+def test_a_step_gets_no_path_that_only_the_workspace_has(desk, tmp_path):
+    (tmp_path / "space").mkdir()
+    path, guard = desk.write(tmp_path / "space" / "a.md", "Fine."), Guard("spaced", workspace=tmp_path / "space")
+    step = guard_delivery(post, guard=guard)
+    with pytest.raises(CheckFailed, match="the workspace has one"):
+        step("a.md")
+    assert (step(path), guard.check_delivery("a.md").ok) == ("sent", True)
+
+
+def test_a_coroutine_from_an_audit_is_awaited_where_it_can_be():
+    options = {"audit": lambda artifact: approve(artifact)}
+    assert asyncio.run(guard_delivery(as_coroutine(post), **options)(GOOD)) == "sent"
+    with pytest.raises(CheckFailed, match="async def"):
+        guard_delivery(post, **options)(GOOD)
 
 
 def test_bare_on_a_method_and_a_generator():
@@ -88,7 +114,7 @@ def test_it_keeps_its_signature_and_its_guard_through_pickle():
         (lambda _: 1 / 0, ["audit_error"]),
         (lambda _: None, ["audit_error"]),
         (lambda _: {"ok": False}, ["audit_error"]),
-        (lambda artifact: approve(artifact), ["audit_error"]),
+        (lambda _: "", ["audit_error"]),
     ],
 )
 def test_the_audit_has_the_last_word(desk, guarded, audit, codes):
@@ -125,6 +151,7 @@ def test_an_async_audit_runs_on_the_steps_loop():
         (post, {"policy": {"min_section": 1}}, "min_section"),
         (post, {"artifact": "path"}, "artifact"),
         (post, {"method": 3}, "method"),
+        (lambda path, how: None, {"method": "how"}, "not a name"),
         (post, {"notify": "ops"}, "notify"),
         (post, {"audit": lambda: True}, "audit"),
         (post, {"audit": approve}, "async"),

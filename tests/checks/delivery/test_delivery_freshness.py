@@ -47,7 +47,21 @@ def test_a_title_must_not_be_older_than_today(desk, form):
     [
         "---\ndate: 2031-03-{d}\n---\n# Report\n\nFine.",
         '+++\ntitle = "Report 2031-03-{d}"\n+++\nFine.',
-        "---\ndate: 2031-03-14\n---\n# Report 2031-03-{d}\n\nFine.",
+        "# 日报\n\n报告时间：2031-03-{d} 09:00\n\n正常。",
+        "# 日报\n\n时间：2031-03-{d}\n\n正常。",
+        "# 日报\n\n📅 2031-03-{d} | 作者：运维\n\n正常。",
+        "# Report\n\nMarch {d}, 2031 · Prepared by Ops\n\nFine.",
+        "# Report\n\nOps | Date: 2031-03-{d}\n\nFine.",
+        "# Report\n\n## 2031-03-{d}\n\nFine.\n\n## Sales\n\nFine.",
+        "# Report\n\n## 2031-03-12\n\nFine.\n\n## 2031-03-{d}\n\nFine.",
+        "# Daily Report 3/{d}\n\nFine.",
+        "# 日报 03-{d}\n\n正常。",
+        "# 日报 3.{d}\n\n正常。",
+        "# 3.{d} 运营日报\n\n正常。",
+        "# 2031-03-{d} 日报：昨日回顾与今日计划\n\n正常。",
+        "# daily-report-2031-03-{d}\n\nFine.",
+        "```markdown\n# Report 2031-03-{d}\n\nFine.\n```\n",
+        "\n    # Report 2031-03-{d}\n\n    Fine.\n",
         "# Report\n\n**Date:** March {d}, 2031\n\n## Sales\n\nFine.",
         "# Report\n\n*Friday, {d} March 2031*\n\nFine.",
         "# 日报\n\n日期：2031年3月{d}日\n\n正常。",
@@ -75,6 +89,19 @@ def test_each_place_for_a_date_in_content_in_memory(desk, text):
         report("March 2031 in numbers"),
         report("Release 3.1.2, build 10.2.2030.1"),
         report("Top 5 may change"),
+        report("Notes on gpt-4o-2024-08-06 and claude-sonnet-4-20250514"),
+        report("Invoice 20301101"),
+        report("Python 3.11"),
+        report("Report 3.1"),
+        report("Daily report 1/2"),
+        report("Daily support 24/7"),
+        report("Sales 2031-03-01 to date"),
+        report("2031年3月1日以来的销售"),
+        report("Sales of 2031-03-13 (yesterday)"),
+        report("Daily report, March 20"),
+        report("Plan for August 3"),
+        "# Report\n\n- 2031-03-10 | outage\n- 2031-03-11 | mended",
+        "# Report\n\n## Incidents\n\n### 2031-03-10\n\nOver.\n\n## Sales\n\nFine.",
         report("日报 二〇三一年三月十四日"),
         "## Outage of 2031-03-10\n\nOver.\n\n## Sales\n\nFine.",
         "---\ncreated: 2030-01-01\ndate: 2030-01-01\nupdated: 2031-03-14\n---\nFine.",
@@ -104,6 +131,19 @@ def test_a_date_with_no_year_is_the_nearest(desk):
     desk.clock.advance(timedelta(days=293))
     assert desk.of(report("Jan 1")) == []
     assert desk.of(report("Dec 31")) == ["stale_date"]
+
+
+def test_a_far_day_with_no_year_has_been(desk):
+    assert desk.of(report("Daily Report – August 3")) == ["stale_date"]
+
+
+@pytest.mark.parametrize(
+    "text", ["---\ndate: 2031-03-{d}\n---\n# Outage 2031-03-10\n\nOver.", "# Outage 2031-03-10\n\nDate: 2031-03-{d}"]
+)
+def test_a_date_of_today_makes_an_older_title_a_warning(desk, text):
+    verdict = desk.check(Text(text.format(d=14)))
+    assert (verdict.ok, [finding.code for finding in verdict.findings]) == (True, ["old_title"])
+    assert set(desk.of(text.format(d=13))) == {"stale_date"}
 
 
 def test_today_is_the_policys(desk):

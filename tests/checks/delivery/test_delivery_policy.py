@@ -80,7 +80,7 @@ def test_methods(desk):
     for method in ("direct_img", "Direct-Img", Enum("Way", {"RAW": "direct_img"}).RAW):
         [finding] = desk.check(png(3600), method, preset="daily-report").findings
         assert (finding.code, "send a link" in finding.remedy) == ("method_forbidden", True)
-    assert desk.codes(png(3600), preset="daily-report") == []
+    assert desk.codes(png(3600), method="link", preset="daily-report") == []
     assert desk.codes(b"Fine.", method="link", methods=["link"]) == []
     assert desk.codes(b"Fine.", method="mail", methods=["link"]) == ["method_not_allowed"]
     assert desk.codes(b"Fine.", methods=["link"]) == ["method_unknown"]
