@@ -1,6 +1,5 @@
 """The Guard, which joins healing to what is remembered, and its tasks."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
@@ -19,8 +18,8 @@ from acc_guard._healing import background, scope
 from acc_guard._healing.healer import Healer
 from acc_guard._healing.task import TaskState
 from acc_guard._patterns.opening import open_for_tools
-from acc_guard._records.failure import Category, Failure
-from acc_guard._records.pattern import Pattern
+from acc_guard._records.failure import Failure
+from acc_guard._records.pattern import Pattern, named_failure
 from acc_guard._records.report import Sighting
 from acc_guard._records.verdict import Verdict
 
@@ -79,7 +78,7 @@ class Guard:
 
     def classify(self, error: BaseException | str, *, tool: str | None = None) -> Failure:
         """Like ``acc_guard.classify``, with this guard's own ``[[failures.rules]]`` first."""
-        return classify(error, tool=tool, rules=self._healer.settings.rules)
+        return classify(error, tool=tool, rules=self._healer.settings.failure_rules)
 
     def record(
         self, failure: BaseException | Failure | str, *, context: str | None = None, mitigation: str | None = None
@@ -131,10 +130,8 @@ class Guard:
             return self.classify(given)
         if isinstance(given, Failure):
             return replace(given, message=_safe(given.message), next_action=_safe(given.next_action))
-        if isinstance(given, str) and (name := re.sub(r"[\W_]+", "_", _safe(given).casefold()).strip("_")):
-            return Failure(
-                category=Category.UNKNOWN, transient=None, signature=name, message=_safe(given), cause="named"
-            )
+        if isinstance(given, str) and (named := named_failure(_safe(given))).signature:
+            return named
         raise ConfigError("failure must be an exception, a Failure or a pattern's name")
 
     def __repr__(self) -> str:

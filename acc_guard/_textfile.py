@@ -10,6 +10,16 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 
+_AS_WINDOWS = "acc_guard.windows"
+
+
+def _as_windows(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(_AS_WINDOWS, _as_windows)
+
 
 def encoding_of(head: bytes) -> str:
     """The encoding of a file that starts with these bytes; its codec drops any byte-order mark."""
@@ -28,4 +38,11 @@ def decode(data: bytes) -> str:
     except UnicodeDecodeError as error:
         line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
         raise ValueError(f"line {line}: not UTF-8 or UTF-16 text; save the file as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode_prose(data: bytes) -> str:
+    """The same for notes, in which a stray byte is a character that was pasted from Windows. It never raises."""
+    encoding = encoding_of(data)
+    text = data.decode(encoding, _AS_WINDOWS if encoding == "utf-8-sig" else "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -65,7 +65,7 @@ class Sandbox:
     def episodes(self) -> list[Episode]:
         """One for each healing cycle so far, oldest first."""
         background.catch_up()
-        return list(self.guard._ledger.episodes())
+        return [episode for episode in self.guard._ledger.episodes if episode.kind == "healing"]
 
 
 @contextmanager

@@ -84,4 +84,4 @@ def _overview() -> str:
 
 
 def _listing(title: str, commands: Iterable[Command]) -> str:
-    return "\n".join([f"{title}:", *(f"  {command.words:<17}{command.summary}" for command in commands)])
+    return "\n".join([f"{title}:", *(f"  {command.words:<19}{command.summary}" for command in commands)])

@@ -43,6 +43,19 @@ class Learning:
 class Patterns:
     warning_at: int = 2
     critical_at: int = 3
+    resolve_days: float = 30.0
+
+
+@dataclass(frozen=True)
+class Rules:
+    refresh_seconds: float = 5.0
+    verify_after: int = 3
+
+
+@dataclass(frozen=True)
+class Briefing:
+    max_chars: int = 2000
+    outage_hours: float = 24.0
 
 
 @dataclass(frozen=True)
@@ -62,6 +75,8 @@ SECTIONS: Mapping[str, type] = {
     "loops": Loops,
     "learning": Learning,
     "patterns": Patterns,
+    "rules": Rules,
+    "briefing": Briefing,
     "storage": Storage,
     "checks": Checks,
 }
@@ -73,10 +88,12 @@ class Settings:
     loops: Loops = Loops()
     learning: Learning = Learning()
     patterns: Patterns = Patterns()
+    rules: Rules = Rules()
+    briefing: Briefing = Briefing()
     checks: Checks = Checks()
     storage: Storage = Storage()
     effects: Mapping[str, Effect] = field(default_factory=dict)
-    rules: tuple[UserRule, ...] = ()
+    failure_rules: tuple[UserRule, ...] = ()
 
     @classmethod
     def from_tables(cls, tables: Mapping[str, Any]) -> "Settings":
@@ -85,7 +102,7 @@ class Settings:
         return cls(
             **{name: section(**tables.get(name, {})) for name, section in SECTIONS.items()},
             effects={name: Effect(tool["effect"]) for name, tool in tools.items() if "effect" in tool},
-            rules=tuple(map(_rule, tables.get("failures", {}).get("rules", ()))),
+            failure_rules=tuple(map(_rule, tables.get("failures", {}).get("rules", ()))),
         )
 
 

@@ -9,8 +9,8 @@ from acc_guard._healing.healer import Healer
 from acc_guard._healing.outcome import Ending
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
-from acc_guard._healing.task import TaskState, new_id
-from acc_guard._records.episode import Attempt, Episode
+from acc_guard._healing.task import TaskState
+from acc_guard._records.episode import Attempt, Episode, episode_id
 from acc_guard._records.failure import Failure
 from acc_guard._records.report import Report, Sighting, Tally
 
@@ -57,7 +57,7 @@ class History:
             evidence = f"Attempt {len(self.attempts)} returned {_shape(ending)}."
             cause, lesson = first.cause, "Wait, then retry." if self.step.action == "retry" else _sentence(self.step)
         return Episode(
-            id=f"{now:%Y%m%dT%H%M%S%f}-{new_id()}",
+            id=episode_id(now),
             at=now,
             agent=agent,
             task=task.id,

@@ -95,4 +95,4 @@ def _inner_ending(trouble: Trouble, scope: Scope | None, tool: Tool) -> Ending |
 
 def _classified(evidence: object, tool: Tool, arguments: Arguments, settings: Settings) -> Failure:
     now = _clock.current.now().timestamp()
-    return classify_result(evidence, tool=tool.name, arguments=arguments, rules=settings.rules, now=now)
+    return classify_result(evidence, tool=tool.name, arguments=arguments, rules=settings.failure_rules, now=now)

@@ -4,9 +4,20 @@ from acc_guard._records.codec import digest
 
 PATTERNS = "pattern/"
 FIXES = "fix/"
+RULES = "rule/"
+PROBLEMS = "problem/"
+TOTALS = "totals/"
 EPISODES = "episode/"
+KEPT_EPISODES = "kept/"
 DELIVERIES = "delivery/"
+LOCAL = "local/"
+"""Bookkeeping that means nothing in another store, and is not exported."""
 
 
 def fixes_of(tool: str) -> str:
     return f"{FIXES}{digest(tool)}/"
+
+
+def of_episode(id_: str, kind: object, source: object) -> str:
+    """What is never pruned lies apart, so that pruning need not read past it."""
+    return (EPISODES if kind in ("healing", "event") and not source else KEPT_EPISODES) + id_

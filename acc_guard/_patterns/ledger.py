@@ -1,96 +1,64 @@
-"""Counting failures into patterns, and keeping each cycle's episode."""
+"""Counting failures into patterns, and all that is kept beside them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, timedelta
-from itertools import islice
 
 from acc_guard import _clock
 from acc_guard._config.settings import Settings
-from acc_guard._errors import StoreError
-from acc_guard._failures import signature
-from acc_guard._patterns import keys
+from acc_guard._errors import RecordError, StoreError
+from acc_guard._patterns import keys, life
+from acc_guard._patterns.episodes import EpisodeLog
 from acc_guard._patterns.fixbook import FixBook
+from acc_guard._patterns.notebook import Notebook
+from acc_guard._patterns.rulebook import RuleBook
 from acc_guard._patterns.shelf import Shelf
+from acc_guard._patterns.shortlist import Shortlist
 from acc_guard._records.episode import Episode
+from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
-from acc_guard._records.pattern import Pattern, Severity, pattern_id
+from acc_guard._records.pattern import Pattern, pattern_id
+from acc_guard._records.problem import Problem
 from acc_guard._records.report import Report, Sighting
+from acc_guard._records.rule import Rule, rule_id
+from acc_guard._records.severity import Severity
+from acc_guard._records.totals import Totals
 from acc_guard._store.base import Store
-
-RECENT = 5
-"""How many contexts and episodes a pattern points to."""
-_PRUNE_EVERY = 50
-_PRUNE_AT_MOST = 2 * _PRUNE_EVERY
 
 
 class Ledger:
     def __init__(
-        self, records: Store, episodes: Store, settings: Settings, on_damage: Callable[[StoreError], None]
+        self, records: Store, history: Store, settings: Settings, on_damage: Callable[[StoreError], None]
     ) -> None:
         self.records = records
-        self.history = episodes
+        self.history = history
+        self.settings = settings
         self.fixbook = FixBook(Shelf(Fix, records, on_damage), settings.learning)
+        self.rulebook = RuleBook(Shelf(Rule, records, on_damage), settings)
+        self.notebook = Notebook(Shelf(Problem, records, on_damage))
+        self.episodes = EpisodeLog(Shelf(Episode, history, on_damage), settings.storage.episode_days)
+        self.shortlist = Shortlist(records, settings)
         self._patterns = Shelf(Pattern, records, on_damage)
-        self._episodes = Shelf(Episode, episodes, on_damage)
-        self._settings = settings
-        self._episodes_written = 0
+        self._totals = Shelf(Totals, records, on_damage)
 
     def fixes(self, tool: str) -> Sequence[Fix]:
         return self.fixbook.of_tool(tool)
 
+    def lesson_for(self, failure: Failure) -> str | None:
+        """What a person has written down about this failure."""
+        pattern = self.pattern(pattern_id(failure.tool, failure.signature), with_fixes=False)
+        return pattern.lesson if pattern else None
+
     def save(self, report: Report) -> None:
         """Counts and fixes go first: they are the truth, and an episode is only history."""
         for sighting in report.sightings:
-            self._count(sighting, episode=report.episode.id if report.episode else None)
+            self.record(sighting, episode=report.episode.id if report.episode else None)
         for tally in report.tallies:
             self.fixbook.tally(tally)
         if report.episode:
-            self._keep(report.episode)
+            self.episodes.add(report.episode)
 
-    def record(self, sighting: Sighting, *, context: str | None, mitigation: str | None) -> Pattern:
-        pattern = self._count(sighting, context=context, mitigation=mitigation)
-        fixes = self.fixes(pattern.tool) if pattern.tool else ()
-        return self._view(pattern, [fix for fix in fixes if fix.signature == pattern.signature])
-
-    def patterns(self) -> list[Pattern]:
-        """Most frequent first, then most recent."""
-        fixes = self.fixbook.by_pattern()
-        stored = self._patterns.scan(keys.PATTERNS)
-        views = (self._view(pattern, fixes.get((pattern.tool, pattern.signature), ())) for pattern in stored)
-        return sorted(views, key=lambda pattern: (pattern.count, pattern.last_seen), reverse=True)
-
-    def episodes(self) -> Iterator[Episode]:
-        """Oldest first."""
-        return self._episodes.scan(keys.EPISODES)
-
-    def episodes_of(self, pattern: Pattern) -> list[Episode]:
-        return [episode for id_ in pattern.episodes if (episode := self._episodes.get(keys.EPISODES + id_))]
-
-    def forget(self, patterns: Iterable[Pattern], fixes: Iterable[Fix], episodes: Iterable[str]) -> None:
-        """Patterns go last, so that an interrupted run can be repeated by the same id."""
-        for id_ in episodes:
-            self._episodes.delete(keys.EPISODES + id_)
-        for fix in fixes:
-            self.fixbook.delete(fix)
-        for pattern in patterns:
-            self._patterns.delete(keys.PATTERNS + pattern.id)
-
-    def close(self) -> None:
-        self.records.close()
-        self.history.close()
-
-    def _view(self, pattern: Pattern, fixes: Sequence[Fix]) -> Pattern:
-        limits = self._settings.patterns
-        severity = Severity.NORMAL
-        if pattern.count >= limits.critical_at:
-            severity = Severity.CRITICAL
-        elif pattern.count >= limits.warning_at:
-            severity = Severity.WARNING
-        ranked = sorted(fixes, key=lambda fix: fix.losses - fix.wins)
-        return replace(pattern, severity=severity, fixes=tuple(ranked))
-
-    def _count(
+    def record(
         self,
         sighting: Sighting,
         *,
@@ -98,56 +66,83 @@ class Ledger:
         context: str | None = None,
         mitigation: str | None = None,
     ) -> Pattern:
-        now = _clock.current.now()
-        first = _new_pattern(sighting, now)
+        now, limits = _clock.current.now(), self.settings.patterns
+        first = life.born(sighting, now)
+        fixes, rule = self._fixes_of(first), self.rulebook.of_pattern(first.id)
 
         def change(stored: Pattern | None) -> Pattern:
-            pattern = stored or first
-            return replace(
-                pattern,
-                category=first.category,
-                next_action=first.next_action or pattern.next_action,
-                count=max(pattern.count + sighting.counts, 1),
-                healed=pattern.healed + (sighting.ending == "healed"),
-                escalated=pattern.escalated + (sighting.ending == "escalated"),
-                refused=pattern.refused + (sighting.ending == "refused"),
-                first_seen=min(pattern.first_seen, now),
-                last_seen=max(pattern.last_seen, now),
-                contexts=_with_latest(pattern.contexts, context),
-                mitigation=mitigation or pattern.mitigation,
-                episodes=_with_latest(pattern.episodes, episode),
-            )
+            seen = life.seen_again(life.viewed(stored or first, limits, now, fixes, rule), sighting, now, episode)
+            contexts = life.with_latest(seen.contexts, context)
+            return replace(seen, contexts=contexts, mitigation=mitigation or seen.mitigation)
 
-        return self._patterns.update(keys.PATTERNS + first.id, change) or first
+        counted = self._patterns.update(keys.PATTERNS + first.id, change) or first
+        if rule and sighting.ending != "refused":
+            rule = self.rulebook.flag(rule, now)
+        pattern = life.viewed(counted, limits, now, fixes, rule)
+        self.shortlist.note(pattern, now)
+        if pattern.severity is Severity.CRITICAL:
+            self.notebook.draft(pattern)
+        return pattern
 
-    def _keep(self, episode: Episode) -> None:
-        self._episodes.update(keys.EPISODES + episode.id, lambda _: episode)
-        if self._episodes_written % _PRUNE_EVERY == 0:
-            self._prune(episode.at - timedelta(days=self._settings.storage.episode_days))
-        self._episodes_written += 1
+    def pattern(self, id_: str, *, with_fixes: bool = True) -> Pattern | None:
+        if (stored := self._patterns.get(keys.PATTERNS + id_)) is None:
+            return None
+        fixes, rule = self._fixes_of(stored) if with_fixes else (), self.rulebook.of_pattern(id_)
+        return life.viewed(stored, self.settings.patterns, _clock.current.now(), fixes, rule)
 
-    def _prune(self, before: datetime) -> None:
-        """A little at a time, since a tool call is waiting; still faster than episodes arrive."""
-        for episode in islice((each for each in self.episodes() if each.kind == "healing"), _PRUNE_AT_MOST):
-            if episode.at >= before:
-                break
-            self._episodes.delete(keys.EPISODES + episode.id)
+    def patterns(self) -> list[Pattern]:
+        """Active and resolved: most frequent first, then most recent."""
+        now, fixes = _clock.current.now(), self.fixbook.by_pattern()
+        rules = {rule.id: rule for rule in self.rulebook.all()}
+        views = (
+            life.viewed(p, self.settings.patterns, now, fixes.get((p.tool, p.signature), ()), rules.get(rule_id(p.id)))
+            for p in self._patterns.scan(keys.PATTERNS)
+        )
+        return sorted(views, key=lambda pattern: (pattern.count, pattern.last_seen), reverse=True)
 
+    def resolve(self, pattern: Pattern, *, lesson: str | None = None) -> Pattern | None:
+        """Close a pattern, as of its quiet days or of now. None if it has been closed, or seen, since it was read."""
+        closed_at, changed = pattern.resolved_at or _clock.current.now(), False
 
-def _new_pattern(sighting: Sighting, now: datetime) -> Pattern:
-    failure = sighting.failure
-    return Pattern(
-        id=pattern_id(failure.tool, failure.signature),
-        tool=failure.tool,
-        signature=failure.signature,
-        signature_version=0 if failure.cause in ("named", "check_failed") else signature.VERSION,
-        category=failure.category,
-        example=failure.message,
-        next_action=failure.next_action,
-        first_seen=now,
-        last_seen=now,
-    )
+        def change(stored: Pattern | None) -> Pattern | None:
+            nonlocal changed
+            changed = bool(stored and stored.last_seen == pattern.last_seen and (lesson or not stored.closed_at))
+            if stored is None or not changed:
+                return stored
+            return replace(stored, closed_at=closed_at, mitigation=lesson or stored.mitigation)
 
+        self._patterns.update(keys.PATTERNS + pattern.id, change)
+        return self.pattern(pattern.id) if changed else None
 
-def _with_latest(items: tuple[str, ...], item: str | None) -> tuple[str, ...]:
-    return (*(old for old in items if old != item), item)[-RECENT:] if item else items
+    def carried_totals(self) -> Totals:
+        return self._totals.get(keys.TOTALS + Totals().id) or Totals()
+
+    def episodes_of(self, pattern: Pattern) -> list[Episode]:
+        return [episode for id_ in pattern.episodes if (episode := self.episodes.get(id_))]
+
+    def refresh_views(self) -> list[Pattern]:
+        """Bring the shortlist and the notebook's drafts in step with the patterns, and return those."""
+        patterns = self.patterns()
+        self.shortlist.rebuild(patterns, _clock.current.now())
+        for pattern in sorted(patterns, key=lambda pattern: pattern.first_seen):
+            if pattern.severity is Severity.CRITICAL:
+                with suppress(RecordError):  # A damaged entry was reported when it was read.
+                    self.notebook.draft(pattern)
+        return patterns
+
+    def forget(self, patterns: Iterable[Pattern], fixes: Iterable[Fix], episodes: Iterable[str]) -> None:
+        """Patterns go last, so that an interrupted run can be repeated by the same id."""
+        for id_ in episodes:
+            self.episodes.delete(id_)
+        for fix in fixes:
+            self.fixbook.delete(fix)
+        for pattern in patterns:
+            self._patterns.delete(keys.PATTERNS + pattern.id)
+        self.refresh_views()
+
+    def close(self) -> None:
+        self.records.close()
+        self.history.close()
+
+    def _fixes_of(self, pattern: Pattern) -> list[Fix]:
+        return [fix for fix in self.fixes(pattern.tool) if fix.signature == pattern.signature] if pattern.tool else []

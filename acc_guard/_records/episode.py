@@ -1,8 +1,9 @@
 """One thing that happened."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from acc_guard._records.failure import Category
@@ -22,14 +23,15 @@ class Attempt:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Episode:
-    """One healing cycle: a failed call and all that was done about it."""
+    """One thing that happened. Of kind ``healing``, it is a failed call and all that was done about it."""
 
     id: str
     """Starts with the time, so that ids sort oldest first."""
     kind: str = "healing"
+    """Or ``event``, ``note`` or ``request``."""
     at: datetime
     agent: str
-    task: str
+    task: str = ""
     objective: str = ""
     tool: str | None = None
     signature: str = ""
@@ -39,4 +41,15 @@ class Episode:
     """``success`` or ``blocked``."""
     evidence: str = ""
     rule: str = ""
+    text: str = ""
+    """An event's name, or the words of a note or request."""
+    data: Mapping[str, Any] = field(default_factory=dict)
+    source: str = ""
+    """The kind of file that it was imported from."""
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+
+def episode_id(at: datetime, suffix: str | None = None) -> str:
+    """An imported episode passes a digest of its content, and so has the same id each time."""
+    moment = at.astimezone(UTC)
+    return f"{moment.year:04}{moment:%m%dT%H%M%S%f}-{suffix or os.urandom(6).hex()}"

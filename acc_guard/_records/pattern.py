@@ -1,24 +1,39 @@
 """All failures with one signature."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from enum import StrEnum
 from typing import Any
 
 from acc_guard._records.codec import digest
-from acc_guard._records.failure import Category
+from acc_guard._records.failure import Category, Failure
 from acc_guard._records.fix import Fix
+from acc_guard._records.rule import Rule
+from acc_guard._records.severity import Severity
 
-
-class Severity(StrEnum):
-    NORMAL = "normal"
-    WARNING = "warning"
-    CRITICAL = "critical"
+RECENT = 5
+"""How many contexts and episodes a pattern keeps."""
+_COMPUTED = {"stored": False}
 
 
 def pattern_id(tool: str | None, signature: str) -> str:
     return digest(tool or "", signature)
+
+
+def signature_of_name(name: str) -> str:
+    """Equal for "Tone mismatch" and "tone_mismatch". Empty for a name with no letter or digit."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    # Not \w, which drops the vowel signs of Hindi and Thai and so merges different words.
+    kept = (char if unicodedata.category(char)[0] in "LMN" else " " for char in folded)
+    return "_".join("".join(kept).split())
+
+
+def named_failure(name: str) -> Failure:
+    """``name`` must be redacted already."""
+    return Failure(
+        category=Category.UNKNOWN, transient=None, signature=signature_of_name(name), message=name, cause="named"
+    )
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -44,6 +59,33 @@ class Pattern:
     mitigation: str | None = None
     episodes: tuple[str, ...] = ()
     """The ids of the latest healing cycles, oldest first."""
-    fixes: tuple[Fix, ...] = field(default=(), metadata={"stored": False})
-    severity: Severity = field(default=Severity.NORMAL, metadata={"stored": False})
+    transient: bool | None = None
+    last_ending: str = ""
+    """``healed`` or ``escalated``; empty when the latest failure was recorded by hand."""
+    regressions: int = 0
+    """How often it has come back after it was resolved."""
+    resolved_before: datetime | None = None
+    failed_lesson: str | None = None
+    """The lesson that it had when it last came back."""
+    closed_at: datetime | None = None
+    """A resolution that has been reported, declared or imported."""
+    watched_since: datetime | None = None
+    """When it was imported. Quiet days count from then, since nobody was counting before."""
+    min_severity: Severity = Severity.NORMAL
+    thresholds: Mapping[str, Any] = field(default_factory=dict)
+    """Those of its source, in place of the ``patterns`` settings of the same names."""
+    source: str = ""
+    carried: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """Fields of its source that mean nothing here, and are written back as they came."""
+    fixes: tuple[Fix, ...] = field(default=(), metadata=_COMPUTED)
+    rules: tuple[Rule, ...] = field(default=(), metadata=_COMPUTED)
+    severity: Severity = field(default=Severity.NORMAL, metadata=_COMPUTED)
+    resolved_at: datetime | None = field(default=None, metadata=_COMPUTED)
+    """None while it is active."""
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def lesson(self) -> str | None:
+        """Its rule, else its mitigation, else the best fix that still works."""
+        fixes = (str(fix) for fix in self.fixes if fix.wins and fix.status in ("applied", "hint"))
+        return self.rules[0].text if self.rules else self.mitigation or next(fixes, None)

@@ -12,6 +12,10 @@ Update = Callable[[Json | None], Json | None]
 class Store(Protocol):
     """Each method raises StoreError when the store cannot be used."""
 
+    @property
+    def unreadable(self) -> bool:
+        """For a store that hides its faults: whether reads have just come back incomplete."""
+
     def get(self, key: str) -> Json | None: ...
 
     def update(self, key: str, change: Update) -> Json | None: ...

@@ -36,6 +36,8 @@ _stuck: dict[Path, Path] = {}
 class DiskStore:
     """Opens on first use. Reading creates nothing, and works on a store that is locked or read-only."""
 
+    unreadable = False
+
     def __init__(self, root: Path, name: str, *, timeout: float, on_damage: Callable[[StoreError], None]) -> None:
         self._root = root
         self._database = Database(root, name)

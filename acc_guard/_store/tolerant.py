@@ -42,6 +42,10 @@ class TolerantStore:
         self._retry_at = 0.0
         self._unreadable_until = 0.0
 
+    @property
+    def unreadable(self) -> bool:
+        return not self._readable()
+
     def get(self, key: str) -> Json | None:
         with self._lock:
             self._caught_up()

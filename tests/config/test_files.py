@@ -22,4 +22,4 @@ TEXT = '[tool.acc-guard]\n[[tool.acc-guard.failures.rules]]\nmatch = "配额 ép
 def test_encodings_and_line_ends(save, settings, name, mark, encoding, line_end):
     text = TEXT if name == "pyproject.toml" else TEXT.partition("\n")[2].replace("tool.acc-guard.", "")
     save((mark + text.replace("\n", line_end)).encode(encoding), name)
-    assert [rule.match for rule in settings().rules] == ["配额 épuisé"]
+    assert [rule.match for rule in settings().failure_rules] == ["配额 épuisé"]

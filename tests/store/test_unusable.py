@@ -112,7 +112,7 @@ def test_full_store(store, run, limit):
     assert log.count(UNUSABLE) == 1
     guard = guard_on(store)
     assert counts(guard) == {"filler": 100, "get_rate": 2, "slip": 2}
-    assert len(list(guard._ledger.episodes())) == 2
+    assert len(list(guard._ledger.episodes)) == 2
     assert (store / ".gitignore").read_text() == "*\n"
 
 
@@ -137,7 +137,7 @@ def test_locked_store_is_waited_for_once(store, box, waited, warnings, state):
     assert {"get_rate": 4, "slip": 2}.items() <= counts(guard_on(store)).items()
     guard._ledger.close()
     assert {"get_rate": 4, "slip": 2}.items() <= counts(guard_on(store)).items()
-    assert [episode.tool for episode in guard_on(store)._ledger.episodes()].count("get_rate") == 4
+    assert [episode.tool for episode in guard_on(store)._ledger.episodes].count("get_rate") == 4
 
 
 def test_a_later_lock_gets_the_full_wait_again(store, box, waited):
@@ -212,7 +212,7 @@ def test_postponed_records_arrive_once_at_exit(store, run, ending):
     """)
     guard = guard_on(store)
     assert counts(guard) == {"get_invoices": 3}
-    assert len(list(guard._ledger.episodes())) == 3
+    assert len(list(guard._ledger.episodes)) == 3
 
 
 def test_memory_is_bounded_and_outlasts_the_queue(store, monkeypatch):

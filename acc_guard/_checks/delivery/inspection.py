@@ -11,13 +11,13 @@ from acc_guard._checks.delivery import formats
 from acc_guard._checks.delivery.artifact import Artifact, Unfit, find, name_of, opened
 from acc_guard._checks.delivery.document import Document
 from acc_guard._checks.delivery.freshness import check_age, check_dates
-from acc_guard._checks.delivery.json_schema import violations
 from acc_guard._checks.delivery.placeholders import check_placeholders
 from acc_guard._checks.delivery.policy import Policy
 from acc_guard._checks.delivery.secrets import check_secrets
 from acc_guard._checks.delivery.sections import check_sections
 from acc_guard._records.text import Text
 from acc_guard._records.verdict import Finding, error, warning
+from acc_guard._user_schema import violations
 
 _MAX_LINKS = 200
 # One letter before the colon is a drive.

@@ -11,11 +11,11 @@ from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from acc_guard._checks.delivery.artifact import Unfit, find, opened
-from acc_guard._checks.delivery.json_schema import fault_of
 from acc_guard._config.files import MAX_BYTES
 from acc_guard._errors import ConfigError
 from acc_guard._schemas import first_problem
 from acc_guard._textfile import decode
+from acc_guard._user_schema import fault_of
 
 PRESETS: Mapping[str, Mapping[str, Any]] = {
     "daily-report": {"fresh": "today", "min_sections": 5, "min_width": 3600, "forbid_methods": ["direct_img"]},

@@ -32,12 +32,12 @@ def run(context: Context, arguments: Namespace) -> Json:
     patterns, fixes = ledger.patterns(), list(ledger.fixbook.all())
     # Every id is resolved before anything goes, so that a mistyped one removes nothing.
     named = [
-        find(context, id_, chain[Record](patterns, fixes, ledger.episodes()), "pattern, fix or episode")
+        find(context, id_, chain[Record](patterns, fixes, ledger.episodes), "pattern, fix or episode")
         for id_ in arguments.ids
     ]
     choice = _Choice(named, arguments.tool)
     patterns, fixes = list(filter(choice.covers, patterns)), list(filter(choice.covers, fixes))
-    episodes = [episode.id for episode in ledger.episodes() if choice.covers(episode)]
+    episodes = [episode.id for episode in ledger.episodes if choice.covers(episode)]
     if not arguments.dry_run:
         ledger.forget(patterns, fixes, episodes)
     context.mention_missing_store()

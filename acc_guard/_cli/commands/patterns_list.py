@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from acc_guard._cli import views
 from acc_guard._records.failure import Category
-from acc_guard._records.pattern import Severity
+from acc_guard._records.severity import Severity
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from acc_guard._cli import views, wording
 from acc_guard._records.failure import Category
-from acc_guard._records.pattern import Severity
+from acc_guard._records.severity import Severity
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -38,7 +38,7 @@ def run(context: Context, arguments: Namespace) -> Json:
         },
         "calls": {name: sum(getattr(p, name) for p in patterns) for name in ("healed", "escalated", "refused")},
         "fixes": {"total": len(fixes), "by_status": _count(views.FIX_STATUSES, (fix["status"] for fix in fixes))},
-        "episodes": {"total": sum(map(context.shows, context.ledger.episodes()))},
+        "episodes": {"total": sum(map(context.shows, context.ledger.episodes))},
         "top_patterns": [views.of_pattern(pattern) for pattern in patterns[:_TOP]],
         "awaiting_approval": [fix for fix in fixes if fix["status"] == "hint" and fix["approvable"]],
     }

@@ -189,7 +189,7 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
             return
         with fail_open("recording a model's failure"):
             healer = healer_for(self._guard, run.around)
-            failure = classify(error, tool=f"model:{run.name}".rstrip(":"), rules=healer.settings.rules)
+            failure = classify(error, tool=f"model:{run.name}".rstrip(":"), rules=healer.settings.failure_rules)
             self.hear([failure], None)
             drive_without_blocking(notice(failure, healer, self._task_of(run)))
 

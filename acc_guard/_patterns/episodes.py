@@ -1,0 +1,54 @@
+"""What has happened, in order."""
+
+import heapq
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import Any
+
+from acc_guard import _clock
+from acc_guard._patterns import keys
+from acc_guard._patterns.shelf import Shelf
+from acc_guard._records.episode import Episode, episode_id
+
+_PRUNE_EVERY = 50
+_PRUNE_AT_MOST = 2 * _PRUNE_EVERY
+_PLACES = (keys.EPISODES, keys.KEPT_EPISODES)
+
+
+class EpisodeLog:
+    def __init__(self, shelf: Shelf[Episode], days: float) -> None:
+        self._shelf = shelf
+        self._days = days
+        self._written = 0
+
+    def __iter__(self) -> Iterator[Episode]:
+        """Oldest first."""
+        return heapq.merge(*map(self._shelf.scan, _PLACES), key=lambda episode: episode.id)
+
+    def get(self, id_: str) -> Episode | None:
+        return next(filter(None, (self._shelf.get(place + id_) for place in _PLACES)), None)
+
+    def add(self, episode: Episode) -> None:
+        self._shelf.update(keys.of_episode(episode.id, episode.kind, episode.source), lambda _: episode)
+        if self._written % _PRUNE_EVERY == 0:
+            self._prune(episode.at - timedelta(days=self._days))
+        self._written += 1
+
+    def add_event(self, name: str, data: Mapping[str, Any], *, agent: str) -> Episode:
+        """``name`` and ``data`` must be redacted already."""
+        now = _clock.current.now()
+        event = Episode(id=episode_id(now), kind="event", at=now, agent=agent, text=name, data=data)
+        self.add(event)
+        return event
+
+    def delete(self, id_: str) -> None:
+        for place in _PLACES:
+            self._shelf.delete(place + id_)
+
+    def _prune(self, before: datetime) -> None:
+        """A little at a time, since a tool call is waiting; still faster than episodes arrive."""
+        for episode in islice(self._shelf.scan(keys.EPISODES), _PRUNE_AT_MOST):
+            if episode.at >= before:
+                break
+            self._shelf.delete(keys.EPISODES + episode.id)

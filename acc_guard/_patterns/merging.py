@@ -1,0 +1,121 @@
+"""Making one record of two that have the same id. Like the rest of a transfer, it works on the stored JSON."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from acc_guard._errors import RecordError
+from acc_guard._records.codec import Json, load
+from acc_guard._records.fix import Fix
+from acc_guard._records.pattern import RECENT
+from acc_guard._records.severity import Severity, level
+
+_ONLY_IF_SAID = (
+    *("mitigation", "category", "next_action", "transient"),
+    *("resolved_before", "failed_lesson", "thresholds", "carried"),
+)
+_UNSAID: tuple[object, ...] = (None, "", "unknown", {})
+
+
+def merged(stored: Json, new: Json, *, edited: bool = False) -> Json:
+    """On a tie the stored record wins, so that a second import changes nothing, unless the new one was ``edited``."""
+    match new["record"]:
+        case "pattern":
+            return _pattern(stored, new, edited)
+        case "fix":
+            return _fix(stored, new)
+        case "rule":
+            return _rule(stored, new)
+        case "problem":
+            return _problem(stored, new)
+        case "totals":
+            return _combined(*((stored, new) if edited else (new, stored)), ("errors", "resolved", "regressions"))
+        case "delivery":
+            return min(stored, new, key=lambda delivery: _time(delivery["at"]))
+    return new if edited else stored
+
+
+def _pattern(stored: Json, new: Json, edited: bool) -> Json:
+    is_tie = _time(stored["last_seen"]) == _time(new["last_seen"])
+    earlier, later = (stored, new) if edited and is_tie else _in_order(stored, new, "last_seen")
+    contexts = [text for text in earlier.get("contexts", ()) if text not in later.get("contexts", ())]
+    # A file knows less of a pattern than the guard does, and what it leaves out must erase nothing.
+    unsaid = {name: earlier[name] for name in _ONLY_IF_SAID if name in earlier and later.get(name) in _UNSAID}
+    result = _combined(
+        earlier,
+        later | unsaid,
+        ("count", "healed", "escalated", "refused", "regressions"),
+        example=stored["example"],
+        first_seen=min(stored["first_seen"], new["first_seen"], key=_time),
+        contexts=[*contexts, *later.get("contexts", ())][-RECENT:],
+        episodes=sorted({*stored.get("episodes", ()), *new.get("episodes", ())})[-RECENT:],
+        signature_version=stored["signature_version"],
+        watched_since=(stored if is_tie else later).get("watched_since"),
+        last_ending=(stored if is_tie else later).get("last_ending", ""),
+        min_severity=max((Severity(each.get("min_severity", "normal")) for each in (stored, new)), key=level).value,
+    )
+    return result | _life(earlier, later)
+
+
+def _life(earlier: Json, later: Json) -> Json:
+    """A resolution stands if nothing was seen after it. Otherwise the pattern has come back."""
+    closed = earlier.get("closed_at")
+    if not closed or later.get("closed_at"):
+        return {}
+    if _time(later["last_seen"]) <= max(_time(closed), _time(earlier["last_seen"])):
+        return {"closed_at": closed}
+    if later.get("regressions", 0) > earlier.get("regressions", 0):
+        return {"closed_at": None}
+    regressions, lesson = earlier.get("regressions", 0) + 1, earlier.get("mitigation")
+    return {"closed_at": None, "regressions": regressions, "resolved_before": closed, "failed_lesson": lesson}
+
+
+def _fix(stored: Json, new: Json) -> Json:
+    if load(Fix, stored).changes != load(Fix, new).changes:
+        raise RecordError("the stored fix with this id makes other changes")
+    earlier, later = _in_order(stored, new, "updated")
+    revoked = any(fix.get("revoked") for fix in (stored, new))
+    # An approval holds only for the parameters that the tool had when it was given.
+    approved = any(fix.get("approved") and fix.get("parameters") == later.get("parameters") for fix in (stored, new))
+    return _combined(earlier, later, ("wins", "losses"), revoked=revoked, approved=approved and not revoked)
+
+
+def _rule(stored: Json, new: Json) -> Json:
+    earlier, later = _in_order(stored, new, "created_at")
+    if _time(earlier["created_at"]) != _time(later["created_at"]):
+        # What spoke for or against an older wording says nothing of this one.
+        return _combined({"blocked": earlier.get("blocked", 0)}, later, ("blocked",))
+    times = {name: _either(max, stored, new, name) for name in ("verified_at", "flagged_at", "matched_at")}
+    return _combined(earlier, later, ("passes", "blocked"), **times)
+
+
+def _problem(stored: Json, new: Json) -> Json:
+    """A person's entry outranks a draft. The stored number stays, since people refer to it."""
+    if bool(stored.get("draft")) != bool(new.get("draft")):
+        earlier, later = (stored, new) if stored.get("draft") else (new, stored)
+    else:
+        earlier, later = _in_order(stored, new, "updated")
+    result = _combined(
+        earlier, later, (), number=stored.get("number", 0), pattern=stored.get("pattern") or new.get("pattern")
+    )
+    return stored if result | {"updated": stored["updated"]} == stored else result
+
+
+def _combined(earlier: Json, later: Json, counts: tuple[str, ...], **settled: Any) -> Json:
+    """The higher of each count, never the sum: the two may have counted the same failures."""
+    both = {**earlier, **later}
+    settled |= {name: max(earlier.get(name, 0), later.get(name, 0)) for name in counts}
+    return both | {name: value for name, value in settled.items() if name in both}
+
+
+def _either(choose: Callable[..., str | None], stored: Json, new: Json, field: str) -> str | None:
+    return choose(filter(None, (stored.get(field), new.get(field))), key=_time, default=None)
+
+
+def _in_order(stored: Json, new: Json, field: str) -> tuple[Json, Json]:
+    is_later = not stored.get(field) or _time(new[field]) > _time(stored[field])
+    return (stored, new) if is_later else (new, stored)
+
+
+def _time(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()

@@ -1,0 +1,105 @@
+"""The numbered entries, and the drafts that critical patterns get."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from acc_guard import _clock
+from acc_guard._errors import RecordError
+from acc_guard._failures.redact import printable
+from acc_guard._patterns import keys, life
+from acc_guard._patterns.shelf import Shelf
+from acc_guard._records.codec import Json
+from acc_guard._records.pattern import Pattern
+from acc_guard._records.problem import Problem, problem_id
+from acc_guard._records.severity import Severity
+
+_COUNTER = keys.LOCAL + "numbers/latest"
+_MAX_TITLE = 80
+
+
+class Notebook:
+    def __init__(self, shelf: Shelf[Problem]) -> None:
+        self._shelf = shelf
+
+    def all(self) -> list[Problem]:
+        return sorted(self._shelf.scan(keys.PROBLEMS), key=lambda problem: problem.number)
+
+    def get(self, id_: str) -> Problem | None:
+        return self._shelf.get(keys.PROBLEMS + id_)
+
+    def of_pattern(self, pattern: str) -> Problem | None:
+        return self.get(problem_id(pattern))
+
+    def add(self, problem: Problem) -> Problem:
+        """It keeps its own number if that is free. Returns the entry that is there already, if one has its id."""
+        if stored := self.get(problem.id):
+            return stored
+        numbered = replace(problem, number=self.number_for(problem.id, problem.number))
+        return self._shelf.update(keys.PROBLEMS + problem.id, lambda old: old or numbered) or numbered
+
+    def edit(self, id_: str, change: Callable[[Problem], Problem]) -> Problem:
+        """A person's change, after which the guard no longer touches the entry."""
+        now = _clock.current.now()
+        edited = self._shelf.update(
+            keys.PROBLEMS + id_, lambda old: old and replace(change(old), draft=False, updated=now)
+        )
+        if edited is None:
+            raise RecordError(f"the notebook's entry {id_} is no longer in the store")
+        return edited
+
+    def delete(self, id_: str) -> None:
+        """Its number is not given out again."""
+        self._shelf.delete(keys.PROBLEMS + id_)
+
+    def number_for(self, id_: str, wanted: int = 0) -> int:
+        """Claim a number, so that no two processes give out the same."""
+        store, number = self._shelf.store, wanted
+        while True:
+            if number > 0 and store.update(f"{keys.LOCAL}numbers/{number}", lambda old: old or {"id": id_}) == {
+                "id": id_
+            }:
+                store.update(_COUNTER, lambda old, number=number: {"number": max(_latest(old), number)})  # type: ignore[misc]
+                return number
+            number = max(_latest(store.get(_COUNTER)), number) + 1
+
+    def draft(self, pattern: Pattern) -> None:
+        """Give a critical pattern its entry, or bring its unedited draft up to date."""
+        stored = self.of_pattern(pattern.id)
+        if stored is None:
+            if pattern.severity is Severity.CRITICAL and not (pattern.resolved_at or life.heals_itself(pattern)):
+                self.add(_drafted(pattern))
+        elif stored.draft:
+            new = replace(_drafted(pattern), number=stored.number, date=stored.date, extra=stored.extra)
+            if replace(new, updated=stored.updated) != stored:
+                self._shelf.update(keys.PROBLEMS + stored.id, lambda old: new if old and old.draft else old)
+
+
+def _latest(counter: Json | None) -> int:
+    number = (counter or {}).get("number")
+    return number if isinstance(number, int) else 0
+
+
+def _drafted(pattern: Pattern) -> Problem:
+    """Only what the evidence shows. An error says what happened and not why, so every why stays open."""
+    what = printable(pattern.example)
+    title = f"{pattern.tool}: {what}" if pattern.tool else what
+    symptoms = [*([what] if pattern.tool or pattern.signature_version else []), *map(printable, pattern.contexts)]
+    if pattern.resolved_before:
+        despite = f", despite the lesson: {pattern.failed_lesson}" if pattern.failed_lesson else ""
+        symptoms.append(f"It came back after it was resolved on {pattern.resolved_before:%Y-%m-%d}{despite}")
+    fix = replace(pattern, rules=()).lesson or ""
+    rule = pattern.rules[0] if pattern.rules else None
+    is_fixed = pattern.resolved_at is not None or (rule is not None and rule.status == "verified")
+    return Problem(
+        id=problem_id(pattern.id),
+        title=title if len(title) <= _MAX_TITLE else title[: _MAX_TITLE - 3].rstrip() + "...",
+        date=pattern.last_seen,
+        severity=Severity.CRITICAL,
+        symptoms=tuple(symptoms) or (what,),
+        fix=fix,
+        prevention=rule.text if rule else "",
+        status="fixed" if is_fixed else "pending" if fix or rule else "open",
+        pattern=pattern.id,
+        draft=True,
+        updated=_clock.current.now(),
+    )
