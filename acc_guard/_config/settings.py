@@ -59,6 +59,12 @@ class Briefing:
 
 
 @dataclass(frozen=True)
+class Evidence:
+    roots: tuple[str, ...] = ("memory", "tasks", "logs", "*.log", "skills/*/SKILL.md", "TOOLS.md", "CAPABILITIES.md", "AGENTS.md")
+    max_file_bytes: int = 1_000_000
+
+
+@dataclass(frozen=True)
 class Checks:
     max_send_backs: int = 2
     fetch_urls: bool = False
@@ -77,6 +83,7 @@ SECTIONS: Mapping[str, type] = {
     "patterns": Patterns,
     "rules": Rules,
     "briefing": Briefing,
+    "evidence": Evidence,
     "storage": Storage,
     "checks": Checks,
 }
@@ -90,6 +97,7 @@ class Settings:
     patterns: Patterns = Patterns()
     rules: Rules = Rules()
     briefing: Briefing = Briefing()
+    evidence: Evidence = Evidence()
     checks: Checks = Checks()
     storage: Storage = Storage()
     effects: Mapping[str, Effect] = field(default_factory=dict)
@@ -100,10 +108,14 @@ class Settings:
         """Build from tables that the schema has accepted."""
         tools = tables.get("tools", {})
         return cls(
-            **{name: section(**tables.get(name, {})) for name, section in SECTIONS.items()},
+            **{name: section(**_frozen(tables.get(name, {}))) for name, section in SECTIONS.items()},
             effects={name: Effect(tool["effect"]) for name, tool in tools.items() if "effect" in tool},
             failure_rules=tuple(map(_rule, tables.get("failures", {}).get("rules", ()))),
         )
+
+
+def _frozen(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in table.items()}
 
 
 def _rule(table: Mapping[str, Any]) -> UserRule:

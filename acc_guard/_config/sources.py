@@ -35,7 +35,7 @@ def _merge(weaker: Tables, stronger: Tables) -> Tables:
     for key, value in stronger.items():
         if isinstance(value, dict):
             merged[key] = _merge(weaker.get(key, {}), value)
-        elif isinstance(value, list):
+        elif isinstance(value, list) and key == "rules":
             # The first rule that matches wins, so the stronger source's come first.
             merged[key] = [*value, *weaker.get(key, [])]
         else:
@@ -77,6 +77,8 @@ def _from_environment() -> Tables:
 
 def _parse(section: str, name: str, text: str) -> object:
     kind = next((field.type for field in dataclasses.fields(SECTIONS[section]) if field.name == name), str)
+    if kind == tuple[str, ...]:
+        return [item for part in text.split(",") if (item := part.strip("\"'[] "))]
     # Docker's --env-file and cmd's `set` keep the quotes.
     word = text.strip("\"'").lower()
     if kind is bool:

@@ -22,12 +22,13 @@ MANUAL = (ROOT / "docs" / "configuration.md").read_text("utf-8")
 
 @pytest.mark.parametrize("section", SECTIONS)
 def test_schema_has_the_defaults_and_types_of_the_code(section):
-    kinds = {"integer": int, "number": float, "boolean": bool, None: str}
+    kinds = {"integer": int, "number": float, "boolean": bool, "array": tuple[str, ...], None: str}
     described = {
         name: (setting["default"], kinds[setting.get("type")])
         for name, setting in TABLES[section]["properties"].items()
     }
-    assert described == {field.name: (field.default, field.type) for field in dataclasses.fields(SECTIONS[section])}
+    fields = dataclasses.fields(SECTIONS[section])
+    assert described == {field.name: (json.loads(json.dumps(field.default)), field.type) for field in fields}
 
 
 def test_schema_has_the_tables_and_choices_of_the_code():

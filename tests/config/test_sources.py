@@ -91,3 +91,12 @@ def test_variables(settings, monkeypatch, variable, text, value):
     section, _, name = variable.lower().partition("_")
     found = getattr(getattr(settings(), section), name.lstrip("_"))
     assert (found, type(found)) == (value, type(value))
+
+
+def test_a_stronger_list_of_roots_replaces_the_weaker(save, settings, monkeypatch):
+    save('[evidence]\nroots = ["notes", "logs"]\n[agents.night.evidence]\nroots = []\n')
+    assert settings().evidence.roots == ("notes", "logs")
+    assert settings(agent="night").evidence.roots == ()
+    monkeypatch.setenv("ACC_GUARD_EVIDENCE_ROOTS", '"My Notes, skills/*/SKILL.md,"')
+    assert settings().evidence.roots == ("My Notes", "skills/*/SKILL.md")
+    assert settings(config={"evidence": {"roots": ["wiki"]}}).evidence.roots == ("wiki",)
