@@ -7,7 +7,7 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -107,10 +107,11 @@ def has_file(path: Path) -> bool:
 
 
 @contextmanager
-def replacing(path: Path, *, mode: int | None = None) -> Iterator[BinaryIO]:
+def replacing(path: Path, *, mode: int | None = None, last: Callable[[], None] | None = None) -> Iterator[BinaryIO]:
     """A file that takes the path's place once it is whole.
 
     Without a ``mode`` it gets the old file's mode and owner, and missing folders are made.
+    ``last`` runs just before the rename, and stops it by raising.
     """
     target = Path(os.path.realpath(path))
     draft = scratch_beside(target)
@@ -130,6 +131,8 @@ def replacing(path: Path, *, mode: int | None = None) -> Iterator[BinaryIO]:
                 with suppress(OSError, AttributeError):  # Only root can give a file away, and Windows has no owners.
                     os.chown(draft, old.st_uid, old.st_gid)
                 draft.chmod(stat.S_IMODE(old.st_mode))
+            if last:
+                last()
             draft.replace(target)
     finally:
         with suppress(OSError):
@@ -162,7 +165,8 @@ def _lock(descriptor: int, path: Path) -> None:
     deadline = time.monotonic() + LOCK_SECONDS
     while time.monotonic() < deadline:
         try:
-            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
         except BlockingIOError:
             time.sleep(0.005)
         except OSError:

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import os
 import sys
-import tempfile
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from acc_guard._cli import wording
 from acc_guard._errors import InputError
 from acc_guard._patterns.transfer import exported
+from acc_guard._workspace.writing import replacing
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -29,7 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(context: Context, arguments: Namespace) -> Json | None:
     context.mention_missing_store()
     if arguments.file in ("-", "/dev/stdout"):
-        _write(context, sys.stdout)
+        _write(context, sys.stdout.write)
         return None
     if not context.store_exists:
         # A mistyped --store must not replace a good backup with an empty one.
@@ -41,8 +40,8 @@ def run(context: Context, arguments: Namespace) -> Json | None:
         raise InputError(f"{path}: this is one of the store's own files")
     try:
         # A device or a pipe is written to, never replaced.
-        with path.open("w", encoding="ascii") if path.exists() and not path.is_file() else _replacing(target) as file:
-            counts = _write(context, file)
+        with path.open("wb") if path.exists() and not path.is_file() else replacing(target, mode=0o600) as file:
+            counts = _write(context, lambda line: file.write(line.encode("ascii")))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     return {"file": str(path), **{many: counts[one] for one, many in wording.PLURALS.items()}}
@@ -53,23 +52,9 @@ def show(screen: Screen, result: Json) -> None:
     screen.field("File", result["file"], whole=True)
 
 
-def _write(context: Context, file: IO[str]) -> Counter[str]:
+def _write(context: Context, write: Callable[[str], object]) -> Counter[str]:
     counts = Counter[str]()
     for kind, text in exported(context.ledger, context.damaged):
-        file.write(f"{text}\n")
+        write(f"{text}\n")
         counts[kind] += 1
     return counts
-
-
-@contextmanager
-def _replacing(target: Path) -> Iterator[IO[str]]:
-    """A file that only its owner can read, and that takes the target's place once it is whole."""
-    descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".acc-guard-", suffix=".tmp")
-    try:
-        with os.fdopen(descriptor, "w", encoding="ascii", newline="\n") as file:
-            yield file
-            file.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(target)
-    finally:
-        Path(draft).unlink(missing_ok=True)

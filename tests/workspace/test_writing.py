@@ -1,0 +1,139 @@
+import os
+import stat
+import subprocess
+import sys
+
+import pytest
+
+from acc_guard._errors import InputError
+from acc_guard._workspace import editing, writing
+from acc_guard._workspace.editing import edit_file
+from acc_guard._workspace.writing import append_lines, back_up, locked, replace_file
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "notes").mkdir()
+    return tmp_path / "notes" / "file.md"
+
+
+def test_a_replaced_file_keeps_its_mode_and_its_symlink(path, tmp_path):
+    path.write_bytes(b"old")
+    path.chmod(0o640)
+    (link := tmp_path / "link.md").symlink_to(path)
+    assert replace_file(link, b"new")
+    assert (link.is_symlink(), path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) == (True, b"new", 0o640)
+    inode = path.stat().st_ino
+    assert not replace_file(link, b"new")
+    assert path.stat().st_ino == inode
+
+
+def test_a_failed_write_names_the_file_and_leaves_it_whole(path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    path.write_bytes(b"old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space.*file\.md"):
+        replace_file(path, b"new")
+    assert [each.read_bytes() for each in path.parent.iterdir()] == [b"old"]
+
+
+def test_a_read_only_file_is_not_replaced(path, monkeypatch):
+    path.write_bytes(b"old")
+    monkeypatch.setattr(os, "access", lambda *_: False)  # Root may write any file.
+    with pytest.raises(PermissionError, match="read-only"):
+        replace_file(path, b"new")
+
+
+@pytest.mark.parametrize("write", [lambda path: replace_file(path, b"x"), lambda path: append_lines(path, "x")])
+def test_a_pipe_is_refused_and_not_waited_for(path, write):
+    os.mkfifo(path)
+    with pytest.raises(OSError, match="not a plain file"):
+        write(path)
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("is_ended", [True, False])
+def test_appended_lines_are_spelt_as_the_file_is(path, codec, end, is_ended):
+    path.write_bytes(f"\ufeffa{end}b{end * is_ended}".encode(codec))
+    append_lines(path, "账\nd")
+    assert path.read_bytes() == f"\ufeffa{end}b{end}账{end}d{end}".encode(codec)
+
+
+def test_processes_that_append_at_once_lose_no_line(path):
+    code = (
+        "import sys, pathlib; from acc_guard._workspace.writing import append_lines\n"
+        "for n in range(40): append_lines(pathlib.Path(sys.argv[1]), f'{sys.argv[2]} {n}')"
+    )
+    path.write_text("unended")
+    writers = [subprocess.Popen([sys.executable, "-c", code, path, name]) for name in "abc"]
+    assert [writer.wait() for writer in writers] == [0, 0, 0]
+    expected = ["unended", *(f"{name} {n}" for name in "abc" for n in range(40))]
+    assert sorted(path.read_text().splitlines()) == sorted(expected)
+
+
+def test_a_backup_is_made_once_and_replaces_no_other(path):
+    path.touch(0o600)
+    names = [back_up(path, data).name for data in (b"one", b"two", b"one")]
+    assert names == ["file.md.bak", "file.md.2.bak", "file.md.bak"]
+    assert stat.S_IMODE(path.with_name("file.md.bak").stat().st_mode) == 0o600
+
+
+def test_a_lock_that_is_never_freed_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(writing, "LOCK_SECONDS", 0.05)
+    with locked(tmp_path), pytest.raises(TimeoutError, match="another process"), locked(tmp_path):
+        pass
+
+
+def headed(data):
+    return data if data.startswith(b"ours\n") else b"ours\n" + data
+
+
+def test_an_edit_made_after_we_have_read_is_kept(path):
+    edits = [b"theirs\n"]
+
+    def change(data):
+        if edits:
+            path.write_bytes(edits.pop())
+        return headed(data)
+
+    path.write_bytes(b"old\n")
+    assert edit_file(path, change).changed
+    assert path.read_bytes() == b"ours\ntheirs\n"
+
+
+@pytest.mark.parametrize(("rewrites", "expected"), [(False, b"ours\nold\nlate\n"), (True, b"ours\nlate\n")])
+def test_a_write_to_the_file_that_we_have_just_replaced_is_kept(path, monkeypatch, rewrites, expected):
+    path.write_bytes(b"old\n")
+    with path.open("ab") as theirs:
+
+        def meanwhile(_):
+            if not theirs.closed:
+                theirs.truncate(0 if rewrites else None)
+                theirs.write(b"late\n")
+                theirs.close()
+
+        monkeypatch.setattr(editing.time, "sleep", meanwhile)
+        edit_file(path, headed)
+    assert [each.read_bytes() for each in path.parent.iterdir()] == [expected]
+
+
+def test_when_both_the_old_and_the_new_file_are_rewritten_both_are_kept(path, monkeypatch):
+    path.write_bytes(b"old\n")
+    with path.open("r+b", buffering=0) as theirs:
+        monkeypatch.setattr(editing.time, "sleep", lambda _: (theirs.write(b"one\n"), path.write_bytes(b"two\n")))
+        written = edit_file(path, headed)
+    assert (path.read_bytes(), path.with_name("file.md.bak").read_bytes()) == (b"two\n", b"one\n")
+    assert "file.md.bak" in written.notes[0]
+
+
+def test_a_file_that_never_rests_is_left_to_its_writer(path):
+    def change(data):
+        path.write_bytes(data + b".")
+        return headed(data)
+
+    with pytest.raises(InputError, match="keeps changing"):
+        edit_file(path, change)
+    assert set(path.read_text()) == {"."}
