@@ -8,12 +8,14 @@ from acc_guard._errors import RecordError
 from acc_guard._failures.redact import printable
 from acc_guard._patterns import keys, life
 from acc_guard._patterns.shelf import Shelf
-from acc_guard._records.codec import Json
+from acc_guard._records.codec import Json, to_json
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.problem import Problem, problem_id
 from acc_guard._records.severity import Severity
 
 _COUNTER = keys.LOCAL + "numbers/latest"
+_NUMBERS = keys.LOCAL + "numbers/"
+_GONE = keys.LOCAL + "notebook/gone/"
 _MAX_TITLE = 80
 
 
@@ -48,30 +50,61 @@ class Notebook:
         return edited
 
     def delete(self, id_: str) -> None:
-        """Its number is not given out again."""
-        self._shelf.delete(keys.PROBLEMS + id_)
+        """No other entry gets its number, and a pattern gets no new draft until it fails again."""
+        self._remove(id_, {})
+
+    def move(self, problem: Problem, id_: str, pattern: str | None) -> Problem:
+        """Link an entry to another pattern, or to none, which changes its id. It takes the place of a draft."""
+        moved = replace(problem, id=id_, pattern=pattern, draft=False, updated=_clock.current.now())
+        there = self._shelf.update(keys.PROBLEMS + id_, lambda old: old if old and not old.draft else moved)
+        if there and there.number != moved.number:
+            raise RecordError(f"pattern {pattern} already has problem {there.number}; edit that one")
+        self._remove(problem.id, {"to": id_})
+        return moved
+
+    def fate_of(self, id_: str) -> str | None:
+        """The id that an entry has now, after any moves. None if it has been forgotten."""
+        passed = set()
+        while self.get(id_) is None and (gone := self._shelf.store.get(_GONE + id_)):
+            passed.add(id_)
+            if not isinstance(to := gone.get("to"), str) or to in passed:
+                return None
+            id_ = to
+        return id_
 
     def number_for(self, id_: str, wanted: int = 0) -> int:
         """Claim a number, so that no two processes give out the same."""
-        store, number = self._shelf.store, wanted
-        while True:
-            if number > 0 and store.update(f"{keys.LOCAL}numbers/{number}", lambda old: old or {"id": id_}) == {
-                "id": id_
-            }:
-                store.update(_COUNTER, lambda old, number=number: {"number": max(_latest(old), number)})  # type: ignore[misc]
-                return number
+        store, number, claim = self._shelf.store, wanted, {"id": id_}
+        while number <= 0 or store.update(f"{_NUMBERS}{number}", lambda old: old or claim) != claim:
             number = max(_latest(store.get(_COUNTER)), number) + 1
+        self.pass_over(number)
+        return number
+
+    def pass_over(self, number: int) -> None:
+        """From now on, the numbers up to this one go only to entries that ask for them."""
+        self._shelf.store.update(_COUNTER, lambda old: {"number": max(_latest(old), number)})
 
     def draft(self, pattern: Pattern) -> None:
         """Give a critical pattern its entry, or bring its unedited draft up to date."""
         stored = self.of_pattern(pattern.id)
         if stored is None:
-            if pattern.severity is Severity.CRITICAL and not (pattern.resolved_at or life.heals_itself(pattern)):
+            is_live = not (pattern.resolved_at or life.heals_itself(pattern))
+            if pattern.severity is Severity.CRITICAL and is_live and not self._is_dismissed(pattern):
                 self.add(_drafted(pattern))
         elif stored.draft:
             new = replace(_drafted(pattern), number=stored.number, date=stored.date, extra=stored.extra)
             if replace(new, updated=stored.updated) != stored:
                 self._shelf.update(keys.PROBLEMS + stored.id, lambda old: new if old and old.draft else old)
+
+    def _is_dismissed(self, pattern: Pattern) -> bool:
+        gone = self._shelf.store.get(_GONE + problem_id(pattern.id)) or {}
+        return str(gone.get("at", "")) >= str(to_json(pattern.last_seen))
+
+    def _remove(self, id_: str, trace: Json) -> None:
+        """The trace keeps an old copy of the notebook's file from bringing the entry back."""
+        at = to_json(_clock.current.now())
+        self._shelf.store.update(_GONE + id_, lambda _: {"at": at, **trace})
+        self._shelf.delete(keys.PROBLEMS + id_)
 
 
 def _latest(counter: Json | None) -> int:

@@ -1,6 +1,6 @@
 """One numbered entry of the notebook."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -28,11 +28,23 @@ class Problem:
     fix: str = ""
     prevention: str = ""
     status: str = "open"
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """The texts of any other sections, by their labels."""
     pattern: str | None = None
     draft: bool = False
     """The guard wrote it, and no person has edited it."""
     updated: datetime
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+
+def chain(whys: Sequence[str]) -> tuple[str, ...]:
+    """The whys as they are stored: without the open ones at the end."""
+    return tuple(whys[: max((place for place, why in enumerate(whys, 1) if why), default=0)])
+
+
+def padded(whys: Sequence[str]) -> list[str]:
+    """The whys as they are shown: at least five."""
+    return [*whys, *[""] * (WHYS - len(whys))]
 
 
 def problem_id(pattern: str) -> str:
