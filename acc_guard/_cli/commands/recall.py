@@ -1,0 +1,83 @@
+"""``acc-guard recall``."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from acc_guard._cli import options
+from acc_guard._errors import InputError
+
+if TYPE_CHECKING:
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._records.codec import Json
+
+MAX_BYTES = 1_000_000
+_MAX_HITS = 1000
+_SKIPS_SHOWN = 5
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("error", metavar="TEXT", nargs="+", help="the error's text; - for standard input")
+    parser.add_argument("--limit", metavar="N", type=options.whole, default=5, help="only the first N hits; default: 5")
+
+
+def run(context: Context, arguments: Namespace) -> Json:
+    from acc_guard._config.sources import load_settings
+    from acc_guard._failures.classify import classify
+    from acc_guard._workspace import evidence
+
+    places = context.places
+    failure = classify(_error(arguments.error))
+    refreshed = evidence.refresh(places.workspace, places.store, load_settings(places.workspace, places.agent, None))
+    hits = evidence.recall(places.store, failure, min(arguments.limit, _MAX_HITS))
+    return {
+        "files": refreshed.files,
+        "hits": [
+            {
+                "file": hit.quotation.file,
+                "line": hit.quotation.line,
+                "text": hit.quotation.text,
+                "fix": hit.is_fix,
+                "best": hit.is_fix and hit is hits[0],
+            }
+            for hit in hits
+        ],
+        "skipped": [skip._asdict() for skip in refreshed.skipped],
+    }
+
+
+def show(screen: Screen, result: Json) -> None:
+    from acc_guard._failures import inert
+
+    hits, files, skipped = result["hits"], result["files"], result["skipped"]
+    if not files:
+        screen.say("There is nothing to search: no text file lies under the setting evidence.roots.")
+    elif not any(hit["best"] for hit in hits):
+        screen.say(f"No earlier fix found in {files:,} {'file' if files == 1 else 'files'}.")
+    for hit in hits:
+        kind = "best fix" if hit["best"] else "fix" if hit["fix"] else "related"
+        screen.heading(f"{inert.line(hit['file'])}:{hit['line']} ({kind})")
+        screen.say(inert.line(hit["text"]), indent=2)
+    if skipped:
+        screen.heading("Not searched")
+    for skip in skipped[:_SKIPS_SHOWN]:
+        screen.say(inert.line(f"{skip['place']}: {skip['reason']}"), indent=2)
+    if len(skipped) > _SKIPS_SHOWN:
+        screen.say(f"and {len(skipped) - _SKIPS_SHOWN} more, which --json lists", indent=2)
+
+
+def _error(words: list[str]) -> str:
+    from acc_guard._textfile import decode_prose
+
+    text = " ".join(words)
+    if words == ["-"]:
+        data = sys.stdin.buffer.read(MAX_BYTES + 1) if sys.stdin else b""
+        if len(data) > MAX_BYTES:
+            raise InputError(f"standard input: larger than {MAX_BYTES:,} bytes; give only the error")
+        text = decode_prose(data)
+    if not text.strip():
+        raise InputError(f"{'standard input' if words == ['-'] else 'TEXT'}: empty; give the error's text")
+    return text

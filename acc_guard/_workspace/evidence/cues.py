@@ -1,0 +1,103 @@
+"""The words by which notes mark an error, a fix, and a fix that is none."""
+
+import re
+
+_OPENING = r"[\W\d_]{0,12}"
+
+_ERROR_LABELS = (
+    r"error(?: message| output| text)?|problem|issue|symptoms?|signature|what happened|failure|blocker"
+    r"|错误|报错|问题|现象|症状"
+)
+_FIX_LABELS = (
+    r"(?:(?:suggested|the|real|actual|final|quick|permanent) )?"
+    r"(?:fix|solution|resolution|work-?around|mitigation|remedy)"
+    r"|fixed|solved|how to fix|suggested action|what worked|do differently|lesson(?: learned)?|prevention"
+    r"|(?:reusable )?rule|解决(?:办法|方法|方案)?|修复(?:办法|方法|方案)?|处理(?:办法|方法|方式)?|对策|教训"
+)
+_OTHER_LABELS = (
+    r"summary|details?|context|(?:root )?cause|why(?: \d)?|impact|metadata|notes?|logged|priority|area|date|severity"
+    r"|class|tool|command|objective|task|agent|artifact(?:/evidence)?|evidence|attempt ?\d{0,2}|action|result|tried"
+    r"|status|final(?: status)?|outcome|source|原因|根因|状态|结果"
+)
+_LABELS = rf"(?:(?P<error>{_ERROR_LABELS})|(?P<fix>{_FIX_LABELS})|(?P<other>{_OTHER_LABELS}))"
+
+LABEL = re.compile(rf"(?i){_OPENING}{_LABELS}(?: \([^()]{{0,30}}\))?[*_ ]{{0,4}}(?:[:：]|[—–] |- )[*_ ]{{0,4}}")
+"""At the start of a line."""
+FIELD = re.compile(rf"(?i){_OPENING}{_LABELS}(?: \([^()]{{0,30}}\))?[\W_]{{0,4}}")
+"""A whole heading, or a column's."""
+FIX_COLUMN = re.compile(rf"(?i){_FIX_LABELS}|what to do|action|\bdo\b|instead")
+RECORD = re.compile(rf"(?i){_OPENING}(?:[A-Z]{{2,4}}-\d{{8}}|problem #?\d|(?:daily )?self-heal)")
+"""The title of an entry, all of whose parts are about one error."""
+
+TROUBLE = re.compile(
+    r"(?i:error|exception|\bfail|fatal|panic|denied|refus|reject|invalid|cannot|can't|couldn't|could not|unable"
+    r"|not found|no such|no module|missing|timed? ?out|timeout|unauthori|forbidden|exceed|expired|crash|\bbroke"
+    r"|locked|too (?:many|long|large)|rate.?limit|no space|already in use|unavailable|overloaded|\bdied\b|unbound"
+    r"|not recognized|\bhangs?\b)"
+    r"|(?<![\w.:/-])(?:4[0-2]\d|5[02]\d)s?(?![\w:/-]|\.\d)|\bE[A-Z]{4,}\b|错误|失败|报错|异常|超时|拒绝|无法|失效|不足|没有权限"
+)
+TOPIC = re.compile(
+    rf"(?i){_OPENING}(?:(?:common|known|recent|open|other|today's) )?"
+    r"(?:errors|failures|常见错误|error (?:log|notebook|handling))\W*"
+)
+"""A title that gathers errors and states none."""
+
+STATED_FIX = re.compile(
+    r"(?i)\b(?:(?:fixed|solved|resolved|cured|cleared|worked around)(?: (?:it|this|that))? (?:by|with|after)"
+    r"|(?:fixed|solved|resolved|cured|cleared) (?:it|this|that)\b|(?:fix|solution|workaround|trick|cure) (?:is|was)"
+    r"|(?:fix|fixed|solution|workaround|resolution|mitigation|remedy)[\"*]{0,2}[:=]|to fix (?:it|this|that)"
+    r"|(?:fixes|solves|cures|clears) (?:it|this|that)|did the trick|went away (?:after|when|once)|what worked"
+    r"|(?:it|that|which|this|and|then) work(?:ed|s)\b|works? (?:now|again)|now works)"
+    r"|解决(?:办法|方法|方案)|(?:已|后|就|即可)(?:解决|修复|恢复|正常|好了|成功)|即可"
+)
+"""It says of itself that it is a fix."""
+_VERBS = (
+    "use|run|re-?run|set|unset|export|install|reinstall|add|pass|switch|restart|start|stop|kill|delete|remove|clear"
+    "|prune|raise|increase|lower|reduce|rotate|refresh|renew|enable|disable|upgrade|downgrade|update|pin|split|send"
+    "|call|activate|source|create|convert|wrap|quote|replace|change|point|open|close|attach|log in|sign in|batch"
+    "|cache|trim|truncate|compress|chunk|fetch|pull|rebase|free|move|write|load|apply|ask|invite|keep|put|sleep|cast"
+)
+_DONE = (
+    "switched|installed|reinstalled|added|restarted|killed|deleted|removed|cleared|pruned|raised|increased|lowered"
+    "|reduced|rotated|refreshed|renewed|enabled|disabled|upgraded|downgraded|pinned|replaced|changed|moved|bumped"
+    "|exported|converted|had to|needed to|ended up"
+)
+ADVICE = re.compile(
+    rf"(?i)(?:^{_OPENING}|[,;:—–→] ?|(?:->|=>| -) |\b(?:so|then|just|always|must|should|need to|have to) )"
+    rf"(?:(?:i|we) )?(?:{_VERBS}|{_DONE})(?= [^ ])(?! (?:fail|is\b|was\b|error|timed|returned|of\b))"
+    r"|\binstead\b(?! of)|改用|换成|改成|改为|需要先|请先|要先|加上|重启|重新安装"
+)
+"""It tells what to do or what was done, which is a fix only beside an error."""
+NO_FIX = re.compile(
+    r"(?i)\b(?:did|does|do|has|have|was|is|would|wo|could|ca)(?: not|n['’]?t) (?:\w+ )?"
+    r"(?:help|work|fix|solve|resolve|change anything)"
+    r"|\bno (?:known )?(?:fix|solution|workaround|luck|effect|change|difference)"
+    r"|\bnot (?:yet )?(?:fixed|solved|resolved)"
+    r"|\bstill (?:fail|broken|happen|get|see|the same|time|error|[45]\d\d)|\bsame (?:error|result|thing)"
+    r"|\bun(?:re)?solved|\bgave up|\bmade it worse|\bnothing (?:helped|work)|\bcame back|\bno longer work"
+    r"|未解决|没有?解决|没用|无效果|仍然|还是(?:不行|失败|报)|待解决"
+)
+"""It takes back what came before."""
+DOUBT = re.compile(
+    r"(?i)\b(?:todo|tbd|maybe|perhaps|might|not sure|untested|tomorrow|investigate|look into|will try|plan to)\b"
+    r"|\[ \]|\?\W{0,3}$|？|~~|也许|可能要|待查"
+)
+PLACEHOLDER = re.compile(
+    r"(?i)[\W_]*(?:(?:none|null|false|n/a|unknown|open|pending|nothing|not (?:yet )?(?:known|found|recorded)"
+    r"|be more careful|无|暂无)(?: (?:yet|known|found|so far|needed))*[\W_]*)?"
+)
+MERE_RETRY = re.compile(
+    r"(?i)(?:[\W\d_]|\b(?:attempt\d*|retry|retried|retrying|wait|waited|waiting|again|and|then|after|a|the|same|call"
+    r"|it|ok|success|succeeded|worked|works|for|backoff|try|later|unchanged|on|second|seconds|s|ms)\b|(?<=\d)m?s\b)*+"
+)
+"""The guard has done that before it escalates."""
+WITHDRAWN = re.compile(
+    rf"(?im)^{_OPENING}(?:status|final(?: status)?|outcome|状态)[*_ ]{{0,4}}[:：][\W_]{{0,12}}"
+    r"(?:blocked|fail|escalated|refused|unverified|not fixed|unresolved|won'?t.?fix|superseded|obsolete|deprecated"
+    r"|outdated|wrong|invalid|rejected|未解决|已废弃)"
+    r"|\bsuperseded by\b|[\[(](?:superseded|obsolete|deprecated|outdated)\b|\bno longer (?:applies|true|needed)"
+    rf"|^{_OPENING}(?:superseded|obsolete|outdated)\b|source[*_]{{0,2}}: ?openclaw-error-sweep"
+)
+"""The whole entry is no advice."""
+SUCCEEDED = re.compile(rf"(?im)^{_OPENING}(?:final|status|outcome)[*_ ]{{0,4}}:[\W_]{{0,12}}(?:success|resolved|pass)")
+ATTEMPT = re.compile(rf"(?i){_OPENING}(?:attempt ?\d{{1,2}}|action)[*_ ]{{0,4}}:")

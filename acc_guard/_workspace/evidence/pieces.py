@@ -1,0 +1,121 @@
+"""A passage as its sentences, some of which are the fix."""
+
+import re
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from acc_guard._failures.redact import printable
+from acc_guard._failures.text import clip
+from acc_guard._workspace.evidence import cues
+
+if TYPE_CHECKING:
+    from acc_guard._workspace.evidence.blocks import Block
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[a-z]\.[a-z]\.) (?=[A-Z`*\"(])|(?<=[。！？])")
+_MAX_LINE = 4000
+_MAX_PIECE = 600
+_MAX_PIECES = 40
+
+
+class Fix(IntEnum):
+    """How surely a sentence is a fix."""
+
+    NO = 0
+    ADVICE = 1
+    STATED = 2
+
+
+class Piece(NamedTuple):
+    line: int
+    text: str
+    fix: int = Fix.NO
+
+
+class Passage(NamedTuple):
+    pieces: list[Piece]
+    context: str = ""
+    """The headings above it, which may name the service."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(piece.text for piece in self.pieces)
+
+
+def pieces_of(block: "Block", label: str | None = None, *, advice: bool = True) -> list[Piece]:
+    """``label`` is that of the field which the block lies in: "error", "fix" or "other"."""
+    found = []
+    for number, line in _unwrapped(block):
+        own = cues.LABEL.match(line) if block.kind == "prose" else None
+        # Under "Resolution", "Notes:" still holds the fix.
+        if own and (label != "fix" or not re.fullmatch("(?i)notes?|action|command", own["other"] or "")):
+            label = own.lastgroup
+        for sentence in _SENTENCE_END.split(line) if block.kind == "prose" else [line]:
+            if text := printable(clip(sentence, _MAX_PIECE)):
+                found.append(Piece(number, text, _fix_in(text, block.kind, label, advice)))
+    return found
+
+
+def _unwrapped(block: "Block") -> Iterator[tuple[int, str]]:
+    """A sentence that was wrapped by hand is one line again."""
+    start, text = block.line, ""
+    for number, line in enumerate(block.lines, block.line):
+        goes_on = block.kind == "prose" and re.match("[a-z`]", line.lstrip()) and not cues.LABEL.match(line)
+        if text and goes_on and len(text) < _MAX_PIECE and not text.endswith((".", "!", "?")):
+            text += f" {line.strip()}"
+        else:
+            yield start, text
+            start, text = number, clip(line.strip(), _MAX_LINE)
+    yield start, text
+
+
+def _fix_in(text: str, kind: str, label: str | None, advice: bool) -> Fix:
+    own = cues.LABEL.match(text)
+    said = text[own.end() :] if own else text
+    if cues.PLACEHOLDER.fullmatch(said) or cues.MERE_RETRY.fullmatch(said) or cues.NO_FIX.search(text):
+        return Fix.NO
+    if kind != "code" and cues.DOUBT.search(text):
+        return Fix.NO
+    if label == "fix":
+        # "Resolved: 2026-04-02" and "Commit: 1a2b3c" are bookkeeping.
+        return Fix.NO if re.match(r"(?i)\W*(?:resolved|commit(?:/pr)?)\W*:", text) else Fix.STATED
+    if kind in ("code", "heading"):
+        return Fix.NO
+    if stated := cues.STATED_FIX.search(text):
+        rest = text[stated.end() :]
+        is_empty = cues.MERE_RETRY.fullmatch(rest) and cues.MERE_RETRY.fullmatch(text[: stated.start()])
+        says_none = stated[0].endswith((":", "=")) and cues.PLACEHOLDER.fullmatch(rest.split(",")[0])
+        return Fix.NO if is_empty or says_none else Fix.STATED
+    # What an error itself advises is in quotes or backticks, and is no finding of the writer's.
+    unquoted = re.sub(r'`[^`]*`|"[^"]*"', "X", text)
+    return Fix.ADVICE if advice and kind == "prose" and label is None and cues.ADVICE.search(unquoted) else Fix.NO
+
+
+def settled(pieces: list[Piece], titles: Sequence[str] = ()) -> Passage:
+    """The passage, with only those fixes that the rest of it leaves standing."""
+    context = printable(clip(" / ".join(titles), _MAX_PIECE))
+    whole = "\n".join([*titles, *(piece.text for piece in pieces)])
+    pieces = list(pieces)
+    attempts = [index for index, piece in enumerate(pieces) if cues.ATTEMPT.match(piece.text)]
+    if attempts and cues.SUCCEEDED.search(whole):
+        last = pieces[attempts[-1]]
+        action = last.text.rpartition("->")[0] or last.text
+        pieces[attempts[-1]] = last._replace(fix=Fix.NO if cues.MERE_RETRY.fullmatch(action) else Fix.STATED)
+    stands = not cues.WITHDRAWN.search(whole)
+    for index in reversed(range(len(pieces))):
+        piece = pieces[index]
+        if not stands:
+            pieces[index] = piece._replace(fix=Fix.NO)
+        elif cues.NO_FIX.search(piece.text) and not cues.ATTEMPT.match(piece.text):
+            stands = False
+    return Passage(_shortened(pieces), context)
+
+
+def _shortened(pieces: list[Piece]) -> list[Piece]:
+    """Of a long traceback or story, the start, the fix and what states an error."""
+    if len(pieces) <= _MAX_PIECES:
+        return pieces
+    fixes = [index for index, piece in enumerate(pieces) if piece.fix][: _MAX_PIECES // 4]
+    errors = [index for index, piece in enumerate(pieces) if cues.TROUBLE.search(piece.text)]
+    wanted = dict.fromkeys([0, *fixes, *errors[:10], *reversed(errors), *range(_MAX_PIECES)])
+    return [pieces[index] for index in sorted(list(wanted)[:_MAX_PIECES])]

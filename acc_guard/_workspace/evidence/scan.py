@@ -1,0 +1,82 @@
+"""Bringing the index up to date with the workspace."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from acc_guard._config.settings import Settings
+from acc_guard._index.collection import Collection, Entry, Source
+from acc_guard._index.file import Outdated
+from acc_guard._patterns.haul import Skip
+from acc_guard._workspace.evidence.files import File, Roots, read
+from acc_guard._workspace.evidence.lookup import FIXES, MENTIONS
+
+_READING = 1
+"""Raise it when a file would give other passages, or would be redacted otherwise."""
+_BATCH = 2000
+
+
+@dataclass(frozen=True)
+class Refreshed:
+    files: int
+    """How many the index now covers."""
+    read: int
+    """How many of those were new or changed."""
+    skipped: tuple[Skip, ...]
+
+
+def refresh(workspace: Path, store: Path, settings: Settings) -> Refreshed:
+    """Read what has changed, and drop what is gone. With nothing to index it creates nothing. Raises StoreError."""
+    fixes, mentions = Collection(store, FIXES), Collection(store, MENTIONS)
+    fixes.repair()
+    mentions.repair()
+    try:
+        return _refresh(Roots(workspace, store), fixes, mentions, settings)
+    except Outdated:
+        fixes.file.discard()
+        return _refresh(Roots(workspace, store), fixes, mentions, settings)
+
+
+def _refresh(roots: Roots, fixes: Collection, mentions: Collection, settings: Settings) -> Refreshed:
+    limit = settings.evidence.max_file_bytes
+    known = fixes.versions(), mentions.versions()
+    files, skipped = roots.files(settings.evidence.roots), roots.skipped
+    covered: set[str] = set()
+    batch: list[tuple[Source, Source]] = []
+    changed = waiting = 0
+    for file in files:
+        status = file.status
+        # The change time too: a copy that keeps its source's date still moves that.
+        version = f"{_READING} {file.rank} {limit} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        if any(versions.get(file.name) != version for versions in known):
+            try:
+                batch.append(_sources(file, version, limit))
+            except (OSError, ValueError) as error:
+                skipped.append(Skip(file.name, getattr(error, "strerror", None) or str(error)))
+                continue
+            changed += 1
+            waiting += 1 + sum(len(source.entries) for source in batch[-1])
+        if status.st_size > limit:
+            skipped.append(Skip(file.name, f"all but its last {limit:,} bytes"))
+        covered.add(file.name)
+        # Short transactions, so that another writer or a fork waits little.
+        if waiting >= _BATCH:
+            fixes.update(pair[0] for pair in batch)
+            mentions.update(pair[1] for pair in batch)
+            batch, waiting = [], 0
+    for side, collection in enumerate((fixes, mentions)):
+        if (gone := known[side].keys() - covered) or batch:
+            collection.update((pair[side] for pair in batch), remove=gone)
+    return Refreshed(len(covered), changed, tuple(skipped))
+
+
+def _sources(file: File, version: str, limit: int) -> tuple[Source, Source]:
+    """The passages with a fix, and those without."""
+    from acc_guard._workspace.evidence.passages import passages  # A look-up need not load the Markdown parser.
+
+    fixes: list[Entry] = []
+    mentions: list[Entry] = []
+    for passage in passages(file.name, *read(file.path, limit)):
+        data = {**passage._asdict(), "rank": file.rank, "modified": int(file.status.st_mtime)}
+        entries = fixes if any(piece.fix for piece in passage.pieces) else mentions
+        entries.append(Entry(f"{passage.context}\n{passage.text}", data))
+    return Source(file.name, version, fixes), Source(file.name, version, mentions)
