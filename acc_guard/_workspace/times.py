@@ -19,3 +19,8 @@ def time_in(text: object) -> datetime | None:
         return moment.astimezone(UTC)
     except (ValueError, OverflowError):
         return None
+
+
+def date_in_name(name: str) -> datetime | None:
+    """The same for an id or a file's name, in which a date may have no hyphens."""
+    return time_in(re.sub(r"(?<!\d)(20\d\d)(\d\d)(\d\d)(?!\d)", r" \1-\2-\3 ", name))

@@ -2,85 +2,181 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
+import re
 import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
+from acc_guard import _clock
 from acc_guard._cli import jsonlines, wording
 from acc_guard._cli.streams import tell
 from acc_guard._errors import InputError, RecordError, StoreError
+from acc_guard._failures.redact import redact
 from acc_guard._patterns import transfer
+from acc_guard._textfile import decode_prose
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
     from acc_guard._records.codec import Json
+    from acc_guard._workspace.importing.reading import Batch
 
 _FATES = ("added", "merged", "unchanged", "skipped")
+_HEAD = 65_536
+_RECORD = re.compile(r'\s*\{(?=.*"record"\s*:\s*")(?=.*"format"\s*:\s*\d)')
+_SKIPS_SHOWN = 30
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a file from `acc-guard export`, or - for standard input")
-    parser.add_argument("--dry-run", action="store_true", help="check the file and count, and store nothing")
+    parser.add_argument(
+        "path", metavar="PATH", help="a file, a .learnings folder, a workspace, or - for standard input"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="check and count, and store nothing")
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    name = "standard input" if arguments.file == "-" else arguments.file or '""'
+    name = "standard input" if arguments.path == "-" else arguments.path or '""'
+    # Path's own expanduser raises for an unknown user.
+    path = None if arguments.path == "-" else Path(os.path.expanduser(arguments.path))  # noqa: PTH111
     result: Json = {"dry_run": arguments.dry_run, "redacted": 0}
-    result |= {fate: dict.fromkeys(wording.PLURALS.values(), 0) for fate in _FATES}
-    try:
-        # Checked records wait on disk: a pipe cannot be read twice, and a file may change between two readings.
-        with tempfile.TemporaryFile("w+", encoding="ascii") as checked:
-            for number, record, redacted in _read(arguments.file, name):
-                checked.write(json.dumps([number, record]) + "\n")
-                result["redacted"] += redacted
-            checked.seek(0)
-            for number, record in map(json.loads, checked):
-                fate = _store(context, record, f"{name}: line {number}", dry_run=arguments.dry_run)
-                result[fate][wording.PLURALS[record["record"]]] += 1
-    except OSError as error:
-        raise InputError(f"{name}: cannot keep a copy in the temporary folder: {error.strerror}") from None
+    result |= {fate: dict.fromkeys(wording.PLURALS.values(), 0) for fate in _FATES} | {"files": [], "skips": []}
+    if path and arguments.path and os.path.isdir(path):  # noqa: PTH112  # Path's raises where we may not search.
+        with _batch(context, result) as batch:
+            batch.add_folder(path)
+    else:
+        with _reading(name), _open(path) as stream:
+            _take_file(context, stream, name, path, result)
+    if not arguments.dry_run and context.store_exists:
+        context.ledger.refresh_views()
     return result
 
 
 def show(screen: Screen, result: Json) -> None:
+    for file in result["files"]:
+        if file["kind"] != "export":
+            screen.field("Read", f"{file['file']} ({file['kind']})", whole=True)
     fates = [fate for fate in _FATES if any(result[fate].values())]
     for fate in fates:
         screen.field(fate.capitalize(), wording.records(result[fate]))
     if not fates:
-        screen.say("The file holds no records.")
+        screen.say("The file holds no records." if len(result["files"]) == 1 else "No records were found.")
     if result["redacted"]:
         screen.field("Redacted", f"secrets or hidden characters in {result['redacted']} of these")
+    for skip in result["skips"][:_SKIPS_SHOWN]:
+        screen.field("Passed over", ": ".join(filter(None, (skip["file"], skip["place"], skip["reason"]))), whole=True)
+    if (more := len(result["skips"]) - _SKIPS_SHOWN) > 0:
+        screen.field("Passed over", f"{more} more, which --json lists")
     if result["dry_run"]:
         screen.say("This was a dry run: nothing was stored.")
 
 
-def _read(file: str, name: str) -> Iterator[tuple[int, Json, bool]]:
-    """Each record with its line's number, and whether anything in it was redacted."""
+def _take_file(context: Context, stream: IO[bytes], name: str, path: Path | None, result: Json) -> None:
+    """An export may be of any size, so it is told by its first line and never held in memory."""
+    head, others = stream.read(_HEAD), ""
+    if not _RECORD.match(decode_prose(head)):
+        from acc_guard._workspace.importing.reading import KINDS, MAX_BYTES
+
+        head += stream.read(MAX_BYTES)
+        others = f", nor is it {KINDS}"
+        if not _RECORD.match(decode_prose(head)):
+            with _batch(context, result) as batch:
+                if batch.add(head, name, path):
+                    return
+    _take_export(context, _read(io.BufferedReader(_Rewound(head, stream)), name, others), name, result)
+
+
+@contextmanager
+def _batch(context: Context, result: Json) -> Iterator[Batch]:
+    """Stored once the block has read every file. Loaded late, since an export needs no Markdown parser."""
+    from acc_guard._workspace.importing.reading import Batch
+    from acc_guard._workspace.importing.storing import store
+
+    batch = Batch(agent=context.places.agent, now=_clock.current.now())
     try:
-        with _open(file) as stream:
-            for index, (number, line) in enumerate(jsonlines.lines(stream)):
-                try:
-                    given = jsonlines.parse(line)
-                    record = transfer.admit(given)
-                except (ValueError, RecordError) as error:
-                    foreign = not index and isinstance(error, ValueError) and '"record"' not in line
-                    verdict = "; this is not an acc-guard export, which has one JSON record on each line" * foreign
-                    raise InputError(f"{name}: line {number}: {error}{verdict}; nothing was imported") from None
-                yield number, record, record != given
+        yield batch
+    except InputError as error:
+        raise InputError(redact(f"{str(error).removesuffix('; nothing was imported')}; nothing was imported")) from None
+    skips = []
+    for name, kind, haul in batch.sources:
+        try:
+            receipt = store(haul, context.ledger, dry_run=result["dry_run"])
+        except StoreError as error:
+            raise StoreError(f"{error}; stopped in {name}, and it is safe to import again") from None
+        result["files"].append({"file": name, "kind": kind})
+        result["redacted"] += receipt.redacted
+        for (fate, record), count in receipt.fates.items():
+            result[fate][wording.PLURALS[record]] += count
+        skips += [(name, skip) for skip in receipt.skipped]
+    for name, (place, reason) in (*skips, *batch.passed_over):
+        place = place.removeprefix(name).lstrip(": ")
+        result["skips"].append({"file": name, "place": redact(place), "reason": redact(reason)})
+
+
+def _take_export(context: Context, records: Iterator[tuple[int, Json, bool]], name: str, result: Json) -> None:
+    result["files"].append({"file": name, "kind": "export"})
+    try:
+        # Checked records wait on disk: a pipe cannot be read twice, and a file may change between two readings.
+        with tempfile.TemporaryFile("w+", encoding="ascii") as checked:
+            for number, record, redacted in records:
+                checked.write(json.dumps([number, record]) + "\n")
+                result["redacted"] += redacted
+            checked.seek(0)
+            for number, record in map(json.loads, checked):
+                fate = _store(context, record, f"{name}: line {number}", dry_run=result["dry_run"])
+                result[fate][wording.PLURALS[record["record"]]] += 1
+    except OSError as error:
+        raise InputError(f"{name}: cannot keep a copy in the temporary folder: {error.strerror}") from None
+
+
+def _read(stream: IO[bytes], name: str, others: str) -> Iterator[tuple[int, Json, bool]]:
+    """Each record with its line's number, and whether anything in it was redacted."""
+    with _reading(name):
+        for index, (number, line) in enumerate(jsonlines.lines(stream)):
+            try:
+                given = jsonlines.parse(line)
+                record = transfer.admit(given)
+            except (ValueError, RecordError) as error:
+                foreign = not index and others and '"record"' not in line
+                cause = f"this is not an acc-guard export, which has one JSON record on each line{others}"
+                raise InputError(
+                    f"{name}: line {number}: {cause if foreign else error}; nothing was imported"
+                ) from None
+            yield number, record, record != given
+
+
+class _Rewound(io.RawIOBase):
+    """A stream with its head put back."""
+
+    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from None
 
 
-def _open(file: str) -> AbstractContextManager[IO[bytes]]:
-    if file != "-":
-        return Path(os.path.expanduser(file)).open("rb")  # noqa: PTH111  # Path's raises for an unknown user.
+def _open(path: Path | None) -> AbstractContextManager[IO[bytes]]:
+    if path:
+        return path.open("rb")
     if sys.stdin is None:
         raise InputError("standard input: it is closed")
     return nullcontext(sys.stdin.buffer)

@@ -1,0 +1,172 @@
+"""Self-heal write-backs: entries in the template's shape, and the reports that agents write instead."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from acc_guard._errors import InputError
+from acc_guard._failures.redact import redact
+from acc_guard._patterns.haul import Haul, Skip
+from acc_guard._records.episode import Episode
+from acc_guard._records.failure import Category
+from acc_guard._records.pattern import RECENT, Pattern, pattern_id, signature_of_name
+from acc_guard._workspace.labelled import Field, by_label, unfenced
+from acc_guard._workspace.outline import Section, left_open, sections
+from acc_guard._workspace.times import time_in
+from acc_guard._workspace.write_backs.cycle import attempts_of, fields_of, outcome_of
+
+SOURCE = "self-heal"
+MARKED = "written_by"
+"""In the data of an episode whose entry ``sync`` wrote."""
+
+_ENTRY = re.compile(r"\W*self[- _]?heal(?:ing)?\s*[:：]", re.IGNORECASE)
+_REPORT = re.compile(r"self[- _]?heal", re.IGNORECASE)
+_BEFORE_OBJECTIVE = re.compile(
+    r"[\s\[]*(?:\d{4}[-/]\d\d?[-/]\d\d?(?:[T ]\d\d?:[\d:.]+(?: ?(?:Z|UTC)\b|[-+][\d:]{4,5})?)?)?[\s\]]*"
+)
+_MARK = re.compile(r"^<!-- acc-guard:episode ([0-9A-Za-z-]{1,64}) -->\s*$", re.MULTILINE)
+_NOTHING = re.compile(r"\W*(?:|none|n/a|unknown)\W*|<[^<>]*>", re.IGNORECASE)
+_HEAD = 200_000
+_MAX_CYCLE = 100_000
+
+
+def recognises(text: str) -> bool:
+    head = text[:_HEAD]
+    return bool(_REPORT.search(head)) and any(
+        _ENTRY.match(cycle[0].title) or {field.role for field in fields_of(cycle)} & {"attempt", "signature", "class"}
+        for cycle in _cycles(sections(head), [])
+    )
+
+
+def read(text: str, name: str, haul: Haul) -> None:
+    found, seen = sections(text), Counter[str]()
+    if (line := left_open(text)) is not None:
+        raise InputError(
+            f"{name}: line {line + 1}: a code fence or comment is never closed, so the file seems to be cut off"
+        )
+    episodes: dict[str, Episode] = {}
+    for cycle in _cycles(found, haul.skipped):
+        head, values = cycle[0], fields_of(cycle)
+        if "YYYY" in head.title or sum(len(section.body) for section in cycle) > _MAX_CYCLE:
+            reason = "a template" if "YYYY" in head.title else f"longer than {_MAX_CYCLE:,} characters"
+            haul.skipped.append(Skip(f"line {head.line}", reason))
+        elif outcome := outcome_of(values):
+            episode = _episode(cycle, values, outcome, haul, seen)
+            if episodes.setdefault(episode.id, episode) is not episode:
+                haul.skipped.append(Skip(f"line {head.line}", "a second entry for one episode"))
+        elif cycle[-1] is found[-1] and not _states_outcome(values):
+            raise InputError(
+                f"{name}: line {head.line}: the last cycle has no outcome, so the file seems to be cut off"
+            )
+        else:
+            haul.episodes.append(_episode(cycle, values, "", haul, seen))
+    haul.episodes += episodes.values()
+    haul.patterns += patterns_of(haul.episodes)
+
+
+def patterns_of(episodes: Sequence[Episode]) -> list[Pattern]:
+    groups: dict[str, list[Episode]] = {}
+    for episode in sorted(episodes, key=lambda episode: episode.at):
+        if episode.signature:
+            groups.setdefault(episode.signature, []).append(episode)
+    return [
+        Pattern(
+            id=pattern_id(None, signature),
+            tool=None,
+            signature=signature,
+            signature_version=0,
+            category=group[-1].category,
+            example=group[0].data["signature"],
+            count=max(len(group), *(episode.data.get("occurrences", 1) for episode in group)),
+            healed=sum(episode.outcome == "success" for episode in group),
+            escalated=sum(episode.outcome == "blocked" for episode in group),
+            last_ending={"success": "healed", "blocked": "escalated"}.get(group[-1].outcome, ""),
+            next_action=group[-1].data.get("unblock", ""),
+            first_seen=group[0].at,
+            last_seen=group[-1].at,
+            contexts=tuple(dict.fromkeys(episode.objective for episode in group if episode.objective))[-RECENT:],
+            mitigation=next(filter(None, map(_fix_of, reversed(group))), None),
+            episodes=tuple(episode.id for episode in group)[-RECENT:],
+            source=SOURCE,
+        )
+        for signature, group in groups.items()
+    ]
+
+
+def _cycles(found: list[Section], skipped: list[Skip]) -> Iterator[list[Section]]:
+    """A report takes in all the headings under its title; one that has entries under it is only the file's title."""
+    groups: list[list[Section]] = []
+    for section in found:
+        head = groups[-1][0] if groups else None
+        is_inside = head is not None and _REPORT.search(head.title) and section.level > head.level
+        if (
+            is_inside
+            and not _ENTRY.match(section.title)
+            and not (_REPORT.search(section.title) and time_in(section.title))
+        ):
+            groups[-1].append(section)
+        else:
+            groups.append([section])
+    for group in groups:
+        head = group[0]
+        if _ENTRY.match(head.title) or (_REPORT.search(head.title) and any(f.role for f in fields_of(group))):
+            yield group
+        elif head.level > 1 or len(group) > 1:
+            skipped.append(Skip(f"line {head.line}", "not a self-heal entry"))
+
+
+def _episode(cycle: list[Section], values: list[Field], outcome: str, haul: Haul, seen: Counter[str]) -> Episode:
+    def first(role: str) -> str:
+        texts = (unfenced(field.text) for field in values if field.role == role)
+        return next((text for text in texts if len(text) > 100 or not _NOTHING.fullmatch(text)), "")
+
+    title, signature = cycle[0].title, first("signature")
+    at: datetime = time_in(title) or time_in(first("date")) or haul.now
+    label = first("class") or first("pattern")
+    classes = [word for word in re.findall(r"\w+", label.lower()) if word in tuple(Category)]
+    count = re.match(r"\W*(\d{1,9})", first("occurrences"))
+    mark = _MARK.search(cycle[-1].body)
+    said = {
+        "signature": signature,
+        "class": label,
+        "occurrences": count and int(count[1]),
+        "unblock": first("unblock"),
+        "fields": by_label(field for field in values if field.role in ("", "pattern", "final")),
+        MARKED: mark and "acc-guard",
+    }
+    # Not of the whole entry, so that one which is corrected later stays the same episode.
+    seen[identity := redact(f"{title}\n{signature}")] += 1
+    return Episode(
+        id=mark[1] if mark else haul.episode_id(at, SOURCE, identity, seen[identity]),
+        at=at,
+        agent=haul.agent,
+        objective=_objective(title) or (first("pattern") if label != first("pattern") else ""),
+        signature=signature_of_name(redact(signature))[:200],
+        category=Category(classes[0]) if classes else Category.UNKNOWN,
+        attempts=attempts_of(values, outcome),
+        outcome=outcome,
+        evidence=first("evidence"),
+        rule=first("rule"),
+        data={name: value for name, value in said.items() if value},
+        source=SOURCE,
+    )
+
+
+def _objective(title: str) -> str:
+    entry = _ENTRY.match(title)
+    return _BEFORE_OBJECTIVE.sub("", title[entry.end() :], count=1).lstrip("-–— ") if entry else ""
+
+
+def _states_outcome(values: list[Field]) -> bool:
+    """In words that we do not know, as against the first letters of those that we do."""
+    stated = [field.text.lower() for field in values if field.role == "final" and field.text]
+    return bool(stated) and not any(word.startswith(stated[-1]) for word in ("success", "blocked", "resolved"))
+
+
+def _fix_of(episode: Episode) -> str | None:
+    """Only a success proves anything. The guard's own attempts, such as a retry, are no advice."""
+    if episode.outcome != "success":
+        return None
+    worked = [attempt.detail for attempt in episode.attempts if attempt.ok and MARKED not in episode.data]
+    return (worked[-1] if worked else episode.rule) or None
