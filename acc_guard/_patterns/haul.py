@@ -1,12 +1,13 @@
 """What was found in another system's file, and taking it into the store."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from acc_guard._errors import RecordError
 from acc_guard._patterns import keys, transfer
+from acc_guard._patterns.authorship import Stamp, latest_stamp
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import Json, digest, dump, to_json
 from acc_guard._records.episode import Episode, episode_id
@@ -20,6 +21,16 @@ _NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
 class Skip(NamedTuple):
     place: str
     reason: str
+
+
+class Copy(NamedTuple):
+    """A record in a file that acc-guard wrote. To the store that wrote it, only what others have changed is news."""
+
+    stamp: Stamp
+    changed: Pattern | Totals | None = None
+    """The record without the texts that are still as they were written. None if all of it is."""
+    counted: int = 0
+    """A pattern's count when it was written."""
 
 
 @dataclass(kw_only=True)
@@ -36,6 +47,10 @@ class Haul:
     episodes: list[Episode] = field(default_factory=list)
     totals: Totals | None = None
     skipped: list[Skip] = field(default_factory=list)
+    copies: dict[str, Copy] = field(default_factory=dict)
+    """By the record's id."""
+    revives: bool = True
+    """Whether a record that was taken from this file and then forgotten is taken again."""
 
     def episode_id(self, at: datetime, *content: object) -> str:
         """The same at each import."""
@@ -52,33 +67,81 @@ class Receipt:
 
 def take(haul: Haul, ledger: Ledger, *, dry_run: bool = False) -> Receipt:
     """Redact and merge each record. Afterwards, call ``ledger.refresh_views()``."""
-    receipt = Receipt(skipped=list(haul.skipped))
-    # Nobody has counted quiet days while the pattern lay in a file, so one that is active there is active here.
-    patterns = [p if p.closed_at else replace(p, watched_since=haul.now) for p in haul.patterns]
-    for record in (*patterns, *haul.problems, *haul.episodes, *filter(None, [haul.totals])):
-        given = dump(record)
+    receipt, latest = Receipt(skipped=list(haul.skipped)), latest_stamp(ledger.records)
+    records: list[Pattern | Problem | Episode | Totals] = [*haul.patterns, *haul.problems, *haul.episodes]
+    for record in [*records, haul.totals] if haul.totals else records:
+        kind, copy = type(record).__name__.lower(), haul.copies.get(record.id)
+        own = copy if copy and copy.stamp.is_from(latest) else None
+        news = own.changed if own else record
+        if news is None or (isinstance(news, Episode) and _happened_here(news, ledger)):
+            receipt.fates["unchanged", kind] += 1
+            continue
+        # Nobody has counted quiet days while the pattern lay in a file, so one that is active there is active here.
+        is_active = isinstance(news, Pattern) and not news.closed_at
+        given = dump(news) | ({"watched_since": to_json(haul.now)} if is_active else {})
         try:
             admitted = transfer.admit(given)
             receipt.redacted += admitted != given
-            fate = _take_one(admitted, haul, ledger, dry_run)
+            fate = _take_one(admitted, own, haul, ledger, dry_run)
         except RecordError as error:
             fate = "skipped"
-            receipt.skipped.append(Skip(f"{given['record']} {given['id']}", str(error)))
-        receipt.fates[fate, given["record"]] += 1
+            receipt.skipped.append(Skip(f"{kind} {record.id}", str(error)))
+        receipt.fates[fate, kind] += 1
     return receipt
 
 
-def _take_one(record: Json, haul: Haul, ledger: Ledger, dry_run: bool) -> str:
+def _happened_here(episode: Episode, ledger: Ledger) -> bool:
+    """An imported episode has another key than the original, and would be stored beside it."""
+    return bool(episode.source) and ledger.history.get(keys.EPISODES + episode.id) is not None
+
+
+def _take_one(record: Json, own: Copy | None, haul: Haul, ledger: Ledger, dry_run: bool) -> str:
     key, now = transfer.key_of(record), to_json(haul.now)
     stated = {name: value for name, value in record.items() if value != now}
     # What was taken before is not taken again, or it would undo what a person has changed here since.
-    mark, taken = f"{keys.LOCAL}taken/{digest(haul.origin, key)}", {"digest": digest(stated)}
-    if stored := transfer.store_of(ledger, record).get(key):
-        if ledger.records.get(mark) == taken:
+    mark = f"{keys.LOCAL}taken/{digest(own.stamp.store if own else haul.origin, key)}"
+    taken: Json = {"digest": digest(stated)}
+    if own:
+        taken |= {"stamp": str(own.stamp), "count": record.get("count", 0)}
+    before, stored = ledger.records.get(mark) or {}, transfer.store_of(ledger, record).get(key)
+    if before == taken and (stored or own or not haul.revives):
+        return "unchanged"
+    if stored:
+        record = _with_stored_times(record, stored, now)
+    if own and record["record"] == "pattern":
+        known = before["count"] if before.get("stamp") == taken["stamp"] else own.counted
+        record = _on_top_of(stored, record, known)
+        if not record["count"]:
             return "unchanged"
-        unstated = record.keys() - stated.keys() - {"updated", "watched_since"}
-        record = record | {name: stored[name] for name in unstated if stored.get(name)}
     fate = transfer.receive(ledger, record, dry_run=dry_run, edited=True)
     if not dry_run:
         ledger.records.update(mark, lambda _: taken)
     return fate
+
+
+def _on_top_of(stored: Json | None, record: Json, known: int) -> Json:
+    """A pattern that somebody changed in our own file, where what is beyond the ``known`` count is new."""
+    more = max(record["count"] - known, 0)
+    if stored is None:
+        # It was forgotten, and has no past.
+        fresh = {"first_seen": record["last_seen"], "min_severity": "normal", "regressions": 0}
+        return record | {"count": more} | fresh | {"resolved_before": None, "failed_lesson": None} if known else record
+    result = record | {"count": stored.get("count", 0) + more, "source": stored.get("source", "")}
+    # A script that resolved it took it for quiet because the file was stale.
+    return result | {"closed_at": None} if _is_seen_after(stored, record["last_seen"]) else result
+
+
+def _is_seen_after(pattern: Json, time: str) -> bool:
+    return datetime.fromisoformat(pattern["last_seen"]) > datetime.fromisoformat(time)
+
+
+def _with_stored_times(record: Json, stored: Json, now: str) -> Json:
+    """The time of the import stands in for one that the file does not state, and must not pass for news."""
+    unstated = {name for name, value in record.items() if value == now} - {"updated", "watched_since"}
+    result = record | {name: stored[name] for name in unstated if stored.get(name)}
+    if "closed_at" in unstated and not stored.get("closed_at"):
+        # A resolution without a date cannot close what has been seen since the file last saw it.
+        known = stored.get("watched_since") if "last_seen" in unstated else record["last_seen"]
+        if not known or _is_seen_after(stored, known):
+            result |= {"closed_at": None, "watched_since": stored.get("watched_since")}
+    return result

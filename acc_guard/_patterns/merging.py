@@ -29,7 +29,7 @@ def merged(stored: Json, new: Json, *, edited: bool = False) -> Json:
         case "problem":
             return _problem(stored, new)
         case "totals":
-            return _combined(*((stored, new) if edited else (new, stored)), ("errors", "resolved", "regressions"))
+            return _totals(*((stored, new) if edited else (new, stored)))
         case "delivery":
             return min(stored, new, key=lambda delivery: _time(delivery["at"]))
     return new if edited else stored
@@ -68,6 +68,11 @@ def _life(earlier: Json, later: Json) -> Json:
         return {"closed_at": None}
     regressions, lesson = earlier.get("regressions", 0) + 1, earlier.get("mitigation")
     return {"closed_at": None, "regressions": regressions, "resolved_before": closed, "failed_lesson": lesson}
+
+
+def _totals(earlier: Json, later: Json) -> Json:
+    carried = earlier.get("carried", {}) | later.get("carried", {})
+    return _combined(earlier, later, ("errors", "resolved", "regressions"), carried=carried)
 
 
 def _fix(stored: Json, new: Json) -> Json:

@@ -1,0 +1,58 @@
+"""JSON in files that other programs write too."""
+
+import json
+import math
+import re
+from collections import Counter
+from typing import Any
+
+from acc_guard._failures import inert
+from acc_guard._failures.redact import redact
+
+MAX_DEPTH = 64
+
+MARKER = re.compile(r"<!--|\[\s*/?\s*acc-guard", re.IGNORECASE)
+"""What opens one of our block markers."""
+
+
+def parse(text: str) -> Any:
+    """Raises ValueError with the cause, which quotes no value; JSONDecodeError is one, and has the place."""
+    try:
+        # Not strict, since a person may type a tab or a line break into a text.
+        value = json.loads(text, strict=False, parse_float=_finite, parse_constant=_finite, object_pairs_hook=_once)
+        _descend(value, MAX_DEPTH)
+    except RecursionError:
+        raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
+    return value
+
+
+def cause_of(error: ValueError) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not JSON ({error.msg.removesuffix(' at').removesuffix(' starting')} at column {error.colno})"
+    return str(error).partition("; use sys")[0]
+
+
+def spelled(value: Any, *, indent: int | None = None) -> str:
+    """ASCII, which a script reads in any locale, and with no block marker even for a search of the raw bytes."""
+    text = json.dumps(value, indent=indent, separators=(",", ": " if indent else ":"), allow_nan=False)
+    return MARKER.sub(lambda match: f"\\u{ord(match[0][0]):04x}{match[0][1:]}", text)
+
+
+def _finite(text: str) -> float | None:
+    return number if math.isfinite(number := float(text)) else None
+
+
+def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise ValueError(f"{inert.quoted(redact(name), 60)} is given twice in one object; keep one")
+    return fields
+
+
+def _descend(value: Any, depth: int) -> None:
+    if not depth:
+        raise RecursionError
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        if isinstance(item, dict | list):
+            _descend(item, depth - 1)
