@@ -1,0 +1,84 @@
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from acc_guard import Guard, _clock
+from acc_guard._patterns.haul import Haul, take
+from acc_guard._workspace import event_log, state_file
+
+
+@dataclass
+class Site:
+    """A workspace with a store of its own."""
+
+    folder: Path
+    guard: Guard
+
+    @property
+    def ledger(self):
+        return self.guard._ledger
+
+    @property
+    def state(self):
+        return self.folder / state_file.PATH
+
+    @property
+    def log(self):
+        return self.folder / event_log.PATH
+
+    @property
+    def patterns(self):
+        return {pattern.signature: pattern for pattern in self.ledger.patterns()}
+
+    @property
+    def totals(self):
+        totals = state_file.totals(self.ledger, self.ledger.patterns())
+        return totals.errors, totals.resolved, totals.regressions
+
+    @property
+    def document(self):
+        return json.loads(self.state.read_text())
+
+    @property
+    def backups(self):
+        return sorted(path.name for path in self.state.parent.glob("*.bak"))
+
+    def records(self):
+        stores = (self.ledger.records, self.ledger.history)
+        return {key: data for store in stores for key, data in store.scan("") if not key.startswith("local/")}
+
+    def take(self, content, reader=state_file, origin="a file", **options):
+        text = content if isinstance(content, str) else json.dumps(content)
+        haul = Haul(origin=origin, agent="main", now=_clock.current.now())
+        assert reader.recognises(text)
+        reader.read(text, "the.file", haul)
+        return take(haul, self.ledger, **options)
+
+    def put(self, document):
+        self.state.parent.mkdir(exist_ok=True)
+        self.state.write_text(json.dumps(document, indent=2))
+
+    def write(self):
+        return state_file.write(self.folder, self.ledger, "main")
+
+
+@pytest.fixture
+def new_site(tmp_path):
+    sites = []
+
+    def make(**options):
+        folder = tmp_path / f"site{len(sites)}"
+        folder.mkdir()
+        sites.append(Site(folder, Guard(folder / ".acc-guard", workspace=folder, **options)))
+        return sites[-1]
+
+    yield make
+    for site in sites:
+        site.ledger.close()
+
+
+@pytest.fixture
+def site(new_site):
+    return new_site()

@@ -1,0 +1,166 @@
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from acc_guard._errors import InputError
+from acc_guard._patterns.haul import Haul
+from acc_guard._workspace import state_file
+from tests.workspace.acc.states import DOCUMENTED, KEY, LEGACY, SCRIPTED
+
+
+def active(**entries):
+    return {"activePatterns": entries}
+
+
+def test_the_documented_spelling_keeps_its_total(site):
+    site.take(DOCUMENTED)
+    unit, late = site.patterns["wrong_unit"], site.patterns["late_reply"]
+    assert (unit.severity, unit.count, unit.resolved_at, unit.lesson) == ("critical", 3, None, "Ask for the unit")
+    assert (late.resolved_at, late.lesson) == (datetime(2025, 5, 5, tzinfo=UTC), None)
+    assert late.last_seen == datetime(2025, 4, 1, tzinfo=UTC)
+    assert site.totals == (11, 1, 0)
+
+
+def test_the_scripts_spelling(site):
+    assert site.take(SCRIPTED).skipped == []
+    rate, inbox = site.patterns["old_rate"], site.patterns["goal_failed_sort_the_inbox"]
+    assert (rate.severity, rate.count, rate.regressions, rate.failed_lesson) == ("critical", 2, 1, "Trust no cache")
+    assert (inbox.lesson, inbox.carried) == (None, {"owner": "ops"})
+    assert inbox.contexts == ("Ran `cat <file> | sort`\n  and lost the header",)
+    assert site.patterns["force_push"].lesson == "Use a lease"
+    assert site.totals == (7, 5, 1)
+
+
+def test_older_spellings_and_the_files_thresholds(site, box):
+    site.take(LEGACY)
+    lessons = {name: pattern.lesson for name, pattern in site.patterns.items() if pattern.resolved_at}
+    assert lessons == {
+        "learned": "Name the account",
+        "flat": "Quote the path",
+        "fork": "Wait first",
+        "bare": "Read it twice",
+    }
+    assert (site.patterns["no_zone"].severity, site.patterns["undated"].severity) == ("warning", "normal")
+    assert site.patterns["no_zone"].last_seen == datetime(2025, 1, 5, 10, tzinfo=UTC)
+    assert box.clock.now() - site.patterns["undated"].last_seen < timedelta(seconds=1)
+    box.clock.advance(timedelta(days=11))
+    assert site.patterns["no_zone"].resolved_at
+
+
+@pytest.mark.parametrize("document", [DOCUMENTED, SCRIPTED, LEGACY])
+@pytest.mark.parametrize("origin", ["a file", "a copy of it"])
+def test_a_second_import_changes_nothing(site, box, document, origin):
+    site.take(document)
+    before = site.records()
+    box.clock.advance(timedelta(days=2))
+    assert {fate for fate, _ in site.take(document, origin=origin).fates} == {"unchanged"}
+    assert site.records() == before
+
+
+@pytest.mark.parametrize(("given", "count"), [("4", 4), (4.0, 4), ("4x", 4), (" 1,200 ", 1200), (None, 1), (0, 1)])
+def test_a_count_as_people_type_it(site, given, count):
+    assert site.take(active(slip={"count": given})).skipped == []
+    assert site.patterns["slip"].count == count
+
+
+@pytest.mark.parametrize("field", ["count", "lastSeen", "severity", "regression"])
+@pytest.mark.parametrize("given", ["many", -3, 2.5, [1, 2], {"a": 1}, 10**400])
+def test_an_unusable_value_is_reported_and_the_pattern_kept(site, field, given):
+    [skip] = site.take(active(slip={field: given, "mitigation": "Slow down"})).skipped
+    assert skip.place == f'activePatterns."slip".{field}'
+    assert (site.patterns["slip"].count, site.patterns["slip"].lesson) == (1, "Slow down")
+
+
+def test_other_shapes_that_people_give(site):
+    entries = active(a=3, b="On Mondays", c={"context": ["one", 2], "lastSeen": 1750000000000, "severity": "HIGH"})
+    receipt = site.take(entries | {"resolved": [{"name": "d", "lesson": "Ask"}, {"count": 1}]})
+    a, b, c, d = (site.patterns[name] for name in "abcd")
+    assert (a.count, b.contexts, c.contexts, d.lesson) == (3, ("On Mondays",), ("one\n2",), "Ask")
+    assert (c.severity, c.last_seen.date().isoformat()) == ("critical", "2025-06-15")
+    assert receipt.skipped == [("resolved[1]", "it has no name")]
+
+
+def test_entries_that_are_no_patterns_are_reported_and_still_counted(site):
+    receipt = site.take(active(**{"???": {"count": 2}, "gone": None}) | {"stats": {"totalErrorsLogged": 3}})
+    assert (len(receipt.skipped), site.patterns, site.totals) == (2, {}, (3, 0, 0))
+
+
+def test_spellings_of_one_name_add_up(site):
+    older = {"count": 2, "lastSeen": "2025-01-01", "context": "curt", "mitigation": "Be warm"}
+    site.take(active(**{"Tone mismatch": older, "tone_mismatch": {"lastSeen": "2025-02-01", "context": "chatty"}}))
+    [tone] = site.patterns.values()
+    assert (tone.count, tone.severity, tone.contexts, tone.lesson) == (3, "critical", ("curt", "chatty"), "Be warm")
+    assert (tone.first_seen.month, tone.last_seen.month) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "entry", "expected"),
+    [
+        ("Slip", {"count": 1, "lastSeen": "2025-04-01"}, (3, 1, False)),
+        ("slip", {"count": 1, "lastSeen": "2025-04-01"}, (3, 1, False)),
+        ("slip", {"count": 3, "firstSeen": "2025-01-01", "lastSeen": "2025-04-01"}, (3, 1, False)),
+        ("slip", {"count": 2, "lastSeen": "2025-01-20"}, (2, 0, True)),
+        ("Slip", {"count": 1, "lastSeen": "2025-02-25"}, (3, 0, False)),
+        ("slip", {"count": 2}, (2, 0, False)),
+    ],
+)
+def test_a_name_that_is_both_active_and_resolved(site, name, entry, expected):
+    old = {"count": 2, "lastSeen": "2025-01-20", "resolvedOn": "2025-03-01", "lessonLearned": "Check"}
+    site.take({"activePatterns": {name: entry}, "resolved": {"slip": old}})
+    [slip] = site.patterns.values()
+    assert (slip.count, slip.regressions, bool(slip.resolved_at)) == expected
+    assert slip.lesson == "Check"
+
+
+def test_no_secret_is_stored(site):
+    entry = {"context": f"sent {KEY}", "password": "hunter2-x", "lesson": {"note": KEY}, "count": KEY}
+    of_tool = {"tool": KEY, "signature": KEY}
+    receipt = site.take(active(**{f"leaked {KEY}": entry, "other": of_tool}) | {"api_key": "hunter2-y"})
+    site.write()
+    stored = (json.dumps(site.records()) + str(receipt) + site.state.read_text()).lower()
+    assert len(site.patterns) == 2
+    assert KEY[3:].lower() not in stored
+    assert "hunter2" not in stored
+
+
+def read(text):
+    state_file.read(text, "the.file", Haul(origin="", agent="main", now=datetime.now(UTC)))
+
+
+def test_a_file_that_is_cut_anywhere_is_refused():
+    text = json.dumps(SCRIPTED, indent=2)
+    for end in range(text.index("lastUpdated"), len(text)):
+        assert state_file.recognises(text[:end])
+        with pytest.raises(InputError, match=r"^the\.file: line \d+: the file is cut off$"):
+            read(text[:end])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"activePatterns": {\n"a": {},\n}}', "line 3: not JSON"),
+        ('{"activePatterns": {"a": {}, "a": {}}}', '"a" is given twice'),
+        ('{"activePatterns": "none"}', "activePatterns: must be an object"),
+        ('{"activePatterns": {}, "version": "3.0"}', "version 3.0 is newer"),
+        ('{"activePatterns": ' + "[" * 100_000, "nested more than"),
+        ('{"conflict_detected": true}', "not a state file"),
+    ],
+    ids=range(6),
+)
+def test_a_broken_file_names_its_fault(text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"patterns": [], "version": 1}',
+        '{"ts": "2025-01-01", "type": "acc", "event": "x", "resolved": {}}\n',
+        '{"record": "totals", "carried": {"activePatterns": {}}}\n',
+        '# Notes\n"activePatterns": {}',
+    ],
+)
+def test_other_files_are_not_taken_for_one(text):
+    assert not state_file.recognises(text)

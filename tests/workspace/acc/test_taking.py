@@ -1,0 +1,54 @@
+"""A haul meeting what the store already knows."""
+
+from datetime import timedelta
+
+from tests.workspace.acc.states import DOCUMENTED, SCRIPTED
+
+
+def test_a_dry_run_counts_and_stores_nothing(site):
+    assert site.take(SCRIPTED, dry_run=True).fates["added", "pattern"] == 3
+    assert list(site.ledger.records.scan("")) == []
+
+
+def test_counts_are_not_summed_and_silence_erases_nothing(site):
+    site.guard.record("wrong unit", context="Gave pounds", mitigation="Ours")
+    site.take({"activePatterns": {"wrong_unit": {"count": 3, "lastSeen": "2025-01-01", "context": "Gave miles"}}})
+    unit = site.patterns["wrong_unit"]
+    assert (unit.count, unit.lesson, unit.contexts) == (3, "Ours", ("Gave miles", "Gave pounds"))
+    assert (unit.first_seen.year, unit.resolved_at) == (2025, None)
+
+
+def test_a_second_import_undoes_no_later_change(site):
+    site.take(DOCUMENTED)
+    site.ledger.resolve(site.patterns["wrong_unit"], lesson="Use SI")
+    site.take(DOCUMENTED)
+    assert (site.patterns["wrong_unit"].lesson, bool(site.patterns["wrong_unit"].resolved_at)) == ("Use SI", True)
+
+
+def test_an_edit_of_the_file_is_taken(site):
+    for advice in ("First", "Second"):
+        site.take({"activePatterns": {"slip": {"mitigation": advice}}})
+    assert site.patterns["slip"].lesson == "Second"
+
+
+def test_a_resolution_before_our_sighting_makes_one_regression(site):
+    site.guard.record("force_push")
+    for origin in ("a file", "a copy of it"):
+        site.take(SCRIPTED, origin=origin)
+    push = site.patterns["force_push"]
+    assert (push.regressions, push.resolved_at, push.failed_lesson) == (1, None, "Use a lease")
+
+
+def test_an_undated_resolution_closes_only_what_was_not_seen_here(site, box):
+    site.take({"activePatterns": {"quiet": {}, "busy": {}}})
+    box.clock.advance(timedelta(days=1))
+    site.guard.record("busy")
+    site.guard.record("native")
+    site.take({"resolved": {"quiet": {}, "busy": {}, "native": {"lastSeen": "2025-01-01"}}})
+    assert [name for name, pattern in site.patterns.items() if pattern.resolved_at] == ["quiet"]
+
+
+def test_an_explicit_import_brings_a_forgotten_pattern_back(site):
+    site.take(DOCUMENTED)
+    site.ledger.forget(site.ledger.patterns())
+    assert site.take(DOCUMENTED).fates["added", "pattern"] == 2
