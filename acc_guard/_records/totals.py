@@ -14,5 +14,5 @@ class Totals:
     resolved: int = 0
     regressions: int = 0
     carried: Mapping[str, Any] = field(default_factory=dict)
-    """The file's other top-level fields, which are written back as they came."""
+    """The file's ``config``, other ``stats`` and unknown top-level fields, which are written back."""
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)

@@ -38,8 +38,9 @@ def spelled(value: Any, *, indent: int | None = None) -> str:
     return MARKER.sub(lambda match: f"\\u{ord(match[0][0]):04x}{match[0][1:]}", text)
 
 
-def _finite(text: str) -> float | None:
-    return number if math.isfinite(number := float(text)) else None
+def _finite(text: str) -> float | str:
+    """Python writes NaN, which no record may hold as a number."""
+    return number if math.isfinite(number := float(text)) else text
 
 
 def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

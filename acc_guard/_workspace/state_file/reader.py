@@ -117,7 +117,7 @@ def _totals(document: Json, config: object, listed: dict[str, int], haul: Haul) 
     stats = values.Fields(object_in(document, "stats"), "stats", haul.skipped)
     beyond = {ours: max((stats.take(values.whole, theirs) or 0) - listed[ours], 0) for ours, theirs in STATS.items()}
     carried = {key: value for key, value in document.items() if key not in _KNOWN}
-    if others := {key: value for key, value in stats.rest.items() if value != 0}:
+    if others := {key: value for key, value in stats.rest.items() if value not in (0, "0", None)}:
         carried["stats"] = others
     if config and isinstance(config, dict):
         carried["config"] = config

@@ -65,7 +65,7 @@ def test_a_count_as_people_type_it(site, given, count):
 
 
 @pytest.mark.parametrize("field", ["count", "lastSeen", "severity", "regression"])
-@pytest.mark.parametrize("given", ["many", -3, 2.5, [1, 2], {"a": 1}, 10**400])
+@pytest.mark.parametrize("given", ["many", -3, 2.5, [1, 2], {"a": 1}, 10**400, float("nan")], ids=range(7))
 def test_an_unusable_value_is_reported_and_the_pattern_kept(site, field, given):
     [skip] = site.take(active(slip={field: given, "mitigation": "Slow down"})).skipped
     assert skip.place == f'activePatterns."slip".{field}'
