@@ -16,6 +16,7 @@ from typing import BinaryIO
 from acc_guard._textfile import encoding_of
 
 LOCK_SECONDS = 60.0
+ABANDONED_SECONDS = 3600.0
 _HEAD = 65_536
 
 
@@ -141,6 +142,14 @@ def replacing(path: Path, *, mode: int | None = None, last: Callable[[], None] |
 
 def scratch_beside(path: Path) -> Path:
     return path.with_name(f".acc-guard-{os.urandom(6).hex()}.tmp")
+
+
+def sweep(folder: Path) -> None:
+    """Remove the scratch files that a killed process has left."""
+    with suppress(OSError):
+        for path in folder.glob(f".acc-guard-{'[0-9a-f]' * 12}.tmp"):
+            if time.time() - path.stat().st_ctime > ABANDONED_SECONDS:
+                path.unlink()
 
 
 @contextmanager

@@ -1,0 +1,45 @@
+"""``acc-guard init``."""
+
+from __future__ import annotations
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from acc_guard._cli.commands import sync
+
+if TYPE_CHECKING:
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._records.codec import Json
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    """It has none of its own."""
+
+
+def run(context: Context, arguments: Namespace) -> Json:
+    from acc_guard._workspace import setup, state_page
+
+    places = context.places
+    created = setup.prepare(places, context.ledger, has_store=context.store_exists)
+    importable = setup.worth_importing(places.workspace, is_new=not state_page.is_generated(places.workspace))
+    result = {
+        **sync.synced(context),
+        "store": str(places.store),
+        "created": list(map(str, created)),
+        "importable": list(map(str, importable)),
+    }
+    return sync.unless_failed(result, show, as_json=arguments.json)
+
+
+def show(screen: Screen, result: Json) -> None:
+    sync.show(screen, result)
+    for path in result["created"]:
+        screen.field("created", path, whole=True)
+    screen.heading("Next")
+    for path in result["importable"]:
+        screen.field("Import", f"acc-guard import {shlex.quote(path)}", whole=True)
+    screen.field("Guard", "Put @self_heal on your tools, or add GuardMiddleware to your agent.")
+    screen.field("Or log", 'acc-guard log --pattern NAME --mitigation "what to do instead"', whole=True)
+    screen.field("Then", "Run `acc-guard sync` from time to time, to bring these files up to date.")

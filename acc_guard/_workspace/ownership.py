@@ -1,0 +1,41 @@
+"""Telling text that may be overwritten from text that a person, or another store, has put there."""
+
+from collections.abc import Sequence
+
+from acc_guard._patterns import keys
+from acc_guard._patterns.ledger import Ledger
+from acc_guard._records.codec import digest
+
+_SEAL = "<!-- Written by `acc-guard sync`; do not edit. "
+
+
+def sealed(lines: Sequence[str]) -> list[str]:
+    """With a first line that holds a checksum of the others. Blank lines and blanks at the ends do not count."""
+    return [f"{_SEAL}{digest(_words(lines), length=8)} -->", *lines]
+
+
+def is_intact(lines: Sequence[str]) -> bool:
+    words = _words(lines)
+    return words == sealed(words[1:])
+
+
+def has_seal(text: str) -> bool:
+    return text.startswith(_SEAL)
+
+
+def has_written(ledger: Ledger, name: str) -> bool:
+    """If not, what the file holds may be all that is left of a store that is lost, or on another machine."""
+    return ledger.records.get(_key(name)) is not None
+
+
+def note_written(ledger: Ledger, name: str) -> None:
+    if not has_written(ledger, name):
+        ledger.records.update(_key(name), lambda _: {"written": True})
+
+
+def _key(name: str) -> str:
+    return f"{keys.LOCAL}synced/{name}"
+
+
+def _words(lines: Sequence[str]) -> list[str]:
+    return [line.strip() for line in lines if line.strip()]

@@ -1,0 +1,61 @@
+"""Writing all of a workspace's files from the store."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from acc_guard._config.places import Places
+from acc_guard._errors import InputError, RecordError, StoreError
+from acc_guard._patterns.ledger import Ledger
+from acc_guard._workspace import event_log, evidence, notebook_file, rule_files, self_heal_log, state_file, state_page
+from acc_guard._workspace.writing import Written, locked, sweep
+
+STATE, NOTEBOOK, EVENTS = state_file.PATH, Path("memory", "error-notebook.md"), event_log.PATH
+
+
+@dataclass
+class Outcome:
+    path: Path
+    changed: bool = False
+    notes: list[str] = field(default_factory=list)
+    error: str | None = None
+
+
+def sync(places: Places, ledger: Ledger, *, cycles_of: str | None) -> list[Outcome]:
+    """A file that cannot be handled stays as it is, and stops no other. ``cycles_of`` None means all agents."""
+    workspace, outcomes = places.workspace, dict[Path, Outcome]()
+
+    def step(name: str | Path, write: Callable[[], Written]) -> None:
+        outcome = outcomes.setdefault(workspace / name, Outcome(workspace / name))
+        if outcome.error:
+            return
+        try:
+            written = write()
+        except (InputError, RecordError) as error:
+            outcome.error = str(error)
+        except OSError as error:
+            outcome.error = f"{error.filename or outcome.path}: {error.strerror or error}"
+        else:
+            outcome.changed |= written.changed
+            outcome.notes += [note for note in written.notes if note not in outcome.notes]
+
+    notebook = partial(notebook_file.write, workspace, ledger, places.agent)
+    with locked(workspace):
+        sweep(workspace)
+        sweep(workspace / "memory")
+        # These two take in what their files hold. A person's entries must have their numbers before drafts get any.
+        step(NOTEBOOK, notebook)
+        step(STATE, partial(state_file.write, workspace, ledger, places.agent))
+        patterns = ledger.refresh_views()
+        step(NOTEBOOK, notebook)
+        step(EVENTS, partial(event_log.append_new, workspace, ledger))
+        step(self_heal_log.NAME, partial(self_heal_log.write, workspace, ledger, cycles_of))
+        step(state_page.NAME, partial(state_page.write, workspace, ledger, patterns))
+        for name in rule_files.NAMES:
+            step(name, partial(rule_files.write, workspace, ledger, name))
+        try:
+            evidence.refresh(workspace, places.store, ledger.settings)
+        except StoreError as error:
+            outcomes[places.store] = Outcome(places.store, error=f"the search index was not refreshed: {error}")
+    return list(outcomes.values())
