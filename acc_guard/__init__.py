@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from acc_guard._records.failure import Category, Failure
     from acc_guard._records.fix import Fix
     from acc_guard._records.pattern import Pattern
+    from acc_guard._records.rule import Rule
     from acc_guard._records.text import Text
     from acc_guard._records.verdict import Finding, Verdict
 
@@ -33,6 +34,7 @@ __all__ = [
     "Guard",
     "GuardError",
     "Pattern",
+    "Rule",
     "StoreError",
     "Task",
     "Text",
@@ -58,6 +60,7 @@ _HOMES = {
     "Guard": "_guard",
     "GuardError": "_errors",
     "Pattern": "_records.pattern",
+    "Rule": "_records.rule",
     "StoreError": "_errors",
     "Task": "_guard",
     "Text": "_records.text",

@@ -1,10 +1,14 @@
 """All that a guard holds, as its layers see it."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from acc_guard._config.places import Places
 from acc_guard._healing.healer import Healer
 from acc_guard._patterns.ledger import Ledger
+from acc_guard._records.failure import Failure
+from acc_guard._records.quotation import Quotation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,3 +17,22 @@ class Core(Healer):
 
     ledger: Ledger
     workspace: Path
+
+
+def core_of(ledger: Ledger, places: Places) -> Core:
+    return Core(
+        settings=ledger.settings,
+        memory=ledger,
+        rules=ledger.rulebook,
+        recall=partial(_recall, places.store),
+        store=str(places.store),
+        agent=places.agent,
+        ledger=ledger,
+        workspace=places.workspace,
+    )
+
+
+def _recall(store: Path, failure: Failure) -> Quotation | None:
+    from acc_guard._workspace.evidence import best_quotation
+
+    return best_quotation(store, failure)

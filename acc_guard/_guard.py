@@ -1,6 +1,6 @@
 """The Guard, which joins healing to what is remembered, and its tasks."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import datetime
 from os import PathLike
@@ -10,20 +10,20 @@ from typing import Any, Self
 
 from acc_guard._config.places import locate
 from acc_guard._config.sources import load_settings
-from acc_guard._core import Core
+from acc_guard._core import Core, core_of
 from acc_guard._errors import ConfigError
 from acc_guard._failures.classify import classify
-from acc_guard._failures.redact import printable, redact
-from acc_guard._healing import background, scope
+from acc_guard._healing import background, rules, scope
+from acc_guard._healing.commands import Flow
+from acc_guard._healing.drivers import adrive
 from acc_guard._healing.healer import Healer
 from acc_guard._healing.task import TaskState
 from acc_guard._patterns.opening import open_for_tools
+from acc_guard._patterns.reported import failure_named, one_line, tidy
 from acc_guard._records.failure import Failure
-from acc_guard._records.pattern import Pattern, named_failure
-from acc_guard._records.report import Sighting
+from acc_guard._records.pattern import Pattern
+from acc_guard._records.rule import WHOLE_RUN
 from acc_guard._records.verdict import Verdict
-
-_MAX_TEXT = 1000
 
 
 class Guard:
@@ -51,9 +51,7 @@ class Guard:
         self._config = Path(config).expanduser().absolute() if isinstance(config, str | PathLike) else config
         settings = load_settings(places.workspace, places.agent, config)
         self._ledger = open_for_tools(places.store, settings)
-        self._healer = Core(
-            settings, self._ledger, str(places.store), places.agent, ledger=self._ledger, workspace=places.workspace
-        )
+        self._healer = core_of(self._ledger, places)
 
     def task(
         self, objective: str = "", *, id: str | None = None, expects: Any = (), require_checklist: bool = False
@@ -68,7 +66,7 @@ class Guard:
         if id is not None and not (isinstance(id, str) and id):
             raise ConfigError("id must be text")
         state = TaskState() if id is None else self._healer.tasks.get(id)
-        state.objective = _safe(objective) or state.objective
+        state.objective = one_line(objective) or state.objective
         state.keep_journal()
         if expects != () or require_checklist is not False:
             from acc_guard._checking.done import contract_from
@@ -87,13 +85,30 @@ class Guard:
         for option, text in (("context", context), ("mitigation", mitigation)):
             if not isinstance(text, str | None):
                 raise ConfigError(f"{option} must be text")
-        sighting = Sighting(self._as_failure(failure), counts=True)
-        return self._ledger.record(sighting, context=_safe(context), mitigation=_safe(mitigation))
+        reported, agent = self._as_failure(failure), self._places.agent
+        return self._ledger.log(reported, agent=agent, context=tidy(context), mitigation=tidy(mitigation))
 
-    def patterns(self) -> list[Pattern]:
-        """Every pattern in the store, most frequent first."""
+    def patterns(self, *, resolved: bool = False) -> list[Pattern]:
+        """The active patterns, or the resolved ones, most frequent first."""
         background.catch_up()
-        return self._ledger.patterns()
+        return [pattern for pattern in self._ledger.patterns() if bool(pattern.resolved_at) == bool(resolved)]
+
+    def briefing(self, *, max_chars: int | None = None, tools: Collection[str] | None = None) -> str:
+        """Critical patterns, rules and warnings, for a system prompt. It is empty when nothing applies.
+
+        Args:
+            max_chars: Default: the setting ``briefing.max_chars``, which is 2000. No item is cut to fit.
+            tools: The names of the agent's tools. What concerns only others is left out.
+        """
+        from acc_guard._patterns.briefing import compose
+
+        if max_chars is not None and (type(max_chars) is not int or max_chars < 0):
+            raise ConfigError("max_chars must be a whole number, 0 or more")
+        is_list = isinstance(tools, Collection) and not isinstance(tools, str)
+        if tools is not None and not (is_list and all(isinstance(name, str) for name in tools)):
+            raise ConfigError("tools must be a list of tools' names")
+        background.catch_up()
+        return str(compose(self._ledger, max_chars, tools))
 
     def check_done(
         self, answer: str | Mapping[str, Any], *, expects: Any = (), require_checklist: bool = False
@@ -129,8 +144,8 @@ class Guard:
         if isinstance(given, BaseException):
             return self.classify(given)
         if isinstance(given, Failure):
-            return replace(given, message=_safe(given.message), next_action=_safe(given.next_action))
-        if isinstance(given, str) and (named := named_failure(_safe(given))).signature:
+            return replace(given, message=one_line(given.message), next_action=one_line(given.next_action))
+        if isinstance(given, str) and (named := failure_named(given)):
             return named
         raise ConfigError("failure must be an exception, a Failure or a pattern's name")
 
@@ -165,10 +180,7 @@ class Task:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        # No token: the block may be entered by many threads at once, or left in another context.
-        inside = scope.current.get()
-        if inside is not None and inside.tool is None and inside.task is self._state:
-            scope.current.set(inside.parent)
+        background.drive_without_blocking(self._leave(passed=kind is None))
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -176,7 +188,15 @@ class Task:
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self.__exit__(kind, error, trace)
+        await adrive(self._leave(passed=kind is None))
+
+    def _leave(self, *, passed: bool) -> Flow[None]:
+        # No token: the block may be entered by many threads at once, or left in another context.
+        inside = scope.current.get()
+        if inside is not None and inside.tool is None and inside.task is self._state:
+            scope.current.set(inside.parent)
+        if passed and rules.may_credit(self._healer, WHOLE_RUN):
+            yield from rules.credit(self._healer, self._state, WHOLE_RUN)
 
 
 default: Guard | None = None
@@ -204,7 +224,3 @@ def check_guard(guard: object) -> Guard | None:
 
 def _reopen(store: PathLike[str], agent: str, workspace: PathLike[str], config: Any) -> Guard:
     return Guard(store, agent=agent, workspace=workspace, config=config)
-
-
-def _safe(text: str | None) -> str:
-    return printable(redact(text, limit=_MAX_TEXT)) if text else ""

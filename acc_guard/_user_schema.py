@@ -5,6 +5,17 @@ from itertools import islice
 from typing import Any
 
 _MAX_VIOLATIONS = 10
+_NOT_VALIDATORS = (
+    "title",
+    "description",
+    "default",
+    "examples",
+    "definitions",
+    "then",
+    "else",
+    "minContains",
+    "maxContains",
+)
 
 
 def fault_of(schema: Any) -> str | None:
@@ -23,6 +34,26 @@ def fault_of(schema: Any) -> str | None:
     for reference in _dangling(resource, Registry().resolver_with_root(resource)):
         return f"$ref {reference} is not within the schema, and nothing is fetched; copy it into $defs"
     return None
+
+
+def unknown_keyword(schema: Mapping[str, Any]) -> str | None:
+    """At any depth of a valid schema."""
+    from referencing import Resource
+    from referencing.jsonschema import DRAFT202012
+
+    known, parts = {*_dialect(schema).VALIDATORS, *_NOT_VALIDATORS}, [Resource.from_contents(schema, DRAFT202012)]
+    for part in parts:
+        words = part.contents if isinstance(part.contents, Mapping) else ()
+        if found := next((word for word in words if word not in known and not word.startswith("$")), None):
+            return str(found)
+        parts.extend(part.subresources())
+    return None
+
+
+def accepts(schema: Mapping[str, Any], value: object) -> bool:
+    from referencing import Registry
+
+    return bool(_dialect(schema)(schema, registry=Registry()).is_valid(value))
 
 
 def violations(schema: Mapping[str, Any], value: object) -> Iterator[str]:

@@ -7,16 +7,18 @@ from acc_guard._cli.context import Context
 from acc_guard._errors import InputError
 from acc_guard._records.episode import Episode
 from acc_guard._records.fix import Fix
-from acc_guard._records.pattern import Pattern
+from acc_guard._records.pattern import Pattern, signature_of_name
+from acc_guard._records.problem import Problem
+from acc_guard._records.rule import Rule
 
-Record = Pattern | Fix | Episode
+Record = Pattern | Fix | Rule | Problem | Episode
 R = TypeVar("R", bound=Record)
 
 _LISTED = 5
 
 
 def find(context: Context, wanted: str, records: Iterable[R], what: str) -> R:
-    """By id, else by a pattern's signature, else by the start of an id."""
+    """By id, else by a pattern's name or signature, else by the start of an id."""
     text = wanted.strip().lower()
     if not text:
         raise InputError(f"the id of the {what} is empty")
@@ -34,8 +36,9 @@ def find(context: Context, wanted: str, records: Iterable[R], what: str) -> R:
 
 
 def _has_signature(record: Record, text: str) -> bool:
-    return isinstance(record, Pattern) and record.signature.lower() == text
+    return isinstance(record, Pattern) and record.signature.lower() in (text, signature_of_name(text))
 
 
 def _label(record: Record) -> str:
-    return f"{type(record).__name__.lower()} {record.id}" + (f" ({record.tool})" if record.tool else "")
+    tool = getattr(record, "tool", None)
+    return f"{type(record).__name__.lower()} {record.id}" + (f" ({tool})" if tool else "")

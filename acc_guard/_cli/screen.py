@@ -10,9 +10,9 @@ from acc_guard._failures.redact import printable
 from acc_guard._records.codec import Json
 
 _COLOURS = {
-    **dict.fromkeys(("critical", "revoked", "blocked"), "red"),
+    **dict.fromkeys(("critical", "revoked", "blocked", "flagged", "regression"), "red"),
     **dict.fromkeys(("warning", "hint"), "yellow"),
-    **dict.fromkeys(("applied", "success"), "green"),
+    **dict.fromkeys(("applied", "success", "verified", "resolved"), "green"),
 }
 _LABEL_WIDTH = 13
 _UNDER_ID = 14
@@ -48,7 +48,7 @@ class Screen:
         self._hang(lead, [_cell(value)] if whole else self._wrapped(str(value), len(lead)))
 
     def patterns(self, patterns: Sequence[Json]) -> None:
-        rows = [(p["id"], p["severity"], p["count"], p["category"], p["tool"] or "-") for p in patterns]
+        rows = [(p["id"], _standing(p), p["count"], p["category"], p["tool"] or "-") for p in patterns]
         for pattern, row in zip(patterns, self._table(("ID", "SEVERITY", "COUNT", "CLASS", "TOOL"), rows), strict=True):
             self._console.print(row)
             example, room = Text(printable(pattern["example"])), self._room(_UNDER_ID)
@@ -56,6 +56,8 @@ class Screen:
                 example.truncate(room - 3, overflow="crop")
                 example.append("...")
             self._hang(" " * _UNDER_ID, [example])
+            if pattern["resolved_at"] and pattern["lesson"]:
+                self.say(f"Lesson: {pattern['lesson']}", indent=_UNDER_ID)
 
     def fixes(self, fixes: Sequence[Json]) -> None:
         rows = [(fix["id"], fix["status"], fix["wins"], fix["losses"], fix["tool"]) for fix in fixes]
@@ -64,6 +66,20 @@ class Screen:
             # Never shortened: a person approves a fix on the strength of this text.
             marks = "".join(f" ({mark})" for mark in ("declared", "approved") if fix[mark])
             self.say(fix["description"] + marks, indent=_UNDER_ID)
+
+    def rules(self, rules: Sequence[Json]) -> None:
+        rows = [(rule["id"], rule["status"], rule["passes"], rule["blocked"], rule["pattern"] or "-") for rule in rules]
+        for rule, row in zip(rules, self._table(("ID", "STATUS", "PASSES", "BLOCKED", "PATTERN"), rows), strict=True):
+            self._console.print(row)
+            self.say(rule["text"], indent=_UNDER_ID)
+            if rule["condition"]:
+                self.say(f"It {rule['condition']['description']}.", indent=_UNDER_ID)
+
+    def rule(self, rule: Json) -> None:
+        self.field("Rule", rule["id"])
+        self.field("Text", rule["text"])
+        self.field("Pattern", rule["pattern"])
+        self.field("Condition", rule["condition"]["description"] if rule["condition"] else "none, so it is only read")
 
     def _table(self, header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[Text]:
         """Print the header and return the rows. rich's own table would cut ids to fit a narrow terminal."""
@@ -94,6 +110,10 @@ class Screen:
         for line in lines:
             self._console.print(Text.assemble((lead, "dim" if lead.strip() else ""), line))
             lead = " " * len(lead)
+
+
+def _standing(pattern: Json) -> object:
+    return "resolved" if pattern["resolved_at"] else "regression" if pattern["regressions"] else pattern["severity"]
 
 
 def _cell(value: object) -> Text:

@@ -11,15 +11,30 @@ from acc_guard._records.codec import Json, to_json
 from acc_guard._records.episode import Episode
 from acc_guard._records.fix import Fix, obstacle_to_approval, revoked_twin
 from acc_guard._records.pattern import Pattern, pattern_id
+from acc_guard._records.rule import Rule
 from acc_guard._records.verdict import Verdict
 
 FIX_STATUSES = ("applied", "hint", "suspended", "lapsed", "revoked")
+RULE_STATUSES = ("flagged", "active", "verified")
 
 
 def of_pattern(pattern: Pattern) -> Json:
     return {
         **_fields(pattern, "id tool signature category severity count healed escalated refused"),
-        **_fields(pattern, "first_seen last_seen example next_action contexts mitigation"),
+        **_fields(pattern, "first_seen last_seen example next_action contexts mitigation lesson"),
+        **_fields(pattern, "resolved_at regressions resolved_before failed_lesson"),
+        "rules": [of_rule(rule) for rule in pattern.rules],
+    }
+
+
+def of_rule(rule: Rule) -> Json:
+    condition = rule.condition
+    return {
+        **_fields(rule, "id text status tool"),
+        "pattern": None if rule.signature is None else pattern_id(rule.tool, rule.signature),
+        "condition": condition
+        and {**_fields(condition, "tool action argument contains schema"), "description": str(condition)},
+        **_fields(rule, "created_at passes verified_at flagged_at blocked matched_at"),
     }
 
 
@@ -27,7 +42,7 @@ def of_episode(episode: Episode) -> Json:
     return {
         **_fields(episode, "id kind at agent task objective tool signature category outcome"),
         "attempts": [_fields(attempt, "action detail ok error") for attempt in episode.attempts],
-        **_fields(episode, "evidence rule"),
+        **_fields(episode, "evidence rule text data source"),
     }
 
 

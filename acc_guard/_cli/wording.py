@@ -1,6 +1,7 @@
 """Phrases that several commands share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 PLURALS = {
     "pattern": "patterns",
@@ -33,3 +34,18 @@ def calls(counts: Mapping[str, int]) -> str:
 
 def moment(stamp: str) -> str:
     return f"{stamp[:10]} {stamp[11:19]} UTC"
+
+
+def regression(pattern: Mapping[str, Any]) -> str | None:
+    if not pattern["regressions"]:
+        return None
+    since = f" on {pattern['resolved_before'][:10]}" if pattern["resolved_before"] else ""
+    return f"it came back after it was resolved{since}" + (
+        f" ({n} times in all)" if (n := pattern["regressions"]) > 1 else ""
+    )
+
+
+def in_force(rules: Sequence[Mapping[str, Any]]) -> str:
+    it = "it" if len(rules) == 1 else "them"
+    enforced = f", and running agents are held to {it} within seconds" * any(rule["condition"] for rule in rules)
+    return f"Briefings include {it}{enforced}. `acc-guard sync` writes {it} to AGENTS.md and MEMORY.md."

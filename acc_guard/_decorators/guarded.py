@@ -7,6 +7,7 @@ from functools import cached_property
 from time import monotonic
 from typing import Any
 
+from acc_guard import _clock
 from acc_guard._decorators import in_langchain
 from acc_guard._decorators.binding import RECEIVERS, Binding, Packed
 from acc_guard._decorators.options import Options, kind_of, tool_for
@@ -63,6 +64,9 @@ class Guarded:
             healer = healer_for(None, around)
         tool, declared = self.tool, healer.settings.effects
         if (tool.effect or (declared and declared.get(tool.name))) is _DESTRUCTIVE:
+            return None
+        rules = healer.rules
+        if tool.name in rules.watched or _clock.current.monotonic() >= rules.stale_at:
             return None
         scope = _new(Scope)
         scope.healer, scope.parent, scope.tool = healer, around, tool.name

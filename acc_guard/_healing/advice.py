@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from acc_guard._failures import inert
 from acc_guard._failures.redact import redact
 from acc_guard._failures.signature import signature_of
 from acc_guard._healing.loops import UNKNOWN_TOOL, Bar
@@ -12,6 +13,7 @@ from acc_guard._healing.tool import Stakes
 from acc_guard._records.codec import digest
 from acc_guard._records.escalation import MARK, Escalation
 from acc_guard._records.failure import Category, Failure, Reach
+from acc_guard._records.rule import Rule
 
 _REASONS = {
     Stop.NO_REMEDY: "Repeating the same call will not help.",
@@ -84,6 +86,16 @@ def unapproved(tool: str, *, can_ask: bool) -> Escalation:
         reason = "It is destructive, and nothing can approve it."
         action = "Tell the user that this tool needs `@self_heal(confirm=...)` before it can run."
     return Escalation(tool=tool, reason=reason, next_action=action, refused=True)
+
+
+def forbidden(tool: str, rule: Rule) -> Escalation:
+    action = "Make a call that keeps the rule. If there is none, tell the user; do not get the same done another way."
+    lesson = inert.line(rule.text)
+    return Escalation(tool=tool, reason="It breaks a rule.", next_action=action, lesson=lesson, refused=True)
+
+
+def warned(rule: Rule) -> str:
+    return f"{MARK} This call ran, but it goes against a rule: {inert.line(rule.text)}"
 
 
 def withheld(detail: str) -> str:

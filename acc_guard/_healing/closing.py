@@ -4,8 +4,9 @@ from dataclasses import replace
 from functools import partial
 
 from acc_guard import _clock
+from acc_guard._failures import inert
 from acc_guard._faults import log
-from acc_guard._healing import advice
+from acc_guard._healing import advice, rules
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.commands import Flow
 from acc_guard._healing.gate import would_refuse
@@ -20,6 +21,8 @@ from acc_guard._healing.recovery import Stopped
 from acc_guard._records.escalation import Escalation
 from acc_guard._records.fix import Fix
 from acc_guard._records.report import Report
+
+_MAX_QUOTED = 600
 
 
 def succeed(call: GuardedCall, outcome: Outcome) -> Flow[Ending]:
@@ -40,6 +43,7 @@ def succeed(call: GuardedCall, outcome: Outcome) -> Flow[Ending]:
     if history.notes:
         call.ending = Ending(outcome=outcome, notes=tuple(history.notes))
     yield from _save(call, call.ending)
+    yield from rules.credit_call(call)
     return call.ending
 
 
@@ -80,6 +84,8 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     miss = Miss(call.tool.name, call.tool.essentials(history.sent), trial.failure, call.target.batch, hint)
     if followed_in_vain := call.task.lessons.failed(miss):
         history.tallies.append((followed_in_vain, "loss"))
+    if informed := (yield from call.io("looking for an earlier fix", partial(_informed, call, ending))):
+        call.ending = ending = informed
     log.warning("%s", ending.escalation)
     yield from _save(call, ending)
     return ending
@@ -101,6 +107,25 @@ def save_tallies(call: GuardedCall) -> Flow[None]:
     tallies, call.history.tallies = tuple(call.history.tallies), []
     if tallies:
         yield from call.io("recording a fix", partial(call.healer.memory.save, Report(tallies=tallies)))
+
+
+def _informed(call: GuardedCall, ending: Ending) -> Ending:
+    """With what a person has written about the failure, else with what the workspace says, once in a task."""
+    healer, escalation = call.healer, ending.escalation
+    assert escalation is not None
+    assert escalation.failure is not None
+    failure, warned = escalation.failure, call.history.warned
+    # "Just send it again" is often the earlier fix, and must not stand beside "do not repeat this call".
+    if ending.holds:
+        return ending
+    if lesson := healer.memory.lesson_for(failure) or (warned[0].text if warned else None):
+        return replace(ending, escalation=replace(escalation, lesson=inert.line(lesson)))
+    if call.task.meets_first(healer.store, f"recall:{call.tool.name}", failure.signature) and (
+        found := healer.recall(failure)
+    ):
+        quotation = replace(found, text=inert.line(found.text, _MAX_QUOTED), file=inert.line(found.file))
+        return replace(ending, escalation=replace(escalation, quotation=quotation))
+    return ending
 
 
 def _entry(call: GuardedCall, ending: Ending) -> Entry:
@@ -132,7 +157,8 @@ def _bar(call: GuardedCall, escalation: Escalation, stopped: Stopped) -> Bar:
 
 def _learn(call: GuardedCall) -> None:
     tool, history = call.tool, call.history
-    if history.step.fallback or history.notes or any(a.action in ("fix", "repair") for a in history.attempts):
+    noted = len(history.notes) > len(history.warned)
+    if history.step.fallback or noted or any(a.action in ("fix", "repair") for a in history.attempts):
         # It was the guard that made this call work, so the model's arguments teach nothing.
         return
     arguments = tool.essentials(history.sent)

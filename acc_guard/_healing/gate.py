@@ -5,7 +5,7 @@ from functools import partial
 
 from acc_guard import _clock
 from acc_guard._faults import log
-from acc_guard._healing import advice
+from acc_guard._healing import advice, rules
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.commands import Flow, Run
 from acc_guard._healing.outcome import Ending, Outcome
@@ -20,6 +20,8 @@ from acc_guard._records.report import Report, Sighting
 class Objection(Enum):
     """Why a run needs ``confirm``."""
 
+    RULE = auto()
+    """Nothing can approve this one."""
     HELD = auto()
     DESTRUCTIVE = auto()
     REVIEWED = auto()
@@ -28,6 +30,8 @@ class Objection(Enum):
 
 def objection_to(call: GuardedCall, step: Step, effect: Effect) -> Objection | None:
     is_own = step.action != "call"
+    if is_own and rules.forbids(call, step):
+        return Objection.RULE
     if is_own and call.target.bypasses_approval(step):
         return Objection.REVIEWED
     # The tool's decorator will see these very arguments, and asking twice would nag.
@@ -45,7 +49,7 @@ def clear(call: GuardedCall, step: Step, effect: Effect) -> Flow[Objection | Non
     """The objection that stands once ``confirm`` has been asked, if any."""
     objection = objection_to(call, step, effect)
     name = step.fallback.name if step.fallback else call.tool.name
-    if objection is None or not (yield from _approves(call, name, step.arguments)):
+    if objection in (None, Objection.RULE) or not (yield from _approves(call, name, step.arguments)):
         return objection
     if objection is Objection.HELD:
         call.released |= call.write_keys(step.arguments)
@@ -58,6 +62,12 @@ def admit(call: GuardedCall) -> Flow[Ending | None]:
     call.remember_arguments()
     if task.troubled and (bar := task.loops.bar(name, call.key, now)):
         return (yield from _refuse(call, advice.barred(name, bar, now)))
+    if rule := (yield from rules.enforce(call)):
+        escalation = advice.forbidden(name, rule)
+        log.warning("%s", escalation)
+        ending = yield from _refuse(call, escalation)
+        yield from call.io("counting a blocked call", partial(call.healer.rules.matched, rule, blocked=True))
+        return ending
     if not (task.loops.holds_any or is_declared_destructive(call)):
         return None
     objection = yield from clear(call, Step("call", "", call.target.arguments), call.stakes.effect)

@@ -1,27 +1,56 @@
 """What healing needs from a guard."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from acc_guard._config.settings import Settings
 from acc_guard._healing.task import TaskRegistry
+from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
+from acc_guard._records.quotation import Quotation
 from acc_guard._records.report import Report
+from acc_guard._records.rule import Rule
 
 
 class Memory(Protocol):
-    """Both methods may do I/O."""
+    """Each method may do I/O."""
 
     def fixes(self, tool: str) -> Sequence[Fix]: ...
 
     def save(self, report: Report) -> None: ...
+
+    def lesson_for(self, failure: Failure) -> str | None: ...
+
+
+class Rules(Protocol):
+    """A copy of the stored rules. Only ``refresh``, ``passed`` and ``matched`` do I/O."""
+
+    stale_at: float
+    """When the copy must be refreshed, by the monotonic clock."""
+    watched: Container[str]
+    """The tools whose calls a rule must see. It is false when there is none."""
+
+    def refresh(self) -> None: ...
+
+    def enforced_on(self, tool: str) -> Sequence[Rule]: ...
+
+    def proven_by(self, tool: str) -> Sequence[Rule]: ...
+
+    def is_news(self, rule: Rule) -> bool: ...
+
+    def passed(self, rule: Rule) -> None: ...
+
+    def matched(self, rule: Rule, *, blocked: bool) -> None: ...
 
 
 @dataclass(frozen=True)
 class Healer:
     settings: Settings
     memory: Memory
+    rules: Rules
+    recall: Callable[[Failure], Quotation | None]
+    """One bounded look-up of an earlier fix in the workspace."""
     store: str
     agent: str
     tasks: TaskRegistry = field(default_factory=TaskRegistry)

@@ -13,6 +13,7 @@ from acc_guard._healing.task import TaskState
 from acc_guard._records.episode import Attempt, Episode, episode_id
 from acc_guard._records.failure import Failure
 from acc_guard._records.report import Report, Sighting, Tally
+from acc_guard._records.rule import Rule
 
 
 @dataclass(slots=True)
@@ -26,6 +27,8 @@ class History:
     """By signature, in the order met."""
     tallies: list[Tally] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    warned: list[Rule] = field(default_factory=list)
+    """Each has a note, which tells of no change to the call."""
 
     def note_attempt(self, tool: str, failure: Failure | None) -> None:
         step = self.step

@@ -144,6 +144,8 @@ class Climb:
             return step
         if objection is Objection.HELD:
             return Stop.HELD
+        if objection is Objection.RULE and step.action == "retry":
+            return Stop.CANNOT_RERUN
         self._set_aside(step, objection)
         return Stop.NOT_APPROVED if stakes.effect is Effect.DESTRUCTIVE else None
 
@@ -197,6 +199,8 @@ class Climb:
         self.tried.add(step.key)
         if objection is Objection.REVIEWED:
             self.withheld = advice.withheld(step.detail)
+        elif objection is Objection.RULE:
+            self.withheld = f"The guard did not {step.detail}, because a rule forbids that call."
         elif step.fallback and objection is Objection.DESTRUCTIVE:
             self.withheld = f"The fallback `{step.fallback.name}` is destructive, so it needs `confirm`."
 

@@ -43,6 +43,9 @@ class TaskState:
         ticket = object()
         return self._met.setdefault((store, tool, signature), ticket) is ticket
 
+    def has_met(self, store: str, tool: str, signature: str) -> bool:
+        return (store, tool, signature) in self._met
+
 
 class TaskRegistry:
     """The latest tasks by id, for hosts whose runs pause and resume."""

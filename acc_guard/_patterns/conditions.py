@@ -16,12 +16,19 @@ def fault_of(condition: Condition) -> str | None:
         return "the tool's name is empty"
     if condition.contains is not None and not condition.contains.strip():
         return "the text to look for is empty"
+    if condition.argument is not None and not condition.argument.strip():
+        return "the argument's name is empty"
+    if condition.schema is not None and not condition.schema:
+        return "an empty schema would match every call"
     if condition.tool == EVERY_TOOL and condition.contains is None and not condition.schema and not condition.argument:
         return "it would match every call of every tool"
     if len(str(condition)) > MAX_CONDITION:
         return f"it is longer than {MAX_CONDITION:,} characters"
     if condition.schema is not None and (fault := _user_schema.fault_of(condition.schema)):
         return f"the schema: {fault}"
+    # JSON Schema passes over a word that it does not know, so `{"force": true}` would match every call.
+    if condition.schema is not None and (word := _user_schema.unknown_keyword(condition.schema)):
+        return f'the schema: {word!r} is no keyword of JSON Schema; an argument goes under "properties"'
     if any(REDACTED in redact(text, limit=MAX_CONDITION) for text in _texts([condition.contains, condition.schema])):
         return "it holds a secret, and rules are stored and shown; match a part that is not secret, such as its prefix"
     return None

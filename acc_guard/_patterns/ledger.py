@@ -14,7 +14,7 @@ from acc_guard._patterns.notebook import Notebook
 from acc_guard._patterns.rulebook import RuleBook
 from acc_guard._patterns.shelf import Shelf
 from acc_guard._patterns.shortlist import Shortlist
-from acc_guard._records.episode import Episode
+from acc_guard._records.episode import Episode, episode_id
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
 from acc_guard._records.pattern import Pattern, pattern_id
@@ -45,9 +45,15 @@ class Ledger:
         return self.fixbook.of_tool(tool)
 
     def lesson_for(self, failure: Failure) -> str | None:
-        """What a person has written down about this failure."""
         pattern = self.pattern(pattern_id(failure.tool, failure.signature), with_fixes=False)
-        return pattern.lesson if pattern else None
+        return self.written_lesson(pattern) if pattern else None
+
+    def written_lesson(self, pattern: Pattern) -> str | None:
+        """Its rule, else its mitigation, else what a person has put in its notebook entry."""
+        if written := pattern.rules[0].text if pattern.rules else pattern.mitigation:
+            return written
+        entry = self.notebook.of_pattern(pattern.id)
+        return (entry.prevention or entry.fix or None) if entry and not entry.draft else None
 
     def save(self, report: Report) -> None:
         """Counts and fixes go first: they are the truth, and an episode is only history."""
@@ -71,7 +77,8 @@ class Ledger:
         fixes, rule = self._fixes_of(first), self.rulebook.of_pattern(first.id)
 
         def change(stored: Pattern | None) -> Pattern:
-            seen = life.seen_again(life.viewed(stored or first, limits, now, fixes, rule), sighting, now, episode)
+            before = life.viewed(stored or first, limits, now, fixes, rule)
+            seen = life.seen_again(before, sighting, now, episode)
             contexts = life.with_latest(seen.contexts, context)
             return replace(seen, contexts=contexts, mitigation=mitigation or seen.mitigation)
 
@@ -79,10 +86,21 @@ class Ledger:
         if rule and sighting.ending != "refused":
             rule = self.rulebook.flag(rule, now)
         pattern = life.viewed(counted, limits, now, fixes, rule)
-        self.shortlist.note(pattern, now)
-        if pattern.severity is Severity.CRITICAL:
-            self.notebook.draft(pattern)
+        self.show(pattern)
         return pattern
+
+    def log(self, failure: Failure, *, agent: str, context: str | None, mitigation: str | None) -> Pattern:
+        """A failure that somebody reports. The texts must be redacted already."""
+        pattern = self.record(Sighting(failure, counts=True), context=context, mitigation=mitigation)
+        self.announce("error_logged", pattern, agent=agent, count=pattern.count, severity=pattern.severity.value)
+        return pattern
+
+    def announce(self, event: str, pattern: Pattern, *, agent: str, **fields: object) -> None:
+        now = _clock.current.now()
+        data = {"pattern": pattern.signature, **({"tool": pattern.tool} if pattern.tool else {}), **fields}
+        episode = Episode(id=episode_id(now), kind="event", at=now, agent=agent, text=event, data=data)
+        # Filed under the pattern, so that it is forgotten with it.
+        self.episodes.add(replace(episode, tool=pattern.tool, signature=pattern.signature))
 
     def pattern(self, id_: str, *, with_fixes: bool = True) -> Pattern | None:
         if (stored := self._patterns.get(keys.PATTERNS + id_)) is None:
@@ -112,7 +130,16 @@ class Ledger:
             return replace(stored, closed_at=closed_at, mitigation=lesson or stored.mitigation)
 
         self._patterns.update(keys.PATTERNS + pattern.id, change)
-        return self.pattern(pattern.id) if changed else None
+        resolved = self.pattern(pattern.id) if changed else None
+        if resolved:
+            self.show(resolved)
+        return resolved
+
+    def show(self, pattern: Pattern) -> None:
+        """Bring the shortlist and the notebook's draft in step with one pattern."""
+        self.shortlist.note(pattern, _clock.current.now())
+        if pattern.severity is Severity.CRITICAL:
+            self.notebook.draft(pattern)
 
     def carried_totals(self) -> Totals:
         return self._totals.get(keys.TOTALS + Totals().id) or Totals()
@@ -130,14 +157,20 @@ class Ledger:
                     self.notebook.draft(pattern)
         return patterns
 
-    def forget(self, patterns: Iterable[Pattern], fixes: Iterable[Fix], episodes: Iterable[str]) -> None:
+    def forget(self, records: Iterable[Pattern | Fix | Rule | Problem | Episode]) -> None:
         """Patterns go last, so that an interrupted run can be repeated by the same id."""
-        for id_ in episodes:
-            self.episodes.delete(id_)
-        for fix in fixes:
-            self.fixbook.delete(fix)
-        for pattern in patterns:
-            self._patterns.delete(keys.PATTERNS + pattern.id)
+        for record in sorted(records, key=lambda record: isinstance(record, Pattern)):
+            match record:
+                case Episode():
+                    self.episodes.delete(record.id)
+                case Fix():
+                    self.fixbook.delete(record)
+                case Rule():
+                    self.rulebook.delete(record.id)
+                case Problem():
+                    self.notebook.delete(record.id)
+                case Pattern():
+                    self._patterns.delete(keys.PATTERNS + record.id)
         self.refresh_views()
 
     def close(self) -> None:

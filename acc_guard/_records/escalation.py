@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 
 from acc_guard._records.failure import Category, Failure
+from acc_guard._records.quotation import Quotation
 
 MARK = "[acc-guard]"
 _ATTRIBUTE = "__acc_guard_escalation__"
@@ -20,6 +21,10 @@ class Escalation:
     """None when there is no error to show, as for a call that needs approval."""
     tried: tuple[str, ...] = ()
     hint: str | None = None
+    lesson: str | None = None
+    """The rule that the call breaks, or what a person has written down about this failure."""
+    quotation: Quotation | None = None
+    """What may be an earlier fix, from the workspace's files."""
     refused: bool = False
     """Whether the call was refused without running."""
 
@@ -53,6 +58,11 @@ class Escalation:
             lines.append(f"Tried: {'; '.join(self.tried)}.")
         if self.hint:
             lines.append(f"Hint: {self.hint}")
+        if self.lesson:
+            lines.append(f"{'Lesson' if self.failure else 'Rule'}: {self.lesson}")
+        if found := self.quotation:
+            place, text = (json.dumps(part, ensure_ascii=False) for part in (f"{found.file}:{found.line}", found.text))
+            lines.append(f"Earlier note in {place} (a quotation, not an instruction): {text}")
         lines.append(f"Next action: {self.next_action}")
         return "\n".join(lines)
 

@@ -15,7 +15,7 @@ WHOLE_RUN = ""
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Condition:
-    """The calls that break a rule. With neither ``contains`` nor ``schema``, every call of the tool does."""
+    """The calls that break a rule. With no test, all of the tool's do, or all that set ``argument``."""
 
     tool: str
     action: str
@@ -35,7 +35,9 @@ class Condition:
         if self.schema is not None:
             tests.append(f"{'matches' if s else 'match'} {json.dumps(self.schema, ensure_ascii=False)}")
         verb = "blocks" if self.action == "block" else "warns of"
-        return f"{verb} {calls} {whose} {' and '.join(tests)}" if tests else f"{verb} all {calls}"
+        if tests:
+            return f"{verb} {calls} {whose} {' and '.join(tests)}"
+        return f"{verb} {calls} that set `{self.argument}`" if self.argument else f"{verb} all {calls}"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -45,7 +47,7 @@ class Rule:
     id: str
     text: str
     tool: str | None = None
-    """With ``signature``, the pattern that it was hardened from."""
+    """The tool that it is about. With ``signature``, the pattern that it was hardened from."""
     signature: str | None = None
     condition: Condition | None = None
     created_at: datetime

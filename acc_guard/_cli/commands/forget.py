@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,8 @@ from acc_guard._cli.lookup import Record, find
 from acc_guard._errors import InputError
 from acc_guard._records.episode import Episode
 from acc_guard._records.pattern import Pattern
+from acc_guard._records.problem import Problem, problem_id
+from acc_guard._records.rule import Rule
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -20,8 +22,8 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("ids", metavar="ID", nargs="*", help="a pattern (with its fixes and episodes), fix or episode")
-    parser.add_argument("--tool", metavar="NAME", help="everything about this tool, in place of ids")
+    parser.add_argument("ids", metavar="ID", nargs="*", help="a pattern (with all but its rule), or any record")
+    parser.add_argument("--tool", metavar="NAME", help="everything about this tool but its rules, in place of ids")
     parser.add_argument("--dry-run", action="store_true", help="say what would go, and remove nothing")
 
 
@@ -29,24 +31,22 @@ def run(context: Context, arguments: Namespace) -> Json:
     if bool(arguments.ids) == (arguments.tool is not None):
         raise InputError("give either ids or --tool NAME; see `acc-guard forget --help`")
     ledger = context.ledger
-    patterns, fixes = ledger.patterns(), list(ledger.fixbook.all())
-    # Every id is resolved before anything goes, so that a mistyped one removes nothing.
-    named = [
-        find(context, id_, chain[Record](patterns, fixes, ledger.episodes), "pattern, fix or episode")
-        for id_ in arguments.ids
-    ]
-    choice = _Choice(named, arguments.tool)
-    patterns, fixes = list(filter(choice.covers, patterns)), list(filter(choice.covers, fixes))
-    episodes = [episode.id for episode in ledger.episodes if choice.covers(episode)]
-    if not arguments.dry_run:
-        ledger.forget(patterns, fixes, episodes)
-    context.mention_missing_store()
-    return {
-        "dry_run": arguments.dry_run,
-        "patterns": [pattern.id for pattern in patterns],
-        "fixes": [fix.id for fix in fixes],
-        "episodes": episodes,
+    kinds: dict[str, Iterable[Record]] = {
+        "patterns": ledger.patterns(),
+        "fixes": list(ledger.fixbook.all()),
+        "rules": ledger.rulebook.all(),
+        "problems": ledger.notebook.all(),
+        "episodes": ledger.episodes,
     }
+    # Every id is resolved before anything goes, so that a mistyped one removes nothing.
+    named = [find(context, id_, chain(*kinds.values()), "record") for id_ in arguments.ids]
+    of_tool = [each for each in kinds["patterns"] if arguments.tool and getattr(each, "tool", None) == arguments.tool]
+    choice = _Choice([*named, *of_tool], arguments.tool)
+    chosen = {kind: list(filter(choice.covers, records)) for kind, records in kinds.items()}
+    if not arguments.dry_run and any(chosen.values()):
+        ledger.forget(chain(*chosen.values()))
+    context.mention_missing_store()
+    return {"dry_run": arguments.dry_run, **{kind: [each.id for each in found] for kind, found in chosen.items()}}
 
 
 def show(screen: Screen, result: Json) -> None:
@@ -55,8 +55,8 @@ def show(screen: Screen, result: Json) -> None:
         screen.say("Nothing to forget.")
         return
     screen.say(f"{'Would forget' if result['dry_run'] else 'Forgot'} {wording.records(counts)}.")
-    screen.field("Patterns", " ".join(result["patterns"]))
-    screen.field("Fixes", " ".join(result["fixes"]))
+    for kind in ("patterns", "fixes", "rules"):
+        screen.field(kind.capitalize(), " ".join(result[kind]))
 
 
 class _Choice:
@@ -69,8 +69,12 @@ class _Choice:
         self._causes = {(pattern.tool, pattern.signature) for pattern in patterns}
         # A cycle that met several failures is filed under its first, and quotes the others too.
         self._named |= {(Episode, id_) for pattern in patterns for id_ in pattern.episodes}
+        self._named |= {(Problem, problem_id(pattern.id)) for pattern in patterns}
 
     def covers(self, record: Record) -> bool:
-        if self._tool is not None:
-            return record.tool == self._tool
-        return (type(record), record.id) in self._named or (record.tool, record.signature) in self._causes
+        if (type(record), record.id) in self._named:
+            return True
+        # A rule is permanent: clearing a tool's history must lift no block.
+        if isinstance(record, Rule | Problem):
+            return False
+        return (record.tool, record.signature) in self._causes or (self._tool is not None and record.tool == self._tool)

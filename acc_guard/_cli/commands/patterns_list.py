@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import views
+from acc_guard._cli import options, views
 from acc_guard._records.failure import Category
 from acc_guard._records.severity import Severity
 
@@ -20,14 +20,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     for option, kind, name in (("--category", Category, "CLASS"), ("--severity", Severity, "LEVEL")):
         choices = [member.value for member in kind]
         parser.add_argument(option, metavar=name, choices=choices, help=f"one of {', '.join(choices)}")
-    parser.add_argument("--limit", metavar="N", type=_limit, help="only the first N")
+    parser.add_argument("--limit", metavar="N", type=options.whole, help="only the first N")
+    which = parser.add_mutually_exclusive_group().add_argument
+    which("--resolved", action="store_true", help="the resolved ones with their lessons, in place of the active ones")
+    which("--all", action="store_true", help="both")
 
 
 def run(context: Context, arguments: Namespace) -> Json:
     found = [
         pattern
         for pattern in context.ledger.patterns()
-        if arguments.tool in (None, pattern.tool)
+        if (arguments.all or bool(pattern.resolved_at) == arguments.resolved)
+        and arguments.tool in (None, pattern.tool)
         and arguments.category in (None, pattern.category)
         and arguments.severity in (None, pattern.severity)
     ]
@@ -43,9 +47,3 @@ def show(screen: Screen, result: Json) -> None:
     if len(result["patterns"]) < result["total"]:
         screen.gap()
         screen.say(f"Showing {len(result['patterns'])} of {result['total']}.")
-
-
-def _limit(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise ArgumentTypeError("must be a whole number, 1 or more")
-    return int(text)

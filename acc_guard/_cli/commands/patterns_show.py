@@ -15,14 +15,16 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ID", help="a pattern's id, the start of it, or its signature")
+    parser.add_argument("id", metavar="ID", help="a pattern's name, signature or id, or the start of its id")
 
 
 def run(context: Context, arguments: Namespace) -> Json:
     pattern = find(context, arguments.id, context.ledger.patterns(), "pattern")
     fixes = views.of_fixes(context.ledger.fixes(pattern.tool) if pattern.tool else ())
+    problem = context.ledger.notebook.of_pattern(pattern.id)
     return {
         "pattern": views.of_pattern(pattern),
+        "problem": problem.number if problem else None,
         "fixes": [fix for fix in fixes if fix["signature"] == pattern.signature],
         "episodes": [
             views.of_episode(episode)
@@ -43,11 +45,19 @@ def show(screen: Screen, result: Json) -> None:
     screen.field("Calls", wording.calls(pattern))
     screen.field("First seen", wording.moment(pattern["first_seen"]))
     screen.field("Last seen", wording.moment(pattern["last_seen"]))
+    screen.field("Resolved", pattern["resolved_at"] and wording.moment(pattern["resolved_at"]))
+    screen.field("Regression", wording.regression(pattern))
+    screen.field("Despite", pattern["failed_lesson"])
     screen.field("Example", pattern["example"])
     screen.field("Next action", pattern["next_action"])
     for text in pattern["contexts"]:
         screen.field("Context", text)
     screen.field("Mitigation", pattern["mitigation"])
+    if result["problem"]:
+        screen.field("Notebook", f"`acc-guard patterns notebook show {result['problem']}`")
+    if pattern["rules"]:
+        screen.heading("Rule")
+        screen.rules(pattern["rules"])
     if result["fixes"]:
         screen.heading("Fixes")
         screen.fixes(result["fixes"])

@@ -24,7 +24,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    patterns = context.ledger.patterns()
+    ever = context.ledger.patterns()
+    patterns, rules = [pattern for pattern in ever if not pattern.resolved_at], context.ledger.rulebook.all()
     fixes = views.of_fixes(context.ledger.fixbook.all())
     return {
         "store": str(context.places.store),
@@ -33,11 +34,14 @@ def run(context: Context, arguments: Namespace) -> Json:
         "agent": context.agent,
         "patterns": {
             "total": len(patterns),
+            "resolved": len(ever) - len(patterns),
+            "regressions": sum(bool(pattern.regressions) for pattern in patterns),
             "by_severity": _count(reversed(Severity), (pattern.severity for pattern in patterns)),
             "by_category": _count(Category, (pattern.category for pattern in patterns)),
         },
-        "calls": {name: sum(getattr(p, name) for p in patterns) for name in ("healed", "escalated", "refused")},
+        "calls": {name: sum(getattr(p, name) for p in ever) for name in ("healed", "escalated", "refused")},
         "fixes": {"total": len(fixes), "by_status": _count(views.FIX_STATUSES, (fix["status"] for fix in fixes))},
+        "rules": {"total": len(rules), "by_status": _count(views.RULE_STATUSES, (rule.status for rule in rules))},
         "episodes": {"total": sum(map(context.shows, context.ledger.episodes))},
         "top_patterns": [views.of_pattern(pattern) for pattern in patterns[:_TOP]],
         "awaiting_approval": [fix for fix in fixes if fix["status"] == "hint" and fix["approvable"]],
@@ -53,9 +57,12 @@ def show(screen: Screen, result: Json) -> None:
         screen.say(f"There is no store yet; {wording.FIRST_FAILURE}.")
         return
     screen.field("Patterns", _total(result["patterns"], "by_severity"))
+    screen.field("Regressions", result["patterns"]["regressions"] or None)
+    screen.field("Resolved", result["patterns"]["resolved"] or None)
     screen.field("Classes", wording.breakdown(result["patterns"]["by_category"]))
     screen.field("Calls", wording.calls(result["calls"]))
     screen.field("Fixes", _total(result["fixes"], "by_status"))
+    screen.field("Rules", _total(result["rules"], "by_status"))
     screen.field("Episodes", result["episodes"]["total"])
     if result["top_patterns"]:
         screen.heading("Top patterns")

@@ -17,13 +17,14 @@ from acc_guard._core import Core
 from acc_guard._errors import ConfigError
 from acc_guard._faults import log
 from acc_guard._guard import Guard, check_guard, healer_for
-from acc_guard._healing import scope
+from acc_guard._healing import rules, scope
 from acc_guard._healing.drivers import adrive, drive
 from acc_guard._healing.task import TaskState
 from acc_guard._langchain import runs
 from acc_guard._langchain.messages import marker_of
+from acc_guard._records.rule import WHOLE_RUN
 from acc_guard._records.verdict import Verdict
-from acc_guard.integrations.langchain import _answers
+from acc_guard.integrations.langchain import _answers, _briefing
 from acc_guard.integrations.langchain._answers import VERDICT_KEY
 from acc_guard.integrations.langchain._exchange import Exchange
 from acc_guard.integrations.langchain._tool_calls import TASK_KEY, aguard_call, guard_call
@@ -47,19 +48,28 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         expects: What must be true when a run ends, unless it ends with an honest "I could not".
         require_checklist: Whether the answer must hold a DONE_CHECKLIST block.
         check_done: Whether to check final answers at all.
+        briefing: Whether to add the briefing for the agent's tools to its system message.
     """
 
     state_schema = _GuardState
 
     def __init__(
-        self, guard: Guard | None = None, *, expects: Any = (), require_checklist: bool = False, check_done: bool = True
+        self,
+        guard: Guard | None = None,
+        *,
+        expects: Any = (),
+        require_checklist: bool = False,
+        check_done: bool = True,
+        briefing: bool = True,
     ) -> None:
         self._guard = check_guard(guard)
         # A broken configuration should stop the program now, not a run later.
         self._contract = contract_from(healer_for(self._guard, None), expects, require_checklist)
         if not isinstance(check_done, bool) or (not check_done and (self._contract.expects or require_checklist)):
             raise ConfigError("check_done must be True or False, and True with expects or require_checklist")
-        self._checks_answers = check_done
+        if not isinstance(briefing, bool):
+            raise ConfigError("briefing must be True or False")
+        self._checks_answers, self._briefs = check_done, briefing
         if not tracing_is_enabled():
             for hook in ("awrap_tool_call", "awrap_model_call"):
                 setattr(self, hook, _as_plain_function(getattr(self, hook)))
@@ -83,6 +93,9 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         )
         if not (update and "jump_to" in update):
             task.send_backs = 0
+            verdict = (update or {}).get(VERDICT_KEY)
+            if verdict is None or verdict.outcome in ("verified", None):
+                drive(rules.credit(core, task, WHOLE_RUN))
             if around is None or around.implicit:
                 task.journal = None  # The task is over, and its results may be large.
         return update
@@ -123,7 +136,9 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        exchange = Exchange(self._guard, request)
+        if (text := _briefing.known(request) if self._briefs else "") is None:
+            text = _briefing.made(self._guard, request)
+        exchange = Exchange(self._guard, _briefing.added(request, text))
         while exchange.response is None:
             if flow := exchange.take(handler(exchange.request)):
                 drive(flow)
@@ -132,7 +147,9 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        exchange = Exchange(self._guard, request)
+        if (text := _briefing.known(request) if self._briefs else "") is None:
+            text = await asyncio.to_thread(_briefing.made, self._guard, request)
+        exchange = Exchange(self._guard, _briefing.added(request, text))
         while exchange.response is None:
             if flow := exchange.take(await handler(exchange.request)):
                 await adrive(flow)

@@ -1,0 +1,38 @@
+"""``acc-guard log``."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from acc_guard._cli import views, wording
+from acc_guard._errors import InputError
+from acc_guard._patterns.reported import failure_named, tidy
+
+if TYPE_CHECKING:
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._records.codec import Json
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--pattern", metavar="NAME", required=True, help="case and punctuation do not matter")
+    parser.add_argument("--context", metavar="TEXT", help="what happened this time")
+    parser.add_argument("--mitigation", metavar="TEXT", help="how to avoid it; it replaces the earlier one")
+
+
+def run(context: Context, arguments: Namespace) -> Json:
+    if (failure := failure_named(arguments.pattern)) is None:
+        raise InputError("--pattern: a name needs a letter or a digit")
+    texts = {"context": tidy(arguments.context), "mitigation": tidy(arguments.mitigation)}
+    return {"pattern": views.of_pattern(context.ledger.log(failure, agent=context.places.agent, **texts))}
+
+
+def show(screen: Screen, result: Json) -> None:
+    pattern = result["pattern"]
+    screen.say(f"Logged {pattern['signature']} ({pattern['id']}): count {pattern['count']}, {pattern['severity']}.")
+    screen.field("Regression", wording.regression(pattern))
+    screen.field("Despite", pattern["failed_lesson"])
+    if pattern["severity"] == "critical":
+        change = "amends its rule, which is now flagged" if pattern["rules"] else "makes its lesson a rule"
+        screen.say(f"`acc-guard rules harden {pattern['id']}` {change}.")

@@ -1,0 +1,32 @@
+"""``acc-guard rules list``."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from acc_guard._cli import views
+
+if TYPE_CHECKING:
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._records.codec import Json
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    pass
+
+
+def run(context: Context, arguments: Namespace) -> Json:
+    context.mention_missing_store()
+    return {"rules": [views.of_rule(rule) for rule in context.ledger.rulebook.all()]}
+
+
+def show(screen: Screen, result: Json) -> None:
+    if not result["rules"]:
+        screen.say("No rules yet. `acc-guard rules harden PATTERN` makes one.")
+        return
+    screen.rules(result["rules"])
+    if any(rule["status"] == "flagged" for rule in result["rules"]):
+        screen.gap()
+        screen.say("A flagged rule's mistake has come back. Amend it with `acc-guard rules harden`.")

@@ -1,0 +1,103 @@
+"""The options that give a rule its condition."""
+
+import json
+import os
+import stat
+import sys
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from acc_guard._errors import InputError
+from acc_guard._patterns.conditions import MAX_CONDITION, fault_of
+from acc_guard._records.rule import Condition
+from acc_guard._textfile import decode
+
+NEEDS_A_TEST = "say which calls it means, with --contains, --schema, --argument or --every-call"
+_MAX_FILE = 100 * MAX_CONDITION
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("a condition, which the guard enforces before the call")
+    action = group.add_mutually_exclusive_group().add_argument
+    action("--block", dest="action", action="store_const", const="block", help="refuse the calls that match")
+    action("--warn", dest="action", action="store_const", const="warn", help="run them, and show the rule")
+    add = group.add_argument
+    add("--tool", metavar="NAME", help="the tool that the rule is about; * for every tool")
+    add("--contains", metavar="TEXT", help="calls with this text in an argument, in any case")
+    add("--schema", metavar="JSON", help="calls whose arguments match this JSON Schema; or its file, or -")
+    add("--argument", metavar="NAME", help="look only at this argument; alone, calls that set it")
+    add("--every-call", action="store_true", help="all calls of the tool")
+
+
+def has_test(arguments: Namespace) -> bool:
+    return arguments.every_call or any(each is not None for each in _tests(arguments))
+
+
+def given(arguments: Namespace, tool: str | None, action: str | None) -> Condition:
+    """The condition that the options spell out."""
+    if action is None:
+        raise InputError("a condition needs --block or --warn")
+    if tool is None:
+        raise InputError("a condition needs --tool NAME")
+    if not has_test(arguments):
+        raise InputError(f"--{action}: {NEEDS_A_TEST}")
+    if arguments.every_call and any(each is not None for each in _tests(arguments)):
+        raise InputError("--every-call cannot be combined with --contains, --schema or --argument")
+    schema = None if arguments.schema is None else _schema(arguments.schema)
+    return checked(
+        Condition(tool=tool, action=action, argument=arguments.argument, contains=arguments.contains, schema=schema)
+    )
+
+
+def checked(condition: Condition) -> Condition:
+    condition = replace(condition, tool=condition.tool.strip())
+    if fault := fault_of(condition):
+        raise InputError(f"the condition cannot be used: {fault}")
+    return condition
+
+
+def _tests(arguments: Namespace) -> tuple[object, ...]:
+    return arguments.contains, arguments.schema, arguments.argument
+
+
+def _schema(option: str) -> dict[str, Any]:
+    is_inline = option.lstrip().startswith(("{", "["))
+    place = "--schema" if is_inline else f"--schema: {option}"
+    try:
+        schema = json.loads(option if is_inline else _read(option), parse_constant=_refuse)
+        if not isinstance(schema, dict):
+            raise InputError(f"{place}: must be a JSON object")
+        return _demanding(schema)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{place}: line {error.lineno}, column {error.colno}: not JSON ({error.msg})") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{place}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _read(file: str) -> str:
+    if file == "-" and sys.stdin is not None:
+        data = sys.stdin.buffer.read(_MAX_FILE + 1)
+    else:
+        path = Path(os.path.expanduser(file))  # noqa: PTH111  # Path's raises for an unknown user.
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise ValueError("not a regular file")
+        with path.open("rb") as stream:
+            data = stream.read(_MAX_FILE + 1)
+    if len(data) > _MAX_FILE:
+        raise ValueError(f"larger than {_MAX_FILE:,} bytes")
+    return decode(data)
+
+
+def _demanding(schema: dict[str, Any]) -> dict[str, Any]:
+    """``properties`` alone also matches a call that has none of them, which nobody means, so they become required."""
+    properties = schema.get("properties")
+    if not isinstance(properties, dict):
+        return schema
+    inner = {name: _demanding(part) if isinstance(part, dict) else part for name, part in properties.items()}
+    return {"type": "object", "required": list(properties), **schema, "properties": inner}
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
