@@ -9,13 +9,13 @@ from acc_guard._workspace.outline import fenced_lines
 
 _LABEL = re.compile(
     r" ?(?P<bullet>[-*+][ \t]+)?(?:[^\w\s*`#|>\[(\"'-]{1,3} ?)?"
-    r"(?:(?:\*\*|__)(?P<bold>[^*\n]{1,60}?)(?:(?:\*\*|__) ?[:：]|[:：] ?(?:\*\*|__)|(?P<alone>\*\*$))"
+    r"(?:(?:\*\*|__)(?P<bold>[^*\n]{1,120}?)(?:(?:\*\*|__) ?[:：]|[:：] ?(?:\*\*|__)|(?P<alone>\*\*$))"
     r"|(?P<plain>[^\W\d][\w /()'’#-]{0,40})(?::(?=\s|$|[^\x00-\x7f])|：))[ \t]*"
 )
 _RULE = re.compile(r" {0,3}(?:-{3,}|\*{3,}|_{3,})")
 _COMMENT = re.compile(r" {0,3}<!--")
 _REMARK = re.compile(r"[(（][^()（）]*[)）]")
-_FENCE = re.compile(r"\s*(?:`+|~{3,})[\w+-]*")
+_FENCE = re.compile(r"\s*(`+|~{3,})[\w+-]*")
 
 
 class Field(NamedTuple):
@@ -78,10 +78,11 @@ def tidy(body: str) -> str:
 
 
 def unfenced(text: str) -> str:
-    """The text without the marks of a fence or code span that is all of it."""
+    """The text without the marks of a fence that it starts with, or of a code span that is all of it."""
     first, *rest = text.split("\n")
-    if rest and _FENCE.fullmatch(first):
-        return "\n".join(line for line in rest if line.strip() != first.strip()[: len(line.strip()) or 1]).strip("\n")
+    if rest and (fence := _FENCE.fullmatch(first)):
+        end = next((number for number, line in enumerate(rest) if line.strip() == fence[1]), len(rest))
+        return "\n".join(rest[:end] + rest[end + 1 :]).strip("\n")
     return text[1:-1] if text.count("`") == 2 and text[0] == text[-1] == "`" else text
 
 

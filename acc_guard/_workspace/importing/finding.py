@@ -32,6 +32,13 @@ def is_learnings(folder: Path) -> bool:
     return is_flat and not names.isdisjoint(STOCK_NAMES) and names.isdisjoint({LEARNINGS, "memory.md", "agents.md"})
 
 
+def lies_in_learnings(file: Path) -> bool:
+    try:
+        return file.suffix.lower() == ".md" and is_learnings(file.resolve().parent)
+    except InputError:
+        return False
+
+
 def files_in(folder: Path) -> Iterator[tuple[Path, bool]]:
     """Each file, and whether it lies in a ``.learnings`` folder."""
     if is_learnings(folder):
@@ -41,7 +48,7 @@ def files_in(folder: Path) -> Iterator[tuple[Path, bool]]:
     for home in (folder, *skills):
         yield from ((path, True) for path in _everything(home / LEARNINGS))
     for path in (*_children(folder), *_children(folder / "memory")):
-        if path.name.lower() in (*_MEMORY, *STOCK_NAMES):
+        if path.name.lower() in _MEMORY:
             yield path, False
 
 

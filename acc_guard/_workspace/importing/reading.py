@@ -1,5 +1,6 @@
 """Telling a file's kind, by its content first and its name second, and reading it with that kind's reader."""
 
+import codecs
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 from acc_guard._errors import InputError
 from acc_guard._patterns.haul import Haul, Skip
-from acc_guard._textfile import decode, decode_prose
+from acc_guard._textfile import decode, decode_prose, encoding_of
 from acc_guard._workspace import event_log, learnings, notebook_file, state_file, write_backs
 from acc_guard._workspace.importing import finding
 
@@ -54,8 +55,9 @@ class Batch:
         """False for a file of no known kind. ``path`` is None for a pipe."""
         if len(data) > MAX_BYTES:
             raise InputError(f"{name}: larger than {MAX_BYTES:,} bytes; split it and import the parts")
-        text, file_name = decode_prose(data), path.name.lower() if path else ""
-        in_learnings = in_learnings or bool(path and path.resolve().parent.name == finding.LEARNINGS)
+        # Files that were joined together have a byte-order mark at each seam.
+        text, file_name = decode_prose(data).replace("\n\ufeff", "\n"), path.name.lower() if path else ""
+        in_learnings = in_learnings or bool(path and finding.lies_in_learnings(path))
         if (kind := _kind_of(text, file_name, in_learnings)) is None:
             if reason := finding.not_yet(file_name):
                 raise InputError(f"{name}: {reason}")
@@ -68,6 +70,9 @@ class Batch:
         elif not kind.is_json and (at := text.find("\0")) >= 0:
             line = text.count("\n", 0, at) + 1
             raise InputError(f"{name}: line {line}: holds NUL bytes, so it is damaged or mixes UTF-8 and UTF-16")
+        elif not kind.is_json and _stops_within_a_character(data):
+            line = text.count("\n") + 1
+            raise InputError(f"{name}: line {line}: stops within a character, so the file seems to be cut off")
         haul = Haul(origin=str(path.resolve()) if path else name, agent=self.agent, now=self.now)
         kind.read(text, name, haul)
         self.sources.append(Source(name, kind.name, haul))
@@ -95,6 +100,16 @@ def _kind_of(text: str, file_name: str, in_learnings: bool) -> _Kind | None:
     by_name = (kind for kind in _KINDS if file_name in kind.file_names)
     is_note = in_learnings and file_name.endswith(".md")
     return next(by_content, None) or next(by_name, None) or (_LEARNINGS if is_note else None)
+
+
+def _stops_within_a_character(data: bytes) -> bool:
+    decoder = codecs.getincrementaldecoder(encoding := encoding_of(data))()
+    try:
+        text = decoder.decode(data)
+    except UnicodeError:
+        return False
+    # After nothing but ASCII, the last byte may as well be a letter from Windows.
+    return bool(decoder.getstate()[0]) and (encoding != "utf-8-sig" or not text.isascii())
 
 
 def _why_not(path: Path, in_learnings: bool) -> str | None:

@@ -90,6 +90,8 @@ class _Walk:
         found = fields_of(head, parts if id_ else ())
         if not id_:
             has_fields = any(field.role in CONTENT and field.text for field in found)
+            # Labels may be in any language, so under a date any two will do.
+            has_fields |= bool(time_in(head.title)) and sum(bool(field.label) for field in found) > 1 and not parts
             # With no field of its own and other titles under it, a heading only groups entries.
             if head.level < 2 or not (has_fields or _are_fields(parts)):
                 return None
@@ -131,7 +133,7 @@ class _Walk:
 
 
 def _are_fields(parts: Sequence[Section]) -> bool:
-    """ "### Error" and "### Fix" are an entry's fields, while "### Error: no space" twice over are two entries."""
+    """Headings such as "Error" and "Fix" are an entry's fields, while "Error: no space" may be an entry."""
     top = [part for part in parts if part.level == parts[0].level]
     roles = [role_of(part.title) for part in top]
     titled = [part for part in top if re.search(r"[:：]\s*\S", part.title) or not role_of(part.title)]

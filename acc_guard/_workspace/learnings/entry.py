@@ -65,10 +65,12 @@ def _joined(parts: Sequence[Section]) -> Iterator[tuple[str, str]]:
 def _section(role: str, label: str, body: str) -> Iterator[Field]:
     """Whole, and beside it any status or fix that stands inside."""
     yield Field(role, label, body)
-    if "**" in body or role not in ADVICE:
-        wanted = ("status", "key", "count") + (() if role in ADVICE else ("fix", "lesson"))
+    for field in _inline(body):
         # In prose, "status: 500" is no entry's status.
-        yield from (f for f in _inline(body) if f.role in wanted and (f.role != "status" or f"**{f.label}" in body))
+        if field.role in ("key", "count") or (field.role == "status" and f"**{field.label}" in body):
+            yield field
+        elif field.role in ("fix", "lesson") and role not in ADVICE:
+            yield field._replace(role="aside")
 
 
 def _resolution(label: str, body: str) -> Iterator[Field]:

@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 
 from acc_guard._errors import InputError
@@ -10,15 +12,14 @@ from acc_guard._failures.redact import redact
 from acc_guard._patterns.haul import Haul, Skip
 from acc_guard._records.episode import Episode
 from acc_guard._records.failure import Category
-from acc_guard._records.pattern import RECENT, Pattern, pattern_id, signature_of_name
+from acc_guard._records.pattern import signature_of_name
 from acc_guard._workspace.labelled import Field, by_label, unfenced
 from acc_guard._workspace.outline import Section, left_open, sections
 from acc_guard._workspace.times import time_in
 from acc_guard._workspace.write_backs.cycle import attempts_of, fields_of, outcome_of
+from acc_guard._workspace.write_backs.patterns import MARKED, SOURCE, patterns_of
 
-SOURCE = "self-heal"
-MARKED = "written_by"
-"""In the data of an episode whose entry ``sync`` wrote."""
+__all__ = ["MARKED", "SOURCE", "patterns_of", "read", "recognises"]
 
 _ENTRY = re.compile(r"\W*self[- _]?heal(?:ing)?\s*[:：]", re.IGNORECASE)
 _REPORT = re.compile(r"self[- _]?heal", re.IGNORECASE)
@@ -26,7 +27,10 @@ _BEFORE_OBJECTIVE = re.compile(
     r"[\s\[]*(?:\d{4}[-/]\d\d?[-/]\d\d?(?:[T ]\d\d?:[\d:.]+(?: ?(?:Z|UTC)\b|[-+][\d:]{4,5})?)?)?[\s\]]*"
 )
 _MARK = re.compile(r"^<!-- acc-guard:episode ([0-9A-Za-z-]{1,64}) -->\s*$", re.MULTILINE)
+_SIGNATURE = re.compile(r"[0-9a-f]{16}")
+_TOOL = re.compile(r"[\w.:/@-]*\w")
 _NOTHING = re.compile(r"\W*(?:|none|n/a|unknown)\W*|<[^<>]*>", re.IGNORECASE)
+_CUT_OFF = "so the file seems to be cut off"
 _HEAD = 200_000
 _MAX_CYCLE = 100_000
 
@@ -42,56 +46,21 @@ def recognises(text: str) -> bool:
 def read(text: str, name: str, haul: Haul) -> None:
     found, seen = sections(text), Counter[str]()
     if (line := left_open(text)) is not None:
-        raise InputError(
-            f"{name}: line {line + 1}: a code fence or comment is never closed, so the file seems to be cut off"
-        )
+        raise InputError(f"{name}: line {line + 1}: a code fence or comment is never closed, {_CUT_OFF}")
     episodes: dict[str, Episode] = {}
     for cycle in _cycles(found, haul.skipped):
         head, values = cycle[0], fields_of(cycle)
         if "YYYY" in head.title or sum(len(section.body) for section in cycle) > _MAX_CYCLE:
             reason = "a template" if "YYYY" in head.title else f"longer than {_MAX_CYCLE:,} characters"
             haul.skipped.append(Skip(f"line {head.line}", reason))
-        elif outcome := outcome_of(values):
-            episode = _episode(cycle, values, outcome, haul, seen)
-            if episodes.setdefault(episode.id, episode) is not episode:
-                haul.skipped.append(Skip(f"line {head.line}", "a second entry for one episode"))
-        elif cycle[-1] is found[-1] and not _states_outcome(values):
-            raise InputError(
-                f"{name}: line {head.line}: the last cycle has no outcome, so the file seems to be cut off"
-            )
-        else:
-            haul.episodes.append(_episode(cycle, values, "", haul, seen))
+            continue
+        if cycle[-1] is found[-1] and not _has_end(cycle, values):
+            raise InputError(f"{name}: line {head.line}: the last cycle has no outcome, {_CUT_OFF}")
+        episode = _episode(cycle, values, haul, seen)
+        if episodes.setdefault(episode.id, episode) is not episode:
+            haul.skipped.append(Skip(f"line {head.line}", "a second entry for one episode"))
     haul.episodes += episodes.values()
     haul.patterns += patterns_of(haul.episodes)
-
-
-def patterns_of(episodes: Sequence[Episode]) -> list[Pattern]:
-    groups: dict[str, list[Episode]] = {}
-    for episode in sorted(episodes, key=lambda episode: episode.at):
-        if episode.signature:
-            groups.setdefault(episode.signature, []).append(episode)
-    return [
-        Pattern(
-            id=pattern_id(None, signature),
-            tool=None,
-            signature=signature,
-            signature_version=0,
-            category=group[-1].category,
-            example=group[0].data["signature"],
-            count=max(len(group), *(episode.data.get("occurrences", 1) for episode in group)),
-            healed=sum(episode.outcome == "success" for episode in group),
-            escalated=sum(episode.outcome == "blocked" for episode in group),
-            last_ending={"success": "healed", "blocked": "escalated"}.get(group[-1].outcome, ""),
-            next_action=group[-1].data.get("unblock", ""),
-            first_seen=group[0].at,
-            last_seen=group[-1].at,
-            contexts=tuple(dict.fromkeys(episode.objective for episode in group if episode.objective))[-RECENT:],
-            mitigation=next(filter(None, map(_fix_of, reversed(group))), None),
-            episodes=tuple(episode.id for episode in group)[-RECENT:],
-            source=SOURCE,
-        )
-        for signature, group in groups.items()
-    ]
 
 
 def _cycles(found: list[Section], skipped: list[Skip]) -> Iterator[list[Section]]:
@@ -116,12 +85,12 @@ def _cycles(found: list[Section], skipped: list[Skip]) -> Iterator[list[Section]
             skipped.append(Skip(f"line {head.line}", "not a self-heal entry"))
 
 
-def _episode(cycle: list[Section], values: list[Field], outcome: str, haul: Haul, seen: Counter[str]) -> Episode:
+def _episode(cycle: list[Section], values: list[Field], haul: Haul, seen: Counter[str]) -> Episode:
     def first(role: str) -> str:
         texts = (unfenced(field.text) for field in values if field.role == role)
         return next((text for text in texts if len(text) > 100 or not _NOTHING.fullmatch(text)), "")
 
-    title, signature = cycle[0].title, first("signature")
+    title, signature, outcome = cycle[0].title, first("signature"), outcome_of(values)
     at: datetime = time_in(title) or time_in(first("date")) or haul.now
     label = first("class") or first("pattern")
     classes = [word for word in re.findall(r"\w+", label.lower()) if word in tuple(Category)]
@@ -137,8 +106,8 @@ def _episode(cycle: list[Section], values: list[Field], outcome: str, haul: Haul
     }
     # Not of the whole entry, so that one which is corrected later stays the same episode.
     seen[identity := redact(f"{title}\n{signature}")] += 1
-    return Episode(
-        id=mark[1] if mark else haul.episode_id(at, SOURCE, identity, seen[identity]),
+    episode = Episode(
+        id=haul.episode_id(at, SOURCE, identity, seen[identity]),
         at=at,
         agent=haul.agent,
         objective=_objective(title) or (first("pattern") if label != first("pattern") else ""),
@@ -151,6 +120,17 @@ def _episode(cycle: list[Section], values: list[Field], outcome: str, haul: Haul
         data={name: value for name, value in said.items() if value},
         source=SOURCE,
     )
+    return _as_ours(episode, mark[1]) if mark else episode
+
+
+def _as_ours(episode: Episode, id_: str) -> Episode:
+    """``sync`` ends the title with the tool, and the id has the time to the microsecond."""
+    objective, _, tool = episode.objective.rpartition(": ")
+    if _SIGNATURE.fullmatch(episode.signature) and _TOOL.fullmatch(tool):
+        episode = replace(episode, objective=objective, tool=tool)
+    with suppress(ValueError):
+        episode = replace(episode, at=datetime.strptime(id_[:21] + "Z", "%Y%m%dT%H%M%S%f%z"))
+    return replace(episode, id=id_)
 
 
 def _objective(title: str) -> str:
@@ -158,15 +138,9 @@ def _objective(title: str) -> str:
     return _BEFORE_OBJECTIVE.sub("", title[entry.end() :], count=1).lstrip("-–— ") if entry else ""
 
 
-def _states_outcome(values: list[Field]) -> bool:
-    """In words that we do not know, as against the first letters of those that we do."""
+def _has_end(cycle: list[Section], values: list[Field]) -> bool:
+    """An outcome in words that we do not know is one, unless they are the first letters of those that we do."""
+    if outcome_of(values) or _MARK.search(cycle[-1].body):
+        return True
     stated = [field.text.lower() for field in values if field.role == "final" and field.text]
     return bool(stated) and not any(word.startswith(stated[-1]) for word in ("success", "blocked", "resolved"))
-
-
-def _fix_of(episode: Episode) -> str | None:
-    """Only a success proves anything. The guard's own attempts, such as a retry, are no advice."""
-    if episode.outcome != "success":
-        return None
-    worked = [attempt.detail for attempt in episode.attempts if attempt.ok and MARKED not in episode.data]
-    return (worked[-1] if worked else episode.rule) or None
