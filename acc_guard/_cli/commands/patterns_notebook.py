@@ -39,8 +39,9 @@ _SHOWN = "id number title date severity symptoms whys fix prevention status note
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [list | show N | add TITLE | edit N | markdown] [options]"
+    # Or an option between `add` and the title would end the positional arguments.
+    parser.parse_args = parser.parse_intermixed_args  # type: ignore[method-assign]
     add = parser.add_argument
-    # Subparsers would refuse a bare `--status open`, and optional positionals an option before the title.
     add("action", nargs="?", default="list", choices=_ACTIONS, metavar="ACTION", help="default: list")
     add("subject", nargs="?", metavar="N|TITLE", help="an entry's number, or a new entry's title")
     add("--title", metavar="TEXT", help="a new title")

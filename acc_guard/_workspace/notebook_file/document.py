@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from acc_guard._workspace.notebook_file import words
-from acc_guard._workspace.notebook_file.escaping import unescape
+from acc_guard._workspace.notebook_file.escaping import tidied, unescape
 from acc_guard._workspace.notebook_file.fields import SHORT, fields_in
 from acc_guard._workspace.notebook_file.items import open_fence
 from acc_guard._workspace.notebook_file.marker import FIELDS, Marker
@@ -14,6 +14,7 @@ from acc_guard._workspace.outline import Section, sections
 
 # Cutting here first keeps one entry's open fence from swallowing the others.
 _OUR_ENTRY = re.compile(r"^(?=#{1,6}[ \t][^\n]*\n\s*<!-- acc-guard:entry )", re.MULTILINE)
+_COMMENT = "<!-- acc-guard:entry "
 _OUR_TITLE = re.compile(r"Problem (?P<number>\d{1,12}): (?P<title>.+)")
 _AFTER_NUMBER = r"(?![\d]|[-/.]\d)[\]*]*[\s:：.、|｜)—–-]*(?P<title>.*)"
 _NAMED = re.compile(
@@ -24,7 +25,7 @@ _NAMED = re.compile(
 _NUMBERED = re.compile(r"[\W_]{0,8}(?:P-?)?(?P<number>\d{1,6})(?=[\]:：.、|｜)]| [—–-]|(?<=0\d\d) )" + _AFTER_NUMBER)
 _UNNUMBERED = re.compile(r"[\W_]{0,8}(?:problem|问题) ?[:：] ?(?P<title>.+)", re.IGNORECASE)
 _TEMPLATE = re.compile(r"(?:problem|问题) ?#?\[?(?:X+|N+)\b|[:：] ?(?:\[[^\[\]]*\]|<[^<>]*>)\Z", re.IGNORECASE)
-_CUT_LINE = re.compile(r"(?:^(?:- )?\*\*[^*\n]{0,40}\*?|<!--[^>\n]*|^#+)\Z", re.MULTILINE)
+_CUT_LINE = re.compile(r"(?:^(?:- )?\*\*[^*\n]{0,40}\*?|<!--[^>\n]*|^<!?-?|^#+)\Z", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Document:
 
 def parse(text: str, current: Container[str] = ()) -> Document:
     """``current`` holds entries as we would write them now; those are left out, which saves most of the work."""
-    pieces = _OUR_ENTRY.split(text)
+    pieces = _OUR_ENTRY.split(tidied(text))
     document, line, skipped = Document(is_ours=len(pieces) > 1), 0, set()
     for index, piece in enumerate(pieces):
         if (whole := piece.rstrip()) in current:
@@ -75,13 +76,16 @@ def parse(text: str, current: Container[str] = ()) -> Document:
 
 
 def _read_piece(text: str, offset: int, document: Document, *, is_last: bool) -> None:
-    lines, fault = text.split("\n"), ""
+    lines = text.split("\n")
     groups = list(_groups(sections(text)))
     ends = [first.line - 1 for first, _ in groups[1:]] + [len(lines)]
     for (first, is_entry), end in zip(groups, ends, strict=True):
         start = max(first.line - 1, 0)
         entry = _entry(first, offset, lines[first.line : end]) if is_entry else None
-        if end == len(lines) and (fault := _fault(text, offset, entry, is_last=is_last)):
+        fault = _fault(text, offset, entry, is_last=is_last) if end == len(lines) else ""
+        if len(comments := [index for index in range(start, end) if lines[index].startswith(_COMMENT)]) > 1:
+            fault = f"line {offset + comments[1] + 1}: an entry has lost its heading"
+        if fault:
             document.faults.append(fault)
         if entry:
             document.entries.append(replace(entry, fault=fault))
@@ -109,7 +113,8 @@ def _groups(found: Sequence[Section]) -> Iterator[tuple[Section, bool]]:
         elif _NAMED.match(section.title):
             is_entry = not _is_template(section)
         elif level and (section.level > level or (section.level == level and words.field_of(section.title))):
-            if section.level < level + 1 or len(fields_in(section.body).keys() & {*SHORT, "symptoms"}) < 3:
+            # A part of the open entry, unless it has a whole entry's fields itself.
+            if len(fields_in(section.body).keys() & {*SHORT, "symptoms"}) < 3:
                 continue
             is_entry = True
         else:
@@ -135,8 +140,8 @@ def _has_fields(found: Sequence[Section], index: int) -> bool:
 def _marker_in(lines: list[str]) -> tuple[Marker | None, list[str]]:
     """And the other lines. It may have been pushed down by a line put under the heading."""
     for index, line in enumerate(lines):
-        if line.startswith("<!-- acc-guard:entry ") and (marker := Marker.parse(line)):
-            return marker, lines[:index] + lines[index + 1 :]
+        if line.startswith(_COMMENT):
+            return Marker.parse(line), lines[:index] + lines[index + 1 :]
     return None, lines
 
 

@@ -6,6 +6,8 @@
 import re
 import sys
 
+from acc_guard._failures.text import clean
+
 _REFERENCE = re.compile(r"&(?:#(\d{1,7})|(lt|gt|amp));")
 _NAMED = {"lt": "<", "gt": ">", "amp": "&"}
 _NAMES = {char: name for name, char in _NAMED.items()}
@@ -32,6 +34,11 @@ def disguised(line: str) -> str:
 
 def reference(char: str) -> str:
     return f"&{_NAMES.get(char) or f'#{ord(char)}'};"
+
+
+def tidied(text: str) -> str:
+    """Without what pasting from a terminal or a web page leaves behind. Escaped text has none of it."""
+    return clean(text).replace("\xa0", " ")
 
 
 def unescape(text: str) -> str:

@@ -13,13 +13,15 @@ from acc_guard._workspace.notebook_file.items import Item, Line, items_in, lines
 
 SHORT = ("date", "severity", "status")
 _LEAD = r"(?P<bullet>[-+*] +|\d\d?[.)] +)?[^\w\s*_|#>&-]{0,3} ?"
-_BOLD = re.compile(_LEAD + r"(\*\*|__)(?P<label>[^*]{1,300}?)(?P<in>[:：]?) ?\2(?: ?\([^()]{0,40}\))? ?(?P<out>[:：]?)")
+_BOLD = re.compile(
+    _LEAD + r"(\*\*|__)(?P<label>[^*]+?)(?P<in>[:：]?) ?\2(?: ?[(（][^()（）]{0,40}[)）])? ?(?P<out>[:：]?)"
+)
 _PLAIN = re.compile(_LEAD + r"(?P<label>[^:：*|]{1,40})[:：]")
 _HEADING = re.compile(r"#{1,6}[ \t]+(?:\d\d?[.)、] ?(?!why))?(?P<label>[^:：]+)[:：]?", re.IGNORECASE)
 _ROW = re.compile(r"\|(?P<label>[^|]{1,40})\|(?P<value>[^|]*)\|")
 _NEXT_ON_LINE = re.compile(r"[ \t　|·,;]{1,9}(?=\*\*[^*]{1,40}(?:\*\*[:：]|[:：]\*\*))")
 _WHY = re.compile(
-    r"[*_]{0,2}(?:(?:why|为什么) ?#?(?P<after>\d\d?)|(?P<before>\d\d?)(?:st|nd|rd|th) why)(?![\w-])[*_]{0,2}[?？]?"
+    r"[*_]{0,2}(?:(?:why|为什么) ?#?(?P<after>\d\d?)|(?P<before>\d\d?)(?:st|nd|rd|th) why)(?![^\W_]|-)[*_]{0,2}[?？]?"
     r"(?: ?[:：.)→—–-])?(?:\*\*(?= |\Z))?[ \t]*|(?:\*\*)?(?:why|为什么)[?？:：]+(?:\*\*)?[ \t]*(?:(?:→|->) *)?",
     re.IGNORECASE,
 )
@@ -154,6 +156,7 @@ def _label(text: str) -> _Part | None:
 
 def _split(line: Line) -> list[Line]:
     """Short fields may share a line."""
-    if line.is_code or line.text.count("**") < 4 or not (label := _label(line.text)) or label.name not in SHORT:
-        return [line]
-    return [Line(piece) for piece in _NEXT_ON_LINE.split(line.text) if piece.strip("-+* ")]
+    label = None if line.is_code or line.text.count("**") < 4 or "`" in line.text else _label(line.text)
+    if label and label.style == "bold" and label.name in SHORT:
+        return [Line(piece) for piece in _NEXT_ON_LINE.split(line.text)]
+    return [line]

@@ -43,6 +43,13 @@ def open_fence(text: str) -> int | None:
     return next((start for start, _, is_open in _fences(text) if is_open), None)
 
 
+def with_fence_closed(text: str) -> str:
+    if (start := open_fence(text)) is None:
+        return text
+    opening = text.split("\n")[start].lstrip()
+    return f"{text}\n{opening.removesuffix(opening.lstrip(opening[0]))}"
+
+
 def items_in(lines: Sequence[Line], *, numbered: bool = True) -> list[Item]:
     """Unless the list is ``numbered``, a number is part of its item's text, as in the steps of a fix."""
     items: list[Item] = []

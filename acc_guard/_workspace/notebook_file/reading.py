@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
+from unicodedata import normalize
 
 from acc_guard._errors import InputError
 from acc_guard._failures.redact import redact
@@ -58,7 +59,7 @@ def problems_in(document: Document, now: datetime) -> Iterator[tuple[Entry, Prob
             problem = replace(problem, draft=False, updated=now) if entry.changes else problem
         else:
             # Not by number: every notebook has a problem 1.
-            title = redact(entry.values["title"], limit=sys.maxsize).casefold().split()
+            title = normalize("NFC", redact(entry.values["title"], limit=sys.maxsize)).casefold().split()
             seen[key := digest(title, to_json(entry.values.get("date")))] += 1
             problem = Problem(id=digest("notebook", key, seen[key]), updated=now, **{"date": now, **entry.values})
         yield entry, replace(problem, number=entry.number)

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterable
 from datetime import UTC
 
-from acc_guard._failures.text import clean
 from acc_guard._records.problem import Problem, chain, padded
 from acc_guard._workspace.notebook_file import words
-from acc_guard._workspace.notebook_file.escaping import disguised, escape, reference
+from acc_guard._workspace.notebook_file.escaping import disguised, escape, reference, tidied
 from acc_guard._workspace.notebook_file.fields import fields_in
 from acc_guard._workspace.notebook_file.items import Line, lines_of, open_fence
 from acc_guard._workspace.notebook_file.marker import comment_for
@@ -60,8 +59,8 @@ def _section(label: str, name: str, value: str | tuple[str, ...], *, is_note: bo
     if any("\n" in text for text in texts):
         lines = [line for lead, text in pairs for line in _laid_out(lead, text, as_steps=isinstance(value, str))]
         section = "\n".join([f"**{label}**:", *lines])
-        expected = {"notes": {name: value}} if is_note else {name: value, "notes": {}}
-        if fields_in(section) == expected and open_fence(section) is None and _is_inert(section):
+        expected: object = {"notes": {name: value}} if is_note else {name: value, "notes": {}}
+        if fields_in(section + "\n\n") == expected and open_fence(section) is None and _is_inert(section):
             return section
     return "\n".join([f"**{label}**:", *(f"- {lead}{_line(text)}" for lead, text in pairs)])
 
@@ -74,7 +73,7 @@ def _line(text: str) -> str:
 
 def _laid_out(lead: str, text: str, *, as_steps: bool) -> Iterable[str]:
     """A closed code fence stays as it is, and so does the indentation of a list."""
-    is_plain = open_fence(text) is not None or _OUR_MARK.search(text) or clean(text) != text
+    is_plain = open_fence(text) is not None or _OUR_MARK.search(text) or tidied(text) != text
     lines = [Line(line) for line in text.split("\n")] if is_plain else lines_of(text)
     for index, line in enumerate(lines):
         body = line.text.lstrip(" ")

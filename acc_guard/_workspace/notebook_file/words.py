@@ -13,7 +13,8 @@ STATUS_SIGNS = {"fixed": "✅ Fixed", "pending": "⚠️ Pending", "open": "❌ 
 _LABELS = {
     "date": "date|when|date (found|logged|noted)|(发现|发生|记录)?(日期|时间)",
     "severity": "severity( level)?|priority|严重(程度|性|级别|等级|度)|优先级|级别|等级",
-    "symptoms": "symptoms?|what happened|(problem )?description|problem|(问题|错误|故障)?(现象|症状|表现|描述)(描述)?|问题",
+    "symptoms": "symptoms?|what happened|(problem )?description|problem"
+    "|(问题|错误|故障)?(现象|症状|表现|描述)(描述)?|问题",
     "whys": "(root cause )?(5|five) ?whys?( analysis| chain)?|whys|why chain|(5|五) ?(whys?|个为什么|问) ?(分析)?法?",
     "cause": "(root )?causes?( analysis)?|why|rca|(根本原因|根因|原因)(分析)?",
     "fix": "fix(es)?( applied)?|solutions?|resolution|remedy|(修复|解决)(方案|方法|办法|措施)?",

@@ -1,0 +1,192 @@
+import re
+from dataclasses import replace
+
+import pytest
+
+from acc_guard._patterns.haul import take
+from acc_guard._workspace.notebook_file import render, syncing, write
+from tests.notebook.entries import SECRET, THEIRS, fail, haul_of, problem
+
+
+class Desk:
+    def __init__(self, folder, ledger):
+        self.folder, self.ledger, self.path = folder, ledger, folder / "memory/error-notebook.md"
+
+    @property
+    def text(self):
+        return self.path.read_text("utf-8")
+
+    @property
+    def entries(self):
+        return self.ledger.notebook.all()
+
+    @property
+    def backups(self):
+        return [path.read_bytes() for path in self.path.parent.glob("*.bak")]
+
+    def save(self, text, encoding="utf-8"):
+        self.path.parent.mkdir(exist_ok=True)
+        self.path.write_bytes(text.encode(encoding))
+
+    def change(self, old, new):
+        assert old in self.text
+        self.save(self.text.replace(old, new, 1))
+
+    def edit(self, **fields):
+        self.ledger.notebook.edit(self.entries[0].id, lambda entry: replace(entry, **fields))
+
+    def sync(self):
+        """Every sync is followed by one that must change nothing."""
+        written, entries = write(self.folder, self.ledger, "main"), self.entries
+        again = write(self.folder, self.ledger, "main")
+        assert (again.changed, again.notes, self.entries) == (False, (), entries)
+        return " ".join(written.notes)
+
+
+@pytest.fixture
+def empty(tmp_path, ledger):
+    return Desk(tmp_path, ledger)
+
+
+@pytest.fixture
+def desk(empty):
+    empty.ledger.notebook.add(problem(fix="Wait", symptoms=("It hangs",)))
+    empty.sync()
+    return empty
+
+
+def test_no_entries_no_file(empty):
+    empty.sync()
+    assert list(empty.folder.iterdir()) == []
+
+
+def test_an_edit_in_the_file_is_taken_in(desk):
+    assert desk.text == render(desk.entries)
+    desk.change("- Why 2: (open)", f"- Why 2: {SECRET} expired")
+    desk.change("❌ Not fixed", "Fixed")
+    assert "Took in 1" in desk.sync()
+    assert (desk.entries[0].whys, desk.entries[0].status) == (("", "[REDACTED] expired"), "fixed")
+    assert (desk.text, desk.backups) == (render(desk.entries), [])
+
+
+def test_a_draft_is_a_draft_until_the_file_is_edited(empty):
+    fail(empty.ledger)
+    empty.sync()
+    fail(empty.ledger, times=1, context="in March")
+    empty.sync()
+    assert empty.entries[0].draft
+    fail(empty.ledger, times=1, context="in April")
+    empty.change("**Fix**:", "**Fix**: Ask")
+    empty.sync()
+    assert [(each.draft, each.fix, each.symptoms) for each in empty.entries] == [
+        (False, "Ask", ("in March", "in April"))
+    ]
+
+
+def test_a_stale_file_undoes_no_later_edit(desk):
+    untouched = desk.text
+    desk.change("- Wait", "- Resume")
+    edited = desk.text
+    desk.sync()
+    desk.edit(fix="Split the file")
+    for stale in (untouched, edited):
+        desk.save(stale)
+        desk.sync()
+        assert (desk.entries[0].fix, desk.entries[0].notes) == ("Split the file", {})
+
+
+def test_edits_on_both_sides_are_all_kept(desk):
+    desk.edit(fix="Split the file", whys=("a",), status="pending")
+    desk.change("- Wait", "- Resume")
+    desk.change("Why 2: (open)", "Why 2: b")
+    assert "edited in the store too (fix)" in desk.sync()
+    (entry,) = desk.entries
+    assert (entry.fix, entry.whys, entry.status) == ("Split the file", ("a", "b"), "pending")
+    assert entry.notes == {"Other version of fix": "Resume"}
+
+
+def test_a_forgotten_entry_stays_forgotten(desk):
+    stale = desk.text
+    desk.ledger.notebook.delete(desk.entries[0].id)
+    desk.sync()
+    assert ("Upload" in desk.text, desk.backups) == (False, [])
+    desk.save(stale := stale.replace("Wait", "Resume"))
+    assert "forgotten" in desk.sync()
+    assert (desk.entries, desk.backups) == ([], [stale.encode()])
+
+
+def test_an_edit_follows_an_entry_that_was_linked_since(desk):
+    pattern = fail(desk.ledger, times=1)
+    desk.ledger.notebook.move(desk.entries[0], "0123456789ab", pattern.id)
+    desk.change("Wait", "Resume")
+    desk.sync()
+    assert [(each.id, each.fix) for each in desk.entries] == [("0123456789ab", "Resume")]
+
+
+def test_added_entries_get_numbers(desk):
+    copy = desk.text[desk.text.index("###") :].replace("Upload fails", "A copy")
+    desk.save(f"{desk.text}\n{copy}\n### Disk is full\nSymptoms: no space\nFix: prune\n\n## Problem 2: Two\nFix: x\n")
+    assert "Number 1 was taken" in desk.sync()
+    assert [each.title for each in desk.entries] == ["Upload fails", "Two", "A copy", "Disk is full"]
+
+
+def test_an_entry_that_lost_its_comment_is_not_doubled(desk):
+    before = desk.entries[0]
+    desk.save(re.sub("<!--.*\n", "", desk.text).replace("**Prevention**:", "**Prevention**: Check"))
+    desk.sync()
+    assert [replace(each, updated=before.updated) for each in desk.entries] == [replace(before, prevention="Check")]
+
+
+def test_text_outside_the_entries_stays(desk):
+    desk.change("# Error notebook\n", "# Ours\n\nRead on Mondays.\n")
+    desk.save(desk.text + "\n## Ideas\n```\nnever closed\n")
+    desk.sync()
+    assert desk.text.index("Read on Mondays") < desk.text.index("never closed\n```") < desk.text.index("Problem 001")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[: text.index("ait\n")],
+        lambda text: text.replace("- Wait", "```"),
+        lambda text: text.replace("### Problem 002: Other\n", ""),
+    ],
+)
+def test_a_damaged_file_harms_no_entry(desk, damage):
+    desk.ledger.notebook.add(problem("Other", fix="Think"))
+    desk.sync()
+    before, broken = desk.entries, damage(desk.text)
+    desk.save(broken)
+    assert "not taken in" in desk.sync()
+    assert (desk.entries, desk.text, desk.backups) == (before, render(before), [broken.encode()])
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r")])
+def test_a_file_of_theirs_is_imported_and_backed_up(empty, encoding, newline):
+    empty.save(theirs := THEIRS.replace("\n", newline), encoding)
+    assert ".bak" in empty.sync()
+    assert ([each.number for each in empty.entries], empty.backups) == ([1, 2], [theirs.encode(encoding)])
+    assert empty.path.read_bytes() == render(empty.entries).replace("\n", newline).encode()
+
+
+def test_a_file_that_was_imported_before_undoes_nothing(empty):
+    empty.save(THEIRS)
+    take(replace(haul_of(THEIRS), origin=str(empty.path.resolve())), empty.ledger)
+    empty.edit(fix="Use a key")
+    empty.ledger.notebook.delete(empty.entries[1].id)
+    empty.sync()
+    assert [(each.fix, each.notes) for each in empty.entries] == [("Use a key", {})]
+
+
+def test_a_save_during_the_sync_is_not_lost(desk, monkeypatch):
+    desk.edit(status="fixed")
+    encoded = syncing._encoded
+
+    def save_first(*arguments):
+        monkeypatch.setattr(syncing, "_encoded", encoded)
+        desk.change("Wait", "Resume")
+        return encoded(*arguments)
+
+    monkeypatch.setattr(syncing, "_encoded", save_first)
+    desk.sync()
+    assert (desk.entries[0].fix, desk.entries[0].status) == ("Resume", "fixed")
