@@ -38,4 +38,4 @@ def _key(name: str) -> str:
 
 
 def _words(lines: Sequence[str]) -> list[str]:
-    return [line.strip() for line in lines if line.strip()]
+    return [line.strip() for line in "\n".join(lines).split("\n") if line.strip()]

@@ -15,7 +15,7 @@ from acc_guard._workspace.writing import Spelling, Written, back_up
 
 NAMES = ("AGENTS.md", "MEMORY.md")
 """In their order of claim on the total: only the first reaches isolated cron runs and sub-agents."""
-MAX_BLOCK = 8000
+MAX_BLOCK = 12_000
 _SHARE_OF_FREE_ROOM = 0.8
 """The rest is for what the agent adds before the next sync."""
 # No heading, which would claim the user's text below the block.

@@ -4,14 +4,16 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from acc_guard import _clock
 from acc_guard._config.files import declares_settings
 from acc_guard._config.places import Places
 from acc_guard._config.settings import Settings
 from acc_guard._errors import InputError
 from acc_guard._patterns import keys
+from acc_guard._patterns.haul import Haul
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._textfile import decode_prose
-from acc_guard._workspace import self_heal_log
+from acc_guard._workspace import event_log, self_heal_log
 from acc_guard._workspace.editing import content
 from acc_guard._workspace.importing.finding import files_in
 from acc_guard._workspace.sync import EVENTS, NOTEBOOK, STATE
@@ -54,14 +56,25 @@ def prepare(places: Places, ledger: Ledger, *, has_store: bool) -> list[Path]:
     return made
 
 
-def worth_importing(workspace: Path, *, is_new: bool) -> list[Path]:
-    """Other systems' files that a sync does not take in. In a workspace that is not new, the event log is ours too."""
+def worth_importing(places: Places) -> list[Path]:
+    """Other systems' files that a sync does not take in."""
     found: list[Path] = []
-    passed_over = {workspace / name for name in (STATE, NOTEBOOK, *([] if is_new else [EVENTS]))}
-    with suppress(InputError, OSError):  # It is only advice, and `import` names the trouble.
-        for path, is_learning in files_in(workspace):
-            if path == workspace / self_heal_log.NAME and self_heal_log.is_all_ours(decode_prose(content(path))):
-                continue
-            if path not in passed_over:
-                found.append(next((up for up in path.parents if is_learning and up.name == ".learnings"), path))
+    with suppress(InputError):  # It is only advice, and `import` names the trouble.
+        for path, is_learning in files_in(places.workspace):
+            if is_learning:
+                found.append(next((up for up in path.parents if up.name == ".learnings"), path))
+            elif _has_foreign_entries(path, places):
+                found.append(path)
     return list(dict.fromkeys(found))
+
+
+def _has_foreign_entries(path: Path, places: Places) -> bool:
+    name = path.relative_to(places.workspace)
+    with suppress(InputError, OSError):
+        if name == Path(self_heal_log.NAME):
+            return not self_heal_log.is_all_ours(decode_prose(content(path)))
+        if name == EVENTS:
+            haul = Haul(origin=str(path), agent=places.agent, now=_clock.current.now())
+            event_log.read(decode_prose(content(path)), str(path), haul)
+            return any(event.id not in haul.copies for event in haul.episodes)
+    return name not in (STATE, NOTEBOOK)

@@ -21,6 +21,12 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     error: str | None = None
 
+    @property
+    def status(self) -> str:
+        if self.error:
+            return "failed"
+        return "written" if self.changed else "unchanged" if self.path.exists() else "absent"
+
 
 def sync(places: Places, ledger: Ledger, *, cycles_of: str | None) -> list[Outcome]:
     """A file that cannot be handled stays as it is, and stops no other. ``cycles_of`` None means all agents."""

@@ -63,6 +63,8 @@ def test_the_page_has_each_pattern_under_its_severity(cli, box):
     assert f"- Typo ({today})" in page["One-offs"]
     assert "- Lesson: Ask first." in page["Old habit"]
     assert "Totals: errors 11, active 4, resolutions 2, regressions 1." in page["Old habit"]
+    record("Typo")
+    assert notes(cli.json("sync"), "ACC_STATE.md") == ""
 
 
 def test_a_page_of_ten_thousand_patterns_fits_and_says_what_is_missing(cli):
@@ -172,7 +174,7 @@ def test_a_second_sync_changes_nothing(cli, tools, box):
     cli.json("sync")
     before = files()
     box.clock.advance(2 * DAY)
-    assert {file["status"] for file in cli.json("sync")["files"]} == {"unchanged"}
+    assert {file["status"] for file in cli.json("sync")["files"]} <= {"unchanged", "absent"}
     assert files() == before
 
 
@@ -253,6 +255,11 @@ def test_init_names_what_is_worth_importing_and_none_of_its_own_files(cli, tools
     for name in (".learnings/ERRORS.md", ".learnings/LEARNINGS.md", "skills/a b/.learnings/ERRORS.md"):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text("# Errors\n")
+    cli.json("event", "ours")
     cli.json("init")
     assert cli.json("init")["importable"] == [str(Path(n).absolute()) for n in (".learnings", "skills/a b/.learnings")]
     assert "acc-guard import '" in cli("init").out
+    events = Path("memory/brain-events.jsonl").absolute()
+    writing.append_lines(events, '{"ts": "2026-03-01T00:00:00Z", "type": "acc", "event": "analysis"}')
+    writing.append_lines(LOG, "## Self-heal: by hand")
+    assert cli.json("init")["importable"][2:] == [str(events), str(LOG.absolute())]

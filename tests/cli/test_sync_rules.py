@@ -115,7 +115,8 @@ def test_a_rule_stays_inert_and_holds_no_secret(cli):
     assert [text.count(each) for each in (BEGIN, END, "\n#", "\n- #", "\x1b", "[acc-guard]", "a1b2c3")] == [1, 1] + [
         0
     ] * 5
-    assert {file["status"] for file in cli.json("sync")["files"]} == {"unchanged"}
+    add_rules(RULE)
+    assert notes(cli.json("sync"), "AGENTS.md") == ""
 
 
 def test_a_line_added_inside_the_block_is_backed_up(cli):

@@ -19,16 +19,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    from acc_guard._workspace import setup, state_page
+    from acc_guard._workspace import setup
 
     places = context.places
     created = setup.prepare(places, context.ledger, has_store=context.store_exists)
-    importable = setup.worth_importing(places.workspace, is_new=not state_page.is_generated(places.workspace))
     result = {
         **sync.synced(context),
         "store": str(places.store),
         "created": list(map(str, created)),
-        "importable": list(map(str, importable)),
+        "importable": list(map(str, setup.worth_importing(places))),
     }
     return sync.unless_failed(result, show, as_json=arguments.json)
 

@@ -36,6 +36,8 @@ def run(context: Context, arguments: Namespace) -> Json:
 def show(screen: Screen, result: Json) -> None:
     screen.field("Workspace", result["workspace"], whole=True)
     for file in result["files"]:
+        if file["status"] == "absent" and not file["notes"]:
+            continue
         screen.field(file["status"], file["path"].removeprefix(result["workspace"] + os.sep), whole=True)
         for note in filter(None, (*file["notes"], file["error"])):
             screen.field("", note)
@@ -48,7 +50,7 @@ def synced(context: Context) -> Json:
     files = [
         {
             "path": str(each.path),
-            "status": "failed" if each.error else "written" if each.changed else "unchanged",
+            "status": each.status,
             "notes": each.notes,
             "error": each.error and redact(each.error),
         }
