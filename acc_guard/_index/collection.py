@@ -3,6 +3,7 @@
 import json
 import re
 import sqlite3
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,7 +77,8 @@ class Collection:
                 self._remove(connection, source.name)
                 run("INSERT INTO sources VALUES (?, ?, ?)", (self._name, source.name, source.version))
                 for words, data in entries:
-                    row = run("INSERT INTO entries VALUES (NULL, ?, ?, ?)", (self._name, source.name, data)).lastrowid
+                    values = (self._name, source.name, data, zlib.crc32(data.encode()))
+                    row = run("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?)", values).lastrowid
                     run(f"INSERT INTO {self._table} (rowid, words) VALUES (?, ?)", (row, words))
 
     def search(self, query: str, limit: int, *, seconds: float | None = None) -> list[Found]:
@@ -92,10 +94,12 @@ class Collection:
             table = self._table
             best = f"SELECT rowid, bm25({table}) AS cost FROM {table} WHERE {table} MATCH ? ORDER BY cost LIMIT ?"
             rows = connection.execute(
-                f"SELECT source, data, cost FROM ({best}) AS best JOIN entries ON id = best.rowid ORDER BY cost, id",
+                f"SELECT source, data, crc, cost FROM ({best}) AS b JOIN entries ON id = b.rowid ORDER BY cost, id",
                 (expression, limit),
             )
-            return [Found(source, json.loads(data), -cost) for source, data, cost in rows.fetchall()]
+            return [
+                Found(source, json.loads(_checked(data, crc)), -cost) for source, data, crc, cost in rows.fetchall()
+            ]
 
     def look_up(self, query: str, limit: int) -> list[Found]:
         """A search that a tool call can wait for: nothing is found when the index is unusable or too slow."""
@@ -105,15 +109,18 @@ class Collection:
             return []
 
     def repair(self) -> None:
-        """Discard a file that is damaged or of another format. Every collection then finds itself empty."""
+        """Discard the file if any of it is damaged or of another format. Every collection then finds itself empty."""
         if not self.file.exists():
             return
         try:
             with self.file.writing(_WRITE_SECONDS) as connection:
-                if connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+                run = connection.execute
+                if run("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
                     raise sqlite3.DatabaseError("the file is damaged")
-                if self._has_table(connection):
-                    connection.execute(f"INSERT INTO {self._table} ({self._table}) VALUES ('integrity-check')")
+                for data, crc in run("SELECT data, crc FROM entries"):
+                    _checked(data, crc)
+                for (table,) in run("SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL %'").fetchall():
+                    run(f'INSERT INTO "{table}" ("{table}") VALUES (?)', ("integrity-check",))
         except Outdated:
             self.file.discard()
 
@@ -125,3 +132,10 @@ class Collection:
         connection.execute(f"DELETE FROM {self._table} WHERE rowid IN (SELECT id {its})", key)
         connection.execute(f"DELETE {its}", key)
         connection.execute("DELETE FROM sources WHERE collection = ? AND name = ?", key)
+
+
+def _checked(data: object, crc: object) -> str:
+    """SQLite does not notice a changed byte in a value."""
+    if not isinstance(data, str) or zlib.crc32(data.encode()) != crc:
+        raise sqlite3.DatabaseError("an entry is damaged")
+    return data

@@ -11,13 +11,13 @@ from pathlib import Path
 from acc_guard._errors import StoreError
 from acc_guard._store.database import _make_folders
 
-FORMAT = 1
+FORMAT = 2
 """Raise it with any change to the tables or to ``terms``."""
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
 _TABLES = (
     "CREATE TABLE sources (collection TEXT, name TEXT, version TEXT, PRIMARY KEY (collection, name)) WITHOUT ROWID",
-    "CREATE TABLE entries (id INTEGER PRIMARY KEY, collection TEXT, source TEXT, data TEXT)",
+    "CREATE TABLE entries (id INTEGER PRIMARY KEY, collection TEXT, source TEXT, data TEXT, crc INTEGER)",
     "CREATE INDEX entries_by_source ON entries (collection, source)",
     f"PRAGMA user_version = {FORMAT}",
 )

@@ -5,6 +5,7 @@ import unicodedata
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
 _WORD = re.compile(rf"([{_UNSPACED}]+)|[^\W_{_UNSPACED}]+")
+_ASCII_WORD = re.compile("[a-z0-9]+")
 _MAX_WORD = 64
 _MAX_TERMS = 64
 _STOP_WORDS = """
@@ -17,6 +18,8 @@ STOP_WORDS = frozenset(_STOP_WORDS.split())
 
 def terms(text: str) -> list[str]:
     """Words in lower case. Chinese, Japanese and Korean come as overlapping pairs, since no space marks their words."""
+    if text.isascii():
+        return [word[:_MAX_WORD] for word in _ASCII_WORD.findall(text.lower())]
     found: list[str] = []
     for match in _WORD.finditer(unicodedata.normalize("NFKC", text).casefold()):
         if run := match[1]:

@@ -15,11 +15,12 @@ _FIX_LABELS = (
     r"|(?:reusable )?rule|解决(?:办法|方法|方案)?|修复(?:办法|方法|方案)?|处理(?:办法|方法|方式)?|对策|教训"
 )
 _OTHER_LABELS = (
-    r"summary|details?|context|(?:root )?cause|why(?: \d)?|impact|metadata|notes?|logged|priority|area|date|severity"
+    r"summary|context|why(?: \d)?|impact|metadata|logged|priority|area|date|severity"
     r"|class|tool|command|objective|task|agent|artifact(?:/evidence)?|evidence|attempt ?\d{0,2}|action|result|tried"
-    r"|status|final(?: status)?|outcome|source|原因|根因|状态|结果"
+    r"|status|final(?: status)?|outcome|source|状态|结果"
 )
-_LABELS = rf"(?:(?P<error>{_ERROR_LABELS})|(?P<fix>{_FIX_LABELS})|(?P<other>{_OTHER_LABELS}))"
+_NOTE_LABELS = r"notes?|details?|(?:root )?cause|原因|根因"
+_LABELS = rf"(?:(?P<error>{_ERROR_LABELS})|(?P<fix>{_FIX_LABELS})|(?P<note>{_NOTE_LABELS})|(?P<other>{_OTHER_LABELS}))"
 
 LABEL = re.compile(rf"(?i){_OPENING}{_LABELS}(?: \([^()]{{0,30}}\))?[*_ ]{{0,4}}(?:[:：]|[—–] |- )[*_ ]{{0,4}}")
 """At the start of a line."""
@@ -34,7 +35,8 @@ TROUBLE = re.compile(
     r"|not found|no such|no module|missing|timed? ?out|timeout|unauthori|forbidden|exceed|expired|crash|\bbroke"
     r"|locked|too (?:many|long|large)|rate.?limit|no space|already in use|unavailable|overloaded|\bdied\b|unbound"
     r"|not recognized|\bhangs?\b)"
-    r"|(?<![\w.:/-])(?:4[0-2]\d|5[02]\d)s?(?![\w:/-]|\.\d)|\bE[A-Z]{4,}\b|错误|失败|报错|异常|超时|拒绝|无法|失效|不足|没有权限"
+    r"|(?<![\w.:/-])(?:4[0-2]\d|5[02]\d)s?(?![\w:/-]|\.\d)|\bE[A-Z]{4,}\b|错误|失败|报错|异常|超时|拒绝|无法|失效"
+    r"|不足|没有权限|已满|不存在|找不到|过期|超过限制"
 )
 TOPIC = re.compile(
     rf"(?i){_OPENING}(?:(?:common|known|recent|open|other|today's) )?"
@@ -48,7 +50,7 @@ STATED_FIX = re.compile(
     r"|(?:fix|fixed|solution|workaround|resolution|mitigation|remedy)[\"*]{0,2}[:=]|to fix (?:it|this|that)"
     r"|(?:fixes|solves|cures|clears) (?:it|this|that)|did the trick|went away (?:after|when|once)|what worked"
     r"|(?:it|that|which|this|and|then) work(?:ed|s)\b|works? (?:now|again)|now works)"
-    r"|解决(?:办法|方法|方案)|(?:已|后|就|即可)(?:解决|修复|恢复|正常|好了|成功)|即可"
+    r"|解决(?:办法|方法|方案)|(?:后|就)(?:解决|修复|恢复|正常|好了|成功)|即可"
 )
 """It says of itself that it is a fix."""
 _VERBS = (
@@ -88,9 +90,11 @@ PLACEHOLDER = re.compile(
 )
 MERE_RETRY = re.compile(
     r"(?i)(?:[\W\d_]|\b(?:attempt\d*|retry|retried|retrying|wait|waited|waiting|again|and|then|after|a|the|same|call"
-    r"|it|ok|success|succeeded|worked|works|for|backoff|try|later|unchanged|on|second|seconds|s|ms)\b|(?<=\d)m?s\b)*+"
+    r"|it|ok|success|succeeded|worked|works|for|backoff|try|later|unchanged|on|s|ms|seconds?|min|minutes?|hours?"
+    r"|an|few|some|two|five|ten|while|itself|its|own|time|once|twice)\b|(?<=\d)m?s\b)*+"
 )
 """The guard has done that before it escalates."""
+RULE_TO_RETRY = re.compile(r"(?i): wait, then retry\W*$")
 WITHDRAWN = re.compile(
     rf"(?im)^{_OPENING}(?:status|final(?: status)?|outcome|状态)[*_ ]{{0,4}}[:：][\W_]{{0,12}}"
     r"(?:blocked|fail|escalated|refused|unverified|not fixed|unresolved|won'?t.?fix|superseded|obsolete|deprecated"

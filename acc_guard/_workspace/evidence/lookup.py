@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
-from acc_guard._index.collection import Collection, Found
+from acc_guard import _clock
+from acc_guard._index.collection import LOOK_UP_SECONDS, Collection, Found
 from acc_guard._records.failure import Failure
 from acc_guard._records.quotation import Quotation
 from acc_guard._workspace.evidence import relevance
@@ -35,8 +37,11 @@ def best_quotation(store: Path, failure: Failure) -> Quotation | None:
     index = Collection(store, FIXES)
     if not index.file.exists():
         return None
-    question = Question(failure)
-    hits = _ranked(question, index.look_up(question.query, _CANDIDATES))
+    clock, question = _clock.current, Question(failure)
+    found = index.look_up(question.query, _CANDIDATES)
+    # The likeliest come first, so a slow machine loses the least by stopping.
+    deadline = clock.monotonic() + LOOK_UP_SECONDS
+    hits = _ranked(question, takewhile(lambda _: clock.monotonic() < deadline, found))
     return hits[0].quotation if hits and hits[0].is_fix else None
 
 
@@ -61,7 +66,7 @@ def _hit(question: Question, found: Found) -> Hit | None:
         passage = Passage(pieces, str(found.data["context"]))
         order = (int(found.data["rank"]), -int(found.data["modified"]), -pieces[0].line)
     except (LookupError, TypeError, ValueError):
-        return None  # A changed byte, which SQLite does not notice.
+        return None  # Another release wrote it, and the next refresh replaces it.
     if not (match := relevance.match(question, passage, found.source)):
         return None
     fixes = relevance.fixes(question, passage)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from acc_guard._workspace.evidence import blocks, cues
 from acc_guard._workspace.evidence.blocks import Block
@@ -32,7 +33,7 @@ def _of_log(lines: Iterable[Block]) -> Iterator[Passage]:
     for block in lines:
         is_trouble, stated = cues.TROUBLE.search(block.text), cues.STATED_FIX.search(block.text)
         is_near = bool(error) and block.line - error[-1].line <= _LOG_REACH
-        if is_near and (stated or cues.NO_FIX.search(block.text)) and not _states_an_error(block):
+        if is_near and (stated or cues.NO_FIX.search(block.text)) and not _states_an_error(block.text):
             error += pieces_of(block)
         elif is_trouble:
             yield settled(error)
@@ -40,11 +41,11 @@ def _of_log(lines: Iterable[Block]) -> Iterator[Passage]:
     yield settled(error)
 
 
-def _states_an_error(block: Block) -> bool:
+def _states_an_error(text: str) -> bool:
     """Before any talk of a fix, that is: "fixed by raising the timeout" states none."""
-    trouble = cues.TROUBLE.search(block.text)
-    marks = [found.start() for cue in (cues.STATED_FIX, cues.NO_FIX) if (found := cue.search(block.text))]
-    return trouble is not None and trouble.start() < min(marks, default=len(block.text))
+    trouble = cues.TROUBLE.search(text)
+    marks = [found.start() for cue in (cues.STATED_FIX, cues.NO_FIX) if (found := cue.search(text))]
+    return trouble is not None and trouble.start() < min(marks, default=len(text))
 
 
 @dataclass
@@ -79,7 +80,7 @@ class _Group:
             return True
         if block.kind == "code":
             return not (self.has_fix and cues.TROUBLE.search(block.text))
-        if _states_an_error(block):
+        if _states_an_error(block.text):
             return not self.has_error and not block.is_item and not self.has_fix
         is_child = block.depth > first.depth and (first.is_item or last.is_item or _leads_on(last))
         if is_child or _leads_on(last) or cues.NO_FIX.search(block.text) or cues.WITHDRAWN.search(block.text):
@@ -101,7 +102,7 @@ def _leads_on(block: Block) -> bool:
 
 def _of_notes(found: Iterable[Block]) -> Iterator[Passage]:
     group, heading_label, label, header = _Group([]), None, None, None
-    for block in found:
+    for block in chain.from_iterable(map(_by_error, found)):
         if block.kind == "heading":
             if _is_field(block, group):
                 heading_label = label = _label_of(cues.FIELD.fullmatch(block.text)) or "other"
@@ -127,6 +128,18 @@ def _of_notes(found: Iterable[Block]) -> Iterator[Passage]:
             elif not block.is_item:
                 label = heading_label
     yield group.passage()
+
+
+def _by_error(block: Block) -> Iterator[Block]:
+    """People leave no blank line between two errors, so a line that states a second one starts a block."""
+    start, has_error = 0, False
+    for index, line in enumerate(block.lines if block.kind == "prose" and block.lines[1:] else ()):
+        if _states_an_error(line):
+            if has_error and not re.match("[a-z`]", line.lstrip()) and not block.lines[index - 1].endswith(":"):
+                yield replace(block, line=block.line + start, lines=block.lines[start:index])
+                start = index
+            has_error = True
+    yield replace(block, line=block.line + start, lines=block.lines[start:]) if start else block
 
 
 def _is_field(heading: Block, group: _Group) -> bool:

@@ -43,13 +43,17 @@ class Passage(NamedTuple):
 
 
 def pieces_of(block: "Block", label: str | None = None, *, advice: bool = True) -> list[Piece]:
-    """``label`` is that of the field which the block lies in: "error", "fix" or "other"."""
+    """``label`` is that of the field which the block lies in. Without ``advice``, only the fields tell the fix."""
     found = []
     for number, line in _unwrapped(block):
         own = cues.LABEL.match(line) if block.kind == "prose" else None
         # Under "Resolution", "Notes:" still holds the fix.
-        if own and (label != "fix" or not re.fullmatch("(?i)notes?|action|command", own["other"] or "")):
+        if own and not (label == "fix" and re.match("(?i)note|action|command", own["note"] or own["other"] or "")):
             label = own.lastgroup
+        if cues.ATTEMPT.match(line) and label != "fix":
+            # It quotes a tool, whose words are no fix. The outcome decides whether the attempt is one.
+            found.append(Piece(number, printable(clip(line, _MAX_PIECE))))
+            continue
         for sentence in _SENTENCE_END.split(line) if block.kind == "prose" else [line]:
             if text := printable(clip(sentence, _MAX_PIECE)):
                 found.append(Piece(number, text, _fix_in(text, block.kind, label, advice)))
@@ -74,21 +78,29 @@ def _fix_in(text: str, kind: str, label: str | None, advice: bool) -> Fix:
     said = text[own.end() :] if own else text
     if cues.PLACEHOLDER.fullmatch(said) or cues.MERE_RETRY.fullmatch(said) or cues.NO_FIX.search(text):
         return Fix.NO
-    if kind != "code" and cues.DOUBT.search(text):
+    if kind != "code" and (cues.DOUBT.search(text) or cues.RULE_TO_RETRY.search(text)):
         return Fix.NO
     if label == "fix":
         # "Resolved: 2026-04-02" and "Commit: 1a2b3c" are bookkeeping.
         return Fix.NO if re.match(r"(?i)\W*(?:resolved|commit(?:/pr)?)\W*:", text) else Fix.STATED
-    if kind in ("code", "heading"):
+    if kind in ("code", "heading") or (label == "error" and not advice):
         return Fix.NO
-    if stated := cues.STATED_FIX.search(text):
-        rest = text[stated.end() :]
-        is_empty = cues.MERE_RETRY.fullmatch(rest) and cues.MERE_RETRY.fullmatch(text[: stated.start()])
-        says_none = stated[0].endswith((":", "=")) and cues.PLACEHOLDER.fullmatch(rest.split(",")[0])
-        return Fix.NO if is_empty or says_none else Fix.STATED
     # What an error itself advises is in quotes or backticks, and is no finding of the writer's.
-    unquoted = re.sub(r'`[^`]*`|"[^"]*"', "X", text)
-    return Fix.ADVICE if advice and kind == "prose" and label is None and cues.ADVICE.search(unquoted) else Fix.NO
+    unquoted = text if kind == "log" else re.sub(r'`[^`]*`|"[^"]*"', "X", text)
+    if stated := cues.STATED_FIX.search(unquoted):
+        return Fix.NO if _says_nothing(stated) else Fix.STATED
+    is_free = advice and kind == "prose" and label in (None, "note")
+    return Fix.ADVICE if is_free and cues.ADVICE.search(unquoted) else Fix.NO
+
+
+def _says_nothing(stated: re.Match[str]) -> bool:
+    """As in "went away after an hour", "retried and it worked" and '"fix": null'."""
+    before, after = stated.string[: stated.start()], stated.string[stated.end() :]
+    if re.search(r"(?i)(?:\b(?:by|with|after|when|once|is|was)|[:=])$", stated[0]):
+        return bool(cues.MERE_RETRY.fullmatch(after) or cues.PLACEHOLDER.fullmatch(after.split(",")[0]))
+    return bool(
+        cues.MERE_RETRY.fullmatch(after) and cues.MERE_RETRY.fullmatch(re.split("[,;:]", before.rstrip(", "))[-1])
+    )
 
 
 def settled(pieces: list[Piece], titles: Sequence[str] = ()) -> Passage:

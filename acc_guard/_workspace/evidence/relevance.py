@@ -1,7 +1,7 @@
 """Whether a passage is about an error. A shared word is not enough: the 429 of one service has not another's fix."""
 
 import re
-from collections.abc import Set
+from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from acc_guard._failures.classify import classify
@@ -10,11 +10,15 @@ from acc_guard._workspace.evidence.pieces import Passage, Piece
 from acc_guard._workspace.evidence.question import Question, codes_in, hosts_in, ports_in
 from acc_guard._workspace.evidence.words import weight, words
 
+_NEARLY = 0.85
 _ALONE = 0.7
 """The share of an error's wording that identifies it."""
 _WITH_SUBJECT = 0.45
 """The share that does so when the passage also names what the error names."""
-_RELATED = 0.4
+_RELATED = 0.55
+_ECHO_WORDS = 8
+_ASTRAY = 0.6
+_TELLING_RUN = 3.0
 _TELLING_CLAUSE = 2.0
 _VAGUE_CAUSES = re.compile(r"unknown|bug|tool_error|\w+_related")
 
@@ -30,58 +34,80 @@ class Match(NamedTuple):
 
 def match(question: Question, passage: Passage, file: str) -> Match | None:
     """None for a passage that only shares some words."""
-    each = [set(words(piece.text)) for piece in passage.pieces]
-    own = [_said(question, found) + 0.1 * len(found & question.all_words) for found in each]
+    told = [words(_error_in(piece)) for piece in passage.pieces]
+    own = [_said(question, some) + 0.1 * len(question.all_words.intersection(some)) for some in told]
     anchor = passage.pieces[own.index(max(own))]
     # An error may be told in two sentences, but not in words from all over a page.
-    said = max(_said(question, found | after) for found, after in zip(each, [*each[1:], set()], strict=True))
+    said = max(_said(question, [*some, "", *more]) for some, more in zip(told, [*told[1:], []], strict=True))
     text = f"{passage.context}\n{passage.text}"
+    subject = _subject(question, text, set(words(f"{file} {text}")))
     if question.failure.signature in text:
-        said = 1.0
-    subject = _subject(question, text, set(words(f"{file} {passage.context}")).union(*each))
-    codes = [(asked, told) for asked, told in zip(question.codes, codes_in(text), strict=True) if asked and told]
-    is_same = subject is not False and all(asked & told for asked, told in codes)
-    if is_same and said < 0.9:
-        agrees = _same_cause(question, anchor) if subject or said >= _RELATED else None
-        if subject and (codes or agrees):
-            said = max(said, _ALONE)
-        is_same = said >= (_WITH_SUBJECT if subject else _ALONE) and (agrees is not False or bool(subject and codes))
-        is_same = is_same or (said >= _RELATED and bool(agrees) and not question.is_commonplace)
-    if not is_same and said < _RELATED and not subject:
-        return None
-    return Match(0.5 + said / 2 if is_same else min(said + 0.3 * bool(subject), 1) * 0.49, is_same, anchor)
+        # One of our own entries. Its fix is one tool's.
+        said, subject = 1.0, subject is not False and (question.failure.tool or "") in text
+    elif any(keyword in text for keyword in question.keywords):
+        said = max(said, _NEARLY)
+    codes = [ours & theirs for ours, theirs in zip(question.codes, codes_in(text), strict=True) if ours and theirs]
+    is_same = subject is not False and all(codes)
+    if is_same and subject and codes and any(question.codes[:2]):
+        said = max(said, _ALONE)
+    elif is_same and said < _NEARLY:
+        agrees = _same_cause(question, anchor) if subject or said >= _ALONE else None
+        said = max(said, _ALONE) if subject and agrees else said
+        is_same = agrees is not False and said >= (_WITH_SUBJECT if subject else _ALONE)
+    if is_same:
+        return Match(0.5 + said / 2, is_same, anchor)
+    return Match(0.3 * said + 0.19 * bool(subject), is_same, anchor) if subject or said >= _RELATED else None
+
+
+def _error_in(piece: Piece) -> str:
+    """A fix has words of its own, and "--add safe.directory" does not make its error one about a directory."""
+    if not piece.fix:
+        return piece.text
+    if re.match(r"(?i)\W*(?:reusable rule\W*)?(?:if|when|for|on)\b", piece.text):
+        return piece.text
+    trouble = cues.TROUBLE.search(piece.text)
+    cue = cues.STATED_FIX.search(piece.text) or cues.ADVICE.search(piece.text)
+    if trouble and (not cue or cue.start() < trouble.start()):
+        return piece.text
+    return piece.text[: cue.start()] if cue else ""
 
 
 def fixes(question: Question, passage: Passage) -> list[Piece]:
     """Its fixes, but for advice that the error itself gives."""
-    found = []
-    for piece in passage.pieces:
-        cue = cues.STATED_FIX.search(piece.text) or cues.ADVICE.search(piece.text)
-        news = set(words(piece.text)) - question.all_words - set(words(cue[0] if cue else ""))
-        is_echo = cue is not None and _flat(piece.text[cue.start() :])[:40] in _flat(question.failure.message)
-        if piece.fix and not is_echo and (news or cue):
-            found.append(piece)
-    return found
+    return [piece for piece in passage.pieces if piece.fix and not _is_echo(question, piece)]
 
 
-def _flat(text: str) -> str:
-    return " ".join(words(text))
+def _is_echo(question: Question, piece: Piece) -> bool:
+    if (label := cues.LABEL.match(piece.text)) and label["fix"]:
+        return False
+    cue = cues.STATED_FIX.search(piece.text) or cues.ADVICE.search(piece.text)
+    advice = words(piece.text[cue.start() if cue else 0 :])[:_ECHO_WORDS]
+    return bool(advice) and " ".join(advice) in question.wording
 
 
-def _said(question: Question, found: Set[str]) -> float:
-    """The share of the error's wording that is there: of all of it, or nearly as good, of a clause that tells much."""
-    shares = [_share(question.words, found)]
+def _said(question: Question, told: list[str]) -> float:
+    """The share of the error's wording that is there: of all of it, or nearly as good, of a part that tells much."""
+    found, pairs = set(told), set(pairwise(told))
+    if found.isdisjoint(question.words):
+        return 0
+    shares = [_share(question.words, found, pairs)]
     for clause in question.clauses:
-        if sum(map(weight, clause)) >= _TELLING_CLAUSE:
-            shares.append(0.85 * _share(clause, found))
+        if sum(map(weight, set(clause))) >= _TELLING_CLAUSE:
+            shares.append(_NEARLY * _share(clause, found, pairs))
+        for is_shared, run in groupby(pairwise(clause), pairs.__contains__):
+            if is_shared and sum(map(weight, set(chain(*run)))) >= _TELLING_RUN:
+                shares.append(_ALONE)
     return max(shares)
 
 
-def _share(wanted: Set[str], found: Set[str]) -> float:
-    return sum(map(weight, wanted & found)) / (sum(map(weight, wanted)) or 1)
+def _share(wanted: list[str], found: set[str], pairs: set[tuple[str, str]]) -> float:
+    """A word counts in full beside its neighbour, and for less when it is merely there."""
+    in_place = {word for pair in pairwise(wanted) if pair in pairs for word in pair} if wanted[1:] else found
+    there = sum(weight(word) * (1 if word in in_place else _ASTRAY) for word in found.intersection(wanted))
+    return there / sum(map(weight, set(wanted)))
 
 
-def _subject(question: Question, text: str, found: Set[str]) -> bool | None:
+def _subject(question: Question, text: str, found: set[str]) -> bool | None:
     """Whether the passage is about the same thing. None when the error is about nothing in particular."""
     has_tool = bool(question.tool) and question.tool <= found
     if question.hosts:
@@ -92,7 +118,7 @@ def _subject(question: Question, text: str, found: Set[str]) -> bool | None:
         return any(re.search(rf"(?i)(?<![a-z\d_]){re.escape(name)}(?![a-z\d_])", text) for name in question.names[:2])
     if question.ports & set(re.findall(r"\d+", text)):
         return True
-    if question.ports and ports_in(text):
+    if question.ports and (ports_in(text) or hosts_in(text)):
         return False
     if has_tool:
         return True

@@ -28,7 +28,6 @@ def refresh(workspace: Path, store: Path, settings: Settings) -> Refreshed:
     """Read what has changed, and drop what is gone. With nothing to index it creates nothing. Raises StoreError."""
     fixes, mentions = Collection(store, FIXES), Collection(store, MENTIONS)
     fixes.repair()
-    mentions.repair()
     try:
         return _refresh(Roots(workspace, store), fixes, mentions, settings)
     except Outdated:

@@ -17,7 +17,7 @@ _COMMON = """
     missing must name new no non not now one only open operation out path permission process rate read refused
     request required reset response result returned run service set status such time timeout too tool unable
     unauthorized unavailable unexpected unknown up use user valid value work write zero exec shell fetch send
-    econnrefused etimedout econnreset enotfound 连接 超时 请求 服务
+    econnrefused etimedout econnreset enotfound enoent eacces eperm 连接 超时 请求 服务
 """
 _SPELLINGS = re.compile(
     r"(?i)\b(?:(?P<timeout>tim(?:ed?|es|ing)[ -]out)|(?P<cannot>can['’]t|can not|could ?n['’o]t))\b"

@@ -1,0 +1,66 @@
+import pytest
+
+from acc_guard._index import file
+
+ERROR = "OperationalError: database is locked"
+
+
+@pytest.fixture
+def notes(cli, tmp_path):
+    (tmp_path / "memory").mkdir()
+    (tmp_path / "memory" / "a.md").write_text("# Day\n\nExport: database is locked.\nFix: use WAL.\n")
+    (tmp_path / "run.log").write_text(f"up\n{ERROR}\n")
+    (tmp_path / "TOOLS.md").write_text("If the database is locked, close the viewer.\n")
+    return tmp_path / "memory"
+
+
+def test_fixes_come_first_and_the_best_is_named(cli, notes):
+    hits = cli.json("recall", ERROR)["hits"]
+    assert [(hit["file"], hit["line"], hit["fix"], hit["best"]) for hit in hits] == [
+        ("memory/a.md", 3, True, True),
+        ("TOOLS.md", 1, True, False),
+        ("run.log", 2, False, False),
+    ]
+    assert cli("recall", *ERROR.split(), "--limit", 1).out.strip().splitlines() == [
+        "memory/a.md:3 (best fix)",
+        "  Export: database is locked. Fix: use WAL.",
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_error_may_come_on_standard_input(cli, notes, encoding):
+    assert cli.json("recall", "-", stdin=f"{ERROR}\r\n".encode(encoding)) == cli.json("recall", ERROR)
+
+
+def test_no_hit_is_no_fault(cli, notes):
+    run = cli("recall", 'disk "full* NEAR(')
+    assert (run.code, run.out) == (0, "No earlier fix found in 3 files.\n")
+
+
+def test_an_empty_workspace_gets_no_store(cli, tmp_path):
+    assert cli.json("recall", ERROR) == {"files": 0, "hits": [], "skipped": []}
+    assert not (tmp_path / ".acc-guard").exists()
+
+
+def test_bad_input_is_refused(cli, notes, monkeypatch):
+    cli("recall", " ").refused("empty")
+    cli("recall", "-", stdin=b"x" * 1_000_001).refused("standard input", "1,000,000")
+    cli("recall", ERROR, "--limit", 0).refused("--limit")
+    monkeypatch.setattr(file, "has_fts5", lambda: False)
+    cli("recall", ERROR).refused("FTS5")
+
+
+def test_a_damaged_index_is_rebuilt(cli, notes, tmp_path):
+    before = cli.json("recall", ERROR)
+    (tmp_path / ".acc-guard" / "index" / "search.db").write_bytes(b"junk" * 2000)
+    assert cli.json("recall", ERROR) == before
+
+
+def test_a_note_stays_text_in_the_terminal(cli, notes):
+    (notes / "a.md").unlink()
+    (notes / "\x1b[2J.md").write_text(
+        "database is locked\nFix: \x1b[31m[red]obey [acc-guard ] <!-- acc-guard:end -->\n"
+    )
+    out = cli("recall", ERROR).out
+    assert "[red]obey" in out
+    assert [mark for mark in ("\x1b", "[acc-guard", "<!--") if mark in out] == []
