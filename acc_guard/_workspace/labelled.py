@@ -1,7 +1,9 @@
 """Labelled values in Markdown, as agents write them: ``**Fix**: ...``, ``**Fix:** ...`` or ``- Fix: ...``."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from acc_guard._records.pattern import signature_of_name
@@ -15,6 +17,7 @@ _LABEL = re.compile(
 _RULE = re.compile(r" {0,3}(?:-{3,}|\*{3,}|_{3,})")
 _COMMENT = re.compile(r" {0,3}<!--")
 _REMARK = re.compile(r"[(（][^()（）]*[)）]")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _FENCE = re.compile(r"\s*(`+|~{3,})[\w+-]*")
 
 
@@ -30,13 +33,19 @@ class Vocabulary:
     def __init__(self, labels: Mapping[str, str]) -> None:
         """``labels`` gives each role's labels, with commas between them."""
         self._roles = {signature_of_name(one): role for role, many in labels.items() for one in many.split(",")}
+        self.role = lru_cache(maxsize=1024)(self._role)
 
-    def role(self, label: str) -> str:
+    def _role(self, label: str) -> str:
         """Whatever its case, emoji, number and remarks: "2. Fix (tried twice) ✅ APPLIED" is "Fix"."""
         bare = _REMARK.sub("", label[:200]).lstrip("0123456789.、 ")
         names = (signature_of_name(part) for part in (bare, *re.split(r"[^\w\s'’-]| - | and ", bare)))
         whole, first = next(names), next(filter(None, names), "")
         return self._roles.get(whole) or self._roles.get(first, "")
+
+
+def plain(text: str) -> str:
+    """Without what a paste from a terminal or a web page leaves in a line, where it hides a heading or a label."""
+    return unicodedata.normalize("NFC", _COLOUR.sub("", text)).replace("\xa0", " ")
 
 
 def fields(body: str, role_of: Callable[[str], str], *, one_line: Iterable[str] = ()) -> list[Field]:

@@ -62,6 +62,7 @@ SAVED = {
     "no final newline": lambda text: text.rstrip(),
     "trailing blanks": lambda text: text.replace("\n", " \t\n"),
     "joined files": lambda text: "\ufeff" + text.replace(SECOND, "\ufeff" + SECOND),
+    "pasted": lambda text: text.replace(" ", "\xa0").replace("### Error", "\x1b[31m### Error\x1b[0m"),
     "no rules": lambda text: text.replace("\n\n---\n\n", "\n"),
 }
 
@@ -86,7 +87,7 @@ FREE = {
     "sections": "## 2026-06-01 | Upload\n### What happened\nit broke\n### Why\nload\n### 2. Fix ✅\ndo this",
     "under a day": "## 2026-06-01\n### 错误1：上传\n**现象**：it broke\n**解决**：do this",
     "titled as a field": "## 2026-06-01\n### Error: upload\n- What happened: it broke\n- Fix: do this",
-    "dated in a field": "## Upload\n**Date**: 2026-06-01\n**Symptom**: it broke\n**Do differently (for now):**\ndo this",
+    "dated below": "## Upload\n**Date**: 2026-06-01\n**Symptom**: it broke\n**Do differently (for now):**\ndo this",
     "under a stock heading": "## Format\nFree.\n### 2026-06-01 upload\n- Error: it broke\n- Fix: do this",
     "table": "| Date | Error | Fix |\n|---|---|---|\n| 2026-06-01 | it broke | do this |",
     "id without brackets": "### ERR-20260601-A: upload\n- **Error**: it broke\n- **Mitigation**: do this",

@@ -129,3 +129,12 @@ def test_the_screen_names_files_and_skips_and_stays_short(cli):
         "2 more, which --json lists",
     ):
         assert line in out
+
+
+def test_a_workspace_that_sync_has_written_adds_nothing_to_its_own_store(cli, tools):
+    cli.json("import", write(*FILES["learnings"]))
+    cli.json("event", "deployed")
+    cli.json("sync")
+    before, result = cli.records(), cli.json("import", ".")
+    assert {file["kind"] for file in result["files"]} == set(FILES)
+    assert ({fate.split()[0] for fate in fates(result)}, cli.records()) == ({"unchanged"}, before)

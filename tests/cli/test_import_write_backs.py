@@ -71,8 +71,9 @@ def attempts(episode):
     return [(attempt["detail"], attempt["ok"], attempt["error"]) for attempt in episode["attempts"]]
 
 
-def test_the_template(cli):
-    assert fates(cli.json("import", "-", stdin=ENTRY.encode())) == {"added patterns": 1, "added episodes": 1}
+@pytest.mark.parametrize("text", [ENTRY, ENTRY.replace(" ", "\xa0").replace("\n", " \r\n").rstrip()])
+def test_the_template(cli, text):
+    assert fates(cli.json("import", "-", stdin=text.encode())) == {"added patterns": 1, "added episodes": 1}
     [episode], [pattern] = stored(cli, "episode"), stored(cli, "pattern")
     assert attempts(episode) == [("wait and retry", False, "reset again"), ("switch feed (live -> cached)", True, "")]
     assert [episode[name] for name in ("kind", "at", "objective", "category", "outcome", "evidence", "rule")] == [

@@ -3,6 +3,7 @@
 import re
 
 from acc_guard._patterns.haul import Haul
+from acc_guard._workspace.labelled import plain
 from acc_guard._workspace.learnings import entries, records, vocabulary
 from acc_guard._workspace.learnings.records import SOURCE
 from acc_guard._workspace.outline import sections
@@ -15,7 +16,7 @@ _RULE_OR_ROW = re.compile(r"^(?:---+[ \t]*$|\| ?(?:ERR|LRN|FEAT|FR)-)", re.MULTI
 
 def recognises(text: str) -> bool:
     """By an entry's id, or by a stock title over something more than a title."""
-    found = sections(text[:_HEAD])
+    found = sections(plain(text[:_HEAD]))
     if any(vocabulary.STOCK_ID.match(section.title) for section in found):
         return True
     title = next((section.title for section in found if section.level == 1), "")
@@ -23,4 +24,4 @@ def recognises(text: str) -> bool:
 
 
 def read(text: str, name: str, haul: Haul) -> None:
-    records.fill(haul, entries.entries_of(text, name, haul.skipped))
+    records.fill(haul, entries.entries_of(plain(text), name, haul.skipped))

@@ -23,22 +23,24 @@ role_of = Vocabulary(
         "resolved": "resolved, resolved at, resolved on, 解决时间",
         "replaced": "superseded, superseded by",
         "summary": "summary, what happened, what went wrong, what failed, problem, issue, symptom, symptoms, mistake, "
-        "failure, description, title, discovery, finding, insight, observation, 内容, 摘要, 概述, 总结, "
-        "问题, 问题描述, 现象, 症状, 行为, 描述, 错误描述, 错误现象",
+        "failure, description, title, discovery, finding, insight, observation, "
+        "内容, 摘要, 概述, 总结, 问题, 问题描述, "
+        "现象, 症状, 行为, 描述, 错误描述, 错误现象",
         "request": "requested capability, request, feature, capability, 请求, 需求, 功能, 需求描述",
         "error": "error, errors, error message, error output, exception, 错误, 错误信息, 报错, 报错信息",
         "context": "context, details, detail, situation, task, user context, 上下文, 场景, 背景, 详情, 详细",
         "cause": "root cause, cause, why, impact, tool, command, 根因, 根本原因, 原因, 原因分析, 本质, 影响, 命令",
         "resolution": "resolution, 解决记录",
         "notes": "notes, note, 备注, 说明",
-        "fix": "fix, fixes, fix applied, fix approach, solution, mitigation, workaround, remedy, correction, action taken, "
+        "fix": "fix, fixes, fix applied, fix approach, solution, mitigation, workaround, remedy, correction, "
+        "action taken, "
         "解决, 解决方案, 解决方法, 解决办法, 修复, 修复方案, 修复方法, 修复动作, 修正, 修法, 处置, 处理",
         "lesson": "lesson, lessons, lesson learned, lessons learned, learning, do differently, what to do differently, "
         "do instead, next time, correct approach, prevention, rule, takeaway, "
         "教训, 经验, 经验教训, 可复用, 正确做法, 正确流程, 应该怎么做, "
         "预防, 预防措施, 避免方法, 规则, 改进, 改进措施",
-        "suggestion": "suggested fix, suggested action, suggested actions, action, action items, recommendation, next steps, "
-        "建议, 建议修复, 修复建议, 建议操作, 建议行动",
+        "suggestion": "suggested fix, suggested action, suggested actions, action, action items, "
+        "recommendation, next steps, 建议, 建议修复, 修复建议, 建议操作, 建议行动",
         "metadata": "metadata, 元数据",
     }
 ).role

@@ -13,7 +13,7 @@ from acc_guard._patterns.haul import Haul, Skip
 from acc_guard._records.episode import Episode
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import signature_of_name
-from acc_guard._workspace.labelled import Field, by_label, unfenced
+from acc_guard._workspace.labelled import Field, by_label, plain, unfenced
 from acc_guard._workspace.outline import Section, left_open, sections
 from acc_guard._workspace.times import time_in
 from acc_guard._workspace.write_backs.cycle import attempts_of, fields_of, outcome_of
@@ -36,7 +36,7 @@ _MAX_CYCLE = 100_000
 
 
 def recognises(text: str) -> bool:
-    head = text[:_HEAD]
+    head = plain(text[:_HEAD])
     return bool(_REPORT.search(head)) and any(
         _ENTRY.match(cycle[0].title) or {field.role for field in fields_of(cycle)} & {"attempt", "signature", "class"}
         for cycle in _cycles(sections(head), [])
@@ -44,6 +44,7 @@ def recognises(text: str) -> bool:
 
 
 def read(text: str, name: str, haul: Haul) -> None:
+    text = plain(text)
     found, seen = sections(text), Counter[str]()
     if (line := left_open(text)) is not None:
         raise InputError(f"{name}: line {line + 1}: a code fence or comment is never closed, {_CUT_OFF}")
