@@ -34,7 +34,7 @@ TROUBLE = re.compile(
     r"(?i:error|exception|\bfail|fatal|panic|denied|refus|reject|invalid|cannot|can't|couldn't|could not|unable"
     r"|not found|no such|no module|missing|timed? ?out|timeout|unauthori|forbidden|exceed|expired|crash|\bbroke"
     r"|locked|too (?:many|long|large)|rate.?limit|no space|already in use|unavailable|overloaded|\bdied\b|unbound"
-    r"|not recognized|\bhangs?\b)"
+    r"|not recognized|throttl|\bhangs?\b)"
     r"|(?<![\w.:/-])(?:4[0-2]\d|5[02]\d)s?(?![\w:/-]|\.\d)|\bE[A-Z]{4,}\b|错误|失败|报错|异常|超时|拒绝|无法|失效"
     r"|不足|没有权限|已满|不存在|找不到|过期|超过限制"
 )

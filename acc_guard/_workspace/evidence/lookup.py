@@ -69,7 +69,7 @@ def _hit(question: Question, found: Found) -> Hit | None:
         return None  # Another release wrote it, and the next refresh replaces it.
     if not (match := relevance.match(question, passage, found.source)):
         return None
-    fixes = relevance.fixes(question, passage)
+    fixes = relevance.fixes(question, passage, match.anchor)
     line, text = _excerpt(passage, match.anchor, fixes)
     return Hit(Quotation(text=text, file=found.source, line=line), match.is_same and bool(fixes), match.score, order)
 

@@ -43,7 +43,7 @@ _OF_THE_MACHINE = frozenset({"disk_full", "out_of_memory", "os_limit", "context_
 
 
 def hosts_in(text: str) -> set[str]:
-    return {host.lower().removeprefix("www.") for host in _HOST.findall(text)}
+    return {re.sub(r"^www\.(?=.+\.)", "", host.lower()) for host in _HOST.findall(text)}
 
 
 def ports_in(text: str) -> set[str]:
@@ -53,6 +53,11 @@ def ports_in(text: str) -> set[str]:
 def codes_in(text: str) -> tuple[set[str], ...]:
     """HTTP statuses, names such as ENOENT, and exit statuses."""
     return set(_STATUS.findall(text)), set(_ERRNO.findall(text)), set(_EXIT.findall(text))
+
+
+def _is_name(text: str) -> bool:
+    """Errors also quote their own vocabulary, as in "'object' object" and "validating 'required'"."""
+    return telling_words(text) != set() if text.isalpha() and len(text) > 1 else bool(text.strip("-_@"))
 
 
 class Question:
@@ -68,10 +73,12 @@ class Question:
         } | {code for code in self.codes[1] if weight(words(code)[0]) == 1}
         self.hosts = set() if is_general else hosts_in(text)
         self.ports = set() if is_general or self.hosts else ports_in(text)
-        self.service = {word for host in self.hosts for word in words(host)} - _OF_ANY_HOST
+        # "sheets" and "acme" of sheets.eu-west-1.acme.com.
+        labels = (label for host in self.hosts for label in (host.split(".")[0], host.split(".")[-2]))
+        self.service = {word for label in labels for word in telling_words(label)} - _OF_ANY_HOST
         self.tool = telling_words(failure.tool or "")
         named = (match[match.lastindex or 0] for match in _NAMES.finditer("" if is_general else text))
-        self.names = [name for name in dict.fromkeys(named) if name.strip("-_@") and name.lower() not in self.hosts]
+        self.names = [name for name in dict.fromkeys(named) if _is_name(name) and name.lower() not in self.hosts]
         """The module, command, variable, key or file that the error is about."""
         for value in (*self.names, *self.hosts):
             text = re.sub(rf"(?<![\w/.-]){re.escape(value)}(?![\w-])", " ", text)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from acc_guard._failures.classify import classify
 from acc_guard._workspace.evidence import cues
-from acc_guard._workspace.evidence.pieces import Passage, Piece
+from acc_guard._workspace.evidence.pieces import Fix, Passage, Piece
 from acc_guard._workspace.evidence.question import Question, codes_in, hosts_in, ports_in
 from acc_guard._workspace.evidence.words import weight, words
 
@@ -16,6 +16,7 @@ _ALONE = 0.7
 _WITH_SUBJECT = 0.45
 """The share that does so when the passage also names what the error names."""
 _RELATED = 0.55
+_ADVICE_REACH = 3
 _ECHO_WORDS = 8
 _ASTRAY = 0.6
 _TELLING_RUN = 3.0
@@ -36,11 +37,13 @@ def match(question: Question, passage: Passage, file: str) -> Match | None:
     """None for a passage that only shares some words."""
     told = [words(_error_in(piece)) for piece in passage.pieces]
     own = [_said(question, some) + 0.1 * len(question.all_words.intersection(some)) for some in told]
-    anchor = passage.pieces[own.index(max(own))]
+    place = own.index(max(own))
+    anchor = passage.pieces[place]
+    near = " ".join([passage.context, *(piece.text for piece in passage.pieces[max(place - 1, 0) : place + 2])])
     # An error may be told in two sentences, but not in words from all over a page.
     said = max(_said(question, [*some, "", *more]) for some, more in zip(told, [*told[1:], []], strict=True))
     text = f"{passage.context}\n{passage.text}"
-    subject = _subject(question, text, set(words(f"{file} {text}")))
+    subject = _subject(question, text, near, set(words(f"{file} {text}")))
     if question.failure.signature in text:
         # One of our own entries. Its fix is one tool's.
         said, subject = 1.0, subject is not False and (question.failure.tool or "") in text
@@ -72,9 +75,18 @@ def _error_in(piece: Piece) -> str:
     return piece.text[: cue.start()] if cue else ""
 
 
-def fixes(question: Question, passage: Passage) -> list[Piece]:
-    """Its fixes, but for advice that the error itself gives."""
-    return [piece for piece in passage.pieces if piece.fix and not _is_echo(question, piece)]
+def fixes(question: Question, passage: Passage, anchor: Piece) -> list[Piece]:
+    """Its fixes, but for what the error itself advises. Mere advice has to follow a statement of the error closely."""
+    found, last = [], passage.pieces.index(anchor)
+    start = last
+    shared = set(question.words).intersection(words(anchor.text))
+    is_stated = cues.TROUBLE.search(anchor.text) or sum(map(weight, shared)) > _TELLING_CLAUSE
+    for place, piece in enumerate(passage.pieces):
+        follows = is_stated and start <= place <= last + _ADVICE_REACH
+        if (piece.fix == Fix.STATED or (piece.fix and follows)) and not _is_echo(question, piece):
+            found.append(piece)
+            last = max(last, place)
+    return found
 
 
 def _is_echo(question: Question, piece: Piece) -> bool:
@@ -107,7 +119,7 @@ def _share(wanted: list[str], found: set[str], pairs: set[tuple[str, str]]) -> f
     return there / sum(map(weight, set(wanted)))
 
 
-def _subject(question: Question, text: str, found: set[str]) -> bool | None:
+def _subject(question: Question, text: str, near: str, found: set[str]) -> bool | None:
     """Whether the passage is about the same thing. None when the error is about nothing in particular."""
     has_tool = bool(question.tool) and question.tool <= found
     if question.hosts:
@@ -115,7 +127,7 @@ def _subject(question: Question, text: str, found: set[str]) -> bool | None:
             return any(f".{a}".endswith(f".{b}") or f".{b}".endswith(f".{a}") for a in hosts for b in question.hosts)
         return has_tool or not question.service.isdisjoint(found)
     if question.names:
-        return any(re.search(rf"(?i)(?<![a-z\d_]){re.escape(name)}(?![a-z\d_])", text) for name in question.names[:2])
+        return any(re.search(rf"(?i)(?<![a-z\d_]){re.escape(name)}(?![a-z\d_])", near) for name in question.names[:2])
     if question.ports & set(re.findall(r"\d+", text)):
         return True
     if question.ports and (ports_in(text) or hosts_in(text)):
