@@ -2,14 +2,19 @@
 
 import time
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 
 class Clock:
     def now(self) -> datetime:
         return datetime.now(UTC)
 
-    def monotonic(self) -> float:
-        return time.monotonic()
+    if TYPE_CHECKING:
+
+        def monotonic(self) -> float: ...
+
+    else:  # Every guarded call reads it, and so must not pay for a Python frame.
+        monotonic = staticmethod(time.monotonic)
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)

@@ -96,7 +96,7 @@ def _of_rule(rule: Rule) -> Item:
     return Item("rules", rule.id, about + inert.markdown(rule.text), about + inert.line(rule.text))
 
 
-def _patterns(ledger: Ledger, ids: list[str]) -> Iterator[Item]:
+def _patterns(ledger: Ledger, ids: Iterator[str]) -> Iterator[Item]:
     now = _clock.current.now()
     for id_ in ids:
         if (pattern := ledger.pattern(id_)) and ledger.shortlist.is_worthy(pattern, now):

@@ -3,9 +3,10 @@
 It is a view: a reader checks each pattern itself, and :meth:`Shortlist.rebuild` makes it anew.
 """
 
+import heapq
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -35,19 +36,20 @@ class Shortlist:
         self._store = store
         self._settings = settings
 
-    def best(self, tools: Collection[str | None] | None, now: datetime) -> dict[Severity, list[str]]:
+    def best(self, tools: Collection[str | None] | None, now: datetime) -> dict[Severity, Iterator[str]]:
         """The ids of the critical patterns and of the warnings, most useful first. None stands for all tools."""
         if tools is None:
             lists = [rows for _, bucket in self._store.scan(_PREFIX) for rows in bucket.values()]
         else:
             lists = [self._bucket(_key(tool)).get(tool or "") for tool in set(tools)]
-        moment = now.timestamp()
-        rows = sorted((row for each in lists for row in _sound(each) if row[2] > moment), key=_rank)
-        critical = level(Severity.CRITICAL) * _PER_LEVEL
-        return {
-            Severity.CRITICAL: [row[0] for row in rows if row[1] >= critical],
-            Severity.WARNING: [row[0] for row in rows if row[1] < critical],
-        }
+        moment, threshold = now.timestamp(), level(Severity.CRITICAL) * _PER_LEVEL
+
+        def ids(*, critical: bool) -> Iterator[str]:
+            # Each list is in order, and a reader stops after the first few of all.
+            wanted = ((row for row in _sound(each) if (row[1] >= threshold) == critical) for each in lists)
+            yield from (row[0] for row in heapq.merge(*wanted, key=_rank) if row[2] > moment)
+
+        return {Severity.CRITICAL: ids(critical=True), Severity.WARNING: ids(critical=False)}
 
     def is_worthy(self, pattern: Pattern, now: datetime) -> bool:
         if pattern.resolved_at or pattern.severity is Severity.NORMAL or life.heals_itself(pattern):
@@ -123,6 +125,7 @@ def _top(rows: list[_Row]) -> list[_Row]:
     return sorted(rows, key=_rank)[:PER_TOOL]
 
 
-def _sound(rows: object) -> list[_Row]:
-    shape = [str, float, int]
-    return [row for row in rows if type(row) is list and list(map(type, row)) == shape] if type(rows) is list else []
+def _sound(rows: object) -> Iterator[_Row]:
+    for row in rows if type(rows) is list else ():
+        if type(row) is list and list(map(type, row)) == [str, float, int]:
+            yield row

@@ -40,7 +40,7 @@ def test_the_workspace_is_found_upward_or_named(cli, tools, monkeypatch):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("stats", "choose from status"),
+        ("stats", "choose from init, status"),
         ("fixes aprove x", "choose from list, approve, revoke"),
         ("fixes approve", "ID"),
         ("fixes revoke abc", "no store"),

@@ -27,6 +27,12 @@ def pattern(cli, tools):
         "example": ERROR,
         "contexts": [],
         "mitigation": None,
+        "lesson": 'change `channel` from "genral" to "general"',
+        "resolved_at": None,
+        "regressions": 0,
+        "resolved_before": None,
+        "failed_lesson": None,
+        "rules": [],
     }
 
 
@@ -58,6 +64,8 @@ def test_status_json(cli, pattern, hint):
         "agent": None,
         "patterns": {
             "total": 4,
+            "resolved": 0,
+            "regressions": 0,
             "by_severity": {"critical": 1, "warning": 1, "normal": 2},
             "by_category": {
                 "syntax_or_args": 2,
@@ -71,6 +79,7 @@ def test_status_json(cli, pattern, hint):
         },
         "calls": {"healed": 3, "escalated": 4, "refused": 2},
         "fixes": {"total": 2, "by_status": {"applied": 1, "hint": 1, "suspended": 0, "lapsed": 0, "revoked": 0}},
+        "rules": {"total": 0, "by_status": {"flagged": 0, "active": 0, "verified": 0}},
         "episodes": {"total": 7},
         "top_patterns": [ANY, ANY, pattern, ANY],
         "awaiting_approval": [hint],
@@ -96,8 +105,16 @@ def test_show_json(cli, pattern, hint):
         "outcome": "blocked",
         "attempts": [{"action": "call", "detail": stored["attempts"][0]["detail"], "ok": False, "error": ERROR}],
         "evidence": ERROR,
+        "text": "",
+        "data": {},
+        "source": "",
     }
-    assert cli.json("patterns", "show", pattern["id"]) == {"pattern": pattern, "fixes": [hint], "episodes": [episode]}
+    assert cli.json("patterns", "show", pattern["id"]) == {
+        "pattern": pattern,
+        "problem": None,
+        "fixes": [hint],
+        "episodes": [episode],
+    }
 
 
 @pytest.mark.parametrize(

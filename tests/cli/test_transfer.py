@@ -13,8 +13,8 @@ from acc_guard._cli.jsonlines import MAX_DEPTH, MAX_LINE
 from tests.cli.tamper import overwrite
 from tests.cli.tools import Tools
 
-ALL = {"patterns": 4, "fixes": 2, "episodes": 7, "deliveries": 0}
-NONE = dict.fromkeys(ALL, 0)
+NONE = dict.fromkeys(("patterns", "fixes", "rules", "problems", "episodes", "deliveries", "totals"), 0)
+ALL = {**NONE, "patterns": 4, "fixes": 2, "episodes": 7}
 SECRET = "ghp_" + "a1B2" * 9
 LATER = "2999-01-01T00:00:00Z"
 COPY = ("--store", "copy")
@@ -64,6 +64,7 @@ def test_declared_fixes_and_fallbacks_survive_a_round_trip(cli):
 def test_json_summaries_and_a_second_import(cli, tools):
     assert cli.json("export", "all.jsonl") == {"file": str(Path.cwd() / "all.jsonl"), **ALL}
     fresh = {"dry_run": False, "redacted": 0, "added": ALL, "merged": NONE, "unchanged": NONE, "skipped": NONE}
+    fresh |= {"files": [{"file": "all.jsonl", "kind": "export"}], "skips": []}
     assert cli.json("import", "all.jsonl", "--dry-run", *COPY) == fresh | {"dry_run": True}
     assert not Path("copy").exists()
     assert cli.json("import", "all.jsonl", *COPY) == fresh
@@ -139,7 +140,7 @@ BAD = {
     "cannot be read": _changed(last_seen="2026-13-01T00:00:00Z"),
     "does not match the pattern's tool": _changed(tool="another"),
     "id: must be": _changed(format=2, id="../x"),
-    "newer acc-guard": _changed(record="rule"),
+    "newer acc-guard": _changed(record="novelty"),
     "not an acc-guard export": lambda record: b"[]",
 }
 
@@ -197,10 +198,10 @@ def test_a_later_export_merges_field_by_field_and_once(cli, tools):
     ]
     for fate in ("merged", "unchanged"):
         assert json.loads(cli.send(theirs, "--json").out)[fate] == {
+            **NONE,
             "patterns": 1,
             "fixes": 1,
             "episodes": 0,
-            "deliveries": 0,
         }
         assert cli.record("pattern", "get_orders") == pattern | news
         assert cli.record("fix", "read_notes") == fix | {"losses": 4, "updated": LATER}
@@ -226,7 +227,7 @@ def test_what_cannot_be_merged_is_left_with_a_warning(cli, tools):
         ],
         "--json",
     )
-    assert json.loads(run.out)["skipped"] == {"patterns": 2, "fixes": 1, "episodes": 0, "deliveries": 0}
+    assert json.loads(run.out)["skipped"] == {**NONE, "patterns": 2, "fixes": 1}
     assert [f"line {number}" in line for number, line in enumerate(run.err.splitlines(), 1)] == [True] * 3
     assert cli.records() == before
 
@@ -244,4 +245,9 @@ def test_secrets_in_an_edited_file_never_reach_the_store(cli, tools):
     [shown] = cli.json("fixes", *COPY)["fixes"]
     assert (shown["status"], shown["approvable"]) == ("hint", False)
     assert cli.records(*COPY)[0]["parameters"] == {"password": "string"}
-    assert json.loads(cli.send(edited, "--json", *COPY).out)["unchanged"] == {**dict.fromkeys(ALL, 1), "deliveries": 0}
+    assert json.loads(cli.send(edited, "--json", *COPY).out)["unchanged"] == {
+        **NONE,
+        "patterns": 1,
+        "fixes": 1,
+        "episodes": 1,
+    }

@@ -99,7 +99,7 @@ def test_eight_processes_create_one_store_and_count_one_pattern(store, start, ac
         assert worker.wait() == 0, log
     guard = guard_on(store)
     assert counts(guard) == {name: 200}
-    assert len(list(guard._ledger.episodes)) == (0 if name == "slip" else 200)
+    assert len(list(guard._ledger.episodes)) == 200
 
 
 def test_threads_on_two_guards_count_one_pattern(store):

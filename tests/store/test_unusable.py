@@ -112,7 +112,7 @@ def test_full_store(store, run, limit):
     assert log.count(UNUSABLE) == 1
     guard = guard_on(store)
     assert counts(guard) == {"filler": 100, "get_rate": 2, "slip": 2}
-    assert len(list(guard._ledger.episodes)) == 2
+    assert [episode.kind for episode in guard._ledger.episodes].count("healing") == 2
     assert (store / ".gitignore").read_text() == "*\n"
 
 
@@ -218,7 +218,8 @@ def test_postponed_records_arrive_once_at_exit(store, run, ending):
 def test_memory_is_bounded_and_outlasts_the_queue(store, monkeypatch):
     monkeypatch.setattr(tolerant, "MAX_POSTPONED", 3)
     store.touch()
-    guard = guard_on(store)
+    # So that no count is a warning, which would be one more record.
+    guard = Guard(store, config={"patterns": {"warning_at": 99, "critical_at": 99}})
     for name in "aaaaabbcd":
         guard.record(name)
     assert counts(guard) == {"a": 5, "b": 2, "c": 1}
@@ -229,7 +230,7 @@ def test_memory_is_bounded_and_outlasts_the_queue(store, monkeypatch):
 
 def test_dropped_guards_do_not_pile_up(store, monkeypatch, caplog):
     caplog.set_level("ERROR", "acc_guard")  # A captured warning would keep its store alive.
-    monkeypatch.setattr(tolerant, "MAX_KEPT_STORES", 2)
+    monkeypatch.setattr(tolerant, "MAX_KEPT_STORES", 4)  # A guard has two.
     store.touch()
     for _ in range(5):
         guard_on(store).record("slip")
