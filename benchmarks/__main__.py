@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.options import Options
 
-NAMES = ("calls", "agent", "recording", "rules", "faults", "classifier", "replay", "completion")
+NAMES = ("calls", "agent", "recording", "rules", "evidence", "faults", "classifier", "replay", "completion")
 _PACKAGES = ("langchain", "tenacity", "backoff", "stamina")
 
 

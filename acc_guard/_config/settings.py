@@ -60,7 +60,16 @@ class Briefing:
 
 @dataclass(frozen=True)
 class Evidence:
-    roots: tuple[str, ...] = ("memory", "tasks", "logs", "*.log", "skills/*/SKILL.md", "TOOLS.md", "CAPABILITIES.md", "AGENTS.md")
+    roots: tuple[str, ...] = (
+        "memory",
+        "tasks",
+        "logs",
+        "*.log",
+        "skills/*/SKILL.md",
+        "TOOLS.md",
+        "CAPABILITIES.md",
+        "AGENTS.md",
+    )
     max_file_bytes: int = 1_000_000
 
 

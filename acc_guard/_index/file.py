@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from acc_guard._errors import StoreError
-from acc_guard._store.database import _make_folders
+from acc_guard._store.database import make_folders
 
 FORMAT = 2
 """Raise it with any change to the tables or to ``terms``."""
@@ -59,7 +59,7 @@ class IndexFile:
     def writing(self, patience: float) -> Iterator[sqlite3.Connection]:
         """One transaction, in a file that is made if need be."""
         with self._translated():
-            _make_folders(self._store, self.path.parent)
+            make_folders(self._store, self.path.parent)
         with self._connected("mode=rwc", patience) as connection:
             connection.execute("PRAGMA secure_delete = ON")
             connection.execute("PRAGMA synchronous = NORMAL")

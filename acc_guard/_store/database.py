@@ -39,7 +39,7 @@ class Database:
 
     def prepare_to_write(self) -> None:
         if not self._exists():
-            _make_folders(self._root, self.file.parent)
+            make_folders(self._root, self.file.parent)
         elif self._damaged is not None and self._damaged == self._stamp():
             raise sqlite3.DatabaseError("the file is damaged")
         elif self._connection is None and not self._may_write():
@@ -101,7 +101,7 @@ class Database:
         return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def _make_folders(root: Path, folder: Path) -> None:
+def make_folders(root: Path, folder: Path) -> None:
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     ignore = root / ".gitignore"
     # A folder that holds the user's files must not vanish from git. A crash or a full disk leaves ours empty.
