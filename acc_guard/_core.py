@@ -23,7 +23,7 @@ def core_of(ledger: Ledger, places: Places) -> Core:
     return Core(
         settings=ledger.settings,
         memory=ledger,
-        rules=ledger.rulebook,
+        watch=ledger.watch,
         recall=partial(_recall, places.store),
         store=str(places.store),
         agent=places.agent,

@@ -13,7 +13,7 @@ from acc_guard._config.sources import load_settings
 from acc_guard._core import Core, core_of
 from acc_guard._errors import ConfigError
 from acc_guard._failures.classify import classify
-from acc_guard._healing import background, rules, scope
+from acc_guard._healing import background, passing, scope
 from acc_guard._healing.commands import Flow
 from acc_guard._healing.drivers import adrive
 from acc_guard._healing.healer import Healer
@@ -195,8 +195,8 @@ class Task:
         inside = scope.current.get()
         if inside is not None and inside.tool is None and inside.task is self._state:
             scope.current.set(inside.parent)
-        if passed and rules.may_credit(self._healer, WHOLE_RUN):
-            yield from rules.credit(self._healer, self._state, WHOLE_RUN)
+        if passed and passing.is_awaited(self._healer, WHOLE_RUN):
+            yield from passing.count(self._healer, self._state, WHOLE_RUN)
 
 
 default: Guard | None = None

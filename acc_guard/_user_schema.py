@@ -50,12 +50,6 @@ def unknown_keyword(schema: Mapping[str, Any]) -> str | None:
     return None
 
 
-def accepts(schema: Mapping[str, Any], value: object) -> bool:
-    from referencing import Registry
-
-    return bool(_dialect(schema)(schema, registry=Registry()).is_valid(value))
-
-
 def violations(schema: Mapping[str, Any], value: object) -> Iterator[str]:
     """The place and the rule, but never the value, which may be a secret."""
     from referencing import Registry

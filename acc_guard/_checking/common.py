@@ -11,7 +11,7 @@ from acc_guard._errors import ConfigError
 from acc_guard._failures.classify import classify
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.redact import printable, redact
-from acc_guard._healing import rules, scope
+from acc_guard._healing import passing, scope
 from acc_guard._healing.background import drive_without_blocking
 from acc_guard._healing.noticing import notice
 from acc_guard._healing.policy import CHECK_FAILED
@@ -55,8 +55,8 @@ def recorded(core: Core, verdict: Verdict, task: TaskState | None = None) -> Ver
         for failure in map(partial(failure_of, verdict), first_of_each.values()):
             with _faults.fail_open("recording a failed check"):
                 drive_without_blocking(notice(failure, core, task))
-    elif (verdict.check != "done" or verdict.outcome == "verified") and rules.may_credit(core, ground):
-        drive_without_blocking(rules.credit(core, task or (around.task if around else TaskState()), ground))
+    elif (verdict.check != "done" or verdict.outcome == "verified") and passing.is_awaited(core, ground):
+        drive_without_blocking(passing.count(core, task or (around.task if around else TaskState()), ground))
     return verdict
 
 

@@ -4,8 +4,9 @@ import json
 import os
 import stat
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentError, ArgumentParser, Namespace
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,21 @@ NEEDS_A_TEST = "say which calls it means, with --contains, --schema, --argument 
 _MAX_FILE = 100 * MAX_CONDITION
 
 
+class _Once(Action):
+    """argparse would keep the last of two, and leave half of what was meant unguarded."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, option: str | None = None) -> None:
+        if getattr(namespace, self.dest) is not None:
+            raise ArgumentError(self, "may be given once; add a rule for each, or use a schema with anyOf")
+        setattr(namespace, self.dest, value)
+
+
 def add_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("a condition, which the guard enforces before the call")
     action = group.add_mutually_exclusive_group().add_argument
     action("--block", dest="action", action="store_const", const="block", help="refuse the calls that match")
     action("--warn", dest="action", action="store_const", const="warn", help="run them, and show the rule")
-    add = group.add_argument
+    add = partial(group.add_argument, action=_Once)
     add("--tool", metavar="NAME", help="the tool that the rule is about; * for every tool")
     add("--contains", metavar="TEXT", help="calls with this text in an argument, in any case")
     add("--schema", metavar="JSON", help="calls whose arguments match this JSON Schema; or its file, or -")
@@ -35,8 +45,8 @@ def has_test(arguments: Namespace) -> bool:
     return arguments.every_call or any(each is not None for each in _tests(arguments))
 
 
-def given(arguments: Namespace, tool: str | None, action: str | None) -> Condition:
-    """The condition that the options spell out."""
+def given(arguments: Namespace, tool: str | None, action: str | None, earlier: Condition | None = None) -> Condition:
+    """The condition that the options spell out, with the tests of an ``earlier`` one that they do not replace."""
     if action is None:
         raise InputError("a condition needs --block or --warn")
     if tool is None:
@@ -46,8 +56,10 @@ def given(arguments: Namespace, tool: str | None, action: str | None) -> Conditi
     if arguments.every_call and any(each is not None for each in _tests(arguments)):
         raise InputError("--every-call cannot be combined with --contains, --schema or --argument")
     schema = None if arguments.schema is None else _schema(arguments.schema)
+    tests: dict[str, Any] = {"argument": arguments.argument, "contains": arguments.contains, "schema": schema}
+    base = earlier if earlier and not arguments.every_call else Condition(tool=tool, action=action)
     return checked(
-        Condition(tool=tool, action=action, argument=arguments.argument, contains=arguments.contains, schema=schema)
+        replace(base, tool=tool, action=action, **{k: test for k, test in tests.items() if test is not None})
     )
 
 
@@ -69,7 +81,7 @@ def _schema(option: str) -> dict[str, Any]:
         schema = json.loads(option if is_inline else _read(option), parse_constant=_refuse)
         if not isinstance(schema, dict):
             raise InputError(f"{place}: must be a JSON object")
-        return _demanding(schema)
+        return schema
     except json.JSONDecodeError as error:
         raise InputError(f"{place}: line {error.lineno}, column {error.colno}: not JSON ({error.msg})") from None
     except (OSError, ValueError, RecursionError) as error:
@@ -88,15 +100,6 @@ def _read(file: str) -> str:
     if len(data) > _MAX_FILE:
         raise ValueError(f"larger than {_MAX_FILE:,} bytes")
     return decode(data)
-
-
-def _demanding(schema: dict[str, Any]) -> dict[str, Any]:
-    """``properties`` alone also matches a call that has none of them, which nobody means, so they become required."""
-    properties = schema.get("properties")
-    if not isinstance(properties, dict):
-        return schema
-    inner = {name: _demanding(part) if isinstance(part, dict) else part for name, part in properties.items()}
-    return {"type": "object", "required": list(properties), **schema, "properties": inner}
 
 
 def _refuse(constant: str) -> None:

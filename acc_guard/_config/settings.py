@@ -69,6 +69,8 @@ class Evidence:
         "TOOLS.md",
         "CAPABILITIES.md",
         "AGENTS.md",
+        ".learnings",
+        "MEMORY.md",
     )
     max_file_bytes: int = 1_000_000
 

@@ -65,8 +65,8 @@ class Guarded:
         tool, declared = self.tool, healer.settings.effects
         if (tool.effect or (declared and declared.get(tool.name))) is _DESTRUCTIVE:
             return None
-        rules = healer.rules
-        if tool.name in rules.watched or _clock.current.monotonic() >= rules.stale_at:
+        watch = healer.watch
+        if tool.name in watch.tools or _clock.current.monotonic() >= watch.stale_at:
             return None
         scope = _new(Scope)
         scope.healer, scope.parent, scope.tool = healer, around, tool.name

@@ -7,6 +7,7 @@ from acc_guard._failures.redact import printable
 
 _OUR_MARK = re.compile(r"\[(?=\s*/?\s*acc-guard)", re.IGNORECASE)
 _TAG = re.compile(r"<(?=[!/?|A-Za-z])")
+_CLOSING_TAG = re.compile(r"<(?=[!/?|])")
 _COMMENT_END = re.compile(r"(?<=--)>")
 _LINK = re.compile(r"(?<=\])(?=[(:])")
 _BLOCK_START = re.compile(r"^(?:\d{1,9}(?=[.)](?: |$))|(?=[#>|=]|[-+*_](?:[-+*_ ]|$)(?<!\*\*)|\*{3}|```|~~~))")
@@ -16,6 +17,11 @@ def line(text: str, limit: int | None = None) -> str:
     """One line that opens no tag or comment, and cannot pass for the guard's own words."""
     flat = _OUR_MARK.sub("(", _short(text, limit))
     return _COMMENT_END.sub("&gt;", _TAG.sub("&lt;", flat))
+
+
+def advice(text: str) -> str:
+    """The same for a person's sentence in a prompt, where a placeholder such as <branch> should stay readable."""
+    return _COMMENT_END.sub("&gt;", _CLOSING_TAG.sub("&lt;", _OUR_MARK.sub("(", printable(text))))
 
 
 def quoted(text: str, limit: int | None = None) -> str:

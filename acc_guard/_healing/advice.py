@@ -90,12 +90,21 @@ def unapproved(tool: str, *, can_ask: bool) -> Escalation:
 
 def forbidden(tool: str, rule: Rule) -> Escalation:
     action = "Make a call that keeps the rule. If there is none, tell the user; do not get the same done another way."
-    lesson = inert.line(rule.text)
+    lesson = inert.advice(rule.text)
     return Escalation(tool=tool, reason="It breaks a rule.", next_action=action, lesson=lesson, refused=True)
 
 
+def broken_off(tool: str, inner: Escalation) -> Escalation:
+    reason = (
+        f"It stopped midway, since {quote(inner.tool)} was refused: {inner.reason} "
+        "What it did before that may have taken effect."
+    )
+    action = "Do not call it again, with any arguments, until you have checked what took effect. Or tell the user."
+    return Escalation(tool=tool, reason=reason, next_action=action, lesson=inner.lesson)
+
+
 def warned(rule: Rule) -> str:
-    return f"{MARK} This call ran, but it goes against a rule: {inert.line(rule.text)}"
+    return f"{MARK} This call ran, but it goes against a rule: {inert.advice(rule.text)}"
 
 
 def withheld(detail: str) -> str:

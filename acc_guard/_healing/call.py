@@ -30,6 +30,8 @@ class GuardedCall:
         self.target = target
         self.tool = target.tool
         self.healer = healer
+        self.rulers = [healer]
+        """The guards whose rules it must keep: its own, and that of a middleware around it."""
         self.settings = healer.settings
         self.task = task
         self.parent = parent
@@ -56,7 +58,7 @@ class GuardedCall:
         """Carry on the call that an outer layer opened, so that both make one episode."""
         outer.heir, self.outer = self, outer
         self._handed_in = outer.history.step.arguments
-        self.history = outer.history
+        self.history, self.rulers = outer.history, [self.healer, *outer.rulers[1:]]
 
     @property
     def handed_over(self) -> Ending | None:

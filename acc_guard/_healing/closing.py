@@ -6,7 +6,7 @@ from functools import partial
 from acc_guard import _clock
 from acc_guard._failures import inert
 from acc_guard._faults import log
-from acc_guard._healing import advice, rules
+from acc_guard._healing import advice, passing
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.commands import Flow
 from acc_guard._healing.gate import would_refuse
@@ -43,7 +43,7 @@ def succeed(call: GuardedCall, outcome: Outcome) -> Flow[Ending]:
     if history.notes:
         call.ending = Ending(outcome=outcome, notes=tuple(history.notes))
     yield from _save(call, call.ending)
-    yield from rules.credit_call(call)
+    yield from passing.of_call(call)
     return call.ending
 
 
@@ -116,10 +116,11 @@ def _informed(call: GuardedCall, ending: Ending) -> Ending:
     assert escalation.failure is not None
     failure, warned = escalation.failure, call.history.warned
     # "Just send it again" is often the earlier fix, and must not stand beside "do not repeat this call".
+    written = None if ending.holds else healer.memory.lesson_for(failure)
+    if lesson := written or (warned[0].text if warned else None):
+        return replace(ending, escalation=replace(escalation, lesson=inert.advice(lesson)))
     if ending.holds:
         return ending
-    if lesson := healer.memory.lesson_for(failure) or (warned[0].text if warned else None):
-        return replace(ending, escalation=replace(escalation, lesson=inert.line(lesson)))
     if call.task.meets_first(healer.store, f"recall:{call.tool.name}", failure.signature) and (
         found := healer.recall(failure)
     ):

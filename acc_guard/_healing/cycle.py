@@ -69,8 +69,7 @@ def _after_run(call: GuardedCall, outcome: Outcome, scope: Scope | None) -> Flow
 
 def _recover(call: GuardedCall, trial: Trial) -> Flow[Ending]:
     if trial.inner and trial.inner.escalation and trial.inner.escalation.failure is None:
-        # A call inside was not approved. A fallback would be a way around that.
-        return replace(trial.inner, outcome=trial.outcome)
+        return _pass_refusal_on(call, trial, trial.inner)
     stored = yield from call.io("reading fixes", partial(call.healer.memory.fixes, call.tool.name))
     known = KnownFixes(call.tool, stored or (), _clock.current.now(), call.settings.learning)
     call.history.tallies += known.lapses
@@ -82,6 +81,17 @@ def _recover(call: GuardedCall, trial: Trial) -> Flow[Ending]:
         return (yield from _run_as_written(call, result.trial))
     hint = known.hint(result.trial.failure, call.history.sent, climb.tried)
     return (yield from closing.escalate(call, result, hint, climb.withheld))
+
+
+def _pass_refusal_on(call: GuardedCall, trial: Trial, inner: Ending) -> Ending:
+    """A call inside broke a rule or was not approved. A fallback would be a way around that."""
+    assert inner.escalation is not None
+    ending = replace(inner, outcome=trial.outcome)
+    if call.stakes.effect.repeatable and not trial.wrote:
+        return ending
+    # A repeat would make the payment again, only to be refused its receipt again.
+    holds = inner.holds | call.hold(trial.arguments, None, assumed=call.stakes.assumed and not trial.wrote)
+    return replace(ending, escalation=advice.broken_off(call.tool.name, inner.escalation), holds=holds)
 
 
 def _may_run_as_written(call: GuardedCall, stopped: Stopped) -> bool:

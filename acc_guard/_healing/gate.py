@@ -62,11 +62,12 @@ def admit(call: GuardedCall) -> Flow[Ending | None]:
     call.remember_arguments()
     if task.troubled and (bar := task.loops.bar(name, call.key, now)):
         return (yield from _refuse(call, advice.barred(name, bar, now)))
-    if rule := (yield from rules.enforce(call)):
+    if broken := (yield from rules.enforce(call)):
+        watch, rule = broken
         escalation = advice.forbidden(name, rule)
         log.warning("%s", escalation)
         ending = yield from _refuse(call, escalation)
-        yield from call.io("counting a blocked call", partial(call.healer.rules.matched, rule, blocked=True))
+        yield from call.io("counting a blocked call", partial(watch.matched, rule, blocked=True))
         return ending
     if not (task.loops.holds_any or is_declared_destructive(call)):
         return None

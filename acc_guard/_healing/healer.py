@@ -23,19 +23,23 @@ class Memory(Protocol):
     def lesson_for(self, failure: Failure) -> str | None: ...
 
 
-class Rules(Protocol):
-    """A copy of the stored rules. Only ``refresh``, ``passed`` and ``matched`` do I/O."""
+class Watch(Protocol):
+    """A copy of the stored rules and outages. Only ``refresh``, ``passed``, ``worked`` and ``matched`` do I/O."""
 
     stale_at: float
     """When the copy must be refreshed, by the monotonic clock."""
-    watched: Container[str]
-    """The tools whose calls a rule must see. It is false when there is none."""
+    tools: Container[str]
+    """Those whose calls it must see. It is false when there is none."""
 
     def refresh(self) -> None: ...
 
     def enforced_on(self, tool: str) -> Sequence[Rule]: ...
 
     def proven_by(self, tool: str) -> Sequence[Rule]: ...
+
+    def is_down(self, tool: str) -> bool: ...
+
+    def worked(self, tool: str) -> None: ...
 
     def is_news(self, rule: Rule) -> bool: ...
 
@@ -48,7 +52,7 @@ class Rules(Protocol):
 class Healer:
     settings: Settings
     memory: Memory
-    rules: Rules
+    watch: Watch
     recall: Callable[[Failure], Quotation | None]
     """One bounded look-up of an earlier fix in the workspace."""
     store: str

@@ -6,8 +6,8 @@ from functools import cached_property
 from numbers import Number
 from typing import Any
 
-from acc_guard import _user_schema
 from acc_guard._failures.foreign import fields_of, text_of
+from acc_guard._healing import rule_schema
 from acc_guard._healing.parameters import Arguments, Parameters, same_value
 from acc_guard._healing.repair import repair
 from acc_guard._records.rule import Condition
@@ -28,12 +28,13 @@ class Subject:
         if value is None:
             return False
         if not tests_value:
-            return not same_value(value, _at(self._defaults, condition.argument or ""))
+            default = _at(self._defaults, condition.argument or "")
+            return not same_value(value, False if default is None else default)
         if condition.contains is not None:
             wanted = _folded(condition.contains)
             if not any(wanted in _folded(text) for text in _texts(value)):
                 return False
-        return condition.schema is None or _user_schema.accepts(condition.schema, value)
+        return condition.schema is None or rule_schema.matches(condition.schema, value)
 
     @cached_property
     def _defaults(self) -> dict[str, Any]:
@@ -49,7 +50,7 @@ class Subject:
             known = {name: value for name, value in given.items() if name not in unknown}
             repaired = repair(given, parameters)
             given = repaired if repaired is not None else {**unknown, **(repair(known, parameters) or known)}
-        # Most keywords of JSON Schema hold for a null, so `{"minimum": 100}` would match an amount that is not given.
+        # Some hosts pass None for what the model left out.
         return {name: value for name, value in {**self._defaults, **given}.items() if value is not None}
 
 

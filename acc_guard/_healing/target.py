@@ -75,6 +75,10 @@ class Target(ABC):
         """The model's own arguments, where the host has since filled in values that differ on each call."""
         return None
 
+    def as_received(self, arguments: Arguments) -> Arguments | None:
+        """The arguments after the host has converted them and filled them in, where it does and they are valid."""
+        return None
+
     def bypasses_approval(self, step: Step) -> bool:
         """Whether the host would have asked a person before this step."""
         return False

@@ -93,7 +93,8 @@ def _urgency(rule: Rule) -> tuple[bool, bool, float]:
 def _of_rule(rule: Rule) -> Item:
     tool = rule.condition.tool if rule.condition and not rule.tool else rule.tool
     about = "" if tool in (*_OF_NO_TOOL, EVERY_TOOL) or f"`{tool}`" in rule.text else f"{_name(tool)}: "
-    return Item("rules", rule.id, about + inert.markdown(rule.text), about + inert.line(rule.text))
+    text = about + inert.advice(rule.text)
+    return Item("rules", rule.id, text, text)
 
 
 def _patterns(ledger: Ledger, ids: Iterator[str]) -> Iterator[Item]:
@@ -115,13 +116,11 @@ def _what(pattern: Pattern) -> str:
 
 
 def _advice(pattern: Pattern, written: str | None) -> str:
+    """Never the next action: it takes names from the error, as in "install `x`", and would give them authority."""
     if written:
-        advice = f"{'Rule' if pattern.rules else 'Lesson'}: {inert.line(written)}"
-    elif pattern.lesson:
-        advice = f"What worked before: {inert.line(pattern.lesson)}"
+        advice = f"{'Rule' if pattern.rules else 'Lesson'}: {inert.advice(written)}"
     else:
-        fits = pattern.next_action and not pattern.transient and len(pattern.next_action) <= _MAX_ADVICE
-        advice = f"If it does again: {inert.line(pattern.next_action)}" if fits else ""
+        advice = f"What worked before: {inert.line(pattern.lesson)}" if pattern.lesson else ""
     if not pattern.regressions:
         return advice
     if not pattern.failed_lesson:

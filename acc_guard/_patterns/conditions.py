@@ -14,6 +14,8 @@ def fault_of(condition: Condition) -> str | None:
         return f"the action must be {' or '.join(ACTIONS)}"
     if not condition.tool.strip():
         return "the tool's name is empty"
+    if condition.tool != EVERY_TOOL and any(sign in condition.tool for sign in "*?,"):
+        return "a rule is for one tool, or with * alone for all; a name is no pattern or list"
     if condition.contains is not None and not condition.contains.strip():
         return "the text to look for is empty"
     if condition.argument is not None and not condition.argument.strip():

@@ -11,9 +11,11 @@ from acc_guard._patterns import keys, life
 from acc_guard._patterns.episodes import EpisodeLog
 from acc_guard._patterns.fixbook import FixBook
 from acc_guard._patterns.notebook import Notebook
+from acc_guard._patterns.outages import Outages
 from acc_guard._patterns.rulebook import RuleBook
 from acc_guard._patterns.shelf import Shelf
 from acc_guard._patterns.shortlist import Shortlist
+from acc_guard._patterns.watch import Watch
 from acc_guard._records.episode import Episode, episode_id
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
@@ -34,10 +36,12 @@ class Ledger:
         self.history = history
         self.settings = settings
         self.fixbook = FixBook(Shelf(Fix, records, on_damage), settings.learning)
-        self.rulebook = RuleBook(Shelf(Rule, records, on_damage), settings)
+        self.rulebook = RuleBook(Shelf(Rule, records, on_damage))
         self.notebook = Notebook(Shelf(Problem, records, on_damage))
         self.episodes = EpisodeLog(Shelf(Episode, history, on_damage), settings.storage.episode_days)
         self.shortlist = Shortlist(records, settings)
+        self.outages = Outages(records)
+        self.watch = Watch(self)
         self._patterns = Shelf(Pattern, records, on_damage)
         self._totals = Shelf(Totals, records, on_damage)
 
@@ -87,7 +91,16 @@ class Ledger:
             rule = self.rulebook.flag(rule, now)
         pattern = life.viewed(counted, limits, now, fixes, rule)
         self.show(pattern)
+        is_briefed = sighting.ending == "escalated" and pattern.severity is not Severity.NORMAL
+        if is_briefed and self.outages.note(pattern) and not self.watch.is_down(pattern.tool or ""):
+            self.watch.expire()
         return pattern
+
+    def recovered(self, id_: str) -> None:
+        """Its tool works again."""
+        self._patterns.update(keys.PATTERNS + id_, lambda old: old and replace(old, last_ending="recovered"))
+        if pattern := self.pattern(id_):
+            self.show(pattern)
 
     def log(self, failure: Failure, *, agent: str, context: str | None, mitigation: str | None) -> Pattern:
         """A failure that somebody reports. The texts must be redacted already."""

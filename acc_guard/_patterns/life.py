@@ -1,5 +1,6 @@
 """A pattern's life: counted, critical, resolved, and back again. No I/O, and no clock."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -11,6 +12,10 @@ from acc_guard._records.pattern import RECENT, Pattern, pattern_id
 from acc_guard._records.report import Sighting
 from acc_guard._records.rule import Rule
 from acc_guard._records.severity import Severity, level
+
+_BARE_EXIT = re.compile(
+    r"(?i)\W*(?:(?:command|process) )?(?:exit|exited with|failed with exit) (?:code|status):? -?\d+\W*"
+)
 
 
 def born(sighting: Sighting, now: datetime) -> Pattern:
@@ -80,8 +85,16 @@ def resolves_at(pattern: Pattern, settings: Patterns) -> datetime:
 
 
 def heals_itself(pattern: Pattern) -> bool:
-    """The guard dealt with it the last time, and nobody has anything to add."""
-    return pattern.last_ending == "healed" and not pattern.mitigation
+    """The guard dealt with it the last time or it has passed, and nobody has anything to add."""
+    return pattern.last_ending in ("healed", "recovered") and not pattern.mitigation
+
+
+def says_nothing(pattern: Pattern) -> bool:
+    """A bare exit code, or a bare name from an import, gives an agent nothing to avoid."""
+    if pattern.lesson or pattern.contexts:
+        return False
+    is_unseen = pattern.watched_since is not None and pattern.watched_since >= pattern.last_seen
+    return is_unseen if pattern.tool is None else bool(_BARE_EXIT.fullmatch(pattern.example))
 
 
 def with_latest(items: tuple[str, ...], item: str | None) -> tuple[str, ...]:

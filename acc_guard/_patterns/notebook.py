@@ -122,7 +122,8 @@ def _drafted(pattern: Pattern) -> Problem:
         symptoms.append(f"It came back after it was resolved on {pattern.resolved_before:%Y-%m-%d}{despite}")
     fix = replace(pattern, rules=()).lesson or ""
     rule = pattern.rules[0] if pattern.rules else None
-    is_fixed = pattern.resolved_at is not None or (rule is not None and rule.status == "verified")
+    is_over = pattern.resolved_at is not None or pattern.last_ending == "recovered"
+    is_fixed = is_over or (rule is not None and rule.status == "verified")
     return Problem(
         id=problem_id(pattern.id),
         title=title if len(title) <= _MAX_TITLE else title[: _MAX_TITLE - 3].rstrip() + "...",

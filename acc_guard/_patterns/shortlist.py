@@ -54,6 +54,8 @@ class Shortlist:
     def is_worthy(self, pattern: Pattern, now: datetime) -> bool:
         if pattern.resolved_at or pattern.severity is Severity.NORMAL or life.heals_itself(pattern):
             return False
+        if life.says_nothing(pattern):
+            return False
         # An agent can do nothing about its own model's errors.
         return not (pattern.tool or "").startswith("model:") and self._until(pattern) > now.timestamp()
 

@@ -61,7 +61,7 @@ class Pattern:
     """The ids of the latest healing cycles, oldest first."""
     transient: bool | None = None
     last_ending: str = ""
-    """``healed`` or ``escalated``; empty when the latest failure was recorded by hand."""
+    """``healed``, ``escalated``, or ``recovered`` once its tool works again; empty after a failure that was logged."""
     regressions: int = 0
     """How often it has come back after it was resolved."""
     resolved_before: datetime | None = None
@@ -86,6 +86,6 @@ class Pattern:
 
     @property
     def lesson(self) -> str | None:
-        """Its rule, else its mitigation, else the best fix that still works."""
-        fixes = (str(fix) for fix in self.fixes if fix.wins and fix.status in ("applied", "hint"))
+        """Its rule, else its mitigation, else the best fix that the guard applies. A mere hint is too often wrong."""
+        fixes = (str(fix) for fix in self.fixes if fix.wins and fix.status == "applied")
         return self.rules[0].text if self.rules else self.mitigation or next(fixes, None)

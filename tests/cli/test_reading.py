@@ -27,7 +27,7 @@ def pattern(cli, tools):
         "example": ERROR,
         "contexts": [],
         "mitigation": None,
-        "lesson": 'change `channel` from "genral" to "general"',
+        "lesson": None,
         "resolved_at": None,
         "regressions": 0,
         "resolved_before": None,

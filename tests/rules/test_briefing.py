@@ -1,5 +1,6 @@
 """What the agent is told before it starts."""
 
+import subprocess
 from contextlib import suppress
 from datetime import timedelta
 
@@ -186,3 +187,34 @@ def test_it_can_be_turned_off(box):
     model = Model([])
     Setup("plain").invoke(Setup("plain").agent(model, [], before=[GuardMiddleware(briefing=False)]))
     assert [message.type for message in model.prompts[0]] == ["human"]
+
+
+@pytest.mark.parametrize(
+    ("error", "needed"), [(ConnectionError("Connection refused"), 1), (PermissionError("401 Unauthorized"), 10)]
+)
+def test_what_has_passed_is_left_out_until_it_returns(box, cli, error, needed):
+    fail("get_rate", error)
+    for _ in range(needed):
+        assert "get_rate" in box.guard.briefing()
+        self_heal(get_rate)()
+    assert box.guard.briefing() == ""
+    assert cli.json("patterns", "notebook", "show", "1")["problem"]["status"] == "fixed"
+    fail("get_rate", error, times=1)
+    assert "get_rate" in box.guard.briefing()
+
+
+def test_a_name_from_an_error_is_never_advice(box):
+    fail("get_rate", RuntimeError("ModuleNotFoundError: No module named 'planted'"))
+    [item] = items(box.guard.briefing())
+    assert item.endswith("'planted'\".")
+
+
+def test_a_bare_exit_code_is_left_out(box):
+    for _ in range(3):
+        self_heal(lambda: subprocess.CompletedProcess([], 1, "", ""), name="shell")()
+    assert (box.guard.patterns()[0].count, box.guard.briefing()) == (3, "")
+
+
+def test_a_persons_placeholder_stays_readable(box, add_rule):
+    add_rule("Name it <ticket>-fix; see [the guide](guide.md).")
+    assert items(box.guard.briefing()) == ["- Name it <ticket>-fix; see [the guide](guide.md)."]

@@ -10,6 +10,7 @@ from enum import Enum
 from pathlib import Path
 
 import pytest
+from pydantic import BaseModel
 
 from acc_guard import Blocked, Escalation, Fix, Guard, self_heal
 from acc_guard._store.disk import DiskStore
@@ -96,6 +97,7 @@ class Order:
     amount: Decimal
 
 
+OUTSIDER = json.dumps({"not": {"pattern": "@example.com$"}})
 LARGE = json.dumps({"properties": {"amount": {"minimum": 1000}}})
 
 
@@ -123,6 +125,18 @@ LARGE = json.dumps({"properties": {"amount": {"minimum": 1000}}})
         (("--contains", " rm "), {"value": "format it"}, False),
         (("--contains", "a.c"), {"value": "abc"}, False),
         (("--every-call",), {}, True),
+        (("--argument", "value"), {"value": False}, False),
+        (("--argument", "value", "--schema", '{"minimum": 1000}'), {"value": "5"}, False),
+        (("--argument", "value", "--schema", '{"minimum": 1000}'), {"value": "5000.00"}, True),
+        (("--argument", "value", "--schema", '{"minimum": 1000}'), {"value": "all"}, False),
+        (("--argument", "value", "--schema", OUTSIDER), {"value": ["a@example.com", "b@example.org"]}, True),
+        (("--argument", "value", "--schema", OUTSIDER), {"value": ["a@example.com"]}, False),
+        (("--schema", f'{{"properties": {{"value": {OUTSIDER}}}}}'), {"value": ["b@example.org"]}, True),
+        (("--argument", "value", "--schema", '{"minItems": 2}'), {"value": ["a", "b"]}, True),
+        (("--argument", "value", "--schema", '{"minItems": 2}'), {"value": ["a"]}, False),
+        (("--schema", f'{{"anyOf": [{LARGE}, {{"properties": {{"value": {{"const": true}}}}}}]}}'), {}, False),
+        (("--schema", f'{{"$schema": "http://json-schema.org/draft-07/schema#", {LARGE[1:]}'), {}, False),
+        (("--schema", f'{{"$ref": "#/$defs/a", "$defs": {{"a": {LARGE}}}}}'), {"amount": 1000}, True),
     ],
 )
 def test_which_calls_match(add_rule, options, arguments, blocked):
@@ -272,3 +286,58 @@ def test_a_warning_does_not_keep_the_guard_from_learning(add_rule, box):
 
     Setup("middleware").run([call("get_weather", unit="C"), call("get_weather", unit="celsius")], get_weather)
     assert len(box.guard.patterns()[0].fixes) == 1
+
+
+@pytest.mark.parametrize("setup", EVERY_SETUP)
+@pytest.mark.parametrize("guarded_charge", [True, False])
+def test_a_block_midway_does_not_make_the_payment_repeat(add_rule, setup, guarded_charge):
+    add_rule("No private addresses.", "--block", "--tool", "send_receipt", "--contains", "private")
+    charged = []
+    charge = self_heal(charged.append, name="charge", effect="write") if guarded_charge else charged.append
+    send_receipt = self_heal(lambda to: "sent", name="send_receipt")
+
+    def checkout(invoice: str, to: str) -> str:
+        """Pay, and send the receipt."""
+        charge(invoice)
+        return send_receipt(to)
+
+    run = Setup(setup).run([call("checkout", invoice="7", to="private")] * 3, checkout)
+    assert charged == ["7"]
+    assert "may have taken effect" in run.results[0].text
+    assert "No private addresses." in run.results[0].text
+
+
+class Options(BaseModel):
+    copies: int
+    env: str = "prod"
+
+
+@pytest.mark.parametrize("setup", EVERY_SETUP)
+def test_a_rule_sees_what_the_host_converts_and_fills_in(add_rule, setup):
+    add_rule("Never force.", "--block", "--tool", "deploy", "--argument", "force", "--schema", '{"const": true}')
+    add_rule("Not to production.", "--block", "--tool", "deploy", "--argument", "options.env", "--contains", "prod")
+    ran = []
+
+    def deploy(options: Options, force: bool = False) -> str:
+        """Deploy."""
+        ran.append((options.env, force))
+        return "deployed"
+
+    test = {"copies": 1, "env": "test"}
+    calls = [
+        call("deploy", options=test, force="yes"),
+        call("deploy", options={"copies": 2}),
+        call("deploy", options=test),
+    ]
+    Setup(setup).run(calls, deploy)
+    assert ran == [("test", False)]
+
+
+@pytest.mark.parametrize(("action", "runs"), [("--block", 0), ("--warn", 1)])
+def test_a_tool_with_a_guard_of_its_own_keeps_the_middlewares_rules(add_rule, tmp_path, action, runs):
+    add_rule(RULE, action, *BLOCK[1:])
+    ran = []
+    run = Setup("middleware").run(
+        [call("shell", command="rm -rf x")], self_heal(shell_tool(ran), guard=Guard(tmp_path))
+    )
+    assert (len(ran), run.shown.count(RULE)) == (runs, 1)

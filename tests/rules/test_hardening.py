@@ -55,6 +55,9 @@ def test_without_a_flag_a_rule_is_only_read_and_joins_the_escalation(harden, pat
 def test_hardening_again_amends_only_what_is_given(cli, harden, pattern):
     harden(pattern, "--text", "One.", "--warn", "--contains", "euro")
     assert harden(pattern, "--block")["condition"]["contains"] == "euro"
+    harden(pattern, "--argument", "region")
+    assert harden(pattern, "--contains", "asia")["condition"]["description"].endswith('`region` contains "asia"')
+    assert harden(pattern, "--every-call")["condition"]["description"] == "blocks all calls of `get_report`"
     rule = harden(pattern, "--text", "Two.")
     assert (rule["text"], rule["condition"]["action"], len(cli.json("rules")["rules"])) == ("Two.", "block", 1)
 
@@ -78,6 +81,8 @@ def test_a_dry_run_stores_nothing(cli, pattern):
         (("--block", "--tool", "*", "--every-call"), "every call of every tool"),
         (("--block", "--tool", "t", "--every-call", "--contains", "x"), "cannot be combined"),
         (("--block", "--tool", "t", "--contains", " "), "empty"),
+        (("--block", "--tool", "t", "--tool", "u", "--every-call"), "once"),
+        (("--block", "--tool", "git_*", "--every-call"), "one tool"),
         (("--block", "--tool", "t", "--argument", ""), "empty"),
         (("--block", "--tool", "t", "--contains", "ghp_" + "a1" * 18), "secret"),
         (("--block", "--tool", "t", "--schema", "{"), "not JSON"),
@@ -194,3 +199,23 @@ def test_the_built_in_cron_rules_hold_a_tool_to_them(cli, box):
     with pytest.raises(Blocked, match="isolated"):
         save({**six_failures.JOB, "sessionTarget": "main"})
     cli("rules", "library", "nope").refused("silent-job")
+
+
+def test_log_takes_a_tools_pattern_by_its_id(cli, pattern):
+    logged = cli.json("log", "--pattern", pattern, "--mitigation", "Use long names.")["pattern"]
+    assert (logged["id"], logged["count"], logged["category"]) == (pattern, 2, "syntax_or_args")
+
+
+def test_verification_closes_the_notebooks_draft(cli, box, harden, pattern):
+    for _ in range(2):
+        cli("log", "--pattern", pattern)
+    harden(pattern)
+    for expected in ("pending", "pending", "fixed"):
+        guarded("eu-west")
+        assert cli.json("patterns", "notebook", "show", "1")["problem"]["status"] == expected
+
+
+def test_an_unapproved_value_change_is_no_lesson(cli, box, pattern):
+    cli("log", "--pattern", pattern)
+    assert "get_report" in box.guard.briefing()
+    assert "eu-west" not in box.guard.briefing()

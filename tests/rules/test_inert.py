@@ -44,7 +44,7 @@ def test_in_the_briefing(box, hostile):
     assert [line[:2] for line in lines] == ["[a", "Cr", "- ", "- ", "[a"]
     text = "\n".join(lines[1:-1])
     assert not CONTROL.search(text)
-    assert [mark for mark in ("[acc-guard]", "<!--", "-->", "<script") if mark in text] == []
+    assert [mark for mark in ("[acc-guard]", "<!--", "-->", "</script") if mark in text] == []
     [of_tool] = [line for line in lines if "get_page" in line]
     assert re.sub(r'"(?:\\.|[^"\\])*"', "Q", of_tool) == "- `get_page` has failed with Q. Rule: Be careful."
 

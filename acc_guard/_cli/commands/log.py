@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from acc_guard._cli import views, wording
+from acc_guard._cli.lookup import find
 from acc_guard._errors import InputError
 from acc_guard._patterns.reported import failure_named, tidy
+from acc_guard._records.failure import Failure
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -16,13 +19,13 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--pattern", metavar="NAME", required=True, help="case and punctuation do not matter")
+    parser.add_argument("--pattern", metavar="NAME", required=True, help="a name, or a pattern's id")
     parser.add_argument("--context", metavar="TEXT", help="what happened this time")
     parser.add_argument("--mitigation", metavar="TEXT", help="how to avoid it; it replaces the earlier one")
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    if (failure := failure_named(arguments.pattern)) is None:
+    if (failure := _of_known(context, arguments.pattern) or failure_named(arguments.pattern)) is None:
         raise InputError("--pattern: a name needs a letter or a digit")
     texts = {"context": tidy(arguments.context), "mitigation": tidy(arguments.mitigation)}
     return {"pattern": views.of_pattern(context.ledger.log(failure, agent=context.places.agent, **texts))}
@@ -36,3 +39,20 @@ def show(screen: Screen, result: Json) -> None:
     if pattern["severity"] == "critical":
         change = "amends its rule, which is now flagged" if pattern["rules"] else "makes its lesson a rule"
         screen.say(f"`acc-guard rules harden {pattern['id']}` {change}.")
+
+
+def _of_known(context: Context, wanted: str) -> Failure | None:
+    """An id or a signature, as the lists show them, means that pattern and is no new name."""
+    if not re.fullmatch(r"(?=.*[a-f])(?=.*\d)[0-9a-f]{6,16}|[0-9a-f]{12,16}", wanted):
+        return None
+    known = [each for each in context.ledger.patterns() if each.id.startswith(wanted) or each.signature == wanted]
+    if not known:
+        return None
+    pattern = find(context, wanted, known, "pattern")
+    return Failure(
+        category=pattern.category,
+        transient=pattern.transient,
+        signature=pattern.signature,
+        message=pattern.example,
+        tool=pattern.tool,
+    )

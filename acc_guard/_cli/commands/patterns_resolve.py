@@ -48,6 +48,6 @@ def show(screen: Screen, result: Json) -> None:
         about = f"`{pattern['tool']}`: " if pattern["tool"] else ""
         screen.field("Cleared", f"{pattern['id']} {about}{pattern['example']}")
         screen.field("Last seen", wording.moment(pattern["last_seen"]), indent=2)
-        screen.field("Lesson", pattern["lesson"], indent=2)
+        screen.field("Lesson", pattern["mitigation"] or pattern["lesson"], indent=2)
     news = f"{len(result['cleared'])} cleared" if result["cleared"] else "Nothing has cleared since the last report"
     screen.say(f"{news}; {result['active']} active, {result['resolved']} resolved in all.")

@@ -53,7 +53,7 @@ def _condition(pattern: Pattern, arguments: Namespace) -> Condition | None:
     tool = tool if arguments.tool is None else arguments.tool
     action = arguments.action or (earlier.action if earlier else None)
     if conditions.has_test(arguments) or action is None or tool is None:
-        return conditions.given(arguments, tool, action)
+        return conditions.given(arguments, tool, action, earlier)
     if (known := earlier or hardening.mistake_of(pattern, action)) is None:
         raise InputError(f"--{action}: no fix of this pattern shows the faulty calls; {conditions.NEEDS_A_TEST}")
     return conditions.checked(replace(known, tool=tool, action=action))

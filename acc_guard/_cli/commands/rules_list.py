@@ -19,7 +19,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(context: Context, arguments: Namespace) -> Json:
     context.mention_missing_store()
-    return {"rules": [views.of_rule(rule) for rule in context.ledger.rulebook.all()]}
+    rules = [views.of_rule(rule) for rule in context.ledger.rulebook.all()]
+    return {"total": len(rules), "rules": rules}
 
 
 def show(screen: Screen, result: Json) -> None:

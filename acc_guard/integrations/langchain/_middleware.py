@@ -17,7 +17,7 @@ from acc_guard._core import Core
 from acc_guard._errors import ConfigError
 from acc_guard._faults import log
 from acc_guard._guard import Guard, check_guard, healer_for
-from acc_guard._healing import rules, scope
+from acc_guard._healing import passing, scope
 from acc_guard._healing.drivers import adrive, drive
 from acc_guard._healing.task import TaskState
 from acc_guard._langchain import runs
@@ -95,7 +95,7 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
             task.send_backs = 0
             verdict = (update or {}).get(VERDICT_KEY)
             if verdict is None or verdict.outcome in ("verified", None):
-                drive(rules.credit(core, task, WHOLE_RUN))
+                drive(passing.count(core, task, WHOLE_RUN))
             if around is None or around.implicit:
                 task.journal = None  # The task is over, and its results may be large.
         return update

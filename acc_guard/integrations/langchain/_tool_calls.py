@@ -42,14 +42,17 @@ def _open(guard: Guard | None, request: ToolCallRequest, handler: Handler, *, is
     with fail_open("finding the task"):
         task_id = request.state.get(TASK_KEY) if isinstance(request.state, Mapping) else None
         task = runs.task_for(healer, around, config, messages_in(request.state), task_id)
-    target = ToolTarget(request, handler)
+    target, ours = ToolTarget(request, handler), healer
     if request.tool is not None:
         with fail_open("reading a tool"):
             guarded = guarded_of(body_that_runs(request.tool, is_async=is_async))
             if guarded and guarded.options.guard:
                 healer = healer_for(guarded.options.guard, around)
             target.describe(request.tool, guarded)
-    return GuardedCall(target, healer, task or TaskState(), around)
+    call = GuardedCall(target, healer, task or TaskState(), around)
+    if ours is not healer:
+        call.rulers.append(ours)
+    return call
 
 
 def _answer(call: GuardedCall, request: ToolCallRequest, ending: Ending) -> Any:

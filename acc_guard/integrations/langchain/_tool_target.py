@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -102,6 +103,14 @@ class ToolTarget(Target):
     def bypasses_approval(self, step: Step) -> bool:
         runtime = self._request.runtime
         return bypasses_approval(step, self._request.tool_call["name"], runtime.config, runtime.tools)
+
+    def as_received(self, arguments: Arguments) -> Arguments | None:
+        host = self._request.tool
+        # The second has no injected arguments, which are missing here.
+        for name in ("args_schema", "tool_call_schema"):
+            with suppress(Exception):  # Invalid arguments, or no pydantic model; a validator may raise anything.
+                return {**arguments, **dict(getattr(host, name).model_validate(dict(arguments)))}
+        return None
 
     def _fails_to_bind(self, error: Exception, arguments: Arguments) -> bool:
         """A tool class without a schema passes its arguments straight to Python."""

@@ -1,0 +1,82 @@
+"""What a running process knows of the rules and outages, so that a call need not read the store."""
+
+import math
+import weakref
+from collections import defaultdict
+from collections.abc import Container
+from typing import TYPE_CHECKING
+
+from acc_guard import _clock
+from acc_guard._records.pattern import pattern_id
+from acc_guard._records.rule import EVERY_TOOL, Rule, proving_grounds
+
+if TYPE_CHECKING:
+    from acc_guard._patterns.ledger import Ledger
+
+
+class _Everything:
+    def __contains__(self, _: object) -> bool:
+        return True
+
+
+class Watch:
+    def __init__(self, ledger: "Ledger") -> None:
+        # A cycle would keep a dropped guard's files open until the next collection.
+        self._ledger: Ledger = weakref.proxy(ledger)
+        self._settings = ledger.settings.rules
+        self._enforced: dict[str, list[Rule]] = {}
+        self._unproven: dict[str, list[Rule]] = {}
+        self._down = set[str]()
+        self._warned_at: dict[str, float] = {}
+        self.stale_at = -math.inf
+        self.tools: Container[str] = frozenset()
+
+    def refresh(self) -> None:
+        ledger, started = self._ledger, _clock.current.monotonic()
+        rules, down = ledger.rulebook.all(), ledger.outages.tools()
+        # A store that cannot be read seems empty, and that must lift no block.
+        if not ledger.records.unreadable:
+            enforced, unproven = defaultdict[str, list[Rule]](list), defaultdict[str, list[Rule]](list)
+            for rule in rules:
+                if rule.condition:
+                    enforced[rule.condition.tool].append(rule)
+                for tool in proving_grounds(rule):
+                    unproven[tool].append(rule)
+            self._enforced, self._unproven, self._down = dict(enforced), dict(unproven), down
+            self.tools = _Everything() if EVERY_TOOL in enforced else frozenset({*enforced, *unproven, *down})
+        self.stale_at = started + self._settings.refresh_seconds
+
+    def expire(self) -> None:
+        self.stale_at = -math.inf
+
+    def enforced_on(self, tool: str) -> list[Rule]:
+        return [*self._enforced.get(tool, ()), *self._enforced.get(EVERY_TOOL, ())]
+
+    def proven_by(self, tool: str) -> list[Rule]:
+        return self._unproven.get(tool, [])
+
+    def is_down(self, tool: str) -> bool:
+        return tool in self._down
+
+    def worked(self, tool: str) -> None:
+        for id_ in self._ledger.outages.worked(tool):
+            self._ledger.recovered(id_)
+            self.expire()
+
+    def passed(self, rule: Rule) -> None:
+        result = self._ledger.rulebook.passed(rule, needed=self._settings.verify_after)
+        if result is None or result.status != "active":
+            self.expire()
+            if pattern := self._ledger.pattern(pattern_id(rule.tool, rule.signature or "")):
+                self._ledger.show(pattern)
+
+    def is_news(self, rule: Rule) -> bool:
+        """Whether a warning is worth a write. A call that only earns a warning must not pay for one each time."""
+        now = _clock.current.monotonic()
+        if now - self._warned_at.get(rule.id, -math.inf) < self._settings.refresh_seconds:
+            return False
+        self._warned_at[rule.id] = now
+        return True
+
+    def matched(self, rule: Rule, *, blocked: bool) -> None:
+        self._ledger.rulebook.matched(rule, blocked=blocked)
