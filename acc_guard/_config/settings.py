@@ -76,6 +76,16 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class Mining:
+    paths: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Models:
+    timeout_seconds: float = 45.0
+
+
+@dataclass(frozen=True)
 class Checks:
     max_send_backs: int = 2
     fetch_urls: bool = False
@@ -95,6 +105,8 @@ SECTIONS: Mapping[str, type] = {
     "rules": Rules,
     "briefing": Briefing,
     "evidence": Evidence,
+    "mining": Mining,
+    "models": Models,
     "storage": Storage,
     "checks": Checks,
 }
@@ -109,6 +121,8 @@ class Settings:
     rules: Rules = Rules()
     briefing: Briefing = Briefing()
     evidence: Evidence = Evidence()
+    mining: Mining = Mining()
+    models: Models = Models()
     checks: Checks = Checks()
     storage: Storage = Storage()
     effects: Mapping[str, Effect] = field(default_factory=dict)

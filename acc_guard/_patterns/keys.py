@@ -10,6 +10,8 @@ TOTALS = "totals/"
 EPISODES = "episode/"
 KEPT_EPISODES = "kept/"
 DELIVERIES = "delivery/"
+TURNS = "turn/"
+CUES = "cue/"
 LOCAL = "local/"
 """Bookkeeping that means nothing in another store, and is not exported."""
 

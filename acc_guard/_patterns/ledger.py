@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 
 from acc_guard import _clock
 from acc_guard._config.settings import Settings
@@ -16,6 +17,7 @@ from acc_guard._patterns.rulebook import RuleBook
 from acc_guard._patterns.shelf import Shelf
 from acc_guard._patterns.shortlist import Shortlist
 from acc_guard._patterns.watch import Watch
+from acc_guard._records.cue import Cue
 from acc_guard._records.episode import Episode, episode_id
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
@@ -25,6 +27,7 @@ from acc_guard._records.report import Report, Sighting
 from acc_guard._records.rule import Rule, rule_id
 from acc_guard._records.severity import Severity
 from acc_guard._records.totals import Totals
+from acc_guard._records.turn import Turn
 from acc_guard._store.base import Store
 
 
@@ -39,6 +42,8 @@ class Ledger:
         self.rulebook = RuleBook(Shelf(Rule, records, on_damage))
         self.notebook = Notebook(Shelf(Problem, records, on_damage))
         self.episodes = EpisodeLog(Shelf(Episode, history, on_damage), settings.storage.episode_days)
+        self.turns = Shelf(Turn, records, on_damage)
+        self.cues = Shelf(Cue, records, on_damage)
         self.shortlist = Shortlist(records, settings)
         self.outages = Outages(records)
         self.watch = Watch(self)
@@ -75,20 +80,23 @@ class Ledger:
         episode: str | None = None,
         context: str | None = None,
         mitigation: str | None = None,
+        at: datetime | None = None,
     ) -> Pattern:
+        """``at`` is when it happened, for a failure that is read from a transcript."""
         now, limits = _clock.current.now(), self.settings.patterns
-        first = life.born(sighting, now)
+        at = min(at or now, now)
+        first = life.born(sighting, at)
         fixes, rule = self._fixes_of(first), self.rulebook.of_pattern(first.id)
 
         def change(stored: Pattern | None) -> Pattern:
-            before = life.viewed(stored or first, limits, now, fixes, rule)
-            seen = life.seen_again(before, sighting, now, episode)
+            before = life.viewed(stored or first, limits, at, fixes, rule)
+            seen = life.seen_again(before, sighting, at, episode)
             contexts = life.with_latest(seen.contexts, context)
             return replace(seen, contexts=contexts, mitigation=mitigation or seen.mitigation)
 
         counted = self._patterns.update(keys.PATTERNS + first.id, change) or first
         if rule and sighting.ending != "refused":
-            rule = self.rulebook.flag(rule, now)
+            rule = self.rulebook.flag(rule, at)
         pattern = life.viewed(counted, limits, now, fixes, rule)
         self.show(pattern)
         is_briefed = sighting.ending == "escalated" and pattern.severity is not Severity.NORMAL

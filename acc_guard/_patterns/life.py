@@ -37,7 +37,7 @@ def seen_again(pattern: Pattern, sighting: Sighting, now: datetime, episode: str
     failure, ending = sighting.failure, sighting.ending
     if ending == "refused":  # Nothing ran, so nothing came back.
         return replace(pattern, count=max(pattern.count, 1), refused=pattern.refused + 1)
-    if pattern.resolved_at is not None:
+    if pattern.resolved_at is not None and pattern.resolved_at <= now:
         pattern = replace(
             pattern,
             regressions=pattern.regressions + 1,

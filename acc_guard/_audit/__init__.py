@@ -1,0 +1,1 @@
+"""What the guard would have found in runs that were made without it."""

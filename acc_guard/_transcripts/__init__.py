@@ -1,0 +1,1 @@
+"""Learning from what has been said: readers of transcripts, and users' corrections."""

@@ -1,0 +1,50 @@
+"""A conversation, whatever program recorded it. Nothing here is redacted yet."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+Kind = Literal["human", "prompt", "assistant", "call", "result", "tools"]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Entry:
+    """One step of a conversation.
+
+    ========= =====================================================================================
+    human     What a person typed, without envelopes.
+    prompt    Any other start of a turn: a cron run, a heartbeat, a slash command, a sub-agent's task.
+    assistant The model's text.
+    call      One tool call.
+    result    Its result.
+    tools     The tools that the model had, as ``arguments``: each name with its JSON Schema.
+    ========= =====================================================================================
+    """
+
+    kind: Kind
+    conversation: str
+    """The same in a renamed, compressed or copied file. A reset, a sub-agent and a side chain each start another."""
+    id: str
+    """The transcript's own, where it has one."""
+    line: int = 0
+    at: datetime | None = None
+    text: str = ""
+    tool: str = ""
+    call_id: str = ""
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    signs: Mapping[str, Any] = field(default_factory=dict)
+    """What the host itself said of a result, as ``is_failure`` reads it: ``isError``, ``exitCode``, ``status``."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Exchange:
+    """What a person typed, and what the assistant had said or done just before in that conversation."""
+
+    id: str
+    """A digest, the same wherever and however often this message is read, and different for each message."""
+    assistant_text: str
+    user_text: str
+    at: datetime | None = None
+    file: str = ""
+    line: int = 0
