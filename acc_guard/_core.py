@@ -24,7 +24,7 @@ def core_of(ledger: Ledger, places: Places) -> Core:
         settings=ledger.settings,
         memory=ledger,
         watch=ledger.watch,
-        recall=partial(_recall, places.store),
+        recall=partial(_recall, places),
         store=str(places.store),
         agent=places.agent,
         ledger=ledger,
@@ -32,7 +32,7 @@ def core_of(ledger: Ledger, places: Places) -> Core:
     )
 
 
-def _recall(store: Path, failure: Failure) -> Quotation | None:
+def _recall(places: Places, failure: Failure) -> Quotation | None:
     from acc_guard._workspace.evidence import best_quotation
 
-    return best_quotation(store, failure)
+    return best_quotation(places.workspace, places.store, failure)

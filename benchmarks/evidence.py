@@ -11,9 +11,8 @@ from typing import Any
 
 from acc_guard._config.settings import Settings
 from acc_guard._failures.classify import classify
-from acc_guard._index.collection import Collection
 from acc_guard._workspace.evidence import best_quotation, refresh
-from acc_guard._workspace.evidence.lookup import FIXES
+from acc_guard._workspace.evidence.shelves import shelves_of
 from benchmarks.jsonl import read_rows
 from benchmarks.options import Options
 from benchmarks.table import Table
@@ -28,7 +27,7 @@ def run(options: Options) -> Iterator[Table]:
         lines = lay_out(workspace)
         refresh(workspace, store, Settings())
         rows = [
-            [half, *_scores(store, [query for query in queries if query["half"] == half])]
+            [half, *_scores(workspace, store, [query for query in queries if query["half"] == half])]
             for half in ("tuning", "held out")
         ]
         yield Table("Evidence: quotations", ["", "errors", "precision", "recall", "precision of BM25's first"], rows)
@@ -45,14 +44,14 @@ def lay_out(workspace: Path) -> list[str]:
     return [line for text in parts[1::2] for line in text.splitlines() if len(line) > 30 and "<!--" not in line]
 
 
-def _scores(store: Path, queries: list[dict[str, Any]]) -> list[object]:
+def _scores(workspace: Path, store: Path, queries: list[dict[str, Any]]) -> list[object]:
     quoted = right = found = plainly_right = 0
     for query in queries:
         failure, fix = classify(query["text"], tool=query["tool"]), query["fix"]
-        if quotation := best_quotation(store, failure):
+        if quotation := best_quotation(workspace, store, failure):
             quoted += 1
             right += bool(fix and fix in quotation.text)
-        for first in Collection(store, FIXES).search(failure.message, 1):
+        for first in shelves_of(workspace, store).fixes.search(failure.message, 1):
             found += 1
             plainly_right += bool(fix and any(fix in text for _, text, _ in first.data["pieces"]))
     answerable = sum(bool(query["fix"]) for query in queries)
@@ -76,8 +75,8 @@ def _costs(workspace: Path, store: Path, queries: list[dict[str, Any]]) -> Table
     times = []
     for failure in [classify(query["text"], tool=query["tool"]) for query in queries]:
         started = time.perf_counter()
-        best_quotation(store, failure)
+        best_quotation(workspace, store, failure)
         times.append(1000 * (time.perf_counter() - started))
-    size = f"{Collection(store, FIXES).file.path.stat().st_size / 1e6:.0f} MB"
+    size = f"{shelves_of(workspace, store).fixes.file.path.stat().st_size / 1e6:.0f} MB"
     row = [files, size, *refreshes, f"{statistics.median(times):.0f} ms", f"{max(times):.0f} ms"]
     return Table("Evidence: cost", ["files", "index", "first scan", "no change", "median look-up", "slowest"], [row])

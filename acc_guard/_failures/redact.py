@@ -5,9 +5,10 @@ straight after a Chinese character is still found.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
+from acc_guard._failures import prose_secrets
 from acc_guard._failures.secret_names import is_secret_name, secret_values
 from acc_guard._failures.text import clean, clip
 
@@ -149,6 +150,8 @@ def _without_shapes(text: str) -> str:
     for literal, pattern in _SHAPES:
         if literal in lower:
             text = _replace(text, pattern, lambda match: match.span("secret"))
+    # Ahead of the pairs, which would take only the first group of "password: abcd efgh ijkl mnop".
+    text = _without(text, prose_secrets.spans(text))
     text = _replace(text, _LIST, lambda match: match.span("items") if is_secret_name(match["name"]) else None)
     for pattern in _PAIRS:
         text = _replace(text, pattern, _secret_of_pair)
@@ -156,10 +159,13 @@ def _without_shapes(text: str) -> str:
 
 
 def _replace(text: str, pattern: str, find: Callable[[re.Match[str]], tuple[int, int] | None]) -> str:
+    return _without(text, map(find, _compiled(pattern).finditer(text)))
+
+
+def _without(text: str, spans: Iterable[tuple[int, int] | None]) -> str:
     parts: list[str] = []
     done = 0
-    for match in _compiled(pattern).finditer(text):
-        span = find(match)
+    for span in spans:
         if span is not None and span[0] >= done and not text.startswith(REDACTED, span[0]):
             parts += (text[done : span[0]], REDACTED)
             done = span[1]
@@ -174,7 +180,12 @@ def _secret_of_pair(match: re.Match[str]) -> tuple[int, int] | None:
         return match.span("quoted") if match["quoted"] else None
     value = match["bare"] if match["bare"].startswith("[") else match["bare"].rstrip(")}]")
     by = match.groupdict().get("by") or " "
-    if not value or value[0] in "=:" or value.startswith(f"[{REDACTED}") or _compiled(_PROSE).fullmatch(value):
+    if (
+        value in ("", "**")
+        or value[0] in "=:"
+        or value.startswith(f"[{REDACTED}")
+        or _compiled(_PROSE).fullmatch(value)
+    ):
         return None
     # "--token TOKEN" in a usage line is the flag's placeholder.
     if value == name.lstrip("-").replace("-", "_").upper():

@@ -66,14 +66,43 @@ def is_secret_name(name: str) -> bool:
     return _is_secret(text_of(name)[-100:])
 
 
+def is_plain_prefix(word: str) -> bool:
+    """Whether "key" or "token" after this word is no secret."""
+    return bool(_PLAIN_KEYS.fullmatch(word) or _PLAIN_TOKENS.fullmatch(word))
+
+
+class _Environment:
+    """The spellings of the secret variables, worked out again only when a variable has changed."""
+
+    def __init__(self) -> None:
+        self._known: tuple[object, frozenset[str]] = (None, frozenset())
+
+    def spellings(self) -> frozenset[str]:
+        # os.environ decodes each name and value on every read. The dict behind it is quick to compare.
+        raw = getattr(os.environ, "_data", os.environ)
+        seen, found = self._known
+        if raw != seen:
+            # Copied first, so that a variable which another thread sets meanwhile counts as a change.
+            seen = dict(raw)
+            # A short variable such as POSTGRES_PASSWORD=postgres is also an ordinary word in every message.
+            found = frozenset(
+                spelling
+                for name, value in os.environ.copy().items()
+                if _is_secret(name)
+                and len(value) >= 6
+                and not (len(value) < 12 and value.isalpha() and value.islower())
+                for spelling in _spellings(value.strip())
+            )
+            self._known = seen, found
+        return found
+
+
+_environment = _Environment()
+
+
 def secret_values(arguments: object) -> list[str]:
     """Each spelling of the secret-named arguments and environment variables, longest first."""
-    # A short variable such as POSTGRES_PASSWORD=postgres is also an ordinary word in every message.
-    values = {
-        value
-        for name, value in attempt(os.environ.copy, dict[str, str]()).items()
-        if _is_secret(name) and len(value) >= 6 and not (len(value) < 12 and value.isalpha() and value.islower())
-    }
+    values = set()
     for names, value in leaves(arguments):
         reveal = attribute(type(value), "get_secret_value")
         if reveal is not None:
@@ -81,6 +110,7 @@ def secret_values(arguments: object) -> list[str]:
         elif any(_is_secret(name) for name in names):
             values.add(text_of(value))
     spellings = {spelling for value in values for spelling in _spellings(value.strip())}
+    spellings |= attempt(_environment.spellings, frozenset[str]())
     usable = (text for text in spellings if len(text) >= 3 and text.lower() not in _NOT_VALUES)
     return sorted(usable, key=lambda text: (-len(text), text))[:500]
 

@@ -48,8 +48,8 @@ class Collection:
     """Every method but ``look_up`` raises StoreError, or Outdated where ``repair`` is the cure."""
 
     def __init__(self, store: Path, name: str) -> None:
-        if not re.fullmatch("[a-z]+", name):
-            raise ValueError(f"a collection's name is a word in lower case, not {name!r}")
+        if not re.fullmatch("[a-z][a-z0-9_]*", name):
+            raise ValueError(f"a collection's name is an identifier in lower case, not {name!r}")
         self.file = IndexFile(store)
         self._name = name
         # A table each, so that one collection's words do not weigh on another's ranks.

@@ -11,7 +11,7 @@ from pathlib import Path
 from acc_guard._errors import StoreError
 from acc_guard._store.database import make_folders
 
-FORMAT = 2
+FORMAT = 3
 """Raise it with any change to the tables or to ``terms``."""
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)

@@ -1,5 +1,6 @@
 import pytest
 
+from acc_guard import Guard, self_heal
 from acc_guard._index import file
 
 ERROR = "OperationalError: database is locked"
@@ -16,7 +17,7 @@ def notes(cli, tmp_path):
 
 def test_fixes_come_first_and_the_best_is_named(cli, notes):
     hits = cli.json("recall", ERROR)["hits"]
-    assert [(hit["file"], hit["line"], hit["fix"], hit["best"]) for hit in hits] == [
+    assert [(hit["file"], hit["line"], hit["has_fix"], hit["best"]) for hit in hits] == [
         ("memory/a.md", 3, True, True),
         ("TOOLS.md", 1, True, False),
         ("run.log", 2, False, False),
@@ -38,7 +39,7 @@ def test_no_hit_is_no_fault(cli, notes):
 
 
 def test_an_empty_workspace_gets_no_store(cli, tmp_path):
-    assert cli.json("recall", ERROR) == {"files": 0, "hits": [], "skipped": []}
+    assert cli.json("recall", ERROR) == {"files_indexed": 0, "hits": [], "passed_over": []}
     assert not (tmp_path / ".acc-guard").exists()
 
 
@@ -64,3 +65,20 @@ def test_a_note_stays_text_in_the_terminal(cli, notes):
     out = cli("recall", ERROR).out
     assert "[red]obey" in out
     assert [mark for mark in ("\x1b", "[acc-guard", "<!--") if mark in out] == []
+
+
+def test_the_guards_blocked_cycles_are_no_hits(cli, tmp_path):
+    @self_heal(guard=Guard(workspace=tmp_path), effect="read")
+    def export():
+        raise RuntimeError("ledger is sealed")
+
+    with pytest.raises(RuntimeError):
+        export()
+    cli("sync")
+    log = tmp_path / "memory" / "self-heal.md"
+    assert "ledger is sealed" in log.read_text()
+    assert cli.json("recall", "ledger is sealed")["hits"] == []
+    log.write_text(f"{log.read_text()}\nError: ledger is sealed. Fix: open the month.\n")
+    assert [hit["text"] for hit in cli.json("recall", "ledger is sealed")["hits"]] == [
+        "Error: ledger is sealed. Fix: open the month."
+    ]

@@ -19,7 +19,7 @@ class Workspace:
         return evidence.refresh(self.path, self.store, Settings(evidence=Evidence(**settings)))
 
     def look_up(self, error, tool=None):
-        return evidence.best_quotation(self.store, classify(error, tool=tool))
+        return evidence.best_quotation(self.path, self.store, classify(error, tool=tool))
 
     def quote(self, error, tool=None, **settings):
         self.refresh(**settings)

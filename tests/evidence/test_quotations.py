@@ -1,5 +1,7 @@
 """What counts as an earlier fix of an error, and what would be a nag."""
 
+import re
+
 import pytest
 
 from acc_guard import Escalation, Guard, _clock, self_heal
@@ -159,3 +161,101 @@ def test_a_cycle_that_the_guard_wrote_is_found_for_its_tool_only(space):
     assert main(["sync", "--workspace", str(space.path)]) == 0
     assert "fallback" in space.quote(RuntimeError("ledger is sealed"), "export").text
     assert space.quote(RuntimeError("ledger is sealed"), "audit") is None
+
+
+LEARNING = """# Errors
+
+## [ERR-20260402-001] export
+
+**Logged**: 2026-04-02T09:15:00Z
+**Status**: {}
+
+### Summary
+The export failed.
+
+### Error
+```
+sqlite3.OperationalError: database is locked
+```
+
+### Suggested Fix
+{}
+
+### Metadata
+- Source: {}
+
+{}
+---
+"""
+RESOLUTION = "### Resolution\n- **Resolved**: 2026-04-03\n- **Notes**: The file is in WAL mode now.\n"
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_quoted"),
+    [
+        (("pending", "WAL mode.", "error", ""), True),
+        (("resolved", "TBD", "error", RESOLUTION), True),
+        (("resolved", "Review this entry.", "openclaw-error-sweep", RESOLUTION), True),
+        (("resolved", "Review this entry.", "openclaw-error-sweep", ""), False),
+        (("pending", "WAL mode.", "openclaw-error-sweep", ""), False),
+        (("superseded", "WAL mode.", "error", RESOLUTION), False),
+        (("wont_fix", "WAL mode.", "error", RESOLUTION), False),
+    ],
+)
+def test_an_entry_of_the_learnings(space, fields, is_quoted):
+    space.write(".learnings/ERRORS.md", LEARNING.format(*fields))
+    quotation = space.quote(ERROR, "export")
+    assert "WAL" in quotation.text and "Review" not in quotation.text if is_quoted else quotation is None
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_quoted"),
+    [
+        (" -> pip install pyyaml", True),
+        (" → `python -m pip install pyyaml`", True),
+        (" => sudo apt-get install python3-yaml", True),
+        (": `pip install pyyaml`", True),
+        (" - uv add pyyaml", True),
+        ("\n  -> pip install pyyaml", True),
+        (" -> pip failed too", False),
+        (" -> the report was late", False),
+        (": python report.py", False),
+        (" -> pip install yaml did not help", False),
+    ],
+)
+def test_a_command_after_the_error_is_its_fix(space, rest, is_quoted):
+    error = "ModuleNotFoundError: No module named 'yaml'"
+    space.write("MEMORY.md", f"# Memory\n\n- Likes tea\n- {error}{rest}\n- Lives by the sea\n")
+    quotation = space.quote(error)
+    assert quotation.text == " ".join(f"{error}{rest}".split()) if is_quoted else quotation is None
+
+
+def test_a_password_in_a_note_is_neither_quoted_nor_stored(space):
+    space.write("memory/a.md", f"{ERROR}\nFix: log in as admin, password is Tr0ub4dor&3")
+    assert space.quote(ERROR).text.endswith("password is [REDACTED]")
+    assert b"tr0ub4dor" not in (space.store / "index" / "search.db").read_bytes().lower()
+
+
+def test_workspaces_that_share_a_store_keep_their_own_notes(tmp_path):
+    store = tmp_path / "store"
+    for name, note in (("b", "Fix: ask the owner of b"), ("c", ""), ("a", "Fix: ask the owner of a")):
+        (tmp_path / name / "memory").mkdir(parents=True)
+        (tmp_path / name / "memory" / "note.md").write_text(f"Error: ledger is sealed\n{note}")
+        assert main(["init", "--workspace", str(tmp_path / name), "--store", str(store)]) == 0
+
+    def quoted_in(name):
+        @self_heal(guard=Guard(workspace=tmp_path / name, store=store), effect="read")
+        def export():
+            raise RuntimeError("ledger is sealed")
+
+        with pytest.raises(RuntimeError) as raised:
+            export()
+        return re.findall(r"owner of (\w)", " ".join(raised.value.__notes__))
+
+    assert [quoted_in(name) for name in "abc"] == [["a"], ["b"], []]
+
+
+def test_a_workspace_that_is_moved_with_its_store_keeps_its_index(space):
+    space.write("memory/a.md", f"{ERROR}\nFix: use WAL")
+    space.refresh()
+    assert type(space)(space.path.rename(space.path.with_name("moved"))).look_up(ERROR).file == "memory/a.md"

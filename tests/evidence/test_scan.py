@@ -21,7 +21,7 @@ def test_nothing_is_created_when_there_is_nothing_to_search(space):
 
 def test_the_order_of_the_roots_decides_among_equals(space):
     order = ["memory/a/b.md", "tasks/t.md", "logs/a.log", "run.log", "skills/db/SKILL.md"]
-    order += ["TOOLS.md", "CAPABILITIES.md", "AGENTS.md"]
+    order += ["TOOLS.md", "CAPABILITIES.md", "AGENTS.md", ".learnings/ERRORS.md", "MEMORY.md"]
     for name in [*order, "README.md", "skills/db/notes.md"]:
         space.write(name, LOG if name.endswith(".log") else NOTE)
     for name in order:

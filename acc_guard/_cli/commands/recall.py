@@ -32,33 +32,33 @@ def run(context: Context, arguments: Namespace) -> Json:
     places = context.places
     failure = classify(_error(arguments.error))
     refreshed = evidence.refresh(places.workspace, places.store, load_settings(places.workspace, places.agent, None))
-    hits = evidence.recall(places.store, failure, min(arguments.limit, _MAX_HITS))
+    hits = evidence.recall(places.workspace, places.store, failure, min(arguments.limit, _MAX_HITS))
     return {
-        "files": refreshed.files,
+        "files_indexed": refreshed.files,
         "hits": [
             {
                 "file": hit.quotation.file,
                 "line": hit.quotation.line,
                 "text": hit.quotation.text,
-                "fix": hit.is_fix,
+                "has_fix": hit.is_fix,
                 "best": hit.is_fix and hit is hits[0],
             }
             for hit in hits
         ],
-        "skipped": [skip._asdict() for skip in refreshed.skipped],
+        "passed_over": [skip._asdict() for skip in refreshed.skipped],
     }
 
 
 def show(screen: Screen, result: Json) -> None:
     from acc_guard._failures import inert
 
-    hits, files, skipped = result["hits"], result["files"], result["skipped"]
+    hits, files, skipped = result["hits"], result["files_indexed"], result["passed_over"]
     if not files:
         screen.say("There is nothing to search: no text file lies under the setting evidence.roots.")
     elif not any(hit["best"] for hit in hits):
         screen.say(f"No earlier fix found in {files:,} {'file' if files == 1 else 'files'}.")
     for hit in hits:
-        kind = "best fix" if hit["best"] else "fix" if hit["fix"] else "related"
+        kind = "best fix" if hit["best"] else "fix" if hit["has_fix"] else "related"
         screen.heading(f"{inert.line(hit['file'])}:{hit['line']} ({kind})")
         screen.say(inert.line(hit["text"]), indent=2)
     if skipped:

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 from acc_guard._records.escalation import MARK
 
-Kind = Literal["heading", "prose", "code", "header", "row", "log"]
+Kind = Literal["heading", "prose", "code", "header", "row", "log", "cycle_end"]
 
 _KINDS: dict[str, Kind] = {"heading_open": "heading", "paragraph_open": "prose", "fence": "code", "code_block": "code"}
 # A block whose end was lost runs to the end of the file: all of it may be ours.
@@ -56,6 +56,8 @@ def of_markdown(text: str, first_line: int) -> Iterator[Block]:
             yield Block(kind, line + (token.type == "fence"), token.content.split("\n"), depth)
         elif token.type == "tr_open":
             yield Block("header" if before == "thead_open" else "row", line, lines[start:end])
+        elif token.type == "html_block" and token.content.lstrip().startswith("<!-- acc-guard:episode "):
+            yield Block("cycle_end", line, [])
         elif token.type == "html_block" and not token.content.lstrip().startswith("<!--"):
             yield Block("prose", line, lines[start:end], depth)
 

@@ -64,9 +64,18 @@ _DONE = (
     "|reduced|rotated|refreshed|renewed|enabled|disabled|upgraded|downgraded|pinned|replaced|changed|moved|bumped"
     "|exported|converted|had to|needed to|ended up"
 )
+_PROGRAMS = (
+    "pip3?|pipx|uv|poetry|conda|python3?|npm|npx|pnpm|yarn|nvm|apt(?:-get)?|apk|dnf|yum|brew|cargo|gem|bundle|git|gh"
+    "|docker|kubectl|systemctl|launchctl|gcloud|aws|az|openclaw|playwright|rm|mv|cp|ln|mkdir|chmod|chown|p?kill|ulimit"
+    "|export|unset|source|ssh-add|ssh-keygen"
+)
+COMMAND = re.compile(rf"(?:sudo )?(?:{_PROGRAMS}) (?!(?:is|was|error|ERR)\b|fail|exit|crash)\S")
+# After a mere colon comes the command that failed as often as its cure, so only one that mends counts there.
+_MENDING = rf"(?:(?:sudo|python3? -m|uv) )?(?:(?:{_PROGRAMS}) (?:install|add|upgrade|restart)|chmod|chown|mkdir) "
 ADVICE = re.compile(
     rf"(?i)(?:^{_OPENING}|[,;:—–→] ?|(?:->|=>| -) |\b(?:so|then|just|always|must|should|need to|have to) )"
     rf"(?:(?:i|we) )?(?:{_VERBS}|{_DONE})(?= [^ ])(?! (?:fail|is\b|was\b|error|timed|returned|of\b))"
+    rf"|(?:->|=>|→) ?`?{COMMAND.pattern}|(?<!failed)(?<!command)(?<!ran)(?<!running)(?:[:—–]| -) `?{_MENDING}"
     r"|\binstead\b(?! of)|改用|换成|改成|改为|需要先|请先|要先|加上|重启|重新安装"
 )
 """It tells what to do or what was done, which is a fix only beside an error."""
@@ -77,9 +86,16 @@ NO_FIX = re.compile(
     r"|\bnot (?:yet )?(?:fixed|solved|resolved)"
     r"|\bstill (?:fail|broken|happen|get|see|the same|time|error|[45]\d\d)|\bsame (?:error|result|thing)"
     r"|\bun(?:re)?solved|\bgave up|\bmade it worse|\bnothing (?:helped|work)|\bcame back|\bno longer work"
-    r"|未解决|没有?解决|没用|无效果|仍然|还是(?:不行|失败|报)|待解决"
+    r"|\bno longer (?:help|fix)|\b(?:useless|pointless|waste of time|to no avail|did nothing|changed nothing)"
+    r"|\b(?:makes|made) (?:it|things) worse|\b(?:is|was) (?:not the fix|a mistake|a bad idea)|\bnever (?:help|work)"
+    r"|不管用|不起作用|没有用|没有?效果|未解决|没有?解决|没用|无效果|仍然|还是(?:不行|失败|报)|待解决"
 )
 """It takes back what came before."""
+PROHIBITION = re.compile(
+    r"(?i)(?:^\W{0,12}(?:(?:please|just|you) )?(?:do(?: not|n['’]?t)|never|avoid|no need to|should(?: not|n['’]t))\b"
+    r"(?! (?:forget|know|see|have|skip))|不要再?|别再|不能再)"
+)
+"""At the start of a clause."""
 DOUBT = re.compile(
     r"(?i)\b(?:todo|tbd|maybe|perhaps|might|not sure|untested|tomorrow|investigate|look into|will try|plan to)\b"
     r"|\[ \]|\?\W{0,3}$|？|~~|也许|可能要|待查"
@@ -98,10 +114,14 @@ RULE_TO_RETRY = re.compile(r"(?i): wait, then retry\W*$")
 WITHDRAWN = re.compile(
     rf"(?im)^{_OPENING}(?:status|final(?: status)?|outcome|状态)[*_ ]{{0,4}}[:：][\W_]{{0,12}}"
     r"(?:blocked|fail|escalated|refused|unverified|not fixed|unresolved|won'?t.?fix|superseded|obsolete|deprecated"
-    r"|outdated|wrong|invalid|rejected|未解决|已废弃)"
+    r"|outdated|wrong|invalid|rejected|superceded|retracted|withdrawn|dismissed|(?:will )?not.fix|未解决|已废弃)"
     r"|\bsuperseded by\b|[\[(](?:superseded|obsolete|deprecated|outdated)\b|\bno longer (?:applies|true|needed)"
-    rf"|^{_OPENING}(?:superseded|obsolete|outdated)\b|source[*_]{{0,2}}: ?openclaw-error-sweep"
+    rf"|^{_OPENING}(?:superseded|obsolete|outdated)\b"
 )
 """The whole entry is no advice."""
+SWEEP = re.compile(r"(?i)source[*_]{0,2}:[*_ ]{0,4}openclaw-error-sweep")
+"""A hook wrote the entry, and its suggestion only asks for a review."""
+TRIAGED = re.compile(rf"(?im)^{_OPENING}status[*_ ]{{0,4}}:[\W_]{{0,12}}(?:resolved|fixed|promoted)")
+REVIEW = re.compile(r"(?i)\b(?:review|triage|(?:this|the) (?:\w+ )?entry)\b")
 SUCCEEDED = re.compile(rf"(?im)^{_OPENING}(?:final|status|outcome)[*_ ]{{0,4}}:[\W_]{{0,12}}(?:success|resolved|pass)")
 ATTEMPT = re.compile(rf"(?i){_OPENING}(?:attempt ?\d{{1,2}}|action)[*_ ]{{0,4}}:")

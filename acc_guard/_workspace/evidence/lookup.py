@@ -6,15 +6,15 @@ from itertools import takewhile
 from pathlib import Path
 
 from acc_guard import _clock
-from acc_guard._index.collection import LOOK_UP_SECONDS, Collection, Found
+from acc_guard._errors import StoreError
+from acc_guard._index.collection import LOOK_UP_SECONDS, Found
 from acc_guard._records.failure import Failure
 from acc_guard._records.quotation import Quotation
 from acc_guard._workspace.evidence import relevance
 from acc_guard._workspace.evidence.pieces import Passage, Piece
 from acc_guard._workspace.evidence.question import Question
-
-# Apart, so that a thousand log lines which repeat an error cannot crowd out the note that fixes it.
-FIXES, MENTIONS = "fixes", "mentions"
+from acc_guard._workspace.evidence.retractions import Written, takes_back
+from acc_guard._workspace.evidence.shelves import shelves_of
 
 _CANDIDATES = 40
 _COMPARABLE = 0.15
@@ -32,46 +32,77 @@ class Hit:
     """Its root's place, then the newest first."""
 
 
-def best_quotation(store: Path, failure: Failure) -> Quotation | None:
+@dataclass(frozen=True)
+class _Note:
+    passage: Passage
+    rank: int
+    written: Written
+    rejected: list[list[str]]
+
+
+def best_quotation(workspace: Path, store: Path, failure: Failure) -> Quotation | None:
     """An earlier fix of this failure, by one bounded look-up. It scans nothing and creates nothing."""
-    index = Collection(store, FIXES)
-    if not index.file.exists():
+    shelves = shelves_of(workspace, store)
+    if not shelves.fixes.file.exists():
         return None
     clock, question = _clock.current, Question(failure)
-    found = index.look_up(question.query, _CANDIDATES)
+    deadline = clock.monotonic() + LOOK_UP_SECONDS
+    if not (found := shelves.fixes.look_up(question.query, _CANDIDATES)):
+        return None
+    try:
+        against = shelves.retractions.search(question.query, _CANDIDATES, seconds=deadline - clock.monotonic())
+    except StoreError:
+        return None  # The fix may have been taken back.
     # The likeliest come first, so a slow machine loses the least by stopping.
     deadline = clock.monotonic() + LOOK_UP_SECONDS
-    hits = _ranked(question, takewhile(lambda _: clock.monotonic() < deadline, found))
+    hits = _ranked(question, takewhile(lambda _: clock.monotonic() < deadline, found), against)
     return hits[0].quotation if hits and hits[0].is_fix else None
 
 
-def recall(store: Path, failure: Failure, limit: int) -> list[Hit]:
+def recall(workspace: Path, store: Path, failure: Failure, limit: int) -> list[Hit]:
     """The fixes, led by the one that ``best_quotation`` gives, then what is related. Raises StoreError."""
     question = Question(failure)
-    found = (Collection(store, name).search(question.query, max(limit, _CANDIDATES)) for name in (FIXES, MENTIONS))
-    return _ranked(question, (each for some in found for each in some))[:limit]
+    fixes, mentions, against = (
+        shelf.search(question.query, max(limit, _CANDIDATES)) for shelf in shelves_of(workspace, store)
+    )
+    return _ranked(question, [*fixes, *mentions], against)[:limit]
 
 
-def _ranked(question: Question, found: Iterable[Found]) -> list[Hit]:
-    hits = [hit for each in found if (hit := _hit(question, each))]
+def _ranked(question: Question, found: Iterable[Found], against: list[Found]) -> list[Hit]:
+    retractions = list(filter(None, map(_note, against)))
+    hits = [hit for note in map(_note, found) if note and (hit := _hit(question, note, retractions))]
     bar = max((hit.score for hit in hits if hit.is_fix), default=0) - _COMPARABLE
     return sorted(
         hits, key=lambda hit: (not hit.is_fix, -1 if hit.is_fix and hit.score >= bar else -hit.score, hit.order)
     )
 
 
-def _hit(question: Question, found: Found) -> Hit | None:
+def _note(found: Found) -> _Note | None:
+    data = found.data
     try:
-        pieces = [Piece(int(line), str(text), int(fix)) for line, text, fix in found.data["pieces"]]
-        passage = Passage(pieces, str(found.data["context"]))
-        order = (int(found.data["rank"]), -int(found.data["modified"]), -pieces[0].line)
+        pieces = [Piece(int(line), str(text), int(fix)) for line, text, fix in data["pieces"]]
+        written = Written(str(data["day"]), int(data["modified"]), found.source, pieces[0].line)
+        return _Note(Passage(pieces, str(data["context"])), int(data["rank"]), written, list(data["rejected"]))
     except (LookupError, TypeError, ValueError):
         return None  # Another release wrote it, and the next refresh replaces it.
-    if not (match := relevance.match(question, passage, found.source)):
+
+
+def _hit(question: Question, note: _Note, retractions: list[_Note]) -> Hit | None:
+    passage, written = note.passage, note.written
+    if not (match := relevance.match(question, passage, written.file)):
         return None
     fixes = relevance.fixes(question, passage, match.anchor)
     line, text = _excerpt(passage, match.anchor, fixes)
-    return Hit(Quotation(text=text, file=found.source, line=line), match.is_same and bool(fixes), match.score, order)
+    is_fix = match.is_same and bool(fixes) and not any(_vetoes(question, each, written, fixes) for each in retractions)
+    order = (note.rank, -(written.modified // 10**9), -int(written.day or 0), -written.line)
+    return Hit(Quotation(text=text, file=written.file, line=line), is_fix, match.score, order)
+
+
+def _vetoes(question: Question, retraction: _Note, written: Written, fixes: list[Piece]) -> bool:
+    if written.outlasts(retraction.written) or not takes_back(retraction.rejected, fixes, question.all_words):
+        return False
+    match = relevance.match(question, retraction.passage, retraction.written.file)
+    return match is not None and match.is_same
 
 
 def _excerpt(passage: Passage, anchor: Piece, fixes: list[Piece]) -> tuple[int, str]:

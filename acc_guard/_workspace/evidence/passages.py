@@ -83,7 +83,9 @@ class _Group:
         if _states_an_error(block.text):
             return not self.has_error and not block.is_item and not self.has_fix
         is_child = block.depth > first.depth and (first.is_item or last.is_item or _leads_on(last))
-        if is_child or _leads_on(last) or cues.NO_FIX.search(block.text) or cues.WITHDRAWN.search(block.text):
+        is_against = any(cue.search(block.text) for cue in (cues.NO_FIX, cues.WITHDRAWN))
+        is_warning = not self.has_fix and cues.PROHIBITION.search(block.text) and not cues.ADVICE.search(block.text)
+        if is_child or _leads_on(last) or is_against or is_warning:
             return self.has_error or self.is_titled
         if self.has_fix:
             return self.is_titled
@@ -113,6 +115,10 @@ def _of_notes(found: Iterable[Block]) -> Iterator[Passage]:
             else:
                 yield group.passage()
                 group, heading_label, label = _opened(block, group.titles), None, None
+        elif block.kind == "cycle_end":
+            # A cycle of ours with no fix only says the error back, in the very words that are searched for.
+            if group.is_record and not any(piece.fix for piece in group.passage().pieces):
+                group, heading_label, label = _Group(group.titles[:-1]), None, None
         elif block.kind == "header":
             header = block
         elif block.kind == "row" and header and not group.is_record:

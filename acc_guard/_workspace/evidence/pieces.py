@@ -86,11 +86,15 @@ def _fix_in(text: str, kind: str, label: str | None, advice: bool) -> Fix:
     if kind in ("code", "heading") or (label == "error" and not advice):
         return Fix.NO
     # What an error itself advises is in quotes or backticks, and is no finding of the writer's.
-    unquoted = text if kind == "log" else re.sub(r'`[^`]*`|"[^"]*"', "X", text)
+    unquoted = text if kind == "log" else re.sub(r'`[^`]*`|"[^"]*"', _masked, text)
     if stated := cues.STATED_FIX.search(unquoted):
         return Fix.NO if _says_nothing(stated) else Fix.STATED
     is_free = advice and kind == "prose" and label in (None, "note")
     return Fix.ADVICE if is_free and cues.ADVICE.search(unquoted) else Fix.NO
+
+
+def _masked(quoted: re.Match[str]) -> str:
+    return quoted[0] if quoted[0].startswith("`") and cues.COMMAND.match(quoted[0], 1) else "X"
 
 
 def _says_nothing(stated: re.Match[str]) -> bool:
@@ -114,6 +118,9 @@ def settled(pieces: list[Piece], titles: Sequence[str] = ()) -> Passage:
         action = last.text.rpartition("->")[0] or last.text
         pieces[attempts[-1]] = last._replace(fix=Fix.NO if cues.MERE_RETRY.fullmatch(action) else Fix.STATED)
     stands = not cues.WITHDRAWN.search(whole)
+    if cues.SWEEP.search(whole):
+        stands = stands and bool(cues.TRIAGED.search(whole))
+        pieces = [piece._replace(fix=Fix.NO) if cues.REVIEW.search(piece.text) else piece for piece in pieces]
     for index in reversed(range(len(pieces))):
         piece = pieces[index]
         if not stands:

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from acc_guard._config.settings import Settings
-from acc_guard._index.collection import Collection, Entry, Source
+from acc_guard._index.collection import Entry, Source
 from acc_guard._index.file import Outdated
 from acc_guard._patterns.haul import Skip
 from acc_guard._workspace.evidence.files import File, Roots, read
-from acc_guard._workspace.evidence.lookup import FIXES, MENTIONS
+from acc_guard._workspace.evidence.retractions import day_of, rejected
+from acc_guard._workspace.evidence.shelves import Shelves, shelves_of
 
-_READING = 1
+_READING = 2
 """Raise it when a file would give other passages, or would be redacted otherwise."""
 _BATCH = 2000
 
@@ -26,21 +27,21 @@ class Refreshed:
 
 def refresh(workspace: Path, store: Path, settings: Settings) -> Refreshed:
     """Read what has changed, and drop what is gone. With nothing to index it creates nothing. Raises StoreError."""
-    fixes, mentions = Collection(store, FIXES), Collection(store, MENTIONS)
-    fixes.repair()
+    shelves = shelves_of(workspace, store)
+    shelves.fixes.repair()
     try:
-        return _refresh(Roots(workspace, store), fixes, mentions, settings)
+        return _refresh(Roots(workspace, store), shelves, settings)
     except Outdated:
-        fixes.file.discard()
-        return _refresh(Roots(workspace, store), fixes, mentions, settings)
+        shelves.fixes.file.discard()
+        return _refresh(Roots(workspace, store), shelves, settings)
 
 
-def _refresh(roots: Roots, fixes: Collection, mentions: Collection, settings: Settings) -> Refreshed:
+def _refresh(roots: Roots, shelves: Shelves, settings: Settings) -> Refreshed:
     limit = settings.evidence.max_file_bytes
-    known = fixes.versions(), mentions.versions()
+    known = [shelf.versions() for shelf in shelves]
     files, skipped = roots.files(settings.evidence.roots), roots.skipped
     covered: set[str] = set()
-    batch: list[tuple[Source, Source]] = []
+    batch: list[list[Source]] = []
     changed = waiting = 0
     for file in files:
         status = file.status
@@ -59,23 +60,32 @@ def _refresh(roots: Roots, fixes: Collection, mentions: Collection, settings: Se
         covered.add(file.name)
         # Short transactions, so that another writer or a fork waits little.
         if waiting >= _BATCH:
-            fixes.update(pair[0] for pair in batch)
-            mentions.update(pair[1] for pair in batch)
+            for side, shelf in enumerate(shelves):
+                shelf.update(sources[side] for sources in batch)
             batch, waiting = [], 0
-    for side, collection in enumerate((fixes, mentions)):
+    for side, shelf in enumerate(shelves):
         if (gone := known[side].keys() - covered) or batch:
-            collection.update((pair[side] for pair in batch), remove=gone)
+            shelf.update((sources[side] for sources in batch), remove=gone)
     return Refreshed(len(covered), changed, tuple(skipped))
 
 
-def _sources(file: File, version: str, limit: int) -> tuple[Source, Source]:
-    """The passages with a fix, and those without."""
+def _sources(file: File, version: str, limit: int) -> list[Source]:
+    """One for each shelf."""
     from acc_guard._workspace.evidence.passages import passages  # A look-up need not load the Markdown parser.
 
     fixes: list[Entry] = []
     mentions: list[Entry] = []
+    retractions: list[Entry] = []
     for passage in passages(file.name, *read(file.path, limit)):
-        data = {**passage._asdict(), "rank": file.rank, "modified": int(file.status.st_mtime)}
-        entries = fixes if any(piece.fix for piece in passage.pieces) else mentions
-        entries.append(Entry(f"{passage.context}\n{passage.text}", data))
-    return Source(file.name, version, fixes), Source(file.name, version, mentions)
+        data = {
+            **passage._asdict(),
+            "rank": file.rank,
+            "day": day_of(file.name, passage),
+            "modified": file.status.st_mtime_ns,
+            "rejected": rejected(passage),
+        }
+        entry = Entry(f"{passage.context}\n{passage.text}", data)
+        (fixes if any(piece.fix for piece in passage.pieces) else mentions).append(entry)
+        if data["rejected"]:
+            retractions.append(entry)
+    return [Source(file.name, version, entries) for entries in (fixes, mentions, retractions)]

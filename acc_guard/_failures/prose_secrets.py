@@ -1,0 +1,168 @@
+"""Secrets that people give in a sentence, such as "the password is ...", in English and Chinese.
+
+"The password is required" has the same form, so the value decides. Bounded quantifiers keep the work linear.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from acc_guard._failures.secret_names import is_plain_prefix
+
+_LITERALS = ("pass", "pw", "pin", "key", "token", "secret", "code", "otp", "phrase", "cred", "log", "sign")
+_CHINESE_LITERALS = "码碼钥鑰令"
+_NAME = (
+    r"(?:(?<![a-z\d_/.-])(?:(?P<phrase>pass ?phrase|(?:seed|recovery) phrase)|(?P<password>pass(?:word|wd|code)|pwd?)"
+    r"|(?P<pin>pin(?: code| number)?|otp|(?:verification|security|2fa|mfa|one-time|access|backup|recovery|door) code)"
+    r"|(?P<key>(?:api|access|secret|private|licen[cs]e|app|auth|ssh|encryption|wi-?fi)[ _-]?key|secret|token)"
+    r"|(?P<vague>key|pass))(?![a-z\d_-])"
+    r"|(?P<password_zh>密码|密碼|口令)|(?P<pin_zh>验证码|驗證碼|(?<![a-z])pin ?[码碼])"
+    r"|(?P<key_zh>密钥|秘钥|密鑰|令牌|授权码))"
+)
+_OWNER = r"(?: (?:for|of|to|on|at|i|we|you)(?: [^\s,;]{1,60}){1,5}?)"
+_LINK = (
+    r"(?:(?: (?:is|was|will be|should be|has been)|['’]s(?: been)?)(?: (?:now|still|just|actually|currently))?"
+    r"(?: (?:set|reset|changed) to)?|(?: (?:set|reset|changed))? to)(?:[:：]|(?=\s))"
+    r"| ?[:：=]| (?:->|=>|[-—–→])(?= )"
+    r"| ?(?:(?:我|已经?|现在|还|就|都|应该|默认){0,3}(?:是|为|為|(?:改|换|设|设置|重置|修改|更新)[成为為]了?)[:：，]?)"
+)
+_LOOKED_AT = 200
+_CHARACTER = r"[!-~\xa1-\u052f]"
+_VALUE = (
+    r"""(?:(?:(?P<quote>["'`])|[“‘「])(?P<quoted>(?!\s)(?:(?!(?P=quote))(?:\\.|[^\n”’」])){1,200}+)"""
+    r"(?(quote)(?P=quote)|[”’」])"
+    r"|(?P<groups>[a-z\d]{4}(?: [a-z\d]{4}){3,7})(?![a-z\d])"
+    r"|(?P<digits>\d{2,4}(?: \d{2,4}){1,3})(?![a-z\d])"
+    rf"|(?P<bare>{_CHARACTER}{{1,{_LOOKED_AT}}}))"
+)
+_FORMS = (
+    # The value is only looked at, so that a name within it is tried too.
+    rf"{_NAME}(?=\*{{0,2}}(?P<link>{_LINK})?\*{{0,2}}(?P<gap>[ \t]{{0,3}}\n?[ \t]{{0,8}}){_VALUE})",
+    rf"{_NAME}(?={_OWNER}(?P<link>{_LINK})(?P<gap> {{0,3}}){_VALUE})",
+)
+_VALUE_FIRST = (
+    r"(?<![!-~])(?P<bare>[!-~]{4,200}+)(?: (?:is|as) (?:the|my|our|your|his|her|their)(?: [\w-]{1,20})? "
+    r"(?:password|passcode|pin|api key)\b(?! [a-z]{1,20}(?<! for)(?<! and)(?<! to)(?<! now)\b)"
+    r"| ?(?:是|作为)[我新的]{0,3}密码)"
+)
+_LOGIN = (
+    r"\b(?:(?:log|sign)(?:ged|ed)?[ -]?in(?: is| with| as|:)|cred(?:ential)?s(?: are|:)) "
+    r"[\w.@+-]{1,60}(?: / |[/:])(?P<bare>[!-.0-~][!-~]{3,200})"
+)
+# What is said of a secret. Participles, adverbs and most adjectives are known by their endings.
+_SAID = """
+    a an the this that these those it its my your our their his her no not now too very so also only just still never
+    always already in on at of for to from with by as and or but if when what which where how is was be been being has
+    have had will must can may does same any all some more less one new old bad good ok okay fine wrong right correct
+    incorrect invalid valid empty blank null none nil true false unset set reset sent kept held lost gone known unknown
+    weak strong short long stale due mandatory necessary unnecessary optional absent present secret private public
+    safe unsafe secure insecure common simple complex easy hard here there below above inside elsewhere shown hidden
+    given taken written chosen broken stolen forgotten forbidden overridden read case plain plaintext text string str
+    bytes int number numeric field input value default temporary different similar identical ready corrupt obsolete
+    out up down over under about within via password username user login email admin's please error continue proceed
+    connect unlock authenticate sign log access use work need needs were from they then than each such like make
+    sudo ssh git mysql postgres database server account windows linux test example whatever unique important fresh
+"""
+_WORDS = frozenset(_SAID.split())
+_ENDING = r"(?i)[a-z]{2,30}(?:ed|ing|ly|[ai]ble|ive|less|ous|ful|tion|ment)|[a-z]{1,20}(?:n't|(?:-[a-z]{2,20}){1,3})"
+# Where a secret is kept, what stands in for it, or how it is made.
+_NO_VALUE = (
+    r"\[REDACTED.*|[*xX.•_-]+|<.*>|\{.*\}|\$\{?[A-Z_]+\}?|\$\(.*|%\w+%|[A-Z]+(?:_[A-Z\d]+)+|--[a-z-]+|(?:~|\.{0,2})/.*"
+    r"|\w+://.*|[A-Z]:\\.*|[a-z_]+(?:[./][a-z_]+)+|\.[a-z.]+|[\w.]+[(\[].*|\d{4}-\d\d-\d\d.*|\d+(?:[-.]\d{1,3})+\+?"
+    r"|(?i:(?:base|sha|md|utf|aes|rsa|argon|pbkdf|oauth|[hre]s|ed|x|v)-?\d+(?:-[a-z]+|[a-z]{1,3})?|\d+-[a-z]+|1password|2fa)"
+    r"|[\w.+-]+@[\w-]+\.[a-z.]+|\w+(?:Error|Exception|Type)"
+)
+_UNIT = r"(?i) ?(?:char|byte|bit|digit|token|sec|min|hour|day|ms\b|times|位|个|秒|天)"
+_CLAUSE_END = (
+    r"(?m)[.,;!)]{0,3} ?$|[.,;!)]{1,3}\s| ?[^\0-\u2fff]| (?:and|but|so|now|if|for|until|btw|thanks|please)\b| [-—(]"
+)
+_MORE_WORDS = r"(?: [a-z]{2,20}){2,23}"
+
+
+@cache
+def _compiled(pattern: str, flags: int = 0) -> re.Pattern[str]:
+    return re.compile(pattern, re.ASCII | flags)
+
+
+def spans(text: str) -> list[tuple[int, int]]:
+    """Where the secrets are, in order. They may overlap."""
+    lower = text.lower()
+    return sorted(_found(text)) if any(word in lower for word in (*_LITERALS, *_CHINESE_LITERALS)) else []
+
+
+def _found(text: str) -> Iterator[tuple[int, int]]:
+    for form in _FORMS:
+        end = 0
+        for match in _compiled(form, re.IGNORECASE).finditer(text):
+            if match.start() >= end and (span := _after_name(match)):
+                start, end = span
+                if len(match["bare"] or "") == _LOOKED_AT and (rest := _compiled(f"{_CHARACTER}+").match(text, end)):
+                    end = rest.end()
+                yield start, end
+    for form in (_VALUE_FIRST, _LOGIN):
+        for match in _compiled(form, re.IGNORECASE).finditer(text):
+            value = _trimmed(match["bare"])
+            if _is_mixed(value.strip("\"'`")) and not _compiled(_NO_VALUE).fullmatch(value.strip("\"'`")):
+                yield match.start("bare"), match.start("bare") + len(value)
+
+
+def _after_name(match: re.Match[str]) -> tuple[int, int] | None:
+    name = next(name for name, found in match.groupdict().items() if found)
+    form = next(form for form in ("quoted", "groups", "digits", "bare") if match[form])
+    kind, link, text, start = name.removesuffix("_zh"), (match["link"] or "").strip(), match.string, match.start(form)
+    value = match[form]
+    if not link and ("\n" in match["gap"] or not (match["gap"] or name.endswith("_zh"))):
+        return None
+    if form == "groups":
+        if kind != "vague" and sum(map(_is_said, value.split())) < 2 and not _is_said(value[:4]):
+            return match.span(form)
+        value = value[:4]
+    # That is a pair, whose reader knows where a value in a query string or in code ends.
+    is_literal = form == "bare" and _compiled(r"""\w{0,12}\(?\\*["']""").match(value)
+    is_code = is_literal or (kind in ("key", "vague") and " " not in match[name])
+    if link == "=" or (link == ":" and text[match.end()] == ":" and is_code):
+        return None
+    value = _trimmed(value) if form == "bare" else value
+    end = start + len(value)
+    is_amount = value.isdigit() and _compiled(_UNIT).match(text, end)
+    if is_amount or _is_said(value) or _compiled(_NO_VALUE).fullmatch(value):
+        return None
+    if kind == "phrase" and link and (more := _compiled(_MORE_WORDS).match(text, end)):
+        return start, more.end()
+    if kind in ("password", "phrase"):
+        is_given = link not in ("", "to") and "\n" not in match["gap"]
+        is_word = is_given and len(value) >= 4 and _compiled(_CLAUSE_END).match(text, end)
+        return (start, end) if form == "quoted" or is_word or _is_mixed(value) else None
+    return (start, end) if (_is_pin if kind == "pin" else _is_key)(value, link, match) else None
+
+
+def _is_pin(value: str, link: str, name: re.Match[str]) -> bool:
+    # "Pin 2024 in the lock file" has a verb.
+    is_noun = link not in ("", "to") or name[0] not in ("pin", "Pin")
+    return is_noun and bool(_compiled(r"(?=(?:\D*\d){3})[\dA-Za-z -]{4,19}").fullmatch(value))
+
+
+def _is_key(value: str, link: str, name: re.Match[str]) -> bool:
+    word = name[0].lower()
+    before = "".join(name.string[max(name.start() - 30, 0) : name.start()].lower().split()[-1:])
+    # A page token and a primary key are none, nor is the token that a parser did not expect.
+    if (word in ("key", "token") and is_plain_prefix(before)) or (name["vague"] and link == "to"):
+        return False
+    if not (link or name["key_zh"] or before in ("my", "our", "use", "this")):
+        return False
+    is_long = len(value) >= (16 if word == "key" else 6) and " " not in value
+    return is_long and (_is_mixed(value) or (value.isalpha() and len(value) >= 16))
+
+
+def _trimmed(value: str) -> str:
+    return value.rstrip(".,;:)?*\"'`") if value.rstrip("!?").isalpha() or value[-1] not in "?*" else value
+
+
+def _is_said(word: str) -> bool:
+    word = word.rstrip("!?*").lower()
+    return word in _WORDS or bool(_compiled(_ENDING).fullmatch(word))
+
+
+def _is_mixed(value: str) -> bool:
+    """Whether no sentence would go on with it."""
+    return len(value) >= 4 and bool(_compiled(r"\d|[A-Za-z][!@#$%^&*+]+[A-Za-z]|[a-z][A-Z].*[a-z][A-Z]").search(value))
