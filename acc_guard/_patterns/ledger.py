@@ -83,19 +83,18 @@ class Ledger:
         at: datetime | None = None,
     ) -> Pattern:
         """``at`` is when it happened, for a failure that is read from a transcript."""
-        now, limits = _clock.current.now(), self.settings.patterns
+        now, limits, is_dated = _clock.current.now(), self.settings.patterns, at is not None
         at = min(at or now, now)
         first = life.born(sighting, at)
         fixes, rule = self._fixes_of(first), self.rulebook.of_pattern(first.id)
 
         def change(stored: Pattern | None) -> Pattern:
             before = life.viewed(stored or first, limits, at, fixes, rule)
-            seen = life.seen_again(before, sighting, at, episode)
-            contexts = life.with_latest(seen.contexts, context)
-            return replace(seen, contexts=contexts, mitigation=mitigation or seen.mitigation)
+            seen = (life.seen_at if is_dated else life.seen_last)(before, sighting, at, episode, context)
+            return replace(seen, mitigation=mitigation or seen.mitigation)
 
-        counted = self._patterns.update(keys.PATTERNS + first.id, change) or first
-        if rule and sighting.ending != "refused":
+        counted = self.amend(first.id, change) or first
+        if rule and sighting.ending != "refused" and at >= (rule.flagged_at or at):
             rule = self.rulebook.flag(rule, at)
         pattern = life.viewed(counted, limits, now, fixes, rule)
         self.show(pattern)
@@ -104,9 +103,12 @@ class Ledger:
             self.watch.expire()
         return pattern
 
+    def amend(self, id_: str, change: Callable[[Pattern | None], Pattern | None]) -> Pattern | None:
+        return self._patterns.update(keys.PATTERNS + id_, change)
+
     def recovered(self, id_: str) -> None:
         """Its tool works again."""
-        self._patterns.update(keys.PATTERNS + id_, lambda old: old and replace(old, last_ending="recovered"))
+        self.amend(id_, lambda old: old and replace(old, last_ending="recovered"))
         if pattern := self.pattern(id_):
             self.show(pattern)
 
@@ -150,7 +152,7 @@ class Ledger:
                 return stored
             return replace(stored, closed_at=closed_at, mitigation=lesson or stored.mitigation)
 
-        self._patterns.update(keys.PATTERNS + pattern.id, change)
+        self.amend(pattern.id, change)
         resolved = self.pattern(pattern.id) if changed else None
         if resolved:
             self.show(resolved)
@@ -178,7 +180,7 @@ class Ledger:
                     self.notebook.draft(pattern)
         return patterns
 
-    def forget(self, records: Iterable[Pattern | Fix | Rule | Problem | Episode]) -> None:
+    def forget(self, records: Iterable[Pattern | Fix | Rule | Problem | Episode | Cue]) -> None:
         """Patterns go last, so that an interrupted run can be repeated by the same id."""
         for record in sorted(records, key=lambda record: isinstance(record, Pattern)):
             match record:
@@ -190,6 +192,8 @@ class Ledger:
                     self.rulebook.delete(record.id)
                 case Problem():
                     self.notebook.delete(record.id)
+                case Cue():
+                    self.cues.delete(keys.CUES + record.id)
                 case Pattern():
                     self._patterns.delete(keys.PATTERNS + record.id)
         self.refresh_views()

@@ -61,6 +61,26 @@ def seen_again(pattern: Pattern, sighting: Sighting, now: datetime, episode: str
     )
 
 
+def seen_last(pattern: Pattern, sighting: Sighting, at: datetime, episode: str | None, context: str | None) -> Pattern:
+    return replace(seen_again(pattern, sighting, at, episode), contexts=with_latest(pattern.contexts, context))
+
+
+def seen_at(pattern: Pattern, sighting: Sighting, at: datetime, episode: str | None, context: str | None) -> Pattern:
+    """For a failure that is read later. One from before the latest counts, and displaces nothing that is newer."""
+    if at >= pattern.last_seen:
+        return seen_last(pattern, sighting, at, episode, context)
+    older = (context,) if context and context not in pattern.contexts else ()
+    return replace(
+        seen_again(pattern, sighting, at, None),
+        category=pattern.category,
+        transient=pattern.transient,
+        next_action=pattern.next_action or sighting.failure.next_action,
+        last_ending=pattern.last_ending,
+        contexts=(*older, *pattern.contexts)[-RECENT:],
+        episodes=tuple(sorted({*pattern.episodes, *filter(None, [episode])})[-RECENT:]),
+    )
+
+
 def viewed(
     pattern: Pattern, settings: Patterns, now: datetime, fixes: Sequence[Fix] = (), rule: Rule | None = None
 ) -> Pattern:

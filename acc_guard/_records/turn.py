@@ -6,6 +6,8 @@ from datetime import datetime
 from typing import Any
 
 WAITING, CORRECTION, NO_CORRECTION = "waiting", "correction", "none"
+FORGOTTEN = "forgotten"
+"""Its words are gone. The rest stays, so that reading the transcript again brings nothing back."""
 JUDGES = ("rules", "model", "person")
 """Each outranks those before it."""
 
@@ -29,4 +31,21 @@ class Turn:
     """It was drawn at random for calibration, and not because a cue fired."""
     file: str = ""
     line: int = 0
+    counted: Mapping[str, bool] = field(default_factory=dict)
+    """Each name that it has had as a correction, and whether that pattern's count holds it."""
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def belongs_to(self, name: str) -> bool:
+        return self.status == CORRECTION and self.name == name
+
+    @property
+    def unsettled(self) -> list[str]:
+        """The names of the patterns that have yet to count it, or to take it back."""
+        names = {**({self.name: False} if self.status == CORRECTION else {}), **self.counted}
+        return [name for name, is_counted in names.items() if is_counted != self.belongs_to(name)]
+
+    @property
+    def rank(self) -> tuple[bool, int, bool]:
+        """Of two verdicts on one message, the higher stands."""
+        judge = JUDGES.index(self.judge) if self.judge in JUDGES else 0
+        return self.status == FORGOTTEN, judge, self.status != WAITING

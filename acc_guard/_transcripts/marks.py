@@ -1,0 +1,88 @@
+"""How far each transcript has been mined. All of it may be lost, at no cost but reading again."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from acc_guard._errors import RecordError
+from acc_guard._patterns import keys
+from acc_guard._records.codec import Json, digest
+from acc_guard._store.base import Store
+
+_MARKS = keys.LOCAL + "mining/mark/"
+_STOPS = keys.LOCAL + "mining/stop/"
+_SINCE = keys.LOCAL + "mining/since"
+
+
+def since(store: Store) -> datetime | None:
+    """Up to when the system that we replace had read."""
+    with suppress(KeyError, TypeError, ValueError):
+        at = datetime.fromisoformat(_read(store, _SINCE)["at"])
+        return at if at.tzinfo else at.replace(tzinfo=UTC)
+    return None
+
+
+def start_over(store: Store, files: Iterable[Path]) -> None:
+    """Have these files read from their start, by this run or by those that go on from it."""
+    sweep = {"sweep": os.urandom(6).hex()}
+    for file in files:
+        store.update(_stop_of(file), lambda _: sweep)
+
+
+class Place:
+    """Our place in one file: the reader's marks, and the exchanges that were handled beyond them."""
+
+    def __init__(self, store: Store, file: Path) -> None:
+        self._store, self._key = store, _stop_of(file)
+        self._stop = _read(store, self._key)
+        self.sweep: str | None = self._stop.get("sweep")
+        """Set while a reading from the start is under way. Only the marks that it has made hold then."""
+        self._handled = set(self._stop.get("handled", ()))
+        self._since_mark: list[str] = []
+        self._unsaved: dict[str, Json] = {}
+
+    def mark(self, key: str) -> Json | None:
+        stored = self._unsaved.get(key) or _read(self._store, _MARKS + digest(key, length=24))
+        return stored.get("mark") if self.sweep in (None, stored.get("sweep")) else None
+
+    def reached(self, key: str, mark: Json) -> None:
+        self._unsaved[key] = {"mark": mark, "sweep": self.sweep}
+        self._since_mark.clear()
+
+    def was_handled(self, id_: str) -> bool:
+        return id_ in self._handled
+
+    def passed(self, id_: str) -> None:
+        self._since_mark.append(id_)
+
+    def save(self) -> None:
+        while self._unsaved:
+            self._put(*self._unsaved.popitem())
+
+    def stop(self) -> None:
+        """The run ends within the file, maybe far from a mark: a JSON document has one only at its end."""
+        self.save()
+        self._store.update(self._key, lambda _: {"sweep": self.sweep, "handled": self._since_mark})
+
+    def finish(self) -> None:
+        self.save()
+        if self._stop:
+            self._store.update(self._key, lambda stored: None if stored == self._stop else stored)
+
+    def _put(self, key: str, value: Json) -> None:
+        key = _MARKS + digest(key, length=24)
+        if _read(self._store, key) != value:
+            with suppress(RecordError):
+                self._store.update(key, lambda _: value)
+
+
+def _stop_of(file: Path) -> str:
+    return _STOPS + digest(os.path.realpath(file), length=24)
+
+
+def _read(store: Store, key: str) -> Json:
+    with suppress(RecordError):
+        return store.get(key) or {}
+    return {}

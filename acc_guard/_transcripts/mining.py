@@ -1,0 +1,167 @@
+"""Finding users' corrections in what is new in transcripts."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from acc_guard._config.places import Places
+from acc_guard._config.settings import Settings
+from acc_guard._errors import InputError, RecordError
+from acc_guard._llm import Models
+from acc_guard._patterns.ledger import Ledger
+from acc_guard._records.turn import CORRECTION, NO_CORRECTION, WAITING, Turn
+from acc_guard._transcripts import asking, corrections, marks, reading, turns
+from acc_guard._transcripts.entries import Exchange
+
+_SAVE_EVERY = 500
+_MAX_SILENCES = 3
+"""After so many exchanges in a row that no model judged, the run asks no more: each may have taken minutes."""
+
+
+@dataclass
+class Mined:
+    files: int = 0
+    exchanges: int = 0
+    """Those that were judged."""
+    corrections: int = 0
+    """Those that are new, as are the ``doubtful`` and the ``dismissed``."""
+    doubtful: int = 0
+    dismissed: int = 0
+    """Candidates in which a model saw no correction."""
+    unanswered: int = 0
+    """Candidates that the rules decided because every model failed."""
+    already_imported: int = 0
+    """Exchanges from before an imported watermark."""
+    waiting: int = 0
+    """All that wait for review, from earlier runs too."""
+    dropped: int = 0
+    complete: bool = True
+    """False when the limit stopped the run."""
+    by_name: dict[str, int] = field(default_factory=dict)
+
+
+def default_paths(settings: Settings, places: Places) -> list[str]:
+    """``mining.paths``, else the OpenClaw agent's own transcripts. Empty if there are none."""
+    if settings.mining.paths:
+        return [str(places.workspace / os.path.expanduser(path)) for path in settings.mining.paths]  # noqa: PTH111
+    home = os.path.expanduser(os.environ.get("OPENCLAW_STATE_DIR") or "~/.openclaw")  # noqa: PTH111  # Path's raises.
+    agent = (os.environ.get("AGENT_ID") or "main") if places.agent == "default" else places.agent
+    sessions, database = (Path(home, "agents", agent, part) for part in ("sessions", "agent/openclaw-agent.sqlite"))
+    found = (sessions if any(sessions.glob("*.jsonl*")) else None, database if database.is_file() else None)
+    return [str(path) for path in found if path]
+
+
+def mine(
+    ledger: Ledger,
+    places: Places,
+    paths: Sequence[str],
+    *,
+    models: Models | None,
+    listener: reading.Listener,
+    full: bool = False,
+    limit: int | None = None,
+    pending: Callable[[Iterable[Turn]], None] | None = None,
+) -> Mined:
+    """``pending`` is given all that waits, and this run's corrections that only the rules have judged.
+
+    A file that was named and cannot be read raises InputError, once the others have been mined.
+    """
+    files = reading.find(paths, listener)
+    run = _Run(ledger, places.agent, models, listener, limit)
+    if full:
+        marks.start_over(ledger.records, files)
+    named, refusals = {os.path.realpath(path) for path in paths}, []
+    for file in files:
+        try:
+            run.read(file)
+        except InputError as error:
+            if os.path.realpath(file) in named:
+                refusals.append(error)
+            else:
+                listener.passed_over(str(file), "", str(error).removeprefix(f"{file}: "))
+        if not run.mined.complete:
+            break
+    turns.catch_up(ledger)
+    if refusals:
+        raise refusals[0]
+    waiting = [(turn.at.timestamp(), turn.id) for turn in turns.stored(ledger, WAITING)]
+    if pending:
+        pending(filter(None, (turns.get(ledger, id_) for _, id_ in sorted({*waiting, *run.unconfirmed}))))
+    return replace(run.mined, waiting=len(waiting))
+
+
+class _Run:
+    def __init__(
+        self, ledger: Ledger, agent: str, models: Models | None, listener: reading.Listener, limit: int | None
+    ) -> None:
+        self._ledger, self._agent, self._models, self._listener, self._limit = ledger, agent, models, listener, limit
+        self._cues, self._since = tuple(turns.active_cues(ledger)), marks.since(ledger.records)
+        self._silences = 0
+        self.mined = Mined()
+        self.unconfirmed: list[tuple[float, str]] = []
+
+    def read(self, file: Path) -> None:
+        place = marks.Place(self._ledger.records, file)
+        for item in reading.exchanges(file, self._listener, place.mark):
+            if not isinstance(item, Exchange):
+                place.reached(item.key, item.mark)
+                continue
+            if self._since and item.at and item.at <= self._since and not place.sweep:
+                self.mined.already_imported += 1
+            elif not place.was_handled(item.id):
+                if self.mined.exchanges == self._limit:
+                    self.mined.complete = False
+                    break
+                self._judge(item)
+                if self.mined.exchanges % _SAVE_EVERY == 0:
+                    place.save()
+            if self._limit:
+                place.passed(item.id)
+        self.mined.files += 1
+        (place.finish if self.mined.complete else place.stop)()
+
+    def _judge(self, exchange: Exchange) -> None:
+        self.mined.exchanges += 1
+        judgement = corrections.judge(exchange.assistant_text, exchange.user_text, self._cues)
+        if judgement.verdict == "none":
+            return
+        known = turns.get(self._ledger, exchange.id)
+        if known and known.judge != "rules":
+            return
+        turn = turns.turn_of(exchange, self._agent)
+        turn = self._asked(replace(turn, status=turns.STATUS_OF[judgement.verdict], name=judgement.name or ""))
+        try:
+            turn, is_news, dropped = turns.keep(self._ledger, turn)
+        except RecordError as error:
+            self._listener.passed_over(exchange.file, f"line {exchange.line}", str(error))
+            return
+        self.mined.dropped += dropped
+        if turn.status == CORRECTION and turn.judge == "rules":
+            self.unconfirmed.append((turn.at.timestamp(), turn.id))
+        if is_news and not (known and known.status == turn.status):
+            self._note(turn)
+
+    def _asked(self, turn: Turn) -> Turn:
+        if not self._models:
+            return turn
+        is_trying = self._silences < _MAX_SILENCES
+        opinion = asking.opinion(self._models, turn.assistant_text, turn.user_text) if is_trying else None
+        if opinion is None:
+            self._silences += 1
+            self.mined.unanswered += 1
+            return turn
+        self._silences = 0
+        if not opinion.is_correction:
+            return replace(turn, status=NO_CORRECTION, judge="model")
+        name, mitigation = opinion.name or turn.name, opinion.mitigation or ""
+        return replace(turn, status=CORRECTION, judge="model", name=name, mitigation=mitigation)
+
+    def _note(self, turn: Turn) -> None:
+        if turn.status == CORRECTION:
+            self.mined.corrections += 1
+            self.mined.by_name[turn.name] = self.mined.by_name.get(turn.name, 0) + 1
+        elif turn.status == WAITING:
+            self.mined.doubtful += 1
+        else:
+            self.mined.dismissed += 1

@@ -1,0 +1,136 @@
+"""Counting a correction in its pattern exactly once, on a store that changes one record at a time.
+
+1. The pattern takes the count, and in the same update a receipt with the turn's id.
+2. The turn is marked as counted.
+3. The receipt is removed, so that a pattern stays small.
+
+A receipt outranks the mark, so any process can go on from any step. Steps 1 and 3 each raise the pattern's revision, and
+do nothing if it has risen since the turn was read. Taking a count back goes the same way.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
+
+from acc_guard import _clock
+from acc_guard._patterns import keys, life
+from acc_guard._patterns.ledger import Ledger
+from acc_guard._records.episode import Episode
+from acc_guard._records.pattern import Pattern, named_failure, pattern_id
+from acc_guard._records.problem import problem_id
+from acc_guard._records.report import Sighting
+from acc_guard._records.severity import Severity
+from acc_guard._records.turn import CORRECTION, Turn
+from acc_guard._transcripts import hindsight
+
+_TALLY = "tally"
+_HISTORY = timedelta(days=1)
+
+_Change = Callable[[Pattern | None], Pattern | None]
+
+
+def balance(ledger: Ledger, turn_id: str, name: str) -> None:
+    """Make the pattern of that name count the turn if it is such a correction, and not otherwise."""
+    id_ = pattern_id(None, name)
+    while True:
+        # In this order: a receipt that is gone by now has left its mark on the turn.
+        pattern = ledger.pattern(id_)
+        if (turn := ledger.turns.get(keys.TURNS + turn_id)) is None:
+            return
+        wanted, marked = turn.belongs_to(name), bool(turn.counted.get(name))
+        receipt = receipts(pattern).get(turn_id)
+        if wanted != (marked if receipt is None else receipt) and (wanted or pattern):
+            change = _counting(ledger, pattern, turn) if wanted else hindsight.without(ledger, name, turn)
+            _amend(ledger, id_, pattern, change, {**receipts(pattern), turn_id: wanted})
+        elif marked != wanted:
+            if _revision(ledger.pattern(id_)) == _revision(pattern):
+                _follow_up(ledger, pattern, turn, wanted)
+                _mark(ledger, turn, name, wanted)
+        elif receipt is not None:
+            others = {other: value for other, value in receipts(pattern).items() if other != turn_id}
+            _amend(ledger, id_, pattern, lambda stored: stored, others)
+        else:
+            return
+
+
+def receipts(pattern: Pattern | None) -> dict[str, bool]:
+    return dict(pattern.extra.get(_TALLY, {}).get("receipts", {})) if pattern else {}
+
+
+def advise(ledger: Ledger, turn: Turn) -> None:
+    """Give the turn's mitigation to its pattern. A model's only fills a gap."""
+    id_, is_persons = pattern_id(None, turn.name), turn.judge == "person"
+    if not turn.mitigation or (pattern := ledger.pattern(id_)) is None:
+        return
+    if not is_persons and ledger.written_lesson(pattern):
+        return
+
+    def change(stored: Pattern | None) -> Pattern | None:
+        return (
+            replace(stored, mitigation=turn.mitigation) if stored and (is_persons or not stored.mitigation) else stored
+        )
+
+    ledger.amend(id_, change)
+    if advised := ledger.pattern(id_):
+        ledger.show(advised)
+
+
+def _revision(pattern: Pattern | None) -> int:
+    return int(pattern.extra.get(_TALLY, {}).get("revision", 0)) if pattern else 0
+
+
+def _amend(ledger: Ledger, id_: str, read: Pattern | None, change: _Change, kept: dict[str, bool]) -> None:
+    def if_unchanged(stored: Pattern | None) -> Pattern | None:
+        if _revision(stored) != _revision(read):
+            return stored
+        if (new := change(stored)) is None or not (new.count or kept):
+            return None
+        return replace(new, extra={**new.extra, _TALLY: {"revision": _revision(read) + 1, "receipts": kept}})
+
+    ledger.amend(id_, if_unchanged)
+
+
+def _counting(ledger: Ledger, read: Pattern | None, turn: Turn) -> _Change:
+    sighting, now = Sighting(named_failure(turn.name), counts=True), _clock.current.now()
+    at, rule = min(turn.at, now), read.rules[0] if read and read.rules else None
+    # As after an import, quiet days count from now: until now nobody could have been told.
+    first = replace(life.born(sighting, at), watched_since=now if at < now - _HISTORY else None)
+
+    def change(stored: Pattern | None) -> Pattern:
+        before = life.viewed(stored or first, ledger.settings.patterns, at, rule=rule)
+        return life.seen_at(before, sighting, at, hindsight.episode_of(turn), turn.user_text)
+
+    return change
+
+
+def _follow_up(ledger: Ledger, pattern: Pattern | None, turn: Turn, is_counted: bool) -> None:
+    """All that goes with a count. It is done again after a crash, so none of it may add up."""
+    _file_episode(ledger, turn)
+    if pattern is None:
+        return
+    if is_counted:
+        for rule in pattern.rules:
+            if turn.at > (rule.flagged_at or rule.created_at):
+                ledger.rulebook.flag(rule, turn.at)
+        ledger.show(pattern)
+        advise(ledger, turn)
+        return
+    hindsight.unflag(ledger, pattern, turn)
+    entry = ledger.notebook.of_pattern(pattern.id)
+    if entry and entry.draft and pattern.severity is not Severity.CRITICAL:
+        ledger.records.update(keys.PROBLEMS + problem_id(pattern.id), lambda old: None if old and old["draft"] else old)
+    ledger.show(pattern)
+
+
+def _file_episode(ledger: Ledger, turn: Turn) -> None:
+    id_ = hindsight.episode_of(turn)
+    if turn.status != CORRECTION:
+        ledger.episodes.delete(id_)
+        return
+    episode = Episode(id=id_, kind="correction", at=turn.at, agent=turn.agent, signature=turn.name, text=turn.user_text)
+    ledger.episodes.add(replace(episode, data={"turn": turn.id}))
+
+
+def _mark(ledger: Ledger, read: Turn, name: str, is_counted: bool) -> None:
+    marked = replace(read, counted={**read.counted, name: is_counted})
+    ledger.turns.update(keys.TURNS + read.id, lambda stored: marked if stored == read else stored)

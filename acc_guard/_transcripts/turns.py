@@ -1,0 +1,144 @@
+"""The users' messages that were judged, and what follows from each verdict."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from acc_guard import _clock
+from acc_guard._errors import RecordError
+from acc_guard._patterns import keys
+from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.reported import one_line, tidy
+from acc_guard._records.pattern import signature_of_name
+from acc_guard._records.turn import CORRECTION, FORGOTTEN, NO_CORRECTION, WAITING, Turn
+from acc_guard._transcripts import hindsight, tally, waiting
+from acc_guard._transcripts.entries import Exchange
+
+UNNAMED = "user_correction"
+STATUS_OF = {"correction": CORRECTION, "doubtful": WAITING, "none": NO_CORRECTION}
+"""For each verdict of the rules."""
+
+
+class Kept(NamedTuple):
+    turn: Turn
+    """As it is stored."""
+    is_news: bool
+    """Whether its verdict was taken."""
+    dropped: int
+    """The waiting turns that made room for it."""
+
+
+def turn_of(exchange: Exchange, agent: str) -> Turn:
+    """Not judged yet. A message with no time, or with one in the future, was said now."""
+    now = _clock.current.now()
+    return Turn(
+        id=exchange.id,
+        at=min(exchange.at or now, now),
+        agent=agent,
+        assistant_text=tidy(exchange.assistant_text),
+        user_text=tidy(exchange.user_text),
+        file=one_line(exchange.file),
+        line=exchange.line,
+    )
+
+
+def settle(ledger: Ledger, turn: Turn) -> Turn:
+    """Store a verdict and act on it, however often it is given. Returns the turn with the verdict that stands."""
+    kept, is_news, _ = keep(ledger, turn)
+    for name in dict.fromkeys((*kept.counted, *kept.unsettled)):
+        tally.balance(ledger, kept.id, name)
+    if is_news and kept.status == CORRECTION:
+        tally.advise(ledger, kept)
+    return get(ledger, kept.id) or kept
+
+
+def keep(ledger: Ledger, turn: Turn) -> Kept:
+    """Store a verdict, and leave the counting to :func:`catch_up`."""
+    turn = replace(turn, name=signature_of_name(one_line(turn.name)), mitigation=one_line(turn.mitigation))
+    before = get(ledger, turn.id)
+    if before and _judged(before, turn) == before:
+        return Kept(before, before.judge == turn.judge == "person", 0)
+    is_news = False
+
+    def change(stored: Turn | None) -> Turn:
+        nonlocal is_news
+        is_news = stored is None or _overrules(turn, stored)
+        return _judged(stored, turn)
+
+    kept = ledger.turns.update(keys.TURNS + turn.id, change) or turn
+    if before and before.status == WAITING and kept.status != WAITING:
+        waiting.leave(ledger, kept)
+    if is_news and kept.status == CORRECTION and not kept.unsettled:
+        tally.advise(ledger, kept)
+    return Kept(kept, is_news, waiting.join(ledger, kept) if kept.status == WAITING else 0)
+
+
+def catch_up(ledger: Ledger) -> None:
+    """Count what was kept, and finish what a crash or an import left half done.
+
+    It goes by the time when each was said, so that the order of the files makes no regression.
+    """
+    work, queue = [], []
+    for turn in scan(ledger):
+        work += [(turn.at, turn.id, name) for name in turn.unsettled]
+        if turn.status == WAITING:
+            queue.append(turn)
+    waiting.rebuild(ledger, queue)
+    patterns = [pattern for pattern in ledger.patterns() if pattern.tool is None]
+    last_seen = {pattern.signature: pattern.last_seen for pattern in patterns}
+    left = [(turn_id, pattern.signature) for pattern in patterns for turn_id in tally.receipts(pattern)]
+    for turn_id, name in (*left, *(each[1:] for each in sorted(work))):
+        with suppress(RecordError):  # It was reported when it was read, and the turn stays to be counted later.
+            tally.balance(ledger, turn_id, name)
+    for name in {name for at, _, name in work if at < last_seen.get(name, at)}:
+        hindsight.close_gap(ledger, name)
+
+
+def erase(ledger: Ledger, turn: Turn, *, take_back: bool) -> None:
+    """Remove its words for good. Its count need not be taken back from a pattern that goes too."""
+    if take_back:
+        settle(ledger, replace(turn, status=NO_CORRECTION, judge="person"))
+    blank = Turn(id=turn.id, at=turn.at, agent=turn.agent, user_text="", status=FORGOTTEN, judge="person")
+    ledger.turns.update(keys.TURNS + turn.id, lambda _: blank)
+    if turn.status == WAITING:
+        waiting.leave(ledger, turn)
+
+
+def get(ledger: Ledger, id_: str) -> Turn | None:
+    return ledger.turns.get(keys.TURNS + id_)
+
+
+def scan(ledger: Ledger) -> Iterator[Turn]:
+    """All but the forgotten ones."""
+    return (turn for turn in ledger.turns.scan(keys.TURNS) if turn.status != FORGOTTEN)
+
+
+def stored(ledger: Ledger, status: str | None = None) -> list[Turn]:
+    """Oldest first."""
+    return sorted((turn for turn in scan(ledger) if status in (None, turn.status)), key=lambda t: (t.at, t.id))
+
+
+def active_cues(ledger: Ledger) -> list[str]:
+    return sorted(cue.phrase for cue in ledger.cues.scan(keys.CUES) if cue.status == "active")
+
+
+def _overrules(new: Turn, old: Turn) -> bool:
+    """Only a person has second thoughts: a model that is asked again must not move a count to and fro."""
+    return new.rank > old.rank or (new.rank == old.rank and new.judge == "person")
+
+
+def _judged(old: Turn | None, new: Turn) -> Turn:
+    if old is None:
+        turn = replace(new, counted={})
+    elif old.status == FORGOTTEN:
+        return old
+    elif _overrules(new, old):
+        verdict = replace(old, status=new.status, judge=new.judge, name=new.name or old.name, mitigation=new.mitigation)
+        turn = replace(verdict, sampled=old.sampled or new.sampled)
+    else:
+        turn = replace(old, sampled=old.sampled or new.sampled)
+    if turn.status != CORRECTION:
+        return turn
+    name = turn.name or UNNAMED
+    return replace(turn, name=name, counted={name: False, **turn.counted})
