@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from acc_guard._config.places import Places
 from acc_guard._healing.healer import Healer
+from acc_guard._llm import Models
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.failure import Failure
 from acc_guard._records.quotation import Quotation
@@ -17,9 +19,10 @@ class Core(Healer):
 
     ledger: Ledger
     workspace: Path
+    models: Models
 
 
-def core_of(ledger: Ledger, places: Places) -> Core:
+def core_of(ledger: Ledger, places: Places, chat_model: Any = None) -> Core:
     return Core(
         settings=ledger.settings,
         memory=ledger,
@@ -29,6 +32,7 @@ def core_of(ledger: Ledger, places: Places) -> Core:
         agent=places.agent,
         ledger=ledger,
         workspace=places.workspace,
+        models=Models(chat_model, timeout=ledger.settings.models.timeout_seconds),
     )
 
 

@@ -6,24 +6,29 @@ from datetime import datetime
 from os import PathLike
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from acc_guard._config.places import locate
 from acc_guard._config.sources import load_settings
 from acc_guard._core import Core, core_of
 from acc_guard._errors import ConfigError
 from acc_guard._failures.classify import classify
+from acc_guard._faults import log
 from acc_guard._healing import background, passing, scope
 from acc_guard._healing.commands import Flow
 from acc_guard._healing.drivers import adrive
 from acc_guard._healing.healer import Healer
 from acc_guard._healing.task import TaskState
+from acc_guard._llm import is_chat_model
 from acc_guard._patterns.opening import open_for_tools
 from acc_guard._patterns.reported import failure_named, one_line, tidy
 from acc_guard._records.failure import Failure
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.rule import WHOLE_RUN
 from acc_guard._records.verdict import Verdict
+
+if TYPE_CHECKING:
+    from langchain_core.runnables import Runnable
 
 
 class Guard:
@@ -33,6 +38,7 @@ class Guard:
         store: The store's folder. Default: ``ACC_GUARD_STORE``, else the workspace's ``.acc-guard``.
         agent: The agent's name, for its episodes and its ``[agents.NAME]`` settings.
         workspace: Default: the nearest folder upward that has settings or a store, else the working directory.
+        model: A LangChain chat model, asked before the commands of ``ACC_MODELS``. It is left out of a pickle.
         config: A TOML file's path, or the same tables as a dict. It outranks all other settings.
 
     Raises:
@@ -45,13 +51,20 @@ class Guard:
         *,
         agent: str | None = None,
         workspace: str | PathLike[str] | None = None,
+        model: "Runnable[Any, Any] | None" = None,
         config: Mapping[str, Any] | str | PathLike[str] | None = None,
     ) -> None:
+        if model is not None and not is_chat_model(model):
+            raise ConfigError(
+                f"model must be a LangChain chat model, not {type(model).__name__}: "
+                "make one with init_chat_model(name), or put a command in ACC_MODELS"
+            )
+        self._has_chat_model = model is not None
         self._places = places = locate(store, workspace, agent)
         self._config = Path(config).expanduser().absolute() if isinstance(config, str | PathLike) else config
         settings = load_settings(places.workspace, places.agent, config)
         self._ledger = open_for_tools(places.store, settings)
-        self._healer = core_of(self._ledger, places)
+        self._healer = core_of(self._ledger, places, model)
 
     def task(
         self, objective: str = "", *, id: str | None = None, expects: Any = (), require_checklist: bool = False
@@ -152,11 +165,16 @@ class Guard:
     def __repr__(self) -> str:
         return f"Guard({str(self._places.store)!r}, agent={self._places.agent!r})"
 
+    def __copy__(self) -> Self:
+        return self
+
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process opens the same store with the same settings."""
+        """Another process opens the same store with the same settings. A chat model holds a key and connections."""
+        if self._has_chat_model:
+            log.warning("A pickled Guard leaves its chat model behind; the copy has only ACC_MODELS.")
         return _reopen, (self._places.store, self._places.agent, self._places.workspace, self._config)
 
 

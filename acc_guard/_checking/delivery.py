@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from acc_guard import _clock
-from acc_guard._checking.common import run_check
+from acc_guard._checking.common import findings_of, recorded
+from acc_guard._checking.model_audit import ModelAudit
 from acc_guard._checks.delivery import Policy, load_policy
 from acc_guard._checks.delivery.artifact import find, name_of
 from acc_guard._checks.delivery.inspection import inspect
@@ -18,9 +20,11 @@ from acc_guard._records.verdict import Finding, Verdict, error, warning
 _KINDS = 'Pass the path of a file, or a list of paths. Python code can also pass bytes or Text("...").'
 
 
-def check_delivery(core: Core, artifact: object, policy: object = None, *, method: object = None) -> Verdict:
+def check_delivery(
+    core: Core, artifact: object, policy: object = None, *, method: object = None, audit: ModelAudit | None = None
+) -> Verdict:
     send = Send(core, artifact, load_policy(policy, core.workspace), methods_of(method), tries_workspace=True)
-    return run_check(core, "delivery", send.findings)
+    return recorded(core, send.verdict(audit))
 
 
 class Send:
@@ -30,12 +34,21 @@ class Send:
         self, core: Core, artifact: object, policy: Policy, methods: list[object], *, tries_workspace: bool
     ) -> None:
         self._items = artifact if isinstance(artifact, list | tuple | set | frozenset) else [artifact]
-        self._workspace, self._policy, self._methods = core.workspace, policy, methods
+        self._core, self._workspace, self._policy, self._methods = core, core.workspace, policy, methods
         self._tries_workspace, self._has_picture = tries_workspace, False
         self._sent = Deliveries(core.ledger, core.settings.storage.episode_days)
         self._fingerprints: list[str] = []
+        self._inspected: list[tuple[str, Path | bytes | Text]] = []
 
-    def findings(self) -> Iterator[Finding]:
+    def verdict(self, audit: ModelAudit | None = None) -> Verdict:
+        """The model is asked once all else has passed, so it can only add to what the rules find."""
+        so_far = Verdict("delivery", findings_of(self._findings))
+        if audit is None or not so_far.ok:
+            return so_far
+        found = chain(so_far.findings, audit.findings(self._core, self._inspected))
+        return Verdict("delivery", findings_of(lambda: found))
+
+    def _findings(self) -> Iterator[Finding]:
         yield from check_method(self._methods, self._policy)
         if not self._items:
             yield error("no_artifact", "The list of artifacts is empty.", _KINDS)
@@ -71,6 +84,7 @@ class Send:
             name, source, policy, self._workspace, with_fingerprint=bool(policy.fresh)
         )
         self._has_picture |= is_picture
+        self._inspected.append((name, source))
         yield from findings
         if fingerprint is None:
             return

@@ -4,10 +4,11 @@ import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
 from acc_guard._checking.common import findings_of, recorded
 from acc_guard._checking.delivery import Send
+from acc_guard._checking.model_audit import ModelAudit
 from acc_guard._checks.delivery import Policy, load_policy
 from acc_guard._checks.delivery.audit import findings_for, findings_in
 from acc_guard._checks.delivery.methods import methods_of
@@ -20,7 +21,11 @@ from acc_guard._decorators.proxy import decorate
 from acc_guard._decorators.self_heal import Guardable
 from acc_guard._errors import ConfigError
 from acc_guard._guard import Guard, check_guard, healer_for
+from acc_guard._llm import is_chat_model
 from acc_guard._records.verdict import Finding, Verdict
+
+if TYPE_CHECKING:
+    from langchain_core.runnables import Runnable
 
 _GivenPolicy = Mapping[str, Any] | str | PathLike[str]
 
@@ -30,7 +35,7 @@ class _Keywords(TypedDict, total=False):
     artifact: str | None
     method: str | None
     notify: Callable[[Verdict], Any] | None
-    audit: Callable[[Any], Any] | None
+    audit: "Callable[[Any], Any] | Runnable[Any, Any] | Literal['model'] | None"
     guard: Guard | None
 
 
@@ -59,7 +64,8 @@ def guard_delivery(
         artifact: The parameter that holds a path, ``bytes``, ``Text`` or a list. Default: the first after ``self``.
         method: How this step sends, such as ``"link"``. Its own ``method`` argument is checked too.
         notify: Called with the failed ``Verdict``.
-        audit: From the artifact to a bool or findings. It runs when all else has passed.
+        audit: A function from the artifact to a bool or findings, a LangChain chat model, or ``"model"`` for the
+            guard's own models. It runs when all else has passed.
         guard: Default: the current task's, else the default one.
 
     Raises:
@@ -68,13 +74,15 @@ def guard_delivery(
     for option, text in (("artifact", artifact), ("method", method)):
         if text is not None and not (isinstance(text, str) and text.strip()):
             raise ConfigError(f"guard_delivery: {option} must be text")
-    for option, given in (("notify", notify), ("audit", audit)):
+    model_audit = _model_audit(audit)
+    audit = None if model_audit else audit
+    for option, given, others in (("notify", notify, ""), ("audit", audit, ', a LangChain chat model, or "model"')):
         if given is not None and not (callable(given) and binds(signature_of(given), ((None,), {}))):
-            raise ConfigError(f"guard_delivery: {option} must be a function of one argument")
+            raise ConfigError(f"guard_delivery: {option} must be a function of one argument{others}")
     if audit is not None and kind_of(audit) == "async generator":
         raise ConfigError("guard_delivery: an async audit must return its findings, not yield them")
     workspace = healer_for(guard, None).workspace if check_guard(guard) else locate(None, None, None).workspace
-    check = _Check(load_policy(policy, workspace), method, audit)
+    check = _Check(load_policy(policy, workspace), method, audit, model_audit)
 
     def wrap(body: Any, _: object) -> Any:
         precondition = Precondition(
@@ -93,11 +101,18 @@ def guard_delivery(
     return apply if function is None else apply(function)
 
 
+def _model_audit(audit: object) -> ModelAudit | None:
+    if isinstance(audit, str) and audit == "model":
+        return ModelAudit(by_guard=True)
+    return ModelAudit(audit, by_guard=False) if is_chat_model(audit) else None
+
+
 @dataclass(frozen=True)
 class _Check:
     policy: Policy
     method: str | None
     audit: Callable[[Any], Any] | None
+    model_audit: ModelAudit | None
     can_await: bool = False
 
     def suiting(self, step: Any) -> "_Check":
@@ -121,7 +136,7 @@ class _Check:
         methods = methods_of(self.method, arguments.get("method"))
         # The step's own open() knows nothing of the workspace.
         send = Send(core, artifact, self.policy, methods, tries_workspace=False)
-        so_far = Verdict("delivery", findings_of(send.findings))
+        so_far = send.verdict(self.model_audit)
 
         def conclude(audited: list[Finding]) -> Checked:
             verdict = Verdict("delivery", findings_of(lambda: (*so_far.findings, *audited))) if audited else so_far

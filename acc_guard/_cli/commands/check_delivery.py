@@ -21,16 +21,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="+", help="what is to be sent, or - for standard input")
     parser.add_argument("--policy", metavar="POLICY", help="a JSON or TOML file, or a preset: daily-report")
     parser.add_argument("--method", metavar="NAME", help="how it will be sent")
+    parser.add_argument("--audit", action="store_true", help="a model of ACC_MODELS must approve it too")
 
 
 def run(context: Context, arguments: Namespace) -> Json:
     from acc_guard._checking.delivery import check_delivery
+    from acc_guard._checking.model_audit import ModelAudit
     from acc_guard._cli import verdicts, views
 
     # Path's expanduser raises for an unknown user.
     items = [_piped() if file == "-" else os.path.expanduser(file) for file in dict.fromkeys(arguments.files)]  # noqa: PTH111
     policy = arguments.policy and os.path.expanduser(arguments.policy)  # noqa: PTH111
-    return views.of_verdict(check_delivery(verdicts.core_for(context), items, policy, method=arguments.method))
+    audit = ModelAudit(by_guard=True) if arguments.audit else None
+    verdict = check_delivery(verdicts.core_for(context), items, policy, method=arguments.method, audit=audit)
+    return views.of_verdict(verdict)
 
 
 def show(screen: Screen, result: Json) -> None:
