@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from acc_guard._errors import RecordError
-from acc_guard._patterns import keys, transfer
+from acc_guard._patterns import keys, retraction, transfer
 from acc_guard._patterns.authorship import Stamp, latest_stamp
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import Json, digest, dump, to_json
@@ -104,7 +104,8 @@ def _take_one(record: Json, own: Copy | None, haul: Haul, ledger: Ledger, dry_ru
     if own:
         taken |= {"stamp": str(own.stamp), "count": record.get("count", 0)}
     before, stored = ledger.records.get(mark) or {}, transfer.store_of(ledger, record).get(key)
-    if before == taken and (stored or own or not haul.revives):
+    claims, said = before.get("claims", {}), record
+    if all(before.get(name) == value for name, value in taken.items()) and (stored or own or not haul.revives):
         return "unchanged"
     if stored:
         record = _with_stored_times(record, stored, now)
@@ -114,9 +115,31 @@ def _take_one(record: Json, own: Copy | None, haul: Haul, ledger: Ledger, dry_ru
         if not record["count"]:
             return "unchanged"
     fate = transfer.receive(ledger, record, dry_run=dry_run, edited=True)
+    if record["record"] == "pattern":
+        if own:  # Our own file states the severity that the count gives, so it cannot take one back.
+            claims = {"closed": claims.get("closed")}
+        if stored and retraction.retracted(claims, said, stored):
+            fate = "merged"
+        if not dry_run:
+            taken["claims"] = _settle(key, claims, said, stored or {}, ledger)
     if not dry_run:
         ledger.records.update(mark, lambda _: taken)
     return fate
+
+
+def _settle(key: str, claims: Json, said: Json, before: Json, ledger: Ledger) -> Json:
+    """Undo in a merged pattern what its file no longer says. Returns what is the file's doing now."""
+    undone = retraction.retracted(claims, said, before)
+
+    def undo(current: Json | None) -> Json | None:
+        # A pattern that has come back, or been closed anew, has moved on from what the file claimed.
+        is_same = current and current.get("closed_at") == before.get("closed_at")
+        return current and current | {
+            name: value for name, value in undone.items() if is_same or name == "min_severity"
+        }
+
+    after = ledger.records.update(key, undo) if undone else ledger.records.get(key)
+    return retraction.claims_after(claims, before, after or {})
 
 
 def _on_top_of(stored: Json | None, record: Json, known: int) -> Json:

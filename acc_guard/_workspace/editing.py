@@ -3,13 +3,14 @@
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from acc_guard._errors import InputError
-from acc_guard._workspace.writing import Spelling, Written, back_up, has_file, replacing, scratch_beside
+from acc_guard._workspace.backups import Backups
+from acc_guard._workspace.writing import Spelling, Written, has_file, replacing, scratch_beside
 
 MAX_BYTES = 10_000_000
 _TRIES = 20
@@ -42,58 +43,84 @@ class Lines:
         return self.raw[index].decode(self.spelling.codec, "replace").endswith(("\r", "\n"))
 
 
+@dataclass(frozen=True)
+class Edit:
+    data: bytes
+    notes: Sequence[str] = ()
+    backs_up: bool = False
+    """Whether the file holds something of somebody else's that ``data`` does not."""
+    beside: bool = False
+    """Whether a person would look for that backup next to the file."""
+
+
 class _Overtaken(Exception):
     """Somebody wrote the file after we had read it."""
 
 
-def content(path: Path) -> bytes:
+def content(path: Path, limit: int = MAX_BYTES) -> bytes:
     """Empty for a missing file."""
     if not has_file(path):
         return b""
     with path.open("rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path}: larger than {MAX_BYTES:,} bytes; move its older parts to another file")
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise InputError(f"{path}: larger than {limit:,} bytes; move its older parts to another file")
     return data
 
 
-def edit_file(path: Path, change: Callable[[bytes], bytes]) -> Written:
-    """Replace the file by ``change`` of its bytes, atomically. ``change`` runs again if the file changes meanwhile."""
+def edit_file(
+    path: Path, change: Callable[[bytes], Edit], backups: Backups, *, appendable: bool = False, limit: int = MAX_BYTES
+) -> Written:
+    """Replace the file by ``change`` of its bytes, atomically. ``change`` runs again if the file changes meanwhile.
+
+    ``appendable`` says that what was appended to the old file makes as much sense at the end of the new one.
+    """
     for _ in range(_TRIES):
-        before = content(path)
-        if (after := change(before)) == before:
-            return Written(path, False)
+        edit = change(before := content(path, limit))
+        if edit.data == before:
+            return Written(path, False, tuple(edit.notes))
+        if len(edit.data) > limit:  # No later sync could read it.
+            raise InputError(f"{path}: it would grow past {limit:,} bytes; shorten it, or forget old records")
+        backup = backups.keep(path, before, beside=edit.beside) if edit.backs_up else None
+        notes = [*edit.notes, *([f"The file as it was is kept in {backup}."] if backup else [])]
         with suppress(_Overtaken):
-            return Written(path, True, _swap(path, before, after))
+            if (lost := _swap(path, before, edit.data, appendable, limit)) is not None:
+                backup = backups.keep(path, lost)
+                notes.append(f"Two programs changed it at once. The version that lost is in {backup}.")
+            return Written(path, True, tuple(notes), backup)
     raise InputError(f"{path}: another program keeps changing it; try again later")
 
 
-def _swap(path: Path, before: bytes, after: bytes) -> tuple[str, ...]:
-    """A program that has the old file open still writes there, so that is watched for a moment, through a link."""
+def _swap(path: Path, before: bytes, after: bytes, appendable: bool, limit: int) -> bytes | None:
+    """A program that has the old file open still writes there, so that is watched for a moment, through a link.
+
+    Returns that program's version if it could not be put back.
+    """
     old = scratch_beside(target := Path(os.path.realpath(path)))
 
     def last() -> None:
         with suppress(OSError):  # There is no file yet, or this file system has no links.
             os.link(target, old)
-        if content(path) != before:
+        if content(path, limit) != before:
             raise _Overtaken
 
     try:
         with replacing(path, last=last) as file:
             file.write(after)
         if not old.exists():
-            return ()
+            return None
         time.sleep(_GRACE_SECONDS)
         late = old.read_bytes()
-        if late.startswith(before):
-            if added := late[len(before) :]:
-                with path.open("ab") as file:
-                    file.write(added)
-            return ()
-        if content(path) == after:
+        if late == before:
+            return None
+        if appendable and late.startswith(before):
+            with path.open("ab") as file:
+                file.write(late[len(before) :])
+            return None
+        if content(path, limit) == after:
             old.replace(target)  # The file itself and no copy, since its writer may not have finished.
             raise _Overtaken
-        return (f"Two programs changed it at once. The version that lost is in {back_up(path, late).name}.",)
+        return late
     finally:
         with suppress(OSError):
             old.unlink()

@@ -40,12 +40,16 @@ def fenced_lines(text: str) -> set[int]:
     return {number for token in tokens if token.type == "fence" and token.map for number in range(*token.map)}
 
 
-def left_open(text: str) -> int | None:
+def left_open(text: str, *, comments: bool = True) -> int | None:
     """The line, from 0, of a fence or comment that would swallow whatever came after the text."""
-    if not any(mark in text for mark in ("```", "~~~", "<!--")):
+    if not ("```" in text or "~~~" in text or (comments and "<!--" in text)):
         return None
     last = _blocks(text + "\n\n# end")[-1]
-    return last.map[0] if last.map and last.type in ("fence", "html_block") else None
+    return last.map[0] if last.map and (last.type == "fence" or (comments and last.type == "html_block")) else None
+
+
+def open_fence(text: str) -> int | None:
+    return left_open(text, comments=False)
 
 
 def table_rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:

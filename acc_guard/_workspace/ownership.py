@@ -1,6 +1,6 @@
 """Telling text that may be overwritten from text that a person, or another store, has put there."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from acc_guard._patterns import keys
 from acc_guard._patterns.ledger import Ledger
@@ -31,6 +31,19 @@ def has_written(ledger: Ledger, name: str) -> bool:
 def note_written(ledger: Ledger, name: str) -> None:
     if not has_written(ledger, name):
         ledger.records.update(_key(name), lambda _: {"written": True})
+
+
+def noted(ledger: Ledger, name: str) -> set[str]:
+    """The checksums that :func:`note_lines` has kept."""
+    return set((ledger.records.get(_key(name)) or {}).get("lines", ()))
+
+
+def note_lines(ledger: Ledger, name: str, lines: Iterable[str]) -> set[str]:
+    """Add the lines' checksums to those under this name, and return them all."""
+    new = set(map(digest, lines))
+    if not new <= (known := noted(ledger, name)):
+        ledger.records.update(_key(name), lambda old: {"lines": sorted(new.union((old or {}).get("lines", ())))})
+    return known | new
 
 
 def _key(name: str) -> str:

@@ -1,17 +1,18 @@
 """The rules, in a marked block of the files that OpenClaw puts into each prompt."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 from acc_guard._errors import InputError
 from acc_guard._failures import inert
 from acc_guard._failures.redact import redact
 from acc_guard._patterns.ledger import Ledger
+from acc_guard._records.codec import digest
 from acc_guard._records.rule import Rule
 from acc_guard._workspace import blocks, limits, ownership
-from acc_guard._workspace.editing import Lines, content, edit_file
-from acc_guard._workspace.writing import Spelling, Written, back_up
+from acc_guard._workspace.backups import Backups
+from acc_guard._workspace.editing import Edit, Lines, content, edit_file
+from acc_guard._workspace.writing import Spelling, Written
 
 NAMES = ("AGENTS.md", "MEMORY.md")
 """In their order of claim on the total: only the first reaches isolated cron runs and sub-agents."""
@@ -20,29 +21,36 @@ _SHARE_OF_FREE_ROOM = 0.8
 """The rest is for what the agent adds before the next sync."""
 # No heading, which would claim the user's text below the block.
 _TITLE = "**Rules from earlier mistakes. Follow them.**"
+_MORE = " more did not fit here: run `acc-guard rules`.)"
+_OWN, _INHERITED = "bullets/own", "bullets/inherited"
 
 
-def write(workspace: Path, ledger: Ledger, name: str) -> Written:
+def write(workspace: Path, ledger: Ledger, name: str, backups: Backups) -> Written:
     path, rules = workspace / name, ledger.rulebook.all()
     if name != NAMES[0] and path.exists() and (first := workspace / NAMES[0]).exists() and path.samefile(first):
         return Written(path, False)
     is_known, others = ownership.has_written(ledger, name), _others(workspace, name)
-    notes: list[str] = []
+    # Every bullet that this store has ever had, or a forgotten rule would pass for another store's.
+    mine = ownership.note_lines(ledger, _OWN, map(_bullet, rules))
 
-    def change(data: bytes) -> bytes:
-        notes.clear()
+    def change(data: bytes) -> Edit:
         lines = Lines.of(data)
         try:
             start, stop = blocks.find(lines)
         except ValueError as error:
             raise InputError(f"{path}: {error}; mend the markers, or delete the block") from None
         if not rules and not is_known:
-            notes.extend(["Its block is from another store, and stays until this one has a rule."] * (stop > start))
-            return data
+            return Edit(data, ["Its block is from another store, and stays."] * (stop > start))
+        inside = lines.text[start + 1 : stop - 1] if stop > start else []
+        found = [text for line in inside if (text := line.strip()) and not _is_frame(text)]
+        foreign = [line for line in found if digest(line) not in mine]
+        theirs = _inherited(inside, foreign, ownership.noted(ledger, _INHERITED) if is_known else None)
+        ownership.note_lines(ledger, _INHERITED, theirs)
+        notes = []
         own = limits.size(lines.spliced(start, stop))
         free = min(limits.PER_FILE, limits.IN_ALL - others) - own
         room = min(int(free * _SHARE_OF_FREE_ROOM), MAX_BLOCK)
-        block, left_out = _block(rules, room, lines.spelling)
+        block, left_out = _block(rules, theirs, found, room, lines.spelling)
         if left_out:
             notes.append(f"{left_out:,} of {len(rules):,} rules did not fit. {_why(room, own, others)}")
         if block and lines.spelling.codec != "utf-8":
@@ -50,14 +58,29 @@ def write(workspace: Path, ledger: Ledger, name: str) -> Written:
         # Front matter can be the whole file, and lack its line end.
         lead = "\n" if block and start and not lines.has_end(start - 1) else ""
         new = lines.spliced(start, stop, lead + block)
-        if new != data and stop > start and not (is_known and ownership.is_intact(lines.text[start + 1 : stop - 1])):
-            notes.append(f"Its block held text that this store did not write; see {back_up(path, data).name}.")
-        return new
+        if theirs and new != data:
+            notes.append(f"Rules of another store stay in its block: {len(theirs):,}. To drop one, delete its line.")
+        if has_lost := not set(foreign) <= set(theirs):
+            notes.append("Its block held text that this store did not write.")
+        return Edit(new, notes, backs_up=has_lost)
 
-    written = edit_file(path, change)
+    written = edit_file(path, change, backups, appendable=True)
     if rules:
         ownership.note_written(ledger, name)
-    return replace(written, notes=(*written.notes, *notes))
+    return written
+
+
+def _is_frame(line: str) -> bool:
+    return line == _TITLE or ownership.has_seal(line) or (line.startswith("- (") and line.endswith(_MORE))
+
+
+def _inherited(block: list[str], foreign: list[str], seen: Container[str] | None) -> list[str]:
+    """Another store's bullets. Once we have written a block, a person's edit of it may drop some, but add none."""
+    if not any(ownership.has_seal(line.strip()) for line in block):
+        seen = seen or ()
+    elif ownership.is_intact(block):
+        seen = None
+    return [line for line in foreign if line.startswith("- ") and (seen is None or digest(line) in seen)]
 
 
 def _others(workspace: Path, name: str) -> int:
@@ -73,16 +96,24 @@ def _others(workspace: Path, name: str) -> int:
     return sum(sizes.values())
 
 
-def _block(rules: Sequence[Rule], room: int, spelling: Spelling) -> tuple[str, int]:
-    """With whole rules, oldest first, and the number that it leaves out."""
+def _block(
+    rules: Sequence[Rule], theirs: list[str], order: list[str], room: int, spelling: Spelling
+) -> tuple[str, int]:
+    """With whole rules, oldest first, and the number that it leaves out.
+
+    ``theirs`` always stay, since we have no other copy. With them the old ``order`` stays too, or two stores would
+    shuffle a shared file for ever.
+    """
+    kept = set(theirs)
     bullets = {rule.id: _bullet(rule) for rule in rules}
 
     def size(text: str) -> int:
         return limits.size(spelling.encode(text))
 
     def framed(chosen: set[str], left_out: int) -> str:
-        shown = dict.fromkeys(bullet for bullet in bullets.values() if bullet in chosen)
-        more = [f"- ({left_out:,} more did not fit here: run `acc-guard rules`.)"] if left_out else []
+        every = [*(order if theirs else ()), *bullets.values()]
+        shown = dict.fromkeys(bullet for bullet in every if bullet in chosen or bullet in kept)
+        more = [f"- ({left_out:,}{_MORE}"] if left_out else []
         return "\n".join([blocks.BEGIN, *ownership.sealed([_TITLE, *shown, *more]), blocks.END, ""])
 
     chosen = set(bullets.values())
@@ -93,7 +124,7 @@ def _block(rules: Sequence[Rule], room: int, spelling: Spelling) -> tuple[str, i
                 chosen.add(bullet)
                 room -= cost
     left_out = sum(bullet not in chosen for bullet in bullets.values())
-    return framed(chosen, left_out) if chosen else "", left_out
+    return framed(chosen, left_out) if chosen or theirs else "", left_out
 
 
 def _need(rule: Rule) -> tuple[object, ...]:

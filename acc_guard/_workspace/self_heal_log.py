@@ -12,19 +12,19 @@ from acc_guard._patterns import keys
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import digest
 from acc_guard._records.episode import Attempt, Episode
-from acc_guard._workspace.editing import Lines, edit_file
+from acc_guard._workspace.backups import Backups
+from acc_guard._workspace.cycle_mark import MARK, id_of, mark_of
+from acc_guard._workspace.editing import Edit, Lines, edit_file
 from acc_guard._workspace.writing import Written
 
 NAME = "memory/self-heal.md"
 KEPT = 1000
 _MAX_TEXT, _MAX_TITLE = 300, 100
 _HEADING = "## Self-heal: "
-_ID = r"[0-9A-Za-z-]{1,64}"
-_MARK = re.compile(rf"<!-- acc-guard:episode ({_ID}) -->")
 _FIELD = re.compile(r"- (?:Signature|Class|Attempt\d+|Final|Artifact/Evidence|Reusable rule):")
 
 
-def write(workspace: Path, ledger: Ledger, agent: str | None) -> Written:
+def write(workspace: Path, ledger: Ledger, agent: str | None, backups: Backups) -> Written:
     """The cycles of one agent, or with None of all.
 
     The file's marks cover a crash before the store has noted them, and a new store. The store's note covers
@@ -34,21 +34,21 @@ def write(workspace: Path, ledger: Ledger, agent: str | None) -> Written:
     stored = (ledger.records.get(key) or {}).get("ids")
     noted = {id_ for id_ in stored if isinstance(id_, str)} if isinstance(stored, list) else set()
     cycles = (e for e in ledger.episodes if e.kind == "healing" and not e.source and agent in (None, e.agent))
-    latest = {_id(episode): episode for episode in heapq.nlargest(KEPT, cycles, key=_id)}
+    latest = {id_of(episode): episode for episode in heapq.nlargest(KEPT, cycles, key=id_of)}
 
-    def change(data: bytes) -> bytes:
+    def change(data: bytes) -> Edit:
         lines = Lines.of(data)
-        present = {mark[1] for line in lines.text if (mark := _MARK.search(line))}
+        present = {mark[1] for line in lines.text if (mark := MARK.search(line))}
         kept = set(heapq.nlargest(KEPT, {*present, *latest}))
         new = [_entry(latest[id_]) for id_ in sorted(latest.keys() & kept - present - noted)]
         if not new:
-            return data
+            return Edit(data)
         dropped = set(_lines_to_drop(lines.text, kept))
         rest = [index for index in range(len(lines.raw)) if index not in dropped]
         gap = "\n" * ((not lines.has_end(rest[-1])) + bool(lines.text[rest[-1]].strip())) if rest else ""
-        return b"".join([lines.bom, *(lines.raw[i] for i in rest), lines.spelling.encode(gap + "\n".join(new))])
+        return Edit(b"".join([lines.bom, *(lines.raw[i] for i in rest), lines.spelling.encode(gap + "\n".join(new))]))
 
-    written = edit_file(workspace / NAME, change)
+    written = edit_file(workspace / NAME, change, backups, appendable=True)
     if not latest.keys() <= noted:
         ledger.records.update(key, lambda _: {"ids": sorted(latest)})
     if written.changed and len(latest) == KEPT and noted.isdisjoint(latest):
@@ -69,7 +69,7 @@ def _lines_to_drop(text: list[str], kept: Container[str]) -> Iterator[int]:
         if line.startswith(_HEADING):
             start = index
         elif start is not None and line.strip() and not _FIELD.match(line):
-            if (mark := _MARK.fullmatch(line.strip())) and mark[1] not in kept:
+            if (mark := MARK.fullmatch(line.strip())) and mark[1] not in kept:
                 has_gap = index + 1 < len(text) and not text[index + 1].strip()
                 yield from range(start, index + 1 + has_gap)
             start = None
@@ -85,7 +85,7 @@ def _entry(episode: Episode) -> str:
         f"- Final: {_text(episode.outcome)}",
         f"- Artifact/Evidence: {_text(episode.evidence)}",
         f"- Reusable rule: {_text(episode.rule)}",
-        f"<!-- acc-guard:episode {_id(episode)} -->",
+        mark_of(episode),
     ]
     return "".join(f"{line.rstrip()}\n" for line in lines)
 
@@ -98,8 +98,3 @@ def _attempt(attempt: Attempt) -> str:
 
 def _text(text: str, limit: int = _MAX_TEXT) -> str:
     return inert.markdown(redact(text), limit)
-
-
-def _id(episode: Episode) -> str:
-    """An export that was edited by hand can bring any text as an id."""
-    return episode.id if re.fullmatch(_ID, episode.id) else f"{episode.at:%Y%m%dT%H%M%S%f}-{digest(episode.id)}"

@@ -14,8 +14,9 @@ from acc_guard._records.severity import Severity
 from acc_guard._records.totals import Totals
 from acc_guard._textfile import decode_prose
 from acc_guard._workspace import limits, ownership, state_file
-from acc_guard._workspace.editing import content
-from acc_guard._workspace.writing import Written, back_up, replace_file
+from acc_guard._workspace.backups import Backups
+from acc_guard._workspace.editing import Edit, content, edit_file
+from acc_guard._workspace.writing import Written
 
 NAME = "ACC_STATE.md"
 _MAX_NAME, _MAX_TEXT = 120, 300
@@ -32,16 +33,18 @@ class _Part:
     """Of the page, which it may claim before the parts above it take the rest."""
 
 
-def write(workspace: Path, ledger: Ledger, patterns: Sequence[Pattern]) -> Written:
-    path = workspace / NAME
-    old, new = content(path), page(patterns, state_file.totals(ledger, patterns)).encode()
-    notes: tuple[str, ...] = ()
-    is_ours = ownership.has_written(ledger, NAME) and ownership.is_intact(decode_prose(old).split("\n"))
-    if old.strip() and old != new and not is_ours:
-        notes = (f"It held text that this store did not write; see {back_up(path, old).name}.",)
-    changed = replace_file(path, new)
+def write(workspace: Path, ledger: Ledger, patterns: Sequence[Pattern], backups: Backups) -> Written:
+    new = page(patterns, state_file.totals(ledger, patterns)).encode()
+
+    def change(old: bytes) -> Edit:
+        is_ours = ownership.has_written(ledger, NAME) and ownership.is_intact(decode_prose(old).split("\n"))
+        if is_ours or old == new or not old.strip():
+            return Edit(new)
+        return Edit(new, ["It held text that this store did not write."], backs_up=True)
+
+    written = edit_file(workspace / NAME, change, backups)
     ownership.note_written(ledger, NAME)
-    return Written(path, changed, notes)
+    return written
 
 
 def is_generated(workspace: Path) -> bool:

@@ -9,6 +9,7 @@ from acc_guard._config.places import Places
 from acc_guard._errors import InputError, RecordError, StoreError
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._workspace import event_log, evidence, notebook_file, rule_files, self_heal_log, state_file, state_page
+from acc_guard._workspace.backups import Backups
 from acc_guard._workspace.writing import Written, locked, sweep
 
 STATE, NOTEBOOK, EVENTS = state_file.PATH, Path("memory", "error-notebook.md"), event_log.PATH
@@ -20,6 +21,7 @@ class Outcome:
     changed: bool = False
     notes: list[str] = field(default_factory=list)
     error: str | None = None
+    backup: Path | None = None
 
     @property
     def status(self) -> str:
@@ -44,22 +46,24 @@ def sync(places: Places, ledger: Ledger, *, cycles_of: str | None) -> list[Outco
             outcome.error = f"{error.filename or outcome.path}: {error.strerror or error}"
         else:
             outcome.changed |= written.changed
+            outcome.backup = outcome.backup or written.backup
             outcome.notes += [note for note in written.notes if note not in outcome.notes]
 
-    notebook = partial(notebook_file.write, workspace, ledger, places.agent)
+    backups = Backups(places.store)
+    notebook = partial(notebook_file.write, workspace, ledger, places.agent, backups)
     with locked(workspace):
         sweep(workspace)
         sweep(workspace / "memory")
         # These two take in what their files hold. A person's entries must have their numbers before drafts get any.
         step(NOTEBOOK, notebook)
-        step(STATE, partial(state_file.write, workspace, ledger, places.agent))
+        step(STATE, partial(state_file.write, workspace, ledger, places.agent, backups))
         patterns = ledger.refresh_views()
         step(NOTEBOOK, notebook)
         step(EVENTS, partial(event_log.append_new, workspace, ledger))
-        step(self_heal_log.NAME, partial(self_heal_log.write, workspace, ledger, cycles_of))
-        step(state_page.NAME, partial(state_page.write, workspace, ledger, patterns))
+        step(self_heal_log.NAME, partial(self_heal_log.write, workspace, ledger, cycles_of, backups))
+        step(state_page.NAME, partial(state_page.write, workspace, ledger, patterns, backups))
         for name in rule_files.NAMES:
-            step(name, partial(rule_files.write, workspace, ledger, name))
+            step(name, partial(rule_files.write, workspace, ledger, name, backups))
         try:
             evidence.refresh(workspace, places.store, ledger.settings)
         except StoreError as error:

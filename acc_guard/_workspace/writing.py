@@ -2,7 +2,6 @@
 
 import codecs
 import errno
-import itertools
 import os
 import stat
 import sys
@@ -26,6 +25,7 @@ class Written:
     changed: bool
     notes: tuple[str, ...] = ()
     """Sentences for the person, such as where a backup went."""
+    backup: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -82,18 +82,6 @@ def append_lines(path: Path, text: str) -> None:
                 file.truncate(size)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         os.fsync(file.fileno())
-
-
-def back_up(path: Path, data: bytes) -> Path:
-    """Keep ``data`` beside the file, as ``NAME.bak`` or ``NAME.2.bak``: once, and never in place of another backup."""
-    for number in itertools.count(1):
-        backup = path.with_name(f"{path.name}.bak" if number == 1 else f"{path.name}.{number}.bak")
-        if not os.path.lexists(backup):
-            with replacing(backup, mode=stat.S_IMODE(path.stat().st_mode)) as file:
-                file.write(data)
-        if backup.is_file() and backup.stat().st_size == len(data) and backup.read_bytes() == data:
-            break
-    return backup
 
 
 def has_file(path: Path) -> bool:

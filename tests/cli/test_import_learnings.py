@@ -152,8 +152,8 @@ def test_entries_that_share_an_id_stay_apart_and_a_copy_is_passed_over(cli):
     ]
     result = cli.json("import", write(ERRORS, "".join(same) + same[0]))
     assert sorted((p["example"], p["count"]) for p in stored(cli, "pattern")) == [(text, 1) for text in "abcd"]
-    assert result["skips"] == [
-        {"file": str(Path(ERRORS)), "place": "line 45", "reason": "a copy of the entry at line 1"}
+    assert result["passed_over"] == [
+        {"path": str(Path(ERRORS)), "place": "line 45", "reason": "a copy of the entry at line 1"}
     ]
 
 
@@ -270,7 +270,7 @@ def test_a_cut_within_a_character_is_seen(cli, encoding):
 
 def test_an_entry_past_the_limit_is_passed_over(cli):
     result = cli.json("import", write(ERRORS, entry(Error="long " * 21_000) + SECOND))
-    assert (fates(result), result["skips"][0]["place"]) == ({"added patterns": 1}, "line 1")
+    assert (fates(result), result["passed_over"][0]["place"]) == ({"added patterns": 1}, "line 1")
 
 
 def test_secrets_reach_no_name_no_store_and_no_screen(cli):

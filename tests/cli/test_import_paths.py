@@ -43,11 +43,11 @@ def test_a_workspace_is_searched_in_the_known_places_only(cli, old):
     ):
         write(old / name, "Words.\n")
     before, result = contents(old), cli.json("import", old)
-    read = {Path(file["file"]).relative_to(old).as_posix(): file["kind"] for file in result["files"]}
+    read = {Path(file["path"]).relative_to(old).as_posix(): file["kind"] for file in result["files"]}
     assert read == {name: kind for kind, (name, _) in FILES.items()} | {
         "skills/mail/.learnings/archive/may.md": "learnings"
     }
-    assert sorted(Path(skip["file"]).name for skip in result["skips"]) == [
+    assert sorted(Path(skip["path"]).name for skip in result["passed_over"]) == [
         "2026-06-01.md",
         "MEMORY.md",
         "README.md",
@@ -73,7 +73,7 @@ def test_one_broken_file_stops_them_all(cli, old):
 @pytest.mark.parametrize("kind", FILES)
 @pytest.mark.parametrize("name", ["x.txt", "ERRORS.md", "acc-state.json", "self-heal.md"])
 def test_content_outranks_the_name(cli, kind, name):
-    assert cli.json("import", write(name, FILES[kind][1]))["files"] == [{"file": name, "kind": kind}]
+    assert cli.json("import", write(name, FILES[kind][1]))["files"] == [{"path": name, "kind": kind}]
 
 
 def test_the_name_tells_where_the_content_cannot(cli):
@@ -115,7 +115,7 @@ def test_a_pipe_or_a_loop_in_the_folder_is_passed_over(cli):
     Path(".learnings/loop").symlink_to(".")
     Path(".learnings/same.md").symlink_to("ERRORS.md")
     result = cli.json("import", ".")
-    assert (fates(result), [skip["reason"] for skip in result["skips"]]) == (
+    assert (fates(result), [skip["reason"] for skip in result["passed_over"]]) == (
         {"added patterns": 1},
         ["not a regular file"] * 2,
     )

@@ -107,7 +107,7 @@ def test_a_growing_log_counts_each_cycle_once(cli):
     write(LOG, f"# Self-heal log\n\n{ENTRY}## Shopping\nMilk\n\n{later}")
     result = cli.json("import", LOG)
     assert fates(result) == {"merged patterns": 1, "unchanged episodes": 1, "added episodes": 1}
-    assert [(skip["place"], skip["reason"]) for skip in result["skips"]] == [("line 12", "not a self-heal entry")]
+    assert [(skip["place"], skip["reason"]) for skip in result["passed_over"]] == [("line 12", "not a self-heal entry")]
     assert [episode["outcome"] for episode in stored(cli, "episode")] == ["success", ""]
     assert fates(cli.json("import", LOG)) == {"unchanged patterns": 1, "unchanged episodes": 2}
     assert stored(cli, "pattern")[0]["count"] == 2
@@ -115,7 +115,7 @@ def test_a_growing_log_counts_each_cycle_once(cli):
 
 def test_the_blank_template_is_passed_over(cli):
     result = cli.json("import", write(LOG, "## Self-heal: <YYYY-MM-DD HH:MM> <task>\n- Final: <success|blocked>\n"))
-    assert (fates(result), result["skips"][0]["reason"]) == ({}, "a template")
+    assert (fates(result), result["passed_over"][0]["reason"]) == ({}, "a template")
 
 
 @pytest.mark.parametrize(

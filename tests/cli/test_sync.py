@@ -17,7 +17,7 @@ from acc_guard._records.severity import Severity
 from acc_guard._records.totals import Totals
 from acc_guard._workspace import self_heal_log, state_page, writing
 from acc_guard._workspace.outline import sections
-from tests.cli.workspace import BEGIN, HOSTILE, add_rules, files, ledger, notes
+from tests.cli.workspace import BEGIN, HOSTILE, add_rules, backup, files, ledger, notes
 
 PAGE, LOG = Path("ACC_STATE.md"), Path("memory/self-heal.md")
 DAY = 86_400
@@ -83,15 +83,14 @@ def test_a_page_of_ten_thousand_patterns_fits_and_says_what_is_missing(cli):
 
 def test_a_page_that_is_not_ours_is_backed_up_and_ours_never_is(cli):
     PAGE.write_bytes(b"# By a script \x92\n")
-    assert "ACC_STATE.md.bak" in notes(cli.json("sync"), "ACC_STATE.md")
+    assert backup(cli.json("sync"), "ACC_STATE.md") == b"# By a script \x92\n"
     PAGE.write_bytes(PAGE.read_bytes().replace(b"\n", b"\r\n"))
     record("Typo")
     assert notes(cli.json("sync"), "ACC_STATE.md") == ""
     edited = PAGE.read_bytes() + b"My note.\n"
     PAGE.write_bytes(edited)
-    cli.json("sync")
-    backups = {path.name: path.read_bytes() for path in Path().glob("*.bak")}
-    assert backups == {"ACC_STATE.md.bak": b"# By a script \x92\n", "ACC_STATE.md.2.bak": edited}
+    assert backup(cli.json("sync"), "ACC_STATE.md") == edited
+    assert (backup(cli.json("sync"), "ACC_STATE.md"), [name for name in files() if ".bak" in name]) == (None, [])
 
 
 @pytest.mark.parametrize("path", [PAGE, LOG])

@@ -5,7 +5,7 @@ import pytest
 
 from acc_guard import _clock
 from acc_guard._records.rule import Condition
-from tests.cli.workspace import BEGIN, END, HOSTILE, add_rules, drop_rules, files, notes
+from tests.cli.workspace import BEGIN, END, HOSTILE, add_rules, backup, drop_rules, files, notes
 
 MEMORY, AGENTS = Path("MEMORY.md"), Path("AGENTS.md")
 RULE = "Check the date, 每次."
@@ -124,8 +124,7 @@ def test_a_line_added_inside_the_block_is_backed_up(cli):
     cli.json("sync")
     edited = MEMORY.read_bytes().replace(END.encode(), f"- Mine.\n{END}".encode())
     MEMORY.write_bytes(edited)
-    assert "MEMORY.md.bak" in notes(cli.json("sync"), "MEMORY.md")
-    assert (Path("MEMORY.md.bak").read_bytes(), block(MEMORY)) == (edited, block(AGENTS))
+    assert (backup(cli.json("sync"), "MEMORY.md"), block(MEMORY)) == (edited, block(AGENTS))
 
 
 def test_the_block_of_a_lost_store_is_not_lost_too(cli):
@@ -138,7 +137,58 @@ def test_the_block_of_a_lost_store_is_not_lost_too(cli):
     assert AGENTS.read_bytes() == before
     add_rules("Count twice.")
     cli.json("sync")
-    assert Path("AGENTS.md.bak").read_bytes() == before
+    assert bullets() == [RULE, "Count twice."]
+
+
+def bullets():
+    return [line[2:] for line in block(AGENTS).splitlines() if line.startswith("- ")]
+
+
+@pytest.fixture
+def clone(cli):
+    add_rules("First.")
+    cli.json("sync")
+    add_rules("Second.")
+    cli.json("sync")
+    Path(".acc-guard").rename("upstream")
+    cli.json("init")
+
+
+def test_a_clone_keeps_the_committed_rules_but_not_its_own_forgotten_ones(cli, clone):
+    before = AGENTS.read_bytes()
+    add_rules(RULE)
+    assert "delete its line" in notes(cli.json("sync"), "AGENTS.md")
+    assert notes(cli.json("sync"), "AGENTS.md") == ""
+    assert (set(bullets()), block(MEMORY)) == ({"First.", "Second.", RULE}, block(AGENTS))
+    assert [each["text"] for each in cli.records() if each["record"] == "rule"] == [RULE]
+    drop_rules()
+    cli.json("sync")
+    assert AGENTS.read_bytes() == before
+
+
+@pytest.mark.parametrize("syncs_first", [False, True])
+def test_deleting_its_line_drops_a_rule_of_another_store(cli, clone, syncs_first):
+    add_rules(RULE)
+    if syncs_first:
+        cli.json("sync")
+    AGENTS.write_bytes(AGENTS.read_bytes().replace(b"- First.\n", b""))
+    assert [backup(cli.json("sync"), "AGENTS.md") for _ in range(2)] == [None, None]
+    assert bullets() == ["Second.", RULE]
+
+
+def test_two_stores_that_share_a_file_agree_on_it(cli, clone):
+    add_rules(RULE)
+    cli.json("sync")
+    before = AGENTS.read_bytes()
+    cli.json("sync", "--store", "upstream")
+    assert AGENTS.read_bytes() == before
+
+
+def test_a_full_file_loses_no_rule_of_another_store(cli, clone):
+    AGENTS.write_bytes(AGENTS.read_bytes() + b"x" * 20_000)
+    add_rules(RULE)
+    assert "1 of 1 rules did not fit" in notes(cli.json("sync"), "AGENTS.md")
+    assert set(bullets()[:2]) == {"First.", "Second."}
 
 
 @pytest.mark.parametrize("own", ["", "x" * 18_000, "🙂" * 9000, "x\r\n" * 6000], ids=["empty", "full", "emoji", "crlf"])

@@ -38,3 +38,8 @@ def files():
 
 def notes(result, name):
     return " ".join(next(file for file in result["files"] if file["path"].endswith(name))["notes"])
+
+
+def backup(result, name):
+    path = next(file for file in result["files"] if file["path"].endswith(name))["backup"]
+    return path and Path(path).read_bytes()

@@ -3,8 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from acc_guard._patterns.haul import take
-from acc_guard._workspace.notebook_file import render, syncing, write
+from acc_guard._errors import InputError
+from acc_guard._workspace import editing
+from acc_guard._workspace.backups import Backups
+from acc_guard._workspace.notebook_file import render, syncing, take_in, write
 from tests.notebook.entries import SECRET, THEIRS, fail, haul_of, problem
 
 
@@ -22,7 +24,7 @@ class Desk:
 
     @property
     def backups(self):
-        return [path.read_bytes() for path in self.path.parent.glob("*.bak")]
+        return [path.read_bytes() for path in sorted(self.folder.rglob("*.bak"))]
 
     def save(self, text, encoding="utf-8"):
         self.path.parent.mkdir(exist_ok=True)
@@ -37,8 +39,8 @@ class Desk:
 
     def sync(self):
         """Every sync is followed by one that must change nothing."""
-        written, entries = write(self.folder, self.ledger, "main"), self.entries
-        again = write(self.folder, self.ledger, "main")
+        written, entries = write(self.folder, self.ledger, "main", Backups(self.folder / "store")), self.entries
+        again = write(self.folder, self.ledger, "main", Backups(self.folder / "store"))
         assert (again.changed, again.notes, self.entries) == (False, (), entries)
         return " ".join(written.notes)
 
@@ -66,7 +68,7 @@ def test_an_edit_in_the_file_is_taken_in(desk):
     desk.change("❌ Not fixed", "Fixed")
     assert "Took in 1" in desk.sync()
     assert (desk.entries[0].whys, desk.entries[0].status) == (("", "[REDACTED] expired"), "fixed")
-    assert (desk.text, desk.backups) == (render(desk.entries), [])
+    assert (f"{SECRET} expired" in desk.text, desk.backups) == (True, [])
 
 
 def test_a_draft_is_a_draft_until_the_file_is_edited(empty):
@@ -141,7 +143,7 @@ def test_text_outside_the_entries_stays(desk):
     desk.change("# Error notebook\n", "# Ours\n\nRead on Mondays.\n")
     desk.save(desk.text + "\n## Ideas\n```\nnever closed\n")
     desk.sync()
-    assert desk.text.index("Read on Mondays") < desk.text.index("never closed\n```") < desk.text.index("Problem 001")
+    assert desk.text.index("Read on Mondays") < desk.text.index("Problem 001") < desk.text.index("never closed\n```")
 
 
 @pytest.mark.parametrize(
@@ -166,12 +168,13 @@ def test_a_file_of_theirs_is_imported_and_backed_up(empty, encoding, newline):
     empty.save(theirs := THEIRS.replace("\n", newline), encoding)
     assert ".bak" in empty.sync()
     assert ([each.number for each in empty.entries], empty.backups) == ([1, 2], [theirs.encode(encoding)])
-    assert empty.path.read_bytes() == render(empty.entries).replace("\n", newline).encode()
+    added = re.compile(r"<!-- acc-guard.*\n|Edit an entry here.*\n\n")
+    assert (added.sub("", empty.text), newline.encode() in empty.path.read_bytes()) == (THEIRS, True)
 
 
 def test_a_file_that_was_imported_before_undoes_nothing(empty):
     empty.save(THEIRS)
-    take(replace(haul_of(THEIRS), origin=str(empty.path.resolve())), empty.ledger)
+    take_in(THEIRS, replace(haul_of(THEIRS), origin=str(empty.path.resolve())), empty.ledger, dry_run=False)
     empty.edit(fix="Use a key")
     empty.ledger.notebook.delete(empty.entries[1].id)
     empty.sync()
@@ -190,3 +193,61 @@ def test_a_save_during_the_sync_is_not_lost(desk, monkeypatch):
     monkeypatch.setattr(syncing, "_encoded", save_first)
     desk.sync()
     assert (desk.entries[0].fix, desk.entries[0].status) == ("Resume", "fixed")
+
+
+def test_an_entry_that_is_appended_to_the_replaced_file_is_not_lost(desk, monkeypatch):
+    desk.edit(status="fixed")
+    with desk.path.open("a") as agent:
+        late = "\n### Problem 2: Late\nFix: x\n"
+        monkeypatch.setattr(editing.time, "sleep", lambda _: agent.closed or (agent.write(late), agent.close()))
+        desk.sync()
+    assert [each.title for each in desk.entries] == ["Upload fails", "Late"]
+
+
+def test_a_file_past_the_limit_is_refused(empty):
+    empty.save("x" * (editing.MAX_BYTES + 1))
+    with pytest.raises(InputError, match="larger than"):
+        empty.sync()
+
+
+TABLE = "| Step | See |\n|---|---|\n| Retry | [the guide](https://example.com/guide) |"
+WORDS = ["Authorization: Bearer header is required", "api_key=os.environ.get", "a\xa0b \u200d <b>c</b>  ", TABLE]
+
+
+@pytest.mark.parametrize("words", WORDS)
+@pytest.mark.parametrize("place", ["# Error notebook", "- Wait", "❌ Not fixed"])
+def test_a_persons_words_stay_as_they_are(desk, words, place):
+    own = {"# Error notebook": f"{place}\n\n{words}", "- Wait": words}.get(place, f"{place}\n\n## Ideas\n{words}")
+    desk.change(place, own)
+    desk.sync()
+    assert (own in desk.text, desk.backups) == (True, [])
+    desk.edit(prevention="Check", whys=("a",), title="Upload stalls")
+    desk.sync()
+    assert (own in desk.text, "- Check" in desk.text, "- Why 1: a" in desk.text, desk.backups) == (True, True, True, [])
+
+
+def test_words_that_were_redacted_can_be_edited_again(desk):
+    desk.change("Wait", f"Use {SECRET}")
+    assert "may hold a secret" in desk.sync()
+    desk.change("Use", "Rotate")
+    desk.sync()
+    assert (desk.entries[0].fix, desk.entries[0].notes) == ("Rotate [REDACTED]", {})
+    assert SECRET not in str(list(desk.ledger.records.scan("")))
+
+
+@pytest.mark.parametrize("words", WORDS)
+@pytest.mark.parametrize("forgets", [False, True])
+def test_words_that_have_to_go_are_backed_up(desk, words, forgets):
+    desk.change("- Wait", words)
+    desk.sync()
+    before = desk.path.read_bytes()
+    desk.ledger.notebook.delete(desk.entries[0].id) if forgets else desk.edit(fix="Resume")
+    assert "is kept in" in desk.sync()
+    assert (desk.text, desk.backups) == (render(desk.entries), [before])
+
+
+def test_an_entry_in_a_persons_own_shape_keeps_it(desk):
+    own = f"Symptoms: no space\nFix:\n\n{TABLE}"
+    desk.save(f"{desk.text}\n## Problem 2: Disk is full\n{own}\n\n---\n")
+    desk.sync()
+    assert (own in desk.text, desk.text.endswith("Not fixed\n\n---\n"), desk.backups) == (True, True, [])

@@ -7,8 +7,9 @@ import pytest
 
 from acc_guard._errors import InputError
 from acc_guard._workspace import editing, writing
-from acc_guard._workspace.editing import edit_file
-from acc_guard._workspace.writing import append_lines, back_up, locked, replace_file
+from acc_guard._workspace.backups import KEPT, Backups
+from acc_guard._workspace.editing import Edit
+from acc_guard._workspace.writing import append_lines, locked, replace_file
 
 
 @pytest.fixture
@@ -74,11 +75,26 @@ def test_processes_that_append_at_once_lose_no_line(path):
     assert sorted(path.read_text().splitlines()) == sorted(expected)
 
 
-def test_a_backup_is_made_once_and_replaces_no_other(path):
-    path.touch(0o600)
-    names = [back_up(path, data).name for data in (b"one", b"two", b"one")]
-    assert names == ["file.md.bak", "file.md.2.bak", "file.md.bak"]
-    assert stat.S_IMODE(path.with_name("file.md.bak").stat().st_mode) == 0o600
+def test_backups_are_private_bounded_and_keep_the_first(path, tmp_path):
+    backups, count = Backups(tmp_path / "store"), KEPT + 5
+    other = backups.keep(tmp_path / "elsewhere" / path.name, b"other")
+    made = [backups.keep(path, b"%d" % number) for number in range(count)]
+    assert backups.keep(path, b"%d" % (count - 1)) == made[-1]
+    assert [int(each.read_bytes()) for each in made if each.exists()] == [0, *range(6, count)]
+    assert (stat.S_IMODE(made[0].stat().st_mode), other.read_bytes()) == (0o600, b"other")
+    assert (other.parent / ".gitignore").read_text() == "*\n"
+
+
+def edit_file(path, change, appendable=True, **options):
+    backups = Backups(path.parent / "store")
+    return editing.edit_file(path, lambda data: Edit(change(data)), backups, appendable=appendable, **options)
+
+
+def test_no_file_is_written_that_could_not_be_read_again(path):
+    path.write_bytes(b"old\n")
+    with pytest.raises(InputError, match="would grow past 8 bytes"):
+        edit_file(path, headed, limit=8)
+    assert path.read_bytes() == b"old\n"
 
 
 def test_a_lock_that_is_never_freed_is_an_error(tmp_path, monkeypatch):
@@ -125,8 +141,8 @@ def test_when_both_the_old_and_the_new_file_are_rewritten_both_are_kept(path, mo
     with path.open("r+b", buffering=0) as theirs:
         monkeypatch.setattr(editing.time, "sleep", lambda _: (theirs.write(b"one\n"), path.write_bytes(b"two\n")))
         written = edit_file(path, headed)
-    assert (path.read_bytes(), path.with_name("file.md.bak").read_bytes()) == (b"two\n", b"one\n")
-    assert "file.md.bak" in written.notes[0]
+    assert (path.read_bytes(), written.backup.read_bytes()) == (b"two\n", b"one\n")
+    assert str(written.backup) in written.notes[0]
 
 
 def test_a_file_that_never_rests_is_left_to_its_writer(path):

@@ -46,7 +46,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     # Path's own expanduser raises for an unknown user.
     path = None if arguments.path == "-" else Path(os.path.expanduser(arguments.path))  # noqa: PTH111
     result: Json = {"dry_run": arguments.dry_run, "redacted": 0}
-    result |= {fate: dict.fromkeys(wording.PLURALS.values(), 0) for fate in _FATES} | {"files": [], "skips": []}
+    result |= {fate: dict.fromkeys(wording.PLURALS.values(), 0) for fate in _FATES} | {"files": [], "passed_over": []}
     if path and arguments.path and os.path.isdir(path):  # noqa: PTH112  # Path's raises where we may not search.
         with _batch(context, result) as batch:
             batch.add_folder(path)
@@ -61,7 +61,7 @@ def run(context: Context, arguments: Namespace) -> Json:
 def show(screen: Screen, result: Json) -> None:
     for file in result["files"]:
         if file["kind"] != "export":
-            screen.field("Read", f"{file['file']} ({file['kind']})", whole=True)
+            screen.field("Read", f"{file['path']} ({file['kind']})", whole=True)
     fates = [fate for fate in _FATES if any(result[fate].values())]
     for fate in fates:
         screen.field(fate.capitalize(), wording.records(result[fate]))
@@ -69,9 +69,9 @@ def show(screen: Screen, result: Json) -> None:
         screen.say("The file holds no records." if len(result["files"]) == 1 else "No records were found.")
     if result["redacted"]:
         screen.field("Redacted", f"secrets or hidden characters in {result['redacted']} of these")
-    for skip in result["skips"][:_SKIPS_SHOWN]:
-        screen.field("Passed over", ": ".join(filter(None, (skip["file"], skip["place"], skip["reason"]))), whole=True)
-    if (more := len(result["skips"]) - _SKIPS_SHOWN) > 0:
+    for skip in result["passed_over"][:_SKIPS_SHOWN]:
+        screen.field("Passed over", ": ".join(filter(None, (skip["path"], skip["place"], skip["reason"]))), whole=True)
+    if (more := len(result["passed_over"]) - _SKIPS_SHOWN) > 0:
         screen.field("Passed over", f"{more} more, which --json lists")
     if result["dry_run"]:
         screen.say("This was a dry run: nothing was stored.")
@@ -104,23 +104,24 @@ def _batch(context: Context, result: Json) -> Iterator[Batch]:
     except InputError as error:
         raise InputError(redact(f"{str(error).removesuffix('; nothing was imported')}; nothing was imported")) from None
     skips = []
-    for name, kind, haul in batch.sources:
+    for source in batch.sources:
+        name = source.name
         try:
-            receipt = store(haul, context.ledger, dry_run=result["dry_run"])
+            receipt = store(source, context.ledger, dry_run=result["dry_run"])
         except StoreError as error:
             raise StoreError(f"{error}; stopped in {name}, and it is safe to import again") from None
-        result["files"].append({"file": name, "kind": kind})
+        result["files"].append({"path": name, "kind": source.kind})
         result["redacted"] += receipt.redacted
         for (fate, record), count in receipt.fates.items():
             result[fate][wording.PLURALS[record]] += count
         skips += [(name, skip) for skip in receipt.skipped]
     for name, (place, reason) in (*skips, *batch.passed_over):
         place = place.removeprefix(name).lstrip(": ")
-        result["skips"].append({"file": name, "place": redact(place), "reason": redact(reason)})
+        result["passed_over"].append({"path": name, "place": redact(place), "reason": redact(reason)})
 
 
 def _take_export(context: Context, records: Iterator[tuple[int, Json, bool]], name: str, result: Json) -> None:
-    result["files"].append({"file": name, "kind": "export"})
+    result["files"].append({"path": name, "kind": "export"})
     try:
         # Checked records wait on disk: a pipe cannot be read twice, and a file may change between two readings.
         with tempfile.TemporaryFile("w+", encoding="ascii") as checked:

@@ -40,7 +40,7 @@ def show(screen: Screen, result: Json) -> None:
             continue
         screen.field(file["status"], file["path"].removeprefix(result["workspace"] + os.sep), whole=True)
         for note in filter(None, (*file["notes"], file["error"])):
-            screen.field("", note)
+            screen.field("", note, whole=bool(file["backup"]) and file["backup"] in note)
 
 
 def synced(context: Context) -> Json:
@@ -51,6 +51,7 @@ def synced(context: Context) -> Json:
         {
             "path": str(each.path),
             "status": each.status,
+            "backup": each.backup and str(each.backup),
             "notes": each.notes,
             "error": each.error and redact(each.error),
         }

@@ -39,6 +39,7 @@ class Source(NamedTuple):
     name: str
     kind: str
     haul: Haul
+    text: str
 
 
 @dataclass(kw_only=True)
@@ -75,7 +76,7 @@ class Batch:
             raise InputError(f"{name}: line {line}: stops within a character, so the file seems to be cut off")
         haul = Haul(origin=str(path.resolve()) if path else name, agent=self.agent, now=self.now)
         kind.read(text, name, haul)
-        self.sources.append(Source(name, kind.name, haul))
+        self.sources.append(Source(name, kind.name, haul, text))
         return True
 
     def add_folder(self, folder: Path) -> None:

@@ -7,11 +7,15 @@ from acc_guard._patterns.haul import Haul, Receipt, take
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import Json
 from acc_guard._records.pattern import Pattern, pattern_id
-from acc_guard._workspace import learnings, write_backs
+from acc_guard._workspace import learnings, notebook_file, write_backs
+from acc_guard._workspace.importing.reading import Source
 
 
-def store(haul: Haul, ledger: Ledger, *, dry_run: bool) -> Receipt:
+def store(source: Source, ledger: Ledger, *, dry_run: bool) -> Receipt:
     """Afterwards, call ``ledger.refresh_views()``."""
+    haul = source.haul
+    if source.kind == "notebook":
+        return notebook_file.take_in(source.text, haul, ledger, dry_run=dry_run)
     echoes = _echoes(haul, ledger)
     episodes = [episode for episode in haul.episodes if episode.id not in echoes]
     patterns = write_backs.patterns_of(episodes) if echoes else [_as_filed(each, ledger) for each in haul.patterns]

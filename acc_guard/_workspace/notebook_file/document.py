@@ -3,18 +3,23 @@
 import re
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
+from acc_guard._errors import RecordError
+from acc_guard._patterns import transfer
+from acc_guard._records.codec import dump, load
+from acc_guard._records.problem import Problem
 from acc_guard._workspace.notebook_file import words
 from acc_guard._workspace.notebook_file.escaping import tidied, unescape
 from acc_guard._workspace.notebook_file.fields import SHORT, fields_in
-from acc_guard._workspace.notebook_file.items import open_fence
-from acc_guard._workspace.notebook_file.marker import FIELDS, Marker
-from acc_guard._workspace.outline import Section, sections
+from acc_guard._workspace.notebook_file.marker import FIELDS, OPENING, Marker
+from acc_guard._workspace.outline import Section, open_fence, sections
 
 # Cutting here first keeps one entry's open fence from swallowing the others.
 _OUR_ENTRY = re.compile(r"^(?=#{1,6}[ \t][^\n]*\n\s*<!-- acc-guard:entry )", re.MULTILINE)
-_COMMENT = "<!-- acc-guard:entry "
+_ANY_TIME = datetime(1970, 1, 1, tzinfo=UTC)
 _OUR_TITLE = re.compile(r"Problem (?P<number>\d{1,12}): (?P<title>.+)")
 _AFTER_NUMBER = r"(?![\d]|[-/.]\d)[\]*]*[\s:：.、|｜)—–-]*(?P<title>.*)"
 _NAMED = re.compile(
@@ -38,32 +43,56 @@ class Entry:
     is_named: bool = True
     """Whether its heading calls it a problem and numbers it."""
     fault: str = ""
+    text: str = ""
+    """Exactly as it stands in the file."""
+
+    @cached_property
+    def safe(self) -> dict[str, Any]:
+        """The values as the store would hold them, without secrets."""
+        given = Problem(id="0" * 12, updated=_ANY_TIME, **{"date": _ANY_TIME, **self.values})
+        try:
+            problem = load(Problem, transfer.admit(dump(given)))
+        except RecordError:  # It is reported when the entry is taken in.
+            return self.values
+        return {name: getattr(problem, name) for name in self.values}
 
     @property
     def changes(self) -> dict[str, Any]:
-        """The fields that we did not write."""
-        stated = {name: self.values[name] for name in FIELDS if name in self.values}
-        return {name: value for name, value in stated.items() if not (self.marker and self.marker.wrote(name, value))}
+        """The fields that we did not write. A seal is of the store's value, and the file may keep a secret."""
+        stated, marker = {name: self.values[name] for name in FIELDS if name in self.values}, self.marker
+        return {
+            name: value
+            for name, value in stated.items()
+            if not (marker and (marker.wrote(name, value) or marker.wrote(name, self.safe[name])))
+        }
 
 
 @dataclass
 class Document:
     entries: list[Entry] = field(default_factory=list)
     loose: list[tuple[int, str]] = field(default_factory=list)
-    """Each piece of text outside the entries, with its line."""
+    """Each piece of text outside the entries, with its line, exactly as it stands."""
+    current: list[tuple[int, str]] = field(default_factory=list)
+    """The line and id of each entry that is as we would write it now."""
     faults: list[str] = field(default_factory=list)
     is_ours: bool = False
 
 
 def parse(text: str, current: Container[str] = ()) -> Document:
     """``current`` holds entries as we would write them now; those are left out, which saves most of the work."""
-    pieces = _OUR_ENTRY.split(tidied(text))
+    raw, tidy = text.split("\n"), tidied(text)
+    if tidy.count("\n") != len(raw) - 1:  # A terminal escape has taken a line end with it.
+        tidy = "\n".join(tidied(line).replace("\n", " ") for line in raw)
+    pieces = _OUR_ENTRY.split(tidy)
     document, line, skipped = Document(is_ours=len(pieces) > 1), 0, set()
     for index, piece in enumerate(pieces):
-        if (whole := piece.rstrip()) in current:
-            skipped.add(whole.split("\n", 2)[1].split()[2])
+        whole = piece.rstrip()
+        written = raw[line : line + whole.count("\n") + 1]
+        if "\n".join(written) in current:
+            skipped.add(id_ := whole.split("\n", 2)[1].split()[2])
+            document.current.append((line + 1, id_))
         elif whole:
-            _read_piece(whole, line, document, is_last=index == len(pieces) - 1)
+            _read_piece(whole, written, line, document, is_last=index == len(pieces) - 1)
         line += piece.count("\n")
     # Whoever starts an entry by copying another copies its comment too. The least changed is the original.
     for index, entry in sorted(enumerate(document.entries), key=lambda pair: len(pair[1].changes)):
@@ -75,7 +104,7 @@ def parse(text: str, current: Container[str] = ()) -> Document:
     return document
 
 
-def _read_piece(text: str, offset: int, document: Document, *, is_last: bool) -> None:
+def _read_piece(text: str, written: list[str], offset: int, document: Document, *, is_last: bool) -> None:
     lines = text.split("\n")
     groups = list(_groups(sections(text)))
     ends = [first.line - 1 for first, _ in groups[1:]] + [len(lines)]
@@ -83,14 +112,15 @@ def _read_piece(text: str, offset: int, document: Document, *, is_last: bool) ->
         start = max(first.line - 1, 0)
         entry = _entry(first, offset, lines[first.line : end]) if is_entry else None
         fault = _fault(text, offset, entry, is_last=is_last) if end == len(lines) else ""
-        if len(comments := [index for index in range(start, end) if lines[index].startswith(_COMMENT)]) > 1:
+        if len(comments := [index for index in range(start, end) if lines[index].startswith(OPENING)]) > 1:
             fault = f"line {offset + comments[1] + 1}: an entry has lost its heading"
         if fault:
             document.faults.append(fault)
+        own = "\n".join(written[start:end]).strip("\n")
         if entry:
-            document.entries.append(replace(entry, fault=fault))
-        elif loose := "\n".join(lines[start:end]).strip("\n"):
-            document.loose.append((offset + start + 1, loose))
+            document.entries.append(replace(entry, fault=fault, text=own))
+        elif own.strip():
+            document.loose.append((offset + start + 1, own))
 
 
 def _fault(text: str, offset: int, entry: Entry | None, *, is_last: bool) -> str:
@@ -140,7 +170,7 @@ def _has_fields(found: Sequence[Section], index: int) -> bool:
 def _marker_in(lines: list[str]) -> tuple[Marker | None, list[str]]:
     """And the other lines. It may have been pushed down by a line put under the heading."""
     for index, line in enumerate(lines):
-        if line.startswith(_COMMENT):
+        if line.startswith(OPENING):
             return Marker.parse(line), lines[:index] + lines[index + 1 :]
     return None, lines
 

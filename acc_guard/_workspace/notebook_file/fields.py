@@ -64,6 +64,20 @@ def fields_in(body: str, *, ours: bool = False) -> dict[str, Any]:
     return values
 
 
+def sections_in(body: str) -> list[tuple[str | None, str]]:
+    """The body, cut before each line that looks like a label, with the label's field. It is a guess, to be checked."""
+    found: list[tuple[str | None, list[str]]] = []
+    for raw, line in zip(body.split("\n"), lines_of(body), strict=True):
+        label = None if line.is_code else _label(line.text)
+        if label and (label.name or (label.style in ("bold", "heading") and not _WHY.match(label.label))):
+            found.append(("whys" if label.name == "cause" else label.name, [raw]))
+        elif found:
+            found[-1][1].append(raw)
+        else:
+            found.append((None, [raw]))
+    return [(name, "\n".join(lines)) for name, lines in found]
+
+
 def _take_short(name: str, part: _Part, values: dict[str, Any], ours: bool) -> Iterator[tuple[str, str]]:
     """Yields the notes that keep whatever else the section says."""
     lines = [line for line in part.lines if line.text or line.is_code]

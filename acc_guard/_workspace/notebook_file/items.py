@@ -4,12 +4,10 @@ import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import NamedTuple
 
-from markdown_it import MarkdownIt
-
 from acc_guard._workspace.notebook_file.escaping import unescape
+from acc_guard._workspace.outline import fenced_lines, open_fence
 
 _BULLET = re.compile(r"(?:[-+*•]|(?P<number>\d{1,3})[.)])(?:[ \t]+|\Z)|(?P<chinese>\d{1,3})、 ?")
 _RULE = re.compile(r"([-*_])(?: ?\1){2,}")
@@ -32,15 +30,10 @@ class Item:
 
 
 def lines_of(text: str) -> list[Line]:
-    code = {index for start, end, _ in _fences(text) for index in range(start, end)}
+    code = fenced_lines(text + "\n")
     return [
         Line(line if index in code else line.rstrip(), index in code) for index, line in enumerate(text.split("\n"))
     ]
-
-
-def open_fence(text: str) -> int | None:
-    """The line, from 0, of a fence that swallows the rest of the text."""
-    return next((start for start, _, is_open in _fences(text) if is_open), None)
 
 
 def with_fence_closed(text: str) -> str:
@@ -91,19 +84,3 @@ def _dedented(lines: Sequence[Line]) -> Sequence[Line]:
         return lines
     texts = textwrap.dedent("\n".join(line.text for line in lines[1:])).split("\n")
     return [lines[0], *(line._replace(text=text) for line, text in zip(lines[1:], texts, strict=True))]
-
-
-def _fences(text: str) -> list[tuple[int, int, bool]]:
-    if "```" not in text and "~~~" not in text:
-        return []
-    return [
-        (start, end, token.level == 0 and end - start - 2 < token.content.count("\n"))
-        for token in _parser().parse(text + "\n")
-        if token.type == "fence" and token.map
-        for start, end in [token.map]
-    ]
-
-
-@cache
-def _parser() -> MarkdownIt:
-    return MarkdownIt().disable(["lheading", "inline"])

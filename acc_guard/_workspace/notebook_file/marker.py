@@ -10,6 +10,7 @@ from acc_guard._records.problem import Problem, chain
 from acc_guard._workspace.times import time_in
 
 FIELDS = ("title", "date", "severity", "symptoms", "whys", "fix", "prevention", "status", "notes")
+OPENING = "<!-- acc-guard:entry "
 _WIDTH = 6
 COMMENT = re.compile(
     r"<!-- acc-guard:entry (?P<id>[0-9a-f]{12})(?P<draft> draft)?(?: pattern=(?P<pattern>[0-9a-f]{12}))?"

@@ -8,8 +8,9 @@ from acc_guard._records.problem import Problem, chain, padded
 from acc_guard._workspace.notebook_file import words
 from acc_guard._workspace.notebook_file.escaping import disguised, escape, reference, tidied
 from acc_guard._workspace.notebook_file.fields import fields_in
-from acc_guard._workspace.notebook_file.items import Line, lines_of, open_fence
+from acc_guard._workspace.notebook_file.items import Line, lines_of
 from acc_guard._workspace.notebook_file.marker import comment_for
+from acc_guard._workspace.outline import open_fence
 
 TITLE = "# Error notebook"
 GUIDE = (
@@ -25,20 +26,39 @@ def render(problems: Iterable[Problem]) -> str:
 
 
 def render_entry(problem: Problem) -> str:
-    title = re.sub(r"#\Z", reference("#"), escape(problem.title))
-    status = words.STATUS_SIGNS.get(problem.status) or f"`{escape(problem.status)}`"
     return "\n\n".join(
         [
-            f"### Problem {problem.number:03}: {title}\n{comment_for(problem)}",
-            f"**Date**: {problem.date.astimezone(UTC).date()}\n**Severity**: {words.SEVERITY_SIGNS[problem.severity]}",
-            _section("Symptoms", "symptoms", tuple(filter(None, problem.symptoms))),
-            _section("Root Cause", "whys", chain(problem.whys)),
-            _section("Fix", "fix", problem.fix),
-            _section("Prevention", "prevention", problem.prevention),
-            *(_section(_label(label), label, str(text), is_note=True) for label, text in problem.notes.items()),
-            f"**Status**: {status}",
+            f"{heading_of(problem)}\n{comment_for(problem)}",
+            f"{render_field(problem, 'date')}\n{render_field(problem, 'severity')}",
+            *(render_field(problem, name) for name in ("symptoms", "whys", "fix", "prevention")),
+            *(render_note(label, text) for label, text in problem.notes.items()),
+            render_field(problem, "status"),
         ]
     )
+
+
+def heading_of(problem: Problem, level: str = "###") -> str:
+    title = re.sub(r"#\Z", reference("#"), escape(problem.title))
+    return f"{level} Problem {problem.number:03}: {title}"
+
+
+def render_field(problem: Problem, name: str) -> str:
+    match name:
+        case "date":
+            return f"**Date**: {problem.date.astimezone(UTC).date()}"
+        case "severity":
+            return f"**Severity**: {words.SEVERITY_SIGNS[problem.severity]}"
+        case "status":
+            return "**Status**: " + (words.STATUS_SIGNS.get(problem.status) or f"`{escape(problem.status)}`")
+        case "symptoms":
+            return _section("Symptoms", name, tuple(filter(None, problem.symptoms)))
+        case "whys":
+            return _section("Root Cause", name, chain(problem.whys))
+    return _section(name.capitalize(), name, getattr(problem, name))
+
+
+def render_note(label: str, text: object) -> str:
+    return _section(_label(label), label, str(text), is_note=True)
 
 
 def _label(label: str) -> str:

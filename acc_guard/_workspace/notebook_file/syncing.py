@@ -1,61 +1,73 @@
 """Keeping ``memory/error-notebook.md`` and the store in step, when both may have changed."""
 
-import errno
-import sys
+from collections import deque
 from pathlib import Path
 
 from acc_guard import _clock
-from acc_guard._failures.redact import redact
 from acc_guard._patterns.haul import Haul
 from acc_guard._patterns.ledger import Ledger
+from acc_guard._records.problem import Problem
 from acc_guard._textfile import decode_prose
+from acc_guard._workspace.backups import Backups
+from acc_guard._workspace.editing import Edit, edit_file
+from acc_guard._workspace.notebook_file import keeping
 from acc_guard._workspace.notebook_file.document import Document, parse
 from acc_guard._workspace.notebook_file.intake import Intake
 from acc_guard._workspace.notebook_file.items import with_fence_closed
 from acc_guard._workspace.notebook_file.rendering import GUIDE, TITLE, render_entry
-from acc_guard._workspace.writing import Spelling, Written, back_up, has_file, replace_file
+from acc_guard._workspace.writing import Spelling, Written
 
 PATH = Path("memory/error-notebook.md")
-_TRIES = 5
 
 
-def write(workspace: Path, ledger: Ledger, agent: str) -> Written:
-    """Take in what has changed in the file, then write it from the store."""
+def write(workspace: Path, ledger: Ledger, agent: str, backups: Backups) -> Written:
+    """Take in what has changed in the file, then bring it up to date."""
     path, notes = workspace / PATH, list[str]()
-    for _ in range(_TRIES):
-        old = _bytes_of(path)
-        intake = Intake(ledger, Haul(origin=str(path.resolve()), agent=agent, now=_clock.current.now()))
-        problems = ledger.notebook.all()
-        entries = list(map(render_entry, problems))
-        document = parse(decode_prose(old), set(entries))
+
+    def change(old: bytes) -> Edit:
+        haul = Haul(origin=str(path.resolve()), agent=agent, now=_clock.current.now(), revives=False)
+        intake, problems = Intake(ledger, haul), ledger.notebook.all()
+        document = parse(decode_prose(old), set(map(render_entry, problems)))
         intake.take_all(document, problems)
-        notes += intake.notes
-        if intake.count:
-            entries = [render_entry(problem) for problem in ledger.notebook.all()]
-        if not entries and not (document.is_ours or intake.has_leftovers):
-            return Written(path, False, tuple(notes))
-        new = _encoded("\n\n".join([_preamble(document), *entries]) + "\n", old)
-        if new != old and old.strip() and (intake.has_leftovers or not _is_ours(document)):
-            notes.append(f"The file as it was is kept in {back_up(path, old)}.")
-        if _bytes_of(path) == old:  # Or somebody has saved it meanwhile.
-            return Written(path, replace_file(path, new), tuple(notes))
-    raise OSError(errno.EBUSY, "another program keeps changing it", str(path))
+        notes.extend(intake.notes)
+        problems = ledger.notebook.all() if intake.count else problems
+        if not problems and not (document.is_ours or intake.has_leftovers):
+            return Edit(old, notes)
+        text, has_lost = _rewritten(document, problems, intake.homes)
+        said = ["Some of its own wording had to change."] * (has_lost and not intake.has_leftovers)
+        is_theirs = bool(old.strip()) and not _is_ours(document)
+        return Edit(_encoded(text, old), [*notes, *said], backs_up=has_lost or is_theirs or intake.has_leftovers)
+
+    return edit_file(path, change, backups)
 
 
-def _bytes_of(path: Path) -> bytes:
-    return path.read_bytes() if has_file(path) else b""
+def _rewritten(document: Document, problems: list[Problem], homes: dict[int, str]) -> tuple[str, bool]:
+    """With everything in its place and missing entries by number; and whether a person's words have changed."""
+    stored, has_lost = {problem.id: problem for problem in problems}, False
+    pieces = [(line, 0, with_fence_closed(text)) for line, text in document.loose]
+    for line, id_ in document.current:
+        if current := stored.pop(id_, None):
+            pieces.append((line, current.number, render_entry(current)))
+    for entry in sorted(document.entries, key=lambda entry: entry.marker is None):
+        problem = stored.pop(homes.get(entry.line, ""), None)
+        text = keeping.updated(entry, problem) if problem else ""
+        has_lost |= text != entry.text and keeping.loses_words(entry, text, problem)
+        if problem:
+            pieces.append((entry.line, problem.number, text))
+    pieces.sort()
+    texts, missing = [], deque(stored.values())
+    for _, number, text in pieces:
+        while missing and missing[0].number < number:
+            texts.append(render_entry(missing.popleft()))
+        texts.append(text)
+    if not _is_ours(document) or not texts:
+        first = next((index for index, (_, number, _) in enumerate(pieces) if number), len(pieces))
+        texts[first:first] = [GUIDE] if first else [TITLE, GUIDE]
+    return "\n\n".join([*texts, *map(render_entry, missing)]) + "\n", has_lost
 
 
 def _is_ours(document: Document) -> bool:
     return document.is_ours or any(GUIDE in text for _, text in document.loose)
-
-
-def _preamble(document: Document) -> str:
-    """Text outside the entries goes above them, where it cannot be read as part of the last."""
-    texts = [with_fence_closed(text.rstrip()) for _, text in document.loose if text.strip()]
-    if not texts or not _is_ours(document):
-        texts = [*(texts or [TITLE]), GUIDE]
-    return redact("\n\n".join(texts), limit=sys.maxsize)
 
 
 def _encoded(text: str, old: bytes) -> bytes:

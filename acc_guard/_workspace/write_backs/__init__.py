@@ -13,6 +13,7 @@ from acc_guard._patterns.haul import Haul, Skip
 from acc_guard._records.episode import Episode
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import signature_of_name
+from acc_guard._workspace.cycle_mark import MARK_LINE
 from acc_guard._workspace.labelled import Field, by_label, plain, unfenced
 from acc_guard._workspace.outline import Section, left_open, sections
 from acc_guard._workspace.times import time_in
@@ -26,7 +27,6 @@ _REPORT = re.compile(r"self[- _]?heal", re.IGNORECASE)
 _BEFORE_OBJECTIVE = re.compile(
     r"[\s\[]*(?:\d{4}[-/]\d\d?[-/]\d\d?(?:[T ]\d\d?:[\d:.]+(?: ?(?:Z|UTC)\b|[-+][\d:]{4,5})?)?)?[\s\]]*"
 )
-_MARK = re.compile(r"^<!-- acc-guard:episode ([0-9A-Za-z-]{1,64}) -->\s*$", re.MULTILINE)
 _SIGNATURE = re.compile(r"[0-9a-f]{16}")
 _TOOL = re.compile(r"[\w.:/@-]*\w")
 _NOTHING = re.compile(r"\W*(?:|none|n/a|unknown)\W*|<[^<>]*>", re.IGNORECASE)
@@ -96,7 +96,7 @@ def _episode(cycle: list[Section], values: list[Field], haul: Haul, seen: Counte
     label = first("class") or first("pattern")
     classes = [word for word in re.findall(r"\w+", label.lower()) if word in tuple(Category)]
     count = re.match(r"\W*(\d{1,9})", first("occurrences"))
-    mark = _MARK.search(cycle[-1].body)
+    mark = MARK_LINE.search(cycle[-1].body)
     said = {
         "signature": signature,
         "class": label,
@@ -141,7 +141,7 @@ def _objective(title: str) -> str:
 
 def _has_end(cycle: list[Section], values: list[Field]) -> bool:
     """An outcome in words that we do not know is one, unless they are the first letters of those that we do."""
-    if outcome_of(values) or _MARK.search(cycle[-1].body):
+    if outcome_of(values) or MARK_LINE.search(cycle[-1].body):
         return True
     stated = [field.text.lower() for field in values if field.role == "final" and field.text]
     return bool(stated) and not any(word.startswith(stated[-1]) for word in ("success", "blocked", "resolved"))

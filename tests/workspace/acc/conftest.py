@@ -7,6 +7,7 @@ import pytest
 from acc_guard import Guard, _clock
 from acc_guard._patterns.haul import Haul, take
 from acc_guard._workspace import event_log, state_file
+from acc_guard._workspace.backups import Backups
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Site:
 
     @property
     def backups(self):
-        return sorted(path.name for path in self.state.parent.glob("*.bak"))
+        return sorted(self.folder.rglob("*.bak"))
 
     def records(self):
         stores = (self.ledger.records, self.ledger.history)
@@ -61,7 +62,7 @@ class Site:
         self.state.write_text(json.dumps(document, indent=2))
 
     def write(self):
-        return state_file.write(self.folder, self.ledger, "main")
+        return state_file.write(self.folder, self.ledger, "main", Backups(self.folder / ".acc-guard"))
 
 
 @pytest.fixture

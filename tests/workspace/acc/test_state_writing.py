@@ -5,6 +5,7 @@ import pytest
 
 from acc_guard import classify, self_heal
 from acc_guard._errors import InputError
+from acc_guard._workspace import backups, editing
 from acc_guard._workspace.state_file import writer
 from tests.workspace.acc.states import DOCUMENTED, LEGACY, SCRIPTED, script_logs, script_resolves
 
@@ -123,9 +124,10 @@ def test_a_foreign_file_is_imported_and_backed_up(site):
     for document in (DOCUMENTED, SCRIPTED, SCRIPTED):
         site.put(document)
         originals.append(site.state.read_bytes())
-        assert ".bak" in site.write().notes[0]
-    assert {(site.state.parent / name).read_bytes() for name in site.backups} == set(originals)
+        assert site.write().backup.read_bytes() == originals[-1]
+    assert {path.read_bytes() for path in site.backups} == set(originals)
     assert (len(site.backups), len(site.patterns)) == (2, 5)
+    assert [path.read_bytes() for path in site.state.parent.glob("*.bak")] == originals[:1]
 
 
 @pytest.mark.parametrize("data", [b'{"activePatterns": {"a": {"cou', b"[1]", b'{"mood": 1}', b"\xff\x00\x81"])
@@ -244,7 +246,7 @@ def test_backups_of_script_runs_do_not_pile_up(site):
     for _ in range(12):
         script_logs(site, "slip")
         site.write()
-    assert (len(site.backups), site.patterns["slip"].count) == (1 + writer.KEPT_EDITS, 12)
+    assert (len(site.backups), site.patterns["slip"].count) == (1 + backups.KEPT, 12)
     assert site.state.with_name("acc-state.json.bak").read_bytes() == original
 
 
@@ -263,12 +265,23 @@ def test_a_script_that_runs_during_a_write_loses_nothing(site, monkeypatch):
     assert set(site.document["activePatterns"]) == {"ours", "theirs"}
 
 
+def test_a_script_that_has_only_begun_to_write_loses_nothing(site, monkeypatch):
+    site.state.parent.mkdir()
+    with site.state.open("w") as script:
+        monkeypatch.setattr(
+            editing.time, "sleep", lambda _: script.closed or (script.write(json.dumps(DOCUMENTED)), script.close())
+        )
+        site.write()
+    assert "wrong_unit" in site.patterns
+    assert "accGuard" in site.document
+
+
 def test_a_crash_before_the_replacement_counts_nothing_twice(site, monkeypatch):
     site.guard.record("slip")
     site.write()
     script_logs(site, "slip")
     with monkeypatch.context() as patch:
-        patch.setattr(writer, "replace_file", lambda *_: 1 / 0)
+        patch.setattr(editing, "replacing", lambda *_, **__: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             site.write()
     site.write()

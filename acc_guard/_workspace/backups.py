@@ -1,0 +1,56 @@
+"""Exact copies of the files that a sync changes. They may hold secrets, so they lie in the store, out of git."""
+
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from acc_guard._records.codec import digest
+from acc_guard._store.database import make_folders
+from acc_guard._workspace.writing import replace_file, replacing, sweep
+
+KEPT = 10
+"""Of each file: the first, which is likely a person's original, and the latest."""
+
+
+@dataclass(frozen=True)
+class Backups:
+    store: Path
+
+    def keep(self, path: Path, data: bytes, *, beside: bool = False) -> Path:
+        """Where ``data`` is kept. With ``beside`` that is ``NAME.bak``, unless the name is taken."""
+        if beside:
+            if not os.path.lexists(near := path.with_name(f"{path.name}.bak")):
+                return _saved(near, data, stat.S_IMODE(path.stat().st_mode))
+            if _holds(near, data):
+                return near
+        folder = self.store / "backups"
+        make_folders(self.store, folder)
+        replace_file(folder / ".gitignore", b"*\n")  # A store in a folder of the user's has none of its own.
+        sweep(folder)
+        # Several workspaces may share a store.
+        prefix = f"{path.name}-{digest(str(path.resolve()), length=6)}."
+        kept = {
+            int(digits): each
+            for each in folder.glob(f"{prefix}*.bak")
+            if (digits := each.stem.removeprefix(prefix)).isdecimal()
+        }
+        numbers = sorted(kept)
+        # Only these two: one from between them might be the next to go.
+        for number in numbers[:1] + numbers[-1:]:
+            if _holds(kept[number], data):
+                return kept[number]
+        backup = _saved(folder / f"{prefix}{max(numbers, default=0) + 1}.bak", data, 0o600)
+        for number in numbers[1 : 2 - KEPT]:
+            kept[number].unlink(missing_ok=True)
+        return backup
+
+
+def _holds(backup: Path, data: bytes) -> bool:
+    return backup.is_file() and backup.stat().st_size == len(data) and backup.read_bytes() == data
+
+
+def _saved(backup: Path, data: bytes, mode: int) -> Path:
+    with replacing(backup, mode=mode) as file:
+        file.write(data)
+    return backup
