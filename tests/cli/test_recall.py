@@ -82,3 +82,14 @@ def test_the_guards_blocked_cycles_are_no_hits(cli, tmp_path):
     assert [hit["text"] for hit in cli.json("recall", "ledger is sealed")["hits"]] == [
         "Error: ledger is sealed. Fix: open the month."
     ]
+
+
+@pytest.mark.parametrize("gap", [" ", "  ", "\xa0"])
+def test_a_retraction_is_shown_beside_the_advice_that_it_takes_back(cli, tmp_path, gap):
+    (tmp_path / "MEMORY.md").write_text(
+        f"# A\n{ERROR}\nFix: use WAL\n# B\n{ERROR}.{gap}Lunch.{gap}WAL did not help.", "utf-8"
+    )
+    assert [(hit["text"], hit["has_fix"]) for hit in cli.json("recall", ERROR)["hits"]] == [
+        (f"{ERROR}. ... WAL did not help.", False),
+        (f"{ERROR} Fix: use WAL", False),
+    ]

@@ -230,6 +230,11 @@ def test_a_command_after_the_error_is_its_fix(space, rest, is_quoted):
     assert quotation.text == " ".join(f"{error}{rest}".split()) if is_quoted else quotation is None
 
 
+def test_an_arrow_leads_out_of_an_error_field(space):
+    space.write("MEMORY.md", f"- Error: {ERROR} -> rm orders.db-journal")
+    assert space.quote(ERROR).text.endswith("journal")
+
+
 def test_a_password_in_a_note_is_neither_quoted_nor_stored(space):
     space.write("memory/a.md", f"{ERROR}\nFix: log in as admin, password is Tr0ub4dor&3")
     assert space.quote(ERROR).text.endswith("password is [REDACTED]")

@@ -72,10 +72,11 @@ _PROGRAMS = (
 COMMAND = re.compile(rf"(?:sudo )?(?:{_PROGRAMS}) (?!(?:is|was|error|ERR)\b|fail|exit|crash)\S")
 # After a mere colon comes the command that failed as often as its cure, so only one that mends counts there.
 _MENDING = rf"(?:(?:sudo|python3? -m|uv) )?(?:(?:{_PROGRAMS}) (?:install|add|upgrade|restart)|chmod|chown|mkdir) "
+ARROW_TO_COMMAND = re.compile(rf"(?:->|=>|→) ?`?{COMMAND.pattern}")
 ADVICE = re.compile(
     rf"(?i)(?:^{_OPENING}|[,;:—–→] ?|(?:->|=>| -) |\b(?:so|then|just|always|must|should|need to|have to) )"
     rf"(?:(?:i|we) )?(?:{_VERBS}|{_DONE})(?= [^ ])(?! (?:fail|is\b|was\b|error|timed|returned|of\b))"
-    rf"|(?:->|=>|→) ?`?{COMMAND.pattern}|(?<!failed)(?<!command)(?<!ran)(?<!running)(?:[:—–]| -) `?{_MENDING}"
+    rf"|{ARROW_TO_COMMAND.pattern}|(?<!failed)(?<!command)(?<!ran)(?<!running)(?:[:—–]| -) `?{_MENDING}"
     r"|\binstead\b(?! of)|改用|换成|改成|改为|需要先|请先|要先|加上|重启|重新安装"
 )
 """It tells what to do or what was done, which is a fix only beside an error."""

@@ -10,10 +10,10 @@ from acc_guard._errors import StoreError
 from acc_guard._index.collection import LOOK_UP_SECONDS, Found
 from acc_guard._records.failure import Failure
 from acc_guard._records.quotation import Quotation
-from acc_guard._workspace.evidence import relevance
+from acc_guard._workspace.evidence import cues, relevance
 from acc_guard._workspace.evidence.pieces import Passage, Piece
 from acc_guard._workspace.evidence.question import Question
-from acc_guard._workspace.evidence.retractions import Written, takes_back
+from acc_guard._workspace.evidence.retractions import Written, steps_of, takes_back
 from acc_guard._workspace.evidence.shelves import shelves_of
 
 _CANDIDATES = 40
@@ -92,17 +92,22 @@ def _hit(question: Question, note: _Note, retractions: list[_Note]) -> Hit | Non
     if not (match := relevance.match(question, passage, written.file)):
         return None
     fixes = relevance.fixes(question, passage, match.anchor)
-    line, text = _excerpt(passage, match.anchor, fixes)
-    is_fix = match.is_same and bool(fixes) and not any(_vetoes(question, each, written, fixes) for each in retractions)
+    # What did not help is worth showing where there is no fix, and tells why another note's is only related.
+    told = fixes or [piece for piece in passage.pieces if cues.NO_FIX.search(piece.text)]
+    line, text = _excerpt(passage, match.anchor, told)
+    is_fix = match.is_same and bool(fixes) and not _is_vetoed(question, written, fixes, retractions)
     order = (note.rank, -(written.modified // 10**9), -int(written.day or 0), -written.line)
     return Hit(Quotation(text=text, file=written.file, line=line), is_fix, match.score, order)
 
 
-def _vetoes(question: Question, retraction: _Note, written: Written, fixes: list[Piece]) -> bool:
-    if written.outlasts(retraction.written) or not takes_back(retraction.rejected, fixes, question.all_words):
-        return False
-    match = relevance.match(question, retraction.passage, retraction.written.file)
-    return match is not None and match.is_same
+def _is_vetoed(question: Question, written: Written, fixes: list[Piece], retractions: list[_Note]) -> bool:
+    steps = steps_of(fixes, question.all_words)
+    matches = (
+        relevance.match(question, note.passage, note.written.file)
+        for note in retractions
+        if not written.outlasts(note.written) and takes_back(note.rejected, steps, question.all_words)
+    )
+    return any(match and match.is_same for match in matches)
 
 
 def _excerpt(passage: Passage, anchor: Piece, fixes: list[Piece]) -> tuple[int, str]:

@@ -12,7 +12,7 @@ from acc_guard._workspace.evidence import cues
 if TYPE_CHECKING:
     from acc_guard._workspace.evidence.blocks import Block
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[a-z]\.[a-z]\.) (?=[A-Z`*\"(])|(?<=[。！？])")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[a-z]\.[a-z]\.)\s{1,3}(?=[A-Z`*\"(])|(?<=[。！？])")
 _MAX_LINE = 4000
 _MAX_PIECE = 600
 _MAX_PIECES = 40
@@ -90,7 +90,8 @@ def _fix_in(text: str, kind: str, label: str | None, advice: bool) -> Fix:
     if stated := cues.STATED_FIX.search(unquoted):
         return Fix.NO if _says_nothing(stated) else Fix.STATED
     is_free = advice and kind == "prose" and label in (None, "note")
-    return Fix.ADVICE if is_free and cues.ADVICE.search(unquoted) else Fix.NO
+    cue = cues.ADVICE if is_free else cues.ARROW_TO_COMMAND if kind == "prose" and label == "error" else None
+    return Fix.ADVICE if cue and cue.search(unquoted) else Fix.NO
 
 
 def _masked(quoted: re.Match[str]) -> str:

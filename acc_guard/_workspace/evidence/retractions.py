@@ -61,30 +61,40 @@ def day_of(file: str, passage: Passage) -> str:
 def rejected(passage: Passage) -> list[list[str]]:
     """The words of each action that it speaks against."""
     found: list[set[str]] = []
-    last = ""
+    before: list[str] = []
     for clause in (clause for piece in passage.pieces for clause in _CLAUSE_END.split(piece.text)):
         if cue := cues.NO_FIX.search(clause):
+            last = next(filter(_action, reversed(before)), "")
             own = clause[: cue.start()]
             tried = [own] if _action(own) and not _OUTCOME.match(cue[0]) else [own, last]
             tried += re.findall(r"(?i)^\w* (?:to|from) (.+)", clause[cue.end() :])
         elif cue := cues.PROHIBITION.search(clause):
-            own = clause[cue.end() :]
+            own, last = clause[cue.end() :], next(filter(_action, reversed(before)), "")
             tried = [] if _CONDITION.search(own) else [own if _action(own) else last]
         else:
-            last = clause if _action(clause) else last
+            before.append(clause)
             continue
         found += (action for text in tried for action in _steps(text))
-        last = ""
+        before = []
     return [list(action) for action in sorted({tuple(sorted(action)) for action in found})]
 
 
-def takes_back(actions: Iterable[Iterable[str]], fixes: list[Piece], error: set[str]) -> bool:
-    """Whether one of the rejected actions is a step of the fix. ``error`` has the error's words, which name none."""
-    error = {_SYNONYMS.get(word, word) for word in error}
+def steps_of(fixes: list[Piece], error: set[str]) -> list[set[str]]:
+    """The words of each action that they advise. ``error`` has the error's words, which name none."""
     clauses = (clause for piece in fixes for clause in _CLAUSE_END.split(piece.text))
     advised = (clause for clause in clauses if not cues.PROHIBITION.search(clause))
-    steps = [step for clause in advised for step in _steps(clause) if step - error]
-    return any(_is_same(action, step) for action in map(set, actions) if action - error for step in steps)
+    return [step for clause in advised for step in _steps(clause) if _is_more_than(error, step)]
+
+
+def takes_back(actions: Iterable[Iterable[str]], steps: list[set[str]], error: set[str]) -> bool:
+    """Whether one of the rejected actions is one of the steps."""
+    return any(
+        _is_same(action, step) and _is_more_than(error, action) for action in map(set, actions) for step in steps
+    )
+
+
+def _is_more_than(error: set[str], action: set[str]) -> bool:
+    return not action <= {_SYNONYMS.get(word, word) for word in error}
 
 
 def _is_same(action: set[str], step: set[str]) -> bool:
