@@ -5,13 +5,15 @@ from typing import TypeVar
 
 from acc_guard._cli.context import Context
 from acc_guard._errors import InputError
+from acc_guard._records.cue import Cue
 from acc_guard._records.episode import Episode
 from acc_guard._records.fix import Fix
 from acc_guard._records.pattern import Pattern, signature_of_name
 from acc_guard._records.problem import Problem
 from acc_guard._records.rule import Rule
+from acc_guard._records.turn import Turn
 
-Record = Pattern | Fix | Rule | Problem | Episode
+Record = Pattern | Fix | Rule | Problem | Episode | Turn | Cue
 R = TypeVar("R", bound=Record)
 
 _LISTED = 5

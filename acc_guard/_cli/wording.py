@@ -11,6 +11,8 @@ PLURALS = {
     "episode": "episodes",
     "delivery": "deliveries",
     "totals": "totals",
+    "turn": "turns",
+    "cue": "cues",
 }
 _ALWAYS_SHOWN = ("pattern", "fix", "episode")
 FIRST_FAILURE = "the first failure of a guarded tool creates it"
@@ -43,6 +45,14 @@ def regression(pattern: Mapping[str, Any]) -> str | None:
     return f"it came back after it was resolved{since}" + (
         f" ({n} times in all)" if (n := pattern["regressions"]) > 1 else ""
     )
+
+
+def number(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def awaiting_review(count: int) -> str:
+    return f"{number(count, 'doubtful correction waits', 'doubtful corrections wait')} for `acc-guard mine review`."
 
 
 def in_force(rules: Sequence[Mapping[str, Any]]) -> str:

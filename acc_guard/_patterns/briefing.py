@@ -101,9 +101,19 @@ def _patterns(ledger: Ledger, ids: Iterator[str]) -> Iterator[Item]:
     now = _clock.current.now()
     for id_ in ids:
         if (pattern := ledger.pattern(id_)) and ledger.shortlist.is_worthy(pattern, now):
-            text = " ".join(filter(None, (_what(pattern), _advice(pattern, ledger.written_lesson(pattern)))))
+            what = _correction(ledger, pattern) or _what(pattern)
+            text = " ".join(filter(None, (what, _advice(pattern, ledger.written_lesson(pattern)))))
             rule = _of_rule(pattern.rules[0]).rule if pattern.rules else None
             yield Item("critical" if pattern.severity is Severity.CRITICAL else "warnings", id_, text, rule)
+
+
+def _correction(ledger: Ledger, pattern: Pattern) -> str | None:
+    """Its name says little, and the user's latest words say what was wanted."""
+    latest = ledger.episodes.get(pattern.episodes[-1]) if pattern.tool is None and pattern.episodes else None
+    if latest is None or latest.kind != "correction":
+        return None
+    name = inert.quoted(pattern.example.replace("_", " "), _MAX_QUOTED)
+    return f"Users have corrected you for {name}, last with the words {inert.quoted(latest.text, _MAX_ADVICE)}."
 
 
 def _what(pattern: Pattern) -> str:

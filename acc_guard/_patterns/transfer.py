@@ -18,20 +18,22 @@ from acc_guard._patterns.conditions import fault_of
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._patterns.merging import merged
 from acc_guard._records.codec import FORMAT, Json, load
+from acc_guard._records.cue import Cue
 from acc_guard._records.delivery import Delivery
 from acc_guard._records.episode import Episode
 from acc_guard._records.fix import VALUE_CHANGES, Fix
-from acc_guard._records.pattern import Pattern, pattern_id
+from acc_guard._records.pattern import Pattern, pattern_id, signature_of_name
 from acc_guard._records.problem import Problem
 from acc_guard._records.rule import Rule
 from acc_guard._records.totals import Totals
+from acc_guard._records.turn import Turn
 from acc_guard._schemas import first_problem
 from acc_guard._store.base import Store
 
 Arrival = Literal["added", "merged", "unchanged"]
 
 KINDS: dict[str, type] = {
-    kind.__name__.lower(): kind for kind in (Pattern, Fix, Rule, Problem, Totals, Episode, Delivery)
+    kind.__name__.lower(): kind for kind in (Pattern, Fix, Rule, Problem, Totals, Episode, Delivery, Turn, Cue)
 }
 _PLAIN_KEYS = {
     "pattern": keys.PATTERNS,
@@ -39,11 +41,27 @@ _PLAIN_KEYS = {
     "problem": keys.PROBLEMS,
     "totals": keys.TOTALS,
     "delivery": keys.DELIVERIES,
+    "turn": keys.TURNS,
+    "cue": keys.CUES,
 }
 _SHORT = 500
 _ID = re.compile(r"[0-9A-Za-z-]{1,64}")
 # Keys and look-ups are made of these, so a change would turn the record into another.
-_NAMES = frozenset({"id", "tool", "signature", "agent", "task", "episodes", "parameters", "pattern"})
+_NAMES = frozenset(
+    {
+        "id",
+        "tool",
+        "signature",
+        "agent",
+        "task",
+        "episodes",
+        "parameters",
+        "pattern",
+        "counted",
+        "drawn_from",
+        "confirmed_by",
+    }
+)
 
 
 def exported(ledger: Ledger, on_damage: Callable[[StoreError], None]) -> Iterator[tuple[str, str]]:
@@ -131,6 +149,9 @@ def _without_secrets(data: Json) -> Json:
     if data["record"] == "rule" and "condition" in data and not _is_newer(data):
         # It was searched for secrets, and a schema for an argument named `token` is none.
         safe["condition"] = data["condition"]
+    if data["record"] == "turn" and not _is_newer(data) and "name" in safe:
+        # It becomes a pattern's signature.
+        safe["name"] = signature_of_name(safe["name"])
     if data["record"] != "fix" or _is_newer(data):
         return safe
     for given, change in zip(data["changes"], safe["changes"], strict=True):

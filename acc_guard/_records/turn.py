@@ -36,7 +36,7 @@ class Turn:
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def belongs_to(self, name: str) -> bool:
-        return self.status == CORRECTION and self.name == name
+        return bool(name) and self.status == CORRECTION and self.name == name
 
     @property
     def unsettled(self) -> list[str]:

@@ -33,11 +33,19 @@ def without(ledger: Ledger, name: str, turn: Turn) -> Callable[[Pattern | None],
         rest = replace(
             stored, count=max(stored.count - 1, 0), episodes=tuple(e for e in stored.episodes if e != episode)
         )
-        if turn.mitigation and turn.mitigation == stored.mitigation and turn.judge != "person":
-            rest = replace(rest, mitigation=None)
         return _retraced(rest, turn, others, times) if has_trace else rest
 
     return change
+
+
+def unadvise(ledger: Ledger, turn: Turn) -> None:
+    """What a model proposed on the strength of a verdict goes with that verdict."""
+
+    def change(stored: Pattern | None) -> Pattern | None:
+        return replace(stored, mitigation=None) if stored and stored.mitigation == turn.mitigation else stored
+
+    if turn.judge == "model" and turn.mitigation:
+        ledger.amend(pattern_id(None, turn.name), change)
 
 
 def unflag(ledger: Ledger, pattern: Pattern, turn: Turn) -> None:

@@ -15,8 +15,6 @@ from acc_guard._transcripts import asking, corrections, marks, reading, turns
 from acc_guard._transcripts.entries import Exchange
 
 _SAVE_EVERY = 500
-_MAX_SILENCES = 3
-"""After so many exchanges in a row that no model judged, the run asks no more: each may have taken minutes."""
 
 
 @dataclass
@@ -97,7 +95,6 @@ class _Run:
     ) -> None:
         self._ledger, self._agent, self._models, self._listener, self._limit = ledger, agent, models, listener, limit
         self._cues, self._since = tuple(turns.active_cues(ledger)), marks.since(ledger.records)
-        self._silences = 0
         self.mined = Mined()
         self.unconfirmed: list[tuple[float, str]] = []
 
@@ -145,16 +142,13 @@ class _Run:
     def _asked(self, turn: Turn) -> Turn:
         if not self._models:
             return turn
-        is_trying = self._silences < _MAX_SILENCES
-        opinion = asking.opinion(self._models, turn.assistant_text, turn.user_text) if is_trying else None
+        opinion = asking.opinion(self._models, turn.assistant_text, turn.user_text)
         if opinion is None:
-            self._silences += 1
             self.mined.unanswered += 1
             return turn
-        self._silences = 0
         if not opinion.is_correction:
             return replace(turn, status=NO_CORRECTION, judge="model")
-        name, mitigation = opinion.name or turn.name, opinion.mitigation or ""
+        name, mitigation = opinion.name or turn.name, opinion.mitigation
         return replace(turn, status=CORRECTION, judge="model", name=name, mitigation=mitigation)
 
     def _note(self, turn: Turn) -> None:

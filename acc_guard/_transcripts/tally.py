@@ -4,8 +4,8 @@
 2. The turn is marked as counted.
 3. The receipt is removed, so that a pattern stays small.
 
-A receipt outranks the mark, so any process can go on from any step. Steps 1 and 3 each raise the pattern's revision, and
-do nothing if it has risen since the turn was read. Taking a count back goes the same way.
+A receipt outranks the mark, so any process can go on from any step. Steps 1 and 3 each raise the pattern's revision,
+and do nothing if it has risen since the turn was read. Taking a count back goes the same way.
 """
 
 from collections.abc import Callable
@@ -42,15 +42,13 @@ def balance(ledger: Ledger, turn_id: str, name: str) -> None:
         if wanted != (marked if receipt is None else receipt) and (wanted or pattern):
             change = _counting(ledger, pattern, turn) if wanted else hindsight.without(ledger, name, turn)
             _amend(ledger, id_, pattern, change, {**receipts(pattern), turn_id: wanted})
-        elif marked != wanted:
-            if _revision(ledger.pattern(id_)) == _revision(pattern):
-                _follow_up(ledger, pattern, turn, wanted)
-                _mark(ledger, turn, name, wanted)
-        elif receipt is not None:
-            others = {other: value for other, value in receipts(pattern).items() if other != turn_id}
-            _amend(ledger, id_, pattern, lambda stored: stored, others)
-        else:
+        elif marked == wanted and receipt is None:
             return
+        elif _revision(ledger.pattern(id_)) == _revision(pattern):
+            _follow_up(ledger, pattern, turn, wanted)
+            if _mark(ledger, turn, name, wanted) and receipt is not None:
+                others = {other: value for other, value in receipts(pattern).items() if other != turn_id}
+                _amend(ledger, id_, pattern, lambda stored: stored, others)
 
 
 def receipts(pattern: Pattern | None) -> dict[str, bool]:
@@ -131,6 +129,7 @@ def _file_episode(ledger: Ledger, turn: Turn) -> None:
     ledger.episodes.add(replace(episode, data={"turn": turn.id}))
 
 
-def _mark(ledger: Ledger, read: Turn, name: str, is_counted: bool) -> None:
+def _mark(ledger: Ledger, read: Turn, name: str, is_counted: bool) -> bool:
+    """False if the turn has changed since it was read."""
     marked = replace(read, counted={**read.counted, name: is_counted})
-    ledger.turns.update(keys.TURNS + read.id, lambda stored: marked if stored == read else stored)
+    return ledger.turns.update(keys.TURNS + read.id, lambda stored: marked if stored == read else stored) == marked

@@ -59,6 +59,8 @@ def keep(ledger: Ledger, turn: Turn) -> Kept:
     before = get(ledger, turn.id)
     if before and _judged(before, turn) == before:
         return Kept(before, before.judge == turn.judge == "person", 0)
+    if before and before.status == CORRECTION and not _judged(before, turn).belongs_to(before.name):
+        hindsight.unadvise(ledger, before)
     is_news = False
 
     def change(stored: Turn | None) -> Turn:

@@ -81,6 +81,7 @@ def test_status_json(cli, pattern, hint):
         "fixes": {"total": 2, "by_status": {"applied": 1, "hint": 1, "suspended": 0, "lapsed": 0, "revoked": 0}},
         "rules": {"total": 0, "by_status": {"flagged": 0, "active": 0, "verified": 0}},
         "episodes": {"total": 7},
+        "corrections": {"waiting": 0},
         "top_patterns": [ANY, ANY, pattern, ANY],
         "awaiting_approval": [hint],
     }

@@ -10,10 +10,14 @@ from typing import TYPE_CHECKING
 from acc_guard._cli import wording
 from acc_guard._cli.lookup import Record, find
 from acc_guard._errors import InputError
+from acc_guard._patterns import keys
+from acc_guard._records.cue import Cue
 from acc_guard._records.episode import Episode
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.problem import Problem, problem_id
 from acc_guard._records.rule import Rule
+from acc_guard._records.turn import Turn
+from acc_guard._transcripts import turns
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -37,6 +41,8 @@ def run(context: Context, arguments: Namespace) -> Json:
         "rules": ledger.rulebook.all(),
         "problems": ledger.notebook.all(),
         "episodes": ledger.episodes,
+        "turns": turns.stored(ledger),
+        "cues": list(ledger.cues.scan(keys.CUES)),
     }
     # Every id is resolved before anything goes, so that a mistyped one removes nothing.
     named = [find(context, id_, chain(*kinds.values()), "record") for id_ in arguments.ids]
@@ -44,7 +50,10 @@ def run(context: Context, arguments: Namespace) -> Json:
     choice = _Choice([*named, *of_tool], arguments.tool)
     chosen = {kind: list(filter(choice.covers, records)) for kind, records in kinds.items()}
     if not arguments.dry_run and any(chosen.values()):
-        ledger.forget(chain(*chosen.values()))
+        records = list(chain(*chosen.values()))
+        for turn in (each for each in records if isinstance(each, Turn)):
+            turns.erase(ledger, turn, take_back=choice.leaves_a_count_of(turn))
+        ledger.forget(each for each in records if not isinstance(each, Turn))
     context.mention_missing_store()
     return {"dry_run": arguments.dry_run, **{kind: [each.id for each in found] for kind, found in chosen.items()}}
 
@@ -71,10 +80,15 @@ class _Choice:
         self._named |= {(Episode, id_) for pattern in patterns for id_ in pattern.episodes}
         self._named |= {(Problem, problem_id(pattern.id)) for pattern in patterns}
 
+    def leaves_a_count_of(self, turn: Turn) -> bool:
+        return any((None, name) not in self._causes for name in turn.counted)
+
     def covers(self, record: Record) -> bool:
         if (type(record), record.id) in self._named:
             return True
         # A rule is permanent: clearing a tool's history must lift no block.
-        if isinstance(record, Rule | Problem):
+        if isinstance(record, Rule | Problem | Cue):
             return False
+        if isinstance(record, Turn):
+            return (None, record.name) in self._causes
         return (record.tool, record.signature) in self._causes or (self._tool is not None and record.tool == self._tool)

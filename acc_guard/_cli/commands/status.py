@@ -8,8 +8,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from acc_guard._cli import views, wording
+from acc_guard._patterns import keys
 from acc_guard._records.failure import Category
 from acc_guard._records.severity import Severity
+from acc_guard._records.turn import WAITING
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -43,6 +45,7 @@ def run(context: Context, arguments: Namespace) -> Json:
         "fixes": {"total": len(fixes), "by_status": _count(views.FIX_STATUSES, (fix["status"] for fix in fixes))},
         "rules": {"total": len(rules), "by_status": _count(views.RULE_STATUSES, (rule.status for rule in rules))},
         "episodes": {"total": sum(map(context.shows, context.ledger.episodes))},
+        "corrections": {"waiting": sum(turn.status == WAITING for turn in context.ledger.turns.scan(keys.TURNS))},
         "top_patterns": [views.of_pattern(pattern) for pattern in patterns[:_TOP]],
         "awaiting_approval": [fix for fix in fixes if fix["status"] == "hint" and fix["approvable"]],
     }
@@ -64,6 +67,8 @@ def show(screen: Screen, result: Json) -> None:
     screen.field("Fixes", _total(result["fixes"], "by_status"))
     screen.field("Rules", _total(result["rules"], "by_status"))
     screen.field("Episodes", result["episodes"]["total"])
+    if waiting := result["corrections"]["waiting"]:
+        screen.field("Review", wording.awaiting_review(waiting))
     if result["top_patterns"]:
         screen.heading("Top patterns")
         screen.patterns(result["top_patterns"])
