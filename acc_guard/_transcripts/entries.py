@@ -27,6 +27,12 @@ class Entry:
     """The same in a renamed, compressed or copied file. A reset, a sub-agent and a side chain each start another."""
     id: str
     """The transcript's own, where it has one."""
+    key: str = ""
+    """Where ``id`` alone is not enough: what is equal in every copy of this message, and in no other message."""
+    parent: str = ""
+    """The entry that this one follows, where a conversation can branch."""
+    part_of: str = ""
+    """The model's message, where a transcript splits one over several entries."""
     line: int = 0
     at: datetime | None = None
     text: str = ""
@@ -48,3 +54,11 @@ class Exchange:
     at: datetime | None = None
     file: str = ""
     line: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    """How far a file has been read. Store it only after all that came before it."""
+
+    key: str
+    mark: dict[str, Any]

@@ -1,0 +1,93 @@
+"""A transcript that is a text file."""
+
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from acc_guard._transcripts.entries import Checkpoint, Entry, Exchange
+from acc_guard._transcripts.reading import documents, lines
+from acc_guard._transcripts.reading.formats import Formats, needless
+from acc_guard._transcripts.reading.lines import PAUSE, Position
+from acc_guard._transcripts.reading.marks import FileMark, Marks
+from acc_guard._transcripts.reading.pairing import Pairing
+from acc_guard._transcripts.reading.records import Broken
+from acc_guard._transcripts.reading.source import Source, Unreadable
+
+UNKNOWN = "not a transcript of OpenClaw or Claude Code, nor a list of OpenAI, Anthropic or LangChain messages"
+
+_PATIENCE = 100
+_HEAD = 1 << 16
+_ORIGIN = 1 << 20
+_CHECKPOINT_EVERY = 1 << 22
+
+
+def check(source: Source) -> None:
+    """Raises Unreadable unless the file starts like a transcript."""
+    formats = Formats(source.path, {}, brief=True)
+    read = documents.records if documents.is_document(source) else lines.records
+    for _ in _read(source, read(source, Position()), formats):
+        if formats.known:
+            return
+
+
+def entries(source: Source) -> Iterator[Entry]:
+    formats = Formats(source.path, {}, brief=False, origin=f"{zlib.crc32(source.peek(_ORIGIN)):08x}")
+    read = documents.records if documents.is_document(source) else lines.records
+    for batch in _read(source, read(source, Position()), formats):
+        yield from batch or ()
+
+
+def exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | Checkpoint]:
+    mark = FileMark(source, marks)
+    if mark.unchanged:
+        return
+    position, saved = mark.position, mark.position.offset
+    formats = Formats(source.path, mark.formats, brief=True)
+    pairing = Pairing(str(source.path), mark.threads)
+    document = mark.document if saved else documents.is_document(source)
+    if document:
+        records = documents.records(source, position)
+    else:
+        records = lines.records(source, position, needless=needless, growing=bool(source.stamp))
+    for batch in _read(source, records, formats):
+        if batch is not None:
+            yield from filter(None, map(pairing.add, batch))
+            if formats.finished:
+                pairing.forget()
+        elif source.stamp and formats.known and position.offset - saved >= _CHECKPOINT_EVERY:
+            saved = position.offset
+            yield mark.checkpoint(formats.state, pairing.state(), document=False, whole=False)
+    if source.stamp and formats.known:
+        yield mark.checkpoint(formats.state, pairing.state(), document=document, whole=True)
+
+
+def _read(source: Source, records: Iterator[tuple[int, Any]], formats: Formats) -> Iterator[list[Entry] | None]:
+    """Each record's entries, and None at a pause. Faults are held back until the file proves to be a transcript."""
+    if not formats.known and _is_foreign(source):
+        raise Unreadable(source.path, UNKNOWN)
+    faults: list[tuple[int, str]] = []
+    for line, record in records:
+        if record is PAUSE:
+            yield None
+            continue
+        batch = None if isinstance(record, Broken) else formats.read(record, line)
+        if batch is None:
+            faults.append((line, record.reason if isinstance(record, Broken) else "not a message"))
+        if formats.known:
+            while faults:
+                source.pass_over(*faults.pop(0))
+        elif len(faults) >= _PATIENCE:
+            break
+        if batch is not None:
+            yield batch
+    if faults:
+        line, reason = faults[0]
+        cause = "" if reason == "not a message" else f"; line {line}: {reason}"
+        raise Unreadable(source.path, UNKNOWN + cause)
+
+
+def _is_foreign(source: Source) -> bool:
+    """Spares a large file that holds no JSON from being read to the end of its first line."""
+    if source.peek(256).lstrip(b" \t\r\n\xef\xbb\xbf")[:1] in b"[{":
+        return False
+    return b'{"' not in source.peek(_HEAD)

@@ -1,0 +1,13 @@
+"""What a reader tells its caller on the way."""
+
+from pathlib import Path
+
+
+class Listener:
+    """This one ignores it all."""
+
+    def passed_over(self, path: Path, place: str, reason: str) -> None:
+        """Something was skipped. ``place`` is empty for a whole file; ``reason`` never quotes what the file holds."""
+
+    def advanced(self, size: int, /) -> None:
+        """So many more bytes of a file were read. Those that a mark spares are not counted."""

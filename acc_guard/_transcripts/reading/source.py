@@ -1,0 +1,171 @@
+"""A file or standard input as UTF-8 bytes, however it is compressed or encoded."""
+
+import codecs
+import gzip
+import os
+import stat
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import IO, Any, Self
+
+from acc_guard._errors import InputError
+from acc_guard._textfile import encoding_of
+from acc_guard._transcripts.reading.listener import Listener
+
+STDIN = Path("-")
+CHUNK = 1 << 18
+
+_GZIP = b"\x1f\x8b"
+# The second opens a skippable frame, which parallel compressors put first.
+_ZSTD = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
+
+
+class Unreadable(InputError):
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"{'standard input' if path == STDIN else path}: {reason}")
+        self.reason = reason
+
+
+def zstandard(path: Path) -> ModuleType:
+    try:
+        import zstandard
+    except ImportError:
+        raise Unreadable(path, "compressed with Zstandard; to read it, run: pip install 'acc-guard[zstd]'") from None
+    return zstandard
+
+
+class _Buffered:
+    """A stream that can be looked into, though it may be a pipe."""
+
+    def __init__(self, read: Callable[[int], bytes]) -> None:
+        self._read = read
+        self._ahead = bytearray()
+
+    def peek(self, size: int) -> bytes:
+        while len(self._ahead) < size and (more := self._read(min(size - len(self._ahead), CHUNK))):
+            self._ahead += more
+        return bytes(self._ahead[:size])
+
+    def read(self, size: int = CHUNK) -> bytes:
+        if not self._ahead:
+            return self._read(size)
+        data = bytes(self._ahead[:size])
+        del self._ahead[:size]
+        return data
+
+
+class Source:
+    """``stamp`` is a file's size and time of change, and empty for a pipe. Only a ``plain`` file can seek."""
+
+    def __init__(self, path: Path, listener: Listener) -> None:
+        self.path = path
+        self.listener = listener
+        self._counted = 0
+        self._taken = 0
+
+    def __enter__(self) -> Self:
+        try:
+            self._file: IO[bytes] = sys.stdin.buffer if self.path == STDIN else self.path.open("rb")
+            status = None if self.path == STDIN else os.fstat(self._file.fileno())
+        except OSError as error:
+            raise Unreadable(self.path, error.strerror or "cannot be read") from None
+        except AttributeError:
+            raise Unreadable(self.path, "is closed") from None
+        self.stamp = [status.st_size, status.st_mtime_ns] if status and stat.S_ISREG(status.st_mode) else []
+        try:
+            self._start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.path != STDIN:
+            self._file.close()
+
+    def peek(self, size: int) -> bytes:
+        return self._text.peek(size)
+
+    def read(self, size: int = CHUNK) -> bytes:
+        """Some bytes, or none at the end."""
+        data = self._text.read(size)
+        step = len(data) if self.plain else self._taken - self._counted
+        self._counted = self._taken
+        if step:
+            self.listener.advanced(step)
+        return data
+
+    def checksum(self, start: int, end: int) -> int | None:
+        """Of these bytes, after which reading goes on; None if the file is shorter. They do not count as read."""
+        at, crc = 0, 0
+        if self.plain:
+            self._file.seek(at := start)
+            self._text = _Buffered(self._take)
+        while at < end:
+            if not (data := self._text.read(min(CHUNK, end - at))):
+                return None
+            crc = zlib.crc32(data[max(start - at, 0) :], crc)
+            at += len(data)
+        self._counted = self._taken
+        return crc
+
+    def rewind(self) -> None:
+        self._file.seek(0)
+        self._counted = self._taken = 0
+        self._start()
+
+    def pass_over(self, line: int, reason: str) -> None:
+        self.listener.passed_over(self.path, f"line {line}" if line else "", reason)
+
+    def _start(self) -> None:
+        self._text = raw = _Buffered(self._take)
+        stream: Any = raw
+        if raw.peek(2) == _GZIP:
+            self._text = self._inflated(gzip.GzipFile(fileobj=stream, mode="rb"), gzip.BadGzipFile, zlib.error)
+        elif raw.peek(4) in _ZSTD:
+            module = zstandard(self.path)
+            reader = module.ZstdDecompressor().stream_reader(stream, read_across_frames=True)
+            self._text = self._inflated(reader, module.ZstdError)
+        if (encoding := encoding_of(self._text.peek(4))) != "utf-8-sig":
+            self._text = _transcoded(self._text, encoding)
+        self.plain = bool(self.stamp) and self._text is raw
+
+    def _take(self, size: int) -> bytes:
+        try:
+            data = self._file.read(size)
+        except OSError as error:
+            raise Unreadable(self.path, error.strerror or "cannot be read") from None
+        self._taken += len(data)
+        return data
+
+    def _inflated(self, reader: Any, *faults: type[Exception]) -> _Buffered:
+        ended = False
+
+        def read(size: int) -> bytes:
+            nonlocal ended
+            try:
+                # One step at a time, so that a fault loses nothing that came before it.
+                return b"" if ended else bytes(reader.read1(size))
+            except (EOFError, *faults):
+                ended = True
+                self.pass_over(0, "the compressed data is cut off or damaged; the rest is skipped")
+                return b""
+
+        return _Buffered(read)
+
+
+def _transcoded(stream: _Buffered, encoding: str) -> _Buffered:
+    decoder = codecs.getincrementaldecoder(encoding)("replace")
+    ready = bytearray()
+
+    def read(size: int) -> bytes:
+        while not ready and (data := stream.read(size)):
+            ready.extend(decoder.decode(data).encode())
+        data = bytes(ready[:size])
+        del ready[:size]
+        return data
+
+    return _Buffered(read)
