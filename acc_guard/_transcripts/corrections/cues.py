@@ -19,7 +19,10 @@ _FILLER = re.compile(
     r"|[嗯呃哎唉额啊哦]+,?)+",
     re.MULTILINE,
 )
-_WAIT = re.compile(r"^(?:wait|but|no|nope|actually|ugh)[ ,-]+", re.MULTILINE)
+_WAIT = re.compile(
+    r"^(?:(?:wait|but|no(?! (?:need|change|difference|luck|effect|more|one|idea))|nope|actually|hmm)[ ,-]+)+",
+    re.MULTILINE,
+)
 
 
 class Sign(NamedTuple):

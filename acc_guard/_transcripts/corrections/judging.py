@@ -58,7 +58,7 @@ def judge(assistant_text: str, user_text: str, cues: Collection[str] = ()) -> Ju
     said = words.own(user_text, echo_of=assistant_text)
     claims = built_in.asserted(said)
     signs = list(built_in.signs(claims))
-    signs += list(pair.signs(assistant_text, user_text, said, claims, signs))
+    signs += pair.signs(pair.Pair(assistant_text, user_text, said, claims), signs)
     points = _points(signs)
     if cues and _holds_learned(said, cues):
         points = max(points, SURE)

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 from acc_guard._transcripts.corrections import words
 from acc_guard._transcripts.corrections.cues import FAINT, LIKELY, STRONG, SURE, Sign
@@ -16,59 +18,158 @@ _CLAIMED = re.compile(
     r"|passing|works|sent|should work|now|complete|ready)\b|✅|已|完成|好了"
 )
 _NO = re.compile(
-    r"(?:(?:no|nope|nah)\b[ ,]*)+(?:$|(?<=,)|(?<=, )|-|(?=(?:i|it|that|this|you|we|the|use|do|not|just|let|please)\b))"
-    r"|不是?的?(?:,|$)",
+    r"(?:wait,? )?(?:(?:no|nope|nah)\b[ ,]*)+"
+    r"(?:$|(?<=,)|(?<=, )|-|(?=(?:i|it|that|this|you|we|the|use|do|not|just|let|please|wait)\b))|不是?的?(?:,|$)",
     re.MULTILINE,
 )
 _CONTENT = re.compile(
     r"[\s,-]*(?:¤|(?:that|it|this) (?:is|will be|sounds|looks) (?:all|it|fine|ok|okay|good|great|perfect|everything)"
     r"|i am (?:good|fine|ok|all set)|i (?:agree|do not think so|have not|do not mind)|all good|go ahead|not (?:yet|now))"
 )
-_ACTUALLY = re.compile(r"^(?:(?:wait|no),? )?actually\b,? ?(.*)", re.MULTILINE)
+_ECHOED_DENIAL = re.compile(r"\s*(?:it|that|they) \w+ not$", re.MULTILINE)
+_ACTUALLY = re.compile(r"^(?:(?:wait|no|hmm),? )?(?:actually\b|(?:it|that) is actually\b|其实|实际上),? ?(.*)", re.M)
 _NEW_WISH = re.compile(
     r"(?:can|could|would|let us|yes|yeah|please|i (?:would|will|am|need|want|think|do|have|also|just|like|love)"
-    r"|before|while|one more|also|go ahead|do you|what|how|is there)\b|.*(?:¤|\b(?:also|too|as well)\b)|$"
+    r"|before|while|one more|go ahead|do you|what|how|is there)\b|我|.*(?:¤|\b(?:also|too|as well)\b)|$"
 )
-_PRAISE = re.compile(r"\b(?:good|great|nice|perfect|excellent|awesome|fine|brilliant|love|thanks|thank you)\b|很好|很棒|谢谢")
-_OBJECTION = re.compile(r"(?:wait,? )?but\b|但是?|可是")
-_PAUSE = re.compile(r"(?:wait|hold on|hang on|hmm)\b|等等|等一下")
+_PRAISE = re.compile(
+    r"\b(?:good|great|nice|perfect|excellent|awesome|fine|brilliant|cool|interesting|love|thanks|thank you)\b"
+    r"|很好|很棒|挺好|谢谢"
+)
+_NEGATION = re.compile(r"\b(?:not|no|never|but)\b|[不没但]")
+_OBJECTION = re.compile(r"(?:wait,? )?but\b(?! (?:first|before|also|let us|can|could|please|yes|thanks))|但是?|可是")
+_PAUSE = re.compile(r"(?:wait|hold on|hang on|hmm?|erm)\b(?! (?:for|until))|等等|等一下")
+_CHALLENGE = re.compile(r"\b(?:not|why|what)\b|[不没]|为什么")
 _RESERVATION = re.compile(r"\b(?:but|however|though)\b")
+_FORBIDDEN = re.compile(
+    r"^(?:(?:no|wait|but|please),? )*(?:do not|never) (?!you|we|i |know|think|mind|care|heard|been|saw|seen|knew|had).+"
+    r"|^(?:别|不要)(?![忘的人担客急紧了]).+",
+    re.MULTILINE,
+)
+_DAY = re.compile(r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)day|(?:周|星期)[一二三四五六日天]")
+_FURTHER = re.compile(r"\b(?:also|too|another|return|back|then|about|try|next|now)\b|也|再")
+_DISBELIEF = re.compile(r"^(?:since when|says who|i doubt (?:it|that)$|i do not (?:think|believe) so)", re.MULTILINE)
+_DENIED = re.compile(r"(?:\b(?:does|is|are|was|has|have|will) (?:not|no)|, not) (?:an? |the |on |in |for )?(\w{3,})")
 _ERROR = re.compile(r"Traceback \(most|^(?:[\w.]{0,60}(?:Error|Exception)|error|fatal|panic):|\bFAIL(?:ED)?\b", re.M)
 _NEW_TOPIC = re.compile(r"\b(?:unrelated|separately|(?:new|another|next|different) (?:task|topic|bug|issue))\b|另外")
 _REQUEST = re.compile(
     r"(?:(?:please|now|next|also|then|can you|could you|let us),? )*(?:add|write|create|make|build|implement|fix|draft"
-    r"|send|find|list|show|explain|summari[sz]e|book|schedule|document|describe|generate|refactor|rename|update)\b"
-    r"|请?帮我|请?(?:写|添加|创建|实现|修复|生成|解释)"
+    r"|send|find|list|show|explain|clarify|summari[sz]e|book|schedule|document|describe|generate|refactor|rename)\b"
+    r"|(?:hi|hello)\b|请?帮我|请?(?:写|添加|创建|实现|修复|生成|解释)"
 )
 _YES = re.compile(r"(?:yes|yep|yup|yeah|sure|great|perfect|thanks|thank you)\b|好的|可以")
+_TERM = re.compile(r"[a-z0-9]{4,}|(?=([\u4e00-\u9fff]{2}))")
+_COMMON = frozenset(
+    """that this with have what when will would should could there they them then than from your just like also been
+    were does here some more only about into still want need know think sure really very much going able""".split()
+)
+_STEM = 5
+_SHORT = 120
+_LONG_REPLY = 400
 
 
-def signs(assistant_text: str, user_text: str, said: str, claims: str, found: list[Sign]) -> Iterator[Sign]:
-    """What the opening of the reply and the assistant's message add to the cues that were found, or take away."""
-    before = words.spelled(assistant_text[-300:])
-    if no := _NO.match(claims):
-        yield from _refusal(claims[no.end() :], asked=bool(_ASKED.search(before)))
-    if actually := _ACTUALLY.search(claims):
-        content = _NEW_WISH.match(actually[1]) or _PRAISE.search(actually[1])
-        yield Sign(FAINT) if content else Sign(STRONG, "factual_error")
-    if _OBJECTION.match(claims):
-        yield Sign(STRONG)
-    elif _PAUSE.match(said) or _RESERVATION.search(claims):
-        yield Sign(FAINT)
-    broken = any(sign.name in ("broken_result", "incomplete_work") and sign.points >= LIKELY for sign in found)
-    pasted = _ERROR.search(user_text[:4000])
-    if (broken or pasted) and _CLAIMED.search(f"{assistant_text[:300]}\n{before}".lower()):
-        yield Sign(FAINT if broken else LIKELY, "broken_result")
-    if _NEW_TOPIC.search(claims) or _REQUEST.match(claims):
-        yield Sign(-LIKELY)
-    elif _YES.match(said):
-        yield Sign(-FAINT)
+@dataclass
+class Pair:
+    """``said`` is the user's own words, and ``claims`` what they assert. The assistant's are read only when needed."""
+
+    assistant_text: str
+    user_text: str
+    said: str
+    claims: str
+
+    @cached_property
+    def before(self) -> str:
+        return words.spelled(self.assistant_text)
+
+    @cached_property
+    def asked(self) -> bool:
+        return bool(_ASKED.search(self.before[-300:]))
+
+    @cached_property
+    def terms(self) -> set[str]:
+        return _terms(self.before)
+
+    def takes_up(self, text: str) -> bool:
+        """Whether the text is about something that the assistant spoke of."""
+        return not self.terms.isdisjoint(_terms(text))
+
+
+def signs(pair: Pair, found: list[Sign]) -> list[Sign]:
+    """What the shape of the reply and the assistant's message add to the cues that were found, or take away."""
+    more = [*_opening(pair), *_contradiction(pair), *_subject(pair, found)]
+    return [*more, *_discounts(pair)] if found or more else []
 
 
 def is_praise(sentence: str) -> bool:
-    return bool(_PRAISE.search(sentence)) and not re.search(r"\b(?:not|no|never|but)\b|[不没但]", sentence)
+    return bool(_PRAISE.search(sentence)) and not _NEGATION.search(sentence)
 
 
-def _refusal(rest: str, *, asked: bool) -> Iterator[Sign]:
-    if not _CONTENT.match(rest):
-        yield Sign(FAINT if asked else SURE)
+def _opening(pair: Pair) -> Iterator[Sign]:
+    if no := _NO.match(pair.claims):
+        rest = pair.claims[no.end() :]
+        # "No, it does not" agrees with a denial, and rejects anything else.
+        agrees = _ECHOED_DENIAL.match(rest) and " not" in pair.before[-150:]
+        if not (agrees or _CONTENT.match(rest)):
+            yield Sign(FAINT if pair.asked else SURE)
+    elif _OBJECTION.match(pair.claims):
+        yield Sign(STRONG)
+    elif _RESERVATION.search(pair.claims):
+        yield Sign(FAINT)
+    if pause := _PAUSE.match(pair.said):
+        # "Wait" objects when a question or a denial follows; "hmm" may be only thinking.
+        objects = not pause[0].startswith("hm") and _CHALLENGE.search(pair.said[:150])
+        yield Sign(LIKELY if objects else FAINT)
+    if actually := _ACTUALLY.search(pair.claims):
+        if _NEW_WISH.match(actually[1]) or is_praise(actually[1]):
+            return
+        yield Sign(SURE if actually.start() == 0 and not pair.asked else STRONG, "factual_error")
+
+
+def _contradiction(pair: Pair) -> Iterator[Sign]:
+    """The user forbids or denies the very thing that the assistant spoke of."""
+    if forbidden := _FORBIDDEN.search(pair.claims):
+        about_it = pair.takes_up(forbidden[0]) or re.search(r"\b(?:it|that|this|them)\b", forbidden[0])
+        if forbidden.start() == 0 and not pair.asked:
+            yield Sign(SURE if about_it else STRONG, "unwanted_action")
+        else:
+            yield Sign(LIKELY if about_it else FAINT, "unwanted_action")
+    days = set(_DAY.findall(pair.claims))
+    stated = set(_DAY.findall(pair.before)) if days else days
+    if stated and days.isdisjoint(stated) and not _FURTHER.search(f"{pair.claims} {pair.before}"):
+        yield Sign(LIKELY, "factual_error")
+    if _DISBELIEF.search(pair.claims) and not pair.asked:
+        yield Sign(LIKELY, "factual_error")
+    for denied in _DENIED.finditer(pair.claims):
+        if pair.takes_up(denied[1]) and f"not {denied[1]}" not in pair.before:
+            yield Sign(LIKELY if denied[0].startswith(",") and not pair.asked else FAINT)
+            return
+
+
+def _subject(pair: Pair, found: list[Sign]) -> Iterator[Sign]:
+    """A complaint is about the assistant if it has just reported work, or spoke of the same subject."""
+    reported = any(sign.name in ("broken_result", "incomplete_work") and sign.points >= LIKELY for sign in found)
+    pasted = _ERROR.search(pair.user_text[:4000])
+    if (reported or pasted) and _CLAIMED.search(pair.before):
+        if pasted and (reported or not pair.said or pair.takes_up(pair.user_text[:4000].lower())):
+            yield Sign(LIKELY, "broken_result")
+        if reported:
+            yield Sign(LIKELY if pair.takes_up(pair.claims) else FAINT, "broken_result")
+    elif len(pair.claims) < _SHORT and any(sign.points == STRONG for sign in found) and pair.takes_up(pair.claims):
+        yield Sign(FAINT)
+
+
+def _discounts(pair: Pair) -> Iterator[Sign]:
+    if _NEW_TOPIC.search(pair.claims) or _REQUEST.match(pair.claims):
+        yield Sign(-LIKELY)
+    elif _YES.match(pair.said):
+        yield Sign(-FAINT)
+    if len(pair.claims) > _LONG_REPLY:
+        yield Sign(-FAINT)
+    # An assistant that only asked has made no mistake yet, and the reply is probably the answer.
+    if len(pair.before) < _SHORT and all(line.endswith("?") for line in pair.before.splitlines()):
+        yield Sign(-LIKELY)
+
+
+def _terms(text: str) -> set[str]:
+    found = (match[0] or match[1] for match in _TERM.finditer(text))
+    return {term.rstrip("s").replace("y", "i")[:_STEM] for term in found if term not in _COMMON}

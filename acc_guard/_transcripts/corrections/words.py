@@ -12,7 +12,7 @@ _READ = 20_000
 """Of a longer message only the two ends are read: a complaint comes before or after what is pasted."""
 _KEPT = 1200
 
-_PUNCTUATION = str.maketrans(dict(zip("‘’ʼ´“”„「」『』。、–—", "''''\"\"\"\"\"\"\".,--", strict=True)))
+_PUNCTUATION = str.maketrans(dict(zip("‘’ʼ´“”„「」『』。、–—", '\'\'\'\'""""""".,--', strict=True)))
 _TRADITIONAL = str.maketrans(
     "對錯說還這麼沒讓過講誤會別問題遺記經訴樣剛纔為嗎麽們個應該東給現報敗運復決聽遠長囉嗦簡語氣禮貌亂刪銷來寫編煩見從開啟動謝確實請幫係準點無與關著許幾將檔變壞兒級話紀覺嚴爛辦試裡謂誰贅議測",
     "对错说还这么没让过讲误会别问题遗记经诉样刚才为吗么们个应该东给现报败运复决听远长啰嗦简语气礼貌乱删销来写编烦见从开启动谢确实请帮系准点无与关着许几将档变坏儿级话纪觉严烂办试里谓谁赘议测",
@@ -62,7 +62,7 @@ _SPELLINGS = {
             "what is": "whats",
             "let us": "lets",
             "are": "r",
-            "no": "noo nooo",
+            "no": "noo",
             "what": "wat wut waht wht whta",
             "that": "taht",
             "the": "teh",
@@ -83,8 +83,8 @@ _SPELLINGS = {
 
 
 def spelled(text: str) -> str:
-    """All of a short text in the one spelling, quotations included."""
-    return _sentences(_folded(_readable(text)))
+    """The text in the one spelling, quotations included. Of a long one, the two ends."""
+    return _sentences(_folded(_readable(_ends(text, _KEPT))))
 
 
 def own(text: str, *, echo_of: str = "") -> str:
