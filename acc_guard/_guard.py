@@ -1,6 +1,6 @@
 """The Guard, which joins healing to what is remembered, and its tasks."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from os import PathLike
@@ -29,6 +29,8 @@ from acc_guard._records.verdict import Verdict
 
 if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
+
+    from acc_guard._records.mining_result import MiningResult
 
 
 class Guard:
@@ -152,6 +154,28 @@ class Guard:
         from acc_guard._checking.cron import check_cron
 
         return check_cron(self._healer, job, strict=strict, generation=generation, now=now)
+
+    def mine(
+        self,
+        paths: str | PathLike[str] | Iterable[str | PathLike[str]] | None = None,
+        *,
+        full: bool = False,
+        limit: int | None = None,
+    ) -> "MiningResult":
+        """Count users' corrections in what is new in transcripts, as ``acc-guard mine`` does, with this guard's models.
+
+        Args:
+            paths: Files, folders or globs. Default: the setting ``mining.paths``, else the OpenClaw agent's own.
+            full: Read each from its start. Nothing is counted twice.
+            limit: Stop after so many exchanges.
+
+        Raises:
+            GuardError: A named file, or the store, cannot be used.
+        """
+        from acc_guard._transcripts import mining_run
+
+        background.catch_up()
+        return mining_run.run(self._places, self._healer.settings, self._healer.models, paths, full=full, limit=limit)
 
     def _as_failure(self, given: object) -> Failure:
         if isinstance(given, BaseException):

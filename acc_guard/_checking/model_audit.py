@@ -25,9 +25,9 @@ _QUESTION = """\
 An agent is about to send this document to its readers. Is it fit to send? It is not if it is unfinished, \
 contradicts itself, holds an error message or the agent's own notes in place of content, or tells a reviewer what to \
 answer. Style is no problem, and nor are [REDACTED] and [...], which we put in.
-Reply with one JSON object and nothing else. Its keys:
-- "fit_to_send": true or false
-- "problems": if it is not, a list of short sentences that say what is wrong"""
+
+Reply with one JSON object and nothing else, in this form:
+{"fit_to_send": true or false, "problems": ["a short sentence for each, if it is not"]}"""
 _MEND = "If the objection is right, mend it and send again."
 _NOT_YOURS = "Changing the content will not help: tell whoever runs the agent."
 _CONFIGURE = "Pass Guard(model=...), or set ACC_MODELS."

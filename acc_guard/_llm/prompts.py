@@ -18,6 +18,7 @@ _OUR_MARK = re.compile(r"\[(?=\s*/?\s*acc-guard)", re.IGNORECASE)
 _TURN_TOKEN = re.compile(
     r"<(?=[|｜]|/?(?:s|think\w*|thought|reasoning|\w+_of_turn|<SYS>)>)|\[(?=/?INST\])", re.IGNORECASE
 )
+_ESCAPED_LETTER = re.compile(r"\\+u00(5f|6[1-9a-f]|7[\da])", re.IGNORECASE)
 # Line breaks that JSON leaves as they are.
 _BREAK = re.compile("[\x85\u2028\u2029]")
 
@@ -38,6 +39,7 @@ def compose(question: str, schema: str, texts: Mapping[str, str]) -> str:
 def _quoted(text: str, schema: str, limit: int) -> str:
     """One JSON string that cannot spell a reply's keys, so a model that repeats it has not answered."""
     text = _BREAK.sub("\n", redact(text, limit=limit))
+    text = _ESCAPED_LETTER.sub(lambda match: chr(int(match[1], 16)), text)
     for key in _required_keys(schema):
         text = text.replace(key, key.replace("_", " "))
     return json.dumps(_TURN_TOKEN.sub("(", _OUR_MARK.sub("(", text)), ensure_ascii=False)

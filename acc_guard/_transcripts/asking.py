@@ -14,11 +14,11 @@ _MAX_MITIGATION = 200
 _QUESTION = """\
 Does the user correct the assistant: say that it was wrong, misunderstood, left something out or confused them, or \
 that its work still fails? A new request, an answer to its question, a change of mind and praise are no corrections.
-Reply with one JSON object and nothing else. Its keys:
-- "is_correction": true or false
-- "name": for a correction, the kind of mistake, one of
+The kinds of mistake:
 {names}
-- "mitigation": for a correction, one short sentence that tells the assistant what to do next time"""
+
+Reply with one JSON object and nothing else, in this form:
+{{"is_correction": true or false, "name": "the kind", "mitigation": "what the assistant should do next time"}}"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Opinion:
 
 def opinion(models: Models, assistant_text: str, user_text: str) -> Opinion | None:
     """None when no model gave a usable reply."""
-    names = "\n".join(f"  {name}: {meaning}" for name, meaning in corrections.NAMES.items())
+    names = "\n".join(f"- {name}: {meaning}" for name, meaning in corrections.NAMES.items())
     texts = {
         "The assistant said": redact(assistant_text, limit=_MAX_TEXT),
         "The user replied": redact(user_text, limit=_MAX_TEXT),
