@@ -31,8 +31,14 @@ class Deliveries:
         # Keys are in no order of time, so pruning reads them all: once a day is enough.
         if _pruned_on.get(self._ledger) != now.date():
             _pruned_on[self._ledger] = now.date()
-            for old in [each.id for each in self._shelf.scan(keys.DELIVERIES) if not self._current(each, now)]:
-                self._shelf.update(keys.DELIVERIES + old, lambda stored: self._current(stored, now))
+            self.prune()
+
+    def prune(self) -> int:
+        now = _clock.current.now()
+        old = [each.id for each in self._shelf.scan(keys.DELIVERIES) if not self._current(each, now)]
+        for id_ in old:
+            self._shelf.update(keys.DELIVERIES + id_, lambda stored: self._current(stored, now))
+        return len(old)
 
     def _keep_first(self, new: Delivery) -> None:
         self._shelf.update(keys.DELIVERIES + new.id, lambda stored: self._current(stored, new.at) or new)

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterator, Mapping
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import islice
 from typing import Any
 
@@ -32,7 +32,8 @@ class EpisodeLog:
     def add(self, episode: Episode) -> None:
         self._shelf.update(keys.of_episode(episode.id, episode.kind, episode.source), lambda _: episode)
         if self._written % _PRUNE_EVERY == 0:
-            self._prune(episode.at - timedelta(days=self._days))
+            # A little at a time, since a tool call is waiting; still faster than episodes arrive.
+            self.prune(at_most=_PRUNE_AT_MOST)
         self._written += 1
 
     def add_event(self, name: str, data: Mapping[str, Any], *, agent: str) -> Episode:
@@ -46,9 +47,12 @@ class EpisodeLog:
         for place in _PLACES:
             self._shelf.delete(place + id_)
 
-    def _prune(self, before: datetime) -> None:
-        """A little at a time, since a tool call is waiting; still faster than episodes arrive."""
-        for episode in islice(self._shelf.scan(keys.EPISODES), _PRUNE_AT_MOST):
+    def prune(self, *, at_most: int | None = None) -> int:
+        """Remove those that are past their days, and say how many."""
+        before, removed = _clock.current.now() - timedelta(days=self._days), 0
+        for episode in islice(self._shelf.scan(keys.EPISODES), at_most):
             if episode.at >= before:
                 break
             self._shelf.delete(keys.EPISODES + episode.id)
+            removed += 1
+        return removed

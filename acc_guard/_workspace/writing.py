@@ -141,30 +141,32 @@ def sweep(folder: Path) -> None:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, *, seconds: float | None = None) -> Iterator[None]:
     """One holder at a time. The lock is on the folder itself, so it leaves no file and ends with its process."""
     if sys.platform == "win32":
         yield
         return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        _lock(descriptor, folder)
+        _lock(descriptor, folder, seconds)
         yield
     finally:
         os.close(descriptor)
 
 
-def _lock(descriptor: int, path: Path) -> None:
+def _lock(descriptor: int, path: Path, seconds: float | None = None) -> None:
     if sys.platform == "win32":
         return
     import fcntl
 
-    deadline = time.monotonic() + LOCK_SECONDS
-    while time.monotonic() < deadline:
+    deadline = time.monotonic() + (LOCK_SECONDS if seconds is None else seconds)
+    while True:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return
         except BlockingIOError:
+            if time.monotonic() >= deadline:
+                break
             time.sleep(0.005)
         except OSError:
             return  # Some network file systems have no locks.

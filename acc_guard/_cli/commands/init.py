@@ -6,7 +6,7 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli.commands import sync
+from acc_guard._cli.commands import schedule, sync
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    """It has none of its own."""
+    help_ = "also schedule upkeep, in the crontab unless you name openclaw"
+    parser.add_argument("--with-cron", nargs="?", const="crontab", choices=schedule.SCHEDULERS, help=help_)
 
 
 def run(context: Context, arguments: Namespace) -> Json:
@@ -28,6 +29,7 @@ def run(context: Context, arguments: Namespace) -> Json:
         "store": str(places.store),
         "created": list(map(str, created)),
         "importable": list(map(str, setup.worth_importing(places))),
+        "schedule": arguments.with_cron and schedule.scheduled(context, arguments.with_cron, "install"),
     }
     return sync.unless_failed(result, show, as_json=arguments.json)
 
@@ -36,9 +38,14 @@ def show(screen: Screen, result: Json) -> None:
     sync.show(screen, result)
     for path in result["created"]:
         screen.field("created", path, whole=True)
+    if result["schedule"]:
+        schedule.show(screen, result["schedule"])
     screen.heading("Next")
     for path in result["importable"]:
         screen.field("Import", f"acc-guard import {shlex.quote(path)}", whole=True)
     screen.field("Guard", "Put @self_heal on your tools, or add GuardMiddleware to your agent.")
     screen.field("Or log", 'acc-guard log --pattern NAME --mitigation "what to do instead"', whole=True)
-    screen.field("Then", "Run `acc-guard sync` from time to time, to bring these files up to date.")
+    if not result["schedule"]:
+        screen.field(
+            "Then", "Run `acc-guard upkeep` from time to time; `acc-guard schedule --install` does it for you."
+        )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from acc_guard._cli import views, wording
 from acc_guard._cli.lookup import find
 from acc_guard._errors import InputError
+from acc_guard._patterns import resolving
 from acc_guard._patterns.reported import tidy
 
 if TYPE_CHECKING:
@@ -26,17 +27,8 @@ def run(context: Context, arguments: Namespace) -> Json:
     if arguments.lesson is not None and arguments.id is None:
         raise InputError("--lesson needs the PATTERN that it belongs to")
     patterns = ledger.patterns()
-    if arguments.id is None:
-        due = [pattern for pattern in patterns if pattern.resolved_at and not pattern.closed_at]
-    else:
-        due = [find(context, arguments.id, patterns, "pattern")]
-    cleared = []
-    for pattern in due:
-        if (closed := ledger.resolve(pattern, lesson=lesson)) and closed.resolved_at:
-            cleared.append(views.of_pattern(closed))
-            if not pattern.closed_at:
-                days = max((closed.resolved_at - closed.last_seen).days, 0)
-                ledger.announce("pattern_resolved", closed, agent=context.places.agent, days_clear=days)
+    due = resolving.unreported(patterns) if arguments.id is None else [find(context, arguments.id, patterns, "pattern")]
+    cleared = list(map(views.of_pattern, resolving.close(ledger, due, agent=context.places.agent, lesson=lesson)))
     context.mention_missing_store()
     closed_now = {pattern["id"] for pattern in cleared}
     active = sum(not (pattern.resolved_at or pattern.id in closed_now) for pattern in patterns)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
     from acc_guard._records.codec import Json
+    from acc_guard._workspace.sync import Outcome
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,6 +23,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
+    insist_on_store(context)
+    return unless_failed(synced(context), show, as_json=arguments.json)
+
+
+def insist_on_store(context: Context) -> None:
     from acc_guard._workspace.state_page import is_generated
 
     if not context.store_exists and is_generated(context.places.workspace):
@@ -30,7 +36,6 @@ def run(context: Context, arguments: Namespace) -> Json:
             f"{context.places.store}: there is no store here, but this workspace was synced from one; "
             "name it with --store, or start anew with `acc-guard init`"
         )
-    return unless_failed(synced(context), show, as_json=arguments.json)
 
 
 def show(screen: Screen, result: Json) -> None:
@@ -44,8 +49,13 @@ def show(screen: Screen, result: Json) -> None:
 
 
 def synced(context: Context) -> Json:
-    from acc_guard._failures.redact import redact
     from acc_guard._workspace.sync import sync
+
+    return view(context, sync(context.places, context.ledger, cycles_of=context.agent))
+
+
+def view(context: Context, outcomes: list[Outcome]) -> Json:
+    from acc_guard._failures.redact import redact
 
     files = [
         {
@@ -55,14 +65,14 @@ def synced(context: Context) -> Json:
             "notes": each.notes,
             "error": each.error and redact(each.error),
         }
-        for each in sync(context.places, context.ledger, cycles_of=context.agent)
+        for each in outcomes
     ]
     return {"workspace": str(context.places.workspace), "files": files}
 
 
 def unless_failed(result: Json, show_result: Callable[[Screen, Json], None], *, as_json: bool) -> Json:
     """A failed file means exit 2, but the person must still learn what became of the others."""
-    errors = [file["error"] for file in result["files"] if file["error"]]
+    errors = [each["error"] for each in (*result.get("failed_steps", ()), *result["files"]) if each["error"]]
     if not errors:
         return result
     with suppress(BrokenPipeError):
@@ -72,4 +82,4 @@ def unless_failed(result: Json, show_result: Callable[[Screen, Json], None], *, 
             from acc_guard._cli.screen import Screen
 
             show_result(Screen(), result)
-    raise InputError(errors[0] + (f" ({len(errors)} files failed in all)" if errors[1:] else ""))
+    raise InputError(errors[0] + (f" ({len(errors)} failures in all)" if errors[1:] else ""))

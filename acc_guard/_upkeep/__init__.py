@@ -1,0 +1,1 @@
+"""The one scheduled job, and scheduling it."""

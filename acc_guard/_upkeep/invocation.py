@@ -1,0 +1,43 @@
+"""The command that a scheduler runs."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from acc_guard._config.places import Places
+from acc_guard._errors import InputError
+from acc_guard._failures.redact import printable, redact
+from acc_guard._records.codec import digest
+
+TIMES = "0 4,12,20 * * *"
+_KEPT = ("ACC_MODELS", "AGENT_ID", "OPENCLAW_STATE_DIR")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    name: str
+    """The same for one workspace and agent, so that their job is found again."""
+    argv: list[str]
+
+
+def invocation(places: Places, *, agent: str | None) -> Invocation:
+    """Everything is named in full, since a scheduler has its own working directory, PATH and variables."""
+    # -P: a file in that working directory must not stand in for a module.
+    argv = [sys.executable, "-P", "-m", "acc_guard", "upkeep", "--quiet"]
+    argv += [f"--workspace={places.workspace}", f"--store={places.store}", *([f"--agent={agent}"] if agent else [])]
+    if variables := _variables():
+        argv = ["env", *variables, *argv]
+    if odd := next((word for word in argv if not word.isprintable()), None):
+        raise InputError(f"{printable(odd)}: holds a line end or another control character, and cannot be scheduled")
+    return Invocation(f"acc-guard upkeep {digest(str(places.workspace.resolve()), agent, length=8)}", argv)
+
+
+def _variables() -> list[str]:
+    kept = {name: value for name in _KEPT if (value := os.environ.get(name, "").strip())}
+    if models := kept.get("ACC_MODELS"):
+        if redact(models) != models:
+            raise InputError("ACC_MODELS holds a secret, which a schedule would store; move it into a script")
+        folders = (folder for folder in map(Path, os.get_exec_path()) if folder.is_absolute() and os.path.isdir(folder))  # noqa: PTH112
+        kept["PATH"] = os.pathsep.join(map(str, dict.fromkeys(folders)))
+    return [f"{name}={value}" for name, value in kept.items()]
