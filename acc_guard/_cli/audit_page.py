@@ -1,0 +1,157 @@
+"""An audit as a person reads it: the totals, the details, and last what to do."""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+
+from acc_guard._cli import wording
+from acc_guard._cli.screen import Screen
+from acc_guard._records.codec import Json
+
+_EXCERPT = 150
+_TOOLS = 5
+_PASSED_OVER = 5
+
+
+def show_audit(screen: Screen, result: Json) -> None:
+    _totals(screen, result)
+    _tools(screen, result)
+    _patterns(screen, result["patterns"])
+    _loops(screen, result["loops"])
+    _examples(screen, 'Doubtful "done" claims', result["claims"], quote=False)
+    _examples(screen, "Corrections", result["corrections"], quote=True)
+    _examples(screen, "Doubtful corrections", result["corrections"]["doubtful"], quote=True)
+    _passed_over(screen, result["passed_over"], result["passed_over_total"])
+    _priorities(screen, result["priorities"])
+    screen.gap()
+    screen.say(_last_words(result))
+
+
+def _totals(screen: Screen, result: Json) -> None:
+    calls, failures, loops, claims = (result[name] for name in ("calls", "failures", "loops", "claims"))
+    days = " to ".join(dict.fromkeys(stamp[:10] for stamp in (result["first_seen"], result["last_seen"]) if stamp))
+    screen.field("Read", f"{_n(result['runs'], 'run')} in {_n(result['files'], 'file')}{', ' * bool(days)}{days}")
+    share = f" ({failures['total'] / calls['total']:.0%})" if failures["total"] * 100 >= calls["total"] > 0 else ""
+    apart = [f"{calls['unanswered']:,} declined or unanswered"] * bool(calls["unanswered"])
+    apart += [f"{calls['refused']:,} refused by the guard"] * bool(calls["refused"])
+    screen.field("Tool calls", "; ".join([f"{calls['total']:,}, of which {failures['total']:,} failed{share}", *apart]))
+    screen.field("Classes", wording.breakdown(dict(sorted(failures["by_category"].items(), key=lambda kv: -kv[1]))))
+    if failures["total"]:
+        within, across = result["repeats"]["within_runs"], result["repeats"]["across_runs"]
+        where = f": {within:,} within a run, {across:,} across runs" if within + across else ""
+        screen.field("Repeats", f"{within + across:,} of {_n(failures['total'], 'failure')} had happened before{where}")
+        cost = f"refused {_n(loops['good_refused'], 'good one')}"
+        screen.field("Loops", f"the guard would have spared {_n(loops['spared'], 'failing call')}, and {cost}")
+    if (fixes := result["fixes"])["total"]:
+        hinted = f"; {_n(fixes['offered'], 'later failure')} would have got a hint" * bool(fixes["offered"])
+        screen.field("Fixes", f"{fixes['total']:,} to learn from the agent's own retries{hinted}")
+    screen.field('"Done"', f"{claims['total']:,} doubtful, of {_n(claims['checked'], 'claim')}")
+    screen.field(
+        "Corrections",
+        f"{result['corrections']['total']:,} sure, {result['corrections']['doubtful']['total']:,} doubtful",
+    )
+
+
+def _tools(screen: Screen, result: Json) -> None:
+    if not (failed := result["failures"]["by_tool"]):
+        return
+    screen.heading("Failures by tool")
+    shown = max(_TOOLS, len(result["patterns"]["top"]))
+    for tool, count in islice(failed.items(), shown):
+        screen.field(f"{count:,} of {result['calls']['by_tool'][tool]:,} ", tool, indent=2, whole=True)
+    _rest(screen, len(failed) - shown)
+
+
+def _patterns(screen: Screen, patterns: Json) -> None:
+    if patterns["top"]:
+        screen.heading("Failures by cause")
+    for each in patterns["top"]:
+        screen.field(
+            f"{each['count']:,} in {_n(each['runs'], 'run')} ", f"{each['tool']} ({each['category']})", indent=2
+        )
+        _under(screen, _quoted(each["example"]))
+        _under(screen, each["fix"] and f"What worked: {_excerpt(each['fix'])}")
+        _under(screen, _place(each), whole=True)
+    _rest(screen, patterns["total"] - len(patterns["top"]))
+
+
+def _loops(screen: Screen, loops: Json) -> None:
+    if loops["top"] or loops["stalls"]:
+        screen.heading("Loops")
+    for each in loops["top"]:
+        cost = f", but {_n(each['good_refused'], 'good call')} refused" * bool(each["good_refused"])
+        screen.field(f"{each['spared']:,} spared ", each["tool"] + cost, indent=2)
+        _under(screen, _place(each), whole=True)
+    _rest(screen, loops["total"] - len(loops["top"]))
+    if loops["good_after_end"]:
+        lost = _n(loops["good_after_end"], "good call")
+        screen.say(f"{lost} came after the guard would have ended the turn, had its warnings gone unheeded.", indent=2)
+    if loops["stalls"]:
+        stalls = _n(loops["stalls"], "stall")
+        screen.say(f"{stalls} (the same calls, the same results) would have earned the model a note.", indent=2)
+
+
+def _examples(screen: Screen, title: str, found: Json, *, quote: bool) -> None:
+    if found["total"]:
+        screen.heading(title)
+    for each in found["top"]:
+        screen.say(_quoted(each["text"]) if quote else _excerpt(each["text"]), indent=2)
+        count = found["by_name"][each["name"]]
+        screen.say(f"{each['name']}{f' (one of {count:,})' * (count > 1)} at {_place(each)}", indent=4)
+    _rest(screen, found["total"] - len(found["top"]))
+
+
+def _passed_over(screen: Screen, passed: Sequence[Json], total: int) -> None:
+    if passed:
+        screen.heading("Passed over")
+    for each in passed[:_PASSED_OVER]:
+        screen.say(": ".join(filter(None, (each["path"], each["place"], each["reason"]))), indent=2)
+    _rest(screen, total - _PASSED_OVER)
+
+
+def _priorities(screen: Screen, priorities: Sequence[Json]) -> None:
+    if priorities:
+        screen.heading("Most worth fixing")
+    for number, each in enumerate(priorities, 1):
+        if number > 1:
+            screen.gap()
+        screen.say(f"{number}. {each['problem']}")
+        screen.field("Example", _excerpt(each["example"]), indent=3)
+        screen.field("First at", _place(each), indent=3, whole=True)
+        screen.field("Next step", each["next_step"], indent=3)
+
+
+def _last_words(result: Json) -> str:
+    if (learned := result["learned"]) is None:
+        has_lessons = result["failures"]["total"] or result["corrections"]["total"]
+        return "Nothing was stored." + " With --learn, a guard starts out knowing all this." * bool(has_lessons)
+    if not any(learned.values()):
+        return "There was nothing new to learn."
+    fixes = _n(learned["fixes"], "fix", "fixes")
+    kept = f"{_n(learned['patterns'], 'pattern')}, {fixes} and {_n(learned['corrections'], 'correction')}"
+    review = f" {learned['doubtful']:,} more to judge with `acc-guard mine review`." * bool(learned["doubtful"])
+    return f"Learned {kept}; `acc-guard status` sums them up.{review}"
+
+
+def _under(screen: Screen, text: str | None, *, whole: bool = False) -> None:
+    screen.field("", text, indent=2, whole=whole)
+
+
+def _rest(screen: Screen, count: int) -> None:
+    if count > 0:
+        screen.say(f"and {count:,} more", indent=2)
+
+
+def _place(found: Mapping[str, object]) -> str:
+    return f"{found['path']}:{found['line']}" if found["line"] else str(found["path"])
+
+
+def _quoted(text: str) -> str:
+    return f'"{_excerpt(text)}"'
+
+
+def _excerpt(text: str) -> str:
+    return text if len(text) <= _EXCERPT else text[: _EXCERPT - 3].rstrip() + "..."
+
+
+def _n(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"

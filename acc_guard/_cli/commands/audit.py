@@ -1,0 +1,55 @@
+"""``acc-guard audit``."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from acc_guard._cli.options import whole
+from acc_guard._errors import InputError
+
+if TYPE_CHECKING:
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._records.codec import Json
+
+_ROWS, _JSON_ROWS = 5, 100
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("paths", metavar="PATH", nargs="+", help="transcripts: files, folders, globs, or -")
+    parser.add_argument("--learn", action="store_true", help="keep the patterns, hints and corrections in the store")
+    parser.add_argument(
+        "--top", metavar="N", type=whole, help=f"the length of each list (default: {_ROWS}; with --json, {_JSON_ROWS})"
+    )
+
+
+def run(context: Context, arguments: Namespace) -> Json:
+    from acc_guard._audit.auditing import Audit
+    from acc_guard._audit.learning import Learner
+    from acc_guard._audit.summary import summary
+    from acc_guard._cli.progress import Progress
+    from acc_guard._transcripts import reading, turns
+
+    ledger = context.ledger
+    learner = Learner(ledger, context.places.agent) if arguments.learn else None
+    audit = Audit(ledger.settings, cues=turns.active_cues(ledger), learner=learner)
+    with Progress() as progress:
+        files = reading.find(arguments.paths, progress)
+        progress.expect(files)
+        audit.read_all(files, arguments.paths, progress)
+    if not audit.findings.totals["files"]:
+        cause = "; {path}: {reason}".format_map(progress.listed[0]) if progress.listed else ""
+        raise InputError(f"no transcript in {', '.join(arguments.paths[:3])}{cause}")
+    return {
+        **summary(audit.findings, arguments.top or (_JSON_ROWS if arguments.json else _ROWS)),
+        "learned": learner.learned if learner else None,
+        "passed_over": progress.listed,
+        "passed_over_total": progress.total,
+    }
+
+
+def show(screen: Screen, result: Json) -> None:
+    from acc_guard._cli.audit_page import show_audit
+
+    show_audit(screen, result)
