@@ -41,14 +41,14 @@ class Place:
         """Set while a reading from the start is under way. Only the marks that it has made hold then."""
         self._handled = set(self._stop.get("handled", ()))
         self._since_mark: list[str] = []
-        self._unsaved: dict[str, Json] = {}
 
     def mark(self, key: str) -> Json | None:
-        stored = self._unsaved.get(key) or _read(self._store, _MARKS + digest(key, length=24))
+        stored = _read(self._store, _mark_of(key))
         return stored.get("mark") if self.sweep in (None, stored.get("sweep")) else None
 
     def reached(self, key: str, mark: Json) -> None:
-        self._unsaved[key] = {"mark": mark, "sweep": self.sweep}
+        with suppress(RecordError):
+            self._store.update(_mark_of(key), lambda _: {"mark": mark, "sweep": self.sweep})
         self._since_mark.clear()
 
     def was_handled(self, id_: str) -> bool:
@@ -57,25 +57,17 @@ class Place:
     def passed(self, id_: str) -> None:
         self._since_mark.append(id_)
 
-    def save(self) -> None:
-        while self._unsaved:
-            self._put(*self._unsaved.popitem())
-
     def stop(self) -> None:
         """The run ends within the file, maybe far from a mark: a JSON document has one only at its end."""
-        self.save()
         self._store.update(self._key, lambda _: {"sweep": self.sweep, "handled": self._since_mark})
 
     def finish(self) -> None:
-        self.save()
         if self._stop:
             self._store.update(self._key, lambda stored: None if stored == self._stop else stored)
 
-    def _put(self, key: str, value: Json) -> None:
-        key = _MARKS + digest(key, length=24)
-        if _read(self._store, key) != value:
-            with suppress(RecordError):
-                self._store.update(key, lambda _: value)
+
+def _mark_of(key: str) -> str:
+    return _MARKS + digest(key, length=24)
 
 
 def _stop_of(file: Path) -> str:

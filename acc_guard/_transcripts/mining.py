@@ -14,8 +14,6 @@ from acc_guard._records.turn import CORRECTION, NO_CORRECTION, WAITING, Turn
 from acc_guard._transcripts import asking, corrections, marks, reading, turns
 from acc_guard._transcripts.entries import Exchange
 
-_SAVE_EVERY = 500
-
 
 @dataclass
 class Mined:
@@ -66,26 +64,28 @@ def mine(
     A file that was named and cannot be read raises InputError, once the others have been mined.
     """
     files = reading.find(paths, listener)
+    listener.expect(files)
     run = _Run(ledger, places.agent, models, listener, limit)
     if full:
         marks.start_over(ledger.records, files)
-    named, refusals = {os.path.realpath(path) for path in paths}, []
+    named = {os.path.realpath(os.path.expanduser(path)) for path in paths}  # noqa: PTH111  # Path's may raise.
+    refusals = []
     for file in files:
         try:
             run.read(file)
         except InputError as error:
-            if os.path.realpath(file) in named:
+            if os.path.realpath(file) in named and not refusals:
                 refusals.append(error)
             else:
-                listener.passed_over(str(file), "", str(error).removeprefix(f"{file}: "))
+                listener.passed_over(file, "", str(error).removeprefix(f"{file}: "))
         if not run.mined.complete:
             break
     turns.catch_up(ledger)
-    if refusals:
-        raise refusals[0]
     waiting = [(turn.at.timestamp(), turn.id) for turn in turns.stored(ledger, WAITING)]
     if pending:
         pending(filter(None, (turns.get(ledger, id_) for _, id_ in sorted({*waiting, *run.unconfirmed}))))
+    if refusals:
+        raise refusals[0]
     return replace(run.mined, waiting=len(waiting))
 
 
@@ -111,8 +111,6 @@ class _Run:
                     self.mined.complete = False
                     break
                 self._judge(item)
-                if self.mined.exchanges % _SAVE_EVERY == 0:
-                    place.save()
             if self._limit:
                 place.passed(item.id)
         self.mined.files += 1
@@ -131,7 +129,7 @@ class _Run:
         try:
             turn, is_news, dropped = turns.keep(self._ledger, turn)
         except RecordError as error:
-            self._listener.passed_over(exchange.file, f"line {exchange.line}", str(error))
+            self._listener.passed_over(Path(exchange.file), f"line {exchange.line}", str(error))
             return
         self.mined.dropped += dropped
         if turn.status == CORRECTION and turn.judge == "rules":

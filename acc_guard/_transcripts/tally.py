@@ -11,6 +11,7 @@ and do nothing if it has risen since the turn was read. Taking a count back goes
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
+from typing import TypeVar
 
 from acc_guard import _clock
 from acc_guard._patterns import keys, life
@@ -26,12 +27,13 @@ from acc_guard._transcripts import hindsight
 _TALLY = "tally"
 _HISTORY = timedelta(days=1)
 
+T = TypeVar("T")
 _Change = Callable[[Pattern | None], Pattern | None]
 
 
 def balance(ledger: Ledger, turn_id: str, name: str) -> None:
     """Make the pattern of that name count the turn if it is such a correction, and not otherwise."""
-    id_ = pattern_id(None, name)
+    id_, was_overtaken = pattern_id(None, name), False
     while True:
         # In this order: a receipt that is gone by now has left its mark on the turn.
         pattern = ledger.pattern(id_)
@@ -42,17 +44,19 @@ def balance(ledger: Ledger, turn_id: str, name: str) -> None:
         if wanted != (marked if receipt is None else receipt) and (wanted or pattern):
             change = _counting(ledger, pattern, turn) if wanted else hindsight.without(ledger, name, turn)
             _amend(ledger, id_, pattern, change, {**receipts(pattern), turn_id: wanted})
-        elif marked == wanted and receipt is None:
+        elif marked == wanted and receipt is None and not was_overtaken:
             return
         elif _revision(ledger.pattern(id_)) == _revision(pattern):
             _follow_up(ledger, pattern, turn, wanted)
-            if _mark(ledger, turn, name, wanted) and receipt is not None:
+            # If another verdict came meanwhile, what we have just written may have undone some of its work.
+            was_overtaken = not _mark(ledger, turn, name, wanted)
+            if not was_overtaken and receipt is not None:
                 others = {other: value for other, value in receipts(pattern).items() if other != turn_id}
                 _amend(ledger, id_, pattern, lambda stored: stored, others)
 
 
 def receipts(pattern: Pattern | None) -> dict[str, bool]:
-    return dict(pattern.extra.get(_TALLY, {}).get("receipts", {})) if pattern else {}
+    return {id_: bool(value) for id_, value in _part(pattern, "receipts", dict).items()}
 
 
 def advise(ledger: Ledger, turn: Turn) -> None:
@@ -74,7 +78,13 @@ def advise(ledger: Ledger, turn: Turn) -> None:
 
 
 def _revision(pattern: Pattern | None) -> int:
-    return int(pattern.extra.get(_TALLY, {}).get("revision", 0)) if pattern else 0
+    return _part(pattern, "revision", int)
+
+
+def _part(pattern: Pattern | None, name: str, kind: type[T]) -> T:
+    tally = pattern.extra.get(_TALLY) if pattern else None
+    value = tally.get(name) if isinstance(tally, dict) else None
+    return value if isinstance(value, kind) else kind()
 
 
 def _amend(ledger: Ledger, id_: str, read: Pattern | None, change: _Change, kept: dict[str, bool]) -> None:

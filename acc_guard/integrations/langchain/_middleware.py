@@ -24,7 +24,7 @@ from acc_guard._langchain import runs
 from acc_guard._langchain.messages import marker_of
 from acc_guard._records.rule import WHOLE_RUN
 from acc_guard._records.verdict import Verdict
-from acc_guard.integrations.langchain import _answers, _briefing
+from acc_guard.integrations.langchain import _answers, _briefing, _corrections
 from acc_guard.integrations.langchain._answers import VERDICT_KEY
 from acc_guard.integrations.langchain._exchange import Exchange
 from acc_guard.integrations.langchain._tool_calls import TASK_KEY, aguard_call, guard_call
@@ -49,6 +49,7 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         require_checklist: Whether the answer must hold a DONE_CHECKLIST block.
         check_done: Whether to check final answers at all.
         briefing: Whether to add the briefing for the agent's tools to its system message.
+        corrections: Whether to count a user's message that corrects the agent. Rules decide that, never a model.
     """
 
     state_schema = _GuardState
@@ -61,24 +62,30 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         require_checklist: bool = False,
         check_done: bool = True,
         briefing: bool = True,
+        corrections: bool = True,
     ) -> None:
         self._guard = check_guard(guard)
         # A broken configuration should stop the program now, not a run later.
         self._contract = contract_from(healer_for(self._guard, None), expects, require_checklist)
         if not isinstance(check_done, bool) or (not check_done and (self._contract.expects or require_checklist)):
             raise ConfigError("check_done must be True or False, and True with expects or require_checklist")
-        if not isinstance(briefing, bool):
-            raise ConfigError("briefing must be True or False")
-        self._checks_answers, self._briefs = check_done, briefing
+        for option, value in (("briefing", briefing), ("corrections", corrections)):
+            if not isinstance(value, bool):
+                raise ConfigError(f"{option} must be True or False")
+        self._checks_answers, self._briefs, self._listens = check_done, briefing, corrections
         if not tracing_is_enabled():
             for hook in ("awrap_tool_call", "awrap_model_call"):
                 setattr(self, hook, _as_plain_function(getattr(self, hook)))
 
     # This hook runs once for each user turn and not on resume, which is what a task is.
     def before_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any]:
+        if self._listens and _corrections.is_reply(state.get("messages", ())):
+            _corrections.hear(self._guard, state["messages"])
         return {TASK_KEY: runs.new_task_id()}
 
     async def abefore_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any]:
+        if self._listens and _corrections.is_reply(state.get("messages", ())):
+            await asyncio.to_thread(_corrections.hear, self._guard, state["messages"])
         return {TASK_KEY: runs.new_task_id()}
 
     @hook_config(can_jump_to=["model"])

@@ -1,0 +1,122 @@
+"""The middleware's ear for corrections."""
+
+import json
+import threading
+from pathlib import Path
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.messages import AIMessage, HumanMessage, messages_to_dict
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
+
+from acc_guard import ConfigError, Guard
+from acc_guard._records.cue import Cue
+from acc_guard._store.disk import DiskStore
+from acc_guard._transcripts import turns
+from acc_guard.integrations.langchain import GuardMiddleware, _corrections
+from tests.support.agents import Model, Setup, both_ways, call
+from tests.transcripts.mining.talk import ANSWER, DOUBTFUL, PLAIN, SURE, ago, total
+
+
+@pytest.fixture
+def guard(cli):
+    return Guard()
+
+
+@pytest.fixture(params=both_ways("middleware"))
+def setup(request, guard):
+    return Setup(request.param, guard)
+
+
+def talk(text, **marks):
+    return {"messages": [HumanMessage("Write the report."), AIMessage(ANSWER), HumanMessage(text, **marks)]}
+
+
+@tool
+def look() -> str:
+    """Look."""
+    return "seen"
+
+
+def test_each_turn_is_judged_once_and_the_briefing_has_it_at_once(setup, ledger):
+    model = Model([ANSWER, call("look"), ANSWER, ANSWER, ANSWER])
+    agent = setup.agent(model, [look], checkpointer=InMemorySaver())
+    for text in ("Write the report.", SURE, DOUBTFUL, PLAIN, SURE):
+        setup.invoke(agent, text, thread_id="t")
+    assert [turn.status for turn in turns.stored(ledger)] == ["correction", "waiting", "correction"]
+    assert total(ledger) == 2
+    assert f'last with the words "{SURE}"' in model.prompts[-1][0].text
+
+
+def test_mining_the_same_conversation_later_counts_nothing_twice(cli, setup, ledger):
+    result = setup.invoke(setup.agent(Model([]), []), talk(SURE))
+    Path("run.json").write_text(json.dumps(messages_to_dict(result["messages"])))
+    mined = cli.json("mine", "run.json")
+    assert (mined["exchanges"], mined["corrections"], total(ledger)) == (1, 0, 1)
+
+
+def test_a_resume_is_no_new_turn(setup, ledger):
+    approval = HumanInTheLoopMiddleware({"look": True})
+    agent = setup.agent(Model([call("look")]), [look], before=[approval], checkpointer=InMemorySaver())
+    setup.invoke(agent, talk(SURE), thread_id="t")
+    result = setup.invoke(agent, Command(resume={"decisions": [{"type": "approve"}]}), thread_id="t")
+    assert (result["messages"][-2].text, total(ledger)) == ("seen", 1)
+
+
+@pytest.mark.parametrize("outer_is_guarded", [True, False])
+def test_a_sub_agents_orders_are_no_users_words(guard, ledger, outer_is_guarded):
+    inner = create_agent(Model(["Here it is."]), [], middleware=[GuardMiddleware(guard)])
+
+    @tool
+    def delegate() -> str:
+        """Delegate."""
+        return inner.invoke(talk(SURE))["messages"][-1].text
+
+    run = Setup("middleware" if outer_is_guarded else "", guard).run([call("delegate")], delegate)
+    assert (run.shown, turns.stored(ledger)) == ("Here it is.", [])
+
+
+def test_a_middlewares_own_message_is_no_users_words(setup, ledger):
+    setup.invoke(setup.agent(Model([]), []), talk(SURE, additional_kwargs={"lc_source": "feedback"}))
+    assert turns.stored(ledger) == []
+
+
+def test_it_can_be_turned_off(guard, ledger):
+    create_agent(Model([]), [], middleware=[GuardMiddleware(guard, corrections=False)]).invoke(talk(SURE))
+    assert turns.stored(ledger) == []
+    with pytest.raises(ConfigError, match="corrections"):
+        GuardMiddleware(guard, corrections="no")
+
+
+def test_an_ordinary_turn_uses_the_store_only_to_refresh_the_cues(box, guard, ledger, monkeypatch):
+    unusual = talk("Wide of the mark, my friend.")["messages"]
+    _corrections.hear(guard, unusual)
+    ledger.cues.update("cue/c", lambda _: Cue(id="c", phrase="wide of the mark", status="active", updated=ago(0)))
+    with monkeypatch.context() as patch:
+        patch.setattr(DiskStore, "_patiently", lambda *_: pytest.fail("the store was used"))
+        _corrections.hear(guard, unusual)
+    box.clock.advance(6)
+    _corrections.hear(guard, unusual)
+    assert len(turns.stored(ledger)) == 1
+
+
+def test_it_stays_off_the_event_loop(guard, monkeypatch):
+    threads, settle = [], turns.settle
+    monkeypatch.setattr(turns, "settle", lambda *given: (threads.append(threading.current_thread()), settle(*given)))
+    setup = Setup("middleware+async", guard)
+    setup.invoke(setup.agent(Model([]), []), talk(SURE))
+    assert [thread is threading.main_thread() for thread in threads] == [False]
+
+
+def test_with_an_unusable_store_the_run_goes_on_and_the_correction_is_counted_later(box, guard, ledger):
+    Path(".acc-guard").write_text("in the way")
+    setup = Setup("middleware", guard)
+    assert setup.invoke(setup.agent(Model(["Here it is."]), []), talk(SURE))["messages"][-1].text == "Here it is."
+    Path(".acc-guard").unlink()
+    box.clock.advance(60)
+    guard.patterns()
+    turns.catch_up(ledger)
+    assert total(ledger) == 1
