@@ -61,7 +61,7 @@ class Guard:
                 f"model must be a LangChain chat model, not {type(model).__name__}: "
                 "make one with init_chat_model(name), or put a command in ACC_MODELS"
             )
-        self._has_chat_model = model is not None
+        self._warns_when_pickled = model is not None
         self._places = places = locate(store, workspace, agent)
         self._config = Path(config).expanduser().absolute() if isinstance(config, str | PathLike) else config
         settings = load_settings(places.workspace, places.agent, config)
@@ -196,8 +196,9 @@ class Guard:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process opens the same store with the same settings. A chat model holds a key and connections."""
-        if self._has_chat_model:
+        """Another process opens the same store with the same settings, but no chat model: it holds a key."""
+        if self._warns_when_pickled:
+            self._warns_when_pickled = False
             log.warning("A pickled Guard leaves its chat model behind; the copy has only ACC_MODELS.")
         return _reopen, (self._places.store, self._places.agent, self._places.workspace, self._config)
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from acc_guard import _clock
 from acc_guard._failures import inert
@@ -87,6 +87,3 @@ class Models:
         if model not in self._reported:
             self._reported.add(model)
             log.warning("%s", cause)
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self

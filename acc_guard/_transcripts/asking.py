@@ -17,8 +17,8 @@ that its work still fails? A new request, an answer to its question, a change of
 The kinds of mistake:
 {names}
 
-Reply with one JSON object and nothing else, in this form:
-{{"is_correction": true or false, "name": "the kind", "mitigation": "what the assistant should do next time"}}"""
+Write a JSON object with the keys "is_correction" (true or false), "name" (the kind) and "mitigation" (what the \
+assistant should do next time). Output only JSON."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -95,7 +95,8 @@ def test_a_copy_keeps_the_model_and_a_pickle_leaves_it_behind(caplog):
     pickled = pickle.dumps(guard)
     assert KEY.encode() not in pickled
     assert not pickle.loads(pickled)._healer.models
-    assert "leaves its chat model behind" in caplog.text
+    pickle.dumps(guard)
+    assert caplog.text.count("leaves its chat model behind") == 1
 
 
 @pytest.fixture
