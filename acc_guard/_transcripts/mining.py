@@ -11,7 +11,7 @@ from acc_guard._errors import InputError, RecordError
 from acc_guard._llm import Models
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.turn import CORRECTION, NO_CORRECTION, WAITING, Turn
-from acc_guard._transcripts import asking, corrections, marks, reading, turns
+from acc_guard._transcripts import asking, corrections, heard, marks, reading, turns
 from acc_guard._transcripts.entries import Exchange
 
 
@@ -69,7 +69,7 @@ def mine(
     if full:
         marks.start_over(ledger.records, files)
     named = {os.path.realpath(os.path.expanduser(path)) for path in paths}  # noqa: PTH111  # Path's may raise.
-    refusals = []
+    refusals: list[InputError] = []
     for file in files:
         try:
             run.read(file)
@@ -121,10 +121,10 @@ class _Run:
         judgement = corrections.judge(exchange.assistant_text, exchange.user_text, self._cues)
         if judgement.verdict == "none":
             return
-        known = turns.get(self._ledger, exchange.id)
+        turn = heard.identified(self._ledger, turns.turn_of(exchange, self._agent))
+        known = turns.get(self._ledger, turn.id)
         if known and known.judge != "rules":
             return
-        turn = turns.turn_of(exchange, self._agent)
         turn = self._asked(replace(turn, status=turns.STATUS_OF[judgement.verdict], name=judgement.name or ""))
         try:
             turn, is_news, dropped = turns.keep(self._ledger, turn)

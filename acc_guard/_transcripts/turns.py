@@ -12,7 +12,7 @@ from acc_guard._patterns.ledger import Ledger
 from acc_guard._patterns.reported import one_line, tidy
 from acc_guard._records.pattern import signature_of_name
 from acc_guard._records.turn import CORRECTION, FORGOTTEN, NO_CORRECTION, WAITING, Turn
-from acc_guard._transcripts import hindsight, tally, waiting
+from acc_guard._transcripts import heard, hindsight, tally, waiting
 from acc_guard._transcripts.entries import Exchange
 
 UNNAMED = "user_correction"
@@ -56,6 +56,7 @@ def settle(ledger: Ledger, turn: Turn) -> Turn:
 def keep(ledger: Ledger, turn: Turn) -> Kept:
     """Store a verdict, and leave the counting to :func:`catch_up`."""
     turn = replace(turn, name=signature_of_name(one_line(turn.name)), mitigation=one_line(turn.mitigation))
+    turn = heard.identified(ledger, turn)
     before = get(ledger, turn.id)
     if before and _judged(before, turn) == before:
         return Kept(before, before.judge == turn.judge == "person", 0)

@@ -17,7 +17,7 @@ from acc_guard._langchain import runs
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._patterns.opening import open_for_commands
 from acc_guard._records.turn import Turn
-from acc_guard._transcripts import turns
+from acc_guard._transcripts import heard, turns
 
 _cues: WeakKeyDictionary[Ledger, tuple[float, tuple[str, ...]]] = WeakKeyDictionary()
 """For each store, until when its cues are fresh."""
@@ -68,6 +68,7 @@ def _cues_of(ledger: Ledger) -> tuple[str, ...]:
 
 def _settle(core: Core, turn: Turn) -> None:
     """Counting reads before it writes, so it cannot use the guard's own ledger, which may put a write off."""
+    heard.note(core.ledger, turn)
     try:
         with closing(open_for_commands(Path(core.store), core.settings, _passed_over)) as ledger:
             turns.settle(ledger, turn)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain_core.messages import AIMessage, HumanMessage, messages_to_dict
+from langchain_core.messages import AIMessage, HumanMessage, convert_to_openai_messages, messages_to_dict
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
@@ -18,7 +18,7 @@ from acc_guard._store.disk import DiskStore
 from acc_guard._transcripts import turns
 from acc_guard.integrations.langchain import GuardMiddleware, _corrections
 from tests.support.agents import Model, Setup, both_ways, call
-from tests.transcripts.mining.talk import ANSWER, DOUBTFUL, PLAIN, SURE, ago, total
+from tests.transcripts.mining.talk import ANSWER, DOUBTFUL, PLAIN, SURE, Session, ago, total
 
 
 @pytest.fixture
@@ -51,11 +51,14 @@ def test_each_turn_is_judged_once_and_the_briefing_has_it_at_once(setup, ledger)
     assert f'last with the words "{SURE}"' in model.prompts[-1][0].text
 
 
-def test_mining_the_same_conversation_later_counts_nothing_twice(cli, setup, ledger):
+@pytest.mark.parametrize("saved", [messages_to_dict, convert_to_openai_messages])
+def test_mining_the_same_conversation_later_counts_nothing_twice(cli, setup, ledger, saved):
     result = setup.invoke(setup.agent(Model([]), []), talk(SURE))
-    Path("run.json").write_text(json.dumps(messages_to_dict(result["messages"])))
+    Path("run.json").write_text(json.dumps(saved(result["messages"])))
     mined = cli.json("mine", "run.json")
     assert (mined["exchanges"], mined["corrections"], total(ledger)) == (1, 0, 1)
+    Session("another.jsonl", SURE, days=0)
+    assert (cli.json("mine", "run.json", "another.jsonl", "--full")["corrections"], total(ledger)) == (1, 2)
 
 
 def test_a_resume_is_no_new_turn(setup, ledger):
