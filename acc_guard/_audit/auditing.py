@@ -17,6 +17,7 @@ from acc_guard._failures.redact import redact
 from acc_guard._patterns.reported import one_line
 from acc_guard._transcripts import corrections, reading
 from acc_guard._transcripts.entries import Entry, Exchange
+from acc_guard._transcripts.reading import database
 from acc_guard._transcripts.reading.pairing import Pairing
 
 _MAX_OPEN = 32
@@ -33,6 +34,7 @@ class Audit:
         self._seen = Seen()
         self._open = OrderedDict[str, Replay]()
         self._path = self._real_path = ""
+        self._is_database = False
         self.findings = Findings()
 
     def read_all(self, files: Sequence[Path], named: Collection[str], listener: reading.Listener) -> None:
@@ -48,12 +50,13 @@ class Audit:
 
     def read(self, file: Path, listener: reading.Listener) -> None:
         self._path, self._real_path = redact(str(file)), os.path.realpath(file)
+        self._is_database = database.is_database(file)
         pairing = Pairing(str(file))
         try:
             for entry in reading.entries(file, listener):
                 self.take(entry)
                 if (exchange := pairing.add(entry)) and self._is_new(entry, "exchange"):
-                    self._judge(exchange)
+                    self._judge(exchange, entry)
         finally:
             while self._open:
                 self._close_oldest()
@@ -74,6 +77,10 @@ class Audit:
     def _is_new(self, entry: Entry, role: str) -> bool:
         return self._seen.is_new(_identity(entry), role, entry.call_id)
 
+    def _place(self, entry: Entry) -> Place:
+        session = one_line(entry.conversation.partition("/")[0]) if self._is_database else None
+        return Place(self._path, entry.line, session)
+
     def _replay_of(self, conversation: str) -> Replay:
         if conversation in self._open:
             self._open.move_to_end(conversation)
@@ -90,11 +97,11 @@ class Audit:
 
     def _note_answer(self, answered: Answered) -> None:
         if self._is_new(answered.entry, "answer"):
-            self.findings.note_answer(answered.verdict, Place(self._path, answered.entry.line))
+            self.findings.note_answer(answered.verdict, self._place(answered.entry))
 
     def _note_call(self, played: Played) -> None:
         entry = played.entry
-        self.findings.note_call(played, entry.conversation, Place(self._path, entry.line))
+        self.findings.note_call(played, entry.conversation, self._place(entry))
         for fix, outcome in (tally for report in played.reports for tally in report.tallies):
             with back_at(entry.at or self._started):
                 self._memory.fixbook.tally((fix, outcome))
@@ -103,12 +110,12 @@ class Audit:
         if self._learner and played.reports:
             self._learner.keep_call(played, _identity(entry), self._real_path)
 
-    def _judge(self, exchange: Exchange) -> None:
+    def _judge(self, exchange: Exchange, entry: Entry) -> None:
         judgement = corrections.judge(exchange.assistant_text, exchange.user_text, self._cues)
         if judgement.verdict == "none":
             return
         kinds = self.findings.corrections if judgement.verdict == "correction" else self.findings.doubtful
-        kinds.add(judgement.name, one_line(exchange.user_text), Place(self._path, exchange.line))
+        kinds.add(judgement.name, one_line(exchange.user_text), self._place(entry))
         if self._learner:
             self._learner.keep_correction(exchange, judgement)
 

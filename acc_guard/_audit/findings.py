@@ -23,6 +23,8 @@ _FIXES_OF_A_PATTERN = 8
 class Place(NamedTuple):
     path: str
     line: int
+    session: str | None = None
+    """In a database, where ``line`` is an event's number in its session."""
 
 
 class Example(NamedTuple):

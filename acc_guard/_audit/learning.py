@@ -29,13 +29,14 @@ class Learner:
         self._started = _clock.current.now()
         self._known = {pattern.id for pattern in ledger.patterns()}
         self._fixes = set[str]()
-        self._patterns = set[str]()
+        self._is_resolved: dict[str, bool] = {}
         self._counts = Counter[str]()
 
     @property
     def learned(self) -> Json:
         judged = {"corrections": self._counts[CORRECTION], "doubtful": self._counts[WAITING]}
-        return {"patterns": len(self._patterns), "fixes": len(self._fixes), **judged}
+        patterns = {"patterns": len(self._is_resolved), "resolved": sum(self._is_resolved.values())}
+        return {**patterns, "fixes": len(self._fixes), **judged}
 
     def keep_call(self, played: Played, identity: str, path: str) -> None:
         # As live, a failure counts once in a task. No guard was there, so no call was escalated and no outage is on.
@@ -53,7 +54,8 @@ class Learner:
         at = min(played.entry.at or self._started, self._started)
         try:
             for sighting in sightings:
-                self._patterns.add(self._ledger.record(sighting, at=at).id)
+                pattern = self._ledger.record(sighting, at=at)
+                self._is_resolved[pattern.id] = pattern.resolved_at is not None
         except BaseException:
             for event in events:
                 self._ledger.records.update(event, lambda _: None)
@@ -94,10 +96,13 @@ class Learner:
     def _tally(self, tally: Tally, at: datetime) -> None:
         fix, outcome = tally
         stored = next((each for each in self._ledger.fixes(fix.tool) if each.id == fix.id), None)
-        if stored and stored.updated and stored.updated >= at and fix.id not in self._fixes:
-            return  # The past must not undo what has been decided since, such as a suspension.
-        with back_at(max(at, (stored and stored.updated) or at)):
-            self._ledger.fixbook.tally(tally)
+        if stored and stored.updated and stored.updated > at:
+            # The past must not undo what has happened since: a suspension, a later win, a change to the tool.
+            if outcome != "win" or stored.status not in ("hint", "applied") or stored.straight_losses:
+                return
+            fix, at = stored, stored.updated
+        with back_at(at):
+            self._ledger.fixbook.tally((fix, outcome))
         if outcome == "win":
             self._fixes.add(fix.id)
 

@@ -10,6 +10,7 @@ from acc_guard._patterns import life
 from acc_guard._records.failure import Category
 from acc_guard._records.fix import LOSSLESS, Fix
 from acc_guard._records.report import Sighting
+from acc_guard._transcripts.corrections import NAMES
 
 _HOW_MANY = 3
 # In failed turns. A correction reached a person, but its name may cover several mistakes. A claim
@@ -19,9 +20,9 @@ _CORRECTION, _CLAIM = 1.25, 0.5
 _ROUTINE = 0.1
 
 _SEND_BACK = "Add `GuardMiddleware` or call `guard.check_done()`: an answer that no call backs is then sent back."
-_WRITE_RULE = "Write down what the user wants with `acc-guard rules add`; every briefing will carry it."
+_WRITE_RULE = 'Turn it into one sentence for `acc-guard rules add "..."`, and every briefing will carry that.'
 _RETRY = 'Guard the tool with `@self_heal`, which waits and retries. If the tool only reads, declare `effect="read"`.'
-_DESCRIBE = "Put what this error asks for in the tool's description or the agent's instructions."
+_DESCRIBE = "Say how to avoid it in the tool's description or the agent's instructions."
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -34,14 +35,18 @@ class Priority:
     place: Place
     weight: float
 
+    @property
+    def subject(self) -> tuple[str, str]:
+        return self.kind, self.name if self.kind == "failure" else ""
+
 
 def worst(findings: Findings) -> list[Priority]:
-    """The heaviest, with one for each tool before any tool gets a second."""
+    """The heaviest. One tool, the corrections or the claims get a second place only over something slight."""
     candidates = [*map(_of_cause, findings.causes.values()), *_of_corrections(findings), *_of_claims(findings.claims)]
     candidates.sort(key=lambda each: -each.weight)
-    first_of_each = {(each.kind, each.name): each for each in reversed(candidates)}
+    first_of_each = {each.subject: each for each in reversed(candidates)}
     floor = candidates[0].weight / 4 if candidates else 0
-    varied = sorted(candidates, key=lambda each: first_of_each[each.kind, each.name] is not each or each.weight < floor)
+    varied = sorted(candidates, key=lambda each: first_of_each[each.subject] is not each or each.weight < floor)
     return sorted(varied[:_HOW_MANY], key=lambda each: -each.weight)
 
 
@@ -96,7 +101,7 @@ def _of_corrections(findings: Findings) -> Iterator[Priority]:
         yield Priority(
             kind="correction",
             name=example.kind,
-            problem=f"A user corrected the agent {_times(count)} for `{example.kind}`.",
+            problem=f"A user corrected the agent {_times(count)}. {NAMES.get(example.kind, '')}".strip(),
             example=example.text,
             next_step=_WRITE_RULE,
             place=example.place,

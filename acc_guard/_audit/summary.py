@@ -93,4 +93,8 @@ def _by_name(counts: Counter[str]) -> dict[str, int]:
 
 
 def _at(place: Place) -> Json:
-    return {"path": inert.advice(place.path), "line": place.line}
+    return {
+        "path": inert.advice(place.path),
+        "line": place.line,
+        "session": place.session and inert.advice(place.session),
+    }

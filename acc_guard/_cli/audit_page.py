@@ -35,15 +35,15 @@ def _totals(screen: Screen, result: Json) -> None:
     apart += [f"{calls['refused']:,} refused by the guard"] * bool(calls["refused"])
     screen.field("Tool calls", "; ".join([f"{calls['total']:,}, of which {failures['total']:,} failed{share}", *apart]))
     screen.field("Classes", wording.breakdown(dict(sorted(failures["by_category"].items(), key=lambda kv: -kv[1]))))
+    within, across = result["repeats"]["within_runs"], result["repeats"]["across_runs"]
     if failures["total"]:
-        within, across = result["repeats"]["within_runs"], result["repeats"]["across_runs"]
-        where = f": {within:,} within a run, {across:,} across runs" if within + across else ""
-        screen.field("Repeats", f"{within + across:,} of {_n(failures['total'], 'failure')} had happened before{where}")
-        cost = f"refused {_n(loops['good_refused'], 'good one')}"
-        screen.field("Loops", f"the guard would have spared {_n(loops['spared'], 'failing call')}, and {cost}")
+        repeats = f"{within + across:,} had happened before: {within:,} within a run, {across:,} across runs"
+        screen.field("Repeats", repeats if within + across else "none")
+        spared, good = _n(loops["spared"], "failing call"), _n(loops["good_refused"], "good one")
+        screen.field("Loops", f"the guard would have spared {spared} and refused {good}" if loops["total"] else "none")
     if (fixes := result["fixes"])["total"]:
-        hinted = f"; {_n(fixes['offered'], 'later failure')} would have got a hint" * bool(fixes["offered"])
-        screen.field("Fixes", f"{fixes['total']:,} to learn from the agent's own retries{hinted}")
+        hinted = f", a hint for {_n(fixes['offered'], 'later failure')}" * bool(fixes["offered"])
+        screen.field("Fixes", f"{fixes['total']:,} to learn from the agent's retries{hinted}")
     screen.field('"Done"', f"{claims['total']:,} doubtful, of {_n(claims['checked'], 'claim')}")
     screen.field(
         "Corrections",
@@ -123,13 +123,14 @@ def _priorities(screen: Screen, priorities: Sequence[Json]) -> None:
 def _last_words(result: Json) -> str:
     if (learned := result["learned"]) is None:
         has_lessons = result["failures"]["total"] or result["corrections"]["total"]
-        return "Nothing was stored." + " With --learn, a guard starts out knowing all this." * bool(has_lessons)
+        return "Nothing was stored." + " --learn keeps the patterns, fixes and corrections." * bool(has_lessons)
     if not any(learned.values()):
         return "There was nothing new to learn."
     fixes = _n(learned["fixes"], "fix", "fixes")
     kept = f"{_n(learned['patterns'], 'pattern')}, {fixes} and {_n(learned['corrections'], 'correction')}"
     review = f" {learned['doubtful']:,} more to judge with `acc-guard mine review`." * bool(learned["doubtful"])
-    return f"Learned {kept}; `acc-guard status` sums them up.{review}"
+    quiet = f" Long quiet, and so already resolved: {_n(learned['resolved'], 'pattern')}." * bool(learned["resolved"])
+    return f"Learned {kept}; `acc-guard status` sums them up.{quiet}{review}"
 
 
 def _under(screen: Screen, text: str | None, *, whole: bool = False) -> None:
@@ -142,6 +143,8 @@ def _rest(screen: Screen, count: int) -> None:
 
 
 def _place(found: Mapping[str, object]) -> str:
+    if found["session"]:
+        return f"{found['path']}, session {found['session']}, event {found['line']}"
     return f"{found['path']}:{found['line']}" if found["line"] else str(found["path"])
 
 

@@ -61,7 +61,11 @@ def openclaw(text, details):
             "content": [{"type": "toolCall", "id": "c", "name": "exec", "arguments": {"command": "x"}}],
         },
         {
-            "role": "toolResult", "toolCallId": "c", "toolName": "exec", "isError": False, "details": details,
+            "role": "toolResult",
+            "toolCallId": "c",
+            "toolName": "exec",
+            "isError": False,
+            "details": details,
             "content": [{"type": "text", "text": text}],
         },
     ]

@@ -1,10 +1,12 @@
 import json
 import logging
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.audit.logs import Log, chat
+from tests.audit.logs import Log, chat, openclaw
 
 ROOT = Path(__file__).parents[2]
 SAMPLE = ROOT / "examples" / "transcript.jsonl"
@@ -92,3 +94,14 @@ def test_all_that_is_shown_or_kept_is_redacted_and_inert(cli, flags):
     assert "Error:" in out
     assert [text for text in (token, password, "\x1b", "\\u001b", "[acc-guard]", "<!--") if text in out] == []
     assert [text for text in (token, password) if text in json.dumps(cli.records())] == []
+
+
+def test_a_place_in_a_database_names_its_session(cli):
+    with closing(sqlite3.connect("agent.sqlite")) as database, database:
+        database.execute("CREATE TABLE transcript_events (session_id, seq, event_json)")
+        database.execute("CREATE TABLE session_windows (session_id, session_key)")
+        database.execute("INSERT INTO session_windows VALUES ('s', 'agent:main:main')")
+        events = Path(openclaw("no such folder", {"exitCode": 2})).read_text().splitlines()
+        database.executemany("INSERT INTO transcript_events VALUES ('s', ?, ?)", enumerate(events))
+    assert "agent.sqlite, session s, event 3" in cli("audit", "agent.sqlite").out
+    assert cli.json("audit", "agent.sqlite", "openclaw.jsonl")["failures"]["total"] == 1

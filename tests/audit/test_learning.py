@@ -6,7 +6,7 @@ import pytest
 from langchain_core.messages import AIMessage, ToolMessage, messages_to_dict
 
 from acc_guard import Escalation, Guard, self_heal
-from tests.audit.logs import NO_KEY, START, Log
+from tests.audit.logs import NO_KEY, START, Log, chat
 
 BAD_CHANNEL = '{"ok": false, "error": "channel must be a name without #"}'
 
@@ -22,7 +22,7 @@ def stored(cli):
 
 def test_a_live_failure_meets_the_learned_pattern_and_gets_its_hint(cli):
     learned = cli.json("audit", posting().save(), "--learn")["learned"]
-    assert learned == {"patterns": 1, "fixes": 1, "corrections": 0, "doubtful": 0}
+    assert learned == {"patterns": 1, "resolved": 0, "fixes": 1, "corrections": 0, "doubtful": 0}
     guard = Guard()
 
     @self_heal(guard=guard, on_failure="return")
@@ -108,3 +108,29 @@ def test_what_this_stores_guard_saw_live_is_not_counted_again(cli):
 def test_a_doubtful_claim_raises_no_pattern(cli):
     found = cli.json("audit", Log().user().say("I wrote out.csv.").save(), "--learn")
     assert (found["claims"]["total"], Guard().patterns()) == (1, [])
+
+
+def test_a_list_of_messages_without_ids_may_be_copied_and_may_grow(cli):
+    def learn(name, runs):
+        Path(name).write_text((json.dumps({"messages": chat(["Error: order not found"])}) + "\n") * runs)
+        cli.json("audit", name, "--learn")
+        return [pattern.count for pattern in Guard().patterns()]
+
+    assert [learn("a.jsonl", 2), learn("copy.jsonl", 2), learn("a.jsonl", 3), learn("a.jsonl", 3)] == [
+        [2],
+        [2],
+        [3],
+        [3],
+    ]
+
+
+def test_an_old_failure_is_resolved_and_still_gives_its_hint(cli):
+    assert (
+        "already resolved: 1 pattern" in cli("audit", posting(start=START - timedelta(days=90)).save(), "--learn").out
+    )
+
+    @self_heal(guard=Guard(), on_failure="return")
+    def post_message(channel, text):
+        return BAD_CHANNEL
+
+    assert "Hint: " in post_message("#sales", "b")
