@@ -12,6 +12,7 @@ from benchmarks.options import Options
 from benchmarks.table import Table
 
 _Row = dict[str, Any]
+_SCORES = ("found", "false", "missed", "precision", "recall", "F1 (95%)")
 _TARGETS = {"entire": "F1 0.55, precision 0.6", "ukp": "F1 0.65"}
 
 
@@ -25,8 +26,7 @@ def run(options: Options) -> Iterator[Table]:
     draws = 20 if options.quick else 2000
     yield Table(
         "Corrections found with no model",
-        ["half", "source", "turns", "found", "false", "missed", "precision", "recall", "F1 (95%)"]
-        + ["misses sent to review", "all turns sent to review", "target"],
+        ["half", "source", "turns", *_SCORES, "misses sent to review", "all turns sent to review", "target"],
         [[*part, *_scores(rows, draws), _TARGETS.get(part[1], "")] for part, rows in sorted(parts.items())],
         "The cues were written with the tuning half in view. The interval resamples whole conversations.",
     )

@@ -6,11 +6,10 @@ against ``words.own``, so ``^`` is the start of a sentence, after any "hmm" or "
 
 import re
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
 from acc_guard._failures import phrases
-from acc_guard._transcripts.corrections import chinese, english
+from acc_guard._transcripts.corrections import chinese, english, harmless, pushback
 
 SURE, STRONG, LIKELY, FAINT = 4, 3, 2, 1
 
@@ -30,6 +29,26 @@ class Sign(NamedTuple):
 
     points: int
     name: str = ""
+    mark: bool = False
+    """It is a turn of grammar, and not a set phrase."""
+
+
+_Tables = list[tuple[Sign, str]]
+
+
+def _strongest_first(*languages: dict[str, dict[int, str]], mark: bool = False) -> _Tables:
+    tables = [
+        (Sign(points, name, mark), table)
+        for language in languages
+        for name, by_points in language.items()
+        for points, table in by_points.items()
+    ]
+    return sorted(tables, key=lambda entry: -entry[0].points)
+
+
+_ENGLISH = _strongest_first(english.CUES)
+_BOTH = _strongest_first(english.CUES, chinese.CUES)
+_MARKS = _strongest_first(pushback.MARKS, mark=True)
 
 
 def asserted(said: str) -> str:
@@ -39,34 +58,32 @@ def asserted(said: str) -> str:
 
 def without_harmless(said: str) -> str:
     """The text with ``¤`` in place of thanks, conditions, reported speech and the user's own mistakes."""
-    for table in (english.HARMLESS, chinese.HARMLESS):
+    for table in (harmless.ENGLISH, harmless.CHINESE):
         for pattern in _candidates(table, said):
             said = pattern.sub("¤", said)
     return said
 
 
-def signs(claims: str) -> Iterator[Sign]:
-    """The cues in the text, strongest first. Words that serve one cue serve no other."""
+def signs(claims: str, *, about_work: bool) -> list[Sign]:
+    """The cues in the text. The strongest are looked for first, and words that serve one serve no other."""
     text = _WAIT.sub("", claims)
     taken: list[tuple[int, int]] = []
-    for sign, table in _tables(text.isascii()):
+    found = list(_search(_ENGLISH if text.isascii() else _BOTH, text, taken))
+    if about_work:
+        taken += pushback.neutral_spans(text)
+        found += _search(_MARKS, text, taken)
+    return found
+
+
+def _search(tables: _Tables, text: str, taken: list[tuple[int, int]]) -> Iterator[Sign]:
+    for sign, table in tables:
         for pattern in _candidates(table, text):
-            match = pattern.search(text)
-            if match and not any(match.start() < end and start < match.end() for start, end in taken):
-                taken.append(match.span())
-                yield sign
-
-
-@cache
-def _tables(only_english: bool) -> list[tuple[Sign, str]]:
-    languages = (english.CUES,) if only_english else (english.CUES, chinese.CUES)
-    tables = [
-        (Sign(points, name), table)
-        for language in languages
-        for name, by_points in language.items()
-        for points, table in by_points.items()
-    ]
-    return sorted(tables, key=lambda entry: -entry[0].points)
+            for match in pattern.finditer(text):
+                if not any(match.start() < end and start < match.end() for start, end in taken):
+                    if sign.points > FAINT:
+                        taken.append(match.span())
+                    yield sign
+                    break
 
 
 def _candidates(table: str, text: str) -> Iterator[re.Pattern[str]]:

@@ -21,13 +21,11 @@ CUES = {
             ^(that|this|these|those) {_IS} (yesterdays|last [a-z]+s|(the |an )?(old|outdated|stale|previous))
             you are (using|reading|looking at|on) (an|the) (old|outdated|stale); same mistake; you did it again
             you (just|already) (asked|said) (me )?that; i already (did|tried) (that|it); (you are )?repeating yourself
-            you (already|just) asked me
-            did you (actually|really) (run|test|read|check|look|try)""",
+            you (already|just) asked me; did you (actually|really) (run|test|read|check|look|try)""",
         2: """(as|like) i (said|mentioned); ^(i|we) (have )?already; we (agreed|decided|said); ^again,; pay attention
             before you (say|send|claim|tell|answer|reply|report); next time,; we (do not|no longer|never) use
             (is|are) (outdated|out of date|stale); you (just )?(said|told me); (i|we) (use|are using) ~ not
-            (did not|have not) we (just|already|say|agree|decide)
-            we already (have|do|use); is out of date""",
+            (did not|have not) we (just|already|say|agree|decide); we already (have|do|use); is out of date""",
         1: "^(always|never); from now on; already; ^remember",
     },
     "tone_mismatch": {
@@ -47,21 +45,24 @@ CUES = {
             {_YOU} (misunderstood|misunderstanding|misread|misinterpreted|not understanding|not getting|missing the)
             you (still )?(do|did) not (understand|get it|answer); (does|did) not answer (my|the) question
             i (only |just )?(asked|was asking) (for|you|about|how|what|if|why|where|whether); ^i am asking (about|you)
-            i (was|am) not (talking|asking) about; (?<!one )(?<!what )i (was|am) (talking about|referring to); not my (question|point)
-            off[ -]?topic; (you|not|stop|why) ~ chang(e|ed|ing) the (subject|topic); answer (my|the) question$
-            what (does|has|do) ~ (have|got) to do with; (that|this) has nothing to do with; you missed (the|my) point
-            ^not (that|this|those|these)( one| ones| file)?(,|$); the other way a?round; who (asked|said anything)
-            (is|been|be) a misunderstanding
+            i (was|am) not (talking|asking) about; (?<!one )(?<!what )i (was|am) (talking about|referring to)
+            not my (question|point); off[ -]?topic; (you|not|stop|why) ~ chang(e|ed|ing) the (subject|topic)
+            answer (my|the) question$; what (does|has|do) ~ (have|got) to do with; (that|this) has nothing to do with
+            you missed (the|my) point; ^not (that|this|those|these)( one| ones| file)?(,|$); the other way a?round
+            who (asked|said anything); (is|been|be) a misunderstanding
             (that|this) is {_SO}(irrelevant|not relevant|beside the point|not the (issue|problem|point|question))
             not what we (are|were) (talking|discussing); (we are|we were) (not )?talking about; you are not answering
-            i was not clear; i was thinking (of|about) the other; (that|this) is a different (file|one|thing|issue|branch)
-            {_DOUBT} (that|this|it) is the (issue|problem|cause|reason|one); ^not (in|on|for|the|from) [^,\\n]+, (in|on|for|the)""",
-        3: f"""^i mean(?! it); what i (mean|wanted) (is|was); i (wanted|needed) ~ {_NOT_THAT}; i was (thinking|expecting) (more|of)""",
-        2: f"""^i (wanted|asked); (to|let me) (clarify|rephrase),; the other one
-            my question (is|was); i (want|need|would like) ~ {_NOT_THAT}; (the|my) (idea|point|goal) was""",
+            i was (not clear|unclear); i was thinking (of|about) the other
+            (that|this) is a different (file|one|thing|issue|branch)
+            {_DOUBT} (that|this|it) is the (issue|problem|cause|reason|one)
+            ^not (in|on|for|the|from) [^,\\n]+, (in|on|for|the)""",
+        3: f"""^i mean(?! it); what i (mean|wanted) (is|was); i (wanted|needed) ~ {_NOT_THAT}
+            i was (thinking|expecting) (more|of)""",
+        2: f"""^i (wanted|asked); (to|let me) (clarify|rephrase),; the other one; my question (is|was)
+            i (want|need|would like) ~ {_NOT_THAT}; (the|my) (idea|point|goal) was""",
     },
     "unwanted_action": {
-        4: f"""^(please |just )?(stop|quit) (?![a-z]*thing)[a-z]+ing(?![^\\n]* (service|server|job|container|at|after|when))
+        4: f"""^(please |just )?(stop|quit) (?![a-z]*thing)[a-z]+ing(?![^\\n]* (service|server|job|at|after|when))
             why (did|would|have|are) you (just )?({_DID}|do(ing)? that); (nobody|no one|who) (asked|told) you
             i (did not|never) (ask|tell|told|want|say)(ed)? (you )?to; without (asking|my permission)
             you (should not have|were not supposed|are not supposed); (do not|never) (ever )?do (that|this)( again|$)
@@ -72,12 +73,13 @@ CUES = {
             go back to (the|what|how) (previous|old|original|earlier|it was|we had)""",
         3: """why (did|are|would) you; ^stop$; you (should not|can not just); ^(undo|revert|roll ?back)$
             (i|we) (do not|did not) (want|need) (that|this|these|those|you to); i did not want
-            we should not(?! (forget|need|have to)); why (are|did) we; ^(we |there is )?no need (for|to)(?! (apolog|hurry|rush)[a-z]*)""",
+            we should not(?! (forget|need|have to)); why (are|did) we
+            ^(we |there is )?no need (for|to)(?! (apolog|hurry|rush)[a-z]*)""",
         2: f"""(i|we) do not (want|need) (it|the|§|to (add|change|use|keep|have|do)); (let us|can we|could we) not
             {_YOU} (removed|changed|added|committed|pushed|dropped); not (needed|necessary); unnecessary
             ^(please )?(remove|delete|drop) (that|those); leave (it|that|them) (alone|as); why do you (think|say)
-            (can (we|you)|let us|please) (revert|undo|go back)
-            (do|did) we (really|even|actually) need; can we ~ without""",
+            (can (we|you)|let us|please) (revert|undo|go back); (do|did) we (really|even|actually) need
+            can we ~ without""",
         1: "(revert|undo)",
     },
     "incomplete_work": {
@@ -86,7 +88,8 @@ CUES = {
             (is|are) still (missing|not there|empty|incomplete); you only (did|[a-z]+ed); ^not all of (them|it)
             {_IT_IS}(incomplete|cut off|truncated|not (done|finished|complete)|only (half|part))""",
         3: f"""{_IT} {_IS} missing; (i|we) (do|can) not (see|find) (the|any|it|them|that|my|an?|anything|§)
-            did (we|you) (lose|drop|miss); ^there (is|are) still; (was|were|is) never [a-z]+ed; it only (shows|[a-z]+s) (one|the)""",
+            did (we|you) (lose|drop|miss); ^there (is|are) still; (was|were|is) never [a-z]+ed
+            it only (shows|[a-z]+s) (one|the)""",
         2: """(is|are) missing; we (missed|forgot); what happened to; (is|are) gone
             (was|were|is|are|did) not (get )?(updated|included|added|committed|pushed|removed|created)""",
     },
@@ -96,7 +99,8 @@ CUES = {
             still (not|no|nothing)(?! (sure|decided|need|rush|ready)); not fixed; made (it|things) worse
             still (get|getting|see|seeing|got|have|having|shows?|showing|says?|gives?) ~ {_TROUBLE}
             ^(i am |i )?(getting |get |got |it is )?(the )?same (error|issue|problem|result|failure)(?! for)
-            ^same thing(,|$| happen[a-z]*); ^(does |did |is )?not (work|working); ^no (change|difference|luck|effect)$
+            ^same( thing)?(,|$| happen[a-z]*); ^(does |did |is )?not (work|working)
+            ^no (change|difference|luck|effect)$
             (that|this|it|your [a-z]+|the (fix|change|patch)) {_SO}(does|did|is) not (seem to )?(work|help|fix)(ing)?
             (that|this|you|your [a-z]+) (just |have )?(broke|broken); nothing (has )?(changed|happened|happens)
             (happened|is happening|failed|failing|fails|broke|broken|crashed) again
@@ -111,15 +115,17 @@ CUES = {
             (is|are) still (blank|showing|there|empty|slow|off|open|visible|using); does nothing
             still (shows|says|appears|returns|prints|gives); i (am getting|get|got) (this|an?|the [a-z]+) {_TROUBLE}
             (is|are) still (?!working|going|waiting|thinking|looking|learning|planning|interesting)[a-z]+ing
-            (is|are) (now (empty|flaky|blank|gone|slow)|(empty|flaky|blank|gone|slow) now); (got|get|is) no (output|result)s?
-            ^(the )?(tests?|build|ci|lint|linter|checks?) (is |are |just )?(fails?|failed|failing); (do|does) not actually
-            (it says|i get|i see) ~ when i; when i ~ (it says|i get|error|fails|nothing); (see|shows|appears|is) ~ twice""",
+            (is|are) (now (empty|flaky|blank|gone|slow)|(empty|flaky|blank|gone|slow) now)
+            (got|get|is) no (output|result)s?
+            ^(the )?(tests?|build|ci|lint|linter|checks?) (is |are |just )?(fails?|failed|failing)
+            (do|does) not actually; (it says|i get|i see) ~ when i; when i ~ (it says|i get|error|fails|nothing)
+            (see|shows|appears|is) ~ twice""",
         2: """(is|are) (failing|broken|stuck); (tests?|build|ci|lint|linter|checks?) (just )?(fails?|failed|failing)
             not working; i (am getting|get|got) (this|the following|§); (there is|might be|is there) a bug; uh oh
             but (it|that|this|they|there) (does|do|did|is|are|was) (not|no); but (it|i) (only|just) (see|get|show)s?
             but (it|that|the [a-z]+) ((is|are) )?still; (a|looks like a) (regression|bug)$; (test|lint|ci) failures?
-            why (is|does|do|are) ~ (still|not|now); i would expect
-            did not get [a-z]+ed; (does|do) not seem; ^i (only |just )?(see|got|get) (only|just|no)""",
+            why (is|does|do|are) ~ (still|not|now); i would expect; did not get [a-z]+ed; (does|do) not seem
+            ^i (only |just )?(see|got|get) (only|just|no)""",
         1: "still; again; (failed|fails|failing); (does|did) not; nothing; i (just )?(tried|ran|tested)",
     },
     "factual_error": {
@@ -133,12 +139,15 @@ CUES = {
             {_YOU} ([a-z]+ed|[a-z]+ing|got|sent|gave|put|took|wrote|ran|in|on) ~ wrong; you (mixed|confused)
             ^(the|your) ~ (is|are) {_SO}(wrong|incorrect); there is no such; should (be|have been|say) ~ {_NOT_THAT}
             ^(it|that|this|my [a-z]+) (is|was) ~ {_NOT_THAT}; contradict(ed|ing|s) (yourself|what you)
-            (which|§) is (wrong|incorrect); {_IT} does not seem to be; ^(that|this) is not [^,\\n]+, (it|that|this) is""",
-        3: f"""(?<!thing )(is|are|was|looks?|seems?) (wrong|incorrect|off$); ^(are )?you sure([?]?$| (that|this|it) is| about); must be (a|some) mistake
-            (this|that) should (be|say|have|read)(?! (fine|ok|okay|good|enough|all|it|easy|quick|simple|fun|great))
+            (which|§) is (wrong|incorrect); {_IT} does not seem to be
+            ^(that|this) is not [^,\\n]+, (it|that|this) is""",
+        3: f"""(?<!thing )(is|are|was|looks?|seems?) (wrong|incorrect|off$)
+            ^(are )?you sure([?]?$| (that|this|it) is| about); must be (a|some) mistake
+            (this|that) should (be|say|have|read)(?! (all|it|simple|fun|great|maybe|probably))
             should not (it|that|this|they|there|the); (that|this|it) (should not|does not (mean|exist))
-            (do not|to not) believe you; i disagree; (is|was|are) supposed to; i thought (we|you)
-            (is|are) (misleading|inaccurate); {_DOUBT} (that|this|we|it); say(s)? otherwise; (?<=[?]\\n)it should""",
+            (do not|to not) believe you; (i disagree|not sure i agree|i do not agree); (is|was|are) supposed to
+            i thought (we|you); (is|are) (misleading|inaccurate); {_DOUBT} (that|this|we|it); say(s)? otherwise
+            (?<=[?]\\n)it should""",
         2: f"""the wrong; does not (exist|match); i thought (it|that|the|this); {_DOUBT} (the|you)
             ^(is|was|does) not (that|this)(?! (nice|great|cool|funny)); (that|this) is not; are (you|we) sure
             (a|the) typo; should not (be|have); is (that|this) (really |actually )?(right|correct|true)""",
@@ -148,14 +157,17 @@ CUES = {
         4: f"""{_IT_IS}(overkill|over-?engineered|over-?complicated|hacky|a hack|too (complex|complicated))
             (wrong|bad) (approach|direction); not (like (that|this)|that way|how we do); {_DOUBT} (we|you) should
             you should have (used|checked|asked|run); ^(please )?use ~ (?<=, )(not|never)
-            (do not|never) use ~ (?<=[,-] )use; you are over-?(complicating|thinking|engineering)
+            ^i am not a fan of (the|this|that); (do not|never) use ~ (?<=[,-] )use
+            you are over-?(complicating|thinking|engineering)
+            ^(that|this)( [a-z]+)? {_IS} {_SO}(even |overly )?(worse|ugly|clunky|misleading|complicated)
             ^(that|this) is {_SO}too much""",
         3: """you (just |really )?(should|need to|have to) (just |only )?(use|run|call|look|check|read)
             i (really )?do not (really )?(like|love); not a (fan|good idea); ^just use ~ instead
             (is|are) not (ideal|great|good enough); i would rather (keep|we|you)""",
         2: f"""(can not|could not|why not|why do not|why can not) (we|just|you just); too (complex|complicated)
             (feels?|seems?|looks?) {_SO}(weird|odd|off|strange|hacky|ugly); start over; why (do|are|did|would) we
-            ^you (need|have) to; (?<=, )just (do|use|keep|make); i would rather; {_IT_IS}too (much|many|big|small|slow)""",
+            ^you (need|have) to; (?<=, )just (do|use|keep|make); i would rather
+            {_IT_IS}too (much|many|big|small|slow)""",
         1: "instead; rather than; (?<=, )(not|never); why",
     },
     "unclear_answer": {
@@ -166,8 +178,8 @@ CUES = {
             ^(what|huh|eh|pardon|excuse me|come again|say what)[?]; \\A(what|huh)\\Z; {_IT_IS}(nonsense|gibberish)
             i (still )?(do|did|can) not (really |quite )?(understand|follow|get it)( you| that| this| what you|,|$)
             (not sure|no idea|do not know) what (you (mean|are saying|said)|that means); ^{_IT_IS}confusing
-            ^i am (a little )?{_SO}(confused|lost)(,|$| now| by (your|that|this)); you (have )?confused me
-            ^what (does|is) that (even )?(supposed to )?mean""",
+            i am not following(,|$| you); ^i am (a little )?{_SO}(confused|lost)(,|$| now| by (your|that|this))
+            you (have )?confused me; ^what (does|is) that (even )?(supposed to )?mean""",
         2: "i am ~ confused; i do not (understand|follow|get) (why|how); \\A[?]\\Z; how is that; what do you mean[?]",
     },
     "user_frustration": {
@@ -179,17 +191,3 @@ CUES = {
         1: "frustrat(ing|ed); annoying",
     },
 }
-
-# Each may hold a cue's words without being one, and is taken out first.
-HARMLESS = """(thanks|thank you)( so much| once)? again; (once )?again,? (thanks|thank you); see you ~ again
-    no(,| |, |\\n)(thanks|thank you); no (problem|worries|worry|rush|hurry|pressure|biggie|doubt|preference)
-    not (bad|a problem); (nothing|not|never) wrong; you (are|were) right; can not (wait|thank); oh,? no
-    still (works?|pass|passes|good|fine); i (was|am|might be|may be|could be) (wrong|mistaken)[^\\n]*
-    my (bad|mistake|fault)[^\\n]*; i (made a mistake|misspoke|mistyped|forgot)[^,\\n]*; never ?mind
-    i (gave|sent|provided|pasted|typed|used|had|was (on|in)) (you )?the wrong; do not (worry|forget|hesitate)
-    (what|something) (is|went) wrong(?! with you); (just|exactly|that is|this is) what i (meant|asked for|wanted|said)
-    you (did|have) not (miss|break|forget|disappoint|have to|do anything wrong)[a-z]*; not (really )?matter
-    (if|unless|in case|whether|suppose|imagine|whenever|in which|for when|the case where) [^,\\n]*
-    (make sure|ensure|so that|verify that|check that|prevent|so (it|this|that) (does|will) not) [^,\\n]*
-    (that says|saying that|(tell|ask) (him|her|them)|reply (that|with)|translate)[:,]? [^\\n]*
-    (he|she|they|customer|client|boss|reviewer) (said|says|wrote|writes)[:,]? [^\\n]*"""

@@ -8,11 +8,11 @@ from functools import lru_cache
 from typing import Literal
 
 from acc_guard._errors import ConfigError
-from acc_guard._records.pattern import named_failure
 from acc_guard._failures.redact import printable, redact
 from acc_guard._records.failure import Failure
+from acc_guard._records.pattern import named_failure
 from acc_guard._transcripts.corrections import cues as built_in
-from acc_guard._transcripts.corrections import pair, words
+from acc_guard._transcripts.corrections import pair, pushback, words
 from acc_guard._transcripts.corrections.cues import FAINT, LIKELY, SURE, Sign
 from acc_guard._transcripts.corrections.names import NAMES
 
@@ -57,7 +57,7 @@ def judge(assistant_text: str, user_text: str, cues: Collection[str] = ()) -> Ju
     """Weigh the user's reply. A learned cue decides it, unless it stands in praise, a condition or a quotation."""
     said = words.own(user_text, echo_of=assistant_text)
     claims = built_in.asserted(said)
-    signs = list(built_in.signs(claims))
+    signs = built_in.signs(claims, about_work=pushback.answers_work(assistant_text))
     signs += pair.signs(pair.Pair(assistant_text, user_text, said, claims), signs)
     points = _points(signs)
     if cues and _holds_learned(said, cues):
@@ -75,8 +75,10 @@ def holds_cue(text: str, phrase: str) -> bool:
 
 def _points(signs: list[Sign]) -> int:
     # Any long message holds a few faint signs, and no friendly opening outweighs a sure one.
-    faint = min(sum(sign.points == FAINT for sign in signs), LIKELY)
-    total = faint + sum(sign.points for sign in signs if sign.points != FAINT)
+    most = LIKELY if any(sign.points > FAINT for sign in signs) else FAINT
+    faint = min(sum(sign.points == FAINT for sign in signs), most)
+    marks = min(sum(sign.points for sign in signs if sign.mark and sign.points > FAINT), SURE + FAINT)
+    total = faint + marks + sum(sign.points for sign in signs if not sign.mark and sign.points != FAINT)
     return max(total, SURE if any(sign.points == SURE for sign in signs) else 0)
 
 
@@ -84,13 +86,13 @@ def _name(signs: list[Sign]) -> str:
     weights = Counter[str]()
     for sign in signs:
         if sign.name and sign.points > FAINT:
-            weights[sign.name] = max(weights[sign.name], sign.points)
+            weights[sign.name] = max(weights[sign.name], FAINT if sign.mark else sign.points)
     return max(NAMES, key=weights.__getitem__) if weights else _UNNAMED
 
 
 def _holds_learned(said: str, cues: Collection[str]) -> bool:
     claims = built_in.without_harmless(said).split("\n")
-    tokens = _tokens(" ".join("¤" if pair.is_praise(sentence) else sentence for sentence in claims))
+    tokens = _tokens(" ".join("¤" if pushback.is_praise(sentence) else sentence for sentence in claims))
     return any(_holds(tokens, cue) for cue in cues)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from acc_guard._transcripts.corrections import words
+from acc_guard._transcripts.corrections import pushback, words
 from acc_guard._transcripts.corrections.cues import FAINT, LIKELY, STRONG, SURE, Sign
 
 _ASKED = re.compile(
@@ -18,13 +18,14 @@ _CLAIMED = re.compile(
     r"|passing|works|sent|should work|now|complete|ready)\b|✅|已|完成|好了"
 )
 _NO = re.compile(
-    r"(?:wait,? )?(?:(?:no|nope|nah)\b[ ,]*)+"
+    r"(?:(?:wait|actually),? )?(?:(?:no|nope|nah)\b[ ,]*)+"
     r"(?:$|(?<=,)|(?<=, )|-|(?=(?:i|it|that|this|you|we|the|use|do|not|just|let|please|wait)\b))|不是?的?(?:,|$)",
     re.MULTILINE,
 )
 _CONTENT = re.compile(
     r"[\s,-]*(?:¤|(?:that|it|this) (?:is|will be|sounds|looks) (?:all|it|fine|ok|okay|good|great|perfect|everything)"
-    r"|i am (?:good|fine|ok|all set)|i (?:agree|do not think so|have not|do not mind)|all good|go ahead|not (?:yet|now))"
+    r"|i am (?:good|fine|ok|all set)|i (?:agree|do not think so|have not|do not mind)|all good|go ahead"
+    r"|first\b|not (?:yet|now))"
 )
 _ECHOED_DENIAL = re.compile(r"\s*(?:it|that|they) \w+ not$", re.MULTILINE)
 _ACTUALLY = re.compile(r"^(?:(?:wait|no|hmm),? )?(?:actually\b|(?:it|that) is actually\b|其实|实际上),? ?(.*)", re.M)
@@ -32,15 +33,9 @@ _NEW_WISH = re.compile(
     r"(?:can|could|would|let us|yes|yeah|please|i (?:would|will|am|need|want|think|do|have|also|just|like|love)"
     r"|before|while|one more|go ahead|do you|what|how|is there)\b|我|.*(?:¤|\b(?:also|too|as well)\b)|$"
 )
-_PRAISE = re.compile(
-    r"\b(?:good|great|nice|perfect|excellent|awesome|fine|brilliant|cool|interesting|love|thanks|thank you)\b"
-    r"|很好|很棒|挺好|谢谢"
-)
-_NEGATION = re.compile(r"\b(?:not|no|never|but)\b|[不没但]")
 _OBJECTION = re.compile(r"(?:wait,? )?but\b(?! (?:first|before|also|let us|can|could|please|yes|thanks))|但是?|可是")
 _PAUSE = re.compile(r"(?:wait|hold on|hang on|hmm?|erm)\b(?! (?:for|until))|等等|等一下")
-_CHALLENGE = re.compile(r"\b(?:not|why|what)\b|[不没]|为什么")
-_RESERVATION = re.compile(r"\b(?:but|however|though)\b")
+_CHALLENGE = re.compile(r"\b(?:not|no|why|what|i think(?! we (?:could|can)))\b|[不没]|为什么")
 _FORBIDDEN = re.compile(
     r"^(?:(?:no|wait|but|please),? )*(?:do not|never) (?!you|we|i |know|think|mind|care|heard|been|saw|seen|knew|had).+"
     r"|^(?:别|不要)(?![忘的人担客急紧了]).+",
@@ -51,21 +46,20 @@ _FURTHER = re.compile(r"\b(?:also|too|another|return|back|then|about|try|next|no
 _DISBELIEF = re.compile(r"^(?:since when|says who|i doubt (?:it|that)$|i do not (?:think|believe) so)", re.MULTILINE)
 _DENIED = re.compile(r"(?:\b(?:does|is|are|was|has|have|will) (?:not|no)|, not) (?:an? |the |on |in |for )?(\w{3,})")
 _ERROR = re.compile(r"Traceback \(most|^(?:[\w.]{0,60}(?:Error|Exception)|error|fatal|panic):|\bFAIL(?:ED)?\b", re.M)
-_NEW_TOPIC = re.compile(r"\b(?:unrelated|separately|(?:new|another|next|different) (?:task|topic|bug|issue))\b|另外")
-_REQUEST = re.compile(
-    r"(?:(?:please|now|next|also|then|can you|could you|let us),? )*(?:add|write|create|make|build|implement|fix|draft"
-    r"|send|find|list|show|explain|clarify|summari[sz]e|book|schedule|document|describe|generate|refactor|rename)\b"
-    r"|(?:hi|hello)\b|请?帮我|请?(?:写|添加|创建|实现|修复|生成|解释)"
+_NEW_TOPIC = re.compile(
+    r"\b(?:unrelated|separately|(?:new|another|next|different) (?:task|topic|feature|bug|issue))\b|另外"
 )
+_NEW_START = re.compile(r"(?:hi|hello)\b|请?帮我|请?(?:写|添加|创建|实现|修复|生成|解释)")
 _YES = re.compile(r"(?:yes|yep|yup|yeah|sure|great|perfect|thanks|thank you)\b|好的|可以")
+_POINTS_BACK = re.compile(r"\b(?:it|that|this|these|those|they|them|you|your)\b|^the |§")
 _TERM = re.compile(r"[a-z0-9]{4,}|(?=([\u4e00-\u9fff]{2}))")
-_COMMON = frozenset(
-    """that this with have what when will would should could there they them then than from your just like also been
-    were does here some more only about into still want need know think sure really very much going able""".split()
+_COMMON = re.compile(
+    "that|this|with|have|what|when|will|would|should|could|there|they|them|then|than|from|your|just|like|also|been"
+    "|were|does|here|some|more|only|about|into|still|want|need|know|think|sure|really|very|much|going|able"
 )
 _STEM = 5
 _SHORT = 120
-_LONG_REPLY = 400
+_LONG_REPLY = 250
 
 
 @dataclass
@@ -97,38 +91,39 @@ class Pair:
 def signs(pair: Pair, found: list[Sign]) -> list[Sign]:
     """What the shape of the reply and the assistant's message add to the cues that were found, or take away."""
     more = [*_opening(pair), *_contradiction(pair), *_subject(pair, found)]
-    return [*more, *_discounts(pair)] if found or more else []
-
-
-def is_praise(sentence: str) -> bool:
-    return bool(_PRAISE.search(sentence)) and not _NEGATION.search(sentence)
+    return [*more, *_discounts(pair, found + more)] if found or more else []
 
 
 def _opening(pair: Pair) -> Iterator[Sign]:
     if no := _NO.match(pair.claims):
-        rest = pair.claims[no.end() :]
-        # "No, it does not" agrees with a denial, and rejects anything else.
-        agrees = _ECHOED_DENIAL.match(rest) and " not" in pair.before[-150:]
-        if not (agrees or _CONTENT.match(rest)):
-            yield Sign(FAINT if pair.asked else SURE)
+        yield from _refusal(pair, pair.claims[no.end() :])
     elif _OBJECTION.match(pair.claims):
-        yield Sign(STRONG)
-    elif _RESERVATION.search(pair.claims):
-        yield Sign(FAINT)
+        yield Sign(STRONG if pushback.answers_work(pair.assistant_text) or not pair.asked else FAINT)
     if pause := _PAUSE.match(pair.said):
-        # "Wait" objects when a question or a denial follows; "hmm" may be only thinking.
-        objects = not pause[0].startswith("hm") and _CHALLENGE.search(pair.said[:150])
-        yield Sign(LIKELY if objects else FAINT)
+        yield Sign(LIKELY if _CHALLENGE.search(pair.said, pause.end(), _SHORT) else FAINT)
     if actually := _ACTUALLY.search(pair.claims):
-        if _NEW_WISH.match(actually[1]) or is_praise(actually[1]):
+        if _NEW_WISH.match(actually[1]) or pushback.is_praise(actually[1]):
             return
         yield Sign(SURE if actually.start() == 0 and not pair.asked else STRONG, "factual_error")
+
+
+def _refusal(pair: Pair, rest: str) -> Iterator[Sign]:
+    # "No, it does not" agrees with a denial, and rejects anything else.
+    if _CONTENT.match(rest) or (_ECHOED_DENIAL.match(rest) and " not" in pair.before[-150:]):
+        return
+    if not pair.asked:
+        yield Sign(SURE)
+        return
+    # A report of work often ends in an offer. A "no" that goes on about the work itself does not answer that.
+    report = "\n".join(line for line in pair.before.splitlines() if not _ASKED.search(line))
+    about_the_work = pushback.answers_work(report) and not _terms(report).isdisjoint(_terms(rest))
+    yield Sign(STRONG if about_the_work else FAINT)
 
 
 def _contradiction(pair: Pair) -> Iterator[Sign]:
     """The user forbids or denies the very thing that the assistant spoke of."""
     if forbidden := _FORBIDDEN.search(pair.claims):
-        about_it = pair.takes_up(forbidden[0]) or re.search(r"\b(?:it|that|this|them)\b", forbidden[0])
+        about_it = pair.takes_up(forbidden[0]) or _POINTS_BACK.search(forbidden[0])
         if forbidden.start() == 0 and not pair.asked:
             yield Sign(SURE if about_it else STRONG, "unwanted_action")
         else:
@@ -147,10 +142,13 @@ def _contradiction(pair: Pair) -> Iterator[Sign]:
 
 def _subject(pair: Pair, found: list[Sign]) -> Iterator[Sign]:
     """A complaint is about the assistant if it has just reported work, or spoke of the same subject."""
-    reported = any(sign.name in ("broken_result", "incomplete_work") and sign.points >= LIKELY for sign in found)
+    faults = [sign for sign in found if sign.name in ("broken_result", "incomplete_work")]
+    reported = any(sign.points >= (STRONG if sign.mark else LIKELY) for sign in faults)
     pasted = _ERROR.search(pair.user_text[:4000])
     if (reported or pasted) and _CLAIMED.search(pair.before):
-        if pasted and (reported or not pair.said or pair.takes_up(pair.user_text[:4000].lower())):
+        if pasted and pair.takes_up(_ERROR.sub("", pair.user_text[:4000]).lower()):
+            yield Sign(STRONG, "broken_result")
+        elif pasted and (reported or not pair.said):
             yield Sign(LIKELY, "broken_result")
         if reported:
             yield Sign(LIKELY if pair.takes_up(pair.claims) else FAINT, "broken_result")
@@ -158,13 +156,16 @@ def _subject(pair: Pair, found: list[Sign]) -> Iterator[Sign]:
         yield Sign(FAINT)
 
 
-def _discounts(pair: Pair) -> Iterator[Sign]:
-    if _NEW_TOPIC.search(pair.claims) or _REQUEST.match(pair.claims):
+def _discounts(pair: Pair, found: list[Sign]) -> Iterator[Sign]:
+    request = pushback.request_length(pair.claims)
+    if _NEW_TOPIC.search(pair.claims) or _NEW_START.match(pair.claims) or 0 < request == len(pair.claims):
         yield Sign(-LIKELY)
-    elif _YES.match(pair.said):
+    elif request or _YES.match(pair.said):
         yield Sign(-FAINT)
-    if len(pair.claims) > _LONG_REPLY:
-        yield Sign(-FAINT)
+    lone_mark = [(sign.mark, sign.points) for sign in found if sign.points > FAINT] == [(True, LIKELY)]
+    if lone_mark and not (_POINTS_BACK.search(pair.claims) or pair.takes_up(pair.claims)):
+        yield Sign(-LIKELY)
+    yield from [Sign(-FAINT)] * (len(pair.claims) // _LONG_REPLY)
     # An assistant that only asked has made no mistake yet, and the reply is probably the answer.
     if len(pair.before) < _SHORT and all(line.endswith("?") for line in pair.before.splitlines()):
         yield Sign(-LIKELY)
@@ -172,4 +173,4 @@ def _discounts(pair: Pair) -> Iterator[Sign]:
 
 def _terms(text: str) -> set[str]:
     found = (match[0] or match[1] for match in _TERM.finditer(text))
-    return {term.rstrip("s").replace("y", "i")[:_STEM] for term in found if term not in _COMMON}
+    return {term.rstrip("s").replace("y", "i")[:_STEM] for term in found if not _COMMON.fullmatch(term)}

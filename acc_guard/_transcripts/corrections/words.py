@@ -19,7 +19,7 @@ _TRADITIONAL = str.maketrans(
 )
 _FENCED = re.compile(r"(```|~~~).*?(?:\1|\Z)", re.DOTALL)
 _PASTED_LINE = re.compile(
-    r"""(?:\ {4}|\t)\s*(?![-*]\ |\d+[.)]\ )\S
+    r"""(?:\ \ |\t)\s*(?![-*]\ |\d+[.)]\ )\S
     | \s*(?: [>$#{}|│⎿❯✗✘●] | // | /\* | @@ | \+(?!1\b) | --- | \[?\d{4}[-/]\d\d[-/]\d\d | \[?\d\d:\d\d:\d\d
         | \[(?i:error|warn\w*|info|debug)\] | (?:ERROR|WARN(?:ING)?|INFO|DEBUG|FATAL|FAIL(?:ED)?|E\ \ |npm\ ERR)\b
         | (?i:[\w.]{0,60}(?:error|exception)|warning|fatal|panic|bash|zsh|sh)(?:\[\w+\])?: | Traceback\ \(
