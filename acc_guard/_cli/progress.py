@@ -19,7 +19,7 @@ _STEP = 1 << 18
 
 
 class Progress(Listener):
-    """Use it in ``with``, and call ``expect`` once the files are known.
+    """Use it in ``with``.
 
     ``listed`` holds the first things that were passed over, and ``total`` counts them all.
     """
@@ -65,7 +65,7 @@ class Progress(Listener):
             self._shown = self.bytes_read
             self._bar.update(self._task, completed=self._shown)
 
-    def passed_over(self, path: Path, place: str, reason: str) -> None:
+    def passed_over(self, path: Path | str, place: str, reason: str) -> None:
         self.total += 1
         if len(self.listed) < MAX_LISTED:
             self.listed.append({"path": redact(str(path)), "place": printable(redact(place)), "reason": reason})

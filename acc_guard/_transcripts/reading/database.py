@@ -16,7 +16,7 @@ from acc_guard._transcripts.reading.pairing import Pairing, digest
 from acc_guard._transcripts.reading.records import MAX_RECORD, TOO_LARGE, Broken, parse
 from acc_guard._transcripts.reading.source import STDIN, Unreadable, zstandard
 
-_MAGIC = b"SQLite format 3\0"
+MAGIC = b"SQLite format 3\0"
 _BEFORE_ALL = -(1 << 63)
 _BATCH = 2000
 
@@ -26,7 +26,7 @@ def is_database(path: Path) -> bool:
         if path == STDIN or not path.is_file():
             return False
         with path.open("rb", buffering=0) as file:
-            return file.read(len(_MAGIC)) == _MAGIC
+            return file.read(len(MAGIC)) == MAGIC
     except OSError:
         return False
 

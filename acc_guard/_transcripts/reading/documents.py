@@ -1,7 +1,6 @@
 """A JSON document of any size, as a series of records."""
 
 import codecs
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -10,11 +9,13 @@ from acc_guard._records.codec import Json
 from acc_guard._transcripts.reading.formats.lists import LIST_KEYS, WRAPPER_KEYS
 from acc_guard._transcripts.reading.lines import Position
 from acc_guard._transcripts.reading.records import (
+    CUT_OFF,
     DECODER,
     MAX_RECORD,
     TOO_LARGE,
     Broken,
     Opening,
+    broken,
     parse,
     too_large,
 )
@@ -25,9 +26,8 @@ _STRUCTURE = re.compile(r'["\[\]{}]')
 _STRING_BODY = re.compile(r'(?:[^"\\\n]++|\\.)*+', re.DOTALL)
 _SCALAR_END = re.compile(r"[\s,\]}]")
 _LINE_END = re.compile(rb"[\r\n]")
+_OPEN_LIST = re.compile(rb'\[\s*[\[{]|\{.{0,1000}?"messages": ?\[.*,$')
 _DEPTH = 3
-# An error this near the end of what has been read may be a word or an escape that is cut in two.
-_NEAR = 16
 
 
 def is_document(source: Source) -> bool:
@@ -46,16 +46,21 @@ def is_document(source: Source) -> bool:
     first = head[: end.start() if end else None].rstrip()
     if not isinstance(value := parse(first), Broken):
         return False
-    if value.reason == TOO_LARGE or first.endswith((b"[", b"{")) or re.match(rb"\[\s*[\[{]", first):
+    if not end and value.reason == CUT_OFF and head.startswith(b"{"):
+        return False
+    if value.reason == TOO_LARGE or first.endswith((b"[", b"{")) or _OPEN_LIST.match(first):
         return True
     # Otherwise it is a broken first line, unless the next one carries it on.
     return end is not None and re.match(rb'[\r\n]+(?:[ \t]|")', head[end.start() :]) is not None
 
 
-def records(source: Source, position: Position) -> Iterator[tuple[int, Any]]:
+def records(source: Source, position: Position, *, growing: bool = False) -> Iterator[tuple[int, Any]]:
+    """In a ``growing`` file, a document of one line that is half written is not called broken."""
     walker = _Walker(source, position)
     while walker.next():
-        yield from walker.walk(0)
+        for line, record in walker.walk(0):
+            if not (growing and isinstance(record, Broken) and record.reason == CUT_OFF and walker.line_here() == 1):
+                yield line, record
 
 
 class _Walker:
@@ -73,7 +78,7 @@ class _Walker:
         return self._find(_NEXT)
 
     def walk(self, depth: int) -> Iterator[tuple[int, Any]]:
-        first, line = self.next(), self._line_here()
+        first, line = self.next(), self.line_here()
         if first == "[" and not depth:
             yield line, Opening({})
             yield from self._items(depth)
@@ -96,7 +101,7 @@ class _Walker:
             yield from self.walk(depth + 1)
         if not self.next() and not self._cut_off:
             self._cut_off = True
-            yield self._line_here(), Broken("the list is cut off")
+            yield self.line_here(), Broken(CUT_OFF)
         self._at += bool(self.next())
 
     def _members(self, depth: int, line: int, fault: Broken) -> Iterator[tuple[int, Any]]:
@@ -114,7 +119,7 @@ class _Walker:
                 fields[key] = value
         self._skip(inside=1)
         if not opened:
-            self._cut_off |= not self.next()
+            self._cut_off |= fault.reason == CUT_OFF
             yield line, fault
         elif "tools" in fields:
             yield line, {"type": "tools", "tools": fields["tools"]}
@@ -133,11 +138,9 @@ class _Walker:
                 if end < len(self._text) or self._ended:
                     self._at = end
                     return value
-            except json.JSONDecodeError as error:
-                if self._ended or (error.pos < len(self._text) - _NEAR and not error.msg.startswith("Unterminated")):
-                    return Broken(f"not JSON ({error.msg.removesuffix(' at').removesuffix(' starting')})")
-            except (ValueError, RecursionError):
-                return Broken("nested too deeply, or holds a number that is too long")
+            except (ValueError, RecursionError) as error:
+                if (fault := broken(error)).reason != CUT_OFF or self._ended:
+                    return fault
             held = len(self._text) - self._at
             if held >= MAX_RECORD or too_large(self._text[self._at :]):
                 return Broken(TOO_LARGE)
@@ -177,13 +180,13 @@ class _Walker:
         self._at = found.start()
         return found[0]
 
-    def _line_here(self) -> int:
+    def line_here(self) -> int:
         self._line += self._text.count("\n", self._counted, self._at)
         self._counted = self._at
         return self._line
 
     def _fill(self, size: int = 0) -> None:
-        self._line_here()
+        self.line_here()
         parts = [self._text[self._at :]]
         self._text, self._at, self._counted = "", 0, 0
         size = max(size, CHUNK)

@@ -6,6 +6,7 @@ from typing import Any
 
 from acc_guard._transcripts.entries import Checkpoint, Entry, Exchange
 from acc_guard._transcripts.reading import documents, lines
+from acc_guard._transcripts.reading.database import MAGIC
 from acc_guard._transcripts.reading.formats import Formats, needless
 from acc_guard._transcripts.reading.lines import PAUSE, Position
 from acc_guard._transcripts.reading.marks import FileMark, Marks
@@ -48,7 +49,9 @@ def exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | Checkp
     if document:
         records = documents.records(source, position)
     else:
-        records = lines.records(source, position, needless=needless, growing=bool(source.stamp))
+        records = lines.records(
+            source, position, needless=needless, growing=bool(source.stamp) and not source.compressed
+        )
     for batch in _read(source, records, formats):
         if batch is not None:
             yield from filter(None, map(pairing.add, batch))
@@ -63,6 +66,8 @@ def exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | Checkp
 
 def _read(source: Source, records: Iterator[tuple[int, Any]], formats: Formats) -> Iterator[list[Entry] | None]:
     """Each record's entries, and None at a pause. Faults are held back until the file proves to be a transcript."""
+    if not formats.known and source.peek(len(MAGIC)) == MAGIC:
+        raise Unreadable(source.path, "an SQLite database can be read only as a file, and not compressed")
     if not formats.known and _is_foreign(source):
         raise Unreadable(source.path, UNKNOWN)
     faults: list[tuple[int, str]] = []

@@ -23,7 +23,10 @@ def find(paths: Sequence[str], listener: Listener) -> list[Path]:
     for text in paths:
         for path in _named(text, listener):
             found.setdefault(text if text == "-" else os.path.realpath(path), path)
-    return sorted(found.values(), key=lambda path: (_changed(path), str(path)))
+    oldest_first = sorted(found.values(), key=lambda path: (_changed(path), str(path)))
+    if isinstance(listener, Listener):
+        listener.expect(oldest_first)
+    return oldest_first
 
 
 def _named(text: str, listener: Listener) -> Iterator[Path]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from acc_guard._transcripts.reading.records import MAX_RECORD, TOO_LARGE, Broken, parse
+from acc_guard._transcripts.reading.records import CUT_OFF, MAX_RECORD, TOO_LARGE, Broken, parse
 from acc_guard._transcripts.reading.source import Source
 
 PAUSE = object()
@@ -68,8 +68,10 @@ def records(
         yield position.line, PAUSE
     last = bytes(rest)
     values = [] if skipping else list(_values(position.line, last))
-    if not (growing and values and isinstance(values[0][1], Broken) and last.lstrip()[:1] in b"{["):
+    unfinished = values == [(position.line, Broken(CUT_OFF))]
+    if not (unfinished and growing):
         yield from values
+    if not unfinished:
         position.advance(last)
 
 

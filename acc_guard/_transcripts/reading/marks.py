@@ -21,6 +21,7 @@ Marks = Callable[[str], Json | None]
 VERSION = 1
 
 _HEAD = 4096
+_SMALL = 1 << 16
 # The first line that tells one conversation from another: a system prompt does not.
 _TELLING = re.compile(rb'"(?:session|traceId|user|human|HumanMessage)"[^\r\n]*')
 
@@ -70,7 +71,9 @@ class FileMark:
             self._key = own_key
         if mark.get("stamp") == self._source.stamp and not renamed:
             self.unchanged = True
-        elif self._follows(position, document=bool(mark.get("document")), thorough=renamed):
+        elif self._follows(
+            position, document=bool(mark.get("document")), thorough=renamed or position.offset <= _SMALL
+        ):
             self.position, self.formats, self.threads = position, mark["formats"], mark["threads"]
             self.document = bool(mark.get("document"))
         else:

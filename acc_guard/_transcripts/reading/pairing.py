@@ -5,6 +5,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 
 from acc_guard._failures.redact import redact
+from acc_guard._failures.text import clip
 from acc_guard._records.codec import Json
 from acc_guard._transcripts.entries import Entry, Exchange
 
@@ -42,6 +43,10 @@ class _Thread:
         return self.short
 
 
+def _restored(said: str, part_of: str, answered: bool, chain: str, tools: list[str]) -> _Thread:
+    return _Thread(said, part_of, answered, chain, tools, short=said)
+
+
 def is_state(state: object) -> bool:
     shape = [str, str, bool, str, list]
     return isinstance(state, dict) and all(
@@ -52,7 +57,7 @@ def is_state(state: object) -> bool:
 class Pairing:
     def __init__(self, file: str, state: Json | None = None) -> None:
         self._file = file
-        self._threads = OrderedDict((name, _Thread(*row, short=row[0])) for name, row in (state or {}).items())
+        self._threads = OrderedDict((name, _restored(*row)) for name, row in (state or {}).items())
         self._earlier: OrderedDict[tuple[str, str], str] = OrderedDict()
 
     def add(self, entry: Entry) -> Exchange | None:
@@ -113,5 +118,5 @@ class Pairing:
 
 
 def _bounded(text: str) -> str:
-    """A cut could part a secret from the name that gives it away, so a long text is redacted as it is cut."""
-    return text if len(text) <= MAX_TEXT else redact(text, limit=MAX_TEXT - 100)
+    """The middle goes. A secret that this cuts in two lies far from both ends, which are all that is ever kept."""
+    return clip(text, MAX_TEXT)

@@ -1,6 +1,7 @@
 """One JSON value of a transcript, and the limits that keep its parsing small."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +11,12 @@ from acc_guard._textfile import decode_prose
 MAX_RECORD = 10_000_000
 MAX_VALUES = 400_000
 TOO_LARGE = f"larger than {MAX_RECORD // 1_000_000} MB or {MAX_VALUES:,} values"
-TOO_DEEP = "nested too deeply"
+CUT_OFF = "not JSON (it is cut off)"
 
 # Not strict, since some loggers leave a tab in a string.
 DECODER = json.JSONDecoder(strict=False)
+
+_UNFINISHED = re.compile(r"(?:t(?:ru?)?|f(?:a(?:ls?)?)?|n(?:ul?)?|[-+.eE]{1,2}|\\?u[\da-fA-F]{0,4}\\?)?\s*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,5 +60,7 @@ def parse(data: bytes) -> Any:
 
 def broken(error: Exception) -> Broken:
     if isinstance(error, json.JSONDecodeError):
-        return Broken(f"not JSON ({error.msg.removesuffix(' at').removesuffix(' starting')} at column {error.colno})")
-    return Broken(TOO_DEEP if isinstance(error, RecursionError) else "holds a number that is too long")
+        if error.msg.startswith("Unterminated") or _UNFINISHED.fullmatch(error.doc, error.pos):
+            return Broken(CUT_OFF)
+        return Broken(f"not JSON ({error.msg.removesuffix(' at')})")
+    return Broken("nested too deeply" if isinstance(error, RecursionError) else "holds a number that is too long")

@@ -64,6 +64,7 @@ class Source:
         self.path = path
         self.listener = listener
         self._counted = 0
+        self.plain = self.compressed = False
         self._taken = 0
 
     def __enter__(self) -> Self:
@@ -124,11 +125,14 @@ class Source:
         self._text = raw = _Buffered(self._take)
         stream: Any = raw
         if raw.peek(2) == _GZIP:
-            self._text = self._inflated(gzip.GzipFile(fileobj=stream, mode="rb"), gzip.BadGzipFile, zlib.error)
+            self._text = self._inflated(
+                gzip.GzipFile(fileobj=stream, mode="rb"), EOFError, gzip.BadGzipFile, zlib.error
+            )
         elif raw.peek(4) in _ZSTD:
             module = zstandard(self.path)
             reader = module.ZstdDecompressor().stream_reader(stream, read_across_frames=True)
             self._text = self._inflated(reader, module.ZstdError)
+        self.compressed = self._text is not raw
         if (encoding := encoding_of(self._text.peek(4))) != "utf-8-sig":
             self._text = _transcoded(self._text, encoding)
         self.plain = bool(self.stamp) and self._text is raw
@@ -149,7 +153,7 @@ class Source:
             try:
                 # One step at a time, so that a fault loses nothing that came before it.
                 return b"" if ended else bytes(reader.read1(size))
-            except (EOFError, *faults):
+            except faults:
                 ended = True
                 self.pass_over(0, "the compressed data is cut off or damaged; the rest is skipped")
                 return b""

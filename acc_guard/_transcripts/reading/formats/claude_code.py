@@ -22,7 +22,9 @@ def wrote(record: Json) -> bool:
     kind = record.get("type")
     if kind in ("user", "assistant"):
         return isinstance(record.get("message"), dict)
-    return kind in _BOOKKEEPING or (kind is not None and ("parentUuid" in record or "leafUuid" in record))
+    if kind in _BOOKKEEPING or (kind is not None and ("parentUuid" in record or "leafUuid" in record)):
+        return True
+    return kind is not None and "sessionId" in record and record.keys().isdisjoint(("content", "data", "messages"))
 
 
 class ClaudeCode:

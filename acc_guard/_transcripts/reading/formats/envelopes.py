@@ -15,7 +15,7 @@ _CLOSERS = {
     "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>": "<<<END_OPENCLAW_INTERNAL_CONTEXT>>>",
 }
 _OPENER = re.compile(rf"<({'|'.join(_HOST_TAGS)})(?: [^<>\n]{{0,300}})?>|{'|'.join(map(re.escape, _CLOSERS))}")
-_OURS = "[acc-guard]"
+# Our messages hold no blank line, and hosts put one between them and the user's words.
 _OUR_PARAGRAPH = re.compile(r"^[ \t]*\[acc-guard\].*(?:\n[ \t]*\S.*)*+", re.MULTILINE)
 _INTERRUPTED = re.compile(r"\[Request interrupted by user[^\]\n]{0,40}\]")
 
@@ -83,9 +83,7 @@ def _without_injected(text: str) -> str:
     if "<" not in text and "[" not in text:
         return text.strip()
     text = _without_blocks(text)
-    if _OURS in text:
-        # A message that opens with our mark is ours to its end; one that quotes us keeps the person's own paragraphs.
-        text = "" if text.lstrip().startswith(_OURS) else _OUR_PARAGRAPH.sub("", text)
+    text = _OUR_PARAGRAPH.sub("", text)
     return _INTERRUPTED.sub("", text).strip()
 
 

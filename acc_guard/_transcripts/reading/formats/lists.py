@@ -26,12 +26,12 @@ class Lists:
         self._state, self._origin, self._brief = state, origin, brief
         self._calls = messages.Calls()
         self._fields: Json = {}
-        self.known = self.finished = False
+        self.known = self.finished = self._in_list = False
 
     def read(self, record: Any, line: int) -> list[Entry] | None:
         self.finished = False
         if isinstance(record, Opening):
-            self._state["open"], self._fields = False, record.fields
+            self._state["open"], self._fields, self._in_list = False, record.fields, True
             return []
         if message := messages.unwrapped(record):
             return list(self._loose(record, *message, line))
@@ -69,9 +69,9 @@ class Lists:
         """A message that is a record of its own."""
         state = self._state
         named = any(key in record for key in _THREAD_KEYS)
-        # A log of several chats starts each with the same system prompt. Another one is a note within the chat.
-        prompt = len(content.text(message.get("content"))) if role == "system" else None
-        again = prompt is not None and prompt == state.get("prompt") and not named
+        # A log that opens with a system prompt opens each further chat with one too.
+        prompt = role == "system" and not content.text(message.get("content")).startswith("[acc-guard]")
+        again = prompt and state.get("prompt") and not (named or self._in_list)
         if not state.get("open") or again:
             self._begin()
             state.update(open=True, index=0, prompt=prompt)

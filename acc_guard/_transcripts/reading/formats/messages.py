@@ -63,7 +63,9 @@ def entries(role: str, message: Json, entry: Make, calls: Calls, *, brief: bool)
         call_id = name(message.get("tool_call_id") or message.get("call_id"))
         tool = name(message.get("name")) or calls.get(call_id, "")
         # OpenAI's form has no flag for an error: an is_error here is somebody's label, and is never read.
-        flagged = {"isError": message["server_flagged"]} if isinstance(message.get("server_flagged"), bool) else {}
+        flagged: Json = (
+            {"isError": message["server_flagged"]} if isinstance(message.get("server_flagged"), bool) else {}
+        )
         signs = flagged | ({"status": "error"} if message.get("status") == "error" else {})
         text = content.result_text(message.get("content", message.get("output")))
         yield entry(kind="result", tool=tool, call_id=call_id or tool, text=text, signs=signs)
