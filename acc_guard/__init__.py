@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from acc_guard._records.rule import Rule
     from acc_guard._records.text import Text
     from acc_guard._records.verdict import Finding, Verdict
+    from acc_guard._transcripts.corrections import detect_correction
 
 __all__ = [
     "Blocked",
@@ -40,6 +41,7 @@ __all__ = [
     "Text",
     "Verdict",
     "classify",
+    "detect_correction",
     "guard_cron",
     "guard_delivery",
     "self_heal",
@@ -66,6 +68,7 @@ _HOMES = {
     "Text": "_records.text",
     "Verdict": "_records.verdict",
     "classify": "_classify",
+    "detect_correction": "_transcripts.corrections",
     "guard_cron": "_decorators.guard_cron",
     "guard_delivery": "_decorators.guard_delivery",
     "self_heal": "_decorators.self_heal",

@@ -34,9 +34,10 @@ SNAPSHOT = {
         "Fix.drop": "name, *, when=None",
         "Fix.rename": "old, new",
         "Fix.set": "name, value, *, when=None",
-        "Guard": "store=None, *, agent=None, workspace=None, config=None",
+        "Guard": "store=None, *, agent=None, workspace=None, model=None, config=None",
         "Guard.classify": "self, error, *, tool=None",
         "Guard.briefing": "self, *, max_chars=None, tools=None",
+        "Guard.mine": "self, paths=None, *, full=False, limit=None",
         "Guard.patterns": "self, *, resolved=False",
         "Guard.record": "self, failure, *, context=None, mitigation=None",
         "Guard.task": "self, objective='', *, id=None, expects=(), require_checklist=False",
@@ -46,12 +47,14 @@ SNAPSHOT = {
         "StoreError": None,
         "Task": None,
         "classify": "error",
+        "detect_correction": "assistant_text, user_text",
         "self_heal": "function=None, /, *, effect=None, fixes=(), fallback=None, narrow=None, failed=None, "
         "confirm=None, on_failure=None, name=None, guard=None",
     },
     "acc_guard.integrations.langchain": {
         "GuardCallbackHandler": "guard=None, *, on_loop='end', on_false_done='warn'",
-        "GuardMiddleware": "guard=None, *, expects=(), require_checklist=False, check_done=True, briefing=True",
+        "GuardMiddleware": "guard=None, *, expects=(), require_checklist=False, check_done=True, briefing=True, "
+        "corrections=True",
         "blocked_answer": "state",
         "guarded_tool_node": "tools, *, guard=None, name='tools'",
     },
