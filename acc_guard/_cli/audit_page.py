@@ -114,7 +114,9 @@ def _priorities(screen: Screen, priorities: Sequence[Json]) -> None:
     for number, each in enumerate(priorities, 1):
         if number > 1:
             screen.gap()
-        screen.say(f"{number}. {each['problem']}")
+        headline, stop, detail = each["problem"].partition(". ")
+        screen.say(f"{number}. {headline}{stop}")
+        screen.say(detail, indent=3)
         screen.field("Example", _excerpt(each["example"]), indent=3)
         screen.field("First at", _place(each), indent=3, whole=True)
         screen.field("Next step", each["next_step"], indent=3)
