@@ -16,19 +16,22 @@ from acc_guard._transcripts.reading.pairing import Pairing, digest
 from acc_guard._transcripts.reading.records import MAX_RECORD, TOO_LARGE, Broken, parse
 from acc_guard._transcripts.reading.source import STDIN, Unreadable, zstandard
 
-MAGIC = b"SQLite format 3\0"
+_LEAST_PAGE = 512
 _BEFORE_ALL = -(1 << 63)
 _BATCH = 2000
 
 
 def is_database(path: Path) -> bool:
+    """SQLite is asked, because closing the file ourselves would drop the locks of any connection in this process."""
     try:
-        if path == STDIN or not path.is_file():
+        if path == STDIN or not path.is_file() or (size := path.stat().st_size) % _LEAST_PAGE or not size:
             return False
-        with path.open("rb", buffering=0) as file:
-            return file.read(len(MAGIC)) == MAGIC
+        _connect(path).close()
     except OSError:
         return False
+    except sqlite3.Error as error:
+        return error.sqlite_errorname != "SQLITE_NOTADB"
+    return True
 
 
 def check(path: Path) -> None:

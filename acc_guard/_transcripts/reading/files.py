@@ -6,7 +6,6 @@ from typing import Any
 
 from acc_guard._transcripts.entries import Checkpoint, Entry, Exchange
 from acc_guard._transcripts.reading import documents, lines
-from acc_guard._transcripts.reading.database import MAGIC
 from acc_guard._transcripts.reading.formats import Formats, needless
 from acc_guard._transcripts.reading.lines import PAUSE, Position
 from acc_guard._transcripts.reading.marks import FileMark, Marks
@@ -16,6 +15,7 @@ from acc_guard._transcripts.reading.source import Source, Unreadable
 
 UNKNOWN = "not a transcript of OpenClaw or Claude Code, nor a list of OpenAI, Anthropic or LangChain messages"
 
+_SQLITE = b"SQLite format 3\0"
 _PATIENCE = 100
 _HEAD = 1 << 16
 _ORIGIN = 1 << 20
@@ -26,7 +26,7 @@ def check(source: Source) -> None:
     """Raises Unreadable unless the file starts like a transcript."""
     formats = Formats(source.path, {}, brief=True)
     read = documents.records if documents.is_document(source) else lines.records
-    for _ in _read(source, read(source, Position()), formats):
+    for _ in _read(source, read(source, Position(), growing=True), formats):
         if formats.known:
             return
 
@@ -46,12 +46,11 @@ def exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | Checkp
     formats = Formats(source.path, mark.formats, brief=True)
     pairing = Pairing(str(source.path), mark.threads)
     document = mark.document if saved else documents.is_document(source)
+    growing = bool(source.stamp) and not source.compressed
     if document:
-        records = documents.records(source, position)
+        records = documents.records(source, position, growing=growing)
     else:
-        records = lines.records(
-            source, position, needless=needless, growing=bool(source.stamp) and not source.compressed
-        )
+        records = lines.records(source, position, needless=needless, growing=growing)
     for batch in _read(source, records, formats):
         if batch is not None:
             yield from filter(None, map(pairing.add, batch))
@@ -66,8 +65,8 @@ def exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | Checkp
 
 def _read(source: Source, records: Iterator[tuple[int, Any]], formats: Formats) -> Iterator[list[Entry] | None]:
     """Each record's entries, and None at a pause. Faults are held back until the file proves to be a transcript."""
-    if not formats.known and source.peek(len(MAGIC)) == MAGIC:
-        raise Unreadable(source.path, "an SQLite database can be read only as a file, and not compressed")
+    if not formats.known and source.peek(len(_SQLITE)) == _SQLITE:
+        raise Unreadable(source.path, "an SQLite database that is compressed, cut off or not a plain file")
     if not formats.known and _is_foreign(source):
         raise Unreadable(source.path, UNKNOWN)
     faults: list[tuple[int, str]] = []
@@ -78,6 +77,8 @@ def _read(source: Source, records: Iterator[tuple[int, Any]], formats: Formats) 
         batch = None if isinstance(record, Broken) else formats.read(record, line)
         if batch is None:
             faults.append((line, record.reason if isinstance(record, Broken) else "not a message"))
+        elif formats.lists.met_stranger():
+            faults.append((line, "a message has an unknown role"))
         if formats.known:
             while faults:
                 source.pass_over(*faults.pop(0))

@@ -60,7 +60,7 @@ def records(
         lines = block.splitlines()
         if not block.isspace():
             for number, line in enumerate(lines[skipping:], position.line + skipping):
-                if not (needless and needless(line) and not _RECORD_START.search(line, 1)):
+                if line and not (needless and needless(line) and not _RECORD_START.search(line, 1)):
                     yield from _values(number, line)
         skipping = False
         position.line += len(lines)

@@ -59,6 +59,16 @@ def test_a_broken_or_cut_off_document_gives_all_that_is_whole(log):
     assert read(log, f'{{"messages": [\n{here},\n{no}'.encode()) == (PAIRED, [("line 3", CUT_OFF)])
 
 
+def test_a_message_of_an_unknown_role_is_reported(log):
+    chat = [assistant("Here."), {"role": "customer", "content": "Hm."}, user("No.")]
+    assert read(log, jsonl(chat)) == (PAIRED, [("line 1", "a message has an unknown role")])
+
+
+def test_a_text_file_of_a_databases_size_is_read_as_text(log):
+    assert read(log, (BEFORE + AFTER).ljust(4096)) == (PAIRED, [])
+    assert list(log.parent.iterdir()) == [log]
+
+
 def test_a_cut_off_archive_gives_what_came_before(log):
     found, [(_, reason)] = read(log, gzip.compress(BEFORE + AFTER)[:-6])
     assert found == PAIRED

@@ -1,5 +1,6 @@
 import json
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing
 
@@ -37,6 +38,15 @@ def test_it_reads_beside_a_writer_and_only_what_is_new(store, writer):
     assert (miner.run(store), miner.heard.size) == ([], 0)
     writer.execute("COMMIT")
     assert miner.pairs(store) == [("Here.", "No.")]
+
+
+def test_a_writer_in_this_process_keeps_its_lock(store):
+    intrude = "import sqlite3, sys; sqlite3.connect(sys.argv[1], timeout=0).execute('BEGIN IMMEDIATE')"
+    with closing(sqlite3.connect(store)) as writer:
+        writer.execute("BEGIN IMMEDIATE")
+        assert pairs(store)
+        other = subprocess.run([sys.executable, "-c", intrude, store], capture_output=True, text=True, check=False)
+    assert "database is locked" in other.stderr
 
 
 def test_a_rewritten_session_is_read_again(store, writer):

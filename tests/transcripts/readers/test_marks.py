@@ -57,6 +57,16 @@ def test_a_file_that_grows_by_any_steps_gives_each_exchange_once(data, log, mine
     assert len(found) >= 2
 
 
+def test_a_list_that_is_still_being_written_is_not_called_broken(log, miner):
+    data, found = jsonl(CHAT[2:], CHAT[2:]), set()
+    for at in range(len(data)):
+        append(log, data[at : at + 1])
+        found |= {exchange.id for exchange in miner.run(log)}
+        assert miner.heard.passed == []
+    assert found == set(ids(log))
+    assert len(found) == 2
+
+
 def test_a_second_run_reads_only_what_was_appended_and_pairs_across_the_mark(log, miner):
     miner.run(write(log, *long_session(), claw("a", assistant("Here."))))
     assert miner.heard.size == log.stat().st_size

@@ -38,7 +38,7 @@ class Formats:
         """Whether the last record was a whole conversation."""
         self._openclaw = openclaw.OpenClaw(state, path, brief=brief)
         self._claude_code = claude_code.ClaudeCode(state, brief=brief)
-        self._lists = Lists(state, origin=origin, brief=brief)
+        self.lists = Lists(state, origin=origin, brief=brief)
 
     def read(self, record: Any, line: int) -> list[Entry] | None:
         """None for a record of no known format."""
@@ -49,9 +49,9 @@ class Formats:
         elif isinstance(record, dict) and claude_code.wrote(record):
             entries, self.known = list(self._claude_code.read(record, line)), True
         else:
-            entries = self._lists.read(record, line)
-            self.known |= self._lists.known
-            self.finished = self._lists.finished
+            entries = self.lists.read(record, line)
+            self.known |= self.lists.known
+            self.finished = self.lists.finished
         if entries is None and self.known and isinstance(record, dict) and "type" in record:
             # Hosts add new kinds of bookkeeping with every release.
             return []

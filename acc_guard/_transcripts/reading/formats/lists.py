@@ -26,7 +26,7 @@ class Lists:
         self._state, self._origin, self._brief = state, origin, brief
         self._calls = messages.Calls()
         self._fields: Json = {}
-        self.known = self.finished = self._in_list = False
+        self.known = self.finished = self._in_list = self._stranger = False
 
     def read(self, record: Any, line: int) -> list[Entry] | None:
         self.finished = False
@@ -48,6 +48,13 @@ class Lists:
         for index, record in enumerate(records):
             if message := messages.unwrapped(record):
                 yield from self._entries(*message, fields, conversation, f"{salt}/{index}", line)
+            elif "role" in table(record) and "content" in record:
+                self._stranger = True
+
+    def met_stranger(self) -> bool:
+        """Whether a message was left out for its role since this was last asked."""
+        met, self._stranger = self._stranger, False
+        return met
 
     def _whole(self, record: Any, line: int, depth: int) -> list[Entry] | None:
         fields = table(record)

@@ -43,7 +43,7 @@ def unwrapped(record: object) -> tuple[str, Json] | None:
     elif isinstance(record.get("data"), dict) and "content" not in record:
         record = record["data"]
     label = name(record.get("role")) or kind.removesuffix("Chunk").removesuffix("Message")
-    role = _ROLES.get(label.lower())
+    role = _ROLES.get(label.strip().lower())
     has_body = "content" in record or "tool_calls" in record or "function_call" in record
     return (role, record) if role and has_body else None
 
@@ -57,7 +57,7 @@ def entries(role: str, message: Json, entry: Make, calls: Calls, *, brief: bool)
         yield (call := _call(message, entry, calls, brief=brief))
         if message.get("type") == "mcp_call" and not brief:
             text = content.result_text(message.get("error") or message.get("output"))
-            signs = {"isError": bool(message.get("error"))}
+            signs: Json = {"isError": bool(message.get("error"))}
             yield entry(kind="result", tool=call.tool, call_id=call.call_id, text=text, signs=signs)
     elif role == "tool" and not brief:
         call_id = name(message.get("tool_call_id") or message.get("call_id"))
