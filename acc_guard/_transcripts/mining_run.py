@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import closing
+from pathlib import Path
 
 from acc_guard._config.places import Places
 from acc_guard._config.settings import Settings
@@ -13,7 +14,7 @@ from acc_guard._faults import log
 from acc_guard._llm import Models
 from acc_guard._patterns.opening import open_for_commands
 from acc_guard._records.mining_result import MiningResult
-from acc_guard._transcripts import mining
+from acc_guard._transcripts import mining, reading
 
 _MAX_WARNINGS = 10
 
@@ -46,21 +47,18 @@ def _listed(paths: object) -> list[str]:
     given = [paths] if isinstance(paths, str | bytes | Mapping) or not isinstance(paths, Iterable) else list(paths)
     if not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in given):
         raise ConfigError("paths must be a file, a folder or a glob, or a list of those")
-    return [os.path.expanduser(os.fsdecode(path)) for path in given]  # noqa: PTH111  # Path's raises.
+    return [os.fsdecode(path) for path in given]
 
 
-class _Logging:
+class _Logging(reading.Listener):
     def __init__(self) -> None:
         self.total = 0
         self._damage: set[str] = set()
 
-    def passed_over(self, path: str, place: str, reason: str) -> None:
+    def passed_over(self, path: Path | str, place: str, reason: str) -> None:
         self.total += 1
         if self.total <= _MAX_WARNINGS:
             log.warning("Passed over %s", inert.line(redact(": ".join(filter(None, (str(path), place, reason))))))
-
-    def advanced(self, size: int, /) -> None:
-        """Only the command draws a bar."""
 
     def damaged(self, error: StoreError) -> None:
         if str(error) not in self._damage:

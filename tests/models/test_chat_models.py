@@ -112,7 +112,7 @@ def test_mining_with_a_chat_model(transcript):
     model = Model([CONFIRMED])
     guard = Guard(model=model)
     assert guard.patterns() == []
-    mined = guard.mine(transcript)
+    mined = guard.mine("~/chat.jsonl")
     assert (mined.files, mined.exchanges, mined.corrections, mined.complete) == (1, 2, 1, True)
     assert (guard.mine([str(transcript)]).exchanges, guard.mine(Path().glob("*.jsonl"), full=True).exchanges) == (0, 2)
     [pattern] = guard.patterns()
