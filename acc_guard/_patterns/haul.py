@@ -10,6 +10,7 @@ from acc_guard._patterns import keys, retraction, transfer
 from acc_guard._patterns.authorship import Stamp, latest_stamp
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import Json, digest, dump, to_json
+from acc_guard._records.cue import Cue
 from acc_guard._records.episode import Episode, episode_id
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.problem import Problem
@@ -46,6 +47,9 @@ class Haul:
     problems: list[Problem] = field(default_factory=list)
     episodes: list[Episode] = field(default_factory=list)
     totals: Totals | None = None
+    cues: list[Cue] = field(default_factory=list)
+    mined_until: datetime | None = None
+    """Up to when the other system has read the transcripts. Neither this nor a cue is for :func:`take`."""
     skipped: list[Skip] = field(default_factory=list)
     copies: dict[str, Copy] = field(default_factory=dict)
     """By the record's id."""
@@ -62,6 +66,8 @@ class Receipt:
     fates: Counter[tuple[str, str]] = field(default_factory=Counter)
     """By ``added``, ``merged``, ``unchanged`` or ``skipped``, and by the record's kind."""
     redacted: int = 0
+    mined_until: datetime | None = None
+    """After a watermark: the one that stands."""
     skipped: list[Skip] = field(default_factory=list)
 
 

@@ -93,8 +93,6 @@ def test_a_copy_of_the_folder_needs_no_name_and_its_notes_import_one_by_one(cli)
     [
         ("MEMORY.md", "# Memory\n## Owner\nLikes tea.\n"),
         ("2026-06-01.md", "## Morning\n- Fix: the tap\n"),
-        ("learned-patterns.json", '{"patterns": []}'),
-        ("acc-watcher-watermark.json", '{"session": null, "line": 0, "timestamp": "2026-06-01T10:00:00Z"}'),
     ],
 )
 def test_a_kind_that_is_not_imported_is_named(cli, name, text):

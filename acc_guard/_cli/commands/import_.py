@@ -20,6 +20,7 @@ from acc_guard._cli.streams import tell
 from acc_guard._errors import InputError, RecordError, StoreError
 from acc_guard._failures.redact import redact
 from acc_guard._patterns import transfer
+from acc_guard._records.codec import to_json
 from acc_guard._textfile import decode_prose
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     name = "standard input" if arguments.path == "-" else arguments.path or '""'
     # Path's own expanduser raises for an unknown user.
     path = None if arguments.path == "-" else Path(os.path.expanduser(arguments.path))  # noqa: PTH111
-    result: Json = {"dry_run": arguments.dry_run, "redacted": 0}
+    result: Json = {"dry_run": arguments.dry_run, "redacted": 0, "mining_resumes_after": None}
     result |= {fate: dict.fromkeys(wording.PLURALS.values(), 0) for fate in _FATES} | {"files": [], "passed_over": []}
     if path and arguments.path and os.path.isdir(path):  # noqa: PTH112  # Path's raises where we may not search.
         with _batch(context, result) as batch:
@@ -65,7 +66,9 @@ def show(screen: Screen, result: Json) -> None:
     fates = [fate for fate in _FATES if any(result[fate].values())]
     for fate in fates:
         screen.field(fate.capitalize(), wording.records(result[fate]))
-    if not fates:
+    if since := result["mining_resumes_after"]:
+        screen.field("Mining", f"resumes after {wording.moment(since)}")
+    elif not fates:
         screen.say("The file holds no records." if len(result["files"]) == 1 else "No records were found.")
     if result["redacted"]:
         screen.field("Redacted", f"secrets or hidden characters in {result['redacted']} of these")
@@ -112,6 +115,8 @@ def _batch(context: Context, result: Json) -> Iterator[Batch]:
             raise StoreError(f"{error}; stopped in {name}, and it is safe to import again") from None
         result["files"].append({"path": name, "kind": source.kind})
         result["redacted"] += receipt.redacted
+        if receipt.mined_until:
+            result["mining_resumes_after"] = to_json(receipt.mined_until)
         for (fate, record), count in receipt.fates.items():
             result[fate][wording.PLURALS[record]] += count
         skips += [(name, skip) for skip in receipt.skipped]

@@ -6,15 +6,14 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from acc_guard._errors import InputError
+from acc_guard._workspace.mining_files import LEARNED, WATERMARK
 
 LEARNINGS = ".learnings"
 STOCK_NAMES = ("errors.md", "learnings.md", "feature_requests.md")
-_MEMORY = ("acc-state.json", "brain-events.jsonl", "self-heal.md", "error-notebook.md")
+_MEMORY = ("acc-state.json", "brain-events.jsonl", "self-heal.md", "error-notebook.md", WATERMARK, LEARNED)
 _SKILLS = ("skills", ".agents/skills", ".claude/skills", ".codex/skills", ".openclaw/skills")
 _NOT_YET = {
     "memory.md": "long-term memory",
-    "acc-watcher-watermark.json": "the transcript watermark",
-    "learned-patterns.json": "learned correction phrases",
     "exp_history.jsonl": "Anima's history",
     "episodic_*.md": "Anima's facts",
     "semantic_*.md": "Anima's facts",

@@ -10,11 +10,14 @@ from typing import NamedTuple
 from acc_guard._errors import InputError
 from acc_guard._patterns.haul import Haul, Skip
 from acc_guard._textfile import decode, decode_prose, encoding_of
-from acc_guard._workspace import event_log, learnings, notebook_file, state_file, write_backs
+from acc_guard._workspace import event_log, learnings, mining_files, notebook_file, state_file, write_backs
 from acc_guard._workspace.importing import finding
 
 MAX_BYTES = 10_000_000
-KINDS = "a .learnings file, acc-state.json, an event log, a self-heal write-back or an error notebook"
+KINDS = (
+    "a .learnings file, acc-state.json, an event log, a watermark, learned patterns, "
+    "a self-heal write-back or an error notebook"
+)
 
 
 class _Kind(NamedTuple):
@@ -28,6 +31,8 @@ class _Kind(NamedTuple):
 _KINDS = (
     _Kind("state", True, state_file.recognises, state_file.read, ("acc-state.json",)),
     _Kind("events", True, event_log.recognises, event_log.read, ("brain-events.jsonl",)),
+    _Kind("watermark", True, mining_files.is_watermark, mining_files.read_watermark, (mining_files.WATERMARK,)),
+    _Kind("learned-patterns", True, mining_files.is_learned, mining_files.read_learned, (mining_files.LEARNED,)),
     _Kind("write-backs", False, write_backs.recognises, write_backs.read, ("self-heal.md",)),
     _Kind("notebook", False, notebook_file.recognises, notebook_file.read, ("error-notebook.md",)),
     _Kind("learnings", False, learnings.recognises, learnings.read, finding.STOCK_NAMES),
@@ -63,7 +68,7 @@ class Batch:
             if reason := finding.not_yet(file_name):
                 raise InputError(f"{name}: {reason}")
             return False
-        if kind.name == "state":
+        if kind.name in ("state", "watermark", "learned-patterns"):
             try:
                 text = decode(data)
             except ValueError as error:

@@ -7,7 +7,7 @@ from acc_guard._patterns.haul import Haul, Receipt, take
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import Json
 from acc_guard._records.pattern import Pattern, pattern_id
-from acc_guard._workspace import learnings, notebook_file, write_backs
+from acc_guard._workspace import learnings, mining_files, notebook_file, write_backs
 from acc_guard._workspace.importing.reading import Source
 
 
@@ -16,6 +16,8 @@ def store(source: Source, ledger: Ledger, *, dry_run: bool) -> Receipt:
     haul = source.haul
     if source.kind == "notebook":
         return notebook_file.take_in(source.text, haul, ledger, dry_run=dry_run)
+    if haul.cues or haul.mined_until:
+        return mining_files.take_in(haul, ledger, dry_run=dry_run)
     echoes = _echoes(haul, ledger)
     episodes = [episode for episode in haul.episodes if episode.id not in echoes]
     patterns = write_backs.patterns_of(episodes) if echoes else [_as_filed(each, ledger) for each in haul.patterns]

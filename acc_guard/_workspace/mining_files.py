@@ -1,0 +1,132 @@
+"""What acc-error-memory knows of transcripts: how far it has read, and the phrases that it has learned."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from acc_guard._errors import InputError
+from acc_guard._failures import inert
+from acc_guard._failures.redact import printable, redact
+from acc_guard._patterns import keys
+from acc_guard._patterns.haul import Haul, Receipt, Skip
+from acc_guard._patterns.ledger import Ledger
+from acc_guard._records.codec import to_json
+from acc_guard._records.cue import REFUSED
+from acc_guard._transcripts import marks
+from acc_guard._workspace import json_text
+from acc_guard._workspace.times import time_in
+
+WATERMARK = "acc-watcher-watermark.json"
+LEARNED = "learned-patterns.json"
+MAX_PATTERNS = 500
+
+_SINCE = keys.LOCAL + "mining/since"
+_SOURCE = "learned-patterns"
+_EXAMPLE = 80
+_WATERMARK_SIGNS = (r'"session"\s*:', r'"line"\s*:')
+_LEARNED_SIGNS = (r'"patterns"\s*:', r'"(?:source_text|maxPatterns)"\s*:')
+_EDGES = re.compile(r"^(?:\(\?i\))?(?:\\b)?(.*?)(?:\\b)?$", re.DOTALL)
+_LITERAL = re.compile(r"(?:\\[^A-Za-z0-9]|[^\\.^$*+?{}\[\]|()])*+")
+
+
+def is_watermark(text: str) -> bool:
+    return _is_of_kind(text, _WATERMARK_SIGNS, lambda fields: fields.keys() == {"session", "line", "timestamp"})
+
+
+def is_learned(text: str) -> bool:
+    return _is_of_kind(text, _LEARNED_SIGNS, lambda fields: isinstance(fields.get("patterns"), list))
+
+
+def read_watermark(text: str, name: str, haul: Haul) -> None:
+    document = _parse(text, name)
+    if not isinstance(document, dict) or "timestamp" not in document:
+        raise InputError(f'{name}: not a watermark, which is an object with a "timestamp"')
+    if document["timestamp"] in (None, ""):
+        haul.skipped.append(Skip("timestamp", "it is empty, so mining starts at the beginning"))
+    elif (at := time_in(document["timestamp"])) is None:
+        raise InputError(f"{name}: timestamp: must be a time such as 2026-01-31T09:00:00Z")
+    elif at > haul.now:
+        haul.skipped.append(Skip("timestamp", "it lies in the future, and would hide what has yet to be said"))
+    else:
+        haul.mined_until = at
+
+
+def read_learned(text: str, name: str, haul: Haul) -> None:
+    # Late, since no other import needs the detector.
+    from acc_guard._transcripts.calibration import cues, phrases
+
+    document = _parse(text, name)
+    if not isinstance(document, dict) or not isinstance(entries := document.get("patterns"), list):
+        raise InputError(f'{name}: not a file of learned patterns, which is an object with a list of "patterns"')
+    if len(entries) > MAX_PATTERNS:
+        raise InputError(f"{name}: patterns: there are {len(entries):,}, and the limit is {MAX_PATTERNS}")
+    for number, entry in enumerate(entries, 1):
+        fields, place = entry if isinstance(entry, dict) else {"pattern": entry}, f"pattern {number}"
+        try:
+            phrase = phrases.normal(_literal(fields.get("pattern"), phrases.MAX_LENGTH))
+        except ValueError as error:
+            haul.skipped.append(Skip(place, str(error)))
+            continue
+        cue = replace(cues.new_cue(phrase, haul.now), source=_SOURCE, example=_example(fields.get("source_text")))
+        if fault := phrases.fault_of(phrase):
+            haul.skipped.append(Skip(place, f"{inert.quoted(phrase)} is refused: {fault}"))
+            cue = replace(cue, status=REFUSED, reason=fault)
+        else:
+            cue = replace(cue, reason="it was imported, and `acc-guard mine calibrate` has yet to try it")
+        if all(cue.id != other.id for other in haul.cues):
+            haul.cues.append(cue)
+
+
+def take_in(haul: Haul, ledger: Ledger, *, dry_run: bool) -> Receipt:
+    from acc_guard._transcripts.calibration import cues
+
+    receipt = Receipt(skipped=list(haul.skipped))
+    for cue in haul.cues:
+        receipt.fates["added" if cues.add(ledger, cue, dry_run=dry_run) else "unchanged", "cue"] += 1
+    if haul.mined_until:
+        # Only forward: what lies before either watermark has been counted.
+        known = marks.since(ledger.records)
+        receipt.mined_until = latest = max(haul.mined_until, known or haul.mined_until)
+        if latest != known and not dry_run:
+            ledger.records.update(_SINCE, lambda _: {"at": to_json(latest)})
+    return receipt
+
+
+def _literal(pattern: object, limit: int) -> str:
+    """The text that ``re.escape`` was given. The pattern is never compiled. Raises ValueError with the reason."""
+    if not isinstance(pattern, str):
+        raise ValueError('it has no text under "pattern"')  # The file is at fault, not the caller.
+    escaped = _EDGES.sub(r"\1", pattern.strip(), count=1)
+    if not _LITERAL.fullmatch(escaped):
+        raise ValueError("it is a regular expression, and a cue is literal text")
+    text = printable(re.sub(r"\\(.)", r"\1", escaped, flags=re.DOTALL))
+    if not text or len(text) > limit:
+        raise ValueError(f"a cue has 1 to {limit} characters")
+    # Before it is put in lower case, in which a key is no longer known.
+    if redact(text) != text:
+        raise ValueError("it holds a secret")
+    return text
+
+
+def _example(text: object) -> str:
+    return printable(redact(text))[:_EXAMPLE] if isinstance(text, str) else ""
+
+
+def _is_of_kind(text: str, signs: tuple[str, ...], fits: Callable[[dict[str, Any]], bool]) -> bool:
+    """A broken one counts, so that the error names its fault."""
+    if not (text.lstrip().startswith("{") and all(re.search(sign, text) for sign in signs)):
+        return False
+    try:
+        return fits(json.JSONDecoder(strict=False).raw_decode(text.lstrip())[0])
+    except (ValueError, RecursionError):
+        return True
+
+
+def _parse(text: str, name: str) -> Any:
+    try:
+        return json_text.parse(text)
+    except ValueError as error:
+        place = f"line {error.lineno}: " if isinstance(error, json.JSONDecodeError) else ""
+        raise InputError(f"{name}: {place}{json_text.cause_of(error)}") from None
