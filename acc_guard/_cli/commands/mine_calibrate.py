@@ -55,7 +55,7 @@ def show(screen: Screen, result: Json) -> None:
         screen.say(f'{cue["id"]} "{cue["phrase"]}": {cue["status"]}{change}')
         screen.say(cue["reason"], indent=2)
     if not result["cues"]:
-        screen.say("No phrase recurs in the corrections that the rules miss." if "sample" in result else "No cues.")
+        screen.say("No cue was learned." if "sample" in result else "No cues.")
     for caveat in result.get("caveats", ()):
         screen.gap()
         screen.say(caveat["message"])

@@ -116,7 +116,7 @@ def _on_the_sample(sample: sampling.Sample, unlabelled: int) -> Iterator[Caveat]
     if unlabelled:
         yield Caveat(
             "unfinished",
-            f"The sample lacks {unlabelled} of its labels. Give them with `acc-guard mine review`, "
+            f"The sample lacks {unlabelled} of its labels. Give them with `acc-guard mine review --all`, "
             "then run `acc-guard mine calibrate --sample 0`.",
         )
 
