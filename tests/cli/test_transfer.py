@@ -13,7 +13,7 @@ from acc_guard._cli.jsonlines import MAX_DEPTH, MAX_LINE
 from tests.cli.tamper import overwrite
 from tests.cli.tools import Tools
 
-NONE = dict.fromkeys(("patterns", "fixes", "rules", "problems", "episodes", "deliveries", "totals"), 0)
+NONE = dict.fromkeys(("patterns", "fixes", "rules", "problems", "episodes", "deliveries", "totals", "turns", "cues"), 0)
 ALL = {**NONE, "patterns": 4, "fixes": 2, "episodes": 7}
 SECRET = "ghp_" + "a1B2" * 9
 LATER = "2999-01-01T00:00:00Z"
