@@ -64,7 +64,7 @@ def test_declared_fixes_and_fallbacks_survive_a_round_trip(cli):
 def test_json_summaries_and_a_second_import(cli, tools):
     assert cli.json("export", "all.jsonl") == {"file": str(Path.cwd() / "all.jsonl"), **ALL}
     fresh = {"dry_run": False, "redacted": 0, "added": ALL, "merged": NONE, "unchanged": NONE, "skipped": NONE}
-    fresh |= {"files": [{"path": "all.jsonl", "kind": "export"}], "passed_over": []}
+    fresh |= {"files": [{"path": "all.jsonl", "kind": "export"}], "passed_over": [], "mining_resumes_after": None}
     assert cli.json("import", "all.jsonl", "--dry-run", *COPY) == fresh | {"dry_run": True}
     assert not Path("copy").exists()
     assert cli.json("import", "all.jsonl", *COPY) == fresh
