@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from acc_guard._config.places import Places
 from acc_guard._config.settings import Settings
@@ -43,8 +44,10 @@ def run(
     )
 
 
-def _listed(paths: object) -> list[str]:
-    given = [paths] if isinstance(paths, str | bytes | Mapping) or not isinstance(paths, Iterable) else list(paths)
+def _listed(paths: Any) -> list[str]:
+    given: list[Any] = (
+        [paths] if isinstance(paths, str | bytes | Mapping) or not isinstance(paths, Iterable) else list(paths)
+    )
     if not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in given):
         raise ConfigError("paths must be a file, a folder or a glob, or a list of those")
     return [os.fsdecode(path) for path in given]
