@@ -9,6 +9,7 @@ from acc_guard._records.codec import Json, load
 from acc_guard._records.fix import Fix
 from acc_guard._records.pattern import RECENT
 from acc_guard._records.severity import Severity, level
+from acc_guard._records.turn import FORGOTTEN, Turn
 
 _ONLY_IF_SAID = (
     *("mitigation", "category", "next_action", "transient"),
@@ -30,6 +31,10 @@ def merged(stored: Json, new: Json, *, edited: bool = False) -> Json:
             return _problem(stored, new)
         case "totals":
             return _totals(*((stored, new) if edited else (new, stored)))
+        case "turn":
+            return _turn(stored, new)
+        case "cue":
+            return _in_order(stored, new, "updated")[1]
         case "delivery":
             return min(stored, new, key=lambda delivery: _time(delivery["at"]))
     return new if edited else stored
@@ -104,6 +109,18 @@ def _problem(stored: Json, new: Json) -> Json:
         earlier, later, (), number=stored.get("number", 0), pattern=stored.get("pattern") or new.get("pattern")
     )
     return stored if result | {"updated": stored["updated"]} == stored else result
+
+
+def _turn(stored: Json, new: Json) -> Json:
+    """The higher judge's verdict. If either side has counted it, so has the merged pattern."""
+    ours, theirs = load(Turn, stored), load(Turn, new)
+    higher = new if theirs.rank > ours.rank else stored
+    if higher.get("status") == FORGOTTEN:
+        return higher
+    names = {**ours.counted, **theirs.counted}
+    counted = {name: bool(ours.counted.get(name) or theirs.counted.get(name)) for name in names}
+    # The time stays, since its episode's id is made of it.
+    return _combined(stored, higher, (), at=stored["at"], sampled=ours.sampled or theirs.sampled, counted=counted)
 
 
 def _combined(earlier: Json, later: Json, counts: tuple[str, ...], **settled: Any) -> Json:

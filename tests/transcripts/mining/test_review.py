@@ -95,3 +95,13 @@ def test_an_import_keeps_the_later_fate_of_a_cue(cli):
     for status, month in (("candidate", 1), ("dropped", 3), ("active", 2)):
         cli.send([cue | {"status": status, "updated": f"2026-0{month}-01T00:00:00Z"}])
     assert [record["status"] for record in cli.records()] == ["dropped"]
+
+
+def test_a_rejection_that_arrives_by_import_takes_the_count_back_at_the_next_mine(cli, ledger):
+    for id_ in ("x1", "x2"):
+        turns.settle(ledger, said(id_))
+    cli.send(cli.records(), *COPY)
+    cli("mine", "review", "--reject", "x2", *COPY)
+    cli.send(cli.records(*COPY))
+    turns.catch_up(ledger)
+    assert (total(ledger), pattern(ledger).contexts) == (1, ("words of x1",))
