@@ -13,6 +13,8 @@ from acc_guard._transcripts.corrections import chinese, english, harmless, pushb
 
 SURE, STRONG, LIKELY, FAINT = 4, 3, 2, 1
 
+_OPENING = 30
+
 _FILLER = re.compile(
     r"^(?:(?:h+m+|u+m+|uh(?! oh)|erm?|oh|ah|ok|okay|well|so|and|sorry|hey|dude|bro|lol|yeah|\d\d?\)?|-)(?:[ ,:\n]+|$)"
     r"|[嗯呃哎唉额啊哦]+,?)+",
@@ -31,6 +33,8 @@ class Sign(NamedTuple):
     name: str = ""
     mark: bool = False
     """It is a turn of grammar, and not a set phrase."""
+    opening: bool = False
+    """It stands in the first words of the reply, where people put their objection."""
 
 
 _Tables = list[tuple[Sign, str]]
@@ -67,22 +71,23 @@ def without_harmless(said: str) -> str:
 def signs(claims: str, *, about_work: bool) -> list[Sign]:
     """The cues in the text. The strongest are looked for first, and words that serve one serve no other."""
     text = _WAIT.sub("", claims)
+    tables = _ENGLISH if text.isascii() else _BOTH
+    if not about_work:
+        return list(_search(tables, text, []))
+    # A faint cue must not take the words of a mark.
+    tables = sorted(tables + _MARKS, key=lambda entry: entry[0].points == FAINT)
+    return list(_search(tables, text, pushback.neutral_spans(text)))
+
+
+def _search(tables: _Tables, text: str, neutral: list[tuple[int, int]]) -> Iterator[Sign]:
     taken: list[tuple[int, int]] = []
-    found = list(_search(_ENGLISH if text.isascii() else _BOTH, text, taken))
-    if about_work:
-        taken += pushback.neutral_spans(text)
-        found += _search(_MARKS, text, taken)
-    return found
-
-
-def _search(tables: _Tables, text: str, taken: list[tuple[int, int]]) -> Iterator[Sign]:
     for sign, table in tables:
         for pattern in _candidates(table, text):
             for match in pattern.finditer(text):
-                if not any(match.start() < end and start < match.end() for start, end in taken):
-                    if sign.points > FAINT:
-                        taken.append(match.span())
-                    yield sign
+                closed = taken + neutral if sign.mark else taken
+                if not any(match.start() < end and start < match.end() for start, end in closed):
+                    taken.append(match.span())
+                    yield sign._replace(opening=match.start() < _OPENING)
                     break
 
 

@@ -17,15 +17,17 @@ CUES = {
             how many times (do|have|must|did) i; did i not (say|tell|ask); did not i (say|tell|ask)
             {_YOU} (ignored|ignoring|not listening|not reading); you forgot (that|what|i|we|my)
             you keep (?!going|working)[a-z]+ing; for the (second|third|last|[0-9]+th) time,; ^(as|like) i said
-            did you (even|not) (read|look|check|listen); (we|i) (have )?already (discussed|agreed|covered|answered)
+            did you (even|not) (read|look|check|listen|run|test|try)
+            (we|i) (have )?already (discussed|agreed|covered|answered)
             ^(that|this|these|those) {_IS} (yesterdays|last [a-z]+s|(the |an )?(old|outdated|stale|previous))
             you are (using|reading|looking at|on) (an|the) (old|outdated|stale); same mistake; you did it again
-            you (just|already) (asked|said) (me )?that; i already (did|tried) (that|it); (you are )?repeating yourself
+            you (just|already) (asked|said) (me )?that; ^i already (did|tried) (that|it); (you are )?repeating yourself
             you (already|just) asked me; did you (actually|really) (run|test|read|check|look|try)""",
+        3: "^(do not|did not|have not) we (already|just); ^we (agreed|decided|said); ^we use ~ here",
         2: """(as|like) i (said|mentioned); ^(i|we) (have )?already; we (agreed|decided|said); ^again,; pay attention
             before you (say|send|claim|tell|answer|reply|report); next time,; we (do not|no longer|never) use
             (is|are) (outdated|out of date|stale); you (just )?(said|told me); (i|we) (use|are using) ~ not
-            (did not|have not) we (just|already|say|agree|decide); we already (have|do|use); is out of date""",
+            (did not|have not) we (just|already|say|agree|decide); we already (have|do|use)""",
         1: "^(always|never); from now on; already; ^remember",
     },
     "tone_mismatch": {
@@ -48,7 +50,7 @@ CUES = {
             i (was|am) not (talking|asking) about; (?<!one )(?<!what )i (was|am) (talking about|referring to)
             not my (question|point); off[ -]?topic; (you|not|stop|why) ~ chang(e|ed|ing) the (subject|topic)
             answer (my|the) question$; what (does|has|do) ~ (have|got) to do with; (that|this) has nothing to do with
-            you missed (the|my) point; ^not (that|this|those|these)( one| ones| file)?(,|$); the other way a?round
+            you missed (the|my) point; ^not (that|this|those|these)( one| ones| file)?(,|$); other way a?round
             who (asked|said anything); (is|been|be) a misunderstanding
             (that|this) is {_SO}(irrelevant|not relevant|beside the point|not the (issue|problem|point|question))
             not what we (are|were) (talking|discussing); (we are|we were) (not )?talking about; you are not answering
@@ -90,7 +92,7 @@ CUES = {
         3: f"""{_IT} {_IS} missing; (i|we) (do|can) not (see|find) (the|any|it|them|that|my|an?|anything|§)
             did (we|you) (lose|drop|miss); ^there (is|are) still; (was|were|is) never [a-z]+ed
             it only (shows|[a-z]+s) (one|the)""",
-        2: """(is|are) missing; we (missed|forgot); what happened to; (is|are) gone
+        2: """(is|are) missing; you left; we (missed|forgot); what happened to; (is|are) gone
             (was|were|is|are|did) not (get )?(updated|included|added|committed|pushed|removed|created)""",
     },
     "broken_result": {
@@ -107,20 +109,25 @@ CUES = {
             now (it|the [a-z]+|they|everything) (is |are )?(fail|crash|broke|hang|throw|does not|will not)[a-z]*
             (is|are) (now (broken|failing)|(broken|failing) now); (bug|error|problem|issue) (is back|persists|remains)
             (fail|broke|crash|error)[a-z]* ~ (after|since) (your|you|that change|the last change)
-            (does|did) not (look|seem) like it (work|help|did)(ed)?; ^still[?]""",
+            (does|did) not (look|seem) (like it|to be|to have) (work|help|did)(ed|ing)?; ^still[?]
+            (is|are|looks?|got|runs?) (even |now )?(worse|slower|harder|uglier) ~ than (before|it was)
+            ^(that|this|it) (will|would) not work; (tried|ran|tested) ~ (got|get|see) the same
+            ^(the )?same (panic|crash|exception|bug|output|warning)s?(:|,|$)""",
         3: f"""(does|do|did|is|are) not (seem to )?(work|compil|build|load|show|appear|pass|start|render|happen)(e|ing)?
             no longer works; stopped working; i (would have |had |was )expect(ed|ing); i expected; did not take
             (it|that|this|they) (just )?(failed|fails|crashed|crashes|hangs|is broken|errors|froze|freezes)
             i (am )?still (see|get|seeing|getting); now i (get|am getting|see|can not); (error|this) now:
             (is|are) still (blank|showing|there|empty|slow|off|open|visible|using); does nothing
-            still (shows|says|appears|returns|prints|gives); i (am getting|get|got) (this|an?|the [a-z]+) {_TROUBLE}
+            still (shows|says|appears|returns|prints|gives|mentions|uses)
+            i (am getting|get|got) (this|an?|the [a-z]+) {_TROUBLE}
             (is|are) still (?!working|going|waiting|thinking|looking|learning|planning|interesting)[a-z]+ing
             (is|are) (now (empty|flaky|blank|gone|slow)|(empty|flaky|blank|gone|slow) now)
             (got|get|is) no (output|result)s?
             ^(the )?(tests?|build|ci|lint|linter|checks?) (is |are |just )?(fails?|failed|failing)
             (do|does) not actually; (it says|i get|i see) ~ when i; when i ~ (it says|i get|error|fails|nothing)
             (see|shows|appears|is) ~ twice""",
-        2: """(is|are) (failing|broken|stuck); (tests?|build|ci|lint|linter|checks?) (just )?(fails?|failed|failing)
+        2: """(is|are) (failing|broken|stuck); something went wrong
+            (tests?|build|ci|lint|linter|checks?) (just )?(fails?|failed|failing)
             not working; i (am getting|get|got) (this|the following|§); (there is|might be|is there) a bug; uh oh
             but (it|that|this|they|there) (does|do|did|is|are|was) (not|no); but (it|i) (only|just) (see|get|show)s?
             but (it|that|the [a-z]+) ((is|are) )?still; (a|looks like a) (regression|bug)$; (test|lint|ci) failures?
@@ -131,9 +138,10 @@ CUES = {
     "factual_error": {
         4: f"""{_IT_IS}(wrong|incorrect|false|inaccurate|untrue|backwards?|a (lie|mistake)|the wrong)
             {_IT} ({_IS}|can) {_SO}not (be )?([a-z]+ly |quite )?(right(?! that| now)|correct|true|accurate|it$)
-            (that|this) is not (how|the (case|right|correct|one)); {_DOUBT} {_IT} is (right|correct|true|how|what)
+            (that|this) is not (how|what|where|the (case|right|correct|one))
+            {_DOUBT} {_IT} is (right|correct|true|how|what)
             (does|do) not (look|seem|sound|feel) (quite )?(right|correct); ^correction[:,]; (is|are) way off
-            ^(wrong|incorrect|not (quite(?! sure| yet)|true|correct|right(?! now| away)|exactly))(?! with)
+            ^(wrong|incorrect|not (quite(?! sure| yet)|true|correct|right(?! now| away)|exactly|necessarily))(?! with)
             you (are|were) {_SO}(wrong|mistaken|incorrect|lying|hallucinating); you (lied|hallucinated|invented)
             you (have )?made (a mistake|an error|(that|it|this) up); (got|have) (it|this|that) (all )?(wrong|backwards?)
             {_YOU} ([a-z]+ed|[a-z]+ing|got|sent|gave|put|took|wrote|ran|in|on) ~ wrong; you (mixed|confused)
@@ -142,12 +150,14 @@ CUES = {
             (which|§) is (wrong|incorrect); {_IT} does not seem to be
             ^(that|this) is not [^,\\n]+, (it|that|this) is""",
         3: f"""(?<!thing )(is|are|was|looks?|seems?) (wrong|incorrect|off$)
-            ^(are )?you sure([?]?$| (that|this|it) is| about); must be (a|some) mistake
+            ^(are )?you sure([?]?$| (that|this|it) is| about); must be (a|some) mistake; ^(does|is|did) it really
             (this|that) should (be|say|have|read)(?! (all|it|simple|fun|great|maybe|probably))
             should not (it|that|this|they|there|the); (that|this|it) (should not|does not (mean|exist))
-            (do not|to not) believe you; (i disagree|not sure i agree|i do not agree); (is|was|are) supposed to
+            (do not|to not) believe you; (i disagree|not sure i agree|i do not agree)(?! with (the|him|her|them))
+            not convinced
+            (is|was|are) supposed to
             i thought (we|you); (is|are) (misleading|inaccurate); {_DOUBT} (that|this|we|it); say(s)? otherwise
-            (?<=[?]\\n)it should""",
+            (?<=[?]\\n)it should; (is|are) not (true|correct|accurate); (is|are) (reversed|swapped|inverted)""",
         2: f"""the wrong; does not (exist|match); i thought (it|that|the|this); {_DOUBT} (the|you)
             ^(is|was|does) not (that|this)(?! (nice|great|cool|funny)); (that|this) is not; are (you|we) sure
             (a|the) typo; should not (be|have); is (that|this) (really |actually )?(right|correct|true)""",
@@ -155,7 +165,8 @@ CUES = {
     },
     "wrong_approach": {
         4: f"""{_IT_IS}(overkill|over-?engineered|over-?complicated|hacky|a hack|too (complex|complicated))
-            (wrong|bad) (approach|direction); not (like (that|this)|that way|how we do); {_DOUBT} (we|you) should
+            (wrong|bad) (approach|direction); (?<!do )not (like (that|this)|that way|how we do)
+            {_DOUBT} (we|you) should
             you should have (used|checked|asked|run); ^(please )?use ~ (?<=, )(not|never)
             ^i am not a fan of (the|this|that); (do not|never) use ~ (?<=[,-] )use
             you are over-?(complicating|thinking|engineering)
@@ -163,10 +174,11 @@ CUES = {
             ^(that|this) is {_SO}too much""",
         3: """you (just |really )?(should|need to|have to) (just |only )?(use|run|call|look|check|read)
             i (really )?do not (really )?(like|love); not a (fan|good idea); ^just use ~ instead
-            (is|are) not (ideal|great|good enough); i would rather (keep|we|you)""",
+            (is|are) not (ideal|great|good enough); i would rather (not|we|you); is a (hack|workaround|band-?aid)
+            ^(that|this) (just|only) (hides|masks|swallows|moves|ignores); (treat|fix)(s|es|ing) the symptom""",
         2: f"""(can not|could not|why not|why do not|why can not) (we|just|you just); too (complex|complicated)
             (feels?|seems?|looks?) {_SO}(weird|odd|off|strange|hacky|ugly); start over; why (do|are|did|would) we
-            ^you (need|have) to; (?<=, )just (do|use|keep|make); i would rather
+            ^you (need|have) to; ^(meh|nah); (?<=, )just (do|use|keep|make); i would rather
             {_IT_IS}too (much|many|big|small|slow)""",
         1: "instead; rather than; (?<=, )(not|never); why",
     },

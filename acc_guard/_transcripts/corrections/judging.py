@@ -12,7 +12,7 @@ from acc_guard._failures.redact import printable, redact
 from acc_guard._records.failure import Failure
 from acc_guard._records.pattern import named_failure
 from acc_guard._transcripts.corrections import cues as built_in
-from acc_guard._transcripts.corrections import pair, pushback, words
+from acc_guard._transcripts.corrections import discounts, pair, pushback, words
 from acc_guard._transcripts.corrections.cues import FAINT, LIKELY, SURE, Sign
 from acc_guard._transcripts.corrections.names import NAMES
 
@@ -58,7 +58,10 @@ def judge(assistant_text: str, user_text: str, cues: Collection[str] = ()) -> Ju
     said = words.own(user_text, echo_of=assistant_text)
     claims = built_in.asserted(said)
     signs = built_in.signs(claims, about_work=pushback.answers_work(assistant_text))
-    signs += pair.signs(pair.Pair(assistant_text, user_text, said, claims), signs)
+    both = pair.Pair(assistant_text, user_text, said, claims)
+    signs += pair.signs(both, signs)
+    if signs:
+        signs += list(discounts.signs(both, signs))
     points = _points(signs)
     if cues and _holds_learned(said, cues):
         points = max(points, SURE)

@@ -31,7 +31,7 @@ _ECHOED_DENIAL = re.compile(r"\s*(?:it|that|they) \w+ not$", re.MULTILINE)
 _ACTUALLY = re.compile(r"^(?:(?:wait|no|hmm),? )?(?:actually\b|(?:it|that) is actually\b|其实|实际上),? ?(.*)", re.M)
 _NEW_WISH = re.compile(
     r"(?:can|could|would|let us|yes|yeah|please|i (?:would|will|am|need|want|think|do|have|also|just|like|love)"
-    r"|before|while|one more|go ahead|do you|what|how|is there)\b|我|.*(?:¤|\b(?:also|too|as well)\b)|$"
+    r"|before|while|one more|go ahead|do you|what|how|is there)\b|我|还|也|.*(?:¤|\b(?:also|too|as well)\b)|$"
 )
 _OBJECTION = re.compile(r"(?:wait,? )?but\b(?! (?:first|before|also|let us|can|could|please|yes|thanks))|但是?|可是")
 _PAUSE = re.compile(r"(?:wait|hold on|hang on|hmm?|erm)\b(?! (?:for|until))|等等|等一下")
@@ -44,13 +44,12 @@ _FORBIDDEN = re.compile(
 _DAY = re.compile(r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)day|(?:周|星期)[一二三四五六日天]")
 _FURTHER = re.compile(r"\b(?:also|too|another|return|back|then|about|try|next|now)\b|也|再")
 _DISBELIEF = re.compile(r"^(?:since when|says who|i doubt (?:it|that)$|i do not (?:think|believe) so)", re.MULTILINE)
-_DENIED = re.compile(r"(?:\b(?:does|is|are|was|has|have|will) (?:not|no)|, not) (?:an? |the |on |in |for )?(\w{3,})")
-_ERROR = re.compile(r"Traceback \(most|^(?:[\w.]{0,60}(?:Error|Exception)|error|fatal|panic):|\bFAIL(?:ED)?\b", re.M)
-_NEW_TOPIC = re.compile(
-    r"\b(?:unrelated|separately|(?:new|another|next|different) (?:task|topic|feature|bug|issue))\b|另外"
+_DENIED = re.compile(
+    r"(?:\b(?:does|did|is|are|was|has|have|will) (?:not|no)|, not|^not) (?:an? |the |on |in |for )?(\w{3,})"
 )
-_NEW_START = re.compile(r"(?:hi|hello)\b|请?帮我|请?(?:写|添加|创建|实现|修复|生成|解释)")
-_YES = re.compile(r"(?:yes|yep|yup|yeah|sure|great|perfect|thanks|thank you)\b|好的|可以")
+_RETORT = re.compile(r"(?:it|they|we|you|there) (?:is|are|do|does|did|can)(?P<denial> not)?(?:,| though\b)")
+_NEGATIVE = re.compile(r"\b(?:not|no|never)\b")
+_ERROR = re.compile(r"Traceback \(most|^(?:[\w.]{0,60}(?:Error|Exception)|error|fatal|panic):|\bFAIL(?:ED)?\b", re.M)
 _POINTS_BACK = re.compile(r"\b(?:it|that|this|these|those|they|them|you|your)\b|^the |§")
 _TERM = re.compile(r"[a-z0-9]{4,}|(?=([\u4e00-\u9fff]{2}))")
 _COMMON = re.compile(
@@ -58,8 +57,8 @@ _COMMON = re.compile(
     "|were|does|here|some|more|only|about|into|still|want|need|know|think|sure|really|very|much|going|able"
 )
 _STEM = 5
+_FEW_WORDS = 3
 _SHORT = 120
-_LONG_REPLY = 250
 
 
 @dataclass
@@ -87,11 +86,14 @@ class Pair:
         """Whether the text is about something that the assistant spoke of."""
         return not self.terms.isdisjoint(_terms(text))
 
+    def points_back(self, text: str) -> bool:
+        """Whether the text refers to the assistant's message, by a pronoun or by its subject."""
+        return bool(_POINTS_BACK.search(text)) or self.takes_up(text)
+
 
 def signs(pair: Pair, found: list[Sign]) -> list[Sign]:
-    """What the shape of the reply and the assistant's message add to the cues that were found, or take away."""
-    more = [*_opening(pair), *_contradiction(pair), *_subject(pair, found)]
-    return [*more, *_discounts(pair, found + more)] if found or more else []
+    """What the shape of the reply and the assistant's message add to the cues that were found."""
+    return [*_opening(pair), *_contradiction(pair), *_subject(pair, found)]
 
 
 def _opening(pair: Pair) -> Iterator[Sign]:
@@ -123,7 +125,7 @@ def _refusal(pair: Pair, rest: str) -> Iterator[Sign]:
 def _contradiction(pair: Pair) -> Iterator[Sign]:
     """The user forbids or denies the very thing that the assistant spoke of."""
     if forbidden := _FORBIDDEN.search(pair.claims):
-        about_it = pair.takes_up(forbidden[0]) or _POINTS_BACK.search(forbidden[0])
+        about_it = pair.points_back(forbidden[0])
         if forbidden.start() == 0 and not pair.asked:
             yield Sign(SURE if about_it else STRONG, "unwanted_action")
         else:
@@ -134,10 +136,21 @@ def _contradiction(pair: Pair) -> Iterator[Sign]:
         yield Sign(LIKELY, "factual_error")
     if _DISBELIEF.search(pair.claims) and not pair.asked:
         yield Sign(LIKELY, "factual_error")
+    if not pair.asked and _retorts(pair):
+        yield Sign(SURE, "factual_error")
     for denied in _DENIED.finditer(pair.claims):
         if pair.takes_up(denied[1]) and f"not {denied[1]}" not in pair.before:
-            yield Sign(LIKELY if denied[0].startswith(",") and not pair.asked else FAINT)
+            if pair.asked or pair.claims.endswith("?") or denied.start() > _SHORT:
+                yield Sign(FAINT)
+            else:
+                yield Sign(STRONG if denied[0].startswith((",", "not")) else LIKELY)
             return
+
+
+def _retorts(pair: Pair) -> bool:
+    """A short "they don't" contradicts a claim, and "it does" a denial."""
+    retort = _RETORT.match(pair.claims)
+    return retort is not None and bool(retort["denial"]) != bool(_NEGATIVE.search(pair.before[-150:]))
 
 
 def _subject(pair: Pair, found: list[Sign]) -> Iterator[Sign]:
@@ -152,23 +165,16 @@ def _subject(pair: Pair, found: list[Sign]) -> Iterator[Sign]:
             yield Sign(LIKELY, "broken_result")
         if reported:
             yield Sign(LIKELY if pair.takes_up(pair.claims) else FAINT, "broken_result")
-    elif len(pair.claims) < _SHORT and any(sign.points == STRONG for sign in found) and pair.takes_up(pair.claims):
+    elif _objects_to_it(pair, [sign for sign in found if sign.points == STRONG]):
         yield Sign(FAINT)
 
 
-def _discounts(pair: Pair, found: list[Sign]) -> Iterator[Sign]:
-    request = pushback.request_length(pair.claims)
-    if _NEW_TOPIC.search(pair.claims) or _NEW_START.match(pair.claims) or 0 < request == len(pair.claims):
-        yield Sign(-LIKELY)
-    elif request or _YES.match(pair.said):
-        yield Sign(-FAINT)
-    lone_mark = [(sign.mark, sign.points) for sign in found if sign.points > FAINT] == [(True, LIKELY)]
-    if lone_mark and not (_POINTS_BACK.search(pair.claims) or pair.takes_up(pair.claims)):
-        yield Sign(-LIKELY)
-    yield from [Sign(-FAINT)] * (len(pair.claims) // _LONG_REPLY)
-    # An assistant that only asked has made no mistake yet, and the reply is probably the answer.
-    if len(pair.before) < _SHORT and all(line.endswith("?") for line in pair.before.splitlines()):
-        yield Sign(-LIKELY)
+def _objects_to_it(pair: Pair, strong: list[Sign]) -> bool:
+    # A bare "are you sure?" gives no reason, and stays doubtful.
+    opens = any(sign.opening and not sign.mark for sign in strong) and pair.claims.count(" ") >= _FEW_WORDS
+    if opens and pushback.answers_work(pair.assistant_text):
+        return True
+    return bool(strong) and len(pair.claims) < _SHORT and pair.takes_up(pair.claims)
 
 
 def _terms(text: str) -> set[str]:

@@ -13,7 +13,8 @@ MARKS = {
     "factual_error": {
         3: f"""(?<!i )(?<!^)(?<!but )(?<!and )(?<!, )(does|did|is|are|was|were|has|do|should) not{_NOT_ASKING}
             ^(does|did|is|are|was|will|would) not (that|this|it|the|they); ^how (can|could|come) (it|that|there)""",
-        2: f"""(?<!^)(?<!what )(?<!how )(?<!we )should{_NOT_ASKING}; (?<!i )(can|will|would|have) not{_NOT_ASKING}
+        2: f"""(?<!^)(?<!what )(?<!how )(?<!we )should{_NOT_ASKING}
+            (?<!i )(?<!, )(can|will) (not|never){_NOT_ASKING}
             (there (is|are|was)|has|have|see) no; ^no (?!need|one)[a-z]+; i thought; supposed to; no longer
             (wrong|incorrect|incorrectly); ^(really|sure)[?]; are you (on|in|using|looking at) the (right|correct)""",
         1: """(not|never); ^(that|this|it|these|those|there) (is|was|are|were|has|does)
@@ -24,10 +25,12 @@ MARKS = {
             (same|unchanged) (as before|to me); something(s| is| seems| looks) (off|not right); we (have )?lost
             where (did|has|have) ~ (go|gone); (shows?|showing) (up )?as""",
         2: """i (just |only |can |am |do |have )?(see|saw|seeing|got|getting|ran|tried|tested|noticed|checked)(?!,|$)
-            ^(just )?(ran|tried|tested|getting|seeing); when i (run|do|open|click|try|use|start); expect(ed|ing)
+            ^(just )?(ran|tried|tested|getting(?! back)|seeing); when i (run|do|open|click|try|use|start)
+            expect(ed|ing)
             (it|that|this|§|which) (now |just |only )?(says|said|shows|showed|prints|printed|returns|returned|gives)
             (failed|failing|fails|broke|broken|breaks|crash|crashed|crashes|hangs|hanging|panic); still(?! need)
-            (weird|odd|strange|unexpected); (missing|empty|duplicated|disappeared); the (old|stale)""",
+            (weird|odd|strange|unexpected); (missing|empty|duplicated?|disappeared|leftover|reversed|twice|dropped)
+            (?<!remove )(?<!delete )(?<!drop )the (old|stale)""",
         1: "(errors?|bug|problem|issue is); (seems?|looks like); (is|are) now; ^now (the|it|every|all); again; nothing",
     },
     "wrong_approach": {
@@ -42,7 +45,9 @@ MARKS = {
 _WORK = re.compile(
     r"`|\w\.(?:py|[jt]sx?|go|rs|md|json|ya?ml|toml|csv|sh|html|css)\b"
     r"|\b(?:tests?|commit(?:s|ted)?|pushed|files?|folder|branch|function|code|script|config|implement\w*|fixed)\b"
-    r"|\bi(?:['’]ve| have)? (?:added|updated|changed|removed|created|written|wrote|rewritten|drafted)\b"
+    r"|\b(?:pr|ci|api|repo|command|flag|docs|logs?|errors?|bug|fix|hook|cache|database|endpoint|deployed|merged)\b"
+    r"|(?:^|\bi(?:['’]ve| have)? )(?:added|updated|changed|(?:re)?moved|created|(?:re)?written|wrote|drafted|renamed"
+    r"|replaced|deleted|switched|refactored|rebased|reverted|resolved|handled|wrapped|copied)\b"
 )
 _UP_TO_BUT = r"(?:(?! but | - | though| however).)*"
 _REQUEST = re.compile(
@@ -53,10 +58,12 @@ _REQUEST = re.compile(
     re.MULTILINE,
 )
 _PLAIN_QUESTION = re.compile(
-    r"^(?:is|are|does|do|can|could|would|will|should|where|which|how) "
-    r"(?!not |you not |it still |did |can |come |you on )" + _UP_TO_BUT,
+    r"^(?:(?:q|question|also|but|¤)[:,]? )?(?:is|are|does|do|can|could|would|will|should|where|which|how) "
+    r"(?!not |you not |it still |did |can |come |you on ).*"
+    r"|^(?!.*\b(?:not|no|why|but|still|now|did|really|sure|you)\b).*\?$",
     re.MULTILINE,
 )
+_MUSING = re.compile(r"\b(?:wonder(?:ing)?|maybe|perhaps|ideally|eventually|i guess|we (?:could|might))\b.*")
 _APPROVAL = re.compile(
     r"^(?:(?:that is|it is|looks|sounds|all) )?(?:good|great|nice|perfect|fine|awesome|cool|makes sense)\b"
     + _UP_TO_BUT
@@ -85,5 +92,6 @@ def request_length(claims: str) -> int:
 
 
 def neutral_spans(claims: str) -> list[tuple[int, int]]:
-    """Requests, plain questions and approval. "Add a test that it does not hang" denies nothing."""
-    return [match.span() for pattern in (_REQUEST, _PLAIN_QUESTION, _APPROVAL) for match in pattern.finditer(claims)]
+    """Requests, plain questions, musing and approval. "Add a test that it does not hang" denies nothing."""
+    patterns = (_REQUEST, _PLAIN_QUESTION, _MUSING, _APPROVAL)
+    return [match.span() for pattern in patterns for match in pattern.finditer(claims)]
