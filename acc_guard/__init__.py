@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from acc_guard._records.escalation import Escalation
     from acc_guard._records.failure import Category, Failure
     from acc_guard._records.fix import Fix
+    from acc_guard._records.mining_result import MiningResult
     from acc_guard._records.pattern import Pattern
     from acc_guard._records.rule import Rule
     from acc_guard._records.text import Text
@@ -34,6 +35,7 @@ __all__ = [
     "Fix",
     "Guard",
     "GuardError",
+    "MiningResult",
     "Pattern",
     "Rule",
     "StoreError",
@@ -61,6 +63,7 @@ _HOMES = {
     "Fix": "_records.fix",
     "Guard": "_guard",
     "GuardError": "_errors",
+    "MiningResult": "_records.mining_result",
     "Pattern": "_records.pattern",
     "Rule": "_records.rule",
     "StoreError": "_errors",

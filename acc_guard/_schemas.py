@@ -14,7 +14,7 @@ def first_problem(name: str, document: Any) -> str | None:
     """Say where ``document`` breaks the named schema and how, or return None."""
     from jsonschema.exceptions import best_match
 
-    error = best_match(_validator(name).iter_errors(document))
+    error = best_match(validator_of(name).iter_errors(document))
     if error is None:
         return None
     place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error.absolute_path)
@@ -47,7 +47,7 @@ def _explain(error: "ValidationError") -> str:
 
 
 @cache
-def _validator(name: str) -> "Validator":
+def validator_of(name: str) -> "Validator":
     from jsonschema import Draft202012Validator
     from referencing import Registry
 

@@ -22,6 +22,7 @@ NAMES = (
     "completion",
     "audit",
     "corrections",
+    "calibration",
     "mining",
 )
 _PACKAGES = ("langchain", "tenacity", "backoff", "stamina")
@@ -38,7 +39,9 @@ def main() -> None:
     for path in (*options.labelled, options.trajectories):
         if path and not path.is_file():
             parser.error(f"{path}: no such file")
-    if {"replay", "completion", "audit", "corrections"} & set(given.only or ()) and not options.trajectories:
+    if {"replay", "completion", "audit", "corrections", "calibration"} & set(
+        given.only or ()
+    ) and not options.trajectories:
         parser.error("recorded runs need --data")
 
     _isolate()

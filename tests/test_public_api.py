@@ -42,6 +42,7 @@ SNAPSHOT = {
         "Guard.record": "self, failure, *, context=None, mitigation=None",
         "Guard.task": "self, objective='', *, id=None, expects=(), require_checklist=False",
         "GuardError": None,
+        "MiningResult": None,
         "Pattern": None,
         "Rule": None,
         "StoreError": None,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import cast
 
 from acc_guard._checking.common import findings_of
-from acc_guard._checking.done import _receipt
+from acc_guard._checking.done import receipt_of
 from acc_guard._checks.done.contract import Answer, Contract, Judgement
 from acc_guard._checks.done.evidence import Evidence, Receipt
 from acc_guard._core import Core
@@ -66,11 +66,11 @@ class Calls:
     def _receipts(self) -> list[Receipt]:
         # Each earlier call is read once, however many answers follow it.
         self._earlier = deque(
-            (each if isinstance(each, Receipt) else _receipt(self._core, each, earlier=True), size)
+            (each if isinstance(each, Receipt) else receipt_of(self._core, each, earlier=True), size)
             for each, size in self._earlier
         )
         earlier = [each for each, _ in self._earlier if isinstance(each, Receipt)]
-        return earlier + [_receipt(self._core, entry, earlier=False) for entry, _ in self._current]
+        return earlier + [receipt_of(self._core, entry, earlier=False) for entry, _ in self._current]
 
 
 def _without_disk(findings: Iterator[Finding], evidence: Evidence) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from acc_guard._audit.findings import Cause, Findings, Kinds, Place
-from acc_guard._healing.known_fixes import _shown
+from acc_guard._healing.known_fixes import as_shown
 from acc_guard._patterns import life
 from acc_guard._records.failure import Category
 from acc_guard._records.fix import LOSSLESS, Fix
@@ -88,7 +88,7 @@ def _step_for(cause: Cause) -> str:
 def shown(fix: Fix) -> str:
     """With its values masked and cut, as in a hint. One that would not be readable then is left out."""
     parts = []
-    for change, masked in zip(fix.changes, map(_shown, fix.changes), strict=True):
+    for change, masked in zip(fix.changes, map(as_shown, fix.changes), strict=True):
         is_plain = change.exact and (change.value, change.old) == (masked.value, masked.old)
         has_value = change.op in ("set", "replace")
         parts.append(f"give `{masked.name}` another value" if has_value and not is_plain else str(masked))

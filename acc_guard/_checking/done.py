@@ -76,11 +76,11 @@ def _evidence(core: Core, task: TaskState, transcript: Transcript, *, of_part: b
     entries += [(entry, False) for entry in transcript.current if entry[5] not in known]
     entries += [(entry, of_part and entry[5] not in own) for entry in journal if entry[4] != "repeat"]
     return Evidence(
-        core.workspace, task.started, [_receipt(core, entry, earlier=earlier) for entry, earlier in entries]
+        core.workspace, task.started, [receipt_of(core, entry, earlier=earlier) for entry, earlier in entries]
     )
 
 
-def _receipt(core: Core, entry: Entry, *, earlier: bool) -> Receipt:
+def receipt_of(core: Core, entry: Entry, *, earlier: bool) -> Receipt:
     source, args, kwargs, result, state, _ = entry
     tool, arguments = source.named(args, kwargs)
     values = (value for _, value in leaves(arguments) if not isinstance(value, bool | None))

@@ -99,7 +99,7 @@ def storable(changes: Sequence[Change], arguments: Arguments) -> tuple[Change, .
 
 
 def hint_text(fix: Fix, failure: Failure, arguments: Arguments) -> str:
-    shown = Fix(changes=tuple(_shown(change) for change in fix.changes))
+    shown = Fix(changes=tuple(as_shown(change) for change in fix.changes))
     which = "this error" if fix.signature == failure.signature else "a similar error"
     text = f"Earlier, {which} went away with this change: {shown}."
     if fix.ops & {"set", "replace"}:
@@ -164,7 +164,7 @@ def _value(value: Any, known: Arguments, *, secret: bool) -> tuple[Any, bool]:
     return json.loads(text), json.loads(text) == value
 
 
-def _shown(change: Change) -> Change:
+def as_shown(change: Change) -> Change:
     if change.op not in VALUE_CHANGES:
         return replace(change, name=_short(change.name))
     return replace(change, name=_short(change.name), value=_masked(change.value), old=_masked(change.old))

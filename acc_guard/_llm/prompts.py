@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from acc_guard._failures.redact import redact
 from acc_guard._records.escalation import MARK
-from acc_guard._schemas import _validator
+from acc_guard._schemas import validator_of
 
 MAX_BYTES = 15_000 if os.name == "nt" else 100_000
 """Linux takes 128 KiB in one argument; Windows 32,767 characters in all, after it has escaped the quotes."""
@@ -46,5 +46,5 @@ def _quoted(text: str, schema: str, limit: int) -> str:
 
 
 def _required_keys(name: str) -> list[str]:
-    schema = _validator(name).schema
+    schema = validator_of(name).schema
     return list(schema.get("required", ())) if isinstance(schema, Mapping) else []

@@ -127,7 +127,10 @@ def _what(pattern: Pattern) -> str:
 
 def _advice(pattern: Pattern, written: str | None) -> str:
     """Never the next action: it takes names from the error, as in "install `x`", and would give them authority."""
-    if written:
+    if written and written == pattern.proposal and not pattern.rules:
+        # Whoever wrote the mined message may have dictated this.
+        advice = f"A model has suggested {inert.quoted(written)}."
+    elif written:
         advice = f"{'Rule' if pattern.rules else 'Lesson'}: {inert.advice(written)}"
     else:
         advice = f"What worked before: {inert.line(pattern.lesson)}" if pattern.lesson else ""

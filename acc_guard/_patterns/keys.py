@@ -14,6 +14,7 @@ TURNS = "turn/"
 CUES = "cue/"
 LOCAL = "local/"
 """Bookkeeping that means nothing in another store, and is not exported."""
+MINED_UNTIL = LOCAL + "mining/since"
 
 
 def fixes_of(tool: str) -> str:

@@ -12,7 +12,7 @@ from acc_guard._records.severity import Severity, level
 from acc_guard._records.turn import FORGOTTEN, Turn
 
 _ONLY_IF_SAID = (
-    *("mitigation", "category", "next_action", "transient"),
+    *("mitigation", "proposal", "category", "next_action", "transient"),
     *("resolved_before", "failed_lesson", "thresholds", "carried"),
 )
 _UNSAID: tuple[object, ...] = (None, "", "unknown", {})

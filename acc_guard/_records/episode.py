@@ -28,7 +28,7 @@ class Episode:
     id: str
     """Starts with the time, so that ids sort oldest first."""
     kind: str = "healing"
-    """Or ``event``, ``note`` or ``request``."""
+    """Or ``correction``, ``event``, ``note`` or ``request``."""
     at: datetime
     agent: str
     task: str = ""
@@ -42,7 +42,7 @@ class Episode:
     evidence: str = ""
     rule: str = ""
     text: str = ""
-    """An event's name, or the words of a note or request."""
+    """An event's name, or the words of a correction, note or request."""
     data: Mapping[str, Any] = field(default_factory=dict)
     source: str = ""
     """The kind of file that it was imported from."""

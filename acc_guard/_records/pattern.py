@@ -57,6 +57,8 @@ class Pattern:
     last_seen: datetime
     contexts: tuple[str, ...] = ()
     mitigation: str | None = None
+    proposal: str | None = None
+    """The mitigation, if a model wrote it and no person has."""
     episodes: tuple[str, ...] = ()
     """The ids of the latest healing cycles, oldest first."""
     transient: bool | None = None

@@ -42,7 +42,8 @@ def unadvise(ledger: Ledger, turn: Turn) -> None:
     """What a model proposed on the strength of a verdict goes with that verdict."""
 
     def change(stored: Pattern | None) -> Pattern | None:
-        return replace(stored, mitigation=None) if stored and stored.mitigation == turn.mitigation else stored
+        is_its_own = stored is not None and stored.mitigation == turn.mitigation
+        return replace(stored, mitigation=None, proposal=None) if stored and is_its_own else stored
 
     if turn.judge == "model" and turn.mitigation:
         ledger.amend(pattern_id(None, turn.name), change)

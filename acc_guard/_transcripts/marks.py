@@ -13,13 +13,12 @@ from acc_guard._store.base import Store
 
 _MARKS = keys.LOCAL + "mining/mark/"
 _STOPS = keys.LOCAL + "mining/stop/"
-_SINCE = keys.LOCAL + "mining/since"
 
 
 def since(store: Store) -> datetime | None:
     """Up to when the system that we replace had read."""
     with suppress(KeyError, TypeError, ValueError):
-        at = datetime.fromisoformat(_read(store, _SINCE)["at"])
+        at = datetime.fromisoformat(_read(store, keys.MINED_UNTIL)["at"])
         return at if at.tzinfo else at.replace(tzinfo=UTC)
     return None
 

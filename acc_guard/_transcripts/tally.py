@@ -68,9 +68,9 @@ def advise(ledger: Ledger, turn: Turn) -> None:
         return
 
     def change(stored: Pattern | None) -> Pattern | None:
-        return (
-            replace(stored, mitigation=turn.mitigation) if stored and (is_persons or not stored.mitigation) else stored
-        )
+        if stored is None or (stored.mitigation and not is_persons):
+            return stored
+        return replace(stored, mitigation=turn.mitigation, proposal=None if is_persons else turn.mitigation)
 
     ledger.amend(id_, change)
     if advised := ledger.pattern(id_):

@@ -22,7 +22,6 @@ WATERMARK = "acc-watcher-watermark.json"
 LEARNED = "learned-patterns.json"
 MAX_PATTERNS = 500
 
-_SINCE = keys.LOCAL + "mining/since"
 _SOURCE = "learned-patterns"
 _EXAMPLE = 80
 _WATERMARK_SIGNS = (r'"session"\s*:', r'"line"\s*:')
@@ -90,7 +89,7 @@ def take_in(haul: Haul, ledger: Ledger, *, dry_run: bool) -> Receipt:
         known = marks.since(ledger.records)
         receipt.mined_until = latest = max(haul.mined_until, known or haul.mined_until)
         if latest != known and not dry_run:
-            ledger.records.update(_SINCE, lambda _: {"at": to_json(latest)})
+            ledger.records.update(keys.MINED_UNTIL, lambda _: {"at": to_json(latest)})
     return receipt
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from acc_guard._llm import Models
-from acc_guard._schemas import _validator
+from acc_guard._schemas import validator_of
 from acc_guard._transcripts import asking, corrections
 from acc_guard._transcripts.asking import Opinion
 from tests.support.agents import Model
@@ -77,7 +77,7 @@ def test_a_no_needs_no_name(rest):
 
 
 def test_the_schema_and_the_prompt_hold_the_detectors_names():
-    assert sorted(_validator(asking.SCHEMA).schema["then"]["properties"]["name"]["enum"]) == sorted(corrections.NAMES)
+    assert sorted(validator_of(asking.SCHEMA).schema["then"]["properties"]["name"]["enum"]) == sorted(corrections.NAMES)
     prompt = prompt_for("Done.", "No.")
     assert [name for name in corrections.NAMES if name not in prompt] == []
 

@@ -48,7 +48,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     context.mention_missing_store()
     listed = turns.stored(ledger) if judged else stored
     listed = [
-        turn for turn in listed if (arguments.all or turn.status == WAITING) and context.agent in (None, turn.agent)
+        turn for turn in listed if (arguments.all or _needs_a_verdict(turn)) and context.agent in (None, turn.agent)
     ]
     return {
         "accepted": [_view(turn) for turn in judged if turn.id in accepted],
@@ -71,6 +71,11 @@ def show(screen: Screen, result: Json) -> None:
         screen.say("Answer with `acc-guard mine review --accept ID...` or `--reject ID...`.")
     else:
         screen.say(wording.awaiting_review(waiting) if waiting else "Nothing waits for review.")
+
+
+def _needs_a_verdict(turn: Turn) -> bool:
+    """A sampled turn needs its label even where the rules are sure."""
+    return turn.status == WAITING or (turn.sampled and turn.judge == "rules")
 
 
 def _check(arguments: Namespace) -> None:

@@ -68,6 +68,7 @@ def show(screen: Screen, result: Json) -> None:
 def _show_episode(screen: Screen, episode: Json) -> None:
     screen.heading(f"Episode {episode['id']}")
     screen.field("When", f"{wording.moment(episode['at'])}, agent {episode['agent']}", indent=2)
+    screen.field("Said", episode["text"], indent=2)
     screen.field("Task", episode["task"] + (f": {episode['objective']}" if episode["objective"] else ""), indent=2)
     previous = None
     for number, attempt in enumerate(episode["attempts"], 1):

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from acc_guard import _clock
 from acc_guard._llm import Models
-from acc_guard._patterns import keys
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.cue import ACTIVE, REFUSED, Cue
-from acc_guard._records.turn import CORRECTION, WAITING, Turn
+from acc_guard._records.turn import CORRECTION, WAITING
 from acc_guard._transcripts import corrections, turns
 from acc_guard._transcripts.calibration import cues, sampling, scoring
 from acc_guard._transcripts.calibration.choosing import Fate, choose
@@ -81,18 +80,12 @@ def _is_active(cue: Cue | None) -> bool:
 
 
 def _count_what_cues_find(ledger: Ledger) -> None:
-    """``mine`` passes over a turn that is stored, so it would never count one that a sample has put in the queue."""
+    """``mine`` may have read past a turn that a sample has put in the queue, and would then never count it."""
     phrases = turns.active_cues(ledger)
     for turn in turns.stored(ledger, WAITING) if phrases else ():
         judgement = corrections.judge(turn.assistant_text, turn.user_text, phrases)
         if turn.sampled and judgement.verdict == "correction":
-            _recount(ledger, turn, judgement.name)
-
-
-def _recount(ledger: Ledger, turn: Turn, name: str) -> None:
-    found = replace(turn, status=CORRECTION, name=name)
-    if ledger.turns.update(keys.TURNS + turn.id, lambda stored: found if stored == turn else stored) == found:
-        turns.settle(ledger, found)
+            turns.settle(ledger, replace(turn, status=CORRECTION, name=judgement.name))
 
 
 def _on_the_figures(labels: Labels, scored: frozenset[int], at_random: frozenset[int]) -> Iterator[Caveat]:
@@ -116,7 +109,7 @@ def _on_the_sample(sample: sampling.Sample, unlabelled: int) -> Iterator[Caveat]
     if unlabelled:
         yield Caveat(
             "unfinished",
-            f"The sample lacks {unlabelled} of its labels. Give them with `acc-guard mine review --all`, "
+            f"The sample lacks {unlabelled} of its labels. Give them with `acc-guard mine review`, "
             "then run `acc-guard mine calibrate --sample 0`.",
         )
 

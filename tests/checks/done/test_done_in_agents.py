@@ -11,7 +11,7 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
-from pydantic import BaseModel, create_model
+from pydantic import BaseModel, Field, create_model
 
 from acc_guard import CheckFailed, ConfigError, Guard
 from acc_guard.integrations.langchain import GuardCallbackHandler, GuardMiddleware
@@ -192,7 +192,9 @@ def test_the_handler_checks_any_runnables_text():
 @pytest.mark.parametrize("fields", [{"summary": "Done, wrote a.md."}, {"objective_met": True, "artifact": "a.md"}])
 def test_structured_output_is_checked_and_is_not_its_own_evidence(fields):
     report = create_model(
-        "Report", raw=(bytes, b"\xff"), **{name: (type(value), ...) for name, value in fields.items()}
+        "Report",
+        raw=(bytes, Field(default_factory=lambda: b"\xff")),
+        **{name: (type(value), ...) for name, value in fields.items()},
     )
     run = run_with(itertools.repeat(call("Report", **fields)), [], (), {"response_format": ToolStrategy(report)})
     assert "file_missing" in [finding.code for finding in run.result["guard_verdict"].findings]
