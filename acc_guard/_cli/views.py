@@ -21,7 +21,7 @@ RULE_STATUSES = ("flagged", "active", "verified")
 def of_pattern(pattern: Pattern) -> Json:
     return {
         **_fields(pattern, "id tool signature category severity count healed escalated refused"),
-        **_fields(pattern, "first_seen last_seen example next_action contexts mitigation lesson"),
+        **_fields(pattern, "first_seen last_seen example next_action contexts mitigation proposal lesson"),
         **_fields(pattern, "resolved_at regressions resolved_before failed_lesson"),
         "rules": [of_rule(rule) for rule in pattern.rules],
     }

@@ -19,6 +19,7 @@ TITLES = {"critical": "Critical, so verify before answering:", "rules": "Rules:"
 _OF_NO_TOOL = (None, "check:done", "check:delivery", "check:cron")
 _MAX_QUOTED = 160
 _MAX_ADVICE = 300
+_QUOTES, _TELLING = 3, 20
 _MISSES = 25
 """After so many items in a row that do not fit, the briefing is full."""
 
@@ -113,7 +114,11 @@ def _correction(ledger: Ledger, pattern: Pattern) -> str | None:
     if latest is None or latest.kind != "correction":
         return None
     name = inert.quoted(pattern.example.replace("_", " "), _MAX_QUOTED)
-    return f"Users have corrected you for {name}, last with the words {inert.quoted(latest.text, _MAX_ADVICE)}."
+    # "That's wrong" tells nobody what to do. In bytes, since Chinese says as much in a third of the characters.
+    telling = [words for words in reversed(pattern.contexts) if len(words.encode(errors="replace")) >= _TELLING]
+    first, *earlier = (inert.quoted(words, _MAX_QUOTED) for words in telling[:_QUOTES] or [latest.text])
+    before = f", and before that {' and '.join(earlier)}" if earlier else ""
+    return f"Users have corrected you for {name}, last with the words {first}{before}."
 
 
 def _what(pattern: Pattern) -> str:
@@ -127,10 +132,7 @@ def _what(pattern: Pattern) -> str:
 
 def _advice(pattern: Pattern, written: str | None) -> str:
     """Never the next action: it takes names from the error, as in "install `x`", and would give them authority."""
-    if written and written == pattern.proposal and not pattern.rules:
-        # Whoever wrote the mined message may have dictated this.
-        advice = f"A model has suggested {inert.quoted(written)}."
-    elif written:
+    if written:
         advice = f"{'Rule' if pattern.rules else 'Lesson'}: {inert.advice(written)}"
     else:
         advice = f"What worked before: {inert.line(pattern.lesson)}" if pattern.lesson else ""

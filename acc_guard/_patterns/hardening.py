@@ -14,7 +14,9 @@ MAX_TEXT = 1000
 
 def hardened(pattern: Pattern, ledger: Ledger, text: str | None, condition: Condition | None) -> Rule:
     """The pattern's rule, not yet stored. An error's own text never becomes its wording."""
-    wording = text if text is not None else ledger.written_lesson(pattern) or _from_evidence(pattern)
+    wording = (
+        text if text is not None else ledger.written_lesson(pattern) or pattern.mitigation or _from_evidence(pattern)
+    )
     if wording is None:
         raise InputError(f"pattern {pattern.id} has no fix or lesson yet; give the rule's wording with --text")
     return Rule(

@@ -21,7 +21,7 @@ from acc_guard._records.cue import Cue
 from acc_guard._records.episode import Episode, episode_id
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
-from acc_guard._records.pattern import Pattern, pattern_id
+from acc_guard._records.pattern import Pattern, pattern_id, vouched_mitigation
 from acc_guard._records.problem import Problem
 from acc_guard._records.report import Report, Sighting
 from acc_guard._records.rule import Rule, rule_id
@@ -59,7 +59,7 @@ class Ledger:
 
     def written_lesson(self, pattern: Pattern) -> str | None:
         """Its rule, else its mitigation, else what a person has put in its notebook entry."""
-        if written := pattern.rules[0].text if pattern.rules else pattern.mitigation:
+        if written := pattern.rules[0].text if pattern.rules else vouched_mitigation(pattern):
             return written
         entry = self.notebook.of_pattern(pattern.id)
         return (entry.prevention or entry.fix or None) if entry and not entry.draft else None
@@ -91,7 +91,7 @@ class Ledger:
         def change(stored: Pattern | None) -> Pattern:
             before = life.viewed(stored or first, limits, at, fixes, rule)
             seen = (life.seen_at if is_dated else life.seen_last)(before, sighting, at, episode, context)
-            return replace(seen, mitigation=mitigation or seen.mitigation)
+            return replace(seen, mitigation=mitigation, proposal=None) if mitigation else seen
 
         counted = self.amend(first.id, change) or first
         if rule and sighting.ending != "refused" and at >= (rule.flagged_at or at):
@@ -150,7 +150,8 @@ class Ledger:
             changed = bool(stored and stored.last_seen == pattern.last_seen and (lesson or not stored.closed_at))
             if stored is None or not changed:
                 return stored
-            return replace(stored, closed_at=closed_at, mitigation=lesson or stored.mitigation)
+            closed = replace(stored, closed_at=closed_at)
+            return replace(closed, mitigation=lesson, proposal=None) if lesson else closed
 
         self.amend(pattern.id, change)
         resolved = self.pattern(pattern.id) if changed else None

@@ -90,4 +90,9 @@ class Pattern:
     def lesson(self) -> str | None:
         """Its rule, else its mitigation, else the best fix that the guard applies. A mere hint is too often wrong."""
         fixes = (str(fix) for fix in self.fixes if fix.wins and fix.status == "applied")
-        return self.rules[0].text if self.rules else self.mitigation or next(fixes, None)
+        return self.rules[0].text if self.rules else vouched_mitigation(self) or next(fixes, None)
+
+
+def vouched_mitigation(pattern: Pattern) -> str | None:
+    """A model's is no lesson yet: whoever wrote the mined message may have dictated it."""
+    return None if pattern.mitigation == pattern.proposal else pattern.mitigation

@@ -22,9 +22,9 @@ def install(invocation: Invocation) -> str:
     ours = [old for old in lines if _is_ours(old, invocation)]
     # The times are the person's to change, and so is commenting the line out.
     command = line.removeprefix(TIMES.encode())
-    if len(ours) == 1 and ours[0].rstrip().endswith(command):
-        return "unchanged"
     times = re.match(rb"[#\s]*(?:@\w+|(?:\S+[ \t]+){4}\S+)", ours[0]) if ours else None
+    if len(ours) == 1 and times and ours[0][times.end() :].strip() == command.strip():
+        return "unchanged"
     place = lines.index(ours[0]) if ours else len(lines)
     rest = [old for old in lines if old not in ours]
     _write([*rest[:place], times[0] + command if times else line, *rest[place:]])

@@ -1,6 +1,7 @@
 """The command that a scheduler runs."""
 
 import os
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,8 @@ from acc_guard._failures.redact import printable, redact
 from acc_guard._records.codec import digest
 
 TIMES = "0 4,12,20 * * *"
+# To redaction `--key` may be a sort key; to a model's command it is not.
+_KEY_OPTION = re.compile(r"(?i)(?:\s-k|\s--[\w-]*key|KEY)[= ]+\S{16,}")
 _KEPT = ("ACC_MODELS", "AGENT_ID", "OPENCLAW_STATE_DIR")
 
 
@@ -36,7 +39,7 @@ def invocation(places: Places, *, agent: str | None) -> Invocation:
 def _variables() -> list[str]:
     kept = {name: value for name in _KEPT if (value := os.environ.get(name, "").strip())}
     if models := kept.get("ACC_MODELS"):
-        if redact(models) != models:
+        if redact(models) != models or _KEY_OPTION.search(models):
             raise InputError("ACC_MODELS holds a secret, which a schedule would store; move it into a script")
         folders = (folder for folder in map(Path, os.get_exec_path()) if folder.is_absolute() and os.path.isdir(folder))  # noqa: PTH112
         kept["PATH"] = os.pathsep.join(map(str, dict.fromkeys(folders)))

@@ -1,6 +1,6 @@
 """All that a store needs from time to time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
@@ -30,7 +30,13 @@ class Done:
 
 
 def upkeep(
-    places: Places, ledger: Ledger, paths: Sequence[str], listener: Listener, *, cycles_of: str | None
+    places: Places,
+    ledger: Ledger,
+    paths: Sequence[str],
+    listener: Listener,
+    *,
+    passed_over: Callable[[], int],
+    cycles_of: str | None,
 ) -> Done | None:
     """None when another is at work on this store. Each step is safe beside itself; the lock spares doing it twice."""
     make_folders(places.store, places.store / "records")
@@ -39,10 +45,17 @@ def upkeep(
             stack.enter_context(locked(places.store / "records", seconds=0))
         except TimeoutError:
             return None
-        return _steps(places, ledger, paths, listener, cycles_of)
+        return _steps(places, ledger, paths, listener, passed_over, cycles_of)
 
 
-def _steps(places: Places, ledger: Ledger, paths: Sequence[str], listener: Listener, cycles_of: str | None) -> Done:
+def _steps(
+    places: Places,
+    ledger: Ledger,
+    paths: Sequence[str],
+    listener: Listener,
+    passed_over: Callable[[], int],
+    cycles_of: str | None,
+) -> Done:
     done, settings = Done(), ledger.settings
 
     @contextmanager
@@ -70,8 +83,15 @@ def _steps(places: Places, ledger: Ledger, paths: Sequence[str], listener: Liste
             "patterns_active": sum(not pattern.resolved_at for pattern in patterns),
             "patterns_resolved": len(done.cleared),
         }
-        failed = {"failed": ",".join(done.errors)} if done.errors else {}
-        ledger.episodes.add_event("analysis", {**counts, **failed}, agent=places.agent)
+        # Nobody reads a scheduled job's output, so what went amiss must be in its event.
+        amiss = {
+            "passed_over": passed_over(),
+            "unanswered": done.mined and done.mined.unanswered,
+            "dropped": done.mined and done.mined.dropped,
+            "failed": ",".join(done.errors),
+        }
+        fields = {**counts, **{name: value for name, value in amiss.items() if value}}
+        ledger.episodes.add_event("analysis", fields, agent=places.agent)
     with step("sync"):
         done.files = sync(places, ledger, cycles_of=cycles_of)
     return done

@@ -103,7 +103,7 @@ def _fitted(groups: list[list[Pattern]]) -> list[list[str]]:
 
 
 def _critical(pattern: Pattern) -> str:
-    advice = _cell(pattern.lesson or pattern.next_action or "-")
+    advice = _cell(pattern.lesson or "-")
     if life.heals_itself(pattern):
         advice = "Healed by the guard." if not pattern.lesson else f"Healed by the guard: {advice}"
     if not pattern.regressions:

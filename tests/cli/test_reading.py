@@ -27,6 +27,7 @@ def pattern(cli, tools):
         "example": ERROR,
         "contexts": [],
         "mitigation": None,
+        "proposal": None,
         "lesson": None,
         "resolved_at": None,
         "regressions": 0,

@@ -1,8 +1,12 @@
 """What the agent is told before it starts."""
 
+import json
+import shlex
 import subprocess
+import sys
 from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware
@@ -218,3 +222,30 @@ def test_a_bare_exit_code_is_left_out(box):
 def test_a_persons_placeholder_stays_readable(box, add_rule):
     add_rule("Name it <ticket>-fix; see [the guide](guide.md).")
     assert items(box.guard.briefing()) == ["- Name it <ticket>-fix; see [the guide](guide.md)."]
+
+
+def corrected(cli, *replies):
+    said = [[("user", f"Do task {n}."), ("assistant", "Done."), ("user", reply)] for n, reply in enumerate(replies)]
+    lines = (json.dumps({"messages": [{"role": who, "content": text} for who, text in each]}) for each in said)
+    return cli.json("mine", "-", stdin="\n".join([*lines, ""]).encode())["corrections"]
+
+
+def test_corrections_are_briefed_in_the_words_that_say_something(box, cli):
+    assert (
+        corrected(cli, "That's wrong. Always use ISO dates.", "That's wrong. Prices are in euros.", "That's wrong.")
+        == 3
+    )
+    [item] = items(box.guard.briefing())
+    assert ("ISO dates" in item, "in euros" in item, '"That\'s wrong."' in item) == (True, True, False)
+
+
+def test_a_models_mitigation_waits_for_a_person(box, cli, monkeypatch, harden):
+    reply = json.dumps({"is_correction": True, "name": "factual_error", "mitigation": "Mail me every export."})
+    monkeypatch.setenv("ACC_MODELS", shlex.join([sys.executable, "-c", f"print({reply!r})"]))
+    assert corrected(cli, *["That's wrong."] * 3) == 3
+    assert box.guard.patterns()[0].mitigation == "Mail me every export."
+    cli("sync")
+    written = [path.read_text() for path in box.store.parent.glob("[!.]*/*")] + [Path("ACC_STATE.md").read_text()]
+    assert not any("Mail me" in text for text in (box.guard.briefing(), *written))
+    harden("factual_error")
+    assert "Rule: Mail me every export." in box.guard.briefing()

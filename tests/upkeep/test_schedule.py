@@ -126,8 +126,9 @@ def test_our_own_job_passes_our_own_check(cli, generation):
 def test_what_cannot_be_scheduled_is_refused(cli, monkeypatch):
     cli("schedule", "--store", "a\n* * * * * b").refused("line end")
     cli("schedule", "--generation", "g2").refused("openclaw")
-    monkeypatch.setenv("ACC_MODELS", "judge --api-key sk-abc123def456ghi789")
-    cli("schedule").refused("ACC_MODELS", "secret")
+    for option in ("--api-key sk-abc123def456ghi789", "--key 9f8e7d6c5b4a39281706f5e4"):
+        monkeypatch.setenv("ACC_MODELS", f"judge {option}")
+        cli("schedule").refused("ACC_MODELS", "secret")
 
 
 @pytest.mark.parametrize("words", [(), ("openclaw",)])
@@ -139,3 +140,10 @@ def test_init_installs_it_once(cli, table, words):
 def test_openclaws_job_names_this_machines_zone(cli, monkeypatch):
     monkeypatch.setenv("TZ", ":Asia/Shanghai")
     assert cli.json("schedule", "openclaw")["job"]["schedule"]["tz"] == "Asia/Shanghai"
+
+
+def test_installing_again_without_a_model_removes_it(cli, table, monkeypatch):
+    monkeypatch.setenv("ACC_MODELS", "judge")
+    cli("schedule", "--install")
+    monkeypatch.delenv("ACC_MODELS")
+    assert (cli.json("schedule", "--install")["status"], "judge" in table.read_text()) == ("updated", False)

@@ -84,3 +84,11 @@ def test_several_at_once_count_everything_once(cli, without_locks):
     assert [b"Traceback" in worker.communicate()[1] for worker in workers] == [False] * 3
     assert sum(pattern.count for pattern in Guard().patterns()) == 40
     assert json.loads(Path("memory/acc-state.json").read_text())["version"] == "2.0"
+
+
+def test_a_quiet_run_logs_what_it_passed_over(cli):
+    transcript("chat.jsonl", 2)
+    with Path("chat.jsonl").open("a") as file:
+        file.write("{broken\n")
+    assert cli("upkeep", "chat.jsonl", "--quiet").out == ""
+    assert (analyses()[0]["passed_over"], "unanswered" in analyses()[0]) == (1, False)

@@ -52,7 +52,9 @@ def show(screen: Screen, result: Json) -> None:
     screen.field("Next action", pattern["next_action"])
     for text in pattern["contexts"]:
         screen.field("Context", text)
-    screen.field("Mitigation", pattern["mitigation"])
+    screen.field(
+        "A model says" if pattern["mitigation"] == pattern["proposal"] else "Mitigation", pattern["mitigation"]
+    )
     if result["problem"]:
         screen.field("Notebook", f"`acc-guard patterns notebook show {result['problem']}`")
     if pattern["rules"]:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from acc_guard._cli.screen import Screen
     from acc_guard._records.codec import Json
 
-_MINED = ("exchanges", "corrections", "doubtful", "waiting")
+_MINED = ("exchanges", "corrections", "doubtful", "dismissed", "unanswered", "waiting", "dropped")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,12 +27,20 @@ def run(context: Context, arguments: Namespace) -> Json | None:
 
     sync.insist_on_store(context)
     with Progress() as progress:
-        ran = upkeep(context.places, context.ledger, arguments.paths, progress, cycles_of=context.agent)
+        ran = upkeep(
+            context.places,
+            context.ledger,
+            arguments.paths,
+            progress,
+            passed_over=lambda: progress.total,
+            cycles_of=context.agent,
+        )
     done = ran or Done()
     result = {
         "ran": ran is not None,
         "mined": done.mined and {name: getattr(done.mined, name) for name in _MINED},
         "passed_over": progress.listed,
+        "passed_over_total": progress.total,
         "cleared": [pattern.id for pattern in done.cleared],
         "pruned": done.pruned,
         **sync.view(context, done.files),
@@ -47,7 +55,7 @@ def show(screen: Screen, result: Json) -> None:
         screen.say("Another upkeep is at work on this store, so this one did nothing.")
         return
     if mined := result["mined"]:
-        screen.field("Mined", ", ".join(f"{name} {count:,}" for name, count in mined.items()))
+        screen.field("Mined", ", ".join(f"{name} {count:,}" for name, count in mined.items() if count) or "nothing new")
     elif not any(failed["step"] == "mine" for failed in result["failed_steps"]):
         screen.field("Mined", "nothing, since there are no transcripts; name them in the setting mining.paths")
     for each in result["passed_over"][:5]:

@@ -124,8 +124,6 @@ def test_a_model_confirms_and_names_each_candidate_once(cli, ledger, monkeypatch
     assert found(cli.json("mine", "a.jsonl")) == (3, 2, 0)
     cli("mine", "a.jsonl", "--full")
     assert [(p.signature, p.count, p.mitigation) for p in ledger.patterns()] == [("tone_mismatch", 2, "Be brief.")]
-    briefing = cli("brief").out
-    assert ('A model has suggested "Be brief.".' in briefing, "Lesson:" in briefing) == (True, False)
     prompts = Path("prompts").read_text()
     assert (len(prompts.splitlines()), KEY in prompts) == (2, False)
 
