@@ -1,11 +1,6 @@
 """The completion check on a recorded answer. The files that it names are not on this disk, so only calls count."""
 
-import posixpath
-import re
 from collections import deque
-from collections.abc import Iterator
-from pathlib import Path
-from typing import cast
 
 from acc_guard._checking.common import findings_of
 from acc_guard._checking.done import receipt_of
@@ -13,19 +8,11 @@ from acc_guard._checks.done.contract import Answer, Contract, Judgement
 from acc_guard._checks.done.evidence import Evidence, Receipt
 from acc_guard._core import Core
 from acc_guard._healing import journal
-from acc_guard._records.verdict import Finding, Verdict, error
+from acc_guard._records.verdict import Verdict
 
 _MAX_WEIGHT = 4_000_000
 """Characters of calls and results that one conversation keeps."""
 _OVERHEAD = 300
-_MISSING = re.compile(r"`(.*)` does not exist\.", re.DOTALL)
-
-
-class _Nowhere:
-    """A workspace in which no path exists, not even an absolute one: no system call takes a name with a NUL."""
-
-    def __truediv__(self, _: object) -> Path:
-        return Path("\0")
 
 
 class Calls:
@@ -58,9 +45,9 @@ class Calls:
         """None for an answer that claims nothing, and where a call that is missing here might back it."""
         if self._has_gaps or (answer := Answer(text)).is_plain:
             return None
-        evidence = Evidence(cast(Path, _Nowhere()), 0.0, self._receipts())
+        evidence = Evidence(workspace=None, started=0.0, receipts=self._receipts())
         judgement = Judgement(answer, evidence, Contract())
-        findings = findings_of(lambda: _without_disk(judgement.findings(), evidence))
+        findings = findings_of(judgement.findings)
         return Verdict("done", findings, judgement.outcome(findings))
 
     def _receipts(self) -> list[Receipt]:
@@ -71,18 +58,3 @@ class Calls:
         )
         earlier = [each for each, _ in self._earlier if isinstance(each, Receipt)]
         return earlier + [receipt_of(self._core, entry, earlier=False) for entry, _ in self._current]
-
-
-def _without_disk(findings: Iterator[Finding], evidence: Evidence) -> Iterator[Finding]:
-    for finding in findings:
-        if finding.code != "file_missing" or not (missing := _MISSING.fullmatch(finding.message)):
-            yield finding
-        elif not _may_exist(missing[1], evidence):
-            yield error(finding.code, f"No recorded call made `{missing[1]}`.", finding.remedy)
-
-
-def _may_exist(path: str, evidence: Evidence) -> bool:
-    """A command or a script writes files that are no argument of its own. Live, the disk would show those."""
-    name = posixpath.basename(path.replace("\\", "/").rstrip("/"))
-    worked = any(receipt.wrote and receipt.general for receipt in evidence.current)
-    return any(name in each.text for each in evidence.receipts if each.wrote or (worked and each.state == "ok"))

@@ -229,6 +229,8 @@ class Judgement:
 
 
 def _exists(name: str, evidence: Evidence) -> bool:
+    if evidence.workspace is None:
+        return False
     try:
         return bool(name.strip("./~")) and (evidence.workspace / name).exists()
     except (OSError, ValueError):

@@ -37,7 +37,8 @@ class Receipt:
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    workspace: Path
+    workspace: Path | None
+    """None when there is no disk to ask, as for a recorded run. Then only the receipts show a file."""
     started: float | None = None
     """When the task began, as a file's time. None outside a task, where there are no receipts either."""
     receipts: Sequence[Receipt] = ()

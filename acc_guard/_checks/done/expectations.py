@@ -68,6 +68,9 @@ class _FileExists:
     inspectors: tuple[Callable[[Path], Iterable[Finding]], ...]
 
     def __call__(self, answer: str, evidence: Evidence) -> Iterator[Finding]:
+        if evidence.workspace is None:
+            yield _not_here(self.pattern)
+            return
         names = [self.pattern]
         if glob.has_magic(self.pattern) and not os.path.lexists(evidence.workspace / self.pattern):
             found = glob.iglob(os.path.expanduser(self.pattern), root_dir=evidence.workspace, recursive=True)  # noqa: PTH111, PTH207
@@ -78,11 +81,15 @@ class _FileExists:
         for name in fresh[:_MAX_MATCHES] or names[-1:]:
             path = evidence.workspace / os.path.expanduser(name)  # noqa: PTH111
             if self.inspectors and any(each.code == "file_elsewhere" for each in checked[name]):
-                yield error("file_missing", f"`{name}` is not here to be checked.", "Write it in the workspace.")
+                yield _not_here(name)
                 continue
             yield from checked[name]
             for inspect_file in () if checked[name] else self.inspectors:
                 yield from inspect_file(path)
+
+
+def _not_here(name: str) -> Finding:
+    return error("file_missing", f"`{name}` is not here to be checked.", "Write it in the workspace.")
 
 
 @dataclass(frozen=True)

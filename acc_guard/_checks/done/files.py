@@ -15,6 +15,7 @@ from acc_guard._records.verdict import Finding, error, warning
 # A file's time comes from a coarser clock than ours, and on some disks in steps of two seconds.
 _TICK, _COARSE_TICK = 0.02, 2.0
 _PEEK = 4096
+_CREATE_IT = "Create it, or give its real path: absolute, or from the workspace."
 _PATCHED = re.compile(r"(?m)^(?:\*\*\* (?:Add|Update) File: |\+\+\+ (?:b/)?)(\S+)")
 
 
@@ -31,12 +32,17 @@ def check_file(claim: FileClaim, evidence: Evidence) -> Iterator[Finding]:
             f"`{claim.path}` is not on this machine, though `{witness.tool}` {'saw' if witness.reads else 'wrote'} it.",
             "Check it where that tool runs.",
         )
-    else:
-        yield error(
-            "file_missing",
-            f"`{claim.path}` does not exist.",
-            "Create it, or give its real path: absolute, or from the workspace.",
-        )
+    elif evidence.workspace is not None:
+        yield error("file_missing", f"`{claim.path}` does not exist.", _CREATE_IT)
+    elif not _may_exist(claim.path, evidence):
+        yield error("file_missing", f"No recorded call made `{claim.path}`.", _CREATE_IT)
+
+
+def _may_exist(path: str, evidence: Evidence) -> bool:
+    """A command or a script writes files that are no argument of its own, and only a disk would show those."""
+    name = posixpath.basename(_normal(path))
+    worked = any(receipt.wrote and receipt.general for receipt in evidence.current)
+    return any(name in each.text for each in evidence.receipts if each.wrote or (worked and each.state == "ok"))
 
 
 def _seen_elsewhere(path: str, evidence: Evidence) -> Receipt | None:
@@ -83,6 +89,8 @@ def _normal(path: str) -> str:
 
 
 def _places(claim: FileClaim, writers: list[Receipt], evidence: Evidence) -> Iterator[Path]:
+    if evidence.workspace is None:
+        return
     names = [claim.path, *(value for receipt in writers for value in _arguments_naming(claim.path, receipt))]
     names += _fuller_paths(claim.path, evidence)
     words = claim.before.split()[-3:] if claim.before.endswith(" ") else []
