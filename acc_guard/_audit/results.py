@@ -1,14 +1,13 @@
 """Reading a recorded result as the guard would have met it, before a host or a guard wrapped it."""
 
-import ast
 import json
 import re
-import warnings
 from dataclasses import dataclass
 from typing import Literal
 
 from acc_guard._failures.redact import redact
 from acc_guard._failures.returned import is_failure
+from acc_guard._failures.wrappings import unwrapped
 from acc_guard._healing import advice
 from acc_guard._healing.outcome import Trouble
 from acc_guard._healing.policy import INVALID_ARGUMENTS
@@ -31,7 +30,6 @@ _TAGGED = re.compile(r"\s*<tool_use_error>(.*)</tool_use_error>\s*", re.DOTALL)
 _ESCALATION = re.compile(r" `(?P<tool>[^\n]{1,200}?)` (?P<state>failed|was refused and did not run)\b")
 _QUOTED_ERROR = re.compile(r'^Error: (".*")$', re.MULTILINE)
 # LangGraph's tool node.
-_RAISED = re.compile(r"Error: (\w{1,80})\((.{0,8000})\)\n Please fix your mistakes\.", re.DOTALL)
 _NO_SUCH_TOOL = re.compile(r"Error: \S{1,200} is not a valid tool, try one of \[(.*)\]")
 _TURNED_AWAY = "Error invoking tool '"
 
@@ -58,7 +56,9 @@ def result_of(entry: Entry, tool: str, *, breaks_schema: bool = False) -> Result
         return Result()
     if unknown := _NO_SUCH_TOOL.match(text):
         return Result(trouble=Trouble(None, failure=advice.unknown_tool(tool, unknown[1].split(", "))))
-    evidence = _as_raised(text) or (text if text.strip() else dict(entry.signs))
+    classes, message = unwrapped(text)
+    # An exception is worded as the live guard words it.
+    evidence = ": ".join([*classes, message]) if classes else text if text.strip() else dict(entry.signs)
     return Result(trouble=Trouble(evidence, invalid=breaks_schema, by_looks=not flagged))
 
 
@@ -90,19 +90,3 @@ def _error_in(escalation: str) -> str:
         return str(json.loads(quoted[1])) if quoted else ""
     except ValueError:
         return quoted[1] if quoted else ""
-
-
-def _as_raised(text: str) -> str | None:
-    """The exception as the live guard words it, so that both give one signature."""
-    if not (raised := _RAISED.fullmatch(text)):
-        return None
-    name, inside = raised.groups()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            message = ast.literal_eval(inside) if inside else ""
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return None
-    if not isinstance(message, str):
-        return None
-    message = inside if name == "KeyError" else message.strip()
-    return f"{name}: {message}" if message else name

@@ -17,12 +17,16 @@ from acc_guard._failures.foreign import leaves, text_of
 from acc_guard._failures.payload import statement
 from acc_guard._failures.redact import redact
 from acc_guard._failures.text import clip
+from acc_guard._failures.wrappings import unwrapped
 
 VERSION = 1
 
 _LIMIT = 8000
 _MAX_LINES = 6
 _VALUE = "<value>"
+_VAGUE_CLASSES = frozenset({"Exception", "ValueError", "RuntimeError", "ToolError", "ToolException"})
+_WORD = r"[\u3040-\u9fff]{1,2}|[^\W\d]+"
+_WORDS_OF_A_CAUSE = 3
 
 _REASONS = (
     "bad|unauthori|payment|forbidden|not |method|proxy|request|conflict|gone|precondition|payload|content|unsupported"
@@ -116,12 +120,18 @@ def mask(text: str) -> str:
 
 def signature_of(text: str, arguments: Mapping[str, object] | None = None) -> str:
     """Sixteen hex digits that are equal for failures with one cause, whatever their secrets and argument values."""
-    text = redact(statement(text_of(text)), arguments=arguments, limit=_LIMIT)
+    classes, message = unwrapped(statement(text_of(text)))
+    text = redact(statement(message), arguments=arguments, limit=_LIMIT)
     text = mask(_without_arguments(re.sub("|".join(_NOISE), " ", text), arguments))
     # One mark for every kind of value, so that order 12 and order "abc" fail alike.
     text = re.sub(rf"""[#@]?(?:<(?:value|{"|".join(_MASKS)})>|\[REDACTED\])""", "\0", text)
     text = re.sub(r"""["'`]?\0(?:["'`/:,.\\ _-]{0,4}\0)*+["'`]?""", "\0", text)
-    return hashlib.sha256(f"{VERSION}\n{_essence(text)}".encode()).hexdigest()[:16]
+    # The repr of an OSError lacks the file's name.
+    text = _essence(re.sub(r"\A(\[Errno \d+\] [^:\n]+): \0\Z", r"\1", text))
+    # Many hosts record a message without its class, so a class counts only where the message says too little.
+    if len(re.findall(_WORD, text)) < _WORDS_OF_A_CAUSE:
+        text = ": ".join([*(name for name in classes if name not in _VAGUE_CLASSES), text])
+    return hashlib.sha256(f"{VERSION}\n{text}".encode()).hexdigest()[:16]
 
 
 def _essence(text: str) -> str:

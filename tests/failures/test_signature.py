@@ -16,10 +16,10 @@ def test_signatures_are_a_stored_format():
         classify_result({"ok": False, "status": 429, "error": {"code": "slow", "message": "wait 5s"}}).signature,
         classify_result({"exit_code": 2, "stdout": "", "stderr": "no rule"}).signature,
     ] == [
-        "77bb6aaf1c021bf5",
+        "28c4f1774d15a0e0",
         "071d757a22fa547b",
         "742899d75687fc13",
-        "2213ee929b02c6d0",
+        "3b51161224a36c22",
         "259b06c3fafe56f2",
         "0ab038b4292e9ed4",
     ]
@@ -90,3 +90,47 @@ def test_failing_tests_are_told_apart_but_their_timing_is_not():
 def test_mask():
     text = "HTTP 503 from https://x.org/a?b=1 at 2026-01-02T03:04:05Z: /tmp/a.txt, job 9f8e7d6c, 12 rows, a@x.org"
     assert mask(text) == "HTTP 503 from <url> at <time>: <path>, job <id>, <n> rows, <email>"
+
+
+WRAPPINGS = [
+    "Error: {name}: {error}",
+    "Error: {error!r}\n Please fix your mistakes.",
+    "<tool_use_error>{name}: {error}</tool_use_error>",
+    "Tool 'post' failed after 3 attempts with {name}: {error}. Please try again.",
+    "Error executing tool 'post' with kwargs {{'a': 1}} with error:\n {error!r}\n Please fix the error and try again.",
+    'Traceback (most recent call last):\n  File "a.py", line 1, in post\n    send()\nchat.api.{name}: {error}',
+    '{{"error": {quoted}}}',
+]
+WITHOUT_THE_CLASS = [
+    "{error}",
+    "Error: {error}",
+    "Error executing tool post: {error}",
+    "MCP error -32603: Error calling tool 'post': {error}",
+    "An error occurred while running the tool. Please try again. Error: {error}",
+    "{error}\n\nFix the errors and try again.",
+]
+TELLING = [
+    ValueError("bad channel"),
+    ValueError("the date '3/4' isn't \"valid\"\nfor a booking"),
+    RuntimeError('{"error": "no seats", "request": "q"}'),
+    PermissionError("401 Unauthorized: the key has expired"),
+    FileNotFoundError(2, "No such file or directory", "/tmp/a.csv"),
+    LookupError("找不到这个频道"),
+]
+
+
+class NoSeats(Exception):
+    pass
+
+
+@pytest.mark.parametrize("error", [*TELLING, KeyError("STRIPE_KEY"), TimeoutError("slow"), NoSeats("none left")])
+def test_a_hosts_wrapping_does_not_split(error):
+    name = type(error).__name__
+    wrappings = WRAPPINGS + WITHOUT_THE_CLASS * (error in TELLING)
+    texts = [each.format(name=name, error=error, quoted=json.dumps(f"{name}: {error}")) for each in wrappings]
+    assert [text for text in texts if classify(text).signature != classify(error).signature] == []
+
+
+@pytest.mark.parametrize("message", ["", "request failed", "/tmp/a/b.csv", "job 17 of 20", "失败"])
+def test_the_class_counts_where_the_message_says_little(message):
+    assert classify(TimeoutError(message)).signature != classify(PermissionError(message)).signature
