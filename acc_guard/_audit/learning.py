@@ -8,7 +8,7 @@ from acc_guard import _clock
 from acc_guard._audit.replay import Played
 from acc_guard._audit.standin import back_at
 from acc_guard._failures.redact import redact
-from acc_guard._patterns import keys
+from acc_guard._patterns import keys, life
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.pattern import pattern_id
@@ -29,17 +29,16 @@ class Learner:
         self._started = _clock.current.now()
         self._known = {pattern.id for pattern in ledger.patterns()}
         self._fixes = set[str]()
-        self._is_resolved: dict[str, bool] = {}
+        self._patterns = set[str]()
         self._counts = Counter[str]()
 
     @property
     def learned(self) -> Json:
         judged = {"corrections": self._counts[CORRECTION], "doubtful": self._counts[WAITING]}
-        patterns = {"patterns": len(self._is_resolved), "resolved": sum(self._is_resolved.values())}
-        return {**patterns, "fixes": len(self._fixes), **judged}
+        return {"patterns": len(self._patterns), "fixes": len(self._fixes), **judged}
 
     def keep_call(self, played: Played, identity: str, path: str) -> None:
-        # As live, a failure counts once in a task. No guard was there, so no call was escalated and no outage is on.
+        # As live, a failure counts once in a task. No guard was there, so no call was escalated.
         sightings = [
             replace(sighting, ending=None)
             for report in played.reports
@@ -54,8 +53,7 @@ class Learner:
         at = min(played.entry.at or self._started, self._started)
         try:
             for sighting in sightings:
-                pattern = self._ledger.record(sighting, at=at)
-                self._is_resolved[pattern.id] = pattern.resolved_at is not None
+                self._count(sighting, at)
         except BaseException:
             for event in events:
                 self._ledger.records.update(event, lambda _: None)
@@ -71,6 +69,17 @@ class Learner:
         turn = replace(turns.turn_of(exchange, self._agent), status=status, name=judgement.name)
         turns.settle(self._ledger, turn)
         self._counts[status] += is_new
+
+    def _count(self, sighting: Sighting, at: datetime) -> None:
+        # As after an import, quiet days count from now: until now nobody could have been told.
+        first = replace(life.born(sighting, at), watched_since=self._started)
+        if first.id not in self._patterns:
+            self._ledger.amend(first.id, lambda stored: stored or first)
+        pattern = self._ledger.record(sighting, at=at)
+        self._patterns.add(pattern.id)
+        # A key may have been mended long ago. Live successes then take it out of the briefing.
+        if self._ledger.shortlist.is_worthy(pattern, self._started):
+            self._ledger.outages.note(pattern)
 
     def _has_counted(self, sighting: Sighting) -> bool:
         """A guard saw this failure. If this store knows its pattern, that guard was presumably this store's."""

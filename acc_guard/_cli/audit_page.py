@@ -1,7 +1,9 @@
 """An audit as a person reads it: the totals, the details, and last what to do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
+from pathlib import Path
+from typing import Any
 
 from acc_guard._cli import wording
 from acc_guard._cli.screen import Screen
@@ -13,6 +15,8 @@ _PASSED_OVER = 5
 
 
 def show_audit(screen: Screen, result: Json) -> None:
+    result, only_file = _with_short_paths(result)
+    screen.field("File", only_file, whole=True)
     _totals(screen, result)
     _tools(screen, result)
     _patterns(screen, result["patterns"])
@@ -24,6 +28,31 @@ def show_audit(screen: Screen, result: Json) -> None:
     _priorities(screen, result["priorities"])
     screen.gap()
     screen.say(_last_words(result))
+
+
+def _with_short_paths(result: Json) -> tuple[Json, str | None]:
+    """Paths start at the working directory. An only file elsewhere goes by its name, and is returned to show once."""
+    here, only_file = Path.cwd(), None
+
+    def near(path: str) -> str:
+        return str(Path(path).relative_to(here)) if here in Path(path).parents else path
+
+    def short(path: str) -> str:
+        nonlocal only_file
+        if result["files"] > 1 or near(path) != path or not Path(path).is_absolute():
+            return near(path)
+        only_file = path
+        return Path(path).name
+
+    # What was passed over may be another file.
+    found = _paths_by(short, {**result, "passed_over": []})
+    return {**found, "passed_over": _paths_by(near, result["passed_over"])}, only_file
+
+
+def _paths_by(change: Callable[[str], str], value: Any) -> Any:
+    if isinstance(value, list):
+        return [{**each, "path": change(each["path"])} for each in value]
+    return {name: _paths_by(change, each) for name, each in value.items()} if isinstance(value, dict) else value
 
 
 def _totals(screen: Screen, result: Json) -> None:
@@ -131,8 +160,7 @@ def _last_words(result: Json) -> str:
     fixes = _n(learned["fixes"], "fix", "fixes")
     kept = f"{_n(learned['patterns'], 'pattern')}, {fixes} and {_n(learned['corrections'], 'correction')}"
     review = f" {learned['doubtful']:,} more to judge with `acc-guard mine review`." * bool(learned["doubtful"])
-    quiet = f" Long quiet, and so already resolved: {_n(learned['resolved'], 'pattern')}." * bool(learned["resolved"])
-    return f"Learned {kept}; `acc-guard status` sums them up.{quiet}{review}"
+    return f"Learned {kept}; `acc-guard status` sums them up.{review}"
 
 
 def _under(screen: Screen, text: str | None, *, whole: bool = False) -> None:

@@ -105,3 +105,17 @@ def test_a_place_in_a_database_names_its_session(cli):
         database.executemany("INSERT INTO transcript_events VALUES ('s', ?, ?)", enumerate(events))
     assert "agent.sqlite, session s, event 3" in cli("audit", "agent.sqlite").out
     assert cli.json("audit", "agent.sqlite", "openclaw.jsonl")["failures"]["total"] == 1
+
+
+def test_the_page_shortens_paths_and_the_json_keeps_them(cli, tmp_path, monkeypatch):
+    for name in ("logs", "elsewhere"):
+        (tmp_path / name).mkdir()
+    one, two = (Log(name).user().fail(name).save(tmp_path / "logs" / f"{name}.jsonl") for name in ("one", "two"))
+    monkeypatch.chdir(tmp_path)
+    page = cli("audit", one, two).out
+    assert (" logs/one.jsonl:3" in page, str(tmp_path) in page) == (True, False)
+    assert cli.json("audit", one)["patterns"]["top"][0]["path"] == str(one)
+    monkeypatch.chdir("elsewhere")
+    page = cli("audit", one).out
+    assert (" one.jsonl:3" in page, page.count(str(one))) == (True, 1)
+    assert f"{two}:3" in cli("audit", one, two).out

@@ -1,5 +1,5 @@
 import json
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -22,7 +22,7 @@ def stored(cli):
 
 def test_a_live_failure_meets_the_learned_pattern_and_gets_its_hint(cli):
     learned = cli.json("audit", posting().save(), "--learn")["learned"]
-    assert learned == {"patterns": 1, "resolved": 0, "fixes": 1, "corrections": 0, "doubtful": 0}
+    assert learned == {"patterns": 1, "fixes": 1, "corrections": 0, "doubtful": 0}
     guard = Guard()
 
     @self_heal(guard=guard, on_failure="return")
@@ -124,13 +124,68 @@ def test_a_list_of_messages_without_ids_may_be_copied_and_may_grow(cli):
     ]
 
 
-def test_an_old_failure_is_resolved_and_still_gives_its_hint(cli):
-    assert (
-        "already resolved: 1 pattern" in cli("audit", posting(start=START - timedelta(days=90)).save(), "--learn").out
-    )
+@pytest.mark.parametrize(
+    "recorded",
+    [
+        "channel must be a name without #",
+        "Error: channel must be a name without #",
+        "Error: ValueError: channel must be a name without #",
+        "Error: ValueError('channel must be a name without #')\n Please fix your mistakes.",
+        "Error executing tool post_message: channel must be a name without #",
+        "<tool_use_error>Error: channel must be a name without #</tool_use_error>",
+    ],
+)
+def test_a_live_exception_meets_the_pattern_however_the_host_wrapped_it(cli, recorded):
+    log = Log().user().fail("post_message", {"channel": "#sales"}, recorded).call("post_message", {"channel": "sales"})
+    cli.json("audit", log.save(), "--learn")
+    guard = Guard()
 
-    @self_heal(guard=Guard(), on_failure="return")
-    def post_message(channel, text):
-        return BAD_CHANNEL
+    @self_heal(guard=guard, on_failure="return")
+    def post_message(channel):
+        raise ValueError("channel must be a name without #")
 
-    assert "Hint: " in post_message("#sales", "b")
+    assert "this error went away" in post_message("#sales")
+    assert [pattern.count for pattern in guard.patterns()] == [2]
+
+
+def long_ago(result):
+    """Three failures, each after more quiet days than resolve a pattern."""
+    log = Log(start=START - timedelta(days=400))
+    for _ in range(3):
+        log.user().fail(result=result).wait(90 * 86_400)
+    return log.save()
+
+
+def test_an_old_pattern_is_active_and_its_quiet_days_count_from_now(cli):
+    before = datetime.now(UTC).replace(microsecond=0)
+    cli.json("audit", long_ago("Error: status must be one of open, paid"), "--learn")
+    [pattern] = Guard().patterns()
+    assert (pattern.count, pattern.regressions, pattern.resolved_at) == (3, 0, None)
+    assert pattern.last_seen < START < before <= pattern.watched_since
+    assert "status must be" in cli("brief").out
+
+
+def test_old_files_do_not_reopen_a_resolved_pattern(cli):
+    cli.json("audit", Log("new").user().fail().save(), "--learn")
+    cli.json("patterns", "resolve", cli.id("pattern", "list_invoices"))
+    cli.json("audit", long_ago(NO_KEY), "--learn")
+    assert (Guard().patterns(), [each.count for each in Guard().patterns(resolved=True)]) == ([], [4])
+
+
+def test_an_old_outage_stays_out_of_the_briefing(cli):
+    cli.json("audit", long_ago("Error: 503 Service Unavailable"), "--learn")
+    assert [pattern.count for pattern in Guard().patterns()] == [3]
+    assert "list_invoices" not in cli("brief").out
+
+
+def test_an_old_key_leaves_the_briefing_once_the_tool_works(cli):
+    cli.json("audit", long_ago(NO_KEY), "--learn")
+    assert "list_invoices" in cli("brief").out
+
+    @self_heal(guard=Guard())
+    def list_invoices(page):
+        return [page]
+
+    for page in range(10):
+        list_invoices(page)
+    assert "list_invoices" not in cli("brief").out
