@@ -3,9 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Kind = Literal["human", "prompt", "assistant", "call", "result", "tools"]
+
+
+class Thread(NamedTuple):
+    """The conversation that a message names for itself, which may go on in another file, and the message's place."""
+
+    name: str
+    is_unique: bool
+    """False for a name so short that another program's log may use it too."""
+    opening: str
+    """A digest of the file's first message."""
+    step: int
+    chain: str
+    """A digest of the file's messages up to this one."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -33,6 +46,9 @@ class Entry:
     """The entry that this one follows, where a conversation can branch."""
     part_of: str = ""
     """The model's message, where a transcript splits one over several entries."""
+    thread: Thread | None = None
+    is_repeat: bool = False
+    """An earlier record has had it. Only pairing is given these."""
     line: int = 0
     at: datetime | None = None
     text: str = ""
@@ -62,3 +78,5 @@ class Checkpoint:
 
     key: str
     mark: dict[str, Any]
+    is_position: bool = True
+    """False for a thread's last words, which do not spare the next run any reading."""

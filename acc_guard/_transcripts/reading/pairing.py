@@ -104,14 +104,16 @@ class Pairing:
 
     def _answer(self, thread: _Thread, entry: Entry) -> Exchange | None:
         text = _bounded(entry.text)
-        if entry.id.startswith(UNSURE):
+        if entry.id.startswith(UNSURE) and entry.thread:
+            name = digest(entry.thread.chain)
+        elif entry.id.startswith(UNSURE):
             thread.chain = name = digest(thread.chain, entry.id, thread.shortened(), redact(text, limit=_SHORT))
         else:
             name = digest(entry.key or entry.id)
         thread.answered = True
         # After a rewind, the message answers an earlier text than the last.
         said = self._earlier.get((entry.conversation, entry.parent)) or thread.said
-        if not said and not thread.tools:
+        if entry.is_repeat or not (said or thread.tools):
             return None
         said = said or f"(called {', '.join(str(tool)[:80] for tool in thread.tools)})"
         return Exchange(id=name, assistant_text=said, user_text=text, at=entry.at, file=self._file, line=entry.line)

@@ -1,13 +1,17 @@
 """Lists of messages: bare or under a key, one conversation to a record or one message to a record."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from typing import Any
 
+from acc_guard._failures.redact import redact
 from acc_guard._records.codec import Json
-from acc_guard._transcripts.entries import Entry
+from acc_guard._transcripts.entries import Entry, Thread
 from acc_guard._transcripts.reading.formats import content, messages
 from acc_guard._transcripts.reading.formats.content import name, table
+from acc_guard._transcripts.reading.formats.histories import Histories, Start, checksums
 from acc_guard._transcripts.reading.pairing import UNSURE, digest
 from acc_guard._transcripts.reading.records import Opening
 
@@ -18,6 +22,7 @@ WRAPPER_KEYS = (*_THREAD_KEYS, "id", "tools", "timestamp", "created_at")
 # Shorter ids, such as "2" or "msg_7", come again in other conversations.
 _UNIQUE = 16
 _DEPTH = 3
+_HASHED = 500
 
 
 class Lists:
@@ -25,6 +30,7 @@ class Lists:
         """``origin`` tells this file from others, whose conversations have the same numbers."""
         self._state, self._origin, self._brief = state, origin, brief
         self._calls = messages.Calls()
+        self._histories = Histories(state)
         self._fields: Json = {}
         self.known = self.finished = self._in_list = self._stranger = False
 
@@ -36,20 +42,33 @@ class Lists:
         if message := messages.unwrapped(record):
             return list(self._loose(record, *message, line))
         if isinstance(record, dict) and record.get("type") == "tools" and self._state.get("open"):
-            return list(self._tools(record, self._named(self._fields)[0], line))
+            return list(self._tools(record, self._start(self._fields), line))
         entries = self._whole(record, line, _DEPTH)
         self.finished = entries is not None
         return entries
 
     def conversation(self, records: list[Any], fields: Json, line: int) -> Iterator[Entry]:
         self._begin()
-        conversation, salt = self._named(fields)
-        yield from self._tools(fields, conversation, line)
-        for index, record in enumerate(records):
-            if message := messages.unwrapped(record):
-                yield from self._entries(*message, fields, conversation, f"{salt}/{index}", line)
-            elif "role" in table(record) and "content" in record:
-                self._stranger = True
+        chat = []
+        for record in records:
+            if not (found := messages.unwrapped(record)):
+                self._stranger |= "role" in table(record) and "content" in record
+            elif found[0] != "system":  # It may change with each request.
+                chat.append(found)
+        thread, new = _given(fields, _THREAD_KEYS), self._start(fields)
+        sums = list(checksums(thread, ((role, each, _identity(role, each)) for role, each in chat)))
+        start, known = self._histories.place(sums, new, is_named=bool(thread))
+        if self._brief:
+            # Pairing goes through the history once more, so that no mark has to hold it.
+            start = Start(new.number, start.salt)
+        yield from self._tools(fields, start, line)
+        for index, (role, message) in enumerate(chat):
+            entry = self._maker(message, fields, start, f"{start.salt}/{index}", sums[index], line)
+            for each in messages.entries(role, message, entry, self._calls, brief=self._brief):
+                if index >= known:
+                    yield each
+                elif self._brief:
+                    yield replace(each, is_repeat=True)
 
     def met_stranger(self) -> bool:
         """Whether a message was left out for its role since this was last asked."""
@@ -82,44 +101,51 @@ class Lists:
         if not state.get("open") or again:
             self._begin()
             state.update(open=True, index=0, prompt=prompt)
-            yield from self._tools(self._fields, self._named(self._fields)[0], line)
-        conversation, salt = self._named({key: record.get(key) for key in _THREAD_KEYS} if named else self._fields)
+            self.finished = bool(again)
+            yield from self._tools(self._fields, self._start(self._fields), line)
+        if role == "system":
+            return
         index = _count(state, "index")
         state["index"] = index + 1
-        yield from self._entries(role, message, self._fields, conversation, f"{salt}/{index}", line)
+        start = self._start({key: record.get(key) for key in _THREAD_KEYS} if named else self._fields)
+        place, thread = f"{start.salt}/{index}", None
+        if given := _given(record, _THREAD_KEYS):
+            # Threads interleave and outlive a file, so a message is known by all before it in the file.
+            if role in ("user", "assistant"):
+                words = redact(content.text(message.get("content")), limit=_HASHED)
+                state["chain"] = digest(state.get("chain"), start.salt, _time(message), words)
+                state.setdefault("opening", state["chain"])
+            thread = Thread(
+                start.salt, len(given) >= _UNIQUE, str(state.get("opening")), index, str(state.get("chain"))
+            )
+        entry = partial(
+            self._maker(message, self._fields, start, place, f"{start.number}/{index}", line), thread=thread
+        )
+        yield from messages.entries(role, message, entry, self._calls, brief=self._brief)
 
     def _begin(self) -> None:
         self.known = True
         self._state["conversations"] = _count(self._state, "conversations") + 1
         self._calls.clear()
 
-    def _named(self, fields: Json) -> tuple[str, str]:
-        """The conversation's name, and what sets its messages apart from equal ones in the same file."""
+    def _start(self, fields: Json) -> Start:
         number = _count(self._state, "conversations")
-        given = next((name(fields[key]) for key in (*_THREAD_KEYS, "id") if name(fields.get(key))), "")
-        conversation = digest(self._origin, number, given)
-        return conversation, given or str(number)
+        given = _given(fields, (*_THREAD_KEYS, "id"))
+        return Start(number, digest(given) if given else f"{number}{_stamp(fields)}")
 
-    def _entries(
-        self, role: str, message: Json, fields: Json, conversation: str, place: str, line: int
-    ) -> Iterator[Entry]:
-        if self._brief and role in ("tool", "system"):
-            return
+    def _maker(self, message: Json, fields: Json, start: Start, place: str, key: str, line: int) -> messages.Make:
         own = name(message.get("id"))
         unique = len(own) >= _UNIQUE
-        times = (source.get(key) for source in (message, fields) for key in ("timestamp", "created_at"))
-        at = content.moment(next(filter(None, times), None))
-        entry = partial(
+        return partial(
             Entry,
-            conversation=conversation,
-            id=own if unique else f"{UNSURE}{own or place}",
-            key=own if unique else f"{conversation}/{place}",
+            conversation=digest(self._origin, *start),
+            id=own if unique else f"{UNSURE}{own or place}{_stamp(message)}",
+            key=own if unique else f"{self._origin}/{start.salt}/{key}",
             line=line,
-            at=at,
+            at=_time(message) or _time(fields),
         )
-        yield from messages.entries(role, message, entry, self._calls, brief=self._brief)
 
-    def _tools(self, fields: Json, conversation: str, line: int) -> Iterator[Entry]:
+    def _tools(self, fields: Json, start: Start, line: int) -> Iterator[Entry]:
         if self._brief:
             return
         tools = (table(tool.get("function")) or tool for tool in content.blocks(fields.get("tools")))
@@ -129,7 +155,25 @@ class Lists:
             if name(tool.get("name"))
         }
         if schemas:
+            conversation = digest(self._origin, *start)
             yield Entry(kind="tools", conversation=conversation, id=f"{UNSURE}tools", line=line, arguments=schemas)
+
+
+def _given(fields: Json, keys: tuple[str, ...]) -> str:
+    return next(filter(None, (name(fields.get(key)) for key in keys)), "")
+
+
+def _time(fields: Json) -> datetime | None:
+    return content.moment(fields.get("timestamp") or fields.get("created_at"))
+
+
+def _stamp(fields: Json) -> str:
+    return f"@{at.isoformat()}" if (at := _time(fields)) else ""
+
+
+def _identity(role: str, message: Json) -> str:
+    """What tells a message from one of the same words. A reply's id and time may be dropped when it is sent back."""
+    return name(message.get("id")) + _stamp(message) if role == "user" else ""
 
 
 def _count(state: Json, key: str) -> int:
