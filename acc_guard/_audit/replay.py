@@ -146,7 +146,7 @@ class Replay:
         call = asked.call if asked else GuardedCall(target, self._core, self._task, None)
         tool, arguments = target.tool, target.arguments
         invalid = is_turned_away(entry) and tool.parameters is not None and not tool.parameters.accepts(arguments)
-        result = result_of(entry, tool.name, breaks_schema=invalid)
+        result = result_of(entry, tool.name, arguments, breaks_schema=invalid)
         played = Played(entry=entry, tool=tool.name, result=result, turn=self._turn, lacks_call=asked is None)
         if result.state != "ran":
             return played

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from acc_guard._failures.redact import redact
-from acc_guard._failures.returned import is_failure
+from acc_guard._failures.returned import echoes, is_failure
 from acc_guard._failures.wrappings import unwrapped
 from acc_guard._healing import advice
 from acc_guard._healing.outcome import Trouble
+from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import INVALID_ARGUMENTS
 from acc_guard._records.codec import digest
 from acc_guard._records.escalation import MARK
@@ -43,7 +44,7 @@ class Result:
     """A guard saw this failure when it happened."""
 
 
-def result_of(entry: Entry, tool: str, *, breaks_schema: bool = False) -> Result:
+def result_of(entry: Entry, tool: str, arguments: Arguments, *, breaks_schema: bool = False) -> Result:
     tagged = _TAGGED.fullmatch(entry.text)
     text = tagged[1] if tagged else entry.text
     if _DECLINED.match(text):
@@ -56,9 +57,7 @@ def result_of(entry: Entry, tool: str, *, breaks_schema: bool = False) -> Result
         return Result()
     if unknown := _NO_SUCH_TOOL.match(text):
         return Result(trouble=Trouble(None, failure=advice.unknown_tool(tool, unknown[1].split(", "))))
-    classes, message = unwrapped(text)
-    # An exception is worded as the live guard words it.
-    evidence = ": ".join([*classes, message]) if classes else text if text.strip() else dict(entry.signs)
+    evidence = _as_raised(text, arguments) or (text if text.strip() else dict(entry.signs))
     return Result(trouble=Trouble(evidence, invalid=breaks_schema, by_looks=not flagged))
 
 
@@ -90,3 +89,9 @@ def _error_in(escalation: str) -> str:
         return str(json.loads(quoted[1])) if quoted else ""
     except ValueError:
         return quoted[1] if quoted else ""
+
+
+def _as_raised(text: str, arguments: Arguments) -> str | None:
+    """The exception as the live guard words it. An argument that was handed back must stay recognisable."""
+    classes, message = unwrapped(text)
+    return ": ".join([*classes, message]) if classes and not echoes(text, arguments) else None

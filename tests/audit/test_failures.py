@@ -48,7 +48,8 @@ def test_a_result_that_mentions_errors_or_hands_back_an_argument_is_no_failure(c
     log = (
         Log().user().call("read", {"path": "app.log"}, "2026-01-01 INFO up\n2026-01-01 ERROR lost\n2026-01-01 INFO up")
     )
-    log.call("echo", {"text": "Error: disk full"}, "Error: disk full")
+    for text in ("Error: disk full", "Error: OSError: disk full"):
+        log.call("echo", {"text": text}, text)
     assert cli.json("audit", log.save())["failures"]["total"] == 0
 
 

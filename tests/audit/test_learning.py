@@ -189,3 +189,16 @@ def test_an_old_key_leaves_the_briefing_once_the_tool_works(cli):
     for page in range(10):
         list_invoices(page)
     assert "list_invoices" not in cli("brief").out
+
+
+@pytest.mark.parametrize("call_id", ["call_abcdefghijklmnopqrstuvwx", "c0"])
+def test_a_log_of_requests_holds_each_failure_once(cli, call_id):
+    history = json.loads(json.dumps(chat([f"Error: {NO_KEY}"])).replace('"c0"', f'"{call_id}"'))
+    more = [{"role": "assistant", "content": "The key is missing."}, {"role": "user", "content": "Go on."}]
+    for requests in (2, 4, 4):
+        lines = (json.dumps({"messages": history + more * turns}) + "\n" for turns in range(requests))
+        Path("requests.jsonl").write_text("".join(lines))
+        found = cli.json("audit", "requests.jsonl", "--learn")
+        assert (found["runs"], found["calls"]["total"], found["failures"]["total"]) == (1, 1, 1)
+        assert found["repeats"] == {"within_runs": 0, "across_runs": 0}
+        assert [pattern.count for pattern in Guard().patterns()] == [1]
