@@ -14,7 +14,7 @@ class MiningResult:
         doubtful: Those that wait for review.
         dismissed: Candidates in which a model saw no correction.
         unanswered: Candidates that the rules decided, because every model failed.
-        passed_over: Lines and files that could not be read. The log names the first ten.
+        passed_over_total: Lines and files that could not be read. The log names the first ten.
         complete: False when ``limit`` stopped the run; the next goes on from there.
     """
 
@@ -24,5 +24,5 @@ class MiningResult:
     doubtful: int
     dismissed: int
     unanswered: int
-    passed_over: int
+    passed_over_total: int
     complete: bool

@@ -1,4 +1,4 @@
-"""Knowing a turn that was heard live when a transcript tells of it without its id, as an OpenAI list does."""
+"""Knowing a turn that was heard live when it comes again without its id: in a retried run, or in an OpenAI list."""
 
 from dataclasses import replace
 
@@ -10,18 +10,29 @@ from acc_guard._records.turn import Turn
 _HEARD = keys.LOCAL + "mining/heard/"
 _TAIL = 100
 _CLOCKS_DIFFER = 3600
+_RETRIES = 20
 
 
-def note(ledger: Ledger, turn: Turn) -> None:
-    entry = {"at": turn.at.timestamp(), "read_as": None}
-    ledger.records.update(_key(turn), lambda stored: {turn.id: entry, **(stored or {})})
+def note(ledger: Ledger, turn: Turn, place: str = "") -> Turn:
+    """A live turn, under the id that it had when these words were first heard at this place in a thread."""
+
+    def change(stored: Json | None) -> Json:
+        heard = stored or {}
+        if first := _at(heard, place):
+            retries = list(dict.fromkeys([*heard[first].get("retries", ()), turn.id]))[-_RETRIES:]
+            return heard | {first: heard[first] | {"retries": retries}}
+        return {turn.id: {"at": turn.at.timestamp(), "read_as": None, "place": place}, **heard}
+
+    return replace(turn, id=_at(ledger.records.update(_key(turn), change) or {}, place) or turn.id)
 
 
 def identified(ledger: Ledger, turn: Turn) -> Turn:
-    """A transcript's turn, under the id of the live one with the same words. Each live one stands for one only."""
+    """A transcript's turn, under the id of the live one with the same words. Each live one stands for one other id."""
     if not turn.file or (heard := ledger.records.get(_key(turn))) is None:
         return turn
-    if turn.id not in heard and ledger.turns.get(keys.TURNS + turn.id):
+    if live := _twin(heard, turn.id):
+        return replace(turn, id=live)
+    if ledger.turns.get(keys.TURNS + turn.id):
         return turn
 
     def change(stored: Json | None) -> Json | None:
@@ -30,14 +41,19 @@ def identified(ledger: Ledger, turn: Turn) -> Turn:
         # A transcript without times dates its turns to when it is read, so only an earlier time rules one out.
         free = [id_ for id_, each in stored.items() if not each["read_as"]]
         free = [id_ for id_ in free if turn.at.timestamp() > stored[id_]["at"] - _CLOCKS_DIFFER]
-        id_ = turn.id if turn.id in stored else min(free, key=lambda id_: stored[id_]["at"], default=None)
-        return stored | {id_: stored[id_] | {"read_as": turn.id}} if id_ and not stored[id_]["read_as"] else stored
+        id_ = min(free, key=lambda id_: stored[id_]["at"], default=None)
+        return stored | {id_: stored[id_] | {"read_as": turn.id}} if id_ else stored
 
     return replace(turn, id=_twin(ledger.records.update(_key(turn), change) or {}, turn.id) or turn.id)
 
 
+def _at(heard: Json, place: str) -> str | None:
+    return next((live for live, each in heard.items() if place and each.get("place") == place), None)
+
+
 def _twin(heard: Json, id_: str) -> str | None:
-    return next((live for live, each in heard.items() if each["read_as"] == id_), None)
+    known = (live for live, each in heard.items() if id_ in (live, each["read_as"], *each.get("retries", ())))
+    return next(known, None)
 
 
 def _key(turn: Turn) -> str:

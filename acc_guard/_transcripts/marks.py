@@ -10,6 +10,7 @@ from acc_guard._errors import RecordError
 from acc_guard._patterns import keys
 from acc_guard._records.codec import Json, digest
 from acc_guard._store.base import Store
+from acc_guard._transcripts.entries import Checkpoint
 
 _MARKS = keys.LOCAL + "mining/mark/"
 _STOPS = keys.LOCAL + "mining/stop/"
@@ -45,10 +46,11 @@ class Place:
         stored = _read(self._store, _mark_of(key))
         return stored.get("mark") if self.sweep in (None, stored.get("sweep")) else None
 
-    def reached(self, key: str, mark: Json) -> None:
+    def reached(self, point: Checkpoint) -> None:
         with suppress(RecordError):
-            self._store.update(_mark_of(key), lambda _: {"mark": mark, "sweep": self.sweep})
-        self._since_mark.clear()
+            self._store.update(_mark_of(point.key), lambda _: {"mark": point.mark, "sweep": self.sweep})
+        if point.is_position:
+            self._since_mark.clear()
 
     def was_handled(self, id_: str) -> bool:
         return id_ in self._handled

@@ -1,8 +1,10 @@
 """Finding users' corrections in what is new in transcripts."""
 
+import heapq
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 
 from acc_guard._config.places import Places
@@ -13,6 +15,9 @@ from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.turn import CORRECTION, NO_CORRECTION, WAITING, Turn
 from acc_guard._transcripts import asking, corrections, heard, marks, reading, turns
 from acc_guard._transcripts.entries import Exchange
+
+MAX_UNCONFIRMED = 500
+_MAX_NAMED = 5
 
 
 @dataclass
@@ -59,34 +64,48 @@ def mine(
     limit: int | None = None,
     pending: Callable[[Iterable[Turn]], None] | None = None,
 ) -> Mined:
-    """``pending`` is given all that waits, and this run's corrections that only the rules have judged.
+    """``pending`` is given all that waits, and the latest corrections that only the rules have judged.
 
-    A file that was named and cannot be read raises InputError, once the others have been mined.
+    A path that was named and is missing or cannot be read raises InputError, once the others have been mined.
     """
-    files = reading.find(paths, listener)
+    refusals: list[InputError] = []
+    files = reading.find(paths, listener, refusals.append)
     listener.expect(files)
     run = _Run(ledger, places.agent, models, listener, limit)
     if full:
         marks.start_over(ledger.records, files)
     named = {os.path.realpath(os.path.expanduser(path)) for path in paths}  # noqa: PTH111  # Path's may raise.
-    refusals: list[InputError] = []
     for file in files:
         try:
             run.read(file)
         except InputError as error:
-            if os.path.realpath(file) in named and not refusals:
+            if os.path.realpath(file) in named:
                 refusals.append(error)
             else:
                 listener.passed_over(file, "", str(error).removeprefix(f"{file}: "))
         if not run.mined.complete:
             break
     turns.catch_up(ledger)
-    waiting = [(turn.at.timestamp(), turn.id) for turn in turns.stored(ledger, WAITING)]
+    waiting = turns.stored(ledger, WAITING)
     if pending:
-        pending(filter(None, (turns.get(ledger, id_) for _, id_ in sorted({*waiting, *run.unconfirmed}))))
+        pending(sorted([*waiting, *_unconfirmed(ledger)], key=_age))
     if refusals:
-        raise refusals[0]
+        raise _as_one(refusals)
     return replace(run.mined, waiting=len(waiting))
+
+
+def _unconfirmed(ledger: Ledger) -> list[Turn]:
+    sure = (turn for turn in turns.scan(ledger) if turn.status == CORRECTION and turn.judge == "rules")
+    return heapq.nlargest(MAX_UNCONFIRMED, sure, key=_age)
+
+
+def _age(turn: Turn) -> tuple[datetime, str]:
+    return turn.at, turn.id
+
+
+def _as_one(errors: list[InputError]) -> InputError:
+    more = len(errors) - _MAX_NAMED
+    return InputError("; ".join(map(str, errors[:_MAX_NAMED])) + (f"; and {more:,} more" if more > 0 else ""))
 
 
 class _Run:
@@ -96,13 +115,12 @@ class _Run:
         self._ledger, self._agent, self._models, self._listener, self._limit = ledger, agent, models, listener, limit
         self._cues, self._since = tuple(turns.active_cues(ledger)), marks.since(ledger.records)
         self.mined = Mined()
-        self.unconfirmed: list[tuple[float, str]] = []
 
     def read(self, file: Path) -> None:
         place = marks.Place(self._ledger.records, file)
         for item in reading.exchanges(file, self._listener, place.mark):
             if not isinstance(item, Exchange):
-                place.reached(item.key, item.mark)
+                place.reached(item)
                 continue
             if self._since and item.at and item.at <= self._since and not place.sweep:
                 self.mined.already_imported += 1
@@ -132,8 +150,6 @@ class _Run:
             self._listener.passed_over(Path(exchange.file), f"line {exchange.line}", str(error))
             return
         self.mined.dropped += dropped
-        if turn.status == CORRECTION and turn.judge == "rules":
-            self.unconfirmed.append((turn.at.timestamp(), turn.id))
         if is_news and not (known and known.status == turn.status):
             self._note(turn)
 

@@ -39,7 +39,7 @@ def run(
         doubtful=mined.doubtful,
         dismissed=mined.dismissed,
         unanswered=mined.unanswered,
-        passed_over=listener.total,
+        passed_over_total=listener.total,
         complete=mined.complete,
     )
 

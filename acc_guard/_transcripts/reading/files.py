@@ -12,6 +12,7 @@ from acc_guard._transcripts.reading.marks import FileMark, Marks
 from acc_guard._transcripts.reading.pairing import Pairing
 from acc_guard._transcripts.reading.records import Broken
 from acc_guard._transcripts.reading.source import Source, Unreadable
+from acc_guard._transcripts.reading.threads import Threads
 
 UNKNOWN = "not a transcript of OpenClaw or Claude Code, nor a list of OpenAI, Anthropic or LangChain messages"
 
@@ -44,7 +45,7 @@ def exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | Checkp
         return
     position, saved = mark.position, mark.position.offset
     formats = Formats(source.path, mark.formats, brief=True)
-    pairing = Pairing(str(source.path), mark.threads)
+    pairing, threads = Pairing(str(source.path), mark.threads), Threads(source.path, marks)
     document = mark.document if saved else documents.is_document(source)
     growing = bool(source.stamp) and not source.compressed
     if document:
@@ -53,12 +54,18 @@ def exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | Checkp
         records = lines.records(source, position, needless=needless, growing=growing)
     for batch in _read(source, records, formats):
         if batch is not None:
-            yield from filter(None, map(pairing.add, batch))
+            for entry in batch:
+                if entry.thread:
+                    yield from threads.add(entry, entry.thread)
+                elif exchange := pairing.add(entry):
+                    yield exchange
             if formats.finished:
                 pairing.forget()
         elif source.stamp and formats.known and position.offset - saved >= _CHECKPOINT_EVERY:
             saved = position.offset
+            yield from threads.checkpoints()
             yield mark.checkpoint(formats.state, pairing.state(), document=False, whole=False)
+    yield from threads.checkpoints()
     if source.stamp and formats.known:
         yield mark.checkpoint(formats.state, pairing.state(), document=document, whole=True)
 

@@ -2,7 +2,8 @@
 
 import glob
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from acc_guard._transcripts.reading import database, files
@@ -12,18 +13,24 @@ from acc_guard._transcripts.reading.source import STDIN, Source, Unreadable
 _FOREIGN_FOLDERS = frozenset({".git", ".acc-guard", "node_modules", "__pycache__"})
 # What hosts keep beside their transcripts: not worth a word on every run.
 _COMPANIONS = ("sessions.json", "sessions-index.json", ".meta.json", ".lock", "-wal", "-shm", "-journal", ".DS_Store")
+_ROTATED = re.compile(r"\.([0-9]{1,3})(?:\.gz|\.zst)?$")
 
 
-def find(paths: Sequence[str], listener: Listener) -> list[Path]:
+def find(paths: Sequence[str], listener: Listener, missing: Callable[[Unreadable], None] | None = None) -> list[Path]:
     """Each file once, oldest first. In a folder or among a pattern's matches, what is no transcript is passed over.
 
-    Raises InputError for a path that does not exist.
+    For a path that does not exist, InputError is raised, or given to ``missing``.
     """
     found: dict[str, Path] = {}
     for text in paths:
-        for path in _named(text, listener):
-            found.setdefault(text if text == "-" else os.path.realpath(path), path)
-    oldest_first = sorted(found.values(), key=lambda path: (_changed(path), str(path)))
+        try:
+            for path in _named(text, listener):
+                found.setdefault(text if text == "-" else os.path.realpath(path), path)
+        except Unreadable as error:
+            if missing is None:
+                raise
+            missing(error)
+    oldest_first = sorted(found.values(), key=lambda path: (_changed(path), -_rotations(path), str(path)))
     if isinstance(listener, Listener):
         listener.expect(oldest_first)
     return oldest_first
@@ -75,6 +82,11 @@ def _walk(top: Path, listener: Listener) -> Iterator[Path]:
     for folder, folders, names in os.walk(top, onerror=refused):
         folders[:] = sorted(set(folders) - _FOREIGN_FOLDERS)
         yield from (Path(folder, name) for name in sorted(names))
+
+
+def _rotations(path: Path) -> int:
+    """``log.2`` came before ``log.1``, and that before ``log``, though their times may be equal."""
+    return int(found[1]) if (found := _ROTATED.search(path.name)) else 0
 
 
 def _changed(path: Path) -> float:

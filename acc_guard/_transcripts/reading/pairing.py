@@ -10,12 +10,12 @@ from acc_guard._records.codec import Json
 from acc_guard._transcripts.entries import Entry, Exchange
 
 MAX_TEXT = 8000
+MAX_THREADS = 1000
 UNSURE = "~"
 """Opens the id of an entry that has none of its own, or one that another conversation may have too."""
 
 _SHORT = 500
 _TOOLS = 5
-_THREADS, _THREADS_IN_MARK = 1000, 16
 _BRANCHES = 64
 # What OpenClaw's agents answer when the user is to see nothing.
 _SILENT = frozenset({"HEARTBEAT_OK", "NO_REPLY", "ANNOUNCE_SKIP", "REPLY_SKIP"})
@@ -42,6 +42,10 @@ class _Thread:
             self.short = redact(self.said, limit=_SHORT) if self.said else ""
         return self.short
 
+    def row(self) -> list[object]:
+        tools = [redact(str(tool), limit=80) for tool in self.tools]
+        return [self.shortened(), self.part_of, self.answered, self.chain, tools]
+
 
 def _restored(said: str, part_of: str, answered: bool, chain: str, tools: list[str]) -> _Thread:
     return _Thread(said, part_of, answered, chain, tools, short=said)
@@ -57,8 +61,12 @@ def is_state(state: object) -> bool:
 class Pairing:
     def __init__(self, file: str, state: Json | None = None) -> None:
         self._file = file
-        self._threads = OrderedDict((name, _restored(*row)) for name, row in (state or {}).items())
+        self._threads = OrderedDict[str, _Thread]()
         self._earlier: OrderedDict[tuple[str, str], str] = OrderedDict()
+        self.restore(state or {})
+
+    def restore(self, state: Json) -> None:
+        self._threads.update((name, _restored(*row)) for name, row in state.items())
 
     def add(self, entry: Entry) -> Exchange | None:
         if entry.kind not in ("human", "assistant", "call"):
@@ -82,30 +90,31 @@ class Pairing:
             self._earlier.popitem(last=False)
         return None
 
-    def forget(self) -> None:
-        """No conversation so far will go on."""
-        self._threads.clear()
+    def forget(self, conversation: str | None = None) -> None:
+        """This conversation will not go on here; by default, none so far."""
+        for name in self._selected(conversation):
+            del self._threads[name]
 
-    def state(self) -> Json:
+    def state(self, conversation: str | None = None) -> Json:
         """Redacted and short, since it is stored."""
-        return {
-            name: [t.shortened(), t.part_of, t.answered, t.chain, [redact(str(tool), limit=80) for tool in t.tools]]
-            for name, t in list(self._threads.items())[-_THREADS_IN_MARK:]
-        }
+        return {name: self._threads[name].row() for name in self._selected(conversation)}
+
+    def _selected(self, conversation: str | None) -> list[str]:
+        return list(self._threads if conversation is None else self._threads.keys() & {conversation})
 
     def _thread(self, conversation: str) -> _Thread:
         if conversation in self._threads:
             self._threads.move_to_end(conversation)
         else:
             self._threads[conversation] = _Thread()
-            if len(self._threads) > _THREADS:
+            if len(self._threads) > MAX_THREADS:
                 self._threads.popitem(last=False)
         return self._threads[conversation]
 
     def _answer(self, thread: _Thread, entry: Entry) -> Exchange | None:
         text = _bounded(entry.text)
         if entry.id.startswith(UNSURE) and entry.thread:
-            name = digest(entry.thread.chain)
+            name = entry.thread.chain
         elif entry.id.startswith(UNSURE):
             thread.chain = name = digest(thread.chain, entry.id, thread.shortened(), redact(text, limit=_SHORT))
         else:

@@ -10,12 +10,14 @@ from weakref import WeakKeyDictionary
 from acc_guard import _clock
 from acc_guard._core import Core
 from acc_guard._errors import StoreError
+from acc_guard._failures.redact import redact
 from acc_guard._faults import fail_open, log
 from acc_guard._guard import Guard, healer_for
 from acc_guard._healing import scope
 from acc_guard._langchain import runs
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._patterns.opening import open_for_commands
+from acc_guard._records.codec import digest
 from acc_guard._records.turn import Turn
 from acc_guard._transcripts import heard, turns
 
@@ -42,7 +44,7 @@ def hear(guard: Guard | None, messages: Sequence[Any]) -> None:
         core = healer_for(guard, around)
         judgement = corrections.judge(exchange.assistant_text, exchange.user_text, _cues_of(core.ledger))
         if judgement.verdict != "none":
-            turn = turns.turn_of(exchange, core.agent)
+            turn = heard.note(core.ledger, turns.turn_of(exchange, core.agent), _place(config, messages))
             _settle(core, replace(turn, status=turns.STATUS_OF[judgement.verdict], name=judgement.name or ""))
 
 
@@ -59,6 +61,13 @@ def _ends_with_the_user(messages: Sequence[Any]) -> bool:
     return last is not None and last.type == "human" and "lc_source" not in last.additional_kwargs
 
 
+def _place(config: runs.Config, messages: Sequence[Any]) -> str:
+    """Empty outside a thread. Only replies are counted, since a retry may add the user's message once more."""
+    thread = (config.get("configurable") or {}).get("thread_id")
+    replies = sum(getattr(each, "type", None) == "ai" for each in messages)
+    return "" if thread is None else digest(redact(str(thread)), replies, length=24)
+
+
 def _cues_of(ledger: Ledger) -> tuple[str, ...]:
     now, known = _clock.current.monotonic(), _cues.get(ledger)
     if known is None or now >= known[0]:
@@ -68,7 +77,6 @@ def _cues_of(ledger: Ledger) -> tuple[str, ...]:
 
 def _settle(core: Core, turn: Turn) -> None:
     """Counting reads before it writes, so it cannot use the guard's own ledger, which may put a write off."""
-    heard.note(core.ledger, turn)
     try:
         with closing(open_for_commands(Path(core.store), core.settings, _passed_over)) as ledger:
             turns.settle(ledger, turn)

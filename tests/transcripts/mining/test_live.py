@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, before_model
 from langchain_core.messages import AIMessage, HumanMessage, convert_to_openai_messages, messages_to_dict
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -41,7 +41,7 @@ def look() -> str:
     return "seen"
 
 
-def test_each_turn_is_judged_once_and_the_briefing_has_it_at_once(setup, ledger):
+def test_each_turn_is_judged_once_and_a_second_correction_is_briefed_at_once(setup, ledger):
     model = Model([ANSWER, call("look"), ANSWER, ANSWER, ANSWER])
     agent = setup.agent(model, [look], checkpointer=InMemorySaver())
     for text in ("Write the report.", SURE, DOUBTFUL, PLAIN, SURE):
@@ -51,14 +51,51 @@ def test_each_turn_is_judged_once_and_the_briefing_has_it_at_once(setup, ledger)
     assert f'last with the words "{SURE}"' in model.prompts[-1][0].text
 
 
-@pytest.mark.parametrize("saved", [messages_to_dict, convert_to_openai_messages])
-def test_mining_the_same_conversation_later_counts_nothing_twice(cli, setup, ledger, saved):
+@pytest.mark.parametrize("order", [1, -1])
+def test_mining_the_same_conversation_later_counts_nothing_twice(cli, setup, ledger, order):
     result = setup.invoke(setup.agent(Model([]), []), talk(SURE))
-    Path("run.json").write_text(json.dumps(saved(result["messages"])))
-    mined = cli.json("mine", "run.json")
-    assert (mined["exchanges"], mined["corrections"], total(ledger)) == (1, 0, 1)
+    for saved in [messages_to_dict, convert_to_openai_messages][::order]:
+        Path(saved.__name__).write_text(json.dumps(saved(result["messages"])))
+        mined = cli.json("mine", saved.__name__)
+        assert (mined["exchanges"], mined["corrections"], total(ledger)) == (1, 0, 1)
     Session("another.jsonl", SURE, days=0)
-    assert (cli.json("mine", "run.json", "another.jsonl", "--full")["corrections"], total(ledger)) == (1, 2)
+    assert (cli.json("mine", ".", "--full")["corrections"], total(ledger)) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("id_", "threads", "count"),
+    [
+        ("3f0c9d1e-7d55-4c8e-9a57-1b2c3d4e5f60", "abc", 1),
+        ("7", [None] * 3, 1),
+        (None, "aaa", 1),
+        (None, "aba", 2),
+        (None, [None] * 3, 3),
+    ],
+)
+def test_a_run_that_is_retried_counts_once(cli, setup, ledger, id_, threads, count):
+    agent = setup.agent(Model([]), [])
+    for number, thread in enumerate(threads):
+        result = setup.invoke(agent, talk(SURE, id=id_), **{"thread_id": thread} if thread else {})
+        Path(f"run{number}.json").write_text(json.dumps(messages_to_dict(result["messages"])))
+    assert total(ledger) == count
+    assert (cli.json("mine", "run*.json")["exchanges"], total(ledger)) == (3, count)
+
+
+def test_a_message_that_is_sent_again_after_a_failed_run_counts_once(guard, ledger):
+    faults = [TimeoutError()]
+
+    @before_model
+    def flaky(state, runtime):
+        if len(state["messages"]) > 1 and faults:
+            raise faults.pop()
+
+    agent = create_agent(Model([ANSWER]), [], middleware=[GuardMiddleware(guard), flaky], checkpointer=InMemorySaver())
+    config = {"configurable": {"thread_id": "t"}}
+    agent.invoke({"messages": ["Write the report."]}, config)
+    with pytest.raises(TimeoutError):
+        agent.invoke({"messages": [SURE]}, config)
+    result = agent.invoke({"messages": [SURE]}, config)
+    assert ([each.text for each in result["messages"]].count(SURE), total(ledger)) == (2, 1)
 
 
 def test_a_resume_is_no_new_turn(setup, ledger):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from acc_guard._records.cue import Cue
+from acc_guard._transcripts import mining
 from tests.transcripts.mining.talk import ANSWER, DOUBTFUL, PLAIN, SURE, Session, ago, counts, total
 
 KEY = "sk-proj-" + "a1B2c3D4" * 5
@@ -105,10 +106,31 @@ def test_pending_lists_the_candidates_for_another_agent_to_answer(cli, ledger):
     assert sure["user_text"].startswith(SURE)
     assert KEY not in sure["user_text"] + cli("export").out
     cli("mine", "a.jsonl", "--pending", "out/pending.json")
-    assert json.loads(Path("out/pending.json").read_text()) == [doubtful]
+    assert json.loads(Path("out/pending.json").read_text()) == [sure, doubtful]
     cli.json("mine", "review", "--reject", sure["id"], "--accept", doubtful["id"], "--name", "Unchecked")
     cli("mine", "a.jsonl", "--full", "--pending", "out/pending.json")
     assert (json.loads(Path("out/pending.json").read_text()), counts(ledger)) == ([], {"unchecked": 1})
+
+
+def test_pending_holds_the_latest_corrections_until_they_are_judged(cli, monkeypatch):
+    monkeypatch.setattr(mining, "MAX_UNCONFIRMED", 2)
+    Session("a.jsonl", DOUBTFUL, *(f"{SURE} {n}" for n in range(3)))
+
+    def listed():
+        return {row["user_text"][-1]: row["id"] for row in json.loads(cli("mine", "a.jsonl", "--pending", "-").out)}
+
+    assert list(listed()) == list(listed()) == ["?", "1", "2"]
+    cli("mine", "review", "--accept", listed()["2"])
+    assert list(listed()) == ["?", "0", "1"]
+
+
+def test_missing_paths_are_reported_once_the_others_have_been_mined(cli, ledger):
+    Session("a.jsonl", SURE)
+    Path("acc-guard.toml").write_text('[mining]\npaths = ["gone", "a.jsonl", "lost"]\n')
+    run = cli("mine")
+    run.refused("gone: no such file or folder")
+    run.refused("lost: no such file or folder")
+    assert total(ledger) == 1
 
 
 @pytest.mark.parametrize("target", ["logs", "logs/a.jsonl", "logs/a.jsonl/x"])

@@ -57,6 +57,8 @@ def test_envelopes_and_our_own_words_are_taken_off(text, log):
     [
         "/new",
         "/model fast",
+        "/deploy@build_bot staging",
+        "/compact keep what I said was wrong",
         f"{SENDER}[Fri 2026-03-13 09:00 UTC] /status",
         "[cron:1 check 2026-03-13 09:00] That is wrong.",
         "[Fri 2026-03-13 09:00 UTC] [Subagent Context] Do not guess.",
@@ -75,6 +77,11 @@ def test_what_no_person_typed_is_no_exchange(text, log):
     [
         "/etc/hosts is the wrong file",
         "/tmp is the wrong place",
+        "/api is still broken, you forgot the route",
+        "/login redirects to the wrong page",
+        "/config isn't where I asked for it",
+        "/health fails",
+        "/api 还是坏的",
         "System: Debian, not Ubuntu",
         "[WIP] is not a title",
         "The <system-reminder> tag is not what I meant",

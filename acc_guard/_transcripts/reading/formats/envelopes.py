@@ -19,8 +19,20 @@ _OPENER = re.compile(rf"<({'|'.join(_HOST_TAGS)})(?: [^<>\n]{{0,300}})?>|{'|'.jo
 _OUR_PARAGRAPH = re.compile(r"^[ \t]*\[acc-guard\].*(?:\n[ \t]*\S.*)*+", re.MULTILINE)
 _INTERRUPTED = re.compile(r"\[Request interrupted by user[^\]\n]{0,40}\]")
 
-# A path, as in "/etc/hosts is the wrong file", is no command.
-_COMMAND = re.compile(r"/(?!(?:tmp|etc|var|usr|opt|home|mnt|srv|bin|dev)\s)[A-Za-z][\w:@-]{0,60}(?:\s|$)")
+# "/api is still broken" opens with a path. So a command has one argument at most, unless it is known to take prose,
+# and it is not the subject of a sentence.
+_TAKES_PROSE = (
+    "new|reset|compact|model|think|reasoning|verbose|queue|exec|bash|config|subagents|approve|skill(?::[\\w-]+)?"
+)
+_PREDICATE = (
+    r"(?:is|was|are|were|has|had|does|did|should|would|ca|wo)(?:n['\u2019]?t)?|can|cannot|must|will|not|still|again"
+    r"|(?:fail|crash|return|break|work|need|look|seem|show|give|throw|hang|error)(?:s|es|ed)|broke|broken|wrong"
+)
+_COMMAND = re.compile(
+    rf"/(?=[a-z][\w:@-]{{0,60}}(?:\s*+$|\s++(?!(?:{_PREDICATE})\b)))"
+    rf"(?:(?:{_TAKES_PROSE}):?\s|\S++\s*+[!-~]*+$)",
+    re.IGNORECASE | re.ASCII,
+)
 _AUTOMATIC = (
     *("[cron:", "[OpenClaw ", "[Subagent Context]", "[Subagent Task]", "[System Message]", "[Inter-session message]"),
     *("A scheduled reminder has been triggered", "A scheduled cron event was triggered"),

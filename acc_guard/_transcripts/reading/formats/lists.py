@@ -113,7 +113,7 @@ class Lists:
             # Threads interleave and outlive a file, so a message is known by all before it in the file.
             if role in ("user", "assistant"):
                 words = redact(content.text(message.get("content")), limit=_HASHED)
-                state["chain"] = digest(state.get("chain"), start.salt, _time(message), words)
+                state["chain"] = digest(state.get("chain"), start.salt, name(message.get("id")), _time(message), words)
                 state.setdefault("opening", state["chain"])
             thread = Thread(
                 start.salt, len(given) >= _UNIQUE, str(state.get("opening")), index, str(state.get("chain"))
