@@ -130,7 +130,7 @@ def test_mining_the_settings_paths_up_to_a_limit(transcript, caplog):
     transcript.write_text(transcript.read_text().replace("\n", "\n{broken\n", 1))
     guard = Guard(config={"mining": {"paths": ["*.jsonl"]}})
     first = guard.mine(limit=1)
-    assert (first.exchanges, first.passed_over, first.complete, guard.mine().exchanges) == (1, 1, False, 1)
+    assert (first.exchanges, first.passed_over_total, first.complete, guard.mine().exchanges) == (1, 1, False, 1)
     assert "chat.jsonl" in caplog.text
 
 
