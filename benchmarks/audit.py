@@ -1,10 +1,7 @@
 """``acc-guard audit``: whether it finds the failures of recorded runs, and what it costs on a long history."""
 
 import json
-import os
 import random
-import subprocess
-import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -16,6 +13,7 @@ from acc_guard._audit.auditing import Audit
 from acc_guard._audit.replay import Played
 from acc_guard._config.settings import Settings
 from acc_guard._transcripts import reading
+from benchmarks.command import run_command
 from benchmarks.jsonl import read_rows
 from benchmarks.options import Options
 from benchmarks.table import Table
@@ -76,14 +74,8 @@ def cost(size: int) -> Table:
 
 
 def _audited(path: Path) -> tuple[dict[str, Any], float, int]:
-    command = [sys.executable, "-m", "acc_guard", "audit", str(path), "--workspace", str(path.parent), "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        output = process.stdout.read() if process.stdout else b""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"acc-guard audit ended with {os.waitstatus_to_exitcode(status)}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return json.loads(output), usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit
+    ran = run_command("audit", str(path), "--workspace", str(path.parent))
+    return ran.result, ran.cpu_seconds, ran.peak_bytes
 
 
 def _write(path: Path, size: int) -> int:

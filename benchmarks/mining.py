@@ -1,17 +1,14 @@
 """What ``acc-guard mine`` costs on a long history, and on what is appended to it. The transcripts are generated."""
 
 import json
-import os
 import random
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from benchmarks.command import run_command
 from benchmarks.options import Options
 from benchmarks.table import Table
 
@@ -64,16 +61,8 @@ def _row(label: str, folder: Path, store: str, size: int, planted: int) -> list[
 
 def _mined(folder: Path, store: str) -> tuple[dict[str, Any], float, int]:
     """The command's result, its seconds and its peak memory."""
-    places = ["--workspace", str(folder), "--store", str(folder / store)]
-    command = [sys.executable, "-m", "acc_guard", "mine", str(folder / "logs"), *places, "--json"]
-    started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env={**os.environ, "ACC_MODELS": ""}) as process:
-        output = process.stdout.read() if process.stdout else b""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"acc-guard mine ended with {os.waitstatus_to_exitcode(status)}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return json.loads(output), time.perf_counter() - started, usage.ru_maxrss * unit
+    ran = run_command("mine", str(folder / "logs"), "--workspace", str(folder), "--store", str(folder / store))
+    return ran.result, ran.seconds, ran.peak_bytes
 
 
 class _Session:
