@@ -8,7 +8,7 @@ from typing import Any
 from acc_guard._checks.cron.firing import due_by
 from acc_guard._checks.cron.job import Job, text_of
 from acc_guard._checks.cron.problem import quoted
-from acc_guard._checks.cron.rules.delivery import channel_of, has_recipient, holder_of
+from acc_guard._checks.cron.rules.delivery import best_effort_key, channel_of, has_recipient, holder_of
 from acc_guard._checks.cron.times import from_ms, spelled
 from acc_guard._records.verdict import Finding, warning
 
@@ -83,8 +83,7 @@ def _way_to_deliver(job: Job) -> str:
             "See that the channel is connected and may write to the recipient; `openclaw cron runs` shows each run."
         )
     if job.delivery.get("bestEffort") is True:
-        key = "delivery.bestEffort" if "bestEffort" in job.part("delivery") else "bestEffortDeliver"
-        remedy += f" Remove `{key}` so that a failed send shows."
+        remedy += f" Remove `{best_effort_key(job)}` so that a failed send shows."
     return remedy
 
 

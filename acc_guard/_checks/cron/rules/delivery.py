@@ -28,6 +28,10 @@ def holder_of(job: Job) -> str:
     return "payload" if job.named_generation == "g1" else "delivery"
 
 
+def best_effort_key(job: Job) -> str:
+    return "delivery.bestEffort" if "bestEffort" in job.part("delivery") else "bestEffortDeliver"
+
+
 def channel_of(job: Job) -> str:
     """Empty when it is left to the last route."""
     channel = text_of(job.delivery.get("channel")).lower()
@@ -131,8 +135,7 @@ def doubts(job: Job) -> Iterator[Problem]:
             yield _error_if_strict(job, problem) if _is_unfilled(text_of(job.delivery[key])) else problem
     if job.delivery.get("bestEffort") is True:
         message = 'With best-effort delivery a run reads "ok" even when its output reached no one.'
-        key = "delivery.bestEffort" if "bestEffort" in job.part("delivery") else "bestEffortDeliver"
-        yield Problem("warning", "best_effort", message, f"Remove `{key}` if the output must arrive.")
+        yield Problem("warning", "best_effort", message, f"Remove `{best_effort_key(job)}` if the output must arrive.")
 
 
 def _error_if_strict(job: Job, problem: Problem) -> Problem:
