@@ -17,10 +17,10 @@ def check_action(claim: ActionClaim, evidence: Evidence, *, restated: bool) -> I
     # An earlier turn backs a state, or a deed that the answer says is old news. It does not back a new deed.
     receipts = evidence.receipts if restated or not claim.by_author else evidence.current
     attempts = [each for each in receipts if not each.reads and _is_meant_for(claim, each)]
-    stem = claim.verb.removesuffix("ed").removesuffix("l")[:6]
-    shown = [each for each in receipts if each.state == "ok" and stem in f"{each.result} {_short(each)}".lower()]
     if any(each.state == "ok" or (each.state == "unknown" and was_looked_up(each, receipts)) for each in attempts):
         return
+    stem = claim.verb.removesuffix("ed").removesuffix("l")[:6]
+    shown = (each for each in receipts if each.state == "ok" and stem in f"{each.result} {_short(each)}".lower())
     if any(each.wrote or not claim.by_author for each in shown):
         return
     # Once the fitting call has failed, an unrelated success proves nothing.
