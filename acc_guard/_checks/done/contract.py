@@ -213,7 +213,7 @@ class Judgement:
             not re.search(r"\s", artifact) and re.search(r"[/\\]", artifact) and not found and artifact.strip("./~")
         )
         if _exists(artifact, evidence) or is_one_path:
-            found, self._checked = [], True
+            self._checked = True
             yield from check_file(FileClaim(artifact, made_now), evidence)
             return
         for each in found[:_MAX_CLAIMS]:
