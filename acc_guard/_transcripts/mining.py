@@ -70,7 +70,6 @@ def mine(
     """
     refusals: list[InputError] = []
     files = reading.find(paths, listener, refusals.append)
-    listener.expect(files)
     run = _Run(ledger, places.agent, models, listener, limit)
     if full:
         marks.start_over(ledger.records, files)

@@ -35,9 +35,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     learner = Learner(ledger, context.places.agent) if arguments.learn else None
     audit = Audit(ledger.settings, cues=turns.active_cues(ledger), learner=learner)
     with Progress() as progress:
-        files = reading.find(arguments.paths, progress)
-        progress.expect(files)
-        audit.read_all(files, arguments.paths, progress)
+        audit.read_all(reading.find(arguments.paths, progress), arguments.paths, progress)
     if not audit.findings.totals["files"]:
         cause = "; {path}: {reason}".format_map(progress.listed[0]) if progress.listed else ""
         raise InputError(f"no transcript in {', '.join(arguments.paths[:3])}{cause}")

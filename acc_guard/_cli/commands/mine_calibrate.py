@@ -80,8 +80,7 @@ def _calibrate(context: Context, arguments: Namespace) -> Json:
     paths = (arguments.paths or mining.default_paths(ledger.settings, context.places)) if size else []
     models = Models(timeout=ledger.settings.models.timeout_seconds)
     with Progress("Sampling") as progress:
-        progress.expect(files := reading.find(paths, progress) if paths else [])
-        exchanges = sampling.read(files, paths, progress)
+        exchanges = sampling.read(reading.find(paths, progress), paths, progress)
         done = calibrate(ledger, context.places.agent, exchanges, size, models=models, dry_run=arguments.dry_run)
     passed_over = {"passed_over": progress.listed, "passed_over_total": progress.total}
     return {"dry_run": arguments.dry_run, **_view(done), **passed_over}

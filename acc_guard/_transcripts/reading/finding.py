@@ -31,8 +31,7 @@ def find(paths: Sequence[str], listener: Listener, missing: Callable[[Unreadable
                 raise
             missing(error)
     oldest_first = sorted(found.values(), key=lambda path: (_changed(path), -_rotations(path), str(path)))
-    if isinstance(listener, Listener):
-        listener.expect(oldest_first)
+    listener.expect(oldest_first)
     return oldest_first
 
 
