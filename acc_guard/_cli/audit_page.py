@@ -5,8 +5,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from acc_guard._cli import wording
 from acc_guard._cli.screen import Screen
+from acc_guard._cli.wording import breakdown, number
 from acc_guard._records.codec import Json
 
 _EXCERPT = 150
@@ -58,22 +58,24 @@ def _paths_by(change: Callable[[str], str], value: Any) -> Any:
 def _totals(screen: Screen, result: Json) -> None:
     calls, failures, loops, claims = (result[name] for name in ("calls", "failures", "loops", "claims"))
     days = " to ".join(dict.fromkeys(stamp[:10] for stamp in (result["first_seen"], result["last_seen"]) if stamp))
-    screen.field("Read", f"{_n(result['runs'], 'run')} in {_n(result['files'], 'file')}{', ' * bool(days)}{days}")
+    screen.field(
+        "Read", f"{number(result['runs'], 'run')} in {number(result['files'], 'file')}{', ' * bool(days)}{days}"
+    )
     share = f" ({failures['total'] / calls['total']:.0%})" if failures["total"] * 100 >= calls["total"] > 0 else ""
     apart = [f"{calls['unanswered']:,} declined or unanswered"] * bool(calls["unanswered"])
     apart += [f"{calls['refused']:,} refused by the guard"] * bool(calls["refused"])
     screen.field("Tool calls", "; ".join([f"{calls['total']:,}, of which {failures['total']:,} failed{share}", *apart]))
-    screen.field("Classes", wording.breakdown(dict(sorted(failures["by_category"].items(), key=lambda kv: -kv[1]))))
+    screen.field("Classes", breakdown(dict(sorted(failures["by_category"].items(), key=lambda kv: -kv[1]))))
     within, across = result["repeats"]["within_runs"], result["repeats"]["across_runs"]
     if failures["total"]:
         repeats = f"{within + across:,} had happened before: {within:,} within a run, {across:,} across runs"
         screen.field("Repeats", repeats if within + across else "none")
-        spared, good = _n(loops["spared"], "failing call"), _n(loops["good_refused"], "good one")
+        spared, good = number(loops["spared"], "failing call"), number(loops["good_refused"], "good one")
         screen.field("Loops", f"the guard would have spared {spared} and refused {good}" if loops["total"] else "none")
     if (fixes := result["fixes"])["total"]:
-        hinted = f", a hint for {_n(fixes['offered'], 'later failure')}" * bool(fixes["offered"])
+        hinted = f", a hint for {number(fixes['offered'], 'later failure')}" * bool(fixes["offered"])
         screen.field("Fixes", f"{fixes['total']:,} to learn from the agent's retries{hinted}")
-    screen.field('"Done"', f"{claims['total']:,} doubtful, of {_n(claims['checked'], 'claim')}")
+    screen.field('"Done"', f"{claims['total']:,} doubtful, of {number(claims['checked'], 'claim')}")
     screen.field(
         "Corrections",
         f"{result['corrections']['total']:,} sure, {result['corrections']['doubtful']['total']:,} doubtful",
@@ -95,7 +97,7 @@ def _patterns(screen: Screen, patterns: Json) -> None:
         screen.heading("Failures by cause")
     for each in patterns["top"]:
         screen.field(
-            f"{each['count']:,} in {_n(each['runs'], 'run')} ", f"{each['tool']} ({each['category']})", indent=2
+            f"{each['count']:,} in {number(each['runs'], 'run')} ", f"{each['tool']} ({each['category']})", indent=2
         )
         _under(screen, _quoted(each["example"]))
         _under(screen, each["fix"] and f"What worked: {_excerpt(each['fix'])}")
@@ -107,15 +109,15 @@ def _loops(screen: Screen, loops: Json) -> None:
     if loops["top"] or loops["stalls"]:
         screen.heading("Loops")
     for each in loops["top"]:
-        cost = f", but {_n(each['good_refused'], 'good call')} refused" * bool(each["good_refused"])
+        cost = f", but {number(each['good_refused'], 'good call')} refused" * bool(each["good_refused"])
         screen.field(f"{each['spared']:,} spared ", each["tool"] + cost, indent=2)
         _under(screen, _place(each), whole=True)
     _rest(screen, loops["total"] - len(loops["top"]))
     if loops["good_after_end"]:
-        lost = _n(loops["good_after_end"], "good call")
+        lost = number(loops["good_after_end"], "good call")
         screen.say(f"{lost} came after the guard would have ended the turn, had its warnings gone unheeded.", indent=2)
     if loops["stalls"]:
-        stalls = _n(loops["stalls"], "stall")
+        stalls = number(loops["stalls"], "stall")
         screen.say(f"{stalls} (the same calls, the same results) would have earned the model a note.", indent=2)
 
 
@@ -140,11 +142,11 @@ def _passed_over(screen: Screen, passed: Sequence[Json], total: int) -> None:
 def _priorities(screen: Screen, priorities: Sequence[Json]) -> None:
     if priorities:
         screen.heading("Most worth fixing")
-    for number, each in enumerate(priorities, 1):
-        if number > 1:
+    for rank, each in enumerate(priorities, 1):
+        if rank > 1:
             screen.gap()
         headline, stop, detail = each["problem"].partition(". ")
-        screen.say(f"{number}. {headline}{stop}")
+        screen.say(f"{rank}. {headline}{stop}")
         screen.say(detail, indent=3)
         screen.field("Example", _excerpt(each["example"]), indent=3)
         screen.field("First at", _place(each), indent=3, whole=True)
@@ -157,8 +159,8 @@ def _last_words(result: Json) -> str:
         return "Nothing was stored." + " --learn keeps the patterns, fixes and corrections." * bool(has_lessons)
     if not any(learned.values()):
         return "There was nothing new to learn."
-    fixes = _n(learned["fixes"], "fix", "fixes")
-    kept = f"{_n(learned['patterns'], 'pattern')}, {fixes} and {_n(learned['corrections'], 'correction')}"
+    fixes = number(learned["fixes"], "fix", "fixes")
+    kept = f"{number(learned['patterns'], 'pattern')}, {fixes} and {number(learned['corrections'], 'correction')}"
     review = f" {learned['doubtful']:,} more to judge with `acc-guard mine review`." * bool(learned["doubtful"])
     return f"Learned {kept}; `acc-guard status` sums them up.{review}"
 
@@ -184,7 +186,3 @@ def _quoted(text: str) -> str:
 
 def _excerpt(text: str) -> str:
     return text if len(text) <= _EXCERPT else text[: _EXCERPT - 3].rstrip() + "..."
-
-
-def _n(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
