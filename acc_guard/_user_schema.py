@@ -27,7 +27,7 @@ def fault_of(schema: Any) -> str | None:
     if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
         return "must be a JSON Schema object"
     try:
-        _dialect(schema).check_schema(schema)
+        dialect_of(schema).check_schema(schema)
     except SchemaError as error:
         return f"not a valid JSON Schema at {error.json_path}: {error.message}"
     resource = Resource.from_contents(schema, default_specification=DRAFT202012)
@@ -41,7 +41,7 @@ def unknown_keyword(schema: Mapping[str, Any]) -> str | None:
     from referencing import Resource
     from referencing.jsonschema import DRAFT202012
 
-    known, parts = {*_dialect(schema).VALIDATORS, *_NOT_VALIDATORS}, [Resource.from_contents(schema, DRAFT202012)]
+    known, parts = {*dialect_of(schema).VALIDATORS, *_NOT_VALIDATORS}, [Resource.from_contents(schema, DRAFT202012)]
     for part in parts:
         words = part.contents if isinstance(part.contents, Mapping) else ()
         if found := next((word for word in words if word not in known and not word.startswith("$")), None):
@@ -56,7 +56,7 @@ def violations(schema: Mapping[str, Any], value: object) -> Iterator[str]:
     from referencing.exceptions import Unresolvable
 
     try:
-        for error in islice(_dialect(schema)(schema, registry=Registry()).iter_errors(value), _MAX_VIOLATIONS):
+        for error in islice(dialect_of(schema)(schema, registry=Registry()).iter_errors(value), _MAX_VIOLATIONS):
             names_keys_only = error.validator in ("required", "additionalProperties")
             rule = error.message if names_keys_only else f"breaks the rule {error.validator}: {error.validator_value}"
             yield f"{error.json_path}: {rule}"
@@ -64,7 +64,7 @@ def violations(schema: Mapping[str, Any], value: object) -> Iterator[str]:
         yield f"$ref {error.ref} is not within the schema, and nothing is fetched"
 
 
-def _dialect(schema: Mapping[str, Any]) -> Any:
+def dialect_of(schema: Mapping[str, Any]) -> Any:
     from jsonschema.validators import Draft202012Validator, validator_for
 
     return validator_for(schema, default=Draft202012Validator)

@@ -24,8 +24,9 @@ def find(context: Context, wanted: str, records: Iterable[R], what: str) -> R:
     text = wanted.strip().lower()
     if not text:
         raise InputError(f"the id of the {what} is empty")
-    found = [record for record in records if record.id.lower().startswith(text) or _has_signature(record, text)]
-    found = [r for r in found if r.id.lower() == text] or [r for r in found if _has_signature(r, text)] or found
+    names = (text, signature_of_name(text))
+    found = [record for record in records if record.id.lower().startswith(text) or _has_signature(record, names)]
+    found = [r for r in found if r.id.lower() == text] or [r for r in found if _has_signature(r, names)] or found
     store = context.places.store
     if not found:
         why = "" if context.store_exists else "; there is no store there yet"
@@ -37,8 +38,8 @@ def find(context: Context, wanted: str, records: Iterable[R], what: str) -> R:
     return found[0]
 
 
-def _has_signature(record: Record, text: str) -> bool:
-    return isinstance(record, Pattern) and record.signature.lower() in (text, signature_of_name(text))
+def _has_signature(record: Record, names: tuple[str, ...]) -> bool:
+    return isinstance(record, Pattern) and record.signature.lower() in names
 
 
 def _label(record: Record) -> str:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
+from acc_guard._user_schema import dialect_of
+
 _Keyword = Callable[[Any, Any, Any, Any], Iterator[Exception]]
 
 _OF_NUMBERS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
@@ -18,10 +20,9 @@ _COMBINATORS = ("not", "anyOf", "allOf", "oneOf", "if", "then", "else")
 
 
 def matches(schema: Mapping[str, Any], value: object) -> bool:
-    from jsonschema.validators import Draft202012Validator, validator_for
     from referencing import Registry
 
-    dialect = _extended(validator_for(schema, default=Draft202012Validator))
+    dialect = _extended(dialect_of(schema))
     return _fits(dialect(schema, registry=Registry()), schema, value)
 
 

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import timedelta
 from itertools import islice
 from typing import Any
@@ -10,6 +11,7 @@ from acc_guard import _clock
 from acc_guard._patterns import keys
 from acc_guard._patterns.shelf import Shelf
 from acc_guard._records.episode import Episode, episode_id
+from acc_guard._records.pattern import Pattern
 
 _PRUNE_EVERY = 50
 _PRUNE_AT_MOST = 2 * _PRUNE_EVERY
@@ -36,10 +38,12 @@ class EpisodeLog:
             self.prune(at_most=_PRUNE_AT_MOST)
         self._written += 1
 
-    def add_event(self, name: str, data: Mapping[str, Any], *, agent: str) -> Episode:
-        """``name`` and ``data`` must be redacted already."""
+    def add_event(self, name: str, data: Mapping[str, Any], *, agent: str, about: Pattern | None = None) -> Episode:
+        """``name`` and ``data`` must be redacted already. An event ``about`` a pattern is forgotten with it."""
         now = _clock.current.now()
         event = Episode(id=episode_id(now), kind="event", at=now, agent=agent, text=name, data=data)
+        if about:
+            event = replace(event, tool=about.tool, signature=about.signature)
         self.add(event)
         return event
 

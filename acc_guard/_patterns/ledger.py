@@ -18,7 +18,7 @@ from acc_guard._patterns.shelf import Shelf
 from acc_guard._patterns.shortlist import Shortlist
 from acc_guard._patterns.watch import Watch
 from acc_guard._records.cue import Cue
-from acc_guard._records.episode import Episode, episode_id
+from acc_guard._records.episode import Episode
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
 from acc_guard._records.pattern import Pattern, pattern_id, vouched_mitigation
@@ -94,7 +94,7 @@ class Ledger:
             return replace(seen, mitigation=mitigation, proposal=None) if mitigation else seen
 
         counted = self.amend(first.id, change) or first
-        if rule and sighting.ending != "refused" and at >= (rule.flagged_at or at):
+        if rule and sighting.ending != "refused":
             rule = self.rulebook.flag(rule, at)
         pattern = life.viewed(counted, limits, now, fixes, rule)
         self.show(pattern)
@@ -119,11 +119,8 @@ class Ledger:
         return pattern
 
     def announce(self, event: str, pattern: Pattern, *, agent: str, **fields: object) -> None:
-        now = _clock.current.now()
         data = {"pattern": pattern.signature, **({"tool": pattern.tool} if pattern.tool else {}), **fields}
-        episode = Episode(id=episode_id(now), kind="event", at=now, agent=agent, text=event, data=data)
-        # Filed under the pattern, so that it is forgotten with it.
-        self.episodes.add(replace(episode, tool=pattern.tool, signature=pattern.signature))
+        self.episodes.add_event(event, data, agent=agent, about=pattern)
 
     def pattern(self, id_: str, *, with_fixes: bool = True) -> Pattern | None:
         if (stored := self._patterns.get(keys.PATTERNS + id_)) is None:

@@ -1,6 +1,5 @@
 """Making one record of two that have the same id. Like the rest of a transfer, it works on the stored JSON."""
 
-from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
@@ -95,7 +94,7 @@ def _rule(stored: Json, new: Json) -> Json:
     if _time(earlier["created_at"]) != _time(later["created_at"]):
         # What spoke for or against an older wording says nothing of this one.
         return _combined({"blocked": earlier.get("blocked", 0)}, later, ("blocked",))
-    times = {name: _either(max, stored, new, name) for name in ("verified_at", "flagged_at", "matched_at")}
+    times = {name: _latest(stored, new, name) for name in ("verified_at", "flagged_at", "matched_at")}
     return _combined(earlier, later, ("passes", "blocked"), **times)
 
 
@@ -130,8 +129,8 @@ def _combined(earlier: Json, later: Json, counts: tuple[str, ...], **settled: An
     return both | {name: value for name, value in settled.items() if name in both}
 
 
-def _either(choose: Callable[..., str | None], stored: Json, new: Json, field: str) -> str | None:
-    return choose(filter(None, (stored.get(field), new.get(field))), key=_time, default=None)
+def _latest(stored: Json, new: Json, field: str) -> str | None:
+    return max(filter(None, (stored.get(field), new.get(field))), key=_time, default=None)
 
 
 def _in_order(stored: Json, new: Json, field: str) -> tuple[Json, Json]:

@@ -37,7 +37,9 @@ class RuleBook:
 
     def flag(self, rule: Rule, at: datetime) -> Rule | None:
         """Its pattern has come back. The flag stays until a person hardens the pattern again."""
-        return self._change(rule, lambda old: replace(old, flagged_at=at) if at >= old.created_at else old)
+        return self._change(
+            rule, lambda old: replace(old, flagged_at=at) if at >= (old.flagged_at or old.created_at) else old
+        )
 
     def passed(self, rule: Rule, *, needed: int) -> Rule | None:
         now = _clock.current.now()

@@ -109,7 +109,7 @@ class Shortlist:
 
     def _until(self, pattern: Pattern) -> float:
         if pattern.transient and not pattern.mitigation:
-            # Nothing is written when an outage ends, so after a while it is taken to be over.
+            # Its tool may never be called again, so after a while it is taken to be over.
             return pattern.last_seen.timestamp() + self._settings.briefing.outage_hours * _HOUR
         return life.resolves_at(pattern, self._settings.patterns).timestamp()
 
