@@ -1,10 +1,11 @@
 """A model's opinion of one exchange."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from acc_guard._failures import inert
 from acc_guard._failures.redact import redact
 from acc_guard._llm import Models
+from acc_guard._records.turn import CORRECTION, NO_CORRECTION, Turn
 from acc_guard._transcripts import corrections
 
 SCHEMA = "correction-reply"
@@ -28,6 +29,11 @@ class Opinion:
     """One of ``corrections.NAMES``, for a correction."""
     mitigation: str = ""
     """One short line, redacted and inert, since it may reach a briefing."""
+
+    def applied_to(self, turn: Turn) -> Turn:
+        if not self.is_correction:
+            return replace(turn, status=NO_CORRECTION, judge="model")
+        return replace(turn, status=CORRECTION, judge="model", name=self.name or turn.name, mitigation=self.mitigation)
 
 
 def opinion(models: Models, assistant_text: str, user_text: str) -> Opinion | None:

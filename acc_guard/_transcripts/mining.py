@@ -12,7 +12,7 @@ from acc_guard._config.settings import Settings
 from acc_guard._errors import InputError, RecordError
 from acc_guard._llm import Models
 from acc_guard._patterns.ledger import Ledger
-from acc_guard._records.turn import CORRECTION, NO_CORRECTION, WAITING, Turn
+from acc_guard._records.turn import CORRECTION, WAITING, Turn
 from acc_guard._transcripts import asking, corrections, heard, marks, reading, turns
 from acc_guard._transcripts.entries import Exchange
 
@@ -159,10 +159,7 @@ class _Run:
         if opinion is None:
             self.mined.unanswered += 1
             return turn
-        if not opinion.is_correction:
-            return replace(turn, status=NO_CORRECTION, judge="model")
-        name, mitigation = opinion.name or turn.name, opinion.mitigation
-        return replace(turn, status=CORRECTION, judge="model", name=name, mitigation=mitigation)
+        return opinion.applied_to(turn)
 
     def _note(self, turn: Turn) -> None:
         if turn.status == CORRECTION:

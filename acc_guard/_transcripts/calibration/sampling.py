@@ -12,7 +12,7 @@ from acc_guard._errors import InputError
 from acc_guard._llm import Models
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import digest
-from acc_guard._records.turn import CORRECTION, FORGOTTEN, NO_CORRECTION, WAITING, Turn
+from acc_guard._records.turn import CORRECTION, FORGOTTEN, WAITING, Turn
 from acc_guard._transcripts import asking, corrections, marks, reading, turns
 from acc_guard._transcripts.calibration.labels import is_labelled
 from acc_guard._transcripts.entries import Exchange
@@ -66,7 +66,7 @@ def take(
             opinion = asking.opinion(models, judged.assistant_text, judged.user_text)
             sample.labelled += opinion is not None
             sample.unanswered += opinion is None
-            judged = _with(opinion, judged)
+            judged = opinion.applied_to(judged) if opinion else judged
         if judged.status == WAITING and not stored and (room := room - 1) < 0:
             # One more would push out the oldest that waits, which may be a correction.
             sample.is_cut_short = True
@@ -108,13 +108,3 @@ def _by_the_rules(exchange: Exchange, agent: str, cues: Collection[str]) -> Turn
     judgement = corrections.judge(exchange.assistant_text, exchange.user_text, cues)
     status = CORRECTION if judgement.verdict == "correction" else WAITING
     return replace(turns.turn_of(exchange, agent), status=status, name=judgement.name)
-
-
-def _with(opinion: asking.Opinion | None, turn: Turn) -> Turn:
-    if opinion is None:
-        return turn
-    if not opinion.is_correction:
-        return replace(turn, status=NO_CORRECTION, judge="model")
-    return replace(
-        turn, status=CORRECTION, judge="model", name=opinion.name or turn.name, mitigation=opinion.mitigation
-    )
