@@ -13,9 +13,12 @@ from acc_guard._transcripts.reading import Listener
 if TYPE_CHECKING:
     from rich import progress
 
+    from acc_guard._cli.screen import Screen
+
 MAX_LISTED = 100
 
 _STEP = 1 << 18
+_SKIPS_SHOWN = 10
 
 
 class Progress(Listener):
@@ -69,3 +72,10 @@ class Progress(Listener):
         self.total += 1
         if len(self.listed) < MAX_LISTED:
             self.listed.append({"path": redact(str(path)), "place": printable(redact(place)), "reason": reason})
+
+
+def show_passed_over(screen: "Screen", result: Json) -> None:
+    for skip in result["passed_over"][:_SKIPS_SHOWN]:
+        screen.field("Passed over", ": ".join(filter(None, (skip["path"], skip["place"], skip["reason"]))), whole=True)
+    if (more := result["passed_over_total"] - _SKIPS_SHOWN) > 0:
+        screen.field("Passed over", f"{more:,} more")

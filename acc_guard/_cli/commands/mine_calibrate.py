@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 _SAMPLE = 50
 _MAX_SAMPLE = 2000
-_SKIPS_SHOWN = 10
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -112,6 +111,8 @@ def _score(score: Score) -> Json:
 
 
 def _show_figures(screen: Screen, result: Json) -> None:
+    from acc_guard._cli.progress import show_passed_over
+
     sample, labels = result["sample"], result["labels"]
     if sample["exchanges"]:
         screen.field("Drawn", f"{sample['drawn']:,} of {wording.number(sample['exchanges'], 'exchange')}")
@@ -126,10 +127,7 @@ def _show_figures(screen: Screen, result: Json) -> None:
         score = result[name]
         precision, recall = (_share(score["found"], score[other]) for other in ("false_alarms", "missed"))
         screen.field(name.capitalize(), f"precision {precision}, recall {recall}")
-    for skip in result["passed_over"][:_SKIPS_SHOWN]:
-        screen.field("Passed over", ": ".join(filter(None, (skip["path"], skip["place"], skip["reason"]))), whole=True)
-    if (more := result["passed_over_total"] - _SKIPS_SHOWN) > 0:
-        screen.field("Passed over", f"{more:,} more")
+    show_passed_over(screen, result)
 
 
 def _share(found: int, others: int) -> str:

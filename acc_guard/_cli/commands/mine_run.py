@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from acc_guard._cli.screen import Screen
     from acc_guard._records.codec import Json
 
-_SKIPS_SHOWN = 10
 _NO_PATHS = "no transcripts are named, and no OpenClaw agent's were found; give a PATH, or set mining.paths"
 
 
@@ -55,6 +54,8 @@ def run(context: Context, arguments: Namespace) -> Json | None:
 
 
 def show(screen: Screen, result: Json) -> None:
+    from acc_guard._cli.progress import show_passed_over
+
     exchanges, files = wording.number(result["exchanges"], "exchange"), wording.number(result["files"], "file")
     screen.say(f"Judged {exchanges} in {files}, and found {wording.number(result['corrections'], 'new correction')}.")
     screen.field("Patterns", wording.breakdown(dict(sorted(result["by_name"].items(), key=lambda row: -row[1]))))
@@ -67,10 +68,7 @@ def show(screen: Screen, result: Json) -> None:
         screen.field(label, f"{result[name]:,} {what}" if result[name] else None)
     if pending := result["pending"]:
         screen.field("Pending", f"{wording.number(pending['total'], 'exchange')} in {pending['path']}", whole=True)
-    for skip in result["passed_over"][:_SKIPS_SHOWN]:
-        screen.field("Passed over", ": ".join(filter(None, (skip["path"], skip["place"], skip["reason"]))), whole=True)
-    if (more := result["passed_over_total"] - _SKIPS_SHOWN) > 0:
-        screen.field("Passed over", f"{more:,} more")
+    show_passed_over(screen, result)
     if result["waiting"]:
         screen.say(wording.awaiting_review(result["waiting"]))
     if not result["complete"]:
