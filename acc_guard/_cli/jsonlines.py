@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from acc_guard._textfile import encoding_of
+from acc_guard._workspace.json_text import check_depth
 
 MAX_LINE = 1_000_000
 MAX_DEPTH = 128
@@ -35,7 +36,7 @@ def parse(line: str) -> Any:
         raise ValueError(f"longer than {MAX_LINE:,} characters")
     try:
         value = json.loads(line, parse_float=_finite, parse_constant=_finite, parse_int=_whole, object_pairs_hook=_once)
-        _descend(value, MAX_DEPTH)
+        check_depth(value, MAX_DEPTH)
     except json.JSONDecodeError as error:
         raise ValueError(f"not JSON ({error.msg.removesuffix(' at')} at column {error.colno})") from None
     except RecursionError:
@@ -72,11 +73,3 @@ def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(fields) < len(pairs):
         raise ValueError("an object has the same field twice")
     return fields
-
-
-def _descend(value: Any, depth: int) -> None:
-    if isinstance(value, dict | list):
-        if not depth:
-            raise RecursionError
-        for item in value.values() if isinstance(value, dict) else value:
-            _descend(item, depth - 1)

@@ -20,10 +20,19 @@ def parse(text: str) -> Any:
     try:
         # Not strict, since a person may type a tab or a line break into a text.
         value = json.loads(text, strict=False, parse_float=_finite, parse_constant=_finite, object_pairs_hook=_once)
-        _descend(value, MAX_DEPTH)
+        check_depth(value, MAX_DEPTH)
     except RecursionError:
         raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
     return value
+
+
+def check_depth(value: Any, depth: int) -> None:
+    """Raises RecursionError, as the parser does, for more than ``depth`` levels of objects and lists."""
+    if isinstance(value, dict | list):
+        if not depth:
+            raise RecursionError
+        for item in value.values() if isinstance(value, dict) else value:
+            check_depth(item, depth - 1)
 
 
 def cause_of(error: ValueError) -> str:
@@ -49,11 +58,3 @@ def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
         raise ValueError(f"{inert.quoted(redact(name), 60)} is given twice in one object; keep one")
     return fields
-
-
-def _descend(value: Any, depth: int) -> None:
-    if not depth:
-        raise RecursionError
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        if isinstance(item, dict | list):
-            _descend(item, depth - 1)
