@@ -21,7 +21,7 @@ class Section:
 
 def sections(text: str) -> list[Section]:
     """Only ``#`` makes a heading: these files put ``---`` right under an entry's last line."""
-    tokens, lines = _blocks(text), text.split("\n")
+    tokens, lines = tokens_of(text), text.split("\n")
     starts = [(0, "", -1)] + [
         (len(token.markup), tokens[index + 1].content, token.map[0])
         for index, token in enumerate(tokens)
@@ -36,7 +36,7 @@ def sections(text: str) -> list[Section]:
 
 def fenced_lines(text: str) -> set[int]:
     """The lines of its code fences, from 0."""
-    tokens = _blocks(text) if "```" in text or "~~~" in text else []
+    tokens = tokens_of(text) if "```" in text or "~~~" in text else []
     return {number for token in tokens if token.type == "fence" and token.map for number in range(*token.map)}
 
 
@@ -44,7 +44,7 @@ def left_open(text: str, *, comments: bool = True) -> int | None:
     """The line, from 0, of a fence or comment that would swallow whatever came after the text."""
     if not ("```" in text or "~~~" in text or (comments and "<!--" in text)):
         return None
-    last = _blocks(text + "\n\n# end")[-1]
+    last = tokens_of(text + "\n\n# end")[-1]
     return last.map[0] if last.map and (last.type == "fence" or (comments and last.type == "html_block")) else None
 
 
@@ -57,7 +57,7 @@ def table_rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
     header: list[str] = []
     cells: list[str] = []
     line, in_head = 0, False
-    for token in _blocks(text) if "|" in text else []:
+    for token in tokens_of(text) if "|" in text else []:
         if token.type in ("thead_open", "thead_close"):
             in_head = token.type == "thead_open"
         elif token.type == "tr_open" and token.map:
@@ -70,7 +70,8 @@ def table_rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
             yield line, dict(zip(header, cells, strict=True))
 
 
-def _blocks(text: str) -> list[Token]:
+def tokens_of(text: str) -> list[Token]:
+    """Of its blocks, tables among them. Inline markup is not parsed."""
     return _parser().parse(text)
 
 

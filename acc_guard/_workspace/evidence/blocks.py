@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from markdown_it import MarkdownIt
-
 from acc_guard._records.escalation import MARK
+from acc_guard._workspace.outline import tokens_of
 
 Kind = Literal["heading", "prose", "code", "header", "row", "log", "cycle_end"]
 
@@ -40,7 +39,7 @@ class Block:
 
 def of_markdown(text: str, first_line: int) -> Iterator[Block]:
     text = _without_ours(text)
-    tokens, lines = MarkdownIt().enable("table").disable(["lheading", "inline"]).parse(text), text.split("\n")
+    tokens, lines = tokens_of(text), text.split("\n")
     depth = 0
     for index, token in enumerate(tokens):
         depth += {"list_item_open": 1, "list_item_close": -1}.get(token.type, 0)
