@@ -19,6 +19,8 @@ from acc_guard._workspace.writing import Written
 
 NAME = "memory/self-heal.md"
 KEPT = 1000
+NOTED = keys.LOCAL + "self-heal/"
+"""Under it, by agent, the ids of the cycles that have been written."""
 _MAX_TEXT, _MAX_TITLE = 300, 100
 _HEADING = "## Self-heal: "
 _FIELD = re.compile(r"- (?:Signature|Class|Attempt\d+|Final|Artifact/Evidence|Reusable rule):")
@@ -30,7 +32,7 @@ def write(workspace: Path, ledger: Ledger, agent: str | None, backups: Backups) 
     The file's marks cover a crash before the store has noted them, and a new store. The store's note covers
     entries that a person has deleted. Only the newest ``KEPT`` count, so one that was dropped never returns.
     """
-    key = f"{keys.LOCAL}self-heal/{digest(agent)}"
+    key = NOTED + digest(agent)
     stored = (ledger.records.get(key) or {}).get("ids")
     noted = {id_ for id_ in stored if isinstance(id_, str)} if isinstance(stored, list) else set()
     cycles = (e for e in ledger.episodes if e.kind == "healing" and not e.source and agent in (None, e.agent))

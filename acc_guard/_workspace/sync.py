@@ -12,7 +12,7 @@ from acc_guard._workspace import event_log, evidence, notebook_file, rule_files,
 from acc_guard._workspace.backups import Backups
 from acc_guard._workspace.writing import Written, locked, sweep
 
-STATE, NOTEBOOK, EVENTS = state_file.PATH, Path("memory", "error-notebook.md"), event_log.PATH
+STATE, NOTEBOOK, EVENTS = state_file.PATH, notebook_file.PATH, event_log.PATH
 
 
 @dataclass

@@ -7,7 +7,7 @@ from acc_guard._patterns.haul import Haul, Receipt, take
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import Json
 from acc_guard._records.pattern import Pattern, pattern_id
-from acc_guard._workspace import learnings, mining_files, notebook_file, write_backs
+from acc_guard._workspace import learnings, mining_files, notebook_file, self_heal_log, write_backs
 from acc_guard._workspace.importing.reading import Source
 
 
@@ -35,7 +35,7 @@ def _echoes(haul: Haul, ledger: Ledger) -> set[str]:
     if not ours:
         return ours
     held = {id_ for id_ in ours if (stored := ledger.episodes.get(id_)) and write_backs.MARKED not in stored.data}
-    notes = ledger.records.scan(f"{keys.LOCAL}self-heal/")
+    notes = ledger.records.scan(self_heal_log.NOTED)
     return held | ours.intersection(id_ for _, note in notes for id_ in note.get("ids", ()))
 
 
