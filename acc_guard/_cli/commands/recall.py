@@ -6,7 +6,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import options
+from acc_guard._cli import options, wording
 from acc_guard._errors import InputError
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def show(screen: Screen, result: Json) -> None:
     if not files:
         screen.say("There is nothing to search: no text file lies under the setting evidence.roots.")
     elif not any(hit["best"] for hit in hits):
-        screen.say(f"No earlier fix found in {files:,} {'file' if files == 1 else 'files'}.")
+        screen.say(f"No earlier fix found in {wording.number(files, 'file')}.")
     for hit in hits:
         kind = "best fix" if hit["best"] else "fix" if hit["has_fix"] else "related"
         screen.heading(f"{inert.line(hit['file'])}:{hit['line']} ({kind})")
