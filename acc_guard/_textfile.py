@@ -1,6 +1,7 @@
 """Reading text as editors and shells really save it."""
 
 import codecs
+import os
 
 # UTF-32 first: its little-endian mark starts with UTF-16's.
 _MARKS = (
@@ -46,3 +47,8 @@ def decode_prose(data: bytes) -> str:
     encoding = encoding_of(data)
     text = data.decode(encoding, _AS_WINDOWS if encoding == "utf-8-sig" else "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def without_waiting(path: str, flags: int) -> int:
+    """An ``opener`` that does not wait for the other end of a named pipe."""
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))

@@ -7,6 +7,7 @@ from typing import Any
 
 from acc_guard._cli.screen import Screen
 from acc_guard._cli.wording import breakdown, number
+from acc_guard._failures.text import shortened
 from acc_guard._records.codec import Json
 
 _EXCERPT = 150
@@ -185,4 +186,4 @@ def _quoted(text: str) -> str:
 
 
 def _excerpt(text: str) -> str:
-    return text if len(text) <= _EXCERPT else text[: _EXCERPT - 3].rstrip() + "..."
+    return shortened(text, _EXCERPT)

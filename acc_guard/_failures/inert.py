@@ -4,6 +4,7 @@ import json
 import re
 
 from acc_guard._failures.redact import printable
+from acc_guard._failures.text import shortened
 
 _OUR_MARK = re.compile(r"\[(?=\s*/?\s*acc-guard)", re.IGNORECASE)
 _TAG = re.compile(r"<(?=[!/?|A-Za-z])")
@@ -41,4 +42,4 @@ def cell(text: str, limit: int | None = None) -> str:
 
 def _short(text: str, limit: int | None) -> str:
     flat = printable(text)
-    return flat if limit is None or len(flat) <= limit else flat[: limit - 3].rstrip() + "..."
+    return flat if limit is None else shortened(flat, limit)

@@ -36,5 +36,10 @@ def clip(text: str, limit: int) -> str:
     return head + _GAP + _without_first_word(text[-half:])
 
 
+def shortened(text: str, limit: int) -> str:
+    """Its start, where the whole is too long. Redact first: a cut may leave half a secret."""
+    return text if len(text) <= limit else text[: limit - 3].rstrip() + "..."
+
+
 def _without_first_word(text: str) -> str:
     return _PARTIAL_WORD.sub("", text, count=1)

@@ -11,7 +11,7 @@ from acc_guard._healing.healer import Watch
 from acc_guard._healing.matching import Subject
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
-from acc_guard._records.rule import Rule
+from acc_guard._records.rule import Rule, is_blocking
 
 
 def enforce(call: GuardedCall) -> Flow[tuple[Watch, Rule] | None]:
@@ -24,7 +24,7 @@ def enforce(call: GuardedCall) -> Flow[tuple[Watch, Rule] | None]:
         if watch.tools:
             broken += [(watch, rule) for rule in broken_by(call, watch, call.history.step, call.target.arguments)]
     for watch, rule in broken:
-        if _blocks(rule):
+        if is_blocking(rule):
             return watch, rule
     # The tool's decorator will warn, and sees the arguments as the tool does.
     for watch, rule in () if call.target.expects_heir else broken:
@@ -39,7 +39,9 @@ def enforce(call: GuardedCall) -> Flow[tuple[Watch, Rule] | None]:
 
 def forbids(call: GuardedCall, step: Step) -> bool:
     """What a rule blocks, the guard may not do either."""
-    return any(_blocks(rule) for ruler in call.rulers for rule in broken_by(call, ruler.watch, step, step.arguments))
+    return any(
+        is_blocking(rule) for ruler in call.rulers for rule in broken_by(call, ruler.watch, step, step.arguments)
+    )
 
 
 def broken_by(call: GuardedCall, watch: Watch, step: Step, arguments: Arguments) -> list[Rule]:
@@ -51,10 +53,6 @@ def broken_by(call: GuardedCall, watch: Watch, step: Step, arguments: Arguments)
     received = None if step.fallback else call.target.as_received(arguments)
     subject = Subject(received or arguments, tool.parameters)
     return [rule for rule in rules.values() if _is_broken(rule, subject)]
-
-
-def _blocks(rule: Rule) -> bool:
-    return rule.condition is not None and rule.condition.action == "block"
 
 
 def _is_broken(rule: Rule, subject: Subject) -> bool:

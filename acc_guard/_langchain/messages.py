@@ -20,6 +20,11 @@ def marker_of(message: object) -> Mapping[str, Any]:
     return marker if isinstance(marker, Mapping) else {}
 
 
+def is_from_user(message: Any) -> bool:
+    """Summaries and other middleware's feedback carry lc_source: the user did not type them."""
+    return getattr(message, "type", None) == "human" and "lc_source" not in message.additional_kwargs
+
+
 def error_message(ending: Ending, *, name: str, call_id: str, task_id: str, artifact: object = None) -> "ToolMessage":
     from langchain_core.messages import ToolMessage
 

@@ -11,7 +11,7 @@ from typing import Any
 from acc_guard._healing.healer import Healer
 from acc_guard._healing.scope import Scope
 from acc_guard._healing.task import TaskState, new_id
-from acc_guard._langchain.messages import marker_of
+from acc_guard._langchain.messages import is_from_user, marker_of
 from acc_guard._records.codec import digest
 from acc_guard._records.escalation import Escalation
 from acc_guard._records.failure import Failure
@@ -103,8 +103,7 @@ def _turn_of(messages: Sequence[Any]) -> tuple[Any, list[Any]]:
         kind = getattr(message, "type", None)
         if kind == "ai" or kind == "AIMessageChunk":
             replies.append(message)
-        # Summaries and other middleware's feedback carry lc_source: the user did not type them.
-        elif kind == "human" and "lc_source" not in message.additional_kwargs:
+        elif is_from_user(message):
             return message, replies
     return None, replies
 

@@ -15,10 +15,10 @@ _pruned_on = WeakKeyDictionary[Ledger, date]()
 
 
 class Deliveries:
-    def __init__(self, ledger: Ledger, keep_days: float) -> None:
+    def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._shelf = Shelf(Delivery, ledger.history, lambda error: log.warning("%s. It is left as it is.", error))
-        self._keep = timedelta(days=keep_days)
+        self._keep = timedelta(days=ledger.settings.storage.episode_days)
 
     def first_sent(self, fingerprint: str) -> datetime | None:
         delivery = self._current(self._shelf.get(keys.DELIVERIES + fingerprint), _clock.current.now())

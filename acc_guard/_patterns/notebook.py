@@ -6,6 +6,7 @@ from dataclasses import replace
 from acc_guard import _clock
 from acc_guard._errors import RecordError
 from acc_guard._failures.redact import printable
+from acc_guard._failures.text import shortened
 from acc_guard._patterns import keys, life
 from acc_guard._patterns.shelf import Shelf
 from acc_guard._records.codec import Json, to_json
@@ -126,7 +127,7 @@ def _drafted(pattern: Pattern) -> Problem:
     is_fixed = is_over or (rule is not None and rule.status == "verified")
     return Problem(
         id=problem_id(pattern.id),
-        title=title if len(title) <= _MAX_TITLE else title[: _MAX_TITLE - 3].rstrip() + "...",
+        title=shortened(title, _MAX_TITLE),
         date=pattern.last_seen,
         severity=Severity.CRITICAL,
         symptoms=tuple(symptoms) or (what,),

@@ -75,6 +75,10 @@ def rule_id(pattern: str) -> str:
     return digest("rule", pattern)
 
 
+def is_blocking(rule: Rule) -> bool:
+    return rule.condition is not None and rule.condition.action == "block"
+
+
 def proving_grounds(rule: Rule) -> set[str]:
     """The tools whose success speaks for a rule that is still to be verified."""
     if rule.signature is None or rule.status != "active":

@@ -75,7 +75,7 @@ def _steps(
         patterns = ledger.patterns()
         done.cleared = resolving.close(ledger, resolving.unreported(patterns), agent=places.agent)
     with step("prune"):
-        done.pruned = ledger.episodes.prune() + Deliveries(ledger, settings.storage.episode_days).prune()
+        done.pruned = ledger.episodes.prune() + Deliveries(ledger).prune()
     # Before the sync, which takes the event to the workspace's log.
     with step("event"):
         counts = {

@@ -8,7 +8,7 @@ from acc_guard._failures import inert
 from acc_guard._failures.redact import redact
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import digest
-from acc_guard._records.rule import Rule
+from acc_guard._records.rule import Rule, is_blocking
 from acc_guard._workspace import blocks, limits, ownership
 from acc_guard._workspace.backups import Backups
 from acc_guard._workspace.editing import Edit, Lines, content, edit_file
@@ -129,7 +129,7 @@ def _block(
 
 def _need(rule: Rule) -> tuple[object, ...]:
     """A rule that is being broken comes first, and one that the guard enforces by itself last."""
-    is_enforced = rule.condition is not None and rule.condition.action == "block"
+    is_enforced = is_blocking(rule)
     return rule.status == "flagged", not is_enforced, rule.created_at
 
 

@@ -5,7 +5,7 @@ import stat
 import sys
 
 from acc_guard._checks.cron.documents import MAX_BYTES, TOO_LARGE
-from acc_guard._textfile import decode
+from acc_guard._textfile import decode, without_waiting
 
 
 def read(file: str) -> str:
@@ -15,7 +15,7 @@ def read(file: str) -> str:
             raise ValueError("it is closed")
         data = sys.stdin.buffer.read(MAX_BYTES + 1)
     else:
-        with open(os.path.expanduser(file), "rb", opener=_without_waiting) as stream:  # noqa: PTH111  # Path's raises.
+        with open(os.path.expanduser(file), "rb", opener=without_waiting) as stream:  # noqa: PTH111  # Path's raises.
             if not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
                 raise ValueError("not a regular file; to read a pipe, give - and send it to standard input")
             data = stream.read(MAX_BYTES + 1)
@@ -24,7 +24,3 @@ def read(file: str) -> str:
     if len(data) > MAX_BYTES:
         raise ValueError(TOO_LARGE)
     return decode(data)
-
-
-def _without_waiting(path: str, flags: int) -> int:
-    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))

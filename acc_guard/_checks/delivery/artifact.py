@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 from acc_guard._records.text import Text
 from acc_guard._records.verdict import Finding, error
+from acc_guard._textfile import without_waiting
 
 _MAX_NAME = 300
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
@@ -99,7 +100,7 @@ def opened(source: Path | bytes | Text) -> Iterator[Artifact]:
     try:
         # Before opening, which can set off a device; and again after, since the path may have been swapped.
         _require_regular(_status(source))
-        with open(source, "rb", opener=_without_waiting) as stream:
+        with open(source, "rb", opener=without_waiting) as stream:
             _require_regular(status := os.fstat(stream.fileno()))
             yield Artifact(stream, status.st_size, source, status.st_mtime)
     except OSError as fault:
@@ -113,10 +114,6 @@ def _status(path: Path) -> os.stat_result:
         return path.stat()
     except ValueError:  # A character that no path can hold.
         raise Unfit("file_missing", "there is no such file") from None
-
-
-def _without_waiting(path: str, flags: int) -> int:
-    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
 
 
 def _require_regular(status: os.stat_result) -> None:

@@ -9,6 +9,7 @@ from typing import Literal
 
 from acc_guard._errors import ConfigError
 from acc_guard._failures.redact import printable, redact
+from acc_guard._failures.text import shortened
 from acc_guard._records.failure import Failure
 from acc_guard._records.pattern import named_failure
 from acc_guard._transcripts.corrections import cues as built_in
@@ -47,9 +48,7 @@ def detect_correction(assistant_text: str, user_text: str) -> Failure | None:
     judgement = judge(assistant_text, user_text)
     if judgement.verdict != "correction":
         return None
-    message = printable(redact(user_text))
-    if len(message) > _MESSAGE_CHARS:
-        message = message[: _MESSAGE_CHARS - 3].rstrip() + "..."
+    message = shortened(printable(redact(user_text)), _MESSAGE_CHARS)
     return replace(named_failure(judgement.name), message=message)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from acc_guard import _clock
 from acc_guard._errors import StoreError
+from acc_guard._failures.text import shortened
 from acc_guard._index.collection import LOOK_UP_SECONDS, Found
 from acc_guard._records.failure import Failure
 from acc_guard._records.quotation import Quotation
@@ -112,11 +113,11 @@ def _is_vetoed(question: Question, written: Written, fixes: list[Piece], retract
 
 def _excerpt(passage: Passage, anchor: Piece, fixes: list[Piece]) -> tuple[int, str]:
     """The error and as much of the fix as fits, the surest part first."""
-    chosen = {anchor: anchor.text if anchor in fixes else _short(anchor.text, _ERROR_CHARS)}
+    chosen = {anchor: anchor.text if anchor in fixes else shortened(anchor.text, _ERROR_CHARS)}
     room = _FIX_CHARS
     for piece in sorted(fixes, key=lambda piece: -piece.fix):
         if len(piece.text) <= room or room == _FIX_CHARS:
-            chosen[piece] = _short(piece.text, room)
+            chosen[piece] = shortened(piece.text, room)
             room -= len(chosen[piece])
     places = sorted(passage.pieces.index(piece) for piece in chosen)
     parts = (
@@ -124,7 +125,3 @@ def _excerpt(passage: Passage, anchor: Piece, fixes: list[Piece]) -> tuple[int, 
         for place in places
     )
     return passage.pieces[places[0]].line, " ".join(parts)
-
-
-def _short(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 3].rstrip() + "..."

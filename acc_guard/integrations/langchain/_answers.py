@@ -11,7 +11,7 @@ from acc_guard._failures.foreign import leaves
 from acc_guard._failures.returned import is_failure
 from acc_guard._healing.journal import Entry, State
 from acc_guard._healing.tool import Tool
-from acc_guard._langchain.messages import marker_of
+from acc_guard._langchain.messages import is_from_user, marker_of
 from acc_guard._records.checklist import TEMPLATE
 from acc_guard._records.escalation import MARK
 from acc_guard._records.verdict import Verdict
@@ -55,7 +55,7 @@ def transcript_of(state: Mapping[str, Any]) -> Transcript:
     asked: dict[str, Mapping[str, Any]] = {}
     for message in messages:
         kind = getattr(message, "type", None)
-        if kind == "human" and "lc_source" not in message.additional_kwargs:
+        if is_from_user(message):
             earlier, current = earlier + current, []
         elif kind == "tool" and (call := asked.get(message.tool_call_id)):
             ended: State = "failed" if message.status == "error" or is_failure(message.content) else "ok"
@@ -78,9 +78,9 @@ def sent_back(verdict: Verdict) -> HumanMessage:
 def times_sent_back(messages: Sequence[Any]) -> int:
     count = 0
     for message in reversed(messages):
+        if is_from_user(message):
+            break
         if getattr(message, "type", None) == "human":
-            if "lc_source" not in message.additional_kwargs:
-                break
             count += message.additional_kwargs.get("lc_data") == _SENT_BACK
     return count
 

@@ -15,6 +15,7 @@ from acc_guard._faults import fail_open, log
 from acc_guard._guard import Guard, healer_for
 from acc_guard._healing import scope
 from acc_guard._langchain import runs
+from acc_guard._langchain.messages import is_from_user
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._patterns.opening import open_for_commands
 from acc_guard._records.codec import digest
@@ -58,7 +59,7 @@ def _is_sub_agent(config: runs.Config, around: scope.Scope | None) -> bool:
 def _ends_with_the_user(messages: Sequence[Any]) -> bool:
     """Otherwise the run goes on from earlier work, and its user turn has been heard."""
     last = next((each for each in reversed(messages) if getattr(each, "type", None) != "system"), None)
-    return last is not None and last.type == "human" and "lc_source" not in last.additional_kwargs
+    return is_from_user(last)
 
 
 def _place(config: runs.Config, messages: Sequence[Any]) -> str:
