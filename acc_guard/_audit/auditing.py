@@ -19,6 +19,7 @@ from acc_guard._transcripts import corrections, reading
 from acc_guard._transcripts.entries import Entry, Exchange
 from acc_guard._transcripts.reading import database
 from acc_guard._transcripts.reading.pairing import Pairing
+from acc_guard._transcripts.reading.refusals import Unreadable
 
 _MAX_OPEN = 32
 _MAX_WEIGHT = 12_000_000
@@ -38,15 +39,13 @@ class Audit:
         self.findings = Findings()
 
     def read_all(self, files: Sequence[Path], named: Collection[str], listener: reading.Listener) -> None:
-        """A file that was named must be readable. One that was only found may be passed over."""
-        asked_for = {os.path.realpath(os.path.expanduser(path)) for path in named}  # noqa: PTH111  # Path's may raise.
+        unreadable = Unreadable(named, listener)
         for file in files:
             try:
                 self.read(file, listener)
             except InputError as error:
-                if os.path.realpath(file) in asked_for:
+                if not unreadable.pass_over(file, error):
                     raise
-                listener.passed_over(file, "", str(error).removeprefix(f"{file}: "))
 
     def read(self, file: Path, listener: reading.Listener) -> None:
         self._path, self._real_path = redact(str(file)), os.path.realpath(file)

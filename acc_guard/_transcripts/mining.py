@@ -15,6 +15,7 @@ from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.turn import CORRECTION, WAITING, Turn
 from acc_guard._transcripts import asking, corrections, heard, marks, reading, turns
 from acc_guard._transcripts.entries import Exchange
+from acc_guard._transcripts.reading.refusals import Unreadable
 
 MAX_UNCONFIRMED = 500
 _MAX_NAMED = 5
@@ -73,15 +74,13 @@ def mine(
     run = _Run(ledger, places.agent, models, listener, limit)
     if full:
         marks.start_over(ledger.records, files)
-    named = {os.path.realpath(os.path.expanduser(path)) for path in paths}  # noqa: PTH111  # Path's may raise.
+    unreadable = Unreadable(paths, listener)
     for file in files:
         try:
             run.read(file)
         except InputError as error:
-            if os.path.realpath(file) in named:
+            if not unreadable.pass_over(file, error):
                 refusals.append(error)
-            else:
-                listener.passed_over(file, "", str(error).removeprefix(f"{file}: "))
         if not run.mined.complete:
             break
     turns.catch_up(ledger)

@@ -1,7 +1,6 @@
 """Drawing exchanges at random, and having them labelled."""
 
 import heapq
-import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -16,6 +15,7 @@ from acc_guard._records.turn import CORRECTION, FORGOTTEN, WAITING, Turn
 from acc_guard._transcripts import asking, corrections, marks, reading, turns
 from acc_guard._transcripts.calibration.labels import is_labelled
 from acc_guard._transcripts.entries import Exchange
+from acc_guard._transcripts.reading.refusals import Unreadable
 from acc_guard._transcripts.waiting import MAX_WAITING
 
 
@@ -35,14 +35,13 @@ class Sample:
 
 def read(files: Iterable[Path], named: Iterable[str], listener: reading.Listener) -> Iterator[Exchange]:
     """From their start, with no watermark. Only a file that was ``named`` has to be readable."""
-    required = {os.path.realpath(path) for path in named}
+    unreadable = Unreadable(named, listener)
     for file in files:
         try:
             yield from (item for item in reading.exchanges(file, listener) if isinstance(item, Exchange))
         except InputError as error:
-            if os.path.realpath(file) in required:
+            if not unreadable.pass_over(file, error):
                 raise
-            listener.passed_over(file, "", str(error).removeprefix(f"{file}: "))
 
 
 def take(

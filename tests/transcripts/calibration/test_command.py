@@ -121,3 +121,10 @@ def test_an_unknown_file_is_refused_when_named_and_passed_over_in_a_folder(cli):
 )
 def test_bad_usage(cli, words, cause):
     cli("mine", "calibrate", *words).refused(cause)
+
+
+def test_an_unknown_file_that_is_named_from_the_home_folder_is_refused_too(cli, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    (tmp_path / "b.jsonl").write_text('{"weather": "fine"}\n')
+    cli("mine", "calibrate", "~/b.jsonl").refused("b.jsonl")
