@@ -56,4 +56,6 @@ def _split(text: str) -> Iterator[str]:
 def _parser() -> Any:
     from markdown_it import MarkdownIt
 
-    return MarkdownIt("commonmark", {"html": False}).disable(["inline", "text_join"])
+    parser = MarkdownIt("commonmark", {"html": False}).disable(["inline", "text_join"])
+    parser.parse("a")  # Its rule tables are built on first use, which is not safe across threads.
+    return parser

@@ -43,6 +43,8 @@ def show(screen: Screen, result: Json) -> None:
 
 def _read(name: str) -> str:
     path = Path(name)
+    if name == "-" and sys.stdin is None:
+        raise InputError("standard input: it is closed")
     if name != "-" and not path.is_file():
         raise InputError(f"{name}: {'not a regular file' if path.exists() else 'no such file'}")
     with sys.stdin.buffer if name == "-" else path.open("rb") as stream:

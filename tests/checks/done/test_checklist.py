@@ -122,3 +122,9 @@ def test_the_command_refuses_what_it_cannot_read(kind, workspace, capsys):
             file.truncate(5 * 2**30)
     assert main(["check", "done", str(path), "--workspace", str(workspace)]) == 2
     assert str(path) in capsys.readouterr().err
+
+
+def test_the_command_names_a_closed_standard_input(workspace, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    assert main(["check", "done", "-", "--workspace", str(workspace)]) == 2
+    assert "standard input: it is closed" in capsys.readouterr().err
