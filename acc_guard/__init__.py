@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from acc_guard._records.escalation import Escalation
     from acc_guard._records.failure import Category, Failure
     from acc_guard._records.fix import Fix
+    from acc_guard._records.hit import Hit
     from acc_guard._records.mining_result import MiningResult
     from acc_guard._records.pattern import Pattern
     from acc_guard._records.rule import Rule
     from acc_guard._records.text import Text
     from acc_guard._records.verdict import Finding, Verdict
+    from acc_guard._remembering.memory import Memory
     from acc_guard._transcripts.corrections import detect_correction
 
 __all__ = [
@@ -35,6 +37,8 @@ __all__ = [
     "Fix",
     "Guard",
     "GuardError",
+    "Hit",
+    "Memory",
     "MiningResult",
     "Pattern",
     "Rule",
@@ -63,6 +67,8 @@ _HOMES = {
     "Fix": "_records.fix",
     "Guard": "_guard",
     "GuardError": "_errors",
+    "Hit": "_records.hit",
+    "Memory": "_remembering.memory",
     "MiningResult": "_records.mining_result",
     "Pattern": "_records.pattern",
     "Rule": "_records.rule",

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from types import TracebackType
@@ -19,7 +20,8 @@ from acc_guard._healing.commands import Flow
 from acc_guard._healing.drivers import adrive
 from acc_guard._healing.healer import Healer
 from acc_guard._healing.task import TaskState
-from acc_guard._llm import is_chat_model
+from acc_guard._llm import Jobs
+from acc_guard._llm.jobs import DEFAULT, chat_models_in
 from acc_guard._patterns.opening import open_for_tools
 from acc_guard._patterns.reported import failure_named, one_line, tidy
 from acc_guard._records.failure import Failure
@@ -28,9 +30,11 @@ from acc_guard._records.rule import WHOLE_RUN
 from acc_guard._records.verdict import Verdict
 
 if TYPE_CHECKING:
+    from langchain_core.embeddings import Embeddings
     from langchain_core.runnables import Runnable
 
     from acc_guard._records.mining_result import MiningResult
+    from acc_guard._remembering.memory import Memory
 
 
 class Guard:
@@ -40,7 +44,9 @@ class Guard:
         store: The store's folder. Default: ``ACC_GUARD_STORE``, else the workspace's ``.acc-guard``.
         agent: The agent's name, for its episodes and its ``[agents.NAME]`` settings.
         workspace: Default: the nearest folder upward that has settings or a store, else the working directory.
-        model: A LangChain chat model, asked before the commands of ``ACC_MODELS``. It is left out of a pickle.
+        model: A LangChain chat model, asked before the commands of ``ACC_MODELS``. Or a dict of them by job:
+            ``default``, ``grading``, ``duplicates``, ``filing``, ``distilling``. It is left out of a pickle.
+        embeddings: LangChain ``Embeddings``, whose vectors join the memory's search. It too is left out of a pickle.
         config: A TOML file's path, or the same tables as a dict. It outranks all other settings.
 
     Raises:
@@ -53,20 +59,33 @@ class Guard:
         *,
         agent: str | None = None,
         workspace: str | PathLike[str] | None = None,
-        model: "Runnable[Any, Any] | None" = None,
+        model: "Runnable[Any, Any] | Mapping[str, Runnable[Any, Any]] | None" = None,
+        embeddings: "Embeddings | None" = None,
         config: Mapping[str, Any] | str | PathLike[str] | None = None,
     ) -> None:
-        if model is not None and not is_chat_model(model):
-            raise ConfigError(
-                f"model must be a LangChain chat model, not {type(model).__name__}: "
-                "make one with init_chat_model(name), or put a command in ACC_MODELS"
-            )
-        self._warns_when_pickled = model is not None
+        self._chat_models = chat_models_in(model)
+        methods = (getattr(embeddings, name, None) for name in ("embed_documents", "embed_query"))
+        if embeddings is not None and (isinstance(embeddings, type) or not all(map(callable, methods))):
+            raise ConfigError(f"embeddings must be a LangChain Embeddings object, not {type(embeddings).__name__}")
+        self._embeddings = embeddings
+        self._warns_when_pickled = model is not None or embeddings is not None
         self._places = places = locate(store, workspace, agent)
         self._config = Path(config).expanduser().absolute() if isinstance(config, str | PathLike) else config
         settings = load_settings(places.workspace, places.agent, config)
         self._ledger = open_for_tools(places.store, settings)
-        self._healer = core_of(self._ledger, places, model)
+        self._healer = core_of(self._ledger, places, self._chat_models.get(DEFAULT))
+
+    @cached_property
+    def memory(self) -> "Memory":
+        """This agent's notes, healing cycles, corrections and facts."""
+        from acc_guard._memory.bank import Bank
+        from acc_guard._remembering.memory import Memory
+
+        places, ledger = self._places, self._ledger
+        jobs = Jobs(self._chat_models, timeout=ledger.settings.models.timeout_seconds)
+        return Memory(
+            Bank(ledger=ledger, agent=places.agent, store=places.store, models=jobs, embeddings=self._embeddings)
+        )
 
     def task(
         self, objective: str = "", *, id: str | None = None, expects: Any = (), require_checklist: bool = False
@@ -199,7 +218,7 @@ class Guard:
         """Another process opens the same store with the same settings, but no chat model: it holds a key."""
         if self._warns_when_pickled:
             self._warns_when_pickled = False
-            log.warning("A pickled Guard leaves its chat model behind; the copy has only ACC_MODELS.")
+            log.warning("A pickled Guard leaves its chat model and embeddings behind; the copy has only ACC_MODELS.")
         return _reopen, (self._places.store, self._places.agent, self._places.workspace, self._config)
 
 

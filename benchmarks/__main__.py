@@ -24,6 +24,8 @@ NAMES = (
     "corrections",
     "calibration",
     "mining",
+    "retrieval",
+    "memory",
 )
 _PACKAGES = ("langchain", "tenacity", "backoff", "stamina")
 

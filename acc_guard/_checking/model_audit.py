@@ -72,7 +72,7 @@ class ModelAudit:
             return core.models
         # Kept, so that a model that keeps failing is known at the next delivery.
         timeout = core.settings.models.timeout_seconds
-        return self._chains.setdefault(timeout, Models(self._chat_model, timeout=timeout, with_commands=False))
+        return self._chains.setdefault(timeout, Models(self._chat_model, timeout=timeout, variable=None))
 
     def __deepcopy__(self, memo: object) -> Self:
         return self

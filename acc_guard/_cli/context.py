@@ -1,6 +1,8 @@
 """The workspace and the store that a command works on."""
 
 import os
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from acc_guard._cli.streams import tell
 from acc_guard._cli.wording import FIRST_FAILURE
@@ -9,6 +11,9 @@ from acc_guard._config.sources import load_settings
 from acc_guard._errors import ConfigError, StoreError
 from acc_guard._patterns.opening import open_for_commands
 from acc_guard._records.episode import Episode
+
+if TYPE_CHECKING:
+    from acc_guard._memory.bank import Bank
 
 
 class Context:
@@ -22,6 +27,14 @@ class Context:
         """None when no agent is named, which shows the episodes of all."""
         self._warned: set[str] = set()
         self.ledger = open_for_commands(places.store, load_settings(places.workspace, places.agent, None), self.damaged)
+
+    @cached_property
+    def bank(self) -> "Bank":
+        from acc_guard._llm import Jobs
+        from acc_guard._memory.bank import Bank
+
+        jobs = Jobs(timeout=self.ledger.settings.models.timeout_seconds)
+        return Bank(ledger=self.ledger, agent=self.places.agent, store=self.places.store, models=jobs)
 
     @property
     def store_exists(self) -> bool:

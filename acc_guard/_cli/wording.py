@@ -13,6 +13,9 @@ PLURALS = {
     "totals": "totals",
     "turn": "turns",
     "cue": "cues",
+    "fact": "facts",
+    "trace": "traces",
+    "growth": "growth",
 }
 _ALWAYS_SHOWN = ("pattern", "fix", "episode")
 FIRST_FAILURE = "the first failure of a guarded tool creates it"

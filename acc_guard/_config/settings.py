@@ -97,6 +97,48 @@ class Storage:
     episode_days: float = 90.0
 
 
+@dataclass(frozen=True)
+class Memory:
+    max_chars: int = 20000
+    write_notes: bool = True
+    watch_seconds: float = 2.0
+    grade_s: int = 6
+    grade_a: int = 4
+    grade_b: int = 2
+    auto_distill: bool = False
+    model_calls: int = 50
+    duplicate_overlap: float = 0.7
+    rule_after: int = 3
+    theme_after: int = 5
+    ontology_after: int = 2
+    decay_days: float = 7.0
+    review_size: int = 5
+
+
+@dataclass(frozen=True)
+class Weights:
+    internalization: float = 0.2
+    application: float = 0.2
+    creation: float = 0.25
+    metacognition: float = 0.15
+    collaboration: float = 0.2
+
+
+@dataclass(frozen=True)
+class Caps:
+    internalization: float = 50.0
+    application: float = 40.0
+    creation: float = 60.0
+    metacognition: float = 30.0
+    collaboration: float = 50.0
+
+
+@dataclass(frozen=True)
+class Growth:
+    day_starts_at: int = 5
+    active_days: float = 30.0
+
+
 SECTIONS: Mapping[str, type] = {
     "recovery": Recovery,
     "loops": Loops,
@@ -109,6 +151,10 @@ SECTIONS: Mapping[str, type] = {
     "models": Models,
     "storage": Storage,
     "checks": Checks,
+    "memory": Memory,
+    "weights": Weights,
+    "caps": Caps,
+    "growth": Growth,
 }
 
 
@@ -125,6 +171,12 @@ class Settings:
     models: Models = Models()
     checks: Checks = Checks()
     storage: Storage = Storage()
+    memory: Memory = Memory()
+    weights: Weights = Weights()
+    caps: Caps = Caps()
+    growth: Growth = Growth()
+    rooms: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    team_mode: bool = False
     effects: Mapping[str, Effect] = field(default_factory=dict)
     failure_rules: tuple[UserRule, ...] = ()
 
@@ -134,6 +186,8 @@ class Settings:
         tools = tables.get("tools", {})
         return cls(
             **{name: section(**_frozen(tables.get(name, {}))) for name, section in SECTIONS.items()},
+            rooms=_frozen(tables.get("rooms", {})),
+            team_mode=tables.get("team_mode", False),
             effects={name: Effect(tool["effect"]) for name, tool in tools.items() if "effect" in tool},
             failure_rules=tuple(map(_rule, tables.get("failures", {}).get("rules", ()))),
         )

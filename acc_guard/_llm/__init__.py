@@ -2,5 +2,6 @@
 
 from acc_guard._llm.chain import Models
 from acc_guard._llm.chat import is_chat_model
+from acc_guard._llm.jobs import Jobs
 
-__all__ = ["Models", "is_chat_model"]
+__all__ = ["Jobs", "Models", "is_chat_model"]

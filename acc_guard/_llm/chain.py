@@ -32,9 +32,9 @@ class Models:
     Making one loads nothing, and the variable is read at each use: a mistake in it must not stop a guard from healing.
     """
 
-    def __init__(self, chat_model: Any = None, *, timeout: float, with_commands: bool = True) -> None:
+    def __init__(self, chat_model: Any = None, *, timeout: float, variable: str | None = "ACC_MODELS") -> None:
         self._chat = [] if chat_model is None else [Chat(chat_model)]
-        self._timeout, self._with_commands = timeout, with_commands
+        self._timeout, self._variable = timeout, variable
         # By schema too: a model that is too weak for one job may do another.
         self._streaks: dict[tuple[Model, str], _Streak] = {}
         self._reported: set[Model] = set()
@@ -72,9 +72,10 @@ class Models:
         return [cause for model in self._models() if (cause := self._streak(model, schema).cause)]
 
     def _models(self) -> list[Model]:
-        from acc_guard._llm.commands import VARIABLE, commands_in
+        from acc_guard._llm.commands import commands_in
 
-        return [*self._chat, *commands_in(os.environ.get(VARIABLE, "") if self._with_commands else "")]
+        commands = commands_in(os.environ.get(self._variable, ""), self._variable) if self._variable else ()
+        return [*self._chat, *commands]
 
     def _streak(self, model: Model, schema: str) -> _Streak:
         return self._streaks.get((model, schema), _Streak())

@@ -21,12 +21,15 @@ class Command:
     number: int
     words: tuple[str, ...] = field(repr=False)
     """Empty when it could not be split."""
+    variable: str = VARIABLE
 
     @property
     def name(self) -> str:
         """Without its arguments, or the value in a leading NAME=value, which may be keys."""
         program = PurePath(redact(self.words[0]).partition("=")[0]).name if self.words else ""
-        return f"Command {self.number} of {VARIABLE}" + (f" ({program.split()[0][:40]})" if program.strip() else "")
+        return f"Command {self.number} of {self.variable}" + (
+            f" ({program.split()[0][:40]})" if program.strip() else ""
+        )
 
     def reply(self, prompt: str, timeout: float) -> str:
         from acc_guard._llm.process import output_of
@@ -37,14 +40,14 @@ class Command:
         if os.name == "nt" and program.lower().endswith((".bat", ".cmd")):
             raise NoAnswer("is a batch file, which Windows would run through a shell")
         # The command may be an agent that runs acc-guard, which must not ask it again.
-        environment = {name: value for name, value in os.environ.items() if name != VARIABLE}
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(VARIABLE)}
         return output_of([program, *self.words[1:], prompt], environment, timeout)
 
 
-@lru_cache(maxsize=1)
-def commands_in(value: str) -> tuple[Command, ...]:
+@lru_cache(maxsize=8)
+def commands_in(value: str, variable: str = VARIABLE) -> tuple[Command, ...]:
     entries = [entry for entry in _ENTRY.findall(value) if entry.strip()]
-    return tuple(Command(number, _words(entry)) for number, entry in enumerate(entries, 1))
+    return tuple(Command(number, _words(entry), variable) for number, entry in enumerate(entries, 1))
 
 
 def _words(entry: str) -> tuple[str, ...]:

@@ -12,9 +12,12 @@ from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import Json, digest, dump, to_json
 from acc_guard._records.cue import Cue
 from acc_guard._records.episode import Episode, episode_id
+from acc_guard._records.fact import Fact
+from acc_guard._records.growth import Growth
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.problem import Problem
 from acc_guard._records.totals import Totals
+from acc_guard._records.trace import Trace
 
 _NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -46,6 +49,9 @@ class Haul:
     patterns: list[Pattern] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     episodes: list[Episode] = field(default_factory=list)
+    facts: list[Fact] = field(default_factory=list)
+    traces: list[Trace] = field(default_factory=list)
+    growth: list[Growth] = field(default_factory=list)
     totals: Totals | None = None
     cues: list[Cue] = field(default_factory=list)
     mined_until: datetime | None = None
@@ -74,7 +80,8 @@ class Receipt:
 def take(haul: Haul, ledger: Ledger, *, dry_run: bool = False) -> Receipt:
     """Redact and merge each record. Afterwards, call ``ledger.refresh_views()``."""
     receipt, latest = Receipt(skipped=list(haul.skipped)), latest_stamp(ledger.records)
-    records: list[Pattern | Problem | Episode | Totals] = [*haul.patterns, *haul.problems, *haul.episodes]
+    records: list[Pattern | Problem | Episode | Fact | Trace | Growth | Totals]
+    records = [*haul.patterns, *haul.problems, *haul.episodes, *haul.facts, *haul.traces, *haul.growth]
     for record in [*records, haul.totals] if haul.totals else records:
         kind, copy = type(record).__name__.lower(), haul.copies.get(record.id)
         own = copy if copy and copy.stamp.is_from(latest) else None

@@ -12,6 +12,9 @@ KEPT_EPISODES = "kept/"
 DELIVERIES = "delivery/"
 TURNS = "turn/"
 CUES = "cue/"
+FACTS = "fact/"
+TRACES = "trace/"
+GROWTH = "growth/"
 LOCAL = "local/"
 """Bookkeeping that means nothing in another store, and is not exported."""
 MINED_UNTIL = LOCAL + "mining/since"
@@ -24,3 +27,8 @@ def fixes_of(tool: str) -> str:
 def of_episode(id_: str, kind: object, source: object) -> str:
     """What is never pruned lies apart, so that pruning need not read past it."""
     return (EPISODES if kind in ("healing", "event") and not source else KEPT_EPISODES) + id_
+
+
+def of_agent(kind: str, agent: str) -> str:
+    """Where one agent's ``FACTS``, ``TRACES`` or ``GROWTH`` lie, so that reading them reads nobody else's."""
+    return f"{kind}{digest(agent)}/"

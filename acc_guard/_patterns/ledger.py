@@ -19,14 +19,17 @@ from acc_guard._patterns.shortlist import Shortlist
 from acc_guard._patterns.watch import Watch
 from acc_guard._records.cue import Cue
 from acc_guard._records.episode import Episode
+from acc_guard._records.fact import Fact
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
+from acc_guard._records.growth import Growth
 from acc_guard._records.pattern import Pattern, pattern_id, vouched_mitigation
 from acc_guard._records.problem import Problem
 from acc_guard._records.report import Report, Sighting
 from acc_guard._records.rule import Rule, rule_id
 from acc_guard._records.severity import Severity
 from acc_guard._records.totals import Totals
+from acc_guard._records.trace import Trace
 from acc_guard._records.turn import Turn
 from acc_guard._store.base import Store
 
@@ -44,6 +47,9 @@ class Ledger:
         self.episodes = EpisodeLog(Shelf(Episode, history, on_damage), settings.storage.episode_days)
         self.turns = Shelf(Turn, records, on_damage)
         self.cues = Shelf(Cue, records, on_damage)
+        self.facts = Shelf(Fact, records, on_damage)
+        self.traces = Shelf(Trace, records, on_damage)
+        self.growth = Shelf(Growth, records, on_damage)
         self.shortlist = Shortlist(records, settings)
         self.outages = Outages(records)
         self.watch = Watch(self)

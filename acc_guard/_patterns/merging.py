@@ -34,6 +34,12 @@ def merged(stored: Json, new: Json, *, edited: bool = False) -> Json:
             return _turn(stored, new)
         case "cue":
             return _in_order(stored, new, "updated")[1]
+        case "fact":
+            return _fact(stored, new)
+        case "trace":
+            return _trace(stored, new)
+        case "growth":
+            return _growth(stored, new)
         case "delivery":
             return min(stored, new, key=lambda delivery: _time(delivery["at"]))
     return new if edited else stored
@@ -120,6 +126,31 @@ def _turn(stored: Json, new: Json) -> Json:
     counted = {name: bool(ours.counted.get(name) or theirs.counted.get(name)) for name in names}
     # The time stays, since its episode's id is made of it.
     return _combined(stored, higher, (), at=stored["at"], sampled=ours.sampled or theirs.sampled, counted=counted)
+
+
+def _fact(stored: Json, new: Json) -> Json:
+    earlier, later = _in_order(stored, new, "updated")
+    lists = {
+        name: list(dict.fromkeys([*stored.get(name, ()), *new.get(name, ())]))
+        for name in ("sources", "conflicts", "tags")
+    }
+    return _combined(earlier, later, (), **lists)
+
+
+def _trace(stored: Json, new: Json) -> Json:
+    earlier, later = _in_order(stored, new, "updated")
+    distilled = any(trace.get("distilled") for trace in (stored, new))
+    return _combined(
+        earlier, later, ("accesses",), accessed_at=_latest(stored, new, "accessed_at"), distilled=distilled
+    )
+
+
+def _growth(stored: Json, new: Json) -> Json:
+    def higher(table: str) -> Json:
+        ours, theirs = stored.get(table, {}), new.get(table, {})
+        return {name: max(ours.get(name, 0), theirs.get(name, 0)) for name in ours | theirs}
+
+    return _combined(new, stored, (), activity=higher("activity"), carried=higher("carried"))
 
 
 def _combined(earlier: Json, later: Json, counts: tuple[str, ...], **settled: Any) -> Json:

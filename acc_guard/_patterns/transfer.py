@@ -21,11 +21,14 @@ from acc_guard._records.codec import FORMAT, Json, load
 from acc_guard._records.cue import Cue
 from acc_guard._records.delivery import Delivery
 from acc_guard._records.episode import Episode
+from acc_guard._records.fact import Fact
 from acc_guard._records.fix import VALUE_CHANGES, Fix
+from acc_guard._records.growth import Growth
 from acc_guard._records.pattern import Pattern, pattern_id, signature_of_name
 from acc_guard._records.problem import Problem
 from acc_guard._records.rule import Rule
 from acc_guard._records.totals import Totals
+from acc_guard._records.trace import Trace
 from acc_guard._records.turn import Turn
 from acc_guard._schemas import first_problem
 from acc_guard._store.base import Store
@@ -33,7 +36,8 @@ from acc_guard._store.base import Store
 Arrival = Literal["added", "merged", "unchanged"]
 
 KINDS: dict[str, type] = {
-    kind.__name__.lower(): kind for kind in (Pattern, Fix, Rule, Problem, Totals, Episode, Delivery, Turn, Cue)
+    kind.__name__.lower(): kind
+    for kind in (Pattern, Fix, Rule, Problem, Totals, Episode, Delivery, Turn, Cue, Fact, Trace, Growth)
 }
 _PLAIN_KEYS = {
     "pattern": keys.PATTERNS,
@@ -44,6 +48,7 @@ _PLAIN_KEYS = {
     "turn": keys.TURNS,
     "cue": keys.CUES,
 }
+_AGENTS_KEYS = {"fact": keys.FACTS, "trace": keys.TRACES, "growth": keys.GROWTH}
 _SHORT = 500
 _ID = re.compile(r"[0-9A-Za-z-]{1,64}")
 # Keys and look-ups are made of these, so a change would turn the record into another.
@@ -60,6 +65,10 @@ _NAMES = frozenset(
         "counted",
         "drawn_from",
         "confirmed_by",
+        "sources",
+        "conflicts",
+        "superseded_by",
+        "links",
     }
 )
 
@@ -127,6 +136,8 @@ def key_of(data: Json) -> str:
     match data.get("record"), data.get("tool"):
         case str(kind), _ if kind in _PLAIN_KEYS:
             return _PLAIN_KEYS[kind] + id_
+        case str(kind), _ if kind in _AGENTS_KEYS and isinstance(data.get("agent"), str):
+            return keys.of_agent(_AGENTS_KEYS[kind], data["agent"]) + id_
         case "episode", _:
             return keys.of_episode(id_, data.get("kind"), data.get("source"))
         case "fix", str(tool):

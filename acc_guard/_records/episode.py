@@ -45,7 +45,12 @@ class Episode:
     """An event's name, or the words of a correction, note or request."""
     data: Mapping[str, Any] = field(default_factory=dict)
     source: str = ""
-    """The kind of file that it was imported from."""
+    """Where a note came from, or the kind of file that another episode was imported from."""
+    tags: tuple[str, ...] = ()
+    grade: str = ""
+    """``S``, ``A``, ``B`` or ``C``. Empty where it is graded on reading."""
+    repeats: int = 0
+    """How often the same note has been added again."""
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 

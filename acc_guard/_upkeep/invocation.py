@@ -9,12 +9,14 @@ from pathlib import Path
 from acc_guard._config.places import Places
 from acc_guard._errors import InputError
 from acc_guard._failures.redact import printable, redact
+from acc_guard._llm.jobs import JOBS, variable_of
 from acc_guard._records.codec import digest
 
 TIMES = "0 4,12,20 * * *"
 # To redaction `--key` may be a sort key; to a model's command it is not.
 _KEY_OPTION = re.compile(r"(?i)(?:\s-k|\s--[\w-]*key|KEY)[= ]+\S{16,}")
-_KEPT = ("ACC_MODELS", "AGENT_ID", "OPENCLAW_STATE_DIR")
+_MODELS = ("ACC_MODELS", *map(variable_of, JOBS))
+_KEPT = (*_MODELS, "AGENT_ID", "OPENCLAW_STATE_DIR")
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,11 @@ def invocation(places: Places, *, agent: str | None) -> Invocation:
 
 def _variables() -> list[str]:
     kept = {name: value for name in _KEPT if (value := os.environ.get(name, "").strip())}
-    if models := kept.get("ACC_MODELS"):
-        if redact(models) != models or _KEY_OPTION.search(models):
-            raise InputError("ACC_MODELS holds a secret, which a schedule would store; move it into a script")
+    models = {name: kept[name] for name in _MODELS if name in kept}
+    for name, commands in models.items():
+        if redact(commands) != commands or _KEY_OPTION.search(commands):
+            raise InputError(f"{name} holds a secret, which a schedule would store; move it into a script")
+    if models:
         folders = (folder for folder in map(Path, os.get_exec_path()) if folder.is_absolute() and os.path.isdir(folder))  # noqa: PTH112
         kept["PATH"] = os.pathsep.join(map(str, dict.fromkeys(folders)))
     return [f"{name}={value}" for name, value in kept.items()]

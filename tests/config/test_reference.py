@@ -33,7 +33,11 @@ def test_schema_has_the_defaults_and_types_of_the_code(section):
 
 def test_schema_has_the_tables_and_choices_of_the_code():
     per_agent = SCHEMA["properties"]["agents"]["additionalProperties"]["properties"]
-    assert set(per_agent) == set(SCHEMA["properties"]) - {"agents"} == {*SECTIONS, "tools", "failures"}
+    assert (
+        set(per_agent)
+        == set(SCHEMA["properties"]) - {"agents"}
+        == {*SECTIONS, "rooms", "team_mode", "tools", "failures"}
+    )
     assert set(RULE) == {field.name for field in dataclasses.fields(UserRule)}
     assert TOOL["effect"]["enum"] == TABLES["recovery"]["properties"]["default_effect"]["enum"] == list(Effect)
     assert (RULE["category"]["enum"], RULE["reach"]["enum"]) == (list(Category), list(Reach))
@@ -48,6 +52,8 @@ def schema_rows():
     for section in SECTIONS:
         for name, setting in TABLES[section]["properties"].items():
             yield f"| `{section}.{name}` | `{json.dumps(setting['default'])}` | {meaning(setting)} |"
+    yield f"| `rooms.NAME` | | {meaning(TABLES['rooms'])} |"
+    yield f"| `team_mode` | `false` | {meaning(TABLES['team_mode'])} |"
     for name, setting in TOOL.items():
         yield f"| `tools.NAME.{name}` | | {meaning(setting)} |"
     for name, setting in RULE.items():

@@ -1,0 +1,1 @@
+"""The public memory, where the layers and growth meet."""

@@ -1,0 +1,66 @@
+"""``guard.memory``."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from acc_guard._errors import ConfigError
+from acc_guard._growth.earning import count
+from acc_guard._healing import background
+from acc_guard._memory import decay, evolution, forgetting, notes, search
+from acc_guard._memory.bank import Bank
+from acc_guard._records.episode import Episode
+from acc_guard._records.hit import Hit
+
+MAX_HITS = 1000
+
+
+class Memory:
+    """One agent's memory. Made by :attr:`Guard.memory`."""
+
+    def __init__(self, bank: Bank) -> None:
+        self._bank = bank
+
+    def add(
+        self, text: str, *, at: datetime | None = None, source: str | None = None, tags: Iterable[str] = ()
+    ) -> Episode:
+        """Keep a note, without its secrets. An exact repeat is merged into the first.
+
+        Args:
+            at: When it happened. Default: now.
+            source: Where it came from; its hits carry this.
+
+        Raises:
+            ConfigError: The text is empty or too long, or an argument is of the wrong type.
+        """
+        episode = notes.add(self._bank, text, at=at, source=source, tags=tags)
+        if self._bank.settings.memory.auto_distill:
+            evolution.evolve(self._bank, only=[episode.id])
+        return episode
+
+    def search(self, query: str, *, limit: int = 5) -> list[Hit]:
+        """The items of every layer that match best, best first. Any text is a valid query. Each hit is refreshed."""
+        if not isinstance(query, str):
+            raise ConfigError("query must be text")
+        if type(limit) is not int or not 0 <= limit <= MAX_HITS:
+            raise ConfigError(f"limit must be a whole number from 0 to {MAX_HITS}")
+        background.catch_up()
+        hits = search.search(self._bank, query, limit)
+        if hits:
+            decay.refresh(self._bank, [hit.id for hit in hits])
+            count(self._bank.ledger, self._bank.agent, "search")
+        return hits
+
+    def forget(self, id: str) -> bool:
+        """Remove an episode or a fact from every layer and from the index. False if there is none with this id."""
+        if not isinstance(id, str):
+            raise ConfigError("id must be text: the id of an episode or of a hit")
+        background.catch_up()
+        return bool(forgetting.forget(self._bank, [id]))
+
+    def evolve(self) -> dict[str, int]:
+        """Distil, file, promote and link, as ``acc-guard upkeep`` does, but with this guard's models.
+
+        Returns how much is new, by kind.
+        """
+        background.catch_up()
+        return evolution.evolve(self._bank).counts()
