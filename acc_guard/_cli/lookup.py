@@ -1,19 +1,24 @@
 """Finding the one record that a person means."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+from itertools import chain
+from typing import TYPE_CHECKING, TypeVar
 
 from acc_guard._cli.context import Context
 from acc_guard._errors import InputError
 from acc_guard._records.cue import Cue
 from acc_guard._records.episode import Episode
+from acc_guard._records.fact import Fact
 from acc_guard._records.fix import Fix
 from acc_guard._records.pattern import Pattern, signature_of_name
 from acc_guard._records.problem import Problem
 from acc_guard._records.rule import Rule
 from acc_guard._records.turn import Turn
 
-Record = Pattern | Fix | Rule | Problem | Episode | Turn | Cue
+if TYPE_CHECKING:
+    from acc_guard._memory.items import Item
+
+Record = Pattern | Fix | Rule | Problem | Episode | Turn | Cue | Fact
 R = TypeVar("R", bound=Record)
 
 _LISTED = 5
@@ -45,3 +50,14 @@ def _has_signature(record: Record, names: tuple[str, ...]) -> bool:
 def _label(record: Record) -> str:
     tool = getattr(record, "tool", None)
     return f"{type(record).__name__.lower()} {record.id}" + (f" ({tool})" if tool else "")
+
+
+def find_item(context: Context, wanted: str) -> "Item":
+    """One of this agent's episodes or facts, by its id or the start of that."""
+    from acc_guard._memory.items import item_of
+
+    bank, text = context.bank, wanted.strip()
+    if text.isascii() and (item := bank.item(text)):
+        return item
+    records: Iterable[Episode | Fact] = chain(bank.episodes(), bank.facts())
+    return item_of(find(context, wanted, records, "episode or fact"))

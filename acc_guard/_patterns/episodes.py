@@ -1,38 +1,52 @@
 """What has happened, in order."""
 
 import heapq
-from collections.abc import Iterator, Mapping
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any
 
 from acc_guard import _clock
 from acc_guard._patterns import keys
 from acc_guard._patterns.shelf import Shelf
+from acc_guard._records.codec import Json, digest
 from acc_guard._records.episode import Episode, episode_id
 from acc_guard._records.pattern import Pattern
+from acc_guard._records.trace import Trace
 
 _PRUNE_EVERY = 50
 _PRUNE_AT_MOST = 2 * _PRUNE_EVERY
-_PLACES = (keys.EPISODES, keys.KEPT_EPISODES)
+_PLACES = (keys.KEPT_EPISODES, keys.EPISODES)
+"""The first outranks the second, where a process was killed while it moved an episode."""
+_KEPT = "kept"
+_NOTES = keys.LOCAL + "note/"
+
+
+def key_of(id_: str, kind: object, source: object, data: object) -> str:
+    """Made of the record alone, so that one that is kept is kept in any store that imports it."""
+    is_kept = kind == "healing" and isinstance(data, Mapping) and data.get(_KEPT) is True
+    return keys.KEPT_EPISODES + id_ if is_kept else keys.of_episode(id_, kind, source)
 
 
 class EpisodeLog:
-    def __init__(self, shelf: Shelf[Episode], days: float) -> None:
+    def __init__(self, shelf: Shelf[Episode], traces: Shelf[Trace], days: float) -> None:
         self._shelf = shelf
+        self._traces = traces
         self._days = days
         self._written = 0
 
     def __iter__(self) -> Iterator[Episode]:
         """Oldest first."""
-        return heapq.merge(*map(self._shelf.scan, _PLACES), key=lambda episode: episode.id)
+        both = heapq.merge(*map(self._shelf.scan, _PLACES), key=_id)
+        return (next(copies) for _, copies in groupby(both, key=_id))
 
     def get(self, id_: str) -> Episode | None:
         return next(filter(None, (self._shelf.get(place + id_) for place in _PLACES)), None)
 
     def add(self, episode: Episode) -> None:
-        self._shelf.update(keys.of_episode(episode.id, episode.kind, episode.source), lambda _: episode)
+        self._shelf.update(_key(episode), lambda _: episode)
         if self._written % _PRUNE_EVERY == 0:
             # A little at a time, since a tool call is waiting; still faster than episodes arrive.
             self.prune(at_most=_PRUNE_AT_MOST)
@@ -47,8 +61,44 @@ class EpisodeLog:
         self.add(event)
         return event
 
+    def amend(self, id_: str, change: Callable[[Episode | None], Episode | None]) -> Episode | None:
+        """For one that is never pruned, such as a note."""
+        return self._shelf.update(keys.KEPT_EPISODES + id_, change)
+
+    def keep(self, id_: str) -> None:
+        """Never prune it from now on."""
+        if (episode := self._shelf.get(keys.EPISODES + id_)) and episode.kind == "healing":
+            self.amend(id_, lambda old: old or replace(episode, data={**episode.data, _KEPT: True}))
+            self._shelf.delete(keys.EPISODES + id_)
+
+    def note(self, agent: str, text: str) -> Episode | None:
+        """The note with exactly this text."""
+        id_ = _claimant(self._shelf.store.get(_marker(agent, text)))
+        found = self.get(id_) if id_ else None
+        return found if found and is_note_of(found, agent, text) else None
+
+    def claim(self, note: Episode, *, instead_of: str | None = None) -> str:
+        """The id under which this note's text is kept: its own, unless another came first. All processes agree."""
+        key = _marker(note.agent, note.text)
+
+        def change(marker: Json | None) -> Json | None:
+            return {"id": note.id} if _claimant(marker) in (None, instead_of) else marker
+
+        return _claimant(self._shelf.store.update(key, change)) or note.id
+
+    def adopt(self, note: Episode) -> None:
+        """Let later repeats find a note that was stored by other means."""
+        if self.note(note.agent, note.text) is None:
+            self.claim(note, instead_of=self.claim(note))
+
     def delete(self, id_: str) -> None:
-        for place in _PLACES:
+        """With its trace. The episode goes last, so that an interrupted run can be repeated."""
+        if episode := self.get(id_):
+            self._drop_trace(episode)
+            if episode.kind == "note":
+                marker = _marker(episode.agent, episode.text)
+                self._shelf.store.update(marker, lambda old: None if _claimant(old) == id_ else old)
+        for place in reversed(_PLACES):
             self._shelf.delete(place + id_)
 
     def prune(self, *, at_most: int | None = None) -> int:
@@ -57,6 +107,37 @@ class EpisodeLog:
         for episode in islice(self._shelf.scan(keys.EPISODES), at_most):
             if episode.at >= before:
                 break
+            if self._shelf.get(keys.KEPT_EPISODES + episode.id) is None:
+                self._drop_trace(episode)
+                removed += 1
             self._shelf.delete(keys.EPISODES + episode.id)
-            removed += 1
         return removed
+
+    def _drop_trace(self, episode: Episode) -> None:
+        if self._traces.get(key := keys.of_agent(keys.TRACES, episode.agent) + episode.id):
+            self._traces.delete(key)
+
+
+def is_note_of(episode: Episode, agent: str, text: str) -> bool:
+    return (episode.kind, episode.agent, _exact(episode.text)) == ("note", agent, _exact(text))
+
+
+def _exact(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def _marker(agent: str, text: str) -> str:
+    return _NOTES + digest(agent, _exact(text), length=32)
+
+
+def _claimant(marker: Json | None) -> str | None:
+    id_ = marker.get("id") if marker else None
+    return id_ if isinstance(id_, str) else None
+
+
+def _key(episode: Episode) -> str:
+    return key_of(episode.id, episode.kind, episode.source, episode.data)
+
+
+def _id(episode: Episode) -> str:
+    return episode.id

@@ -34,6 +34,8 @@ def merged(stored: Json, new: Json, *, edited: bool = False) -> Json:
             return _turn(stored, new)
         case "cue":
             return _in_order(stored, new, "updated")[1]
+        case "episode":
+            return _episode(stored, new, edited)
         case "fact":
             return _fact(stored, new)
         case "trace":
@@ -126,6 +128,16 @@ def _turn(stored: Json, new: Json) -> Json:
     counted = {name: bool(ours.counted.get(name) or theirs.counted.get(name)) for name in names}
     # The time stays, since its episode's id is made of it.
     return _combined(stored, higher, (), at=stored["at"], sampled=ours.sampled or theirs.sampled, counted=counted)
+
+
+def _episode(stored: Json, new: Json, edited: bool) -> Json:
+    if stored.get("kind") == "healing" and not stored.get("source"):
+        return stored  # It happened here, and a log's entry knows less of it.
+    earlier, later = (stored, new) if edited else (new, stored)
+    if stored.get("kind") != "note" or stored.get("text") != new.get("text"):
+        return later
+    tags = list(dict.fromkeys([*stored.get("tags", ()), *new.get("tags", ())]))
+    return _combined(earlier, later, ("repeats",), tags=tags)
 
 
 def _fact(stored: Json, new: Json) -> Json:

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from acc_guard._errors import RecordError, StoreError
 from acc_guard._failures.redact import REDACTED, is_secret_name, redact
-from acc_guard._patterns import keys
+from acc_guard._patterns import episodes, keys
 from acc_guard._patterns.conditions import fault_of
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._patterns.merging import merged
@@ -110,14 +110,21 @@ def admit(data: Any) -> Json:
 def receive(ledger: Ledger, record: Json, *, dry_run: bool, edited: bool = False) -> Arrival:
     """Store an admitted record. Raises RecordError when it cannot be merged with the one that is there."""
     store, key = store_of(ledger, record), key_of(record)
+    if key.startswith(keys.EPISODES) and store.get(keys.KEPT_EPISODES + record["id"]):
+        return "unchanged"  # It has become the source of a fact since the export was made.
     stored = store.get(key)
     if _merged(key, stored, record, edited) == stored:
         return "unchanged"
     if not dry_run:
         if record["record"] == "problem" and stored is None and not _is_newer(record):
             record = record | {"number": ledger.notebook.number_for(record["id"], record.get("number", 0))}
+        is_kept = key.startswith(keys.KEPT_EPISODES) and not _is_newer(record)
+        if is_kept and record.get("kind") == "note":
+            ledger.episodes.adopt(load(Episode, record))
         # Merged afresh, since an agent may have counted meanwhile.
         store.update(key, lambda current: _merged(key, current, record, edited))
+        if is_kept and not record.get("source"):
+            ledger.episodes.keep(record["id"])  # This removes a copy that could be pruned.
     return "added" if stored is None else "merged"
 
 
@@ -139,7 +146,7 @@ def key_of(data: Json) -> str:
         case str(kind), _ if kind in _AGENTS_KEYS and isinstance(data.get("agent"), str):
             return keys.of_agent(_AGENTS_KEYS[kind], data["agent"]) + id_
         case "episode", _:
-            return keys.of_episode(id_, data.get("kind"), data.get("source"))
+            return episodes.key_of(id_, data.get("kind"), data.get("source"), data.get("data"))
         case "fix", str(tool):
             return keys.fixes_of(tool) + id_
     raise RecordError("it does not say what it is a record of")

@@ -1,0 +1,35 @@
+"""An episode or a fact, as the memory's commands print it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from acc_guard._failures.text import shortened
+from acc_guard._memory.grading import grade_of
+from acc_guard._records.codec import to_json
+
+if TYPE_CHECKING:
+    from acc_guard._cli.screen import Screen
+    from acc_guard._config.settings import Settings
+    from acc_guard._memory.items import Item
+    from acc_guard._records.codec import Json
+
+_PREVIEW = 300
+
+
+def of_item(item: Item, settings: Settings) -> Json:
+    return {
+        "id": item.id,
+        "kind": item.kind,
+        "text": item.text,
+        "source": item.source,
+        "at": to_json(item.at),
+        "tags": list(item.tags),
+        "grade": grade_of(item, settings),
+    }
+
+
+def show_item(screen: Screen, item: Json, *marks: str) -> None:
+    """A line that names it, and the start of its text."""
+    screen.say(f"{item['id']} ({', '.join(filter(None, (item['kind'], item['grade'], item['at'][:10], *marks)))})")
+    screen.say(shortened(item["text"], _PREVIEW), indent=4)

@@ -1,0 +1,42 @@
+"""What has been forgotten, by digest, so that no watcher or evolution brings it back."""
+
+import sys
+import unicodedata
+
+from acc_guard._failures.redact import redact
+from acc_guard._memory.bank import Bank
+from acc_guard._memory.items import Item
+from acc_guard._patterns import keys
+from acc_guard._records.codec import digest
+
+_TEXTS = keys.LOCAL + "forgotten/text/"
+_IDS = keys.LOCAL + "forgotten/id/"
+
+
+def bury(bank: Bank, item: Item) -> None:
+    for key in (_key(bank, item.text), _IDS + item.id):
+        bank.ledger.records.update(key, lambda _: {"forgotten": True})
+
+
+def lift(bank: Bank, text: str) -> None:
+    """``text`` must be redacted already."""
+    if bank.ledger.records.get(key := _key(bank, text)):
+        bank.ledger.records.update(key, lambda _: None)
+
+
+def was_forgotten(bank: Bank, text: str) -> bool:
+    """However it is spaced, and with or without its secrets."""
+    return bool(bank.ledger.records.get(_key(bank, redact(text, limit=sys.maxsize))))
+
+
+def has_id(bank: Bank, id_: str) -> bool:
+    return bool(bank.ledger.records.get(_IDS + id_))
+
+
+def ids(bank: Bank) -> set[str]:
+    """Every agent's: an id tells nothing of its item."""
+    return {key.removeprefix(_IDS) for key, _ in bank.ledger.records.scan(_IDS)}
+
+
+def _key(bank: Bank, text: str) -> str:
+    return _TEXTS + digest(bank.agent, unicodedata.normalize("NFC", text).split(), length=32)
