@@ -23,10 +23,11 @@ class Context:
             raise ConfigError(f"--workspace: {places.workspace}: no such folder")
         if os.path.isfile(places.store):  # noqa: PTH113  # Path.is_file raises for a folder that we may not search.
             raise StoreError(f"{places.store}: a store is a folder, and this is a file")
-        self.agent = places.agent if agent or os.environ.get("ACC_GUARD_AGENT") else None
-        """None when no agent is named, which shows the episodes of all."""
+        settings = load_settings(places.workspace, places.agent, None)
+        self.agent = places.named if settings.team_mode else places.agent
+        """Whose episodes are shown. None, for those of all, only with ``team_mode`` and no agent named."""
         self._warned: set[str] = set()
-        self.ledger = open_for_commands(places.store, load_settings(places.workspace, places.agent, None), self.damaged)
+        self.ledger = open_for_commands(places.store, settings, self.damaged)
 
     @cached_property
     def bank(self) -> "Bank":

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from acc_guard._config.files import declares_settings
+from acc_guard._config.identity import name_in
 from acc_guard._errors import ConfigError
 
 PathArgument = str | os.PathLike[str] | None
+DEFAULT_AGENT = "default"
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,8 @@ class Places:
     workspace: Path
     store: Path
     agent: str
+    named: str | None = None
+    """The same name if the argument or our own variable gave it, and None if it was detected."""
 
 
 def locate(store: PathArgument, workspace: PathArgument, agent: str | None) -> Places:
@@ -24,10 +28,12 @@ def locate(store: PathArgument, workspace: PathArgument, agent: str | None) -> P
         raise ConfigError(f"workspace: {folder} is a file, not a folder")
     if agent is not None and not (isinstance(agent, str) and agent.strip()):
         raise ConfigError("agent must be a name")
+    named = agent or os.environ.get("ACC_GUARD_AGENT", "").strip() or None
     return Places(
         workspace=folder,
         store=_path("store", store, "ACC_GUARD_STORE") or folder / ".acc-guard",
-        agent=agent or os.environ.get("ACC_GUARD_AGENT", "").strip() or "default",
+        agent=named or os.environ.get("ANIMA_AGENT_NAME", "").strip() or name_in(folder) or DEFAULT_AGENT,
+        named=named,
     )
 
 

@@ -25,9 +25,12 @@ _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0"
 def load_settings(workspace: Path, agent: str, given: Given) -> Settings:
     """Each source is checked alone, so that an error names the one at fault."""
     merged: Tables = {}
-    for tables in (_from_workspace(workspace), _from_environment(), _from_argument(given)):
+    for tables in (_from_anima(), _from_workspace(workspace), _from_environment(), _from_argument(given)):
         merged = _merge(_merge(merged, tables), tables.get("agents", {}).get(agent, {}))
-    return Settings.from_tables(merged)
+    settings = Settings.from_tables(merged)
+    if not any(dataclasses.astuple(settings.weights)):
+        raise ConfigError("weights: all five are 0; at least one must be above that")
+    return settings
 
 
 def _merge(weaker: Tables, stronger: Tables) -> Tables:
@@ -41,6 +44,11 @@ def _merge(weaker: Tables, stronger: Tables) -> Tables:
         else:
             merged[key] = value
     return merged
+
+
+def _from_anima() -> Tables:
+    """Another program's variable is never an error."""
+    return {"team_mode": _BOOLEANS.get(_word(os.environ.get("ANIMA_TEAM_MODE", "")), False)}
 
 
 def _from_workspace(workspace: Path) -> Tables:
@@ -70,7 +78,9 @@ def _from_environment() -> Tables:
         if not variable.startswith(_PREFIX) or not text.strip():
             continue
         section, _, name = variable.removeprefix(_PREFIX).lower().replace("__", "_").partition("_")
-        if section in SECTIONS:
+        if (section, name) == ("team", "mode"):
+            tables |= _checked({"team_mode": _BOOLEANS.get(_word(text), text)}, variable)
+        elif section in SECTIONS:
             tables = _merge(tables, _checked({section: {name: _parse(section, name, text.strip())}}, variable))
     return tables
 
@@ -79,14 +89,18 @@ def _parse(section: str, name: str, text: str) -> object:
     kind = next((field.type for field in dataclasses.fields(SECTIONS[section]) if field.name == name), str)
     if kind == tuple[str, ...]:
         return [item for part in text.split(",") if (item := part.strip("\"'[] "))]
-    # Docker's --env-file and cmd's `set` keep the quotes.
-    word = text.strip("\"'").lower()
+    word = _word(text)
     if kind is bool:
         return _BOOLEANS.get(word, word)
     try:
         return word if kind is str else float(word)
     except ValueError:
         return word
+
+
+def _word(text: str) -> str:
+    # Docker's --env-file and cmd's `set` keep the quotes.
+    return text.strip().strip("\"'").lower()
 
 
 def _checked(given: object, source: str) -> Tables:

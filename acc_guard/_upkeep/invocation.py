@@ -16,7 +16,7 @@ TIMES = "0 4,12,20 * * *"
 # To redaction `--key` may be a sort key; to a model's command it is not.
 _KEY_OPTION = re.compile(r"(?i)(?:\s-k|\s--[\w-]*key|KEY)[= ]+\S{16,}")
 _MODELS = ("ACC_MODELS", *map(variable_of, JOBS))
-_KEPT = (*_MODELS, "AGENT_ID", "OPENCLAW_STATE_DIR")
+_KEPT = (*_MODELS, "AGENT_ID", "OPENCLAW_STATE_DIR", "ACC_GUARD_TEAM_MODE", "ANIMA_AGENT_NAME", "ANIMA_TEAM_MODE")
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,10 @@ class Invocation:
     argv: list[str]
 
 
-def invocation(places: Places, *, agent: str | None) -> Invocation:
+def invocation(places: Places) -> Invocation:
     """Everything is named in full, since a scheduler has its own working directory, PATH and variables."""
+    # A detected name can change. The job then detects it as the agent does, and stays the same job.
+    agent = places.named
     # -P: a file in that working directory must not stand in for a module.
     argv = [sys.executable, "-P", "-m", "acc_guard", "upkeep", "--quiet"]
     argv += [f"--workspace={places.workspace}", f"--store={places.store}", *([f"--agent={agent}"] if agent else [])]

@@ -42,7 +42,7 @@ def scheduled(context: Context, scheduler: str, action: str, generation: str = "
     from acc_guard._upkeep import crontab, openclaw
     from acc_guard._upkeep.invocation import invocation
 
-    command, status = invocation(context.places, agent=context.agent), "printed"
+    command, status = invocation(context.places), "printed"
     is_crontab = scheduler == "crontab"
     if action == "install":
         status = crontab.install(command) if is_crontab else openclaw.install(command, generation)

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from acc_guard._cli import views, wording
+from acc_guard._cli.earlier_names import earlier_names, mentions
 from acc_guard._patterns import keys
 from acc_guard._records.failure import Category
 from acc_guard._records.severity import Severity
@@ -34,6 +35,7 @@ def run(context: Context, arguments: Namespace) -> Json:
         "store_exists": context.store_exists,
         "workspace": str(context.places.workspace),
         "agent": context.agent,
+        "earlier_names": earlier_names(context) if context.agent else [],
         "patterns": {
             "total": len(patterns),
             "resolved": len(ever) - len(patterns),
@@ -56,6 +58,9 @@ def show(screen: Screen, result: Json) -> None:
     screen.field("Workspace", result["workspace"], whole=True)
     screen.field("Agent", result["agent"])
     screen.gap()
+    for note in mentions(result):
+        screen.say(note)
+        screen.gap()
     if not result["store_exists"]:
         screen.say(f"There is no store yet; {wording.FIRST_FAILURE}.")
         return

@@ -1,0 +1,101 @@
+"""The agent's name, as its workspace gives it."""
+
+import re
+from pathlib import Path
+
+from acc_guard._textfile import decode_prose, without_waiting
+
+_HEAD_BYTES = 16_384
+_MAX_LINE = 300
+_MAX_NAME = 49
+_MAX_WORDS = 4
+
+_UNSAID = re.compile(r"(?ms)<!--.*?(?:-->|\Z)|^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|\A---\n.*?\n---$")
+_DECORATION = re.compile(r"^[\s>#+-]+|[*`]|(?<!\w)_+|(?<![_\W])_+(?!\w)|(?<=:)_+")
+_LABEL = re.compile(r"(?i)(?:(?:agent|my|your) )?name *(?:[:：]|$)|(?:我的)?(?:名字|姓名|名称) *(?:[:：]|$)")
+_ANY_LABEL = re.compile(r"[:：]")
+_OPENING = r"(?:(?i:hi|hello|你好)[,，!！] ?)?"
+_SAID = re.compile(rf"{_OPENING}(?:(?i:my|your) name is |[我你]的名字[是叫]|我叫|你叫(?!我))")
+# "You are helpful" and "我是一个助手" name nobody, so these count only before what looks like a name.
+_MAYBE_SAID = re.compile(rf"{_OPENING}(?:(?:I am|I['’]m|You are|You['’]re) (?=[A-Z])|[我你]是 ?)")
+_NO_NAME = re.compile(
+    r"(?i:an?|the|not|no|here|ai|assistant|helpful|very|always|never)\b"
+    r"|一[个名位只款]|谁|什么|不|个|来|[我你]|.*(?:的|助手|助理|专家|工程师|机器人)"
+)
+_END = re.compile(r"[(（\[【<,，。;；!！?？|、]|\.(?:\s|$)| [-/] |[—–]| (?:and|but|who) ")
+_PLACEHOLDER = re.compile(
+    r"(?i)(?:tb[ad]|todo|n/?a|none|null|unknown|unnamed|unset|pending|x{3,}|(?:(?:your|agent|my)[ _-]?)*name(?: here)?)$"
+    r"|not (?:yet|set|chosen)|to be |pick |fill |待定|待填|未命名|未设|暂无|[$%{]"
+)
+_OTHERS = re.compile(r"(?i)\b(?:user|human|owner)\b|用户|主人")
+
+
+def name_in(workspace: Path) -> str | None:
+    """It never raises: a file that cannot be read names nobody."""
+    for file in ("IDENTITY.md", "SOUL.md"):
+        if name := _named_by(_head(workspace / file)):
+            return name
+    return (workspace.name.startswith("workspace-") and _cleaned(workspace.name.removeprefix("workspace-"))) or None
+
+
+def _head(path: Path) -> str:
+    try:
+        with open(path, "rb", opener=without_waiting) as file:
+            return decode_prose(file.read(_HEAD_BYTES) or b"")
+    except OSError:
+        return ""
+
+
+def _named_by(text: str) -> str | None:
+    """A field outranks a sentence."""
+    lines = _own_lines(text)
+    plain = [_DECORATION.sub("", line).strip() for line in lines]
+    for index, line in enumerate(plain):
+        if label := _LABEL.match(line):
+            # The stock template puts the value on the next line.
+            value = line[label.end() :].strip() or _value_below(lines[index + 1 : index + 2])
+            if name := _cleaned(value):
+                return name
+    for line in plain:
+        if (said := _SAID.match(line)) and (name := _cleaned(line[said.end() :])):
+            return name
+    for line in plain:
+        if (said := _MAYBE_SAID.match(line)) and _is_proper(name := _cleaned(line[said.end() :])):
+            return name
+    return None
+
+
+def _own_lines(text: str) -> list[str]:
+    """Without comments, examples, front matter, and sections about the user."""
+    lines, is_others = [], False
+    for line in _UNSAID.sub("", text).split("\n"):
+        if line.startswith("#"):
+            is_others = bool(_OTHERS.search(line))
+        if line.strip() and not is_others:
+            lines.append(line[:_MAX_LINE])
+    return lines
+
+
+def _value_below(lines: list[str]) -> str:
+    line = "".join(lines)
+    return "" if line.startswith(("#", "- ", "* ")) or _ANY_LABEL.search(line) else _DECORATION.sub("", line)
+
+
+def _cleaned(value: str) -> str:
+    """Empty for a placeholder, such as one that is all in brackets."""
+    name = _END.split(value, maxsplit=1)[0]
+    # Quotes and emoji around it are no part of it.
+    core = re.search(r"[^\W_](?:.*[^\W_])?[\u0300-\u036f\u0900-\u0e7f]*", name)
+    if not core or _PLACEHOLDER.match(name.strip()) or _PLACEHOLDER.match(core[0]) or "\ufffd" in name:
+        return ""
+    words = core[0].split()
+    name = " ".join(words)
+    return name if len(name) <= _MAX_NAME and len(words) <= _MAX_WORDS and name.isprintable() else ""
+
+
+def _is_proper(name: str) -> bool:
+    if not name or _NO_NAME.match(name):
+        return False
+    if name[0].isascii():
+        return not any(word[0].islower() for word in name.split())
+    return len(name) <= _MAX_WORDS
