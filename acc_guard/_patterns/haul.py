@@ -57,6 +57,8 @@ class Haul:
     mined_until: datetime | None = None
     """Up to when the other system has read the transcripts. Neither this nor a cue is for :func:`take`."""
     skipped: list[Skip] = field(default_factory=list)
+    redacted: int = 0
+    """The records from which the reader has itself removed a secret."""
     copies: dict[str, Copy] = field(default_factory=dict)
     """By the record's id."""
     revives: bool = True
@@ -79,7 +81,7 @@ class Receipt:
 
 def take(haul: Haul, ledger: Ledger, *, dry_run: bool = False) -> Receipt:
     """Redact and merge each record. Afterwards, call ``ledger.refresh_views()``."""
-    receipt, latest = Receipt(skipped=list(haul.skipped)), latest_stamp(ledger.records)
+    receipt, latest = Receipt(skipped=list(haul.skipped), redacted=haul.redacted), latest_stamp(ledger.records)
     records: list[Pattern | Problem | Episode | Fact | Trace | Growth | Totals]
     records = [*haul.patterns, *haul.problems, *haul.episodes, *haul.facts, *haul.traces, *haul.growth]
     for record in [*records, haul.totals] if haul.totals else records:

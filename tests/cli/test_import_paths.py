@@ -45,11 +45,12 @@ def test_a_workspace_is_searched_in_the_known_places_only(cli, old):
     before, result = contents(old), cli.json("import", old)
     read = {Path(file["path"]).relative_to(old).as_posix(): file["kind"] for file in result["files"]}
     assert read == {name: kind for kind, (name, _) in FILES.items()} | {
-        "skills/mail/.learnings/archive/may.md": "learnings"
+        "skills/mail/.learnings/archive/may.md": "learnings",
+        "MEMORY.md": "long-term-memory",
+        "memory/2026-06-01.md": "notes",
+        "memory/2026-06-02.md": "notes",
     }
     assert sorted(Path(skip["path"]).name for skip in result["passed_over"]) == [
-        "2026-06-01.md",
-        "MEMORY.md",
         "README.md",
         "a.png",
     ]
@@ -86,17 +87,6 @@ def test_a_copy_of_the_folder_needs_no_name_and_its_notes_import_one_by_one(cli)
     note = write("backup/outage.md", "# Outage\nIt fell.\n")
     assert fates(cli.json("import", "backup")) == {"added patterns": 1, "added episodes": 1}
     assert fates(cli.json("import", note)) == {"unchanged episodes": 1}
-
-
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("MEMORY.md", "# Memory\n## Owner\nLikes tea.\n"),
-        ("2026-06-01.md", "## Morning\n- Fix: the tap\n"),
-    ],
-)
-def test_a_kind_that_is_not_imported_is_named(cli, name, text):
-    cli("import", write(name, text)).refused(name, "does not import")
 
 
 def test_a_file_past_the_limit_or_with_nul_bytes_is_refused(cli):

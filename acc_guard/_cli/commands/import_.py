@@ -33,11 +33,17 @@ _FATES = ("added", "merged", "unchanged", "skipped")
 _HEAD = 65_536
 _RECORD = re.compile(r'\s*\{(?=.*"record"\s*:\s*")(?=.*"format"\s*:\s*\d)')
 _SKIPS_SHOWN = 30
+_MEMORY_KINDS = ("long-term-memory", "notes", "anima")
+_PLAIN_NOUNS = {"traces": ("place in the palace", "places in the palace"), "growth": ("day of EXP", "days of EXP")}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "path", metavar="PATH", help="a file, a .learnings folder, a workspace, or - for standard input"
+        "path",
+        metavar="PATH",
+        nargs="?",
+        help="a file, a workspace, a .learnings, memory or Anima folder, or - for standard input "
+        "(default: this workspace, and ANIMA_FACTS_BASE)",
     )
     parser.add_argument("--dry-run", action="store_true", help="check and count, and store nothing")
 
@@ -45,10 +51,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(context: Context, arguments: Namespace) -> Json:
     name = "standard input" if arguments.path == "-" else arguments.path or '""'
     # Path's own expanduser raises for an unknown user.
-    path = None if arguments.path == "-" else Path(os.path.expanduser(arguments.path))  # noqa: PTH111
-    result: Json = {"dry_run": arguments.dry_run, "redacted": 0, "mining_resumes_after": None}
+    path = None if arguments.path in ("-", None) else Path(os.path.expanduser(arguments.path))  # noqa: PTH111
+    result: Json = {"dry_run": arguments.dry_run, "redacted": 0, "exp": 0, "mining_resumes_after": None}
     result |= {fate: dict.fromkeys(wording.PLURALS.values(), 0) for fate in _FATES} | {"files": [], "passed_over": []}
-    if path and arguments.path and os.path.isdir(path):  # noqa: PTH112  # Path's raises where we may not search.
+    if arguments.path is None:
+        from acc_guard._workspace.anima import folders_in_base
+
+        with _batch(context, result) as batch:
+            for folder in dict.fromkeys([*folders_in_base(batch.agent), context.places.workspace]):
+                batch.add_folder(folder)
+    elif path and arguments.path and os.path.isdir(path):  # noqa: PTH112  # Path's raises where we may not search.
         with _batch(context, result) as batch:
             batch.add_folder(path)
     else:
@@ -60,12 +72,17 @@ def run(context: Context, arguments: Namespace) -> Json:
 
 
 def show(screen: Screen, result: Json) -> None:
-    for file in result["files"]:
-        if file["kind"] != "export":
-            screen.field("Read", f"{file['path']} ({file['kind']})", whole=True)
+    files = [file for file in result["files"] if file["kind"] != "export"]
+    for file in files[:_SKIPS_SHOWN]:
+        screen.field("Read", f"{file['path']} ({file['kind']})", whole=True)
+    if (more := len(files) - _SKIPS_SHOWN) > 0:
+        screen.field("Read", f"{more} more, which --json lists")
+    is_memory = any(file["kind"] in _MEMORY_KINDS for file in files)
     fates = [fate for fate in _FATES if any(result[fate].values())]
     for fate in fates:
-        screen.field(fate.capitalize(), wording.records(result[fate]))
+        screen.field(fate.capitalize(), (_memories if is_memory else wording.records)(result[fate]))
+    if result["exp"]:
+        screen.field("EXP", f"{result['exp']:,.10g} earned in Anima; `acc-guard memory profile` shows the level")
     if since := result["mining_resumes_after"]:
         screen.field("Mining", f"resumes after {wording.moment(since)}")
     elif not fates:
@@ -80,11 +97,17 @@ def show(screen: Screen, result: Json) -> None:
         screen.say("This was a dry run: nothing was stored.")
 
 
+def _memories(counts: Json) -> str:
+    nouns = {many: (one, many) for one, many in wording.PLURALS.items()} | _PLAIN_NOUNS
+    return ", ".join(wording.number(counts[name], *words) for name, words in nouns.items() if counts[name])
+
+
 def _take_file(context: Context, stream: IO[bytes], name: str, path: Path | None, result: Json) -> None:
     """An export may be of any size, so it is told by its first line and never held in memory."""
     head, others = stream.read(_HEAD), ""
     if not _RECORD.match(decode_prose(head)):
-        from acc_guard._workspace.importing.reading import KINDS, MAX_BYTES
+        from acc_guard._workspace.importing.kinds import KINDS
+        from acc_guard._workspace.importing.reading import MAX_BYTES
 
         head += stream.read(MAX_BYTES)
         others = f", nor is it {KINDS}"
@@ -100,26 +123,29 @@ def _batch(context: Context, result: Json) -> Iterator[Batch]:
     """Stored once the block has read every file. Loaded late, since an export needs no Markdown parser."""
     from acc_guard._workspace.importing.reading import Batch
     from acc_guard._workspace.importing.storing import store
+    from acc_guard._workspace.notes.intake import Intake
 
     batch = Batch(agent=context.places.agent, now=_clock.current.now())
     try:
         yield batch
     except InputError as error:
         raise InputError(redact(f"{str(error).removesuffix('; nothing was imported')}; nothing was imported")) from None
-    skips = []
+    skips, intake = [], Intake(context.bank, dry_run=result["dry_run"])
     for source in batch.sources:
         name = source.name
         try:
-            receipt = store(source, context.ledger, dry_run=result["dry_run"])
+            receipt = store(source, context.ledger, dry_run=result["dry_run"], intake=intake)
         except StoreError as error:
             raise StoreError(f"{error}; stopped in {name}, and it is safe to import again") from None
         result["files"].append({"path": name, "kind": source.kind})
         result["redacted"] += receipt.redacted
+        result["exp"] = round(result["exp"] + sum(sum(day.carried.values()) for day in source.haul.growth), 6)
         if receipt.mined_until:
             result["mining_resumes_after"] = to_json(receipt.mined_until)
         for (fate, record), count in receipt.fates.items():
             result[fate][wording.PLURALS[record]] += count
         skips += [(name, skip) for skip in receipt.skipped]
+    intake.finish()
     for name, (place, reason) in (*skips, *batch.passed_over):
         place = place.removeprefix(name).lstrip(": ")
         result["passed_over"].append({"path": name, "place": redact(place), "reason": redact(reason)})

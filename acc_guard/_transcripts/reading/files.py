@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from acc_guard._transcripts.entries import Checkpoint, Entry, Exchange
-from acc_guard._transcripts.reading import documents, lines
+from acc_guard._transcripts.reading import documents, dumps, lines
 from acc_guard._transcripts.reading.formats import Formats, needless
 from acc_guard._transcripts.reading.lines import PAUSE, Position
 from acc_guard._transcripts.reading.marks import FileMark, Marks
@@ -26,16 +26,14 @@ _CHECKPOINT_EVERY = 1 << 22
 def check(source: Source) -> None:
     """Raises Unreadable unless the file starts like a transcript."""
     formats = Formats(source.path, {}, brief=True)
-    read = documents.records if documents.is_document(source) else lines.records
-    for _ in _read(source, read(source, Position(), growing=True), formats):
+    for _ in _read(source, _records(source, growing=True), formats):
         if formats.known:
             return
 
 
 def entries(source: Source) -> Iterator[Entry]:
     formats = Formats(source.path, {}, brief=False, origin=f"{zlib.crc32(source.peek(_ORIGIN)):08x}")
-    read = documents.records if documents.is_document(source) else lines.records
-    for batch in _read(source, read(source, Position()), formats):
+    for batch in _read(source, _records(source, growing=False), formats):
         yield from batch or ()
 
 
@@ -48,7 +46,10 @@ def exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | Checkp
     pairing, threads = Pairing(str(source.path), mark.threads), Threads(source.path, marks)
     document = mark.document if saved else documents.is_document(source)
     growing = bool(source.stamp) and not source.compressed
-    if document:
+    records: Iterator[tuple[int, Any]]
+    if not saved and dumps.holds_dump(source):
+        records, document = dumps.records(source, position), True
+    elif document:
         records = documents.records(source, position, growing=growing)
     else:
         records = lines.records(source, position, needless=needless, growing=growing)
@@ -68,6 +69,13 @@ def exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | Checkp
     yield from threads.checkpoints()
     if source.stamp and formats.known:
         yield mark.checkpoint(formats.state, pairing.state(), document=document, whole=True)
+
+
+def _records(source: Source, *, growing: bool) -> Iterator[tuple[int, Any]]:
+    if dumps.holds_dump(source):
+        return dumps.records(source, Position())
+    read = documents.records if documents.is_document(source) else lines.records
+    return read(source, Position(), growing=growing)
 
 
 def _read(source: Source, records: Iterator[tuple[int, Any]], formats: Formats) -> Iterator[list[Entry] | None]:
@@ -103,4 +111,4 @@ def _is_foreign(source: Source) -> bool:
     """Spares a large file that holds no JSON from being read to the end of its first line."""
     if source.peek(256).lstrip(b" \t\r\n\xef\xbb\xbf")[:1] in b"[{":
         return False
-    return b'{"' not in source.peek(_HEAD)
+    return b'{"' not in source.peek(_HEAD) and not dumps.holds_dump(source)

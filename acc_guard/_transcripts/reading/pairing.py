@@ -18,7 +18,7 @@ _SHORT = 500
 _TOOLS = 5
 _BRANCHES = 64
 # What OpenClaw's agents answer when the user is to see nothing.
-_SILENT = frozenset({"HEARTBEAT_OK", "NO_REPLY", "ANNOUNCE_SKIP", "REPLY_SKIP"})
+SILENT = frozenset({"HEARTBEAT_OK", "NO_REPLY", "ANNOUNCE_SKIP", "REPLY_SKIP"})
 
 
 def digest(*parts: object) -> str:
@@ -74,7 +74,7 @@ class Pairing:
         thread = self._thread(entry.conversation)
         if entry.kind == "human":
             return self._answer(thread, entry)
-        if entry.kind == "assistant" and entry.text in _SILENT:
+        if entry.kind == "assistant" and entry.text in SILENT:
             return None
         if thread.answered:
             thread.said, thread.short, thread.tools, thread.answered = "", None, [], False

@@ -17,9 +17,7 @@ _GENERATED = re.compile(
     r"|^[ \t]*<!-- ?openclaw:dreaming:\w{1,20}:start.*?(?:openclaw:dreaming:\w{1,20}:end ?-->|\Z)"
 )
 # An escalation that reached a log holds advice of ours, and perhaps an earlier quotation.
-_ESCALATION = re.compile(
-    rf"(?m)^[^\n]*?{re.escape(MARK)}[^\n]*+(?:(?:\n[^\n]*+){{0,6}}?\n\W{{0,9}}Next action:[^\n]*)?"
-)
+ESCALATION = re.compile(rf"(?m)^[^\n]*?{re.escape(MARK)}[^\n]*+(?:(?:\n[^\n]*+){{0,6}}?\n\W{{0,9}}Next action:[^\n]*)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +66,6 @@ def of_log(text: str, first_line: int) -> Iterator[Block]:
 
 
 def _without_ours(text: str) -> str:
-    for pattern in (_GENERATED, _ESCALATION) if MARK in text else (_GENERATED,):
+    for pattern in (_GENERATED, ESCALATION) if MARK in text else (_GENERATED,):
         text = pattern.sub(lambda match: "\n" * match[0].count("\n"), text)
     return text

@@ -115,7 +115,7 @@ def read(path: Path, limit: int) -> tuple[str, int]:
             raise ValueError("not text")
         stream.seek(0)
         if size <= limit:
-            return _redacted(decode_prose(stream.read(limit))), 1
+            return redacted(decode_prose(stream.read(limit))), 1
         # A piece from the middle reads like the whole when it keeps the byte-order mark and the alignment.
         mark = _mark_of(head)
         lines, left, last = 0, (size - limit) // 4 * 4, ""
@@ -127,7 +127,7 @@ def read(path: Path, limit: int) -> tuple[str, int]:
         tail = stream.read(limit + 4)
     is_split_line_end = last == "\r" and (mark + tail[:4]).decode(encoding_of(mark), "replace").startswith("\n")
     # The first line is cut, and half a secret is no longer recognised as one.
-    return _redacted(decode_prose(mark + tail).partition("\n")[2]), lines + 2 - is_split_line_end
+    return redacted(decode_prose(mark + tail).partition("\n")[2]), lines + 2 - is_split_line_end
 
 
 def _mark_of(head: bytes) -> bytes:
@@ -147,7 +147,7 @@ def _is_binary(text: str, head: bytes) -> bool:
     return odd > 2 + len(text) / 50 or head.startswith(b"%PDF-")
 
 
-def _redacted(text: str) -> str:
+def redacted(text: str) -> str:
     """As a whole, since a private key spans lines. Blank lines make up for those that went, to keep the numbers."""
     before = clean(text).split("\n")
     after = redact(text, limit=10 * len(text) + 100).split("\n")

@@ -2,23 +2,16 @@
 
 import os
 from collections.abc import Iterator
-from fnmatch import fnmatch
 from pathlib import Path
 
 from acc_guard._errors import InputError
 from acc_guard._workspace.mining_files import LEARNED, WATERMARK
+from acc_guard._workspace.notes import files
 
 LEARNINGS = ".learnings"
 STOCK_NAMES = ("errors.md", "learnings.md", "feature_requests.md")
 _MEMORY = ("acc-state.json", "brain-events.jsonl", "self-heal.md", "error-notebook.md", WATERMARK, LEARNED)
 _SKILLS = ("skills", ".agents/skills", ".claude/skills", ".codex/skills", ".openclaw/skills")
-_NOT_YET = {
-    "memory.md": "long-term memory",
-    "exp_history.jsonl": "Anima's history",
-    "episodic_*.md": "Anima's facts",
-    "semantic_*.md": "Anima's facts",
-    "[12][0-9][0-9][0-9]-[01][0-9]-[0-3][0-9]*.md": "daily notes",
-}
 
 
 def is_learnings(folder: Path) -> bool:
@@ -51,18 +44,20 @@ def files_in(folder: Path) -> Iterator[tuple[Path, bool]]:
             yield path, False
 
 
-def left_in(folder: Path) -> Iterator[tuple[Path, str]]:
-    """The first file of each kind that we know and do not import, with the reason."""
-    seen: set[str] = set()
-    for path in (*_children(folder), *_children(folder / "memory")):
-        if (reason := not_yet(path.name)) and reason not in seen:
-            seen.add(reason)
-            yield path, reason
+def learnings_in(workspace: Path) -> Iterator[Path]:
+    return _everything(workspace / LEARNINGS)
 
 
-def not_yet(name: str) -> str | None:
-    kinds = (kind for shape, kind in _NOT_YET.items() if fnmatch(name.lower(), shape))
-    return next((f"this release does not import {kind}" for kind in kinds), None)
+def notes_in(folder: Path) -> Iterator[Path]:
+    """Of a workspace, or of a ``memory`` folder or one within it."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: {error.strerror}")
+
+    names = {child.name.lower() for child in _children(folder)}
+    is_workspace = not names.isdisjoint({files.FOLDER, LEARNINGS, "agents.md", "acc-guard.toml", ".acc-guard", ".git"})
+    is_within = not is_workspace and files.is_note(folder / "note.md")
+    return (files.within if is_within else files.under)(folder, refuse)
 
 
 def _everything(folder: Path) -> Iterator[Path]:

@@ -1,43 +1,24 @@
-"""Telling a file's kind, by its content first and its name second, and reading it with that kind's reader."""
+"""Reading each file with the reader of its kind."""
 
 import codecs
-from collections.abc import Callable
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from acc_guard._errors import InputError
 from acc_guard._patterns.haul import Haul, Skip
 from acc_guard._textfile import decode, decode_prose, encoding_of
-from acc_guard._workspace import event_log, learnings, mining_files, notebook_file, state_file, write_backs
+from acc_guard._workspace import anima
+from acc_guard._workspace.anima.folders import own_folder
 from acc_guard._workspace.importing import finding
+from acc_guard._workspace.importing.kinds import DAILY, NOTE_KINDS, WRITE_BACKS, Kind, kind_of, kind_of_notes
+from acc_guard._workspace.notes import files as note_files
 
 MAX_BYTES = 10_000_000
-KINDS = (
-    "a .learnings file, acc-state.json, an event log, a watermark, learned patterns, "
-    "a self-heal write-back or an error notebook"
-)
-
-
-class _Kind(NamedTuple):
-    name: str
-    is_json: bool
-    recognises: Callable[[str], bool]
-    read: Callable[[str, str, Haul], None]
-    file_names: tuple[str, ...]
-
-
-_KINDS = (
-    _Kind("state", True, state_file.recognises, state_file.read, ("acc-state.json",)),
-    _Kind("events", True, event_log.recognises, event_log.read, ("brain-events.jsonl",)),
-    _Kind("watermark", True, mining_files.is_watermark, mining_files.read_watermark, (mining_files.WATERMARK,)),
-    _Kind("learned-patterns", True, mining_files.is_learned, mining_files.read_learned, (mining_files.LEARNED,)),
-    _Kind("write-backs", False, write_backs.recognises, write_backs.read, ("self-heal.md",)),
-    _Kind("notebook", False, notebook_file.recognises, notebook_file.read, ("error-notebook.md",)),
-    _Kind("learnings", False, learnings.recognises, learnings.read, finding.STOCK_NAMES),
-)
-_LEARNINGS = _KINDS[-1]
 
 
 class Source(NamedTuple):
@@ -45,6 +26,8 @@ class Source(NamedTuple):
     kind: str
     haul: Haul
     text: str
+    short_name: str = ""
+    """Of a notes file: its name within its workspace."""
 
 
 @dataclass(kw_only=True)
@@ -53,21 +36,61 @@ class Batch:
 
     agent: str
     now: datetime
+    revives: bool = True
     sources: list[Source] = field(default_factory=list)
     passed_over: list[tuple[str, Skip]] = field(default_factory=list)
     """Whole files, by name."""
 
     def add(self, data: bytes, name: str, path: Path | None, *, in_learnings: bool = False) -> bool:
         """False for a file of no known kind. ``path`` is None for a pipe."""
-        if len(data) > MAX_BYTES:
-            raise InputError(f"{name}: larger than {MAX_BYTES:,} bytes; split it and import the parts")
-        # Files that were joined together have a byte-order mark at each seam.
-        text, file_name = decode_prose(data).replace("\n\ufeff", "\n"), path.name.lower() if path else ""
+        text, file_name = _text_of(data, name), path.name.lower() if path else ""
         in_learnings = in_learnings or bool(path and finding.lies_in_learnings(path))
-        if (kind := _kind_of(text, file_name, in_learnings)) is None:
-            if reason := finding.not_yet(file_name):
-                raise InputError(f"{name}: {reason}")
+        kind = None if in_learnings else kind_of_notes(text, path)
+        # An agent may put its write-backs among the day's notes.
+        if kind and WRITE_BACKS.recognises(text):
+            with suppress(InputError):
+                self._read(WRITE_BACKS, data, text, name, path)
+        kind = kind or kind_of(text, file_name, in_learnings)
+        if kind is None and not (path and note_files.is_note(path)):
             return False
+        self._read(kind or DAILY, data, text, name, path)
+        return True
+
+    def add_notes(self, path: Path) -> Source | None:
+        """None if the file is of another kind."""
+        self.add(_bytes_of(path), str(path), path)
+        return next((source for source in self.sources[-1:] if source.kind in NOTE_KINDS), None)
+
+    def add_folder(self, folder: Path) -> None:
+        if is_anima := anima.is_anima(folder):
+            haul = self._haul(str(own_folder(folder, self.agent).resolve()))
+            anima.read(folder, haul)
+            self.sources.append(Source(str(folder), "anima", haul, ""))
+        notes_ = () if finding.is_learnings(folder) else ((path, False) for path in finding.notes_in(folder))
+        self.add_files(chain(finding.files_in(folder), notes_))
+        if not (is_anima or finding.is_learnings(folder) or self.sources or self.passed_over):
+            raise InputError(f"{folder}: holds no .learnings folder, no MEMORY.md, and nothing to import in memory/")
+
+    def add_files(self, found: Iterable[tuple[Path, bool]]) -> None:
+        """Each with whether it lies in a ``.learnings`` folder."""
+        seen: set[Path] = set()
+        for path, in_learnings in found:
+            if reason := _why_not(path, in_learnings):
+                self.passed_over.append((str(path), Skip("", reason)))
+            elif path.resolve() not in seen:
+                seen.add(path.resolve())
+                try:
+                    self.add(_bytes_of(path), str(path), path, in_learnings=in_learnings)
+                except InputError as error:
+                    # Among years of notes, one that is damaged must not keep the others out.
+                    if in_learnings or not note_files.is_note(path):
+                        raise
+                    self.passed_over.append((str(path), Skip("", str(error).removeprefix(f"{path}: "))))
+
+    def _haul(self, origin: str) -> Haul:
+        return Haul(origin=origin, agent=self.agent, now=self.now, revives=self.revives)
+
+    def _read(self, kind: Kind, data: bytes, text: str, name: str, path: Path | None) -> None:
         if kind.name in ("state", "watermark", "learned-patterns"):
             try:
                 text = decode(data)
@@ -79,33 +102,17 @@ class Batch:
         elif not kind.is_json and _stops_within_a_character(data):
             line = text.count("\n") + 1
             raise InputError(f"{name}: line {line}: stops within a character, so the file seems to be cut off")
-        haul = Haul(origin=str(path.resolve()) if path else name, agent=self.agent, now=self.now)
-        kind.read(text, name, haul)
-        self.sources.append(Source(name, kind.name, haul, text))
-        return True
-
-    def add_folder(self, folder: Path) -> None:
-        seen: set[Path] = set()
-        for path, in_learnings in finding.files_in(folder):
-            if reason := _why_not(path, in_learnings):
-                self.passed_over.append((str(path), Skip("", reason)))
-            elif path.resolve() not in seen:
-                seen.add(path.resolve())
-                self.add(_bytes_of(path), str(path), path, in_learnings=in_learnings)
-        if not finding.is_learnings(folder):
-            self.passed_over += [(str(path), Skip("", reason)) for path, reason in finding.left_in(folder)]
-            if not self.sources and not self.passed_over:
-                raise InputError(f"{folder}: holds no .learnings folder, and no memory/ file of a known name")
+        haul, is_notes = self._haul(str(path.resolve()) if path else name), kind.name in NOTE_KINDS
+        short_name = note_files.name_of(path) if path and is_notes else name
+        kind.read(text, short_name, haul)
+        self.sources.append(Source(name, kind.name, haul, text, short_name))
 
 
-def _kind_of(text: str, file_name: str, in_learnings: bool) -> _Kind | None:
-    # A post-mortem among the learnings may well have attempts and an outcome.
-    if in_learnings and learnings.recognises(text):
-        return _LEARNINGS
-    by_content = (kind for kind in _KINDS if kind.recognises(text))
-    by_name = (kind for kind in _KINDS if file_name in kind.file_names)
-    is_note = in_learnings and file_name.endswith(".md")
-    return next(by_content, None) or next(by_name, None) or (_LEARNINGS if is_note else None)
+def _text_of(data: bytes, name: str) -> str:
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{name}: larger than {MAX_BYTES:,} bytes; split it and import the parts")
+    # Files that were joined together have a byte-order mark at each seam.
+    return decode_prose(data).replace("\n\ufeff", "\n")
 
 
 def _stops_within_a_character(data: bytes) -> bool:

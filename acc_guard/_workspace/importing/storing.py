@@ -8,12 +8,16 @@ from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import Json
 from acc_guard._records.pattern import Pattern, pattern_id
 from acc_guard._workspace import learnings, mining_files, notebook_file, self_heal_log, write_backs
+from acc_guard._workspace.importing.kinds import NOTE_KINDS
 from acc_guard._workspace.importing.reading import Source
+from acc_guard._workspace.notes.intake import Intake
 
 
-def store(source: Source, ledger: Ledger, *, dry_run: bool) -> Receipt:
-    """Afterwards, call ``ledger.refresh_views()``."""
+def store(source: Source, ledger: Ledger, *, dry_run: bool, intake: Intake | None = None) -> Receipt:
+    """Afterwards, call ``ledger.refresh_views()``. Notes files need the ``intake``."""
     haul = source.haul
+    if intake and source.kind in NOTE_KINDS:
+        return intake.take(haul, source.short_name, source.text)
     if source.kind == "notebook":
         return notebook_file.take_in(source.text, haul, ledger, dry_run=dry_run)
     if haul.cues or haul.mined_until:

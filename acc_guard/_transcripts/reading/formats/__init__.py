@@ -44,7 +44,9 @@ class Formats:
         """None for a record of no known format."""
         self.finished = False
         entries: list[Entry] | None
-        if isinstance(record, dict) and openclaw.wrote(record):
+        if isinstance(record, Entry):  # Of a session dump, which is no JSON.
+            entries, self.known = [record] if record.text else [], True
+        elif isinstance(record, dict) and openclaw.wrote(record):
             entries, self.known = list(self._openclaw.read(record, line)), True
         elif isinstance(record, dict) and claude_code.wrote(record):
             entries, self.known = list(self._claude_code.read(record, line)), True

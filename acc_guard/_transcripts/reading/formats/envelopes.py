@@ -39,6 +39,7 @@ _AUTOMATIC = (
     *("A new session was started via", "Read HEARTBEAT.md", "Pre-compaction memory flush"),
     *("An async command you ran earlier", "OpenClaw runtime context (internal):", "Agent-to-agent announce step"),
     *("This session is being continued from a previous conversation", "Caveat: The messages below were generated"),
+    *("[Startup context loaded by runtime]", "You are running a boot check"),
     *("Stop hook feedback:", "Here is a summary of the conversation to date:"),
 )
 

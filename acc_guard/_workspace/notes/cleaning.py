@@ -1,0 +1,113 @@
+"""Taking out of a notes file what nobody wrote down as a note. Every line keeps its number."""
+
+import re
+from functools import cache
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from acc_guard._patterns.haul import Skip
+from acc_guard._records.escalation import MARK
+from acc_guard._workspace.evidence.blocks import ESCALATION
+
+GAP = "\0"
+"""A line of which nothing is left. A blank one would part the list or paragraph around it."""
+
+_OPENER = re.compile(r"(?m)^[ \t]*<!-- ?(?P<name>(?:acc-guard|openclaw)[\w:-]{0,60}?[:-])(?:begin|start)\b")
+_HEADING = re.compile(r"(?m)^#{1,6} ")
+_OUR_FILE = re.compile(r"(?m)^<!-- (?:Written by `?acc-guard |acc-guard:(?:entry|episode) )")
+# A line of our block of added notes, which somebody has moved out of it.
+_OUR_NOTE = re.compile(r"(?m)^[^\n]*<!-- acc-guard:note [^\n]*+")
+_PROMOTED = re.compile(r"(?m)^<!-- openclaw-memory-promotion:[^\n]*+\n- [^\n]*\[score=[^\n]*+")
+_ENVELOPE = re.compile(
+    r"(?m)^[^\n]{0,200}\(untrusted(?: metadata|, for context)\):[ \t]*\n```json\n(?:(?!```)[^\n]*+\n){0,200}+```"
+)
+_CODE_OR_COMMENT = re.compile(r"`[^`\n]++`|<!--")
+_FIELD = re.compile(r"([\w-]+):(?:\s+(.*))?$")
+
+
+def blocks_of(text: str) -> list[Token]:
+    return _parser().parse(text)
+
+
+@cache
+def _parser() -> MarkdownIt:
+    # With HTML on, a heading or a fence right under <details> would not count as one.
+    return MarkdownIt().disable(["html_block", "lheading", "inline", "reference"])
+
+
+def front_matter(text: str) -> tuple[dict[str, list[str]], str]:
+    """Each top-level field's values, and the text without them."""
+    lines = text.split("\n")
+    if len(lines) < 3 or lines[0].rstrip() != "---" or not _FIELD.match(lines[1]):
+        return {}, text
+    end = next((number for number in range(2, len(lines)) if lines[number].rstrip() in ("---", "...")), 0)
+    if not end:
+        return {}, text
+    fields: dict[str, list[str]] = {}
+    values: list[str] = []
+    for line in lines[1:end]:
+        if field := _FIELD.match(line.rstrip()):
+            values = fields[field[1].lower()] = re.split("[,\uff0c]", (field[2] or "").strip("[]"))
+        elif line.lstrip().startswith("- "):
+            values.append(line.lstrip()[2:])
+    tidy = {name: [word for value in given if (word := value.strip(" \t\"'#"))] for name, given in fields.items()}
+    return tidy, "\n" * (end + 1) + "\n".join(lines[end + 1 :])
+
+
+def cleaned(text: str, skipped: list[Skip]) -> str:
+    text = _without_blocks(text, skipped)
+    if _OUR_FILE.search(text):
+        skipped.append(Skip("", "written by acc-guard"))
+        return ""
+    for sign, pattern, reason in (
+        (MARK, ESCALATION, "a message of acc-guard"),
+        ("acc-guard:note", _OUR_NOTE, "a note that acc-guard wrote"),
+        ("openclaw-memory-promotion", _PROMOTED, "OpenClaw's copy of a daily note"),
+        ("(untrusted", _ENVELOPE, "a channel's metadata"),
+    ):
+        if sign in text:
+            text = _cut(text, [(*match.span(), reason) for match in pattern.finditer(text)], skipped)
+    return _without_comments(text, skipped) if "<!--" in text else text
+
+
+def _without_blocks(text: str, skipped: list[Skip]) -> str:
+    spans, at, unclosed = [], 0, set()
+    while opener := _OPENER.search(text, at):
+        name = opener["name"]
+        closer = re.compile(rf"(?m)^[ \t]*<!-- ?{re.escape(name)}end ?-->")
+        if name not in unclosed and (end := closer.search(text, opener.end())):
+            at, reason = end.end(), "a block that {} wrote"
+        else:
+            unclosed.add(name)
+            heading = _HEADING.search(text, opener.end())
+            at, reason = heading.start() - 1 if heading else len(text), "a block of {} with no end, up to a heading"
+        spans.append((opener.start(), at, reason.format("acc-guard" if name.startswith("acc") else "OpenClaw")))
+    return _cut(text, spans, skipped)
+
+
+def _without_comments(text: str, skipped: list[Skip]) -> str:
+    fenced = {line for token in blocks_of(text) if token.type == "fence" and token.map for line in range(*token.map)}
+    spans, at, line, last_closer = [], 0, 0, text.rfind("-->")
+    while (found := _CODE_OR_COMMENT.search(text, at)) and found.start() < last_closer:
+        line += text.count("\n", at, found.start())
+        at = found.end()
+        if found[0] == "<!--" and line not in fenced:
+            at = text.index("-->", found.start()) + len("-->")
+            line += text.count("\n", found.start(), at)
+            spans.append((found.start(), at, "a comment"))
+    return _cut(text, spans, skipped)
+
+
+def _cut(text: str, spans: list[tuple[int, int, str]], skipped: list[Skip]) -> str:
+    kept, done, line = [], 0, 1
+    for start, end, reason in spans:
+        line += text.count("\n", done, start)
+        skipped.append(Skip(f"line {line}", reason))
+        line += (breaks := text.count("\n", start, end))
+        kept += [text[done:start], GAP + f"\n{GAP}" * breaks]
+        done = end
+    if not spans:
+        return text
+    lines = "".join([*kept, text[done:]]).split("\n")
+    return "\n".join((each.replace(GAP, "").rstrip() or GAP) if GAP in each else each for each in lines)

@@ -1,0 +1,185 @@
+"""Storing what notes files hold, and letting an edited section take the place of its older version.
+
+Each file has a register of the sections that it has held. It is written after the new versions and before the old
+ones go, so a run that is killed loses nothing, and the next one finishes its work.
+"""
+
+import os
+import re
+from collections.abc import Container
+from dataclasses import replace
+from functools import partial
+
+from acc_guard._failures.redact import redact
+from acc_guard._memory import forgetting, notes, tombstones
+from acc_guard._memory.bank import Bank
+from acc_guard._patterns import keys
+from acc_guard._patterns.haul import Haul, Receipt, Skip
+from acc_guard._records.codec import Json, digest
+from acc_guard._records.episode import Episode
+from acc_guard._records.fact import Fact
+from acc_guard._workspace.notes.reading import HEADING, worded
+from acc_guard._workspace.notes.versions import Section, successors
+
+Note = Episode | Fact
+
+
+class Intake:
+    """Call ``take`` for each file, then ``finish``."""
+
+    def __init__(self, bank: Bank, *, dry_run: bool = False) -> None:
+        self._bank, self._dry_run = bank, dry_run
+        self._place = keys.of_agent(f"{keys.LOCAL}notes/", bank.agent)
+        self._counted: set[tuple[type, str]] = set()
+        self._has_outdated = False
+        self.stored: list[str] = []
+        """The ids of the new episodes and facts."""
+
+    def take(self, haul: Haul, name: str, text: str) -> Receipt:
+        """``name`` is the file's within its workspace, and ``text`` what was read."""
+        receipt = Receipt(skipped=list(haul.skipped), redacted=haul.redacted)
+        records: list[Note] = [*haul.facts, *haul.episodes]
+        given = {digest(record.text): record for record in records}
+        path, shelf = redact(haul.origin), f"{self._place}{digest(redact(name))}/"
+        stored = self._bank.ledger.records.get(key := shelf + digest(path))
+        before = stored or self._of_moved_file(shelf, set(given))
+        known: dict[str, str] = before.get("gone", {}) | before.get("held", {})
+        vanished = {mark: old for mark, id_ in known.items() if mark not in given and (old := self._ours(id_))}
+        forgotten = {
+            mark: id_
+            for mark, id_ in known.items()
+            if mark not in given and mark not in vanished and tombstones.has_id(self._bank, id_)
+        }
+        if forgotten and not haul.revives:
+            given = {digest(rest.text): rest for rest in (_after(forgotten, record, haul) for record in records)}
+            vanished = {mark: old for mark, old in vanished.items() if mark not in given}
+        recent = set(before.get("held", {}).values())
+        is_suspect = not text.endswith("\n") or sum(old.id in recent for old in vanished.values()) > 1
+        if is_suspect and given and (last := next(reversed(given))) not in known and _is_cut(given[last], vanished):
+            del given[last]
+            receipt.skipped.append(Skip("", "its last section has lost its end; the longer version stays"))
+
+        held, fates = {}, {}
+        for mark, record in given.items():
+            held[mark], fates[mark] = self._keep(record, known.get(mark), revives=haul.revives)
+        fresh = [Section.of(given[mark], held[mark]) for mark in given if vanished and mark not in known]
+        outdated = successors([Section.of(old, old.id) for old in vanished.values()], fresh, recent)
+        edited = set(outdated.values())
+        for mark, fate in fates.items():
+            kind = type(given[mark]).__name__.lower()
+            receipt.fates["merged" if fate == "added" and held[mark] in edited else fate, kind] += 1
+
+        gone = forgotten | {mark: old.id for mark, old in vanished.items() if old.id not in outdated}
+        register = {"path": path, "held": held, "gone": gone, "outdated": before.get("outdated", {}) | outdated}
+        if not self._dry_run and register != stored and (stored or held):
+            self._bank.ledger.records.update(key, lambda _: register)
+        self._has_outdated |= bool(register["outdated"])
+        return receipt
+
+    def finish(self) -> None:
+        """For all files at once, since it reads every register and fact."""
+        if self._dry_run or not self._has_outdated:
+            return
+        registers = dict(self._bank.ledger.records.scan(self._place))
+        outdated = {old: new for each in registers.values() for old, new in each.get("outdated", {}).items()}
+        facts = list(self._bank.facts())
+        needed = {source for fact in facts for source in fact.sources}
+        for register in registers.values():
+            held = outdated.keys() & register.get("held", {}).values()
+            needed |= held if held and _is_there(register) else set()
+        dropped = {old for old, new in outdated.items() if old not in needed and self._drop(old, new)}
+        for fact in facts:
+            if fact.superseded_by in dropped or not dropped.isdisjoint(fact.conflicts):
+                self._bank.change_fact(fact.id, partial(_without_mention, dropped))
+        for key, register in registers.items():
+            if register.get("outdated"):
+                self._bank.ledger.records.update(key, partial(_without_outdated, outdated))
+        self._has_outdated = False
+
+    def _keep(self, record: Note, id_: str | None, *, revives: bool) -> tuple[str, str]:
+        """The id under which it is stored, and its fate."""
+        bank = self._bank
+        if id_ and (not revives or bank.item(id_)):
+            return id_, "unchanged"
+        if (not revives and forgetting.was_forgotten(bank, record.text)) or self._is_merged(record):
+            return record.id, "unchanged"
+        same = (bank.fact(record.id) and record.id) if isinstance(record, Fact) else notes.same_note(bank, record.text)
+        if same or (type(record), record.text) in self._counted:
+            return same or record.id, "unchanged"
+        if self._dry_run:
+            self._counted.add((type(record), record.text))
+            return record.id, "added"
+        if isinstance(record, Fact):
+            tombstones.lift(bank, record.text)
+            bank.change_fact(record.id, partial(_unless_there, record))
+        else:
+            record = notes.keep(bank, record)[0]
+        self.stored.append(record.id)
+        return record.id, "added"
+
+    def _is_merged(self, record: Note) -> bool:
+        """Into a fact that is still there."""
+        records, key = self._bank.ledger.records, keys.of_agent(keys.FACTS, record.agent) + record.id
+        mark = records.get(f"{keys.LOCAL}merged/{key}") if isinstance(record, Fact) else None
+        return bool(mark and records.get(str(mark.get("into"))))
+
+    def _of_moved_file(self, shelf: str, marks: set[str]) -> Json:
+        """The register of a file of this name that is gone, and had a section in common with this one."""
+        registers = (register for _, register in self._bank.ledger.records.scan(shelf))
+        return next((each for each in registers if marks & set(each.get("held", ())) and not _is_there(each)), {})
+
+    def _ours(self, id_: str) -> Note | None:
+        """Not what a person has also added by hand, nor a fact into which others have been merged."""
+        item = self._bank.item(id_)
+        record = item.record if item else None
+        if record is None or HEADING not in record.data or record.data.get("added"):
+            return None
+        return None if ((record.sources or record.merged) if isinstance(record, Fact) else record.repeats) else record
+
+    def _drop(self, old: str, new: str) -> bool:
+        bank = self._bank
+        if old == new or not (record := self._ours(old)) or not bank.item(new):
+            return False
+        if (trace := bank.trace(old)) and not bank.trace(new):
+            bank.change_trace(new, lambda _: replace(trace, id=new, distilled=False, archived_at=None, links=()))
+        bank.drop_trace(old)
+        if isinstance(record, Fact):
+            bank.change_fact(old, lambda _: None)
+        else:
+            bank.ledger.episodes.delete(old)
+        return True
+
+
+def _after(forgotten: Container[str], record: Note, haul: Haul) -> Note:
+    """Appending to a section must not bring back what it said when it was forgotten."""
+    for line_end in reversed(list(re.finditer("\n", record.text))):
+        if digest(record.text[: line_end.start()]) in forgotten:
+            text = f"{record.data[HEADING]}\n{record.text[line_end.end() :].strip()}".strip()
+            return worded(record, text, haul)
+    return record
+
+
+def _is_cut(last: Note, vanished: dict[str, Note]) -> bool:
+    """So looks a file that is half written."""
+    return any(old.text.startswith(last.text) for old in vanished.values())
+
+
+def _is_there(register: Json) -> bool:
+    return os.path.isfile(register.get("path", ""))  # noqa: PTH113  # Path's raises where we may not search.
+
+
+def _unless_there(new: Fact, stored: Fact | None) -> Fact:
+    return stored or new
+
+
+def _without_mention(ids: set[str], fact: Fact | None) -> Fact | None:
+    return fact and replace(
+        fact,
+        conflicts=tuple(id_ for id_ in fact.conflicts if id_ not in ids),
+        superseded_by=None if fact.superseded_by in ids else fact.superseded_by,
+    )
+
+
+def _without_outdated(done: dict[str, str], register: Json | None) -> Json | None:
+    left = {old: new for old, new in (register or {}).get("outdated", {}).items() if old not in done}
+    return register and register | {"outdated": left}
