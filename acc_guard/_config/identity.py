@@ -24,9 +24,12 @@ _NO_NAME = re.compile(
 )
 _END = re.compile(r"[(（\[【<,，。;；!！?？|、]|\.(?:\s|$)| [-/] |[—–]| (?:and|but|who) ")
 _PLACEHOLDER = re.compile(
-    r"(?i)(?:tb[ad]|todo|n/?a|none|null|unknown|unnamed|unset|pending|x{3,}|(?:(?:your|agent|my)[ _-]?)*name(?: here)?)$"
+    r"(?i)(?:tb[ad]|todo|n/?a|none|null|unknown|unnamed|unset|pending|x{3,})$"
+    r"|(?:(?:your|agent|my)[ _-]?)*name(?: here)?$"
     r"|not (?:yet|set|chosen)|to be |pick |fill |待定|待填|未命名|未设|暂无|[$%{]"
 )
+_CHINESE = re.compile(r"[\u4e00-\u9fff]{2}")
+_GBK_WORD = re.compile(r"名字|姓名|名称|[我你][叫是]|Name\W*[\u4e00-\u9fff]{2,}(?![\w\ufffd])")
 _OTHERS = re.compile(r"(?i)\b(?:user|human|owner)\b|用户|主人")
 
 
@@ -41,9 +44,14 @@ def name_in(workspace: Path) -> str | None:
 def _head(path: Path) -> str:
     try:
         with open(path, "rb", opener=without_waiting) as file:
-            return decode_prose(file.read(_HEAD_BYTES) or b"")
+            data = file.read(_HEAD_BYTES) or b""
     except OSError:
         return ""
+    text = decode_prose(data)
+    # Chinese Windows saves as GBK, which only a Chinese word of ours tells from a Western file.
+    if not data.isascii() and not _CHINESE.search(text) and _GBK_WORD.search(gbk := data.decode("gb18030", "replace")):
+        return gbk.replace("\r", "\n")
+    return text
 
 
 def _named_by(text: str) -> str | None:
@@ -54,7 +62,7 @@ def _named_by(text: str) -> str | None:
         if label := _LABEL.match(line):
             # The stock template puts the value on the next line.
             value = line[label.end() :].strip() or _value_below(lines[index + 1 : index + 2])
-            if name := _cleaned(value):
+            if not _SAID.match(value) and (name := _cleaned(value)):
                 return name
     for line in plain:
         if (said := _SAID.match(line)) and (name := _cleaned(line[said.end() :])):
@@ -78,7 +86,7 @@ def _own_lines(text: str) -> list[str]:
 
 def _value_below(lines: list[str]) -> str:
     line = "".join(lines)
-    return "" if line.startswith(("#", "- ", "* ")) or _ANY_LABEL.search(line) else _DECORATION.sub("", line)
+    return "" if line.startswith(("#", "- ", "* ")) or _ANY_LABEL.search(line) else _DECORATION.sub("", line).strip()
 
 
 def _cleaned(value: str) -> str:

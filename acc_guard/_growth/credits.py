@@ -1,8 +1,9 @@
 """What the store's records show that an agent has done."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from acc_guard._growth.activities import IMPORTED, label
@@ -15,6 +16,7 @@ from acc_guard._records.pattern import pattern_id
 from acc_guard._records.rule import rule_id
 
 _LONG = 200
+_ADDED_AT = re.compile(r"-([0-9a-f]{13})[0-9a-f]{4}$")
 _BY_LEVEL = {"fact": "fact", "draft_rule": "draft_rule", "theme": "theme", "ontology": "theme"}
 
 
@@ -39,12 +41,12 @@ def credits_by_agent(ledger: Ledger, only: str | None) -> dict[str, list[Credit]
 
 
 def _of_episode(episode: Episode, fixed: set[tuple[str, str]]) -> Iterator[Credit]:
-    if episode.source == "learnings":
-        if episode.data.get("notable"):
+    if episode.source == "learnings" and not episode.data.get("added"):
+        if episode.data.get("promoted"):
             yield _credit("learning", episode.id, episode.at)
     elif episode.kind == "note":
         # By its words, so that forgetting a note and adding it again earns nothing.
-        yield from _of_item("note", episode, episode.text, episode.at)
+        yield from _of_item("note", episode, episode.text, _kept_at(episode))
     elif episode.source:
         return  # A file says that it happened, which is only a claim.
     elif episode.kind == "correction":
@@ -76,7 +78,13 @@ def _of_item(activity: str, item: Episode | Fact, identity: str, at: datetime) -
 
 
 def _grade(item: Episode | Fact) -> str:
-    return IMPORTED if item.data.get("anima") else item.grade
+    return IMPORTED if item.source.startswith("anima:") else item.grade
+
+
+def _kept_at(note: Episode) -> datetime:
+    """An added note's id ends with the time of adding. Its own time is the caller's word, and could dodge a cap."""
+    serial = _ADDED_AT.search(note.id) if note.data.get("added") else None
+    return datetime.fromtimestamp(int(serial[1], 16) / 1e6, UTC) if serial else note.at
 
 
 def _credit(activity: str, identity: str, at: datetime, grade: str = "") -> Credit:

@@ -62,7 +62,8 @@ def test_status_json(cli, pattern, hint):
         "store": str(Path.cwd() / ".acc-guard"),
         "store_exists": True,
         "workspace": str(Path.cwd()),
-        "agent": None,
+        "agent": "default",
+        "earlier_names": [],
         "patterns": {
             "total": 4,
             "resolved": 0,
@@ -150,13 +151,22 @@ def test_an_unknown_or_ambiguous_id_is_refused(cli, tools):
 
 def test_a_named_agent_has_its_own_episodes_and_settings(cli, tools):
     Tools(Guard(agent="night")).get_orders()
-    Path("acc-guard.toml").write_text("[agents.night.patterns]\ncritical_at = 9\n")
+    Path("acc-guard.toml").write_text("team_mode = true\n[agents.night.patterns]\ncritical_at = 9\n")
     id_ = cli.id("pattern", "get_orders")
     everyone, night = cli.json("patterns", id_), cli.json("patterns", id_, "--agent", "night")
     assert [episode["agent"] for episode in everyone["episodes"]] == ["night", "default", "default", "default"]
     assert [episode["agent"] for episode in night["episodes"]] == ["night"]
     assert (everyone["pattern"]["severity"], night["pattern"]["severity"]) == ("critical", "warning")
     assert cli.json("status", "--agent", "night")["episodes"] == {"total": 1}
+
+
+def test_without_team_mode_an_unnamed_agent_sees_only_its_own_episodes(cli, tools):
+    before = cli.json("status")["episodes"]
+    Tools(Guard(agent="night")).get_orders()
+    assert cli.json("status")["episodes"] == before
+    shown = cli.json("patterns", cli.id("pattern", "get_orders"))["episodes"]
+    assert [episode["agent"] for episode in shown] == ["default"] * 3
+    assert {record["agent"] for record in cli.records() if record["record"] == "episode"} == {"default", "night"}
 
 
 def test_people_see_each_attempt_with_evidence_and_rule(cli, tools):

@@ -130,7 +130,9 @@ def test_imported_cycles_and_those_of_other_agents_get_no_entry(cli):
     add_cycles(3, agent="night")
     add_cycles(4, agent="day")
     cli.json("sync", "--agent", "day")
+    cli.json("sync")
     assert logged() == [4]
+    Path("acc-guard.toml").write_text("team_mode = true\n")
     cli.json("sync")
     assert logged() == [4, 3]
 

@@ -34,7 +34,7 @@ def show(screen: Screen, result: Json) -> None:
     screen.field("Score", f"{result['score']:g} of 100{among}")
     screen.gap()
     for name, each in result["dimensions"].items():
-        figures = f"{_bar(each['score'] / 100)} {each['score']:5.1f} {each['stage']}, raw {each['raw']:,.15g}"
+        figures = f"{_bar(each['score'] / 100)} {each['score']:.1f}, {each['stage']}, raw {each['raw']:,.15g}"
         screen.field(f"{name.capitalize():<17}", figures, whole=True)
     notes = mentions(result)
     if not result["exp"] and not any(each["raw"] for each in result["dimensions"].values()):
