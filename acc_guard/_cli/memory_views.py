@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from acc_guard._failures.text import shortened
 from acc_guard._memory.grading import grade_of
 from acc_guard._records.codec import to_json
+from acc_guard._records.fact import LEVELS
 
 if TYPE_CHECKING:
     from acc_guard._cli.screen import Screen
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from acc_guard._memory.items import Item
     from acc_guard._records.codec import Json
 
+KINDS = ("note", "healing", "correction", "request", *LEVELS)
+HOW_TO_START = "`acc-guard memory add TEXT` keeps a note, and `acc-guard import` takes in a workspace."
 _PREVIEW = 300
 
 

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 
 from acc_guard import _clock
 from acc_guard._errors import ConfigError, RecordError
@@ -127,7 +127,7 @@ def _checked_time(at: object) -> datetime:
         return _clock.current.now()
     if not isinstance(at, datetime):
         raise ConfigError(f"at must be a datetime, not {type(at).__name__}")
-    if not datetime.min.year < at.year < datetime.max.year:
+    if not MINYEAR < at.year < MAXYEAR:
         raise ConfigError("at is out of range")
     return at.replace(tzinfo=UTC) if at.utcoffset() is None else at.astimezone(UTC)
 

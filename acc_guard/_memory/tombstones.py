@@ -8,13 +8,15 @@ from acc_guard._memory.bank import Bank
 from acc_guard._memory.items import Item
 from acc_guard._patterns import keys
 from acc_guard._records.codec import digest
+from acc_guard._records.fact import Fact
 
 _TEXTS = keys.LOCAL + "forgotten/text/"
 _IDS = keys.LOCAL + "forgotten/id/"
 
 
 def bury(bank: Bank, item: Item) -> None:
-    for key in (_key(bank, item.text), _IDS + item.id):
+    ids = (item.id, *(item.record.merged if isinstance(item.record, Fact) else ()))
+    for key in (_key(bank, item.text), *(_IDS + id_ for id_ in ids)):
         bank.ledger.records.update(key, lambda _: {"forgotten": True})
 
 

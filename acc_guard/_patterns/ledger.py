@@ -9,6 +9,7 @@ from acc_guard import _clock
 from acc_guard._config.settings import Settings
 from acc_guard._errors import RecordError, StoreError
 from acc_guard._patterns import keys, life
+from acc_guard._patterns.citations import Withdrawal
 from acc_guard._patterns.episodes import EpisodeLog
 from acc_guard._patterns.fixbook import FixBook
 from acc_guard._patterns.notebook import Notebook
@@ -201,6 +202,11 @@ class Ledger:
                 case Pattern():
                     self._patterns.delete(keys.PATTERNS + record.id)
         self.refresh_views()
+
+    def take_back(self, id_: str) -> None:
+        """Remove a correction's episode, and what was distilled from it."""
+        if episode := self.episodes.get(id_):
+            Withdrawal(self, episode.agent, [episode]).carry_out()
 
     def close(self) -> None:
         self.records.close()

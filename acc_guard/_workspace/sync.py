@@ -7,8 +7,20 @@ from pathlib import Path
 
 from acc_guard._config.places import Places
 from acc_guard._errors import InputError, RecordError, StoreError
+from acc_guard._llm import Jobs
+from acc_guard._memory import search
+from acc_guard._memory.bank import Bank
 from acc_guard._patterns.ledger import Ledger
-from acc_guard._workspace import event_log, evidence, notebook_file, rule_files, self_heal_log, state_file, state_page
+from acc_guard._workspace import (
+    daily_notes,
+    event_log,
+    evidence,
+    notebook_file,
+    rule_files,
+    self_heal_log,
+    state_file,
+    state_page,
+)
 from acc_guard._workspace.backups import Backups
 from acc_guard._workspace.writing import Written, locked, sweep
 
@@ -51,6 +63,8 @@ def sync(places: Places, ledger: Ledger, *, cycles_of: str | None) -> list[Outco
 
     backups = Backups(places.store)
     notebook = partial(notebook_file.write, workspace, ledger, places.agent, backups)
+    jobs = Jobs(timeout=ledger.settings.models.timeout_seconds)
+    bank = Bank(ledger=ledger, agent=places.agent, store=places.store, models=jobs)
     with locked(workspace):
         sweep(workspace)
         sweep(workspace / "memory")
@@ -64,8 +78,11 @@ def sync(places: Places, ledger: Ledger, *, cycles_of: str | None) -> list[Outco
         step(state_page.NAME, partial(state_page.write, workspace, ledger, patterns, backups))
         for name in rule_files.NAMES:
             step(name, partial(rule_files.write, workspace, ledger, name, backups))
+        for path, write in daily_notes.changes(workspace, bank, adding=ledger.settings.memory.write_notes):
+            step(path, write)
         try:
             evidence.refresh(workspace, places.store, ledger.settings)
+            search.catch_up(bank)
         except StoreError as error:
             outcomes[places.store] = Outcome(places.store, error=f"the search index was not refreshed: {error}")
     return list(outcomes.values())

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
 from acc_guard._cli import wording
 from acc_guard._cli.lookup import Record, find
+from acc_guard._cli.streams import tell
 from acc_guard._errors import InputError
+from acc_guard._memory import forgetting
 from acc_guard._patterns import keys
 from acc_guard._records.cue import Cue
 from acc_guard._records.episode import Episode
+from acc_guard._records.fact import Fact
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.problem import Problem, problem_id
 from acc_guard._records.rule import Rule
 from acc_guard._records.turn import Turn
-from acc_guard._transcripts import turns
+from acc_guard._transcripts import hindsight, turns
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -43,19 +48,46 @@ def run(context: Context, arguments: Namespace) -> Json:
         "episodes": ledger.episodes,
         "turns": turns.stored(ledger),
         "cues": list(ledger.cues.scan(keys.CUES)),
+        "facts": list(ledger.facts.scan(keys.FACTS)),
     }
     # Every id is resolved before anything goes, so that a mistyped one removes nothing.
     named = [find(context, id_, chain(*kinds.values()), "record") for id_ in arguments.ids]
     of_tool = [each for each in kinds["patterns"] if arguments.tool and getattr(each, "tool", None) == arguments.tool]
     choice = _Choice([*named, *of_tool], arguments.tool)
     chosen = {kind: list(filter(choice.covers, records)) for kind, records in kinds.items()}
-    if not arguments.dry_run and any(chosen.values()):
-        records = list(chain(*chosen.values()))
+    records = list(chain(*chosen.values()))
+    # First, since what rests on an episode is found from the episode.
+    chosen["facts"] = _forget_memories(context, records, dry_run=arguments.dry_run)
+    if not arguments.dry_run and records:
         for turn in (each for each in records if isinstance(each, Turn)):
             turns.erase(ledger, turn, take_back=choice.leaves_a_count_of(turn))
-        ledger.forget(each for each in records if not isinstance(each, Turn))
+        ledger.forget(each for each in records if not isinstance(each, Turn | Fact))
+        if any(isinstance(each, Episode) and each.data.get("added") for each in records):
+            _take_out_of_daily_notes(context)
     context.mention_missing_store()
     return {"dry_run": arguments.dry_run, **{kind: [each.id for each in found] for kind, found in chosen.items()}}
+
+
+def _forget_memories(context: Context, records: Iterable[Record], *, dry_run: bool) -> list[Record]:
+    """From each agent's memory. Returns the facts that go."""
+    ids = defaultdict[str, list[str]](list)
+    for record in records:
+        if isinstance(record, Episode | Fact):
+            ids[record.agent].append(record.id)
+    gone = (forgetting.forget(replace(context.bank, agent=agent), ids[agent], dry_run=dry_run) for agent in ids)
+    return [item.record for items in gone for item in items if isinstance(item.record, Fact)]
+
+
+def _take_out_of_daily_notes(context: Context) -> None:
+    from acc_guard._workspace import daily_notes
+    from acc_guard._workspace.writing import locked
+
+    with locked(context.places.workspace):
+        for path, write in daily_notes.changes(context.places.workspace, context.bank, adding=False):
+            try:
+                write()
+            except (InputError, OSError) as error:
+                tell(f"warning: {path} still holds a forgotten note, until a sync can write it ({error})")
 
 
 def show(screen: Screen, result: Json) -> None:
@@ -64,7 +96,7 @@ def show(screen: Screen, result: Json) -> None:
         screen.say("Nothing to forget.")
         return
     screen.say(f"{'Would forget' if result['dry_run'] else 'Forgot'} {wording.records(counts)}.")
-    for kind in ("patterns", "fixes", "rules"):
+    for kind in ("patterns", "fixes", "rules", "facts"):
         screen.field(kind.capitalize(), " ".join(result[kind]))
 
 
@@ -78,6 +110,10 @@ class _Choice:
         self._causes = {(pattern.tool, pattern.signature) for pattern in patterns}
         # A cycle that met several failures is filed under its first, and quotes the others too.
         self._named |= {(Episode, id_) for pattern in patterns for id_ in pattern.episodes}
+        # A correction's words are in its turn too, and a turn's in its episode.
+        episodes = (record for record in named if isinstance(record, Episode) and record.kind == "correction")
+        self._named |= {(Turn, str(episode.data.get("turn"))) for episode in episodes}
+        self._named |= {(Episode, hindsight.episode_of(record)) for record in named if isinstance(record, Turn)}
         self._named |= {(Problem, problem_id(pattern.id)) for pattern in patterns}
 
     def leaves_a_count_of(self, turn: Turn) -> bool:
@@ -89,6 +125,8 @@ class _Choice:
         # A rule is permanent: clearing a tool's history must lift no block.
         if isinstance(record, Rule | Problem | Cue):
             return False
+        if isinstance(record, Fact):
+            return (Pattern, record.pattern) in self._named
         if isinstance(record, Turn):
             return (None, record.name) in self._causes
         return (record.tool, record.signature) in self._causes or (self._tool is not None and record.tool == self._tool)

@@ -1,7 +1,7 @@
 """The guard in LangChain and LangGraph.
 
-``GuardCallbackHandler`` needs only langchain-core. The other names load on first use, and need the
-``langchain`` extra.
+``GuardCallbackHandler``, ``MemoryRetriever`` and ``memory_tools`` need only langchain-core. The other names need the
+``langchain`` extra. All but the first load on first use.
 """
 
 import importlib
@@ -10,12 +10,26 @@ from typing import TYPE_CHECKING
 from acc_guard.integrations.langchain._callbacks import GuardCallbackHandler
 
 if TYPE_CHECKING:
+    from acc_guard.integrations.langchain._memory import MemoryRetriever, memory_tools
     from acc_guard.integrations.langchain._middleware import GuardMiddleware
     from acc_guard.integrations.langchain._tool_node import blocked_answer, guarded_tool_node
 
-__all__ = ["GuardCallbackHandler", "GuardMiddleware", "blocked_answer", "guarded_tool_node"]
+__all__ = [
+    "GuardCallbackHandler",
+    "GuardMiddleware",
+    "MemoryRetriever",
+    "blocked_answer",
+    "guarded_tool_node",
+    "memory_tools",
+]
 
-_HOMES = {"GuardMiddleware": "_middleware", "blocked_answer": "_tool_node", "guarded_tool_node": "_tool_node"}
+_HOMES = {
+    "MemoryRetriever": "_memory",
+    "memory_tools": "_memory",
+    "GuardMiddleware": "_middleware",
+    "blocked_answer": "_tool_node",
+    "guarded_tool_node": "_tool_node",
+}
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
 

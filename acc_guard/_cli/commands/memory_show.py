@@ -1,0 +1,71 @@
+"""``acc-guard memory show``."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from acc_guard._cli import memory_views, wording
+from acc_guard._cli.lookup import find_item
+from acc_guard._memory import decay, palace
+from acc_guard._records.fact import Fact
+
+if TYPE_CHECKING:
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._records.codec import Json
+
+_RELATED = {"sources": "Sources", "cited_by": "Cited by", "conflicts": "Conflicts with", "links": "Linked with"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="an episode's or a fact's, or the start of it")
+
+
+def run(context: Context, arguments: Namespace) -> Json:
+    bank = context.bank
+    found = find_item(context, arguments.id)
+    item, trace, place = next(palace.survey(bank, [found.id]), None) or (found, None, palace.Place("", "", ""))
+    record, reading = item.record, decay.reading_of(item, trace, bank.settings)
+    fact = record if isinstance(record, Fact) else None
+
+    def views(ids: Iterable[str]) -> list[Json]:
+        return [memory_views.of_item(each, bank.settings) for each in map(bank.item, ids) if each]
+
+    return {
+        "item": memory_views.of_item(item, bank.settings),
+        "repeats": 0 if isinstance(record, Fact) else record.repeats,
+        "room": place.room,
+        "location": place.location,
+        "strength": round(reading.strength, 4),
+        "band": reading.band,
+        "accesses": trace.accesses if trace else 0,
+        "archived": bool(trace and trace.archived_at),
+        "superseded_by": fact.superseded_by if fact else None,
+        "sources": views(fact.sources if fact else ()),
+        "cited_by": views(each.id for each in bank.facts() if item.id in each.sources),
+        "conflicts": views(fact.conflicts if fact else ()),
+        "links": views(trace.links if trace else ()),
+    }
+
+
+def show(screen: Screen, result: Json) -> None:
+    item = result["item"]
+    screen.field("ID", item["id"], whole=True)
+    screen.field("Kind", f"{item['kind']}, grade {item['grade']}" + ", archived" * result["archived"])
+    for number, line in enumerate(item["text"].splitlines()):
+        screen.field("" if number else "Text", line)
+    screen.field("Source", item["source"])
+    screen.field("Time", wording.moment(item["at"]))
+    screen.field("Tags", ", ".join(item["tags"]))
+    screen.field("Repeats", result["repeats"] or None)
+    screen.field("Room", f"{result['room']} / {result['location']}")
+    accesses = wording.number(result["accesses"], "access", "accesses")
+    screen.field("Strength", f"{result['strength']:.2f} ({result['band'].replace('_', ' ')}), after {accesses}")
+    screen.field("Superseded", result["superseded_by"] and f"by {result['superseded_by']}")
+    for name, title in _RELATED.items():
+        if result[name]:
+            screen.heading(title)
+        for each in result[name]:
+            memory_views.show_item(screen, each)

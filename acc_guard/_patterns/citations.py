@@ -1,0 +1,145 @@
+"""What becomes of an agent's facts when something that they rest on is taken away.
+
+It lies below the memory, since mining takes corrections back too.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from acc_guard import _clock
+from acc_guard._patterns import keys
+from acc_guard._records.episode import Episode
+from acc_guard._records.fact import LEVELS, Fact
+from acc_guard._records.trace import Trace
+
+if TYPE_CHECKING:
+    from acc_guard._patterns.ledger import Ledger
+
+Record = Episode | Fact
+# Chinese and Japanese have no spaces, so there each character stands for a word.
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+
+
+class Withdrawal:
+    """Making one changes nothing."""
+
+    def __init__(
+        self, ledger: Ledger, agent: str, records: Iterable[Record], text_of: Callable[[Record], str] = lambda r: r.text
+    ) -> None:
+        self._ledger, self._text_of = ledger, text_of
+        self._fact_keys, self._trace_keys = (keys.of_agent(kind, agent) for kind in (keys.FACTS, keys.TRACES))
+        self._facts = {fact.id: fact for fact in ledger.facts.scan(self._fact_keys)}
+        self.gone: dict[str, Record] = {record.id: record for record in records}
+        """The records, then the facts that go with them."""
+        self._mended: dict[str, Fact] = {}
+        # A fact may have a record's very words and not cite it: it was imported, or has too many sources to list.
+        stated = {tuple(text_of(r).split()): r for r in self.gone.values() if getattr(r, "level", "fact") == "fact"}
+        for fact in sorted(self._facts.values(), key=lambda fact: LEVELS.index(_level(fact))):
+            lost = [self.gone[id_] for id_ in fact.sources if id_ in self.gone]
+            if twin := stated.get(tuple(fact.text.split())):
+                lost.append(twin)
+            if fact.id in self.gone or not (lost or any(id_ in self._mended for id_ in fact.sources)):
+                continue
+            if mended := self._without(fact, lost):
+                self._mended[fact.id] = mended
+            else:
+                self.gone[fact.id] = fact
+
+    def carry_out(self) -> None:
+        """From the top down, so that what a crash leaves can still be found from the records."""
+        facts, traces, now = self._ledger.facts, self._ledger.traces, _clock.current.now()
+        for fact in self._facts.values():
+            if fact.id not in self.gone and (fact.id in self._mended or not self.gone.keys().isdisjoint(_rivals(fact))):
+                facts.update(self._fact_keys + fact.id, self._mend)
+
+        def unlink(old: Trace | None) -> Trace | None:
+            return old and replace(old, links=self._left(old.links), updated=now)
+
+        def relocate(words: set[str], old: Trace | None) -> Trace | None:
+            return replace(old, location="", updated=now) if old and _words(old.location) & words else old
+
+        for trace in traces.scan(self._trace_keys):
+            if trace.id not in self.gone and self._left(trace.links) != trace.links:
+                traces.update(self._trace_keys + trace.id, unlink)
+        for id_, fact in self._mended.items():
+            if lost := _said(self._facts[id_]) - _said(fact):
+                traces.update(self._trace_keys + id_, partial(relocate, lost))
+        for record in reversed(self.gone.values()):
+            if isinstance(record, Fact):
+                traces.delete(self._trace_keys + record.id)
+                facts.delete(self._fact_keys + record.id)
+            else:
+                self._ledger.episodes.delete(record.id)
+
+    def _without(self, fact: Fact, lost: list[Record]) -> Fact | None:
+        sources = [source for id_ in self._left(fact.sources) if (source := self._source(id_))]
+        limits = self._ledger.settings.memory
+        needed = (1, limits.rule_after, limits.theme_after, limits.ontology_after)[LEVELS.index(_level(fact))]
+        if lost and len(sources) < needed and not (fact.source and fact.level == "fact"):
+            return None
+        reworded = [self._facts[id_] for id_ in fact.sources if id_ in self._mended]
+        only_theirs = self._vocabulary([*lost, *reworded]) - self._vocabulary(sources)
+        mended = replace(
+            fact,
+            sources=self._left(fact.sources),
+            tags=tuple(tag for tag in fact.tags if not _words(tag) & only_theirs),
+            topic="" if _words(fact.topic) & only_theirs else fact.topic,
+        )
+        if fact.level != "fact":
+            return None if _said(fact) & only_theirs else mended
+        if not sources:  # Its file says it too. It goes only if it says nothing else.
+            return None if _words(fact.text) <= only_theirs else mended
+        newest = max(sources, key=lambda source: source.at)
+        text = self._text_of(newest) if _words(fact.text) & only_theirs else fact.text
+        return replace(mended, text=text, at=fact.at if fact.source else newest.at)
+
+    def _mend(self, old: Fact | None) -> Fact | None:
+        if old is None:
+            return None
+        new = self._mended.get(old.id, old)
+        conflicts = self._left(old.conflicts)
+        rivals = [rival for id_ in conflicts if (rival := self._mended.get(id_) or self._facts.get(id_))]
+        newer = max((rival for rival in rivals if rival.at > new.at), key=lambda rival: rival.at, default=None)
+        stands = old.superseded_by is not None and old.superseded_by not in self.gone
+        return replace(
+            old,
+            text=new.text,
+            topic=new.topic,
+            tags=new.tags,
+            at=new.at,
+            sources=self._left(old.sources),
+            conflicts=conflicts,
+            superseded_by=old.superseded_by if stands else newer.id if newer else None,
+            updated=_clock.current.now(),
+        )
+
+    def _source(self, id_: str) -> Record | None:
+        return self._mended.get(id_) or self._facts.get(id_) or self._ledger.episodes.get(id_)
+
+    def _vocabulary(self, records: Iterable[Record]) -> set[str]:
+        return {word for record in records for word in _words(self._text_of(record), *record.tags)}
+
+    def _left(self, ids: Iterable[str]) -> tuple[str, ...]:
+        return tuple(id_ for id_ in ids if id_ not in self.gone)
+
+
+def _level(fact: Fact) -> str:
+    """A later release may add levels at the top."""
+    return fact.level if fact.level in LEVELS else LEVELS[-1]
+
+
+def _rivals(fact: Fact) -> tuple[str, ...]:
+    return (*fact.conflicts, fact.superseded_by or "")
+
+
+def _said(fact: Fact) -> set[str]:
+    return _words(fact.text, fact.topic, *fact.tags)
+
+
+def _words(*texts: str) -> set[str]:
+    return set(_WORD.findall(" ".join(texts).casefold()))
