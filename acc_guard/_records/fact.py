@@ -28,6 +28,8 @@ class Fact:
     """The file that it was imported from. Empty for one that was distilled here."""
     sources: tuple[str, ...] = ()
     """The ids of the episodes and facts that it came from."""
+    merged: tuple[str, ...] = ()
+    """The ids of its near-duplicates, which it has replaced."""
     conflicts: tuple[str, ...] = ()
     """The ids of the facts that say otherwise."""
     superseded_by: str | None = None

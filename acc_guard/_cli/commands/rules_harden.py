@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("pattern", metavar="PATTERN", help="a pattern's name or id, or the start of its id")
+    parser.add_argument("pattern", metavar="PATTERN", help="a pattern's name or id, or a draft rule's id")
     parser.add_argument("--text", metavar="TEXT", help="the rule's wording; default: the pattern's lesson or best fix")
     parser.add_argument("--dry-run", action="store_true", help="show the rule, and store nothing")
     conditions.add_arguments(parser)
@@ -28,7 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(context: Context, arguments: Namespace) -> Json:
     ledger = context.ledger
-    pattern = find(context, arguments.pattern, ledger.patterns(), "pattern")
+    pattern = find(context, _pattern_meant(context, arguments.pattern), ledger.patterns(), "pattern")
     rule = hardening.hardened(pattern, ledger, arguments.text, _condition(pattern, arguments))
     if not arguments.dry_run:
         rule = ledger.rulebook.put(rule)
@@ -41,6 +41,13 @@ def show(screen: Screen, result: Json) -> None:
     screen.rule(result["rule"])
     screen.gap()
     screen.say("This was a dry run: nothing was stored." if result["dry_run"] else wording.in_force([result["rule"]]))
+
+
+def _pattern_meant(context: Context, wanted: str) -> str:
+    fact = context.bank.fact(wanted) if wanted.isascii() and wanted.isalnum() else None
+    if fact and not fact.pattern:
+        raise InputError(f"{wanted} comes from no pattern; `acc-guard rules add TEXT` makes a rule of its text")
+    return (fact and fact.pattern) or wanted
 
 
 def _condition(pattern: Pattern, arguments: Namespace) -> Condition | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import views
+from acc_guard._cli import drafts, views
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -20,14 +20,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(context: Context, arguments: Namespace) -> Json:
     context.mention_missing_store()
     rules = [views.of_rule(rule) for rule in context.ledger.rulebook.all()]
-    return {"total": len(rules), "rules": rules}
+    return {"total": len(rules), "rules": rules, "proposed": drafts.proposed(context.ledger, context.bank.facts())}
 
 
 def show(screen: Screen, result: Json) -> None:
     if not result["rules"]:
         screen.say("No rules yet. `acc-guard rules harden PATTERN` makes one.")
-        return
-    screen.rules(result["rules"])
+    else:
+        screen.rules(result["rules"])
     if any(rule["status"] == "flagged" for rule in result["rules"]):
         screen.gap()
         screen.say("A flagged rule's mistake has come back. Amend it with `acc-guard rules harden`.")
+    drafts.show(screen, result["proposed"])

@@ -1,0 +1,117 @@
+"""The daily work on one agent's memory. Each step may be cut short, repeated, or run beside itself."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from itertools import islice
+
+from acc_guard._errors import RecordError
+from acc_guard._memory import distilling, grading, lessons, links, palace, pyramid, search
+from acc_guard._memory.bank import Bank
+from acc_guard._memory.facts import Facts, is_compared
+from acc_guard._patterns import keys
+from acc_guard._records.codec import digest
+from acc_guard._records.episode import Episode
+from acc_guard._records.fact import Fact
+
+_SMALL = 500
+"""Up to this many facts, a run for single items reads them all."""
+_NEARBY = 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evolution:
+    """How much is new."""
+
+    graded: int
+    facts: int
+    merged: int
+    conflicts: int
+    draft_rules: int
+    themes: int
+    ontologies: int
+    filed: int
+    links: int
+
+    def counts(self) -> dict[str, int]:
+        return asdict(self)
+
+
+def evolve(bank: Bank, *, only: Iterable[str] | None = None) -> Evolution:
+    """``only`` is for items that have just come in. It asks no model, and its cost does not grow with the store."""
+    if only is None:
+        graded = grading.regrade(bank)
+        facts = _all(bank)
+        filed, linked = palace.file(bank), links.discover(bank)
+    else:
+        ids = list(only)
+        facts, touched = _some(bank, ids)
+        graded, filed, linked = 0, palace.file(bank, [*ids, *touched]), 0
+    search.catch_up(bank)
+    new = facts.counts
+    return Evolution(
+        graded=graded,
+        facts=new["fact"],
+        merged=new["merged"],
+        conflicts=new["conflicts"],
+        draft_rules=new["draft_rule"],
+        themes=new["theme"],
+        ontologies=new["ontology"],
+        filed=filed,
+        links=linked,
+    )
+
+
+def _all(bank: Bank) -> Facts:
+    # The marks before the facts: whatever another process has marked by now, its fact is then among ours.
+    done = {id_ for id_, trace in bank.traces().items() if trace.distilled or trace.archived_at}
+    facts = Facts(bank, bank.facts())
+    episodes = [episode for episode in bank.episodes() if episode.id not in done or episode.kind == "healing"]
+    patterns = {pattern.id: pattern for pattern in bank.ledger.patterns()}
+    key, compared = keys.LOCAL + "compared/" + digest(bank.agent), set()
+    with suppress(RecordError):
+        compared = set(str((bank.ledger.records.get(key) or {}).get("marks", "")).split())
+    _compare(facts, [fact for fact in facts.all.values() if is_compared(fact) and _mark(fact) not in compared])
+    lessons.learn(facts, patterns, episodes)
+    pending = [episode for episode in episodes if episode.id not in done]
+    for cycle in (episode for episode in pending if lessons.pattern_of(episode) in patterns):
+        distilling.mark(facts, cycle)
+    distilling.distil(facts, (episode for episode in pending if lessons.pattern_of(episode) not in patterns))
+    facts.prefer_newer(list(facts.all))
+    pyramid.promote(facts, patterns)
+    # Replaced, never united with another process's: only these are known to have met each other.
+    if (marks := {_mark(fact) for fact in facts.all.values() if is_compared(fact)}) != compared:
+        with suppress(RecordError):
+            bank.ledger.records.update(key, lambda _: {"marks": " ".join(sorted(marks))})
+    return facts
+
+
+def _some(bank: Bank, ids: list[str]) -> tuple[Facts, list[str]]:
+    """Also the ids of the facts that have changed."""
+    records = [item.record for id_ in ids if (item := bank.item(id_))]
+    known = list(islice(bank.facts(), _SMALL + 1))
+    if not (is_whole := len(known) <= _SMALL):
+        hits = (hit for record in records for hit in search.search(bank, record.text, _NEARBY, archived=True))
+        known = list(filter(None, map(bank.fact, {hit.id for hit in hits})))
+    imported = [record for record in records if isinstance(record, Fact)]
+    facts = Facts(bank, [*known, *imported], may_wait=False)
+    before = dict(facts.all)
+    _compare(facts, list(filter(is_compared, imported)))
+    notes = (record for record in records if isinstance(record, Episode) and record.kind != "healing")
+    distilling.distil(facts, (note for note in notes if not ((trace := bank.trace(note.id)) and trace.distilled)))
+    if is_whole and (imported or facts.all != before):
+        named = {fact.pattern for fact in known if fact.pattern}
+        pyramid.promote(facts, {id_: pattern for id_ in named if (pattern := bank.ledger.pattern(id_))})
+    return facts, [id_ for id_, fact in facts.all.items() if before.get(id_) != fact]
+
+
+def _compare(facts: Facts, newcomers: list[Fact]) -> None:
+    """Those that an import, an edit or another process has stored."""
+    facts.waiting.update(fact.id for fact in newcomers)
+    for newcomer in sorted(newcomers, key=lambda fact: (fact.at, fact.id)):
+        if fact := facts.all.get(newcomer.id):
+            facts.settle(fact)
+
+
+def _mark(fact: Fact) -> str:
+    return digest(fact.id, fact.text)
