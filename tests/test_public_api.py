@@ -62,8 +62,10 @@ SNAPSHOT = {
         "GuardCallbackHandler": "guard=None, *, on_loop='end', on_false_done='warn'",
         "GuardMiddleware": "guard=None, *, expects=(), require_checklist=False, check_done=True, briefing=True, "
         "corrections=True",
+        "MemoryRetriever": None,
         "blocked_answer": "state",
         "guarded_tool_node": "tools, *, guard=None, name='tools'",
+        "memory_tools": "guard=None",
     },
     "acc_guard.testing": {
         "FakeClock": "",

@@ -17,6 +17,8 @@ TRACES = "trace/"
 GROWTH = "growth/"
 LOCAL = "local/"
 """Bookkeeping that means nothing in another store, and is not exported."""
+MERGED = LOCAL + "merged/"
+"""Followed by the key of a fact that was merged into another."""
 MINED_UNTIL = LOCAL + "mining/since"
 
 

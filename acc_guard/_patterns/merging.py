@@ -144,9 +144,10 @@ def _fact(stored: Json, new: Json) -> Json:
     earlier, later = _in_order(stored, new, "updated")
     lists = {
         name: list(dict.fromkeys([*stored.get(name, ()), *new.get(name, ())]))
-        for name in ("sources", "conflicts", "tags")
+        for name in ("sources", "conflicts", "merged", "tags")
     }
-    return _combined(earlier, later, (), **lists)
+    found = {name: later.get(name) or earlier.get(name, later.get(name)) for name in ("superseded_by", "topic")}
+    return _combined(earlier, later, (), at=_latest(stored, new, "at"), **lists, **found)
 
 
 def _trace(stored: Json, new: Json) -> Json:
@@ -162,7 +163,9 @@ def _growth(stored: Json, new: Json) -> Json:
         ours, theirs = stored.get(table, {}), new.get(table, {})
         return {name: max(ours.get(name, 0), theirs.get(name, 0)) for name in ours | theirs}
 
-    return _combined(new, stored, (), activity=higher("activity"), carried=higher("carried"))
+    ours, theirs = stored.get("counted", {}), new.get("counted", {})
+    counted = {name: sorted({*ours.get(name, ()), *theirs.get(name, ())}) for name in ours | theirs}
+    return _combined(new, stored, (), activity=higher("activity"), carried=higher("carried"), counted=counted)
 
 
 def _combined(earlier: Json, later: Json, counts: tuple[str, ...], **settled: Any) -> Json:

@@ -69,6 +69,7 @@ _NAMES = frozenset(
         "conflicts",
         "superseded_by",
         "links",
+        "merged",
     }
 )
 
@@ -113,7 +114,7 @@ def receive(ledger: Ledger, record: Json, *, dry_run: bool, edited: bool = False
     if key.startswith(keys.EPISODES) and store.get(keys.KEPT_EPISODES + record["id"]):
         return "unchanged"  # It has become the source of a fact since the export was made.
     stored = store.get(key)
-    if _merged(key, stored, record, edited) == stored:
+    if _merged(key, stored, record, edited) == stored or (stored is None and _lives_in_another(store, key)):
         return "unchanged"
     if not dry_run:
         if record["record"] == "problem" and stored is None and not _is_newer(record):
@@ -126,6 +127,11 @@ def receive(ledger: Ledger, record: Json, *, dry_run: bool, edited: bool = False
         if is_kept and not record.get("source"):
             ledger.episodes.keep(record["id"])  # This removes a copy that could be pruned.
     return "added" if stored is None else "merged"
+
+
+def _lives_in_another(store: Store, key: str) -> bool:
+    moved = store.get(keys.MERGED + key) if key.startswith(keys.FACTS) else None
+    return bool(moved and store.get(str(moved.get("into"))))
 
 
 def store_of(ledger: Ledger, record: Json) -> Store:

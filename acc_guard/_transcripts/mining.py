@@ -48,7 +48,8 @@ def default_paths(settings: Settings, places: Places) -> list[str]:
     if settings.mining.paths:
         return [str(places.workspace / os.path.expanduser(path)) for path in settings.mining.paths]  # noqa: PTH111
     home = os.path.expanduser(os.environ.get("OPENCLAW_STATE_DIR") or "~/.openclaw")  # noqa: PTH111  # Path's raises.
-    agent = (os.environ.get("AGENT_ID") or "main") if places.agent == "default" else places.agent
+    # A name that was detected in the workspace's files is no OpenClaw agent's id.
+    agent = places.named if places.named and places.named != "default" else os.environ.get("AGENT_ID") or "main"
     sessions, database = (Path(home, "agents", agent, part) for part in ("sessions", "agent/openclaw-agent.sqlite"))
     found = (sessions if any(sessions.glob("*.jsonl*")) else None, database if database.is_file() else None)
     return [str(path) for path in found if path]

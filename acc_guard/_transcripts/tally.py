@@ -133,7 +133,7 @@ def _follow_up(ledger: Ledger, pattern: Pattern | None, turn: Turn, is_counted: 
 def _file_episode(ledger: Ledger, turn: Turn) -> None:
     id_ = hindsight.episode_of(turn)
     if turn.status != CORRECTION:
-        ledger.episodes.delete(id_)
+        ledger.take_back(id_)
         return
     episode = Episode(id=id_, kind="correction", at=turn.at, agent=turn.agent, signature=turn.name, text=turn.user_text)
     ledger.episodes.add(replace(episode, data={"turn": turn.id}))
