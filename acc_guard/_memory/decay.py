@@ -10,7 +10,7 @@ from typing import NamedTuple
 from acc_guard import _clock
 from acc_guard._config.settings import Settings
 from acc_guard._errors import RecordError, StoreError
-from acc_guard._memory import grading
+from acc_guard._memory import grading, notes
 from acc_guard._memory.bank import Bank
 from acc_guard._memory.items import Item
 from acc_guard._records.fact import Fact
@@ -44,8 +44,9 @@ def band_of(value: float) -> str:
 
 
 def reading_of(item: Item, trace: Trace | None, settings: Settings, now: datetime | None = None) -> Reading:
-    # A fact that has been stated again since its last hit is as fresh as that statement.
-    since = max(item.at, trace.accessed_at) if trace and trace.accessed_at else item.at
+    # What has been stated again since its last hit is as fresh as that statement.
+    stated = item.at if isinstance(item.record, Fact) else notes.stated_at(item.record)
+    since = max(stated, trace.accessed_at) if trace and trace.accessed_at else stated
     days, grade = ((now or _clock.current.now()) - since).total_seconds() / _DAY, grading.grade_of(item, settings)
     return Reading(item, grade, strength(grade, days, trace.accesses if trace else 0, settings.memory.decay_days))
 
@@ -54,7 +55,7 @@ def readings(bank: Bank) -> Iterator[Reading]:
     """Of every item that is not archived."""
     traces, now = bank.traces(), _clock.current.now()
     for item in bank.items():
-        if not ((trace := traces.get(item.id)) and trace.archived_at):
+        if not is_archived(trace := traces.get(item.id)):
             yield reading_of(item, trace, bank.settings, now)
 
 
@@ -90,6 +91,10 @@ def refresh(bank: Bank, ids: Iterable[str]) -> None:
             continue
         except StoreError:
             return
+
+
+def is_archived(trace: Trace | None) -> bool:
+    return bool(trace and trace.archived_at)
 
 
 def set_archived(bank: Bank, id_: str, archived: bool) -> None:

@@ -56,8 +56,7 @@ def place_of(item: Item, trace: Trace | None, rooms: Rooms) -> Place:
     if _is_from_failures(item) and TECHNICAL in rooms.keywords:
         room, keyword = TECHNICAL, keyword if room == TECHNICAL else ""
     chosen, by = (trace.room, trace.filed_by) if trace and _stands(trace, room, rooms) else (room, "keywords")
-    label = item.record.topic if isinstance(item.record, Fact) else item.record.tool
-    tool, topic = (None, label) if isinstance(item.record, Fact) else (label, None)
+    tool, topic = (None, item.record.topic) if isinstance(item.record, Fact) else (item.record.tool, None)
     return Place(chosen, tool or next(iter(tags), "") or (chosen == room and keyword) or topic or item.kind, by)
 
 

@@ -1,0 +1,39 @@
+"""``acc-guard memory restore``."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from acc_guard._cli import wording
+from acc_guard._cli.lookup import find_item
+from acc_guard._errors import InputError
+from acc_guard._memory import decay
+
+if TYPE_CHECKING:
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._records.codec import Json
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("ids", metavar="ID", nargs="*", help="an archived item's id, or the start of it")
+    parser.add_argument("--all", action="store_true", help="every archived item")
+
+
+def run(context: Context, arguments: Namespace) -> Json:
+    if bool(arguments.ids) == arguments.all:
+        raise InputError("say what to restore: either ids or --all")
+    bank = context.bank
+    traces = bank.traces() if arguments.all else {}
+    named = dict.fromkeys(find_item(context, id_).id for id_ in arguments.ids)
+    ids = [id_ for id_ in named or traces if decay.is_archived(traces.get(id_) or bank.trace(id_))]
+    for id_ in ids:
+        decay.set_archived(bank, id_, False)
+    context.mention_missing_store()
+    return {"restored": ids}
+
+
+def show(screen: Screen, result: Json) -> None:
+    count = len(result["restored"])
+    screen.say(f"Restored {wording.number(count, 'item')} to search." if count else "Nothing to restore is archived.")

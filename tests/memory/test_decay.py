@@ -1,0 +1,104 @@
+"""Decay, review and the archive."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from acc_guard._errors import StoreError
+from acc_guard._memory import decay, notes
+from acc_guard._records.episode import Episode, episode_id
+
+
+@pytest.fixture
+def aged(bank, box):
+    def add(grade, days):
+        at = box.clock.now() - timedelta(days=days)
+        episode = Episode(id=episode_id(at), at=at, agent=bank.agent, text=f"{grade} at {days}", grade=grade)
+        return notes.keep(bank, episode)[0].id
+
+    return add
+
+
+def strengths(bank):
+    return [round(each.strength, 4) for each in decay.readings(bank)]
+
+
+@pytest.mark.parametrize(
+    ("grade", "days", "accesses", "value"),
+    [("S", 7, 0, 0.3679), ("B", 7, 1, 0.2780), ("A", 30, 7, 0.1917), ("pending", 0, 0, 0.5), ("C", -9, 10**400, 0.4)],
+    ids=range(5),
+)
+def test_check_values(grade, days, accesses, value):
+    assert round(decay.strength(grade, days, accesses), 4) == value
+
+
+def test_each_band_includes_its_floor():
+    assert [decay.band_of(value) for value in (0.7, 0.5, 0.3, 0.1, 0.099)] == list(decay.BANDS)
+    assert decay.band_of(decay.strength("B", 0, 0)) == "weakening"
+
+
+def test_a_six_year_old_fact_has_faded_until_it_is_a_hit(bank, box, aged):
+    id_ = aged("B", 6 * 365)
+    assert strengths(bank) == [0.0]
+    decay.refresh(bank, [id_, id_])
+    box.clock.advance(timedelta(days=7))
+    assert strengths(bank) == [0.2780]
+
+
+def test_the_pace_is_a_setting(bank, aged, monkeypatch):
+    aged("S", 70)
+    slow = replace(bank.settings, memory=replace(bank.settings.memory, decay_days=70))
+    monkeypatch.setattr(bank.ledger, "settings", slow)
+    assert strengths(bank) == [0.3679]
+
+
+def test_refreshing_gives_up_quietly_on_a_store_that_takes_no_writes(bank, monkeypatch):
+    tried = []
+
+    def refuse(key, change):
+        tried.append(key)
+        raise StoreError("read-only")
+
+    monkeypatch.setattr(bank.ledger.records, "update", refuse)
+    decay.refresh(bank, ["a", "b"])
+    assert len(tried) == 1
+
+
+def test_review_lists_the_five_weakest_that_are_worth_it(cli, bank, aged):
+    due = [aged("S", days) for days in (15, 13, 11, 9, 7, 6)]
+    _, _, minor = aged("S", 1), aged("S", 60), aged("C", 5)
+    result = cli.json("memory", "review", "--store", bank.store)
+    assert [item["id"] for item in result["review"]] == due[:5]
+    assert [item["id"] for item in result["alerts"]["items"]] == [*due[:4], minor]
+    assert [each.item.id for each in decay.fading(bank)] == [*due[:4], minor]
+    assert list(result["bands"].values()) == [1, 0, 2, 5, 1]
+    assert "strength 0.12" in cli("memory", "review", "--store", bank.store).out
+    assert bank.traces() == {}
+
+    result = cli.json("memory", "review", "--done", "--store", bank.store)
+    assert (result["reviewed"], [item["id"] for item in result["review"]]) == (due[:5], due[5:])
+    assert [growth.activity["review"] for growth in bank.ledger.growth.scan("growth/")] == [1]
+    assert cli.json("memory", "review", minor, "--done", "--store", bank.store)["reviewed"] == [minor]
+
+
+def test_archiving_is_asked_for_deletes_nothing_and_is_undone(cli, bank, aged):
+    def memory(*words):
+        return cli.json("memory", *words, "--store", bank.store)
+
+    faded, fresh = aged("S", 60), aged("S", 0)
+    before = strengths(bank)
+    assert memory("archive", "--faded", "--dry-run")["archived"] == [faded]
+    cli("memory", "archive", fresh, "nothing", "--store", bank.store).refused("nothing")
+    assert bank.traces() == {}
+    assert [memory("archive", "--faded")["archived"] for _ in range(2)] == [[faded], []]
+    assert memory("archive", fresh, faded)["archived"] == [fresh]
+    assert (strengths(bank), len(list(bank.items())), memory("palace")["archived"]) == ([], 2, 2)
+    assert memory("restore", fresh)["restored"] == [fresh]
+    assert memory("restore", "--all")["restored"] == [faded]
+    assert strengths(bank) == before
+
+
+@pytest.mark.parametrize("words", ["archive", "archive a --faded", "restore", "restore a --all", "review a"])
+def test_an_unclear_request_is_refused(cli, words):
+    cli("memory", *words.split()).refused("--")

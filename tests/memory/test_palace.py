@@ -1,0 +1,172 @@
+"""Rooms, filing and links."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from langchain_core.language_models import FakeListChatModel
+
+from acc_guard import self_heal
+from acc_guard._config.settings import Settings
+from acc_guard._healing import background
+from acc_guard._llm import Jobs
+from acc_guard._memory import links, notes, palace
+from acc_guard._memory.bank import Bank
+
+
+def note(bank, text, *tags):
+    return notes.add(bank, text, tags=tags).id
+
+
+def configured(bank, monkeypatch, **changes):
+    monkeypatch.setattr(bank.ledger, "settings", replace(bank.settings, **changes))
+
+
+def with_model(bank, *replies) -> Bank:
+    return replace(bank, models=Jobs({"filing": FakeListChatModel(responses=list(replies))}, timeout=5))
+
+
+@pytest.mark.parametrize(
+    ("text", "room"),
+    [
+        ("The capital of France is Paris", "_inbox"),
+        ("Steam, a preview and a barcode", "_inbox"),
+        ("Two APIs are slow", "technical"),
+        ("She was debugging all night", "technical"),
+        ("We released on Friday", "project"),
+        ("The trade-offs are known", "decision"),
+        ("调用ＡＰＩ前先登录", "technical"),
+        ("团队会议改到周五", "people"),
+        ("The team found a bug", "technical"),
+        ("The mentor and the team found a bug, bug, bug", "people"),
+        ("", "_inbox"),
+    ],
+)
+def test_most_whole_keywords_win_and_a_tie_goes_to_the_earlier_room(text, room):
+    assert palace.room_of(text, Settings()) == room
+
+
+@pytest.mark.parametrize(
+    ("text", "room"),
+    [
+        ("One invoice is late", "money"),
+        ("Both purchase-orders", "money"),
+        ("In C++, of course", "technical"),
+        ("Plan c", "_inbox"),
+        ("a bug", "_inbox"),
+        ("the team", "_inbox"),
+        ("the sprint", "project"),
+    ],
+)
+def test_rooms_are_added_replaced_and_removed(text, room):
+    rooms = {"money": ("invoices", "purchase order"), "technical": ("C++", " "), "people": ()}
+    assert palace.room_of(text, Settings(rooms=rooms)) == room
+
+
+def test_a_location_is_the_tool_else_a_tag_else_the_keyword(bank):
+    @self_heal(effect="read")
+    def get_roster():
+        raise PermissionError("the team's mentor must review this")
+
+    with suppress(PermissionError):
+        get_roster()
+    background.catch_up()
+    note(bank, "The sprint ends", "auto-sync", "Q3")
+    note(bank, "Two milestones")
+    note(bank, "Lunch")
+    assert (palace.file(bank), palace.file(bank)) == (4, 0)
+    assert sorted((trace.room, trace.location) for trace in bank.traces().values()) == [
+        ("_inbox", "note"),
+        ("project", "milestone"),
+        ("project", "q3"),
+        ("technical", "get_roster"),
+    ]
+
+
+def test_new_rooms_refile_all_but_what_a_person_moved(bank, monkeypatch):
+    filed, moved = note(bank, "The invoice is late"), note(bank, "Another invoice")
+    palace.file(bank)
+    palace.move(bank, bank.item(moved), "people")
+    configured(bank, monkeypatch, rooms={"money": ("invoice",), "people": ()})
+    assert palace.file(bank) == 1
+    assert (bank.trace(filed).room, bank.trace(moved).room) == ("money", "people")
+
+
+def test_a_model_takes_the_inbox_first_within_its_budget(bank, monkeypatch):
+    unclear, clear = note(bank, "Dana prefers mornings"), note(bank, "The sprint ends")
+    configured(bank, monkeypatch, memory=replace(bank.settings.memory, model_calls=1))
+    asking = with_model(bank, '{"room_name": "People"}', '{"room_name": "_inbox"}')
+    palace.file(asking, only=[unclear])
+    assert bank.trace(unclear).room == "_inbox"
+    palace.file(asking)
+    assert (bank.trace(unclear).room, bank.trace(clear).filed_by) == ("people", "keywords")
+    assert palace.file(asking) == 0
+    assert (bank.trace(clear).room, bank.trace(clear).filed_by) == ("project", "model")
+
+
+@pytest.mark.parametrize("reply", ['{"room_name": "attic"}', "no idea"])
+def test_a_useless_reply_leaves_it_to_the_keywords(bank, reply):
+    id_ = note(bank, "The sprint ends")
+    assert palace.file(with_model(bank, reply)) == 1
+    assert (bank.trace(id_).room, bank.trace(id_).filed_by) == ("project", "keywords")
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "linked"),
+    [
+        (("A bug", "billing"), ("The sprint", "Billing"), True),
+        (("A bug in the Zephyr gateway",), ("The Zephyr gateway sprint",), True),
+        (("支付网关有代码问题",), ("支付网关下周上线",), True),
+        (("A bug", "billing"), ("The API", "billing"), False),
+        (("A bug", "auto-sync", "distilled"), ("The sprint", "auto-sync", "distilled"), False),
+        (("We should never ship a bug today",), ("We should never skip a sprint today",), False),
+    ],
+)
+def test_links_cross_rooms_by_a_tag_or_rare_words(bank, one, other, linked):
+    first, second = note(bank, *one), note(bank, *other)
+    palace.file(bank)
+    assert (links.discover(bank), links.discover(bank)) == (int(linked), 0)
+    assert (bank.trace(first).links, bank.trace(second).links) == (((second,), (first,)) if linked else ((), ()))
+
+
+def test_links_are_bounded_and_go_when_they_no_longer_cross_rooms(bank):
+    hub = note(bank, "The sprint", "billing")
+    for number in range(12):
+        note(bank, f"Bug {number}", "billing")
+    assert (links.discover(bank), links.discover(bank)) == (links.MAX_LINKS, 0)
+    palace.move(bank, bank.item(hub), "technical")
+    links.discover(bank)
+    assert not any(trace.links for trace in bank.traces().values())
+
+
+def test_the_tree_has_five_levels_and_shows_links(cli, bank):
+    store = ("--store", bank.store)
+    bug, sprint = note(bank, "A [red]bug", "billing"), note(bank, "The sprint", "billing")
+    links.discover(bank)
+    assert cli("memory", "palace", "Technical", *store).out.splitlines() == [
+        "Palace of default (1 item)",
+        "  + episodes (1)",
+        "    + technical (1)",
+        "      + billing (1)",
+        f"        - A [red]bug [{bug}]",
+        f"          > see project: {sprint}",
+    ]
+    moved = cli.json("memory", "move", bug, "people", *store)
+    assert moved == {"id": bug, "room": "people", "previous_room": "technical"}
+    cli("memory", "move", bug, "attic", *store).refused("attic", "decision")
+    cli("memory", "palace", "attic", *store).refused("attic", "_inbox")
+
+
+def test_the_tree_is_bounded(cli, bank):
+    for number in range(40):
+        note(bank, f"Bug {number}", f"tag{number % 8}")
+    room = cli.json("memory", "palace", "--store", bank.store)["floors"][0]["rooms"][0]
+    assert (room["total"], [len(location["items"]) for location in room["locations"]]) == (40, [3] * 5)
+    assert "and 15 more items" in cli("memory", "palace", "--store", bank.store).out
+
+
+def test_reading_an_empty_palace_creates_nothing(cli):
+    assert "Empty: technical, project, people, decision, _inbox." in cli("memory", "palace").out
+    assert "Nothing is due" in cli("memory", "review", "--done").out
+    assert not Path(".acc-guard").exists()
