@@ -21,7 +21,7 @@ QUESTS = (
     Quest("note", 1, 5, "Keep a note"),
     Quest("tagged", 1, 5, "Keep a note with a tag"),
     Quest("search", 3, 10, "Find something in memory three times"),
-    Quest("review", 1, 10, "Review what is fading"),
+    Quest("review", 1, 10, "Review an item with `acc-guard memory review --done`"),
     Quest("fact", 1, 10, "Distil a fact"),
     Quest("long", 1, 15, "Keep a note of over 200 characters"),
     Quest("healed", 1, 20, "Heal a failure"),

@@ -20,7 +20,7 @@ def rankings(ledger: Ledger) -> Json:
     exp = {agent: total_exp(days) for agent, days in members.items()}
     raw = {agent: raw_points(days) for agent, days in members.items()}
     scored = {agent: scores.by_dimension(points, list(raw.values())) for agent, points in raw.items()}
-    boards = {
+    boards: dict[str, Mapping[str, float]] = {
         "exp": exp,
         "level": {agent: levels.level_of(exp[agent]) for agent in members},
         "score": {agent: scores.overall(scored[agent], ledger.settings.weights) for agent in members},

@@ -46,7 +46,7 @@ def test_the_draw_is_fixed_for_an_agent_and_day():
 
 
 def do(activity, cli, guard):
-    guard.memory.add("Decision: always pin the versions of packages before a release.")
+    note = guard.memory.add("Decision: always pin the versions of packages before a release.")
     match activity:
         case "tagged":
             guard.memory.add("Tagged.", tags=["x"])
@@ -55,7 +55,7 @@ def do(activity, cli, guard):
         case "search":
             assert all(guard.memory.search("packages") for _ in range(3))
         case "review":
-            cli.json("memory", "review")
+            cli.json("memory", "review", "--done", note.id)
         case "fact":
             cli.json("memory", "evolve")
         case "healed":
