@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cache
@@ -11,13 +12,19 @@ from pathlib import Path
 from acc_guard._errors import StoreError
 from acc_guard._store.database import make_folders
 
-FORMAT = 3
+FORMAT = 4
 """Raise it with any change to the tables or to ``terms``."""
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
 _TABLES = (
     "CREATE TABLE sources (collection TEXT, name TEXT, version TEXT, PRIMARY KEY (collection, name)) WITHOUT ROWID",
-    "CREATE TABLE entries (id INTEGER PRIMARY KEY, collection TEXT, source TEXT, data TEXT, crc INTEGER)",
+    "CREATE TABLE entries"
+    " (id INTEGER PRIMARY KEY AUTOINCREMENT, collection TEXT, source TEXT, data TEXT, crc INTEGER, place TEXT)",
+    "CREATE INDEX entries_by_place ON entries (collection, place) WHERE place IS NOT NULL",
+    "CREATE TABLE marks (collection TEXT, name TEXT, value TEXT, PRIMARY KEY (collection, name)) WITHOUT ROWID",
+    "CREATE TABLE vectors"
+    " (id INTEGER PRIMARY KEY AUTOINCREMENT, collection TEXT, source TEXT, model TEXT, crc INTEGER, vector BLOB)",
+    "CREATE UNIQUE INDEX vectors_by_source ON vectors (collection, source, model)",
     "CREATE INDEX entries_by_source ON entries (collection, source)",
     f"PRAGMA user_version = {FORMAT}",
 )
@@ -38,6 +45,8 @@ def has_fts5() -> bool:
 
 
 class IndexFile:
+    is_saved = True
+
     def __init__(self, store: Path) -> None:
         self._store = store
         self.path = store.absolute() / "index" / "search.db"
@@ -86,11 +95,7 @@ class IndexFile:
     def _connected(self, options: str, patience: float) -> Iterator[sqlite3.Connection]:
         uri = f"{self.path.as_uri()}?{options}"
         with _no_fork(), self._translated():
-            if not has_fts5():
-                raise StoreError(
-                    f"searching needs SQLite with FTS5, and this Python's SQLite {sqlite3.sqlite_version} has none; "
-                    "use a Python from python.org, uv or conda-forge"
-                )
+            _require_fts5()
             with closing(sqlite3.connect(uri, uri=True, timeout=patience, isolation_level=None)) as connection:
                 connection.text_factory = bytes.decode
                 yield connection
@@ -105,6 +110,40 @@ class IndexFile:
             raise (Outdated if is_damage else StoreError)(f"{self.path}: {error}") from None
         except OSError as error:
             raise StoreError(f"{error.filename or self.path}: {error.strerror or error}") from None
+
+
+class Unsaved(IndexFile):
+    """An index in memory, for when the file cannot be had."""
+
+    is_saved = False
+
+    def __init__(self, store: Path) -> None:
+        super().__init__(store)
+        self._lock = threading.RLock()
+        self._connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        weakref.finalize(self, self._connection.close)
+        for statement in _TABLES:
+            self._connection.execute(statement)
+
+    def exists(self) -> bool:
+        return True
+
+    @contextmanager
+    def reading(self, patience: float) -> Iterator[sqlite3.Connection]:
+        with _no_fork(), self._lock, self._translated(), self._connection as connection:
+            _require_fts5()
+            connection.execute("BEGIN")
+            yield connection
+
+    writing = reading
+
+
+def _require_fts5() -> None:
+    if not has_fts5():
+        raise StoreError(
+            f"searching needs SQLite with FTS5, and this Python's SQLite {sqlite3.sqlite_version} has none; "
+            "use a Python from python.org, uv or conda-forge"
+        )
 
 
 def _require_format(connection: sqlite3.Connection) -> None:

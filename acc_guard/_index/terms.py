@@ -3,8 +3,8 @@
 import re
 import unicodedata
 
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
-_WORD = re.compile(rf"([{_UNSPACED}]+)|[^\W_{_UNSPACED}]+")
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
+_WORD = re.compile(rf"([{UNSPACED}]+)|[^\W_{UNSPACED}]+")
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _MAX_WORD = 64
 _MAX_TERMS = 64

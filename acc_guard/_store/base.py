@@ -1,12 +1,19 @@
 """What every store offers: string keys, JSON values, and one atomic update at a time."""
 
 from collections.abc import Callable, Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from acc_guard._records.codec import Json
 
 Update = Callable[[Json | None], Json | None]
 """From the stored value to the new one; None stands for no record. It must be pure: it may run again."""
+
+
+class Changes(NamedTuple):
+    cursor: str
+    """Where to go on from."""
+    keys: tuple[str, ...] | None
+    """Those written or deleted, and perhaps others. None when that is not known, and all must be read again."""
 
 
 class Store(Protocol):
@@ -22,5 +29,8 @@ class Store(Protocol):
 
     def scan(self, prefix: str) -> Iterator[tuple[str, Json]]:
         """The records whose key starts with ``prefix``, in key order."""
+
+    def changes(self, cursor: str) -> Changes:
+        """What any writer has changed since ``cursor``. One that is empty, too old or another store's gives None."""
 
     def close(self) -> None: ...

@@ -40,7 +40,7 @@ class Database:
     def prepare_to_write(self) -> None:
         if not self._exists():
             make_folders(self._root, self.file.parent)
-        elif self._damaged is not None and self._damaged == self._stamp():
+        elif self._damaged is not None and self._damaged == self.stamp():
             raise sqlite3.DatabaseError("the file is damaged")
         elif self._connection is None and not self._may_write():
             raise PermissionError(errno.EACCES, "the file or its folder is read-only")
@@ -68,7 +68,7 @@ class Database:
 
     def note_damage(self) -> None:
         """Refuse writes until the file changes: one to a sound page would succeed, and hinder a rescue."""
-        self._damaged = self._stamp()
+        self._damaged = self.stamp()
 
     def _exists(self) -> bool:
         """Also drops a connection to a file that was deleted: writes to that would succeed and vanish."""
@@ -93,9 +93,9 @@ class Database:
         """SQLite pads a partial page with zeros. A full disk also leaves one, but with the rest in the log."""
         return self.file.stat().st_size % _SMALLEST_PAGE != 0 and not self._has_log()
 
-    def _stamp(self) -> tuple[int, ...] | None:
+    def stamp(self, suffix: str = "") -> tuple[int, ...] | None:
         try:
-            status = self.file.stat()
+            status = Path(f"{self.file}{suffix}").stat()
         except OSError:
             return None
         return status.st_ino, status.st_size, status.st_mtime_ns

@@ -15,7 +15,8 @@ from diskcache import Timeout
 
 from acc_guard._errors import RecordError, StoreError
 from acc_guard._records.codec import Json
-from acc_guard._store.base import Update
+from acc_guard._store import feed
+from acc_guard._store.base import Changes, Update
 from acc_guard._store.cache import RecordCache
 from acc_guard._store.database import Database
 
@@ -65,6 +66,9 @@ class DiskStore:
                     self._on_damage(error)
             after = rows[-1][0]
 
+    def changes(self, cursor: str) -> Changes:
+        return self._patiently(lambda: feed.read(self._database, cursor))
+
     def close(self) -> None:
         with self._lock:
             self._database.close()
@@ -76,15 +80,19 @@ class DiskStore:
     def _update(self, key: str, change: Update) -> Json | None:
         self._database.prepare_to_write()
         # The cache sets up the connection that it was made on, and no later one.
-        if self._cache is None or not self._cache.is_on(self._database.connection()):
-            self._cache = RecordCache(self._database.connection())
-        with self._cache.transact():
+        cache = self._cache
+        if cache is None or not cache.is_on(self._database.connection()):
+            cache = RecordCache(self._database.connection())
+        with cache.transact():
+            if cache is not self._cache:
+                feed.set_up(self._database.connection())
             rows = self._database.connection().execute(_ONE, (key,)).fetchall()
             value = change(_parse(key, rows[0][0]) if rows else None)
             if value is None:
-                self._cache.delete(key)
+                cache.delete(key)
             else:
-                self._cache.set(key, _encode(key, value))
+                cache.set(key, _encode(key, value))
+        self._cache = cache
         self._forget_lock()
         return value
 

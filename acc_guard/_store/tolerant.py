@@ -14,7 +14,7 @@ from operator import itemgetter
 from acc_guard import _clock
 from acc_guard._errors import RecordError, StoreError
 from acc_guard._records.codec import FORMAT, Json
-from acc_guard._store.base import Store, Update
+from acc_guard._store.base import Changes, Store, Update
 
 MAX_POSTPONED = 10_000
 MAX_KEPT_STORES = 200
@@ -71,6 +71,19 @@ class TolerantStore:
         ours = [(key, value) for key in sorted(memory) if (value := memory[key]) is not None]
         stored = (item for item in self._scan_stored(prefix) if item[0] not in memory)
         return heapq.merge(ours, stored, key=itemgetter(0))
+
+    def changes(self, cursor: str) -> Changes:
+        """The cursor names the records that are only in memory: they may be lost, and so count as changed again."""
+        stored, *unsaved_before = cursor.split("\n")
+        with self._lock:
+            self._caught_up()
+            unsaved = sorted(self._stand_ins | self._memory)
+            try:
+                stored, keys = self._store.changes(stored) if self._readable() else ("", None)
+            except StoreError as error:
+                self._cannot_read(error)
+                stored, keys = "", None
+        return Changes("\n".join([stored, *unsaved]), None if keys is None else (*keys, *unsaved_before, *unsaved))
 
     def close(self) -> None:
         with self._lock:
