@@ -149,7 +149,8 @@ def test_the_tree_has_five_levels_and_shows_links(cli, bank):
         "  + episodes (1)",
         "    + technical (1)",
         "      + billing (1)",
-        f"        - A [red]bug [{bug}]",
+        f"        - {bug} (note)",
+        "          A [red]bug",
         f"          > see project: {sprint}",
     ]
     moved = cli.json("memory", "move", bug, "people", *store)

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 # How many locations of a room, and how many items of a location.
 _OVERVIEW, _ONE_ROOM = (5, 3), (50, 20)
 _SUMMARY = 100
-_MARKS = ("+", "+", "+", "-", ">")
 
 _Locations = dict[str, list["Item"]]
 _Branch = tuple[str, list["_Branch"]]
@@ -100,7 +99,7 @@ def _is_used(name: str, result: Json) -> bool:
 def _branch(part: Json, children: list[_Branch], shown: int | None = None) -> _Branch:
     more = 0 if shown is None else part["total"] - shown
     rest: list[_Branch] = [(f"and {wording.number(more, 'more item')}", [])] if more else []
-    return f"{part['name']} ({part['total']:,})", children + rest
+    return f"+ {part['name']} ({part['total']:,})", children + rest
 
 
 def _room(room: Json) -> _Branch:
@@ -109,11 +108,11 @@ def _room(room: Json) -> _Branch:
 
 
 def _item(item: Json) -> _Branch:
-    links: list[_Branch] = [(f"see {link['room']}: {link['id']}", []) for link in item["links"]]
-    return f"{item['summary']} [{item['id']}]", links
+    links: list[_Branch] = [(f"> see {link['room']}: {link['id']}", []) for link in item["links"]]
+    return f"- {item['id']} ({item['kind']})", [(item["summary"], []), *links]
 
 
 def _draw(screen: Screen, branches: list[_Branch], depth: int) -> None:
     for label, children in branches:
-        screen.say(f"{_MARKS[depth - 1]} {label}", indent=2 * depth)
+        screen.say(label, indent=2 * depth)
         _draw(screen, children, depth + 1)
