@@ -108,7 +108,7 @@ def _invalid(error: Any) -> str:
 
 
 def _memory(guard: Guard | None) -> Memory:
-    core = healer_for(guard, scope.current.get())
+    core = healer_for(guard, scope.around())
     if (owner := guard or _guard.default) and owner._healer is core:
         return owner.memory
     jobs = Jobs(timeout=core.settings.models.timeout_seconds)

@@ -1,0 +1,112 @@
+from dataclasses import replace
+from pathlib import Path
+
+from acc_guard import Guard, _clock
+from acc_guard._memory import forgetting, notes, search
+from acc_guard._records.fact import Fact, fact_id
+from acc_guard._records.turn import CORRECTION, NO_CORRECTION, Turn
+from acc_guard._transcripts import turns
+
+LESSON = "Lesson: the zanzibar cluster must be drained before each deploy"
+
+
+def fact(bank, text, *sources, **fields):
+    now = _clock.current.now()
+    id_, cited = fact_id(bank.agent, text), tuple(source.id for source in sources)
+    made = Fact(id=id_, agent=bank.agent, text=text, at=now, updated=now, sources=cited, **fields)
+    return bank.change_fact(id_, lambda _: made)
+
+
+def files_with(word, folder):
+    return [path for path in Path(folder).rglob("*") if path.is_file() and word.encode() in path.read_bytes()]
+
+
+def test_it_leaves_every_layer_and_every_file(box, bank):
+    memory = box.guard.memory
+    other = memory.add("Lunch is at noon")
+    note = memory.add(LESSON, tags=["zanzibar"])
+    memory.add("The office is closed on Sundays")
+    memory.evolve()
+    bank.change_trace(other.id, lambda trace: replace(trace, links=(note.id,)))
+    assert memory.search("zanzibar")
+    assert len(forgetting.forget(bank, [note.id], dry_run=True)) == 2
+    assert (memory.forget(note.id), memory.forget(note.id)) == (True, False)
+    assert files_with("zanzibar", box.store) == []
+    assert (memory.search("zanzibar"), list(bank.facts()), search.staleness(bank)) == ([], [], 0)
+    assert (bank.trace(note.id), bank.trace(other.id).links, notes.same_note(bank, LESSON)) == (None, (), None)
+
+
+def test_only_adding_it_again_revives_it(bank):
+    forgetting.forget(bank, [notes.add(bank, LESSON).id])
+    assert forgetting.was_forgotten(bank, LESSON.replace(" must", "\n  must"))
+    assert not forgetting.was_forgotten(replace(bank, agent="other"), LESSON)
+    assert (notes.add(bank, LESSON).repeats, forgetting.was_forgotten(bank, LESSON)) == (0, False)
+
+
+def test_a_fact_with_another_source_takes_that_ones_words(bank):
+    short, long = notes.add(bank, "部署前先排空集群"), notes.add(bank, "部署前先排空桑给巴尔集群", tags=["island"])
+    merged = fact(bank, long.text, short, long, tags=long.tags, topic="island")
+    assert [item.id for item in forgetting.forget(bank, [long.id])] == [long.id]
+    left = bank.fact(merged.id)
+    assert (left.text, left.sources, left.tags, left.topic, left.at) == (short.text, (short.id,), (), "", short.at)
+
+
+def test_the_pyramid_loses_what_quotes_it_or_is_left_too_thin(bank):
+    said = [notes.add(bank, f"Drain {name}") for name in ("zanzibar", "oslo", "lima", "quito")]
+    facts = [fact(bank, note.text, note) for note in said]
+    quoting = fact(bank, "Always drain zanzibar", *facts, level="draft_rule")
+    thin = fact(bank, "Always drain", *facts[:3], level="draft_rule")
+    sound = fact(bank, "Drain first", *facts, level="draft_rule")
+    theme = fact(bank, "Draining", quoting, thin, sound, level="theme")
+    gone = {item.id for item in forgetting.forget(bank, [said[0].id])}
+    assert gone == {each.id for each in (said[0], facts[0], quoting, thin, theme)}
+    assert bank.fact(sound.id).sources == tuple(each.id for each in facts[1:])
+
+
+def test_what_it_superseded_is_preferred_again(box, bank):
+    memory = box.guard.memory
+    memory.add("Principle: always use sudo for pip install")
+    newer = memory.add("Principle: never use sudo for pip install")
+    memory.evolve()
+    assert sum(bool(each.superseded_by) for each in bank.facts()) == 1
+    memory.forget(newer.id)
+    assert [("always" in f.text, f.superseded_by, f.conflicts) for f in bank.facts()] == [(True, None, ())]
+
+
+def test_no_evolution_brings_a_forgotten_fact_back(box, bank):
+    memory = box.guard.memory
+    for text in ("drain the cluster first", "tag each image by its commit", "announce it an hour ahead"):
+        memory.add(f"Deploy lesson: {text}", tags=["deploy"])
+    memory.evolve()
+    for level, left in (("draft_rule", 3), ("fact", 2)):
+        assert memory.forget(next(each.id for each in bank.facts() if each.level == level))
+        memory.evolve()
+        assert [each.level for each in bank.facts()] == ["fact"] * left
+
+
+def corrected(guard):
+    turn = Turn(id="t1", at=_clock.current.now(), agent=guard._places.agent, user_text=LESSON, status=CORRECTION)
+    turn = turns.settle(guard._ledger, replace(turn, name="drain", judge="person"))
+    [episode] = guard.memory._bank.episodes()
+    fact(guard.memory._bank, LESSON, episode)
+    guard._ledger.close()
+    return turn, episode
+
+
+def test_a_correction_that_is_taken_back_leaves_no_fact(box, bank):
+    turn, _ = corrected(box.guard)
+    turns.settle(bank.ledger, replace(turn, status=NO_CORRECTION))
+    assert list(bank.items()) == []
+
+
+def test_the_command_takes_a_corrections_turn_too(cli):
+    _, episode = corrected(Guard())
+    assert len(cli.json("forget", episode.id)["facts"]) == 1
+    assert files_with("zanzibar", ".") == []
+
+
+def test_forgetting_a_pattern_reaches_every_agents_facts(cli):
+    corrected(Guard(agent="ana"))
+    would = cli.json("forget", "drain", "--dry-run")
+    assert (len(would["facts"]), cli.json("forget", "drain")) == (1, would | {"dry_run": False})
+    assert files_with("zanzibar", ".") == []
