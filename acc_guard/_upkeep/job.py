@@ -1,19 +1,25 @@
 """All that a store needs from time to time."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 
 from acc_guard._config.places import Places
-from acc_guard._errors import GuardError
+from acc_guard._errors import GuardError, InputError
+from acc_guard._growth import earning
 from acc_guard._llm import Models
+from acc_guard._memory import decay, evolution
+from acc_guard._memory.bank import Bank
 from acc_guard._patterns import resolving
 from acc_guard._patterns.deliveries import Deliveries
-from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.pattern import Pattern
 from acc_guard._store.database import make_folders
 from acc_guard._transcripts import mining
 from acc_guard._transcripts.reading import Listener
+from acc_guard._upkeep.lessons import Learned, learn
+from acc_guard._workspace import rankings
 from acc_guard._workspace.sync import Outcome, sync
 from acc_guard._workspace.writing import locked
 
@@ -22,76 +28,101 @@ from acc_guard._workspace.writing import locked
 class Done:
     mined: mining.Mined | None = None
     """None when there are no transcripts, or mining failed."""
+    learned: Learned | None = None
+    active: int = 0
     cleared: list[Pattern] = field(default_factory=list)
+    evolved: dict[str, int] | None = None
+    fading: list[str] = field(default_factory=list)
+    """Ids, the most valuable first."""
     pruned: int = 0
+    rankings: list[Path] = field(default_factory=list)
     files: list[Outcome] = field(default_factory=list)
     errors: dict[str, str] = field(default_factory=dict)
     """By step."""
 
 
-def upkeep(
-    places: Places,
-    ledger: Ledger,
-    paths: Sequence[str],
-    listener: Listener,
-    *,
-    passed_over: Callable[[], int],
-    cycles_of: str | None,
-) -> Done | None:
-    """None when another is at work on this store. Each step is safe beside itself; the lock spares doing it twice."""
-    make_folders(places.store, places.store / "records")
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(locked(places.store / "records", seconds=0))
-        except TimeoutError:
-            return None
-        return _steps(places, ledger, paths, listener, passed_over, cycles_of)
+class Upkeep:
+    """One run. The memory's steps are for the bank's agent alone."""
 
+    def __init__(self, places: Places, bank: Bank, listener: Listener, *, cycles_of: str | None) -> None:
+        self._places, self._bank, self._ledger = places, bank, bank.ledger
+        self._listener, self._cycles_of = listener, cycles_of
+        self._done = Done()
 
-def _steps(
-    places: Places,
-    ledger: Ledger,
-    paths: Sequence[str],
-    listener: Listener,
-    passed_over: Callable[[], int],
-    cycles_of: str | None,
-) -> Done:
-    done, settings = Done(), ledger.settings
+    def run(self, transcripts: Sequence[str]) -> Done | None:
+        """None when another is at work on this store. Each step is safe beside itself; the lock only spares work."""
+        folder = self._places.store / "records"
+        make_folders(self._places.store, folder)
+        steps = {
+            "mine": partial(self._mine, transcripts),
+            "learnings": self._learn,
+            "resolve": self._resolve,
+            # These two before pruning, which spares the sources of a fact and would take uncounted EXP away.
+            "evolve": self._evolve,
+            "growth": partial(earning.settle, self._ledger, self._places.agent),
+            "prune": self._prune,
+            "alerts": self._alert,
+            "rankings": self._rank,
+            # Before the sync, which takes the event to the workspace's log.
+            "event": self._log,
+            "sync": self._sync,
+        }
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(folder, seconds=0))
+            except TimeoutError:
+                return None
+            for name, step in steps.items():
+                try:
+                    step()
+                except (GuardError, OSError) as error:
+                    self._done.errors[name] = str(error)
+        return self._done
 
-    @contextmanager
-    def step(name: str) -> Iterator[None]:
-        """One that fails stops no other."""
-        try:
-            yield
-        except (GuardError, OSError) as error:
-            done.errors[name] = str(error)
-
-    with step("mine"):
-        if paths := paths or mining.default_paths(settings, places):
+    def _mine(self, transcripts: Sequence[str]) -> None:
+        settings = self._ledger.settings
+        if paths := transcripts or mining.default_paths(settings, self._places):
             models = Models(timeout=settings.models.timeout_seconds)
-            done.mined = mining.mine(ledger, places, paths, models=models, listener=listener)
-    patterns: list[Pattern] = []
-    with step("resolve"):
-        patterns = ledger.patterns()
-        done.cleared = resolving.close(ledger, resolving.unreported(patterns), agent=places.agent)
-    with step("prune"):
-        done.pruned = ledger.episodes.prune() + Deliveries(ledger).prune()
-    # Before the sync, which takes the event to the workspace's log.
-    with step("event"):
+            self._done.mined = mining.mine(self._ledger, self._places, paths, models=models, listener=self._listener)
+
+    def _learn(self) -> None:
+        self._done.learned = learned = learn(self._places, self._bank)
+        if learned and learned.faults:
+            raise InputError("; ".join(learned.faults[:3]))
+
+    def _resolve(self) -> None:
+        patterns = self._ledger.patterns()
+        self._done.active = sum(not pattern.resolved_at for pattern in patterns)
+        self._done.cleared = resolving.close(self._ledger, resolving.unreported(patterns), agent=self._places.agent)
+
+    def _evolve(self) -> None:
+        self._done.evolved = evolution.evolve(self._bank).counts()
+
+    def _prune(self) -> None:
+        self._done.pruned = self._ledger.episodes.prune() + Deliveries(self._ledger).prune()
+
+    def _alert(self) -> None:
+        self._done.fading = [reading.item.id for reading in decay.fading(self._bank)]
+
+    def _rank(self) -> None:
+        self._done.rankings = rankings.write(self._places, self._ledger)
+
+    def _log(self) -> None:
+        done = self._done
         counts = {
             "errors_found": done.mined.corrections if done.mined else 0,
-            "patterns_active": sum(not pattern.resolved_at for pattern in patterns),
+            "patterns_active": done.active,
             "patterns_resolved": len(done.cleared),
         }
         # Nobody reads a scheduled job's output, so what went amiss must be in its event.
         amiss = {
-            "passed_over": passed_over(),
+            "passed_over": getattr(self._listener, "total", 0),
             "unanswered": done.mined and done.mined.unanswered,
             "dropped": done.mined and done.mined.dropped,
             "failed": ",".join(done.errors),
         }
         fields = {**counts, **{name: value for name, value in amiss.items() if value}}
-        ledger.episodes.add_event("analysis", fields, agent=places.agent)
-    with step("sync"):
-        done.files = sync(places, ledger, cycles_of=cycles_of)
-    return done
+        self._ledger.episodes.add_event("analysis", fields, agent=self._places.agent)
+
+    def _sync(self) -> None:
+        self._done.files = sync(self._places, self._ledger, cycles_of=self._cycles_of)

@@ -17,6 +17,14 @@ KEPT = 10
 class Backups:
     store: Path
 
+    def folder(self) -> Path:
+        """Made if need be."""
+        folder = self.store / "backups"
+        make_folders(self.store, folder)
+        replace_file(folder / ".gitignore", b"*\n")  # A store in a folder of the user's has none of its own.
+        sweep(folder)
+        return folder
+
     def keep(self, path: Path, data: bytes, *, beside: bool = False) -> Path:
         """Where ``data`` is kept. With ``beside`` that is ``NAME.bak``, unless the name is taken."""
         if beside:
@@ -24,10 +32,7 @@ class Backups:
                 return _saved(near, data, stat.S_IMODE(path.stat().st_mode))
             if _holds(near, data):
                 return near
-        folder = self.store / "backups"
-        make_folders(self.store, folder)
-        replace_file(folder / ".gitignore", b"*\n")  # A store in a folder of the user's has none of its own.
-        sweep(folder)
+        folder = self.folder()
         # Several workspaces may share a store.
         prefix = f"{path.name}-{digest(str(path.resolve()), length=6)}."
         kept = {

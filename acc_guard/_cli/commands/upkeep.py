@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from acc_guard._cli.commands import sync
+from acc_guard._cli.wording import number
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from acc_guard._records.codec import Json
 
 _MINED = ("exchanges", "corrections", "doubtful", "dismissed", "unanswered", "waiting", "dropped")
+_FADING = 5
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,18 +25,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(context: Context, arguments: Namespace) -> Json | None:
     from acc_guard._cli.progress import Progress
     from acc_guard._failures.redact import redact
-    from acc_guard._upkeep.job import Done, upkeep
+    from acc_guard._upkeep.job import Done, Upkeep
 
     sync.insist_on_store(context)
     with Progress() as progress:
-        ran = upkeep(
-            context.places,
-            context.ledger,
-            arguments.paths,
-            progress,
-            passed_over=lambda: progress.total,
-            cycles_of=context.agent,
-        )
+        ran = Upkeep(context.places, context.bank, progress, cycles_of=context.agent).run(arguments.paths)
     done = ran or Done()
     result = {
         "ran": ran is not None,
@@ -42,6 +37,11 @@ def run(context: Context, arguments: Namespace) -> Json | None:
         "passed_over": progress.listed,
         "passed_over_total": progress.total,
         "cleared": [pattern.id for pattern in done.cleared],
+        "learnings": done.learned and {"imported": done.learned.imported, "promoted": done.learned.promoted},
+        "evolved": done.evolved,
+        "fading": done.fading[:_FADING],
+        "fading_total": len(done.fading),
+        "rankings": [str(path) for path in done.rankings],
         "pruned": done.pruned,
         **sync.view(context, done.files),
         "failed_steps": [{"step": step, "error": redact(error)} for step, error in done.errors.items()],
@@ -55,13 +55,27 @@ def show(screen: Screen, result: Json) -> None:
         screen.say("Another upkeep is at work on this store, so this one did nothing.")
         return
     if mined := result["mined"]:
-        screen.field("Mined", ", ".join(f"{name} {count:,}" for name, count in mined.items() if count) or "nothing new")
+        screen.field("Mined", _counted(mined))
     elif not any(failed["step"] == "mine" for failed in result["failed_steps"]):
         screen.field("Mined", "nothing, since there are no transcripts; name them in the setting mining.paths")
     for each in result["passed_over"][:5]:
         screen.field("Passed over", ": ".join(filter(None, (each["path"], each["place"], each["reason"]))))
     screen.field("Resolved", len(result["cleared"]))
+    if learnings := result["learnings"]:
+        screen.field("Learnings", _counted(learnings))
+    if result["evolved"] is not None:
+        screen.field("Evolved", _counted(result["evolved"]))
+    if fading := result["fading_total"]:
+        screen.field(
+            "Fading", f"{number(fading, 'item is', 'items are')} nearly forgotten; see `acc-guard memory review`"
+        )
     screen.field("Pruned", result["pruned"])
+    for path in result["rankings"]:
+        screen.field("Ranking", path, whole=True)
     sync.show(screen, result)
     for failed in result["failed_steps"]:
         screen.field("failed", f"{failed['step']}: {failed['error']}")
+
+
+def _counted(counts: Json) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in counts.items() if count) or "nothing new"

@@ -115,7 +115,8 @@ def _episode(name: str, entry: Entry, haul: Haul) -> Episode:
 def _carried(name: str, entry: Entry, shown: set[str | None]) -> Json:
     rest = by_label(field for field in entry.fields if unfenced(field.text) not in shown and field.text not in shown)
     withheld = {"withheld": advice} if _is_withdrawn(entry) and (advice := _advice(entry)) else {}
-    return {"name": name, "id": entry.id, "title": entry.title, "fields": rest, **withheld}
+    withdrawn = {"withdrawn": True} if _is_withdrawn(entry) else {}
+    return {"name": name, "id": entry.id, "title": entry.title, "fields": rest, **withheld, **withdrawn}
 
 
 def _headline(entry: Entry) -> str:

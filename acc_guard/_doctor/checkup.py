@@ -1,0 +1,135 @@
+"""Examining a store, and repairing it stage by stage."""
+
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from acc_guard._doctor import duplicates, files, index, orphans, rows
+from acc_guard._doctor.ailment import Ailment, curable
+from acc_guard._doctor.backup import back_up
+from acc_guard._doctor.pages import Found
+from acc_guard._doctor.salvage import salvage
+from acc_guard._doctor.survey import Survey, survey
+from acc_guard._errors import StoreError
+from acc_guard._memory import search
+from acc_guard._memory.bank import Bank
+from acc_guard._records.verdict import Finding, error
+from acc_guard._workspace.writing import locked
+
+_FOLDERS = (*files.NAMES, "index", "backups")
+
+
+@dataclass
+class Checkup:
+    records: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    """After a repair, those that remain."""
+    repaired: list[Finding] = field(default_factory=list)
+    backup: Path | None = None
+    salvaged: dict[Path, Found] = field(default_factory=dict)
+
+
+class Doctor:
+    def __init__(self, bank: Bank) -> None:
+        self._bank = bank
+        self._seconds = bank.settings.storage.timeout_seconds
+        self._result = Checkup()
+        self._failures: dict[Finding, str] = {}
+        # In the order of repair: each may leave work for those after it.
+        self._stages: tuple[Callable[[Survey], Iterable[Ailment]], ...] = (
+            self._files,
+            partial(rows.ailments, bank),
+            partial(self._if_whole, duplicates.ailments),
+            partial(self._if_whole, orphans.ailments),
+            partial(self._if_whole, index.ailments),
+            self._privacy,
+        )
+
+    def examine(self) -> Checkup:
+        """Changes nothing."""
+        self._note(self._survey())
+        return self._result
+
+    def repair(self) -> Checkup:
+        """Raises StoreError, having changed nothing, if the backup cannot be made."""
+        store, result = self._bank.store, self._result
+        with ExitStack() as stack:
+            if store.is_dir():
+                stack.enter_context(locked(store))  # One repair at a time.
+            seen = self._survey()
+            if not any(ailment.cure for ailment in self._note(seen)):
+                return result
+            self._bank.ledger.close()
+            try:
+                result.backup = back_up(store, self._seconds)
+            except OSError as fault:
+                cause = f"{fault.filename or store}: {fault.strerror or fault}"
+                raise StoreError(f"nothing was repaired, since the backup failed: {cause}") from None
+            for stage in self._stages:
+                if sum(map(self._cure, list(stage(seen)))):
+                    seen = self._survey()
+            if not seen.damaged and not seen.unusable:
+                self._bank.ledger.refresh_views()
+                search.catch_up(self._bank)
+            self._note(seen)
+        return result
+
+    def _survey(self) -> Survey:
+        bank = self._bank
+        bank.ledger.close()
+        return survey(bank.store, None if bank.settings.team_mode else bank.agent, self._seconds)
+
+    def _note(self, seen: Survey) -> list[Ailment]:
+        ailments = [ailment for stage in self._stages for ailment in stage(seen)]
+        self._result.records = seen.count
+        self._result.findings = [
+            Finding(each.level, each.code, each.message, self._failures.get(each, each.remedy)) for each, _ in ailments
+        ]
+        return ailments
+
+    def _cure(self, ailment: Ailment) -> bool:
+        if ailment.cure is None:
+            return False
+        try:
+            ailment.cure()
+        except (StoreError, OSError) as fault:
+            self._failures[ailment.finding] = f"The repair failed ({fault}). Remove the cause, and run it again."
+            return False
+        self._result.repaired.append(ailment.finding)
+        return True
+
+    def _if_whole(self, check: Callable[[Bank, Survey], Iterable[Ailment]], seen: Survey) -> Iterable[Ailment]:
+        """With a file missing from the survey, all that points into it would pass for an orphan."""
+        return () if seen.damaged or seen.unusable else check(self._bank, seen)
+
+    def _files(self, seen: Survey) -> Iterator[Ailment]:
+        for file, reason in seen.unusable.items():
+            remedy = "Give this user access to it, or end the process that holds its lock."
+            yield Ailment(error("file_unusable", f"{file} cannot be read: {reason}.", remedy))
+        for file, reason in seen.damaged.items():
+            does = "saves every record that can still be read"
+            yield curable("error", "file_damaged", f"{file} is damaged: {reason}.", does, partial(self._salvage, file))
+
+    def _salvage(self, file: Path) -> None:
+        self._bank.ledger.close()
+        self._result.salvaged[file] = salvage(file, self._seconds)
+
+    def _privacy(self, _: Survey) -> Iterator[Ailment]:
+        """The store may be a folder of the user's, whose mode is theirs. A group is let in on purpose."""
+        store = self._bank.store
+        for folder in (store / name for name in _FOLDERS):
+            if os.name == "posix" and all(map(_admits_everyone, (store, folder))):
+                close = partial(folder.chmod, stat.S_IMODE(folder.stat().st_mode) & ~stat.S_IRWXO)
+                message = f"Every user of this machine may enter {folder}."
+                yield curable("warning", "store_exposed", message, "shuts the others out", close)
+
+
+def _admits_everyone(folder: Path) -> bool:
+    try:
+        return bool(folder.stat().st_mode & stat.S_IXOTH)
+    except OSError:
+        return False
