@@ -14,6 +14,7 @@ from tests.cli.tamper import overwrite
 from tests.cli.tools import Tools
 
 NONE = dict.fromkeys(("patterns", "fixes", "rules", "problems", "episodes", "deliveries", "totals", "turns", "cues"), 0)
+NONE |= dict.fromkeys(("facts", "traces", "growth"), 0)
 ALL = {**NONE, "patterns": 4, "fixes": 2, "episodes": 7}
 SECRET = "ghp_" + "a1B2" * 9
 LATER = "2999-01-01T00:00:00Z"
@@ -64,7 +65,12 @@ def test_declared_fixes_and_fallbacks_survive_a_round_trip(cli):
 def test_json_summaries_and_a_second_import(cli, tools):
     assert cli.json("export", "all.jsonl") == {"file": str(Path.cwd() / "all.jsonl"), **ALL}
     fresh = {"dry_run": False, "redacted": 0, "added": ALL, "merged": NONE, "unchanged": NONE, "skipped": NONE}
-    fresh |= {"files": [{"path": "all.jsonl", "kind": "export"}], "passed_over": [], "mining_resumes_after": None}
+    fresh |= {
+        "files": [{"path": "all.jsonl", "kind": "export"}],
+        "passed_over": [],
+        "exp": 0,
+        "mining_resumes_after": None,
+    }
     assert cli.json("import", "all.jsonl", "--dry-run", *COPY) == fresh | {"dry_run": True}
     assert not Path("copy").exists()
     assert cli.json("import", "all.jsonl", *COPY) == fresh

@@ -1,5 +1,6 @@
 """Telling a file's kind, by its content first and its name second."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -37,11 +38,14 @@ _KINDS = (
 _LEARNINGS, WRITE_BACKS = _KINDS[-1], _KINDS[-3]
 _LONG_TERM = Kind("long-term-memory", False, notes.is_long_term, notes.read_long_term, (note_files.LONG_TERM,))
 DAILY = Kind("notes", False, dumps.is_dump, notes.read_daily, ())
+_REPORT_TITLE = re.compile(r"(?i)\s*+# [^\n]{0,200}self.heal")
 NOTE_KINDS = (_LONG_TERM.name, DAILY.name)
 
 
 def kind_of_notes(text: str, path: Path | None) -> Kind | None:
     """Here the name comes first: a day's notes may well quote an error, with its fix."""
+    if _REPORT_TITLE.match(text) and WRITE_BACKS.recognises(text):
+        return None
     if path and note_files.is_named_as_note(path.name):
         return _LONG_TERM if path.name.lower() in _LONG_TERM.file_names else DAILY
     return next((kind for kind in (_LONG_TERM, DAILY) if kind.recognises(text)), None)

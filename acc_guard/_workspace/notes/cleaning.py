@@ -1,6 +1,8 @@
 """Taking out of a notes file what nobody wrote down as a note. Every line keeps its number."""
 
 import re
+from bisect import bisect
+from collections import defaultdict
 from functools import cache
 
 from markdown_it import MarkdownIt
@@ -14,6 +16,7 @@ GAP = "\0"
 """A line of which nothing is left. A blank one would part the list or paragraph around it."""
 
 _OPENER = re.compile(r"(?m)^[ \t]*<!-- ?(?P<name>(?:acc-guard|openclaw)[\w:-]{0,60}?[:-])(?:begin|start)\b")
+_CLOSER = re.compile(r"(?m)^[ \t]*<!-- ?([\w:-]{1,80}?)end ?-->")
 _HEADING = re.compile(r"(?m)^#{1,6} ")
 _OUR_FILE = re.compile(r"(?m)^<!-- (?:Written by `?acc-guard |acc-guard:(?:entry|episode) )")
 # A line of our block of added notes, which somebody has moved out of it.
@@ -72,14 +75,14 @@ def cleaned(text: str, skipped: list[Skip]) -> str:
 
 
 def _without_blocks(text: str, skipped: list[Skip]) -> str:
-    spans, at, unclosed = [], 0, set()
+    spans, at, closers = [], 0, defaultdict[str, list[int]](list)
+    for closer in _CLOSER.finditer(text):
+        closers[closer[1]].append(closer.end())
     while opener := _OPENER.search(text, at):
         name = opener["name"]
-        closer = re.compile(rf"(?m)^[ \t]*<!-- ?{re.escape(name)}end ?-->")
-        if name not in unclosed and (end := closer.search(text, opener.end())):
-            at, reason = end.end(), "a block that {} wrote"
+        if (index := bisect(closers[name], opener.end())) < len(closers[name]):
+            at, reason = closers[name][index], "a block that {} wrote"
         else:
-            unclosed.add(name)
             heading = _HEADING.search(text, opener.end())
             at, reason = heading.start() - 1 if heading else len(text), "a block of {} with no end, up to a heading"
         spans.append((opener.start(), at, reason.format("acc-guard" if name.startswith("acc") else "OpenClaw")))

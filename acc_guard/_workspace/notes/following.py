@@ -9,6 +9,7 @@ from pathlib import Path
 from acc_guard import _clock
 from acc_guard._errors import InputError
 from acc_guard._memory.bank import Bank
+from acc_guard._memory.evolution import evolve
 from acc_guard._workspace.importing.reading import Batch
 from acc_guard._workspace.notes import files
 from acc_guard._workspace.notes.intake import Intake
@@ -56,8 +57,6 @@ class Follower:
                 faults[path] = str(error)
         intake.finish()
         if intake.stored and self._bank.settings.memory.auto_distill:
-            from acc_guard._memory.evolution import evolve
-
             evolve(self._bank, only=intake.stored)
         result.faults = [fault for path, fault in faults.items() if self._faults.get(path) != fault]
         # Only now, so that after a fault of the store the same files are read again.

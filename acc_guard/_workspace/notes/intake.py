@@ -54,9 +54,11 @@ class Intake:
             given = {digest(rest.text): rest for rest in (_after(forgotten, record, haul) for record in records)}
             vanished = {mark: old for mark, old in vanished.items() if mark not in given}
         recent = set(before.get("held", {}).values())
-        is_suspect = not text.endswith("\n") or sum(old.id in recent for old in vanished.values()) > 1
-        if is_suspect and given and (last := next(reversed(given))) not in known and _is_cut(given[last], vanished):
-            del given[last]
+        last, lost = next(reversed(given), None), sum(old.id in recent for old in vanished.values())
+        is_suspect = not text.endswith("\n") or lost > 1 or last == before.get("cut")
+        cut = last if is_suspect and last and last not in known and _is_cut(given[last], vanished) else None
+        if cut:
+            del given[cut]
             receipt.skipped.append(Skip("", "its last section has lost its end; the longer version stays"))
 
         held, fates = {}, {}
@@ -70,7 +72,8 @@ class Intake:
             receipt.fates["merged" if fate == "added" and held[mark] in edited else fate, kind] += 1
 
         gone = forgotten | {mark: old.id for mark, old in vanished.items() if old.id not in outdated}
-        register = {"path": path, "held": held, "gone": gone, "outdated": before.get("outdated", {}) | outdated}
+        outdated = before.get("outdated", {}) | outdated
+        register = {"path": path, "held": held, "gone": gone, "cut": cut, "outdated": outdated}
         if not self._dry_run and register != stored and (stored or held):
             self._bank.ledger.records.update(key, lambda _: register)
         self._has_outdated |= bool(register["outdated"])
@@ -120,7 +123,7 @@ class Intake:
     def _is_merged(self, record: Note) -> bool:
         """Into a fact that is still there."""
         records, key = self._bank.ledger.records, keys.of_agent(keys.FACTS, record.agent) + record.id
-        mark = records.get(f"{keys.LOCAL}merged/{key}") if isinstance(record, Fact) else None
+        mark = records.get(keys.MERGED + key) if isinstance(record, Fact) else None
         return bool(mark and records.get(str(mark.get("into"))))
 
     def _of_moved_file(self, shelf: str, marks: set[str]) -> Json:

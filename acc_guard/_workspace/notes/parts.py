@@ -41,9 +41,7 @@ _RULER = re.compile(r" {0,3}(?:[-*_=] *){3,}")
 _UPDATED = re.compile(
     r"(?i)[\W_]*(?:last (?:updated|modified|reviewed)|updated|最后更新|更新时间)[\W_]{1,6}\d{4}.{0,25}"
 )
-_PLACEHOLDER = re.compile(
-    r"(?i)[\W_]*(?:(?:none|nothing|empty)(?: yet)|to be (?:filled|added)(?: in)?|待补充|暂无)?[\W_]*"
-)
+_PLACEHOLDER = re.compile(r"(?i)[\W_]*+(?:(?:none|nothing) yet|to be (?:filled|added)(?: in)?|待补充|暂无)?[\W_]*+")
 
 
 class Part(NamedTuple):
@@ -108,6 +106,7 @@ def of_session(text: str, day: datetime | None, skipped: list[Skip]) -> Iterator
         if entry.kind == "prompt" or entry.text in SILENT:
             skipped.append(Skip(f"line {entry.line}", "an automatic turn" if entry.text else "the session's ids"))
         elif said := cleaned(entry.text, []).replace(GAP, "").strip():
+            said = "\n".join(map(str.rstrip, said.split("\n")))
             turns.append((entry.line, f"{'user' if entry.kind == 'human' else 'assistant'}: {said}\n"))
     yield from (Part("", body, line, at) for line, body in _packed(turns))
 
