@@ -29,9 +29,9 @@ def distil(facts: Facts, pending: Iterable[Episode]) -> None:
     """The mark comes last, so after a crash the episode is met again, and found to be cited."""
     bank, questions = facts.bank, Questions(facts.bank, "distilling", may_wait=facts.may_wait)
     citing = defaultdict(list)
-    for fact in facts.all.values():
-        for source in fact.sources:
-            citing[source].append(fact.id)
+    for known in facts.all.values():
+        for source in known.sources:
+            citing[source].append(known.id)
     for episode in pending:
         fact = _fact_of(facts, episode)
         if cited := [id_ for id_ in citing.get(episode.id, ()) if id_ in facts.all]:

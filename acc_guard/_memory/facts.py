@@ -20,7 +20,6 @@ LESSON = "lesson"
 _MAX_RIVALS = 4
 _MAX_DOUBTS = 2
 _BEST_FIRST = ("S", "A", "B", "C", "")
-_MERGED = keys.LOCAL + "merged/"
 _QUESTION = (
     "How do the two statements relate? Reply with one JSON object whose key how_related holds one word: same, if "
     "either can be dropped with no loss; conflict, if they cannot both hold; different, in any other case."
@@ -157,7 +156,7 @@ class Facts:
             return None
         place = keys.of_agent(keys.FACTS, self.bank.agent)
         for id_ in gone:  # An import looks here before it adds a fact.
-            self.bank.ledger.records.update(_MERGED + place + id_, lambda _: {"into": place + winner.id})
+            self.bank.ledger.records.update(keys.MERGED + place + id_, lambda _: {"into": place + winner.id})
         if (used := self.bank.trace(loser.id)) and used.accesses:
             self.bank.change_trace(winner.id, partial(_as_used, used))
         for rival in loser.conflicts:

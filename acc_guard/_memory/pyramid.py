@@ -59,7 +59,7 @@ def _rules(facts: Facts, patterns: Mapping[str, Pattern]) -> Iterator[Fact]:
     for fact in _at(facts, "fact"):
         groups[fact.pattern or "", "" if fact.pattern else fact.topic].append(fact)
     groups.pop(("", ""), None)
-    for (id_, topic), group in groups.items():
+    for (id_, named), group in groups.items():
         pattern = patterns.get(id_)
         lesson = next((fact for fact in group if LESSON in fact.data), None)
         count = sum(weight(fact) for fact in group if fact is not lesson)
@@ -67,7 +67,7 @@ def _rules(facts: Facts, patterns: Mapping[str, Pattern]) -> Iterator[Fact]:
             count = max(count, pattern.count, len(lesson.sources))
         if count < needed or (lesson and lesson.data[LESSON] == "outage"):
             continue
-        topic = topic or group[-1].topic  # noqa: PLW2901
+        topic = named or group[-1].topic
         if lesson:
             text = lesson.text
         elif pattern:
@@ -76,7 +76,7 @@ def _rules(facts: Facts, patterns: Mapping[str, Pattern]) -> Iterator[Fact]:
             lines = _latest(group)
             text = lines[0] if len(lines) == 1 else f"On {topic}: {' '.join(map(_closed, lines))}"
         rule = _made(facts, "draft_rule", id_ or topic, text, group)
-        yield replace(rule, topic=topic, pattern=pattern and pattern.id, data={_MADE: count})
+        yield replace(rule, topic=topic, pattern=id_ if pattern else None, data={_MADE: count})
 
 
 def _name_topics(facts: Facts, needed: int) -> None:

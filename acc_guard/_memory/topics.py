@@ -16,8 +16,8 @@ _GENERIC = """
     check come day design different done down during else enough even file find first fix found give go going good great
     how however instead keep know last later least less let like little long look lot made many more most much never new
     next off once only other otherwise out over own part people prefer principle problem put really right run same say
-    see set short since small some something start such take team tell thing think through time today try two up use user
-    using want way week well where whether who why without work write yes architecture redacted
+    see set short since small some something start such take team tell thing think through time today try two up use
+    user using want way week well where whether who why without work write yes architecture redacted
 """
 _UNTELLING = frozenset(map(known.stem, (*_GENERIC.split(), *STOP_WORDS, *known.LIGHT, *known.NEGATORS, *known.SIDES)))
 _EMPTY_CHARACTERS = frozenset(

@@ -43,6 +43,10 @@ class Statement:
     denied: tuple[str, ...]
     denials: int
     sides: tuple[tuple[str, int], ...]
+    leads: tuple[tuple[str, str], ...]
+    """Words, each with the preposition before it."""
+    persons: int
+    """1 if it speaks of me, 2 of you, 3 of both."""
     is_event: bool
     """It tells of one occasion, and so rules no other out."""
 
@@ -55,6 +59,8 @@ def statement(text: str) -> Statement:
     names: list[str] = []
     denied: list[str] = []
     sides: list[tuple[str, int]] = []
+    leads: list[tuple[str, str]] = []
+    lead, persons = "", 0
     denials, denying, before, after_value = 0, False, ".", False
     for place, token in enumerate(tokens):
         kind, word = ("name", "a") if token == "A" and _is_a_name(before, tokens, place) else _meaning(token)
@@ -66,16 +72,20 @@ def statement(text: str) -> Statement:
             is_subject = len(order) == 1 and place <= 2 and order[0] == before and not (values or labels)
             is_label = token[0].isdigit() and _is_label(before, tokens[place + 1 : place + 2], is_subject)
             (labels if is_label else values).append(word)
-        elif kind != "light":
+        elif kind == "light":
+            lead, persons = word if word in known.LEADS else lead, persons | known.PERSONS.get(word, 0)
+        else:
             if side := known.SIDES.get(word):
                 sides.append(side)
                 word = side[0]
             order.append(word)
+            if lead:
+                leads.append((word, lead))
             if denying:
                 denied.append(word)
             if kind == "name" or (token[0].isupper() and before not in _BREAKS):
                 names.append(word)
-        before, after_value = word, kind == "value"
+        before, after_value, lead = word, kind == "value", lead if kind == "light" else ""
     if not (order or values or labels):
         order = [text.strip()]
     return Statement(
@@ -87,6 +97,8 @@ def statement(text: str) -> Statement:
         tuple(denied),
         denials,
         tuple(sides),
+        tuple(leads),
+        persons,
         is_event=bool(values and _PAST.search(text) and not _STANDING.search(text)),
     )
 

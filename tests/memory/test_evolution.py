@@ -1,0 +1,224 @@
+import json
+import shlex
+import subprocess
+import sys
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from langchain_core.language_models import FakeListChatModel
+
+from acc_guard import Guard, self_heal
+from acc_guard._memory import facts as semantic
+from acc_guard._records.episode import Episode, episode_id
+from acc_guard._records.fact import Fact
+from acc_guard._records.pattern import named_failure
+
+DAY = datetime(2026, 1, 1, tzinfo=UTC)
+LESSON = "Lesson: the architecture keeps the queue apart from the scheduler."
+
+
+def at_level(bank, level="fact"):
+    return sorted((fact for fact in bank.facts() if fact.level == level), key=lambda fact: fact.at)
+
+
+def learn(guard, *texts, **options):
+    notes = [guard.memory.add(text, **options) for text in texts]
+    guard.memory.evolve()
+    return notes
+
+
+def imported(bank, id_, text, days=0):
+    at = DAY + timedelta(days=days)
+    return Fact(id=id_, agent=bank.agent, text=text, at=at, updated=at, source="MEMORY.md")
+
+
+def heal(times, name="fetch_rates", **options):
+    def tool():
+        raise ValueError("invalid argument: currency")
+
+    guarded = self_heal(effect="read", name=name, fallback=lambda: "cached", **options)(tool)
+    assert [guarded() for _ in range(times)] == ["cached"] * times
+
+
+def test_a_fact_cites_its_source_keeps_its_grade_and_is_not_pending_again(box, bank):
+    note, chatter = learn(box.guard, LESSON, "ok thanks")
+    assert [(fact.text, fact.grade, fact.sources) for fact in bank.facts()] == [(LESSON, "S", (note.id,))]
+    assert bank.trace(note.id).distilled
+    assert bank.trace(chatter.id).distilled
+    before = list(bank.facts())
+    assert set(box.guard.memory.evolve().values()) == {0}
+    assert list(bank.facts()) == before
+
+
+def test_a_near_duplicate_merges_however_many_facts_came_between(box, bank):
+    first = learn(box.guard, "部署之前必须先运行全部单元测试", *(f"Invoice {n} is paid" for n in range(30)))[0]
+    (second,) = learn(box.guard, "部署前必须先运行所有单元测试")
+    assert len(at_level(bank)) == 31
+    assert (at_level(bank)[-1].sources, at_level(bank)[-1].at) == ((first.id, second.id), second.at)
+    assert not any(fact.conflicts for fact in bank.facts())
+
+
+def test_opposites_are_flagged_and_the_one_last_said_is_preferred(box, bank):
+    learn(box.guard, "never use sudo for pip install")
+    learn(box.guard, "always use sudo for pip install", at=DAY)
+    always, never = at_level(bank)
+    assert (always.conflicts, always.superseded_by) == ((never.id,), never.id)
+    assert (never.conflicts, never.superseded_by) == ((always.id,), None)
+    learn(box.guard, "always use sudo for pip install")
+    assert (bank.fact(always.id).superseded_by, bank.fact(never.id).superseded_by) == (None, always.id)
+
+
+def test_settle_returns_the_fact_that_now_says_it(bank):
+    semantic.settle(bank, imported(bank, "a", "Always pin the base image in a Dockerfile by its digest"))
+    kept = semantic.settle(bank, imported(bank, "b", "Pin the image in a Dockerfile by digest."))
+    assert (kept.id, kept.merged, len(at_level(bank))) == ("a", ("b",), 1)
+
+
+def test_a_second_import_undoes_no_merge_and_no_flag(cli):
+    texts = ["The retry limit is 3", "The retry limit is 5", "Never push to main", "Do not push to main."]
+    stamp = "2026-01-0{}T00:00:00Z".format
+    rows = [
+        {"record": "fact", "format": 1, "id": f"f{n}", "agent": "default", "text": text, "source": "MEMORY.md"}
+        | {"at": stamp(n + 1), "updated": stamp(n + 1), "superseded_by": None}
+        for n, text in enumerate(texts)
+    ]
+    assert cli.send(rows).code == 0
+    counts = cli.json("memory", "evolve")
+    assert (counts["merged"], counts["conflicts"]) == (1, 1)
+    assert cli.send([row | {"updated": "2099-01-01T00:00:00Z"} for row in rows]).code == 0
+    stored = {row["id"]: row["superseded_by"] for row in cli.records() if row["record"] == "fact"}
+    assert stored == {"f0": "f1", "f1": None, "f3": None}
+    (pair,) = cli.json("memory", "conflicts")["conflicts"]
+    assert (pair["newer"]["id"], pair["older"]["id"], pair["preferred"]) == ("f1", "f0", "f1")
+    assert "superseded" in cli("memory", "conflicts").out
+
+
+def test_many_cycles_give_one_fact_and_one_draft_rule_and_are_still_pruned(box, bank):
+    heal(12)
+    box.guard.memory.evolve()
+    (fact,), (rule,) = at_level(bank), at_level(bank, "draft_rule")
+    assert (rule.sources, rule.pattern, rule.text) == ((fact.id,), box.guard.patterns()[0].id, fact.text)
+    assert "fetch_rates" in rule.text
+    assert bank.ledger.rulebook.all() == []
+    box.clock.advance(timedelta(days=100))
+    bank.ledger.episodes.prune()
+    assert tuple(episode.id for episode in box.episodes()) == fact.sources
+    assert len(fact.sources) <= 7
+    box.guard.memory.evolve()
+    assert (at_level(bank), at_level(bank, "draft_rule")) == ([fact], [rule])
+
+
+def test_an_outage_that_healed_by_waiting_is_no_rule(box, bank):
+    answers = iter([None, "ok"] * 4)
+
+    @self_heal(effect="read")
+    def ping():
+        if answer := next(answers):
+            return answer
+        raise ConnectionResetError("connection reset by peer")
+
+    assert [ping() for _ in range(4)] == ["ok"] * 4
+    box.guard.memory.evolve()
+    assert [(fact.level, fact.text.endswith("Wait, then retry.")) for fact in bank.facts()] == [("fact", True)]
+
+
+def test_ten_instances_give_one_rule_that_follows_the_newer(box, bank):
+    subjects = ["logs", "tokens", "images", "volumes", "labels", "ports", "users", "secrets"]
+    learn(box.guard, *(f"Always review docker {subject}" for subject in subjects[:2]))
+    assert at_level(bank, "draft_rule") == []
+    learn(box.guard, "Always run docker as root")
+    (first,) = at_level(bank, "draft_rule")
+    learn(box.guard, *(f"Always review docker {subject}" for subject in subjects[2:]), "Never run docker as root")
+    (rule,) = at_level(bank, "draft_rule")
+    assert (rule.id, rule.topic, len(rule.sources)) == (first.id, "docker", 10)
+    assert rule.text.startswith("On docker: Never run docker as root.")
+    assert "Always run" not in rule.text
+    assert "docker" not in box.guard.briefing()
+
+
+def test_ordinary_use_reaches_every_level(box, bank):
+    for name in ("get_rates", "get_news", "get_mail", "get_maps", "get_jobs"):
+        heal(3, name)
+    for topic in ("tea", "garden", "piano", "travel", "taxes"):
+        learn(box.guard, f"Keep {topic} receipts", f"Never rush {topic}", f"Prefer cheap {topic}", tags=[topic])
+    rules, themes, (ontology,) = (at_level(bank, level) for level in ("draft_rule", "theme", "ontology"))
+    assert (len(rules), [theme.topic for theme in themes]) == (10, ["syntax or args failures", "general"])
+    assert {id_ for theme in themes for id_ in theme.sources} == {rule.id for rule in rules}
+    assert set(ontology.sources) == {theme.id for theme in themes}
+    assert set(box.guard.memory.evolve().values()) == {0}
+
+
+def test_what_was_forgotten_is_not_made_again(box, bank):
+    learn(box.guard, "Keep tea dry", "Never boil tea", "Prefer green tea")
+    box.guard.memory.forget(at_level(bank, "draft_rule")[0].id)
+    box.guard.memory.evolve()
+    assert [fact.level for fact in bank.facts()] == ["fact"] * 3
+
+
+@pytest.mark.parametrize("kind", ["healed", "lesson", "corrections"])
+def test_a_draft_from_failures_is_proposed_until_its_command_is_run(cli, kind):
+    guard = Guard()
+    if kind == "healed":
+        heal(3, guard=guard)
+    for text in () if kind == "healed" else ("Too long", "Drop the emoji", "Stop apologising"):
+        guard.record(named_failure("tone_mismatch"), mitigation="Be brief." if kind == "lesson" else None)
+        note = Episode(id=episode_id(DAY), kind="correction", at=DAY, agent="default", text=text)
+        guard._ledger.episodes.add(replace(note, signature="tone_mismatch"))
+    assert guard.memory.evolve()["draft_rules"] == 1
+    (draft,) = cli.json("rules")["proposed"]
+    assert draft["command"] in cli("memory", "pyramid").out
+    assert draft["command"] in cli("rules").out
+    assert cli.json("rules", "harden", draft["id"], "--text", "x", "--dry-run")["rule"]["pattern"] == draft["pattern"]
+    assert "emoji" not in cli.json(*shlex.split(draft["command"])[1:])["rule"]["text"]
+    assert cli.json("memory", "pyramid")["proposed"] == []
+
+
+@pytest.mark.parametrize("command", ["evolve", "pyramid", "conflicts"])
+def test_an_empty_memory_says_so_and_makes_no_store(cli, tmp_path, command):
+    run = cli("memory", command)
+    assert (run.code, "No" in run.out, (tmp_path / ".acc-guard").exists()) == (0, True, False)
+
+
+def test_distilling_after_each_add_is_off_unless_asked_for(box, bank):
+    box.guard.memory.add(LESSON)
+    assert list(bank.facts()) == []
+    eager = Guard(box.store, config={"memory": {"auto_distill": True}})
+    for text in ("Keep tea dry", "Always boil tea", "Never boil tea"):
+        eager.memory.add(text)
+    assert [rule.text for rule in at_level(bank, "draft_rule")] == ["On tea: Never boil tea. Keep tea dry."]
+
+
+def test_in_a_large_store_one_add_is_compared_through_the_index(box, bank):
+    for n in range(510):
+        bank.change_fact(f"f{n}", lambda _, n=n: imported(bank, f"f{n}", f"Invoice {n} is paid"))
+    bank.change_fact("old", lambda _: imported(bank, "old", "Always use sudo for pip install"))
+    Guard(box.store, config={"memory": {"auto_distill": True}}).memory.add("Never use sudo for pip install")
+    assert bank.fact(bank.fact("old").superseded_by).text == "Never use sudo for pip install"
+
+
+def test_a_model_words_a_fact_and_its_secrets_and_failures_do_no_harm(box, bank):
+    secret = "ghp_" + "a1B2" * 9
+    model = FakeListChatModel(responses=[json.dumps({"fact_text": f"Queues stand apart. {secret}"}), "no JSON"])
+    learn(Guard(box.store, model={"distilling": model}), LESSON, "Never boil tea")
+    worded, plain = (fact.text for fact in at_level(bank))
+    assert (worded.startswith("Queues stand apart."), secret in worded, plain) == (True, False, "Never boil tea")
+
+
+def test_a_model_judges_only_borderline_pairs(box, bank):
+    model = FakeListChatModel(responses=['{"how_related": "conflict"}', "unused", "unused"])
+    texts = ("The billing database is Postgres", "Never boil tea", "Do not boil tea.", "The billing database is MySQL")
+    learn(Guard(box.store, model={"duplicates": model}), *texts)
+    postgres, _, mysql = at_level(bank)
+    assert (model.i, postgres.superseded_by) == (1, mysql.id)
+
+
+def test_processes_that_evolve_at_once_make_each_fact_once(box, bank):
+    for n in range(60):
+        box.guard.memory.add(f"Never reopen ticket {n}")
+        box.guard.memory.add(f"Do not reopen ticket {n}.")
+    code = f"import acc_guard; acc_guard.Guard({str(box.store)!r}, agent='default').memory.evolve()"
+    processes = [subprocess.Popen([sys.executable, "-c", code], cwd=box.store.parent) for _ in range(2)]
+    assert [process.wait() for process in processes] == [0, 0]
+    assert [len(fact.sources) for fact in at_level(bank)] == [2] * 60
+    assert len(at_level(bank, "draft_rule")) == 1
