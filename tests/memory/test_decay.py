@@ -102,3 +102,14 @@ def test_archiving_is_asked_for_deletes_nothing_and_is_undone(cli, bank, aged):
 @pytest.mark.parametrize("words", ["archive", "archive a --faded", "restore", "restore a --all", "review a"])
 def test_an_unclear_request_is_refused(cli, words):
     cli("memory", *words.split()).refused("--")
+
+
+def test_a_search_hit_is_an_access_and_the_archive_is_out_of_search(bank, box):
+    memory = box.guard.memory
+    id_ = memory.add("The kiln needs a day to cool", at=box.clock.now() - timedelta(days=90)).id
+    decay.set_archived(bank, id_, True)
+    assert memory.search("kiln") == []
+    decay.set_archived(bank, id_, False)
+    assert strengths(bank) == [0.0]
+    assert [hit.id for hit in memory.search("kiln")] == [id_]
+    assert (strengths(bank), bank.trace(id_).accesses) == ([0.4], 1)
