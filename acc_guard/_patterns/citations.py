@@ -29,9 +29,14 @@ class Withdrawal:
     """Making one changes nothing."""
 
     def __init__(
-        self, ledger: Ledger, agent: str, records: Iterable[Record], text_of: Callable[[Record], str] = lambda r: r.text
+        self,
+        ledger: Ledger,
+        agent: str,
+        records: Iterable[Record],
+        text_of: Callable[[Record], str] = lambda record: record.text,
+        gist: Callable[[str], str] = str.strip,
     ) -> None:
-        self._ledger, self._text_of = ledger, text_of
+        self._ledger, self._text_of, self._gist = ledger, text_of, gist
         self._fact_keys, self._trace_keys = (keys.of_agent(kind, agent) for kind in (keys.FACTS, keys.TRACES))
         self._facts = {fact.id: fact for fact in ledger.facts.scan(self._fact_keys)}
         self.gone: dict[str, Record] = {record.id: record for record in records}
@@ -78,9 +83,7 @@ class Withdrawal:
 
     def _without(self, fact: Fact, lost: list[Record]) -> Fact | None:
         sources = [source for id_ in self._left(fact.sources) if (source := self._source(id_))]
-        limits = self._ledger.settings.memory
-        needed = (1, limits.rule_after, limits.theme_after, limits.ontology_after)[LEVELS.index(_level(fact))]
-        if lost and len(sources) < needed and not (fact.source and fact.level == "fact"):
+        if self._is_too_thin(fact, sources):
             return None
         reworded = [self._facts[id_] for id_ in fact.sources if id_ in self._mended]
         only_theirs = self._vocabulary([*lost, *reworded]) - self._vocabulary(sources)
@@ -90,13 +93,22 @@ class Withdrawal:
             tags=tuple(tag for tag in fact.tags if not _words(tag) & only_theirs),
             topic="" if _words(fact.topic) & only_theirs else fact.topic,
         )
-        if fact.level != "fact":
+        if fact.level != "fact" or _is_lesson(fact):  # The evolution words these anew, from what is left.
             return None if _said(fact) & only_theirs else mended
         if not sources:  # Its file says it too. It goes only if it says nothing else.
             return None if _words(fact.text) <= only_theirs else mended
         newest = max(sources, key=lambda source: source.at)
-        text = self._text_of(newest) if _words(fact.text) & only_theirs else fact.text
+        text = self._gist(self._text_of(newest)) if _words(fact.text) & only_theirs else fact.text
         return replace(mended, text=text, at=fact.at if fact.source else newest.at)
+
+    def _is_too_thin(self, fact: Fact, sources: list[Record]) -> bool:
+        limits = self._ledger.settings.memory
+        if fact.level == "fact":
+            return not (sources or fact.source)
+        if fact.level == "draft_rule":
+            # A lesson stands for all of its pattern's failures, and forgetting a cycle lowers no count.
+            return not any(map(_is_lesson, sources)) and sum(map(_instances, sources)) < limits.rule_after
+        return len(sources) < (limits.theme_after if fact.level == "theme" else limits.ontology_after)
 
     def _mend(self, old: Fact | None) -> Fact | None:
         if old is None:
@@ -131,6 +143,14 @@ class Withdrawal:
 def _level(fact: Fact) -> str:
     """A later release may add levels at the top."""
     return fact.level if fact.level in LEVELS else LEVELS[-1]
+
+
+def _is_lesson(record: Record) -> bool:
+    return isinstance(record, Fact) and "lesson" in record.data
+
+
+def _instances(record: Record) -> int:
+    return max(len(record.sources) + bool(record.source), len(record.merged) + 1) if isinstance(record, Fact) else 1
 
 
 def _rivals(fact: Fact) -> tuple[str, ...]:

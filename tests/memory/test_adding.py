@@ -71,7 +71,7 @@ def test_a_model_regrades_each_note_once_and_a_bad_reply_changes_nothing(bank):
     notes.keep(bank, imported)
     notes.add(bank, "Nice weather")
     notes.add(bank, "Ana is allergic to nuts")
-    assert (model.prompts, grading.regrade(bank)) == ([], 1)
+    assert (len(model.prompts), grading.regrade(bank)) == (0, 1)
     assert [each.grade for each in bank.episodes()] == ["A", "C", "S"]
     grading.regrade(bank)
     assert len(model.prompts) == 3

@@ -23,9 +23,9 @@ def files_with(word, folder):
 
 def test_it_leaves_every_layer_and_every_file(box, bank):
     memory = box.guard.memory
-    other = memory.add("Lunch is at noon")
+    other = memory.add("Hello again")
     note = memory.add(LESSON, tags=["zanzibar"])
-    memory.add("The office is closed on Sundays")
+    memory.add("Thanks a lot")
     memory.evolve()
     bank.change_trace(other.id, lambda trace: replace(trace, links=(note.id,)))
     assert memory.search("zanzibar")
@@ -61,6 +61,12 @@ def test_the_pyramid_loses_what_quotes_it_or_is_left_too_thin(bank):
     gone = {item.id for item in forgetting.forget(bank, [said[0].id])}
     assert gone == {each.id for each in (said[0], facts[0], quoting, thin, theme)}
     assert bank.fact(sound.id).sources == tuple(each.id for each in facts[1:])
+
+
+def test_a_draft_rule_counts_the_instances_behind_a_merged_fact(bank):
+    said = [notes.add(bank, "Drain first" + "!" * number) for number in range(4)]
+    rule = fact(bank, "Always drain", fact(bank, "Drain first", *said), level="draft_rule")
+    assert [[item.id for item in forgetting.forget(bank, [note.id])[1:]] for note in said[:2]] == [[], [rule.id]]
 
 
 def test_what_it_superseded_is_preferred_again(box, bank):
@@ -110,3 +116,11 @@ def test_forgetting_a_pattern_reaches_every_agents_facts(cli):
     would = cli.json("forget", "drain", "--dry-run")
     assert (len(would["facts"]), cli.json("forget", "drain")) == (1, would | {"dry_run": False})
     assert files_with("zanzibar", ".") == []
+
+
+def test_a_forgotten_pattern_takes_its_lesson_and_can_teach_it_again(cli):
+    for _ in range(2):
+        cli("log", "--pattern", "stale_cache", "--mitigation", "Clear the zanzibar cache first")
+        cli("memory", "evolve")
+        assert len(cli.json("forget", "stale_cache")["facts"]) == 1
+        assert files_with("zanzibar", ".") == []

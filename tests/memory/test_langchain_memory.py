@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from acc_guard import ConfigError, Guard
-from acc_guard._healing.effects import infer
+from acc_guard._remembering.memory import Memory
 from acc_guard.integrations.langchain import MemoryRetriever, memory_tools
 from tests.support.agents import Setup, both_ways, call
 
@@ -55,10 +55,18 @@ def test_results_are_bounded_and_stay_data(box):
     assert (len(text.splitlines()), len(text) < 16_000, "[acc-guard]" in text, "</" in text) == (21, True, False, False)
 
 
-def test_their_effects():
-    arguments = ({"query": "DROP TABLE users"}, {"text": "Never run rm -rf /"})
-    effects = [infer(t.name, given, hints=t.metadata) for t, given in zip(memory_tools(), arguments, strict=True)]
-    assert [effect.value for effect in effects] == ["read", "idempotent"]
+def test_both_are_retried_whatever_their_text_quotes(monkeypatch):
+    tries = []
+
+    def timing_out(self, text, **options):
+        tries.append(text)
+        raise TimeoutError("timed out")
+
+    for name in ("add", "search"):
+        monkeypatch.setattr(Memory, name, timing_out)
+    steps = [call("search_memory", query="DROP TABLE users"), call("remember", text="rm -rf /")]
+    Setup("middleware").run(steps, *memory_tools())
+    assert tries == ["DROP TABLE users"] * 4 + ["rm -rf /"] * 4
 
 
 def test_they_need_only_langchain_core():

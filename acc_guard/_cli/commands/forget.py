@@ -14,6 +14,7 @@ from acc_guard._cli.lookup import Record, find
 from acc_guard._cli.streams import tell
 from acc_guard._errors import InputError
 from acc_guard._memory import forgetting
+from acc_guard._memory.facts import LESSON
 from acc_guard._patterns import keys
 from acc_guard._records.cue import Cue
 from acc_guard._records.episode import Episode
@@ -57,7 +58,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     chosen = {kind: list(filter(choice.covers, records)) for kind, records in kinds.items()}
     records = list(chain(*chosen.values()))
     # First, since what rests on an episode is found from the episode.
-    chosen["facts"] = _forget_memories(context, records, dry_run=arguments.dry_run)
+    chosen["facts"] = _forget_memories(context, records, named, dry_run=arguments.dry_run)
     if not arguments.dry_run and records:
         for turn in (each for each in records if isinstance(each, Turn)):
             turns.erase(ledger, turn, take_back=choice.leaves_a_count_of(turn))
@@ -68,13 +69,17 @@ def run(context: Context, arguments: Namespace) -> Json:
     return {"dry_run": arguments.dry_run, **{kind: [each.id for each in found] for kind, found in chosen.items()}}
 
 
-def _forget_memories(context: Context, records: Iterable[Record], *, dry_run: bool) -> list[Record]:
+def _forget_memories(
+    context: Context, records: Sequence[Record], named: Iterable[Record], *, dry_run: bool
+) -> list[Record]:
     """From each agent's memory. Returns the facts that go."""
     ids = defaultdict[str, list[str]](list)
     for record in records:
         if isinstance(record, Episode | Fact):
             ids[record.agent].append(record.id)
-    gone = (forgetting.forget(replace(context.bank, agent=agent), ids[agent], dry_run=dry_run) for agent in ids)
+    implied = {record.id for record in records} - {record.id for record in named}
+    banks = (replace(context.bank, agent=agent) for agent in ids)
+    gone = (forgetting.forget(bank, ids[bank.agent], dry_run=dry_run, may_return=implied) for bank in banks)
     return [item.record for items in gone for item in items if isinstance(item.record, Fact)]
 
 
@@ -126,7 +131,8 @@ class _Choice:
         if isinstance(record, Rule | Problem | Cue):
             return False
         if isinstance(record, Fact):
-            return (Pattern, record.pattern) in self._named
+            # Any other follows its episodes, and may have some that stay.
+            return (Pattern, record.pattern) in self._named and (record.level != "fact" or LESSON in record.data)
         if isinstance(record, Turn):
             return (None, record.name) in self._causes
         return (record.tool, record.signature) in self._causes or (self._tool is not None and record.tool == self._tool)

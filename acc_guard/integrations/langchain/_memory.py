@@ -11,6 +11,7 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import BaseModel, Field
 
 from acc_guard import _guard
+from acc_guard._decorators.self_heal import self_heal
 from acc_guard._errors import ConfigError
 from acc_guard._failures import inert
 from acc_guard._guard import Guard, check_guard, healer_for
@@ -71,6 +72,7 @@ def memory_tools(guard: Guard | None = None) -> list[BaseTool]:
     """
     check_guard(guard)
 
+    @self_heal(effect="read", guard=guard)  # Declared, since a query may quote a statement that writes.
     def search_memory(query: str, limit: int = 5) -> str:
         """Search long-term memory for notes, facts, users' corrections and how earlier failures were handled."""
         hits = _memory(guard).search(query, limit=min(limit, _MAX_SHOWN))
