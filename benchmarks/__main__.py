@@ -35,13 +35,13 @@ def main() -> None:
     parser.add_argument("files", nargs="*", type=Path, help="labelled JSON Lines files for the classifier")
     parser.add_argument("--only", action="append", choices=NAMES, help="run this benchmark; may be repeated")
     parser.add_argument("--quick", action="store_true", help="a smoke run, whose timings mean nothing")
-    parser.add_argument("--data", type=Path, help="a folder that holds public/trajectories.jsonl and corrections.jsonl")
+    parser.add_argument("--data", type=Path, help="a folder that holds the public data under public/")
     given = parser.parse_args()
     options = Options(given.quick, tuple(given.files), given.data and given.data / "public" / "trajectories.jsonl")
     for path in (*options.labelled, options.trajectories):
         if path and not path.is_file():
             parser.error(f"{path}: no such file")
-    if {"replay", "completion", "audit", "corrections", "calibration"} & set(
+    if {"replay", "completion", "audit", "corrections", "calibration", "retrieval"} & set(
         given.only or ()
     ) and not options.trajectories:
         parser.error("recorded runs need --data")

@@ -20,7 +20,7 @@ from acc_guard._records.codec import Json
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
 from acc_guard._records.report import Report
-from acc_guard._store.base import Update
+from acc_guard._store.base import Changes, Update
 
 _FIXES_PER_TOOL = 64
 _TOOLS_WITH_FIXES = 200
@@ -31,6 +31,9 @@ class _NoStore:
 
     def get(self, key: str) -> Json | None:
         return None
+
+    def changes(self, cursor: str) -> Changes:
+        return Changes("", None)
 
     def update(self, key: str, change: Update) -> Json | None:
         return change(None)

@@ -52,7 +52,7 @@ class Context:
         """Warn once, however often a command reads the record."""
         if str(error) not in self._warned:
             self._warned.add(str(error))
-            tell(f"warning: {self.places.store}: {error}; passed over")
+            tell(f"warning: {self.places.store}: {error}; passed over (see `acc-guard doctor`)")
 
     def close(self) -> None:
         self.ledger.close()

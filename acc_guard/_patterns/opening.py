@@ -21,9 +21,12 @@ def open_for_tools(folder: Path, settings: Settings) -> Ledger:
             return
         warned.add(type(error))
         if isinstance(error, RecordError):
-            log.warning("In the store %s, %s. It is left as it is.", folder, error)
+            log.warning("In the store %s, %s. It is left as it is; `acc-guard doctor --fix` repairs it.", folder, error)
         else:
-            log.warning("The store cannot be used (%s). Carrying on in memory; no file is deleted.", error)
+            log.warning(
+                "The store cannot be used (%s). Carrying on in memory; no file is deleted. See `acc-guard doctor`.",
+                error,
+            )
 
     records, episodes = (TolerantStore(store, warn_once) for store in _stores(folder, settings, warn_once))
     return Ledger(records, episodes, settings, warn_once)

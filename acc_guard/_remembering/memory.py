@@ -4,14 +4,12 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from acc_guard._errors import ConfigError
-from acc_guard._growth.earning import count
 from acc_guard._healing import background
-from acc_guard._memory import decay, evolution, forgetting, notes, search
+from acc_guard._memory import evolution, forgetting, notes
 from acc_guard._memory.bank import Bank
 from acc_guard._records.episode import Episode
 from acc_guard._records.hit import Hit
-
-MAX_HITS = 1000
+from acc_guard._remembering.searching import MAX_HITS, remembered
 
 
 class Memory:
@@ -44,11 +42,7 @@ class Memory:
         if type(limit) is not int or not 0 <= limit <= MAX_HITS:
             raise ConfigError(f"limit must be a whole number from 0 to {MAX_HITS}")
         background.catch_up()
-        hits = search.search(self._bank, query, limit)
-        if hits:
-            decay.refresh(self._bank, [hit.id for hit in hits])
-            count(self._bank.ledger, self._bank.agent, "search")
-        return hits
+        return remembered(self._bank, query, limit)
 
     def forget(self, id: str) -> bool:
         """Remove an episode or a fact from every layer and from the index. False if there is none with this id."""

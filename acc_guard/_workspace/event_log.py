@@ -61,10 +61,10 @@ def read(text: str, name: str, haul: Haul) -> None:
         haul.skipped.append(Skip(place, "events of other skills" if more else "another skill's event"))
 
 
-def append_new(workspace: Path, ledger: Ledger) -> Written:
+def append_new(workspace: Path, ledger: Ledger, agent: str | None = None) -> Written:
     """The file itself says which events it holds, so that no crash can leave a bookmark out of step with it."""
     path = workspace / PATH
-    events = [episode for episode in ledger.episodes if episode.kind == "event" and not episode.source]
+    events = [e for e in ledger.episodes if e.kind == "event" and not e.source and agent in (None, e.agent)]
     if not events:
         return Written(path, changed=False)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -73,7 +73,7 @@ def sync(places: Places, ledger: Ledger, *, cycles_of: str | None) -> list[Outco
         step(STATE, partial(state_file.write, workspace, ledger, places.agent, backups))
         patterns = ledger.refresh_views()
         step(NOTEBOOK, notebook)
-        step(EVENTS, partial(event_log.append_new, workspace, ledger))
+        step(EVENTS, partial(event_log.append_new, workspace, ledger, cycles_of))
         step(self_heal_log.NAME, partial(self_heal_log.write, workspace, ledger, cycles_of, backups))
         step(state_page.NAME, partial(state_page.write, workspace, ledger, patterns, backups))
         for name in rule_files.NAMES:

@@ -40,7 +40,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     data = {key: _value(key, given) for key in given}
     event = context.ledger.episodes.add_event(name, data, agent=context.places.agent)
     try:
-        written = event_log.append_new(context.places.workspace, context.ledger)
+        written = event_log.append_new(context.places.workspace, context.ledger, context.agent)
     except OSError as error:
         later = "the event is stored, and the next `acc-guard sync` appends it"
         raise InputError(f"{error.filename}: {error.strerror}; {later}") from None

@@ -7,6 +7,9 @@ from pathlib import Path
 class Listener:
     """This one ignores it all."""
 
+    total = 0
+    """How many things were passed over, for one that counts."""
+
     def expect(self, paths: Sequence[Path]) -> None:
         """These files have been found, and are about to be read."""
 
