@@ -60,7 +60,7 @@ def rows_of(image: Image) -> list[Row]:
         raise Unsound("its write-ahead log is damaged, and the changes behind the damage would be dropped")
     if not (data := image.data.copy()):
         raise Unsound("it is empty")
-    if not data.startswith(_MAGIC) or data[18:20] not in (b"\1\1", b"\2\2"):
+    if not data.startswith(_MAGIC) or bytes(data[18:20]) not in (b"\1\1", b"\2\2"):
         raise Unsound("its header is destroyed")
     if len(data) % image.page_size or len(data) < int.from_bytes(data[28:32]) * image.page_size:
         raise Unsound("it is cut short")

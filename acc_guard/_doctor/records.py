@@ -30,9 +30,9 @@ _decode = json.JSONDecoder(parse_constant=_refuse).decode
 
 
 def parsed(text: object) -> Json | None:
-    """None unless it is what a writer stores: a JSON object, in ASCII."""
+    """None unless it is a JSON object."""
     try:
-        data = _decode(text) if isinstance(text, str) and "\ufffd" not in text else None
+        data = _decode(text) if isinstance(text, str) else None
     except (ValueError, RecursionError):
         return None
     return data if isinstance(data, dict) else None

@@ -15,7 +15,7 @@ from acc_guard._memory.bank import Bank
 from acc_guard._patterns import transfer
 from acc_guard._records.codec import Json
 
-_SAME_ROW = "rowid = ? AND CAST(value AS TEXT) = ?"
+_SAME_ROW = "rowid = ? AND shown(CAST(value AS BLOB)) = ?"
 _SHOWN = 120
 
 
@@ -45,7 +45,7 @@ def _execute(bank: Bank, bad: BadRow, statement: str, *values: object) -> None:
     file = files.file_of(bank.store, bad.file_name)
     try:
         with closing(sqlite3.connect(file, bank.settings.storage.timeout_seconds, isolation_level=None)) as connection:
-            connection.create_function("shown", 1, lambda key: (key or b"").decode("ascii", "replace"))
+            connection.create_function("shown", 1, lambda data: (data or b"").decode("ascii", "replace"))
             connection.execute("PRAGMA secure_delete = ON")
             connection.execute(statement, values)
     except sqlite3.Error as error:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 from acc_guard._schemas import validator_of
@@ -30,7 +30,11 @@ def _compiled(schema: Any) -> _Test:
     if not isinstance(schema, dict):
         return lambda _: schema is True
     tests = [_keyword(name, rule) for name, rule in schema.items() if name not in _REMARKS]
-    return tests[0] if len(tests) == 1 else lambda value: all(test(value) for test in tests)
+    return reduce(_both, tests) if tests else lambda _: True
+
+
+def _both(first: _Test, second: _Test) -> _Test:
+    return lambda value: first(value) and second(value)
 
 
 def _keyword(name: str, rule: Any) -> _Test:

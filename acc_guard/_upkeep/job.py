@@ -1,6 +1,6 @@
 """All that a store needs from time to time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -53,13 +53,13 @@ class Upkeep:
         """None when another is at work on this store. Each step is safe beside itself; the lock only spares work."""
         folder = self._places.store / "records"
         make_folders(self._places.store, folder)
-        steps = {
+        steps: dict[str, Callable[[], object]] = {
             "mine": partial(self._mine, transcripts),
             "learnings": self._learn,
-            "resolve": self._resolve,
-            # These two before pruning, which spares the sources of a fact and would take uncounted EXP away.
+            # These two keep the sources of facts and count EXP, so they precede pruning, which any event sets off.
             "evolve": self._evolve,
             "growth": partial(earning.settle, self._ledger, self._places.agent),
+            "resolve": self._resolve,
             "prune": self._prune,
             "alerts": self._alert,
             "rankings": self._rank,

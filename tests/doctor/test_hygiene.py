@@ -9,6 +9,7 @@ import pytest
 
 from acc_guard import Guard
 from acc_guard._doctor import backup, index
+from acc_guard._memory import search
 from acc_guard._patterns import keys
 from tests.doctor.stores import STORE, at_rest, cured, doctor, put, sql, stored
 from tests.store.parts import heal
@@ -113,6 +114,7 @@ def test_other_agents_are_examined_only_in_team_mode(cli, note):
 
 def test_an_index_that_missed_a_change(cli, note):
     Guard().memory.search("billing")
+    search.rebuild(Guard().memory._bank)
     sql("DROP TRIGGER Feed_update", name="episodes")
     sql("UPDATE Cache SET value = replace(value, 'billing', 'zebra')", name="episodes")
     cured(cli, "index_stale")

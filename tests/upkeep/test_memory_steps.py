@@ -14,7 +14,8 @@ def entry(number, summary, priority="low", status="pending", more=""):
     return (
         f"## [LRN-20260102-00{number}] best_practice\n\n**Logged**: 2026-01-02T09:0{number}:00Z\n"
         f"**Priority**: {priority}\n**Status**: {status}\n\n### Summary\n{summary}\n\n"
-        f"### Suggested Action\nAlways ask the walrus {number}.\n\n### Metadata\n- Source: conversation\n{more}\n---\n\n"
+        f"### Suggested Action\nAlways ask the walrus {number}.\n\n"
+        f"### Metadata\n- Source: conversation\n{more}\n---\n\n"
     )
 
 
@@ -27,8 +28,9 @@ def lessons(cli):
     return [record for record in cli.records() if record.get("data", {}).get("promoted")]
 
 
-def growth(cli):
-    return [record["activity"] for record in cli.records() if record["record"] == "growth"]
+def credited(cli, activity):
+    days = [record for record in cli.records() if record["record"] == "growth"]
+    return sum(len(day["counted"].get(activity, ())) for day in days)
 
 
 def found(query):
@@ -36,7 +38,7 @@ def found(query):
 
 
 def test_without_learnings_it_says_nothing_of_them(cli):
-    assert ("earnings" in cli("upkeep").out, cli.json("upkeep")["learnings"]) == (False, None)
+    assert ("Learnings" in cli("upkeep").out, cli.json("upkeep")["learnings"]) == (False, None)
 
 
 def test_entries_that_matter_become_episodes_with_their_content_and_earn_once(cli):
@@ -51,11 +53,11 @@ def test_entries_that_matter_become_episodes_with_their_content_and_earn_once(cl
         "Invoices need a currency.\nAlways ask the walrus 1.",
         "Mirrors lag.\nAlways ask the walrus 2.",
     ]
-    earned = growth(cli)
+    earned = credited(cli, "learning")
     assert cli.json("upkeep")["learnings"] == {"imported": 0, "promoted": 0}
     learnings(entry(1, "Invoices need a currency code.", "high", more="- Pattern-Key: invoice.currency\n"), *others)
     assert cli.json("upkeep")["learnings"]["promoted"] == 0
-    assert (len(lessons(cli)), growth(cli), bool(earned)) == (2, earned, True)
+    assert (len(lessons(cli)), earned, credited(cli, "learning")) == (2, 2, 2)
     assert any("currency code" in text for text in found("invoice"))
 
 
@@ -88,7 +90,7 @@ def test_exp_is_settled_before_its_episode_is_pruned(cli, box):
     heal(Guard())
     box.clock.advance(timedelta(days=100))
     cli("upkeep")
-    assert any("heal" in name for day in growth(cli) for name in day)
+    assert credited(cli, "healed") == 1
 
 
 def test_it_evolves_only_its_own_agent(cli):
@@ -114,4 +116,8 @@ def test_alerts_are_shown_but_not_when_quiet(cli, box):
 
 def test_the_example_finds_files_and_counts_the_lesson():
     out = subprocess.run([sys.executable, lesson_to_memory.__file__], capture_output=True, text=True, check=True).stdout
-    print(out)
+    assert out.splitlines()[2:] == [
+        "Found: When `get_exchange_rate` fails with connection refused: Use the fallback `from_mirror`.",
+        "Filed in: technical",
+        "Counted: application went from 0 to 5",
+    ]

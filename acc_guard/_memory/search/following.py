@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from acc_guard._errors import StoreError
 from acc_guard._index.collection import WRITE_SECONDS, Collection, Entry, Source
@@ -9,6 +11,7 @@ from acc_guard._memory.bank import Bank
 from acc_guard._memory.items import Item
 from acc_guard._memory.search import words
 from acc_guard._patterns import keys
+from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import digest
 from acc_guard._records.episode import Episode
 
@@ -16,11 +19,23 @@ _READING = 1
 """Raise it when an item would give other words."""
 _BATCH = 2000
 _TRIES = 5
-_IDLE_CHANGES = 24
-"""Each search refreshes its hits. Looking at a few such changes again costs less than writing that they were seen."""
+_IDLE_CHANGES = 200
+"""Each search refreshes its hits. So many such changes are passed before the index is told that they were seen."""
 _STORES = (f"episodes {_READING}", f"records {_READING}")
 _BEGUN = "begun"
 _FACT, _ARCHIVED = " fact", " archived"
+
+
+class _Passed(NamedTuple):
+    """Changes that this process has found to mean nothing to an index with these marks."""
+
+    agent: str
+    marks: dict[str, str]
+    cursors: dict[str, str]
+    changes: int
+
+
+_passed: WeakKeyDictionary[Ledger, _Passed] = WeakKeyDictionary()
 
 
 class _Overtaken(Exception):
@@ -82,9 +97,12 @@ class _Follower:
     def run(self, afresh: bool) -> None:
         bank, collection = self._bank, self._collection
         self._marks = _marks_of(collection)
+        passed = _passed.get(bank.ledger)
+        if not (passed and passed[:2] == (bank.agent, self._marks) and all(self._marks.values())):
+            passed = _Passed(bank.agent, self._marks, self._marks, 0)
         # The cursors are taken first, so that what changes while we read is read again next time.
-        episodes = bank.ledger.history.changes(self._marks[_STORES[0]])
-        records = bank.ledger.records.changes(self._marks[_STORES[1]])
+        episodes = bank.ledger.history.changes(passed.cursors[_STORES[0]])
+        records = bank.ledger.records.changes(passed.cursors[_STORES[1]])
         reached = dict(zip(_STORES, (episodes.cursor, records.cursor), strict=True))
         if afresh or episodes.keys is None:
             known = collection.versions()
@@ -103,8 +121,11 @@ class _Follower:
             known = collection.versions(ids | traced) if ids or traced else {}
             ids |= {id_ for id_ in traced if id_ in known and (_ARCHIVED in known[id_]) != self._is_archived(id_)}
         items = ((item, self._is_archived(item.id)) for item in filter(None, map(bank.item, sorted(ids))))
-        busy = records.keys is None or len(episodes.keys) + len(records.keys) > _IDLE_CHANGES
+        changes = passed.changes + len(episodes.keys) + len(records.keys or ())
+        busy = records.keys is None or changes > _IDLE_CHANGES
         self._apply(items, {id_: known[id_] for id_ in ids if id_ in known}, reached, always=busy)
+        if is_readable(bank):
+            _passed[bank.ledger] = _Passed(bank.agent, passed.marks, reached, changes)
 
     def _is_archived(self, id_: str) -> bool:
         return bool((trace := self._bank.trace(id_)) and trace.archived_at)

@@ -6,7 +6,7 @@ from acc_guard._memory.search.ranking import Ranked
 from acc_guard._records.fact import Fact
 from acc_guard._records.hit import Hit
 
-_MARGIN = 2
+_MARGIN = 4
 _OUTDATED = 0.5
 """What remains of the score of a superseded fact, and of the episodes that it copies."""
 
@@ -18,7 +18,7 @@ def verified(bank: Bank, ranked: list[Ranked], limit: int) -> list[Hit]:
     possible = {row.source: score for score, row in ranked}
     for score, row in ranked:
         # We read on past the limit: a fact further down may supersede an episode above it.
-        if len(scores) >= 2 * limit + _MARGIN:
+        if len(scores) >= limit + _MARGIN:
             break
         if row.data["alike"] in seen or row.source in items or not (item := bank.item(row.source)):
             continue

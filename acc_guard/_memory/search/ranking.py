@@ -21,7 +21,7 @@ _ANSWER = 0.8
 _LABELLED = 1.4
 _MEANING = 0.5
 """The share of the vectors in a score."""
-_POOL = 40
+_POOL = 16
 
 
 class Ranked(NamedTuple):
@@ -43,7 +43,7 @@ class Ranking:
     def best(self, limit: int, depth: int) -> tuple[list[Ranked], bool]:
         """The likeliest candidates, best first, and whether that is all of them. Each ``depth`` takes in more."""
         candidates = self._matcher.candidates(self._weights, None if self._archived else words.ARCHIVED)
-        size = max(_POOL, 2 * limit) * 8**depth
+        size = max(_POOL, 3 * limit) * 8**depth
         near = self._matcher.ids(islice(self._nearness, size)).values()
         return self._ranked([*candidates[:size], *near]), size >= max(len(candidates), len(self._nearness))
 

@@ -38,7 +38,7 @@ def entries_of(episode: Episode) -> list[str]:
 def episode_of(pattern: Pattern, haul: Haul) -> Episode:
     """Not yet redacted. The entries that share a Pattern-Key make one."""
     names = names_in(pattern, haul)
-    lines = (*pattern.contexts[-1:], pattern.example, pattern.mitigation, *pattern.contexts[-2:-1])
+    lines = (pattern.example, *reversed(pattern.contexts[-2:]), pattern.mitigation)
     return Episode(
         id=haul.episode_id(pattern.first_seen, "lesson", haul.agent, names[0]),
         kind="note",

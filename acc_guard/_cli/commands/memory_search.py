@@ -1,0 +1,54 @@
+"""``acc-guard memory search``."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from acc_guard._cli import memory_views
+from acc_guard._cli.options import whole
+from acc_guard._errors import InputError, StoreError
+
+if TYPE_CHECKING:
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._records.codec import Json
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("query", metavar="QUERY", nargs="+", help="any text")
+    parser.add_argument("--limit", metavar="N", type=whole, default=5, help="how many, best first; default: 5")
+    parser.add_argument("--archived", action="store_true", help="search archived items too")
+
+
+def run(context: Context, arguments: Namespace) -> Json:
+    from acc_guard._cli.streams import tell
+    from acc_guard._memory.search import search
+    from acc_guard._remembering.searching import MAX_HITS, remembered
+
+    bank, query, limit = context.bank, " ".join(arguments.query), min(arguments.limit, MAX_HITS)
+    if not query.strip():
+        raise InputError("QUERY: empty; give the words to look for")
+    try:
+        hits = remembered(bank, query, limit, archived=arguments.archived)
+    except StoreError as error:
+        # A store that is read-only or locked can still be searched. One that cannot be read raises again.
+        hits = search(bank, query, limit, archived=arguments.archived)
+        tell(f"warning: {error}; the hits are not refreshed")
+    return {
+        "hits": [
+            memory_views.of_item(item, bank.settings)
+            | {"score": round(hit.score, 4), "archived": bool((trace := bank.trace(hit.id)) and trace.archived_at)}
+            for hit in hits
+            if (item := bank.item(hit.id))
+        ]
+    }
+
+
+def show(screen: Screen, result: Json) -> None:
+    if not result["hits"]:
+        screen.say("Nothing matches. `acc-guard memory list` shows what is remembered.")
+    for hit in result["hits"]:
+        memory_views.show_item(screen, hit, "archived" * hit["archived"])
+        if hit["source"] != f"{hit['kind']} {hit['id']}":
+            screen.say(f"From {hit['source']}", indent=4)
