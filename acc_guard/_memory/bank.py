@@ -39,7 +39,7 @@ class Bank:
         return self.ledger.facts.scan(self._place(keys.FACTS))
 
     def items(self) -> Iterator[Item]:
-        return map(item_of, chain(self.episodes(), self.facts()))
+        return chain(map(item_of, self.episodes()), map(item_of, self.facts()))
 
     def traces(self) -> dict[str, Trace]:
         """By their items' ids. An item that nothing has happened to has none."""

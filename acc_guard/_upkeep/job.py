@@ -116,7 +116,7 @@ class Upkeep:
         }
         # Nobody reads a scheduled job's output, so what went amiss must be in its event.
         amiss = {
-            "passed_over": getattr(self._listener, "total", 0),
+            "passed_over": self._listener.total,
             "unanswered": done.mined and done.mined.unanswered,
             "dropped": done.mined and done.mined.dropped,
             "failed": ",".join(done.errors),

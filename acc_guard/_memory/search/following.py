@@ -174,7 +174,7 @@ def _asks(text: str) -> bool:
 
 
 def _place(item: Item) -> str | None:
-    """Its thread, its time, and its id, which keeps the order of adding. Notes are one thread, and each task another."""
+    """Its thread, time and id, which keeps the order of adding. Notes are one thread, and each task another."""
     record = item.record
     if not isinstance(record, Episode) or not (record.task or record.data.get("added")):
         return None

@@ -1,4 +1,4 @@
-"""Nearness in meaning, by the user's LangChain ``Embeddings``. Items are embedded by the next search, not when added."""
+"""Nearness in meaning, by the user's LangChain ``Embeddings``. The next search embeds an item, and adding does not."""
 
 import math
 from collections.abc import Callable, Iterable

@@ -20,7 +20,8 @@ from acc_guard._llm import Jobs
 from acc_guard._memory.bank import Bank
 from acc_guard._records.codec import to_json
 from acc_guard._records.hit import Hit
-from acc_guard._remembering.memory import MAX_HITS, Memory
+from acc_guard._remembering.memory import Memory
+from acc_guard._remembering.searching import MAX_HITS
 
 _MAX_SHOWN, _MAX_TEXT, _MAX_SOURCE = 20, 600, 150
 _SOURCE = "remember tool"
