@@ -94,6 +94,7 @@ def _mini_lm() -> Any:
     except ImportError:
         return None
     tokenizer = tokenizers.Tokenizer.from_file(hub.hf_hub_download(_MODEL, "tokenizer.json"))
+    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # Needed from tokenizers 1.0.
     settings = onnx.SessionOptions()
     settings.intra_op_num_threads = 1
     network = onnx.InferenceSession(hub.hf_hub_download(_MODEL, "onnx/model.onnx"), settings)
@@ -108,4 +109,6 @@ def _mini_lm() -> Any:
             inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
             return list(network.run(None, inputs)[0][0].mean(axis=0).tolist())
 
-    return MiniLM()
+    model = MiniLM()
+    model.embed_query("A search would hide a failure here, and go on by words alone.")
+    return model

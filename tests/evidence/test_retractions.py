@@ -93,7 +93,7 @@ def test_nothing_is_quoted_when_the_retractions_cannot_be_read(space, monkeypatc
     search = Collection.search
 
     def failing(self, *arguments, **options):
-        if self._name.startswith("retractions"):
+        if self.name.startswith("retractions"):
             raise StoreError("interrupted")
         return search(self, *arguments, **options)
 

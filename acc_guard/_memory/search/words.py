@@ -28,6 +28,7 @@ _DAY = r"(?<!\d)(\d\d?)(?:st|nd|rd|th)?\b"
 _MONTH = (
     "|".join(name for name in _MONTHS if name != "may") + r"|may(?=,? \d)|(?:(?<=\d )|(?<=\b(?:in|of) )|(?<=th ))may"
 )
+_MODAL = re.compile(r"\bmay(?= [a-z])")
 _NAMED_DATE = re.compile(rf"(?:{_DAY} (?:of )?)?\b({_MONTH})\b(?: {_DAY})?")
 _NUMBERED_DATE = re.compile(r"(?<!\d)(?:\d{4}[-/](\d\d?)(?:[-/](\d\d?))?(?!\d)|(\d\d?)月(?:(\d\d?)[日号])?)")
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
@@ -53,7 +54,7 @@ def of_query(query: str) -> list[str]:
         # What stands alone between Chinese stop words is a word of one character.
         found += terms(_CHINESE_STOP_WORDS.sub(" ", query))
     telling = [word for word in found if word not in _STOP_WORDS and not _CHINESE_STOP_WORDS.fullmatch(word)]
-    return list(dict.fromkeys([*_dates(query.lower())[:6], *map(stem, telling or found)]))[: 4 * _MAX_TERMS]
+    return list(dict.fromkeys([*_dates(_MODAL.sub("", query).lower())[:6], *map(stem, telling or found)]))[: 4 * _MAX_TERMS]
 
 
 def rarest(weights: dict[str, float]) -> dict[str, float]:
