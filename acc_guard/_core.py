@@ -20,9 +20,10 @@ class Core(Healer):
     ledger: Ledger
     workspace: Path
     models: Models
+    embeddings: Any = None
 
 
-def core_of(ledger: Ledger, places: Places, chat_model: Any = None) -> Core:
+def core_of(ledger: Ledger, places: Places, chat_model: Any = None, embeddings: Any = None) -> Core:
     return Core(
         settings=ledger.settings,
         memory=ledger,
@@ -33,6 +34,7 @@ def core_of(ledger: Ledger, places: Places, chat_model: Any = None) -> Core:
         ledger=ledger,
         workspace=places.workspace,
         models=Models(chat_model, timeout=ledger.settings.models.timeout_seconds),
+        embeddings=embeddings,
     )
 
 

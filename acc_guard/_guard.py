@@ -73,7 +73,7 @@ class Guard:
         self._config = Path(config).expanduser().absolute() if isinstance(config, str | PathLike) else config
         settings = load_settings(places.workspace, places.agent, config)
         self._ledger = open_for_tools(places.store, settings)
-        self._healer = core_of(self._ledger, places, self._chat_models.get(DEFAULT))
+        self._healer = core_of(self._ledger, places, self._chat_models.get(DEFAULT), embeddings)
 
     @cached_property
     def memory(self) -> "Memory":

@@ -27,7 +27,7 @@ _TOOLS_WITH_FIXES = 200
 
 
 class _NoStore:
-    unreadable = False
+    unreadable = unsaved = False
 
     def get(self, key: str) -> Json | None:
         return None

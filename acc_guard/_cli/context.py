@@ -11,6 +11,7 @@ from acc_guard._config.sources import load_settings
 from acc_guard._errors import ConfigError, StoreError
 from acc_guard._patterns.opening import open_for_commands
 from acc_guard._records.episode import Episode
+from acc_guard._records.fact import Fact
 
 if TYPE_CHECKING:
     from acc_guard._memory.bank import Bank
@@ -45,8 +46,8 @@ class Context:
         if not self.store_exists:
             tell(f"There is no store at {self.places.store} yet; {FIRST_FAILURE}.")
 
-    def shows(self, episode: Episode) -> bool:
-        return self.agent in (None, episode.agent)
+    def shows(self, record: Episode | Fact) -> bool:
+        return self.agent in (None, record.agent)
 
     def damaged(self, error: StoreError) -> None:
         """Warn once, however often a command reads the record."""

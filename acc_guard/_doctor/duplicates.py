@@ -10,6 +10,7 @@ from acc_guard import _clock
 from acc_guard._doctor.ailment import Ailment, curable
 from acc_guard._doctor.survey import Survey
 from acc_guard._memory.bank import Bank
+from acc_guard._memory.facts import LESSON
 from acc_guard._patterns import keys
 from acc_guard._patterns.merging import merged
 from acc_guard._records.codec import Json, to_json
@@ -38,7 +39,9 @@ def ailments(bank: Bank, survey: Survey) -> Iterator[Ailment]:
 def _identity(data: Json) -> tuple[object, ...]:
     """Imported files may well say the same at two places, and the next import would bring a merged one back."""
     is_ours = not data.get("source") or data.get("data", {}).get("added")
-    place = () if is_ours else (data["source"], data["at"], data.get("objective"))
+    place: tuple[object, ...] = () if is_ours else (data["source"], data["at"], data.get("objective"))
+    if data.get("level", "fact") != "fact" or LESSON in data.get("data", {}):
+        place = (data["id"],)  # The evolution keeps one for each pattern or topic, and would make it again.
     text = unicodedata.normalize("NFC", data.get("text", "").strip())
     return data["record"], data["agent"], data.get("level", "fact"), text, *place
 

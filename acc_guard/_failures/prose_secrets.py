@@ -90,6 +90,12 @@ def spans(text: str) -> list[tuple[int, int]]:
     return sorted(_found(text)) if any(word in lower for word in (*_LITERALS, *_CHINESE_LITERALS)) else []
 
 
+def is_value(word: str) -> bool:
+    """Whether a word that stands alone under a secret's name is the secret, and no type, count or placeholder."""
+    is_plain = len(word) < 6 or not word.isascii() or _compiled(r"[\d,.]+[kKmM%]?").fullmatch(word)
+    return not is_plain and _is_mixed(word) and not _compiled(_NO_VALUE).fullmatch(word[:_LOOKED_AT])
+
+
 def _found(text: str) -> Iterator[tuple[int, int]]:
     for form in _FORMS:
         end = 0

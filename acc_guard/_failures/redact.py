@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
-from acc_guard._failures import prose_secrets
+from acc_guard._failures import prose_secrets, table_secrets
 from acc_guard._failures.secret_names import is_secret_name, secret_values
 from acc_guard._failures.text import clean, clip
 
@@ -152,6 +152,7 @@ def _without_shapes(text: str) -> str:
             text = _replace(text, pattern, lambda match: match.span("secret"))
     # Ahead of the pairs, which would take only the first group of "password: abcd efgh ijkl mnop".
     text = _without(text, prose_secrets.spans(text))
+    text = _without(text, table_secrets.spans(text))
     text = _replace(text, _LIST, lambda match: match.span("items") if is_secret_name(match["name"]) else None)
     for pattern in _PAIRS:
         text = _replace(text, pattern, _secret_of_pair)

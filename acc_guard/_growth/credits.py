@@ -11,7 +11,7 @@ from acc_guard._patterns import keys
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import digest
 from acc_guard._records.episode import Episode
-from acc_guard._records.fact import Fact
+from acc_guard._records.fact import LEVELS, ORIGIN, Fact
 from acc_guard._records.pattern import pattern_id
 from acc_guard._records.rule import rule_id
 
@@ -32,12 +32,25 @@ def credits_by_agent(ledger: Ledger, only: str | None) -> dict[str, list[Credit]
     found = defaultdict[str, list[Credit]](list)
     fixed = {(fix.tool, fix.signature) for fix in ledger.fixbook.all() if fix.wins and not fix.revoked}
     verified = _Verified(ledger)
+    met = set[tuple[str, str]]()
     for episode in ledger.episodes:
         if only in (None, episode.agent):
             found[episode.agent] += (*_of_episode(episode, fixed), *verified.of(episode))
-    for fact in ledger.facts.scan(keys.FACTS if only is None else keys.of_agent(keys.FACTS, only)):
-        found[fact.agent] += _of_fact(fact)
+            if episode.signature:
+                met.add((episode.agent, pattern_id(episode.tool, episode.signature)))
+    facts = list(ledger.facts.scan(keys.FACTS if only is None else keys.of_agent(keys.FACTS, only)))
+    borrowed = _borrowed(facts, met)
+    for fact in facts:
+        found[fact.agent] += () if fact.id in borrowed else _of_fact(fact)
     return found
+
+
+def _borrowed(facts: list[Fact], met: set[tuple[str, str]]) -> set[str]:
+    """The lessons of shared patterns that their agent has never met, and what is built on those alone."""
+    ids = {fact.id for fact in facts if fact.pattern and not fact.sources and (fact.agent, fact.pattern) not in met}
+    for level in LEVELS[1:]:
+        ids |= {fact.id for fact in facts if fact.level == level and fact.sources and ids.issuperset(fact.sources)}
+    return ids
 
 
 def _of_episode(episode: Episode, fixed: set[tuple[str, str]]) -> Iterator[Credit]:
@@ -64,7 +77,7 @@ def _of_fact(fact: Fact) -> Iterator[Credit]:
     # `at` is the time of its sources, and distilling is the work of the day when it was done.
     at = fact.at if fact.source else fact.updated
     if fact.level == "fact":
-        yield from _of_item("fact", fact, fact.id, at)
+        yield from _of_item("fact", fact, str(fact.data.get(ORIGIN, fact.id)), at)
     elif fact.level in _BY_LEVEL:
         yield _credit(_BY_LEVEL[fact.level], fact.id, at, _grade(fact))
 

@@ -31,6 +31,11 @@ class Bank:
     def settings(self) -> Settings:
         return self.ledger.settings
 
+    @property
+    def is_saved(self) -> bool:
+        """Whether the store on disk is what this process sees."""
+        return not any(store.unsaved or store.unreadable for store in (self.ledger.history, self.ledger.records))
+
     def episodes(self) -> Iterator[Episode]:
         """Oldest first."""
         return filter(self._owns, self.ledger.episodes)

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from acc_guard._errors import RecordError, StoreError
 from acc_guard._memory import grading, notes
 from acc_guard._memory.bank import Bank
 from acc_guard._memory.items import Item
-from acc_guard._records.fact import Fact
+from acc_guard._records.fact import Fact, fact_id
 from acc_guard._records.trace import Trace
 
 BANDS = {"healthy": 0.7, "weakening": 0.5, "needs_review": 0.3, "forgetting": 0.1, "archivable": 0.0}
@@ -27,6 +27,8 @@ class Reading(NamedTuple):
     item: Item
     grade: str
     strength: float
+    is_cited: bool = False
+    """It is an episode for which a fact stands."""
 
     @property
     def band(self) -> str:
@@ -43,20 +45,29 @@ def band_of(value: float) -> str:
     return next(band for band, lowest in BANDS.items() if value >= lowest)
 
 
-def reading_of(item: Item, trace: Trace | None, settings: Settings, now: datetime | None = None) -> Reading:
+def reading_of(
+    item: Item, trace_of: Callable[[str], Trace | None], settings: Settings, now: datetime | None = None
+) -> Reading:
+    """A hit on an episode also counts for the fact that cites it, since search shows the one in place of the other."""
+    traces = list(filter(None, map(trace_of, (item.id, *_episodes_behind(item)))))
     # What has been stated again since its last hit is as fresh as that statement.
     stated = item.at if isinstance(item.record, Fact) else notes.stated_at(item.record)
-    since = max(stated, trace.accessed_at) if trace and trace.accessed_at else stated
+    since = max([stated, *(trace.accessed_at for trace in traces if trace.accessed_at)])
     days, grade = ((now or _clock.current.now()) - since).total_seconds() / _DAY, grading.grade_of(item, settings)
-    return Reading(item, grade, strength(grade, days, trace.accesses if trace else 0, settings.memory.decay_days))
+    accesses = max((trace.accesses for trace in traces), default=0)
+    return Reading(item, grade, strength(grade, days, accesses, settings.memory.decay_days))
 
 
-def readings(bank: Bank) -> Iterator[Reading]:
+def readings(bank: Bank) -> list[Reading]:
     """Of every item that is not archived."""
-    traces, now = bank.traces(), _clock.current.now()
-    for item in bank.items():
-        if not is_archived(trace := traces.get(item.id)):
-            yield reading_of(item, trace, bank.settings, now)
+    return readings_of(bank.items(), bank.traces(), bank.settings)
+
+
+def readings_of(items: Iterable[Item], traces: Mapping[str, Trace], settings: Settings) -> list[Reading]:
+    now = _clock.current.now()
+    found = [reading_of(item, traces.get, settings, now) for item in items if not is_archived(traces.get(item.id))]
+    cited = {id_ for each in found for id_ in _episodes_behind(each.item)}
+    return [each._replace(is_cited=True) if each.item.id in cited else each for each in found]
 
 
 def to_review(among: Iterable[Reading], size: int) -> list[Reading]:
@@ -103,6 +114,17 @@ def set_archived(bank: Bank, id_: str, archived: bool) -> None:
     bank.change_trace(id_, lambda old: replace(old, archived_at=(old.archived_at or now) if archived else None))
 
 
+def with_copies(bank: Bank, ids: Iterable[str]) -> list[str]:
+    """Also the facts that were distilled from one of these and from nothing else."""
+    found = dict.fromkeys(ids)
+    copies = (fact for id_ in found if (fact := bank.fact(fact_id(bank.agent, id_))) and fact.sources == (id_,))
+    return list(found | dict.fromkeys(fact.id for fact in copies))
+
+
+def _episodes_behind(item: Item) -> tuple[str, ...]:
+    return item.record.sources if isinstance(item.record, Fact) and item.kind == "fact" else ()
+
+
 def _holds(reading: Reading) -> bool:
-    """What a newer fact contradicts is better forgotten."""
-    return not (isinstance(reading.item.record, Fact) and reading.item.record.superseded_by)
+    """What a newer fact contradicts is better forgotten, and what a fact stands for is listed as that fact."""
+    return not (reading.is_cited or (isinstance(reading.item.record, Fact) and reading.item.record.superseded_by))

@@ -14,8 +14,9 @@ from acc_guard._memory.gist import gist, is_lasting
 from acc_guard._memory.grading import grade_of
 from acc_guard._memory.items import item_of
 from acc_guard._memory.notes import stated_at
+from acc_guard._records.codec import digest
 from acc_guard._records.episode import Episode
-from acc_guard._records.fact import Fact, fact_id
+from acc_guard._records.fact import ORIGIN, Fact, fact_id
 from acc_guard._records.pattern import pattern_id
 
 _QUESTION = (
@@ -72,6 +73,7 @@ def _fact_of(facts: Facts, episode: Episode) -> Fact | None:
         tags=episode.tags,
         sources=(episode.id,),
         pattern=pattern_id(None, episode.signature) if is_named else None,
+        data={ORIGIN: digest(text)},
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from itertools import islice
 
 from acc_guard._errors import RecordError
-from acc_guard._memory import distilling, grading, lessons, links, palace, pyramid, search
+from acc_guard._memory import distilling, forgetting, grading, lessons, links, palace, pyramid, search, tombstones
 from acc_guard._memory.bank import Bank
 from acc_guard._memory.facts import Facts, is_compared
 from acc_guard._patterns import keys
@@ -40,9 +40,11 @@ class Evolution:
 def evolve(bank: Bank, *, only: Iterable[str] | None = None) -> Evolution:
     """``only`` is for items that have just come in. It asks no model, and its cost does not grow with the store."""
     if only is None:
+        buried = tombstones.ids(bank)
         graded = grading.regrade(bank)
-        facts = _all(bank)
+        facts, episodes = _all(bank)
         filed, linked = palace.file(bank), links.discover(bank)
+        forgetting.sweep(bank, (*episodes, *facts.all.values()), buried)
     else:
         ids = list(only)
         facts, touched = _some(bank, ids)
@@ -62,7 +64,8 @@ def evolve(bank: Bank, *, only: Iterable[str] | None = None) -> Evolution:
     )
 
 
-def _all(bank: Bank) -> Facts:
+def _all(bank: Bank) -> tuple[Facts, list[Episode]]:
+    """Also the episodes that it has read."""
     # The marks before the facts: whatever another process has marked by now, its fact is then among ours.
     done = {id_ for id_, trace in bank.traces().items() if trace.distilled or trace.archived_at}
     facts = Facts(bank, bank.facts())
@@ -83,7 +86,7 @@ def _all(bank: Bank) -> Facts:
     if (marks := {_mark(fact) for fact in facts.all.values() if is_compared(fact)}) != compared:
         with suppress(RecordError):
             bank.ledger.records.update(key, lambda _: {"marks": " ".join(sorted(marks))})
-    return facts
+    return facts, episodes
 
 
 def _some(bank: Bank, ids: list[str]) -> tuple[Facts, list[str]]:

@@ -141,6 +141,7 @@ class Facts:
         if fact.id not in self.all and not fact.source and not (is_fuller and twin.source):
             kept = self.amend(twin.id, lambda old: replace(_joined(old, fact), text=(fact if is_fuller else old).text))
             self.counts["merged"] += kept is not None
+            self._bring_out(twin.id)
             return kept or self.put(fact)
         if fact.id not in self.all:
             self.put(fact)
@@ -159,11 +160,18 @@ class Facts:
             self.bank.ledger.records.update(keys.MERGED + place + id_, lambda _: {"into": place + winner.id})
         if (used := self.bank.trace(loser.id)) and used.accesses:
             self.bank.change_trace(winner.id, partial(_as_used, used))
+        if not (used and used.archived_at):
+            self._bring_out(winner.id)
         for rival in loser.conflicts:
             self._flag(winner.id, rival)
         self.drop(loser.id)
         self.counts["merged"] += 1
         return kept
+
+    def _bring_out(self, id_: str) -> None:
+        """What is said again leaves the archive, or the merge would hide it."""
+        if (trace := self.bank.trace(id_)) and trace.archived_at:
+            self.bank.change_trace(id_, lambda old: replace(old, archived_at=None))
 
     def _flag(self, one: str, other: str) -> None:
         if one != other and one in self.all and other in self.all:

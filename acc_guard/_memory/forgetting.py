@@ -8,10 +8,10 @@ from acc_guard._memory.bank import Bank
 from acc_guard._memory.gist import gist
 from acc_guard._memory.items import Item, item_of
 from acc_guard._memory.tombstones import was_forgotten
-from acc_guard._patterns.citations import Withdrawal
+from acc_guard._patterns.citations import Record, Withdrawal
 from acc_guard._records.fact import Fact
 
-__all__ = ["forget", "was_forgotten"]
+__all__ = ["forget", "retire", "sweep", "was_forgotten"]
 
 
 def forget(bank: Bank, ids: Iterable[str], *, dry_run: bool = False, may_return: Container[str] = ()) -> list[Item]:
@@ -22,16 +22,40 @@ def forget(bank: Bank, ids: Iterable[str], *, dry_run: bool = False, may_return:
     named = [item for id_ in dict.fromkeys(ids) if id_.isascii() and (item := bank.item(id_))]
     if not named:
         return []
-    records = [item.record for item in named]
-    withdrawal = Withdrawal(bank.ledger, bank.agent, records, lambda record: item_of(record).text, gist)
+    # The tombstones come first: an evolution that writes a fact after the withdrawal has read them all will see one.
+    buried = [] if dry_run else [item for item in named if item.id not in may_return]
+    for item in buried:
+        tombstones.bury(bank, item)
+    withdrawal = _withdrawal(bank, (item.record for item in named))
     if not dry_run:
-        for item in (item for item in named if item.id not in may_return):
-            tombstones.bury(bank, item)
-            for id_ in item.record.sources if isinstance(item.record, Fact) else ():
-                if id_ not in withdrawal.gone and bank.ledger.episodes.get(id_):
-                    bank.change_trace(id_, lambda trace: replace(trace, distilled=True))
-        withdrawal.carry_out()
-        # SQLite's log holds the old pages until the last connection closes. The stores reopen by themselves.
-        bank.ledger.close()
-        search.catch_up(bank)
+        for id_ in (id_ for item in buried if isinstance(item.record, Fact) for id_ in item.record.sources):
+            if id_ not in withdrawal.gone and bank.ledger.episodes.get(id_):
+                bank.change_trace(id_, lambda trace: replace(trace, distilled=True))
+        _erase(bank, withdrawal)
     return [item_of(record) for record in withdrawal.gone.values()]
+
+
+def retire(bank: Bank, records: Iterable[Record]) -> None:
+    """Remove the old versions of edited notes, with what rests on them alone. The next evolution reads the new."""
+    _withdrawal(bank, records, erasing=False).carry_out()
+
+
+def sweep(bank: Bank, read: Iterable[Record], buried_before: set[str]) -> None:
+    """Take back what was made of the records that were ``read``, if some have been forgotten since."""
+    if not (buried := tombstones.ids(bank) - buried_before):
+        return
+    if lost := [record for record in read if record.id in buried or not bank.item(record.id)]:
+        for record in lost:
+            bank.drop_trace(record.id)
+        _erase(bank, _withdrawal(bank, lost))
+
+
+def _withdrawal(bank: Bank, records: Iterable[Record], *, erasing: bool = True) -> Withdrawal:
+    return Withdrawal(bank.ledger, bank.agent, records, lambda record: item_of(record).text, gist, erasing=erasing)
+
+
+def _erase(bank: Bank, withdrawal: Withdrawal) -> None:
+    withdrawal.carry_out()
+    # SQLite's log holds the old pages until the last connection closes. The stores reopen by themselves.
+    bank.ledger.close()
+    search.catch_up(bank, purge=True)

@@ -1,5 +1,6 @@
 """One fact for each pattern that has taught something, however many cycles it has had."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -14,6 +15,8 @@ from acc_guard._records.pattern import Pattern, pattern_id
 
 _CITED = 5
 """A cited cycle is never pruned, so few are."""
+_ENTRY_ID = re.compile(r"[a-z]{2,4}_\d{8}_")
+"""An entry of ``.learnings`` with no Pattern-Key is named by its id, which says nothing."""
 
 
 def pattern_of(episode: Episode) -> str:
@@ -75,7 +78,9 @@ def _fact_of(facts: Facts, id_: str, pattern: Pattern, cycles: list[Episode]) ->
 def _lesson(facts: Facts, pattern: Pattern, cycles: list[Episode], telling: Episode | None) -> tuple[str, str]:
     if written := facts.bank.ledger.written_lesson(pattern):
         about = f"When `{pattern.tool}` fails" if pattern.tool else f"To avoid {pattern.signature.replace('_', ' ')}"
-        return "written", written if pattern.rules else f"{about}: {gist(written, 800)}"
+        return "written", written if pattern.rules or _ENTRY_ID.match(
+            pattern.signature
+        ) else f"{about}: {gist(written, 800)}"
     if telling is None:
         return "", ""
     if _worked(telling):

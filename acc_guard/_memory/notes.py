@@ -17,6 +17,7 @@ from acc_guard._memory.grading import grade_text
 from acc_guard._patterns.episodes import is_note_of
 from acc_guard._records.codec import to_json
 from acc_guard._records.episode import Episode, episode_id
+from acc_guard._records.fact import fact_id
 
 MAX_TAGS, MAX_TAG_CHARS, MAX_SOURCE_CHARS = 50, 100, 2000
 _REPEATED_AT = "repeated_at"
@@ -81,11 +82,13 @@ def _store(bank: Bank, note: Episode, merge: Callable[[Episode], Episode]) -> tu
             return replace(note, id=id_ or note.id)
         return merge(old) if is_note_of(old, note.agent, note.text) else old
 
-    tombstones.lift(bank, note.text)
+    is_revived = tombstones.lift(bank, note.text)
     for _ in range(_TRIES):
         id_ = log.claim(note, instead_of=id_)
         with suppress(RecordError):  # A damaged note is left as it is, and this one takes its place.
             if (stored := log.amend(id_, change)) and is_note_of(stored, note.agent, note.text):
+                if is_revived:
+                    tombstones.lift_id(bank, fact_id(note.agent, stored.id))
                 return stored, is_new
         if id_ == note.id:
             note = replace(note, id=episode_id(note.at, _serial()))

@@ -20,10 +20,13 @@ def bury(bank: Bank, item: Item) -> None:
         bank.ledger.records.update(key, lambda _: {"forgotten": True})
 
 
-def lift(bank: Bank, text: str) -> None:
-    """``text`` must be redacted already."""
-    if bank.ledger.records.get(key := _key(bank, text)):
-        bank.ledger.records.update(key, lambda _: None)
+def lift(bank: Bank, text: str) -> bool:
+    """Whether it had been forgotten. ``text`` must be redacted already."""
+    return _remove(bank, _key(bank, text))
+
+
+def lift_id(bank: Bank, id_: str) -> None:
+    _remove(bank, _IDS + id_)
 
 
 def was_forgotten(bank: Bank, text: str) -> bool:
@@ -38,6 +41,12 @@ def has_id(bank: Bank, id_: str) -> bool:
 def ids(bank: Bank) -> set[str]:
     """Every agent's: an id tells nothing of its item."""
     return {key.removeprefix(_IDS) for key, _ in bank.ledger.records.scan(_IDS)}
+
+
+def _remove(bank: Bank, key: str) -> bool:
+    if is_there := bool(bank.ledger.records.get(key)):
+        bank.ledger.records.update(key, lambda _: None)
+    return is_there
 
 
 def _key(bank: Bank, text: str) -> str:

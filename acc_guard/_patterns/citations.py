@@ -26,7 +26,7 @@ _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 
 
 class Withdrawal:
-    """Making one changes nothing."""
+    """Making one changes nothing. Unless it is ``erasing``, what a file says in its own right stays."""
 
     def __init__(
         self,
@@ -35,8 +35,10 @@ class Withdrawal:
         records: Iterable[Record],
         text_of: Callable[[Record], str] = lambda record: record.text,
         gist: Callable[[str], str] = str.strip,
+        *,
+        erasing: bool = True,
     ) -> None:
-        self._ledger, self._text_of, self._gist = ledger, text_of, gist
+        self._ledger, self._text_of, self._gist, self._erasing = ledger, text_of, gist, erasing
         self._fact_keys, self._trace_keys = (keys.of_agent(kind, agent) for kind in (keys.FACTS, keys.TRACES))
         self._facts = {fact.id: fact for fact in ledger.facts.scan(self._fact_keys)}
         self.gone: dict[str, Record] = {record.id: record for record in records}
@@ -46,7 +48,7 @@ class Withdrawal:
         stated = {tuple(text_of(r).split()): r for r in self.gone.values() if getattr(r, "level", "fact") == "fact"}
         for fact in sorted(self._facts.values(), key=lambda fact: LEVELS.index(_level(fact))):
             lost = [self.gone[id_] for id_ in fact.sources if id_ in self.gone]
-            if twin := stated.get(tuple(fact.text.split())):
+            if erasing and (twin := stated.get(tuple(fact.text.split()))):
                 lost.append(twin)
             if fact.id in self.gone or not (lost or any(id_ in self._mended for id_ in fact.sources)):
                 continue
@@ -85,6 +87,8 @@ class Withdrawal:
         sources = [source for id_ in self._left(fact.sources) if (source := self._source(id_))]
         if self._is_too_thin(fact, sources):
             return None
+        if fact.source and not self._erasing:
+            return replace(fact, sources=self._left(fact.sources))
         reworded = [self._facts[id_] for id_ in fact.sources if id_ in self._mended]
         only_theirs = self._vocabulary([*lost, *reworded]) - self._vocabulary(sources)
         mended = replace(

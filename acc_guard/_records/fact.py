@@ -9,6 +9,8 @@ from acc_guard._records.codec import digest
 
 LEVELS = ("fact", "draft_rule", "theme", "ontology")
 """The pyramid, from its base."""
+ORIGIN = "origin"
+"""In a distilled fact's ``data``: a digest of its first words, by which it earns EXP only once."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -19,3 +19,5 @@ class Hit:
     tags: tuple[str, ...] = ()
     score: float
     """Higher is better. It compares the hits of one search only."""
+    superseded: bool = False
+    """A newer fact contradicts it."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from acc_guard._errors import ConfigError
+from acc_guard._errors import ConfigError, StoreError
 from acc_guard._healing import background
 from acc_guard._memory import evolution, forgetting, notes
 from acc_guard._memory.bank import Bank
@@ -45,11 +45,18 @@ class Memory:
         return remembered(self._bank, query, limit)
 
     def forget(self, id: str) -> bool:
-        """Remove an episode or a fact from every layer and from the index. False if there is none with this id."""
+        """Remove an episode or a fact from every layer and from the index. False if there is none with this id.
+
+        Raises:
+            StoreError: The store cannot be used, so the item may still be in it.
+        """
         if not isinstance(id, str):
             raise ConfigError("id must be text: the id of an episode or of a hit")
         background.catch_up()
-        return bool(forgetting.forget(self._bank, [id]))
+        gone = forgetting.forget(self._bank, [id])
+        if not self._bank.is_saved:
+            raise StoreError(f"{self._bank.store}: cannot be used, so the item may still be there; try again later")
+        return bool(gone)
 
     def evolve(self) -> dict[str, int]:
         """Distil, file, promote and link, as ``acc-guard upkeep`` does, but with this guard's models.

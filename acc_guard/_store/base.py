@@ -23,6 +23,10 @@ class Store(Protocol):
     def unreadable(self) -> bool:
         """For a store that hides its faults: whether reads have just come back incomplete."""
 
+    @property
+    def unsaved(self) -> bool:
+        """For such a store: whether some updates are only in this process's memory."""
+
     def get(self, key: str) -> Json | None: ...
 
     def update(self, key: str, change: Update) -> Json | None: ...

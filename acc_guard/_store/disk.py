@@ -37,7 +37,7 @@ _stuck: dict[Path, Path] = {}
 class DiskStore:
     """Opens on first use. Reading creates nothing, and works on a store that is locked or read-only."""
 
-    unreadable = False
+    unreadable = unsaved = False
 
     def __init__(self, root: Path, name: str, *, timeout: float, on_damage: Callable[[StoreError], None]) -> None:
         self._root = root
@@ -115,6 +115,8 @@ class DiskStore:
                         if code in _DAMAGED:
                             self._database.note_damage()
                         reason = getattr(cause, "strerror", None) or cause
+                        if type(cause) is sqlite3.DatabaseError:
+                            reason = f"{reason}; `acc-guard doctor --fix` saves what can be read"
                         raise StoreError(f"{self._database.file}: {reason}") from None
                 except KeyboardInterrupt:
                     # It may have landed just after BEGIN, and the lock would be held for good.

@@ -46,6 +46,10 @@ class TolerantStore:
     def unreadable(self) -> bool:
         return not self._readable()
 
+    @property
+    def unsaved(self) -> bool:
+        return bool(self._postponed)
+
     def get(self, key: str) -> Json | None:
         with self._lock:
             self._caught_up()

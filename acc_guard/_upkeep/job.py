@@ -14,6 +14,7 @@ from acc_guard._memory import decay, evolution
 from acc_guard._memory.bank import Bank
 from acc_guard._patterns import resolving
 from acc_guard._patterns.deliveries import Deliveries
+from acc_guard._records.codec import digest
 from acc_guard._records.pattern import Pattern
 from acc_guard._store.database import make_folders
 from acc_guard._transcripts import mining
@@ -50,9 +51,10 @@ class Upkeep:
         self._done = Done()
 
     def run(self, transcripts: Sequence[str]) -> Done | None:
-        """None when another is at work on this store. Each step is safe beside itself; the lock only spares work."""
-        folder = self._places.store / "records"
-        make_folders(self._places.store, folder)
+        """None when another is at work for this agent. Each step is safe beside itself; the lock only spares work."""
+        folder = self._places.store / "locks" / digest(self._places.agent)
+        for each in (folder.parent, folder):
+            make_folders(self._places.store, each)
         steps: dict[str, Callable[[], object]] = {
             "mine": partial(self._mine, transcripts),
             "learnings": self._learn,

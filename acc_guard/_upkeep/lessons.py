@@ -41,6 +41,6 @@ def learn(places: Places, bank: Bank) -> Learned | None:
                     lessons.episodes.append(lesson)
         promoted += take(lessons, bank.ledger).fates["added", "episode"]
     # With the facts that were distilled from it, or those would go on giving the advice.
-    forgetting.forget(bank, withdrawn)
+    forgetting.forget(bank, withdrawn, may_return={episode.id for episode in known.values()})
     imported = sum(count for (fate, _), count in taken.fates.items() if fate in ("added", "merged"))
     return Learned(imported, promoted, taken.faults)

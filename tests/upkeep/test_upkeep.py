@@ -70,9 +70,10 @@ def test_a_mistyped_store_replaces_no_file(cli):
 @pytest.mark.skipif(os.name != "posix", reason="flock")
 def test_a_second_one_leaves_the_work_to_the_first(cli):
     cli("upkeep")
-    with locked(Path(".acc-guard/records")):
+    with locked(next(Path(".acc-guard/locks").iterdir())):
         assert cli.json("upkeep")["ran"] is False
-    assert len(analyses()) == 1
+        assert len(analyses()) == 1
+        assert cli.json("upkeep", "--agent", "other")["ran"] is True
 
 
 @pytest.mark.parametrize("without_locks", [False, True])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -52,7 +52,7 @@ def run(context: Context, arguments: Namespace) -> Json:
         "facts": list(ledger.facts.scan(keys.FACTS)),
     }
     # Every id is resolved before anything goes, so that a mistyped one removes nothing.
-    named = [find(context, id_, chain(*kinds.values()), "record") for id_ in arguments.ids]
+    named = [find(context, id_, _visible(context, chain(*kinds.values())), "record") for id_ in arguments.ids]
     of_tool = [each for each in kinds["patterns"] if arguments.tool and getattr(each, "tool", None) == arguments.tool]
     choice = _Choice([*named, *of_tool], arguments.tool)
     chosen = {kind: list(filter(choice.covers, records)) for kind, records in kinds.items()}
@@ -66,7 +66,21 @@ def run(context: Context, arguments: Namespace) -> Json:
         if any(isinstance(each, Episode) and each.data.get("added") for each in records):
             _take_out_of_daily_notes(context)
     context.mention_missing_store()
+    _mention_sources(context, named, records)
     return {"dry_run": arguments.dry_run, **{kind: [each.id for each in found] for kind, found in chosen.items()}}
+
+
+def _visible(context: Context, records: Iterable[Record]) -> Iterator[Record]:
+    """A shared pattern takes every agent's cycles with it, but no one of those can be named."""
+    return (record for record in records if not isinstance(record, Episode | Fact) or context.shows(record))
+
+
+def _mention_sources(context: Context, named: Iterable[Record], going: Iterable[Record]) -> None:
+    gone = {record.id for record in going}
+    for fact in (record for record in named if isinstance(record, Fact)):
+        sources = (context.ledger.episodes.get(id_) for id_ in fact.sources if id_ not in gone)
+        if left := [source.id for source in sources if source and source.kind != "healing"]:
+            tell(f"Search still finds what {fact.id} came from. To remove that too: acc-guard forget {' '.join(left)}")
 
 
 def _forget_memories(

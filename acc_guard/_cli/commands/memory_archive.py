@@ -32,7 +32,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     if arguments.faded:
         ids = [each.item.id for each in decay.readings(bank) if each.band == "archivable"]
     else:
-        named = dict.fromkeys(find_item(context, id_).id for id_ in arguments.ids)
+        named = decay.with_copies(bank, (find_item(context, id_).id for id_ in arguments.ids))
         ids = [id_ for id_ in named if not decay.is_archived(bank.trace(id_))]
     for id_ in () if arguments.dry_run else ids:
         decay.set_archived(bank, id_, True)

@@ -43,4 +43,6 @@ def show(screen: Screen, result: Json) -> None:
         memory_views.show_item(screen, pair["newer"], marks[0])
         memory_views.show_item(screen, pair["older"], marks[1])
         screen.gap()
-    screen.say("`acc-guard forget ID` removes the one that is wrong. If the older is right, add it again.")
+    screen.say(
+        "`acc-guard forget ID` removes the one that is wrong, and names its notes. If the older is right, add it again."
+    )

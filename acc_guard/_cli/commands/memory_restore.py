@@ -26,7 +26,7 @@ def run(context: Context, arguments: Namespace) -> Json:
         raise InputError("say what to restore: either ids or --all")
     bank = context.bank
     traces = bank.traces() if arguments.all else {}
-    named = dict.fromkeys(find_item(context, id_).id for id_ in arguments.ids)
+    named = decay.with_copies(bank, (find_item(context, id_).id for id_ in arguments.ids))
     ids = [id_ for id_ in named or traces if decay.is_archived(traces.get(id_) or bank.trace(id_))]
     for id_ in ids:
         decay.set_archived(bank, id_, False)

@@ -38,7 +38,7 @@ def run(context: Context, arguments: Namespace) -> Json:
         for id_ in reviewed:
             decay.touch(bank, id_)
         count(bank.ledger, bank.agent, "review")
-    readings = list(decay.readings(bank))
+    readings = decay.readings(bank)
     bands, alerts = Counter(each.band for each in readings), decay.alerts(readings)
 
     def view(reading: decay.Reading) -> Json:

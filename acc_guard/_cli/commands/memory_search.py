@@ -38,7 +38,8 @@ def run(context: Context, arguments: Namespace) -> Json:
     return {
         "hits": [
             memory_views.of_item(item, bank.settings)
-            | {"score": round(hit.score, 4), "archived": bool((trace := bank.trace(hit.id)) and trace.archived_at)}
+            | {"score": round(hit.score, 4), "superseded": hit.superseded}
+            | {"archived": bool((trace := bank.trace(hit.id)) and trace.archived_at)}
             for hit in hits
             if (item := bank.item(hit.id))
         ]
@@ -49,6 +50,6 @@ def show(screen: Screen, result: Json) -> None:
     if not result["hits"]:
         screen.say("Nothing matches. `acc-guard memory list` shows what is remembered.")
     for hit in result["hits"]:
-        memory_views.show_item(screen, hit, "archived" * hit["archived"])
+        memory_views.show_item(screen, hit, *(mark for mark in ("superseded", "archived") if hit[mark]))
         if hit["source"] != f"{hit['kind']} {hit['id']}":
             screen.say(f"From {hit['source']}", indent=4)

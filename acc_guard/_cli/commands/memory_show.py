@@ -27,7 +27,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     bank = context.bank
     found = find_item(context, arguments.id)
     item, trace, place = next(palace.survey(bank, [found.id]), None) or (found, None, palace.Place("", "", ""))
-    record, reading = item.record, decay.reading_of(item, trace, bank.settings)
+    record, reading = item.record, decay.reading_of(item, bank.trace, bank.settings)
     fact = record if isinstance(record, Fact) else None
 
     def views(ids: Iterable[str]) -> list[Json]:

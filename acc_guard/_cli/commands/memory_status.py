@@ -6,7 +6,6 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from acc_guard import _clock
 from acc_guard._cli import memory_views, wording
 from acc_guard._memory import decay, palace
 from acc_guard._records.fact import LEVELS, Fact
@@ -24,14 +23,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    bank, now = context.bank, _clock.current.now()
-    kinds, rooms, readings, superseded = Counter[str](), Counter[str](), [], 0
+    bank = context.bank
+    kinds, rooms, items, superseded = Counter[str](), Counter[str](), [], 0
     for item, trace, place in palace.survey(bank):
         kinds[item.kind] += 1
         superseded += isinstance(item.record, Fact) and bool(item.record.superseded_by)
         if not (trace and trace.archived_at):
             rooms[place.room] += 1
-            readings.append(decay.reading_of(item, trace, bank.settings, now))
+            items.append(item)
+    readings = decay.readings_of(items, bank.traces(), bank.settings)
     bands, alerts = Counter(each.band for each in readings), decay.alerts(readings)
     return {
         "agent": bank.agent,

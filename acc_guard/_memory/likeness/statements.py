@@ -8,10 +8,13 @@ from functools import lru_cache
 from acc_guard._memory.likeness import vocabulary as known
 
 _HAN = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_CURRENCIES = "$¢£¥₩₪₫€₱₴₹₺₽₿"
+_CROSSES = "❌❎✗✘🚫⛔👎"
 _LETTERS = rf"[^\W{_HAN}]+"
 _TOKEN = re.compile(
     rf"[.,;:!?](?=\s|$|[{_HAN}])|[。\n#]|(?<=[{_HAN}])[,;:]|(?<![\w.])-?\d+(?:[.:,/-]\d+)*(?:%|(?=[a-z]{{1,3}}\b))"
     rf"|(?<!\S)(?:--?|[~.]?/|\.)?{_LETTERS}(?:[./:@]+{_LETTERS})*[+#]*|{_LETTERS}(?:[./:@]+{_LETTERS})*|[<>]=?|[!=]="
+    rf"|[{_CURRENCIES}](?= ?\d)|(?:(?<=\d)|(?<=\d ))[{_CURRENCIES}]|[{_CROSSES}]"
     rf"|[零一二两三四五六七八九十百千]+(?=[次天秒分点个条台倍份位年月号小])(?<!一(?=个))"
     rf"|(?=[{_HAN}])(?:每(?=周[一二三四五六日])|{'|'.join(known.CHINESE)}|.)"
 )
@@ -119,6 +122,8 @@ def _meaning(token: str) -> tuple[str, str]:
         return "negator", lower
     if (lower in known.LIGHT or lower == "每") and token != "US":
         return "light", lower
+    if token in _CURRENCIES or token in ("Kb", "Mb", "Gb", "Tb"):  # Bits, which are not the bytes of "MB".
+        return "value", token
     if _NUMBER.fullmatch(lower):
         return "value", _DIGITS.get(lower, lower.removeprefix("v"))
     word = known.stem(lower)

@@ -41,11 +41,14 @@ def search(bank: Bank, query: str, limit: int, *, archived: bool = False) -> lis
         return _search(bank, collection, query, limit, archived)
 
 
-def catch_up(bank: Bank) -> None:
-    """Index what any writer has changed, and wipe the words of what is gone. If it cannot, the next search will."""
+def catch_up(bank: Bank, *, purge: bool = False) -> None:
+    """Index what any writer has changed, and wipe the words of what is gone. If it cannot, the next search will.
+
+    With ``purge`` it wipes even if another process's search has removed the entries first.
+    """
 
     def work(collection: Collection) -> None:
-        if following.follow(bank, collection):
+        if following.follow(bank, collection) or (purge and collection.file.exists()):
             collection.purge()
 
     try:

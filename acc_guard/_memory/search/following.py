@@ -15,7 +15,7 @@ from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import digest
 from acc_guard._records.episode import Episode
 
-_READING = 1
+_READING = 2
 """Raise it when an item would give other words."""
 _BATCH = 2000
 _TRIES = 5

@@ -19,8 +19,8 @@ _CONTEXT = {-2: 0.3, -1: 0.4, 1: 0.3, 2: 0.2}
 _ANSWER = 0.8
 """The same, for the entry before, if that asks a question."""
 _LABELLED = 1.4
-_MEANING = 0.5
-"""The share of the vectors in a score."""
+_MEANING = 0.25
+"""The share of the vectors in a score. At a half, a small model finds less than words alone do."""
 _POOL = 16
 
 

@@ -22,6 +22,7 @@ _STOP_WORDS = STOP_WORDS | frozenset(_MORE_STOP_WORDS.split())
 _CHINESE_STOP_WORDS = re.compile("为什么|什么|怎么样?|如何|哪[里个些]?|我们|是否|[的了吗呢吧啊是在和我你]")
 _CHARACTER = re.compile(f"[{UNSPACED}]")
 _LABEL = re.compile(r"\W{0,3}((?:\w{1,30} ){0,2}\w{1,30})\W{0,2}(?:: |\uff1a)")
+_LANGUAGE = re.compile(r"(?ai)\b([cf])(#|\+\+)")
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _DAY = r"(?<!\d)(\d\d?)(?:st|nd|rd|th)?\b"
 # "May" is a month beside a number or after a preposition.
@@ -36,7 +37,7 @@ _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 
 def of_item(text: str, tags: tuple[str, ...], at: datetime) -> list[str]:
     """Its tags, and a label that opens it ("Ann: ...", "Deploys: ..."), also say whose or what it is."""
-    whole = "\n".join([text, *tags])
+    whole = _spelt("\n".join([text, *tags]))
     label = match[1] if (match := _LABEL.match(text)) else ""
     day = at.astimezone(UTC)
     return [
@@ -49,12 +50,14 @@ def of_item(text: str, tags: tuple[str, ...], at: datetime) -> list[str]:
 
 def of_query(query: str) -> list[str]:
     """Stop words count only in a query that has nothing else."""
-    found = terms(query)
+    found = terms(_spelt(query))
     if not query.isascii():
         # What stands alone between Chinese stop words is a word of one character.
         found += terms(_CHINESE_STOP_WORDS.sub(" ", query))
     telling = [word for word in found if word not in _STOP_WORDS and not _CHINESE_STOP_WORDS.fullmatch(word)]
-    return list(dict.fromkeys([*_dates(_MODAL.sub("", query).lower())[:6], *map(stem, telling or found)]))[: 4 * _MAX_TERMS]
+    return list(dict.fromkeys([*_dates(_MODAL.sub("", query).lower())[:6], *map(stem, telling or found)]))[
+        : 4 * _MAX_TERMS
+    ]
 
 
 def rarest(weights: dict[str, float]) -> dict[str, float]:
@@ -63,6 +66,13 @@ def rarest(weights: dict[str, float]) -> dict[str, float]:
 
 def is_date(word: str) -> bool:
     return word[0] == _DATE[0] and len(word) > 1 and word[1:].isascii()
+
+
+def _spelt(text: str) -> str:
+    """C# and C++ are not C."""
+    if "#" not in text and "++" not in text:
+        return text
+    return _LANGUAGE.sub(lambda match: match[1] + ("sharp" if match[2] == "#" else "pp"), text)
 
 
 def _dates(query: str) -> list[str]:

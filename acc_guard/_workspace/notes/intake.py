@@ -85,15 +85,12 @@ class Intake:
             return
         registers = dict(self._bank.ledger.records.scan(self._place))
         outdated = {old: new for each in registers.values() for old, new in each.get("outdated", {}).items()}
-        facts = list(self._bank.facts())
-        needed = {source for fact in facts for source in fact.sources}
+        needed: set[str] = set()
         for register in registers.values():
             held = outdated.keys() & register.get("held", {}).values()
             needed |= held if held and _is_there(register) else set()
-        dropped = {old for old, new in outdated.items() if old not in needed and self._drop(old, new)}
-        for fact in facts:
-            if fact.superseded_by in dropped or not dropped.isdisjoint(fact.conflicts):
-                self._bank.change_fact(fact.id, partial(_without_mention, dropped))
+        replaced = [self._hand_over(old, new) for old, new in outdated.items() if old not in needed]
+        forgetting.retire(self._bank, filter(None, replaced))
         for key, register in registers.items():
             if register.get("outdated"):
                 self._bank.ledger.records.update(key, partial(_without_outdated, outdated))
@@ -139,18 +136,14 @@ class Intake:
             return None
         return None if ((record.sources or record.merged) if isinstance(record, Fact) else record.repeats) else record
 
-    def _drop(self, old: str, new: str) -> bool:
+    def _hand_over(self, old: str, new: str) -> Note | None:
+        """The new version gets the old one's room and accesses. Returns the old one, if it may go."""
         bank = self._bank
         if old == new or not (record := self._ours(old)) or not bank.item(new):
-            return False
+            return None
         if (trace := bank.trace(old)) and not bank.trace(new):
             bank.change_trace(new, lambda _: replace(trace, id=new, distilled=False, archived_at=None, links=()))
-        bank.drop_trace(old)
-        if isinstance(record, Fact):
-            bank.change_fact(old, lambda _: None)
-        else:
-            bank.ledger.episodes.delete(old)
-        return True
+        return record
 
 
 def _after(forgotten: Container[str], record: Note, haul: Haul) -> Note:
@@ -173,14 +166,6 @@ def _is_there(register: Json) -> bool:
 
 def _unless_there(new: Fact, stored: Fact | None) -> Fact:
     return stored or new
-
-
-def _without_mention(ids: set[str], fact: Fact | None) -> Fact | None:
-    return fact and replace(
-        fact,
-        conflicts=tuple(id_ for id_ in fact.conflicts if id_ not in ids),
-        superseded_by=None if fact.superseded_by in ids else fact.superseded_by,
-    )
 
 
 def _without_outdated(done: dict[str, str], register: Json | None) -> Json | None:

@@ -3,7 +3,8 @@
 import re
 import textwrap
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -21,9 +22,10 @@ _DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
 _WEEKDAY = r"(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|sat|sun|(?:周|星期)[一二三四五六日天])"
 _CLOCK = r"(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::\d\d)?(?!\d) ?(?P<half>[ap]m\b)?"
 _ZONE = r"(?-i:(?:UTC|GMT)(?:[-+]\d\d?(?::?\d\d)?)?|Z|[ECMP][SD]?T|[IJKB]ST|[CEW]ES?T|AE[SD]T|HKT|SGT|MSK)\b"
+_OFFSET = re.compile(r"(?:Z|UTC|GMT)(?:(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?")
 _DASH = "-\u2013\u2014:\uff1a|,\u00b7"
 # A time that opens or closes a heading says when, and the same words at another time are a repeat.
-_WHEN = rf"(?:(?P<date>{_DATE})(?:[ ,(\uff08]+{_WEEKDAY}\b[)\uff09]?)?[T ]?)?(?:{_CLOCK} ?(?:{_ZONE})?)?"
+_WHEN = rf"(?:(?P<date>{_DATE})(?:[ ,(\uff08]+{_WEEKDAY}\b[)\uff09]?)?[T ]?)?(?:{_CLOCK} ?(?P<zone>{_ZONE})?)?"
 _OPENING = re.compile(rf"[\[(]?{_WHEN}[\])]?(?![-\u2013~]\d)[{_DASH} ]*", re.IGNORECASE)
 _CLOSING = re.compile(rf" ?[(\[\uff08]{_WHEN}[)\]\uff09]$", re.IGNORECASE)
 _FILE_TITLE = re.compile(
@@ -117,19 +119,29 @@ def _about(text: str) -> bool:
 
 
 def _timed(title: str, day: datetime | None) -> tuple[str, datetime | None]:
-    """A heading without its time, and that time. Zones are abbreviated too loosely to be read."""
+    """A heading without its time, and that time."""
     for found in (_OPENING.match(title), _CLOSING.search(title)):
         if found and (found["date"] or found["hour"]):
             at = time_in(found["date"]) or day
             if at and found["hour"]:
                 hour = int(found["hour"])
                 hour = hour % 12 + 12 * (found["half"].lower() == "pm") if found["half"] else hour
-                at = at.replace(hour=hour, minute=int(found["minute"]), second=0, microsecond=0)
+                at = _zoned(at.replace(hour=hour, minute=int(found["minute"]), second=0, microsecond=0), found["zone"])
             # A date in a heading may be a deadline, so it stays unless it is the note's own day.
             if at and not (day and at.date() == day.date()):
                 return title, day or at
             return (title[: found.start()] + title[found.end() :]).strip(), at
     return title, day
+
+
+def _zoned(written: datetime, zone: str | None) -> datetime:
+    """An agent writes by its machine's clock. Zones other than UTC are abbreviated too loosely to be read."""
+    with suppress(ValueError, OverflowError, OSError):
+        if not (offset := _OFFSET.fullmatch(zone or "")):
+            return written.replace(tzinfo=None).astimezone()
+        ahead = timedelta(hours=int(offset["hours"] or 0), minutes=int(offset["minutes"] or 0))
+        return written.replace(tzinfo=timezone(-ahead if offset["sign"] == "-" else ahead))
+    return written
 
 
 def _blocks(lines: list[str], numbers: range, seams: set[int], fenced: set[int]) -> list[tuple[int, str]]:

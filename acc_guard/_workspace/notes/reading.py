@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from datetime import datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
@@ -56,7 +56,7 @@ def _read(text: str, name: str, haul: Haul, *, long_term: bool) -> None:
         first[part.text] = part.line
         haul.redacted += REDACTED in part.text and not had_marks
         # With no day of its own, a date to come is a deadline.
-        at = part.at if part.at and (day or part.at < haul.now) else haul.now
+        at = _in_utc(part.at) if part.at and (day or part.at < haul.now) else haul.now
         shared: dict[str, Any] = {"tags": tags, "source": source, "data": {HEADING: part.heading}}
         if long_term:
             fact = Fact(id="", agent=haul.agent, text="", at=min(at, haul.now), updated=haul.now, **shared)
@@ -73,6 +73,10 @@ def worded(record: Note, text: str, haul: Haul) -> Note:
     is_fact = isinstance(record, Fact)
     id_ = fact_id(haul.agent, "noted", text) if is_fact else haul.episode_id(record.at, haul.agent, text)
     return replace(record, id=id_, text=text)
+
+
+def _in_utc(at: datetime) -> datetime:
+    return at.astimezone(UTC) if MINYEAR < at.year < MAXYEAR else at.replace(tzinfo=UTC)
 
 
 def _day(name: str, fields: dict[str, list[str]]) -> datetime | None:
