@@ -8,8 +8,8 @@ SECRET = "hunter2Xyz9"
 @pytest.mark.parametrize(
     "text",
     [
-        "| Service | User | Password |\n|---|---|---|\n| db | bob2000 | {0} |\n| mail | | `{0}` |\n\n| a | b | v2beta1 |",
-        "Service | API key (live)\r\n:--|--:\r\ndb | {0}\r\n",
+        "| Host | User | Password |\n|--|--|--|\n| db | bob2000 | {0} |\n| mail | | `{0}` |\n\n| a | b | v2beta1 |",
+        "Service | API key (live)\n:--|--:\ndb | {0}\n",
         "| Key | Value |\n|---|---|\n| api_key | {0} |\n| region | oslo123 |",
         "> | **Password:** | **{0}** |",
         "| 服务 | 数据库密码 |\n|---|---|\n| 主库 | {0} |",

@@ -1,8 +1,9 @@
 import pytest
 
-from acc_guard._config.settings import Weights
+from acc_guard._config.settings import Settings, Weights
 from acc_guard._growth import levels, scores
-from acc_guard._growth.activities import DIMENSIONS
+from acc_guard._growth.activities import ACTIVITIES, DIMENSIONS
+from acc_guard._growth.quests import QUESTS
 
 
 @pytest.mark.parametrize(
@@ -55,3 +56,38 @@ def test_knots_and_stages(raw, score, stage):
 def test_the_size_of_the_team_picks_the_method(others, score):
     team = [dict.fromkeys(DIMENSIONS, raw) for raw in (15, *others)]
     assert scores.by_dimension(team[0], team)["creation"] == score
+
+
+@pytest.mark.parametrize(
+    ("dimension", "knots", "cap"),
+    [
+        ("internalization", (30, 60, 100, 200), 50),
+        ("application", (15, 30, 60, 120), 40),
+        ("creation", (5, 15, 30, 50), 60),
+        ("metacognition", (8, 15, 30, 60), 30),
+        ("collaboration", (10, 25, 50, 100), 50),
+    ],
+)
+def test_animas_knots_and_caps(dimension, knots, cap):
+    assert [scores.absolute(dimension, raw) for raw in knots] == [20, 40, 60, 80]
+    assert getattr(Settings().caps, dimension) == cap
+
+
+def test_the_tables_from_which_past_days_are_paid_never_change():
+    assert [quest[:3] for quest in QUESTS] == [
+        ("note", 1, 5),
+        ("tagged", 1, 5),
+        ("search", 3, 10),
+        ("review", 1, 10),
+        ("fact", 1, 10),
+        ("long", 1, 15),
+        ("healed", 1, 20),
+    ]
+    paid = {name: {key: each[1:3] for key, each in ACTIVITIES.items() if each.dimension == name} for name in DIMENSIONS}
+    assert paid == {
+        "internalization": {"note": (1, 1), "fact": (2, 2), "long": (0.5, 0), "tagged": (0.5, 0)},
+        "application": {"search": (2, 2), "healed": (3, 3), "rule_verified": (10, 10)},
+        "creation": {"draft_rule": (4, 4), "theme": (10, 10)},
+        "metacognition": {"review": (5, 5), "learning": (2, 2), "profile_view": (1, 0), "quest": (2, 0)},
+        "collaboration": {"rule_shared": (5, 5), "fix_shared": (4, 3), "correction": (3, 3)},
+    }

@@ -80,12 +80,14 @@ def test_a_damaged_store_names_its_cure(cli):
 def test_doctor_leaves_the_lessons_of_two_patterns_that_read_alike(cli):
     guard = Guard()
 
-    @self_heal(effect="read", fallback=lambda name: "cached", guard=guard)
-    def fetch(name):
-        raise ValueError(f"invalid argument: {name}")
+    def heal(message):
+        def fetch():
+            raise ValueError(message)
 
-    for name in ["currency"] * 3 + ["colour"] * 3:
-        fetch(name)
+        self_heal(effect="read", name="fetch", fallback=lambda: "cached", guard=guard)(fetch)()
+
+    for message in ["invalid argument: currency", "invalid argument: colour"] * 3:
+        heal(message)
     assert guard.memory.evolve()["facts"] == 2
     assert cli.json("doctor")["counts"] == {}
 
@@ -189,8 +191,7 @@ def test_a_reopened_learning_is_remembered_again_and_its_id_is_no_topic(cli):
         )
         cli("upkeep")
         found.append(texts(Guard().memory, "walrus"))
-    assert (sorted(found[2]), found[1]) == (sorted(found[0]), [])
-    assert found[0]
+    assert ["Invoices need a currency.\nAlways ask the walrus." in each for each in found] == [True, False, True]
     assert "lrn 2026" not in " ".join(found[0])
 
 

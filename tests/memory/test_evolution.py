@@ -222,3 +222,20 @@ def test_processes_that_evolve_at_once_make_each_fact_once(box, bank):
     assert [process.wait() for process in processes] == [0, 0]
     assert [len(fact.sources) for fact in at_level(bank)] == [2] * 60
     assert len(at_level(bank, "draft_rule")) == 1
+
+
+@pytest.mark.parametrize(("config", "needed"), [({}, 5), ({"memory": {"theme_after": 3}}, 3)])
+def test_a_theme_waits_for_its_number_of_draft_rules(box, config, needed):
+    guard, themes = Guard(box.store, config=config), []
+    for name in ("get_rates", "get_news", "get_mail", "get_maps", "get_jobs")[:needed]:
+        heal(3, name, guard=guard)
+        themes.append(guard.memory.evolve()["themes"])
+    assert themes == [0] * (needed - 1) + [1]
+
+
+@pytest.mark.parametrize(("config", "merged"), [({}, 1), ({"memory": {"duplicate_overlap": 0.9}}, 0)])
+def test_the_overlap_for_a_merge_is_a_setting(box, config, merged):
+    memory = Guard(box.store, config=config).memory
+    memory.add("Always pin the base image in a Dockerfile by its digest")
+    memory.add("Always pin the image in a Dockerfile by digest")
+    assert memory.evolve()["merged"] == merged

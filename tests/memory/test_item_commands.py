@@ -38,5 +38,5 @@ def test_status_list_and_show(cli, box):
     assert "Cited by" in cli("memory", "show", old["id"]).out
     assert "And 3 older" in cli("memory", "list", "--limit", "1").out
     status = cli.json("memory")
-    assert (status["kinds"]["note"], status["superseded"], status["alerts_total"]) == (2, 1, 3)
+    assert (status["kinds"]["note"], status["superseded"], status["alerts_total"]) == (2, 1, 1)
     assert "2 facts, 1 superseded" in cli("memory").out

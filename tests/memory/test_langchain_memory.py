@@ -19,6 +19,7 @@ def test_the_retriever_gives_documents_with_their_source(box):
     [document] = retriever.invoke("staging database")
     assert (document.id, document.page_content, document.metadata.pop("score") > 0) == (note.id, note.text, True)
     at = note.at.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    assert document.metadata.pop("superseded") is False
     assert document.metadata == {"id": note.id, "kind": "note", "source": "wiki", "at": at, "tags": ["ops"]}
     assert len(asyncio.run(retriever.ainvoke("database", k=2))) == 2
     assert MemoryRetriever(Guard(box.store, agent="other")).invoke("database") == []

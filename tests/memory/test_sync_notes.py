@@ -60,10 +60,10 @@ def test_agents_and_stores_share_a_block_and_a_forgotten_note_leaves_it(cli):
     ids = [add(cli, text, *options) for text, options in places.items()]
     for options in places.values():
         cli.json("sync", *options)
-    cli.json("forget", ids[1])
+    cli.json("forget", ids[1], "--agent", "bo")
     cli.json("sync", "--agent", "bo")
     assert [text in DAY.read_text() for text in places] == [True, False, True]
-    cli.json("forget", ids[0])
+    cli.json("forget", ids[0], "--agent", "ana")
     cli.json("forget", ids[2], "--store", "other")
     assert DAY.read_text().split() == ["#", "2024-03-01"]
 

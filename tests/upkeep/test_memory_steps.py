@@ -110,7 +110,8 @@ def test_rankings_need_team_mode(cli):
 def test_alerts_are_shown_but_not_when_quiet(cli, box):
     note = Guard().memory.add("Lesson and design decision: keep one queue.")
     box.clock.advance(timedelta(days=11))
-    assert note.id in cli.json("upkeep")["fading"]
+    [fact] = cli.json("upkeep")["fading"]
+    assert cli.json("memory", "show", fact)["sources"][0]["id"] == note.id
     assert ("memory review" in " ".join(cli("upkeep").out.split()), cli("upkeep", "--quiet").out) == (True, "")
 
 

@@ -75,6 +75,12 @@ def test_the_write_tools_format_is_not_malformed(tmp_path, encoding, said, tags)
     assert (note.text, note.grade, note.tags, note.at.day) == (body, "C", tags, 3)
 
 
+def test_the_doctor_accepts_a_fact_from_the_write_tool(tmp_path, cli):  # noqa: F811
+    folder = write(tmp_path / "ada", {"facts/episodic/a.md": WRITTEN.format("Keys rotate.", "keys")})
+    assert cli.json("import", folder)["added"]["episodes"] == 1
+    assert cli.json("doctor")["counts"] == {}
+
+
 def test_eight_rules_with_one_content_become_one(folder):
     instances = [{"id": f"i{n}", "content": f"Case {n}", "topic": "ops", "source_ids": [FACT]} for n in range(10)]
     text = "[rules] 从 {} 条 instances 中提炼：\n\n- Case 0\n- Case 1"

@@ -55,9 +55,7 @@ def of_query(query: str) -> list[str]:
         # What stands alone between Chinese stop words is a word of one character.
         found += terms(_CHINESE_STOP_WORDS.sub(" ", query))
     telling = [word for word in found if word not in _STOP_WORDS and not _CHINESE_STOP_WORDS.fullmatch(word)]
-    return list(dict.fromkeys([*_dates(_MODAL.sub("", query).lower())[:6], *map(stem, telling or found)]))[
-        : 4 * _MAX_TERMS
-    ]
+    return list(dict.fromkeys([*_dates(query)[:6], *map(stem, telling or found)]))[: 4 * _MAX_TERMS]
 
 
 def rarest(weights: dict[str, float]) -> dict[str, float]:
@@ -76,6 +74,7 @@ def _spelt(text: str) -> str:
 
 
 def _dates(query: str) -> list[str]:
+    query = _MODAL.sub("", query).lower()
     days = [(_MONTHS.index(month) + 1, before or after) for before, month, after in _NAMED_DATE.findall(query)]
     days += [(int(a or c), b or d) for a, b, c, d in _NUMBERED_DATE.findall(query)]
     found = _YEAR.findall(query)

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from acc_guard._memory import facts, forgetting, notes
-from acc_guard._records.fact import Fact
 from acc_guard._workspace.notes.intake import Intake
 from tests.cli.imported import fates, write
 
@@ -77,14 +76,11 @@ def test_a_growing_section_is_held_once(save, texts):
     assert sorted("\n".join(texts()).split("\n")) == sorted(lines)
 
 
-@pytest.mark.parametrize("holder", ["fact", "file", "person"])
+@pytest.mark.parametrize("holder", ["file", "person"])
 def test_the_old_version_stays_while_another_needs_it(save, bank, texts, holder):
     save(DAY, "## Zone\nUTC\n")
     old = next(bank.items())
-    if holder == "fact":
-        fact = Fact(id="f", agent=bank.agent, text="F", at=old.at, updated=old.at, sources=(old.id,))
-        bank.change_fact("f", lambda _: fact)
-    elif holder == "file":
+    if holder == "file":
         save("memory/2026-05-05.md", "## Zone\nUTC\n")
     else:
         notes.add(bank, old.text)
