@@ -8,6 +8,7 @@ import json
 import math
 import sqlite3
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from acc_guard._index.collection import Collection, checked
@@ -15,6 +16,11 @@ from acc_guard._records.codec import Json
 
 BUDGET = 3000
 """How many entries are weighed. Of a word that more hold, the latest."""
+_DRIFT = 0.01
+_MAX_COMMON = 5000
+
+_common: dict[tuple[Path, str, str], tuple[int, int]] = {}
+"""Each word's count, and the collection's size at the time."""
 
 
 class Row(NamedTuple):
@@ -31,13 +37,13 @@ class Matcher:
 
     def __init__(self, collection: Collection, connection: sqlite3.Connection) -> None:
         self._name, self._table, self._run = collection.name, collection.table, connection.execute
+        self._path = collection.file.path
         self._rows: dict[int, Row] = {}
 
     def weights(self, words: Iterable[str]) -> dict[str, float]:
         """The inverse document frequency of each word that some entry holds, rarest first."""
-        (size,) = self._run(f"SELECT count(*) FROM {self._table}_docsize").fetchone()
-        count = f"SELECT count(*) FROM {self._table} WHERE {self._table} MATCH ?"
-        self._counts: dict[str, int] = {word: self._run(count, (f'"{word}"',)).fetchone()[0] for word in words}
+        size = self._size()
+        self._counts: dict[str, int] = {word: self._count(word, size) for word in words}
         held = sorted((held, word) for word, held in self._counts.items() if held)
         return {word: math.log(1 + (max(0, size - count) + 0.5) / (count + 0.5)) for count, word in held}
 
@@ -86,6 +92,31 @@ class Matcher:
             f"SELECT id FROM entries WHERE collection = ? AND place > ? AND place < ? ORDER BY place {order} LIMIT ?"
         )
         return [id_ for (id_,) in self._run(query, (self._name, *bounds, limit))]
+
+    def _size(self) -> int:
+        """From FTS5's "averages record", which opens with the number of rows as a varint. Counting reads them all."""
+        (block,) = self._run(f"SELECT block FROM {self._table}_data WHERE id = 1").fetchone() or (None,)
+        if not isinstance(block, bytes):
+            raise sqlite3.DatabaseError("the averages are missing")
+        size = 0
+        for byte in block[:8]:
+            size = size << 7 | byte & 0x7F
+            if byte < 0x80:
+                break
+        return size
+
+    def _count(self, word: str, size: int) -> int:
+        """Counting a common word is slow, and its count hardly moves until the collection's size does."""
+        key = (self._path, self._name, word)
+        count, counted_at = _common.get(key, (0, 0))
+        if not count or abs(size - counted_at) > _DRIFT * size:
+            query = f"SELECT count(*) FROM {self._table} WHERE {self._table} MATCH ?"
+            (count,) = self._run(query, (f'"{word}"',)).fetchone()
+            if len(_common) >= _MAX_COMMON:
+                _common.clear()
+            if count > BUDGET:
+                _common[key] = count, size
+        return count
 
     def _holding(self, expression: str, without: str | None, limit: int) -> set[int]:
         if without:

@@ -25,7 +25,7 @@ def learn(places: Places, bank: Bank) -> Learned | None:
     known = {name: episode for episode in bank.episodes() for name in promoting.entries_of(episode)}
     promoted, withdrawn = 0, list[str]()
     for haul in (source.haul for source in taken.sources):
-        lessons = Haul(origin=f"lessons of {bank.agent}", agent=bank.agent, now=haul.now, revives=False)
+        lessons = Haul(origin=f"lessons of {bank.agent}", agent=bank.agent, now=haul.now)
         for pattern in haul.patterns:
             names = promoting.names_in(pattern, haul)
             before = next((known[name] for name in names if name in known), None)

@@ -1,5 +1,6 @@
 """The index follows the store, mends itself, and keeps the vectors."""
 
+import math
 import shutil
 import sqlite3
 import sys
@@ -9,6 +10,8 @@ from dataclasses import replace
 import pytest
 
 from acc_guard import Guard
+from acc_guard._index import matching
+from acc_guard._index.collection import Collection, Entry, Source
 from acc_guard._memory.bank import Bank
 from acc_guard._memory.search import catch_up, following, rebuild, staleness
 from tests.memory.test_search import fact, found, keep
@@ -148,3 +151,17 @@ def test_a_failing_embedder_leaves_the_words_and_one_warning(bank, caplog, fault
     assert caplog.text.count("The embeddings failed") == 1
     bank.embeddings.broken = None
     assert found(bank, "automobile") == ["my car"]
+
+
+def test_weights_follow_the_collection_as_it_grows_and_shrinks(tmp_path, monkeypatch):
+    monkeypatch.setattr(matching, "BUDGET", 10)
+    collection = Collection(tmp_path, "test", stemmed=True)
+
+    def weight():
+        with collection.file.reading(1) as connection:
+            return matching.Matcher(collection, connection).weights(["even"])["even"]
+
+    collection.update(Source(str(n), "1", [Entry("odd" if n % 2 else "even", {})]) for n in range(300))
+    assert weight() == pytest.approx(math.log(1 + 150.5 / 150.5))
+    collection.update(remove=map(str, range(0, 200, 2)))
+    assert weight() == pytest.approx(math.log(1 + 150.5 / 50.5))

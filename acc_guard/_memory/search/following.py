@@ -23,6 +23,8 @@ _IDLE_CHANGES = 200
 """Each search refreshes its hits. So many such changes are passed before the index is told that they were seen."""
 _STORES = (f"episodes {_READING}", f"records {_READING}")
 _BEGUN = "begun"
+_HAS_ARCHIVED = "has archived"
+"""A mark. Until it is set, a change to a trace can restore nothing, and the index need not be asked."""
 _FACT, _ARCHIVED = " fact", " archived"
 
 
@@ -55,7 +57,7 @@ def follow(bank: Bank, collection: Collection, *, afresh: bool = False) -> bool:
 
 
 def wrong(bank: Bank, collection: Collection, *, pending: bool) -> int:
-    marks, known = _marks_of(collection), collection.versions()
+    (marks, _), known = _marks_of(collection), collection.versions()
     ids = {item.id for item, archived in _wanted(bank) if known.pop(item.id, None) != _version_of(item, archived)}
     ids.update(known)
     if not pending:
@@ -65,12 +67,13 @@ def wrong(bank: Bank, collection: Collection, *, pending: bool) -> int:
     return len(ids)
 
 
-def _marks_of(collection: Collection) -> dict[str, str]:
+def _marks_of(collection: Collection) -> tuple[dict[str, str], bool]:
+    """How far each store has been followed, and whether any item was ever archived."""
     marks = {}
     if collection.file.exists():
         with collection.file.reading(WRITE_SECONDS) as connection:
             marks = collection.marks(connection)
-    return {name: marks.get(name, "") for name in _STORES}
+    return {name: marks.get(name, "") for name in _STORES}, _HAS_ARCHIVED in marks
 
 
 def _wanted(bank: Bank) -> Iterator[tuple[Item, bool]]:
@@ -96,7 +99,7 @@ class _Follower:
 
     def run(self, afresh: bool) -> None:
         bank, collection = self._bank, self._collection
-        self._marks = _marks_of(collection)
+        self._marks, has_archived = _marks_of(collection)
         passed = _passed.get(bank.ledger)
         if not (passed and passed[:2] == (bank.agent, self._marks) and all(self._marks.values())):
             passed = _Passed(bank.agent, self._marks, self._marks, 0)
@@ -118,6 +121,7 @@ class _Follower:
         else:
             ids |= _ids(records.keys, keys.of_agent(keys.FACTS, bank.agent))
             traced = _ids(records.keys, keys.of_agent(keys.TRACES, bank.agent)) - ids
+            traced = traced if has_archived else set(filter(self._is_archived, traced))
             known = collection.versions(ids | traced) if ids or traced else {}
             ids |= {id_ for id_ in traced if id_ in known and (_ARCHIVED in known[id_]) != self._is_archived(id_)}
         items = ((item, self._is_archived(item.id)) for item in filter(None, map(bank.item, sorted(ids))))
@@ -153,7 +157,8 @@ class _Follower:
     def _write(self, marks: dict[str, str], sources: list[Source], remove: Iterable[str]) -> None:
         if self._collection.file.is_saved and not is_readable(self._bank):
             raise StoreError("the store cannot be read, and the index must not forget it")
-        if not self._collection.advance(self._marks, marks, sources, remove):
+        noted = {_HAS_ARCHIVED: "yes"} if any(source.version.endswith(_ARCHIVED) for source in sources) else {}
+        if not self._collection.advance(self._marks, marks | noted, sources, remove):
             raise _Overtaken
         self._marks = marks
 
