@@ -67,7 +67,6 @@ class Guard:
         methods = (getattr(embeddings, name, None) for name in ("embed_documents", "embed_query"))
         if embeddings is not None and (isinstance(embeddings, type) or not all(map(callable, methods))):
             raise ConfigError(f"embeddings must be a LangChain Embeddings object, not {type(embeddings).__name__}")
-        self._embeddings = embeddings
         self._warns_when_pickled = model is not None or embeddings is not None
         self._places = places = locate(store, workspace, agent)
         self._config = Path(config).expanduser().absolute() if isinstance(config, str | PathLike) else config
@@ -84,7 +83,7 @@ class Guard:
         places, ledger = self._places, self._ledger
         jobs = Jobs(self._chat_models, timeout=ledger.settings.models.timeout_seconds)
         return Memory(
-            Bank(ledger=ledger, agent=places.agent, store=places.store, models=jobs, embeddings=self._embeddings)
+            Bank(ledger=ledger, agent=places.agent, store=places.store, models=jobs, embeddings=self._healer.embeddings)
         )
 
     def task(

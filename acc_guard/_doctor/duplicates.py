@@ -10,10 +10,10 @@ from acc_guard import _clock
 from acc_guard._doctor.ailment import Ailment, curable
 from acc_guard._doctor.survey import Survey
 from acc_guard._memory.bank import Bank
-from acc_guard._memory.facts import LESSON
 from acc_guard._patterns import keys
 from acc_guard._patterns.merging import merged
 from acc_guard._records.codec import Json, to_json
+from acc_guard._records.fact import LESSON
 
 _CITING = {"fact": (keys.FACTS, ("sources", "conflicts")), "trace": (keys.TRACES, ("links",))}
 

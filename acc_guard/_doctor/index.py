@@ -8,7 +8,7 @@ from functools import partial
 from acc_guard._doctor.ailment import Ailment, curable
 from acc_guard._doctor.survey import Survey
 from acc_guard._errors import StoreError
-from acc_guard._index.collection import WRITE_SECONDS, checked
+from acc_guard._index.collection import WRITE_SECONDS, require_sound
 from acc_guard._index.file import IndexFile, Outdated, has_fts5
 from acc_guard._memory import search
 from acc_guard._memory.bank import Bank
@@ -22,7 +22,7 @@ def ailments(bank: Bank, _: Survey) -> Iterator[Ailment]:
         yield Ailment(warning("fts5_missing", "This Python's SQLite has no FTS5, which searching needs.", remedy))
     elif file.exists():
         try:
-            _require_sound(file)
+            _check_a_copy(file)
             if stale := search.staleness(bank, pending=False):
                 message = f"The search index is wrong about {stale:,} of the items, and would stay so."
                 yield curable("warning", "index_stale", message, "rebuilds it", partial(search.rebuild, bank))
@@ -39,14 +39,9 @@ def _renew(bank: Bank, file: IndexFile) -> None:
     search.rebuild(bank)
 
 
-def _require_sound(file: IndexFile) -> None:
-    """On a copy, since FTS5's own check is a write."""
+def _check_a_copy(file: IndexFile) -> None:
+    """Examining must not write to the file."""
     with file.reading(WRITE_SECONDS) as original, closing(sqlite3.connect(":memory:")) as copy:
         original.backup(copy)
         copy.text_factory = bytes.decode
-        if copy.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
-            raise sqlite3.DatabaseError("the file is damaged")
-        for data, crc in copy.execute("SELECT data, crc FROM entries"):
-            checked(data, crc)
-        for (table,) in copy.execute("SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL %'").fetchall():
-            copy.execute(f'INSERT INTO "{table}" ("{table}") VALUES (?)', ("integrity-check",))
+        require_sound(copy)

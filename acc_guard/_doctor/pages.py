@@ -15,6 +15,7 @@ from acc_guard._doctor.image import Image
 from acc_guard._doctor.records import parsed
 from acc_guard._errors import RecordError
 from acc_guard._patterns import keys, transfer
+from acc_guard._store.varint import varint
 
 _TABLE_LEAF, _INDEX_LEAF, _INDEX_INTERIOR = 13, 10, 2
 _CACHE_COLUMNS = 12
@@ -102,9 +103,9 @@ def _cells(image: Image, page: bytes) -> Iterator[tuple[int | None, list[Any]]]:
         return
     for start in struct.unpack_from(f">{count}H", page, pointers):
         try:
-            length, at = _varint(page, start + 4 * (kind == _INDEX_INTERIOR))
+            length, at = varint(page, start + 4 * (kind == _INDEX_INTERIOR))
             if kind == _TABLE_LEAF:
-                rowid, at = _varint(page, at)
+                rowid, at = varint(page, at)
                 yield rowid, _columns(_payload(image, page, at, length))
             else:
                 yield None, _columns(page[at : at + length])
@@ -131,10 +132,10 @@ def _payload(image: Image, page: bytes, at: int, length: int) -> bytes:
 
 
 def _columns(payload: bytes) -> list[Any]:
-    end, at = _varint(payload, 0)
+    end, at = varint(payload, 0)
     columns, start = list[Any](), end
     while at < end and len(columns) <= _CACHE_COLUMNS:
-        kind, at = _varint(payload, at)
+        kind, at = varint(payload, at)
         width = _WIDTHS[kind] if kind < len(_WIDTHS) else (kind - 12) // 2
         data, start = payload[start : start + width], start + width
         if kind > 12 and kind % 2:
@@ -144,15 +145,6 @@ def _columns(payload: bytes) -> list[Any]:
         else:
             columns.append(int.from_bytes(data, signed=True) if 0 < kind < 7 else {8: 0, 9: 1}.get(kind))
     return columns
-
-
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    value = 0
-    for place in range(at, at + 8):
-        value = value << 7 | data[place] & 0x7F
-        if data[place] < 0x80:
-            return value, place + 1
-    return value << 8 | data[at + 8], at + 9
 
 
 def _loose(page: bytes) -> Iterator[tuple[str, str]]:

@@ -59,7 +59,7 @@ def _take(result: Survey, name: str, row: Row, agent: str | None) -> None:
     if (data := records.parsed(row.value)) is None:
         result.bad_rows.append(BadRow(name, row, records.Fault("record_unreadable", "is not a JSON object")))
     elif (kind := records.kind_of(row.key, data)) is None:
-        if row.key.startswith(keys.LOCAL + "note/"):
+        if row.key.startswith(keys.NOTE_MARKERS):
             result.markers[row.key] = data
     elif fault := records.fault_of(row.key, data, kind, name):
         result.bad_rows.append(BadRow(name, row, fault))

@@ -149,13 +149,7 @@ class Collection:
             return
         try:
             with self.file.writing(WRITE_SECONDS) as connection:
-                run = connection.execute
-                if run("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
-                    raise sqlite3.DatabaseError("the file is damaged")
-                for data, crc in run("SELECT data, crc FROM entries"):
-                    checked(data, crc)
-                for (table,) in run("SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL %'").fetchall():
-                    run(f'INSERT INTO "{table}" ("{table}") VALUES (?)', ("integrity-check",))
+                require_sound(connection)
         except Outdated:
             self.file.discard()
 
@@ -173,6 +167,17 @@ class Collection:
             connection.execute(f"DELETE FROM entries {its}", key)
             if connection.execute(f"DELETE FROM vectors {its} AND crc IS NOT ?", (*key, keep)).rowcount:
                 self.set_marks(connection, {self.REMOVALS: os.urandom(8).hex()})
+
+
+def require_sound(connection: sqlite3.Connection) -> None:
+    """Of every collection in the file. FTS5's own check is a write."""
+    run = connection.execute
+    if run("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+        raise sqlite3.DatabaseError("the file is damaged")
+    for data, crc in run("SELECT data, crc FROM entries"):
+        checked(data, crc)
+    for (table,) in run("SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL %'").fetchall():
+        run(f'INSERT INTO "{table}" ("{table}") VALUES (?)', ("integrity-check",))
 
 
 def checked(data: object, crc: object) -> str:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from acc_guard._index.collection import Collection, checked
 from acc_guard._records.codec import Json
+from acc_guard._store.varint import varint
 
 BUDGET = 3000
 """How many entries are weighed. Of a word that more hold, the latest."""
@@ -98,12 +99,7 @@ class Matcher:
         (block,) = self._run(f"SELECT block FROM {self._table}_data WHERE id = 1").fetchone() or (None,)
         if not isinstance(block, bytes):
             raise sqlite3.DatabaseError("the averages are missing")
-        size = 0
-        for byte in block[:8]:
-            size = size << 7 | byte & 0x7F
-            if byte < 0x80:
-                break
-        return size
+        return varint(block.ljust(9, b"\0"), 0)[0]  # It is empty until the first row.
 
     def _count(self, word: str, size: int) -> int:
         """Counting a common word is slow, and its count hardly moves until the collection's size does."""

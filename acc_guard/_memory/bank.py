@@ -32,9 +32,13 @@ class Bank:
         return self.ledger.settings
 
     @property
+    def is_readable(self) -> bool:
+        return not (self.ledger.history.unreadable or self.ledger.records.unreadable)
+
+    @property
     def is_saved(self) -> bool:
         """Whether the store on disk is what this process sees."""
-        return not any(store.unsaved or store.unreadable for store in (self.ledger.history, self.ledger.records))
+        return self.is_readable and not (self.ledger.history.unsaved or self.ledger.records.unsaved)
 
     def episodes(self) -> Iterator[Episode]:
         """Oldest first."""

@@ -14,7 +14,7 @@ from acc_guard._memory import grading, notes
 from acc_guard._memory.bank import Bank
 from acc_guard._memory.items import Item
 from acc_guard._records.fact import Fact, fact_id
-from acc_guard._records.trace import Trace
+from acc_guard._records.trace import Trace, is_archived
 
 BANDS = {"healthy": 0.7, "weakening": 0.5, "needs_review": 0.3, "forgetting": 0.1, "archivable": 0.0}
 """Each with its lowest strength."""
@@ -102,10 +102,6 @@ def refresh(bank: Bank, ids: Iterable[str]) -> None:
             continue
         except StoreError:
             return
-
-
-def is_archived(trace: Trace | None) -> bool:
-    return bool(trace and trace.archived_at)
 
 
 def set_archived(bank: Bank, id_: str, archived: bool) -> None:

@@ -35,9 +35,9 @@ def distil(facts: Facts, pending: Iterable[Episode]) -> None:
             citing[source].append(known.id)
     for episode in pending:
         fact = _fact_of(facts, episode)
-        if cited := [id_ for id_ in citing.get(episode.id, ()) if id_ in facts.all]:
+        if fact and (cited := [id_ for id_ in citing.get(episode.id, ()) if id_ in facts.all]):
             # It has been said again, or graded anew.
-            for id_ in cited if fact else ():
+            for id_ in cited:
                 if restated := facts.amend(id_, partial(_restated, fact)):
                     facts.prefer_newer([id_, *restated.conflicts])
         elif fact and not facts.is_forgotten(fact):
@@ -77,7 +77,6 @@ def _fact_of(facts: Facts, episode: Episode) -> Fact | None:
     )
 
 
-def _restated(said: Fact | None, old: Fact) -> Fact:
-    said = said or old
+def _restated(said: Fact, old: Fact) -> Fact:
     grade = said.grade if old.sources == said.sources and not old.source else best_grade((old, said))
     return replace(old, at=max(old.at, said.at), grade=grade, tags=bounded((*old.tags, *said.tags)))

@@ -9,26 +9,19 @@ from acc_guard import _clock
 from acc_guard._memory import tombstones
 from acc_guard._memory.asking import Questions
 from acc_guard._memory.bank import Bank
+from acc_guard._memory.grading import GRADES
 from acc_guard._memory.likeness import Neighbours, Relation, Statement, relation, statement
 from acc_guard._patterns import keys
-from acc_guard._records.fact import Fact
-from acc_guard._records.trace import Trace
+from acc_guard._records.fact import LESSON, Fact
+from acc_guard._records.trace import Trace, is_archived
 
 MAX_SOURCES = 50
-LESSON = "lesson"
-"""In the ``data`` of a pattern's one fact: ``written``, ``learned``, ``advised`` or ``outage``."""
 _MAX_RIVALS = 4
 _MAX_DOUBTS = 2
-_BEST_FIRST = ("S", "A", "B", "C", "")
 _QUESTION = (
     "How do the two statements relate? Reply with one JSON object whose key how_related holds one word: same, if "
     "either can be dropped with no loss; conflict, if they cannot both hold; different, in any other case."
 )
-
-
-def settle(bank: Bank, fact: Fact) -> Fact:
-    """Store a fact, and return the one that now says it. It reads all facts: for many, use one :class:`Facts`."""
-    return Facts(bank, bank.facts()).settle(fact)
 
 
 def is_compared(fact: Fact) -> bool:
@@ -160,7 +153,7 @@ class Facts:
             self.bank.ledger.records.update(keys.MERGED + place + id_, lambda _: {"into": place + winner.id})
         if (used := self.bank.trace(loser.id)) and used.accesses:
             self.bank.change_trace(winner.id, partial(_as_used, used))
-        if not (used and used.archived_at):
+        if not is_archived(used):
             self._bring_out(winner.id)
         for rival in loser.conflicts:
             self._flag(winner.id, rival)
@@ -170,7 +163,7 @@ class Facts:
 
     def _bring_out(self, id_: str) -> None:
         """What is said again leaves the archive, or the merge would hide it."""
-        if (trace := self.bank.trace(id_)) and trace.archived_at:
+        if is_archived(self.bank.trace(id_)):
             self.bank.change_trace(id_, lambda old: replace(old, archived_at=None))
 
     def _flag(self, one: str, other: str) -> None:
@@ -182,7 +175,7 @@ class Facts:
 
 def best_grade(facts: Iterable[Fact]) -> str:
     grades = {fact.grade for fact in facts}
-    return next((grade for grade in _BEST_FIRST if grade in grades), "")
+    return next((grade for grade in GRADES if grade in grades), "")
 
 
 def _joined(kept: Fact, other: Fact) -> Fact:

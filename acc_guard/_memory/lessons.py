@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from acc_guard import _clock
-from acc_guard._memory.facts import LESSON, Facts
+from acc_guard._memory.facts import Facts
 from acc_guard._memory.gist import gist
 from acc_guard._memory.grading import GRADES, grade_of, grade_text
 from acc_guard._memory.items import item_of
 from acc_guard._records.episode import Episode
-from acc_guard._records.fact import Fact, fact_id
+from acc_guard._records.fact import LESSON, Fact, fact_id
 from acc_guard._records.pattern import Pattern, pattern_id
 
 _CITED = 5
@@ -78,9 +78,8 @@ def _fact_of(facts: Facts, id_: str, pattern: Pattern, cycles: list[Episode]) ->
 def _lesson(facts: Facts, pattern: Pattern, cycles: list[Episode], telling: Episode | None) -> tuple[str, str]:
     if written := facts.bank.ledger.written_lesson(pattern):
         about = f"When `{pattern.tool}` fails" if pattern.tool else f"To avoid {pattern.signature.replace('_', ' ')}"
-        return "written", written if pattern.rules or _ENTRY_ID.match(
-            pattern.signature
-        ) else f"{about}: {gist(written, 800)}"
+        stands_alone = pattern.rules or _ENTRY_ID.match(pattern.signature)
+        return "written", written if stands_alone else f"{about}: {gist(written, 800)}"
     if telling is None:
         return "", ""
     if _worked(telling):

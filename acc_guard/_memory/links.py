@@ -15,7 +15,7 @@ from acc_guard._memory import palace
 from acc_guard._memory.bank import Bank
 from acc_guard._memory.items import Item
 from acc_guard._records.fact import Fact
-from acc_guard._records.trace import Trace
+from acc_guard._records.trace import Trace, is_archived
 
 MAX_LINKS = 5
 _RARE = 8
@@ -59,7 +59,7 @@ def discover(bank: Bank) -> int:
         if isinstance(item.record, Fact):
             cited.update(_pair(item.id, source) for source in item.record.sources)
         # One item speaks for a text: a note and its fact would each take a link for the same reason.
-        if item.text not in nodes and not (trace and trace.archived_at):
+        if item.text not in nodes and not is_archived(trace):
             nodes[item.text] = _Node(item.id, place.room, item.at, palace.subjects(item), _words(item))
     known = dict.fromkeys(_pair(id_, other) for id_, others in stored.items() for other in others)
     ordered = sorted(nodes.values(), key=lambda node: (node.at, node.id))

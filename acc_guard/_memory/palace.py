@@ -12,7 +12,7 @@ from acc_guard._memory.bank import Bank
 from acc_guard._memory.items import Item
 from acc_guard._memory.rooms import INBOX, TECHNICAL, Rooms
 from acc_guard._records.fact import Fact
-from acc_guard._records.trace import Trace
+from acc_guard._records.trace import Trace, is_archived
 
 FLOORS = ("episodes", "knowledge")
 # They say how an item came in, and nothing of its subject.
@@ -80,7 +80,7 @@ def file(bank: Bank, only: Iterable[str] | None = None) -> int:
             if stored and stored.room != (trace.room if trace else ""):
                 moved.add(item.id)
         is_settled = place.filed_by != "keywords" or (place.room == TECHNICAL and _is_from_failures(item))
-        if has_model and not is_settled and not (trace and trace.archived_at):
+        if has_model and not is_settled and not is_archived(trace):
             open_to_model.append((item, place.room))
     open_to_model.sort(key=lambda each: (each[1] == INBOX, each[0].at), reverse=True)
     for item, room in open_to_model[: bank.settings.memory.model_calls]:

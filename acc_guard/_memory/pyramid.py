@@ -7,11 +7,11 @@ from functools import partial
 
 from acc_guard import _clock
 from acc_guard._failures import inert
-from acc_guard._memory.facts import LESSON, MAX_SOURCES, Facts, best_grade
+from acc_guard._memory.facts import MAX_SOURCES, Facts, best_grade
 from acc_guard._memory.gist import gist, is_guidance
 from acc_guard._memory.rooms import INBOX, Rooms
 from acc_guard._memory.topics import topics_of, weight
-from acc_guard._records.fact import Fact, fact_id
+from acc_guard._records.fact import LESSON, Fact, fact_id
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Pattern
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from acc_guard import _clock
 from acc_guard._patterns import keys
 from acc_guard._records.episode import Episode
-from acc_guard._records.fact import LEVELS, Fact
+from acc_guard._records.fact import LESSON, LEVELS, Fact
 from acc_guard._records.trace import Trace
 
 if TYPE_CHECKING:
@@ -150,7 +150,7 @@ def _level(fact: Fact) -> str:
 
 
 def _is_lesson(record: Record) -> bool:
-    return isinstance(record, Fact) and "lesson" in record.data
+    return isinstance(record, Fact) and LESSON in record.data
 
 
 def _instances(record: Record) -> int:

@@ -21,7 +21,6 @@ _PRUNE_AT_MOST = 2 * _PRUNE_EVERY
 _PLACES = (keys.KEPT_EPISODES, keys.EPISODES)
 """The first outranks the second, where a process was killed while it moved an episode."""
 _KEPT = "kept"
-_NOTES = keys.LOCAL + "note/"
 
 
 def key_of(id_: str, kind: object, source: object, data: object) -> str:
@@ -127,7 +126,7 @@ def _exact(text: str) -> str:
 
 
 def _marker(agent: str, text: str) -> str:
-    return _NOTES + digest(agent, _exact(text), length=32)
+    return keys.NOTE_MARKERS + digest(agent, _exact(text), length=32)
 
 
 def _claimant(marker: Json | None) -> str | None:

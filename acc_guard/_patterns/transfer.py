@@ -114,7 +114,7 @@ def receive(ledger: Ledger, record: Json, *, dry_run: bool, edited: bool = False
     if key.startswith(keys.EPISODES) and store.get(keys.KEPT_EPISODES + record["id"]):
         return "unchanged"  # It has become the source of a fact since the export was made.
     stored = store.get(key)
-    if _merged(key, stored, record, edited) == stored or (stored is None and _lives_in_another(store, key)):
+    if _merged(key, stored, record, edited) == stored or (stored is None and lives_in_another(store, key)):
         return "unchanged"
     if not dry_run:
         if record["record"] == "problem" and stored is None and not _is_newer(record):
@@ -129,7 +129,8 @@ def receive(ledger: Ledger, record: Json, *, dry_run: bool, edited: bool = False
     return "added" if stored is None else "merged"
 
 
-def _lives_in_another(store: Store, key: str) -> bool:
+def lives_in_another(store: Store, key: str) -> bool:
+    """Whether it is a fact that was merged into one that is still there."""
     moved = store.get(keys.MERGED + key) if key.startswith(keys.FACTS) else None
     return bool(moved and store.get(str(moved.get("into"))))
 

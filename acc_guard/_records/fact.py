@@ -9,6 +9,8 @@ from acc_guard._records.codec import digest
 
 LEVELS = ("fact", "draft_rule", "theme", "ontology")
 """The pyramid, from its base."""
+LESSON = "lesson"
+"""In the ``data`` of a pattern's one fact: ``written``, ``learned``, ``advised`` or ``outage``."""
 ORIGIN = "origin"
 """In a distilled fact's ``data``: a digest of its first words, by which it earns EXP only once."""
 

@@ -27,3 +27,7 @@ class Trace:
     """Whether distilling has considered the episode, whatever came of it."""
     updated: datetime
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+
+def is_archived(trace: Trace | None) -> bool:
+    return bool(trace and trace.archived_at)

@@ -70,8 +70,10 @@ def test_opposites_are_flagged_and_the_one_last_said_is_preferred(box, bank):
 
 
 def test_settle_returns_the_fact_that_now_says_it(bank):
-    semantic.settle(bank, imported(bank, "a", "Always pin the base image in a Dockerfile by its digest"))
-    kept = semantic.settle(bank, imported(bank, "b", "Pin the image in a Dockerfile by digest."))
+    semantic.Facts(bank, bank.facts()).settle(
+        imported(bank, "a", "Always pin the base image in a Dockerfile by its digest")
+    )
+    kept = semantic.Facts(bank, bank.facts()).settle(imported(bank, "b", "Pin the image in a Dockerfile by digest."))
     assert (kept.id, kept.merged, len(at_level(bank))) == ("a", ("b",), 1)
 
 

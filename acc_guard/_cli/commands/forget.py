@@ -14,11 +14,10 @@ from acc_guard._cli.lookup import Record, find
 from acc_guard._cli.streams import tell
 from acc_guard._errors import InputError
 from acc_guard._memory import forgetting
-from acc_guard._memory.facts import LESSON
 from acc_guard._patterns import keys
 from acc_guard._records.cue import Cue
 from acc_guard._records.episode import Episode
-from acc_guard._records.fact import Fact
+from acc_guard._records.fact import LESSON, Fact
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.problem import Problem, problem_id
 from acc_guard._records.rule import Rule

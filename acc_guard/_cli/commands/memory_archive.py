@@ -9,6 +9,7 @@ from acc_guard._cli import wording
 from acc_guard._cli.lookup import find_item
 from acc_guard._errors import InputError
 from acc_guard._memory import decay
+from acc_guard._records.trace import is_archived
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -33,7 +34,7 @@ def run(context: Context, arguments: Namespace) -> Json:
         ids = [each.item.id for each in decay.readings(bank) if each.band == "archivable"]
     else:
         named = decay.with_copies(bank, (find_item(context, id_).id for id_ in arguments.ids))
-        ids = [id_ for id_ in named if not decay.is_archived(bank.trace(id_))]
+        ids = [id_ for id_ in named if not is_archived(bank.trace(id_))]
     for id_ in () if arguments.dry_run else ids:
         decay.set_archived(bank, id_, True)
     context.mention_missing_store()

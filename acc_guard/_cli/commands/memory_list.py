@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from acc_guard._cli import memory_views
 from acc_guard._cli.options import whole
+from acc_guard._records.trace import is_archived
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -25,7 +26,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     bank = context.bank
     items = [item for item in bank.items() if arguments.kind in (None, item.kind)]
     shown = [
-        memory_views.of_item(item, bank.settings) | {"archived": bool((t := bank.trace(item.id)) and t.archived_at)}
+        memory_views.of_item(item, bank.settings) | {"archived": is_archived(bank.trace(item.id))}
         for item in heapq.nlargest(arguments.limit, items, key=lambda item: (item.at, item.id))
     ]
     return {"items": shown, "total": len(items)}

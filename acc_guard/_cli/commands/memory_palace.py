@@ -13,6 +13,7 @@ from acc_guard._failures.redact import printable
 from acc_guard._failures.text import shortened
 from acc_guard._memory import palace
 from acc_guard._memory.rooms import Rooms
+from acc_guard._records.trace import is_archived
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -39,7 +40,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     linked: dict[str, tuple[str, ...]] = {}
     archived = 0
     for item, trace, place in palace.survey(context.bank):
-        if trace and trace.archived_at:
+        if is_archived(trace):
             archived += 1
             continue
         floors[palace.floor_of(item)][place.room].setdefault(place.location, []).append(item)

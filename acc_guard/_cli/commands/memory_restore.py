@@ -9,6 +9,7 @@ from acc_guard._cli import wording
 from acc_guard._cli.lookup import find_item
 from acc_guard._errors import InputError
 from acc_guard._memory import decay
+from acc_guard._records.trace import is_archived
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -27,7 +28,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     bank = context.bank
     traces = bank.traces() if arguments.all else {}
     named = decay.with_copies(bank, (find_item(context, id_).id for id_ in arguments.ids))
-    ids = [id_ for id_ in named or traces if decay.is_archived(traces.get(id_) or bank.trace(id_))]
+    ids = [id_ for id_ in named or traces if is_archived(traces.get(id_) or bank.trace(id_))]
     for id_ in ids:
         decay.set_archived(bank, id_, False)
     context.mention_missing_store()

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from acc_guard._cli import memory_views
 from acc_guard._cli.options import whole
-from acc_guard._errors import InputError, StoreError
+from acc_guard._errors import InputError
+from acc_guard._records.trace import is_archived
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -22,24 +23,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    from acc_guard._cli.streams import tell
-    from acc_guard._memory.search import search
     from acc_guard._remembering.searching import MAX_HITS, remembered
 
     bank, query, limit = context.bank, " ".join(arguments.query), min(arguments.limit, MAX_HITS)
     if not query.strip():
         raise InputError("QUERY: empty; give the words to look for")
-    try:
-        hits = remembered(bank, query, limit, archived=arguments.archived)
-    except StoreError as error:
-        # A store that is read-only or locked can still be searched. One that cannot be read raises again.
-        hits = search(bank, query, limit, archived=arguments.archived)
-        tell(f"warning: {error}; the hits are not refreshed")
+    hits = remembered(bank, query, limit, archived=arguments.archived)
     return {
         "hits": [
             memory_views.of_item(item, bank.settings)
             | {"score": round(hit.score, 4), "superseded": hit.superseded}
-            | {"archived": bool((trace := bank.trace(hit.id)) and trace.archived_at)}
+            | {"archived": is_archived(bank.trace(hit.id))}
             for hit in hits
             if (item := bank.item(hit.id))
         ]

@@ -10,6 +10,7 @@ from acc_guard._cli import memory_views, wording
 from acc_guard._cli.lookup import find_item
 from acc_guard._memory import decay, palace
 from acc_guard._records.fact import Fact
+from acc_guard._records.trace import is_archived
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -41,7 +42,7 @@ def run(context: Context, arguments: Namespace) -> Json:
         "strength": round(reading.strength, 4),
         "band": reading.band,
         "accesses": trace.accesses if trace else 0,
-        "archived": bool(trace and trace.archived_at),
+        "archived": is_archived(trace),
         "superseded_by": fact.superseded_by if fact else None,
         "sources": views(fact.sources if fact else ()),
         "cited_by": views(each.id for each in bank.facts() if item.id in each.sources),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from acc_guard._cli import memory_views, wording
 from acc_guard._memory import decay, palace
 from acc_guard._records.fact import LEVELS, Fact
+from acc_guard._records.trace import is_archived
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -24,14 +25,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(context: Context, arguments: Namespace) -> Json:
     bank = context.bank
-    kinds, rooms, items, superseded = Counter[str](), Counter[str](), [], 0
+    kinds, rooms, items, traces, superseded = Counter[str](), Counter[str](), [], {}, 0
     for item, trace, place in palace.survey(bank):
         kinds[item.kind] += 1
+        if trace:
+            traces[item.id] = trace
         superseded += isinstance(item.record, Fact) and bool(item.record.superseded_by)
-        if not (trace and trace.archived_at):
+        if not is_archived(trace):
             rooms[place.room] += 1
             items.append(item)
-    readings = decay.readings_of(items, bank.traces(), bank.settings)
+    readings = decay.readings_of(items, traces, bank.settings)
     bands, alerts = Counter(each.band for each in readings), decay.alerts(readings)
     return {
         "agent": bank.agent,

@@ -91,7 +91,7 @@ def _mending(bank: Bank, work: Callable[[Collection], T]) -> T:
 
 def _search(bank: Bank, collection: Collection, query: str, limit: int, archived: bool) -> list[Hit]:
     following.follow(bank, collection)
-    if collection.file.is_saved and not following.is_readable(bank):
+    if collection.file.is_saved and not bank.is_readable:
         raise StoreError("the store cannot be read")
     if not collection.file.exists():
         return []

@@ -14,6 +14,7 @@ from acc_guard._patterns import keys
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import digest
 from acc_guard._records.episode import Episode
+from acc_guard._records.trace import is_archived
 
 _READING = 2
 """Raise it when an item would give other words."""
@@ -87,10 +88,6 @@ def _version_of(item: Item, archived: bool) -> str:
     return content + _FACT * (not isinstance(item.record, Episode)) + _ARCHIVED * archived
 
 
-def is_readable(bank: Bank) -> bool:
-    return not (bank.ledger.history.unreadable or bank.ledger.records.unreadable)
-
-
 class _Follower:
     def __init__(self, bank: Bank, collection: Collection) -> None:
         self._bank, self._collection = bank, collection
@@ -128,11 +125,11 @@ class _Follower:
         changes = passed.changes + len(episodes.keys) + len(records.keys or ())
         busy = records.keys is None or changes > _IDLE_CHANGES
         self._apply(items, {id_: known[id_] for id_ in ids if id_ in known}, reached, always=busy)
-        if is_readable(bank):
+        if bank.is_readable:
             _passed[bank.ledger] = _Passed(bank.agent, passed.marks, reached, changes)
 
     def _is_archived(self, id_: str) -> bool:
-        return bool((trace := self._bank.trace(id_)) and trace.archived_at)
+        return is_archived(self._bank.trace(id_))
 
     def _apply(
         self, items: Iterable[tuple[Item, bool]], known: dict[str, str], reached: dict[str, str], *, always: bool
@@ -155,7 +152,7 @@ class _Follower:
                 yield Source(item.id, version, [_entry(item, archived)])
 
     def _write(self, marks: dict[str, str], sources: list[Source], remove: Iterable[str]) -> None:
-        if self._collection.file.is_saved and not is_readable(self._bank):
+        if self._collection.file.is_saved and not self._bank.is_readable:
             raise StoreError("the store cannot be read, and the index must not forget it")
         noted = {_HAS_ARCHIVED: "yes"} if any(source.version.endswith(_ARCHIVED) for source in sources) else {}
         if not self._collection.advance(self._marks, marks | noted, sources, remove):

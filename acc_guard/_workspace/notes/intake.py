@@ -13,7 +13,7 @@ from functools import partial
 from acc_guard._failures.redact import redact
 from acc_guard._memory import forgetting, notes, tombstones
 from acc_guard._memory.bank import Bank
-from acc_guard._patterns import keys
+from acc_guard._patterns import keys, transfer
 from acc_guard._patterns.haul import Haul, Receipt, Skip
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.episode import Episode
@@ -118,10 +118,8 @@ class Intake:
         return record.id, "added"
 
     def _is_merged(self, record: Note) -> bool:
-        """Into a fact that is still there."""
-        records, key = self._bank.ledger.records, keys.of_agent(keys.FACTS, record.agent) + record.id
-        mark = records.get(keys.MERGED + key) if isinstance(record, Fact) else None
-        return bool(mark and records.get(str(mark.get("into"))))
+        key = keys.of_agent(keys.FACTS, record.agent) + record.id
+        return isinstance(record, Fact) and transfer.lives_in_another(self._bank.ledger.records, key)
 
     def _of_moved_file(self, shelf: str, marks: set[str]) -> Json:
         """The register of a file of this name that is gone, and had a section in common with this one."""

@@ -140,7 +140,7 @@ def test_merged_and_flagged_facts_are_not_reset(cli, bank):
     cli.json("import", write("MEMORY.md", "".join(f"# Notes\n{text}\n" for text in (*rules, *twins))))
     for id_ in [fact.id for fact in bank.facts()]:
         if fact := bank.fact(id_):
-            facts.settle(bank, fact)
+            facts.Facts(bank, bank.facts()).settle(fact)
     settled = list(bank.facts())
     assert sorted(len(fact.conflicts) for fact in settled) == [0, 1, 1]
     assert fates(cli.json("import", "MEMORY.md")) == {"unchanged facts": 4}
