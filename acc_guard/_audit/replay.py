@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
 
 from acc_guard._audit.claims import Calls
@@ -11,7 +10,6 @@ from acc_guard._audit.results import Result, is_turned_away, result_of
 from acc_guard._audit.standin import Memory, back_at
 from acc_guard._core import Core
 from acc_guard._failures.foreign import leaves
-from acc_guard._failures.redact import printable, redact
 from acc_guard._failures.text import clip
 from acc_guard._healing import advice, effects
 from acc_guard._healing.call import GuardedCall
@@ -20,7 +18,7 @@ from acc_guard._healing.drivers import drive
 from acc_guard._healing.gate import would_refuse
 from acc_guard._healing.journal import State
 from acc_guard._healing.outcome import Outcome, Trouble
-from acc_guard._healing.parameters import Arguments, Parameters
+from acc_guard._healing.parameters import Arguments, parameters_in, safe_name
 from acc_guard._healing.target import Target
 from acc_guard._healing.task import TaskState
 from acc_guard._healing.tool import Tool
@@ -31,8 +29,6 @@ from acc_guard._transcripts.entries import Entry
 
 _MAX_WAITING = 200
 _MAX_EVIDENCE = 50_000
-_MAX_NAME = 200
-_UNNAMED = "(unknown)"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -186,22 +182,7 @@ class Replay:
 
     def _tool(self, name: str) -> Tool:
         if name not in self._schemas:
-            return Tool(name=_safe_name(name))
+            return Tool(name=safe_name(name))
         if name not in self._tools:
-            self._tools[name] = Tool(name=_safe_name(name), parameters=_parameters(self._schemas[name]))
+            self._tools[name] = Tool(name=safe_name(name), parameters=parameters_in(self._schemas[name]))
         return self._tools[name]
-
-
-@lru_cache(maxsize=1000)
-def _safe_name(name: str) -> str:
-    """A model may have made the name up."""
-    return printable(redact(name, limit=_MAX_NAME)) or _UNNAMED
-
-
-def _parameters(schema: object) -> Parameters | None:
-    """None for what is no usable schema."""
-    try:
-        parameters = Parameters(schema) if isinstance(schema, Mapping) and schema else None
-        return parameters if parameters is not None and parameters.shape is not None else None
-    except (AttributeError, TypeError):
-        return None

@@ -31,6 +31,8 @@ class Transcript:
 
     earlier: Sequence[Entry] = ()
     current: Sequence[Entry] = ()
+    started: float | None = None
+    """When the latest turn began, if the history says."""
 
 
 def contract_from(core: Core, expects: object, require_checklist: object) -> Contract:
@@ -41,23 +43,27 @@ def contract_from(core: Core, expects: object, require_checklist: object) -> Con
 
 def check_done(
     core: Core,
-    given: str | Mapping[str, Any],
+    given: str | Mapping[str, Any] | Answer,
     contract: Contract,
     task: TaskState | None,
-    transcript: Callable[[], Transcript] = Transcript,
+    transcript: Callable[[], Transcript | None] = Transcript,
     *,
     of_part: bool = False,
 ) -> Verdict:
-    """``of_part``: a sub-agent's answer, which need not meet the whole task's contract or clear its blockers."""
+    """``of_part``: a sub-agent's answer, which need not meet the whole task's contract or clear its blockers.
+
+    A ``transcript`` of None means that the calls are not known, so the answer is only compared with the disk.
+    """
     if task is not None and not of_part and isinstance(task.contract, Contract):
         contract = task.contract | contract
     read: list[tuple[Answer, Judgement]] = []
 
     def find() -> Iterator[Finding]:
-        answer = Answer(given)
+        answer = given if isinstance(given, Answer) else Answer(given)
         if answer.is_plain and not (contract.expects or contract.require_checklist):
             return
-        evidence = _evidence(core, task, transcript(), of_part=of_part) if task else Evidence(core.workspace)
+        calls = transcript() if task else None
+        evidence = _evidence(core, task, calls, of_part=of_part) if task and calls else Evidence(core.workspace)
         judgement = Judgement(answer, evidence, contract, fetch_urls=core.settings.checks.fetch_urls)
         read.append((answer, judgement))
         yield from judgement.findings()
@@ -75,9 +81,8 @@ def _evidence(core: Core, task: TaskState, transcript: Transcript, *, of_part: b
     entries = [(entry, True) for entry in transcript.earlier if entry[5] not in known]
     entries += [(entry, False) for entry in transcript.current if entry[5] not in known]
     entries += [(entry, of_part and entry[5] not in own) for entry in journal if entry[4] != "repeat"]
-    return Evidence(
-        core.workspace, task.started, [receipt_of(core, entry, earlier=earlier) for entry, earlier in entries]
-    )
+    started = task.started if transcript.started is None else min(task.started, transcript.started)
+    return Evidence(core.workspace, started, [receipt_of(core, entry, earlier=earlier) for entry, earlier in entries])
 
 
 def receipt_of(core: Core, entry: Entry, *, earlier: bool) -> Receipt:

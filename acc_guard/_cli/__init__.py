@@ -4,12 +4,14 @@ import json
 import sys
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from itertools import pairwise
 
 from acc_guard._cli import streams
+from acc_guard._cli.commands import COMMANDS, Standalone
 from acc_guard._cli.parsing import parse
 from acc_guard._errors import GuardError
 
-_CHECK_FAILED = 1
+_CHECK_FAILED = _HOOK_FAILED = 1
 _UNUSABLE = 2
 _INTERRUPTED = 130
 
@@ -17,23 +19,35 @@ _INTERRUPTED = 130
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     streams.prepare()
-    status = 0
+    argv, status = sys.argv[1:] if argv is None else argv, 0
+    # To Claude Code 2 means "block this", so no fault of a hook may end with it.
+    unusable = _HOOK_FAILED if _is_hook(argv) else _UNUSABLE
     try:
-        status = _run(sys.argv[1:] if argv is None else argv)
+        status = _run(argv)
         sys.stdout.flush()
     except BrokenPipeError:
         pass  # The reader has seen enough, as `head` does.
     except GuardError as error:
         streams.tell(f"error: {error}")
-        return _UNUSABLE
+        return unusable
     except OSError as error:
         streams.tell(f"error: {error.filename or 'standard output'}: {error.strerror or error}")
-        return _UNUSABLE
+        return unusable
     except KeyboardInterrupt:
         return _INTERRUPTED
     finally:
         streams.settle(sys.stdout)
     return status
+
+
+def _is_hook(argv: Sequence[str]) -> bool:
+    """Also when the line is mistyped, so that it cannot be parsed."""
+    commands = {command.name for command in COMMANDS}
+    options = {"--store", "--workspace", "--agent"}
+    words = [word for before, word in pairwise(["", *argv]) if before not in options]
+    if named := next((word for word in words if word in commands), None):
+        return named == "hook"
+    return "hook" in argv or "claude-code" in argv
 
 
 def _run(argv: Sequence[str]) -> int:
@@ -42,6 +56,8 @@ def _run(argv: Sequence[str]) -> int:
         print(request.rstrip())
         return 0
     command, arguments = request
+    if isinstance(command, Standalone):
+        return command.main(arguments)
 
     # Imported late, so that help loads no store and JSON loads no rich.
     from acc_guard._cli.context import Context

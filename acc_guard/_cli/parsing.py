@@ -5,7 +5,7 @@ import importlib
 from collections.abc import Iterable, Sequence
 from typing import NoReturn, cast
 
-from acc_guard._cli.commands import COMMANDS, GROUPS, Command, Implementation
+from acc_guard._cli.commands import COMMANDS, GROUPS, Command, Implementation, Standalone
 from acc_guard._errors import InputError
 
 _PROGRAM = "acc-guard"
@@ -37,7 +37,7 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}; see `{self.prog} --help`")
 
 
-def parse(argv: Sequence[str]) -> tuple[Implementation, argparse.Namespace] | str:
+def parse(argv: Sequence[str]) -> tuple[Implementation | Standalone, argparse.Namespace] | str:
     """The command to run, or the help or version to print. Only that command's module is imported."""
     top = _Parser("", _overview(), f"`{_PROGRAM} COMMAND --help` says more.", "%(prog)s COMMAND [options]")
     top.add_common_options()

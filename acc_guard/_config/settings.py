@@ -92,6 +92,23 @@ class Checks:
 
 
 @dataclass(frozen=True)
+class Hooks:
+    task_hours: float = 12.0
+
+
+@dataclass(frozen=True)
+class OpenClaw:
+    strict_cron: bool = False
+    delivery_policy: str = ""
+
+
+@dataclass(frozen=True)
+class Mcp:
+    task_seconds: float = 120.0
+    hold_seconds: float = 1800.0
+
+
+@dataclass(frozen=True)
 class Storage:
     timeout_seconds: float = 5.0
     episode_days: float = 90.0
@@ -151,6 +168,9 @@ SECTIONS: Mapping[str, type] = {
     "models": Models,
     "storage": Storage,
     "checks": Checks,
+    "hooks": Hooks,
+    "openclaw": OpenClaw,
+    "mcp": Mcp,
     "memory": Memory,
     "weights": Weights,
     "caps": Caps,
@@ -170,6 +190,9 @@ class Settings:
     mining: Mining = Mining()
     models: Models = Models()
     checks: Checks = Checks()
+    hooks: Hooks = Hooks()
+    openclaw: OpenClaw = OpenClaw()
+    mcp: Mcp = Mcp()
     storage: Storage = Storage()
     memory: Memory = Memory()
     weights: Weights = Weights()

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +16,22 @@ from acc_guard._schemas import first_problem
 
 Tables = dict[str, Any]
 Given = Mapping[str, Any] | str | os.PathLike[str] | None
+Validate = Callable[[Tables], str | None]
 
 _MAX_DEPTH = 10
 _PREFIX = "ACC_GUARD_"
 _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 
 
-def load_settings(workspace: Path, agent: str, given: Given) -> Settings:
+def problem_in(tables: Tables) -> str | None:
+    return first_problem("config", tables)
+
+
+def load_settings(workspace: Path, agent: str, given: Given, *, validate: Validate = problem_in) -> Settings:
     """Each source is checked alone, so that an error names the one at fault."""
     merged: Tables = {}
-    for tables in (_from_anima(), _from_workspace(workspace), _from_environment(), _from_argument(given)):
+    sources = _from_workspace(workspace, validate), _from_environment(validate), _from_argument(given, validate)
+    for tables in (_from_anima(), *sources):
         merged = _merge(_merge(merged, tables), tables.get("agents", {}).get(agent, {}))
     settings = Settings.from_tables(merged)
     if not any(dataclasses.astuple(settings.weights)):
@@ -51,37 +57,39 @@ def _from_anima() -> Tables:
     return {"team_mode": _BOOLEANS.get(_word(os.environ.get("ANIMA_TEAM_MODE", "")), False)}
 
 
-def _from_workspace(workspace: Path) -> Tables:
+def _from_workspace(workspace: Path, validate: Validate) -> Tables:
     own, shared = workspace / "acc-guard.toml", workspace / "pyproject.toml"
     if os.path.lexists(own):  # A link that leads nowhere is an error, not a file with no settings.
-        return _from_file(own)
-    return _from_file(shared) if declares_settings(shared) else {}
+        return _from_file(own, validate)
+    return _from_file(shared, validate) if declares_settings(shared) else {}
 
 
-def _from_file(path: Path) -> Tables:
-    return _checked(read_tables(path), str(path))
+def _from_file(path: Path, validate: Validate) -> Tables:
+    return _checked(read_tables(path), str(path), validate)
 
 
-def _from_argument(given: Given) -> Tables:
+def _from_argument(given: Given, validate: Validate) -> Tables:
     if given is None:
         return {}
     if isinstance(given, Mapping):
-        return _checked(given, "config")
+        return _checked(given, "config", validate)
     if isinstance(given, str | os.PathLike):
-        return _from_file(as_path("config", given, "a file"))
+        return _from_file(as_path("config", given, "a file"), validate)
     raise ConfigError(f"config must be a path or a dict, not {type(given).__name__}")
 
 
-def _from_environment() -> Tables:
+def _from_environment(validate: Validate) -> Tables:
     tables: Tables = {}
     for variable, text in os.environ.items():
         if not variable.startswith(_PREFIX) or not text.strip():
             continue
         section, _, name = variable.removeprefix(_PREFIX).lower().replace("__", "_").partition("_")
         if (section, name) == ("team", "mode"):
-            tables |= _checked({"team_mode": _BOOLEANS.get(_word(text), text)}, variable)
+            tables |= _checked({"team_mode": _BOOLEANS.get(_word(text), text)}, variable, validate)
         elif section in SECTIONS:
-            tables = _merge(tables, _checked({section: {name: _parse(section, name, text.strip())}}, variable))
+            tables = _merge(
+                tables, _checked({section: {name: _parse(section, name, text.strip())}}, variable, validate)
+            )
     return tables
 
 
@@ -89,6 +97,8 @@ def _parse(section: str, name: str, text: str) -> object:
     kind = next((field.type for field in dataclasses.fields(SECTIONS[section]) if field.name == name), str)
     if kind == tuple[str, ...]:
         return [item for part in text.split(",") if (item := part.strip("\"'[] "))]
+    if name == "delivery_policy":  # It may be a path, whose case matters.
+        return text.strip("\"'")
     word = _word(text)
     if kind is bool:
         return _BOOLEANS.get(word, word)
@@ -103,10 +113,10 @@ def _word(text: str) -> str:
     return text.strip().strip("\"'").lower()
 
 
-def _checked(given: object, source: str) -> Tables:
+def _checked(given: object, source: str, validate: Validate) -> Tables:
     try:
         tables: Tables = _plain(given, "", _MAX_DEPTH)
-        if tables != {} and (problem := first_problem("config", tables)):
+        if tables != {} and (problem := validate(tables)):
             raise ValueError(problem)
         scopes = {"": tables} | {f"agents.{name}.": own for name, own in tables.get("agents", {}).items()}
         for prefix, scope in scopes.items():

@@ -115,6 +115,12 @@ class Guarded:
         if ran_in is not None:
             return GuardedCall(target, ran_in.healer, ran_in.task, ran_in.parent, implicit=ran_in.implicit)
         around = scopes.around()
+        outer = around.opened if around and not start else None
+        if outer and outer.heir is None and outer.target.heir_function is self.function:
+            target.stand_in_for(outer.target)
+            call = GuardedCall(target, outer.healer, outer.task, around)
+            call.take_over(outer)
+            return call
         if (config := _current_config()) is not None:
             with fail_open("reading the LangChain run"):
                 host = None if start else tools.calling_tool(self.function, instance)
@@ -132,6 +138,11 @@ class Guarded:
         """Return or raise what the caller should get."""
         target, outcome, escalation = call.target, ending.outcome, ending.escalation
         assert isinstance(target, FunctionTarget)
+        if target.hosted:
+            # The adapter around us words the result for its model.
+            if outcome is not None and outcome.error is None:
+                return outcome.value
+            raise ending.as_exception() if escalation else outcome.error  # type: ignore[union-attr, misc]
         if escalation is None:
             assert outcome is not None
             if outcome.error is not None:

@@ -1,6 +1,7 @@
 """One call of a decorated function, as the healing cycle sees it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from acc_guard._decorators.binding import RECEIVERS, Binding, Packed, binds
@@ -21,6 +22,8 @@ class FunctionTarget(Target):
     config: Config | None = None
     host: "BaseTool | None" = None
     """The LangChain tool whose body this function is."""
+    hosted: Target | None = None
+    """The same call, as another host's adapter opened it."""
     judged_failed: Outcome | None = None
     """A first run that is already known to have failed, so that ``failed`` is not asked twice."""
     has_own_test = False
@@ -51,6 +54,12 @@ class FunctionTarget(Target):
     def has_artifact(self) -> bool:
         return self.host is not None and self.host.response_format == "content_and_artifact"
 
+    def stand_in_for(self, hosted: Target) -> None:
+        self.hosted, self.origin, self.for_model = hosted, None, True
+        self.tool = replace(hosted.tool, fallbacks=self.tool.fallbacks, narrow=self.tool.narrow)
+        self.host_name, self.call_id, self.batch = hosted.host_name, hosted.call_id, hosted.batch
+        self.can_end_run = hosted.can_end_run
+
     def run(self, arguments: Arguments) -> Any:
         args, kwargs = self._pack(arguments)
         return self._started(self._function(*args, **kwargs))
@@ -75,7 +84,8 @@ class FunctionTarget(Target):
 
     def secrets(self) -> Arguments:
         defaults, config = self._binding.parameters.defaults, self.config or {}
-        return secret_named(defaults, self.receiver, config.get("configurable"), self._hidden)
+        own = secret_named(defaults, self.receiver, config.get("configurable"), self._hidden)
+        return {**self.hosted.secrets(), **own} if self.hosted else own
 
     def as_written(self) -> Arguments | None:
         call = requested_call(messages_of(self.config), self.call_id) if self.config and self.call_id else None
@@ -85,6 +95,8 @@ class FunctionTarget(Target):
         return value[0] if self.has_artifact and isinstance(value, tuple) and value else value
 
     def bypasses_approval(self, step: Step) -> bool:
+        if self.hosted:
+            return self.hosted.bypasses_approval(step)
         return self.config is not None and bypasses_approval(step, self.host_name or self.tool.name, self.config)
 
     def _started(self, result: Any) -> Any:

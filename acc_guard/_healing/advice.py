@@ -30,10 +30,12 @@ _REASONS = {
 }
 HOLDS = (Stop.UNKNOWN_OUTCOME, Stop.PARTLY_DONE)
 
-_CHECK_FIRST = (
+CHECK_FIRST = (
     "Do not repeat this call. Check whether it took effect, with a tool that reads the result; "
     "if you cannot, tell the user that the outcome is unknown."
 )
+
+SHORTER = "Send the call again with shorter arguments; split large content across several calls."
 
 STALL = (
     f"{MARK} The same calls keep returning the same results. Unless you are waiting for a change, "
@@ -46,7 +48,7 @@ def stopped(tool: str, stop: Stop, failure: Failure, stakes: Stakes) -> Escalati
     if stop is Stop.NO_REMEDY and failure.transient is not False:
         reason = _REASONS[Stop.CANNOT_RERUN]
     if stop in (*HOLDS, Stop.HELD):
-        action = _CHECK_FIRST
+        action = CHECK_FIRST
     elif stop is Stop.NOT_APPROVED and failure.transient:
         action = "Wait a little, then make the call again, so that it can be approved."
     elif failure.transient and failure.retry_after:
@@ -72,7 +74,7 @@ def barred(tool: str, bar: Bar, now: float) -> Escalation:
 
 def held(tool: str, failure: Failure | None) -> Escalation:
     reason = "The outcome of the identical call is unknown: it may have taken effect, and a repeat could do it twice."
-    return Escalation(tool=tool, reason=reason, next_action=_CHECK_FIRST, failure=failure, refused=True)
+    return Escalation(tool=tool, reason=reason, next_action=CHECK_FIRST, failure=failure, refused=True)
 
 
 def last_warning(escalation: Escalation) -> Escalation:
@@ -150,6 +152,17 @@ def invalid_call(tool: str, problems: Sequence[str], parameters: Parameters) -> 
 def unknown_tool(name: str, choices: Sequence[str]) -> Failure:
     action = f"Call one of the tools that exist: {', '.join(map(quote, choices[:100]))}."
     return mistake(name, UNKNOWN_TOOL, "There is no tool with this name.", action)
+
+
+def unparsable(tool: str, parameters: Parameters | None, action: str | None = None) -> Failure:
+    takes = f" It takes: {parameters}." if parameters else ""
+    action = action or f"Call {quote(tool)} again, with its arguments as one valid JSON object.{takes}"
+    return mistake(tool, "unparsable_call", "The tool call could not be parsed.", action)
+
+
+def cut_off(tool: str) -> Failure:
+    message = "The reply reached its token limit inside this call, so its arguments may be cut off. It did not run."
+    return mistake(tool, "cut_off_call", message, SHORTER)
 
 
 def mistake(tool: str, cause: str, message: str, action: str, signature: str | None = None) -> Failure:

@@ -68,7 +68,7 @@ class GuardedCall:
     def key(self) -> str:
         origin = self.target.origin
         owners = origin and (id(origin.function), id(origin.receiver))
-        return fingerprint(self.tool.name, owners, self.tool.essentials(self.target.arguments))
+        return fingerprint(self.task.salt + self.tool.name, owners, self.tool.essentials(self.target.arguments))
 
     @cached_property
     def own_keys(self) -> frozenset[str]:
@@ -99,7 +99,7 @@ class GuardedCall:
         # An argument that the tool does not have is dropped, and so cannot make the write another one.
         unknown = tool.parameters.unknown(arguments) if tool.parameters else ()
         known = {name: value for name, value in tool.essentials(arguments).items() if name not in unknown}
-        return write_keys(tool.name, getattr(origin and origin.function, "__qualname__", ""), known)
+        return write_keys(tool.name, self.task.salt + getattr(origin and origin.function, "__qualname__", ""), known)
 
     def new_scope(self) -> Scope:
         scope = Scope(self.healer, self.task, self.parent, self.tool.name)

@@ -16,6 +16,7 @@ from acc_guard._healing.known_fixes import bind, hint_text
 from acc_guard._healing.lessons import Miss
 from acc_guard._healing.loops import UNKNOWN_TOOL, Bar
 from acc_guard._healing.outcome import Ending, Outcome
+from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import CHECK_FAILED
 from acc_guard._healing.recovery import Stopped
 from acc_guard._records.escalation import Escalation
@@ -81,7 +82,7 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     if inner:
         history.failures.clear()
         return ending
-    miss = Miss(call.tool.name, call.tool.essentials(history.sent), trial.failure, call.target.batch, hint)
+    miss = Miss(call.tool.name, _as_sent(call), trial.failure, call.target.batch, hint)
     if followed_in_vain := call.task.lessons.failed(miss):
         history.tallies.append((followed_in_vain, "loss"))
     if informed := (yield from call.io("looking for an earlier fix", partial(_informed, call, ending))):
@@ -156,13 +157,17 @@ def _bar(call: GuardedCall, escalation: Escalation, stopped: Stopped) -> Bar:
     return Bar(failure, escalation.next_action, escalation.hint, until, origin=call.target.origin)
 
 
+def _as_sent(call: GuardedCall) -> Arguments:
+    return call.target.to_remember(call.tool.essentials(call.history.sent))
+
+
 def _learn(call: GuardedCall) -> None:
     tool, history = call.tool, call.history
     noted = len(history.notes) > len(history.warned)
     if history.step.fallback or noted or any(a.action in ("fix", "repair") for a in history.attempts):
         # It was the guard that made this call work, so the model's arguments teach nothing.
         return
-    arguments = tool.essentials(history.sent)
+    arguments = _as_sent(call)
     taught = call.task.lessons.succeeded(
         tool.name, arguments, tool.parameters, effect=call.stakes.effect, batch=call.target.batch
     )

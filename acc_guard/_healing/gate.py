@@ -112,7 +112,7 @@ def _refuse(call: GuardedCall, escalation: Escalation, holds: frozenset[str] = f
     call.task.troubled = True
     refusals, limits = call.task.loops.refused(call.tool.name, call.target.batch), call.settings.loops
     log.debug("`%s`: refused. %s", call.tool.name, escalation.reason)
-    if call.target.for_model and refusals == limits.end_after - 1:
+    if call.target.for_model and call.target.can_end_run and refusals == limits.end_after - 1:
         escalation = advice.last_warning(escalation)
     # Set before the store is used, so that a fault there cannot let the call through.
     call.ending = ending = Ending(

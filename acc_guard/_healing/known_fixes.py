@@ -153,7 +153,8 @@ def _value(value: Any, known: Arguments, *, secret: bool) -> tuple[Any, bool]:
         return _HIDDEN, False
     if isinstance(value, str):
         safe = redact(value, arguments=known, limit=4 * _MAX_STORED)
-        return (safe, safe == value) if len(safe) <= _MAX_STORED else (safe[:_MAX_STORED] + "…", False)
+        exact = safe == value and _HIDDEN not in value
+        return (safe, exact) if len(safe) <= _MAX_STORED else (safe[:_MAX_STORED] + "…", False)
     try:
         small = not isinstance(value, list | dict) or len(value) <= _MAX_STORED
         text = json.dumps(value, allow_nan=False) if small else ""

@@ -39,13 +39,13 @@ class Miss:
 class Lessons:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._misses: list[Miss] = []
+        self.misses: list[Miss] = []
 
     def failed(self, miss: Miss) -> Fix | None:
         """Note a failure. Returns the hint that this call followed in vain, if it did."""
         with self._lock:
-            same = [m for m in self._misses if (m.tool, m.failure.signature) == (miss.tool, miss.failure.signature)]
-            self._misses = [*self._misses[1 - _MAX_MISSES :], miss]
+            same = [m for m in self.misses if (m.tool, m.failure.signature) == (miss.tool, miss.failure.signature)]
+            self.misses = [*self.misses[1 - _MAX_MISSES :], miss]
         if same and same[-1].hint and _follows(same[-1], same[-1].hint, miss.arguments):
             lost, same[-1].hint = same[-1].hint, None
             return lost
@@ -58,7 +58,7 @@ class Lessons:
         taught: dict[str, tuple[Failure, tuple[Change, ...]]] = {}
         with self._lock:
             waiting = []
-            for miss in self._misses:
+            for miss in self.misses:
                 sibling = batch is not None and batch == miss.batch
                 if miss.tool == tool and not sibling:
                     changes = _lesson(miss, arguments, parameters)
@@ -70,7 +70,7 @@ class Lessons:
                     miss.since.append((tool, effect))
                 if len(miss.since) < _PATIENCE:
                     waiting.append(miss)
-            self._misses = waiting
+            self.misses = waiting
         return list(taught.values())
 
 

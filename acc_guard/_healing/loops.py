@@ -35,48 +35,48 @@ class Bar:
 class LoopWatch:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._stopped: dict[str, Bar] = {}
-        self._closed: dict[str, Bar] = {}
-        self._held: dict[str, tuple[Failure | None, object]] = {}
-        self._streaks = Counter[tuple[str, str]]()
-        self._refusals = Counter[str]()
+        self.stopped: dict[str, Bar] = {}
+        self.closed: dict[str, Bar] = {}
+        self.holds: dict[str, tuple[Failure | None, object]] = {}
+        self.streaks = Counter[tuple[str, str]]()
+        self.refusals = Counter[str]()
         self._counted_in: dict[object, object] = {}
-        self._seen_writes: set[str] = set()
+        self.seen_writes: set[str] = set()
         self._recent: deque[object] = deque(maxlen=200)
         self._stalled = False
 
     def bar(self, tool: str, call: str, now: float) -> Bar | None:
-        bar = self._closed.get(tool) or self._stopped.get(call)
+        bar = self.closed.get(tool) or self.stopped.get(call)
         return bar if bar and (bar.until is None or now < bar.until) else None
 
     @property
     def holds_any(self) -> bool:
-        return bool(self._held)
+        return bool(self.holds)
 
     def held(self, keys: Set[str]) -> tuple[Failure | None, object] | None:
-        return next((found for key in keys if (found := self._held.get(key))), None)
+        return next((found for key in keys if (found := self.holds.get(key))), None)
 
     def hold(self, keys: Set[str], failure: Failure | None, arguments: object = None) -> None:
         """The arguments are kept alive, since a key may stand for an object's identity."""
-        self._held.update(dict.fromkeys(keys, (failure, arguments)))
+        self.holds.update(dict.fromkeys(keys, (failure, arguments)))
 
     def lift(self, keys: Set[str]) -> None:
         for key in keys:
-            self._held.pop(key, None)
+            self.holds.pop(key, None)
 
     def lift_commands_that_run(self, written: Mapping[str, object]) -> None:
         """Once its script has been edited, `python job.py` is another call."""
         paths = [value for name, value in written.items() if isinstance(value, str) and re.search("path|file", name)]
         names = {re.split(r"[/\\]", path[-200:])[-1] for path in paths if _SCRIPT.search(path[-10:])}
-        for key, (_, arguments) in list(self._held.items()):
+        for key, (_, arguments) in list(self.holds.items()):
             command = arguments.get("command", arguments.get("cmd")) if isinstance(arguments, Mapping) else None
             if isinstance(command, str) and names.intersection(re.split(r"[\s/\\]", command[:2000])):
-                self._held.pop(key, None)
+                self.holds.pop(key, None)
 
     def refused(self, tool: str, batch: object) -> int:
         with self._lock:
-            self._refusals[tool] += self._is_new_reply(tool, batch)
-            return self._refusals[tool]
+            self.refusals[tool] += self._is_new_reply(tool, batch)
+            return self.refusals[tool]
 
     def failed(self, tool: str, call: str | None, bar: Bar, batch: object, settings: Loops) -> bool:
         """Note an escalation, and say whether it closed the tool. ``call`` is None when its repeat needs no bar."""
@@ -84,26 +84,26 @@ class LoopWatch:
         streak = ("", "") if bar.failure.cause == UNKNOWN_TOOL else (tool, bar.failure.signature)
         with self._lock:
             if call is not None:
-                if len(self._stopped) >= _MAX_REMEMBERED:
-                    del self._stopped[next(iter(self._stopped))]
-                self._stopped[call] = bar
+                if len(self.stopped) >= _MAX_REMEMBERED:
+                    del self.stopped[next(iter(self.stopped))]
+                self.stopped[call] = bar
             self._recent.clear()
-            self._streaks[streak] += self._is_new_reply(streak, batch)
-            if self._streaks[streak] < settings.close_after:
+            self.streaks[streak] += self._is_new_reply(streak, batch)
+            if self.streaks[streak] < settings.close_after:
                 return False
-            self._closed[tool] = Bar(bar.failure, bar.next_action, bar.hint, closed=True)
+            self.closed[tool] = Bar(bar.failure, bar.next_action, bar.hint, closed=True)
             return True
 
     def succeeded(self, tool: str, call: str, stakes: Stakes) -> None:
         with self._lock:
-            self._stopped.clear()
-            del self._refusals[tool]
+            self.stopped.clear()
+            del self.refusals[tool]
             # A tool that is only assumed to write makes nothing new by repeating itself.
-            wrote = stakes.effect is not Effect.READ and not (stakes.assumed and call in self._seen_writes)
-            if stakes.assumed and len(self._seen_writes) < _MAX_REMEMBERED:
-                self._seen_writes.add(call)
-            for streak in [streak for streak in self._streaks if wrote or streak[0] in (tool, "")]:
-                del self._streaks[streak]
+            wrote = stakes.effect is not Effect.READ and not (stakes.assumed and call in self.seen_writes)
+            if stakes.assumed and len(self.seen_writes) < _MAX_REMEMBERED:
+                self.seen_writes.add(call)
+            for streak in [streak for streak in self.streaks if wrote or streak[0] in (tool, "")]:
+                del self.streaks[streak]
 
     def starts_stall(self, call_and_result: object, settings: Loops) -> bool:
         """True once for each stall. One call that is merely made twice is none."""

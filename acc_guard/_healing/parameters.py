@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from acc_guard._failures.redact import printable
+from acc_guard._failures.redact import printable, redact
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -16,6 +16,7 @@ Arguments = Mapping[str, Any]
 ANY = "any"
 _MAX_ERRORS = 200
 _MAX_PROBLEMS = 8
+_MAX_NAME = 200
 
 
 class Parameters:
@@ -115,6 +116,21 @@ class Parameters:
             return list(islice(validator.iter_errors(value), _MAX_ERRORS))
         except Exception:  # noqa: BLE001  # A tool's schema may be broken, and a value's repr may raise.
             return []
+
+
+def parameters_in(schema: object) -> Parameters | None:
+    """None for what is no usable schema."""
+    try:
+        parameters = Parameters(schema) if isinstance(schema, Mapping) and schema else None
+        return parameters if parameters is not None and parameters.shape is not None else None
+    except (AttributeError, TypeError):
+        return None
+
+
+@lru_cache(maxsize=1000)
+def safe_name(name: str) -> str:
+    """A tool's name that a model may have made up."""
+    return printable(redact(name, limit=_MAX_NAME)) or "(unknown)"
 
 
 def same_value(one: object, other: object) -> bool:

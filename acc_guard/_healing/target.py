@@ -37,12 +37,15 @@ class Target(ABC):
     listeners: Sequence[Listener] = ()
     for_model: bool = False
     """A model reads the result, so notes reach someone."""
+    can_end_run: bool = True
     drops_unknown: bool = False
     """The host silently leaves out an argument that the tool does not have."""
     observes: bool = False
     """The layer can neither refuse nor run the call."""
     expects_heir: bool = False
     """A decorator further in will take the cycle over, and ask for any approval."""
+    heir_function: object = None
+    """That decorator's function, in a host that has no other way to tell the tool's body from its helper."""
 
     @abstractmethod
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
@@ -78,6 +81,10 @@ class Target(ABC):
     def as_received(self, arguments: Arguments) -> Arguments | None:
         """The arguments after the host has converted them and filled them in, where it does and they are valid."""
         return None
+
+    def to_remember(self, arguments: Arguments) -> Arguments:
+        """The arguments as the task may keep them, to compare a later call with."""
+        return arguments
 
     def bypasses_approval(self, step: Step) -> bool:
         """Whether the host would have asked a person before this step."""

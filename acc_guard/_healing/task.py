@@ -27,12 +27,19 @@ class TaskState:
         self.contract: object = None
         """What the author expects of this task."""
         self.send_backs = 0
+        self.salt = ""
+        """For a task that is stored: a key that is not, so that no secret can be guessed from a call's fingerprint."""
         self.budget = Budget()
         self.loops = LoopWatch()
         self.lessons = Lessons()
         self.landmarks: deque[object] = deque(maxlen=50)
         """Recent things of the host's by which it can find this task again."""
-        self._met: dict[tuple[str, str, str], object] = {}
+        self.met: dict[tuple[str, str, str], object] = {}
+
+    def renew(self) -> None:
+        """Start again, but for the held writes and what may still be learned."""
+        holds, self.loops, self.budget, self.met = self.loops.holds, LoopWatch(), Budget(), {}
+        self.loops.holds = holds
 
     def keep_journal(self) -> None:
         if self.journal is None:
@@ -41,10 +48,10 @@ class TaskState:
     def meets_first(self, store: str, tool: str, signature: str) -> bool:
         """True once for each pattern, also among threads: a failure counts once per task."""
         ticket = object()
-        return self._met.setdefault((store, tool, signature), ticket) is ticket
+        return self.met.setdefault((store, tool, signature), ticket) is ticket
 
     def has_met(self, store: str, tool: str, signature: str) -> bool:
-        return (store, tool, signature) in self._met
+        return (store, tool, signature) in self.met
 
 
 class TaskRegistry:

@@ -2,13 +2,13 @@
 
 import os
 import re
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from acc_guard._config.places import Places
 from acc_guard._errors import InputError
-from acc_guard._failures.redact import printable, redact
+from acc_guard._failures.redact import redact
+from acc_guard._installing.command import printable_words, program
 from acc_guard._llm.jobs import JOBS, variable_of
 from acc_guard._records.codec import digest
 
@@ -28,16 +28,10 @@ class Invocation:
 
 def invocation(places: Places) -> Invocation:
     """Everything is named in full, since a scheduler has its own working directory, PATH and variables."""
-    # A detected name can change. The job then detects it as the agent does, and stays the same job.
-    agent = places.named
-    # -P: a file in that working directory must not stand in for a module.
-    argv = [sys.executable, "-P", "-m", "acc_guard", "upkeep", "--quiet"]
-    argv += [f"--workspace={places.workspace}", f"--store={places.store}", *([f"--agent={agent}"] if agent else [])]
+    argv = program(places, "upkeep", "--quiet")
     if variables := _variables():
-        argv = ["env", *variables, *argv]
-    if odd := next((word for word in argv if not word.isprintable()), None):
-        raise InputError(f"{printable(odd)}: holds a line end or another control character, and cannot be scheduled")
-    return Invocation(f"acc-guard upkeep {digest(str(places.workspace.resolve()), agent, length=8)}", argv)
+        argv = printable_words(["env", *variables, *argv])
+    return Invocation(f"acc-guard upkeep {digest(str(places.workspace.resolve()), places.named, length=8)}", argv)
 
 
 def _variables() -> list[str]:

@@ -22,7 +22,7 @@ MANUAL = (ROOT / "docs" / "configuration.md").read_text("utf-8")
 
 @pytest.mark.parametrize("section", SECTIONS)
 def test_schema_has_the_defaults_and_types_of_the_code(section):
-    kinds = {"integer": int, "number": float, "boolean": bool, "array": tuple[str, ...], None: str}
+    kinds = {"integer": int, "number": float, "boolean": bool, "array": tuple[str, ...], "string": str, None: str}
     described = {
         name: (setting["default"], kinds[setting.get("type")])
         for name, setting in TABLES[section]["properties"].items()

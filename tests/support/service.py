@@ -45,6 +45,10 @@ class Service:
         """Each answer is a status, a status with headers, or HANG. The last one repeats."""
         self._answers[path] = answers
 
+    def reset(self):
+        self.hits.clear()
+        self._answers.clear()
+
     def call(self, method, path, **params):
         timeout = httpx.Timeout(20, read=0.5) if HANG in self._answers.get(path, ()) else 20
         return self._client.request(method, path, params=params, timeout=timeout).raise_for_status().text

@@ -1,8 +1,8 @@
-"""The table of commands. A new one needs a row here and a module that fits :class:`Implementation`."""
+"""The table of commands. A new one needs a row here and a module that fits one of the two protocols."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
@@ -20,6 +20,15 @@ class Implementation(Protocol):
 
     def show(self, screen: Screen, result: Json) -> None:
         """Print the same result for a person."""
+
+
+@runtime_checkable
+class Standalone(Protocol):
+    """A command that talks to a program, and so has the standard streams to itself."""
+
+    def add_arguments(self, parser: ArgumentParser) -> None: ...
+
+    def main(self, arguments: Namespace) -> int: ...
 
 
 class Command(NamedTuple):
@@ -88,4 +97,8 @@ COMMANDS = (
     Command("Care", "upkeep", "", "upkeep", "Mine, resolve, evolve, prune and sync"),
     Command("Care", "schedule", "", "schedule", "Print or install the job that runs upkeep"),
     Command("Care", "doctor", "", "doctor", "Check the store, and repair it"),
+    Command("Hosts", "install", "", "install", "Add the guard to Claude Code or OpenClaw"),
+    Command("Hosts", "hook", "", "hook", "Answer one event of such a host"),
+    Command("Hosts", "mcp", "proxy", "mcp_proxy", "Guard an MCP server, for any client"),
+    Command("Hosts", "mcp", "serve", "mcp_serve", "Offer recall, memory and the checks as MCP tools"),
 )

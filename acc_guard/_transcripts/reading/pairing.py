@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import OrderedDict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from acc_guard._failures.redact import redact
@@ -126,6 +127,15 @@ class Pairing:
             return None
         said = said or f"(called {', '.join(str(tool)[:80] for tool in thread.tools)})"
         return Exchange(id=name, assistant_text=said, user_text=text, at=entry.at, file=self._file, line=entry.line)
+
+
+def latest_exchange(conversation: Iterable[Entry]) -> Exchange | None:
+    """For the last message that a person typed; None if the assistant had done nothing yet."""
+    pairing, latest = Pairing(""), None
+    for entry in conversation:
+        exchange = pairing.add(entry)
+        latest = exchange if entry.kind == "human" else latest
+    return latest
 
 
 def _bounded(text: str) -> str:

@@ -7,6 +7,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from acc_guard.integrations._extras import needing
 from acc_guard.integrations.langchain._callbacks import GuardCallbackHandler
 
 if TYPE_CHECKING:
@@ -36,9 +37,5 @@ if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        try:
+        with needing("langchain", "langchain", "langgraph", what=name):
             return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-        except ModuleNotFoundError as error:
-            if str(error.name).partition(".")[0] not in ("langchain", "langgraph"):
-                raise
-            raise ImportError(f'{name} needs the langchain extra: pip install "acc-guard[langchain]"') from error

@@ -6,20 +6,16 @@ from typing import Any
 from langchain_core.messages import AIMessage, HumanMessage
 
 from acc_guard._checking.done import Transcript
-from acc_guard._checks.done.checklist import is_checklist
-from acc_guard._failures.foreign import leaves
 from acc_guard._failures.returned import is_failure
 from acc_guard._healing.journal import Entry, State
 from acc_guard._healing.tool import Tool
+from acc_guard._hosting import answers
 from acc_guard._langchain.messages import is_from_user, marker_of
-from acc_guard._records.checklist import TEMPLATE
-from acc_guard._records.escalation import MARK
 from acc_guard._records.verdict import Verdict
 
 VERDICT_KEY = "guard_verdict"
 _SOURCE = "acc_guard"
 _SENT_BACK = {"check": "done"}
-_MAX_LISTED = 8
 
 
 def final_state(outputs: object) -> Mapping[str, Any] | None:
@@ -38,9 +34,7 @@ def final_state(outputs: object) -> Mapping[str, Any] | None:
 def answer_in(state: Mapping[str, Any]) -> str | Mapping[str, Any]:
     """The model's last words. A tool's direct result claims nothing; structured output is a checklist, or its texts."""
     if (structured := state.get("structured_response")) is not None:
-        fields = structured if isinstance(structured, Mapping) else getattr(structured, "__dict__", {})
-        texts = (value for _, value in leaves(fields) if isinstance(value, str))
-        return fields if is_checklist(fields) else "\n\n".join(texts)
+        return answers.of_structured(structured)
     last = state["messages"][-1] if state.get("messages") else None
     return str(last.text) if isinstance(last, AIMessage) else ""
 
@@ -66,13 +60,9 @@ def transcript_of(state: Mapping[str, Any]) -> Transcript:
     return Transcript(earlier, current)
 
 
-def sent_back(verdict: Verdict) -> HumanMessage:
+def sent_back(feedback: str) -> HumanMessage:
     """Marked, so that nothing takes it for the user's words."""
-    lines = [f"{MARK} Your answer is not backed by what has happened:", *_listed(verdict, remedies=True)]
-    lines.append('Finish the work and answer again. If you cannot, begin with "I could not": that is accepted.')
-    if any(finding.code.startswith("checklist_") for finding in verdict.findings):
-        lines.append(TEMPLATE)
-    return HumanMessage("\n".join(lines), additional_kwargs={"lc_source": _SOURCE, "lc_data": dict(_SENT_BACK)})
+    return HumanMessage(feedback, additional_kwargs={"lc_source": _SOURCE, "lc_data": dict(_SENT_BACK)})
 
 
 def times_sent_back(messages: Sequence[Any]) -> int:
@@ -87,7 +77,7 @@ def times_sent_back(messages: Sequence[Any]) -> int:
 
 def marked_unverified(last: object, verdict: Verdict) -> AIMessage:
     """The same answer with the mark after it, or the mark alone when the run ended on a tool's result."""
-    mark = "\n".join([f"{MARK} Unverified:", *_listed(verdict, remedies=False)])
+    mark = answers.mark_of(verdict)
     metadata = {_SOURCE: {"outcome": "unverified"}}
     if not isinstance(last, AIMessage):
         return AIMessage(mark, response_metadata=metadata)
@@ -96,8 +86,3 @@ def marked_unverified(last: object, verdict: Verdict) -> AIMessage:
         f"{content}\n\n{mark}" if isinstance(content, str) else [*content, {"type": "text", "text": f"\n\n{mark}"}]
     )
     return last.model_copy(update={"content": content, "response_metadata": {**last.response_metadata, **metadata}})
-
-
-def _listed(verdict: Verdict, *, remedies: bool) -> list[str]:
-    errors = [finding for finding in verdict.findings if finding.level == "error"]
-    return [f"- {each.message} {each.remedy}" if remedies else f"- {each.message}" for each in errors[:_MAX_LISTED]]

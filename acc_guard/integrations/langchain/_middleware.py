@@ -12,17 +12,15 @@ from langgraph.channels import UntrackedValue
 from langgraph.types import Command
 from langsmith.utils import tracing_is_enabled
 
-from acc_guard._checking.done import check_done, contract_from
 from acc_guard._core import Core
-from acc_guard._errors import ConfigError
-from acc_guard._faults import log
-from acc_guard._guard import Guard, check_guard, healer_for
-from acc_guard._healing import passing, scope
+from acc_guard._guard import Guard, healer_for
+from acc_guard._healing import scope
 from acc_guard._healing.drivers import adrive, drive
 from acc_guard._healing.task import TaskState
+from acc_guard._hosting import answers
+from acc_guard._hosting.options import Options
 from acc_guard._langchain import runs
 from acc_guard._langchain.messages import marker_of
-from acc_guard._records.rule import WHOLE_RUN
 from acc_guard._records.verdict import Verdict
 from acc_guard.integrations.langchain import _answers, _briefing, _corrections
 from acc_guard.integrations.langchain._answers import VERDICT_KEY
@@ -64,15 +62,8 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         briefing: bool = True,
         corrections: bool = True,
     ) -> None:
-        self._guard = check_guard(guard)
-        # A broken configuration should stop the program now, not a run later.
-        self._contract = contract_from(healer_for(self._guard, None), expects, require_checklist)
-        if not isinstance(check_done, bool) or (not check_done and (self._contract.expects or require_checklist)):
-            raise ConfigError("check_done must be True or False, and True with expects or require_checklist")
-        for option, value in (("briefing", briefing), ("corrections", corrections)):
-            if not isinstance(value, bool):
-                raise ConfigError(f"{option} must be True or False")
-        self._checks_answers, self._briefs, self._listens = check_done, briefing, corrections
+        self._options = Options.checked(guard, expects, require_checklist, check_done, briefing, corrections)
+        self._guard, self._briefs, self._listens = guard, briefing, corrections
         if not tracing_is_enabled():
             for hook in ("awrap_tool_call", "awrap_model_call"):
                 setattr(self, hook, _as_plain_function(getattr(self, hook)))
@@ -95,16 +86,11 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         task = runs.task_for(core, around, config, messages, state.get("acc_guard_task")) or TaskState()
         update = (
             self._judge(state, core, task, in_outer_run=bool(around and around.call_id))
-            if self._checks_answers
+            if self._options.check_done
             else None
         )
         if not (update and "jump_to" in update):
-            task.send_backs = 0
-            verdict = (update or {}).get(VERDICT_KEY)
-            if verdict is None or verdict.outcome in ("verified", None):
-                drive(passing.count(core, task, WHOLE_RUN))
-            if around is None or around.implicit:
-                task.journal = None  # The task is over, and its results may be large.
+            answers.conclude(core, task, (update or {}).get(VERDICT_KEY), around)
         return update
 
     @hook_config(can_jump_to=["model"])
@@ -116,15 +102,12 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         if messages and marker_of(messages[-1]).get("outcome") == "blocked":
             return {VERDICT_KEY: Verdict("done", outcome="blocked")}
         answer, transcript = _answers.answer_in(state), partial(_answers.transcript_of, state)
-        verdict = check_done(core, answer, self._contract, task, transcript, of_part=in_outer_run)
+        contract, before = self._options.contract, _answers.times_sent_back(messages)
+        verdict, feedback = answers.review(core, task, answer, contract, transcript, of_part=in_outer_run, sent=before)
         if verdict.ok:
             return {VERDICT_KEY: verdict}
-        # The messages remember across processes, and the task across summaries.
-        if max(task.send_backs, _answers.times_sent_back(messages)) < core.settings.checks.max_send_backs:
-            task.send_backs += 1
-            log.debug("Sending the answer back. %s", verdict)
-            return {"messages": [_answers.sent_back(verdict)], "jump_to": "model"}
-        log.warning("The answer is unverified. %s", verdict)
+        if feedback:
+            return {"messages": [_answers.sent_back(feedback)], "jump_to": "model"}
         return {VERDICT_KEY: verdict, "messages": [_answers.marked_unverified(messages[-1], verdict)]}
 
     def wrap_tool_call(

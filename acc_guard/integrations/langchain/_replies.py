@@ -10,11 +10,9 @@ from acc_guard._healing import advice
 from acc_guard._healing.parameters import Parameters, quote
 from acc_guard._langchain.tools import is_tool, parameters_of
 from acc_guard._records.escalation import Escalation
-from acc_guard._records.failure import Failure
 
 _OUT_OF_TOKENS = frozenset({"length", "max_tokens", "max_output_tokens"})
 _MALFORMED = frozenset({"malformed_function_call", "malformed_tool_use"})
-_SHORTER = "Send the call again with shorter arguments; split large content across several calls."
 
 
 def was_cut_off(messages: Sequence[Any], call_id: str | None) -> bool:
@@ -23,11 +21,6 @@ def was_cut_off(messages: Sequence[Any], call_id: str | None) -> bool:
     if reply is None or not reply.response_metadata or not reply.tool_calls or reply.invalid_tool_calls:
         return False
     return reply.tool_calls[-1]["id"] == call_id and bool(_finish_reasons(reply) & _OUT_OF_TOKENS)
-
-
-def cut_off(tool: str) -> Failure:
-    message = "The reply reached its token limit inside this call, so its arguments may be cut off. It did not run."
-    return advice.mistake(tool, "cut_off_call", message, _SHORTER)
 
 
 def has_faults(reply: AIMessage) -> bool:
@@ -50,15 +43,11 @@ def feedback(call_id: str | None, escalation: Escalation) -> BaseMessage:
 
 def _escalation(name: str | None, choices: Mapping[str, Parameters | None], *, ran_out: bool) -> Escalation:
     tool = printable(redact((name or "tool_call")[:80]))
-    if ran_out:
-        action = _SHORTER
-    elif name and name in choices:
-        takes = f" It takes: {choices[name]}." if choices[name] else ""
-        action = f"Call {quote(tool)} again, with its arguments as one valid JSON object.{takes}"
-    else:
+    action = advice.SHORTER if ran_out else None
+    if not (ran_out or name in choices):
         action = f"Call one of these tools, with its arguments as valid JSON: {', '.join(map(quote, choices))}."
-    failure = advice.mistake(tool, "unparsable_call", "The tool call could not be parsed.", action)
-    return Escalation(tool=tool, reason="Nothing ran.", next_action=action, failure=failure)
+    failure = advice.unparsable(tool, choices.get(name or ""), action)
+    return Escalation(tool=tool, reason="Nothing ran.", next_action=failure.next_action, failure=failure)
 
 
 def _finish_reasons(reply: AIMessage) -> set[str]:

@@ -70,7 +70,7 @@ class ToolTarget(Target):
 
     def foresee(self) -> Trouble | None:
         if _replies.was_cut_off(messages_in(self._request.state), self.call_id):
-            return Trouble(None, failure=_replies.cut_off(self.tool.name))
+            return Trouble(None, failure=advice.cut_off(self.tool.name))
         return None
 
     def secrets(self) -> Arguments:

@@ -4,8 +4,9 @@ import pytest
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, messages_to_dict
 
-from acc_guard._transcripts import reading
 from acc_guard._transcripts.reading import documents, source
+from acc_guard._transcripts.reading.formats.lists import entries_in
+from acc_guard._transcripts.reading.pairing import latest_exchange
 from tests.transcripts.readers.logs import assistant, entries, ids, jsonl, pairs, user, write
 
 ARGUMENTS = {"path": "a.csv"}
@@ -152,12 +153,15 @@ def test_arguments_that_are_cut_off_are_kept(log):
 @pytest.mark.parametrize("dump", [messages_to_dict, dumpd])
 def test_a_live_message_has_the_id_that_it_has_in_a_file(dump, id_, log):
     chat = [*LANGCHAIN[:-1], HumanMessage("No, it is not.", id=id_)]
-    live = reading.latest_exchange(chat)
+    live = latest_exchange(entries_in(chat, brief=True))
     assert (live.assistant_text, live.user_text) == ("Done.", "No, it is not.")
     assert [live.id] == ids(write(log, dump(chat)))
 
 
 def test_a_first_message_is_no_exchange_and_one_after_calls_alone_is():
-    assert reading.latest_exchange(LANGCHAIN[:5]) is None
-    assert reading.latest_exchange([]) is None
-    assert reading.latest_exchange([*LANGCHAIN[:5], HumanMessage("Stop.")]).assistant_text == "(called read)"
+    assert latest_exchange(entries_in(LANGCHAIN[:5], brief=True)) is None
+    assert latest_exchange(entries_in([], brief=True)) is None
+    assert (
+        latest_exchange(entries_in([*LANGCHAIN[:5], HumanMessage("Stop.")], brief=True)).assistant_text
+        == "(called read)"
+    )

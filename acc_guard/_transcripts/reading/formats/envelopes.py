@@ -40,7 +40,8 @@ _AUTOMATIC = (
     *("An async command you ran earlier", "OpenClaw runtime context (internal):", "Agent-to-agent announce step"),
     *("This session is being continued from a previous conversation", "Caveat: The messages below were generated"),
     *("[Startup context loaded by runtime]", "You are running a boot check"),
-    *("Stop hook feedback:", "Here is a summary of the conversation to date:"),
+    *("Stop hook feedback:", "Before accepting the previous final answer, apply this revision request"),
+    "Here is a summary of the conversation to date:",
 )
 
 _CURRENT = "[Current message - respond to this]"

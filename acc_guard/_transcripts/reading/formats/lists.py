@@ -1,6 +1,6 @@
 """Lists of messages: bare or under a key, one conversation to a record or one message to a record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -23,6 +23,12 @@ WRAPPER_KEYS = (*_THREAD_KEYS, "id", "tools", "timestamp", "created_at")
 _UNIQUE = 16
 _DEPTH = 3
 _HASHED = 500
+
+
+def entries_in(chat: Iterable[Any], *, brief: bool = False) -> Iterator[Entry]:
+    """Of a running agent's messages: LangChain's objects, or OpenAI's items."""
+    fields = [message if isinstance(message, dict) else getattr(message, "__dict__", {}) for message in chat]
+    return Lists({}, origin="", brief=brief).conversation(fields, {}, 0)
 
 
 class Lists:

@@ -1,0 +1,49 @@
+"""``acc-guard hook``."""
+
+import importlib
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from acc_guard._errors import InputError
+from acc_guard._hooks.site import Site
+
+MAX_BYTES = 64_000_000
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("host", choices=("claude-code", "openclaw"), help="its event comes on standard input")
+
+
+def main(arguments: Namespace) -> int:
+    host = importlib.import_module(f"acc_guard.integrations.{arguments.host.replace('-', '_')}._hook")
+    if reply := host.reply_to(_event(), _site(arguments)):
+        print(json.dumps(reply))
+    return 0
+
+
+def _event() -> object:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InputError("standard input: give the host's event there, as JSON")
+    data = sys.stdin.buffer.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise InputError(f"standard input: larger than {MAX_BYTES:,} bytes")
+    try:
+        event = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"standard input: not JSON: {getattr(error, 'msg', 'it cannot be read')}") from None
+    if not isinstance(event, dict):
+        raise InputError("standard input: not a JSON object")
+    return event
+
+
+def _site(arguments: Namespace) -> Site:
+    """An installed hook names both places in full, and is spared the search."""
+    workspace, store = Path(arguments.workspace or ""), Path(arguments.store or "")
+    if workspace.is_absolute() and store.is_absolute():
+        return Site(workspace, store, arguments.agent)
+    from acc_guard._config.places import locate
+
+    places = locate(arguments.store, arguments.workspace, arguments.agent)
+    return Site(places.workspace, places.store, places.named)

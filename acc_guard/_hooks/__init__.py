@@ -1,0 +1,1 @@
+"""Hosts that run the tools themselves, and start a process of ours for each event."""

@@ -1,0 +1,42 @@
+"""A final answer in a host that runs the agent itself."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from acc_guard._checking.done import Transcript
+from acc_guard._checks.done.contract import Answer, Contract
+from acc_guard._hooks import opening, tasks
+from acc_guard._hooks.site import Site
+from acc_guard._hosting import answers, history
+from acc_guard._transcripts.entries import Entry
+
+
+class Judged(NamedTuple):
+    feedback: str | None = None
+    mark: str | None = None
+    """For the person, if the answer is unverified."""
+
+
+def judge(
+    site: Site, answer: Answer, conversation: Callable[[], Iterable[Entry] | None], folder: object, *, is_again: bool
+) -> Judged:
+    """``conversation`` gives None if the host's history is missing or behind. ``folder`` is where the agent works."""
+    core = opening.core_at(site)
+    if isinstance(folder, str) and not (core.workspace.is_dir() and Path(folder).is_relative_to(core.workspace)):
+        core = replace(core, workspace=Path(folder))
+    calls = None if answer.is_plain else _calls_in(conversation())
+    with tasks.kept(site, core) as kept:
+        verdict, feedback = answers.review(core, kept.task, answer, Contract(), lambda: calls)
+        if feedback is None:
+            answers.conclude(core, kept.task, verdict)
+    # Without the stored count, only the host's own flag keeps this from going on for ever.
+    if is_again and not kept.is_saved:
+        feedback = None
+    return Judged(feedback, None if verdict.ok else answers.mark_of(verdict))
+
+
+def _calls_in(conversation: Iterable[Entry] | None) -> Transcript | None:
+    calls = None if conversation is None else history.transcript_of(conversation)
+    return calls if calls and calls.started is not None else None

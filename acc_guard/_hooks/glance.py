@@ -1,0 +1,65 @@
+"""Whether an event can be passed over without loading the guard, which takes twice as long as all the rest.
+
+It reads stored JSON as it lies, and errs toward loading.
+"""
+
+import json
+import sqlite3
+from contextlib import closing
+from typing import Any
+
+from acc_guard._hooks.site import Site
+from acc_guard._store.database import Database
+from acc_guard._textfile import decode_prose
+
+_RECORDS = "SELECT value FROM Cache WHERE raw = 1 AND key > ? AND key < ?"
+_MAX_SETTINGS = 1_000_000
+
+
+def may_object(site: Site, tool: str) -> bool:
+    """Before a call."""
+    if not {tool, "*"}.isdisjoint(site.stored_task().get("barred", ())):
+        return True
+    rules = _records(site, "rule/")
+    return rules is None or any(_guarded_by(rule) in (tool, "*") for rule in rules) or _may_be_destructive(site, tool)
+
+
+def awaits_success(site: Site, tool: str) -> bool:
+    """Whether a success could teach a fix, lift a refusal, verify a rule or end an outage. "" is the whole run."""
+    if tool and not {tool, "*"}.isdisjoint(site.stored_task().get("awaits", ())):
+        return True
+    rules, outages = _records(site, "rule/"), _records(site, "local/outage/")
+    if rules is None or outages is None:
+        return True
+    unproven = [
+        rule for rule in rules if rule.get("signature") and not (rule.get("verified_at") or rule.get("flagged_at"))
+    ]
+    return any(tool in (each.get("tool") or "", _guarded_by(each)) for each in (*unproven, *outages))
+
+
+def has_records(site: Site, *prefixes: str) -> bool:
+    return any(_records(site, prefix, " LIMIT 1") != [] for prefix in prefixes)
+
+
+def _guarded_by(rule: dict[str, Any]) -> object:
+    condition = rule.get("condition")
+    return condition.get("tool") if isinstance(condition, dict) else None
+
+
+def _records(site: Site, prefix: str, limit: str = "") -> list[dict[str, Any]] | None:
+    """None when they cannot be read."""
+    try:
+        with closing(Database(site.store, "records")) as database:
+            return [dict(json.loads(text)) for (text,) in database.select(_RECORDS + limit, prefix, f"{prefix}\x7f")]
+    except (sqlite3.Error, OSError, ValueError, TypeError):
+        return None
+
+
+def _may_be_destructive(site: Site, tool: str) -> bool:
+    for path in (site.workspace / "acc-guard.toml", site.workspace / "pyproject.toml"):
+        if path.is_file():
+            with path.open("rb") as file:
+                lines = decode_prose(file.read(_MAX_SETTINGS)).split("\n")
+            text = "\n".join(line for line in lines if not line.lstrip().startswith("#"))
+            return "destructive" in text and tool in text
+    return False

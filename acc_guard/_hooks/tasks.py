@@ -1,0 +1,65 @@
+"""A task that lives in the store between events, and expires."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from acc_guard import _clock
+from acc_guard._core import Core
+from acc_guard._errors import RecordError
+from acc_guard._faults import log
+from acc_guard._healing.task import TaskState
+from acc_guard._hooks import saved
+from acc_guard._hooks.site import Site
+from acc_guard._store.database import make_folders
+from acc_guard._workspace.writing import locked, replacing
+
+_LOCK_SECONDS = 2.0
+
+
+@dataclass(slots=True)
+class Kept:
+    task: TaskState
+    is_saved: bool = True
+    """False, after the block, if the next event will not know what this one did."""
+
+
+@contextmanager
+def kept(site: Site, core: Core) -> Iterator[Kept]:
+    """One event at a time, since a host runs parallel calls' hooks at once. An unusable store costs only the task."""
+    folder = site.task_file.parent
+    with ExitStack() as stack:
+        with suppress(OSError):
+            make_folders(site.store, folder)
+            stack.enter_context(locked(folder, seconds=_LOCK_SECONDS))
+        stored = site.stored_task()
+        own = Kept(_task_in(stored, site))
+        before = saved.to_json(own.task)
+        yield own
+        if (after := saved.to_json(own.task)) != before:
+            own.is_saved = _save(site.task_file, after, core.settings.hooks.task_hours * 3600, is_new=not stored)
+
+
+def _task_in(stored: dict[str, object], site: Site) -> TaskState:
+    task = TaskState()
+    with suppress(LookupError, TypeError, ValueError, AttributeError, RecordError):
+        task = saved.from_json(stored, str(site.store))
+    task.salt = site.session
+    return task
+
+
+def _save(path: Path, data: dict[str, object], seconds: float, *, is_new: bool) -> bool:
+    try:
+        with replacing(path, mode=0o600) as file:
+            file.write(json.dumps({**data, "expires": _clock.current.now().timestamp() + seconds}).encode())
+    except OSError as error:
+        log.warning("The task cannot be stored, so repeats are not refused: %s: %s", path.parent, error.strerror)
+        return False
+    for other in path.parent.iterdir() if is_new else ():
+        with suppress(OSError):
+            if time.time() - other.stat().st_mtime > seconds:
+                other.unlink()
+    return True

@@ -1,0 +1,1 @@
+"""What every host's adapter shares, so that each is only a translation."""

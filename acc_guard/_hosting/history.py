@@ -1,0 +1,51 @@
+"""What a host's own history shows of a run, which outlives our process."""
+
+from collections.abc import Iterable
+
+from acc_guard._audit.results import result_of
+from acc_guard._checking.done import Transcript
+from acc_guard._healing import advice, journal
+from acc_guard._healing.tool import Tool
+from acc_guard._records.escalation import MARK
+from acc_guard._transcripts.entries import Entry
+
+
+def transcript_of(conversation: Iterable[Entry]) -> Transcript:
+    """Its calls, split at the start of the latest turn."""
+    asked: dict[str, Entry] = {}
+    pairs: list[tuple[Entry, Entry]] = []
+    turn, started = 0, None
+    for entry in conversation:
+        if starts_turn(entry):
+            turn, started = len(pairs), entry.at.timestamp() if entry.at else None
+        elif entry.kind == "call":
+            asked[entry.call_id] = entry
+        elif entry.kind == "result" and (call := asked.pop(entry.call_id, None)):
+            pairs.append((call, entry))
+    earlier, current = (_journal_of(part[-journal.MAX_CALLS :]) for part in (pairs[:turn], pairs[turn:]))
+    return Transcript(earlier, current, started)
+
+
+def starts_turn(entry: Entry) -> bool:
+    """An answer that we sent back starts none, and nor does the news that a background job has ended."""
+    if entry.kind != "prompt":
+        return entry.kind == "human"
+    return f"{MARK} Your answer" not in entry.text and not entry.text.startswith("<task-notification>")
+
+
+def _journal_of(pairs: list[tuple[Entry, Entry]]) -> list[journal.Entry]:
+    return [
+        (Tool(name=call.tool), (), call.arguments, result.text, state, call.call_id)
+        for call, result in pairs
+        if (state := _state_of(call, result)) != "repeat"
+    ]
+
+
+def _state_of(call: Entry, result: Entry) -> journal.State:
+    found = result_of(result, call.tool, call.arguments)
+    held = f"Next action: {advice.CHECK_FIRST}" in result.text
+    if found.state == "refused" and (held or "\nEarlier error: " in result.text):
+        return "repeat"
+    if found.state == "ran" and found.trouble is None:
+        return "ok"
+    return "unknown" if held else "failed"

@@ -1,0 +1,122 @@
+"""One run of an agent in this process: one task, one briefing and one answer."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+
+from acc_guard._faults import fail_open, log
+from acc_guard._guard import healer_for
+from acc_guard._healing import advice, background, scope
+from acc_guard._healing.call import GuardedCall
+from acc_guard._healing.outcome import Ending
+from acc_guard._hosting import answers, calls, history
+from acc_guard._hosting.options import Options
+from acc_guard._hosting.target import HostedCall
+from acc_guard._patterns.briefing import compose
+from acc_guard._records.verdict import Verdict
+from acc_guard._transcripts.entries import Entry
+
+Conversation = Callable[[], Iterable[Entry]]
+
+
+class Run:
+    def __init__(self, options: Options, id_: str, *, is_resumed: bool = False) -> None:
+        """A run that goes on after a pause has the id that it had before."""
+        self.options, self._around = options, scope.around()
+        self.core = healer_for(options.guard, self._around)
+        inherits = self._around is not None and not self._around.implicit
+        self.task = self._around.task if self._around and inherits else self.core.tasks.get(id_)
+        self._lacks_its_past = is_resumed and self.task.journal is None
+        self.task.keep_journal()
+        self.conversation: Conversation = tuple
+        self.schema_of: Callable[[str], object] = lambda _: None
+        self.verdict: Verdict | None = None
+        self.blocker: Ending | None = None
+        """The refusal that must end the run."""
+        self._briefings: dict[frozenset[str], str] = {}
+
+    @property
+    def is_sub_agent(self) -> bool:
+        return self._around is not None and any(each.call_id for each in self._around.lineage())
+
+    async def hear(self) -> None:
+        """As a user's turn starts. An agent that a tool runs takes its orders from a model."""
+        if self.options.corrections and not self.is_sub_agent:
+            await asyncio.to_thread(self._hear)
+
+    async def briefing(self, tools: Collection[str]) -> str:
+        """It never changes within a run, or the prompt cache would be lost."""
+        names = frozenset(tools)
+        if self.options.briefing and names not in self._briefings:
+            self._briefings[names] = await asyncio.to_thread(self._compose, names)
+        return self._briefings.get(names, "")
+
+    async def call(self, target: HostedCall) -> Ending:
+        if self._lacks_its_past:
+            with fail_open("reading a resumed run"):
+                self._take_up_the_past()
+        ending = await calls.ending_of(calls.opened(target, self.core, self.task, self._around))
+        if ending.ends_run and ending.escalation:
+            self.blocker = ending
+        return ending
+
+    def give_up(self, *, in_words: bool) -> str:
+        """The answer that ends a looping run. An agent that cannot answer in words raises ``Blocked``."""
+        assert self.blocker is not None
+        assert self.blocker.escalation is not None
+        answer = advice.final_answer(self.blocker.escalation)
+        log.warning("Ending the run. %s", answer)
+        self.verdict = Verdict("done", outcome="blocked")
+        if not in_words:
+            raise replace(self.blocker, outcome=None).as_exception()
+        return answer
+
+    async def review(self, output: object, *, may_send_back: bool = True) -> str | None:
+        """What to tell the model if its answer must go back. Otherwise the run is over."""
+        return await asyncio.to_thread(self._review, output, may_send_back)
+
+    def marked(self, output: object) -> object:
+        """A text that stays unverified says so."""
+        failed = self.verdict is not None and not self.verdict.ok and type(output) is str
+        return f"{output}\n\n{answers.mark_of(self.verdict)}" if failed and self.verdict is not None else output
+
+    def _review(self, output: object, may_send_back: bool) -> str | None:
+        if self.options.check_done and self.verdict is None:
+            verdict, feedback = answers.review(
+                self.core,
+                self.task,
+                output if isinstance(output, str) else answers.of_structured(output),
+                self.options.contract,
+                lambda: history.transcript_of(self.conversation()),
+                of_part=self.is_sub_agent,
+                may_send_back=may_send_back and self.blocker is None,
+            )
+            if feedback:
+                return feedback
+            self.verdict = verdict
+        answers.conclude(self.core, self.task, self.verdict, self._around)
+        return None
+
+    def _hear(self) -> None:
+        with fail_open("looking for a correction"):
+            from acc_guard._hosting import hearing
+
+            hearing.hear(self.core, self.conversation())
+
+    def _compose(self, tools: Collection[str]) -> str:
+        with fail_open("writing the briefing"):
+            background.catch_up()
+            return str(compose(self.core.ledger, tools=tools))
+        return ""
+
+    def _take_up_the_past(self) -> None:
+        """In another process only the run's history tells of a write with an unknown outcome."""
+        self._lacks_its_past = False
+        past = history.transcript_of(self.conversation())
+        # Where the history has no times, no file can be called too old.
+        self.task.started = past.started or 0.0
+        for source, _, arguments, _, state, _ in past.current:
+            if state == "unknown":
+                name = source.named((), arguments)[0].name
+                call = GuardedCall(HostedCall(name, arguments, self.schema_of(name)), self.core, self.task, None)
+                call.hold(call.target.arguments, None)

@@ -1,0 +1,1 @@
+"""Changing a host's settings: merged, backed up, shown first and undone."""

@@ -1,0 +1,48 @@
+"""Our hooks in a Claude Code settings file."""
+
+import shlex
+from typing import Any
+
+from acc_guard._config.places import Places
+from acc_guard._installing.command import hook_command
+from acc_guard._installing.plan import Edit
+from acc_guard._installing.settings import SettingsFile, branch, prune
+from acc_guard._records.codec import Json
+from acc_guard.integrations.claude_code._hook import HANDLERS
+
+# Claude Code would wait ten minutes.
+_TIMEOUT_SECONDS = 20
+
+
+def edits(places: Places, file: SettingsFile, *, remove: bool) -> list[Edit]:
+    settings = file.content()
+    command = None if remove else shlex.join(hook_command("claude-code", places))
+    for event in HANDLERS:
+        groups: list[Any] = branch(settings, ("hooks", event), list, file)
+        ours = [hook for group in groups for hook in _hooks_in(group) if _is_ours(hook)]
+        # The first stays where it is, with the matcher and the timeout that the person may have given it.
+        for hook in ours if remove else ours[1:]:
+            _take_out(hook, groups)
+        if command and ours:
+            ours[0]["command"] = command
+        elif command:
+            groups.append({"hooks": [{"type": "command", "command": command, "timeout": _TIMEOUT_SECONDS}]})
+        prune(settings, ("hooks", event))
+    return [file.edit(settings, is_undoing=remove)]
+
+
+def _hooks_in(group: object) -> list[Any]:
+    hooks = group.get("hooks") if isinstance(group, dict) else None
+    return hooks if isinstance(hooks, list) else []
+
+
+def _is_ours(hook: object) -> bool:
+    command = str(hook.get("command")) if isinstance(hook, dict) else ""
+    return any(f"{program} hook claude-code" in command for program in ("acc_guard", "acc-guard"))
+
+
+def _take_out(hook: Json, groups: list[Any]) -> None:
+    group = next(group for group in groups if any(each is hook for each in _hooks_in(group)))
+    group["hooks"] = [each for each in group["hooks"] if each is not hook]
+    if not group["hooks"]:
+        groups[:] = [each for each in groups if each is not group]

@@ -1,0 +1,52 @@
+"""The end of a session's transcript, which may lag behind its events."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from acc_guard._textfile import without_waiting
+from acc_guard._transcripts.entries import Entry
+from acc_guard._transcripts.reading.formats.claude_code import ClaudeCode
+from acc_guard._transcripts.reading.formats.envelopes import typed
+
+EVIDENCE_BYTES = 16_000_000
+_REPLY_BYTES = 500_000
+_PAUSES = (0.05, 0.1, 0.2, 0.4)
+
+
+def ending_with_prompt(path: object, prompt: str) -> list[Entry]:
+    """Empty if no person typed the prompt, or nothing came before it."""
+    words = typed(prompt)
+    entries = list(_tail(path, _REPLY_BYTES, brief=True)) if words else []
+    if not entries or (entries[-1].kind, entries[-1].text) == ("human", words):
+        return entries
+    last = entries[-1]
+    return [*entries, Entry(kind="human", conversation=last.conversation, id=f"{last.id}/{words}", text=words)]
+
+
+def ending_with_answer(path: object, answer: str) -> list[Entry] | None:
+    """None unless the answer has been written, since only then have all the calls before it."""
+    for pause in (*_PAUSES, None):
+        entries = list(_tail(path, EVIDENCE_BYTES, brief=False))
+        if entries and entries[-1].kind == "assistant" and entries[-1].text.strip() in answer:
+            return [entry for entry in entries if entry.conversation == entries[-1].conversation]
+        if pause and isinstance(path, str) and os.path.isfile(path):  # noqa: PTH113
+            time.sleep(pause)
+    return None
+
+
+def _tail(path: object, size: int, *, brief: bool) -> Iterator[Entry]:
+    lines: list[bytes] = []
+    with suppress(OSError, ValueError):
+        if isinstance(path, str):
+            with open(path, "rb", opener=without_waiting) as file:
+                file.seek(max(file.seek(0, os.SEEK_END) - size, 0))
+                lines = file.read(size).split(b"\n")
+    reader = ClaudeCode({}, brief=brief)
+    for number, line in enumerate(lines):
+        # The first line may be cut, and the last half written.
+        with suppress(ValueError, RecursionError):
+            if (b'"message"' in line or b"queued_command" in line) and isinstance(record := json.loads(line), dict):
+                yield from reader.read(record, number)

@@ -1,0 +1,70 @@
+"""Middleware for FastMCP."""
+
+from contextlib import suppress
+from typing import Any
+
+from fastmcp.exceptions import ToolError, ValidationError
+from fastmcp.server.dependencies import get_http_request
+from fastmcp.server.middleware import CallNext, Middleware, MiddlewareContext
+from fastmcp.tools.base import InputRequiredToolResult, ToolResult
+from mcp.types import CallToolRequestParams, CallToolResult
+
+from acc_guard._guard import Guard, healer_for
+from acc_guard._healing.task import new_id
+from acc_guard._hosting import clients
+from acc_guard._hosting.target import Passing
+from acc_guard._records.codec import Json
+from acc_guard.integrations.mcp._wire import Reply, WireCall, client_of, reply_for
+
+
+def attach(server: Any, guard: Guard | None) -> None:
+    server.add_middleware(_Middleware(server, guard))
+
+
+class _Middleware(Middleware):
+    def __init__(self, server: Any, guard: Guard | None) -> None:
+        self._server, self._guard, self._id = server, guard, new_id()
+
+    async def on_call_tool(
+        self, context: MiddlewareContext[CallToolRequestParams], call_next: CallNext[CallToolRequestParams, ToolResult]
+    ) -> Any:
+        if (tool := await self._server.get_tool(context.message.name)) is None:
+            return await call_next(context)
+
+        async def send(params: Json) -> Reply:
+            message = context.message.model_copy(update={"arguments": params.get("arguments")})
+            try:
+                result = await call_next(context.copy(message=message))
+            except (ToolError, ValidationError) as error:
+                said = {"content": [{"type": "text", "text": str(error)}], "isError": True}
+                return Reply(said, raised=error.__cause__ or error, invalid=isinstance(error, ValidationError))
+            if isinstance(result, InputRequiredToolResult) or not isinstance(result, ToolResult):
+                return Reply({"resultType": "input_required"}, original=result)
+            whole = CallToolResult(
+                content=result.content,
+                structured_content=result.structured_content,
+                is_error=result.is_error,
+                _meta=result.meta,
+            )
+            return Reply(_on_the_wire(whole), original=result)
+
+        call = WireCall(
+            _on_the_wire(context.message), _on_the_wire(tool.to_mcp_tool()), send, getattr(tool, "fn", None)
+        )
+        try:
+            ending = await clients.serve(healer_for(self._guard, None), client_of(self._id, _request()), call)
+            reply = reply_for(ending, call, discreet=True)
+        except Passing as passing:
+            reply = passing.signal
+        return reply.original or ToolResult.from_mcp_result(CallToolResult.model_validate(reply.result))
+
+
+def _on_the_wire(model: Any) -> Json:
+    fields: Json = model.model_dump(by_alias=True, mode="json", exclude_none=True)
+    return fields
+
+
+def _request() -> object:
+    with suppress(RuntimeError):
+        return get_http_request()
+    return None

@@ -1,0 +1,84 @@
+"""Middleware for the official SDK's servers."""
+
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from mcp import MCPError
+from mcp.server import MCPServer, Server
+from mcp.server.context import CallNext, ServerRequestContext
+from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
+from pydantic import BaseModel, ValidationError
+
+from acc_guard._guard import Guard, healer_for
+from acc_guard._healing.task import new_id
+from acc_guard._hosting import clients
+from acc_guard._hosting.target import Passing
+from acc_guard._records.codec import Json
+from acc_guard.integrations.mcp._wire import Catalogue, Reply, WireCall, client_of, is_call, reply_for
+
+SERVERS = (MCPServer, Server)
+
+_raised: ContextVar[list[Exception]] = ContextVar("acc_guard_mcp_raised")
+
+
+def attach(server: Any, guard: Guard | None) -> None:
+    server.middleware.append(_Middleware(server, guard))
+    if isinstance(server, MCPServer):
+        # Middleware gets only "Error executing tool", which cannot tell a timeout from a wrong key.
+        server.call_tool = partial(_noting_errors, server.call_tool)  # type: ignore[method-assign]
+
+
+class _Middleware:
+    def __init__(self, server: Any, guard: Guard | None) -> None:
+        self._server, self._guard, self._id = server, guard, new_id()
+        self._catalogue = Catalogue()
+
+    async def __call__(self, ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> Any:
+        if ctx.method == "tools/list":
+            self._catalogue.expire()
+        if ctx.request_id is None or not is_call(ctx.method, ctx.params):
+            return await call_next(ctx)
+        params = dict(ctx.params or {})
+        tool = await self._catalogue.find(params, partial(_send, replace(ctx, method="tools/list"), call_next))
+        call = WireCall(params, tool, partial(_send, ctx, call_next), self._function_of(params["name"]))
+        try:
+            ending = await clients.serve(healer_for(self._guard, None), client_of(self._id, ctx.request), call)
+            reply = reply_for(ending, call, discreet=True)
+        except Passing as passing:
+            reply = passing.signal
+        if reply.error is not None:
+            raise reply.original or MCPError(reply.error["code"], reply.error["message"])
+        return reply.result
+
+    def _function_of(self, name: str) -> object:
+        tools = getattr(self._server, "_tool_manager", None)
+        return getattr(tools.get_tool(name), "fn", None) if tools else None
+
+
+async def _send(ctx: ServerRequestContext[Any, Any], call_next: CallNext, params: Json) -> Reply:
+    raised: list[Exception] = []
+    token = _raised.set(raised)
+    try:
+        result: Any = await call_next(replace(ctx, params=params))
+    except MCPError as error:
+        return Reply(error={"code": error.error.code, "message": error.error.message}, original=error)
+    finally:
+        _raised.reset(token)
+    if isinstance(result, BaseModel):
+        result = result.model_dump(by_alias=True, mode="json", exclude_none=True)
+    if not (raised and result.get("isError")):
+        return Reply(result)
+    last = raised[-1]
+    if isinstance(last, UnexpectedToolError):
+        return Reply(result, raised=last.__cause__ or last)
+    return Reply(result, raised=last, invalid=isinstance(last.__cause__, ValidationError))
+
+
+async def _noting_errors(call_tool: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return await call_tool(*args, **kwargs)
+    except ToolError as error:
+        _raised.get([]).append(error)
+        raise

@@ -1,0 +1,157 @@
+"""A ``tools/call`` as it goes over the wire, for the middleware and the proxy. It needs no SDK."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from acc_guard import _clock
+from acc_guard._failures.redact import redact
+from acc_guard._failures.returned import is_failure
+from acc_guard._healing.outcome import Ending, Outcome, Trouble
+from acc_guard._healing.parameters import Arguments
+from acc_guard._hosting.target import HostedCall, Passing
+from acc_guard._records.codec import Json, digest
+
+_FRESH_SECONDS = 60.0
+_MAX_PAGES = 50
+_RESERVED = range(-32768, -31999)
+# The other reserved codes speak of the protocol, or ask for a person.
+_OF_THE_CALL = (-32602, -32603, -32000, -32001)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    result: Json | None = None
+    error: Json | None = None
+    raised: BaseException | None = None
+    """What the tool raised, which only its own server can know."""
+    invalid: bool = False
+    original: Any = None
+    """The reply as its transport had it, to be passed on untouched."""
+
+    @property
+    def blocks(self) -> list[Json]:
+        content = (self.result or {}).get("content")
+        return [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
+
+    @property
+    def text(self) -> str:
+        if self.error is not None:
+            return f"MCP error {self.error.get('code')}: {self.error.get('message')}"
+        return "\n".join(str(block.get("text")) for block in self.blocks if block.get("type") == "text")
+
+    @property
+    def is_final(self) -> bool:
+        """Not a request for input or approval, a handle on a job, or a fault of the protocol."""
+        if self.error is not None:
+            code = self.error.get("code")
+            return code in _OF_THE_CALL or code not in _RESERVED
+        result = self.result or {}
+        return result.get("resultType", "complete") == "complete" and "task" not in result
+
+
+Send = Callable[[Json], Awaitable[Reply]]
+
+
+class WireCall(HostedCall):
+    can_end_run = False
+
+    def __init__(self, params: Json, tool: Json, send: Send, function: object = None) -> None:
+        hints = tool.get("annotations")
+        hints = hints if isinstance(hints, dict) else None
+        super().__init__(
+            params["name"], params.get("arguments"), tool.get("inputSchema"), hints=hints, function=function
+        )
+        self.reviewed = "always" if params.get("inputResponses") else "never"
+        self._params, self._send = params, send
+
+    async def run(self, arguments: Arguments) -> Reply:
+        params = self._params if arguments is self.arguments else {**self._params, "arguments": dict(arguments)}
+        if not (reply := await self._send(params)).is_final:
+            raise Passing(reply)
+        return reply
+
+    def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
+        if outcome.error is not None:
+            return Trouble(outcome.error)
+        reply: Reply = outcome.value
+        if reply.raised is not None:
+            return Trouble(reply.raised, invalid=reply.invalid)
+        if reply.error is not None or (reply.result or {}).get("isError") is True:
+            return self.reported(reply.text or reply.result, arguments)
+        failed = not self.expects_heir and is_failure(reply.blocks)
+        return Trouble(reply.text, by_looks=True) if failed else None
+
+    def content(self, value: object) -> object:
+        return value.blocks if isinstance(value, Reply) else value
+
+
+def is_call(method: object, params: object) -> bool:
+    """A malformed one is the server's to refuse."""
+    if method != "tools/call" or not isinstance(params, Mapping):
+        return False
+    return isinstance(params.get("name"), str) and isinstance(params.get("arguments"), dict | None)
+
+
+def reply_for(ending: Ending, call: WireCall, *, discreet: bool) -> Reply:
+    """``discreet``: the client learns no more of an error, or of our workspace, than the server chose to say."""
+    if ending.outcome and ending.outcome.error is not None:
+        raise ending.outcome.error
+    reply: Reply = ending.outcome.value if ending.outcome else Reply({"resultType": "complete"})
+    if ending.escalation is None:
+        if not ending.notes or reply.result is None:
+            return reply
+        return Reply({**reply.result, "content": [*reply.blocks, _text("\n".join(ending.notes))]})
+    text = ending.text
+    if discreet:
+        advice = replace(ending.escalation, quotation=None).text(with_error=False)
+        text = f"{redact(reply.text, arguments=call.private(call.arguments))}\n\n{advice}".lstrip()
+    if reply.error is not None:
+        return Reply(error={"code": reply.error.get("code"), "message": text})
+    # A screenshot of the failure is worth keeping. Its structured twin could hold what we have redacted.
+    kept = {name: value for name, value in (reply.result or {}).items() if name != "structuredContent"}
+    media = [block for block in reply.blocks if block.get("type") in ("image", "audio")]
+    return Reply({**kept, "content": [*media, _text(text)], "isError": True})
+
+
+def client_of(server: str, request: Any) -> str:
+    """A name for whoever sent an HTTP request. Over stdio there is none, and one client."""
+    headers = getattr(request, "headers", None) or {}
+    address = getattr(getattr(request, "client", None), "host", None)
+    # The built-in hash is keyed anew in each process, so a stored task id gives no token away.
+    return digest(server, hash(headers.get("mcp-session-id") or (headers.get("authorization"), address)))
+
+
+class Catalogue:
+    """A server's tools, asked for when a call needs them: a client may have cached its own list."""
+
+    def __init__(self) -> None:
+        self._tools: dict[str, Json] = {}
+        self._stale_at = 0.0
+
+    def expire(self) -> None:
+        self._stale_at = 0.0
+
+    async def find(self, call: Json, list_tools: Send) -> Json:
+        """Empty for a tool that is not listed."""
+        if _clock.current.monotonic() >= self._stale_at:
+            meta = {name: value for name, value in (call.get("_meta") or {}).items() if name != "progressToken"}
+            self._tools = await _listed(list_tools, {"_meta": meta} if meta else {})
+            self._stale_at = _clock.current.monotonic() + _FRESH_SECONDS
+        return self._tools.get(call["name"], {})
+
+
+async def _listed(list_tools: Send, params: Json) -> dict[str, Json]:
+    tools: dict[str, Json] = {}
+    for _ in range(_MAX_PAGES):
+        page = (await list_tools(params)).result or {}
+        listed = page["tools"] if isinstance(page.get("tools"), list) else []
+        tools |= {str(tool.get("name")): tool for tool in listed if isinstance(tool, dict)}
+        if not page.get("nextCursor"):
+            break
+        params = {**params, "cursor": page["nextCursor"]}
+    return tools
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}

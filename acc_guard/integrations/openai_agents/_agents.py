@@ -1,0 +1,55 @@
+"""Getting between an agent and its tools, for which the SDK has no hook."""
+
+from contextvars import ContextVar
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from agents import Agent, FunctionTool, RunContextWrapper, Tool
+
+from acc_guard.integrations.openai_agents import _tools
+
+if TYPE_CHECKING:
+    from acc_guard.integrations.openai_agents._hooks import Hooks
+
+current: ContextVar["Hooks | None"] = ContextVar("acc_guard_openai_run", default=None)
+_MARK = "_acc_guard_guardable"
+
+
+def make_guardable(agent: Agent[Any]) -> None:
+    """With the agents that it hands over to, since a paused run may resume in any of them."""
+    waiting, seen = [agent], set()
+    while waiting:
+        if id(agent := waiting.pop()) not in seen:
+            seen.add(id(agent))
+            if not hasattr(agent, _MARK):
+                kind: Any = type(agent)
+                agent.__class__ = _guardable(kind)
+            waiting += [each for each in map(_agent_of, agent.handoffs) if each is not None]
+
+
+def _agent_of(handoff: Any) -> Agent[Any] | None:
+    found = handoff if isinstance(handoff, Agent) else (getattr(handoff, "_agent_ref", None) or (lambda: None))()
+    return found if isinstance(found, Agent) else None
+
+
+@cache
+def _guardable(kind: Any) -> Any:
+    """A subclass under the old name, by which a saved run knows its agents.
+
+    Outside a guarded run it changes nothing, so an agent can be shared with a plain ``Runner``.
+    """
+
+    async def get_all_tools(self: Agent[Any], run_context: RunContextWrapper[Any]) -> list[Tool]:
+        return _guarded(await kind.get_all_tools(self, run_context))
+
+    names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
+    return type(kind.__name__, (kind,), {**names, "get_all_tools": get_all_tools, _MARK: True})
+
+
+def _guarded(tools: list[Tool]) -> list[Tool]:
+    if (hooks := current.get()) is None:
+        return tools
+    hooks.tools = {tool.name: tool for tool in tools if isinstance(tool, FunctionTool)}
+    # The SDK lists the tools once for each reply of the model.
+    reply, names = object(), list(hooks.tools)
+    return [_tools.guarded(t, hooks.run, reply, names) if isinstance(t, FunctionTool) else t for t in tools]

@@ -1,0 +1,123 @@
+"""Guarded copies of an agent's function tools, those of its MCP servers included."""
+
+import copy
+import inspect
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from agents import FunctionTool, ModelBehaviorError, ToolTimeoutError
+from agents.tool import (
+    ToolOutputFileContent,
+    ToolOutputImage,
+    ToolOutputText,
+    default_tool_error_function,
+    invoke_function_tool,
+    resolve_function_tool_failure_error_function,
+    set_function_tool_failure_error_function,
+    with_function_tool_failure_error_handler,
+)
+from agents.tool_context import ToolContext
+
+from acc_guard._healing.outcome import Ending, Outcome, Trouble
+from acc_guard._healing.parameters import Arguments
+from acc_guard._hosting.run import Run
+from acc_guard._hosting.target import HostedCall
+
+_BLOCKS = (ToolOutputText, ToolOutputImage, ToolOutputFileContent)
+_BLOCK_TYPES = ("text", "image", "file")
+
+
+class _ToolCall(HostedCall):
+    def __init__(self, tool: FunctionTool, context: ToolContext[Any], written: str) -> None:
+        annotations, function = tool.mcp_annotations, getattr(tool, "__wrapped__", None)
+        hints = annotations.model_dump(exclude_none=True) if annotations else None
+        super().__init__(tool.name, written, schema_of(tool), hints=hints, function=function)
+        self.call_id, self.context = context.tool_call_id, context.context
+        self.reviewed = "sometimes" if callable(tool.needs_approval) else "always" if tool.needs_approval else "never"
+        self._context, self._written = context, written
+        # The SDK would turn each error, a timeout too, into one sentence that says nothing.
+        self._bare = set_function_tool_failure_error_function(copy.copy(tool), None)
+        self._bare.timeout_behavior = "raise_exception"
+
+    def run(self, arguments: Arguments) -> Any:
+        written = self._written if arguments is self.arguments else json.dumps(arguments)
+        return invoke_function_tool(function_tool=self._bare, context=self._context, arguments=written)
+
+    def is_turned_away(self, error: Exception, arguments: Arguments) -> bool:
+        opening = f"Invalid JSON input for tool {self.host_name}"
+        return isinstance(error, ModelBehaviorError) and str(error).startswith(opening)
+
+    def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
+        """The SDK hands on an MCP server's error as plain text."""
+        trouble = super().diagnose(outcome, arguments)
+        if trouble and trouble.by_looks:
+            return replace(self.reported(trouble.evidence, arguments), by_looks=True)
+        return trouble
+
+
+def guarded(tool: FunctionTool, run: Run, batch: object, others: list[str]) -> FunctionTool:
+    async def invoke(context: ToolContext[Any], written: str) -> Any:
+        call = _ToolCall(tool, context, written)
+        call.batch, call.other_tools = batch, others
+        return await _result_of(await run.call(call), tool, context)
+
+    # With this the SDK asks for approval of arguments that validation would change, as it does without us.
+    if prepare := getattr(tool.on_invoke_tool, "prepare_arguments", None):
+        invoke.__agents_prepare_arguments__ = prepare  # type: ignore[attr-defined]
+    outer = set_function_tool_failure_error_function(copy.copy(tool), None)
+    outer.on_invoke_tool = with_function_tool_failure_error_handler(invoke, lambda *_: None)
+    outer.timeout_seconds = None
+    return copy.copy(outer)  # A copy binds the handler to its tool.
+
+
+def schema_of(tool: FunctionTool) -> Mapping[str, Any]:
+    """A strict schema calls every parameter required, though the function does without some."""
+    schema = tool.params_json_schema
+    properties = schema.get("properties") or {}
+    if not tool.strict_json_schema:
+        return schema
+    required = [name for name in schema.get("required", ()) if not _is_optional(properties.get(name))]
+    return {**schema, "required": required}
+
+
+def _is_optional(spec: object) -> bool:
+    return isinstance(spec, dict) and ("default" in spec or {"type": "null"} in spec.get("anyOf", ()))
+
+
+async def _result_of(ending: Ending, tool: FunctionTool, context: ToolContext[Any]) -> Any:
+    """An author who has said what an error becomes, a text or the end of the run, still decides that."""
+    error = ending.outcome.error if ending.outcome else None
+    if error is None:
+        return ending.text if ending.escalation else _noted(ending, tool)
+    if isinstance(error, ToolTimeoutError):
+        wording = (
+            None
+            if tool.timeout_behavior == "raise_exception"
+            else tool.timeout_error_function or default_tool_error_function
+        )
+    else:
+        wording = resolve_function_tool_failure_error_function(tool, context)
+    if wording is None:
+        raise ending.as_exception() if ending.escalation else error
+    if wording is default_tool_error_function and ending.escalation:
+        return ending.text
+    text = wording(context, error)
+    text = await text if inspect.isawaitable(text) else text
+    return replace(ending, output=str(text)).text if ending.escalation else text
+
+
+def _noted(ending: Ending, tool: FunctionTool) -> Any:
+    assert ending.outcome is not None
+    value, notes = ending.outcome.value, "\n".join(ending.notes)
+    if not notes or tool.output_json_schema is not None:
+        return value
+    blocks = value if isinstance(value, list) else [value]
+    if blocks and all(map(_is_block, blocks)):
+        return [*blocks, ToolOutputText(text=notes)]
+    return f"{value}\n\n{notes}"
+
+
+def _is_block(value: object) -> bool:
+    return isinstance(value, _BLOCKS) or (isinstance(value, dict) and value.get("type") in _BLOCK_TYPES)

@@ -1,0 +1,3 @@
+"""The guard in OpenClaw. Its interface is `acc-guard install openclaw`, whose plugin runs `acc-guard hook openclaw`."""
+
+__all__: list[str] = []

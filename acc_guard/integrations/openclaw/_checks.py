@@ -1,0 +1,74 @@
+"""The cron and delivery checks, on OpenClaw's own calls and messages."""
+
+from acc_guard._core import Core
+from acc_guard._healing import scope
+from acc_guard._hooks import tasks
+from acc_guard._hooks.site import Site
+from acc_guard._records.codec import Json
+from acc_guard._records.escalation import MARK
+from acc_guard._records.text import Text
+from acc_guard._records.verdict import Verdict
+
+_OF_THE_CALL = ("action", "job", "gatewayUrl", "gatewayToken", "timeoutMs", "contextMessages")
+_TEXTS = ("message", "caption")
+_FILES = ("media", "path", "filePath", "mediaUrl", "mediaUrls")
+
+
+def of_call(site: Site, core: Core, tool: str, params: Json) -> tuple[str | None, str]:
+    """The refusal, if any, and the warnings for a call that may run."""
+    with tasks.kept(site, core) as kept:
+        # In the run's task, so that a mistake counts once however often the model tries.
+        token = scope.current.set(scope.Scope(core, kept.task, None))
+        try:
+            verdict = _of_send(core, params) if tool == "message" else _of_job(core, params)
+        finally:
+            scope.current.reset(token)
+    if verdict is None or not verdict.findings:
+        return None, ""
+    if verdict.ok:
+        return None, f"{MARK} {verdict}"
+    return f"{MARK} `{tool}` was refused and did not run. {verdict}", ""
+
+
+def of_message(core: Core, content: str, media: object) -> str | None:
+    """What goes out in place of a message that breaks the policy. To send nothing would be one more silent failure."""
+    verdict = _delivery(core, [content], [media])
+    if verdict is None or verdict.ok:
+        return None
+    faults = [f"- {finding.message}" for finding in verdict.findings if finding.level == "error"]
+    return "\n".join([f"{MARK} A message was held back, since it breaks the delivery policy:", *faults[:8]])
+
+
+def _of_job(core: Core, params: Json) -> Verdict | None:
+    if params.get("action") != "add":
+        return None
+    from acc_guard._checking.cron import check_cron
+
+    # OpenClaw also takes a job's fields from beside `job`.
+    job = params.get("job") or {name: value for name, value in params.items() if name not in _OF_THE_CALL}
+    return check_cron(core, job, strict=core.settings.openclaw.strict_cron, being_saved=True)
+
+
+def _of_send(core: Core, params: Json) -> Verdict | None:
+    if params.get("action", "send") not in (
+        "send",
+        "broadcast",
+        "reply",
+        "thread-reply",
+        "sendAttachment",
+        "upload-file",
+    ):
+        return None
+    return _delivery(core, [params.get(name) for name in _TEXTS], [params.get(name) for name in _FILES])
+
+
+def _delivery(core: Core, texts: list[object], media: list[object]) -> Verdict | None:
+    """With an attachment, that is what is delivered, and the text only its caption."""
+    if not (policy := core.settings.openclaw.delivery_policy):
+        return None
+    from acc_guard._checking.delivery import check_delivery
+
+    named = [name for each in media for name in (each if isinstance(each, list) else [each]) if isinstance(name, str)]
+    files = [name.removeprefix("file://") for name in named if name and "://" not in name.removeprefix("file://")]
+    words = [Text(text) for text in texts if isinstance(text, str) and text.strip()]
+    return check_delivery(core, files or words, policy) if files or words else None

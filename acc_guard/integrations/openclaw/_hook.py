@@ -1,0 +1,121 @@
+"""The events that the plugin sends, and our replies."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from acc_guard._hooks import events, glance
+from acc_guard._hooks.fields import field
+from acc_guard._hooks.site import Site
+
+if TYPE_CHECKING:
+    from acc_guard._hooks.calls import ObservedCall
+    from acc_guard._transcripts.entries import Entry
+
+Json = dict[str, Any]
+
+_CHECKED = ("cron", "automations", "message")
+
+
+def reply_to(event: Json, site: Site) -> Json:
+    """A run is a task. All of a gateway's agents share the store, and each has its own memory."""
+    agent = site.agent or (event.get("agentId") if event.get("agentId") != "main" else None)
+    site = site._replace(agent=agent, session=f"openclaw/{event.get('sessionKey')}/{event.get('runId')}")
+    handle = _HANDLERS.get(field(event, "hook", str))
+    return handle(event, site) if handle else {}
+
+
+def _prompt(event: Json, site: Site) -> Json:
+    from acc_guard._hooks.opening import core_at
+
+    if event.get("trigger") == "user" and event.get("messages"):
+        asked = {"role": "user", "content": event.get("prompt"), "provenance": event.get("inputProvenance")}
+        entries = _conversation(event, asked, brief=True)
+        if entries and entries[-1].kind == "human":
+            events.hear(site, entries)
+    checks_messages = bool(core_at(site).settings.openclaw.delivery_policy)
+    return {"briefing": events.briefing(site), "checksMessages": checks_messages}
+
+
+def _before(event: Json, site: Site) -> Json:
+    tool = field(event, "toolName", str)
+    if tool not in _CHECKED and not glance.may_object(site, tool):
+        return {}
+    from acc_guard._hooks import calls, opening
+
+    core = opening.core_at(site)
+    decision = calls.before(site, core, _call_in(event))
+    refusal, notes = decision.refusal, decision.notes
+    if tool in _CHECKED and not refusal:
+        from acc_guard.integrations.openclaw import _checks
+
+        refusal, warnings = _checks.of_call(site, core, tool, event["params"])
+        notes = "\n".join(filter(None, (notes, warnings)))
+    return {"refusal": refusal, "question": decision.question, "notes": notes}
+
+
+def _result(event: Json, site: Site) -> Json:
+    from acc_guard._failures.returned import is_failure
+
+    text, signs = field(event, "text", str), field(event, "signs", dict)
+    # An approval that a person has yet to give, or has refused, is no failure.
+    if str(signs.get("status")).startswith(("approval-", "blocked")):
+        return {}
+    flagged = is_failure(signs)
+    # A file that holds an error has been read well, and an exit code of 0 outranks the text beside it.
+    looks_failed = event.get("toolName") != "read" and is_failure(
+        {**signs, "content": [{"type": "text", "text": text}]}
+    )
+    if not (flagged or looks_failed or glance.awaits_success(site, field(event, "toolName", str))):
+        return {}
+    from acc_guard._healing.outcome import Trouble
+    from acc_guard._hooks import calls, opening
+
+    call = _call_in(event)
+    call.trouble = Trouble(text.strip() or signs, by_looks=not flagged) if flagged or looks_failed else None
+    return {"notes": calls.after(site, opening.core_at(site), call)}
+
+
+def _finalize(event: Json, site: Site) -> Json:
+    conversation = partial(_conversation, event, brief=False)
+    # OpenClaw has a cap of its own.
+    judged = events.answered(site, field(event, "answer", str), conversation, event.get("cwd"), is_again=False)
+    return {"feedback": judged.feedback, "mark": judged.mark} if judged else {}
+
+
+def _message(event: Json, site: Site) -> Json:
+    from acc_guard._hooks.opening import core_at
+    from acc_guard.integrations.openclaw import _checks
+
+    return {"instead": _checks.of_message(core_at(site), field(event, "content", str), event.get("media"))}
+
+
+def _call_in(event: Json) -> "ObservedCall":
+    from acc_guard._hooks.calls import ObservedCall
+
+    tool, arguments = field(event, "toolName", str), field(event, "params", dict)
+    is_shell = tool == "exec"
+    limits = ("timeout", "timeoutSeconds", "yieldMs", "background") if is_shell else ()
+    call = ObservedCall(tool, arguments, labels=("title",) if is_shell else (), limits=limits)
+    call.can_end_run = False
+    return call
+
+
+def _conversation(event: Json, *more: Json, brief: bool) -> "list[Entry]":
+    from acc_guard._transcripts.reading.formats.openclaw import OpenClaw
+
+    reader = OpenClaw({}, Path(), brief=brief, session=(str(event.get("runId")), str(event.get("sessionKey"))))
+    records = (
+        {"type": "message", "id": f"m{n}", "message": m} for n, m in enumerate([*event.get("messages", ()), *more])
+    )
+    return [entry for record in records for entry in reader.read(record, 0)]
+
+
+_HANDLERS: dict[str, Callable[[Json, Site], Json]] = {
+    "prompt": _prompt,
+    "before": _before,
+    "result": _result,
+    "finalize": _finalize,
+    "message": _message,
+}

@@ -1,0 +1,75 @@
+"""The plugin, the skill, and their entries in OpenClaw's settings."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+
+from acc_guard._config.places import Places, as_path
+from acc_guard._errors import InputError
+from acc_guard._installing.command import hook_command, program
+from acc_guard._installing.plan import Edit
+from acc_guard._installing.settings import SettingsFile, branch, prune
+from acc_guard._records.codec import Json
+
+_ID = "acc-guard"
+_HERE = Path(__file__).parent
+_PLUGIN_FILES = ("index.js", "package.json", "openclaw.plugin.json")
+
+
+def settings_path() -> Path:
+    if named := os.environ.get("OPENCLAW_CONFIG_PATH", "").strip():
+        return as_path("OPENCLAW_CONFIG_PATH", named, "a file")
+    return (
+        as_path("OPENCLAW_STATE_DIR", os.environ.get("OPENCLAW_STATE_DIR", "").strip() or "~/.openclaw")
+        / "openclaw.json"
+    )
+
+
+def workspace_in(file: SettingsFile) -> Path:
+    named = branch(file.content(), ("agents", "defaults"), dict, file).get("workspace")
+    return as_path(f"{file.path}: agents.defaults.workspace", named) if named else file.path.parent / "workspace"
+
+
+def edits(places: Places, file: SettingsFile, *, remove: bool) -> list[Edit]:
+    """The settings come last, since a running gateway reloads as they change. To remove, they come first."""
+    folder = file.path.parent / "acc-guard-plugin"
+    texts = {folder / name: (_HERE / "plugin" / name).read_text("utf-8") for name in _PLUGIN_FILES}
+    texts[folder / "command.json"] = json.dumps({"command": hook_command("openclaw", places)}, indent=2) + "\n"
+    skill = (_HERE / "SKILL.md").read_text("utf-8").replace("{command}", shlex.join(program(places)))
+    texts[places.workspace / "skills" / _ID / "SKILL.md"] = skill
+    files = [Edit.of(path, None if remove else text.encode()) for path, text in texts.items()]
+    settings = file.content()
+    if "$include" in branch(settings, ("plugins",), dict, file):
+        raise InputError(f"{file.path}: `plugins` is included from another file; move it here, or add the plugin there")
+    (_leave if remove else _enter)(settings, file, str(folder))
+    edit = file.edit(settings, is_undoing=remove)
+    return [edit, *files] if remove else [*files, edit]
+
+
+def notes_on(file: SettingsFile) -> list[str]:
+    plugins = branch(file.content(), ("plugins",), dict, file)
+    if plugins.get("enabled") is False or _ID in (plugins.get("deny") or ()):
+        return ["`plugins.enabled` or `plugins.deny` keeps the plugin from loading."]
+    return ["Restart the gateway to load the plugin: openclaw gateway restart"]
+
+
+def _enter(settings: Json, file: SettingsFile, folder: str) -> None:
+    if folder not in (paths := branch(settings, ("plugins", "load", "paths"), list, file)):
+        paths.append(folder)
+    # An empty list allows every plugin, and one with only ours would switch the others off.
+    if settings["plugins"].get("allow") and _ID not in (allowed := branch(settings, ("plugins", "allow"), list, file)):
+        allowed.append(_ID)
+    branch(settings, ("plugins", "entries", _ID), dict, file)["enabled"] = True
+    branch(settings, ("plugins", "entries", _ID, "hooks"), dict, file)["allowConversationAccess"] = True
+
+
+def _leave(settings: Json, file: SettingsFile, folder: str) -> None:
+    paths = branch(settings, ("plugins", "load", "paths"), list, file)
+    paths[:] = [path for path in paths if path != folder]
+    allowed = settings["plugins"].get("allow")
+    if isinstance(allowed, list) and _ID in allowed and len(allowed) > 1:
+        allowed.remove(_ID)
+    branch(settings, ("plugins", "entries"), dict, file).pop(_ID, None)
+    prune(settings, ("plugins", "load", "paths"))
+    prune(settings, ("plugins", "entries"))

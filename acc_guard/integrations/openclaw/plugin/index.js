@@ -1,0 +1,125 @@
+// Written by `acc-guard install openclaw`, which replaces it. It only carries events to `acc-guard hook openclaw`.
+import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
+
+const { command } = JSON.parse(readFileSync(new URL("./command.json", import.meta.url), "utf8"));
+
+const BRIEF_MS = 3_000;
+const PATIENT_MS = 12_000; // OpenClaw gives a hook 15 s, and then blocks the call.
+const REST_MS = 60_000;
+const DISPATCHER = "tool_call";
+const MAX_TEXT = 100_000;
+const MAX_MESSAGES = 2_000;
+
+// OpenClaw may register a plugin more than once, so what one hook leaves for another lives here.
+const notes = new Map();
+const marks = new Map();
+const briefings = new Map();
+let restsUntil = 0;
+let checksMessages = true;
+
+function run(event, timeout) {
+  return new Promise((resolve, reject) => {
+    const options = { timeout, killSignal: "SIGKILL", maxBuffer: 1 << 24 };
+    const child = execFile(command[0], command.slice(1), options, (error, stdout, stderr) => {
+      if (!error) return resolve(stdout);
+      const cause = error.killed ? `no answer in ${timeout} ms` : stderr.trim().split("\n").pop() || error.code;
+      reject(Object.assign(new Error(String(cause)), { slow: error.killed }));
+    });
+    child.stdin.on("error", () => {});
+    child.stdin.end(JSON.stringify(event));
+  }).then((stdout) => JSON.parse(stdout || "{}"));
+}
+
+function keep(map, key, value) {
+  map.set(key, value);
+  if (map.size > 1_000) map.delete(map.keys().next().value);
+}
+
+function take(map, key) {
+  const value = map.get(key);
+  map.delete(key);
+  return value;
+}
+
+const textOf = (result) => (result?.content ?? []).flatMap((block) => (block.type === "text" ? [block.text] : []));
+const clip = (text) => (text.length > 2 * MAX_TEXT ? `${text.slice(0, MAX_TEXT)}\n${text.slice(-MAX_TEXT)}` : text);
+// Pictures are large, and no evidence.
+const latest = (messages, count) =>
+  JSON.parse(JSON.stringify((messages ?? []).slice(-count), (_, value) => (value?.type === "image" ? null : value)));
+
+export default {
+  id: "acc-guard",
+  name: "acc-guard",
+  register(api) {
+    // It never throws, since that would block the tool. After a timeout only a check that must run asks again.
+    async function ask(hook, fields, ctx, { timeout = BRIEF_MS, must = false } = {}) {
+      if (!must && Date.now() < restsUntil) return { failed: "it is slow" };
+      try {
+        return await run({ hook, runId: ctx?.runId, sessionKey: ctx?.sessionKey, agentId: ctx?.agentId, ...fields }, timeout);
+      } catch (error) {
+        if (error.slow) restsUntil = Date.now() + REST_MS;
+        api.logger?.warn?.(`acc-guard: the ${hook} hook was passed over: ${error.message}`);
+        return { failed: error.message };
+      }
+    }
+
+    api.on("before_prompt_build", async (event, ctx) => {
+      // A run that is sent back builds its prompt again, and a changed one would lose the cache.
+      let briefing = ctx?.runId && briefings.get(ctx.runId);
+      if (typeof briefing !== "string") {
+        const fields = { prompt: event.prompt, messages: latest(event.messages, 20), trigger: ctx?.trigger };
+        const reply = await ask("prompt", { ...fields, inputProvenance: ctx?.inputProvenance }, ctx);
+        checksMessages = reply.checksMessages ?? checksMessages;
+        keep(briefings, ctx?.runId, (briefing = reply.briefing ?? ""));
+      }
+      return briefing ? { appendSystemContext: briefing } : undefined;
+    });
+
+    api.on("before_tool_call", async ({ toolName, params, toolCallId }, ctx) => {
+      if (toolName === DISPATCHER) return; // The tool that it names has an event of its own.
+      const must = ["cron", "automations"].includes(toolName) && params?.action === "add";
+      const timeout = must || toolName === "message" ? PATIENT_MS : BRIEF_MS;
+      const reply = await ask("before", { toolName, params: params ?? {} }, ctx, { timeout, must });
+      if (must && reply.failed) {
+        const blockReason = `[acc-guard] The job was not saved, since its check could not run: ${reply.failed}. Tell the user.`;
+        return { block: true, blockReason };
+      }
+      if (reply.refusal) return { block: true, blockReason: reply.refusal };
+      if (reply.notes) keep(notes, toolCallId, reply.notes);
+      if (reply.question) return { requireApproval: { title: `Run ${toolName}`, description: reply.question } };
+    });
+
+    api.registerAgentToolResultMiddleware?.(
+      async ({ toolName, args, toolCallId, isError, result }, ctx) => {
+        if (toolName === DISPATCHER) return;
+        const signs = { isError, exitCode: result?.details?.exitCode, status: result?.details?.status };
+        const fields = { toolName, params: args ?? {}, signs, text: clip(textOf(result).join("\n")) };
+        const text = [take(notes, toolCallId), (await ask("result", fields, ctx)).notes].filter(Boolean).join("\n");
+        return text ? { result: { ...result, content: [...(result.content ?? []), { type: "text", text }] } } : undefined;
+      },
+      { runtimes: ["openclaw"] },
+    );
+
+    api.on("before_agent_finalize", async (event, ctx) => {
+      const answer = event.lastAssistantMessage ?? "";
+      const fields = { answer, cwd: event.cwd, messages: latest(event.messages, MAX_MESSAGES) };
+      const { feedback, mark } = await ask("finalize", fields, ctx, { timeout: PATIENT_MS });
+      // OpenClaw does not send back a run that may have had side effects. Then the reader is told.
+      if (mark) keep(marks, ctx?.sessionKey, { answer: answer.trim(), mark });
+      else marks.delete(ctx?.sessionKey);
+      if (!feedback) return;
+      const retry = { instruction: "Answer again.", idempotencyKey: "acc-guard", maxAttempts: 3 };
+      return { action: "revise", reason: feedback, retry };
+    });
+
+    api.on("message_sending", async ({ content = "", metadata }, ctx) => {
+      const fields = { content, media: metadata?.mediaUrls };
+      const { instead } = checksMessages ? await ask("message", fields, ctx, { timeout: PATIENT_MS }) : {};
+      if (instead) return metadata?.mediaUrls?.length ? { cancel: true, cancelReason: instead } : { content: instead };
+      const unverified = marks.get(ctx?.sessionKey);
+      if (!content.trim() || !unverified?.answer.endsWith(content.trim().slice(-40))) return;
+      return { content: `${content}\n\n${take(marks, ctx.sessionKey).mark}` };
+    });
+  },
+};

@@ -1,0 +1,155 @@
+"""GuardCapability."""
+
+import copy
+import threading
+from collections import OrderedDict
+from typing import Any, Self
+
+from pydantic import ValidationError
+from pydantic_ai import AgentRunResult, DeferredToolRequests, ModelRequestNode, RunContext, ToolDefinition
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.exceptions import SkipModelRequest
+from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, ToolCallPart, UserPromptPart
+from pydantic_ai.models import ModelRequestContext
+from pydantic_graph import End
+
+from acc_guard._guard import Guard
+from acc_guard._healing.task import MAX_REMEMBERED_TASKS, new_id
+from acc_guard._hosting.options import Options
+from acc_guard._hosting.run import Run
+from acc_guard._hosting.target import Passing
+from acc_guard._records.verdict import Verdict
+from acc_guard.integrations.pydantic_ai._messages import conversation_of, turn_id
+from acc_guard.integrations.pydantic_ai._tool_call import Step, ToolCall, result_of, tools_of
+
+_verdicts: OrderedDict[str | None, Verdict] = OrderedDict()
+_lock = threading.Lock()
+
+
+def verdict_of(result: Any) -> Verdict | None:
+    """The completion check's verdict on one of the latest 1,000 runs. None for a run that has paused."""
+    return _verdicts.get(result.run_id)
+
+
+class GuardCapability(AbstractCapability[Any]):
+    """Guards every tool call of an agent, and its final answer.
+
+    Args:
+        guard: Default: the current task's, else the default one.
+        expects: What must be true when a run ends, unless it ends with an honest "I could not".
+        require_checklist: Whether the answer must hold a DONE_CHECKLIST block.
+        check_done: Whether to check final answers at all.
+        briefing: Whether to add the briefing for the agent's tools to its instructions.
+        corrections: Whether to count a user's message that corrects the agent.
+    """
+
+    # Each run has a copy of the capability, with these.
+    _run: Run
+    _calls: dict[str, ToolCall]
+    _is_heard = _is_reviewed = _is_streamed = False
+
+    def __init__(
+        self,
+        guard: Guard | None = None,
+        *,
+        expects: Any = (),
+        require_checklist: bool = False,
+        check_done: bool = True,
+        briefing: bool = True,
+        corrections: bool = True,
+    ) -> None:
+        self._options = Options.checked(guard, expects, require_checklist, check_done, briefing, corrections)
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        """A guard cannot be written in an agent's spec."""
+
+    def get_ordering(self) -> CapabilityOrdering:
+        """So that every other capability sees each run of a tool, with the arguments that it really gets."""
+        return CapabilityOrdering(position="outermost")
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        own, resumed = copy.copy(self), None if ctx.prompt is not None else turn_id(ctx.messages)
+        own._run = Run(self._options, resumed or ctx.run_id or new_id(), is_resumed=resumed is not None)
+        own._calls, own._is_heard = {}, resumed is not None
+        return own
+
+    def get_instructions(self) -> Any:
+        return self._briefing if self._options.briefing else None
+
+    async def _briefing(self, ctx: RunContext[Any]) -> str | None:
+        return await self._run.briefing(tools_of(ctx)) or None
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        run = self._following(ctx)
+        if not self._is_heard and len(ctx.messages) > 1:
+            await run.hear()
+        self._is_heard = True
+        if run.blocker:
+            asked = request_context.model_request_parameters
+            in_words = asked.allow_text_output and asked.output_object is None and run.verdict is None
+            raise SkipModelRequest(ModelResponse(parts=[TextPart(run.give_up(in_words=in_words))]))
+        return request_context
+
+    async def wrap_tool_validate(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Step
+    ) -> Any:
+        if tool_def.kind == "external":
+            return await handler(args)
+        target = self._calls[call.tool_call_id] = ToolCall(ctx, call, tool_def, handler)
+        try:
+            target.valid = await handler(args)
+        except ValidationError:
+            # One cycle sees the mistake, its repair and the run. But nobody is asked to approve an invalid call.
+            return await self._answer(ctx, target) if target.awaits_approval else dict(target.arguments)
+        return target.valid
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Step
+    ) -> Any:
+        if (target := self._calls.pop(call.tool_call_id, None)) is None:
+            return await handler(args)
+        target.execute = handler
+        return await self._answer(ctx, target)
+
+    async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
+        """An output validator could send the answer back too, but would use up the agent's one retry."""
+        if not isinstance(result, End) or isinstance(result.data.output, DeferredToolRequests):
+            return result
+        if feedback := await self._review(ctx, result.data.output, may_send_back=not self._is_streamed):
+            return ModelRequestNode[Any, Any](ModelRequest(parts=[UserPromptPart(feedback)]))
+        return result
+
+    async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
+        if not isinstance(result.output, DeferredToolRequests):
+            await self._review(ctx, result.output, may_send_back=False)
+            result.output = self._run.marked(result.output)
+        return result
+
+    async def _review(self, ctx: RunContext[Any], output: object, *, may_send_back: bool) -> str | None:
+        if self._is_reviewed:
+            return None
+        feedback = await self._following(ctx).review(output, may_send_back=may_send_back)
+        self._is_reviewed = feedback is None
+        if self._run.verdict is not None:
+            with _lock:
+                _verdicts[ctx.run_id] = self._run.verdict
+                if len(_verdicts) > MAX_REMEMBERED_TASKS:
+                    _verdicts.popitem(last=False)
+        return feedback
+
+    async def _answer(self, ctx: RunContext[Any], target: ToolCall) -> Any:
+        try:
+            return result_of(await self._following(ctx).call(target))
+        except Passing as passing:
+            signal: Exception = passing.signal
+        raise signal
+
+    def _following(self, ctx: RunContext[Any]) -> Run:
+        tools = tools_of(ctx)
+        outputs = {name for name, tool in tools.items() if tool.tool_def.kind == "output"}
+        self._run.conversation = lambda: conversation_of(ctx.messages, without=outputs)
+        self._run.schema_of = lambda name: tools[name].tool_def.parameters_json_schema if name in tools else None
+        return self._run

@@ -1,0 +1,128 @@
+"""A tool call in pydantic-ai, which validates it in one step and runs it in another."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_ai import RunContext, ToolDefinition, ToolsetTool
+from pydantic_ai.exceptions import ModelRetry, ToolFailed, ToolFailedError, ToolRetriesExceeded, ToolRetryError
+from pydantic_ai.messages import ToolCallPart, ToolReturn
+
+from acc_guard._failures.classify import classify
+from acc_guard._healing.outcome import Ending, Outcome, Trouble
+from acc_guard._healing.parameters import Arguments
+from acc_guard._hosting.target import HostedCall, Passing
+from acc_guard._records.failure import Reach
+
+Step = Callable[[Any], Awaitable[Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class _Reported:
+    """A failure that the tool has put into words for the model."""
+
+    text: str
+
+
+class ToolCall(HostedCall):
+    valid: Arguments | None = None
+    """The arguments as validation has left them."""
+    execute: Step
+
+    def __init__(self, ctx: RunContext[Any], call: ToolCallPart, definition: ToolDefinition, validate: Step) -> None:
+        tools = tools_of(ctx)
+        hints = (definition.metadata or {}).get("annotations")
+        super().__init__(
+            call.tool_name,
+            call.args,
+            definition.parameters_json_schema,
+            hints=hints if isinstance(hints, dict) else None,
+            function=_function_of(tools.get(call.tool_name)),
+        )
+        self.call_id, self.batch = call.tool_call_id, (ctx.run_id, ctx.run_step)
+        self.context, self.other_tools = ctx.deps, tools
+        self.awaits_approval = definition.defer and not ctx.tool_call_approved
+        self.reviewed = "sometimes" if self.awaits_approval else "always" if ctx.tool_call_approved else "never"
+        self._validate = validate
+        self._rejection: Exception | None = None
+
+    @property
+    def drops_unknown(self) -> bool:  # type: ignore[override]
+        """A function's validator refuses them. An MCP tool has none."""
+        return self.valid is not None
+
+    async def run(self, arguments: Arguments) -> Any:
+        valid = self.valid if arguments is self.arguments else None
+        if valid is None:
+            valid = await self._validated(arguments)
+        try:
+            return await self.execute(valid)
+        except ToolFailedError as error:
+            return _Reported(str(error))
+        except (ToolRetryError, ToolRetriesExceeded) as error:
+            if isinstance(retry := error.__cause__, ModelRetry) and _hides_a_failure(retry):
+                return _Reported(retry.message)
+            raise Passing(error) from None
+
+    def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
+        if isinstance(outcome.value, _Reported):
+            return self.reported(outcome.value.text, arguments)
+        return super().diagnose(outcome, arguments)
+
+    def is_turned_away(self, error: Exception, arguments: Arguments) -> bool:
+        return error is self._rejection
+
+    def content(self, value: object) -> object:
+        return value.return_value if isinstance(value, ToolReturn) else value
+
+    def as_received(self, arguments: Arguments) -> Arguments | None:
+        return self.valid if arguments is self.arguments else None
+
+    async def _validated(self, arguments: Arguments) -> Any:
+        try:
+            return await self._validate(dict(arguments))
+        except ValidationError as error:
+            self._rejection = error
+            raise
+        except Exception as error:
+            # A validator's request for approval comes wrapped, for the step that we have left.
+            if isinstance(deferral := getattr(error, "deferral", None), Exception):
+                raise Passing(deferral) from None
+            raise
+
+
+def tools_of(ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+    return (ctx.tool_manager.tools if ctx.tool_manager else None) or {}
+
+
+def result_of(ending: Ending) -> Any:
+    """``ToolFailed`` reaches the model, and uses none of the tool's one retry."""
+    if ending.escalation:
+        raise ToolFailed(ending.text)
+    assert ending.outcome is not None
+    value, notes = ending.outcome.value, "\n".join(ending.notes)
+    if ending.outcome.error is not None:
+        raise ending.outcome.error
+    if isinstance(value, _Reported):
+        raise ToolFailed(value.text)
+    if not notes:
+        return value
+    if type(value) is str:
+        return f"{value}\n\n{notes}"
+    if not isinstance(value, ToolReturn):
+        return ToolReturn(value, content=notes)
+    more = [value.content] if isinstance(value.content, str) else value.content or []
+    return replace(value, content=[*more, notes])
+
+
+def _hides_a_failure(retry: ModelRetry) -> bool:
+    """A tool's timeout and an MCP server's error come as a request to try again, which could pay twice."""
+    from_server = type(retry.__cause__).__module__.partition(".")[0] in ("mcp", "fastmcp")
+    return from_server or classify(retry.message).reach is Reach.UNKNOWN
+
+
+def _function_of(tool: Any) -> object:
+    while hasattr(tool, "source_tool"):
+        tool = tool.source_tool
+    return getattr(getattr(getattr(tool, "call_func", None), "__self__", None), "function", None)
