@@ -39,6 +39,9 @@ def core_of(ledger: Ledger, places: Places, chat_model: Any = None, embeddings: 
 
 
 def _recall(places: Places, failure: Failure) -> Quotation | None:
+    # Loading the search takes a hook as long as judging the failure.
+    if not (places.store / "index").exists():
+        return None
     from acc_guard._workspace.evidence import best_quotation
 
     return best_quotation(places.workspace, places.store, failure)

@@ -13,6 +13,7 @@ from benchmarks.options import Options
 NAMES = (
     "calls",
     "agent",
+    "hooks",
     "recording",
     "rules",
     "evidence",

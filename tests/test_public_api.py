@@ -9,6 +9,7 @@ import pytest
 
 from acc_guard import Category, ConfigError, Guard, classify
 
+_AGENT_OPTIONS = "guard=None, *, expects=(), require_checklist=False, check_done=True, briefing=True, corrections=True"
 SNAPSHOT = {
     "acc_guard": {
         "Blocked": None,
@@ -60,13 +61,23 @@ SNAPSHOT = {
     },
     "acc_guard.integrations.langchain": {
         "GuardCallbackHandler": "guard=None, *, on_loop='end', on_false_done='warn'",
-        "GuardMiddleware": "guard=None, *, expects=(), require_checklist=False, check_done=True, briefing=True, "
-        "corrections=True",
+        "GuardMiddleware": _AGENT_OPTIONS,
         "MemoryRetriever": None,
         "blocked_answer": "state",
         "guarded_tool_node": "tools, *, guard=None, name='tools'",
         "memory_tools": "guard=None",
     },
+    "acc_guard.integrations.openai_agents": {
+        "GuardedRunner": _AGENT_OPTIONS,
+        "GuardedRunner.run": "self, starting_agent, input, **options",
+        "GuardedRunner.run_streamed": "self, starting_agent, input, **options",
+        "GuardedRunner.run_sync": "self, starting_agent, input, **options",
+        "verdict_of": "result",
+    },
+    "acc_guard.integrations.pydantic_ai": {"GuardCapability": _AGENT_OPTIONS, "verdict_of": "result"},
+    "acc_guard.integrations.mcp": {"guard_server": "server, guard=None"},
+    "acc_guard.integrations.claude_code": {},
+    "acc_guard.integrations.openclaw": {},
     "acc_guard.testing": {
         "FakeClock": "",
         "FakeClock.advance": "self, seconds",

@@ -1,5 +1,7 @@
 """The ``acc-guard`` command."""
 
+import atexit
+import gc
 import json
 import sys
 from collections.abc import Sequence
@@ -19,6 +21,10 @@ _INTERRUPTED = 130
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     streams.prepare()
+    if argv is None and _is_hook(sys.argv[1:]):
+        # It lives for a moment, and an agent waits. Collecting garbage, also at exit, would take a tenth of that.
+        gc.disable()
+        atexit.register(gc.freeze)
     argv, status = sys.argv[1:] if argv is None else argv, 0
     # To Claude Code 2 means "block this", so no fault of a hook may end with it.
     unusable = _HOOK_FAILED if _is_hook(argv) else _UNUSABLE

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from acc_guard._config.places import IDENTITY_FILES, NAMED_WORKSPACE
 from acc_guard._textfile import decode_prose, without_waiting
 
 _HEAD_BYTES = 16_384
@@ -35,10 +36,10 @@ _OTHERS = re.compile(r"(?i)\b(?:user|human|owner)\b|用户|主人")
 
 def name_in(workspace: Path) -> str | None:
     """It never raises: a file that cannot be read names nobody."""
-    for file in ("IDENTITY.md", "SOUL.md"):
+    for file in IDENTITY_FILES:
         if name := _named_by(_head(workspace / file)):
             return name
-    return (workspace.name.startswith("workspace-") and _cleaned(workspace.name.removeprefix("workspace-"))) or None
+    return (workspace.name.startswith(NAMED_WORKSPACE) and _cleaned(workspace.name[len(NAMED_WORKSPACE) :])) or None
 
 
 def _head(path: Path) -> str:

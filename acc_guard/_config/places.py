@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from acc_guard._config.files import declares_settings
-from acc_guard._config.identity import name_in
 from acc_guard._errors import ConfigError
 
 PathArgument = str | os.PathLike[str] | None
 DEFAULT_AGENT = "default"
+IDENTITY_FILES = ("IDENTITY.md", "SOUL.md")
+NAMED_WORKSPACE = "workspace-"
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def locate(store: PathArgument, workspace: PathArgument, agent: str | None) -> P
     return Places(
         workspace=folder,
         store=_path("store", store, "ACC_GUARD_STORE") or folder / ".acc-guard",
-        agent=named or os.environ.get("ANIMA_AGENT_NAME", "").strip() or name_in(folder) or DEFAULT_AGENT,
+        agent=named or os.environ.get("ANIMA_AGENT_NAME", "").strip() or _detected(folder) or DEFAULT_AGENT,
         named=named,
     )
 
@@ -50,6 +51,15 @@ def as_path(option: str, given: object, kind: str = "a folder") -> Path:
         raise ConfigError(f"{option}: the home folder in {text} is not known") from None
     except FileNotFoundError:
         raise ConfigError(f"{option}: the working directory has been deleted; give a full path") from None
+
+
+def _detected(workspace: Path) -> str | None:
+    """Most workspaces name nobody, and are spared loading the reader."""
+    if not (workspace.name.startswith(NAMED_WORKSPACE) or any(os.path.lexists(workspace / f) for f in IDENTITY_FILES)):
+        return None
+    from acc_guard._config.identity import name_in
+
+    return name_in(workspace)
 
 
 def _path(option: str, given: PathArgument, variable: str) -> Path | None:

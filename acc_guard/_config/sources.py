@@ -1,6 +1,5 @@
 """Merging settings from arguments, variables and the workspace's file."""
 
-import dataclasses
 import math
 import os
 import re
@@ -34,7 +33,7 @@ def load_settings(workspace: Path, agent: str, given: Given, *, validate: Valida
     for tables in (_from_anima(), *sources):
         merged = _merge(_merge(merged, tables), tables.get("agents", {}).get(agent, {}))
     settings = Settings.from_tables(merged)
-    if not any(dataclasses.astuple(settings.weights)):
+    if not any(settings.weights):
         raise ConfigError("weights: all five are 0; at least one must be above that")
     return settings
 
@@ -94,7 +93,7 @@ def _from_environment(validate: Validate) -> Tables:
 
 
 def _parse(section: str, name: str, text: str) -> object:
-    kind = next((field.type for field in dataclasses.fields(SECTIONS[section]) if field.name == name), str)
+    kind = SECTIONS[section].__annotations__.get(name, str)
     if kind == tuple[str, ...]:
         return [item for part in text.split(",") if (item := part.strip("\"'[] "))]
     if name == "delivery_policy":  # It may be a path, whose case matters.

@@ -18,7 +18,7 @@ _MAX_SETTINGS = 1_000_000
 
 def may_object(site: Site, tool: str) -> bool:
     """Before a call."""
-    if not {tool, "*"}.isdisjoint(site.stored_task().get("barred", ())):
+    if _task_lists(site, "barred", tool):
         return True
     rules = _records(site, "rule/")
     return rules is None or any(_guarded_by(rule) in (tool, "*") for rule in rules) or _may_be_destructive(site, tool)
@@ -26,7 +26,7 @@ def may_object(site: Site, tool: str) -> bool:
 
 def awaits_success(site: Site, tool: str) -> bool:
     """Whether a success could teach a fix, lift a refusal, verify a rule or end an outage. "" is the whole run."""
-    if tool and not {tool, "*"}.isdisjoint(site.stored_task().get("awaits", ())):
+    if tool and _task_lists(site, "awaits", tool):
         return True
     rules, outages = _records(site, "rule/"), _records(site, "local/outage/")
     if rules is None or outages is None:
@@ -39,6 +39,11 @@ def awaits_success(site: Site, tool: str) -> bool:
 
 def has_records(site: Site, *prefixes: str) -> bool:
     return any(_records(site, prefix, " LIMIT 1") != [] for prefix in prefixes)
+
+
+def _task_lists(site: Site, name: str, tool: str) -> bool:
+    tools = site.stored_task().get(name)
+    return isinstance(tools, list) and (tool in tools or "*" in tools)
 
 
 def _guarded_by(rule: dict[str, Any]) -> object:

@@ -55,7 +55,7 @@ class Run:
         if self._lacks_its_past:
             with fail_open("reading a resumed run"):
                 self._take_up_the_past()
-        ending = await calls.ending_of(calls.opened(target, self.core, self.task, self._around))
+        ending = await calls.ending_of(calls.opened(target, self.core, self.task, scope.around()))
         if ending.ends_run and ending.escalation:
             self.blocker = ending
         return ending

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from acc_guard import _clock
 from acc_guard._config.settings import Settings
 from acc_guard._errors import RecordError, StoreError
 from acc_guard._patterns import keys, life
-from acc_guard._patterns.citations import Withdrawal
 from acc_guard._patterns.episodes import EpisodeLog
 from acc_guard._patterns.fixbook import FixBook
 from acc_guard._patterns.notebook import Notebook
@@ -18,12 +19,9 @@ from acc_guard._patterns.rulebook import RuleBook
 from acc_guard._patterns.shelf import Shelf
 from acc_guard._patterns.shortlist import Shortlist
 from acc_guard._patterns.watch import Watch
-from acc_guard._records.cue import Cue
 from acc_guard._records.episode import Episode
-from acc_guard._records.fact import Fact
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
-from acc_guard._records.growth import Growth
 from acc_guard._records.pattern import Pattern, pattern_id, vouched_mitigation
 from acc_guard._records.problem import Problem
 from acc_guard._records.report import Report, Sighting
@@ -31,8 +29,13 @@ from acc_guard._records.rule import Rule, rule_id
 from acc_guard._records.severity import Severity
 from acc_guard._records.totals import Totals
 from acc_guard._records.trace import Trace
-from acc_guard._records.turn import Turn
 from acc_guard._store.base import Store
+
+if TYPE_CHECKING:
+    from acc_guard._records.cue import Cue
+    from acc_guard._records.fact import Fact
+    from acc_guard._records.growth import Growth
+    from acc_guard._records.turn import Turn
 
 
 class Ledger:
@@ -42,20 +45,42 @@ class Ledger:
         self.records = records
         self.history = history
         self.settings = settings
+        self._on_damage = on_damage
         self.fixbook = FixBook(Shelf(Fix, records, on_damage), settings.learning)
         self.rulebook = RuleBook(Shelf(Rule, records, on_damage))
         self.notebook = Notebook(Shelf(Problem, records, on_damage))
-        self.turns = Shelf(Turn, records, on_damage)
-        self.cues = Shelf(Cue, records, on_damage)
-        self.facts = Shelf(Fact, records, on_damage)
         self.traces = Shelf(Trace, records, on_damage)
         self.episodes = EpisodeLog(Shelf(Episode, history, on_damage), self.traces, settings.storage.episode_days)
-        self.growth = Shelf(Growth, records, on_damage)
         self.shortlist = Shortlist(records, settings)
         self.outages = Outages(records)
         self.watch = Watch(self)
         self._patterns = Shelf(Pattern, records, on_damage)
         self._totals = Shelf(Totals, records, on_damage)
+
+    # No tool call uses these four, and a hook is spared loading their records.
+    @cached_property
+    def turns(self) -> "Shelf[Turn]":
+        from acc_guard._records.turn import Turn
+
+        return Shelf(Turn, self.records, self._on_damage)
+
+    @cached_property
+    def cues(self) -> "Shelf[Cue]":
+        from acc_guard._records.cue import Cue
+
+        return Shelf(Cue, self.records, self._on_damage)
+
+    @cached_property
+    def facts(self) -> "Shelf[Fact]":
+        from acc_guard._records.fact import Fact
+
+        return Shelf(Fact, self.records, self._on_damage)
+
+    @cached_property
+    def growth(self) -> "Shelf[Growth]":
+        from acc_guard._records.growth import Growth
+
+        return Shelf(Growth, self.records, self._on_damage)
 
     def fixes(self, tool: str) -> Sequence[Fix]:
         return self.fixbook.of_tool(tool)
@@ -185,7 +210,7 @@ class Ledger:
                     self.notebook.draft(pattern)
         return patterns
 
-    def forget(self, records: Iterable[Pattern | Fix | Rule | Problem | Episode | Cue]) -> None:
+    def forget(self, records: "Iterable[Pattern | Fix | Rule | Problem | Episode | Cue]") -> None:
         """Patterns go last, so that an interrupted run can be repeated by the same id."""
         for record in sorted(records, key=lambda record: isinstance(record, Pattern)):
             match record:
@@ -197,14 +222,16 @@ class Ledger:
                     self.rulebook.delete(record.id)
                 case Problem():
                     self.notebook.delete(record.id)
-                case Cue():
-                    self.cues.delete(keys.CUES + record.id)
                 case Pattern():
                     self._patterns.delete(keys.PATTERNS + record.id)
+                case _:
+                    self.cues.delete(keys.CUES + record.id)
         self.refresh_views()
 
     def take_back(self, id_: str) -> None:
         """Remove a correction's episode, and what was distilled from it."""
+        from acc_guard._patterns.citations import Withdrawal
+
         if episode := self.episodes.get(id_):
             Withdrawal(self, episode.agent, [episode]).carry_out()
 

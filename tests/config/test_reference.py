@@ -27,8 +27,8 @@ def test_schema_has_the_defaults_and_types_of_the_code(section):
         name: (setting["default"], kinds[setting.get("type")])
         for name, setting in TABLES[section]["properties"].items()
     }
-    fields = dataclasses.fields(SECTIONS[section])
-    assert described == {field.name: (json.loads(json.dumps(field.default)), field.type) for field in fields}
+    defaults, types = SECTIONS[section]._field_defaults, SECTIONS[section].__annotations__
+    assert described == {name: (json.loads(json.dumps(defaults[name])), types[name]) for name in types}
 
 
 def test_schema_has_the_tables_and_choices_of_the_code():

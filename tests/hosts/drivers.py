@@ -141,7 +141,9 @@ class OpenAIAgents(Host):
             result = runner.run_sync(agent, state)
         last = model.calls[-1]
         said = [str(item.get("content", item.get("output", ""))) for item in last.input]
-        return Seen(openai_results(result), "\n".join([last.system_instructions or "", *said]), result.final_output, asked)
+        return Seen(
+            openai_results(result), "\n".join([last.system_instructions or "", *said]), result.final_output, asked
+        )
 
 
 class Mcp(Host):
@@ -271,7 +273,9 @@ class ClaudeCode(Host):
                 while (await client.get_mcp_status())["mcpServers"][0]["status"] == "pending":
                     await asyncio.sleep(0.1)
                 await client.query(prompt)
-                return next(each for each in [m async for m in client.receive_response()] if isinstance(each, ResultMessage))
+                return next(
+                    each for each in [m async for m in client.receive_response()] if isinstance(each, ResultMessage)
+                )
 
         self.result = asyncio.run(talk())
         seen = seen_in(model.requests[-1]["messages"], lambda message: '"tool_use"' in json.dumps(message))

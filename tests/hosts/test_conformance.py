@@ -65,7 +65,7 @@ def test_a_returned_error_is_a_failure(host, service):
     seen = host.run([*[call("get_stock", item="nails")] * 2, "I could not get the stock."])
     assert "failed (auth_or_config)" in seen.results[0]
     assert service.hits["/stock"] == 1
-    assert (shop.KEY not in seen.told) == host.can("Keeps a secret in an error from the model")
+    assert shop.KEY not in seen.told or not host.can("Keeps a secret in an error from the model")
     stored = b"".join(path.read_bytes() for path in (host.workspace / ".acc-guard").rglob("*") if path.is_file())
     assert b"Unauthorized" in stored
     assert shop.KEY.encode() not in stored

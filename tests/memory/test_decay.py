@@ -48,7 +48,7 @@ def test_a_six_year_old_fact_has_faded_until_it_is_a_hit(bank, box, aged):
 
 def test_the_pace_is_a_setting(bank, aged, monkeypatch):
     aged("S", 70)
-    slow = replace(bank.settings, memory=replace(bank.settings.memory, decay_days=70))
+    slow = replace(bank.settings, memory=bank.settings.memory._replace(decay_days=70))
     monkeypatch.setattr(bank.ledger, "settings", slow)
     assert strengths(bank) == [0.3679]
 

@@ -95,7 +95,7 @@ def test_new_rooms_refile_all_but_what_a_person_moved(bank, monkeypatch):
 
 def test_a_model_takes_the_inbox_first_within_its_budget(bank, monkeypatch):
     unclear, clear = note(bank, "Dana prefers mornings"), note(bank, "The sprint ends")
-    configured(bank, monkeypatch, memory=replace(bank.settings.memory, model_calls=1))
+    configured(bank, monkeypatch, memory=bank.settings.memory._replace(model_calls=1))
     asking = with_model(bank, '{"room_name": "People"}', '{"room_name": "_inbox"}')
     palace.file(asking, only=[unclear])
     assert bank.trace(unclear).room == "_inbox"

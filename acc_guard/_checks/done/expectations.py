@@ -15,7 +15,6 @@ from acc_guard._checks.done.evidence import Evidence
 from acc_guard._checks.done.files import check_file
 from acc_guard._checks.done.wording import OR_SAY_SO
 from acc_guard._errors import ConfigError
-from acc_guard._failures.classify import classify
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._records.verdict import Finding, error
 from acc_guard._schemas import first_problem
@@ -134,6 +133,8 @@ class _Predicate:
         except Exception as fault:
             if is_control_flow(fault):
                 raise
+            from acc_guard._failures.classify import classify
+
             message = f"The condition `{name}` could not be checked: {classify(fault).message}"
             yield error("expectation_failed", message, f"Make it hold, {OR_SAY_SO}")
             return

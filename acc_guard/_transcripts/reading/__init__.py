@@ -4,32 +4,23 @@ Bytes (``source``) become JSON records (``lines``, ``documents``, ``database``),
 and entries become exchanges (``pairing``), of which ``marks`` remembers how far they go.
 """
 
-from collections.abc import Iterator
-from pathlib import Path
+import importlib
+from typing import TYPE_CHECKING
 
-from acc_guard._transcripts.entries import Checkpoint, Entry, Exchange
-from acc_guard._transcripts.reading import database, files
-from acc_guard._transcripts.reading.finding import find
+from acc_guard._transcripts.entries import Checkpoint
 from acc_guard._transcripts.reading.listener import Listener
-from acc_guard._transcripts.reading.marks import Marks
-from acc_guard._transcripts.reading.source import Source
 
 __all__ = ["Checkpoint", "Listener", "entries", "exchanges", "find"]
 
+# On first use, since a hook needs only one of the formats.
+_HOMES = {"entries": "walking", "exchanges": "walking", "find": "finding"}
 
-def entries(path: Path, listener: Listener) -> Iterator[Entry]:
-    """All of a file. Raises InputError if it cannot be read or is no transcript."""
-    if database.is_database(path):
-        yield from database.entries(path, listener)
-    else:
-        with Source(path, listener) as source:
-            yield from files.entries(source)
+if TYPE_CHECKING:
+    from acc_guard._transcripts.reading.finding import find
+    from acc_guard._transcripts.reading.walking import entries, exchanges
+else:
 
-
-def exchanges(path: Path, listener: Listener, marks: Marks | None = None) -> Iterator[Exchange | Checkpoint]:
-    """What is new since the stored marks, with a checkpoint now and then and at the end."""
-    if database.is_database(path):
-        yield from database.exchanges(path, listener, marks)
-    else:
-        with Source(path, listener) as source:
-            yield from files.exchanges(source, marks)
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -4,7 +4,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from agents import Agent, FunctionTool, RunContextWrapper, Tool
+from agents import Agent, FunctionTool, RunContextWrapper, Tool, ToolsToFinalOutputResult
 
 from acc_guard.integrations.openai_agents import _tools
 
@@ -43,13 +43,27 @@ def _guardable(kind: Any) -> Any:
         return _guarded(await kind.get_all_tools(self, run_context))
 
     names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
-    return type(kind.__name__, (kind,), {**names, "get_all_tools": get_all_tools, _MARK: True})
+    behaviour = property(_tool_use_behavior, lambda agent, value: vars(agent).update(tool_use_behavior=value))
+    members = {"get_all_tools": get_all_tools, "tool_use_behavior": behaviour, _MARK: True}
+    return type(kind.__name__, (kind,), {**names, **members})
+
+
+def _tool_use_behavior(agent: Agent[Any]) -> Any:
+    """Asked after each round of calls, so a looping run ends here, with no further model call."""
+    if (hooks := current.get()) is None or hooks.run.blocker is None:
+        return vars(agent)["tool_use_behavior"]
+    in_words = agent.output_type in (None, str)
+    return lambda *_: ToolsToFinalOutputResult(True, hooks.run.give_up(in_words=in_words))
 
 
 def _guarded(tools: list[Tool]) -> list[Tool]:
     if (hooks := current.get()) is None:
         return tools
     hooks.tools = {tool.name: tool for tool in tools if isinstance(tool, FunctionTool)}
+    for tool in tools:
+        # An agent that serves as a tool is a part of this run.
+        if isinstance(inner := getattr(tool, "_agent_instance", None), Agent):
+            make_guardable(inner)
     # The SDK lists the tools once for each reply of the model.
     reply, names = object(), list(hooks.tools)
     return [_tools.guarded(t, hooks.run, reply, names) if isinstance(t, FunctionTool) else t for t in tools]

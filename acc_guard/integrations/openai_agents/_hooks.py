@@ -6,9 +6,7 @@ from typing import Any
 
 from agents import Agent, FunctionTool, ModelResponse, RunConfig, RunContextWrapper, RunHooks
 from agents.run_config import CallModelData, ModelInputData
-from openai.types.responses import ResponseOutputMessage, ResponseOutputText
 
-from acc_guard._healing.task import new_id
 from acc_guard._hosting.run import Run
 from acc_guard._patterns.briefing import HEAD
 from acc_guard._transcripts.reading.formats.lists import entries_in
@@ -51,14 +49,6 @@ class Hooks(RunHooks[Any]):
         await self._theirs.on_agent_start(context, agent)
 
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
-        """A model that gives up keeps its own words. One that goes on calling tools is given ours."""
-        if self.run.blocker and any(item.type == "function_call" for item in response.output):
-            answer = self.run.give_up(in_words=agent.output_type in (None, str))
-            text = ResponseOutputText(type="output_text", text=answer, annotations=[])
-            reply = ResponseOutputMessage(
-                id=f"msg_{new_id()}", type="message", role="assistant", status="completed", content=[text]
-            )
-            response.output[:] = [reply]
         # The run may pause for one of these, and resume with nothing else to be known by.
         self.run.task.landmarks.extend(item.call_id for item in response.output if item.type == "function_call")
         await self._theirs.on_llm_end(context, agent, response)

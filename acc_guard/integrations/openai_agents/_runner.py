@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from agents import Agent, RunContextWrapper, Runner, RunResult, RunResultStreaming, RunState, TResponseInputItem
-from agents.items import InputItem
+from agents.items import InputItem, ToolApprovalItem
 from agents.run_config import DEFAULT_MAX_TURNS
 
 from acc_guard._guard import Guard, healer_for
@@ -93,6 +93,9 @@ class GuardedRunner:
         run = Run(self._options, paused or new_id(), is_resumed=waiting is not None)
         hooks = Hooks(run, options.get("hooks"), is_resumed=waiting is not None, is_streamed=is_streamed)
         options.update(hooks=hooks, run_config=hooks.config_from(options.get("run_config")))
+        # An approved call runs before the model is sent anything, and only this shows what has gone before it.
+        earlier = (item for item in getattr(given, "_generated_items", ()) if not isinstance(item, ToolApprovalItem))
+        hooks.items = [item.to_input_item() for item in earlier]
         _agents.make_guardable(agent)
         token = _agents.current.set(hooks)
         try:

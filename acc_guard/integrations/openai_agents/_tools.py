@@ -89,6 +89,9 @@ def _is_optional(spec: object) -> bool:
 async def _result_of(ending: Ending, tool: FunctionTool, context: ToolContext[Any]) -> Any:
     """An author who has said what an error becomes, a text or the end of the run, still decides that."""
     error = ending.outcome.error if ending.outcome else None
+    wording = resolve_function_tool_failure_error_function(tool, context)
+    if ending.escalation and ending.outcome is None and wording is not default_tool_error_function:
+        return ending.escalation.text(with_error=False)
     if error is None:
         return ending.text if ending.escalation else _noted(ending, tool)
     if isinstance(error, ToolTimeoutError):
@@ -97,8 +100,6 @@ async def _result_of(ending: Ending, tool: FunctionTool, context: ToolContext[An
             if tool.timeout_behavior == "raise_exception"
             else tool.timeout_error_function or default_tool_error_function
         )
-    else:
-        wording = resolve_function_tool_failure_error_function(tool, context)
     if wording is None:
         raise ending.as_exception() if ending.escalation else error
     if wording is default_tool_error_function and ending.escalation:

@@ -6,7 +6,14 @@ from collections import OrderedDict
 from typing import Any, Self
 
 from pydantic import ValidationError
-from pydantic_ai import AgentRunResult, DeferredToolRequests, ModelRequestNode, RunContext, ToolDefinition
+from pydantic_ai import (
+    AgentRunResult,
+    CallToolsNode,
+    DeferredToolRequests,
+    ModelRequestNode,
+    RunContext,
+    ToolDefinition,
+)
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import SkipModelRequest
 from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, ToolCallPart, UserPromptPart
@@ -46,7 +53,7 @@ class GuardCapability(AbstractCapability[Any]):
     # Each run has a copy of the capability, with these.
     _run: Run
     _calls: dict[str, ToolCall]
-    _is_heard = _is_reviewed = _is_streamed = False
+    _is_heard = _is_reviewed = False
 
     def __init__(
         self,
@@ -118,7 +125,8 @@ class GuardCapability(AbstractCapability[Any]):
         """An output validator could send the answer back too, but would use up the agent's one retry."""
         if not isinstance(result, End) or isinstance(result.data.output, DeferredToolRequests):
             return result
-        if feedback := await self._review(ctx, result.data.output, may_send_back=not self._is_streamed):
+        # `run_stream` ends from another node, once the caller has had the answer.
+        if feedback := await self._review(ctx, result.data.output, may_send_back=isinstance(node, CallToolsNode)):
             return ModelRequestNode[Any, Any](ModelRequest(parts=[UserPromptPart(feedback)]))
         return result
 

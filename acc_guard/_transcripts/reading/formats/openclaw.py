@@ -99,7 +99,8 @@ class OpenClaw:
             if call_id in self._dispatched:
                 if (call := self._dispatched.pop(call_id)) is None:
                     return
-                tool = call.tool
+                # The dispatcher's own text and signs only wrap the tool's.
+                tool, message = call.tool, {**message, **table(table(message.get("details")).get("result"))}
                 yield call
             yield _result(entry, message, tool, call_id)
         elif message.get("customType") == _NESTED:

@@ -11,12 +11,15 @@ const DISPATCHER = "tool_call";
 const MAX_TEXT = 100_000;
 const MAX_MESSAGES = 2_000;
 
-// OpenClaw may register a plugin more than once, so what one hook leaves for another lives here.
-const notes = new Map();
-const marks = new Map();
-const briefings = new Map();
-let restsUntil = 0;
-let checksMessages = true;
+// OpenClaw loads a plugin more than once, so what one hook leaves for another cannot live in the module.
+const shared = (globalThis[Symbol.for("acc-guard")] ??= {
+  calls: new Map(),
+  marks: new Map(),
+  briefings: new Map(),
+  restsUntil: 0,
+  checksMessages: true,
+});
+const { calls, marks, briefings } = shared;
 
 function run(event, timeout) {
   return new Promise((resolve, reject) => {
@@ -42,7 +45,18 @@ function take(map, key) {
   return value;
 }
 
-const textOf = (result) => (result?.content ?? []).flatMap((block) => (block.type === "text" ? [block.text] : []));
+// The result of a dispatched tool comes only as the dispatcher's, whose id is a part of the inner call's.
+function callBehind(toolName, id) {
+  return take(calls, toolName === DISPATCHER ? [...calls.keys()].findLast((inner) => inner?.includes(`:${id}:`)) : id);
+}
+
+function textOf(result) {
+  if (result?.details?.status === "error" && typeof result.details.error === "string") return result.details.error;
+  const texts = (result?.content ?? []).flatMap((block) => (block.type === "text" ? [block.text] : []));
+  // An MCP tool's structured result is repeated in front of its text.
+  return texts.slice(texts.length > 1 && texts[0].startsWith("structuredContent:") ? 1 : 0).join("\n");
+}
+
 const clip = (text) => (text.length > 2 * MAX_TEXT ? `${text.slice(0, MAX_TEXT)}\n${text.slice(-MAX_TEXT)}` : text);
 // Pictures are large, and no evidence.
 const latest = (messages, count) =>
@@ -54,11 +68,11 @@ export default {
   register(api) {
     // It never throws, since that would block the tool. After a timeout only a check that must run asks again.
     async function ask(hook, fields, ctx, { timeout = BRIEF_MS, must = false } = {}) {
-      if (!must && Date.now() < restsUntil) return { failed: "it is slow" };
+      if (!must && Date.now() < shared.restsUntil) return { failed: "it is slow" };
       try {
         return await run({ hook, runId: ctx?.runId, sessionKey: ctx?.sessionKey, agentId: ctx?.agentId, ...fields }, timeout);
       } catch (error) {
-        if (error.slow) restsUntil = Date.now() + REST_MS;
+        if (error.slow) shared.restsUntil = Date.now() + REST_MS;
         api.logger?.warn?.(`acc-guard: the ${hook} hook was passed over: ${error.message}`);
         return { failed: error.message };
       }
@@ -70,7 +84,7 @@ export default {
       if (typeof briefing !== "string") {
         const fields = { prompt: event.prompt, messages: latest(event.messages, 20), trigger: ctx?.trigger };
         const reply = await ask("prompt", { ...fields, inputProvenance: ctx?.inputProvenance }, ctx);
-        checksMessages = reply.checksMessages ?? checksMessages;
+        shared.checksMessages = reply.checksMessages ?? shared.checksMessages;
         keep(briefings, ctx?.runId, (briefing = reply.briefing ?? ""));
       }
       return briefing ? { appendSystemContext: briefing } : undefined;
@@ -86,16 +100,18 @@ export default {
         return { block: true, blockReason };
       }
       if (reply.refusal) return { block: true, blockReason: reply.refusal };
-      if (reply.notes) keep(notes, toolCallId, reply.notes);
+      keep(calls, toolCallId, { toolName, params: params ?? {}, notes: reply.notes });
       if (reply.question) return { requireApproval: { title: `Run ${toolName}`, description: reply.question } };
     });
 
     api.registerAgentToolResultMiddleware?.(
-      async ({ toolName, args, toolCallId, isError, result }, ctx) => {
-        if (toolName === DISPATCHER) return;
-        const signs = { isError, exitCode: result?.details?.exitCode, status: result?.details?.status };
-        const fields = { toolName, params: args ?? {}, signs, text: clip(textOf(result).join("\n")) };
-        const text = [take(notes, toolCallId), (await ask("result", fields, ctx)).notes].filter(Boolean).join("\n");
+      async ({ toolName, toolCallId, isError, result }, ctx) => {
+        const { notes, ...call } = callBehind(toolName, toolCallId) ?? {};
+        if (!call.toolName) return; // It was refused, and never ran.
+        const own = (toolName === DISPATCHER && result?.details?.result) || result;
+        const signs = { isError, exitCode: own?.details?.exitCode, status: own?.details?.status };
+        const reply = await ask("result", { ...call, signs, text: clip(textOf(own)) }, ctx);
+        const text = [notes, reply.notes].filter(Boolean).join("\n");
         return text ? { result: { ...result, content: [...(result.content ?? []), { type: "text", text }] } } : undefined;
       },
       { runtimes: ["openclaw"] },
@@ -115,7 +131,7 @@ export default {
 
     api.on("message_sending", async ({ content = "", metadata }, ctx) => {
       const fields = { content, media: metadata?.mediaUrls };
-      const { instead } = checksMessages ? await ask("message", fields, ctx, { timeout: PATIENT_MS }) : {};
+      const { instead } = shared.checksMessages ? await ask("message", fields, ctx, { timeout: PATIENT_MS }) : {};
       if (instead) return metadata?.mediaUrls?.length ? { cancel: true, cancelReason: instead } : { content: instead };
       const unverified = marks.get(ctx?.sessionKey);
       if (!content.trim() || !unverified?.answer.endsWith(content.trim().slice(-40))) return;

@@ -1,0 +1,295 @@
+"""The hook's protocol, event by event. Each event and each reply must fit the SDK's own types."""
+
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from typing import get_args, get_type_hints
+
+import pytest
+from claude_agent_sdk import types
+
+from acc_guard import Guard
+from acc_guard.integrations.claude_code._hook import HANDLERS
+from tests.hosts import shop
+from tests.hosts.drivers import ClaudeCode
+from tests.support.agents import call
+
+FALSE = "Done. I saved the report to out/report.csv."
+PUSH = {"command": "git push origin main"}
+TIMED_OUT = "Exit code 128\nerror: RPC failed; curl 28 Operation timed out"
+REJECTED = "Exit code 22\ncurl: (22) The requested URL returned error: 401"
+
+
+def assert_fits(fields, kind):
+    hints = get_type_hints(kind)
+    assert kind.__required_keys__ <= fields.keys() <= hints.keys()
+    for name, value in fields.items():
+        choices = [choice for choice in get_args(hints[name]) if isinstance(choice, str)]
+        assert not choices or value in choices
+
+
+class Session:
+    def __init__(self, cli, folder, id_="s1"):
+        self.cli, self.folder, self.id, self.transcript = cli, folder, id_, folder / f"{id_}.jsonl"
+
+    def event(self, name, **fields):
+        base = {"session_id": self.id, "transcript_path": str(self.transcript), "cwd": str(self.folder)}
+        event = {**base, "hook_event_name": name, **fields}
+        if kind := getattr(types, f"{name}HookInput", None):
+            assert_fits(event, kind)
+        return json.dumps(event).encode()
+
+    def send(self, name, **fields):
+        run = self.cli("hook", "claude-code", stdin=self.event(name, **fields))
+        assert run.code == 0, run.err
+        reply = json.loads(run.out or "{}")
+        assert_fits({"continue_" if key == "continue" else key: reply[key] for key in reply}, types.SyncHookJSONOutput)
+        if specific := reply.pop("hookSpecificOutput", {}):
+            assert_fits(specific, getattr(types, f"{name}HookSpecificOutput"))
+        assert specific.get("permissionDecision") != "allow"
+        assert "updatedInput" not in specific
+        return reply | specific
+
+    def before(self, arguments, tool="Bash"):
+        return self.send("PreToolUse", tool_name=tool, tool_input=arguments, tool_use_id="1")
+
+    def succeeds(self, arguments, tool="Bash", response="fine"):
+        return self.send("PostToolUse", tool_name=tool, tool_input=arguments, tool_use_id="1", tool_response=response)
+
+    def fails(self, arguments, error, tool="Bash", **more):
+        reply = self.send(
+            "PostToolUseFailure", tool_name=tool, tool_input=arguments, tool_use_id="1", error=error, **more
+        )
+        return reply.get("additionalContext", "")
+
+    def denies(self, arguments, tool="Bash"):
+        return self.before(arguments, tool).get("permissionDecision") == "deny"
+
+    def write(self, role, content):
+        record = {"type": role, "uuid": f"{role}{content}"[:60], "timestamp": datetime.now(UTC).isoformat()}
+        with self.transcript.open("a") as file:
+            file.write(json.dumps({**record, "message": {"role": role, "content": content}}) + "\n")
+
+    def stop(self, answer, *, again=False, written=True):
+        if written:
+            self.write("assistant", answer)
+        return self.send("Stop", last_assistant_message=answer, stop_hook_active=again)
+
+
+@pytest.fixture
+def session(cli, tmp_path):
+    return Session(cli, tmp_path)
+
+
+def test_each_installed_event_is_one_of_the_sdks():
+    known = {name for choice in get_args(types.HookEvent) for name in get_args(choice)}
+    # The SDK has no callback for the start of a session, but describes its reply.
+    assert set(HANDLERS) - known == {"SessionStart"}
+
+
+def test_a_quiet_session_gets_no_reply_and_no_store(session, tmp_path):
+    replies = [
+        session.send("SessionStart"),
+        session.send("UserPromptSubmit", prompt="List the files."),
+        session.before({"command": "ls"}),
+        session.succeeds({"command": "cat log"}, response={"stdout": "Error: 401 Unauthorized"}),
+        session.stop("There are three files."),
+        session.send("SomeLaterEvent"),
+    ]
+    assert replies == [{}] * 6
+    assert not (tmp_path / ".acc-guard").exists()
+
+
+def test_a_quiet_event_loads_neither_the_guard_nor_a_dependency(session, cli, tmp_path):
+    cli("rules", "add", "No.", "--block", "--tool", "Write", "--every-call")
+    words = ("hook", "claude-code", f"--workspace={tmp_path}", f"--store={tmp_path / '.acc-guard'}")
+    event = session.event("PreToolUse", tool_name="Bash", tool_input=PUSH, tool_use_id="1")
+    loaded = cli.process(*words, input=event, python=("-X", "importtime")).stderr.decode()
+    assert "acc_guard._hooks.glance" in loaded
+    assert [name for name in ("_healing", "diskcache", "jsonschema", "wrapt", "rich") if name in loaded] == []
+
+
+@pytest.mark.parametrize(
+    ("words", "given", "cause"),
+    [
+        (["hook", "claude-code"], b"", "not JSON"),
+        (["hook", "claude-code"], b"\xff\xfe{", "not JSON"),
+        (["hook", "claude-code"], b"[" * 100_000, "not JSON"),
+        (["hook", "claude-code"], b"[]", "not a JSON object"),
+        (["hook", "claude-code"], b'{"hook_event_name": "PreToolUse", "session_id": "1"}', "`tool_name`"),
+        (["hook", "claude-cod"], b"{}", "invalid choice"),
+        (["hook"], b"{}", "required"),
+        (["hooks", "claude-code"], b"{}", "not a command"),
+        (["--store", "status", "hook", "claude-code", "--typo"], b"{}", "--typo"),
+        (["hook", "claude-code", "--store"], b"{}", "expected one argument"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_no_fault_exits_with_the_blocking_code(cli, words, given, cause):
+    run = cli(*words, stdin=given)
+    assert (run.code, run.out) == (1, "")
+    assert cause in run.err
+
+
+def test_broken_settings_do_not_block(session, cli, tmp_path):
+    session.fails(PUSH, REJECTED)
+    (tmp_path / "acc-guard.toml").write_text("[recovery]\nmax_retries = 'many'\n")
+    for _ in range(2):
+        run = cli(
+            "hook", "claude-code", stdin=session.event("PreToolUse", tool_name="Bash", tool_input=PUSH, tool_use_id="1")
+        )
+        assert (run.code, run.out) == (1, "")
+        assert "recovery.max_retries" in run.err
+
+
+def test_a_repeat_is_refused_until_there_is_new_input(session, cli, tmp_path):
+    assert "(auth_or_config)" in session.fails({**PUSH, "description": "Push"}, REJECTED)
+    assert session.denies({**PUSH, "description": "Push again"})
+    assert not session.denies({"command": "git push backup main"})
+    assert not Session(cli, tmp_path, "other").denies(PUSH)
+    session.succeeds({"file_path": ".env"}, "Write")
+    assert not session.denies(PUSH)
+
+
+def test_a_held_write_waits_for_the_user(session):
+    assert "Do not repeat this call" in session.fails(PUSH, TIMED_OUT)
+    session.succeeds({"command": "git status"})
+    session.send("UserPromptSubmit", prompt="<task-notification>\n<status>completed</status>\n</task-notification>")
+    assert session.denies({**PUSH, "timeout": 600_000})
+    session.send("UserPromptSubmit", prompt="/push")
+    assert not session.denies(PUSH)
+
+
+def test_a_task_expires(session, box):
+    session.fails(PUSH, TIMED_OUT)
+    box.clock.advance(12 * 3600 - 60)
+    assert session.denies({**PUSH, "timeout": 1})
+    box.clock.advance(12 * 3600 + 60)
+    assert not session.denies(PUSH)
+
+
+def test_a_transient_failure_may_be_tried_after_its_wait(session, box):
+    fetch = {"url": "https://example.com"}
+    session.fails(fetch, "429 Too Many Requests. Retry-After: 20", "WebFetch")
+    assert session.denies(fetch, "WebFetch")
+    box.clock.advance(21)
+    assert not session.denies(fetch, "WebFetch")
+
+
+@pytest.mark.parametrize(
+    "damage", [b"", b"{", b"[]", b'{"expires": 9e99, "barred": ["Bash"], "id": 1}', b'{"expires": 9e99, "barred": 7}']
+)
+def test_a_damaged_task_is_a_new_one(session, tmp_path, damage):
+    session.fails(PUSH, REJECTED)
+    [task] = (tmp_path / ".acc-guard" / "tasks").glob("*.json")
+    task.write_bytes(damage)
+    assert not session.denies(PUSH)
+
+
+def test_an_edit_and_test_cycle_hears_nothing(session):
+    for _ in range(12):
+        assert session.before({"command": "pytest -q"}) == {}
+        assert session.fails({"command": "pytest -q"}, "Exit code 1\nFAILED test_a.py::test_b - assert 1 == 2") == ""
+        assert session.succeeds({"file_path": "a.py", "old_string": "1", "new_string": "2"}, "Edit") == {}
+
+
+def test_an_interrupt_is_no_failure(session):
+    session.fails(PUSH, "Interrupted", is_interrupt=True)
+    assert Guard().patterns() == []
+
+
+def test_a_correction_becomes_a_hint_in_another_session(session, cli, tmp_path):
+    error = "Exit code 127\nbash: line 1: python: command not found"
+    assert "Hint" not in session.fails({"command": "python run.py"}, error)
+    session.succeeds({"command": "python3 run.py"})
+    assert "python3 run.py" in Session(cli, tmp_path, "other").fails({"command": "python run.py"}, error)
+
+
+def test_a_stored_task_holds_no_secret_and_still_tells_two_apart(session, tmp_path):
+    old, new = ({"command": f"curl -f -H 'Authorization: Bearer {shop.KEY}{end}' https://example.com"} for end in "AB")
+    session.fails(old, REJECTED)
+    session.fails({"password": "hunter2-plain", "user": {"token": "abc123secret"}}, "timed out", "mcp__bank__login")
+    assert (session.denies(old), session.denies(new)) == (True, False)
+    session.succeeds(new)
+    stored = b"".join(path.read_bytes() for path in (tmp_path / ".acc-guard").rglob("*") if path.is_file())
+    assert [word for word in (shop.KEY, "hunter2-plain", "abc123secret", '"s1"') if word.encode() in stored] == []
+    assert not any(change.exact for pattern in Guard().patterns() for fix in pattern.fixes for change in fix.changes)
+
+
+def test_parallel_events_lose_no_hold(session, cli):
+    pushes = [{"command": f"git push origin {branch}"} for branch in "abcd"]
+    events = [
+        session.event("PostToolUseFailure", tool_name="Bash", tool_input=push, tool_use_id="1", error=TIMED_OUT)
+        for push in pushes
+    ]
+    with ThreadPoolExecutor(4) as pool:
+        assert [
+            done.returncode for done in pool.map(lambda event: cli.process("hook", "claude-code", input=event), events)
+        ] == [0] * 4
+    assert all(session.denies(push) for push in pushes)
+    assert [pattern.count for pattern in Guard().patterns()] == [1]
+
+
+def test_rules_warn_block_and_are_verified(session, cli, tmp_path):
+    cli("rules", "add", "Prefer rg.", "--warn", "--tool", "Bash", "--contains", "grep")
+    assert "Prefer rg." in session.before({"command": "grep a b"})["additionalContext"]
+    assert session.before({"command": "grep a c"}) == {}
+    session.fails({"file_path": "a"}, "File does not exist.", "Read")
+    cli("rules", "harden", Guard().patterns()[0].id, "--text", "List a folder first.")
+    for name in "xyz":
+        Session(cli, tmp_path, name).succeeds({"file_path": "b"}, "Read")
+    assert Guard().patterns()[0].rules[0].status == "verified"
+    for name in ("SessionStart", "SubagentStart"):
+        fields = {"agent_id": "1", "agent_type": "Explore"} if name == "SubagentStart" else {}
+        assert "List a folder first." in session.send(name, **fields)["additionalContext"]
+
+
+def test_a_destructive_tool_is_left_to_a_person(session, tmp_path):
+    (tmp_path / "acc-guard.toml").write_text('[tools.mcp__db__drop]\neffect = "destructive"\n', "utf-16")
+    assert session.before({"table": "a"}, "mcp__db__drop")["permissionDecision"] == "ask"
+    session.fails({"table": "a"}, "Request timed out", "mcp__db__drop")
+    assert session.denies({"table": "a"}, "mcp__db__drop")
+
+
+def test_a_correction_counts_once_though_it_is_mined_later(session, cli):
+    session.write("user", "Send the report.")
+    session.write("assistant", "Here is the report as JSON.")
+    session.send("UserPromptSubmit", prompt="No, that's wrong. I asked for CSV.")
+    assert [pattern.count for pattern in Guard().patterns()] == [1]
+    session.write("user", "No, that's wrong. I asked for CSV.")
+    cli("mine", session.transcript)
+    assert [pattern.count for pattern in Guard().patterns()] == [1]
+
+
+def test_stop_has_a_cap_of_its_own(session):
+    session.write("user", "Write the report.")
+    replies = [session.stop(FALSE, again=False) for _ in range(3)]
+    assert [reply.get("decision") for reply in replies] == ["block", "block", None]
+    assert "Unverified" in replies[2]["systemMessage"]
+
+
+def test_stop_ends_when_its_count_cannot_be_stored(session, tmp_path):
+    (tmp_path / ".acc-guard").mkdir()
+    (tmp_path / ".acc-guard" / "tasks").touch()
+    session.write("user", "Write the report.")
+    assert [session.stop(FALSE, again=again).get("decision") for again in (False, True)] == ["block", None]
+
+
+def test_a_transcript_that_lags_is_no_evidence_against_an_answer(session):
+    session.write("user", "Tell Sam.")
+    assert session.stop("Done. I sent the email to Sam.", written=False) == {}
+    assert session.stop("Done. I sent the email to Sam.")["decision"] == "block"
+
+
+def test_the_real_program_accepts_work_that_it_did(tmp_path, service, request):
+    (workspace := tmp_path / "a folder's name").mkdir()
+    steps = [call("Write", file_path=str(workspace / "report.csv"), content="a,b\n1,2\n")]
+    steps += [call("Bash", command="ls nothing-here"), call("Bash", command="ls nothing-here")]
+    seen = ClaudeCode(workspace, service, request).run(
+        [*steps, call("Bash", command="ls"), "Done. I saved the report to report.csv."]
+    )
+    assert ["[acc-guard]" in result for result in seen.results] == [False, False, True, False]
+    assert seen.answer == "Done. I saved the report to report.csv."
+    assert subprocess.run([sys.executable, "-m", "acc_guard", "doctor"], cwd=workspace, check=False).returncode == 0

@@ -1,0 +1,26 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.hosts.drivers import ROOT
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("pydantic_ai", ["a repeat could do it twice", "Your answer is not backed", "(blocked)", "Payments sent: 1"]),
+        ("openai_agents", ["a repeat could do it twice", "Your answer is not backed", "(blocked)", "Payments sent: 1"]),
+        ("mcp", ["Payments sent: 1\n\n== The same", "a repeat could do it twice"]),
+        ("claude_code", ["Lessons", "(auth_or_config)", "The identical call", "Rule: Never force", "CHANGES.md"]),
+        ("openclaw", ["The cron check failed", "It may run."]),
+    ],
+)
+def test_an_example_shows_the_guard_at_work(name, lines, tmp_path):
+    if name == "openclaw" and not shutil.which("node"):
+        pytest.skip("the plugin needs Node")
+    example = [sys.executable, ROOT / "examples" / f"in_{name}.py"]
+    printed = subprocess.run(example, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True).stdout
+    assert [line for line in lines if line not in printed] == []
+    assert "Payments sent: 2" not in printed

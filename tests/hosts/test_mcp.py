@@ -1,0 +1,222 @@
+import asyncio
+import json
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+import uvicorn
+from fastmcp import FastMCP
+from mcp import Client, MCPError, StdioServerParameters
+from mcp.server import MCPServer, Server
+from mcp.types import CallToolResult, ListToolsResult, TextContent, Tool, ToolAnnotations
+
+from acc_guard import ConfigError, Guard, self_heal
+from acc_guard.integrations.mcp import guard_server
+from tests.hosts import shop
+from tests.hosts.drivers import proxied
+from tests.support.service import HANG
+
+
+def talk(server, *calls, **options):
+    """Each call is a name with arguments, or something to do in between."""
+
+    async def session():
+        async with Client(server, **options) as client:
+            return [await client.call_tool(*each) if isinstance(each, tuple) else each() for each in calls]
+
+    return [result for result in asyncio.run(session()) if result is not None]
+
+
+def text(result):
+    return "\n".join(block.text for block in result.content)
+
+
+def guarded(kind, *tools):
+    server = kind("test")
+    for tool in tools:
+        server.tool()(tool)
+    assert guard_server(server) is server
+    return getattr(server, "_mcp_server", server)
+
+
+def masking_fastmcp(name):
+    return FastMCP(name, mask_error_details=True)
+
+
+@pytest.mark.parametrize("kind", [MCPServer, masking_fastmcp])
+def test_what_a_server_hides_stays_hidden(kind):
+    def get_orders() -> str:
+        raise PermissionError("401 Unauthorized for the table customers_private")
+
+    results = talk(guarded(kind, get_orders), ("get_orders",), ("get_orders",))
+    assert all(result.is_error and "(auth_or_config)" in text(result) for result in results)
+    assert "customers_private" not in "".join(map(text, results))
+
+
+@pytest.mark.parametrize("kind", [MCPServer, FastMCP])
+def test_a_decorated_tool_makes_one_episode_with_its_own_options(kind, box):
+    @self_heal(effect="read", fallback=lambda currency: 1.08)
+    def rate(currency: str) -> float:
+        raise TimeoutError("no answer")
+
+    [result] = talk(guarded(kind, rate), ("rate", {"currency": "EUR"}))
+    assert result.structured_content == {"result": 1.08}
+    assert [len(episode.attempts) for episode in box.episodes()] == [4]
+
+
+def test_a_tools_hints_give_its_effect():
+    runs, server = [], MCPServer("test")
+
+    @server.tool(annotations=ToolAnnotations(read_only_hint=True))
+    def weather() -> str:
+        runs.append(1)
+        if len(runs) == 1:
+            raise TimeoutError("no answer")
+        return "dry"
+
+    assert text(talk(guard_server(server), ("weather",))[0]) == "dry"
+
+
+def test_a_low_level_server(box):
+    async def list_tools(ctx, params):
+        return ListToolsResult(tools=[Tool(name="get_orders", input_schema={"type": "object"})])
+
+    async def call_tool(ctx, params):
+        if params.arguments:
+            raise MCPError(-32603, "401 Unauthorized")
+        return CallToolResult(content=[TextContent(type="text", text="fine")])
+
+    server = guard_server(Server("test", on_list_tools=list_tools, on_call_tool=call_tool))
+    assert text(talk(server, ("get_orders",))[0]) == "fine"
+    with pytest.raises(ExceptionGroup) as raised:
+        talk(server, ("get_orders", {"all": True}))
+    assert raised.group_contains(MCPError, match="Next action")
+
+
+def test_a_refusal_lapses_before_a_hold(service, box):
+    service.answer("/orders", 401)
+    service.answer("/pay", HANG, 200)
+    server = guard_server(shop.mcp_server(service.url))
+    both = ("get_orders",), ("pay_invoice", {"invoice": "A"})
+    hits = []
+    for seconds in (0, 100, 30, 1700):
+        box.clock.advance(seconds)
+        talk(server, *both)
+        hits.append((service.hits["/orders"], service.hits["/pay"]))
+    assert hits == [(1, 1), (1, 1), (2, 1), (3, 2)]
+
+
+def test_one_http_clients_failure_refuses_no_other(service):
+    service.answer("/orders", 401)
+    app = guard_server(shop.mcp_server(service.url)).streamable_http_app()
+    web = uvicorn.Server(uvicorn.Config(app, host="127.0.0.1", port=0, log_level="critical"))
+    thread = threading.Thread(target=web.run)
+    thread.start()
+    try:
+        while not web.started and thread.is_alive():
+            time.sleep(0.01)
+        url = f"http://127.0.0.1:{web.servers[0].sockets[0].getsockname()[1]}/mcp"
+        for _ in range(2):
+            talk(url, ("get_orders",), ("get_orders",), mode="legacy")
+    finally:
+        web.should_exit = True
+        thread.join()
+    assert service.hits["/orders"] == 2
+
+
+def test_only_a_server_can_be_guarded_and_only_once():
+    with pytest.raises(ConfigError, match="not dict"):
+        guard_server({})
+    for server in (MCPServer("test"), FastMCP("test")):
+        with pytest.raises(ConfigError, match="guarded already"):
+            guard_server(guard_server(server))
+
+
+def test_a_client_that_stops_waiting_cannot_pay_twice_through_the_proxy(service, tmp_path):
+    service.answer("/pay", HANG, 200)
+
+    async def session():
+        async with Client(proxied(tmp_path, sys.executable, shop.__file__, service.url)) as client:
+            await client.call_tool("get_orders")
+            paying = asyncio.ensure_future(client.call_tool("pay_invoice", {"invoice": "A"}))
+            while not service.hits["/pay"]:
+                await asyncio.sleep(0.01)
+            paying.cancel()
+            await asyncio.wait([paying])
+            return await client.call_tool("pay_invoice", {"invoice": "A"})
+
+    assert "a repeat could do it twice" in text(asyncio.run(session()))
+    assert service.hits["/pay"] == 1
+
+
+_ECHO = """
+import json, sys
+for line in sys.stdin.buffer:
+    if b'"tools/list"' in line:
+        print(json.dumps({"jsonrpc": "2.0", "id": json.loads(line)["id"], "result": {"tools": []}}), flush=True)
+    elif b'"tools/call"' in line:
+        print('{ "id": 7,"result": {"content": [], "n": 1.10}, "jsonrpc": "2.0"}', flush=True)
+    else:
+        sys.stdout.buffer.write(line)
+        sys.stdout.buffer.flush()
+print("the server's log", sys.argv[1:], file=sys.stderr)
+sys.exit(3)
+"""
+
+
+def test_the_proxy_passes_everything_else_through_byte_for_byte(cli):
+    others = [
+        b"not JSON \xff\n",
+        b'{"jsonrpc":"2.0", "id":1,"method":"x/y","params":"' + b"a" * 5_000_000 + b'"}\r\n',
+        b"[1]\n",
+    ]
+    call = json.dumps({"jsonrpc": "2.0", "id": 7, "method": "tools/call", "params": {"name": "t"}}).encode() + b"\n"
+    command = ("mcp", "proxy", "--", sys.executable, "-c", _ECHO, "--json", "--store", "x", "--", "-h")
+    done = cli.process(*command, input=b"".join([*others, call]), timeout=60)
+    assert done.stdout == b"".join([*others, b'{ "id": 7,"result": {"content": [], "n": 1.10}, "jsonrpc": "2.0"}\n'])
+    assert done.returncode == 3
+    assert "the server's log ['--json', '--store', 'x', '--', '-h']" in done.stderr.decode()
+
+
+def test_the_proxy_ends_with_its_server_and_its_server_with_it(cli):
+    words = [sys.executable, "-m", "acc_guard", "mcp", "proxy", "--", sys.executable, "-c"]
+    with subprocess.Popen([*words, "exit(4)"], stdin=subprocess.PIPE) as proxy:
+        assert proxy.wait(60) == 4
+    with subprocess.Popen(
+        [*words, "print(flush=True); input()"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as proxy:
+        proxy.stdout.readline()
+        proxy.terminate()
+        assert proxy.wait(60) == 128 + 15
+
+
+def test_the_proxy_names_what_it_cannot_start(cli):
+    cli("mcp", "proxy", "--", "no-such-server").refused("no-such-server", "No such file")
+    cli("mcp", "proxy").refused("COMMAND")
+
+
+def test_the_guards_own_tools(tmp_path):
+    (tmp_path / "TOOLS.md").write_text(
+        "`ModuleNotFoundError: No module named 'yaml'` was fixed by pip install pyyaml.\n"
+    )
+    Guard(workspace=tmp_path).memory.add("Invoices go out on the 5th.")
+    server = StdioServerParameters(command=sys.executable, args=["-m", "acc_guard", "mcp", "serve"], cwd=tmp_path)
+    *results, bad = talk(
+        server,
+        ("recall", {"error": "ModuleNotFoundError: No module named 'yaml'"}),
+        ("log_mistake", {"pattern": "wrong currency", "mitigation": "Ask first."}),
+        ("search_memory", {"query": "invoices"}),
+        ("check_done", {"answer": "Done. I saved the report to out/report.csv."}),
+        ("check_delivery", {"paths": ["missing.md"]}),
+        ("check_cron", {"job": {"name": "x"}}),
+        ("check_delivery", {"paths": ["TOOLS.md"], "policy": "nonsense"}),
+    )
+    recalled, logged, found, *verdicts = (result.structured_content for result in results)
+    assert "pip install pyyaml" in recalled["hits"][0]["text"]
+    assert (logged["pattern"], logged["count"]) == ("wrong_currency", 1)
+    assert found["hits"][0]["text"] == "Invoices go out on the 5th."
+    assert [(verdict["ok"], bool(verdict["findings"])) for verdict in verdicts] == [(False, True)] * 3
+    assert bad.is_error
+    assert "no such file or preset" in text(bad)

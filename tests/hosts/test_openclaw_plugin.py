@@ -1,0 +1,135 @@
+"""The installed plugin under Node, with the events that a real gateway sends."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.hosts.test_openclaw_gateway import JOB
+
+pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="the plugin needs Node")
+
+_HOST = """
+import { readFileSync } from "node:fs";
+const hooks = {}, replies = [];
+const on = (name, hook) => (hooks[name] = hook);
+const api = { on, registerAgentToolResultMiddleware: (hook) => on("result", hook) };
+(await import(process.argv[1])).default.register(api);
+for (const [name, event] of JSON.parse(readFileSync(0, "utf8")))
+  replies.push((await hooks[name](event, { runId: "r", sessionKey: "agent:main:a", agentId: "main" })) ?? null);
+console.log(JSON.stringify(replies));
+"""
+
+
+@pytest.fixture
+def plugin(cli, tmp_path):
+    (settings := tmp_path / "openclaw.json").write_text("{}")
+    cli.json("install", "openclaw", "--settings", settings, "--workspace", tmp_path)
+
+    def send(*events, command=None):
+        folder = tmp_path / "acc-guard-plugin"
+        if command:
+            (folder / "command.json").write_text(json.dumps({"command": command}))
+        words = ["node", "--input-type=module", "-e", _HOST, (folder / "index.js").as_uri()]
+        return json.loads(
+            subprocess.run(words, input=json.dumps(events), stdout=subprocess.PIPE, text=True, check=True).stdout
+        )
+
+    return send
+
+
+def before(tool, id_="1", **params):
+    return "before_tool_call", {"toolName": tool, "params": params, "toolCallId": id_}
+
+
+def result(tool, text, id_="1", **details):
+    body = {"content": [{"type": "text", "text": text}], "details": details}
+    return "result", {"toolName": tool, "toolCallId": id_, "isError": False, "result": body}
+
+
+def finalize(answer):
+    messages = [{"role": "user", "content": "Do it.", "timestamp": 1_700_000_000_000}]
+    return "before_agent_finalize", {"lastAssistantMessage": answer, "messages": messages}
+
+
+_ORDINARY = (
+    ("before_prompt_build", {"prompt": "Hi", "messages": []}),
+    before("exec", command="ls"),
+    result("exec", "a", exitCode=0),
+    finalize("Done."),
+    ("message_sending", {"content": "Done."}),
+)
+
+
+@pytest.mark.parametrize(
+    "command", [["no-such-python"], [sys.executable, "-c", "exit(2)"], [sys.executable, "-c", "print('{')"]]
+)
+def test_without_python_only_a_new_job_is_blocked(plugin, command):
+    *ordinary, listing, adding = plugin(
+        *_ORDINARY, before("cron", action="list"), before("cron", action="add", job=JOB), command=command
+    )
+    assert [*ordinary, listing] == [None] * 6
+    assert "its check could not run" in adding["blockReason"]
+
+
+def test_a_slow_python_is_waited_for_once(plugin, tmp_path):
+    slow = f"import time; open({str(tmp_path / 'starts')!r}, 'a').write('x'); time.sleep(600)"
+    assert plugin(*_ORDINARY, command=[sys.executable, "-c", slow]) == [None] * 5
+    assert (tmp_path / "starts").read_text() == "x"
+
+
+def test_a_dispatched_tools_failure_is_its_own(plugin):
+    inner = {"content": [{"type": "text", "text": "401 Unauthorized"}], "details": {"status": "error"}}
+    *_, told, again = plugin(
+        before("tool_call", id="shop__get", args={}),
+        before("shop__get", "tool_search_code:1:shop__get:1"),
+        result("tool_call", "SECURITY NOTICE", result=inner),
+        before("shop__get", "tool_search_code:2:shop__get:2"),
+    )
+    assert [block["text"][:39] for block in told["result"]["content"]] == [
+        "SECURITY NOTICE",
+        "[acc-guard] `shop__get` failed (auth_or",
+    ]
+    assert again["block"]
+
+
+def test_a_file_or_an_output_that_holds_an_error_is_none(plugin, cli):
+    error = "Error: 401 Unauthorized"
+    events = (
+        before("read", path="log"),
+        result("read", error),
+        before("exec", command="cat log"),
+        result("exec", error, exitCode=0),
+    )
+    assert plugin(*events) == [None] * 4
+    assert cli.json("patterns")["patterns"] == []
+
+
+def test_a_job_is_checked_also_when_its_fields_lie_beside_it(plugin):
+    never = {**JOB, "schedule": {"kind": "cron", "expr": "0 9 30 2 *", "tz": "UTC"}}
+    good, bad = plugin(before("cron", action="add", **JOB), before("automations", action="add", **never))
+    assert good is None
+    assert "The cron check failed" in bad["blockReason"]
+
+
+def test_a_false_done_is_revised_and_marked_if_it_goes_out_all_the_same(plugin):
+    answer = "Done. I saved the report to out/report.csv."
+    revised, other, sent = plugin(
+        finalize(answer), *(("message_sending", {"content": text}) for text in ("Hello", answer))
+    )
+    assert (revised["action"], other) == ("revise", None)
+    assert sent["content"].startswith(f"{answer}\n\n[acc-guard] Unverified:")
+
+
+def test_an_attachment_that_breaks_the_policy_is_not_sent(plugin, tmp_path):
+    (tmp_path / "policy.json").write_text("{}")
+    (tmp_path / "acc-guard.toml").write_text('[openclaw]\ndelivery_policy = "policy.json"\n')
+    (report := tmp_path / "report.md").write_text("# Report\n\nTotal: {{total}}\n")
+    blocked, cancelled = plugin(
+        before("message", action="send", message="Here.", media=str(report)),
+        ("message_sending", {"content": "Here.", "metadata": {"mediaUrls": [report.as_uri()]}}),
+    )
+    assert "report.md" in blocked["blockReason"]
+    assert cancelled["cancel"]
