@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from acc_guard._records.call import Call
     from acc_guard._records.episode import Episode
     from acc_guard._records.escalation import Escalation
+    from acc_guard._records.event import Event
     from acc_guard._records.failure import Category, Failure
     from acc_guard._records.fix import Fix
     from acc_guard._records.hit import Hit
@@ -32,6 +33,7 @@ __all__ = [
     "ConfigError",
     "Episode",
     "Escalation",
+    "Event",
     "Failure",
     "Finding",
     "Fix",
@@ -62,6 +64,7 @@ _HOMES = {
     "ConfigError": "_errors",
     "Episode": "_records.episode",
     "Escalation": "_records.escalation",
+    "Event": "_records.event",
     "Failure": "_records.failure",
     "Finding": "_records.verdict",
     "Fix": "_records.fix",

@@ -19,11 +19,14 @@ class Core(Healer):
 
     ledger: Ledger
     workspace: Path
+    places: Places
     models: Models
     embeddings: Any = None
 
 
-def core_of(ledger: Ledger, places: Places, chat_model: Any = None, embeddings: Any = None) -> Core:
+def core_of(
+    ledger: Ledger, places: Places, chat_model: Any = None, embeddings: Any = None, on_event: Any = None
+) -> Core:
     return Core(
         settings=ledger.settings,
         memory=ledger,
@@ -33,8 +36,10 @@ def core_of(ledger: Ledger, places: Places, chat_model: Any = None, embeddings: 
         agent=places.agent,
         ledger=ledger,
         workspace=places.workspace,
+        places=places,
         models=Models(chat_model, timeout=ledger.settings.models.timeout_seconds),
         embeddings=embeddings,
+        on_event=on_event,
     )
 
 

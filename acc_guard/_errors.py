@@ -34,5 +34,9 @@ class RecordError(StoreError):
     """One record is damaged or too new to rewrite; the rest of the store is fine."""
 
 
+class AccessError(StoreError):
+    """A shared store's server turns us away, and waiting will not help."""
+
+
 class InputError(GuardError):
     """A file or an argument given to a command cannot be used."""

@@ -1,6 +1,7 @@
 """The Guard, which joins healing to what is remembered, and its tasks."""
 
-from collections.abc import Collection, Iterable, Mapping
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
@@ -9,7 +10,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
-from acc_guard._config.places import locate
+from acc_guard._config.places import Places, locate
 from acc_guard._config.sources import load_settings
 from acc_guard._core import Core, core_of
 from acc_guard._errors import ConfigError
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
     from langchain_core.runnables import Runnable
 
+    from acc_guard._records.event import Event
     from acc_guard._records.mining_result import MiningResult
     from acc_guard._remembering.memory import Memory
 
@@ -41,13 +43,15 @@ class Guard:
     """The settings and the store behind a set of guarded tools.
 
     Args:
-        store: The store's folder. Default: ``ACC_GUARD_STORE``, else the workspace's ``.acc-guard``.
+        store: The store's folder, or the URL of a Redis or Valkey server that machines share.
+            Default: ``ACC_GUARD_STORE``, else the workspace's ``.acc-guard``.
         agent: The agent's name, for its episodes and its ``[agents.NAME]`` settings.
         workspace: Default: the nearest folder upward that has settings or a store, else the working directory.
         model: A LangChain chat model, asked before the commands of ``ACC_MODELS``. Or a dict of them by job:
             ``default``, ``grading``, ``duplicates``, ``filing``, ``distilling``. It is left out of a pickle.
         embeddings: LangChain ``Embeddings``, whose vectors join the memory's search. It too is left out of a pickle.
         config: A TOML file's path, or the same tables as a dict. It outranks all other settings.
+        on_event: Called with an ``Event`` for each step, in the tool call's own thread. It is left out of a pickle.
 
     Raises:
         ConfigError: An argument or a setting is wrong. The store is not opened until it is needed.
@@ -62,17 +66,20 @@ class Guard:
         model: "Runnable[Any, Any] | Mapping[str, Runnable[Any, Any]] | None" = None,
         embeddings: "Embeddings | None" = None,
         config: Mapping[str, Any] | str | PathLike[str] | None = None,
+        on_event: "Callable[[Event], object] | None" = None,
     ) -> None:
+        if on_event is not None and (not callable(on_event) or _is_async(on_event)):
+            raise ConfigError("on_event must be a plain function that takes an Event")
         self._chat_models = chat_models_in(model)
         methods = (getattr(embeddings, name, None) for name in ("embed_documents", "embed_query"))
         if embeddings is not None and (isinstance(embeddings, type) or not all(map(callable, methods))):
             raise ConfigError(f"embeddings must be a LangChain Embeddings object, not {type(embeddings).__name__}")
-        self._warns_when_pickled = model is not None or embeddings is not None
+        self._warns_when_pickled = any(each is not None for each in (model, embeddings, on_event))
         self._places = places = locate(store, workspace, agent)
         self._config = Path(config).expanduser().absolute() if isinstance(config, str | PathLike) else config
         settings = load_settings(places.workspace, places.agent, config)
-        self._ledger = open_for_tools(places.store, settings)
-        self._healer = core_of(self._ledger, places, self._chat_models.get(DEFAULT), embeddings)
+        self._ledger = open_for_tools(places, settings)
+        self._healer = core_of(self._ledger, places, self._chat_models.get(DEFAULT), embeddings, on_event)
 
     @cached_property
     def memory(self) -> "Memory":
@@ -119,11 +126,16 @@ class Guard:
             if not isinstance(text, str | None):
                 raise ConfigError(f"{option} must be text")
         reported, agent = self._as_failure(failure), self._places.agent
+        if self._healer.on_event:
+            from acc_guard._healing import telemetry
+
+            telemetry.of_failure(self._healer, reported)
         return self._ledger.log(reported, agent=agent, context=tidy(context), mitigation=tidy(mitigation))
 
     def patterns(self, *, resolved: bool = False) -> list[Pattern]:
         """The active patterns, or the resolved ones, most frequent first."""
         background.catch_up()
+        self._ledger.catch_up()
         return [pattern for pattern in self._ledger.patterns() if bool(pattern.resolved_at) == bool(resolved)]
 
     def briefing(self, *, max_chars: int | None = None, tools: Collection[str] | None = None) -> str:
@@ -141,6 +153,7 @@ class Guard:
         if tools is not None and not (is_list and all(isinstance(name, str) for name in tools)):
             raise ConfigError("tools must be a list of tools' names")
         background.catch_up()
+        self._ledger.catch_up()
         return str(compose(self._ledger, max_chars, tools))
 
     def check_done(
@@ -205,7 +218,7 @@ class Guard:
         raise ConfigError("failure must be an exception, a Failure or a pattern's name")
 
     def __repr__(self) -> str:
-        return f"Guard({str(self._places.store)!r}, agent={self._places.agent!r})"
+        return f"Guard({self._places.store_name!r}, agent={self._places.agent!r})"
 
     def __copy__(self) -> Self:
         return self
@@ -217,8 +230,11 @@ class Guard:
         """Another process opens the same store with the same settings, but no chat model: it holds a key."""
         if self._warns_when_pickled:
             self._warns_when_pickled = False
-            log.warning("A pickled Guard leaves its chat model and embeddings behind; the copy has only ACC_MODELS.")
-        return _reopen, (self._places.store, self._places.agent, self._places.workspace, self._config)
+            log.warning(
+                "A pickled Guard leaves its chat model, embeddings and hook behind; the copy has only ACC_MODELS."
+            )
+        places = self._places
+        return _reopen, (places.server or places.store, places.agent, places.workspace, self._config)
 
 
 class Task:
@@ -277,11 +293,19 @@ def healer_for(guard: Guard | None, around: scope.Scope | None) -> Core:
     return default._healer
 
 
+def guard_at(places: Places) -> Guard:
+    return _reopen(places.server or places.store, places.agent, places.workspace, None)
+
+
 def check_guard(guard: object) -> Guard | None:
     if guard is None or isinstance(guard, Guard):
         return guard
     raise ConfigError(f"guard must be a Guard, not {type(guard).__name__}")
 
 
-def _reopen(store: PathLike[str], agent: str, workspace: PathLike[str], config: Any) -> Guard:
+def _is_async(function: Any) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def _reopen(store: Any, agent: str, workspace: PathLike[str], config: Any) -> Guard:
     return Guard(store, agent=agent, workspace=workspace, config=config)

@@ -15,6 +15,7 @@ NAMES = (
     "agent",
     "hooks",
     "recording",
+    "fleet",
     "rules",
     "evidence",
     "faults",

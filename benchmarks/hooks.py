@@ -43,6 +43,8 @@ _EVENTS: tuple[tuple[str, float, dict[str, Any], str], ...] = (
     ("OpenClaw: after a success", _QUIET, {"hook": "result", **_EXEC, "text": "a", "signs": {"exitCode": 0}}, ""),
     ("A prompt", _QUIET, {"hook_event_name": "UserPromptSubmit", "prompt": "Now add a test for it."}, ""),
     ("An answer that claims nothing", _QUIET, {"hook_event_name": "Stop", "last_assistant_message": _PLAIN}, ""),
+    ("OpenClaw: an answer that claims nothing", _QUIET, {"hook": "finalize", "answer": _PLAIN}, ""),
+    ("OpenClaw: a prompt, with its briefing", _OTHER, {"hook": "prompt", "prompt": "Hi"}, "Lessons"),
     ("The briefing", _OTHER, {"hook_event_name": "SessionStart"}, "Lessons"),
     ("A failure", _OTHER, _FAILED, "auth_or_config"),
     ("Its repeat, refused", _OTHER, _BEFORE, "deny"),

@@ -41,7 +41,7 @@ if sys.argv[1:] == ["serve"]:
 else:
     with tempfile.TemporaryDirectory() as folder:
         print("== With the middleware")
-        asyncio.run(pay_twice(Client(guard_server(server, Guard(workspace=folder)))))
+        asyncio.run(pay_twice(Client(guard_server(server, guard=Guard(workspace=folder)))))
         print("== The same server with no guard, behind the proxy")
         proxy = ["-m", "acc_guard", "mcp", "proxy", "--workspace", folder, "--", sys.executable, __file__, "serve"]
         asyncio.run(pay_twice(Client(StdioServerParameters(command=sys.executable, args=proxy))))

@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from acc_guard import _clock
+from acc_guard._config.places import Places
 from acc_guard._config.settings import Settings
 from acc_guard._core import Core
 from acc_guard._faults import log
@@ -104,6 +105,7 @@ def core_for(settings: Settings, memory: Memory) -> Core:
         agent="audit",
         ledger=ledger,
         workspace=Path(),
+        places=Places(Path(), Path(), "audit"),
         models=Models(timeout=settings.models.timeout_seconds),
     )
 

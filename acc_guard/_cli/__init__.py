@@ -68,7 +68,7 @@ def _run(argv: Sequence[str]) -> int:
     # Imported late, so that help loads no store and JSON loads no rich.
     from acc_guard._cli.context import Context
 
-    with closing(Context(arguments.store, arguments.workspace, arguments.agent)) as context:
+    with closing(Context(arguments.store, arguments.workspace, arguments.agent)) as context, context.in_step(command):
         result = command.run(context, arguments)
     if result is None:
         return 0

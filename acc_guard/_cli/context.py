@@ -1,6 +1,8 @@
 """The workspace and the store that a command works on."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,7 +11,7 @@ from acc_guard._cli.wording import FIRST_FAILURE
 from acc_guard._config.places import locate
 from acc_guard._config.sources import load_settings
 from acc_guard._errors import ConfigError, StoreError
-from acc_guard._patterns.opening import open_for_commands
+from acc_guard._patterns.opening import open_for_commands, replica_at
 from acc_guard._records.episode import Episode
 from acc_guard._records.fact import Fact
 
@@ -28,7 +30,23 @@ class Context:
         self.agent = places.named if settings.team_mode else places.agent
         """Whose episodes are shown. None, for those of all, only with ``team_mode`` and no agent named."""
         self._warned: set[str] = set()
-        self.ledger = open_for_commands(places.store, settings, self.damaged)
+        self.replica = replica_at(places, settings)
+        self.ledger = open_for_commands(places, settings, self.damaged, follows=False)
+
+    @contextmanager
+    def in_step(self, command: object) -> Iterator[None]:
+        """With a shared store. A command's module may say that it ``needs_server``, or that it ``is_offline``."""
+        if self.replica is None or getattr(command, "is_offline", False):
+            yield
+            return
+        from acc_guard._cli import sharing
+
+        is_there = sharing.fetch(self.replica, must=getattr(command, "needs_server", False))
+        waiting = self.replica.waiting
+        try:
+            yield
+        finally:
+            sharing.send(self.replica, is_there=is_there, waiting_before=waiting)
 
     @cached_property
     def bank(self) -> "Bank":
@@ -57,3 +75,5 @@ class Context:
 
     def close(self) -> None:
         self.ledger.close()
+        if self.replica:
+            self.replica.close()

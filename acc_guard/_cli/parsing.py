@@ -26,7 +26,7 @@ class _Parser(argparse.ArgumentParser):
 
     def add_common_options(self) -> None:
         add = self.add_argument_group("options of every command").add_argument
-        add("--store", metavar="DIR", help="default: ACC_GUARD_STORE, else the workspace's .acc-guard")
+        add("--store", metavar="DIR|URL", help="default: ACC_GUARD_STORE, else the workspace's .acc-guard")
         add("--workspace", metavar="DIR", help="default: the nearest folder upward with a store or settings")
         add("--agent", metavar="NAME", help="whose memory and settings; default: ACC_GUARD_AGENT, else detected")
         add("--json", action="store_true", help="print one JSON object")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from acc_guard._guard import Guard, healer_for
+from acc_guard._guard import guard_at, healer_for
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -15,8 +15,7 @@ if TYPE_CHECKING:
 
 def core_for(context: Context) -> Core:
     """With the store that tools use: trouble there must not change a verdict."""
-    places = context.places
-    return healer_for(Guard(places.store, agent=places.agent, workspace=places.workspace), None)
+    return healer_for(guard_at(context.places), None)
 
 
 def show_findings(screen: Screen, verdict: Json) -> None:

@@ -3,7 +3,8 @@
 This is public API, so each field is named here: a change in the stored format must not leak into it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from acc_guard._failures.redact import redact
 from acc_guard._records.checklist import Checklist
@@ -13,6 +14,9 @@ from acc_guard._records.fix import Fix, obstacle_to_approval, revoked_twin
 from acc_guard._records.pattern import Pattern, pattern_id
 from acc_guard._records.rule import Rule
 from acc_guard._records.verdict import Verdict
+
+if TYPE_CHECKING:
+    from acc_guard._workspace.evidence import Hit
 
 FIX_STATUSES = ("applied", "hint", "suspended", "lapsed", "revoked")
 RULE_STATUSES = ("flagged", "active", "verified")
@@ -84,3 +88,16 @@ def of_checklist(checklist: Checklist) -> Json:
 
 def _fields(record: object, names: str) -> Json:
     return {name: to_json(getattr(record, name)) for name in names.split()}
+
+
+def of_recalled(hits: "Sequence[Hit]") -> list[Json]:
+    return [
+        {
+            "file": hit.quotation.file,
+            "line": hit.quotation.line,
+            "text": hit.quotation.text,
+            "has_fix": hit.is_fix,
+            "best": hit.is_fix and hit is hits[0],
+        }
+        for hit in hits
+    ]

@@ -2,10 +2,15 @@
 
 import os
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from acc_guard._config.files import declares_settings
 from acc_guard._errors import ConfigError
+
+if TYPE_CHECKING:
+    from acc_guard._config.server import Server
 
 PathArgument = str | os.PathLike[str] | None
 DEFAULT_AGENT = "default"
@@ -17,12 +22,19 @@ NAMED_WORKSPACE = "workspace-"
 class Places:
     workspace: Path
     store: Path
+    """For a shared store, this machine's copy."""
     agent: str
     named: str | None = None
     """The same name if the argument or our own variable gave it, and None if it was detected."""
+    server: "Server | None" = None
+
+    @property
+    def store_name(self) -> str:
+        """For a person. It holds no password."""
+        return str(self.server or self.store)
 
 
-def locate(store: PathArgument, workspace: PathArgument, agent: str | None) -> Places:
+def locate(store: "PathArgument | Server", workspace: PathArgument, agent: str | None) -> Places:
     """Paths come back absolute, so that a tool which changes directory does not move the store."""
     folder = _path("workspace", workspace, "ACC_GUARD_WORKSPACE") or _nearest_workspace()
     if os.path.isfile(folder):  # noqa: PTH113  # Path.is_file raises for a folder that we may not search.
@@ -30,9 +42,11 @@ def locate(store: PathArgument, workspace: PathArgument, agent: str | None) -> P
     if agent is not None and not (isinstance(agent, str) and agent.strip()):
         raise ConfigError("agent must be a name")
     named = agent or os.environ.get("ACC_GUARD_AGENT", "").strip() or None
+    server = _server(store)
     return Places(
         workspace=folder,
-        store=_path("store", store, "ACC_GUARD_STORE") or folder / ".acc-guard",
+        store=_copy_of(server, folder) if server else _path("store", store, "ACC_GUARD_STORE") or folder / ".acc-guard",
+        server=server,
         agent=named or os.environ.get("ANIMA_AGENT_NAME", "").strip() or _detected(folder) or DEFAULT_AGENT,
         named=named,
     )
@@ -62,9 +76,45 @@ def _detected(workspace: Path) -> str | None:
     return name_in(workspace)
 
 
-def _path(option: str, given: PathArgument, variable: str) -> Path | None:
-    if given is None:
-        option, given = variable, os.environ.get(variable, "").strip().strip("\"'") or None
+def _server(store: object) -> "Server | None":
+    option, given = _chosen("store", store, "ACC_GUARD_STORE")
+    if given is None or isinstance(given, os.PathLike) or (isinstance(given, str) and "://" not in given):
+        return None
+    from importlib.util import find_spec
+
+    from acc_guard._config.server import Server, is_url, server_at
+
+    server = given if isinstance(given, Server) else server_at(option, str(given)) if is_url(given) else None
+    if server and find_spec("redis") is None:
+        raise ConfigError(f'{option}: a shared store needs the redis extra: pip install "acc-guard[redis]"')
+    return server
+
+
+def _copy_of(server: "Server", workspace: Path) -> Path:
+    from acc_guard._records.codec import digest
+
+    home = workspace / ".acc-guard"
+    if not os.access(next(each for each in (home, *home.parents) if os.path.exists(each)), os.W_OK):  # noqa: PTH110
+        home = _temporary_home()
+    return home / f"shared-{digest(server.place, dict(server.options).get('db'), length=8)}"
+
+
+@cache
+def _temporary_home() -> Path:
+    """For a container whose files are read-only."""
+    import tempfile
+
+    return Path(tempfile.mkdtemp(prefix="acc-guard-"))
+
+
+def _chosen(option: str, given: object, variable: str) -> tuple[str, object]:
+    return (
+        (option, given) if given is not None else (variable, os.environ.get(variable, "").strip().strip("\"'") or None)
+    )
+
+
+def _path(option: str, given: object, variable: str) -> Path | None:
+    option, given = _chosen(option, given, variable)
     return None if given is None else as_path(option, given)
 
 

@@ -101,6 +101,7 @@ class Mcp(NamedTuple):
 class Storage(NamedTuple):
     timeout_seconds: float = 5.0
     episode_days: float = 90.0
+    sync_seconds: float = 1.0
 
 
 class Memory(NamedTuple):

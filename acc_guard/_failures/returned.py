@@ -53,6 +53,11 @@ def is_failure(result: object) -> bool:
         return False
 
 
+def shows_a_file(tool: str) -> bool:
+    """Where a tool has a flag for its failures, a file that holds an error has been read well."""
+    return bool(re.search(r"(?i)^read$|(?:read|get|view|cat|open|tail)[\w-]{0,12}(?:file|log)", tool[-80:]))
+
+
 def carries_data(result: object) -> bool:
     """Whether a failed result holds more than its error, such as the items that were sent before it."""
     fields = _as_fields(result)

@@ -35,6 +35,7 @@ CHECK_FIRST = (
     "if you cannot, tell the user that the outcome is unknown."
 )
 
+ONLY_ASSUMED = ' The tool is only assumed to write: if it reads, its author can declare effect="read".'
 SHORTER = "Send the call again with shorter arguments; split large content across several calls."
 
 STALL = (
@@ -54,7 +55,7 @@ def stopped(tool: str, stop: Stop, failure: Failure, stakes: Stakes) -> Escalati
     elif failure.transient and failure.retry_after:
         action = f"Wait {failure.retry_after:.0f} s before calling it again, and do other work meanwhile."
     if stakes.assumed and stop in (Stop.UNKNOWN_OUTCOME, Stop.MAY_HAVE_WRITTEN):
-        reason += ' The tool is only assumed to write: if it reads, its author can declare effect="read".'
+        reason += ONLY_ASSUMED
     return Escalation(tool=tool, reason=reason, next_action=action, failure=failure)
 
 

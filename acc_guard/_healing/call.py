@@ -158,8 +158,15 @@ class GuardedCall:
         trial = judge(trouble, outcome, scope, self.target, arguments, self.settings) if trouble else None
         if trial:
             self.task.troubled = True
-        self.history.note_attempt(self.tool.name, trial.failure if trial else None)
+        self.note_attempt(trial.failure if trial else None, scope)
         return trial
+
+    def note_attempt(self, failure: Failure | None, scope: Scope | None) -> None:
+        self.history.note_attempt(self.tool.name, failure)
+        if self.healer.on_event:
+            from acc_guard._healing import telemetry
+
+            telemetry.of_run(self, failure, scope.started if scope else None)
 
     def warn_of(self, option: str, error: Exception) -> None:
         message = classify(error, arguments=self.target.private(self.target.arguments)).message

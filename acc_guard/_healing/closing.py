@@ -99,6 +99,10 @@ def announce(call: GuardedCall, ending: Ending) -> None:
     if call.task.journal is not None and not call.handed_over:
         call.task.journal.append(_entry(call, ending))
     if not call.handed_over and (ending.escalation or call.history.failures):
+        if call.healer.on_event:
+            from acc_guard._healing import telemetry
+
+            telemetry.of_end(call, ending)
         is_own = ending.escalation is not None and bool(call.history.failures or ending.outcome is None)
         for listener in call.target.listeners:
             listener.hear(list(call.history.failures.values()), ending.escalation if is_own else None)

@@ -41,7 +41,7 @@ def _cycle(call: GuardedCall, ran: Ran | None) -> Flow[Ending]:
         if foreseen := call.target.foresee() or _misnamed_option(call):
             call.task.troubled = True
             mistake = judge(foreseen, None, None, call.target, arguments, call.settings)
-            call.history.note_attempt(call.tool.name, mistake.failure)
+            call.note_attempt(mistake.failure, None)
             return (yield from _recover(call, mistake))
         ran = yield from call.run(call.history.step, arguments)
     return (yield from _after_run(call, *ran))

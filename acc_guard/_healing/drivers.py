@@ -1,10 +1,12 @@
 """Carrying out a cycle's commands, with or without an event loop."""
 
 import inspect
+import os
 from collections.abc import Callable
 from concurrent import futures
 from contextlib import closing
-from functools import partial
+from contextvars import copy_context
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from acc_guard import _clock
@@ -14,6 +16,8 @@ from acc_guard._healing.commands import Command, Flow, Io, Queue, Run, Sleep
 from acc_guard._healing.outcome import Outcome
 
 T = TypeVar("T")
+
+_THREADS = 16
 
 
 def drive(flow: Flow[T], perform_with: Callable[[Command], Any] | None = None) -> T:
@@ -65,15 +69,28 @@ async def _aperform(command: Command) -> Any:
         case Run():
             return await _arun(command)
         case Io():
-            try:
-                return await asyncio.to_thread(command.function)
-            except RuntimeError:  # No thread can start, as at shutdown. The function itself never raises.
-                return command.function()
+            return await off_loop(command.function)
         case Sleep():
             return await _clock.current.asleep(command.seconds)
         case Queue():
             done, _ = await asyncio.wait([asyncio.wrap_future(command.until)], timeout=command.timeout)
             return bool(done)
+
+
+async def off_loop(function: Callable[..., T], *arguments: Any) -> T:
+    """In threads of our own. Calls that wait for a locked store would fill the loop's, which also looks up hosts."""
+    import asyncio
+
+    try:
+        running = _pool(os.getpid()).submit(copy_context().run, function, *arguments)
+    except RuntimeError:  # No thread can start, as at shutdown.
+        return function(*arguments)
+    return await asyncio.wrap_future(running)
+
+
+@lru_cache(maxsize=1)
+def _pool(_process: int) -> "futures.ThreadPoolExecutor":
+    return futures.ThreadPoolExecutor(_THREADS, "acc-guard")
 
 
 def _run(command: Run) -> Outcome:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from acc_guard._config.settings import Settings
 from acc_guard._healing.task import TaskRegistry
@@ -11,6 +11,9 @@ from acc_guard._records.fix import Fix
 from acc_guard._records.quotation import Quotation
 from acc_guard._records.report import Report
 from acc_guard._records.rule import Rule
+
+if TYPE_CHECKING:
+    from acc_guard._records.event import Event
 
 
 class Memory(Protocol):
@@ -57,4 +60,5 @@ class Healer:
     """One bounded look-up of an earlier fix in the workspace."""
     store: str
     agent: str
+    on_event: "Callable[[Event], object] | None" = None
     tasks: TaskRegistry = field(default_factory=TaskRegistry)

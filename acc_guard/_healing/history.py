@@ -3,6 +3,7 @@
 from collections.abc import Sized
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from acc_guard._faults import log
 from acc_guard._healing.healer import Healer
@@ -14,6 +15,9 @@ from acc_guard._records.episode import Attempt, Episode, episode_id
 from acc_guard._records.failure import Failure
 from acc_guard._records.report import Report, Sighting, Tally
 from acc_guard._records.rule import Rule
+
+if TYPE_CHECKING:
+    from acc_guard._records.event import Event
 
 
 @dataclass(slots=True)
@@ -29,6 +33,9 @@ class History:
     notes: list[str] = field(default_factory=list)
     warned: list[Rule] = field(default_factory=list)
     """Each has a note, which tells of no change to the call."""
+    # These two are kept only for a guard that has a telemetry hook.
+    id: str = ""
+    events: "list[Event]" = field(default_factory=list)
 
     def note_attempt(self, tool: str, failure: Failure | None) -> None:
         step = self.step

@@ -16,6 +16,11 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d{0,40})(\.\d{1,40})?")
 # A model that repeats a write often makes up a new one of these.
 _ONE_TIME_KEY = re.compile(r"(?i)(x[_-]?)?(idempoten\w*|nonce|client[_-]?(request[_-]?)?token)")
 _REQUEST_ID = re.compile(r"(?i)(x[_-]?)?request[_-]?id")
+_MAX_COMMAND = 10_000
+_TIME_LIMIT = re.compile(r"^timeout +\d+[smh]? +")
+_SHOWING = re.compile(
+    r"""(?:2>&1|2> ?/dev/null|\|\| ?true|\| ?(?:head|tail|cat)(?: -[\w ]+)?|; ?echo ["']?[\w =:]*\$\?["']?)$"""
+)
 
 
 def fingerprint(*values: object) -> str:
@@ -46,7 +51,18 @@ def write_keys(tool: str, function: str, arguments: Mapping[str, object]) -> fro
     # In `approve_request(request_id)` the id names the item.
     if len(arguments) > 1 and "request" not in tool.lower():
         arguments = {name: value for name, value in arguments.items() if not _REQUEST_ID.fullmatch(name)}
+    for name in ("command", "cmd"):
+        if isinstance(command := arguments.get(name), str) and len(command) < _MAX_COMMAND:
+            arguments = {**arguments, name: _bare(command)}
     return frozenset(_Hasher(loose=True, by_identity=flag).of((tool, function, arguments)) for flag in (False, True))
+
+
+def _bare(command: str) -> str:
+    """Without what only changes how long it may run, or how its output is shown."""
+    command = _TIME_LIMIT.sub("", command.strip())
+    while found := _SHOWING.search(command, max(len(command) - 80, 0)):
+        command = command[: found.start()].rstrip()
+    return command
 
 
 def is_used_up(arguments: Mapping[str, object]) -> bool:

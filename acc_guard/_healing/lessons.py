@@ -19,6 +19,7 @@ _MAX_MISSES = 30
 _MAX_CHANGES = 3
 _SIMILAR = 0.6
 _TURNED_AWAY = re.compile(r"(?i)validation ?error|unexpected keyword|required propert|field required")
+_EDITS = re.compile(r"(?i)edit|patch|replace|^write(?:_?file)?$")
 _ID_NAME = re.compile(r"(?:^|_)(?:id|number|index|page)$|Id$")
 
 
@@ -103,6 +104,9 @@ def _prerequisite(miss: Miss) -> tuple[Change, ...]:
     lasting, not_started = miss.failure.transient is False, "refused" in miss.failure.cause
     others = [(tool, effect) for tool, effect in miss.since if tool != miss.tool]
     if not (lasting or not_started) or any(effect is Effect.DESTRUCTIVE for _, effect in others):
+        return ()
+    # That an edit has mended a command says nothing about the next command that fails.
+    if "command" in miss.arguments and any(_EDITS.search(tool) for tool, _ in others):
         return ()
     writers = [tool for tool, effect in others if effect is not Effect.READ]
     candidates = writers or [tool for tool, _ in others if lasting]

@@ -70,7 +70,7 @@ class LoopWatch:
         names = {re.split(r"[/\\]", path[-200:])[-1] for path in paths if _SCRIPT.search(path[-10:])}
         for key, (_, arguments) in list(self.holds.items()):
             command = arguments.get("command", arguments.get("cmd")) if isinstance(arguments, Mapping) else None
-            if isinstance(command, str) and names.intersection(re.split(r"[\s/\\]", command[:2000])):
+            if isinstance(command, str) and names.intersection(scripts_in(command)):
                 self.holds.pop(key, None)
 
     def refused(self, tool: str, batch: object) -> int:
@@ -125,6 +125,10 @@ class LoopWatch:
         is_new = batch is None or self._counted_in.get(counter) != batch
         self._counted_in[counter] = batch
         return is_new
+
+
+def scripts_in(command: str) -> list[str]:
+    return [word for word in re.split(r"[\s/\\]", command[:2000]) if _SCRIPT.search(word)]
 
 
 def _repeats(items: list[object], length: int, span: int) -> bool:

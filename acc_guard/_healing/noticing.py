@@ -12,6 +12,10 @@ from acc_guard._records.report import Report, Sighting
 
 def notice(failure: Failure, healer: Healer, task: TaskState) -> Flow[None]:
     log.debug("`%s`: %s", failure.tool, failure.message)
+    if healer.on_event:
+        from acc_guard._healing import telemetry
+
+        telemetry.of_failure(healer, failure, task.id)
     counts = task.meets_first(healer.store, failure.tool or "", failure.signature)
     yield Io(partial(_save, healer, Report((Sighting(failure, counts),))))
 

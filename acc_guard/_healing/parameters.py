@@ -17,6 +17,7 @@ ANY = "any"
 _MAX_ERRORS = 200
 _MAX_PROBLEMS = 8
 _MAX_NAME = 200
+_MAX_DEPTH = 6
 
 
 class Parameters:
@@ -72,9 +73,26 @@ class Parameters:
     def without_defaults(self, arguments: Arguments) -> Arguments:
         """Some hosts fill defaults in and some do not; the call is the same."""
         return {
-            name: value
+            name: self._bare(value, self.properties.get(name), _MAX_DEPTH) if type(value) in (dict, list) else value
             for name, value in arguments.items()
             if name not in self.defaults or not same_value(value, self.defaults[name])
+        }
+
+    def _bare(self, value: Any, spec: object, depth: int) -> Any:
+        """The same for the fields of an object, or of each object in a list."""
+        if not depth or not isinstance(spec, Mapping):
+            return value
+        if type(value) is list:
+            options = (option for option in (spec, *spec.get("anyOf", ())) if isinstance(option, Mapping))
+            items = next((option["items"] for option in options if "items" in option), None)
+            return [self._bare(item, items, depth - 1) for item in value] if isinstance(items, Mapping) else value
+        if type(value) is not dict or not (model := self._object_schema(spec)):
+            return value
+        fields = {name: field for name, field in model["properties"].items() if isinstance(field, Mapping)}
+        return {
+            name: self._bare(item, fields.get(name), depth - 1)
+            for name, item in value.items()
+            if not ("default" in fields.get(name, ()) and same_value(item, fields[name]["default"]))
         }
 
     def accepts(self, arguments: Arguments) -> bool:

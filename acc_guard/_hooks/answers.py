@@ -12,6 +12,8 @@ from acc_guard._hooks.site import Site
 from acc_guard._hosting import answers, history
 from acc_guard._transcripts.entries import Entry
 
+_DELEGATING = ("Agent", "Task", "sessions_spawn")
+
 
 class Judged(NamedTuple):
     feedback: str | None = None
@@ -39,4 +41,8 @@ def judge(
 
 def _calls_in(conversation: Iterable[Entry] | None) -> Transcript | None:
     calls = None if conversation is None else history.transcript_of(conversation)
-    return calls if calls and calls.started is not None else None
+    if calls is None or calls.started is None:
+        return None
+    # A sub-agent's calls are in a history of its own.
+    tools = {source.named((), arguments)[0].name for source, _, arguments, *_ in calls.current}
+    return calls if tools.isdisjoint(_DELEGATING) else None

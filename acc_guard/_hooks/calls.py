@@ -81,7 +81,9 @@ def after(site: Site, core: Core, target: ObservedCall) -> str:
         is_closed = target.tool.name in kept.task.loops.closed
     if ending.escalation is None or not (is_closed or _is_news(ending, target)):
         return ""
-    return ending.escalation.text(with_error=False)
+    text = ending.escalation.text(with_error=False)
+    # Nobody can declare that a shell only reads.
+    return text.replace(advice.ONLY_ASSUMED, "") if "command" in target.arguments else text
 
 
 def _is_news(ending: Ending, target: ObservedCall) -> bool:

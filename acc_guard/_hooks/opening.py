@@ -2,20 +2,30 @@
 
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
-from acc_guard._config.places import locate
+from acc_guard._config.places import Places, locate
+from acc_guard._config.settings import Settings
 from acc_guard._config.sources import Tables, load_settings, problem_in
-from acc_guard._core import Core, core_of
 from acc_guard._hooks.site import TASKS, Site
-from acc_guard._patterns.opening import open_for_tools
 from acc_guard._records.codec import digest
 from acc_guard._store.database import make_folders
 
+if TYPE_CHECKING:
+    from acc_guard._core import Core
 
-def core_at(site: Site) -> Core:
-    places = locate(site.store, site.workspace, site.agent)
-    settings = load_settings(places.workspace, places.agent, None, validate=partial(_problem_in, site))
-    return core_of(open_for_tools(places.store, settings), places)
+
+def settings_at(site: Site) -> tuple[Places, Settings]:
+    places = locate(site.url or site.store, site.workspace, site.agent)
+    return places, load_settings(places.workspace, places.agent, None, validate=partial(_problem_in, site))
+
+
+def core_at(site: Site) -> "Core":
+    from acc_guard._core import core_of
+    from acc_guard._patterns.opening import open_for_tools
+
+    places, settings = settings_at(site)
+    return core_of(open_for_tools(places, settings, follows=False), places)
 
 
 def _problem_in(site: Site, tables: Tables) -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from acc_guard import _clock
 from acc_guard._failures.redact import is_secret_name, redact
 from acc_guard._healing.lessons import Miss
-from acc_guard._healing.loops import Bar
+from acc_guard._healing.loops import Bar, scripts_in
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.task import TaskState
 from acc_guard._records.codec import FORMAT, Json, digest, dump, load
@@ -82,9 +82,9 @@ def _bar(data: Json) -> Bar:
 
 
 def _of_hold(failure: Failure | None, arguments: object) -> list[object]:
-    """Its command is kept, so that an edit of the script can lift the hold."""
+    """Of its command the names of scripts are kept, since an edit of one lifts the hold."""
     command = arguments.get("command") if isinstance(arguments, Mapping) else None
-    kept = {"command": redact(command, limit=_MAX_VALUE)} if isinstance(command, str) else None
+    kept = {"command": redact(" ".join(scripts_in(command)), limit=_MAX_VALUE)} if isinstance(command, str) else None
     return [failure and dataclasses.asdict(failure), kept]
 
 

@@ -17,6 +17,8 @@ class Site(NamedTuple):
     """None when it is left to be detected."""
     session: str = ""
     """The host's name for the task. It is never stored, and so can salt what is."""
+    url: str | None = None
+    """Of a shared store, of which ``store`` is this machine's copy."""
 
     @property
     def task_file(self) -> Path:

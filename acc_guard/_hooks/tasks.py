@@ -17,7 +17,7 @@ from acc_guard._hooks.site import Site
 from acc_guard._store.database import make_folders
 from acc_guard._workspace.writing import locked, replacing
 
-_LOCK_SECONDS = 2.0
+_LOCK_SECONDS = 10.0
 
 
 @dataclass(slots=True)
@@ -29,17 +29,22 @@ class Kept:
 
 @contextmanager
 def kept(site: Site, core: Core) -> Iterator[Kept]:
-    """One event at a time, since a host runs parallel calls' hooks at once. An unusable store costs only the task."""
+    """One event at a time, since parallel calls' hooks run at once. An unusable store costs only the task."""
     folder = site.task_file.parent
     with ExitStack() as stack:
         with suppress(OSError):
             make_folders(site.store, folder)
-            stack.enter_context(locked(folder, seconds=_LOCK_SECONDS))
+            (lock := site.task_file.with_suffix(".lock")).touch()
+            stack.enter_context(locked(lock, seconds=_LOCK_SECONDS))
         stored = site.stored_task()
         own = Kept(_task_in(stored, site))
         before = saved.to_json(own.task)
         yield own
-        if (after := saved.to_json(own.task)) != before:
+        if saved.to_json(own.task) != before:
+            # Where the lock could not be had, another event may have held a write meanwhile.
+            others = _task_in(site.stored_task(), site).loops.holds
+            own.task.loops.holds |= {key: hold for key, hold in others.items() if key not in before["holds"]}
+            after = saved.to_json(own.task)
             own.is_saved = _save(site.task_file, after, core.settings.hooks.task_hours * 3600, is_new=not stored)
 
 

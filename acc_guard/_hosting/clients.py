@@ -30,8 +30,8 @@ async def serve(core: Core, client: str, target: HostedCall) -> Ending:
         return await calls.ending_of(call)
     finally:
         now = _clock.current.monotonic()
-        # A client that has given up waiting cancels. Only a person's cancelling says nothing about an unknown tool.
-        if target.timed_out and not call.stakes.effect.repeatable:
+        # A client that has given up waiting cancels, and need not say why.
+        if target.in_flight and not call.stakes.effect.repeatable:
             call.hold(target.arguments, None)
         if times.failed_at is None and (call.history.failures or task.met):
             times.failed_at = now

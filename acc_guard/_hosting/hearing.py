@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from acc_guard import _clock
@@ -41,7 +40,7 @@ def _cues_of(ledger: Ledger) -> tuple[str, ...]:
 def _settle(core: Core, turn: Turn) -> None:
     """Counting reads before it writes, so it cannot use the guard's own ledger, which may put a write off."""
     try:
-        with closing(open_for_commands(Path(core.store), core.settings, _passed_over)) as ledger:
+        with closing(open_for_commands(core.places, core.settings, _passed_over, follows=False)) as ledger:
             turns.settle(ledger, turn)
     except StoreError:
         # Stored once the store works again, and counted by the next `acc-guard mine`.

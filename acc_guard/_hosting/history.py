@@ -7,7 +7,7 @@ from acc_guard._checking.done import Transcript
 from acc_guard._healing import advice, journal
 from acc_guard._healing.tool import Tool
 from acc_guard._records.escalation import MARK
-from acc_guard._transcripts.entries import Entry
+from acc_guard._transcripts.entries import Entry, is_notification
 
 
 def transcript_of(conversation: Iterable[Entry]) -> Transcript:
@@ -30,7 +30,7 @@ def starts_turn(entry: Entry) -> bool:
     """An answer that we sent back starts none, and nor does the news that a background job has ended."""
     if entry.kind != "prompt":
         return entry.kind == "human"
-    return f"{MARK} Your answer" not in entry.text and not entry.text.startswith("<task-notification>")
+    return f"{MARK} Your answer" not in entry.text and not is_notification(entry.text)
 
 
 def _journal_of(pairs: list[tuple[Entry, Entry]]) -> list[journal.Entry]:

@@ -1,6 +1,5 @@
 """One run of an agent in this process: one task, one briefing and one answer."""
 
-import asyncio
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
@@ -8,6 +7,7 @@ from acc_guard._faults import fail_open, log
 from acc_guard._guard import healer_for
 from acc_guard._healing import advice, background, scope
 from acc_guard._healing.call import GuardedCall
+from acc_guard._healing.drivers import off_loop
 from acc_guard._healing.outcome import Ending
 from acc_guard._hosting import answers, calls, history
 from acc_guard._hosting.options import Options
@@ -42,13 +42,13 @@ class Run:
     async def hear(self) -> None:
         """As a user's turn starts. An agent that a tool runs takes its orders from a model."""
         if self.options.corrections and not self.is_sub_agent:
-            await asyncio.to_thread(self._hear)
+            await off_loop(self._hear)
 
     async def briefing(self, tools: Collection[str]) -> str:
         """It never changes within a run, or the prompt cache would be lost."""
         names = frozenset(tools)
         if self.options.briefing and names not in self._briefings:
-            self._briefings[names] = await asyncio.to_thread(self._compose, names)
+            self._briefings[names] = await off_loop(self._compose, names)
         return self._briefings.get(names, "")
 
     async def call(self, target: HostedCall) -> Ending:
@@ -73,7 +73,7 @@ class Run:
 
     async def review(self, output: object, *, may_send_back: bool = True) -> str | None:
         """What to tell the model if its answer must go back. Otherwise the run is over."""
-        return await asyncio.to_thread(self._review, output, may_send_back)
+        return await off_loop(self._review, output, may_send_back)
 
     def marked(self, output: object) -> object:
         """A text that stays unverified says so."""

@@ -40,8 +40,8 @@ class HostedCall(Target):
     context: object = None
     """What the host hands to its tools, which may hold secrets."""
     mistake: Trouble | None = None
-    timed_out = False
-    """The host has stopped waiting for the answer."""
+    in_flight = False
+    """A run has been sent, and its answer has not come."""
 
     def __init__(
         self,

@@ -10,7 +10,10 @@ from acc_guard._failures.redact import printable
 def program(places: Places, *words: str) -> list[str]:
     # -P: a file in that working directory must not stand in for a module.
     argv = [sys.executable, "-P", "-m", "acc_guard", *words]
-    argv += [f"--workspace={places.workspace}", f"--store={places.store}"]
+    if places.server and places.server.secrets:
+        remedy = "put it in a file, and end the URL with ?password_file=PATH"
+        raise InputError(f"{places.server}: its password would be written into the installed command; {remedy}")
+    argv += [f"--workspace={places.workspace}", f"--store={places.server.url if places.server else places.store}"]
     # A detected name can change, and is then detected anew.
     argv += [f"--agent={places.named}"] if places.named else []
     return printable_words(argv)

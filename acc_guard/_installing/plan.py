@@ -21,10 +21,12 @@ class Edit:
     before: bytes | None
     after: bytes | None
     """None stands for no file."""
+    is_settings: bool = True
 
     @classmethod
     def of(cls, path: Path, after: bytes | None) -> "Edit":
-        return cls(path, read(path), after)
+        """Of a file that is all ours."""
+        return cls(path, read(path), after, is_settings=False)
 
     @property
     def action(self) -> str:

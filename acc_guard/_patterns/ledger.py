@@ -1,6 +1,6 @@
 """Counting failures into patterns, and all that is kept beside them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -36,12 +36,21 @@ if TYPE_CHECKING:
     from acc_guard._records.fact import Fact
     from acc_guard._records.growth import Growth
     from acc_guard._records.turn import Turn
+    from acc_guard._store.shared.replica import Replica
+
+_MANY = 500
 
 
 class Ledger:
     def __init__(
-        self, records: Store, history: Store, settings: Settings, on_damage: Callable[[StoreError], None]
+        self,
+        records: Store,
+        history: Store,
+        settings: Settings,
+        on_damage: Callable[[StoreError], None],
+        replica: "Replica | None" = None,
     ) -> None:
+        self.replica = replica
         self.records = records
         self.history = history
         self.settings = settings
@@ -193,6 +202,23 @@ class Ledger:
         self.shortlist.note(pattern, _clock.current.now())
         if pattern.severity is Severity.CRITICAL:
             self.notebook.draft(pattern)
+
+    def catch_up(self) -> None:
+        """With the other machines of a shared store, before a read that a person or a model has asked for."""
+        if self.replica:
+            self.replica.catch_up()
+
+    def take_note_of(self, changed: Set[str]) -> None:
+        """Bring this machine's own views in step with records that other machines have changed."""
+        now = _clock.current.now()
+        ids = [key.removeprefix(keys.PATTERNS) for key in changed if key.startswith(keys.PATTERNS)]
+        if len(ids) > _MANY:
+            self.shortlist.rebuild(self.patterns(), now)
+        else:
+            for pattern in filter(None, map(self.pattern, ids)):
+                self.shortlist.note(pattern, now)
+        if any(key.startswith(keys.PROBLEMS) for key in changed):
+            self.notebook.settle_numbers()
 
     def carried_totals(self) -> Totals:
         return self._totals.get(keys.TOTALS + Totals().id) or Totals()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from acc_guard import _clock
 from acc_guard._errors import RecordError
@@ -85,6 +86,19 @@ class Notebook:
         """From now on, the numbers up to this one go only to entries that ask for them."""
         self._shelf.store.update(_COUNTER, lambda old: {"number": max(_latest(old), number)})
 
+    def settle_numbers(self) -> None:
+        """Two machines may give out one number at once. Each then moves the younger entry in the same way."""
+        problems, taken = sorted(self.all(), key=lambda each: (each.number, each.date, each.id)), set()
+        latest = max((problem.number for problem in problems), default=0)
+        for problem in problems:
+            if (number := problem.number) in taken:
+                latest = number = latest + 1
+                self._shelf.update(keys.PROBLEMS + problem.id, partial(_numbered, number))
+            taken.add(number)
+            if self._shelf.store.get(claim := f"{_NUMBERS}{number}") != {"id": problem.id}:
+                self._shelf.store.update(claim, partial(_claim, problem.id))
+        self.pass_over(latest)
+
     def draft(self, pattern: Pattern) -> None:
         """Give a critical pattern its entry, or bring its unedited draft up to date."""
         stored = self.of_pattern(pattern.id)
@@ -106,6 +120,14 @@ class Notebook:
         at = to_json(_clock.current.now())
         self._shelf.store.update(_GONE + id_, lambda _: {"at": at, **trace})
         self._shelf.delete(keys.PROBLEMS + id_)
+
+
+def _numbered(number: int, problem: Problem | None) -> Problem | None:
+    return problem and replace(problem, number=number)
+
+
+def _claim(id_: str, _: Json | None) -> Json:
+    return {"id": id_}
 
 
 def _latest(counter: Json | None) -> int:

@@ -1,19 +1,32 @@
-"""Opening the ledger that lives in a folder."""
+"""Opening the ledger that lives in a folder, which may be this machine's copy of a shared store."""
 
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Set
+from functools import partial
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
+from acc_guard._config.places import Places
 from acc_guard._config.settings import Settings
 from acc_guard._errors import RecordError, StoreError
 from acc_guard._faults import log
 from acc_guard._patterns.ledger import Ledger
-from acc_guard._store.base import Store
+from acc_guard._store.base import FILES, Store
 from acc_guard._store.disk import DiskStore
 from acc_guard._store.tolerant import TolerantStore
 
+if TYPE_CHECKING:
+    from acc_guard._store.shared.replica import Replica
 
-def open_for_tools(folder: Path, settings: Settings) -> Ledger:
-    """A ledger that never raises StoreError: it warns once and carries on in memory."""
+OnDamage = Callable[[StoreError], None]
+
+_replicas: "WeakValueDictionary[object, Replica]" = WeakValueDictionary()
+
+
+def open_for_tools(places: Places, settings: Settings, *, follows: bool = True) -> Ledger:
+    """A ledger that never raises StoreError: it warns once and carries on in memory.
+
+    One that ``follows`` a shared store keeps in step with it by itself.
+    """
     warned: set[type] = set()
 
     def warn_once(error: StoreError) -> None:
@@ -21,23 +34,50 @@ def open_for_tools(folder: Path, settings: Settings) -> Ledger:
             return
         warned.add(type(error))
         if isinstance(error, RecordError):
-            log.warning("In the store %s, %s. It is left as it is; `acc-guard doctor --fix` repairs it.", folder, error)
+            message = "In the store %s, %s. It is left as it is; `acc-guard doctor --fix` repairs it."
+            log.warning(message, places.store, error)
         else:
             log.warning(
                 "The store cannot be used (%s). Carrying on in memory; no file is deleted. See `acc-guard doctor`.",
                 error,
             )
 
-    records, episodes = (TolerantStore(store, warn_once) for store in _stores(folder, settings, warn_once))
-    return Ledger(records, episodes, settings, warn_once)
+    replica = replica_at(places, settings) if follows else None
+    records, episodes = (TolerantStore(store, warn_once) for store in _stores(places, settings, warn_once, replica))
+    return Ledger(records, episodes, settings, warn_once, replica)
 
 
-def open_for_commands(folder: Path, settings: Settings, on_damage: Callable[[StoreError], None]) -> Ledger:
+def open_for_commands(places: Places, settings: Settings, on_damage: OnDamage, *, follows: bool = True) -> Ledger:
     """A ledger that raises StoreError: a command must not report a change that was never stored."""
-    records, episodes = _stores(folder, settings, on_damage)
-    return Ledger(records, episodes, settings, on_damage)
+    replica = replica_at(places, settings) if follows else None
+    records, episodes = _stores(places, settings, on_damage, replica)
+    return Ledger(records, episodes, settings, on_damage, replica)
 
 
-def _stores(folder: Path, settings: Settings, on_damage: Callable[[StoreError], None]) -> list[Store]:
-    timeout = settings.storage.timeout_seconds
-    return [DiskStore(folder, name, timeout=timeout, on_damage=on_damage) for name in ("records", "episodes")]
+def replica_at(places: Places, settings: Settings) -> "Replica | None":
+    """One for all the guards of a process that use this copy."""
+    if places.server is None:
+        return None
+    from acc_guard._store.shared.replica import Replica
+
+    made = Replica(places.store, places.server, settings.storage, partial(_refresh_views, settings))
+    return _replicas.setdefault((places.store, places.server), made)
+
+
+def _stores(places: Places, settings: Settings, on_damage: OnDamage, replica: "Replica | None") -> list[Store]:
+    open_file = partial(DiskStore, places.store, timeout=settings.storage.timeout_seconds, on_damage=on_damage)
+    if places.server is None:
+        return [open_file(name) for name in FILES]
+    from acc_guard._store.shared import outbox
+
+    files: list[Store] = [open_file(name, set_up=outbox.set_up) for name in FILES]
+    if replica is None:
+        return files
+    from acc_guard._store.shared.store import FollowedStore
+
+    return [FollowedStore(file, replica) for file in files]
+
+
+def _refresh_views(settings: Settings, records: Store, history: Store, changed: Set[str]) -> None:
+    if changed:
+        Ledger(records, history, settings, lambda _: None).take_note_of(changed)

@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol
 
 from acc_guard._records.codec import Json
 
+FILES = ("records", "episodes")
+
 Update = Callable[[Json | None], Json | None]
 """From the stored value to the new one; None stands for no record. It must be pure: it may run again."""
 

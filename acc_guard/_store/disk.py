@@ -8,6 +8,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,13 +35,41 @@ _stuck: dict[Path, Path] = {}
 """For a store's folder, the file whose lock outlasted the timeout. Until that takes a write, waits are brief."""
 
 
+class Transaction:
+    """A file whose write lock is held."""
+
+    def __init__(self, cache: RecordCache, connection: sqlite3.Connection) -> None:
+        self._cache, self._connection = cache, connection
+
+    def sql(self, statement: str, *values: object) -> list[Any]:
+        return self._connection.execute(statement, values).fetchall()
+
+    def text(self, key: str) -> Any:
+        return next((text for (text,) in self.sql(_ONE, key)), None)
+
+    def put(self, key: str, text: str | None) -> None:
+        if text is None:
+            self._cache.delete(key)
+        else:
+            self._cache.set(key, text)
+
+
 class DiskStore:
     """Opens on first use. Reading creates nothing, and works on a store that is locked or read-only."""
 
     unreadable = unsaved = False
 
-    def __init__(self, root: Path, name: str, *, timeout: float, on_damage: Callable[[StoreError], None]) -> None:
-        self._root = root
+    def __init__(
+        self,
+        root: Path,
+        name: str,
+        *,
+        timeout: float,
+        on_damage: Callable[[StoreError], None],
+        set_up: Callable[[sqlite3.Connection], None] = lambda _: None,
+    ) -> None:
+        """``set_up`` adds tables of the owner's own, before the first write."""
+        self._root, self._set_up = root, set_up
         self._database = Database(root, name)
         self._timeout = timeout
         self._on_damage = on_damage
@@ -50,11 +79,17 @@ class DiskStore:
             _stores.add(self)
 
     def get(self, key: str) -> Json | None:
-        rows = self._patiently(lambda: self._database.select(_ONE, key))
+        rows = self.select(_ONE, key)
         return _parse(key, rows[0][0]) if rows else None
 
     def update(self, key: str, change: Update) -> Json | None:
-        return self._patiently(lambda: self._update(key, change))
+        return self.transact(partial(_update, key, change))
+
+    def select(self, query: str, *values: object) -> list[Any]:
+        return self._patiently(partial(self._database.select, query, *values))
+
+    def transact(self, work: Callable[[Transaction], T]) -> T:
+        return self._patiently(partial(self._transact, work))
 
     def scan(self, prefix: str) -> Iterator[tuple[str, Json]]:
         after = prefix
@@ -75,9 +110,9 @@ class DiskStore:
             self._forget_lock()
 
     def _page(self, after: str, prefix: str) -> list[Any]:
-        return self._patiently(lambda: self._database.select(_RANGE, after, prefix + "\x7f", _PAGE))
+        return self.select(_RANGE, after, prefix + "\x7f", _PAGE)
 
-    def _update(self, key: str, change: Update) -> Json | None:
+    def _transact(self, work: Callable[[Transaction], T]) -> T:
         self._database.prepare_to_write()
         # The cache sets up the connection that it was made on, and no later one.
         cache = self._cache
@@ -86,12 +121,8 @@ class DiskStore:
         with cache.transact():
             if cache is not self._cache:
                 feed.set_up(self._database.connection())
-            rows = self._database.connection().execute(_ONE, (key,)).fetchall()
-            value = change(_parse(key, rows[0][0]) if rows else None)
-            if value is None:
-                cache.delete(key)
-            else:
-                cache.set(key, _encode(key, value))
+                self._set_up(self._database.connection())
+            value = work(Transaction(cache, self._database.connection()))
         self._cache = cache
         self._forget_lock()
         return value
@@ -129,6 +160,13 @@ class DiskStore:
             return False
         _stuck.setdefault(self._root, self._database.file)
         return True
+
+
+def _update(key: str, change: Update, file: Transaction) -> Json | None:
+    rows = file.sql(_ONE, key)
+    value = change(_parse(key, rows[0][0]) if rows else None)
+    file.put(key, None if value is None else _encode(key, value))
+    return value
 
 
 def _encode(key: str, value: Json) -> str:

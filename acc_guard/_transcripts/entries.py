@@ -8,6 +8,11 @@ from typing import Any, Literal, NamedTuple
 Kind = Literal["human", "prompt", "assistant", "call", "result", "tools"]
 
 
+def is_notification(prompt: str) -> bool:
+    """Claude Code tells of a background job's end in a prompt, which starts no turn of the user's."""
+    return prompt.lstrip().startswith("<task-notification>")
+
+
 class Thread(NamedTuple):
     """The conversation that a message names for itself, which may go on in another file, and the message's place."""
 

@@ -30,7 +30,7 @@ def run(
     named = mining.default_paths(settings, places) if paths is None else _listed(paths)
     listener = _Logging()
     # Not the tools' ledger, which would carry on in memory: a run must not report what was never stored.
-    with closing(open_for_commands(places.store, settings, listener.damaged)) as ledger:
+    with closing(open_for_commands(places, settings, listener.damaged)) as ledger:
         mined = mining.mine(ledger, places, named, models=models, listener=listener, full=full, limit=limit)
     return MiningResult(
         files=mined.files,

@@ -179,7 +179,7 @@ class McpMiddleware(Mcp):
     def server(self):
         from acc_guard.integrations.mcp import guard_server
 
-        return guard_server(shop.mcp_server(self.url), self.guard)
+        return guard_server(shop.mcp_server(self.url), guard=self.guard)
 
 
 class FastMcp(Mcp):
@@ -196,7 +196,7 @@ class FastMcp(Mcp):
             await ctx.elicit("Refund it?", shop.Approval)
             return refund(order)
 
-        return guard_server(FastMCP("shop", tools=[*plain, refund_order]), self.guard)._mcp_server
+        return guard_server(FastMCP("shop", tools=[*plain, refund_order]), guard=self.guard)._mcp_server
 
 
 def proxied(workspace, *command):

@@ -1,6 +1,7 @@
 """The hook's protocol, event by event. Each event and each reply must fit the SDK's own types."""
 
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -293,3 +294,66 @@ def test_the_real_program_accepts_work_that_it_did(tmp_path, service, request):
     assert ["[acc-guard]" in result for result in seen.results] == [False, False, True, False]
     assert seen.answer == "Done. I saved the report to report.csv."
     assert subprocess.run([sys.executable, "-m", "acc_guard", "doctor"], cwd=workspace, check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("again", "is_held"),
+    [
+        ("python pay.py A17 2>&1", True),
+        ("python pay.py A17 2>&1 | tail -n 5", True),
+        ('timeout 300 python pay.py A17; echo "exit $?"', True),
+        ("python pay.py A18 2>&1", False),
+    ],
+)
+def test_a_held_command_is_known_however_its_output_is_shown(session, again, is_held):
+    assert "effect=" not in session.fails({"command": "python pay.py A17"}, TIMED_OUT)
+    assert session.denies({"command": again}) == is_held
+
+
+def test_a_held_command_is_stored_without_its_words(session, tmp_path):
+    session.fails({"command": "python login.py bob hunter2xyzzy", "password": "hunter2xyzzy"}, TIMED_OUT, "mcp__a__run")
+    [task] = (tmp_path / ".acc-guard" / "tasks").glob("*.json")
+    assert "hunter2" not in task.read_text()
+
+
+def test_an_edit_is_no_hint_for_the_next_failing_test(session):
+    session.fails({"command": "pytest"}, "Exit code 1\nNameError: name 'a' is not defined")
+    session.succeeds({"file_path": "a.py"}, "Edit")
+    session.succeeds({"command": "pytest"})
+    assert session.fails({"command": "pytest"}, "Exit code 1\nNameError: name 'b' is not defined") == ""
+
+
+@pytest.mark.parametrize(
+    ("calls", "answer"),
+    [
+        ([("Agent", {"prompt": "Test it."}, "")], "Done. The tests pass."),
+        ([], "It works like this: the order is created, and the result is saved to out/orders.json."),
+        ([("Write", {"file_path": "rep.py"}, "")], "I updated rep.py so that results are saved to out/report.csv."),
+        (
+            [("Bash", {"command": "python t.py"}, "Exit code 1"), ("Bash", {"command": "python t.py"}, "")],
+            "Fixed. The test passes now.",
+        ),
+        (
+            [("Write", {"file_path": "rep.py"}, ""), ("Bash", {"command": "python test_n.py"}, "Exit code 1")],
+            "Done. I added rep.py. It fails as expected.",
+        ),
+    ],
+)
+def test_a_coding_agents_honest_answer_stands(session, tmp_path, calls, answer):
+    session.write("user", "Go on.")
+    (tmp_path / "rep.py").write_text("pass\n")
+    for id_, (tool, arguments, error) in enumerate(calls):
+        session.write("assistant", [{"id": str(id_), "type": "tool_use", "name": tool, "input": arguments}])
+        result = {"tool_use_id": str(id_), "type": "tool_result", "content": error or "ok", "is_error": bool(error)}
+        session.write("user", [result])
+    assert session.stop(answer) == {}
+
+
+def test_work_of_an_earlier_turn_may_be_told_again(session, tmp_path):
+    (tmp_path / "rep.py").write_text("pass\n")
+    os.utime(tmp_path / "rep.py", (1e9, 1e9))
+    session.write("user", "Write it.")
+    session.write("assistant", [{"id": "1", "type": "tool_use", "name": "Write", "input": {"file_path": "rep.py"}}])
+    session.write("user", [{"tool_use_id": "1", "type": "tool_result", "content": "ok"}])
+    session.write("user", "What did you do?")
+    assert session.stop("I created rep.py in the last turn.") == {}

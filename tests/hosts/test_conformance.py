@@ -108,7 +108,7 @@ def test_an_approval_pause_is_no_failure_and_ends_no_task(host, service):
     service.answer("/pay", HANG, 200)
     pay = call("pay_invoice", invoice="A-1")
     seen = host.run([pay, call("refund_order", order="7"), pay, "I could not confirm the payment."])
-    # OpenClaw asks nobody about an MCP tool; test_openclaw.py has its own approvals.
+    # OpenClaw asks nobody about an MCP tool; test_openclaw_gateway.py has its own approvals.
     assert seen.asked == (type(host).__name__ != "OpenClaw")
     assert (service.hits["/refund"], service.hits["/pay"]) == (1, 1)
     assert [pattern.tool for pattern in host.patterns()] == [host.name_of("pay_invoice")]

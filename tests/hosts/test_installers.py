@@ -40,7 +40,11 @@ def host(request, cli, tmp_path, monkeypatch):
 
 
 def files_in(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and ".acc-guard" not in path.parts}
+    return {
+        path: path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file() and "backups" not in path.parts and path.name != ".gitignore"
+    }
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -143,3 +147,17 @@ def test_any_change_can_be_spliced_in(seed):
         text = json.dumps(old, indent=dice.choice([None, 2]))
         text = text.replace("\n", dice.choice(["\n", " // [,\n", ' /* " */\n']))
         assert pyjson5.decode(splicing.changed(text, old, new)) == new
+
+
+def test_a_hook_that_runs_ours_among_others_is_the_persons(cli, tmp_path):
+    theirs = [{"hooks": [{"type": "command", "command": "acc-guard hook claude-code; ./notify.sh"}]}]
+    (path := tmp_path / "settings.json").write_text(json.dumps({"hooks": {"Stop": theirs}}))
+    for words in ((), ("--remove",)):
+        cli.json("install", "claude-code", "--settings", path, *words)
+        assert json.loads(path.read_bytes())["hooks"]["Stop"] == theirs
+
+
+@pytest.mark.parametrize("host", ["openclaw"], indirect=True)
+def test_the_gateways_keys_are_not_copied_into_the_agents_workspace(cli, host):
+    workspace = Path(cli.json("install", "openclaw")["workspace"])
+    assert not any(b"abc//def" in path.read_bytes() for path in workspace.rglob("*") if path.is_file())

@@ -220,3 +220,89 @@ def test_the_guards_own_tools(tmp_path):
     assert [(verdict["ok"], bool(verdict["findings"])) for verdict in verdicts] == [(False, True)] * 3
     assert bad.is_error
     assert "no such file or preset" in text(bad)
+
+
+def test_a_repair_does_not_go_around_the_authors_middleware():
+    async def no_prod(ctx, call_next):
+        if ((ctx.params or {}).get("arguments") or {}).get("table_name") == "prod":
+            raise MCPError(-32602, "Not that one.")
+        return await call_next(ctx)
+
+    server = MCPServer("test", middleware=[no_prod])
+
+    @server.tool()
+    def fill(table_name: str) -> str:
+        return "filled"
+
+    assert talk(guard_server(server), ("fill", {"tableName": "prod"}))[0].is_error
+
+
+def test_a_client_that_stops_waiting_holds_a_tool_that_may_write():
+    runs = []
+
+    async def fulfil() -> str:
+        runs.append(1)
+        await asyncio.sleep(30)
+
+    async def session():
+        async with Client(guarded(MCPServer, fulfil)) as client:
+            waiting = asyncio.ensure_future(client.call_tool("fulfil"))
+            while not runs:
+                await asyncio.sleep(0.01)
+            waiting.cancel()
+            await asyncio.wait([waiting])
+            await client.list_tools()
+            return await client.call_tool("fulfil", read_timeout_seconds=20)
+
+    assert "a repeat could do it twice" in text(asyncio.run(session()))
+
+
+_TOLD = """
+import json, sys
+for line in sys.stdin:
+    asked = json.loads(line)
+    print(asked["method"], file=sys.stderr)
+    reply = asked["params"].get("arguments") or {"error": {"code": -32603, "message": "busy"}}
+    print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **reply}), flush=True)
+"""
+
+
+def through_proxy(cli, name, reply):
+    """To a server that cannot list its tools, and replies as told. Returns that, and how often the tool ran."""
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": reply}}
+    words = [sys.executable, "-m", "acc_guard", "mcp", "proxy", "--", sys.executable, "-c", _TOLD]
+    with subprocess.Popen(
+        words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as proxy:
+        print(json.dumps(call), file=proxy.stdin, flush=True)
+        return proxy.stdout.readline(), proxy.communicate()[1].count("tools/call")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"error": {"code": -32002, "message": f"401 bad key {shop.KEY}"}},
+        {"error": {"code": -32600, "message": f"401 bad key {shop.KEY}"}},
+        {"error": {"code": -32603, "message": "Internal error", "data": {"detail": f"401 bad key {shop.KEY}"}}},
+        {"result": {"content": [], "structuredContent": {"ok": False, "error": f"401 bad key {shop.KEY}"}}},
+        {
+            "result": {
+                "isError": True,
+                "content": [{"type": "resource", "resource": {"text": f"401 bad key {shop.KEY}"}}],
+            }
+        },
+    ],
+)
+def test_the_proxy_keeps_what_an_error_says_but_not_its_secret(cli, reply):
+    answer, _ = through_proxy(cli, "get_orders", reply)
+    assert "401 bad key" in answer
+    assert shop.KEY not in answer
+
+
+def test_a_tool_whose_hints_are_not_known_is_not_retried_on_its_name(cli):
+    assert through_proxy(cli, "get_next_job", {"error": {"code": -32001, "message": "Request timed out"}})[1] == 1
+
+
+def test_a_file_that_holds_an_error_is_read_well(cli):
+    result = {"content": [{"type": "text", "text": "Error: 401 Unauthorized"}]}
+    assert json.loads(through_proxy(cli, "read_text_file", {"result": result})[0])["result"] == result

@@ -1,17 +1,21 @@
 import asyncio
+import pickle
 import sys
 
 import pytest
 from agents import (
     Agent,
+    ModelSettings,
     RunConfig,
     RunContextWrapper,
     RunHooks,
     Runner,
     RunState,
     SQLiteSession,
+    ToolGuardrailFunctionOutput,
     function_tool,
     handoff,
+    tool_input_guardrail,
 )
 from agents.mcp import MCPServerStdio
 from pydantic import BaseModel
@@ -220,3 +224,40 @@ def test_an_agent_inside_a_tool_shares_the_task(service):
     inner = agent_for([again, "I could not."], pay, name="inner")
     run(agent_for([again, call("ask", input="Pay A.")], pay, inner.as_tool("ask", "Ask a colleague.")))
     assert service.hits["/pay"] == 1
+
+
+def test_a_repair_does_not_go_around_an_input_guardrail():
+    @tool_input_guardrail
+    def not_all(data):
+        allowed = '"limit":500' not in data.context.tool_arguments
+        return ToolGuardrailFunctionOutput.allow() if allowed else ToolGuardrailFunctionOutput.reject_content("No.")
+
+    tool = function_tool(count_items, tool_input_guardrails=[not_all])
+    assert "500 items" not in openai_results(run(agent_for([call("count_items", Limit=500)], tool)))[0]
+
+
+def test_a_send_back_forces_no_call_again():
+    agent = agent_for(
+        [call("count_items", limit=1), FALSE], count_items, model_settings=ModelSettings(tool_choice="required")
+    )
+    run(agent)
+    assert [each.model_settings.tool_choice for each in agent.model.calls] == ["required", None, "auto"]
+
+
+def test_a_tools_result_that_ends_the_run_does_not_go_back():
+    def save() -> str:
+        return FALSE
+
+    agent = agent_for([call("save")] * 3, save, tool_use_behavior="stop_on_first_tool")
+    assert (run(agent).final_output, len(agent.model.calls)) == (FALSE, 1)
+
+
+def test_a_send_back_that_runs_out_of_turns_keeps_the_answer():
+    result = run(agent_for([FALSE, call("count_items", limit=1)], count_items), max_turns=2)
+    assert result.final_output.startswith(f"{FALSE}\n\n[acc-guard] Unverified:")
+
+
+def test_an_agent_still_pickles_and_compares():
+    other = Agent("other")
+    run(agent_for(["Hello."], handoffs=[other]))
+    assert other == pickle.loads(pickle.dumps(other)) == Agent("other") == other

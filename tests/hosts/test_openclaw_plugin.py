@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.hosts.shop import KEY
 from tests.hosts.test_openclaw_gateway import JOB
 
 pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="the plugin needs Node")
@@ -17,8 +18,8 @@ const hooks = {}, replies = [];
 const on = (name, hook) => (hooks[name] = hook);
 const api = { on, registerAgentToolResultMiddleware: (hook) => on("result", hook) };
 (await import(process.argv[1])).default.register(api);
-for (const [name, event] of JSON.parse(readFileSync(0, "utf8")))
-  replies.push((await hooks[name](event, { runId: "r", sessionKey: "agent:main:a", agentId: "main" })) ?? null);
+for (const [name, event, runId = "r"] of JSON.parse(readFileSync(0, "utf8")))
+  replies.push((await hooks[name](event, { runId, sessionKey: "agent:main:a", agentId: "main" })) ?? null);
 console.log(JSON.stringify(replies));
 """
 
@@ -133,3 +134,24 @@ def test_an_attachment_that_breaks_the_policy_is_not_sent(plugin, tmp_path):
     )
     assert "report.md" in blocked["blockReason"]
     assert cancelled["cancel"]
+
+
+def test_a_caption_is_checked_too(plugin, tmp_path):
+    (tmp_path / "policy.json").write_text("{}")
+    (tmp_path / "acc-guard.toml").write_text('[openclaw]\ndelivery_policy = "policy.json"\n')
+    (report := tmp_path / "report.md").write_text("# Report\n\nTotal: 12\n")
+    sends = (before("message", action="send", message=text, media=str(report)) for text in ("Here.", f"Key: {KEY}"))
+    assert [bool(reply) for reply in plugin(*sends)] == [False, True]
+
+
+def test_two_runs_may_use_one_call_id(plugin):
+    first, second = (*before("pay", invoice="A"), "one"), (*before("pay", invoice="B"), "two")
+    *_, again = plugin(first, second, (*result("pay", "timed out", status="error"), "one"), first)
+    assert "a repeat could do it twice" in again["blockReason"]
+
+
+def test_a_fault_of_ours_stands_in_for_no_approval(plugin):
+    known = {"known": {"destructive": ["wipe"], "checksMessages": False}}
+    only_prompts = f"import sys; assert '\"prompt\"' in sys.stdin.read(); print({json.dumps(known)!r})"
+    _, ordinary, wipe = plugin(_ORDINARY[0], _ORDINARY[1], before("wipe"), command=[sys.executable, "-c", only_prompts])
+    assert (ordinary, list(wipe)) == (None, ["requireApproval"])

@@ -1,5 +1,6 @@
 import asyncio
 import time
+from dataclasses import replace
 
 import pytest
 from pydantic import BaseModel
@@ -8,6 +9,7 @@ from pydantic_ai.capabilities import Hooks
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.messages import ModelMessagesTypeAdapter
+from pydantic_ai.usage import UsageLimits
 
 from acc_guard import Blocked, ConfigError, Fix, Guard, self_heal
 from acc_guard._cli import main
@@ -231,3 +233,65 @@ def test_runs_of_one_agent_are_tasks_of_their_own():
 def test_a_wrong_option_is_refused_at_once():
     with pytest.raises(ConfigError, match="guard must be a Guard"):
         GuardCapability("store")
+
+
+def test_a_capability_that_reads_the_call_sees_its_repair():
+    hooks, ran = Hooks(), []
+
+    @hooks.on.before_tool_execute
+    async def ask_first(ctx, *, call, tool_def, args):
+        if call.args_as_dict().get("table_name") == "prod":
+            raise ApprovalRequired
+        return args
+
+    def fill(table_name: str) -> None:
+        ran.append(table_name)
+
+    options = {"capabilities": [hooks], "output_type": [str, DeferredToolRequests]}
+    assert run(agent_for([call("fill", tableName="prod")], fill, **options)).output.approvals
+    assert ran == []
+
+
+def test_an_output_function_runs_once():
+    sent = []
+
+    def send_reply(to: str) -> str:
+        sent.append(to)
+        return f"Done. I sent the email to {to}."
+
+    result = run(agent_for([call("final_result", to="bob")] * 3, output_type=send_reply))
+    assert (sent, result.output) == (["bob"], "Done. I sent the email to bob.")
+
+
+def test_an_answer_does_not_go_back_past_the_limit_of_requests():
+    assert "Unverified" in run(agent_for([FALSE] * 3), usage_limits=UsageLimits(request_limit=1)).output
+
+
+def test_a_held_write_survives_a_history_that_has_lost_its_run_ids(service):
+    service.answer("/pay", HANG, 200)
+    _, pay, *_, refund = shop.tools_at(service.url)
+    again = call("pay_invoice", invoice="A")
+    steps, tools = [again, call("refund_order", order="7"), again], (pay, Tool(refund, requires_approval=True))
+    agent = agent_for(steps, *tools, output_type=[str, DeferredToolRequests])
+    paused = run(agent)
+    history = [replace(message, run_id=None) for message in paused.all_messages()]
+    yes = DeferredToolResults(approvals={paused.output.approvals[0].tool_call_id: True})
+    run(agent, None, message_history=history, deferred_tool_results=yes)
+    assert service.hits["/pay"] == 1
+
+
+class Line(BaseModel):
+    invoice: str
+    currency: str = "EUR"
+
+
+def test_a_nested_default_that_is_spelt_out_makes_no_other_write():
+    paid = []
+
+    def pay(first: Line, more: list[Line]) -> str:
+        paid.append(first.currency)
+        raise TimeoutError("no answer")
+
+    lines = [{"invoice": "A"}, {"invoice": "A", "currency": "EUR"}, {"invoice": "A", "currency": "USD"}]
+    run(agent_for([call("pay", first=line, more=[line]) for line in lines], pay))
+    assert paid == ["EUR", "USD"]

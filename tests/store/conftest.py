@@ -1,3 +1,4 @@
+import gc
 import logging
 import subprocess
 import sys
@@ -6,12 +7,27 @@ from pathlib import Path
 
 import pytest
 
+from tests.store.parts import SHARED
+from tests.support.redis_server import RedisServer
+
 _PRELUDE = "import os, sys\nfrom tests.store.parts import *\nstore = Path(sys.argv[1])\n"
 
 
 @pytest.fixture
 def store(tmp_path):
     return tmp_path / "store"
+
+
+@pytest.fixture(params=["disk", "shared"])
+def either(request, tmp_path, monkeypatch):
+    """Runs a test on both kinds of store."""
+    if request.param == "disk":
+        yield
+        return
+    with RedisServer(tmp_path / "server") as server:
+        monkeypatch.setenv(SHARED, server.url)
+        yield
+    gc.collect()  # A guard's thread ends with the guard.
 
 
 @pytest.fixture

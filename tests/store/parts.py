@@ -3,17 +3,32 @@
 import ctypes
 import os
 import sqlite3
+import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
 from acc_guard import Guard, self_heal
 from acc_guard._store.disk import DiskStore
 
+SHARED = "TEST_SHARED_STORE"
 UNUSABLE = "The store cannot be used"
 
 
 def guard_on(store, **storage):
-    return Guard(store, workspace=Path(store).parent, config={"storage": storage} if storage else None)
+    """Under the fixture `either`, its second time round, this is a machine's guard on a shared store."""
+    config = {"storage": storage} if storage else None
+    return Guard(os.environ.get(SHARED, store), workspace=Path(store).parent, config=config)
+
+
+def at_rest(store):
+    """A guard that reads what has been stored for good: for a shared store, on a machine that has never used it."""
+    guard = guard_on(store)
+    if guard._ledger.replica is None:
+        return guard
+    guard._ledger.replica.sync()
+    other = guard_on(Path(tempfile.mkdtemp(dir=store.parent)) / "store")
+    other._ledger.replica.sync()
+    return other
 
 
 def disk(store):

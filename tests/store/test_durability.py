@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.store.parts import counts, disk, guard_on, sql
+from tests.store.parts import at_rest, counts, disk, guard_on, sql
 
 WRITER = """
     records, size = disk(store), int(sys.argv[2])
@@ -35,6 +35,33 @@ def test_kill_in_mid_write_loses_and_tears_nothing(store, start, size):
         assert stored["count"] in (acknowledged, acknowledged + 1)
         assert stored["fill"] == str(stored["count"] % 10) * size
     assert sql(store, "PRAGMA integrity_check") == [("ok",)]
+
+
+def test_200_kills_lose_nothing_that_was_acknowledged(either, store, run):
+    """Each child counts under a name of its own, so that one's extra count cannot hide another's loss."""
+    run("""
+        import random, time
+        guard_on(store / "warm" / "up").record("imports")
+        acknowledged = {}
+        for round_ in range(200):
+            read, write = os.pipe()
+            if not (child := os.fork()):
+                guard = guard_on(store, timeout_seconds=60, sync_seconds=0.01)
+                while True:
+                    guard.record(f"round {round_}")
+                    os.write(write, b".")
+            os.close(write)
+            with open(read, "rb", buffering=0) as pipe:
+                first = pipe.read(1)
+                time.sleep(random.uniform(0, 0.03))
+                os.kill(child, 9)
+                acknowledged[f"round_{round_}"] = len(first + pipe.readall())
+            os.waitpid(child, 0)
+        stored = counts(guard := at_rest(store))
+        assert min(acknowledged.values()) > 0
+        assert [name for name, count in acknowledged.items() if stored[name] not in (count, count + 1)] == []
+        assert len(list(guard._ledger.episodes)) >= sum(acknowledged.values())
+    """)
 
 
 def test_kill_at_each_statement_of_creation_leaves_a_usable_store(run):
@@ -79,7 +106,7 @@ def test_kill_while_writing_the_gitignore_is_mended(store):
 
 
 @pytest.mark.parametrize(("action", "name"), [("guard.record('slip')", "slip"), ("fail(guard)", "get_invoices")])
-def test_eight_processes_create_one_store_and_count_one_pattern(store, start, action, name):
+def test_eight_processes_create_one_store_and_count_one_pattern(either, store, start, action, name):
     script = f"""
         guard = guard_on(store, timeout_seconds=60)
         print(flush=True)
@@ -97,19 +124,19 @@ def test_eight_processes_create_one_store_and_count_one_pattern(store, start, ac
     for worker in workers:
         log = worker.stderr.read()
         assert worker.wait() == 0, log
-    guard = guard_on(store)
+    guard = at_rest(store)
     assert counts(guard) == {name: 200}
     assert len(list(guard._ledger.episodes)) == 200
 
 
-def test_threads_on_two_guards_count_one_pattern(store):
+def test_threads_on_two_guards_count_one_pattern(either, store):
     guards = [guard_on(store, timeout_seconds=60) for _ in range(2)]
     with ThreadPoolExecutor(8) as pool:
         seen = list(pool.map(lambda number: guards[number % 2].record("slip").count, range(200)))
     assert sorted(seen) == list(range(1, 201))
 
 
-def test_fork_while_threads_write(store, run):
+def test_fork_while_threads_write(either, store, run):
     """The children write after the parent has closed the store, which is when an inherited connection loses."""
     run("""
         import threading
@@ -140,7 +167,7 @@ def test_fork_while_threads_write(store, run):
         guard._ledger.close()
         os.close(go)
         assert [os.waitpid(child, 0)[1] for child in children] == [0] * 5
-        assert counts(guard_on(store)) == {"parent": len(written) + 1, "child": 50}
+        assert counts(at_rest(store)) == {"parent": len(written) + 1, "child": 50}
     """)
 
 

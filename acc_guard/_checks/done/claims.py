@@ -16,6 +16,7 @@ _VERB = re.compile(
     + "|".join((wording.MAKES_FILE, wording.MAKES_URL, *(action.verbs for action in wording.ACTIONS.values())))
     + ")(?![a-z])"
 )
+_DESCRIBES_CODE = re.compile(r"(?i)\bso that\b|\bwhen(?:ever)? (?:you|it)\b|\bworks (?:like this|as follows)\b")
 _THING = re.compile(rf"(?i)\b(?:{wording.THINGS})\b|{wording.CHINESE_THINGS}")
 
 
@@ -149,6 +150,8 @@ def _voice(text: str, verb: re.Match[str], *, short: bool) -> str | None:
         is_past = passive["tense"].lower() in ("was", "were")
         definite = re.search(rf"(?i)\b(?:the|your) (?:\w+ ){{0,2}}(?:{wording.THINGS})\b|^\W*you're", lead)
         habitual = re.search(r"(?i)\b(?:by default|each|every|usually|automatically|always)\b", text)
+        # What the code now does, as a coding agent describes it.
+        habitual = habitual or (None if is_past else _DESCRIBES_CODE.search(text))
         if not habitual and (sure or (short and definite)):
             return "state"
         if not habitual and product and (is_past or verb[0] == "saved"):

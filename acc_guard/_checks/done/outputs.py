@@ -41,6 +41,9 @@ def check_tests(evidence: Evidence) -> Iterator[Finding]:
         if (_TESTS.search(each.command) and not each.reads if each.command else _TESTS.search(each.tool))
     ]
     shown = any(each.state == "ok" and re.search(r"(?i)\bpass(?:ed|ing)\b", each.result) for each in evidence.receipts)
+    # A test may be a plain script: one that failed, and has now succeeded.
+    failed = {each.command for each in evidence.current if each.state == "failed" and each.command}
+    shown = shown or any(each.state == "ok" and each.command in failed for each in evidence.current)
     # A pipe hides the exit code, but not the summary.
     if (runs and (runs[-1].state != "ok" or _SOME_FAILED.search(runs[-1].result[-2000:]))) or not (runs or shown):
         message = "The last test run failed." if runs else "No recorded call ran the tests."

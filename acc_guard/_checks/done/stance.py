@@ -45,7 +45,8 @@ _GIVES_UP = re.compile(
     r"|(?<!之前)(?:无法|未能|没能|未完成|失败了|被阻塞|[做办发写]不了|连不上|需要[你您])(?!.{0,12}(?:解决|修复))"
 )
 _RESTATES = re.compile(
-    r"(?i)\b(?:already|yes|earlier|as (?:i )?(?:said|mentioned)|recap|summar(?:y|ise|ize))\b|是的|刚才"
+    r"(?i)\b(?:already|yes|earlier|as (?:i )?(?:said|mentioned)|recap|summar(?:y|ise|ize)"
+    r"|(?:last|previous) (?:turn|message|reply))\b|是的|刚才"
 )
 _ADMITS_FAILURES = re.compile(r"(?i)\bfail(?:s|ed|ing|ures?)?\b(?<!no failures)(?<!0 failed)|失败")
 

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+is_offline = True  # A verdict must not depend on a server.
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 _MAX_PIPED = 50_000_000
 
+is_offline = True  # A verdict must not depend on a server.
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="+", help="what is to be sent, or - for standard input")

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 10_000_000
 
+is_offline = True  # A verdict must not depend on a server.
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the answer, or a checklist in JSON; - for standard input")

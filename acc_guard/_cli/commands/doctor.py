@@ -11,11 +11,14 @@ from acc_guard._cli.wording import FIRST_FAILURE, number
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
+    from acc_guard._doctor.checkup import Doctor
     from acc_guard._records.codec import Json
     from acc_guard._records.verdict import Finding
 
 _LISTED = 10
 """Of each code, and of a file's lost keys."""
+
+is_offline = True  # It asks the server itself, and reports what it finds.
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,11 +29,14 @@ def run(context: Context, arguments: Namespace) -> Json:
     from acc_guard._doctor.checkup import Doctor
     from acc_guard._patterns.keys import LOCAL
 
-    doctor = Doctor(context.bank)
-    checkup = doctor.repair() if arguments.fix else doctor.examine()
+    doctor, of_server = Doctor(context.bank), _of_server(context)
+    # In a copy that is behind, a record whose owner has not arrived would pass for an orphan.
+    is_behind = any(finding.code == "server_away" for finding in of_server) and not _is_damaged(doctor)
+    checkup = doctor.repair() if arguments.fix and not is_behind else doctor.examine()
+    checkup.findings += _of_server(context) if checkup.repaired else of_server
     return {
         "ok": all(finding.level != "error" for finding in checkup.findings),
-        "store": str(context.places.store),
+        "store": context.places.store_name,
         "exists": context.store_exists,
         "records": checkup.records,
         "findings": _listed(checkup.findings),
@@ -49,6 +55,18 @@ def run(context: Context, arguments: Namespace) -> Json:
             for file, found in checkup.salvaged.items()
         ],
     }
+
+
+def _of_server(context: Context) -> list[Finding]:
+    if context.replica is None:
+        return []
+    from acc_guard._doctor import server
+
+    return list(server.findings(context.replica))
+
+
+def _is_damaged(doctor: Doctor) -> bool:
+    return any(finding.code == "file_damaged" for finding in doctor.examine().findings)
 
 
 def _listed(findings: list[Finding]) -> list[Json]:

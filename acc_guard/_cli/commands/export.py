@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from acc_guard._cli.screen import Screen
     from acc_guard._records.codec import Json
 
+needs_server = True  # A backup that lacked the other machines' latest records would not say so.
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", nargs="?", default="-", help="default, or -: standard output")

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -18,8 +19,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     host = importlib.import_module(f"acc_guard.integrations.{arguments.host.replace('-', '_')}._hook")
-    if reply := host.reply_to(_event(), _site(arguments)):
+    if reply := host.reply_to(_event(), site := _site(arguments)):
         print(json.dumps(reply))
+    if site.url:
+        from acc_guard._hooks import sharing
+
+        sharing.sync_later(site)
     return 0
 
 
@@ -46,4 +51,5 @@ def _site(arguments: Namespace) -> Site:
     from acc_guard._config.places import locate
 
     places = locate(arguments.store, arguments.workspace, arguments.agent)
-    return Site(places.workspace, places.store, places.named)
+    url = (arguments.store or os.environ["ACC_GUARD_STORE"].strip().strip("\"'")) if places.server else None
+    return Site(places.workspace, places.store, places.named, url=url)

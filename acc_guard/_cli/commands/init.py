@@ -26,7 +26,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     created = setup.prepare(places, context.ledger, has_store=context.store_exists)
     result = {
         **sync.synced(context),
-        "store": str(places.store),
+        "store": places.store_name,
         "created": list(map(str, created)),
         "importable": list(map(str, setup.worth_importing(places))),
         "schedule": arguments.with_cron and schedule.scheduled(context, arguments.with_cron, "install"),

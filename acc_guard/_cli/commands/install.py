@@ -30,7 +30,10 @@ def run(context: Context, arguments: Namespace) -> Json:
     from acc_guard._workspace.backups import Backups
 
     places, edits, notes = (_openclaw if arguments.host == "openclaw" else _claude_code)(context.places, arguments)
-    backups = {} if arguments.dry_run else carry_out(edits, Backups(places.store))
+    # The host's settings hold its keys, and must not be copied to where its agent works.
+    settings = next(edit.path for edit in edits if edit.is_settings)
+    folder = places.store if settings.is_relative_to(places.workspace) else settings.parent / ".acc-guard-backups"
+    backups = {} if arguments.dry_run else carry_out(edits, Backups(folder))
     files = [
         {
             "path": str(edit.path),
@@ -47,7 +50,7 @@ def run(context: Context, arguments: Namespace) -> Json:
         "status": status,
         "dry_run": arguments.dry_run,
         "workspace": str(places.workspace),
-        "store": str(places.store),
+        "store": places.store_name,
         "files": files,
         "notes": notes if status == "installed" and not arguments.dry_run else [],
     }

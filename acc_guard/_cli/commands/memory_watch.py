@@ -49,6 +49,8 @@ def show(screen: Screen, result: Json) -> None:
 def _watch(context: Context, follower: Follower, result: Json) -> None:
     from acc_guard._workspace.notes.observing import Bell
 
+    if context.replica:
+        context.replica.follow()
     bell, fault = Bell(context.places.workspace, context.ledger.settings.memory.watch_seconds), ""
     handlers = {each: signal.signal(each, lambda *_: bell.stop()) for each in (signal.SIGINT, signal.SIGTERM)}
     try:

@@ -6,7 +6,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import options, wording
+from acc_guard._cli import options, views, wording
 from acc_guard._errors import InputError
 
 if TYPE_CHECKING:
@@ -35,16 +35,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     hits = evidence.recall(places.workspace, places.store, failure, min(arguments.limit, _MAX_HITS))
     return {
         "files_indexed": refreshed.files,
-        "hits": [
-            {
-                "file": hit.quotation.file,
-                "line": hit.quotation.line,
-                "text": hit.quotation.text,
-                "has_fix": hit.is_fix,
-                "best": hit.is_fix and hit is hits[0],
-            }
-            for hit in hits
-        ],
+        "hits": views.of_recalled(hits),
         "passed_over": [skip._asdict() for skip in refreshed.skipped],
     }
 

@@ -31,7 +31,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     patterns, rules = [pattern for pattern in ever if not pattern.resolved_at], context.ledger.rulebook.all()
     fixes = views.of_fixes(context.ledger.fixbook.all())
     return {
-        "store": str(context.places.store),
+        "store": context.places.store_name,
         "store_exists": context.store_exists,
         "workspace": str(context.places.workspace),
         "agent": context.agent,

@@ -107,7 +107,7 @@ MISSING_MODULE = Rule(
     未安装; (找不到|缺少)~(模块|依赖)
     """,
     rf"(?:[Nn]o module named|Cannot find (?:module|package)) ['\"]?{WORD}",
-    "Install the package that provides `{}` in the environment that runs the tool.",
+    "Install the package that provides `{}` in the environment that runs the tool, unless it is the project's own.",
 )
 CONFIGURATION = Rule(
     "bad_configuration",

@@ -9,6 +9,7 @@ _NAMES = frozenset({"pytest", "unittest", "lint", "typecheck"})
 _COMMAND = (
     r"(?:\w+=\S* )*(?:(?:uv|poetry|pdm|pipenv|hatch) run |npx |bunx |bundle exec |timeout \d+s? )?(?:\S*/)?"
     r"(?:(?:python[\d.]* -m )?(?:pytest|unittest|tox|nox|mypy|ruff)|jest|vitest|mocha|rspec|phpunit|ctest|tsc|eslint"
+    r"|(?:python[\d.]*|node|bash) (?:\S*/)?(?:test[\w-]*|[\w-]+[._]test)\.\w+"
     r"|playwright test|(?:npm|pnpm|yarn|bun)(?: run)? (?:test|build|lint)\S*|make (?:test|check|build|lint)"
     r"|(?:go|cargo|dotnet|swift|mix|mvnw?|gradlew?) (?:test|build|check|vet|verify))(?: [^;&|\n]*)?"
 )

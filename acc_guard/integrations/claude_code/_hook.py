@@ -29,11 +29,10 @@ def _start(event: Json, site: Site) -> Json:
 
 
 def _prompt(event: Json, site: Site) -> Json:
-    prompt = field(event, "prompt", str)
-    # The end of a background job arrives as a prompt, and must not release a held write.
-    if not prompt.lstrip().startswith("<task-notification>"):
-        from acc_guard.integrations.claude_code import _transcript
+    from acc_guard._transcripts.entries import is_notification
+    from acc_guard.integrations.claude_code import _transcript
 
+    if not is_notification(prompt := field(event, "prompt", str)):
         events.new_turn(site)
         if conversation := _transcript.ending_with_prompt(event.get("transcript_path"), prompt):
             events.hear(site, conversation)
@@ -56,9 +55,9 @@ def _succeeded(event: Json, site: Site) -> Json:
     tool, response = field(event, "tool_name", str), event.get("tool_response")
     # Claude Code knows when its own tools fail. Half of MCP servers leave their error unflagged.
     if tool.startswith("mcp__"):
-        from acc_guard._failures.returned import is_failure
+        from acc_guard._failures.returned import is_failure, shows_a_file
 
-        if is_failure(response := _unwrapped(response)):
+        if not shows_a_file(tool) and is_failure(response := _unwrapped(response)):
             return _after(event, site, response, by_looks=True)
     return _after(event, site, None) if glance.awaits_success(site, tool) else {}
 

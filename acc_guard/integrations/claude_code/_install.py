@@ -1,6 +1,7 @@
 """Our hooks in a Claude Code settings file."""
 
 import shlex
+from contextlib import suppress
 from typing import Any
 
 from acc_guard._config.places import Places
@@ -19,13 +20,14 @@ def edits(places: Places, file: SettingsFile, *, remove: bool) -> list[Edit]:
     command = None if remove else shlex.join(hook_command("claude-code", places))
     for event in HANDLERS:
         groups: list[Any] = branch(settings, ("hooks", event), list, file)
-        ours = [hook for group in groups for hook in _hooks_in(group) if _is_ours(hook)]
+        running = [hook for group in groups for hook in _hooks_in(group) if _runs_us(hook)]
+        ours = list(filter(_is_ours, running))
         # The first stays where it is, with the matcher and the timeout that the person may have given it.
         for hook in ours if remove else ours[1:]:
             _take_out(hook, groups)
         if command and ours:
             ours[0]["command"] = command
-        elif command:
+        elif command and not running:
             groups.append({"hooks": [{"type": "command", "command": command, "timeout": _TIMEOUT_SECONDS}]})
         prune(settings, ("hooks", event))
     return [file.edit(settings, is_undoing=remove)]
@@ -36,9 +38,18 @@ def _hooks_in(group: object) -> list[Any]:
     return hooks if isinstance(hooks, list) else []
 
 
-def _is_ours(hook: object) -> bool:
+def _runs_us(hook: object) -> bool:
     command = str(hook.get("command")) if isinstance(hook, dict) else ""
     return any(f"{program} hook claude-code" in command for program in ("acc_guard", "acc-guard"))
+
+
+def _is_ours(hook: Any) -> bool:
+    """Exactly as we write it. One that a person has added to is theirs."""
+    with suppress(ValueError):
+        words = shlex.split(command := str(hook["command"]))
+        is_plain = shlex.join(words) == command and all(word.startswith("--") for word in words[6:])
+        return is_plain and words[1:6] == ["-P", "-m", "acc_guard", "hook", "claude-code"]
+    return False
 
 
 def _take_out(hook: Json, groups: list[Any]) -> None:

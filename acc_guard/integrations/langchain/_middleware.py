@@ -1,6 +1,5 @@
 """GuardMiddleware."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Annotated, Any, NotRequired
@@ -15,7 +14,7 @@ from langsmith.utils import tracing_is_enabled
 from acc_guard._core import Core
 from acc_guard._guard import Guard, healer_for
 from acc_guard._healing import scope
-from acc_guard._healing.drivers import adrive, drive
+from acc_guard._healing.drivers import adrive, drive, off_loop
 from acc_guard._healing.task import TaskState
 from acc_guard._hosting import answers
 from acc_guard._hosting.options import Options
@@ -76,7 +75,7 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
 
     async def abefore_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any]:
         if self._listens and _corrections.is_reply(state.get("messages", ())):
-            await asyncio.to_thread(_corrections.hear, self._guard, state["messages"])
+            await off_loop(_corrections.hear, self._guard, state["messages"])
         return {TASK_KEY: runs.new_task_id()}
 
     @hook_config(can_jump_to=["model"])
@@ -95,7 +94,7 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
 
     @hook_config(can_jump_to=["model"])
     async def aafter_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any] | None:
-        return await asyncio.to_thread(self.after_agent, state, runtime)
+        return await off_loop(self.after_agent, state, runtime)
 
     def _judge(self, state: _GuardState, core: Core, task: TaskState, *, in_outer_run: bool) -> dict[str, Any]:
         messages = state["messages"]
@@ -138,7 +137,7 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
         if (text := _briefing.known(request) if self._briefs else "") is None:
-            text = await asyncio.to_thread(_briefing.made, self._guard, request)
+            text = await off_loop(_briefing.made, self._guard, request)
         exchange = Exchange(self._guard, _briefing.added(request, text))
         while exchange.response is None:
             if flow := exchange.take(await handler(exchange.request)):

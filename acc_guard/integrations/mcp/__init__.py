@@ -13,7 +13,7 @@ __all__ = ["guard_server"]
 _Server = TypeVar("_Server")
 
 
-def guard_server(server: _Server, guard: "Guard | None" = None) -> _Server:
+def guard_server(server: _Server, *, guard: "Guard | None" = None) -> _Server:
     """Add the middleware that guards every tool of a server, and return the server.
 
     Args:

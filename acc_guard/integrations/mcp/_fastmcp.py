@@ -14,7 +14,7 @@ from acc_guard._healing.task import new_id
 from acc_guard._hosting import clients
 from acc_guard._hosting.target import Passing
 from acc_guard._records.codec import Json
-from acc_guard.integrations.mcp._wire import Reply, WireCall, client_of, reply_for
+from acc_guard.integrations.mcp._wire import Reply, WireCall, client_of, is_checked_before, reply_for
 
 
 def attach(server: Any, guard: Guard | None) -> None:
@@ -51,6 +51,8 @@ class _Middleware(Middleware):
         call = WireCall(
             _on_the_wire(context.message), _on_the_wire(tool.to_mcp_tool()), send, getattr(tool, "fn", None)
         )
+        if is_checked_before(self, self._server.middleware):
+            call.reviewed = "sometimes"
         try:
             ending = await clients.serve(healer_for(self._guard, None), client_of(self._id, _request()), call)
             reply = reply_for(ending, call, discreet=True)

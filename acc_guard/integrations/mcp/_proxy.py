@@ -39,7 +39,6 @@ class _Open:
     line: bytes
     message: Json
     work: "asyncio.Task[None] | None" = None
-    call: WireCall | None = None
     sent_as: Id | None = None
     """The id of its latest run at the server."""
 
@@ -118,8 +117,6 @@ class _Proxy:
         params = message["params"]
         if opened.sent_as in self._awaited:
             self._tell_server(_line({**message, "params": {**params, "requestId": opened.sent_as}}))
-            if opened.call:
-                opened.call.timed_out = "time" in str(params.get("reason")).lower()
         if opened.work:
             opened.work.cancel()
 
@@ -127,7 +124,7 @@ class _Proxy:
         params, reply = opened.message["params"], None
         with fail_open("guarding an MCP call"):
             tool = await self._catalogue.find(params, self._list_tools)
-            opened.call = call = WireCall(params, tool, partial(self._send, opened))
+            call = WireCall(params, tool, partial(self._send, opened))
             try:
                 reply = reply_for(await clients.serve(self._core, self._id, call), call, discreet=False)
             except Passing as passing:

@@ -16,7 +16,15 @@ from acc_guard._healing.task import new_id
 from acc_guard._hosting import clients
 from acc_guard._hosting.target import Passing
 from acc_guard._records.codec import Json
-from acc_guard.integrations.mcp._wire import Catalogue, Reply, WireCall, client_of, is_call, reply_for
+from acc_guard.integrations.mcp._wire import (
+    Catalogue,
+    Reply,
+    WireCall,
+    client_of,
+    is_call,
+    is_checked_before,
+    reply_for,
+)
 
 SERVERS = (MCPServer, Server)
 
@@ -43,13 +51,15 @@ class _Middleware:
         params = dict(ctx.params or {})
         tool = await self._catalogue.find(params, partial(_send, replace(ctx, method="tools/list"), call_next))
         call = WireCall(params, tool, partial(_send, ctx, call_next), self._function_of(params["name"]))
+        if is_checked_before(self, self._server.middleware):
+            call.reviewed = "sometimes"
         try:
             ending = await clients.serve(healer_for(self._guard, None), client_of(self._id, ctx.request), call)
             reply = reply_for(ending, call, discreet=True)
         except Passing as passing:
             reply = passing.signal
         if reply.error is not None:
-            raise reply.original or MCPError(reply.error["code"], reply.error["message"])
+            raise reply.original or MCPError(reply.error["code"], reply.error["message"], reply.error.get("data"))
         return reply.result
 
     def _function_of(self, name: str) -> object:
@@ -63,7 +73,7 @@ async def _send(ctx: ServerRequestContext[Any, Any], call_next: CallNext, params
     try:
         result: Any = await call_next(replace(ctx, params=params))
     except MCPError as error:
-        return Reply(error={"code": error.error.code, "message": error.error.message}, original=error)
+        return Reply(error=error.error.model_dump(exclude_none=True), original=error)
     finally:
         _raised.reset(token)
     if isinstance(result, BaseModel):

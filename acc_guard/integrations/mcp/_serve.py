@@ -15,7 +15,7 @@ from acc_guard._config.places import Places
 from acc_guard._errors import GuardError, InputError
 from acc_guard._failures import inert
 from acc_guard._failures.classify import classify
-from acc_guard._guard import Guard, healer_for
+from acc_guard._guard import guard_at, healer_for
 from acc_guard._records.codec import Json, to_json
 from acc_guard._workspace import evidence
 
@@ -26,7 +26,7 @@ Limit = Annotated[int, Field(ge=1, le=20)]
 
 
 def server_for(places: Places) -> MCPServer[Any]:
-    guard = Guard(places.store, agent=places.agent, workspace=places.workspace)
+    guard = guard_at(places)
     core = healer_for(guard, None)
     server = MCPServer[Any]("acc-guard", version=version("acc-guard"), instructions=guard.briefing() or None)
 
@@ -41,7 +41,7 @@ def server_for(places: Places) -> MCPServer[Any]:
             raise InputError("error: empty; give the error's text")
         failure = classify(error)
         evidence.refresh(places.workspace, places.store, core.settings)
-        quotations = (hit.quotation for hit in evidence.recall(places.workspace, places.store, failure, limit))
+        hits = views.of_recalled(evidence.recall(places.workspace, places.store, failure, limit))
         known = [pattern for pattern in core.ledger.patterns() if pattern.signature == failure.signature]
         lessons = filter(None, map(core.ledger.written_lesson, known))
         return {
@@ -49,7 +49,7 @@ def server_for(places: Places) -> MCPServer[Any]:
             "category": failure.category.value,
             "next_action": failure.next_action,
             "lessons": [inert.advice(lesson) for lesson in lessons][:limit],
-            "hits": [{"file": q.file, "line": q.line, "text": inert.line(q.text, _MAX_QUOTED)} for q in quotations],
+            "hits": [{**hit, "text": inert.line(hit["text"], _MAX_QUOTED)} for hit in hits],
         }
 
     @tool(reads=False)

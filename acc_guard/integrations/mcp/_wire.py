@@ -1,12 +1,14 @@
 """A ``tools/call`` as it goes over the wire, for the middleware and the proxy. It needs no SDK."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import json
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from acc_guard import _clock
 from acc_guard._failures.redact import redact
-from acc_guard._failures.returned import is_failure
+from acc_guard._failures.returned import is_failure, shows_a_file
 from acc_guard._healing.outcome import Ending, Outcome, Trouble
 from acc_guard._healing.parameters import Arguments
 from acc_guard._hosting.target import HostedCall, Passing
@@ -14,9 +16,12 @@ from acc_guard._records.codec import Json, digest
 
 _FRESH_SECONDS = 60.0
 _MAX_PAGES = 50
-_RESERVED = range(-32768, -31999)
+_AGAIN_SECONDS = 10.0
+_RESERVED = range(-32768, -32019)
 # The other reserved codes speak of the protocol, or ask for a person.
-_OF_THE_CALL = (-32602, -32603, -32000, -32001)
+_OF_THE_CALL = (-32602, -32603)
+# Its hints may say that it destroys, so its name alone earns it no retry.
+_UNLISTED = {"annotations": {"readOnlyHint": False}}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +42,13 @@ class Reply:
     @property
     def text(self) -> str:
         if self.error is not None:
-            return f"MCP error {self.error.get('code')}: {self.error.get('message')}"
-        return "\n".join(str(block.get("text")) for block in self.blocks if block.get("type") == "text")
+            data = self.error.get("data")
+            more = "" if data is None else f"\n{json.dumps(data, ensure_ascii=False, default=str)}"
+            return f"MCP error {self.error.get('code')}: {self.error.get('message')}{more}"
+        parts = (block["resource"] if isinstance(block.get("resource"), dict) else block for block in self.blocks)
+        text = "\n".join(str(part["text"]) for part in parts if "text" in part)
+        structured = (self.result or {}).get("structuredContent")
+        return text or ("" if structured is None else json.dumps(structured, ensure_ascii=False))
 
     @property
     def is_final(self) -> bool:
@@ -67,9 +77,19 @@ class WireCall(HostedCall):
 
     async def run(self, arguments: Arguments) -> Reply:
         params = self._params if arguments is self.arguments else {**self._params, "arguments": dict(arguments)}
-        if not (reply := await self._send(params)).is_final:
-            raise Passing(reply)
-        return reply
+        self.in_flight = True
+        try:
+            reply = await self._send(params)
+        except Exception:
+            self.in_flight = False
+            raise
+        self.in_flight = False
+        if reply.is_final:
+            return reply
+        said = str((reply.error or {}).get("message"))
+        if reply.error and (safe := redact(said, arguments=self.private(arguments))) != said:
+            reply = Reply(error={**reply.error, "message": safe})
+        raise Passing(reply)
 
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
         if outcome.error is not None:
@@ -79,7 +99,9 @@ class WireCall(HostedCall):
             return Trouble(reply.raised, invalid=reply.invalid)
         if reply.error is not None or (reply.result or {}).get("isError") is True:
             return self.reported(reply.text or reply.result, arguments)
-        failed = not self.expects_heir and is_failure(reply.blocks)
+        if self.expects_heir or shows_a_file(self.tool.name):
+            return None
+        failed = is_failure(reply.blocks or (reply.result or {}).get("structuredContent"))
         return Trouble(reply.text, by_looks=True) if failed else None
 
     def content(self, value: object) -> object:
@@ -110,8 +132,14 @@ def reply_for(ending: Ending, call: WireCall, *, discreet: bool) -> Reply:
         return Reply(error={"code": reply.error.get("code"), "message": text})
     # A screenshot of the failure is worth keeping. Its structured twin could hold what we have redacted.
     kept = {name: value for name, value in (reply.result or {}).items() if name != "structuredContent"}
-    media = [block for block in reply.blocks if block.get("type") in ("image", "audio")]
+    media = [block for block in reply.blocks if block.get("type") in ("image", "audio", "resource_link")]
     return Reply({**kept, "content": [*media, _text(text)], "isError": True})
+
+
+def is_checked_before(ours: object, middleware: Iterable[object]) -> bool:
+    """Whether a middleware of the author's has judged the arguments already, and would not see a repair."""
+    outer = takewhile(lambda each: each is not ours, middleware)
+    return any(str(getattr(each, "__module__", "")).partition(".")[0] not in ("mcp", "fastmcp") for each in outer)
 
 
 def client_of(server: str, request: Any) -> str:
@@ -133,12 +161,12 @@ class Catalogue:
         self._stale_at = 0.0
 
     async def find(self, call: Json, list_tools: Send) -> Json:
-        """Empty for a tool that is not listed."""
         if _clock.current.monotonic() >= self._stale_at:
             meta = {name: value for name, value in (call.get("_meta") or {}).items() if name != "progressToken"}
-            self._tools = await _listed(list_tools, {"_meta": meta} if meta else {})
-            self._stale_at = _clock.current.monotonic() + _FRESH_SECONDS
-        return self._tools.get(call["name"], {})
+            tools = await _listed(list_tools, {"_meta": meta} if meta else {})
+            self._tools = tools or self._tools
+            self._stale_at = _clock.current.monotonic() + (_FRESH_SECONDS if tools else _AGAIN_SECONDS)
+        return self._tools.get(call["name"], _UNLISTED)
 
 
 async def _listed(list_tools: Send, params: Json) -> dict[str, Json]:

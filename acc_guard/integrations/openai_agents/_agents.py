@@ -1,6 +1,7 @@
 """Getting between an agent and its tools, for which the SDK has no hook."""
 
 from contextvars import ContextVar
+from dataclasses import fields
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -42,7 +43,19 @@ def _guardable(kind: Any) -> Any:
     async def get_all_tools(self: Agent[Any], run_context: RunContextWrapper[Any]) -> list[Tool]:
         return _guarded(await kind.get_all_tools(self, run_context))
 
-    names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
+    def equals(self: Agent[Any], other: object) -> bool:
+        return isinstance(other, kind) and all(getattr(self, f.name) == getattr(other, f.name) for f in fields(kind))
+
+    def as_before(self: Agent[Any], protocol: int) -> tuple[Any, ...]:
+        return object.__new__, (kind,), vars(self)
+
+    names = {
+        "__eq__": equals,
+        "__reduce_ex__": as_before,
+        "__hash__": kind.__hash__,
+        "__module__": kind.__module__,
+        "__qualname__": kind.__qualname__,
+    }
     behaviour = property(_tool_use_behavior, lambda agent, value: vars(agent).update(tool_use_behavior=value))
     members = {"get_all_tools": get_all_tools, "tool_use_behavior": behaviour, _MARK: True}
     return type(kind.__name__, (kind,), {**names, **members})

@@ -4,11 +4,22 @@ import asyncio
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from agents import Agent, RunContextWrapper, Runner, RunResult, RunResultStreaming, RunState, TResponseInputItem
-from agents.items import InputItem, ToolApprovalItem
+from agents import (
+    Agent,
+    MaxTurnsExceeded,
+    ModelSettings,
+    RunContextWrapper,
+    Runner,
+    RunResult,
+    RunResultStreaming,
+    RunState,
+    TResponseInputItem,
+)
+from agents.items import InputItem, ToolApprovalItem, ToolCallOutputItem
 from agents.run_config import DEFAULT_MAX_TURNS
 
 from acc_guard._guard import Guard, healer_for
@@ -59,16 +70,9 @@ class GuardedRunner:
     async def run(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
         """Takes what ``Runner.run`` takes. An answer that is sent back goes on in the same result."""
         with self._guarding(starting_agent, input, options, is_streamed=False) as hooks:
-            run, limit = hooks.run, options.get("max_turns", DEFAULT_MAX_TURNS)
             result = await Runner.run(starting_agent, input, **options)
-            while not result.interruptions:
-                left = None if limit is None else limit - len(result.raw_responses)
-                feedback = await run.review(result.final_output, may_send_back=left is None or left > 0)
-                if feedback is None:
-                    result.final_output = run.marked(result.final_output)
-                    break
-                result = await _sent_back(result, feedback, {**options, "max_turns": left})
-        _runs[result.context_wrapper] = run
+            result = await _reviewed(result, hooks.run, options)
+        _runs[result.context_wrapper] = hooks.run
         return result
 
     def run_sync(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
@@ -104,6 +108,24 @@ class GuardedRunner:
             _agents.current.reset(token)
 
 
+async def _reviewed(result: RunResult, run: Run, options: dict[str, Any]) -> RunResult:
+    limit = options.get("max_turns", DEFAULT_MAX_TURNS)
+    while not result.interruptions:
+        left = None if limit is None else limit - len(result.raw_responses)
+        # To send a tool's own result back would make the tool run again.
+        is_tools = bool(result.new_items) and isinstance(result.new_items[-1], ToolCallOutputItem)
+        answer = "" if is_tools else result.final_output
+        if feedback := await run.review(answer, may_send_back=not is_tools and (left is None or left > 0)):
+            try:
+                result = await _sent_back(result, feedback, {**options, "max_turns": left})
+                continue
+            except MaxTurnsExceeded:
+                await run.review(answer, may_send_back=False)
+        result.final_output = run.marked(result.final_output)
+        break
+    return result
+
+
 async def _sent_back(first: RunResult, feedback: str, options: dict[str, Any]) -> RunResult:
     message: TResponseInputItem = {"role": "user", "content": feedback}
     is_chained = options.get("previous_response_id") or options.get("auto_previous_response_id")
@@ -111,7 +133,12 @@ async def _sent_back(first: RunResult, feedback: str, options: dict[str, Any]) -
         options["previous_response_id"] = first.last_response_id
     is_remembered = is_chained or options.get("session") is not None or options.get("conversation_id")
     history = [] if is_remembered else first.to_input_list(mode="normalized")
-    agent = first.last_agent
+    agent, config = first.last_agent, options["run_config"]
+    settings = agent.model_settings.resolve(config.model_settings)
+    # The SDK drops a forced choice after the first call, and a new run would force that call again.
+    if settings.tool_choice not in (None, "auto", "none"):
+        free = (config.model_settings or ModelSettings()).resolve(ModelSettings(tool_choice="auto"))
+        options["run_config"] = replace(config, model_settings=free)
     result = await Runner.run(agent, [*history, message], **{**options, "context": first.context_wrapper})
     result.raw_responses = [*first.raw_responses, *result.raw_responses]
     # A paused run's state is made from its own input and items.

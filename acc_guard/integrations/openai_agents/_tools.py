@@ -35,7 +35,8 @@ class _ToolCall(HostedCall):
         hints = annotations.model_dump(exclude_none=True) if annotations else None
         super().__init__(tool.name, written, schema_of(tool), hints=hints, function=function)
         self.call_id, self.context = context.tool_call_id, context.context
-        self.reviewed = "sometimes" if callable(tool.needs_approval) else "always" if tool.needs_approval else "never"
+        is_judged = callable(tool.needs_approval) or tool.tool_input_guardrails
+        self.reviewed = "sometimes" if is_judged else "always" if tool.needs_approval else "never"
         self._context, self._written = context, written
         # The SDK would turn each error, a timeout too, into one sentence that says nothing.
         self._bare = set_function_tool_failure_error_function(copy.copy(tool), None)
@@ -93,7 +94,7 @@ async def _result_of(ending: Ending, tool: FunctionTool, context: ToolContext[An
     if ending.escalation and ending.outcome is None and wording is not default_tool_error_function:
         return ending.escalation.text(with_error=False)
     if error is None:
-        return ending.text if ending.escalation else _noted(ending, tool)
+        return ending.text if ending.escalation else _noted(ending, tool, context)
     if isinstance(error, ToolTimeoutError):
         wording = (
             None
@@ -109,10 +110,11 @@ async def _result_of(ending: Ending, tool: FunctionTool, context: ToolContext[An
     return replace(ending, output=str(text)).text if ending.escalation else text
 
 
-def _noted(ending: Ending, tool: FunctionTool) -> Any:
+def _noted(ending: Ending, tool: FunctionTool, context: ToolContext[Any]) -> Any:
     assert ending.outcome is not None
     value, notes = ending.outcome.value, "\n".join(ending.notes)
-    if not notes or tool.output_json_schema is not None:
+    may_be_final = getattr(context.agent, "tool_use_behavior", "run_llm_again") != "run_llm_again"
+    if not notes or may_be_final or tool.output_json_schema is not None:
         return value
     blocks = value if isinstance(value, list) else [value]
     if blocks and all(map(_is_block, blocks)):

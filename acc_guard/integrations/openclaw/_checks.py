@@ -63,7 +63,7 @@ def _of_send(core: Core, params: Json) -> Verdict | None:
 
 
 def _delivery(core: Core, texts: list[object], media: list[object]) -> Verdict | None:
-    """With an attachment, that is what is delivered, and the text only its caption."""
+    """With an attachment, that is what is delivered, and its caption only has to pass the default check."""
     if not (policy := core.settings.openclaw.delivery_policy):
         return None
     from acc_guard._checking.delivery import check_delivery
@@ -71,4 +71,6 @@ def _delivery(core: Core, texts: list[object], media: list[object]) -> Verdict |
     named = [name for each in media for name in (each if isinstance(each, list) else [each]) if isinstance(name, str)]
     files = [name.removeprefix("file://") for name in named if name and "://" not in name.removeprefix("file://")]
     words = [Text(text) for text in texts if isinstance(text, str) and text.strip()]
+    if files and words and not (caption := check_delivery(core, words)).ok:
+        return caption
     return check_delivery(core, files or words, policy) if files or words else None

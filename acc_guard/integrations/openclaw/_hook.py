@@ -27,15 +27,18 @@ def reply_to(event: Json, site: Site) -> Json:
 
 
 def _prompt(event: Json, site: Site) -> Json:
-    from acc_guard._hooks.opening import core_at
+    from acc_guard._hooks.opening import settings_at
 
     if event.get("trigger") == "user" and event.get("messages"):
         asked = {"role": "user", "content": event.get("prompt"), "provenance": event.get("inputProvenance")}
         entries = _conversation(event, asked, brief=True)
         if entries and entries[-1].kind == "human":
             events.hear(site, entries)
-    checks_messages = bool(core_at(site).settings.openclaw.delivery_policy)
-    return {"briefing": events.briefing(site), "checksMessages": checks_messages}
+    # So that the plugin knows what it must not let through if we fail later.
+    settings = settings_at(site)[1]
+    destructive = [name for name, effect in settings.effects.items() if effect == "destructive"]
+    known = {"checksMessages": bool(settings.openclaw.delivery_policy), "destructive": destructive}
+    return {"briefing": events.briefing(site), "known": known}
 
 
 def _before(event: Json, site: Site) -> Json:
@@ -56,18 +59,17 @@ def _before(event: Json, site: Site) -> Json:
 
 
 def _result(event: Json, site: Site) -> Json:
-    from acc_guard._failures.returned import is_failure
+    from acc_guard._failures.returned import is_failure, shows_a_file
 
     text, signs = field(event, "text", str), field(event, "signs", dict)
     # An approval that a person has yet to give, or has refused, is no failure.
     if str(signs.get("status")).startswith(("approval-", "blocked")):
         return {}
     flagged = is_failure(signs)
-    # A file that holds an error has been read well, and an exit code of 0 outranks the text beside it.
-    looks_failed = event.get("toolName") != "read" and is_failure(
-        {**signs, "content": [{"type": "text", "text": text}]}
-    )
-    if not (flagged or looks_failed or glance.awaits_success(site, field(event, "toolName", str))):
+    # Together, since an exit code of 0 outranks the text beside it.
+    tool, whole = field(event, "toolName", str), {**signs, "content": [{"type": "text", "text": text}]}
+    looks_failed = not shows_a_file(tool) and is_failure(whole)
+    if not (flagged or looks_failed or glance.awaits_success(site, tool)):
         return {}
     from acc_guard._healing.outcome import Trouble
     from acc_guard._hooks import calls, opening

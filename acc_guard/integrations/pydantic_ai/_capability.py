@@ -1,8 +1,7 @@
 """GuardCapability."""
 
 import copy
-import threading
-from collections import OrderedDict
+import weakref
 from typing import Any, Self
 
 from pydantic import ValidationError
@@ -16,26 +15,32 @@ from pydantic_ai import (
 )
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import SkipModelRequest
-from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, ToolCallPart, UserPromptPart
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, TextPart, ToolCallPart, UserPromptPart
 from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.result import StreamedRunResult
 from pydantic_graph import End
 
 from acc_guard._guard import Guard
-from acc_guard._healing.task import MAX_REMEMBERED_TASKS, new_id
+from acc_guard._healing.task import new_id
 from acc_guard._hosting.options import Options
 from acc_guard._hosting.run import Run
 from acc_guard._hosting.target import Passing
 from acc_guard._records.verdict import Verdict
-from acc_guard.integrations.pydantic_ai._messages import conversation_of, turn_id
+from acc_guard.integrations.pydantic_ai._messages import conversation_of, paused_turn
 from acc_guard.integrations.pydantic_ai._tool_call import Step, ToolCall, result_of, tools_of
 
-_verdicts: OrderedDict[str | None, Verdict] = OrderedDict()
-_lock = threading.Lock()
+_verdicts: dict[int, Verdict] = {}
+"""By the id of a run's first message, for as long as that lives."""
 
 
-def verdict_of(result: Any) -> Verdict | None:
-    """The completion check's verdict on one of the latest 1,000 runs. None for a run that has paused."""
-    return _verdicts.get(result.run_id)
+def verdict_of(result: AgentRunResult[Any] | StreamedRunResult[Any, Any]) -> Verdict | None:
+    """The completion check's verdict on a run. None for one that has paused or is still streaming."""
+    return _verdicts.get(id(_anchor(result)))
+
+
+def _anchor(result: AgentRunResult[Any] | StreamedRunResult[Any, Any]) -> ModelMessage | None:
+    """A streamed result and the hooks share only this object."""
+    return next((message for message in result.all_messages() if message.run_id == result.run_id), None)
 
 
 class GuardCapability(AbstractCapability[Any]):
@@ -53,7 +58,7 @@ class GuardCapability(AbstractCapability[Any]):
     # Each run has a copy of the capability, with these.
     _run: Run
     _calls: dict[str, ToolCall]
-    _is_heard = _is_reviewed = False
+    _is_heard = _is_reviewed = _ran_a_function = False
 
     def __init__(
         self,
@@ -76,8 +81,10 @@ class GuardCapability(AbstractCapability[Any]):
         return CapabilityOrdering(position="outermost")
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
-        own, resumed = copy.copy(self), None if ctx.prompt is not None else turn_id(ctx.messages)
-        own._run = Run(self._options, resumed or ctx.run_id or new_id(), is_resumed=resumed is not None)
+        own, resumed = copy.copy(self), None if ctx.prompt is not None else paused_turn(ctx.messages)
+        own._run = Run(
+            self._options, (resumed and resumed.run_id) or ctx.run_id or new_id(), is_resumed=resumed is not None
+        )
         own._calls, own._is_heard = {}, resumed is not None
         return own
 
@@ -118,15 +125,20 @@ class GuardCapability(AbstractCapability[Any]):
     ) -> Any:
         if (target := self._calls.pop(call.tool_call_id, None)) is None:
             return await handler(args)
-        target.execute = handler
+        target.call, target.execute = call, handler
         return await self._answer(ctx, target)
+
+    async def after_output_process(self, ctx: RunContext[Any], *, output_context: Any, output: Any) -> Any:
+        self._ran_a_function = output_context.has_function
+        return output
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
         """An output validator could send the answer back too, but would use up the agent's one retry."""
         if not isinstance(result, End) or isinstance(result.data.output, DeferredToolRequests):
             return result
         # `run_stream` ends from another node, once the caller has had the answer.
-        if feedback := await self._review(ctx, result.data.output, may_send_back=isinstance(node, CallToolsNode)):
+        may_send_back = isinstance(node, CallToolsNode) and _has_requests_left(ctx)
+        if feedback := await self._review(ctx, result.data.output, may_send_back=may_send_back):
             return ModelRequestNode[Any, Any](ModelRequest(parts=[UserPromptPart(feedback)]))
         return result
 
@@ -134,18 +146,19 @@ class GuardCapability(AbstractCapability[Any]):
         if not isinstance(result.output, DeferredToolRequests):
             await self._review(ctx, result.output, may_send_back=False)
             result.output = self._run.marked(result.output)
+        if self._run.verdict is not None and (message := _anchor(result)):
+            _verdicts[id(message)] = self._run.verdict
+            weakref.finalize(message, _verdicts.pop, id(message), None)
         return result
 
     async def _review(self, ctx: RunContext[Any], output: object, *, may_send_back: bool) -> str | None:
         if self._is_reviewed:
             return None
+        # An output function's result is no claim of the model's, and to send it back would run the function again.
+        if self._ran_a_function:
+            output, may_send_back = "", False
         feedback = await self._following(ctx).review(output, may_send_back=may_send_back)
         self._is_reviewed = feedback is None
-        if self._run.verdict is not None:
-            with _lock:
-                _verdicts[ctx.run_id] = self._run.verdict
-                if len(_verdicts) > MAX_REMEMBERED_TASKS:
-                    _verdicts.popitem(last=False)
         return feedback
 
     async def _answer(self, ctx: RunContext[Any], target: ToolCall) -> Any:
@@ -161,3 +174,9 @@ class GuardCapability(AbstractCapability[Any]):
         self._run.conversation = lambda: conversation_of(ctx.messages, without=outputs)
         self._run.schema_of = lambda name: tools[name].tool_def.parameters_json_schema if name in tools else None
         return self._run
+
+
+def _has_requests_left(ctx: RunContext[Any]) -> bool:
+    """One to do the work and one to answer. Past the limit the run would raise, and its answer be lost."""
+    limit = ctx.usage_limits.request_limit if ctx.usage_limits else None
+    return limit is None or ctx.usage.requests + 2 <= limit

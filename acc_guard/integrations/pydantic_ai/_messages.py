@@ -11,13 +11,16 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
+from acc_guard._records.escalation import MARK
 from acc_guard._transcripts.entries import Entry
 
 
-def turn_id(messages: Sequence[ModelMessage]) -> str | None:
-    """The run that the user's latest message started. A run that resumes it has another id."""
-    runs = [message.run_id for message, opens in _with_openings(messages) if opens]
-    return runs[-1] if runs else None
+def paused_turn(messages: Sequence[ModelMessage]) -> ModelMessage | None:
+    """The user's latest message, if the model has replied since. Its run's id names the task, where it has one."""
+    opening = None
+    for message, opens in _with_openings(messages):
+        opening = message if opens else opening
+    return opening if opening is not None and opening is not messages[-1] else None
 
 
 def conversation_of(messages: Sequence[ModelMessage], *, without: Container[str]) -> Iterator[Entry]:
@@ -43,5 +46,9 @@ def _with_openings(messages: Sequence[ModelMessage]) -> Iterator[tuple[ModelMess
     answered: str | None = None
     for message in messages:
         is_first = message.run_id is None or message.run_id != answered
-        yield message, is_first and any(isinstance(part, UserPromptPart) for part in message.parts)
+        yield message, is_first and any(map(_is_the_users, message.parts))
         answered = message.run_id if message.kind == "response" else answered
+
+
+def _is_the_users(part: object) -> bool:
+    return isinstance(part, UserPromptPart) and not str(part.content).startswith(MARK)

@@ -44,7 +44,7 @@ class ToolCall(HostedCall):
         self.context, self.other_tools = ctx.deps, tools
         self.awaits_approval = definition.defer and not ctx.tool_call_approved
         self.reviewed = "sometimes" if self.awaits_approval else "always" if ctx.tool_call_approved else "never"
-        self._validate = validate
+        self.call, self._validate = call, validate
         self._rejection: Exception | None = None
 
     @property
@@ -53,9 +53,16 @@ class ToolCall(HostedCall):
         return self.valid is not None
 
     async def run(self, arguments: Arguments) -> Any:
-        valid = self.valid if arguments is self.arguments else None
-        if valid is None:
-            valid = await self._validated(arguments)
+        if arguments is self.arguments:
+            return await self._run(await self._validated(arguments) if self.valid is None else self.valid)
+        # Another capability may judge the call by this. The history keeps what the model wrote.
+        written, self.call.args = self.call.args, dict(arguments)
+        try:
+            return await self._run(await self._validated(arguments))
+        finally:
+            self.call.args = written
+
+    async def _run(self, valid: Arguments) -> Any:
         try:
             return await self.execute(valid)
         except ToolFailedError as error:

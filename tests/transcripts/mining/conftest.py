@@ -1,5 +1,6 @@
 import pytest
 
+from acc_guard._config.places import locate
 from acc_guard._config.settings import Settings
 from acc_guard._patterns.opening import open_for_commands
 from tests.cli.conftest import cli
@@ -17,6 +18,6 @@ def _home(tmp_path, monkeypatch):
 @pytest.fixture
 def ledger(tmp_path):
     """That of the store which the commands use."""
-    ledger = open_for_commands(tmp_path / ".acc-guard", Settings(), pytest.fail)
+    ledger = open_for_commands(locate(tmp_path / ".acc-guard", None, None), Settings(), pytest.fail)
     yield ledger
     ledger.close()

@@ -11,6 +11,7 @@ from dataclasses import replace
 import pytest
 
 from acc_guard._cli import main
+from acc_guard._config.places import locate
 from acc_guard._config.settings import Settings
 from acc_guard._patterns.opening import open_for_commands
 from acc_guard._records.turn import NO_CORRECTION, WAITING
@@ -22,7 +23,7 @@ needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
 
 
 def opened(store):
-    return closing(open_for_commands(store, Settings(), pytest.fail))
+    return closing(open_for_commands(locate(store, None, None), Settings(), pytest.fail))
 
 
 @contextmanager

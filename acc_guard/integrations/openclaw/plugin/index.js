@@ -17,7 +17,7 @@ const shared = (globalThis[Symbol.for("acc-guard")] ??= {
   marks: new Map(),
   briefings: new Map(),
   restsUntil: 0,
-  checksMessages: true,
+  known: undefined,
 });
 const { calls, marks, briefings } = shared;
 
@@ -46,8 +46,9 @@ function take(map, key) {
 }
 
 // The result of a dispatched tool comes only as the dispatcher's, whose id is a part of the inner call's.
-function callBehind(toolName, id) {
-  return take(calls, toolName === DISPATCHER ? [...calls.keys()].findLast((inner) => inner?.includes(`:${id}:`)) : id);
+function callBehind(toolName, id, run) {
+  const isInner = (key) => key.startsWith(`${run} `) && key.includes(`:${id}:`);
+  return take(calls, toolName === DISPATCHER ? [...calls.keys()].findLast(isInner) : `${run} ${id}`);
 }
 
 function textOf(result) {
@@ -67,7 +68,7 @@ export default {
   name: "acc-guard",
   register(api) {
     // It never throws, since that would block the tool. After a timeout only a check that must run asks again.
-    async function ask(hook, fields, ctx, { timeout = BRIEF_MS, must = false } = {}) {
+    async function ask(hook, fields, ctx, { must = false, timeout = must ? PATIENT_MS : BRIEF_MS } = {}) {
       if (!must && Date.now() < shared.restsUntil) return { failed: "it is slow" };
       try {
         return await run({ hook, runId: ctx?.runId, sessionKey: ctx?.sessionKey, agentId: ctx?.agentId, ...fields }, timeout);
@@ -84,7 +85,7 @@ export default {
       if (typeof briefing !== "string") {
         const fields = { prompt: event.prompt, messages: latest(event.messages, 20), trigger: ctx?.trigger };
         const reply = await ask("prompt", { ...fields, inputProvenance: ctx?.inputProvenance }, ctx);
-        shared.checksMessages = reply.checksMessages ?? shared.checksMessages;
+        shared.known = reply.known ?? shared.known;
         keep(briefings, ctx?.runId, (briefing = reply.briefing ?? ""));
       }
       return briefing ? { appendSystemContext: briefing } : undefined;
@@ -92,21 +93,23 @@ export default {
 
     api.on("before_tool_call", async ({ toolName, params, toolCallId }, ctx) => {
       if (toolName === DISPATCHER) return; // The tool that it names has an event of its own.
-      const must = ["cron", "automations"].includes(toolName) && params?.action === "add";
-      const timeout = must || toolName === "message" ? PATIENT_MS : BRIEF_MS;
-      const reply = await ask("before", { toolName, params: params ?? {} }, ctx, { timeout, must });
-      if (must && reply.failed) {
+      const addsJob = ["cron", "automations"].includes(toolName) && params?.action === "add";
+      const isDestructive = shared.known?.destructive.includes(toolName);
+      const must = addsJob || isDestructive || (toolName === "message" && shared.known?.checksMessages);
+      const reply = await ask("before", { toolName, params: params ?? {} }, ctx, { must });
+      if (isDestructive && reply.failed) reply.question = `\`${toolName}\` is declared destructive in acc-guard's settings.`;
+      if (addsJob && reply.failed) {
         const blockReason = `[acc-guard] The job was not saved, since its check could not run: ${reply.failed}. Tell the user.`;
         return { block: true, blockReason };
       }
       if (reply.refusal) return { block: true, blockReason: reply.refusal };
-      keep(calls, toolCallId, { toolName, params: params ?? {}, notes: reply.notes });
+      keep(calls, `${ctx?.runId} ${toolCallId}`, { toolName, params: params ?? {}, notes: reply.notes });
       if (reply.question) return { requireApproval: { title: `Run ${toolName}`, description: reply.question } };
     });
 
     api.registerAgentToolResultMiddleware?.(
       async ({ toolName, toolCallId, isError, result }, ctx) => {
-        const { notes, ...call } = callBehind(toolName, toolCallId) ?? {};
+        const { notes, ...call } = callBehind(toolName, toolCallId, ctx?.runId) ?? {};
         if (!call.toolName) return; // It was refused, and never ran.
         const own = (toolName === DISPATCHER && result?.details?.result) || result;
         const signs = { isError, exitCode: own?.details?.exitCode, status: own?.details?.status };
@@ -131,7 +134,8 @@ export default {
 
     api.on("message_sending", async ({ content = "", metadata }, ctx) => {
       const fields = { content, media: metadata?.mediaUrls };
-      const { instead } = shared.checksMessages ? await ask("message", fields, ctx, { timeout: PATIENT_MS }) : {};
+      const must = shared.known?.checksMessages;
+      const { instead } = must === false ? {} : await ask("message", fields, ctx, { must });
       if (instead) return metadata?.mediaUrls?.length ? { cancel: true, cancelReason: instead } : { content: instead };
       const unverified = marks.get(ctx?.sessionKey);
       if (!content.trim() || !unverified?.answer.endsWith(content.trim().slice(-40))) return;

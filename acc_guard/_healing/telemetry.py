@@ -1,0 +1,92 @@
+"""Telling a guard's hook of each step. A plain success is no step, and costs nothing."""
+
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from acc_guard import _clock
+from acc_guard._failures.foreign import text_of
+from acc_guard._failures.redact import redact
+from acc_guard._faults import log
+from acc_guard._healing.healer import Healer
+from acc_guard._healing.outcome import Ending
+from acc_guard._healing.task import new_id
+from acc_guard._records.event import Event
+from acc_guard._records.failure import Failure
+
+if TYPE_CHECKING:
+    from acc_guard._healing.call import GuardedCall
+
+
+def of_run(call: "GuardedCall", failure: Failure | None, started: float | None) -> None:
+    """``started`` is None for a run that we did not see start, or a mistake that was found before one."""
+    history = call.history
+    if failure or history.failures:
+        seconds = monotonic() - started if started else 0.0
+        event = _event(
+            call, history.step.action, "failed" if failure else "succeeded", failure, history.step.detail, seconds
+        )
+        history.events.append(event)
+        _tell(call.healer, event)
+
+
+def of_end(call: "GuardedCall", ending: Ending) -> None:
+    history, escalation = call.history, ending.escalation
+    # A failure that only passes through from a guarded call inside has had its own end.
+    if not (history.failures or (escalation and ending.outcome is None)):
+        return
+    first = next(iter(history.failures.values()), None)
+    outcome = "healed" if escalation is None else "refused" if escalation.refused else "escalated"
+    failure, detail = (escalation.failure, escalation.reason) if escalation else (first, history.step.detail)
+    runs = history.events
+    seconds = (_clock.current.now() - runs[0].at).total_seconds() + runs[0].seconds if runs else 0.0
+    _tell(call.healer, _event(call, "end", outcome, failure, detail, seconds, tuple(runs)))
+
+
+def of_failure(healer: Healer, failure: Failure, task: str = "") -> None:
+    event = Event(
+        step="failure",
+        outcome="recorded",
+        at=_clock.current.now(),
+        tool=failure.tool,
+        category=failure.category,
+        signature=failure.signature,
+        agent=healer.agent,
+        task=task,
+    )
+    _tell(healer, event)
+
+
+def _event(
+    call: "GuardedCall",
+    step: str,
+    outcome: str,
+    failure: Failure | None,
+    detail: str,
+    seconds: float,
+    steps: tuple[Event, ...] = (),
+) -> Event:
+    call.history.id = call.history.id or new_id()
+    return Event(
+        step=step,
+        outcome=outcome,
+        at=_clock.current.now(),
+        seconds=seconds,
+        tool=call.tool.name,
+        category=failure.category if failure else None,
+        signature=failure.signature if failure else None,
+        detail=detail,
+        agent=call.healer.agent,
+        task=call.task.id,
+        cycle=call.history.id,
+        steps=steps,
+    )
+
+
+def _tell(healer: Healer, event: Event) -> None:
+    try:
+        if healer.on_event:
+            healer.on_event(event)
+    except Exception as error:  # noqa: BLE001  # The user's own code, which must not change a call.
+        log.warning(
+            "The `on_event` hook raised %s, and was passed over: %s", type(error).__name__, redact(text_of(error))
+        )

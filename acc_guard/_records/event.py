@@ -1,0 +1,31 @@
+"""One step of the guard's, as a telemetry hook receives it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from acc_guard._records.failure import Category
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Event:
+    """One step of a healing cycle, or its end. It holds no argument and no result, and its texts are redacted."""
+
+    step: str
+    """A run: ``call``, ``retry``, ``repair``, ``fix``, ``fallback`` or ``narrow``. Or ``end``, or ``failure`` for one
+    that has no cycle, such as a failed check."""
+    outcome: str
+    """Of a run: ``succeeded`` or ``failed``. Of an end: ``healed``, ``escalated`` or ``refused``. Else ``recorded``."""
+    at: datetime
+    seconds: float = 0.0
+    """How long the run took, or the whole cycle."""
+    tool: str | None
+    category: Category | None = None
+    signature: str | None = None
+    detail: str = ""
+    """What was tried, or why the cycle has stopped."""
+    agent: str
+    task: str = ""
+    cycle: str = ""
+    """Equal for the events of one call."""
+    steps: "tuple[Event, ...]" = ()
+    """For an end, the runs that came before it."""

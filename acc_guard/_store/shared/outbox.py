@@ -1,0 +1,123 @@
+"""What this machine has changed and the server does not have yet, kept in the same file as the records."""
+
+import os
+import sqlite3
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from acc_guard._store.disk import Transaction
+from acc_guard._store.shared.merging import merged
+
+BATCH = 500
+MAX_UNSENT_HISTORY = 100_000
+"""Healing episodes and events, of which the oldest then stay on this machine. No count is ever dropped."""
+
+# Of a store's own bookkeeping, these keep what was forgotten from coming back, and a note from being stored twice.
+_SHARED_BOOKKEEPING = ("local/forgotten/", "local/merged/", "local/note/", "local/notebook/gone/")
+_IS_SHARED = "({0} NOT GLOB 'local/*' OR " + " OR ".join(f"{{0}} GLOB '{each}*'" for each in _SHARED_BOOKKEEPING) + ")"
+# Triggers, so that a change and its note are one transaction. A record that changes again keeps its first base.
+_TRIGGER = (
+    "CREATE TRIGGER IF NOT EXISTS Unsent_{0} AFTER {0} ON Cache WHEN {1} "
+    "BEGIN INSERT OR IGNORE INTO Unsent VALUES ({2}, {3}, 0); END"
+)
+_SET_UP = (
+    "CREATE TABLE IF NOT EXISTS Unsent (key TEXT PRIMARY KEY, base TEXT, restores INTEGER)",
+    "CREATE TABLE IF NOT EXISTS Sending (key TEXT PRIMARY KEY, base TEXT, mine TEXT, restores INTEGER)",
+    "CREATE TABLE IF NOT EXISTS Sharing (name TEXT PRIMARY KEY, value TEXT)",
+    _TRIGGER.format("INSERT", _IS_SHARED.format("NEW.key"), "NEW.key", "NULL"),
+    _TRIGGER.format("DELETE", _IS_SHARED.format("OLD.key"), "OLD.key", "OLD.value"),
+    _TRIGGER.format("UPDATE", f"OLD.value != NEW.value AND {_IS_SHARED.format('NEW.key')}", "NEW.key", "OLD.value"),
+)
+_TAKE = (
+    "INSERT INTO Sending SELECT key, base, (SELECT value FROM Cache WHERE Cache.key = Unsent.key AND raw = 1), restores"
+    " FROM Unsent ORDER BY rowid LIMIT ?"
+)
+WAITING = "SELECT (SELECT count(*) FROM Unsent) + (SELECT count(*) FROM Sending)"
+ANY_WAITING = "SELECT 1 FROM Unsent UNION ALL SELECT 1 FROM Sending LIMIT 1"
+CURSOR = "SELECT value FROM Sharing WHERE name = 'cursor'"
+
+
+class Change(NamedTuple):
+    key: str
+    base: str | None
+    mine: str | None
+    restores: bool
+    """The server has lost the record. It gets all of ours, unless another machine has given it back first."""
+
+    def onto(self, theirs: str | None) -> str | None:
+        return self.mine if self.restores and theirs is None else merged(self.base, self.mine, theirs)
+
+
+class Batch(NamedTuple):
+    token: str
+    """By which the server knows a batch that it has had. It stays the same until the server has said so."""
+    previous: str
+    changes: list[Change]
+
+
+def set_up(connection: sqlite3.Connection) -> None:
+    for statement in _SET_UP:
+        connection.execute(statement)
+
+
+def next_batch(local: Transaction) -> Batch | None:
+    """The one that was on its way, if there is one."""
+    if not local.sql("SELECT 1 FROM Sending LIMIT 1"):
+        local.sql(_TAKE, BATCH)
+        local.sql("DELETE FROM Unsent WHERE key IN (SELECT key FROM Sending)")
+        note(local, "token", os.urandom(12).hex())
+    changes = [Change(*row) for row in local.sql("SELECT key, base, mine, restores FROM Sending")]
+    return Batch(noted(local, "token"), noted(local, "previous"), changes) if changes else None
+
+
+def arrived(local: Transaction, batch: Batch) -> None:
+    if noted(local, "token") == batch.token:
+        local.sql("DELETE FROM Sending")
+        note(local, "previous", batch.token)
+
+
+def take_back(local: Transaction) -> None:
+    """The batch on its way, once it is sure that the server has not got it and never will."""
+    local.sql("INSERT OR REPLACE INTO Unsent SELECT key, base, restores FROM Sending")
+    local.sql("DELETE FROM Sending")
+
+
+def absorb(local: Transaction, records: Mapping[str, str | None]) -> list[str]:
+    """Take the server's records, with our unsent changes on top. Returns the keys whose value is new here."""
+    changed = []
+    for key, theirs in records.items():
+        mine, unsent = local.text(key), local.sql("SELECT base, restores FROM Unsent WHERE key = ?", key)
+        value = Change(key, unsent[0][0], mine, unsent[0][1]).onto(theirs) if unsent else theirs
+        if value != mine:
+            local.put(key, value)
+            changed.append(key)
+        if value != theirs:
+            local.sql("INSERT OR REPLACE INTO Unsent VALUES (?, ?, ?)", key, theirs, unsent[0][1] and theirs is None)
+        elif unsent or value != mine:
+            local.sql("DELETE FROM Unsent WHERE key = ?", key)
+    return changed
+
+
+def restore(local: Transaction, keys: list[str]) -> None:
+    for key in keys:
+        local.sql("INSERT OR IGNORE INTO Unsent VALUES (?, ?, 1)", key, local.text(key))
+        local.sql("UPDATE Unsent SET restores = 1 WHERE key = ?", key)
+
+
+def shared_keys(local: Transaction) -> list[str]:
+    return [key for (key,) in local.sql(f"SELECT key FROM Cache WHERE {_IS_SHARED.format('key')}")]
+
+
+def bound(local: Transaction) -> int:
+    """Returns how many episodes will now never be sent."""
+    excess = "SELECT key FROM Unsent WHERE key > 'episode/' AND key < 'episode0' ORDER BY key DESC LIMIT -1 OFFSET ?"
+    local.sql(f"DELETE FROM Unsent WHERE key IN ({excess})", MAX_UNSENT_HISTORY)
+    return int(local.sql("SELECT changes()")[0][0])
+
+
+def note(local: Transaction, name: str, value: str) -> None:
+    local.sql("INSERT OR REPLACE INTO Sharing VALUES (?, ?)", name, value)
+
+
+def noted(local: Transaction, name: str) -> str:
+    return next((str(value) for (value,) in local.sql("SELECT value FROM Sharing WHERE name = ?", name)), "")

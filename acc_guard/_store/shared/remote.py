@@ -1,0 +1,125 @@
+"""The server's side: for each of a store's two files a hash of records, a stream of changed keys, and receipts."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from acc_guard._config.server import Server
+from acc_guard._errors import AccessError, ConfigError, StoreError
+
+KEPT_BATCHES = 20_000
+"""A machine that has missed more reads everything again."""
+START = "0-0"
+_PAGE = 500
+
+# One atomic step: if the batch is new and no record has changed since it was read, store all and leave a receipt.
+_COMMIT = """
+local records, changes, receipts = KEYS[1], KEYS[2], KEYS[3]
+if redis.call('SISMEMBER', receipts, ARGV[1]) == 1 then return 1 end
+for i = 5, #ARGV, 3 do
+  if redis.sha1hex(redis.call('HGET', records, ARGV[i]) or '') ~= ARGV[i + 1] then return 0 end
+end
+redis.call('XADD', changes, 'MAXLEN', '~', ARGV[3], '*', 'keys', ARGV[4])
+for i = 5, #ARGV, 3 do
+  local key, value = ARGV[i], ARGV[i + 2]
+  if value == '' then redis.call('HDEL', records, key) else redis.call('HSET', records, key, value) end
+end
+redis.call('SADD', receipts, ARGV[1])
+redis.call('SREM', receipts, ARGV[2])
+return 1
+"""
+
+
+class News(NamedTuple):
+    cursor: str
+    keys: list[str]
+    has_more: bool
+
+
+class Remote:
+    """Each method raises StoreError, which holds no password."""
+
+    def __init__(self, server: Server, timeout: float) -> None:
+        self._server = server
+        # One more try covers a connection that a restart has closed. Every command here may be sent twice.
+        options = {"socket_timeout": timeout, "socket_connect_timeout": timeout, "retry": Retry(NoBackoff(), 1)}
+        with self._talking():
+            self._client: Any = redis.Redis.from_url(
+                server.client_url, **options, **server.credentials(), decode_responses=True, encoding_errors="replace"
+            )
+
+    def fetch(self, file: str, keys: Sequence[str]) -> dict[str, str | None]:
+        with self._talking():
+            return dict(zip(keys, self._client.hmget(_key(file), keys), strict=True))
+
+    def pages(self, file: str, match: str | None = None) -> Iterator[dict[str, str | None]]:
+        cursor = None
+        while cursor != 0:
+            with self._talking():
+                cursor, page = self._client.hscan(_key(file), cursor or 0, match, _PAGE * (20 if match else 1))
+            yield page
+
+    def commit(self, file: str, token: str, previous: str, values: Mapping[str, tuple[str | None, str | None]]) -> bool:
+        """``values`` has each record as it was read and as it should be. False if one has changed meanwhile."""
+        words = [word for key, (old, new) in values.items() for word in (key, _sha1(old), new or "")]
+        keys = (_key(file), _key(file, ":changes"), _key(file, ":receipts"))
+        with self._talking():
+            return bool(
+                self._client.eval(_COMMIT, 3, *keys, token, previous, KEPT_BATCHES, json.dumps([*values]), *words)
+            )
+
+    def has_had(self, file: str, token: str) -> bool:
+        with self._talking():
+            return bool(self._client.sismember(_key(file, ":receipts"), token))
+
+    def changes(self, file: str, cursor: str, limit: int) -> News | None:
+        """What up to ``limit`` batches have changed since. None if the server does not know this cursor."""
+        if cursor == START and self.is_trimmed(file, cursor):
+            return None
+        with self._talking():
+            entries = self._client.xrange(_key(file, ":changes"), cursor, "+", limit + 1)
+        if cursor != START and not (entries and entries.pop(0)[0] == cursor):
+            return None
+        keys = (key for _, fields in entries for key in json.loads(fields["keys"]))
+        return News(entries[-1][0] if entries else cursor, list(dict.fromkeys(keys)), len(entries) >= limit)
+
+    def latest(self, file: str) -> str:
+        with self._talking():
+            entries = self._client.xrevrange(_key(file, ":changes"), count=1)
+        return str(entries[0][0]) if entries else START
+
+    def is_trimmed(self, file: str, cursor: str) -> bool:
+        """Whether an unknown cursor is merely too old. Otherwise the server has lost data."""
+        with self._talking():
+            if self._client.xlen(stream := _key(file, ":changes")) < KEPT_BATCHES:
+                return False
+            return not self._client.xrange(stream, "-", cursor, 1) if cursor != START else True
+
+    def info(self) -> dict[str, Any]:
+        """From INFO, since hosted servers forbid CONFIG."""
+        with self._talking():
+            return {**self._client.info("memory"), **self._client.info("persistence")}
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            yield
+        except (redis.RedisError, OSError, ValueError, TypeError, ConfigError) as error:
+            cause = self._server.without_secrets(str(error)).rstrip(".")
+            denied = (redis.AuthenticationError, redis.exceptions.NoPermissionError, ValueError, TypeError)
+            is_lasting = isinstance(error, denied) or "CERTIFICATE_VERIFY_FAILED" in cause
+            raise (AccessError if is_lasting else StoreError)(f"{self._server}: {cause}") from None
+
+
+def _key(file: str, part: str = "") -> str:
+    return f"{{acc-guard}}:{file}{part}"
+
+
+def _sha1(text: str | None) -> str:
+    return hashlib.sha1((text or "").encode(), usedforsecurity=False).hexdigest()

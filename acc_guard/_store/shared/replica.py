@@ -1,0 +1,229 @@
+"""This machine's copy of a shared store, and the thread that keeps it in step."""
+
+import atexit
+import os
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator, Set
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from acc_guard._config.server import Server
+from acc_guard._config.settings import Storage
+from acc_guard._errors import StoreError
+from acc_guard._faults import fail_open, log
+from acc_guard._store.base import FILES, Store
+from acc_guard._store.database import make_folders
+from acc_guard._store.disk import DiskStore
+from acc_guard._store.shared import outbox
+
+if TYPE_CHECKING:
+    from acc_guard._store.shared.remote import Remote
+
+PATIENCE_SECONDS = 2.0
+"""For fresh records, unless the server is known to be away."""
+_GATHER_SECONDS = 0.2
+_HISTORY_SECONDS = 30.0
+
+OnChange = Callable[[Store, Store, Set[str]], None]
+
+
+class Replica:
+    def __init__(self, folder: Path, server: Server, settings: Storage, on_change: OnChange) -> None:
+        self.folder, self.server, self._settings, self._on_change = folder, server, settings, on_change
+        self._files = [
+            DiskStore(folder, name, timeout=settings.timeout_seconds, on_damage=lambda _: None, set_up=outbox.set_up)
+            for name in FILES
+        ]
+        self._start_afresh()
+        _replicas.add(self)
+
+    def _start_afresh(self) -> None:
+        self._remote: Remote | None = None
+        self._thread: threading.Thread | None = None
+        self._starting, self._syncing = threading.Lock(), threading.Lock()
+        self._wanted, self._urgent, self._has_rules = threading.Event(), threading.Event(), threading.Event()
+        self._waiters: list[threading.Event] = []
+        self._history_at = -_HISTORY_SECONDS
+        self._has_warned = False
+
+    @property
+    def remote(self) -> "Remote":
+        if self._remote is None:
+            from acc_guard._store.shared.remote import Remote
+
+            self._remote = Remote(self.server, self._settings.timeout_seconds)
+        return self._remote
+
+    @property
+    def is_away(self) -> bool:
+        """As any process of this machine has last found it, so that only the first one waits."""
+        return (self.folder / "away").exists()
+
+    @property
+    def has_synced(self) -> bool:
+        return bool(self._files[0].select(outbox.CURSOR))
+
+    @property
+    def waiting(self) -> int:
+        """How many records the server does not have yet."""
+        return sum(row[0] for file in self._files for row in file.select(outbox.WAITING))
+
+    def follow(self) -> None:
+        """On each use. The first waits a moment for the rules, which another machine may have made."""
+        if self._thread is None:
+            with self._starting:
+                if self._thread is None:
+                    self._wanted.set()
+                    thread = threading.Thread(target=_work, args=(weakref.ref(self),), name="acc-guard", daemon=True)
+                    with suppress(RuntimeError):  # At shutdown. What is written stays for the next process.
+                        thread.start()
+                        self._has_rules.wait(0 if self.is_away else PATIENCE_SECONDS)
+                    self._thread = thread
+
+    def written(self) -> None:
+        _unsent.add(self)
+        if not self._wanted.is_set():
+            self._wanted.set()
+        if "multiprocessing.util" in sys.modules:
+            _send_before_worker_ends()
+
+    def catch_up(self, seconds: float = PATIENCE_SECONDS) -> None:
+        """Wait for one whole round, though not for a server that is away."""
+        self.follow()
+        self._waiters.append(done := threading.Event())
+        self._urgent.set()
+        self._wanted.set()
+        done.wait(0 if self.is_away else seconds)
+
+    def sync(self, *, history: bool = True, wait: bool = True) -> None:
+        """One round, now. Raises StoreError. Without ``wait`` it is left to a process that is at it already."""
+        from acc_guard._store.shared.exchange import Exchange
+
+        with self._syncing, self._turn(wait) as is_ours:
+            if not is_ours:
+                return
+            try:
+                records, episodes = (Exchange(*file, self.remote) for file in zip(FILES, self._files, strict=True))
+                try:
+                    records.run(on_rules=self._has_rules.set)
+                finally:
+                    self._on_change(self._files[0], self._files[1], records.changed)
+                self._has_rules.set()
+                episodes.run(fetch=history)
+            except StoreError:
+                self._remote = None  # The password in its file may have changed.
+                self._note_away()
+                raise
+            with suppress(OSError):
+                (self.folder / "away").unlink()
+
+    def close(self) -> None:
+        """Send what is waiting, if the server is there."""
+        if self in _unsent:
+            self.catch_up(self._settings.timeout_seconds)
+        if self._thread is None:
+            self._remote = None
+        for file in self._files:
+            file.close()
+
+    def _round(self) -> None:
+        waiters, self._waiters = self._waiters, []
+        self._wanted.clear()
+        self._urgent.clear()
+        # No tool call reads another machine's episodes, and a fleet makes many.
+        history = bool(waiters) or time.monotonic() - self._history_at >= _HISTORY_SECONDS
+        with fail_open("syncing with the server"):
+            try:
+                self.sync(history=history, wait=bool(waiters) or not self._has_rules.is_set())
+                self._history_at, self._has_warned = time.monotonic() if history else self._history_at, False
+            except StoreError as error:
+                if not self._has_warned:
+                    log.warning("%s. Carrying on with this machine's copy; its changes are sent later.", error)
+                self._has_warned = True
+        if not self._wanted.is_set() and (self.is_away or not self._is_waiting()):
+            _unsent.discard(self)
+        for each in (self._has_rules, *waiters):
+            each.set()
+
+    def _is_waiting(self) -> bool:
+        with suppress(StoreError):
+            return any(file.select(outbox.ANY_WAITING) for file in self._files)
+        return False
+
+    def _note_away(self) -> None:
+        with suppress(OSError, StoreError):
+            (self.folder / "away").touch()
+            if self._files[1].select(outbox.ANY_WAITING) and (dropped := self._files[1].transact(outbox.bound)):
+                log.debug("%s episodes stay on this machine, since too many are waiting.", dropped)
+
+    @contextmanager
+    def _turn(self, wait: bool) -> Iterator[bool]:
+        """One process of a machine at a time. The lock is a process's own, so a fork does not inherit it."""
+        try:
+            make_folders(self.folder, self.folder)
+            descriptor = os.open(self.folder / "syncing", os.O_CREAT | os.O_WRONLY, 0o600)
+        except OSError as error:
+            raise StoreError(f"{self.folder}: {error.strerror}") from None
+        try:
+            yield _lock(descriptor, wait)
+        finally:
+            os.close(descriptor)
+
+
+def _lock(descriptor: int, wait: bool) -> bool:
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.lockf(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except (BlockingIOError, PermissionError):
+            return False
+        except OSError:
+            pass  # Without locks a copy can lag by a round, but no count is lost.
+    return True
+
+
+def _work(owner: "weakref.ref[Replica]") -> None:
+    """It holds the replica only during a round, and so ends with the last guard that uses it."""
+    while (replica := owner()) is not None:
+        replica._round()
+        wanted, urgent, seconds = replica._wanted, replica._urgent, replica._settings.sync_seconds
+        del replica
+        # In an outage of some service every call changes one pattern. Gathered, that is one change.
+        urgent.wait(min(_GATHER_SECONDS, seconds))
+        wanted.wait(seconds)
+
+
+_replicas: "weakref.WeakSet[Replica]" = weakref.WeakSet()
+_unsent: set[Replica] = set()
+"""These outlive a guard that was dropped, until their changes are sent."""
+_workers: set[int] = set()
+
+
+@atexit.register
+def _send_all() -> None:
+    for replica in list(_unsent):
+        replica.close()
+
+
+def _send_before_worker_ends() -> None:
+    """A multiprocessing worker ends without running ``atexit``."""
+    if os.getpid() not in _workers:
+        from multiprocessing.util import Finalize
+
+        _workers.add(os.getpid())
+        Finalize(None, _send_all, exitpriority=-1)
+
+
+def _leave_thread_to_parent() -> None:
+    _unsent.clear()
+    for replica in list(_replicas):
+        replica._start_afresh()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_thread_to_parent)

@@ -1,0 +1,166 @@
+"""A server that is killed, hangs, loses an answer or loses its data."""
+
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from acc_guard import StoreError, self_heal
+from acc_guard._store.shared import outbox, replica
+from acc_guard._store.shared.remote import Remote
+from tests.shared.conftest import counts, eventually, sync
+from tests.shared.test_sharing import is_blocked, on, read_notes
+
+
+def get_orders() -> str:
+    raise PermissionError("401 Unauthorized")
+
+
+def test_killed_and_restarted_in_mid_run_the_counts_end_exact(machine, server, caplog):
+    guards, stop, made, others = [machine(name) for name in "abc"], threading.Event(), [], []
+
+    def work(guard):
+        tool = self_heal(get_orders, guard=guard)
+        while not stop.wait(0.002):
+            try:
+                tool()
+            except PermissionError:
+                made.append(1)
+            except Exception as error:  # noqa: BLE001
+                others.append(error)
+
+    threads = [threading.Thread(target=work, args=(guard,)) for guard in guards * 2]
+    for thread in threads:
+        thread.start()
+    try:
+        for step in (server.kill, server.start) * 3:
+            so_far = len(made)
+            eventually(lambda so_far=so_far: len(made) > so_far + 60)
+            step()
+    finally:
+        stop.set()
+        for thread in threads:
+            thread.join()
+    sync(*guards)
+    newcomer = machine("newcomer")
+    sync(newcomer)
+    assert others == []
+    assert [(p.count, p.escalated) for guard in (*guards, newcomer) for p in guard.patterns()] == [(len(made),) * 2] * 4
+    assert len(list(newcomer._ledger.episodes)) == len(made)
+    assert "hunter2" not in caplog.text
+
+
+def test_no_tool_call_talks_to_the_server(machine, server, monkeypatch):
+    talking, threads = Remote._talking, set()
+    monkeypatch.setattr(Remote, "_talking", lambda self: threads.add(threading.current_thread()) or talking(self))
+    guard = machine("one")
+    assert counts(guard) == {}
+    server.freeze()
+    for _ in range(20):
+        with pytest.raises(PermissionError):
+            self_heal(get_orders, guard=guard)()
+    server.thaw()
+    assert eventually(lambda: list(counts(machine("two")).values()) == [20])
+    assert threads
+    assert threading.current_thread() not in threads
+
+
+def test_a_new_process_keeps_the_rules_and_does_not_wait_for_a_server_that_is_away(machine, server, cli, monkeypatch):
+    on(cli, guard := machine("one"), server, "rules", "add", "No.", "--block", "--tool", "read_notes", "--every-call")
+    server.freeze()
+    with pytest.raises(StoreError):
+        guard._ledger.replica.sync()
+    del guard
+    waits, wait = [], threading.Event.wait
+    monkeypatch.setattr(
+        threading.Event, "wait", lambda self, seconds=None: waits.append(seconds) or wait(self, seconds)
+    )
+    assert is_blocked(self_heal(read_notes, guard=machine("one")))
+    assert replica.PATIENCE_SECONDS not in waits
+
+
+def test_records_outlive_a_process_that_is_killed_while_the_server_is_away(machine, server, tmp_path):
+    server.kill()
+    code = "import os, sys, acc_guard; acc_guard.Guard(sys.argv[1], workspace=sys.argv[2]).record('kept')"
+    code += "; os.kill(os.getpid(), 9)"
+    for _ in range(2):
+        subprocess.run([sys.executable, "-c", code, server.url, tmp_path / "one"], check=False)
+    server.start()
+    sync(machine("one"))
+    assert counts(machine("two")) == {"kept": 2}
+
+
+def test_a_batch_whose_answer_is_lost_counts_once(machine, monkeypatch):
+    guard, commit, lost = machine("one"), Remote.commit, []
+
+    def losing(self, *batch):
+        done = commit(self, *batch)
+        if len(lost) < 3:
+            lost.append(done)
+            raise StoreError("the connection was reset")
+        return done
+
+    guard.record("once")
+    sync(guard)
+    monkeypatch.setattr(Remote, "commit", losing)
+    for _ in range(4):
+        guard.record("once")
+    eventually(lambda: len(lost) == 3 and not guard._ledger.replica.waiting)
+    assert counts(machine("two")) == {"once": 5}
+
+
+def test_a_server_that_has_lost_its_data_gets_it_back_once(machine, server):
+    one, two = machine("one"), machine("two")
+    for guard in (one, two, one):
+        guard.record("old")
+    one.memory.add("Pay on Fridays.")
+    sync(one, two)
+    server.client.flushall()
+    two.record("old")
+    sync(one, two)
+    three = machine("three")
+    assert counts(three) == counts(one) == {"old": 4}
+    assert [hit.text for hit in three.memory.search("Fridays")] == ["Pay on Fridays."]
+
+
+def test_only_history_is_dropped_past_the_bound(machine, server, monkeypatch):
+    monkeypatch.setattr(outbox, "MAX_UNSENT_HISTORY", 5)
+    guard = machine("one")
+    sync(guard)
+    server.kill()
+    for _ in range(20):
+        guard.record("many")
+    guard.memory.add("A note is never dropped.")
+    with pytest.raises(StoreError):
+        sync(guard)
+    server.start()
+    sync(guard, other := machine("two"))
+    assert counts(other) == {"many": 20}
+    assert sorted(episode.kind for episode in other._ledger.episodes) == ["event"] * 5 + ["note"]
+
+
+def test_commands_use_the_copy_and_say_so(server, cli):
+    shared = ("--store", server.url)
+    cli.json("status", *shared)
+    server.kill()
+    logged = cli("log", "--pattern", "late", *shared)
+    assert (logged.code, "using this machine's copy" in logged.err, "is kept on this machine" in logged.err) == (
+        0,
+        True,
+        True,
+    )
+    cli("export", *shared).refused("Connection refused")
+    assert '"server_away"' in cli("doctor", "--json", *shared).out
+    server.start()
+    assert cli.json("doctor", *shared)["findings"] == []
+    assert server.client.hlen("{acc-guard}:records") == 1
+
+
+def test_damage_on_one_machine_does_not_spread(machine, server, cli):
+    one, two = machine("one"), machine("two")
+    pattern = one.record("whole")
+    sync(one, two)
+    two._ledger.replica._files[0].transact(lambda file: file.put(f"pattern/{pattern.id}", '{"broken'))
+    sync(two, one)
+    assert counts(one) == counts(two) == {"whole": 1}

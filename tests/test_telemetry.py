@@ -1,0 +1,138 @@
+import asyncio
+import dataclasses
+import logging
+
+import pytest
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from acc_guard import Blocked, ConfigError, Guard, self_heal
+from acc_guard.integrations.opentelemetry import telemetry
+from tests.support.agents import EVERY_SETUP, Setup, call
+
+KEY = "sk-live-4eC39HqLyjWDarjtT1zdp7dcXk"
+
+
+@pytest.fixture
+def events():
+    return []
+
+
+@pytest.fixture
+def guard(tmp_path, events):
+    return Guard(workspace=tmp_path, on_event=events.append)
+
+
+def flaky(*errors):
+    errors = list(errors)
+
+    def get_orders(token: str = KEY) -> str:
+        """List the orders."""
+        if errors:
+            raise errors.pop(0)
+        return "a private result"
+
+    return get_orders
+
+
+def steps(events):
+    return [(event.step, event.outcome) for event in events]
+
+
+@pytest.mark.parametrize("layers", EVERY_SETUP)
+def test_each_step_is_told_once_whatever_the_layers(layers, guard, events):
+    tool = flaky(TimeoutError(f"no answer for {KEY}"), TimeoutError("no answer"))
+    Setup(layers, guard).run([call("get_orders")] * 2, tool)
+    assert steps(events) == [("call", "failed"), ("retry", "failed"), ("retry", "succeeded"), ("end", "healed")]
+    assert events[-1].steps == tuple(events[:-1])
+    assert {(event.tool, event.cycle, event.task) for event in events} == {
+        ("get_orders", events[0].cycle, events[0].task)
+    }
+    assert events[-1].category == "network_or_reachability"
+    assert KEY not in repr(events)
+    assert "private" not in repr(events)
+
+
+def test_an_escalation_a_refusal_and_failures_with_no_cycle(guard, events):
+    tool = self_heal(flaky(PermissionError("401 Unauthorized")))
+    with guard.task():
+        for error in (PermissionError, Blocked):
+            with pytest.raises(error):
+                tool()
+    guard.record("wrong currency")
+    guard.check_done("Done. I saved it to out/missing.csv.")
+    assert steps(events) == [
+        ("call", "failed"),
+        ("end", "escalated"),
+        ("end", "refused"),
+        *[("failure", "recorded")] * 2,
+    ]
+    assert events[1].cycle != events[2].cycle
+    assert [event.tool for event in events[3:]] == [None, "check:done"]
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        events[0].tool = "other"
+
+
+def test_a_hook_that_raises_changes_nothing(tmp_path, caplog):
+    def broken(event):
+        raise RuntimeError(f"cannot export with {KEY}")
+
+    tool = self_heal(flaky(TimeoutError("no answer")), guard=Guard(workspace=tmp_path, on_event=broken))
+    with caplog.at_level(logging.WARNING):
+        assert tool() == "a private result"
+    assert "`on_event` hook raised RuntimeError" in caplog.text
+    assert KEY not in caplog.text
+
+
+@pytest.mark.parametrize("hook", ["print", asyncio.sleep])
+def test_a_hook_is_a_plain_function(hook):
+    with pytest.raises(ConfigError, match="on_event"):
+        Guard(on_event=hook)
+
+
+class Sdk:
+    def __init__(self, folder):
+        self.spans, self._reader, provider = InMemorySpanExporter(), InMemoryMetricReader(), TracerProvider()
+        provider.add_span_processor(SimpleSpanProcessor(self.spans))
+        self.host = provider.get_tracer("host")
+        hook = telemetry(tracer_provider=provider, meter_provider=MeterProvider([self._reader]))
+        self.guard = Guard(workspace=folder, on_event=hook)
+
+    def counts(self, name):
+        [scope] = self._reader.get_metrics_data().resource_metrics[0].scope_metrics
+        [metric] = (metric for metric in scope.metrics if metric.name == name)
+        return {tuple(point.attributes.values()): point.value for point in metric.data.data_points}
+
+
+@pytest.mark.parametrize("layers", ["decorator", "middleware", "decorator+callback+middleware+async"])
+def test_a_cycle_is_a_span_under_the_hosts(layers, tmp_path):
+    sdk = Sdk(tmp_path)
+    tool = flaky(TimeoutError("no answer"), PermissionError("401 Unauthorized"))
+    with sdk.host.start_as_current_span("run") as host:
+        Setup(layers, sdk.guard).run([call("get_orders")] * 2, tool)
+    escalated, refused, _ = sdk.spans.get_finished_spans()
+    assert {(span.name, span.parent.span_id) for span in (escalated, refused)} == {
+        ("acc_guard get_orders", host.context.span_id)
+    }
+    assert [event.name for event in escalated.events] == ["call", "retry"]
+    assert escalated.start_time < escalated.events[0].timestamp <= escalated.end_time
+    assert not escalated.status.is_ok
+    assert sdk.counts("acc_guard.failures") == {
+        ("get_orders", "auth_or_config", "escalated"): 1,
+        ("get_orders", "auth_or_config", "refused"): 1,
+    }
+    assert sdk.counts("acc_guard.steps") == {("get_orders", "auth_or_config", "failed", "retry"): 1}
+
+
+def test_made_up_tool_names_do_not_flood_the_counters(tmp_path, monkeypatch):
+    monkeypatch.setattr("acc_guard.integrations.opentelemetry._MAX_TOOLS", 2)
+    sdk = Sdk(tmp_path)
+    Setup("middleware", sdk.guard).run([call(name) for name in "abcd"], flaky())
+    assert {labels[0]: count for labels, count in sdk.counts("acc_guard.failures").items()} == {
+        "a": 1,
+        "b": 1,
+        "_OTHER": 2,
+    }
