@@ -1,0 +1,10 @@
+from agents import set_tracing_disabled
+from hypothesis import HealthCheck, settings
+
+from tests.cli.conftest import cli  # noqa: F401
+
+# The SDK would send each run's trace to OpenAI.
+set_tracing_disabled(True)
+# The same examples in every run, and no verdict that depends on the machine's speed.
+settings.register_profile("proof", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
+settings.load_profile("proof")
