@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+MAX_DEPTH = 40
+"""jsonschema takes up to a dozen stack frames for each level."""
 _MAX_VIOLATIONS = 10
 _NOT_VALIDATORS = (
     "title",
@@ -26,6 +28,8 @@ def fault_of(schema: Any) -> str | None:
 
     if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
         return "must be a JSON Schema object"
+    if _is_too_deep(schema):
+        return f"nested more than {MAX_DEPTH} levels deep"
     try:
         dialect_of(schema).check_schema(schema)
     except SchemaError as error:
@@ -68,6 +72,15 @@ def dialect_of(schema: Mapping[str, Any]) -> Any:
     from jsonschema.validators import Draft202012Validator, validator_for
 
     return validator_for(schema, default=Draft202012Validator)
+
+
+def _is_too_deep(schema: Mapping[str, Any]) -> bool:
+    level: list[Any] = [schema]
+    for _ in range(MAX_DEPTH):
+        items = (item for each in level for item in (each.values() if isinstance(each, Mapping) else each))
+        # By identity, since a dict that was built in code may hold itself.
+        level = list({id(item): item for item in items if isinstance(item, Mapping | list)}.values())
+    return bool(level)
 
 
 def _dangling(resource: Any, resolver: Any) -> Iterator[str]:

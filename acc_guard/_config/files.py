@@ -6,6 +6,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
+from acc_guard._config import toml_text
 from acc_guard._errors import ConfigError
 from acc_guard._textfile import decode, encoding_of
 
@@ -59,7 +60,7 @@ def _read(path: Path) -> bytes:
 def _parse(data: bytes) -> dict[str, Any]:
     text = decode(data)
     try:
-        return tomllib.loads(text)
+        return toml_text.parse(text)
     except RecursionError:
         raise ValueError("nested too deeply") from None
     except tomllib.TOMLDecodeError as error:

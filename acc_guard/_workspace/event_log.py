@@ -12,7 +12,7 @@ from acc_guard._patterns.haul import Copy, Haul, Skip
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import Json, digest, to_json
 from acc_guard._records.episode import Episode
-from acc_guard._textfile import decode_prose
+from acc_guard._textfile import encoding_of
 from acc_guard._workspace import json_text
 from acc_guard._workspace.times import time_in
 from acc_guard._workspace.writing import Written, append_lines, has_file, locked
@@ -69,11 +69,19 @@ def append_new(workspace: Path, ledger: Ledger, agent: str | None = None) -> Wri
         return Written(path, changed=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     with locked(path.parent):
-        held = {id_ for _, id_ in _HELD.findall(decode_prose(path.read_bytes()))} if has_file(path) else set()
+        held = _held(path) if has_file(path) else set()
         if new := [event for event in events if event.id not in held]:
             stamp = next_stamp(ledger.records)
             append_lines(path, "".join(f"{_line(event, stamp)}\n" for event in new))
     return Written(path, changed=bool(new))
+
+
+def _held(path: Path) -> set[str]:
+    """Line by line: the file only grows, so it has no limit."""
+    with path.open("rb") as file:
+        encoding = encoding_of(file.read(4))
+    with path.open(encoding=encoding, errors="replace") as lines:
+        return {id_ for line in lines for _, id_ in _HELD.findall(line)}
 
 
 def _is_event(line: str) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, tzinfo
@@ -11,6 +10,7 @@ from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from acc_guard._checks.delivery.artifact import Unfit, find, opened
+from acc_guard._config import toml_text
 from acc_guard._config.files import MAX_BYTES
 from acc_guard._errors import ConfigError
 from acc_guard._schemas import first_problem
@@ -88,7 +88,7 @@ def _read(path: Path) -> Any:
     except Unfit as unfit:
         raise ValueError(unfit.problem) from None
     is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
-    return json.loads(text) if is_json else tomllib.loads(text)
+    return json.loads(text) if is_json else toml_text.parse(text)
 
 
 def _built(given: Any, workspace: Path, folder: Path) -> Policy:
