@@ -6,7 +6,7 @@ import re
 from acc_guard._failures.redact import printable
 from acc_guard._failures.text import shortened
 
-_OUR_MARK = re.compile(r"\[(?=\s*/?\s*acc-guard)", re.IGNORECASE)
+_OUR_MARK = re.compile(r"\[(?=\s*+/?\s*+acc-guard)", re.IGNORECASE)
 _TAG = re.compile(r"<(?=[!/?|A-Za-z])")
 _CLOSING_TAG = re.compile(r"<(?=[!/?|])")
 _COMMENT_END = re.compile(r"(?<=--)>")

@@ -15,7 +15,7 @@ _ECHOES = (
     r"^ImportError while (?:loading|importing) [^\n]*",
     r"(?:(?<=[●✓✕] )|(?<=--- FAIL: )|(?<=--- PASS: ))[^\n]*(?=\n)",
     r"^[^\n]*\n[ \t|]*~*\^[ \t^~]*$",
-    r"^ *>? *\d+ \|[^\n]*",
+    r"^ *+>? *+\d+ \|[^\n]*",
     r"^[^\s:]+:\d+: in \S+\n {4}[^\n]*",
     r"^(?:_{3,}+ [^\n]* _{3,}|\[(?:SQL|parameters): [^\n]*|LINE \d+:[^\n]*|\+ (?! )[^\n]*)$",
     r"^[ \t]*For (?:more|further) information[^\n]*",
@@ -24,13 +24,13 @@ _ECHOES = (
     r"input_value=[^\n]{0,400}?, input_type=\w+",
     r"(?<=\n\nFailed validating)(?s:.*)",
     r"(?<=Command )'[^\n]{0,2000}'(?= (?:returned|timed out|died))",
-    r"(?<=Command failed: )[^\n]*(?=\n\S)",
+    r"(?<=Command failed: )[^\n]*+(?=\n\S)",
     r"(?:(?<=validation error for )|(?<=validation errors for ))(?!\w{0,60}(?:Response|Settings|Config))\w+",
     r"^(?:Traceback \(most recent call last\):|The above exception was[^\n]*|During handling of[^\n]*)",
 )
 _PYTEST_SOURCE = r"^(?:>| {4})[^\n]*"
 _LOGIN_REDIRECT = (
-    r"(?i)(?:redirect\w*(?: location| to)?|(?:ended|landed)(?: up)? (?:on|at)|sent to|navigated to|location"
+    r"(?i)(?:redirect\w{0,12}(?: location| to)?|(?:ended|landed)(?: up)? (?:on|at)|sent to|navigated to|location"
     r"|(?:current|final)"
     r" url(?: is)?|重定向[到至]|跳转[到至])[:= ]{0,3}['\"]?[^\s'\"]{0,200}?"
     r"(?:[/.](?:log[_-]?[io]n|sign[_-]?in|sso|saml|authorize|authwall|passport)\b|ServiceLogin|accounts\.google)"

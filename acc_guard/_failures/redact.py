@@ -16,6 +16,7 @@ __all__ = ["REDACTED", "VENDOR_TOKENS", "is_secret_name", "printable", "redact"]
 
 REDACTED = "[REDACTED]"
 
+_ROUNDS = 3
 _MARGIN = 2000
 
 VENDOR_TOKENS = (
@@ -146,6 +147,15 @@ def _without_values(text: str, values: list[str]) -> str:
 
 
 def _without_shapes(text: str) -> str:
+    # A replacement can make the words before it read as a secret, and stored text must not change when it is imported.
+    for _ in range(_ROUNDS):
+        before, text = text, _without_shapes_once(text)
+        if text == before:
+            break
+    return text
+
+
+def _without_shapes_once(text: str) -> str:
     lower = text.lower()
     for literal, pattern in _SHAPES:
         if literal in lower:

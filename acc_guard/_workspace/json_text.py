@@ -11,7 +11,7 @@ from acc_guard._failures.redact import redact
 
 MAX_DEPTH = 64
 
-MARKER = re.compile(r"<!--|\[\s*/?\s*acc-guard", re.IGNORECASE)
+MARKER = re.compile(r"<!--|\[\s*+/?\s*+acc-guard", re.IGNORECASE)
 """What opens one of our block markers."""
 
 

@@ -59,7 +59,7 @@ def fields(body: str, role_of: Callable[[str], str], *, one_line: Iterable[str] 
         if match and _starts_field(match, role, in_list or found[-1][0] in short):
             found.append((role, label, [line[match.end() :]]))
             in_list = bool(match["bullet"])
-        elif found[-1][0] in short and any(found[-1][2]) and line.strip():
+        elif found[-1][0] in short and line.strip() and any(found[-1][2]):
             found.append(("", "", [line]))
         else:
             found[-1][2].append(line)

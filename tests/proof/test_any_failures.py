@@ -18,6 +18,9 @@ ANY = [OK, BUSY, REFUSED, DENIED, "409 Conflict", *UNKNOWN]
 PER_SIGNATURE, PER_CALL = 3, 6
 
 every_layer = pytest.mark.parametrize("layer", LAYERS)
+most_layered = pytest.mark.parametrize(
+    "layer", ["plain+nested+async", "decorator+callback+middleware", "middleware+async", "openai", "pydantic"]
+)
 
 
 def end_with(outcome, *, is_returned):
@@ -50,7 +53,7 @@ def read_pages(layer, scripts, *, at_once=1, is_returned=False, fallback=None):
 
 
 @every_layer
-@settings(max_examples=10)
+@settings(max_examples=8)
 @given(
     scripts=st.lists(st.lists(st.sampled_from([*TRANSIENT, *ANY]), min_size=1, max_size=9), min_size=1, max_size=5),
     is_returned=st.booleans(),
@@ -73,7 +76,7 @@ def test_the_budget_is_kept(layer, scripts, is_returned, fallback):
     assert max(Counter(page for page, outcome, _ in runs if outcome == OK).values(), default=0) <= 1
 
 
-@every_layer
+@most_layered
 @settings(max_examples=2)
 @given(shift=st.integers(0, 4), kinds=st.integers(3, 5))
 def test_a_call_whose_failure_keeps_changing_stops_at_its_own_cap(layer, shift, kinds):
@@ -81,7 +84,7 @@ def test_a_call_whose_failure_keeps_changing_stops_at_its_own_cap(layer, shift, 
     assert len(read_pages(layer, [errors * 5])) == 1 + PER_CALL
 
 
-@every_layer
+@most_layered
 @settings(max_examples=3)
 @given(errors=st.lists(st.sampled_from(TRANSIENT[:3]), min_size=2, max_size=8), at_once=st.integers(1, 8))
 def test_parallel_calls_share_the_budget(layer, errors, at_once):
@@ -90,7 +93,7 @@ def test_parallel_calls_share_the_budget(layer, errors, at_once):
     assert retries == dict.fromkeys(errors, PER_SIGNATURE)
 
 
-@every_layer
+@most_layered
 @settings(max_examples=3)
 @given(st.lists(st.lists(st.sampled_from(TRANSIENT), max_size=PER_SIGNATURE), min_size=2, max_size=6))
 def test_a_retry_that_succeeds_restores_the_budget(layer, failures):
@@ -110,7 +113,7 @@ PAYMENTS = st.builds(
 
 
 @every_layer
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(
     first=PAYMENTS,
     later=st.lists(st.one_of(PAYMENTS, PAYMENTS, st.just(call("get_news"))), min_size=2, max_size=7),

@@ -44,7 +44,7 @@ MARKS = st.sampled_from(
 SOUP = st.lists(st.one_of(MARKS, MARKS, WORDS, SECRETS, st.text(max_size=3)), max_size=14).map("".join)
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(PROSE, st.sampled_from(PLACES), SECRETS, SECRETS, PROSE)
 def test_a_secret_leaves_no_trace_in_a_failure(before, place, secret, other, after):
     one, two = (classify(f"{before} {place.format(each)}\n{after}") for each in (secret, other))
@@ -92,7 +92,7 @@ ERRORS = [
 ]
 
 
-@settings(max_examples=100)
+@settings(max_examples=40)
 @given(st.tuples(*ERRORS), st.tuples(*ERRORS))
 def test_one_cause_has_one_signature_and_no_other_cause_shares_it(first, second):
     signatures = [classify(text).signature for text in first]

@@ -33,7 +33,7 @@ _BREAKS = re.compile(r"p|br|div|hr|tr|[uod]l|dt|table|pre|section|article|header
 _CODE = frozenset({"code", "pre", "kbd", "samp", "tt", "svg", "math"})
 _UNSEEN = frozenset({"script", "style", "template"})
 _MEDIA = frozenset({"img", "canvas", "video", "audio", "iframe", "object", "embed"})
-_NOT_TAGS = re.compile(r"insert|your|placeholder|todo|tbd|fill|\w+_\w+")
+_NOT_TAGS = re.compile(r"insert|your|placeholder|todo|tbd|fill|(?=\w+_\w)\w+")
 
 
 def read_html(text: str) -> Document:

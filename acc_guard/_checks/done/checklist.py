@@ -16,7 +16,8 @@ _FIELDS = {
     "blocker": r"(?:remaining[ _])?blockers?(?:\(s\))?|(?:剩余|遗留)?阻塞项?",
 }
 _LINE = re.compile(
-    r"(?P<indent>[ \t>]*)(?:[-*+•|]|\d{1,2}[.)、])?[ \t]*(?:\[(?P<box>[ xX✓✔])\]|(?P<tick>[✅☑✔]))?[^\w<`\n]{0,8}_{0,2}"
+    r"(?P<indent>[ \t>]*+)(?:[-*+•|]|\d{1,2}[.)、])?[ \t]*+(?:\[(?P<box>[ xX✓✔])\]|(?P<tick>[✅☑✔]))?"
+    r"[^\w<`\n]{0,8}_{0,2}"
     rf"(?:{'|'.join(f'(?P<{name}>{label})' for name, label in _FIELDS.items())})"
     r"[*_ ?]{0,4}[:：|][*_]{0,2}(?P<value>.*)",
     re.IGNORECASE,

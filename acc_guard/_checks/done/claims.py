@@ -98,7 +98,7 @@ def _read(clause: Clause, claims: Claims, *, short: bool) -> None:
         lead = text[: each.start]
         says_ready = re.match(r" (?:(?:is|are) (?:now )?ready|now \w+s\b)", text[each.end :])
         # A table of changes, and a link offered for download.
-        is_row = text.startswith("|") and re.search(r"(?i)\|\W*(?:created|updated|modified|added)\W*\|", text)
+        is_row = text.startswith("|") and re.search(r"(?i)\|[^\w|]*(?:created|updated|modified|added)\W*\|", text)
         is_download = text[each.start] == "[" and re.search(r"(?i)\bdownload\b|下载", text[: each.end])
         if not each.is_url and ((is_row and each is found[0]) or is_download):
             claims.files.append(FileClaim(each.text, made_now=bool(is_row)))

@@ -93,7 +93,9 @@ PASSIVE = re.compile(rf"(?i)(?P<tense>\b(?:is|are|was|were)|'re) {_ADVERBS}(?:\w
 BY_PROGRAM = re.compile(
     rf"(?i)\b(?:which|it|the (?:script|run|command|job|program)) (?:has |ran (?:\w+ )?and )?{_ADVERBS}$"
 )
-HEADLINE = re.compile(rf"(?i)^\W*(?:(?:done|ok)\W+)?(?:\S+ ){{0,2}}(?:{THINGS}|{PRODUCTS}|\S+\.\w+`?) {_ADVERBS}$")
+HEADLINE = re.compile(
+    rf"(?i)^\W{{0,20}}(?:(?:done|ok)\W{{1,20}})?(?:\S+ ){{0,2}}(?:{THINGS}|{PRODUCTS}|\S+\.\w+`?) {_ADVERBS}$"
+)
 
 NOT_A_FACT = re.compile(
     r"(?i)\b(?:not|never|no|nothing|none|neither|cannot|unable|failed to|will|would|should|could|can|may|might|must|if"

@@ -28,7 +28,7 @@ ASSERTION = Rule(
     _UNKNOWN,
     False,
     "Read the failing assertion and change the code before running it again.",
-    r"assertion ?(error|failed); ^e assert; \d+ (tests? )?fail(ed|ing)\b; tests? failed; --- fail; 断言",
+    r"assertion ?(error|failed); ^e assert; \d (tests? )?fail(ed|ing)\b; tests? failed; --- fail; 断言",
 )
 # Tools raise these for a refusal of their own as often as for a bug.
 EXCEPTION = Rule(
@@ -44,7 +44,8 @@ FAILED_TESTS = Rule(
     _UNKNOWN,
     False,
     "Read the failing tests and change the code before running them again.",
-    r"\d+ failed(, \d+ \w+)* in [\d.]+s; short test summary; ^ ?\d+ failing$; ^tests:? \d+ failed; test result: failed",
+    r"\d failed(, \d+ \w+){0,9} in [\d.]+s; short test summary; ^ ?\d+ failing$;"
+    r" ^tests:? \d+ failed; test result: failed",
 )
 SERVER = Rule(
     "server_error",

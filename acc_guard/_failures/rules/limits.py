@@ -66,7 +66,8 @@ QUOTA = Rule(
     check your ~ billing; insufficient (\w+ )?(credits?|balance|funds)
     (out of|no|not enough|more) (\w+ )?(credits|searches)\b
     (credits?|balance) ~ (too low|exhausted|depleted|insufficient|used up|not enough|run out); negative balance
-    (billing|spend\w*|usage|budget|plan|monthly|daily|weekly|credit|trial) (\w+ ){0,2}(limit|cap)\b; budget ~ exceeded
+    (billing|spend\w{0,5}|usage|budget|plan|monthly|daily|weekly|credit|trial) (\w+ ){0,2}(limit|cap)\b
+    budget ~ exceeded
     free (tier|trial|plan) ~ (exhausted|ended|expired|used); arrear; overdue; (top up|recharge) your
     used all ~ credits
     (余额|额度|配额|积分|点数|次数|资源包)~(不足|用[尽完光]|耗尽); 欠费; 充值; 超[出过]~(配额|额度)
@@ -160,7 +161,7 @@ OTHER_LIMIT = Rule(
     None,
     "Ask for less than the limit that the error names, or ask the user to raise it.",
     r"""
-    limit (\w+ ){0,2}(exceeded|reached); (exceed\w*|reached|hit) ~ (limit|maximum number)\b
+    limit (\w+ ){0,2}(exceeded|reached); (exceed\w{0,5}|reached|hit) ~ (limit|maximum number)\b
     上限; 超限; 超[出过]~限制
     """,
 )
