@@ -33,8 +33,11 @@ class FakeClock(_clock.Clock):
         self.waits: list[float] = []
 
     def advance(self, seconds: float | timedelta) -> None:
+        """A negative step sets the date back. As on a real machine, monotonic time does not follow it."""
+        step = seconds.total_seconds() if isinstance(seconds, timedelta) else seconds
         with self._lock:
-            self._elapsed += seconds.total_seconds() if isinstance(seconds, timedelta) else seconds
+            self._start += timedelta(seconds=min(step, 0))
+            self._elapsed += max(step, 0)
 
     def now(self) -> datetime:
         # A tick for each reading keeps events in their order.
