@@ -59,6 +59,12 @@ def summary(findings: Findings, limit: int) -> Json:
     }
 
 
+def place_of(found: Json) -> str:
+    if found["session"]:
+        return f"{found['path']}, session {found['session']}, event {found['line']}"
+    return f"{found['path']}:{found['line']}" if found["line"] else str(found["path"])
+
+
 def _of_cause(cause: Cause) -> Json:
     failure, fix = cause.failure, priorities.best_fix(cause)
     return {

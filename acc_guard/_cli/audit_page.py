@@ -1,10 +1,11 @@
 """An audit as a person reads it: the totals, the details, and last what to do."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from acc_guard._audit.summary import place_of
 from acc_guard._cli.screen import Screen
 from acc_guard._cli.wording import breakdown, number
 from acc_guard._failures.text import shortened
@@ -16,7 +17,7 @@ _PASSED_OVER = 5
 
 
 def show_audit(screen: Screen, result: Json) -> None:
-    result, only_file = _with_short_paths(result)
+    result, only_file = with_short_paths(result)
     screen.field("File", only_file, whole=True)
     _totals(screen, result)
     _tools(screen, result)
@@ -31,7 +32,7 @@ def show_audit(screen: Screen, result: Json) -> None:
     screen.say(_last_words(result))
 
 
-def _with_short_paths(result: Json) -> tuple[Json, str | None]:
+def with_short_paths(result: Json) -> tuple[Json, str | None]:
     """Paths start at the working directory. An only file elsewhere goes by its name, and is returned to show once."""
     here, only_file = Path.cwd(), None
 
@@ -102,7 +103,7 @@ def _patterns(screen: Screen, patterns: Json) -> None:
         )
         _under(screen, _quoted(each["example"]))
         _under(screen, each["fix"] and f"What worked: {_excerpt(each['fix'])}")
-        _under(screen, _place(each), whole=True)
+        _under(screen, place_of(each), whole=True)
     _rest(screen, patterns["total"] - len(patterns["top"]))
 
 
@@ -112,7 +113,7 @@ def _loops(screen: Screen, loops: Json) -> None:
     for each in loops["top"]:
         cost = f", but {number(each['good_refused'], 'good call')} refused" * bool(each["good_refused"])
         screen.field(f"{each['spared']:,} spared ", each["tool"] + cost, indent=2)
-        _under(screen, _place(each), whole=True)
+        _under(screen, place_of(each), whole=True)
     _rest(screen, loops["total"] - len(loops["top"]))
     if loops["good_after_end"]:
         lost = number(loops["good_after_end"], "good call")
@@ -128,7 +129,7 @@ def _examples(screen: Screen, title: str, found: Json, *, quote: bool) -> None:
     for each in found["top"]:
         screen.say(_quoted(each["text"]) if quote else _excerpt(each["text"]), indent=2)
         count = found["by_name"][each["name"]]
-        screen.say(f"{each['name']}{f' (one of {count:,})' * (count > 1)} at {_place(each)}", indent=4)
+        screen.say(f"{each['name']}{f' (one of {count:,})' * (count > 1)} at {place_of(each)}", indent=4)
     _rest(screen, found["total"] - len(found["top"]))
 
 
@@ -150,7 +151,7 @@ def _priorities(screen: Screen, priorities: Sequence[Json]) -> None:
         screen.say(f"{rank}. {headline}{stop}")
         screen.say(detail, indent=3)
         screen.field("Example", _excerpt(each["example"]), indent=3)
-        screen.field("First at", _place(each), indent=3, whole=True)
+        screen.field("First at", place_of(each), indent=3, whole=True)
         screen.field("Next step", each["next_step"], indent=3)
 
 
@@ -173,12 +174,6 @@ def _under(screen: Screen, text: str | None, *, whole: bool = False) -> None:
 def _rest(screen: Screen, count: int) -> None:
     if count > 0:
         screen.say(f"and {count:,} more", indent=2)
-
-
-def _place(found: Mapping[str, object]) -> str:
-    if found["session"]:
-        return f"{found['path']}, session {found['session']}, event {found['line']}"
-    return f"{found['path']}:{found['line']}" if found["line"] else str(found["path"])
 
 
 def _quoted(text: str) -> str:

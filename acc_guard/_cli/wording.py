@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from acc_guard._plural import number as number
+
 PLURALS = {
     "pattern": "patterns",
     "fix": "fixes",
@@ -48,10 +50,6 @@ def regression(pattern: Mapping[str, Any]) -> str | None:
     return f"it came back after it was resolved{since}" + (
         f" ({n} times in all)" if (n := pattern["regressions"]) > 1 else ""
     )
-
-
-def number(count: int, one: str, many: str | None = None) -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def awaiting_review(count: int) -> str:

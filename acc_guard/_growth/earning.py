@@ -48,6 +48,12 @@ def settle(ledger: Ledger, agent: str) -> list[Growth]:
     return _together(stored, news, agent)
 
 
+def foreseen(ledger: Ledger, agent: str) -> list[Growth]:
+    """The agent's days as ``settle`` would leave them. It writes nothing."""
+    stored = list(ledger.growth.scan(_place(agent)))
+    return _together(stored, _news(stored, credits_by_agent(ledger, agent).get(agent, ()), ledger.settings), agent)
+
+
 def of_everyone(ledger: Ledger) -> dict[str, list[Growth]]:
     """Each agent's days as ``settle`` would leave them. It writes nothing, since the others have their own settings."""
     stored, credits = defaultdict[str, list[Growth]](list), credits_by_agent(ledger, None)

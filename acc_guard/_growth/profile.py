@@ -5,17 +5,17 @@ from dataclasses import replace
 from acc_guard._growth import levels, quests, scores, team
 from acc_guard._growth.activities import DIMENSIONS
 from acc_guard._growth.days import today
-from acc_guard._growth.earning import count, settle
+from acc_guard._growth.earning import count, foreseen, settle
 from acc_guard._growth.tally import Day, days_of, raw_points, total_exp
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._records.codec import Json
 from acc_guard._records.growth import Growth
 
 
-def profile(ledger: Ledger, agent: str) -> Json:
-    """The look itself is counted, once a day."""
+def profile(ledger: Ledger, agent: str, *, writes: bool = True) -> Json:
+    """The look itself is counted, once a day, unless nothing may be written."""
     settings, day = ledger.settings, today(ledger.settings)
-    days = days_of(_viewed(ledger, agent, day), settings.caps)
+    days = days_of(_viewed(ledger, agent, day) if writes else foreseen(ledger, agent), settings.caps)
     raw, now = raw_points(days), _on(day, days)
     others = team.members(ledger) if settings.team_mode else {}
     everyone = [raw, *(raw_points(theirs) for name, theirs in others.items() if name != agent)]

@@ -10,10 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import wording
+from acc_guard._cli import output, wording
 from acc_guard._errors import InputError
 from acc_guard._patterns.transfer import exported
-from acc_guard._workspace.writing import replacing
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -29,23 +28,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(context: Context, arguments: Namespace) -> Json | None:
     context.mention_missing_store()
-    if arguments.file in ("-", "/dev/stdout"):
+    if arguments.file in output.STANDARD:
         _write(context, sys.stdout.write)
         return None
     if not context.store_exists:
         # A mistyped --store must not replace a good backup with an empty one.
         return {"file": None, **dict.fromkeys(wording.PLURALS.values(), 0)}
-    # A shell leaves ~ alone in some places, and cmd everywhere.
-    path = Path(os.path.expanduser(arguments.file)).absolute()  # noqa: PTH111  # Path's raises for an unknown user.
+    path = output.path_of(arguments.file)
     target = Path(os.path.realpath(path))
     if target.parent.parent == context.places.store.resolve() and target.name.startswith("cache.db"):
         raise InputError(f"{path}: this is one of the store's own files")
-    try:
-        # A device or a pipe is written to, never replaced.
-        with path.open("wb") if path.exists() and not path.is_file() else replacing(target, mode=0o600) as file:
-            counts = _write(context, lambda line: file.write(line.encode("ascii")))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+    with output.private_file(path) as file:
+        counts = _write(context, lambda line: file.write(line.encode("ascii")))
     return {"file": str(path), **{many: counts[one] for one, many in wording.PLURALS.items()}}
 
 

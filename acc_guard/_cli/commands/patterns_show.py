@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
     from acc_guard._records.codec import Json
+    from acc_guard._records.pattern import Pattern
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,7 +20,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    pattern = find(context, arguments.id, context.ledger.patterns(), "pattern")
+    return details(context, find(context, arguments.id, context.ledger.patterns(), "pattern"))
+
+
+def details(context: Context, pattern: Pattern) -> Json:
     fixes = views.of_fixes(context.ledger.fixes(pattern.tool) if pattern.tool else ())
     problem = context.ledger.notebook.of_pattern(pattern.id)
     return {

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
     from acc_guard._records.codec import Json
+    from acc_guard._records.pattern import Pattern
 
 _TOP = 5
 
@@ -27,7 +28,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    ever = context.ledger.patterns()
+    names = earlier_names(context) if context.agent else []
+    return {**summary(context, context.ledger.patterns()), "earlier_names": names}
+
+
+def summary(context: Context, ever: list[Pattern]) -> Json:
+    """The part that writes nothing."""
     patterns, rules = [pattern for pattern in ever if not pattern.resolved_at], context.ledger.rulebook.all()
     fixes = views.of_fixes(context.ledger.fixbook.all())
     return {
@@ -35,7 +41,6 @@ def run(context: Context, arguments: Namespace) -> Json:
         "store_exists": context.store_exists,
         "workspace": str(context.places.workspace),
         "agent": context.agent,
-        "earlier_names": earlier_names(context) if context.agent else [],
         "patterns": {
             "total": len(patterns),
             "resolved": len(ever) - len(patterns),
