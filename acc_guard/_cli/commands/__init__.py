@@ -58,6 +58,7 @@ COMMANDS = (
     Command("Daily", "brief", "", "brief", "Print what an agent should know before it starts"),
     Command("Daily", "recall", "", "recall", "Search the workspace for an earlier fix of an error"),
     Command("Daily", "log", "", "log", "Count a mistake by its name"),
+    Command("Daily", "report", "", "report", "Write a page that shows whether the agents are getting better"),
     Command("Records", "patterns", "list", "patterns_list", "List the failures, most frequent first"),
     Command("Records", "patterns", "show", "patterns_show", "Show one with its fixes and attempts", implied=True),
     Command("Records", "patterns", "resolve", "patterns_resolve", "Report what has cleared, or close a pattern"),

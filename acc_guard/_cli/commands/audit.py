@@ -22,15 +22,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--top", metavar="N", type=whole, help=f"the length of each list (default: {_ROWS}; with --json, {_JSON_ROWS})"
     )
+    parser.add_argument("--html", metavar="FILE", help="also write it as a page; - for standard output")
 
 
-def run(context: Context, arguments: Namespace) -> Json:
+def run(context: Context, arguments: Namespace) -> Json | None:
     from acc_guard._audit.auditing import Audit
     from acc_guard._audit.learning import Learner
     from acc_guard._audit.summary import summary
+    from acc_guard._cli.output import page_path, write_page
     from acc_guard._cli.progress import Progress
     from acc_guard._transcripts import reading, turns
 
+    # Before the work, so that a bad name is refused with nothing learned.
+    path = None if arguments.html is None else page_path(arguments.html, with_json=arguments.json)
     ledger = context.ledger
     learner = Learner(ledger, context.places.agent) if arguments.learn else None
     audit = Audit(ledger.settings, cues=turns.active_cues(ledger), learner=learner)
@@ -39,15 +43,28 @@ def run(context: Context, arguments: Namespace) -> Json:
     if not audit.findings.totals["files"]:
         cause = "; {path}: {reason}".format_map(progress.listed[0]) if progress.listed else ""
         raise InputError(f"no transcript in {', '.join(arguments.paths[:3])}{cause}")
-    return {
+    result = {
         **summary(audit.findings, arguments.top or (_JSON_ROWS if arguments.json else _ROWS)),
         "learned": learner.learned if learner else None,
         "passed_over": progress.listed,
         "passed_over_total": progress.total,
+        "html": path and str(path),
     }
+    if arguments.html is None:
+        return result
+    write_page(path, _page(result))
+    return result if path else None
 
 
 def show(screen: Screen, result: Json) -> None:
     from acc_guard._cli.audit_page import show_audit
 
     show_audit(screen, result)
+    screen.field("Page", result["html"], whole=True)
+
+
+def _page(result: Json) -> str:
+    from acc_guard._cli.audit_page import with_short_paths
+    from acc_guard._report.audit import audit_page
+
+    return audit_page(*with_short_paths(result))

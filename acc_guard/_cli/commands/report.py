@@ -1,0 +1,64 @@
+"""``acc-guard report``."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from acc_guard import _clock
+from acc_guard._cli import output, views
+from acc_guard._cli.commands import memory_palace, memory_status, patterns_show, status
+from acc_guard._growth.profile import profile
+from acc_guard._records.codec import to_json
+from acc_guard._report import history, verdict
+from acc_guard._report.report import report_page
+
+if TYPE_CHECKING:
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._records.codec import Json
+
+_FILE = "acc-guard-report.html"
+_TOP = 10
+_FROM_STATUS = ("store", "store_exists", "agent", "patterns", "calls", "fixes", "rules")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "file", metavar="FILE", nargs="?", default=_FILE, help=f"default: {_FILE}; - for standard output"
+    )
+
+
+def run(context: Context, arguments: Namespace) -> Json | None:
+    path = output.page_path(arguments.file, with_json=arguments.json)
+    figures = _figures(context)
+    output.write_page(path, report_page(figures))
+    return {"file": str(path), **figures} if path else None
+
+
+def show(screen: Screen, result: Json) -> None:
+    screen.say(". ".join(verdict.in_words(result)))
+    screen.field("Page", result["file"], whole=True)
+
+
+def _figures(context: Context) -> Json:
+    ledger, now = context.ledger, _clock.current.now()
+    ever = ledger.patterns()
+    totals = status.summary(context, ever)
+    active = [pattern for pattern in ever if not pattern.resolved_at]
+    deliveries = [pattern for pattern in ever if pattern.tool == "check:delivery"]
+    counts = [pattern.count for pattern in ever]
+    return {
+        "generated_at": to_json(now),
+        **{name: totals[name] for name in _FROM_STATUS},
+        "failures": {"total": sum(counts), "repeats": sum(count - 1 for count in counts if count)},
+        **history.figures(filter(context.shows, ledger.episodes), ever, now, ledger.settings.storage.episode_days),
+        "top_patterns": [patterns_show.details(context, pattern) for pattern in active[:_TOP]],
+        "blocked_deliveries": {
+            "total": len(deliveries),
+            "patterns": [views.of_pattern(pattern) for pattern in deliveries[:_TOP]],
+        },
+        "memory": memory_status.run(context, Namespace()),
+        "palace": memory_palace.run(context, Namespace(room=None)),
+        "profile": profile(ledger, context.places.agent, writes=False),
+    }
