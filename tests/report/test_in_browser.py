@@ -23,7 +23,7 @@ OUR_ATTRIBUTES = """
 
 def hostile(url):
     return (
-        f"\"'><img src={url}/a onerror=alert(1)></style></title><script src={url}/b></script>"
+        f"\"'><img src={url}/a onerror=print></style></title><script src={url}/b></script>"
         f"&amp; \u202eevil\u2066 <link rel=stylesheet href={url}/c> {'W' * 500}"
     )
 
@@ -63,7 +63,7 @@ def test_hostile_text_stays_text_even_without_the_policy(cli, browser, listener,
     assert listener.hits == []
     assert set(seen["tags"]) <= set(OUR_TAGS.split())
     assert set(seen["attributes"]) <= set(OUR_ATTRIBUTES.split())
-    assert f"\"'><img src={listener.url}/a onerror=alert(1)>" in seen["text"]
+    assert f"\"'><img src={listener.url}/a onerror=print>" in seen["text"]
     assert "WWWWWWWWWW" in seen["text"]
     assert not {"\u202e", "\u2066"} & set(seen["text"])
     assert seen["overflow"] == 0
