@@ -181,7 +181,7 @@ def test_a_store_that_takes_no_write_still_shows_the_figures(cli, guard, monkeyp
         raise sqlite3.OperationalError("attempt to write a readonly database")
 
     with monkeypatch.context() as patch:  # File modes do not bind root.
-        patch.setattr(DiskStore, "_update", refuse)
+        patch.setattr(DiskStore, "_transact", refuse)
         shown = cli.json("memory", "profile")
     assert not [record for record in cli.records() if record["record"] == "growth"]
     assert shown["dimensions"]["application"]["raw"] == 3

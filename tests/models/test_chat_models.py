@@ -96,7 +96,7 @@ def test_a_copy_keeps_the_model_and_a_pickle_leaves_it_behind(caplog):
     assert KEY.encode() not in pickled
     assert not pickle.loads(pickled)._healer.models
     pickle.dumps(guard)
-    assert caplog.text.count("leaves its chat model and embeddings behind") == 1
+    assert caplog.text.count("leaves its chat model, embeddings and hook behind") == 1
 
 
 @pytest.fixture

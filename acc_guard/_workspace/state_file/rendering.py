@@ -37,7 +37,7 @@ def document_of(ledger: Ledger) -> Json:
     full = totals(ledger, patterns)
     carried = harmless(full.carried)
     theirs = object_in(carried, "config")
-    ours = {} if theirs or ledger.settings.patterns == Patterns() else _config(vars(ledger.settings.patterns))
+    ours = {} if theirs or ledger.settings.patterns == Patterns() else _config(ledger.settings.patterns._asdict())
     limits = values.thresholds(theirs)
     sections: Json = {ACTIVE: {}, RESOLVED: {}}
     index = {}
