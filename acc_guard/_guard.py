@@ -21,7 +21,6 @@ from acc_guard._healing.commands import Flow
 from acc_guard._healing.drivers import adrive
 from acc_guard._healing.healer import Healer
 from acc_guard._healing.task import TaskState
-from acc_guard._llm import Jobs
 from acc_guard._llm.jobs import DEFAULT, chat_models_in
 from acc_guard._patterns.opening import open_for_tools
 from acc_guard._patterns.reported import failure_named, one_line, tidy
@@ -87,11 +86,7 @@ class Guard:
         from acc_guard._memory.bank import Bank
         from acc_guard._remembering.memory import Memory
 
-        places, ledger = self._places, self._ledger
-        jobs = Jobs(self._chat_models, timeout=ledger.settings.models.timeout_seconds)
-        return Memory(
-            Bank(ledger=ledger, agent=places.agent, store=places.store, models=jobs, embeddings=self._healer.embeddings)
-        )
+        return Memory(Bank.at(self._ledger, self._places, self._chat_models, self._healer.embeddings))
 
     def task(
         self, objective: str = "", *, id: str | None = None, expects: Any = (), require_checklist: bool = False

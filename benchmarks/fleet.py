@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import multiprocessing
+import random
 import shutil
 import socket
 import sqlite3
@@ -22,7 +23,7 @@ from benchmarks.table import Table
 
 _PROCESSES, _THREADS = 8, 4
 _TARGET = 1000
-_ERROR = "401 Unauthorized for url https://example.com/orders"
+_ERROR = "401 Unauthorized for url https://example.com/orders/{}"
 _WAYS = {"name": "`Guard.record`, a name", "exception": "`Guard.record`, an exception", "call": "A failing call"}
 
 
@@ -80,11 +81,11 @@ def _writer(workspace: Path, url: str | None, way: str, each: int, gate: Any) ->
 
     @self_heal(guard=guard)
     def get_orders() -> None:
-        raise PermissionError(_ERROR)
+        raise _error()
 
     def fail() -> None:
         with suppress(PermissionError):
-            get_orders() if way == "call" else guard.record("late" if way == "name" else PermissionError(_ERROR))
+            get_orders() if way == "call" else guard.record("late" if way == "name" else _error())
 
     fail()
     gate.wait()
@@ -95,6 +96,11 @@ def _writer(workspace: Path, url: str | None, way: str, each: int, gate: Any) ->
         thread.join()
     guard._ledger.close()
     gate.wait()
+
+
+def _error() -> PermissionError:
+    """One cause, and never the same text."""
+    return PermissionError(_ERROR.format(random.getrandbits(40)))
 
 
 def _repeat(work: Callable[[], None], times: int) -> None:
@@ -150,7 +156,7 @@ def _locked(folder: Path, seconds: float) -> Table:
     @self_heal(guard=guard)
     async def get_orders(delay: float) -> None:
         await asyncio.sleep(delay)
-        raise PermissionError(_ERROR)
+        raise _error()
 
     async def longest_pause() -> float:
         calls = asyncio.gather(*(get_orders(seconds * n / 1000) for n in range(1000)), return_exceptions=True)

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -38,6 +38,9 @@ class _NoStore:
 
     def update(self, key: str, change: Update) -> Json | None:
         return change(None)
+
+    def update_all(self, changes: Mapping[str, Update]) -> None:
+        pass
 
     def scan(self, prefix: str) -> Iterator[tuple[str, Json]]:
         return iter(())

@@ -50,11 +50,9 @@ class Context:
 
     @cached_property
     def bank(self) -> "Bank":
-        from acc_guard._llm import Jobs
         from acc_guard._memory.bank import Bank
 
-        jobs = Jobs(timeout=self.ledger.settings.models.timeout_seconds)
-        return Bank(ledger=self.ledger, agent=self.places.agent, store=self.places.store, models=jobs)
+        return Bank.at(self.ledger, self.places)
 
     @property
     def store_exists(self) -> bool:
@@ -62,7 +60,7 @@ class Context:
 
     def mention_missing_store(self) -> None:
         if not self.store_exists:
-            tell(f"There is no store at {self.places.store} yet; {FIRST_FAILURE}.")
+            tell(f"There is no store at {self.places.store_name} yet; {FIRST_FAILURE}.")
 
     def shows(self, record: Episode | Fact) -> bool:
         return self.agent in (None, record.agent)

@@ -32,7 +32,7 @@ def find(context: Context, wanted: str, records: Iterable[R], what: str) -> R:
     names = (text, signature_of_name(text))
     found = [record for record in records if record.id.lower().startswith(text) or _has_signature(record, names)]
     found = [r for r in found if r.id.lower() == text] or [r for r in found if _has_signature(r, names)] or found
-    store = context.places.store
+    store = context.places.store_name
     if not found:
         why = "" if context.store_exists else "; there is no store there yet"
         raise InputError(f"{store}: no {what} matches {wanted!r}{why}")

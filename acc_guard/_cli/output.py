@@ -19,6 +19,11 @@ def path_of(name: str) -> Path:
     return Path(os.path.expanduser(name)).absolute()  # noqa: PTH111  # Path's raises for an unknown user.
 
 
+def is_stores_own(path: Path, store: Path) -> bool:
+    target = Path(os.path.realpath(path))
+    return target.parent.parent == store.resolve() and target.name.startswith("cache.db")
+
+
 @contextmanager
 def private_file(path: Path) -> Iterator[BinaryIO]:
     """It takes the path's place once it is whole, and only its owner can read it."""

@@ -6,19 +6,18 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from acc_guard._cli import output
 from acc_guard._errors import InputError
 from acc_guard._records.codec import to_json
 from acc_guard._records.turn import Turn
 from acc_guard._transcripts import reading
-from acc_guard._workspace.writing import replacing
 
 
 class PendingFile:
     """Its place is checked first, since a run that could not write it would have moved the marks already."""
 
     def __init__(self, name: str, store: Path) -> None:
-        expanded = os.path.expanduser(name)  # noqa: PTH111  # Path's raises for an unknown user.
-        self.path = None if name in ("-", "/dev/stdout") else Path(expanded).absolute()
+        self.path = None if name in output.STANDARD else output.path_of(name)
         """None for standard output."""
         self.total = 0
         if self.path and (fault := _fault_of(Path(os.path.realpath(self.path)), store)):
@@ -30,12 +29,10 @@ class PendingFile:
             return
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            # A device or a pipe is written to, never replaced.
-            is_stream = self.path.exists() and not self.path.is_file()
-            with self.path.open("wb") if is_stream else replacing(self.path, mode=0o600) as file:
-                self._write(turns, lambda text: file.write(text.encode()))
         except OSError as error:
             raise InputError(f"--pending: {self.path}: {error.strerror}") from None
+        with output.private_file(self.path) as file:
+            self._write(turns, lambda text: file.write(text.encode()))
 
     def _write(self, turns: Iterable[Turn], write: Callable[[str], object]) -> None:
         write("[")
@@ -50,7 +47,7 @@ class PendingFile:
 def _fault_of(path: Path, store: Path) -> str | None:
     if path.is_dir():
         return "this is a folder"
-    if path.parent.parent == store.resolve() and path.name.startswith("cache.db"):
+    if output.is_stores_own(path, store):
         return "this is one of the store's own files"
     if path.is_file() and _is_transcript(path):
         return "this is a transcript, and it would be replaced"

@@ -10,11 +10,14 @@ There are over a thousand phrases, so each is compiled only once a text holds it
 import re
 from functools import cache
 
+from acc_guard._failures.memo import remembering
+
 _GROUP = re.compile(r"\([^()]*\)")
 _ESCAPE_OR_SET = re.compile(r"\\.|\[[^\]]*\]")
 _NOT_LITERAL = re.compile(r".(?:[?*]|\{[\d,]*\})| ~ |[.+^$~\0]")
 
 
+@remembering(2048)  # One failure takes some fifty searches.
 def search(table: str, text: str) -> re.Match[str] | None:
     """The first phrase of the table that the text holds."""
     for literal, phrase in rows(table):

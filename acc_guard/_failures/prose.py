@@ -4,6 +4,7 @@ import re
 from functools import cache
 
 from acc_guard._failures.foreign import leaves
+from acc_guard._failures.memo import remembering
 
 VALUE = "§"
 
@@ -91,6 +92,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+@remembering()
 def without_echoes(text: str) -> str:
     """The text without source lines, echoed input, URLs, paths and flags."""
     if "\nE  " in text:
@@ -109,6 +111,11 @@ def prose(text: str, arguments: object = None, *, cautious: bool = False) -> str
         # A single word may be the error's own.
         if type(value) is str and 5 < len(value) < 2000 and value in text and " " in value.strip():
             text = text.replace(value, VALUE)
+    return _prose(cautious, text)
+
+
+@remembering()
+def _prose(cautious: bool, text: str) -> str:
     text = _compiled(_MISSING_VARIABLE).sub("envvar is not set", text)
     text = _compiled(_BARE_NAMES).sub(lambda match: (match[1] or "") + VALUE, text)
     text = _compiled(_NAME).sub(_spell, _unquote(text, cautious))

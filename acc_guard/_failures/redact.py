@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
 from acc_guard._failures import prose_secrets, table_secrets
+from acc_guard._failures.memo import remembering
 from acc_guard._failures.secret_names import is_secret_name, secret_values
 from acc_guard._failures.text import clean, clip
 
@@ -146,6 +147,7 @@ def _without_values(text: str, values: list[str]) -> str:
     return re.sub("|".join([re.escape(REDACTED), *present]), REDACTED, text) if present else text
 
 
+@remembering()
 def _without_shapes(text: str) -> str:
     # A replacement can make the words before it read as a secret, and stored text must not change when it is imported.
     for _ in range(_ROUNDS):

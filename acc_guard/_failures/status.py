@@ -3,6 +3,8 @@
 import re
 from functools import cache
 
+from acc_guard._failures.memo import remembering
+
 _STATUS = r"(?<![\d.])(30[12378]|4[0-2]\d|431|451|499|5[01]\d|52\d|530|59[89])(?!\w|[.,:-]\d| ?(?:ms|bytes|rows|!=|==))"
 _REASON = (
     r"bad (?:request|gateway)|unauthori[sz]ed|payment required|forbidden|not (?:found|acceptable|implemented|allowed)"
@@ -34,7 +36,8 @@ def _forms() -> re.Pattern[str]:
     return re.compile("|".join(_FORMS), re.ASCII | re.IGNORECASE | re.MULTILINE)
 
 
-def statuses_in(text: str) -> list[int]:
+@remembering()
+def statuses_in(text: str) -> tuple[int, ...]:
     """The statuses that the text reports, in order. URLs and source lines must be gone from it."""
     # The forms are tried only near a number that could be a status.
     windows = (
@@ -43,4 +46,4 @@ def statuses_in(text: str) -> list[int]:
     matches = (
         match for _, window in zip(range(40), windows, strict=False) for match in _forms().finditer(text, *window)
     )
-    return list(dict.fromkeys(int(match[match.lastindex or 0]) for match in matches))
+    return tuple(dict.fromkeys(int(match[match.lastindex or 0]) for match in matches))

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from acc_guard import _clock
+from acc_guard._config.places import Places
 from acc_guard._config.settings import Settings
 from acc_guard._llm import Jobs
 from acc_guard._memory.items import Item, is_memory, item_of
@@ -26,6 +27,11 @@ class Bank:
     store: Path
     models: Jobs
     embeddings: Any = None
+
+    @classmethod
+    def at(cls, ledger: Ledger, places: Places, chat_models: Any = None, embeddings: Any = None) -> Self:
+        jobs = Jobs(chat_models, timeout=ledger.settings.models.timeout_seconds)
+        return cls(ledger=ledger, agent=places.agent, store=places.store, models=jobs, embeddings=embeddings)
 
     @property
     def settings(self) -> Settings:

@@ -17,7 +17,6 @@ from acc_guard._records.pattern import Pattern
 from acc_guard._records.trace import Trace
 
 _PRUNE_EVERY = 50
-_PRUNE_AT_MOST = 2 * _PRUNE_EVERY
 _PLACES = (keys.KEPT_EPISODES, keys.EPISODES)
 """The first outranks the second, where a process was killed while it moved an episode."""
 _KEPT = "kept"
@@ -34,7 +33,7 @@ class EpisodeLog:
         self._shelf = shelf
         self._traces = traces
         self._days = days
-        self._written = 0
+        self._until_pruning = 0
 
     def __iter__(self) -> Iterator[Episode]:
         """Oldest first."""
@@ -44,20 +43,19 @@ class EpisodeLog:
     def get(self, id_: str) -> Episode | None:
         return next(filter(None, (self._shelf.get(place + id_) for place in _PLACES)), None)
 
-    def add(self, episode: Episode) -> None:
-        self._shelf.update(_key(episode), lambda _: episode)
-        if self._written % _PRUNE_EVERY == 0:
+    def add(self, *episodes: Episode) -> None:
+        if not episodes:
+            return
+        self._shelf.put({_key(episode): episode for episode in episodes})
+        self._until_pruning -= len(episodes)
+        if self._until_pruning < 0:
             # A little at a time, since a tool call is waiting; still faster than episodes arrive.
-            self.prune(at_most=_PRUNE_AT_MOST)
-        self._written += 1
+            self.prune(at_most=2 * (_PRUNE_EVERY + len(episodes) - 1))
+            self._until_pruning = _PRUNE_EVERY - 1
 
-    def add_event(self, name: str, data: Mapping[str, Any], *, agent: str, about: Pattern | None = None) -> Episode:
-        """``name`` and ``data`` must be redacted already. An event ``about`` a pattern is forgotten with it."""
-        now = _clock.current.now()
-        event = Episode(id=episode_id(now), kind="event", at=now, agent=agent, text=name, data=data)
-        if about:
-            event = replace(event, tool=about.tool, signature=about.signature)
-        self.add(event)
+    def add_event(self, name: str, data: Mapping[str, Any], *, agent: str) -> Episode:
+        """``name`` and ``data`` must be redacted already."""
+        self.add(event := _event(name, data, agent))
         return event
 
     def amend(self, id_: str, change: Callable[[Episode | None], Episode | None]) -> Episode | None:
@@ -115,6 +113,17 @@ class EpisodeLog:
     def _drop_trace(self, episode: Episode) -> None:
         if self._traces.get(key := keys.of_agent(keys.TRACES, episode.agent) + episode.id):
             self._traces.delete(key)
+
+
+def event_about(pattern: Pattern, name: str, *, agent: str, **fields: object) -> Episode:
+    """It is forgotten with the pattern."""
+    data = {"pattern": pattern.signature, **({"tool": pattern.tool} if pattern.tool else {}), **fields}
+    return _event(name, data, agent, tool=pattern.tool, signature=pattern.signature)
+
+
+def _event(name: str, data: Mapping[str, Any], agent: str, **about: Any) -> Episode:
+    now = _clock.current.now()
+    return Episode(id=episode_id(now), kind="event", at=now, agent=agent, text=name, data=data, **about)
 
 
 def is_note_of(episode: Episode, agent: str, text: str) -> bool:

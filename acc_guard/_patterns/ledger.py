@@ -1,17 +1,18 @@
-"""Counting failures into patterns, and all that is kept beside them."""
+"""The patterns, and all that is kept beside them."""
 
 from collections.abc import Callable, Iterable, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from acc_guard import _clock
 from acc_guard._config.settings import Settings
 from acc_guard._errors import RecordError, StoreError
-from acc_guard._patterns import keys, life
-from acc_guard._patterns.episodes import EpisodeLog
+from acc_guard._patterns import counting, keys, life
+from acc_guard._patterns.batching import Batches
+from acc_guard._patterns.episodes import EpisodeLog, event_about
 from acc_guard._patterns.fixbook import FixBook
 from acc_guard._patterns.notebook import Notebook
 from acc_guard._patterns.outages import Outages
@@ -65,6 +66,8 @@ class Ledger:
         self.watch = Watch(self)
         self._patterns = Shelf(Pattern, records, on_damage)
         self._totals = Shelf(Totals, records, on_damage)
+        self._reports = Batches[Report, None]()
+        self._logged = Batches[tuple[counting.Occurrence, str], Pattern]()
 
     # No tool call uses these four, and a hook is spared loading their records.
     @cached_property
@@ -106,13 +109,7 @@ class Ledger:
         return (entry.prevention or entry.fix or None) if entry and not entry.draft else None
 
     def save(self, report: Report) -> None:
-        """Counts and fixes go first: they are the truth, and an episode is only history."""
-        for sighting in report.sightings:
-            self.record(sighting, episode=report.episode.id if report.episode else None)
-        for tally in report.tallies:
-            self.fixbook.tally(tally)
-        if report.episode:
-            self.episodes.add(report.episode)
+        self._reports.submit(report, partial(counting.save, self))
 
     def record(
         self,
@@ -124,25 +121,7 @@ class Ledger:
         at: datetime | None = None,
     ) -> Pattern:
         """``at`` is when it happened, for a failure that is read from a transcript."""
-        now, limits, is_dated = _clock.current.now(), self.settings.patterns, at is not None
-        at = min(at or now, now)
-        first = life.born(sighting, at)
-        fixes, rule = self._fixes_of(first), self.rulebook.of_pattern(first.id)
-
-        def change(stored: Pattern | None) -> Pattern:
-            before = life.viewed(stored or first, limits, at, fixes, rule)
-            seen = (life.seen_at if is_dated else life.seen_last)(before, sighting, at, episode, context)
-            return replace(seen, mitigation=mitigation, proposal=None) if mitigation else seen
-
-        counted = self.amend(first.id, change) or first
-        if rule and sighting.ending != "refused":
-            rule = self.rulebook.flag(rule, at)
-        pattern = life.viewed(counted, limits, now, fixes, rule)
-        self.show(pattern)
-        is_briefed = sighting.ending == "escalated" and pattern.severity is not Severity.NORMAL
-        if is_briefed and self.outages.note(pattern) and not self.watch.is_down(pattern.tool or ""):
-            self.watch.expire()
-        return pattern
+        return counting.count(self, [counting.Occurrence(sighting, episode, context, mitigation, at)])[0]
 
     def amend(self, id_: str, change: Callable[[Pattern | None], Pattern | None]) -> Pattern | None:
         return self._patterns.update(keys.PATTERNS + id_, change)
@@ -155,18 +134,16 @@ class Ledger:
 
     def log(self, failure: Failure, *, agent: str, context: str | None, mitigation: str | None) -> Pattern:
         """A failure that somebody reports. The texts must be redacted already."""
-        pattern = self.record(Sighting(failure, counts=True), context=context, mitigation=mitigation)
-        self.announce("error_logged", pattern, agent=agent, count=pattern.count, severity=pattern.severity.value)
-        return pattern
+        occurrence = counting.Occurrence(Sighting(failure, counts=True), context=context, mitigation=mitigation)
+        return self._logged.submit((occurrence, agent), partial(counting.log, self))
 
     def announce(self, event: str, pattern: Pattern, *, agent: str, **fields: object) -> None:
-        data = {"pattern": pattern.signature, **({"tool": pattern.tool} if pattern.tool else {}), **fields}
-        self.episodes.add_event(event, data, agent=agent, about=pattern)
+        self.episodes.add(event_about(pattern, event, agent=agent, **fields))
 
     def pattern(self, id_: str, *, with_fixes: bool = True) -> Pattern | None:
         if (stored := self._patterns.get(keys.PATTERNS + id_)) is None:
             return None
-        fixes, rule = self._fixes_of(stored) if with_fixes else (), self.rulebook.of_pattern(id_)
+        fixes, rule = self.fixes_of(stored) if with_fixes else (), self.rulebook.of_pattern(id_)
         return life.viewed(stored, self.settings.patterns, _clock.current.now(), fixes, rule)
 
     def patterns(self) -> list[Pattern]:
@@ -265,5 +242,5 @@ class Ledger:
         self.records.close()
         self.history.close()
 
-    def _fixes_of(self, pattern: Pattern) -> list[Fix]:
+    def fixes_of(self, pattern: Pattern) -> list[Fix]:
         return [fix for fix in self.fixes(pattern.tool) if fix.signature == pattern.signature] if pattern.tool else []

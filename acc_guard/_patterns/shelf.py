@@ -1,6 +1,7 @@
 """One kind of record in a store."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Generic, TypeVar
 
 from acc_guard._errors import RecordError, StoreError
@@ -37,8 +38,16 @@ class Shelf(Generic[R]):
 
         return self._read(key, self.store.update(key, on_json))
 
+    def put(self, records: Mapping[str, R]) -> None:
+        self.store.update_all({key: partial(self._instead, record) for key, record in records.items()})
+
     def delete(self, key: str) -> None:
         self.store.update(key, lambda _: None)
+
+    def _instead(self, record: R, stored: Json | None) -> Json:
+        if stored is not None:
+            load_to_change(self._kind, stored)
+        return dump(record)
 
     def _read(self, key: str, data: Json | None) -> R | None:
         try:

@@ -1,6 +1,6 @@
 """What every store offers: string keys, JSON values, and one atomic update at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 from acc_guard._records.codec import Json
@@ -32,6 +32,9 @@ class Store(Protocol):
     def get(self, key: str) -> Json | None: ...
 
     def update(self, key: str, change: Update) -> Json | None: ...
+
+    def update_all(self, changes: Mapping[str, Update]) -> None:
+        """Several in one transaction."""
 
     def scan(self, prefix: str) -> Iterator[tuple[str, Json]]:
         """The records whose key starts with ``prefix``, in key order."""

@@ -20,6 +20,7 @@ class Database:
         self._connection: sqlite3.Connection | None = None
         self._closer: Callable[[], object] = lambda: None
         self._inode = 0
+        self._is_read_only = False
         self._damaged: tuple[int, ...] | None = None
 
     def select(self, query: str, *values: object) -> list[Any]:
@@ -34,7 +35,7 @@ class Database:
             raise
         finally:
             # A read-only connection would neither see later changes nor be able to make any.
-            if not self._may_write():
+            if self._is_read_only:
                 self.close()
 
     def prepare_to_write(self) -> None:
@@ -47,12 +48,13 @@ class Database:
 
     def connection(self) -> sqlite3.Connection:
         if self._connection is None:
-            uri = self.file.as_uri()
+            uri, self._is_read_only = self.file.as_uri(), False
             if self.file.exists():
+                self._is_read_only = not self._may_write()
                 if self._is_cut():
                     raise sqlite3.DatabaseError("the file is cut short")
                 # Unless told that nothing changes, SQLite makes side files, which it cannot do or leaves read-only.
-                if not self._may_write() and not (self._has_log() and Path(f"{self.file}-shm").exists()):
+                if self._is_read_only and not (self._has_log() and Path(f"{self.file}-shm").exists()):
                     uri += "?immutable=1"
             connection = sqlite3.connect(uri, uri=True, timeout=0, isolation_level=None, check_same_thread=False)
             closer = weakref.finalize(self, connection.close)

@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -84,6 +84,9 @@ class DiskStore:
 
     def update(self, key: str, change: Update) -> Json | None:
         return self.transact(partial(_update, key, change))
+
+    def update_all(self, changes: Mapping[str, Update]) -> None:
+        self.transact(lambda file: [_update(key, change, file) for key, change in changes.items()])
 
     def select(self, query: str, *values: object) -> list[Any]:
         return self._patiently(partial(self._database.select, query, *values))

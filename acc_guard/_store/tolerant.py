@@ -7,7 +7,7 @@ import sys
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from operator import itemgetter
 
@@ -67,6 +67,19 @@ class TolerantStore:
             except StoreError as error:
                 self._cannot_write(error)
             return self._postpone(key, change)
+
+    def update_all(self, changes: Mapping[str, Update]) -> None:
+        with self._lock:
+            try:
+                if self._caught_up() and self._stand_ins.keys().isdisjoint(changes):
+                    self._store.update_all(changes)
+                    return
+            except RecordError:
+                pass  # Singly, so that the others are stored.
+            except StoreError as error:
+                self._cannot_write(error)
+            for key, change in changes.items():
+                self.update(key, change)
 
     def scan(self, prefix: str) -> Iterator[tuple[str, Json]]:
         with self._lock:

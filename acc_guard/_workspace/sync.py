@@ -7,7 +7,6 @@ from pathlib import Path
 
 from acc_guard._config.places import Places
 from acc_guard._errors import InputError, RecordError, StoreError
-from acc_guard._llm import Jobs
 from acc_guard._memory import search
 from acc_guard._memory.bank import Bank
 from acc_guard._patterns.ledger import Ledger
@@ -63,8 +62,7 @@ def sync(places: Places, ledger: Ledger, *, cycles_of: str | None) -> list[Outco
 
     backups = Backups(places.store)
     notebook = partial(notebook_file.write, workspace, ledger, places.agent, backups)
-    jobs = Jobs(timeout=ledger.settings.models.timeout_seconds)
-    bank = Bank(ledger=ledger, agent=places.agent, store=places.store, models=jobs)
+    bank = Bank.at(ledger, places)
     with locked(workspace):
         sweep(workspace)
         sweep(workspace / "memory")

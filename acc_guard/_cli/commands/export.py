@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from acc_guard._cli import output, wording
@@ -35,8 +33,7 @@ def run(context: Context, arguments: Namespace) -> Json | None:
         # A mistyped --store must not replace a good backup with an empty one.
         return {"file": None, **dict.fromkeys(wording.PLURALS.values(), 0)}
     path = output.path_of(arguments.file)
-    target = Path(os.path.realpath(path))
-    if target.parent.parent == context.places.store.resolve() and target.name.startswith("cache.db"):
+    if output.is_stores_own(path, context.places.store):
         raise InputError(f"{path}: this is one of the store's own files")
     with output.private_file(path) as file:
         counts = _write(context, lambda line: file.write(line.encode("ascii")))

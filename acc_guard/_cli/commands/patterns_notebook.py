@@ -140,7 +140,7 @@ def _numbered(context: Context, wanted: str, problems: list[Problem]) -> Problem
     for problem in problems:
         if problem.id == wanted or (match and problem.number == int(match[1])):
             return problem
-    raise InputError(f"{context.places.store}: the notebook has no problem {redact(wanted)!r}")
+    raise InputError(f"{context.places.store_name}: the notebook has no problem {redact(wanted)!r}")
 
 
 def _add(context: Context, arguments: Namespace) -> Problem:

@@ -1,6 +1,6 @@
 """One file of a copy, as a ledger uses it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from acc_guard._records.codec import Json
 from acc_guard._store.base import Changes, Store, Update
@@ -24,6 +24,11 @@ class FollowedStore:
         value = self._local.update(key, change)
         self._replica.written()
         return value
+
+    def update_all(self, changes: Mapping[str, Update]) -> None:
+        self._replica.follow()
+        self._local.update_all(changes)
+        self._replica.written()
 
     def scan(self, prefix: str) -> Iterator[tuple[str, Json]]:
         self._replica.follow()

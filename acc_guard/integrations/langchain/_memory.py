@@ -1,6 +1,5 @@
 """The memory as a retriever, and as an agent's tools."""
 
-from pathlib import Path
 from typing import Any
 
 from langchain_core.callbacks import CallbackManagerForRetrieverRun
@@ -16,7 +15,6 @@ from acc_guard._errors import ConfigError
 from acc_guard._failures import inert
 from acc_guard._guard import Guard, check_guard, healer_for
 from acc_guard._healing import scope
-from acc_guard._llm import Jobs
 from acc_guard._memory.bank import Bank
 from acc_guard._records.codec import to_json
 from acc_guard._records.hit import Hit
@@ -118,9 +116,7 @@ def _memory(guard: Guard | None) -> Memory:
     core = healer_for(guard, scope.around())
     if (owner := guard or _guard.default) and owner._healer is core:
         return owner.memory
-    jobs = Jobs(timeout=core.settings.models.timeout_seconds)
-    bank = Bank(ledger=core.ledger, agent=core.agent, store=Path(core.store), models=jobs, embeddings=core.embeddings)
-    return Memory(bank)
+    return Memory(Bank.at(core.ledger, core.places, embeddings=core.embeddings))
 
 
 def _document(hit: Hit) -> Document:

@@ -1,0 +1,85 @@
+"""Counting failures into their patterns. Those of one pattern that arrive together are one write."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING, NamedTuple
+
+from acc_guard import _clock
+from acc_guard._patterns import life
+from acc_guard._patterns.episodes import event_about
+from acc_guard._records.pattern import Pattern
+from acc_guard._records.report import Report, Sighting
+from acc_guard._records.severity import Severity
+
+if TYPE_CHECKING:
+    from acc_guard._patterns.ledger import Ledger
+
+
+class Occurrence(NamedTuple):
+    sighting: Sighting
+    episode: str | None = None
+    context: str | None = None
+    mitigation: str | None = None
+    at: datetime | None = None
+
+
+def save(ledger: "Ledger", reports: Sequence[Report]) -> list[None]:
+    """Counts and fixes go first: they are the truth, and an episode is only history."""
+    count(ledger, [Occurrence(s, r.episode.id if r.episode else None) for r in reports for s in r.sightings])
+    for report in reports:
+        for tally in report.tallies:
+            ledger.fixbook.tally(tally)
+    ledger.episodes.add(*(report.episode for report in reports if report.episode))
+    return [None] * len(reports)
+
+
+def log(ledger: "Ledger", logged: Sequence[tuple[Occurrence, str]]) -> list[Pattern]:
+    """Each comes with the agent that has reported it."""
+    patterns = count(ledger, [occurrence for occurrence, _ in logged])
+    events = (
+        event_about(pattern, "error_logged", agent=agent, count=pattern.count, severity=pattern.severity.value)
+        for pattern, (_, agent) in zip(patterns, logged, strict=True)
+    )
+    ledger.episodes.add(*events)
+    return patterns
+
+
+def count(ledger: "Ledger", occurrences: Sequence[Occurrence]) -> list[Pattern]:
+    """For each, its pattern as it has left it."""
+    causes = [(each.sighting.failure.tool, each.sighting.failure.signature) for each in occurrences]
+    grouped = defaultdict[object, list[Occurrence]](list)
+    for cause, occurrence in zip(causes, occurrences, strict=True):
+        grouped[cause].append(occurrence)
+    counted = {cause: iter(_count(ledger, group)) for cause, group in grouped.items()}
+    return [next(counted[cause]) for cause in causes]
+
+
+def _count(ledger: "Ledger", group: Sequence[Occurrence]) -> list[Pattern]:
+    now, limits = _clock.current.now(), ledger.settings.patterns
+    times = [min(each.at or now, now) for each in group]
+    first = life.born(group[0].sighting, times[0])
+    fixes, rule = ledger.fixes_of(first), ledger.rulebook.of_pattern(first.id)
+    stages = [first] * len(group)
+
+    def change(stored: Pattern | None) -> Pattern:
+        pattern = stored or first
+        for index, (each, at) in enumerate(zip(group, times, strict=True)):
+            before, see = life.viewed(pattern, limits, at, fixes, rule), life.seen_at if each.at else life.seen_last
+            pattern = see(before, each.sighting, at, each.episode, each.context)
+            if each.mitigation:
+                pattern = replace(pattern, mitigation=each.mitigation, proposal=None)
+            stages[index] = pattern
+        return pattern
+
+    stages[-1] = ledger.amend(first.id, change) or first
+    if rule and (ran := [at for each, at in zip(group, times, strict=True) if each.sighting.ending != "refused"]):
+        rule = ledger.rulebook.flag(rule, max(ran))
+    patterns = [life.viewed(stage, limits, now, fixes, rule) for stage in stages]
+    latest = patterns[-1]
+    ledger.show(latest)
+    is_briefed = latest.severity is not Severity.NORMAL and any(each.sighting.ending == "escalated" for each in group)
+    if is_briefed and ledger.outages.note(latest) and not ledger.watch.is_down(latest.tool or ""):
+        ledger.watch.expire()
+    return patterns
