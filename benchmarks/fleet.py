@@ -36,7 +36,7 @@ def run(options: Options) -> Iterator[Table]:
 
 
 def _contention(folder: Path, each: int) -> Table:
-    rows, note = [], f"Wall time, until the server has all. {_PROCESSES * _THREADS * each:,} failures for each figure."
+    rows = []
     with _server(folder) as url:
         stores = [
             ("Disk", None, 1),
@@ -49,10 +49,11 @@ def _contention(folder: Path, each: int) -> Table:
             ]
             rates = [f"{rate:,.0f}{'' if rate >= _TARGET else ' (missed)'}" for rate, _ in results]
             rows.append((title, *rates, sum(lost for _, lost in results)))
-    title = f"Failures a second, from {_PROCESSES} processes of {_THREADS} threads on one signature"
-    return Table(
-        title, ("Store", *_WAYS.values(), "Lost or doubled"), rows, note + ("" if url else " No server on PATH.")
+    note = (
+        f"Failures a second (target {_TARGET:,}), from {_PROCESSES} processes of {_THREADS} threads on one signature. "
+        f"Wall time for {_PROCESSES * _THREADS * each:,}, until the server has all.{'' if url else ' No server on PATH.'}"
     )
+    return Table("Many writers", ("Store", *_WAYS.values(), "Lost or doubled"), rows, note)
 
 
 def _race(folder: Path, url: str | None, machines: int, way: str, each: int) -> tuple[float, int]:
@@ -161,11 +162,12 @@ def _locked(folder: Path, seconds: float) -> Table:
     async def longest_pause() -> float:
         calls = asyncio.gather(*(get_orders(seconds * n / 1000) for n in range(1000)), return_exceptions=True)
         await asyncio.sleep(0)
-        longest = 0.0
-        while not calls.done():
+        longest, until = 0.0, time.perf_counter() + seconds
+        while not calls.done() and time.perf_counter() < until:
             before = time.perf_counter()
             await asyncio.sleep(0.001)
             longest = max(longest, time.perf_counter() - before)
+        await calls
         return longest
 
     asyncio.run(longest_pause())
@@ -175,4 +177,5 @@ def _locked(folder: Path, seconds: float) -> Table:
         threading.Timer(seconds + 1, holder.rollback).start()
         rows.append((f"Locked for {seconds + 1:g} s", asyncio.run(longest_pause())))
     shown = [(state, f"{pause * 1000:.0f} ms") for state, pause in rows]
-    return Table("The event loop, with 1,000 failing tasks", ("Store", "Longest pause"), shown)
+    note = f"The tasks fail over {seconds:g} s, in which a timer of 1 ms is watched."
+    return Table("The event loop, with 1,000 failing tasks", ("Store", "Longest pause"), shown, note)

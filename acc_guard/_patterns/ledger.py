@@ -180,10 +180,10 @@ class Ledger:
         if pattern.severity is Severity.CRITICAL:
             self.notebook.draft(pattern)
 
-    def catch_up(self) -> None:
+    def catch_up(self, *, history: bool = False) -> None:
         """With the other machines of a shared store, before a read that a person or a model has asked for."""
         if self.replica:
-            self.replica.catch_up()
+            self.replica.catch_up(history=history)
 
     def take_note_of(self, changed: Set[str]) -> None:
         """Bring this machine's own views in step with records that other machines have changed."""

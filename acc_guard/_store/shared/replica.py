@@ -46,7 +46,7 @@ class Replica:
         self._thread: threading.Thread | None = None
         self._starting, self._syncing = threading.Lock(), threading.Lock()
         self._wanted, self._urgent, self._has_rules = threading.Event(), threading.Event(), threading.Event()
-        self._waiters: list[threading.Event] = []
+        self._waiters: list[tuple[threading.Event, bool]] = []
         self._history_at = -_HISTORY_SECONDS
         self._has_warned = False
 
@@ -91,10 +91,10 @@ class Replica:
         if "multiprocessing.util" in sys.modules:
             _send_before_worker_ends()
 
-    def catch_up(self, seconds: float = PATIENCE_SECONDS) -> None:
+    def catch_up(self, seconds: float = PATIENCE_SECONDS, *, history: bool = False) -> None:
         """Wait for one whole round, though not for a server that is away."""
         self.follow()
-        self._waiters.append(done := threading.Event())
+        self._waiters.append((done := threading.Event(), history))
         self._urgent.set()
         self._wanted.set()
         done.wait(0 if self.is_away else seconds)
@@ -135,7 +135,7 @@ class Replica:
         self._wanted.clear()
         self._urgent.clear()
         # No tool call reads another machine's episodes, and a fleet makes many.
-        history = bool(waiters) or time.monotonic() - self._history_at >= _HISTORY_SECONDS
+        history = any(wanted for _, wanted in waiters) or time.monotonic() - self._history_at >= _HISTORY_SECONDS
         with fail_open("syncing with the server"):
             try:
                 self.sync(history=history, wait=bool(waiters) or not self._has_rules.is_set())
@@ -146,7 +146,7 @@ class Replica:
                 self._has_warned = True
         if not self._wanted.is_set() and (self.is_away or not self._is_waiting()):
             _unsent.discard(self)
-        for each in (self._has_rules, *waiters):
+        for each in (self._has_rules, *(done for done, _ in waiters)):
             each.set()
 
     def _is_waiting(self) -> bool:
