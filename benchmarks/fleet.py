@@ -51,9 +51,11 @@ def _contention(folder: Path, each: int) -> Table:
             rows.append((title, *rates, sum(lost for _, lost in results)))
     note = (
         f"Failures a second (target {_TARGET:,}), from {_PROCESSES} processes of {_THREADS} threads on one signature. "
-        f"Wall time for {_PROCESSES * _THREADS * each:,}, until the server has all.{'' if url else ' No server on PATH.'}"
+        f"Wall time for {_PROCESSES * _THREADS * each:,}, until the server has all."
     )
-    return Table("Many writers", ("Store", *_WAYS.values(), "Lost or doubled"), rows, note)
+    return Table(
+        "Many writers", ("Store", *_WAYS.values(), "Lost or doubled"), rows, note + ("" if url else " No server.")
+    )
 
 
 def _race(folder: Path, url: str | None, machines: int, way: str, each: int) -> tuple[float, int]:
