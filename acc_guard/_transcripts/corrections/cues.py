@@ -92,6 +92,4 @@ def _search(tables: _Tables, text: str, neutral: list[tuple[int, int]]) -> Itera
 
 
 def _candidates(table: str, text: str) -> Iterator[re.Pattern[str]]:
-    for literal, phrase in phrases.rows(table):
-        if literal in text:
-            yield phrases.compiled(phrase + "(?:(?<![a-z])|(?![a-z]))")
+    return (phrases.compiled(phrase + "(?:(?<![a-z])|(?![a-z]))") for phrase in phrases.candidates(table, text))
