@@ -25,6 +25,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--html", metavar="FILE", help="also write it as a page; - for standard output")
 
 
+def takes_in_files(arguments: Namespace) -> bool:
+    return bool(arguments.learn)
+
+
 def run(context: Context, arguments: Namespace) -> Json | None:
     from acc_guard._audit.auditing import Audit
     from acc_guard._audit.learning import Learner

@@ -48,6 +48,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="check and count, and store nothing")
 
 
+def takes_in_files(arguments: Namespace) -> bool:
+    return not arguments.dry_run
+
+
 def run(context: Context, arguments: Namespace) -> Json:
     name = "standard input" if arguments.path == "-" else arguments.path or '""'
     # Path's own expanduser raises for an unknown user.

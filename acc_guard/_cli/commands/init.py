@@ -19,6 +19,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--with-cron", nargs="?", const="crontab", choices=schedule.SCHEDULERS, help=help_)
 
 
+def takes_in_files(_: Namespace) -> bool:
+    return True
+
+
 def run(context: Context, arguments: Namespace) -> Json:
     from acc_guard._workspace import setup
 

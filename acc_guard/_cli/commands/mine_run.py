@@ -25,6 +25,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--pending", metavar="FILE", help="write the candidates as JSON, for another agent to judge")
 
 
+def takes_in_files(_: Namespace) -> bool:
+    return True
+
+
 def run(context: Context, arguments: Namespace) -> Json | None:
     # Late, so that help loads no reader and no detector.
     from acc_guard._cli.pending import PendingFile

@@ -22,6 +22,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     """It has none of its own."""
 
 
+def takes_in_files(_: Namespace) -> bool:
+    return True
+
+
 def run(context: Context, arguments: Namespace) -> Json:
     insist_on_store(context)
     return unless_failed(synced(context), show, as_json=arguments.json)

@@ -22,6 +22,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--quiet", action="store_true", help="print nothing unless a step fails")
 
 
+def takes_in_files(_: Namespace) -> bool:
+    return True
+
+
 def run(context: Context, arguments: Namespace) -> Json | None:
     from acc_guard._cli.progress import Progress
     from acc_guard._failures.redact import redact
