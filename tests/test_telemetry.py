@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from acc_guard import Blocked, ConfigError, Guard, self_heal
+from acc_guard import Blocked, ConfigError, Fix, Guard, self_heal
 from acc_guard.integrations.opentelemetry import telemetry
 from tests.support.agents import EVERY_SETUP, Setup, call
 
@@ -47,7 +47,7 @@ def test_each_step_is_told_once_whatever_the_layers(layers, guard, events):
     tool = flaky(TimeoutError(f"no answer for {KEY}"), TimeoutError("no answer"))
     Setup(layers, guard).run([call("get_orders")] * 2, tool)
     assert steps(events) == [("call", "failed"), ("retry", "failed"), ("retry", "succeeded"), ("end", "healed")]
-    assert events[-1].steps == tuple(events[:-1])
+    assert events[-1].runs == tuple(events[:-1])
     assert {(event.tool, event.cycle, event.task) for event in events} == {
         ("get_orders", events[0].cycle, events[0].task)
     }
@@ -136,3 +136,42 @@ def test_made_up_tool_names_do_not_flood_the_counters(tmp_path, monkeypatch):
         "b": 1,
         "_OTHER": 2,
     }
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_a_cancelled_cycle_has_an_end(guard, events, layers):
+    runs = []
+
+    async def get_orders():
+        runs.append(1)
+        if len(runs) == 1:
+            raise TimeoutError("no answer")
+        asyncio.current_task().cancel()
+        await asyncio.Event().wait()
+
+    for _ in range(layers):
+        get_orders = self_heal(get_orders, guard=guard)
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(get_orders())
+    assert steps(events) == [("call", "failed"), ("end", "interrupted")]
+    assert events[-1].category == "network_or_reachability"
+
+
+def test_no_value_of_a_fix_and_no_secret_of_a_task_is_told(guard, events):
+    @self_heal(guard=guard, fixes=[Fix.set("owner", "alice@example.com", when="no such owner")])
+    def get_orders(owner):
+        if "@" not in owner:
+            raise ValueError("no such owner")
+
+    with guard.task(id=f"job {KEY}"):
+        get_orders("alice")
+    assert steps(events)[1:] == [("fix", "succeeded"), ("end", "healed")]
+    assert events[1].detail == f"apply fix {guard.patterns()[0].fixes[0].id}"
+    assert "alice" not in repr(events)
+    assert KEY not in repr(events)
+
+
+def test_a_hook_does_not_hear_of_what_it_records(tmp_path):
+    guard = Guard(workspace=tmp_path, on_event=lambda _: guard.record("echo"))
+    guard.record("first")
+    assert {pattern.signature: pattern.count for pattern in guard.patterns()} == {"first": 1, "echo": 1}

@@ -34,16 +34,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         pass  # The reader has seen enough, as `head` does.
     except GuardError as error:
-        streams.tell(f"error: {error}")
+        _complain(str(error), argv)
         return unusable
     except OSError as error:
-        streams.tell(f"error: {error.filename or 'standard output'}: {error.strerror or error}")
+        _complain(f"{error.filename or 'standard output'}: {error.strerror or error}", argv)
         return unusable
     except KeyboardInterrupt:
         return _INTERRUPTED
     finally:
         streams.settle(sys.stdout)
     return status
+
+
+def _complain(message: str, argv: Sequence[str]) -> None:
+    """A server's URL that lacks its ``--store`` is quoted as a file's name, or as a stray word."""
+    from acc_guard._config.server import without_passwords
+
+    streams.tell(f"error: {without_passwords(message, argv)}")
 
 
 def _is_hook(argv: Sequence[str]) -> bool:
@@ -68,7 +75,10 @@ def _run(argv: Sequence[str]) -> int:
     # Imported late, so that help loads no store and JSON loads no rich.
     from acc_guard._cli.context import Context
 
-    with closing(Context(arguments.store, arguments.workspace, arguments.agent)) as context, context.in_step(command):
+    with (
+        closing(Context(arguments.store, arguments.workspace, arguments.agent)) as context,
+        context.in_step(command, arguments),
+    ):
         result = command.run(context, arguments)
     if result is None:
         return 0

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -34,17 +34,19 @@ class Context:
         self.ledger = open_for_commands(places, settings, self.damaged, follows=False)
 
     @contextmanager
-    def in_step(self, command: object) -> Iterator[None]:
-        """With a shared store. A command's module may say that it ``needs_server``, or that it ``is_offline``."""
+    def in_step(self, command: object, arguments: object) -> Iterator[None]:
+        """A command's module may say that it ``needs_server``, ``takes_in_files`` or ``is_offline``."""
         if self.replica is None or getattr(command, "is_offline", False):
             yield
             return
         from acc_guard._cli import sharing
 
-        is_there = sharing.fetch(self.replica, must=getattr(command, "needs_server", False))
+        is_alone = getattr(command, "takes_in_files", lambda _: False)(arguments)
+        is_there = is_alone or sharing.fetch(self.replica, must=getattr(command, "needs_server", False))
         waiting = self.replica.waiting
         try:
-            yield
+            with self.replica.alone() if is_alone else nullcontext():
+                yield
         finally:
             sharing.send(self.replica, is_there=is_there, waiting_before=waiting)
 

@@ -8,6 +8,7 @@ from acc_guard._store.shared.replica import Replica
 def fetch(replica: Replica, *, must: bool) -> bool:
     """Whether the server is there. Unless the command ``must`` have it, this machine's copy will do."""
     try:
+        replica.probe()
         replica.sync()
     except StoreError as error:
         if must or isinstance(error, AccessError) or not replica.has_synced:
@@ -19,7 +20,7 @@ def fetch(replica: Replica, *, must: bool) -> bool:
 
 def send(replica: Replica, *, is_there: bool, waiting_before: int) -> None:
     try:
-        if is_there and replica.waiting:
+        if is_there and replica.waiting and not replica.is_away:
             replica.sync(history=False)
     except StoreError as error:
         tell(f"warning: {error}")

@@ -1,6 +1,9 @@
 """Finding the workspace, the store and the agent's name."""
 
 import os
+import re
+import stat
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,6 +19,8 @@ PathArgument = str | os.PathLike[str] | None
 DEFAULT_AGENT = "default"
 IDENTITY_FILES = ("IDENTITY.md", "SOUL.md")
 NAMED_WORKSPACE = "workspace-"
+_ADDRESS = r"(?i)^(?:rediss?|valkeys?|unix):|^[\w-]*:(?![/\\]).*@|password=|^[\w.-]{2,}:\d{2,5}(?:/\d*)?$"
+_URL_OR_FOLDER = "give a folder, or a URL as text: redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE_NUMBER]"
 
 
 @dataclass(frozen=True)
@@ -78,13 +83,20 @@ def _detected(workspace: Path) -> str | None:
 
 def _server(store: object) -> "Server | None":
     option, given = _chosen("store", store, "ACC_GUARD_STORE")
-    if given is None or isinstance(given, os.PathLike) or (isinstance(given, str) and "://" not in given):
+    if given is None:
+        return None
+    if isinstance(given, os.PathLike | str) and not (isinstance(given, str) and "://" in given):
+        # As a folder it would share nothing, and have the password in its name.
+        if re.search(_ADDRESS, str(os.fspath(given)).strip()):
+            raise ConfigError(f"{option}: {_URL_OR_FOLDER}")
         return None
     from importlib.util import find_spec
 
     from acc_guard._config.server import Server, is_url, server_at
 
     server = given if isinstance(given, Server) else server_at(option, str(given)) if is_url(given) else None
+    if server is None and isinstance(given, str):
+        raise ConfigError(f"{option}: {_URL_OR_FOLDER}")
     if server and find_spec("redis") is None:
         raise ConfigError(f'{option}: a shared store needs the redis extra: pip install "acc-guard[redis]"')
     return server
@@ -95,15 +107,20 @@ def _copy_of(server: "Server", workspace: Path) -> Path:
 
     home = workspace / ".acc-guard"
     if not os.access(next(each for each in (home, *home.parents) if os.path.exists(each)), os.W_OK):  # noqa: PTH110
-        home = _temporary_home()
+        home = _temporary_home() / digest(str(workspace))
     return home / f"shared-{digest(server.place, dict(server.options).get('db'), length=8)}"
 
 
 @cache
 def _temporary_home() -> Path:
-    """For a container whose files are read-only."""
+    """For a container whose files are read-only. Its processes share it, unless another user could write there."""
     import tempfile
 
+    with suppress(OSError, AttributeError):
+        (home := Path(tempfile.gettempdir(), f"acc-guard-{os.getuid()}")).mkdir(0o700, exist_ok=True)
+        status = home.lstat()
+        if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() and not status.st_mode & 0o077:
+            return home
     return Path(tempfile.mkdtemp(prefix="acc-guard-"))
 
 

@@ -1,6 +1,7 @@
 """The URL of a shared store. Its password is kept apart from all that is printed, stored or installed."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
@@ -52,6 +53,16 @@ def is_url(given: object) -> bool:
     return isinstance(given, str) and given.strip().partition("://")[0].lower() in _SCHEMES and "://" in given
 
 
+def without_passwords(text: str, words: Iterable[str]) -> str:
+    """Those of any URLs among the words, also where the text has made a path of one."""
+    for word in words:
+        if found := re.search(r"://?(.+)@", word):
+            text = re.sub("/+".join(map(re.escape, re.split("/+", found[1]))), "[redacted]", text)
+        for secret in re.findall(r"password=([^&]+)", word):
+            text = text.replace(secret, "[redacted]")
+    return text
+
+
 def server_at(option: str, url: str) -> Server:
     """No error quotes the URL, of which a mistyped one may have its password anywhere."""
     scheme, _, rest = url.strip().partition("://")
@@ -59,13 +70,15 @@ def server_at(option: str, url: str) -> Server:
     # Split by hand: people paste passwords that hold "/", "#" or "?", which a parser would take for the path.
     credentials, _, rest = ("", "", rest) if re.match(r"[^@?]*\?(?:\w+=[^&]*&)*\w+=", rest) else rest.rpartition("@")
     user, has_password, password = credentials.partition(":")
-    if credentials and not has_password:
+    if credentials and not has_password and not re.search(r"[?&]password(?:_file)?=", rest):
         user, password = "", user
     try:
         parts = urlsplit(f"{scheme}://{rest}")
         options, port = dict(parse_qsl(parts.query.replace("+", "%2B"))), parts.port or 6379
     except ValueError:
-        raise ConfigError(f"{option}: the URL's host or port cannot be read") from None
+        raise ConfigError(
+            f"{option}: the URL's host or port cannot be read; percent-encode a password's signs"
+        ) from None
     if scheme == "unix":
         place = f"unix://{parts.path}"
     elif parts.hostname and re.fullmatch(r"/?\d{0,9}/?", parts.path):

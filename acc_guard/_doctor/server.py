@@ -1,18 +1,27 @@
 """Whether a shared store's server keeps what it is given."""
 
+import sqlite3
 from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
 
 from acc_guard._errors import StoreError
 from acc_guard._records.verdict import Finding, error, warning
+from acc_guard._store.base import FILES
+from acc_guard._store.database import Database
+from acc_guard._store.shared import outbox
 from acc_guard._store.shared.replica import Replica
 
 
 def findings(replica: Replica) -> Iterator[Finding]:
+    yield from _stranded(replica.folder)
     try:
+        replica.probe()
         replica.sync()
     except StoreError as fault:
         message = f"{fault}. {replica.waiting:,} records wait on this machine."
-        yield error("server_away", message, "Start the server, or mend the URL. They are then sent by themselves.")
+        remedy = "Raise its `maxmemory`" if "maxmemory" in str(fault) else "Start the server, or mend the password"
+        yield error("server_away", message, f"{remedy}. They are then sent by themselves.")
         return
     try:
         info = replica.remote.info()
@@ -27,3 +36,15 @@ def findings(replica: Replica) -> Iterator[Finding]:
     if not info.get("aof_enabled"):
         message = f"{replica.server} keeps no append-only file, so a crash loses all since its last snapshot, if any."
         yield warning("server_forgets", message, "Set `appendonly yes`.")
+
+
+def _stranded(copy: Path) -> Iterator[Finding]:
+    """A copy belongs to one address, so a server that has moved leaves one behind."""
+    for other in sorted(set(copy.parent.glob("shared-*")) - {copy}):
+        waiting = 0
+        for name in FILES:
+            with suppress(OSError, sqlite3.Error), closing(Database(other, name)) as file:
+                waiting += sum(count for (count,) in file.select(outbox.WAITING))
+        if waiting:
+            remedy = f"If that was this server, stop the agents and move it in place of {copy.name}. Else delete it."
+            yield warning("copy_stranded", f"{waiting:,} records in {other} wait for another address.", remedy)

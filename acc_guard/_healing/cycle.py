@@ -25,9 +25,16 @@ Ran = tuple[Outcome, Scope | None]
 def heal(call: GuardedCall, ran: Ran | None = None) -> Flow[Ending]:
     """See a call through. ``ran`` is its first run, where the layer has made that already."""
     call.last = ran[0] if ran else None
-    with fail_open(f"healing `{call.tool.name}`"):
-        call.ending = yield from _cycle(call, ran)
-        closing.announce(call, call.ending)
+    try:
+        with fail_open(f"healing `{call.tool.name}`"):
+            call.ending = yield from _cycle(call, ran)
+            closing.announce(call, call.ending)
+    except BaseException:
+        if call.healer.on_event:
+            from acc_guard._healing import telemetry
+
+            telemetry.of_interruption(call)
+        raise
     if call.ending is None:
         call.ending = call.handed_over or (yield from _despite_fault(call))
     return call.ending

@@ -1,5 +1,6 @@
 """Telling a guard's hook of each step. A plain success is no step, and costs nothing."""
 
+from contextvars import ContextVar
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -16,15 +17,15 @@ from acc_guard._records.failure import Failure
 if TYPE_CHECKING:
     from acc_guard._healing.call import GuardedCall
 
+_is_telling = ContextVar("is_telling", default=False)
+
 
 def of_run(call: "GuardedCall", failure: Failure | None, started: float | None) -> None:
     """``started`` is None for a run that we did not see start, or a mistake that was found before one."""
     history = call.history
     if failure or history.failures:
         seconds = monotonic() - started if started else 0.0
-        event = _event(
-            call, history.step.action, "failed" if failure else "succeeded", failure, history.step.detail, seconds
-        )
+        event = _event(call, history.step.action, "failed" if failure else "succeeded", failure, _tried(call), seconds)
         history.events.append(event)
         _tell(call.healer, event)
 
@@ -36,8 +37,25 @@ def of_end(call: "GuardedCall", ending: Ending) -> None:
         return
     first = next(iter(history.failures.values()), None)
     outcome = "healed" if escalation is None else "refused" if escalation.refused else "escalated"
-    failure, detail = (escalation.failure, escalation.reason) if escalation else (first, history.step.detail)
-    runs = history.events
+    failure, detail = (escalation.failure, escalation.reason) if escalation else (first, _tried(call))
+    _end(call, outcome, failure, detail)
+
+
+def of_interruption(call: "GuardedCall") -> None:
+    """The cycle was cancelled or paused after a failure. Each layer hears of that, and the first tells."""
+    if call.history.events and call.ending is None:
+        _end(call, "interrupted", next(iter(call.history.failures.values()), None), "")
+        call.history.events.clear()
+
+
+def _tried(call: "GuardedCall") -> str:
+    """A fix's own words hold the values that it sets."""
+    step = call.history.step
+    return f"apply fix {', '.join(fix.id for fix in step.fixes)}" if step.action == "fix" else step.detail
+
+
+def _end(call: "GuardedCall", outcome: str, failure: Failure | None, detail: str) -> None:
+    runs = call.history.events
     seconds = (_clock.current.now() - runs[0].at).total_seconds() + runs[0].seconds if runs else 0.0
     _tell(call.healer, _event(call, "end", outcome, failure, detail, seconds, tuple(runs)))
 
@@ -51,7 +69,7 @@ def of_failure(healer: Healer, failure: Failure, task: str = "") -> None:
         category=failure.category,
         signature=failure.signature,
         agent=healer.agent,
-        task=task,
+        task=redact(task),
     )
     _tell(healer, event)
 
@@ -63,7 +81,7 @@ def _event(
     failure: Failure | None,
     detail: str,
     seconds: float,
-    steps: tuple[Event, ...] = (),
+    runs: tuple[Event, ...] = (),
 ) -> Event:
     call.history.id = call.history.id or new_id()
     return Event(
@@ -76,17 +94,21 @@ def _event(
         signature=failure.signature if failure else None,
         detail=detail,
         agent=call.healer.agent,
-        task=call.task.id,
+        task=redact(call.task.id),
         cycle=call.history.id,
-        steps=steps,
+        runs=runs,
     )
 
 
 def _tell(healer: Healer, event: Event) -> None:
+    if healer.on_event is None or _is_telling.get():  # A hook that records a failure would hear of it for ever.
+        return
+    token = _is_telling.set(True)
     try:
-        if healer.on_event:
-            healer.on_event(event)
+        healer.on_event(event)
     except Exception as error:  # noqa: BLE001  # The user's own code, which must not change a call.
         log.warning(
             "The `on_event` hook raised %s, and was passed over: %s", type(error).__name__, redact(text_of(error))
         )
+    finally:
+        _is_telling.reset(token)

@@ -32,7 +32,8 @@ class Batches(Generic[T, R]):
     def submit(self, item: T, write: Callable[[Sequence[T]], Sequence[R]]) -> R:
         """``write`` gives a result for each item, and must be the same for every caller."""
         answer: list[R | Exception] = []
-        if self._writer == (me := threading.get_ident()):  # From a signal's or a log's handler.
+        # A handler may have come in the middle of a write, and would wait for itself. Signals go to the main thread.
+        if (me := threading.get_ident()) in (self._writer, threading.main_thread().ident):
             return write([item])[0]
         try:
             with self._turn:
@@ -54,7 +55,7 @@ class Batches(Generic[T, R]):
         if self._is_busy:
             time.sleep(_GATHER_SECONDS)  # The threads of the last batch may be about to hand in their next.
         batch = [self._waiting.popleft() for _ in range(len(self._waiting))]
-        # For the others, should Ctrl-C end this thread's turn.
+        # For the others, should this thread be made to exit.
         results: list[R | Exception] = [StoreError("the write was interrupted")] * len(batch)
         try:
             results[:] = write([item for item, _ in batch])

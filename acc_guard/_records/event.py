@@ -14,7 +14,8 @@ class Event:
     """A run: ``call``, ``retry``, ``repair``, ``fix``, ``fallback`` or ``narrow``. Or ``end``, or ``failure`` for one
     that has no cycle, such as a failed check."""
     outcome: str
-    """Of a run: ``succeeded`` or ``failed``. Of an end: ``healed``, ``escalated`` or ``refused``. Else ``recorded``."""
+    """Of a run: ``succeeded`` or ``failed``. Of an end: ``healed``, ``escalated``, ``refused`` or ``interrupted``.
+    Else ``recorded``."""
     at: datetime
     seconds: float = 0.0
     """How long the run took, or the whole cycle."""
@@ -27,5 +28,5 @@ class Event:
     task: str = ""
     cycle: str = ""
     """Equal for the events of one call."""
-    steps: "tuple[Event, ...]" = ()
+    runs: "tuple[Event, ...]" = ()
     """For an end, the runs that came before it."""

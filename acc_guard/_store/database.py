@@ -66,6 +66,8 @@ class Database:
 
     def close(self) -> None:
         self._closer()
+        if self._connection is not None:
+            self._connection.close()  # At exit, finalizers no longer run.
         self._connection = None
 
     def note_damage(self) -> None:

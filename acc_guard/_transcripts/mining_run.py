@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,8 @@ def run(
     named = mining.default_paths(settings, places) if paths is None else _listed(paths)
     listener = _Logging()
     # Not the tools' ledger, which would carry on in memory: a run must not report what was never stored.
-    with closing(open_for_commands(places, settings, listener.damaged)) as ledger:
+    ledger = open_for_commands(places, settings, listener.damaged)
+    with closing(ledger), ledger.replica.alone() if ledger.replica else nullcontext():
         mined = mining.mine(ledger, places, named, models=models, listener=listener, full=full, limit=limit)
     return MiningResult(
         files=mined.files,

@@ -42,7 +42,7 @@ class _Exporter:
         attributes = {**_described(end), "gen_ai.agent.name": end.agent, "acc_guard.task": end.task}
         started = _time_of(end) - int(end.seconds * _NANOSECONDS)
         span = self._tracer.start_span(f"acc_guard {end.tool}", attributes=attributes, start_time=started)
-        for step in end.steps:
+        for step in end.runs:
             span.add_event(step.step, _described(step), _time_of(step))
         if end.outcome != "healed":
             span.set_status(trace.StatusCode.ERROR, end.detail)

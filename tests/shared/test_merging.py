@@ -25,6 +25,14 @@ def joined(kind, *sides):
             {"count": 7, "first_seen": "a"},
         ),
         ("pattern", {"count": 9}, {"count": 10}, None, {"count": 1}),
+        ("pattern", {"count": 9}, None, {"count": 10}, {"count": 1}),
+        (
+            "pattern",
+            {"count": 9, "first_seen": "a", "last_seen": "b"},
+            {"count": 1, "first_seen": "c"},
+            {"count": 1, "first_seen": "d"},
+            {"count": 2, "first_seen": "c"},
+        ),
         ("pattern", {"regressions": 0}, {"regressions": 1}, {"regressions": 1}, {"regressions": 1}),
         ("pattern", {"later": 1}, {"later": 1, "count": 1}, {"later": 2}, {"later": 2}),
         (

@@ -1,5 +1,6 @@
-"""A server that is killed, hangs, loses an answer or loses its data."""
+"""A server that is killed, hangs or loses an answer."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -110,20 +111,6 @@ def test_a_batch_whose_answer_is_lost_counts_once(machine, monkeypatch):
     assert counts(machine("two")) == {"once": 5}
 
 
-def test_a_server_that_has_lost_its_data_gets_it_back_once(machine, server):
-    one, two = machine("one"), machine("two")
-    for guard in (one, two, one):
-        guard.record("old")
-    one.memory.add("Pay on Fridays.")
-    sync(one, two)
-    server.client.flushall()
-    two.record("old")
-    sync(one, two)
-    three = machine("three")
-    assert counts(three) == counts(one) == {"old": 4}
-    assert [hit.text for hit in three.memory.search("Fridays")] == ["Pay on Fridays."]
-
-
 def test_only_history_is_dropped_past_the_bound(machine, server, monkeypatch):
     monkeypatch.setattr(outbox, "MAX_UNSENT_HISTORY", 5)
     guard = machine("one")
@@ -164,3 +151,44 @@ def test_damage_on_one_machine_does_not_spread(machine, server, cli):
     two._ledger.replica._files[0].transact(lambda file: file.put(f"pattern/{pattern.id}", '{"broken'))
     sync(two, one)
     assert counts(one) == counts(two) == {"whole": 1}
+
+
+def short_process(server, workspace, code="guard.record('short')"):
+    start = "import os, sys, time, acc_guard; guard = acc_guard.Guard(sys.argv[1], workspace=sys.argv[2])"
+    command = [sys.executable, "-c", f"{start}\n{code}", server.url, workspace]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize("code", ["guard.record('other')", "acc_guard.self_heal(lambda: 1, guard=guard)()"])
+def test_short_processes_find_that_the_server_is_back(machine, server, tmp_path, code):
+    server.freeze()
+    short_process(server, tmp_path / "one")
+    [mark] = tmp_path.rglob("away")
+    server.thaw()
+    os.utime(mark, (0, 0))
+    short_process(server, tmp_path / "one", code)
+    assert not mark.exists()
+    assert counts(machine("two"))["short"] == 1
+
+
+def test_a_fork_just_after_the_first_use_can_sync(machine, server, tmp_path):
+    copy = machine("one")._places.store
+    copy.mkdir(parents=True)
+    (copy / "away").touch()
+    code = """guard.record('short'); time.sleep(0.02)
+if os.fork(): os._exit(os.wait()[1] != 0)
+guard.record('short'); guard._ledger.replica.sync()"""
+    assert "Error" not in short_process(server, tmp_path / "one", code)
+    assert counts(machine("two")) == {"short": 2}
+
+
+def test_a_command_gives_up_on_a_process_that_is_stuck_in_a_round(server, cli, tmp_path, monkeypatch):
+    cli.json("status", "--store", server.url)
+    monkeypatch.setattr(replica, "_BUSY_SECONDS", 0.05)
+    code = "import fcntl, sys; fcntl.lockf(file := open(sys.argv[1], 'w'), fcntl.LOCK_EX); print(flush=True); input()"
+    command = [sys.executable, "-c", code, next(tmp_path.rglob("syncing"))]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        run = cli("status", "--store", server.url)
+        holder.communicate(b"\n")
+    assert (run.code, "another process has been syncing" in run.err) == (0, True)

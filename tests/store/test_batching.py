@@ -2,7 +2,7 @@
 
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
@@ -39,7 +39,8 @@ def behind_a_slow_write(second_write):
         pool.submit(batches.submit, 0, write)
         is_writing.wait()
         waiting = [pool.submit(batches.submit, item, write) for item in (1, 2, 3)]
-    assert batches.submit(4, lambda items: items) == 4
+        wait(waiting)
+        assert pool.submit(batches.submit, 4, lambda items: items).result() == 4
     return [each.exception() or each.result() for each in waiting]
 
 
@@ -63,4 +64,15 @@ def test_a_handler_may_record_in_the_middle_of_a_write():
     def write(items):
         return [batches.submit("inner", write) + "most"] if items == ["outer"] else items
 
-    assert batches.submit("outer", write) == "innermost"
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(batches.submit, "outer", write).result() == "innermost"
+
+
+def test_the_main_thread_waits_for_no_other_since_a_signal_may_find_it_holding_the_store():
+    batches, is_writing, may_end = Batches(), threading.Event(), threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(batches.submit, 0, lambda _: [is_writing.set() or may_end.wait(30)])
+        is_writing.wait()
+        assert batches.submit(1, lambda items: items) == 1
+        may_end.set()
+        assert slow.result()

@@ -6,13 +6,15 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from acc_guard._errors import StoreError
+from acc_guard._faults import log
 from acc_guard._store.disk import DiskStore
-from acc_guard._store.shared import outbox
+from acc_guard._store.shared import graves, outbox
 from acc_guard._store.shared.outbox import BATCH, Batch
 from acc_guard._store.shared.remote import Remote
 
 _MAX_TRIES = 30
 _BATCHES_AT_ONCE = 200
+_RESTORING_SECONDS = 60
 
 
 class Exchange:
@@ -21,20 +23,27 @@ class Exchange:
         self.changed: set[str] = set()
         """The keys that have a new value here, for the views that follow them."""
 
-    def run(self, *, fetch: bool = True, on_rules: Callable[[], None] = lambda: None) -> None:
+    def run(self, *, fetch: bool = True, on_rules: Callable[[], None] | None = None) -> None:
         """``on_rules`` is called once the rules are here, which in a new copy is long before the rest."""
         rows = self._local.select(outbox.CURSOR)
         cursor, is_waiting = rows[0][0] if rows else "", bool(self._local.select(outbox.ANY_WAITING))
         if not (fetch or is_waiting):
             return
         # Before anything is sent, or a record that the server has lost would pass for one that was forgotten.
-        if not cursor or (is_waiting and self._remote.changes(self._name, cursor, 0) is None):
-            cursor = self._read_all(cursor, on_rules)
+        if self._has_lost_ours():
+            cursor = self._restore()
+        elif cursor and is_waiting and self._remote.changes(self._name, cursor, 0) is None:
+            cursor = self._start_over(cursor)
+        elif not cursor and on_rules:
+            for page in self._remote.pages(self._name, "rule/*"):
+                self._absorb(page)
+            on_rules()
         self._send()
+        if fetch and not cursor:  # After sending, since a short process may not live to see the whole download.
+            cursor = self._read_all()
         while fetch:
             if (news := self._remote.changes(self._name, cursor, _BATCHES_AT_ONCE)) is None:
-                cursor = self._read_all(cursor, on_rules)
-                self._send()
+                cursor = self._start_over(cursor)
                 continue
             if news.cursor != cursor:
                 self._fetch(news.keys)
@@ -52,6 +61,8 @@ class Exchange:
     def _deliver(self, batch: Batch) -> None:
         for tries in range(_MAX_TRIES):
             theirs = self._remote.fetch(self._name, [change.key for change in batch.changes])
+            if self._local.select(outbox.TOKEN) != [(batch.token,)]:
+                return None  # Another process has delivered it, and its receipt may be gone.
             values = {change.key: (theirs[change.key], change.onto(theirs[change.key])) for change in batch.changes}
             if self._remote.commit(self._name, batch.token, batch.previous, values):
                 return self._local.transact(partial(outbox.arrived, batch=batch))
@@ -62,24 +73,44 @@ class Exchange:
         for start in range(0, len(keys), BATCH):
             self._absorb(self._remote.fetch(self._name, keys[start : start + BATCH]))
 
-    def _read_all(self, cursor: str, on_rules: Callable[[], None]) -> str:
-        remote, name = self._remote, self._name
-        latest, is_behind = remote.latest(name), bool(cursor) and remote.is_trimmed(name, cursor)
-        if self._local.select("SELECT 1 FROM Sending LIMIT 1") and (batch := self._local.transact(outbox.next_batch)):
-            if is_behind or remote.has_had(name, batch.token):
-                self._deliver(batch)
-            else:
-                self._local.transact(outbox.take_back)
-        missing = set(self._local.transact(outbox.shared_keys))
-        for match in ("rule/*", None):
-            for page in remote.pages(name, match):
+    def _start_over(self, cursor: str) -> str:
+        """The server does not know where we were: we are far behind, or it has lost data."""
+        if not self._remote.is_trimmed(self._name, cursor):
+            return self._restore()
+        self._send()
+        return self._read_all()
+
+    def _has_lost_ours(self) -> bool:
+        """The server keeps the receipt of our last batch, or of the one on its way."""
+        tokens = dict(self._local.select("SELECT name, value FROM Sharing"))
+        if not tokens.get("previous"):
+            return False
+        return not any(self._remote.has_had(self._name, tokens[name]) for name in ("previous", "token"))
+
+    def _restore(self) -> str:
+        log.warning("%s has lost %s. This machine gives it what it has.", self._remote.server, self._name)
+        # In turns, so that each machine sees the graves of those before it.
+        with self._remote.turn(f"{self._name}:restoring", _RESTORING_SECONDS):
+            if self._local.select(outbox.TOKEN) and (batch := self._local.transact(outbox.next_batch)):
+                if self._remote.has_had(self._name, batch.token):
+                    self._deliver(batch)
+                else:
+                    self._local.transact(outbox.take_back)
+            self._local.transact(outbox.restore_all)
+            latest = self._remote.latest(self._name)
+            for page in self._remote.pages(self._name):
                 self._absorb(page)
-                missing -= page.keys()
-            on_rules()
-        if is_behind:
-            self._fetch(sorted(missing))
-        else:
-            self._local.transact(partial(outbox.restore, keys=sorted(missing)))
+            self.changed.update(self._local.transact(graves.bury_again))
+            self._send()
+        self._local.transact(partial(outbox.note, name="cursor", value=latest))
+        return latest
+
+    def _read_all(self) -> str:
+        latest, missing = self._remote.latest(self._name), set(self._local.transact(outbox.shared_keys))
+        for page in self._remote.pages(self._name):
+            self._absorb(page)
+            missing -= page.keys()
+        self._fetch(sorted(missing))
         self._local.transact(partial(outbox.note, name="cursor", value=latest))
         return latest
 

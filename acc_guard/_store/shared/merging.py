@@ -21,24 +21,57 @@ _LATEST_FEW = frozenset({"contexts", "episodes"})
 _TABLES = frozenset({"counted", "carried", "data", "notes"})
 _EARLIEST = frozenset({"first_seen", "at", "date"})
 _GREATEST = frozenset({"last_seen", "updated", "regressions", "accessed_at", "matched_at", "flagged_at"})
+_STATES = ("closed_at", "suspended", "lapsed", "straight_losses", "verified_at", "flagged_at", "draft", "is_gone")
+"""A later change may empty these."""
 _STAMPS = ("last_seen", "updated", "created_at")
 
 
 def merged(base: str | None, mine: str | None, theirs: str | None) -> str | None:
     """Each is a record's text, or None for no record."""
-    old, own, other = map(_parsed, (base, mine, theirs))
+    old, own, other = map(parsed, (base, mine, theirs))
     # Damage on this machine must not spread, and nor must its repair.
     if mine == base or (mine is not None and own is None) or (base is not None and old is None and other):
         return theirs
-    if other is not None and other.get("format", FORMAT) != FORMAT:
+    if other is not None and _is_newer(other):
         return theirs if mine is not None else None
-    if theirs == base or own is None or (theirs is not None and other is None):
+    if theirs == base or (theirs is not None and other is None):
         return mine
-    record = _joined(old or {}, own, other) if other is not None else _since_forgotten(old or {}, own)
-    return None if record is None else json.dumps(record, separators=(",", ":"))
+    record = _joined(old or {}, own, other) if own and other else _since_forgotten(old or {}, own or other or {})
+    return None if record is None else _text(record)
 
 
-def _parsed(text: str | None) -> Json | None:
+def recovered(known: str | None, theirs: str | None) -> str | None:
+    """What a server that has lost data should have, given what it was known to have. Doing it twice changes nothing."""
+    own, other = parsed(known), parsed(theirs)
+    if own is None or own == other or (other and _is_newer(other)):
+        return theirs
+    if other is None or _is_newer(own):
+        return known
+    later = own if stamp_of(own) > stamp_of(other) else other
+    record = _fields({}, own, other, mine_is_later=later is own)
+    if stamp_of(own) != stamp_of(other):
+        record |= {name: later[name] for name in _STATES if name in later}
+    for name in COUNTERS.get(str(own.get("record")), ()):
+        record[name] = _greater(own.get(name), other.get(name))
+    if record.get("revoked"):
+        record["approved"] = False
+    return theirs if record == other else _text(record)
+
+
+def stamp_of(record: Json) -> str:
+    """When it was last changed, as far as it says."""
+    return next((str(record[name] or "") for name in _STAMPS if name in record), "")
+
+
+def _is_newer(record: Json) -> bool:
+    return not isinstance(version := record.get("format", FORMAT), int) or version > FORMAT
+
+
+def _text(record: Json) -> str:
+    return json.dumps(record, separators=(",", ":"))
+
+
+def parsed(text: str | None) -> Json | None:
     try:
         value = None if text is None else json.loads(text)
     except (ValueError, RecursionError):
@@ -47,7 +80,7 @@ def _parsed(text: str | None) -> Json | None:
 
 
 def _since_forgotten(base: Json, mine: Json) -> Json | None:
-    """What another machine has removed stays so, but a failure that came again counts."""
+    """What one side has removed stays so, but a failure that came again counts."""
     if mine.get("record") != "pattern":
         return None
     counts = {name: _added(base.get(name), mine.get(name), 0) for name in COUNTERS["pattern"]}
@@ -57,8 +90,9 @@ def _since_forgotten(base: Json, mine: Json) -> Json | None:
 
 
 def _joined(base: Json, mine: Json, theirs: Json) -> Json:
-    stamp = next((name for name in _STAMPS if name in mine), "")
-    record = _fields(base, mine, theirs, mine_is_later=str(mine.get(stamp)) >= str(theirs.get(stamp)))
+    if all(str(side.get("first_seen", "")) > str(base.get("last_seen", "")) for side in (mine, theirs)):
+        base = {}  # Both have forgotten it, and met it again.
+    record = _fields(base, mine, theirs, mine_is_later=stamp_of(mine) >= stamp_of(theirs))
     for name in COUNTERS.get(str(mine.get("record")), ()):
         record[name] = _added(base.get(name), mine.get(name), theirs.get(name))
     return record
@@ -96,6 +130,12 @@ def _united(base: Any, mine: Any, theirs: list[Any]) -> list[Any]:
     old, own = (items if isinstance(items, list) else [] for items in (base, mine))
     kept = [item for item in theirs if item in own or item not in old]
     return [*kept, *(item for item in own if item not in old and item not in kept)]
+
+
+def _greater(mine: Any, theirs: Any) -> Any:
+    if isinstance(mine, Mapping) and isinstance(theirs, Mapping):
+        return {name: _greater(mine.get(name), theirs.get(name)) for name in {**theirs, **mine}}
+    return max((value for value in (mine, theirs) if type(value) in (int, float)), default=mine or theirs or 0)
 
 
 def _added(base: Any, mine: Any, theirs: Any) -> Any:

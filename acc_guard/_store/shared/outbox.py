@@ -6,24 +6,29 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from acc_guard._store.disk import Transaction
-from acc_guard._store.shared.merging import merged
+from acc_guard._store.shared import graves
+from acc_guard._store.shared.merging import merged, recovered
 
 BATCH = 500
 MAX_UNSENT_HISTORY = 100_000
 """Healing episodes and events, of which the oldest then stay on this machine. No count is ever dropped."""
 
-# Of a store's own bookkeeping, these keep what was forgotten from coming back, and a note from being stored twice.
-_SHARED_BOOKKEEPING = ("local/forgotten/", "local/merged/", "local/note/", "local/notebook/gone/")
+# Of a store's own bookkeeping, these keep what was forgotten from coming back, and a file from being taken in twice.
+_SHARED_BOOKKEEPING = (
+    *("local/forgotten/", "local/merged/", "local/notebook/gone/", "local/author", graves.PREFIX),
+    *("local/note/", "local/audited/", "local/notebook/taken/", "local/mining/since"),
+)
 _IS_SHARED = "({0} NOT GLOB 'local/*' OR " + " OR ".join(f"{{0}} GLOB '{each}*'" for each in _SHARED_BOOKKEEPING) + ")"
 # Triggers, so that a change and its note are one transaction. A record that changes again keeps its first base.
 _TRIGGER = (
-    "CREATE TRIGGER IF NOT EXISTS Unsent_{0} AFTER {0} ON Cache WHEN {1} "
-    "BEGIN INSERT OR IGNORE INTO Unsent VALUES ({2}, {3}, 0); END"
+    "CREATE TRIGGER Unsent_{0} AFTER {0} ON Cache WHEN {1} BEGIN INSERT OR IGNORE INTO Unsent VALUES ({2}, {3}, 0); END"
 )
-_SET_UP = (
+_TABLES = (
     "CREATE TABLE IF NOT EXISTS Unsent (key TEXT PRIMARY KEY, base TEXT, restores INTEGER)",
     "CREATE TABLE IF NOT EXISTS Sending (key TEXT PRIMARY KEY, base TEXT, mine TEXT, restores INTEGER)",
     "CREATE TABLE IF NOT EXISTS Sharing (name TEXT PRIMARY KEY, value TEXT)",
+)
+_TRIGGERS = (
     _TRIGGER.format("INSERT", _IS_SHARED.format("NEW.key"), "NEW.key", "NULL"),
     _TRIGGER.format("DELETE", _IS_SHARED.format("OLD.key"), "OLD.key", "OLD.value"),
     _TRIGGER.format("UPDATE", f"OLD.value != NEW.value AND {_IS_SHARED.format('NEW.key')}", "NEW.key", "OLD.value"),
@@ -34,6 +39,7 @@ _TAKE = (
 )
 WAITING = "SELECT (SELECT count(*) FROM Unsent) + (SELECT count(*) FROM Sending)"
 ANY_WAITING = "SELECT 1 FROM Unsent UNION ALL SELECT 1 FROM Sending LIMIT 1"
+TOKEN = "SELECT value FROM Sharing WHERE name = 'token' AND EXISTS (SELECT 1 FROM Sending)"
 CURSOR = "SELECT value FROM Sharing WHERE name = 'cursor'"
 
 
@@ -42,10 +48,13 @@ class Change(NamedTuple):
     base: str | None
     mine: str | None
     restores: bool
-    """The server has lost the record. It gets all of ours, unless another machine has given it back first."""
+    """The server has lost data, so its record may be older than our base, or missing though nobody forgot it."""
+
+    def ground(self, theirs: str | None) -> str | None:
+        return recovered(self.base, theirs) if self.restores else theirs
 
     def onto(self, theirs: str | None) -> str | None:
-        return self.mine if self.restores and theirs is None else merged(self.base, self.mine, theirs)
+        return merged(self.base, self.mine, self.ground(theirs))
 
 
 class Batch(NamedTuple):
@@ -56,13 +65,20 @@ class Batch(NamedTuple):
 
 
 def set_up(connection: sqlite3.Connection) -> None:
-    for statement in _SET_UP:
+    for statement in _TABLES:
         connection.execute(statement)
+    stored = dict(connection.execute("SELECT name, sql FROM sqlite_master WHERE name GLOB 'Unsent_*'"))
+    if set(stored.values()) != set(_TRIGGERS):  # Another release may share other keys.
+        for statement in (*(f"DROP TRIGGER {name}" for name in stored), *_TRIGGERS):
+            connection.execute(statement)
 
 
 def next_batch(local: Transaction) -> Batch | None:
     """The one that was on its way, if there is one."""
     if not local.sql("SELECT 1 FROM Sending LIMIT 1"):
+        for key, base in local.sql("SELECT key, base FROM Unsent ORDER BY rowid LIMIT ?", BATCH):
+            if base is None or local.text(key) is None:
+                graves.tend(local, key)
         local.sql(_TAKE, BATCH)
         local.sql("DELETE FROM Unsent WHERE key IN (SELECT key FROM Sending)")
         note(local, "token", os.urandom(12).hex())
@@ -87,21 +103,22 @@ def absorb(local: Transaction, records: Mapping[str, str | None]) -> list[str]:
     changed = []
     for key, theirs in records.items():
         mine, unsent = local.text(key), local.sql("SELECT base, restores FROM Unsent WHERE key = ?", key)
-        value = Change(key, unsent[0][0], mine, unsent[0][1]).onto(theirs) if unsent else theirs
+        change = Change(key, unsent[0][0], mine, unsent[0][1]) if unsent else Change(key, mine, mine, restores=False)
+        value = change.onto(theirs) if unsent else theirs
         if value != mine:
             local.put(key, value)
             changed.append(key)
         if value != theirs:
-            local.sql("INSERT OR REPLACE INTO Unsent VALUES (?, ?, ?)", key, theirs, unsent[0][1] and theirs is None)
+            local.sql("INSERT OR REPLACE INTO Unsent VALUES (?, ?, ?)", key, change.ground(theirs), change.restores)
         elif unsent or value != mine:
             local.sql("DELETE FROM Unsent WHERE key = ?", key)
     return changed
 
 
-def restore(local: Transaction, keys: list[str]) -> None:
-    for key in keys:
-        local.sql("INSERT OR IGNORE INTO Unsent VALUES (?, ?, 1)", key, local.text(key))
-        local.sql("UPDATE Unsent SET restores = 1 WHERE key = ?", key)
+def restore_all(local: Transaction) -> None:
+    local.sql(f"INSERT OR IGNORE INTO Unsent SELECT key, value, 1 FROM Cache WHERE {_IS_SHARED.format('key')}")
+    local.sql("UPDATE Unsent SET restores = 1")
+    note(local, "previous", "")
 
 
 def shared_keys(local: Transaction) -> list[str]:

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import redis
@@ -17,21 +19,24 @@ KEPT_BATCHES = 20_000
 """A machine that has missed more reads everything again."""
 START = "0-0"
 _PAGE = 500
+_LEASE_SECONDS = 30
 
 # One atomic step: if the batch is new and no record has changed since it was read, store all and leave a receipt.
+# Each copy has one receipt, and those of the 100,000 that have written last are kept.
 _COMMIT = """
 local records, changes, receipts = KEYS[1], KEYS[2], KEYS[3]
-if redis.call('SISMEMBER', receipts, ARGV[1]) == 1 then return 1 end
+if redis.call('ZSCORE', receipts, ARGV[1]) then return 1 end
 for i = 5, #ARGV, 3 do
   if redis.sha1hex(redis.call('HGET', records, ARGV[i]) or '') ~= ARGV[i + 1] then return 0 end
 end
-redis.call('XADD', changes, 'MAXLEN', '~', ARGV[3], '*', 'keys', ARGV[4])
+local id = redis.call('XADD', changes, 'MAXLEN', '~', ARGV[3], '*', 'keys', ARGV[4])
 for i = 5, #ARGV, 3 do
   local key, value = ARGV[i], ARGV[i + 2]
   if value == '' then redis.call('HDEL', records, key) else redis.call('HSET', records, key, value) end
 end
-redis.call('SADD', receipts, ARGV[1])
-redis.call('SREM', receipts, ARGV[2])
+redis.call('ZADD', receipts, string.match(id, '%d+'), ARGV[1])
+redis.call('ZREM', receipts, ARGV[2])
+redis.call('ZREMRANGEBYRANK', receipts, 0, -100001)
 return 1
 """
 
@@ -45,14 +50,15 @@ class News(NamedTuple):
 class Remote:
     """Each method raises StoreError, which holds no password."""
 
-    def __init__(self, server: Server, timeout: float) -> None:
-        self._server = server
+    def __init__(self, server: Server, timeout: float, retries: int = 1) -> None:
+        self.server = server
         # One more try covers a connection that a restart has closed. Every command here may be sent twice.
-        options = {"socket_timeout": timeout, "socket_connect_timeout": timeout, "retry": Retry(NoBackoff(), 1)}
+        options = {"socket_timeout": timeout, "socket_connect_timeout": timeout, "retry": Retry(NoBackoff(), retries)}
         with self._talking():
             self._client: Any = redis.Redis.from_url(
                 server.client_url, **options, **server.credentials(), decode_responses=True, encoding_errors="replace"
             )
+        self.answered_at = 0.0
 
     def fetch(self, file: str, keys: Sequence[str]) -> dict[str, str | None]:
         with self._talking():
@@ -76,7 +82,7 @@ class Remote:
 
     def has_had(self, file: str, token: str) -> bool:
         with self._talking():
-            return bool(self._client.sismember(_key(file, ":receipts"), token))
+            return self._client.zscore(_key(file, ":receipts"), token) is not None
 
     def changes(self, file: str, cursor: str, limit: int) -> News | None:
         """What up to ``limit`` batches have changed since. None if the server does not know this cursor."""
@@ -101,6 +107,32 @@ class Remote:
                 return False
             return not self._client.xrange(stream, "-", cursor, 1) if cursor != START else True
 
+    @contextmanager
+    def turn(self, name: str, seconds: float) -> Iterator[None]:
+        """One machine at a time. The turn of one that has died ends with its lease."""
+        lock, is_over = self._client.lock(_key(name), _LEASE_SECONDS, thread_local=False), threading.Event()
+
+        def renew() -> None:
+            while not is_over.wait(_LEASE_SECONDS / 3):
+                with suppress(redis.RedisError):
+                    lock.reacquire()
+
+        with self._talking():
+            is_ours = lock.acquire(blocking_timeout=seconds)
+        if not is_ours:
+            raise StoreError(f"{self.server}: another machine is still {name.rpartition(':')[2]} after {seconds:g} s")
+        threading.Thread(target=renew, name="acc-guard", daemon=True).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            with suppress(redis.RedisError):
+                lock.release()
+
+    def ping(self) -> None:
+        with self._talking():
+            self._client.ping()
+
     def info(self) -> dict[str, Any]:
         """From INFO, since hosted servers forbid CONFIG."""
         with self._talking():
@@ -110,11 +142,12 @@ class Remote:
     def _talking(self) -> Iterator[None]:
         try:
             yield
+            self.answered_at = time.monotonic()
         except (redis.RedisError, OSError, ValueError, TypeError, ConfigError) as error:
-            cause = self._server.without_secrets(str(error)).rstrip(".")
+            cause = self.server.without_secrets(str(error)).rstrip(".")
             denied = (redis.AuthenticationError, redis.exceptions.NoPermissionError, ValueError, TypeError)
             is_lasting = isinstance(error, denied) or "CERTIFICATE_VERIFY_FAILED" in cause
-            raise (AccessError if is_lasting else StoreError)(f"{self._server}: {cause}") from None
+            raise (AccessError if is_lasting else StoreError)(f"{self.server}: {cause}") from None
 
 
 def _key(file: str, part: str = "") -> str:

@@ -19,6 +19,7 @@ from acc_guard._store.base import FILES, Store
 from acc_guard._store.database import make_folders
 from acc_guard._store.disk import DiskStore
 from acc_guard._store.shared import outbox
+from acc_guard._store.shared.locking import syncing
 
 if TYPE_CHECKING:
     from acc_guard._store.shared.remote import Remote
@@ -27,6 +28,9 @@ PATIENCE_SECONDS = 2.0
 """For fresh records, unless the server is known to be away."""
 _GATHER_SECONDS = 0.2
 _HISTORY_SECONDS = 30.0
+_AWAY_SECONDS = 30.0
+_BUSY_SECONDS = 10.0
+_IMPORTING_SECONDS = 600.0
 
 OnChange = Callable[[Store, Store, Set[str]], None]
 
@@ -47,16 +51,13 @@ class Replica:
         self._starting, self._syncing = threading.Lock(), threading.Lock()
         self._wanted, self._urgent, self._has_rules = threading.Event(), threading.Event(), threading.Event()
         self._waiters: list[tuple[threading.Event, bool]] = []
-        self._history_at = -_HISTORY_SECONDS
+        self._history_at = time.monotonic()
         self._has_warned = False
 
     @property
     def remote(self) -> "Remote":
-        if self._remote is None:
-            from acc_guard._store.shared.remote import Remote
-
-            self._remote = Remote(self.server, self._settings.timeout_seconds)
-        return self._remote
+        self._remote = remote = self._remote or self._connect(self._settings.timeout_seconds)
+        return remote
 
     @property
     def is_away(self) -> bool:
@@ -81,7 +82,10 @@ class Replica:
                     thread = threading.Thread(target=_work, args=(weakref.ref(self),), name="acc-guard", daemon=True)
                     with suppress(RuntimeError):  # At shutdown. What is written stays for the next process.
                         thread.start()
-                        self._has_rules.wait(0 if self.is_away else PATIENCE_SECONDS)
+                        if self.is_away:
+                            _unsent.add(self)  # Or a machine of short processes would never learn that it is back.
+                        else:
+                            self._wait(self._has_rules, PATIENCE_SECONDS)
                     self._thread = thread
 
     def written(self) -> None:
@@ -91,20 +95,41 @@ class Replica:
         if "multiprocessing.util" in sys.modules:
             _send_before_worker_ends()
 
-    def catch_up(self, seconds: float = PATIENCE_SECONDS, *, history: bool = False) -> None:
+    def catch_up(self, *, history: bool = False) -> None:
         """Wait for one whole round, though not for a server that is away."""
-        self.follow()
-        self._waiters.append((done := threading.Event(), history))
-        self._urgent.set()
-        self._wanted.set()
-        done.wait(0 if self.is_away else seconds)
+        done = self._ask_for_round(history)
+        if not self.is_away:
+            self._wait(done, PATIENCE_SECONDS)
+
+    def probe(self) -> None:
+        """Raises StoreError sooner than a round would."""
+        try:
+            self._connect(PATIENCE_SECONDS / (2 if self.is_away else 1), retries=0).ping()
+        except StoreError:
+            self._note_away()
+            raise
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """For taking in a file: two machines that did so apart would each count what it holds. Raises StoreError."""
+        self.probe()
+        with self.remote.turn("importing", _IMPORTING_SECONDS):
+            self.sync()
+            try:
+                yield
+            finally:
+                with suppress(StoreError):  # It stays in the outbox.
+                    self.sync(history=False)
 
     def sync(self, *, history: bool = True, wait: bool = True) -> None:
         """One round, now. Raises StoreError. Without ``wait`` it is left to a process that is at it already."""
-        from acc_guard._store.shared.exchange import Exchange
+        with _importing:
+            from acc_guard._store.shared.exchange import Exchange
 
-        with self._syncing, self._turn(wait) as is_ours:
+        with self._syncing, syncing(self.folder, _BUSY_SECONDS if wait else 0) as is_ours:
             if not is_ours:
+                if wait:
+                    raise StoreError(f"{self.folder}: another process has been syncing it for {_BUSY_SECONDS:g} s")
                 return
             try:
                 records, episodes = (Exchange(*file, self.remote) for file in zip(FILES, self._files, strict=True))
@@ -123,12 +148,36 @@ class Replica:
 
     def close(self) -> None:
         """Send what is waiting, if the server is there."""
-        if self in _unsent:
-            self.catch_up(self._settings.timeout_seconds)
+        if self in _unsent and not self._was_away_lately():
+            self._wait(self._ask_for_round(), PATIENCE_SECONDS if self.is_away else self._settings.timeout_seconds)
         if self._thread is None:
             self._remote = None
         for file in self._files:
             file.close()
+
+    def _connect(self, timeout: float, retries: int = 1) -> "Remote":
+        with _importing:
+            from acc_guard._store.shared.remote import Remote
+
+        return Remote(self.server, timeout, retries)
+
+    def _ask_for_round(self, history: bool = False) -> threading.Event:
+        self.follow()
+        self._waiters.append((done := threading.Event(), history))
+        self._urgent.set()
+        self._wanted.set()
+        return done
+
+    def _wait(self, done: threading.Event, seconds: float) -> None:
+        """A server that is silent all that time is away. This process may end before a timeout says so."""
+        started = time.monotonic()
+        if not done.wait(seconds) and (remote := self._remote) and remote.answered_at < started:
+            self._note_away()
+
+    def _was_away_lately(self) -> bool:
+        with suppress(OSError):
+            return 0 <= time.time() - (self.folder / "away").stat().st_mtime < _AWAY_SECONDS
+        return False
 
     def _round(self) -> None:
         waiters, self._waiters = self._waiters, []
@@ -156,35 +205,10 @@ class Replica:
 
     def _note_away(self) -> None:
         with suppress(OSError, StoreError):
+            make_folders(self.folder, self.folder)
             (self.folder / "away").touch()
             if self._files[1].select(outbox.ANY_WAITING) and (dropped := self._files[1].transact(outbox.bound)):
                 log.debug("%s episodes stay on this machine, since too many are waiting.", dropped)
-
-    @contextmanager
-    def _turn(self, wait: bool) -> Iterator[bool]:
-        """One process of a machine at a time. The lock is a process's own, so a fork does not inherit it."""
-        try:
-            make_folders(self.folder, self.folder)
-            descriptor = os.open(self.folder / "syncing", os.O_CREAT | os.O_WRONLY, 0o600)
-        except OSError as error:
-            raise StoreError(f"{self.folder}: {error.strerror}") from None
-        try:
-            yield _lock(descriptor, wait)
-        finally:
-            os.close(descriptor)
-
-
-def _lock(descriptor: int, wait: bool) -> bool:
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            fcntl.lockf(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except (BlockingIOError, PermissionError):
-            return False
-        except OSError:
-            pass  # Without locks a copy can lag by a round, but no count is lost.
-    return True
 
 
 def _work(owner: "weakref.ref[Replica]") -> None:
@@ -202,6 +226,8 @@ _replicas: "weakref.WeakSet[Replica]" = weakref.WeakSet()
 _unsent: set[Replica] = set()
 """These outlive a guard that was dropped, until their changes are sent."""
 _workers: set[int] = set()
+_importing = threading.RLock()
+"""A fork in the middle of the thread's import would leave the child with half a module."""
 
 
 @atexit.register
@@ -220,10 +246,13 @@ def _send_before_worker_ends() -> None:
 
 
 def _leave_thread_to_parent() -> None:
+    _importing.release()
     _unsent.clear()
     for replica in list(_replicas):
         replica._start_afresh()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_thread_to_parent)
+    os.register_at_fork(
+        before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_leave_thread_to_parent
+    )
