@@ -10,6 +10,8 @@ from typing import Any
 from acc_guard._config.settings import Learning
 from acc_guard._failures.redact import is_secret_name, printable, redact
 from acc_guard._failures.signature import mask
+from acc_guard._healing.effects.names import words_of
+from acc_guard._healing.effects.steps import table
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.repair import apply
 from acc_guard._healing.tool import Tool
@@ -20,6 +22,11 @@ from acc_guard._records.report import Tally
 _MAX_STORED = 200
 _MAX_SHOWN = 60
 _HIDDEN = "[redacted]"
+_MEASURES = table("""
+    budget buffer bytes capacity chars characters count deadline delay depth duration height interval len length limit
+    lines max maximum memory millis milliseconds min minimum ms offset port rate rows seconds secs size threshold
+    timeout tokens ttl wait width
+""")
 
 
 class KnownFixes:
@@ -168,16 +175,20 @@ def _value(value: Any, known: Arguments, *, secret: bool) -> tuple[Any, bool]:
 def as_shown(change: Change) -> Change:
     if change.op not in VALUE_CHANGES:
         return replace(change, name=_short(change.name))
-    return replace(change, name=_short(change.name), value=_masked(change.value), old=_masked(change.old))
+    value, old = (_masked(each, change.name) for each in (change.value, change.old))
+    return replace(change, name=_short(change.name), value=value, old=old)
 
 
-def _masked(value: Any) -> Any:
+def _masked(value: Any, name: str) -> Any:
     if isinstance(value, list | dict):
         value = json.dumps(value, ensure_ascii=False)
     if isinstance(value, str):
         return _short(mask(redact(value)))
-    # A small number is a limit or a choice; a long one identifies something.
-    return value if not isinstance(value, int | float) or abs(value) < 10_000 else mask(str(value))
+    if not isinstance(value, int | float) or abs(value) < 10_000:
+        return value
+    # A long number that measures nothing may be somebody's account or chat.
+    words = words_of(name)
+    return value if _MEASURES.intersection(words) and "id" not in words else mask(str(value))
 
 
 def _short(text: str) -> str:

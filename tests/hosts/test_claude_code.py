@@ -20,6 +20,7 @@ from tests.support.agents import call
 FALSE = "Done. I saved the report to out/report.csv."
 PUSH = {"command": "git push origin main"}
 TIMED_OUT = "Exit code 128\nerror: RPC failed; curl 28 Operation timed out"
+TOO_SLOW = "Command timed out after 2m 0s"
 REJECTED = "Exit code 22\ncurl: (22) The requested URL returned error: 401"
 
 
@@ -357,3 +358,12 @@ def test_work_of_an_earlier_turn_may_be_told_again(session, tmp_path):
     session.write("user", [{"tool_use_id": "1", "type": "tool_result", "content": "ok"}])
     session.write("user", "What did you do?")
     assert session.stop("I created rep.py in the last turn.") == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"), [("timeout", "600000"), ("maxOutputBytes", "600000"), ("chat_id", '"<n>"'), ("to", '"<n>"')]
+)
+def test_a_hint_shows_a_long_number_that_is_a_measure(session, name, shown):
+    session.fails({"command": "npm test"}, TOO_SLOW)
+    session.succeeds({"command": "npm test", name: 600_000})
+    assert f"set `{name}` to {shown}." in session.fails({"command": "npm test"}, TOO_SLOW)
