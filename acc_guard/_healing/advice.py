@@ -60,7 +60,7 @@ def stopped(tool: str, stop: Stop, failure: Failure, stakes: Stakes) -> Escalati
 
 
 def closed(escalation: Escalation) -> Escalation:
-    return replace(escalation, reason="It keeps failing in the same way, and is now closed for this task.")
+    return replace(escalation, reason="It keeps failing in the same way, and is now closed for this task.", hint=None)
 
 
 def barred(tool: str, bar: Bar, now: float) -> Escalation:

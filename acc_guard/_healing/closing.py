@@ -6,7 +6,7 @@ from functools import partial
 from acc_guard import _clock
 from acc_guard._failures import inert
 from acc_guard._faults import log
-from acc_guard._healing import advice, passing
+from acc_guard._healing import advice, passing, rules
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.commands import Flow
 from acc_guard._healing.gate import would_refuse
@@ -17,10 +17,11 @@ from acc_guard._healing.lessons import Miss
 from acc_guard._healing.loops import UNKNOWN_TOOL, Bar
 from acc_guard._healing.outcome import Ending, Outcome
 from acc_guard._healing.parameters import Arguments
-from acc_guard._healing.policy import CHECK_FAILED
+from acc_guard._healing.policy import CHECK_FAILED, Stop
 from acc_guard._healing.recovery import Stopped
+from acc_guard._healing.repair import apply
 from acc_guard._records.escalation import Escalation
-from acc_guard._records.fix import Fix
+from acc_guard._records.fix import LOSSLESS, VALUE_CHANGES, Fix
 from acc_guard._records.report import Report
 
 _MAX_QUOTED = 600
@@ -50,6 +51,11 @@ def succeed(call: GuardedCall, outcome: Outcome) -> Flow[Ending]:
 
 def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: str | None) -> Flow[Ending]:
     trial, history, limits = stopped.trial, call.history, call.settings.loops
+    if stopped.why in (*advice.HOLDS, Stop.HELD):
+        # Any hint says to call again, which must not stand beside "do not repeat this call".
+        hint = withheld = None
+    elif hint and (yield from _leads_to_refusal(call, hint)):
+        hint = None
     # An inner call has escalated and been stored. Unless we did more, this layer only passes that on.
     inner = trial.inner if len(history.attempts) == 1 else None
     escalation = (inner and inner.escalation) or replace(
@@ -112,6 +118,16 @@ def save_tallies(call: GuardedCall) -> Flow[None]:
     tallies, call.history.tallies = tuple(call.history.tallies), []
     if tallies:
         yield from call.io("recording a fix", partial(call.healer.memory.save, Report(tallies=tallies)))
+
+
+def _leads_to_refusal(call: GuardedCall, hint: Fix) -> Flow[bool]:
+    changed = apply(hint.changes, call.history.sent) if hint.ops <= LOSSLESS | VALUE_CHANGES else None
+    if changed is None:
+        return False
+    loops = call.task.loops
+    return bool(loops.holds_any and loops.held(call.write_keys(changed))) or (
+        yield from rules.would_block(call, changed)
+    )
 
 
 def _informed(call: GuardedCall, ending: Ending) -> Ending:

@@ -91,7 +91,7 @@ class LoopWatch:
             self.streaks[streak] += self._is_new_reply(streak, batch)
             if self.streaks[streak] < settings.close_after:
                 return False
-            self.closed[tool] = Bar(bar.failure, bar.next_action, bar.hint, closed=True)
+            self.closed[tool] = Bar(bar.failure, bar.next_action, closed=True)
             return True
 
     def succeeded(self, tool: str, call: str, stakes: Stakes) -> None:

@@ -20,7 +20,7 @@ def enforce(call: GuardedCall) -> Flow[tuple[Watch, Rule] | None]:
     for ruler in call.rulers:
         watch = ruler.watch
         if _clock.current.monotonic() >= watch.stale_at:
-            yield from call.io("reading the rules", watch.refresh)
+            yield from _refresh(call, watch)
         if watch.tools:
             broken += [(watch, rule) for rule in broken_by(call, watch, call.history.step, call.target.arguments)]
     for watch, rule in broken:
@@ -42,6 +42,18 @@ def forbids(call: GuardedCall, step: Step) -> bool:
     return any(
         is_blocking(rule) for ruler in call.rulers for rule in broken_by(call, ruler.watch, step, step.arguments)
     )
+
+
+def would_block(call: GuardedCall, arguments: Arguments) -> Flow[bool]:
+    """For a call that is only thought of. A layer that only watches has not read the rules yet."""
+    for ruler in call.rulers:
+        if _clock.current.monotonic() >= ruler.watch.stale_at:
+            yield from _refresh(call, ruler.watch)
+    return forbids(call, Step("call", "", arguments))
+
+
+def _refresh(call: GuardedCall, watch: Watch) -> Flow[None]:
+    yield from call.io("reading the rules", watch.refresh)
 
 
 def broken_by(call: GuardedCall, watch: Watch, step: Step, arguments: Arguments) -> list[Rule]:

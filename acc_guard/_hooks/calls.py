@@ -50,7 +50,7 @@ class ObservedCall(Target):
         return {name: value for name, value in self.arguments.items() if name not in self._limits}
 
     def as_received(self, arguments: Arguments) -> Arguments:
-        return self._whole
+        return {name: value for name, value in self._whole.items() if name not in self.arguments} | dict(arguments)
 
     def to_remember(self, arguments: Arguments) -> Arguments:
         return saved.storable(arguments, self.private(self._whole), self.salt)

@@ -367,3 +367,17 @@ def test_a_hint_shows_a_long_number_that_is_a_measure(session, name, shown):
     session.fails({"command": "npm test"}, TOO_SLOW)
     session.succeeds({"command": "npm test", name: 600_000})
     assert f"set `{name}` to {shown}." in session.fails({"command": "npm test"}, TOO_SLOW)
+
+
+def test_no_hint_leads_to_a_refusal(session, cli):
+    tests, longer = {"command": "npm test"}, {"command": "npm test", "timeout": 600_000}
+    session.fails(tests, TOO_SLOW)
+    session.succeeds(longer)
+    held = session.fails(PUSH, TOO_SLOW)
+    assert ("Do not repeat this call" in held, "Hint" in held) == (True, False)
+    told = [session.fails(tests, TOO_SLOW) for _ in range(9)]
+    assert [("Hint" in text, "closed" in text) for text in (told[0], told[-1])] == [(True, False), (False, True)]
+    assert "Hint" not in session.before(longer)["permissionDecisionReason"]
+    session.send("UserPromptSubmit", prompt="Go on.")
+    cli.json("rules", "add", "Keep to the time limit.", "--block", "--tool", "Bash", "--argument", "timeout")
+    assert "Hint" not in session.fails(tests, TOO_SLOW)
