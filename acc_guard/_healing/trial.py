@@ -68,6 +68,8 @@ def _reach(trouble: Trouble, failure: Failure, tool: Tool, arguments: Arguments)
     """The error speaks of one request. The call as a whole may have got further, or not as far."""
     if trouble.invalid:
         return Reach.REJECTED
+    if failure.reach is Reach.UNKNOWN:
+        return Reach.OTHER if effects.stays_local(tool.name, arguments) else Reach.UNKNOWN
     if effects.is_check(tool.name, arguments):
         return Reach.OTHER
     if failure.reach is Reach.REJECTED and (effects.has_several_steps(arguments) or carries_data(trouble.evidence)):

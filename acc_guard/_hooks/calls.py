@@ -19,6 +19,7 @@ from acc_guard._hooks.site import Site
 from acc_guard._records.failure import Category
 
 _ASK = "`{}` is declared destructive in acc-guard's settings, so a person must approve this call."
+_TO_LIFT = " To run it again, ask the user: their next message lifts the hold."
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -70,7 +71,8 @@ def before(site: Site, core: Core, target: ObservedCall) -> Decision:
         ending = drive(admit(call))
     if ending is None or ending.escalation is None:
         return Decision(question=next(iter(questions), None), notes="\n".join(call.history.notes))
-    return Decision(refusal=ending.text, last_words=advice.final_answer(ending.escalation) if ending.ends_run else None)
+    refusal = ending.text + (_TO_LIFT if ending.holds else "")
+    return Decision(refusal=refusal, last_words=advice.final_answer(ending.escalation) if ending.ends_run else None)
 
 
 def after(site: Site, core: Core, target: ObservedCall) -> str:

@@ -381,3 +381,61 @@ def test_no_hint_leads_to_a_refusal(session, cli):
     session.send("UserPromptSubmit", prompt="Go on.")
     cli.json("rules", "add", "Keep to the time limit.", "--block", "--tool", "Bash", "--argument", "timeout")
     assert "Hint" not in session.fails(tests, TOO_SLOW)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "npm install",
+        "cd web && npm ci 2>&1 | tail -n 5",
+        "yarn",
+        "pip install -r requirements.txt",
+        "source .venv/bin/activate && python -m pip install -e '.[test]' && pytest -q tests/test_deploy.py",
+        "uv sync",
+        "sudo apt-get update && sudo apt-get install -y jq",
+        "docker build .",
+        "docker compose build --no-cache web",
+        "cargo build --release",
+        "make test -j 4 -C web V=1 > out.log",
+    ],
+)
+def test_an_install_or_a_local_build_may_be_given_more_time(session, command):
+    assert "Do not repeat" not in session.fails({"command": command}, TOO_SLOW)
+    assert not session.denies({"command": command, "timeout": 600_000})
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "npm publish",
+        "npm install && npm publish",
+        "npm install & ./pay.sh",
+        "npm ci && npm run build:deploy",
+        "npm run build-and-publish",
+        "source deploy.sh && npm install",
+        "./scripts/npm install",
+        "npm run build -- --publish always",
+        "yarn deploy",
+        "yarn --cwd web publish",
+        "helm install shop ./chart",
+        "ssh prod npm install",
+        "docker build --push -t shop .",
+        "docker buildx build -o type=registry .",
+        "docker buildx build --output=type=registry .",
+        "docker build $FLAGS .",
+        "docker compose build --push",
+        "make",
+        "make install",
+        "make build announce",
+        "mvn verify deploy",
+        "./gradlew build publishToSonatype",
+    ],
+)
+def test_what_may_publish_is_held_and_the_refusal_says_how_to_go_on(session, command):
+    session.fails({"command": command}, TOO_SLOW)
+    refusal = session.before({"command": command, "timeout": 600_000})["permissionDecisionReason"]
+    assert refusal.endswith("ask the user: their next message lifts the hold.")
+
+
+def test_a_tool_that_only_stores_an_install_command_is_held(session):
+    assert "Do not repeat" in session.fails({"command": "npm ci"}, TOO_SLOW, "mcp__ci__create_job")

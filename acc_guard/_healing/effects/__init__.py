@@ -7,12 +7,12 @@ and whatever cannot be judged stops a call from counting as a read.
 from collections.abc import Mapping
 
 from acc_guard._healing.effects.arguments import evidence
-from acc_guard._healing.effects.checks import is_check
+from acc_guard._healing.effects.checks import is_check, stays_local
 from acc_guard._healing.effects.names import is_runner, of_name, words_of
 from acc_guard._healing.effects.steps import overall
 from acc_guard._records.effect import Effect
 
-__all__ = ["has_several_steps", "infer", "is_check", "is_general", "of_name"]
+__all__ = ["has_several_steps", "infer", "is_check", "is_general", "of_name", "stays_local"]
 
 _GENERAL = frozenset({"api", "browser", "call", "click", "computer", "execute", "http", "request", "run", "submit"})
 
