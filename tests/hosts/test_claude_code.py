@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +16,7 @@ from claude_agent_sdk import types
 from acc_guard import Guard
 from acc_guard.integrations.claude_code._hook import HANDLERS
 from tests.hosts import shop
-from tests.hosts.drivers import ClaudeCode
+from tests.hosts.drivers import ROOT, ClaudeCode
 from tests.support.agents import call
 
 FALSE = "Done. I saved the report to out/report.csv."
@@ -439,3 +441,14 @@ def test_what_may_publish_is_held_and_the_refusal_says_how_to_go_on(session, com
 
 def test_a_tool_that_only_stores_an_install_command_is_held(session):
     assert "Do not repeat" in session.fails({"command": "npm ci"}, TOO_SLOW, "mcp__ci__create_job")
+
+
+def test_the_documented_rule_denies_every_forced_push_and_no_other(session, cli):
+    page = (ROOT / "docs" / "claude-code.md").read_text("utf-8").replace("\\\n", "")
+    cli.json(*shlex.split(re.search(r'(?m)^acc-guard (rules add "Never force.*)', page)[1]))
+    forced = ["git push --force", "git push -f", "cd x && git push --force", "git push -uf origin a; ls"]
+    forced += ["git -C x push origin main --force", "git push origin +main", "bash -c 'git push -f'"]
+    others = ["git push --force-with-lease", "git push --force-with-lease=main --force-if-includes", "git push"]
+    others += ["git push --follow-tags origin bug-fix", "git push && rm -f a", "git add -f push", "git push -u o a"]
+    denied = [line for line in (*forced, *others) if Session(cli, session.folder, line).denies({"command": line})]
+    assert denied == forced
