@@ -66,7 +66,8 @@ def check_done(
         evidence = _evidence(core, task, calls, of_part=of_part) if task and calls else Evidence(core.workspace)
         judgement = Judgement(answer, evidence, contract, fetch_urls=core.settings.checks.fetch_urls)
         read.append((answer, judgement))
-        yield from judgement.findings()
+        # The advice to open a task is for a caller who has none.
+        yield from (each for each in judgement.findings() if task is None or each.code != "no_task")
 
     findings = findings_of(find)
     if not read:

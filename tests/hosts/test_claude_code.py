@@ -452,3 +452,9 @@ def test_the_documented_rule_denies_every_forced_push_and_no_other(session, cli)
     others += ["git push --follow-tags origin bug-fix", "git push && rm -f a", "git add -f push", "git push -u o a"]
     denied = [line for line in (*forced, *others) if Session(cli, session.folder, line).denies({"command": line})]
     assert denied == forced
+
+
+def test_an_unverified_answer_gets_no_advice_about_the_python_api(session, caplog):
+    replies = [session.stop(FALSE, written=False) for _ in range(3)]
+    assert "Unverified" in replies[2]["systemMessage"]
+    assert ("file_missing" in caplog.text, "no_task" in caplog.text) == (True, False)
