@@ -6,7 +6,7 @@ import os
 import stat
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import IO, Any, Self
@@ -21,6 +21,8 @@ CHUNK = 1 << 18
 _GZIP = b"\x1f\x8b"
 # The second opens a skippable frame, which parallel compressors put first.
 _ZSTD = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
+_DAMAGED = "the compressed data is cut off or damaged"
+_ZSTD_STEP = 128  # Four bytes can stand for 128 KB, so a step gives at most 4 MB.
 
 
 class Unreadable(InputError):
@@ -125,13 +127,11 @@ class Source:
         self._text = raw = _Buffered(self._take)
         stream: Any = raw
         if raw.peek(2) == _GZIP:
-            self._text = self._inflated(
-                gzip.GzipFile(fileobj=stream, mode="rb"), EOFError, gzip.BadGzipFile, zlib.error
-            )
+            file = gzip.GzipFile(fileobj=stream, mode="rb")
+            self._text = self._inflated(iter(lambda: file.read1(CHUNK), b""), EOFError, gzip.BadGzipFile, zlib.error)
         elif raw.peek(4) in _ZSTD:
             module = zstandard(self.path)
-            reader = module.ZstdDecompressor().stream_reader(stream, read_across_frames=True)
-            self._text = self._inflated(reader, module.ZstdError)
+            self._text = self._inflated(_zstd_pieces(module, raw), EOFError, module.ZstdError)
         self.compressed = self._text is not raw
         if (encoding := encoding_of(self._text.peek(4))) != "utf-8-sig":
             self._text = _transcoded(self._text, encoding)
@@ -145,20 +145,38 @@ class Source:
         self._taken += len(data)
         return data
 
-    def _inflated(self, reader: Any, *faults: type[Exception]) -> _Buffered:
-        ended = False
+    def _inflated(self, pieces: Iterator[bytes], *faults: type[Exception]) -> _Buffered:
+        """Piece by piece, so that a fault loses nothing that came before it."""
+        ready, has_begun, has_ended = bytearray(), False, False
 
         def read(size: int) -> bytes:
-            nonlocal ended
+            nonlocal has_begun, has_ended
             try:
-                # One step at a time, so that a fault loses nothing that came before it.
-                return b"" if ended else bytes(reader.read1(size))
+                if not (ready or has_ended):
+                    ready.extend(next(pieces, b""))
             except faults:
-                ended = True
-                self.pass_over(0, "the compressed data is cut off or damaged; the rest is skipped")
-                return b""
+                if not has_begun:
+                    raise Unreadable(self.path, _DAMAGED) from None
+                has_ended = True
+                self.pass_over(0, f"{_DAMAGED}; the rest is skipped")
+            has_begun = True
+            data = bytes(ready[:size])
+            del ready[:size]
+            return data
 
         return _Buffered(read)
+
+
+def _zstd_pieces(module: ModuleType, raw: _Buffered) -> Iterator[bytes]:
+    """The library's own stream takes a frame that is cut off for a whole one."""
+    decompressor, frame, data = module.ZstdDecompressor(), None, b""
+    while data := data or raw.read(_ZSTD_STEP):
+        frame = frame or decompressor.decompressobj()
+        if piece := frame.decompress(data):
+            yield piece
+        frame, data = (None, frame.unused_data) if frame.eof else (frame, b"")
+    if frame:
+        raise EOFError
 
 
 def _transcoded(stream: _Buffered, encoding: str) -> _Buffered:

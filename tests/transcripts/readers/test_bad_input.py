@@ -153,3 +153,12 @@ def test_a_terminal_gets_a_bar(log, monkeypatch):
         list(reading.entries(path, progress))
     assert "Mining" in terminal.getvalue()
     assert "/1.0 MB" in terminal.getvalue()
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, zstandard.compress])
+def test_compressed_data_that_is_cut_off_is_never_taken_for_whole(pack, log):
+    cut = pack(AFTER)[:10]
+    with pytest.raises(InputError, match="cut off or damaged"):
+        read(log, cut)
+    reason = "the compressed data is cut off or damaged; the rest is skipped"
+    assert read(log, pack(BEFORE + AFTER) + cut) == (PAIRED, [("", reason)])
