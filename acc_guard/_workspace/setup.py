@@ -13,9 +13,12 @@ from acc_guard._patterns import keys
 from acc_guard._patterns.haul import Haul
 from acc_guard._patterns.ledger import Ledger
 from acc_guard._textfile import decode_prose
+from acc_guard._transcripts import marks
 from acc_guard._workspace import event_log, self_heal_log
 from acc_guard._workspace.editing import content
 from acc_guard._workspace.importing.finding import files_in
+from acc_guard._workspace.importing.reading import Batch
+from acc_guard._workspace.importing.storing import store
 from acc_guard._workspace.sync import EVENTS, NOTEBOOK, STATE
 from acc_guard._workspace.writing import replace_file
 
@@ -56,16 +59,33 @@ def prepare(places: Places, ledger: Ledger, *, has_store: bool) -> list[Path]:
     return made
 
 
-def worth_importing(places: Places) -> list[Path]:
-    """Other systems' files that a sync does not take in."""
-    found: list[Path] = []
+def worth_importing(places: Places, ledger: Ledger) -> list[Path]:
+    """Other systems' files that a sync does not take in, and no import has."""
+    found: dict[Path, list[tuple[Path, bool]]] = {}
     with suppress(InputError):  # It is only advice, and `import` names the trouble.
         for path, is_learning in files_in(places.workspace):
-            if is_learning:
-                found.append(next((up for up in path.parents if up.name == ".learnings"), path))
-            elif _has_foreign_entries(path, places):
-                found.append(path)
-    return list(dict.fromkeys(found))
+            if is_learning or _has_foreign_entries(path, places):
+                folders = (up for up in path.parents if is_learning and up.name == ".learnings")
+                found.setdefault(next(folders, path), []).append((path, is_learning))
+    return [path for path, files in found.items() if _holds_news(files, places, ledger)]
+
+
+def is_openclaws(workspace: Path) -> bool:
+    signs = ("SOUL.md", "HEARTBEAT.md", ".openclaw", "../openclaw.json")
+    return any(os.path.lexists(workspace / sign) for sign in signs)
+
+
+def _holds_news(files: list[tuple[Path, bool]], places: Places, ledger: Ledger) -> bool:
+    batch = Batch(agent=places.agent, now=_clock.current.now(), revives=False)
+    try:
+        batch.add_files(files)
+    except InputError:
+        return True
+    mined = marks.since(ledger.records)
+    return any(
+        receipt.mined_until not in (None, mined) or any(fate in ("added", "merged") for fate, _ in +receipt.fates)
+        for receipt in (store(source, ledger, dry_run=True) for source in batch.sources)
+    )
 
 
 def _has_foreign_entries(path: Path, places: Places) -> bool:

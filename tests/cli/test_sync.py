@@ -255,12 +255,26 @@ def test_init_does_not_hide_the_settings_in_pyproject(cli):
 def test_init_names_what_is_worth_importing_and_none_of_its_own_files(cli, tools):
     for name in (".learnings/ERRORS.md", ".learnings/LEARNINGS.md", "skills/a b/.learnings/ERRORS.md"):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text("# Errors\n")
+        Path(name).write_text(f"# Errors\n\n## [ERR-20260301-001] upload\n\n### Summary\nIt failed in {name}.\n")
     cli.json("event", "ours")
     cli.json("init")
     assert cli.json("init")["importable"] == [str(Path(n).absolute()) for n in (".learnings", "skills/a b/.learnings")]
     assert "acc-guard import '" in cli("init").out
     events = Path("memory/brain-events.jsonl").absolute()
     writing.append_lines(events, '{"ts": "2026-03-01T00:00:00Z", "type": "acc", "event": "analysis"}')
-    writing.append_lines(LOG, "## Self-heal: by hand")
+    writing.append_lines(LOG, "## Self-heal: by hand\n- Signal: 429 Too Many Requests\n- Outcome: success")
     assert cli.json("init")["importable"][2:] == [str(events), str(LOG.absolute())]
+    cli.json("import")
+    assert cli.json("init")["importable"] == []
+    writing.append_lines(events, '{"ts": "2026-03-02T00:00:00Z", "type": "acc", "event": "analysis"}')
+    assert cli.json("init")["importable"] == [str(events)]
+
+
+def test_init_advises_the_plugin_in_an_openclaw_workspace(cli):
+    assert "@self_heal" in cli("init").out
+    Path("MEMORY.md").touch()
+    assert ("acc-guard install openclaw" in (out := cli("init").out), "@self_heal" in out) == (True, True)
+    Path("SOUL.md").touch()
+    assert ("acc-guard install openclaw" in (out := cli("init").out), "@self_heal" in out) == (True, False)
+    Path("skills/acc-guard").mkdir(parents=True)
+    assert "install openclaw" not in cli("init").out

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from acc_guard._cli.commands import schedule, sync
@@ -32,13 +33,15 @@ def run(context: Context, arguments: Namespace) -> Json:
         **sync.synced(context),
         "store": places.store_name,
         "created": list(map(str, created)),
-        "importable": list(map(str, setup.worth_importing(places))),
+        "importable": list(map(str, setup.worth_importing(places, context.ledger))),
         "schedule": arguments.with_cron and schedule.scheduled(context, arguments.with_cron, "install"),
     }
     return sync.unless_failed(result, show, as_json=arguments.json)
 
 
 def show(screen: Screen, result: Json) -> None:
+    from acc_guard._workspace.setup import is_openclaws
+
     sync.show(screen, result)
     for path in result["created"]:
         screen.field("created", path, whole=True)
@@ -47,7 +50,12 @@ def show(screen: Screen, result: Json) -> None:
     screen.heading("Next")
     for path in result["importable"]:
         screen.field("Import", f"acc-guard import {shlex.quote(path)}", whole=True)
-    screen.field("Guard", "Put @self_heal on your tools, or add GuardMiddleware to your agent.")
+    is_sure = is_openclaws(workspace := Path(result["workspace"]))
+    # Other agents keep a MEMORY.md too.
+    if (is_sure or (workspace / "MEMORY.md").exists()) and not (workspace / "skills" / "acc-guard").is_dir():
+        screen.field("In OpenClaw", f"acc-guard install openclaw --workspace {shlex.quote(str(workspace))}", whole=True)
+    if not is_sure:
+        screen.field("In Python", "Put @self_heal on your tools, or add GuardMiddleware to your agent.")
     screen.field("Or log", 'acc-guard log --pattern NAME --mitigation "what to do instead"', whole=True)
     if not result["schedule"]:
         screen.field(
