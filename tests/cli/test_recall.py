@@ -39,7 +39,7 @@ def test_no_hit_is_no_fault(cli, notes):
 
 
 def test_an_empty_workspace_gets_no_store(cli, tmp_path):
-    assert cli.json("recall", ERROR) == {"files_indexed": 0, "hits": [], "passed_over": []}
+    assert cli.json("recall", ERROR) == {"lessons": [], "fixes": [], "files_indexed": 0, "hits": [], "passed_over": []}
     assert not (tmp_path / ".acc-guard").exists()
 
 
@@ -93,3 +93,22 @@ def test_a_retraction_is_shown_beside_the_advice_that_it_takes_back(cli, tmp_pat
         (f"{ERROR}. ... WAL did not help.", False),
         (f"{ERROR} Fix: use WAL", False),
     ]
+
+
+def test_a_fix_in_the_store_is_shown_until_it_is_revoked(cli):
+    @self_heal(guard=(guard := Guard()))
+    def post(channel):
+        if channel != "general":
+            raise ValueError(f"invalid channel name {channel} in this workspace")
+
+    with guard.task("Post"):
+        with pytest.raises(ValueError, match="invalid"):
+            post("genral")
+        post("general")
+    error = "ValueError: invalid channel name genral in this workspace"
+    [fix] = cli.json("recall", error)["fixes"]
+    assert (fix["tool"], fix["description"]) == ("post", 'change `channel` from "genral" to "general"')
+    assert (fix["id"] in (out := cli("recall", error).out), "nothing to search" in out) == (True, False)
+    assert cli.json("recall", ERROR)["fixes"] == []
+    cli.json("fixes", "revoke", fix["id"])
+    assert cli.json("recall", error)["fixes"] == []

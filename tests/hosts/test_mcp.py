@@ -15,7 +15,7 @@ from mcp.types import CallToolResult, ListToolsResult, TextContent, Tool, ToolAn
 from acc_guard import ConfigError, Guard, self_heal
 from acc_guard.integrations.mcp import guard_server
 from tests.hosts import shop
-from tests.hosts.drivers import proxied
+from tests.hosts.drivers import ROOT, proxied
 from tests.support.service import HANG
 
 
@@ -202,7 +202,8 @@ def test_the_guards_own_tools(tmp_path):
         "`ModuleNotFoundError: No module named 'yaml'` was fixed by pip install pyyaml.\n"
     )
     Guard(workspace=tmp_path).memory.add("Invoices go out on the 5th.")
-    server = StdioServerParameters(command=sys.executable, args=["-m", "acc_guard", "mcp", "serve"], cwd=tmp_path)
+    words = ["-m", "acc_guard", "mcp", "serve"]
+    server = StdioServerParameters(command=sys.executable, args=words, cwd=tmp_path, env={"PYTHONPATH": str(ROOT)})
     *results, bad = talk(
         server,
         ("recall", {"error": "ModuleNotFoundError: No module named 'yaml'"}),
@@ -215,6 +216,7 @@ def test_the_guards_own_tools(tmp_path):
     )
     recalled, logged, found, *verdicts = (result.structured_content for result in results)
     assert "pip install pyyaml" in recalled["hits"][0]["text"]
+    assert (recalled["fixes"], recalled["lessons"]) == ([], [])
     assert (logged["pattern"], logged["count"]) == ("wrong_currency", 1)
     assert found["hits"][0]["text"] == "Invoices go out on the 5th."
     assert [(verdict["ok"], bool(verdict["findings"])) for verdict in verdicts] == [(False, True)] * 3

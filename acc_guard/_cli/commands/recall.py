@@ -25,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
+    from acc_guard._cli.known import known_about
     from acc_guard._config.sources import load_settings
     from acc_guard._failures.classify import classify
     from acc_guard._workspace import evidence
@@ -34,6 +35,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     refreshed = evidence.refresh(places.workspace, places.store, load_settings(places.workspace, places.agent, None))
     hits = evidence.recall(places.workspace, places.store, failure, min(arguments.limit, _MAX_HITS))
     return {
+        **known_about(failure, context.ledger, arguments.limit),
         "files_indexed": refreshed.files,
         "hits": views.of_recalled(hits),
         "passed_over": [skip._asdict() for skip in refreshed.skipped],
@@ -44,9 +46,15 @@ def show(screen: Screen, result: Json) -> None:
     from acc_guard._failures import inert
 
     hits, files, skipped = result["hits"], result["files_indexed"], result["passed_over"]
-    if not files:
+    if is_known := result["fixes"] or result["lessons"]:
+        screen.heading("In the store")
+    for fix in result["fixes"]:
+        screen.say(f"Fix {fix['id']} for `{fix['tool']}` ({fix['status']}): {fix['description']}", indent=2)
+    for lesson in result["lessons"]:
+        screen.say(f"Lesson: {lesson}", indent=2)
+    if not (files or is_known):
         screen.say("There is nothing to search: no text file lies under the setting evidence.roots.")
-    elif not any(hit["best"] for hit in hits):
+    elif not (is_known or any(hit["best"] for hit in hits)):
         screen.say(f"No earlier fix found in {wording.number(files, 'file')}.")
     for hit in hits:
         kind = "best fix" if hit["best"] else "fix" if hit["has_fix"] else "related"

@@ -11,6 +11,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from acc_guard._cli import views
+from acc_guard._cli.known import known_about
 from acc_guard._config.places import Places
 from acc_guard._errors import GuardError, InputError
 from acc_guard._failures import inert
@@ -42,13 +43,11 @@ def server_for(places: Places) -> MCPServer[Any]:
         failure = classify(error)
         evidence.refresh(places.workspace, places.store, core.settings)
         hits = views.of_recalled(evidence.recall(places.workspace, places.store, failure, limit))
-        known = [pattern for pattern in core.ledger.patterns() if pattern.signature == failure.signature]
-        lessons = filter(None, map(core.ledger.written_lesson, known))
         return {
             "note": _QUOTED,
             "category": failure.category.value,
             "next_action": failure.next_action,
-            "lessons": [inert.advice(lesson) for lesson in lessons][:limit],
+            **known_about(failure, core.ledger, limit),
             "hits": [{**hit, "text": inert.line(hit["text"], _MAX_QUOTED)} for hit in hits],
         }
 
