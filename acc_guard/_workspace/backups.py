@@ -16,10 +16,12 @@ KEPT = 10
 @dataclass(frozen=True)
 class Backups:
     store: Path
+    within: str = "backups"
+    """Empty for a folder that holds nothing else."""
 
     def folder(self) -> Path:
         """Made if need be."""
-        folder = self.store / "backups"
+        folder = self.store / self.within
         make_folders(self.store, folder)
         replace_file(folder / ".gitignore", b"*\n")  # A store in a folder of the user's has none of its own.
         sweep(folder)

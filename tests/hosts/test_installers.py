@@ -43,7 +43,7 @@ def files_in(folder):
     return {
         path: path.read_bytes()
         for path in folder.rglob("*")
-        if path.is_file() and "backups" not in path.parts and path.name != ".gitignore"
+        if path.is_file() and {"backups", ".acc-guard-backups"}.isdisjoint(path.parts) and path.name != ".gitignore"
     }
 
 
@@ -161,3 +161,13 @@ def test_a_hook_that_runs_ours_among_others_is_the_persons(cli, tmp_path):
 def test_the_gateways_keys_are_not_copied_into_the_agents_workspace(cli, host):
     workspace = Path(cli.json("install", "openclaw")["workspace"])
     assert not any(b"abc//def" in path.read_bytes() for path in workspace.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("host", ["openclaw"], indirect=True)
+def test_openclaw_is_told_the_next_steps_and_where_its_backup_is(cli, host):
+    _, path = host
+    installed = cli.json("install", "openclaw")
+    assert installed["notes"][-1].endswith(f"--workspace {path.parent / 'workspace'}")
+    assert Path(installed["files"][-1]["backup"]).parent == path.parent / ".acc-guard-backups"
+    assert "openclaw gateway restart" in cli.json("install", "openclaw", "--remove")["notes"][0]
+    assert cli.json("install", "openclaw", "--remove")["notes"] == []

@@ -155,3 +155,20 @@ def test_a_fault_of_ours_stands_in_for_no_approval(plugin):
     only_prompts = f"import sys; assert '\"prompt\"' in sys.stdin.read(); print({json.dumps(known)!r})"
     _, ordinary, wipe = plugin(_ORDINARY[0], _ORDINARY[1], before("wipe"), command=[sys.executable, "-c", only_prompts])
     assert (ordinary, list(wipe)) == (None, ["requireApproval"])
+
+
+def test_a_missing_python_is_named_with_its_remedy(plugin):
+    [reply] = plugin(before("cron", action="add", job=JOB), command=["/gone/python"])
+    assert "/gone/python cannot be started (ENOENT); run `acc-guard install openclaw` again" in reply["blockReason"]
+
+
+def test_a_strict_finding_names_the_setting(plugin, tmp_path):
+    (tmp_path / "acc-guard.toml").write_text("[openclaw]\nstrict_cron = true\n")
+    [reply] = plugin(before("cron", action="add", job={**JOB, "delivery": {"mode": "none"}}))
+    assert ("openclaw.strict_cron" in reply["blockReason"], "--strict" in reply["blockReason"]) == (True, False)
+
+
+def test_a_missing_policy_lets_messages_through(plugin, tmp_path):
+    (tmp_path / "acc-guard.toml").write_text('[openclaw]\ndelivery_policy = "gone.json"\n')
+    text = "Total: {{total}}"
+    assert plugin(before("message", action="send", message=text), ("message_sending", {"content": text})) == [None] * 2

@@ -32,8 +32,9 @@ def run(context: Context, arguments: Namespace) -> Json:
     places, edits, notes = (_openclaw if arguments.host == "openclaw" else _claude_code)(context.places, arguments)
     # The host's settings hold its keys, and must not be copied to where its agent works.
     settings = next(edit.path for edit in edits if edit.is_settings)
-    folder = places.store if settings.is_relative_to(places.workspace) else settings.parent / ".acc-guard-backups"
-    backups = {} if arguments.dry_run else carry_out(edits, Backups(folder))
+    beside = Backups(settings.parent / ".acc-guard-backups", within="")
+    keeper = Backups(places.store) if settings.is_relative_to(places.workspace) else beside
+    backups = {} if arguments.dry_run else carry_out(edits, keeper)
     files = [
         {
             "path": str(edit.path),
@@ -52,7 +53,7 @@ def run(context: Context, arguments: Namespace) -> Json:
         "workspace": str(places.workspace),
         "store": places.store_name,
         "files": files,
-        "notes": notes if status == "installed" and not arguments.dry_run else [],
+        "notes": notes if files and not arguments.dry_run else [],
     }
 
 
@@ -86,7 +87,7 @@ def _claude_code(places: Places, arguments: Namespace) -> tuple[Places, list[Edi
     file = SettingsFile(path, json5=False)
     is_off = file.content().get("disableAllHooks")
     notes = ["`disableAllHooks` keeps the hooks from running." if is_off else "They run from the next session on."]
-    return places, _install.edits(places, file, remove=arguments.remove), notes
+    return places, _install.edits(places, file, remove=arguments.remove), [] if arguments.remove else notes
 
 
 def _openclaw(places: Places, arguments: Namespace) -> tuple[Places, list[Edit], list[str]]:
@@ -101,4 +102,8 @@ def _openclaw(places: Places, arguments: Namespace) -> tuple[Places, list[Edit],
     file = SettingsFile(path, json5=True)
     if not (arguments.workspace or os.environ.get("ACC_GUARD_WORKSPACE", "").strip()):
         places = locate(arguments.store, _install.workspace_in(file), arguments.agent)
-    return places, _install.edits(places, file, remove=arguments.remove), _install.notes_on(file)
+    return (
+        places,
+        _install.edits(places, file, remove=arguments.remove),
+        _install.notes_on(places, file, remove=arguments.remove),
+    )

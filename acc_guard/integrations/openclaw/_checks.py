@@ -1,5 +1,7 @@
 """The cron and delivery checks, on OpenClaw's own calls and messages."""
 
+from dataclasses import replace
+
 from acc_guard._core import Core
 from acc_guard._healing import scope
 from acc_guard._hooks import tasks
@@ -12,6 +14,7 @@ from acc_guard._records.verdict import Verdict
 _OF_THE_CALL = ("action", "job", "gatewayUrl", "gatewayToken", "timeoutMs", "contextMessages")
 _TEXTS = ("message", "caption")
 _FILES = ("media", "path", "filePath", "mediaUrl", "mediaUrls")
+_WAY_OUT = "ask the user to set `openclaw.strict_cron = false` in acc-guard.toml."
 
 
 def of_call(site: Site, core: Core, tool: str, params: Json) -> tuple[str | None, str]:
@@ -43,10 +46,13 @@ def _of_job(core: Core, params: Json) -> Verdict | None:
     if params.get("action") != "add":
         return None
     from acc_guard._checking.cron import check_cron
+    from acc_guard._checks.cron.problem import WAY_OUT
 
     # OpenClaw also takes a job's fields from beside `job`.
     job = params.get("job") or {name: value for name, value in params.items() if name not in _OF_THE_CALL}
-    return check_cron(core, job, strict=core.settings.openclaw.strict_cron, being_saved=True)
+    verdict = check_cron(core, job, strict=core.settings.openclaw.strict_cron, being_saved=True)
+    findings = tuple(replace(each, remedy=each.remedy.replace(WAY_OUT, _WAY_OUT)) for each in verdict.findings)
+    return replace(verdict, findings=findings)
 
 
 def _of_send(core: Core, params: Json) -> Verdict | None:

@@ -47,11 +47,14 @@ def edits(places: Places, file: SettingsFile, *, remove: bool) -> list[Edit]:
     return [edit, *files] if remove else [*files, edit]
 
 
-def notes_on(file: SettingsFile) -> list[str]:
+def notes_on(places: Places, file: SettingsFile, *, remove: bool) -> list[str]:
+    if remove:
+        return ["Restart the gateway to unload the plugin: openclaw gateway restart"]
+    where = f"Run other commands in OpenClaw's workspace, or give them --workspace {shlex.quote(str(places.workspace))}"
     plugins = branch(file.content(), ("plugins",), dict, file)
     if plugins.get("enabled") is False or _ID in (plugins.get("deny") or ()):
-        return ["`plugins.enabled` or `plugins.deny` keeps the plugin from loading."]
-    return ["Restart the gateway to load the plugin: openclaw gateway restart"]
+        return ["`plugins.enabled` or `plugins.deny` keeps the plugin from loading.", where]
+    return ["Restart the gateway to load the plugin: openclaw gateway restart", where]
 
 
 def _enter(settings: Json, file: SettingsFile, folder: str) -> None:

@@ -26,7 +26,9 @@ function run(event, timeout) {
     const options = { timeout, killSignal: "SIGKILL", maxBuffer: 1 << 24 };
     const child = execFile(command[0], command.slice(1), options, (error, stdout, stderr) => {
       if (!error) return resolve(stdout);
-      const cause = error.killed ? `no answer in ${timeout} ms` : stderr.trim().split("\n").pop() || error.code;
+      const unstarted = `${command[0]} cannot be started (${error.code}); run \`acc-guard install openclaw\` again`;
+      const said = error.syscall?.startsWith("spawn") ? unstarted : stderr.trim().split("\n").pop();
+      const cause = error.killed ? `no answer in ${timeout} ms` : said || `it ended with ${error.signal ?? error.code}`;
       reject(Object.assign(new Error(String(cause)), { slow: error.killed }));
     });
     child.stdin.on("error", () => {});
