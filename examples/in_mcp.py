@@ -1,18 +1,23 @@
 """One MCP server, guarded from inside and then through the proxy. It needs the mcp extra."""
 
 import asyncio
+import logging
 import sys
 import tempfile
 
-from mcp import Client, StdioServerParameters
-from mcp.server import MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
+try:
+    from mcp import Client, StdioServerParameters, stdio_client
+    from mcp.server import MCPServer
+    from mcp.server.mcpserver.exceptions import ToolError
+except ModuleNotFoundError:
+    sys.exit('This example needs the mcp extra: pip install ".[mcp]"')
 
 from acc_guard import Guard
 from acc_guard.integrations.mcp import guard_server
 
 server = MCPServer("bank", log_level="ERROR")
 payments: list[str] = []
+logging.getLogger("acc_guard").setLevel(logging.ERROR)  # The escalations are printed instead.
 
 
 @server.tool()
@@ -44,4 +49,5 @@ else:
         asyncio.run(pay_twice(Client(guard_server(server, guard=Guard(workspace=folder)))))
         print("== The same server with no guard, behind the proxy")
         proxy = ["-m", "acc_guard", "mcp", "proxy", "--workspace", folder, "--", sys.executable, __file__, "serve"]
-        asyncio.run(pay_twice(Client(StdioServerParameters(command=sys.executable, args=proxy))))
+        with tempfile.TemporaryFile("w") as log:  # The proxy logs each escalation, too.
+            asyncio.run(pay_twice(Client(stdio_client(StdioServerParameters(command=sys.executable, args=proxy), log))))

@@ -1,14 +1,20 @@
 """An OpenAI Agents SDK agent whose payment times out. It needs the openai-agents extra; the model is scripted."""
 
+import logging
+import sys
 import tempfile
 
-from agents import Agent, RunConfig, function_tool
-from agents.testing import ScriptedModel, assistant_message, function_call
+try:
+    from agents import Agent, RunConfig, function_tool
+    from agents.testing import ScriptedModel, assistant_message, function_call
+except ModuleNotFoundError:
+    sys.exit('This example needs the openai-agents extra: pip install ".[openai-agents]"')
 
 from acc_guard import Guard
 from acc_guard.integrations.openai_agents import GuardedRunner, verdict_of
 
 payments: list[str] = []
+logging.getLogger("acc_guard").setLevel(logging.ERROR)  # The escalations are printed instead.
 
 
 @function_tool

@@ -1,15 +1,21 @@
 """A pydantic-ai agent whose payment times out. It needs the pydantic-ai extra; the model is scripted."""
 
+import logging
+import sys
 import tempfile
 
-from pydantic_ai import Agent
-from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
-from pydantic_ai.models.function import FunctionModel
+try:
+    from pydantic_ai import Agent
+    from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+    from pydantic_ai.models.function import FunctionModel
+except ModuleNotFoundError:
+    sys.exit('This example needs the pydantic-ai extra: pip install ".[pydantic-ai]"')
 
 from acc_guard import Guard
 from acc_guard.integrations.pydantic_ai import GuardCapability, verdict_of
 
 payments: list[str] = []
+logging.getLogger("acc_guard").setLevel(logging.ERROR)  # The escalations are printed instead.
 
 
 def pay_invoice(invoice: str) -> str:

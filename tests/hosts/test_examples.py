@@ -1,3 +1,4 @@
+import runpy
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,17 @@ def test_an_example_shows_the_guard_at_work(name, lines, tmp_path):
     if name == "openclaw" and not shutil.which("node"):
         pytest.skip("the plugin needs Node")
     example = [sys.executable, ROOT / "examples" / f"in_{name}.py"]
-    printed = subprocess.run(example, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True).stdout
+    done = subprocess.run(example, cwd=tmp_path, check=True, capture_output=True, text=True)
+    printed = done.stdout
+    assert "[acc-guard]" not in done.stderr
     assert [line for line in lines if line not in printed] == []
     assert "Payments sent: 2" not in printed
+
+
+@pytest.mark.parametrize(
+    ("extra", "package"), [("mcp", "mcp"), ("openai-agents", "agents"), ("pydantic-ai", "pydantic_ai")]
+)
+def test_an_example_names_its_missing_extra(extra, package, monkeypatch):
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(SystemExit, match=rf'pip install "\.\[{extra}\]"'):
+        runpy.run_path(ROOT / "examples" / f"in_{extra.replace('-', '_')}.py")
