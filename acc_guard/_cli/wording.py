@@ -19,14 +19,19 @@ PLURALS = {
     "trace": "traces",
     "growth": "growth",
 }
+NOUNS = {many: (one, many) for one, many in PLURALS.items()} | {
+    "totals": ("set of totals", "sets of totals"),
+    "traces": ("place in the palace", "places in the palace"),
+    "growth": ("day of EXP", "days of EXP"),
+}
 _ALWAYS_SHOWN = ("pattern", "fix", "episode")
 FIRST_FAILURE = "the first failure of a guarded tool creates it"
 
 
 def records(counts: Mapping[str, int]) -> str:
     """Such as "2 patterns, 1 fix and 0 episodes", from counts under the plural names."""
-    shown = {one: many for one, many in PLURALS.items() if one in _ALWAYS_SHOWN or counts.get(many)}
-    *first, last = (f"{counts[many]} {one if counts[many] == 1 else many}" for one, many in shown.items())
+    shown = [many for one, many in PLURALS.items() if one in _ALWAYS_SHOWN or counts.get(many)]
+    *first, last = (number(counts[name], *NOUNS[name]) for name in shown)
     return f"{', '.join(first)} and {last}"
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from acc_guard import Guard
+from acc_guard._cli import wording
 from acc_guard._workspace.importing.reading import MAX_BYTES
 from tests.cli.imported import entry, fates, write
 
@@ -126,3 +127,19 @@ def test_a_workspace_that_sync_has_written_adds_nothing_to_its_own_store(cli, to
     before, result = cli.records(), cli.json("import", ".")
     assert {file["kind"] for file in result["files"]} == set(FILES)
     assert ({fate.split()[0] for fate in fates(result)}, cli.records()) == ({"unchanged"}, before)
+
+
+def test_a_dry_run_of_many_files_is_told_in_short(cli, tmp_path):
+    (memory := tmp_path / "memory").mkdir()
+    for day in range(1, 6):
+        (memory / f"2026-03-0{day}.md").write_text(f"- Invoice {day} went to the wrong address.\n")
+    (memory / "2026-03-06.md").write_text("<!-- later -->\n")
+    skipped, *lines = [" ".join(line.split()) for line in cli("import", "--dry-run").out.splitlines()]
+    assert skipped == "Passed over memory/2026-03-06.md: line 1: a comment"
+    assert lines[0] == "Read 6 files (6 notes), which --json lists"
+    assert lines[1].startswith("Would add 5 episodes")
+
+
+def test_totals_are_counted_in_sets():
+    counts = {"patterns": 1, "fixes": 0, "episodes": 2, "totals": 1}
+    assert wording.records(counts) == "1 pattern, 0 fixes, 2 episodes and 1 set of totals"

@@ -229,3 +229,9 @@ def test_a_damaged_record_is_one_warning_and_hides_no_other(cli, tools, parses):
     assert len(cli.json("patterns", pattern)["episodes"]) == 2
     assert cli.json("fixes")["total"] == 1
     assert len(cli.records()) == 11
+
+
+@pytest.mark.parametrize("command", ["status", "patterns", "fixes", "rules", "report"])
+def test_an_empty_store_is_mentioned_on_one_stream(cli, command):
+    run = cli(command)
+    assert (run.code, bool(run.out) + bool(run.err)) == (0, 1)

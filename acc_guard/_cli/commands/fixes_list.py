@@ -17,10 +17,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--tool", metavar="NAME", help="only this tool's")
 
 
-def run(context: Context, arguments: Namespace) -> Json:
+def run(context: Context, arguments: Namespace) -> Json | None:
+    context.mention_missing_store()
+    if not (context.store_exists or arguments.json):
+        return None
     fixbook = context.ledger.fixbook
     fixes = views.of_fixes(fixbook.all() if arguments.tool is None else fixbook.of_tool(arguments.tool))
-    context.mention_missing_store()
     return {"total": len(fixes), "fixes": fixes}
 
 

@@ -9,6 +9,7 @@ import re
 import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -34,7 +35,8 @@ _HEAD = 65_536
 _RECORD = re.compile(r'\s*\{(?=.*"record"\s*:\s*")(?=.*"format"\s*:\s*\d)')
 _SKIPS_SHOWN = 30
 _MEMORY_KINDS = ("long-term-memory", "notes", "anima")
-_PLAIN_NOUNS = {"traces": ("place in the palace", "places in the palace"), "growth": ("day of EXP", "days of EXP")}
+_FILES_SHOWN = 3
+_WOULD = {"added": "Would add", "merged": "Would merge", "skipped": "Would skip"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -76,15 +78,25 @@ def run(context: Context, arguments: Namespace) -> Json:
 
 
 def show(screen: Screen, result: Json) -> None:
+    """The counts come last, where a long list does not bury them."""
+    for skip in result["passed_over"][:_SKIPS_SHOWN]:
+        screen.field(
+            "Passed over", ": ".join(filter(None, (_near(skip["path"]), skip["place"], skip["reason"]))), whole=True
+        )
+    if (more := len(result["passed_over"]) - _SKIPS_SHOWN) > 0:
+        screen.field("Passed over", f"{more} more, which --json lists")
     files = [file for file in result["files"] if file["kind"] != "export"]
-    for file in files[:_SKIPS_SHOWN]:
-        screen.field("Read", f"{file['path']} ({file['kind']})", whole=True)
-    if (more := len(files) - _SKIPS_SHOWN) > 0:
-        screen.field("Read", f"{more} more, which --json lists")
+    if len(files) > _FILES_SHOWN:
+        kinds = wording.breakdown(Counter(file["kind"] for file in files))
+        screen.field("Read", f"{len(files):,} files ({kinds}), which --json lists")
+    else:
+        for file in files:
+            screen.field("Read", f"{file['path']} ({file['kind']})", whole=True)
     is_memory = any(file["kind"] in _MEMORY_KINDS for file in files)
     fates = [fate for fate in _FATES if any(result[fate].values())]
     for fate in fates:
-        screen.field(fate.capitalize(), (_memories if is_memory else wording.records)(result[fate]))
+        label = _WOULD[fate] if result["dry_run"] and fate in _WOULD else fate.capitalize()
+        screen.field(label, (_memories if is_memory else wording.records)(result[fate]))
     if result["exp"]:
         screen.field("EXP", f"{result['exp']:,.10g} earned in Anima; `acc-guard memory profile` shows the level")
     if since := result["mining_resumes_after"]:
@@ -93,17 +105,16 @@ def show(screen: Screen, result: Json) -> None:
         screen.say("The file holds no records." if len(result["files"]) == 1 else "No records were found.")
     if result["redacted"]:
         screen.field("Redacted", f"secrets or hidden characters in {result['redacted']} of these")
-    for skip in result["passed_over"][:_SKIPS_SHOWN]:
-        screen.field("Passed over", ": ".join(filter(None, (skip["path"], skip["place"], skip["reason"]))), whole=True)
-    if (more := len(result["passed_over"]) - _SKIPS_SHOWN) > 0:
-        screen.field("Passed over", f"{more} more, which --json lists")
     if result["dry_run"]:
         screen.say("This was a dry run: nothing was stored.")
 
 
+def _near(path: str) -> str:
+    return path.removeprefix(os.path.realpath(os.curdir).rstrip(os.sep) + os.sep)
+
+
 def _memories(counts: Json) -> str:
-    nouns = {many: (one, many) for one, many in wording.PLURALS.items()} | _PLAIN_NOUNS
-    return ", ".join(wording.number(counts[name], *words) for name, words in nouns.items() if counts[name])
+    return ", ".join(wording.number(counts[name], *words) for name, words in wording.NOUNS.items() if counts[name])
 
 
 def _take_file(context: Context, stream: IO[bytes], name: str, path: Path | None, result: Json) -> None:

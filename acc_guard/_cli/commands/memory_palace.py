@@ -67,7 +67,8 @@ def run(context: Context, arguments: Namespace) -> Json:
         return {"name": name, "total": sum(map(len, locations.values())), "locations": shown}
 
     views = [_sum("rooms", [of_room(name, held[name]) for name in names], name=floor) for floor, held in floors.items()]
-    context.mention_missing_store()
+    if "json" in arguments:  # Not for the report, which says so in its own words.
+        context.mention_missing_store()
     return _sum("floors", views, agent=context.bank.agent, archived=archived)
 
 

@@ -26,7 +26,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     which("--all", action="store_true", help="both")
 
 
-def run(context: Context, arguments: Namespace) -> Json:
+def run(context: Context, arguments: Namespace) -> Json | None:
+    context.mention_missing_store()
+    if not (context.store_exists or arguments.json):
+        return None
     found = [
         pattern
         for pattern in context.ledger.patterns()
@@ -35,7 +38,6 @@ def run(context: Context, arguments: Namespace) -> Json:
         and arguments.category in (None, pattern.category)
         and arguments.severity in (None, pattern.severity)
     ]
-    context.mention_missing_store()
     return {"total": len(found), "patterns": [views.of_pattern(pattern) for pattern in found[: arguments.limit]]}
 
 

@@ -17,8 +17,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     pass
 
 
-def run(context: Context, arguments: Namespace) -> Json:
+def run(context: Context, arguments: Namespace) -> Json | None:
     context.mention_missing_store()
+    if not (context.store_exists or arguments.json):
+        return None
     rules = [views.of_rule(rule) for rule in context.ledger.rulebook.all()]
     return {"total": len(rules), "rules": rules, "proposed": drafts.proposed(context.ledger, context.bank.facts())}
 
