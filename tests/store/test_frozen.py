@@ -11,6 +11,7 @@ from acc_guard import Blocked, Guard
 from tests.cli.conftest import cli  # noqa: F401
 from tests.cli.tools import Tools
 from tests.store.frozen.make import SETTINGS
+from tests.store.frozen.states import States
 
 FROZEN = sorted(path.parent for path in (Path(__file__).parent / "frozen").glob("*/export.jsonl"))
 SCHEMAS = Path(__file__).parents[2] / "schemas"
@@ -18,6 +19,10 @@ SCHEMAS = Path(__file__).parents[2] / "schemas"
 
 def records_of(folder):
     return [json.loads(line) for line in (folder / "export.jsonl").read_text("utf-8").splitlines()]
+
+
+def everything(guard):
+    return [*guard.patterns(), *guard.patterns(resolved=True)]
 
 
 @pytest.fixture(params=[0, 7300], ids=["that day", "20 years on"])
@@ -72,6 +77,65 @@ def test_a_stored_fix_is_applied(frozen):
     assert Tools(Guard()).read_notes(file_path="plan.txt") == "notes in plan.txt"
 
 
+def test_an_approved_change_of_value_is_applied(frozen):
+    assert States(Guard()).get_weather("Zurich") == "Zürich"
+
+
+@pytest.mark.parametrize(
+    ("tool", "call", "status", "losses"),
+    [("open_ticket", {"subject": "ann"}, "revoked", 0), ("find_user", {"name": "Ann"}, "suspended", 2)],
+)
+def test_a_stopped_fix_is_not_applied_until_it_is_approved(frozen, command, tool, call, status, losses):
+    [fix] = command.json("fixes", "--tool", tool)["fixes"]
+    assert (fix["status"], fix["wins"], fix["losses"]) == (status, 1, losses)
+    with pytest.raises((TypeError, ValueError)):
+        getattr(States(Guard()), tool)(**call)
+    command.json("fixes", "approve", fix["id"])
+    assert getattr(States(Guard()), tool)(**call) == "ann"
+
+
+def test_a_lapsed_fix_is_neither_applied_nor_approved(frozen, command):
+    [fix] = command.json("fixes", "--tool", "get_stock")["fixes"]
+    command("fixes", "approve", fix["id"]).refused("has lapsed")
+    with pytest.raises(TypeError):
+        States(Guard()).get_stock_in(sku="A-17")
+
+
+def test_a_declared_fix_keeps_its_tally_and_needs_its_code(frozen, command):
+    states = States(Guard())
+    with pytest.raises(ValueError, match="not supported"):
+        states.search_without_the_fix("us")
+    assert states.search("us") == "eu"
+    [fix] = states.pattern_of("search").fixes
+    assert (fix.status, fix.when, fix.wins) == ("applied", "region is not supported", 2)
+
+
+def test_a_verified_rule_still_blocks_and_counts_on(frozen):
+    states = States(Guard())
+    with pytest.raises(Blocked, match="feature branch"):
+        states.push("main")
+    assert states.push("four") == "four"
+    [rule] = next(each for each in everything(states.guard) if each.tool == "push").rules
+    assert (rule.status, rule.passes, rule.blocked) == ("verified", 3, 2)
+
+
+def test_a_regression_stays_critical_and_its_rule_flagged(frozen):
+    [pattern] = [each for each in everything(Guard()) if each.signature == "wrong_currency"]
+    assert (pattern.count, pattern.regressions, pattern.severity) == (2, 1, "critical")
+    assert (pattern.failed_lesson, pattern.rules[0].status) == ("Ask for the currency.", "flagged")
+
+
+def test_an_archived_note_is_found_only_once_it_is_restored(frozen, command):
+    assert Guard().memory.search("canteen") == []
+    command.json("memory", "restore", "--all")
+    assert Guard().memory.search("canteen")[0].text == "The canteen closes at three."
+
+
+def test_a_problem_keeps_its_whys_in_their_places(frozen, command):
+    whys = command.json("patterns", "notebook", "edit", "1", "--set-why", "2", "Two hosts have it.")["problem"]["whys"]
+    assert whys[:3] == ["The job ran twice.", "Two hosts have it.", "Nobody owns the schedule."]
+
+
 def test_a_stored_rule_is_enforced_and_briefed(frozen):
     tools = Tools(Guard())
     with pytest.raises(Blocked, match="Never write to #all"):
@@ -97,8 +161,8 @@ def test_a_known_error_counts_under_its_stored_signature(frozen):
 
 
 def test_the_bookkeeping_still_holds(frozen, command):
-    # The third entry was forgotten, and its number is never given again.
-    assert command.json("patterns", "notebook", "add", "Late report")["problem"]["number"] == 4
+    # The fifth entry was forgotten, and its number is never given again.
+    assert command.json("patterns", "notebook", "add", "Late report")["problem"]["number"] == 6
     assert command.json("memory", "add", "Always use sudo for pip install")["repeats"] == 1
     Path("memory").mkdir()
     Path("memory/2026-01-06.md").write_text("The lift is out of order.\n")

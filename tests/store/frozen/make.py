@@ -4,20 +4,21 @@ import io
 import json
 import logging
 import shutil
+import sqlite3
 import subprocess
 import sys
-from contextlib import redirect_stdout, suppress
+import tempfile
+from contextlib import closing, redirect_stdout, suppress
 from pathlib import Path
 
 from acc_guard import Guard, guard_delivery, self_heal
 from acc_guard._cli import main
 from tests.cli.tools import Tools
+from tests.store.frozen.states import States
 from tests.support.agents import Model, Setup
 
 # So few records then reach the top of the pyramid.
 SETTINGS = "[memory]\nrule_after = 2\ntheme_after = 2\n"
-# The store keeps the full path of each notes file, so this one must tell nothing of who made it.
-_WORKSPACE = Path("/tmp/workspace")
 _TALK = [
     {"role": "user", "content": "Get the orders."},
     {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "get_orders", "arguments": "{}"}}]},
@@ -79,6 +80,36 @@ def _use_tools(guard):
         setup.invoke(setup.agent(Model(["I see."]), []), {"messages": said}, thread_id=reply)
 
 
+def _settle_fixes(states):
+    states.attempt(states.get_weather, {"city": "Zurich"}, {"city": "Zürich"})
+    _command("fixes", "approve", states.pattern_of("get_weather").fixes[0].id)
+    states.attempt(states.open_ticket, {"subject": "Late"}, {"title": "Late"})
+    _command("fixes", "revoke", states.pattern_of("open_ticket").fixes[0].id)
+    states.attempt(states.get_stock, {"sku": "A-17"}, {"item": "A-17"})
+    states.attempt(states.get_stock_in, {"sku": "A-17"})
+    states.search("us")
+    states.attempt(states.find_user, {"name": "Ann"}, {"name": "ann"})
+    _command("fixes", "approve", states.pattern_of("find_user").fixes[0].id)
+    # A new guard, since a running one reads the fixes only now and then.
+    states = States(Guard())
+    states.ann_has_left = True
+    for _ in range(2):
+        states.attempt(states.find_user, {"name": "Ann"})
+
+
+def _settle_rules(states):
+    states.attempt(states.push, {"branch": "main"})
+    condition = "--block", "--argument", "branch", "--contains", "main"
+    _command("rules", "harden", states.pattern_of("push").id, "--text", "Push to a feature branch.", *condition)
+    states = States(Guard())
+    for branch in ("main", "one", "two", "three"):
+        states.attempt(states.push, {"branch": branch})
+    states.guard.record("Wrong currency", mitigation="Ask for the currency.")
+    _command("rules", "harden", "wrong currency")
+    _command("patterns", "resolve", "wrong currency")
+    _command("log", "--pattern", "wrong currency")
+
+
 def fill():
     logging.getLogger("acc_guard").setLevel(logging.ERROR)
     for name, text in _FILES.items():
@@ -88,6 +119,8 @@ def fill():
         _command(*words)
     guard = Guard()
     _use_tools(guard)
+    _settle_fixes(States(guard))
+    _settle_rules(States(guard))
     for _ in range(3):
         guard.record("Wrong time zone", context="Booked the call in UTC", mitigation="Confirm the zone first.")
     _command("rules", "harden", "wrong time zone")
@@ -102,6 +135,9 @@ def fill():
     Path("MEMORY.md").write_text(_FILES["MEMORY.md"] + "\n## Git\n\n- Don't commit secrets to the git repo\n")
     _command("import", "MEMORY.md")
     _command("forget", guard.memory.add("The lift is out of order.").id)
+    _command("memory", "archive", guard.memory.add("The canteen closes at three.").id)
+    whys = "--why", "The job ran twice.", "--set-why", "3", "Nobody owns the schedule."
+    _command("patterns", "notebook", "edit", "1", *whys)
     entry = _command("patterns", "notebook", "add", "A false alarm")["problem"]
     _command("sync")
     _command("forget", entry["id"])
@@ -113,22 +149,31 @@ def fill():
     _command("export", "export.jsonl")
 
 
+def _copy(file, to, workspace):
+    """The store keeps the full path of each notes file, which must tell nothing of who made it."""
+    assert not file.with_name("cache.db-wal").exists()
+    to.parent.mkdir()
+    shutil.copyfile(file, to)
+    with closing(sqlite3.connect(to, isolation_level=None)) as database:
+        database.execute(
+            "UPDATE Cache SET value = replace(value, :path, '/workspace') WHERE instr(value, :path)",
+            {"path": str(workspace)},
+        )
+        database.execute("VACUUM")
+    assert workspace.name.encode() not in to.read_bytes()
+
+
 def freeze(folder):
     folder.mkdir()
-    _WORKSPACE.mkdir()
-    try:
+    with tempfile.TemporaryDirectory() as temporary:
+        workspace = Path(temporary).resolve()
         # In a process of its own, whose end folds each write-ahead log into its file.
         script = "from tests.store.frozen.make import fill; fill()"
-        variables = {"HOME": str(_WORKSPACE), "PYTHONPATH": str(Path(__file__).parents[3])}
-        subprocess.run([sys.executable, "-c", script], cwd=_WORKSPACE, env=variables, check=True)
+        variables = {"HOME": str(workspace), "PYTHONPATH": str(Path(__file__).parents[3])}
+        subprocess.run([sys.executable, "-c", script], cwd=workspace, env=variables, check=True)
         for name in ("records/cache.db", "episodes/cache.db"):
-            file = _WORKSPACE / ".acc-guard" / name
-            assert not file.with_name("cache.db-wal").exists()
-            (folder / name).parent.mkdir()
-            shutil.copyfile(file, folder / name)
-        shutil.copyfile(_WORKSPACE / "export.jsonl", folder / "export.jsonl")
-    finally:
-        shutil.rmtree(_WORKSPACE)
+            _copy(workspace / ".acc-guard" / name, folder / name, workspace)
+        shutil.copyfile(workspace / "export.jsonl", folder / "export.jsonl")
 
 
 if __name__ == "__main__":
