@@ -10,8 +10,12 @@ import pytest
 from acc_guard import ConfigError, Guard, GuardError
 from acc_guard._cli.commands import hook
 from acc_guard._healing.effects import infer
+from acc_guard._llm.chat import Chat
+from acc_guard._llm.model import NoAnswer
+from acc_guard._llm.replies import _objects
 from tests.checks.cron.jobs import cron
 from tests.checks.delivery.samples import IMAGES, archive, png
+from tests.support.agents import Model
 
 
 def sparse(name, size):
@@ -58,13 +62,64 @@ def test_large_standard_input_is_refused(cli):
         (lambda size: ["rules", "add", "x" * size], 1000),
         (lambda size: ["event", "x" * size], 200),
         (lambda size: ["event", "sent", *(f"n{n}=1" for n in range(size))], 100),
+        (lambda size: ["event", "sent", "text=" + "x" * size], 16_000),
+        (lambda size: ["memory", "add", "A note.", "--tag", "x" * size], 100),
+        (lambda size: ["memory", "add", "A note.", "--source", "x" * size], 2000),
         (lambda size: [*RULE, "--schema", json.dumps(nested("not", size))], 40),
     ],
-    ids=["rule", "event's name", "event's fields", "schema's levels"],
+    ids=["rule", "event's name", "event's fields", "event's value", "tag", "source", "schema's levels"],
 )
 def test_an_argument_may_reach_its_limit_and_not_pass_it(cli, words_for, limit):
     cli.json(*words_for(limit))
     cli(*words_for(limit + 1)).refused(f"{limit:,}")
+
+
+def test_deep_settings_are_refused(cli):
+    for levels in (10, 11):
+        with pytest.raises(ConfigError) as raised:
+            Guard(config=nested("a", levels - 1))
+        assert ("nested too deeply" in str(raised.value)) == (levels > 10)
+
+
+def test_a_deep_line_of_an_export_is_refused(cli):
+    cli.json("log", "--pattern", "stale report")
+    pattern = next(record for record in cli.records() if record["record"] == "pattern")
+    assert cli.send([pattern | {"later": nested("a", 127)}], "--store", "other").code == 0
+    cli.send([pattern | {"later": nested("a", 128)}], "--store", "other").refused("more than 128 levels")
+
+
+def test_deep_json_in_an_imported_file_is_refused(cli):
+    state = Path("acc-state.json")
+    state.write_text(json.dumps({"version": "2.0", "activePatterns": {}, "later": nested("a", 63)}))
+    cli.json("import", state)
+    state.write_text(json.dumps({"version": "2.0", "activePatterns": {}, "later": nested("a", 64)}))
+    cli("import", state).refused("more than 64 levels")
+
+
+def test_a_long_cue_is_skipped(cli):
+    cues = [{"pattern": "you skipped ".ljust(size, "z")} for size in (60, 61)]
+    Path("learned-patterns.json").write_text(json.dumps({"patterns": cues, "version": 1}))
+    [skip] = cli.json("import", "learned-patterns.json")["passed_over"]
+    assert (skip["place"], "60 characters" in skip["reason"]) == ("pattern 2", True)
+
+
+def test_an_artifact_past_the_default_size_fails(cli):
+    def codes(size):
+        return [each.code for each in Guard().check_delivery(sparse("a.bin", size), {"fresh": False}).findings]
+
+    assert ("too_large" in codes(500_000_000), "too_large" in codes(500_000_001)) == (False, True)
+
+
+def test_a_chat_models_long_reply_is_no_answer():
+    assert len(Chat(Model(["y" * 200_000])).reply("Well?", 60)) == 200_000
+    with pytest.raises(NoAnswer, match="200,000"):
+        Chat(Model(["y" * 200_001])).reply("Well?", 60)
+
+
+def test_a_reply_of_too_many_objects_is_no_answer():
+    with pytest.raises(NoAnswer, match="500 JSON objects"):
+        list(_objects('{"a": 1} ' * 500))
+    assert len(list(_objects('{"a": 1} ' * 499))) == 499
 
 
 def test_a_long_condition_is_refused(cli):
@@ -142,6 +197,13 @@ def test_a_large_state_file_is_left_alone(cli):
     assert (Path(name).stat().st_size, Path("ACC_STATE.md").exists()) == (100_000_001, True)
 
 
+def test_a_large_rule_file_is_left_alone(cli):
+    cli.json("rules", "add", "Ask first.")
+    name = sparse("AGENTS.md", 10_000_001)
+    [failed] = [file for file in json.loads(cli("sync", "--json").out)["files"] if file["status"] == "failed"]
+    assert ("10,000,000 bytes" in failed["error"], Path(name).stat().st_size) == (True, 10_000_001)
+
+
 def test_evidence_skips_a_huge_file_and_those_past_the_count(cli, monkeypatch):
     monkeypatch.setattr("acc_guard._workspace.evidence.files.MAX_FILES", 2)
     sparse("memory/a.md", 2_000_000_001)
@@ -151,6 +213,15 @@ def test_evidence_skips_a_huge_file_and_those_past_the_count(cli, monkeypatch):
     ]
     sparse("memory/c.md", 2)
     assert "only the first 2 files" in str(cli.json("recall", "timed out")["passed_over"])
+
+
+def test_evidence_is_sought_only_in_the_end_of_a_large_file(cli):
+    error = "ConnectionRefusedError: the billing service refused the connection"
+    entry = f"## Billing\n\n{error}\nFix: start the tunnel first.\n"
+    Path("memory").mkdir()
+    for size, is_found in ((999_000, True), (1_001_000, False)):
+        Path("memory/a.md").write_text(entry + "\n## Other\n" + ("so it goes".ljust(999) + "\n") * (size // 1000))
+        assert ("memory/a.md:3" in cli("recall", error).out) == is_found
 
 
 @pytest.mark.parametrize(
