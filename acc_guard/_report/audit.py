@@ -7,7 +7,20 @@ from acc_guard._plural import number
 from acc_guard._records.codec import Json
 from acc_guard._report import charts, swatches
 from acc_guard._report.markup import Content, Html, prose, stored, tag
-from acc_guard._report.page import card, days, document, entries, entry, fields, hero, more, percent, section, tiles
+from acc_guard._report.page import (
+    card,
+    days,
+    document,
+    entries,
+    entry,
+    fields,
+    hero,
+    more,
+    note,
+    percent,
+    section,
+    tiles,
+)
 from acc_guard._report.patterns import class_of, example
 from acc_guard._report.swatches import Series
 
@@ -65,7 +78,8 @@ def _failures(audit: Json) -> Html:
     failures, calls, repeats = audit["failures"], audit["calls"], audit["repeats"]
     classes = [(swatches.CLASSES[name], count) for name, count in failures["by_category"].items() if count]
     shown = islice(failures["by_tool"].items(), max(_TOOLS, len(audit["patterns"]["top"])))
-    tools = [(stored(tool, 80), count, f"{count:,} of {calls['by_tool'][tool]:,}") for tool, count in shown]
+    made = calls["by_tool"]
+    tools = [(stored(tool, 80), count / made[tool], f"{count:,} of {made[tool]:,}") for tool, count in shown]
     kinds = [
         (Series("First of its kind", "blue"), failures["total"] - sum(repeats.values())),
         (Series("Again in the same run", "amber"), repeats["within_runs"]),
@@ -76,7 +90,12 @@ def _failures(audit: Json) -> Html:
         "Failures",
         apart if calls["unanswered"] or calls["refused"] else None,
         card("By class", charts.shares(sorted(classes, key=lambda each: -each[1]))),
-        card("By tool", charts.bars(tools), more(len(failures["by_tool"]) - len(tools), _LONGER)),
+        card(
+            "By tool",
+            charts.bars(tools, full=1),
+            note("Most failures first. A bar is the share of the tool's calls that failed."),
+            more(len(failures["by_tool"]) - len(tools), _LONGER),
+        ),
         card("Share of repeats", charts.shares(kinds)),
     )
 

@@ -39,6 +39,12 @@ def figures(episodes: Iterable[Episode], patterns: Iterable[Pattern], now: datet
     }
 
 
+def holds_a_failure(episodes: Iterable[Episode], now: datetime, kept_days: float) -> bool:
+    """Whether :func:`figures` would have any to draw."""
+    horizon = now - timedelta(days=kept_days)
+    return any(episode.at >= horizon and _outcome(episode) for episode in episodes)
+
+
 def _occurrences(episodes: Iterable[Episode], patterns: Iterable[Pattern]) -> Iterator[_Occurrence]:
     known = {(pattern.tool, pattern.signature): pattern for pattern in patterns}
     seen: set[tuple[str | None, str]] = set()

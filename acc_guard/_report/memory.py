@@ -1,6 +1,7 @@
 """The report's palace, decay and profile."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from acc_guard._memory.decay import BANDS
 from acc_guard._plural import number
@@ -53,10 +54,24 @@ def _decay(memory: Json) -> Content:
         strength = f" from {BANDS[band]:g}" if BANDS[band] else f" under {BANDS['forgetting']:g}"
         return band.replace("_", " ").capitalize(), tag("span", strength, class_="muted")
 
-    fading = f"{number(memory['alerts_total'], 'item is', 'items are')} about to be forgotten"
-    archived = f" {number(memory['archived'], 'item is', 'items are')} archived." * bool(memory["archived"])
-    advice = f"{fading}: see `acc-guard memory review`." if memory["alerts_total"] else "Use renews an item's strength."
-    return charts.bars([(label(band), n, f"{n:,}") for band, n in memory["bands"].items()]), note(advice + archived)
+    bars = charts.bars([(label(band), n, f"{n:,}") for band, n in memory["bands"].items()])
+    return bars, map(note, _decay_notes(memory))
+
+
+def _decay_notes(memory: Json) -> Iterator[str]:
+    due, bands = memory["alerts_total"], memory["bands"]
+    yield "Use renews an item's strength."
+    if bands["forgetting"]:
+        covered = bands["forgetting"] - due
+        parts = [
+            f"{due:,} to save with `acc-guard memory review`" * bool(due),
+            f"{covered:,} that a fact sums up or has replaced" * bool(covered),
+        ]
+        yield f"Forgetting: {', and '.join(filter(None, parts))}."
+    if bands["archivable"]:
+        yield "Archivable: too faded for review, but found by search until `acc-guard memory archive --faded`."
+    if memory["archived"]:
+        yield f"{number(memory['archived'], 'item is', 'items are')} archived."
 
 
 def _profile(profile: Json) -> Content:

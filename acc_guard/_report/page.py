@@ -44,7 +44,7 @@ def hero(question: str, headline: str, sentence: str, *rest: Content, state: str
     answer = (
         tag("p", question, class_="eyebrow"),
         tag("h1", sign, headline, class_=tone),
-        tag("p", sentence, class_="lead"),
+        tag("p", prose(sentence), class_="lead"),
     )
     return tag("section", answer, rest, class_="hero")
 

@@ -6,11 +6,17 @@ from acc_guard._report.history import WEEK, unhealed
 
 _HEADLINES = {"better": "Getting better", "worse": "Getting worse", "steady": "No clear change"}
 _CHANGES = {"better": "down from", "worse": "up from", "steady": "against"}
+_ELSEWHERE = (
+    "Other agents on this store have recent failures. Report on one with `--agent NAME`, "
+    "or on all with `ACC_GUARD_TEAM_MODE=true` and no agent named."
+)
 
 
 def in_words(figures: Json) -> tuple[str, str]:
     """A headline, and the sentence that backs it."""
     trend, history = figures["trend"], figures["history"]
+    if figures["history_is_elsewhere"]:
+        return "No recent history for this agent", _ELSEWHERE
     if not history["total"]:
         if not figures["failures"]["total"]:
             return "No failure is recorded yet", "The first failure of a guarded tool starts this report."

@@ -1,5 +1,6 @@
 """The figures are true to what happened."""
 
+import re
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -103,6 +104,31 @@ def test_another_agents_episodes_need_team_mode(cli, monkeypatch):
     monkeypatch.setenv("ACC_GUARD_TEAM_MODE", "true")
     assert cli.json("report")["history"]["total"] == 7
     assert "confidential" not in cli("report", "-").out
+
+
+def test_an_operator_is_told_how_to_see_other_agents_failures(cli, box):
+    def places_that_tell():
+        texts = cli("report").out, cli("report", "-").out
+        return ["--agent" in text and "ACC_GUARD_TEAM_MODE" in text for text in texts]
+
+    other = Tools(Guard(agent="other"))
+    other.work()
+    assert places_that_tell() == [True, True]
+    box.clock.advance(timedelta(days=91))
+    other.guard.memory.add("A note is no failure.")
+    assert places_that_tell() == [False, False]
+
+
+def test_the_decay_notes_add_up_to_their_bar(cli, box):
+    memory = Guard().memory
+    memory.add("Decision: amounts are stored in cents, never as floats.")
+    memory.evolve()
+    memory.add("The lift is out of order.")
+    box.clock.advance(timedelta(days=8))
+    figures = cli.json("report")
+    assert figures["memory"]["bands"]["forgetting"] == 3
+    text = re.sub("<.*?>", "", Path(figures["file"]).read_text())
+    assert "Forgetting: 2 to save with acc-guard memory review, and 1 that a fact sums up or has replaced." in text
 
 
 def test_it_agrees_with_the_other_commands(cli, tools):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 from acc_guard import _clock
@@ -24,9 +25,8 @@ _FROM_STATUS = ("store", "store_exists", "agent", "patterns", "calls", "fixes", 
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "file", metavar="FILE", nargs="?", default=_FILE, help=f"default: {_FILE}; - for standard output"
-    )
+    help_ = f"where to write it, or - for standard output; default: {_FILE}"
+    parser.add_argument("file", metavar="FILE", nargs="?", default=_FILE, help=help_)
 
 
 def run(context: Context, arguments: Namespace) -> Json | None:
@@ -48,11 +48,16 @@ def _figures(context: Context) -> Json:
     active = [pattern for pattern in ever if not pattern.resolved_at]
     deliveries = [pattern for pattern in ever if pattern.tool == "check:delivery"]
     counts = [pattern.count for pattern in ever]
+    kept_days = ledger.settings.storage.episode_days
+    over_time = history.figures(filter(context.shows, ledger.episodes), ever, now, kept_days)
+    # A second pass over the episodes, so only where the page would otherwise be silent.
+    hidden = () if over_time["history"]["total"] else filterfalse(context.shows, ledger.episodes)
     return {
         "generated_at": to_json(now),
         **{name: totals[name] for name in _FROM_STATUS},
         "failures": {"total": sum(counts), "repeats": sum(count - 1 for count in counts if count)},
-        **history.figures(filter(context.shows, ledger.episodes), ever, now, ledger.settings.storage.episode_days),
+        **over_time,
+        "history_is_elsewhere": history.holds_a_failure(hidden, now, kept_days),
         "top_patterns": [patterns_show.details(context, pattern) for pattern in active[:_TOP]],
         "blocked_deliveries": {
             "total": len(deliveries),
