@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--max-chars", metavar="N", type=options.whole, help="default: briefing.max_chars, 2000")
+    parser.add_argument(
+        "--max-chars", metavar="N", type=options.whole, help="its greatest length; default: briefing.max_chars, 2000"
+    )
     parser.add_argument("--tool", metavar="NAME", action="append", help="leave out other tools; may be repeated")
 
 

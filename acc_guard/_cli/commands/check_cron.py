@@ -35,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="a job, a list, jobs.json or `cron list --json` output; - for standard input")
     add("--strict", action="store_true", help="each job must produce and deliver content")
-    add("--generation", choices=GENERATIONS, help="of OpenClaw; default: inferred from each job, else the newest")
+    add("--generation", choices=GENERATIONS, help="OpenClaw's format; default: inferred from each job, else the newest")
     add("--fix", action="store_true", help="print the corrected JSON, and the findings on standard error")
     add("--runs", metavar="FILE", action="append", default=[], help="a run log or `cron runs` output; may be repeated")
     add("--now", metavar="TIME", help="judge as of this ISO time; without an offset it is UTC")

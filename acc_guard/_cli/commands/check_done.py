@@ -24,7 +24,9 @@ is_offline = True  # A verdict must not depend on a server.
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the answer, or a checklist in JSON; - for standard input")
-    parser.add_argument("--expect", metavar="PATH", action="append", default=[], help="a file or glob that must exist")
+    parser.add_argument(
+        "--expect", metavar="PATH", action="append", default=[], help="a file or glob that must exist; may be repeated"
+    )
     parser.add_argument("--require-checklist", action="store_true", help="fail without a DONE_CHECKLIST block")
 
 

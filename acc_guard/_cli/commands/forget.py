@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("ids", metavar="ID", nargs="*", help="a pattern (with all but its rule), or any record")
+    parser.add_argument("ids", metavar="ID", nargs="*", help="any record's id; a pattern goes with all but its rule")
     parser.add_argument("--tool", metavar="NAME", help="everything about this tool but its rules, in place of ids")
     parser.add_argument("--dry-run", action="store_true", help="say what would go, and remove nothing")
 

@@ -5,7 +5,9 @@ from argparse import ArgumentParser, Namespace
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -- COMMAND [ARGUMENT ...]"
-    parser.add_argument("command", metavar="COMMAND", nargs="+", help="it starts the MCP server, on stdio")
+    parser.add_argument(
+        "command", metavar="COMMAND", nargs="+", help="the command that starts the MCP server, on stdio"
+    )
 
 
 def main(arguments: Namespace) -> int:

@@ -23,7 +23,7 @@ _BYTES_PER_CHAR = 4
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("text", metavar="TEXT", help="the note, or - for standard input")
-    parser.add_argument("--tag", metavar="TAG", action="append", default=[], help="may be repeated")
+    parser.add_argument("--tag", metavar="TAG", action="append", default=[], help="a label; may be repeated")
     parser.add_argument("--source", metavar="TEXT", help="where it came from")
     parser.add_argument("--at", metavar="TIME", help="when it happened: ISO 8601, UTC unless it says otherwise")
 

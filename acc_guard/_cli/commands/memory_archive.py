@@ -23,7 +23,7 @@ _LISTED = 20
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("ids", metavar="ID", nargs="*", help="an episode's or a fact's id, or the start of it")
     parser.add_argument("--faded", action="store_true", help="every item whose strength is under 0.1")
-    parser.add_argument("--dry-run", action="store_true", help="only say what would be archived")
+    parser.add_argument("--dry-run", action="store_true", help="say what would be archived, and archive nothing")
 
 
 def run(context: Context, arguments: Namespace) -> Json:

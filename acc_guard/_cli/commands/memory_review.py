@@ -23,7 +23,7 @@ _MOST_ALERTS = 10
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("ids", metavar="ID", nargs="*", help="with --done: these items, instead of the review list")
+    parser.add_argument("ids", metavar="ID", nargs="*", help="with --done, these items in place of the review list")
     parser.add_argument("--done", action="store_true", help="mark them reviewed, which refreshes them")
 
 

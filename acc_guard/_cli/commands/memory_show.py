@@ -21,7 +21,7 @@ _RELATED = {"sources": "Sources", "cited_by": "Cited by", "conflicts": "Conflict
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ID", help="an episode's or a fact's, or the start of it")
+    parser.add_argument("id", metavar="ID", help="an episode's or a fact's id, or the start of it")
 
 
 def run(context: Context, arguments: Namespace) -> Json:

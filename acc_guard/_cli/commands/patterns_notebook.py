@@ -42,18 +42,26 @@ def add_arguments(parser: ArgumentParser) -> None:
     # Or an option between `add` and the title would end the positional arguments.
     parser.parse_args = parser.parse_intermixed_args  # type: ignore[method-assign]
     add = parser.add_argument
-    add("action", nargs="?", default="list", choices=_ACTIONS, metavar="ACTION", help="default: list")
+    add(
+        "action",
+        nargs="?",
+        default="list",
+        choices=_ACTIONS,
+        metavar="ACTION",
+        help="one of those above; default: list",
+    )
     add("subject", nargs="?", metavar="N|TITLE", help="an entry's number, or a new entry's title")
     add("--title", metavar="TEXT", help="a new title")
     add("--date", metavar="DATE", help="such as 2026-03-02; default: now")
-    add("--severity", type=str.lower, choices=_SEVERITIES, help="default: warning; also filters the list")
-    add("--symptom", action="append", metavar="TEXT", help="repeat it for each; replaces those that are there")
-    add("--why", action="append", metavar="TEXT", help="repeat it for each, in order; replaces the chain")
+    levels = f"one of {', '.join(_SEVERITIES)}; default: warning; also filters the list"
+    add("--severity", type=str.lower, choices=_SEVERITIES, metavar="LEVEL", help=levels)
+    add("--symptom", action="append", metavar="TEXT", help="what was seen; may be repeated; replaces earlier ones")
+    add("--why", action="append", metavar="TEXT", help="a cause; may be repeated, in order; replaces the chain")
     add("--set-why", action="append", nargs=2, metavar=("N", "TEXT"), help="answer one why and leave the others")
     add("--fix", metavar="TEXT", help="what put it right")
     add("--prevention", metavar="TEXT", help="what keeps it from coming back")
     add("--status", type=str.lower, choices=STATUSES, help="default: open; also filters the list")
-    add("--pattern", metavar="ID", help="link it to a pattern, in place of that one's draft")
+    add("--pattern", metavar="PATTERN", help="link it to a pattern, in place of that one's draft")
 
 
 def run(context: Context, arguments: Namespace) -> Json | None:

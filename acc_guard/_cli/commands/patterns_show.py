@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ID", help="a pattern's name, signature or id, or the start of its id")
+    parser.add_argument("id", metavar="PATTERN", help="a pattern's name, signature or id, or the start of its id")
 
 
 def run(context: Context, arguments: Namespace) -> Json:

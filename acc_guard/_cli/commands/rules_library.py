@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("names", metavar="NAME", nargs="*", help="default: all")
+    parser.add_argument("names", metavar="NAME", nargs="*", help="a built-in rule; default: all")
     parser.add_argument("--install", action="store_true", help="add them to the store's rules")
     help_ = f"with --install, the tool that saves scheduled jobs; default: {library.CRON_TOOL}"
     parser.add_argument("--cron-tool", metavar="NAME", help=help_)

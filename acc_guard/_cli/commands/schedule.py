@@ -24,7 +24,9 @@ _SAID = {
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("scheduler", nargs="?", choices=SCHEDULERS, default="crontab", help="default: crontab")
+    parser.add_argument(
+        "scheduler", nargs="?", choices=SCHEDULERS, default="crontab", help="what runs it; default: crontab"
+    )
     change = parser.add_mutually_exclusive_group().add_argument
     change("--install", action="store_true", help="install the job, once, in place of printing it")
     change("--remove", action="store_true", help="remove the installed job")
