@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("paths", metavar="PATH", nargs="+", help="transcripts: files, folders, globs, or -")
     parser.add_argument("--learn", action="store_true", help="keep the patterns, hints and corrections in the store")
     parser.add_argument(
-        "--top", metavar="N", type=whole, help=f"the length of each list (default: {_ROWS}; with --json, {_JSON_ROWS})"
+        "--top", metavar="N", type=whole, help=f"the length of each list; default: {_ROWS}, or {_JSON_ROWS} with --json"
     )
     parser.add_argument("--html", metavar="FILE", help="also write it as a page; - for standard output")
 

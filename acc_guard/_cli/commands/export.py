@@ -21,7 +21,9 @@ needs_server = True  # A backup that lacked the other machines' latest records w
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", nargs="?", default="-", help="default, or -: standard output")
+    parser.add_argument(
+        "file", metavar="FILE", nargs="?", default="-", help="where to write them; default, or -: standard output"
+    )
 
 
 def run(context: Context, arguments: Namespace) -> Json | None:

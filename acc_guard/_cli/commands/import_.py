@@ -44,8 +44,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "path",
         metavar="PATH",
         nargs="?",
-        help="a file, a workspace, a .learnings, memory or Anima folder, or - for standard input "
-        "(default: this workspace, and ANIMA_FACTS_BASE)",
+        help="a file, a workspace, a .learnings, memory or Anima folder, or - for standard input; "
+        "default: this workspace, and ANIMA_FACTS_BASE",
     )
     parser.add_argument("--dry-run", action="store_true", help="check and count, and store nothing")
 

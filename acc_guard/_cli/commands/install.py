@@ -18,9 +18,9 @@ _DONE = {"create": "created", "change": "changed", "delete": "deleted"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("host", choices=HOSTS)
+    parser.add_argument("host", choices=HOSTS, help="the program that runs the agent")
     parser.add_argument("--dry-run", action="store_true", help="show the change, and make none")
-    parser.add_argument("--remove", action="store_true", help="undo it; the store stays")
+    parser.add_argument("--remove", action="store_true", help="take the guard out of the host; the store stays")
     default = "the workspace's .claude/settings.local.json, or OpenClaw's openclaw.json"
     parser.add_argument("--settings", metavar="FILE", help=f"the host's settings; default: {default}")
 

@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--limit", metavar="N", type=options.whole, help="only the first N")
     which = parser.add_mutually_exclusive_group().add_argument
     which("--resolved", action="store_true", help="the resolved ones with their lessons, in place of the active ones")
-    which("--all", action="store_true", help="both")
+    which("--all", action="store_true", help="the active and the resolved ones")
 
 
 def run(context: Context, arguments: Namespace) -> Json | None:
