@@ -28,6 +28,7 @@ NAMES = (
     "mining",
     "retrieval",
     "memory",
+    "salvage",
 )
 _PACKAGES = ("langchain", "tenacity", "backoff", "stamina")
 
