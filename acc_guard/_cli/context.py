@@ -45,7 +45,7 @@ class Context:
         is_there = is_alone or sharing.fetch(self.replica, must=getattr(command, "needs_server", False))
         waiting = self.replica.waiting
         try:
-            with self.replica.alone() if is_alone else nullcontext():
+            with sharing.alone(self.replica) if is_alone else nullcontext():
                 yield
         finally:
             sharing.send(self.replica, is_there=is_there, waiting_before=waiting)

@@ -1,5 +1,9 @@
 """A command on a shared store: it fetches before it runs, and sends before it ends."""
 
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
 from acc_guard._cli.streams import tell
 from acc_guard._errors import AccessError, StoreError
 from acc_guard._store.shared.replica import Replica
@@ -16,6 +20,16 @@ def fetch(replica: Replica, *, must: bool) -> bool:
         tell(f"warning: {error}; using this machine's copy")
         return False
     return True
+
+
+@contextmanager
+def alone(replica: Replica) -> Iterator[None]:
+    """SIGTERM counts as Ctrl-C, so that what has been taken in is sent before another machine's turn."""
+    with ExitStack() as stack:
+        with suppress(ValueError):  # Not the main thread.
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        stack.enter_context(replica.alone())
+        yield
 
 
 def send(replica: Replica, *, is_there: bool, waiting_before: int) -> None:

@@ -19,7 +19,9 @@ def findings(replica: Replica) -> Iterator[Finding]:
         replica.probe()
         replica.sync()
     except StoreError as fault:
-        message = f"{fault}. {replica.waiting:,} records wait on this machine."
+        if str(fault).startswith(str(replica.folder)):
+            return  # The copy's own fault, which the check of its files reports.
+        message = f"{fault}. {_waiting_in(replica.folder):,} records wait on this machine."
         remedy = "Raise its `maxmemory`" if "maxmemory" in str(fault) else "Start the server, or mend the password"
         yield error("server_away", message, f"{remedy}. They are then sent by themselves.")
         return
@@ -41,10 +43,14 @@ def findings(replica: Replica) -> Iterator[Finding]:
 def _stranded(copy: Path) -> Iterator[Finding]:
     """A copy belongs to one address, so a server that has moved leaves one behind."""
     for other in sorted(set(copy.parent.glob("shared-*")) - {copy}):
-        waiting = 0
-        for name in FILES:
-            with suppress(OSError, sqlite3.Error), closing(Database(other, name)) as file:
-                waiting += sum(count for (count,) in file.select(outbox.WAITING))
-        if waiting:
+        if waiting := _waiting_in(other):
             remedy = f"If that was this server, stop the agents and move it in place of {copy.name}. Else delete it."
             yield warning("copy_stranded", f"{waiting:,} records in {other} wait for another address.", remedy)
+
+
+def _waiting_in(copy: Path) -> int:
+    waiting = 0
+    for name in FILES:
+        with suppress(OSError, sqlite3.Error), closing(Database(copy, name)) as file:
+            waiting += sum(count for (count,) in file.select(outbox.WAITING))
+    return waiting

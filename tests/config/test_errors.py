@@ -94,7 +94,7 @@ def test_link_that_leads_nowhere(workspace):
         ("RECOVERY_BACKOFF_SECONDS", "inf", "recovery.backoff_seconds: must be a finite number"),
         ("RECOVERY_RETRIES", "1", "recovery: unknown key 'retries'"),
         ("LEARNING_ENABLED", "maybe", "learning.enabled: must be of type boolean"),
-        ("STORE", f"postgres://:{SECRET}@localhost", "give a folder, or a URL"),
+        ("STORE", f"postgres://:{SECRET}@localhost", "or a URL as text"),
         ("STORE", f"redis://:{SECRET}@localhost/zero", "give the URL as"),
     ],
 )

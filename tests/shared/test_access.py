@@ -46,6 +46,9 @@ def test_a_password_is_never_shown_or_stored(server, cli, tmp_path, caplog):
             "rediz://:hunter2@h",
             "redis:/:hunter2@h:6379",
             ":hunter2@h:6379",
+            "my.user:hunter2@h:6379",
+            "hunter2@h:6379",
+            "redis//:hunter2@h",
             "h:6379,password=hunter2",
         )
         for words in (
@@ -139,3 +142,8 @@ def test_the_processes_of_a_read_only_workspace_share_a_private_copy(tmp_path, m
     home.chmod(mode)
     one, again, other = (places.locate("redis://localhost", tmp_path / name, None).store for name in "aab")
     assert (one == again, one.is_relative_to(home), one == other) == (mode == 0o700, mode == 0o700, False)
+
+
+@pytest.mark.parametrize("name", ["2026-12-29T04:29", "run:42", "./host:6379", "/srv/password=1/s", "me@work", "redis"])
+def test_a_folder_may_look_a_little_like_an_address(name):
+    assert places.locate(name, None, None).store == Path(name).absolute()

@@ -4,7 +4,9 @@ import itertools
 
 import pytest
 
-from acc_guard import Guard, self_heal
+from acc_guard import Guard, StoreError, self_heal
+from acc_guard._store.shared import outbox
+from acc_guard._store.shared.remote import Remote
 from tests.shared.conftest import counts, sync
 from tests.shared.test_sharing import read_notes
 from tests.support.redis_server import RedisServer
@@ -108,3 +110,77 @@ def test_a_machine_that_has_only_sent_notices_the_loss(machine, server):
     server.client.flushall()
     sync(guard)
     assert [hit.text for hit in machine("two").memory.search("Fridays")] == ["Pay on Fridays."]
+
+
+def test_a_forgotten_episode_stays_so(fleet):
+    server, on = fleet
+    on("one", "log", "--pattern", "late")
+    server.client.save()
+    on("one", "forget", "late")
+    server.kill()
+    server.start()
+    on("one", "status")
+    assert [key for key in server.client.hkeys("{acc-guard}:episodes") if key.startswith("episode/")] == []
+
+
+@pytest.mark.parametrize("is_wiped_at_once", [False, True])
+def test_what_came_after_a_forget_on_another_machine_counts_alone(fleet, box, is_wiped_at_once):
+    server, on = fleet
+    for name in ("two", "one", "one", "one"):
+        on(name, "log", "--pattern", "late")
+    server.client.save()
+    server.kill()
+    for name, *words in (("one", "forget", "late"), *[("two", "log", "--pattern", "late")] * 2):
+        box.clock.advance(60)
+        on(name, *words)
+    server.start()
+    for is_wiped in (is_wiped_at_once, True):
+        if is_wiped:
+            server.client.flushall()
+        for name in ("one", "two", "one"):
+            box.clock.advance(60)
+            on(name, "status")
+        assert state(on, "one")[0] == state(on, "two")[0] == {"late": 2}
+
+
+def test_a_restore_that_is_cut_off_carries_on(fleet, cli, tmp_path, monkeypatch, caplog):
+    (server, on), commit, sent = fleet, Remote.commit, []
+    for number in range(6):
+        on("one", "log", "--pattern", f"slip_{number}")
+    server.client.flushall()
+
+    def one_batch_for_each_process(self, file, *batch):
+        sent.append(file)
+        if len(sent) % 2 == 0:
+            raise StoreError("the process has ended")
+        return commit(self, file, *batch)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(outbox, "BATCH", 2)
+        patch.setattr(Remote, "commit", one_batch_for_each_process)
+        for _ in range(3):
+            on("one", "status")
+    assert state(on, "two")[0] == {f"slip_{number}": 1 for number in range(6)}
+    assert caplog.text.count("may have lost records") == 1
+
+
+@pytest.mark.parametrize("is_away", [False, True])
+def test_a_salvaged_copy_keeps_what_it_had_not_sent(fleet, cli, box, tmp_path, is_away):
+    server, on = fleet
+    on("one", "log", "--pattern", "late")
+    rule = on("one", "rules", "add", "Old rule.")["rule"]
+    server.client.save()
+    server.kill()
+    box.clock.advance(60)
+    for words in (["forget", rule["id"]], ["log", "--pattern", "late"], ["rules", "add", "New rule."]):
+        on("one", *words)
+    [file] = tmp_path.glob("one/.acc-guard/shared-*/records/cache.db")
+    file.write_bytes(b"\0" * 16 + file.read_bytes()[16:])
+    if not is_away:
+        server.start()
+    assert (
+        "file_damaged" in cli("doctor", "--fix", "--json", "--store", server.url, "--workspace", tmp_path / "one").out
+    )
+    if is_away:
+        server.start()
+    assert state(on, "one") == state(on, "two") == ({"late": 2}, ["New rule."], [])

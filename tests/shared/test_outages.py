@@ -171,6 +171,14 @@ def test_short_processes_find_that_the_server_is_back(machine, server, tmp_path,
     assert counts(machine("two"))["short"] == 1
 
 
+def test_a_short_process_sends_as_soon_as_a_server_that_refused_is_back(machine, server, tmp_path):
+    server.kill()
+    short_process(server, tmp_path / "one")
+    server.start()
+    short_process(server, tmp_path / "one")
+    assert counts(machine("two")) == {"short": 2}
+
+
 def test_a_fork_just_after_the_first_use_can_sync(machine, server, tmp_path):
     copy = machine("one")._places.store
     copy.mkdir(parents=True)

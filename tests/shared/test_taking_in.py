@@ -50,3 +50,20 @@ def test_a_stale_state_file_of_another_machine_brings_nothing_back(machine, serv
     on(cli, one, server, "forget", "oops")
     on(cli, two, server, "sync")
     assert counts(one) == json.loads((memory / "acc-state.json").read_text())["activePatterns"] == {}
+
+
+def test_an_import_that_is_terminated_sends_its_part_first(machine, server, cli, tmp_path):
+    code = """import os, signal, sys
+from acc_guard._cli import main
+from acc_guard._cli.commands import import_
+run = import_.run
+import_.run = lambda *given: (run(*given), os.kill(os.getpid(), signal.SIGTERM))
+sys.exit(main(sys.argv[1:]))"""
+    Guard(tmp_path / "local").record("late")
+    cli.json("export", seed := tmp_path / "seed.jsonl", "--store", tmp_path / "local")
+    one, two = machine("one"), machine("two")
+    words = ["import", seed, "--store", server.url, "--workspace", one._places.workspace]
+    assert subprocess.run([sys.executable, "-c", code, *words], check=False).returncode == 130
+    on(cli, two, server, "import", seed)
+    sync(one, two)
+    assert counts(two) == {"late": 1}

@@ -18,17 +18,22 @@ _RESTORING_SECONDS = 60
 
 
 class Exchange:
-    def __init__(self, name: str, local: DiskStore, remote: Remote) -> None:
+    def __init__(self, name: str, local: DiskStore, remote: Remote, episode_days: float) -> None:
         self._name, self._local, self._remote = name, local, remote
+        self._on_rules: Callable[[], None] = lambda: None
+        self._dig = partial(graves.dig, episode_days=episode_days)
         self.changed: set[str] = set()
         """The keys that have a new value here, for the views that follow them."""
 
     def run(self, *, fetch: bool = True, on_rules: Callable[[], None] | None = None) -> None:
         """``on_rules`` is called once the rules are here, which in a new copy is long before the rest."""
-        rows = self._local.select(outbox.CURSOR)
-        cursor, is_waiting = rows[0][0] if rows else "", bool(self._local.select(outbox.ANY_WAITING))
-        if not (fetch or is_waiting):
+        if not (fetch or self._local.select(outbox.ANY_WAITING)):
             return
+        rows = self._local.select(outbox.CURSOR) or self._local.transact(lambda file: file.sql(outbox.CURSOR))
+        cursor, is_waiting = rows[0][0] if rows else "", bool(self._local.select(outbox.ANY_WAITING))
+        self._on_rules = on_rules or self._on_rules
+        if is_waiting:
+            self._local.transact(self._dig)
         # Before anything is sent, or a record that the server has lost would pass for one that was forgotten.
         if self._has_lost_ours():
             cursor = self._restore()
@@ -88,7 +93,7 @@ class Exchange:
         return not any(self._remote.has_had(self._name, tokens[name]) for name in ("previous", "token"))
 
     def _restore(self) -> str:
-        log.warning("%s has lost %s. This machine gives it what it has.", self._remote.server, self._name)
+        self._on_rules()  # Ours are the latest that there are.
         # In turns, so that each machine sees the graves of those before it.
         with self._remote.turn(f"{self._name}:restoring", _RESTORING_SECONDS):
             if self._local.select(outbox.TOKEN) and (batch := self._local.transact(outbox.next_batch)):
@@ -96,13 +101,15 @@ class Exchange:
                     self._deliver(batch)
                 else:
                     self._local.transact(outbox.take_back)
-            self._local.transact(outbox.restore_all)
+            if self._local.transact(outbox.restore_all):
+                log.warning("%s may have lost %s. This machine gives it what it has.", self._remote.server, self._name)
             latest = self._remote.latest(self._name)
             for page in self._remote.pages(self._name):
-                self._absorb(page)
+                self._absorb(page, is_restoring=True)
             self.changed.update(self._local.transact(graves.bury_again))
+            # Before sending, so that the next process carries on if this one ends.
+            self._local.transact(partial(outbox.start_from, cursor=latest))
             self._send()
-        self._local.transact(partial(outbox.note, name="cursor", value=latest))
         return latest
 
     def _read_all(self) -> str:
@@ -114,6 +121,8 @@ class Exchange:
         self._local.transact(partial(outbox.note, name="cursor", value=latest))
         return latest
 
-    def _absorb(self, records: Mapping[str, str | None]) -> None:
+    def _absorb(self, records: Mapping[str, str | None], *, is_restoring: bool = False) -> None:
         if records:
-            self.changed.update(self._local.transact(partial(outbox.absorb, records=records)))
+            self.changed.update(
+                self._local.transact(partial(outbox.absorb, records=records, is_restoring=is_restoring))
+            )

@@ -37,6 +37,10 @@ _TAKE = (
     "INSERT INTO Sending SELECT key, base, (SELECT value FROM Cache WHERE Cache.key = Unsent.key AND raw = 1), restores"
     " FROM Unsent ORDER BY rowid LIMIT ?"
 )
+_OFFER_ALL = (
+    f"INSERT OR IGNORE INTO Unsent SELECT key, value, 1 FROM Cache WHERE {_IS_SHARED.format('key')}"
+    f" ORDER BY key NOT GLOB '{graves.PREFIX}*'"
+)
 WAITING = "SELECT (SELECT count(*) FROM Unsent) + (SELECT count(*) FROM Sending)"
 ANY_WAITING = "SELECT 1 FROM Unsent UNION ALL SELECT 1 FROM Sending LIMIT 1"
 TOKEN = "SELECT value FROM Sharing WHERE name = 'token' AND EXISTS (SELECT 1 FROM Sending)"
@@ -65,8 +69,12 @@ class Batch(NamedTuple):
 
 
 def set_up(connection: sqlite3.Connection) -> None:
+    is_new = not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'Unsent'").fetchall()
     for statement in _TABLES:
         connection.execute(statement)
+    if is_new and connection.execute(_OFFER_ALL).rowcount:
+        # A salvaged file no longer knows what it has sent. With a cursor that no server knows, it restores.
+        connection.execute("INSERT OR REPLACE INTO Sharing VALUES ('cursor', '0-1')")
     stored = dict(connection.execute("SELECT name, sql FROM sqlite_master WHERE name GLOB 'Unsent_*'"))
     if set(stored.values()) != set(_TRIGGERS):  # Another release may share other keys.
         for statement in (*(f"DROP TRIGGER {name}" for name in stored), *_TRIGGERS):
@@ -77,8 +85,8 @@ def next_batch(local: Transaction) -> Batch | None:
     """The one that was on its way, if there is one."""
     if not local.sql("SELECT 1 FROM Sending LIMIT 1"):
         for key, base in local.sql("SELECT key, base FROM Unsent ORDER BY rowid LIMIT ?", BATCH):
-            if base is None or local.text(key) is None:
-                graves.tend(local, key)
+            if base is None and local.text(key):
+                graves.revive(local, key)
         local.sql(_TAKE, BATCH)
         local.sql("DELETE FROM Unsent WHERE key IN (SELECT key FROM Sending)")
         note(local, "token", os.urandom(12).hex())
@@ -98,7 +106,7 @@ def take_back(local: Transaction) -> None:
     local.sql("DELETE FROM Sending")
 
 
-def absorb(local: Transaction, records: Mapping[str, str | None]) -> list[str]:
+def absorb(local: Transaction, records: Mapping[str, str | None], *, is_restoring: bool) -> list[str]:
     """Take the server's records, with our unsent changes on top. Returns the keys whose value is new here."""
     changed = []
     for key, theirs in records.items():
@@ -112,13 +120,17 @@ def absorb(local: Transaction, records: Mapping[str, str | None]) -> list[str]:
             local.sql("INSERT OR REPLACE INTO Unsent VALUES (?, ?, ?)", key, change.ground(theirs), change.restores)
         elif unsent or value != mine:
             local.sql("DELETE FROM Unsent WHERE key = ?", key)
+        if value and mine is None and not is_restoring:
+            graves.revive(local, key)
     return changed
 
 
-def restore_all(local: Transaction) -> None:
-    local.sql(f"INSERT OR IGNORE INTO Unsent SELECT key, value, 1 FROM Cache WHERE {_IS_SHARED.format('key')}")
+def restore_all(local: Transaction) -> bool:
+    """Returns whether that is news, and not a second try."""
+    is_news = not local.sql("SELECT 1 FROM Unsent WHERE restores LIMIT 1")
+    local.sql(_OFFER_ALL)
     local.sql("UPDATE Unsent SET restores = 1")
-    note(local, "previous", "")
+    return is_news
 
 
 def shared_keys(local: Transaction) -> list[str]:
@@ -130,6 +142,11 @@ def bound(local: Transaction) -> int:
     excess = "SELECT key FROM Unsent WHERE key > 'episode/' AND key < 'episode0' ORDER BY key DESC LIMIT -1 OFFSET ?"
     local.sql(f"DELETE FROM Unsent WHERE key IN ({excess})", MAX_UNSENT_HISTORY)
     return int(local.sql("SELECT changes()")[0][0])
+
+
+def start_from(local: Transaction, cursor: str) -> None:
+    note(local, "cursor", cursor)
+    note(local, "previous", "")
 
 
 def note(local: Transaction, name: str, value: str) -> None:

@@ -19,7 +19,7 @@ KEPT_BATCHES = 20_000
 """A machine that has missed more reads everything again."""
 START = "0-0"
 _PAGE = 500
-_LEASE_SECONDS = 30
+_LEASE_SECONDS = 15
 
 # One atomic step: if the batch is new and no record has changed since it was read, store all and leave a receipt.
 # Each copy has one receipt, and those of the 100,000 that have written last are kept.

@@ -8,6 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ from acc_guard._faults import fail_open, log
 from acc_guard._store.base import FILES, Store
 from acc_guard._store.database import make_folders
 from acc_guard._store.disk import DiskStore
-from acc_guard._store.shared import outbox
+from acc_guard._store.shared import graves, outbox
 from acc_guard._store.shared.locking import syncing
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ PATIENCE_SECONDS = 2.0
 _GATHER_SECONDS = 0.2
 _HISTORY_SECONDS = 30.0
 _AWAY_SECONDS = 30.0
+_SILENT_SECONDS = 0.9
 _BUSY_SECONDS = 10.0
 _IMPORTING_SECONDS = 600.0
 
@@ -103,10 +105,11 @@ class Replica:
 
     def probe(self) -> None:
         """Raises StoreError sooner than a round would."""
+        started = time.monotonic()
         try:
             self._connect(PATIENCE_SECONDS / (2 if self.is_away else 1), retries=0).ping()
         except StoreError:
-            self._note_away()
+            self._note_away(started)
             raise
 
     @contextmanager
@@ -131,8 +134,10 @@ class Replica:
                 if wait:
                     raise StoreError(f"{self.folder}: another process has been syncing it for {_BUSY_SECONDS:g} s")
                 return
+            started = time.monotonic()
             try:
-                records, episodes = (Exchange(*file, self.remote) for file in zip(FILES, self._files, strict=True))
+                files, days = zip(FILES, self._files, strict=True), self._settings.episode_days
+                records, episodes = (Exchange(*file, self.remote, days) for file in files)
                 try:
                     records.run(on_rules=self._has_rules.set)
                 finally:
@@ -141,14 +146,14 @@ class Replica:
                 episodes.run(fetch=history)
             except StoreError:
                 self._remote = None  # The password in its file may have changed.
-                self._note_away()
+                self._note_away(started)
                 raise
             with suppress(OSError):
                 (self.folder / "away").unlink()
 
     def close(self) -> None:
         """Send what is waiting, if the server is there."""
-        if self in _unsent and not self._was_away_lately():
+        if self in _unsent and not self._was_silent_lately():
             self._wait(self._ask_for_round(), PATIENCE_SECONDS if self.is_away else self._settings.timeout_seconds)
         if self._thread is None:
             self._remote = None
@@ -172,11 +177,12 @@ class Replica:
         """A server that is silent all that time is away. This process may end before a timeout says so."""
         started = time.monotonic()
         if not done.wait(seconds) and (remote := self._remote) and remote.answered_at < started:
-            self._note_away()
+            self._note_away(started)
 
-    def _was_away_lately(self) -> bool:
+    def _was_silent_lately(self) -> bool:
         with suppress(OSError):
-            return 0 <= time.time() - (self.folder / "away").stat().st_mtime < _AWAY_SECONDS
+            mark = (self.folder / "away").stat()
+            return mark.st_size > 0 and 0 <= time.time() - mark.st_mtime < _AWAY_SECONDS
         return False
 
     def _round(self) -> None:
@@ -203,10 +209,14 @@ class Replica:
             return any(file.select(outbox.ANY_WAITING) for file in self._files)
         return False
 
-    def _note_away(self) -> None:
+    def _note_away(self, asked_at: float) -> None:
+        """A refusal comes at once, so trying again costs nothing. Silence does."""
         with suppress(OSError, StoreError):
             make_folders(self.folder, self.folder)
-            (self.folder / "away").touch()
+            (self.folder / "away").write_bytes(b"silent" if time.monotonic() - asked_at >= _SILENT_SECONDS else b"")
+            for file in self._files:
+                if file.select(outbox.ANY_WAITING):
+                    file.transact(partial(graves.dig, episode_days=self._settings.episode_days))
             if self._files[1].select(outbox.ANY_WAITING) and (dropped := self._files[1].transact(outbox.bound)):
                 log.debug("%s episodes stay on this machine, since too many are waiting.", dropped)
 
