@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 
 from acc_guard._hooks.site import Site
 from acc_guard._store.database import Database, make_folders
+from acc_guard._store.shared.absence import Absence
 
 _FETCH_SECONDS = 10.0
 _SEND_SECONDS = 1.0
@@ -19,7 +20,7 @@ def sync_later(site: Site) -> None:
     with suppress(OSError, sqlite3.Error):
         age = time.time() - mark.stat().st_mtime if mark.exists() else _FETCH_SECONDS
         with closing(Database(site.store, "records")) as records:
-            is_urgent = age >= _SEND_SECONDS and not (site.store / "away").exists() and records.select(_WAITING)
+            is_urgent = age >= _SEND_SECONDS and not Absence(site.store) and records.select(_WAITING)
         if age >= _FETCH_SECONDS or is_urgent:
             make_folders(site.store, site.store)
             mark.touch()

@@ -87,6 +87,7 @@ def show(screen: Screen, result: Json) -> None:
     screen.field("Store", result["store"], whole=True)
     if result["backup"]:
         screen.field("Backup", result["backup"], whole=True)
+    if result["backup"] and "://" not in result["store"]:  # An old copy would send its changes again.
         screen.field("", "To undo the repair, stop the agents and put its folders in the place of the store's.")
     for each in result["salvaged"]:
         _show_salvage(screen, each)

@@ -17,9 +17,9 @@ from acc_guard._config.settings import Storage
 from acc_guard._errors import StoreError
 from acc_guard._faults import fail_open, log
 from acc_guard._store.base import FILES, Store
-from acc_guard._store.database import make_folders
 from acc_guard._store.disk import DiskStore
 from acc_guard._store.shared import graves, outbox
+from acc_guard._store.shared.absence import Absence
 from acc_guard._store.shared.locking import syncing
 
 if TYPE_CHECKING:
@@ -29,8 +29,6 @@ PATIENCE_SECONDS = 2.0
 """For fresh records, unless the server is known to be away."""
 _GATHER_SECONDS = 0.2
 _HISTORY_SECONDS = 30.0
-_AWAY_SECONDS = 30.0
-_SILENT_SECONDS = 0.9
 _BUSY_SECONDS = 10.0
 _IMPORTING_SECONDS = 600.0
 
@@ -40,6 +38,7 @@ OnChange = Callable[[Store, Store, Set[str]], None]
 class Replica:
     def __init__(self, folder: Path, server: Server, settings: Storage, on_change: OnChange) -> None:
         self.folder, self.server, self._settings, self._on_change = folder, server, settings, on_change
+        self._absence = Absence(folder)
         self._files = [
             DiskStore(folder, name, timeout=settings.timeout_seconds, on_damage=lambda _: None, set_up=outbox.set_up)
             for name in FILES
@@ -63,8 +62,7 @@ class Replica:
 
     @property
     def is_away(self) -> bool:
-        """As any process of this machine has last found it, so that only the first one waits."""
-        return (self.folder / "away").exists()
+        return bool(self._absence)
 
     @property
     def has_synced(self) -> bool:
@@ -148,12 +146,11 @@ class Replica:
                 self._remote = None  # The password in its file may have changed.
                 self._note_away(started)
                 raise
-            with suppress(OSError):
-                (self.folder / "away").unlink()
+            self._absence.end()
 
     def close(self) -> None:
         """Send what is waiting, if the server is there."""
-        if self in _unsent and not self._was_silent_lately():
+        if self in _unsent and not self._absence.was_silent_lately:
             self._wait(self._ask_for_round(), PATIENCE_SECONDS if self.is_away else self._settings.timeout_seconds)
         if self._thread is None:
             self._remote = None
@@ -179,16 +176,10 @@ class Replica:
         if not done.wait(seconds) and (remote := self._remote) and remote.answered_at < started:
             self._note_away(started)
 
-    def _was_silent_lately(self) -> bool:
-        with suppress(OSError):
-            mark = (self.folder / "away").stat()
-            return mark.st_size > 0 and 0 <= time.time() - mark.st_mtime < _AWAY_SECONDS
-        return False
-
     def _round(self) -> None:
-        waiters, self._waiters = self._waiters, []
         self._wanted.clear()
         self._urgent.clear()
+        waiters = [self._waiters.pop() for _ in range(len(self._waiters))]
         # No tool call reads another machine's episodes, and a fleet makes many.
         history = any(wanted for _, wanted in waiters) or time.monotonic() - self._history_at >= _HISTORY_SECONDS
         with fail_open("syncing with the server"):
@@ -210,10 +201,8 @@ class Replica:
         return False
 
     def _note_away(self, asked_at: float) -> None:
-        """A refusal comes at once, so trying again costs nothing. Silence does."""
-        with suppress(OSError, StoreError):
-            make_folders(self.folder, self.folder)
-            (self.folder / "away").write_bytes(b"silent" if time.monotonic() - asked_at >= _SILENT_SECONDS else b"")
+        self._absence.note(asked_at)
+        with suppress(StoreError):
             for file in self._files:
                 if file.select(outbox.ANY_WAITING):
                     file.transact(partial(graves.dig, episode_days=self._settings.episode_days))
