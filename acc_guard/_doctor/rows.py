@@ -44,7 +44,9 @@ def _cure(bank: Bank, bad: BadRow, mended: Json | None) -> None:
 def _execute(bank: Bank, bad: BadRow, statement: str, *values: object) -> None:
     file = files.file_of(bank.store, bad.file_name)
     try:
-        with closing(sqlite3.connect(file, bank.settings.storage.timeout_seconds, isolation_level=None)) as connection:
+        with closing(
+            sqlite3.connect(file, timeout=bank.settings.storage.timeout_seconds, isolation_level=None)
+        ) as connection:
             connection.create_function("shown", 1, lambda data: (data or b"").decode("ascii", "replace"))
             connection.execute("PRAGMA secure_delete = ON")
             connection.execute(statement, values)

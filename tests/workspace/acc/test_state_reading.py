@@ -139,7 +139,7 @@ def test_a_file_that_is_cut_anywhere_is_refused():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"activePatterns": {\n"a": {},\n}}', "line 3: not JSON"),
+        ('{"activePatterns": {\n"a": {},\n,}}', "line 3: not JSON"),
         ('{"activePatterns": {"a": {}, "a": {}}}', '"a" is given twice'),
         ('{"activePatterns": "none"}', "activePatterns: must be an object"),
         ('{"activePatterns": {}, "version": "3.0"}', "version 3.0 is newer"),
