@@ -1,5 +1,6 @@
 """What one hook event costs, beside a bare interpreter's start."""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import acc_guard
 from benchmarks.options import Options
 from benchmarks.table import Table, against
 
@@ -72,6 +74,8 @@ _EVENTS: tuple[tuple[str, float, dict[str, Any], str], ...] = (
 
 def run(options: Options) -> Iterator[Table]:
     rounds, sessions = 1 if options.quick else 21, count()
+    # As pip does on installing. A checkout under PYTHONDONTWRITEBYTECODE would compile its source at each event.
+    compileall.compile_dir(Path(acc_guard.__file__).parent, quiet=2)
     with tempfile.TemporaryDirectory(prefix="acc-guard-") as folder:
         hooks = _Hooks(Path(folder))
         ratios: dict[str, list[float]] = {name: [] for name, *_ in _EVENTS}
