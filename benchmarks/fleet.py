@@ -31,7 +31,9 @@ def run(options: Options) -> Iterator[Table]:
     with tempfile.TemporaryDirectory(prefix="acc-guard-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         yield _contention(folder, 2 if options.quick else 300)
-        yield _long_life(folder / "life", 100 if options.quick else 100_000)
+        # In a new process, since memory that an earlier benchmark has freed would hide growth.
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            yield pool.apply(_long_life, (folder / "life", 100 if options.quick else 100_000))
         yield _locked(folder / "locked", 0.2 if options.quick else 3.0)
 
 
@@ -127,7 +129,8 @@ def _server(folder: Path) -> Iterator[str | None]:
 
 
 def _long_life(folder: Path, tasks: int) -> Table:
-    """One task in a hundred meets a failure, and every other one has an id of its own, as an agent's run has."""
+    """Every other task has an id of its own, as an agent's run has."""
+    logging.getLogger("acc_guard").setLevel(logging.ERROR)
     guard, rows = Guard(workspace=folder), []
 
     @self_heal(guard=guard)
@@ -139,11 +142,12 @@ def _long_life(folder: Path, tasks: int) -> Table:
     for number in range(1, tasks + 1):
         with guard.task(id=str(number) if number % 2 else None), suppress(LookupError):
             for call in range(10):
-                get_order(number * 10 + call, fails=call == 9 and number % 100 == 1)
-        if number in (tasks // 10, tasks // 2, tasks):
+                get_order(number * 10 + call, fails=call == 9 and number % 20 < 2)
+        if number in (tasks // 10, tasks // 4, tasks // 2, tasks):
             gc.collect()
             rows.append((f"{number * 10:,}", f"{number:,}", _resident(), f"{len(gc.get_objects()):,}"))
-    return Table("Memory over a long life", ("Calls", "Tasks", "Resident", "Objects"), rows)
+    note = "One task in ten meets a failure. SQLite's page cache fills first, to 2 MB for each file."
+    return Table("Memory over a long life", ("Calls", "Tasks", "Resident", "Objects"), rows, note)
 
 
 def _resident() -> str:

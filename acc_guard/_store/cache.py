@@ -52,6 +52,7 @@ class RecordCache(Cache):  # type: ignore[misc]  # diskcache has no types
             cull_limit=0,
             sqlite_synchronous=1,
             sqlite_mmap_size=0,
+            sqlite_cache_size=512,  # Pages, so 2 MB. Up to diskcache's 32 MB, a process grows with each episode.
         )
 
     def is_on(self, connection: sqlite3.Connection) -> bool:
