@@ -34,14 +34,15 @@ class Checkup:
 
 
 class Doctor:
-    def __init__(self, bank: Bank) -> None:
-        self._bank = bank
+    def __init__(self, bank: Bank, consult: Callable[[], list[Finding]] | None = None) -> None:
+        """``consult`` brings a shared store's copy and its server in step, and returns what is wrong there."""
+        self._bank, self._consult = bank, consult
+        self._of_server: list[Finding] = []
         self._seconds = bank.settings.storage.timeout_seconds
         self._result = Checkup()
         self._failures: dict[Finding, str] = {}
-        # In the order of repair: each may leave work for those after it.
+        # In the order of repair, after the files: each may leave work for those after it.
         self._stages: tuple[Callable[[Survey], Iterable[Ailment]], ...] = (
-            self._files,
             partial(rows.ailments, bank),
             partial(self._if_whole, duplicates.ailments),
             partial(self._if_whole, orphans.ailments),
@@ -51,7 +52,7 @@ class Doctor:
 
     def examine(self) -> Checkup:
         """Changes nothing."""
-        self._note(self._survey())
+        self._note(self._in_step(self._survey()))
         return self._result
 
     def repair(self) -> Checkup:
@@ -60,8 +61,8 @@ class Doctor:
         with ExitStack() as stack:
             if store.is_dir():
                 stack.enter_context(locked(store))  # One repair at a time.
-            seen = self._survey()
-            if not any(ailment.cure for ailment in self._note(seen)):
+            seen = self._in_step(self._survey())
+            if not any(ailment.cure for ailment in self._note(seen)) or self._is_behind:
                 return result
             self._bank.ledger.close()
             try:
@@ -69,14 +70,28 @@ class Doctor:
             except OSError as fault:
                 cause = f"{fault.filename or store}: {fault.strerror or fault}"
                 raise StoreError(f"nothing was repaired, since the backup failed: {cause}") from None
-            for stage in self._stages:
+            if sum(map(self._cure, list(self._files(seen)))):
+                seen = self._in_step(self._survey())
+            for stage in () if self._is_behind else self._stages:
                 if sum(map(self._cure, list(stage(seen)))):
                     seen = self._survey()
             if not seen.damaged and not seen.unusable:
                 self._bank.ledger.refresh_views()
                 search.catch_up(self._bank)
-            self._note(seen)
+            self._note(self._in_step(seen))
         return result
+
+    @property
+    def _is_behind(self) -> bool:
+        """In such a copy, a record whose owner has not arrived would pass for an orphan."""
+        return any(finding.code == "server_away" for finding in self._of_server)
+
+    def _in_step(self, seen: Survey) -> Survey:
+        """A damaged copy is not synced, since that would discard its log, or fill an emptied file unnoticed."""
+        if self._consult is None or seen.damaged or seen.unusable:
+            return seen
+        self._of_server = self._consult()
+        return self._survey()
 
     def _survey(self) -> Survey:
         bank = self._bank
@@ -84,11 +99,11 @@ class Doctor:
         return survey(bank.store, None if bank.settings.team_mode else bank.agent, self._seconds)
 
     def _note(self, seen: Survey) -> list[Ailment]:
-        ailments = [ailment for stage in self._stages for ailment in stage(seen)]
+        ailments = [ailment for stage in (self._files, *self._stages) for ailment in stage(seen)]
         self._result.records = seen.count
         self._result.findings = [
             Finding(each.level, each.code, each.message, self._failures.get(each, each.remedy)) for each, _ in ailments
-        ]
+        ] + self._of_server
         return ailments
 
     def _cure(self, ailment: Ailment) -> bool:

@@ -13,8 +13,13 @@ from acc_guard._store.shared import outbox
 from acc_guard._store.shared.replica import Replica
 
 
-def findings(replica: Replica) -> Iterator[Finding]:
-    yield from _stranded(replica.folder)
+def findings(replica: Replica) -> list[Finding]:
+    """Syncs the copy, and closes it, since reading its files as bytes would end SQLite's locks."""
+    with closing(replica):
+        return [*_stranded(replica.folder), *_of_server(replica)]
+
+
+def _of_server(replica: Replica) -> Iterator[Finding]:
     try:
         replica.probe()
         replica.sync()

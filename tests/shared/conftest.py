@@ -43,3 +43,23 @@ def eventually(test):
 
 def counts(guard):
     return {pattern.signature: pattern.count for pattern in guard.patterns()}
+
+
+@pytest.fixture
+def fleet(cli, tmp_path):  # noqa: F811
+    """A server that keeps only snapshots, and a way to run a command on a named machine."""
+    with RedisServer(tmp_path / "server", "--appendonly", "no", "--save", "") as server:
+
+        def on(name, *words):
+            (tmp_path / name).mkdir(exist_ok=True)
+            return cli.json(*words, "--store", server.url, "--workspace", tmp_path / name)
+
+        yield server, on
+
+
+def state(on, name):
+    return (
+        {pattern["signature"]: pattern["count"] for pattern in on(name, "patterns")["patterns"]},
+        [rule["text"] for rule in on(name, "rules")["rules"]],
+        [item["text"] for item in on(name, "memory", "list")["items"]],
+    )

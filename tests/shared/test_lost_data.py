@@ -5,11 +5,14 @@ import itertools
 import pytest
 
 from acc_guard import Guard, StoreError, self_heal
+from acc_guard._config.places import locate
+from acc_guard._config.settings import Settings
+from acc_guard._patterns.opening import open_for_commands, replica_at
+from acc_guard._patterns.reported import failure_named
 from acc_guard._store.shared import outbox
 from acc_guard._store.shared.remote import Remote
-from tests.shared.conftest import counts, sync
+from tests.shared.conftest import counts, state, sync
 from tests.shared.test_sharing import read_notes
-from tests.support.redis_server import RedisServer
 
 
 def test_a_server_that_has_lost_its_data_gets_it_back_once(machine, server):
@@ -24,26 +27,6 @@ def test_a_server_that_has_lost_its_data_gets_it_back_once(machine, server):
     three = machine("three")
     assert counts(three) == counts(one) == {"old": 4}
     assert [hit.text for hit in three.memory.search("Fridays")] == ["Pay on Fridays."]
-
-
-@pytest.fixture
-def fleet(cli, tmp_path):
-    """A server that keeps only snapshots, and a way to run a command on a named machine."""
-    with RedisServer(tmp_path / "server", "--appendonly", "no", "--save", "") as server:
-
-        def on(name, *words):
-            (tmp_path / name).mkdir(exist_ok=True)
-            return cli.json(*words, "--store", server.url, "--workspace", tmp_path / name)
-
-        yield server, on
-
-
-def state(on, name):
-    return (
-        {pattern["signature"]: pattern["count"] for pattern in on(name, "patterns")["patterns"]},
-        [rule["text"] for rule in on(name, "rules")["rules"]],
-        [item["text"] for item in on(name, "memory", "list")["items"]],
-    )
 
 
 @pytest.mark.parametrize("has_snapshot", [False, True])
@@ -164,23 +147,52 @@ def test_a_restore_that_is_cut_off_carries_on(fleet, cli, tmp_path, monkeypatch,
     assert caplog.text.count("may have lost records") == 1
 
 
-@pytest.mark.parametrize("is_away", [False, True])
-def test_a_salvaged_copy_keeps_what_it_had_not_sent(fleet, cli, box, tmp_path, is_away):
-    server, on = fleet
-    on("one", "log", "--pattern", "late")
-    rule = on("one", "rules", "add", "Old rule.")["rule"]
-    server.client.save()
-    server.kill()
-    box.clock.advance(60)
-    for words in (["forget", rule["id"]], ["log", "--pattern", "late"], ["rules", "add", "New rule."]):
-        on("one", *words)
-    [file] = tmp_path.glob("one/.acc-guard/shared-*/records/cache.db")
-    file.write_bytes(b"\0" * 16 + file.read_bytes()[16:])
-    if not is_away:
-        server.start()
-    assert (
-        "file_damaged" in cli("doctor", "--fix", "--json", "--store", server.url, "--workspace", tmp_path / "one").out
-    )
-    if is_away:
-        server.start()
-    assert state(on, "one") == state(on, "two") == ({"late": 2}, ["New rule."], [])
+@pytest.mark.parametrize("during", ["first sync", "later sync", "restore"])
+def test_a_loss_between_any_two_requests_loses_nothing(fleet, tmp_path, monkeypatch, during):
+    (server, on), talking, left = fleet, Remote._talking, [-1]
+
+    def wiping(self):
+        if left[0] == 0:
+            server.client.flushall()
+        left[0] -= 1
+        return talking(self)
+
+    monkeypatch.setattr(Remote, "_talking", wiping)
+    monkeypatch.setattr(outbox, "BATCH", 2)
+    for request in itertools.count():
+        server.client.flushall()
+        name = f"one{request}"
+        places = locate(server.url, tmp_path / name, None)
+        ledger, replica = open_for_commands(places, Settings(), print, follows=False), replica_at(places, Settings())
+        for slip in "abcde":
+            ledger.log(failure_named(slip), agent="main", context=None, mitigation=None)
+            if slip == "c" and during != "first sync":
+                replica.sync()
+        if during == "restore":
+            replica.sync()
+            server.client.flushall()
+        left[0] = request
+        replica.sync()
+        was_wiped, left[0] = left[0] < 0, -1
+        replica.sync()
+        assert state(on, f"two{request}")[0] == dict.fromkeys("abcde", 1), request
+        assert len(server.client.hscan("{acc-guard}:episodes", match="episode/*", count=1000)[1]) == 5, request
+        if not was_wiped:
+            break
+    assert request > 10
+
+
+def test_a_server_that_keeps_losing_its_data_is_an_error(machine, server, monkeypatch):
+    guard, commit = machine("one"), Remote.commit
+
+    def forgetful(self, *batch):
+        done = commit(self, *batch)
+        server.client.flushall()
+        return done
+
+    monkeypatch.setattr(Remote, "commit", forgetful)
+    monkeypatch.setattr(outbox, "BATCH", 1)
+    for name in ("late", "rude"):
+        guard.record(name)
+    with pytest.raises(StoreError, match="keeps losing its data"):
+        sync(guard)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from functools import partial
 from typing import TYPE_CHECKING
 
 from acc_guard._cli.wording import FIRST_FAILURE, number
@@ -11,7 +12,6 @@ from acc_guard._cli.wording import FIRST_FAILURE, number
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
-    from acc_guard._doctor.checkup import Doctor
     from acc_guard._records.codec import Json
     from acc_guard._records.verdict import Finding
 
@@ -26,14 +26,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
+    from acc_guard._doctor import server
     from acc_guard._doctor.checkup import Doctor
     from acc_guard._patterns.keys import LOCAL
 
-    doctor, of_server = Doctor(context.bank), _of_server(context)
-    # In a copy that is behind, a record whose owner has not arrived would pass for an orphan.
-    is_behind = any(finding.code == "server_away" for finding in of_server) and not _is_damaged(doctor)
-    checkup = doctor.repair() if arguments.fix and not is_behind else doctor.examine()
-    checkup.findings += _of_server(context) if checkup.repaired else of_server
+    doctor = Doctor(context.bank, partial(server.findings, context.replica) if context.replica else None)
+    checkup = doctor.repair() if arguments.fix else doctor.examine()
     return {
         "ok": all(finding.level != "error" for finding in checkup.findings),
         "store": context.places.store_name,
@@ -55,18 +53,6 @@ def run(context: Context, arguments: Namespace) -> Json:
             for file, found in checkup.salvaged.items()
         ],
     }
-
-
-def _of_server(context: Context) -> list[Finding]:
-    if context.replica is None:
-        return []
-    from acc_guard._doctor import server
-
-    return list(server.findings(context.replica))
-
-
-def _is_damaged(doctor: Doctor) -> bool:
-    return any(finding.code == "file_damaged" for finding in doctor.examine().findings)
 
 
 def _listed(findings: list[Finding]) -> list[Json]:

@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 
 from acc_guard._errors import StoreError
@@ -10,11 +11,16 @@ from acc_guard._faults import log
 from acc_guard._store.disk import DiskStore
 from acc_guard._store.shared import graves, outbox
 from acc_guard._store.shared.outbox import BATCH, Batch
-from acc_guard._store.shared.remote import Remote
+from acc_guard._store.shared.remote import START, Remote
 
 _MAX_TRIES = 30
 _BATCHES_AT_ONCE = 200
 _RESTORING_SECONDS = 60
+_MAX_LOSSES = 3
+
+
+class _LostMeanwhileError(Exception):
+    """The server has lost data since the round began."""
 
 
 class Exchange:
@@ -27,6 +33,12 @@ class Exchange:
 
     def run(self, *, fetch: bool = True, on_rules: Callable[[], None] | None = None) -> None:
         """``on_rules`` is called once the rules are here, which in a new copy is long before the rest."""
+        for _ in range(_MAX_LOSSES):
+            with suppress(_LostMeanwhileError):
+                return self._round(fetch, on_rules)
+        raise StoreError(f"{self._remote.server} keeps losing its data")
+
+    def _round(self, fetch: bool, on_rules: Callable[[], None] | None) -> None:
         if not (fetch or self._local.select(outbox.ANY_WAITING)):
             return
         rows = self._local.select(outbox.CURSOR) or self._local.transact(lambda file: file.sql(outbox.CURSOR))
@@ -41,7 +53,7 @@ class Exchange:
             cursor = self._start_over(cursor)
         elif not cursor and on_rules:
             for page in self._remote.pages(self._name, "rule/*"):
-                self._absorb(page)
+                self._take(page, START)
             on_rules()
         self._send()
         if fetch and not cursor:  # After sending, since a short process may not live to see the whole download.
@@ -51,7 +63,7 @@ class Exchange:
                 cursor = self._start_over(cursor)
                 continue
             if news.cursor != cursor:
-                self._fetch(news.keys)
+                self._fetch(news.keys, news.cursor)
                 self._local.transact(partial(outbox.note, name="cursor", value=news.cursor))
             cursor, fetch = news.cursor, news.has_more
 
@@ -71,12 +83,14 @@ class Exchange:
             values = {change.key: (theirs[change.key], change.onto(theirs[change.key])) for change in batch.changes}
             if self._remote.commit(self._name, batch.token, batch.previous, values):
                 return self._local.transact(partial(outbox.arrived, batch=batch))
+            if self._has_lost_ours():
+                raise _LostMeanwhileError
             time.sleep(random.uniform(0, 0.005 * 2 ** min(tries, 6)))
         raise StoreError("other machines keep changing the same records")
 
-    def _fetch(self, keys: list[str]) -> None:
+    def _fetch(self, keys: list[str], cursor: str) -> None:
         for start in range(0, len(keys), BATCH):
-            self._absorb(self._remote.fetch(self._name, keys[start : start + BATCH]))
+            self._take(self._remote.fetch(self._name, keys[start : start + BATCH]), cursor)
 
     def _start_over(self, cursor: str) -> str:
         """The server does not know where we were: we are far behind, or it has lost data."""
@@ -115,11 +129,20 @@ class Exchange:
     def _read_all(self) -> str:
         latest, missing = self._remote.latest(self._name), set(self._local.transact(outbox.shared_keys))
         for page in self._remote.pages(self._name):
-            self._absorb(page)
+            self._take(page, latest)
             missing -= page.keys()
-        self._fetch(sorted(missing))
+        self._fetch(sorted(missing), latest)
         self._local.transact(partial(outbox.note, name="cursor", value=latest))
         return latest
+
+    def _take(self, records: Mapping[str, str | None], cursor: str) -> None:
+        """Only from a server that has lost nothing since it gave ``cursor``, or its gaps would become ours."""
+        if not records:
+            return
+        is_known = self._remote.changes(self._name, cursor, 0) or self._remote.is_trimmed(self._name, cursor)
+        if not is_known or self._has_lost_ours():
+            raise _LostMeanwhileError
+        self._absorb(records)
 
     def _absorb(self, records: Mapping[str, str | None], *, is_restoring: bool = False) -> None:
         if records:

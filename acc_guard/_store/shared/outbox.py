@@ -43,6 +43,8 @@ _OFFER_ALL = (
 )
 WAITING = "SELECT (SELECT count(*) FROM Unsent) + (SELECT count(*) FROM Sending)"
 ANY_WAITING = "SELECT 1 FROM Unsent UNION ALL SELECT 1 FROM Sending LIMIT 1"
+NOT_SET_UP = "SELECT 1 FROM Cache WHERE NOT EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'Unsent') LIMIT 1"
+"""A salvaged file, before its first write."""
 TOKEN = "SELECT value FROM Sharing WHERE name = 'token' AND EXISTS (SELECT 1 FROM Sending)"
 CURSOR = "SELECT value FROM Sharing WHERE name = 'cursor'"
 

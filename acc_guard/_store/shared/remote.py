@@ -21,11 +21,13 @@ START = "0-0"
 _PAGE = 500
 _LEASE_SECONDS = 15
 
-# One atomic step: if the batch is new and no record has changed since it was read, store all and leave a receipt.
+# One atomic step: if the batch is new, the one before it is not lost and no record has changed since it was read, store
+# all and leave a receipt.
 # Each copy has one receipt, and those of the 100,000 that have written last are kept.
 _COMMIT = """
 local records, changes, receipts = KEYS[1], KEYS[2], KEYS[3]
 if redis.call('ZSCORE', receipts, ARGV[1]) then return 1 end
+if ARGV[2] ~= '' and not redis.call('ZSCORE', receipts, ARGV[2]) then return 0 end
 for i = 5, #ARGV, 3 do
   if redis.sha1hex(redis.call('HGET', records, ARGV[i]) or '') ~= ARGV[i + 1] then return 0 end
 end
@@ -72,7 +74,10 @@ class Remote:
             yield page
 
     def commit(self, file: str, token: str, previous: str, values: Mapping[str, tuple[str | None, str | None]]) -> bool:
-        """``values`` has each record as it was read and as it should be. False if one has changed meanwhile."""
+        """``values`` has each record as it was read and as it should be.
+
+        False if one has changed meanwhile, or the server has lost the ``previous`` batch.
+        """
         words = [word for key, (old, new) in values.items() for word in (key, _sha1(old), new or "")]
         keys = (_key(file), _key(file, ":changes"), _key(file, ":receipts"))
         with self._talking():

@@ -204,7 +204,7 @@ class Replica:
         self._absence.note(asked_at)
         with suppress(StoreError):
             for file in self._files:
-                if file.select(outbox.ANY_WAITING):
+                if file.select(outbox.ANY_WAITING) or file.select(outbox.NOT_SET_UP):
                     file.transact(partial(graves.dig, episode_days=self._settings.episode_days))
             if self._files[1].select(outbox.ANY_WAITING) and (dropped := self._files[1].transact(outbox.bound)):
                 log.debug("%s episodes stay on this machine, since too many are waiting.", dropped)

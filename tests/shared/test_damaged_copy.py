@@ -1,0 +1,94 @@
+"""A machine's copy that is damaged, and the doctor."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.shared.conftest import state
+
+
+@pytest.fixture
+def doctor(fleet, cli, tmp_path):
+    def run(*words):
+        return json.loads(cli("doctor", *words, "--json", "--store", fleet[0].url, "--workspace", tmp_path / "one").out)
+
+    return run
+
+
+def copy_of(tmp_path, name="records"):
+    [file] = tmp_path.glob(f"one/.acc-guard/shared-*/{name}/cache.db")
+    return file
+
+
+@pytest.mark.parametrize("is_away", [False, True])
+def test_a_salvaged_copy_keeps_what_it_had_not_sent(fleet, doctor, box, tmp_path, is_away):
+    server, on = fleet
+    on("one", "log", "--pattern", "late")
+    rule = on("one", "rules", "add", "Old rule.")["rule"]
+    server.client.save()
+    server.kill()
+    box.clock.advance(60)
+    for words in (["forget", rule["id"]], ["log", "--pattern", "late"], ["rules", "add", "New rule."]):
+        on("one", *words)
+    file = copy_of(tmp_path)
+    file.write_bytes(b"\0" * 16 + file.read_bytes()[16:])
+    if not is_away:
+        server.start()
+    result = doctor("--fix")
+    assert result["repaired"]["file_damaged"] == 1
+    if is_away:
+        [away] = [finding for finding in result["findings"] if finding["code"] == "server_away"]
+        assert int(away["message"].split(" records wait")[0].split()[-1]) >= 3
+        assert state(on, "one") == ({"late": 2}, ["New rule."], [])
+        server.start()
+    assert state(on, "one") == state(on, "two") == ({"late": 2}, ["New rule."], [])
+
+
+@pytest.mark.parametrize("is_away", [False, True])
+def test_examining_keeps_the_commits_behind_damage_in_the_log(fleet, doctor, tmp_path, is_away):
+    server, on = fleet
+    on("one", "log", "--pattern", "late")
+    server.client.save()
+    server.kill()
+    guard = f"from acc_guard import Guard; g = Guard({server.url!r}, workspace={str(tmp_path / 'one')!r})"
+    script = f"{guard}; [g.record('late') for _ in range(6)]; import os; os._exit(0)"
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+    log = Path(f"{copy_of(tmp_path)}-wal")
+    log.write_bytes(damaged := b"\xff" * 16 + log.read_bytes()[16:])
+    if not is_away:
+        server.start()
+    assert (doctor()["counts"], log.read_bytes()) == ({"file_damaged": 1}, damaged)
+    doctor("--fix")
+    if is_away:
+        server.start()
+    assert state(on, "one")[0] == state(on, "two")[0] == {"late": 7}
+
+
+def test_an_emptied_copy_is_reported_before_it_is_filled_again(fleet, doctor, tmp_path):
+    _, on = fleet
+    on("one", "log", "--pattern", "late")
+    copy_of(tmp_path).write_bytes(b"")
+    assert (doctor()["counts"], copy_of(tmp_path).read_bytes()) == ({"file_damaged": 1}, b"")
+    assert doctor("--fix")["repaired"]["file_damaged"] == 1
+    assert state(on, "one")[0] == {"late": 1}
+
+
+@pytest.mark.parametrize("is_away", [False, True])
+def test_what_only_the_copy_has_lost_makes_no_orphans(fleet, doctor, tmp_path, is_away):
+    server, on = fleet
+    on("one", "memory", "add", "Pay on Fridays.")
+    on("one", "upkeep")
+    traces = server.client.hscan("{acc-guard}:records", match="trace/*")[1]
+    server.client.save()
+    copy_of(tmp_path, "episodes").write_bytes(b"\xff" * 8192)
+    if is_away:
+        server.kill()
+    repaired = doctor("--fix")["repaired"]
+    assert [code for code in repaired if code.startswith("orphan")] == []
+    if is_away:
+        server.start()
+    assert state(on, "one")[2] == ["Pay on Fridays."]
+    assert server.client.hscan("{acc-guard}:records", match="trace/*")[1].keys() == traces.keys() != set()
