@@ -13,7 +13,7 @@ from acc_guard._doctor.ailment import Ailment, curable
 from acc_guard._doctor.backup import back_up
 from acc_guard._doctor.pages import Found
 from acc_guard._doctor.salvage import salvage
-from acc_guard._doctor.survey import Survey, survey
+from acc_guard._doctor.survey import Survey, files_are_whole, survey
 from acc_guard._errors import StoreError
 from acc_guard._memory import search
 from acc_guard._memory.bank import Bank
@@ -52,7 +52,8 @@ class Doctor:
 
     def examine(self) -> Checkup:
         """Changes nothing."""
-        self._note(self._in_step(self._survey()))
+        self._sync()
+        self._note(self._survey())
         return self._result
 
     def repair(self) -> Checkup:
@@ -61,7 +62,8 @@ class Doctor:
         with ExitStack() as stack:
             if store.is_dir():
                 stack.enter_context(locked(store))  # One repair at a time.
-            seen = self._in_step(self._survey())
+            self._sync()
+            seen = self._survey()
             if not any(ailment.cure for ailment in self._note(seen)) or self._is_behind:
                 return result
             self._bank.ledger.close()
@@ -71,14 +73,16 @@ class Doctor:
                 cause = f"{fault.filename or store}: {fault.strerror or fault}"
                 raise StoreError(f"nothing was repaired, since the backup failed: {cause}") from None
             if sum(map(self._cure, list(self._files(seen)))):
-                seen = self._in_step(self._survey())
+                self._sync()
+                seen = self._survey()
             for stage in () if self._is_behind else self._stages:
                 if sum(map(self._cure, list(stage(seen)))):
                     seen = self._survey()
-            if not seen.damaged and not seen.unusable:
+            if seen.is_whole:
                 self._bank.ledger.refresh_views()
                 search.catch_up(self._bank)
-            self._note(self._in_step(seen))
+                self._sync()
+            self._note(seen)
         return result
 
     @property
@@ -86,12 +90,11 @@ class Doctor:
         """In such a copy, a record whose owner has not arrived would pass for an orphan."""
         return any(finding.code == "server_away" for finding in self._of_server)
 
-    def _in_step(self, seen: Survey) -> Survey:
+    def _sync(self) -> None:
         """A damaged copy is not synced, since that would discard its log, or fill an emptied file unnoticed."""
-        if self._consult is None or seen.damaged or seen.unusable:
-            return seen
-        self._of_server = self._consult()
-        return self._survey()
+        self._bank.ledger.close()
+        if self._consult and files_are_whole(self._bank.store, self._seconds):
+            self._of_server = self._consult()
 
     def _survey(self) -> Survey:
         bank = self._bank
@@ -119,7 +122,7 @@ class Doctor:
 
     def _if_whole(self, check: Callable[[Bank, Survey], Iterable[Ailment]], seen: Survey) -> Iterable[Ailment]:
         """With a file missing from the survey, all that points into it would pass for an orphan."""
-        return () if seen.damaged or seen.unusable else check(self._bank, seen)
+        return check(self._bank, seen) if seen.is_whole else ()
 
     def _files(self, seen: Survey) -> Iterator[Ailment]:
         for file, reason in seen.unusable.items():

@@ -1,6 +1,7 @@
 """What a store's files hold, read from copies in memory."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -33,10 +34,29 @@ class Survey:
     unusable: dict[Path, str] = field(default_factory=dict)
     """Files that could not be read at all. Each has its reason."""
 
+    @property
+    def is_whole(self) -> bool:
+        return not (self.damaged or self.unusable)
+
 
 def survey(store: Path, agent: str | None, seconds: float) -> Survey:
     """Every row's form is checked. Of the agents' own records only ``agent``'s are kept, or all for None."""
     result = Survey()
+    for name, row in _rows(result, store, seconds):
+        _take(result, name, row, agent)
+    return result
+
+
+def files_are_whole(store: Path, seconds: float) -> bool:
+    """What a survey would say, without the cost of checking each record."""
+    result = Survey()
+    for _ in _rows(result, store, seconds):
+        pass
+    return result.is_whole
+
+
+def _rows(result: Survey, store: Path, seconds: float) -> Iterator[tuple[str, Row]]:
+    """A file that gives none has its reason noted in ``result``."""
     for name in files.NAMES:
         file = files.file_of(store, name)
         try:
@@ -48,9 +68,7 @@ def survey(store: Path, agent: str | None, seconds: float) -> Survey:
         except Unsound as error:
             result.damaged[file] = str(error)
         else:
-            for row in rows:
-                _take(result, name, row, agent)
-    return result
+            yield from ((name, row) for row in rows)
 
 
 def _take(result: Survey, name: str, row: Row, agent: str | None) -> None:

@@ -1,21 +1,19 @@
 """A machine's copy that is damaged, and the doctor."""
 
-import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from tests.doctor import stores
 from tests.shared.conftest import state
 
 
 @pytest.fixture
 def doctor(fleet, cli, tmp_path):
-    def run(*words):
-        return json.loads(cli("doctor", *words, "--json", "--store", fleet[0].url, "--workspace", tmp_path / "one").out)
-
-    return run
+    return partial(stores.doctor, cli, "--store", fleet[0].url, "--workspace", tmp_path / "one")
 
 
 def copy_of(tmp_path, name="records"):
