@@ -8,7 +8,7 @@ from typing import Any
 from acc_guard._config.places import Places
 from acc_guard._healing.healer import Healer
 from acc_guard._llm import Models
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.failure import Failure
 from acc_guard._records.quotation import Quotation
 
@@ -17,7 +17,7 @@ from acc_guard._records.quotation import Quotation
 class Core(Healer):
     """What healing needs, and what the checks need besides."""
 
-    ledger: Ledger
+    repository: Repository
     workspace: Path
     places: Places
     models: Models
@@ -25,19 +25,19 @@ class Core(Healer):
 
 
 def core_of(
-    ledger: Ledger, places: Places, chat_model: Any = None, embeddings: Any = None, on_event: Any = None
+    repository: Repository, places: Places, chat_model: Any = None, embeddings: Any = None, on_event: Any = None
 ) -> Core:
     return Core(
-        settings=ledger.settings,
-        memory=ledger,
-        watch=ledger.watch,
+        settings=repository.settings,
+        memory=repository,
+        watch=repository.watch,
         recall=partial(_recall, places),
         store=str(places.store),
         agent=places.agent,
-        ledger=ledger,
+        repository=repository,
         workspace=places.workspace,
         places=places,
-        models=Models(chat_model, timeout=ledger.settings.models.timeout_seconds),
+        models=Models(chat_model, timeout=repository.settings.models.timeout_seconds),
         embeddings=embeddings,
         on_event=on_event,
     )

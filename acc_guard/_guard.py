@@ -77,8 +77,8 @@ class Guard:
         self._places = places = locate(store, workspace, agent)
         self._config = Path(config).expanduser().absolute() if isinstance(config, str | PathLike) else config
         settings = load_settings(places.workspace, places.agent, config)
-        self._ledger = open_for_tools(places, settings)
-        self._healer = core_of(self._ledger, places, self._chat_models.get(DEFAULT), embeddings, on_event)
+        self._repository = open_for_tools(places, settings)
+        self._healer = core_of(self._repository, places, self._chat_models.get(DEFAULT), embeddings, on_event)
 
     @cached_property
     def memory(self) -> "Memory":
@@ -86,7 +86,7 @@ class Guard:
         from acc_guard._memory.bank import Bank
         from acc_guard._remembering.memory import Memory
 
-        return Memory(Bank.at(self._ledger, self._places, self._chat_models, self._healer.embeddings))
+        return Memory(Bank.at(self._repository, self._places, self._chat_models, self._healer.embeddings))
 
     def task(
         self, objective: str = "", *, id: str | None = None, expects: Any = (), require_checklist: bool = False
@@ -125,13 +125,13 @@ class Guard:
             from acc_guard._healing import telemetry
 
             telemetry.of_failure(self._healer, reported)
-        return self._ledger.log(reported, agent=agent, context=tidy(context), mitigation=tidy(mitigation))
+        return self._repository.log(reported, agent=agent, context=tidy(context), mitigation=tidy(mitigation))
 
     def patterns(self, *, resolved: bool = False) -> list[Pattern]:
         """The active patterns, or the resolved ones, most frequent first."""
         background.catch_up()
-        self._ledger.catch_up()
-        return [pattern for pattern in self._ledger.patterns() if bool(pattern.resolved_at) == bool(resolved)]
+        self._repository.catch_up()
+        return [pattern for pattern in self._repository.patterns() if bool(pattern.resolved_at) == bool(resolved)]
 
     def briefing(self, *, max_chars: int | None = None, tools: Collection[str] | None = None) -> str:
         """Critical patterns, rules and warnings, for a system prompt. It is empty when nothing applies.
@@ -148,8 +148,8 @@ class Guard:
         if tools is not None and not (is_list and all(isinstance(name, str) for name in tools)):
             raise ConfigError("tools must be a list of tools' names")
         background.catch_up()
-        self._ledger.catch_up()
-        return str(compose(self._ledger, max_chars, tools))
+        self._repository.catch_up()
+        return str(compose(self._repository, max_chars, tools))
 
     def check_done(
         self, answer: str | Mapping[str, Any], *, expects: Any = (), require_checklist: bool = False

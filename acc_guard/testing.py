@@ -68,7 +68,7 @@ class Sandbox:
     def episodes(self) -> list[Episode]:
         """One for each healing cycle so far, oldest first."""
         background.catch_up()
-        return [episode for episode in self.guard._ledger.episodes if episode.kind == "healing"]
+        return [episode for episode in self.guard._repository.episodes if episode.kind == "healing"]
 
 
 @contextmanager
@@ -91,7 +91,7 @@ def sandbox(*, config: Mapping[str, Any] | str | PathLike[str] | None = None) ->
             yield box
         finally:
             background.catch_up()
-            box.guard._ledger.close()
+            box.guard._repository.close()
             _faults.watchers[:] = [other for other in _faults.watchers if other is not faults]
             _guard.default, _clock.current = before
     if faults:

@@ -99,7 +99,7 @@ def _writer(workspace: Path, url: str | None, way: str, each: int, gate: Any) ->
         thread.start()
     for thread in threads:
         thread.join()
-    guard._ledger.close()
+    guard._repository.close()
     gate.wait()
 
 

@@ -62,5 +62,5 @@ def _filled(store: Path, size: int) -> Path:
     guard, dice = Guard(store, workspace=store), random.Random(0)
     for number in range(size):
         guard.memory.add(f"Note {number}: {' '.join(dice.choices(_WORDS, k=dice.randint(10, 40)))}.")
-    guard._ledger.close()
+    guard._repository.close()
     return store / "episodes" / "cache.db"

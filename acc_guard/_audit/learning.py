@@ -9,7 +9,7 @@ from acc_guard._audit.replay import Played
 from acc_guard._audit.standin import back_at
 from acc_guard._failures.redact import redact
 from acc_guard._patterns import keys, life
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.pattern import pattern_id
 from acc_guard._records.report import Sighting, Tally
@@ -23,11 +23,11 @@ _LEARNED = keys.LOCAL + "audited/"
 
 
 class Learner:
-    def __init__(self, ledger: Ledger, agent: str) -> None:
-        self._ledger, self._agent = ledger, agent
-        self._imported_until = marks.since(ledger.records)
+    def __init__(self, repository: Repository, agent: str) -> None:
+        self._repository, self._agent = repository, agent
+        self._imported_until = marks.since(repository.records)
         self._started = _clock.current.now()
-        self._known = {pattern.id for pattern in ledger.patterns()}
+        self._known = {pattern.id for pattern in repository.patterns()}
         self._fixes = set[str]()
         self._patterns = set[str]()
         self._counts = Counter[str]()
@@ -56,7 +56,7 @@ class Learner:
                 self._count(sighting, at)
         except BaseException:
             for event in events:
-                self._ledger.records.update(event, lambda _: None)
+                self._repository.records.update(event, lambda _: None)
             raise
         for tally in tallies:
             self._tally(tally, at)
@@ -65,21 +65,21 @@ class Learner:
         """As `mine` keeps it. The system whose watermark was imported has counted those before that."""
         if self._imported_until and exchange.at and exchange.at <= self._imported_until:
             return
-        is_new, status = turns.get(self._ledger, exchange.id) is None, turns.STATUS_OF[judgement.verdict]
+        is_new, status = turns.get(self._repository, exchange.id) is None, turns.STATUS_OF[judgement.verdict]
         turn = replace(turns.turn_of(exchange, self._agent), status=status, name=judgement.name)
-        turns.settle(self._ledger, turn)
+        turns.settle(self._repository, turn)
         self._counts[status] += is_new
 
     def _count(self, sighting: Sighting, at: datetime) -> None:
         # As after an import, quiet days count from now: until now nobody could have been told.
         first = replace(life.born(sighting, at), watched_since=self._started)
         if first.id not in self._patterns:
-            self._ledger.amend(first.id, lambda stored: stored or first)
-        pattern = self._ledger.record(sighting, at=at)
+            self._repository.amend(first.id, lambda stored: stored or first)
+        pattern = self._repository.record(sighting, at=at)
         self._patterns.add(pattern.id)
         # A key may have been mended long ago. Live successes then take it out of the briefing.
-        if self._ledger.shortlist.is_worthy(pattern, self._started):
-            self._ledger.outages.note(pattern)
+        if self._repository.shortlist.is_worthy(pattern, self._started):
+            self._repository.outages.note(pattern)
 
     def _has_counted(self, sighting: Sighting) -> bool:
         """A guard saw this failure. If this store knows its pattern, that guard was presumably this store's."""
@@ -97,21 +97,21 @@ class Learner:
         claimed = []
         for event in events:
             is_ours = False
-            if self._ledger.records.get(event) is None:
-                self._ledger.records.update(event, change)
+            if self._repository.records.get(event) is None:
+                self._repository.records.update(event, change)
             claimed.append(is_ours)
         return all(claimed)
 
     def _tally(self, tally: Tally, at: datetime) -> None:
         fix, outcome = tally
-        stored = next((each for each in self._ledger.fixes(fix.tool) if each.id == fix.id), None)
+        stored = next((each for each in self._repository.fixes(fix.tool) if each.id == fix.id), None)
         if stored and stored.updated and stored.updated > at:
             # The past must not undo what has happened since: a suspension, a later win, a change to the tool.
             if outcome != "win" or stored.status not in ("hint", "applied") or stored.straight_losses:
                 return
             fix, at = stored, stored.updated
         with back_at(at):
-            self._ledger.fixbook.tally((fix, outcome))
+            self._repository.fixbook.tally((fix, outcome))
         if outcome == "win":
             self._fixes.add(fix.id)
 

@@ -15,7 +15,7 @@ from acc_guard._core import Core
 from acc_guard._faults import log
 from acc_guard._llm import Models
 from acc_guard._patterns.fixbook import FixBook
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._patterns.shelf import Shelf
 from acc_guard._records.codec import Json
 from acc_guard._records.failure import Failure
@@ -97,16 +97,16 @@ class Memory:
 
 def core_for(settings: Settings, memory: Memory) -> Core:
     """A guard with the user's settings, and no rule, note or file."""
-    ledger = Ledger(_NoStore(), _NoStore(), settings, lambda _: None)
-    ledger.watch.stale_at = math.inf
+    repository = Repository(_NoStore(), _NoStore(), settings, lambda _: None)
+    repository.watch.stale_at = math.inf
     return Core(
         settings=settings,
         memory=memory,
-        watch=ledger.watch,
+        watch=repository.watch,
         recall=lambda _: None,
         store="audit",
         agent="audit",
-        ledger=ledger,
+        repository=repository,
         workspace=Path(),
         places=Places(Path(), Path(), "audit"),
         models=Models(timeout=settings.models.timeout_seconds),

@@ -36,7 +36,7 @@ class Send:
         self._items = artifact if isinstance(artifact, list | tuple | set | frozenset) else [artifact]
         self._core, self._workspace, self._policy, self._methods = core, core.workspace, policy, methods
         self._tries_workspace, self._has_picture = tries_workspace, False
-        self._sent = Deliveries(core.ledger)
+        self._sent = Deliveries(core.repository)
         self._fingerprints: list[str] = []
         self._inspected: list[tuple[str, Path | bytes | Text]] = []
 

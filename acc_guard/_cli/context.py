@@ -31,7 +31,7 @@ class Context:
         """Whose episodes are shown. None, for those of all, only with ``team_mode`` and no agent named."""
         self._warned: set[str] = set()
         self.replica = replica_at(places, settings)
-        self.ledger = open_for_commands(places, settings, self.damaged, follows=False)
+        self.repository = open_for_commands(places, settings, self.damaged, follows=False)
 
     @contextmanager
     def in_step(self, command: object, arguments: object) -> Iterator[None]:
@@ -54,7 +54,7 @@ class Context:
     def bank(self) -> "Bank":
         from acc_guard._memory.bank import Bank
 
-        return Bank.at(self.ledger, self.places)
+        return Bank.at(self.repository, self.places)
 
     @property
     def store_exists(self) -> bool:
@@ -74,6 +74,6 @@ class Context:
             tell(f"warning: {self.places.store}: {error}; passed over (see `acc-guard doctor`)")
 
     def close(self) -> None:
-        self.ledger.close()
+        self.repository.close()
         if self.replica:
             self.replica.close()

@@ -13,22 +13,22 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
     from acc_guard._cli.screen import Screen
-    from acc_guard._patterns.ledger import Ledger
+    from acc_guard._patterns.repository import Repository
     from acc_guard._records.codec import Json
     from acc_guard._records.fact import Fact
 
 
-def proposed(ledger: Ledger, facts: Iterable[Fact]) -> list[Json]:
+def proposed(repository: Repository, facts: Iterable[Fact]) -> list[Json]:
     """Each with the command that hardens it. Wording that the pattern lacks stands in the command, to be read."""
     from acc_guard._memory.pyramid import advice_for
 
     found = []
     for draft in (fact for fact in facts if fact.level == "draft_rule" and fact.pattern):
-        if (pattern := ledger.pattern(draft.pattern or "")) is None or pattern.rules:
+        if (pattern := repository.pattern(draft.pattern or "")) is None or pattern.rules:
             continue
         command = f"acc-guard rules harden {pattern.id}"
         try:
-            hardening.hardened(pattern, ledger, None, None)
+            hardening.hardened(pattern, repository, None, None)
         except InputError:
             advice = advice_for(pattern)
             wording = advice if draft.text.startswith(advice) else printable(draft.text)[: hardening.MAX_TEXT]

@@ -7,7 +7,7 @@ from acc_guard._cli.context import Context
 from acc_guard._config.places import DEFAULT_AGENT
 from acc_guard._errors import StoreError
 from acc_guard._patterns import keys
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import Json, digest
 
 _NOTE = keys.LOCAL + "names/"
@@ -15,15 +15,15 @@ _NOTE = keys.LOCAL + "names/"
 
 def earlier_names(context: Context) -> list[str]:
     """The names that this workspace's agent went by and that have records. Notes its present one for later."""
-    places, ledger = context.places, context.ledger
+    places, repository = context.places, context.repository
     if places.named or not context.store_exists:
         return []
     key, noted = _NOTE + digest(str(places.workspace.resolve())), list[str]()
     with suppress(StoreError):
-        noted = list(ledger.records.get(key) or ())
+        noted = list(repository.records.get(key) or ())
         if places.agent not in (DEFAULT_AGENT, *noted):
-            ledger.records.update(key, lambda names: {**(names or {}), places.agent: True})
-    return [name for name in (DEFAULT_AGENT, *noted) if name != places.agent and _has_records(ledger, name)]
+            repository.records.update(key, lambda names: {**(names or {}), places.agent: True})
+    return [name for name in (DEFAULT_AGENT, *noted) if name != places.agent and _has_records(repository, name)]
 
 
 def mentions(result: Json) -> list[str]:
@@ -34,9 +34,9 @@ def mentions(result: Json) -> list[str]:
     ]
 
 
-def _has_records(ledger: Ledger, agent: str) -> bool:
+def _has_records(repository: Repository, agent: str) -> bool:
     prefixes = (keys.of_agent(kind, agent) for kind in (keys.GROWTH, keys.FACTS, keys.TRACES))
-    if any(next(ledger.records.scan(prefix), None) for prefix in prefixes):
+    if any(next(repository.records.scan(prefix), None) for prefix in prefixes):
         return True
     # Episodes have no prefix of their own, and every reader has to look at whose they are.
-    return any(episode.agent == agent for episode in ledger.episodes)
+    return any(episode.agent == agent for episode in repository.episodes)

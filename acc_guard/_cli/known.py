@@ -3,22 +3,22 @@
 from acc_guard._failures import inert
 from acc_guard._failures.signature import signature_of
 from acc_guard._healing.known_fixes import as_shown
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import Json
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import with_shared_revocations
 from acc_guard._records.pattern import Pattern
 
 
-def known_about(failure: Failure, ledger: Ledger, limit: int) -> Json:
+def known_about(failure: Failure, repository: Repository, limit: int) -> Json:
     """An agent may read this, so values are masked as in a hint."""
-    patterns = [pattern for pattern in ledger.patterns() if _is_of(pattern, failure)]
-    lessons = [inert.advice(lesson) for lesson in map(ledger.written_lesson, patterns) if lesson]
+    patterns = [pattern for pattern in repository.patterns() if _is_of(pattern, failure)]
+    lessons = [inert.advice(lesson) for lesson in map(repository.written_lesson, patterns) if lesson]
     usable = [
         fix
         for pattern in patterns
         if pattern.tool
-        for fix in with_shared_revocations(ledger.fixbook.of_tool(pattern.tool))
+        for fix in with_shared_revocations(repository.fixbook.of_tool(pattern.tool))
         if fix.signature == pattern.signature and fix.status in ("applied", "hint")
     ]
     fixes = [

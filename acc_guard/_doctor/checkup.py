@@ -66,7 +66,7 @@ class Doctor:
             seen = self._survey()
             if not any(ailment.cure for ailment in self._note(seen)) or self._is_behind:
                 return result
-            self._bank.ledger.close()
+            self._bank.repository.close()
             try:
                 result.backup = back_up(store, self._seconds)
             except OSError as fault:
@@ -79,7 +79,7 @@ class Doctor:
                 if sum(map(self._cure, list(stage(seen)))):
                     seen = self._survey()
             if seen.is_whole:
-                self._bank.ledger.refresh_views()
+                self._bank.repository.refresh_views()
                 search.catch_up(self._bank)
                 self._sync()
             self._note(seen)
@@ -92,13 +92,13 @@ class Doctor:
 
     def _sync(self) -> None:
         """A damaged copy is not synced, since that would discard its log, or fill an emptied file unnoticed."""
-        self._bank.ledger.close()
+        self._bank.repository.close()
         if self._consult and files_are_whole(self._bank.store, self._seconds):
             self._of_server = self._consult()
 
     def _survey(self) -> Survey:
         bank = self._bank
-        bank.ledger.close()
+        bank.repository.close()
         return survey(bank.store, None if bank.settings.team_mode else bank.agent, self._seconds)
 
     def _note(self, seen: Survey) -> list[Ailment]:
@@ -133,7 +133,7 @@ class Doctor:
             yield curable("error", "file_damaged", f"{file} is damaged: {reason}.", does, partial(self._salvage, file))
 
     def _salvage(self, file: Path) -> None:
-        self._bank.ledger.close()
+        self._bank.repository.close()
         self._result.salvaged[file] = salvage(file, self._seconds)
 
     def _privacy(self, _: Survey) -> Iterator[Ailment]:

@@ -48,9 +48,9 @@ def _identity(data: Json) -> tuple[object, ...]:
 
 def _merge(bank: Bank, heir: str, other: Json, citing: Sequence[Json]) -> None:
     """The repeat goes last, so that a run that was killed can be repeated."""
-    ledger, id_ = bank.ledger, other["id"]
+    repository, id_ = bank.repository, other["id"]
     is_note, now = other["record"] == "episode", to_json(_clock.current.now())
-    store = ledger.history if is_note else ledger.records
+    store = repository.history if is_note else repository.records
     place = keys.KEPT_EPISODES if is_note else keys.of_agent(keys.FACTS, bank.agent)
     traces = keys.of_agent(keys.TRACES, bank.agent)
 
@@ -76,14 +76,14 @@ def _merge(bank: Bank, heir: str, other: Json, citing: Sequence[Json]) -> None:
     if store.update(place + heir, absorb) is None:
         return  # It has been forgotten meanwhile.
     for data in citing:
-        ledger.records.update(keys.of_agent(_CITING[data["record"]][0], data["agent"]) + data["id"], redirect)
-    if trace := ledger.records.get(traces + id_):
+        repository.records.update(keys.of_agent(_CITING[data["record"]][0], data["agent"]) + data["id"], redirect)
+    if trace := repository.records.get(traces + id_):
         theirs = trace | {"id": heir}
-        ledger.records.update(traces + heir, lambda old: redirect(merged(old, theirs) if old else theirs))
+        repository.records.update(traces + heir, lambda old: redirect(merged(old, theirs) if old else theirs))
     if is_note:
-        ledger.episodes.delete(id_)
-        if note := ledger.episodes.get(heir):
-            ledger.episodes.adopt(note)
+        repository.episodes.delete(id_)
+        if note := repository.episodes.get(heir):
+            repository.episodes.adopt(note)
     else:
         bank.drop_trace(id_)
         store.update(place + id_, lambda _: None)

@@ -11,7 +11,7 @@ from acc_guard._doctor.survey import Survey
 from acc_guard._failures.redact import printable
 from acc_guard._memory.bank import Bank
 from acc_guard._patterns import keys
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import Json, load, to_json
 from acc_guard._records.episode import episode_id
 from acc_guard._records.fix import Fix
@@ -21,7 +21,7 @@ _PLACES = {"fact": keys.FACTS, "trace": keys.TRACES}
 
 
 def ailments(bank: Bank, survey: Survey) -> Iterator[Ailment]:
-    ledger, now = bank.ledger, _clock.current.now()
+    repository, now = bank.repository, _clock.current.now()
     places = (keys.EPISODES, keys.KEPT_EPISODES, keys.FACTS)
     present = {key.rpartition("/")[2] for key in survey.keys if key.startswith(places)}
     horizon = episode_id(now - timedelta(days=min(bank.settings.storage.episode_days, 365_000)), "0")
@@ -34,18 +34,20 @@ def ailments(bank: Bank, survey: Survey) -> Iterator[Ailment]:
     def gone(data: Json, ids: Iterable[str | None]) -> set[str]:
         """The store is asked again, since a writer may have been at work since the survey."""
         missing = {id_ for id_ in ids if id_ and id_ not in present}
-        return {id_ for id_ in missing if not _exists(ledger, data.get("agent", ""), id_)}
+        return {id_ for id_ in missing if not _exists(repository, data.get("agent", ""), id_)}
 
     def dangling(code: str, data: Json, verb: str, ids: set[str]) -> Iterator[Ailment]:
         if ids:
             listed = printable(", ".join(sorted(ids)[:3]))[:200] + f" and {len(ids) - 3:,} more" * (len(ids) > 3)
             message = f"The {data['record']} {data['id']} {verb} what is gone: {listed}."
-            yield curable("warning", code, message, "drops the references", partial(_strip, ledger, data, ids))
+            yield curable("warning", code, message, "drops the references", partial(_strip, repository, data, ids))
 
     for trace in survey.sound["trace"]:
-        if gone(trace, [trace["id"]]) and ledger.records.get(_key(trace)):
+        if gone(trace, [trace["id"]]) and repository.records.get(_key(trace)):
             message = f"The trace {trace['id']} belongs to no episode or fact."
-            yield curable("warning", "orphan_trace", message, "removes it", partial(ledger.traces.delete, _key(trace)))
+            yield curable(
+                "warning", "orphan_trace", message, "removes it", partial(repository.traces.delete, _key(trace))
+            )
             continue
         # Retention leaves the links to a pruned episode, whose id starts with its time.
         links = (id_ for id_ in trace.get("links", ()) if not ("T" in id_ and id_ < horizon))
@@ -57,33 +59,39 @@ def ailments(bank: Bank, survey: Survey) -> Iterator[Ailment]:
         for id_ in sorted(prunable.intersection(sources)):
             prunable.remove(id_)
             message = f"Retention could prune the episode {id_}, a source of the fact {fact['id']}."
-            yield curable("warning", "source_unkept", message, "keeps it for good", partial(ledger.episodes.keep, id_))
+            yield curable(
+                "warning", "source_unkept", message, "keeps it for good", partial(repository.episodes.keep, id_)
+            )
     for key, marker in survey.markers.items():
-        if gone(marker, [str(marker.get("id"))]) and ledger.history.get(key) == marker:
-            cure = partial(ledger.history.update, key, partial(_unless_changed, marker))
+        if gone(marker, [str(marker.get("id"))]) and repository.history.get(key) == marker:
+            cure = partial(repository.history.update, key, partial(_unless_changed, marker))
             yield curable(
                 "warning", "orphan_marker", f"The marker {key} names a note that is gone.", "removes it", cure
             )
     for data in survey.sound["fix"]:
         key = keys.PATTERNS + pattern_id(data["tool"], data.get("signature", ""))
-        if not data.get("declared") and key not in survey.keys and ledger.records.get(key) is None:
+        if not data.get("declared") and key not in survey.keys and repository.records.get(key) is None:
             message = f"The fix {data['id']} belongs to no pattern, so it is applied but not shown with one."
-            yield curable("warning", "orphan_fix", message, "makes the pattern again", partial(_adopt, ledger, data))
+            yield curable(
+                "warning", "orphan_fix", message, "makes the pattern again", partial(_adopt, repository, data)
+            )
 
 
 def _key(data: Json) -> str:
     return keys.of_agent(_PLACES[data["record"]], data["agent"]) + str(data["id"])
 
 
-def _exists(ledger: Ledger, agent: str, id_: str) -> bool:
-    return id_.isascii() and bool(ledger.episodes.get(id_) or ledger.facts.get(keys.of_agent(keys.FACTS, agent) + id_))
+def _exists(repository: Repository, agent: str, id_: str) -> bool:
+    return id_.isascii() and bool(
+        repository.episodes.get(id_) or repository.facts.get(keys.of_agent(keys.FACTS, agent) + id_)
+    )
 
 
 def _unless_changed(seen: Json, stored: Json | None) -> Json | None:
     return None if stored == seen else stored
 
 
-def _strip(ledger: Ledger, data: Json, ids: set[str]) -> None:
+def _strip(repository: Repository, data: Json, ids: set[str]) -> None:
     now = to_json(_clock.current.now())
 
     def change(old: Json | None) -> Json | None:
@@ -93,10 +101,10 @@ def _strip(ledger: Ledger, data: Json, ids: set[str]) -> None:
         new = old | {name: [id_ for id_ in old[name] if id_ not in ids] for name in names} | {"updated": now}
         return new | {"superseded_by": None} if old.get("superseded_by") in ids else new
 
-    ledger.records.update(_key(data), change)
+    repository.records.update(_key(data), change)
 
 
-def _adopt(ledger: Ledger, data: Json) -> None:
+def _adopt(repository: Repository, data: Json) -> None:
     """From what the fix knows of it. Removing the fix would lose what was learned."""
     fix = load(Fix, data)
     at, id_ = fix.updated or _clock.current.now(), pattern_id(fix.tool, fix.signature)
@@ -110,4 +118,4 @@ def _adopt(ledger: Ledger, data: Json) -> None:
         first_seen=at,
         last_seen=at,
     )
-    ledger.amend(id_, lambda old: old or replace(pattern, count=max(fix.wins + fix.losses, 1), healed=fix.wins))
+    repository.amend(id_, lambda old: old or replace(pattern, count=max(fix.wins + fix.losses, 1), healed=fix.wins))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from acc_guard._growth.activities import IMPORTED, label
 from acc_guard._patterns import keys
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import digest
 from acc_guard._records.episode import Episode
 from acc_guard._records.fact import LEVELS, ORIGIN, Fact
@@ -27,18 +27,18 @@ class Credit(NamedTuple):
     at: datetime
 
 
-def credits_by_agent(ledger: Ledger, only: str | None) -> dict[str, list[Credit]]:
+def credits_by_agent(repository: Repository, only: str | None) -> dict[str, list[Credit]]:
     """``only`` None means every agent."""
     found = defaultdict[str, list[Credit]](list)
-    fixed = {(fix.tool, fix.signature) for fix in ledger.fixbook.all() if fix.wins and not fix.revoked}
-    verified = _Verified(ledger)
+    fixed = {(fix.tool, fix.signature) for fix in repository.fixbook.all() if fix.wins and not fix.revoked}
+    verified = _Verified(repository)
     met = set[tuple[str, str]]()
-    for episode in ledger.episodes:
+    for episode in repository.episodes:
         if only in (None, episode.agent):
             found[episode.agent] += (*_of_episode(episode, fixed), *verified.of(episode))
             if episode.signature:
                 met.add((episode.agent, pattern_id(episode.tool, episode.signature)))
-    facts = list(ledger.facts.scan(keys.FACTS if only is None else keys.of_agent(keys.FACTS, only)))
+    facts = list(repository.facts.scan(keys.FACTS if only is None else keys.of_agent(keys.FACTS, only)))
     borrowed = _borrowed(facts, met)
     for fact in facts:
         found[fact.agent] += () if fact.id in borrowed else _of_fact(fact)
@@ -116,14 +116,14 @@ class _Verified:
     Each can tell that from its own episodes.
     """
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, repository: Repository) -> None:
         self._by_episode: dict[str, list[Credit]] = {}
         self._by_rule: dict[str, tuple[datetime, Credit]] = {}
-        for rule in ledger.rulebook.all():
+        for rule in repository.rulebook.all():
             if rule.status != "verified" or not rule.verified_at:
                 continue
             credit = _credit("rule_verified", rule.id, rule.verified_at)
-            pattern = ledger.pattern(pattern_id(rule.tool, rule.signature or ""), with_fixes=False)
+            pattern = repository.pattern(pattern_id(rule.tool, rule.signature or ""), with_fixes=False)
             if pattern and pattern.episodes:
                 self._by_episode.setdefault(pattern.episodes[-1], []).append(credit)
             else:

@@ -13,7 +13,7 @@ from acc_guard._growth.activities import ACTIVITIES, parts
 from acc_guard._growth.credits import Credit, credits_by_agent
 from acc_guard._growth.days import day_of, today
 from acc_guard._patterns import keys
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.growth import Growth, is_amount, receipts_in
 
 MOST_A_DAY = 1000
@@ -22,9 +22,9 @@ MOST_A_DAY = 1000
 _Receipts = dict[str, list[str]]
 
 
-def count(ledger: Ledger, agent: str, activity: str, times: int = 1) -> None:
+def count(repository: Repository, agent: str, activity: str, times: int = 1) -> None:
     """For what leaves no record of its own: ``search``, ``review`` and ``profile_view``. It raises no StoreError."""
-    day, is_once = today(ledger.settings), ACTIVITIES[activity].once_a_day
+    day, is_once = today(repository.settings), ACTIVITIES[activity].once_a_day
 
     def change(stored: Growth | None) -> Growth:
         growth = stored or Growth(id=day, agent=agent)
@@ -34,33 +34,35 @@ def count(ledger: Ledger, agent: str, activity: str, times: int = 1) -> None:
 
     if times > 0:
         with suppress(StoreError):
-            ledger.growth.update(_place(agent) + day, change)
+            repository.growth.update(_place(agent) + day, change)
 
 
-def settle(ledger: Ledger, agent: str) -> list[Growth]:
+def settle(repository: Repository, agent: str) -> list[Growth]:
     """Count what the agent's records show, each thing once. Returns all its days, even if they cannot be stored."""
-    stored = list(ledger.growth.scan(_place(agent)))
-    news = _news(stored, credits_by_agent(ledger, agent).get(agent, ()), ledger.settings)
+    stored = list(repository.growth.scan(_place(agent)))
+    news = _news(stored, credits_by_agent(repository, agent).get(agent, ()), repository.settings)
     with suppress(StoreError):
         for day, receipts in news.items():
             with suppress(RecordError):  # A damaged day was reported when it was read.
-                ledger.growth.update(_place(agent) + day, partial(_with, day=day, agent=agent, receipts=receipts))
+                repository.growth.update(_place(agent) + day, partial(_with, day=day, agent=agent, receipts=receipts))
     return _together(stored, news, agent)
 
 
-def foreseen(ledger: Ledger, agent: str) -> list[Growth]:
+def foreseen(repository: Repository, agent: str) -> list[Growth]:
     """The agent's days as ``settle`` would leave them. It writes nothing."""
-    stored = list(ledger.growth.scan(_place(agent)))
-    return _together(stored, _news(stored, credits_by_agent(ledger, agent).get(agent, ()), ledger.settings), agent)
+    stored = list(repository.growth.scan(_place(agent)))
+    return _together(
+        stored, _news(stored, credits_by_agent(repository, agent).get(agent, ()), repository.settings), agent
+    )
 
 
-def of_everyone(ledger: Ledger) -> dict[str, list[Growth]]:
+def of_everyone(repository: Repository) -> dict[str, list[Growth]]:
     """Each agent's days as ``settle`` would leave them. It writes nothing, since the others have their own settings."""
-    stored, credits = defaultdict[str, list[Growth]](list), credits_by_agent(ledger, None)
-    for growth in ledger.growth.scan(keys.GROWTH):
+    stored, credits = defaultdict[str, list[Growth]](list), credits_by_agent(repository, None)
+    for growth in repository.growth.scan(keys.GROWTH):
         stored[growth.agent].append(growth)
     return {
-        agent: _together(stored[agent], _news(stored[agent], credits.get(agent, ()), ledger.settings), agent)
+        agent: _together(stored[agent], _news(stored[agent], credits.get(agent, ()), repository.settings), agent)
         for agent in sorted({*stored, *credits})
     }
 

@@ -7,17 +7,17 @@ from acc_guard._growth.activities import DIMENSIONS
 from acc_guard._growth.days import today
 from acc_guard._growth.earning import count, foreseen, settle
 from acc_guard._growth.tally import Day, days_of, raw_points, total_exp
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import Json
 from acc_guard._records.growth import Growth
 
 
-def profile(ledger: Ledger, agent: str, *, writes: bool = True) -> Json:
+def profile(repository: Repository, agent: str, *, writes: bool = True) -> Json:
     """The look itself is counted, once a day, unless nothing may be written."""
-    settings, day = ledger.settings, today(ledger.settings)
-    days = days_of(_viewed(ledger, agent, day) if writes else foreseen(ledger, agent), settings.caps)
+    settings, day = repository.settings, today(repository.settings)
+    days = days_of(_viewed(repository, agent, day) if writes else foreseen(repository, agent), settings.caps)
     raw, now = raw_points(days), _on(day, days)
-    others = team.members(ledger) if settings.team_mode else {}
+    others = team.members(repository) if settings.team_mode else {}
     everyone = [raw, *(raw_points(theirs) for name, theirs in others.items() if name != agent)]
     scored, weights = scores.by_dimension(raw, everyone), scores.normalised(settings.weights)
     return {
@@ -41,9 +41,9 @@ def profile(ledger: Ledger, agent: str, *, writes: bool = True) -> Json:
     }
 
 
-def quests_today(ledger: Ledger, agent: str) -> Json:
-    day = today(ledger.settings)
-    now = _on(day, days_of(settle(ledger, agent), ledger.settings.caps))
+def quests_today(repository: Repository, agent: str) -> Json:
+    day = today(repository.settings)
+    now = _on(day, days_of(settle(repository, agent), repository.settings.caps))
     done = now.done if now else {}
     completed = quests.completed(agent, day, done)
     return {
@@ -65,12 +65,12 @@ def quests_today(ledger: Ledger, agent: str) -> Json:
     }
 
 
-def _viewed(ledger: Ledger, agent: str, day: str) -> list[Growth]:
-    records = {growth.id: growth for growth in settle(ledger, agent)}
+def _viewed(repository: Repository, agent: str, day: str) -> list[Growth]:
+    records = {growth.id: growth for growth in settle(repository, agent)}
     current = records.get(day) or Growth(id=day, agent=agent)
     # Looking at nothing creates neither a store nor an agent.
     if records and not current.activity.get("profile_view"):
-        count(ledger, agent, "profile_view")
+        count(repository, agent, "profile_view")
         records[day] = replace(current, activity={**current.activity, "profile_view": 1})
     return list(records.values())
 

@@ -7,27 +7,27 @@ from acc_guard._growth import levels, scores, team
 from acc_guard._growth.activities import DIMENSIONS
 from acc_guard._growth.days import today
 from acc_guard._growth.tally import raw_points, total_exp
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import Json
 
 _TOP = 10
 _MAX_NAME = 80
 
 
-def rankings(ledger: Ledger) -> Json:
+def rankings(repository: Repository) -> Json:
     """Raises ConfigError without ``team_mode``."""
-    members = team.members(ledger)
+    members = team.members(repository)
     exp = {agent: total_exp(days) for agent, days in members.items()}
     raw = {agent: raw_points(days) for agent, days in members.items()}
     scored = {agent: scores.by_dimension(points, list(raw.values())) for agent, points in raw.items()}
     boards: dict[str, Mapping[str, float]] = {
         "exp": exp,
         "level": {agent: levels.level_of(exp[agent]) for agent in members},
-        "score": {agent: scores.overall(scored[agent], ledger.settings.weights) for agent in members},
+        "score": {agent: scores.overall(scored[agent], repository.settings.weights) for agent in members},
         **{name: {agent: scored[agent][name] for agent in members} for name in DIMENSIONS},
     }
     return {
-        "day": today(ledger.settings),
+        "day": today(repository.settings),
         "team_size": len(members),
         "scoring": scores.method(len(members)),
         "rankings": {name: _top(values, exp) for name, values in boards.items()},

@@ -20,7 +20,7 @@ def briefing(site: Site) -> str:
     from acc_guard._hooks.opening import core_at
     from acc_guard._patterns.briefing import compose
 
-    return str(compose(core_at(site).ledger))
+    return str(compose(core_at(site).repository))
 
 
 def new_turn(site: Site) -> None:

@@ -9,14 +9,14 @@ from acc_guard import _clock
 from acc_guard._core import Core
 from acc_guard._errors import StoreError
 from acc_guard._faults import log
-from acc_guard._patterns.ledger import Ledger
 from acc_guard._patterns.opening import open_for_commands
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.turn import Turn
 from acc_guard._transcripts import corrections, heard, turns
 from acc_guard._transcripts.entries import Entry
 from acc_guard._transcripts.reading.pairing import latest_exchange
 
-_cues: WeakKeyDictionary[Ledger, tuple[float, tuple[str, ...]]] = WeakKeyDictionary()
+_cues: WeakKeyDictionary[Repository, tuple[float, tuple[str, ...]]] = WeakKeyDictionary()
 """For each store, until when its cues are fresh."""
 
 
@@ -24,27 +24,30 @@ def hear(core: Core, conversation: Iterable[Entry], place: str = "") -> None:
     """Judge the last thing that a person typed. ``place`` is equal when a host retries that turn. It uses the store."""
     if (exchange := latest_exchange(conversation)) is None:
         return
-    judgement = corrections.judge(exchange.assistant_text, exchange.user_text, _cues_of(core.ledger))
+    judgement = corrections.judge(exchange.assistant_text, exchange.user_text, _cues_of(core.repository))
     if judgement.verdict != "none":
-        turn = heard.note(core.ledger, turns.turn_of(exchange, core.agent), place)
+        turn = heard.note(core.repository, turns.turn_of(exchange, core.agent), place)
         _settle(core, replace(turn, status=turns.STATUS_OF[judgement.verdict], name=judgement.name or ""))
 
 
-def _cues_of(ledger: Ledger) -> tuple[str, ...]:
-    now, known = _clock.current.monotonic(), _cues.get(ledger)
+def _cues_of(repository: Repository) -> tuple[str, ...]:
+    now, known = _clock.current.monotonic(), _cues.get(repository)
     if known is None or now >= known[0]:
-        known = _cues[ledger] = now + ledger.settings.rules.refresh_seconds, tuple(turns.active_cues(ledger))
+        known = _cues[repository] = (
+            now + repository.settings.rules.refresh_seconds,
+            tuple(turns.active_cues(repository)),
+        )
     return known[1]
 
 
 def _settle(core: Core, turn: Turn) -> None:
-    """Counting reads before it writes, so it cannot use the guard's own ledger, which may put a write off."""
+    """Counting reads before it writes, so it cannot use the guard's own repository, which may put a write off."""
     try:
-        with closing(open_for_commands(core.places, core.settings, _passed_over, follows=False)) as ledger:
-            turns.settle(ledger, turn)
+        with closing(open_for_commands(core.places, core.settings, _passed_over, follows=False)) as repository:
+            turns.settle(repository, turn)
     except StoreError:
         # Stored once the store works again, and counted by the next `acc-guard mine`.
-        turns.keep(core.ledger, turn)
+        turns.keep(core.repository, turn)
 
 
 def _passed_over(error: StoreError) -> None:

@@ -106,7 +106,7 @@ class Run:
     def _compose(self, tools: Collection[str]) -> str:
         with fail_open("writing the briefing"):
             background.catch_up()
-            return str(compose(self.core.ledger, tools=tools))
+            return str(compose(self.core.repository, tools=tools))
         return ""
 
     def _take_up_the_past(self) -> None:

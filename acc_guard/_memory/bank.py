@@ -12,7 +12,7 @@ from acc_guard._config.settings import Settings
 from acc_guard._llm import Jobs
 from acc_guard._memory.items import Item, is_memory, item_of
 from acc_guard._patterns import keys
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.episode import Episode
 from acc_guard._records.fact import Fact
 from acc_guard._records.trace import Trace
@@ -22,67 +22,67 @@ from acc_guard._records.trace import Trace
 class Bank:
     """Every layer reads through it, and so meets no other agent's records."""
 
-    ledger: Ledger
+    repository: Repository
     agent: str
     store: Path
     models: Jobs
     embeddings: Any = None
 
     @classmethod
-    def at(cls, ledger: Ledger, places: Places, chat_models: Any = None, embeddings: Any = None) -> Self:
-        jobs = Jobs(chat_models, timeout=ledger.settings.models.timeout_seconds)
-        return cls(ledger=ledger, agent=places.agent, store=places.store, models=jobs, embeddings=embeddings)
+    def at(cls, repository: Repository, places: Places, chat_models: Any = None, embeddings: Any = None) -> Self:
+        jobs = Jobs(chat_models, timeout=repository.settings.models.timeout_seconds)
+        return cls(repository=repository, agent=places.agent, store=places.store, models=jobs, embeddings=embeddings)
 
     @property
     def settings(self) -> Settings:
-        return self.ledger.settings
+        return self.repository.settings
 
     @property
     def is_readable(self) -> bool:
-        return not (self.ledger.history.unreadable or self.ledger.records.unreadable)
+        return not (self.repository.history.unreadable or self.repository.records.unreadable)
 
     @property
     def is_saved(self) -> bool:
         """Whether the store on disk is what this process sees."""
-        return self.is_readable and not (self.ledger.history.unsaved or self.ledger.records.unsaved)
+        return self.is_readable and not (self.repository.history.unsaved or self.repository.records.unsaved)
 
     def episodes(self) -> Iterator[Episode]:
         """Oldest first."""
-        return filter(self._owns, self.ledger.episodes)
+        return filter(self._owns, self.repository.episodes)
 
     def facts(self) -> Iterator[Fact]:
-        return self.ledger.facts.scan(self._place(keys.FACTS))
+        return self.repository.facts.scan(self._place(keys.FACTS))
 
     def items(self) -> Iterator[Item]:
         return chain(map(item_of, self.episodes()), map(item_of, self.facts()))
 
     def traces(self) -> dict[str, Trace]:
         """By their items' ids. An item that nothing has happened to has none."""
-        return {trace.id: trace for trace in self.ledger.traces.scan(self._place(keys.TRACES))}
+        return {trace.id: trace for trace in self.repository.traces.scan(self._place(keys.TRACES))}
 
     def fact(self, id_: str) -> Fact | None:
-        return self.ledger.facts.get(self._place(keys.FACTS) + id_)
+        return self.repository.facts.get(self._place(keys.FACTS) + id_)
 
     def item(self, id_: str) -> Item | None:
-        if (episode := self.ledger.episodes.get(id_)) and self._owns(episode):
+        if (episode := self.repository.episodes.get(id_)) and self._owns(episode):
             return item_of(episode)
         return item_of(fact) if (fact := self.fact(id_)) else None
 
     def trace(self, id_: str) -> Trace | None:
-        return self.ledger.traces.get(self._place(keys.TRACES) + id_)
+        return self.repository.traces.get(self._place(keys.TRACES) + id_)
 
     def change_fact(self, id_: str, change: Callable[[Fact | None], Fact | None]) -> Fact | None:
-        return self.ledger.facts.update(self._place(keys.FACTS) + id_, change)
+        return self.repository.facts.update(self._place(keys.FACTS) + id_, change)
 
     def change_trace(self, id_: str, change: Callable[[Trace], Trace]) -> Trace | None:
         now = _clock.current.now()
         blank = Trace(id=id_, agent=self.agent, updated=now)
-        return self.ledger.traces.update(
+        return self.repository.traces.update(
             self._place(keys.TRACES) + id_, lambda old: replace(change(old or blank), updated=now)
         )
 
     def drop_trace(self, id_: str) -> None:
-        self.ledger.traces.delete(self._place(keys.TRACES) + id_)
+        self.repository.traces.delete(self._place(keys.TRACES) + id_)
 
     def _owns(self, episode: Episode) -> bool:
         return episode.agent == self.agent and is_memory(episode)

@@ -43,7 +43,7 @@ def distil(facts: Facts, pending: Iterable[Episode]) -> None:
         elif fact and not facts.is_forgotten(fact):
             answer = questions.ask(_QUESTION, {episode.kind.capitalize(): item_of(episode).text})
             if episode.kind == "healing":
-                bank.ledger.episodes.keep(episode.id)
+                bank.repository.episodes.keep(episode.id)
             facts.settle(replace(fact, text=inert.advice(redact(answer.get("fact_text", ""))) or fact.text))
         mark(facts, episode)
 

@@ -70,10 +70,10 @@ def _all(bank: Bank) -> tuple[Facts, list[Episode]]:
     done = {id_ for id_, trace in bank.traces().items() if trace.distilled or trace.archived_at}
     facts = Facts(bank, bank.facts())
     episodes = [episode for episode in bank.episodes() if episode.id not in done or episode.kind == "healing"]
-    patterns = {pattern.id: pattern for pattern in bank.ledger.patterns()}
+    patterns = {pattern.id: pattern for pattern in bank.repository.patterns()}
     key, compared = keys.LOCAL + "compared/" + digest(bank.agent), set()
     with suppress(RecordError):
-        compared = set(str((bank.ledger.records.get(key) or {}).get("marks", "")).split())
+        compared = set(str((bank.repository.records.get(key) or {}).get("marks", "")).split())
     _compare(facts, [fact for fact in facts.all.values() if is_compared(fact) and _mark(fact) not in compared])
     lessons.learn(facts, patterns, episodes)
     pending = [episode for episode in episodes if episode.id not in done]
@@ -85,7 +85,7 @@ def _all(bank: Bank) -> tuple[Facts, list[Episode]]:
     # Replaced, never united with another process's: only these are known to have met each other.
     if (marks := {_mark(fact) for fact in facts.all.values() if is_compared(fact)}) != compared:
         with suppress(RecordError):
-            bank.ledger.records.update(key, lambda _: {"marks": " ".join(sorted(marks))})
+            bank.repository.records.update(key, lambda _: {"marks": " ".join(sorted(marks))})
     return facts, episodes
 
 
@@ -104,7 +104,7 @@ def _some(bank: Bank, ids: list[str]) -> tuple[Facts, list[str]]:
     distilling.distil(facts, (note for note in notes if not ((trace := bank.trace(note.id)) and trace.distilled)))
     if is_whole and (imported or facts.all != before):
         named = {fact.pattern for fact in known if fact.pattern}
-        pyramid.promote(facts, {id_: pattern for id_ in named if (pattern := bank.ledger.pattern(id_))})
+        pyramid.promote(facts, {id_: pattern for id_ in named if (pattern := bank.repository.pattern(id_))})
     return facts, [id_ for id_, fact in facts.all.items() if before.get(id_) != fact]
 
 

@@ -150,7 +150,7 @@ class Facts:
             return None
         place = keys.of_agent(keys.FACTS, self.bank.agent)
         for id_ in gone:  # An import looks here before it adds a fact.
-            self.bank.ledger.records.update(keys.MERGED + place + id_, lambda _: {"into": place + winner.id})
+            self.bank.repository.records.update(keys.MERGED + place + id_, lambda _: {"into": place + winner.id})
         if (used := self.bank.trace(loser.id)) and used.accesses:
             self.bank.change_trace(winner.id, partial(_as_used, used))
         if not is_archived(used):

@@ -29,7 +29,7 @@ def forget(bank: Bank, ids: Iterable[str], *, dry_run: bool = False, may_return:
     withdrawal = _withdrawal(bank, (item.record for item in named))
     if not dry_run:
         for id_ in (id_ for item in buried if isinstance(item.record, Fact) for id_ in item.record.sources):
-            if id_ not in withdrawal.gone and bank.ledger.episodes.get(id_):
+            if id_ not in withdrawal.gone and bank.repository.episodes.get(id_):
                 bank.change_trace(id_, lambda trace: replace(trace, distilled=True))
         _erase(bank, withdrawal)
     return [item_of(record) for record in withdrawal.gone.values()]
@@ -51,11 +51,11 @@ def sweep(bank: Bank, read: Iterable[Record], buried_before: set[str]) -> None:
 
 
 def _withdrawal(bank: Bank, records: Iterable[Record], *, erasing: bool = True) -> Withdrawal:
-    return Withdrawal(bank.ledger, bank.agent, records, lambda record: item_of(record).text, gist, erasing=erasing)
+    return Withdrawal(bank.repository, bank.agent, records, lambda record: item_of(record).text, gist, erasing=erasing)
 
 
 def _erase(bank: Bank, withdrawal: Withdrawal) -> None:
     withdrawal.carry_out()
     # SQLite's log holds the old pages until the last connection closes. The stores reopen by themselves.
-    bank.ledger.close()
+    bank.repository.close()
     search.catch_up(bank, purge=True)

@@ -73,7 +73,7 @@ def _set_grade(bank: Bank, note: Episode, grade: str) -> bool:
     if grade != note.grade and (trace := bank.trace(note.id)) and trace.distilled:
         # Distilling may have passed it over for its old grade.
         bank.change_trace(note.id, lambda old: replace(old, distilled=False))
-    stored = bank.ledger.episodes.amend(
+    stored = bank.repository.episodes.amend(
         note.id, lambda old: old and replace(old, grade=grade, data={**old.data, _GRADED_BY: "model"})
     )
     return stored is not None

@@ -33,13 +33,13 @@ def learn(facts: Facts, patterns: Mapping[str, Pattern], episodes: Iterable[Epis
             known = facts.all.get(id_)
             for source in fact.sources if known or not facts.is_forgotten(fact) else ():
                 if not (known and source in known.sources):
-                    facts.bank.ledger.episodes.keep(source)
+                    facts.bank.repository.episodes.keep(source)
             facts.follow(fact)
         elif id_ in facts.all and not facts.all[id_].sources:
             facts.drop(id_)  # Its written lesson has been taken back.
     for fact in list(facts.all.values()):
         is_lesson = fact.level == "fact" and LESSON in fact.data
-        if is_lesson and fact.pattern not in patterns and not facts.bank.ledger.pattern(fact.pattern or ""):
+        if is_lesson and fact.pattern not in patterns and not facts.bank.repository.pattern(fact.pattern or ""):
             facts.drop(fact.id)
 
 
@@ -76,7 +76,7 @@ def _fact_of(facts: Facts, id_: str, pattern: Pattern, cycles: list[Episode]) ->
 
 
 def _lesson(facts: Facts, pattern: Pattern, cycles: list[Episode], telling: Episode | None) -> tuple[str, str]:
-    if written := facts.bank.ledger.written_lesson(pattern):
+    if written := facts.bank.repository.written_lesson(pattern):
         about = f"When `{pattern.tool}` fails" if pattern.tool else f"To avoid {pattern.signature.replace('_', ' ')}"
         stands_alone = pattern.rules or _ENTRY_ID.match(pattern.signature)
         return "written", written if stands_alone else f"{about}: {gist(written, 800)}"

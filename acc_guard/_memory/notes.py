@@ -53,14 +53,14 @@ def keep(bank: Bank, episode: Episode) -> tuple[Episode, bool]:
     """Store a ready note, unless its exact repeat is there. Returns the stored one, and whether it is new."""
     tags = tuple(dict.fromkeys(map(_safe, episode.tags)))
     note = replace(episode, kind="note", text=_safe(episode.text), source=_safe(episode.source), tags=tags)
-    if known := bank.ledger.episodes.note(note.agent, note.text):
+    if known := bank.repository.episodes.note(note.agent, note.text):
         return known, False
     return _store(bank, note, lambda old: old)
 
 
 def same_note(bank: Bank, text: str) -> str | None:
     """The id of the note that this text would repeat."""
-    note = bank.ledger.episodes.note(bank.agent, _safe(text))
+    note = bank.repository.episodes.note(bank.agent, _safe(text))
     return note.id if note else None
 
 
@@ -73,7 +73,7 @@ def stated_at(episode: Episode) -> datetime:
 
 def _store(bank: Bank, note: Episode, merge: Callable[[Episode], Episode]) -> tuple[Episode, bool]:
     """The marker comes first. Whoever then finds no episode under its id writes one, so a crash loses no repeat."""
-    log, id_, is_new = bank.ledger.episodes, None, False
+    log, id_, is_new = bank.repository.episodes, None, False
 
     def change(old: Episode | None) -> Episode:
         nonlocal is_new

@@ -17,7 +17,7 @@ _IDS = keys.LOCAL + "forgotten/id/"
 def bury(bank: Bank, item: Item) -> None:
     ids = (item.id, *(item.record.merged if isinstance(item.record, Fact) else ()))
     for key in (_key(bank, item.text), *(_IDS + id_ for id_ in ids)):
-        bank.ledger.records.update(key, lambda _: {"forgotten": True})
+        bank.repository.records.update(key, lambda _: {"forgotten": True})
 
 
 def lift(bank: Bank, text: str) -> bool:
@@ -31,21 +31,21 @@ def lift_id(bank: Bank, id_: str) -> None:
 
 def was_forgotten(bank: Bank, text: str) -> bool:
     """However it is spaced, and with or without its secrets."""
-    return bool(bank.ledger.records.get(_key(bank, redact(text, limit=sys.maxsize))))
+    return bool(bank.repository.records.get(_key(bank, redact(text, limit=sys.maxsize))))
 
 
 def has_id(bank: Bank, id_: str) -> bool:
-    return bool(bank.ledger.records.get(_IDS + id_))
+    return bool(bank.repository.records.get(_IDS + id_))
 
 
 def ids(bank: Bank) -> set[str]:
     """Every agent's: an id tells nothing of its item."""
-    return {key.removeprefix(_IDS) for key, _ in bank.ledger.records.scan(_IDS)}
+    return {key.removeprefix(_IDS) for key, _ in bank.repository.records.scan(_IDS)}
 
 
 def _remove(bank: Bank, key: str) -> bool:
-    if is_there := bool(bank.ledger.records.get(key)):
-        bank.ledger.records.update(key, lambda _: None)
+    if is_there := bool(bank.repository.records.get(key)):
+        bank.repository.records.update(key, lambda _: None)
     return is_there
 
 

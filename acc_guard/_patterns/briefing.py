@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from acc_guard import _clock
 from acc_guard._failures import inert
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.escalation import MARK
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.rule import EVERY_TOOL, Rule, is_blocking
@@ -48,12 +48,12 @@ class Briefing:
         return "\n".join([HEAD, *lines, FOOT]) if lines else ""
 
 
-def compose(ledger: Ledger, max_chars: int | None = None, tools: Collection[str] | None = None) -> Briefing:
+def compose(repository: Repository, max_chars: int | None = None, tools: Collection[str] | None = None) -> Briefing:
     """``tools`` leaves out what concerns only other tools."""
-    limit = ledger.settings.briefing.max_chars if max_chars is None else max_chars
+    limit = repository.settings.briefing.max_chars if max_chars is None else max_chars
     items: list[Item] = []
     complete, misses = True, 0
-    for item in _candidates(ledger, None if tools is None else {*tools, *_OF_NO_TOOL}):
+    for item in _candidates(repository, None if tools is None else {*tools, *_OF_NO_TOOL}):
         if any(item.text == old.text or (item.section == "rules" and item.rule == old.rule) for old in items):
             continue
         # A pattern's item states its rule, which then needs no line of its own.
@@ -67,14 +67,14 @@ def compose(ledger: Ledger, max_chars: int | None = None, tools: Collection[str]
     return Briefing(items, complete)
 
 
-def _candidates(ledger: Ledger, tools: Collection[str | None] | None) -> Iterator[Item]:
+def _candidates(repository: Repository, tools: Collection[str | None] | None) -> Iterator[Item]:
     """Critical patterns and rules take turns, so that neither crowds the other out."""
-    best = ledger.shortlist.best(tools, _clock.current.now())
-    rules = sorted((rule for rule in ledger.rulebook.all() if _concerns(rule, tools)), key=_urgency)
-    for pair in zip_longest(_patterns(ledger, best[Severity.CRITICAL]), map(_of_rule, rules)):
+    best = repository.shortlist.best(tools, _clock.current.now())
+    rules = sorted((rule for rule in repository.rulebook.all() if _concerns(rule, tools)), key=_urgency)
+    for pair in zip_longest(_patterns(repository, best[Severity.CRITICAL]), map(_of_rule, rules)):
         yield from filter(None, pair)
     # A warning's rule has had its turn.
-    yield from (item for item in _patterns(ledger, best[Severity.WARNING]) if item.rule is None)
+    yield from (item for item in _patterns(repository, best[Severity.WARNING]) if item.rule is None)
 
 
 def _concerns(rule: Rule, tools: Collection[str | None] | None) -> bool:
@@ -97,19 +97,19 @@ def _of_rule(rule: Rule) -> Item:
     return Item("rules", rule.id, text, text)
 
 
-def _patterns(ledger: Ledger, ids: Iterator[str]) -> Iterator[Item]:
+def _patterns(repository: Repository, ids: Iterator[str]) -> Iterator[Item]:
     now = _clock.current.now()
     for id_ in ids:
-        if (pattern := ledger.pattern(id_)) and ledger.shortlist.is_worthy(pattern, now):
-            what = _correction(ledger, pattern) or _what(pattern)
-            text = " ".join(filter(None, (what, _advice(pattern, ledger.written_lesson(pattern)))))
+        if (pattern := repository.pattern(id_)) and repository.shortlist.is_worthy(pattern, now):
+            what = _correction(repository, pattern) or _what(pattern)
+            text = " ".join(filter(None, (what, _advice(pattern, repository.written_lesson(pattern)))))
             rule = _of_rule(pattern.rules[0]).rule if pattern.rules else None
             yield Item("critical" if pattern.severity is Severity.CRITICAL else "warnings", id_, text, rule)
 
 
-def _correction(ledger: Ledger, pattern: Pattern) -> str | None:
+def _correction(repository: Repository, pattern: Pattern) -> str | None:
     """Its name says little, and the user's latest words say what was wanted."""
-    latest = ledger.episodes.get(pattern.episodes[-1]) if pattern.tool is None and pattern.episodes else None
+    latest = repository.episodes.get(pattern.episodes[-1]) if pattern.tool is None and pattern.episodes else None
     if latest is None or latest.kind != "correction":
         return None
     name = inert.quoted(pattern.example.replace("_", " "), _MAX_QUOTED)

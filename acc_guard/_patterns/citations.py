@@ -18,7 +18,7 @@ from acc_guard._records.fact import LESSON, LEVELS, Fact
 from acc_guard._records.trace import Trace
 
 if TYPE_CHECKING:
-    from acc_guard._patterns.ledger import Ledger
+    from acc_guard._patterns.repository import Repository
 
 Record = Episode | Fact
 # Chinese and Japanese have no spaces, so there each character stands for a word.
@@ -30,7 +30,7 @@ class Withdrawal:
 
     def __init__(
         self,
-        ledger: Ledger,
+        repository: Repository,
         agent: str,
         records: Iterable[Record],
         text_of: Callable[[Record], str] = lambda record: record.text,
@@ -38,9 +38,9 @@ class Withdrawal:
         *,
         erasing: bool = True,
     ) -> None:
-        self._ledger, self._text_of, self._gist, self._erasing = ledger, text_of, gist, erasing
+        self._repository, self._text_of, self._gist, self._erasing = repository, text_of, gist, erasing
         self._fact_keys, self._trace_keys = (keys.of_agent(kind, agent) for kind in (keys.FACTS, keys.TRACES))
-        self._facts = {fact.id: fact for fact in ledger.facts.scan(self._fact_keys)}
+        self._facts = {fact.id: fact for fact in repository.facts.scan(self._fact_keys)}
         self.gone: dict[str, Record] = {record.id: record for record in records}
         """The records, then the facts that go with them."""
         self._mended: dict[str, Fact] = {}
@@ -59,7 +59,7 @@ class Withdrawal:
 
     def carry_out(self) -> None:
         """From the top down, so that what a crash leaves can still be found from the records."""
-        facts, traces, now = self._ledger.facts, self._ledger.traces, _clock.current.now()
+        facts, traces, now = self._repository.facts, self._repository.traces, _clock.current.now()
         for fact in self._facts.values():
             if fact.id not in self.gone and (fact.id in self._mended or not self.gone.keys().isdisjoint(_rivals(fact))):
                 facts.update(self._fact_keys + fact.id, self._mend)
@@ -81,7 +81,7 @@ class Withdrawal:
                 traces.delete(self._trace_keys + record.id)
                 facts.delete(self._fact_keys + record.id)
             else:
-                self._ledger.episodes.delete(record.id)
+                self._repository.episodes.delete(record.id)
 
     def _without(self, fact: Fact, lost: list[Record]) -> Fact | None:
         sources = [source for id_ in self._left(fact.sources) if (source := self._source(id_))]
@@ -106,7 +106,7 @@ class Withdrawal:
         return replace(mended, text=text, at=fact.at if fact.source else newest.at)
 
     def _is_too_thin(self, fact: Fact, sources: list[Record]) -> bool:
-        limits = self._ledger.settings.memory
+        limits = self._repository.settings.memory
         if fact.level == "fact":
             return not (sources or fact.source)
         if fact.level == "draft_rule":
@@ -135,7 +135,7 @@ class Withdrawal:
         )
 
     def _source(self, id_: str) -> Record | None:
-        return self._mended.get(id_) or self._facts.get(id_) or self._ledger.episodes.get(id_)
+        return self._mended.get(id_) or self._facts.get(id_) or self._repository.episodes.get(id_)
 
     def _vocabulary(self, records: Iterable[Record]) -> set[str]:
         return {word for record in records for word in _words(self._text_of(record), *record.tags)}

@@ -14,7 +14,7 @@ from acc_guard._records.report import Report, Sighting
 from acc_guard._records.severity import Severity
 
 if TYPE_CHECKING:
-    from acc_guard._patterns.ledger import Ledger
+    from acc_guard._patterns.repository import Repository
 
 
 class Occurrence(NamedTuple):
@@ -25,42 +25,42 @@ class Occurrence(NamedTuple):
     at: datetime | None = None
 
 
-def save(ledger: "Ledger", reports: Sequence[Report]) -> list[None]:
+def save(repository: "Repository", reports: Sequence[Report]) -> list[None]:
     """Counts and fixes go first: they are the truth, and an episode is only history."""
-    count(ledger, [Occurrence(s, r.episode.id if r.episode else None) for r in reports for s in r.sightings])
+    count(repository, [Occurrence(s, r.episode.id if r.episode else None) for r in reports for s in r.sightings])
     for report in reports:
         for tally in report.tallies:
-            ledger.fixbook.tally(tally)
-    ledger.episodes.add(*(report.episode for report in reports if report.episode))
+            repository.fixbook.tally(tally)
+    repository.episodes.add(*(report.episode for report in reports if report.episode))
     return [None] * len(reports)
 
 
-def log(ledger: "Ledger", logged: Sequence[tuple[Occurrence, str]]) -> list[Pattern]:
+def log(repository: "Repository", logged: Sequence[tuple[Occurrence, str]]) -> list[Pattern]:
     """Each comes with the agent that has reported it."""
-    patterns = count(ledger, [occurrence for occurrence, _ in logged])
+    patterns = count(repository, [occurrence for occurrence, _ in logged])
     events = (
         event_about(pattern, "error_logged", agent=agent, count=pattern.count, severity=pattern.severity.value)
         for pattern, (_, agent) in zip(patterns, logged, strict=True)
     )
-    ledger.episodes.add(*events)
+    repository.episodes.add(*events)
     return patterns
 
 
-def count(ledger: "Ledger", occurrences: Sequence[Occurrence]) -> list[Pattern]:
+def count(repository: "Repository", occurrences: Sequence[Occurrence]) -> list[Pattern]:
     """For each, its pattern as it has left it."""
     causes = [(each.sighting.failure.tool, each.sighting.failure.signature) for each in occurrences]
     grouped = defaultdict[object, list[Occurrence]](list)
     for cause, occurrence in zip(causes, occurrences, strict=True):
         grouped[cause].append(occurrence)
-    counted = {cause: iter(_count(ledger, group)) for cause, group in grouped.items()}
+    counted = {cause: iter(_count(repository, group)) for cause, group in grouped.items()}
     return [next(counted[cause]) for cause in causes]
 
 
-def _count(ledger: "Ledger", group: Sequence[Occurrence]) -> list[Pattern]:
-    now, limits = _clock.current.now(), ledger.settings.patterns
+def _count(repository: "Repository", group: Sequence[Occurrence]) -> list[Pattern]:
+    now, limits = _clock.current.now(), repository.settings.patterns
     times = [min(each.at or now, now) for each in group]
     first = life.born(group[0].sighting, times[0])
-    fixes, rule = ledger.fixes_of(first), ledger.rulebook.of_pattern(first.id)
+    fixes, rule = repository.fixes_of(first), repository.rulebook.of_pattern(first.id)
     stages = [first] * len(group)
 
     def change(stored: Pattern | None) -> Pattern:
@@ -73,13 +73,13 @@ def _count(ledger: "Ledger", group: Sequence[Occurrence]) -> list[Pattern]:
             stages[index] = pattern
         return pattern
 
-    stages[-1] = ledger.amend(first.id, change) or first
+    stages[-1] = repository.amend(first.id, change) or first
     if rule and (ran := [at for each, at in zip(group, times, strict=True) if each.sighting.ending != "refused"]):
-        rule = ledger.rulebook.flag(rule, max(ran))
+        rule = repository.rulebook.flag(rule, max(ran))
     patterns = [life.viewed(stage, limits, now, fixes, rule) for stage in stages]
     latest = patterns[-1]
-    ledger.show(latest)
+    repository.show(latest)
     is_briefed = latest.severity is not Severity.NORMAL and any(each.sighting.ending == "escalated" for each in group)
-    if is_briefed and ledger.outages.note(latest) and not ledger.watch.is_down(latest.tool or ""):
-        ledger.watch.expire()
+    if is_briefed and repository.outages.note(latest) and not repository.watch.is_down(latest.tool or ""):
+        repository.watch.expire()
     return patterns

@@ -7,18 +7,18 @@ from weakref import WeakKeyDictionary
 from acc_guard import _clock
 from acc_guard._faults import log
 from acc_guard._patterns import keys
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._patterns.shelf import Shelf
 from acc_guard._records.delivery import Delivery
 
-_pruned_on = WeakKeyDictionary[Ledger, date]()
+_pruned_on = WeakKeyDictionary[Repository, date]()
 
 
 class Deliveries:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._shelf = Shelf(Delivery, ledger.history, lambda error: log.warning("%s. It is left as it is.", error))
-        self._keep = timedelta(days=ledger.settings.storage.episode_days)
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._shelf = Shelf(Delivery, repository.history, lambda error: log.warning("%s. It is left as it is.", error))
+        self._keep = timedelta(days=repository.settings.storage.episode_days)
 
     def first_sent(self, fingerprint: str) -> datetime | None:
         delivery = self._current(self._shelf.get(keys.DELIVERIES + fingerprint), _clock.current.now())
@@ -29,8 +29,8 @@ class Deliveries:
         for fingerprint in fingerprints:
             self._keep_first(Delivery(id=fingerprint, at=now))
         # Keys are in no order of time, so pruning reads them all: once a day is enough.
-        if _pruned_on.get(self._ledger) != now.date():
-            _pruned_on[self._ledger] = now.date()
+        if _pruned_on.get(self._repository) != now.date():
+            _pruned_on[self._repository] = now.date()
             self.prune()
 
     def prune(self) -> int:

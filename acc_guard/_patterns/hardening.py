@@ -4,7 +4,7 @@ from acc_guard import _clock
 from acc_guard._errors import InputError
 from acc_guard._failures.redact import printable, redact
 from acc_guard._patterns import library
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.fix import TIERS, Fix
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.rule import Condition, Rule, rule_id
@@ -12,10 +12,12 @@ from acc_guard._records.rule import Condition, Rule, rule_id
 MAX_TEXT = 1000
 
 
-def hardened(pattern: Pattern, ledger: Ledger, text: str | None, condition: Condition | None) -> Rule:
+def hardened(pattern: Pattern, repository: Repository, text: str | None, condition: Condition | None) -> Rule:
     """The pattern's rule, not yet stored. An error's own text never becomes its wording."""
     wording = (
-        text if text is not None else ledger.written_lesson(pattern) or pattern.mitigation or _from_evidence(pattern)
+        text
+        if text is not None
+        else repository.written_lesson(pattern) or pattern.mitigation or _from_evidence(pattern)
     )
     if wording is None:
         raise InputError(f"pattern {pattern.id} has no fix or lesson yet; give the rule's wording with --text")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from acc_guard._errors import RecordError
 from acc_guard._patterns import keys, retraction, transfer
 from acc_guard._patterns.authorship import Stamp, latest_stamp
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import Json, digest, dump, to_json
 from acc_guard._records.cue import Cue
 from acc_guard._records.episode import Episode, episode_id
@@ -79,16 +79,16 @@ class Receipt:
     skipped: list[Skip] = field(default_factory=list)
 
 
-def take(haul: Haul, ledger: Ledger, *, dry_run: bool = False) -> Receipt:
-    """Redact and merge each record. Afterwards, call ``ledger.refresh_views()``."""
-    receipt, latest = Receipt(skipped=list(haul.skipped), redacted=haul.redacted), latest_stamp(ledger.records)
+def take(haul: Haul, repository: Repository, *, dry_run: bool = False) -> Receipt:
+    """Redact and merge each record. Afterwards, call ``repository.refresh_views()``."""
+    receipt, latest = Receipt(skipped=list(haul.skipped), redacted=haul.redacted), latest_stamp(repository.records)
     records: list[Pattern | Problem | Episode | Fact | Trace | Growth | Totals]
     records = [*haul.patterns, *haul.problems, *haul.episodes, *haul.facts, *haul.traces, *haul.growth]
     for record in [*records, haul.totals] if haul.totals else records:
         kind, copy = type(record).__name__.lower(), haul.copies.get(record.id)
         own = copy if copy and copy.stamp.is_from(latest) else None
         news = own.changed if own else record
-        if news is None or (isinstance(news, Episode) and _happened_here(news, ledger)):
+        if news is None or (isinstance(news, Episode) and _happened_here(news, repository)):
             receipt.fates["unchanged", kind] += 1
             continue
         # Nobody has counted quiet days while the pattern lay in a file, so one that is active there is active here.
@@ -97,7 +97,7 @@ def take(haul: Haul, ledger: Ledger, *, dry_run: bool = False) -> Receipt:
         try:
             admitted = transfer.admit(given)
             receipt.redacted += admitted != given
-            fate = _take_one(admitted, own, haul, ledger, dry_run)
+            fate = _take_one(admitted, own, haul, repository, dry_run)
         except RecordError as error:
             fate = "skipped"
             receipt.skipped.append(Skip(f"{kind} {record.id}", str(error)))
@@ -105,12 +105,12 @@ def take(haul: Haul, ledger: Ledger, *, dry_run: bool = False) -> Receipt:
     return receipt
 
 
-def _happened_here(episode: Episode, ledger: Ledger) -> bool:
+def _happened_here(episode: Episode, repository: Repository) -> bool:
     """An imported episode has another key than the original, and would be stored beside it."""
-    return bool(episode.source) and ledger.history.get(keys.EPISODES + episode.id) is not None
+    return bool(episode.source) and repository.history.get(keys.EPISODES + episode.id) is not None
 
 
-def _take_one(record: Json, own: Copy | None, haul: Haul, ledger: Ledger, dry_run: bool) -> str:
+def _take_one(record: Json, own: Copy | None, haul: Haul, repository: Repository, dry_run: bool) -> str:
     key, now = transfer.key_of(record), to_json(haul.now)
     stated = {name: value for name, value in record.items() if value != now}
     # What was taken before is not taken again, or it would undo what a person has changed here since.
@@ -118,7 +118,7 @@ def _take_one(record: Json, own: Copy | None, haul: Haul, ledger: Ledger, dry_ru
     taken: Json = {"digest": digest(stated)}
     if own:
         taken |= {"stamp": str(own.stamp), "count": record.get("count", 0)}
-    before, stored = ledger.records.get(mark) or {}, transfer.store_of(ledger, record).get(key)
+    before, stored = repository.records.get(mark) or {}, transfer.store_of(repository, record).get(key)
     claims, said = before.get("claims", {}), record
     if all(before.get(name) == value for name, value in taken.items()) and (stored or own or not haul.revives):
         return "unchanged"
@@ -129,20 +129,20 @@ def _take_one(record: Json, own: Copy | None, haul: Haul, ledger: Ledger, dry_ru
         record = _on_top_of(stored, record, known)
         if not record["count"]:
             return "unchanged"
-    fate = transfer.receive(ledger, record, dry_run=dry_run, edited=True)
+    fate = transfer.receive(repository, record, dry_run=dry_run, edited=True)
     if record["record"] == "pattern":
         if own:  # Our own file states the severity that the count gives, so it cannot take one back.
             claims = {"closed": claims.get("closed")}
         if stored and retraction.retracted(claims, said, stored):
             fate = "merged"
         if not dry_run:
-            taken["claims"] = _settle(key, claims, said, stored or {}, ledger)
+            taken["claims"] = _settle(key, claims, said, stored or {}, repository)
     if not dry_run:
-        ledger.records.update(mark, lambda _: taken)
+        repository.records.update(mark, lambda _: taken)
     return fate
 
 
-def _settle(key: str, claims: Json, said: Json, before: Json, ledger: Ledger) -> Json:
+def _settle(key: str, claims: Json, said: Json, before: Json, repository: Repository) -> Json:
     """Undo in a merged pattern what its file no longer says. Returns what is the file's doing now."""
     undone = retraction.retracted(claims, said, before)
 
@@ -153,7 +153,7 @@ def _settle(key: str, claims: Json, said: Json, before: Json, ledger: Ledger) ->
             name: value for name, value in undone.items() if is_same or name == "min_severity"
         }
 
-    after = ledger.records.update(key, undo) if undone else ledger.records.get(key)
+    after = repository.records.update(key, undo) if undone else repository.records.get(key)
     return retraction.claims_after(claims, before, after or {})
 
 

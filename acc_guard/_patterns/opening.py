@@ -1,4 +1,4 @@
-"""Opening the ledger that lives in a folder, which may be this machine's copy of a shared store."""
+"""Opening the repository that lives in a folder, which may be this machine's copy of a shared store."""
 
 from collections.abc import Callable, Set
 from functools import partial
@@ -9,7 +9,7 @@ from acc_guard._config.places import Places
 from acc_guard._config.settings import Settings
 from acc_guard._errors import RecordError, StoreError
 from acc_guard._faults import log
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._store.base import FILES, Store
 from acc_guard._store.disk import DiskStore
 from acc_guard._store.tolerant import TolerantStore
@@ -22,8 +22,8 @@ OnDamage = Callable[[StoreError], None]
 _replicas: "WeakValueDictionary[object, Replica]" = WeakValueDictionary()
 
 
-def open_for_tools(places: Places, settings: Settings, *, follows: bool = True) -> Ledger:
-    """A ledger that never raises StoreError: it warns once and carries on in memory.
+def open_for_tools(places: Places, settings: Settings, *, follows: bool = True) -> Repository:
+    """A repository that never raises StoreError: it warns once and carries on in memory.
 
     One that ``follows`` a shared store keeps in step with it by itself.
     """
@@ -44,14 +44,14 @@ def open_for_tools(places: Places, settings: Settings, *, follows: bool = True) 
 
     replica = replica_at(places, settings) if follows else None
     records, episodes = (TolerantStore(store, warn_once) for store in _stores(places, settings, warn_once, replica))
-    return Ledger(records, episodes, settings, warn_once, replica)
+    return Repository(records, episodes, settings, warn_once, replica)
 
 
-def open_for_commands(places: Places, settings: Settings, on_damage: OnDamage, *, follows: bool = True) -> Ledger:
-    """A ledger that raises StoreError: a command must not report a change that was never stored."""
+def open_for_commands(places: Places, settings: Settings, on_damage: OnDamage, *, follows: bool = True) -> Repository:
+    """A repository that raises StoreError: a command must not report a change that was never stored."""
     replica = replica_at(places, settings) if follows else None
     records, episodes = _stores(places, settings, on_damage, replica)
-    return Ledger(records, episodes, settings, on_damage, replica)
+    return Repository(records, episodes, settings, on_damage, replica)
 
 
 def replica_at(places: Places, settings: Settings) -> "Replica | None":
@@ -80,4 +80,4 @@ def _stores(places: Places, settings: Settings, on_damage: OnDamage, replica: "R
 
 def _refresh_views(settings: Settings, records: Store, history: Store, changed: Set[str]) -> None:
     if changed:
-        Ledger(records, history, settings, lambda _: None).take_note_of(changed)
+        Repository(records, history, settings, lambda _: None).take_note_of(changed)

@@ -15,8 +15,8 @@ from acc_guard._errors import RecordError, StoreError
 from acc_guard._failures.redact import REDACTED, is_secret_name, redact
 from acc_guard._patterns import episodes, keys
 from acc_guard._patterns.conditions import fault_of
-from acc_guard._patterns.ledger import Ledger
 from acc_guard._patterns.merging import merged
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import FORMAT, Json, load
 from acc_guard._records.cue import Cue
 from acc_guard._records.delivery import Delivery
@@ -74,9 +74,9 @@ _NAMES = frozenset(
 )
 
 
-def exported(ledger: Ledger, on_damage: Callable[[StoreError], None]) -> Iterator[tuple[str, str]]:
+def exported(repository: Repository, on_damage: Callable[[StoreError], None]) -> Iterator[tuple[str, str]]:
     """Each record's kind and stored text, in key order. A damaged one is left out, or no import would take the rest."""
-    for store in (ledger.records, ledger.history):
+    for store in (repository.records, repository.history):
         for key, data in store.scan(""):
             if key.startswith(keys.LOCAL):
                 continue
@@ -108,9 +108,9 @@ def admit(data: Any) -> Json:
     return _without_secrets(data)
 
 
-def receive(ledger: Ledger, record: Json, *, dry_run: bool, edited: bool = False) -> Arrival:
+def receive(repository: Repository, record: Json, *, dry_run: bool, edited: bool = False) -> Arrival:
     """Store an admitted record. Raises RecordError when it cannot be merged with the one that is there."""
-    store, key = store_of(ledger, record), key_of(record)
+    store, key = store_of(repository, record), key_of(record)
     if key.startswith(keys.EPISODES) and store.get(keys.KEPT_EPISODES + record["id"]):
         return "unchanged"  # It has become the source of a fact since the export was made.
     stored = store.get(key)
@@ -118,14 +118,14 @@ def receive(ledger: Ledger, record: Json, *, dry_run: bool, edited: bool = False
         return "unchanged"
     if not dry_run:
         if record["record"] == "problem" and stored is None and not _is_newer(record):
-            record = record | {"number": ledger.notebook.number_for(record["id"], record.get("number", 0))}
+            record = record | {"number": repository.notebook.number_for(record["id"], record.get("number", 0))}
         is_kept = key.startswith(keys.KEPT_EPISODES) and not _is_newer(record)
         if is_kept and record.get("kind") == "note":
-            ledger.episodes.adopt(load(Episode, record))
+            repository.episodes.adopt(load(Episode, record))
         # Merged afresh, since an agent may have counted meanwhile.
         store.update(key, lambda current: _merged(key, current, record, edited))
         if is_kept and not record.get("source"):
-            ledger.episodes.keep(record["id"])  # This removes a copy that could be pruned.
+            repository.episodes.keep(record["id"])  # This removes a copy that could be pruned.
     return "added" if stored is None else "merged"
 
 
@@ -135,8 +135,8 @@ def lives_in_another(store: Store, key: str) -> bool:
     return bool(moved and store.get(str(moved.get("into"))))
 
 
-def store_of(ledger: Ledger, record: Json) -> Store:
-    return ledger.history if record["record"] in ("episode", "delivery") else ledger.records
+def store_of(repository: Repository, record: Json) -> Store:
+    return repository.history if record["record"] in ("episode", "delivery") else repository.records
 
 
 def _is_newer(data: Json) -> bool:

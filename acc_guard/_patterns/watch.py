@@ -11,7 +11,7 @@ from acc_guard._records.pattern import pattern_id
 from acc_guard._records.rule import EVERY_TOOL, Rule, proving_grounds
 
 if TYPE_CHECKING:
-    from acc_guard._patterns.ledger import Ledger
+    from acc_guard._patterns.repository import Repository
 
 
 class _Everything:
@@ -20,10 +20,10 @@ class _Everything:
 
 
 class Watch:
-    def __init__(self, ledger: "Ledger") -> None:
+    def __init__(self, repository: "Repository") -> None:
         # A cycle would keep a dropped guard's files open until the next collection.
-        self._ledger: Ledger = weakref.proxy(ledger)
-        self._settings = ledger.settings.rules
+        self._repository: Repository = weakref.proxy(repository)
+        self._settings = repository.settings.rules
         self._enforced: dict[str, list[Rule]] = {}
         self._unproven: dict[str, list[Rule]] = {}
         self._down = set[str]()
@@ -32,10 +32,10 @@ class Watch:
         self.tools: Container[str] = frozenset()
 
     def refresh(self) -> None:
-        ledger, started = self._ledger, _clock.current.monotonic()
-        rules, down = ledger.rulebook.all(), ledger.outages.tools()
+        repository, started = self._repository, _clock.current.monotonic()
+        rules, down = repository.rulebook.all(), repository.outages.tools()
         # A store that cannot be read seems empty, and that must lift no block.
-        if not ledger.records.unreadable:
+        if not repository.records.unreadable:
             enforced, unproven = defaultdict[str, list[Rule]](list), defaultdict[str, list[Rule]](list)
             for rule in rules:
                 if rule.condition:
@@ -59,16 +59,16 @@ class Watch:
         return tool in self._down
 
     def worked(self, tool: str) -> None:
-        for id_ in self._ledger.outages.worked(tool):
-            self._ledger.recovered(id_)
+        for id_ in self._repository.outages.worked(tool):
+            self._repository.recovered(id_)
             self.expire()
 
     def passed(self, rule: Rule) -> None:
-        result = self._ledger.rulebook.passed(rule, needed=self._settings.verify_after)
+        result = self._repository.rulebook.passed(rule, needed=self._settings.verify_after)
         if result is None or result.status != "active":
             self.expire()
-            if pattern := self._ledger.pattern(pattern_id(rule.tool, rule.signature or "")):
-                self._ledger.show(pattern)
+            if pattern := self._repository.pattern(pattern_id(rule.tool, rule.signature or "")):
+                self._repository.show(pattern)
 
     def is_news(self, rule: Rule) -> bool:
         """Whether a warning is worth a write. A call that only earns a warning must not pay for one each time."""
@@ -79,4 +79,4 @@ class Watch:
         return True
 
     def matched(self, rule: Rule, *, blocked: bool) -> None:
-        self._ledger.rulebook.matched(rule, blocked=blocked)
+        self._repository.rulebook.matched(rule, blocked=blocked)

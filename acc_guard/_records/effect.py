@@ -8,6 +8,8 @@ class Effect(StrEnum):
 
     READ = "read"
     IDEMPOTENT = "idempotent"
+    ATOMIC = "atomic"
+    """It makes one request or one transaction, so a rejection shows that nothing happened."""
     WRITE = "write"
     DESTRUCTIVE = "destructive"
 

@@ -53,7 +53,7 @@ class Memory:
         if not isinstance(id, str):
             raise ConfigError("id must be text: the id of an episode or of a hit")
         background.catch_up()
-        self._bank.ledger.catch_up(history=True)
+        self._bank.repository.catch_up(history=True)
         gone = forgetting.forget(self._bank, [id])
         if not self._bank.is_saved:
             raise StoreError(f"{self._bank.store}: cannot be used, so the item may still be there; try again later")

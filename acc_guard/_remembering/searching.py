@@ -10,9 +10,9 @@ MAX_HITS = 1000
 
 def remembered(bank: Bank, query: str, limit: int, *, archived: bool = False) -> list[Hit]:
     """Each hit is refreshed, and a search that finds something earns EXP."""
-    bank.ledger.catch_up(history=True)
+    bank.repository.catch_up(history=True)
     hits = search.search(bank, query, limit, archived=archived)
     if hits:
         decay.refresh(bank, [hit.id for hit in hits])
-        count(bank.ledger, bank.agent, "search")
+        count(bank.repository, bank.agent, "search")
     return hits

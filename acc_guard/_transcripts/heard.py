@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from acc_guard._patterns import keys
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.turn import Turn
 
@@ -13,7 +13,7 @@ _CLOCKS_DIFFER = 3600
 _RETRIES = 20
 
 
-def note(ledger: Ledger, turn: Turn, place: str = "") -> Turn:
+def note(repository: Repository, turn: Turn, place: str = "") -> Turn:
     """A live turn, under the id that it had when these words were first heard at this place in a thread."""
 
     def change(stored: Json | None) -> Json:
@@ -23,16 +23,16 @@ def note(ledger: Ledger, turn: Turn, place: str = "") -> Turn:
             return heard | {first: heard[first] | {"retries": retries}}
         return {turn.id: {"at": turn.at.timestamp(), "read_as": None, "place": place}, **heard}
 
-    return replace(turn, id=_at(ledger.records.update(_key(turn), change) or {}, place) or turn.id)
+    return replace(turn, id=_at(repository.records.update(_key(turn), change) or {}, place) or turn.id)
 
 
-def identified(ledger: Ledger, turn: Turn) -> Turn:
+def identified(repository: Repository, turn: Turn) -> Turn:
     """A transcript's turn, under the id of the live one with the same words. Each live one stands for one other id."""
-    if not turn.file or (heard := ledger.records.get(_key(turn))) is None:
+    if not turn.file or (heard := repository.records.get(_key(turn))) is None:
         return turn
     if live := _twin(heard, turn.id):
         return replace(turn, id=live)
-    if ledger.turns.get(keys.TURNS + turn.id):
+    if repository.turns.get(keys.TURNS + turn.id):
         return turn
 
     def change(stored: Json | None) -> Json | None:
@@ -44,7 +44,7 @@ def identified(ledger: Ledger, turn: Turn) -> Turn:
         id_ = min(free, key=lambda id_: stored[id_]["at"], default=None)
         return stored | {id_: stored[id_] | {"read_as": turn.id}} if id_ else stored
 
-    return replace(turn, id=_twin(ledger.records.update(_key(turn), change) or {}, turn.id) or turn.id)
+    return replace(turn, id=_twin(repository.records.update(_key(turn), change) or {}, turn.id) or turn.id)
 
 
 def _at(heard: Json, place: str) -> str | None:

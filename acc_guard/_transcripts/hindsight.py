@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import pairwise
 
 from acc_guard._patterns import keys, life
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import digest
 from acc_guard._records.episode import episode_id
 from acc_guard._records.pattern import RECENT, Pattern, pattern_id
@@ -17,15 +17,15 @@ def episode_of(turn: Turn) -> str:
     return episode_id(turn.at, digest(turn.id))
 
 
-def without(ledger: Ledger, name: str, turn: Turn) -> Callable[[Pattern | None], Pattern | None]:
+def without(repository: Repository, name: str, turn: Turn) -> Callable[[Pattern | None], Pattern | None]:
     """The change that takes a turn out of a pattern."""
-    read, episode = ledger.pattern(pattern_id(None, name)), episode_of(turn)
+    read, episode = repository.pattern(pattern_id(None, name)), episode_of(turn)
     # Reading every turn is slow, and one from the middle of a long history has left no trace but the count.
     has_trace = read is not None and (turn.user_text in read.contexts or turn.at in (read.first_seen, read.last_seen))
-    others = _others(ledger, name, turn) if has_trace else []
+    others = _others(repository, name, turn) if has_trace else []
     times = [other.at for other in others]
     if read and read.last_seen == turn.at and read.count - 1 > len(others):
-        times += _logged(ledger, name)
+        times += _logged(repository, name)
 
     def change(stored: Pattern | None) -> Pattern | None:
         if stored is None:
@@ -38,7 +38,7 @@ def without(ledger: Ledger, name: str, turn: Turn) -> Callable[[Pattern | None],
     return change
 
 
-def unadvise(ledger: Ledger, turn: Turn) -> None:
+def unadvise(repository: Repository, turn: Turn) -> None:
     """What a model proposed on the strength of a verdict goes with that verdict."""
 
     def change(stored: Pattern | None) -> Pattern | None:
@@ -46,27 +46,27 @@ def unadvise(ledger: Ledger, turn: Turn) -> None:
         return replace(stored, mitigation=None, proposal=None) if stored and is_its_own else stored
 
     if turn.judge == "model" and turn.mitigation:
-        ledger.amend(pattern_id(None, turn.name), change)
+        repository.amend(pattern_id(None, turn.name), change)
 
 
-def unflag(ledger: Ledger, pattern: Pattern, turn: Turn) -> None:
+def unflag(repository: Repository, pattern: Pattern, turn: Turn) -> None:
     """A rule that only this turn broke has held."""
     for rule in pattern.rules:
         if rule.flagged_at == turn.at:
             is_still_broken = pattern.count and pattern.last_seen >= rule.created_at
-            ledger.rulebook.put(replace(rule, flagged_at=pattern.last_seen if is_still_broken else None))
+            repository.rulebook.put(replace(rule, flagged_at=pattern.last_seen if is_still_broken else None))
 
 
-def close_gap(ledger: Ledger, name: str) -> None:
+def close_gap(repository: Repository, name: str) -> None:
     """Withdraw a regression if the quiet days before it have turned out to hold corrections."""
-    read = ledger.pattern(pattern_id(None, name))
+    read = repository.pattern(pattern_id(None, name))
     if read is None or not read.regressions or read.resolved_before is None:
         return
 
     def due(since: datetime) -> datetime:
-        return life.resolves_at(replace(read, last_seen=since), ledger.settings.patterns)
+        return life.resolves_at(replace(read, last_seen=since), repository.settings.patterns)
 
-    times = [turn.at for turn in _others(ledger, name, None)]
+    times = [turn.at for turn in _others(repository, name, None)]
     # With no such start, a person resolved it.
     start = next((at for at in (*times, read.first_seen) if due(at) == read.resolved_before), None)
     chain = [start, *(at for at in times if at > start), read.last_seen] if start else []
@@ -76,8 +76,8 @@ def close_gap(ledger: Ledger, name: str) -> None:
     def change(stored: Pattern | None) -> Pattern | None:
         return _not_back(stored) if stored and stored.resolved_before == read.resolved_before else stored
 
-    ledger.amend(read.id, change)
-    ledger.refresh_views()
+    repository.amend(read.id, change)
+    repository.refresh_views()
 
 
 def _retraced(pattern: Pattern, turn: Turn, others: Sequence[Turn], times: Sequence[datetime]) -> Pattern:
@@ -103,13 +103,13 @@ def _not_back(pattern: Pattern) -> Pattern:
     return replace(pattern, regressions=max(pattern.regressions - 1, 0), resolved_before=None, failed_lesson=None)
 
 
-def _others(ledger: Ledger, name: str, but: Turn | None) -> list[Turn]:
+def _others(repository: Repository, name: str, but: Turn | None) -> list[Turn]:
     """The turns that the pattern counts, oldest first."""
-    counted = (turn for turn in ledger.turns.scan(keys.TURNS) if turn.counted.get(name) and turn.belongs_to(name))
+    counted = (turn for turn in repository.turns.scan(keys.TURNS) if turn.counted.get(name) and turn.belongs_to(name))
     others = (replace(turn, assistant_text="") for turn in counted if not but or turn.id != but.id)
     return sorted(others, key=lambda turn: turn.at)
 
 
-def _logged(ledger: Ledger, name: str) -> list[datetime]:
-    events = (each for each in ledger.episodes if each.kind == "event" and each.text == "error_logged")
+def _logged(repository: Repository, name: str) -> list[datetime]:
+    events = (each for each in repository.episodes if each.kind == "event" and each.text == "error_logged")
     return [event.at for event in events if (event.tool, event.signature) == (None, name)]

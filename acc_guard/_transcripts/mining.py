@@ -11,7 +11,7 @@ from acc_guard._config.places import Places
 from acc_guard._config.settings import Settings
 from acc_guard._errors import InputError, RecordError
 from acc_guard._llm import Models
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.turn import CORRECTION, WAITING, Turn
 from acc_guard._transcripts import asking, corrections, heard, marks, reading, turns
 from acc_guard._transcripts.entries import Exchange
@@ -56,7 +56,7 @@ def default_paths(settings: Settings, places: Places) -> list[str]:
 
 
 def mine(
-    ledger: Ledger,
+    repository: Repository,
     places: Places,
     paths: Sequence[str],
     *,
@@ -72,9 +72,9 @@ def mine(
     """
     refusals: list[InputError] = []
     files = reading.find(paths, listener, refusals.append)
-    run = _Run(ledger, places.agent, models, listener, limit)
+    run = _Run(repository, places.agent, models, listener, limit)
     if full:
-        marks.start_over(ledger.records, files)
+        marks.start_over(repository.records, files)
     unreadable = Unreadable(paths, listener)
     for file in files:
         try:
@@ -84,17 +84,17 @@ def mine(
                 refusals.append(error)
         if not run.mined.complete:
             break
-    turns.catch_up(ledger)
-    waiting = turns.stored(ledger, WAITING)
+    turns.catch_up(repository)
+    waiting = turns.stored(repository, WAITING)
     if pending:
-        pending(sorted([*waiting, *_unconfirmed(ledger)], key=_age))
+        pending(sorted([*waiting, *_unconfirmed(repository)], key=_age))
     if refusals:
         raise _as_one(refusals)
     return replace(run.mined, waiting=len(waiting))
 
 
-def _unconfirmed(ledger: Ledger) -> list[Turn]:
-    sure = (turn for turn in turns.scan(ledger) if turn.status == CORRECTION and turn.judge == "rules")
+def _unconfirmed(repository: Repository) -> list[Turn]:
+    sure = (turn for turn in turns.scan(repository) if turn.status == CORRECTION and turn.judge == "rules")
     return heapq.nlargest(MAX_UNCONFIRMED, sure, key=_age)
 
 
@@ -109,14 +109,20 @@ def _as_one(errors: list[InputError]) -> InputError:
 
 class _Run:
     def __init__(
-        self, ledger: Ledger, agent: str, models: Models | None, listener: reading.Listener, limit: int | None
+        self, repository: Repository, agent: str, models: Models | None, listener: reading.Listener, limit: int | None
     ) -> None:
-        self._ledger, self._agent, self._models, self._listener, self._limit = ledger, agent, models, listener, limit
-        self._cues, self._since = tuple(turns.active_cues(ledger)), marks.since(ledger.records)
+        self._repository, self._agent, self._models, self._listener, self._limit = (
+            repository,
+            agent,
+            models,
+            listener,
+            limit,
+        )
+        self._cues, self._since = tuple(turns.active_cues(repository)), marks.since(repository.records)
         self.mined = Mined()
 
     def read(self, file: Path) -> None:
-        place = marks.Place(self._ledger.records, file)
+        place = marks.Place(self._repository.records, file)
         for item in reading.exchanges(file, self._listener, place.mark):
             if not isinstance(item, Exchange):
                 place.reached(item)
@@ -138,13 +144,13 @@ class _Run:
         judgement = corrections.judge(exchange.assistant_text, exchange.user_text, self._cues)
         if judgement.verdict == "none":
             return
-        turn = heard.identified(self._ledger, turns.turn_of(exchange, self._agent))
-        known = turns.get(self._ledger, turn.id)
+        turn = heard.identified(self._repository, turns.turn_of(exchange, self._agent))
+        known = turns.get(self._repository, turn.id)
         if known and known.judge != "rules":
             return
         turn = self._asked(replace(turn, status=turns.STATUS_OF[judgement.verdict], name=judgement.name or ""))
         try:
-            turn, is_news, dropped = turns.keep(self._ledger, turn)
+            turn, is_news, dropped = turns.keep(self._repository, turn)
         except RecordError as error:
             self._listener.passed_over(Path(exchange.file), f"line {exchange.line}", str(error))
             return

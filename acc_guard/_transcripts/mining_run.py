@@ -29,10 +29,10 @@ def run(
         raise ConfigError("limit must be a whole number, 1 or more")
     named = mining.default_paths(settings, places) if paths is None else _listed(paths)
     listener = _Logging()
-    # Not the tools' ledger, which would carry on in memory: a run must not report what was never stored.
-    ledger = open_for_commands(places, settings, listener.damaged)
-    with closing(ledger), ledger.replica.alone() if ledger.replica else nullcontext():
-        mined = mining.mine(ledger, places, named, models=models, listener=listener, full=full, limit=limit)
+    # Not the tools' repository, which would carry on in memory: a run must not report what was never stored.
+    repository = open_for_commands(places, settings, listener.damaged)
+    with closing(repository), repository.replica.alone() if repository.replica else nullcontext():
+        mined = mining.mine(repository, places, named, models=models, listener=listener, full=full, limit=limit)
     return MiningResult(
         files=mined.files,
         exchanges=mined.exchanges,

@@ -15,7 +15,7 @@ from typing import TypeVar
 
 from acc_guard import _clock
 from acc_guard._patterns import keys, life
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.episode import Episode
 from acc_guard._records.pattern import Pattern, named_failure, pattern_id
 from acc_guard._records.problem import problem_id
@@ -31,40 +31,40 @@ T = TypeVar("T")
 _Change = Callable[[Pattern | None], Pattern | None]
 
 
-def balance(ledger: Ledger, turn_id: str, name: str) -> None:
+def balance(repository: Repository, turn_id: str, name: str) -> None:
     """Make the pattern of that name count the turn if it is such a correction, and not otherwise."""
     id_, was_overtaken = pattern_id(None, name), False
     while True:
         # In this order: a receipt that is gone by now has left its mark on the turn.
-        pattern = ledger.pattern(id_)
-        if (turn := ledger.turns.get(keys.TURNS + turn_id)) is None:
+        pattern = repository.pattern(id_)
+        if (turn := repository.turns.get(keys.TURNS + turn_id)) is None:
             return
         wanted, marked = turn.belongs_to(name), bool(turn.counted.get(name))
         receipt = receipts(pattern).get(turn_id)
         if wanted != (marked if receipt is None else receipt) and (wanted or pattern):
-            change = _counting(ledger, pattern, turn) if wanted else hindsight.without(ledger, name, turn)
-            _amend(ledger, id_, pattern, change, {**receipts(pattern), turn_id: wanted})
+            change = _counting(repository, pattern, turn) if wanted else hindsight.without(repository, name, turn)
+            _amend(repository, id_, pattern, change, {**receipts(pattern), turn_id: wanted})
         elif marked == wanted and receipt is None and not was_overtaken:
             return
-        elif _revision(ledger.pattern(id_)) == _revision(pattern):
-            _follow_up(ledger, pattern, turn, wanted)
+        elif _revision(repository.pattern(id_)) == _revision(pattern):
+            _follow_up(repository, pattern, turn, wanted)
             # If another verdict came meanwhile, what we have just written may have undone some of its work.
-            was_overtaken = not _mark(ledger, turn, name, wanted)
+            was_overtaken = not _mark(repository, turn, name, wanted)
             if not was_overtaken and receipt is not None:
                 others = {other: value for other, value in receipts(pattern).items() if other != turn_id}
-                _amend(ledger, id_, pattern, lambda stored: stored, others)
+                _amend(repository, id_, pattern, lambda stored: stored, others)
 
 
 def receipts(pattern: Pattern | None) -> dict[str, bool]:
     return {id_: bool(value) for id_, value in _part(pattern, "receipts", dict).items()}
 
 
-def advise(ledger: Ledger, turn: Turn) -> None:
+def advise(repository: Repository, turn: Turn) -> None:
     """Give the turn's mitigation to its pattern. A model's only fills a gap."""
     id_, is_persons = pattern_id(None, turn.name), turn.judge == "person"
-    if not turn.mitigation or (pattern := ledger.pattern(id_)) is None:
+    if not turn.mitigation or (pattern := repository.pattern(id_)) is None:
         return
-    if not is_persons and ledger.written_lesson(pattern):
+    if not is_persons and repository.written_lesson(pattern):
         return
 
     def change(stored: Pattern | None) -> Pattern | None:
@@ -72,9 +72,9 @@ def advise(ledger: Ledger, turn: Turn) -> None:
             return stored
         return replace(stored, mitigation=turn.mitigation, proposal=None if is_persons else turn.mitigation)
 
-    ledger.amend(id_, change)
-    if advised := ledger.pattern(id_):
-        ledger.show(advised)
+    repository.amend(id_, change)
+    if advised := repository.pattern(id_):
+        repository.show(advised)
 
 
 def _revision(pattern: Pattern | None) -> int:
@@ -87,7 +87,7 @@ def _part(pattern: Pattern | None, name: str, kind: type[T]) -> T:
     return value if isinstance(value, kind) else kind()
 
 
-def _amend(ledger: Ledger, id_: str, read: Pattern | None, change: _Change, kept: dict[str, bool]) -> None:
+def _amend(repository: Repository, id_: str, read: Pattern | None, change: _Change, kept: dict[str, bool]) -> None:
     def if_unchanged(stored: Pattern | None) -> Pattern | None:
         if _revision(stored) != _revision(read):
             return stored
@@ -95,51 +95,53 @@ def _amend(ledger: Ledger, id_: str, read: Pattern | None, change: _Change, kept
             return None
         return replace(new, extra={**new.extra, _TALLY: {"revision": _revision(read) + 1, "receipts": kept}})
 
-    ledger.amend(id_, if_unchanged)
+    repository.amend(id_, if_unchanged)
 
 
-def _counting(ledger: Ledger, read: Pattern | None, turn: Turn) -> _Change:
+def _counting(repository: Repository, read: Pattern | None, turn: Turn) -> _Change:
     sighting, now = Sighting(named_failure(turn.name), counts=True), _clock.current.now()
     at, rule = min(turn.at, now), read.rules[0] if read and read.rules else None
     # As after an import, quiet days count from now: until now nobody could have been told.
     first = replace(life.born(sighting, at), watched_since=now if at < now - _HISTORY else None)
 
     def change(stored: Pattern | None) -> Pattern:
-        before = life.viewed(stored or first, ledger.settings.patterns, at, rule=rule)
+        before = life.viewed(stored or first, repository.settings.patterns, at, rule=rule)
         return life.seen_at(before, sighting, at, hindsight.episode_of(turn), turn.user_text)
 
     return change
 
 
-def _follow_up(ledger: Ledger, pattern: Pattern | None, turn: Turn, is_counted: bool) -> None:
+def _follow_up(repository: Repository, pattern: Pattern | None, turn: Turn, is_counted: bool) -> None:
     """All that goes with a count. It is done again after a crash, so none of it may add up."""
-    _file_episode(ledger, turn)
+    _file_episode(repository, turn)
     if pattern is None:
         return
     if is_counted:
         for rule in pattern.rules:
             if turn.at > (rule.flagged_at or rule.created_at):
-                ledger.rulebook.flag(rule, turn.at)
-        ledger.show(pattern)
-        advise(ledger, turn)
+                repository.rulebook.flag(rule, turn.at)
+        repository.show(pattern)
+        advise(repository, turn)
         return
-    hindsight.unflag(ledger, pattern, turn)
-    entry = ledger.notebook.of_pattern(pattern.id)
+    hindsight.unflag(repository, pattern, turn)
+    entry = repository.notebook.of_pattern(pattern.id)
     if entry and entry.draft and pattern.severity is not Severity.CRITICAL:
-        ledger.records.update(keys.PROBLEMS + problem_id(pattern.id), lambda old: None if old and old["draft"] else old)
-    ledger.show(pattern)
+        repository.records.update(
+            keys.PROBLEMS + problem_id(pattern.id), lambda old: None if old and old["draft"] else old
+        )
+    repository.show(pattern)
 
 
-def _file_episode(ledger: Ledger, turn: Turn) -> None:
+def _file_episode(repository: Repository, turn: Turn) -> None:
     id_ = hindsight.episode_of(turn)
     if turn.status != CORRECTION:
-        ledger.take_back(id_)
+        repository.take_back(id_)
         return
     episode = Episode(id=id_, kind="correction", at=turn.at, agent=turn.agent, signature=turn.name, text=turn.user_text)
-    ledger.episodes.add(replace(episode, data={"turn": turn.id}))
+    repository.episodes.add(replace(episode, data={"turn": turn.id}))
 
 
-def _mark(ledger: Ledger, read: Turn, name: str, is_counted: bool) -> bool:
+def _mark(repository: Repository, read: Turn, name: str, is_counted: bool) -> bool:
     """False if the turn has changed since it was read."""
     marked = replace(read, counted={**read.counted, name: is_counted})
-    return ledger.turns.update(keys.TURNS + read.id, lambda stored: marked if stored == read else stored) == marked
+    return repository.turns.update(keys.TURNS + read.id, lambda stored: marked if stored == read else stored) == marked

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from acc_guard import _clock
 from acc_guard._errors import RecordError
 from acc_guard._patterns import keys
-from acc_guard._patterns.ledger import Ledger
 from acc_guard._patterns.reported import one_line, tidy
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.pattern import signature_of_name
 from acc_guard._records.turn import CORRECTION, FORGOTTEN, NO_CORRECTION, WAITING, Turn
 from acc_guard._transcripts import heard, hindsight, tally, waiting
@@ -43,25 +43,25 @@ def turn_of(exchange: Exchange, agent: str) -> Turn:
     )
 
 
-def settle(ledger: Ledger, turn: Turn) -> Turn:
+def settle(repository: Repository, turn: Turn) -> Turn:
     """Store a verdict and act on it, however often it is given. Returns the turn with the verdict that stands."""
-    kept, is_news, _ = keep(ledger, turn)
+    kept, is_news, _ = keep(repository, turn)
     for name in dict.fromkeys((*kept.counted, *kept.unsettled)):
-        tally.balance(ledger, kept.id, name)
+        tally.balance(repository, kept.id, name)
     if is_news and kept.status == CORRECTION:
-        tally.advise(ledger, kept)
-    return get(ledger, kept.id) or kept
+        tally.advise(repository, kept)
+    return get(repository, kept.id) or kept
 
 
-def keep(ledger: Ledger, turn: Turn) -> Kept:
+def keep(repository: Repository, turn: Turn) -> Kept:
     """Store a verdict, and leave the counting to :func:`catch_up`."""
     turn = replace(turn, name=signature_of_name(one_line(turn.name)), mitigation=one_line(turn.mitigation))
-    turn = heard.identified(ledger, turn)
-    before = get(ledger, turn.id)
+    turn = heard.identified(repository, turn)
+    before = get(repository, turn.id)
     if before and _judged(before, turn) == before:
         return Kept(before, before.judge == turn.judge == "person", 0)
     if before and before.status == CORRECTION and not _judged(before, turn).belongs_to(before.name):
-        hindsight.unadvise(ledger, before)
+        hindsight.unadvise(repository, before)
     is_news = False
 
     def change(stored: Turn | None) -> Turn:
@@ -69,61 +69,61 @@ def keep(ledger: Ledger, turn: Turn) -> Kept:
         is_news = stored is None or _overrules(turn, stored)
         return _judged(stored, turn)
 
-    kept = ledger.turns.update(keys.TURNS + turn.id, change) or turn
+    kept = repository.turns.update(keys.TURNS + turn.id, change) or turn
     if before and before.status == WAITING and kept.status != WAITING:
-        waiting.leave(ledger, kept)
+        waiting.leave(repository, kept)
     if is_news and kept.status == CORRECTION and not kept.unsettled:
-        tally.advise(ledger, kept)
-    return Kept(kept, is_news, waiting.join(ledger, kept) if kept.status == WAITING else 0)
+        tally.advise(repository, kept)
+    return Kept(kept, is_news, waiting.join(repository, kept) if kept.status == WAITING else 0)
 
 
-def catch_up(ledger: Ledger) -> None:
+def catch_up(repository: Repository) -> None:
     """Count what was kept, and finish what a crash or an import left half done.
 
     It goes by the time when each was said, so that the order of the files makes no regression.
     """
     work, queue = [], []
-    for turn in scan(ledger):
+    for turn in scan(repository):
         work += [(turn.at, turn.id, name) for name in turn.unsettled]
         if turn.status == WAITING:
             queue.append(turn)
-    waiting.rebuild(ledger, queue)
-    patterns = [pattern for pattern in ledger.patterns() if pattern.tool is None]
+    waiting.rebuild(repository, queue)
+    patterns = [pattern for pattern in repository.patterns() if pattern.tool is None]
     last_seen = {pattern.signature: pattern.last_seen for pattern in patterns}
     left = [(turn_id, pattern.signature) for pattern in patterns for turn_id in tally.receipts(pattern)]
     for turn_id, name in (*left, *(each[1:] for each in sorted(work))):
         with suppress(RecordError):  # It was reported when it was read, and the turn stays to be counted later.
-            tally.balance(ledger, turn_id, name)
+            tally.balance(repository, turn_id, name)
     for name in {name for at, _, name in work if at < last_seen.get(name, at)}:
-        hindsight.close_gap(ledger, name)
+        hindsight.close_gap(repository, name)
 
 
-def erase(ledger: Ledger, turn: Turn, *, take_back: bool) -> None:
+def erase(repository: Repository, turn: Turn, *, take_back: bool) -> None:
     """Remove its words for good. Its count need not be taken back from a pattern that goes too."""
     if take_back:
-        settle(ledger, replace(turn, status=NO_CORRECTION, judge="person"))
+        settle(repository, replace(turn, status=NO_CORRECTION, judge="person"))
     blank = Turn(id=turn.id, at=turn.at, agent=turn.agent, user_text="", status=FORGOTTEN, judge="person")
-    ledger.turns.update(keys.TURNS + turn.id, lambda _: blank)
+    repository.turns.update(keys.TURNS + turn.id, lambda _: blank)
     if turn.status == WAITING:
-        waiting.leave(ledger, turn)
+        waiting.leave(repository, turn)
 
 
-def get(ledger: Ledger, id_: str) -> Turn | None:
-    return ledger.turns.get(keys.TURNS + id_)
+def get(repository: Repository, id_: str) -> Turn | None:
+    return repository.turns.get(keys.TURNS + id_)
 
 
-def scan(ledger: Ledger) -> Iterator[Turn]:
+def scan(repository: Repository) -> Iterator[Turn]:
     """All but the forgotten ones."""
-    return (turn for turn in ledger.turns.scan(keys.TURNS) if turn.status != FORGOTTEN)
+    return (turn for turn in repository.turns.scan(keys.TURNS) if turn.status != FORGOTTEN)
 
 
-def stored(ledger: Ledger, status: str | None = None) -> list[Turn]:
+def stored(repository: Repository, status: str | None = None) -> list[Turn]:
     """Oldest first."""
-    return sorted((turn for turn in scan(ledger) if status in (None, turn.status)), key=lambda t: (t.at, t.id))
+    return sorted((turn for turn in scan(repository) if status in (None, turn.status)), key=lambda t: (t.at, t.id))
 
 
-def active_cues(ledger: Ledger) -> list[str]:
-    return sorted(cue.phrase for cue in ledger.cues.scan(keys.CUES) if cue.status == "active")
+def active_cues(repository: Repository) -> list[str]:
+    return sorted(cue.phrase for cue in repository.cues.scan(keys.CUES) if cue.status == "active")
 
 
 def _overrules(new: Turn, old: Turn) -> bool:

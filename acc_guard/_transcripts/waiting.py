@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from acc_guard._patterns import keys
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import Json
 from acc_guard._records.turn import WAITING, Turn
 
@@ -11,21 +11,21 @@ MAX_WAITING = 500
 _KEY = keys.LOCAL + "mining/waiting"
 
 
-def join(ledger: Ledger, turn: Turn) -> int:
+def join(repository: Repository, turn: Turn) -> int:
     """Returns how many of the oldest were dropped to make room."""
-    return _change(ledger, lambda times: {**times, turn.id: turn.at.timestamp()})
+    return _change(repository, lambda times: {**times, turn.id: turn.at.timestamp()})
 
 
-def leave(ledger: Ledger, turn: Turn) -> None:
-    _change(ledger, lambda times: {id_: at for id_, at in times.items() if id_ != turn.id})
+def leave(repository: Repository, turn: Turn) -> None:
+    _change(repository, lambda times: {id_: at for id_, at in times.items() if id_ != turn.id})
 
 
-def rebuild(ledger: Ledger, waiting: Iterable[Turn]) -> int:
+def rebuild(repository: Repository, waiting: Iterable[Turn]) -> int:
     times = {turn.id: turn.at.timestamp() for turn in waiting}
-    return 0 if times == (ledger.records.get(_KEY) or {}) else _change(ledger, lambda _: times)
+    return 0 if times == (repository.records.get(_KEY) or {}) else _change(repository, lambda _: times)
 
 
-def _change(ledger: Ledger, change: Callable[[Json], Json]) -> int:
+def _change(repository: Repository, change: Callable[[Json], Json]) -> int:
     dropped: list[str] = []
 
     def bounded(stored: Json | None) -> Json | None:
@@ -34,7 +34,7 @@ def _change(ledger: Ledger, change: Callable[[Json], Json]) -> int:
         dropped[:] = ids[:-MAX_WAITING]
         return {id_: times[id_] for id_ in ids[-MAX_WAITING:]} or None
 
-    ledger.records.update(_KEY, bounded)
+    repository.records.update(_KEY, bounded)
     for id_ in dropped:
-        ledger.turns.update(keys.TURNS + id_, lambda turn: None if turn and turn.status == WAITING else turn)
+        repository.turns.update(keys.TURNS + id_, lambda turn: None if turn and turn.status == WAITING else turn)
     return len(dropped)

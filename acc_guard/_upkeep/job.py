@@ -46,7 +46,7 @@ class Upkeep:
     """One run. The memory's steps are for the bank's agent alone."""
 
     def __init__(self, places: Places, bank: Bank, listener: Listener, *, cycles_of: str | None) -> None:
-        self._places, self._bank, self._ledger = places, bank, bank.ledger
+        self._places, self._bank, self._repository = places, bank, bank.repository
         self._listener, self._cycles_of = listener, cycles_of
         self._done = Done()
 
@@ -60,7 +60,7 @@ class Upkeep:
             "learnings": self._learn,
             # These two keep the sources of facts and count EXP, so they precede pruning, which any event sets off.
             "evolve": self._evolve,
-            "growth": partial(earning.settle, self._ledger, self._places.agent),
+            "growth": partial(earning.settle, self._repository, self._places.agent),
             "resolve": self._resolve,
             "prune": self._prune,
             "alerts": self._alert,
@@ -82,10 +82,12 @@ class Upkeep:
         return self._done
 
     def _mine(self, transcripts: Sequence[str]) -> None:
-        settings = self._ledger.settings
+        settings = self._repository.settings
         if paths := transcripts or mining.default_paths(settings, self._places):
             models = Models(timeout=settings.models.timeout_seconds)
-            self._done.mined = mining.mine(self._ledger, self._places, paths, models=models, listener=self._listener)
+            self._done.mined = mining.mine(
+                self._repository, self._places, paths, models=models, listener=self._listener
+            )
 
     def _learn(self) -> None:
         self._done.learned = learned = learn(self._places, self._bank)
@@ -93,21 +95,21 @@ class Upkeep:
             raise InputError("; ".join(learned.faults[:3]))
 
     def _resolve(self) -> None:
-        patterns = self._ledger.patterns()
+        patterns = self._repository.patterns()
         self._done.active = sum(not pattern.resolved_at for pattern in patterns)
-        self._done.cleared = resolving.close(self._ledger, resolving.unreported(patterns), agent=self._places.agent)
+        self._done.cleared = resolving.close(self._repository, resolving.unreported(patterns), agent=self._places.agent)
 
     def _evolve(self) -> None:
         self._done.evolved = evolution.evolve(self._bank).counts()
 
     def _prune(self) -> None:
-        self._done.pruned = self._ledger.episodes.prune() + Deliveries(self._ledger).prune()
+        self._done.pruned = self._repository.episodes.prune() + Deliveries(self._repository).prune()
 
     def _alert(self) -> None:
         self._done.fading = [reading.item.id for reading in decay.fading(self._bank)]
 
     def _rank(self) -> None:
-        self._done.rankings = rankings.write(self._places, self._ledger)
+        self._done.rankings = rankings.write(self._places, self._repository)
 
     def _log(self) -> None:
         done = self._done
@@ -124,7 +126,7 @@ class Upkeep:
             "failed": ",".join(done.errors),
         }
         fields = {**counts, **{name: value for name, value in amiss.items() if value}}
-        self._ledger.episodes.add_event("analysis", fields, agent=self._places.agent)
+        self._repository.episodes.add_event("analysis", fields, agent=self._places.agent)
 
     def _sync(self) -> None:
-        self._done.files = sync(self._places, self._ledger, cycles_of=self._cycles_of)
+        self._done.files = sync(self._places, self._repository, cycles_of=self._cycles_of)

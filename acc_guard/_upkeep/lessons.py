@@ -20,7 +20,7 @@ class Learned:
 
 def learn(places: Places, bank: Bank) -> Learned | None:
     """None without a ``.learnings`` folder."""
-    if (taken := take_learnings(places, bank.ledger)) is None:
+    if (taken := take_learnings(places, bank.repository)) is None:
         return None
     known = {name: episode for episode in bank.episodes() for name in promoting.entries_of(episode)}
     promoted, withdrawn = 0, list[str]()
@@ -39,7 +39,7 @@ def learn(places: Places, bank: Bank) -> Learned | None:
                     withdrawn += (fact.id for fact in bank.facts() if before.id in fact.sources)
                 if not tombstones.has_id(bank, lesson.id):
                     lessons.episodes.append(lesson)
-        promoted += take(lessons, bank.ledger).fates["added", "episode"]
+        promoted += take(lessons, bank.repository).fates["added", "episode"]
     # With the facts that were distilled from it, or those would go on giving the advice.
     forgetting.forget(bank, withdrawn, may_return={episode.id for episode in known.values()})
     imported = sum(count for (fate, _), count in taken.fates.items() if fate in ("added", "merged"))

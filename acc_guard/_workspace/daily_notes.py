@@ -43,7 +43,7 @@ def changes(workspace: Path, bank: Bank, *, adding: bool) -> Iterator[tuple[Path
             continue
         new[workspace / "memory" / f"{_local(note.at).date().isoformat()}.md"].append(note)
     # A note that an import has brought back stays.
-    gone = {id_ for id_ in forgotten & written if bank.ledger.episodes.get(id_) is None}
+    gone = {id_ for id_ in forgotten & written if bank.repository.episodes.get(id_) is None}
     for path in sorted({*new, *(path for path, ids in held.items() if not ids.isdisjoint(gone))}):
         # No backup is ever asked for: nothing of anybody else's goes, and it would keep what was forgotten.
         yield path, partial(edit_file, path, partial(_edit, path, new[path], gone), Backups(bank.store))

@@ -9,7 +9,7 @@ from acc_guard._errors import InputError
 from acc_guard._failures.redact import printable, redact
 from acc_guard._patterns.authorship import Stamp, next_stamp
 from acc_guard._patterns.haul import Copy, Haul, Skip
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import Json, digest, to_json
 from acc_guard._records.episode import Episode
 from acc_guard._textfile import encoding_of
@@ -61,17 +61,17 @@ def read(text: str, name: str, haul: Haul) -> None:
         haul.skipped.append(Skip(place, "events of other skills" if more else "another skill's event"))
 
 
-def append_new(workspace: Path, ledger: Ledger, agent: str | None = None) -> Written:
+def append_new(workspace: Path, repository: Repository, agent: str | None = None) -> Written:
     """The file itself says which events it holds, so that no crash can leave a bookmark out of step with it."""
     path = workspace / PATH
-    events = [e for e in ledger.episodes if e.kind == "event" and not e.source and agent in (None, e.agent)]
+    events = [e for e in repository.episodes if e.kind == "event" and not e.source and agent in (None, e.agent)]
     if not events:
         return Written(path, changed=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     with locked(path.parent):
         held = _held(path) if has_file(path) else set()
         if new := [event for event in events if event.id not in held]:
-            stamp = next_stamp(ledger.records)
+            stamp = next_stamp(repository.records)
             append_lines(path, "".join(f"{_line(event, stamp)}\n" for event in new))
     return Written(path, changed=bool(new))
 

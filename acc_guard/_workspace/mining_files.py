@@ -11,7 +11,7 @@ from acc_guard._failures import inert
 from acc_guard._failures.redact import printable, redact
 from acc_guard._patterns import keys
 from acc_guard._patterns.haul import Haul, Receipt, Skip
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import to_json
 from acc_guard._records.cue import REFUSED
 from acc_guard._transcripts import marks
@@ -78,18 +78,18 @@ def read_learned(text: str, name: str, haul: Haul) -> None:
             haul.cues.append(cue)
 
 
-def take_in(haul: Haul, ledger: Ledger, *, dry_run: bool) -> Receipt:
+def take_in(haul: Haul, repository: Repository, *, dry_run: bool) -> Receipt:
     from acc_guard._transcripts.calibration import cues
 
     receipt = Receipt(skipped=list(haul.skipped))
     for cue in haul.cues:
-        receipt.fates["added" if cues.add(ledger, cue, dry_run=dry_run) else "unchanged", "cue"] += 1
+        receipt.fates["added" if cues.add(repository, cue, dry_run=dry_run) else "unchanged", "cue"] += 1
     if haul.mined_until:
         # Only forward: what lies before either watermark has been counted.
-        known = marks.since(ledger.records)
+        known = marks.since(repository.records)
         receipt.mined_until = latest = max(haul.mined_until, known or haul.mined_until)
         if latest != known and not dry_run:
-            ledger.records.update(keys.MINED_UNTIL, lambda _: {"at": to_json(latest)})
+            repository.records.update(keys.MINED_UNTIL, lambda _: {"at": to_json(latest)})
     return receipt
 
 

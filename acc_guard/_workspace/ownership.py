@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from acc_guard._patterns import keys
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import digest
 
 _SEAL = "<!-- Written by `acc-guard sync`; do not edit. "
@@ -23,26 +23,26 @@ def has_seal(text: str) -> bool:
     return text.startswith(_SEAL)
 
 
-def has_written(ledger: Ledger, name: str) -> bool:
+def has_written(repository: Repository, name: str) -> bool:
     """If not, what the file holds may be all that is left of a store that is lost, or on another machine."""
-    return ledger.records.get(_key(name)) is not None
+    return repository.records.get(_key(name)) is not None
 
 
-def note_written(ledger: Ledger, name: str) -> None:
-    if not has_written(ledger, name):
-        ledger.records.update(_key(name), lambda _: {"written": True})
+def note_written(repository: Repository, name: str) -> None:
+    if not has_written(repository, name):
+        repository.records.update(_key(name), lambda _: {"written": True})
 
 
-def noted(ledger: Ledger, name: str) -> set[str]:
+def noted(repository: Repository, name: str) -> set[str]:
     """The checksums that :func:`note_lines` has kept."""
-    return set((ledger.records.get(_key(name)) or {}).get("lines", ()))
+    return set((repository.records.get(_key(name)) or {}).get("lines", ()))
 
 
-def note_lines(ledger: Ledger, name: str, lines: Iterable[str]) -> set[str]:
+def note_lines(repository: Repository, name: str, lines: Iterable[str]) -> set[str]:
     """Add the lines' checksums to those under this name, and return them all."""
     new = set(map(digest, lines))
-    if not new <= (known := noted(ledger, name)):
-        ledger.records.update(_key(name), lambda old: {"lines": sorted(new.union((old or {}).get("lines", ())))})
+    if not new <= (known := noted(repository, name)):
+        repository.records.update(_key(name), lambda old: {"lines": sorted(new.union((old or {}).get("lines", ())))})
     return known | new
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from acc_guard._errors import InputError
 from acc_guard._failures import inert
 from acc_guard._failures.redact import redact
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import digest
 from acc_guard._records.rule import Rule, is_blocking
 from acc_guard._workspace import blocks, limits, ownership
@@ -25,13 +25,13 @@ _MORE = " more did not fit here: run `acc-guard rules`.)"
 _OWN, _INHERITED = "bullets/own", "bullets/inherited"
 
 
-def write(workspace: Path, ledger: Ledger, name: str, backups: Backups) -> Written:
-    path, rules = workspace / name, ledger.rulebook.all()
+def write(workspace: Path, repository: Repository, name: str, backups: Backups) -> Written:
+    path, rules = workspace / name, repository.rulebook.all()
     if name != NAMES[0] and path.exists() and (first := workspace / NAMES[0]).exists() and path.samefile(first):
         return Written(path, False)
-    is_known, others = ownership.has_written(ledger, name), _others(workspace, name)
+    is_known, others = ownership.has_written(repository, name), _others(workspace, name)
     # Every bullet that this store has ever had, or a forgotten rule would pass for another store's.
-    mine = ownership.note_lines(ledger, _OWN, map(_bullet, rules))
+    mine = ownership.note_lines(repository, _OWN, map(_bullet, rules))
 
     def change(data: bytes) -> Edit:
         lines = Lines.of(data)
@@ -44,8 +44,8 @@ def write(workspace: Path, ledger: Ledger, name: str, backups: Backups) -> Writt
         inside = lines.text[start + 1 : stop - 1] if stop > start else []
         found = [text for line in inside if (text := line.strip()) and not _is_frame(text)]
         foreign = [line for line in found if digest(line) not in mine]
-        theirs = _inherited(inside, foreign, ownership.noted(ledger, _INHERITED) if is_known else None)
-        ownership.note_lines(ledger, _INHERITED, theirs)
+        theirs = _inherited(inside, foreign, ownership.noted(repository, _INHERITED) if is_known else None)
+        ownership.note_lines(repository, _INHERITED, theirs)
         notes = []
         own = limits.size(lines.spliced(start, stop))
         free = min(limits.PER_FILE, limits.IN_ALL - others) - own
@@ -66,7 +66,7 @@ def write(workspace: Path, ledger: Ledger, name: str, backups: Backups) -> Writt
 
     written = edit_file(path, change, backups, appendable=True)
     if rules:
-        ownership.note_written(ledger, name)
+        ownership.note_written(repository, name)
     return written
 
 

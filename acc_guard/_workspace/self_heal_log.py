@@ -9,7 +9,7 @@ from pathlib import Path
 from acc_guard._failures import inert
 from acc_guard._failures.redact import redact
 from acc_guard._patterns import keys
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import digest
 from acc_guard._records.episode import Attempt, Episode
 from acc_guard._workspace.backups import Backups
@@ -26,16 +26,16 @@ _HEADING = "## Self-heal: "
 _FIELD = re.compile(r"- (?:Signature|Class|Attempt\d+|Final|Artifact/Evidence|Reusable rule):")
 
 
-def write(workspace: Path, ledger: Ledger, agent: str | None, backups: Backups) -> Written:
+def write(workspace: Path, repository: Repository, agent: str | None, backups: Backups) -> Written:
     """The cycles of one agent, or with None of all.
 
     The file's marks cover a crash before the store has noted them, and a new store. The store's note covers
     entries that a person has deleted. Only the newest ``KEPT`` count, so one that was dropped never returns.
     """
     key = NOTED + digest(agent)
-    stored = (ledger.records.get(key) or {}).get("ids")
+    stored = (repository.records.get(key) or {}).get("ids")
     noted = {id_ for id_ in stored if isinstance(id_, str)} if isinstance(stored, list) else set()
-    cycles = (e for e in ledger.episodes if e.kind == "healing" and not e.source and agent in (None, e.agent))
+    cycles = (e for e in repository.episodes if e.kind == "healing" and not e.source and agent in (None, e.agent))
     latest = {id_of(episode): episode for episode in heapq.nlargest(KEPT, cycles, key=id_of)}
 
     def change(data: bytes) -> Edit:
@@ -52,7 +52,7 @@ def write(workspace: Path, ledger: Ledger, agent: str | None, backups: Backups) 
 
     written = edit_file(workspace / NAME, change, backups, appendable=True)
     if not latest.keys() <= noted:
-        ledger.records.update(key, lambda _: {"ids": sorted(latest)})
+        repository.records.update(key, lambda _: {"ids": sorted(latest)})
     if written.changed and len(latest) == KEPT and noted.isdisjoint(latest):
         return replace(written, notes=(*written.notes, f"It keeps the latest {KEPT:,} cycles; `export` has all."))
     return written

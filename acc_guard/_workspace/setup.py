@@ -11,7 +11,7 @@ from acc_guard._config.settings import Settings
 from acc_guard._errors import InputError
 from acc_guard._patterns import keys
 from acc_guard._patterns.haul import Haul
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._textfile import decode_prose
 from acc_guard._transcripts import marks
 from acc_guard._workspace import event_log, self_heal_log
@@ -41,12 +41,12 @@ _SETTINGS = f"""\
 """
 
 
-def prepare(places: Places, ledger: Ledger, *, has_store: bool) -> list[Path]:
+def prepare(places: Places, repository: Repository, *, has_store: bool) -> list[Path]:
     """Make what is missing, and return it."""
     workspace, made = places.workspace, []
     if not has_store:
         # A store makes its folder, with the right mode, at its first write.
-        ledger.records.update(keys.LOCAL + "init", lambda _: None)
+        repository.records.update(keys.LOCAL + "init", lambda _: None)
         made.append(places.store)
     workspace.mkdir(parents=True, exist_ok=True)
     if not os.path.lexists(memory := workspace / "memory"):
@@ -59,7 +59,7 @@ def prepare(places: Places, ledger: Ledger, *, has_store: bool) -> list[Path]:
     return made
 
 
-def worth_importing(places: Places, ledger: Ledger) -> list[Path]:
+def worth_importing(places: Places, repository: Repository) -> list[Path]:
     """Other systems' files that a sync does not take in, and no import has."""
     found: dict[Path, list[tuple[Path, bool]]] = {}
     with suppress(InputError):  # It is only advice, and `import` names the trouble.
@@ -67,7 +67,7 @@ def worth_importing(places: Places, ledger: Ledger) -> list[Path]:
             if is_learning or _has_foreign_entries(path, places):
                 folders = (up for up in path.parents if is_learning and up.name == ".learnings")
                 found.setdefault(next(folders, path), []).append((path, is_learning))
-    return [path for path, files in found.items() if _holds_news(files, places, ledger)]
+    return [path for path, files in found.items() if _holds_news(files, places, repository)]
 
 
 def is_openclaws(workspace: Path) -> bool:
@@ -75,16 +75,16 @@ def is_openclaws(workspace: Path) -> bool:
     return any(os.path.lexists(workspace / sign) for sign in signs)
 
 
-def _holds_news(files: list[tuple[Path, bool]], places: Places, ledger: Ledger) -> bool:
+def _holds_news(files: list[tuple[Path, bool]], places: Places, repository: Repository) -> bool:
     batch = Batch(agent=places.agent, now=_clock.current.now(), revives=False)
     try:
         batch.add_files(files)
     except InputError:
         return True
-    mined = marks.since(ledger.records)
+    mined = marks.since(repository.records)
     return any(
         receipt.mined_until not in (None, mined) or any(fate in ("added", "merged") for fate, _ in +receipt.fates)
-        for receipt in (store(source, ledger, dry_run=True) for source in batch.sources)
+        for receipt in (store(source, repository, dry_run=True) for source in batch.sources)
     )
 
 

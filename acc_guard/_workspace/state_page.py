@@ -8,7 +8,7 @@ from acc_guard._errors import InputError
 from acc_guard._failures import inert
 from acc_guard._failures.redact import redact
 from acc_guard._patterns import life
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.severity import Severity
 from acc_guard._records.totals import Totals
@@ -33,17 +33,17 @@ class _Part:
     """Of the page, which it may claim before the parts above it take the rest."""
 
 
-def write(workspace: Path, ledger: Ledger, patterns: Sequence[Pattern], backups: Backups) -> Written:
-    new = page(patterns, state_file.totals(ledger, patterns)).encode()
+def write(workspace: Path, repository: Repository, patterns: Sequence[Pattern], backups: Backups) -> Written:
+    new = page(patterns, state_file.totals(repository, patterns)).encode()
 
     def change(old: bytes) -> Edit:
-        is_ours = ownership.has_written(ledger, NAME) and ownership.is_intact(decode_prose(old).split("\n"))
+        is_ours = ownership.has_written(repository, NAME) and ownership.is_intact(decode_prose(old).split("\n"))
         if is_ours or old == new or not old.strip():
             return Edit(new)
         return Edit(new, ["It held text that this store did not write."], backs_up=True)
 
     written = edit_file(workspace / NAME, change, backups)
-    ownership.note_written(ledger, NAME)
+    ownership.note_written(repository, NAME)
     return written
 
 

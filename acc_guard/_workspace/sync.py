@@ -9,7 +9,7 @@ from acc_guard._config.places import Places
 from acc_guard._errors import InputError, RecordError, StoreError
 from acc_guard._memory import search
 from acc_guard._memory.bank import Bank
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._workspace import (
     daily_notes,
     event_log,
@@ -41,7 +41,7 @@ class Outcome:
         return "written" if self.changed else "unchanged" if self.path.exists() else "absent"
 
 
-def sync(places: Places, ledger: Ledger, *, cycles_of: str | None) -> list[Outcome]:
+def sync(places: Places, repository: Repository, *, cycles_of: str | None) -> list[Outcome]:
     """A file that cannot be handled stays as it is, and stops no other. ``cycles_of`` None means all agents."""
     workspace, outcomes = places.workspace, dict[Path, Outcome]()
 
@@ -61,25 +61,25 @@ def sync(places: Places, ledger: Ledger, *, cycles_of: str | None) -> list[Outco
             outcome.notes += [note for note in written.notes if note not in outcome.notes]
 
     backups = Backups(places.store)
-    notebook = partial(notebook_file.write, workspace, ledger, places.agent, backups)
-    bank = Bank.at(ledger, places)
+    notebook = partial(notebook_file.write, workspace, repository, places.agent, backups)
+    bank = Bank.at(repository, places)
     with locked(workspace):
         sweep(workspace)
         sweep(workspace / "memory")
         # These two take in what their files hold. A person's entries must have their numbers before drafts get any.
         step(NOTEBOOK, notebook)
-        step(STATE, partial(state_file.write, workspace, ledger, places.agent, backups))
-        patterns = ledger.refresh_views()
+        step(STATE, partial(state_file.write, workspace, repository, places.agent, backups))
+        patterns = repository.refresh_views()
         step(NOTEBOOK, notebook)
-        step(EVENTS, partial(event_log.append_new, workspace, ledger, cycles_of))
-        step(self_heal_log.NAME, partial(self_heal_log.write, workspace, ledger, cycles_of, backups))
-        step(state_page.NAME, partial(state_page.write, workspace, ledger, patterns, backups))
+        step(EVENTS, partial(event_log.append_new, workspace, repository, cycles_of))
+        step(self_heal_log.NAME, partial(self_heal_log.write, workspace, repository, cycles_of, backups))
+        step(state_page.NAME, partial(state_page.write, workspace, repository, patterns, backups))
         for name in rule_files.NAMES:
-            step(name, partial(rule_files.write, workspace, ledger, name, backups))
-        for path, write in daily_notes.changes(workspace, bank, adding=ledger.settings.memory.write_notes):
+            step(name, partial(rule_files.write, workspace, repository, name, backups))
+        for path, write in daily_notes.changes(workspace, bank, adding=repository.settings.memory.write_notes):
             step(path, write)
         try:
-            evidence.refresh(workspace, places.store, ledger.settings)
+            evidence.refresh(workspace, places.store, repository.settings)
             search.catch_up(bank)
         except StoreError as error:
             outcomes[places.store] = Outcome(places.store, error=f"the search index was not refreshed: {error}")

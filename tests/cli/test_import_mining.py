@@ -6,10 +6,10 @@ import pytest
 
 from acc_guard._workspace.mining_files import LEARNED, MAX_PATTERNS, WATERMARK
 from tests.transcripts.calibration.labelled import CUE, OBJECTIONS, right, store
-from tests.transcripts.mining.conftest import ledger
+from tests.transcripts.mining.conftest import repository
 from tests.transcripts.mining.talk import SURE, Session, ago
 
-__all__ = ["ledger"]
+__all__ = ["repository"]
 
 
 def write(name, document, encoding="utf-8"):
@@ -43,9 +43,9 @@ def test_mining_resumes_after_the_watermark(cli):
 
 
 @pytest.mark.parametrize("time", ["2020-04-20T11:58:00Z", "2020-04-20T11:58:00", "2020-04-20T13:58:00+02:00"])
-def test_a_watermark_is_stored_in_utc(cli, ledger, time):
+def test_a_watermark_is_stored_in_utc(cli, repository, time):
     assert cli.json("import", watermark(time))["mining_resumes_after"] == "2020-04-20T11:58:00.000000Z"
-    assert ledger.records.get("local/mining/since") == {"at": "2020-04-20T11:58:00.000000Z"}
+    assert repository.records.get("local/mining/since") == {"at": "2020-04-20T11:58:00.000000Z"}
 
 
 def test_a_watermark_moves_only_forward(cli):
@@ -68,12 +68,12 @@ def test_patterns_become_candidates_and_one_that_matches_praise_is_refused(cli):
     assert "This is a great result" in result["passed_over"][0]["reason"]
 
 
-def test_a_candidate_is_used_only_once_labels_speak_for_it(cli, ledger):
+def test_a_candidate_is_used_only_once_labels_speak_for_it(cli, repository):
     cli.json("import", learned(escaped(CUE)))
     cli.json("mine", "calibrate")
     Session("talk.jsonl", f"Sigh, {CUE}.")
     assert cli.json("mine", "talk.jsonl")["corrections"] == 0
-    store(ledger, right(OBJECTIONS[:2]))
+    store(repository, right(OBJECTIONS[:2]))
     cli.json("mine", "calibrate")
     assert cli.json("mine", "talk.jsonl", "--full")["corrections"] == 1
 

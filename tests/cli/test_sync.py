@@ -17,7 +17,7 @@ from acc_guard._records.severity import Severity
 from acc_guard._records.totals import Totals
 from acc_guard._workspace import self_heal_log, state_page, writing
 from acc_guard._workspace.outline import sections
-from tests.cli.workspace import BEGIN, HOSTILE, add_rules, backup, files, ledger, notes
+from tests.cli.workspace import BEGIN, HOSTILE, add_rules, backup, files, notes, repository
 
 PAGE, LOG = Path("ACC_STATE.md"), Path("memory/self-heal.md")
 DAY = 86_400
@@ -30,7 +30,7 @@ def record(name, times=1, **details):
 
 
 def add_cycles(*minutes, **fields):
-    with ledger() as opened:
+    with repository() as opened:
         for minute in minutes:
             at = _clock.current.now() + timedelta(minutes=minute)
             cycle = {"agent": "default", "tool": f"tool{minute}", "outcome": "success", **fields}

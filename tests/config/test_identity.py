@@ -85,7 +85,7 @@ def test_the_order_of_the_sources(save, monkeypatch):
     (folder / "SOUL.md").write_text("I am Soul.")
     assert agent() == "Soul"
     (folder / "IDENTITY.md").write_text("Name: Ada")
-    assert (agent(), Guard()._ledger.settings.recovery.max_retries) == ("Ada", 1)
+    assert (agent(), Guard()._repository.settings.recovery.max_retries) == ("Ada", 1)
     for variable in ("ANIMA_AGENT_NAME", "ACC_GUARD_AGENT"):
         monkeypatch.setenv(variable, variable.lower())
         assert agent() == variable.lower()

@@ -22,7 +22,7 @@ def succeed(guard, name="get_orders"):
 
 
 def days(guard):
-    return days_of(settle(guard._ledger, guard._places.agent), guard._ledger.settings.caps)
+    return days_of(settle(guard._repository, guard._places.agent), guard._repository.settings.caps)
 
 
 def earned(guard):

@@ -17,7 +17,7 @@ from tests.growth.doing import days, earned, heal, succeed
 
 
 def add_episode(guard, at, **fields):
-    guard._ledger.episodes.add(Episode(id=episode_id(at), at=at, agent="default", **fields))
+    guard._repository.episodes.add(Episode(id=episode_id(at), at=at, agent="default", **fields))
 
 
 def test_grades_multiply_and_length_and_tags_give_raw_points(cli, guard):
@@ -51,7 +51,7 @@ def test_pruning_and_forgetting_take_nothing_away_and_adding_again_earns_nothing
     assert earned(guard) == {"internalization": 1, "application": 3}
     assert guard.memory.forget(note.id)
     box.clock.advance(timedelta(days=100))
-    assert guard._ledger.episodes.prune() == 1
+    assert guard._repository.episodes.prune() == 1
     guard.memory.add("Hello.")
     assert earned(guard) == {"internalization": 1, "application": 3}
 
@@ -85,9 +85,9 @@ def test_threads_lose_no_count_and_double_none(guard):
     heal(guard)
 
     def work(_):
-        ledger = Guard()._ledger
-        earning.count(ledger, "default", "search")
-        earning.settle(ledger, "default")
+        repository = Guard()._repository
+        earning.count(repository, "default", "search")
+        earning.settle(repository, "default")
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(12)))
@@ -98,11 +98,11 @@ def test_a_new_grade_or_time_does_not_make_a_fact_new(box, guard):
     now, place = box.clock.now(), keys.of_agent(keys.FACTS, "default")
     for level in ("fact", "draft_rule", "theme", "ontology"):
         fact = Fact(id=level, agent="default", level=level, text=level, at=now, updated=now)
-        guard._ledger.facts.update(place + level, lambda _, fact=fact: fact)
+        guard._repository.facts.update(place + level, lambda _, fact=fact: fact)
     assert earned(guard) == {"internalization": 2, "creation": 24}
     box.clock.advance(timedelta(days=2))
     later = box.clock.now()
-    guard._ledger.facts.update(place + "fact", lambda old: replace(old, grade="S", at=later, updated=later))
+    guard._repository.facts.update(place + "fact", lambda old: replace(old, grade="S", at=later, updated=later))
     assert earned(guard) == {"internalization": 2, "creation": 24}
 
 
@@ -149,8 +149,8 @@ def test_a_verified_rule_of_a_reported_failure_pays_who_hardened_it_last(cli, gu
     cli.json("log", "--pattern", "stale_price")
     for agent in ("early", "late"):
         cli.json("rules", "harden", "stale_price", "--text", f"Check the price {agent}.", "--agent", agent)
-    (rule,) = guard._ledger.rulebook.all()
-    guard._ledger.rulebook.passed(rule, needed=1)
+    (rule,) = guard._repository.rulebook.all()
+    guard._repository.rulebook.passed(rule, needed=1)
     assert [earned(Guard(agent=agent)).get("application") for agent in ("early", "late", "default")] == [None, 10, None]
 
 
@@ -189,10 +189,10 @@ def test_a_store_that_takes_no_write_still_shows_the_figures(cli, guard, monkeyp
 
 
 def test_damaged_tables_are_passed_over(guard):
-    earning.count(guard._ledger, "default", "search")
-    ((key, _),) = guard._ledger.records.scan(keys.GROWTH)
+    earning.count(guard._repository, "default", "search")
+    ((key, _),) = guard._repository.records.scan(keys.GROWTH)
     damage = {"activity": {"search": "x", "flying": 4}, "counted": {"note": 3}, "carried": {"creation": None}}
-    guard._ledger.records.update(key, lambda old: old | damage)
-    earning.count(guard._ledger, "default", "search")
+    guard._repository.records.update(key, lambda old: old | damage)
+    earning.count(guard._repository, "default", "search")
     guard.memory.add("Hello.")
     assert earned(guard) == {"internalization": 1, "application": 2}

@@ -43,4 +43,4 @@ def test_a_detected_name_is_no_openclaw_agent_id(cli, monkeypatch, tmp_path):
     monkeypatch.setenv("OPENCLAW_STATE_DIR", str(tmp_path))
     name("Clawd")
     guard = Guard()
-    assert default_paths(guard._ledger.settings, guard._places) == [str(sessions)]
+    assert default_paths(guard._repository.settings, guard._places) == [str(sessions)]

@@ -64,7 +64,7 @@ def do(activity, cli, guard):
 
 @pytest.mark.parametrize("quest", quests.QUESTS, ids=lambda quest: quest.activity)
 def test_real_activity_completes_each_quest_which_pays_by_itself(box, cli, guard, quest):
-    while quest not in (drawn := quests.drawn("default", today(guard._ledger.settings))):
+    while quest not in (drawn := quests.drawn("default", today(guard._repository.settings))):
         box.clock.advance(timedelta(days=1))
     assert cli.json("memory", "quests")["earned"] == 0
     for each in drawn:

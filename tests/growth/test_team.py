@@ -18,7 +18,7 @@ def team(cli):
 
 
 def search(agent, times):
-    count(Guard()._ledger, agent, "search", times)
+    count(Guard()._repository, agent, "search", times)
 
 
 def test_without_team_mode_nobody_else_is_read_or_ranked(cli, guard, monkeypatch):
@@ -33,7 +33,7 @@ def test_without_team_mode_nobody_else_is_read_or_ranked(cli, guard, monkeypatch
         4,
     )
     cli("memory", "rank").refused("team_mode is off")
-    assert rankings.write(guard._places, guard._ledger) == []
+    assert rankings.write(guard._places, guard._repository) == []
     theirs = [keys.of_agent(kind, "night") for kind in (keys.GROWTH, keys.FACTS)]
     assert [prefix for prefix in scanned if any(key.startswith(prefix) for key in theirs)] == []
 
@@ -66,11 +66,11 @@ def test_the_files_are_written_once_and_a_name_stays_text(cli, team):
     search("a|b\n# <b>", 1)
     Path("TEAM_RANKING.md").write_text("Mine.")
     guard = Guard()
-    assert [path.name for path in rankings.write(guard._places, guard._ledger)] == [
+    assert [path.name for path in rankings.write(guard._places, guard._repository)] == [
         "TEAM_RANKING.md",
         "TEAM_RANKING.json",
     ]
-    assert rankings.write(guard._places, guard._ledger) == []
+    assert rankings.write(guard._places, guard._repository) == []
     assert "| 1 | a\\|b # &lt;b> | 2 |" in Path("TEAM_RANKING.md").read_text()
     assert Path("TEAM_RANKING.md").read_text().endswith(cli("memory", "rank").out)
     assert json.loads(Path("TEAM_RANKING.json").read_text())["rankings"] == cli.json("memory", "rank")["rankings"]

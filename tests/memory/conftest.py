@@ -8,4 +8,4 @@ from tests.cli.conftest import cli  # noqa: F401  # A fixture.
 @pytest.fixture
 def bank(box):
     """The memory of the sandbox's guard."""
-    return Bank(ledger=box.guard._ledger, agent="default", store=box.store, models=Jobs(timeout=5))
+    return Bank(repository=box.guard._repository, agent="default", store=box.store, models=Jobs(timeout=5))

@@ -106,7 +106,7 @@ def test_notes_of_one_time_keep_their_order_when_the_clock_stands_still(bank, bo
 
 def test_a_marker_that_names_another_text_is_replaced(bank):
     first = notes.add(bank, "one")
-    bank.ledger.episodes.amend(first.id, lambda old: replace(old, text="edited"))
+    bank.repository.episodes.amend(first.id, lambda old: replace(old, text="edited"))
     assert (notes.same_note(bank, "one"), notes.add(bank, "one").repeats, notes.add(bank, "one").repeats) == (
         None,
         0,
@@ -125,23 +125,23 @@ def test_an_imported_note_merges_with_later_repeats(cli):
 
 
 def test_a_kept_cycle_outlives_retention_in_every_store_and_is_there_once(cli, box):
-    ledger, now = Guard()._ledger, box.clock.now()
+    repository, now = Guard()._repository, box.clock.now()
     kept, lost = (Episode(id=episode_id(now, name), at=now, agent="default", tool=name) for name in "ab")
     for episode in (kept, lost):
-        ledger.episodes.add(episode)
+        repository.episodes.add(episode)
         assert cli("memory", "move", episode.id, "project").code == 0
     before = cli.records()
     cli.send(before, "--store", "copy")
-    ledger.episodes.keep(kept.id)
+    repository.episodes.keep(kept.id)
     cli.send(before)
     cli.send(cli.records(), "--store", "copy")
     cli("sync")
     log = (Guard()._places.workspace / "memory" / "self-heal.md").read_text()
     cli("import", "memory/self-heal.md")
-    assert (log.count(kept.id), ledger.episodes.get(kept.id).source) == (1, "")
+    assert (log.count(kept.id), repository.episodes.get(kept.id).source) == (1, "")
     for store in (".acc-guard", "copy"):
         assert [r["id"] for r in cli.records("--store", store) if r["record"] == "episode"] == [lost.id, kept.id]
     box.clock.advance(timedelta(days=4000))
-    for each in (ledger, Guard("copy")._ledger):
+    for each in (repository, Guard("copy")._repository):
         assert each.episodes.prune() == 1
         assert [e.id for e in each.episodes] == [t.id for t in each.traces.scan(keys.TRACES)] == [kept.id]

@@ -49,7 +49,7 @@ def test_a_six_year_old_fact_has_faded_until_it_is_a_hit(bank, box, aged):
 def test_the_pace_is_a_setting(bank, aged, monkeypatch):
     aged("S", 70)
     slow = replace(bank.settings, memory=bank.settings.memory._replace(decay_days=70))
-    monkeypatch.setattr(bank.ledger, "settings", slow)
+    monkeypatch.setattr(bank.repository, "settings", slow)
     assert strengths(bank) == [0.3679]
 
 
@@ -60,7 +60,7 @@ def test_refreshing_gives_up_quietly_on_a_store_that_takes_no_writes(bank, monke
         tried.append(key)
         raise StoreError("read-only")
 
-    monkeypatch.setattr(bank.ledger.records, "update", refuse)
+    monkeypatch.setattr(bank.repository.records, "update", refuse)
     decay.refresh(bank, ["a", "b"])
     assert len(tried) == 1
 
@@ -78,7 +78,7 @@ def test_review_lists_the_five_weakest_that_are_worth_it(cli, bank, aged):
 
     result = cli.json("memory", "review", "--done", "--store", bank.store)
     assert (result["reviewed"], [item["id"] for item in result["review"]]) == (due[:5], due[5:])
-    assert [growth.activity["review"] for growth in bank.ledger.growth.scan("growth/")] == [1]
+    assert [growth.activity["review"] for growth in bank.repository.growth.scan("growth/")] == [1]
     assert cli.json("memory", "review", minor, "--done", "--store", bank.store)["reviewed"] == [minor]
 
 

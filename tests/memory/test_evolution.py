@@ -102,9 +102,9 @@ def test_many_cycles_give_one_fact_and_one_draft_rule_and_are_still_pruned(box, 
     (fact,), (rule,) = at_level(bank), at_level(bank, "draft_rule")
     assert (rule.sources, rule.pattern, rule.text) == ((fact.id,), box.guard.patterns()[0].id, fact.text)
     assert "fetch_rates" in rule.text
-    assert bank.ledger.rulebook.all() == []
+    assert bank.repository.rulebook.all() == []
     box.clock.advance(timedelta(days=100))
-    bank.ledger.episodes.prune()
+    bank.repository.episodes.prune()
     assert tuple(episode.id for episode in box.episodes()) == fact.sources
     assert len(fact.sources) <= 7
     box.guard.memory.evolve()
@@ -166,7 +166,7 @@ def test_a_draft_from_failures_is_proposed_until_its_command_is_run(cli, kind):
     for text in () if kind == "healed" else ("Too long", "Drop the emoji", "Stop apologising"):
         guard.record(named_failure("tone_mismatch"), mitigation="Be brief." if kind == "lesson" else None)
         note = Episode(id=episode_id(DAY), kind="correction", at=DAY, agent="default", text=text)
-        guard._ledger.episodes.add(replace(note, signature="tone_mismatch"))
+        guard._repository.episodes.add(replace(note, signature="tone_mismatch"))
     assert guard.memory.evolve()["draft_rules"] == 1
     (draft,) = cli.json("rules")["proposed"]
     assert draft["command"] in cli("memory", "pyramid").out

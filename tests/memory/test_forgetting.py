@@ -92,16 +92,16 @@ def test_no_evolution_brings_a_forgotten_fact_back(box, bank):
 
 def corrected(guard):
     turn = Turn(id="t1", at=_clock.current.now(), agent=guard._places.agent, user_text=LESSON, status=CORRECTION)
-    turn = turns.settle(guard._ledger, replace(turn, name="drain", judge="person"))
+    turn = turns.settle(guard._repository, replace(turn, name="drain", judge="person"))
     [episode] = guard.memory._bank.episodes()
     fact(guard.memory._bank, LESSON, episode)
-    guard._ledger.close()
+    guard._repository.close()
     return turn, episode
 
 
 def test_a_correction_that_is_taken_back_leaves_no_fact(box, bank):
     turn, _ = corrected(box.guard)
-    turns.settle(bank.ledger, replace(turn, status=NO_CORRECTION))
+    turns.settle(bank.repository, replace(turn, status=NO_CORRECTION))
     assert list(bank.items()) == []
 
 

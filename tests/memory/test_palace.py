@@ -20,7 +20,7 @@ def note(bank, text, *tags):
 
 
 def configured(bank, monkeypatch, **changes):
-    monkeypatch.setattr(bank.ledger, "settings", replace(bank.settings, **changes))
+    monkeypatch.setattr(bank.repository, "settings", replace(bank.settings, **changes))
 
 
 def with_model(bank, *replies) -> Bank:

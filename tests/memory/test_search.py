@@ -115,7 +115,7 @@ def test_many_cycles_that_read_alike_are_one_hit(bank):
     keep(bank, "A quota is raised in the console")
     for _ in range(60):
         now = datetime.now(UTC)
-        bank.ledger.episodes.add(Episode(id=episode_id(now), at=now, agent=bank.agent, rule="quota", source="log"))
+        bank.repository.episodes.add(Episode(id=episode_id(now), at=now, agent=bank.agent, rule="quota", source="log"))
     assert sorted(found(bank, "quota")) == ["A quota is raised in the console", "quota"]
 
 

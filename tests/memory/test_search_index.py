@@ -30,7 +30,7 @@ def test_another_writers_changes_are_followed_without_a_scan(bank, monkeypatch):
     fact(bank, "f", "kite six")
     catch_up(bank)
     Guard(bank.store).memory.add("kite ten")
-    bank.ledger.episodes.delete(gone.id)
+    bank.repository.episodes.delete(gone.id)
     fact(bank, "f", "a plane")
     assert (staleness(bank), staleness(bank, pending=False)) == (3, 0)
     monkeypatch.setattr(Bank, "items", pytest.fail)
@@ -40,7 +40,7 @@ def test_another_writers_changes_are_followed_without_a_scan(bank, monkeypatch):
 def test_forgotten_words_leave_the_file(bank):
     _, secret, _ = keep(bank, "Where is it?", "zanzibar quux", "And after")
     catch_up(bank)
-    bank.ledger.episodes.delete(secret.id)
+    bank.repository.episodes.delete(secret.id)
     catch_up(bank)
     assert not any(b"anzibar" in path.read_bytes() for path in index_of(bank).parent.iterdir())
 
@@ -127,7 +127,7 @@ def test_vectors_find_other_words_and_are_made_once(bank, monkeypatch, numpy):
     assert second.batches == []
     assert sorted(found(bank, "broth")) == ["cold soup", "hot soup"]
     assert (first.batches, second.batches) == ([["my car is red", "hot soup"]], [["cold soup"]])
-    bank.ledger.episodes.delete(car.id)
+    bank.repository.episodes.delete(car.id)
     assert found(bank, "automobile") == []
     with closing(sqlite3.connect(index_of(bank))) as index:
         assert index.execute("SELECT count(*) FROM vectors").fetchone() == (2,)

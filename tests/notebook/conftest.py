@@ -4,5 +4,5 @@ from tests.cli.conftest import cli  # noqa: F401
 
 
 @pytest.fixture
-def ledger(box):
-    return box.guard._ledger
+def repository(box):
+    return box.guard._repository

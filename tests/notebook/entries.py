@@ -60,6 +60,6 @@ def entries_in(text):
     return sorted(haul_of(text).problems, key=lambda entry: entry.number)
 
 
-def fail(ledger, name="Wrong currency", times=3, **options):
+def fail(repository, name="Wrong currency", times=3, **options):
     sighting = Sighting(failure=named_failure(redact(name)), counts=True, ending=None)
-    return [ledger.record(sighting, **options) for _ in range(times)][-1]
+    return [repository.record(sighting, **options) for _ in range(times)][-1]

@@ -26,12 +26,12 @@ def test_add_edit_show_and_list(cli, book):
 
 
 def test_editing_a_draft_makes_it_a_persons(book):
-    fail(Guard()._ledger)
+    fail(Guard()._repository)
     assert (book("show", 1)["draft"], book("edit", 1, "--fix", "Ask")["draft"]) == (True, False)
 
 
 def test_adding_for_a_pattern_takes_over_its_draft(cli, book):
-    pattern = fail(Guard()._ledger, context="in dollars")
+    pattern = fail(Guard()._repository, context="in dollars")
     entry = book("add", "Currency", "--pattern", "wrong_currency")
     assert (entry["number"], entry["pattern"], entry["symptoms"], entry["draft"]) == (
         1,
@@ -43,15 +43,15 @@ def test_adding_for_a_pattern_takes_over_its_draft(cli, book):
 
 
 def test_linking_keeps_the_number(cli, book):
-    ledger = Guard()._ledger
-    pattern = fail(ledger)
+    repository = Guard()._repository
+    pattern = fail(repository)
     book("add", "Mine")
     book("edit", 2, "--pattern", pattern.id)
-    assert ledger.notebook.all() == [ledger.notebook.of_pattern(pattern.id)]
+    assert repository.notebook.all() == [repository.notebook.of_pattern(pattern.id)]
     book("add", "Third")
     cli(*BOOK, "edit", 3, "--pattern", pattern.id).refused("already has problem 2")
     assert book("edit", 2, "--pattern", "")["pattern"] is None
-    assert [(each.number, each.title) for each in ledger.notebook.all()] == [(2, "Mine"), (3, "Third")]
+    assert [(each.number, each.title) for each in repository.notebook.all()] == [(2, "Mine"), (3, "Third")]
 
 
 def test_secrets_and_escapes_are_not_stored_or_shown(cli):

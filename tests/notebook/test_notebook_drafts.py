@@ -10,50 +10,50 @@ WRITER = """
 import sys
 from acc_guard import Guard
 from tests.notebook.entries import fail, problem
-ledger = Guard(sys.argv[1])._ledger
+repository = Guard(sys.argv[1])._repository
 for index in range(15):
-    ledger.notebook.add(problem(f"{sys.argv[2]} {index}", number=index % 3))
-    fail(ledger, f"shared {index}")
+    repository.notebook.add(problem(f"{sys.argv[2]} {index}", number=index % 3))
+    fail(repository, f"shared {index}")
 """
 
 
-def test_a_critical_pattern_gets_a_draft_with_its_whys_open(ledger):
-    fail(ledger, times=2, context="quoted in dollars")
-    assert ledger.notebook.all() == []
-    pattern = fail(ledger, times=1, context="billed in dollars")
-    (draft,) = ledger.notebook.all()
+def test_a_critical_pattern_gets_a_draft_with_its_whys_open(repository):
+    fail(repository, times=2, context="quoted in dollars")
+    assert repository.notebook.all() == []
+    pattern = fail(repository, times=1, context="billed in dollars")
+    (draft,) = repository.notebook.all()
     assert (draft.id, draft.pattern, draft.number, draft.draft) == (problem_id(pattern.id), pattern.id, 1, True)
     assert (draft.title, draft.symptoms) == ("Wrong currency", ("quoted in dollars", "billed in dollars"))
     assert (draft.severity, draft.whys, draft.fix, draft.status) == ("critical", (), "", "open")
 
 
-def test_a_draft_follows_its_pattern_until_it_is_edited(ledger, box):
-    pattern = fail(ledger)
-    fail(ledger, times=1, mitigation="Ask first")
-    assert [(each.fix, each.status) for each in ledger.notebook.all()] == [("Ask first", "pending")]
+def test_a_draft_follows_its_pattern_until_it_is_edited(repository, box):
+    pattern = fail(repository)
+    fail(repository, times=1, mitigation="Ask first")
+    assert [(each.fix, each.status) for each in repository.notebook.all()] == [("Ask first", "pending")]
     box.clock.advance(timedelta(days=31))
-    ledger.refresh_views()
-    assert ledger.notebook.of_pattern(pattern.id).status == "fixed"
-    fail(ledger, times=1)
-    draft = ledger.notebook.of_pattern(pattern.id)
+    repository.refresh_views()
+    assert repository.notebook.of_pattern(pattern.id).status == "fixed"
+    fail(repository, times=1)
+    draft = repository.notebook.of_pattern(pattern.id)
     assert draft.status == "pending"
     assert draft.symptoms[-1].endswith("despite the lesson: Ask first")
-    edited = ledger.notebook.edit(draft.id, lambda entry: replace(entry, whys=("No locale",)))
-    fail(ledger, times=1, mitigation="Something else")
-    assert (ledger.notebook.all(), edited.draft) == ([edited], False)
+    edited = repository.notebook.edit(draft.id, lambda entry: replace(entry, whys=("No locale",)))
+    fail(repository, times=1, mitigation="Something else")
+    assert (repository.notebook.all(), edited.draft) == ([edited], False)
 
 
-def test_a_forgotten_draft_returns_only_with_the_failure(ledger):
-    ledger.notebook.delete(problem_id(fail(ledger).id))
-    ledger.refresh_views()
-    assert ledger.notebook.all() == []
-    fail(ledger, times=1)
-    assert [each.number for each in ledger.notebook.all()] == [2]
+def test_a_forgotten_draft_returns_only_with_the_failure(repository):
+    repository.notebook.delete(problem_id(fail(repository).id))
+    repository.refresh_views()
+    assert repository.notebook.all() == []
+    fail(repository, times=1)
+    assert [each.number for each in repository.notebook.all()] == [2]
 
 
-def test_numbers_stay_unique_across_processes(ledger, box, request):
+def test_numbers_stay_unique_across_processes(repository, box, request):
     command = [sys.executable, "-c", WRITER, box.store]
     writers = [subprocess.Popen([*command, name], cwd=request.config.rootpath) for name in "abcd"]
     assert [writer.wait() for writer in writers] == [0] * 4
-    numbers = [each.number for each in ledger.notebook.all()]
+    numbers = [each.number for each in repository.notebook.all()]
     assert len(numbers) == len(set(numbers)) == 4 * 15 + 15

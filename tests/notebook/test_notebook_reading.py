@@ -238,25 +238,25 @@ def test_unknown_whys_are_shown_open():
     )
 
 
-def test_importing_our_own_file_adds_nothing(ledger):
-    fail(ledger)
-    ledger.notebook.add(problem())
-    before = ledger.notebook.all()
-    assert take(haul_of(render(before)), ledger).fates == {("unchanged", "problem"): 2}
-    assert ledger.notebook.all() == before
+def test_importing_our_own_file_adds_nothing(repository):
+    fail(repository)
+    repository.notebook.add(problem())
+    before = repository.notebook.all()
+    assert take(haul_of(render(before)), repository).fates == {("unchanged", "problem"): 2}
+    assert repository.notebook.all() == before
     assert before[0].draft
 
 
-def test_free_numbers_are_kept(ledger):
-    ledger.notebook.add(problem("Here"))
-    take(haul_of(render([problem("A", number=1), problem("B", number=2), problem("C", number=3)])), ledger)
-    assert {entry.title: entry.number for entry in ledger.notebook.all()} == {"Here": 1, "B": 2, "C": 3, "A": 4}
+def test_free_numbers_are_kept(repository):
+    repository.notebook.add(problem("Here"))
+    take(haul_of(render([problem("A", number=1), problem("B", number=2), problem("C", number=3)])), repository)
+    assert {entry.title: entry.number for entry in repository.notebook.all()} == {"Here": 1, "B": 2, "C": 3, "A": 4}
 
 
-def test_a_second_import_adds_nothing_and_secrets_go(ledger):
+def test_a_second_import_adds_nothing_and_secrets_go(repository):
     text = f"{THEIRS}\n### Problem 2: Key {SECRET}\n**Fix**: a\n\n### Problem 2: Key {SECRET}\n**Password**: hunter22\n"
-    assert take(haul_of(text), ledger).fates == {("added", "problem"): 4}
-    assert take(haul_of(text), ledger).fates == {("unchanged", "problem"): 4}
-    stored = render(ledger.notebook.all())
+    assert take(haul_of(text), repository).fates == {("added", "problem"): 4}
+    assert take(haul_of(text), repository).fates == {("unchanged", "problem"): 4}
+    stored = render(repository.notebook.all())
     assert SECRET not in stored
     assert "hunter22" not in stored

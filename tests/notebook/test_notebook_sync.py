@@ -11,8 +11,8 @@ from tests.notebook.entries import SECRET, THEIRS, fail, haul_of, problem
 
 
 class Desk:
-    def __init__(self, folder, ledger):
-        self.folder, self.ledger, self.path = folder, ledger, folder / "memory/error-notebook.md"
+    def __init__(self, folder, repository):
+        self.folder, self.repository, self.path = folder, repository, folder / "memory/error-notebook.md"
 
     @property
     def text(self):
@@ -20,7 +20,7 @@ class Desk:
 
     @property
     def entries(self):
-        return self.ledger.notebook.all()
+        return self.repository.notebook.all()
 
     @property
     def backups(self):
@@ -35,24 +35,24 @@ class Desk:
         self.save(self.text.replace(old, new, 1))
 
     def edit(self, **fields):
-        self.ledger.notebook.edit(self.entries[0].id, lambda entry: replace(entry, **fields))
+        self.repository.notebook.edit(self.entries[0].id, lambda entry: replace(entry, **fields))
 
     def sync(self):
         """Every sync is followed by one that must change nothing."""
-        written, entries = write(self.folder, self.ledger, "main", Backups(self.folder / "store")), self.entries
-        again = write(self.folder, self.ledger, "main", Backups(self.folder / "store"))
+        written, entries = write(self.folder, self.repository, "main", Backups(self.folder / "store")), self.entries
+        again = write(self.folder, self.repository, "main", Backups(self.folder / "store"))
         assert (again.changed, again.notes, self.entries) == (False, (), entries)
         return " ".join(written.notes)
 
 
 @pytest.fixture
-def empty(tmp_path, ledger):
-    return Desk(tmp_path, ledger)
+def empty(tmp_path, repository):
+    return Desk(tmp_path, repository)
 
 
 @pytest.fixture
 def desk(empty):
-    empty.ledger.notebook.add(problem(fix="Wait", symptoms=("It hangs",)))
+    empty.repository.notebook.add(problem(fix="Wait", symptoms=("It hangs",)))
     empty.sync()
     return empty
 
@@ -72,12 +72,12 @@ def test_an_edit_in_the_file_is_taken_in(desk):
 
 
 def test_a_draft_is_a_draft_until_the_file_is_edited(empty):
-    fail(empty.ledger)
+    fail(empty.repository)
     empty.sync()
-    fail(empty.ledger, times=1, context="in March")
+    fail(empty.repository, times=1, context="in March")
     empty.sync()
     assert empty.entries[0].draft
-    fail(empty.ledger, times=1, context="in April")
+    fail(empty.repository, times=1, context="in April")
     empty.change("**Fix**:", "**Fix**: Ask")
     empty.sync()
     assert [(each.draft, each.fix, each.symptoms) for each in empty.entries] == [
@@ -109,7 +109,7 @@ def test_edits_on_both_sides_are_all_kept(desk):
 
 def test_a_forgotten_entry_stays_forgotten(desk):
     stale = desk.text
-    desk.ledger.notebook.delete(desk.entries[0].id)
+    desk.repository.notebook.delete(desk.entries[0].id)
     desk.sync()
     assert ("Upload" in desk.text, desk.backups) == (False, [])
     desk.save(stale := stale.replace("Wait", "Resume"))
@@ -118,8 +118,8 @@ def test_a_forgotten_entry_stays_forgotten(desk):
 
 
 def test_an_edit_follows_an_entry_that_was_linked_since(desk):
-    pattern = fail(desk.ledger, times=1)
-    desk.ledger.notebook.move(desk.entries[0], "0123456789ab", pattern.id)
+    pattern = fail(desk.repository, times=1)
+    desk.repository.notebook.move(desk.entries[0], "0123456789ab", pattern.id)
     desk.change("Wait", "Resume")
     desk.sync()
     assert [(each.id, each.fix) for each in desk.entries] == [("0123456789ab", "Resume")]
@@ -155,7 +155,7 @@ def test_text_outside_the_entries_stays(desk):
     ],
 )
 def test_a_damaged_file_harms_no_entry(desk, damage):
-    desk.ledger.notebook.add(problem("Other", fix="Think"))
+    desk.repository.notebook.add(problem("Other", fix="Think"))
     desk.sync()
     before, broken = desk.entries, damage(desk.text)
     desk.save(broken)
@@ -174,9 +174,9 @@ def test_a_file_of_theirs_is_imported_and_backed_up(empty, encoding, newline):
 
 def test_a_file_that_was_imported_before_undoes_nothing(empty):
     empty.save(THEIRS)
-    take_in(THEIRS, replace(haul_of(THEIRS), origin=str(empty.path.resolve())), empty.ledger, dry_run=False)
+    take_in(THEIRS, replace(haul_of(THEIRS), origin=str(empty.path.resolve())), empty.repository, dry_run=False)
     empty.edit(fix="Use a key")
-    empty.ledger.notebook.delete(empty.entries[1].id)
+    empty.repository.notebook.delete(empty.entries[1].id)
     empty.sync()
     assert [(each.fix, each.notes) for each in empty.entries] == [("Use a key", {})]
 
@@ -232,7 +232,7 @@ def test_words_that_were_redacted_can_be_edited_again(desk):
     desk.change("Use", "Rotate")
     desk.sync()
     assert (desk.entries[0].fix, desk.entries[0].notes) == ("Rotate [REDACTED]", {})
-    assert SECRET not in str(list(desk.ledger.records.scan("")))
+    assert SECRET not in str(list(desk.repository.records.scan("")))
 
 
 @pytest.mark.parametrize("words", WORDS)
@@ -241,7 +241,7 @@ def test_words_that_have_to_go_are_backed_up(desk, words, forgets):
     desk.change("- Wait", words)
     desk.sync()
     before = desk.path.read_bytes()
-    desk.ledger.notebook.delete(desk.entries[0].id) if forgets else desk.edit(fix="Resume")
+    desk.repository.notebook.delete(desk.entries[0].id) if forgets else desk.edit(fix="Resume")
     assert "is kept in" in desk.sync()
     assert (desk.text, desk.backups) == (render(desk.entries), [before])
 

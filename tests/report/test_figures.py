@@ -63,7 +63,9 @@ def test_healed_failures_make_nothing_worse(cli, live):
 
 def test_corrections_from_before_the_guard_are_no_baseline(cli, box, live):
     at = box.clock.now() - timedelta(days=40)
-    Guard()._ledger.episodes.add(Episode(id=episode_id(at), kind="correction", at=at, agent="default", signature="x"))
+    Guard()._repository.episodes.add(
+        Episode(id=episode_id(at), kind="correction", at=at, agent="default", signature="x")
+    )
     figures = live([10])
     assert (figures["history"]["by_outcome"]["reported"], figures["trend"]["direction"]) == (1, None)
 
@@ -86,7 +88,9 @@ def test_episodes_expire_and_counts_do_not(cli, box, live):
 
 def test_logged_mistakes_count_and_imported_claims_do_not(cli, box):
     guard, at = Guard(), box.clock.now()
-    guard._ledger.episodes.add(Episode(id=episode_id(at), at=at, agent="default", outcome="success", source="notes"))
+    guard._repository.episodes.add(
+        Episode(id=episode_id(at), at=at, agent="default", outcome="success", source="notes")
+    )
     cli("event", "deployed")
     for _ in range(3):
         guard.record(TimeoutError("timed out"))

@@ -115,11 +115,11 @@ def test_an_empty_page_says_how_to_start(cli, browser):
 
 
 def test_ten_thousand_patterns_make_a_small_page(cli, tools, browser):
-    ledger, model = tools.guard._ledger, tools.guard.patterns()[0]
+    repository, model = tools.guard._repository, tools.guard.patterns()[0]
     for n in range(9_996):
         tool = "check:delivery" if n % 2 else f"tool_{n}"
         pattern = replace(model, id=f"{n:012x}", tool=tool, signature=f"s{n}", count=n + 1, example="long " * 200)
-        ledger.amend(pattern.id, lambda _, pattern=pattern: pattern)
+        repository.amend(pattern.id, lambda _, pattern=pattern: pattern)
     page = cli("report", "-").out
     seen = browser.open(page)
     assert len(page) < 60_000

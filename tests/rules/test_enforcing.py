@@ -268,7 +268,7 @@ def test_a_store_that_turns_unreadable_lifts_no_block(add_rule, box):
     guard = Guard(box.store)
     shell = self_heal(shell_tool([]), guard=guard)
     shell("ls")
-    guard._ledger.close()
+    guard._repository.close()
     (box.store / "records" / "cache.db").write_bytes(b"not a database" * 500)
     box.clock.advance(5)
     with pytest.raises(Blocked):

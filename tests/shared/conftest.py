@@ -30,7 +30,7 @@ def machine(server, tmp_path):
 def sync(*guards):
     """Until each has all that the others have done."""
     for guard in guards * 2:
-        guard._ledger.replica.sync()
+        guard._repository.replica.sync()
 
 
 def eventually(test):

@@ -65,7 +65,7 @@ def test_a_password_is_never_shown_or_stored(server, cli, tmp_path, caplog):
         Guard(Path(server.url))
     guard = Guard(wrong, workspace=tmp_path)
     guard.record("offline")
-    guard._ledger.replica.catch_up()
+    guard._repository.replica.catch_up()
     stored = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file() and server.folder not in path.parents]
     assert "hunter2" not in f"{runs} {guard!r} {guard._places!r} {caplog.text} {stored} {[*tmp_path.rglob('*')]}"
     assert f"redis://127.0.0.1:{server.port}/0" in runs[1].out

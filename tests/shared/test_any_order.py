@@ -41,10 +41,10 @@ def test_the_copies_agree_and_the_counts_are_exact(server, tmp_path, monkeypatch
 
     made = Counter()
     for _ in range(120):
-        (ledger, replica), draw, name = dice.choice(machines), dice.random(), dice.choice(["late", "rude", "wrong"])
+        (repository, replica), draw, name = dice.choice(machines), dice.random(), dice.choice(["late", "rude", "wrong"])
         box.clock.advance(1)
         if draw < 0.5:
-            ledger.log(failure_named(name), agent="a", context=None, mitigation=None)
+            repository.log(failure_named(name), agent="a", context=None, mitigation=None)
             made[name] += 1
         elif draw < 0.97:
             with suppress(StoreError):
@@ -53,6 +53,6 @@ def test_the_copies_agree_and_the_counts_are_exact(server, tmp_path, monkeypatch
             settle()
             server.client.flushall()
     settle()
-    for ledger, replica in machines:
-        assert {pattern.signature: pattern.count for pattern in ledger.patterns()} == made
-        assert (len(list(ledger.episodes)), replica.waiting) == (made.total(), 0)
+    for repository, replica in machines:
+        assert {pattern.signature: pattern.count for pattern in repository.patterns()} == made
+        assert (len(list(repository.episodes)), replica.waiting) == (made.total(), 0)

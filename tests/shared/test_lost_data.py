@@ -89,7 +89,7 @@ def test_a_snapshot_undoes_no_revocation(fleet, box, tmp_path):
 def test_a_machine_that_has_only_sent_notices_the_loss(machine, server):
     guard = machine("one")
     guard.memory.add("Pay on Fridays.")
-    guard._ledger.replica.sync(history=False)
+    guard._repository.replica.sync(history=False)
     server.client.flushall()
     sync(guard)
     assert [hit.text for hit in machine("two").memory.search("Fridays")] == ["Pay on Fridays."]
@@ -163,9 +163,12 @@ def test_a_loss_between_any_two_requests_loses_nothing(fleet, tmp_path, monkeypa
         server.client.flushall()
         name = f"one{request}"
         places = locate(server.url, tmp_path / name, None)
-        ledger, replica = open_for_commands(places, Settings(), print, follows=False), replica_at(places, Settings())
+        repository, replica = (
+            open_for_commands(places, Settings(), print, follows=False),
+            replica_at(places, Settings()),
+        )
         for slip in "abcde":
-            ledger.log(failure_named(slip), agent="main", context=None, mitigation=None)
+            repository.log(failure_named(slip), agent="main", context=None, mitigation=None)
             if slip == "c" and during != "first sync":
                 replica.sync()
         if during == "restore":

@@ -48,7 +48,7 @@ def test_killed_and_restarted_in_mid_run_the_counts_end_exact(machine, server, c
     sync(newcomer)
     assert others == []
     assert [(p.count, p.escalated) for guard in (*guards, newcomer) for p in guard.patterns()] == [(len(made),) * 2] * 4
-    assert len(list(newcomer._ledger.episodes)) == len(made)
+    assert len(list(newcomer._repository.episodes)) == len(made)
     assert "hunter2" not in caplog.text
 
 
@@ -71,7 +71,7 @@ def test_a_new_process_keeps_the_rules_and_does_not_wait_for_a_server_that_is_aw
     on(cli, guard := machine("one"), server, "rules", "add", "No.", "--block", "--tool", "read_notes", "--every-call")
     server.freeze()
     with pytest.raises(StoreError):
-        guard._ledger.replica.sync()
+        guard._repository.replica.sync()
     del guard
     waits, wait = [], threading.Event.wait
     monkeypatch.setattr(
@@ -107,7 +107,7 @@ def test_a_batch_whose_answer_is_lost_counts_once(machine, monkeypatch):
     monkeypatch.setattr(Remote, "commit", losing)
     for _ in range(4):
         guard.record("once")
-    eventually(lambda: len(lost) == 3 and not guard._ledger.replica.waiting)
+    eventually(lambda: len(lost) == 3 and not guard._repository.replica.waiting)
     assert counts(machine("two")) == {"once": 5}
 
 
@@ -124,7 +124,7 @@ def test_only_history_is_dropped_past_the_bound(machine, server, monkeypatch):
     server.start()
     sync(guard, other := machine("two"))
     assert counts(other) == {"many": 20}
-    assert sorted(episode.kind for episode in other._ledger.episodes) == ["event"] * 5 + ["note"]
+    assert sorted(episode.kind for episode in other._repository.episodes) == ["event"] * 5 + ["note"]
 
 
 def test_commands_use_the_copy_and_say_so(server, cli):
@@ -148,7 +148,7 @@ def test_damage_on_one_machine_does_not_spread(machine, server, cli):
     one, two = machine("one"), machine("two")
     pattern = one.record("whole")
     sync(one, two)
-    two._ledger.replica._files[0].transact(lambda file: file.put(f"pattern/{pattern.id}", '{"broken'))
+    two._repository.replica._files[0].transact(lambda file: file.put(f"pattern/{pattern.id}", '{"broken'))
     sync(two, one)
     assert counts(one) == counts(two) == {"whole": 1}
 
@@ -185,7 +185,7 @@ def test_a_fork_just_after_the_first_use_can_sync(machine, server, tmp_path):
     (copy / "away").touch()
     code = """guard.record('short'); time.sleep(0.02)
 if os.fork(): os._exit(os.wait()[1] != 0)
-guard.record('short'); guard._ledger.replica.sync()"""
+guard.record('short'); guard._repository.replica.sync()"""
     assert "Error" not in short_process(server, tmp_path / "one", code)
     assert counts(machine("two")) == {"short": 2}
 

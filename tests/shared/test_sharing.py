@@ -37,7 +37,7 @@ def test_a_fix_and_a_rule_reach_a_running_machine_by_themselves(machine, server,
 
     def fixes():
         box.clock.advance(6)
-        return two._ledger.fixes("read_notes")
+        return two._repository.fixes("read_notes")
 
     eventually(fixes)
     assert there(file="b") == "The notes in b"

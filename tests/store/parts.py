@@ -23,11 +23,11 @@ def guard_on(store, **storage):
 def at_rest(store):
     """A guard that reads what has been stored for good: for a shared store, on a machine that has never used it."""
     guard = guard_on(store)
-    if guard._ledger.replica is None:
+    if guard._repository.replica is None:
         return guard
-    guard._ledger.replica.sync()
+    guard._repository.replica.sync()
     other = guard_on(Path(tempfile.mkdtemp(dir=store.parent)) / "store")
-    other._ledger.replica.sync()
+    other._repository.replica.sync()
     return other
 
 

@@ -20,7 +20,7 @@ def test_each_thread_gets_its_own_count_and_event(store, either):
     assert sorted((pattern.signature, pattern.count) for pattern in patterns) == expected
     later = at_rest(store)
     assert counts(later) == {"late": 100, "rude": 100}
-    assert sorted((event.data["pattern"], event.data["count"]) for event in later._ledger.episodes) == expected
+    assert sorted((event.data["pattern"], event.data["count"]) for event in later._repository.episodes) == expected
 
 
 def behind_a_slow_write(second_write):

@@ -16,7 +16,7 @@ def filled(store, patterns=3):
     guard = guard_on(store)
     for number in range(patterns):
         guard.record(f"old {number}")
-    guard._ledger.close()
+    guard._repository.close()
 
 
 def overwrite_records(data):
@@ -43,7 +43,7 @@ def test_damaged_file(store, box, warnings, damage):
     works_and_learns(guard)
     box.clock.advance(60)
     guard.record("slip")
-    guard._ledger.close()
+    guard._repository.close()
     assert database(store).read_bytes() == damaged
     [warning] = warnings()
     assert UNUSABLE in warning
@@ -64,11 +64,11 @@ def test_no_write_follows_damage_that_a_read_found(store, box):
     guard = guard_on(store)
     guard.patterns()
     guard.record("slip")
-    guard._ledger.close()
+    guard._repository.close()
     assert database(store).read_bytes() == damaged
 
     database(store).write_bytes(good)
-    guard._ledger.close()
+    guard._repository.close()
     assert len(counts(guard_on(store))) == 41
 
 
@@ -103,7 +103,7 @@ def test_damaged_records_hide_no_other(store, warnings, damage):
     guard = guard_on(store)
     works_and_learns(guard)
     assert len(counts(guard)) == 5
-    guard._ledger.close()
+    guard._repository.close()
     assert len(warnings()) == 1
     assert set(damaged) <= set(sql(store, "SELECT key, value FROM Cache"))
     assert counts(guard_on(store)) == {"slip": 2, "old_0": 1, "old_1": 1, "old_2": 1}

@@ -60,7 +60,7 @@ def test_200_kills_lose_nothing_that_was_acknowledged(either, store, run):
         stored = counts(guard := at_rest(store))
         assert min(acknowledged.values()) > 0
         assert [name for name, count in acknowledged.items() if stored[name] not in (count, count + 1)] == []
-        assert len(list(guard._ledger.episodes)) >= sum(acknowledged.values())
+        assert len(list(guard._repository.episodes)) >= sum(acknowledged.values())
     """)
 
 
@@ -126,7 +126,7 @@ def test_eight_processes_create_one_store_and_count_one_pattern(either, store, s
         assert worker.wait() == 0, log
     guard = at_rest(store)
     assert counts(guard) == {name: 200}
-    assert len(list(guard._ledger.episodes)) == 200
+    assert len(list(guard._repository.episodes)) == 200
 
 
 def test_threads_on_two_guards_count_one_pattern(either, store):
@@ -164,7 +164,7 @@ def test_fork_while_threads_write(either, store, run):
         stop.set()
         for thread in threads:
             thread.join()
-        guard._ledger.close()
+        guard._repository.close()
         os.close(go)
         assert [os.waitpid(child, 0)[1] for child in children] == [0] * 5
         assert counts(at_rest(store)) == {"parent": len(written) + 1, "child": 50}

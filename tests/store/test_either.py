@@ -24,11 +24,11 @@ def test_it_counts_learns_and_remembers(store):
 
 
 def test_records_are_written_read_in_order_and_deleted(store):
-    records = guard_on(store)._ledger.records
+    records = guard_on(store)._repository.records
     for key in ("cue/b", "cue/a", "cue/c", "cuf/d"):
         records.update(key, lambda _, key=key: {"key": key, "text": "\u4e2d \x00 \ud800", "large": "x" * 100_000})
     records.update("cue/c", lambda _: None)
-    later = at_rest(store)._ledger.records
+    later = at_rest(store)._repository.records
     assert list(later.scan("cue/")) == [(key, records.get(key)) for key in ("cue/a", "cue/b")]
     assert later.get("cue/c") is None
 
@@ -72,7 +72,7 @@ def test_the_event_loop_and_its_threads_never_wait_for_a_locked_store(store):
         await calls
 
     failed = []
-    guard._ledger.watch.refresh()
+    guard._repository.watch.refresh()
     with closing(sqlite3.connect(database(guard._places.store), timeout=60, check_same_thread=False)) as holder:
         holder.execute("BEGIN IMMEDIATE")
         worker = threading.Thread(target=asyncio.run, args=(main(holder),), daemon=True)

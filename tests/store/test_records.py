@@ -75,7 +75,7 @@ def test_newer_format_is_read_and_never_rewritten(store, warnings):
     assert heal(guard) == 1
     assert guard.record("slip").count == 3
     assert counts(guard) == {"get_rate": 3, "slip": 3}
-    guard._ledger.close()
+    guard._repository.close()
     assert stored(store) == before
     [warning] = warnings()
     assert "upgrade" in warning
@@ -89,7 +89,7 @@ def test_retention_removes_old_episodes_and_lowers_no_count(store, box):
     guard = guard_on(store)
     [pattern] = guard.patterns()
     assert (pattern.count, pattern.healed, pattern.fixes[0].wins) == (3, 3, 3)
-    assert len(guard._ledger.episodes_of(pattern)) == 2
+    assert len(guard._repository.episodes_of(pattern)) == 2
 
 
 def test_severity_follows_the_count_and_is_not_stored(store):

@@ -38,7 +38,7 @@ def locked(store, *, exclusive=False):
 def used(store):
     guard = guard_on(store)
     fail(guard)
-    guard._ledger.close()
+    guard._repository.close()
     return guard
 
 
@@ -46,7 +46,7 @@ def used(store):
 def test_read_only_store_still_applies_its_fixes(store, run, folders):
     teacher = guard_on(store)
     heal(teacher)
-    teacher._ledger.close()
+    teacher._repository.close()
     chmod_tree(store, 0o400, folders)
     log = run("""
         obey_file_modes()
@@ -112,7 +112,7 @@ def test_full_store(store, run, limit):
     assert log.count(UNUSABLE) == 1
     guard = guard_on(store)
     assert counts(guard) == {"filler": 100, "get_rate": 2, "slip": 2}
-    assert [episode.kind for episode in guard._ledger.episodes].count("healing") == 2
+    assert [episode.kind for episode in guard._repository.episodes].count("healing") == 2
     assert (store / ".gitignore").read_text() == "*\n"
 
 
@@ -135,9 +135,9 @@ def test_locked_store_is_waited_for_once(store, box, waited, warnings, state):
     box.clock.advance(60)
     heal(guard)
     assert {"get_rate": 4, "slip": 2}.items() <= counts(guard_on(store)).items()
-    guard._ledger.close()
+    guard._repository.close()
     assert {"get_rate": 4, "slip": 2}.items() <= counts(guard_on(store)).items()
-    assert [episode.tool for episode in guard_on(store)._ledger.episodes].count("get_rate") == 4
+    assert [episode.tool for episode in guard_on(store)._repository.episodes].count("get_rate") == 4
 
 
 def test_a_later_lock_gets_the_full_wait_again(store, box, waited):
@@ -212,7 +212,7 @@ def test_postponed_records_arrive_once_at_exit(store, run, ending):
     """)
     guard = guard_on(store)
     assert counts(guard) == {"get_invoices": 3}
-    assert len(list(guard._ledger.episodes)) == 3
+    assert len(list(guard._repository.episodes)) == 3
 
 
 def test_memory_is_bounded_and_outlasts_the_queue(store, monkeypatch):
@@ -224,7 +224,7 @@ def test_memory_is_bounded_and_outlasts_the_queue(store, monkeypatch):
         guard.record(name)
     assert counts(guard) == {"a": 5, "b": 2, "c": 1}
     store.unlink()
-    guard._ledger.close()
+    guard._repository.close()
     assert counts(guard_on(store)) == {"a": 3}
 
 

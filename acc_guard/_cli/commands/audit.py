@@ -39,9 +39,9 @@ def run(context: Context, arguments: Namespace) -> Json | None:
 
     # Before the work, so that a bad name is refused with nothing learned.
     path = None if arguments.html is None else page_path(arguments.html, with_json=arguments.json)
-    ledger = context.ledger
-    learner = Learner(ledger, context.places.agent) if arguments.learn else None
-    audit = Audit(ledger.settings, cues=turns.active_cues(ledger), learner=learner)
+    repository = context.repository
+    learner = Learner(repository, context.places.agent) if arguments.learn else None
+    audit = Audit(repository.settings, cues=turns.active_cues(repository), learner=learner)
     with Progress() as progress:
         audit.read_all(reading.find(arguments.paths, progress), arguments.paths, progress)
     if not audit.findings.totals["files"]:

@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    briefing = compose(context.ledger, arguments.max_chars, arguments.tool)
+    briefing = compose(context.repository, arguments.max_chars, arguments.tool)
     return {
         "text": str(briefing),
         "items": [{"section": item.section, "id": item.id, "text": item.text} for item in briefing.items],

@@ -38,9 +38,9 @@ def run(context: Context, arguments: Namespace) -> Json:
         raise InputError("the event's name comes before its fields; see `acc-guard event --help`")
     name = _name(arguments.name, "the event's name", given)
     data = {key: _value(key, given) for key in given}
-    event = context.ledger.episodes.add_event(name, data, agent=context.places.agent)
+    event = context.repository.episodes.add_event(name, data, agent=context.places.agent)
     try:
-        written = event_log.append_new(context.places.workspace, context.ledger, context.agent)
+        written = event_log.append_new(context.places.workspace, context.repository, context.agent)
     except OSError as error:
         later = "the event is stored, and the next `acc-guard sync` appends it"
         raise InputError(f"{error.filename}: {error.strerror}; {later}") from None

@@ -49,7 +49,7 @@ def show(screen: Screen, result: Json) -> None:
 
 def _write(context: Context, write: Callable[[str], object]) -> Counter[str]:
     counts = Counter[str]()
-    for kind, text in exported(context.ledger, context.damaged):
+    for kind, text in exported(context.repository, context.damaged):
         write(f"{text}\n")
         counts[kind] += 1
     return counts

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    fixbook = context.ledger.fixbook
+    fixbook = context.repository.fixbook
     fix = find(context, arguments.id, fixbook.all(), "fix")
     others = [other for other in fixbook.of_tool(fix.tool) if other.id != fix.id]
     if not fix.revoked and (twin := revoked_twin(fix, others)):

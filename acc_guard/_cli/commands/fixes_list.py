@@ -21,7 +21,7 @@ def run(context: Context, arguments: Namespace) -> Json | None:
     context.mention_missing_store()
     if not (context.store_exists or arguments.json):
         return None
-    fixbook = context.ledger.fixbook
+    fixbook = context.repository.fixbook
     fixes = views.of_fixes(fixbook.all() if arguments.tool is None else fixbook.of_tool(arguments.tool))
     return {"total": len(fixes), "fixes": fixes}
 

@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    fixbook = context.ledger.fixbook
+    fixbook = context.repository.fixbook
     return {"fix": views.of_fix(fixbook.revoke(find(context, arguments.id, fixbook.all(), "fix")), ())}
 
 

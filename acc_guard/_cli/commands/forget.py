@@ -39,16 +39,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(context: Context, arguments: Namespace) -> Json:
     if bool(arguments.ids) == (arguments.tool is not None):
         raise InputError("give either ids or --tool NAME; see `acc-guard forget --help`")
-    ledger = context.ledger
+    repository = context.repository
     kinds: dict[str, Iterable[Record]] = {
-        "patterns": ledger.patterns(),
-        "fixes": list(ledger.fixbook.all()),
-        "rules": ledger.rulebook.all(),
-        "problems": ledger.notebook.all(),
-        "episodes": ledger.episodes,
-        "turns": turns.stored(ledger),
-        "cues": list(ledger.cues.scan(keys.CUES)),
-        "facts": list(ledger.facts.scan(keys.FACTS)),
+        "patterns": repository.patterns(),
+        "fixes": list(repository.fixbook.all()),
+        "rules": repository.rulebook.all(),
+        "problems": repository.notebook.all(),
+        "episodes": repository.episodes,
+        "turns": turns.stored(repository),
+        "cues": list(repository.cues.scan(keys.CUES)),
+        "facts": list(repository.facts.scan(keys.FACTS)),
     }
     # Every id is resolved before anything goes, so that a mistyped one removes nothing.
     named = [find(context, id_, _visible(context, chain(*kinds.values())), "record") for id_ in arguments.ids]
@@ -60,8 +60,8 @@ def run(context: Context, arguments: Namespace) -> Json:
     chosen["facts"] = _forget_memories(context, records, named, dry_run=arguments.dry_run)
     if not arguments.dry_run and records:
         for turn in (each for each in records if isinstance(each, Turn)):
-            turns.erase(ledger, turn, take_back=choice.leaves_a_count_of(turn))
-        ledger.forget(each for each in records if not isinstance(each, Turn | Fact))
+            turns.erase(repository, turn, take_back=choice.leaves_a_count_of(turn))
+        repository.forget(each for each in records if not isinstance(each, Turn | Fact))
         if any(isinstance(each, Episode) and each.data.get("added") for each in records):
             _take_out_of_daily_notes(context)
     context.mention_missing_store()
@@ -77,7 +77,7 @@ def _visible(context: Context, records: Iterable[Record]) -> Iterator[Record]:
 def _mention_sources(context: Context, named: Iterable[Record], going: Iterable[Record]) -> None:
     gone = {record.id for record in going}
     for fact in (record for record in named if isinstance(record, Fact)):
-        sources = (context.ledger.episodes.get(id_) for id_ in fact.sources if id_ not in gone)
+        sources = (context.repository.episodes.get(id_) for id_ in fact.sources if id_ not in gone)
         if left := [source.id for source in sources if source and source.kind != "healing"]:
             tell(f"Search still finds what {fact.id} came from. To remove that too: acc-guard forget {' '.join(left)}")
 

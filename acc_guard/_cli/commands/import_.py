@@ -73,7 +73,7 @@ def run(context: Context, arguments: Namespace) -> Json:
         with _reading(name), _open(path) as stream:
             _take_file(context, stream, name, path, result)
     if not arguments.dry_run and context.store_exists:
-        context.ledger.refresh_views()
+        context.repository.refresh_views()
     return result
 
 
@@ -149,7 +149,7 @@ def _batch(context: Context, result: Json) -> Iterator[Batch]:
     for source in batch.sources:
         name = source.name
         try:
-            receipt = store(source, context.ledger, dry_run=result["dry_run"], intake=intake)
+            receipt = store(source, context.repository, dry_run=result["dry_run"], intake=intake)
         except StoreError as error:
             raise StoreError(f"{error}; stopped in {name}, and it is safe to import again") from None
         result["files"].append({"path": name, "kind": source.kind})
@@ -231,7 +231,7 @@ def _open(path: Path | None) -> AbstractContextManager[IO[bytes]]:
 
 def _store(context: Context, record: Json, place: str, *, dry_run: bool) -> str:
     try:
-        return transfer.receive(context.ledger, record, dry_run=dry_run)
+        return transfer.receive(context.repository, record, dry_run=dry_run)
     except RecordError as error:
         tell(f"warning: {place}: {record['record']} {record['id']} is left as it is in the store: {error}")
         return "skipped"

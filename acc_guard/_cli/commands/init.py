@@ -28,12 +28,12 @@ def run(context: Context, arguments: Namespace) -> Json:
     from acc_guard._workspace import setup
 
     places = context.places
-    created = setup.prepare(places, context.ledger, has_store=context.store_exists)
+    created = setup.prepare(places, context.repository, has_store=context.store_exists)
     result = {
         **sync.synced(context),
         "store": places.store_name,
         "created": list(map(str, created)),
-        "importable": list(map(str, setup.worth_importing(places, context.ledger))),
+        "importable": list(map(str, setup.worth_importing(places, context.repository))),
         "schedule": arguments.with_cron and schedule.scheduled(context, arguments.with_cron, "install"),
     }
     return sync.unless_failed(result, show, as_json=arguments.json)

@@ -28,7 +28,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     if (failure := _of_known(context, arguments.pattern) or failure_named(arguments.pattern)) is None:
         raise InputError("--pattern: a name needs a letter or a digit")
     texts = {"context": tidy(arguments.context), "mitigation": tidy(arguments.mitigation)}
-    return {"pattern": views.of_pattern(context.ledger.log(failure, agent=context.places.agent, **texts))}
+    return {"pattern": views.of_pattern(context.repository.log(failure, agent=context.places.agent, **texts))}
 
 
 def show(screen: Screen, result: Json) -> None:
@@ -45,7 +45,7 @@ def _of_known(context: Context, wanted: str) -> Failure | None:
     """An id or a signature, as the lists show them, means that pattern and is no new name."""
     if not re.fullmatch(r"(?=.*[a-f])(?=.*\d)[0-9a-f]{6,16}|[0-9a-f]{12,16}", wanted):
         return None
-    known = [each for each in context.ledger.patterns() if each.id.startswith(wanted) or each.signature == wanted]
+    known = [each for each in context.repository.patterns() if each.id.startswith(wanted) or each.signature == wanted]
     if not known:
         return None
     pattern = find(context, wanted, known, "pattern")

@@ -29,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    settings = context.ledger.settings
+    settings = context.repository.settings
     try:
         at = None if arguments.at is None else datetime.fromisoformat(arguments.at)
     except ValueError:

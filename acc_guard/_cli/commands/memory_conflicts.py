@@ -23,8 +23,8 @@ def run(context: Context, arguments: Namespace) -> Json:
     facts = {fact.id: fact for fact in context.bank.facts() if fact.conflicts}
     pairs = [
         {
-            "newer": memory_views.of_item(item_of(newer), context.ledger.settings),
-            "older": memory_views.of_item(item_of(older), context.ledger.settings),
+            "newer": memory_views.of_item(item_of(newer), context.repository.settings),
+            "older": memory_views.of_item(item_of(older), context.repository.settings),
             "preferred": newer.id if newer.at > older.at else None,
         }
         for newer in sorted(facts.values(), key=lambda fact: fact.at, reverse=True)

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    return {**profile(context.ledger, context.places.agent), "earlier_names": earlier_names(context)}
+    return {**profile(context.repository, context.places.agent), "earlier_names": earlier_names(context)}
 
 
 def show(screen: Screen, result: Json) -> None:

@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    return quests_today(context.ledger, context.places.agent)
+    return quests_today(context.repository, context.places.agent)
 
 
 def show(screen: Screen, result: Json) -> None:

@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    return rankings(context.ledger)
+    return rankings(context.repository)
 
 
 def show(screen: Screen, result: Json) -> None:

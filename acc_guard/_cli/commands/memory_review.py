@@ -37,7 +37,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     if reviewed := list(dict.fromkeys(item.id for item in items)):
         for id_ in reviewed:
             decay.touch(bank, id_)
-        count(bank.ledger, bank.agent, "review")
+        count(bank.repository, bank.agent, "review")
     readings = decay.readings(bank)
     bands, alerts = Counter(each.band for each in readings), decay.alerts(readings)
 

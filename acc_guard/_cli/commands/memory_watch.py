@@ -51,7 +51,7 @@ def _watch(context: Context, follower: Follower, result: Json) -> None:
 
     if context.replica:
         context.replica.follow()
-    bell, fault = Bell(context.places.workspace, context.ledger.settings.memory.watch_seconds), ""
+    bell, fault = Bell(context.places.workspace, context.repository.settings.memory.watch_seconds), ""
     handlers = {each: signal.signal(each, lambda *_: bell.stop()) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
         with bell:

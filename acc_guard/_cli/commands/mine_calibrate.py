@@ -38,10 +38,10 @@ def run(context: Context, arguments: Namespace) -> Json:
     if arguments.paths or arguments.sample is not None:
         raise InputError("--list and --drop take no PATH and no --sample")
     if arguments.drop:
-        listed = cues.drop(context.ledger, arguments.drop, dry_run=arguments.dry_run)
+        listed = cues.drop(context.repository, arguments.drop, dry_run=arguments.dry_run)
     else:
         context.mention_missing_store()
-        listed = cues.stored(context.ledger)
+        listed = cues.stored(context.repository)
     return {"dry_run": arguments.dry_run, "total": len(listed), "cues": list(map(_cue, listed))}
 
 
@@ -75,12 +75,12 @@ def _calibrate(context: Context, arguments: Namespace) -> Json:
     from acc_guard._transcripts.calibration import sampling
     from acc_guard._transcripts.calibration.calibrating import calibrate
 
-    ledger, size = context.ledger, _SAMPLE if arguments.sample is None else arguments.sample
-    paths = (arguments.paths or mining.default_paths(ledger.settings, context.places)) if size else []
-    models = Models(timeout=ledger.settings.models.timeout_seconds)
+    repository, size = context.repository, _SAMPLE if arguments.sample is None else arguments.sample
+    paths = (arguments.paths or mining.default_paths(repository.settings, context.places)) if size else []
+    models = Models(timeout=repository.settings.models.timeout_seconds)
     with Progress("Sampling") as progress:
         exchanges = sampling.read(reading.find(paths, progress), paths, progress)
-        done = calibrate(ledger, context.places.agent, exchanges, size, models=models, dry_run=arguments.dry_run)
+        done = calibrate(repository, context.places.agent, exchanges, size, models=models, dry_run=arguments.dry_run)
     passed_over = {"passed_over": progress.listed, "passed_over_total": progress.total}
     return {"dry_run": arguments.dry_run, **_view(done), **passed_over}
 

@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(context: Context, arguments: Namespace) -> Json:
     _check(arguments)
-    ledger, stored = context.ledger, turns.stored(context.ledger)
+    repository, stored = context.repository, turns.stored(context.repository)
     # Every id is resolved before anything changes, so that a mistyped one changes nothing.
     accepted, rejected = (
         {turn.id: turn for turn in (find(context, id_, stored, "turn") for id_ in ids)}
@@ -44,9 +44,9 @@ def run(context: Context, arguments: Namespace) -> Json:
         raise InputError(f"{both[0]} is both accepted and rejected")
     verdicts = [replace(turn, status=NO_CORRECTION, mitigation="") for turn in rejected.values()]
     verdicts += [_accepted(turn, arguments) for turn in accepted.values()]
-    judged = [turns.settle(ledger, replace(turn, judge="person")) for turn in sorted(verdicts, key=lambda t: t.at)]
+    judged = [turns.settle(repository, replace(turn, judge="person")) for turn in sorted(verdicts, key=lambda t: t.at)]
     context.mention_missing_store()
-    listed = turns.stored(ledger) if judged else stored
+    listed = turns.stored(repository) if judged else stored
     listed = [
         turn for turn in listed if (arguments.all or _needs_a_verdict(turn)) and context.agent in (None, turn.agent)
     ]

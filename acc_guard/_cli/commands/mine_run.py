@@ -36,16 +36,16 @@ def run(context: Context, arguments: Namespace) -> Json | None:
     from acc_guard._llm import Models
     from acc_guard._transcripts import mining
 
-    ledger, places = context.ledger, context.places
-    if not (paths := arguments.paths or mining.default_paths(ledger.settings, places)):
+    repository, places = context.repository, context.places
+    if not (paths := arguments.paths or mining.default_paths(repository.settings, places)):
         raise InputError(_NO_PATHS)
     pending = None if arguments.pending is None else PendingFile(arguments.pending, places.store)
     with Progress("Mining") as progress:
         mined = mining.mine(
-            ledger,
+            repository,
             places,
             paths,
-            models=Models(timeout=ledger.settings.models.timeout_seconds),
+            models=Models(timeout=repository.settings.models.timeout_seconds),
             listener=progress,
             full=arguments.full,
             limit=arguments.limit,

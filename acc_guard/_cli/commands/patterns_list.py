@@ -32,7 +32,7 @@ def run(context: Context, arguments: Namespace) -> Json | None:
         return None
     found = [
         pattern
-        for pattern in context.ledger.patterns()
+        for pattern in context.repository.patterns()
         if (arguments.all or bool(pattern.resolved_at) == arguments.resolved)
         and arguments.tool in (None, pattern.tool)
         and arguments.category in (None, pattern.category)

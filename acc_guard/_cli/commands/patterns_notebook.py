@@ -68,7 +68,7 @@ def run(context: Context, arguments: Namespace) -> Json | None:
     _check_usage(arguments)
     if arguments.action == "add":
         return {"problem": _view(_add(context, arguments))}
-    problems = context.ledger.notebook.all()
+    problems = context.repository.notebook.all()
     if arguments.action in ("show", "edit"):
         problem = _numbered(context, arguments.subject, problems)
         return {"problem": _view(_edit(context, problem, arguments) if arguments.action == "edit" else problem)}
@@ -155,22 +155,24 @@ def _add(context: Context, arguments: Namespace) -> Problem:
     arguments.title, now = arguments.subject, _clock.current.now()
     new = _changed(Problem(id=os.urandom(6).hex(), title="", date=now, updated=now), arguments)
     if not arguments.pattern:
-        return context.ledger.notebook.add(new)
-    pattern = find(context, arguments.pattern, context.ledger.patterns(), "pattern")
+        return context.repository.notebook.add(new)
+    pattern = find(context, arguments.pattern, context.repository.patterns(), "pattern")
     new = replace(new, id=problem_id(pattern.id), pattern=pattern.id)
-    there = context.ledger.notebook.add(new if arguments.severity else replace(new, severity=pattern.severity))
+    there = context.repository.notebook.add(new if arguments.severity else replace(new, severity=pattern.severity))
     if there.draft:
-        return context.ledger.notebook.edit(there.id, lambda draft: _changed(draft, arguments))
+        return context.repository.notebook.edit(there.id, lambda draft: _changed(draft, arguments))
     if there.updated != now:
         raise InputError(f"pattern {pattern.id} already has problem {there.number}; edit that one")
     return there
 
 
 def _edit(context: Context, problem: Problem, arguments: Namespace) -> Problem:
-    notebook = context.ledger.notebook
+    notebook = context.repository.notebook
     _changed(problem, arguments)  # A bad value must stop it before the entry is moved.
     if arguments.pattern is not None:
-        link = find(context, arguments.pattern, context.ledger.patterns(), "pattern").id if arguments.pattern else None
+        link = (
+            find(context, arguments.pattern, context.repository.patterns(), "pattern").id if arguments.pattern else None
+        )
         if link != problem.pattern:
             problem = notebook.move(problem, problem_id(link) if link else os.urandom(6).hex(), link)
     return notebook.edit(problem.id, lambda current: _changed(current, arguments))

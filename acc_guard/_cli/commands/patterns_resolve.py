@@ -23,12 +23,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    ledger, lesson = context.ledger, tidy(arguments.lesson) or None
+    repository, lesson = context.repository, tidy(arguments.lesson) or None
     if arguments.lesson is not None and arguments.id is None:
         raise InputError("--lesson needs the PATTERN that it belongs to")
-    patterns = ledger.patterns()
+    patterns = repository.patterns()
     due = resolving.unreported(patterns) if arguments.id is None else [find(context, arguments.id, patterns, "pattern")]
-    cleared = list(map(views.of_pattern, resolving.close(ledger, due, agent=context.places.agent, lesson=lesson)))
+    cleared = list(map(views.of_pattern, resolving.close(repository, due, agent=context.places.agent, lesson=lesson)))
     context.mention_missing_store()
     closed_now = {pattern["id"] for pattern in cleared}
     active = sum(not (pattern.resolved_at or pattern.id in closed_now) for pattern in patterns)

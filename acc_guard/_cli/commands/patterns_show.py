@@ -20,19 +20,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    return details(context, find(context, arguments.id, context.ledger.patterns(), "pattern"))
+    return details(context, find(context, arguments.id, context.repository.patterns(), "pattern"))
 
 
 def details(context: Context, pattern: Pattern) -> Json:
-    fixes = views.of_fixes(context.ledger.fixes(pattern.tool) if pattern.tool else ())
-    problem = context.ledger.notebook.of_pattern(pattern.id)
+    fixes = views.of_fixes(context.repository.fixes(pattern.tool) if pattern.tool else ())
+    problem = context.repository.notebook.of_pattern(pattern.id)
     return {
         "pattern": views.of_pattern(pattern),
         "problem": problem.number if problem else None,
         "fixes": [fix for fix in fixes if fix["signature"] == pattern.signature],
         "episodes": [
             views.of_episode(episode)
-            for episode in reversed(context.ledger.episodes_of(pattern))
+            for episode in reversed(context.repository.episodes_of(pattern))
             if context.shows(episode)
         ],
     }

@@ -35,7 +35,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     refreshed = evidence.refresh(places.workspace, places.store, load_settings(places.workspace, places.agent, None))
     hits = evidence.recall(places.workspace, places.store, failure, min(arguments.limit, _MAX_HITS))
     return {
-        **known_about(failure, context.ledger, arguments.limit),
+        **known_about(failure, context.repository, arguments.limit),
         "files_indexed": refreshed.files,
         "hits": views.of_recalled(hits),
         "passed_over": [skip._asdict() for skip in refreshed.skipped],

@@ -42,16 +42,16 @@ def show(screen: Screen, result: Json) -> None:
 
 
 def _figures(context: Context) -> Json:
-    ledger, now = context.ledger, _clock.current.now()
-    ever = ledger.patterns()
+    repository, now = context.repository, _clock.current.now()
+    ever = repository.patterns()
     totals = status.summary(context, ever)
     active = [pattern for pattern in ever if not pattern.resolved_at]
     deliveries = [pattern for pattern in ever if pattern.tool == "check:delivery"]
     counts = [pattern.count for pattern in ever]
-    kept_days = ledger.settings.storage.episode_days
-    over_time = history.figures(filter(context.shows, ledger.episodes), ever, now, kept_days)
+    kept_days = repository.settings.storage.episode_days
+    over_time = history.figures(filter(context.shows, repository.episodes), ever, now, kept_days)
     # A second pass over the episodes, so only where the page would otherwise be silent.
-    hidden = () if over_time["history"]["total"] else filterfalse(context.shows, ledger.episodes)
+    hidden = () if over_time["history"]["total"] else filterfalse(context.shows, repository.episodes)
     return {
         "generated_at": to_json(now),
         **{name: totals[name] for name in _FROM_STATUS},
@@ -65,5 +65,5 @@ def _figures(context: Context) -> Json:
         },
         "memory": memory_status.run(context, Namespace()),
         "palace": memory_palace.run(context, Namespace(room=None)),
-        "profile": profile(ledger, context.places.agent, writes=False),
+        "profile": profile(repository, context.places.agent, writes=False),
     }

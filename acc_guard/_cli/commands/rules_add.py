@@ -31,7 +31,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     id_ = digest("rule", text, tool, condition and to_json(replace(condition, action="")))
     about = None if tool == EVERY_TOOL else tool
     rule = Rule(id=id_, text=text, tool=about, condition=condition, created_at=_clock.current.now())
-    return {"rule": views.of_rule(context.ledger.rulebook.put(rule))}
+    return {"rule": views.of_rule(context.repository.rulebook.put(rule))}
 
 
 def show(screen: Screen, result: Json) -> None:

@@ -27,13 +27,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    ledger = context.ledger
-    pattern = find(context, _pattern_meant(context, arguments.pattern), ledger.patterns(), "pattern")
-    rule = hardening.hardened(pattern, ledger, arguments.text, _condition(pattern, arguments))
+    repository = context.repository
+    pattern = find(context, _pattern_meant(context, arguments.pattern), repository.patterns(), "pattern")
+    rule = hardening.hardened(pattern, repository, arguments.text, _condition(pattern, arguments))
     if not arguments.dry_run:
-        rule = ledger.rulebook.put(rule)
-        ledger.show(replace(pattern, rules=(rule,)))
-        ledger.announce("rule_hardened", pattern, agent=context.places.agent, rule=rule.id)
+        rule = repository.rulebook.put(rule)
+        repository.show(replace(pattern, rules=(rule,)))
+        repository.announce("rule_hardened", pattern, agent=context.places.agent, rule=rule.id)
     return {"dry_run": arguments.dry_run, "amended": bool(pattern.rules), "rule": views.of_rule(rule)}
 
 

@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    known, rulebook = {entry.name: entry for entry in library.ENTRIES}, context.ledger.rulebook
+    known, rulebook = {entry.name: entry for entry in library.ENTRIES}, context.repository.rulebook
     if unknown := [name for name in arguments.names if name not in known]:
         raise InputError(f"{unknown[0]!r} is not a built-in rule; choose from {', '.join(known)}")
     if arguments.cron_tool is not None and not arguments.install:

@@ -21,8 +21,8 @@ def run(context: Context, arguments: Namespace) -> Json | None:
     context.mention_missing_store()
     if not (context.store_exists or arguments.json):
         return None
-    rules = [views.of_rule(rule) for rule in context.ledger.rulebook.all()]
-    return {"total": len(rules), "rules": rules, "proposed": drafts.proposed(context.ledger, context.bank.facts())}
+    rules = [views.of_rule(rule) for rule in context.repository.rulebook.all()]
+    return {"total": len(rules), "rules": rules, "proposed": drafts.proposed(context.repository, context.bank.facts())}
 
 
 def show(screen: Screen, result: Json) -> None:

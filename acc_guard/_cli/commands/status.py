@@ -29,13 +29,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(context: Context, arguments: Namespace) -> Json:
     names = earlier_names(context) if context.agent else []
-    return {**summary(context, context.ledger.patterns()), "earlier_names": names}
+    return {**summary(context, context.repository.patterns()), "earlier_names": names}
 
 
 def summary(context: Context, ever: list[Pattern]) -> Json:
     """The part that writes nothing."""
-    patterns, rules = [pattern for pattern in ever if not pattern.resolved_at], context.ledger.rulebook.all()
-    fixes = views.of_fixes(context.ledger.fixbook.all())
+    patterns, rules = [pattern for pattern in ever if not pattern.resolved_at], context.repository.rulebook.all()
+    fixes = views.of_fixes(context.repository.fixbook.all())
     return {
         "store": context.places.store_name,
         "store_exists": context.store_exists,
@@ -51,8 +51,8 @@ def summary(context: Context, ever: list[Pattern]) -> Json:
         "calls": {name: sum(getattr(p, name) for p in ever) for name in ("healed", "escalated", "refused")},
         "fixes": {"total": len(fixes), "by_status": _count(views.FIX_STATUSES, (fix["status"] for fix in fixes))},
         "rules": {"total": len(rules), "by_status": _count(views.RULE_STATUSES, (rule.status for rule in rules))},
-        "episodes": {"total": sum(map(context.shows, context.ledger.episodes))},
-        "corrections": {"waiting": sum(turn.status == WAITING for turn in context.ledger.turns.scan(keys.TURNS))},
+        "episodes": {"total": sum(map(context.shows, context.repository.episodes))},
+        "corrections": {"waiting": sum(turn.status == WAITING for turn in context.repository.turns.scan(keys.TURNS))},
         "top_patterns": [views.of_pattern(pattern) for pattern in patterns[:_TOP]],
         "awaiting_approval": [fix for fix in fixes if fix["status"] == "hint" and fix["approvable"]],
     }

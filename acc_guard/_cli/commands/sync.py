@@ -55,7 +55,7 @@ def show(screen: Screen, result: Json) -> None:
 def synced(context: Context) -> Json:
     from acc_guard._workspace.sync import sync
 
-    return view(context, sync(context.places, context.ledger, cycles_of=context.agent))
+    return view(context, sync(context.places, context.repository, cycles_of=context.agent))
 
 
 def view(context: Context, outcomes: list[Outcome]) -> Json:

@@ -14,7 +14,7 @@ from acc_guard._memory.bank import Bank
 from acc_guard._memory.search import following, words
 from acc_guard._memory.search.hits import verified
 from acc_guard._memory.search.ranking import Ranking
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import digest
 from acc_guard._records.hit import Hit
 
@@ -22,7 +22,7 @@ __all__ = ["catch_up", "rebuild", "search", "staleness"]
 
 T = TypeVar("T")
 
-_unsaved: WeakKeyDictionary[Ledger, Unsaved] = WeakKeyDictionary()
+_unsaved: WeakKeyDictionary[Repository, Unsaved] = WeakKeyDictionary()
 
 
 def search(bank: Bank, query: str, limit: int, *, archived: bool = False) -> list[Hit]:
@@ -34,10 +34,10 @@ def search(bank: Bank, query: str, limit: int, *, archived: bool = False) -> lis
         return _mending(bank, lambda collection: _search(bank, collection, query, limit, archived))
     except StoreError as error:
         collection = _collection(bank)
-        if bank.ledger not in _unsaved:
-            _unsaved[bank.ledger] = Unsaved(bank.store)
+        if bank.repository not in _unsaved:
+            _unsaved[bank.repository] = Unsaved(bank.store)
             log.info("The search index cannot be used (%s). Searching in memory.", error)
-        collection.file = _unsaved[bank.ledger]
+        collection.file = _unsaved[bank.repository]
         return _search(bank, collection, query, limit, archived)
 
 

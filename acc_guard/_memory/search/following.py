@@ -11,7 +11,7 @@ from acc_guard._memory.bank import Bank
 from acc_guard._memory.items import Item
 from acc_guard._memory.search import words
 from acc_guard._patterns import keys
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import digest
 from acc_guard._records.episode import Episode
 from acc_guard._records.trace import is_archived
@@ -38,7 +38,7 @@ class _Passed(NamedTuple):
     changes: int
 
 
-_passed: WeakKeyDictionary[Ledger, _Passed] = WeakKeyDictionary()
+_passed: WeakKeyDictionary[Repository, _Passed] = WeakKeyDictionary()
 
 
 class _Overtaken(Exception):
@@ -62,7 +62,7 @@ def wrong(bank: Bank, collection: Collection, *, pending: bool) -> int:
     ids = {item.id for item, archived in _wanted(bank) if known.pop(item.id, None) != _version_of(item, archived)}
     ids.update(known)
     if not pending:
-        for store, cursor in zip((bank.ledger.history, bank.ledger.records), marks.values(), strict=True):
+        for store, cursor in zip((bank.repository.history, bank.repository.records), marks.values(), strict=True):
             changed = store.changes(cursor).keys
             ids = set() if changed is None else ids - {key.rpartition("/")[2] for key in changed}
     return len(ids)
@@ -97,12 +97,12 @@ class _Follower:
     def run(self, afresh: bool) -> None:
         bank, collection = self._bank, self._collection
         self._marks, has_archived = _marks_of(collection)
-        passed = _passed.get(bank.ledger)
+        passed = _passed.get(bank.repository)
         if not (passed and passed[:2] == (bank.agent, self._marks) and all(self._marks.values())):
             passed = _Passed(bank.agent, self._marks, self._marks, 0)
         # The cursors are taken first, so that what changes while we read is read again next time.
-        episodes = bank.ledger.history.changes(passed.cursors[_STORES[0]])
-        records = bank.ledger.records.changes(passed.cursors[_STORES[1]])
+        episodes = bank.repository.history.changes(passed.cursors[_STORES[0]])
+        records = bank.repository.records.changes(passed.cursors[_STORES[1]])
         reached = dict(zip(_STORES, (episodes.cursor, records.cursor), strict=True))
         if afresh or episodes.keys is None:
             known = collection.versions()
@@ -126,7 +126,7 @@ class _Follower:
         busy = records.keys is None or changes > _IDLE_CHANGES
         self._apply(items, {id_: known[id_] for id_ in ids if id_ in known}, reached, always=busy)
         if bank.is_readable:
-            _passed[bank.ledger] = _Passed(bank.agent, passed.marks, reached, changes)
+            _passed[bank.repository] = _Passed(bank.agent, passed.marks, reached, changes)
 
     def _is_archived(self, id_: str) -> bool:
         return is_archived(self._bank.trace(id_))

@@ -12,7 +12,7 @@ from acc_guard._faults import log
 from acc_guard._index.collection import Collection
 from acc_guard._index.vectors import Vectors
 from acc_guard._memory.bank import Bank
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import digest
 
 _BATCH = 64
@@ -34,14 +34,14 @@ class _Known:
     warned: bool = False
 
 
-_known: WeakKeyDictionary[Ledger, _Known] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Repository, _Known] = WeakKeyDictionary()
 
 
 def nearest(bank: Bank, collection: Collection, query: str, limit: int) -> dict[str, float]:
     """The ids of the nearest items, each with a figure up to 1. None when the embedder fails."""
-    known = _known.get(bank.ledger)
+    known = _known.get(bank.repository)
     if known is None or known.embeddings is not bank.embeddings:
-        known = _known[bank.ledger] = _Known(bank.embeddings)
+        known = _known[bank.repository] = _Known(bank.embeddings)
     try:
         (asked,) = _units(lambda: [bank.embeddings.embed_query(query)], 1)
         known.name = known.name or _name_of(bank.embeddings)

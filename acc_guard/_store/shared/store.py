@@ -1,4 +1,4 @@
-"""One file of a copy, as a ledger uses it."""
+"""One file of a copy, as a repository uses it."""
 
 from collections.abc import Iterator, Mapping
 

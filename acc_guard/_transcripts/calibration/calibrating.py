@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from acc_guard import _clock
 from acc_guard._llm import Models
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.cue import ACTIVE, REFUSED, Cue
 from acc_guard._records.turn import CORRECTION, WAITING
 from acc_guard._transcripts import corrections, turns
@@ -42,11 +42,17 @@ class Calibrated:
 
 
 def calibrate(
-    ledger: Ledger, agent: str, exchanges: Iterable[Exchange], size: int, *, models: Models | None, dry_run: bool
+    repository: Repository,
+    agent: str,
+    exchanges: Iterable[Exchange],
+    size: int,
+    *,
+    models: Models | None,
+    dry_run: bool,
 ) -> Calibrated:
-    sample = sampling.take(ledger, agent, exchanges, size, models=models, dry_run=dry_run)
-    every = {turn.id: turn for turn in (*turns.stored(ledger), *sample.turns)}.values()
-    labels, now, was = Labels(every), _clock.current.now(), {cue.id: cue for cue in cues.stored(ledger)}
+    sample = sampling.take(repository, agent, exchanges, size, models=models, dry_run=dry_run)
+    every = {turn.id: turn for turn in (*turns.stored(repository), *sample.turns)}.values()
+    labels, now, was = Labels(every), _clock.current.now(), {cue.id: cue for cue in cues.stored(repository)}
     stored, unlabelled = list(was.values()), sum(turn.sampled and not is_labelled(turn) for turn in every)
     fates = choose(labels, labels.all, stored, now)
     at_random = frozenset(n for n in labels.all if labels.turns[n].sampled)
@@ -57,10 +63,10 @@ def calibrate(
         for fate in fates:
             # A new phrase that failed is not stored: more labels may speak for it.
             if fate.cue.id in was or fate.cue.status == ACTIVE:
-                cues.save(ledger, fate.cue, was.get(fate.cue.id))
-        _count_what_cues_find(ledger)
+                cues.save(repository, fate.cue, was.get(fate.cue.id))
+        _count_what_cues_find(repository)
         if sample.turns or changes:
-            turns.catch_up(ledger)
+            turns.catch_up(repository)
     return Calibrated(
         sample=sample,
         unlabelled=unlabelled,
@@ -79,13 +85,13 @@ def _is_active(cue: Cue | None) -> bool:
     return cue is not None and cue.status == ACTIVE
 
 
-def _count_what_cues_find(ledger: Ledger) -> None:
+def _count_what_cues_find(repository: Repository) -> None:
     """``mine`` may have read past a turn that a sample has put in the queue, and would then never count it."""
-    phrases = turns.active_cues(ledger)
-    for turn in turns.stored(ledger, WAITING) if phrases else ():
+    phrases = turns.active_cues(repository)
+    for turn in turns.stored(repository, WAITING) if phrases else ():
         judgement = corrections.judge(turn.assistant_text, turn.user_text, phrases)
         if turn.sampled and judgement.verdict == "correction":
-            turns.settle(ledger, replace(turn, status=CORRECTION, name=judgement.name))
+            turns.settle(repository, replace(turn, status=CORRECTION, name=judgement.name))
 
 
 def _on_the_figures(labels: Labels, scored: frozenset[int], at_random: frozenset[int]) -> Iterator[Caveat]:

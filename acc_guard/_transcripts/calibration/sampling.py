@@ -9,7 +9,7 @@ from secrets import token_hex
 
 from acc_guard._errors import InputError
 from acc_guard._llm import Models
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import digest
 from acc_guard._records.turn import CORRECTION, FORGOTTEN, WAITING, Turn
 from acc_guard._transcripts import asking, corrections, marks, reading, turns
@@ -45,19 +45,25 @@ def read(files: Iterable[Path], named: Iterable[str], listener: reading.Listener
 
 
 def take(
-    ledger: Ledger, agent: str, exchanges: Iterable[Exchange], size: int, *, models: Models | None, dry_run: bool
+    repository: Repository,
+    agent: str,
+    exchanges: Iterable[Exchange],
+    size: int,
+    *,
+    models: Models | None,
+    dry_run: bool,
 ) -> Sample:
     """What an earlier sample has left unlabelled counts towards ``size``. Afterwards, call ``turns.catch_up``."""
-    sample, cues = Sample(), turns.active_cues(ledger)
-    earlier = {turn.id: turn for turn in turns.stored(ledger) if turn.sampled}
+    sample, cues = Sample(), turns.active_cues(repository)
+    earlier = {turn.id: turn for turn in turns.stored(repository) if turn.sampled}
     left = [turn for turn in earlier.values() if not is_labelled(turn)][:size]
     eligible = (
-        each for each in _not_imported(exchanges, marks.since(ledger.records), sample) if each.id not in earlier
+        each for each in _not_imported(exchanges, marks.since(repository.records), sample) if each.id not in earlier
     )
     drawn = _draw(eligible, size - len(left), lambda exchange: _by_the_rules(exchange, agent, cues))
-    room = MAX_WAITING - len(turns.stored(ledger, WAITING))
+    room = MAX_WAITING - len(turns.stored(repository, WAITING))
     for turn in (*left, *drawn):
-        stored = turns.get(ledger, turn.id)
+        stored = turns.get(repository, turn.id)
         if stored and stored.status == FORGOTTEN:
             continue
         judged = replace(stored or turn, sampled=True)
@@ -71,7 +77,7 @@ def take(
             sample.is_cut_short = True
             break
         if not dry_run:
-            turns.keep(ledger, judged)
+            turns.keep(repository, judged)
         sample.drawn += turn.id not in earlier
         sample.turns.append(judged)
     return sample

@@ -7,7 +7,7 @@ from acc_guard._config.places import Places
 from acc_guard._errors import InputError
 from acc_guard._failures.redact import redact
 from acc_guard._patterns.haul import Receipt, Skip
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._workspace.importing import finding
 from acc_guard._workspace.importing.reading import Batch, Source
 from acc_guard._workspace.importing.storing import store
@@ -21,7 +21,7 @@ class Learnings(Receipt):
     """A line for each broken file."""
 
 
-def take_learnings(places: Places, ledger: Ledger) -> Learnings | None:
+def take_learnings(places: Places, repository: Repository) -> Learnings | None:
     """None without a ``.learnings`` folder. What was forgotten stays so, and a broken file stops no other."""
     batch, result = Batch(agent=places.agent, now=_clock.current.now(), revives=False), Learnings()
     if not (paths := list(finding.learnings_in(places.workspace))):
@@ -32,11 +32,11 @@ def take_learnings(places: Places, ledger: Ledger) -> Learnings | None:
         except InputError as error:
             result.faults.append(redact(str(error)))
     for source in batch.sources:
-        receipt = store(source, ledger, dry_run=False)
+        receipt = store(source, repository, dry_run=False)
         result.fates += receipt.fates
         result.redacted += receipt.redacted
         result.skipped += [Skip(redact(place), redact(reason)) for place, reason in receipt.skipped]
     result.sources = batch.sources
     if any(fate in ("added", "merged") for fate, _ in result.fates):
-        ledger.refresh_views()
+        repository.refresh_views()
     return result

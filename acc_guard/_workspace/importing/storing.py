@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from acc_guard._patterns import keys
 from acc_guard._patterns.haul import Haul, Receipt, take
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import Json
 from acc_guard._records.pattern import Pattern, pattern_id
 from acc_guard._workspace import learnings, mining_files, notebook_file, self_heal_log, write_backs
@@ -13,33 +13,33 @@ from acc_guard._workspace.importing.reading import Source
 from acc_guard._workspace.notes.intake import Intake
 
 
-def store(source: Source, ledger: Ledger, *, dry_run: bool, intake: Intake | None = None) -> Receipt:
-    """Afterwards, call ``ledger.refresh_views()``. Notes files need the ``intake``."""
+def store(source: Source, repository: Repository, *, dry_run: bool, intake: Intake | None = None) -> Receipt:
+    """Afterwards, call ``repository.refresh_views()``. Notes files need the ``intake``."""
     haul = source.haul
     if intake and source.kind in NOTE_KINDS:
         return intake.take(haul, source.short_name, source.text)
     if source.kind == "notebook":
-        return notebook_file.take_in(source.text, haul, ledger, dry_run=dry_run)
+        return notebook_file.take_in(source.text, haul, repository, dry_run=dry_run)
     if haul.cues or haul.mined_until:
-        return mining_files.take_in(haul, ledger, dry_run=dry_run)
-    echoes = _echoes(haul, ledger)
+        return mining_files.take_in(haul, repository, dry_run=dry_run)
+    echoes = _echoes(haul, repository)
     episodes = [episode for episode in haul.episodes if episode.id not in echoes]
-    patterns = write_backs.patterns_of(episodes) if echoes else [_as_filed(each, ledger) for each in haul.patterns]
-    receipt = take(replace(haul, patterns=patterns, episodes=episodes), ledger, dry_run=dry_run)
+    patterns = write_backs.patterns_of(episodes) if echoes else [_as_filed(each, repository) for each in haul.patterns]
+    receipt = take(replace(haul, patterns=patterns, episodes=episodes), repository, dry_run=dry_run)
     receipt.fates["unchanged", "episode"] += len(echoes)
     if not dry_run:
         for pattern in patterns:
-            _withdraw_advice(pattern, ledger)
+            _withdraw_advice(pattern, repository)
     return receipt
 
 
-def _echoes(haul: Haul, ledger: Ledger) -> set[str]:
+def _echoes(haul: Haul, repository: Repository) -> set[str]:
     """The entries that ``sync`` wrote from this store, which knows more of each cycle, or has let it go since."""
     ours = {e.id for e in haul.episodes if e.source == write_backs.SOURCE and write_backs.MARKED in e.data}
     if not ours:
         return ours
-    held = {id_ for id_ in ours if (stored := ledger.episodes.get(id_)) and write_backs.MARKED not in stored.data}
-    notes = ledger.records.scan(self_heal_log.NOTED)
+    held = {id_ for id_ in ours if (stored := repository.episodes.get(id_)) and write_backs.MARKED not in stored.data}
+    notes = repository.records.scan(self_heal_log.NOTED)
     return held | ours.intersection(id_ for _, note in notes for id_ in note.get("ids", ()))
 
 
@@ -47,17 +47,17 @@ def _entries(pattern: Pattern) -> list[Json]:
     return pattern.carried["entries"] if pattern.source == learnings.SOURCE else []
 
 
-def _as_filed(pattern: Pattern, ledger: Ledger) -> Pattern:
+def _as_filed(pattern: Pattern, repository: Repository) -> Pattern:
     """An entry that was imported before it got its Pattern-Key stays the pattern that it became then."""
-    if not _entries(pattern) or ledger.records.get(keys.PATTERNS + pattern.id):
+    if not _entries(pattern) or repository.records.get(keys.PATTERNS + pattern.id):
         return pattern
     for entry in _entries(pattern):
-        if ledger.records.get(keys.PATTERNS + (id_ := pattern_id(None, entry["name"]))):
+        if repository.records.get(keys.PATTERNS + (id_ := pattern_id(None, entry["name"]))):
             return replace(pattern, id=id_, signature=entry["name"])
     return pattern
 
 
-def _withdraw_advice(pattern: Pattern, ledger: Ledger) -> None:
+def _withdraw_advice(pattern: Pattern, repository: Repository) -> None:
     """Merging erases nothing, so the fix of an entry that has been superseded since its last import would stay."""
     if pattern.mitigation:
         return
@@ -67,4 +67,4 @@ def _withdraw_advice(pattern: Pattern, ledger: Ledger) -> None:
         return stored | {"mitigation": None} if stored and stored.get("mitigation") in withheld else stored
 
     if withheld:
-        ledger.records.update(keys.PATTERNS + pattern.id, change)
+        repository.records.update(keys.PATTERNS + pattern.id, change)

@@ -8,7 +8,7 @@ from typing import Any
 from acc_guard._errors import RecordError
 from acc_guard._patterns import keys, transfer
 from acc_guard._patterns.haul import Haul, Receipt, Skip
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import digest, dump, load, to_json
 from acc_guard._records.problem import Problem
 from acc_guard._workspace.notebook_file.document import Document, Entry, parse
@@ -18,16 +18,16 @@ from acc_guard._workspace.notebook_file.reading import problems_in
 _TAKEN = keys.LOCAL + "notebook/taken/"
 
 
-def take_in(text: str, haul: Haul, ledger: Ledger, *, dry_run: bool) -> Receipt:
+def take_in(text: str, haul: Haul, repository: Repository, *, dry_run: bool) -> Receipt:
     """Import a notebook that has been read into ``haul``, field by field as a sync does."""
-    intake = Intake(ledger, haul, is_import=True, dry_run=dry_run, receipt=Receipt(skipped=list(haul.skipped)))
-    intake.take_all(parse(text), ledger.notebook.all())
+    intake = Intake(repository, haul, is_import=True, dry_run=dry_run, receipt=Receipt(skipped=list(haul.skipped)))
+    intake.take_all(parse(text), repository.notebook.all())
     return intake.receipt
 
 
 @dataclass
 class Intake:
-    ledger: Ledger
+    repository: Repository
     haul: Haul
     is_import: bool = False
     """The file stays as it is, so its next change starts from what it says now."""
@@ -46,7 +46,7 @@ class Intake:
     def take_all(self, document: Document, problems: list[Problem]) -> None:
         by_heading, ids = {(each.number, each.title): each for each in problems}, {each.id for each in problems}
         if (highest := max((entry.number for entry in document.entries), default=0)) and not self.dry_run:
-            self.ledger.notebook.pass_over(highest)
+            self.repository.notebook.pass_over(highest)
         for entry, problem in problems_in(document, self.haul.now):
             known = None if entry.marker or problem.id in ids else by_heading.get((entry.number, entry.safe["title"]))
             dated = _without_same_day(entry, known) if known else entry
@@ -65,11 +65,11 @@ class Intake:
             self.notes.append(f"Took in {self.count} new or edited {'entry' if self.count == 1 else 'entries'}.")
 
     def _take(self, entry: Entry, given: Problem) -> str:
-        notebook, key = self.ledger.notebook, _TAKEN + given.id
+        notebook, key = self.repository.notebook, _TAKEN + given.id
         id_ = notebook.fate_of(given.id) or (given.id if self.haul.revives else None)
         stored = notebook.get(id_) if id_ else None
         self.homes[entry.line] = id_ or ""
-        past = Past(entry, digest(self.haul.origin), self.ledger.records.get(key) or {})
+        past = Past(entry, digest(self.haul.origin), self.repository.records.get(key) or {})
         names = past.names_to_weigh(stored)
         if not names and (stored or not id_):
             return "unchanged"
@@ -85,11 +85,11 @@ class Intake:
             if fate != "unchanged":
                 self.notes.append(f"Line {entry.line}: the entry may hold a secret, which the store's copy leaves out.")
         if not self.dry_run and (note := past.after(values, changes, stays=self.is_import)) != past.note:
-            self.ledger.records.update(key, lambda _: note)
+            self.repository.records.update(key, lambda _: note)
         return fate
 
     def _add(self, entry: Entry, problem: Problem) -> str:
-        if not self.dry_run and entry.number not in (0, number := self.ledger.notebook.add(problem).number):
+        if not self.dry_run and entry.number not in (0, number := self.repository.notebook.add(problem).number):
             self.notes.append(f"Number {entry.number} was taken, so line {entry.line} is now problem {number}.")
         return "added"
 
@@ -103,7 +103,7 @@ class Intake:
             return _merged(current, changes, same)[0]
 
         if not self.dry_run:
-            self.ledger.notebook.edit(stored.id, change)
+            self.repository.notebook.edit(stored.id, change)
         if clashes:
             reason = (
                 f"was edited in the store too ({', '.join(clashes)}); the file's version is kept beside it as a note"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from acc_guard import _clock
 from acc_guard._patterns.haul import Haul
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.problem import Problem
 from acc_guard._textfile import decode_prose
 from acc_guard._workspace.backups import Backups
@@ -20,17 +20,17 @@ from acc_guard._workspace.writing import Spelling, Written
 PATH = Path("memory/error-notebook.md")
 
 
-def write(workspace: Path, ledger: Ledger, agent: str, backups: Backups) -> Written:
+def write(workspace: Path, repository: Repository, agent: str, backups: Backups) -> Written:
     """Take in what has changed in the file, then bring it up to date."""
     path, notes = workspace / PATH, list[str]()
 
     def change(old: bytes) -> Edit:
         haul = Haul(origin=str(path.resolve()), agent=agent, now=_clock.current.now(), revives=False)
-        intake, problems = Intake(ledger, haul), ledger.notebook.all()
+        intake, problems = Intake(repository, haul), repository.notebook.all()
         document = parse(decode_prose(old), set(map(render_entry, problems)))
         intake.take_all(document, problems)
         notes.extend(intake.notes)
-        problems = ledger.notebook.all() if intake.count else problems
+        problems = repository.notebook.all() if intake.count else problems
         if not problems and not (document.is_ours or intake.has_leftovers):
             return Edit(old, notes)
         text, has_lost = _rewritten(document, problems, intake.homes)

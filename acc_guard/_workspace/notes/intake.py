@@ -41,7 +41,7 @@ class Intake:
         records: list[Note] = [*haul.facts, *haul.episodes]
         given = {digest(record.text): record for record in records}
         path, shelf = redact(haul.origin), f"{self._place}{digest(redact(name))}/"
-        stored = self._bank.ledger.records.get(key := shelf + digest(path))
+        stored = self._bank.repository.records.get(key := shelf + digest(path))
         before = stored or self._of_moved_file(shelf, set(given))
         known: dict[str, str] = before.get("gone", {}) | before.get("held", {})
         vanished = {mark: old for mark, id_ in known.items() if mark not in given and (old := self._ours(id_))}
@@ -75,7 +75,7 @@ class Intake:
         outdated = before.get("outdated", {}) | outdated
         register = {"path": path, "held": held, "gone": gone, "cut": cut, "outdated": outdated}
         if not self._dry_run and register != stored and (stored or held):
-            self._bank.ledger.records.update(key, lambda _: register)
+            self._bank.repository.records.update(key, lambda _: register)
         self._has_outdated |= bool(register["outdated"])
         return receipt
 
@@ -83,7 +83,7 @@ class Intake:
         """For all files at once, since it reads every register and fact."""
         if self._dry_run or not self._has_outdated:
             return
-        registers = dict(self._bank.ledger.records.scan(self._place))
+        registers = dict(self._bank.repository.records.scan(self._place))
         outdated = {old: new for each in registers.values() for old, new in each.get("outdated", {}).items()}
         needed: set[str] = set()
         for register in registers.values():
@@ -93,7 +93,7 @@ class Intake:
         forgetting.retire(self._bank, filter(None, replaced))
         for key, register in registers.items():
             if register.get("outdated"):
-                self._bank.ledger.records.update(key, partial(_without_outdated, outdated))
+                self._bank.repository.records.update(key, partial(_without_outdated, outdated))
         self._has_outdated = False
 
     def _keep(self, record: Note, id_: str | None, *, revives: bool) -> tuple[str, str]:
@@ -119,11 +119,11 @@ class Intake:
 
     def _is_merged(self, record: Note) -> bool:
         key = keys.of_agent(keys.FACTS, record.agent) + record.id
-        return isinstance(record, Fact) and transfer.lives_in_another(self._bank.ledger.records, key)
+        return isinstance(record, Fact) and transfer.lives_in_another(self._bank.repository.records, key)
 
     def _of_moved_file(self, shelf: str, marks: set[str]) -> Json:
         """The register of a file of this name that is gone, and had a section in common with this one."""
-        registers = (register for _, register in self._bank.ledger.records.scan(shelf))
+        registers = (register for _, register in self._bank.repository.records.scan(shelf))
         return next((each for each in registers if marks & set(each.get("held", ())) and not _is_there(each)), {})
 
     def _ours(self, id_: str) -> Note | None:

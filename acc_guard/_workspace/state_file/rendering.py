@@ -7,7 +7,7 @@ from datetime import datetime
 from acc_guard._config.settings import Patterns
 from acc_guard._failures import inert
 from acc_guard._failures.redact import printable
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import Json, digest, to_json
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Pattern, signature_of_name
@@ -20,9 +20,9 @@ _MAX_NAME = 80
 _OF_RESOLVED = ("lesson", "daysClear")
 
 
-def totals(ledger: Ledger, patterns: Sequence[Pattern]) -> Totals:
+def totals(repository: Repository, patterns: Sequence[Pattern]) -> Totals:
     """Over ``patterns``, which are all of the store's, and what imported files counted beyond theirs."""
-    carried, listed = ledger.carried_totals(), layout.sums(patterns)
+    carried, listed = repository.carried_totals(), layout.sums(patterns)
     return replace(
         carried,
         errors=carried.errors + listed["errors"],
@@ -31,13 +31,15 @@ def totals(ledger: Ledger, patterns: Sequence[Pattern]) -> Totals:
     )
 
 
-def document_of(ledger: Ledger) -> Json:
+def document_of(repository: Repository) -> Json:
     """Without its time and its stamp, and so the same for as long as the store is."""
-    patterns = ledger.patterns()
-    full = totals(ledger, patterns)
+    patterns = repository.patterns()
+    full = totals(repository, patterns)
     carried = harmless(full.carried)
     theirs = object_in(carried, "config")
-    ours = {} if theirs or ledger.settings.patterns == Patterns() else _config(ledger.settings.patterns._asdict())
+    ours = (
+        {} if theirs or repository.settings.patterns == Patterns() else _config(repository.settings.patterns._asdict())
+    )
     limits = values.thresholds(theirs)
     sections: Json = {ACTIVE: {}, RESOLVED: {}}
     index = {}

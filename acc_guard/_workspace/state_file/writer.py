@@ -6,7 +6,7 @@ from acc_guard import _clock
 from acc_guard._errors import InputError
 from acc_guard._patterns.authorship import latest_stamp, next_stamp
 from acc_guard._patterns.haul import Haul, Receipt, take
-from acc_guard._patterns.ledger import Ledger
+from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import Json, to_json
 from acc_guard._textfile import decode_prose
 from acc_guard._workspace import json_text
@@ -22,7 +22,7 @@ MAX_BYTES = 100_000_000
 _MAX_NOTES = 10
 
 
-def write(workspace: Path, ledger: Ledger, agent: str, backups: Backups) -> Written:
+def write(workspace: Path, repository: Repository, agent: str, backups: Backups) -> Written:
     """Raises InputError for a file that cannot be read, and leaves it as it is."""
     path = workspace / layout.PATH
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -30,14 +30,14 @@ def write(workspace: Path, ledger: Ledger, agent: str, backups: Backups) -> Writ
 
     def change(data: bytes) -> Edit:
         old = _document_in(data, path)
-        is_ours = old is not None and _is_ours(old, ledger)
+        is_ours = old is not None and _is_ours(old, repository)
         if old is not None and not is_ours:
-            receipt = _adopt(path, old, ledger, agent)
+            receipt = _adopt(path, old, repository, agent)
             notes.extend(_notes_on(receipt, path))
-        new = document_of(ledger)
+        new = document_of(repository)
         if old is not None and is_ours and old[OURS]["seal"] == new[OURS]["seal"]:
             return Edit(data, notes)
-        new["lastUpdated"], new[OURS]["stamp"] = to_json(_clock.current.now()), str(next_stamp(ledger.records))
+        new["lastUpdated"], new[OURS]["stamp"] = to_json(_clock.current.now()), str(next_stamp(repository.records))
         text = json_text.spelled(new, indent=2) + "\n"
         is_foreign = old is not None and layout.stamp_of(old) is None
         return Edit(text.encode(), notes, backs_up=old is not None and not is_ours, beside=is_foreign)
@@ -54,16 +54,16 @@ def _document_in(data: bytes, path: Path) -> Json | None:
         raise InputError(f"{error}; it is left as it is, so mend it or move it away") from None
 
 
-def _is_ours(document: Json, ledger: Ledger) -> bool:
+def _is_ours(document: Json, repository: Repository) -> bool:
     stamp = layout.stamp_of(document)
-    return stamp is not None and stamp.is_from(latest_stamp(ledger.records)) and layout.is_sealed(document)
+    return stamp is not None and stamp.is_from(latest_stamp(repository.records)) and layout.is_sealed(document)
 
 
-def _adopt(path: Path, document: Json, ledger: Ledger, agent: str) -> Receipt:
+def _adopt(path: Path, document: Json, repository: Repository, agent: str) -> Receipt:
     haul = Haul(origin=str(path.resolve()), agent=agent, now=_clock.current.now(), revives=False)
     reader.fill(document, haul)
-    receipt = take(haul, ledger)
-    ledger.refresh_views()
+    receipt = take(haul, repository)
+    repository.refresh_views()
     return receipt
 
 

@@ -29,7 +29,7 @@ def made(guard: Guard | None, request: ModelRequest[Any]) -> str:
     text = ""
     with fail_open("writing the briefing"):
         background.catch_up()
-        text = str(compose(healer_for(guard, scope.around()).ledger, tools=set(map(_name_of, request.tools))))
+        text = str(compose(healer_for(guard, scope.around()).repository, tools=set(map(_name_of, request.tools))))
     if run := request.state.get(TASK_KEY):
         with _lock:
             text = _of_runs.setdefault(run, text)

@@ -116,7 +116,7 @@ def _memory(guard: Guard | None) -> Memory:
     core = healer_for(guard, scope.around())
     if (owner := guard or _guard.default) and owner._healer is core:
         return owner.memory
-    return Memory(Bank.at(core.ledger, core.places, embeddings=core.embeddings))
+    return Memory(Bank.at(core.repository, core.places, embeddings=core.embeddings))
 
 
 def _document(hit: Hit) -> Document:

@@ -47,7 +47,7 @@ def server_for(places: Places) -> MCPServer[Any]:
             "note": _QUOTED,
             "category": failure.category.value,
             "next_action": failure.next_action,
-            **known_about(failure, core.ledger, limit),
+            **known_about(failure, core.repository, limit),
             "hits": [{**hit, "text": inert.line(hit["text"], _MAX_QUOTED)} for hit in hits],
         }
 
@@ -55,7 +55,7 @@ def server_for(places: Places) -> MCPServer[Any]:
     def log_mistake(pattern: str, context: str | None = None, mitigation: str | None = None) -> Json:
         """Count a mistake, so that later runs are warned. Use the same short name for the same mistake."""
         counted = guard.record(pattern, context=context, mitigation=mitigation)
-        if core.ledger.records.unsaved:
+        if core.repository.records.unsaved:
             raise InputError("the store cannot be used, so this is not saved yet; see `acc-guard doctor`")
         return {"pattern": counted.signature, "count": counted.count, "severity": counted.severity.value}
 

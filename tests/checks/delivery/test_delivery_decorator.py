@@ -185,7 +185,7 @@ def test_deliveries_are_forgotten_with_episodes(desk):
     desk.clock.advance(timedelta(days=91))
     assert desk.codes(GOOD) == []
     guard_delivery(post)(Text("Other."))
-    assert len(list(desk.guard._ledger.history.scan(keys.DELIVERIES))) == 1
+    assert len(list(desk.guard._repository.history.scan(keys.DELIVERIES))) == 1
 
 
 def test_deliveries_move_between_stores_as_a_hash_and_a_date(desk):
@@ -193,10 +193,10 @@ def test_deliveries_move_between_stores_as_a_hash_and_a_date(desk):
     guard_delivery(post)(GOOD)
     desk.clock.advance(timedelta(days=1))
     guard_delivery(post, guard=other)(GOOD)
-    [record] = [json.loads(text) for _, text in transfer.exported(desk.guard._ledger, pytest.fail)]
+    [record] = [json.loads(text) for _, text in transfer.exported(desk.guard._repository, pytest.fail)]
     assert record.keys() == {"record", "format", "id", "at"}
     assert other.check_delivery(GOOD).findings == ()
-    arrivals = [transfer.receive(other._ledger, transfer.admit(record), dry_run=False) for _ in range(2)]
+    arrivals = [transfer.receive(other._repository, transfer.admit(record), dry_run=False) for _ in range(2)]
     assert arrivals == ["merged", "unchanged"]
     assert [finding.code for finding in other.check_delivery(GOOD).findings] == ["already_sent"]
 

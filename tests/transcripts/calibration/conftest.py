@@ -1,4 +1,4 @@
 from tests.cli.conftest import cli
-from tests.transcripts.mining.conftest import ledger
+from tests.transcripts.mining.conftest import repository
 
-__all__ = ["cli", "ledger"]
+__all__ = ["cli", "repository"]

@@ -32,9 +32,9 @@ def harmless(texts, **fields):
     return said(texts, NO_CORRECTION, **fields)
 
 
-def store(ledger, labels):
+def store(repository, labels):
     for turn in labels:
-        turns.settle(ledger, turn)
+        turns.settle(repository, turn)
 
 
 def model(folder, *signs):

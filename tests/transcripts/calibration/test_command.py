@@ -13,8 +13,8 @@ def codes(result):
 
 
 @pytest.fixture
-def taught(cli, ledger):
-    store(ledger, right(OBJECTIONS))
+def taught(cli, repository):
+    store(repository, right(OBJECTIONS))
     return cli.json("mine", "calibrate")["cues"][0]
 
 
@@ -30,7 +30,7 @@ def test_a_model_teaches_a_cue_that_mining_then_uses(cli, tmp_path, monkeypatch)
     assert cli.json("mine", "later.jsonl")["corrections"] == 1
 
 
-def test_reviews_teach_a_cue(cli, ledger):
+def test_reviews_teach_a_cue(cli, repository):
     Session("talk.jsonl", *OBJECTIONS, *REQUESTS[:4])
     assert "unfinished" in codes(cli.json("mine", "calibrate", "talk.jsonl"))
     for turn in cli.json("mine", "review")["turns"]:
@@ -40,13 +40,13 @@ def test_reviews_teach_a_cue(cli, ledger):
     assert "Before       precision unknown, recall 0.00 (0 of 6)" in shown
     assert "After        precision 1.00 (6 of 6), recall 1.00 (6 of 6)" in shown
     assert "too few labels" in shown
-    assert turns.active_cues(ledger) == [CUE]
+    assert turns.active_cues(repository) == [CUE]
 
 
-def test_reviews_alone_are_called_biased_and_a_sample_is_scored_without_them(cli, ledger):
-    store(ledger, right([SURE] * 10) + harmless(REQUESTS[:20]))
+def test_reviews_alone_are_called_biased_and_a_sample_is_scored_without_them(cli, repository):
+    store(repository, right([SURE] * 10) + harmless(REQUESTS[:20]))
     assert codes(cli.json("mine", "calibrate")) == ["biased"]
-    store(ledger, right([SURE] * 10, sampled=True) + harmless(REQUESTS[20:], sampled=True))
+    store(repository, right([SURE] * 10, sampled=True) + harmless(REQUESTS[20:], sampled=True))
     result = cli.json("mine", "calibrate")
     assert (codes(result), result["labels"]["total"], result["labels"]["scored"]) == ([], 60, 30)
 
@@ -72,27 +72,27 @@ def test_a_second_run_changes_nothing(cli, taught):
     assert [first_problem("cue", record) for record in records if record["record"] == "cue"] == [None]
 
 
-def test_rejecting_what_a_cue_found_drops_it(cli, ledger, taught):
+def test_rejecting_what_a_cue_found_drops_it(cli, repository, taught):
     Session("talk.jsonl", *(f"Spell {CUE} in {language}." for language in ("Dutch", "Thai")))
     cli.json("mine", "talk.jsonl")
-    cli.json("mine", "review", "--reject", *(turn.id for turn in turns.stored(ledger) if turn.judge == "rules"))
+    cli.json("mine", "review", "--reject", *(turn.id for turn in turns.stored(repository) if turn.judge == "rules"))
     assert f'"{CUE}": dropped (was active)' in cli("mine", "calibrate").out
-    assert turns.active_cues(ledger) == []
+    assert turns.active_cues(repository) == []
 
 
 @pytest.mark.parametrize("by", ["id", "phrase"])
-def test_a_cue_that_a_person_drops_is_not_learned_again(cli, ledger, taught, by):
+def test_a_cue_that_a_person_drops_is_not_learned_again(cli, repository, taught, by):
     cli.json("mine", "calibrate", "--drop", taught[by], "--dry-run")
-    assert turns.active_cues(ledger) == [CUE]
+    assert turns.active_cues(repository) == [CUE]
     cli.json("mine", "calibrate", "--drop", taught[by])
     cli.json("mine", "calibrate")
     listed = cli.json("mine", "calibrate", "--list")["cues"]
     assert [(cue["phrase"], cue["status"]) for cue in listed] == [(CUE, "dropped")]
 
 
-def test_one_unknown_name_drops_nothing(cli, ledger, taught):
+def test_one_unknown_name_drops_nothing(cli, repository, taught):
     cli("mine", "calibrate", "--drop", CUE, "tosh").refused('"tosh" is no cue')
-    assert turns.active_cues(ledger) == [CUE]
+    assert turns.active_cues(repository) == [CUE]
 
 
 def test_no_secret_or_escape_is_stored_or_shown(cli, tmp_path, monkeypatch):

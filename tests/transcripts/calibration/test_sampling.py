@@ -10,27 +10,27 @@ from tests.transcripts.calibration.labelled import CUE, OBJECTIONS, REQUESTS, mo
 from tests.transcripts.mining.talk import DOUBTFUL, SURE, Session, ago, total
 
 
-def drawn(ledger, exchanges, size):
-    return [turn.id for turn in sampling.take(ledger, "default", exchanges, size, models=None, dry_run=True).turns]
+def drawn(repository, exchanges, size):
+    return [turn.id for turn in sampling.take(repository, "default", exchanges, size, models=None, dry_run=True).turns]
 
 
 def plain(number, text="Go on."):
     return Exchange(id=str(number), assistant_text="Done.", user_text=text)
 
 
-def test_each_message_has_the_same_chance_however_often_it_is_copied(ledger):
+def test_each_message_has_the_same_chance_however_often_it_is_copied(repository):
     exchanges = [plain(0)] * 20 + [plain(number) for number in range(4)]
-    wins = Counter(id_ for _ in range(400) for id_ in drawn(ledger, exchanges, 2))
+    wins = Counter(id_ for _ in range(400) for id_ in drawn(repository, exchanges, 2))
     # Each expects 200, with a standard deviation of 10.
     assert (len(wins), wins.total()) == (4, 800)
     assert all(130 < count < 270 for count in wins.values()), wins
 
 
-def test_memory_does_not_grow_with_the_transcripts(ledger):
-    drawn(ledger, [plain(0, "x " * 1000)], 1)
+def test_memory_does_not_grow_with_the_transcripts(repository):
+    drawn(repository, [plain(0, "x " * 1000)], 1)
     tracemalloc.start()
     try:
-        assert len(drawn(ledger, (plain(number, f"{number:>2000}") for number in range(5000)), 2)) == 2
+        assert len(drawn(repository, (plain(number, f"{number:>2000}") for number in range(5000)), 2)) == 2
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -40,13 +40,15 @@ def test_memory_does_not_grow_with_the_transcripts(ledger):
 @pytest.mark.parametrize("order", [("calibrate", "run"), ("run", "calibrate"), ("calibrate", "calibrate", "run")])
 @pytest.mark.parametrize("size", [2, 50])
 @pytest.mark.parametrize("models", ["none", "working", "failing"])
-def test_every_correction_is_counted_once_whatever_is_drawn(cli, ledger, tmp_path, monkeypatch, order, size, models):
+def test_every_correction_is_counted_once_whatever_is_drawn(
+    cli, repository, tmp_path, monkeypatch, order, size, models
+):
     if models != "none":
         monkeypatch.setenv("ACC_MODELS", model(tmp_path, "asked for CSV") if models == "working" else "false")
     Session("talk.jsonl", SURE, REQUESTS[0], SURE, SURE, DOUBTFUL)
     for command in order:
         cli.json("mine", command, "talk.jsonl", *("--sample", size) * (command == "calibrate"))
-    assert total(ledger) == 3
+    assert total(repository) == 3
 
 
 def test_it_moves_no_watermark(cli):
@@ -70,32 +72,32 @@ def test_a_model_labels_what_an_earlier_sample_left(cli, tmp_path, monkeypatch):
     assert (sample["labelled"], sample["unlabelled"]) == (3, 0)
 
 
-def test_a_persons_label_stands(cli, ledger, tmp_path, monkeypatch):
+def test_a_persons_label_stands(cli, repository, tmp_path, monkeypatch):
     Session("talk.jsonl", SURE)
     cli.json("mine", "talk.jsonl")
-    cli.json("mine", "review", "--reject", turns.stored(ledger)[0].id)
+    cli.json("mine", "review", "--reject", turns.stored(repository)[0].id)
     monkeypatch.setenv("ACC_MODELS", model(tmp_path, "asked for CSV"))
     assert cli.json("mine", "calibrate", "talk.jsonl")["sample"]["labelled"] == 0
-    assert (total(ledger), turns.stored(ledger)[0].sampled) == (0, True)
+    assert (total(repository), turns.stored(repository)[0].sampled) == (0, True)
 
 
-def test_a_waiting_turn_of_the_sample_is_counted_once_a_cue_finds_it(cli, ledger):
+def test_a_waiting_turn_of_the_sample_is_counted_once_a_cue_finds_it(cli, repository):
     Session("talk.jsonl", f"Sigh, {CUE}.")
     cli.json("mine", "calibrate", "talk.jsonl")
-    store(ledger, right(OBJECTIONS))
+    store(repository, right(OBJECTIONS))
     cli.json("mine", "calibrate", "--sample", 0)
     cli.json("mine", "talk.jsonl")
-    assert total(ledger) == len(OBJECTIONS) + 1
+    assert total(repository) == len(OBJECTIONS) + 1
 
 
-def test_what_the_other_system_has_counted_is_not_drawn(cli, ledger):
+def test_what_the_other_system_has_counted_is_not_drawn(cli, repository):
     Session("talk.jsonl", SURE, days=5).add(SURE, days=1)
-    ledger.records.update("local/mining/since", lambda _: {"at": ago(3).isoformat()})
+    repository.records.update("local/mining/since", lambda _: {"at": ago(3).isoformat()})
     sample = cli.json("mine", "calibrate", "talk.jsonl")["sample"]
-    assert (sample["already_imported"], sample["drawn"], total(ledger)) == (1, 1, 1)
+    assert (sample["already_imported"], sample["drawn"], total(repository)) == (1, 1, 1)
 
 
-def test_a_sample_pushes_no_doubtful_hit_out_of_the_queue(cli, ledger, monkeypatch):
+def test_a_sample_pushes_no_doubtful_hit_out_of_the_queue(cli, repository, monkeypatch):
     for module in ("waiting", "calibration.sampling"):
         monkeypatch.setattr(f"acc_guard._transcripts.{module}.MAX_WAITING", 3)
     Session("old.jsonl", DOUBTFUL, days=5)
@@ -103,4 +105,4 @@ def test_a_sample_pushes_no_doubtful_hit_out_of_the_queue(cli, ledger, monkeypat
     cli.json("mine", "old.jsonl")
     result = cli.json("mine", "calibrate", "new.jsonl")
     assert "queue_full" in [caveat["code"] for caveat in result["caveats"]]
-    assert [turn.sampled for turn in turns.stored(ledger)] == [False, True, True]
+    assert [turn.sampled for turn in turns.stored(repository)] == [False, True, True]

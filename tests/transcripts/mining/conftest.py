@@ -16,8 +16,8 @@ def _home(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def ledger(tmp_path):
+def repository(tmp_path):
     """That of the store which the commands use."""
-    ledger = open_for_commands(locate(tmp_path / ".acc-guard", None, None), Settings(), pytest.fail)
-    yield ledger
-    ledger.close()
+    repository = open_for_commands(locate(tmp_path / ".acc-guard", None, None), Settings(), pytest.fail)
+    yield repository
+    repository.close()

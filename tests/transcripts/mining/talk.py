@@ -23,16 +23,16 @@ def said(id_, days=0, **fields):
     return Turn(id=id_, at=ago(days), **usual | fields)
 
 
-def pattern(ledger, name="wrong_format"):
-    return ledger.pattern(pattern_id(None, name))
+def pattern(repository, name="wrong_format"):
+    return repository.pattern(pattern_id(None, name))
 
 
-def counts(ledger):
-    return {each.signature: each.count for each in ledger.patterns()}
+def counts(repository):
+    return {each.signature: each.count for each in repository.patterns()}
 
 
-def total(ledger):
-    return sum(counts(ledger).values())
+def total(repository):
+    return sum(counts(repository).values())
 
 
 class Session:

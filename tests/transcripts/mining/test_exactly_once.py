@@ -54,10 +54,10 @@ def is_killed(number, *argv):
     return code != 0
 
 
-def assert_whole(ledger, corrections):
-    assert total(ledger) == sum(episode.kind == "correction" for episode in ledger.episodes) == corrections
-    assert not any(turn.unsettled for turn in turns.stored(ledger))
-    assert not any(map(tally.receipts, ledger.patterns()))
+def assert_whole(repository, corrections):
+    assert total(repository) == sum(episode.kind == "correction" for episode in repository.episodes) == corrections
+    assert not any(turn.unsettled for turn in turns.stored(repository))
+    assert not any(map(tally.receipts, repository.patterns()))
 
 
 @needs_fork
@@ -70,9 +70,9 @@ def test_a_miner_that_is_killed_before_any_write_loses_and_doubles_nothing(cli, 
         if not is_killed(number, "mine", "logs", "--store", store):
             break
         assert cli.json("mine", "logs", "--store", store)["waiting"] == 1
-        with opened(store) as ledger:
-            assert_whole(ledger, 3)
-            assert len(ledger.notebook.all()) == 1
+        with opened(store) as repository:
+            assert_whole(repository, 3)
+            assert len(repository.notebook.all()) == 1
     assert number > 15
 
 
@@ -81,13 +81,13 @@ def test_a_killed_review_is_finished_by_the_next_mine(cli, tmp_path):
     Session("a.jsonl", PLAIN)
     for number in itertools.count():
         store = tmp_path / f"store{number}"
-        with opened(store) as ledger:
+        with opened(store) as repository:
             for id_ in "ab":
-                turns.settle(ledger, said(id_))
+                turns.settle(repository, said(id_))
             was_killed = is_killed(number, "mine", "review", "--accept", "a", "--name", "other", "--store", store)
             cli.json("mine", "a.jsonl", "--store", store)
-            assert counts(ledger) == ({"wrong_format": 1, "other": 1} if number else {"wrong_format": 2})
-            assert_whole(ledger, 2)
+            assert counts(repository) == ({"wrong_format": 1, "other": 1} if number else {"wrong_format": 2})
+            assert_whole(repository, 2)
         if not was_killed:
             break
     assert number > 6
@@ -117,9 +117,9 @@ def test_a_rival_may_come_between_any_two_writes(tmp_path, verdict, expected):
     assert number > 4
 
 
-def test_three_miners_at_once(cli, ledger):
+def test_three_miners_at_once(cli, repository):
     for name in "abc":
         Session(f"logs/{name}.jsonl", *[SURE, PLAIN] * 20)
     miners = [subprocess.Popen([sys.executable, "-m", "acc_guard", "mine", "logs", "--json"]) for _ in range(3)]
     assert [miner.wait() for miner in miners] == [0, 0, 0]
-    assert_whole(ledger, 60)
+    assert_whole(repository, 60)

@@ -41,25 +41,25 @@ def look() -> str:
     return "seen"
 
 
-def test_each_turn_is_judged_once_and_a_second_correction_is_briefed_at_once(setup, ledger):
+def test_each_turn_is_judged_once_and_a_second_correction_is_briefed_at_once(setup, repository):
     model = Model([ANSWER, call("look"), ANSWER, ANSWER, ANSWER])
     agent = setup.agent(model, [look], checkpointer=InMemorySaver())
     for text in ("Write the report.", SURE, DOUBTFUL, PLAIN, SURE):
         setup.invoke(agent, text, thread_id="t")
-    assert [turn.status for turn in turns.stored(ledger)] == ["correction", "waiting", "correction"]
-    assert total(ledger) == 2
+    assert [turn.status for turn in turns.stored(repository)] == ["correction", "waiting", "correction"]
+    assert total(repository) == 2
     assert f'last with the words "{SURE}"' in model.prompts[-1][0].text
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_mining_the_same_conversation_later_counts_nothing_twice(cli, setup, ledger, order):
+def test_mining_the_same_conversation_later_counts_nothing_twice(cli, setup, repository, order):
     result = setup.invoke(setup.agent(Model([]), []), talk(SURE))
     for saved in [messages_to_dict, convert_to_openai_messages][::order]:
         Path(saved.__name__).write_text(json.dumps(saved(result["messages"])))
         mined = cli.json("mine", saved.__name__)
-        assert (mined["exchanges"], mined["corrections"], total(ledger)) == (1, 0, 1)
+        assert (mined["exchanges"], mined["corrections"], total(repository)) == (1, 0, 1)
     Session("another.jsonl", SURE, days=0)
-    assert (cli.json("mine", ".", "--full")["corrections"], total(ledger)) == (1, 2)
+    assert (cli.json("mine", ".", "--full")["corrections"], total(repository)) == (1, 2)
 
 
 @pytest.mark.parametrize(
@@ -72,16 +72,16 @@ def test_mining_the_same_conversation_later_counts_nothing_twice(cli, setup, led
         (None, [None] * 3, 3),
     ],
 )
-def test_a_run_that_is_retried_counts_once(cli, setup, ledger, id_, threads, count):
+def test_a_run_that_is_retried_counts_once(cli, setup, repository, id_, threads, count):
     agent = setup.agent(Model([]), [])
     for number, thread in enumerate(threads):
         result = setup.invoke(agent, talk(SURE, id=id_), **{"thread_id": thread} if thread else {})
         Path(f"run{number}.json").write_text(json.dumps(messages_to_dict(result["messages"])))
-    assert total(ledger) == count
-    assert (cli.json("mine", "run*.json")["exchanges"], total(ledger)) == (3, count)
+    assert total(repository) == count
+    assert (cli.json("mine", "run*.json")["exchanges"], total(repository)) == (3, count)
 
 
-def test_a_message_that_is_sent_again_after_a_failed_run_counts_once(guard, ledger):
+def test_a_message_that_is_sent_again_after_a_failed_run_counts_once(guard, repository):
     faults = [TimeoutError()]
 
     @before_model
@@ -95,19 +95,19 @@ def test_a_message_that_is_sent_again_after_a_failed_run_counts_once(guard, ledg
     with pytest.raises(TimeoutError):
         agent.invoke({"messages": [SURE]}, config)
     result = agent.invoke({"messages": [SURE]}, config)
-    assert ([each.text for each in result["messages"]].count(SURE), total(ledger)) == (2, 1)
+    assert ([each.text for each in result["messages"]].count(SURE), total(repository)) == (2, 1)
 
 
-def test_a_resume_is_no_new_turn(setup, ledger):
+def test_a_resume_is_no_new_turn(setup, repository):
     approval = HumanInTheLoopMiddleware({"look": True})
     agent = setup.agent(Model([call("look")]), [look], before=[approval], checkpointer=InMemorySaver())
     setup.invoke(agent, talk(SURE), thread_id="t")
     result = setup.invoke(agent, Command(resume={"decisions": [{"type": "approve"}]}), thread_id="t")
-    assert (result["messages"][-2].text, total(ledger)) == ("seen", 1)
+    assert (result["messages"][-2].text, total(repository)) == ("seen", 1)
 
 
 @pytest.mark.parametrize("outer_is_guarded", [True, False])
-def test_a_sub_agents_orders_are_no_users_words(guard, ledger, outer_is_guarded):
+def test_a_sub_agents_orders_are_no_users_words(guard, repository, outer_is_guarded):
     inner = create_agent(Model(["Here it is."]), [], middleware=[GuardMiddleware(guard)])
 
     @tool
@@ -116,31 +116,31 @@ def test_a_sub_agents_orders_are_no_users_words(guard, ledger, outer_is_guarded)
         return inner.invoke(talk(SURE))["messages"][-1].text
 
     run = Setup("middleware" if outer_is_guarded else "", guard).run([call("delegate")], delegate)
-    assert (run.shown, turns.stored(ledger)) == ("Here it is.", [])
+    assert (run.shown, turns.stored(repository)) == ("Here it is.", [])
 
 
-def test_a_middlewares_own_message_is_no_users_words(setup, ledger):
+def test_a_middlewares_own_message_is_no_users_words(setup, repository):
     setup.invoke(setup.agent(Model([]), []), talk(SURE, additional_kwargs={"lc_source": "feedback"}))
-    assert turns.stored(ledger) == []
+    assert turns.stored(repository) == []
 
 
-def test_it_can_be_turned_off(guard, ledger):
+def test_it_can_be_turned_off(guard, repository):
     create_agent(Model([]), [], middleware=[GuardMiddleware(guard, corrections=False)]).invoke(talk(SURE))
-    assert turns.stored(ledger) == []
+    assert turns.stored(repository) == []
     with pytest.raises(ConfigError, match="corrections"):
         GuardMiddleware(guard, corrections="no")
 
 
-def test_an_ordinary_turn_uses_the_store_only_to_refresh_the_cues(box, guard, ledger, monkeypatch):
+def test_an_ordinary_turn_uses_the_store_only_to_refresh_the_cues(box, guard, repository, monkeypatch):
     unusual = talk("Wide of the mark, my friend.")["messages"]
     _corrections.hear(guard, unusual)
-    ledger.cues.update("cue/c", lambda _: Cue(id="c", phrase="wide of the mark", status="active", updated=ago(0)))
+    repository.cues.update("cue/c", lambda _: Cue(id="c", phrase="wide of the mark", status="active", updated=ago(0)))
     with monkeypatch.context() as patch:
         patch.setattr(DiskStore, "_patiently", lambda *_: pytest.fail("the store was used"))
         _corrections.hear(guard, unusual)
     box.clock.advance(6)
     _corrections.hear(guard, unusual)
-    assert len(turns.stored(ledger)) == 1
+    assert len(turns.stored(repository)) == 1
 
 
 def test_it_stays_off_the_event_loop(guard, monkeypatch):
@@ -151,12 +151,12 @@ def test_it_stays_off_the_event_loop(guard, monkeypatch):
     assert [thread is threading.main_thread() for thread in threads] == [False]
 
 
-def test_with_an_unusable_store_the_run_goes_on_and_the_correction_is_counted_later(box, guard, ledger):
+def test_with_an_unusable_store_the_run_goes_on_and_the_correction_is_counted_later(box, guard, repository):
     Path(".acc-guard").write_text("in the way")
     setup = Setup("middleware", guard)
     assert setup.invoke(setup.agent(Model(["Here it is."]), []), talk(SURE))["messages"][-1].text == "Here it is."
     Path(".acc-guard").unlink()
     box.clock.advance(60)
     guard.patterns()
-    turns.catch_up(ledger)
-    assert total(ledger) == 1
+    turns.catch_up(repository)
+    assert total(repository) == 1

@@ -11,8 +11,8 @@ COPY = ("--store", "copy")
 
 
 @pytest.fixture
-def two(ledger):
-    return [turns.settle(ledger, said(id_, status=WAITING)) for id_ in ("aa1", "ab2")]
+def two(repository):
+    return [turns.settle(repository, said(id_, status=WAITING)) for id_ in ("aa1", "ab2")]
 
 
 def test_it_lists_what_waits(cli):
@@ -24,11 +24,11 @@ def test_it_lists_what_waits(cli):
     assert cli.json("mine", "review", "--all")["total"] == 2
 
 
-def test_accepting_and_rejecting(cli, ledger, two):
+def test_accepting_and_rejecting(cli, repository, two):
     run = cli("mine", "review", "--accept", "aa", "--reject", "ab", "--name", "Too terse", "--mitigation", "Say why.")
     assert run.out.splitlines() == ["Accepted aa1 as too_terse.", "Rejected ab2.", "Nothing waits for review."]
     cli("mine", "review", "--accept", "aa1")
-    assert (counts(ledger), pattern(ledger, "too_terse").mitigation) == ({"too_terse": 1}, "Say why.")
+    assert (counts(repository), pattern(repository, "too_terse").mitigation) == ({"too_terse": 1}, "Say why.")
 
 
 @pytest.mark.parametrize(
@@ -41,33 +41,37 @@ def test_accepting_and_rejecting(cli, ledger, two):
         (["--accept", "aa1", "--name", "?!"], "letter"),
     ],
 )
-def test_a_mistake_changes_nothing(cli, ledger, two, words, cause):
+def test_a_mistake_changes_nothing(cli, repository, two, words, cause):
     cli("mine", "review", *words).refused(cause)
-    assert turns.stored(ledger) == two
+    assert turns.stored(repository) == two
 
 
-def test_a_users_words_do_nothing_in_the_terminal(cli, ledger):
-    turns.settle(ledger, said("a", status=WAITING, user_text="\x1b[2J[red]why\nAccepted b"))
+def test_a_users_words_do_nothing_in_the_terminal(cli, repository):
+    turns.settle(repository, said("a", status=WAITING, user_text="\x1b[2J[red]why\nAccepted b"))
     assert "  User         [red]why Accepted b" in cli("mine", "review").out.splitlines()
 
 
-def test_forgetting_a_pattern_removes_its_words_for_good(cli, ledger):
+def test_forgetting_a_pattern_removes_its_words_for_good(cli, repository):
     Session("a.jsonl", SURE, SURE)
     cli("mine", "a.jsonl")
-    assert len(cli.json("forget", ledger.patterns()[0].id)["turns"]) == 2
+    assert len(cli.json("forget", repository.patterns()[0].id)["turns"]) == 2
     assert cli.json("mine", "a.jsonl", "--full")["corrections"] == 0
-    assert (total(ledger), "CSV" in cli("export").out, cli.json("mine", "review", "--all")["total"]) == (0, False, 0)
+    assert (total(repository), "CSV" in cli("export").out, cli.json("mine", "review", "--all")["total"]) == (
+        0,
+        False,
+        0,
+    )
 
 
-def test_forgetting_one_turn_takes_its_count_back(cli, ledger):
+def test_forgetting_one_turn_takes_its_count_back(cli, repository):
     for id_ in ("x1", "x2"):
-        turns.settle(ledger, said(id_))
+        turns.settle(repository, said(id_))
     assert "1 turn" in cli("forget", "x2").out
-    assert (total(ledger), "words of x2" in cli("export").out) == (1, False)
+    assert (total(repository), "words of x2" in cli("export").out) == (1, False)
 
 
-def test_an_export_carries_turns_and_cues_so_that_nothing_is_mined_twice(cli, ledger):
-    ledger.cues.update("cue/c", lambda _: Cue(id="c", phrase="way off", status="active", updated=ago(0)))
+def test_an_export_carries_turns_and_cues_so_that_nothing_is_mined_twice(cli, repository):
+    repository.cues.update("cue/c", lambda _: Cue(id="c", phrase="way off", status="active", updated=ago(0)))
     Session("a.jsonl", SURE, DOUBTFUL)
     cli("mine", "a.jsonl")
     exported = cli.json("export", "backup")
@@ -78,8 +82,8 @@ def test_an_export_carries_turns_and_cues_so_that_nothing_is_mined_twice(cli, le
     assert cli.records(*COPY) == cli.records()
 
 
-def test_an_import_keeps_the_higher_verdict_and_brings_no_forgotten_words_back(cli, ledger, two):
-    turns.settle(ledger, said("gone", status=WAITING))
+def test_an_import_keeps_the_higher_verdict_and_brings_no_forgotten_words_back(cli, repository, two):
+    turns.settle(repository, said("gone", status=WAITING))
     before = cli.records()
     cli.send(before, *COPY)
     cli("mine", "review", "--accept", "aa1", "--reject", "ab2")
@@ -97,11 +101,11 @@ def test_an_import_keeps_the_later_fate_of_a_cue(cli):
     assert [record["status"] for record in cli.records()] == ["dropped"]
 
 
-def test_a_rejection_that_arrives_by_import_takes_the_count_back_at_the_next_mine(cli, ledger):
+def test_a_rejection_that_arrives_by_import_takes_the_count_back_at_the_next_mine(cli, repository):
     for id_ in ("x1", "x2"):
-        turns.settle(ledger, said(id_))
+        turns.settle(repository, said(id_))
     cli.send(cli.records(), *COPY)
     cli("mine", "review", "--reject", "x2", *COPY)
     cli.send(cli.records(*COPY))
-    turns.catch_up(ledger)
-    assert (total(ledger), pattern(ledger).contexts) == (1, ("words of x1",))
+    turns.catch_up(repository)
+    assert (total(repository), pattern(repository).contexts) == (1, ("words of x1",))

@@ -25,7 +25,7 @@ def _in_memory(request, monkeypatch):
 @pytest.mark.usefixtures("_in_memory")
 @pytest.mark.parametrize("mined_between", [True, False])
 @pytest.mark.parametrize("rotated", [True, False])
-def test_every_reply_is_paired_across_marks_and_files(cli, ledger, rotated, mined_between):
+def test_every_reply_is_paired_across_marks_and_files(cli, repository, rotated, mined_between):
     write(LOG, *each(user("Write the report.")), *each(assistant(ANSWER)))
     if mined_between:
         cli("mine", "log.jsonl*")
@@ -39,17 +39,17 @@ def test_every_reply_is_paired_across_marks_and_files(cli, ledger, rotated, mine
     assert cli.json("mine", "log.jsonl*")["corrections"] == 30
     for again in ("log.jsonl", "log.jsonl*"):
         cli("mine", again, "--full")
-    assert total(ledger) == 60
+    assert total(repository) == 60
 
 
 @pytest.mark.usefixtures("_in_memory")
-def test_a_limit_loses_and_repeats_none(cli, ledger):
+def test_a_limit_loses_and_repeats_none(cli, repository):
     write(LOG, *(each(assistant(ANSWER), 6) + each(user(SURE), 6)) * 2)
     assert [cli.json("mine", LOG, "--limit", 5)["exchanges"] for _ in range(4)] == [5, 5, 2, 0]
-    assert total(ledger) == 12
+    assert total(repository) == 12
 
 
-def test_a_first_message_is_never_paired_with_what_came_later_or_elsewhere(cli, ledger):
+def test_a_first_message_is_never_paired_with_what_came_later_or_elsewhere(cli, repository):
     def log(path, opening, **when):
         Path(path).parent.mkdir(exist_ok=True)
         write(Path(path), *each(user(opening, **when), 1), *each(assistant(f"{ANSWER} {path}", **when), 1))
@@ -59,13 +59,13 @@ def test_a_first_message_is_never_paired_with_what_came_later_or_elsewhere(cli, 
     log("a/rewritten", SURE, timestamp="2026-03-14T09:00:00Z")
     log("a/older", SURE, timestamp="2026-03-13T09:00:00Z")
     log("b/log", f"{SURE} Again.")
-    assert total(ledger) == 0
+    assert total(repository) == 0
 
 
-def test_a_threads_mark_holds_no_secret(cli, ledger):
+def test_a_threads_mark_holds_no_secret(cli, repository):
     write(LOG, assistant("Use password=hunter2hunter2 now.", thread_id="sk-proj-" + "a1B2c3D4" * 5))
     cli("mine", LOG)
-    stored = str(list(ledger.records.scan("local/")))
+    stored = str(list(repository.records.scan("local/")))
     assert ("Use password" in stored, "hunter2" in stored, "a1B2" in stored) == (True, False, False)
 
 

@@ -18,8 +18,8 @@ class Site:
     guard: Guard
 
     @property
-    def ledger(self):
-        return self.guard._ledger
+    def repository(self):
+        return self.guard._repository
 
     @property
     def state(self):
@@ -31,11 +31,11 @@ class Site:
 
     @property
     def patterns(self):
-        return {pattern.signature: pattern for pattern in self.ledger.patterns()}
+        return {pattern.signature: pattern for pattern in self.repository.patterns()}
 
     @property
     def totals(self):
-        totals = state_file.totals(self.ledger, self.ledger.patterns())
+        totals = state_file.totals(self.repository, self.repository.patterns())
         return totals.errors, totals.resolved, totals.regressions
 
     @property
@@ -47,7 +47,7 @@ class Site:
         return sorted(self.folder.rglob("*.bak"))
 
     def records(self):
-        stores = (self.ledger.records, self.ledger.history)
+        stores = (self.repository.records, self.repository.history)
         return {key: data for store in stores for key, data in store.scan("") if not key.startswith("local/")}
 
     def take(self, content, reader=state_file, origin="a file", **options):
@@ -55,14 +55,14 @@ class Site:
         haul = Haul(origin=origin, agent="main", now=_clock.current.now())
         assert reader.recognises(text)
         reader.read(text, "the.file", haul)
-        return take(haul, self.ledger, **options)
+        return take(haul, self.repository, **options)
 
     def put(self, document):
         self.state.parent.mkdir(exist_ok=True)
         self.state.write_text(json.dumps(document, indent=2))
 
     def write(self):
-        return state_file.write(self.folder, self.ledger, "main", Backups(self.folder / ".acc-guard"))
+        return state_file.write(self.folder, self.repository, "main", Backups(self.folder / ".acc-guard"))
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def new_site(tmp_path):
 
     yield make
     for site in sites:
-        site.ledger.close()
+        site.repository.close()
 
 
 @pytest.fixture

@@ -18,11 +18,11 @@ def lines(site):
 
 
 def add(site, name="analysis", **data):
-    return site.ledger.episodes.add_event(name, data, agent="main")
+    return site.repository.episodes.add_event(name, data, agent="main")
 
 
 def append(site):
-    return event_log.append_new(site.folder, site.ledger).changed
+    return event_log.append_new(site.folder, site.repository).changed
 
 
 def put(site, data):
@@ -34,7 +34,7 @@ def test_other_skills_are_counted_and_invalid_lines_numbered(site):
     invalid = '{"ts":"2025-06-01","type":"acc","event":"x","n":01}\n[1]\n{"type":"acc"}\n'
     receipt = site.take(THEIRS + OURS + "\n" + invalid + THEIRS, event_log)
     assert [skip.place for skip in receipt.skipped] == ["line 4", "line 5", "line 6", "line 1 and 1 more"]
-    [event] = site.ledger.episodes
+    [event] = site.repository.episodes
     assert (event.kind, event.text, event.data, event.at.hour) == ("event", "analysis", {"found": 1}, 10)
 
 
@@ -83,16 +83,16 @@ def test_a_line_that_a_crash_cut_short_is_written_again(site):
 def test_our_log_adds_nothing_to_its_store_even_after_pruning(site, new_site):
     first, _ = add(site), add(site, id=7)
     append(site)
-    site.ledger.episodes.delete(first.id)
+    site.repository.episodes.delete(first.id)
     assert site.take(site.log.read_text(), event_log).fates == {("unchanged", "episode"): 2}
     other = new_site()
     other.take(site.log.read_text() * 2, event_log)
-    assert [event.data for event in other.ledger.episodes] == [{}, {"id": 7}]
+    assert [event.data for event in other.repository.episodes] == [{}, {"id": 7}]
 
 
 def test_an_event_that_came_by_export_is_not_added_from_the_log(site, new_site):
     other = new_site()
-    other.ledger.episodes.add(add(site))
+    other.repository.episodes.add(add(site))
     append(site)
     assert other.take(site.log.read_text(), event_log).fates == {("unchanged", "episode"): 1}
 

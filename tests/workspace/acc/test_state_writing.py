@@ -14,7 +14,7 @@ KEPT += ("contexts", "lesson", "regressions", "resolved_before", "failed_lesson"
 
 
 def summary(site):
-    return {p.id: [getattr(p, name) for name in KEPT] for p in site.ledger.patterns()}, site.totals
+    return {p.id: [getattr(p, name) for name in KEPT] for p in site.repository.patterns()}, site.totals
 
 
 def fail(site, tool, error):
@@ -79,7 +79,7 @@ def test_our_settings_are_the_scripts_thresholds_and_stay_settings(new_site):
     assert site.document["config"]["resolutionThresholdDays"] == 90
     script_logs(site, "slip")
     site.write()
-    assert (site.patterns["slip"].thresholds, site.ledger.carried_totals().carried) == ({}, {})
+    assert (site.patterns["slip"].thresholds, site.repository.carried_totals().carried) == ({}, {})
 
 
 def test_names_are_readable_and_unique(site):
@@ -203,7 +203,7 @@ def test_a_persons_edits_are_taken(site):
 def test_a_forgotten_pattern_stays_away(site, meanwhile):
     site.guard.record("slip")
     site.write()
-    site.ledger.forget([site.patterns["slip"]])
+    site.repository.forget([site.patterns["slip"]])
     meanwhile(site)
     site.write()
     assert "slip" not in site.patterns
@@ -214,7 +214,7 @@ def test_a_forgotten_pattern_that_a_script_logs_starts_afresh(site):
     for _ in range(3):
         site.guard.record("slip")
     site.write()
-    site.ledger.forget([site.patterns["slip"]])
+    site.repository.forget([site.patterns["slip"]])
     script_logs(site, "slip")
     site.write()
     assert (site.patterns["slip"].count, site.patterns["slip"].severity) == (1, "normal")
@@ -223,18 +223,18 @@ def test_a_forgotten_pattern_that_a_script_logs_starts_afresh(site):
 def test_forgetting_between_an_import_and_the_first_write_holds(site):
     site.put(DOCUMENTED)
     site.take(DOCUMENTED, origin=str(site.state.resolve()))
-    site.ledger.forget([site.patterns["wrong_unit"]])
+    site.repository.forget([site.patterns["wrong_unit"]])
     site.write()
     assert list(site.patterns) == ["late_reply"]
 
 
 def test_a_store_from_a_backup_takes_what_was_written_after_it(site):
     site.write()
-    backup = dict(site.ledger.records.scan(""))
+    backup = dict(site.repository.records.scan(""))
     site.guard.record("slip")
     site.write()
-    for key, _ in list(site.ledger.records.scan("")):
-        site.ledger.records.update(key, lambda _, key=key: backup.get(key))
+    for key, _ in list(site.repository.records.scan("")):
+        site.repository.records.update(key, lambda _, key=key: backup.get(key))
     site.write()
     assert list(site.patterns) == ["slip"]
 
@@ -255,10 +255,10 @@ def test_a_script_that_runs_during_a_write_loses_nothing(site, monkeypatch):
     site.guard.record("ours")
     render, waiting = writer.document_of, ["theirs"]
 
-    def interrupted(ledger):
+    def interrupted(repository):
         if waiting:
             script_logs(site, waiting.pop())
-        return render(ledger)
+        return render(repository)
 
     monkeypatch.setattr(writer, "document_of", interrupted)
     site.write()

@@ -7,7 +7,7 @@ from tests.workspace.acc.states import DOCUMENTED, SCRIPTED
 
 def test_a_dry_run_counts_and_stores_nothing(site):
     assert site.take(SCRIPTED, dry_run=True).fates["added", "pattern"] == 3
-    assert list(site.ledger.records.scan("")) == []
+    assert list(site.repository.records.scan("")) == []
 
 
 def test_counts_are_not_summed_and_silence_erases_nothing(site):
@@ -20,7 +20,7 @@ def test_counts_are_not_summed_and_silence_erases_nothing(site):
 
 def test_a_second_import_undoes_no_later_change(site):
     site.take(DOCUMENTED)
-    site.ledger.resolve(site.patterns["wrong_unit"], lesson="Use SI")
+    site.repository.resolve(site.patterns["wrong_unit"], lesson="Use SI")
     site.take(DOCUMENTED)
     assert (site.patterns["wrong_unit"].lesson, bool(site.patterns["wrong_unit"].resolved_at)) == ("Use SI", True)
 
@@ -50,5 +50,5 @@ def test_an_undated_resolution_closes_only_what_was_not_seen_here(site, box):
 
 def test_an_explicit_import_brings_a_forgotten_pattern_back(site):
     site.take(DOCUMENTED)
-    site.ledger.forget(site.ledger.patterns())
+    site.repository.forget(site.repository.patterns())
     assert site.take(DOCUMENTED).fates["added", "pattern"] == 2

@@ -235,11 +235,11 @@ def test_with_no_path_the_workspace_and_animas_base_are_read(cli, bank, texts, m
 
 def test_routine_learnings_revive_nothing_and_outlast_a_broken_file(cli, bank):
     places = locate(None, None, None)
-    assert take_learnings(places, bank.ledger) is None
+    assert take_learnings(places, bank.repository) is None
     write(".learnings/ERRORS.md", entry())
     write(".learnings/bad.md", b"ab\0\0c")
-    taken = take_learnings(places, bank.ledger)
+    taken = take_learnings(places, bank.repository)
     assert (dict(taken.fates), len(taken.faults)) == ({("added", "pattern"): 1}, 1)
     cli.json("forget", stored(cli, "pattern")[0]["id"])
-    assert len(take_learnings(places, bank.ledger).sources) == 1
+    assert len(take_learnings(places, bank.repository).sources) == 1
     assert stored(cli, "pattern") == []

@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 _MANY = 500
 
 
-class Ledger:
+class Repository:
     def __init__(
         self,
         records: Store,
