@@ -90,6 +90,7 @@ def test_a_copy_is_still_guarded(clone, make):
     assert clone(make())(Script(BUSY)) == "ok"
 
 
+@pytest.mark.slow
 def test_a_spawned_process_uses_the_same_guard(tmp_path):
     guard = Guard(tmp_path)
     with multiprocessing.get_context("spawn").Pool(1) as pool:

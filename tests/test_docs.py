@@ -41,6 +41,7 @@ def test_links_lead_somewhere(page):
             assert anchor in {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings}
 
 
+@pytest.mark.slow
 def test_the_second_process_makes_fewer_mistakes(tmp_path):
     example = [sys.executable, ROOT / "examples" / "heal_twice.py"]
     printed = subprocess.run(example, cwd=tmp_path, check=True, capture_output=True, text=True).stdout

@@ -179,6 +179,7 @@ def test_a_second_sync_changes_nothing(cli, tools, box):
     assert files() == before
 
 
+@pytest.mark.slow
 def test_syncs_at_once_write_everything_once(cli):
     add_cycles(1, 2)
     add_rules("Look at the clock.")

@@ -14,6 +14,8 @@ from acc_guard import Guard
 from acc_guard._doctor.salvage import salvage
 from tests.doctor.stores import EPISODES, STORE, at_rest, cured, doctor, found_in, sql, stored
 
+pytestmark = pytest.mark.slow
+
 PAGE = 4096
 posix = pytest.mark.skipif(os.name != "posix", reason="signals and locks")
 

@@ -117,6 +117,7 @@ def fill(store, prefix):
         assert names(notes.search(f"{prefix}x{number}", 5)) == [f"{prefix}{number}"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_threads_and_forked_processes_lose_nothing(tmp_path):
     fork = multiprocessing.get_context("fork")

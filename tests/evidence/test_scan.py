@@ -50,6 +50,7 @@ def test_only_what_changed_is_read_and_a_look_up_reads_no_file(space):
     assert place(space.look_up(ERROR)) == ("memory/a.md", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_any_spelling_gives_the_same_line_also_in_the_tail_of_a_huge_log(space, encoding, end):

@@ -16,6 +16,7 @@ PHRASES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("phrase", PHRASES)
 @settings(derandomize=True, max_examples=20, deadline=None, database=None)
 @given(data=st.data())

@@ -55,6 +55,7 @@ ODD_ARGUMENTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", ODD_ARGUMENTS.values(), ids=ODD_ARGUMENTS)
 def test_odd_arguments_heal_escalate_loop_and_teach(heal, box, make):
     value, script = make(), Script(BUSY, None, "400 Bad Request")

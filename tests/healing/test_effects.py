@@ -14,6 +14,7 @@ from tests.support.service import HANG
 from tests.support.tools import BUSY, DENIED, DOWN, TIMEOUT, Script, escalation_of
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("effect", "answer", "requests", "fallbacks"),
     [

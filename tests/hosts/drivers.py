@@ -12,6 +12,7 @@ from acc_guard import Guard
 from acc_guard._cli import main
 from tests.hosts import shop
 from tests.support.agents import LAST_WORDS
+from tests.support.optional import claude_sdk
 
 _ids = itertools.count()
 
@@ -240,6 +241,7 @@ class ClaudeCode(Host):
         return tool if tool[0].isupper() else f"mcp__shop__{tool}"
 
     def run(self, steps, prompt="Do it.", **options):
+        claude_sdk()
         from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, PermissionResultAllow, ResultMessage
 
         assert main(["install", "claude-code", "--workspace", str(self.workspace)]) == 0

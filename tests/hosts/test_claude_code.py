@@ -11,13 +11,15 @@ from datetime import UTC, datetime
 from typing import get_args, get_type_hints
 
 import pytest
-from claude_agent_sdk import types
 
 from acc_guard import Guard
 from acc_guard.integrations.claude_code._hook import HANDLERS
 from tests.hosts import shop
 from tests.hosts.drivers import ROOT, ClaudeCode
 from tests.support.agents import call
+from tests.support.optional import claude_sdk
+
+pytestmark = pytest.mark.slow
 
 FALSE = "Done. I saved the report to out/report.csv."
 PUSH = {"command": "git push origin main"}
@@ -41,7 +43,7 @@ class Session:
     def event(self, name, **fields):
         base = {"session_id": self.id, "transcript_path": str(self.transcript), "cwd": str(self.folder)}
         event = {**base, "hook_event_name": name, **fields}
-        if kind := getattr(types, f"{name}HookInput", None):
+        if kind := getattr(claude_sdk().types, f"{name}HookInput", None):
             assert_fits(event, kind)
         return json.dumps(event).encode()
 
@@ -49,6 +51,7 @@ class Session:
         run = self.cli("hook", "claude-code", stdin=self.event(name, **fields))
         assert run.code == 0, run.err
         reply = json.loads(run.out or "{}")
+        types = claude_sdk().types
         assert_fits({"continue_" if key == "continue" else key: reply[key] for key in reply}, types.SyncHookJSONOutput)
         if specific := reply.pop("hookSpecificOutput", {}):
             assert_fits(specific, getattr(types, f"{name}HookSpecificOutput"))
@@ -88,7 +91,7 @@ def session(cli, tmp_path):
 
 
 def test_each_installed_event_is_one_of_the_sdks():
-    known = {name for choice in get_args(types.HookEvent) for name in get_args(choice)}
+    known = {name for choice in get_args(claude_sdk().types.HookEvent) for name in get_args(choice)}
     # The SDK has no callback for the start of a session, but describes its reply.
     assert set(HANDLERS) - known == {"SessionStart"}
 

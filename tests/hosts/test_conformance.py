@@ -13,6 +13,8 @@ from tests.hosts.drivers import HOSTS, ROOT, LangChain
 from tests.support.agents import call
 from tests.support.service import HANG
 
+pytestmark = pytest.mark.slow
+
 _LINES = (ROOT / "docs" / "hosts.md").read_text("utf-8").splitlines()
 _HEADER, _, *_ROWS = ([cell.strip() for cell in line.split("|")[1:-1]] for line in _LINES if line.count("|") == 8)
 TABLE = {row[0]: dict(zip(_HEADER[1:], row[1:], strict=True)) for row in _ROWS}

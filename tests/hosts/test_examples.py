@@ -7,6 +7,8 @@ import pytest
 
 from tests.hosts.drivers import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("name", "lines"),

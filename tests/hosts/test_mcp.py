@@ -95,6 +95,7 @@ def test_a_low_level_server(box):
     assert raised.group_contains(MCPError, match="Next action")
 
 
+@pytest.mark.slow
 def test_a_refusal_lapses_before_a_hold(service, box):
     service.answer("/orders", 401)
     service.answer("/pay", HANG, 200)
@@ -134,6 +135,7 @@ def test_only_a_server_can_be_guarded_and_only_once():
             guard_server(guard_server(server))
 
 
+@pytest.mark.slow
 def test_a_client_that_stops_waiting_cannot_pay_twice_through_the_proxy(service, tmp_path):
     service.answer("/pay", HANG, 200)
 
@@ -166,6 +168,7 @@ sys.exit(3)
 """
 
 
+@pytest.mark.slow
 def test_the_proxy_passes_everything_else_through_byte_for_byte(cli):
     others = [
         b"not JSON \xff\n",
@@ -180,6 +183,7 @@ def test_the_proxy_passes_everything_else_through_byte_for_byte(cli):
     assert "the server's log ['--json', '--store', 'x', '--', '-h']" in done.stderr.decode()
 
 
+@pytest.mark.slow
 def test_the_proxy_ends_with_its_server_and_its_server_with_it(cli):
     words = [sys.executable, "-m", "acc_guard", "mcp", "proxy", "--", sys.executable, "-c"]
     with subprocess.Popen([*words, "exit(4)"], stdin=subprocess.PIPE) as proxy:
@@ -197,6 +201,7 @@ def test_the_proxy_names_what_it_cannot_start(cli):
     cli("mcp", "proxy").refused("COMMAND")
 
 
+@pytest.mark.slow
 def test_the_guards_own_tools(tmp_path):
     (tmp_path / "TOOLS.md").write_text(
         "`ModuleNotFoundError: No module named 'yaml'` was fixed by pip install pyyaml.\n"
@@ -280,6 +285,7 @@ def through_proxy(cli, name, reply):
         return proxy.stdout.readline(), proxy.communicate()[1].count("tools/call")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reply",
     [

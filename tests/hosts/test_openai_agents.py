@@ -127,6 +127,7 @@ def test_a_plain_runner_is_as_it_was():
     assert agent.clone(name="twin").tool_use_behavior == "run_llm_again"
 
 
+@pytest.mark.slow
 def test_an_mcp_servers_tools_are_guarded(service):
     service.answer("/pay", HANG)
 
@@ -141,6 +142,7 @@ def test_an_mcp_servers_tools_are_guarded(service):
     assert service.hits["/pay"] == 1
 
 
+@pytest.mark.slow
 def test_a_held_write_survives_a_resume_in_another_process(service, tmp_path):
     service.answer("/pay", HANG, 200)
     _, pay, *_, refund = shop.tools_at(service.url)

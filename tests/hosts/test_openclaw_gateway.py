@@ -3,10 +3,14 @@
 import json
 import time
 
+import pytest
+
 from acc_guard import Guard
 from acc_guard._cli import main
 from tests.hosts.drivers import seen_in
 from tests.support.agents import call
+
+pytestmark = pytest.mark.slow
 
 JOB = {
     "name": "chore",

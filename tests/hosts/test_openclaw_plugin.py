@@ -10,7 +10,7 @@ import pytest
 from tests.hosts.shop import KEY
 from tests.hosts.test_openclaw_gateway import JOB
 
-pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="the plugin needs Node")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("node"), reason="the plugin needs Node")]
 
 _HOST = """
 import { readFileSync } from "node:fs";

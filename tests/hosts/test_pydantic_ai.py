@@ -93,6 +93,7 @@ def test_a_reported_failure_cannot_loop():
     assert result.output.startswith("I could not finish")
 
 
+@pytest.mark.slow
 def test_an_mcp_servers_tools_are_guarded(service):
     service.answer("/pay", HANG)
     tools = MCPToolset(shop.mcp_server(service.url, tells_errors=True))
@@ -154,6 +155,7 @@ def test_an_approved_call_keeps_its_values():
     assert sent == ["sam"]
 
 
+@pytest.mark.slow
 def test_a_held_write_survives_a_resume_in_another_process_but_not_a_new_turn(service, tmp_path):
     service.answer("/pay", HANG, 200)
     _, pay, *_, refund = shop.tools_at(service.url)

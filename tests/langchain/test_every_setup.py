@@ -58,6 +58,7 @@ def test_a_429_waits_as_asked_and_succeeds(setup, service, fetch_orders, box):
     assert [(attempt.action, attempt.ok) for attempt in episode.attempts] == [("call", False), ("retry", True)]
 
 
+@pytest.mark.slow
 def test_a_payment_that_times_out_is_written_once(setup, service, pay):
     respelled = [call("pay", amount="5", to="acme"), call("pay", amount=5.0, idempotency_key="another")]
     run = setup.run([call("pay", amount=5), call("pay", amount=5), *respelled], pay)
@@ -66,6 +67,7 @@ def test_a_payment_that_times_out_is_written_once(setup, service, pay):
     assert all("Check whether it took effect" in result.text for result in run.results)
 
 
+@pytest.mark.slow
 def test_the_hold_outlasts_other_successes_but_not_the_turn(setup, service, pay, fetch_orders):
     model = Model([call("pay", amount=5), call("fetch_orders"), call("pay", amount=5), "stuck", call("pay", amount=5)])
     agent = setup.agent(model, [setup.tool(pay), setup.tool(fetch_orders)], checkpointer=InMemorySaver())
@@ -241,6 +243,7 @@ def test_the_model_is_told_of_a_narrowed_result(name):
     assert run.shown.count("narrowed (`limit`=25)") == 1
 
 
+@pytest.mark.slow
 def test_a_hold_survives_a_resume_in_another_process(setup, service, pay, box):
     from langchain.agents.middleware import HumanInTheLoopMiddleware
     from langgraph.types import Command

@@ -88,6 +88,7 @@ def test_a_result_that_holds_more_than_its_error_is_not_sent_again(setup):
     assert (runs, run.statuses) == (["mails", "incident"], ["error", "success"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["decorator", "middleware"])
 @pytest.mark.parametrize("answer", [HANG, 502, 401])
 @pytest.mark.parametrize(

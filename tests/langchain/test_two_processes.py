@@ -5,6 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 AGENT = """
 import json, sys, httpx
 from acc_guard import Guard

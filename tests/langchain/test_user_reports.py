@@ -71,6 +71,7 @@ def test_a_model_that_ignores_a_refusal_gets_few_calls(name):
     assert run.model_calls == (4 if "middleware" in name else 5)
 
 
+@pytest.mark.slow
 @every_setup
 def test_a_retry_does_not_repeat_a_side_effect(name, service):
     service.answer("/charges", HANG)

@@ -87,6 +87,7 @@ def test_repeats_merge_within_one_agent(bank):
     assert notes.add(replace(bank, agent="other"), "Ship on Fridays").id != first.id
 
 
+@pytest.mark.slow
 def test_processes_that_add_the_same_notes_at_once_lose_no_repeat(bank):
     code = (
         "import sys; from acc_guard._cli.context import Context; from acc_guard._memory import notes\n"

@@ -215,6 +215,7 @@ def test_a_model_judges_only_borderline_pairs(box, bank):
     assert (model.i, postgres.superseded_by) == (1, mysql.id)
 
 
+@pytest.mark.slow
 def test_processes_that_evolve_at_once_make_each_fact_once(box, bank):
     for n in range(60):
         box.guard.memory.add(f"Never reopen ticket {n}")

@@ -70,6 +70,7 @@ def test_both_are_retried_whatever_their_text_quotes(monkeypatch):
     assert tries == ["DROP TABLE users"] * 4 + ["rm -rf /"] * 4
 
 
+@pytest.mark.slow
 def test_they_need_only_langchain_core():
     code = (
         "import sys; sys.modules.update(langchain=None, langgraph=None)\n"

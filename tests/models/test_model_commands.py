@@ -13,6 +13,8 @@ from acc_guard._llm import Models
 from acc_guard._llm.commands import commands_in
 from acc_guard._llm.prompts import MAX_BYTES
 
+pytestmark = pytest.mark.slow
+
 SCHEMA = "audit-reply"
 YES, NO = {"fit_to_send": True}, {"fit_to_send": False}
 SAY_YES = f"print({json.dumps(YES)!r}, flush=True)\n"

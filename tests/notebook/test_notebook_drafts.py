@@ -3,6 +3,8 @@ import sys
 from dataclasses import replace
 from datetime import timedelta
 
+import pytest
+
 from acc_guard._records.problem import problem_id
 from tests.notebook.entries import fail
 
@@ -51,6 +53,7 @@ def test_a_forgotten_draft_returns_only_with_the_failure(repository):
     assert [each.number for each in repository.notebook.all()] == [2]
 
 
+@pytest.mark.slow
 def test_numbers_stay_unique_across_processes(repository, box, request):
     command = [sys.executable, "-c", WRITER, box.store]
     writers = [subprocess.Popen([*command, name], cwd=request.config.rootpath) for name in "abcd"]

@@ -10,6 +10,8 @@ from acc_guard.testing import sandbox
 from tests.proof.layers import LAYERS, ToolError, run_task
 from tests.support.agents import call
 
+pytestmark = pytest.mark.slow
+
 OK = "fine"
 BUSY, REFUSED, DENIED = "429 Too Many Requests", "Connection refused", "401 Unauthorized"
 UNKNOWN = ["Read timed out", "503 Service Unavailable", "Connection reset by peer", "500 Internal Server Error"]

@@ -23,6 +23,8 @@ from tests.checks.cron import jobs
 from tests.checks.delivery import samples
 from tests.cli.imported import entry, write
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 FROZEN = ROOT / "tests/store/frozen/0.1.0"
 

@@ -215,6 +215,7 @@ def test_evidence_skips_a_huge_file_and_those_past_the_count(cli, monkeypatch):
     assert "only the first 2 files" in str(cli.json("recall", "timed out")["passed_over"])
 
 
+@pytest.mark.slow
 def test_evidence_is_sought_only_in_the_end_of_a_large_file(cli):
     error = "ConnectionRefusedError: the billing service refused the connection"
     entry = f"## Billing\n\n{error}\nFix: start the tunnel first.\n"

@@ -7,12 +7,15 @@ import subprocess
 import sys
 from urllib.parse import quote
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from acc_guard import classify
 from acc_guard._failures.classify import classify as classify_call
 from acc_guard._failures.redact import redact
+
+pytestmark = pytest.mark.slow
 
 
 def drawn(alphabet, size):

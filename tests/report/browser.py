@@ -9,7 +9,7 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import pytest
+from tests.support.optional import missing
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _FLAGS = """
@@ -41,7 +41,7 @@ class Browser:
     def __init__(self, folder):
         self._program = next(filter(None, map(shutil.which, _NAMES)), None)
         if self._program is None:
-            (pytest.fail if os.environ.get("TEST_NO_SKIPS") else pytest.skip)("there is no Chromium on PATH")
+            missing("there is no Chromium on PATH")
         self._folder = folder
         folder.mkdir()
 

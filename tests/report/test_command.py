@@ -100,6 +100,7 @@ def test_an_audit_without_calls(cli):
     assert "No tool was called" in cli("audit", Log().user().say("Hello.").save(), "--html", "-").out
 
 
+@pytest.mark.slow
 def test_the_example(tmp_path):
     example = [sys.executable, ROOT / "examples" / "report.py"]
     assert "Getting better" in subprocess.run(example, cwd=tmp_path, check=True, capture_output=True, text=True).stdout

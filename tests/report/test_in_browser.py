@@ -10,6 +10,8 @@ from acc_guard import Fix, Guard, Text, self_heal
 from tests.audit.logs import Log
 from tests.audit.test_command import SAMPLE
 
+pytestmark = pytest.mark.slow
+
 PHONE = 340
 OUR_TAGS = """
     html head meta title style body header main footer section div span p b bdi code h1 h2 h3 dl dt dd ol ul li details

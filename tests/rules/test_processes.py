@@ -4,7 +4,11 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from examples import mistake_to_rule
+
+pytestmark = pytest.mark.slow
 
 WORKER = """
 import time

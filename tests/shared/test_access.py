@@ -14,6 +14,8 @@ from acc_guard._config import places
 from tests.shared.conftest import counts, sync
 from tests.support.redis_server import PASSWORD, RedisServer, free_port
 
+pytestmark = pytest.mark.slow
+
 
 def test_every_spelling_of_the_url_is_one_store(server, machine, tmp_path, monkeypatch):
     (secret := tmp_path / "secret").write_text(f"{PASSWORD}\r\n", "utf-8-sig")

@@ -13,6 +13,8 @@ from acc_guard._patterns.opening import open_for_commands, replica_at
 from acc_guard._patterns.reported import failure_named
 from acc_guard._store.shared import outbox, remote
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("seed", range(6))
 def test_the_copies_agree_and_the_counts_are_exact(server, tmp_path, monkeypatch, box, seed):

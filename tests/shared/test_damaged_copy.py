@@ -10,6 +10,8 @@ import pytest
 from tests.doctor import stores
 from tests.shared.conftest import state
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def doctor(fleet, cli, tmp_path):

@@ -4,8 +4,12 @@ import json
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from acc_guard import Guard
 from tests.shared.conftest import counts, sync
+
+pytestmark = pytest.mark.slow
 
 
 def test_changes_that_waited_through_an_upgrade_arrive_once(machine, server, tmp_path):

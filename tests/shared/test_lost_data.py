@@ -14,6 +14,8 @@ from acc_guard._store.shared.remote import Remote
 from tests.shared.conftest import counts, state, sync
 from tests.shared.test_sharing import read_notes
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_server_that_has_lost_its_data_gets_it_back_once(machine, server):
     one, two = machine("one"), machine("two")

@@ -13,6 +13,8 @@ from acc_guard._store.shared.remote import Remote
 from tests.shared.conftest import counts, eventually, sync
 from tests.shared.test_sharing import is_blocked, on, read_notes
 
+pytestmark = pytest.mark.slow
+
 
 def get_orders() -> str:
     raise PermissionError("401 Unauthorized")

@@ -10,6 +10,8 @@ from acc_guard import Blocked, self_heal
 from acc_guard._store.shared import remote
 from tests.shared.conftest import counts, eventually, sync
 
+pytestmark = pytest.mark.slow
+
 
 def read_notes(path: str) -> str:
     return f"The notes in {path}"

@@ -6,9 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from acc_guard import Guard
 from tests.shared.conftest import counts, sync
 from tests.shared.test_sharing import on
+
+pytestmark = pytest.mark.slow
 
 TRANSCRIPT = Path(__file__).parents[2] / "examples" / "transcript.jsonl"
 

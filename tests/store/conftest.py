@@ -18,7 +18,7 @@ def store(tmp_path):
     return tmp_path / "store"
 
 
-@pytest.fixture(params=["disk", "shared"])
+@pytest.fixture(params=["disk", pytest.param("shared", marks=pytest.mark.slow)])
 def either(request, tmp_path, monkeypatch):
     """Runs a test on both kinds of store."""
     if request.param == "disk":

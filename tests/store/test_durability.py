@@ -8,6 +8,8 @@ import pytest
 
 from tests.store.parts import at_rest, counts, disk, guard_on, sql
 
+pytestmark = pytest.mark.slow
+
 WRITER = """
     records, size = disk(store), int(sys.argv[2])
 

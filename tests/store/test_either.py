@@ -50,6 +50,7 @@ def test_a_full_disk_loses_nothing(store, run):
     assert counts(at_rest(store)) == {"filler": 201}
 
 
+@pytest.mark.slow
 def test_the_event_loop_and_its_threads_never_wait_for_a_locked_store(store):
     guard = guard_on(store, timeout_seconds=600)
     guard.record("first")

@@ -186,6 +186,7 @@ def test_a_command_is_told_that_its_write_failed(store):
         disk(store).update("key", lambda _: {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "ending",
     [

@@ -1,14 +1,14 @@
 """A real Redis or Valkey on loopback, which a test may kill, freeze and start again."""
 
-import os
 import shutil
 import signal
 import socket
 import subprocess
 import time
 
-import pytest
 import redis
+
+from tests.support.optional import missing
 
 PASSWORD = "p@ss/w0rd#hunter2"
 
@@ -16,9 +16,7 @@ PASSWORD = "p@ss/w0rd#hunter2"
 def program():
     found = shutil.which("valkey-server") or shutil.which("redis-server")
     if not found:
-        (pytest.fail if os.environ.get("TEST_NO_SKIPS") else pytest.skip)(
-            "neither valkey-server nor redis-server is on PATH"
-        )
+        missing("neither valkey-server nor redis-server is on PATH")
     return found
 
 

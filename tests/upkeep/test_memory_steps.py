@@ -5,6 +5,8 @@ import sys
 from datetime import timedelta
 from pathlib import Path
 
+import pytest
+
 from acc_guard import Guard
 from examples import lesson_to_memory
 from tests.store.parts import heal
@@ -115,6 +117,7 @@ def test_alerts_are_shown_but_not_when_quiet(cli, box):
     assert ("memory review" in " ".join(cli("upkeep").out.split()), cli("upkeep", "--quiet").out) == (True, "")
 
 
+@pytest.mark.slow
 def test_the_example_finds_files_and_counts_the_lesson():
     out = subprocess.run([sys.executable, lesson_to_memory.__file__], capture_output=True, text=True, check=True).stdout
     assert out.splitlines()[2:] == [

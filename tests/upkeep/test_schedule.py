@@ -52,6 +52,7 @@ def table(tmp_path_factory, monkeypatch):
     return folder / "table"
 
 
+@pytest.mark.slow
 def test_the_line_runs_as_cron_would_run_it(cli, tmp_path, monkeypatch):
     workspace = tmp_path / "it's 100% $HOME; `mine` #1"
     workspace.mkdir()

@@ -76,6 +76,7 @@ def test_a_second_one_leaves_the_work_to_the_first(cli):
         assert cli.json("upkeep", "--agent", "other")["ran"] is True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("without_locks", [False, True])
 def test_several_at_once_count_everything_once(cli, without_locks):
     transcript("chat.jsonl", 40)

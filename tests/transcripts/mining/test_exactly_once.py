@@ -60,6 +60,7 @@ def assert_whole(repository, corrections):
     assert not any(map(tally.receipts, repository.patterns()))
 
 
+@pytest.mark.slow
 @needs_fork
 def test_a_miner_that_is_killed_before_any_write_loses_and_doubles_nothing(cli, tmp_path):
     Session("logs/a.jsonl", SURE, DOUBTFUL, PLAIN)
@@ -117,6 +118,7 @@ def test_a_rival_may_come_between_any_two_writes(tmp_path, verdict, expected):
     assert number > 4
 
 
+@pytest.mark.slow
 def test_three_miners_at_once(cli, repository):
     for name in "abc":
         Session(f"logs/{name}.jsonl", *[SURE, PLAIN] * 20)

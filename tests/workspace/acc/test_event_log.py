@@ -97,6 +97,7 @@ def test_an_event_that_came_by_export_is_not_added_from_the_log(site, new_site):
     assert other.take(site.log.read_text(), event_log).fates == {("unchanged", "episode"): 1}
 
 
+@pytest.mark.slow
 def test_parallel_commands_append_each_event_once(site):
     command = [sys.executable, "-m", "acc_guard", "event", "--workspace", site.folder, "tick"]
     running = [subprocess.Popen([*command, f"n={n}"], stdout=subprocess.DEVNULL) for n in range(6)]

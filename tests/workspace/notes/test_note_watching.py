@@ -46,6 +46,7 @@ def start(cli):
         process.communicate()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="signals")
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_it_catches_up_first_and_ends_cleanly(start, texts, ending):
@@ -57,6 +58,7 @@ def test_it_catches_up_first_and_ends_cleanly(start, texts, ending):
     assert (process.returncode, json.loads(out)["added"]) == (0, 1)
 
 
+@pytest.mark.slow
 def test_it_follows_every_way_of_saving(cli, start, texts):
     def becomes(*expected):
         until(lambda: texts() == sorted(expected))
