@@ -24,7 +24,7 @@ from acc_guard._healing.outcome import Ending, Outcome
 from acc_guard._healing.scope import Scope
 from acc_guard._healing.target import Origin, secret_named
 from acc_guard._healing.tool import Tool
-from acc_guard._langchain import runs, tools
+from acc_guard._langchain import cut_calls, runs, tools
 from acc_guard._records.effect import Effect
 
 _around = scopes.current.get
@@ -44,6 +44,7 @@ class Guarded:
         self._own_healer = healer_for(options.guard, None) if options.guard else None
         self._repeatable = (options.effect or effects.of_name(self.tool.name) or Effect.WRITE).repeatable
         self._bindings: dict[bool, tuple[Binding, Tool]] = {}
+        cut_calls.watch_streams()
 
     def quick_scope(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Scope | None:
         """The scope for a call that has nothing to check first, and nothing to note if it succeeds."""

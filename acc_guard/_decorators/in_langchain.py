@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def as_known_to_model(tool: Tool, options: Options, host: "BaseTool") -> Tool:
     parameters = tools.parameters_of(host) or tool.parameters
-    return replace(tool, name=options.name or host.name, parameters=parameters, hints=host.metadata)
+    return replace(tool, name=options.name or host.name, parameters=parameters, hints=tools.hints_of(host))
 
 
 def open_call(

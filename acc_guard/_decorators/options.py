@@ -9,7 +9,7 @@ from acc_guard._decorators.binding import Binding, binds, signature_of
 from acc_guard._errors import ConfigError
 from acc_guard._guard import Guard, check_guard
 from acc_guard._healing.tool import Fallback, Tool
-from acc_guard._langchain.tools import core_of, is_tool
+from acc_guard._langchain.tools import core_of, hints_of, is_tool
 from acc_guard._records.effect import Effect
 from acc_guard._records.fix import Fix
 
@@ -98,7 +98,7 @@ def tool_for(function: Any, options: Options, tool_of: Callable[[Any], Tool | No
     for item in options.fallbacks:
         own = tool_of(item) or Tool(name=name_of(item))
         if is_tool(item):
-            own = replace(own, name=item.name, hints=item.metadata)
+            own = replace(own, name=item.name, hints=hints_of(item))
         fallback = Fallback(name_of(item), item, own)
         if fallback.name == "<lambda>" or any(other.name == fallback.name for other in fallbacks):
             fallback = replace(fallback, name=f"{fallback.name.strip('<>')} {len(fallbacks) + 1}")

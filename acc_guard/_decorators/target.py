@@ -10,6 +10,7 @@ from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
 from acc_guard._healing.target import Target, secret_named
 from acc_guard._healing.tool import Fallback, Tool
+from acc_guard._langchain import cut_calls
 from acc_guard._langchain.approvals import bypasses_approval
 from acc_guard._langchain.runs import Config, messages_of
 from acc_guard._langchain.tools import is_tool, requested_call
@@ -72,6 +73,11 @@ class FunctionTarget(Target):
         if packed is None:
             raise TypeError(f"the fallback `{fallback.name}` cannot take these arguments")
         return self._started(function(*packed[0], **packed[1]))
+
+    def foresee(self) -> Trouble | None:
+        if self.config is None or self.call_id is None:
+            return None
+        return cut_calls.trouble_with(messages_of(self.config), self.call_id, self.tool)
 
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
         if outcome.error is not None:

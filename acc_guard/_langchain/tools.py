@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeGuard, get_args
 
+from acc_guard._healing.hints import stated_hints
 from acc_guard._healing.parameters import Parameters
 
 if TYPE_CHECKING:
@@ -86,6 +87,17 @@ def requested_call(messages: Sequence[Any], call_id: str) -> Mapping[str, Any] |
         if calls := getattr(message, "tool_calls", None):
             return next((call for call in calls if call["id"] == call_id), None)
     return None
+
+
+def hints_of(tool: "BaseTool") -> Mapping[str, bool] | None:
+    """``langchain.mcp`` nests a server's annotations in the metadata. langchain-mcp-adapters puts them at its top."""
+    if not (metadata := tool.metadata):
+        return None
+    nested: object = metadata
+    for key in ("mcp", "tool", "annotations"):
+        nested = nested.get(key) if isinstance(nested, Mapping) else None
+    # The other keys are the author's, and may mean anything.
+    return stated_hints(nested, {key: value for key, value in metadata.items() if str(key).endswith(("Hint", "_hint"))})
 
 
 def parameters_of(tool: "BaseTool") -> Parameters | None:

@@ -18,7 +18,7 @@ from acc_guard._healing.drivers import adrive, drive, off_loop
 from acc_guard._healing.task import TaskState
 from acc_guard._hosting import answers
 from acc_guard._hosting.options import Options
-from acc_guard._langchain import runs
+from acc_guard._langchain import cut_calls, runs
 from acc_guard._langchain.messages import marker_of
 from acc_guard._records.verdict import Verdict
 from acc_guard.integrations.langchain import _answers, _briefing, _corrections
@@ -63,6 +63,7 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
     ) -> None:
         self._options = Options.checked(guard, expects, require_checklist, check_done, briefing, corrections)
         self._guard, self._briefs, self._listens = guard, briefing, corrections
+        cut_calls.watch_streams()
         if not tracing_is_enabled():
             for hook in ("awrap_tool_call", "awrap_model_call"):
                 setattr(self, hook, _as_plain_function(getattr(self, hook)))

@@ -1,4 +1,4 @@
-"""Model replies whose tool calls cannot be run: unparsable, malformed or cut off."""
+"""Model replies whose tool calls cannot be run: unparsable or malformed."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,31 +7,24 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from acc_guard._failures.redact import printable, redact
 from acc_guard._healing import advice
+from acc_guard._healing.cut_off import OUT_OF_TOKENS
 from acc_guard._healing.parameters import Parameters, quote
+from acc_guard._langchain.cut_calls import finish_reasons
 from acc_guard._langchain.tools import is_tool, parameters_of
 from acc_guard._records.escalation import Escalation
 
-_OUT_OF_TOKENS = frozenset({"length", "max_tokens", "max_output_tokens"})
 _MALFORMED = frozenset({"malformed_function_call", "malformed_tool_use"})
 
 
-def was_cut_off(messages: Sequence[Any], call_id: str | None) -> bool:
-    """When streaming, LangChain closes the brackets of a call that ran out of tokens, so it looks whole."""
-    reply = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
-    if reply is None or not reply.response_metadata or not reply.tool_calls or reply.invalid_tool_calls:
-        return False
-    return reply.tool_calls[-1]["id"] == call_id and bool(_finish_reasons(reply) & _OUT_OF_TOKENS)
-
-
 def has_faults(reply: AIMessage) -> bool:
-    return bool(reply.invalid_tool_calls or (not reply.tool_calls and _finish_reasons(reply) & _MALFORMED))
+    return bool(reply.invalid_tool_calls or (not reply.tool_calls and finish_reasons(reply) & _MALFORMED))
 
 
 def faults_of(reply: AIMessage, tools: Sequence[Any]) -> list[tuple[str | None, Escalation]]:
     """The id of each call that could not be read, with what the model should be told."""
     calls: list[Mapping[str, Any]] = [*reply.invalid_tool_calls] or [{}]
     choices = {tool.name: parameters_of(tool) for tool in tools if is_tool(tool)}
-    ran_out = bool(_finish_reasons(reply) & _OUT_OF_TOKENS)
+    ran_out = bool(finish_reasons(reply) & OUT_OF_TOKENS)
     return [(call.get("id"), _escalation(call.get("name"), choices, ran_out=ran_out)) for call in calls]
 
 
@@ -48,11 +41,3 @@ def _escalation(name: str | None, choices: Mapping[str, Parameters | None], *, r
         action = f"Call one of these tools, with its arguments as valid JSON: {', '.join(map(quote, choices))}."
     failure = advice.unparsable(tool, choices.get(name or ""), action)
     return Escalation(tool=tool, reason="Nothing ran.", next_action=failure.next_action, failure=failure)
-
-
-def _finish_reasons(reply: AIMessage) -> set[str]:
-    metadata = reply.response_metadata
-    details = metadata.get("incomplete_details")
-    reasons = [metadata.get(key) for key in ("finish_reason", "stop_reason", "stopReason", "done_reason")]
-    reasons.append(details.get("reason") if isinstance(details, Mapping) else None)
-    return {str(reason).lower() for reason in reasons if reason}

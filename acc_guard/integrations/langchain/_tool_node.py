@@ -10,6 +10,7 @@ from langgraph.prebuilt import ToolNode
 
 from acc_guard._errors import ConfigError
 from acc_guard._guard import Guard, check_guard, healer_for
+from acc_guard._langchain import cut_calls
 from acc_guard._langchain.messages import blocked_reply, pending_answer
 from acc_guard.integrations.langchain._results import messages_in
 from acc_guard.integrations.langchain._tool_calls import aguard_call, guard_call
@@ -22,6 +23,7 @@ def guarded_tool_node(
     if not isinstance(tools, Sequence):
         raise ConfigError("tools must be a list of tools")
     healer_for(check_guard(guard), None)
+    cut_calls.watch_streams()
     return ToolNode(
         tools, name=name, wrap_tool_call=partial(guard_call, guard), awrap_tool_call=partial(aguard_call, guard)
     )

@@ -21,11 +21,10 @@ from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
 from acc_guard._healing.target import Listener, Target, secret_named
 from acc_guard._healing.tool import Tool
-from acc_guard._langchain import runs
+from acc_guard._langchain import cut_calls, runs
 from acc_guard._langchain.approvals import bypasses_approval
-from acc_guard._langchain.tools import parameters_of
+from acc_guard._langchain.tools import hints_of, parameters_of
 from acc_guard._records.failure import Category, Reach
-from acc_guard.integrations.langchain import _replies
 from acc_guard.integrations.langchain._results import message_in, messages_in
 
 Handler = Callable[[ToolCallRequest], Any]
@@ -56,7 +55,7 @@ class ToolTarget(Target):
     def describe(self, host: BaseTool, guarded: Guarded | None) -> None:
         self.expects_heir = guarded is not None
         if guarded is None:
-            self.tool = Tool(name=host.name, parameters=parameters_of(host), hints=host.metadata)
+            self.tool = Tool(name=host.name, parameters=parameters_of(host), hints=hints_of(host))
         else:
             # Tier 2 is the decorator's: only it can call a fallback, and it sees the real result.
             known = as_known_to_model(guarded.tool, guarded.options, host)
@@ -69,9 +68,7 @@ class ToolTarget(Target):
         return self._handler(request)
 
     def foresee(self) -> Trouble | None:
-        if _replies.was_cut_off(messages_in(self._request.state), self.call_id):
-            return Trouble(None, failure=advice.cut_off(self.tool.name))
-        return None
+        return cut_calls.trouble_with(messages_in(self._request.state), self.call_id, self.tool)
 
     def secrets(self) -> Arguments:
         """Injected arguments come from these."""

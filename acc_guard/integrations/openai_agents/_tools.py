@@ -20,6 +20,7 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
+from acc_guard._healing.hints import stated_hints
 from acc_guard._healing.outcome import Ending, Outcome, Trouble
 from acc_guard._healing.parameters import Arguments
 from acc_guard._hosting.run import Run
@@ -31,8 +32,7 @@ _BLOCK_TYPES = ("text", "image", "file")
 
 class _ToolCall(HostedCall):
     def __init__(self, tool: FunctionTool, context: ToolContext[Any], written: str) -> None:
-        annotations, function = tool.mcp_annotations, getattr(tool, "__wrapped__", None)
-        hints = annotations.model_dump(exclude_none=True) if annotations else None
+        hints, function = stated_hints(tool.mcp_annotations), getattr(tool, "__wrapped__", None)
         super().__init__(tool.name, written, schema_of(tool), hints=hints, function=function)
         self.call_id, self.context = context.tool_call_id, context.context
         is_judged = callable(tool.needs_approval) or tool.tool_input_guardrails

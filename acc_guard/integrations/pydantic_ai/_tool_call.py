@@ -7,9 +7,11 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_ai import RunContext, ToolDefinition, ToolsetTool
 from pydantic_ai.exceptions import ModelRetry, ToolFailed, ToolFailedError, ToolRetriesExceeded, ToolRetryError
-from pydantic_ai.messages import ToolCallPart, ToolReturn
+from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturn
 
 from acc_guard._failures.classify import classify
+from acc_guard._healing.cut_off import STOPPED_EARLY, cut_call
+from acc_guard._healing.hints import stated_hints
 from acc_guard._healing.outcome import Ending, Outcome, Trouble
 from acc_guard._healing.parameters import Arguments
 from acc_guard._hosting.target import HostedCall, Passing
@@ -32,12 +34,11 @@ class ToolCall(HostedCall):
 
     def __init__(self, ctx: RunContext[Any], call: ToolCallPart, definition: ToolDefinition, validate: Step) -> None:
         tools = tools_of(ctx)
-        hints = (definition.metadata or {}).get("annotations")
         super().__init__(
             call.tool_name,
             call.args,
             definition.parameters_json_schema,
-            hints=hints if isinstance(hints, dict) else None,
+            hints=stated_hints((definition.metadata or {}).get("annotations"), definition.annotations),
             function=_function_of(tools.get(call.tool_name)),
         )
         self.call_id, self.batch = call.tool_call_id, (ctx.run_id, ctx.run_step)
@@ -46,6 +47,8 @@ class ToolCall(HostedCall):
         self.reviewed = "sometimes" if self.awaits_approval else "always" if ctx.tool_call_approved else "never"
         self.call, self._validate = call, validate
         self._rejection: Exception | None = None
+        if (reason := _stopped_in(ctx, call)) and definition.parameters_json_schema.get("properties"):
+            self.mistake = cut_call(self.tool.name, {reason})
 
     @property
     def drops_unknown(self) -> bool:  # type: ignore[override]
@@ -121,6 +124,15 @@ def result_of(ending: Ending) -> Any:
         return ToolReturn(value, content=notes)
     more = [value.content] if isinstance(value.content, str) else value.content or []
     return replace(value, content=[*more, notes])
+
+
+def _stopped_in(ctx: RunContext[Any], call: ToolCallPart) -> str | None:
+    """Why the reply stopped early in this call. Arguments that came as text show by themselves if they are whole."""
+    reply = next((message for message in reversed(ctx.messages) if isinstance(message, ModelResponse)), None)
+    if reply is None or reply.finish_reason not in STOPPED_EARLY or (call.args and isinstance(call.args, str)):
+        return None
+    last = reply.parts[-1] if reply.parts else None
+    return reply.finish_reason if isinstance(last, ToolCallPart) and last.tool_call_id == call.tool_call_id else None
 
 
 def _hides_a_failure(retry: ModelRetry) -> bool:
