@@ -9,14 +9,14 @@ import pytest
 from acc_guard._healing.effects import has_several_steps, infer, of_name
 from acc_guard._records.effect import Effect
 
-READ, IDEMPOTENT, WRITE, DESTRUCTIVE = Effect
+READ, IDEMPOTENT, WRITE, DESTRUCTIVE = Effect.READ, Effect.IDEMPOTENT, Effect.WRITE, Effect.DESTRUCTIVE
 
 NAMES = {
     READ: """
         get_order fetch_orders get_post list_payments read_email search_posts get_run_status fetch_report fetch
         get_deleted_items getUserByID GetHTTPStatus get-crypto-price orders.list gmail.users.messages.get web_search
         mcp__github__list_issues send-grid__get_stats slack_list_channels order_get get_upload_status check_balance
-        list_users_and_groups get_by_id_or_name search_homes_for_sale get_refund list_trash query_db get_commit
+        get_by_id_or_name search_homes_for_sale get_refund list_trash query_db get_commit
         查询订单 获取支付记录 天气查询 查看已删除邮件 获取最后一条消息
     """,
     WRITE: """
@@ -31,6 +31,7 @@ NAMES = {
     None: """
         frobnicate run_shell bash execute_sql run_query run_and_get_output fetch_and_frobnicate frobnicate_and_get
         shuffle_list fetch__frobnicate target budget_widget process_search_results 执行命令 ___
+        get_next_job fetch_next_message get_new_token list_users_and_groups read_and_take getFreshCode
     """,
 }
 
@@ -267,7 +268,11 @@ class Method(Enum):
         ("fetch", {"http_method": "DELETE"}, DESTRUCTIVE),
         ("fetch", {"method": "GET"}, READ),
         ("send", {"method": "GET"}, WRITE),
-        ("request", {"method": "GET"}, None),
+        ("request", {"method": "GET"}, READ),
+        ("send_http_request", {"method": "head"}, READ),
+        ("http_request", {"method": "POST"}, WRITE),
+        ("http_request", {"body": {"method": "GET"}}, None),
+        ("create_api_route", {"method": "GET"}, WRITE),
         ("search", {"method": "fuzzy"}, READ),
         ("browse", {"action": "click"}, WRITE),
     ],
@@ -285,7 +290,11 @@ def test_names_with_arguments(name, arguments, effect):
         ("weather", {}, {"readOnlyHint": "false"}, None),
         ("get_user", {}, {"readOnlyHint": False}, WRITE),
         ("get_user", {}, {"destructiveHint": True}, DESTRUCTIVE),
-        ("send_mail", {}, {"readOnlyHint": True, "idempotentHint": True}, WRITE),
+        ("send_mail", {}, {"readOnlyHint": True, "idempotentHint": True}, READ),
+        ("get_orders", {}, {"readOnlyHint": True, "destructiveHint": True}, READ),
+        ("get_next_page", {}, {"read_only_hint": True}, READ),
+        ("delete_draft", {}, {"destructiveHint": False}, WRITE),
+        ("query", {"sql": "DROP TABLE t"}, {"readOnlyHint": True, "destructiveHint": True}, DESTRUCTIVE),
         ("bash", {"command": "touch f"}, {"readOnlyHint": True}, WRITE),
         ("set_title", {}, {"readOnlyHint": False, "idempotentHint": True}, IDEMPOTENT),
         ("delete_user", {}, {"idempotentHint": True}, DESTRUCTIVE),

@@ -25,6 +25,7 @@ _SCRIPTS = table("cmds commands script scripts")
 _STATEMENTS = table("sql statement statements stmt")
 _QUERIES = table("graphql mutation queries query")
 _ACTIONS = table("action method op operation verb")
+_METHODS = table("http_method http_verb httpMethod method request_method requestMethod verb")
 _JUDGED = _COMMANDS | _SCRIPTS | _STATEMENTS | _QUERIES
 _OPERATORS = table("& && ; | || > >>")
 _UNKNOWN = "$unknown"  # Stands in a command line for a value that is not text.
@@ -40,12 +41,16 @@ class Evidence:
     """The commands that the call runs, in order."""
     cautions: list[Step] = field(default_factory=list)
     """Signs that can only make the effect stricter."""
+    gets: bool = False
+    """The call's own method argument is GET or HEAD."""
 
 
 def evidence(name: str, arguments: Mapping[str, object]) -> Evidence:
     search = _Search(name)
     try:
         search.walk(arguments)
+        methods = (_text(arguments.get(key)) or "" for key in _METHODS)
+        search.found.gets = any(method.strip().lower() in ("get", "head") for method in methods)
     except Exception:  # noqa: BLE001 - A caller's own mapping can raise anything, and then it is simply unknown.
         search.found.cautions.append(None)
     return search.found

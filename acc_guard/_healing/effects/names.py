@@ -19,23 +19,31 @@ def of_name(name: str) -> Effect | None:
     """The effect that a name suggests, or None."""
     if len(name) > _MAX_NAME:
         return None
-    *namespaces, own = _segments(name)
+    *namespaces, own = segments(name)
     # A server's name says nothing about its tool, unless it is a bare verb: `delete.user`.
     verbs = [_plain_verb(words[0]) for words in namespaces if len(words) == 1]
-    return overall([_of_words(own), *filter(None, verbs)])
+    effect = overall([_of_words(own), *filter(None, verbs)])
+    return None if effect is Effect.READ and v.TAKES.intersection(own) else effect
 
 
 @lru_cache(maxsize=2048)
 def is_runner(name: str) -> bool:
     """Whether the tool does no more than run the command that it is given."""
-    words = set(_segments(name)[-1])
+    words = set(segments(name)[-1])
     return bool(words & v.RUNNERS) and words <= v.RUNNERS | v.RUNNER_FILLERS
+
+
+@lru_cache(maxsize=2048)
+def is_http_client(name: str) -> bool:
+    """Whether the tool does no more than make the request that it is given."""
+    words = set(segments(name)[-1])
+    return bool(words & v.HTTP) and words <= v.HTTP | v.HTTP_FILLERS
 
 
 @lru_cache(maxsize=2048)
 def takes_code(name: str) -> bool:
     """Whether the tool's `query` is in a query language rather than a person's words."""
-    words = {word for segment in _segments(name) for word in segment}
+    words = {word for segment in segments(name) for word in segment}
     return bool(words & v.DATABASES) and "search" not in words
 
 
@@ -43,7 +51,8 @@ def words_of(text: str) -> list[str]:
     return [_ENGLISH.get(word) or ("and" if word in "&+" else word.lower()) for word in re.findall(_WORD, text)]
 
 
-def _segments(name: str) -> list[list[str]]:
+def segments(name: str) -> list[list[str]]:
+    """The words of each namespace in a name, and last those of the tool itself."""
     return [words for part in re.split(_NAMESPACE, name[-_MAX_NAME:]) if (words := words_of(part))] or [[]]
 
 

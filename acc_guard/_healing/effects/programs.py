@@ -71,6 +71,7 @@ WRAPPERS = {
     "watch": Wrapper("-n --interval"),
     "xargs": Wrapper("-a -d -E -I -L -n -P -s --max-args --max-procs"),
 }
+SSH_OPTIONS = "-b -c -D -E -F -i -J -l -L -o -p -R"
 SHELLS = table("ash bash cmd dash fish ksh powershell pwsh sh zsh")
 SQL_CLIENTS = {
     "duckdb": "-c -s -cmd",

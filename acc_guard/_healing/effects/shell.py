@@ -28,9 +28,9 @@ def argv_steps(words: list[str], depth: int = 0, stdin: str | None = None) -> li
     words = words[sum(1 for _ in takewhile(re.compile(_ASSIGNMENT).match, words)) :]
     if not words or words[0] in ("done", "fi", "for", "export", "unset") or words[:2] == ["command", "-v"]:
         return []
-    program, arguments = _program(words[0]), words[1:]
+    program, arguments = program_of(words[0]), words[1:]
     if wrapper := programs.WRAPPERS.get(program):
-        return _of_wrapper(program, _after_options(arguments, wrapper.valued)[wrapper.operands :], depth + 1, stdin)
+        return _of_wrapper(program, after_options(arguments, wrapper.valued)[wrapper.operands :], depth + 1, stdin)
     if program in programs.SHELLS:
         return _of_shell(program, arguments, depth + 1, stdin)
     if program in programs.SQL_CLIENTS:
@@ -38,7 +38,7 @@ def argv_steps(words: list[str], depth: int = 0, stdin: str | None = None) -> li
     if program == "eval":
         return steps(" ".join(arguments), depth + 1)
     if program == "ssh":
-        remote = _after_options(arguments, "-b -c -D -E -F -i -J -l -L -o -p -R")[1:]
+        remote = after_options(arguments, programs.SSH_OPTIONS)[1:]
         return steps(" ".join(remote), depth + 1) or [None]
     if program == "find":
         return _of_find(arguments, depth + 1)
@@ -49,16 +49,16 @@ def argv_steps(words: list[str], depth: int = 0, stdin: str | None = None) -> li
 
 def _of_command(command: Command, depth: int) -> list[Step]:
     found = argv_steps(command.words, depth, command.stdin)
-    return [*found[:-1], overall([*found[-1:], Effect.WRITE])] if command.writes_file else found
+    return [*found[:-1], overall([*found[-1:], Effect.WRITE])] if command.output is not None else found
 
 
-def _program(word: str) -> str:
+def program_of(word: str) -> str:
     # `./test` and `scripts/find` are the user's own, whatever they are called.
     name = re.sub(r"^(?:/usr(?:/local)?|/opt/homebrew)?/s?bin/|\.exe$", "", word.lower())
     return "mkfs" if name.startswith("mkfs.") else name
 
 
-def _after_options(arguments: list[str], valued: str) -> list[str]:
+def after_options(arguments: list[str], valued: str) -> list[str]:
     at, takes_value = 0, valued.split()
     while at < len(arguments) and arguments[at].startswith("-"):
         at += 2 if arguments[at] in takes_value else 1
@@ -81,14 +81,19 @@ def _of_shell(program: str, arguments: list[str], depth: int, stdin: str | None)
     return steps(stdin, depth) if stdin else [None]
 
 
-def _of_sql_client(program: str, arguments: list[str], stdin: str | None) -> list[Step]:
+def statements_of(program: str, arguments: list[str]) -> list[str]:
+    """The SQL on the command line of a database's client."""
     options = programs.SQL_CLIENTS[program].split()
     words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
     texts = [value for option, value in pairwise(words) if option in options]
     if program in ("sqlite3", "duckdb"):
-        texts += [word for word in _after_options(words, " ".join(options))[1:] if word not in (*options, *texts[:9])]
-    found = [step for text in [*texts, stdin or ""] for step in _of_client_text(text)]
-    uses_file = any(re.match(r"-[fio]|--(?:file|output)", word) for word in words)
+        texts += [word for word in after_options(words, " ".join(options))[1:] if word not in (*options, *texts[:9])]
+    return texts
+
+
+def _of_sql_client(program: str, arguments: list[str], stdin: str | None) -> list[Step]:
+    found = [step for text in [*statements_of(program, arguments), stdin or ""] for step in _of_client_text(text)]
+    uses_file = any(re.match(r"-[fio]|--(?:file|output)", word) for word in arguments)
     return [*found, None] if uses_file or not found else found
 
 
@@ -142,7 +147,7 @@ def _by_arguments(program: str, arguments: list[str]) -> Step:
 
 def _of_suite(suite: programs.Suite, arguments: list[str]) -> Step:
     # A quoted message stays one word, so that nothing in it looks like an option.
-    line = " ".join(re.sub(r"\s", "_", word) for word in _after_options(arguments, suite.valued))
+    line = " ".join(re.sub(r"\s", "_", word) for word in after_options(arguments, suite.valued))
     rows = ((suite.destroys, Effect.DESTRUCTIVE), (suite.reads, Effect.READ), (suite.writes, Effect.WRITE))
     effect = next((each for pattern, each in rows if re.match(rf"(?:{pattern})(?: |$)", line[:_MAX_OPTIONS])), None)
     return effect if len(line) <= _MAX_OPTIONS else overall([effect, None])

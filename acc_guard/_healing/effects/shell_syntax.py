@@ -19,8 +19,12 @@ _SINKS = frozenset({"/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "nul"
 @dataclass
 class Command:
     words: list[str] = field(default_factory=list)
-    writes_file: bool = False
+    output: str | None = None
+    """The file that it writes by a redirection."""
+    input: str | None = None
+    """The file that it reads by a redirection."""
     stdin: str | None = None
+    piped: bool = False
 
 
 class _UnparsableError(Exception):
@@ -66,7 +70,7 @@ class _Parser:
         self.depth -= 1
 
     def command(self) -> None:
-        command = Command()
+        command = Command(piped=self.text.endswith("|", 0, self.at) and not self.text.endswith("||", 0, self.at))
         try:
             while True:
                 self.take(r"(?:[^\S\n]|\\\r?\n)*(?:#[^\n]*)?")
@@ -77,7 +81,7 @@ class _Parser:
                 else:
                     return
         finally:
-            if command.words or command.writes_file:
+            if command.words or command.output is not None:
                 self.commands.append(command)
 
     def redirect(self, command: Command, operator: str) -> None:
@@ -90,7 +94,9 @@ class _Parser:
         elif operator.startswith("<<"):
             self.heredocs.append((command, target, self.text[start : self.at] == target))
         elif ">" in operator and not is_sink(target) and not (operator == ">&" and re.fullmatch(r"\d|-", target)):
-            command.writes_file = True
+            command.output = target
+        elif operator == "<":
+            command.input = target
 
     def heredoc_bodies(self) -> None:
         for command, delimiter, expands in self.heredocs:

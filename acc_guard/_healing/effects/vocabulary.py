@@ -15,6 +15,8 @@ SERVICES = table("browse compute query scan search translate")
 FINAL_VERBS = table("clear close flush import launch lock pause push refresh reset start stop sync")
 # No verb takes these as its object, so `order_get` reads while `email_list` may not.
 READS_AFTER_NOUN = table("describe fetch get getter retrieve")
+# Beside a reading verb, these may take or make something: `get_next_job`, `get_new_token`.
+TAKES = table("ack and claim fresh lease nack new next receive take then unclaimed unused")
 
 DESTROYS = table("""
     annihilate decommission del delete deprovision destroy discard drop erase evict expunge flushall flushdb kill nuke
@@ -52,6 +54,8 @@ RUNNERS = DATABASES | table("""
     statements terminal zsh
 """)
 RUNNER_FILLERS = table("a async batch code in local mcp raw remote sandbox system the tool")
+HTTP = table("api curl fetch http https httpx request requests rest")
+HTTP_FILLERS = table("a call client do endpoint execute generic invoke json make perform raw run send tool url web")
 
 CONJUNCTIONS = table("after also and before else n or plus then")
 PREPOSITIONS = table("as at by for from in into of on to with")

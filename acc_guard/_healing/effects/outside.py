@@ -1,0 +1,368 @@
+"""Says which steps of a command change something outside this machine's files, and what a command looks up."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path, PurePath
+from typing import NamedTuple
+from urllib.parse import parse_qsl
+
+from acc_guard._healing.effects import http, programs, services, shell, sql
+from acc_guard._healing.effects.code import Code
+from acc_guard._healing.effects.invocations import MAX_TEXT, Invocation, Shell, split_options
+from acc_guard._healing.effects.kinds import CODE_KEYS, SHELL_KEYS
+from acc_guard._healing.effects.names import words_of
+from acc_guard._records.effect import Effect
+
+_CHANGES = (Effect.WRITE, Effect.DESTRUCTIVE)
+_MAX_LINE = 2000
+_TEST_FILE = r"(?i)(?:^|/)(?:tests?/[^/]*|(?:conf|run_?)?tests?(?:[_.-][^/]*)?|[^/]*[._-](?:tests?|spec)\.\w+)$"
+_Fields = list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class OutsideStep:
+    form: str
+    """Equal for respellings of one write, and different for another target or amount. It is not redacted."""
+    words: tuple[str, ...]
+    """The verbs and nouns that say what it does, in lower case."""
+    values: dict[str, str]
+    """Its targets, amounts and free text by name. Operands are named "1", "2" and so on."""
+    script: str | None = None
+
+
+class _Reading(NamedTuple):
+    """What one program writes or looks up."""
+
+    writes: bool
+    what: str
+    """The part of the form that is no value."""
+    about: str
+    """The text from which the words are taken."""
+    operands: list[str]
+    fields: _Fields
+    script: str | None = None
+
+
+def outside_steps(arguments: Mapping[str, object], folder: Path | None) -> list[OutsideStep]:
+    """The steps with a sign of an outside effect, in order. Scripts are read from disk only if `folder` is given."""
+    return [_step(reading) for reading in _readings(arguments, folder) if reading.writes]
+
+
+def subject_of_read(arguments: Mapping[str, object]) -> tuple[tuple[str, ...], dict[str, str]] | None:
+    """The words and values of all that the command may look up, or None if it looks nothing up."""
+    found = [reading for reading in _readings(arguments, None) if not reading.writes]
+    if not found:
+        return None
+    operands, fields = [x for each in found for x in each.operands], [x for each in found for x in each.fields]
+    scripts = [each.script for each in found if each.script]
+    step = _step(_Reading(False, "", " ".join(each.about for each in found), [*operands, *scripts], fields))
+    return step.words, step.values
+
+
+def _step(reading: _Reading) -> OutsideStep:
+    named = [(re.sub(r"(?<=[a-z])(?=[A-Z])|_", "-", key).lower(), key, value) for key, value in reading.fields]
+    kept = [row for row in named if not re.fullmatch(services.MANNER, row[0].rpartition(".")[2][:64])]
+    fixed = {(name, _number(value)) for name, _, value in kept if re.split(r"[.-]", name)[-1] not in services.FREE_TEXT}
+    values = {str(at): operand for at, operand in enumerate(reading.operands, 1)}
+    for _, key, value in kept:
+        if value and values.setdefault(key, value) != value:
+            values[f"{key}.{len(values)}"] = value
+    words = dict.fromkeys(word for word in words_of(reading.about[:_MAX_LINE]) if word.isalpha() and len(word) > 1)
+    form = json.dumps([reading.what, [_number(each) for each in reading.operands], sorted(fixed)], ensure_ascii=False)
+    return OutsideStep(form, tuple(words), values, reading.script)
+
+
+def _number(value: str) -> str:
+    return re.sub(r"^(\d+)\.0{1,2}$", r"\1", value)
+
+
+def _readings(arguments: Mapping[str, object], folder: Path | None) -> Iterator[_Reading]:
+    session = Shell(str(folder or ""), reads_disk=folder is not None)
+    if isinstance(start := arguments.get("workdir") or arguments.get("cwd"), str):
+        session.folder = session.path(start)
+    language = str(arguments.get("language", "")).lower()
+    for key in (*SHELL_KEYS, *CODE_KEYS):
+        value = arguments.get(key)
+        if isinstance(value, list | tuple) and value:
+            words = [str(word) for word in value[:_MAX_LINE]]
+            value = "\n".join(words) if key == "commands" or " " in words[0] else shlex.join(words)
+        if not isinstance(value, str):
+            continue
+        if isinstance(more := arguments.get("args"), list):
+            value += " " + shlex.join(map(str, more[:_MAX_LINE]))
+        is_code = key in (*CODE_KEYS, "script") and language not in ("bash", "sh", "shell", "zsh")
+        found = list(_of_code(value[:MAX_TEXT], [])) if is_code else []
+        # Code that shows nothing may be shell text after all, unless it has calls.
+        yield from found if found or (is_code and re.search(r"\w\(", value)) else _of_shell(value, session)
+
+
+def _of_shell(text: str, session: Shell, *, nested: bool = False) -> Iterator[_Reading]:
+    for run in session.invocations(text):
+        if {"--help", "--version"}.intersection(run.arguments) or any(map(_is_dry_run, run.arguments)):
+            continue
+        found = list(_of_invocation(run, session, nested))
+        if run.host and not found and _effect(run) in _CHANGES:
+            found = [_Reading(True, run.program, run.program, *split_options(run.arguments))]
+        for reading in found:
+            yield reading._replace(fields=[*reading.fields, ("host", run.host)]) if run.host else reading
+
+
+def _is_dry_run(word: str) -> bool:
+    return re.fullmatch(r"--dry[-_]?run(?:=(?!none|false).*)?", word) is not None
+
+
+def _effect(run: Invocation) -> Effect | None:
+    return next(iter(shell.argv_steps([run.program, *run.arguments])), None)
+
+
+def _of_invocation(run: Invocation, session: Shell, nested: bool) -> Iterator[_Reading]:
+    program = run.program
+    if program == "gh" and run.arguments[:1] == ["api"]:
+        yield from _of_request(replace(run, program="gh api", arguments=run.arguments[1:]), session)
+    elif program in services.HTTP_CLIENTS:
+        yield from _of_request(run, session)
+    elif program in programs.SQL_CLIENTS:
+        yield from _of_database(run, session)
+    elif program in services.SERVICES:
+        yield from _of_service(run, session)
+    elif program in services.TASK_RUNNERS:
+        yield from _of_task(run)
+    elif program in services.FILE_READERS:
+        yield from _of_file_reader(run)
+    elif re.fullmatch(services.INTERPRETERS, program) or program in ("mongo", "mongosh"):
+        yield from _of_interpreter(run, session, nested)
+    elif not any(program in each for each in _KNOWN):
+        yield from _of_script(run, session, nested)
+
+
+_KNOWN = (programs.READS, programs.WRITES, programs.DESTROYS, programs.READS_UNLESS, services.LOCAL_TOOLS, ("find",))
+
+
+def _of_request(run: Invocation, session: Shell) -> Iterator[_Reading]:
+    operands, options = split_options(run.arguments, services.HTTP_CLIENTS[run.program])
+    given = dict(options)
+    method = given.get("method", "").lower()
+    bodies = [value for name, value in options if name == "data"]
+    if run.program in ("http", "https", "xh") and operands:
+        method = operands.pop(0).lower() if operands[0].lower() in http.METHODS else ""
+        bodies += [item.replace(":=", "=") for item in operands[1:] if re.match(r"[\w.-]+:?=(?!=)", item)]
+    urls = [given["url"]] if "url" in given else [each for each in operands if "://" in each] or operands[:1]
+    if not urls:
+        return
+    method = method or ("post" if bodies and "get" not in given else "get")
+    fields = [field for body in bodies for field in _of_body(body, run, session)]
+    headers = (value.partition(":") for name, value in options if name == "header")
+    fields += [(name.strip().lower(), value.strip()) for name, _, value in headers]
+    fields += [each for each in options if each[0].startswith("mail-")]
+    places, about = [], method
+    for url in urls:
+        place, _, query = re.sub(r"^(?:https?://)?(?:[^/@]*@)?", "", url).partition("?")
+        host, _, path = place.rstrip("/").partition("/")
+        places.append(f"{host.lower().replace('localhost', '127.0.0.1')}/{path}")
+        parts = path.split("/")
+        about += " " + " ".join([part for part in parts if re.fullmatch(r"[A-Za-z._-]+", part) and part != "api"][-2:])
+        fields += [
+            *parse_qsl(query),
+            *(("id", part) for part in parts if re.search(r"\d", part) and not re.fullmatch(r"v\d", part)),
+        ]
+    query = dict(fields).get("query", "")
+    asks = re.match(r"\s*(?:query\b|\{)", query) or re.search(r"/_?search$", places[0])
+    writes = http.METHODS.get(method) in _CHANGES and not asks
+    yield _Reading(writes, method, about, places, fields)
+
+
+def _of_body(body: str, run: Invocation, session: Shell) -> _Fields:
+    if body.startswith("@"):
+        body = (run.stdin if body == "@-" else session.read(body[1:])) or body
+    try:
+        return list(_flattened(json.loads(body, parse_float=str, parse_int=str), ""))
+    except (ValueError, RecursionError):
+        is_form = re.match(r"[\w.\[\]-]+=", body)
+        return parse_qsl(body.strip(), keep_blank_values=True) if is_form else [("data", " ".join(body.split()))]
+
+
+def _flattened(value: object, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else zip(count(), value):
+            yield from _flattened(item, f"{path}.{key}" if path else str(key))
+    else:
+        yield path or "data", value if isinstance(value, str) else json.dumps(value)
+
+
+def _of_database(run: Invocation, session: Shell) -> Iterator[_Reading]:
+    spellings = "c=command D=dbname d=dbname e=command execute=command f=file h=host Q=command S=host U=auth u=auth"
+    operands, options = split_options(
+        [word for word in run.arguments if not re.match(r"-p\D", word)], f"{spellings} p=port P=port"
+    )
+    files = [session.read(value) for name, value in options if name == "file"]
+    text = ";".join([*shell.statements_of(run.program, run.arguments), run.stdin, *files])[:MAX_TEXT]
+    steps = sql.steps(text)
+    writes = any(step in _CHANGES for step in steps)
+    if not steps or (writes and run.program in ("sqlite3", "duckdb")):
+        return
+    tokens = [each if each[0] == "'" else each.lower() for each in re.findall(r"--.*|'[^']*'|[\w.]+|[^\s;\"`]", text)]
+    spelt = " ".join(token for token in tokens if not token.startswith("--"))
+    about = " ".join([spelt.partition(" ")[0], *re.findall(r"\b(?:from|into|update|table|join) ([\w.]+)", spelt)])
+    literals = [token.strip("'") for token in tokens if re.match(r"'[^']|\d", token)]
+    places = [value for name, value in options if name in ("host", "dbname")] + operands[:1]
+    place = " ".join(sorted(re.sub(r"//[^/@]*@", "//", each) for each in places))
+    yield _Reading(writes, f"{place} {spelt}", about, literals, [])
+
+
+def _of_service(run: Invocation, session: Shell) -> Iterator[_Reading]:
+    service = services.SERVICES[run.program]
+    operands, options = split_options(run.arguments, service.spellings)
+    given = dict(options)
+    line = " ".join(re.sub(r"\s", "_", word) for word in operands)[:_MAX_LINE]
+    verbs = re.match(rf"(?:{service.writes})(?: |$)", line)
+    deploys = run.program == "vercel" and not operands
+    if (verbs or deploys or (operands[:1] in (["build"], ["buildx"]) and "push" in given)) and "dry-run" not in given:
+        named = [word for word in (verbs[0] if verbs else "").split() if re.fullmatch(r"[A-Za-z][A-Za-z_:-]*", word)]
+        what = [run.program, *named]
+        if run.program in ("git", "gh") and "repo" not in given:
+            what.append(_repository(session.path(given.get("directory", "")), session))
+        fields = [each for each in options if each[0] not in ("directory", "body-file")]
+        fields += (
+            [("body" if "mail" in run.program or run.program in ("gh", "mutt") else "input", run.stdin.strip())]
+            if run.stdin
+            else []
+        )
+        rest = [word for word in operands if word not in named]
+        yield _Reading(True, " ".join(what), " ".join([run.program, *named]), rest, fields)
+    elif _effect(run) is Effect.READ or (run.program != "git" and services.LOOKS_UP.intersection(operands[:3])):
+        at = 1 if run.program in ("git", "redis-cli") else 2
+        yield _Reading(False, "", " ".join([run.program, *operands[:at]]), operands[at:], options)
+
+
+def _repository(folder: str, session: Shell) -> str:
+    folders = (Path(folder), *Path(folder).parents) if session.reads_disk else ()
+    return next((str(each) for each in folders if os.path.exists(each / ".git")), "")  # noqa: PTH110 - It never raises.
+
+
+def _sends(name: str) -> bool:
+    words = words_of(name[:_MAX_LINE])
+    if services.STAYS_HERE.intersection(words) or services.LOOKS_UP.intersection(words):
+        return False
+    is_build = "build" in words and "release" in words
+    return bool(
+        services.SENDS.intersection(words) or (services.SENDS_WHEN_FIRST.intersection(words[:1]) and not is_build)
+    )
+
+
+def _looks_up(name: str) -> bool:
+    words = words_of(name[:_MAX_LINE])
+    return bool(services.LOOKS_UP.intersection(words)) and not services.STAYS_HERE.intersection(words)
+
+
+def _of_task(run: Invocation) -> Iterator[_Reading]:
+    operands, options = split_options(
+        run.arguments, "C=directory F=filter f=file j=jobs n=dry-run P=profile w=workspace x=exclude"
+    )
+    options += [(name, value) for name, equals, value in (each.partition("=") for each in operands) if equals]
+    operands = [each for each in operands if "=" not in each and each not in ("run", "run-script")]
+    # Most runners take one target and hand it the rest: `npm test send`.
+    targets = operands if run.program in ("make", "gradle", "gradlew", "mvn", "mvnw", "rake") else operands[:1]
+    sending = [target for target in targets if _sends(target.rpartition("/")[2]) and "." not in target]
+    if sending and "dry-run" not in dict(options):
+        rest = operands[len(targets) :]
+        yield _Reading(True, " ".join([run.folder, *sending]), " ".join(sending), rest, options)
+    elif any(_looks_up(target) and target != "check" for target in targets) and len(operands) > 1:
+        yield _Reading(False, "", " ".join(targets), operands[1:], options)
+
+
+def _of_file_reader(run: Invocation) -> Iterator[_Reading]:
+    operands = [word for word in run.arguments if not word.startswith("-")]
+    if run.program in ("head", "tail"):
+        operands = [word for word in operands if not word.lstrip("+").isdigit()]
+    has_pattern = "grep" in run.program or run.program in ("awk", "jq", "rg", "sed")
+    if len(operands) > has_pattern and _effect(run) is Effect.READ:
+        files = [PurePath(word).name for word in operands[has_pattern:]]
+        about = " ".join([*operands[:has_pattern], *(PurePath(name).stem for name in files)])
+        yield _Reading(False, "", about, [*operands[:has_pattern], *files], [])
+
+
+def _of_interpreter(run: Invocation, session: Shell, nested: bool) -> Iterator[_Reading]:
+    words = run.arguments[run.arguments[:1] == ["run"] :]
+    if run.program.startswith("mongo") and "--eval" in words:
+        words = words[words.index("--eval") :]
+    inline = () if run.program.endswith("sh") and "--eval" not in words else ("-c", "-e", "--eval")
+    for at, word in enumerate(words):
+        if word in inline:
+            yield from _of_code("".join(words[at + 1 : at + 2]), words[at + 2 :])
+        elif word == "-m" and (module := "".join(words[at + 1 : at + 2])):
+            known = module in services.SERVICES or module in services.LOCAL_TOOLS
+            program = module if known else f"./{module.replace('.', '/')}.py"
+            yield from _of_invocation(replace(run, program=program, arguments=words[at + 2 :]), session, nested)
+        elif word == "-":
+            yield from _of_code(run.stdin, words[at + 1 :])
+        elif word.startswith("-") or words[at - 1 : at] in (["-W"], ["-X"], ["-o"]):
+            continue
+        else:
+            yield from _of_script(
+                replace(run, program=f"{'' if '/' in word else './'}{word}", arguments=words[at + 1 :]), session, nested
+            )
+        return
+    yield from _of_code(run.stdin, [])
+
+
+def _of_script(run: Invocation, session: Shell, nested: bool) -> Iterator[_Reading]:
+    """A file of the user's own, or a program that no table lists."""
+    path, is_file = PurePath(run.program), "/" in run.program
+    operands, options = split_options(run.arguments)
+    first = next((word for word in operands[:1] if re.fullmatch(r"[A-Za-z_:-]+", word)), "")
+    if re.search(_TEST_FILE, run.program) or first in ("test", "help"):
+        return
+    about = f"{path.stem} {first}"
+    reading = _Reading(
+        False,
+        session.path(run.program) if is_file else run.program,
+        about,
+        operands,
+        options,
+        path.name if is_file else None,
+    )
+    if _looks_up(first) or {"status", "list"}.intersection(
+        name for name, value in options if not value or not operands
+    ):
+        yield reading
+        return
+    text = session.read(run.program) if is_file and not (nested or run.host) else ""
+    is_shell = (
+        path.suffix in (".sh", ".bash", ".zsh")
+        or re.match(r"#!.*sh\b", text)
+        or not (path.suffix or text.startswith("#!"))
+    )
+    inside = _of_shell(text, Shell(run.folder), nested=True) if is_shell else _of_code(text, [])
+    signs = [each.about for each in inside if each.writes]
+    if signs or _sends(path.stem) or (_sends(first) and services.SENDS.intersection(words_of(first))):
+        yield reading._replace(writes=True, about=" ".join([about, *signs]))
+    elif _looks_up(path.stem):
+        yield reading
+
+
+def _of_code(text: str, arguments: list[str]) -> Iterator[_Reading]:
+    code = Code(text)
+    if code.is_test():
+        return
+    calls = list(code.writes())
+    started = [each for line in code.commands() for each in _of_shell(line, Shell(""), nested=True) if each.writes]
+    calls += [(each.about, each.operands) for each in started]
+    writes = bool(calls)
+    if calls := calls or list(code.reads()):
+        literals = [each for _, found in calls for each in found]
+        about = " ".join([*(name.rpartition(".")[2] for name, _ in calls), *_last_path_words(code.tokens)])
+        fields = code.fields()
+        named = {value for _, value in fields}
+        yield _Reading(
+            writes, code.spelling(), about, [*(each for each in literals if each not in named), *arguments], fields
+        )
+
+
+def _last_path_words(tokens: Iterable[str]) -> list[str]:
+    paths = (re.match(r'"(?:https?://[^/]+|\{\w+\})?(/[^?" ]+)', token) for token in tokens)
+    return [word for path in paths if path for word in re.findall(r"/([A-Za-z_-]+)(?![^/])", path[1])[-2:]]
