@@ -1,9 +1,28 @@
+import gc
 import os
+import sys
 
 import pytest
 
 from acc_guard.testing import sandbox
 from tests.support.service import Service
+
+
+def pytest_configure():
+    """Cache bytecode even where the environment turns that off, or each child process compiles its imports again."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Hide the imported frameworks from the garbage collector, or each full pass takes most of a second."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)

@@ -43,7 +43,8 @@ def test_200_kills_lose_nothing_that_was_acknowledged(either, store, run):
     """Each child counts under a name of its own, so that one's extra count cannot hide another's loss."""
     run("""
         import random, time
-        guard_on(store / "warm" / "up").record("imports")
+        # With settings, so that no child has to import what checks them.
+        guard_on(store / "warm" / "up", timeout_seconds=60).record("imports")
         acknowledged = {}
         for round_ in range(200):
             read, write = os.pipe()
