@@ -2,22 +2,23 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from acc_guard._failures.evidence import Evidence, gather
 from acc_guard._failures.message import message_of
+from acc_guard._failures.methods import method_in
 from acc_guard._failures.prose import prose, without_echoes
+from acc_guard._failures.protocols import smtp_code_in
 from acc_guard._failures.reach import reach_of
 from acc_guard._failures.redact import redact
 from acc_guard._failures.rules import bugs, limits, request
-from acc_guard._failures.rules.order import decide, guess
+from acc_guard._failures.rules.order import decide, decide_smtp, guess
 from acc_guard._failures.rules.rule import Rule
 from acc_guard._failures.signature import signature_of
 from acc_guard._failures.status import statuses_in
 from acc_guard._failures.text import clean, clip
 from acc_guard._failures.user_rules import UserRule
 from acc_guard._failures.wait import asked_wait
-from acc_guard._records.failure import Failure, Reach
+from acc_guard._records.failure import Failure
 
 _WINDOW = 8000
 _GENERIC_CLASSES = frozenset({"Exception", "BaseException", "object"})
@@ -50,8 +51,9 @@ def classify_result(
     shown = redact("\n".join(evidence.stated), arguments=arguments, limit=_WINDOW)
     bare = without_echoes(stated)
     words = prose(bare, arguments)
-    status = next(iter(evidence.statuses or statuses_in(bare)), None)
-    rule = _rule_for(evidence, words, status, context, arguments)
+    mail = None if evidence.statuses else smtp_code_in(stated)
+    status = None if mail else next(iter(evidence.statuses or statuses_in(bare)), None)
+    rule = decide_smtp(words, mail) if mail else _rule_for(evidence, words, status, context, arguments)
     wait = asked_wait(evidence.headers, f"{stated}\n{context}", limited=rule.cause == limits.RATE.cause, now=now)
     told_to_wait = wait is not None and (status in (429, 503) or rule.transient is None)
     failure = Failure(
@@ -62,8 +64,8 @@ def classify_result(
         retry_after=wait,
         cause=rule.cause,
         next_action=rule.next_action(shown),
-        reach=_reach(evidence, words, status, arguments),
-        method=evidence.method,
+        reach=reach_of(evidence, words=words, own_status=status, arguments=arguments),
+        method=evidence.method or ("POST" if mail else method_in(stated, arguments)),
         tool=tool,
     )
     own = next((own for own in rules if own.applies((stated, context), evidence.classes, tool)), None)
@@ -92,24 +94,3 @@ def _rule_for(evidence: Evidence, words: str, status: int | None, context: str, 
     bare = without_echoes("\n".join([context, *bases]))
     found = decide(prose(bare, arguments), next(iter(statuses_in(bare)), None))
     return found or rule or guess(words)
-
-
-def _reach(evidence: Evidence, words: str, status: int | None, arguments: object) -> Reach:
-    others = [
-        text for text in (*evidence.stated, *evidence.context) if text.removeprefix("Caused by ") not in evidence.chain
-    ]
-    whole = "\n".join([*evidence.chain, *others])
-    bare = without_echoes(_window([whole]))
-    # A printed traceback has the outermost exception last.
-    if not evidence.chain and "Traceback (most recent" in whole:
-        bare = "\n".join(reversed(bare.splitlines()))
-    # The part that was clipped away may hold the sign that matters.
-    evidence = replace(evidence, several=evidence.several or len(whole) > _WINDOW)
-    return reach_of(
-        evidence,
-        words=words,
-        all_words=prose(bare, cautious=True),
-        own_status=status,
-        statuses=[*evidence.statuses, *statuses_in(bare)],
-        arguments=arguments,
-    )

@@ -2,18 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
+from opcode import opmap
 from typing import Any
 
+from acc_guard._failures.attempts import Attempt, attempts_behind, attempts_of
 from acc_guard._failures.foreign import attempt, attribute, fields_of, plain, text_of
+from acc_guard._failures.methods import METHODS, method_of
 from acc_guard._failures.payload import exit_code_in, is_page, parse, statement, status_in
-from acc_guard._failures.redirects import method_of, redirected
+from acc_guard._failures.protocols import graphql_reach
+from acc_guard._records.failure import Reach
 
 _MAX_CHAIN = 16
-_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"})
 _WAIT_FIELDS = ("retry_after", "retryAfter", "retry_after_seconds", "retry_after_ms", "retryAfterMs")
 _OWN_NOTE = "[acc-guard]"
 _OWN_FIELDS = ("stdout", "stderr", "error", "message", "content")
@@ -38,12 +41,13 @@ class Evidence:
     headers: dict[str, str] = field(default_factory=dict)
     """By lower-case name. A wait given as an attribute or a field is filed here too."""
     method: str | None = None
-    redirected_write: bool = False
     exit_code: int | None = None
     several: bool = False
     """More happened than was read, so that one rejection proves nothing."""
-    retried: bool = False
-    """The client library had already sent the request before the attempt that failed."""
+    earlier: set[Reach] = field(default_factory=set)
+    """How far the work before the failure got: a client's earlier requests, or the other fields of a GraphQL call."""
+    raised_on_purpose: bool = False
+    """A ``raise`` statement outside any library made the exception."""
 
 
 def gather(failed: object) -> Evidence:
@@ -96,12 +100,18 @@ def _read_payload(payload: Any, evidence: Evidence) -> None:
 def _read_fields(payload: Any, evidence: Evidence) -> None:
     if status := status_in(payload):
         evidence.statuses.append(status)
+    _read_graphql(payload, evidence)
     if isinstance(payload, str):
         if is_page(payload) and (sign := re.search(r"(?i)type=[\"']?password|captcha|cf[-_]chl", payload)):
             evidence.context.append("sign in to continue" if "=" in sign[0] else "captcha")
         return
     # The statement leaves fields out, and one of them may hold the cause or the wait.
     evidence.context.append(json.dumps(payload, ensure_ascii=False))
+
+
+def _read_graphql(reply: Any, evidence: Evidence) -> None:
+    if reach := graphql_reach(reply):
+        evidence.earlier.add(reach)
 
 
 def _rendered(payload: Any) -> str:
@@ -118,7 +128,8 @@ def _rendered(payload: Any) -> str:
 
 
 def _read_chain(error: BaseException, evidence: Evidence) -> None:
-    evidence.several = len(_members(error)) > 1 or _last_attempt(error) is not None
+    evidence.several = len(_members(error)) > 1
+    evidence.raised_on_purpose = attempt(lambda: _raised_on_purpose(error), False)
     links = list(islice(_chain(error), _MAX_CHAIN + 1))
     evidence.several |= len(links) > _MAX_CHAIN
     for link, declared in links:
@@ -131,11 +142,25 @@ def _read_chain(error: BaseException, evidence: Evidence) -> None:
         else:
             evidence.context.append(line)
         evidence.chain.append(line)
-        _read_redirects(redirected(link), evidence)
+        _read_attempts(attempts_behind(link), evidence)
         if declared:
             attempt(partial(_read_attributes, link, evidence), None)
-        elif status := _status_of(link) or _status_of(attribute(link, "response")):
+            continue
+        response = attribute(link, "response")
+        _read_attempts([*attempts_of(link), *attempts_of(response), Attempt(method=method_of(link))], evidence)
+        if status := _status_of(link) or _status_of(response):
             evidence.context.append(f"HTTP {status}")
+
+
+def _raised_on_purpose(error: BaseException) -> bool:
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or re.search(
+        r"-packages|[/\\](?:lib[/\\]python|Lib[/\\])|^<frozen", last.tb_frame.f_code.co_filename
+    ):
+        return False
+    return last.tb_frame.f_code.co_code[last.tb_lasti] == opmap["RAISE_VARARGS"]
 
 
 def _chain(error: BaseException) -> Iterator[tuple[BaseException, bool]]:
@@ -173,6 +198,7 @@ def _message_of(error: BaseException) -> str:
 def _read_attributes(error: BaseException, evidence: Evidence) -> None:
     response = attribute(error, "response", "resp")
     if isinstance(response, dict):  # botocore
+        _read_attempts(attempts_of(response), evidence)
         metadata = plain(response.get("ResponseMetadata"))
         if isinstance(metadata, dict):
             _read_headers(metadata.get("HTTPHeaders"), evidence)
@@ -182,6 +208,11 @@ def _read_attributes(error: BaseException, evidence: Evidence) -> None:
     # aiohttp, urllib and most SDKs put the status and the headers on the exception itself.
     _read_exchange(error, evidence)
     _read_body(attribute(error, "body"), evidence)
+    errors = attribute(error, "errors")
+    reply = {"errors": errors, "data": attribute(error, "data")} if type(errors) is list else _message_of(error)
+    _read_graphql(plain(reply), evidence)
+    if (code := attribute(error, "grpc_status_code")) is not None:  # google-api-core
+        evidence.context.append(text_of(code))
     for name in _WAIT_FIELDS:
         if (wait := attribute(error, name)) is not None:
             seconds = attribute(wait, "total_seconds")
@@ -211,19 +242,16 @@ def _read_exchange(source: object, evidence: Evidence) -> None:
     if status := _status_of(source):
         evidence.statuses.append(status)
     _read_headers(attribute(source, "headers"), evidence)
-    _read_redirects(attribute(source, "history"), evidence)
-    _read_method(method_of(source), evidence)
-    sent = attribute(attribute(source, "request"), "headers")
-    evidence.retried |= attempt(lambda: int(sent["x-stainless-retry-count"]) > 0, False)
+    _read_attempts([*attempts_of(source), Attempt(method=method_of(source))], evidence)
     if status and 300 <= status < 400 and (target := evidence.headers.get("location")):
         evidence.context.append(f"Redirect location: {target}")
 
 
-def _read_redirects(history: Any, evidence: Evidence) -> None:
-    for earlier in history[:_MAX_CHAIN] if type(history) in (list, tuple) else ():
-        # After a redirect the last request is a GET; the first says what the tool did.
-        _read_method(method_of(earlier), evidence)
-        evidence.redirected_write |= text_of(method_of(earlier)).upper() not in ("GET", "HEAD", "OPTIONS")
+def _read_attempts(attempts: Iterable[Attempt], evidence: Evidence) -> None:
+    for reach, method in attempts:
+        _read_method(method, evidence)
+        if reach:
+            evidence.earlier.add(reach)
 
 
 def _read_body(body: object, evidence: Evidence) -> None:
@@ -247,7 +275,9 @@ def _read_headers(headers: Any, evidence: Evidence) -> None:
 
 
 def _read_method(method: object, evidence: Evidence) -> None:
-    if evidence.method is None and (name := text_of(method).upper()) in _METHODS:
+    # The first request says what the tool did: after a redirect, the last is a GET.
+    name = text_of(method).upper()
+    if name in METHODS and evidence.method is None:
         evidence.method = name
 
 

@@ -5,17 +5,24 @@ plays no part: a 503 that says "rate limit" may still have charged the card.
 """
 
 import re
-from collections.abc import Sequence
 
-from acc_guard._failures.evidence import Evidence
-from acc_guard._failures.foreign import leaves
+from acc_guard._failures.accidents import broke_off
+from acc_guard._failures.evidence import Evidence, gather
+from acc_guard._failures.foreign import attempt, leaves
+from acc_guard._failures.methods import READING
 from acc_guard._failures.phrases import search, without
+from acc_guard._failures.prose import prose, without_echoes
+from acc_guard._failures.protocols import grpc_statuses_in, lists_done_items, smtp_code_in, smtp_reach
+from acc_guard._failures.rules.limits import DATABASE_LOCKED
 from acc_guard._failures.rules.network import DNS_PHRASES, DROPPED, REFUSED_PHRASES, TIMEOUT, UNAVAILABLE
 from acc_guard._failures.rules.request import INVALID_PHRASES, MISSING_ARGUMENT, UNKNOWN_TOOL
 from acc_guard._failures.rules.topics import NETWORK
+from acc_guard._failures.status import statuses_in
+from acc_guard._failures.text import clean, clip
 from acc_guard._records.failure import Reach
 
 _UNSENT = "unsent"
+_WINDOW = 8000
 
 # Timeouts and drops from before the request was sent. They are taken out before the signs of UNKNOWN are sought.
 _BEFORE_SENDING = r"""
@@ -27,6 +34,8 @@ _BEFORE_SENDING = r"""
     handshake (operation )?time(d )?out; socket disconnected before secure tls connection was established
     time(d )?out (while )?(acquiring|waiting for|fetching) (a )?(new |free )?connection
 """
+# A database that gave up waiting for a lock has answered, and has undone the statement.
+_LOCK_TIMEOUT = r"lock (wait |request )?time[ -]?out( exceeded| period exceeded| expired)?; or timeout expired"
 # The socket's own exception, which a client library wraps in its connect timeout.
 _BARE_TIMEOUT = r"(?:caused by )?(?:socket\.)?timeout(?: error)?(?:: (?:timed out|§?[\w.: ]{0,20}unsent))?:?"
 _NO_ANSWER = r"""
@@ -35,7 +44,8 @@ _NO_ANSWER = r"""
     interrupted; eof\b(?! while (looking|parsing)); disconnect; hung up; (response|body|stream) ~ (truncated|cut off)
     write error; protocol error; payload error; decoding error; sigkill; sigterm; killed; (was|got|tcp|peer) reset
     internal (server )?error; server error; overloaded; may (already )?have (been|succeeded|completed|gone)
-    outcome ~ unknown; too many redirects; (exceeded|maximum) ~ redirects
+    result is ambiguous; completion unknown; outcome ~ unknown; too many redirects; (exceeded|maximum) ~ redirects
+    (error§?|§): fatal error\b(?!:); ^fatal error$; received message larger than max; unexpectedly closed
     内部错误; 服务器~(错误|异常); 中断; 结果未知
 """
 # These hide whether a connection was made, unless something else says.
@@ -58,7 +68,23 @@ _TURNED_AWAY = r"""
     token (has |is )?(expired|revoked); bad request; context length; prompt is too long
     限流; 过于频繁; 余额不足; (鉴权|认证)失败; (密钥|令牌)~(无效|过期)
 """
-# An answer came, or part of the work was done.
+_DONE = r"(created|sent|charged|saved|committed|applied|processed|paid|written|delivered|inserted|updated|deleted)"
+_PARTLY_DONE = rf"""
+    partial(ly)? ({_DONE}|succe|fail|complete|write); only (some|part) ~ {_DONE}; multi-status
+    (?<!not )(?<!never ){_DONE} (only )?[1-9]\d* (\w+ )?(of|out of) \d
+    (?<![\d.])[1-9]\d* ?(of|out of|/) ?\d+ (\w+ )?(were )?{_DONE}
+    (?<![\d.])[1-9]\d* (\w+ )?(succeeded|{_DONE}),? (and |but )?\d+ failed
+    (?<!not )(?<!already )(?<!be )({_DONE}|succeeded|went through)(?! \w+ (is|must|should))( \S+){{0,4}} (but|however)\b
+    after (sending|writing|creating|inserting|charging|processing) [1-9]
+    部分~(成功|失败|完成); 已(创建|发送|扣款|提交|支付)~但
+"""
+# The library says that it tried before, and not how those attempts ended.
+_RETRIED = (
+    r"after ([2-9]|[1-9]\d+) (attempts|tries); after [1-9]\d* retr; reached max retries: [1-9]; too many \d+ error"
+)
+# gRPC reports these as UNAVAILABLE, like a connection that broke after sending.
+_NO_CHANNEL = r"failed to connect to all addresses; dns resolution failed; errors resolving"
+# An answer came, or some work was done.
 _GOT_THROUGH = r"""
     json ?decode; (response|output|result) ?(validation|schema); validation errors? for ~ response
     validation errors? for \w+response; (invalid|unexpected|malformed) (json )?response; pars\w+ ~ response
@@ -73,32 +99,70 @@ _INCONCLUSIVE_STATUSES = frozenset({409, 424})
 _KILLED = frozenset({124, 137, 143})
 
 
-def reach_of(
-    evidence: Evidence,
-    *,
-    words: str,
-    all_words: str,
-    own_status: int | None,
-    statuses: Sequence[int],
-    arguments: object,
+def is_unreadable(evidence: object) -> bool:
+    """Whether a tool broke off by accident or hides its cause, so that nobody can tell whether its request had left.
+
+    The evidence is the exception, or the error text or result as a host reported it.
+    """
+    return attempt(lambda: broke_off(gather(evidence)), True)
+
+
+def reach_of(evidence: Evidence, *, words: str, own_status: int | None, arguments: object) -> Reach:
+    """``words`` is the prose of the stated failure, and ``own_status`` its HTTP status."""
+    others = [
+        text for text in (*evidence.stated, *evidence.context) if text.removeprefix("Caused by ") not in evidence.chain
+    ]
+    whole = "\n".join([*evidence.chain, *others])
+    text = clean(clip(whole, _WINDOW))
+    if Reach.UNKNOWN in evidence.earlier or lists_done_items(text):
+        return Reach.UNKNOWN
+    bare = without_echoes(text)
+    # A printed traceback has the outermost exception last.
+    if not evidence.chain and "Traceback (most recent" in whole:
+        bare = "\n".join(reversed(bare.splitlines()))
+    all_words = prose(bare, cautious=True)
+    if not evidence.statuses and (code := smtp_code_in(text)):
+        # The reply's own words, such as "timeout" or "unavailable", only give the server's reason.
+        lost = any(name in evidence.classes for name in ("TimeoutError", "ConnectionError", "SMTPServerDisconnected"))
+        reach = Reach.UNKNOWN if lost or search(_PARTLY_DONE, all_words) else smtp_reach(text, code)
+    else:
+        grpc = grpc_statuses_in(text)
+        statuses = [*evidence.statuses, *statuses_in(bare), *grpc]
+        if 503 in grpc and search(_NO_CHANNEL, all_words):
+            statuses = [status for status in statuses if status != 503]
+            all_words = without(UNAVAILABLE.phrases, all_words, _UNSENT)
+        reach = _last_request(evidence, words, all_words, own_status or next(iter(grpc), None), statuses, arguments)
+    if reach is not Reach.REJECTED:
+        return reach
+    if search(_RETRIED, all_words) and Reach.REJECTED not in evidence.earlier:
+        return Reach.UNKNOWN
+    # The part of a long text that was clipped away may hold the sign that matters.
+    doubt = evidence.several or len(whole) > _WINDOW or Reach.OTHER in evidence.earlier
+    return Reach.OTHER if doubt or search(_GOT_THROUGH, all_words) or broke_off(evidence) else Reach.REJECTED
+
+
+def _last_request(
+    evidence: Evidence, words: str, all_words: str, own_status: int | None, statuses: list[int], arguments: object
 ) -> Reach:
-    """``words`` is the prose of the stated failure; ``all_words`` the cautious prose of its whole chain, in order."""
-    all_words = _without_early_timeouts(all_words)
-    if evidence.redirected_write or any(status >= 500 or status in (408, 499) for status in statuses):
+    all_words = _without_early_timeouts(without(_LOCK_TIMEOUT, all_words, "lock"))
+    if any(status >= 500 or status in (207, 408, 499) for status in statuses):
+        return Reach.UNKNOWN
+    # "See other" is how a server answers a write that it has carried out.
+    if 303 in statuses and evidence.method not in READING:
         return Reach.UNKNOWN
     if evidence.exit_code is not None and (evidence.exit_code < 0 or evidence.exit_code in _KILLED):
         return Reach.UNKNOWN
-    if any(search(table, all_words) for table in (TIMEOUT.phrases, DROPPED.phrases, UNAVAILABLE.phrases, _NO_ANSWER)):
+    signs = (TIMEOUT.phrases, DROPPED.phrases, UNAVAILABLE.phrases, _NO_ANSWER, _PARTLY_DONE)
+    if any(search(table, all_words) for table in signs):
         return Reach.UNKNOWN
     not_connected = search(_NOT_CONNECTED, all_words) is not None
     invalid = any(search(table, words) for table in (INVALID_PHRASES, MISSING_ARGUMENT.phrases, UNKNOWN_TOOL.phrases))
+    locked = search(DATABASE_LOCKED.phrases, words) is not None
     # Talk of the network that names no outcome is as vague, unless it is about an argument or a limit.
-    about_network = not invalid and not search(_TURNED_AWAY, words) and search(NETWORK.phrases, words[-600:])
+    about_network = not (invalid or locked or search(_TURNED_AWAY, words)) and search(NETWORK.phrases, words[-600:])
     vague = about_network or search(_VAGUE, all_words)
-    if vague and not statuses and (evidence.retried or not not_connected):
+    if vague and not statuses and not not_connected:
         return Reach.UNKNOWN
-    if evidence.several or search(_GOT_THROUGH, all_words):
-        return Reach.OTHER
     if any(status < 400 or status in _INCONCLUSIVE_STATUSES for status in statuses):
         return Reach.OTHER
     if (evidence.exit_code is not None or not invalid) and _runs_several_commands(arguments):
@@ -106,7 +170,7 @@ def reach_of(
     # Proof counts only in what the failure states: an exception that was being handled may be an earlier step's.
     stated = without(_BEFORE_SENDING, words, _UNSENT)
     proven = search(_NOT_CONNECTED, stated) or search(_TURNED_AWAY, stated)
-    return Reach.REJECTED if invalid or proven or own_status else Reach.OTHER
+    return Reach.REJECTED if invalid or locked or proven or own_status else Reach.OTHER
 
 
 def _without_early_timeouts(words: str) -> str:

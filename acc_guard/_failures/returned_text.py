@@ -91,6 +91,8 @@ _WALL = (
     r"|just a moment\.\.\.|checking your browser|not a robot|complete the (?:captcha|security check)"
     r"|enable javascript and cookies|请先?登录|登录后(?:查看|继续)|请完成.{0,6}验证|登录已(?:过期|失效)"
 )
+# Claude Code puts this in place of a successful result that is too large to show.
+_SAVED_RESULT = r"error: result \([^()\n]{1,80}\) exceeds maximum allowed tokens\. output has been saved to "
 # A later sentence says that it worked after all.
 _RECOVERED = r"[.;] (?:(?:attempt|retry|try|second) \w+ |retry |retried and |then )succeeded\b"
 _LOG_LINE = r"(?m)^\W{0,2}(?:\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|info\b|debug\b|warn(?:ing)?\b|notice\b)"
@@ -120,6 +122,8 @@ def is_error_text(text: str) -> bool:
     head, tail = _trimmed(text[:_SHORT]), _trimmed(text[-100:])
     if (code := _exit_code(head, tail)) is not None:
         return code != 0
+    if _compiled(_SAVED_RESULT).match(head):
+        return False
     if head.startswith("<"):
         if is_page(head):
             return len(text) <= _MAX_PAGE and _is_wall(text)

@@ -19,6 +19,7 @@ _PHRASES = (
     rf"retry[ _-]?(?:after(?:[ _]?seconds)?|delay \{{\s{{0,9}}seconds)[\"']?[:= ] ?[\"']?({_NUMBER})(?![\d:-])",
 )
 _MILLISECONDS = rf"retry[ _-]?after[ _-]?ms[\"']?[:= ] ?[\"']?({_NUMBER})"
+_SECONDARY_LIMIT = r"secondary rate limit|abuse detection mechanism"
 _RESET = r"(?:x-|anthropic-)?rate-?limit-(?:[a-z-]{1,30}-)?reset(?:-[a-z-]{1,30})?"
 
 
@@ -39,6 +40,9 @@ def _candidates(headers: Mapping[str, str], text: str, limited: bool, now: float
     for phrase in _PHRASES:
         if found := re.search(phrase, text):
             yield _seconds(found[1], now)
+    # GitHub asks for a minute. Its reset header is that of the primary limit, and counts only if that is used up.
+    if limited and re.search(_SECONDARY_LIMIT, text) and headers.get("x-ratelimit-remaining") != "0":
+        yield 60.0
     if limited:
         yield _reset(headers, now)
 

@@ -74,7 +74,7 @@ def test_a_retry_error_is_read_through_its_last_attempt():
     assert classify(error).cause == "unknown"
     error.last_attempt.set_exception(ConnectionRefusedError("Connection refused"))
     # Its earlier attempts are lost, and one of them may have landed.
-    assert (classify(error).cause, classify(error).reach) == ("connection_refused", Reach.OTHER)
+    assert (classify(error).cause, classify(error).reach) == ("connection_refused", Reach.UNKNOWN)
 
 
 def test_a_hostile_exception_is_not_control_flow():

@@ -136,15 +136,28 @@ HANDLES = Rule(
     打开的文件过多; 句柄~(不足|耗尽)
     """,
 )
+# reach.py reads these as well: the database has undone the statement or its transaction.
+DATABASE_LOCKED = Rule(
+    "locked",
+    _LIMIT,
+    True,
+    "Another transaction was in the way. Wait a moment, then run the same transaction again.",
+    r"""
+    database (table |schema )?is (locked|busy); sqlite (busy|locked); deadlock (detected|found|victim); was deadlocked
+    lock wait timeout; due to lock timeout; lock request time out; lock not available; cannot obtain lock on
+    cannot serialize access; serialization failure; restart(ing)? transaction; sqlstate\W{1,3}(40001|40p01|55p03)
+    lock\(s\) cannot be acquired; snapshot isolation transaction aborted; resource busy and acquire with nowait
+    """,
+)
 LOCKED = Rule(
     "locked",
     _LIMIT,
     True,
     "Wait for the other process to release its lock, then call again.",
     r"""
-    (database|table|file|resource) is (locked|busy); deadlock; lock wait; lock timeout; sqlite busy; ebusy
+    (database|table|file|resource) is (locked|busy); deadlock; lock wait; lock timeout; ebusy
     resource busy; (cannot|failed to|error) (get|obtain|acquir\w+) (\w+ ){0,3}lock\b; used by another process
-    cannot serialize access; another \w+ (process|operation) ~ (running|in progress)
+    another \w+ (process|operation) ~ (running|in progress)
     死锁; 被锁定; 另一个程序正在使用
     """,
 )

@@ -140,6 +140,7 @@ UNAVAILABLE = Rule(
     服务~(不可用|维护); 网关~(错误|异常); 上游~(错误|异常|失败); 维护中
     """,
 )
+MAIL_DEFERRED = Rule("mail_deferred", _NETWORK, True, "Wait a few minutes: the mail server asks for a later attempt.")
 UNREACHABLE = Rule(
     "unreachable",
     _NETWORK,

@@ -19,6 +19,7 @@ _STATED = (
     login.SECOND_FACTOR,
     login.NO_BROWSER,
     network.REGION,
+    limits.DATABASE_LOCKED,
     limits.DISK,
     limits.MEMORY,
     limits.CONTEXT,
@@ -95,6 +96,8 @@ _BY_STATUS = {
     526: network.TLS,
     529: limits.OVERLOADED,
 }
+_BY_SMTP_CODE = {530: access.MISSING_CREDENTIALS, 534: access.BAD_CREDENTIALS, 535: access.BAD_CREDENTIALS}
+_MAIL_LIMITS = (limits.TOO_LARGE, limits.DAILY_QUOTA, limits.RATE)
 
 
 def decide(words: str, status: int | None) -> Rule | None:
@@ -108,6 +111,12 @@ def decide(words: str, status: int | None) -> Rule | None:
         or by_status
         or _first(_LOOSE, words)
     )
+
+
+def decide_smtp(words: str, code: int) -> Rule:
+    """The rule for an SMTP reply, whose first digit says whether a later attempt can succeed."""
+    by_code = network.MAIL_DEFERRED if code < 500 else _BY_SMTP_CODE.get(code, request.MAIL_REFUSED)
+    return replace(_first(_MAIL_LIMITS, words) or by_code, transient=code < 500)
 
 
 def guess(words: str) -> Rule:

@@ -115,6 +115,7 @@ ELEMENT = Rule(
     (找不到|未找到)~元素
     """,
 )
+MAIL_REFUSED = Rule("mail_refused", _ARGS, False, "Correct the address or the content that the mail server refused.")
 CONFLICT = Rule(
     "conflict",
     _ARGS,
