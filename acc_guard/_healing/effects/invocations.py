@@ -44,17 +44,17 @@ class Shell:
                 yield from self._started(words, stdin, host, depth + 1)
 
     def path(self, name: str) -> str:
-        return os.path.normpath(Path(self.folder, name))
+        return os.path.normpath(Path(self.folder, os.path.expanduser(name.replace(EXPANDED, ""))))  # noqa: PTH111
 
     def read(self, name: str) -> str:
         """The start of a regular file, or nothing."""
         path = self.path(name)
         try:
-            if path in self.written or not (self.reads_disk and Path(path).expanduser().is_file()):
+            if path in self.written or not (self.reads_disk and Path(path).is_file()):
                 return self.written.get(path, "")
             with Path(path).open("rb") as file:
                 data = file.read(MAX_TEXT)
-        except (OSError, ValueError, RuntimeError):
+        except (OSError, ValueError):
             return ""
         return "" if b"\0" in data else data.decode(errors="replace")
 
@@ -96,9 +96,15 @@ class Shell:
             program = tool[1] or tool[2]
         inline = next((at for at, word in enumerate(arguments[:3], 1) if re.fullmatch(r"-[a-z]*c[a-z]*", word)), None)
         if program in ("cd", "pushd"):
-            self.folder = self.path(os.path.expanduser("".join(arguments[-1:]) or "~"))  # noqa: PTH111 - It never raises.
+            self.folder = self.path("".join(arguments[-1:]) or "~")
         elif program == "ssh" and (remote := shell.after_options(arguments, programs.SSH_OPTIONS)):
             yield from Shell("").invocations(" ".join(remote[1:]) or stdin, remote[0], depth)
+        elif entry := re.match(services.CONTAINERS, " ".join([program, *arguments[:2], ""])):
+            inside = shell.after_options(words[len(entry[0].split()) :], services.CONTAINER_OPTIONS)[1:]
+            if depth < _MAX_DEPTH and (inside := self._unwrapped(inside)):
+                yield from Shell("")._started(inside, stdin, host, depth + 1)
+        elif program in programs.SHELLS and arguments[:1] == ["-n"]:
+            return  # It only checks the syntax.
         elif program == "eval":
             yield from self.invocations(" ".join(arguments), host, depth)
         elif program in programs.SHELLS and (inline or not shell.after_options(arguments, "-o")):
@@ -108,7 +114,7 @@ class Shell:
 
 
 def split_options(arguments: list[str], spellings: str = "") -> tuple[list[str], list[tuple[str, str]]]:
-    """The operands, and the options by their long names. `spellings` is like `X=request d=data`."""
+    """The operands, and the options by their long names, except those of manner. `spellings` is like `d=data`."""
     names = dict(pair.split("=") for pair in f"{services.COMMON_OPTIONS} {spellings}".split())
     operands: list[str] = []
     options: list[tuple[str, str]] = []
@@ -132,5 +138,5 @@ def split_options(arguments: list[str], spellings: str = "") -> tuple[list[str],
             value = ""
         elif not (equals or value) and pending and not re.match(r"--?[A-Za-z][\w-]*(?:=|$)", pending[-1]):
             value = pending.pop()
-        options.append((name, value))
+        options += [] if re.fullmatch(services.MANNER, name) else [(name, value)]
     return operands, options

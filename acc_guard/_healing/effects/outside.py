@@ -21,6 +21,7 @@ from acc_guard._records.effect import Effect
 _CHANGES = (Effect.WRITE, Effect.DESTRUCTIVE)
 _MAX_LINE = 2000
 _TEST_FILE = r"(?i)(?:^|/)(?:tests?/[^/]*|(?:conf|run_?)?tests?(?:[_.-][^/]*)?|[^/]*[._-](?:tests?|spec)\.\w+)$"
+_KNOWN = {*programs.READS, *programs.WRITES, *programs.DESTROYS, *programs.READS_UNLESS, *services.LOCAL_TOOLS, "find"}
 _Fields = list[tuple[str, str]]
 
 
@@ -56,7 +57,7 @@ def outside_steps(arguments: Mapping[str, object], folder: Path | None) -> list[
 def subject_of_read(arguments: Mapping[str, object]) -> tuple[tuple[str, ...], dict[str, str]] | None:
     """The words and values of all that the command may look up, or None if it looks nothing up."""
     found = [reading for reading in _readings(arguments, None) if not reading.writes]
-    if not found:
+    if not any(reading.about for reading in found):
         return None
     operands, fields = [x for each in found for x in each.operands], [x for each in found for x in each.fields]
     scripts = [each.script for each in found if each.script]
@@ -66,7 +67,7 @@ def subject_of_read(arguments: Mapping[str, object]) -> tuple[tuple[str, ...], d
 
 def _step(reading: _Reading) -> OutsideStep:
     named = [(re.sub(r"(?<=[a-z])(?=[A-Z])|_", "-", key).lower(), key, value) for key, value in reading.fields]
-    kept = [row for row in named if not re.fullmatch(services.MANNER, row[0].rpartition(".")[2][:64])]
+    kept = [row for row in named if not re.fullmatch(services.INCIDENTAL, row[0].rpartition(".")[2][:64])]
     fixed = {(name, _number(value)) for name, _, value in kept if re.split(r"[.-]", name)[-1] not in services.FREE_TEXT}
     values = {str(at): operand for at, operand in enumerate(reading.operands, 1)}
     for _, key, value in kept:
@@ -130,17 +131,16 @@ def _of_invocation(run: Invocation, session: Shell, nested: bool) -> Iterator[_R
         yield from _of_database(run, session)
     elif program in services.SERVICES:
         yield from _of_service(run, session)
+    elif program in ("bun", "go") and re.match(r"(?:run )?\S*(?:\.(?:[jt]s|go))(?: |$)", " ".join(run.arguments[:2])):
+        yield from _of_interpreter(run, session, nested)
     elif program in services.TASK_RUNNERS:
         yield from _of_task(run)
     elif program in services.FILE_READERS:
         yield from _of_file_reader(run)
     elif re.fullmatch(services.INTERPRETERS, program) or program in ("mongo", "mongosh"):
         yield from _of_interpreter(run, session, nested)
-    elif not any(program in each for each in _KNOWN):
+    elif program not in _KNOWN:
         yield from _of_script(run, session, nested)
-
-
-_KNOWN = (programs.READS, programs.WRITES, programs.DESTROYS, programs.READS_UNLESS, services.LOCAL_TOOLS, ("find",))
 
 
 def _of_request(run: Invocation, session: Shell) -> Iterator[_Reading]:
@@ -152,6 +152,8 @@ def _of_request(run: Invocation, session: Shell) -> Iterator[_Reading]:
         method = operands.pop(0).lower() if operands[0].lower() in http.METHODS else ""
         bodies += [item.replace(":=", "=") for item in operands[1:] if re.match(r"[\w.-]+:?=(?!=)", item)]
     urls = [given["url"]] if "url" in given else [each for each in operands if "://" in each] or operands[:1]
+    # An option that no table lists may have taken the address for its value.
+    urls = urls or [value for _, value in options if re.match("https?://", value)][:1]
     if not urls:
         return
     method = method or ("post" if bodies and "get" not in given else "get")
@@ -159,10 +161,10 @@ def _of_request(run: Invocation, session: Shell) -> Iterator[_Reading]:
     headers = (value.partition(":") for name, value in options if name == "header")
     fields += [(name.strip().lower(), value.strip()) for name, _, value in headers]
     fields += [each for each in options if each[0].startswith("mail-")]
-    places, about = [], method
+    places, about = [], method if method == "delete" else ""
     for url in urls:
         place, _, query = re.sub(r"^(?:https?://)?(?:[^/@]*@)?", "", url).partition("?")
-        host, _, path = place.rstrip("/").partition("/")
+        host, _, path = (f"github/{place.strip('/')}" if run.program == "gh api" else place.rstrip("/")).partition("/")
         places.append(f"{host.lower().replace('localhost', '127.0.0.1')}/{path}")
         parts = path.split("/")
         about += " " + " ".join([part for part in parts if re.fullmatch(r"[A-Za-z._-]+", part) and part != "api"][-2:])
@@ -173,7 +175,7 @@ def _of_request(run: Invocation, session: Shell) -> Iterator[_Reading]:
     query = dict(fields).get("query", "")
     asks = re.match(r"\s*(?:query\b|\{)", query) or re.search(r"/_?search$", places[0])
     writes = http.METHODS.get(method) in _CHANGES and not asks
-    yield _Reading(writes, method, about, places, fields)
+    yield _Reading(writes, method, about or method, places, fields)
 
 
 def _of_body(body: str, run: Invocation, session: Shell) -> _Fields:
@@ -233,7 +235,8 @@ def _of_service(run: Invocation, session: Shell) -> Iterator[_Reading]:
             else []
         )
         rest = [word for word in operands if word not in named]
-        yield _Reading(True, " ".join(what), " ".join([run.program, *named]), rest, fields)
+        # `gh pr create` is about a pull request, and not about all that `gh` can show.
+        yield _Reading(True, " ".join(what), " ".join(named if len(named) > 1 else [run.program, *named]), rest, fields)
     elif _effect(run) is Effect.READ or (run.program != "git" and services.LOOKS_UP.intersection(operands[:3])):
         at = 1 if run.program in ("git", "redis-cli") else 2
         yield _Reading(False, "", " ".join([run.program, *operands[:at]]), operands[at:], options)
@@ -284,6 +287,8 @@ def _of_file_reader(run: Invocation) -> Iterator[_Reading]:
         files = [PurePath(word).name for word in operands[has_pattern:]]
         about = " ".join([*operands[:has_pattern], *(PurePath(name).stem for name in files)])
         yield _Reading(False, "", about, [*operands[:has_pattern], *files], [])
+    elif "grep" in run.program:
+        yield _Reading(False, "", "", operands, [])  # It narrows what another step looks up.
 
 
 def _of_interpreter(run: Invocation, session: Shell, nested: bool) -> Iterator[_Reading]:
@@ -326,9 +331,7 @@ def _of_script(run: Invocation, session: Shell, nested: bool) -> Iterator[_Readi
         options,
         path.name if is_file else None,
     )
-    if _looks_up(first) or {"status", "list"}.intersection(
-        name for name, value in options if not value or not operands
-    ):
+    if _looks_up(first) or run.arguments[:1] in (["--list"], ["--status"]):
         yield reading
         return
     text = session.read(run.program) if is_file and not (nested or run.host) else ""
@@ -351,16 +354,14 @@ def _of_code(text: str, arguments: list[str]) -> Iterator[_Reading]:
         return
     calls = list(code.writes())
     started = [each for line in code.commands() for each in _of_shell(line, Shell(""), nested=True) if each.writes]
-    calls += [(each.about, each.operands) for each in started]
-    writes = bool(calls)
-    if calls := calls or list(code.reads()):
-        literals = [each for _, found in calls for each in found]
-        about = " ".join([*(name.rpartition(".")[2] for name, _ in calls), *_last_path_words(code.tokens)])
+    writing = [name.rpartition(".")[2] for name, _ in calls] + [each.about for each in started]
+    if names := writing or [name.rpartition(".")[2] for name in code.reads()]:
+        what = " ".join([*writing, *sorted({variable for _, variables in calls for variable in variables})])
+        about = " ".join([*(name for name in names if name not in http.METHODS), *_last_path_words(code.tokens)])
         fields = code.fields()
         named = {value for _, value in fields}
-        yield _Reading(
-            writes, code.spelling(), about, [*(each for each in literals if each not in named), *arguments], fields
-        )
+        operands = [*(each for each in code.literals() if each not in named), *arguments]
+        yield _Reading(bool(writing), what, about or names[0], operands, fields)
 
 
 def _last_path_words(tokens: Iterable[str]) -> list[str]:

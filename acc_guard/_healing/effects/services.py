@@ -7,24 +7,28 @@ from acc_guard._healing.effects.steps import table
 LAUNCHERS = r"(?:(?:uv|poetry|pdm|pipenv|hatch) run|(?:bundle|pnpm|npm) exec|pnpm dlx|npx|bunx|uvx|export|setsid) "
 LAUNCHER_OPTIONS = "-p --package --python --with --project --env-file --from"
 INTERPRETERS = r"python[\d.]*|py|node|nodejs|deno|tsx|ts-node|ruby|perl|php|(?:ba|da|k|z)?sh|source|\."
+CONTAINERS = r"(?:docker|podman)(?:[ -]compose)? exec "
+CONTAINER_OPTIONS = "-e -u -w --env --user --workdir"
 TASK_RUNNERS = table("bazel bun gradle gradlew invoke just make mise mvn mvnw nox npm nx pnpm poe rake task turbo yarn")
 
 COMMON_OPTIONS = "q=quiet v=verbose y=yes"
 FLAGS = table("""
     admin all amend atomic auto auto-approve check-status compressed debug delete delete-branch detach draft dry-run
     dryrun fail fail-with-body fill follow follow-tags force force-with-lease generate-notes get globoff head help
-    http1.1 http2 ignore-case ignore-stdin include insecure install json-output location merge non-interactive oneline
-    paginate porcelain prerelease prod progress progress-bar quiet rebase recursive retry-all-errors
-    retry-connrefused set-upstream show-error silent squash tags verbose version wait yes
+    http1.1 http2 ignore-case ignore-stdin include jobs insecure install json-output location merge
+    non-interactive oneline paginate porcelain prerelease prod progress progress-bar quiet rebase recursive
+    retry-all-errors retry-connrefused set-upstream show-error silent squash tags verbose version wait yes
 """)
-# Options, headers and fields that change how a write is made or shown, and not what it does. Secrets are here too.
+# Options that change how a write is made or shown, and not what it does.
 MANNER = (
-    r"(?:x-)?(?:accept.*|api-?key|auth|authorization|auto-approve|cacert|cert|check-status|colou?r|compressed|connection"
-    r"|content-(?:type|length)|cookie.*|debug|dump-header|fail.*|format|globoff|http[\d.]+|.*idempoten.*|ignore-stdin"
-    r"|include|insecure|jq|location|log-?level|max-time|no-(?:buffer|cli-pager|colou?r|progress.*|verbose|verify)"
-    r"|non-interactive|output.*|.*password|porcelain|progress.*|quiet|(?:request|correlation|trace)-id|.*retr(?:y|ies).*"
-    r"|.*secret|set-upstream|show-error|silent|stderr|.*timeout|(?:.*(?:access|api|auth|private|request)-)?token|trace.*"
-    r"|tries|user-agent|verbose|wait|write-out|yes|[0-9#])"
+    r"auto-approve|cacert|cert|colou?r|debug|format|jobs|jq|json-output|log-?level|non-interactive|output|porcelain"
+    r"|progress|quiet|no-(?:cli-pager|colou?r|progress|verify)|set-upstream|silent|(?:client-)?token|verbose|wait|yes"
+)
+# The same among options, headers and fields alike, with credentials and one-time keys.
+INCIDENTAL = (
+    r"(?:x-)?(?:accept(?:-.*)?|api-?key|auth|authorization|connection|content-(?:type|length)|cookie|.*idempoten.*"
+    r"|.*password|(?:request|correlation|trace)-id|(?:max-)?retr(?:y|ies).*|.*secret|.*timeout|user-agent"
+    r"|.*(?:access|api|auth|private|request)-token)"
 )
 FREE_TEXT = table(
     "body caption comment content description memo message msg note notes reason subject summary text title"
@@ -107,7 +111,7 @@ LOOKS_UP = table("""
 STAYS_HERE = table("dry help lint local mock notes process repro reproduce snapshot spec test tests validate")
 # An operand of these is a file or a pattern, whatever it is called.
 LOCAL_TOOLS = table("""
-    ack ag black code eslint flake8 go isort jest less man mocha mypy nano open prettier pylint pytest ruff tox tsc
-    unittest vi vim vitest
+    ack ag black code compileall eslint flake8 go isort jest less man mocha mypy nano open prettier
+    py_compile pylint pytest ruff tox tsc unittest vi vim vitest
 """)
 FILE_READERS = table("awk cat egrep fgrep grep head jq journalctl less more rg sed tac tail wc zcat zgrep")

@@ -147,8 +147,11 @@ class _Parser:
         if self.take(r"\$\(\([^()$`]*\)\)"):
             return "0"
         if self.take(r"\$\("):
+            before = len(self.commands)
             self.script(")")
-            return "$output"
+            inner = self.commands[before:]
+            is_heredoc = len(inner) == 1 and inner[0].words == ["cat"] and inner[0].stdin
+            return (inner[0].stdin or "").rstrip("\n") if is_heredoc else "$output"
         if backticks := self.take(r"`([^`]*)`"):
             _Parser(backticks[1], self.commands, self.depth).script()
             return "$output"
