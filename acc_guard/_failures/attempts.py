@@ -106,6 +106,11 @@ def _stripe(names: Mapping[str, Any]) -> Iterator[Attempt]:
     yield Attempt(method=names["method"])
 
 
+def _github(names: Mapping[str, Any]) -> Iterator[Attempt]:
+    # By default it resends a POST after a 5xx, and its exception keeps no trace of that.
+    yield Attempt(Reach.OTHER if attribute(names["self"], "_Requester__retry") else None, names["verb"])
+
+
 def _gql(names: Mapping[str, Any]) -> Iterator[Attempt]:
     document = names.get("document") or names["request"].document
     if any(attribute(attribute(part, "operation"), "value") == "mutation" for part in document.definitions):
@@ -134,6 +139,7 @@ _FRAMES: dict[tuple[str, str], Callable[[Mapping[str, Any]], Iterable[Attempt]]]
     ("stripe", "_request_with_retries_internal"): lambda names: _retries(names["num_retries"]),
     ("stripe", "_request_with_retries_internal_async"): lambda names: _retries(names["num_retries"]),
     ("google", "retry_target"): _google,
+    ("github", "requestJsonAndCheck"): _github,
     ("gql", "execute"): _gql,
     ("tenacity", "__call__"): lambda names: _retries(names["retry_state"].attempt_number - 1),
     ("tenacity", "exc_check"): lambda names: _retries(names["rs"].attempt_number - 1),

@@ -7,6 +7,7 @@ from acc_guard._failures.foreign import attempt, attribute, leaves, text_of
 READING = frozenset({"GET", "HEAD", "OPTIONS"})
 METHODS = READING | {"POST", "PUT", "PATCH", "DELETE"}
 
+_SHORT = 1500
 _READING_OPERATION = (
     r"(?:Batch|Admin|Transact)?(?i:get|list|describe|head|query|scan|search|select|lookup|filter|info|history|replies"
     r"|members|conversations|messages|test)(?![a-z])"
@@ -40,6 +41,8 @@ def method_in(text: str, arguments: object) -> str | None:
     """The method that an error's text names; of several, one that writes. A GraphQL mutation that was sent writes."""
     if any(type(value) is str and re.match(_MUTATION, value[:300]) for _, value in leaves(arguments)):
         return "POST"
+    # A long output names whatever requests a program or its tests have logged.
+    text = text if len(text) <= _SHORT else text.rstrip().rpartition("\n")[2]
     found = [match[match.lastindex or 0].upper() for match in re.finditer("|".join(_IN_TEXT), text)]
     found += map(method_of_operation, re.findall(_AWS_OPERATION, text))
     return min(found, key=READING.__contains__, default=None)

@@ -68,7 +68,7 @@ def grpc_statuses_in(text: str) -> list[int]:
 def graphql_reach(reply: Any) -> Reach | None:
     """How far a GraphQL request got, if this is a reply, or a text around one, and execution had begun."""
     if isinstance(reply, str):
-        found = re.search(r"(?s)\[?\{.*\}\]?", reply[:8000]) if "path" in reply else None
+        found = re.search(r"(?s)\[?\{.*\}\]?", reply[:8000]) if "message" in reply else None
         reply = parse(found[0]) if found else None
     if not isinstance(reply, dict) or "errors" not in reply:
         reply = {"errors": reply if isinstance(reply, list) else [reply]}

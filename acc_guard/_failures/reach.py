@@ -48,6 +48,10 @@ _NO_ANSWER = r"""
     (error§?|§): fatal error\b(?!:); ^fatal error$; received message larger than max; unexpectedly closed
     内部错误; 服务器~(错误|异常); 中断; 结果未知
 """
+# Elsewhere in a text, a name such as request_timeout is a setting.
+_TIMEOUT_CODE = r"""(?m)(?:^|(?:error|code)['"]: ?['"])(?:request|read|gateway|upstream)_timeout(?:$|['"])"""
+# These SDKs resend by default, and their text alone does not say whether they did.
+_MAY_HAVE_RESENT = r"Error code: 429 - \{|\b429 \{.{0,2000}\} \(path: /|The request to the Slack API failed"
 # These hide whether a connection was made, unless something else says.
 _VAGUE = r"""
     (connection|network|socket|transport|ssl|tls|request) ?(error|fail|issue|problem|exception); fetch failed
@@ -74,7 +78,8 @@ _PARTLY_DONE = rf"""
     (?<!not )(?<!never ){_DONE} (only )?[1-9]\d* (\w+ )?(of|out of) \d
     (?<![\d.])[1-9]\d* ?(of|out of|/) ?\d+ (\w+ )?(were )?{_DONE}
     (?<![\d.])[1-9]\d* (\w+ )?(succeeded|{_DONE}),? (and |but )?\d+ failed
-    (?<!not )(?<!already )(?<!be )({_DONE}|succeeded|went through)(?! \w+ (is|must|should))( \S+){{0,4}} (but|however)\b
+    (?<!not )(?<!already )(?<!be )(?<!nothing was )(?<!none were )(?<!never ){_DONE}( \S+){{0,4}},? (but|however)\b
+    (?<!not )(succeeded|went through),? (but|however)\b
     after (sending|writing|creating|inserting|charging|processing) [1-9]
     部分~(成功|失败|完成); 已(创建|发送|扣款|提交|支付)~但
 """
@@ -114,7 +119,7 @@ def reach_of(evidence: Evidence, *, words: str, own_status: int | None, argument
     ]
     whole = "\n".join([*evidence.chain, *others])
     text = clean(clip(whole, _WINDOW))
-    if Reach.UNKNOWN in evidence.earlier or lists_done_items(text):
+    if Reach.UNKNOWN in evidence.earlier or lists_done_items(text) or re.search(_TIMEOUT_CODE, text):
         return Reach.UNKNOWN
     bare = without_echoes(text)
     # A printed traceback has the outermost exception last.
@@ -138,6 +143,7 @@ def reach_of(evidence: Evidence, *, words: str, own_status: int | None, argument
         return Reach.UNKNOWN
     # The part of a long text that was clipped away may hold the sign that matters.
     doubt = evidence.several or len(whole) > _WINDOW or Reach.OTHER in evidence.earlier
+    doubt |= not evidence.statuses and re.search(_MAY_HAVE_RESENT, text) is not None
     return Reach.OTHER if doubt or search(_GOT_THROUGH, all_words) or broke_off(evidence) else Reach.REJECTED
 
 

@@ -116,7 +116,7 @@ def decide(words: str, status: int | None) -> Rule | None:
 def decide_smtp(words: str, code: int) -> Rule:
     """The rule for an SMTP reply, whose first digit says whether a later attempt can succeed."""
     by_code = network.MAIL_DEFERRED if code < 500 else _BY_SMTP_CODE.get(code, request.MAIL_REFUSED)
-    return replace(_first(_MAIL_LIMITS, words) or by_code, transient=code < 500)
+    return _first([bugs.FAILED_TESTS], words) or replace(_first(_MAIL_LIMITS, words) or by_code, transient=code < 500)
 
 
 def guess(words: str) -> Rule:
