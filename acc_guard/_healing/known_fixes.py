@@ -10,6 +10,7 @@ from typing import Any
 from acc_guard._config.settings import Learning
 from acc_guard._failures.redact import is_secret_name, printable, redact
 from acc_guard._failures.signature import mask
+from acc_guard._healing import renames
 from acc_guard._healing.effects.names import words_of
 from acc_guard._healing.effects.steps import table
 from acc_guard._healing.parameters import Arguments
@@ -22,6 +23,8 @@ from acc_guard._records.report import Tally
 _MAX_STORED = 200
 _MAX_SHOWN = 60
 _HIDDEN = "[redacted]"
+_RENAMES = frozenset({"rename", "swap"})
+_WITH_VALUES = VALUE_CHANGES - _RENAMES
 _MEASURES = table("""
     budget buffer bytes capacity chars characters count deadline delay depth duration height interval len length limit
     lines max maximum memory millis milliseconds min minimum ms offset port rate rows seconds secs size threshold
@@ -52,7 +55,7 @@ class KnownFixes:
         """Best first. A stored copy of a declared fix is only its tally: the code says what is declared."""
         declared = [
             replace(
-                bind(self._tool, failure, fix.changes, arguments), changes=fix.changes, when=fix.when, declared=True
+                _bound(self._tool, failure, fix.changes, arguments), changes=fix.changes, when=fix.when, declared=True
             )
             for fix in self._tool.fixes
             if _matches(fix.when, failure, error_text)
@@ -64,6 +67,7 @@ class KnownFixes:
             and fix.ops <= LOSSLESS | VALUE_CHANGES | TIERS
             and all(change.exact for change in fix.changes)
             and (fix.signature == failure.signature or fix.ops <= LOSSLESS)
+            and (fix.approved or not any(renames.is_doubtful(change, self._tool, arguments) for change in fix.changes))
         ]
         return [fix for fix in declared if self._in_force(fix)] + learned
 
@@ -89,6 +93,12 @@ class KnownFixes:
 
 
 def bind(tool: Tool, failure: Failure, changes: Sequence[Change], arguments: Arguments) -> Fix:
+    """A learned fix as it is stored. A rename that the guard would not apply becomes a swap, which is a hint."""
+    kept = [replace(each, op="swap") if renames.is_doubtful(each, tool, arguments) else each for each in changes]
+    return _bound(tool, failure, kept, arguments)
+
+
+def _bound(tool: Tool, failure: Failure, changes: Sequence[Change], arguments: Arguments) -> Fix:
     """The fix as it is stored for this failure: no secret, no long value."""
     safe = storable(changes, arguments)
     return Fix(
@@ -106,9 +116,13 @@ def storable(changes: Sequence[Change], arguments: Arguments) -> tuple[Change, .
 
 
 def hint_text(fix: Fix, failure: Failure, arguments: Arguments) -> str:
-    shown = Fix(changes=tuple(as_shown(change) for change in fix.changes))
+    numbers = [each for each in fix.changes if each.op in _RENAMES and renames.holds_number(arguments.get(each.name))]
+    changes = (replace(each, op="swap") if each in numbers else each for each in fix.changes)
+    shown = Fix(changes=tuple(map(as_shown, changes)))
     which = "this error" if fix.signature == failure.signature else "a similar error"
     text = f"Earlier, {which} went away with this change: {shown}."
+    if numbers:
+        text += " The unit or meaning may differ, so work the number out again; do not copy it."
     if fix.ops & {"set", "replace"}:
         fits = _fits(fix, arguments)
         text += " Use it only if it fits this request." if fits else " That was another value: do not copy it."
@@ -126,7 +140,7 @@ def _matches(when: str | None, failure: Failure, error_text: str) -> bool:
 def _concerns(fix: Fix, arguments: Arguments) -> bool:
     """A hint about an argument that this call does not have, or has already changed, is noise."""
     for change in fix.changes:
-        if change.op in ("rename", "convert", "drop", "replace") and change.name not in arguments:
+        if change.op in (*_RENAMES, "convert", "drop", "replace") and change.name not in arguments:
             return False
         if change.op in ("set", "replace") and change.exact and apply([replace(change, op="set")], arguments) is None:
             return False
@@ -141,7 +155,7 @@ def _storable(change: Change, arguments: Arguments) -> Change:
     name = printable(redact(change.name, limit=_MAX_STORED))
     # The fix's own values may be secrets that the failing call never held.
     known = {"call": arguments, "new": {change.name: change.value}, "old": {change.name: change.old}}
-    if change.op in VALUE_CHANGES:
+    if change.op in _WITH_VALUES:
         secret = is_secret_name(change.name) or _speaks_of_a_secret(arguments, change.name)
         (value, value_exact), (old, old_exact) = (_value(v, known, secret=secret) for v in (change.value, change.old))
         return Change(change.op, name, value, old, exact=name == change.name and value_exact and old_exact)
@@ -173,7 +187,7 @@ def _value(value: Any, known: Arguments, *, secret: bool) -> tuple[Any, bool]:
 
 
 def as_shown(change: Change) -> Change:
-    if change.op not in VALUE_CHANGES:
+    if change.op not in _WITH_VALUES:
         return replace(change, name=_short(change.name))
     value, old = (_masked(each, change.name) for each in (change.value, change.old))
     return replace(change, name=_short(change.name), value=value, old=old)

@@ -1,12 +1,12 @@
 """Changing a call's arguments: by a fix, or by a repair that loses nothing.
 
-A repair never closes brackets, invents a value or picks a merely similar name.
+A repair never closes brackets, invents a value, changes a number or picks a merely similar name.
 """
 
 import json
-import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from acc_guard._healing.parameters import Arguments, Parameters, same_value
@@ -22,6 +22,7 @@ JSON_TYPES: Mapping[type, str] = {
 }
 _MAX_JSON_TEXT = 1_000_000
 _MAX_ROUNDS = 4
+_MAX_EXACT = 2**53
 
 
 def apply(changes: Sequence[Change], arguments: Arguments) -> Arguments | None:
@@ -29,7 +30,7 @@ def apply(changes: Sequence[Change], arguments: Arguments) -> Arguments | None:
     result = dict(arguments)
     for change in changes:
         name, present = change.name, change.name in result
-        if change.op == "rename" and present and change.value not in result:
+        if change.op in ("rename", "swap") and present and change.value not in result:
             result[change.value] = result.pop(name)
         elif change.op == "convert" and present:
             result[name] = next(
@@ -85,9 +86,11 @@ def conversions(value: object) -> Iterator[Any]:
         if not re.search(r"[,;\n]|^\s*(\[|\{|$)", value):
             yield [value]
     elif type(value) in (int, float):
-        yield str(value)
+        # How a fraction was written is lost: 3.10 has become 3.1, which is another version.
+        if type(value) is int:
+            yield str(value)
         yield [value]
-        if isinstance(value, float) and value.is_integer():
+        if isinstance(value, float) and value.is_integer() and abs(value) <= _MAX_EXACT:
             yield int(value)
     elif type(value) is dict:
         yield [value]
@@ -105,9 +108,22 @@ def _parsed(text: str) -> Any:
         value = json.loads(text) if len(text) <= _MAX_JSON_TEXT else None
     except (ValueError, RecursionError):
         return None
-    if isinstance(value, float) and not (math.isfinite(value) and len(word) <= 16):
+    if isinstance(value, float) and not _is_exact(value, word):
         return None
     return None if isinstance(value, str) or (isinstance(value, int) and value.bit_length() > 1000) else value
+
+
+def _is_exact(number: float, text: str) -> bool:
+    try:
+        return Decimal(text).is_finite() and Decimal(text) == Decimal(repr(number))
+    except ArithmeticError:
+        return False
+
+
+def _respells(one: str, other: str) -> bool:
+    """A dash beside a digit is no matter of spelling: -5 is not 5, nor is 1-10 the same as 11-0."""
+    numbers = r"^\s*-\d+|\d+"
+    return fold(one) == fold(other) and re.findall(numbers, one) == re.findall(numbers, other)
 
 
 def _with_respelled_names(arguments: Arguments, parameters: Parameters) -> dict[str, Any]:
@@ -122,7 +138,7 @@ def _with_respelled_names(arguments: Arguments, parameters: Parameters) -> dict[
 def _only_fit(value: object, schema: Any, parameters: Parameters) -> Any:
     candidates = list(conversions(value))
     if isinstance(value, str):
-        candidates += [choice for choice in _choices(schema, parameters.schema) if fold(choice) == fold(value)]
+        candidates += [choice for choice in _choices(schema, parameters.schema) if _respells(choice, value)]
     fitting = [candidate for candidate in candidates if parameters.fits(candidate, schema)]
     if not fitting and isinstance(value, str) and isinstance(parsed := _parsed(value), list | dict):
         # JSON text whose items need a repair of their own gets it in the next round.

@@ -11,7 +11,7 @@ from acc_guard._records.codec import digest
 from acc_guard._records.failure import Category
 
 LOSSLESS = frozenset({"rename", "convert"})
-VALUE_CHANGES = frozenset({"set", "replace", "drop"})
+VALUE_CHANGES = frozenset({"set", "replace", "drop", "swap"})
 TIERS = frozenset({"fallback", "narrow"})
 
 
@@ -19,10 +19,11 @@ TIERS = frozenset({"fallback", "narrow"})
 class Change:
     """One operation of a fix.
 
-    ======== ============== ================================
+    ======== ============== =============================================
     op       name           value
-    ======== ============== ================================
+    ======== ============== =============================================
     rename   the wrong name the right name
+    swap     the wrong name the right name, which may mean something else
     convert  an argument    the JSON type to convert it to
     set      an argument    its value
     replace  an argument    its value, where it was ``old``
@@ -30,7 +31,7 @@ class Change:
     first    another tool
     fallback the fallback
     narrow
-    ======== ============== ================================
+    ======== ============== =============================================
     """
 
     op: str
@@ -45,6 +46,7 @@ class Change:
         value, old = (json.dumps(item, ensure_ascii=False, default=repr) for item in (self.value, self.old))
         return {
             "rename": f"rename `{self.name}` to `{self.value}`",
+            "swap": f"use `{self.value}` in place of `{self.name}`",
             "convert": f"send `{self.name}` as {self.value}",
             "set": f"set `{self.name}` to {value}",
             "replace": f"change `{self.name}` from {old} to {value}",

@@ -115,13 +115,17 @@ def test_a_declared_rename_is_applied_before_the_decorator_is_reached():
     assert run.shown == "text of a"
 
 
-def test_a_read_with_a_misnamed_option_runs_says_so_and_teaches(setup):
+def test_a_read_with_a_misnamed_option_runs_says_so_and_teaches_unless_it_is_a_number(setup):
     slip = call("search", query="q", limit=2)
     run = setup.run([slip, call("search", query="q", max_hits=2)], search)
     assert run.statuses == ["success", "success"]
     assert "`limit`: not a parameter" in run.results[0].text
     assert "`max_hits`" in run.results[0].text
-    assert setup.run([slip], search).shown == "q None 2 asc fast None"
+    assert setup.run([slip], search).shown.startswith("q None 10 asc fast None")
+
+    slip = call("search", query="q", labels=["a"])
+    setup.run([slip, call("search", query="q", tags=["a"])], search)
+    assert setup.run([slip], search).shown == "q ['a'] 10 asc fast None"
 
 
 def test_a_write_with_a_misnamed_option_does_not_run(setup):
