@@ -19,7 +19,7 @@ _OPAQUE = (
     r"|something went wrong|error|)[.:]?(?: please try again\.)?"
 )
 _UNREADABLE_REPLY = r"""
-    json ?decode; (unicode decode|decoding|content type|response validation|parse|unpickling) error
+    json ?decode; (unicode decode|decoding|content type|response validation|parse|unpickling) error(?! near)
     expecting (value|property name|§ delimiter); unterminated string; extra data: line; unexpected end of json
     unexpected token ~ json; invalid character ~ looking for beginning; codec cannot decode
     (cannot|failed to|error) (pars|decod|read|deserializ)\w* ~ (response|reply); incomplete (read|chunked|message body)

@@ -252,3 +252,8 @@ def test_invalid_arguments_are_readable(model):
     text = f"1 validation error for {model}\ncents\n  Field required [type=missing, input_value={{}}, input_type=dict]"
     assert not is_unreadable(text)
     assert classify(text).reach is REJECTED
+
+
+def test_a_command_that_the_shell_cannot_parse_is_readable():
+    assert not is_unreadable("Exit code 1\nzsh: parse error near `)'")
+    assert is_unreadable("Exit code 5\njq: parse error: Invalid numeric literal at line 1, column 9")
