@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from acc_guard._decorators.self_heal import self_heal
     from acc_guard._errors import Blocked, CheckFailed, ConfigError, GuardError, StoreError
     from acc_guard._guard import Guard, Task
+    from acc_guard._healing.writes.tokens import idempotency_key
     from acc_guard._records.call import Call
     from acc_guard._records.episode import Episode
     from acc_guard._records.escalation import Escalation
@@ -22,10 +23,12 @@ if TYPE_CHECKING:
     from acc_guard._records.rule import Rule
     from acc_guard._records.text import Text
     from acc_guard._records.verdict import Finding, Verdict
+    from acc_guard._records.write import NOT_FOUND, Write
     from acc_guard._remembering.memory import Memory
     from acc_guard._transcripts.corrections import detect_correction
 
 __all__ = [
+    "NOT_FOUND",
     "Blocked",
     "Call",
     "Category",
@@ -48,15 +51,18 @@ __all__ = [
     "Task",
     "Text",
     "Verdict",
+    "Write",
     "classify",
     "detect_correction",
     "guard_cron",
     "guard_delivery",
+    "idempotency_key",
     "self_heal",
 ]
 
 # Each name loads on first use, so that importing the package costs a hook or a command nothing.
 _HOMES = {
+    "NOT_FOUND": "_records.write",
     "Blocked": "_errors",
     "Call": "_records.call",
     "Category": "_records.failure",
@@ -79,10 +85,12 @@ _HOMES = {
     "Task": "_guard",
     "Text": "_records.text",
     "Verdict": "_records.verdict",
+    "Write": "_records.write",
     "classify": "_classify",
     "detect_correction": "_transcripts.corrections",
     "guard_cron": "_decorators.guard_cron",
     "guard_delivery": "_decorators.guard_delivery",
+    "idempotency_key": "_healing.writes.tokens",
     "self_heal": "_decorators.self_heal",
 }
 

@@ -1,12 +1,12 @@
 """All that a guard holds, as its layers see it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from acc_guard._config.places import Places
 from acc_guard._healing.healer import Healer
+from acc_guard._healing.writes.ledger import Ledger
 from acc_guard._llm import Models
 from acc_guard._patterns.repository import Repository
 from acc_guard._records.failure import Failure
@@ -18,7 +18,6 @@ class Core(Healer):
     """What healing needs, and what the checks need besides."""
 
     repository: Repository
-    workspace: Path
     places: Places
     models: Models
     embeddings: Any = None
@@ -27,11 +26,12 @@ class Core(Healer):
 def core_of(
     repository: Repository, places: Places, chat_model: Any = None, embeddings: Any = None, on_event: Any = None
 ) -> Core:
-    return Core(
+    core = Core(
         settings=repository.settings,
         memory=repository,
         watch=repository.watch,
         recall=partial(_recall, places),
+        ledger=Ledger(places, repository.settings),
         store=str(places.store),
         agent=places.agent,
         repository=repository,
@@ -41,6 +41,12 @@ def core_of(
         embeddings=embeddings,
         on_event=on_event,
     )
+    if on_event:
+        from acc_guard._healing import telemetry
+
+        # Without the ledger itself, so that a guard which is dropped closes its files at once.
+        core.ledger.on_change = partial(telemetry.of_write, replace(core, ledger=Ledger(None, core.settings)))
+    return core
 
 
 def _recall(places: Places, failure: Failure) -> Quotation | None:

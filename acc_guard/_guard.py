@@ -28,6 +28,7 @@ from acc_guard._records.failure import Failure
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.rule import WHOLE_RUN
 from acc_guard._records.verdict import Verdict
+from acc_guard._records.write import STATES, State, Write
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
@@ -93,7 +94,8 @@ class Guard:
     ) -> "Task":
         """A ``with`` or ``async with`` block whose calls share one retry budget, and teach each other.
 
-        Blocks with the same ``id`` continue one task. ``expects`` and ``require_checklist`` join every completion
+        Blocks with the same ``id`` continue one task, and are one conversation to the ledger of writes, in any process.
+        ``expects`` and ``require_checklist`` join every completion
         check inside the block.
         """
         if not isinstance(objective, str):
@@ -101,6 +103,7 @@ class Guard:
         if id is not None and not (isinstance(id, str) and id):
             raise ConfigError("id must be text")
         state = TaskState() if id is None else self._healer.tasks.get(id)
+        state.is_explicit = True
         state.objective = one_line(objective) or state.objective
         state.keep_journal()
         if expects != () or require_checklist is not False:
@@ -132,6 +135,28 @@ class Guard:
         background.catch_up()
         self._repository.catch_up()
         return [pattern for pattern in self._repository.patterns() if bool(pattern.resolved_at) == bool(resolved)]
+
+    def writes(self, *, state: State | None = None) -> list[Write]:
+        """The writes in the ledger, the latest first. Those that are ``"unknown"`` wait for someone to settle them.
+
+        Raises:
+            StoreError: The ledger cannot be read.
+        """
+        if state is not None and state not in STATES:
+            raise ConfigError(f"state must be one of {', '.join(STATES)}, not {state!r}")
+        background.catch_up()
+        return [record.public() for record in self._healer.ledger.all() if state in (None, record.state)]
+
+    def settle(self, write_id: str, *, happened: bool) -> Write:
+        """Say whether a write took effect. If it did, a repeat is told so; if not, a repeat runs.
+
+        Raises:
+            GuardError: There is no such write, it is still running, or the ledger cannot be used.
+        """
+        if not isinstance(write_id, str) or not isinstance(happened, bool):
+            raise ConfigError("settle takes a write's id, and happened=True or happened=False")
+        background.catch_up()
+        return self._healer.ledger.settle(write_id.strip(), happened=happened).public()
 
     def briefing(self, *, max_chars: int | None = None, tools: Collection[str] | None = None) -> str:
         """Critical patterns, rules and warnings, for a system prompt. It is empty when nothing applies.

@@ -92,6 +92,7 @@ def sandbox(*, config: Mapping[str, Any] | str | PathLike[str] | None = None) ->
         finally:
             background.catch_up()
             box.guard._repository.close()
+            box.guard._healer.ledger.close()
             _faults.watchers[:] = [other for other in _faults.watchers if other is not faults]
             _guard.default, _clock.current = before
     if faults:

@@ -15,13 +15,13 @@ from acc_guard._healing import advice, effects
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
 from acc_guard._healing.drivers import drive
-from acc_guard._healing.gate import would_refuse
 from acc_guard._healing.journal import State
 from acc_guard._healing.outcome import Outcome, Trouble
 from acc_guard._healing.parameters import Arguments, parameters_in, safe_name
 from acc_guard._healing.target import Target
 from acc_guard._healing.task import TaskState
 from acc_guard._healing.tool import Tool
+from acc_guard._healing.writes.claims import would_refuse
 from acc_guard._records.failure import Failure
 from acc_guard._records.report import Report
 from acc_guard._records.verdict import Verdict
@@ -178,7 +178,7 @@ class Replay:
     def _keep_as_evidence(self, target: _Recorded, text: str, state: State) -> None:
         text = clip(text, _MAX_EVIDENCE)
         size = len(text) + sum(len(value) if isinstance(value, str) else 30 for _, value in leaves(target.arguments))
-        self.calls.add((target.tool, (), target.arguments, text, state, None), size)
+        self.calls.add((target.tool, (), target.arguments, text, state, None, 0.0), size)
 
     def _tool(self, name: str) -> Tool:
         if name not in self._schemas:

@@ -13,6 +13,7 @@ from acc_guard._config.places import Places
 from acc_guard._config.settings import Settings
 from acc_guard._core import Core
 from acc_guard._faults import log
+from acc_guard._healing.writes.ledger import Ledger
 from acc_guard._llm import Models
 from acc_guard._patterns.fixbook import FixBook
 from acc_guard._patterns.repository import Repository
@@ -104,6 +105,7 @@ def core_for(settings: Settings, memory: Memory) -> Core:
         memory=memory,
         watch=repository.watch,
         recall=lambda _: None,
+        ledger=Ledger(None, settings),
         store="audit",
         agent="audit",
         repository=repository,

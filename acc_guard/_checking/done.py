@@ -14,13 +14,17 @@ from acc_guard._core import Core
 from acc_guard._errors import ConfigError
 from acc_guard._failures.foreign import leaves, text_of
 from acc_guard._healing import effects
-from acc_guard._healing.journal import Entry
+from acc_guard._healing.journal import Entry, State
 from acc_guard._healing.task import TaskState
-from acc_guard._healing.tool import stakes_of
+from acc_guard._healing.tool import Tool, stakes_of
+from acc_guard._healing.writes.conversation import Past, PastCall, digests_of, names_of
+from acc_guard._records.codec import digest
 from acc_guard._records.effect import Effect
 from acc_guard._records.verdict import Finding, Verdict
+from acc_guard._records.write import WriteRecord
 
 _MAX_TEXT = 200_000
+_STATES: dict[str, State] = {"done": "ok", "rejected": "failed", "unknown": "unknown", "running": "unknown"}
 # A model's notes to itself change nothing outside.
 _BOOKKEEPING = re.compile(r"(?i)^(?:think|write_?todos?|todo_?write|update_plan)$")
 
@@ -33,6 +37,7 @@ class Transcript:
     current: Sequence[Entry] = ()
     started: float | None = None
     """When the latest turn began, if the history says."""
+    thread: str | None = None
 
 
 def contract_from(core: Core, expects: object, require_checklist: object) -> Contract:
@@ -82,12 +87,46 @@ def _evidence(core: Core, task: TaskState, transcript: Transcript, *, of_part: b
     entries = [(entry, True) for entry in transcript.earlier if entry[5] not in known]
     entries += [(entry, False) for entry in transcript.current if entry[5] not in known]
     entries += [(entry, of_part and entry[5] not in own) for entry in journal if entry[4] != "repeat"]
+    entries = _as_in_ledger(entries, _held_writes(core, task, transcript), task)
     started = task.started if transcript.started is None else min(task.started, transcript.started)
     return Evidence(core.workspace, started, [receipt_of(core, entry, earlier=earlier) for entry, earlier in entries])
 
 
+def _held_writes(core: Core, task: TaskState, transcript: Transcript) -> list[WriteRecord]:
+    past = Past(earlier=len(transcript.earlier))
+    for source, args, kwargs, _, _, id_, _ in (*transcript.earlier, *transcript.current):
+        tool, arguments = source.named(args, kwargs)
+        past.calls.append(PastCall(id_ or "", tool.name, arguments, 0, is_answered=True))
+    names = names_of(core.ledger, task, transcript.thread, lambda: past, by_calls=not transcript.thread)
+    return [write for write in core.ledger.of_conversation(digests_of(names)) if write.was_held]
+
+
+def _as_in_ledger(
+    entries: list[tuple[Entry, bool]], writes: list[WriteRecord], task: TaskState
+) -> list[tuple[Entry, bool]]:
+    """A call's own result is not the last word on a held write: it may have been verified, settled or made since."""
+    found = []
+    for entry, earlier in entries:
+        source, args, kwargs, result, state, id_, began = entry
+        said = _as_text(result) if writes and state != "ok" else ""
+        write = next((each for each in writes if state != "ok" and (each.id in said or each.call == id_)), None)
+        if write is None:
+            found.append((entry, earlier))
+        # Any other call that names the write was a repeat, which was refused.
+        elif state == "unknown" or write.call == id_ or write.state == "done":
+            found.append(((source, args, kwargs, result, _STATES[write.state], id_, began), earlier))
+    # What was settled since the agent last heard of it is news in this turn.
+    for write in writes:
+        if write.state == "done" and (write.untold or write.task == digest(task.id)):
+            arguments = {**write.targets, **write.amounts, **write.texts}
+            found.append(
+                ((Tool(name=write.tool, effect=Effect.WRITE), (), arguments, write.result, "ok", None, 0.0), False)
+            )
+    return found
+
+
 def receipt_of(core: Core, entry: Entry, *, earlier: bool) -> Receipt:
-    source, args, kwargs, result, state, _ = entry
+    source, args, kwargs, result, state, *_ = entry
     tool, arguments = source.named(args, kwargs)
     values = (value for _, value in leaves(arguments) if not isinstance(value, bool | None))
     command = arguments.get("command", arguments.get("cmd"))

@@ -3,7 +3,7 @@
 The tables are named tuples, which a hook's process defines five times faster than dataclasses.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -95,7 +95,18 @@ class OpenClaw(NamedTuple):
 
 class Mcp(NamedTuple):
     task_seconds: float = 120.0
-    hold_seconds: float = 1800.0
+    hold_seconds: float = 0.0
+
+
+class Writes(NamedTuple):
+    hours: float = 24.0
+    key_days: float = 30.0
+
+
+class ToolSettings(NamedTuple):
+    effect: Effect | None = None
+    key: Callable[..., Any] | tuple[str, ...] = ()
+    repeatable: bool = False
 
 
 class Storage(NamedTuple):
@@ -144,6 +155,7 @@ class Growth(NamedTuple):
 
 SECTIONS: Mapping[str, Any] = {
     "recovery": Recovery,
+    "writes": Writes,
     "loops": Loops,
     "learning": Learning,
     "patterns": Patterns,
@@ -167,6 +179,7 @@ SECTIONS: Mapping[str, Any] = {
 @dataclass(frozen=True)
 class Settings:
     recovery: Recovery = field(default_factory=Recovery)
+    writes: Writes = field(default_factory=Writes)
     loops: Loops = field(default_factory=Loops)
     learning: Learning = field(default_factory=Learning)
     patterns: Patterns = field(default_factory=Patterns)
@@ -186,24 +199,29 @@ class Settings:
     growth: Growth = field(default_factory=Growth)
     rooms: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     team_mode: bool = False
-    effects: Mapping[str, Effect] = field(default_factory=dict)
+    tools: Mapping[str, ToolSettings] = field(default_factory=dict)
     failure_rules: tuple[UserRule, ...] = ()
 
     @classmethod
     def from_tables(cls, tables: Mapping[str, Any]) -> "Settings":
         """Build from tables that the schema has accepted."""
-        tools = tables.get("tools", {})
         return cls(
             **{name: section(**_frozen(tables.get(name, {}))) for name, section in SECTIONS.items()},
             rooms=_frozen(tables.get("rooms", {})),
             team_mode=tables.get("team_mode", False),
-            effects={name: Effect(tool["effect"]) for name, tool in tools.items() if "effect" in tool},
+            tools={name: _tool(table) for name, table in tables.get("tools", {}).items()},
             failure_rules=tuple(map(_rule, tables.get("failures", {}).get("rules", ()))),
         )
 
 
 def _frozen(table: Mapping[str, Any]) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in table.items()}
+
+
+def _tool(table: Mapping[str, Any]) -> ToolSettings:
+    key = table.get("key", ())
+    effect = Effect(table["effect"]) if "effect" in table else None
+    return ToolSettings(effect, (key,) if isinstance(key, str) else tuple(key), table.get("repeatable", False))
 
 
 def _rule(table: Mapping[str, Any]) -> UserRule:

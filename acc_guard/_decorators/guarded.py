@@ -20,6 +20,7 @@ from acc_guard._guard import healer_for
 from acc_guard._healing import effects
 from acc_guard._healing import scope as scopes
 from acc_guard._healing.call import GuardedCall
+from acc_guard._healing.healer import Healer
 from acc_guard._healing.outcome import Ending, Outcome
 from acc_guard._healing.scope import Scope
 from acc_guard._healing.target import Origin, secret_named
@@ -31,8 +32,6 @@ _around = scopes.current.get
 _current_config = runs.current_config
 _new = object.__new__
 _modules = sys.modules
-_DESTRUCTIVE = Effect.DESTRUCTIVE
-_MUTABLE = frozenset({dict, list, set})
 
 
 class Guarded:
@@ -42,7 +41,10 @@ class Guarded:
         self.kind = kind_of(function)
         self.tool = tool_for(self.function, options, _tool_of)
         self._own_healer = healer_for(options.guard, None) if options.guard else None
-        self._repeatable = (options.effect or effects.of_name(self.tool.name) or Effect.WRITE).repeatable
+        named = None if effects.is_general(self.tool.name) else effects.of_name(self.tool.name)
+        declared = options.effect or (Effect.WRITE if options.key or options.verify else None)
+        self._reads = (declared or named) is Effect.READ
+        self._needs_cycle = bool(options.key) or (declared is not None and not declared.repeatable)
         self._bindings: dict[bool, tuple[Binding, Tool]] = {}
         cut_calls.watch_streams()
 
@@ -54,17 +56,15 @@ class Guarded:
             task = around.known_task
             if task is None or task.troubled or around.tool is not None or around.parent is not None:
                 return None
-            # A write that changes its arguments in place could not be recognised afterwards.
-            if not self._repeatable:
-                for value in (*args, *kwargs.values()) if kwargs else args:
-                    if type(value) in _MUTABLE:
-                        return None
+            # Within a task, whatever may write is claimed.
+            if not self._reads:
+                return None
         if "langchain_core.runnables.config" in _modules and _current_config() is not None:
             return None
         if healer is None:
             healer = healer_for(None, around)
-        tool, declared = self.tool, healer.settings.effects
-        if (tool.effect or (declared and declared.get(tool.name))) is _DESTRUCTIVE:
+        tool = self.tool
+        if self._needs_cycle or ((stated := healer.settings.tools) and tool.name in stated and _writes(tool, healer)):
             return None
         watch = healer.watch
         if tool.name in watch.tools or _clock.current.monotonic() >= watch.stale_at:
@@ -170,6 +170,11 @@ def guarded_of(function: Any) -> Guarded | None:
         if isinstance(owner, Guarded):
             return owner
     return None
+
+
+def _writes(tool: Tool, healer: Healer) -> bool:
+    declared = tool.declarations(healer.settings)
+    return bool(declared.key) or (declared.effect is not None and not declared.effect.repeatable)
 
 
 def _tool_of(function: Any) -> Tool | None:

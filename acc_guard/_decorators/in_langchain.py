@@ -10,10 +10,10 @@ from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open
 from acc_guard._guard import healer_for
 from acc_guard._healing.call import GuardedCall
-from acc_guard._healing.outcome import Ending
+from acc_guard._healing.outcome import Ending, Outcome
 from acc_guard._healing.scope import Scope
 from acc_guard._healing.tool import Tool
-from acc_guard._langchain import runs, tools
+from acc_guard._langchain import results, runs, tools
 from acc_guard._langchain.messages import error_message, with_notes
 
 if TYPE_CHECKING:
@@ -57,9 +57,13 @@ def as_tool_message(call: GuardedCall, target: FunctionTarget, ending: Ending) -
             end_at_next_call(target.config, target.host.name, ending.escalation)
     value = ending.outcome.value if ending.outcome else None
     artifact = value[1] if target.has_artifact and isinstance(value, tuple) and len(value) == 2 else None
+    own = results.message_in(value, target.call_id) if results.is_output(value) else None
+    ending = replace(ending, outcome=Outcome(own)) if own else ending
     message = error_message(
         ending, name=target.host.name, call_id=target.call_id, task_id=call.task.id, artifact=artifact
     )
+    if own:
+        return results.replacing(value, own, message)
     return (message, None) if target.has_artifact else message
 
 

@@ -19,6 +19,9 @@ Kind = Literal["function", "coroutine", "generator", "async generator"]
 @dataclass(frozen=True, kw_only=True)
 class Options:
     effect: Effect | None
+    key: Callable[..., Any] | tuple[str, ...]
+    verify: Callable[..., Any] | None
+    repeatable: bool | None
     fixes: tuple[Fix, ...]
     fallbacks: tuple[Any, ...]
     narrow: Callable[..., Any] | None
@@ -32,6 +35,9 @@ class Options:
 def checked_options(
     *,
     effect: Any,
+    key: Any,
+    verify: Any,
+    repeatable: Any,
     fixes: Any,
     fallback: Any,
     narrow: Any,
@@ -52,8 +58,21 @@ def checked_options(
             raise ConfigError(f"self_heal: {option} must be a function of one argument")
         if option != "confirm" and function is not None and kind_of(function) != "function":
             raise ConfigError(f"self_heal: {option} must be a plain function, not a {kind_of(function)}")
+    if verify is not None and not (callable(verify) and "generator" not in kind_of(verify)):
+        raise ConfigError("self_heal: verify must be a function of the tool's arguments")
+    if callable(key) and kind_of(key) != "function":
+        raise ConfigError(f"self_heal: key must be a plain function, not a {kind_of(key)}")
+    if not isinstance(repeatable, bool | None):
+        raise ConfigError("self_heal: repeatable must be True or False")
+    if effect == "read" and (key or verify):
+        raise ConfigError('self_heal: key and verify are for a tool that writes, not for effect="read"')
+    if repeatable and key:
+        raise ConfigError("self_heal: a write with a key happens once, so it cannot be repeatable")
     return Options(
         effect=effect and Effect(effect),
+        key=key if callable(key) else _several("key", key, lambda item: isinstance(item, str), "a parameter's name"),
+        verify=verify,
+        repeatable=repeatable,
         fixes=_several("fixes", fixes, _is_declared, "made by Fix.rename, Fix.set or Fix.drop"),
         fallbacks=_several("fallback", fallback, lambda item: callable(item) or is_tool(item), "callable"),
         narrow=narrow,
@@ -87,13 +106,19 @@ def tool_for(function: Any, options: Options, tool_of: Callable[[Any], Tool | No
     """Check the options against the function. ``tool_of`` gives what a guarded fallback declares."""
     name = options.name or name_of(function)
     if kind_of(function) in ("function", "generator"):
-        for option, given in (("confirm", options.confirm), *(("fallback", item) for item in options.fallbacks)):
+        for option, given in (
+            ("confirm", options.confirm),
+            ("verify", options.verify),
+            *(("fallback", item) for item in options.fallbacks),
+        ):
             if kind_of(given) in ("coroutine", "async generator"):
                 raise ConfigError(f"self_heal: {option} is async, but `{name}` is not")
     if options.fixes or options.fallbacks:
         binding = Binding(function)
         _check_fixes(options.fixes, binding, name)
         _check_fallbacks(options.fallbacks, binding, name)
+    if options.key or options.verify:
+        _check_by_name(options, Binding(function), name)
     fallbacks: list[Fallback] = []
     for item in options.fallbacks:
         own = tool_of(item) or Tool(name=name_of(item))
@@ -106,6 +131,9 @@ def tool_for(function: Any, options: Options, tool_of: Callable[[Any], Tool | No
     return Tool(
         name=name,
         effect=options.effect,
+        key=options.key,
+        verify=options.verify,
+        repeatable=options.repeatable,
         fixes=options.fixes,
         fallbacks=tuple(fallbacks),
         narrow=options.narrow,
@@ -122,6 +150,16 @@ def _several(option: str, given: Any, fits: Callable[[Any], bool], what: str) ->
     if not all(map(fits, items)):
         raise ConfigError(f"self_heal: each item of {option} must be {what}")
     return items
+
+
+def _check_by_name(options: Options, binding: Binding, tool: str) -> None:
+    for option, given in (("key", options.key), ("verify", options.verify)):
+        if callable(given):
+            takes = signature_of(given).parameters.values()
+            needs = [p.name for p in takes if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+            given = tuple(name for name in needs if name not in binding.hidden)
+        if unknown := binding.parameters.unknown(dict.fromkeys(given or ())):
+            raise ConfigError(f"self_heal: {option} needs {unknown[0]!r}, but `{tool}` has no such parameter")
 
 
 def _check_fixes(fixes: Iterable[Fix], binding: Binding, tool: str) -> None:

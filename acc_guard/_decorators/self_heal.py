@@ -1,6 +1,6 @@
 """``@self_heal``."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack, overload
 
@@ -18,7 +18,10 @@ Guardable = TypeVar("Guardable", bound="Callable[..., Any] | BaseTool")
 
 
 class _Keywords(TypedDict, total=False):
-    effect: Literal["read", "idempotent", "write", "destructive"] | None
+    effect: Literal["read", "idempotent", "atomic", "write", "destructive"] | None
+    key: Callable[..., object] | str | Sequence[str] | None
+    verify: Callable[..., Any] | None
+    repeatable: bool | None
     fixes: Fix | Iterable[Fix]
     fallback: "Callable[..., Any] | BaseTool | Iterable[Callable[..., Any] | BaseTool] | None"
     narrow: Callable[[dict[str, Any]], Mapping[str, Any] | None] | None
@@ -38,6 +41,9 @@ def self_heal(
     /,
     *,
     effect: Any = None,
+    key: Any = None,
+    verify: Any = None,
+    repeatable: Any = None,
     fixes: Any = (),
     fallback: Any = None,
     narrow: Any = None,
@@ -52,7 +58,13 @@ def self_heal(
     It works on functions, methods, coroutines and generators, above or below LangChain's ``@tool``.
 
     Args:
-        effect: ``"read"``, ``"idempotent"``, ``"write"`` or ``"destructive"``. Default: inferred, else write.
+        effect: ``"read"``, ``"idempotent"``, ``"atomic"`` (one request or transaction), ``"write"`` or
+            ``"destructive"``. It decides whether the guard may run the tool again. Default: inferred.
+        key: What makes two calls one write, in any conversation: a parameter's name, several, or a function that is
+            called with the tool's arguments by name.
+        verify: Called like ``key`` when a write's outcome is unknown. It returns the write's result if it happened,
+            ``NOT_FOUND`` if it did not, and None if it cannot tell.
+        repeatable: True if the same write may be made again and again, even within one model reply.
         fixes: Changes to try after a failure, made by ``Fix.rename``, ``Fix.set`` or ``Fix.drop``.
         fallback: A callable, or several in order, that takes the tool's arguments.
         narrow: From the arguments, as a dict, to smaller ones, or to None when there are none.
@@ -68,6 +80,9 @@ def self_heal(
     """
     options = checked_options(
         effect=effect,
+        key=key,
+        verify=verify,
+        repeatable=repeatable,
         fixes=fixes,
         fallback=fallback,
         narrow=narrow,

@@ -33,7 +33,7 @@ class _GuardedFunction(Guarded):
             failed = is_failure(value) if self.options.failed is None else self.has_failed(value, args, kwargs)
             if not failed and ((task := scope.known_task) is None or not task.troubled):
                 if task is not None and task.journal is not None:
-                    task.journal.append((self, args, kwargs, value, "ok", None))
+                    task.journal.append((self, args, kwargs, value, "ok", None, scope.started))
                 return value
             outcome = Outcome(value)
         finally:
@@ -50,18 +50,15 @@ class _GuardedFunction(Guarded):
         token = _enter(scope)
         try:
             value = await function(*args, **kwargs)
-        except BaseException as error:
-            if scope.parent is not None and type(error).__name__ == "CancelledError":
-                call = self.open(function, instance, (args, kwargs), ran_in=scope)
-                call.cancelled(call.target.arguments)
-            if not isinstance(error, Exception) or is_control_flow(error):
+        except Exception as error:
+            if is_control_flow(error):
                 raise
             outcome, failed = Outcome(error=error), True
         else:
             failed = is_failure(value) if self.options.failed is None else self.has_failed(value, args, kwargs)
             if not failed and ((task := scope.known_task) is None or not task.troubled):
                 if task is not None and task.journal is not None:
-                    task.journal.append((self, args, kwargs, value, "ok", None))
+                    task.journal.append((self, args, kwargs, value, "ok", None, scope.started))
                 return value
             outcome = Outcome(value)
         finally:

@@ -14,13 +14,13 @@ from acc_guard._records.codec import digest
 from acc_guard._records.escalation import MARK, Escalation
 from acc_guard._records.failure import Category, Failure, Reach
 from acc_guard._records.rule import Rule
+from acc_guard._records.write import WriteRecord
 
 _REASONS = {
     Stop.NO_REMEDY: "Repeating the same call will not help.",
     Stop.UNKNOWN_OUTCOME: "The outcome is unknown: it may have taken effect, so it was not retried.",
     Stop.PARTLY_DONE: "A write inside it may already have taken effect, so it was not retried.",
-    Stop.HELD: "It would repeat an earlier call whose outcome is unknown.",
-    Stop.MAY_HAVE_WRITTEN: "It writes, and the error does not show that nothing happened, so it was not retried.",
+    Stop.NO_EVIDENCE: "The guard did not run it again, since it cannot tell whether a part of it has taken effect.",
     Stop.NOT_APPROVED: "Another run needs approval, which was not given.",
     Stop.BUDGET: "The task's retries for this error are used up.",
     Stop.LONG_WAIT: "The service asks for a longer wait than the guard makes.",
@@ -30,11 +30,8 @@ _REASONS = {
 }
 HOLDS = (Stop.UNKNOWN_OUTCOME, Stop.PARTLY_DONE)
 
-CHECK_FIRST = (
-    "Do not repeat this call. Check whether it took effect, with a tool that reads the result; "
-    "if you cannot, tell the user that the outcome is unknown."
-)
-
+NOT_SENT_AGAIN = f"{MARK} This was done before, so nothing was sent again. The result is that of the first time."
+DECLARE_IT = ' If the tool makes a single request, declare effect="atomic"; if it only reads, effect="read".'
 ONLY_ASSUMED = ' The tool is only assumed to write: if it reads, its author can declare effect="read".'
 SHORTER = "Send the call again with shorter arguments; split large content across several calls."
 
@@ -48,13 +45,13 @@ def stopped(tool: str, stop: Stop, failure: Failure, stakes: Stakes) -> Escalati
     reason, action = _REASONS[stop], failure.next_action
     if stop is Stop.NO_REMEDY and failure.transient is not False:
         reason = _REASONS[Stop.CANNOT_RERUN]
-    if stop in (*HOLDS, Stop.HELD):
-        action = CHECK_FIRST
-    elif stop is Stop.NOT_APPROVED and failure.transient:
+    if stop is Stop.NOT_APPROVED and failure.transient:
         action = "Wait a little, then make the call again, so that it can be approved."
     elif failure.transient and failure.retry_after:
         action = f"Wait {failure.retry_after:.0f} s before calling it again, and do other work meanwhile."
-    if stakes.assumed and stop in (Stop.UNKNOWN_OUTCOME, Stop.MAY_HAVE_WRITTEN):
+    elif stop is Stop.NO_EVIDENCE and failure.transient and failure.reach is Reach.REJECTED:
+        action = "The request was turned away, so you may make the call again after a moment."
+    if stakes.assumed and stop is Stop.UNKNOWN_OUTCOME:
         reason += ONLY_ASSUMED
     return Escalation(tool=tool, reason=reason, next_action=action, failure=failure)
 
@@ -73,9 +70,65 @@ def barred(tool: str, bar: Bar, now: float) -> Escalation:
     return Escalation(tool=tool, reason=reason, next_action=action, failure=bar.failure, hint=bar.hint, refused=True)
 
 
-def held(tool: str, failure: Failure | None) -> Escalation:
-    reason = "The outcome of the identical call is unknown: it may have taken effect, and a repeat could do it twice."
-    return Escalation(tool=tool, reason=reason, next_action=CHECK_FIRST, failure=failure, refused=True)
+def check_first(tools: Sequence[str]) -> str:
+    with_what = " or ".join(map(quote, tools)) or "a tool that reads the result"
+    return (
+        f"Do not repeat this call yet. Check whether it took effect, with {with_what}. If that does not show it, "
+        "make the call again, and it will run. If you cannot check, tell the user that the outcome is unknown."
+    )
+
+
+def unknown(escalation: Escalation, write: WriteRecord, action: str) -> Escalation:
+    return replace(escalation, reason=f"{escalation.reason} {_named(write)}", next_action=action, write=write.id)
+
+
+def held(tool: str, write: WriteRecord, failure: Failure | None, action: str) -> Escalation:
+    reason = "An earlier call like it may have taken effect, and a repeat could do it twice."
+    if write.shown:
+        reason = "A look-up has shown that an earlier call like it took effect, and a repeat would do it twice."
+        action = "Do not repeat this call. Go on with what the look-up has shown."
+    elif write.job or write.state == "running":
+        reason = "An earlier call like it may still be running, and a repeat could do it twice."
+        action = "Do not repeat this call. Wait until the earlier one has ended, and read its result."
+    reason = f"{reason} {_named(write)}"
+    return Escalation(tool=tool, reason=reason, next_action=action, failure=failure, refused=True, write=write.id)
+
+
+def still_running(tool: str, write: WriteRecord) -> Escalation:
+    reason = f"The same write, {write.id}, is still running elsewhere."
+    action = "Do other work, and make the call again later to get its result."
+    return Escalation(tool=tool, reason=reason, next_action=action, refused=True, write=write.id)
+
+
+def left_running(write: WriteRecord) -> str:
+    return f"{MARK} This command has not ended, and may yet take effect. Wait for it; do not repeat it. {_named(write)}"
+
+
+def already_done(tool: str, write: WriteRecord) -> Escalation:
+    reason = f"It has been done already, as write {write.id}, and succeeded."
+    action = "Do not repeat this call. Go on with the task; if you need its result, look that up."
+    return Escalation(tool=tool, reason=reason, next_action=action, refused=True, write=write.id)
+
+
+def key_reused(tool: str, write: WriteRecord) -> Escalation:
+    reason = f"Write {write.id} has the same key but other arguments, and is done."
+    action = "Do not repeat this call. Tell the user that it has been done before, with other values."
+    return Escalation(tool=tool, reason=reason, next_action=action, refused=True, write=write.id)
+
+
+def no_key(tool: str, cause: str) -> Escalation:
+    reason = f"Its key could not be made, so a repeat could not be recognised: {inert.line(cause)}"
+    return Escalation(tool=tool, reason=reason, next_action="Tell the user that the tool needs mending.", refused=True)
+
+
+def unclaimed(tool: str, cause: str) -> Escalation:
+    reason = f"The ledger of writes cannot be used, so the write could be made twice: {inert.line(redact(cause))}"
+    action = "Nothing was sent. Try again later, or tell the user that the guard's store needs attention."
+    return Escalation(tool=tool, reason=reason, next_action=action, refused=True)
+
+
+def _named(write: WriteRecord) -> str:
+    return f"Its id is {write.id}, which the user can quote to allow a repeat."
 
 
 def last_warning(escalation: Escalation) -> Escalation:

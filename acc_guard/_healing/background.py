@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -19,6 +20,15 @@ def drive_without_blocking(flow: Flow[T]) -> T:
     """On an event loop, the store is used behind the caller's back, and reads come back empty."""
     asyncio = sys.modules.get("asyncio")
     return drive(flow, None if asyncio is None or asyncio._get_running_loop() is None else _perform_later)
+
+
+def without_blocking(function: Callable[[], object]) -> None:
+    """Use the store now or, on an event loop, as soon as possible."""
+
+    def flow() -> Flow[None]:
+        yield Io(function)
+
+    drive_without_blocking(flow())
 
 
 def _perform_later(command: Command) -> object:

@@ -1,8 +1,9 @@
 """One guarded call in its task: who it is, and the means to run it and to use the store."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from acc_guard._failures.classify import classify
 from acc_guard._failures.returned import echoes
@@ -10,20 +11,39 @@ from acc_guard._faults import fail_open, log
 from acc_guard._healing.commands import Flow, Io, Run
 from acc_guard._healing.healer import Healer
 from acc_guard._healing.history import History
-from acc_guard._healing.identity import all_immutable, containers_in, fingerprint, write_keys
+from acc_guard._healing.identity import all_immutable, containers_in, fingerprint
 from acc_guard._healing.outcome import Ending, Outcome
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
 from acc_guard._healing.scope import Scope
 from acc_guard._healing.target import Target
 from acc_guard._healing.task import TaskState
-from acc_guard._healing.tool import Stakes, stakes_of
+from acc_guard._healing.tool import Stakes, Tool, stakes_of
 from acc_guard._healing.trial import Trial, judge
-from acc_guard._records.effect import Effect
-from acc_guard._records.failure import Failure
+from acc_guard._healing.writes.conversation import Past, names_of
+from acc_guard._records.failure import Failure, Reach
+from acc_guard._records.write import WriteRecord
+
+if TYPE_CHECKING:
+    from acc_guard._healing.writes.attempt import Attempt
 
 
 class GuardedCall:
+    attempt: "Attempt | None" = None
+    """Its place in the ledger, from just before its claim until its end is recorded."""
+    write: WriteRecord | None = None
+    """The write that it has claimed last."""
+    may_have_written = False
+    """A run has started, and nothing shows that it had no effect."""
+    token: str | None = None
+    """Its idempotency key, if it has no claim."""
+    approved: str | None = None
+    """A digest of the call as ``confirm`` has approved it, so that nobody is asked twice."""
+    # Of earlier tries of the same write: those that `verify` was asked about, and those that no longer stop this call.
+    verified = cleared = frozenset[str]()
+    released_inside = frozenset[str]()
+    """The ids of the held writes that an earlier try made, and that may run again with it."""
+
     def __init__(
         self, target: Target, healer: Healer, task: TaskState, parent: Scope | None, *, implicit: bool = False
     ) -> None:
@@ -42,10 +62,8 @@ class GuardedCall:
         self.ending: Ending | None = None
         self.last: Outcome | None = None
         """The latest run of the tool itself, which stands if the guard has a fault."""
-        self.released = frozenset[str]()
-        """The keys of the holds that ``confirm`` has let this call pass."""
-        self._implicit = implicit
-        self._handed_in: Arguments | None = None
+        self.is_implicit = implicit
+        self.began = time.monotonic()
         self._containers: str | None = None
 
     @classmethod
@@ -57,7 +75,6 @@ class GuardedCall:
     def take_over(self, outer: "GuardedCall") -> None:
         """Carry on the call that an outer layer opened, so that both make one episode."""
         outer.heir, self.outer = self, outer
-        self._handed_in = outer.history.step.arguments
         self.history, self.rulers = outer.history, [self.healer, *outer.rulers[1:]]
 
     @property
@@ -70,10 +87,8 @@ class GuardedCall:
         owners = origin and (id(origin.function), id(origin.receiver))
         return fingerprint(self.task.salt + self.tool.name, owners, self.tool.essentials(self.target.arguments))
 
-    @cached_property
-    def own_keys(self) -> frozenset[str]:
-        written = self._handed_in or self.target.as_written()
-        return self._write_keys(self.target.arguments) | (self._write_keys(written) if written else frozenset())
+    def fingerprint_of(self, arguments: Arguments) -> str:
+        return fingerprint(self.tool.essentials(self.target.as_written(arguments)))
 
     def remember_arguments(self) -> None:
         """Before the run, since a tool may change its arguments in place."""
@@ -81,7 +96,7 @@ class GuardedCall:
         if not all_immutable(arguments):
             _ = self.key
             if not self.stakes.effect.repeatable:
-                _, self._containers = self.own_keys, fingerprint(containers_in(arguments))
+                self._containers = fingerprint(containers_in(arguments))
 
     def changed_its_arguments(self) -> bool:
         """A second run would add the same recipient to the list again."""
@@ -91,19 +106,49 @@ class GuardedCall:
     def stakes(self) -> Stakes:
         return stakes_of(self.tool, self.target.arguments, self.settings)
 
-    def write_keys(self, arguments: Arguments) -> frozenset[str]:
-        return self.own_keys if arguments is self.target.arguments else self._write_keys(arguments)
+    @property
+    def is_in_conversation(self) -> bool:
+        """False for plain code outside any task, where no later call counts as a repeat."""
+        return not self.is_implicit or self.target.thread is not None
 
-    def _write_keys(self, arguments: Arguments) -> frozenset[str]:
-        tool, origin = self.tool, self.target.origin
-        # An argument that the tool does not have is dropped, and so cannot make the write another one.
-        unknown = tool.parameters.unknown(arguments) if tool.parameters else ()
-        known = {name: value for name, value in tool.essentials(arguments).items() if name not in unknown}
-        return write_keys(tool.name, self.task.salt + getattr(origin and origin.function, "__qualname__", ""), known)
+    @cached_property
+    def past(self) -> Past:
+        with fail_open("reading the conversation"):
+            return self.target.past()
+        return Past()
+
+    @cached_property
+    def offered(self) -> list[Tool]:
+        with fail_open("listing the agent's tools"):
+            return list(self.target.offered())
+        return []
+
+    def conversation_names(self) -> list[str]:
+        """A helper or a sub-agent shares the conversation of the call that it is part of. It may use the store."""
+        outer = next((scope.call for scope in self.enclosing_calls() if scope.call), None)
+        if outer and outer.task is self.task:
+            return outer.conversation_names()
+        return names_of(
+            self.healer.ledger, self.task, self.target.thread, lambda: self.past, by_calls=self.target.is_found_by_calls
+        )
+
+    def calls_since(self, write: WriteRecord) -> Iterator[tuple[Tool, Arguments, object]]:
+        """Yield the conversation's later calls that succeeded, with their results: the host's, then this task's."""
+        journal, offset = list(self.task.journal or ()), time.time() - time.monotonic()
+        own = {entry[5] for entry in journal}
+        origin = next((each for each in self.past.calls if each.id == write.call), None)
+        for each in self.past.calls if origin else ():
+            if origin and each.reply > origin.reply and each.is_answered and not (each.has_failed or each.id in own):
+                known = (tool for tool in self.offered if tool.name == each.tool)
+                yield next(known, Tool(name=each.tool)), each.arguments, each.result
+        siblings = {each.id for each in self.past.calls if origin and each.reply == origin.reply}
+        for source, args, kwargs, result, state, id_, began in journal:
+            if state == "ok" and began + offset >= write.since and id_ not in siblings:
+                yield *source.named(args, kwargs), result
 
     def new_scope(self) -> Scope:
         scope = Scope(self.healer, self.task, self.parent, self.tool.name)
-        scope.call_id, scope.implicit = self.target.call_id, self._implicit
+        scope.call, scope.call_id, scope.implicit = self, self.target.call_id, self.is_implicit
         if self.target.expects_heir:
             scope.opened = self
         return scope
@@ -112,24 +157,16 @@ class GuardedCall:
         self.history.step, self.heir = step, None
         scope = self.new_scope()
         scope.retrying = step.action != "call"
-        cancelled = partial(self.cancelled, arguments)
+        self.may_have_written = True
         if step.fallback:
             fall_back = partial(self.target.run_fallback, step.fallback, arguments)
-            return (yield Run(fall_back, scope, may_block=True, on_cancel=cancelled)), scope
+            return (yield Run(fall_back, scope, may_block=True)), scope
         try:
-            outcome: Outcome = yield Run(partial(self.target.run, arguments), scope, on_cancel=cancelled)
+            outcome: Outcome = yield Run(partial(self.target.run, arguments), scope)
         finally:
             scope.ended = True
         self.last = outcome
         return outcome, scope
-
-    def hold(self, arguments: Arguments, failure: Failure | None, *, assumed: bool = False) -> frozenset[str]:
-        """Keep a write with an unknown outcome from being repeated, by a model or by an enclosing call."""
-        keys = self.own_keys | self.write_keys(arguments)
-        self.task.troubled = True
-        self.task.loops.hold(keys, failure, self.target.arguments)
-        self.mark_write(Stakes(Effect.WRITE, assumed=assumed))
-        return keys
 
     def mark_write(self, wrote: Stakes) -> None:
         """Running an enclosing call again would repeat this write."""
@@ -142,12 +179,6 @@ class GuardedCall:
         around = self.parent.lineage() if self.parent else ()
         return [scope for scope in around if scope.tool and (self.outer is None or scope.opened is not self.outer)]
 
-    def cancelled(self, arguments: Arguments) -> None:
-        """``asyncio.timeout`` around a write leaves it as unknown as any other timeout. Nothing is counted."""
-        with fail_open("holding a cancelled write"):
-            if not (self.stakes.effect.repeatable or self.stakes.assumed or self.target.expects_heir):
-                self.hold(arguments, None)
-
     def judge(self, outcome: Outcome, scope: Scope | None, arguments: Arguments) -> Trial | None:
         """None when the run succeeded, or when the decorator further in has seen the call through."""
         if self.handed_over:
@@ -155,9 +186,10 @@ class GuardedCall:
         trouble = self.target.diagnose(outcome, arguments)
         if trouble and trouble.by_looks and echoes(trouble.evidence, arguments):
             trouble = None
-        trial = judge(trouble, outcome, scope, self.target, arguments, self.settings) if trouble else None
+        trial = judge(trouble, outcome, scope, self, arguments) if trouble else None
         if trial:
             self.task.troubled = True
+            self.may_have_written = trial.failure.reach is Reach.UNKNOWN or trial.wrote is not None
         self.note_attempt(trial.failure if trial else None, scope)
         return trial
 

@@ -9,7 +9,6 @@ from acc_guard._faults import log
 from acc_guard._healing import advice, passing, rules
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.commands import Flow
-from acc_guard._healing.gate import would_refuse
 from acc_guard._healing.identity import glance
 from acc_guard._healing.journal import Entry
 from acc_guard._healing.known_fixes import bind, hint_text
@@ -20,9 +19,11 @@ from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import CHECK_FAILED, Stop
 from acc_guard._healing.recovery import Stopped
 from acc_guard._healing.repair import apply
+from acc_guard._healing.writes import claims
 from acc_guard._records.escalation import Escalation
 from acc_guard._records.fix import LOSSLESS, VALUE_CHANGES, Fix
 from acc_guard._records.report import Report
+from acc_guard._records.write import WriteRecord
 
 _MAX_QUOTED = 600
 
@@ -30,13 +31,12 @@ _MAX_QUOTED = 600
 def succeed(call: GuardedCall, outcome: Outcome) -> Flow[Ending]:
     task, history = call.task, call.history
     call.ending = Ending(outcome=outcome)
+    if call.attempt or task.holds:
+        yield from claims.succeeded(call, outcome)
     if call.enclosing_calls() and not call.stakes.effect.repeatable:
         call.mark_write(call.stakes)
     if task.troubled:
         task.loops.succeeded(call.tool.name, call.key, call.stakes)
-        task.loops.lift(call.released)
-        if task.loops.holds_any and not (call.stakes.effect.repeatable or call.stakes.assumed):
-            task.loops.lift_commands_that_run(call.target.arguments)
         _learn(call)
     if call.target.for_model:
         result = glance(call.tool.name, call.target.arguments, call.target.content(outcome.value))
@@ -51,30 +51,33 @@ def succeed(call: GuardedCall, outcome: Outcome) -> Flow[Ending]:
 
 def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: str | None) -> Flow[Ending]:
     trial, history, limits = stopped.trial, call.history, call.settings.loops
-    if stopped.why in (*advice.HOLDS, Stop.HELD):
+    repeated = call.target.observes and claims.would_refuse(call)
+    write = yield from _record_write(call, stopped)
+    if stopped.why in advice.HOLDS:
         # Any hint says to call again, which must not stand beside "do not repeat this call".
         hint = withheld = None
     elif hint and (yield from _leads_to_refusal(call, hint)):
         hint = None
     # An inner call has escalated and been stored. Unless we did more, this layer only passes that on.
     inner = trial.inner if len(history.attempts) == 1 else None
-    escalation = (inner and inner.escalation) or replace(
+    escalation = (inner and not write and inner.escalation) or replace(
         advice.stopped(call.tool.name, stopped.why, trial.failure, stopped.stakes),
         tried=tuple(attempt.detail for attempt in history.attempts[1:]),
         hint=withheld or (hint and hint_text(hint, trial.failure, history.sent)) or None,
     )
-    holds = frozenset[str]()
-    repeated = call.target.observes and would_refuse(call)
-    if stopped.why in advice.HOLDS:
-        holds = call.hold(trial.arguments, trial.failure, assumed=stopped.stakes.assumed)
+    holds = frozenset([write.id] if write else ())
+    if write:
+        escalation = advice.unknown(escalation, write, claims.how_to_check(call, write))
+    elif stopped.why is Stop.NO_EVIDENCE and not (inner or call.target.for_model):
+        escalation = replace(escalation, reason=escalation.reason + advice.DECLARE_IT)
     # A second decorator on one function has counted already. A failed check has not.
     stacked = inner and inner.escalation and inner.escalation.tool == call.tool.name
     stacked = stacked and trial.failure.cause != CHECK_FAILED
     # A file can be mended out of our sight, and checking it again does no harm.
-    key = None if holds or trial.failure.cause == CHECK_FAILED else call.key
-    closed = not stacked and call.task.loops.failed(
-        call.tool.name, key, _bar(call, escalation, stopped), call.target.batch, limits
-    )
+    bar = _bar(call, escalation, stopped)
+    is_free = holds or trial.failure.cause == CHECK_FAILED or (bar.waits and not trial.failure.retry_after)
+    key = None if is_free else call.key
+    closed = not stacked and call.task.loops.failed(call.tool.name, key, bar, call.target.batch, limits)
     refusals = call.task.loops.refused(call.tool.name, call.target.batch) if repeated else 0
     call.ending = ending = Ending(
         outcome=trial.outcome,
@@ -120,14 +123,24 @@ def save_tallies(call: GuardedCall) -> Flow[None]:
         yield from call.io("recording a fix", partial(call.healer.memory.save, Report(tallies=tallies)))
 
 
+def _record_write(call: GuardedCall, stopped: Stopped) -> Flow[WriteRecord | None]:
+    """Return the write if it is held. A call that is declared harmless to repeat leaves that to the write inside it."""
+    trial, stakes = stopped.trial, stopped.stakes
+    if stopped.why not in advice.HOLDS or (
+        stakes.declared and stakes.effect.repeatable and not call.history.step.fallback
+    ):
+        yield from claims.rejected(call)
+        return None
+    return (
+        yield from claims.hold(call, trial.arguments, trial.failure, trial.inner.holds if trial.inner else frozenset())
+    )
+
+
 def _leads_to_refusal(call: GuardedCall, hint: Fix) -> Flow[bool]:
     changed = apply(hint.changes, call.history.sent) if hint.ops <= LOSSLESS | VALUE_CHANGES else None
     if changed is None:
         return False
-    loops = call.task.loops
-    return bool(loops.holds_any and loops.held(call.write_keys(changed))) or (
-        yield from rules.would_block(call, changed)
-    )
+    return claims.is_held_in_task(call, changed) or (yield from rules.would_block(call, changed))
 
 
 def _informed(call: GuardedCall, ending: Ending) -> Ending:
@@ -152,13 +165,15 @@ def _informed(call: GuardedCall, ending: Ending) -> Ending:
 
 def _entry(call: GuardedCall, ending: Ending) -> Entry:
     escalation, outcome, call_id = ending.escalation, ending.outcome, call.target.call_id
-    if escalation is None:
+    if escalation is None or ending.is_done:
         result = call.target.content(outcome.value if outcome else None)
-        return call.tool, (), call.history.step.arguments, result, "ok", call_id
+        return call.tool, (), call.history.step.arguments, result, "ok", call_id, call.began
     if outcome is None and (escalation.failure or ending.holds):
-        return call.tool, (), {}, "", "repeat", call_id
+        return call.tool, (), {}, "", "repeat", call_id, call.began
     said = ending.output or (escalation.failure.message if escalation.failure else "")
-    return call.tool, (), call.target.arguments, said, "unknown" if ending.holds else "failed", call_id
+    # With the ids of its writes, so that the completion check can ask the ledger what has become of them.
+    said = " ".join([said, *ending.holds])
+    return call.tool, (), call.target.arguments, said, "unknown" if ending.holds else "failed", call_id, call.began
 
 
 def _save(call: GuardedCall, ending: Ending) -> Flow[None]:
@@ -174,7 +189,9 @@ def _bar(call: GuardedCall, escalation: Escalation, stopped: Stopped) -> Bar:
     if failure.transient:
         pause = call.settings.loops.cooldown_seconds if failure.retry_after is None else failure.retry_after
         until = _clock.current.monotonic() + pause
-    return Bar(failure, escalation.next_action, escalation.hint, until, origin=call.target.origin)
+    # Where the guard has not retried a passing failure, the caller's own repeat is the retry.
+    waits = bool(failure.transient) and stopped.why in (Stop.NO_EVIDENCE, Stop.CANNOT_RERUN, Stop.NOT_APPROVED)
+    return Bar(failure, escalation.next_action, escalation.hint, until, waits=waits, origin=call.target.origin)
 
 
 def _as_sent(call: GuardedCall) -> Arguments:

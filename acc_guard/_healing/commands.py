@@ -20,7 +20,6 @@ class Run:
     """It may be sync even though the tool is async."""
     may_pause: bool = True
     """When False, a framework's interrupt is taken as no answer."""
-    on_cancel: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +36,7 @@ class Sleep:
 
 @dataclass(frozen=True, slots=True)
 class Queue:
-    """Wait for other calls' retries; the answer is whether one ended in time."""
+    """Wait for other calls, in real time; the answer is whether one ended in time."""
 
     until: Future[None]
     timeout: float

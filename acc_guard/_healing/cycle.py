@@ -8,7 +8,7 @@ from acc_guard._faults import fail_open
 from acc_guard._healing import advice, closing
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.commands import Flow
-from acc_guard._healing.gate import admit, is_declared_destructive
+from acc_guard._healing.gate import admit, ask_for_approval, is_declared_destructive
 from acc_guard._healing.known_fixes import KnownFixes
 from acc_guard._healing.lessons import Miss
 from acc_guard._healing.outcome import Ending, Outcome, Trouble
@@ -18,23 +18,30 @@ from acc_guard._healing.recovery import Climb, Stopped
 from acc_guard._healing.repair import may_stand_for_a_parameter
 from acc_guard._healing.scope import Scope
 from acc_guard._healing.trial import Trial, judge
+from acc_guard._healing.writes import claims
+from acc_guard._records.effect import Effect
 
 Ran = tuple[Outcome, Scope | None]
 
 
 def heal(call: GuardedCall, ran: Ran | None = None) -> Flow[Ending]:
     """See a call through. ``ran`` is its first run, where the layer has made that already."""
-    call.last = ran[0] if ran else None
+    if ran:
+        call.last, call.began = ran[0], ran[1].started if ran[1] else call.began
+        call.token = ran[1].token if ran[1] else None
     try:
         with fail_open(f"healing `{call.tool.name}`"):
             call.ending = yield from _cycle(call, ran)
             closing.announce(call, call.ending)
-    except BaseException:
+    except BaseException as error:
+        claims.interrupted(call, error)
         if call.healer.on_event:
             from acc_guard._healing import telemetry
 
             telemetry.of_interruption(call)
         raise
+    if call.attempt is not None:  # The guard has had a fault, and must not leave its claim running.
+        claims.interrupted(call, None)
     if call.ending is None:
         call.ending = call.handed_over or (yield from _despite_fault(call))
     return call.ending
@@ -43,15 +50,33 @@ def heal(call: GuardedCall, ran: Ran | None = None) -> Flow[Ending]:
 def _cycle(call: GuardedCall, ran: Ran | None) -> Flow[Ending]:
     arguments = call.target.arguments
     if ran is None:
-        if refusal := (yield from admit(call)):
-            return refusal
+        if ending := (yield from screen(call)):
+            return ending
         if foreseen := call.target.foresee() or _misnamed_option(call):
             call.task.troubled = True
-            mistake = judge(foreseen, None, None, call.target, arguments, call.settings)
+            mistake = judge(foreseen, None, None, call, arguments)
             call.note_attempt(mistake.failure, None)
             return (yield from _recover(call, mistake))
+        if ending := (yield from claim(call)):
+            return ending
         ran = yield from call.run(call.history.step, arguments)
     return (yield from _after_run(call, *ran))
+
+
+def screen(call: GuardedCall) -> Flow[Ending | None]:
+    """How a call ends that repeats a failure, breaks a rule or lacks approval. None for any other."""
+    if refusal := (yield from admit(call)):
+        return refusal
+    if not is_declared_destructive(call):
+        return None
+    # Nobody is asked to approve what has been done.
+    return (yield from claim(call, only_ask=True)) or (yield from ask_for_approval(call))
+
+
+def claim(call: GuardedCall, *, only_ask: bool = False) -> Flow[Ending | None]:
+    """How a call ends that the ledger holds or answers. None once it may run."""
+    found = yield from claims.take(call, call.target.arguments, only_ask=only_ask)
+    return (yield from closing.succeed(call, found)) if isinstance(found, Outcome) else found
 
 
 def _misnamed_option(call: GuardedCall) -> Trouble | None:
@@ -76,13 +101,16 @@ def _after_run(call: GuardedCall, outcome: Outcome, scope: Scope | None) -> Flow
 
 def _recover(call: GuardedCall, trial: Trial) -> Flow[Ending]:
     if trial.inner and trial.inner.escalation and trial.inner.escalation.failure is None:
-        return _pass_refusal_on(call, trial, trial.inner)
+        return (yield from _pass_refusal_on(call, trial, trial.inner))
     stored = yield from call.io("reading fixes", partial(call.healer.memory.fixes, call.tool.name))
-    known = KnownFixes(call.tool, stored or (), _clock.current.now(), call.settings.learning)
+    tool = replace(call.tool, effect=call.tool.declared_effect(call.settings))
+    known = KnownFixes(tool, stored or (), _clock.current.now(), call.settings.learning)
     call.history.tallies += known.lapses
     climb = Climb(call, trial, known)
     result = yield from climb.run()
-    if not isinstance(result, Stopped):
+    if isinstance(result, Ending):
+        return result
+    if isinstance(result, Outcome):
         return (yield from _close(call, result))
     if _may_run_as_written(call, result):
         return (yield from _run_as_written(call, result.trial))
@@ -90,15 +118,17 @@ def _recover(call: GuardedCall, trial: Trial) -> Flow[Ending]:
     return (yield from closing.escalate(call, result, hint, climb.withheld))
 
 
-def _pass_refusal_on(call: GuardedCall, trial: Trial, inner: Ending) -> Ending:
+def _pass_refusal_on(call: GuardedCall, trial: Trial, inner: Ending) -> Flow[Ending]:
     """A call inside broke a rule or was not approved. A fallback would be a way around that."""
     assert inner.escalation is not None
     ending = replace(inner, outcome=trial.outcome)
     if call.stakes.effect.repeatable and not trial.wrote:
+        yield from claims.rejected(call)
         return ending
     # A repeat would make the payment again, only to be refused its receipt again.
-    holds = inner.holds | call.hold(trial.arguments, None, assumed=call.stakes.assumed and not trial.wrote)
-    return replace(ending, escalation=advice.broken_off(call.tool.name, inner.escalation), holds=holds)
+    write = yield from claims.hold(call, trial.arguments, None, inner.holds)
+    escalation = replace(advice.broken_off(call.tool.name, inner.escalation), write=write.id)
+    return replace(ending, escalation=escalation, holds=inner.holds | {write.id}, is_done=False)
 
 
 def _may_run_as_written(call: GuardedCall, stopped: Stopped) -> bool:
@@ -127,10 +157,13 @@ def _close(call: GuardedCall, outcome: Outcome) -> Flow[Ending]:
 
 
 def _despite_fault(call: GuardedCall) -> Flow[Ending]:
-    """The tool's own result stands. But a fault of ours never stands in for an approval."""
+    """The tool's own result stands. But a fault of ours never stands in for an approval or a claim."""
     if call.last is not None:
         return Ending(outcome=call.last)
     if is_declared_destructive(call) and not call.target.expects_heir:
         return Ending(outcome=None, escalation=advice.unapproved(call.tool.name, can_ask=True))
+    declared = call.tool.declared_effect(call.settings)
+    if declared in (Effect.ATOMIC, Effect.WRITE) and not call.target.expects_heir:
+        return Ending(outcome=None, escalation=advice.unclaimed(call.tool.name, "the guard has had a fault"))
     outcome, _ = yield from call.run(call.history.step, call.target.arguments)
     return Ending(outcome=outcome)

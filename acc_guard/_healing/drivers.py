@@ -31,7 +31,7 @@ def drive(flow: Flow[T], perform_with: Callable[[Command], Any] | None = None) -
                 return result
             try:
                 resume = partial(flow.send, (perform_with or perform)(command))
-            except Exception as fault:  # noqa: BLE001  # The flow fails open, and lets control flow pass.
+            except BaseException as fault:  # noqa: BLE001  # The flow fails open, and lets control flow pass.
                 resume = partial(flow.throw, fault)
 
 
@@ -46,7 +46,7 @@ async def adrive(flow: Flow[T]) -> T:
                 return result
             try:
                 resume = partial(flow.send, await _aperform(command))
-            except Exception as fault:  # noqa: BLE001
+            except BaseException as fault:  # noqa: BLE001
                 resume = partial(flow.throw, fault)
 
 
@@ -85,7 +85,8 @@ async def off_loop(function: Callable[..., T], *arguments: Any) -> T:
         running = _pool(os.getpid()).submit(copy_context().run, function, *arguments)
     except RuntimeError:  # No thread can start, as at shutdown.
         return function(*arguments)
-    return await asyncio.wrap_future(running)
+    # A caller that is cancelled must not keep a write's outcome from being stored.
+    return await asyncio.shield(asyncio.wrap_future(running))
 
 
 @lru_cache(maxsize=1)
@@ -113,9 +114,6 @@ async def _arun(command: Run) -> Outcome:
         # Through _run, since a StopIteration cannot cross from a thread to a future.
         outcome = await asyncio.to_thread(_run, command)
         return Outcome(await outcome.value) if inspect.isawaitable(outcome.value) else outcome
-    except asyncio.CancelledError:
-        command.on_cancel()
-        raise
     except Exception as error:  # noqa: BLE001
         return _outcome_of(error, command)
     finally:

@@ -7,7 +7,8 @@ from acc_guard import _clock
 from acc_guard._faults import log
 from acc_guard._healing import advice, rules
 from acc_guard._healing.call import GuardedCall
-from acc_guard._healing.commands import Flow, Run
+from acc_guard._healing.commands import Flow, Run, Sleep
+from acc_guard._healing.identity import fingerprint
 from acc_guard._healing.outcome import Ending, Outcome
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
@@ -22,7 +23,6 @@ class Objection(Enum):
 
     RULE = auto()
     """Nothing can approve this one."""
-    HELD = auto()
     DESTRUCTIVE = auto()
     REVIEWED = auto()
     """The host would have asked a person."""
@@ -36,10 +36,6 @@ def objection_to(call: GuardedCall, step: Step, effect: Effect) -> Objection | N
         return Objection.REVIEWED
     # The tool's decorator will see these very arguments, and asking twice would nag.
     deferred = call.target.expects_heir
-    if not deferred and call.task.loops.holds_any:
-        keys = call.write_keys(step.arguments)
-        if call.task.loops.held(keys) and not keys & call.released:
-            return Objection.HELD
     if is_declared_destructive(call):
         return None if deferred else Objection.DESTRUCTIVE
     return Objection.DESTRUCTIVE if is_own and effect is Effect.DESTRUCTIVE else None
@@ -49,54 +45,52 @@ def clear(call: GuardedCall, step: Step, effect: Effect) -> Flow[Objection | Non
     """The objection that stands once ``confirm`` has been asked, if any."""
     objection = objection_to(call, step, effect)
     name = step.fallback.name if step.fallback else call.tool.name
-    if objection in (None, Objection.RULE) or not (yield from _approves(call, name, step.arguments)):
+    if objection in (None, Objection.RULE) or not (yield from approves(call, name, step.arguments)):
         return objection
-    if objection is Objection.HELD:
-        call.released |= call.write_keys(step.arguments)
     return None
 
 
 def admit(call: GuardedCall) -> Flow[Ending | None]:
-    """The refusal of the call as it was made, or None when it may run."""
+    """The refusal of a call that repeats a failure or breaks a rule, or None."""
     task, name, now = call.task, call.tool.name, _clock.current.monotonic()
     call.remember_arguments()
     if task.troubled and (bar := task.loops.bar(name, call.key, now)):
-        return (yield from _refuse(call, advice.barred(name, bar, now)))
+        wait = bar.until - now if bar.waits and bar.until and not call.target.observes else None
+        if wait is None or wait > call.settings.recovery.max_wait_seconds:
+            return (yield from refuse(call, advice.barred(name, bar, now)))
+        yield Sleep(wait)
+        task.loops.stopped.pop(call.key, None)
     if broken := (yield from rules.enforce(call)):
         watch, rule = broken
         escalation = advice.forbidden(name, rule)
         log.warning("%s", escalation)
-        ending = yield from _refuse(call, escalation)
+        ending = yield from refuse(call, escalation)
         yield from call.io("counting a blocked call", partial(watch.matched, rule, blocked=True))
         return ending
-    if not (task.loops.holds_any or is_declared_destructive(call)):
-        return None
-    objection = yield from clear(call, Step("call", "", call.target.arguments), call.stakes.effect)
-    if objection is Objection.HELD:
-        hold = task.loops.held(call.own_keys)
-        return (yield from _refuse(call, advice.held(name, hold[0] if hold else None), call.own_keys))
-    if objection is not None:
-        escalation = advice.unapproved(name, can_ask=call.tool.confirm is not None)
-        log.warning("%s", escalation)
-        return (yield from _refuse(call, escalation))
     return None
+
+
+def ask_for_approval(call: GuardedCall) -> Flow[Ending | None]:
+    """The refusal of a destructive call that nobody approves, or None."""
+    if (yield from clear(call, Step("call", "", call.target.arguments), call.stakes.effect)) is None:
+        return None
+    escalation = advice.unapproved(call.tool.name, can_ask=call.tool.confirm is not None)
+    log.warning("%s", escalation)
+    return (yield from refuse(call, escalation))
 
 
 def is_declared_destructive(call: GuardedCall) -> bool:
     return call.tool.declared_effect(call.settings) is Effect.DESTRUCTIVE
 
 
-def would_refuse(call: GuardedCall) -> bool:
-    """For a layer that can only watch: whether the call that just ran was a pointless repeat."""
-    loops = call.task.loops
-    barred = loops.bar(call.tool.name, call.key, _clock.current.monotonic())
-    return bool(barred or (loops.holds_any and loops.held(call.own_keys)))
-
-
-def _approves(call: GuardedCall, name: str, arguments: Arguments) -> Flow[bool]:
+def approves(call: GuardedCall, name: str, arguments: Arguments) -> Flow[bool]:
     """Fails closed."""
     if call.tool.confirm is None:
         return False
+    # One answer covers the first run, even of a destructive call that also repeats a held write.
+    asked = fingerprint(name, arguments)
+    if call.last is None and call.approved == asked:
+        return True
     # A host resumes a pause by running the tool again from its start, with the answers given so far.
     may_pause = call.last is None or call.stakes.effect.repeatable
     ask = partial(call.tool.confirm, Call(name, dict(arguments)))
@@ -104,11 +98,14 @@ def _approves(call: GuardedCall, name: str, arguments: Arguments) -> Flow[bool]:
     if answer.error:
         call.warn_of("confirm", answer.error)
     log.debug("`%s`: approval %s", name, "given" if answer.value is True else "not given")
+    call.approved = asked if answer.value is True else None
     # Only True approves: "no" and {"type": "reject"} are truthy too.
     return answer.value is True
 
 
-def _refuse(call: GuardedCall, escalation: Escalation, holds: frozenset[str] = frozenset()) -> Flow[Ending]:
+def refuse(
+    call: GuardedCall, escalation: Escalation, holds: frozenset[str] = frozenset(), *, is_done: bool = False
+) -> Flow[Ending]:
     call.task.troubled = True
     refusals, limits = call.task.loops.refused(call.tool.name, call.target.batch), call.settings.loops
     log.debug("`%s`: refused. %s", call.tool.name, escalation.reason)
@@ -119,6 +116,7 @@ def _refuse(call: GuardedCall, escalation: Escalation, holds: frozenset[str] = f
         outcome=None,
         escalation=escalation,
         holds=holds,
+        is_done=is_done,
         ends_run=refusals >= limits.end_after,
         aborts_run=refusals >= limits.abort_after,
     )

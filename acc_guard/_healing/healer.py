@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from acc_guard._config.settings import Settings
@@ -13,6 +14,7 @@ from acc_guard._records.report import Report
 from acc_guard._records.rule import Rule
 
 if TYPE_CHECKING:
+    from acc_guard._healing.writes.ledger import Ledger
     from acc_guard._records.event import Event
 
 
@@ -58,6 +60,8 @@ class Healer:
     watch: Watch
     recall: Callable[[Failure], Quotation | None]
     """One bounded look-up of an earlier fix in the workspace."""
+    ledger: "Ledger"
+    workspace: Path
     store: str
     agent: str
     on_event: "Callable[[Event], object] | None" = None

@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import re
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from decimal import Decimal
 from enum import Enum
@@ -12,20 +11,11 @@ IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
 
 _MAX_DEPTH = 12
 _MAX_NODES = 200_000
-_NUMBER = re.compile(r"-?(0|[1-9]\d{0,40})(\.\d{1,40})?")
-# A model that repeats a write often makes up a new one of these.
-_ONE_TIME_KEY = re.compile(r"(?i)(x[_-]?)?(idempoten\w*|nonce|client[_-]?(request[_-]?)?token)")
-_REQUEST_ID = re.compile(r"(?i)(x[_-]?)?request[_-]?id")
-_MAX_COMMAND = 10_000
-_TIME_LIMIT = re.compile(r"^timeout +\d+[smh]? +")
-_SHOWING = re.compile(
-    r"""(?:2>&1|2> ?/dev/null|\|\| ?true|\| ?(?:head|tail|cat)(?: -[\w ]+)?|; ?echo ["']?[\w =:]*\$\?["']?)$"""
-)
 
 
 def fingerprint(*values: object) -> str:
     """Equal for equal values. What is too large or odd to compare is equal only to itself."""
-    return _Hasher(loose=False, by_identity=False).of(values)
+    return _Hasher().of(values)
 
 
 def glance(tool: str, arguments: Mapping[str, object], result: object) -> object:
@@ -41,28 +31,6 @@ def all_immutable(arguments: Mapping[str, object]) -> bool:
 
 def containers_in(arguments: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in arguments.items() if type(value) in (dict, list, set)}
-
-
-def write_keys(tool: str, function: str, arguments: Mapping[str, object]) -> frozenset[str]:
-    """Keys under which a repeat of this write is recognised, however a model respells it.
-
-    There are two when an argument is an object: a repeat may pass an equal one, or the same one changed.
-    """
-    # In `approve_request(request_id)` the id names the item.
-    if len(arguments) > 1 and "request" not in tool.lower():
-        arguments = {name: value for name, value in arguments.items() if not _REQUEST_ID.fullmatch(name)}
-    for name in ("command", "cmd"):
-        if isinstance(command := arguments.get(name), str) and len(command) < _MAX_COMMAND:
-            arguments = {**arguments, name: _bare(command)}
-    return frozenset(_Hasher(loose=True, by_identity=flag).of((tool, function, arguments)) for flag in (False, True))
-
-
-def _bare(command: str) -> str:
-    """Without what only changes how long it may run, or how its output is shown."""
-    command = _TIME_LIMIT.sub("", command.strip())
-    while found := _SHOWING.search(command, max(len(command) - 80, 0)):
-        command = command[: found.start()].rstrip()
-    return command
 
 
 def is_used_up(arguments: Mapping[str, object]) -> bool:
@@ -85,9 +53,7 @@ def _parts(value: object) -> Iterable[object]:
 
 
 class _Hasher:
-    def __init__(self, *, loose: bool, by_identity: bool) -> None:
-        self._loose = loose
-        self._by_identity = by_identity
+    def __init__(self) -> None:
         self._nodes = _MAX_NODES
         self._open: set[int] = set()
 
@@ -99,18 +65,18 @@ class _Hasher:
         if isinstance(value, Enum):
             value = value.value
         if isinstance(value, str):
-            return self._string(value)
+            return f"{len(value)}'{value}"
         if value is None or isinstance(value, bool):
             return repr(value)
         if isinstance(value, int) and value.bit_length() > 128:
             return hex(value)
         if isinstance(value, int | float | Decimal):
-            return _number(str(value)) if self._loose else repr(value)
+            return repr(value)
         if isinstance(value, bytes | bytearray):
             return hashlib.sha256(value).hexdigest()
         if not depth or self._nodes < 0 or id(value) in self._open:
-            # What is too large to compare errs toward holding a write, and toward letting a call run.
-            return "..." if self._loose else f"@{id(value)}"
+            # What is too large to compare errs toward letting a call run.
+            return f"@{id(value)}"
         self._open.add(id(value))
         try:
             return self._compound(value, depth - 1)
@@ -119,20 +85,9 @@ class _Hasher:
         finally:
             self._open.discard(id(value))
 
-    def _string(self, text: str) -> str:
-        if self._loose:
-            text = text.strip()
-            if _NUMBER.fullmatch(text):
-                return _number(text)
-        return f"{len(text)}'{text}"
-
     def _compound(self, value: object, depth: int) -> str:
         if isinstance(value, Mapping):
-            pairs = (
-                f"{self._text(key, depth)}:{self._text(item, depth)}"
-                for key, item in value.items()
-                if not self._ignores(key, item)
-            )
+            pairs = (f"{self._text(key, depth)}:{self._text(item, depth)}" for key, item in value.items())
             return "{" + ",".join(sorted(pairs)) + "}"
         if isinstance(value, list | tuple | set | frozenset):
             items = [self._text(item, depth) for item in value]
@@ -147,15 +102,6 @@ class _Hasher:
             fields = type(value).model_fields  # type: ignore[attr-defined]
             entries = ((name, getattr(value, name)) for name in given)
             return self._compound({k: v for k, v in entries if k not in fields or v != fields[k].default}, depth)
-        if self._by_identity and type(value).__eq__ is object.__eq__:
-            return f"@{id(value)}"
         if type(value).__repr__ is object.__repr__ and getattr(value, "__dict__", None):
             return type(value).__name__ + self._compound(vars(value), min(depth, 3))
         return repr(value)
-
-    def _ignores(self, key: object, value: object) -> bool:
-        return self._loose and (value is None or (isinstance(key, str) and bool(_ONE_TIME_KEY.fullmatch(key))))
-
-
-def _number(text: str) -> str:
-    return text.rstrip("0").removesuffix(".") if "." in text and "e" not in text.lower() else text

@@ -17,8 +17,11 @@ class Source(Protocol):
         """The tool and its arguments by name. Asked only when a check needs them, so that a call pays nothing."""
 
 
-Entry = tuple[Source, tuple[Any, ...], Mapping[str, Any], object, State, str | None]
-"""A call's source, positional and keyword arguments, result, state and id. A plain tuple, since it is made so often."""
+Entry = tuple[Source, tuple[Any, ...], Mapping[str, Any], object, State, str | None, float]
+"""A call's source, positional and keyword arguments, result, state, id, and start by ``time.monotonic``.
+
+It is a plain tuple, since it is made so often.
+"""
 
 
 def new_journal() -> deque[Entry]:

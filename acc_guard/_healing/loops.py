@@ -1,9 +1,7 @@
 """Which calls a task refuses, because nothing has changed since they failed."""
 
-import re
 import threading
 from collections import Counter, deque
-from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
 from acc_guard._config.settings import Loops
@@ -14,7 +12,6 @@ from acc_guard._records.failure import Failure
 UNKNOWN_TOOL = "no_such_tool"
 """The cause of a call to a tool that the agent does not have."""
 
-_SCRIPT = re.compile(r"\.(?:py|sh|[cm]?js|ts|rb|go|php|ps1)$")
 _MAX_CYCLE = 5
 _MAX_REMEMBERED = 10_000
 
@@ -28,6 +25,8 @@ class Bar:
     hint: str | None = None
     until: float | None = None
     closed: bool = False
+    waits: bool = False
+    """The guard has not retried the call, so its repeat waits until then and runs."""
     origin: object = None
     """Kept alive, since the call's key holds its identity."""
 
@@ -37,7 +36,6 @@ class LoopWatch:
         self._lock = threading.Lock()
         self.stopped: dict[str, Bar] = {}
         self.closed: dict[str, Bar] = {}
-        self.holds: dict[str, tuple[Failure | None, object]] = {}
         self.streaks = Counter[tuple[str, str]]()
         self.refusals = Counter[str]()
         self._counted_in: dict[object, object] = {}
@@ -48,30 +46,6 @@ class LoopWatch:
     def bar(self, tool: str, call: str, now: float) -> Bar | None:
         bar = self.closed.get(tool) or self.stopped.get(call)
         return bar if bar and (bar.until is None or now < bar.until) else None
-
-    @property
-    def holds_any(self) -> bool:
-        return bool(self.holds)
-
-    def held(self, keys: Set[str]) -> tuple[Failure | None, object] | None:
-        return next((found for key in keys if (found := self.holds.get(key))), None)
-
-    def hold(self, keys: Set[str], failure: Failure | None, arguments: object = None) -> None:
-        """The arguments are kept alive, since a key may stand for an object's identity."""
-        self.holds.update(dict.fromkeys(keys, (failure, arguments)))
-
-    def lift(self, keys: Set[str]) -> None:
-        for key in keys:
-            self.holds.pop(key, None)
-
-    def lift_commands_that_run(self, written: Mapping[str, object]) -> None:
-        """Once its script has been edited, `python job.py` is another call."""
-        paths = [value for name, value in written.items() if isinstance(value, str) and re.search("path|file", name)]
-        names = {re.split(r"[/\\]", path[-200:])[-1] for path in paths if _SCRIPT.search(path[-10:])}
-        for key, (_, arguments) in list(self.holds.items()):
-            command = arguments.get("command", arguments.get("cmd")) if isinstance(arguments, Mapping) else None
-            if isinstance(command, str) and names.intersection(scripts_in(command)):
-                self.holds.pop(key, None)
 
     def refused(self, tool: str, batch: object) -> int:
         with self._lock:
@@ -125,10 +99,6 @@ class LoopWatch:
         is_new = batch is None or self._counted_in.get(counter) != batch
         self._counted_in[counter] = batch
         return is_new
-
-
-def scripts_in(command: str) -> list[str]:
-    return [word for word in re.split(r"[\s/\\]", command[:2000]) if _SCRIPT.search(word)]
 
 
 def _repeats(items: list[object], length: int, span: int) -> bool:

@@ -20,6 +20,13 @@ class Outcome:
     error: Exception | None = None
 
 
+class Passing(BaseException):
+    """Carries a host's own signal, such as a request for approval, past the cycle uncounted."""
+
+    def __init__(self, signal: Any) -> None:
+        self.signal = signal
+
+
 @dataclass(frozen=True, slots=True)
 class Trouble:
     """A layer's finding that a run failed."""
@@ -44,7 +51,9 @@ class Ending:
     notes: tuple[str, ...] = ()
     """What a model must know about a successful result."""
     holds: frozenset[str] = frozenset()
-    """The keys under which a repeat of this write is held."""
+    """The ids of the writes with an unknown outcome: its own, and those of the calls inside it."""
+    is_done: bool = False
+    """It was refused only because it has been done, and its result was not kept."""
     ends_run: bool = False
     aborts_run: bool = False
     """The run should have ended long ago, and nothing has ended it."""

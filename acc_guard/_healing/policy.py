@@ -9,14 +9,15 @@ from acc_guard._config.settings import Recovery
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.repair import apply, repair
 from acc_guard._healing.tool import Fallback, Tool
-from acc_guard._records.effect import Effect
-from acc_guard._records.failure import Category, Failure, Reach
+from acc_guard._records.failure import Category, Failure
 from acc_guard._records.fix import LOSSLESS, TIERS, Fix
 
 INVALID_ARGUMENTS = "invalid_call"
 """The cause of a call that the tool's own schema turned away."""
 CHECK_FAILED = "check_failed"
 """The cause of a failed check. A fallback or a changed argument would be a way around it."""
+_INCOMPLETE = ("cut_off_call", "unparsable_call")
+"""The causes of a call whose arguments did not arrive whole. Nothing may run with what is left of them."""
 
 
 class Stop(Enum):
@@ -25,8 +26,7 @@ class Stop(Enum):
     NO_REMEDY = auto()
     UNKNOWN_OUTCOME = auto()
     PARTLY_DONE = auto()
-    HELD = auto()
-    MAY_HAVE_WRITTEN = auto()
+    NO_EVIDENCE = auto()
     NOT_APPROVED = auto()
     BUDGET = auto()
     LONG_WAIT = auto()
@@ -37,7 +37,7 @@ class Stop(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    action: Literal["call", "retry", "repair", "fix", "fallback", "narrow"]
+    action: Literal["call", "retry", "repair", "fix", "fallback", "narrow", "verify"]
     detail: str
     arguments: Arguments
     key: str = ""
@@ -56,7 +56,10 @@ class Step:
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Situation:
     tool: Tool
-    effect: Effect
+    may_rerun: bool
+    """There is evidence that another run doubles nothing."""
+    may_resend: bool = True
+    """False if only another way may be tried, since the very same request could have landed."""
     failure: Failure
     arguments: Arguments
     fixes: Sequence[Fix] = ()
@@ -75,8 +78,8 @@ class Situation:
 
 
 def next_step(situation: Situation, settings: Recovery) -> Step | Stop:
-    if not situation.effect.repeatable and situation.failure.reach is Reach.UNKNOWN:
-        return Stop.UNKNOWN_OUTCOME
+    if situation.failure.cause in _INCOMPLETE:
+        return Stop.NO_REMEDY
     tier_two = list(_fallbacks(situation))
     wait = _wait(situation, settings)
     steps = [replace(step, reserve=len(tier_two)) for step in _direct_fixes(situation)]
@@ -85,13 +88,11 @@ def next_step(situation: Situation, settings: Recovery) -> Step | Stop:
     steps += tier_two
     if not steps:
         return wait if isinstance(wait, Stop) else Stop.NO_REMEDY
+    if not situation.may_rerun:
+        return Stop.NO_EVIDENCE
     if situation.seconds_left <= 0:
         return Stop.DEADLINE
     return next((step for step in steps if step.reserve < situation.budget), Stop.BUDGET)
-
-
-def _nothing_happened(situation: Situation) -> bool:
-    return situation.effect.repeatable or situation.failure.reach is Reach.REJECTED
 
 
 def _direct_fixes(situation: Situation) -> Iterator[Step]:
@@ -104,7 +105,7 @@ def _direct_fixes(situation: Situation) -> Iterator[Step]:
                 changed = repair(changed, parameters)
             if changed is not None and not (parameters and parameters.unknown(changed)):
                 yield Step("fix", str(fix), changed, fix.id, fixes=(fix,))
-    if parameters and _nothing_happened(situation) and _blames_arguments(situation.failure):
+    if parameters and situation.may_resend and _blames_arguments(situation.failure):
         yield from _lossless_fixes(situation, [fix for fix in usable if fix.ops <= LOSSLESS])
 
 
@@ -137,8 +138,8 @@ def _wait(situation: Situation, settings: Recovery) -> Step | Stop:
     failure = situation.failure
     if not failure.transient or not situation.may_retry or "retry" in situation.tried:
         return Stop.NO_REMEDY
-    if not _nothing_happened(situation):
-        return Stop.MAY_HAVE_WRITTEN
+    if not (situation.may_rerun and situation.may_resend):
+        return Stop.NO_EVIDENCE
     if situation.throttled:
         return Stop.THROTTLED
     seconds = failure.retry_after

@@ -12,14 +12,16 @@ from acc_guard._healing.credit import Credit
 from acc_guard._healing.gate import Objection, clear, objection_to
 from acc_guard._healing.identity import fingerprint, is_used_up
 from acc_guard._healing.known_fixes import KnownFixes, storable
-from acc_guard._healing.outcome import Outcome
+from acc_guard._healing.outcome import Ending, Outcome
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import CHECK_FAILED, INVALID_ARGUMENTS, Situation, Step, Stop, fallback_step, next_step
 from acc_guard._healing.tool import Stakes, stakes_of
 from acc_guard._healing.trial import Trial
+from acc_guard._healing.writes import claims
 from acc_guard._records.effect import Effect, strictest
 from acc_guard._records.failure import Category, Reach
 from acc_guard._records.fix import Fix
+from acc_guard._records.write import NOT_FOUND
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,23 +44,49 @@ class Climb:
         self._spent_on: set[str] = set()
         self._credit = Credit(call)
         self._originals = {trial.failure.signature: trial}
+        self._absent: Trial | None = None
+        """The failed run of which ``verify`` has said that it had no effect."""
+        self._verified: Trial | None = None
         self.tried: set[str] = set()
         self.withheld: str | None = None
         """A step that was left to the model, so that it passes the host's approval."""
 
-    def run(self) -> Flow[Outcome | Stopped]:
+    def run(self) -> Flow[Outcome | Ending | Stopped]:
         self._set_aside_unapprovable_fallbacks()
         while True:
             stakes = stakes_of(self._call.tool, self._trial.arguments, self._call.settings, self._trial.failure.method)
+            if found := (yield from self._verify(stakes)):
+                return found
             step = self._obstacle(stakes) or next_step(self._situation(stakes), self._limits)
             result = step if isinstance(step, Stop) else (yield from self._take(step, stakes))
-            if isinstance(result, Outcome):
+            if isinstance(result, Outcome | Ending):
                 return result
             if result is not None:
                 self._credit.gave_up()
                 # The caller gets the exception that its own call raised, not that of a later retry.
                 original = self._originals.get(self._trial.failure.signature, self._trial)
                 return Stopped(result, replace(self._trial, outcome=original.outcome), stakes)
+
+    def _verify(self, stakes: Stakes) -> Flow[Outcome | None]:
+        """Ask the author's ``verify`` about a run whose outcome is unknown. Return the result, if it took effect."""
+        call, trial = self._call, self._trial
+        if not call.tool.verify or call.target.expects_heir or call.target.observes or self._verified is trial:
+            return None
+        if self._obstacle(stakes) not in advice.HOLDS:
+            return None
+        self._verified = trial
+        # A request that has just timed out may need a moment to show.
+        yield Sleep(self._limits.backoff_seconds)
+        found = yield from claims.verify(call, trial.arguments)
+        if found is NOT_FOUND and not trial.wrote:
+            failure = replace(trial.failure, reach=Reach.REJECTED, transient=True)
+            self._trial = self._absent = self._verified = replace(trial, failure=failure, inner=None)
+            call.may_have_written = False
+        if found is None or found is NOT_FOUND:
+            return None
+        call.history.step = Step("verify", "ask `verify`, which found the write", trial.arguments)
+        call.note_attempt(None, None)
+        return Outcome(call.target.as_result(found))
 
     def _obstacle(self, stakes: Stakes) -> Stop | None:
         trial = self._trial
@@ -79,9 +107,11 @@ class Climb:
     def _situation(self, stakes: Stakes) -> Situation:
         call, trial, now = self._call, self._trial, _clock.current.monotonic()
         spent = call.task.budget.spent((call.tool.name, trial.failure.signature))
+        did_nothing = trial.outcome is None or trial is self._absent or trial.is_turned_away
         return Situation(
             tool=call.tool,
-            effect=stakes.effect,
+            may_rerun=did_nothing or stakes.allow_another_run(trial.failure, is_decorated=call.target.is_decorated),
+            may_resend=stakes.effect.repeatable or trial.failure.reach is Reach.REJECTED,
             failure=trial.failure,
             arguments=trial.arguments,
             fixes=self._known.to_apply(trial.failure, trial.arguments, trial.output),
@@ -95,7 +125,7 @@ class Climb:
             jitter=random.random(),
         )
 
-    def _take(self, step: Step, stakes: Stakes) -> Flow[Outcome | Stop | None]:
+    def _take(self, step: Step, stakes: Stakes) -> Flow[Outcome | Ending | Stop | None]:
         """None means: decide again."""
         budget, key = self._call.task.budget, (self._call.tool.name, self._trial.failure.signature)
         if (busy := budget.take(key, self._limits.max_retries - step.reserve)) is not None:
@@ -109,6 +139,10 @@ class Climb:
                 return ready
             if ready.wait:
                 yield Sleep(ready.wait)
+            # A call that was invalid becomes another write once it is repaired.
+            is_new = self._trial.outcome is None or self._trial.is_turned_away or self._call.attempt is None
+            if is_new and (stopped := (yield from claims.take(self._call, ready.arguments))):
+                return stopped
             outcome, scope = yield from self._call.run(ready, ready.arguments)
             trial = self._call.judge(outcome, scope, ready.arguments)
             # A repair that got the call past validation has worked, whatever the tool says next.
@@ -142,8 +176,6 @@ class Climb:
         objection = yield from clear(self._call, step, self._effect_of(step, stakes))
         if objection is None:
             return step
-        if objection is Objection.HELD:
-            return Stop.HELD
         if objection is Objection.RULE and step.action == "retry":
             return Stop.CANNOT_RERUN
         self._set_aside(step, objection)
@@ -180,6 +212,8 @@ class Climb:
         writes = not self._effect_of(step, stakes).repeatable or (trial.inner and trial.inner.holds)
         if writes and (failure.reach is Reach.UNKNOWN or trial.wrote):
             self._trial = replace(trial, outcome=before.outcome) if step.fallback else trial
+            if self._call.tool.verify and not step.fallback:
+                return None
             return Stop.UNKNOWN_OUTCOME if failure.reach is Reach.UNKNOWN else Stop.PARTLY_DONE
         made_no_difference = step.action in ("fix", "repair") and failure.signature == before.failure.signature
         if not (step.fallback or made_no_difference):

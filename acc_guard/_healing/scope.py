@@ -26,6 +26,10 @@ class Scope:
     """The host's id of the tool call that this run serves."""
     opened: "GuardedCall | None" = None
     """A call that an outer layer opened, for the tool's own decorator to take over."""
+    call: "GuardedCall | None" = None
+    """None for a task's block, and for a first run that has needed no cycle."""
+    token: str | None = None
+    """The idempotency key of such a first run, once it has been asked for."""
     retrying = False
     wrote: Stakes | None = None
     """A guarded write inside this run took effect, or may have."""

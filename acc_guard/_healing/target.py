@@ -1,8 +1,10 @@
 """One call as a layer presents it to the healing cycle. Every host is a translation onto this."""
 
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from acc_guard._failures.redact import is_secret_name
@@ -10,6 +12,7 @@ from acc_guard._healing.outcome import Outcome, Trouble
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
 from acc_guard._healing.tool import Fallback, Tool
+from acc_guard._healing.writes.conversation import Past
 from acc_guard._records.escalation import Escalation
 from acc_guard._records.failure import Failure
 
@@ -34,6 +37,21 @@ class Target(ABC):
     """The tool's name in the host, by which an inner layer recognises the call that an outer one opened."""
     call_id: str | None = None
     batch: object = None
+    thread: str | None = None
+    """The host's name for the conversation."""
+    may_rename_thread: bool = False
+    """The host makes up a new name for a history that has lost its old one."""
+    label: str | None = None
+    """What an operator reads in its place, where it must not be stored."""
+    reply: str | None = None
+    """Equal for the calls of one model reply."""
+    keeps_replies: bool = False
+    """A reply keeps that name when its run resumes in another process."""
+    hold_seconds: float = 0.0
+    """How long its writes keep their identity, if not as long as all others."""
+    folder: Path | None = None
+    """Where its commands run, if not in the workspace."""
+    is_decorated: bool = False
     listeners: Sequence[Listener] = ()
     for_model: bool = False
     """A model reads the result, so notes reach someone."""
@@ -46,6 +64,11 @@ class Target(ABC):
     """A decorator further in will take the cycle over, and ask for any approval."""
     heir_function: object = None
     """That decorator's function, in a host that has no other way to tell the tool's body from its helper."""
+
+    @property
+    def is_found_by_calls(self) -> bool:
+        """Whether the calls in its history identify its conversation."""
+        return not self.thread or self.may_rename_thread
 
     @abstractmethod
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
@@ -74,9 +97,43 @@ class Target(ABC):
         labelled = {label[:80]: arguments[name] for label in labels for name in ("value", "text") if name in arguments}
         return {**self.secrets(), **labelled, **arguments}
 
-    def as_written(self) -> Arguments | None:
-        """The model's own arguments, where the host has since filled in values that differ on each call."""
-        return None
+    def as_written(self, arguments: Arguments) -> Arguments:
+        """The arguments that say which write this is: without time limits, or values that the host has filled in."""
+        return arguments
+
+    def past(self) -> Past:
+        return Past()
+
+    def offered(self) -> Iterable[Tool]:
+        """The tools that the model has."""
+        return ()
+
+    def binds(self, arguments: Arguments) -> bool:
+        """Whether the tool's body could start with these arguments."""
+        return True
+
+    def call_by_name(self, function: Callable[..., Any], arguments: Arguments) -> Any:
+        """Call the author's ``key`` or ``verify`` function with those of the tool's arguments that it takes."""
+        takes = inspect.signature(function).parameters
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in takes.values())
+        own = {**(self.tool.parameters.defaults if self.tool.parameters else {}), **arguments}
+        injected = {name: value for name, value in self.injected().items() if name in takes}
+        return function(**injected, **{name: value for name, value in own.items() if takes_all or name in takes})
+
+    def injected(self) -> Arguments:
+        """What the tool is given besides the model's arguments, such as ``self``."""
+        return {}
+
+    def stored(self, value: object) -> tuple[str, object]:
+        """The name of a result's form, and the data from which ``restored`` makes it again. No name, if it cannot."""
+        return "value", value
+
+    def restored(self, form: str, data: Any) -> Outcome | None:
+        return Outcome(data) if form == "value" else None
+
+    def as_result(self, found: object) -> object:
+        """What ``verify`` has found, as the tool would have returned it."""
+        return found
 
     def as_received(self, arguments: Arguments) -> Arguments | None:
         """The arguments after the host has converted them and filled them in, where it does and they are valid."""

@@ -5,16 +5,38 @@ import threading
 import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Set
+from typing import NamedTuple
 
 from acc_guard._healing.budget import Budget
 from acc_guard._healing.journal import Entry, new_journal
 from acc_guard._healing.lessons import Lessons
 from acc_guard._healing.loops import LoopWatch
+from acc_guard._records.failure import Failure
+from acc_guard._records.write import WriteRecord
 
 MAX_REMEMBERED_TASKS = 1000
+_MAX_HOLDS = 200
+
+
+class Hold(NamedTuple):
+    """A task's own copy of a write with an unknown outcome, so that a read needs no store to be compared with it."""
+
+    record: WriteRecord
+    failure: Failure | None = None
+    batch: object = None
+    """The model reply that made the write. Its other calls are no look-ups of it."""
 
 
 class TaskState:
+    is_explicit = False
+    """The program has opened it with ``guard.task``."""
+    conversation: str | None = None
+    """For a host that names no thread, the conversation that the calls in its history have led to."""
+    has_written = False
+    """For a task that is stored: the ledger knows it by its id, which must therefore be kept."""
+    seconds: float | None = None
+    """For a host that sees no turns, how long one is taken to last."""
+
     def __init__(self, id_: str | None = None, objective: str = "") -> None:
         self.id = id_ or new_id()
         self.objective = objective
@@ -29,6 +51,7 @@ class TaskState:
         self.send_backs = 0
         self.salt = ""
         """For a task that is stored: a key that is not, so that no secret can be guessed from a call's fingerprint."""
+        self.holds: dict[str, Hold] = {}
         self.budget = Budget()
         self.loops = LoopWatch()
         self.lessons = Lessons()
@@ -38,8 +61,11 @@ class TaskState:
 
     def renew(self) -> None:
         """Start again, but for the held writes and what may still be learned."""
-        holds, self.loops, self.budget, self.met = self.loops.holds, LoopWatch(), Budget(), {}
-        self.loops.holds = holds
+        self.loops, self.budget, self.met = LoopWatch(), Budget(), {}
+
+    def hold(self, hold: Hold) -> None:
+        self.troubled = True
+        self.holds = dict([*list(self.holds.items())[-_MAX_HOLDS:], (hold.record.id, hold)])
 
     def keep_journal(self) -> None:
         if self.journal is None:
@@ -70,9 +96,7 @@ class TaskRegistry:
                     prepare(task)
                 self._tasks[id_] = task
                 if len(self._tasks) > MAX_REMEMBERED_TASKS:
-                    # A task with a held write goes last, or its payment could be repeated.
-                    oldest = (key for key, old in self._tasks.items() if not old.loops.holds_any and old is not task)
-                    del self._tasks[next(oldest, None) or next(iter(self._tasks))]
+                    self._tasks.popitem(last=False)
             self._tasks.move_to_end(id_)
             return task
 

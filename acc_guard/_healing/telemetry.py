@@ -1,4 +1,4 @@
-"""Telling a guard's hook of each step. A plain success is no step, and costs nothing."""
+"""Telling a guard's hook of each step. A read that succeeds is no step, and costs nothing."""
 
 from contextvars import ContextVar
 from time import monotonic
@@ -13,6 +13,7 @@ from acc_guard._healing.outcome import Ending
 from acc_guard._healing.task import new_id
 from acc_guard._records.event import Event
 from acc_guard._records.failure import Failure
+from acc_guard._records.write import WriteRecord
 
 if TYPE_CHECKING:
     from acc_guard._healing.call import GuardedCall
@@ -72,6 +73,12 @@ def of_failure(healer: Healer, failure: Failure, task: str = "") -> None:
         task=redact(task),
     )
     _tell(healer, event)
+
+
+def of_write(healer: Healer, write: WriteRecord) -> None:
+    """A write has changed its state in the ledger."""
+    now = _clock.current.now()
+    _tell(healer, Event(step="write", outcome=write.state, at=now, tool=write.tool, agent=healer.agent, write=write.id))
 
 
 def _event(

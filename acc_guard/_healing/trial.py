@@ -1,19 +1,24 @@
 """Judging one run: whether it failed, how, and whether a guarded call inside it has dealt with that already."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from acc_guard import _clock
 from acc_guard._config.settings import Settings
 from acc_guard._failures.classify import classify_result, output_of
+from acc_guard._failures.reach import is_unreadable
 from acc_guard._failures.returned import carries_data
 from acc_guard._healing import advice, effects
 from acc_guard._healing.outcome import Ending, Outcome, Trouble, ending_behind
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import CHECK_FAILED
 from acc_guard._healing.scope import Scope
-from acc_guard._healing.target import Target
-from acc_guard._healing.tool import Stakes, Tool
+from acc_guard._healing.tool import Stakes, Tool, stakes_of
+from acc_guard._healing.writes.attempt import Attempt
 from acc_guard._records.failure import Failure, Reach
+
+if TYPE_CHECKING:
+    from acc_guard._healing.call import GuardedCall
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -28,17 +33,18 @@ class Trial:
     inner: Ending | None = None
     """The failure is that of a guarded call inside this one."""
     wrote: Stakes | None = None
+    is_turned_away: bool = False
+    """Its arguments were refused before the tool's body started."""
 
 
 def judge(
     trouble: Trouble,
     outcome: Outcome | None,
     scope: Scope | None,
-    target: Target,
+    call: "GuardedCall",
     arguments: Arguments,
-    settings: Settings,
 ) -> Trial:
-    tool, private = target.tool, target.private(arguments)
+    tool, settings, private = call.tool, call.settings, call.target.private(arguments)
     inner = _inner_ending(trouble, scope, tool)
     problems = tool.parameters.problems(arguments) if trouble.invalid and tool.parameters else None
     output = ""
@@ -57,20 +63,25 @@ def judge(
     return Trial(
         outcome=outcome,
         arguments=arguments,
-        failure=replace(failure, tool=tool.name, reach=_reach(trouble, failure, tool, arguments)),
+        failure=replace(failure, tool=tool.name, reach=_reach(trouble, failure, call, arguments)),
         output="" if " ".join(output.split()) in " ".join(failure.message.split()) else output,
         inner=inner,
+        is_turned_away=trouble.invalid,
         wrote=scope.wrote if scope else None,
     )
 
 
-def _reach(trouble: Trouble, failure: Failure, tool: Tool, arguments: Arguments) -> Reach:
+def _reach(trouble: Trouble, failure: Failure, call: "GuardedCall", arguments: Arguments) -> Reach:
     """The error speaks of one request. The call as a whole may have got further, or not as far."""
     if trouble.invalid:
         return Reach.REJECTED
-    if failure.reach is Reach.UNKNOWN:
-        return Reach.OTHER if effects.stays_local(tool.name, arguments) else Reach.UNKNOWN
-    if effects.is_check(tool.name, arguments):
+    stakes = stakes_of(call.tool, arguments, call.settings, failure.method)
+    if failure.reach is not Reach.REJECTED and not stakes.effect.repeatable:
+        attempt = call.attempt or Attempt(call, arguments)
+        shows_writing = not stakes.assumed or bool(attempt.outside)
+        is_lost = failure.reach is Reach.UNKNOWN or (shows_writing and is_unreadable(trouble.evidence))
+        return Reach.UNKNOWN if is_lost and attempt.may_be_held(failure.method) else Reach.OTHER
+    if effects.is_check(call.tool.name, arguments):
         return Reach.OTHER
     if failure.reach is Reach.REJECTED and (effects.has_several_steps(arguments) or carries_data(trouble.evidence)):
         return Reach.OTHER

@@ -28,7 +28,7 @@ def judge(
     core = opening.core_at(site)
     if isinstance(folder, str) and not (core.workspace.is_dir() and Path(folder).is_relative_to(core.workspace)):
         core = replace(core, workspace=Path(folder))
-    calls = None if answer.is_plain else _calls_in(conversation())
+    calls = None if answer.is_plain else _calls_in(conversation(), site.conversation)
     with tasks.kept(site, core) as kept:
         verdict, feedback = answers.review(core, kept.task, answer, Contract(), lambda: calls)
         if feedback is None:
@@ -39,8 +39,8 @@ def judge(
     return Judged(feedback, None if verdict.ok else answers.mark_of(verdict))
 
 
-def _calls_in(conversation: Iterable[Entry] | None) -> Transcript | None:
-    calls = None if conversation is None else history.transcript_of(conversation)
+def _calls_in(conversation: Iterable[Entry] | None, thread: str) -> Transcript | None:
+    calls = None if conversation is None else history.transcript_of(conversation, thread)
     if calls is None or calls.started is None:
         return None
     # A sub-agent's calls are in a history of its own.

@@ -1,25 +1,27 @@
 """A call that its host runs: one event may refuse it, and another hears how it ended."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from acc_guard._core import Core
 from acc_guard._healing import advice, effects
 from acc_guard._healing.call import GuardedCall
-from acc_guard._healing.cycle import heal
+from acc_guard._healing.cycle import claim, heal
 from acc_guard._healing.drivers import drive
-from acc_guard._healing.gate import admit
+from acc_guard._healing.gate import admit, is_declared_destructive
 from acc_guard._healing.outcome import Ending, Outcome, Trouble
 from acc_guard._healing.parameters import Arguments, safe_name
 from acc_guard._healing.target import Target
+from acc_guard._healing.task import Hold
 from acc_guard._healing.tool import Tool
-from acc_guard._hooks import saved, tasks
+from acc_guard._healing.writes import claims
+from acc_guard._hooks import saved, tasks, writes
 from acc_guard._hooks.site import Site
 from acc_guard._records.failure import Category
 
 _ASK = "`{}` is declared destructive in acc-guard's settings, so a person must approve this call."
-_TO_LIFT = " To run it again, ask the user: their next message lifts the hold."
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -34,6 +36,10 @@ class Decision:
 
 class ObservedCall(Target):
     observes = for_model = True
+    may_write = False
+    can_ask = False
+    """The host has a prompt with which a person can let a held write run."""
+    result: object = None
 
     def __init__(
         self, name: str, arguments: Arguments, *, labels: Collection[str] = (), limits: Collection[str] = ()
@@ -47,8 +53,14 @@ class ObservedCall(Target):
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
         return self.trouble
 
-    def as_written(self) -> Arguments:
-        return {name: value for name, value in self.arguments.items() if name not in self._limits}
+    def as_written(self, arguments: Arguments) -> Arguments:
+        return {name: value for name, value in arguments.items() if name not in self._limits}
+
+    def restored(self, form: str, data: Any) -> None:
+        """A hook cannot answer in a tool's place."""
+
+    def stored(self, value: object) -> tuple[str, object]:
+        return "", None
 
     def as_received(self, arguments: Arguments) -> Arguments:
         return {name: value for name, value in self._whole.items() if name not in self.arguments} | dict(arguments)
@@ -57,35 +69,60 @@ class ObservedCall(Target):
         return saved.storable(arguments, self.private(self._whole), self.salt)
 
 
-def before(site: Site, core: Core, target: ObservedCall) -> Decision:
-    questions = []
-
-    def leave_to_the_host(_: Any) -> bool:
-        """Its prompt would not show that an earlier call may have taken effect, so a held write stays held."""
-        questions.append(_ASK.format(target.tool.name))
-        return not call.task.loops.held(call.own_keys)
-
-    target.tool = replace(target.tool, confirm=leave_to_the_host)
-    with tasks.kept(site, core) as kept:
-        call = GuardedCall(target, core, kept.task, None)
+def before(site: Site, core: Core, target: ObservedCall, conversation: writes.Conversation = tuple) -> Decision:
+    """Decide on a call, and claim it if it writes. Without an id, nobody could tell its end from another call's."""
+    if site.open_mark.exists():
+        writes.close_claims(site, core, conversation, is_over=False, but=target.call_id)
+    with _opened(site, core, target) as call:
         ending = drive(admit(call))
+        if ending is None:
+            ending = drive(claim(call, only_ask=not (target.may_write and target.call_id)))
+        if ending and ending.holds and target.can_ask:
+            del call.task.loops.refusals[call.tool.name]
     if ending is None or ending.escalation is None:
-        return Decision(question=next(iter(questions), None), notes="\n".join(call.history.notes))
-    refusal = ending.text + (_TO_LIFT if ending.holds else "")
-    return Decision(refusal=refusal, last_words=advice.final_answer(ending.escalation) if ending.ends_run else None)
+        question = _ASK.format(target.tool.name) if is_declared_destructive(call) else None
+        return Decision(question=question, notes="\n".join(call.history.notes))
+    if ending.holds and target.can_ask:
+        return Decision(question=ending.text, notes=ending.text)
+    return Decision(refusal=ending.text, last_words=advice.final_answer(ending.escalation) if ending.ends_run else None)
+
+
+def left_running(site: Site, core: Core, target: ObservedCall, job: str) -> str:
+    """Hold a write that the host has stopped waiting for and has not stopped. Return what to tell the model."""
+    with _opened(site, core, target, has_run=True) as call:
+        write = drive(claims.hold(call, target.arguments, None, frozenset()))
+        writes.set_state(core, write, "unknown", job)
+    return advice.left_running(write)
 
 
 def after(site: Site, core: Core, target: ObservedCall) -> str:
     """What to add to the result, which the model reads as the host has it."""
-    target.salt = site.session
-    with tasks.kept(site, core) as kept:
-        ending = drive(heal(GuardedCall(target, core, kept.task, None), (Outcome(), None)))
-        is_closed = target.tool.name in kept.task.loops.closed
+    with _opened(site, core, target, has_run=True) as call:
+        ending = drive(heal(call, (Outcome(target.result), None)))
+        is_closed = target.tool.name in call.task.loops.closed
     if ending.escalation is None or not (is_closed or _is_news(ending, target)):
         return ""
     text = ending.escalation.text(with_error=False)
     # Nobody can declare that a shell only reads.
     return text.replace(advice.ONLY_ASSUMED, "") if "command" in target.arguments else text
+
+
+@contextmanager
+def _opened(site: Site, core: Core, target: ObservedCall, *, has_run: bool = False) -> Iterator[GuardedCall]:
+    target.salt, target.thread, target.label = site.session, site.conversation, site.conversation[:24]
+    known = writes.open_in(site, core) if site.open_mark.exists() else []
+    with tasks.kept(site, core) as kept:
+        call = GuardedCall(target, core, kept.task, None)
+        own = next((each for each in known if has_run and each.call and each.call == target.call_id), None)
+        for record in known:
+            if record.state == "unknown" and record is not own:
+                kept.task.hold(Hold(record))
+        if has_run and (own or target.may_write or known):
+            claims.adopt(call, own)
+        kept.task.has_written |= target.may_write
+        yield call
+    if known or target.may_write or kept.task.holds:
+        writes.open_in(site, core)
 
 
 def _is_news(ending: Ending, target: ObservedCall) -> bool:

@@ -6,6 +6,7 @@ It reads stored JSON as it lies, and errs toward loading.
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from acc_guard._hooks.site import Site
@@ -18,15 +19,30 @@ _MAX_SETTINGS = 1_000_000
 
 def may_object(site: Site, tool: str) -> bool:
     """Before a call."""
-    if _task_lists(site, "barred", tool):
+    if _task_lists(site, "barred", tool) or site.open_mark.exists():
         return True
     rules = _records(site, "rule/")
-    return rules is None or any(_guarded_by(rule) in (tool, "*") for rule in rules) or _may_be_destructive(site, tool)
+    return rules is None or any(_guarded_by(rule) in (tool, "*") for rule in rules) or _is_declared(site, tool)
+
+
+def may_write(site: Site, tool: str, arguments: dict[str, Any], folder: object) -> bool:
+    """Return whether a call may have an effect beyond this machine's files, and so belongs in the ledger."""
+    from acc_guard._healing import effects
+
+    kind = effects.kind_of(tool, arguments)
+    if kind is effects.Kind.COMMAND:
+        return bool(effects.outside_steps(arguments, Path(folder) if isinstance(folder, str) else site.workspace))
+    effect = effects.infer(tool, arguments)
+    is_harmless = kind in (effects.Kind.LOCAL, effects.Kind.GESTURE) or (effect is not None and effect.repeatable)
+    return not is_harmless or _is_declared(site, tool)
 
 
 def awaits_success(site: Site, tool: str) -> bool:
-    """Whether a success could teach a fix, lift a refusal, verify a rule or end an outage. "" is the whole run."""
-    if tool and _task_lists(site, "awaits", tool):
+    """Whether a success could teach a fix, end a refusal or a hold, verify a rule or end an outage.
+
+    The tool "" is the whole run.
+    """
+    if tool and (_task_lists(site, "awaits", tool) or site.open_mark.exists()):
         return True
     rules, outages = _records(site, "rule/"), _records(site, "local/outage/")
     if rules is None or outages is None:
@@ -60,11 +76,11 @@ def _records(site: Site, prefix: str, limit: str = "") -> list[dict[str, Any]] |
         return None
 
 
-def _may_be_destructive(site: Site, tool: str) -> bool:
+def _is_declared(site: Site, tool: str) -> bool:
     for path in (site.workspace / "acc-guard.toml", site.workspace / "pyproject.toml"):
         if path.is_file():
             with path.open("rb") as file:
                 lines = decode_prose(file.read(_MAX_SETTINGS)).split("\n")
             text = "\n".join(line for line in lines if not line.lstrip().startswith("#"))
-            return "destructive" in text and tool in text
+            return "tools" in text and tool in text
     return False

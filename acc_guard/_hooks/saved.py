@@ -2,12 +2,11 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
 
 from acc_guard import _clock
 from acc_guard._failures.redact import is_secret_name, redact
 from acc_guard._healing.lessons import Miss
-from acc_guard._healing.loops import Bar, scripts_in
+from acc_guard._healing.loops import Bar
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.task import TaskState
 from acc_guard._records.codec import FORMAT, Json, digest, dump, load
@@ -34,19 +33,18 @@ def storable(arguments: Arguments, private: Arguments, salt: str) -> Arguments:
 def to_json(task: TaskState) -> Json:
     loops = task.loops
     stopped = dict(list(loops.stopped.items())[-_MAX_KEPT:])
-    held = [failure.tool if failure else "*" for failure, _ in loops.holds.values()]
     refused = [tool for tool, count in loops.refusals.items() if count]
     return {
         "format": FORMAT,
         "id": task.id,
         # These two are all that most events read.
-        "barred": sorted({*(str(bar.failure.tool) for bar in stopped.values()), *loops.closed, *map(str, held)}),
-        "awaits": ["*"] if stopped or loops.streaks or loops.holds or task.lessons.misses else refused,
+        "barred": sorted({*(str(bar.failure.tool) for bar in stopped.values()), *loops.closed}),
+        "awaits": ["*"] if stopped or loops.streaks or task.lessons.misses else refused,
         "send_backs": task.send_backs,
         "met": [[tool, signature] for _, tool, signature in task.met],
         "stopped": {key: _of_bar(bar) for key, bar in stopped.items()},
         "closed": {tool: _of_bar(bar) for tool, bar in loops.closed.items()},
-        "holds": {key: _of_hold(*hold) for key, hold in loops.holds.items()},
+        "has_written": task.has_written,
         "streaks": [[*streak, count] for streak, count in loops.streaks.items()],
         "refusals": {tool: loops.refusals[tool] for tool in refused},
         "seen_writes": sorted(loops.seen_writes)[:_MAX_KEPT],
@@ -62,7 +60,7 @@ def from_json(data: Json, store: str) -> TaskState:
     task.met = {(store, tool, signature): True for tool, signature in data["met"]}
     loops.stopped = {key: _bar(bar) for key, bar in data["stopped"].items()}
     loops.closed = {tool: _bar(bar) for tool, bar in data["closed"].items()}
-    loops.holds = {key: (failure and _failure(failure), command) for key, (failure, command) in data["holds"].items()}
+    task.has_written = bool(data.get("has_written"))
     loops.streaks.update({(tool, signature): int(count) for tool, signature, count in data["streaks"]})
     loops.refusals.update(dict(data["refusals"]))
     loops.seen_writes = set(data["seen_writes"])
@@ -79,13 +77,6 @@ def _of_bar(bar: Bar) -> Json:
 def _bar(data: Json) -> Bar:
     until = None if data["until"] is None else data["until"] - _epoch()
     return Bar(_failure(data["failure"]), data["next_action"], data["hint"], until, data["closed"])
-
-
-def _of_hold(failure: Failure | None, arguments: object) -> list[object]:
-    """Of its command the names of scripts are kept, since an edit of one lifts the hold."""
-    command = arguments.get("command") if isinstance(arguments, Mapping) else None
-    kept = {"command": redact(" ".join(scripts_in(command)), limit=_MAX_VALUE)} if isinstance(command, str) else None
-    return [failure and dataclasses.asdict(failure), kept]
 
 
 def _of_miss(miss: Miss) -> Json:

@@ -8,6 +8,11 @@ from typing import Any, NamedTuple
 from acc_guard import _clock
 
 TASKS = "tasks"
+SESSIONS = "sessions"
+
+
+def short_digest(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:24]
 
 
 class Site(NamedTuple):
@@ -19,11 +24,22 @@ class Site(NamedTuple):
     """The host's name for the task. It is never stored, and so can salt what is."""
     url: str | None = None
     """Of a shared store, of which ``store`` is this machine's copy."""
+    conversation: str = ""
+    """The host's name for the session, which outlives a task."""
 
     @property
     def task_file(self) -> Path:
-        name = hashlib.sha256(self.session.encode("utf-8", "replace")).hexdigest()[:24]
-        return self.store / TASKS / f"{name}.json"
+        return self.store / TASKS / f"{short_digest(self.session)}.json"
+
+    @property
+    def open_mark(self) -> Path:
+        """It exists while the conversation has a write that is running or unknown."""
+        return self.store / SESSIONS / f"{short_digest(self.conversation)}.open"
+
+    @property
+    def wakeups_file(self) -> Path:
+        """Digests of the prompts that the agent has scheduled for itself."""
+        return self.store / SESSIONS / f"{short_digest(self.conversation)}.wakeups"
 
     def stored_task(self) -> dict[str, Any]:
         """Empty if there is none, or it has expired, or it cannot be read: a task is never worth an error."""

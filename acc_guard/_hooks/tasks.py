@@ -13,11 +13,12 @@ from acc_guard._errors import RecordError
 from acc_guard._faults import log
 from acc_guard._healing.task import TaskState
 from acc_guard._hooks import saved
-from acc_guard._hooks.site import Site
+from acc_guard._hooks.site import SESSIONS, Site
 from acc_guard._store.database import make_folders
 from acc_guard._workspace.writing import locked, replacing
 
 _LOCK_SECONDS = 10.0
+_SESSION_SECONDS = 31 * 86_400
 
 
 @dataclass(slots=True)
@@ -40,11 +41,7 @@ def kept(site: Site, core: Core) -> Iterator[Kept]:
         own = Kept(_task_in(stored, site))
         before = saved.to_json(own.task)
         yield own
-        if saved.to_json(own.task) != before:
-            # Where the lock could not be had, another event may have held a write meanwhile.
-            others = _task_in(site.stored_task(), site).loops.holds
-            own.task.loops.holds |= {key: hold for key, hold in others.items() if key not in before["holds"]}
-            after = saved.to_json(own.task)
+        if (after := saved.to_json(own.task)) != before:
             own.is_saved = _save(site.task_file, after, core.settings.hooks.task_hours * 3600, is_new=not stored)
 
 
@@ -63,8 +60,11 @@ def _save(path: Path, data: dict[str, object], seconds: float, *, is_new: bool) 
     except OSError as error:
         log.warning("The task cannot be stored, so repeats are not refused: %s: %s", path.parent, error.strerror)
         return False
-    for other in path.parent.iterdir() if is_new else ():
-        with suppress(OSError):
-            if time.time() - other.stat().st_mtime > seconds:
-                other.unlink()
+    for folder, kept_for in (
+        ((path.parent, seconds), (path.parent.with_name(SESSIONS), _SESSION_SECONDS)) if is_new else ()
+    ):
+        for other in folder.glob("*"):
+            with suppress(OSError):
+                if time.time() - other.stat().st_mtime > kept_for:
+                    other.unlink()
     return True

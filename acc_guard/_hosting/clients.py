@@ -1,6 +1,6 @@
 """Tasks for a server, which never sees where a user's turn begins. Time stands in for that."""
 
-from dataclasses import dataclass, field
+from collections import deque
 from weakref import WeakKeyDictionary
 
 from acc_guard import _clock
@@ -9,38 +9,28 @@ from acc_guard._healing.outcome import Ending
 from acc_guard._healing.task import TaskState
 from acc_guard._hosting import calls
 from acc_guard._hosting.target import HostedCall
+from acc_guard._records.codec import digest
+
+_RECENT_CALLS = 20
+_failed_at: WeakKeyDictionary[TaskState, float] = WeakKeyDictionary()
 
 
-@dataclass(slots=True)
-class _Times:
-    failed_at: float | None = None
-    held_at: dict[str, float] = field(default_factory=dict)
+async def serve(core: Core, instance: str, client: str, target: HostedCall) -> Ending:
+    """One call in its client's task. One client's failure must not refuse another's call.
 
-
-_times: WeakKeyDictionary[TaskState, _Times] = WeakKeyDictionary()
-
-
-async def serve(core: Core, client: str, target: HostedCall) -> Ending:
-    """One call in its client's task. One client's failure must not refuse another's call."""
-    task = core.tasks.get(client)
-    times = _times.setdefault(task, _Times())
-    _age(task, times, core)
+    The name of the ``client`` is that of its conversation, and outlives this ``instance`` of the server.
+    """
+    task, limits = core.tasks.get(digest(instance, client)), core.settings.mcp
+    target.thread, target.hold_seconds, task.seconds = client, limits.hold_seconds, limits.task_seconds
+    if task.journal is None:
+        # After a restart, a look-up may come before this process has heard of the write that it is about.
+        task.journal = deque(maxlen=_RECENT_CALLS)
+    if task in _failed_at and _clock.current.monotonic() - _failed_at[task] >= limits.task_seconds:
+        del _failed_at[task]
+        task.renew()
     call = calls.opened(target, core, task)
     try:
         return await calls.ending_of(call)
     finally:
-        now = _clock.current.monotonic()
-        # A client that has given up waiting cancels, and need not say why.
-        if target.in_flight and not call.stakes.effect.repeatable:
-            call.hold(target.arguments, None)
-        if times.failed_at is None and (call.history.failures or task.met):
-            times.failed_at = now
-        times.held_at = {key: times.held_at.get(key, now) for key in list(task.loops.holds)}
-
-
-def _age(task: TaskState, times: _Times, core: Core) -> None:
-    now, limits = _clock.current.monotonic(), core.settings.mcp
-    if times.failed_at is not None and now - times.failed_at >= limits.task_seconds:
-        times.failed_at = None
-        task.renew()
-    task.loops.lift({key for key, since in times.held_at.items() if now - since >= limits.hold_seconds})
+        if call.history.failures or task.met:
+            _failed_at.setdefault(task, _clock.current.monotonic())

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 
 from acc_guard._audit.results import result_of
 from acc_guard._checking.done import Transcript
-from acc_guard._healing import advice, journal
+from acc_guard._healing import journal
 from acc_guard._healing.tool import Tool
+from acc_guard._healing.writes.conversation import Past
 from acc_guard._records.escalation import MARK
 from acc_guard._transcripts.entries import Entry, is_notification
 
 
-def transcript_of(conversation: Iterable[Entry]) -> Transcript:
+def transcript_of(conversation: Iterable[Entry], thread: str | None = None) -> Transcript:
     """Its calls, split at the start of the latest turn."""
     asked: dict[str, Entry] = {}
     pairs: list[tuple[Entry, Entry]] = []
@@ -23,7 +24,22 @@ def transcript_of(conversation: Iterable[Entry]) -> Transcript:
         elif entry.kind == "result" and (call := asked.pop(entry.call_id, None)):
             pairs.append((call, entry))
     earlier, current = (_journal_of(part[-journal.MAX_CALLS :]) for part in (pairs[:turn], pairs[turn:]))
-    return Transcript(earlier, current, started)
+    return Transcript(earlier, current, started, thread)
+
+
+def past_of(conversation: Iterable[Entry], *, is_resumed: bool = False) -> Past:
+    """Its calls as the ledger of writes needs them."""
+    past, before = Past(is_resumed=is_resumed), ""
+    for entry in conversation:
+        if starts_turn(entry):
+            past.add_turn(entry.text if entry.kind == "human" else "")
+        elif entry.kind == "call":
+            past.add_call(entry.call_id, entry.tool, entry.arguments, is_new_reply=before != "call")
+        elif entry.kind == "result" and (call := past.call(entry.call_id)):
+            found = result_of(entry, call.tool, call.arguments)
+            past.add_result(call.id, entry.text, has_failed=found.state != "ran" or found.trouble is not None)
+        before = before if entry.kind == "assistant" else entry.kind
+    return past
 
 
 def starts_turn(entry: Entry) -> bool:
@@ -35,7 +51,7 @@ def starts_turn(entry: Entry) -> bool:
 
 def _journal_of(pairs: list[tuple[Entry, Entry]]) -> list[journal.Entry]:
     return [
-        (Tool(name=call.tool), (), call.arguments, result.text, state, call.call_id)
+        (Tool(name=call.tool), (), call.arguments, result.text, state, call.call_id, 0.0)
         for call, result in pairs
         if (state := _state_of(call, result)) != "repeat"
     ]
@@ -43,9 +59,6 @@ def _journal_of(pairs: list[tuple[Entry, Entry]]) -> list[journal.Entry]:
 
 def _state_of(call: Entry, result: Entry) -> journal.State:
     found = result_of(result, call.tool, call.arguments)
-    held = f"Next action: {advice.CHECK_FIRST}" in result.text
-    if found.state == "refused" and (held or "\nEarlier error: " in result.text):
+    if found.state == "refused" and "\nEarlier error: " in result.text:
         return "repeat"
-    if found.state == "ran" and found.trouble is None:
-        return "ok"
-    return "unknown" if held else "failed"
+    return "ok" if found.state == "ran" and found.trouble is None else "failed"

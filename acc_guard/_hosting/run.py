@@ -3,12 +3,13 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
+from acc_guard._checking.done import Transcript
 from acc_guard._faults import fail_open, log
 from acc_guard._guard import healer_for
 from acc_guard._healing import advice, background, scope
-from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.drivers import off_loop
 from acc_guard._healing.outcome import Ending
+from acc_guard._healing.tool import Tool
 from acc_guard._hosting import answers, calls, history
 from acc_guard._hosting.options import Options
 from acc_guard._hosting.target import HostedCall
@@ -26,10 +27,11 @@ class Run:
         self.core = healer_for(options.guard, self._around)
         inherits = self._around is not None and not self._around.implicit
         self.task = self._around.task if self._around and inherits else self.core.tasks.get(id_)
-        self._lacks_its_past = is_resumed and self.task.journal is None
+        self._is_resumed, self._lacks_its_start = is_resumed, is_resumed and self.task.journal is None
         self.task.keep_journal()
         self.conversation: Conversation = tuple
-        self.schema_of: Callable[[str], object] = lambda _: None
+        self.thread: str | None = None
+        self.tools: Callable[[], Iterable[Tool]] = tuple
         self.verdict: Verdict | None = None
         self.blocker: Ending | None = None
         """The refusal that must end the run."""
@@ -52,9 +54,8 @@ class Run:
         return self._briefings.get(names, "")
 
     async def call(self, target: HostedCall) -> Ending:
-        if self._lacks_its_past:
-            with fail_open("reading a resumed run"):
-                self._take_up_the_past()
+        target.thread, target.tools = self.thread, self.tools
+        target.history = lambda: history.past_of(self.conversation(), is_resumed=self._is_resumed)
         ending = await calls.ending_of(calls.opened(target, self.core, self.task, scope.around()))
         if ending.ends_run and ending.escalation:
             self.blocker = ending
@@ -87,7 +88,7 @@ class Run:
                 self.task,
                 output if isinstance(output, str) else answers.of_structured(output),
                 self.options.contract,
-                lambda: history.transcript_of(self.conversation()),
+                self._transcript,
                 of_part=self.is_sub_agent,
                 may_send_back=may_send_back and self.blocker is None,
             )
@@ -96,6 +97,13 @@ class Run:
             self.verdict = verdict
         answers.conclude(self.core, self.task, self.verdict, self._around)
         return None
+
+    def _transcript(self) -> Transcript:
+        transcript = history.transcript_of(self.conversation(), self.thread)
+        if self._lacks_its_start:
+            # The run began in another process. Where its history has no times, no file can be called too old.
+            self.task.started = transcript.started or 0.0
+        return transcript
 
     def _hear(self) -> None:
         with fail_open("looking for a correction"):
@@ -108,15 +116,3 @@ class Run:
             background.catch_up()
             return str(compose(self.core.repository, tools=tools))
         return ""
-
-    def _take_up_the_past(self) -> None:
-        """In another process only the run's history tells of a write with an unknown outcome."""
-        self._lacks_its_past = False
-        past = history.transcript_of(self.conversation())
-        # Where the history has no times, no file can be called too old.
-        self.task.started = past.started or 0.0
-        for source, _, arguments, _, state, _ in past.current:
-            if state == "unknown":
-                name = source.named((), arguments)[0].name
-                call = GuardedCall(HostedCall(name, arguments, self.schema_of(name)), self.core, self.task, None)
-                call.hold(call.target.arguments, None)

@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 from acc_guard._decorators.guarded import Guarded, guarded_of
 from acc_guard._failures.classify import output_of
@@ -15,19 +15,13 @@ from acc_guard._healing.parameters import Arguments, parameters_in, safe_name
 from acc_guard._healing.policy import Step
 from acc_guard._healing.target import Target, secret_named
 from acc_guard._healing.tool import Tool
+from acc_guard._healing.writes.conversation import Past
 
 # How the SDKs for Python, TypeScript and Go word it. A tool's own data fails validation under another name.
 _TURNED_AWAY = re.compile(
     r"(?i)validation errors? for (?:\w+Arguments|call\[)|input validation error|invalid (?:arguments|param)"
     r"|validating .arguments.|-32602"
 )
-
-
-class Passing(BaseException):
-    """Carries a host's own signal, such as a request for approval, past the cycle uncounted."""
-
-    def __init__(self, signal: Any) -> None:
-        self.signal = signal
 
 
 class HostedCall(Target):
@@ -40,8 +34,6 @@ class HostedCall(Target):
     context: object = None
     """What the host hands to its tools, which may hold secrets."""
     mistake: Trouble | None = None
-    in_flight = False
-    """A run has been sent, and its answer has not come."""
 
     def __init__(
         self,
@@ -61,6 +53,8 @@ class HostedCall(Target):
             # Tier 2 is the decorator's: only it can call a fallback, and it sees the real result.
             own = replace(self.decorator.tool, parameters=self.tool.parameters, hints=hints, fallbacks=(), narrow=None)
             self.tool = replace(own, name=self.decorator.options.name or self.tool.name)
+        self.history: Callable[[], Past] = Past
+        self.tools: Callable[[], Iterable[Tool]] = tuple
         arguments = _parsed(written)
         self.arguments = arguments or {}
         if arguments is None:
@@ -68,6 +62,12 @@ class HostedCall(Target):
 
     def is_turned_away(self, error: Exception, arguments: Arguments) -> bool:
         return False
+
+    def past(self) -> Past:
+        return self.history()
+
+    def offered(self) -> Iterable[Tool]:
+        return self.tools()
 
     def foresee(self) -> Trouble | None:
         return self.mistake

@@ -13,17 +13,22 @@ from acc_guard._langchain.tools import core_of, is_tool, layers_of, runs
 _MAX_WRAPPERS = 500
 
 
-def bypasses_approval(step: Step, tool_name: str, config: Config, agent_tools: Sequence[Any] | None = None) -> bool:
+def bypasses_approval(step: Step, tool_name: str, config: Config, tools: Sequence[Any] | None = None) -> bool:
     node = _tool_node(config)
     if step.fallback:
-        if agent_tools is None and node is not None:
-            agent_tools = list(node.tools_by_name.values())
-        return _is_agent_tool(step.fallback.function, agent_tools, in_graph="__pregel_read" in _configurable(config))
+        tools = agent_tools(config) if tools is None else tools
+        return _is_agent_tool(step.fallback.function, tools, in_graph="__pregel_read" in _configurable(config))
     rule = next((rules[tool_name] for rules in _approval_rules(node) if tool_name in rules), None)
     if rule is None or step.action == "retry":
         return False
     # A person approved these values. A rule with a condition has not seen the repaired call at all.
     return not step.lossless or rule.get("when") is not None
+
+
+def agent_tools(config: Config) -> list[Any] | None:
+    """Return the tools of the running ToolNode, or None outside one."""
+    node = _tool_node(config)
+    return None if node is None else list(node.tools_by_name.values())
 
 
 def _is_agent_tool(function: Any, agent_tools: Sequence[Any] | None, *, in_graph: bool) -> bool:

@@ -29,8 +29,6 @@ def error_message(ending: Ending, *, name: str, call_id: str, task_id: str, arti
     from langchain_core.messages import ToolMessage
 
     marker: dict[str, Any] = {"task": task_id}
-    if ending.holds:
-        marker["holds"] = sorted(ending.holds)
     if ending.ends_run and ending.escalation:
         marker["answer"] = advice.final_answer(ending.escalation)
     original = ending.outcome.value if ending.outcome else None

@@ -8,9 +8,11 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from acc_guard._failures.returned import is_failure
 from acc_guard._healing.healer import Healer
 from acc_guard._healing.scope import Scope
 from acc_guard._healing.task import TaskState, new_id
+from acc_guard._healing.writes.conversation import Past
 from acc_guard._langchain.messages import is_from_user, marker_of
 from acc_guard._records.codec import digest
 from acc_guard._records.escalation import Escalation
@@ -73,6 +75,32 @@ def messages_of(config: Config) -> Sequence[Any]:
     return ()
 
 
+def thread_of(config: Config) -> str | None:
+    thread = (config.get("configurable") or {}).get("thread_id")
+    return None if thread is None else str(thread)
+
+
+def reply_of(messages: Sequence[Any], call_id: str | None) -> str | None:
+    """Return a name for the model's reply that holds this call. It is the same after a pause."""
+    for message in reversed(messages):
+        if call_id in (ids := [call["id"] for call in getattr(message, "tool_calls", ())]):
+            return str(message.id or ids)
+    return None
+
+
+def past_of(messages: Sequence[Any]) -> Past:
+    past = Past()
+    for message in messages:
+        if is_from_user(message):
+            past.add_turn(str(message.text))
+        elif getattr(message, "type", None) == "tool":
+            has_failed = message.status == "error" or is_failure(message.content)
+            past.add_result(message.tool_call_id, message.content, has_failed=has_failed)
+        for number, call in enumerate(getattr(message, "tool_calls", ())):
+            past.add_call(call["id"] or "", call["name"], call["args"], is_new_reply=not number)
+    return past
+
+
 def task_for(
     healer: Healer, around: Scope | None, config: Config, messages: Sequence[Any], task_id: str | None = None
 ) -> TaskState | None:
@@ -80,15 +108,14 @@ def task_for(
     if around is not None and not around.implicit:
         return around.task
     if task_id:
-        return healer.tasks.get(task_id, lambda task: _resume(task, messages))
+        return healer.tasks.get(task_id, _resume)
     asked, replies = _turn_of(messages)
     if not replies:
         return None
-    thread = (config.get("configurable") or {}).get("thread_id")
     earlier = None if asked else _earlier_task(healer, messages)
     # The same after a pause, and different for each run, even of one reused input message.
-    task_id = earlier or _turn_id(str(thread), asked and asked.id, replies[-1].id or id(replies[-1]))
-    task = healer.tasks.get(task_id, lambda task: _restore_holds(task, messages))
+    task_id = earlier or _turn_id(str(thread_of(config)), asked and asked.id, replies[-1].id or id(replies[-1]))
+    task = healer.tasks.get(task_id)
     task.landmarks.append(replies[0].id)
     return task
 
@@ -120,17 +147,7 @@ def new_task_id() -> str:
     return f"{new_id()}-{int(time.time() * 1000)}"
 
 
-def _resume(task: TaskState, messages: Sequence[Any]) -> None:
+def _resume(task: TaskState) -> None:
     began = task.id.rpartition("-")[2]
     task.started = int(began) / 1000 if began.isdecimal() else task.started
     task.keep_journal()
-    _restore_holds(task, messages)
-
-
-def _restore_holds(task: TaskState, messages: Sequence[Any]) -> None:
-    """A run may resume in another process, where only its messages tell of a write with an unknown outcome."""
-    for message in messages:
-        marker = marker_of(message)
-        if marker.get("task") == task.id and marker.get("holds"):
-            task.loops.hold(frozenset(marker["holds"]), None)
-            task.troubled = True

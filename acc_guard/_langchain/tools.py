@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard, get_args
 
 from acc_guard._healing.hints import stated_hints
 from acc_guard._healing.parameters import Parameters
+from acc_guard._healing.tool import Tool
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
@@ -87,6 +88,10 @@ def requested_call(messages: Sequence[Any], call_id: str) -> Mapping[str, Any] |
         if calls := getattr(message, "tool_calls", None):
             return next((call for call in calls if call["id"] == call_id), None)
     return None
+
+
+def as_offered(tool: "BaseTool") -> Tool:
+    return Tool(name=tool.name, parameters=parameters_of(tool), hints=hints_of(tool))
 
 
 def hints_of(tool: "BaseTool") -> Mapping[str, bool] | None:

@@ -44,7 +44,7 @@ def mistake_of(pattern: Pattern, action: str) -> Condition | None:
     fix = _best_fix(pattern)
     if fix is None or len(fix.changes) != 1 or not (change := fix.changes[0]).exact:
         return None
-    if change.op in ("rename", "drop"):
+    if change.op in ("rename", "swap", "drop"):
         return Condition(tool=fix.tool, action=action, argument=change.name)
     if change.op == "replace":
         return Condition(tool=fix.tool, action=action, argument=change.name, schema={"const": change.old})

@@ -27,6 +27,8 @@ class Escalation:
     """What may be an earlier fix, from the workspace's files."""
     refused: bool = False
     """Whether the call was refused without running."""
+    write: str | None = None
+    """The id of the write that is held or done, as ``Guard.settle`` takes it."""
 
     @property
     def category(self) -> Category | None:

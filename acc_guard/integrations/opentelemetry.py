@@ -28,9 +28,12 @@ class _Exporter:
         self._tracer, self._tools = tracer, set[str]()
         self._failures = meter.create_counter("acc_guard.failures", "{failure}", "Failures, by how they have ended.")
         self._steps = meter.create_counter("acc_guard.steps", "{run}", "Runs that the guard has made to recover.")
+        self._writes = meter.create_counter("acc_guard.writes", "{change}", "Writes, by the state that they entered.")
 
     def __call__(self, event: Event) -> None:
-        if event.step in ("end", "failure"):
+        if event.step == "write":
+            self._writes.add(1, self._labels(event))
+        elif event.step in ("end", "failure"):
             self._failures.add(1, self._labels(event))
         elif event.step != "call":
             self._steps.add(1, {**self._labels(event), "acc_guard.step": event.step})

@@ -41,6 +41,26 @@ redis.call('ZREM', receipts, ARGV[2])
 redis.call('ZREMRANGEBYRANK', receipts, 0, -100001)
 return 1
 """
+# For the ledger: if no record that was read has changed, write all.
+# A sorted set says when each expires, since a server that is short of memory may evict any key that has a TTL.
+_SWAP = """
+local records, expiry, read = KEYS[1], KEYS[2], 1 + 2 * ARGV[1]
+for i = 2, read, 2 do
+  if redis.sha1hex(redis.call('HGET', records, ARGV[i]) or '') ~= ARGV[i + 1] then return 0 end
+end
+for i = read + 1, #ARGV, 3 do
+  local key, value, expires = ARGV[i], ARGV[i + 1], ARGV[i + 2]
+  if value == '' then redis.call('HDEL', records, key) else redis.call('HSET', records, key, value) end
+  if expires == '' then redis.call('ZREM', expiry, key) else redis.call('ZADD', expiry, expires, key) end
+end
+return 1
+"""
+_PRUNE = """
+for _, key in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], '-inf', ARGV[1], 'LIMIT', 0, 5000)) do
+  redis.call('HDEL', KEYS[1], key)
+  redis.call('ZREM', KEYS[2], key)
+end
+"""
 
 
 class News(NamedTuple):
@@ -84,6 +104,27 @@ class Remote:
             return bool(
                 self._client.eval(_COMMIT, 3, *keys, token, previous, KEPT_BATCHES, json.dumps([*values]), *words)
             )
+
+    def swap(
+        self, file: str, read: Mapping[str, str | None], written: Mapping[str, tuple[str | None, float | None]]
+    ) -> bool:
+        """Write records, each with the time at which it expires. False if one that was read has changed meanwhile."""
+        words = [word for key, text in read.items() for word in (key, _sha1(text))]
+        words += [word for key, (text, expires) in written.items() for word in (key, text or "", str(expires or ""))]
+        with self._talking():
+            return bool(self._client.eval(_SWAP, 2, _key(file), _key(file, ":expiry"), len(read), *words))
+
+    def prune(self, file: str, now: float) -> None:
+        with self._talking():
+            self._client.eval(_PRUNE, 2, _key(file), _key(file, ":expiry"), now)
+
+    def lease(self, owner: str, seconds: int) -> None:
+        with self._talking():
+            self._client.set(_key("owner:", owner), "", ex=seconds)
+
+    def has_lease(self, owner: str) -> bool:
+        with self._talking():
+            return bool(self._client.exists(_key("owner:", owner)))
 
     def has_had(self, file: str, token: str) -> bool:
         with self._talking():

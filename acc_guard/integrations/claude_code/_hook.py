@@ -1,14 +1,17 @@
 """Claude Code's events, and our replies. No reply grants a permission: silence leaves that to the user's settings."""
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from acc_guard._hooks import events, glance
 from acc_guard._hooks.fields import field
 from acc_guard._hooks.site import Site
+from acc_guard.integrations.claude_code import _wakeups
 
 if TYPE_CHECKING:
     from acc_guard._hooks.calls import ObservedCall
@@ -21,10 +24,15 @@ _SHELLS = ("Bash", "PowerShell")
 def reply_to(event: Json, site: Site) -> Json:
     """A sub-agent's calls share the task of their session."""
     handle = HANDLERS.get(field(event, "hook_event_name", str))
-    return handle(event, site._replace(session=f"claude-code/{field(event, 'session_id', str)}")) if handle else {}
+    if handle is None:
+        return {}
+    session = f"claude-code/{field(event, 'session_id', str)}"
+    return handle(event, site._replace(session=session, conversation=session))
 
 
 def _start(event: Json, site: Site) -> Json:
+    if event["hook_event_name"] == "SessionStart" and event.get("source") != "compact":
+        events.turn_is_over(site, partial(_latest, event))
     return _context(event, events.briefing(site))
 
 
@@ -32,34 +40,56 @@ def _prompt(event: Json, site: Site) -> Json:
     from acc_guard._transcripts.entries import is_notification
     from acc_guard.integrations.claude_code import _transcript
 
-    if not is_notification(prompt := field(event, "prompt", str)):
-        events.new_turn(site)
+    if is_notification(prompt := field(event, "prompt", str)):
+        for job, status in re.findall(r"(?s)<task-id>([^<]+)</task-id>.*?<status>(\w+)</status>", prompt):
+            events.job_ended(site, job, succeeded=status == "completed")
+        return {}
+    events.new_turn(site)
+    events.turn_is_over(site, partial(_latest, event))
+    if not _wakeups.is_wakeup(site, prompt):
+        events.person_said(site, prompt)
         if conversation := _transcript.ending_with_prompt(event.get("transcript_path"), prompt):
             events.hear(site, conversation)
     return {}
 
 
 def _before(event: Json, site: Site) -> Json:
-    if not glance.may_object(site, field(event, "tool_name", str)):
+    if not (glance.may_object(site, field(event, "tool_name", str)) or _may_write(event, site)):
         return {}
     from acc_guard._hooks import calls, opening
 
-    decision = calls.before(site, opening.core_at(site), _call_in(event))
+    decision = calls.before(site, opening.core_at(site), _call_in(event, site), partial(_latest, event))
     if not (reason := decision.refusal or decision.question):
         return _context(event, decision.notes)
-    reply = _specific(event, permissionDecision="deny" if decision.refusal else "ask", permissionDecisionReason=reason)
+    fields = {"permissionDecision": "deny" if decision.refusal else "ask", "permissionDecisionReason": reason}
+    # The reason for a question is shown to the person alone.
+    reply = _specific(event, **fields, **({"additionalContext": decision.notes} if decision.notes else {}))
     return {**reply, "continue": False, "stopReason": decision.last_words} if decision.last_words else reply
 
 
 def _succeeded(event: Json, site: Site) -> Json:
     tool, response = field(event, "tool_name", str), event.get("tool_response")
+    fields = response if isinstance(response, dict) else {}
+    if tool in _wakeups.TOOLS:
+        _wakeups.note(site, [event.get("tool_input")])
+    if isinstance(job := fields.get("task"), dict) and job.get("status") in ("completed", "failed", "killed"):
+        events.job_ended(
+            site, str(job.get("task_id")), succeeded=job["status"] == "completed" and not job.get("exitCode")
+        )
+    # At its timeout a command is not stopped. It goes on in the background, and the call counts as a success.
+    if tool in _SHELLS and fields.get("timedOutAfterMs") and _may_write(event, site):
+        from acc_guard._hooks import calls, opening
+
+        job = str(fields.get("backgroundTaskId") or "")
+        return _context(event, calls.left_running(site, opening.core_at(site), _call_in(event, site), job))
     # Claude Code knows when its own tools fail. Half of MCP servers leave their error unflagged.
     if tool.startswith("mcp__"):
         from acc_guard._failures.returned import is_failure, shows_a_file
 
         if not shows_a_file(tool) and is_failure(response := _unwrapped(response)):
             return _after(event, site, response, by_looks=True)
-    return _after(event, site, None) if glance.awaits_success(site, tool) else {}
+    is_unclaimed = "tool_use_id" not in event and _may_write(event, site)
+    return _after(event, site, None) if is_unclaimed or glance.awaits_success(site, tool) else {}
 
 
 def _unwrapped(response: object) -> object:
@@ -71,19 +101,25 @@ def _unwrapped(response: object) -> object:
 
 
 def _failed(event: Json, site: Site) -> Json:
-    return {} if event.get("is_interrupt") else _after(event, site, field(event, "error", str))
+    if event.get("is_interrupt"):
+        events.call_ended(site, event.get("tool_use_id"), "unknown")
+        return {}
+    return _after(event, site, field(event, "error", str))
 
 
 def _after(event: Json, site: Site, error: object, *, by_looks: bool = False) -> Json:
     from acc_guard._healing.outcome import Trouble
     from acc_guard._hooks import calls, opening
 
-    call = _call_in(event)
+    call = _call_in(event, site)
+    call.result = _unwrapped(event.get("tool_response"))
     call.trouble = None if error is None else Trouble(error, by_looks=by_looks)
     return _context(event, calls.after(site, opening.core_at(site), call))
 
 
 def _stop(event: Json, site: Site) -> Json:
+    _wakeups.note(site, jobs if isinstance(jobs := event.get("session_crons"), list) else ())
+    events.turn_is_over(site, partial(_latest, event))
     if not isinstance(answer := event.get("last_assistant_message"), str):
         return {}
     conversation = partial(_conversation_until, event.get("transcript_path"), answer)
@@ -99,13 +135,29 @@ def _conversation_until(path: object, answer: str) -> Any:
     return _transcript.ending_with_answer(path, answer)
 
 
-def _call_in(event: Json) -> "ObservedCall":
+def _latest(event: Json) -> Any:
+    from acc_guard.integrations.claude_code import _transcript
+
+    return _transcript.latest(event.get("transcript_path"))
+
+
+def _may_write(event: Json, site: Site) -> bool:
+    """Of Claude Code's own tools, only the shells reach beyond this machine's files."""
+    tool = field(event, "tool_name", str)
+    is_open_ended = tool in _SHELLS or tool.startswith("mcp__")
+    return is_open_ended and glance.may_write(site, tool, field(event, "tool_input", dict), event.get("cwd"))
+
+
+def _call_in(event: Json, site: Site) -> "ObservedCall":
     from acc_guard._hooks.calls import ObservedCall
 
     tool, arguments = field(event, "tool_name", str), field(event, "tool_input", dict)
-    if tool in _SHELLS:
-        return ObservedCall(tool, arguments, labels=("description",), limits=("timeout", "run_in_background"))
-    return ObservedCall(tool, arguments)
+    labels, limits = (("description",), ("timeout", "run_in_background")) if tool in _SHELLS else ((), ())
+    call = ObservedCall(tool, arguments, labels=labels, limits=limits)
+    call.call_id = id_ if isinstance(id_ := event.get("tool_use_id"), str) else None
+    call.folder = Path(folder) if isinstance(folder := event.get("cwd"), str) else None
+    call.may_write, call.can_ask = _may_write(event, site), True
+    return call
 
 
 def _context(event: Json, text: str) -> Json:

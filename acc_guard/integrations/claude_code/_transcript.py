@@ -13,6 +13,7 @@ from acc_guard._transcripts.reading.formats.envelopes import typed
 
 EVIDENCE_BYTES = 16_000_000
 _REPLY_BYTES = 500_000
+_CALLS_BYTES = 2_000_000
 _PAUSES = (0.05, 0.1, 0.2, 0.4)
 
 
@@ -35,6 +36,10 @@ def ending_with_answer(path: object, answer: str) -> list[Entry] | None:
         if pause and isinstance(path, str) and os.path.isfile(path):  # noqa: PTH113
             time.sleep(pause)
     return None
+
+
+def latest(path: object) -> list[Entry]:
+    return list(_tail(path, _CALLS_BYTES, brief=False))
 
 
 def _tail(path: object, size: int, *, brief: bool) -> Iterator[Entry]:

@@ -10,7 +10,7 @@ from acc_guard._failures.returned import is_failure
 from acc_guard._healing.journal import Entry, State
 from acc_guard._healing.tool import Tool
 from acc_guard._hosting import answers
-from acc_guard._langchain.messages import is_from_user, marker_of
+from acc_guard._langchain.messages import is_from_user
 from acc_guard._records.verdict import Verdict
 
 VERDICT_KEY = "guard_verdict"
@@ -39,7 +39,7 @@ def answer_in(state: Mapping[str, Any]) -> str | Mapping[str, Any]:
     return str(last.text) if isinstance(last, AIMessage) else ""
 
 
-def transcript_of(state: Mapping[str, Any]) -> Transcript:
+def transcript_of(state: Mapping[str, Any], thread: str | None) -> Transcript:
     messages = list(state["messages"])
     # Structured output arrives as a tool call, which must not be its own evidence.
     is_structured = state.get("structured_response") is not None and getattr(messages[-1], "type", None) == "tool"
@@ -53,11 +53,10 @@ def transcript_of(state: Mapping[str, Any]) -> Transcript:
             earlier, current = earlier + current, []
         elif kind == "tool" and (call := asked.get(message.tool_call_id)):
             ended: State = "failed" if message.status == "error" or is_failure(message.content) else "ok"
-            ended = "unknown" if marker_of(message).get("holds") else ended
-            current.append((Tool(name=call["name"]), (), call["args"], message.content, ended, call["id"]))
+            current.append((Tool(name=call["name"]), (), call["args"], message.content, ended, call["id"], 0.0))
         elif isinstance(message, AIMessage):
             asked.update({call["id"] or "": call for call in message.tool_calls if call["name"] != answer_tool})
-    return Transcript(earlier, current)
+    return Transcript(earlier, current, thread=thread)
 
 
 def sent_back(feedback: str) -> HumanMessage:

@@ -46,6 +46,7 @@ class _Root:
     turn: TaskState | None = None
     """The task of its latest tool call."""
     paused: bool = False
+    thread: str | None = None
 
 
 @dataclass(slots=True)
@@ -148,8 +149,10 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
             if around is not None and call_id is not None and around.call_id == call_id:
                 run.scope = around  # The middleware has opened this call.
                 return
-            target = WatchedTarget(serialized["name"], {"input": input_str} if inputs is None else inputs, call_id)
-            target.batch, target.listeners = runs.batch_of(runs.current_config() or {}), [self]
+            config, arguments = runs.current_config() or {}, {"input": input_str} if inputs is None else inputs
+            target = WatchedTarget(serialized["name"], arguments, call_id, runs.thread_of(config))
+            target.batch, target.listeners = runs.batch_of(config), [self]
+            run.root.thread = target.thread
             run.scope = GuardedCall(target, healer_for(self._guard, around), self._task_of(run), around).new_scope()
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
@@ -217,7 +220,7 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
         if not isinstance(verdict, Verdict):  # Otherwise the middleware has checked it, and has warned.
             explicit = run.around is not None and not run.around.implicit
             task = run.around.task if run.around and explicit else run.root.turn or run.root.task
-            transcript = partial(_answers.transcript_of, state)
+            transcript = partial(_answers.transcript_of, state, run.root.thread)
             verdict = check_done(
                 healer_for(self._guard, run.around), _answers.answer_in(state), Contract(), task, transcript
             )

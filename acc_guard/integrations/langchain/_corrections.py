@@ -45,6 +45,6 @@ def _ends_with_the_user(messages: Sequence[Any]) -> bool:
 
 def _place(config: runs.Config, messages: Sequence[Any]) -> str:
     """Empty outside a thread. Only replies are counted, since a retry may add the user's message once more."""
-    thread = (config.get("configurable") or {}).get("thread_id")
+    thread = runs.thread_of(config)
     replies = sum(getattr(each, "type", None) == "ai" for each in messages)
-    return "" if thread is None else digest(redact(str(thread)), replies, length=24)
+    return "" if thread is None else digest(redact(thread), replies, length=24)

@@ -101,7 +101,8 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         messages = state["messages"]
         if messages and marker_of(messages[-1]).get("outcome") == "blocked":
             return {VERDICT_KEY: Verdict("done", outcome="blocked")}
-        answer, transcript = _answers.answer_in(state), partial(_answers.transcript_of, state)
+        thread = runs.thread_of(runs.current_config() or {})
+        answer, transcript = _answers.answer_in(state), partial(_answers.transcript_of, state, thread)
         contract, before = self._options.contract, _answers.times_sent_back(messages)
         verdict, feedback = answers.review(core, task, answer, contract, transcript, of_part=in_outer_run, sent=before)
         if verdict.ok:

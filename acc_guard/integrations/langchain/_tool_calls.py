@@ -18,8 +18,8 @@ from acc_guard._healing.outcome import Ending, Outcome
 from acc_guard._healing.task import TaskState
 from acc_guard._langchain import runs
 from acc_guard._langchain.messages import error_message, marker_of, with_notes
+from acc_guard._langchain.results import message_in, messages_in, replacing
 from acc_guard._langchain.tools import body_that_runs
-from acc_guard.integrations.langchain._results import message_in, messages_in, replacing
 from acc_guard.integrations.langchain._tool_target import Handler, ToolTarget
 
 TASK_KEY = "acc_guard_task"

@@ -12,7 +12,7 @@ from acc_guard._errors import ConfigError
 from acc_guard._guard import Guard, check_guard, healer_for
 from acc_guard._langchain import cut_calls
 from acc_guard._langchain.messages import blocked_reply, pending_answer
-from acc_guard.integrations.langchain._results import messages_in
+from acc_guard._langchain.results import messages_in
 from acc_guard.integrations.langchain._tool_calls import aguard_call, guard_call
 
 

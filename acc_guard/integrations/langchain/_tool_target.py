@@ -1,7 +1,7 @@
 """A ToolNode's call, as the healing cycle sees it."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -21,11 +21,12 @@ from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
 from acc_guard._healing.target import Listener, Target, secret_named
 from acc_guard._healing.tool import Tool
-from acc_guard._langchain import cut_calls, runs
+from acc_guard._healing.writes.conversation import Past
+from acc_guard._langchain import cut_calls, results, runs
 from acc_guard._langchain.approvals import bypasses_approval
-from acc_guard._langchain.tools import hints_of, parameters_of
+from acc_guard._langchain.results import message_in, messages_in
+from acc_guard._langchain.tools import as_offered
 from acc_guard._records.failure import Category, Reach
-from acc_guard.integrations.langchain._results import message_in, messages_in
 
 Handler = Callable[[ToolCallRequest], Any]
 
@@ -34,7 +35,7 @@ _VALIDATION = "Error invoking tool '"
 
 
 class ToolTarget(Target):
-    for_model = drops_unknown = True
+    for_model = drops_unknown = keeps_replies = True
 
     def __init__(self, request: ToolCallRequest, handler: Handler) -> None:
         self._request = request
@@ -52,10 +53,31 @@ class ToolTarget(Target):
     def listeners(self) -> Sequence[Listener]:  # type: ignore[override]
         return runs.watchers_of(self._request.runtime.config)
 
+    @property
+    def thread(self) -> str | None:  # type: ignore[override]
+        return runs.thread_of(self._request.runtime.config)
+
+    @cached_property
+    def reply(self) -> str | None:  # type: ignore[override]
+        return runs.reply_of(messages_in(self._request.state), self.call_id)
+
+    def past(self) -> Past:
+        return runs.past_of(messages_in(self._request.state))
+
+    def offered(self) -> Iterable[Tool]:
+        return map(as_offered, self._request.runtime.tools)
+
+    def stored(self, value: object) -> tuple[str, object]:
+        return results.stored(value, self.call_id)
+
+    def restored(self, form: str, data: Any) -> Outcome | None:
+        result = results.restored(form, data, self.host_name or "", self.call_id or "")
+        return None if result is None else Outcome(result)
+
     def describe(self, host: BaseTool, guarded: Guarded | None) -> None:
         self.expects_heir = guarded is not None
         if guarded is None:
-            self.tool = Tool(name=host.name, parameters=parameters_of(host), hints=hints_of(host))
+            self.tool = as_offered(host)
         else:
             # Tier 2 is the decorator's: only it can call a fallback, and it sees the real result.
             known = as_known_to_model(guarded.tool, guarded.options, host)

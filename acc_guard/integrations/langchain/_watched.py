@@ -13,10 +13,10 @@ class WatchedTarget(Target):
     observes = True
     expects_heir = True
 
-    def __init__(self, name: str, arguments: Arguments, call_id: str | None) -> None:
+    def __init__(self, name: str, arguments: Arguments, call_id: str | None, thread: str | None) -> None:
         self.tool = Tool(name=name)
         self.arguments = dict(arguments)
-        self.host_name, self.call_id = name, call_id
+        self.host_name, self.call_id, self.thread = name, call_id, thread
 
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
         if outcome.error is not None:

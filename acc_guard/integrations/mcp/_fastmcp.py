@@ -1,5 +1,6 @@
 """Middleware for FastMCP."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,11 +11,11 @@ from fastmcp.tools.base import InputRequiredToolResult, ToolResult
 from mcp.types import CallToolRequestParams, CallToolResult
 
 from acc_guard._guard import Guard, healer_for
+from acc_guard._healing.outcome import Passing
 from acc_guard._healing.task import new_id
 from acc_guard._hosting import clients
-from acc_guard._hosting.target import Passing
 from acc_guard._records.codec import Json
-from acc_guard.integrations.mcp._wire import Reply, WireCall, client_of, is_checked_before, reply_for
+from acc_guard.integrations.mcp._wire import Reply, WireCall, as_offered, client_of, is_checked_before, reply_for
 
 
 def attach(server: Any, guard: Guard | None) -> None:
@@ -24,6 +25,11 @@ def attach(server: Any, guard: Guard | None) -> None:
 class _Middleware(Middleware):
     def __init__(self, server: Any, guard: Guard | None) -> None:
         self._server, self._guard, self._id = server, guard, new_id()
+        self._listed: Sequence[Any] = ()
+
+    async def on_list_tools(self, context: MiddlewareContext[Any], call_next: CallNext[Any, Any]) -> Any:
+        self._listed = tools = await call_next(context)
+        return tools
 
     async def on_call_tool(
         self, context: MiddlewareContext[CallToolRequestParams], call_next: CallNext[CallToolRequestParams, ToolResult]
@@ -51,10 +57,12 @@ class _Middleware(Middleware):
         call = WireCall(
             _on_the_wire(context.message), _on_the_wire(tool.to_mcp_tool()), send, getattr(tool, "fn", None)
         )
+        call.tools = lambda: (as_offered(_on_the_wire(each.to_mcp_tool())) for each in self._listed)
         if is_checked_before(self, self._server.middleware):
             call.reviewed = "sometimes"
         try:
-            ending = await clients.serve(healer_for(self._guard, None), client_of(self._id, _request()), call)
+            client = client_of(str(self._server.name), _request())
+            ending = await clients.serve(healer_for(self._guard, None), self._id, client, call)
             reply = reply_for(ending, call, discreet=True)
         except Passing as passing:
             reply = passing.signal

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -17,11 +18,13 @@ from typing import IO, Any
 
 from acc_guard._core import Core
 from acc_guard._errors import InputError
+from acc_guard._failures.redact import redact
 from acc_guard._faults import fail_open
+from acc_guard._healing.outcome import Passing
 from acc_guard._healing.task import new_id
+from acc_guard._healing.writes.ledger import PARENT_VARIABLE
 from acc_guard._hosting import clients
-from acc_guard._hosting.target import Passing
-from acc_guard._records.codec import Json
+from acc_guard._records.codec import Json, digest
 from acc_guard.integrations.mcp._wire import Catalogue, Reply, WireCall, is_call, reply_for
 
 _LIST_SECONDS = 5.0
@@ -45,23 +48,24 @@ class _Open:
 
 def run(core: Core, command: Sequence[str]) -> int:
     """Until the server ends. Returns its exit status."""
+    environment = {**os.environ, PARENT_VARIABLE: core.ledger.owner}
     try:
-        server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
     except OSError as error:
         raise InputError(f"{command[0]}: {error.strerror or error}") from None
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: server.terminate())
-    asyncio.run(_Proxy(core, server).serve())
+    asyncio.run(_Proxy(core, server, f"mcp/{digest(redact(shlex.join(command)))}").serve())
     status = server.wait()
     return status if status >= 0 else 128 - status
 
 
 class _Proxy:
-    def __init__(self, core: Core, server: "subprocess.Popen[bytes]") -> None:
+    def __init__(self, core: Core, server: "subprocess.Popen[bytes]", client: str) -> None:
         assert server.stdin is not None
         assert server.stdout is not None
         self._core, self._to_server, self._from_server = core, server.stdin, server.stdout
-        self._id, self._numbers = new_id(), itertools.count()
+        self._id, self._numbers, self._client = new_id(), itertools.count(), client
         self._catalogue = Catalogue()
         self._open: dict[Id, _Open] = {}
         self._awaited: dict[Id, asyncio.Future[Reply]] = {}
@@ -125,8 +129,9 @@ class _Proxy:
         with fail_open("guarding an MCP call"):
             tool = await self._catalogue.find(params, self._list_tools)
             call = WireCall(params, tool, partial(self._send, opened))
+            call.tools = self._catalogue.offered
             try:
-                reply = reply_for(await clients.serve(self._core, self._id, call), call, discreet=False)
+                reply = reply_for(await clients.serve(self._core, self._id, self._client, call), call, discreet=False)
             except Passing as passing:
                 reply = passing.signal
         if reply is None:

@@ -12,9 +12,9 @@ from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from pydantic import BaseModel, ValidationError
 
 from acc_guard._guard import Guard, healer_for
+from acc_guard._healing.outcome import Passing
 from acc_guard._healing.task import new_id
 from acc_guard._hosting import clients
-from acc_guard._hosting.target import Passing
 from acc_guard._records.codec import Json
 from acc_guard.integrations.mcp._wire import (
     Catalogue,
@@ -51,10 +51,12 @@ class _Middleware:
         params = dict(ctx.params or {})
         tool = await self._catalogue.find(params, partial(_send, replace(ctx, method="tools/list"), call_next))
         call = WireCall(params, tool, partial(_send, ctx, call_next), self._function_of(params["name"]))
+        call.tools = self._catalogue.offered
         if is_checked_before(self, self._server.middleware):
             call.reviewed = "sometimes"
         try:
-            ending = await clients.serve(healer_for(self._guard, None), client_of(self._id, ctx.request), call)
+            client = client_of(str(self._server.name), ctx.request)
+            ending = await clients.serve(healer_for(self._guard, None), self._id, client, call)
             reply = reply_for(ending, call, discreet=True)
         except Passing as passing:
             reply = passing.signal

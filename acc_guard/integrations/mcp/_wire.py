@@ -1,17 +1,20 @@
 """A ``tools/call`` as it goes over the wire, for the middleware and the proxy. It needs no SDK."""
 
+import hashlib
 import json
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
 from acc_guard import _clock
 from acc_guard._failures.redact import redact
 from acc_guard._failures.returned import is_failure, shows_a_file
-from acc_guard._healing.outcome import Ending, Outcome, Trouble
-from acc_guard._healing.parameters import Arguments
-from acc_guard._hosting.target import HostedCall, Passing
+from acc_guard._healing.outcome import Ending, Outcome, Passing, Trouble
+from acc_guard._healing.parameters import Arguments, parameters_in
+from acc_guard._healing.tool import Tool
+from acc_guard._hosting.target import HostedCall
 from acc_guard._records.codec import Json, digest
 
 _FRESH_SECONDS = 60.0
@@ -77,13 +80,7 @@ class WireCall(HostedCall):
 
     async def run(self, arguments: Arguments) -> Reply:
         params = self._params if arguments is self.arguments else {**self._params, "arguments": dict(arguments)}
-        self.in_flight = True
-        try:
-            reply = await self._send(params)
-        except Exception:
-            self.in_flight = False
-            raise
-        self.in_flight = False
+        reply = await self._send(params)
         if reply.is_final:
             return reply
         said = str((reply.error or {}).get("message"))
@@ -105,7 +102,13 @@ class WireCall(HostedCall):
         return Trouble(reply.text, by_looks=True) if failed else None
 
     def content(self, value: object) -> object:
-        return value.blocks if isinstance(value, Reply) else value
+        return (value.blocks or value.text) if isinstance(value, Reply) else value
+
+    def stored(self, value: Any) -> tuple[str, object]:
+        return "mcp", value.result
+
+    def restored(self, form: str, data: Any) -> Outcome | None:
+        return Outcome(Reply(data)) if form == "mcp" else None
 
 
 def is_call(method: object, params: object) -> bool:
@@ -143,11 +146,27 @@ def is_checked_before(ours: object, middleware: Iterable[object]) -> bool:
 
 
 def client_of(server: str, request: Any) -> str:
-    """A name for whoever sent an HTTP request. Over stdio there is none, and one client."""
+    """A name for whoever sent an HTTP request, the same in every process. Over stdio there is one client."""
+    if request is None:
+        return f"mcp/{server}"
     headers = getattr(request, "headers", None) or {}
     address = getattr(getattr(request, "client", None), "host", None)
-    # The built-in hash is keyed anew in each process, so a stored task id gives no token away.
-    return digest(server, hash(headers.get("mcp-session-id") or (headers.get("authorization"), address)))
+    session = headers.get("mcp-session-id")
+    return (
+        f"mcp/{server}/{digest(session) if session else _slow_digest(str(headers.get('authorization')), str(address))}"
+    )
+
+
+@lru_cache(maxsize=1000)
+def _slow_digest(credential: str, address: str) -> str:
+    """The name is stored, and a quick hash of a password could be guessed."""
+    return hashlib.pbkdf2_hmac("sha256", credential.encode(errors="replace"), address.encode(), 20_000).hex()[:12]
+
+
+def as_offered(tool: Json) -> Tool:
+    hints = tool.get("annotations")
+    parameters = parameters_in(tool.get("inputSchema"))
+    return Tool(name=str(tool.get("name")), parameters=parameters, hints=hints if isinstance(hints, dict) else None)
 
 
 class Catalogue:
@@ -159,6 +178,9 @@ class Catalogue:
 
     def expire(self) -> None:
         self._stale_at = 0.0
+
+    def offered(self) -> Iterable[Tool]:
+        return map(as_offered, self._tools.values())
 
     async def find(self, call: Json, list_tools: Send) -> Json:
         if _clock.current.monotonic() >= self._stale_at:

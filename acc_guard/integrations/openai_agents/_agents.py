@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from agents import Agent, FunctionTool, RunContextWrapper, Tool, ToolsToFinalOutputResult
 
+from acc_guard._healing.task import new_id
 from acc_guard.integrations.openai_agents import _tools
 
 if TYPE_CHECKING:
@@ -78,5 +79,5 @@ def _guarded(tools: list[Tool]) -> list[Tool]:
         if isinstance(inner := getattr(tool, "_agent_instance", None), Agent):
             make_guardable(inner)
     # The SDK lists the tools once for each reply of the model.
-    reply, names = object(), list(hooks.tools)
+    reply, names = new_id(), list(hooks.tools)
     return [_tools.guarded(t, hooks.run, reply, names) if isinstance(t, FunctionTool) else t for t in tools]

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -99,13 +99,24 @@ class GuardedRunner:
         options.update(hooks=hooks, run_config=hooks.config_from(options.get("run_config")))
         # An approved call runs before the model is sent anything, and only this shows what has gone before it.
         earlier = (item for item in getattr(given, "_generated_items", ()) if not isinstance(item, ToolApprovalItem))
-        hooks.items = [item.to_input_item() for item in earlier]
+        opening = getattr(given, "_original_input", ())
+        hooks.items = [*(() if isinstance(opening, str) else opening), *(item.to_input_item() for item in earlier)]
+        run.thread = _thread_of(given, options)
+        hooks.previous_response = options.get("previous_response_id")
         _agents.make_guardable(agent)
         token = _agents.current.set(hooks)
         try:
             yield hooks
         finally:
             _agents.current.reset(token)
+
+
+def _thread_of(given: Input, options: dict[str, Any]) -> str | None:
+    if conversation := options.get("conversation_id") or getattr(given, "_conversation_id", None):
+        return str(conversation)
+    with suppress(AttributeError, ValueError):  # A session on the provider's side has no id until it is first used.
+        return str(options.get("session").session_id)  # type: ignore[union-attr]
+    return None
 
 
 async def _reviewed(result: RunResult, run: Run, options: dict[str, Any]) -> RunResult:

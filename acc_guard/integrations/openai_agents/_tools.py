@@ -22,7 +22,8 @@ from agents.tool_context import ToolContext
 
 from acc_guard._healing.hints import stated_hints
 from acc_guard._healing.outcome import Ending, Outcome, Trouble
-from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.parameters import Arguments, parameters_in
+from acc_guard._healing.tool import Tool
 from acc_guard._hosting.run import Run
 from acc_guard._hosting.target import HostedCall
 
@@ -58,10 +59,10 @@ class _ToolCall(HostedCall):
         return trouble
 
 
-def guarded(tool: FunctionTool, run: Run, batch: object, others: list[str]) -> FunctionTool:
+def guarded(tool: FunctionTool, run: Run, reply: str, others: list[str]) -> FunctionTool:
     async def invoke(context: ToolContext[Any], written: str) -> Any:
         call = _ToolCall(tool, context, written)
-        call.batch, call.other_tools = batch, others
+        call.batch, call.reply, call.other_tools = reply, reply, others
         return await _result_of(await run.call(call), tool, context)
 
     # With this the SDK asks for approval of arguments that validation would change, as it does without us.
@@ -71,6 +72,10 @@ def guarded(tool: FunctionTool, run: Run, batch: object, others: list[str]) -> F
     outer.on_invoke_tool = with_function_tool_failure_error_handler(invoke, lambda *_: None)
     outer.timeout_seconds = None
     return copy.copy(outer)  # A copy binds the handler to its tool.
+
+
+def as_offered(tool: FunctionTool) -> Tool:
+    return Tool(name=tool.name, parameters=parameters_in(schema_of(tool)), hints=stated_hints(tool.mcp_annotations))
 
 
 def schema_of(tool: FunctionTool) -> Mapping[str, Any]:

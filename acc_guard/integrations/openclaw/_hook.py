@@ -21,7 +21,9 @@ _CHECKED = ("cron", "automations", "message")
 def reply_to(event: Json, site: Site) -> Json:
     """A run is a task. All of a gateway's agents share the store, and each has its own memory."""
     agent = site.agent or (event.get("agentId") if event.get("agentId") != "main" else None)
-    site = site._replace(agent=agent, session=f"openclaw/{event.get('sessionKey')}/{event.get('runId')}")
+    session = f"openclaw/{event.get('sessionKey')}/{event.get('runId')}"
+    conversation = f"openclaw/{event['sessionKey']}" if event.get("sessionKey") else session
+    site = site._replace(agent=agent, session=session, conversation=conversation)
     handle = _HANDLERS.get(field(event, "hook", str))
     return handle(event, site) if handle else {}
 
@@ -29,32 +31,37 @@ def reply_to(event: Json, site: Site) -> Json:
 def _prompt(event: Json, site: Site) -> Json:
     from acc_guard._hooks.opening import settings_at
 
-    if event.get("trigger") == "user" and event.get("messages"):
+    events.turn_is_over(site, partial(_conversation, event, brief=False))
+    if event.get("trigger") == "user" and (event.get("messages") or site.open_mark.exists()):
         asked = {"role": "user", "content": event.get("prompt"), "provenance": event.get("inputProvenance")}
         entries = _conversation(event, asked, brief=True)
         if entries and entries[-1].kind == "human":
+            events.person_said(site, entries[-1].text)
             events.hear(site, entries)
     # So that the plugin knows what it must not let through if we fail later.
     settings = settings_at(site)[1]
-    destructive = [name for name, effect in settings.effects.items() if effect == "destructive"]
-    known = {"checksMessages": bool(settings.openclaw.delivery_policy), "destructive": destructive}
+    destructive = [name for name, tool in settings.tools.items() if tool.effect == "destructive"]
+    writing = [name for name, tool in settings.tools.items() if tool.key or tool.effect in ("atomic", "write")]
+    known = {"checksMessages": bool(settings.openclaw.delivery_policy), "destructive": destructive, "writing": writing}
     return {"briefing": events.briefing(site), "known": known}
 
 
 def _before(event: Json, site: Site) -> Json:
     tool = field(event, "toolName", str)
-    if tool not in _CHECKED and not glance.may_object(site, tool):
+    if tool not in _CHECKED and not (glance.may_object(site, tool) or _may_write(event, site)):
         return {}
     from acc_guard._hooks import calls, opening
 
     core = opening.core_at(site)
-    decision = calls.before(site, core, _call_in(event))
+    decision = calls.before(site, core, _call_in(event, site))
     refusal, notes = decision.refusal, decision.notes
     if tool in _CHECKED and not refusal:
         from acc_guard.integrations.openclaw import _checks
 
         refusal, warnings = _checks.of_call(site, core, tool, event["params"])
         notes = "\n".join(filter(None, (notes, warnings)))
+        if refusal:
+            events.call_ended(site, event.get("toolCallId"), "rejected")
     return {"refusal": refusal, "question": decision.question, "notes": notes}
 
 
@@ -64,23 +71,35 @@ def _result(event: Json, site: Site) -> Json:
     text, signs = field(event, "text", str), field(event, "signs", dict)
     # An approval that a person has yet to give, or has refused, is no failure.
     if str(signs.get("status")).startswith(("approval-", "blocked")):
+        events.call_ended(site, event.get("toolCallId"), "rejected")
         return {}
+    # `exec` stops waiting for a slow command, and `process` tells how it has ended.
+    job, params = str(signs.pop("sessionId", "")), field(event, "params", dict)
+    if event.get("toolName") == "process" and signs.get("status") in ("completed", "failed"):
+        events.job_ended(site, job or str(params.get("sessionId")), succeeded=not is_failure(signs))
+    elif signs.get("status") == "running" and job and not params.get("background") and _may_write(event, site):
+        from acc_guard._hooks import calls, opening
+
+        return {"notes": calls.left_running(site, opening.core_at(site), _call_in(event, site), job)}
     flagged = is_failure(signs)
     # Together, since an exit code of 0 outranks the text beside it.
     tool, whole = field(event, "toolName", str), {**signs, "content": [{"type": "text", "text": text}]}
     looks_failed = not shows_a_file(tool) and is_failure(whole)
-    if not (flagged or looks_failed or glance.awaits_success(site, tool)):
+    is_unclaimed = "toolCallId" not in event and _may_write(event, site)
+    if not (flagged or looks_failed or is_unclaimed or glance.awaits_success(site, tool)):
         return {}
     from acc_guard._healing.outcome import Trouble
     from acc_guard._hooks import calls, opening
 
-    call = _call_in(event)
+    call = _call_in(event, site)
+    call.result = text
     call.trouble = Trouble(text.strip() or signs, by_looks=not flagged) if flagged or looks_failed else None
     return {"notes": calls.after(site, opening.core_at(site), call)}
 
 
 def _finalize(event: Json, site: Site) -> Json:
     conversation = partial(_conversation, event, brief=False)
+    events.turn_is_over(site, conversation)
     # OpenClaw has a cap of its own.
     judged = events.answered(site, field(event, "answer", str), conversation, event.get("cwd"), is_again=False)
     return {"feedback": judged.feedback, "mark": judged.mark} if judged else {}
@@ -93,14 +112,21 @@ def _message(event: Json, site: Site) -> Json:
     return {"instead": _checks.of_message(core_at(site), field(event, "content", str), event.get("media"))}
 
 
-def _call_in(event: Json) -> "ObservedCall":
+def _may_write(event: Json, site: Site) -> bool:
+    params = field(event, "params", dict)
+    return glance.may_write(site, field(event, "toolName", str), params, params.get("workdir"))
+
+
+def _call_in(event: Json, site: Site) -> "ObservedCall":
     from acc_guard._hooks.calls import ObservedCall
 
     tool, arguments = field(event, "toolName", str), field(event, "params", dict)
     is_shell = tool == "exec"
     limits = ("timeout", "timeoutSeconds", "yieldMs", "background") if is_shell else ()
     call = ObservedCall(tool, arguments, labels=("title",) if is_shell else (), limits=limits)
-    call.can_end_run = False
+    call.call_id = id_ if isinstance(id_ := event.get("toolCallId"), str) else None
+    call.folder = Path(folder) if isinstance(folder := arguments.get("workdir"), str) else None
+    call.can_end_run, call.may_write = False, _may_write(event, site)
     return call
 
 

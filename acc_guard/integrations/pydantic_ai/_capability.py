@@ -21,13 +21,13 @@ from pydantic_ai.result import StreamedRunResult
 from pydantic_graph import End
 
 from acc_guard._guard import Guard
+from acc_guard._healing.outcome import Passing
 from acc_guard._healing.task import new_id
 from acc_guard._hosting.options import Options
 from acc_guard._hosting.run import Run
-from acc_guard._hosting.target import Passing
 from acc_guard._records.verdict import Verdict
 from acc_guard.integrations.pydantic_ai._messages import conversation_of, paused_turn
-from acc_guard.integrations.pydantic_ai._tool_call import Step, ToolCall, result_of, tools_of
+from acc_guard.integrations.pydantic_ai._tool_call import Step, ToolCall, as_offered, result_of, tools_of
 
 _verdicts: dict[int, Verdict] = {}
 """By the id of a run's first message, for as long as that lives."""
@@ -172,7 +172,7 @@ class GuardCapability(AbstractCapability[Any]):
         tools = tools_of(ctx)
         outputs = {name for name, tool in tools.items() if tool.tool_def.kind == "output"}
         self._run.conversation = lambda: conversation_of(ctx.messages, without=outputs)
-        self._run.schema_of = lambda name: tools[name].tool_def.parameters_json_schema if name in tools else None
+        self._run.thread, self._run.tools = ctx.conversation_id, lambda: map(as_offered, tools.values())
         return self._run
 
 

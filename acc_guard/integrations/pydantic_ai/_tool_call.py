@@ -1,6 +1,6 @@
 """A tool call in pydantic-ai, which validates it in one step and runs it in another."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,9 +12,10 @@ from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturn
 from acc_guard._failures.classify import classify
 from acc_guard._healing.cut_off import STOPPED_EARLY, cut_call
 from acc_guard._healing.hints import stated_hints
-from acc_guard._healing.outcome import Ending, Outcome, Trouble
-from acc_guard._healing.parameters import Arguments
-from acc_guard._hosting.target import HostedCall, Passing
+from acc_guard._healing.outcome import Ending, Outcome, Passing, Trouble
+from acc_guard._healing.parameters import Arguments, parameters_in
+from acc_guard._healing.tool import Tool
+from acc_guard._hosting.target import HostedCall
 from acc_guard._records.failure import Reach
 
 Step = Callable[[Any], Awaitable[Any]]
@@ -31,6 +32,7 @@ class ToolCall(HostedCall):
     valid: Arguments | None = None
     """The arguments as validation has left them."""
     execute: Step
+    may_rename_thread = True
 
     def __init__(self, ctx: RunContext[Any], call: ToolCallPart, definition: ToolDefinition, validate: Step) -> None:
         tools = tools_of(ctx)
@@ -38,10 +40,11 @@ class ToolCall(HostedCall):
             call.tool_name,
             call.args,
             definition.parameters_json_schema,
-            hints=stated_hints((definition.metadata or {}).get("annotations"), definition.annotations),
+            hints=_hints_of(definition),
             function=_function_of(tools.get(call.tool_name)),
         )
         self.call_id, self.batch = call.tool_call_id, (ctx.run_id, ctx.run_step)
+        self.reply = f"{ctx.run_id}/{ctx.run_step}"
         self.context, self.other_tools = ctx.deps, tools
         self.awaits_approval = definition.defer and not ctx.tool_call_approved
         self.reviewed = "sometimes" if self.awaits_approval else "always" if ctx.tool_call_approved else "never"
@@ -104,6 +107,16 @@ class ToolCall(HostedCall):
 
 def tools_of(ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
     return (ctx.tool_manager.tools if ctx.tool_manager else None) or {}
+
+
+def as_offered(tool: ToolsetTool[Any]) -> Tool:
+    definition = tool.tool_def
+    parameters = parameters_in(definition.parameters_json_schema)
+    return Tool(name=definition.name, parameters=parameters, hints=_hints_of(definition))
+
+
+def _hints_of(definition: ToolDefinition) -> Mapping[str, bool] | None:
+    return stated_hints((definition.metadata or {}).get("annotations"), definition.annotations)
 
 
 def result_of(ending: Ending) -> Any:

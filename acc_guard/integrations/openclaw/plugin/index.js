@@ -97,15 +97,20 @@ export default {
       if (toolName === DISPATCHER) return; // The tool that it names has an event of its own.
       const addsJob = ["cron", "automations"].includes(toolName) && params?.action === "add";
       const isDestructive = shared.known?.destructive.includes(toolName);
-      const must = addsJob || isDestructive || (toolName === "message" && shared.known?.checksMessages);
-      const reply = await ask("before", { toolName, params: params ?? {} }, ctx, { must });
+      const writes = shared.known?.writing?.includes(toolName);
+      const must = addsJob || isDestructive || writes || (toolName === "message" && shared.known?.checksMessages);
+      const reply = await ask("before", { toolName, toolCallId, params: params ?? {} }, ctx, { must });
       if (isDestructive && reply.failed) reply.question = `\`${toolName}\` is declared destructive in acc-guard's settings.`;
       if (addsJob && reply.failed) {
         const blockReason = `[acc-guard] The job was not saved, since its check could not run: ${reply.failed}. Tell the user.`;
         return { block: true, blockReason };
       }
+      if (writes && reply.failed) {
+        const blockReason = `[acc-guard] The call did not run, since its write could not be recorded: ${reply.failed}. Tell the user.`;
+        return { block: true, blockReason };
+      }
       if (reply.refusal) return { block: true, blockReason: reply.refusal };
-      keep(calls, `${ctx?.runId} ${toolCallId}`, { toolName, params: params ?? {}, notes: reply.notes });
+      keep(calls, `${ctx?.runId} ${toolCallId}`, { toolName, toolCallId, params: params ?? {}, notes: reply.notes });
       if (reply.question) return { requireApproval: { title: `Run ${toolName}`, description: reply.question } };
     });
 
@@ -114,7 +119,7 @@ export default {
         const { notes, ...call } = callBehind(toolName, toolCallId, ctx?.runId) ?? {};
         if (!call.toolName) return; // It was refused, and never ran.
         const own = (toolName === DISPATCHER && result?.details?.result) || result;
-        const signs = { isError, exitCode: own?.details?.exitCode, status: own?.details?.status };
+        const signs = { isError, exitCode: own?.details?.exitCode, status: own?.details?.status, sessionId: own?.details?.sessionId };
         const reply = await ask("result", { ...call, signs, text: clip(textOf(own)) }, ctx);
         const text = [notes, reply.notes].filter(Boolean).join("\n");
         return text ? { result: { ...result, content: [...(result.content ?? []), { type: "text", text }] } } : undefined;

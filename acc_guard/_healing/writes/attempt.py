@@ -1,0 +1,285 @@
+"""One call as the ledger sees it: whether it is claimed, under which identity, and which earlier write stops it."""
+
+import hmac
+import json
+import os
+import threading
+import time
+import uuid
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from acc_guard import _clock
+from acc_guard._errors import ConfigError
+from acc_guard._failures.redact import printable, redact
+from acc_guard._healing import effects
+from acc_guard._healing.effects import Kind
+from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.tool import WRITING_METHODS, stakes_of
+from acc_guard._healing.writes import conversation
+from acc_guard._healing.writes.ledger import is_from_parent
+from acc_guard._healing.writes.lookups import is_undone_by, name_words
+from acc_guard._healing.writes.subject import Subject, origin_of, subject_of
+from acc_guard._records.codec import digest
+from acc_guard._records.effect import Effect
+from acc_guard._records.write import WriteRecord
+
+if TYPE_CHECKING:
+    from acc_guard._healing.call import GuardedCall
+
+MAX_RESULT = 8000
+_PROCESS_KEY = os.urandom(16).hex()
+
+
+class Attempt:
+    """A call with one set of arguments. A repaired call is another."""
+
+    def __init__(self, call: "GuardedCall", arguments: Arguments) -> None:
+        self.call, self.arguments, self.tool = call, arguments, call.tool
+        self.stakes = (
+            call.stakes if arguments is call.target.arguments else stakes_of(call.tool, arguments, call.settings)
+        )
+        self.declared = call.tool.declarations(call.settings)
+        self.is_declared = bool(self.declared.key) or (self.stakes.declared and not self.stakes.effect.repeatable)
+        """Its author says that it writes, so it does not run without a claim."""
+        self.record: WriteRecord | None = None
+        self.is_claimed = False
+        self.is_borrowed = False
+        """An enclosing call has claimed this very write, and will record its end."""
+        self.is_late = False
+        """The host has run it without a claim, so it is recorded afterwards."""
+        self.is_abandoned = False
+        """Its caller no longer waits for it."""
+        self.lock = threading.Lock()
+        self.mark = ""
+
+    @cached_property
+    def kind(self) -> Kind:
+        return effects.kind_of(self.tool.name, self.arguments)
+
+    @cached_property
+    def outside(self) -> "list[effects.OutsideStep]":
+        if self.kind is not Kind.COMMAND:
+            return []
+        return effects.outside_steps(self.arguments, self.call.target.folder or self.call.healer.workspace)
+
+    @cached_property
+    def is_local(self) -> bool:
+        """It only edits, builds, tests or clicks here, so that a second run doubles nothing."""
+        if self.declared.key or self.tool.verify:
+            return False
+        if self.kind is Kind.COMMAND:
+            return not self.outside
+        is_harmless = self.kind in (Kind.LOCAL, Kind.GESTURE) or effects.is_check(self.tool.name, self.arguments)
+        return is_harmless and not self.is_declared
+
+    @property
+    def needs_claim(self) -> bool:
+        call = self.call
+        if self.declared.key:
+            return True
+        if self.stakes.effect.repeatable:
+            return False
+        if self.is_local:
+            return call.target.call_id is not None and not call.target.observes
+        return self.is_declared or call.is_in_conversation
+
+    def may_be_held(self, method: str | None) -> bool:
+        """Return whether an unknown outcome is held. ``method`` is that of the request which failed."""
+        if method in WRITING_METHODS and self.kind is not Kind.GESTURE:
+            return True
+        return not self.is_local and not (self.stakes.assumed and not self.outside and method in ("GET", "HEAD"))
+
+    @cached_property
+    def subject(self) -> Subject:
+        return self.subject_of(self.arguments)
+
+    def subject_of(self, arguments: Arguments) -> Subject:
+        target, parameters = self.call.target, self.tool.parameters
+        own = target.as_written(arguments)
+        if parameters:
+            # Hosts differ in whether they fill in defaults, and they drop an argument that the tool does not have.
+            unknown = parameters.unknown(own)
+            defaults = {name: value for name, value in parameters.defaults.items() if type(value) in (str, int, float)}
+            own = defaults | {name: value for name, value in self.tool.essentials(own).items() if name not in unknown}
+        return subject_of(self.tool.name, own, target.private(arguments))
+
+    @cached_property
+    def key(self) -> str | None:
+        """The digest of the author's key. It raises what their function raises."""
+        key, parameters = self.declared.key, self.tool.parameters
+        if not key:
+            return None
+        if callable(key):
+            value = self.call.target.call_by_name(key, self.arguments)
+        else:
+            if parameters and (unknown := parameters.unknown(dict.fromkeys(key))):
+                raise ConfigError(f"its key names {unknown[0]!r}, which is no parameter of the tool")
+            given = {**(parameters.defaults if parameters else {}), **self.arguments}
+            value = given.get(key[0]) if len(key) == 1 else [given.get(name) for name in key]
+        if value is None or value == "":
+            return None
+        # The key itself must tell writes apart, so it is hashed even where it looks like a secret.
+        named = subject_of("", {"value": value}, {})
+        return digest(self.tool.name, named.digest, named.secrets, length=24)
+
+    def describe(self, *, holds: bool | None = None) -> WriteRecord:
+        """Make the record that a claim would store. It uses the store, if the conversation has to be found there."""
+        call, target, now = self.call, self.call.target, _clock.current.now()
+        names, limits = call.conversation_names(), call.settings.writes
+        holds = not self.is_local if holds is None else holds
+        conversations, id_ = conversation.digests_of(names), os.urandom(6).hex()
+        seconds = limits.key_days * 86_400 if self.key else target.hold_seconds or limits.hours * 3600
+        record = WriteRecord(
+            id=f"w-{id_}",
+            tool=self.tool.name,
+            summary=self.tool.name,
+            state="running",
+            at=now.isoformat(timespec="microseconds"),
+            conversation=printable(redact(target.label or names[0], limit=200)) if call.is_in_conversation else "",
+            until=now.timestamp() + seconds,
+            conversations=conversations,
+            identities=[],
+            keyed=bool(self.key),
+            task=digest(call.task.id),
+            call=(target.call_id or "")[:200],
+            reply=digest(target.reply) if target.reply else "",
+            owner="" if target.observes else call.healer.ledger.owner,
+            attempt=id_,
+            token=str(uuid.UUID(digest(self.key, self.subject.plain, length=32))) if self.key else str(uuid.uuid4()),
+            holds=holds,
+            since=time.time(),
+        )
+        if holds:
+            self._fill_in(record)
+        record.identities = (
+            [self.key] if self.key else [digest(each, self._identity(record), length=24) for each in conversations]
+        )
+        if target.is_found_by_calls and (own := call.past.call(target.call_id)):
+            self.mark = own.mark
+        self.record = record
+        return record
+
+    def stands(self, earlier: WriteRecord) -> bool:
+        """Return whether an earlier write, the same or a near copy of a held one, keeps this one from running."""
+        new, call = self.record, self.call
+        assert new is not None
+        if is_from_parent(earlier) and earlier.state == "running":
+            return False
+        is_same = not set(earlier.identities).isdisjoint(new.identities)
+        if earlier.state == "running":
+            return is_same and self._waits_for(earlier)
+        if earlier.state == "done":
+            return self._repeats(earlier, is_same=is_same)
+        if self.tool.verify and earlier.attempt not in call.verified:
+            # A tool of several steps may have made its write before a later step was rejected.
+            return earlier.state == "unknown" or (is_same and self.stakes.effect is not Effect.ATOMIC)
+        is_free = earlier.released or earlier.attempt in call.cleared or self.stakes.effect.repeatable
+        return earlier.state == "unknown" and not is_free
+
+    def is_same_call(self, earlier: WriteRecord) -> bool:
+        """Return whether the host is running a call again, as after a pause. A provider may also reuse an id."""
+        assert self.record is not None
+        if not earlier.call or earlier.call != self.record.call:
+            return False
+        if self.call.target.keeps_replies and earlier.reply != self.record.reply:
+            return False
+        return not any(each.id == earlier.call and each.is_answered for each in self.call.past.calls)
+
+    def has_other_arguments(self, earlier: WriteRecord) -> bool:
+        return earlier.keyed and self.subject.plain not in (earlier.arguments, *earlier.variants)
+
+    def stored_result(self, value: object) -> tuple[str, Any]:
+        """Return a result's form and JSON, if a repeat could ask for it and it is small and free of secrets."""
+        assert self.record is not None
+        if not (self.record.keyed or self.record.call or self.record.was_held or self._happens_once):
+            return "", None
+        form, data = self.call.target.stored(value)
+        if not form or not _is_plain(data, [MAX_RESULT]):
+            return "", None
+        text = json.dumps(data, ensure_ascii=False)
+        # A secret inside a text is easier to see without JSON's escapes.
+        texts = (text, data) if type(data) is str else (text,)
+        private = self.call.target.private(self.arguments)
+        is_safe = len(text) <= MAX_RESULT and all(redact(each, arguments=private) == each for each in texts)
+        return (form, data) if is_safe else ("", None)
+
+    @property
+    def _repeats_freely(self) -> bool:
+        if self.kind is Kind.COMMAND and self.is_local and self.stakes.assumed:
+            return True
+        return self.declared.repeatable or self.kind is Kind.GESTURE
+
+    @property
+    def _happens_once(self) -> bool:
+        return not self.declared.repeatable and (self.kind is Kind.CREATES or self.tool.verify is not None)
+
+    def _fill_in(self, record: WriteRecord) -> None:
+        subject = about = self.subject
+        record.summary, record.words = subject.summary, name_words(self.tool.name)
+        record.assumed = self.stakes.assumed and not self.outside
+        record.arguments = subject.plain if self.key else subject.digest
+        if subject.secrets:
+            # The key is never stored, so this tells two calls apart without giving a secret away.
+            key = (self.call.task.salt or _PROCESS_KEY).encode()
+            record.secrets = (
+                f"{digest(key.hex())}:{hmac.digest(key, ascii(subject.secrets).encode(), 'sha256').hex()[:16]}"
+            )
+        if self.outside:
+            last = self.outside[-1]
+            about = subject_of(self.tool.name, last.values, self.call.target.private(self.arguments))
+            record.steps = [digest(redact(step.form, limit=100_000), length=24) for step in self.outside[:50]]
+            record.words, record.script = [redact(word) for word in last.words[:20]], redact(last.script or "")
+        record.targets, record.amounts, record.texts = about.targets, about.amounts, about.texts
+
+    def _identity(self, record: WriteRecord) -> object:
+        target = self.call.target
+        if not record.holds:
+            # Local work only meets its copies within one reply, whose id also keeps its arguments from being guessed.
+            within = target.call_id if self._repeats_freely else target.reply or target.call_id
+            return self.tool.name, within, self.call.fingerprint_of(self.arguments)
+        origin = target.origin and origin_of(*target.origin)
+        return self.tool.name, origin, record.arguments, (record.call or record.id) if self._repeats_freely else None
+
+    def _waits_for(self, earlier: WriteRecord) -> bool:
+        """Calls that show no sign of writing may run side by side, unless they are one call."""
+        assert self.record is not None
+        is_one = earlier.keyed or self.is_same_call(earlier) or (earlier.reply and earlier.reply == self.record.reply)
+        return bool(is_one) or not self.stakes.assumed or bool(self.outside)
+
+    def _repeats(self, earlier: WriteRecord, *, is_same: bool) -> bool:
+        new, call = self.record, self.call
+        assert new is not None
+        if is_same and (earlier.keyed or self.is_same_call(earlier)):
+            return True
+        origin = call.past.call(earlier.call) if earlier.call and earlier.call != new.call else None
+        if earlier.untold or (is_same and origin and not origin.is_answered and earlier.reply != new.reply):
+            return True
+        if self._repeats_freely or _differ_in_secrets(earlier, new) or (new.holds and not self.subject.is_exact):
+            return False
+        if is_same and earlier.reply and earlier.reply == new.reply:
+            return True
+        window = call.task.seconds
+        age = _clock.current.now() - earlier.public().at
+        if call.is_implicit or (age.total_seconds() > window if window else earlier.task != new.task):
+            return False
+        if not (self._happens_once if is_same else earlier.result_form == "" or self.tool.verify):
+            return False
+        return not any(is_undone_by(earlier, tool.name, arguments) for tool, arguments, _ in call.calls_since(earlier))
+
+
+def _differ_in_secrets(one: WriteRecord, other: WriteRecord) -> bool:
+    (key, first), (other_key, second) = (each.secrets.partition(":")[::2] for each in (one, other))
+    return key == other_key and first != second
+
+
+def _is_plain(value: object, budget: list[int]) -> bool:
+    """Return whether JSON would give this very value back."""
+    budget[0] -= len(value) if type(value) is str else 20
+    if budget[0] < 0:
+        return False
+    if type(value) is dict:
+        return all(type(key) is str and _is_plain(item, budget) for key, item in value.items())
+    if type(value) is list:
+        return all(_is_plain(item, budget) for item in value)
+    return value is None or type(value) in (str, bool, float) or (type(value) is int and value.bit_length() < 1000)

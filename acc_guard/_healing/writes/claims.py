@@ -1,0 +1,390 @@
+"""Taking a call through the ledger: claiming it, answering or holding a repeat, and recording how it ended."""
+
+import re
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from acc_guard import _clock
+from acc_guard._errors import StoreError
+from acc_guard._failures.classify import classify
+from acc_guard._failures.control_flow import is_control_flow
+from acc_guard._faults import fail_open, log
+from acc_guard._healing import advice, background
+from acc_guard._healing.call import GuardedCall
+from acc_guard._healing.commands import Flow, Io, Queue, Run
+from acc_guard._healing.gate import approves, refuse
+from acc_guard._healing.outcome import Ending, Outcome, Passing
+from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.task import Hold
+from acc_guard._healing.tool import Stakes, stakes_of
+from acc_guard._healing.writes import lookups
+from acc_guard._healing.writes.attempt import Attempt
+from acc_guard._healing.writes.subject import is_near_copy
+from acc_guard._records.codec import digest
+from acc_guard._records.effect import Effect
+from acc_guard._records.failure import Failure, Reach
+from acc_guard._records.write import ID_PATTERN, NOT_FOUND, State, WriteRecord
+
+_LONGEST_PAUSE = 0.25
+
+
+def take(call: GuardedCall, arguments: Arguments, *, only_ask: bool = False) -> Flow[Ending | Outcome | None]:
+    """Claim the write and return None, or return the call's refusal, or the result of the same write.
+
+    With ``only_ask`` nothing is claimed, so that a person who is asked for approval keeps no claim waiting.
+    """
+    if call.target.expects_heir or (call.stakes.effect is Effect.READ and not call.task.holds):
+        return None
+    attempt = Attempt(call, arguments)
+    if not attempt.needs_claim:
+        if not _may_meet_a_hold(attempt):
+            return None
+        only_ask = True
+    if call.attempt is not None:
+        yield from _finish(call, "rejected")
+    try:
+        _ = attempt.key
+    except Exception as error:
+        if is_control_flow(error):
+            raise
+        if not call.target.binds(arguments):
+            return None  # It will be turned away before its body starts.
+        cause = classify(error, arguments=call.target.private(arguments)).message
+        return (yield from refuse(call, advice.no_key(call.tool.name, cause)))
+    call.attempt = attempt
+    try:
+        return (yield from _claim(call, attempt, only_ask))
+    except StoreError as error:
+        return (yield from refuse(call, advice.unclaimed(call.tool.name, str(error))))
+    finally:
+        if not (attempt.is_claimed or attempt.is_borrowed or attempt.lock.locked()):
+            call.attempt = None
+
+
+def adopt(call: GuardedCall, claimed: WriteRecord | None) -> None:
+    """Take up a call that its host has run, with the claim that an earlier process has made for it, if any."""
+    attempt = Attempt(call, call.target.arguments)
+    if claimed or attempt.needs_claim or is_held_in_task(call, attempt.arguments):
+        call.attempt, attempt.record, attempt.is_claimed, attempt.is_late = attempt, claimed, bool(claimed), not claimed
+
+
+def verify(call: GuardedCall, arguments: Arguments) -> Flow[Any]:
+    """Ask the author's ``verify``. Return the write's result, NOT_FOUND, or None if nobody can tell."""
+    assert call.tool.verify is not None
+    ask = partial(call.target.call_by_name, call.tool.verify, arguments)
+    answer: Outcome = yield Run(ask, call.parent, may_block=True, may_pause=False)
+    if answer.error:
+        call.warn_of("verify", answer.error)
+    # False or an empty list most likely means "no", and to take it for a result would lose the write.
+    if answer.value is False or (isinstance(answer.value, str | list | tuple | dict) and not answer.value):
+        log.warning(
+            "The `verify` function of `%s` must return NOT_FOUND for a write that did not happen.", call.tool.name
+        )
+        return None
+    return answer.value
+
+
+def succeeded(call: GuardedCall, outcome: Outcome) -> Flow[None]:
+    """Record a write as done. A read may end the holds that this task knows of."""
+    yield from _finish(call, "done", outcome)
+    if call.task.holds and (read := _read_of(call, outcome)):
+        began = time.time() - (time.monotonic() - call.began)
+        for hold in list(call.task.holds.values()):
+            if hold.record.since <= began and (hold.batch is None or hold.batch != call.target.batch):
+                before = (hold.record.released, hold.record.shown)
+                lookups.learn_from(read, hold.record)
+                if before != (hold.record.released, hold.record.shown):
+                    yield from call.io("noting a look-up", partial(_keep_findings, call, hold.record))
+
+
+def rejected(call: GuardedCall) -> Flow[None]:
+    yield from _finish(call, "rejected")
+
+
+def hold(call: GuardedCall, arguments: Arguments, failure: Failure | None, inside: frozenset[str]) -> Flow[WriteRecord]:
+    """Record that a write's outcome is unknown. ``inside`` has the ids of the held writes that it has made."""
+    if call.heir and (write := call.heir.write) and write.holds:
+        # The host has stopped waiting for the tool's decorator, which records its own end.
+        if call.heir.attempt:
+            call.heir.attempt.is_abandoned = True
+        return _remember(call, replace(write, state="unknown", since=time.time()), failure)
+    attempt = call.attempt or Attempt(call, call.target.arguments)
+    # The tool or a fix may have changed the arguments, and a repeat may come in either form.
+    variant = attempt.subject_of(arguments).digest
+
+    def change(record: WriteRecord) -> None:
+        _mark("unknown", record)
+        record.variants, record.inside = [variant], sorted(inside - {record.id})
+
+    if attempt.is_claimed and attempt.record and attempt.record.holds:
+        yield from _finish(call, "unknown", change=change)
+    elif not attempt.is_borrowed:
+        yield from _finish(call, "rejected")
+        change(attempt.describe(holds=True))
+        # Outside any conversation, a tool that shows no sign of writing gives an operator nothing to settle.
+        if call.is_in_conversation or not attempt.stakes.assumed:
+            assert attempt.record is not None
+            yield from call.io("recording a write", partial(call.healer.ledger.add, attempt.record, attempt.mark))
+    assert attempt.record is not None
+    call.attempt = None
+    call.mark_write(Stakes(Effect.WRITE, assumed=attempt.stakes.assumed))
+    return _remember(call, replace(attempt.record, state="unknown"), failure)
+
+
+def interrupted(call: GuardedCall, error: BaseException | None) -> None:
+    """Record the end of a call that was cancelled or paused. Its caller may not be kept waiting for a server."""
+    if inner := call.heir and call.heir.attempt:
+        inner.is_abandoned = True
+    if (attempt := call.attempt) is None or attempt.is_borrowed:
+        return
+    attempt.is_abandoned, call.attempt = True, None
+    is_unknown = call.may_have_written and not (error and _is_pause(error))
+
+    def record_end() -> None:
+        with fail_open("recording an interrupted write"), attempt.lock:
+            if attempt.is_claimed and (record := attempt.record):
+                state: State = "unknown" if is_unknown and record.holds else "rejected"
+                call.healer.ledger.finish(record, partial(_mark, state))
+                if state == "unknown":
+                    _remember(call, record, None)
+
+    if call.healer.ledger.is_shared or attempt.lock.locked():
+        background.without_blocking(record_end)
+    else:
+        record_end()
+
+
+def would_refuse(call: GuardedCall) -> bool:
+    """For a layer that can only watch: return whether the call repeats a failure, or a write that this task holds."""
+    is_barred = call.task.loops.bar(call.tool.name, call.key, _clock.current.monotonic()) is not None
+    return is_barred or is_held_in_task(call, call.target.arguments)
+
+
+def is_held_in_task(call: GuardedCall, arguments: Arguments) -> bool:
+    holds = [hold.record for hold in list(call.task.holds.values()) if not hold.record.released]
+    if not any(each.tool == call.tool.name for each in holds):
+        return False
+    new = Attempt(call, arguments).describe(holds=True)
+    return any(is_near_copy(each, new) for each in holds)
+
+
+def how_to_check(call: GuardedCall, record: WriteRecord) -> str:
+    tools: list[str] = []
+    with fail_open("finding the tools that read"):
+        tools = lookups.fitting_tools(record, ((tool, stakes_of(tool, {}, call.settings)) for tool in call.offered))
+    return advice.check_first(tools)
+
+
+def _claim(call: GuardedCall, attempt: Attempt, only_ask: bool) -> Flow[Ending | Outcome | None]:
+    deadline, pause, has_waited = time.monotonic() + call.settings.recovery.deadline_seconds, 0.005, False
+    while earlier := (yield Io(partial(_try_to_claim, attempt, only_ask))):
+        if earlier.state == "done":
+            return (yield from _answer(call, attempt, earlier))
+        if earlier.state == "running" and earlier.owner and not call.target.observes:
+            if time.monotonic() >= deadline:
+                return (yield from refuse(call, advice.still_running(call.tool.name, earlier)))
+            # It is real time that the other worker needs, whatever clock a test has set.
+            yield Queue(Future(), pause)
+            pause, has_waited = min(2 * pause, _LONGEST_PAUSE), True
+            continue
+        if earlier.state == "running" and earlier.call == call.target.call_id:
+            return None  # The host has announced one call twice.
+        if call.tool.verify and earlier.attempt not in call.verified:
+            call.verified |= {earlier.attempt}
+            if (found := (yield from verify(call, attempt.arguments))) is NOT_FOUND:
+                call.cleared |= {earlier.attempt}
+            elif found is not None:
+                return (yield from _verified(call, attempt, earlier, call.target.as_result(found)))
+            continue
+        if earlier.state == "running" or not (yield from _is_released(call, attempt, earlier, has_waited)):
+            return (yield from _refuse_held(call, earlier))
+        call.cleared |= {earlier.attempt}
+    return None
+
+
+def _try_to_claim(attempt: Attempt, only_ask: bool) -> WriteRecord | None:
+    call = attempt.call
+    with attempt.lock:
+        if attempt.is_abandoned:
+            return None
+        record = attempt.describe()
+        for outer in (scope.call.attempt for scope in call.enclosing_calls() if scope.call):
+            if outer and outer.record and not set(outer.record.identities).isdisjoint(record.identities):
+                attempt.record, attempt.is_borrowed = outer.record, True
+                return None
+        claim = partial(call.healer.ledger.claim, record, stands=attempt.stands, mark=attempt.mark)
+        earlier = claim(is_declared=attempt.is_declared, only_ask=only_ask)
+        if earlier is None and call.healer.ledger.is_degraded(record):
+            earlier = _held_in_task(call, attempt, record)
+        attempt.is_claimed = earlier is None and not only_ask
+        if attempt.is_claimed:
+            call.write = record
+            call.task.holds.pop(record.id, None)
+        return earlier
+
+
+def _held_in_task(call: GuardedCall, attempt: Attempt, record: WriteRecord) -> WriteRecord | None:
+    """The store that has this task's holds may be the one that is away."""
+    known = (
+        hold.record for hold in list(call.task.holds.values()) if hold.record.until > _clock.current.now().timestamp()
+    )
+    if earlier := next((each for each in known if is_near_copy(each, record) and attempt.stands(each)), None):
+        call.healer.ledger.finish(record, partial(_mark, "rejected"))
+    return earlier
+
+
+def _is_released(call: GuardedCall, attempt: Attempt, earlier: WriteRecord, has_waited: bool) -> Flow[bool]:
+    outer = (scope.call for scope in call.enclosing_calls() if scope.call)
+    if any(earlier.id in each.released_inside for each in outer):
+        return True
+    # A read that was made while the write still ran may have come too early.
+    for tool, arguments, result in () if has_waited else call.calls_since(earlier):
+        if read := lookups.read_of(tool, arguments, stakes_of(tool, arguments, call.settings), result):
+            lookups.learn_from(read, earlier)
+    # What a sub-agent takes for its user is a model, which has read the id in our own advice.
+    said = "" if call.enclosing_calls() else call.past.said
+    if earlier.id in re.findall(ID_PATTERN, said) and earlier.quoted_in != (message := digest(call.task.id, said)):
+        earlier.released, earlier.quoted_in = True, message
+    if earlier.released or earlier.shown:
+        yield from call.io("noting a look-up", partial(_keep_findings, call, earlier))
+    if earlier.released or (yield from approves(call, call.tool.name, attempt.arguments)):
+        call.released_inside |= set(earlier.inside)
+        return True
+    return False
+
+
+def _refuse_held(call: GuardedCall, earlier: WriteRecord) -> Flow[Ending]:
+    known = call.task.holds.get(earlier.id)
+    failure = known.failure if known else None
+    _remember(call, earlier, failure, batch=None)
+    escalation = advice.held(call.tool.name, earlier, failure, how_to_check(call, earlier))
+    return (yield from refuse(call, escalation, frozenset([earlier.id])))
+
+
+def _answer(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> Flow[Ending | Outcome]:
+    assert attempt.record is not None
+    if attempt.has_other_arguments(earlier):
+        return (yield from refuse(call, advice.key_reused(call.tool.name, earlier)))
+    task, outcome = attempt.record.task, call.target.restored(earlier.result_form, earlier.result)
+    call.task.holds.pop(earlier.id, None)
+    if earlier.untold or outcome is None:
+
+        def told(record: WriteRecord) -> None:
+            # The conversation lists it, so that the completion check knows why this call has no result.
+            record.task, record.untold, record.was_held = task, False, True
+            record.conversations = list(dict.fromkeys([*record.conversations[:1], *conversations]))
+
+        conversations = attempt.record.conversations
+        yield from call.io("noting a repeat", partial(_update, call, earlier, told))
+    call.mark_write(attempt.stakes)
+    if outcome is None:
+        return (yield from refuse(call, advice.already_done(call.tool.name, earlier), is_done=True))
+    if not attempt.is_same_call(earlier):
+        call.history.notes.append(advice.NOT_SENT_AGAIN)
+    return outcome
+
+
+def _verified(call: GuardedCall, attempt: Attempt, earlier: WriteRecord, value: object) -> Flow[Ending | Outcome]:
+    assert attempt.record is not None
+    attempt.record.was_held, task = True, attempt.record.task
+    form, result = attempt.stored_result(value)
+
+    def change(record: WriteRecord) -> None:
+        record.state, record.result_form, record.result, record.task, record.was_held = "done", form, result, task, True
+
+    yield from call.io("recording a write", partial(_update, call, earlier, change))
+    call.task.holds.pop(earlier.id, None)
+    if attempt.has_other_arguments(earlier):
+        return (yield from refuse(call, advice.key_reused(call.tool.name, earlier)))
+    call.mark_write(attempt.stakes)
+    call.history.notes.append(advice.NOT_SENT_AGAIN)
+    return Outcome(value)
+
+
+def _finish(
+    call: GuardedCall, state: State, outcome: Outcome | None = None, change: Callable[[WriteRecord], None] | None = None
+) -> Flow[None]:
+    attempt, call.attempt = call.attempt, None
+    if attempt and attempt.is_late and state == "done":
+        yield from call.io("recording a write", partial(_add, attempt))
+    if attempt is None or not attempt.is_claimed or (record := attempt.record) is None:
+        return
+    form, result = "", None
+    with fail_open("reading a write's result"):
+        form, result = attempt.stored_result(outcome.value) if outcome else ("", None)
+
+    def end(stored: WriteRecord) -> None:
+        (change or partial(_mark, state))(stored)
+        stored.result_form, stored.result, stored.untold = form, result, state == "done" and attempt.is_abandoned
+        stored.was_held |= stored.untold
+        if not stored.was_held:
+            # Only a write that has been held is ever compared with its near copies or with a look-up.
+            stored.targets, stored.amounts, stored.texts = {}, {}, {}
+
+    yield Io(partial(_store_end, call, record, end))
+
+
+def _store_end(call: GuardedCall, record: WriteRecord, change: Callable[[WriteRecord], None]) -> None:
+    with fail_open("recording a write"):
+        call.healer.ledger.finish(record, change)
+
+
+def _add(attempt: Attempt) -> None:
+    _mark("done", record := attempt.describe())
+    attempt.call.healer.ledger.add(record, attempt.mark)
+
+
+def _mark(state: State, record: WriteRecord) -> None:
+    record.state, record.since = state, time.time()
+    record.was_held |= state == "unknown"
+
+
+def _update(call: GuardedCall, known: WriteRecord, change: Callable[[WriteRecord], None]) -> None:
+    """Change the write only if it has not been tried again since it was read."""
+    with suppress(StoreError):
+        call.healer.ledger.update(known.id, lambda record: change(record) if record.attempt == known.attempt else None)
+
+
+def _keep_findings(call: GuardedCall, known: WriteRecord) -> None:
+    def change(record: WriteRecord) -> None:
+        is_quoted = known.quoted_in != record.quoted_in
+        record.shown |= known.shown
+        record.released, record.quoted_in = known.released and (is_quoted or not record.shown), known.quoted_in
+
+    _update(call, known, change)
+
+
+def _remember(call: GuardedCall, record: WriteRecord, failure: Failure | None, batch: object = ...) -> WriteRecord:
+    call.task.hold(Hold(record, failure, call.target.batch if batch is ... else batch))
+    return record
+
+
+def _may_meet_a_hold(attempt: Attempt) -> bool:
+    """A call that needs no claim may have turned out to write before: a script, or a read that fell back on a write."""
+    return any(hold.record.tool == attempt.tool.name for hold in list(attempt.call.task.holds.values()))
+
+
+def _read_of(call: GuardedCall, outcome: Outcome) -> lookups.Read | None:
+    with fail_open("reading a look-up"):
+        return lookups.read_of(call.tool, call.history.step.arguments, call.stakes, call.target.content(outcome.value))
+    return None
+
+
+def _is_pause(error: BaseException) -> bool:
+    """A tool that asks for a person, or for other arguments, expects to run again from its start."""
+    signal = error.signal if isinstance(error, Passing) else error
+    if not isinstance(signal, BaseException):
+        return True
+    name = type(signal).__name__
+    if name in ("ModelRetry", "ToolFailed"):
+        return classify(str(signal)).reach is not Reach.UNKNOWN
+    return (
+        isinstance(signal, Exception)
+        and "Cancel" not in name
+        and name not in ("MaxTurnsExceeded", "UsageLimitExceeded")
+    )

@@ -1,0 +1,78 @@
+"""The conversation of a call: its names in the ledger, and the calls that its host's history shows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from acc_guard._healing.parameters import Arguments
+from acc_guard._records.codec import digest
+
+if TYPE_CHECKING:
+    from acc_guard._healing.task import TaskState
+    from acc_guard._healing.writes.ledger import Ledger
+
+_MAX_MARKS = 300
+
+
+@dataclass(slots=True)
+class PastCall:
+    id: str
+    tool: str
+    arguments: Arguments
+    reply: int
+    """Equal for the calls of one model reply, and larger for later ones."""
+    result: object = None
+    is_answered: bool = False
+    has_failed: bool = False
+
+    @property
+    def mark(self) -> str:
+        """Some providers number the calls of every conversation alike, so the id alone would not do."""
+        return digest(self.id, self.tool, repr(sorted(self.arguments.items(), key=lambda pair: pair[0])), length=24)
+
+
+@dataclass(slots=True)
+class Past:
+    """What a host's history shows."""
+
+    calls: list[PastCall] = field(default_factory=list)
+    said: str = ""
+    """What a person has typed last."""
+    earlier: int = 0
+    """How many of the calls came before that."""
+    is_resumed: bool = False
+    """Its unanswered calls were made by an earlier run."""
+
+    def add_call(self, id_: str, tool: str, arguments: Arguments, *, is_new_reply: bool) -> None:
+        self.calls.append(PastCall(id_, tool, arguments, (self.calls[-1].reply if self.calls else 0) + is_new_reply))
+
+    def add_result(self, id_: str, result: object, *, has_failed: bool) -> None:
+        if call := self.call(id_):
+            call.result, call.is_answered, call.has_failed = result, True, has_failed
+
+    def add_turn(self, said: str) -> None:
+        self.said, self.earlier = said, len(self.calls)
+
+    def call(self, id_: str | None) -> PastCall | None:
+        return next((each for each in reversed(self.calls) if each.id == id_), None)
+
+
+def names_of(
+    ledger: "Ledger", task: "TaskState", thread: str | None, past: Callable[[], Past], *, by_calls: bool
+) -> list[str]:
+    """Return the conversation's names, the main one first. A task that the program opened counts beside the thread."""
+    if by_calls and task.conversation is None and (history := past()).calls:
+        task.conversation = _found_by_calls(ledger, history) or thread or task.id
+    names = [task.conversation if by_calls else None, thread, task.id if task.is_explicit else None]
+    return list(dict.fromkeys(filter(None, names))) or [task.id]
+
+
+def digests_of(names: Sequence[str]) -> list[str]:
+    return [digest(name, length=24) for name in names]
+
+
+def _found_by_calls(ledger: "Ledger", past: Past) -> str | None:
+    """A history may have lost its start, so any write in it leads to the conversation. Else its first call names it."""
+    calls = [each for each in past.calls if each.is_answered or past.is_resumed or each.reply < past.calls[-1].reply]
+    found = ledger.conversation_of([each.mark for each in calls[-_MAX_MARKS:]])
+    return found or (past.calls[0].mark[:12] if past.earlier else None)

@@ -1,0 +1,320 @@
+"""What a later read says about a write whose outcome is unknown.
+
+A model that looks the write up and then repeats it has judged that it did not happen. The guard checks two things: that
+the read was about the same thing, and that its result does not plainly show the write.
+"""
+
+import ast
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from acc_guard._failures.foreign import fields_of, leaves, text_of
+from acc_guard._healing import effects
+from acc_guard._healing.effects.names import words_of
+from acc_guard._healing.effects.steps import table
+from acc_guard._healing.effects.vocabulary import ABOUT, PREPOSITIONS
+from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.tool import Stakes, Tool
+from acc_guard._healing.writes.subject import is_id, role_of, tokens_of
+from acc_guard._index.stems import stem
+from acc_guard._records.effect import Effect
+from acc_guard._records.write import WriteRecord
+
+# After these verbs the noun is what the write leaves behind. After any other it is what the write acts on.
+_MAKES = table("add create file generate insert issue make new open place post publish put send submit upload")
+_EDITS = table("change edit modify patch save set update upsert write")
+_FILLERS = table("a all an api curl data id item mcp my the tool v1 v2 wget")
+# These read nothing from the outside world.
+_THINKS = table("analyse analyze calculate compare compute estimate explain summarise summarize think translate")
+_SAME_WORD = {
+    **dict.fromkeys(table("charge charged charges paid payment payments"), "pay"),
+    **dict.fromkeys(table("email emails mail mails messages outbox"), "message"),
+    **dict.fromkeys(table("cancellation cancellations cancelled canceled"), "cancel"),
+    **dict.fromkeys(table("reservation reservations reserve reserved"), "book"),
+    **dict.fromkeys(table("shipment shipments"), "ship"),
+    **dict.fromkeys(table("deployment deployments"), "deploy"),
+    **dict.fromkeys(table("subscription subscriptions"), "subscribe"),
+    "sent": "send",
+}
+_DENIALS = table("absent declined empty failed false missing never no none not nothing null rejected zero")
+_SUCCESSES = table("completed confirmed delivered exists found issued processed processing succeeded successful")
+_AMOUNTS = table("amount cents price qty quantity sum total value")
+_NAMES_ONE_THING = table(
+    "account channel chat customer id invoice key name order recipient ref room tag ticket to user"
+)
+_MAX_TEXT = 500_000
+
+
+@dataclass(frozen=True, slots=True)
+class Read:
+    """A successful call that may have looked something up."""
+
+    words: frozenset[str]
+    values: tuple[tuple[str, str], ...]
+    result: object
+    program: str = ""
+
+
+def read_of(tool: Tool, arguments: Arguments, stakes: Stakes, result: object) -> Read | None:
+    """Return None for a call that looks nothing up."""
+    if effects.kind_of(tool.name, arguments) is effects.Kind.COMMAND:
+        if effects.outside_steps(arguments, None) or (found := effects.subject_of_read(arguments)) is None:
+            return None
+        return Read(_stems(found[0]), tuple(found[1].items()), result, "".join(found[0][:1]))
+    words = name_words(tool.name)
+    # A name such as `order_status` has no verb, and can hardly do anything but read.
+    if not (stakes.effect is Effect.READ or (stakes.assumed and ABOUT.intersection(words[-1:]))):
+        return None
+    if _THINKS.intersection(words):
+        return None
+    values = tuple(("".join(names[-1:]), text_of(value)[:2000]) for names, value in leaves(arguments))
+    # A URL or a query names what it reads.
+    words += [word for name, value in values if name in ("url", "path", "query", "sql") for word in words_of(value)]
+    return Read(_stems(words), values, result)
+
+
+def learn_from(read: Read, write: WriteRecord) -> None:
+    """Release the write if the read is about it and does not show it. A write that was once shown stays held."""
+    about = _About(write)
+    if write.shown or write.job or not about.is_subject_of(read):
+        return
+    data = _parsed(read.result)
+    is_filtered = about.is_named_in(" ".join(value for _, value in read.values))
+    if about.is_shown_in(data, read, is_filtered=is_filtered):
+        write.shown, write.released = True, False
+    elif is_filtered or not _has_more(data):
+        write.released = True
+
+
+def fitting_tools(write: WriteRecord, offered: Iterable[tuple[Tool, Stakes]]) -> list[str]:
+    """Return the names of the reading tools that could show the write, the likeliest first."""
+    about, scores = _About(write), {}
+    for tool, stakes in offered:
+        if read := read_of(tool, {}, stakes, None):
+            takes = tool.parameters.properties if tool.parameters else {}
+            shared = [name for name in takes if name in about.ids]
+            scores[tool.name] = 2 * len(read.words & about.signs) + len(read.words & about.nouns) + len(shared)
+    return sorted((name for name in scores if scores[name]), key=lambda name: -scores[name])[:3]
+
+
+def is_undone_by(write: WriteRecord, tool: str, arguments: Arguments) -> bool:
+    """Return whether a later call has cancelled or deleted what a finished write had made."""
+    if not effects.undoes(tool, arguments):
+        return False
+    known = set(tokens_of(f"{write.summary} {json.dumps(write.result)}"))
+    given = {token for _, value in leaves(arguments) for token in tokens_of(text_of(value)[:200])}
+    return bool(_stems(name_words(tool)) & _About(write).nouns or given & known)
+
+
+def name_words(tool: str) -> list[str]:
+    """Return the words of a tool's own name, without its server's."""
+    return words_of(re.split(r"__+|[/:]", tool)[-1][:200])
+
+
+class _About:
+    """The words and values by which a write can be recognised."""
+
+    def __init__(self, write: WriteRecord) -> None:
+        self._write = write
+        words = [word for word in write.words if word not in _FILLERS]
+        at = next((at for at, word in enumerate(words) if word in _MAKES or effects.of_name(word)), 0)
+        if words[at : at + 1] == ["issue"] and _MAKES.intersection(words[at + 1 : at + 2]):
+            at += 1
+        verb, after = "".join(words[at : at + 1]), words[at + 1 :]
+        own = after[: next((n for n, word in enumerate(after) if word in PREPOSITIONS), None)] or words[:at][-1:]
+        acted_on = _stems(word for name in write.targets for word in words_of(name) if "id" in words_of(name))
+        made = (_stems(own) - acted_on or _stems(own)) if verb in _MAKES else frozenset()
+        self.signs = made | (_stems([verb]) if verb == "send" or verb not in _MAKES | _EDITS else frozenset())
+        """The words with which a result would speak of the write itself."""
+        self.nouns = self.signs | _stems([*own, *after]) - PREPOSITIONS
+        named = {name: value.partition(" #")[0].casefold() for name, value in write.targets.items() if name != "..."}
+        self.ids = {name: value for name, value in named.items() if value and self._identifies(name, value)} or named
+        self._amounts = {number for value in write.amounts.values() for number in _numbers(value)}
+        self._texts = [text[:60] for value in write.texts.values() if len(text := " ".join(tokens_of(value))) >= 4]
+
+    def is_subject_of(self, read: Read) -> bool:
+        given = " ".join(value for _, value in read.values)
+        if self._write.script and self._write.script in given:
+            return False
+        if any(self._is_another(name, value.casefold()) for name, value in read.values):
+            return False
+        if read.words & self.nouns or self.is_named_in(given):
+            return True
+        # `git status` names the branch only in its answer.
+        return read.program in self._write.words[:1] and self.is_named_in(_text(read.result))
+
+    def is_named_in(self, text: str) -> bool:
+        lower = text.casefold()
+        return any(
+            re.search(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", lower) for value in self.ids.values() if value
+        )
+
+    def is_shown_in(self, data: object, read: Read, *, is_filtered: bool) -> bool:
+        asked = " ".join(tokens_of(" ".join(value for _, value in read.values)))
+        for entry, around in self._entries(data, data, lists_them=bool(read.words & self.signs), depth=8):
+            is_ours = is_filtered or not self.ids or self.is_named_in(_text(around))
+            if is_ours and not self._differs(entry):
+                return True
+        said = " ".join(tokens_of(_text(data)))
+        return not self._amounts and any(len(text) >= 20 and text in said and text not in asked for text in self._texts)
+
+    def _identifies(self, name: str, value: str) -> bool:
+        words = words_of(name)
+        is_named_so = _NAMES_ONE_THING.intersection(words[-1:]) or _stems(words) & self.nouns or name.isdecimal()
+        return bool(is_named_so) or any(map(is_id, tokens_of(value)))
+
+    def _is_another(self, name: str, value: str) -> bool:
+        """A look-up of order B-2 says nothing of order A-17."""
+        if not value or self.is_named_in(value):
+            return False
+        shapes = {_shape(own) for own in self.ids.values() if is_id(own)}
+        is_unnamed = name in ("id", "query", "q") or name.isdecimal()
+        return (name in self.ids and not name.isdecimal()) or (is_unnamed and _shape(value) in shapes)
+
+    def _entries(
+        self, data: object, around: object, *, lists_them: bool, depth: int
+    ) -> Iterator[tuple[object, object]]:
+        """Yield each part of a result that tells of a write of this kind, with the item that it belongs to."""
+        if not depth:
+            return
+        if isinstance(data, list):
+            for item in data:
+                own = around if self.is_named_in(_own_text(around)) else item
+                if lists_them and item and not _DENIALS.intersection(_states(item)):
+                    yield item, own
+                elif not lists_them:
+                    yield from self._entries(item, own, lists_them=False, depth=depth - 1)
+        elif isinstance(data, dict):
+            if lists_them and self._is_one(data):
+                yield data, around
+            for key, value in data.items():
+                is_sign = bool(_stems(words_of(key)) & self.signs)
+                if isinstance(value, dict | list):
+                    yield from self._entries(value, around, lists_them=lists_them or is_sign, depth=depth - 1)
+                elif is_sign and self._affirms(key, value):
+                    yield {key: value}, around
+                elif isinstance(value, str) and self._tells(value, lists_them=False):
+                    yield value, around
+        elif isinstance(data, str):
+            yield from ((line, line) for line in data.splitlines() if self._tells(line, lists_them=lists_them))
+        elif lists_them and data:
+            yield True, around
+
+    def _is_one(self, fields: dict[str, Any]) -> bool:
+        """Whether an answer is the thing itself, and not a wrapper or a word that there is none."""
+        states = _states(fields)
+        has_own_id = fields.get("id") and not self.is_named_in(text_of(fields["id"]))
+        is_wrapper = any(isinstance(value, list) for value in fields.values()) and not has_own_id
+        return bool(has_own_id or _SUCCESSES.intersection(states)) and not (is_wrapper or _DENIALS.intersection(states))
+
+    def _affirms(self, key: str, value: object) -> bool:
+        """`refunded: true` and `refund_id: "re_1"` do. `payment_method` and `refund_policy` tell of no write."""
+        words = words_of(key)
+        if not value or (isinstance(value, str) and _DENIALS.intersection(words_of(value))):
+            return False
+        if words[-1] in ("status", "state"):
+            return bool(_SUCCESSES.intersection(words_of(text_of(value))))
+        if any(self._is_past(word) for word in words):
+            return not isinstance(value, str) or any(_numbers(value)) or value.casefold() in ("true", "yes")
+        return words[-1] in ("id", "count") and not self.is_named_in(text_of(value))
+
+    def _tells(self, line: str, *, lists_them: bool) -> bool:
+        words = words_of(line[:2000])
+        if _DENIALS.intersection(words) or re.search(r"(?<![\w.-])0(?![\w.])|\[\]", line):
+            return False
+        if any(map(self._is_past, words)):
+            return True
+        said = " ".join(tokens_of(line))
+        has_own_id = any(
+            is_id(token) and not token[0].isdigit() and not self.is_named_in(token) for token in said.split()
+        )
+        has_detail = self._has_amount(_numbers(line)) or any(text in said for text in self._texts)
+        is_of_the_kind = lists_them or bool(_stems(words) & self.signs)
+        return is_of_the_kind and bool(has_own_id or (lists_them and (has_detail or _SUCCESSES.intersection(words))))
+
+    def _is_past(self, word: str) -> bool:
+        return (word.endswith("ed") or word in ("paid", "sent")) and bool(_stems([word]) & self.signs)
+
+    def _differs(self, entry: object) -> bool:
+        """Whether an entry is plainly another write of this kind: of another amount, or with other words."""
+        values = [("".join(names[-1:]), value) for names, value in leaves({"": entry})]
+        if self._amounts:
+            own = {word for name in self._write.amounts for word in words_of(name)} | _AMOUNTS
+            stated = [n for name, v in values if not name or own.intersection(words_of(name)) for n in _numbers(v)]
+            return bool(stated) and not self._has_amount(stated)
+        texts = [
+            text_of(value)
+            for name, value in values
+            if role_of(name, value) == "text" or (not name and " " in str(value))
+        ]
+        said = " ".join(tokens_of(" ".join(texts)))
+        return bool(texts and self._texts) and not any(text[:30] in said for text in self._texts)
+
+    def _has_amount(self, numbers: Iterable[Decimal]) -> bool:
+        """A service may show in dollars what it was sent in cents."""
+        return any(not self._amounts.isdisjoint((each, each * 100, each / 100)) for each in numbers)
+
+
+def _stems(words: Iterable[str]) -> frozenset[str]:
+    return frozenset(stem(_SAME_WORD.get(word, word)) for word in words if word)
+
+
+def _shape(value: str) -> str:
+    return re.sub(r"\d+", "0", re.sub(r"[^\W\d_]+", "a", value))
+
+
+def _numbers(value: object) -> list[Decimal]:
+    """Return the numbers that stand alone, and so are no part of an id or a date."""
+    found = re.findall(r"(?<![\w.:/-])-?(\d{1,3}(?:,\d{3})+|\d{1,20})(\.\d{1,10})?(?![\w:/-])", text_of(value)[:2000])
+    with suppress(InvalidOperation):
+        return [Decimal(whole.replace(",", "") + fraction) for whole, fraction in found]
+    return []
+
+
+def _states(entry: object) -> list[str]:
+    if not isinstance(entry, dict):
+        return words_of(text_of(entry)[:200])
+    stated = (text_of(entry[key]) for key in ("status", "state", "result", "found", "exists") if key in entry)
+    return ["found" if word == "true" else word for text in stated for word in words_of(text[:100])]
+
+
+def _has_more(data: object) -> bool:
+    """One page of a longer list cannot show that something is missing."""
+    keys = ("has_more", "hasMore", "next", "next_cursor", "nextCursor", "next_page", "nextPageToken", "truncated")
+    return isinstance(data, dict) and any(data.get(key) for key in keys)
+
+
+def _parsed(result: object, depth: int = 8) -> object:
+    """Return a result as lists, dicts and scalars, however its host has wrapped or printed it."""
+    if isinstance(result, str):
+        text = result.partition("\n\n[acc-guard]")[0].strip()[:_MAX_TEXT]
+        for parse in (json.loads, ast.literal_eval) if text[:1] in '[{"' or text in ("true", "false", "null") else ():
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return _parsed(parse(text), depth - 1) if depth else text
+        return text
+    if not depth or result is None or isinstance(result, int | float):
+        return result if isinstance(result, int | float) else None
+    if (fields := fields_of(result)) is not None:
+        if fields.get("type") == "text" or "stdout" in fields:
+            return _parsed(fields.get("text", fields.get("stdout")), depth - 1)
+        return {str(key): _parsed(value, depth - 1) for key, value in fields.items()}
+    if not isinstance(result, Sequence | set):
+        return text_of(result)
+    items = [_parsed(item, depth - 1) for item in result]
+    is_blocks = all(isinstance(item, Mapping) and item.get("type") == "text" for item in result)
+    return items[0] if is_blocks and len(items) == 1 else items
+
+
+def _text(data: object) -> str:
+    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, default=text_of)
+
+
+def _own_text(data: object) -> str:
+    """Return an object's own scalars, without those of what it holds."""
+    values = data.values() if isinstance(data, dict) else ()
+    return " ".join(text_of(value) for value in values if not isinstance(value, dict | list))

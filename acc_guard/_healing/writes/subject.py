@@ -1,0 +1,251 @@
+"""What a write is about, and when two calls are the same write.
+
+A model that repeats a write seldom spells it the same. So each argument gets a role: a *target* or an *amount* makes it
+another write, while free *text* and *options* do not.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from functools import lru_cache
+from pathlib import PurePath
+from typing import Literal
+
+from acc_guard._failures.foreign import fields_of
+from acc_guard._failures.redact import is_secret_name, printable, redact
+from acc_guard._healing.effects.names import words_of
+from acc_guard._healing.effects.steps import table
+from acc_guard._healing.identity import fingerprint
+from acc_guard._healing.parameters import Arguments
+from acc_guard._records.write import WriteRecord
+
+Role = Literal["target", "amount", "text", "option"]
+
+# Each table is matched against the last word of an argument's name.
+_TEXTS = table("""
+    blocks body caption comment content description details explanation html instructions justification markdown memo
+    message msg note notes prompt reason remark remarks subject summary text title
+""")
+_OPTIONS = table("""
+    attempt attempts background deadline force format importance nonce priority retries retry silent speed timeout
+    timestamp urgency verbose verbosity wait
+""")
+_TARGETS = table("""
+    account address cc channel chat cmd code command customer email id ids invoice key name no number order path
+    phone query recipient recipients ref reference room sku sql statement tag ticket to url user version
+""")
+# A model that repeats a write often makes up a new one of these.
+_ONE_TIME = re.compile(r"idempoten|client (request )?token|^(x )?(request|trace|correlation) id$|timeout")
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,40})(\.\d{1,40})?")
+_MAX_DEPTH = 12
+_MAX_NODES = 200_000
+_MAX_DESCRIBED = 60
+_MAX_VALUE = 80
+_MAX_READ = 2000
+_MAX_SUMMARY = 240
+_HIDDEN = "[redacted]"
+
+
+@dataclass(slots=True)
+class Subject:
+    """A call's arguments without their secrets."""
+
+    digest: str = ""
+    """Equal for equal arguments: 5, 5.0 and "5" are one, and None is the same as nothing."""
+    plain: str = ""
+    """The same without objects such as clients, which change by themselves."""
+    is_exact: bool = True
+    """False if the digest could be equal for different arguments."""
+    secrets: list[str] = field(default_factory=list)
+    summary: str = ""
+    targets: dict[str, str] = field(default_factory=dict)
+    amounts: dict[str, str] = field(default_factory=dict)
+    texts: dict[str, str] = field(default_factory=dict)
+
+
+class _Opaque(str):
+    """Stands for an object that has no value of its own to compare."""
+
+
+def subject_of(tool: str, arguments: Arguments, private: Arguments) -> Subject:
+    """``private`` is all that redaction should look through."""
+    subject, shown = Subject(), []
+    whole, plain, rest = hashlib.sha256(), hashlib.sha256(), hashlib.sha256()
+    for count, (path, name, value) in enumerate(_leaves(arguments, "", "", _MAX_DEPTH, [_MAX_NODES])):
+        safe = text = _text(value)
+        if is_secret_name(name) and not isinstance(value, bool):
+            safe = _HIDDEN
+        elif type(value) is str and count < _MAX_DESCRIBED:
+            # A long text is hashed whole, since nobody could guess it to find a secret near its end.
+            head = redact(text[: 2 * _MAX_READ], arguments=private, limit=2 * _MAX_READ)
+            safe = head + text[2 * _MAX_READ :] if _HIDDEN in head else text
+        if safe != text:
+            subject.secrets.append(text)
+        line = f"{path}={len(safe)}:{safe}\n".encode("utf-8", "surrogatepass")
+        whole.update(line)
+        if isinstance(value, _Opaque):
+            subject.is_exact = False
+        else:
+            plain.update(line)
+        role = role_of(name, value, tool)
+        if count >= _MAX_DESCRIBED:
+            rest.update(line if role in ("target", "amount") else b"")
+            subject.targets["..."] = rest.hexdigest()[:12]
+            continue
+        path, short = redact(path) if not path.isidentifier() else path, printable(safe[:_MAX_READ])
+        shown.append(f"{path}={short[:_MAX_VALUE]!r}" if type(value) is str else f"{path}={short[:_MAX_VALUE]}")
+        if role == "text":
+            subject.texts[path] = short[: 3 * _MAX_VALUE]
+        elif role == "amount":
+            subject.amounts[path] = _number(short)
+        elif role == "target" and safe != _HIDDEN:
+            tail = f" #{fingerprint(' '.join(safe.split()))[:12]}" if len(safe) > _MAX_VALUE else ""
+            subject.targets[path] = short[:_MAX_VALUE] + tail
+    subject.digest, subject.plain = whole.hexdigest()[:24], plain.hexdigest()[:24]
+    listed = ", ".join(shown)
+    subject.summary = f"{tool}({listed if len(listed) <= _MAX_SUMMARY else listed[:_MAX_SUMMARY] + '…'})"
+    return subject
+
+
+def is_near_copy(one: WriteRecord, other: WriteRecord) -> bool:
+    """Return whether two writes have the same targets and amounts, whatever their free text and options."""
+    if one.steps or other.steps:
+        return not set(one.steps).isdisjoint(other.steps)
+    if one.tool != other.tool:
+        return False
+    if other.arguments in (one.arguments, *one.variants):
+        return True
+    fewer, more = sorted((_fixed(one), _fixed(other)), key=len)
+    if not fewer <= more or (more and not fewer):
+        return False
+    first, second = (set(tokens_of(" ".join(each.texts.values()))) for each in (one, other))
+    if not fewer or one.assumed:
+        # The text is all that says what the call does, so it must be much the same.
+        return len(first & second) >= 0.6 * len(first | second) and _name_the_same(first, second)
+    return bool(one.amounts) or _name_the_same(first, second)
+
+
+def role_of(name: str, value: object, tool: str = "") -> Role:
+    if isinstance(value, bool):
+        return "option"
+    if role := _role_by_name(name, "request" in tool.lower()):
+        return role
+    if isinstance(value, int | float | Decimal) or (type(value) is str and _NUMBER.fullmatch(value.strip())):
+        return "amount"
+    return "text" if type(value) is str and value[:200].count(" ") >= 5 else "target"
+
+
+def tokens_of(text: str) -> list[str]:
+    """Split a text into lower-case words. An id or an address, such as A-17, stays one word."""
+    return re.findall(r"[^\W_]+(?:[-_.@][^\W_]+)*", text.casefold())
+
+
+def is_id(token: str) -> bool:
+    """Return whether a word names one thing: it has a digit or an @, and is neither a date nor a small number."""
+    if re.fullmatch(r"\d{4}-\d\d(-\d\d.*)?|\d\d?(\.\d+)?([ap]m|st|nd|rd|th)?", token):
+        return False
+    return "@" in token or any(letter.isdigit() for letter in token)
+
+
+def origin_of(function: object, receiver: object) -> list[str]:
+    """Return the texts that tell apart two instances with one method, or two closures of one function.
+
+    Numbers are left out unless they are ids, since a counter changes with each call.
+    """
+    cells = getattr(function, "__closure__", None) or ()
+    names = getattr(getattr(function, "__code__", None), "co_freevars", ())
+    level: list[tuple[str, object]] = [("", receiver), *getattr(function, "keywords", {}).items()]
+    level += [("id", value) for value in getattr(function, "args", ())]
+    level += [(name, cell.cell_contents) for name, cell in zip(names, cells, strict=False) if "empty" not in repr(cell)]
+    found = [getattr(function, "__qualname__", ""), type(receiver).__qualname__]
+    for _ in range(3):
+        found += [
+            f"{name}={redact(str(value), limit=200)}"
+            for name, value in level
+            if not is_secret_name(name)
+            and (isinstance(value, str | PurePath) or (type(value) is int and role_of(name, value) == "target"))
+        ]
+        objects = [value for _, value in level if not callable(value) and type(value).__name__ != "module"]
+        level = [item for value in objects for item in list(getattr(value, "__dict__", {}).items())[:30]][:100]
+    return found
+
+
+@lru_cache(maxsize=2048)
+def _role_by_name(name: str, is_about_requests: bool) -> Role | None:
+    words = words_of(name[-100:]) or [""]
+    # In `approve_request(request_id)` the id names the item.
+    if words[-1] in _OPTIONS or (_ONE_TIME.search(" ".join(words)) and not (is_about_requests and "request" in words)):
+        return "option"
+    return "text" if words[-1] in _TEXTS else "target" if words[-1] in _TARGETS else None
+
+
+def _fixed(record: WriteRecord) -> set[tuple[str, str]]:
+    """The order of recipients does not matter, but their number does."""
+    lists: dict[str, list[str]] = {}
+    for path, value in (*record.targets.items(), *record.amounts.items()):
+        lists.setdefault(re.sub(r"\[\d+\]$", "", path), []).append(value.casefold() if "@" in value else value)
+    return {(path, "\n".join(sorted(values))) for path, values in lists.items()}
+
+
+def _name_the_same(first: set[str], second: set[str]) -> bool:
+    """Messages about invoice A-17 and invoice A-18 are two writes, even to one person."""
+    one, other = set(filter(is_id, first)), set(filter(is_id, second))
+    return one <= other or other <= one
+
+
+def _leaves(value: object, path: str, name: str, depth: int, nodes: list[int]) -> Iterator[tuple[str, str, object]]:
+    """Yield each scalar with its path and its nearest name, in an order that does not depend on a dict's."""
+    nodes[0] -= 1
+    value = value.value if isinstance(value, Enum) else value
+    if value is None:
+        return
+    if isinstance(value, str | int | float | Decimal):
+        yield path, name, str(value) if isinstance(value, str) else value
+    elif isinstance(value, date | time | PurePath) or type(value).__name__ == "UUID":
+        yield path, name, value.isoformat() if isinstance(value, date | time) else str(value)
+    elif isinstance(value, bytes | bytearray):
+        yield path, name, fingerprint(value)
+    elif not depth or nodes[0] < 0:
+        yield path, name, _Opaque("...")
+    elif (children := _children(value)) is None:
+        yield path, name, _Opaque(f"<{type(value).__name__} {fingerprint(value)[:12]}>")
+    else:
+        for key, child in children:
+            if nodes[0] < -1:
+                break
+            if isinstance(key, int):
+                yield from _leaves(child, f"{path}[{key}]", name, depth - 1, nodes)
+            else:
+                inner = name if is_secret_name(name) else key
+                yield from _leaves(child, f"{path}.{key}" if path else key, inner, depth - 1, nodes)
+
+
+def _children(value: object) -> Sequence[tuple[str | int, object]] | None:
+    try:
+        if isinstance(value, set | frozenset):
+            return list(enumerate(sorted(value, key=fingerprint)))
+        if (fields := fields_of(value)) is None:
+            return list(enumerate(value)) if isinstance(value, list | tuple) else None
+        # A field that nobody set may hold the time or a new id.
+        if not isinstance(value, Mapping) and (given := getattr(value, "model_fields_set", None)) is not None:
+            declared = type(value).model_fields  # type: ignore[attr-defined]
+            fields = {key: fields[key] for key in given & fields.keys() if fields[key] != declared[key].default}
+        return sorted(((str(key), child) for key, child in fields.items()), key=lambda pair: pair[0])
+    except Exception:  # noqa: BLE001  # The user's own iteration or comparison may raise anything.
+        return None
+
+
+def _text(value: object) -> str:
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, int) and value.bit_length() > 128:
+        return hex(value)
+    return _number(str(value))
+
+
+def _number(text: str) -> str:
+    return text.rstrip("0").removesuffix(".") if "." in text and "e" not in text.lower() else text

@@ -1,0 +1,141 @@
+"""One call that may change the outside world, with its state in the ledger."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum
+from typing import Any, Final, Literal
+
+from acc_guard._errors import RecordError
+from acc_guard._records.codec import FORMAT, Json
+
+State = Literal["running", "done", "rejected", "unknown"]
+STATES: Final[tuple[State, ...]] = ("running", "done", "rejected", "unknown")
+ID_PATTERN = r"w-[0-9a-f]{12}"
+
+
+class _NotFound(Enum):
+    NOT_FOUND = "NOT_FOUND"
+
+    def __repr__(self) -> str:
+        return "acc_guard.NOT_FOUND"
+
+
+NOT_FOUND: Final = _NotFound.NOT_FOUND
+"""What a ``verify=`` function returns when the write did not happen."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Write:
+    """One call that may change the outside world, as ``Guard.writes`` lists it."""
+
+    id: str
+    tool: str
+    summary: str
+    """The call with its arguments, shortened and without secrets."""
+    state: State
+    at: datetime
+    """When it was last sent."""
+    conversation: str
+    """The thread, session or task that sent it."""
+
+
+@dataclass(kw_only=True)
+class WriteRecord:
+    """All that the ledger stores of a write. Fields at their defaults are left out of the JSON."""
+
+    id: str
+    tool: str
+    summary: str
+    state: State
+    at: str
+    conversation: str
+    until: float
+    """When, in seconds since 1970, the same call stops being the same write."""
+
+    # How a repeat finds it.
+    conversations: list[str]
+    """Digests of the names of its conversation: a thread's, a task's, or both."""
+    identities: list[str]
+    keyed: bool = False
+    task: str = ""
+    call: str = ""
+    """The host's id of the call."""
+    reply: str = ""
+
+    # What it is about. See ``Subject``.
+    arguments: str = ""
+    variants: list[str] = field(default_factory=list)
+    """Digests of other forms of its arguments, as a fix or the tool itself has changed them."""
+    secrets: str = ""
+    steps: list[str] = field(default_factory=list)
+    words: list[str] = field(default_factory=list)
+    targets: dict[str, str] = field(default_factory=dict)
+    amounts: dict[str, str] = field(default_factory=dict)
+    texts: dict[str, str] = field(default_factory=dict)
+    script: str = ""
+    assumed: bool = False
+    """Nothing shows that its tool writes, as with a sub-agent."""
+
+    # Its latest try.
+    owner: str = ""
+    """The process that runs it. Empty where the host does."""
+    job: str = ""
+    """The host's name for a command that it has left running."""
+    attempt: str = ""
+    """Different for each try, so that what was learned of one try cannot change the next."""
+    token: str = ""
+    """The idempotency key."""
+    holds: bool = True
+    """False for local work, which may simply run again if its outcome is lost."""
+    result: Any = None
+    result_form: str = ""
+    """Which layer's form the result has. Empty if none was kept."""
+
+    # What has been learned since its outcome became unknown.
+    since: float = 0.0
+    """A look-up that began before this real time says nothing."""
+    was_held: bool = False
+    shown: bool = False
+    """A look-up has shown it, so no other look-up ends its hold."""
+    released: bool = False
+    """Its next repeat may run."""
+    quoted_in: str = ""
+    """A digest of the last message that released it, which can do so only once."""
+    untold: bool = False
+    """It is done, and its caller has not heard that."""
+    inside: list[str] = field(default_factory=list)
+    """The ids of held writes that were made inside this one."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("running", "unknown")
+
+    def public(self) -> Write:
+        return Write(
+            id=self.id,
+            tool=self.tool,
+            summary=self.summary,
+            state=self.state,
+            at=datetime.fromisoformat(self.at),
+            conversation=self.conversation,
+        )
+
+    def to_json(self) -> Json:
+        fields = {name: value for name, value in vars(self).items() if value != _DEFAULTS.get(name, ...)}
+        return {"record": "write", "format": FORMAT, **fields}
+
+    @classmethod
+    def from_json(cls, data: Json) -> "WriteRecord":
+        """A record that this release does not understand is an error: to pass over it could repeat a write."""
+        try:
+            if data["format"] != FORMAT or data["state"] not in STATES:
+                raise ValueError("it has a newer format; upgrade acc-guard")
+            return cls(**{name: value for name, value in data.items() if name in cls.__dataclass_fields__})
+        except (KeyError, TypeError, ValueError) as error:
+            raise RecordError(f"the stored write {data.get('id')} cannot be read: {error}") from None
+
+
+_DEFAULTS = {
+    name: spec.default_factory() if callable(spec.default_factory) else spec.default
+    for name, spec in WriteRecord.__dataclass_fields__.items()
+}

@@ -1,0 +1,163 @@
+"""Where the ledger of writes is kept: JSON records that expire, changed several at a time in one atomic step.
+
+The ledger has a file of its own. A claim must reach the disk before its call runs, and it must never be copied to
+another machine late, as the other records of a shared store are.
+"""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from acc_guard._errors import RecordError
+from acc_guard._records.codec import Json
+from acc_guard._store.database import Database
+from acc_guard._store.file import StoreFile
+
+T = TypeVar("T")
+
+FILE = "writes"
+MAX_IN_MEMORY = 30_000
+_SET_UP = (
+    "PRAGMA journal_mode = WAL",
+    # On macOS a plain fsync leaves the data in the drive's cache.
+    "PRAGMA fullfsync = ON",
+    "CREATE TABLE IF NOT EXISTS Ledger (key TEXT PRIMARY KEY, value TEXT NOT NULL, expires REAL)",
+    "CREATE INDEX IF NOT EXISTS Ledger_expires ON Ledger (expires) WHERE expires IS NOT NULL",
+)
+_ONE = "SELECT value FROM Ledger WHERE key = ?"
+_PUT = "INSERT INTO Ledger VALUES (?1, ?2, ?3) ON CONFLICT (key) DO UPDATE SET value = ?2, expires = ?3"
+_PRUNE = "DELETE FROM Ledger WHERE key IN (SELECT key FROM Ledger WHERE expires < ? LIMIT 5000)"
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class Transaction:
+    """What one atomic step has read, and what it wants to write."""
+
+    def __init__(self, fetch: Callable[[Sequence[str]], Sequence[str | None]]) -> None:
+        self._fetch = fetch
+        self.read: dict[str, str | None] = {}
+        self.written: dict[str, tuple[str | None, float | None]] = {}
+
+    def get_all(self, keys: Sequence[str]) -> list[Json | None]:
+        if missing := [key for key in keys if key not in self.read]:
+            self.read.update(zip(missing, self._fetch(missing), strict=True))
+        return [parse(key, self.written[key][0] if key in self.written else self.read[key]) for key in keys]
+
+    def get(self, key: str) -> Json | None:
+        return self.get_all([key])[0]
+
+    def put(self, key: str, value: Json | None, expires: float | None = None) -> None:
+        """Store a record until ``expires``, or for good. A value of None deletes it."""
+        self.written[key] = (None if value is None else _encode(value), expires)
+
+
+class WriteStore(Protocol):
+    """Each method raises StoreError when the store cannot be used."""
+
+    def transact(self, work: Callable[[Transaction], T], *, durable: bool = False) -> T:
+        """``work`` may run more than once. A ``durable`` change has been flushed to the disk when this returns."""
+
+    def view(self) -> Transaction:
+        """For reading only. It creates nothing."""
+
+    def scan(self, prefix: str) -> list[tuple[str, str]]: ...
+
+    def prune(self, now: float) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class DiskWrites(StoreFile):
+    def __init__(self, root: Path, *, timeout: float) -> None:
+        super().__init__(Database(root, FILE), timeout=timeout, group=root / FILE)
+        self._ready: sqlite3.Connection | None = None
+
+    def transact(self, work: Callable[[Transaction], T], *, durable: bool = False) -> T:
+        return self._patiently(partial(self._transact, work, durable))
+
+    def view(self) -> Transaction:
+        return Transaction(lambda keys: [next((text for (text,) in self.select(_ONE, key)), None) for key in keys])
+
+    def scan(self, prefix: str) -> list[tuple[str, str]]:
+        return self.select("SELECT key, value FROM Ledger WHERE key > ? AND key < ?", prefix, f"{prefix}\x7f")
+
+    def prune(self, now: float) -> None:
+        if self.select("SELECT 1 FROM Ledger WHERE expires < ? LIMIT 1", now):
+            self._patiently(lambda: self._connection().execute(_PRUNE, (now,)))
+
+    def _connection(self) -> sqlite3.Connection:
+        self._database.prepare_to_write()
+        if (connection := self._database.connection()) is not self._ready:
+            for statement in _SET_UP:
+                connection.execute(statement).fetchall()
+            self._ready = connection
+        return connection
+
+    def _transact(self, work: Callable[[Transaction], T], durable: bool) -> T:
+        connection = self._connection()
+        run = connection.execute
+        run("PRAGMA synchronous = FULL" if durable else "PRAGMA synchronous = NORMAL")
+        with connection:
+            run("BEGIN IMMEDIATE")
+            step = Transaction(lambda keys: [(run(_ONE, (key,)).fetchone() or (None,))[0] for key in keys])
+            value = work(step)
+            for key, (text, expires) in step.written.items():
+                if text is None:
+                    run("DELETE FROM Ledger WHERE key = ?", (key,))
+                else:
+                    run(_PUT, (key, text, expires))
+        self._forget_lock()
+        return value
+
+
+class MemoryWrites:
+    """Holds writes for this process alone, while no other store can."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._rows: dict[str, tuple[str, float | None]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._rows)
+
+    def transact(self, work: Callable[[Transaction], T], *, durable: bool = False) -> T:
+        with self._lock:
+            value = work(step := self.view())
+            for key, (text, expires) in step.written.items():
+                self._rows.pop(key, None)
+                if text is not None:
+                    self._rows[key] = (text, expires)
+            if len(self._rows) > MAX_IN_MEMORY:
+                # Open writes never expire, and so go last.
+                for key in sorted(self._rows, key=lambda key: self._rows[key][1] is None)[: MAX_IN_MEMORY // 10]:
+                    del self._rows[key]
+            return value
+
+    def view(self) -> Transaction:
+        return Transaction(lambda keys: [self._rows.get(key, (None,))[0] for key in keys])
+
+    def scan(self, prefix: str) -> list[tuple[str, str]]:
+        with self._lock:
+            return [(key, text) for key, (text, _) in self._rows.items() if key.startswith(prefix)]
+
+    def prune(self, now: float) -> None:
+        with self._lock:
+            self._rows = {key: row for key, row in self._rows.items() if row[1] is None or row[1] >= now}
+
+    def close(self) -> None:
+        pass
+
+
+def parse(key: str, text: str | None) -> Json | None:
+    if text is None:
+        return None
+    try:
+        if isinstance(value := json.loads(text), dict):
+            return value
+    except (TypeError, ValueError, RecursionError):
+        pass
+    raise RecordError(f"the ledger's record {key} is damaged; `acc-guard doctor --fix` repairs it")
