@@ -1,5 +1,6 @@
 """The Python in the docs runs, and so does the example."""
 
+import os
 import re
 import subprocess
 import sys
@@ -42,12 +43,13 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.slow
-def test_the_second_process_makes_fewer_mistakes(tmp_path):
-    example = [sys.executable, ROOT / "examples" / "heal_twice.py"]
-    printed = subprocess.run(example, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
-    first, second = printed.split("Run 2")
-    assert "escalated  read_notes" in first
-    assert "healed     read_notes" in second
-    [shown] = re.findall(r"(?ms)^```text\n(.*?)^```", PAGES[0].read_text(encoding="utf-8"))
-    for line in shown.splitlines():
-        assert line.removesuffix(" ...") in printed
+def test_the_killed_agent_pays_once_as_the_readme_shows(tmp_path):
+    example = [sys.executable, ROOT / "examples" / "pay_once.py"]
+    scratch = {**os.environ, **dict.fromkeys(("TMPDIR", "HOME", "USERPROFILE"), str(tmp_path))}
+    printed = subprocess.run(example, cwd=tmp_path, env=scratch, check=True, capture_output=True, text=True)
+    assert printed.stdout.endswith("Payments made: 1\n")
+    assert not printed.stderr
+    assert not list(tmp_path.iterdir())
+    shown = re.findall(r"(?ms)^```text\n(.*?)^```", PAGES[0].read_text(encoding="utf-8"))[0]
+    for line, expected in zip(printed.stdout.splitlines(), shown.splitlines(), strict=True):
+        assert line.startswith(expected.removesuffix(" ..."))
