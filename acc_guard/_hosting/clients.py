@@ -1,6 +1,11 @@
-"""Tasks for a server, which never sees where a user's turn begins. Time stands in for that."""
+"""A server's clients and their tasks. It never sees where a user's turn begins, so time stands in for that."""
 
+import hashlib
+import math
+import re
 from collections import deque
+from functools import lru_cache
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from acc_guard import _clock
@@ -13,24 +18,56 @@ from acc_guard._records.codec import digest
 
 _RECENT_CALLS = 20
 _failed_at: WeakKeyDictionary[TaskState, float] = WeakKeyDictionary()
+_NAMES_A_CALLER = re.compile(
+    r"(?:^|-)(?:authorization|api-?key|(?:access|api|auth)-token|user|email|tenant|account|customer)(?:-?(?:id|name))?$"
+)
 
 
-async def serve(core: Core, instance: str, client: str, target: HostedCall) -> Ending:
-    """One call in its client's task. One client's failure must not refuse another's call.
+class Client(NamedTuple):
+    name: str
+    """The name of its conversation, which is the same in every process."""
+    is_one: bool = True
+    """False where nothing tells it from other clients at its address."""
 
-    The name of the ``client`` is that of its conversation, and outlives this ``instance`` of the server.
-    """
-    task, limits = core.tasks.get(digest(instance, client)), core.settings.mcp
-    target.thread, target.hold_seconds, task.seconds = client, limits.hold_seconds, limits.task_seconds
+
+def client_of(server: str, request: Any) -> Client:
+    """Return whoever sent an HTTP request. Over stdio there is no request, and one client."""
+    if request is None:
+        return Client(f"mcp/{server}")
+    headers = getattr(request, "headers", None) or {}
+    if session := headers.get("mcp-session-id"):
+        return Client(f"mcp/{server}/{digest(session)}")
+    # A token is renewed from time to time, and the person for whom it was issued stays.
+    token: Any = getattr(getattr(request, "scope", {}).get("user"), "access_token", None)
+    if subject := getattr(token, "subject", None):
+        return Client(f"mcp/{server}/{digest((token.claims or {}).get('iss'), token.client_id, subject)}")
+    signs = sorted(pair for pair in headers.items() if _NAMES_A_CALLER.search(pair[0])) or headers.get("cookie")
+    address = getattr(getattr(request, "client", None), "host", None)
+    return Client(f"mcp/{server}/{_slow_digest(ascii(signs), str(address))}", is_one=bool(signs))
+
+
+async def serve(core: Core, instance: str, client: Client, target: HostedCall) -> Ending:
+    """One call in its client's task, which ends with this ``instance`` of the server. No other client meets it."""
+    task, limits = core.tasks.get(digest(instance, client.name)), core.settings.mcp
+    target.thread, target.hold_seconds, task.seconds = client.name, limits.hold_seconds, limits.task_seconds
     if task.journal is None:
         # After a restart, a look-up may come before this process has heard of the write that it is about.
         task.journal = deque(maxlen=_RECENT_CALLS)
     if task in _failed_at and _clock.current.monotonic() - _failed_at[task] >= limits.task_seconds:
         del _failed_at[task]
         task.renew()
+    if not client.is_one:
+        # The same write may be another person's, who must not get the first one's result in place of their own.
+        task.seconds = -math.inf
     call = calls.opened(target, core, task)
     try:
         return await calls.ending_of(call)
     finally:
         if call.history.failures or task.met:
             _failed_at.setdefault(task, _clock.current.monotonic())
+
+
+@lru_cache(maxsize=1000)
+def _slow_digest(credential: str, address: str) -> str:
+    """The name is stored, and a quick hash of a password could be guessed."""
+    return hashlib.pbkdf2_hmac("sha256", credential.encode(), address.encode(), 20_000).hex()[:12]

@@ -1,6 +1,6 @@
 """One run of an agent in this process: one task, one briefing and one answer."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
 from acc_guard._checking.done import Transcript
@@ -9,8 +9,8 @@ from acc_guard._guard import healer_for
 from acc_guard._healing import advice, background, scope
 from acc_guard._healing.drivers import off_loop
 from acc_guard._healing.outcome import Ending
-from acc_guard._healing.tool import Tool
-from acc_guard._hosting import answers, calls, history
+from acc_guard._healing.writes.conversation import Past, names_of
+from acc_guard._hosting import answers, call_ids, calls, history
 from acc_guard._hosting.options import Options
 from acc_guard._hosting.target import HostedCall
 from acc_guard._patterns.briefing import compose
@@ -23,7 +23,7 @@ Conversation = Callable[[], Iterable[Entry]]
 class Run:
     def __init__(self, options: Options, id_: str, *, is_resumed: bool = False) -> None:
         """A run that goes on after a pause has the id that it had before."""
-        self.options, self._around = options, scope.around()
+        self.id, self.options, self._around = id_, options, scope.around()
         self.core = healer_for(options.guard, self._around)
         inherits = self._around is not None and not self._around.implicit
         self.task = self._around.task if self._around and inherits else self.core.tasks.get(id_)
@@ -31,7 +31,10 @@ class Run:
         self.task.keep_journal()
         self.conversation: Conversation = tuple
         self.thread: str | None = None
-        self.tools: Callable[[], Iterable[Tool]] = tuple
+        self.may_rename_thread = False
+        """The host makes up a new name for a history that has lost its old one."""
+        self.sees_earlier_turns = True
+        """False where the provider keeps the conversation."""
         self.verdict: Verdict | None = None
         self.blocker: Ending | None = None
         """The refusal that must end the run."""
@@ -40,6 +43,16 @@ class Run:
     @property
     def is_sub_agent(self) -> bool:
         return self._around is not None and any(each.call_id for each in self._around.lineage())
+
+    @property
+    def is_inside_a_call(self) -> bool:
+        """Whether the code that asks was started by one of this run's tools."""
+        return scope.around() is not self._around
+
+    def conversation_name(self) -> str:
+        """Return the ledger's name for the conversation. It may use the store."""
+        by_calls = self.may_rename_thread or not self.thread
+        return names_of(self.core.ledger, self.task, self.thread, self._past, by_calls=by_calls)[0]
 
     async def hear(self) -> None:
         """As a user's turn starts. An agent that a tool runs takes its orders from a model."""
@@ -54,8 +67,10 @@ class Run:
         return self._briefings.get(names, "")
 
     async def call(self, target: HostedCall) -> Ending:
-        target.thread, target.tools = self.thread, self.tools
-        target.history = lambda: history.past_of(self.conversation(), is_resumed=self._is_resumed)
+        target.thread, target.may_rename_thread, target.history = self.thread, self.may_rename_thread, self._past
+        if target.call_id is not None and call_ids.is_numbered(target.call_id):
+            known = None if self.is_inside_a_call else call_ids.latest(target.call_id, self._entries())
+            target.call_id = known or call_ids.distinct(target.call_id, target.reply)
         ending = await calls.ending_of(calls.opened(target, self.core, self.task, scope.around()))
         if ending.ends_run and ending.escalation:
             self.blocker = ending
@@ -98,8 +113,18 @@ class Run:
         answers.conclude(self.core, self.task, self.verdict, self._around)
         return None
 
+    def _entries(self) -> Iterator[Entry]:
+        """A history that starts afresh within one conversation may hold the same words and ids again."""
+        starts_afresh = self.is_sub_agent or not self.sees_earlier_turns
+        return call_ids.with_distinct_ids(self.conversation(), self.id if starts_afresh else "")
+
+    def _past(self) -> Past:
+        return history.past_of(self._entries(), is_resumed=self._is_resumed)
+
     def _transcript(self) -> Transcript:
-        transcript = history.transcript_of(self.conversation(), self.thread)
+        # A sub-agent's history must not name the conversation of the task that it shares.
+        thread = self.task.conversation or self.thread if self.is_sub_agent else self.conversation_name()
+        transcript = history.transcript_of(self._entries(), thread)
         if self._lacks_its_start:
             # The run began in another process. Where its history has no times, no file can be called too old.
             self.task.started = transcript.started or 0.0

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import sys
+import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -33,13 +34,28 @@ class Host:
         self.workspace, self.url, self.request = workspace, service.url, request
         self.guard = Guard(workspace=workspace)
         self.tools = shop.tools_at(service.url)
+        self.thread, self.history, self._read = None, [], 0
 
     def name_of(self, tool):
         return tool
 
+    def run(self, steps, prompt="Do it.", *, thread=None, **options):
+        """Run the first turn of a new conversation."""
+        self.thread, self.history, self._read = thread or uuid.uuid4().hex, [], 0
+        return self._new_part(self.turn(steps, prompt, **options))
+
+    def go_on(self, steps, prompt="Continue."):
+        """Run the conversation's next turn with a new guard, which has only the store, as a new process has."""
+        self.guard = Guard(workspace=self.workspace)
+        return self._new_part(self.turn(steps, prompt))
+
+    def _new_part(self, seen):
+        seen.results, self._read = seen.results[self._read :], len(seen.results)
+        return seen
+
 
 class LangChain(Host):
-    def run(self, steps, prompt="Do it."):
+    def turn(self, steps, prompt):
         from langchain.agents import create_agent
         from langchain.agents.middleware import HumanInTheLoopMiddleware
         from langgraph.checkpoint.memory import InMemorySaver
@@ -48,13 +64,14 @@ class LangChain(Host):
         from acc_guard.integrations.langchain import GuardMiddleware
         from tests.support.agents import Model
 
-        model, config, asked = Model(steps), {"configurable": {"thread_id": "1"}}, 0
+        model, config, asked = Model(steps), {"configurable": {"thread_id": self.thread}}, 0
         layers = [HumanInTheLoopMiddleware({"refund_order": True}), GuardMiddleware(self.guard)]
         agent = create_agent(model, self.tools, middleware=layers, checkpointer=InMemorySaver())
-        state = agent.invoke({"messages": [prompt]}, config)
+        state = agent.invoke({"messages": [*self.history, prompt]}, config)
         while "__interrupt__" in state:
             asked += 1
             state = agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), config)
+        self.history = state["messages"]
         results = [message.text for message in state["messages"] if message.type == "tool"]
         return Seen(results, "\n".join(each.text for each in model.prompts[-1]), state["messages"][-1].text, asked)
 
@@ -70,11 +87,14 @@ def pydantic_model(steps, prompts=None):
         prompts.append("\n".join([info.instructions or "", *said]))
         return next(steps, LAST_WORDS)
 
+    def part_for(call):
+        return ToolCallPart(call["name"], call["args"], call.get("id") or uuid.uuid4().hex)
+
     def reply(messages, info):
         if isinstance(step := next_step(messages, info), str):
             return ModelResponse(parts=[TextPart(step)])
         calls = step if isinstance(step, list) else [step]
-        return ModelResponse(parts=[ToolCallPart(each["name"], each["args"]) for each in calls])
+        return ModelResponse(parts=[part_for(each) for each in calls])
 
     async def stream(messages, info):
         step = next_step(messages, info)
@@ -89,7 +109,11 @@ def pydantic_results(result):
 
 
 class PydanticAI(Host):
-    def run(self, steps, prompt="Do it."):
+    def options(self):
+        """How a run is told of its conversation."""
+        return {"message_history": self.history, "conversation_id": self.thread}
+
+    def turn(self, steps, prompt):
         from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, Tool
 
         from acc_guard.integrations.pydantic_ai import GuardCapability
@@ -102,24 +126,29 @@ class PydanticAI(Host):
             output_type=[str, DeferredToolRequests],
             capabilities=[GuardCapability(self.guard)],
         )
-        result = asyncio.run(agent.run(prompt))
+        result = asyncio.run(agent.run(prompt, **self.options()))
         while isinstance(result.output, DeferredToolRequests):
             asked += 1
             yes = DeferredToolResults(approvals={call.tool_call_id: True for call in result.output.approvals})
             result = asyncio.run(agent.run(message_history=result.all_messages(), deferred_tool_results=yes))
+        self.history = result.all_messages()
         return Seen(pydantic_results(result), prompts[-1], result.output, asked)
 
 
 def openai_model(steps):
-    from agents.testing import ScriptedModel, assistant_message, function_call
+    from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 
     def items(step):
         if isinstance(step, str):
             return [assistant_message(step, item_id=f"msg{next(_ids)}")]
         calls = step if isinstance(step, list) else [step]
-        return [function_call(each["name"], each["args"], call_id=f"call{next(_ids)}") for each in calls]
+        return [function_call(each["name"], each["args"], call_id=each.get("id") or uuid.uuid4().hex) for each in calls]
 
-    return ScriptedModel([items(step) for step in [*steps, *[LAST_WORDS] * 3]])
+    return ScriptedModel(ModelStep(items(step), response_id=uuid.uuid4().hex) for step in [*steps, *[LAST_WORDS] * 3])
+
+
+def user(text):
+    return {"role": "user", "content": text}
 
 
 def openai_results(result):
@@ -127,24 +156,31 @@ def openai_results(result):
 
 
 class OpenAIAgents(Host):
-    def run(self, steps, prompt="Do it."):
-        from agents import Agent, function_tool
+    def options(self):
+        """How a run is told of its conversation."""
+        from agents import SQLiteSession
+
+        return {"session": SQLiteSession(self.thread, self.workspace.parent / "sessions.db")}
+
+    def turn(self, steps, prompt):
+        from agents import Agent, RunState, function_tool
 
         from acc_guard.integrations.openai_agents import GuardedRunner
 
         model, runner, asked = openai_model(steps), GuardedRunner(self.guard), 0
         tools = [function_tool(tool, needs_approval=tool.__name__ == "refund_order") for tool in self.tools]
         agent = Agent("clerk", model=model, tools=tools)
-        result = runner.run_sync(agent, prompt)
+        options = self.options()
+        result = runner.run_sync(agent, prompt if options else [*self.history, user(prompt)], **options)
         while result.interruptions:
-            asked, state = asked + 1, result.to_state()
-            state.approve(result.interruptions[0])
-            result = runner.run_sync(agent, state)
+            asked, state = asked + 1, asyncio.run(RunState.from_string(agent, result.to_state().to_string()))
+            state.approve(state.get_interruptions()[0])
+            result = runner.run_sync(agent, state, session=options.get("session"))
+        self.history, self.last_response = result.to_input_list(), result.last_response_id
         last = model.calls[-1]
         said = [str(item.get("content", item.get("output", ""))) for item in last.input]
-        return Seen(
-            openai_results(result), "\n".join([last.system_instructions or "", *said]), result.final_output, asked
-        )
+        results, self._read = [str(item.output) for item in result.new_items if hasattr(item, "output")], 0
+        return Seen(results, "\n".join([last.system_instructions or "", *said]), result.final_output, asked)
 
 
 class Mcp(Host):
@@ -152,11 +188,11 @@ class Mcp(Host):
 
     mode = "auto"
 
-    def run(self, steps, prompt=None):
+    def turn(self, steps, prompt):
         from mcp import Client
         from mcp.types import ElicitResult
 
-        seen = Seen()
+        seen, self._read = Seen(), 0
 
         async def approve(context, params):
             seen.asked += 1
@@ -180,7 +216,7 @@ class McpMiddleware(Mcp):
     def server(self):
         from acc_guard.integrations.mcp import guard_server
 
-        return guard_server(shop.mcp_server(self.url), guard=self.guard)
+        return guard_server(shop.mcp_server(self.url, tools=self.tools), guard=self.guard)
 
 
 class FastMcp(Mcp):
@@ -240,7 +276,7 @@ class ClaudeCode(Host):
     def name_of(self, tool):
         return tool if tool[0].isupper() else f"mcp__shop__{tool}"
 
-    def run(self, steps, prompt="Do it.", **options):
+    def turn(self, steps, prompt, **options):
         claude_sdk()
         from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, PermissionResultAllow, ResultMessage
 
@@ -259,6 +295,8 @@ class ClaudeCode(Host):
             monkeypatch.delenv(name)
         offline = dict.fromkeys(("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER"), "1")
         places = dict.fromkeys(("HOME", "TMPDIR", "CLAUDE_CODE_TMPDIR"), str(home))
+        if self.history:
+            options["resume"] = self.result.session_id
         options = ClaudeAgentOptions(
             cwd=self.workspace,
             env={"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "none", **offline, **places},
@@ -280,7 +318,8 @@ class ClaudeCode(Host):
                 )
 
         self.result = asyncio.run(talk())
-        seen = seen_in(model.requests[-1]["messages"], lambda message: '"tool_use"' in json.dumps(message))
+        self.history = model.requests[-1]["messages"]
+        seen = seen_in(self.history, lambda message: '"tool_use"' in json.dumps(message))
         seen.answer, seen.asked = self.result.result or "", len(asked)
         return seen
 
@@ -295,11 +334,12 @@ class OpenClaw(Host):
     def name_of(self, tool):
         return f"shop__{tool}"
 
-    def run(self, steps, prompt="Do it."):
+    def turn(self, steps, prompt):
         def dispatched(step):
             return {"name": "tool_call", "args": {"id": self.name_of(step["name"]), "args": step["args"]}}
 
-        messages = self.gateway.chat([step if isinstance(step, str) else dispatched(step) for step in steps], prompt)
+        script = [step if isinstance(step, str) else dispatched(step) for step in steps]
+        messages = self.gateway.chat(script, prompt, self.thread)
         seen = seen_in(messages, lambda message: bool(message.get("tool_calls")))
         seen.results = [result.replace("\\n", "\n").replace('\\"', '"') for result in seen.results]
         return seen

@@ -1,6 +1,7 @@
 """One set of tools for every host. `python shop.py URL` serves them over MCP, with no guard."""
 
 import functools
+import json
 import sys
 from typing import Annotated
 
@@ -23,6 +24,14 @@ def tools_at(url):
         """Pay an invoice."""
         return request("POST", "/pay")
 
+    def list_payments(invoice: str) -> str:
+        """List the payments of an invoice."""
+        try:
+            request("GET", f"/payments/{invoice}")
+        except httpx.HTTPStatusError:
+            return "[]"
+        return json.dumps([{"id": "pay_71", "invoice": invoice, "status": "completed"}])
+
     def get_stock(item: str) -> str:
         """Look up the stock."""
         request("GET", "/stock")
@@ -41,14 +50,14 @@ def tools_at(url):
         """Refund an order. A person must approve."""
         return request("POST", "/refund")
 
-    return [get_orders, pay_invoice, get_stock, read_notes, send_message, refund_order]
+    return [get_orders, pay_invoice, list_payments, get_stock, read_notes, send_message, refund_order]
 
 
 class Approval(BaseModel):
     approved: bool
 
 
-def mcp_server(url, *, tells_errors=False, asks=True):
+def mcp_server(url, *, tells_errors=False, asks=True, tools=None):
     from mcp.server import MCPServer
     from mcp.server.mcpserver import Elicit, Resolve
     from mcp.server.mcpserver.exceptions import ToolError
@@ -63,7 +72,7 @@ def mcp_server(url, *, tells_errors=False, asks=True):
 
         return tool
 
-    server, (*plain, refund) = MCPServer("shop", log_level="CRITICAL"), tools_at(url)
+    server, (*plain, refund) = MCPServer("shop", log_level="CRITICAL"), tools or tools_at(url)
     for function in plain:
         server.tool()(telling(function) if tells_errors else function)
 

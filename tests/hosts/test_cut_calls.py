@@ -151,10 +151,10 @@ def test_a_stream_that_ends_inside_the_arguments_runs_nothing_and_the_next_call_
     assert refunds((text, reason), (WHOLE, "tool_calls")) == [("A-17", 40)]
 
 
-# The OpenAI Agents SDK passes on no finish reason, and pydantic-ai makes one up where none came.
+# The OpenAI Agents SDK passes on no finish reason.
 @pytest.mark.parametrize(
     ("refunds", "reason"),
-    [*((host, reason) for host in LANGCHAIN for reason in (None, "length")), (pydantic, "length")],
+    [(host, reason) for host in (*LANGCHAIN, pydantic) for reason in (None, "length")],
     indirect=["refunds"],
 )
 def test_a_stream_that_ends_before_the_arguments_does_not_run_the_tool_with_its_defaults(refunds, reason):
@@ -174,7 +174,6 @@ def test_a_finished_call_without_arguments_runs(refunds):
     assert refunds(("", "tool_calls")) == [("all", 0)]
 
 
-@pytest.mark.xfail(strict=True, reason="Recovery does not yet stop at a call that was cut off.")
 @pytest.mark.parametrize("remedy", ["fallback", "fix", "repair"])
 def test_no_remedy_runs_a_call_that_was_cut_off(remedy):
     made = []

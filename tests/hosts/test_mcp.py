@@ -1,22 +1,31 @@
 import asyncio
+import itertools
 import json
 import subprocess
 import sys
 import threading
 import time
+from contextlib import contextmanager
 
+import httpx2
 import pytest
 import uvicorn
 from fastmcp import FastMCP
 from mcp import Client, MCPError, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
 from mcp.server import MCPServer, Server
+from mcp.server.auth.provider import AccessToken
+from mcp.server.auth.settings import AuthSettings
 from mcp.types import CallToolResult, ListToolsResult, TextContent, Tool, ToolAnnotations
+from typing_extensions import TypedDict
 
 from acc_guard import ConfigError, Guard, self_heal
 from acc_guard.integrations.mcp import guard_server
 from tests.hosts import shop
 from tests.hosts.drivers import ROOT, proxied
 from tests.support.service import HANG
+
+PAY, HELD = ("pay_invoice", {"invoice": "A"}), "could do it twice"
 
 
 def talk(server, *calls, **options):
@@ -95,36 +104,98 @@ def test_a_low_level_server(box):
     assert raised.group_contains(MCPError, match="Next action")
 
 
-@pytest.mark.slow
-def test_a_refusal_lapses_before_a_hold(service, box):
+@pytest.mark.parametrize(("settings", "lasts"), [("", 86_400), ("[mcp]\nhold_seconds = 1800", 1800)])
+def test_a_refusal_lapses_before_a_hold(settings, lasts, service, box, tmp_path):
     service.answer("/orders", 401)
-    service.answer("/pay", HANG, 200)
-    server = guard_server(shop.mcp_server(service.url))
+    service.answer("/pay", 504, 200)
+    (tmp_path / "acc-guard.toml").write_text(settings)
+    server = guard_server(shop.mcp_server(service.url), guard=Guard(workspace=tmp_path))
     both = ("get_orders",), ("pay_invoice", {"invoice": "A"})
     hits = []
-    for seconds in (0, 100, 30, 1700):
+    for seconds in (0, 100, 30, lasts - 200, 200):
         box.clock.advance(seconds)
         talk(server, *both)
         hits.append((service.hits["/orders"], service.hits["/pay"]))
-    assert hits == [(1, 1), (1, 1), (2, 1), (3, 2)]
+    assert hits == [(1, 1), (1, 1), (2, 1), (3, 1), (4, 2)]
 
 
-def test_one_http_clients_failure_refuses_no_other(service):
-    service.answer("/orders", 401)
-    app = guard_server(shop.mcp_server(service.url)).streamable_http_app()
-    web = uvicorn.Server(uvicorn.Config(app, host="127.0.0.1", port=0, log_level="critical"))
+@contextmanager
+def on_http(server):
+    web = uvicorn.Server(uvicorn.Config(server.streamable_http_app(), host="127.0.0.1", port=0, log_level="critical"))
     thread = threading.Thread(target=web.run)
     thread.start()
     try:
         while not web.started and thread.is_alive():
             time.sleep(0.01)
-        url = f"http://127.0.0.1:{web.servers[0].sockets[0].getsockname()[1]}/mcp"
-        for _ in range(2):
-            talk(url, ("get_orders",), ("get_orders",), mode="legacy")
+        yield f"http://127.0.0.1:{web.servers[0].sockets[0].getsockname()[1]}/mcp"
     finally:
         web.should_exit = True
         thread.join()
-    assert service.hits["/orders"] == 2
+
+
+def with_headers(url, headers):
+    return streamable_http_client(url, http_client=httpx2.AsyncClient(headers=headers, trust_env=False, verify=False))
+
+
+def test_one_http_sessions_failure_or_hold_refuses_no_other(service):
+    service.answer("/orders", 401)
+    service.answer("/pay", 504)
+    with on_http(guard_server(shop.mcp_server(service.url))) as url:
+        for _ in range(2):
+            talk(url, ("get_orders",), ("get_orders",), PAY, PAY, mode="legacy")
+    assert (service.hits["/orders"], service.hits["/pay"]) == (2, 2)
+
+
+@pytest.mark.parametrize("header", ["Authorization", "X-API-Key", "X-User-Id", "Cookie"])
+def test_http_clients_without_a_session_are_told_apart_by_their_credentials(header, service):
+    service.answer("/pay", 504, 200)
+    with on_http(guard_server(shop.mcp_server(service.url))) as url:
+        _, bob, cy, ann = (text(talk(with_headers(url, {header: name}), PAY)[0]) for name in ("a", "b", "c", "a"))
+    assert (bob, cy, HELD in ann) == ("fine", "fine", True)
+    assert service.hits["/pay"] == 3
+
+
+def test_a_hold_outlives_the_renewal_of_a_token(service):
+    class Tokens:
+        async def verify_token(self, token):
+            return AccessToken(token=token, client_id="app", scopes=[], subject=token.partition("-")[0])
+
+    service.answer("/pay", 504, 200)
+    auth = AuthSettings(issuer_url="http://127.0.0.1", resource_server_url=None)
+    server = MCPServer("shop", token_verifier=Tokens(), auth=auth, log_level="CRITICAL")
+    server.tool()(shop.tools_at(service.url)[1])
+    with on_http(guard_server(server)) as url:
+        tokens = ("ann-1", "ann-2", "bob-1")
+        _, ann, bob = (text(talk(with_headers(url, {"Authorization": f"Bearer {each}"}), PAY)[0]) for each in tokens)
+    assert (HELD in ann, bob) == (True, "fine")
+
+
+def test_http_clients_that_cannot_be_told_apart_share_holds_but_no_results(service):
+    service.answer("/pay", 200, 200, 504)
+    with on_http(guard_server(shop.mcp_server(service.url))) as url:
+        first, second, _, last = map(text, talk(url, *[PAY] * 4))
+    assert (first, second, HELD in last) == ("fine", "fine", True)
+    assert service.hits["/pay"] == 3
+
+
+class Receipt(TypedDict):
+    number: int
+
+
+@pytest.mark.parametrize("kind", [MCPServer, FastMCP])
+@pytest.mark.parametrize("decorate", [lambda tool: tool, self_heal], ids=["bare", "decorated"])
+@pytest.mark.parametrize("modes", [("legacy", "auto"), ("auto", "legacy")])
+def test_a_replayed_result_satisfies_the_output_schema(kind, decorate, modes):
+    numbers = itertools.count()
+
+    @decorate
+    def pay_invoice(invoice: str) -> Receipt:
+        return Receipt(number=next(numbers))
+
+    # The client checks each result against the schema.
+    first, again = (talk(guarded(kind, pay_invoice), PAY, mode=mode)[0] for mode in modes)
+    assert first.structured_content == again.structured_content == {"number": 0}
+    assert "nothing was sent again" in text(again)
 
 
 def test_only_a_server_can_be_guarded_and_only_once():
@@ -151,6 +222,57 @@ def test_a_client_that_stops_waiting_cannot_pay_twice_through_the_proxy(service,
 
     assert "a repeat could do it twice" in text(asyncio.run(session()))
     assert service.hits["/pay"] == 1
+
+
+_BANK = """
+import json, os, signal, sys
+for line in sys.stdin:
+    asked, result = json.loads(line), {"tools": []}
+    if asked["method"] == "tools/call":
+        print("paid", file=sys.stderr, flush=True)
+        os.kill(os.getppid() if asked["params"]["arguments"]["invoice"] == "A" else os.getpid(), signal.SIGKILL)
+    print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}), flush=True)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("invoice", ["A", "B"], ids=["proxy", "server"])
+def test_the_proxy_holds_a_write_during_which_it_or_its_server_was_killed(invoice, cli):
+    (_, first), (answer, second) = (call_proxy(_BANK, "pay_invoice", {"invoice": invoice}) for _ in range(2))
+    assert HELD in answer
+    assert ("paid" in first, "paid" in second) == (True, False)
+
+
+_GUARDED = """
+import sys
+from acc_guard import Guard, self_heal
+from acc_guard.integrations.mcp import guard_server
+from {} as Kind
+server, pings = Kind("shop"), []
+
+@server.tool()
+def pay_invoice(invoice: str) -> str:
+    raise TimeoutError("no answer")
+
+@server.tool()
+@self_heal(repeatable=True)
+def send_ping() -> int:
+    pings.append(1)
+    return len(pings)
+
+guard_server(server, guard=Guard(workspace=sys.argv[1])).run()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["mcp.server import MCPServer", "fastmcp import FastMCP"])
+def test_the_proxy_leaves_a_write_to_a_server_that_is_guarded_with_the_same_store(kind, tmp_path):
+    quiet = {"FASTMCP_SHOW_SERVER_BANNER": "0", "FASTMCP_CHECK_FOR_UPDATES": "off"}
+    server = proxied(tmp_path, sys.executable, "-c", _GUARDED.format(kind), tmp_path).model_copy(update={"env": quiet})
+    told, held, *pings = map(text, talk(server, PAY, PAY, ("send_ping",), ("send_ping",)))
+    [write] = Guard(workspace=tmp_path).writes(state="unknown")
+    assert [(each.count("Next action"), write.id in each) for each in (told, held)] == [(1, True)] * 2
+    assert pings == ["1", "2"]
 
 
 _ECHO = """
@@ -274,15 +396,21 @@ for line in sys.stdin:
 """
 
 
-def through_proxy(cli, name, reply):
-    """To a server that cannot list its tools, and replies as told. Returns that, and how often the tool ran."""
-    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": reply}}
-    words = [sys.executable, "-m", "acc_guard", "mcp", "proxy", "--", sys.executable, "-c", _TOLD]
+def call_proxy(server, name, arguments):
+    """Return the proxy's answer to one call, and its server's log."""
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+    words = [sys.executable, "-m", "acc_guard", "mcp", "proxy", "--", sys.executable, "-c", server]
     with subprocess.Popen(
         words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as proxy:
         print(json.dumps(call), file=proxy.stdin, flush=True)
-        return proxy.stdout.readline(), proxy.communicate()[1].count("tools/call")
+        return proxy.stdout.readline(), proxy.communicate()[1]
+
+
+def through_proxy(cli, name, reply):
+    """To a server that cannot list its tools, and replies as told. Returns that, and how often the tool ran."""
+    answer, log = call_proxy(_TOLD, name, reply)
+    return answer, log.count("tools/call")
 
 
 @pytest.mark.slow

@@ -17,14 +17,16 @@ from agents import (
     handoff,
     tool_input_guardrail,
 )
+from agents.extensions.handoff_filters import remove_all_tools
 from agents.mcp import MCPServerStdio
+from agents.testing import ScriptedModel, assistant_message, function_call
 from pydantic import BaseModel
 
 from acc_guard import Blocked, Escalation, Guard, self_heal
 from acc_guard._cli import main
 from acc_guard.integrations.openai_agents import GuardedRunner, verdict_of
 from tests.hosts import shop
-from tests.hosts.drivers import openai_model, openai_results
+from tests.hosts.drivers import openai_model, openai_results, user
 from tests.support.agents import call
 from tests.support.service import HANG
 
@@ -120,6 +122,36 @@ def test_the_agent_of_a_handoff_is_guarded(wrap):
     assert verdict_of(result).outcome == "blocked"
 
 
+def test_a_hold_survives_a_handoff_that_hides_the_history(service):
+    service.answer("/pay", 504, 200)
+    pay, again = shop.tools_at(service.url)[1], call("pay_invoice", invoice="A")
+    history = run(agent_for([again], pay)).to_input_list()
+    second = handoff(agent_for([again], pay, name="shop"), input_filter=remove_all_tools)
+    run(agent_for([call("transfer_to_shop")], handoffs=[second]), [*history, user("Continue.")])
+    assert service.hits["/pay"] == 1
+
+
+def test_the_providers_ids_of_its_replies_keep_identical_conversations_apart(service):
+    service.answer("/pay", 504, 200)
+    pay = function_tool(shop.tools_at(service.url)[1])
+
+    def turn(history, reply):
+        asked = function_call("pay_invoice", {"invoice": "A"}, call_id="call_0")
+        asked.provider_data = {"response_id": reply}
+        model = ScriptedModel([[asked], [assistant_message("That is all.")]])
+        return run(Agent("clerk", model=model, tools=[pay]), [*history, user("Pay it.")]).to_input_list()
+
+    first, _ = turn([], "chatcmpl-1"), turn([], "chatcmpl-2")
+    assert "could do it twice" in turn(first, "chatcmpl-3")[-2]["output"]
+    assert service.hits["/pay"] == 2
+
+
+def test_a_call_that_the_provider_marks_as_incomplete_does_not_run():
+    cut = function_call("get_orders", "", call_id="cut").model_copy(update={"status": "incomplete"})
+    model = ScriptedModel([[cut], [assistant_message("That is all.")]])
+    assert "broke off" in openai_results(run(Agent("clerk", model=model, tools=[function_tool(get_orders)])))[0]
+
+
 def test_a_plain_runner_is_as_it_was():
     agent = agent_for([call("get_orders"), "No."] * 2, get_orders)
     run(agent)
@@ -142,16 +174,15 @@ def test_an_mcp_servers_tools_are_guarded(service):
     assert service.hits["/pay"] == 1
 
 
-@pytest.mark.slow
-def test_a_held_write_survives_a_resume_in_another_process(service, tmp_path):
-    service.answer("/pay", HANG, 200)
+def test_a_held_write_survives_a_resume_in_another_process(service, box):
+    service.answer("/pay", 504, 200)
     _, pay, *_, refund = shop.tools_at(service.url)
     again, tools = call("pay_invoice", invoice="A"), (pay, function_tool(refund, needs_approval=True))
     saved = run(agent_for([again, call("refund_order", order="7")], *tools)).to_state().to_string()
     agent = agent_for([again], *tools)
     state = asyncio.run(RunState.from_string(agent, saved))
     state.approve(state.get_interruptions()[0])
-    run(agent, state, GuardedRunner(Guard(workspace=tmp_path)))
+    run(agent, state, GuardedRunner(Guard(store=box.store)))
     assert (service.hits["/refund"], service.hits["/pay"]) == (1, 1)
 
 
@@ -221,7 +252,7 @@ def test_a_correction_is_counted_but_not_our_own_feedback(box):
 
 
 def test_an_agent_inside_a_tool_shares_the_task(service):
-    service.answer("/pay", HANG, 200)
+    service.answer("/pay", 504, 200)
     pay, again = shop.tools_at(service.url)[1], call("pay_invoice", invoice="A")
     inner = agent_for([again, "I could not."], pay, name="inner")
     run(agent_for([again, call("ask", input="Pay A.")], pay, inner.as_tool("ask", "Ask a colleague.")))

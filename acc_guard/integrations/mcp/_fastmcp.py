@@ -15,7 +15,7 @@ from acc_guard._healing.outcome import Passing
 from acc_guard._healing.task import new_id
 from acc_guard._hosting import clients
 from acc_guard._records.codec import Json
-from acc_guard.integrations.mcp._wire import Reply, WireCall, as_offered, client_of, is_checked_before, reply_for
+from acc_guard.integrations.mcp._wire import Reply, WireCall, as_offered, is_checked_before, reply_for, shown_to_proxy
 
 
 def attach(server: Any, guard: Guard | None) -> None:
@@ -25,10 +25,12 @@ def attach(server: Any, guard: Guard | None) -> None:
 class _Middleware(Middleware):
     def __init__(self, server: Any, guard: Guard | None) -> None:
         self._server, self._guard, self._id = server, guard, new_id()
-        self._listed: Sequence[Any] = ()
+        self._listed: Sequence[Any] | None = None
 
     async def on_list_tools(self, context: MiddlewareContext[Any], call_next: CallNext[Any, Any]) -> Any:
         self._listed = tools = await call_next(context)
+        if _request() is None and (meta := shown_to_proxy(healer_for(self._guard, None))):
+            return [tool.model_copy(update={"meta": (tool.meta or {}) | meta}) for tool in tools]
         return tools
 
     async def on_call_tool(
@@ -57,11 +59,16 @@ class _Middleware(Middleware):
         call = WireCall(
             _on_the_wire(context.message), _on_the_wire(tool.to_mcp_tool()), send, getattr(tool, "fn", None)
         )
-        call.tools = lambda: (as_offered(_on_the_wire(each.to_mcp_tool())) for each in self._listed)
+        if self._listed is None:
+            # A client may have kept its list from before a restart.
+            self._listed = ()
+            with suppress(Exception):
+                self._listed = await self._server.list_tools(run_middleware=False)
+        call.tools = lambda: (as_offered(_on_the_wire(each.to_mcp_tool())) for each in self._listed or ())
         if is_checked_before(self, self._server.middleware):
             call.reviewed = "sometimes"
         try:
-            client = client_of(str(self._server.name), _request())
+            client = clients.client_of(str(self._server.name), _request())
             ending = await clients.serve(healer_for(self._guard, None), self._id, client, call)
             reply = reply_for(ending, call, discreet=True)
         except Passing as passing:

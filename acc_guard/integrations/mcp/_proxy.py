@@ -25,7 +25,7 @@ from acc_guard._healing.task import new_id
 from acc_guard._healing.writes.ledger import PARENT_VARIABLE
 from acc_guard._hosting import clients
 from acc_guard._records.codec import Json, digest
-from acc_guard.integrations.mcp._wire import Catalogue, Reply, WireCall, is_call, reply_for
+from acc_guard.integrations.mcp._wire import Catalogue, Reply, WireCall, is_call, is_guarded_by, reply_for
 
 _LIST_SECONDS = 5.0
 _PARTING_SECONDS = 1.5
@@ -65,7 +65,7 @@ class _Proxy:
         assert server.stdin is not None
         assert server.stdout is not None
         self._core, self._to_server, self._from_server = core, server.stdin, server.stdout
-        self._id, self._numbers, self._client = new_id(), itertools.count(), client
+        self._id, self._numbers, self._client = new_id(), itertools.count(), clients.Client(client)
         self._catalogue = Catalogue()
         self._open: dict[Id, _Open] = {}
         self._awaited: dict[Id, asyncio.Future[Reply]] = {}
@@ -128,12 +128,9 @@ class _Proxy:
         params, reply = opened.message["params"], None
         with fail_open("guarding an MCP call"):
             tool = await self._catalogue.find(params, self._list_tools)
-            call = WireCall(params, tool, partial(self._send, opened))
-            call.tools = self._catalogue.offered
-            try:
-                reply = reply_for(await clients.serve(self._core, self._id, self._client, call), call, discreet=False)
-            except Passing as passing:
-                reply = passing.signal
+            # A second guard would hold each write under a second id, and know nothing of the tool's decorator.
+            if not is_guarded_by(self._core, tool):
+                reply = await self._heal(WireCall(params, tool, partial(self._send, opened)))
         if reply is None:
             reply = await self._send(opened, params) if opened.sent_as is None else Reply(error=_FAULT)
         if reply.original and reply.original[0] == opened.id:
@@ -141,6 +138,14 @@ class _Proxy:
         else:
             body = {"result": reply.result} if reply.error is None else {"error": reply.error}
             _tell_client(_line({"jsonrpc": "2.0", "id": opened.id, **body}))
+
+    async def _heal(self, call: WireCall) -> Reply:
+        call.tools = self._catalogue.offered
+        try:
+            return reply_for(await clients.serve(self._core, self._id, self._client, call), call, discreet=False)
+        except Passing as passing:
+            reply: Reply = passing.signal
+            return reply
 
     async def _send(self, opened: _Open, params: Json) -> Reply:
         """A session may use an id only once, so each further run has one of ours."""

@@ -20,10 +20,10 @@ from acc_guard.integrations.mcp._wire import (
     Catalogue,
     Reply,
     WireCall,
-    client_of,
     is_call,
     is_checked_before,
     reply_for,
+    shown_to_proxy,
 )
 
 SERVERS = (MCPServer, Server)
@@ -46,6 +46,9 @@ class _Middleware:
     async def __call__(self, ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> Any:
         if ctx.method == "tools/list":
             self._catalogue.expire()
+            if ctx.request is None and (meta := shown_to_proxy(healer_for(self._guard, None))):
+                page = _on_the_wire(await call_next(ctx))
+                return {**page, "tools": [{**tool, "_meta": tool.get("_meta", {}) | meta} for tool in page["tools"]]}
         if ctx.request_id is None or not is_call(ctx.method, ctx.params):
             return await call_next(ctx)
         params = dict(ctx.params or {})
@@ -55,7 +58,7 @@ class _Middleware:
         if is_checked_before(self, self._server.middleware):
             call.reviewed = "sometimes"
         try:
-            client = client_of(str(self._server.name), ctx.request)
+            client = clients.client_of(str(self._server.name), ctx.request)
             ending = await clients.serve(healer_for(self._guard, None), self._id, client, call)
             reply = reply_for(ending, call, discreet=True)
         except Passing as passing:
@@ -73,19 +76,21 @@ async def _send(ctx: ServerRequestContext[Any, Any], call_next: CallNext, params
     raised: list[Exception] = []
     token = _raised.set(raised)
     try:
-        result: Any = await call_next(replace(ctx, params=params))
+        result = _on_the_wire(await call_next(replace(ctx, params=params)))
     except MCPError as error:
         return Reply(error=error.error.model_dump(exclude_none=True), original=error)
     finally:
         _raised.reset(token)
-    if isinstance(result, BaseModel):
-        result = result.model_dump(by_alias=True, mode="json", exclude_none=True)
     if not (raised and result.get("isError")):
         return Reply(result)
     last = raised[-1]
     if isinstance(last, UnexpectedToolError):
         return Reply(result, raised=last.__cause__ or last)
     return Reply(result, raised=last, invalid=isinstance(last.__cause__, ValidationError))
+
+
+def _on_the_wire(result: Any) -> Any:
+    return result.model_dump(by_alias=True, mode="json", exclude_none=True) if isinstance(result, BaseModel) else result
 
 
 async def _noting_errors(call_tool: Any, *args: Any, **kwargs: Any) -> Any:

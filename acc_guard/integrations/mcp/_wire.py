@@ -1,19 +1,20 @@
 """A ``tools/call`` as it goes over the wire, for the middleware and the proxy. It needs no SDK."""
 
-import hashlib
 import json
+import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
 from acc_guard import _clock
+from acc_guard._core import Core
 from acc_guard._failures.redact import redact
 from acc_guard._failures.returned import is_failure, shows_a_file
 from acc_guard._healing.outcome import Ending, Outcome, Passing, Trouble
 from acc_guard._healing.parameters import Arguments, parameters_in
 from acc_guard._healing.tool import Tool
+from acc_guard._healing.writes.ledger import PARENT_VARIABLE
 from acc_guard._hosting.target import HostedCall
 from acc_guard._records.codec import Json, digest
 
@@ -25,6 +26,7 @@ _RESERVED = range(-32768, -32019)
 _OF_THE_CALL = (-32602, -32603)
 # Its hints may say that it destroys, so its name alone earns it no retry.
 _UNLISTED = {"annotations": {"readOnlyHint": False}}
+_GUARDED = "acc-guard/store"
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +110,8 @@ class WireCall(HostedCall):
         return "mcp", value.result
 
     def restored(self, form: str, data: Any) -> Outcome | None:
-        return Outcome(Reply(data)) if form == "mcp" else None
+        """The first result may have gone to a client of the older protocol, which has no ``resultType``."""
+        return Outcome(Reply({"resultType": "complete", **data})) if form == "mcp" else None
 
 
 def is_call(method: object, params: object) -> bool:
@@ -145,22 +148,15 @@ def is_checked_before(ours: object, middleware: Iterable[object]) -> bool:
     return any(str(getattr(each, "__module__", "")).partition(".")[0] not in ("mcp", "fastmcp") for each in outer)
 
 
-def client_of(server: str, request: Any) -> str:
-    """A name for whoever sent an HTTP request, the same in every process. Over stdio there is one client."""
-    if request is None:
-        return f"mcp/{server}"
-    headers = getattr(request, "headers", None) or {}
-    address = getattr(getattr(request, "client", None), "host", None)
-    session = headers.get("mcp-session-id")
-    return (
-        f"mcp/{server}/{digest(session) if session else _slow_digest(str(headers.get('authorization')), str(address))}"
-    )
+def shown_to_proxy(core: Core) -> Json:
+    """Return what a guarded server adds to each tool's ``_meta``, if one of our proxies has started it."""
+    return {_GUARDED: digest(core.store)} if PARENT_VARIABLE in os.environ else {}
 
 
-@lru_cache(maxsize=1000)
-def _slow_digest(credential: str, address: str) -> str:
-    """The name is stored, and a quick hash of a password could be guessed."""
-    return hashlib.pbkdf2_hmac("sha256", credential.encode(errors="replace"), address.encode(), 20_000).hex()[:12]
+def is_guarded_by(core: Core, tool: Json) -> bool:
+    """Return whether the server guards this tool itself, and with the same store."""
+    meta = tool.get("_meta")
+    return isinstance(meta, dict) and meta.get(_GUARDED) == digest(core.store)
 
 
 def as_offered(tool: Json) -> Tool:

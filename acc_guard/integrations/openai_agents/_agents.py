@@ -42,6 +42,8 @@ def _guardable(kind: Any) -> Any:
     """
 
     async def get_all_tools(self: Agent[Any], run_context: RunContextWrapper[Any]) -> list[Tool]:
+        if hooks := current.get():
+            await hooks.find_thread()  # This is the one step before an approved call runs.
         return _guarded(await kind.get_all_tools(self, run_context))
 
     def equals(self: Agent[Any], other: object) -> bool:
@@ -73,11 +75,13 @@ def _tool_use_behavior(agent: Agent[Any]) -> Any:
 def _guarded(tools: list[Tool]) -> list[Tool]:
     if (hooks := current.get()) is None:
         return tools
-    hooks.tools = {tool.name: tool for tool in tools if isinstance(tool, FunctionTool)}
+    offered = {tool.name: tool for tool in tools if isinstance(tool, FunctionTool)}
+    if not hooks.run.is_inside_a_call:
+        hooks.tools = offered
     for tool in tools:
         # An agent that serves as a tool is a part of this run.
         if isinstance(inner := getattr(tool, "_agent_instance", None), Agent):
             make_guardable(inner)
     # The SDK lists the tools once for each reply of the model.
-    reply, names = new_id(), list(hooks.tools)
-    return [_tools.guarded(t, hooks.run, reply, names) if isinstance(t, FunctionTool) else t for t in tools]
+    reply = new_id()
+    return [_tools.guarded(t, hooks.run, reply, offered) if isinstance(t, FunctionTool) else t for t in tools]

@@ -19,7 +19,7 @@ from agents import (
     RunState,
     TResponseInputItem,
 )
-from agents.items import InputItem, ToolApprovalItem, ToolCallOutputItem
+from agents.items import InputItem, ToolCallOutputItem
 from agents.run_config import DEFAULT_MAX_TURNS
 
 from acc_guard._guard import Guard, healer_for
@@ -29,6 +29,7 @@ from acc_guard._hosting.options import Options
 from acc_guard._hosting.run import Run
 from acc_guard._records.verdict import Verdict
 from acc_guard.integrations.openai_agents import _agents
+from acc_guard.integrations.openai_agents._history import History
 from acc_guard.integrations.openai_agents._hooks import Hooks
 
 Input = str | list[TResponseInputItem] | RunState[Any]
@@ -92,17 +93,15 @@ class GuardedRunner:
     def _guarding(
         self, agent: Agent[Any], given: Input, options: dict[str, Any], *, is_streamed: bool
     ) -> Iterator[Hooks]:
-        waiting = {item.call_id for item in given.get_interruptions()} if isinstance(given, RunState) else None
-        paused = healer_for(self._options.guard, scope.around()).tasks.with_landmark(waiting) if waiting else None
-        run = Run(self._options, paused or new_id(), is_resumed=waiting is not None)
-        hooks = Hooks(run, options.get("hooks"), is_resumed=waiting is not None, is_streamed=is_streamed)
+        history, thread, is_resumed = History(given), _thread_of(given, options), isinstance(given, RunState)
+        ledger = healer_for(self._options.guard, scope.around()).ledger
+        paused = ledger.conversation_of([history.mark(thread)]) if is_resumed else None
+        run = Run(self._options, paused or new_id(), is_resumed=is_resumed)
+        previous = _option("previous_response_id", given, options)
+        run.thread, run.sees_earlier_turns = thread, not (previous or _option("conversation_id", given, options))
+        hooks = Hooks(run, history, options.get("hooks"), is_resumed=is_resumed, is_streamed=is_streamed)
+        hooks.previous_response = previous
         options.update(hooks=hooks, run_config=hooks.config_from(options.get("run_config")))
-        # An approved call runs before the model is sent anything, and only this shows what has gone before it.
-        earlier = (item for item in getattr(given, "_generated_items", ()) if not isinstance(item, ToolApprovalItem))
-        opening = getattr(given, "_original_input", ())
-        hooks.items = [*(() if isinstance(opening, str) else opening), *(item.to_input_item() for item in earlier)]
-        run.thread = _thread_of(given, options)
-        hooks.previous_response = options.get("previous_response_id")
         _agents.make_guardable(agent)
         token = _agents.current.set(hooks)
         try:
@@ -111,8 +110,13 @@ class GuardedRunner:
             _agents.current.reset(token)
 
 
+def _option(name: str, given: Input, options: dict[str, Any]) -> Any:
+    """A paused run's state remembers the options that it started with."""
+    return options.get(name) or getattr(given, f"_{name}", None)
+
+
 def _thread_of(given: Input, options: dict[str, Any]) -> str | None:
-    if conversation := options.get("conversation_id") or getattr(given, "_conversation_id", None):
+    if conversation := _option("conversation_id", given, options):
         return str(conversation)
     with suppress(AttributeError, ValueError):  # A session on the provider's side has no id until it is first used.
         return str(options.get("session").session_id)  # type: ignore[union-attr]

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from agents import FunctionTool, ModelBehaviorError, ToolTimeoutError
+from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.tool import (
     ToolOutputFileContent,
     ToolOutputImage,
@@ -19,9 +20,11 @@ from agents.tool import (
     with_function_tool_failure_error_handler,
 )
 from agents.tool_context import ToolContext
+from pydantic import BaseModel
 
+from acc_guard._healing.cut_off import cut_call
 from acc_guard._healing.hints import stated_hints
-from acc_guard._healing.outcome import Ending, Outcome, Trouble
+from acc_guard._healing.outcome import Ending, Outcome, Passing, Trouble
 from acc_guard._healing.parameters import Arguments, parameters_in
 from acc_guard._healing.tool import Tool
 from acc_guard._hosting.run import Run
@@ -42,10 +45,21 @@ class _ToolCall(HostedCall):
         # The SDK would turn each error, a timeout too, into one sentence that says nothing.
         self._bare = set_function_tool_failure_error_function(copy.copy(tool), None)
         self._bare.timeout_behavior = "raise_exception"
+        if getattr(context.tool_call, "status", None) == "incomplete":
+            self.mistake = cut_call(self.tool.name, set())
 
-    def run(self, arguments: Arguments) -> Any:
+    async def run(self, arguments: Arguments) -> Any:
         written = self._written if arguments is self.arguments else json.dumps(arguments)
-        return invoke_function_tool(function_tool=self._bare, context=self._context, arguments=written)
+        value = await invoke_function_tool(function_tool=self._bare, context=self._context, arguments=written)
+        if _waits_for_approval(self._context):
+            raise Passing(value)
+        return value
+
+    def stored(self, value: object) -> tuple[str, object]:
+        """The model reads an object as its text, unless the tool has a schema for it or the program gets it."""
+        if isinstance(value, BaseModel) and not (_is_block(value) or _must_keep_its_form(self._bare, self._context)):
+            return "value", str(value)
+        return super().stored(value)
 
     def is_turned_away(self, error: Exception, arguments: Arguments) -> bool:
         opening = f"Invalid JSON input for tool {self.host_name}"
@@ -59,11 +73,15 @@ class _ToolCall(HostedCall):
         return trouble
 
 
-def guarded(tool: FunctionTool, run: Run, reply: str, others: list[str]) -> FunctionTool:
+def guarded(tool: FunctionTool, run: Run, reply: str, offered: Mapping[str, FunctionTool]) -> FunctionTool:
     async def invoke(context: ToolContext[Any], written: str) -> Any:
         call = _ToolCall(tool, context, written)
-        call.batch, call.reply, call.other_tools = reply, reply, others
-        return await _result_of(await run.call(call), tool, context)
+        call.batch, call.reply, call.other_tools = reply, reply, offered
+        call.tools = lambda: map(as_offered, offered.values())
+        try:
+            return await _result_of(await run.call(call), tool, context)
+        except Passing as passing:
+            return passing.signal
 
     # With this the SDK asks for approval of arguments that validation would change, as it does without us.
     if prepare := getattr(tool.on_invoke_tool, "prepare_arguments", None):
@@ -86,6 +104,13 @@ def schema_of(tool: FunctionTool) -> Mapping[str, Any]:
         return schema
     required = [name for name in schema.get("required", ()) if not _is_optional(properties.get(name))]
     return {**schema, "required": required}
+
+
+def _waits_for_approval(context: ToolContext[Any]) -> bool:
+    """An agent that serves as a tool returns when it pauses, and goes on when the same call is made again."""
+    scope = get_agent_tool_state_scope(context)
+    inner = context.tool_call and peek_agent_tool_run_result(context.tool_call, scope_id=scope)
+    return bool(getattr(inner, "interruptions", None))
 
 
 def _is_optional(spec: object) -> bool:
@@ -118,13 +143,17 @@ async def _result_of(ending: Ending, tool: FunctionTool, context: ToolContext[An
 def _noted(ending: Ending, tool: FunctionTool, context: ToolContext[Any]) -> Any:
     assert ending.outcome is not None
     value, notes = ending.outcome.value, "\n".join(ending.notes)
-    may_be_final = getattr(context.agent, "tool_use_behavior", "run_llm_again") != "run_llm_again"
-    if not notes or may_be_final or tool.output_json_schema is not None:
+    if not notes or _must_keep_its_form(tool, context):
         return value
     blocks = value if isinstance(value, list) else [value]
     if blocks and all(map(_is_block, blocks)):
         return [*blocks, ToolOutputText(text=notes)]
     return f"{value}\n\n{notes}"
+
+
+def _must_keep_its_form(tool: FunctionTool, context: ToolContext[Any]) -> bool:
+    may_be_final = getattr(context.agent, "tool_use_behavior", "run_llm_again") != "run_llm_again"
+    return may_be_final or tool.output_json_schema is not None
 
 
 def _is_block(value: object) -> bool:

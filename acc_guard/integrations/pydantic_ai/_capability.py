@@ -27,7 +27,7 @@ from acc_guard._hosting.options import Options
 from acc_guard._hosting.run import Run
 from acc_guard._records.verdict import Verdict
 from acc_guard.integrations.pydantic_ai._messages import conversation_of, paused_turn
-from acc_guard.integrations.pydantic_ai._tool_call import Step, ToolCall, as_offered, result_of, tools_of
+from acc_guard.integrations.pydantic_ai._tool_call import Step, ToolCall, result_of, tools_of
 
 _verdicts: dict[int, Verdict] = {}
 """By the id of a run's first message, for as long as that lives."""
@@ -85,7 +85,11 @@ class GuardCapability(AbstractCapability[Any]):
         own._run = Run(
             self._options, (resumed and resumed.run_id) or ctx.run_id or new_id(), is_resumed=resumed is not None
         )
-        own._calls, own._is_heard = {}, resumed is not None
+        own._calls, own._is_heard, own._run.may_rename_thread = {}, resumed is not None, True
+        task, is_whole = own._run.task, all(each.conversation_id == ctx.conversation_id for each in ctx.messages)
+        if is_whole and task.conversation is None and not own._run.is_sub_agent:
+            # The history has kept its name, so calls that look like another conversation's must not lead there.
+            task.conversation = ctx.conversation_id
         return own
 
     def get_instructions(self) -> Any:
@@ -169,10 +173,9 @@ class GuardCapability(AbstractCapability[Any]):
         raise signal
 
     def _following(self, ctx: RunContext[Any]) -> Run:
-        tools = tools_of(ctx)
-        outputs = {name for name, tool in tools.items() if tool.tool_def.kind == "output"}
+        outputs = {name for name, tool in tools_of(ctx).items() if tool.tool_def.kind == "output"}
         self._run.conversation = lambda: conversation_of(ctx.messages, without=outputs)
-        self._run.thread, self._run.tools = ctx.conversation_id, lambda: map(as_offered, tools.values())
+        self._run.thread = ctx.conversation_id
         return self._run
 
 

@@ -36,7 +36,8 @@ def conversation_of(messages: Sequence[ModelMessage], *, without: Container[str]
                 yield entry(kind="assistant", text=part.content)
             elif isinstance(part, BaseToolCallPart) and part.tool_name not in without:
                 yield entry(kind="call", tool=part.tool_name, call_id=part.tool_call_id, arguments=part.args_as_dict())
-            elif isinstance(part, BaseToolReturnPart):
+            # For a call that was interrupted, pydantic-ai makes up a result which says nothing of its outcome.
+            elif isinstance(part, BaseToolReturnPart) and part.outcome != "interrupted":
                 text, signs = part.model_response_str(wrap_if_error=False), {"isError": part.outcome != "success"}
                 yield entry(kind="result", tool=part.tool_name, call_id=part.tool_call_id, text=text, signs=signs)
 

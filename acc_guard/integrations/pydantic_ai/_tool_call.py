@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_ai import RunContext, ToolDefinition, ToolsetTool
 from pydantic_ai.exceptions import ModelRetry, ToolFailed, ToolFailedError, ToolRetriesExceeded, ToolRetryError
 from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturn
@@ -14,7 +14,7 @@ from acc_guard._healing.cut_off import STOPPED_EARLY, cut_call
 from acc_guard._healing.hints import stated_hints
 from acc_guard._healing.outcome import Ending, Outcome, Passing, Trouble
 from acc_guard._healing.parameters import Arguments, parameters_in
-from acc_guard._healing.tool import Tool
+from acc_guard._healing.tool import WRITING_METHODS, Tool
 from acc_guard._hosting.target import HostedCall
 from acc_guard._records.failure import Reach
 
@@ -26,13 +26,13 @@ class _Reported:
     """A failure that the tool has put into words for the model."""
 
     text: str
+    cause: Exception | None = None
 
 
 class ToolCall(HostedCall):
     valid: Arguments | None = None
     """The arguments as validation has left them."""
     execute: Step
-    may_rename_thread = True
 
     def __init__(self, ctx: RunContext[Any], call: ToolCallPart, definition: ToolDefinition, validate: Step) -> None:
         tools = tools_of(ctx)
@@ -45,7 +45,7 @@ class ToolCall(HostedCall):
         )
         self.call_id, self.batch = call.tool_call_id, (ctx.run_id, ctx.run_step)
         self.reply = f"{ctx.run_id}/{ctx.run_step}"
-        self.context, self.other_tools = ctx.deps, tools
+        self.context, self.other_tools, self.tools = ctx.deps, tools, lambda: map(_as_offered, tools.values())
         self.awaits_approval = definition.defer and not ctx.tool_call_approved
         self.reviewed = "sometimes" if self.awaits_approval else "always" if ctx.tool_call_approved else "never"
         self.call, self._validate = call, validate
@@ -76,11 +76,13 @@ class ToolCall(HostedCall):
         except (ToolRetryError, ToolRetriesExceeded) as error:
             if isinstance(retry := error.__cause__, ModelRetry) and _hides_a_failure(retry):
                 return _Reported(retry.message)
+            if isinstance(retry, ModelRetry) and not self.expects_heir and (cause := self._lost_answer(retry)):
+                return _Reported(retry.message, cause)
             raise Passing(error) from None
 
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
         if isinstance(outcome.value, _Reported):
-            return self.reported(outcome.value.text, arguments)
+            return self.reported(outcome.value.cause or outcome.value.text, arguments)
         return super().diagnose(outcome, arguments)
 
     def is_turned_away(self, error: Exception, arguments: Arguments) -> bool:
@@ -91,6 +93,20 @@ class ToolCall(HostedCall):
 
     def as_received(self, arguments: Arguments) -> Arguments | None:
         return self.valid if arguments is self.arguments else None
+
+    def stored(self, value: object) -> tuple[str, object]:
+        """A model reads any other result as JSON, but files and the parts of a ``ToolReturn`` would be lost."""
+        if isinstance(value, BaseModel):
+            return "value", value.model_dump(mode="json", by_alias=True)
+        return super().stored(value)
+
+    def _lost_answer(self, retry: ModelRetry) -> Exception | None:
+        """The timeout or the like that a write has turned into a request to try again."""
+        if not isinstance(cause := retry.__cause__, Exception):
+            return None
+        failure = classify(cause)
+        is_lost = failure.transient and failure.reach is Reach.UNKNOWN and failure.method in WRITING_METHODS
+        return cause if is_lost else None
 
     async def _validated(self, arguments: Arguments) -> Any:
         try:
@@ -109,7 +125,7 @@ def tools_of(ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
     return (ctx.tool_manager.tools if ctx.tool_manager else None) or {}
 
 
-def as_offered(tool: ToolsetTool[Any]) -> Tool:
+def _as_offered(tool: ToolsetTool[Any]) -> Tool:
     definition = tool.tool_def
     parameters = parameters_in(definition.parameters_json_schema)
     return Tool(name=definition.name, parameters=parameters, hints=_hints_of(definition))
@@ -142,10 +158,16 @@ def result_of(ending: Ending) -> Any:
 def _stopped_in(ctx: RunContext[Any], call: ToolCallPart) -> str | None:
     """Why the reply stopped early in this call. Arguments that came as text show by themselves if they are whole."""
     reply = next((message for message in reversed(ctx.messages) if isinstance(message, ModelResponse)), None)
-    if reply is None or reply.finish_reason not in STOPPED_EARLY or (call.args and isinstance(call.args, str)):
+    last = reply.parts[-1] if reply and reply.parts else None
+    if reply is None or not isinstance(last, ToolCallPart) or last.tool_call_id != call.tool_call_id:
         return None
-    last = reply.parts[-1] if reply.parts else None
-    return reply.finish_reason if isinstance(last, ToolCallPart) and last.tool_call_id == call.tool_call_id else None
+    if call.args and isinstance(call.args, str):
+        return None
+    if reply.finish_reason in STOPPED_EARLY:
+        return reply.finish_reason
+    # This model makes up a reason where none came, and keeps the provider's own among the details.
+    is_chat = any(kind.__name__ == "OpenAIChatModel" for kind in type(ctx.model).__mro__)
+    return "none" if is_chat and not call.args and "finish_reason" not in (reply.provider_details or {}) else None
 
 
 def _hides_a_failure(retry: ModelRetry) -> bool:
