@@ -12,6 +12,7 @@ from benchmarks.options import Options
 
 NAMES = (
     "calls",
+    "claims",
     "agent",
     "hooks",
     "recording",
@@ -19,8 +20,11 @@ NAMES = (
     "rules",
     "evidence",
     "faults",
+    "duplicates",
+    "jobs",
     "classifier",
     "replay",
+    "holds",
     "completion",
     "audit",
     "corrections",
@@ -30,7 +34,7 @@ NAMES = (
     "memory",
     "salvage",
 )
-_PACKAGES = ("langchain", "tenacity", "backoff", "stamina")
+_PACKAGES = ("langchain", "tenacity", "backoff", "stamina", "agent-once", "exactly-once")
 
 
 def main() -> None:
@@ -44,7 +48,7 @@ def main() -> None:
     for path in (*options.labelled, options.trajectories):
         if path and not path.is_file():
             parser.error(f"{path}: no such file")
-    if {"replay", "completion", "audit", "corrections", "calibration", "retrieval"} & set(
+    if {"replay", "holds", "completion", "audit", "corrections", "calibration", "retrieval"} & set(
         given.only or ()
     ) and not options.trajectories:
         parser.error("recorded runs need --data")
