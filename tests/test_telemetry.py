@@ -11,6 +11,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from acc_guard import Blocked, ConfigError, Fix, Guard, self_heal
 from acc_guard.integrations.opentelemetry import telemetry
+from tests.cli.bank import Bank
 from tests.support.agents import EVERY_SETUP, Setup, call
 
 KEY = "sk-live-4eC39HqLyjWDarjtT1zdp7dcXk"
@@ -44,7 +45,7 @@ def steps(events):
 
 @pytest.mark.parametrize("layers", EVERY_SETUP)
 def test_each_step_is_told_once_whatever_the_layers(layers, guard, events):
-    tool = flaky(TimeoutError(f"no answer for {KEY}"), TimeoutError("no answer"))
+    tool = flaky(ConnectionRefusedError(f"no connection for {KEY}"), ConnectionRefusedError("no connection"))
     Setup(layers, guard).run([call("get_orders")] * 2, tool)
     assert steps(events) == [("call", "failed"), ("retry", "failed"), ("retry", "succeeded"), ("end", "healed")]
     assert events[-1].runs == tuple(events[:-1])
@@ -110,7 +111,7 @@ class Sdk:
 @pytest.mark.parametrize("layers", ["decorator", "middleware", "decorator+callback+middleware+async"])
 def test_a_cycle_is_a_span_under_the_hosts(layers, tmp_path):
     sdk = Sdk(tmp_path)
-    tool = flaky(TimeoutError("no answer"), PermissionError("401 Unauthorized"))
+    tool = flaky(ConnectionRefusedError("no connection"), PermissionError("401 Unauthorized"))
     with sdk.host.start_as_current_span("run") as host:
         Setup(layers, sdk.guard).run([call("get_orders")] * 2, tool)
     escalated, refused, _ = sdk.spans.get_finished_spans()
@@ -125,6 +126,28 @@ def test_a_cycle_is_a_span_under_the_hosts(layers, tmp_path):
         ("get_orders", "auth_or_config", "refused"): 1,
     }
     assert sdk.counts("acc_guard.steps") == {("get_orders", "auth_or_config", "failed", "retry"): 1}
+
+
+def test_writes_are_counted_by_the_state_that_they_enter_and_make_no_span(tmp_path):
+    sdk = Sdk(tmp_path)
+    bank = Bank(sdk.guard)
+    bank.send("A-1")
+    assert sdk.spans.get_finished_spans() == ()
+    sdk.guard.settle(bank.lose("A-2"), happened=False)
+    assert sdk.counts("acc_guard.writes") == {
+        ("refund", "running"): 2,
+        ("refund", "done"): 1,
+        ("refund", "unknown"): 1,
+        ("refund", "rejected"): 1,
+    }
+
+
+def test_each_state_of_a_write_is_an_event_with_its_id_and_no_argument(guard, events):
+    id_ = Bank(guard).lose("order-4711")
+    guard.settle(id_, happened=True)
+    changes = [(event.write, event.outcome) for event in events if event.step == "write"]
+    assert changes == [(id_, "running"), (id_, "unknown"), (id_, "done")]
+    assert "4711" not in repr(events)
 
 
 def test_made_up_tool_names_do_not_flood_the_counters(tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from acc_guard._records.episode import Episode
 from acc_guard._records.fact import Fact
 
 if TYPE_CHECKING:
+    from acc_guard._healing.writes.ledger import Ledger
     from acc_guard._memory.bank import Bank
 
 
@@ -56,9 +57,15 @@ class Context:
 
         return Bank.at(self.repository, self.places)
 
+    @cached_property
+    def ledger(self) -> "Ledger":
+        from acc_guard._healing.writes.ledger import Ledger
+
+        return Ledger(self.places, self.repository.settings)
+
     @property
     def store_exists(self) -> bool:
-        return (self.places.store / "records").is_dir() or (self.places.store / "episodes").is_dir()
+        return any((self.places.store / name).is_dir() for name in ("records", "episodes", "writes"))
 
     def mention_missing_store(self) -> None:
         if not self.store_exists:
@@ -75,5 +82,7 @@ class Context:
 
     def close(self) -> None:
         self.repository.close()
+        if "ledger" in vars(self):
+            self.ledger.close()
         if self.replica:
             self.replica.close()

@@ -14,12 +14,13 @@ from acc_guard._records.pattern import Pattern, signature_of_name
 from acc_guard._records.problem import Problem
 from acc_guard._records.rule import Rule
 from acc_guard._records.turn import Turn
+from acc_guard._records.write import WriteRecord
 
 if TYPE_CHECKING:
     from acc_guard._memory.items import Item
 
 Record = Pattern | Fix | Rule | Problem | Episode | Turn | Cue | Fact
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=Record | WriteRecord)
 
 _LISTED = 5
 
@@ -43,13 +44,13 @@ def find(context: Context, wanted: str, records: Iterable[R], what: str) -> R:
     return found[0]
 
 
-def _has_signature(record: Record, names: tuple[str, ...]) -> bool:
+def _has_signature(record: object, names: tuple[str, ...]) -> bool:
     return isinstance(record, Pattern) and record.signature.lower() in names
 
 
-def _label(record: Record) -> str:
+def _label(record: Record | WriteRecord) -> str:
     tool = getattr(record, "tool", None)
-    return f"{type(record).__name__.lower()} {record.id}" + (f" ({tool})" if tool else "")
+    return f"{type(record).__name__.lower().removesuffix('record')} {record.id}" + (f" ({tool})" if tool else "")
 
 
 def find_item(context: Context, wanted: str) -> "Item":

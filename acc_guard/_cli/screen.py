@@ -6,6 +6,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from acc_guard._cli.wording import moment
 from acc_guard._failures.redact import printable
 from acc_guard._records.codec import Json
 
@@ -74,6 +75,17 @@ class Screen:
             self.say(rule["text"], indent=_UNDER_ID)
             if rule["condition"]:
                 self.say(f"It {rule['condition']['description']}.", indent=_UNDER_ID)
+
+    def writes(self, writes: Sequence[Json]) -> None:
+        rows = [(write["id"], write["state"], moment(write["at"]), write["conversation"] or "-") for write in writes]
+        for write, row in zip(writes, self._table(("ID", "STATE", "SENT", "CONVERSATION"), rows), strict=True):
+            self._console.print(row)
+            # Never shortened: a person looks the write up by this text.
+            self.say(write["summary"], indent=len(write["id"]) + 2)
+
+    def command(self, line: str) -> None:
+        """On one line, so that it can be copied."""
+        self._hang("  ", [_cell(line)])
 
     def rule(self, rule: Json) -> None:
         self.field("Rule", rule["id"])

@@ -12,7 +12,7 @@ from acc_guard._report.markup import Content, Html, prose, tag
 _SIGNS = {"good": "✓ ", "warn": "! ", "bad": "✕ "}
 _TONES = {
     **dict.fromkeys(("applied", "verified", "healed", "better"), "good"),
-    **dict.fromkeys(("warning", "suspended", "escalated"), "warn"),
+    **dict.fromkeys(("warning", "suspended", "escalated", "unknown"), "warn"),
     **dict.fromkeys(("critical", "regression", "flagged", "revoked", "worse"), "bad"),
 }
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")

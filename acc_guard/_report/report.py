@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from acc_guard._plural import number
 from acc_guard._records.codec import Json
-from acc_guard._report import charts, memory, patterns, swatches, timeline, verdict
+from acc_guard._report import charts, memory, patterns, swatches, timeline, verdict, writes
 from acc_guard._report.history import unhealed
 from acc_guard._report.markup import Content, Html, prose, stored, tag
 from acc_guard._report.page import badge, card, day, days, document, fields, hero, note, percent, section, tiles
@@ -33,6 +33,7 @@ def report_page(figures: Json) -> str:
     return document(
         "report",
         (whose, f" · {day(made)}, {made[11:16]} UTC"),
+        writes.inbox(figures["unknown_writes"]),
         hero("Are our agents getting better?", *verdict.in_words(figures), glance, state=trend["direction"]),
         body,
         memory.sections(figures),

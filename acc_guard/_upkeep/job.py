@@ -1,7 +1,7 @@
 """All that a store needs from time to time."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 from acc_guard._config.places import Places
 from acc_guard._errors import GuardError, InputError
 from acc_guard._growth import earning
+from acc_guard._healing.writes.ledger import Ledger
 from acc_guard._llm import Models
 from acc_guard._memory import decay, evolution
 from acc_guard._memory.bank import Bank
@@ -104,6 +105,8 @@ class Upkeep:
 
     def _prune(self) -> None:
         self._done.pruned = self._repository.episodes.prune() + Deliveries(self._repository).prune()
+        with closing(Ledger(self._places, self._repository.settings)) as ledger:
+            ledger.prune()
 
     def _alert(self) -> None:
         self._done.fading = [reading.item.id for reading in decay.fading(self._bank)]

@@ -32,7 +32,9 @@ class _Exporter:
 
     def __call__(self, event: Event) -> None:
         if event.step == "write":
-            self._writes.add(1, self._labels(event))
+            labels = self._labels(event)
+            del labels["acc_guard.category"]  # A write is no failure, and so has no class.
+            self._writes.add(1, labels)
         elif event.step in ("end", "failure"):
             self._failures.add(1, self._labels(event))
         elif event.step != "call":

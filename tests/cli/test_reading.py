@@ -59,6 +59,7 @@ def hint(cli, pattern):
 
 def test_status_json(cli, pattern, hint):
     assert cli.json("status") == {
+        "unknown_writes": {"total": 0, "writes": [], "error": None},
         "store": str(Path.cwd() / ".acc-guard"),
         "store_exists": True,
         "workspace": str(Path.cwd()),

@@ -15,7 +15,7 @@ class Tools:
         def read_notes(path: str):
             return f"notes in {path}"
 
-        @self_heal(guard=guard, effect="write")
+        @self_heal(guard=guard, effect="atomic")
         def post_message(channel: str, text: str):
             if channel != "general":
                 raise ValueError(f"Invalid value for channel: '{channel}'")

@@ -22,8 +22,9 @@ BOTH = pytest.mark.parametrize("words", [("report",), ("audit", SAMPLE, "--learn
 def rows():
     found = []
     for file in sorted(Path(".acc-guard").glob("*/cache.db")):
+        table = "Ledger" if file.parent.name == "writes" else "Cache"
         with closing(sqlite3.connect(file)) as database:
-            found += database.execute("SELECT key, value FROM Cache ORDER BY key")
+            found += database.execute(f"SELECT key, value FROM {table} ORDER BY key")
     return found
 
 

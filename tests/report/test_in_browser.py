@@ -9,6 +9,7 @@ import pytest
 from acc_guard import Fix, Guard, Text, self_heal
 from tests.audit.logs import Log
 from tests.audit.test_command import SAMPLE
+from tests.cli.bank import Bank
 
 pytestmark = pytest.mark.slow
 
@@ -127,3 +128,15 @@ def test_ten_thousand_patterns_make_a_small_page(cli, tools, browser):
     assert len(page) < 60_000
     assert (seen["height"] < 6_000, seen["overflow"]) == (True, 0)
     assert [part for part in ("9,996", "And 9,990 more", "And 4,988 more") if part not in seen["text"]] == []
+
+
+def test_unknown_writes_lead_the_page_as_text_with_their_commands(cli, browser, listener):
+    bank = Bank(Guard())
+    id_ = bank.lose(f"<img src={listener.url}/a>", thread=hostile(listener.url))
+    seen = browser.open(without_policy(cli("report", "-").out), width=PHONE)
+    inbox = seen["text"].partition("Are our agents getting better?")[0]
+    expected = ["<img src=", f"acc-guard writes settle {id_} --happened", f"{id_} --not-happened"]
+    assert [part for part in expected if part not in inbox] == []
+    assert (listener.hits, seen["overflow"], set(seen["tags"]) - set(OUR_TAGS.split())) == ([], 0, set())
+    bank.guard.settle(id_, happened=True)
+    assert "settle" not in cli("report", "-").out

@@ -11,6 +11,8 @@ import pytest
 
 from acc_guard import Guard
 from acc_guard._workspace.writing import locked
+from tests.cli.bank import Bank
+from tests.store.parts import sql
 
 
 def transcript(path, conversations):
@@ -94,3 +96,12 @@ def test_a_quiet_run_logs_what_it_passed_over(cli):
         file.write("{broken\n")
     assert cli("upkeep", "chat.jsonl", "--quiet").out == ""
     assert (analyses()[0]["passed_over"], "unanswered" in analyses()[0]) == (1, False)
+
+
+def test_it_prunes_closed_writes_and_keeps_unknown_ones(cli, box):
+    bank = Bank(Guard())
+    bank.send("A-1")
+    id_ = bank.lose("A-2")
+    box.clock.advance(400 * 86_400)
+    cli.json("upkeep")
+    assert sql(Path(".acc-guard"), "SELECT key FROM Ledger", name="writes") == [(f"write/{id_}",)]

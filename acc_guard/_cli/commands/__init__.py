@@ -51,6 +51,8 @@ GROUPS = ("Daily", "Records", "Care", "Hosts")
 COMMANDS = (
     Command("Daily", "init", "", "init", "Set a workspace up"),
     Command("Daily", "status", "", "status", "Sum up what has failed, healed and been learned"),
+    Command("Daily", "writes", "list", "writes_list", "List the writes, first those with an unknown outcome"),
+    Command("Daily", "writes", "settle", "writes_settle", "Say whether a write took effect"),
     Command("Daily", "check", "done", "check_done", "Check an answer that says that work is done"),
     Command("Daily", "check", "delivery", "check_delivery", "Check files before they are sent"),
     Command("Daily", "check", "cron", "check_cron", "Check OpenClaw jobs before they are saved"),

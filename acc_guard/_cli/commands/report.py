@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from acc_guard import _clock
 from acc_guard._cli import output, views
 from acc_guard._cli.commands import memory_palace, memory_status, patterns_show, status
+from acc_guard._cli.wording import number
 from acc_guard._growth.profile import profile
 from acc_guard._records.codec import to_json
 from acc_guard._report import history, verdict
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 _FILE = "acc-guard-report.html"
 _TOP = 10
-_FROM_STATUS = ("store", "store_exists", "agent", "patterns", "calls", "fixes", "rules")
+_FROM_STATUS = ("unknown_writes", "store", "store_exists", "agent", "patterns", "calls", "fixes", "rules")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,6 +38,9 @@ def run(context: Context, arguments: Namespace) -> Json | None:
 
 
 def show(screen: Screen, result: Json) -> None:
+    screen.field("Warning", result["unknown_writes"]["error"])
+    if total := result["unknown_writes"]["total"]:
+        screen.say(f"{number(total, 'write waits', 'writes wait')} to be settled; see `acc-guard writes`.")
     screen.say(". ".join(verdict.in_words(result)))
     screen.field("Page", result["file"], whole=True)
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import views, wording
+from acc_guard._cli import inbox, views, wording
 from acc_guard._cli.earlier_names import earlier_names, mentions
 from acc_guard._patterns import keys
 from acc_guard._records.failure import Category
@@ -33,10 +33,11 @@ def run(context: Context, arguments: Namespace) -> Json:
 
 
 def summary(context: Context, ever: list[Pattern]) -> Json:
-    """The part that writes nothing."""
+    """The part that the report shares."""
     patterns, rules = [pattern for pattern in ever if not pattern.resolved_at], context.repository.rulebook.all()
     fixes = views.of_fixes(context.repository.fixbook.all())
     return {
+        "unknown_writes": inbox.unknown_writes(context),
         "store": context.places.store_name,
         "store_exists": context.store_exists,
         "workspace": str(context.places.workspace),
@@ -59,6 +60,7 @@ def summary(context: Context, ever: list[Pattern]) -> Json:
 
 
 def show(screen: Screen, result: Json) -> None:
+    _show_writes(screen, result["unknown_writes"])
     screen.field("Store", result["store"], whole=True)
     screen.field("Workspace", result["workspace"], whole=True)
     screen.field("Agent", result["agent"])
@@ -89,6 +91,20 @@ def show(screen: Screen, result: Json) -> None:
         if len(hints) > _TOP:
             screen.say(f"`acc-guard fixes` lists {len(hints) - _TOP} more.")
         screen.say("`acc-guard fixes approve ID` lets the guard apply one by itself.")
+
+
+def _show_writes(screen: Screen, unknown: Json) -> None:
+    if unknown["error"]:
+        screen.say(f"Writes may wait to be settled, but {unknown['error']}.")
+        screen.gap()
+    elif total := unknown["total"]:
+        screen.say(f"{wording.number(total, 'write waits', 'writes wait')} to be settled.")
+        screen.gap()
+        screen.writes(unknown["writes"])
+        if hidden := total - len(unknown["writes"]):
+            screen.say(f"`acc-guard writes --state unknown` lists {hidden:,} more.")
+        inbox.show_how_to_settle(screen, unknown["writes"])
+        screen.gap()
 
 
 def _count(names: Iterable[str], found: Iterable[str]) -> dict[str, int]:
