@@ -13,7 +13,7 @@ _PREFIX = "store-"
 
 
 def back_up(store: Path, seconds: float) -> Path:
-    """Both files as they were at one moment. The folder gets its name only when it is whole."""
+    """The files as they were at one moment. The folder gets its name only when it is whole."""
     with ExitStack() as stack:
         taken = {
             name: stack.enter_context(files.frozen(file, seconds))[0]

@@ -3,12 +3,12 @@
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from acc_guard._doctor import duplicates, files, index, orphans, rows
+from acc_guard._doctor import duplicates, files, index, orphans, rows, writes
 from acc_guard._doctor.ailment import Ailment, curable
 from acc_guard._doctor.backup import back_up
 from acc_guard._doctor.pages import Found
@@ -18,31 +18,43 @@ from acc_guard._errors import StoreError
 from acc_guard._memory import search
 from acc_guard._memory.bank import Bank
 from acc_guard._records.verdict import Finding, error
+from acc_guard._store.writes import DiskWrites, WriteStore
 from acc_guard._workspace.writing import locked
 
-_FOLDERS = (*files.NAMES, "index", "backups")
+_FOLDERS = (*files.NAMES, "index", "backups", "owners", "sessions")
 
 
 @dataclass
 class Checkup:
     records: int = 0
+    writes: int = 0
     findings: list[Finding] = field(default_factory=list)
     """After a repair, those that remain."""
     repaired: list[Finding] = field(default_factory=list)
     backup: Path | None = None
     salvaged: dict[Path, Found] = field(default_factory=dict)
 
+    @property
+    def may_have_lost_a_hold(self) -> bool:
+        return any(map(files.is_ledger, self.salvaged)) or any(each.code == "write_damaged" for each in self.repaired)
+
 
 class Doctor:
-    def __init__(self, bank: Bank, consult: Callable[[], list[Finding]] | None = None) -> None:
-        """``consult`` brings a shared store's copy and its server in step, and returns what is wrong there."""
-        self._bank, self._consult = bank, consult
+    def __init__(
+        self, bank: Bank, consult: Callable[[], list[Finding]] | None = None, shared: WriteStore | None = None
+    ) -> None:
+        """``consult`` brings a shared store's copy and its server in step, and returns what is wrong there.
+
+        ``shared`` is the ledger of writes on that server.
+        """
+        self._bank, self._consult, self._shared = bank, consult, shared
         self._of_server: list[Finding] = []
         self._seconds = bank.settings.storage.timeout_seconds
         self._result = Checkup()
         self._failures: dict[Finding, str] = {}
         # In the order of repair, after the files: each may leave work for those after it.
         self._stages: tuple[Callable[[Survey], Iterable[Ailment]], ...] = (
+            self._ledger,
             partial(rows.ailments, bank),
             partial(self._if_whole, duplicates.ailments),
             partial(self._if_whole, orphans.ailments),
@@ -131,6 +143,15 @@ class Doctor:
         for file, reason in seen.damaged.items():
             does = "saves every record that can still be read"
             yield curable("error", "file_damaged", f"{file} is damaged: {reason}.", does, partial(self._salvage, file))
+
+    def _ledger(self, seen: Survey) -> Iterator[Ailment]:
+        yield from writes.ailments(DiskWrites(self._bank.store, timeout=self._seconds), seen.ledger)
+        remote: dict[str, str] = {}
+        if self._shared and not self._is_behind:
+            with suppress(StoreError):  # The check of the server reports one that is away.
+                remote = {key: text for prefix in writes.PREFIXES for key, text in self._shared.scan(prefix)}
+            yield from writes.ailments(self._shared, remote)
+        self._result.writes = sum(key.startswith(writes.WRITE) for key in {*seen.ledger, *remote})
 
     def _salvage(self, file: Path) -> None:
         self._bank.repository.close()

@@ -9,9 +9,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from acc_guard._store.writes import FILE as LEDGER
 from acc_guard._workspace.writing import has_file
 
-NAMES = ("records", "episodes")
+NAMES = ("records", "episodes", LEDGER)
 
 # SQLite's own locks, as (length, start): see "WAL-mode File Format" at sqlite.org.
 _PENDING = (1, 0x4000_0000)
@@ -26,6 +27,10 @@ class Snapshot(NamedTuple):
 
 def file_of(store: Path, name: str) -> Path:
     return store / name / "cache.db"
+
+
+def is_ledger(file: Path) -> bool:
+    return file.parent.name == LEDGER
 
 
 def beside(file: Path, suffix: str) -> Path:

@@ -21,6 +21,9 @@ _TRIAL = f"""
     DELETE FROM Cache WHERE key = 'local/doctor';
     SELECT key, value FROM Settings;
 """
+_ROWS = "SELECT rowid, coalesce(CAST(key AS TEXT), ''), iif(raw = 1, value, NULL) FROM Cache"
+_LEDGER_TRIAL = "INSERT INTO Ledger (key, value, expires) VALUES ('doctor', '', 0) ON CONFLICT (key) DO NOTHING"
+_LEDGER_ROWS = "SELECT rowid, coalesce(CAST(key AS TEXT), ''), value FROM Ledger"
 
 
 class Image(NamedTuple):
@@ -54,7 +57,7 @@ def image_of(snapshot: Snapshot) -> Image:
     return Image(data, size, frozenset(pages), is_broken)
 
 
-def rows_of(image: Image) -> list[Row]:
+def rows_of(image: Image, *, is_ledger: bool = False) -> list[Row]:
     """Raises Unsound unless the whole file is in order."""
     if image.log_is_broken:
         raise Unsound("its write-ahead log is damaged, and the changes behind the damage would be dropped")
@@ -74,9 +77,9 @@ def rows_of(image: Image) -> list[Row]:
             # A writer makes the tables one by one, so it may have been killed before this one.
             if connection.execute("SELECT count(*) FROM sqlite_master WHERE tbl_name != 'Settings'").fetchone() == (0,):
                 return []
-            query = "SELECT rowid, coalesce(CAST(key AS TEXT), ''), iif(raw = 1, value, NULL) FROM Cache"
+            query, trial = (_LEDGER_ROWS, _LEDGER_TRIAL) if is_ledger else (_ROWS, _TRIAL)
             rows = list(map(Row._make, connection.execute(query)))
-            connection.executescript(_TRIAL)
+            connection.executescript(trial)
         except (sqlite3.Error, UnicodeError, MemoryError):
             raise Unsound("SQLite cannot read it") from None
     return rows

@@ -6,15 +6,17 @@ See "Database File Format" at sqlite.org.
 import json
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from acc_guard._doctor.image import Image
 from acc_guard._doctor.records import parsed
+from acc_guard._doctor.writes import WRITE
 from acc_guard._errors import RecordError
 from acc_guard._patterns import keys, transfer
+from acc_guard._records.codec import Json
 from acc_guard._store.varint import varint
 
 _TABLE_LEAF, _INDEX_LEAF, _INDEX_INTERIOR = 13, 10, 2
@@ -40,11 +42,8 @@ def find(image: Image) -> Found:
     """Only cells that a page in use points to, and loose records whose key the index still lists, so none deleted."""
     rows: dict[str, tuple[float, int, str]] = {}
     listed: dict[int, str] = {}
-    unclean, free, total = list[bytes](), _free_pages(image), None
-    for number in range(1, -(-len(image.data) // image.page_size) + 1):
-        if number in free:
-            continue
-        page = _page(image, number)
+    unclean, total = list[bytes](), None
+    for page in _pages_in_use(image):
         is_clean = page[0] == _TABLE_LEAF and any(page[3:5])
         for rowid, columns in _cells(image, page):
             match columns:
@@ -74,6 +73,34 @@ def find(image: Image) -> Found:
         lost=sorted(key for key in missing - carved.keys() if not key.startswith(keys.LOCAL)),
         is_accounted=total == len(rows) + len(missing) and not image.log_is_broken,
     )
+
+
+def find_writes(image: Image) -> Found:
+    """The same for the ledger. It keeps no count, so it is never accounted for, and every loose write is taken."""
+    rows: dict[str, str] = {}
+    loose: dict[str, str] = {}
+    listed: set[str] = set()
+    for page in _pages_in_use(image):
+        loose.update(_loose(page, lambda data: f"{WRITE}{data.get('id')}"))
+        for rowid, columns in _cells(image, page):
+            match columns:
+                case [str(key), value, *_] if _KEY.fullmatch(key):
+                    listed.add(key)
+                    # A broken log can leave two versions, and the one that holds the write is the safer.
+                    if rowid and parsed(value) is not None and not _is_open(rows.get(key)):
+                        rows[key] = value
+    records = loose | rows
+    lost = sorted(key for key in listed - records.keys() if key.startswith(WRITE))
+    return Found(records=records, carved=len(records) - len(rows), lost=lost)
+
+
+def _is_open(text: str | None) -> bool:
+    return (parsed(text) or {}).get("state") in ("running", "unknown")
+
+
+def _pages_in_use(image: Image) -> Iterator[bytes]:
+    free, count = _free_pages(image), -(-len(image.data) // image.page_size)
+    return (_page(image, number) for number in range(1, count + 1) if number not in free)
 
 
 def _page(image: Image, number: int) -> bytes:
@@ -147,10 +174,10 @@ def _columns(payload: bytes) -> list[Any]:
     return columns
 
 
-def _loose(page: bytes) -> Iterator[tuple[str, str]]:
+def _loose(page: bytes, key_of: Callable[[Json], str] = transfer.key_of) -> Iterator[tuple[str, str]]:
     text, decoder = page.decode("ascii", "replace"), json.JSONDecoder()
     for match in _RECORD.finditer(text):
         with suppress(ValueError, RecursionError, RecordError):
             data, end = decoder.raw_decode(text, match.start())
             if parsed(record := text[match.start() : end]):
-                yield transfer.key_of(data), record
+                yield key_of(data), record

@@ -70,12 +70,18 @@ def mended(key: str, data: Json, kind: str) -> Json | None:
     return None if _bad_fields(result, kind) else result
 
 
-def _bad_fields(data: Json, kind: str) -> set[str]:
+def misfits(data: Json, kind: str) -> set[str]:
+    """Return the fields that are missing or do not fit the schema."""
     bad: set[str] = set()
     if not surely_fits(kind)(data):
         for error in validator_of(kind).iter_errors(data):
             required: Any = error.validator_value if error.validator == "required" else ["record"]
             bad |= {str(error.path[0])} if error.path else set(required) - data.keys() or {"record"}
+    return bad
+
+
+def _bad_fields(data: Json, kind: str) -> set[str]:
+    bad = misfits(data, kind)
     if bad or not _loads(data, kind):
         # The schema lets a thirteenth month or a count of 3.0 through.
         return bad | {name for name in data if _is_unreadable(name, data, kind)} or {"record"}

@@ -1,20 +1,23 @@
 """Putting a new file, with all that can still be read, in the place of a damaged one."""
 
+import json
 import os
 import shutil
 import sqlite3
 import stat
 import sys
 import time
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from acc_guard._doctor import files, pages
+from acc_guard._doctor import files, pages, writes
 from acc_guard._doctor.image import Image, image_of
 from acc_guard._errors import StoreError
 from acc_guard._patterns import keys
 from acc_guard._store.disk import DiskStore
+from acc_guard._store.writes import FILE, DiskWrites
 
 _INSERT = "INSERT INTO Cache (key, raw, store_time, access_time, mode, value) VALUES (?, 1, ?3, ?3, 1, ?2)"
 _LINGER_SECONDS = 0.25
@@ -25,10 +28,12 @@ def salvage(file: Path, seconds: float) -> pages.Found:
     scratch = file.with_name("salvage.tmp")
     with files.frozen(file, seconds) as (snapshot, old):
         image = image_of(snapshot)
-        found = pages.find(image)
+        find, fill = (pages.find_writes, _with_writes) if files.is_ledger(file) else (pages.find, _with_records)
+        found = find(image)
         shutil.rmtree(scratch, ignore_errors=True)
         try:
-            new = _filled(scratch, found.records, os.fstat(old.fileno()))
+            new = fill(scratch, found)
+            _copy_access(os.fstat(old.fileno()), new)
             _fold_log(image, old)
             if sys.platform == "win32":
                 old.close()
@@ -43,23 +48,38 @@ def salvage(file: Path, seconds: float) -> pages.Found:
     return found
 
 
-def _filled(scratch: Path, records: dict[str, str], like: os.stat_result) -> Path:
+def _with_records(scratch: Path, found: pages.Found) -> Path:
     with closing(DiskStore(scratch, "new", timeout=0, on_damage=lambda _: None)) as store:
         store.update(keys.LOCAL + "doctor", lambda _: None)  # Makes the tables.
-    new, now = files.file_of(scratch, "new"), time.time()
+    rows = ((key, found.records[key], time.time()) for key in sorted(found.records))
+    return _filled(files.file_of(scratch, "new"), _INSERT, rows)
+
+
+def _with_writes(scratch: Path, found: pages.Found) -> Path:
+    with closing(DiskWrites(scratch, timeout=0)) as store:
+        store.transact(lambda _: None)  # Makes the table.
+    entries = writes.rebuilt(found.records, found.lost)
+    rows = ((key, json.dumps(data, separators=(",", ":")), expires) for key, (data, expires) in entries.items())
+    return _filled(files.file_of(scratch, FILE), "INSERT INTO Ledger VALUES (?, ?, ?)", rows)
+
+
+def _filled(new: Path, insert: str, rows: Iterable[tuple[object, ...]]) -> Path:
     try:
         with closing(sqlite3.connect(new)) as connection:
             connection.execute("PRAGMA synchronous = FULL")
             with connection:
-                connection.executemany(_INSERT, ((key, records[key], now) for key in sorted(records)))
+                connection.executemany(insert, rows)
             # Closing would do it too, but says nothing when the disk is full.
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     except sqlite3.Error as error:
         raise StoreError(f"{new}: {error}") from None
+    return new
+
+
+def _copy_access(like: os.stat_result, new: Path) -> None:
     with suppress(OSError, AttributeError):  # Root may be repairing another user's store.
         os.chown(new, like.st_uid, like.st_gid)
     new.chmod(stat.S_IMODE(like.st_mode))
-    return new
 
 
 def _fold_log(image: Image, old: BinaryIO) -> None:

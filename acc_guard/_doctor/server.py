@@ -41,8 +41,25 @@ def _of_server(replica: Replica) -> Iterator[Finding]:
         message = f"{replica.server} evicts keys when {when} ({policy}), and one key holds all the records."
         yield warning("server_evicts", message, "Set `maxmemory-policy noeviction`.")
     if not info.get("aof_enabled"):
-        message = f"{replica.server} keeps no append-only file, so a crash loses all since its last snapshot, if any."
-        yield warning("server_forgets", message, "Set `appendonly yes`.")
+        message = (
+            f"{replica.server} keeps no append-only file, so a crash loses all since its last snapshot, if any. "
+            "A write whose claim is lost may run twice."
+        )
+        yield warning("server_forgets", message, "Set `appendonly yes` and `appendfsync always`.")
+    elif (flushing := _setting(replica, "appendfsync")) not in (None, "always"):
+        message = (
+            f"{replica.server} answers before its file is on the disk (`appendfsync {flushing}`), "
+            "so a crash can lose the claim of a write, which may then run twice."
+        )
+        yield warning("server_loses_claims", message, "Set `appendfsync always`.")
+
+
+def _setting(replica: Replica, name: str) -> str | None:
+    """Return None where CONFIG is forbidden, as on hosted servers. INFO does not tell this setting."""
+    remote = replica.remote
+    with suppress(StoreError), remote._talking():
+        return dict[str, str](remote._client.config_get(name)).get(name)
+    return None
 
 
 def _stranded(copy: Path) -> Iterator[Finding]:

@@ -57,6 +57,10 @@ def _keyword(name: str, rule: Any) -> _Test:
         case "items":
             item = _compiled(rule)
             return lambda value: not isinstance(value, list) or all(map(item, value))
+        case "additionalProperties" if rule is not False:
+            # It also tests the named properties, which can only make it less sure.
+            value_of = _compiled(rule)
+            return lambda value: not isinstance(value, dict) or all(map(value_of, value.values()))
         case "properties":
             parts = {field: _compiled(part) for field, part in rule.items()}
             return lambda value: (

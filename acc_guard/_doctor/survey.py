@@ -30,6 +30,8 @@ class Survey:
     """By kind, in this release's format."""
     markers: dict[str, Json] = field(default_factory=dict)
     bad_rows: list[BadRow] = field(default_factory=list)
+    ledger: dict[str, object] = field(default_factory=dict)
+    """The rows of the ledger of writes, by key."""
     damaged: dict[Path, str] = field(default_factory=dict)
     unusable: dict[Path, str] = field(default_factory=dict)
     """Files that could not be read at all. Each has its reason."""
@@ -56,11 +58,11 @@ def files_are_whole(store: Path, seconds: float) -> bool:
 
 
 def _rows(result: Survey, store: Path, seconds: float) -> Iterator[tuple[str, Row]]:
-    """A file that gives none has its reason noted in ``result``."""
+    """The ledger's rows are noted in ``result``, and so is the reason why a file gives none."""
     for name in files.NAMES:
         file = files.file_of(store, name)
         try:
-            rows = rows_of(image_of(files.snapshot(file, seconds)))
+            rows = rows_of(image_of(files.snapshot(file, seconds)), is_ledger=files.is_ledger(file))
         except FileNotFoundError:
             continue
         except OSError as error:
@@ -68,7 +70,10 @@ def _rows(result: Survey, store: Path, seconds: float) -> Iterator[tuple[str, Ro
         except Unsound as error:
             result.damaged[file] = str(error)
         else:
-            yield from ((name, row) for row in rows)
+            if files.is_ledger(file):
+                result.ledger = {row.key: row.value for row in rows}
+            else:
+                yield from ((name, row) for row in rows)
 
 
 def _take(result: Survey, name: str, row: Row, agent: str | None) -> None:

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 _LISTED = 10
 """Of each code, and of a file's lost keys."""
+_HOLD_LOST = (
+    "A hold may have been lost, so a write that has already happened could run again. Before the agents go on, "
+    "compare their latest writes with the services, and settle those that `acc-guard writes --state unknown` lists."
+)
 
 is_offline = True  # It asks the server itself, and reports what it finds.
 
@@ -28,23 +32,36 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(context: Context, arguments: Namespace) -> Json:
     from acc_guard._doctor import server
     from acc_guard._doctor.checkup import Doctor
+    from acc_guard._doctor.files import is_ledger
+    from acc_guard._doctor.writes import WRITE
     from acc_guard._patterns.keys import LOCAL
 
-    doctor = Doctor(context.bank, partial(server.findings, context.replica) if context.replica else None)
+    if replica := context.replica:
+        from acc_guard._store.shared.writes import SharedWrites
+
+        seconds = context.repository.settings.storage.timeout_seconds
+        ledger = SharedWrites(context.places.store, replica.server, timeout=seconds)
+        doctor = Doctor(context.bank, partial(server.findings, replica), ledger)
+    else:
+        doctor = Doctor(context.bank)
     checkup = doctor.repair() if arguments.fix else doctor.examine()
     return {
         "ok": all(finding.level != "error" for finding in checkup.findings),
         "store": context.places.store_name,
         "exists": context.store_exists,
         "records": checkup.records,
+        "writes": checkup.writes,
         "findings": _listed(checkup.findings),
         "counts": Counter(finding.code for finding in checkup.findings),
         "repaired": Counter(finding.code for finding in checkup.repaired),
         "backup": checkup.backup and str(checkup.backup),
+        "hold_may_be_lost": checkup.may_have_lost_a_hold,
         "salvaged": [
             {
                 "path": str(file),
-                "saved": sum(not key.startswith(LOCAL) for key in found.records),
+                "saved": sum(
+                    key.startswith(WRITE) if is_ledger(file) else not key.startswith(LOCAL) for key in found.records
+                ),
                 "carved": found.carved,
                 "lost": found.lost[:_LISTED],
                 "lost_total": len(found.lost),
@@ -74,15 +91,18 @@ def show(screen: Screen, result: Json) -> None:
     if result["backup"]:
         screen.field("Backup", result["backup"], whole=True)
     if result["backup"] and "://" not in result["store"]:  # An old copy would send its changes again.
-        screen.field("", "To undo the repair, stop the agents and put its folders in the place of the store's.")
+        screen.field("", "To undo the repair, stop the agents and put its records/ and episodes/ in the store.")
     for each in result["salvaged"]:
         _show_salvage(screen, each)
     screen.field("Repaired", ", ".join(f"{code} {count:,}" for code, count in result["repaired"].items()))
+    if result["hold_may_be_lost"]:
+        screen.field("Warning", _HOLD_LOST)
     show_findings(screen, result)
     more = (f"{code} {count - _LISTED:,}" for code, count in result["counts"].items() if count > _LISTED)
     screen.field("Not listed", ", ".join(more))
     found = number(total, "finding") if (total := sum(result["counts"].values())) else "nothing is wrong"
-    screen.say(f"Checked {number(result['records'], 'record')}: {found}.")
+    writes = f" and {number(result['writes'], 'write')}" if result["writes"] else ""
+    screen.say(f"Checked {number(result['records'], 'record')}{writes}: {found}.")
 
 
 def _show_salvage(screen: Screen, salvage: Json) -> None:
