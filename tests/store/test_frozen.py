@@ -2,23 +2,34 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
 
 from acc_guard import Blocked, Guard
+from acc_guard._records.write import STATES
+from acc_guard._schemas import first_problem
+from tests.cli.bank import Bank
 from tests.cli.conftest import cli  # noqa: F401
 from tests.cli.tools import Tools
 from tests.store.frozen.make import SETTINGS
 from tests.store.frozen.states import States
 
 FROZEN = sorted(path.parent for path in (Path(__file__).parent / "frozen").glob("*/export.jsonl"))
+LEDGERS = sorted(path.parent for path in (Path(__file__).parent / "frozen").glob("*/writes.json"))
 SCHEMAS = Path(__file__).parents[2] / "schemas"
 
 
 def records_of(folder):
     return [json.loads(line) for line in (folder / "export.jsonl").read_text("utf-8").splitlines()]
+
+
+def writes_of(folder):
+    with closing(sqlite3.connect(f"{(folder / 'writes/cache.db').as_uri()}?immutable=1", uri=True)) as database:
+        return [json.loads(text) for (text,) in database.execute("SELECT value FROM Ledger WHERE key LIKE 'write/%'")]
 
 
 def everything(guard):
@@ -53,7 +64,11 @@ def command(cli, frozen):  # noqa: F811
 def test_every_kind_of_record_is_frozen():
     fields = (json.loads(path.read_text("utf-8")).get("properties", {}) for path in SCHEMAS.glob("*.json"))
     kinds = {each["record"]["const"] for each in fields if "record" in each}
-    assert {record["record"] for folder in FROZEN for record in records_of(folder)} == kinds
+    found = [
+        *(each for folder in FROZEN for each in records_of(folder)),
+        *(each for folder in LEDGERS for each in writes_of(folder)),
+    ]
+    assert {record["record"] for record in found} == kinds
 
 
 def test_the_export_is_the_same(frozen, command):
@@ -179,3 +194,46 @@ def test_it_takes_writes_and_upkeep_and_loses_only_what_retention_allows(frozen,
     left = {(each["record"], each["id"]) for each in command.records()}
     gone = {each.get("kind", each["record"]) for each in records_of(frozen) if (each["record"], each["id"]) not in left}
     assert gone <= ({"healing", "event", "delivery", "trace"} if days else set())
+
+
+def test_it_gains_a_ledger_that_holds_and_settles_a_write(frozen, command):
+    bank = Bank(Guard())
+    id_ = bank.lose("A-17")
+    assert not Bank(Guard()).runs("A-17")
+    command.json("writes", "settle", id_, "--not-happened")
+    assert (bank.runs("A-17"), command.json("doctor")["findings"]) == (True, [])
+
+
+@pytest.fixture(params=LEDGERS, ids=lambda folder: folder.name)
+def ledger(request, cli, box):  # noqa: F811
+    """A copy is the workspace's ledger, a minute after its last write. Returns what was listed then."""
+    for folder in (".acc-guard", ".acc-guard/writes"):
+        Path(folder).mkdir(mode=0o700)
+    shutil.copyfile(request.param / "writes/cache.db", ".acc-guard/writes/cache.db")
+    made = max(datetime.fromisoformat(write["at"]) for write in writes_of(request.param))
+    box.clock.advance(made - box.clock.now() + timedelta(minutes=1))
+    return json.loads((request.param / "writes.json").read_text("utf-8"))["writes"]
+
+
+@pytest.mark.parametrize("folder", LEDGERS, ids=lambda folder: folder.name)
+def test_a_frozen_ledger_has_every_state_and_follows_the_schema(folder):
+    assert {(write["state"], first_problem("write", write)) for write in writes_of(folder)} == {
+        (state, None) for state in STATES
+    }
+
+
+def test_a_frozen_ledger_lists_the_same_and_is_sound(ledger, cli):  # noqa: F811
+    assert (cli.json("writes")["writes"], cli.json("doctor")["findings"]) == (ledger, [])
+
+
+def test_a_frozen_ledger_still_knows_each_repeat(ledger):
+    bank = Bank(Guard())
+    assert bank.send("keyed", tool=bank.pay, thread="another") == "receipt 2"
+    assert [order for order in ("held", "running", "settled", "rejected") if bank.runs(order)] == ["rejected"]
+    assert bank.sent == ["rejected"]
+
+
+def test_only_the_unknown_writes_of_a_frozen_ledger_outlast_the_years(ledger, cli, box):  # noqa: F811
+    box.clock.advance(timedelta(days=7300))
+    cli.json("upkeep")
+    assert cli.json("writes")["writes"] == [write for write in ledger if write["state"] == "unknown"]
