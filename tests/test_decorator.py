@@ -207,9 +207,10 @@ def test_a_decorator_prefers_its_own_guard_then_the_tasks(tmp_path, box):
     ]
 
 
-def test_a_successful_call_touches_no_store(box):
+def test_a_successful_read_touches_no_store(box):
     with box.guard.task():
-        fetch(Script())
+        for _ in range(2):
+            self_heal(Script(), name="get_order")("A-17")
     assert not box.store.exists()
 
 

@@ -43,7 +43,12 @@ SNAPSHOT = {
         "Guard.patterns": "self, *, resolved=False",
         "Guard.record": "self, failure, *, context=None, mitigation=None",
         "Guard.task": "self, objective='', *, id=None, expects=(), require_checklist=False",
+        "Guard.settle": "self, write_id, *, happened",
+        "Guard.writes": "self, *, state=None",
         "GuardError": None,
+        "NOT_FOUND": None,
+        "Write": None,
+        "idempotency_key": "",
         "Hit": None,
         "Memory": None,
         "Memory.add": "self, text, *, at=None, source=None, tags=()",
@@ -57,8 +62,8 @@ SNAPSHOT = {
         "Task": None,
         "classify": "error",
         "detect_correction": "assistant_text, user_text",
-        "self_heal": "function=None, /, *, effect=None, fixes=(), fallback=None, narrow=None, failed=None, "
-        "confirm=None, on_failure=None, name=None, guard=None",
+        "self_heal": "function=None, /, *, effect=None, key=None, verify=None, repeatable=None, fixes=(), "
+        "fallback=None, narrow=None, failed=None, confirm=None, on_failure=None, name=None, guard=None",
     },
     "acc_guard.integrations.langchain": {
         "GuardCallbackHandler": "guard=None, *, on_loop='end', on_false_done='warn'",

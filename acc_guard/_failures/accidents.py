@@ -62,7 +62,7 @@ def broke_off(evidence: Evidence) -> bool:
         return True
     last = evidence.chain[0] if evidence.chain else re.split(r"\n {2,}[^\n]*", text)[-1]
     if _is_accident(last):
-        return not evidence.raised_on_purpose
+        return True
     if re.fullmatch(_KEY, message) and not evidence.chain:
         return True
     if len(evidence.chain) < 2 and re.fullmatch(_OPAQUE, message):

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from opcode import opmap
 from typing import Any
 
 from acc_guard._failures.attempts import Attempt, attempts_behind, attempts_of
@@ -46,8 +45,6 @@ class Evidence:
     """More happened than was read, so that one rejection proves nothing."""
     earlier: set[Reach] = field(default_factory=set)
     """How far the work before the failure got: a client's earlier requests, or the other fields of a GraphQL call."""
-    raised_on_purpose: bool = False
-    """A ``raise`` statement outside any library made the exception."""
 
 
 def gather(failed: object) -> Evidence:
@@ -129,7 +126,6 @@ def _rendered(payload: Any) -> str:
 
 def _read_chain(error: BaseException, evidence: Evidence) -> None:
     evidence.several = len(_members(error)) > 1
-    evidence.raised_on_purpose = attempt(lambda: _raised_on_purpose(error), False)
     links = list(islice(_chain(error), _MAX_CHAIN + 1))
     evidence.several |= len(links) > _MAX_CHAIN
     for link, declared in links:
@@ -150,17 +146,6 @@ def _read_chain(error: BaseException, evidence: Evidence) -> None:
         _read_attempts([*attempts_of(link), *attempts_of(response), Attempt(method=method_of(link))], evidence)
         if status := _status_of(link) or _status_of(response):
             evidence.context.append(f"HTTP {status}")
-
-
-def _raised_on_purpose(error: BaseException) -> bool:
-    last = error.__traceback__
-    while last and last.tb_next:
-        last = last.tb_next
-    if last is None or re.search(
-        r"-packages|[/\\](?:lib[/\\]python|Lib[/\\])|^<frozen", last.tb_frame.f_code.co_filename
-    ):
-        return False
-    return last.tb_frame.f_code.co_code[last.tb_lasti] == opmap["RAISE_VARARGS"]
 
 
 def _chain(error: BaseException) -> Iterator[tuple[BaseException, bool]]:

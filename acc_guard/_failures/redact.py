@@ -6,7 +6,7 @@ straight after a Chinese character is still found.
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 
 from acc_guard._failures import prose_secrets, table_secrets
 from acc_guard._failures.memo import remembering
@@ -126,7 +126,15 @@ def redact(text: str, *, arguments: Mapping[str, object] | None = None, limit: i
 
     Besides what looks like a secret, the values of secret-named arguments and environment variables go.
     """
-    values = secret_values(arguments)
+    return _redact(secret_values(arguments), text, limit)
+
+
+def redactor(arguments: Mapping[str, object] | None) -> Callable[[str], str]:
+    """Return ``redact`` for several texts of one call, whose arguments are then searched only once."""
+    return partial(_redact, secret_values(arguments))
+
+
+def _redact(values: list[str], text: str, limit: int = 16000) -> str:
     # Cleaning comes first, since a colour code in the middle of a token would hide it.
     # The margin keeps a name beside its value until both have been seen; the second cut then takes the margin away.
     text = _without_shapes(_without_values(clean(clip(text, limit + _MARGIN)), values))

@@ -63,7 +63,7 @@ def _is_secret(name: str) -> bool:
 
 def is_secret_name(name: str) -> bool:
     """Whether an argument, variable, header or field of this name holds a secret."""
-    return _is_secret(text_of(name)[-100:])
+    return _is_secret((name if type(name) is str else text_of(name))[-100:])
 
 
 def is_plain_prefix(word: str) -> bool:

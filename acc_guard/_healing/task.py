@@ -25,6 +25,8 @@ class Hold(NamedTuple):
     failure: Failure | None = None
     batch: object = None
     """The model reply that made the write. Its other calls are no look-ups of it."""
+    arguments: object = None
+    """Kept alive, since the record may know an object by its address."""
 
 
 class TaskState:

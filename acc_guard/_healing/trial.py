@@ -8,6 +8,7 @@ from acc_guard._config.settings import Settings
 from acc_guard._failures.classify import classify_result, output_of
 from acc_guard._failures.reach import is_unreadable
 from acc_guard._failures.returned import carries_data
+from acc_guard._failures.rules.limits import RATE
 from acc_guard._healing import advice, effects
 from acc_guard._healing.outcome import Ending, Outcome, Trouble, ending_behind
 from acc_guard._healing.parameters import Arguments
@@ -80,6 +81,9 @@ def _reach(trouble: Trouble, failure: Failure, call: "GuardedCall", arguments: A
         attempt = call.attempt or Attempt(call, arguments)
         shows_writing = not stakes.assumed or bool(attempt.outside)
         is_lost = failure.reach is Reach.UNKNOWN or (shows_writing and is_unreadable(trouble.evidence))
+        if attempt.stakes.assumed and not attempt.outside and failure.cause == RATE.cause:
+            # A model's client retries by itself, but its last 429 is no sign that a tool such as `ask_expert` writes.
+            is_lost = False
         return Reach.UNKNOWN if is_lost and attempt.may_be_held(failure.method) else Reach.OTHER
     if effects.is_check(call.tool.name, arguments):
         return Reach.OTHER

@@ -21,11 +21,12 @@ FORMAT = 1
 Json = dict[str, Any]
 R = TypeVar("R")
 _Reader = Callable[[Any], Any]
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 def digest(*parts: object, length: int = 12) -> str:
     """A short id that is the same in every process."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:length]
+    return hashlib.sha256(_sorted_json(parts).encode()).hexdigest()[:length]
 
 
 def dump(record: Any) -> Json:

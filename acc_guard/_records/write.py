@@ -66,6 +66,8 @@ class WriteRecord:
     arguments: str = ""
     variants: list[str] = field(default_factory=list)
     """Digests of other forms of its arguments, as a fix or the tool itself has changed them."""
+    origin: list[str] = field(default_factory=list)
+    """For a plain function or method, what tells apart its name, process, instance and that instance's texts."""
     secrets: str = ""
     steps: list[str] = field(default_factory=list)
     words: list[str] = field(default_factory=list)

@@ -160,7 +160,7 @@ class TestLoops:
 
     @pytest.mark.parametrize(("pause", "spared"), [(5, 1), (60, 0)])
     def test_recorded_time_lifts_a_transient_bar(self, cli, box, pause, spared):
-        busy = {"tool": "get_orders", "result": "503 Service Unavailable"}
+        busy = {"tool": "get_orders", "result": "429 Too Many Requests. Retry after 20 seconds"}
         log = Log().user().fail(**busy).wait(pause).fail(**busy)
         assert cli.json("audit", log.save())["loops"]["spared"] == spared
         assert box.clock.waits == []

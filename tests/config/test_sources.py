@@ -46,7 +46,7 @@ def test_tables_merge_deeply(save, settings, monkeypatch):
     limits = merged.recovery
     assert (limits.max_retries, limits.backoff_seconds, limits.deadline_seconds) == (1, 2, 9)
     assert (limits.max_call_retries, limits.max_wait_seconds) == (4, 30)
-    assert merged.effects == {"pay": "write", "ping": "read"}
+    assert {name: tool.effect for name, tool in merged.tools.items()} == {"pay": "write", "ping": "read"}
 
 
 def test_rules_add_up_with_the_stronger_first(save):

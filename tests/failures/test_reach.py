@@ -243,8 +243,8 @@ def test_a_refusal_or_a_missing_setting_is_readable(tool):
     assert not is_unreadable(f"Error executing tool pay: {error}")
 
 
-def test_a_key_error_that_the_tool_raises_itself_is_a_refusal():
-    assert not is_unreadable(raised(refuse(KeyError("A-17"))))
+def test_a_key_error_that_the_tool_raises_itself_may_also_follow_its_request():
+    assert is_unreadable(raised(refuse(KeyError("receipt"))))
 
 
 @pytest.mark.parametrize("model", ["payArguments", "call[pay]", "PayInput", "pay"])

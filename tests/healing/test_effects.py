@@ -20,12 +20,17 @@ from tests.support.tools import BUSY, DENIED, DOWN, TIMEOUT, Script, escalation_
     [
         ("read", HANG, 3, 1),
         ("idempotent", 503, 3, 1),
-        ("write", 429, 3, 1),
-        ("write", 401, 1, 1),
-        ("write", 422, 1, 1),
+        ("atomic", 429, 3, 1),
+        ("atomic", 401, 1, 1),
+        ("atomic", 422, 1, 1),
+        ("atomic", 409, 1, 0),
+        ("atomic", HANG, 1, 0),
+        ("atomic", 500, 1, 0),
+        ("atomic", (503, {"Retry-After": "1"}), 1, 0),
+        ("write", 429, 1, 0),
+        ("write", 401, 1, 0),
         ("write", HANG, 1, 0),
-        ("write", 500, 1, 0),
-        ("write", (503, {"Retry-After": "1"}), 1, 0),
+        (None, 429, 1, 0),
     ],
 )
 def test_the_table_of_effects(heal, service, effect, answer, requests, fallbacks):
@@ -39,15 +44,43 @@ def test_a_write_that_made_no_connection_is_retried(heal, box):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unheard.getsockname()[1]}"
-        escalation = escalation_of(heal(lambda: httpx.post(url, trust_env=False, verify=False), effect="write"))
+        escalation = escalation_of(heal(lambda: httpx.post(url, trust_env=False, verify=False), effect="atomic"))
     assert len(escalation.tried) == 3
 
 
-def test_a_write_with_another_failure_gets_only_what_was_declared(heal):
-    locked = Script("database is locked", ...)
-    escalation_of(heal(locked, effect="write"))
-    assert len(locked) == 1
-    assert heal(Script(KeyError("id")), effect="write", fallback=lambda: "queued")() == "queued"
+@pytest.mark.parametrize(
+    ("name", "effect", "error", "runs"),
+    [
+        ("save_row", "atomic", "database is locked", 2),
+        ("save_row", "atomic", "Insufficient funds", 1),
+        ("save_row", "write", "database is locked", 1),
+        ("save_row", None, BUSY, 1),
+        ("weather", None, BUSY, 2),
+        ("weather", None, TIMEOUT, 1),
+        ("get_weather", None, TIMEOUT, 2),
+        ("get_next_job", None, TIMEOUT, 1),
+    ],
+)
+def test_a_decorated_tool_runs_again_only_on_evidence(heal, name, effect, error, runs):
+    script = Script(error)
+    heal(script, name=name, effect=effect, on_failure="return")()
+    assert len(script) == runs
+
+
+def test_a_tool_of_several_steps_gets_no_fix_and_no_fallback(heal):
+    script, fallback = Script(BUSY, ...), Script()
+    checkout = heal(lambda card: script(), name="checkout", fixes=Fix.set("card", "other"), fallback=fallback)
+    assert 'effect="atomic"' in escalation_of(checkout, "visa").reason
+    assert (len(script), len(fallback)) == (1, 0)
+
+
+@pytest.mark.parametrize(("error", "waits"), [(BUSY, []), (f"{BUSY}. Retry after 10 seconds", [10])])
+def test_the_callers_own_repeat_of_a_rejected_write_runs_after_the_wait(heal, box, error, waits):
+    pay = heal(Script(error), effect="write")
+    with box.guard.task():
+        escalation_of(pay)
+        assert pay() == "ok"
+    assert box.clock.waits == pytest.approx(waits)
 
 
 def test_a_write_that_broke_halfway_is_not_repaired(heal):
@@ -63,7 +96,7 @@ def test_a_write_that_broke_halfway_is_not_repaired(heal):
 
 def test_a_fallback_with_an_unknown_outcome_ends_the_cycle(heal, box):
     second = Script()
-    pay = heal(Script(DENIED, ...), effect="write", fallback=[Script(TIMEOUT), second])
+    pay = heal(Script(DENIED, ...), effect="atomic", fallback=[Script(TIMEOUT), second])
     with box.guard.task():
         assert "outcome is unknown" in escalation_of(pay).reason
         heal(Script(), name="other")()
@@ -141,16 +174,22 @@ def test_approval_is_for_the_exact_arguments(heal):
 
 @pytest.mark.parametrize("troubled", [False, True])
 def test_a_write_that_is_cancelled_in_flight_is_held_but_not_counted(box, troubled):
+    started = asyncio.Event()
+
     @self_heal
     async def pay():
+        started.set()
         await asyncio.Event().wait()
 
     async def main():
         async with box.guard.task():
             if troubled:
                 self_heal(Script(BUSY), name="fetch")()
-            with pytest.raises(TimeoutError):
-                await asyncio.wait_for(pay(), 0.01)
+            running = asyncio.create_task(pay())
+            await started.wait()
+            running.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await running
             with pytest.raises(Blocked, match="may have taken effect"):
                 await asyncio.wait_for(pay(), 5)
 

@@ -44,8 +44,8 @@ def test_values_that_the_host_fills_in_do_not_hide_a_repeat(setup):
     assert (len(nested), len(flat)) == (1, 1)
 
 
-@pytest.mark.parametrize(("error", "sent"), [(TIMEOUT, 1), (BUSY, 2)])
-def test_a_tool_that_changes_its_arguments(setup, error, sent):
+@pytest.mark.parametrize("error", [TIMEOUT, BUSY])
+def test_a_tool_that_changes_its_arguments(setup, error):
     script = Script(error)
 
     def send_mail(to: list[str]) -> str:
@@ -53,8 +53,8 @@ def test_a_tool_that_changes_its_arguments(setup, error, sent):
         to.append("audit")
         return script(to=list(to))
 
-    setup.run([call("send_mail", to=["ann"])] * (2 if error == TIMEOUT else 1), send_mail)
-    assert script.calls == [{"to": ["ann", "audit"]}] * (1 if "decorator" in setup.layers else sent)
+    setup.run([call("send_mail", to=["ann"])] * (2 if error == TIMEOUT else 1), send_mail, effect="atomic")
+    assert script.calls == [{"to": ["ann", "audit"]}]
 
 
 @pytest.mark.parametrize("name", WITH_MIDDLEWARE)

@@ -14,7 +14,7 @@ from acc_guard._failures.classify import output_of
 from acc_guard._failures.returned import is_failure
 from acc_guard._failures.signature import signature_of
 from acc_guard._healing.effects import infer
-from acc_guard._healing.identity import fingerprint, write_keys
+from acc_guard._healing.identity import fingerprint
 from acc_guard._healing.repair import conversions
 from acc_guard.integrations.claude_code._transcript import ending_with_answer
 from acc_guard.integrations.mcp._wire import Catalogue, Reply
@@ -125,9 +125,8 @@ def a_tools_name(size):
 
 def tells_apart(arguments_for):
     one, other = arguments_for("one"), arguments_for("other")
-    is_told = write_keys("pay", "pay", one).isdisjoint(write_keys("pay", "pay", other))
-    assert (fingerprint("pay", one) == fingerprint("pay", arguments_for("one"))) == is_told
-    return is_told
+    assert fingerprint("pay", one) != fingerprint("pay", other)
+    return fingerprint("pay", one) == fingerprint("pay", arguments_for("one"))
 
 
 @reads(12, but_not=13)

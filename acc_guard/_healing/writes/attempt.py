@@ -6,14 +6,16 @@ import os
 import threading
 import time
 import uuid
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from acc_guard import _clock
 from acc_guard._errors import ConfigError
-from acc_guard._failures.redact import printable, redact
+from acc_guard._failures.redact import printable, redact, redactor
 from acc_guard._healing import effects
 from acc_guard._healing.effects import Kind
+from acc_guard._healing.identity import fingerprint
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.tool import WRITING_METHODS, stakes_of
 from acc_guard._healing.writes import conversation
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 MAX_RESULT = 8000
 _PROCESS_KEY = os.urandom(16).hex()
+_PROCESS = digest(_PROCESS_KEY)
 
 
 class Attempt:
@@ -102,7 +105,7 @@ class Attempt:
             unknown = parameters.unknown(own)
             defaults = {name: value for name, value in parameters.defaults.items() if type(value) in (str, int, float)}
             own = defaults | {name: value for name, value in self.tool.essentials(own).items() if name not in unknown}
-        return subject_of(self.tool.name, own, target.private(arguments))
+        return subject_of(self.tool.name, own, self._without_secrets)
 
     @cached_property
     def key(self) -> str | None:
@@ -120,7 +123,7 @@ class Attempt:
         if value is None or value == "":
             return None
         # The key itself must tell writes apart, so it is hashed even where it looks like a secret.
-        named = subject_of("", {"value": value}, {})
+        named = subject_of("", {"value": value})
         return digest(self.tool.name, named.digest, named.secrets, length=24)
 
     def describe(self, *, holds: bool | None = None) -> WriteRecord:
@@ -136,7 +139,7 @@ class Attempt:
             summary=self.tool.name,
             state="running",
             at=now.isoformat(timespec="microseconds"),
-            conversation=printable(redact(target.label or names[0], limit=200)) if call.is_in_conversation else "",
+            conversation=_label(target.label or names[0]) if call.is_in_conversation else "",
             until=now.timestamp() + seconds,
             conversations=conversations,
             identities=[],
@@ -174,7 +177,7 @@ class Attempt:
         if self.tool.verify and earlier.attempt not in call.verified:
             # A tool of several steps may have made its write before a later step was rejected.
             return earlier.state == "unknown" or (is_same and self.stakes.effect is not Effect.ATOMIC)
-        is_free = earlier.released or earlier.attempt in call.cleared or self.stakes.effect.repeatable
+        is_free = earlier.released or earlier.attempt in call.cleared or (new.keyed and self.stakes.effect.repeatable)
         return earlier.state == "unknown" and not is_free
 
     def is_same_call(self, earlier: WriteRecord) -> bool:
@@ -200,8 +203,7 @@ class Attempt:
         text = json.dumps(data, ensure_ascii=False)
         # A secret inside a text is easier to see without JSON's escapes.
         texts = (text, data) if type(data) is str else (text,)
-        private = self.call.target.private(self.arguments)
-        is_safe = len(text) <= MAX_RESULT and all(redact(each, arguments=private) == each for each in texts)
+        is_safe = len(text) <= MAX_RESULT and all(self._without_secrets(each) == each for each in texts)
         return (form, data) if is_safe else ("", None)
 
     @property
@@ -214,11 +216,29 @@ class Attempt:
     def _happens_once(self) -> bool:
         return not self.declared.repeatable and (self.kind is Kind.CREATES or self.tool.verify is not None)
 
+    @cached_property
+    def _without_secrets(self) -> Callable[[str], str]:
+        return redactor(self.call.target.private(self.arguments))
+
+    @cached_property
+    def _origin(self) -> list[str]:
+        return origin_of(*self.call.target.origin) if self.call.target.origin else []
+
     def _fill_in(self, record: WriteRecord) -> None:
         subject = about = self.subject
         record.summary, record.words = subject.summary, name_words(self.tool.name)
         record.assumed = self.stakes.assumed and not self.outside
         record.arguments = subject.plain if self.key else subject.digest
+        task, origin = self.call.task, self.call.target.origin
+        if not subject.is_exact:
+            # An object may have changed by the time that it is passed again.
+            objects = {
+                name: value if _is_plain(value, [MAX_RESULT]) else id(value) for name, value in self.arguments.items()
+            }
+            record.variants = [digest(_PROCESS_KEY, task.id, fingerprint(objects), length=24)]
+        if origin:
+            instance = f"{id(origin.function):x}.{id(origin.receiver):x}"
+            record.origin = [digest(self._origin[:2]), _PROCESS, instance, digest(self._origin)]
         if subject.secrets:
             # The key is never stored, so this tells two calls apart without giving a secret away.
             key = (self.call.task.salt or _PROCESS_KEY).encode()
@@ -227,8 +247,8 @@ class Attempt:
             )
         if self.outside:
             last = self.outside[-1]
-            about = subject_of(self.tool.name, last.values, self.call.target.private(self.arguments))
-            record.steps = [digest(redact(step.form, limit=100_000), length=24) for step in self.outside[:50]]
+            about = subject_of(self.tool.name, last.values, self._without_secrets)
+            record.steps = [digest(self._without_secrets(step.form), length=24) for step in self.outside[:50]]
             record.words, record.script = [redact(word) for word in last.words[:20]], redact(last.script or "")
         record.targets, record.amounts, record.texts = about.targets, about.amounts, about.texts
 
@@ -238,8 +258,12 @@ class Attempt:
             # Local work only meets its copies within one reply, whose id also keeps its arguments from being guessed.
             within = target.call_id if self._repeats_freely else target.reply or target.call_id
             return self.tool.name, within, self.call.fingerprint_of(self.arguments)
-        origin = target.origin and origin_of(*target.origin)
-        return self.tool.name, origin, record.arguments, (record.call or record.id) if self._repeats_freely else None
+        return (
+            self.tool.name,
+            self._origin,
+            record.arguments,
+            (record.call or record.id) if self._repeats_freely else None,
+        )
 
     def _waits_for(self, earlier: WriteRecord) -> bool:
         """Calls that show no sign of writing may run side by side, unless they are one call."""
@@ -266,6 +290,11 @@ class Attempt:
         if not (self._happens_once if is_same else earlier.result_form == "" or self.tool.verify):
             return False
         return not any(is_undone_by(earlier, tool.name, arguments) for tool, arguments, _ in call.calls_since(earlier))
+
+
+@lru_cache(maxsize=256)
+def _label(name: str) -> str:
+    return printable(redact(name, limit=200))
 
 
 def _differ_in_secrets(one: WriteRecord, other: WriteRecord) -> bool:

@@ -119,7 +119,7 @@ def hold(call: GuardedCall, arguments: Arguments, failure: Failure | None, insid
 
     def change(record: WriteRecord) -> None:
         _mark("unknown", record)
-        record.variants, record.inside = [variant], sorted(inside - {record.id})
+        record.variants, record.inside = [*record.variants, variant], sorted(inside - {record.id})
 
     if attempt.is_claimed and attempt.record and attempt.record.holds:
         yield from _finish(call, "unknown", change=change)
@@ -360,7 +360,7 @@ def _keep_findings(call: GuardedCall, known: WriteRecord) -> None:
 
 
 def _remember(call: GuardedCall, record: WriteRecord, failure: Failure | None, batch: object = ...) -> WriteRecord:
-    call.task.hold(Hold(record, failure, call.target.batch if batch is ... else batch))
+    call.task.hold(Hold(record, failure, call.target.batch if batch is ... else batch, call.target.arguments))
     return record
 
 

@@ -17,7 +17,7 @@ from acc_guard._failures.foreign import fields_of, leaves, text_of
 from acc_guard._healing import effects
 from acc_guard._healing.effects.names import words_of
 from acc_guard._healing.effects.steps import table
-from acc_guard._healing.effects.vocabulary import ABOUT, PREPOSITIONS
+from acc_guard._healing.effects.vocabulary import ABOUT, DESTROYS, PREPOSITIONS, WRITES
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.tool import Stakes, Tool
 from acc_guard._healing.writes.subject import is_id, role_of, tokens_of
@@ -42,6 +42,7 @@ _SAME_WORD = {
     "sent": "send",
 }
 _DENIALS = table("absent declined empty failed false missing never no none not nothing null rejected zero")
+_NOT_YET = table("due open outstanding unpaid unsent")
 _SUCCESSES = table("completed confirmed delivered exists found issued processed processing succeeded successful")
 _AMOUNTS = table("amount cents price qty quantity sum total value")
 _NAMES_ONE_THING = table(
@@ -68,7 +69,8 @@ def read_of(tool: Tool, arguments: Arguments, stakes: Stakes, result: object) ->
         return Read(_stems(found[0]), tuple(found[1].items()), result, "".join(found[0][:1]))
     words = name_words(tool.name)
     # A name such as `order_status` has no verb, and can hardly do anything but read.
-    if not (stakes.effect is Effect.READ or (stakes.assumed and ABOUT.intersection(words[-1:]))):
+    names_a_state = ABOUT.intersection(words[-1:]) and (WRITES | DESTROYS | _EDITS).isdisjoint(words)
+    if not (stakes.effect is Effect.READ or (names_a_state and not stakes.declared)):
         return None
     if _THINKS.intersection(words):
         return None
@@ -208,6 +210,14 @@ class _About:
     def _is_one(self, fields: dict[str, Any]) -> bool:
         """Whether an answer is the thing itself, and not a wrapper or a word that there is none."""
         states = _states(fields)
+        if isinstance(count := fields.get("count", fields.get("total_count")), int):
+            return count > 0 and not any(isinstance(value, list) for value in fields.values())
+        if (
+            not states
+            and self._amounts
+            and any(self._has_amount(_numbers(fields.get(name))) for name in self._write.amounts)
+        ):
+            return not any(isinstance(value, list | dict) for value in fields.values())
         has_own_id = fields.get("id") and not self.is_named_in(text_of(fields["id"]))
         is_wrapper = any(isinstance(value, list) for value in fields.values()) and not has_own_id
         return bool(has_own_id or _SUCCESSES.intersection(states)) and not (is_wrapper or _DENIALS.intersection(states))
@@ -225,7 +235,7 @@ class _About:
 
     def _tells(self, line: str, *, lists_them: bool) -> bool:
         words = words_of(line[:2000])
-        if _DENIALS.intersection(words) or re.search(r"(?<![\w.-])0(?![\w.])|\[\]", line):
+        if (_DENIALS | _NOT_YET).intersection(words) or re.search(r"(?<![\w.-])0(?![\w.])|\[\]", line):
             return False
         if any(map(self._is_past, words)):
             return True
@@ -234,7 +244,10 @@ class _About:
             is_id(token) and not token[0].isdigit() and not self.is_named_in(token) for token in said.split()
         )
         has_detail = self._has_amount(_numbers(line)) or any(text in said for text in self._texts)
-        is_of_the_kind = lists_them or bool(_stems(words) & self.signs)
+        has_sign = bool(_stems(words) & self.signs)
+        # A bare row of a list, as opposed to a heading such as "Refunds for A-17".
+        has_detail |= self.is_named_in(line) and not has_sign and not self._texts
+        is_of_the_kind = lists_them or has_sign
         return is_of_the_kind and bool(has_own_id or (lists_them and (has_detail or _SUCCESSES.intersection(words))))
 
     def _is_past(self, word: str) -> bool:
@@ -245,7 +258,9 @@ class _About:
         values = [("".join(names[-1:]), value) for names, value in leaves({"": entry})]
         if self._amounts:
             own = {word for name in self._write.amounts for word in words_of(name)} | _AMOUNTS
-            stated = [n for name, v in values if not name or own.intersection(words_of(name)) for n in _numbers(v)]
+            stated = [n for name, v in values if own.intersection(words_of(name)) for n in _numbers(v)]
+            # A small whole number in a sentence is more likely a count.
+            stated += [n for name, v in values if not name for n in _numbers(v) if len(str(n)) > 2]
             return bool(stated) and not self._has_amount(stated)
         texts = [
             text_of(value)

@@ -6,7 +6,7 @@ another write, while free *text* and *options* do not.
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time
 from decimal import Decimal
@@ -41,6 +41,7 @@ _TARGETS = table("""
 # A model that repeats a write often makes up a new one of these.
 _ONE_TIME = re.compile(r"idempoten|client (request )?token|^(x )?(request|trace|correlation) id$|timeout")
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,40})(\.\d{1,40})?")
+_SCALARS = (str, int, float, Decimal)
 _MAX_DEPTH = 12
 _MAX_NODES = 200_000
 _MAX_DESCRIBED = 60
@@ -71,8 +72,7 @@ class _Opaque(str):
     """Stands for an object that has no value of its own to compare."""
 
 
-def subject_of(tool: str, arguments: Arguments, private: Arguments) -> Subject:
-    """``private`` is all that redaction should look through."""
+def subject_of(tool: str, arguments: Arguments, without_secrets: Callable[[str], str] = redact) -> Subject:
     subject, shown = Subject(), []
     whole, plain, rest = hashlib.sha256(), hashlib.sha256(), hashlib.sha256()
     for count, (path, name, value) in enumerate(_leaves(arguments, "", "", _MAX_DEPTH, [_MAX_NODES])):
@@ -81,7 +81,7 @@ def subject_of(tool: str, arguments: Arguments, private: Arguments) -> Subject:
             safe = _HIDDEN
         elif type(value) is str and count < _MAX_DESCRIBED:
             # A long text is hashed whole, since nobody could guess it to find a secret near its end.
-            head = redact(text[: 2 * _MAX_READ], arguments=private, limit=2 * _MAX_READ)
+            head = without_secrets(text[: 2 * _MAX_READ])
             safe = head + text[2 * _MAX_READ :] if _HIDDEN in head else text
         if safe != text:
             subject.secrets.append(text)
@@ -96,7 +96,7 @@ def subject_of(tool: str, arguments: Arguments, private: Arguments) -> Subject:
             rest.update(line if role in ("target", "amount") else b"")
             subject.targets["..."] = rest.hexdigest()[:12]
             continue
-        path, short = redact(path) if not path.isidentifier() else path, printable(safe[:_MAX_READ])
+        path, short = redact(path) if not path.isidentifier() else path, _shown(safe[:_MAX_READ])
         shown.append(f"{path}={short[:_MAX_VALUE]!r}" if type(value) is str else f"{path}={short[:_MAX_VALUE]}")
         if role == "text":
             subject.texts[path] = short[: 3 * _MAX_VALUE]
@@ -115,9 +115,9 @@ def is_near_copy(one: WriteRecord, other: WriteRecord) -> bool:
     """Return whether two writes have the same targets and amounts, whatever their free text and options."""
     if one.steps or other.steps:
         return not set(one.steps).isdisjoint(other.steps)
-    if one.tool != other.tool:
+    if one.tool != other.tool or _are_other_functions(one.origin, other.origin):
         return False
-    if other.arguments in (one.arguments, *one.variants):
+    if not {one.arguments, *one.variants}.isdisjoint([other.arguments, *other.variants]):
         return True
     fewer, more = sorted((_fixed(one), _fixed(other)), key=len)
     if not fewer <= more or (more and not fewer):
@@ -191,6 +191,14 @@ def _fixed(record: WriteRecord) -> set[tuple[str, str]]:
     return {(path, "\n".join(sorted(values))) for path, values in lists.items()}
 
 
+def _are_other_functions(one: list[str], other: list[str]) -> bool:
+    """Only within one process can two instances be told from one instance whose attributes have changed."""
+    if not (one and other):
+        return False
+    name, process, instance, texts = (first != second for first, second in zip(one, other, strict=True))
+    return name or (instance and texts and not process)
+
+
 def _name_the_same(first: set[str], second: set[str]) -> bool:
     """Messages about invoice A-17 and invoice A-18 are two writes, even to one person."""
     one, other = set(filter(is_id, first)), set(filter(is_id, second))
@@ -203,7 +211,7 @@ def _leaves(value: object, path: str, name: str, depth: int, nodes: list[int]) -
     value = value.value if isinstance(value, Enum) else value
     if value is None:
         return
-    if isinstance(value, str | int | float | Decimal):
+    if isinstance(value, _SCALARS):
         yield path, name, str(value) if isinstance(value, str) else value
     elif isinstance(value, date | time | PurePath) or type(value).__name__ == "UUID":
         yield path, name, value.isoformat() if isinstance(value, date | time) else str(value)
@@ -212,7 +220,7 @@ def _leaves(value: object, path: str, name: str, depth: int, nodes: list[int]) -
     elif not depth or nodes[0] < 0:
         yield path, name, _Opaque("...")
     elif (children := _children(value)) is None:
-        yield path, name, _Opaque(f"<{type(value).__name__} {fingerprint(value)[:12]}>")
+        yield path, name, _Opaque(f"<{type(value).__name__} {fingerprint(origin_of(None, value))[:12]}>")
     else:
         for key, child in children:
             if nodes[0] < -1:
@@ -237,6 +245,10 @@ def _children(value: object) -> Sequence[tuple[str | int, object]] | None:
         return sorted(((str(key), child) for key, child in fields.items()), key=lambda pair: pair[0])
     except Exception:  # noqa: BLE001  # The user's own iteration or comparison may raise anything.
         return None
+
+
+def _shown(text: str) -> str:
+    return text if text.isprintable() and "  " not in text else printable(text)
 
 
 def _text(value: object) -> str:

@@ -1,0 +1,119 @@
+"""Which look-ups end a hold."""
+
+import json
+
+import pytest
+
+from acc_guard import Guard, self_heal
+from tests.support.tools import TIMEOUT, Script
+
+REFUND = ("issue_refund", {"order_id": "A-17", "cents": 4000})
+PAY = ("pay_invoice", {"invoice": "INV-9"})
+MESSAGE = ("send_message", {"to": "dana", "text": "Can we move our call to Tuesday?"})
+TICKET = ("create_ticket", {"project": "web", "title": "The login page is blank"})
+POST = ("bash", {"command": "curl -X POST http://localhost/refunds -d order=A-17"})
+SCRIPT = ("bash", {"command": "python3 pay.py A17"})
+ORDER = {"order_id": "A-17"}
+MADE = {"id": "re_1", "order_id": "A-17", "cents": 4000}
+
+ABSENT = [
+    (REFUND, "list_refunds", ORDER, {**ORDER, "refunds": []}),
+    (REFUND, "list_refunds", ORDER, []),
+    (REFUND, "list_refunds", ORDER, "No refunds found for order A-17."),
+    (REFUND, "list_refunds", ORDER, "Refunds for A-17:"),
+    (REFUND, "list_refunds", ORDER, [{**MADE, "cents": 500}]),
+    (REFUND, "list_refunds", ORDER, [{**MADE, "status": "failed"}]),
+    (REFUND, "list_refunds", ORDER, {"object": "list", "data": [], "has_more": False}),
+    (REFUND, "list_refunds", {}, [{**MADE, "order_id": "A-170"}]),
+    (REFUND, "get_refund", ORDER, None),
+    (REFUND, "get_refund", ORDER, {**ORDER, "found": False}),
+    (REFUND, "refund_status", ORDER, {**ORDER, "status": "none"}),
+    (REFUND, "get_order", {"id": "A-17"}, {"id": "A-17", "status": "paid", "total": 4000, "refundable": True}),
+    (REFUND, "get_order", ORDER, {"id": "A-17", "refunded": False, "refunded_cents": 0, "refund_policy": "30 days"}),
+    (REFUND, "get_order", ORDER, "Order A-17: 40.00, not refunded"),
+    (PAY, "get_invoice", {"invoice": "INV-9"}, {"id": "INV-9", "status": "unpaid", "payment_method": "card"}),
+    (PAY, "list_invoices", {}, [{"id": "INV-8", "status": "paid"}, {"id": "INV-9", "status": "open"}]),
+    (PAY, "list_payments", {}, {"payments": [{"id": "p_1", "invoice": "INV-8"}]}),
+    (MESSAGE, "list_messages", {"to": "dana"}, [{"id": "m1", "text": "Thanks for the slides!"}]),
+    (TICKET, "search_tickets", {"query": "login page"}, {"query": "login page", "results": []}),
+    (TICKET, "list_tickets", {"project": "web"}, [{"id": 4, "title": "Export is slow"}]),
+    (POST, "bash", {"command": "curl -s 'http://localhost/refunds?order=A-17'"}, "[]"),
+    (SCRIPT, "bash", {"command": "grep A17 payments.log"}, ""),
+]
+SHOWN = [
+    (REFUND, "list_refunds", ORDER, {**ORDER, "refunds": [MADE]}),
+    (REFUND, "list_refunds", ORDER, {"refunds": ["A-17"]}),
+    (REFUND, "list_refunds", ORDER, json.dumps([{"id": "re_1", "amount": "40.00"}])),
+    (REFUND, "list_refunds", ORDER, str([MADE])),
+    (REFUND, "list_refunds", ORDER, "re_1: $40.00"),
+    (REFUND, "list_refunds", ORDER, "Found 1 refund: re_1"),
+    (REFUND, "list_refunds", {}, [{**MADE, "order_id": "B-2"}, MADE]),
+    (REFUND, "get_refund", ORDER, MADE),
+    (REFUND, "get_refund", ORDER, {**ORDER, "cents": 4000}),
+    (REFUND, "get_order", ORDER, {"id": "A-17", "status": "refunded"}),
+    (REFUND, "get_order", ORDER, {"id": "A-17", "refunded": True}),
+    (REFUND, "get_order", ORDER, {"id": "A-17", "refunded_cents": 4000}),
+    (REFUND, "get_order", ORDER, {"order": {"id": "A-17", "refunds": [{"cents": 4000}]}}),
+    (REFUND, "get_order", ORDER, "Order A-17 was refunded on 2026-03-01."),
+    (PAY, "get_invoice", {"invoice": "INV-9"}, {"id": "INV-9", "status": "paid"}),
+    (PAY, "list_payments", {}, ["INV-8", "INV-9"]),
+    (PAY, "count_payments", {"invoice": "INV-9"}, 1),
+    (PAY, "count_payments", {"invoice": "INV-9"}, {"count": 1}),
+    (MESSAGE, "list_messages", {"to": "dana"}, [{"id": "m2", "text": "Can we move our call to Tuesday?"}]),
+    (MESSAGE, "read_chat", {"name": "dana"}, "dana: Hi\nme: Can we move our call to Tuesday?"),
+    (TICKET, "list_tickets", {"project": "web"}, [{"id": 5, "title": "The login page is blank"}]),
+    (POST, "bash", {"command": "curl -s 'http://localhost/refunds?order=A-17'"}, json.dumps([MADE])),
+    (SCRIPT, "bash", {"command": "grep A17 payments.log"}, "A17 paid"),
+    (SCRIPT, "bash", {"command": "cat payments.log"}, "B2 500\nA17 500"),
+]
+ABOUT_SOMETHING_ELSE = [
+    (REFUND, "get_weather", {"city": "Oslo"}, "Rain"),
+    (REFUND, "list_refunds", {"order_id": "B-2"}, []),
+    (REFUND, "get_order", {"id": "A-170"}, {"status": "paid"}),
+    (REFUND, "list_refunds", {}, {"data": [{**MADE, "order_id": "B-2"}], "has_more": True}),
+    (REFUND, "list_refunds", ORDER, "Error: 503 Service Unavailable"),
+    (REFUND, "think", {"thought": "The refund of A-17 has failed."}, ""),
+    (REFUND, "add_note", ORDER, "saved"),
+    (SCRIPT, "bash", {"command": "cat pay.py"}, "charge()"),
+    (SCRIPT, "bash", {"command": "echo A17"}, "A17"),
+]
+
+
+def runs_again(box, write, *lookups, restarts=False):
+    script = Script(TIMEOUT)
+    tool = self_heal(script, name=write[0], on_failure="return")
+    with box.guard.task(id="job"):
+        tool(**write[1])
+    with (Guard(box.store) if restarts else box.guard).task(id="job"):
+        for name, arguments, result in lookups:
+            self_heal(lambda _result=result, **_: _result, name=name, on_failure="return")(**arguments)
+        tool(**write[1])
+    return len(script) == 2
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("row", ABSENT)
+def test_a_look_up_that_does_not_show_the_write_lets_it_run(box, row, restarts):
+    assert runs_again(box, row[0], row[1:], restarts=restarts)
+
+
+@pytest.mark.parametrize("row", SHOWN + ABOUT_SOMETHING_ELSE)
+def test_any_other_look_up_leaves_it_held(box, row):
+    assert not runs_again(box, row[0], row[1:])
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_look_up_that_shows_it_outranks_one_that_does_not(box, restarts, order):
+    lookups = [("list_refunds", ORDER, [MADE]), ("get_order", ORDER, {"id": "A-17"})]
+    assert not runs_again(box, REFUND, *lookups[::order], restarts=restarts)
+
+
+def test_a_look_up_is_good_for_one_later_repeat(box):
+    script = Script(TIMEOUT, ...)
+    refund = self_heal(script, name="issue_refund", on_failure="return")
+    look = self_heal(lambda order_id: [], name="list_refunds")
+    with box.guard.task():
+        for step, runs in [(look, 0), (refund, 1), (refund, 1), (look, 1), (refund, 2), (refund, 2)]:
+            step(**ORDER)
+            assert len(script) == runs
