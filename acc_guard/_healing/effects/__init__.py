@@ -2,6 +2,8 @@
 
 A wrong `read` repeats a payment, while a wrong `write` only loses a retry. So any sign of writing wins,
 and whatever cannot be judged stops a call from counting as a read.
+
+A hook loads this package before every shell command, so it does without `dataclasses`, which is slow to import.
 """
 
 from collections.abc import Mapping

@@ -4,7 +4,6 @@ import re
 import shlex
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import Enum
 from itertools import islice
 from pathlib import PurePath
@@ -35,14 +34,14 @@ _MUTATION = r"(?m)(?:^|\})[ \t]*+mutation\b\s*+\w*+\s*+(?:\{|\(\s*\$|@)"
 _OTHER_LANGUAGE = r"(?i)\s*(?:(?:match|merge|create)\s*\(|db\.\w+[.(]|(?:insert|delete)\s+(?:data\s*|where\s*)?\{)"
 
 
-@dataclass
 class Evidence:
-    steps: list[Step] = field(default_factory=list)
-    """The commands that the call runs, in order."""
-    cautions: list[Step] = field(default_factory=list)
-    """Signs that can only make the effect stricter."""
-    gets: bool = False
-    """The call's own method argument is GET or HEAD."""
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        """The commands that the call runs, in order."""
+        self.cautions: list[Step] = []
+        """Signs that can only make the effect stricter."""
+        self.gets = False
+        """The call's own method argument is GET or HEAD."""
 
 
 def evidence(name: str, arguments: Mapping[str, object]) -> Evidence:

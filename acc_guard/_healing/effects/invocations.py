@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from acc_guard._healing.effects import programs, services, shell
 from acc_guard._healing.effects.shell_syntax import EXPANDED, Command, parse
@@ -14,8 +14,7 @@ _MAX_DEPTH = 8
 _MAX_EXPANSION = 2000
 
 
-@dataclass(frozen=True)
-class Invocation:
+class Invocation(NamedTuple):
     program: str
     """As it was spelt if it is a path, and else in lower case."""
     arguments: list[str]
@@ -25,14 +24,13 @@ class Invocation:
     """The other machine that runs it."""
 
 
-@dataclass
 class Shell:
     """Follows a command's folder, its variables and the files that it writes, without running anything."""
 
-    folder: str
-    reads_disk: bool = False
-    variables: dict[str, str] = field(default_factory=dict)
-    written: dict[str, str] = field(default_factory=dict)
+    def __init__(self, folder: str, *, reads_disk: bool = False) -> None:
+        self.folder, self.reads_disk = folder, reads_disk
+        self.variables: dict[str, str] = {}
+        self.written: dict[str, str] = {}
 
     def invocations(self, text: str, host: str = "", depth: int = 0) -> Iterator[Invocation]:
         printed = ""

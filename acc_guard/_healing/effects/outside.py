@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -25,8 +24,7 @@ _KNOWN = {*programs.READS, *programs.WRITES, *programs.DESTROYS, *programs.READS
 _Fields = list[tuple[str, str]]
 
 
-@dataclass(frozen=True)
-class OutsideStep:
+class OutsideStep(NamedTuple):
     form: str
     """Equal for respellings of one write, and different for another target or amount. It is not redacted."""
     words: tuple[str, ...]
@@ -34,6 +32,8 @@ class OutsideStep:
     values: dict[str, str]
     """Its targets, amounts and free text by name. Operands are named "1", "2" and so on."""
     script: str | None = None
+    is_inside_script: bool = False
+    """Only the text of the script shows the effect, and not the command that starts it."""
 
 
 class _Reading(NamedTuple):
@@ -47,6 +47,7 @@ class _Reading(NamedTuple):
     operands: list[str]
     fields: _Fields
     script: str | None = None
+    is_inside_script: bool = False
 
 
 def outside_steps(arguments: Mapping[str, object], folder: Path | None) -> list[OutsideStep]:
@@ -75,7 +76,7 @@ def _step(reading: _Reading) -> OutsideStep:
             values[f"{key}.{len(values)}"] = value
     words = dict.fromkeys(word for word in words_of(reading.about[:_MAX_LINE]) if word.isalpha() and len(word) > 1)
     form = json.dumps([reading.what, [_number(each) for each in reading.operands], sorted(fixed)], ensure_ascii=False)
-    return OutsideStep(form, tuple(words), values, reading.script)
+    return OutsideStep(form, tuple(words), values, reading.script, reading.is_inside_script)
 
 
 def _number(value: str) -> str:
@@ -124,7 +125,7 @@ def _effect(run: Invocation) -> Effect | None:
 def _of_invocation(run: Invocation, session: Shell, nested: bool) -> Iterator[_Reading]:
     program = run.program
     if program == "gh" and run.arguments[:1] == ["api"]:
-        yield from _of_request(replace(run, program="gh api", arguments=run.arguments[1:]), session)
+        yield from _of_request(run._replace(program="gh api", arguments=run.arguments[1:]), session)
     elif program in services.HTTP_CLIENTS:
         yield from _of_request(run, session)
     elif program in programs.SQL_CLIENTS:
@@ -223,7 +224,8 @@ def _of_service(run: Invocation, session: Shell) -> Iterator[_Reading]:
     line = " ".join(re.sub(r"\s", "_", word) for word in operands)[:_MAX_LINE]
     verbs = re.match(rf"(?:{service.writes})(?: |$)", line)
     deploys = run.program == "vercel" and not operands
-    if (verbs or deploys or (operands[:1] in (["build"], ["buildx"]) and "push" in given)) and "dry-run" not in given:
+    uploads = "push" in given or any(re.search(r"type=registry|push=true", word) for word in run.arguments)
+    if (verbs or deploys or (uploads and {"build", "buildx"}.intersection(operands[:2]))) and "dry-run" not in given:
         named = [word for word in (verbs[0] if verbs else "").split() if re.fullmatch(r"[A-Za-z][A-Za-z_:-]*", word)]
         what = [run.program, *named]
         if run.program in ("git", "gh") and "repo" not in given:
@@ -271,6 +273,7 @@ def _of_task(run: Invocation) -> Iterator[_Reading]:
     # Most runners take one target and hand it the rest: `npm test send`.
     targets = operands if run.program in ("make", "gradle", "gradlew", "mvn", "mvnw", "rake") else operands[:1]
     sending = [target for target in targets if _sends(target.rpartition("/")[2]) and "." not in target]
+    sending += [name for name, value in options if name == "publish" and value not in ("never", "false")]
     if sending and "dry-run" not in dict(options):
         rest = operands[len(targets) :]
         yield _Reading(True, " ".join([run.folder, *sending]), " ".join(sending), rest, options)
@@ -302,14 +305,14 @@ def _of_interpreter(run: Invocation, session: Shell, nested: bool) -> Iterator[_
         elif word == "-m" and (module := "".join(words[at + 1 : at + 2])):
             known = module in services.SERVICES or module in services.LOCAL_TOOLS
             program = module if known else f"./{module.replace('.', '/')}.py"
-            yield from _of_invocation(replace(run, program=program, arguments=words[at + 2 :]), session, nested)
+            yield from _of_invocation(run._replace(program=program, arguments=words[at + 2 :]), session, nested)
         elif word == "-":
             yield from _of_code(run.stdin, words[at + 1 :])
         elif word.startswith("-") or words[at - 1 : at] in (["-W"], ["-X"], ["-o"]):
             continue
         else:
             yield from _of_script(
-                replace(run, program=f"{'' if '/' in word else './'}{word}", arguments=words[at + 1 :]), session, nested
+                run._replace(program=f"{'' if '/' in word else './'}{word}", arguments=words[at + 1 :]), session, nested
             )
         return
     yield from _of_code(run.stdin, [])
@@ -342,8 +345,9 @@ def _of_script(run: Invocation, session: Shell, nested: bool) -> Iterator[_Readi
     )
     inside = _of_shell(text, Shell(run.folder), nested=True) if is_shell else _of_code(text, [])
     signs = [each.about for each in inside if each.writes]
-    if signs or _sends(path.stem) or (_sends(first) and services.SENDS.intersection(words_of(first))):
-        yield reading._replace(writes=True, about=" ".join([about, *signs]))
+    is_named_so = _sends(path.stem) or (_sends(first) and services.SENDS.intersection(words_of(first)))
+    if signs or is_named_so:
+        yield reading._replace(writes=True, about=" ".join([about, *signs]), is_inside_script=not is_named_so)
     elif _looks_up(path.stem):
         yield reading
 

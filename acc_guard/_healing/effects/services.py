@@ -102,7 +102,7 @@ HTTP_CLIENTS = {
 }
 
 # The words of scripts, of their first operands and of task runners' targets.
-SENDS = table("charge deploy disburse notify pay payout publish redeploy refund send")
+SENDS = table("announce charge deploy disburse notify pay payout publish redeploy refund send")
 SENDS_WHEN_FIRST = table("book buy email mail post purchase push release ship submit transfer tweet upload")
 LOOKS_UP = table("""
     check describe fetch find get history inspect list log logs lookup ls query read retrieve search show status verify

@@ -5,7 +5,6 @@ The grammar is POSIX, lenient enough for everyday PowerShell and cmd.
 """
 
 import re
-from dataclasses import dataclass, field
 
 EXPANDED = "\0"
 """Starts a word that is an unquoted expansion, and so may turn into any options."""
@@ -16,15 +15,15 @@ _PLAIN = r"""[^\s;&|()<>{}'"`$\\]+|\{\{[^\s;&|]{0,80}?\}\}|\{(?:[\w.*/-]*(?:,[\w
 _SINKS = frozenset({"/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "nul", "$null"})
 
 
-@dataclass
 class Command:
-    words: list[str] = field(default_factory=list)
-    output: str | None = None
-    """The file that it writes by a redirection."""
-    input: str | None = None
-    """The file that it reads by a redirection."""
-    stdin: str | None = None
-    piped: bool = False
+    def __init__(self, *, piped: bool) -> None:
+        self.words: list[str] = []
+        self.output: str | None = None
+        """The file that it writes by a redirection."""
+        self.input: str | None = None
+        """The file that it reads by a redirection."""
+        self.stdin: str | None = None
+        self.piped = piped
 
 
 class _UnparsableError(Exception):
