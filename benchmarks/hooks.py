@@ -27,6 +27,9 @@ _FAILED = {
     "error": "curl: (22) The requested URL returned error: 401",
 }
 _BEFORE, _AFTER = ({**_BASH, "hook_event_name": name} for name in ("PreToolUse", "PostToolUse"))
+_TESTS = {**_BEFORE, "tool_input": {"command": "cd api && python -m pytest -q 2>&1 | tail -n 5"}}
+_PUSH = {**_BEFORE, "tool_input": {"command": "git push origin main"}, "tool_use_id": "2"}
+_LOST = {**_PUSH, "hook_event_name": "PostToolUseFailure", "error": "curl: (28) Operation timed out"}
 _JOB = {
     "name": "chore",
     "schedule": {"kind": "cron", "expr": "0 9 * * *", "tz": "UTC"},
@@ -39,6 +42,9 @@ _EXEC = {"toolName": "exec", "params": {"command": "ls"}}
 # Its name, its target, the event, and what the reply must hold.
 _EVENTS: tuple[tuple[str, float, dict[str, Any], str], ...] = (
     ("Before a call", _QUIET, _BEFORE, ""),
+    ("Before a read of a file", _QUIET, {**_BEFORE, "tool_name": "Read", "tool_input": {"file_path": "a.py"}}, ""),
+    ("Before a run of tests", _QUIET, _TESTS, ""),
+    ("Before a run of tests, while a write is held", _QUIET, _TESTS, ""),
     ("After a success", _QUIET, {**_AFTER, "tool_name": "Grep", "tool_response": {"stdout": "fine"}}, ""),
     ("After an MCP tool's success", _QUIET, {**_AFTER, "tool_name": "mcp__shop__get", "tool_response": "fine"}, ""),
     ("OpenClaw: before a call", _QUIET, {"hook": "before", **_EXEC}, ""),
@@ -50,6 +56,9 @@ _EVENTS: tuple[tuple[str, float, dict[str, Any], str], ...] = (
     ("The briefing", _OTHER, {"hook_event_name": "SessionStart"}, "Lessons"),
     ("A failure", _OTHER, _FAILED, "auth_or_config"),
     ("Its repeat, refused", _OTHER, _BEFORE, "deny"),
+    ("Before a write, which is claimed", _OTHER, _PUSH, ""),
+    ("After a claimed write", _OTHER, {**_PUSH, "hook_event_name": "PostToolUse", "tool_response": {"stdout": ""}}, ""),
+    ("The repeat of a held write", _OTHER, {**_PUSH, "tool_use_id": "3"}, '"ask"'),
     (
         "A call that a rule blocks",
         _OTHER,
@@ -71,6 +80,14 @@ _EVENTS: tuple[tuple[str, float, dict[str, Any], str], ...] = (
     ),
 )
 
+# What is sent first, in the same session.
+_EARLIER = {
+    "Before a run of tests, while a write is held": _LOST,
+    "Its repeat, refused": _FAILED,
+    "After a claimed write": _PUSH,
+    "The repeat of a held write": _LOST,
+}
+
 
 def run(options: Options) -> Iterator[Table]:
     rounds, sessions = 1 if options.quick else 21, count()
@@ -83,8 +100,8 @@ def run(options: Options) -> Iterator[Table]:
         for _ in range(rounds):
             for name, _, event, expected in _EVENTS:
                 session = str(next(sessions))
-                if name == "Its repeat, refused":
-                    hooks.send(_FAILED, session)
+                if name in _EARLIER:
+                    hooks.send(_EARLIER[name], session)
                 starts.append(_timed([sys.executable, "-c", "pass"], b"")[0])
                 seconds, reply = hooks.send(event, session)
                 assert expected in reply, (name, reply)

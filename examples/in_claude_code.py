@@ -5,8 +5,11 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 PUSH = {"tool_name": "Bash", "tool_input": {"command": "git push origin main"}}
+REFUND = {"tool_name": "Bash", "tool_input": {"command": "curl -X POST https://bank.example/refunds -d order=A17"}}
+LOOK_UP = {"tool_name": "Bash", "tool_input": {"command": "curl https://bank.example/refunds?order=A17"}}
 FORCE = {"tool_name": "Bash", "tool_input": {"command": "git push --force origin main"}}
 
 with tempfile.TemporaryDirectory() as folder:
@@ -15,14 +18,22 @@ with tempfile.TemporaryDirectory() as folder:
         subprocess.run([sys.executable, "-m", "acc_guard", *words, "--workspace", folder], check=True)
     hooks = json.loads(Path(folder, ".claude", "settings.local.json").read_text())["hooks"]
 
-    for name, fields in (
+    events: tuple[tuple[str, dict[str, Any]], ...] = (
         ("SessionStart", {}),
         ("PostToolUseFailure", {**PUSH, "error": "Exit code 128\nfatal: Authentication failed"}),
         ("PreToolUse", PUSH),
         ("PreToolUse", FORCE),
+        ("PreToolUse", {**REFUND, "tool_use_id": "1"}),
+        ("PostToolUseFailure", {**REFUND, "tool_use_id": "1", "error": "curl: (28) Operation timed out"}),
+        ("PreToolUse", {**REFUND, "tool_use_id": "2"}),  # It is held, so a person is asked.
+        ("PostToolUse", {**LOOK_UP, "tool_response": {"stdout": "[]"}}),
+        ("PreToolUse", {**REFUND, "tool_use_id": "3"}),  # The look-up has shown no refund, so it may run.
         ("Stop", {"last_assistant_message": "Done. I saved the notes to CHANGES.md."}),
-    ):
+    )
+    for name, fields in events:
         event = json.dumps({"hook_event_name": name, "session_id": "example", "cwd": folder, **fields})
         command = hooks[name][0]["hooks"][0]["command"]
-        reply = json.loads(subprocess.run(command, shell=True, input=event, capture_output=True, text=True).stdout)
-        print(f"\n== {name}", *list(reply.get("hookSpecificOutput", {"": "", **reply}).values())[1:], sep="\n")
+        printed = subprocess.run(command, shell=True, input=event, capture_output=True, text=True).stdout
+        reply = json.loads(printed or "{}")
+        call = fields.get("tool_input", {}).get("command", "")
+        print(f"\n== {name} {call}", *list(reply.get("hookSpecificOutput", {"": "", **reply}).values())[1:], sep="\n")

@@ -21,6 +21,7 @@ from acc_guard._hooks import saved, tasks, writes
 from acc_guard._hooks.site import Site
 from acc_guard._records.failure import Category
 
+_ASK_HELD = "Approving this call runs it although acc-guard holds it. Without approval:\n{}"
 _ASK = "`{}` is declared destructive in acc-guard's settings, so a person must approve this call."
 
 
@@ -37,6 +38,7 @@ class Decision:
 class ObservedCall(Target):
     observes = for_model = True
     may_write = False
+    """It shows a sign of an effect beyond this machine's files."""
     can_ask = False
     """The host has a prompt with which a person can let a held write run."""
     result: object = None
@@ -69,30 +71,39 @@ class ObservedCall(Target):
         return saved.storable(arguments, self.private(self._whole), self.salt)
 
 
-def before(site: Site, core: Core, target: ObservedCall, conversation: writes.Conversation = tuple) -> Decision:
+def before(site: Site, core: Core, target: ObservedCall, endings: writes.Endings | None = None) -> Decision:
     """Decide on a call, and claim it if it writes. Without an id, nobody could tell its end from another call's."""
-    if site.open_mark.exists():
-        writes.close_claims(site, core, conversation, is_over=False, but=target.call_id)
+    if endings:
+        writes.close_claims(site, core, endings, is_over=False, but=target.call_id)
     with _opened(site, core, target) as call:
         ending = drive(admit(call))
         if ending is None:
-            ending = drive(claim(call, only_ask=not (target.may_write and target.call_id)))
+            # A person may yet approve a held write, so its repeat does not count toward the end of the run.
+            if target.can_ask and call.task.holds:
+                target.can_end_run = False
+            ending = drive(claim(call, only_ask=not (target.call_id and _is_claimable(call, target))))
         if ending and ending.holds and target.can_ask:
-            del call.task.loops.refusals[call.tool.name]
+            call.task.loops.refusals[call.tool.name] -= 1
     if ending is None or ending.escalation is None:
         question = _ASK.format(target.tool.name) if is_declared_destructive(call) else None
         return Decision(question=question, notes="\n".join(call.history.notes))
     if ending.holds and target.can_ask:
-        return Decision(question=ending.text, notes=ending.text)
+        return Decision(question=_ASK_HELD.format(ending.text))
     return Decision(refusal=ending.text, last_words=advice.final_answer(ending.escalation) if ending.ends_run else None)
 
 
-def left_running(site: Site, core: Core, target: ObservedCall, job: str) -> str:
+def left_running(site: Site, core: Core, target: ObservedCall, job: str, *, on_purpose: bool) -> str:
     """Hold a write that the host has stopped waiting for and has not stopped. Return what to tell the model."""
     with _opened(site, core, target, has_run=True) as call:
+        if (attempt := call.attempt) is None:
+            return ""
+        # A script in the background is as likely a server, which is stopped and started again all the time.
+        if on_purpose and all(step.is_inside_script for step in attempt.outside):
+            drive(claims.succeeded(call, Outcome(None)))
+            return ""
         write = drive(claims.hold(call, target.arguments, None, frozenset()))
         writes.set_state(core, write, "unknown", job)
-    return advice.left_running(write)
+    return "" if on_purpose else advice.left_running(write)
 
 
 def after(site: Site, core: Core, target: ObservedCall) -> str:
@@ -110,19 +121,24 @@ def after(site: Site, core: Core, target: ObservedCall) -> str:
 @contextmanager
 def _opened(site: Site, core: Core, target: ObservedCall, *, has_run: bool = False) -> Iterator[GuardedCall]:
     target.salt, target.thread, target.label = site.session, site.conversation, site.conversation[:24]
-    known = writes.open_in(site, core) if site.open_mark.exists() else []
+    known = writes.open_in(site, core)
     with tasks.kept(site, core) as kept:
         call = GuardedCall(target, core, kept.task, None)
         own = next((each for each in known if has_run and each.call and each.call == target.call_id), None)
         for record in known:
             if record.state == "unknown" and record is not own:
                 kept.task.hold(Hold(record))
-        if has_run and (own or target.may_write or known):
+        kept.is_named = _is_claimable(call, target)
+        if has_run and (own or kept.is_named or claims.is_held_in_task(call, target.arguments)):
             claims.adopt(call, own)
-        kept.task.has_written |= target.may_write
         yield call
-    if known or target.may_write or kept.task.holds:
-        writes.open_in(site, core)
+    if kept.is_named or kept.task.holds or known or site.open_mark.exists():
+        writes.leave_mark(site, core)
+
+
+def _is_claimable(call: GuardedCall, target: ObservedCall) -> bool:
+    declared = call.tool.declarations(call.settings)
+    return target.may_write or bool(declared.key) or (call.stakes.declared and not call.stakes.effect.repeatable)
 
 
 def _is_news(ending: Ending, target: ObservedCall) -> bool:

@@ -9,7 +9,6 @@ from acc_guard._hooks.site import Site
 
 if TYPE_CHECKING:
     from acc_guard._hooks.answers import Judged
-    from acc_guard._records.write import State
     from acc_guard._transcripts.entries import Entry
 
 Conversation = Callable[[], "Iterable[Entry] | None"]
@@ -28,36 +27,6 @@ def new_turn(site: Site) -> None:
     """A new turn has begun, so a call that failed may be tried again."""
     with suppress(OSError):
         site.task_file.unlink()
-
-
-def turn_is_over(site: Site, conversation: Conversation) -> None:
-    """No call of the turn is running any more, whatever has become of it."""
-    if site.open_mark.exists():
-        from acc_guard._hooks import opening, writes
-
-        writes.close_claims(site, opening.core_at(site), conversation, is_over=True)
-
-
-def person_said(site: Site, text: str) -> None:
-    if site.open_mark.exists():
-        from acc_guard._hooks import opening, writes
-
-        writes.release_quoted(site, opening.core_at(site), text)
-
-
-def call_ended(site: Site, call_id: object, state: "State") -> None:
-    """For a call that has no result to judge, since it was interrupted or denied."""
-    if site.open_mark.exists():
-        from acc_guard._hooks import opening, writes
-
-        writes.end_call(site, opening.core_at(site), call_id, state)
-
-
-def job_ended(site: Site, job: str, *, succeeded: bool) -> None:
-    if job and site.open_mark.exists():
-        from acc_guard._hooks import opening, writes
-
-        writes.end_job(site, opening.core_at(site), job, succeeded=succeeded)
 
 
 def hear(site: Site, conversation: "Iterable[Entry]") -> None:

@@ -19,7 +19,7 @@ _MAX_SETTINGS = 1_000_000
 
 def may_object(site: Site, tool: str) -> bool:
     """Before a call."""
-    if _task_lists(site, "barred", tool) or site.open_mark.exists():
+    if _task_lists(site, "barred", tool) or _is_held(site, tool):
         return True
     rules = _records(site, "rule/")
     return rules is None or any(_guarded_by(rule) in (tool, "*") for rule in rules) or _is_declared(site, tool)
@@ -33,8 +33,7 @@ def may_write(site: Site, tool: str, arguments: dict[str, Any], folder: object) 
     if kind is effects.Kind.COMMAND:
         return bool(effects.outside_steps(arguments, Path(folder) if isinstance(folder, str) else site.workspace))
     effect = effects.infer(tool, arguments)
-    is_harmless = kind in (effects.Kind.LOCAL, effects.Kind.GESTURE) or (effect is not None and effect.repeatable)
-    return not is_harmless or _is_declared(site, tool)
+    return not (kind in (effects.Kind.LOCAL, effects.Kind.GESTURE) or (effect is not None and effect.repeatable))
 
 
 def awaits_success(site: Site, tool: str) -> bool:
@@ -55,6 +54,15 @@ def awaits_success(site: Site, tool: str) -> bool:
 
 def has_records(site: Site, *prefixes: str) -> bool:
     return any(_records(site, prefix, " LIMIT 1") != [] for prefix in prefixes)
+
+
+def _is_held(site: Site, tool: str) -> bool:
+    try:
+        return tool in json.loads(site.open_mark.read_bytes())
+    except OSError:
+        return False
+    except (ValueError, TypeError):
+        return True
 
 
 def _task_lists(site: Site, name: str, tool: str) -> bool:

@@ -44,7 +44,6 @@ def to_json(task: TaskState) -> Json:
         "met": [[tool, signature] for _, tool, signature in task.met],
         "stopped": {key: _of_bar(bar) for key, bar in stopped.items()},
         "closed": {tool: _of_bar(bar) for tool, bar in loops.closed.items()},
-        "has_written": task.has_written,
         "streaks": [[*streak, count] for streak, count in loops.streaks.items()],
         "refusals": {tool: loops.refusals[tool] for tool in refused},
         "seen_writes": sorted(loops.seen_writes)[:_MAX_KEPT],
@@ -60,7 +59,6 @@ def from_json(data: Json, store: str) -> TaskState:
     task.met = {(store, tool, signature): True for tool, signature in data["met"]}
     loops.stopped = {key: _bar(bar) for key, bar in data["stopped"].items()}
     loops.closed = {tool: _bar(bar) for tool, bar in data["closed"].items()}
-    task.has_written = bool(data.get("has_written"))
     loops.streaks.update({(tool, signature): int(count) for tool, signature, count in data["streaks"]})
     loops.refusals.update(dict(data["refusals"]))
     loops.seen_writes = set(data["seen_writes"])

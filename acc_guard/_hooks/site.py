@@ -34,12 +34,10 @@ class Site(NamedTuple):
     @property
     def open_mark(self) -> Path:
         """It exists while the conversation has a write that is running or unknown."""
-        return self.store / SESSIONS / f"{short_digest(self.conversation)}.open"
+        return self.conversation_file("open")
 
-    @property
-    def wakeups_file(self) -> Path:
-        """Digests of the prompts that the agent has scheduled for itself."""
-        return self.store / SESSIONS / f"{short_digest(self.conversation)}.wakeups"
+    def conversation_file(self, kind: str) -> Path:
+        return self.store / SESSIONS / f"{short_digest(self.conversation)}.{kind}"
 
     def stored_task(self) -> dict[str, Any]:
         """Empty if there is none, or it has expired, or it cannot be read: a task is never worth an error."""

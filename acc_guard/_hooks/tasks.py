@@ -26,6 +26,8 @@ class Kept:
     task: TaskState
     is_saved: bool = True
     """False, after the block, if the next event will not know what this one did."""
+    is_named: bool = False
+    """A write names the task by its id, which must therefore be stored even if nothing else has changed."""
 
 
 @contextmanager
@@ -41,7 +43,7 @@ def kept(site: Site, core: Core) -> Iterator[Kept]:
         own = Kept(_task_in(stored, site))
         before = saved.to_json(own.task)
         yield own
-        if (after := saved.to_json(own.task)) != before:
+        if (after := saved.to_json(own.task)) != before or (own.is_named and stored.get("id") != own.task.id):
             own.is_saved = _save(site.task_file, after, core.settings.hooks.task_hours * 3600, is_new=not stored)
 
 

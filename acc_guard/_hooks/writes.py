@@ -1,70 +1,71 @@
 """The ledger of writes in a host that runs the tools itself, and that may never say how a call ended."""
 
+import json
 import re
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack, suppress
 
 from acc_guard._core import Core
 from acc_guard._errors import StoreError
-from acc_guard._failures.classify import classify
-from acc_guard._healing.writes.conversation import Past, PastCall, digests_of
+from acc_guard._healing.writes.conversation import digests_of
 from acc_guard._hooks.site import Site
-from acc_guard._records.failure import Reach
 from acc_guard._records.write import ID_PATTERN, State, WriteRecord
 from acc_guard._store.database import make_folders
-from acc_guard._transcripts.entries import Entry
+from acc_guard._workspace.writing import locked, replacing
 
-Conversation = Callable[[], Iterable[Entry] | None]
+Endings = Callable[[Collection[str]], Mapping[str, State]]
+"""Given the ids of calls, it says how those have ended that the host's history shows."""
+
+_LOCK_SECONDS = 5.0
 
 
 def open_in(site: Site, core: Core) -> list[WriteRecord]:
-    """Return the conversation's running and unknown writes, and leave the mark by which later events know of them."""
-    found = [each for each in core.ledger.of_conversation(digests_of([site.conversation])) if each.is_open]
-    with suppress(OSError):
-        if found:
-            make_folders(site.store, site.open_mark.parent)
-            site.open_mark.touch()
-        else:
+    """Return the conversation's running and unknown writes."""
+    return [each for each in core.ledger.of_conversation(digests_of([site.conversation])) if each.is_open]
+
+
+def leave_mark(site: Site, core: Core) -> None:
+    """Let later events know, without loading the guard, whether the conversation has an open write."""
+    with suppress(OSError), ExitStack() as stack:
+        make_folders(site.store, site.open_mark.parent)
+        # Without the lock, an event that has found nothing could remove the mark of a parallel call's claim.
+        stack.enter_context(locked(site.open_mark.parent, seconds=_LOCK_SECONDS))
+        if not (found := open_in(site, core)):
             site.open_mark.unlink()
-    return found
+            return
+        # A repeat of a command with outside steps shows them too. Any other repeat is known only by its tool.
+        with replacing(site.open_mark, mode=0o600) as file:
+            file.write(json.dumps(sorted({each.tool for each in found if not each.steps})).encode())
 
 
-def close_claims(site: Site, core: Core, conversation: Conversation, *, is_over: bool, but: str | None = None) -> None:
-    """End the claims of calls that had no second event: a person has denied them, or the host was killed.
+def close_claims(site: Site, core: Core, endings: Endings, *, is_over: bool, but: str | None = None) -> None:
+    """End the claims of calls that had no second event: they were denied or interrupted, or the host was killed.
 
     A claim whose call has no result in the history goes on running, unless its turn ``is_over``.
     """
     running = [each for each in open_in(site, core) if each.state == "running" and not each.owner and each.call != but]
-    if not running:
-        return
-    from acc_guard._hosting import history
-
-    past = history.past_of(conversation() or ())
+    found = endings([each.call for each in running]) if running else {}
     for record in running:
-        if (call := _answer_to(record, past)) or is_over:
-            is_lost = call is None or (call.has_failed and classify(str(call.result)).reach is Reach.UNKNOWN)
-            set_state(core, record, "unknown" if is_lost else "rejected" if call and call.has_failed else "done")
-    open_in(site, core)
+        if is_over or record.call in found:
+            set_state(core, record, found.get(record.call, "unknown"))
 
 
 def end_call(site: Site, core: Core, call_id: object, state: State) -> None:
     for record in open_in(site, core):
         if record.state == "running" and record.call == call_id:
             set_state(core, record, state)
-    open_in(site, core)
 
 
-def end_job(site: Site, core: Core, job: str, *, succeeded: bool) -> None:
-    """A command that the host had left running has ended. If it failed, a look-up can now tell how far it got."""
+def end_jobs(site: Site, core: Core, has_ended: Callable[[str], bool], *, succeeded: bool) -> None:
+    """Note the end of commands that the host had left running. Of one that failed, a look-up can now tell."""
     for record in open_in(site, core):
-        if record.job == job:
+        if record.job and has_ended(record.job):
             set_state(core, record, "done" if succeeded else "unknown")
-    open_in(site, core)
 
 
 def release_quoted(site: Site, core: Core, said: str) -> None:
-    """A person's message that quotes a write's id lets its next repeat run."""
+    """Let the next repeat run of each write whose id a person has quoted."""
     for record in open_in(site, core):
         if record.id in re.findall(ID_PATTERN, said):
             with suppress(StoreError):
@@ -77,9 +78,3 @@ def set_state(core: Core, record: WriteRecord, state: State, job: str = "") -> N
         stored.was_held |= state == "unknown"
 
     core.ledger.finish(record, change)
-
-
-def _answer_to(record: WriteRecord, past: Past) -> PastCall | None:
-    """In OpenClaw, the id of a dispatched call holds that of the call which the history shows."""
-    own = (each for each in reversed(past.calls) if each.id == record.call or f":{each.id}:" in record.call)
-    return next((each for each in own if each.is_answered), None)

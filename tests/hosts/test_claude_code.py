@@ -1,20 +1,19 @@
 """The hook's protocol, event by event. Each event and each reply must fit the SDK's own types."""
 
-import json
 import os
 import re
 import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
-from typing import get_args, get_type_hints
+from typing import get_args
 
 import pytest
 
 from acc_guard import Guard
 from acc_guard.integrations.claude_code._hook import HANDLERS
 from tests.hosts import shop
+from tests.hosts.claude_sessions import Session
 from tests.hosts.drivers import ROOT, ClaudeCode
 from tests.support.agents import call
 from tests.support.optional import claude_sdk
@@ -26,63 +25,6 @@ PUSH = {"command": "git push origin main"}
 TIMED_OUT = "Exit code 128\nerror: RPC failed; curl 28 Operation timed out"
 TOO_SLOW = "Command timed out after 2m 0s"
 REJECTED = "Exit code 22\ncurl: (22) The requested URL returned error: 401"
-
-
-def assert_fits(fields, kind):
-    hints = get_type_hints(kind)
-    assert kind.__required_keys__ <= fields.keys() <= hints.keys()
-    for name, value in fields.items():
-        choices = [choice for choice in get_args(hints[name]) if isinstance(choice, str)]
-        assert not choices or value in choices
-
-
-class Session:
-    def __init__(self, cli, folder, id_="s1"):
-        self.cli, self.folder, self.id, self.transcript = cli, folder, id_, folder / f"{id_}.jsonl"
-
-    def event(self, name, **fields):
-        base = {"session_id": self.id, "transcript_path": str(self.transcript), "cwd": str(self.folder)}
-        event = {**base, "hook_event_name": name, **fields}
-        if kind := getattr(claude_sdk().types, f"{name}HookInput", None):
-            assert_fits(event, kind)
-        return json.dumps(event).encode()
-
-    def send(self, name, **fields):
-        run = self.cli("hook", "claude-code", stdin=self.event(name, **fields))
-        assert run.code == 0, run.err
-        reply = json.loads(run.out or "{}")
-        types = claude_sdk().types
-        assert_fits({"continue_" if key == "continue" else key: reply[key] for key in reply}, types.SyncHookJSONOutput)
-        if specific := reply.pop("hookSpecificOutput", {}):
-            assert_fits(specific, getattr(types, f"{name}HookSpecificOutput"))
-        assert specific.get("permissionDecision") != "allow"
-        assert "updatedInput" not in specific
-        return reply | specific
-
-    def before(self, arguments, tool="Bash"):
-        return self.send("PreToolUse", tool_name=tool, tool_input=arguments, tool_use_id="1")
-
-    def succeeds(self, arguments, tool="Bash", response="fine"):
-        return self.send("PostToolUse", tool_name=tool, tool_input=arguments, tool_use_id="1", tool_response=response)
-
-    def fails(self, arguments, error, tool="Bash", **more):
-        reply = self.send(
-            "PostToolUseFailure", tool_name=tool, tool_input=arguments, tool_use_id="1", error=error, **more
-        )
-        return reply.get("additionalContext", "")
-
-    def denies(self, arguments, tool="Bash"):
-        return self.before(arguments, tool).get("permissionDecision") == "deny"
-
-    def write(self, role, content):
-        record = {"type": role, "uuid": f"{role}{content}"[:60], "timestamp": datetime.now(UTC).isoformat()}
-        with self.transcript.open("a") as file:
-            file.write(json.dumps({**record, "message": {"role": role, "content": content}}) + "\n")
-
-    def stop(self, answer, *, again=False, written=True):
-        if written:
-            self.write("assistant", answer)
-        return self.send("Stop", last_assistant_message=answer, stop_hook_active=again)
 
 
 @pytest.fixture
@@ -109,13 +51,17 @@ def test_a_quiet_session_gets_no_reply_and_no_store(session, tmp_path):
     assert not (tmp_path / ".acc-guard").exists()
 
 
-def test_a_quiet_event_loads_neither_the_guard_nor_a_dependency(session, cli, tmp_path):
+@pytest.mark.parametrize("is_holding", [False, True])
+def test_a_local_command_loads_neither_the_guard_nor_a_dependency(session, cli, tmp_path, is_holding):
+    if is_holding:
+        session.fails(PUSH, TIMED_OUT)
     cli("rules", "add", "No.", "--block", "--tool", "Write", "--every-call")
     words = ("hook", "claude-code", f"--workspace={tmp_path}", f"--store={tmp_path / '.acc-guard'}")
-    event = session.event("PreToolUse", tool_name="Bash", tool_input=PUSH, tool_use_id="1")
+    event = session.event("PreToolUse", tool_name="Bash", tool_input={"command": "pytest -q | tail"}, tool_use_id="2")
     loaded = cli.process(*words, input=event, python=("-X", "importtime")).stderr.decode()
     assert "acc_guard._hooks.glance" in loaded
-    assert [name for name in ("_healing", "diskcache", "jsonschema", "wrapt", "rich") if name in loaded] == []
+    heavy = ("_healing.call", "dataclasses", "diskcache", "jsonschema", "wrapt", "rich")
+    assert [name for name in heavy if name in loaded] == []
 
 
 @pytest.mark.parametrize(
@@ -160,19 +106,10 @@ def test_a_repeat_is_refused_until_there_is_new_input(session, cli, tmp_path):
     assert not session.denies(PUSH)
 
 
-def test_a_held_write_waits_for_the_user(session):
-    assert "Do not repeat this call" in session.fails(PUSH, TIMED_OUT)
-    session.succeeds({"command": "git status"})
-    session.send("UserPromptSubmit", prompt="<task-notification>\n<status>completed</status>\n</task-notification>")
-    assert session.denies({**PUSH, "timeout": 600_000})
-    session.send("UserPromptSubmit", prompt="/push")
-    assert not session.denies(PUSH)
-
-
 def test_a_task_expires(session, box):
-    session.fails(PUSH, TIMED_OUT)
+    session.fails(PUSH, REJECTED)
     box.clock.advance(12 * 3600 - 60)
-    assert session.denies({**PUSH, "timeout": 1})
+    assert session.denies(PUSH)
     box.clock.advance(12 * 3600 + 60)
     assert not session.denies(PUSH)
 
@@ -228,14 +165,14 @@ def test_a_stored_task_holds_no_secret_and_still_tells_two_apart(session, tmp_pa
 def test_parallel_events_lose_no_hold(session, cli):
     pushes = [{"command": f"git push origin {branch}"} for branch in "abcd"]
     events = [
-        session.event("PostToolUseFailure", tool_name="Bash", tool_input=push, tool_use_id="1", error=TIMED_OUT)
-        for push in pushes
+        session.event("PostToolUseFailure", tool_name="Bash", tool_input=push, tool_use_id=str(id_), error=TIMED_OUT)
+        for id_, push in enumerate(pushes)
     ]
     with ThreadPoolExecutor(4) as pool:
         assert [
             done.returncode for done in pool.map(lambda event: cli.process("hook", "claude-code", input=event), events)
         ] == [0] * 4
-    assert all(session.denies(push) for push in pushes)
+    assert all(session.asks(push) for push in pushes)
     assert [pattern.count for pattern in Guard().patterns()] == [1]
 
 
@@ -257,7 +194,7 @@ def test_a_destructive_tool_is_left_to_a_person(session, tmp_path):
     (tmp_path / "acc-guard.toml").write_text('[tools.mcp__db__drop]\neffect = "destructive"\n', "utf-16")
     assert session.before({"table": "a"}, "mcp__db__drop")["permissionDecision"] == "ask"
     session.fails({"table": "a"}, "Request timed out", "mcp__db__drop")
-    assert session.denies({"table": "a"}, "mcp__db__drop")
+    assert "twice" in session.before({"table": "a"}, "mcp__db__drop")["permissionDecisionReason"]
 
 
 def test_a_correction_counts_once_though_it_is_mined_later(session, cli):
@@ -313,13 +250,12 @@ def test_the_real_program_accepts_work_that_it_did(tmp_path, service, request):
 )
 def test_a_held_command_is_known_however_its_output_is_shown(session, again, is_held):
     assert "effect=" not in session.fails({"command": "python pay.py A17"}, TIMED_OUT)
-    assert session.denies({"command": again}) == is_held
+    assert session.asks({"command": again}) == is_held
 
 
-def test_a_held_command_is_stored_without_its_words(session, tmp_path):
+def test_a_held_command_is_stored_without_its_secret(session, tmp_path):
     session.fails({"command": "python login.py bob hunter2xyzzy", "password": "hunter2xyzzy"}, TIMED_OUT, "mcp__a__run")
-    [task] = (tmp_path / ".acc-guard" / "tasks").glob("*.json")
-    assert "hunter2" not in task.read_text()
+    assert not any(b"hunter2" in path.read_bytes() for path in (tmp_path / ".acc-guard").rglob("*") if path.is_file())
 
 
 def test_an_edit_is_no_hint_for_the_next_failing_test(session):
@@ -401,12 +337,17 @@ def test_no_hint_leads_to_a_refusal(session, cli):
         "docker build .",
         "docker compose build --no-cache web",
         "cargo build --release",
+        "npm run build -- --publish never",
+        "docker buildx build -o type=local,dest=out .",
+        "make",
+        "make install",
         "make test -j 4 -C web V=1 > out.log",
     ],
 )
 def test_an_install_or_a_local_build_may_be_given_more_time(session, command):
     assert "Do not repeat" not in session.fails({"command": command}, TOO_SLOW)
-    assert not session.denies({"command": command, "timeout": 600_000})
+    assert session.before({"command": command, "timeout": 600_000}) == {}
+    assert Guard().writes() == []
 
 
 @pytest.mark.parametrize(
@@ -418,7 +359,6 @@ def test_an_install_or_a_local_build_may_be_given_more_time(session, command):
         "npm ci && npm run build:deploy",
         "npm run build-and-publish",
         "source deploy.sh && npm install",
-        "./scripts/npm install",
         "npm run build -- --publish always",
         "yarn deploy",
         "yarn --cwd web publish",
@@ -427,19 +367,15 @@ def test_an_install_or_a_local_build_may_be_given_more_time(session, command):
         "docker build --push -t shop .",
         "docker buildx build -o type=registry .",
         "docker buildx build --output=type=registry .",
-        "docker build $FLAGS .",
         "docker compose build --push",
-        "make",
-        "make install",
         "make build announce",
         "mvn verify deploy",
         "./gradlew build publishToSonatype",
     ],
 )
-def test_what_may_publish_is_held_and_the_refusal_says_how_to_go_on(session, command):
+def test_what_may_publish_is_held(session, command):
     session.fails({"command": command}, TOO_SLOW)
-    refusal = session.before({"command": command, "timeout": 600_000})["permissionDecisionReason"]
-    assert refusal.endswith("ask the user: their next message lifts the hold.")
+    assert session.asks({"command": command, "timeout": 600_000})
 
 
 def test_a_tool_that_only_stores_an_install_command_is_held(session):

@@ -1,6 +1,7 @@
 """The installed plugin in a real gateway. These run only with TEST_OPENCLAW."""
 
 import json
+import re
 import time
 
 import pytest
@@ -9,6 +10,7 @@ from acc_guard import Guard
 from acc_guard._cli import main
 from tests.hosts.drivers import seen_in
 from tests.support.agents import call
+from tests.support.service import HANG
 
 pytestmark = pytest.mark.slow
 
@@ -39,6 +41,10 @@ def add_rule(gateway, *words):
 
 def patterns(gateway):
     return Guard(workspace=gateway.workspace).patterns()
+
+
+def states(gateway):
+    return [write.state for write in Guard(workspace=gateway.workspace).writes()]
 
 
 def test_a_bad_job_is_blocked_and_a_good_one_saved(gateway):
@@ -110,6 +116,7 @@ def test_a_destructive_tool_waits_for_a_person(gateway):
     assert "approval" in result.lower()
     assert not (gateway.workspace / "wiped.txt").exists()
     assert patterns(gateway) == []
+    assert states(gateway) == ["rejected"]
 
 
 def test_a_guard_that_cannot_start_blocks_only_new_jobs(gateway):
@@ -119,3 +126,33 @@ def test_a_guard_that_cannot_start_blocks_only_new_jobs(gateway):
     assert "The job was not saved, since its check could not run" in results[1]
     assert "acc-guard.toml" in results[1]
     assert "unchecked" not in jobs(gateway)
+
+
+def test_an_aborted_write_is_held_until_the_user_quotes_its_id(gateway, service):
+    service.answer("/refunds", HANG, 200)
+    refund = call("exec", command=f"curl -sS -m 60 {service.url}/refunds -d order=A17", yieldMs=60_000)
+    gateway.abort([refund], session="aborted", when=lambda: service.hits["/refunds"])
+    gateway.chat([refund], "continue", session="aborted")
+    [write] = Guard(workspace=gateway.workspace).writes(state="unknown")
+    assert service.hits["/refunds"] == 1
+    gateway.chat([refund], f"{write.id} never arrived.", session="aborted")
+    assert (service.hits["/refunds"], states(gateway)) == (2, ["done"])
+
+
+@pytest.mark.parametrize(("action", "state"), [("poll", "done"), ("kill", "unknown")])
+def test_a_slow_command_is_held_until_process_tells_its_end(gateway, service, action, state):
+    script = f"until [ -e {action}.go ]; do sleep 0.1; done; curl -sS {service.url}/pay -d order=A17\n"
+    (gateway.workspace / "pay.sh").write_text(script)
+
+    def steps():
+        yield call("exec", command="sh pay.sh", yieldMs=100)
+        job = re.search(r"session ([\w-]+), pid", json.dumps(gateway.model.requests[-1]))[1]
+        yield call("exec", command="sh pay.sh")
+        told.extend(seen(gateway.model.requests[-1]["messages"]).results)
+        (gateway.workspace / "poll.go").touch()
+        yield call("process", action=action, sessionId=job, timeout=30_000)
+
+    told = []
+    gateway.chat(steps())
+    assert "may still be running" in told[1]
+    assert (service.hits["/pay"], states(gateway)) == (int(state == "done"), [state])

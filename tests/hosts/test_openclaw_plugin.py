@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from acc_guard import Guard
 from tests.hosts.shop import KEY
 from tests.hosts.test_openclaw_gateway import JOB
 
@@ -18,8 +19,9 @@ const hooks = {}, replies = [];
 const on = (name, hook) => (hooks[name] = hook);
 const api = { on, registerAgentToolResultMiddleware: (hook) => on("result", hook) };
 (await import(process.argv[1])).default.register(api);
-for (const [name, event, runId = "r"] of JSON.parse(readFileSync(0, "utf8")))
-  replies.push((await hooks[name](event, { runId, sessionKey: "agent:main:a", agentId: "main" })) ?? null);
+on("decide", (decision) => void replies.at(-1).requireApproval.onResolution(decision));
+for (const [name, event, runId = "r", more] of JSON.parse(readFileSync(0, "utf8")))
+  replies.push((await hooks[name](event, { runId, sessionKey: "agent:main:a", agentId: "main", ...more })) ?? null);
 console.log(JSON.stringify(replies));
 """
 
@@ -172,3 +174,73 @@ def test_a_missing_policy_lets_messages_through(plugin, tmp_path):
     (tmp_path / "acc-guard.toml").write_text('[openclaw]\ndelivery_policy = "gone.json"\n')
     text = "Total: {{total}}"
     assert plugin(before("message", action="send", message=text), ("message_sending", {"content": text})) == [None] * 2
+
+
+_REFUND = "curl -X POST https://bank.example/refunds -d order=A17"
+_LOOK_UP = (
+    before("exec", "7", command="curl https://bank.example/refunds?order=A17"),
+    result("exec", "[]", "7", exitCode=0),
+)
+_REPEAT = before("exec", "9", command=f"{_REFUND} 2>&1", timeoutSeconds=600)
+
+
+def prompt(text, run="r2", **context):
+    return "before_prompt_build", {"prompt": text, "messages": []}, run, {"trigger": "user", **context}
+
+
+def process(action, **details):
+    return before("process", "2", action=action, sessionId="crisp-lobster"), result("process", "Fine.", "2", **details)
+
+
+def states():
+    return [write.state for write in Guard().writes()]
+
+
+@pytest.mark.parametrize(
+    ("ending", "state"),
+    [
+        (process("poll", status="completed", exitCode=0), "done"),
+        (process("log", status="completed", exitCode=3), "unknown"),
+        (process("kill", status="completed"), "unknown"),
+        (process("list", status="completed", sessions=[{"sessionId": "crisp-lobster", "status": "failed"}]), "unknown"),
+        ([prompt("Details:\n\nExec completed (crisp-lo, code 0) :: fine", trigger="heartbeat")], "done"),
+    ],
+)
+def test_a_command_that_is_left_running_is_held_until_it_ends(plugin, ending, state):
+    running = result("exec", "Command still running", status="running", sessionId="crisp-lobster")
+    *_, early = plugin(before("exec", command=_REFUND), running, *process("poll", status="running"), *_LOOK_UP, _REPEAT)
+    assert early["block"]
+    plugin(*ending)
+    assert states() == [state]
+    assert bool(plugin(*_LOOK_UP, _REPEAT)[-1]) == (state == "done")
+
+
+def test_only_a_person_releases_a_write_by_its_id(plugin):
+    plugin(before("exec", command=_REFUND), prompt("continue"))
+    text = f"Send {Guard().writes(state='unknown')[0].id} again."
+    others = (prompt(text, "r3", trigger="cron"), prompt(text, "r4", inputProvenance={"kind": "inter_session"}))
+    *_, held, _, released = plugin(*others, _REPEAT, prompt(text, "r5"), _REPEAT)
+    assert (held["block"], released) == (True, None)
+
+
+@pytest.mark.parametrize(
+    ("decision", "state"), [("deny", "rejected"), ("timeout", "rejected"), ("allow-once", "unknown")]
+)
+def test_a_call_that_is_not_approved_is_no_hold(plugin, tmp_path, decision, state):
+    (tmp_path / "acc-guard.toml").write_text('[tools.wipe]\neffect = "destructive"\n')
+    plugin(before("wipe", table="a"), ("decide", decision), finalize("I could not."))
+    assert states() == [state]
+
+
+def test_a_message_is_sent_once_in_a_run(plugin):
+    first, second = (before("message", id_, action="send", target="sam", message="Hello") for id_ in "12")
+    *_, again, later = plugin(first, result("message", "Sent."), second, (*second, "r2"))
+    assert (again["block"], later) == (True, None)
+
+
+def test_without_a_store_only_a_declared_write_is_blocked(plugin, tmp_path):
+    (tmp_path / "acc-guard.toml").write_text('[tools.pay]\neffect = "write"\n')
+    shutil.rmtree(tmp_path / ".acc-guard", ignore_errors=True)
+    (tmp_path / ".acc-guard").touch()
+    declared, other = plugin(before("pay", invoice="A"), _REPEAT)
+    assert (declared["block"], other) == (True, None)

@@ -96,6 +96,16 @@ class Gateway:
         self.call("agent.wait", runId=run["runId"], timeoutMs=180_000)
         return self.model.requests[-1]["messages"]
 
+    def abort(self, steps, *, session, when):
+        """Start a turn, and stop it as a user would once `when()` holds."""
+        self.model.script(steps)
+        key, deadline = f"agent:main:{session}", time.monotonic() + 120
+        run = self.call("chat.send", sessionKey=key, message="Do it.", idempotencyKey=uuid.uuid4().hex)
+        while not when() and time.monotonic() < deadline:
+            time.sleep(0.1)
+        self.call("chat.abort", sessionKey=key)
+        self.call("agent.wait", runId=run["runId"], timeoutMs=180_000)
+
     def as_owner(self, steps):
         """The same from the terminal, where the agent may schedule jobs."""
         self.model.script(steps)

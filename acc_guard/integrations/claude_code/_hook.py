@@ -1,17 +1,16 @@
 """Claude Code's events, and our replies. No reply grants a permission: silence leaves that to the user's settings."""
 
 import json
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from acc_guard._hooks import events, glance
+from acc_guard._hooks import events, glance, news
 from acc_guard._hooks.fields import field
 from acc_guard._hooks.site import Site
-from acc_guard.integrations.claude_code import _wakeups
+from acc_guard.integrations.claude_code import _endings, _wakeups
 
 if TYPE_CHECKING:
     from acc_guard._hooks.calls import ObservedCall
@@ -32,7 +31,9 @@ def reply_to(event: Json, site: Site) -> Json:
 
 def _start(event: Json, site: Site) -> Json:
     if event["hook_event_name"] == "SessionStart" and event.get("source") != "compact":
-        events.turn_is_over(site, partial(_latest, event))
+        news.turn_is_over(site, partial(_endings.of_calls, event.get("transcript_path")))
+        # The end of a command that an earlier process has left running will never be told.
+        news.jobs_ended(site, lambda _: True)
     return _context(event, events.briefing(site))
 
 
@@ -41,13 +42,13 @@ def _prompt(event: Json, site: Site) -> Json:
     from acc_guard.integrations.claude_code import _transcript
 
     if is_notification(prompt := field(event, "prompt", str)):
-        for job, status in re.findall(r"(?s)<task-id>([^<]+)</task-id>.*?<status>(\w+)</status>", prompt):
-            events.job_ended(site, job, succeeded=status == "completed")
+        for job, succeeded in _endings.of_jobs(prompt):
+            news.jobs_ended(site, job.__eq__, succeeded=succeeded)
         return {}
     events.new_turn(site)
-    events.turn_is_over(site, partial(_latest, event))
+    news.turn_is_over(site, partial(_endings.of_calls, event.get("transcript_path"), waits=True))
     if not _wakeups.is_wakeup(site, prompt):
-        events.person_said(site, prompt)
+        news.person_said(site, prompt)
         if conversation := _transcript.ending_with_prompt(event.get("transcript_path"), prompt):
             events.hear(site, conversation)
     return {}
@@ -58,11 +59,11 @@ def _before(event: Json, site: Site) -> Json:
         return {}
     from acc_guard._hooks import calls, opening
 
-    decision = calls.before(site, opening.core_at(site), _call_in(event, site), partial(_latest, event))
+    endings = partial(_endings.of_calls, event.get("transcript_path"))
+    decision = calls.before(site, opening.core_at(site), _call_in(event, site), endings)
     if not (reason := decision.refusal or decision.question):
         return _context(event, decision.notes)
     fields = {"permissionDecision": "deny" if decision.refusal else "ask", "permissionDecisionReason": reason}
-    # The reason for a question is shown to the person alone.
     reply = _specific(event, **fields, **({"additionalContext": decision.notes} if decision.notes else {}))
     return {**reply, "continue": False, "stopReason": decision.last_words} if decision.last_words else reply
 
@@ -72,24 +73,27 @@ def _succeeded(event: Json, site: Site) -> Json:
     fields = response if isinstance(response, dict) else {}
     if tool in _wakeups.TOOLS:
         _wakeups.note(site, [event.get("tool_input")])
-    if isinstance(job := fields.get("task"), dict) and job.get("status") in ("completed", "failed", "killed"):
-        events.job_ended(
-            site, str(job.get("task_id")), succeeded=job["status"] == "completed" and not job.get("exitCode")
-        )
+    if tool == "TaskStop":  # No notification follows it.
+        news.jobs_ended(site, str(fields.get("task_id")).__eq__)
     # At its timeout a command is not stopped. It goes on in the background, and the call counts as a success.
-    if tool in _SHELLS and fields.get("timedOutAfterMs") and _may_write(event, site):
-        from acc_guard._hooks import calls, opening
-
-        job = str(fields.get("backgroundTaskId") or "")
-        return _context(event, calls.left_running(site, opening.core_at(site), _call_in(event, site), job))
+    if tool in _SHELLS and (job := fields.get("backgroundTaskId")):
+        return _context(event, _left_running(event, site, str(job)))
     # Claude Code knows when its own tools fail. Half of MCP servers leave their error unflagged.
     if tool.startswith("mcp__"):
         from acc_guard._failures.returned import is_failure, shows_a_file
 
         if not shows_a_file(tool) and is_failure(response := _unwrapped(response)):
             return _after(event, site, response, by_looks=True)
-    is_unclaimed = "tool_use_id" not in event and _may_write(event, site)
-    return _after(event, site, None) if is_unclaimed or glance.awaits_success(site, tool) else {}
+    return _after(event, site, None) if glance.awaits_success(site, tool) else {}
+
+
+def _left_running(event: Json, site: Site, job: str) -> str:
+    if not (site.open_mark.exists() or _may_write(event, site)):
+        return ""
+    from acc_guard._hooks import calls, opening
+
+    on_purpose = bool(field(event, "tool_input", dict).get("run_in_background"))
+    return calls.left_running(site, opening.core_at(site), _call_in(event, site), job, on_purpose=on_purpose)
 
 
 def _unwrapped(response: object) -> object:
@@ -102,7 +106,7 @@ def _unwrapped(response: object) -> object:
 
 def _failed(event: Json, site: Site) -> Json:
     if event.get("is_interrupt"):
-        events.call_ended(site, event.get("tool_use_id"), "unknown")
+        news.call_ended(site, event.get("tool_use_id"), "unknown")
         return {}
     return _after(event, site, field(event, "error", str))
 
@@ -119,7 +123,7 @@ def _after(event: Json, site: Site, error: object, *, by_looks: bool = False) ->
 
 def _stop(event: Json, site: Site) -> Json:
     _wakeups.note(site, jobs if isinstance(jobs := event.get("session_crons"), list) else ())
-    events.turn_is_over(site, partial(_latest, event))
+    news.turn_is_over(site, partial(_endings.of_calls, event.get("transcript_path"), waits=True))
     if not isinstance(answer := event.get("last_assistant_message"), str):
         return {}
     conversation = partial(_conversation_until, event.get("transcript_path"), answer)
@@ -133,12 +137,6 @@ def _conversation_until(path: object, answer: str) -> Any:
     from acc_guard.integrations.claude_code import _transcript
 
     return _transcript.ending_with_answer(path, answer)
-
-
-def _latest(event: Json) -> Any:
-    from acc_guard.integrations.claude_code import _transcript
-
-    return _transcript.latest(event.get("transcript_path"))
 
 
 def _may_write(event: Json, site: Site) -> bool:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
+from acc_guard._records.codec import Json
 from acc_guard._textfile import without_waiting
 from acc_guard._transcripts.entries import Entry
 from acc_guard._transcripts.reading.formats.claude_code import ClaudeCode
@@ -13,7 +14,6 @@ from acc_guard._transcripts.reading.formats.envelopes import typed
 
 EVIDENCE_BYTES = 16_000_000
 _REPLY_BYTES = 500_000
-_CALLS_BYTES = 2_000_000
 _PAUSES = (0.05, 0.1, 0.2, 0.4)
 
 
@@ -38,20 +38,23 @@ def ending_with_answer(path: object, answer: str) -> list[Entry] | None:
     return None
 
 
-def latest(path: object) -> list[Entry]:
-    return list(_tail(path, _CALLS_BYTES, brief=False))
-
-
-def _tail(path: object, size: int, *, brief: bool) -> Iterator[Entry]:
+def records_in(path: object, size: int, *signs: bytes) -> Iterator[Json]:
+    """Yield the records that hold one of the signs, from the last ``size`` bytes of a file."""
     lines: list[bytes] = []
     with suppress(OSError, ValueError):
         if isinstance(path, str):
             with open(path, "rb", opener=without_waiting) as file:
                 file.seek(max(file.seek(0, os.SEEK_END) - size, 0))
                 lines = file.read(size).split(b"\n")
-    reader = ClaudeCode({}, brief=brief)
-    for number, line in enumerate(lines):
+    for line in lines:
         # The first line may be cut, and the last half written.
         with suppress(ValueError, RecursionError):
-            if (b'"message"' in line or b"queued_command" in line) and isinstance(record := json.loads(line), dict):
-                yield from reader.read(record, number)
+            if any(sign in line for sign in signs) and isinstance(record := json.loads(line), dict):
+                yield record
+
+
+def _tail(path: object, size: int, *, brief: bool) -> Iterator[Entry]:
+    reader = ClaudeCode({}, brief=brief)
+    for number, record in enumerate(records_in(path, size, b'"message"', b"queued_command")):
+        with suppress(ValueError, RecursionError):
+            yield from reader.read(record, number)

@@ -5,9 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from acc_guard._hooks import events, glance
+from acc_guard._hooks import events, glance, news
 from acc_guard._hooks.fields import field
 from acc_guard._hooks.site import Site
+from acc_guard.integrations.openclaw import _endings
 
 if TYPE_CHECKING:
     from acc_guard._hooks.calls import ObservedCall
@@ -25,18 +26,20 @@ def reply_to(event: Json, site: Site) -> Json:
     conversation = f"openclaw/{event['sessionKey']}" if event.get("sessionKey") else session
     site = site._replace(agent=agent, session=session, conversation=conversation)
     handle = _HANDLERS.get(field(event, "hook", str))
-    return handle(event, site) if handle else {}
+    reply = handle(event, site) if handle else {}
+    return {**reply, "hasOpenWrites": True} if site.open_mark.exists() else reply
 
 
 def _prompt(event: Json, site: Site) -> Json:
     from acc_guard._hooks.opening import settings_at
 
-    events.turn_is_over(site, partial(_conversation, event, brief=False))
+    news.turn_is_over(site, partial(_endings.of_calls, partial(_conversation, event, brief=False)))
+    _endings.hear_notices(site, str(event.get("prompt")))
     if event.get("trigger") == "user" and (event.get("messages") or site.open_mark.exists()):
         asked = {"role": "user", "content": event.get("prompt"), "provenance": event.get("inputProvenance")}
         entries = _conversation(event, asked, brief=True)
         if entries and entries[-1].kind == "human":
-            events.person_said(site, entries[-1].text)
+            news.person_said(site, entries[-1].text)
             events.hear(site, entries)
     # So that the plugin knows what it must not let through if we fail later.
     settings = settings_at(site)[1]
@@ -61,7 +64,7 @@ def _before(event: Json, site: Site) -> Json:
         refusal, warnings = _checks.of_call(site, core, tool, event["params"])
         notes = "\n".join(filter(None, (notes, warnings)))
         if refusal:
-            events.call_ended(site, event.get("toolCallId"), "rejected")
+            news.call_ended(site, event.get("toolCallId"), "rejected")
     return {"refusal": refusal, "question": decision.question, "notes": notes}
 
 
@@ -69,24 +72,23 @@ def _result(event: Json, site: Site) -> Json:
     from acc_guard._failures.returned import is_failure, shows_a_file
 
     text, signs = field(event, "text", str), field(event, "signs", dict)
-    # An approval that a person has yet to give, or has refused, is no failure.
-    if str(signs.get("status")).startswith(("approval-", "blocked")):
-        events.call_ended(site, event.get("toolCallId"), "rejected")
+    if (never_ran := _endings.never_ran(signs)) or _endings.was_aborted(signs, text):
+        news.call_ended(site, event.get("toolCallId"), "rejected" if never_ran else "unknown")
         return {}
     # `exec` stops waiting for a slow command, and `process` tells how it has ended.
-    job, params = str(signs.pop("sessionId", "")), field(event, "params", dict)
-    if event.get("toolName") == "process" and signs.get("status") in ("completed", "failed"):
-        events.job_ended(site, job or str(params.get("sessionId")), succeeded=not is_failure(signs))
-    elif signs.get("status") == "running" and job and not params.get("background") and _may_write(event, site):
+    job, params = event.get("job"), field(event, "params", dict)
+    if event.get("toolName") == "process":
+        _endings.hear_process(site, params, signs, event.get("jobs"))
+    elif signs.get("status") == "running" and job and (site.open_mark.exists() or _may_write(event, site)):
         from acc_guard._hooks import calls, opening
 
-        return {"notes": calls.left_running(site, opening.core_at(site), _call_in(event, site), job)}
+        call, on_purpose = _call_in(event, site), bool(params.get("background"))
+        return {"notes": calls.left_running(site, opening.core_at(site), call, str(job), on_purpose=on_purpose)}
     flagged = is_failure(signs)
     # Together, since an exit code of 0 outranks the text beside it.
     tool, whole = field(event, "toolName", str), {**signs, "content": [{"type": "text", "text": text}]}
     looks_failed = not shows_a_file(tool) and is_failure(whole)
-    is_unclaimed = "toolCallId" not in event and _may_write(event, site)
-    if not (flagged or looks_failed or is_unclaimed or glance.awaits_success(site, tool)):
+    if not (flagged or looks_failed or glance.awaits_success(site, tool)):
         return {}
     from acc_guard._healing.outcome import Trouble
     from acc_guard._hooks import calls, opening
@@ -99,7 +101,7 @@ def _result(event: Json, site: Site) -> Json:
 
 def _finalize(event: Json, site: Site) -> Json:
     conversation = partial(_conversation, event, brief=False)
-    events.turn_is_over(site, conversation)
+    news.turn_is_over(site, partial(_endings.of_calls, conversation))
     # OpenClaw has a cap of its own.
     judged = events.answered(site, field(event, "answer", str), conversation, event.get("cwd"), is_again=False)
     return {"feedback": judged.feedback, "mark": judged.mark} if judged else {}

@@ -16,10 +16,12 @@ const shared = (globalThis[Symbol.for("acc-guard")] ??= {
   calls: new Map(),
   marks: new Map(),
   briefings: new Map(),
+  open: new Map(),
   restsUntil: 0,
   known: undefined,
+  unapproved: undefined,
 });
-const { calls, marks, briefings } = shared;
+const { calls, marks, briefings, open } = shared;
 
 function run(event, timeout) {
   return new Promise((resolve, reject) => {
@@ -70,10 +72,16 @@ export default {
   name: "acc-guard",
   register(api) {
     // It never throws, since that would block the tool. After a timeout only a check that must run asks again.
-    async function ask(hook, fields, ctx, { must = false, timeout = must ? PATIENT_MS : BRIEF_MS } = {}) {
+    async function ask(hook, fields, ctx, { must = false, timeout = BRIEF_MS } = {}) {
+      // A hold must be checked, and a claim must be ended, however slow Python is.
+      must ||= hook !== "message" && open.has(ctx?.sessionKey);
       if (!must && Date.now() < shared.restsUntil) return { failed: "it is slow" };
       try {
-        return await run({ hook, runId: ctx?.runId, sessionKey: ctx?.sessionKey, agentId: ctx?.agentId, ...fields }, timeout);
+        const event = { hook, runId: ctx?.runId, sessionKey: ctx?.sessionKey, agentId: ctx?.agentId, ...fields };
+        const reply = await run(event, must ? PATIENT_MS : timeout);
+        if (reply.hasOpenWrites) keep(open, ctx?.sessionKey, true);
+        else open.delete(ctx?.sessionKey);
+        return reply;
       } catch (error) {
         if (error.slow) shared.restsUntil = Date.now() + REST_MS;
         api.logger?.warn?.(`acc-guard: the ${hook} hook was passed over: ${error.message}`);
@@ -95,6 +103,7 @@ export default {
 
     api.on("before_tool_call", async ({ toolName, params, toolCallId }, ctx) => {
       if (toolName === DISPATCHER) return; // The tool that it names has an event of its own.
+      await shared.unapproved; // OpenClaw does not wait for it.
       const addsJob = ["cron", "automations"].includes(toolName) && params?.action === "add";
       const isDestructive = shared.known?.destructive.includes(toolName);
       const writes = shared.known?.writing?.includes(toolName);
@@ -111,7 +120,14 @@ export default {
       }
       if (reply.refusal) return { block: true, blockReason: reply.refusal };
       keep(calls, `${ctx?.runId} ${toolCallId}`, { toolName, toolCallId, params: params ?? {}, notes: reply.notes });
-      if (reply.question) return { requireApproval: { title: `Run ${toolName}`, description: reply.question } };
+      if (!reply.question) return;
+      // No result follows a call that is not approved, and its claim would pass for a write that may have happened.
+      const onResolution = (decision) => {
+        if (String(decision).startsWith("allow")) return;
+        const fields = { toolName, toolCallId, params: {}, signs: { status: "blocked" }, text: "" };
+        return (shared.unapproved = ask("result", fields, ctx));
+      };
+      return { requireApproval: { title: `Run ${toolName}`, description: reply.question, onResolution } };
     });
 
     api.registerAgentToolResultMiddleware?.(
@@ -119,8 +135,9 @@ export default {
         const { notes, ...call } = callBehind(toolName, toolCallId, ctx?.runId) ?? {};
         if (!call.toolName) return; // It was refused, and never ran.
         const own = (toolName === DISPATCHER && result?.details?.result) || result;
-        const signs = { isError, exitCode: own?.details?.exitCode, status: own?.details?.status, sessionId: own?.details?.sessionId };
-        const reply = await ask("result", { ...call, signs, text: clip(textOf(own)) }, ctx);
+        const { exitCode, status, sessionId: job, sessions } = own?.details ?? {};
+        const jobs = sessions?.map?.((each) => ({ sessionId: each.sessionId, status: each.status, exitCode: each.exitCode }));
+        const reply = await ask("result", { ...call, signs: { isError, exitCode, status }, job, jobs, text: clip(textOf(own)) }, ctx);
         const text = [notes, reply.notes].filter(Boolean).join("\n");
         return text ? { result: { ...result, content: [...(result.content ?? []), { type: "text", text }] } } : undefined;
       },
@@ -128,6 +145,7 @@ export default {
     );
 
     api.on("before_agent_finalize", async (event, ctx) => {
+      await shared.unapproved;
       const answer = event.lastAssistantMessage ?? "";
       const fields = { answer, cwd: event.cwd, messages: latest(event.messages, MAX_MESSAGES) };
       const { feedback, mark } = await ask("finalize", fields, ctx, { timeout: PATIENT_MS });
