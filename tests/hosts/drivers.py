@@ -30,6 +30,9 @@ class Seen:
 
 
 class Host:
+    approves_held_writes = True
+    """What the person answers, in a host that asks before a held write is repeated."""
+
     def __init__(self, workspace, service, request):
         self.workspace, self.url, self.request = workspace, service.url, request
         self.guard = Guard(workspace=workspace)
@@ -278,7 +281,13 @@ class ClaudeCode(Host):
 
     def turn(self, steps, prompt, **options):
         claude_sdk()
-        from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, PermissionResultAllow, ResultMessage
+        from claude_agent_sdk import (
+            ClaudeAgentOptions,
+            ClaudeSDKClient,
+            PermissionResultAllow,
+            PermissionResultDeny,
+            ResultMessage,
+        )
 
         assert main(["install", "claude-code", "--workspace", str(self.workspace)]) == 0
         model, home, asked = self.request.getfixturevalue("model_server"), self.workspace.parent / "home", []
@@ -286,6 +295,8 @@ class ClaudeCode(Host):
         home.mkdir(exist_ok=True)
 
         async def approve(tool, arguments, context):
+            if "[acc-guard]" in (context.decision_reason or "") and not self.approves_held_writes:
+                return PermissionResultDeny(message=context.decision_reason)
             asked.append(tool)
             return PermissionResultAllow()
 

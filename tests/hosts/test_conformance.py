@@ -46,6 +46,7 @@ def host(request, tmp_path, service):
     kind, column = HOSTS[request.param]
     (workspace := tmp_path / "work").mkdir()
     host = kind(workspace, service, request)
+    host.approves_held_writes = False
     host.can = lambda row: TABLE[row][column].startswith("Yes")
     host.name, host.writes = request.param, lambda **only: Guard(workspace=host.workspace).writes(**only)
     host.patterns = lambda: Guard(workspace=host.workspace).patterns()

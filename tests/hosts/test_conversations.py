@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 import pytest
+from langchain_core.messages import AIMessage
 
-from tests.hosts.drivers import OpenAIAgents, PydanticAI
+from tests.hosts.drivers import LangChain, OpenAIAgents, PydanticAI
 from tests.support.agents import call
 
 HELD = "could do it twice"
@@ -119,3 +120,18 @@ def test_pydantic_ais_own_ids_keep_identical_conversations_apart(kind, script, t
     second.run(script(PAY))
     assert HELD in first.go_on(script(PAY)).results[0]
     assert second.go_on(script(PAY)).results == ["fine"]
+
+
+@pytest.mark.xfail(strict=True, reason="LangChain's numbered ids reach the ledger as they are.")
+def test_in_langchain_a_look_up_before_the_write_releases_nothing(tmp_path, service, request):
+    service.answer("/pay", 504, 200)
+    service.answer("/payments/A-1", 404)
+
+    def numbered(*steps):
+        return [AIMessage("", tool_calls=[{**step, "id": f"call_{number}"}]) for number, step in enumerate(steps)]
+
+    host = LangChain(tmp_path, service, request)
+    host.run(numbered(ORDERS, LOOK))
+    host.go_on(numbered(PAY), "Pay it.")
+    host.go_on(numbered(PAY))
+    assert service.hits["/pay"] == 1
