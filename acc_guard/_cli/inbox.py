@@ -21,12 +21,8 @@ def writes(context: Context) -> list[WriteRecord]:
     """Return the unknown writes, the running ones and then the rest, each with the latest first."""
     try:
         found = context.ledger.all(context.damaged)
-        for write in found:
-            write.public()
     except StoreError as error:
         raise StoreError(f"the ledger of writes cannot be read: {error}") from None
-    except (TypeError, ValueError):  # The ledger does not check a record's fields as it reads them.
-        raise StoreError("a record in the ledger of writes is damaged; `acc-guard doctor --fix` repairs it") from None
     return sorted(found, key=lambda write: (write.state != "unknown", not write.is_open))
 
 

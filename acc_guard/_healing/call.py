@@ -41,6 +41,8 @@ class GuardedCall:
     """A digest of the call as ``confirm`` has approved it, so that nobody is asked twice."""
     # Of earlier tries of the same write: those that `verify` was asked about, and those that no longer stop this call.
     verified = cleared = frozenset[str]()
+    awaited = frozenset[str]()
+    """The tries of other workers that it has waited for."""
     released_inside = frozenset[str]()
     """The ids of the held writes that an earlier try made, and that may run again with it."""
 

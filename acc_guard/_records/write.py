@@ -132,7 +132,10 @@ class WriteRecord:
         try:
             if data["format"] != FORMAT or data["state"] not in STATES:
                 raise ValueError("it has a newer format; upgrade acc-guard")
-            return cls(**{name: value for name, value in data.items() if name in cls.__dataclass_fields__})
+            record = cls(**{name: value for name, value in data.items() if name in cls.__dataclass_fields__})
+            if datetime.fromisoformat(record.at).tzinfo is None or not isinstance(record.until, int | float):
+                raise ValueError("its times are damaged")
+            return record
         except (KeyError, TypeError, ValueError) as error:
             raise RecordError(f"the stored write {data.get('id')} cannot be read: {error}") from None
 

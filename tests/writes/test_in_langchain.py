@@ -3,11 +3,12 @@
 import asyncio
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain.tools import ToolRuntime
 from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.tools import tool
+from langchain_core.tools import StructuredTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import tools_condition
@@ -222,3 +223,32 @@ def test_a_sub_agent_is_never_run_again_and_cannot_quote_an_id(box):
     started = []
     setup.run([REFUND, call("delegate", request="refund")], issue_refund, delegate)
     assert (len(script), started) == (1, ["refund"])
+
+
+def test_two_workers_on_one_thread_make_one_write(box):
+    script, both_began = Script(), threading.Barrier(2, timeout=30)
+
+    def issue_refund(order_id: str) -> str:
+        """Refund."""
+        return script()
+
+    def steps():
+        both_began.wait()
+        yield REFUND
+
+    def work(_):
+        setup = Setup("middleware", Guard(box.store))
+        model = Model(steps())
+        return Run(setup.invoke(setup.agent(model, [setup.tool(issue_refund)]), thread_id="t"), model).statuses
+
+    with ThreadPoolExecutor(2) as pool:
+        assert (list(pool.map(work, range(2))), len(script)) == ([["success"]] * 2, 1)
+
+
+def test_arguments_that_the_schema_does_not_list_still_tell_writes_apart():
+    script = Script()
+    loose = StructuredTool(
+        name="send", description="Send.", args_schema={"properties": {}}, func=lambda **given: script(**given)
+    )
+    Setup("middleware").run([[call("send", to="ann"), call("send", to="bob")]], loose)
+    assert len(script) == 2

@@ -101,10 +101,9 @@ class Attempt:
         target, parameters = self.call.target, self.tool.parameters
         own = target.as_written(arguments)
         if parameters:
-            # Hosts differ in whether they fill in defaults, and they drop an argument that the tool does not have.
-            unknown = parameters.unknown(own)
+            # Hosts differ in whether they fill in defaults.
             defaults = {name: value for name, value in parameters.defaults.items() if type(value) in (str, int, float)}
-            own = defaults | {name: value for name, value in self.tool.essentials(own).items() if name not in unknown}
+            own = {**defaults, **self.tool.essentials(own)}
         return subject_of(self.tool.name, own, self._without_secrets)
 
     @cached_property
@@ -281,11 +280,13 @@ class Attempt:
             return True
         if self._repeats_freely or _differ_in_secrets(earlier, new) or (new.holds and not self.subject.is_exact):
             return False
-        if is_same and earlier.reply and earlier.reply == new.reply:
+        if is_same and (earlier.attempt in call.awaited or (earlier.reply and earlier.reply == new.reply)):
             return True
         window = call.task.seconds
         age = _clock.current.now() - earlier.public().at
-        if call.is_implicit or (age.total_seconds() > window if window else earlier.task != new.task):
+        # A write that ended after this task began is another worker's, on the same job.
+        is_this_task = earlier.task == new.task or earlier.since > call.task.started
+        if call.is_implicit or (age.total_seconds() > window if window else not is_this_task):
             return False
         if not (self._happens_once if is_same else earlier.result_form == "" or self.tool.verify):
             return False

@@ -181,7 +181,7 @@ def how_to_check(call: GuardedCall, record: WriteRecord) -> str:
 
 
 def _claim(call: GuardedCall, attempt: Attempt, only_ask: bool) -> Flow[Ending | Outcome | None]:
-    deadline, pause, has_waited = time.monotonic() + call.settings.recovery.deadline_seconds, 0.005, False
+    deadline, pause = time.monotonic() + call.settings.recovery.deadline_seconds, 0.005
     while earlier := (yield Io(partial(_try_to_claim, attempt, only_ask))):
         if earlier.state == "done":
             return (yield from _answer(call, attempt, earlier))
@@ -190,7 +190,9 @@ def _claim(call: GuardedCall, attempt: Attempt, only_ask: bool) -> Flow[Ending |
                 return (yield from refuse(call, advice.still_running(call.tool.name, earlier)))
             # It is real time that the other worker needs, whatever clock a test has set.
             yield Queue(Future(), pause)
-            pause, has_waited = min(2 * pause, _LONGEST_PAUSE), True
+            pause = min(2 * pause, _LONGEST_PAUSE)
+            if call.is_in_conversation:
+                call.awaited |= {earlier.attempt}
             continue
         if earlier.state == "running" and earlier.call == call.target.call_id:
             return None  # The host has announced one call twice.
@@ -201,7 +203,7 @@ def _claim(call: GuardedCall, attempt: Attempt, only_ask: bool) -> Flow[Ending |
             elif found is not None:
                 return (yield from _verified(call, attempt, earlier, call.target.as_result(found)))
             continue
-        if earlier.state == "running" or not (yield from _is_released(call, attempt, earlier, has_waited)):
+        if earlier.state == "running" or not (yield from _is_released(call, attempt, earlier)):
             return (yield from _refuse_held(call, earlier))
         call.cleared |= {earlier.attempt}
     return None
@@ -238,12 +240,12 @@ def _held_in_task(call: GuardedCall, attempt: Attempt, record: WriteRecord) -> W
     return earlier
 
 
-def _is_released(call: GuardedCall, attempt: Attempt, earlier: WriteRecord, has_waited: bool) -> Flow[bool]:
+def _is_released(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> Flow[bool]:
     outer = (scope.call for scope in call.enclosing_calls() if scope.call)
     if any(earlier.id in each.released_inside for each in outer):
         return True
     # A read that was made while the write still ran may have come too early.
-    for tool, arguments, result in () if has_waited else call.calls_since(earlier):
+    for tool, arguments, result in () if earlier.attempt in call.awaited else call.calls_since(earlier):
         if read := lookups.read_of(tool, arguments, stakes_of(tool, arguments, call.settings), result):
             lookups.learn_from(read, earlier)
     # What a sub-agent takes for its user is a model, which has read the id in our own advice.
