@@ -87,7 +87,8 @@ class Guard:
         from acc_guard._memory.bank import Bank
         from acc_guard._remembering.memory import Memory
 
-        return Memory(Bank.at(self._repository, self._places, self._chat_models, self._healer.embeddings))
+        bank = Bank.at(self._repository, self._places, self._chat_models, self._healer.embeddings)
+        return Memory(lambda: bank)
 
     def task(
         self, objective: str = "", *, id: str | None = None, expects: Any = (), require_checklist: bool = False

@@ -1,6 +1,6 @@
 """``guard.memory``."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 
 from acc_guard._errors import ConfigError, StoreError
@@ -15,7 +15,8 @@ from acc_guard._remembering.searching import MAX_HITS, remembered
 class Memory:
     """One agent's memory. Made by :attr:`Guard.memory`."""
 
-    def __init__(self, bank: Bank) -> None:
+    def __init__(self, bank: Callable[[], Bank]) -> None:
+        """``bank`` is called at each use, since the scope may differ from one call to the next."""
         self._bank = bank
 
     def add(
@@ -30,9 +31,10 @@ class Memory:
         Raises:
             ConfigError: The text is empty or too long, or an argument is of the wrong type.
         """
-        episode = notes.add(self._bank, text, at=at, source=source, tags=tags)
-        if self._bank.settings.memory.auto_distill:
-            evolution.evolve(self._bank, only=[episode.id])
+        bank = self._bank()
+        episode = notes.add(bank, text, at=at, source=source, tags=tags)
+        if bank.settings.memory.auto_distill:
+            evolution.evolve(bank, only=[episode.id])
         return episode
 
     def search(self, query: str, *, limit: int = 5) -> list[Hit]:
@@ -42,7 +44,7 @@ class Memory:
         if type(limit) is not int or not 0 <= limit <= MAX_HITS:
             raise ConfigError(f"limit must be a whole number from 0 to {MAX_HITS}")
         background.catch_up()
-        return remembered(self._bank, query, limit)
+        return remembered(self._bank(), query, limit)
 
     def forget(self, id: str) -> bool:
         """Remove an episode or a fact from every layer and from the index. False if there is none with this id.
@@ -53,10 +55,11 @@ class Memory:
         if not isinstance(id, str):
             raise ConfigError("id must be text: the id of an episode or of a hit")
         background.catch_up()
-        self._bank.repository.catch_up(history=True)
-        gone = forgetting.forget(self._bank, [id])
-        if not self._bank.is_saved:
-            raise StoreError(f"{self._bank.store}: cannot be used, so the item may still be there; try again later")
+        bank = self._bank()
+        bank.repository.catch_up(history=True)
+        gone = forgetting.forget(bank, [id])
+        if not bank.is_saved:
+            raise StoreError(f"{bank.store}: cannot be used, so the item may still be there; try again later")
         return bool(gone)
 
     def evolve(self) -> dict[str, int]:
@@ -65,4 +68,4 @@ class Memory:
         Returns how much is new, by kind.
         """
         background.catch_up()
-        return evolution.evolve(self._bank).counts()
+        return evolution.evolve(self._bank()).counts()

@@ -35,7 +35,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     except ValueError:
         raise InputError("--at: must be a time such as 2026-01-31 or 2026-01-31T09:00+01:00") from None
     text = _piped(settings.memory.max_chars) if arguments.text == "-" else arguments.text
-    note = Memory(context.bank).add(text, at=at, source=arguments.source, tags=arguments.tag)
+    note = Memory(lambda: context.bank).add(text, at=at, source=arguments.source, tags=arguments.tag)
     return {"item": memory_views.of_item(item_of(note), settings), "repeats": note.repeats}
 
 

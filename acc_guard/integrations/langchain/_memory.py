@@ -85,7 +85,7 @@ def memory_tools(guard: Guard | None = None) -> list[BaseTool]:
             note = memory.add(text, source=_SOURCE, tags=tags or ())
         except ConfigError as error:
             raise ToolException(f"Invalid arguments: {error}") from None
-        if not memory._bank.is_saved:
+        if not memory._bank().is_saved:
             return _UNSAVED
         return f"{'Already remembered' if note.repeats else 'Remembered'} as note {note.id}."
 
@@ -116,7 +116,7 @@ def _memory(guard: Guard | None) -> Memory:
     core = healer_for(guard, scope.around())
     if (owner := guard or _guard.default) and owner._healer is core:
         return owner.memory
-    return Memory(Bank.at(core.repository, core.places, embeddings=core.embeddings))
+    return Memory(lambda: Bank.at(core.repository, core.places, embeddings=core.embeddings))
 
 
 def _document(hit: Hit) -> Document:
