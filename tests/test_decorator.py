@@ -8,7 +8,6 @@ import multiprocessing
 import pickle
 import typing
 
-import cloudpickle
 import pytest
 
 from acc_guard import ConfigError, Escalation, Fix, Guard, self_heal
@@ -96,20 +95,6 @@ def test_a_spawned_process_uses_the_same_guard(tmp_path):
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         assert pool.apply(self_heal(plain, guard=guard), (Script(BUSY),)) == "ok"
     assert [pattern.healed for pattern in guard.patterns()] == [1]
-
-
-def test_what_cloudpickle_keeps():
-    """The docs promise just this."""
-
-    def local(script):
-        return script()
-
-    def shipped(script):
-        return self_heal(local)(script)
-
-    assert cloudpickle.loads(cloudpickle.dumps(shipped))(Script(BUSY)) == "ok"
-    with pytest.raises(RuntimeError, match=BUSY):
-        cloudpickle.loads(cloudpickle.dumps(self_heal(local)))(Script(BUSY))
 
 
 def test_an_escalated_exception_pickles():

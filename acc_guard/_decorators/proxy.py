@@ -1,12 +1,15 @@
 """Putting a wrapper on a function or a tool, so that it stays what it was."""
 
 import copy
+import inspect
 import sys
 from collections.abc import Callable
+from types import CellType, CodeType
 from typing import Any
 
 import wrapt
 
+from acc_guard._decorators.options import kind_of
 from acc_guard._errors import ConfigError
 from acc_guard._langchain.tools import bodies_of, is_tool
 
@@ -26,6 +29,9 @@ def decorate(function: Any, decorator: str, wrap: Callable[[Any, str | None], An
 
 class _BoundProxy(wrapt.BoundFunctionWrapper):  # type: ignore[type-arg]
     """A guarded method. It is copied and pickled as a method is: its owner, then its name."""
+
+    __code__ = property(lambda self: self._self_parent.__code__)
+    __closure__ = property(lambda self: self._self_parent.__closure__)
 
     def __reduce_ex__(self, protocol: object) -> Any:
         owner = getattr(self.__wrapped__, "__self__", None)
@@ -50,6 +56,18 @@ class Proxy(wrapt.FunctionWrapper):  # type: ignore[type-arg]
         """``recipe`` is a function and its options, with which another process can wrap ``function`` again."""
         super().__init__(function, wrapper)
         self._self_recipe = recipe
+        self._self_forwarder = _forwarder(function, _Packed(function, recipe))
+
+    # cloudpickle takes a proxy for its function, and copies these two. The bare function's would run without a guard.
+    @property
+    def __code__(self) -> CodeType:
+        if not inspect.isfunction(self.__wrapped__):
+            raise AttributeError("__code__")
+        return self._self_forwarder.__code__
+
+    @property
+    def __closure__(self) -> tuple[CellType, ...] | None:
+        return self._self_forwarder.__closure__
 
     def __reduce_ex__(self, protocol: object) -> Any:
         module, name = getattr(self, "__module__", ""), getattr(self, "__qualname__", "")
@@ -64,6 +82,36 @@ class Proxy(wrapt.FunctionWrapper):  # type: ignore[type-arg]
 
     def __deepcopy__(self, memo: Any) -> Any:
         return self
+
+
+class _Packed:
+    """Turns into the guarded function when it is unpickled."""
+
+    def __init__(self, function: Any, recipe: tuple[Callable[[Any, Any], Any], object]) -> None:
+        self._function, self._recipe = function, recipe
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._recipe[0], (self._function, self._recipe[1])
+
+
+def _forwarder(function: Any, guarded: Any) -> Callable[..., Any]:
+    """Return a function of the same kind that only calls ``guarded``."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return guarded(*args, **kwargs)
+
+    async def acall(*args: Any, **kwargs: Any) -> Any:
+        return await guarded(*args, **kwargs)
+
+    def generate(*args: Any, **kwargs: Any) -> Any:
+        return (yield from guarded(*args, **kwargs))
+
+    async def agenerate(*args: Any, **kwargs: Any) -> Any:
+        async for item in guarded(*args, **kwargs):
+            yield item
+
+    kinds = {"function": call, "coroutine": acall, "generator": generate, "async generator": agenerate}
+    return kinds[kind_of(function)]
 
 
 def _named(module: str, qualified_name: str) -> Any:

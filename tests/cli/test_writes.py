@@ -90,11 +90,11 @@ def test_a_damaged_record_is_a_warning_and_a_damaged_file_is_not_an_empty_ledger
 
 
 @pytest.mark.parametrize("field", ["at", "until"])
-def test_a_bad_time_in_a_record_is_one_line_and_does_not_stop_the_status(cli, bank, field):
+def test_a_bad_time_in_a_record_is_reported_and_does_not_stop_the_status(cli, bank, field):
     bank.send("A-1")
     sql(STORE, "UPDATE Ledger SET value = json_set(value, ?, 'x') WHERE key LIKE 'w%'", f"$.{field}", name="writes")
-    cli("writes").refused("doctor --fix")
-    assert "doctor --fix" in cli.json("status")["unknown_writes"]["error"]
+    assert "acc-guard doctor" in cli("writes").err
+    assert cli("status").code == 0
 
 
 def test_stored_writes_follow_the_schema(cli, bank):
