@@ -49,8 +49,10 @@ class Owner:
         """Return None for an owner that has no file here: it has ended, or lives on another machine."""
         try:
             descriptor = os.open(self._folder / Path(name).name, os.O_RDONLY)
-        except OSError:
+        except (FileNotFoundError, NotADirectoryError):
             return None
+        except OSError:
+            return True  # To be out of descriptors, say, is no sign that another process has ended.
         try:
             _lock(descriptor, exclusive=False)
         except OSError:

@@ -5,9 +5,12 @@ another machine late, as the other records of a shared store are.
 """
 
 import json
+import os
 import sqlite3
 import threading
+import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -21,16 +24,16 @@ T = TypeVar("T")
 
 FILE = "writes"
 MAX_IN_MEMORY = 30_000
+PRUNED_AT_ONCE = 5000
 _SET_UP = (
     "PRAGMA journal_mode = WAL",
-    # On macOS a plain fsync leaves the data in the drive's cache.
-    "PRAGMA fullfsync = ON",
     "CREATE TABLE IF NOT EXISTS Ledger (key TEXT PRIMARY KEY, value TEXT NOT NULL, expires REAL)",
     "CREATE INDEX IF NOT EXISTS Ledger_expires ON Ledger (expires) WHERE expires IS NOT NULL",
 )
+_IS_SET_UP = "SELECT 1 FROM sqlite_master WHERE name = 'Ledger_expires'"
 _ONE = "SELECT value FROM Ledger WHERE key = ?"
 _PUT = "INSERT INTO Ledger VALUES (?1, ?2, ?3) ON CONFLICT (key) DO UPDATE SET value = ?2, expires = ?3"
-_PRUNE = "DELETE FROM Ledger WHERE key IN (SELECT key FROM Ledger WHERE expires < ? LIMIT 5000)"
+_PRUNE = "DELETE FROM Ledger WHERE key IN (SELECT key FROM Ledger WHERE expires < ? LIMIT ?)"
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -66,7 +69,8 @@ class WriteStore(Protocol):
 
     def scan(self, prefix: str) -> list[tuple[str, str]]: ...
 
-    def prune(self, now: float) -> None: ...
+    def prune(self, now: float) -> bool:
+        """Remove records that have expired, and return whether more may be left."""
 
     def close(self) -> None: ...
 
@@ -85,15 +89,22 @@ class DiskWrites(StoreFile):
     def scan(self, prefix: str) -> list[tuple[str, str]]:
         return self.select("SELECT key, value FROM Ledger WHERE key > ? AND key < ?", prefix, f"{prefix}\x7f")
 
-    def prune(self, now: float) -> None:
-        if self.select("SELECT 1 FROM Ledger WHERE expires < ? LIMIT 1", now):
-            self._patiently(lambda: self._connection().execute(_PRUNE, (now,)))
+    def prune(self, now: float) -> bool:
+        if not self.select("SELECT 1 FROM Ledger WHERE expires < ? LIMIT 1", now):
+            return False
+        removed = self._patiently(lambda: self._connection().execute(_PRUNE, (now, PRUNED_AT_ONCE)).rowcount)
+        return removed == PRUNED_AT_ONCE
 
     def _connection(self) -> sqlite3.Connection:
         self._database.prepare_to_write()
         if (connection := self._database.connection()) is not self._ready:
-            for statement in _SET_UP:
-                connection.execute(statement).fetchall()
+            # On macOS a plain fsync leaves the data in the drive's cache.
+            connection.execute("PRAGMA fullfsync = ON")
+            if not connection.execute(_IS_SET_UP).fetchall():
+                # This comes first, so that whoever finds the table knows that a power cut cannot lose its file.
+                _flush_folders(self._database.file)
+                for statement in _SET_UP:
+                    connection.execute(statement).fetchall()
             self._ready = connection
         return connection
 
@@ -117,9 +128,12 @@ class DiskWrites(StoreFile):
 class MemoryWrites:
     """Holds writes for this process alone, while no other store can."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, keep_longest: str) -> None:
+        """When it is full, the records that never expire go last, with those whose keys start with ``keep_longest``."""
         self._lock = threading.RLock()
         self._rows: dict[str, tuple[str, float | None]] = {}
+        self._keep_longest = keep_longest
+        _memories.add(self)
 
     def __bool__(self) -> bool:
         return bool(self._rows)
@@ -128,12 +142,12 @@ class MemoryWrites:
         with self._lock:
             value = work(step := self.view())
             for key, (text, expires) in step.written.items():
-                self._rows.pop(key, None)
-                if text is not None:
+                if text is None:
+                    self._rows.pop(key, None)
+                else:
                     self._rows[key] = (text, expires)
             if len(self._rows) > MAX_IN_MEMORY:
-                # Open writes never expire, and so go last.
-                for key in sorted(self._rows, key=lambda key: self._rows[key][1] is None)[: MAX_IN_MEMORY // 10]:
+                for key in sorted(self._rows, key=self._goes_last)[: MAX_IN_MEMORY // 10]:
                     del self._rows[key]
             return value
 
@@ -144,12 +158,16 @@ class MemoryWrites:
         with self._lock:
             return [(key, text) for key, (text, _) in self._rows.items() if key.startswith(prefix)]
 
-    def prune(self, now: float) -> None:
+    def prune(self, now: float) -> bool:
         with self._lock:
             self._rows = {key: row for key, row in self._rows.items() if row[1] is None or row[1] >= now}
+        return False
 
     def close(self) -> None:
         pass
+
+    def _goes_last(self, key: str) -> bool:
+        return self._rows[key][1] is None or key.startswith(self._keep_longest)
 
 
 def parse(key: str, text: str | None) -> Json | None:
@@ -161,3 +179,27 @@ def parse(key: str, text: str | None) -> Json | None:
     except (TypeError, ValueError, RecursionError):
         pass
     raise RecordError(f"the ledger's record {key} is damaged; `acc-guard doctor --fix` repairs it")
+
+
+def _flush_folders(file: Path) -> None:
+    """SQLite flushes only the file's own folder, and those above it may be just as new."""
+    for folder in file.resolve().parents:
+        with suppress(OSError):  # Windows cannot open a folder, and some file systems cannot flush one.
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+_memories: "weakref.WeakSet[MemoryWrites]" = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    """The thread that held a lock does not exist in the child."""
+    for memory in list(_memories):
+        memory._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

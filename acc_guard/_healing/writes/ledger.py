@@ -1,15 +1,7 @@
-"""The ledger of writes: each change of a write's state, as one atomic step in a store.
-
-=====================  ====================================================================================
-``write/ID``           A write's record. It expires, unless it is running or unknown.
-``same/IDENTITY``      The id of the latest write with this identity.
-``open/CONVERSATION``  The ids of the conversation's writes that are running or have been held, with their ends.
-``call/MARK``          The conversation of a call, for hosts that give it no name.
-=====================  ====================================================================================
-"""
+"""The ledger of writes: which store takes each change of a write's state, and what happens when it cannot."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -17,12 +9,13 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from acc_guard import _clock
-from acc_guard._errors import InputError, RecordError, StoreError
+from acc_guard._errors import InputError, StoreError
 from acc_guard._faults import log
-from acc_guard._healing.writes.subject import is_near_copy
-from acc_guard._records.write import State, WriteRecord
+from acc_guard._healing.writes.backlog import Backlog
+from acc_guard._healing.writes.entries import OPEN, Change, Entries, are_same, every_write
+from acc_guard._records.write import WriteRecord
 from acc_guard._store.owners import Owner
-from acc_guard._store.writes import DiskWrites, MemoryWrites, Transaction, WriteStore, parse
+from acc_guard._store.writes import DiskWrites, MemoryWrites, Transaction, WriteStore
 
 if TYPE_CHECKING:
     from acc_guard._config.places import Places
@@ -30,54 +23,13 @@ if TYPE_CHECKING:
     from acc_guard._store.shared.writes import SharedWrites
 
 T = TypeVar("T")
-Change = Callable[[WriteRecord], object]
+Stands = Callable[[WriteRecord], bool]
 
 PARENT_VARIABLE = "ACC_PROXY_OWNER"
 """Names the MCP proxy that started this process. Its claims are on the very calls that it passes on to us."""
 _PRUNE_SECONDS = 60.0
 _HOST_SECONDS = 900.0
 """How long a call that a host runs is believed to be running."""
-_LISTED_SECONDS = 86_400.0
-"""How long a write stays listed after it was closed, at the least."""
-
-
-class _Step:
-    """The ledger's records within one transaction."""
-
-    def __init__(self, file: Transaction) -> None:
-        self.file = file
-        self.now = _clock.current.now().timestamp()
-        self.changed: list[WriteRecord] = []
-        """Those whose state this step has changed."""
-
-    def records(self, ids: Iterable[str]) -> list[WriteRecord]:
-        found = self.file.get_all([f"write/{id_}" for id_ in dict.fromkeys(ids)])
-        return [WriteRecord.from_json(data) for data in found if data]
-
-    def related(self, conversations: Sequence[str], identities: Sequence[str] = ()) -> list[WriteRecord]:
-        """Return the latest writes with these identities, and those that the conversations list."""
-        found = self.file.get_all([*(f"same/{key}" for key in identities), *(f"open/{key}" for key in conversations)])
-        ids = [id_ for ends in found for id_, until in (ends or {}).items() if until > self.now]
-        return self.records(ids) if ids else []
-
-    def save(self, record: WriteRecord, *, was: State | None) -> None:
-        expires = None if record.is_open else max(record.until, self.now + _LISTED_SECONDS)
-        self.file.put(f"write/{record.id}", record.to_json(), expires)
-        for name in record.conversations:
-            ends = {id_: until for id_, until in (self.file.get(f"open/{name}") or {}).items() if until > self.now}
-            ends.pop(record.id, None)
-            if record.is_open or record.was_held:
-                ends[record.id] = record.until
-            self.file.put(f"open/{name}", ends or None, max(ends.values(), default=None))
-        if was != record.state:
-            self.changed.append(record)
-
-    def add(self, record: WriteRecord, mark: str) -> None:
-        for identity in record.identities:
-            self.file.put(f"same/{identity}", {record.id: record.until}, record.until)
-        if mark:
-            self.file.put(f"call/{mark}", {"conversation": record.conversation}, record.until)
-        self.save(record, was=None)
 
 
 class Ledger:
@@ -86,7 +38,7 @@ class Ledger:
     def __init__(self, places: "Places | None", settings: "Settings") -> None:
         """Without ``places`` it only has the memory."""
         self.on_change: Callable[[WriteRecord], None] | None = None
-        self._memory = MemoryWrites()
+        self._memory = MemoryWrites(keep_longest=OPEN)
         self._stores: list[WriteStore] = [self._memory]
         self._server: SharedWrites | None = None
         self._owner = Owner(places.store) if places else None
@@ -99,8 +51,8 @@ class Ledger:
             self._stores.insert(0, self._server)
         self._homes: dict[str, WriteStore] = {}
         """For each try that this process is running, the store that has its claim."""
-        self._unsaved: list[tuple[WriteStore, str, Change]] = []
-        self._pruned_at = -_PRUNE_SECONDS
+        self._backlog = Backlog()
+        self._prune_at = float("-inf")
         self._warned: set[str] = set()
 
     @property
@@ -116,13 +68,7 @@ class Ledger:
         return self._homes.get(claimed.attempt, self._stores[0]) is not self._stores[0]
 
     def claim(
-        self,
-        new: WriteRecord,
-        *,
-        stands: Callable[[WriteRecord], bool],
-        mark: str = "",
-        is_declared: bool = False,
-        only_ask: bool = False,
+        self, new: WriteRecord, *, stands: Stands, mark: str = "", is_declared: bool = False, only_ask: bool = False
     ) -> WriteRecord | None:
         """Claim a write and return None, or return the earlier write that is in its way.
 
@@ -132,44 +78,38 @@ class Ledger:
         Raises:
             StoreError: The tool ``is_declared`` to write, and its claim cannot be stored where all workers see it.
         """
-        self._catch_up()
-        fresh = (new.id, new.token)
+        self._catch_up(needs_server=is_declared)
         # What was claimed during an outage is still in a lesser store.
-        for store in self._lesser_stores():
-            with suppress(StoreError):
-                if any(_concerns(each, new) for each in _Step(store.view()).related(new.conversations, new.identities)):
-                    if earlier := self._transact(store, partial(self._claim, new, fresh, stands, mark, True)):
-                        return earlier
-                    if not only_ask:
-                        self._transact(store, partial(self._drop_tries, new))
+        lesser = [store for store in self._stores[1:] if _has_before(store, new)]
+        for store in lesser:
+            if earlier := self._ask(store, new, stands):
+                return earlier
         for store in self._stores:
             try:
-                if new.owner and not only_ask:
-                    self._show_life(store)
-                    # Noted before the commit, or another thread could take the claim for an abandoned one.
-                    self._homes[new.attempt] = store
-                work = partial(self._claim, new, fresh, stands, mark, only_ask)
-                if earlier := self._transact(store, work, durable=new.holds):
-                    self._homes.pop(new.attempt, None)
-                return earlier
+                if only_ask:
+                    return self._transact(store, partial(self._in_the_way, store, new, stands))
+                if earlier := self._claim_in(store, new, stands, mark):
+                    return earlier
             except StoreError as error:
-                self._homes.pop(new.attempt, None)
-                if store is self._server:
-                    # The server may have taken the claim and lost its answer.
-                    self._put_off(store, new.id, partial(_withdraw, new.attempt))
                 if is_declared:
                     raise
                 self._warn(error)
+                if earlier := self._look(store, new, stands):
+                    return earlier
+            else:
+                for other in (each for each in lesser if each is not store):
+                    with suppress(StoreError):
+                        self._transact(other, partial(_use_up_release, new))
+                return None
         raise AssertionError("the memory always takes a claim")
 
     def add(self, record: WriteRecord, mark: str = "") -> None:
         """Record a write that has run without a claim. It takes the place of the held write that it repeats."""
 
-        def work(step: _Step) -> None:
-            earlier = step.related(record.conversations, record.identities)
-            if held := next((each for each in earlier if each.state == "unknown" and _concerns(each, record)), None):
+        def work(entries: Entries) -> None:
+            if held := next((each for each in entries.before(record) if each.state == "unknown"), None):
                 record.id, record.was_held, record.token = held.id, True, held.token
-            step.add(record, mark)
+            entries.add(record, mark)
 
         for store in self._stores:
             try:
@@ -179,7 +119,10 @@ class Ledger:
                 self._warn(error)
 
     def finish(self, record: WriteRecord, change: Change) -> None:
-        """Record how a claimed try has ended. If the store is away, that is stored as soon as it is back."""
+        """Record how a claimed try has ended. If the store is away, that is stored as soon as it is back.
+
+        It needs no flush: a claim whose end a power cut has undone is unknown, and so is held.
+        """
         store = self._homes.get(record.attempt)
 
         def of_this_try(stored: WriteRecord) -> None:
@@ -189,41 +132,31 @@ class Ledger:
         change(record)
         try:
             if store is None:
-                self.update(record.id, of_this_try)
+                self._update(record.id, of_this_try, durable=False)
             else:
-                self._transact(store, partial(_update, record.id, of_this_try))
+                self._transact(store, lambda entries: entries.end(record))
         except StoreError as error:
             self._warn(error)
-            self._put_off(store or self._stores[0], record.id, of_this_try)
-            if store is not self._memory:
-                self._transact(self._memory, lambda step: step.add(record, ""))
+            self._transact(self._memory, lambda entries: entries.add(record))
+            self._backlog.add(partial(_save_late, store or self._stores[0], self._memory, replace(record)))
         finally:
             self._homes.pop(record.attempt, None)
 
     def update(self, id_: str, change: Change) -> WriteRecord | None:
         """Change a write wherever it is stored, and return it. None if there is no such write."""
-        found, trouble = None, None
-        for store in self._stores:
-            try:
-                if store.view().get(f"write/{id_}"):
-                    found = self._transact(store, partial(_update, id_, change), durable=True)
-            except StoreError as error:
-                trouble = error
-        if found is None and trouble:
-            raise trouble
-        return found
+        return self._update(id_, change, durable=True)
 
     def settle(self, id_: str, *, happened: bool) -> WriteRecord:
         """Take a person's word for a write's outcome."""
 
         def change(record: WriteRecord) -> None:
-            if record.state == "running" and record.owner and self._is_running(record):
+            if record.state == "running" and record.owner and self._is_running(record, self._stores[0]):
                 raise InputError(f"{id_} is still running, so nobody can know its outcome yet")
             if record.state != (state := "done" if happened else "rejected"):
                 record.state, record.result, record.result_form = "done" if happened else "rejected", None, ""
                 record.was_held, record.untold = True, state == "done"
 
-        self._catch_up()
+        self._catch_up(needs_server=True)
         if (record := self.update(id_, change)) is None:
             raise InputError(f"there is no write {id_!r}; `acc-guard writes` lists them")
         return record
@@ -233,16 +166,15 @@ class Ledger:
         found: dict[str, WriteRecord] = {}
         for store in self._stores:
             with suppress(StoreError):
-                found |= {each.id: each for each in _Step(store.view()).related(conversations)}
+                found |= {each.id: each for each in Entries(store.view()).related(conversations)}
         return list(found.values())
 
     def conversation_of(self, marks: Sequence[str]) -> str | None:
         """Return the name of the conversation in which the latest of these calls was claimed."""
         for store in self._stores if marks else ():
             with suppress(StoreError):
-                links = store.view().get_all([f"call/{mark}" for mark in reversed(marks)])
-                if link := next(filter(None, links), None):
-                    return str(link["conversation"])
+                if (name := Entries(store.view()).conversation_of(marks)) is not None:
+                    return name
         return None
 
     def link(self, mark: str, conversation: str, seconds: float) -> None:
@@ -250,80 +182,117 @@ class Ledger:
         until = _clock.current.now().timestamp() + seconds
         for store in self._stores:
             with suppress(StoreError):
-                store.transact(lambda file: file.put(f"call/{mark}", {"conversation": conversation}, until))
+                self._transact(store, lambda entries: entries.link(mark, conversation, until))
                 return
 
     def all(self, on_damage: Callable[[StoreError], None] | None = None) -> list[WriteRecord]:
-        """Return every write, the latest first. One whose process has died is unknown. Nothing is written."""
-        self._catch_up()
+        """Return every write, the latest first. One whose process has died is unknown."""
+        self._catch_up(needs_server=True)
         found: dict[str, WriteRecord] = {}
         now = _clock.current.now().timestamp()
-        for record in (each for store in self._stores for each in _scan(store, on_damage or self._warn)):
-            if record.state == "running" and not self._is_running(record):
-                record.state = "unknown" if record.holds else "rejected"
-            if record.is_open or record.was_held or record.until > now:
-                found[record.id] = record
+        for store in self._stores:
+            for record in every_write(store, on_damage or self._warn):
+                if record.state == "running" and not self._is_running(record, store):
+                    # It may simply have ended since it was read.
+                    latest = Entries(store.view()).get(record.id) or record
+                    if (latest.state, latest.attempt) == ("running", record.attempt):
+                        _abandon(latest)
+                    record = latest
+                if record.is_open or record.was_held or record.until > now:
+                    found[record.id] = record
         return sorted(found.values(), key=lambda record: record.at, reverse=True)
 
     def prune(self) -> None:
-        """Remove the writes that are closed and whose identity has ended."""
-        self._pruned_at = _clock.current.monotonic()
+        """Remove the writes that are closed and whose identity has ended. If there are many, the next call goes on."""
+        self._prune_at = _clock.current.monotonic() + _PRUNE_SECONDS
         for store in self._stores:
             with suppress(StoreError):
-                store.prune(_clock.current.now().timestamp())
+                if store.prune(_clock.current.now().timestamp()):
+                    self._prune_at = float("-inf")
         if self._owner:
             self._owner.tidy()
 
     def close(self) -> None:
-        self._save_unsaved()
+        self._backlog.flush()
+        self._backlog.clear()
         for store in self._stores:
             store.close()
         if self._owner:
             self._owner.close()
 
-    def _claim(
-        self,
-        new: WriteRecord,
-        fresh: tuple[str, str],
-        stands: Callable[[WriteRecord], bool],
-        mark: str,
-        only_ask: bool,
-        step: _Step,
-    ) -> WriteRecord | None:
-        earlier = [each for each in step.related(new.conversations, new.identities) if _concerns(each, new)]
-        if any(each.attempt == new.attempt for each in earlier):
-            return None  # The server took this very claim, and the client sent it twice.
-        new.id, new.token = fresh
-        for each in earlier:
-            if each.state == "running" and not self._is_running(each):
-                each.state, each.was_held = "unknown" if each.holds else "rejected", each.holds
-                step.save(each, was="running")
-        if found := next(filter(stands, sorted(earlier, key=lambda each: not each.is_open)), None):
-            return found
-        if only_ask:
+    def _claim_in(self, store: WriteStore, new: WriteRecord, stands: Stands, mark: str) -> WriteRecord | None:
+        claimed: WriteRecord | None = None
+
+        def work(entries: Entries) -> WriteRecord | None:
+            nonlocal claimed
+            if any(each.attempt == new.attempt for each in entries.before(new)):
+                return None  # The server took this very claim, and the client sent it twice.
+            if earlier := self._in_the_way(store, new, stands, entries):
+                return earlier
+            entries.add(claimed := _next_try(new, entries.before(new)), mark)
             return None
-        tried = (each for each in earlier if each.state == "unknown" or (each.state == "rejected" and _same(each, new)))
-        if before := next(tried, None):
-            new.id, new.was_held, new.quoted_in = before.id, before.was_held, before.quoted_in
-            # A service refuses a key that comes again with other arguments.
-            new.token = before.token if before.arguments == new.arguments else new.token
-        step.add(new, mark)
+
+        try:
+            if new.owner:
+                self._show_life(store)
+                # Noted before the commit, or another thread could take the claim for an abandoned one.
+                self._homes[new.attempt] = store
+            earlier = self._transact(store, work, durable=new.holds)
+        except BaseException:
+            self._homes.pop(new.attempt, None)
+            if claimed:
+                # The store may have taken the claim all the same, and its call will not run.
+                self._backlog.add(partial(_save_late, store, None, replace(claimed, state="rejected")))
+            raise
+        if earlier:
+            self._homes.pop(new.attempt, None)
+        elif claimed:
+            vars(new).update(vars(claimed))
+        return earlier
+
+    def _in_the_way(self, store: WriteStore, new: WriteRecord, stands: Stands, entries: Entries) -> WriteRecord | None:
+        earlier = entries.before(new)
+        for each in earlier:
+            if each.state == "running" and not self._is_running(each, store, with_grace=True):
+                _abandon(each)
+                entries.save(each, was="running")
+        return next(filter(stands, sorted(earlier, key=lambda each: not each.is_open)), None)
+
+    def _ask(self, store: WriteStore, new: WriteRecord, stands: Stands) -> WriteRecord | None:
+        try:
+            return self._transact(store, partial(self._in_the_way, store, new, stands))
+        except StoreError:
+            return self._look(store, new, stands)
+
+    def _look(self, store: WriteStore, new: WriteRecord, stands: Stands) -> WriteRecord | None:
+        """A store that is locked, read-only or full can still show what it holds."""
+        with suppress(StoreError):
+            entries, is_kept = Entries(store.view()), Entries(self._memory.view()).get
+            # The memory has the outcomes that this store could not take, and has been asked already.
+            return self._in_the_way(store, new, lambda each: not is_kept(each.id) and stands(each), entries)
         return None
 
-    def _drop_tries(self, new: WriteRecord, step: _Step) -> None:
-        """The next try is about to be claimed in a better store, so the leave that it had here is used up."""
-        for each in step.related(new.conversations, new.identities):
-            if each.state == "unknown" and _concerns(each, new):
-                each.state = "rejected"
-                step.save(each, was="unknown")
+    def _update(self, id_: str, change: Change, *, durable: bool) -> WriteRecord | None:
+        found, trouble = None, None
+        for store in self._stores:
+            try:
+                if Entries(store.view()).get(id_):
+                    found = self._transact(store, lambda entries: entries.update(id_, change), durable=durable)
+            except StoreError as error:
+                trouble = error
+        if found is None and trouble:
+            raise trouble
+        return found
 
-    def _is_running(self, record: WriteRecord) -> bool:
+    def _is_running(self, record: WriteRecord, store: WriteStore, *, with_grace: bool = False) -> bool:
         if not record.owner:
             return (_clock.current.now() - datetime.fromisoformat(record.at)).total_seconds() < _HOST_SECONDS
         if record.owner == self.owner:
             return record.attempt in self._homes
         alive = self._owner.is_alive(record.owner) if self._owner else None
-        return self._server.is_alive(record.owner) if alive is None and self._server else bool(alive)
+        if alive is None and self._server and store is self._server:
+            return self._server.is_alive(record.owner, with_grace=with_grace)
+        return bool(alive)
 
     def _show_life(self, store: WriteStore) -> None:
         if self._server and store is self._server:
@@ -333,34 +302,23 @@ class Ledger:
         elif self._owner and store is not self._memory:
             self._owner.show_life()
 
-    def _lesser_stores(self) -> list[WriteStore]:
-        return [store for store in self._stores[1:] if store is not self._memory or self._memory]
+    def _transact(self, store: WriteStore, work: Callable[[Entries], T], *, durable: bool = False) -> T:
+        def run(file: Transaction) -> tuple[T, Entries]:
+            entries = Entries(file)
+            return work(entries), entries
 
-    def _transact(self, store: WriteStore, work: Callable[[_Step], T], *, durable: bool = False) -> T:
-        def run(file: Transaction) -> tuple[T, _Step]:
-            step = _Step(file)
-            return work(step), step
-
-        value, step = store.transact(run, durable=durable)
-        for record in step.changed if self.on_change else ():
-            assert self.on_change is not None
-            self.on_change(replace(record))
+        value, entries = store.transact(run, durable=durable)
+        if self.on_change:
+            for record in entries.changed:
+                self.on_change(replace(record))
         return value
 
-    def _put_off(self, store: WriteStore, id_: str, change: Change) -> None:
-        self._unsaved = [*self._unsaved[-999:], (store, id_, change)]
-
-    def _catch_up(self) -> None:
-        self._save_unsaved()
-        if _clock.current.monotonic() - self._pruned_at >= _PRUNE_SECONDS:
+    def _catch_up(self, *, needs_server: bool) -> None:
+        if needs_server and self._server:
+            self._server.check_if_back()
+        self._backlog.flush()
+        if _clock.current.monotonic() >= self._prune_at:
             self.prune()
-
-    def _save_unsaved(self) -> None:
-        with suppress(StoreError, IndexError, ValueError):  # Another thread may be doing the same.
-            while self._unsaved:
-                store, id_, change = first = self._unsaved[0]
-                store.transact(lambda file: _update(id_, change, _Step(file)))  # noqa: B023
-                self._unsaved.remove(first)
 
     def _warn(self, error: StoreError) -> None:
         if (text := str(error)) not in self._warned and len(self._warned) < 20:
@@ -372,35 +330,38 @@ def is_from_parent(record: WriteRecord) -> bool:
     return record.owner == os.environ.get(PARENT_VARIABLE)
 
 
-def _same(one: WriteRecord, other: WriteRecord) -> bool:
-    return not set(one.identities).isdisjoint(other.identities)
+def _has_before(store: WriteStore, new: WriteRecord) -> bool:
+    with suppress(StoreError):
+        return bool(store) and bool(Entries(store.view()).before(new))
+    return False
 
 
-def _concerns(earlier: WriteRecord, new: WriteRecord) -> bool:
-    """Two keys name two writes, however alike their arguments are."""
-    if _same(earlier, new):
-        return True
-    is_held = earlier.was_held or (earlier.state == "running" and earlier.holds)
-    return is_held and not (earlier.keyed and new.keyed) and is_near_copy(earlier, new)
+def _next_try(new: WriteRecord, earlier: list[WriteRecord]) -> WriteRecord:
+    """Return the record to store. A write that is sent again keeps its id."""
+    tried = (each for each in earlier if each.state == "unknown" or (each.state == "rejected" and are_same(each, new)))
+    if (before := next(tried, None)) is None:
+        return new
+    # A service refuses a key that comes again with other arguments.
+    token = before.token if before.arguments == new.arguments else new.token
+    return replace(new, id=before.id, was_held=before.was_held, quoted_in=before.quoted_in, token=token)
 
 
-def _update(id_: str, change: Change, step: _Step) -> WriteRecord | None:
-    for record in step.records([id_]):
-        was = record.state
-        change(record)
-        step.save(record, was=was)
-        return record
-    return None
+def _abandon(record: WriteRecord) -> None:
+    record.state, record.was_held = "unknown" if record.holds else "rejected", record.holds
 
 
-def _withdraw(attempt: str, record: WriteRecord) -> None:
-    if (record.state, record.attempt) == ("running", attempt):
-        record.state = "rejected"
+def _use_up_release(new: WriteRecord, entries: Entries) -> None:
+    """The next try has been claimed in another store, so the write that was held here is closed."""
+    for each in entries.before(new):
+        if each.state == "unknown":
+            each.state = "rejected"
+            entries.save(each, was="unknown")
 
 
-def _scan(store: WriteStore, on_damage: Callable[[StoreError], None]) -> Iterator[WriteRecord]:
-    for key, text in store.scan("write/"):
-        try:
-            yield WriteRecord.from_json(parse(key, text) or {})
-        except RecordError as error:
-            on_damage(error)
+def _save_late(store: WriteStore, memory: MemoryWrites | None, ended: WriteRecord) -> None:
+    """Store an outcome, with what has been learned of it while the ``memory`` kept it."""
+    if memory and (kept := Entries(memory.view()).get(ended.id)) and kept.attempt == ended.attempt:
+        ended = kept
+    store.transact(lambda file: Entries(file).end(ended))
+    if memory:
+        memory.transact(lambda file: Entries(file).remove(ended))

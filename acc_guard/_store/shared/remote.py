@@ -56,10 +56,24 @@ end
 return 1
 """
 _PRUNE = """
-for _, key in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], '-inf', ARGV[1], 'LIMIT', 0, 5000)) do
+local keys = redis.call('ZRANGEBYSCORE', KEYS[2], '-inf', ARGV[1], 'LIMIT', 0, ARGV[2])
+for _, key in ipairs(keys) do
   redis.call('HDEL', KEYS[1], key)
   redis.call('ZREM', KEYS[2], key)
 end
+return #keys
+"""
+_RENEW = """
+redis.call('SET', KEYS[1], '', 'PX', ARGV[1])
+redis.call('DEL', KEYS[2])
+"""
+# The first to find a lease lapsed extends it, and notes for a day that this has been done.
+_EXTEND_ONCE = """
+if redis.call('EXISTS', KEYS[1]) == 1 then return 1 end
+if redis.call('EXISTS', KEYS[2]) == 1 then return 0 end
+redis.call('SET', KEYS[1], '', 'PX', ARGV[1])
+redis.call('SET', KEYS[2], '', 'EX', 86400)
+return 1
 """
 
 
@@ -76,6 +90,8 @@ class Remote:
         self.server = server
         # One more try covers a connection that a restart has closed. Every command here may be sent twice.
         options = {"socket_timeout": timeout, "socket_connect_timeout": timeout, "retry": Retry(NoBackoff(), retries)}
+        # Each thread that makes a write needs a connection, and redis-py would fail all but a hundred of them.
+        options["max_connections"] = 100_000
         with self._talking():
             self._client: Any = redis.Redis.from_url(
                 server.client_url, **options, **server.credentials(), decode_responses=True, encoding_errors="replace"
@@ -114,13 +130,19 @@ class Remote:
         with self._talking():
             return bool(self._client.eval(_SWAP, 2, _key(file), _key(file, ":expiry"), len(read), *words))
 
-    def prune(self, file: str, now: float) -> None:
+    def prune(self, file: str, now: float, limit: int) -> int:
         with self._talking():
-            self._client.eval(_PRUNE, 2, _key(file), _key(file, ":expiry"), now)
+            return int(self._client.eval(_PRUNE, 2, _key(file), _key(file, ":expiry"), now, limit))
 
-    def lease(self, owner: str, seconds: int) -> None:
+    def lease(self, owner: str, seconds: float) -> None:
         with self._talking():
-            self._client.set(_key("owner:", owner), "", ex=seconds)
+            self._client.eval(_RENEW, 2, _key("owner:", owner), _key("lapsed:", owner), int(seconds * 1000))
+
+    def extend_once(self, owner: str, seconds: float) -> bool:
+        """Return whether the owner has a lease, after giving one that has just been found lapsed a little longer."""
+        keys = _key("owner:", owner), _key("lapsed:", owner)
+        with self._talking():
+            return bool(self._client.eval(_EXTEND_ONCE, 2, *keys, int(seconds * 1000)))
 
     def has_lease(self, owner: str) -> bool:
         with self._talking():

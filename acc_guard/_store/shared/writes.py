@@ -1,6 +1,7 @@
 """The ledger of writes on a Redis or Valkey server. Unlike the other records, it is read and written there directly."""
 
 import os
+import random
 import threading
 import time
 import weakref
@@ -8,33 +9,44 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, TypeVar
 
 from acc_guard._config.server import Server
 from acc_guard._errors import StoreError
 from acc_guard._store.shared.absence import Absence
-from acc_guard._store.writes import FILE, Transaction
+from acc_guard._store.writes import FILE, PRUNED_AT_ONCE, Transaction
 
 if TYPE_CHECKING:
     from acc_guard._store.shared.remote import Remote
 
 T = TypeVar("T")
 
-LEASE_SECONDS = 20
-"""How long after its last sign of life a process on another machine counts as dead."""
+LEASE_SECONDS = 15.0
+"""How long a sign of life from a process on another machine lasts."""
+_RENEWALS = 10
+"""How often within that time a process gives one."""
+_GLANCE_SECONDS = 0.5
 
 
 class SharedWrites:
     def __init__(self, folder: Path, server: Server, *, timeout: float) -> None:
         self._server, self._timeout, self._absence = server, timeout, Absence(folder)
         self._renewing: tuple[int, str] | None = None
-        self._renewed_at = 0.0
+        self._renewed_at = float("-inf")
+        self._stop_renewing: Callable[[], object] = lambda: None
 
     @cached_property
     def _remote(self) -> "Remote":
         from acc_guard._store.shared.remote import Remote
 
         return Remote(self._server, self._timeout)
+
+    @cached_property
+    def _impatient(self) -> "Remote":
+        from acc_guard._store.shared.remote import Remote
+
+        return Remote(self._server, min(self._timeout, _GLANCE_SECONDS), retries=0)
 
     def transact(self, work: Callable[[Transaction], T], *, durable: bool = False) -> T:
         deadline = time.monotonic() + self._timeout
@@ -44,6 +56,7 @@ class SharedWrites:
                 return value
             if time.monotonic() > deadline:
                 raise StoreError(f"{self._server}: other machines keep changing the same writes")
+            time.sleep(random.uniform(0, 0.005))
 
     def view(self) -> Transaction:
         return Transaction(self._fetch)
@@ -52,25 +65,41 @@ class SharedWrites:
         pages = self._ask(lambda: list(self._remote.pages(FILE, f"{prefix}*")))
         return list({key: text for page in pages for key, text in page.items() if text}.items())
 
-    def prune(self, now: float) -> None:
-        self._ask(lambda: self._remote.prune(FILE, now))
+    def prune(self, now: float) -> bool:
+        return self._ask(lambda: self._remote.prune(FILE, now, PRUNED_AT_ONCE)) == PRUNED_AT_ONCE
 
     def close(self) -> None:
         self._renewing = None
+        self._stop_renewing()
+
+    def check_if_back(self) -> None:
+        """Give a server that was silent a moment to answer, before a call is refused because of it."""
+        if self._absence.was_silent_lately:
+            with suppress(StoreError):
+                self._impatient.ping()
+                self._absence.end()
 
     def keep_alive(self, owner: str) -> None:
         """Tell other machines that this owner's claims are still running, for as long as its process lives."""
         if self._renewing != (mine := (os.getpid(), owner)) or time.monotonic() - self._renewed_at > LEASE_SECONDS / 2:
-            self._renew(owner)
+            self._ask(lambda: self._renew(owner))
         if self._renewing != mine:
-            self._renewing = mine
-            threading.Thread(target=_renew, args=(weakref.ref(self), mine), name="acc-guard", daemon=True).start()
+            self._renewing, stops = mine, SimpleQueue[None]()
+            # Unlike an event, this queue may be used by a finalizer and after a fork.
+            self._stop_renewing = finalizer = weakref.finalize(self, stops.put, None)
+            finalizer.atexit = False  # A write may still be running in another exit handler.
+            arguments = weakref.ref(self), mine, stops
+            with suppress(RuntimeError):  # No thread can start at shutdown.
+                threading.Thread(target=_keep_renewing, args=arguments, name="acc-guard", daemon=True).start()
 
-    def is_alive(self, owner: str) -> bool:
+    def is_alive(self, owner: str, *, with_grace: bool) -> bool:
+        """A lease also lapses while the server is away, so ``with_grace`` its owner gets time to renew it."""
+        if with_grace:
+            return self._ask(lambda: self._remote.extend_once(owner, LEASE_SECONDS / 3))
         return self._ask(lambda: self._remote.has_lease(owner))
 
     def _renew(self, owner: str) -> None:
-        self._ask(lambda: self._remote.lease(owner, LEASE_SECONDS))
+        self._remote.lease(owner, LEASE_SECONDS)
         self._renewed_at = time.monotonic()
 
     def _fetch(self, keys: Sequence[str]) -> list[str | None]:
@@ -90,13 +119,14 @@ class SharedWrites:
             raise
 
 
-def _renew(reference: "weakref.ref[SharedWrites]", mine: tuple[int, str]) -> None:
+def _keep_renewing(reference: "weakref.ref[SharedWrites]", mine: tuple[int, str], stops: SimpleQueue[None]) -> None:
     while True:
-        time.sleep(LEASE_SECONDS / 5)
+        with suppress(Empty):
+            stops.get(timeout=LEASE_SECONDS / _RENEWALS)
+            return
         if (store := reference()) is None or store._renewing != mine:
             return
         # It asks even a server that was silent, since a lapsed lease makes a running write look abandoned.
         with suppress(StoreError):
-            store._remote.lease(mine[1], LEASE_SECONDS)
-            store._renewed_at = time.monotonic()
+            store._renew(mine[1])
         del store
