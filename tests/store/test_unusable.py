@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from acc_guard import Guard, StoreError
-from acc_guard._store import disk as disk_module
+from acc_guard._store import file as file_module
 from acc_guard._store import tolerant
 from tests.store.parts import UNUSABLE, chmod_tree, counts, database, disk, fail, guard_on, heal, works_and_learns
 
@@ -18,7 +18,7 @@ from tests.store.parts import UNUSABLE, chmod_tree, counts, database, disk, fail
 def waited(monkeypatch):
     """The store's waits for a lock pass at once, and are added up."""
     pauses = []
-    monkeypatch.setattr(disk_module, "time", SimpleNamespace(sleep=pauses.append, monotonic=lambda: sum(pauses)))
+    monkeypatch.setattr(file_module, "time", SimpleNamespace(sleep=pauses.append, monotonic=lambda: sum(pauses)))
     return lambda: sum(pauses)
 
 
@@ -154,7 +154,7 @@ def test_short_lock_is_waited_out(store, monkeypatch, warnings):
     guard = used(store)
     other = sqlite3.connect(database(store), isolation_level=None)
     other.execute("BEGIN IMMEDIATE")
-    monkeypatch.setattr(disk_module, "time", SimpleNamespace(sleep=lambda _: other.close(), monotonic=time.monotonic))
+    monkeypatch.setattr(file_module, "time", SimpleNamespace(sleep=lambda _: other.close(), monotonic=time.monotonic))
     guard.record("slip")
     assert counts(guard_on(store))["slip"] == 1
     assert warnings() == []
