@@ -49,7 +49,8 @@ def read_pages(layer, scripts, *, at_once=1, is_returned=False, fallback=None):
 
     calls = [call("get_page", page=page) for page in range(len(scripts))]
     replies = [calls[start : start + at_once] for start in range(0, len(calls), at_once)]
-    with sandbox() as box:
+    # A host's tool whose name alone reads is not run again after a timeout.
+    with sandbox(config={"tools": {"get_page": {"effect": "read"}}}) as box:
         run_task(layer, box.guard, replies, [get_page], **({"fallback": get_copy} if fallback else {}))
     return runs
 

@@ -1,5 +1,6 @@
 """A bank that many processes can pay into, workers that are forked from the test, and machines with their stores."""
 
+import faulthandler
 import gc
 import logging
 import os
@@ -117,6 +118,7 @@ class Worker:
             return
         try:
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            faulthandler.register(signal.SIGALRM, 2, chain=True)
             signal.alarm(100)
             logging.getLogger("acc_guard").addHandler(_Faults(logging.ERROR))
             work(*arguments)
@@ -135,5 +137,3 @@ class Worker:
     def kill(self):
         os.kill(self._pid, signal.SIGKILL)
         return self.wait()
-
-

@@ -179,7 +179,6 @@ def test_each_order_is_paid_once_on_a_server(fleet, box):  # noqa: F811
         see_through(Job(fleet, layer, 20 + seed + seed // 2), box)
 
 
-@pytest.mark.xfail(strict=True, reason="neither key= nor verify= counts as a sign that the tool writes")
 @pytest.mark.parametrize("options", [{"key": "order"}, {"verify": lambda order: None}], ids=["key", "verify"])
 def test_an_unreadable_reply_is_held_whatever_the_tool_is_named(fleet, options):  # noqa: F811
     def bank_step(order):

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 import random
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from contextlib import suppress
 
 import pytest
 
-from acc_guard import Blocked, self_heal
+from acc_guard import Blocked, _clock, self_heal
 from tests.writes.fleet import (  # noqa: F401
     BOTH_STORES,
     ON_A_SERVER,
@@ -150,8 +151,21 @@ def test_a_child_sees_its_parents_write_as_running_and_its_end_leaves_it_so(flee
     assert (seen, fleet.bank.paid) == ([False, "running"], {"A-1": 1})
 
 
+ONE_LOCK = "before Python 3.12, all calls share the lock of each cached_property of Attempt"
+
+
+@pytest.mark.xfail(sys.version_info < (3, 12), strict=True, reason=ONE_LOCK)
+def test_a_slow_key_function_keeps_no_other_call_waiting(fleet):
+    both = threading.Barrier(2, timeout=2)
+    pay = fleet.tool(fleet.guard(), key=lambda order: (both.wait(), order)[1])
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(pay, ["A-1", "A-2"])) == ["receipt for A-1", "receipt for A-2"]
+
+
+@pytest.mark.xfail(sys.version_info < (3, 12), run=False, reason=f"a child may hang: {ONE_LOCK}")
 @pytest.mark.parametrize("has_store", [True, False])
-def test_a_fork_beside_writing_threads_can_write(fleet, has_store):
+def test_a_fork_beside_writing_threads_can_write(fleet, monkeypatch, has_store):
+    monkeypatch.setattr(_clock, "current", _clock.Clock())  # The fake one has a lock of its own.
     if not has_store:
         fleet.store.write_text("no folder")
     guard, is_over = fleet.guard(storage={"timeout_seconds": 30}), threading.Event()
@@ -183,13 +197,13 @@ class CancelledAt:
         self._coroutine, self._count = coroutine, count
 
     def __await__(self):
-        step, value = self._coroutine.send, None
-        for count in itertools.count():
+        step, value, counts = self._coroutine.send, None, itertools.count()
+        while True:
             try:
                 waiting = step(value)
             except StopIteration as stop:
                 return stop.value
-            if count == self._count:
+            if next(counts) == self._count:
                 asyncio.current_task().cancel()
             try:
                 step, value = self._coroutine.send, (yield waiting)

@@ -103,7 +103,7 @@ def in_a_task(guard, pay, order):
 
 
 @troubles(locked, damaged, read_only, full, away, silent, out_of_memory)
-def test_a_declared_write_is_refused_with_the_cause_until_the_store_is_back(fleet, trouble, _):
+def test_a_declared_write_is_refused_with_the_cause_until_the_store_is_back(fleet, trouble, caplog):
     # A second is the least that counts as silence, which is remembered for a while.
     guard = fleet.guard(storage={"timeout_seconds": 1 if trouble is silent else 0.2, "sync_seconds": 60})
     pay = fleet.tool(guard, effect="write")
@@ -139,7 +139,7 @@ def test_another_write_runs_with_a_warning_and_is_held_until_it_is_settled(fleet
 
 
 @troubles(locked, read_only, full, out_of_memory)
-def test_a_store_that_can_only_be_read_still_holds_a_write(fleet, trouble, _):
+def test_a_store_that_can_only_be_read_still_holds_a_write(fleet, trouble, caplog):
     first, second = fleet.guard("a", **QUICK), fleet.guard("b", **QUICK)
     with pytest.raises(TimeoutError):
         in_a_task(first, fleet.tool(first, after=time_out), "A-1")
@@ -149,7 +149,7 @@ def test_a_store_that_can_only_be_read_still_holds_a_write(fleet, trouble, _):
 
 
 @troubles(locked, full, away, silent)
-def test_an_outcome_is_stored_when_the_store_is_back_without_another_call(fleet, trouble, _):
+def test_an_outcome_is_stored_when_the_store_is_back_without_another_call(fleet, trouble, caplog):
     guard, other = fleet.guard("a", **QUICK), fleet.guard("b")
     with ExitStack() as outage:
         pay = fleet.tool(guard, after=lambda: outage.enter_context(trouble(fleet)), key="order")

@@ -35,6 +35,13 @@ _IMPORTING_SECONDS = 600.0
 OnChange = Callable[[Store, Store, Set[str]], None]
 
 
+def connect(server: Server, timeout: float, retries: int = 1) -> "Remote":
+    with _importing:
+        from acc_guard._store.shared.remote import Remote
+
+    return Remote(server, timeout, retries)
+
+
 class Replica:
     def __init__(self, folder: Path, server: Server, settings: Storage, on_change: OnChange) -> None:
         self.folder, self.server, self._settings, self._on_change = folder, server, settings, on_change
@@ -57,7 +64,7 @@ class Replica:
 
     @property
     def remote(self) -> "Remote":
-        self._remote = remote = self._remote or self._connect(self._settings.timeout_seconds)
+        self._remote = remote = self._remote or connect(self.server, self._settings.timeout_seconds)
         return remote
 
     @property
@@ -105,7 +112,7 @@ class Replica:
         """Raises StoreError sooner than a round would."""
         started = time.monotonic()
         try:
-            self._connect(PATIENCE_SECONDS / (2 if self.is_away else 1), retries=0).ping()
+            connect(self.server, PATIENCE_SECONDS / (2 if self.is_away else 1), retries=0).ping()
         except StoreError:
             self._note_away(started)
             raise
@@ -156,12 +163,6 @@ class Replica:
             self._remote = None
         for file in self._files:
             file.close()
-
-    def _connect(self, timeout: float, retries: int = 1) -> "Remote":
-        with _importing:
-            from acc_guard._store.shared.remote import Remote
-
-        return Remote(self.server, timeout, retries)
 
     def _ask_for_round(self, history: bool = False) -> threading.Event:
         self.follow()

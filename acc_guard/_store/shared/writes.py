@@ -7,7 +7,6 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, TypeVar
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 from acc_guard._config.server import Server
 from acc_guard._errors import StoreError
 from acc_guard._store.shared.absence import Absence
+from acc_guard._store.shared.replica import connect
 from acc_guard._store.writes import FILE, PRUNED_AT_ONCE, Transaction
 
 if TYPE_CHECKING:
@@ -32,21 +32,17 @@ _GLANCE_SECONDS = 0.5
 class SharedWrites:
     def __init__(self, folder: Path, server: Server, *, timeout: float) -> None:
         self._server, self._timeout, self._absence = server, timeout, Absence(folder)
+        self._connected: Remote | None = None
         self._renewing: tuple[int, str] | None = None
         self._renewed_at = float("-inf")
         self._stop_renewing: Callable[[], object] = lambda: None
 
-    @cached_property
+    @property
     def _remote(self) -> "Remote":
-        from acc_guard._store.shared.remote import Remote
-
-        return Remote(self._server, self._timeout)
-
-    @cached_property
-    def _impatient(self) -> "Remote":
-        from acc_guard._store.shared.remote import Remote
-
-        return Remote(self._server, min(self._timeout, _GLANCE_SECONDS), retries=0)
+        """Before Python 3.12, a ``cached_property`` has a lock that a fork could leave held."""
+        if self._connected is None:
+            self._connected = connect(self._server, self._timeout)
+        return self._connected
 
     def transact(self, work: Callable[[Transaction], T], *, durable: bool = False) -> T:
         deadline = time.monotonic() + self._timeout
@@ -76,7 +72,7 @@ class SharedWrites:
         """Give a server that was silent a moment to answer, before a call is refused because of it."""
         if self._absence.was_silent_lately:
             with suppress(StoreError):
-                self._impatient.ping()
+                connect(self._server, min(self._timeout, _GLANCE_SECONDS), retries=0).ping()
                 self._absence.end()
 
     def keep_alive(self, owner: str) -> None:
