@@ -16,7 +16,7 @@ from acc_guard._core import Core, core_of
 from acc_guard._errors import ConfigError
 from acc_guard._failures.classify import classify
 from acc_guard._faults import log
-from acc_guard._healing import background, passing, scope
+from acc_guard._healing import background, frames, passing
 from acc_guard._healing.commands import Flow
 from acc_guard._healing.drivers import adrive
 from acc_guard._healing.healer import Healer
@@ -186,7 +186,7 @@ class Guard:
 
         if not (isinstance(answer, str) or (isinstance(answer, Mapping) and is_checklist(answer))):
             raise ConfigError("answer must be text, or a checklist's dict with the key objective_met")
-        around = scope.around()
+        around = frames.around()
         task = around.task if around and not around.implicit and around.task.journal is not None else None
         return check_done(self._healer, answer, contract_from(self._healer, expects, require_checklist), task)
 
@@ -259,7 +259,7 @@ class Guard:
 
 
 class Task:
-    """The scope of one retry budget. Made by :meth:`Guard.task`."""
+    """One user turn or job, with its one retry budget. Made by :meth:`Guard.task`."""
 
     def __init__(self, healer: Healer, state: TaskState) -> None:
         self._healer = healer
@@ -274,7 +274,7 @@ class Task:
         return self._state.objective
 
     def __enter__(self) -> Self:
-        scope.current.set(scope.Scope(self._healer, self._state, scope.around()))
+        frames.current.set(frames.Frame(self._healer, self._state, frames.around()))
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
@@ -290,9 +290,9 @@ class Task:
 
     def _leave(self, *, passed: bool) -> Flow[None]:
         # No token: the block may be entered by many threads at once, or left in another context.
-        inside = scope.current.get()
+        inside = frames.current.get()
         if inside is not None and inside.tool is None and inside.task is self._state:
-            scope.current.set(inside.parent)
+            frames.current.set(inside.parent)
         if passed and passing.is_awaited(self._healer, WHOLE_RUN):
             yield from passing.count(self._healer, self._state, WHOLE_RUN)
 
@@ -301,7 +301,7 @@ default: Guard | None = None
 """Made on first use; ``acc_guard.testing`` swaps it."""
 
 
-def healer_for(guard: Guard | None, around: scope.Scope | None) -> Core:
+def healer_for(guard: Guard | None, around: frames.Frame | None) -> Core:
     """A layer uses its own guard, else the current task's, else the default one."""
     global default
     if guard is not None:

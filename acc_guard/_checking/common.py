@@ -11,7 +11,7 @@ from acc_guard._errors import ConfigError
 from acc_guard._failures.classify import classify
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.redact import printable, redact
-from acc_guard._healing import passing, scope
+from acc_guard._healing import frames, passing
 from acc_guard._healing.background import drive_without_blocking
 from acc_guard._healing.noticing import notice
 from acc_guard._healing.policy import CHECK_FAILED
@@ -48,7 +48,7 @@ def findings_of(find: Callable[[], Iterable[Finding]]) -> tuple[Finding, ...]:
 
 def recorded(core: Core, verdict: Verdict, task: TaskState | None = None) -> Verdict:
     """Count each code of a failed check as a pattern, once in a task. A pass speaks for the rules made of those."""
-    around, ground = scope.around(), f"check:{verdict.check}"
+    around, ground = frames.around(), f"check:{verdict.check}"
     if not verdict.ok:
         task = task or (around.task if around else TaskState())
         first_of_each = {each.code: each for each in reversed(verdict.findings) if each.level == "error"}

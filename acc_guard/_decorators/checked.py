@@ -16,7 +16,7 @@ from acc_guard._failures.classify import classify
 from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open, log
 from acc_guard._guard import Guard, healer_for
-from acc_guard._healing import scope
+from acc_guard._healing import frames
 from acc_guard._healing.commands import Flow, Io, Run
 from acc_guard._healing.drivers import adrive, drive
 from acc_guard._healing.outcome import Ending, Outcome
@@ -123,8 +123,8 @@ class _Step:
         arguments = {**kwargs, **bound.arguments}
         # A method's first parameter is bound already, whatever it is called.
         parameter = next(name for name in self._names if name in bound.arguments)
-        around, config = scope.around(), runs.current_config()
-        around = runs.innermost_scope(config, around) if config else around
+        around, config = frames.around(), runs.current_config()
+        around = runs.innermost_frame(config, around) if config else around
         core = healer_for(precondition.guard, around)
         ran: Outcome = yield Run(
             lambda: precondition.check(core, arguments[parameter], arguments), around, may_block=True
@@ -163,8 +163,8 @@ class _Step:
         )
         error = CheckFailed(verdict)
         ending = Ending(outcome=Outcome(error=error), escalation=escalation, output=str(verdict))
-        around, config = scope.around(), runs.current_config()
-        if around := (runs.innermost_scope(config, around) if config else around):
+        around, config = frames.around(), runs.current_config()
+        if around := (runs.innermost_frame(config, around) if config else around):
             around.inner = ending
         if config is not None:
             with fail_open("answering the model"):

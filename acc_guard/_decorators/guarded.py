@@ -17,18 +17,17 @@ from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open, log
 from acc_guard._guard import healer_for
-from acc_guard._healing import effects
-from acc_guard._healing import scope as scopes
+from acc_guard._healing import effects, frames
 from acc_guard._healing.call import GuardedCall
+from acc_guard._healing.frames import Frame
 from acc_guard._healing.healer import Healer
 from acc_guard._healing.outcome import Ending, Outcome
-from acc_guard._healing.scope import Scope
 from acc_guard._healing.target import Origin, secret_named
 from acc_guard._healing.tool import Tool
 from acc_guard._langchain import cut_calls, runs, tools
 from acc_guard._records.effect import Effect
 
-_around = scopes.current.get
+_around = frames.current.get
 _current_config = runs.current_config
 _new = object.__new__
 _modules = sys.modules
@@ -48,8 +47,8 @@ class Guarded:
         self._bindings: dict[bool, tuple[Binding, Tool]] = {}
         cut_calls.watch_streams()
 
-    def quick_scope(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Scope | None:
-        """The scope for a call that has nothing to check first, and nothing to note if it succeeds."""
+    def quick_frame(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Frame | None:
+        """The frame for a call that has nothing to check first, and nothing to note if it succeeds."""
         # This runs on every call, so it avoids function calls where it can.
         around, healer, task = _around(), self._own_healer, None
         if around is not None:
@@ -69,10 +68,10 @@ class Guarded:
         watch = healer.watch
         if tool.name in watch.tools or _clock.current.monotonic() >= watch.stale_at:
             return None
-        scope = _new(Scope)
-        scope.healer, scope.parent, scope.tool = healer, around, tool.name
-        scope.known_task, scope.implicit, scope.started, scope.ended = task, task is None, monotonic(), False
-        return scope
+        frame = _new(Frame)
+        frame.healer, frame.parent, frame.tool = healer, around, tool.name
+        frame.known_task, frame.implicit, frame.started, frame.ended = task, task is None, monotonic(), False
+        return frame
 
     @cached_property
     def _unbound(self) -> Binding:
@@ -98,11 +97,11 @@ class Guarded:
         instance: object,
         packed: Packed,
         *,
-        ran_in: Scope | None = None,
+        ran_in: Frame | None = None,
         failed: Outcome | None = None,
         start: Callable[[Any], Any] | None = None,
     ) -> GuardedCall:
-        """``ran_in`` is the scope of a first run that has been made already, and ``failed`` its outcome if so."""
+        """``ran_in`` is the frame of a first run that has been made already, and ``failed`` its outcome if so."""
         bound = instance is not None
         if bound not in self._bindings:
             binding = Binding(function)
@@ -115,7 +114,7 @@ class Guarded:
             target.origin = Origin(self.function, target.receiver)
         if ran_in is not None:
             return GuardedCall(target, ran_in.healer, ran_in.task, ran_in.parent, implicit=ran_in.implicit)
-        around = scopes.around()
+        around = frames.around()
         outer = around.opened if around and not start else None
         if outer and outer.heir is None and outer.target.heir_function is self.function:
             target.stand_in_for(outer.target)

@@ -10,8 +10,8 @@ from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open
 from acc_guard._guard import healer_for
 from acc_guard._healing.call import GuardedCall
+from acc_guard._healing.frames import Frame
 from acc_guard._healing.outcome import Ending, Outcome
-from acc_guard._healing.scope import Scope
 from acc_guard._healing.tool import Tool
 from acc_guard._langchain import results, runs, tools
 from acc_guard._langchain.messages import error_message, with_notes
@@ -26,10 +26,10 @@ def as_known_to_model(tool: Tool, options: Options, host: "BaseTool") -> Tool:
 
 
 def open_call(
-    target: FunctionTarget, options: Options, host: "BaseTool | None", around: Scope | None, config: runs.Config
+    target: FunctionTarget, options: Options, host: "BaseTool | None", around: Frame | None, config: runs.Config
 ) -> GuardedCall:
     """``host`` is the tool whose body the function is, if it is one."""
-    around = runs.innermost_scope(config, around)
+    around = runs.innermost_frame(config, around)
     healer = healer_for(options.guard, around)
     messages = () if around and around.opened and around.call_id else runs.messages_of(config)
     target.config, target.listeners = config, runs.watchers_of(config)
@@ -67,7 +67,7 @@ def as_tool_message(call: GuardedCall, target: FunctionTarget, ending: Ending) -
     return (message, None) if target.has_artifact else message
 
 
-def refusal(function: Any, instance: object, ending: Ending, around: Scope | None, config: runs.Config) -> Any:
+def refusal(function: Any, instance: object, ending: Ending, around: Frame | None, config: runs.Config) -> Any:
     """The error message for a function that a model has called, or None when its caller is code."""
     host, call_id = tools.calling_tool(function, instance), (config.get("metadata") or {}).get("lc_tool_call_id")
     if host is None or not call_id or not _answers_the_model(host.name, call_id, around, runs.messages_of(config)):
@@ -94,9 +94,9 @@ def noted(value: Any, notes: Sequence[str], *, has_artifact: bool) -> Any:
     return value
 
 
-def _answers_the_model(name: str, call_id: str, around: Scope | None, messages: Any) -> bool:
+def _answers_the_model(name: str, call_id: str, around: Frame | None, messages: Any) -> bool:
     """A tool that another tool invokes inherits that one's call id, but answers to its code."""
-    if around is not None and any(scope.call_id == call_id and not scope.opened for scope in around.lineage()):
+    if around is not None and any(frame.call_id == call_id and not frame.opened for frame in around.lineage()):
         return False
     if around is not None and around.opened and around.call_id:
         return around.opened.target.host_name == name

@@ -8,21 +8,21 @@ from acc_guard._decorators.proxy import Proxy
 from acc_guard._decorators.streams import GuardedAsyncGenerator, GuardedGenerator
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.returned import is_failure
-from acc_guard._healing import scope as scopes
+from acc_guard._healing import frames
 from acc_guard._healing.cycle import heal
 from acc_guard._healing.drivers import adrive, drive
 from acc_guard._healing.outcome import Outcome
 
-_enter, _leave = scopes.current.set, scopes.current.reset
+_enter, _leave = frames.current.set, frames.current.reset
 
 
 class _GuardedFunction(Guarded):
     def call(self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        scope = self.quick_scope(args, kwargs)
-        if scope is None:
+        frame = self.quick_frame(args, kwargs)
+        if frame is None:
             call = self.open(function, instance, (args, kwargs))
             return self.conclude(call, drive(heal(call)))
-        token = _enter(scope)
+        token = _enter(frame)
         try:
             value = function(*args, **kwargs)
         except Exception as error:
@@ -31,23 +31,23 @@ class _GuardedFunction(Guarded):
             outcome, failed = Outcome(error=error), True
         else:
             failed = is_failure(value) if self.options.failed is None else self.has_failed(value, args, kwargs)
-            if not failed and ((task := scope.known_task) is None or not task.troubled):
+            if not failed and ((task := frame.known_task) is None or not task.troubled):
                 if task is not None and task.journal is not None:
-                    task.journal.append((self, args, kwargs, value, "ok", None, scope.started))
+                    task.journal.append((self, args, kwargs, value, "ok", None, frame.started))
                 return value
             outcome = Outcome(value)
         finally:
             _leave(token)
-            scope.ended = True
-        call = self.open(function, instance, (args, kwargs), ran_in=scope, failed=outcome if failed else None)
-        return self.conclude(call, drive(heal(call, (outcome, scope))))
+            frame.ended = True
+        call = self.open(function, instance, (args, kwargs), ran_in=frame, failed=outcome if failed else None)
+        return self.conclude(call, drive(heal(call, (outcome, frame))))
 
     async def acall(self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        scope = self.quick_scope(args, kwargs)
-        if scope is None:
+        frame = self.quick_frame(args, kwargs)
+        if frame is None:
             call = self.open(function, instance, (args, kwargs))
             return self.conclude(call, await adrive(heal(call)))
-        token = _enter(scope)
+        token = _enter(frame)
         try:
             value = await function(*args, **kwargs)
         except Exception as error:
@@ -56,16 +56,16 @@ class _GuardedFunction(Guarded):
             outcome, failed = Outcome(error=error), True
         else:
             failed = is_failure(value) if self.options.failed is None else self.has_failed(value, args, kwargs)
-            if not failed and ((task := scope.known_task) is None or not task.troubled):
+            if not failed and ((task := frame.known_task) is None or not task.troubled):
                 if task is not None and task.journal is not None:
-                    task.journal.append((self, args, kwargs, value, "ok", None, scope.started))
+                    task.journal.append((self, args, kwargs, value, "ok", None, frame.started))
                 return value
             outcome = Outcome(value)
         finally:
             _leave(token)
-            scope.ended = True
-        call = self.open(function, instance, (args, kwargs), ran_in=scope, failed=outcome if failed else None)
-        return self.conclude(call, await adrive(heal(call, (outcome, scope))))
+            frame.ended = True
+        call = self.open(function, instance, (args, kwargs), ran_in=frame, failed=outcome if failed else None)
+        return self.conclude(call, await adrive(heal(call, (outcome, frame))))
 
 
 def wrap(function: Any, options: Options) -> Any:

@@ -100,8 +100,9 @@ _GOT_THROUGH = r"""
 """
 # A conflict may be with the first attempt's own effect, and a failed dependency is a step that ran.
 _INCONCLUSIVE_STATUSES = frozenset({409, 424})
-# How shells report a timeout, SIGKILL and SIGTERM.
-_KILLED = frozenset({124, 137, 143})
+# How shells report a timeout, a hang-up, an interrupt, SIGKILL and SIGTERM.
+_KILLED = frozenset({124, 129, 130, 137, 143})
+_KILLED_IN_WORDS = rf"(?i)\bexit(?:ed with)? (?:code|status):? (?:{'|'.join(map(str, sorted(_KILLED)))})\b"
 
 
 def is_unreadable(evidence: object) -> bool:
@@ -119,7 +120,12 @@ def reach_of(evidence: Evidence, *, words: str, own_status: int | None, argument
     ]
     whole = "\n".join([*evidence.chain, *others])
     text = clean(clip(whole, _WINDOW))
-    if Reach.UNKNOWN in evidence.earlier or lists_done_items(text) or re.search(_TIMEOUT_CODE, text):
+    if (
+        Reach.UNKNOWN in evidence.earlier
+        or lists_done_items(text)
+        or re.search(_TIMEOUT_CODE, text)
+        or re.search(_KILLED_IN_WORDS, text)
+    ):
         return Reach.UNKNOWN
     bare = without_echoes(text)
     # A printed traceback has the outermost exception last.

@@ -9,13 +9,13 @@ from acc_guard._failures.classify import classify
 from acc_guard._failures.returned import echoes
 from acc_guard._faults import fail_open, log
 from acc_guard._healing.commands import Flow, Io, Run
+from acc_guard._healing.frames import Frame
 from acc_guard._healing.healer import Healer
 from acc_guard._healing.history import History
 from acc_guard._healing.identity import all_immutable, containers_in, fingerprint
 from acc_guard._healing.outcome import Ending, Outcome
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
-from acc_guard._healing.scope import Scope
 from acc_guard._healing.target import Target
 from acc_guard._healing.task import TaskState
 from acc_guard._healing.tool import Stakes, Tool, stakes_of
@@ -47,7 +47,7 @@ class GuardedCall:
     """The ids of the held writes that an earlier try made, and that may run again with it."""
 
     def __init__(
-        self, target: Target, healer: Healer, task: TaskState, parent: Scope | None, *, implicit: bool = False
+        self, target: Target, healer: Healer, task: TaskState, parent: Frame | None, *, implicit: bool = False
     ) -> None:
         self.target = target
         self.tool = target.tool
@@ -69,8 +69,8 @@ class GuardedCall:
         self._containers: str | None = None
 
     @classmethod
-    def inside(cls, around: Scope | None, target: Target, healer: Healer, run: TaskState | None) -> "GuardedCall":
-        """A call in the host's ``run``, else in the enclosing scope's task, else in a task of its own."""
+    def inside(cls, around: Frame | None, target: Target, healer: Healer, run: TaskState | None) -> "GuardedCall":
+        """A call in the host's ``run``, else in the enclosing frame's task, else in a task of its own."""
         implicit = run is None and (around is None or around.implicit)
         return cls(target, healer, run or (around.task if around else TaskState()), around, implicit=implicit)
 
@@ -127,7 +127,7 @@ class GuardedCall:
 
     def conversation_names(self) -> list[str]:
         """A helper or a sub-agent shares the conversation of the call that it is part of. It may use the store."""
-        outer = next((scope.call for scope in self.enclosing_calls() if scope.call), None)
+        outer = next((frame.call for frame in self.enclosing_calls() if frame.call), None)
         if outer and outer.task is self.task:
             return outer.conversation_names()
         return names_of(
@@ -148,59 +148,59 @@ class GuardedCall:
             if state == "ok" and began + offset >= write.since and id_ not in siblings:
                 yield *source.named(args, kwargs), result
 
-    def new_scope(self) -> Scope:
-        scope = Scope(self.healer, self.task, self.parent, self.tool.name)
-        scope.call, scope.call_id, scope.implicit = self, self.target.call_id, self.is_implicit
+    def new_frame(self) -> Frame:
+        frame = Frame(self.healer, self.task, self.parent, self.tool.name)
+        frame.call, frame.call_id, frame.implicit = self, self.target.call_id, self.is_implicit
         if self.target.expects_heir:
-            scope.opened = self
-        return scope
+            frame.opened = self
+        return frame
 
-    def run(self, step: Step, arguments: Arguments) -> Flow[tuple[Outcome, Scope]]:
+    def run(self, step: Step, arguments: Arguments) -> Flow[tuple[Outcome, Frame]]:
         self.history.step, self.heir = step, None
-        scope = self.new_scope()
-        scope.retrying = step.action != "call"
+        frame = self.new_frame()
+        frame.retrying = step.action != "call"
         self.may_have_written = True
         if step.fallback:
             fall_back = partial(self.target.run_fallback, step.fallback, arguments)
-            return (yield Run(fall_back, scope, may_block=True)), scope
+            return (yield Run(fall_back, frame, may_block=True)), frame
         try:
-            outcome: Outcome = yield Run(partial(self.target.run, arguments), scope)
+            outcome: Outcome = yield Run(partial(self.target.run, arguments), frame)
         finally:
-            scope.ended = True
+            frame.ended = True
         self.last = outcome
-        return outcome, scope
+        return outcome, frame
 
     def mark_write(self, wrote: Stakes) -> None:
         """Running an enclosing call again would repeat this write."""
-        for scope in self.enclosing_calls():
-            if scope.wrote is None or scope.wrote.assumed:
-                scope.wrote = wrote
+        for frame in self.enclosing_calls():
+            if frame.wrote is None or frame.wrote.assumed:
+                frame.wrote = wrote
 
-    def enclosing_calls(self) -> list[Scope]:
+    def enclosing_calls(self) -> list[Frame]:
         """The runs of other guarded calls that this one is part of."""
         around = self.parent.lineage() if self.parent else ()
-        return [scope for scope in around if scope.tool and (self.outer is None or scope.opened is not self.outer)]
+        return [frame for frame in around if frame.tool and (self.outer is None or frame.opened is not self.outer)]
 
-    def judge(self, outcome: Outcome, scope: Scope | None, arguments: Arguments) -> Trial | None:
+    def judge(self, outcome: Outcome, frame: Frame | None, arguments: Arguments) -> Trial | None:
         """None when the run succeeded, or when the decorator further in has seen the call through."""
         if self.handed_over:
             return None
         trouble = self.target.diagnose(outcome, arguments)
         if trouble and trouble.by_looks and echoes(trouble.evidence, arguments):
             trouble = None
-        trial = judge(trouble, outcome, scope, self, arguments) if trouble else None
+        trial = judge(trouble, outcome, frame, self, arguments) if trouble else None
         if trial:
             self.task.troubled = True
             self.may_have_written = trial.failure.reach is Reach.UNKNOWN or trial.wrote is not None
-        self.note_attempt(trial.failure if trial else None, scope)
+        self.note_attempt(trial.failure if trial else None, frame)
         return trial
 
-    def note_attempt(self, failure: Failure | None, scope: Scope | None) -> None:
+    def note_attempt(self, failure: Failure | None, frame: Frame | None) -> None:
         self.history.note_attempt(self.tool.name, failure)
         if self.healer.on_event:
             from acc_guard._healing import telemetry
 
-            telemetry.of_run(self, failure, scope.started if scope else None)
+            telemetry.of_run(self, failure, frame.started if frame else None)
 
     def warn_of(self, option: str, error: Exception) -> None:
         message = classify(error, arguments=self.target.private(self.target.arguments)).message

@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from acc_guard._healing.scope import Scope
+from acc_guard._healing.frames import Frame
 
 T = TypeVar("T")
 
@@ -15,7 +15,7 @@ class Run:
     """Run the user's code; the answer is an Outcome."""
 
     function: Callable[[], Any]
-    scope: Scope | None
+    frame: Frame | None
     may_block: bool = False
     """It may be sync even though the tool is async."""
     may_pause: bool = True

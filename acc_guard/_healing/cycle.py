@@ -8,6 +8,7 @@ from acc_guard._faults import fail_open
 from acc_guard._healing import advice, closing
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.commands import Flow
+from acc_guard._healing.frames import Frame
 from acc_guard._healing.gate import admit, ask_for_approval, is_declared_destructive
 from acc_guard._healing.known_fixes import KnownFixes
 from acc_guard._healing.lessons import Miss
@@ -16,12 +17,11 @@ from acc_guard._healing.parameters import quote
 from acc_guard._healing.policy import INVALID_ARGUMENTS, Step
 from acc_guard._healing.recovery import Climb, Stopped
 from acc_guard._healing.repair import may_stand_for_a_parameter
-from acc_guard._healing.scope import Scope
 from acc_guard._healing.trial import Trial, judge
 from acc_guard._healing.writes import claims
 from acc_guard._records.effect import Effect
 
-Ran = tuple[Outcome, Scope | None]
+Ran = tuple[Outcome, Frame | None]
 
 
 def heal(call: GuardedCall, ran: Ran | None = None) -> Flow[Ending]:
@@ -93,8 +93,8 @@ def _misnamed_option(call: GuardedCall) -> Trouble | None:
     return None
 
 
-def _after_run(call: GuardedCall, outcome: Outcome, scope: Scope | None) -> Flow[Ending]:
-    if trial := call.judge(outcome, scope, call.target.arguments):
+def _after_run(call: GuardedCall, outcome: Outcome, frame: Frame | None) -> Flow[Ending]:
+    if trial := call.judge(outcome, frame, call.target.arguments):
         return (yield from _recover(call, trial))
     return (yield from _close(call, outcome))
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from acc_guard import _clock
 from acc_guard._failures.control_flow import is_control_flow
-from acc_guard._healing import scope
+from acc_guard._healing import frames
 from acc_guard._healing.commands import Command, Flow, Io, Queue, Run, Sleep
 from acc_guard._healing.outcome import Outcome
 
@@ -95,19 +95,19 @@ def _pool(_process: int) -> "futures.ThreadPoolExecutor":
 
 
 def _run(command: Run) -> Outcome:
-    token = scope.current.set(command.scope)
+    token = frames.current.set(command.frame)
     try:
         return Outcome(command.function())
     except Exception as error:  # noqa: BLE001
         return _outcome_of(error, command)
     finally:
-        scope.current.reset(token)
+        frames.current.reset(token)
 
 
 async def _arun(command: Run) -> Outcome:
     import asyncio
 
-    token = scope.current.set(command.scope)
+    token = frames.current.set(command.frame)
     try:
         if not command.may_block:
             return Outcome(await command.function())
@@ -117,7 +117,7 @@ async def _arun(command: Run) -> Outcome:
     except Exception as error:  # noqa: BLE001
         return _outcome_of(error, command)
     finally:
-        scope.current.reset(token)
+        frames.current.reset(token)
 
 
 def _outcome_of(error: Exception, command: Run) -> Outcome:

@@ -143,8 +143,8 @@ class Climb:
             is_new = self._trial.outcome is None or self._trial.is_turned_away or self._call.attempt is None
             if is_new and (stopped := (yield from claims.take(self._call, ready.arguments))):
                 return stopped
-            outcome, scope = yield from self._call.run(ready, ready.arguments)
-            trial = self._call.judge(outcome, scope, ready.arguments)
+            outcome, frame = yield from self._call.run(ready, ready.arguments)
+            trial = self._call.judge(outcome, frame, ready.arguments)
             # A repair that got the call past validation has worked, whatever the tool says next.
             worked = trial is None or (ready.lossless and _is_invalid(self._trial) and not _is_invalid(trial))
         finally:
@@ -242,7 +242,7 @@ class Climb:
         """A recursive call must not wait for the retry that it is part of."""
         parent = self._call.parent
         around = parent.lineage() if parent else ()
-        return any(scope.retrying and not scope.opened and scope.tool == self._call.tool.name for scope in around)
+        return any(frame.retrying and not frame.opened and frame.tool == self._call.tool.name for frame in around)
 
     def _seconds_left(self) -> float:
         return self._limits.deadline_seconds - (_clock.current.monotonic() - self._started)

@@ -1,4 +1,4 @@
-"""The scope of one retry budget."""
+"""One user turn or job, with its one retry budget."""
 
 import os
 import threading
@@ -34,8 +34,6 @@ class TaskState:
     """The program has opened it with ``guard.task``."""
     conversation: str | None = None
     """For a host that names no thread, the conversation that the calls in its history have led to."""
-    has_written = False
-    """For a task that is stored: the ledger knows it by its id, which must therefore be kept."""
     seconds: float | None = None
     """For a host that sees no turns, how long one is taken to last."""
 

@@ -10,10 +10,10 @@ from acc_guard._failures.reach import is_unreadable
 from acc_guard._failures.returned import carries_data
 from acc_guard._failures.rules.limits import RATE
 from acc_guard._healing import advice, effects
+from acc_guard._healing.frames import Frame
 from acc_guard._healing.outcome import Ending, Outcome, Trouble, ending_behind
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import CHECK_FAILED
-from acc_guard._healing.scope import Scope
 from acc_guard._healing.tool import Stakes, Tool, stakes_of
 from acc_guard._healing.writes.attempt import Attempt
 from acc_guard._records.failure import Failure, Reach
@@ -41,12 +41,12 @@ class Trial:
 def judge(
     trouble: Trouble,
     outcome: Outcome | None,
-    scope: Scope | None,
+    frame: Frame | None,
     call: "GuardedCall",
     arguments: Arguments,
 ) -> Trial:
     tool, settings, private = call.tool, call.settings, call.target.private(arguments)
-    inner = _inner_ending(trouble, scope, tool)
+    inner = _inner_ending(trouble, frame, tool)
     problems = tool.parameters.problems(arguments) if trouble.invalid and tool.parameters else None
     output = ""
     if inner and inner.escalation and inner.escalation.failure:
@@ -68,7 +68,7 @@ def judge(
         output="" if " ".join(output.split()) in " ".join(failure.message.split()) else output,
         inner=inner,
         is_turned_away=trouble.invalid,
-        wrote=scope.wrote if scope else None,
+        wrote=frame.wrote if frame else None,
     )
 
 
@@ -92,13 +92,13 @@ def _reach(trouble: Trouble, failure: Failure, call: "GuardedCall", arguments: A
     return failure.reach
 
 
-def _inner_ending(trouble: Trouble, scope: Scope | None, tool: Tool) -> Ending | None:
-    if scope is None:
+def _inner_ending(trouble: Trouble, frame: Frame | None, tool: Tool) -> Ending | None:
+    if frame is None:
         return None
-    inner = scope.inner
+    inner = frame.inner
     if isinstance(trouble.evidence, BaseException):
-        # By the exception, since a call in a worker thread cannot see our scope.
-        found = ending_behind(trouble.evidence, scope.started)
+        # By the exception, since a call in a worker thread cannot see our frame.
+        found = ending_behind(trouble.evidence, frame.started)
         # A parallel call of this very tool may have raised the same exception object.
         sibling = inner is None and found and found.escalation and found.escalation.tool == tool.name
         return None if sibling else found

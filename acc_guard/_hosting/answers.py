@@ -11,7 +11,7 @@ from acc_guard._failures.foreign import leaves
 from acc_guard._faults import log
 from acc_guard._healing import passing
 from acc_guard._healing.drivers import drive
-from acc_guard._healing.scope import Scope
+from acc_guard._healing.frames import Frame
 from acc_guard._healing.task import TaskState
 from acc_guard._records.checklist import TEMPLATE
 from acc_guard._records.escalation import MARK
@@ -50,8 +50,8 @@ def review(
     return Review(verdict)
 
 
-def conclude(core: Core, task: TaskState, verdict: Verdict | None, around: Scope | None = None) -> None:
-    """The run is over. ``around`` is the scope that it ran in, whose task may go on."""
+def conclude(core: Core, task: TaskState, verdict: Verdict | None, around: Frame | None = None) -> None:
+    """The run is over. ``around`` is the frame that it ran in, whose task may go on."""
     task.send_backs = 0
     if verdict is None or verdict.outcome in ("verified", None):
         drive(passing.count(core, task, WHOLE_RUN))

@@ -7,13 +7,13 @@ from acc_guard._guard import healer_for
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
 from acc_guard._healing.drivers import adrive
+from acc_guard._healing.frames import Frame
 from acc_guard._healing.outcome import Ending
-from acc_guard._healing.scope import Scope
 from acc_guard._healing.task import TaskState
 from acc_guard._hosting.target import HostedCall
 
 
-def opened(target: HostedCall, core: Core, task: TaskState, around: Scope | None = None) -> GuardedCall:
+def opened(target: HostedCall, core: Core, task: TaskState, around: Frame | None = None) -> GuardedCall:
     """A decorator's own guard heals its tool, and the adapter's rules hold all the same."""
     own = target.decorator and target.decorator.options.guard
     call = GuardedCall(target, healer_for(own, None) if own else core, task, around)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from acc_guard._checking.done import Transcript
 from acc_guard._faults import fail_open, log
 from acc_guard._guard import healer_for
-from acc_guard._healing import advice, background, scope
+from acc_guard._healing import advice, background, frames
 from acc_guard._healing.drivers import off_loop
 from acc_guard._healing.outcome import Ending
 from acc_guard._healing.writes.conversation import Past, names_of
@@ -23,7 +23,7 @@ Conversation = Callable[[], Iterable[Entry]]
 class Run:
     def __init__(self, options: Options, id_: str, *, is_resumed: bool = False) -> None:
         """A run that goes on after a pause has the id that it had before."""
-        self.id, self.options, self._around = id_, options, scope.around()
+        self.id, self.options, self._around = id_, options, frames.around()
         self.core = healer_for(options.guard, self._around)
         inherits = self._around is not None and not self._around.implicit
         self.task = self._around.task if self._around and inherits else self.core.tasks.get(id_)
@@ -47,7 +47,7 @@ class Run:
     @property
     def is_inside_a_call(self) -> bool:
         """Whether the code that asks was started by one of this run's tools."""
-        return scope.around() is not self._around
+        return frames.around() is not self._around
 
     def conversation_name(self) -> str:
         """Return the ledger's name for the conversation. It may use the store."""
@@ -71,7 +71,7 @@ class Run:
         if target.call_id is not None and call_ids.is_numbered(target.call_id):
             known = None if self.is_inside_a_call else call_ids.latest(target.call_id, self._entries())
             target.call_id = known or call_ids.distinct(target.call_id, target.reply)
-        ending = await calls.ending_of(calls.opened(target, self.core, self.task, scope.around()))
+        ending = await calls.ending_of(calls.opened(target, self.core, self.task, frames.around()))
         if ending.ends_run and ending.escalation:
             self.blocker = ending
         return ending

@@ -9,8 +9,8 @@ from functools import lru_cache
 from typing import Any
 
 from acc_guard._failures.returned import is_failure
+from acc_guard._healing.frames import Frame
 from acc_guard._healing.healer import Healer
-from acc_guard._healing.scope import Scope
 from acc_guard._healing.task import TaskState, new_id
 from acc_guard._healing.writes.conversation import Past
 from acc_guard._langchain.messages import is_from_user, marker_of
@@ -27,7 +27,7 @@ class Watcher(ABC):
     """The callback handler, as the layers below it see it."""
 
     @abstractmethod
-    def scope_of(self, run_id: object) -> Scope | None: ...
+    def frame_of(self, run_id: object) -> Frame | None: ...
 
     @abstractmethod
     def hear(self, failures: Sequence[Failure], escalation: Escalation | None) -> None: ...
@@ -48,11 +48,11 @@ def watchers_of(config: Config) -> list[Watcher]:
     return [handler for handler in getattr(callbacks, "handlers", callbacks) or () if isinstance(handler, Watcher)]
 
 
-def innermost_scope(config: Config, around: Scope | None) -> Scope | None:
-    """A handler cannot reliably set a context variable, so its scopes are looked up by run."""
+def innermost_frame(config: Config, around: Frame | None) -> Frame | None:
+    """A handler cannot reliably set a context variable, so its frames are looked up by run."""
     run_id = getattr(config.get("callbacks"), "parent_run_id", None)
     for watcher in watchers_of(config):
-        if (watched := watcher.scope_of(run_id)) is not None and watched.parent is around:
+        if (watched := watcher.frame_of(run_id)) is not None and watched.parent is around:
             return watched
     return around
 
@@ -102,7 +102,7 @@ def past_of(messages: Sequence[Any]) -> Past:
 
 
 def task_for(
-    healer: Healer, around: Scope | None, config: Config, messages: Sequence[Any], task_id: str | None = None
+    healer: Healer, around: Frame | None, config: Config, messages: Sequence[Any], task_id: str | None = None
 ) -> TaskState | None:
     """An explicit task, else the agent's turn. None when there is neither."""
     if around is not None and not around.implicit:

@@ -386,3 +386,19 @@ def test_each_change_of_state_is_an_event(box):
     guard.settle(held, happened=True)
     changes = [(event.write, event.outcome) for event in events if event.step == "write"]
     assert changes == [(held, "running"), (held, "unknown"), (held, "done")]
+
+
+def test_a_settled_message_does_not_swallow_the_next_one_to_that_person(box):
+    script = Script(TIMEOUT)
+    send = self_heal(script, name="send_message", on_failure="return")
+    with box.guard.task():
+        send(to="ann", text="Can we meet on Tuesday?")
+        box.guard.settle(box.guard.writes()[0].id, happened=True)
+        send(to="ann", text="Could we meet on Tuesday?"), send(to="ann", text="The slides are attached.")
+    assert [call["text"] for call in script.calls] == ["Can we meet on Tuesday?", "The slides are attached."]
+
+
+def test_a_command_that_was_killed_is_held(box):
+    with box.guard.task():
+        escalation_of(self_heal(Script("Exit code 137"), name="bash"), command="git push")
+    assert states(box) == ["unknown"]

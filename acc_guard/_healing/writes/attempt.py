@@ -21,7 +21,7 @@ from acc_guard._healing.tool import WRITING_METHODS, stakes_of
 from acc_guard._healing.writes import conversation
 from acc_guard._healing.writes.ledger import is_from_parent
 from acc_guard._healing.writes.lookups import is_undone_by, name_words
-from acc_guard._healing.writes.subject import Subject, origin_of, subject_of
+from acc_guard._healing.writes.subject import Subject, origin_of, says_something_else, subject_of
 from acc_guard._records.codec import digest
 from acc_guard._records.effect import Effect
 from acc_guard._records.write import WriteRecord
@@ -275,6 +275,8 @@ class Attempt:
         assert new is not None
         if is_same and (earlier.keyed or self.is_same_call(earlier)):
             return True
+        if not is_same and says_something_else(earlier, new):
+            return False
         origin = call.past.call(earlier.call) if earlier.call and earlier.call != new.call else None
         if earlier.untold or (is_same and origin and not origin.is_answered and earlier.reply != new.reply):
             return True
@@ -288,7 +290,7 @@ class Attempt:
         is_this_task = earlier.task == new.task or earlier.since > call.task.started
         if call.is_implicit or (age.total_seconds() > window if window else not is_this_task):
             return False
-        if not (self._happens_once if is_same else earlier.result_form == "" or self.tool.verify):
+        if not self._happens_once:
             return False
         return not any(is_undone_by(earlier, tool.name, arguments) for tool, arguments, _ in call.calls_since(earlier))
 

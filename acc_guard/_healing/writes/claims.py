@@ -215,7 +215,7 @@ def _try_to_claim(attempt: Attempt, only_ask: bool) -> WriteRecord | None:
         if attempt.is_abandoned:
             return None
         record = attempt.describe()
-        for outer in (scope.call.attempt for scope in call.enclosing_calls() if scope.call):
+        for outer in (frame.call.attempt for frame in call.enclosing_calls() if frame.call):
             if outer and outer.record and not set(outer.record.identities).isdisjoint(record.identities):
                 attempt.record, attempt.is_borrowed = outer.record, True
                 return None
@@ -241,7 +241,7 @@ def _held_in_task(call: GuardedCall, attempt: Attempt, record: WriteRecord) -> W
 
 
 def _is_released(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> Flow[bool]:
-    outer = (scope.call for scope in call.enclosing_calls() if scope.call)
+    outer = (frame.call for frame in call.enclosing_calls() if frame.call)
     if any(earlier.id in each.released_inside for each in outer):
         return True
     # A read that was made while the write still ran may have come too early.

@@ -30,6 +30,7 @@ _TEXTS = table("""
     blocks body caption comment content description details explanation html instructions justification markdown memo
     message msg note notes prompt reason remark remarks subject summary text title
 """)
+_REMARKS = table("description explanation justification memo note notes reason remark remarks")
 _OPTIONS = table("""
     attempt attempts background deadline force format importance nonce priority retries retry silent speed timeout
     timestamp urgency verbose verbosity wait
@@ -127,6 +128,15 @@ def is_near_copy(one: WriteRecord, other: WriteRecord) -> bool:
         # The text is all that says what the call does, so it must be much the same.
         return len(first & second) >= 0.6 * len(first | second) and _name_the_same(first, second)
     return bool(one.amounts) or _name_the_same(first, second)
+
+
+def says_something_else(one: WriteRecord, other: WriteRecord) -> bool:
+    """Return whether a near copy is a second message, and not the first with another memo or in other words."""
+    first, second = (
+        {token for name, text in each.texts.items() if _REMARKS.isdisjoint(words_of(name)) for token in tokens_of(text)}
+        for each in (one, other)
+    )
+    return not one.amounts and len(first & second) < 0.4 * len(first | second)
 
 
 def role_of(name: str, value: object, tool: str = "") -> Role:

@@ -3,7 +3,7 @@
 import uuid
 
 from acc_guard._errors import GuardError
-from acc_guard._healing import scope as scopes
+from acc_guard._healing import frames
 from acc_guard._records.codec import digest
 
 
@@ -15,11 +15,11 @@ def idempotency_key() -> str:
     Raises:
         GuardError: No guarded tool is running.
     """
-    around = scopes.current.get()
-    runs = [scope for scope in (around.lineage() if around else ()) if scope.tool]
+    around = frames.current.get()
+    runs = [frame for frame in (around.lineage() if around else ()) if frame.tool]
     if not runs:
         raise GuardError("idempotency_key() works only inside a tool that is guarded, such as by @self_heal")
-    calls = [scope.call for scope in runs if scope.call]
+    calls = [frame.call for frame in runs if frame.call]
     if claimed := next((call.attempt.record for call in calls if call.attempt and call.attempt.record), None):
         return claimed.token
     if (call := runs[0].call) is None:

@@ -9,7 +9,7 @@ from langchain_core.messages import SystemMessage
 
 from acc_guard._faults import fail_open
 from acc_guard._guard import Guard, healer_for
-from acc_guard._healing import background, scope
+from acc_guard._healing import background, frames
 from acc_guard._healing.task import MAX_REMEMBERED_TASKS
 from acc_guard._patterns.briefing import HEAD, compose
 from acc_guard.integrations.langchain._tool_calls import TASK_KEY
@@ -29,7 +29,7 @@ def made(guard: Guard | None, request: ModelRequest[Any]) -> str:
     text = ""
     with fail_open("writing the briefing"):
         background.catch_up()
-        text = str(compose(healer_for(guard, scope.around()).repository, tools=set(map(_name_of, request.tools))))
+        text = str(compose(healer_for(guard, frames.around()).repository, tools=set(map(_name_of, request.tools))))
     if run := request.state.get(TASK_KEY):
         with _lock:
             text = _of_runs.setdefault(run, text)

@@ -17,13 +17,13 @@ from acc_guard._failures.classify import classify
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._faults import fail_open, log
 from acc_guard._guard import Guard, check_guard, healer_for
-from acc_guard._healing import advice, scope
+from acc_guard._healing import advice, frames
 from acc_guard._healing.background import drive_without_blocking
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
+from acc_guard._healing.frames import Frame
 from acc_guard._healing.noticing import notice
 from acc_guard._healing.outcome import Outcome
-from acc_guard._healing.scope import Scope
 from acc_guard._healing.task import TaskState
 from acc_guard._langchain import runs
 from acc_guard._langchain.ending import replace_reply
@@ -52,9 +52,9 @@ class _Root:
 @dataclass(slots=True)
 class _Run:
     root: _Root
-    around: Scope | None
+    around: Frame | None
     name: str = ""
-    scope: Scope | None = None
+    frame: Frame | None = None
     """A tool run's own, with its open call."""
     ends_with: Escalation | None = None
     outermost: bool = False
@@ -102,11 +102,11 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
         self.failures: list[Failure] = []
         self.escalations: list[Escalation] = []
 
-    def scope_of(self, run_id: object) -> Scope | None:
+    def frame_of(self, run_id: object) -> Frame | None:
         run = self._runs.get(run_id)
-        if run is None or run.scope is not None:
-            return run.scope if run else None
-        return Scope(healer_for(self._guard, run.around), self._task_of(run), run.around)
+        if run is None or run.frame is not None:
+            return run.frame if run else None
+        return Frame(healer_for(self._guard, run.around), self._task_of(run), run.around)
 
     def hear(self, failures: Sequence[Failure], escalation: Escalation | None) -> None:
         self.failures += failures
@@ -147,13 +147,13 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
             run = self._begin(run_id, parent_run_id)
             around, call_id = run.around, kwargs.get("tool_call_id")
             if around is not None and call_id is not None and around.call_id == call_id:
-                run.scope = around  # The middleware has opened this call.
+                run.frame = around  # The middleware has opened this call.
                 return
             config, arguments = runs.current_config() or {}, {"input": input_str} if inputs is None else inputs
             target = WatchedTarget(serialized["name"], arguments, call_id, runs.thread_of(config))
             target.batch, target.listeners = runs.batch_of(config), [self]
             run.root.thread = target.thread
-            run.scope = GuardedCall(target, healer_for(self._guard, around), self._task_of(run), around).new_scope()
+            run.frame = GuardedCall(target, healer_for(self._guard, around), self._task_of(run), around).new_frame()
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
         self._finish_tool(run_id, Outcome(output))
@@ -198,7 +198,7 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
 
     def _begin(self, run_id: UUID, parent_run_id: UUID | None) -> _Run:
         parent = self._runs.get(parent_run_id)
-        run = self._runs[run_id] = _Run(parent.root if parent else _Root(), scope.around())
+        run = self._runs[run_id] = _Run(parent.root if parent else _Root(), frames.around())
         if parent_run_id is None:
             run.outermost, self.verdict = True, None
         return run
@@ -234,11 +234,11 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
 
     def _finish_tool(self, run_id: UUID, outcome: Outcome | None) -> None:
         run = self._runs.pop(run_id, None)
-        if run is None or run.scope is None or run.scope is run.around or outcome is None:
+        if run is None or run.frame is None or run.frame is run.around or outcome is None:
             return
-        call = run.scope.opened
+        call = run.frame.opened
         assert call is not None
         with fail_open("watching a tool end"):
-            ending = drive_without_blocking(heal(call, (outcome, run.scope)))
+            ending = drive_without_blocking(heal(call, (outcome, run.frame)))
             if ending.ends_run:
                 run.root.stuck = ending.escalation

@@ -6,7 +6,7 @@ from typing import Any
 from acc_guard._failures.redact import redact
 from acc_guard._faults import fail_open
 from acc_guard._guard import Guard, healer_for
-from acc_guard._healing import scope
+from acc_guard._healing import frames
 from acc_guard._langchain import runs
 from acc_guard._langchain.messages import is_from_user
 from acc_guard._records.codec import digest
@@ -24,13 +24,13 @@ def hear(guard: Guard | None, messages: Sequence[Any]) -> None:
         from acc_guard._transcripts.reading.formats.lists import entries_in
 
         config = runs.current_config() or {}
-        around = runs.innermost_scope(config, scope.around())
+        around = runs.innermost_frame(config, frames.around())
         if _is_sub_agent(config, around) or not _ends_with_the_user(messages):
             return
         hearing.hear(healer_for(guard, around), entries_in(messages, brief=True), _place(config, messages))
 
 
-def _is_sub_agent(config: runs.Config, around: scope.Scope | None) -> bool:
+def _is_sub_agent(config: runs.Config, around: frames.Frame | None) -> bool:
     """An agent that a tool runs takes its orders from a model."""
     nodes = str((config.get("metadata") or {}).get("langgraph_checkpoint_ns", "")).split("|")
     is_in_a_call = around is not None and any(each.call_id for each in around.lineage())

@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from acc_guard._faults import fail_open, log
 from acc_guard._guard import Guard, healer_for
-from acc_guard._healing import advice, scope
+from acc_guard._healing import advice, frames
 from acc_guard._healing.commands import Flow
 from acc_guard._healing.noticing import notice
 from acc_guard._healing.task import TaskState
@@ -42,7 +42,7 @@ class Exchange:
 
     def _answer(self, reply: AIMessage, response: ModelResponse[Any], faults: list[Any]) -> Flow[None]:
         config = runs.current_config() or {}
-        around = scope.around()
+        around = frames.around()
         healer = healer_for(self._guard, around)
         task_id = str(self.request.state.get(TASK_KEY) or "")
         task = runs.task_for(healer, around, config, self.request.state["messages"], task_id) or TaskState()

@@ -14,7 +14,7 @@ from acc_guard._decorators.self_heal import self_heal
 from acc_guard._errors import ConfigError
 from acc_guard._failures import inert
 from acc_guard._guard import Guard, check_guard, healer_for
-from acc_guard._healing import scope
+from acc_guard._healing import frames
 from acc_guard._memory.bank import Bank
 from acc_guard._records.codec import to_json
 from acc_guard._records.hit import Hit
@@ -113,7 +113,7 @@ def _invalid(error: Any) -> str:
 
 
 def _memory(guard: Guard | None) -> Memory:
-    core = healer_for(guard, scope.around())
+    core = healer_for(guard, frames.around())
     if (owner := guard or _guard.default) and owner._healer is core:
         return owner.memory
     return Memory(lambda: Bank.at(core.repository, core.places, embeddings=core.embeddings))

@@ -13,7 +13,7 @@ from langsmith.utils import tracing_is_enabled
 
 from acc_guard._core import Core
 from acc_guard._guard import Guard, healer_for
-from acc_guard._healing import scope
+from acc_guard._healing import frames
 from acc_guard._healing.drivers import adrive, drive, off_loop
 from acc_guard._healing.task import TaskState
 from acc_guard._hosting import answers
@@ -81,8 +81,8 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
 
     @hook_config(can_jump_to=["model"])
     def after_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any] | None:
-        config, around, messages = runs.current_config() or {}, scope.around(), state["messages"]
-        core = healer_for(self._guard, runs.innermost_scope(config, around))
+        config, around, messages = runs.current_config() or {}, frames.around(), state["messages"]
+        core = healer_for(self._guard, runs.innermost_frame(config, around))
         task = runs.task_for(core, around, config, messages, state.get("acc_guard_task")) or TaskState()
         update = (
             self._judge(state, core, task, in_outer_run=bool(around and around.call_id))

@@ -10,7 +10,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from acc_guard._decorators.guarded import guarded_of
 from acc_guard._faults import fail_open
 from acc_guard._guard import Guard, healer_for
-from acc_guard._healing import scope
+from acc_guard._healing import frames
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
 from acc_guard._healing.drivers import adrive, drive
@@ -37,8 +37,8 @@ async def aguard_call(guard: Guard | None, request: ToolCallRequest, handler: Ha
 
 def _open(guard: Guard | None, request: ToolCallRequest, handler: Handler, *, is_async: bool) -> GuardedCall:
     """After a fault the call is still guarded, knowing less."""
-    config, around = request.runtime.config, scope.around()
-    healer, task = healer_for(guard, None if guard else runs.innermost_scope(config, around)), None
+    config, around = request.runtime.config, frames.around()
+    healer, task = healer_for(guard, None if guard else runs.innermost_frame(config, around)), None
     with fail_open("finding the task"):
         task_id = request.state.get(TASK_KEY) if isinstance(request.state, Mapping) else None
         task = runs.task_for(healer, around, config, messages_in(request.state), task_id)

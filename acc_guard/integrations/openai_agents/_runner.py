@@ -23,7 +23,7 @@ from agents.items import InputItem, ToolCallOutputItem
 from agents.run_config import DEFAULT_MAX_TURNS
 
 from acc_guard._guard import Guard, healer_for
-from acc_guard._healing import scope
+from acc_guard._healing import frames
 from acc_guard._healing.task import new_id
 from acc_guard._hosting.options import Options
 from acc_guard._hosting.run import Run
@@ -94,7 +94,7 @@ class GuardedRunner:
         self, agent: Agent[Any], given: Input, options: dict[str, Any], *, is_streamed: bool
     ) -> Iterator[Hooks]:
         history, thread, is_resumed = History(given), _thread_of(given, options), isinstance(given, RunState)
-        ledger = healer_for(self._options.guard, scope.around()).ledger
+        ledger = healer_for(self._options.guard, frames.around()).ledger
         paused = ledger.conversation_of([history.mark(thread)]) if is_resumed else None
         run = Run(self._options, paused or new_id(), is_resumed=is_resumed)
         previous = _option("previous_response_id", given, options)

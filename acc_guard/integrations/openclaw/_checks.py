@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from acc_guard._core import Core
-from acc_guard._healing import scope
+from acc_guard._healing import frames
 from acc_guard._hooks import tasks
 from acc_guard._hooks.site import Site
 from acc_guard._records.codec import Json
@@ -21,11 +21,11 @@ def of_call(site: Site, core: Core, tool: str, params: Json) -> tuple[str | None
     """The refusal, if any, and the warnings for a call that may run."""
     with tasks.kept(site, core) as kept:
         # In the run's task, so that a mistake counts once however often the model tries.
-        token = scope.current.set(scope.Scope(core, kept.task, None))
+        token = frames.current.set(frames.Frame(core, kept.task, None))
         try:
             verdict = _of_send(core, params) if tool == "message" else _of_job(core, params)
         finally:
-            scope.current.reset(token)
+            frames.current.reset(token)
     if verdict is None or not verdict.findings:
         return None, ""
     if verdict.ok:

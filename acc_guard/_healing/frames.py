@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _creating = threading.Lock()
 
 
-class Scope:
+class Frame:
     """A task's ``with`` block, or one run of a guarded call. One is made for every call, so it starts bare."""
 
     # Slots for what every call sets, since they are several times faster to write.
@@ -36,7 +36,7 @@ class Scope:
     inner: "Ending | None" = None
     """How the latest guarded call inside this run was blocked."""
 
-    def __init__(self, healer: Healer, task: TaskState | None, parent: "Scope | None", tool: str | None = None) -> None:
+    def __init__(self, healer: Healer, task: TaskState | None, parent: "Frame | None", tool: str | None = None) -> None:
         self.healer = healer
         self.parent = parent
         self.tool = tool
@@ -55,20 +55,20 @@ class Scope:
                 self.known_task = self.known_task or TaskState()
         return self.known_task
 
-    def lineage(self) -> "list[Scope]":
-        """This scope and those around it, innermost first."""
-        scopes = [self]
-        while (parent := scopes[-1].parent) is not None:
-            scopes.append(parent)
-        return scopes
+    def lineage(self) -> "list[Frame]":
+        """This frame and those around it, innermost first."""
+        frames = [self]
+        while (parent := frames[-1].parent) is not None:
+            frames.append(parent)
+        return frames
 
 
-current: ContextVar[Scope | None] = ContextVar("acc_guard_scope", default=None)
+current: ContextVar[Frame | None] = ContextVar("acc_guard_frame", default=None)
 
 
-def around() -> Scope | None:
-    """The current scope. A background task that outlives the decorated call which started it is on its own."""
-    scope = current.get()
-    while scope is not None and scope.implicit and scope.ended:
-        scope = scope.parent
-    return scope
+def around() -> Frame | None:
+    """The current frame. A background task that outlives the decorated call which started it is on its own."""
+    frame = current.get()
+    while frame is not None and frame.implicit and frame.ended:
+        frame = frame.parent
+    return frame
