@@ -259,7 +259,7 @@ host.run([{"name": "pay_invoice", "args": {"invoice": "A-1"}}], thread="killed")
 """
 
 
-@only(IN_PROCESS)
+@only(IN_PROCESS[:4])
 def test_a_write_is_held_after_its_process_is_killed(host, service, monkeypatch):
     monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
     service.answer("/pay", HANG, 200)

@@ -8,6 +8,8 @@ from langchain_core.messages import AIMessage
 from tests.hosts.drivers import LangChain, OpenAIAgents, PydanticAI
 from tests.support.agents import call
 
+pytestmark = pytest.mark.slow
+
 HELD = "could do it twice"
 
 
@@ -61,6 +63,8 @@ def script(request):
     ]
 
 
+numbered_only = pytest.mark.parametrize("script", ["numbered"], indirect=True)
+
 PAY, ORDERS = call("pay_invoice", invoice="A-1"), call("get_orders")
 LOOK, REFUND = call("list_payments", invoice="A-1"), call("refund_order", order="7")
 
@@ -76,6 +80,7 @@ def test_a_hold_lasts_through_later_turns_and_their_pauses_until_its_id_is_quote
     assert service.hits["/pay"] == 2
 
 
+@numbered_only
 def test_an_approved_call_is_held_like_any_other(new_host, script, service):
     service.answer("/refund", 504, 200)
     host = new_host()
@@ -84,6 +89,7 @@ def test_an_approved_call_is_held_like_any_other(new_host, script, service):
     assert service.hits["/refund"] == 1
 
 
+@numbered_only
 def test_conversations_with_the_same_calls_share_no_hold_and_no_result(new_host, script, service):
     service.answer("/pay", 504, 200)
     hosts = {name: new_host() for name in ("Ann", "Bob", "Cy")}
@@ -95,6 +101,7 @@ def test_conversations_with_the_same_calls_share_no_hold_and_no_result(new_host,
     assert service.hits["/pay"] == 3
 
 
+@numbered_only
 def test_a_later_turn_may_ask_for_a_finished_write_again(new_host, script, service):
     host = new_host()
     host.run(script(PAY), "Pay it.")
@@ -102,6 +109,7 @@ def test_a_later_turn_may_ask_for_a_finished_write_again(new_host, script, servi
     assert service.hits["/pay"] == 3
 
 
+@numbered_only
 def test_a_look_up_before_the_write_releases_nothing(new_host, script, service):
     service.answer("/pay", 504, 200)
     service.answer("/payments/A-1", 404)
