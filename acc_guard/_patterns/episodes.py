@@ -2,7 +2,7 @@
 
 import heapq
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 from itertools import groupby, islice
@@ -10,10 +10,11 @@ from typing import Any
 
 from acc_guard import _clock
 from acc_guard._patterns import keys
-from acc_guard._patterns.shelf import Shelf
+from acc_guard._patterns.shelf import ScopedShelf
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.episode import Episode, episode_id
 from acc_guard._records.pattern import Pattern
+from acc_guard._records.scope import OWNER, is_of_conversation
 from acc_guard._records.trace import Trace
 
 _PRUNE_EVERY = 50
@@ -29,7 +30,7 @@ def key_of(id_: str, kind: object, source: object, data: object) -> str:
 
 
 class EpisodeLog:
-    def __init__(self, shelf: Shelf[Episode], traces: Shelf[Trace], days: float) -> None:
+    def __init__(self, shelf: ScopedShelf[Episode], traces: ScopedShelf[Trace], days: float) -> None:
         self._shelf = shelf
         self._traces = traces
         self._days = days
@@ -37,8 +38,14 @@ class EpisodeLog:
 
     def __iter__(self) -> Iterator[Episode]:
         """Oldest first."""
-        both = heapq.merge(*map(self._shelf.scan, _PLACES), key=_id)
-        return (next(copies) for _, copies in groupby(both, key=_id))
+        scope = self._shelf.scope
+        own = self._shelf.within(scope or OWNER)
+        places: list[Iterable[Episode]] = [own.scan(place) for place in _PLACES]
+        if scope is None:
+            places += [sorted(self._shelf.of_others(place), key=_identity) for place in _PLACES]
+        elif is_of_conversation(scope):
+            places.append(self._shelf.of_others(keys.KEPT_EPISODES))
+        return (next(copies) for _, copies in groupby(heapq.merge(*places, key=_identity), key=_identity))
 
     def get(self, id_: str) -> Episode | None:
         return next(filter(None, (self._shelf.get(place + id_) for place in _PLACES)), None)
@@ -70,13 +77,13 @@ class EpisodeLog:
 
     def note(self, agent: str, text: str) -> Episode | None:
         """The note with exactly this text."""
-        id_ = _claimant(self._shelf.store.get(_marker(agent, text)))
+        id_ = _claimant(self._shelf.store.get(self._marker(agent, text)))
         found = self.get(id_) if id_ else None
         return found if found and is_note_of(found, agent, text) else None
 
     def claim(self, note: Episode, *, instead_of: str | None = None) -> str:
         """The id under which this note's text is kept: its own, unless another came first. All processes agree."""
-        key = _marker(note.agent, note.text)
+        key = self._marker(note.agent, note.text)
 
         def change(marker: Json | None) -> Json | None:
             return {"id": note.id} if _claimant(marker) in (None, instead_of) else marker
@@ -93,7 +100,7 @@ class EpisodeLog:
         if episode := self.get(id_):
             self._drop_trace(episode)
             if episode.kind == "note":
-                marker = _marker(episode.agent, episode.text)
+                marker = self._marker(episode.agent, episode.text)
                 self._shelf.store.update(marker, lambda old: None if _claimant(old) == id_ else old)
         for place in reversed(_PLACES):
             self._shelf.delete(place + id_)
@@ -101,7 +108,7 @@ class EpisodeLog:
     def prune(self, *, at_most: int | None = None) -> int:
         """Remove those that are past their days, and say how many."""
         before, removed = _clock.current.now() - timedelta(days=self._days), 0
-        for episode in islice(self._shelf.scan(keys.EPISODES), at_most):
+        for episode in islice(self._shelf.within(self._shelf.scope or OWNER).scan(keys.EPISODES), at_most):
             if episode.at >= before:
                 break
             if self._shelf.get(keys.KEPT_EPISODES + episode.id) is None:
@@ -109,6 +116,9 @@ class EpisodeLog:
                 removed += 1
             self._shelf.delete(keys.EPISODES + episode.id)
         return removed
+
+    def _marker(self, agent: str, text: str) -> str:
+        return self._shelf.key(keys.NOTE_MARKERS + digest(agent, _exact(text), length=32))
 
     def _drop_trace(self, episode: Episode) -> None:
         if self._traces.get(key := keys.of_agent(keys.TRACES, episode.agent) + episode.id):
@@ -134,10 +144,6 @@ def _exact(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
-def _marker(agent: str, text: str) -> str:
-    return keys.NOTE_MARKERS + digest(agent, _exact(text), length=32)
-
-
 def _claimant(marker: Json | None) -> str | None:
     id_ = marker.get("id") if marker else None
     return id_ if isinstance(id_, str) else None
@@ -147,5 +153,5 @@ def _key(episode: Episode) -> str:
     return key_of(episode.id, episode.kind, episode.source, episode.data)
 
 
-def _id(episode: Episode) -> str:
-    return episode.id
+def _identity(episode: Episode) -> tuple[str, str]:
+    return episode.id, episode.scope

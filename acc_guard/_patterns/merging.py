@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from acc_guard._errors import RecordError
-from acc_guard._records.codec import Json, load
+from acc_guard._records.codec import Json, kind_of, load
 from acc_guard._records.fix import Fix
 from acc_guard._records.pattern import RECENT
 from acc_guard._records.severity import Severity, level
@@ -19,7 +19,7 @@ _UNSAID: tuple[object, ...] = (None, "", "unknown", {})
 
 def merged(stored: Json, new: Json, *, edited: bool = False) -> Json:
     """On a tie the stored record wins, so that a second import changes nothing, unless the new one was ``edited``."""
-    match new["record"]:
+    match kind_of(new):
         case "pattern":
             return _pattern(stored, new, edited)
         case "fix":

@@ -2,22 +2,24 @@
 
 from collections.abc import Callable, Iterable, Sequence, Set
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
+from weakref import WeakValueDictionary, proxy
 
 from acc_guard import _clock
 from acc_guard._config.settings import Settings
 from acc_guard._errors import RecordError, StoreError
-from acc_guard._patterns import counting, keys, life
+from acc_guard._patterns import counting, keys, lending, life
 from acc_guard._patterns.batching import Batches
 from acc_guard._patterns.episodes import EpisodeLog, event_about
 from acc_guard._patterns.fixbook import FixBook
 from acc_guard._patterns.notebook import Notebook
 from acc_guard._patterns.outages import Outages
 from acc_guard._patterns.rulebook import RuleBook
-from acc_guard._patterns.shelf import Shelf
+from acc_guard._patterns.shelf import ScopedShelf, Shelf
 from acc_guard._patterns.shortlist import Shortlist
 from acc_guard._patterns.watch import Watch
 from acc_guard._records.episode import Episode
@@ -27,6 +29,7 @@ from acc_guard._records.pattern import Pattern, pattern_id, vouched_mitigation
 from acc_guard._records.problem import Problem
 from acc_guard._records.report import Report, Sighting
 from acc_guard._records.rule import Rule, rule_id
+from acc_guard._records.scope import OWNER, is_of_conversation
 from acc_guard._records.severity import Severity
 from acc_guard._records.totals import Totals
 from acc_guard._records.trace import Trace
@@ -41,8 +44,12 @@ if TYPE_CHECKING:
 
 _MANY = 500
 
+R = TypeVar("R")
+
 
 class Repository:
+    """As it is opened it is the operator's: its lists hold every scope, and what it writes is the owner's."""
+
     def __init__(
         self,
         records: Store,
@@ -59,22 +66,61 @@ class Repository:
         self.fixbook = FixBook(Shelf(Fix, records, on_damage), settings.learning)
         self.rulebook = RuleBook(Shelf(Rule, records, on_damage))
         self.notebook = Notebook(Shelf(Problem, records, on_damage))
-        self.traces = Shelf(Trace, records, on_damage)
-        self.episodes = EpisodeLog(Shelf(Episode, history, on_damage), self.traces, settings.storage.episode_days)
         self.shortlist = Shortlist(records, settings)
         self.outages = Outages(records)
         self.watch = Watch(self)
         self._patterns = Shelf(Pattern, records, on_damage)
         self._totals = Shelf(Totals, records, on_damage)
+        self._views = WeakValueDictionary[str, Repository]()
+        self._operator: Repository | None = None
+        self._enter(None)
+
+    def _enter(self, scope: str | None) -> None:
+        self.scope = scope
+        """Whose view this is. None for the operator."""
+        self.traces = self._shelf(Trace, self.records, partial(lending.is_lent_trace, proxy(self.operator)))
+        episodes = self._shelf(Episode, self.history, lending.is_standing)
+        self.episodes = EpisodeLog(episodes, self.traces, self.settings.storage.episode_days)
         self._reports = Batches[Report, None]()
         self._logged = Batches[tuple[counting.Occurrence, str], Pattern]()
 
+    def within(self, scope: str) -> "Repository":
+        """Return the view that writes into this scope, and reads only what the scope may read. It does no I/O."""
+        if (view := self._views.get(scope)) is None:
+            view = copy(self.operator)
+            view._operator = self.operator
+            for name in ("turns", "facts"):
+                vars(view).pop(name, None)
+            view._enter(scope)
+            self._views[scope] = view
+        return view
+
+    @property
+    def operator(self) -> "Repository":
+        return self._operator or self
+
+    def key(self, key: str) -> str:
+        """Return where a plain key lies in this view's scope."""
+        return keys.within(self.scope, key)
+
+    def scopes(self) -> list[str]:
+        """Return the scopes that this view may enter and that have records, the owner first. It reads them all."""
+        if self.scope is not None:
+            return [self.scope]
+        named = {data.get("scope") for store in (self.records, self.history) for _, data in store.scan(keys.SCOPES)}
+        return [OWNER, *sorted(scope for scope in named if isinstance(scope, str))]
+
+    def _shelf(self, kind: type[R], store: Store, lent: Callable[[R], bool] | None = None) -> ScopedShelf[R]:
+        """``lent`` tells which of the owner's records an unscoped conversation finds."""
+        borrows = self.scope is not None and is_of_conversation(self.scope)
+        return ScopedShelf(Shelf(kind, store, self._on_damage), self.scope, lent if borrows else None)
+
     # No tool call uses these four, and a hook is spared loading their records.
     @cached_property
-    def turns(self) -> "Shelf[Turn]":
+    def turns(self) -> "ScopedShelf[Turn]":
         from acc_guard._records.turn import Turn
 
-        return Shelf(Turn, self.records, self._on_damage)
+        return self._shelf(Turn, self.records)
 
     @cached_property
     def cues(self) -> "Shelf[Cue]":
@@ -83,10 +129,10 @@ class Repository:
         return Shelf(Cue, self.records, self._on_damage)
 
     @cached_property
-    def facts(self) -> "Shelf[Fact]":
+    def facts(self) -> "ScopedShelf[Fact]":
         from acc_guard._records.fact import Fact
 
-        return Shelf(Fact, self.records, self._on_damage)
+        return self._shelf(Fact, self.records, partial(lending.is_lent_fact, proxy(self.operator)))
 
     @cached_property
     def growth(self) -> "Shelf[Growth]":
@@ -218,7 +264,7 @@ class Repository:
         for record in sorted(records, key=lambda record: isinstance(record, Pattern)):
             match record:
                 case Episode():
-                    self.episodes.delete(record.id)
+                    self.within(record.scope).episodes.delete(record.id)
                 case Fix():
                     self.fixbook.delete(record)
                 case Rule():

@@ -17,7 +17,7 @@ from acc_guard._patterns import episodes, keys
 from acc_guard._patterns.conditions import fault_of
 from acc_guard._patterns.merging import merged
 from acc_guard._patterns.repository import Repository
-from acc_guard._records.codec import FORMAT, Json, load
+from acc_guard._records.codec import FORMAT, SCOPED, Json, kind_of, load
 from acc_guard._records.cue import Cue
 from acc_guard._records.delivery import Delivery
 from acc_guard._records.episode import Episode
@@ -27,6 +27,7 @@ from acc_guard._records.growth import Growth
 from acc_guard._records.pattern import Pattern, pattern_id, signature_of_name
 from acc_guard._records.problem import Problem
 from acc_guard._records.rule import Rule
+from acc_guard._records.scope import OWNER
 from acc_guard._records.totals import Totals
 from acc_guard._records.trace import Trace
 from acc_guard._records.turn import Turn
@@ -49,12 +50,14 @@ _PLAIN_KEYS = {
     "cue": keys.CUES,
 }
 _AGENTS_KEYS = {"fact": keys.FACTS, "trace": keys.TRACES, "growth": keys.GROWTH}
+_SCOPED = ("pattern", "fix", "episode", "turn", "fact", "trace")
 _SHORT = 500
 _ID = re.compile(r"[0-9A-Za-z-]{1,64}")
 # Keys and look-ups are made of these, so a change would turn the record into another.
 _NAMES = frozenset(
     {
         "id",
+        "scope",
         "tool",
         "signature",
         "agent",
@@ -77,10 +80,11 @@ _NAMES = frozenset(
 def exported(repository: Repository, on_damage: Callable[[StoreError], None]) -> Iterator[tuple[str, str]]:
     """Each record's kind and stored text, in key order. A damaged one is left out, or no import would take the rest."""
     for store in (repository.records, repository.history):
-        for key, data in store.scan(""):
-            if key.startswith(keys.LOCAL):
+        for key, data in store.scan(repository.key("")):
+            if key.startswith(keys.LOCAL) or (repository.scope == OWNER and key.startswith(keys.SCOPES)):
                 continue
-            kind = "episode" if key.startswith(keys.KEPT_EPISODES) else key.partition("/")[0]
+            plain = keys.plain(key)
+            kind = "episode" if plain.startswith(keys.KEPT_EPISODES) else plain.partition("/")[0]
             try:
                 if kind in KINDS:
                     _check_stored(key, data)
@@ -93,16 +97,16 @@ def admit(data: Any) -> Json:
     """A line's record as it may be stored, without secrets. Raises RecordError with the reason why it may not."""
     if not isinstance(data, dict) or not isinstance(data.get("record"), str):
         raise RecordError('not an acc-guard export, in which each line is an object with a "record" field')
-    if data["record"] not in KINDS:
+    if kind_of(data) not in KINDS:
         raise RecordError(f"record: must be one of {', '.join(KINDS)}; another kind needs a newer acc-guard")
     if not _is_newer(data):
-        if problem := first_problem(data["record"], data):
+        if problem := first_problem(kind_of(data), data):
             raise RecordError(problem)
         # JSON Schema takes 3.0 for an integer, and data tools write it so.
-        whole = {"format", *(field.name for field in fields(KINDS[data["record"]]) if field.type is int)}
+        whole = {"format", *(field.name for field in fields(KINDS[kind_of(data)]) if field.type is int)}
         data = data | {name: int(data[name]) for name in whole & data.keys()}
     _check_stored(key_of(data), data)
-    condition = load(Rule, data).condition if data["record"] == "rule" and not _is_newer(data) else None
+    condition = load(Rule, data).condition if kind_of(data) == "rule" and not _is_newer(data) else None
     if condition and (fault := fault_of(condition)):
         raise RecordError(f"condition: {fault}")
     return _without_secrets(data)
@@ -110,16 +114,17 @@ def admit(data: Any) -> Json:
 
 def receive(repository: Repository, record: Json, *, dry_run: bool, edited: bool = False) -> Arrival:
     """Store an admitted record. Raises RecordError when it cannot be merged with the one that is there."""
+    repository = repository.within(record.get("scope", OWNER))
     store, key = store_of(repository, record), key_of(record)
-    if key.startswith(keys.EPISODES) and store.get(keys.KEPT_EPISODES + record["id"]):
+    if keys.plain(key).startswith(keys.EPISODES) and store.get(repository.key(keys.KEPT_EPISODES + record["id"])):
         return "unchanged"  # It has become the source of a fact since the export was made.
     stored = store.get(key)
     if _merged(key, stored, record, edited) == stored or (stored is None and lives_in_another(store, key)):
         return "unchanged"
     if not dry_run:
-        if record["record"] == "problem" and stored is None and not _is_newer(record):
+        if kind_of(record) == "problem" and stored is None and not _is_newer(record):
             record = record | {"number": repository.notebook.number_for(record["id"], record.get("number", 0))}
-        is_kept = key.startswith(keys.KEPT_EPISODES) and not _is_newer(record)
+        is_kept = keys.plain(key).startswith(keys.KEPT_EPISODES) and not _is_newer(record)
         if is_kept and record.get("kind") == "note":
             repository.episodes.adopt(load(Episode, record))
         # Merged afresh, since an agent may have counted meanwhile.
@@ -131,12 +136,12 @@ def receive(repository: Repository, record: Json, *, dry_run: bool, edited: bool
 
 def lives_in_another(store: Store, key: str) -> bool:
     """Whether it is a fact that was merged into one that is still there."""
-    moved = store.get(keys.MERGED + key) if key.startswith(keys.FACTS) else None
+    moved = store.get(keys.MERGED + key) if keys.plain(key).startswith(keys.FACTS) else None
     return bool(moved and store.get(str(moved.get("into"))))
 
 
 def store_of(repository: Repository, record: Json) -> Store:
-    return repository.history if record["record"] in ("episode", "delivery") else repository.records
+    return repository.history if kind_of(record) in ("episode", "delivery") else repository.records
 
 
 def _is_newer(data: Json) -> bool:
@@ -144,10 +149,17 @@ def _is_newer(data: Json) -> bool:
 
 
 def key_of(data: Json) -> str:
+    scope, is_scoped = data.get("scope", OWNER), str(data.get("record")).startswith(SCOPED)
+    if not isinstance(scope, str) or is_scoped != (scope != OWNER) or (is_scoped and kind_of(data) not in _SCOPED):
+        raise RecordError(f'scope: a record has one exactly if its "record" field begins with {SCOPED}')
+    return keys.within(scope, _plain_key_of(data))
+
+
+def _plain_key_of(data: Json) -> str:
     id_ = data.get("id")
     if not isinstance(id_, str) or not _ID.fullmatch(id_):
         raise RecordError("id: must be letters, digits and hyphens")
-    match data.get("record"), data.get("tool"):
+    match kind_of(data), data.get("tool"):
         case str(kind), _ if kind in _PLAIN_KEYS:
             return _PLAIN_KEYS[kind] + id_
         case str(kind), _ if kind in _AGENTS_KEYS and isinstance(data.get("agent"), str):
@@ -164,20 +176,20 @@ def _check_stored(key: str, data: Json) -> None:
         raise RecordError("its id or tool does not match its key")
     if _is_newer(data):
         return
-    record: object = load(KINDS[data["record"]], data)
+    record: object = load(KINDS[kind_of(data)], data)
     if isinstance(record, Pattern) and record.id != (expected := pattern_id(record.tool, record.signature)):
         raise RecordError(f"id: does not match the pattern's tool and signature, whose id is {expected}")
 
 
 def _without_secrets(data: Json) -> Json:
     safe = {_text(name): value if name in _NAMES else _redacted(value, name) for name, value in data.items()}
-    if data["record"] == "rule" and "condition" in data and not _is_newer(data):
+    if kind_of(data) == "rule" and "condition" in data and not _is_newer(data):
         # It was searched for secrets, and a schema for an argument named `token` is none.
         safe["condition"] = data["condition"]
-    if data["record"] == "turn" and not _is_newer(data) and "name" in safe:
+    if kind_of(data) == "turn" and not _is_newer(data) and "name" in safe:
         # It becomes a pattern's signature.
         safe["name"] = signature_of_name(safe["name"])
-    if data["record"] != "fix" or _is_newer(data):
+    if kind_of(data) != "fix" or _is_newer(data):
         return safe
     for given, change in zip(data["changes"], safe["changes"], strict=True):
         if change["op"] in VALUE_CHANGES:

@@ -17,6 +17,10 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 from acc_guard._errors import RecordError
 
 FORMAT = 1
+OWNER = "owner"
+"""The scope of whoever runs the program. A record that names no scope has this one."""
+SCOPED = "scoped_"
+"""Begins the ``record`` field in any other scope, so that a release without scopes leaves such a record alone."""
 
 Json = dict[str, Any]
 R = TypeVar("R")
@@ -30,7 +34,13 @@ def digest(*parts: object, length: int = 12) -> str:
 
 
 def dump(record: Any) -> Json:
-    return {"record": type(record).__name__.lower(), "format": FORMAT, **to_json(record)}
+    kind, data = type(record).__name__.lower(), to_json(record)
+    return {"record": SCOPED + kind if getattr(record, "scope", OWNER) != OWNER else kind, "format": FORMAT, **data}
+
+
+def kind_of(data: Json) -> str:
+    """Return a stored record's kind, which is the same in every scope."""
+    return str(data.get("record")).removeprefix(SCOPED)
 
 
 def load(kind: type[R], data: Json) -> R:
@@ -60,7 +70,10 @@ def to_json(value: Any) -> Any:
         return value.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
     if isinstance(value, tuple):
         return [to_json(item) for item in value]
-    return {**{name: to_json(getattr(value, name)) for name in _stored_fields(value.__class__)}, **value.extra}
+    fields = {name: to_json(getattr(value, name)) for name in _stored_fields(value.__class__)}
+    if fields.get("scope") == OWNER:
+        del fields["scope"]
+    return {**fields, **value.extra}
 
 
 @cache

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from acc_guard._records.failure import Category
+from acc_guard._records.scope import OWNER
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,7 @@ class Episode:
     """``S``, ``A``, ``B`` or ``C``. Empty where it is graded on reading."""
     repeats: int = 0
     """How often the same note has been added again."""
+    scope: str = OWNER
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from acc_guard._records.codec import digest
+from acc_guard._records.scope import OWNER
 
 LEVELS = ("fact", "draft_rule", "theme", "ontology")
 """The pyramid, from its base."""
@@ -41,6 +42,7 @@ class Fact:
     pattern: str | None = None
     """The id of the pattern whose failures it came from."""
     data: Mapping[str, Any] = field(default_factory=dict)
+    scope: str = OWNER
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from acc_guard._errors import ConfigError
 from acc_guard._records.codec import digest
 from acc_guard._records.failure import Category
+from acc_guard._records.scope import OWNER
 
 LOSSLESS = frozenset({"rename", "convert"})
 VALUE_CHANGES = frozenset({"set", "replace", "drop", "swap"})
@@ -81,6 +82,7 @@ class Fix:
     suspended: bool = False
     lapsed: bool = False
     updated: datetime | None = None
+    scope: str = OWNER
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod

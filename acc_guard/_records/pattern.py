@@ -10,6 +10,7 @@ from acc_guard._records.codec import digest
 from acc_guard._records.failure import Category, Failure
 from acc_guard._records.fix import Fix
 from acc_guard._records.rule import Rule
+from acc_guard._records.scope import OWNER
 from acc_guard._records.severity import Severity
 
 RECENT = 5
@@ -84,6 +85,7 @@ class Pattern:
     severity: Severity = field(default=Severity.NORMAL, metadata=_COMPUTED)
     resolved_at: datetime | None = field(default=None, metadata=_COMPUTED)
     """None while it is active."""
+    scope: str = OWNER
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @property

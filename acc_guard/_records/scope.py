@@ -1,10 +1,9 @@
 """Whose data a record is: a user's, a tenant's, a team's, or one conversation's."""
 
 from acc_guard._errors import ConfigError
+from acc_guard._records.codec import OWNER as OWNER
 from acc_guard._records.codec import digest
 
-OWNER = "owner"
-"""The scope of whoever runs the program. A record that names no scope has this one."""
 MAX_LENGTH = 200
 _OF_A_CONVERSATION = "~"
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from acc_guard._records.scope import OWNER
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Trace:
@@ -26,6 +28,7 @@ class Trace:
     distilled: bool = False
     """Whether distilling has considered the episode, whatever came of it."""
     updated: datetime
+    scope: str = OWNER
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 

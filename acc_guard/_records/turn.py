@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from acc_guard._records.scope import OWNER
+
 WAITING, CORRECTION, NO_CORRECTION = "waiting", "correction", "none"
 FORGOTTEN = "forgotten"
 """Its words are gone. The rest stays, so that reading the transcript again brings nothing back."""
@@ -33,6 +35,7 @@ class Turn:
     line: int = 0
     counted: Mapping[str, bool] = field(default_factory=dict)
     """Each name that it has had as a correction, and whether that pattern's count holds it."""
+    scope: str = OWNER
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def belongs_to(self, name: str) -> bool:

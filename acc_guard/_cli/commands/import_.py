@@ -21,7 +21,7 @@ from acc_guard._cli.streams import tell
 from acc_guard._errors import InputError, RecordError, StoreError
 from acc_guard._failures.redact import redact
 from acc_guard._patterns import transfer
-from acc_guard._records.codec import to_json
+from acc_guard._records.codec import kind_of, to_json
 from acc_guard._textfile import decode_prose
 
 if TYPE_CHECKING:
@@ -177,7 +177,7 @@ def _take_export(context: Context, records: Iterator[tuple[int, Json, bool]], na
             checked.seek(0)
             for number, record in map(json.loads, checked):
                 fate = _store(context, record, f"{name}: line {number}", dry_run=result["dry_run"])
-                result[fate][wording.PLURALS[record["record"]]] += 1
+                result[fate][wording.PLURALS[kind_of(record)]] += 1
     except OSError as error:
         raise InputError(f"{name}: cannot keep a copy in the temporary folder: {error.strerror}") from None
 
