@@ -77,7 +77,7 @@ class Guard:
         self._warns_when_pickled = any(each is not None for each in (model, embeddings, on_event))
         self._places = places = locate(store, workspace, agent)
         self._config = Path(config).expanduser().absolute() if isinstance(config, str | PathLike) else config
-        settings = load_settings(places.workspace, places.agent, config)
+        settings = load_settings(places.workspace, places.name, config)
         self._repository = open_for_tools(places, settings)
         self._healer = core_of(self._repository, places, self._chat_models.get(DEFAULT), embeddings, on_event)
 
@@ -239,7 +239,7 @@ class Guard:
         raise ConfigError("failure must be an exception, a Failure or a pattern's name")
 
     def __repr__(self) -> str:
-        return f"Guard({self._places.store_name!r}, agent={self._places.agent!r})"
+        return f"Guard({self._places.store_name!r}, agent={self._places.name!r})"
 
     def __copy__(self) -> Self:
         return self
@@ -255,7 +255,7 @@ class Guard:
                 "A pickled Guard leaves its chat model, embeddings and hook behind; the copy has only ACC_MODELS."
             )
         places = self._places
-        return _reopen, (places.server or places.store, places.agent, places.workspace, self._config)
+        return _reopen, (places.server or places.store, places.name, places.workspace, self._config)
 
 
 class Task:
@@ -315,7 +315,7 @@ def healer_for(guard: Guard | None, around: frames.Frame | None) -> Core:
 
 
 def guard_at(places: Places) -> Guard:
-    return _reopen(places.server or places.store, places.agent, places.workspace, None)
+    return _reopen(places.server or places.store, places.name, places.workspace, None)
 
 
 def check_guard(guard: object) -> Guard | None:

@@ -27,8 +27,8 @@ class Context:
             raise ConfigError(f"--workspace: {places.workspace}: no such folder")
         if os.path.isfile(places.store):  # noqa: PTH113  # Path.is_file raises for a folder that we may not search.
             raise StoreError(f"{places.store}: a store is a folder, and this is a file")
-        settings = load_settings(places.workspace, places.agent, None)
-        self.agent = places.named if settings.team_mode else places.agent
+        settings = load_settings(places.workspace, places.name, None)
+        self.agent = None if settings.team_mode and not places.named else places.agent
         """Whose episodes are shown. None, for those of all, only with ``team_mode`` and no agent named."""
         self._warned: set[str] = set()
         self.replica = replica_at(places, settings)

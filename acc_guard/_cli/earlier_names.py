@@ -1,4 +1,4 @@
-"""A name that is detected can change, and what was kept under the old one must not seem lost."""
+"""Where an agent's records could not follow it to a new name, as on a shared store, they must not seem lost."""
 
 import shlex
 from contextlib import suppress

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from acc_guard._config.files import declares_settings
+from acc_guard._config.names import keep_name, stored_name
+from acc_guard._config.openclaw import SKILL, plugins_store
 from acc_guard._errors import ConfigError
 
 if TYPE_CHECKING:
@@ -32,9 +34,22 @@ class Places:
     store: Path
     """For a shared store, this machine's copy."""
     agent: str
+    """The name on its records, which stays when the workspace's files give it another."""
     named: str | None = None
     """The same name if the argument or our own variable gave it, and None if it was detected."""
     server: "Server | None" = None
+    detected: str | None = None
+    """What the workspace calls the agent now, if this is the workspace's own agent."""
+
+    @property
+    def name(self) -> str:
+        """What the agent is called, for a person and in the settings."""
+        return self.detected or self.agent
+
+    def note_agent(self) -> None:
+        """Call this when the store is written to, so that the agent finds its records under any later name."""
+        if self.detected:
+            keep_name(self.workspace, self.store, self.agent)
 
     @property
     def store_name(self) -> str:
@@ -50,14 +65,17 @@ def locate(store: "PathArgument | Server", workspace: PathArgument, agent: str |
     if agent is not None and not (isinstance(agent, str) and agent.strip()):
         raise ConfigError("agent must be a name")
     named = agent or os.environ.get("ACC_GUARD_AGENT", "").strip() or None
-    server = _server(store)
-    return Places(
-        workspace=folder,
-        store=_copy_of(server, folder) if server else _path("store", store, "ACC_GUARD_STORE") or folder / ".acc-guard",
-        server=server,
-        agent=named or os.environ.get("ANIMA_AGENT_NAME", "").strip() or _detected(folder) or DEFAULT_AGENT,
-        named=named,
-    )
+    if _chosen("store", store, "ACC_GUARD_STORE")[1] is None:
+        store = plugins_store(folder)
+    given, detected = named or os.environ.get("ANIMA_AGENT_NAME", "").strip(), _detected(folder)
+    name = given or detected or DEFAULT_AGENT
+    if server := _server(store):
+        # Every machine must come to the same name, so it cannot rest on a file of this one.
+        return Places(folder, _copy_of(server, folder), name, named, server)
+    path = _path("store", store, "ACC_GUARD_STORE") or folder / ".acc-guard"
+    if name != (detected or DEFAULT_AGENT):
+        return Places(folder, path, name, named)
+    return Places(folder, path, stored_name(folder, path) or name, named, detected=name)
 
 
 def as_path(option: str, given: object, kind: str = "a folder") -> Path:
@@ -141,7 +159,7 @@ def _path(option: str, given: object, variable: str) -> Path | None:
 def _nearest_workspace() -> Path:
     start = as_path("workspace", os.curdir)
     for folder in (start, *start.parents):
-        marked = any(os.path.exists(folder / name) for name in (".acc-guard", "acc-guard.toml"))  # noqa: PTH110
+        marked = any(os.path.exists(folder / name) for name in (".acc-guard", "acc-guard.toml", SKILL))  # noqa: PTH110
         if marked or declares_settings(folder / "pyproject.toml"):
             return folder
     return start

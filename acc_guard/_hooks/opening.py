@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def settings_at(site: Site) -> tuple[Places, Settings]:
     places = locate(site.url or site.store, site.workspace, site.agent)
-    return places, load_settings(places.workspace, places.agent, None, validate=partial(_problem_in, site))
+    return places, load_settings(places.workspace, places.name, None, validate=partial(_problem_in, site))
 
 
 def core_at(site: Site) -> "Core":

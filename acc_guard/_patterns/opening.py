@@ -67,7 +67,7 @@ def replica_at(places: Places, settings: Settings) -> "Replica | None":
 def _stores(places: Places, settings: Settings, on_damage: OnDamage, replica: "Replica | None") -> list[Store]:
     open_file = partial(DiskStore, places.store, timeout=settings.storage.timeout_seconds, on_damage=on_damage)
     if places.server is None:
-        return [open_file(name) for name in FILES]
+        return [open_file(name, set_up=lambda _: places.note_agent()) for name in FILES]
     from acc_guard._store.shared import outbox
 
     files: list[Store] = [open_file(name, set_up=outbox.set_up) for name in FILES]

@@ -30,9 +30,15 @@ class Memory:
 
         Raises:
             ConfigError: The text is empty or too long, or an argument is of the wrong type.
+            StoreError: The store cannot take the note. It is safe to add it again.
         """
         bank = self._bank()
+        history = bank.repository.history
+        if history.unsaved:
+            history.close()  # This tries the store again at once, and it reopens by itself.
         episode = notes.add(bank, text, at=at, source=source, tags=tags)
+        if history.unsaved:
+            raise StoreError(f"{bank.store}: cannot be written, so the note is not saved; see `acc-guard doctor`")
         if bank.settings.memory.auto_distill:
             evolution.evolve(bank, only=[episode.id])
         return episode

@@ -15,6 +15,7 @@ from acc_guard._patterns.repository import Repository
 from acc_guard._records.turn import CORRECTION, WAITING, Turn
 from acc_guard._transcripts import asking, corrections, heard, marks, reading, turns
 from acc_guard._transcripts.entries import Exchange
+from acc_guard._transcripts.openclaw_agents import own_transcripts
 from acc_guard._transcripts.reading.refusals import Unreadable
 
 MAX_UNCONFIRMED = 500
@@ -44,15 +45,10 @@ class Mined:
 
 
 def default_paths(settings: Settings, places: Places) -> list[str]:
-    """``mining.paths``, else the OpenClaw agent's own transcripts. Empty if there are none."""
+    """``mining.paths``, else the transcripts of the OpenClaw agent whose workspace this is. Empty if there are none."""
     if settings.mining.paths:
         return [str(places.workspace / os.path.expanduser(path)) for path in settings.mining.paths]  # noqa: PTH111
-    home = os.path.expanduser(os.environ.get("OPENCLAW_STATE_DIR") or "~/.openclaw")  # noqa: PTH111  # Path's raises.
-    # A name that was detected in the workspace's files is no OpenClaw agent's id.
-    agent = places.named if places.named and places.named != "default" else os.environ.get("AGENT_ID") or "main"
-    sessions, database = (Path(home, "agents", agent, part) for part in ("sessions", "agent/openclaw-agent.sqlite"))
-    found = (sessions if any(sessions.glob("*.jsonl*")) else None, database if database.is_file() else None)
-    return [str(path) for path in found if path]
+    return own_transcripts(places)
 
 
 def mine(

@@ -16,7 +16,8 @@ TIMES = "0 4,12,20 * * *"
 # To redaction `--key` may be a sort key; to a model's command it is not.
 _KEY_OPTION = re.compile(r"(?i)(?:\s-k|\s--[\w-]*key|KEY)[= ]+\S{16,}")
 _MODELS = ("ACC_MODELS", *map(variable_of, JOBS))
-_KEPT = (*_MODELS, "AGENT_ID", "OPENCLAW_STATE_DIR", "ACC_GUARD_TEAM_MODE", "ANIMA_AGENT_NAME", "ANIMA_TEAM_MODE")
+_OPENCLAW = ("OPENCLAW_STATE_DIR", "OPENCLAW_CONFIG_PATH")
+_KEPT = (*_MODELS, "AGENT_ID", *_OPENCLAW, "ACC_GUARD_TEAM_MODE", "ANIMA_AGENT_NAME", "ANIMA_TEAM_MODE")
 
 
 @dataclass(frozen=True)

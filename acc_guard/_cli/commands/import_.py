@@ -64,7 +64,7 @@ def run(context: Context, arguments: Namespace) -> Json:
         from acc_guard._workspace.anima import folders_in_base
 
         with _batch(context, result) as batch:
-            for folder in dict.fromkeys([*folders_in_base(batch.agent), context.places.workspace]):
+            for folder in dict.fromkeys([*folders_in_base(batch.name), context.places.workspace]):
                 batch.add_folder(folder)
     elif path and arguments.path and os.path.isdir(path):  # noqa: PTH112  # Path's raises where we may not search.
         with _batch(context, result) as batch:
@@ -140,7 +140,7 @@ def _batch(context: Context, result: Json) -> Iterator[Batch]:
     from acc_guard._workspace.importing.storing import store
     from acc_guard._workspace.notes.intake import Intake
 
-    batch = Batch(agent=context.places.agent, now=_clock.current.now())
+    batch = Batch(agent=context.places.agent, name=context.places.name, now=_clock.current.now())
     try:
         yield batch
     except InputError as error:

@@ -91,12 +91,13 @@ def _claude_code(places: Places, arguments: Namespace) -> tuple[Places, list[Edi
 
 
 def _openclaw(places: Places, arguments: Namespace) -> tuple[Places, list[Edit], list[str]]:
+    from acc_guard._config.openclaw import settings_path
     from acc_guard._config.places import as_path, locate
     from acc_guard._errors import InputError
     from acc_guard._installing.settings import SettingsFile
     from acc_guard.integrations.openclaw import _install
 
-    path = as_path("--settings", arguments.settings, "a file") if arguments.settings else _install.settings_path()
+    path = as_path("--settings", arguments.settings, "a file") if arguments.settings else settings_path()
     if not (path.exists() or arguments.remove):
         raise InputError(f"{path}: no such file; set OpenClaw up first, or name its settings with --settings")
     file = SettingsFile(path, json5=True)

@@ -69,7 +69,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     views = [_sum("rooms", [of_room(name, held[name]) for name in names], name=floor) for floor, held in floors.items()]
     if "json" in arguments:  # Not for the report, which says so in its own words.
         context.mention_missing_store()
-    return _sum("floors", views, agent=context.bank.agent, archived=archived)
+    return _sum("floors", views, agent=context.places.name, archived=archived)
 
 
 def show(screen: Screen, result: Json) -> None:

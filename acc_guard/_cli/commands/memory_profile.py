@@ -21,7 +21,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    return {**profile(context.repository, context.places.agent), "earlier_names": earlier_names(context)}
+    names = {"agent": context.places.name, "earlier_names": earlier_names(context)}
+    return profile(context.repository, context.places.agent) | names
 
 
 def show(screen: Screen, result: Json) -> None:

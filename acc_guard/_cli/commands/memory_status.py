@@ -37,7 +37,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     readings = decay.readings_of(items, traces, bank.settings)
     bands, alerts = Counter(each.band for each in readings), decay.alerts(readings)
     return {
-        "agent": bank.agent,
+        "agent": context.places.name,
         "kinds": dict.fromkeys(memory_views.KINDS, 0) | kinds,
         "superseded": superseded,
         "rooms": dict(rooms.most_common()),

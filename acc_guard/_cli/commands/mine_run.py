@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from acc_guard._cli.screen import Screen
     from acc_guard._records.codec import Json
 
-_NO_PATHS = "no transcripts are named, and no OpenClaw agent's were found; give a PATH, or set mining.paths"
+_NO_PATHS = "no transcripts are named, and this workspace has none in OpenClaw; give a PATH, or set mining.paths"
 
 
 def add_arguments(parser: ArgumentParser) -> None:

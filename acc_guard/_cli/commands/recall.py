@@ -32,7 +32,7 @@ def run(context: Context, arguments: Namespace) -> Json:
 
     places = context.places
     failure = classify(_error(arguments.error))
-    refreshed = evidence.refresh(places.workspace, places.store, load_settings(places.workspace, places.agent, None))
+    refreshed = evidence.refresh(places.workspace, places.store, load_settings(places.workspace, places.name, None))
     hits = evidence.recall(places.workspace, places.store, failure, min(arguments.limit, _MAX_HITS))
     return {
         **known_about(failure, context.repository, arguments.limit),

@@ -41,7 +41,7 @@ def summary(context: Context, ever: list[Pattern]) -> Json:
         "store": context.places.store_name,
         "store_exists": context.store_exists,
         "workspace": str(context.places.workspace),
-        "agent": context.agent,
+        "agent": context.agent and context.places.name,
         "patterns": {
             "total": len(patterns),
             "resolved": len(ever) - len(patterns),

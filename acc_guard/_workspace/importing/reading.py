@@ -35,6 +35,8 @@ class Batch:
     """All that one import has read. Nothing of it is stored yet."""
 
     agent: str
+    name: str = ""
+    """What the agent is called now, if that is not the name on its records."""
     now: datetime
     revives: bool = True
     sources: list[Source] = field(default_factory=list)
@@ -63,8 +65,8 @@ class Batch:
 
     def add_folder(self, folder: Path) -> None:
         if is_anima := anima.is_anima(folder):
-            haul = self._haul(str(own_folder(folder, self.agent).resolve()))
-            anima.read(folder, haul)
+            own = own_folder(folder, self.name or self.agent)
+            anima.read(own, haul := self._haul(str(own.resolve())))
             self.sources.append(Source(str(folder), "anima", haul, ""))
         notes_ = () if finding.is_learnings(folder) else ((path, False) for path in finding.notes_in(folder))
         self.add_files(chain(finding.files_in(folder), notes_))

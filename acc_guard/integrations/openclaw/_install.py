@@ -1,10 +1,10 @@
 """The plugin, the skill, and their entries in OpenClaw's settings."""
 
 import json
-import os
 import shlex
 from pathlib import Path
 
+from acc_guard._config.openclaw import COMMAND_FILE, PLUGIN_FOLDER, SKILL
 from acc_guard._config.places import Places, as_path
 from acc_guard._errors import InputError
 from acc_guard._installing.command import hook_command, program
@@ -17,15 +17,6 @@ _HERE = Path(__file__).parent
 _PLUGIN_FILES = ("index.js", "package.json", "openclaw.plugin.json")
 
 
-def settings_path() -> Path:
-    if named := os.environ.get("OPENCLAW_CONFIG_PATH", "").strip():
-        return as_path("OPENCLAW_CONFIG_PATH", named, "a file")
-    return (
-        as_path("OPENCLAW_STATE_DIR", os.environ.get("OPENCLAW_STATE_DIR", "").strip() or "~/.openclaw")
-        / "openclaw.json"
-    )
-
-
 def workspace_in(file: SettingsFile) -> Path:
     named = branch(file.content(), ("agents", "defaults"), dict, file).get("workspace")
     return as_path(f"{file.path}: agents.defaults.workspace", named) if named else file.path.parent / "workspace"
@@ -33,11 +24,11 @@ def workspace_in(file: SettingsFile) -> Path:
 
 def edits(places: Places, file: SettingsFile, *, remove: bool) -> list[Edit]:
     """The settings come last, since a running gateway reloads as they change. To remove, they come first."""
-    folder = file.path.parent / "acc-guard-plugin"
+    folder = file.path.parent / PLUGIN_FOLDER
     texts = {folder / name: (_HERE / "plugin" / name).read_text("utf-8") for name in _PLUGIN_FILES}
-    texts[folder / "command.json"] = json.dumps({"command": hook_command("openclaw", places)}, indent=2) + "\n"
+    texts[folder / COMMAND_FILE] = json.dumps({"command": hook_command("openclaw", places)}, indent=2) + "\n"
     skill = (_HERE / "SKILL.md").read_text("utf-8").replace("{command}", shlex.join(program(places)))
-    texts[places.workspace / "skills" / _ID / "SKILL.md"] = skill
+    texts[places.workspace / SKILL] = skill
     files = [Edit.of(path, None if remove else text.encode()) for path, text in texts.items()]
     settings = file.content()
     if "$include" in branch(settings, ("plugins",), dict, file):

@@ -168,6 +168,8 @@ def test_only_active_cues_are_used(cli, repository, status, hits):
 
 
 def test_default_paths(cli, tmp_path):
+    (settings := tmp_path / "home/.openclaw/openclaw.json").parent.mkdir(parents=True)
+    settings.write_text(json.dumps({"agents": {"defaults": {"workspace": str(Path.cwd())}}}))
     cli("mine").refused("mining.paths")
     Session(tmp_path / "home/.openclaw/agents/main/sessions/a.jsonl", SURE)
     Session(tmp_path / "home/.openclaw/agents/night/sessions/b.jsonl", SURE, SURE)
