@@ -64,6 +64,19 @@ class Database:
             connection.execute("PRAGMA secure_delete = ON")
         return self._connection
 
+    def rewrite(self) -> None:
+        """Build the file anew from its rows. Even with ``secure_delete``, a row that moves leaves a copy behind."""
+        if self._exists():
+            self.prepare_to_write()
+            self.connection().execute("VACUUM")
+
+    def empty_log(self) -> None:
+        """Move the log into the file and cut it off. The file counts as busy while a reader needs the old pages."""
+        if self._exists() and self.connection().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
+            error = sqlite3.OperationalError("another process is still reading its log")
+            error.sqlite_errorcode = sqlite3.SQLITE_BUSY
+            raise error
+
     def close(self) -> None:
         self._closer()
         if self._connection is not None:

@@ -37,6 +37,15 @@ class StoreFile:
     def select(self, query: str, *values: object) -> list[Any]:
         return self._patiently(partial(self._database.select, query, *values))
 
+    def scrub(self) -> None:
+        """Leave no byte of what was deleted or overwritten, in the file or in its log. Raises StoreError.
+
+        It rewrites the whole file, so call it once, after the last deletion and outside any transaction. Other
+        processes may have the file open. A file that does not exist is not made.
+        """
+        self._patiently(self._database.rewrite)
+        self._patiently(self._database.empty_log)
+
     def close(self) -> None:
         with self._lock:
             self._database.close()
