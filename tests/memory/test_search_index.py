@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from acc_guard import Guard
+from acc_guard import Guard, StoreError
 from acc_guard._index import matching
 from acc_guard._index.collection import Collection, Entry, Source
 from acc_guard._memory.bank import Bank
@@ -98,7 +98,8 @@ def test_an_index_that_cannot_be_written_is_kept_in_memory(bank):
 def test_an_unusable_store_finds_what_this_process_added(tmp_path):
     (tmp_path / "file").write_text("")
     memory = Guard(tmp_path / "file" / "store").memory
-    memory.add("kite")
+    with pytest.raises(StoreError):
+        memory.add("kite")
     assert [hit.text for hit in memory.search("kite")] == ["kite"]
 
 

@@ -61,11 +61,13 @@ def test_a_workspace_reads_its_own_agent(cli, state, monkeypatch, folder, agents
     (state / "openclaw.json").write_text(json.dumps({"agents": agents}))
     enter(monkeypatch, state.parent / folder)
     name("Clawd")
+    cli("init", "--workspace", ".")
     assert cli.json("mine")["corrections"] == corrections
 
 
 def test_one_agents_workspace_cannot_ask_for_anothers_chats(cli, state, monkeypatch):
     enter(monkeypatch, state / "workspace-night")
+    cli("init", "--workspace", ".")
     monkeypatch.setenv("AGENT_ID", "main")
     cli("mine").refused("mining.paths")
 
@@ -92,6 +94,7 @@ def test_a_copy_of_the_skill_does_not_lead_to_the_plugins_store(cli, state, monk
 @pytest.mark.parametrize("store", [None, "../store"])
 def test_the_agent_keeps_its_memory_under_each_name(cli, monkeypatch, tmp_path, store):
     enter(monkeypatch, tmp_path / "workspace")
+    Path("acc-guard.toml").touch()
     Guard(store).memory.add("Invoices: first")
     Guard(store, agent="night").memory.add("Invoices: at night")
     name("Clawd")

@@ -11,7 +11,7 @@ from acc_guard._failures.text import shortened
 from acc_guard._index.collection import LOOK_UP_SECONDS, Found
 from acc_guard._records.failure import Failure
 from acc_guard._records.quotation import Quotation
-from acc_guard._workspace.evidence import cues, relevance
+from acc_guard._workspace.evidence import cues, readers, relevance
 from acc_guard._workspace.evidence.pieces import Passage, Piece
 from acc_guard._workspace.evidence.question import Question
 from acc_guard._workspace.evidence.retractions import Written, steps_of, takes_back
@@ -41,14 +41,17 @@ class _Note:
     rejected: list[list[str]]
 
 
-def best_quotation(workspace: Path, store: Path, failure: Failure) -> Quotation | None:
-    """An earlier fix of this failure, by one bounded look-up. It scans nothing and creates nothing."""
+def best_quotation(workspace: Path, store: Path, failure: Failure, scope: str | None = None) -> Quotation | None:
+    """An earlier fix of this failure, by one bounded look-up. It scans nothing and creates nothing.
+
+    ``scope`` is whose failure it is, or None for the operator.
+    """
     shelves = shelves_of(workspace, store)
-    if not shelves.fixes.file.exists():
+    if not (readers.reads_any(scope) and shelves.fixes.file.exists()):
         return None
     clock, question = _clock.current, Question(failure)
     deadline = clock.monotonic() + LOOK_UP_SECONDS
-    if not (found := shelves.fixes.look_up(question.query, _CANDIDATES)):
+    if not (found := readers.readable(scope, shelves.fixes.look_up(question.query, _CANDIDATES))):
         return None
     try:
         against = shelves.retractions.search(question.query, _CANDIDATES, seconds=deadline - clock.monotonic())
@@ -60,13 +63,13 @@ def best_quotation(workspace: Path, store: Path, failure: Failure) -> Quotation 
     return hits[0].quotation if hits and hits[0].is_fix else None
 
 
-def recall(workspace: Path, store: Path, failure: Failure, limit: int) -> list[Hit]:
+def recall(workspace: Path, store: Path, failure: Failure, limit: int, scope: str | None = None) -> list[Hit]:
     """The fixes, led by the one that ``best_quotation`` gives, then what is related. Raises StoreError."""
     question = Question(failure)
     fixes, mentions, against = (
         shelf.search(question.query, max(limit, _CANDIDATES)) for shelf in shelves_of(workspace, store)
     )
-    return _ranked(question, [*fixes, *mentions], against)[:limit]
+    return _ranked(question, readers.readable(scope, [*fixes, *mentions]), against)[:limit]
 
 
 def _ranked(question: Question, found: Iterable[Found], against: list[Found]) -> list[Hit]:
