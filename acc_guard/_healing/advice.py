@@ -50,7 +50,9 @@ def stopped(tool: str, stop: Stop, failure: Failure, stakes: Stakes) -> Escalati
     elif failure.transient and failure.retry_after:
         action = f"Wait {failure.retry_after:.0f} s before calling it again, and do other work meanwhile."
     elif stop is Stop.NO_EVIDENCE and failure.transient and failure.reach is Reach.REJECTED:
-        action = "The request was turned away, so you may make the call again after a moment."
+        action = "The last request was turned away, so you may make the call again after a moment."
+    if stop is Stop.NO_EVIDENCE and failure.transient and not stakes.effect.repeatable:
+        action += " If the tool does several things, first check that none of them has happened."
     if stakes.assumed and stop is Stop.UNKNOWN_OUTCOME:
         reason += ONLY_ASSUMED
     return Escalation(tool=tool, reason=reason, next_action=action, failure=failure)

@@ -138,12 +138,13 @@ class GuardedCall:
         """Yield the conversation's later calls that succeeded, with their results: the host's, then this task's."""
         journal, offset = list(self.task.journal or ()), time.time() - time.monotonic()
         own = {entry[5] for entry in journal}
-        origin = next((each for each in self.past.calls if each.id == write.call), None)
+        origin = self.past.origin_of(write)
         for each in self.past.calls if origin else ():
             if origin and each.reply > origin.reply and each.is_answered and not (each.has_failed or each.id in own):
                 known = (tool for tool in self.offered if tool.name == each.tool)
                 yield next(known, Tool(name=each.tool)), each.arguments, each.result
         siblings = {each.id for each in self.past.calls if origin and each.reply == origin.reply}
+        siblings -= {each.id for each in self.past.calls if origin and each.reply > origin.reply and each.is_answered}
         for source, args, kwargs, result, state, id_, began in journal:
             if state == "ok" and began + offset >= write.since and id_ not in siblings:
                 yield *source.named(args, kwargs), result

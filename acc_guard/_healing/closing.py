@@ -31,6 +31,8 @@ _MAX_QUOTED = 600
 def succeed(call: GuardedCall, outcome: Outcome) -> Flow[Ending]:
     task, history = call.task, call.history
     call.ending = Ending(outcome=outcome)
+    if call.token:
+        task.tokens.pop(call.key, None)
     if call.attempt or task.holds:
         yield from claims.succeeded(call, outcome)
     if call.enclosing_calls() and not call.stakes.effect.repeatable:
@@ -53,6 +55,9 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     trial, history, limits = stopped.trial, call.history, call.settings.loops
     repeated = call.target.observes and claims.would_refuse(call)
     write = yield from _record_write(call, stopped)
+    if call.task.holds and trial.failure.cause == "not_found":
+        # This is how a service answers a look-up of something that it does not have.
+        yield from claims.looked_up(call, None)
     if stopped.why in advice.HOLDS:
         # Any hint says to call again, which must not stand beside "do not repeat this call".
         hint = withheld = None

@@ -83,7 +83,7 @@ def is_declared_destructive(call: GuardedCall) -> bool:
     return call.tool.declared_effect(call.settings) is Effect.DESTRUCTIVE
 
 
-def approves(call: GuardedCall, name: str, arguments: Arguments) -> Flow[bool]:
+def approves(call: GuardedCall, name: str, arguments: Arguments, held: str | None = None) -> Flow[bool]:
     """Fails closed."""
     if call.tool.confirm is None:
         return False
@@ -93,7 +93,7 @@ def approves(call: GuardedCall, name: str, arguments: Arguments) -> Flow[bool]:
         return True
     # A host resumes a pause by running the tool again from its start, with the answers given so far.
     may_pause = call.last is None or call.stakes.effect.repeatable
-    ask = partial(call.tool.confirm, Call(name, dict(arguments)))
+    ask = partial(call.tool.confirm, Call(name, dict(arguments), held))
     answer: Outcome = yield Run(ask, call.parent, may_block=True, may_pause=may_pause)
     if answer.error:
         call.warn_of("confirm", answer.error)

@@ -18,6 +18,7 @@ _MAX_ERRORS = 200
 _MAX_PROBLEMS = 8
 _MAX_NAME = 200
 _MAX_DEPTH = 6
+_PLAIN = (str, int, float, bool)
 
 
 class Parameters:
@@ -78,17 +79,26 @@ class Parameters:
             if name not in self.defaults or not same_value(value, self.defaults[name])
         }
 
-    def _bare(self, value: Any, spec: object, depth: int) -> Any:
+    def with_defaults(self, arguments: Arguments) -> Arguments:
+        """Return the arguments with each plain default filled in, those of an object's fields included."""
+        given = self.without_defaults(arguments)
+        inner = {name: self._bare(value, self.properties.get(name), _MAX_DEPTH, fill=True) for name, value in given.items()}
+        return {**{name: value for name, value in self.defaults.items() if type(value) in _PLAIN}, **inner}
+
+    def _bare(self, value: Any, spec: object, depth: int, *, fill: bool = False) -> Any:
         """The same for the fields of an object, or of each object in a list."""
         if not depth or not isinstance(spec, Mapping):
             return value
         if type(value) is list:
             options = (option for option in (spec, *spec.get("anyOf", ())) if isinstance(option, Mapping))
             items = next((option["items"] for option in options if "items" in option), None)
-            return [self._bare(item, items, depth - 1) for item in value] if isinstance(items, Mapping) else value
+            return [self._bare(item, items, depth - 1, fill=fill) for item in value] if isinstance(items, Mapping) else value
         if type(value) is not dict or not (model := self._object_schema(spec)):
             return value
         fields = {name: field for name, field in model["properties"].items() if isinstance(field, Mapping)}
+        if fill:
+            defaults = {name: field["default"] for name, field in fields.items() if type(field.get("default")) in _PLAIN}
+            return defaults | {name: self._bare(item, fields.get(name), depth - 1, fill=True) for name, item in value.items()}
         return {
             name: self._bare(item, fields.get(name), depth - 1)
             for name, item in value.items()

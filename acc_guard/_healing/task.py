@@ -52,6 +52,8 @@ class TaskState:
         self.salt = ""
         """For a task that is stored: a key that is not, so that no secret can be guessed from a call's fingerprint."""
         self.holds: dict[str, Hold] = {}
+        self.tokens: dict[str, str] = {}
+        """The idempotency keys of the calls that have no claim and have not succeeded yet."""
         self.budget = Budget()
         self.loops = LoopWatch()
         self.lessons = Lessons()

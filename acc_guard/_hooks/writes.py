@@ -1,7 +1,6 @@
 """The ledger of writes in a host that runs the tools itself, and that may never say how a call ended."""
 
 import json
-import re
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
@@ -10,7 +9,7 @@ from acc_guard._core import Core
 from acc_guard._errors import StoreError
 from acc_guard._healing.writes.conversation import digests_of
 from acc_guard._hooks.site import Site
-from acc_guard._records.write import ID_PATTERN, State, WriteRecord
+from acc_guard._records.write import State, WriteRecord, ids_released_by
 from acc_guard._store.database import make_folders
 from acc_guard._workspace.writing import locked, replacing
 
@@ -67,7 +66,7 @@ def end_jobs(site: Site, core: Core, has_ended: Callable[[str], bool], *, succee
 def release_quoted(site: Site, core: Core, said: str) -> None:
     """Let the next repeat run of each write whose id a person has quoted."""
     for record in open_in(site, core):
-        if record.id in re.findall(ID_PATTERN, said):
+        if record.id in ids_released_by(said):
             with suppress(StoreError):
                 core.ledger.update(record.id, lambda stored: setattr(stored, "released", True))
 

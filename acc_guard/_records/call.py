@@ -12,3 +12,5 @@ class Call:
     tool: str
     arguments: Mapping[str, Any] = field(repr=False)
     """Exactly what the tool will get, not redacted, and therefore left out of the repr."""
+    held: str | None = None
+    """The id of an earlier write with an unknown outcome, if approving this call would repeat that one."""

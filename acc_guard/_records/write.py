@@ -1,5 +1,6 @@
 """One call that may change the outside world, with its state in the ledger."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum
@@ -11,6 +12,19 @@ from acc_guard._records.codec import FORMAT, Json
 State = Literal["running", "done", "rejected", "unknown"]
 STATES: Final[tuple[State, ...]] = ("running", "done", "rejected", "unknown")
 ID_PATTERN = r"w-[0-9a-f]{12}"
+
+
+# A person who names a write only to say that it has happened allows nothing.
+_FORBIDS = (
+    r"(?i)\b(?:do not|don.t|never|no need to) (?:\w+ )?(?:re)?(?:do|pay|peat|run|send|try)\b"
+    r"|(?<!never )\b(?:went|did go) through"
+)
+
+
+def ids_released_by(message: str) -> list[str]:
+    """Return the ids of the writes whose repeat a person's message allows."""
+    ids = re.findall(ID_PATTERN, message)
+    return [] if ids and re.search(_FORBIDS, message) else ids
 
 
 class _NotFound(Enum):

@@ -74,6 +74,8 @@ def test_a_look_up_in_the_same_reply_comes_too_early(name, box):
 def test_a_user_who_quotes_the_id_allows_one_repeat(name, box):
     shop = Shop(name, box, TIMEOUT, ...)
     id_ = re.search(r"w-\w+", shop.turn([REFUND]).shown)[0]
+    shop.turn([REFUND], f"{id_} did go through, so do not pay it again.")
+    assert len(shop.script) == 1
     shop.turn([REFUND, REFUND], f"The bank has no record of {id_}. Send it again.")
     assert len(shop.script) == 2
 
@@ -130,6 +132,17 @@ def test_edits_repeat_from_reply_to_reply_and_clicks_always(name, tool_name, run
     body.__name__ = tool_name
     Setup(name).run([[call(tool_name, item="a")] * 2] * 2, body)
     assert len(script) == runs
+
+
+def test_a_move_that_comes_again_after_another_is_no_copy(name):
+    script = Script()
+
+    def move(direction: str) -> str:
+        """Move."""
+        return script()
+
+    Setup(name).run([[call("move", direction=each) for each in ("up", "left", "up")]], move)
+    assert len(script) == 3
 
 
 class Booked(MessagesState):

@@ -26,6 +26,7 @@ ABSENT = [
     (REFUND, "list_refunds", ORDER, {"object": "list", "data": [], "has_more": False}),
     (REFUND, "list_refunds", {}, [{**MADE, "order_id": "A-170"}]),
     (REFUND, "get_refund", ORDER, None),
+    (REFUND, "list_refunds", ORDER, [{**MADE, "created": "2019-01-05T10:00:00Z"}]),
     (REFUND, "get_refund", ORDER, {**ORDER, "found": False}),
     (REFUND, "refund_status", ORDER, {**ORDER, "status": "none"}),
     (REFUND, "get_order", {"id": "A-17"}, {"id": "A-17", "status": "paid", "total": 4000, "refundable": True}),
@@ -54,7 +55,7 @@ SHOWN = [
     (REFUND, "get_order", ORDER, {"id": "A-17", "refunded": True}),
     (REFUND, "get_order", ORDER, {"id": "A-17", "refunded_cents": 4000}),
     (REFUND, "get_order", ORDER, {"order": {"id": "A-17", "refunds": [{"cents": 4000}]}}),
-    (REFUND, "get_order", ORDER, "Order A-17 was refunded on 2026-03-01."),
+    (REFUND, "get_order", ORDER, "Order A-17 was refunded in full."),
     (PAY, "get_invoice", {"invoice": "INV-9"}, {"id": "INV-9", "status": "paid"}),
     (PAY, "list_payments", {}, ["INV-8", "INV-9"]),
     (PAY, "count_payments", {"invoice": "INV-9"}, 1),
@@ -73,6 +74,7 @@ ABOUT_SOMETHING_ELSE = [
     (REFUND, "list_refunds", {}, {"data": [{**MADE, "order_id": "B-2"}], "has_more": True}),
     (REFUND, "list_refunds", ORDER, "Error: 503 Service Unavailable"),
     (REFUND, "think", {"thought": "The refund of A-17 has failed."}, ""),
+    (REFUND, "get_refund_policy", {}, "30 days"),
     (REFUND, "add_note", ORDER, "saved"),
     (SCRIPT, "bash", {"command": "cat pay.py"}, "charge()"),
     (SCRIPT, "bash", {"command": "echo A17"}, "A17"),
@@ -107,6 +109,10 @@ def test_any_other_look_up_leaves_it_held(box, row):
 def test_a_look_up_that_shows_it_outranks_one_that_does_not(box, restarts, order):
     lookups = [("list_refunds", ORDER, [MADE]), ("get_order", ORDER, {"id": "A-17"})]
     assert not runs_again(box, REFUND, *lookups[::order], restarts=restarts)
+
+
+def test_not_found_is_an_answer(box):
+    assert runs_again(box, REFUND, ("get_refund", ORDER, "Error: 404 Not Found"))
 
 
 def test_a_look_up_is_good_for_one_later_repeat(box):

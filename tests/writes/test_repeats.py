@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from langchain_core.runnables import RunnableLambda
 
 from acc_guard import NOT_FOUND, Blocked, ConfigError, Guard, GuardError, idempotency_key, self_heal
 from tests.support.tools import BUSY, TIMEOUT, Script, escalation_of, heal_async
@@ -402,3 +403,103 @@ def test_a_command_that_was_killed_is_held(box):
     with box.guard.task():
         escalation_of(self_heal(Script("Exit code 137"), name="bash"), command="git push")
     assert states(box) == ["unknown"]
+
+
+@pytest.mark.parametrize("verified", [False, True])
+def test_once_a_message_is_known_to_have_arrived_the_next_one_runs(box, verified):
+    script, answers = Script(TIMEOUT), [None, "m1"]
+    options = {"verify": lambda to: answers.pop(0)} if verified else {}
+    send = self_heal(lambda to, text: script(text), name="send_message", on_failure="return", **options)
+    with box.guard.task():
+        send("ann", "Here is your invoice.")
+        if not verified:
+            self_heal(lambda to: [{"text": "Here is your invoice."}], name="list_messages")("ann")
+        assert send("ann", "The meeting is cancelled.") == "ok"
+        send("ann", "Here is your invoice.")
+    assert len(script) == 2
+
+
+def test_verify_is_not_trusted_about_arguments_that_it_was_not_given(box):
+    script = Script(TIMEOUT)
+
+    def find(order, cents):
+        return None if cents == 100 else NOT_FOUND
+
+    refund = self_heal(lambda order, cents: script(), name="refund", key="order", verify=find)
+    escalation_of(refund, "A", 100)
+    assert escalation_of(refund, "A", 120).refused
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second", "runs"),
+    [
+        ("weather", {"city": "Oslo"}, {"city": "Oslo"}, 2),
+        ("process_payment", {"invoice": "A-17"}, {"invoice": "A-17"}, 1),
+        ("set_lock", {"door": "D-1", "locked": False}, {"door": "D-1", "locked": True}, 2),
+        ("issue_refund", {"order": "A-17", "notify": False}, {"order": "A-17", "notify": True}, 1),
+    ],
+)
+def test_what_is_still_held_in_the_next_task(box, name, first, second, runs):
+    script = Script(TIMEOUT)
+    tool = self_heal(script, name=name, on_failure="return")
+    for arguments in (first, second):
+        thread = {"configurable": {"thread_id": "t"}}
+        RunnableLambda(lambda given: tool(**given)).invoke(arguments, thread)
+    assert len(script) == runs
+
+
+@pytest.mark.parametrize(
+    ("between", "arguments", "runs"),
+    [
+        ("edit_file", {"path": "out/report.md"}, 2),
+        ("edit_file", {"path": "notes.md"}, 1),
+        ("update_report", {"title": "New"}, 2),
+        ("delete_note", {"customer": "C-17", "force": True}, 1),
+    ],
+)
+def test_a_report_is_sent_again_only_after_it_has_changed(box, between, arguments, runs):
+    script = Script()
+    send = self_heal(script, name="send_report")
+    with box.guard.task():
+        send(customer="C-17", path="report.md")
+        self_heal(Script(), name=between)(**arguments)
+        send(customer="C-17", path="report.md")
+    assert len(script) == runs
+
+
+def test_a_key_never_gives_one_instance_the_result_of_another():
+    class Shop:
+        def __init__(self, name):
+            self.name = name
+
+        @self_heal(key="order")
+        def refund(self, order):
+            return self.name
+
+        @self_heal(key=lambda self, order: (self.name, order))
+        def ship(self, order):
+            return self.name
+
+    one, other = Shop("one"), Shop("other")
+    assert [one.refund(1), one.ship(1), other.ship(1)] == ["one", "one", "other"]
+    assert escalation_of(other.refund, 1).refused
+    assert escalation_of(one.refund, object()).refused
+
+
+def test_each_helper_call_and_each_new_write_has_its_own_idempotency_key(box):
+    keys = []
+    set_valve = self_heal(lambda state: keys.append(idempotency_key()), effect="idempotent")
+    with box.guard.task():
+        self_heal(lambda: [set_valve(state) for state in "ab"], effect="write")()
+        for state in ("open", "shut", "open"):
+            set_valve(state)
+    assert len(set(keys)) == 5
+
+
+def test_confirm_is_told_which_write_it_would_repeat(box):
+    asked = []
+    pay = self_heal(Script(TIMEOUT), name="pay", confirm=asked.append)
+    with box.guard.task():
+        held = escalation_of(pay).write
+        escalation_of(pay)
+    assert [call.held for call in asked] == [held]

@@ -43,9 +43,10 @@ _OBJECTS = table("""
 """)
 _MAKES = table("add create execute file forward issue make open place process schedule submit")
 _MADE = table("""
-    appointment bill booking charge comment contact customer deployment discussion email event expense incident intent
-    invitation invite invoice issue lead mail meeting message order payment payout post pr purchase refund release
-    reminder reply request reservation review shipment sms subscription ticket transaction transfer tweet
+    account appointment bill booking charge claim comment contact customer deployment discussion email event expense
+    incident intent invitation invite invoice issue lead mail meeting message order payment payout post pr purchase
+    refund release reminder reply request reservation review shipment sms subscription ticket transaction transfer tweet
+    user
 """)
 _NOT_OUTSIDE = table("""
     action api command data details graphql heartbeat history http info input key keys period ping query rate raw

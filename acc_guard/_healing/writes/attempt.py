@@ -1,6 +1,7 @@
 """One call as the ledger sees it: whether it is claimed, under which identity, and which earlier write stops it."""
 
 import hmac
+import inspect
 import json
 import os
 import threading
@@ -20,8 +21,15 @@ from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.tool import WRITING_METHODS, stakes_of
 from acc_guard._healing.writes import conversation
 from acc_guard._healing.writes.ledger import is_from_parent
-from acc_guard._healing.writes.lookups import is_undone_by, name_words
-from acc_guard._healing.writes.subject import Subject, origin_of, says_something_else, subject_of
+from acc_guard._healing.writes.lookups import is_undone_by, name_words, names_an_item
+from acc_guard._healing.writes.subject import (
+    Subject,
+    are_other_functions,
+    changed_values,
+    origin_of,
+    says_something_else,
+    subject_of,
+)
 from acc_guard._records.codec import digest
 from acc_guard._records.effect import Effect
 from acc_guard._records.write import WriteRecord
@@ -100,10 +108,8 @@ class Attempt:
     def subject_of(self, arguments: Arguments) -> Subject:
         target, parameters = self.call.target, self.tool.parameters
         own = target.as_written(arguments)
-        if parameters:
-            # Hosts differ in whether they fill in defaults.
-            defaults = {name: value for name, value in parameters.defaults.items() if type(value) in (str, int, float)}
-            own = {**defaults, **self.tool.essentials(own)}
+        # Hosts differ in whether they fill in defaults.
+        own = parameters.with_defaults(own) if parameters else own
         return subject_of(self.tool.name, own, self._without_secrets)
 
     @cached_property
@@ -119,10 +125,12 @@ class Attempt:
                 raise ConfigError(f"its key names {unknown[0]!r}, which is no parameter of the tool")
             given = {**(parameters.defaults if parameters else {}), **self.arguments}
             value = given.get(key[0]) if len(key) == 1 else [given.get(name) for name in key]
-        if value is None or value == "":
+        if all(part is None or part == "" for part in (value if isinstance(value, list | tuple) else [value])):
             return None
         # The key itself must tell writes apart, so it is hashed even where it looks like a secret.
         named = subject_of("", {"value": value})
+        if not named.is_exact:
+            raise ConfigError("a key must be made of texts and numbers, not of other objects")
         return digest(self.tool.name, named.digest, named.secrets, length=24)
 
     def describe(self, *, holds: bool | None = None) -> WriteRecord:
@@ -170,14 +178,22 @@ class Attempt:
             return False
         is_same = not set(earlier.identities).isdisjoint(new.identities)
         if earlier.state == "running":
-            return is_same and self._waits_for(earlier)
+            # Another worker's near copy may yet turn out unknown.
+            is_rival = (
+                earlier.owner not in ("", new.owner) and bool(new.owner) and not says_something_else(earlier, new)
+            )
+            return (is_same or is_rival) and self._waits_for(earlier)
         if earlier.state == "done":
             return self._repeats(earlier, is_same=is_same)
-        if self.tool.verify and earlier.attempt not in call.verified:
+        if not is_same and says_something_else(earlier, new) and earlier.shown:
+            return False
+        if self.can_verify(earlier):
             # A tool of several steps may have made its write before a later step was rejected.
             return earlier.state == "unknown" or (is_same and self.stakes.effect is not Effect.ATOMIC)
         is_free = earlier.released or earlier.attempt in call.cleared or (new.keyed and self.stakes.effect.repeatable)
-        return earlier.state == "unknown" and not is_free
+        # A tool such as `weather` shows no sign of writing, and names nothing that could be looked up.
+        is_brief = earlier.assumed and not (earlier.amounts or names_an_item(earlier))
+        return earlier.state == "unknown" and not is_free and not (is_brief and self._is_in_a_later_task(earlier))
 
     def is_same_call(self, earlier: WriteRecord) -> bool:
         """Return whether the host is running a call again, as after a pause. A provider may also reuse an id."""
@@ -189,7 +205,18 @@ class Attempt:
         return not any(each.id == earlier.call and each.is_answered for each in self.call.past.calls)
 
     def has_other_arguments(self, earlier: WriteRecord) -> bool:
-        return earlier.keyed and self.subject.plain not in (earlier.arguments, *earlier.variants)
+        """Return whether a key comes again with other arguments, or from another function or instance."""
+        assert self.record is not None
+        is_other = self.subject.plain not in (earlier.arguments, *earlier.variants)
+        return earlier.keyed and (is_other or are_other_functions(earlier.origin, self.record.origin))
+
+    def can_verify(self, earlier: WriteRecord) -> bool:
+        """``verify`` gets this call's arguments, so it speaks of an earlier write only if it reads none that differ."""
+        assert self.record is not None
+        if self.tool.verify is None or earlier.attempt in self.call.verified:
+            return False
+        takes = inspect.signature(self.tool.verify).parameters
+        return earlier.state != "unknown" or changed_values(earlier, self.record).isdisjoint(takes)
 
     def stored_result(self, value: object) -> tuple[str, Any]:
         """Return a result's form and JSON, if a repeat could ask for it and it is small and free of secrets."""
@@ -250,6 +277,9 @@ class Attempt:
             record.steps = [digest(self._without_secrets(step.form), length=24) for step in self.outside[:50]]
             record.words, record.script = [redact(word) for word in last.words[:20]], redact(last.script or "")
         record.targets, record.amounts, record.texts = about.targets, about.amounts, about.texts
+        if not (about.amounts or about.texts or self.outside or self.kind is Kind.CREATES):
+            # Locking a door is no copy of unlocking it.
+            record.targets = {**about.targets, **about.switches}
 
     def _identity(self, record: WriteRecord) -> object:
         target = self.call.target
@@ -264,6 +294,21 @@ class Attempt:
             (record.call or record.id) if self._repeats_freely else None,
         )
 
+    def _is_in_a_later_task(self, earlier: WriteRecord) -> bool:
+        assert self.record is not None
+        if window := self.call.task.seconds:
+            return (_clock.current.now() - earlier.public().at).total_seconds() > window
+        return earlier.task != self.record.task and not self.is_same_call(earlier)
+
+    def _is_undone_within_reply(self, earlier: WriteRecord) -> bool:
+        """Up, left and up again are three moves."""
+        calls, own = self.call.past.calls, self.call.past.call(self.call.target.call_id)
+        places = sorted(
+            at for at, each in enumerate(calls) if own and each.reply == own.reply and each.id in (own.id, earlier.call)
+        )
+        between = calls[places[0] : places[-1]] if own and places else []
+        return any(own and each.tool == own.tool and each.arguments != own.arguments for each in between)
+
     def _waits_for(self, earlier: WriteRecord) -> bool:
         """Calls that show no sign of writing may run side by side, unless they are one call."""
         assert self.record is not None
@@ -277,20 +322,16 @@ class Attempt:
             return True
         if not is_same and says_something_else(earlier, new):
             return False
-        origin = call.past.call(earlier.call) if earlier.call and earlier.call != new.call else None
+        origin = call.past.origin_of(earlier) if earlier.call else None
         if earlier.untold or (is_same and origin and not origin.is_answered and earlier.reply != new.reply):
             return True
         if self._repeats_freely or _differ_in_secrets(earlier, new) or (new.holds and not self.subject.is_exact):
             return False
         if is_same and (earlier.attempt in call.awaited or (earlier.reply and earlier.reply == new.reply)):
-            return True
-        window = call.task.seconds
-        age = _clock.current.now() - earlier.public().at
+            return self._happens_once or not self._is_undone_within_reply(earlier)
         # A write that ended after this task began is another worker's, on the same job.
-        is_this_task = earlier.task == new.task or earlier.since > call.task.started
-        if call.is_implicit or (age.total_seconds() > window if window else not is_this_task):
-            return False
-        if not self._happens_once:
+        is_concurrent = earlier.since > call.task.started and not call.task.seconds
+        if call.is_implicit or not self._happens_once or (self._is_in_a_later_task(earlier) and not is_concurrent):
             return False
         return not any(is_undone_by(earlier, tool.name, arguments) for tool, arguments, _ in call.calls_since(earlier))
 

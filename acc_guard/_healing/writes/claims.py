@@ -1,6 +1,5 @@
 """Taking a call through the ledger: claiming it, answering or holding a repeat, and recording how it ended."""
 
-import re
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -21,14 +20,14 @@ from acc_guard._healing.gate import approves, refuse
 from acc_guard._healing.outcome import Ending, Outcome, Passing
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.task import Hold
-from acc_guard._healing.tool import Stakes, stakes_of
+from acc_guard._healing.tool import WRITING_METHODS, Stakes, stakes_of
 from acc_guard._healing.writes import lookups
 from acc_guard._healing.writes.attempt import Attempt
-from acc_guard._healing.writes.subject import is_near_copy
+from acc_guard._healing.writes.subject import is_near_copy, says_something_else
 from acc_guard._records.codec import digest
 from acc_guard._records.effect import Effect
 from acc_guard._records.failure import Failure, Reach
-from acc_guard._records.write import ID_PATTERN, NOT_FOUND, State, WriteRecord
+from acc_guard._records.write import NOT_FOUND, State, WriteRecord, ids_released_by
 
 _LONGEST_PAUSE = 0.25
 
@@ -90,9 +89,14 @@ def verify(call: GuardedCall, arguments: Arguments) -> Flow[Any]:
 
 
 def succeeded(call: GuardedCall, outcome: Outcome) -> Flow[None]:
-    """Record a write as done. A read may end the holds that this task knows of."""
+    """Record a write as done, or learn from a read."""
     yield from _finish(call, "done", outcome)
-    if call.task.holds and (read := _read_of(call, outcome)):
+    yield from looked_up(call, call.target.content(outcome.value))
+
+
+def looked_up(call: GuardedCall, result: object) -> Flow[None]:
+    """A read may end the holds that this task knows of."""
+    if call.task.holds and (read := _read_of(call, result)):
         began = time.time() - (time.monotonic() - call.began)
         for hold in list(call.task.holds.values()):
             if hold.record.since <= began and (hold.batch is None or hold.batch != call.target.batch):
@@ -119,6 +123,7 @@ def hold(call: GuardedCall, arguments: Arguments, failure: Failure | None, insid
 
     def change(record: WriteRecord) -> None:
         _mark("unknown", record)
+        record.assumed &= not (failure and failure.method in WRITING_METHODS)
         record.variants, record.inside = [*record.variants, variant], sorted(inside - {record.id})
 
     if attempt.is_claimed and attempt.record and attempt.record.holds:
@@ -196,10 +201,12 @@ def _claim(call: GuardedCall, attempt: Attempt, only_ask: bool) -> Flow[Ending |
             continue
         if earlier.state == "running" and earlier.call == call.target.call_id:
             return None  # The host has announced one call twice.
-        if call.tool.verify and earlier.attempt not in call.verified:
+        if attempt.can_verify(earlier):
             call.verified |= {earlier.attempt}
             if (found := (yield from verify(call, attempt.arguments))) is NOT_FOUND:
                 call.cleared |= {earlier.attempt}
+            elif found is not None and not earlier.keyed and says_something_else(earlier, attempt.record or earlier):
+                yield from call.io("recording a write", partial(_update, call, earlier, partial(_mark, "done")))
             elif found is not None:
                 return (yield from _verified(call, attempt, earlier, call.target.as_result(found)))
             continue
@@ -250,11 +257,13 @@ def _is_released(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> F
             lookups.learn_from(read, earlier)
     # What a sub-agent takes for its user is a model, which has read the id in our own advice.
     said = "" if call.enclosing_calls() else call.past.said
-    if earlier.id in re.findall(ID_PATTERN, said) and earlier.quoted_in != (message := digest(call.task.id, said)):
+    if earlier.id in ids_released_by(said) and earlier.quoted_in != (message := digest(call.task.id, said)):
         earlier.released, earlier.quoted_in = True, message
     if earlier.released or earlier.shown:
         yield from call.io("noting a look-up", partial(_keep_findings, call, earlier))
-    if earlier.released or (yield from approves(call, call.tool.name, attempt.arguments)):
+    if not attempt.stands(earlier) and not earlier.released:
+        return True  # The look-up has shown the earlier message, and this is another one.
+    if earlier.released or (yield from approves(call, call.tool.name, attempt.arguments, earlier.id)):
         call.released_inside |= set(earlier.inside)
         return True
     return False
@@ -263,7 +272,7 @@ def _is_released(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> F
 def _refuse_held(call: GuardedCall, earlier: WriteRecord) -> Flow[Ending]:
     known = call.task.holds.get(earlier.id)
     failure = known.failure if known else None
-    _remember(call, earlier, failure, batch=None)
+    call.task.hold(Hold(earlier, failure, None, known and known.arguments))
     escalation = advice.held(call.tool.name, earlier, failure, how_to_check(call, earlier))
     return (yield from refuse(call, escalation, frozenset([earlier.id])))
 
@@ -361,8 +370,8 @@ def _keep_findings(call: GuardedCall, known: WriteRecord) -> None:
     _update(call, known, change)
 
 
-def _remember(call: GuardedCall, record: WriteRecord, failure: Failure | None, batch: object = ...) -> WriteRecord:
-    call.task.hold(Hold(record, failure, call.target.batch if batch is ... else batch, call.target.arguments))
+def _remember(call: GuardedCall, record: WriteRecord, failure: Failure | None) -> WriteRecord:
+    call.task.hold(Hold(record, failure, call.target.batch, call.target.arguments))
     return record
 
 
@@ -371,9 +380,9 @@ def _may_meet_a_hold(attempt: Attempt) -> bool:
     return any(hold.record.tool == attempt.tool.name for hold in list(attempt.call.task.holds.values()))
 
 
-def _read_of(call: GuardedCall, outcome: Outcome) -> lookups.Read | None:
+def _read_of(call: GuardedCall, result: object) -> lookups.Read | None:
     with fail_open("reading a look-up"):
-        return lookups.read_of(call.tool, call.history.step.arguments, call.stakes, call.target.content(outcome.value))
+        return lookups.read_of(call.tool, call.history.step.arguments, call.stakes, result)
     return None
 
 

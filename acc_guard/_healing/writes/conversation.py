@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from acc_guard._healing.parameters import Arguments
 from acc_guard._records.codec import digest
+from acc_guard._records.write import WriteRecord
 
 if TYPE_CHECKING:
     from acc_guard._healing.task import TaskState
@@ -24,6 +25,8 @@ class PastCall:
     result: object = None
     is_answered: bool = False
     has_failed: bool = False
+    reply_name: str = ""
+    """The host's own name for its reply, which tells apart calls that a provider has numbered alike."""
 
     @property
     def mark(self) -> str:
@@ -38,20 +41,27 @@ class Past:
     calls: list[PastCall] = field(default_factory=list)
     said: str = ""
     """What a person has typed last."""
+    opening: str = ""
+    """What a person typed first."""
     earlier: int = 0
     """How many of the calls came before that."""
     is_resumed: bool = False
     """Its unanswered calls were made by an earlier run."""
 
-    def add_call(self, id_: str, tool: str, arguments: Arguments, *, is_new_reply: bool) -> None:
-        self.calls.append(PastCall(id_, tool, arguments, (self.calls[-1].reply if self.calls else 0) + is_new_reply))
+    def add_call(self, id_: str, tool: str, arguments: Arguments, *, is_new_reply: bool, reply_name: str = "") -> None:
+        self.calls.append(PastCall(id_, tool, arguments, (self.calls[-1].reply if self.calls else 0) + is_new_reply, reply_name=reply_name))
 
     def add_result(self, id_: str, result: object, *, has_failed: bool) -> None:
         if call := self.call(id_):
             call.result, call.is_answered, call.has_failed = result, True, has_failed
 
     def add_turn(self, said: str) -> None:
-        self.said, self.earlier = said, len(self.calls)
+        self.said, self.opening, self.earlier = said, self.opening or said, len(self.calls)
+
+    def origin_of(self, write: WriteRecord) -> PastCall | None:
+        """Return the call that made the latest try of a write."""
+        named = (each for each in self.calls if each.id == write.call)
+        return next((each for each in named if not each.reply_name or digest(each.reply_name) == write.reply), None)
 
     def call(self, id_: str | None) -> PastCall | None:
         return next((each for each in reversed(self.calls) if each.id == id_), None)
@@ -75,4 +85,4 @@ def _found_by_calls(ledger: "Ledger", past: Past) -> str | None:
     """A history may have lost its start, so any write in it leads to the conversation. Else its first call names it."""
     calls = [each for each in past.calls if each.is_answered or past.is_resumed or each.reply < past.calls[-1].reply]
     found = ledger.conversation_of([each.mark for each in calls[-_MAX_MARKS:]])
-    return found or (past.calls[0].mark[:12] if past.earlier else None)
+    return found or (digest(past.calls[0].mark, past.opening) if past.earlier else None)

@@ -13,6 +13,7 @@ from acc_guard._errors import InputError, StoreError
 from acc_guard._faults import log
 from acc_guard._healing.writes.backlog import Backlog
 from acc_guard._healing.writes.entries import OPEN, Change, Entries, are_same, every_write
+from acc_guard._healing.writes.subject import says_something_else
 from acc_guard._records.write import WriteRecord
 from acc_guard._store.owners import Owner
 from acc_guard._store.writes import DiskWrites, MemoryWrites, Transaction, WriteStore
@@ -338,7 +339,12 @@ def _has_before(store: WriteStore, new: WriteRecord) -> bool:
 
 def _next_try(new: WriteRecord, earlier: list[WriteRecord]) -> WriteRecord:
     """Return the record to store. A write that is sent again keeps its id."""
-    tried = (each for each in earlier if each.state == "unknown" or (each.state == "rejected" and are_same(each, new)))
+    tried = (
+        each
+        for each in earlier
+        if each.state in ("unknown", "rejected")
+        and (are_same(each, new) or (each.state == "unknown" and not says_something_else(each, new)))
+    )
     if (before := next(tried, None)) is None:
         return new
     # A service refuses a key that comes again with other arguments.

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -29,8 +30,11 @@ from acc_guard._records.write import WriteRecord
 _MAKES = table("add create file generate insert issue make new open place post publish put send submit upload")
 _EDITS = table("change edit modify patch save set update upsert write")
 _FILLERS = table("a all an api curl data id item mcp my the tool v1 v2 wget")
-# These read nothing from the outside world.
-_THINKS = table("analyse analyze calculate compare compute estimate explain summarise summarize think translate")
+# These read no state that a write could have changed.
+_THINKS = table("""
+    analyse analyze calculate compare compute docs documentation estimate explain faq help policies policy summarise
+    summarize template templates think translate
+""")
 _SAME_WORD = {
     **dict.fromkeys(table("charge charged charges paid payment payments"), "pay"),
     **dict.fromkeys(table("email emails mail mails messages outbox"), "message"),
@@ -43,7 +47,9 @@ _SAME_WORD = {
 }
 _DENIALS = table("absent declined empty failed false missing never no none not nothing null rejected zero")
 _NOT_YET = table("due open outstanding unpaid unsent")
-_SUCCESSES = table("completed confirmed delivered exists found issued processed processing succeeded successful")
+_SUCCESSES = table(
+    "completed confirmed delivered exists found issued processed processing settled succeeded successful"
+)
 _AMOUNTS = table("amount cents price qty quantity sum total value")
 _NAMES_ONE_THING = table(
     "account channel chat customer id invoice key name order recipient ref room tag ticket to user"
@@ -72,7 +78,7 @@ def read_of(tool: Tool, arguments: Arguments, stakes: Stakes, result: object) ->
     names_a_state = ABOUT.intersection(words[-1:]) and (WRITES | DESTROYS | _EDITS).isdisjoint(words)
     if not (stakes.effect is Effect.READ or (names_a_state and not stakes.declared)):
         return None
-    if _THINKS.intersection(words):
+    if _THINKS.intersection(words) or isinstance(result, Iterator):
         return None
     values = tuple(("".join(names[-1:]), text_of(value)[:2000]) for names, value in leaves(arguments))
     # A URL or a query names what it reads.
@@ -105,12 +111,30 @@ def fitting_tools(write: WriteRecord, offered: Iterable[tuple[Tool, Stakes]]) ->
 
 
 def is_undone_by(write: WriteRecord, tool: str, arguments: Arguments) -> bool:
-    """Return whether a later call has cancelled or deleted what a finished write had made."""
-    if not effects.undoes(tool, arguments):
+    """Return whether a later call has cancelled or changed what a write made, or edited the file that it sent."""
+    given = " ".join(text_of(value)[:2000] for _, value in leaves(arguments))
+    effect, words = effects.infer(tool, arguments), name_words(tool)
+    if effect is not None and effect.repeatable:
         return False
-    known = set(tokens_of(f"{write.summary} {json.dumps(write.result)}"))
-    given = {token for _, value in leaves(arguments) for token in tokens_of(text_of(value)[:200])}
-    return bool(_stems(name_words(tool)) & _About(write).nouns or given & known)
+    if effects.kind_of(tool, arguments) in (effects.Kind.LOCAL, effects.Kind.COMMAND):
+        files = (
+            value for value in write.targets.values() if re.search(r"\w\.[A-Za-z]\w{1,3}$", value) and "@" not in value
+        )
+        return any(re.split(r"[/\\]", file)[-1] in given for file in files)
+    undoes = effects.undoes(tool, arguments)
+    if _stems(words) & _About(write).nouns:
+        return undoes or not _EDITS.isdisjoint(words)
+    # Deleting a note about the customer takes no charge back, but deleting what the charge returned does.
+    asked, returned = (set(filter(is_id, tokens_of(text))) for text in (write.summary, json.dumps(write.result)))
+    return undoes and not (returned - asked if DESTROYS.intersection(words) else returned | asked).isdisjoint(
+        tokens_of(given)
+    )
+
+
+def names_an_item(write: WriteRecord) -> bool:
+    """Return whether one of a write's arguments is an id, by which it could be looked up."""
+    about = _About(write)
+    return any(about.identifies(name, value.partition(" #")[0]) for name, value in write.targets.items())
 
 
 def name_words(tool: str) -> list[str]:
@@ -134,8 +158,12 @@ class _About:
         self.signs = made | (_stems([verb]) if verb == "send" or verb not in _MAKES | _EDITS else frozenset())
         """The words with which a result would speak of the write itself."""
         self.nouns = self.signs | _stems([*own, *after]) - PREPOSITIONS
-        named = {name: value.partition(" #")[0].casefold() for name, value in write.targets.items() if name != "..."}
-        self.ids = {name: value for name, value in named.items() if value and self._identifies(name, value)} or named
+        named = {
+            name: value.partition(" #")[0].casefold()
+            for name, value in write.targets.items()
+            if name != "..." and value not in ("True", "False")
+        }
+        self.ids = {name: value for name, value in named.items() if value and self.identifies(name, value)} or named
         self._amounts = {number for value in write.amounts.values() for number in _numbers(value)}
         self._texts = [text[:60] for value in write.texts.values() if len(text := " ".join(tokens_of(value))) >= 4]
 
@@ -165,7 +193,7 @@ class _About:
         said = " ".join(tokens_of(_text(data)))
         return not self._amounts and any(len(text) >= 20 and text in said and text not in asked for text in self._texts)
 
-    def _identifies(self, name: str, value: str) -> bool:
+    def identifies(self, name: str, value: str) -> bool:
         words = words_of(name)
         is_named_so = _NAMES_ONE_THING.intersection(words[-1:]) or _stems(words) & self.nouns or name.isdecimal()
         return bool(is_named_so) or any(map(is_id, tokens_of(value)))
@@ -254,7 +282,11 @@ class _About:
         return (word.endswith("ed") or word in ("paid", "sent")) and bool(_stems([word]) & self.signs)
 
     def _differs(self, entry: object) -> bool:
-        """Whether an entry is plainly another write of this kind: of another amount, or with other words."""
+        """Whether an entry is plainly another write of this kind: an older one, or with another amount or text."""
+        day_before = (datetime.fromisoformat(self._write.at) - timedelta(days=1)).date().isoformat()
+        days = re.findall(r"\b\d{4}-\d\d-\d\d", _text(entry))
+        if days and max(days) < day_before and not any(day in self._write.summary for day in days):
+            return True
         values = [("".join(names[-1:]), value) for names, value in leaves({"": entry})]
         if self._amounts:
             own = {word for name in self._write.amounts for word in words_of(name)} | _AMOUNTS

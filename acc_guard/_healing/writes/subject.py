@@ -67,6 +67,8 @@ class Subject:
     targets: dict[str, str] = field(default_factory=dict)
     amounts: dict[str, str] = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)
+    switches: dict[str, str] = field(default_factory=dict)
+    """Its booleans, but for those that are named like options."""
 
 
 class _Opaque(str):
@@ -101,6 +103,8 @@ def subject_of(tool: str, arguments: Arguments, without_secrets: Callable[[str],
         shown.append(f"{path}={short[:_MAX_VALUE]!r}" if type(value) is str else f"{path}={short[:_MAX_VALUE]}")
         if role == "text":
             subject.texts[path] = short[: 3 * _MAX_VALUE]
+        elif isinstance(value, bool) and _role_by_name(name, False) is None:
+            subject.switches[path] = short
         elif role == "amount":
             subject.amounts[path] = _number(short)
         elif role == "target" and safe != _HIDDEN:
@@ -116,7 +120,7 @@ def is_near_copy(one: WriteRecord, other: WriteRecord) -> bool:
     """Return whether two writes have the same targets and amounts, whatever their free text and options."""
     if one.steps or other.steps:
         return not set(one.steps).isdisjoint(other.steps)
-    if one.tool != other.tool or _are_other_functions(one.origin, other.origin):
+    if one.tool != other.tool or are_other_functions(one.origin, other.origin):
         return False
     if not {one.arguments, *one.variants}.isdisjoint([other.arguments, *other.variants]):
         return True
@@ -137,6 +141,12 @@ def says_something_else(one: WriteRecord, other: WriteRecord) -> bool:
         for each in (one, other)
     )
     return not one.amounts and len(first & second) < 0.4 * len(first | second)
+
+
+def changed_values(one: WriteRecord, other: WriteRecord) -> set[str]:
+    """Return the names of the arguments in which two writes differ."""
+    first, second = ({*each.targets.items(), *each.amounts.items(), *each.texts.items()} for each in (one, other))
+    return {re.split(r"[.\[]", path)[0] for path, _ in first ^ second}
 
 
 def role_of(name: str, value: object, tool: str = "") -> Role:
@@ -201,7 +211,7 @@ def _fixed(record: WriteRecord) -> set[tuple[str, str]]:
     return {(path, "\n".join(sorted(values))) for path, values in lists.items()}
 
 
-def _are_other_functions(one: list[str], other: list[str]) -> bool:
+def are_other_functions(one: list[str], other: list[str]) -> bool:
     """Only within one process can two instances be told from one instance whose attributes have changed."""
     if not (one and other):
         return False
@@ -251,7 +261,7 @@ def _children(value: object) -> Sequence[tuple[str | int, object]] | None:
         # A field that nobody set may hold the time or a new id.
         if not isinstance(value, Mapping) and (given := getattr(value, "model_fields_set", None)) is not None:
             declared = type(value).model_fields  # type: ignore[attr-defined]
-            fields = {key: fields[key] for key in given & fields.keys() if fields[key] != declared[key].default}
+            fields = {key: fields[key] for key in fields if key in given or declared[key].default_factory is None}
         return sorted(((str(key), child) for key, child in fields.items()), key=lambda pair: pair[0])
     except Exception:  # noqa: BLE001  # The user's own iteration or comparison may raise anything.
         return None

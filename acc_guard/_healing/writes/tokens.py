@@ -19,13 +19,16 @@ def idempotency_key() -> str:
     runs = [frame for frame in (around.lineage() if around else ()) if frame.tool]
     if not runs:
         raise GuardError("idempotency_key() works only inside a tool that is guarded, such as by @self_heal")
-    calls = [frame.call for frame in runs if frame.call]
-    if claimed := next((call.attempt.record for call in calls if call.attempt and call.attempt.record), None):
-        return claimed.token
     if (call := runs[0].call) is None:
         runs[0].token = runs[0].token or str(uuid.uuid4())
         return runs[0].token
-    # A tool that is declared idempotent has no claim, and its repeats within a task are tries of one write.
-    named = digest(call.task.id, call.tool.name, call.fingerprint_of(call.target.arguments), length=32)
-    call.token = call.token or str(uuid.UUID(named))
+    if call.attempt and call.attempt.record:
+        return call.attempt.record.token
+    # An idempotent tool has no claim. It keeps its key until it succeeds, or as long as the write around it.
+    attempts = (frame.call.attempt for frame in runs if frame.call)
+    if outer := next((each.record for each in attempts if each and each.record), None):
+        fresh = uuid.UUID(digest(outer.token, call.tool.name, call.fingerprint_of(call.target.arguments), length=32))
+    else:
+        fresh = uuid.uuid4()
+    call.token = call.token or call.task.tokens.setdefault(call.key, str(fresh))
     return call.token
