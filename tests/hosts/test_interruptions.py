@@ -64,10 +64,6 @@ with_colleagues = pytest.mark.parametrize(
 decorated_or_not = pytest.mark.parametrize("decorate", [lambda tool: tool, self_heal], ids=["bare", "decorated"])
 
 
-def fails_for_now(request, is_affected, reason):
-    request.applymarker(pytest.mark.xfail(is_affected, strict=True, reason=reason))
-
-
 class SlowBank:
     """Its payments end only when the test says so."""
 
@@ -91,8 +87,7 @@ class SlowBank:
 # The OpenAI Agents SDK refuses a timeout on a tool that is not async.
 @pytest.mark.parametrize(("turn", "is_async"), [(in_openai, True), (in_pydantic, True), (in_pydantic, False)])
 @decorated_or_not
-def test_a_write_that_passes_the_hosts_timeout_is_one_held_write(turn, is_async, decorate, box, request):
-    fails_for_now(request, decorate is self_heal and not is_async, "A repeat that only waited is recorded as a write.")
+def test_a_write_that_passes_the_hosts_timeout_is_one_held_write(turn, is_async, decorate, box):
     bank = SlowBank(is_async)
 
     async def both_turns():
@@ -110,9 +105,7 @@ def test_a_write_that_passes_the_hosts_timeout_is_one_held_write(turn, is_async,
 @in_both
 @pytest.mark.parametrize("is_async", [True, False])
 @decorated_or_not
-def test_a_write_whose_run_is_cancelled_is_not_made_again(turn, is_async, decorate, request):
-    is_affected = (turn, is_async, decorate) == (in_pydantic, False, self_heal)
-    fails_for_now(request, is_affected, "A write that ended before its cancellation arrived counts as told.")
+def test_a_write_whose_run_is_cancelled_is_not_made_again(turn, is_async, decorate):
     bank = SlowBank(is_async)
 
     async def both_turns():
@@ -159,8 +152,7 @@ def test_a_tool_that_asks_for_something_leaves_no_hold(signal, decorate, box):
 
 
 @decorated_or_not
-def test_a_lost_answer_behind_a_request_to_try_again_is_held(decorate, service, request):
-    fails_for_now(request, decorate is self_heal, "The decorator does not read the cause of a ModelRetry.")
+def test_a_lost_answer_behind_a_request_to_try_again_is_held(decorate, service):
     service.answer("/pay", 504, 200)
 
     @decorate

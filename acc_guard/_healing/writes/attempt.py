@@ -61,6 +61,8 @@ class Attempt:
         """The host has run it without a claim, so it is recorded afterwards."""
         self.is_abandoned = False
         """Its caller no longer waits for it."""
+        self.waits_for: WriteRecord | None = None
+        """The same write, which was running elsewhere when this one came."""
         self.lock = threading.Lock()
         self.mark = ""
 

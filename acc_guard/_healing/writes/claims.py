@@ -117,6 +117,10 @@ def hold(call: GuardedCall, arguments: Arguments, failure: Failure | None, insid
         if call.heir.attempt:
             call.heir.attempt.is_abandoned = True
         return _remember(call, replace(write, state="unknown", since=time.time()), failure)
+    if (waiting := call.heir and call.heir.attempt) and waiting.waits_for:
+        # The decorator has sent nothing, and must not once the same write has ended elsewhere.
+        waiting.is_abandoned = True
+        return _remember(call, replace(waiting.waits_for, state="unknown", since=time.time()), failure)
     attempt = call.attempt or Attempt(call, call.target.arguments)
     # The tool or a fix may have changed the arguments, and a repeat may come in either form.
     variant = attempt.subject_of(arguments).digest
@@ -145,6 +149,13 @@ def interrupted(call: GuardedCall, error: BaseException | None) -> None:
     """Record the end of a call that was cancelled or paused. Its caller may not be kept waiting for a server."""
     if inner := call.heir and call.heir.attempt:
         inner.is_abandoned = True
+    elif (write := call.heir and call.heir.write) and write.state == "done" and write.holds and error:
+        # The host has waited for the decorator's thread, and drops its result.
+        note = partial(_update, call, write, _mark_untold)
+        if call.healer.ledger.is_shared:
+            background.without_blocking(note)
+        else:
+            note()
     if (attempt := call.attempt) is None or attempt.is_borrowed:
         return
     attempt.is_abandoned, call.attempt = True, None
@@ -193,6 +204,7 @@ def _claim(call: GuardedCall, attempt: Attempt, only_ask: bool) -> Flow[Ending |
         if earlier.state == "running" and earlier.owner and not call.target.observes:
             if time.monotonic() >= deadline:
                 return (yield from refuse(call, advice.still_running(call.tool.name, earlier)))
+            attempt.waits_for = earlier
             # It is real time that the other worker needs, whatever clock a test has set.
             yield Queue(Future(), pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
@@ -213,6 +225,8 @@ def _claim(call: GuardedCall, attempt: Attempt, only_ask: bool) -> Flow[Ending |
         if earlier.state == "running" or not (yield from _is_released(call, attempt, earlier)):
             return (yield from _refuse_held(call, earlier))
         call.cleared |= {earlier.attempt}
+    if attempt.is_abandoned and attempt.waits_for:
+        return (yield from refuse(call, advice.still_running(call.tool.name, attempt.waits_for)))
     return None
 
 
@@ -232,7 +246,7 @@ def _try_to_claim(attempt: Attempt, only_ask: bool) -> WriteRecord | None:
             earlier = _held_in_task(call, attempt, record)
         attempt.is_claimed = earlier is None and not only_ask
         if attempt.is_claimed:
-            call.write = record
+            call.write, attempt.waits_for = record, None
             call.task.holds.pop(record.id, None)
         return earlier
 
@@ -355,6 +369,10 @@ def _mark(state: State, record: WriteRecord) -> None:
     record.was_held |= state == "unknown"
 
 
+def _mark_untold(record: WriteRecord) -> None:
+    record.untold = record.was_held = True
+
+
 def _update(call: GuardedCall, known: WriteRecord, change: Callable[[WriteRecord], None]) -> None:
     """Change the write only if it has not been tried again since it was read."""
     with suppress(StoreError):
@@ -393,7 +411,9 @@ def _is_pause(error: BaseException) -> bool:
         return True
     name = type(signal).__name__
     if name in ("ModelRetry", "ToolFailed"):
-        return classify(str(signal)).reach is not Reach.UNKNOWN
+        cause = classify(signal.__cause__) if isinstance(signal.__cause__, Exception) else None
+        is_lost = cause and cause.transient and cause.reach is Reach.UNKNOWN and cause.method in WRITING_METHODS
+        return not is_lost and classify(str(signal)).reach is not Reach.UNKNOWN
     return (
         isinstance(signal, Exception)
         and "Cancel" not in name

@@ -76,7 +76,7 @@ class ToolCall(HostedCall):
         except (ToolRetryError, ToolRetriesExceeded) as error:
             if isinstance(retry := error.__cause__, ModelRetry) and _hides_a_failure(retry):
                 return _Reported(retry.message)
-            if isinstance(retry, ModelRetry) and not self.expects_heir and (cause := self._lost_answer(retry)):
+            if isinstance(retry, ModelRetry) and (cause := self._lost_answer(retry)):
                 return _Reported(retry.message, cause)
             raise Passing(error) from None
 
