@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
 from time import monotonic
 from typing import Any
 
 from acc_guard import _clock
+from acc_guard._cached import cached_property
 from acc_guard._decorators import in_langchain
 from acc_guard._decorators.binding import RECEIVERS, Binding, Packed
 from acc_guard._decorators.options import Options, kind_of, tool_for

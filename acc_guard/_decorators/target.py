@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from acc_guard._cached import cached_property
 from acc_guard._decorators.binding import RECEIVERS, Binding, Packed, binds
 from acc_guard._healing.outcome import Outcome, Trouble
 from acc_guard._healing.parameters import Arguments

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from acc_guard._cached import cached_property
 from acc_guard._failures.classify import classify
 from acc_guard._failures.returned import echoes
 from acc_guard._faults import fail_open, log

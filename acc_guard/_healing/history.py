@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from acc_guard._failures.redact import redact
 from acc_guard._faults import log
 from acc_guard._healing.healer import Healer
 from acc_guard._healing.outcome import Ending
@@ -70,7 +71,7 @@ class History:
             id=episode_id(now),
             at=now,
             agent=agent,
-            task=task.id,
+            task=redact(task.id),
             objective=task.objective,
             tool=tool,
             signature=first.signature,

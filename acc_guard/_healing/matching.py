@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from enum import Enum
-from functools import cached_property
 from numbers import Number
 from typing import Any
 
+from acc_guard._cached import cached_property
 from acc_guard._failures.foreign import fields_of, text_of
 from acc_guard._healing import rule_schema
 from acc_guard._healing.parameters import Arguments, Parameters, same_value

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from acc_guard._cached import cached_property
 from acc_guard._failures.redact import printable, redact
 
 if TYPE_CHECKING:
@@ -82,7 +83,9 @@ class Parameters:
     def with_defaults(self, arguments: Arguments) -> Arguments:
         """Return the arguments with each plain default filled in, those of an object's fields included."""
         given = self.without_defaults(arguments)
-        inner = {name: self._bare(value, self.properties.get(name), _MAX_DEPTH, fill=True) for name, value in given.items()}
+        inner = {
+            name: self._bare(value, self.properties.get(name), _MAX_DEPTH, fill=True) for name, value in given.items()
+        }
         return {**{name: value for name, value in self.defaults.items() if type(value) in _PLAIN}, **inner}
 
     def _bare(self, value: Any, spec: object, depth: int, *, fill: bool = False) -> Any:
@@ -92,13 +95,21 @@ class Parameters:
         if type(value) is list:
             options = (option for option in (spec, *spec.get("anyOf", ())) if isinstance(option, Mapping))
             items = next((option["items"] for option in options if "items" in option), None)
-            return [self._bare(item, items, depth - 1, fill=fill) for item in value] if isinstance(items, Mapping) else value
+            return (
+                [self._bare(item, items, depth - 1, fill=fill) for item in value]
+                if isinstance(items, Mapping)
+                else value
+            )
         if type(value) is not dict or not (model := self._object_schema(spec)):
             return value
         fields = {name: field for name, field in model["properties"].items() if isinstance(field, Mapping)}
         if fill:
-            defaults = {name: field["default"] for name, field in fields.items() if type(field.get("default")) in _PLAIN}
-            return defaults | {name: self._bare(item, fields.get(name), depth - 1, fill=True) for name, item in value.items()}
+            defaults = {
+                name: field["default"] for name, field in fields.items() if type(field.get("default")) in _PLAIN
+            }
+            return defaults | {
+                name: self._bare(item, fields.get(name), depth - 1, fill=True) for name, item in value.items()
+            }
         return {
             name: self._bare(item, fields.get(name), depth - 1)
             for name, item in value.items()

@@ -121,7 +121,8 @@ def after(site: Site, core: Core, target: ObservedCall) -> str:
 @contextmanager
 def _opened(site: Site, core: Core, target: ObservedCall, *, has_run: bool = False) -> Iterator[GuardedCall]:
     target.salt, target.thread, target.label = site.session, site.conversation, site.conversation[:24]
-    known = writes.open_in(site, core)
+    is_declared = target.tool.name in core.settings.tools
+    known = writes.open_in(site, core) if target.may_write or is_declared or site.open_mark.exists() else []
     with tasks.kept(site, core) as kept:
         call = GuardedCall(target, core, kept.task, None)
         own = next((each for each in known if has_run and each.call and each.call == target.call_id), None)

@@ -97,7 +97,9 @@ def past_of(messages: Sequence[Any]) -> Past:
             has_failed = message.status == "error" or is_failure(message.content)
             past.add_result(message.tool_call_id, message.content, has_failed=has_failed)
         for number, call in enumerate(getattr(message, "tool_calls", ())):
-            past.add_call(call["id"] or "", call["name"], call["args"], is_new_reply=not number, reply_name=message.id or "")
+            past.add_call(
+                call["id"] or "", call["name"], call["args"], is_new_reply=not number, reply_name=message.id or ""
+            )
     return past
 
 

@@ -75,6 +75,8 @@ class WriteRecord:
     call: str = ""
     """The host's id of the call."""
     reply: str = ""
+    answered: list[str] = field(default_factory=list)
+    """Digests of the later calls that have got its result, which a host may resume too."""
 
     # What it is about. See ``Subject``.
     arguments: str = ""

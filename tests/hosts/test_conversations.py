@@ -130,7 +130,6 @@ def test_pydantic_ais_own_ids_keep_identical_conversations_apart(kind, script, t
     assert second.go_on(script(PAY)).results == ["fine"]
 
 
-@pytest.mark.xfail(strict=True, reason="LangChain's numbered ids reach the ledger as they are.")
 def test_in_langchain_a_look_up_before_the_write_releases_nothing(tmp_path, service, request):
     service.answer("/pay", 504, 200)
     service.answer("/payments/A-1", 404)

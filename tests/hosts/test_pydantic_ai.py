@@ -294,10 +294,7 @@ class Line(BaseModel):
     currency: str = "EUR"
 
 
-_NO_NESTED_DEFAULTS = pytest.mark.xfail(strict=True, reason="The ledger fills in only the top level's defaults.")
-
-
-@pytest.mark.parametrize("currency", ["EUR", pytest.param("USD", marks=_NO_NESTED_DEFAULTS)])
+@pytest.mark.parametrize("currency", ["EUR", "USD"])
 def test_a_nested_value_makes_another_write_unless_it_is_the_default(currency):
     paid = []
 

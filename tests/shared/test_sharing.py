@@ -122,7 +122,6 @@ def test_a_short_process_sends_what_it_has_recorded(machine, server, tmp_path):
     assert counts(machine("other")) == {"brief": 1}
 
 
-@pytest.mark.xfail(strict=True, reason="the hook asks the ledger about every failed call, even one that cannot write")
 def test_a_hook_leaves_the_server_to_another_process(machine, server, cli, tmp_path):
     event = {
         "hook_event_name": "PostToolUseFailure",

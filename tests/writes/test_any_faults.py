@@ -191,7 +191,6 @@ def test_an_unreadable_reply_is_held_whatever_the_tool_is_named(fleet, options):
     assert fleet.bank.paid == {"A-1": 1}
 
 
-@pytest.mark.xfail(strict=True, reason="the write keeps the id of the call that was cut off")
 def test_a_call_that_verify_has_answered_can_be_resumed(fleet):  # noqa: F811
     job = Job(fleet, "decorator+callback+middleware", 2)
     order = job.orders[0]

@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import os
 import random
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -151,10 +150,6 @@ def test_a_child_sees_its_parents_write_as_running_and_its_end_leaves_it_so(flee
     assert (seen, fleet.bank.paid) == ([False, "running"], {"A-1": 1})
 
 
-ONE_LOCK = "before Python 3.12, all calls share the lock of each cached_property of Attempt"
-
-
-@pytest.mark.xfail(sys.version_info < (3, 12), strict=True, reason=ONE_LOCK)
 def test_a_slow_key_function_keeps_no_other_call_waiting(fleet):
     both = threading.Barrier(2, timeout=2)
     pay = fleet.tool(fleet.guard(), key=lambda order: (both.wait(), order)[1])
@@ -162,7 +157,6 @@ def test_a_slow_key_function_keeps_no_other_call_waiting(fleet):
         assert list(pool.map(pay, ["A-1", "A-2"])) == ["receipt for A-1", "receipt for A-2"]
 
 
-@pytest.mark.xfail(sys.version_info < (3, 12), run=False, reason=f"a child may hang: {ONE_LOCK}")
 @pytest.mark.parametrize("has_store", [True, False])
 def test_a_fork_beside_writing_threads_can_write(fleet, monkeypatch, has_store):
     monkeypatch.setattr(_clock, "current", _clock.Clock())  # The fake one has a lock of its own.
@@ -233,7 +227,6 @@ async def is_cancelled(coroutine, count):
     return task.cancelled() or task.result()
 
 
-@pytest.mark.xfail(raises=Blocked, strict=False, reason="it may meet the fault of the next test")
 @BOTH_STORES
 def test_a_cancellation_at_any_await_leaves_a_write_that_can_be_finished(fleet):
     guard, failing = fleet.guard(recovery={"deadline_seconds": 5}), set()
@@ -252,7 +245,6 @@ def test_a_cancellation_at_any_await_leaves_a_write_that_can_be_finished(fleet):
     assert eventually(lambda: set(states(guard)) == {"done"})
 
 
-@pytest.mark.xfail(strict=True, raises=Blocked, reason="the claim is made after all, and nobody ends it")
 def test_a_call_that_is_cancelled_while_its_claim_waits_for_a_thread_claims_nothing(fleet):
     is_free = threading.Event()
 

@@ -298,13 +298,12 @@ def test_a_write_is_the_same_for_as_long_as_the_settings_say(fleet, box, setting
 
 TOKEN, OTHER_TOKEN = "sk-proj-" + "Zq8xW2vN5mK7pL3jH9gF4dS6aB1cE0rT", "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
 PASSWORD = "tr0ub4dor"
-IN_A_TEXT = pytest.mark.xfail(strict=True, reason="a secret inside a text argument is stored in the write's summary")
 
 
 @BOTH_STORES
 @pytest.mark.parametrize(
     ("key", "note"),
-    [(None, "Hello."), ("password", "Hello."), pytest.param(None, f"Use {TOKEN} or {PASSWORD}.", marks=IN_A_TEXT)],
+    [(None, "Hello."), ("password", "Hello."), (None, f"Use {TOKEN} or {PASSWORD}.")],
     ids=["in fields", "as the key", "in a text"],
 )
 def test_no_secret_reaches_the_store(fleet, key, note):

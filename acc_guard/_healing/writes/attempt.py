@@ -8,10 +8,11 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from acc_guard import _clock
+from acc_guard._cached import cached_property
 from acc_guard._errors import ConfigError
 from acc_guard._failures.redact import printable, redact, redactor
 from acc_guard._healing import effects
@@ -197,14 +198,19 @@ class Attempt:
         is_brief = earlier.assumed and not (earlier.amounts or names_an_item(earlier))
         return earlier.state == "unknown" and not is_free and not (is_brief and self._is_in_a_later_task(earlier))
 
+    @property
+    def call_digest(self) -> str:
+        target = self.call.target
+        return digest(target.call_id, target.keeps_replies and target.reply)
+
     def is_same_call(self, earlier: WriteRecord) -> bool:
         """Return whether the host is running a call again, as after a pause. A provider may also reuse an id."""
         assert self.record is not None
-        if not earlier.call or earlier.call != self.record.call:
+        own = self.record.call
+        is_first = earlier.call == own and (earlier.reply == self.record.reply or not self.call.target.keeps_replies)
+        if not own or not (is_first or self.call_digest in earlier.answered):
             return False
-        if self.call.target.keeps_replies and earlier.reply != self.record.reply:
-            return False
-        return not any(each.id == earlier.call and each.is_answered for each in self.call.past.calls)
+        return not any(each.id == own and each.is_answered for each in self.call.past.calls)
 
     def has_other_arguments(self, earlier: WriteRecord) -> bool:
         """Return whether a key comes again with other arguments, or from another function or instance."""
@@ -320,7 +326,7 @@ class Attempt:
     def _repeats(self, earlier: WriteRecord, *, is_same: bool) -> bool:
         new, call = self.record, self.call
         assert new is not None
-        if is_same and (earlier.keyed or self.is_same_call(earlier)):
+        if (is_same and earlier.keyed) or ((is_same or earlier.answered) and self.is_same_call(earlier)):
             return True
         if not is_same and says_something_else(earlier, new):
             return False

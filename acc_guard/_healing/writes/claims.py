@@ -57,12 +57,13 @@ def take(call: GuardedCall, arguments: Arguments, *, only_ask: bool = False) -> 
         return (yield from refuse(call, advice.no_key(call.tool.name, cause)))
     call.attempt = attempt
     try:
-        return (yield from _claim(call, attempt, only_ask))
+        found = yield from _claim(call, attempt, only_ask)
     except StoreError as error:
-        return (yield from refuse(call, advice.unclaimed(call.tool.name, str(error))))
-    finally:
-        if not (attempt.is_claimed or attempt.is_borrowed or attempt.lock.locked()):
-            call.attempt = None
+        found = yield from refuse(call, advice.unclaimed(call.tool.name, str(error)))
+    # A call that is cancelled keeps its attempt, since a thread may yet claim it.
+    if not (attempt.is_claimed or attempt.is_borrowed):
+        call.attempt = None
+    return found
 
 
 def adopt(call: GuardedCall, claimed: WriteRecord | None) -> None:
@@ -306,6 +307,8 @@ def _answer(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> Flow[E
 
         conversations = attempt.record.conversations
         yield from call.io("noting a repeat", partial(_update, call, earlier, told))
+    if call.target.call_id and not (earlier.keyed or attempt.is_same_call(earlier)):
+        yield from call.io("noting a repeat", partial(_update, call, earlier, partial(_note_answer, attempt)))
     call.mark_write(attempt.stakes)
     if outcome is None:
         return (yield from refuse(call, advice.already_done(call.tool.name, earlier), is_done=True))
@@ -316,11 +319,13 @@ def _answer(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> Flow[E
 
 def _verified(call: GuardedCall, attempt: Attempt, earlier: WriteRecord, value: object) -> Flow[Ending | Outcome]:
     assert attempt.record is not None
-    attempt.record.was_held, task = True, attempt.record.task
+    new = attempt.record
+    new.was_held, task = True, new.task
     form, result = attempt.stored_result(value)
 
     def change(record: WriteRecord) -> None:
         record.state, record.result_form, record.result, record.task, record.was_held = "done", form, result, task, True
+        _note_answer(attempt, record)
 
     yield from call.io("recording a write", partial(_update, call, earlier, change))
     call.task.holds.pop(earlier.id, None)
@@ -362,6 +367,11 @@ def _store_end(call: GuardedCall, record: WriteRecord, change: Callable[[WriteRe
 def _add(attempt: Attempt) -> None:
     _mark("done", record := attempt.describe())
     attempt.call.healer.ledger.add(record, attempt.mark)
+
+
+def _note_answer(attempt: Attempt, record: WriteRecord) -> None:
+    if attempt.call.target.call_id:
+        record.answered = [*record.answered[-19:], attempt.call_digest]
 
 
 def _mark(state: State, record: WriteRecord) -> None:

@@ -49,7 +49,11 @@ class Past:
     """Its unanswered calls were made by an earlier run."""
 
     def add_call(self, id_: str, tool: str, arguments: Arguments, *, is_new_reply: bool, reply_name: str = "") -> None:
-        self.calls.append(PastCall(id_, tool, arguments, (self.calls[-1].reply if self.calls else 0) + is_new_reply, reply_name=reply_name))
+        self.calls.append(
+            PastCall(
+                id_, tool, arguments, (self.calls[-1].reply if self.calls else 0) + is_new_reply, reply_name=reply_name
+            )
+        )
 
     def add_result(self, id_: str, result: object, *, has_failed: bool) -> None:
         if call := self.call(id_):

@@ -16,7 +16,7 @@ from pathlib import PurePath
 from typing import Literal
 
 from acc_guard._failures.foreign import fields_of
-from acc_guard._failures.redact import is_secret_name, printable, redact
+from acc_guard._failures.redact import REDACTED, is_secret_name, printable, redact
 from acc_guard._healing.effects.names import words_of
 from acc_guard._healing.effects.steps import table
 from acc_guard._healing.identity import fingerprint
@@ -49,7 +49,6 @@ _MAX_DESCRIBED = 60
 _MAX_VALUE = 80
 _MAX_READ = 2000
 _MAX_SUMMARY = 240
-_HIDDEN = "[redacted]"
 
 
 @dataclass(slots=True)
@@ -81,11 +80,11 @@ def subject_of(tool: str, arguments: Arguments, without_secrets: Callable[[str],
     for count, (path, name, value) in enumerate(_leaves(arguments, "", "", _MAX_DEPTH, [_MAX_NODES])):
         safe = text = _text(value)
         if is_secret_name(name) and not isinstance(value, bool):
-            safe = _HIDDEN
+            safe = REDACTED
         elif type(value) is str and count < _MAX_DESCRIBED:
             # A long text is hashed whole, since nobody could guess it to find a secret near its end.
             head = without_secrets(text[: 2 * _MAX_READ])
-            safe = head + text[2 * _MAX_READ :] if _HIDDEN in head else text
+            safe = head + text[2 * _MAX_READ :] if REDACTED in head else text
         if safe != text:
             subject.secrets.append(text)
         line = f"{path}={len(safe)}:{safe}\n".encode("utf-8", "surrogatepass")
@@ -107,7 +106,7 @@ def subject_of(tool: str, arguments: Arguments, without_secrets: Callable[[str],
             subject.switches[path] = short
         elif role == "amount":
             subject.amounts[path] = _number(short)
-        elif role == "target" and safe != _HIDDEN:
+        elif role == "target" and safe != REDACTED:
             tail = f" #{fingerprint(' '.join(safe.split()))[:12]}" if len(safe) > _MAX_VALUE else ""
             subject.targets[path] = short[:_MAX_VALUE] + tail
     subject.digest, subject.plain = whole.hexdigest()[:24], plain.hexdigest()[:24]

@@ -3,13 +3,13 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
+from acc_guard._cached import cached_property
 from acc_guard._decorators.guarded import Guarded
 from acc_guard._decorators.in_langchain import as_known_to_model
 from acc_guard._failures.classify import classify
