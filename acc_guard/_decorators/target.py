@@ -64,7 +64,7 @@ class FunctionTarget(Target):
         return self.hosted.thread if self.hosted else runs.thread_of(self.config or {})
 
     @cached_property
-    def reply(self) -> str | None:  # type: ignore[override]
+    def reply(self) -> str | None:
         if self.hosted:
             return self.hosted.reply
         return runs.reply_of(messages_of(self.config), self.call_id) if self.config and self.call_id else None

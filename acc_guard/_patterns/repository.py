@@ -5,11 +5,12 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakValueDictionary, proxy
 
 from acc_guard import _clock
+from acc_guard._cached import cached_property
 from acc_guard._config.settings import Settings
 from acc_guard._errors import RecordError, StoreError
 from acc_guard._patterns import counting, keys, lending, life

@@ -117,10 +117,7 @@ def is_undone_by(write: WriteRecord, tool: str, arguments: Arguments) -> bool:
     if effect is not None and effect.repeatable:
         return False
     if effects.kind_of(tool, arguments) in (effects.Kind.LOCAL, effects.Kind.COMMAND):
-        files = (
-            value for value in write.targets.values() if re.search(r"\w\.[A-Za-z]\w{1,3}$", value) and "@" not in value
-        )
-        return any(re.split(r"[/\\]", file)[-1] in given for file in files)
+        return any(file in given for file in re.findall(r"(?<=['/\\])[^'/\\@]+\.[A-Za-z]\w{1,3}(?=')", write.summary))
     undoes = effects.undoes(tool, arguments)
     if _stems(words) & _About(write).nouns:
         return undoes or not _EDITS.isdisjoint(words)

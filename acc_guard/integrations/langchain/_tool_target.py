@@ -46,11 +46,11 @@ class ToolTarget(Target):
         self.host_name, self.call_id = name, request.tool_call["id"]
 
     @cached_property
-    def batch(self) -> object:  # type: ignore[override]
+    def batch(self) -> object:
         return runs.batch_of(self._request.runtime.config)
 
     @cached_property
-    def listeners(self) -> Sequence[Listener]:  # type: ignore[override]
+    def listeners(self) -> Sequence[Listener]:
         return runs.watchers_of(self._request.runtime.config)
 
     @property
@@ -58,7 +58,7 @@ class ToolTarget(Target):
         return runs.thread_of(self._request.runtime.config)
 
     @cached_property
-    def reply(self) -> str | None:  # type: ignore[override]
+    def reply(self) -> str | None:
         return runs.reply_of(messages_in(self._request.state), self.call_id)
 
     def past(self) -> Past:
