@@ -10,6 +10,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
+from acc_guard import _scoping
 from acc_guard._config.places import Places, locate
 from acc_guard._config.sources import load_settings
 from acc_guard._core import Core, core_of
@@ -20,20 +21,23 @@ from acc_guard._healing import background, frames, passing
 from acc_guard._healing.commands import Flow
 from acc_guard._healing.drivers import adrive
 from acc_guard._healing.healer import Healer
-from acc_guard._healing.task import TaskState
+from acc_guard._healing.task import TaskState, new_id
+from acc_guard._langchain import runs
 from acc_guard._llm.jobs import DEFAULT, chat_models_in
 from acc_guard._patterns.opening import open_for_tools
 from acc_guard._patterns.reported import failure_named, one_line, tidy
 from acc_guard._records.failure import Failure
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.rule import WHOLE_RUN
+from acc_guard._records.scope import ANONYMOUS, checked, is_of_conversation, of_conversation
 from acc_guard._records.verdict import Verdict
-from acc_guard._records.write import STATES, State, Write
+from acc_guard._records.write import STATES, State, Write, digest_of_scope
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
     from langchain_core.runnables import Runnable
 
+    from acc_guard._patterns.repository import Repository
     from acc_guard._records.event import Event
     from acc_guard._records.mining_result import MiningResult
     from acc_guard._remembering.memory import Memory
@@ -83,19 +87,29 @@ class Guard:
 
     @cached_property
     def memory(self) -> "Memory":
-        """This agent's notes, healing cycles, corrections and facts."""
+        """This agent's notes, healing cycles, corrections and facts: the current task's scope's, else the owner's."""
         from acc_guard._memory.bank import Bank
         from acc_guard._remembering.memory import Memory
 
-        bank = Bank.at(self._repository, self._places, self._chat_models, self._healer.embeddings)
-        return Memory(lambda: bank)
+        core = self._healer
+        bank = Bank.at(core.repository, self._places, self._chat_models, core.embeddings)
+        return Memory(
+            lambda: replace(bank, repository=core.repository.within(_scoping.current_or_owner(core.settings)))
+        )
 
     def task(
-        self, objective: str = "", *, id: str | None = None, expects: Any = (), require_checklist: bool = False
+        self,
+        objective: str = "",
+        *,
+        id: str | None = None,
+        scope: str | None = None,
+        expects: Any = (),
+        require_checklist: bool = False,
     ) -> "Task":
         """A ``with`` or ``async with`` block whose calls share one retry budget, and teach each other.
 
         Blocks with the same ``id`` continue one task, and are one conversation to the ledger of writes, in any process.
+        ``scope`` says whose data the block reads and writes; with none, and no setting, that is its own conversation.
         ``expects`` and ``require_checklist`` join every completion
         check inside the block.
         """
@@ -103,7 +117,9 @@ class Guard:
             raise ConfigError("objective must be text")
         if id is not None and not (isinstance(id, str) and id):
             raise ConfigError("id must be text")
-        state = TaskState() if id is None else self._healer.tasks.get(id)
+        scope = _inherited_scope(self._healer) if scope is None else checked(scope)
+        state = TaskState() if id is None else self._healer.tasks.get(id, scope)
+        state.scope = scope
         state.is_explicit = True
         state.objective = one_line(objective) or state.objective
         state.keep_journal()
@@ -129,13 +145,13 @@ class Guard:
             from acc_guard._healing import telemetry
 
             telemetry.of_failure(self._healer, reported)
-        return self._repository.log(reported, agent=agent, context=tidy(context), mitigation=tidy(mitigation))
+        return self._visible().log(reported, agent=agent, context=tidy(context), mitigation=tidy(mitigation))
 
     def patterns(self, *, resolved: bool = False) -> list[Pattern]:
         """The active patterns, or the resolved ones, most frequent first."""
         background.catch_up()
         self._repository.catch_up()
-        return [pattern for pattern in self._repository.patterns() if bool(pattern.resolved_at) == bool(resolved)]
+        return [pattern for pattern in self._visible().patterns() if bool(pattern.resolved_at) == bool(resolved)]
 
     def writes(self, *, state: State | None = None) -> list[Write]:
         """The writes in the ledger, the latest first. Those that are ``"unknown"`` wait for someone to settle them.
@@ -146,7 +162,9 @@ class Guard:
         if state is not None and state not in STATES:
             raise ConfigError(f"state must be one of {', '.join(STATES)}, not {state!r}")
         background.catch_up()
-        return [record.public() for record in self._healer.ledger.all() if state in (None, record.state)]
+        scope = _scoping.current(self._healer.settings)
+        own = (each for each in self._healer.ledger.all() if scope is None or each.scope == digest_of_scope(scope))
+        return [record.public() for record in own if state in (None, record.state)]
 
     def settle(self, write_id: str, *, happened: bool) -> Write:
         """Say whether a write took effect. If it did, a repeat is told so; if not, a repeat runs.
@@ -175,7 +193,9 @@ class Guard:
             raise ConfigError("tools must be a list of tools' names")
         background.catch_up()
         self._repository.catch_up()
-        return str(compose(self._repository, max_chars, tools))
+        # Outside a task, it shows what a new conversation would see.
+        scope = _scoping.current(self._healer.settings) or self._healer.settings.scope or of_conversation(new_id())
+        return str(compose(self._repository.within(scope), max_chars, tools))
 
     def check_done(
         self, answer: str | Mapping[str, Any], *, expects: Any = (), require_checklist: bool = False
@@ -229,6 +249,11 @@ class Guard:
         background.catch_up()
         return mining_run.run(self._places, self._healer.settings, self._healer.models, paths, full=full, limit=limit)
 
+    def _visible(self) -> "Repository":
+        """Inside a task, the view of its scope. Outside, the operator's."""
+        scope = _scoping.current(self._healer.settings)
+        return self._repository if scope is None else self._repository.within(scope)
+
     def _as_failure(self, given: object) -> Failure:
         if isinstance(given, BaseException):
             return self.classify(given)
@@ -274,7 +299,9 @@ class Task:
         return self._state.objective
 
     def __enter__(self) -> Self:
-        frames.current.set(frames.Frame(self._healer, self._state, frames.around()))
+        frame = frames.Frame(self._healer, self._state, frames.around())
+        frame.is_in_graph = runs.current_config() is not None
+        frames.current.set(frame)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
@@ -322,6 +349,14 @@ def check_guard(guard: object) -> Guard | None:
     if guard is None or isinstance(guard, Guard):
         return guard
     raise ConfigError(f"guard must be a Guard, not {type(guard).__name__}")
+
+
+def _inherited_scope(core: Core) -> str | None:
+    """A task inside another keeps the scope that was named for it. A conversation's own scope is not handed down."""
+    around = _scoping.current(core.settings)
+    if around is None or around == core.settings.scope:
+        return None
+    return (ANONYMOUS if core.settings.scope else None) if is_of_conversation(around) else around
 
 
 def _is_async(function: Any) -> bool:

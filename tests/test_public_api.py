@@ -9,7 +9,9 @@ import pytest
 
 from acc_guard import Category, ConfigError, Guard, classify
 
-_AGENT_OPTIONS = "guard=None, *, expects=(), require_checklist=False, check_done=True, briefing=True, corrections=True"
+_AGENT_OPTIONS = (
+    "guard=None, *, scope=None, expects=(), require_checklist=False, check_done=True, briefing=True, corrections=True"
+)
 SNAPSHOT = {
     "acc_guard": {
         "Blocked": None,
@@ -42,7 +44,7 @@ SNAPSHOT = {
         "Guard.mine": "self, paths=None, *, full=False, limit=None",
         "Guard.patterns": "self, *, resolved=False",
         "Guard.record": "self, failure, *, context=None, mitigation=None",
-        "Guard.task": "self, objective='', *, id=None, expects=(), require_checklist=False",
+        "Guard.task": "self, objective='', *, id=None, scope=None, expects=(), require_checklist=False",
         "Guard.settle": "self, write_id, *, happened",
         "Guard.writes": "self, *, state=None",
         "GuardError": None,
@@ -66,11 +68,11 @@ SNAPSHOT = {
         "fallback=None, narrow=None, failed=None, confirm=None, on_failure=None, name=None, guard=None",
     },
     "acc_guard.integrations.langchain": {
-        "GuardCallbackHandler": "guard=None, *, on_loop='end', on_false_done='warn'",
+        "GuardCallbackHandler": "guard=None, *, scope=None, on_loop='end', on_false_done='warn'",
         "GuardMiddleware": _AGENT_OPTIONS,
         "MemoryRetriever": None,
         "blocked_answer": "state",
-        "guarded_tool_node": "tools, *, guard=None, name='tools'",
+        "guarded_tool_node": "tools, *, guard=None, name='tools', scope=None",
         "memory_tools": "guard=None",
     },
     "acc_guard.integrations.openai_agents": {
@@ -81,7 +83,7 @@ SNAPSHOT = {
         "verdict_of": "result",
     },
     "acc_guard.integrations.pydantic_ai": {"GuardCapability": _AGENT_OPTIONS, "verdict_of": "result"},
-    "acc_guard.integrations.mcp": {"guard_server": "server, *, guard=None"},
+    "acc_guard.integrations.mcp": {"guard_server": "server, *, guard=None, scope=None"},
     "acc_guard.integrations.opentelemetry": {"telemetry": "*, tracer_provider=None, meter_provider=None"},
     "acc_guard.integrations.claude_code": {},
     "acc_guard.integrations.openclaw": {},

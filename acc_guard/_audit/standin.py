@@ -82,6 +82,9 @@ class Memory:
         self.fixbook = FixBook(_LatestFixes(), settings.learning)
         self._reports: list[Report] = []
 
+    def within(self, scope: str) -> "Memory":
+        return self
+
     def fixes(self, tool: str) -> Sequence[Fix]:
         return self.fixbook.of_tool(tool)
 
@@ -104,7 +107,7 @@ def core_for(settings: Settings, memory: Memory) -> Core:
         settings=settings,
         memory=memory,
         watch=repository.watch,
-        recall=lambda _: None,
+        recall=lambda *_: None,
         ledger=Ledger(None, settings),
         store="audit",
         agent="audit",

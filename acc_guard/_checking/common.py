@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
-from acc_guard import _faults
+from acc_guard import _faults, _scoping
 from acc_guard._core import Core
 from acc_guard._errors import ConfigError
 from acc_guard._failures.classify import classify
@@ -46,15 +46,23 @@ def findings_of(find: Callable[[], Iterable[Finding]]) -> tuple[Finding, ...]:
     return tuple(replace(each, message=_safe(each.message), remedy=_safe(each.remedy)) for each in ordered)
 
 
-def recorded(core: Core, verdict: Verdict, task: TaskState | None = None) -> Verdict:
+def recorded(
+    core: Core, verdict: Verdict, task: TaskState | None = None, thread: Callable[[], str | None] = lambda: None
+) -> Verdict:
     """Count each code of a failed check as a pattern, once in a task. A pass speaks for the rules made of those."""
     around, ground = frames.around(), f"check:{verdict.check}"
     if not verdict.ok:
+        is_elsewhere = task is not None and not (around and around.known_task is task)
+        scope = (
+            task.scope_in(thread(), core.settings)
+            if task and is_elsewhere
+            else _scoping.current_or_owner(core.settings)
+        )
         task = task or (around.task if around else TaskState())
         first_of_each = {each.code: each for each in reversed(verdict.findings) if each.level == "error"}
         for failure in map(partial(failure_of, verdict), first_of_each.values()):
             with _faults.fail_open("recording a failed check"):
-                drive_without_blocking(notice(failure, core, task))
+                drive_without_blocking(notice(failure, core, task, scope))
     elif (verdict.check != "done" or verdict.outcome == "verified") and passing.is_awaited(core, ground):
         drive_without_blocking(passing.count(core, task or (around.task if around else TaskState()), ground))
     return verdict

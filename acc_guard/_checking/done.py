@@ -78,7 +78,12 @@ def check_done(
     if not read:
         return recorded(core, Verdict("done", findings, "unverified" if findings else None), task)
     answer, judgement = read[0]
-    return recorded(core, Verdict("done", findings, judgement.outcome(findings), answer.checklist), task)
+    return recorded(
+        core,
+        Verdict("done", findings, judgement.outcome(findings), answer.checklist),
+        task,
+        lambda: (transcript() or Transcript()).thread,
+    )
 
 
 def _evidence(core: Core, task: TaskState, transcript: Transcript, *, of_part: bool) -> Evidence:
@@ -98,7 +103,11 @@ def _held_writes(core: Core, task: TaskState, transcript: Transcript) -> list[Wr
         tool, arguments = source.named(args, kwargs)
         past.calls.append(PastCall(id_ or "", tool.name, arguments, 0, is_answered=True))
     names = names_of(core.ledger, task, transcript.thread, lambda: past, by_calls=not transcript.thread)
-    return [write for write in core.ledger.of_conversation(digests_of(names)) if write.was_held]
+    return [
+        write
+        for write in core.ledger.of_conversation(digests_of(names, task.named_scope(core.settings)))
+        if write.was_held
+    ]
 
 
 def _as_in_ledger(

@@ -199,6 +199,7 @@ class Settings:
     growth: Growth = field(default_factory=Growth)
     rooms: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     team_mode: bool = False
+    scope: str | None = None
     tools: Mapping[str, ToolSettings] = field(default_factory=dict)
     failure_rules: tuple[UserRule, ...] = ()
 
@@ -208,6 +209,7 @@ class Settings:
         return cls(
             **{name: section(**_frozen(tables.get(name, {}))) for name, section in SECTIONS.items()},
             rooms=_frozen(tables.get("rooms", {})),
+            scope=tables.get("scope"),
             team_mode=tables.get("team_mode", False),
             tools={name: _tool(table) for name, table in tables.get("tools", {}).items()},
             failure_rules=tuple(map(_rule, tables.get("failures", {}).get("rules", ()))),

@@ -85,6 +85,8 @@ def _from_environment(validate: Validate) -> Tables:
         section, _, name = variable.removeprefix(_PREFIX).lower().replace("__", "_").partition("_")
         if (section, name) == ("team", "mode"):
             tables |= _checked({"team_mode": _BOOLEANS.get(_word(text), text)}, variable, validate)
+        elif (section, name) == ("scope", ""):
+            tables |= _checked({"scope": text.strip()}, variable, validate)
         elif section in SECTIONS:
             tables = _merge(
                 tables, _checked({section: {name: _parse(section, name, text.strip())}}, variable, validate)

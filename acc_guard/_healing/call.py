@@ -11,18 +11,19 @@ from acc_guard._failures.returned import echoes
 from acc_guard._faults import fail_open, log
 from acc_guard._healing.commands import Flow, Io, Run
 from acc_guard._healing.frames import Frame
-from acc_guard._healing.healer import Healer
+from acc_guard._healing.healer import Healer, Memory
 from acc_guard._healing.history import History
 from acc_guard._healing.identity import all_immutable, containers_in, fingerprint
 from acc_guard._healing.outcome import Ending, Outcome
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
 from acc_guard._healing.target import Target
-from acc_guard._healing.task import TaskState
+from acc_guard._healing.task import TaskState, new_id
 from acc_guard._healing.tool import Stakes, Tool, stakes_of
 from acc_guard._healing.trial import Trial, judge
 from acc_guard._healing.writes.conversation import Past, names_of
 from acc_guard._records.failure import Failure, Reach
+from acc_guard._records.scope import OWNER, of_conversation
 from acc_guard._records.write import WriteRecord
 
 if TYPE_CHECKING:
@@ -113,6 +114,22 @@ class GuardedCall:
     def is_in_conversation(self) -> bool:
         """False for plain code outside any task, where no later call counts as a repeat."""
         return not self.is_implicit or self.target.thread is not None
+
+    @cached_property
+    def scope(self) -> str:
+        """Whose data this call reads and writes. Plain code outside any task is the owner's."""
+        outer = next((frame.call for frame in self.enclosing_calls() if frame.call), None)
+        if outer and outer.task is self.task:
+            return outer.scope
+        if not self.is_in_conversation:
+            return self.settings.scope or OWNER
+        if (self.outer or self).target.is_anonymous:
+            return self.outer.scope if self.outer else of_conversation(new_id())
+        return self.task.scope_in(self.target.thread or (self.parent.thread if self.parent else None), self.settings)
+
+    @cached_property
+    def memory(self) -> Memory:
+        return self.healer.memory.within(self.scope)
 
     @cached_property
     def past(self) -> Past:

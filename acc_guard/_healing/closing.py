@@ -125,7 +125,7 @@ def announce(call: GuardedCall, ending: Ending) -> None:
 def save_tallies(call: GuardedCall) -> Flow[None]:
     tallies, call.history.tallies = tuple(call.history.tallies), []
     if tallies:
-        yield from call.io("recording a fix", partial(call.healer.memory.save, Report(tallies=tallies)))
+        yield from call.io("recording a fix", partial(call.memory.save, Report(tallies=tallies)))
 
 
 def _record_write(call: GuardedCall, stopped: Stopped) -> Flow[WriteRecord | None]:
@@ -155,13 +155,13 @@ def _informed(call: GuardedCall, ending: Ending) -> Ending:
     assert escalation.failure is not None
     failure, warned = escalation.failure, call.history.warned
     # "Just send it again" is often the earlier fix, and must not stand beside "do not repeat this call".
-    written = None if ending.holds else healer.memory.lesson_for(failure)
+    written = None if ending.holds else call.memory.lesson_for(failure)
     if lesson := written or (warned[0].text if warned else None):
         return replace(ending, escalation=replace(escalation, lesson=inert.advice(lesson)))
     if ending.holds:
         return ending
     if call.task.meets_first(healer.store, f"recall:{call.tool.name}", failure.signature) and (
-        found := healer.recall(failure)
+        found := healer.recall(failure, call.scope)
     ):
         quotation = replace(found, text=inert.line(found.text, _MAX_QUOTED), file=inert.line(found.file))
         return replace(ending, escalation=replace(escalation, quotation=quotation))
@@ -186,7 +186,7 @@ def _save(call: GuardedCall, ending: Ending) -> Flow[None]:
     if history.failures or history.tallies:
         report = history.report(ending, call.healer, call.task, call.tool.name, _clock.current.now())
         history.tallies = []
-        yield from call.io("recording a cycle", partial(call.healer.memory.save, report))
+        yield from call.io("recording a cycle", partial(call.memory.save, report))
 
 
 def _bar(call: GuardedCall, escalation: Escalation, stopped: Stopped) -> Bar:

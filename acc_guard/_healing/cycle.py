@@ -102,7 +102,7 @@ def _after_run(call: GuardedCall, outcome: Outcome, frame: Frame | None) -> Flow
 def _recover(call: GuardedCall, trial: Trial) -> Flow[Ending]:
     if trial.inner and trial.inner.escalation and trial.inner.escalation.failure is None:
         return (yield from _pass_refusal_on(call, trial, trial.inner))
-    stored = yield from call.io("reading fixes", partial(call.healer.memory.fixes, call.tool.name))
+    stored = yield from call.io("reading fixes", partial(call.memory.fixes, call.tool.name))
     tool = replace(call.tool, effect=call.tool.declared_effect(call.settings))
     known = KnownFixes(tool, stored or (), _clock.current.now(), call.settings.learning)
     call.history.tallies += known.lapses

@@ -30,6 +30,10 @@ class Frame:
     """None for a task's block, and for a first run that has needed no cycle."""
     token: str | None = None
     """The idempotency key of such a first run, once it has been asked for."""
+    thread: str | None = None
+    """For a host's whole run, the name of its conversation."""
+    is_in_graph = False
+    """A task's block that was entered inside a LangChain run."""
     retrying = False
     wrote: Stakes | None = None
     """A guarded write inside this run took effect, or may have."""

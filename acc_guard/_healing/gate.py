@@ -122,5 +122,5 @@ def refuse(
     )
     if escalation.failure and escalation.failure.tool == call.tool.name:
         report = Report((Sighting(escalation.failure, counts=False, ending="refused"),))
-        yield from call.io("recording a refusal", partial(call.healer.memory.save, report))
+        yield from call.io("recording a refusal", partial(call.memory.save, report))
     return ending

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 class Memory(Protocol):
     """Each method may do I/O."""
 
+    def within(self, scope: str) -> "Memory":
+        """The same for one scope. This one does no I/O."""
+
     def fixes(self, tool: str) -> Sequence[Fix]: ...
 
     def save(self, report: Report) -> None: ...
@@ -58,8 +61,8 @@ class Healer:
     settings: Settings
     memory: Memory
     watch: Watch
-    recall: Callable[[Failure], Quotation | None]
-    """One bounded look-up of an earlier fix in the workspace."""
+    recall: Callable[[Failure, str], Quotation | None]
+    """One bounded look-up of an earlier fix in the workspace, for a reader of this scope."""
     ledger: "Ledger"
     workspace: Path
     store: str

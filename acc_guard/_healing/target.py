@@ -51,6 +51,8 @@ class Target(ABC):
     """How long its writes keep their identity, if not as long as all others."""
     folder: Path | None = None
     """Where its commands run, if not in the workspace."""
+    is_anonymous: bool = False
+    """Its thread may be several people's, so what it stores is for none of them to read."""
     is_decorated: bool = False
     listeners: Sequence[Listener] = ()
     for_model: bool = False

@@ -7,11 +7,13 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Set
 from typing import NamedTuple
 
+from acc_guard._config.settings import Settings
 from acc_guard._healing.budget import Budget
 from acc_guard._healing.journal import Entry, new_journal
 from acc_guard._healing.lessons import Lessons
 from acc_guard._healing.loops import LoopWatch
 from acc_guard._records.failure import Failure
+from acc_guard._records.scope import ANONYMOUS, of_conversation
 from acc_guard._records.write import WriteRecord
 
 MAX_REMEMBERED_TASKS = 1000
@@ -30,6 +32,8 @@ class Hold(NamedTuple):
 
 
 class TaskState:
+    scope: str | None = None
+    """The scope that the program or the host has named for it."""
     is_explicit = False
     """The program has opened it with ``guard.task``."""
     conversation: str | None = None
@@ -61,6 +65,14 @@ class TaskState:
         """Recent things of the host's by which it can find this task again."""
         self.met: dict[tuple[str, str, str], object] = {}
 
+    def named_scope(self, settings: Settings) -> str | None:
+        scope = self.scope or settings.scope
+        return None if scope == ANONYMOUS else scope
+
+    def scope_in(self, thread: str | None, settings: Settings) -> str:
+        """Return whose data the task reads and writes. With no scope named, that is its conversation."""
+        return self.named_scope(settings) or of_conversation(thread or self.id)
+
     def renew(self) -> None:
         """Start again, but for the held writes and what may still be learned."""
         self.loops, self.budget, self.met = LoopWatch(), Budget(), {}
@@ -87,20 +99,28 @@ class TaskRegistry:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._tasks: OrderedDict[str, TaskState] = OrderedDict()
+        self._tasks: OrderedDict[tuple[str | None, str], TaskState] = OrderedDict()
 
-    def get(self, id_: str, prepare: Callable[[TaskState], None] | None = None) -> TaskState:
+    def get(self, id_: str, scope: str | None = None, prepare: Callable[[TaskState], None] | None = None) -> TaskState:
+        """Two scopes never share a task, even under one id."""
         with self._lock:
-            task = self._tasks.get(id_)
+            task = self._tasks.get((scope, id_))
             if task is None:
                 task = TaskState(id_)
+                task.scope = scope
                 if prepare:
                     prepare(task)
-                self._tasks[id_] = task
+                self._tasks[scope, id_] = task
                 if len(self._tasks) > MAX_REMEMBERED_TASKS:
                     self._tasks.popitem(last=False)
-            self._tasks.move_to_end(id_)
+            self._tasks.move_to_end((scope, id_))
             return task
+
+    def forget(self, scope: str, settings: Settings) -> None:
+        """Drop the tasks of a scope, with the calls and errors that they remember."""
+        with self._lock:
+            for key in [key for key, task in self._tasks.items() if task.scope_in(None, settings) == scope]:
+                del self._tasks[key]
 
     def with_landmark(self, landmarks: Set[object]) -> str | None:
         with self._lock:

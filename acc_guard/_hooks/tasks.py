@@ -14,6 +14,7 @@ from acc_guard._faults import log
 from acc_guard._healing.task import TaskState
 from acc_guard._hooks import saved
 from acc_guard._hooks.site import SESSIONS, Site
+from acc_guard._records.scope import OWNER
 from acc_guard._store.database import make_folders
 from acc_guard._workspace.writing import locked, replacing
 
@@ -51,7 +52,7 @@ def _task_in(stored: dict[str, object], site: Site) -> TaskState:
     task = TaskState()
     with suppress(LookupError, TypeError, ValueError, AttributeError, RecordError):
         task = saved.from_json(stored, str(site.store))
-    task.salt = site.session
+    task.salt, task.scope = site.session, OWNER
     return task
 
 

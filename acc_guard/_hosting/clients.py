@@ -46,9 +46,9 @@ def client_of(server: str, request: Any) -> Client:
     return Client(f"mcp/{server}/{_slow_digest(ascii(signs), str(address))}", is_one=bool(signs))
 
 
-async def serve(core: Core, instance: str, client: Client, target: HostedCall) -> Ending:
+async def serve(core: Core, instance: str, client: Client, target: HostedCall, scope: str | None = None) -> Ending:
     """One call in its client's task, which ends with this ``instance`` of the server. No other client meets it."""
-    task, limits = core.tasks.get(digest(instance, client.name)), core.settings.mcp
+    task, limits = core.tasks.get(digest(instance, client.name), scope), core.settings.mcp
     target.thread, target.hold_seconds, task.seconds = client.name, limits.hold_seconds, limits.task_seconds
     if task.journal is None:
         # After a restart, a look-up may come before this process has heard of the write that it is about.
@@ -56,10 +56,10 @@ async def serve(core: Core, instance: str, client: Client, target: HostedCall) -
     if task in _failed_at and _clock.current.monotonic() - _failed_at[task] >= limits.task_seconds:
         del _failed_at[task]
         task.renew()
-    if not client.is_one:
-        # The same write may be another person's, who must not get the first one's result in place of their own.
-        task.seconds = -math.inf
     call = calls.opened(target, core, task)
+    if not (client.is_one or task.named_scope(core.settings)):
+        # The same write may be another person's, who must not get the first one's result in place of their own.
+        task.seconds, target.is_anonymous = -math.inf, True
     try:
         return await calls.ending_of(call)
     finally:

@@ -20,14 +20,14 @@ _cues: WeakKeyDictionary[Repository, tuple[float, tuple[str, ...]]] = WeakKeyDic
 """For each store, until when its cues are fresh."""
 
 
-def hear(core: Core, conversation: Iterable[Entry], place: str = "") -> None:
+def hear(core: Core, scope: str, conversation: Iterable[Entry], place: str = "") -> None:
     """Judge the last thing that a person typed. ``place`` is equal when a host retries that turn. It uses the store."""
     if (exchange := latest_exchange(conversation)) is None:
         return
     judgement = corrections.judge(exchange.assistant_text, exchange.user_text, _cues_of(core.repository))
     if judgement.verdict != "none":
-        turn = heard.note(core.repository, turns.turn_of(exchange, core.agent), place)
-        _settle(core, replace(turn, status=turns.STATUS_OF[judgement.verdict], name=judgement.name or ""))
+        turn = heard.note(core.repository.within(scope), turns.turn_of(exchange, core.agent), place)
+        _settle(core, scope, replace(turn, status=turns.STATUS_OF[judgement.verdict], name=judgement.name or ""))
 
 
 def _cues_of(repository: Repository) -> tuple[str, ...]:
@@ -40,14 +40,14 @@ def _cues_of(repository: Repository) -> tuple[str, ...]:
     return known[1]
 
 
-def _settle(core: Core, turn: Turn) -> None:
+def _settle(core: Core, scope: str, turn: Turn) -> None:
     """Counting reads before it writes, so it cannot use the guard's own repository, which may put a write off."""
     try:
         with closing(open_for_commands(core.places, core.settings, _passed_over, follows=False)) as repository:
-            turns.settle(repository, turn)
+            turns.settle(repository.within(scope), turn)
     except StoreError:
         # Stored once the store works again, and counted by the next `acc-guard mine`.
-        turns.keep(core.repository, turn)
+        turns.keep(core.repository.within(scope), turn)
 
 
 def _passed_over(error: StoreError) -> None:

@@ -6,11 +6,13 @@ from acc_guard._checking.done import contract_from
 from acc_guard._checks.done.contract import Contract
 from acc_guard._errors import ConfigError
 from acc_guard._guard import Guard, check_guard, healer_for
+from acc_guard._scoping import Scope, checked_option
 
 
 @dataclass(frozen=True, slots=True)
 class Options:
     guard: Guard | None
+    scope: Scope
     contract: Contract
     check_done: bool
     briefing: bool
@@ -20,6 +22,7 @@ class Options:
     def checked(
         cls,
         guard: object,
+        scope: object,
         expects: object,
         require_checklist: bool,
         check_done: bool,
@@ -34,4 +37,4 @@ class Options:
         for option, value in (("briefing", briefing), ("corrections", corrections)):
             if not isinstance(value, bool):
                 raise ConfigError(f"{option} must be True or False")
-        return cls(own, contract, check_done, briefing, corrections)
+        return cls(own, checked_option(scope), contract, check_done, briefing, corrections)

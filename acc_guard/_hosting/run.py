@@ -1,6 +1,7 @@
 """One run of an agent in this process: one task, one briefing and one answer."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from acc_guard._checking.done import Transcript
@@ -15,18 +16,20 @@ from acc_guard._hosting.options import Options
 from acc_guard._hosting.target import HostedCall
 from acc_guard._patterns.briefing import compose
 from acc_guard._records.verdict import Verdict
+from acc_guard._scoping import named_by
 from acc_guard._transcripts.entries import Entry
 
 Conversation = Callable[[], Iterable[Entry]]
 
 
 class Run:
-    def __init__(self, options: Options, id_: str, *, is_resumed: bool = False) -> None:
-        """A run that goes on after a pause has the id that it had before."""
+    def __init__(self, options: Options, id_: str, context: object, *, is_resumed: bool = False) -> None:
+        """A run that goes on after a pause has the id that it had before. ``context`` is for the scope function."""
         self.id, self.options, self._around = id_, options, frames.around()
         self.core = healer_for(options.guard, self._around)
-        inherits = self._around is not None and not self._around.implicit
-        self.task = self._around.task if self._around and inherits else self.core.tasks.get(id_)
+        scope, outer = named_by(options.scope, context), self._around
+        inherits = outer is not None and not outer.implicit and scope in (None, outer.task.scope)
+        self.task = outer.task if outer and inherits else self.core.tasks.get(id_, scope)
         self._is_resumed, self._lacks_its_start = is_resumed, is_resumed and self.task.journal is None
         self.task.keep_journal()
         self.conversation: Conversation = tuple
@@ -47,7 +50,28 @@ class Run:
     @property
     def is_inside_a_call(self) -> bool:
         """Whether the code that asks was started by one of this run's tools."""
-        return frames.around() is not self._around
+        frame = frames.around()
+        return frame is not self._around and frame is not None and frame.tool is not None
+
+    @property
+    def scope(self) -> str:
+        if self._around and self._around.call and self._around.task is self.task:
+            return self._around.call.scope
+        return self.task.scope_in(self.thread, self.core.settings)
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Put the author's own code in this run's task too, so that its instructions and hooks find its scope."""
+        if self._around and self._around.call:
+            yield
+            return
+        frame = frames.Frame(self.core, self.task, self._around)
+        frame.thread = self.thread
+        token = frames.current.set(frame)
+        try:
+            yield
+        finally:
+            frames.current.reset(token)
 
     def conversation_name(self) -> str:
         """Return the ledger's name for the conversation. It may use the store."""
@@ -134,10 +158,10 @@ class Run:
         with fail_open("looking for a correction"):
             from acc_guard._hosting import hearing
 
-            hearing.hear(self.core, self.conversation())
+            hearing.hear(self.core, self.scope, self.conversation())
 
     def _compose(self, tools: Collection[str]) -> str:
         with fail_open("writing the briefing"):
             background.catch_up()
-            return str(compose(self.core.repository, tools=tools))
+            return str(compose(self.core.repository.within(self.scope), tools=tools))
         return ""

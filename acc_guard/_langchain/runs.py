@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from acc_guard._failures.returned import is_failure
+from acc_guard._healing import frames
 from acc_guard._healing.frames import Frame
 from acc_guard._healing.healer import Healer
 from acc_guard._healing.task import TaskState, new_id
@@ -19,6 +20,9 @@ from acc_guard._records.escalation import Escalation
 from acc_guard._records.failure import Failure
 
 Config = Mapping[str, Any]
+
+TASK_KEY, SCOPE_KEY = "acc_guard_task", "acc_guard_scope"
+"""Where the middleware keeps a turn's task id and scope in the graph's state."""
 
 _modules = sys.modules
 
@@ -67,12 +71,34 @@ def batch_of(config: Config) -> object:
 
 
 def messages_of(config: Config) -> Sequence[Any]:
-    """The graph's messages. LangGraph has no public way to read them from inside a tool."""
+    return messages if isinstance(messages := _in_state(config, "messages"), list) else ()
+
+
+def turn_in(healer: Healer, state: Mapping[str, Any]) -> tuple[TaskState, str]:
+    """Return the task and the scope of the middleware's run that has this state."""
+    config, around = current_config() or {}, frames.around()
+    task = task_for(healer, around, config, state["messages"], state.get(TASK_KEY), state.get(SCOPE_KEY)) or TaskState()
+    if around and around.call and around.task is task:
+        return task, around.call.scope
+    return task, task.scope_in(thread_of(config), healer.settings)
+
+
+def task_in_state(config: Config, around: Frame | None) -> TaskState | None:
+    """Return a stand-in with the id and the scope of the middleware's task, unless that is the task ``around`` it."""
+    task_id, scope = _in_state(config, TASK_KEY), _in_state(config, SCOPE_KEY)
+    if not task_id or (around and scope is None):
+        return None
+    task = TaskState(task_id)
+    task.scope = scope
+    return task
+
+
+def _in_state(config: Config, key: str) -> Any:
+    """LangGraph has no public way to read the graph's state from inside a tool."""
     read = (config.get("configurable") or {}).get("__pregel_read")
     with suppress(Exception):
-        if read and isinstance(messages := read("messages"), list):
-            return messages
-    return ()
+        return read(key) if read else None
+    return None
 
 
 def thread_of(config: Config) -> str | None:
@@ -104,20 +130,27 @@ def past_of(messages: Sequence[Any]) -> Past:
 
 
 def task_for(
-    healer: Healer, around: Frame | None, config: Config, messages: Sequence[Any], task_id: str | None = None
+    healer: Healer,
+    around: Frame | None,
+    config: Config,
+    messages: Sequence[Any],
+    task_id: str | None = None,
+    scope: str | None = None,
 ) -> TaskState | None:
-    """An explicit task, else the agent's turn. None when there is neither."""
-    if around is not None and not around.implicit:
+    """An explicit task, else the agent's turn. None when there is neither. A run of another scope shares no task."""
+    if scope is None and not task_id and not (around and (around.call or around.is_in_graph)):
+        scope = _in_state(config, SCOPE_KEY)
+    if around is not None and not around.implicit and scope in (None, around.task.scope):
         return around.task
     if task_id:
-        return healer.tasks.get(task_id, _resume)
+        return healer.tasks.get(task_id, scope, _resume)
     asked, replies = _turn_of(messages)
     if not replies:
         return None
     earlier = None if asked else _earlier_task(healer, messages)
     # The same after a pause, and different for each run, even of one reused input message.
     task_id = earlier or _turn_id(str(thread_of(config)), asked and asked.id, replies[-1].id or id(replies[-1]))
-    task = healer.tasks.get(task_id)
+    task = healer.tasks.get(task_id, scope)
     task.landmarks.append(replies[0].id)
     return task
 

@@ -6,6 +6,8 @@ from acc_guard._records.codec import digest
 
 MAX_LENGTH = 200
 _OF_A_CONVERSATION = "~"
+ANONYMOUS = _OF_A_CONVERSATION
+"""Stands for each conversation's own scope, where a program's function has named nobody and no default may apply."""
 
 
 def of_conversation(name: str) -> str:

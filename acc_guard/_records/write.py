@@ -7,7 +7,8 @@ from enum import Enum
 from typing import Any, Final, Literal
 
 from acc_guard._errors import RecordError
-from acc_guard._records.codec import FORMAT, Json
+from acc_guard._records.codec import FORMAT, Json, digest
+from acc_guard._records.scope import OWNER
 
 State = Literal["running", "done", "rejected", "unknown"]
 STATES: Final[tuple[State, ...]] = ("running", "done", "rejected", "unknown")
@@ -19,6 +20,10 @@ _FORBIDS = (
     r"(?i)\b(?:do not|don.t|never|no need to) (?:\w+ )?(?:re)?(?:do|pay|peat|run|send|try)\b"
     r"|(?<!never )\b(?:went|did go) through"
 )
+
+
+def digest_of_scope(scope: str) -> str:
+    return "" if scope == OWNER else digest(scope, length=24)
 
 
 def ids_released_by(message: str) -> list[str]:
@@ -65,6 +70,9 @@ class WriteRecord:
     conversation: str
     until: float
     """When, in seconds since 1970, the same call stops being the same write."""
+
+    scope: str = ""
+    """A digest of its scope's name. Empty for the owner."""
 
     # How a repeat finds it.
     conversations: list[str]
@@ -127,6 +135,11 @@ class WriteRecord:
     @property
     def is_open(self) -> bool:
         return self.state in ("running", "unknown")
+
+    def erase_words(self) -> None:
+        """Keep only the digests by which an exact repeat is recognised."""
+        self.summary, self.conversation, self.script, self.result, self.result_form = self.tool, "", "", None, ""
+        self.words, self.targets, self.amounts, self.texts = [], {}, {}, {}
 
     def public(self) -> Write:
         return Write(

@@ -54,6 +54,7 @@ def schema_rows():
             yield f"| `{section}.{name}` | `{json.dumps(setting['default'])}` | {meaning(setting)} |"
     yield f"| `rooms.NAME` | | {meaning(TABLES['rooms'])} |"
     yield f"| `team_mode` | `false` | {meaning(TABLES['team_mode'])} |"
+    yield f"| `scope` | | {meaning(TABLES['scope'])} |"
     for name, setting in TOOL.items():
         yield f"| `tools.NAME.{name}` | | {meaning(setting)} |"
     for name, setting in RULE.items():

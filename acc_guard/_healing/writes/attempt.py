@@ -33,7 +33,8 @@ from acc_guard._healing.writes.subject import (
 )
 from acc_guard._records.codec import digest
 from acc_guard._records.effect import Effect
-from acc_guard._records.write import WriteRecord
+from acc_guard._records.scope import OWNER
+from acc_guard._records.write import WriteRecord, digest_of_scope
 
 if TYPE_CHECKING:
     from acc_guard._healing.call import GuardedCall
@@ -134,14 +135,17 @@ class Attempt:
         named = subject_of("", {"value": value})
         if not named.is_exact:
             raise ConfigError("a key must be made of texts and numbers, not of other objects")
-        return digest(self.tool.name, named.digest, named.secrets, length=24)
+        scope = self.call.task.named_scope(self.call.settings)
+        return digest(
+            self.tool.name, named.digest, named.secrets, *(() if scope in (None, OWNER) else [scope]), length=24
+        )
 
     def describe(self, *, holds: bool | None = None) -> WriteRecord:
         """Make the record that a claim would store. It uses the store, if the conversation has to be found there."""
         call, target, now = self.call, self.call.target, _clock.current.now()
         names, limits = call.conversation_names(), call.settings.writes
         holds = not self.is_local if holds is None else holds
-        conversations, id_ = conversation.digests_of(names), os.urandom(6).hex()
+        conversations, id_ = conversation.digests_of(names, call.task.named_scope(call.settings)), os.urandom(6).hex()
         seconds = limits.key_days * 86_400 if self.key else target.hold_seconds or limits.hours * 3600
         record = WriteRecord(
             id=f"w-{id_}",
@@ -153,6 +157,7 @@ class Attempt:
             until=now.timestamp() + seconds,
             conversations=conversations,
             identities=[],
+            scope=digest_of_scope(call.scope),
             keyed=bool(self.key),
             task=digest(call.task.id),
             call=(target.call_id or "")[:200],

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from acc_guard._healing.parameters import Arguments
 from acc_guard._records.codec import digest
+from acc_guard._records.scope import OWNER
 from acc_guard._records.write import WriteRecord
 
 if TYPE_CHECKING:
@@ -81,8 +82,10 @@ def names_of(
     return list(dict.fromkeys(filter(None, names))) or [task.id]
 
 
-def digests_of(names: Sequence[str]) -> list[str]:
-    return [digest(name, length=24) for name in names]
+def digests_of(names: Sequence[str], scope: str | None = None) -> list[str]:
+    """Return the ledger's keys for names, which mean something else in each named ``scope`` but the owner's."""
+    within = () if scope in (None, OWNER) else (scope,)
+    return [digest(name, *within, length=24) for name in names]
 
 
 def _found_by_calls(ledger: "Ledger", past: Past) -> str | None:

@@ -14,9 +14,9 @@ from acc_guard._faults import log
 from acc_guard._healing.writes.backlog import Backlog
 from acc_guard._healing.writes.entries import OPEN, Change, Entries, are_same, every_write
 from acc_guard._healing.writes.subject import says_something_else
-from acc_guard._records.write import WriteRecord
+from acc_guard._records.write import WriteRecord, digest_of_scope
 from acc_guard._store.owners import Owner
-from acc_guard._store.writes import DiskWrites, MemoryWrites, Transaction, WriteStore
+from acc_guard._store.writes import DiskWrites, MemoryWrites, Transaction, WriteStore, parse
 
 if TYPE_CHECKING:
     from acc_guard._config.places import Places
@@ -202,6 +202,19 @@ class Ledger:
                 if record.is_open or record.was_held or record.until > now:
                     found[record.id] = record
         return sorted(found.values(), key=lambda record: record.at, reverse=True)
+
+    def forget(self, scope: str) -> None:
+        """Erase the words of a scope's writes. Their digests stay until they expire, so that none is made twice."""
+        own = [record for record in self.all() if record.scope == digest_of_scope(scope)]
+        names = {record.conversation for record in own}
+        for record in own:
+            self.update(record.id, WriteRecord.erase_words)
+        for store in self._stores:
+            for key, text in store.scan("call/") if own else ():
+                if (parse(key, text) or {}).get("conversation") in names:
+                    store.transact(lambda file: file.put(key, None))  # noqa: B023
+            if isinstance(store, DiskWrites):
+                store.scrub()
 
     def prune(self) -> None:
         """Remove the writes that are closed and whose identity has ended. If there are many, the next call goes on."""

@@ -123,6 +123,8 @@ def is_near_copy(one: WriteRecord, other: WriteRecord) -> bool:
         return False
     if not {one.arguments, *one.variants}.isdisjoint([other.arguments, *other.variants]):
         return True
+    if one.summary == one.tool:
+        return False  # Its words have been forgotten.
     fewer, more = sorted((_fixed(one), _fixed(other)), key=len)
     if not fewer <= more or (more and not fewer):
         return False

@@ -11,8 +11,8 @@ from acc_guard._faults import fail_open
 from acc_guard._guard import Guard, healer_for
 from acc_guard._healing import background, frames
 from acc_guard._healing.task import MAX_REMEMBERED_TASKS
+from acc_guard._langchain import runs
 from acc_guard._patterns.briefing import HEAD, compose
-from acc_guard.integrations.langchain._tool_calls import TASK_KEY
 
 # Not on the middleware, since a program may build its agent anew to resume a run.
 _of_runs: OrderedDict[object, str] = OrderedDict()
@@ -21,7 +21,7 @@ _lock = threading.Lock()
 
 def known(request: ModelRequest[Any]) -> str | None:
     """The briefing of this run, if it has one. It never changes within a run, or the prompt cache would be lost."""
-    return _of_runs.get(request.state.get(TASK_KEY))
+    return _of_runs.get(request.state.get(runs.TASK_KEY))
 
 
 def made(guard: Guard | None, request: ModelRequest[Any]) -> str:
@@ -29,8 +29,13 @@ def made(guard: Guard | None, request: ModelRequest[Any]) -> str:
     text = ""
     with fail_open("writing the briefing"):
         background.catch_up()
-        text = str(compose(healer_for(guard, frames.around()).repository, tools=set(map(_name_of, request.tools))))
-    if run := request.state.get(TASK_KEY):
+        core = healer_for(guard, frames.around())
+        text = str(
+            compose(
+                core.repository.within(runs.turn_in(core, request.state)[1]), tools=set(map(_name_of, request.tools))
+            )
+        )
+    if run := request.state.get(runs.TASK_KEY):
         with _lock:
             text = _of_runs.setdefault(run, text)
             if len(_of_runs) > MAX_REMEMBERED_TASKS:

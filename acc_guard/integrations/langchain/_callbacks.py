@@ -29,7 +29,9 @@ from acc_guard._langchain import runs
 from acc_guard._langchain.ending import replace_reply
 from acc_guard._records.escalation import Escalation, attach
 from acc_guard._records.failure import Failure
+from acc_guard._records.scope import ANONYMOUS
 from acc_guard._records.verdict import Verdict
+from acc_guard._scoping import Scope, checked_option, named_by
 from acc_guard.integrations.langchain import _answers
 from acc_guard.integrations.langchain._watched import WatchedTarget
 
@@ -68,6 +70,8 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
 
     Args:
         guard: Default: the current task's, else the default one.
+        scope: Whose data a run reads and writes: a name, or a function of the ``RunnableConfig``.
+            Default: the current task's, else the setting ``scope``, else the conversation itself.
         on_loop: When a model keeps repeating a blocked call: ``"end"`` replaces its next reply with a blocked
             answer, ``"raise"`` raises ``Blocked``, and ``"warn"`` only logs.
         on_false_done: For a final answer that the evidence does not back: ``"warn"``, or ``"raise"`` CheckFailed.
@@ -87,6 +91,7 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
         self,
         guard: Guard | None = None,
         *,
+        scope: Scope = None,
         on_loop: Literal["end", "raise", "warn"] = "end",
         on_false_done: Literal["warn", "raise"] = "warn",
     ) -> None:
@@ -94,7 +99,7 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
             raise ConfigError(f'on_false_done must be "warn" or "raise", not {on_false_done!r}')
         if on_loop not in ("end", "raise", "warn"):
             raise ConfigError(f'on_loop must be "end", "raise" or "warn", not {on_loop!r}')
-        self._guard = check_guard(guard)
+        self._guard, self._scope = check_guard(guard), checked_option(scope)
         healer_for(self._guard, None)  # A broken configuration should stop the program now, not a run later.
         self._on_loop, self._on_false_done = on_loop, on_false_done
         self.verdict: Verdict | None = None
@@ -194,7 +199,8 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
             healer = healer_for(self._guard, run.around)
             failure = classify(error, tool=f"model:{run.name}".rstrip(":"), rules=healer.settings.failure_rules)
             self.hear([failure], None)
-            drive_without_blocking(notice(failure, healer, self._task_of(run)))
+            task, thread = self._task_of(run), runs.thread_of(runs.current_config() or {})
+            drive_without_blocking(notice(failure, healer, task, task.scope_in(thread, healer.settings)))
 
     def _begin(self, run_id: UUID, parent_run_id: UUID | None) -> _Run:
         parent = self._runs.get(parent_run_id)
@@ -206,11 +212,20 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
     def _task_of(self, run: _Run) -> TaskState:
         config = runs.current_config() or {}
         healer = healer_for(self._guard, run.around)
-        task = runs.task_for(healer, run.around, config, runs.messages_of(config)) or run.root.task
+        scope = run.root.task.scope = run.root.task.scope or self._scope_in(config)
+        task = runs.task_for(healer, run.around, config, runs.messages_of(config), None, scope) or run.root.task
         task.started = min(task.started, run.root.task.started)
         task.keep_journal()
         run.root.turn = task
         return task
+
+    def _scope_in(self, config: runs.Config) -> str | None:
+        """A callback cannot stop the run, so a function that fails leaves the conversation to itself."""
+        try:
+            return named_by(self._scope, config)
+        except Exception as error:  # noqa: BLE001  # The user's own code.
+            log.error("The scope function raised, so this run has no scope: %s", classify(error).message)
+            return ANONYMOUS
 
     def _check_answer(self, run: _Run, outputs: Any) -> None:
         state = _answers.final_state(outputs)
@@ -219,7 +234,7 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
         verdict = state.get(_answers.VERDICT_KEY)
         if not isinstance(verdict, Verdict):  # Otherwise the middleware has checked it, and has warned.
             explicit = run.around is not None and not run.around.implicit
-            task = run.around.task if run.around and explicit else run.root.turn or run.root.task
+            task = run.root.turn or (run.around.task if run.around and explicit else run.root.task)
             transcript = partial(_answers.transcript_of, state, run.root.thread)
             verdict = check_done(
                 healer_for(self._guard, run.around), _answers.answer_in(state), Contract(), task, transcript

@@ -1,6 +1,6 @@
 """Noticing, as a run starts, that the user is correcting the agent."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from acc_guard._failures.redact import redact
@@ -17,17 +17,18 @@ def is_reply(messages: Sequence[Any]) -> bool:
     return len(messages) > 1 and getattr(messages[-1], "type", None) != "ai"
 
 
-def hear(guard: Guard | None, messages: Sequence[Any]) -> None:
+def hear(guard: Guard | None, state: Mapping[str, Any]) -> None:
     """This may use the store."""
     with fail_open("looking for a correction"):
         from acc_guard._hosting import hearing
         from acc_guard._transcripts.reading.formats.lists import entries_in
 
-        config = runs.current_config() or {}
+        config, messages = runs.current_config() or {}, state["messages"]
         around = runs.innermost_frame(config, frames.around())
         if _is_sub_agent(config, around) or not _ends_with_the_user(messages):
             return
-        hearing.hear(healer_for(guard, around), entries_in(messages, brief=True), _place(config, messages))
+        core = healer_for(guard, around)
+        hearing.hear(core, runs.turn_in(core, state)[1], entries_in(messages, brief=True), _place(config, messages))
 
 
 def _is_sub_agent(config: runs.Config, around: frames.Frame | None) -> bool:

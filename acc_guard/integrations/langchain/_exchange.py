@@ -10,11 +10,9 @@ from acc_guard._guard import Guard, healer_for
 from acc_guard._healing import advice, frames
 from acc_guard._healing.commands import Flow
 from acc_guard._healing.noticing import notice
-from acc_guard._healing.task import TaskState
 from acc_guard._langchain import runs
 from acc_guard._langchain.messages import blocked_reply, pending_answer
 from acc_guard.integrations.langchain import _replies
-from acc_guard.integrations.langchain._tool_calls import TASK_KEY
 
 
 class Exchange:
@@ -44,10 +42,9 @@ class Exchange:
         config = runs.current_config() or {}
         around = frames.around()
         healer = healer_for(self._guard, around)
-        task_id = str(self.request.state.get(TASK_KEY) or "")
-        task = runs.task_for(healer, around, config, self.request.state["messages"], task_id) or TaskState()
+        task, scope = runs.turn_in(healer, self.request.state)
         for _, escalation in faults:
-            yield from notice(escalation.failure, healer, task)
+            yield from notice(escalation.failure, healer, task, scope)
             for watcher in runs.watchers_of(config):
                 watcher.hear([escalation.failure], None)
         # Only tool messages may stand between a reply and the results of its valid calls.

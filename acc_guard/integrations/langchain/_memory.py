@@ -9,7 +9,7 @@ from langchain_core.runnables.config import run_in_executor
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import BaseModel, Field
 
-from acc_guard import _guard
+from acc_guard import _guard, _scoping
 from acc_guard._decorators.self_heal import self_heal
 from acc_guard._errors import ConfigError, StoreError
 from acc_guard._failures import inert
@@ -115,7 +115,8 @@ def _memory(guard: Guard | None) -> Memory:
     core = healer_for(guard, frames.around())
     if (owner := guard or _guard.default) and owner._healer is core:
         return owner.memory
-    return Memory(lambda: Bank.at(core.repository, core.places, embeddings=core.embeddings))
+    view = core.repository.within(_scoping.current_or_owner(core.settings))
+    return Memory(lambda: Bank.at(view, core.places, embeddings=core.embeddings))
 
 
 def _document(hit: Hit) -> Document:

@@ -21,16 +21,18 @@ from acc_guard._hosting.options import Options
 from acc_guard._langchain import cut_calls, runs
 from acc_guard._langchain.messages import marker_of
 from acc_guard._records.verdict import Verdict
+from acc_guard._scoping import Scope, named_by
 from acc_guard.integrations.langchain import _answers, _briefing, _corrections
 from acc_guard.integrations.langchain._answers import VERDICT_KEY
 from acc_guard.integrations.langchain._exchange import Exchange
-from acc_guard.integrations.langchain._tool_calls import TASK_KEY, aguard_call, guard_call
+from acc_guard.integrations.langchain._tool_calls import aguard_call, guard_call
 
 _ToolResult = ToolMessage | Command[Any]
 
 
 class _GuardState(AgentState[Any]):
     acc_guard_task: NotRequired[Annotated[str, PrivateStateAttr]]
+    acc_guard_scope: NotRequired[Annotated[str | None, PrivateStateAttr]]
     # Untracked: it belongs to one run, and a checkpoint should hold none of our classes.
     guard_verdict: NotRequired[Annotated[Verdict, UntrackedValue, OmitFromInput]]
 
@@ -42,6 +44,8 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
 
     Args:
         guard: Default: the current task's, else the default one.
+        scope: Whose data a run reads and writes: a name, or a function of LangGraph's ``Runtime``.
+            Default: the current task's, else the setting ``scope``, else the conversation itself.
         expects: What must be true when a run ends, unless it ends with an honest "I could not".
         require_checklist: Whether the answer must hold a DONE_CHECKLIST block.
         check_done: Whether to check final answers at all.
@@ -55,13 +59,14 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         self,
         guard: Guard | None = None,
         *,
+        scope: Scope = None,
         expects: Any = (),
         require_checklist: bool = False,
         check_done: bool = True,
         briefing: bool = True,
         corrections: bool = True,
     ) -> None:
-        self._options = Options.checked(guard, expects, require_checklist, check_done, briefing, corrections)
+        self._options = Options.checked(guard, scope, expects, require_checklist, check_done, briefing, corrections)
         self._guard, self._briefs, self._listens = guard, briefing, corrections
         cut_calls.watch_streams()
         if not tracing_is_enabled():
@@ -70,20 +75,25 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
 
     # This hook runs once for each user turn and not on resume, which is what a task is.
     def before_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any]:
+        turn = self._new_turn(runtime)
         if self._listens and _corrections.is_reply(state.get("messages", ())):
-            _corrections.hear(self._guard, state["messages"])
-        return {TASK_KEY: runs.new_task_id()}
+            _corrections.hear(self._guard, {**state, **turn})
+        return turn
 
     async def abefore_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any]:
+        turn = self._new_turn(runtime)
         if self._listens and _corrections.is_reply(state.get("messages", ())):
-            await off_loop(_corrections.hear, self._guard, state["messages"])
-        return {TASK_KEY: runs.new_task_id()}
+            await off_loop(_corrections.hear, self._guard, {**state, **turn})
+        return turn
+
+    def _new_turn(self, runtime: Any) -> dict[str, Any]:
+        return {runs.TASK_KEY: runs.new_task_id(), runs.SCOPE_KEY: named_by(self._options.scope, runtime)}
 
     @hook_config(can_jump_to=["model"])
     def after_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any] | None:
-        config, around, messages = runs.current_config() or {}, frames.around(), state["messages"]
+        config, around = runs.current_config() or {}, frames.around()
         core = healer_for(self._guard, runs.innermost_frame(config, around))
-        task = runs.task_for(core, around, config, messages, state.get("acc_guard_task")) or TaskState()
+        task, _ = runs.turn_in(core, state)
         update = (
             self._judge(state, core, task, in_outer_run=bool(around and around.call_id))
             if self._options.check_done
@@ -114,13 +124,13 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolResult]
     ) -> _ToolResult:
-        result: _ToolResult = guard_call(self._guard, request, handler)
+        result: _ToolResult = guard_call(self._guard, None, request, handler)
         return result
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_ToolResult]]
     ) -> _ToolResult:
-        result: _ToolResult = await aguard_call(self._guard, request, handler)
+        result: _ToolResult = await aguard_call(self._guard, None, request, handler)
         return result
 
     # Wrapping the model call, unlike a node hook, adds no graph step to each turn.

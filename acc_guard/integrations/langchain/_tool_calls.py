@@ -20,28 +20,33 @@ from acc_guard._langchain import runs
 from acc_guard._langchain.messages import error_message, marker_of, with_notes
 from acc_guard._langchain.results import message_in, messages_in, replacing
 from acc_guard._langchain.tools import body_that_runs
+from acc_guard._scoping import Scope, named_by
 from acc_guard.integrations.langchain._tool_target import Handler, ToolTarget
 
-TASK_KEY = "acc_guard_task"
 
-
-def guard_call(guard: Guard | None, request: ToolCallRequest, handler: Handler) -> Any:
-    call = _open(guard, request, handler, is_async=False)
+def guard_call(guard: Guard | None, scope: Scope, request: ToolCallRequest, handler: Handler) -> Any:
+    call = _open(guard, scope, request, handler, is_async=False)
     return _answer(call, request, drive(heal(call)))
 
 
-async def aguard_call(guard: Guard | None, request: ToolCallRequest, handler: Handler) -> Any:
-    call = _open(guard, request, handler, is_async=True)
+async def aguard_call(guard: Guard | None, scope: Scope, request: ToolCallRequest, handler: Handler) -> Any:
+    call = _open(guard, scope, request, handler, is_async=True)
     return _answer(call, request, await adrive(heal(call)))
 
 
-def _open(guard: Guard | None, request: ToolCallRequest, handler: Handler, *, is_async: bool) -> GuardedCall:
+def _open(
+    guard: Guard | None, scope: Scope, request: ToolCallRequest, handler: Handler, *, is_async: bool
+) -> GuardedCall:
     """After a fault the call is still guarded, knowing less."""
     config, around = request.runtime.config, frames.around()
     healer, task = healer_for(guard, None if guard else runs.innermost_frame(config, around)), None
+    state = request.state if isinstance(request.state, Mapping) else {}
+    named = named_by(scope, request.runtime) or state.get(runs.SCOPE_KEY)
     with fail_open("finding the task"):
-        task_id = request.state.get(TASK_KEY) if isinstance(request.state, Mapping) else None
-        task = runs.task_for(healer, around, config, messages_in(request.state), task_id)
+        task = runs.task_for(healer, around, config, messages_in(request.state), state.get(runs.TASK_KEY), named)
+    if task is None:
+        task = TaskState()
+        task.scope = named
     target, ours = ToolTarget(request, handler), healer
     if request.tool is not None:
         with fail_open("reading a tool"):
@@ -49,7 +54,7 @@ def _open(guard: Guard | None, request: ToolCallRequest, handler: Handler, *, is
             if guarded and guarded.options.guard:
                 healer = healer_for(guarded.options.guard, around)
             target.describe(request.tool, guarded)
-    call = GuardedCall(target, healer, task or TaskState(), around)
+    call = GuardedCall(target, healer, task, around)
     if ours is not healer:
         call.rulers.append(ours)
     return call

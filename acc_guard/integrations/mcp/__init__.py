@@ -7,23 +7,27 @@ from acc_guard.integrations._extras import needing
 
 if TYPE_CHECKING:
     from acc_guard._guard import Guard
+    from acc_guard._scoping import Scope
 
 __all__ = ["guard_server"]
 
 _Server = TypeVar("_Server")
 
 
-def guard_server(server: _Server, *, guard: "Guard | None" = None) -> _Server:
+def guard_server(server: _Server, *, guard: "Guard | None" = None, scope: "Scope" = None) -> _Server:
     """Add the middleware that guards every tool of a server, and return the server.
 
     Args:
         server: The SDK's ``MCPServer`` or low-level ``Server``, or a ``FastMCP``.
         guard: Default: the default one.
+        scope: Whose data a call is: a name, or a function of the context that the server gives its middleware.
+            Default: the setting ``scope``, else each client itself.
 
     Raises:
         ConfigError: It is no such server, or is guarded already.
     """
     from acc_guard._guard import check_guard
+    from acc_guard._scoping import checked_option
 
     with needing("mcp", "mcp", "mcp_types", what="guard_server"):
         from acc_guard.integrations.mcp import _sdk
@@ -38,5 +42,5 @@ def guard_server(server: _Server, *, guard: "Guard | None" = None) -> _Server:
         raise ConfigError(f"server must be an MCPServer, a Server or a FastMCP, not {type(server).__name__}")
     if any(type(each).__module__.startswith(__name__) for each in getattr(server, "middleware", ())):
         raise ConfigError("this server is guarded already")
-    attach(server, check_guard(guard))
+    attach(server, check_guard(guard), checked_option(scope))
     return server

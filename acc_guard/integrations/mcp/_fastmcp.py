@@ -15,16 +15,17 @@ from acc_guard._healing.outcome import Passing
 from acc_guard._healing.task import new_id
 from acc_guard._hosting import clients
 from acc_guard._records.codec import Json
+from acc_guard._scoping import Scope, named_by
 from acc_guard.integrations.mcp._wire import Reply, WireCall, as_offered, is_checked_before, reply_for, shown_to_proxy
 
 
-def attach(server: Any, guard: Guard | None) -> None:
-    server.add_middleware(_Middleware(server, guard))
+def attach(server: Any, guard: Guard | None, scope: Scope) -> None:
+    server.add_middleware(_Middleware(server, guard, scope))
 
 
 class _Middleware(Middleware):
-    def __init__(self, server: Any, guard: Guard | None) -> None:
-        self._server, self._guard, self._id = server, guard, new_id()
+    def __init__(self, server: Any, guard: Guard | None, scope: Scope) -> None:
+        self._server, self._guard, self._scope, self._id = server, guard, scope, new_id()
         self._listed: Sequence[Any] | None = None
 
     async def on_list_tools(self, context: MiddlewareContext[Any], call_next: CallNext[Any, Any]) -> Any:
@@ -69,7 +70,9 @@ class _Middleware(Middleware):
             call.reviewed = "sometimes"
         try:
             client = clients.client_of(str(self._server.name), _request())
-            ending = await clients.serve(healer_for(self._guard, None), self._id, client, call)
+            ending = await clients.serve(
+                healer_for(self._guard, None), self._id, client, call, named_by(self._scope, context)
+            )
             reply = reply_for(ending, call, discreet=True)
         except Passing as passing:
             reply = passing.signal

@@ -16,6 +16,7 @@ from acc_guard._healing.outcome import Passing
 from acc_guard._healing.task import new_id
 from acc_guard._hosting import clients
 from acc_guard._records.codec import Json
+from acc_guard._scoping import Scope, named_by
 from acc_guard.integrations.mcp._wire import (
     Catalogue,
     Reply,
@@ -31,16 +32,16 @@ SERVERS = (MCPServer, Server)
 _raised: ContextVar[list[Exception]] = ContextVar("acc_guard_mcp_raised")
 
 
-def attach(server: Any, guard: Guard | None) -> None:
-    server.middleware.append(_Middleware(server, guard))
+def attach(server: Any, guard: Guard | None, scope: Scope) -> None:
+    server.middleware.append(_Middleware(server, guard, scope))
     if isinstance(server, MCPServer):
         # Middleware gets only "Error executing tool", which cannot tell a timeout from a wrong key.
         server.call_tool = partial(_noting_errors, server.call_tool)  # type: ignore[method-assign]
 
 
 class _Middleware:
-    def __init__(self, server: Any, guard: Guard | None) -> None:
-        self._server, self._guard, self._id = server, guard, new_id()
+    def __init__(self, server: Any, guard: Guard | None, scope: Scope) -> None:
+        self._server, self._guard, self._scope, self._id = server, guard, scope, new_id()
         self._catalogue = Catalogue()
 
     async def __call__(self, ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> Any:
@@ -59,7 +60,9 @@ class _Middleware:
             call.reviewed = "sometimes"
         try:
             client = clients.client_of(str(self._server.name), ctx.request)
-            ending = await clients.serve(healer_for(self._guard, None), self._id, client, call)
+            ending = await clients.serve(
+                healer_for(self._guard, None), self._id, client, call, named_by(self._scope, ctx)
+            )
             reply = reply_for(ending, call, discreet=True)
         except Passing as passing:
             reply = passing.signal

@@ -28,6 +28,7 @@ from acc_guard._healing.task import new_id
 from acc_guard._hosting.options import Options
 from acc_guard._hosting.run import Run
 from acc_guard._records.verdict import Verdict
+from acc_guard._scoping import Scope
 from acc_guard.integrations.openai_agents import _agents
 from acc_guard.integrations.openai_agents._history import History
 from acc_guard.integrations.openai_agents._hooks import Hooks
@@ -49,6 +50,8 @@ class GuardedRunner:
 
     Args:
         guard: Default: the current task's, else the default one.
+        scope: Whose data a run reads and writes: a name, or a function of the ``RunContextWrapper``.
+            Default: the current task's, else the setting ``scope``, else the conversation itself.
         expects: What must be true when a run ends, unless it ends with an honest "I could not".
         require_checklist: Whether the answer must hold a DONE_CHECKLIST block.
         check_done: Whether to check final answers at all.
@@ -60,13 +63,14 @@ class GuardedRunner:
         self,
         guard: Guard | None = None,
         *,
+        scope: Scope = None,
         expects: Any = (),
         require_checklist: bool = False,
         check_done: bool = True,
         briefing: bool = True,
         corrections: bool = True,
     ) -> None:
-        self._options = Options.checked(guard, expects, require_checklist, check_done, briefing, corrections)
+        self._options = Options.checked(guard, scope, expects, require_checklist, check_done, briefing, corrections)
 
     async def run(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
         """Takes what ``Runner.run`` takes. An answer that is sent back goes on in the same result."""
@@ -96,7 +100,9 @@ class GuardedRunner:
         history, thread, is_resumed = History(given), _thread_of(given, options), isinstance(given, RunState)
         ledger = healer_for(self._options.guard, frames.around()).ledger
         paused = ledger.conversation_of([history.mark(thread)]) if is_resumed else None
-        run = Run(self._options, paused or new_id(), is_resumed=is_resumed)
+        context = options.get("context", getattr(given, "_context", None))
+        context = context if isinstance(context, RunContextWrapper) else RunContextWrapper(context)
+        run = Run(self._options, paused or new_id(), context, is_resumed=is_resumed)
         previous = _option("previous_response_id", given, options)
         run.thread, run.sees_earlier_turns = thread, not (previous or _option("conversation_id", given, options))
         hooks = Hooks(run, history, options.get("hooks"), is_resumed=is_resumed, is_streamed=is_streamed)
@@ -105,7 +111,8 @@ class GuardedRunner:
         _agents.make_guardable(agent)
         token = _agents.current.set(hooks)
         try:
-            yield hooks
+            with run.entered():
+                yield hooks
         finally:
             _agents.current.reset(token)
 

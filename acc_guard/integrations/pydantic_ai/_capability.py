@@ -26,6 +26,7 @@ from acc_guard._healing.task import new_id
 from acc_guard._hosting.options import Options
 from acc_guard._hosting.run import Run
 from acc_guard._records.verdict import Verdict
+from acc_guard._scoping import Scope
 from acc_guard.integrations.pydantic_ai._messages import conversation_of, paused_turn
 from acc_guard.integrations.pydantic_ai._tool_call import Step, ToolCall, result_of, tools_of
 
@@ -48,6 +49,8 @@ class GuardCapability(AbstractCapability[Any]):
 
     Args:
         guard: Default: the current task's, else the default one.
+        scope: Whose data a run reads and writes: a name, or a function of the ``RunContext``.
+            Default: the current task's, else the setting ``scope``, else the conversation itself.
         expects: What must be true when a run ends, unless it ends with an honest "I could not".
         require_checklist: Whether the answer must hold a DONE_CHECKLIST block.
         check_done: Whether to check final answers at all.
@@ -64,13 +67,14 @@ class GuardCapability(AbstractCapability[Any]):
         self,
         guard: Guard | None = None,
         *,
+        scope: Scope = None,
         expects: Any = (),
         require_checklist: bool = False,
         check_done: bool = True,
         briefing: bool = True,
         corrections: bool = True,
     ) -> None:
-        self._options = Options.checked(guard, expects, require_checklist, check_done, briefing, corrections)
+        self._options = Options.checked(guard, scope, expects, require_checklist, check_done, briefing, corrections)
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -83,14 +87,20 @@ class GuardCapability(AbstractCapability[Any]):
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         own, resumed = copy.copy(self), None if ctx.prompt is not None else paused_turn(ctx.messages)
         own._run = Run(
-            self._options, (resumed and resumed.run_id) or ctx.run_id or new_id(), is_resumed=resumed is not None
+            self._options, (resumed and resumed.run_id) or ctx.run_id or new_id(), ctx, is_resumed=resumed is not None
         )
         own._calls, own._is_heard, own._run.may_rename_thread = {}, resumed is not None, True
+        own._run.thread = ctx.conversation_id
         task, is_whole = own._run.task, all(each.conversation_id == ctx.conversation_id for each in ctx.messages)
         if is_whole and task.conversation is None and not own._run.is_sub_agent:
             # The history has kept its name, so calls that look like another conversation's must not lead there.
             task.conversation = ctx.conversation_id
         return own
+
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> AgentRunResult[Any]:
+        with self._run.entered():
+            result: AgentRunResult[Any] = await handler()
+        return result
 
     def get_instructions(self) -> Any:
         return self._briefing if self._options.briefing else None
