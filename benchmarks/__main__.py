@@ -18,6 +18,7 @@ NAMES = (
     "recording",
     "fleet",
     "rules",
+    "scopes",
     "evidence",
     "faults",
     "duplicates",

@@ -76,7 +76,9 @@ def _run(argv: Sequence[str]) -> int:
     from acc_guard._cli.context import Context
 
     with (
-        closing(Context(arguments.store, arguments.workspace, arguments.agent)) as context,
+        closing(
+            Context(arguments.store, arguments.workspace, arguments.agent, getattr(arguments, "scope", None))
+        ) as context,
         context.in_step(command, arguments),
     ):
         result = command.run(context, arguments)

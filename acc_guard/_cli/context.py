@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Context:
-    def __init__(self, store: str | None, workspace: str | None, agent: str | None) -> None:
+    def __init__(self, store: str | None, workspace: str | None, agent: str | None, scope: str | None = None) -> None:
         self.places = places = locate(store, workspace, agent)
         if workspace is not None and not places.workspace.is_dir():
             raise ConfigError(f"--workspace: {places.workspace}: no such folder")
@@ -32,7 +32,8 @@ class Context:
         """Whose episodes are shown. None, for those of all, only with ``team_mode`` and no agent named."""
         self._warned: set[str] = set()
         self.replica = replica_at(places, settings)
-        self.repository = open_for_commands(places, settings, self.damaged, follows=False)
+        repository = open_for_commands(places, settings, self.damaged, follows=False)
+        self.repository = repository if scope is None else repository.within(scope)
 
     @contextmanager
     def in_step(self, command: object, arguments: object) -> Iterator[None]:

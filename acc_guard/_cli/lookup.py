@@ -37,7 +37,8 @@ def find(context: Context, wanted: str, records: Iterable[R], what: str) -> R:
     if not found:
         why = "" if context.store_exists else "; there is no store there yet"
         raise InputError(f"{store}: no {what} matches {wanted!r}{why}")
-    if len(found) > 1:
+    # Several scopes may have learned one hint, and a decision about it holds for them all.
+    if len(found) > 1 and not all(isinstance(each, Fix) and each.id == found[0].id for each in found):
         choices = ", ".join(map(_label, found[:_LISTED]))
         more = f" and {len(found) - _LISTED} more" if len(found) > _LISTED else ""
         raise InputError(f"{store}: {wanted!r} is ambiguous: it matches {choices}{more}")

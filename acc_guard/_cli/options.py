@@ -1,6 +1,18 @@
-"""Types of options that several commands take."""
+"""Options that several commands take."""
 
-from argparse import ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError
+
+
+def add_scope(parser: ArgumentParser, what: str = "only what this scope may read; default: all scopes") -> None:
+    """Add ``--scope``, which makes the command's repository that scope's view."""
+    parser.add_argument("--scope", metavar="SCOPE", type=_scope, help=what)
+
+
+def _scope(text: str) -> str:
+    # Unlike a program, the operator may name an unscoped conversation, as the lists show it.
+    if not text.strip():
+        raise ArgumentTypeError("must not be empty")
+    return text
 
 
 def whole(text: str) -> int:

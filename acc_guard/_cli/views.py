@@ -44,7 +44,7 @@ def of_rule(rule: Rule) -> Json:
 
 def of_episode(episode: Episode) -> Json:
     return {
-        **_fields(episode, "id kind at agent task objective tool signature category outcome"),
+        **_fields(episode, "id kind at agent scope task objective tool signature category outcome"),
         "attempts": [_fields(attempt, "action detail ok error") for attempt in episode.attempts],
         **_fields(episode, "evidence rule text data source"),
     }
@@ -59,7 +59,7 @@ def of_fixes(fixes: Iterable[Fix]) -> list[Json]:
 
 def of_fix(fix: Fix, others: Iterable[Fix]) -> Json:
     return {
-        **_fields(fix, "id tool signature category"),
+        **_fields(fix, "id tool signature category scope"),
         "pattern": pattern_id(fix.tool, fix.signature),
         "status": "revoked" if revoked_twin(fix, others) else fix.status,
         "description": str(fix),

@@ -12,8 +12,9 @@ from acc_guard._doctor.survey import Survey
 from acc_guard._memory.bank import Bank
 from acc_guard._patterns import keys
 from acc_guard._patterns.merging import merged
-from acc_guard._records.codec import Json, to_json
+from acc_guard._records.codec import Json, kind_of, to_json
 from acc_guard._records.fact import LESSON
+from acc_guard._records.scope import OWNER
 
 _CITING = {"fact": (keys.FACTS, ("sources", "conflicts")), "trace": (keys.TRACES, ("links",))}
 
@@ -26,13 +27,15 @@ def ailments(bank: Bank, survey: Survey) -> Iterator[Ailment]:
     heirs = {other["id"]: first["id"] for first, *others in repeated for other in others}
     citing = defaultdict[str, list[Json]](list)
     for data in (*survey.sound["fact"], *survey.sound["trace"]) if heirs else ():
-        for id_ in heirs.keys() & {id_ for name in _CITING[data["record"]][1] for id_ in data.get(name, ())}:
+        for id_ in heirs.keys() & {id_ for name in _CITING[kind_of(data)][1] for id_ in data.get(name, ())}:
             citing[id_].append(data)
     for first, *others in repeated:
-        kind = "note" if first["record"] == "episode" else "fact"
+        kind = "note" if kind_of(first) == "episode" else "fact"
         for other in others:
             message = f"The {kind} {other['id']} repeats {first['id']} word for word."
-            cure = partial(_merge, replace(bank, agent=first["agent"]), first["id"], other, citing[other["id"]])
+            theirs = replace(bank, agent=first["agent"], repository=bank.repository.within(first.get("scope", OWNER)))
+            cited_by = [data for data in citing[other["id"]] if data.get("scope") == first.get("scope")]
+            cure = partial(_merge, theirs, first["id"], other, cited_by)
             yield curable("warning", f"duplicate_{kind}", message, "merges the two", cure)
 
 
@@ -43,16 +46,16 @@ def _identity(data: Json) -> tuple[object, ...]:
     if data.get("level", "fact") != "fact" or LESSON in data.get("data", {}):
         place = (data["id"],)  # The evolution keeps one for each pattern or topic, and would make it again.
     text = unicodedata.normalize("NFC", data.get("text", "").strip())
-    return data["record"], data["agent"], data.get("level", "fact"), text, *place
+    return kind_of(data), data.get("scope"), data["agent"], data.get("level", "fact"), text, *place
 
 
 def _merge(bank: Bank, heir: str, other: Json, citing: Sequence[Json]) -> None:
     """The repeat goes last, so that a run that was killed can be repeated."""
     repository, id_ = bank.repository, other["id"]
-    is_note, now = other["record"] == "episode", to_json(_clock.current.now())
+    is_note, now = kind_of(other) == "episode", to_json(_clock.current.now())
     store = repository.history if is_note else repository.records
-    place = keys.KEPT_EPISODES if is_note else keys.of_agent(keys.FACTS, bank.agent)
-    traces = keys.of_agent(keys.TRACES, bank.agent)
+    place = repository.key(keys.KEPT_EPISODES if is_note else keys.of_agent(keys.FACTS, bank.agent))
+    traces = repository.key(keys.of_agent(keys.TRACES, bank.agent))
 
     def absorb(old: Json | None) -> Json | None:
         if old is None:
@@ -66,7 +69,7 @@ def _merge(bank: Bank, heir: str, other: Json, citing: Sequence[Json]) -> None:
         if old is None:
             return None
         result = old | {"updated": now}
-        for name in _CITING[old["record"]][1]:
+        for name in _CITING[kind_of(old)][1]:
             ids = dict.fromkeys(heir if each == id_ else each for each in old.get(name, ()))
             result[name] = [each for each in ids if each != old["id"]]
         if old.get("superseded_by") in (id_, old["id"]):
@@ -76,7 +79,8 @@ def _merge(bank: Bank, heir: str, other: Json, citing: Sequence[Json]) -> None:
     if store.update(place + heir, absorb) is None:
         return  # It has been forgotten meanwhile.
     for data in citing:
-        repository.records.update(keys.of_agent(_CITING[data["record"]][0], data["agent"]) + data["id"], redirect)
+        key = keys.of_agent(_CITING[kind_of(data)][0], data["agent"]) + data["id"]
+        repository.records.update(repository.key(key), redirect)
     if trace := repository.records.get(traces + id_):
         theirs = trace | {"id": heir}
         repository.records.update(traces + heir, lambda old: redirect(merged(old, theirs) if old else theirs))

@@ -12,10 +12,11 @@ from acc_guard._failures.redact import printable
 from acc_guard._memory.bank import Bank
 from acc_guard._patterns import keys
 from acc_guard._patterns.repository import Repository
-from acc_guard._records.codec import Json, load, to_json
+from acc_guard._records.codec import Json, kind_of, load, to_json
 from acc_guard._records.episode import episode_id
 from acc_guard._records.fix import Fix
 from acc_guard._records.pattern import Pattern, pattern_id
+from acc_guard._records.scope import OWNER
 
 _PLACES = {"fact": keys.FACTS, "trace": keys.TRACES}
 
@@ -23,30 +24,35 @@ _PLACES = {"fact": keys.FACTS, "trace": keys.TRACES}
 def ailments(bank: Bank, survey: Survey) -> Iterator[Ailment]:
     repository, now = bank.repository, _clock.current.now()
     places = (keys.EPISODES, keys.KEPT_EPISODES, keys.FACTS)
-    present = {key.rpartition("/")[2] for key in survey.keys if key.startswith(places)}
+    present = {key.rpartition("/")[2] for key in survey.keys if keys.plain(key).startswith(places)}
     horizon = episode_id(now - timedelta(days=min(bank.settings.storage.episode_days, 365_000)), "0")
     prunable = {
         each["id"]
         for each in survey.sound["episode"]
-        if each["kind"] == "healing" and keys.KEPT_EPISODES + each["id"] not in survey.keys
+        if each["kind"] == "healing"
+        and keys.within(each.get("scope"), keys.KEPT_EPISODES + each["id"]) not in survey.keys
     }
 
     def gone(data: Json, ids: Iterable[str | None]) -> set[str]:
         """The store is asked again, since a writer may have been at work since the survey."""
         missing = {id_ for id_ in ids if id_ and id_ not in present}
-        return {id_ for id_ in missing if not _exists(repository, data.get("agent", ""), id_)}
+        return {id_ for id_ in missing if not _exists(_home(repository, data), data.get("agent", ""), id_)}
 
     def dangling(code: str, data: Json, verb: str, ids: set[str]) -> Iterator[Ailment]:
         if ids:
             listed = printable(", ".join(sorted(ids)[:3]))[:200] + f" and {len(ids) - 3:,} more" * (len(ids) > 3)
-            message = f"The {data['record']} {data['id']} {verb} what is gone: {listed}."
+            message = f"The {kind_of(data)} {data['id']} {verb} what is gone: {listed}."
             yield curable("warning", code, message, "drops the references", partial(_strip, repository, data, ids))
 
     for trace in survey.sound["trace"]:
         if gone(trace, [trace["id"]]) and repository.records.get(_key(trace)):
             message = f"The trace {trace['id']} belongs to no episode or fact."
             yield curable(
-                "warning", "orphan_trace", message, "removes it", partial(repository.traces.delete, _key(trace))
+                "warning",
+                "orphan_trace",
+                message,
+                "removes it",
+                partial(repository.records.update, _key(trace), lambda _: None),
             )
             continue
         # Retention leaves the links to a pruned episode, whose id starts with its time.
@@ -60,7 +66,11 @@ def ailments(bank: Bank, survey: Survey) -> Iterator[Ailment]:
             prunable.remove(id_)
             message = f"Retention could prune the episode {id_}, a source of the fact {fact['id']}."
             yield curable(
-                "warning", "source_unkept", message, "keeps it for good", partial(repository.episodes.keep, id_)
+                "warning",
+                "source_unkept",
+                message,
+                "keeps it for good",
+                partial(_home(repository, fact).episodes.keep, id_),
             )
     for key, marker in survey.markers.items():
         if gone(marker, [str(marker.get("id"))]) and repository.history.get(key) == marker:
@@ -78,7 +88,11 @@ def ailments(bank: Bank, survey: Survey) -> Iterator[Ailment]:
 
 
 def _key(data: Json) -> str:
-    return keys.of_agent(_PLACES[data["record"]], data["agent"]) + str(data["id"])
+    return keys.within(data.get("scope"), keys.of_agent(_PLACES[kind_of(data)], data["agent"]) + str(data["id"]))
+
+
+def _home(repository: Repository, data: Json) -> Repository:
+    return repository.within(data.get("scope", OWNER))
 
 
 def _exists(repository: Repository, agent: str, id_: str) -> bool:

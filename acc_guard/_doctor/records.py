@@ -8,6 +8,7 @@ from acc_guard import _clock
 from acc_guard._doctor.shapes import surely_fits
 from acc_guard._errors import RecordError
 from acc_guard._patterns import keys, transfer
+from acc_guard._records import codec
 from acc_guard._records.codec import FORMAT, Json, load, to_json
 from acc_guard._records.pattern import pattern_id
 from acc_guard._schemas import validator_of
@@ -46,8 +47,9 @@ def kind_of(key: str, data: Json) -> str | None:
     """None for what is not ours to judge: bookkeeping, a newer format, or a kind that a newer release has added."""
     if key.startswith(keys.LOCAL) or is_newer(data):
         return None
-    by_key = "episode" if key.startswith(keys.KEPT_EPISODES) else key.partition("/")[0]
-    return next((kind for kind in (str(data.get("record")), by_key) if kind in transfer.KINDS), None)
+    plain = keys.plain(key)
+    by_key = "episode" if plain.startswith(keys.KEPT_EPISODES) else plain.partition("/")[0]
+    return next((kind for kind in (codec.kind_of(data), by_key) if kind in transfer.KINDS), None)
 
 
 def fault_of(key: str, data: Json, kind: str, file_name: str) -> Fault | None:
@@ -63,7 +65,15 @@ def mended(key: str, data: Json, kind: str) -> Json | None:
     bad = _bad_fields(data, kind)
     sound = {name: value for name, value in data.items() if name not in bad}
     time = next((sound[name] for name in _TIMES if name in sound), to_json(_clock.current.now()))
-    stand_ins = {"record": kind, "id": key.rpartition("/")[2], **dict.fromkeys(_TIMES, time), **_BLANKS}
+    is_scoped = key.startswith(keys.SCOPES)
+    if is_scoped and keys.within(str(sound.get("scope")), keys.plain(key)) != key:
+        return None  # It no longer says whose it is, and must not become another's.
+    stand_ins = {
+        "record": codec.SCOPED + kind if is_scoped else kind,
+        "id": key.rpartition("/")[2],
+        **dict.fromkeys(_TIMES, time),
+        **_BLANKS,
+    }
     if kind == "pattern" and isinstance(sound.get("signature"), str):
         stand_ins["id"] = pattern_id(sound.get("tool"), sound["signature"])
     result = sound | {name: stand_ins[name] for name in bad if name in stand_ins}

@@ -13,7 +13,7 @@ from acc_guard._errors import StoreError
 from acc_guard._failures.redact import printable, redact
 from acc_guard._memory.bank import Bank
 from acc_guard._patterns import transfer
-from acc_guard._records.codec import Json
+from acc_guard._records.codec import Json, kind_of
 
 _SAME_ROW = "rowid = ? AND shown(CAST(value AS BLOB)) = ?"
 _SHOWN = 120
@@ -33,7 +33,7 @@ def _cure(bank: Bank, bad: BadRow, mended: Json | None) -> None:
     if mended is None:
         # A writer may have deleted it since, and another record have taken its number.
         _execute(bank, bad, "DELETE FROM Cache WHERE rowid = ? AND shown(CAST(key AS BLOB)) = ?", row.rowid, row.key)
-    elif records.fault_of(row.key, mended, mended["record"], bad.file_name) is None:
+    elif records.fault_of(row.key, mended, kind_of(mended), bad.file_name) is None:
         text = json.dumps(mended, separators=(",", ":"))
         _execute(bank, bad, f"UPDATE Cache SET value = ? WHERE {_SAME_ROW}", text, row.rowid, row.value)
     else:

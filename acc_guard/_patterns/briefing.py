@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 from acc_guard import _clock
 from acc_guard._failures import inert
 from acc_guard._patterns.repository import Repository
+from acc_guard._patterns.shortlist import PER_TOOL
 from acc_guard._records.escalation import MARK
+from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.rule import EVERY_TOOL, Rule, is_blocking
 from acc_guard._records.severity import Severity
@@ -17,6 +19,14 @@ FOOT = f"{MARK} End of the lessons."
 TITLES = {"critical": "Critical, so verify before answering:", "rules": "Rules:", "warnings": "Warnings:"}
 
 _OF_NO_TOOL = (None, "check:done", "check:delivery", "check:cron")
+_CLASSES = {
+    Category.SYNTAX_OR_ARGS: "wrong arguments",
+    Category.AUTH_OR_CONFIG: "an error of access or configuration",
+    Category.NETWORK_OR_REACHABILITY: "a network error",
+    Category.UI_LOGIN_WALL: "a login wall",
+    Category.RESOURCE_LIMIT: "a limit that was reached",
+    Category.FALSE_DONE: "a claim that had no evidence",
+}
 _MAX_QUOTED = 160
 _MAX_ADVICE = 300
 _QUOTES, _TELLING = 3, 20
@@ -70,11 +80,18 @@ def compose(repository: Repository, max_chars: int | None = None, tools: Collect
 def _candidates(repository: Repository, tools: Collection[str | None] | None) -> Iterator[Item]:
     """Critical patterns and rules take turns, so that neither crowds the other out."""
     best = repository.shortlist.best(tools, _clock.current.now())
+    # The shortlist is made of the shared records, so a scope adds those that only its own words make worth a line.
+    own = [words for words in repository.patternbook.own_words() if tools is None or words.tool in tools]
+    ours = list(_patterns(repository, (words.id for words in own[:PER_TOOL])))
+    critical, warnings = (
+        chain([item for item in ours if item.section == section], _patterns(repository, best[severity]))
+        for section, severity in (("critical", Severity.CRITICAL), ("warnings", Severity.WARNING))
+    )
     rules = sorted((rule for rule in repository.rulebook.all() if _concerns(rule, tools)), key=_urgency)
-    for pair in zip_longest(_patterns(repository, best[Severity.CRITICAL]), map(_of_rule, rules)):
+    for pair in zip_longest(critical, map(_of_rule, rules)):
         yield from filter(None, pair)
     # A warning's rule has had its turn.
-    yield from (item for item in _patterns(repository, best[Severity.WARNING]) if item.rule is None)
+    yield from (item for item in warnings if item.rule is None)
 
 
 def _concerns(rule: Rule, tools: Collection[str | None] | None) -> bool:
@@ -101,8 +118,11 @@ def _patterns(repository: Repository, ids: Iterator[str]) -> Iterator[Item]:
     now = _clock.current.now()
     for id_ in ids:
         if (pattern := repository.pattern(id_)) and repository.shortlist.is_worthy(pattern, now):
-            what = _correction(repository, pattern) or _what(pattern)
-            text = " ".join(filter(None, (what, _advice(pattern, repository.written_lesson(pattern)))))
+            written = repository.written_lesson(pattern)
+            what = _correction(repository, pattern) or _what(pattern, has_lesson=bool(written or pattern.lesson))
+            if not what:
+                continue
+            text = " ".join(filter(None, (what, _advice(pattern, written))))
             rule = _of_rule(pattern.rules[0]).rule if pattern.rules else None
             yield Item("critical" if pattern.severity is Severity.CRITICAL else "warnings", id_, text, rule)
 
@@ -120,13 +140,21 @@ def _correction(repository: Repository, pattern: Pattern) -> str | None:
     return f"Users have corrected you for {name}, last with the words {first}{before}."
 
 
-def _what(pattern: Pattern) -> str:
-    example = inert.quoted(pattern.example, _MAX_QUOTED)
+def _what(pattern: Pattern, *, has_lesson: bool) -> str | None:
+    """An error's text is anybody's, so it is quoted only to say where a lesson applies."""
+    is_of_check = pattern.tool is not None and pattern.tool in _OF_NO_TOOL
+    is_an_error = bool(pattern.signature_version) if pattern.tool is None else not is_of_check
+    example = pattern.example and (has_lesson or not is_an_error) and inert.quoted(pattern.example, _MAX_QUOTED)
     if pattern.tool is None:
         context = f", last in {inert.quoted(pattern.contexts[-1], _MAX_QUOTED)}" if pattern.contexts else ""
-        return f"The mistake {example}{context}."
+        if example:
+            return f"The mistake {example}{context}."
+        return f"A mistake has been made before{context}." if has_lesson or context else None
     check = pattern.tool.removeprefix("check:")
-    return f"{f'The {check} check' if pattern.tool in _OF_NO_TOOL else _name(pattern.tool)} has failed with {example}."
+    who, what = f"The {check} check" if is_of_check else _name(pattern.tool), example or _CLASSES.get(pattern.category)
+    if what:
+        return f"{who} has failed with {what}."
+    return f"{who} has failed before." if has_lesson else None
 
 
 def _advice(pattern: Pattern, written: str | None) -> str:

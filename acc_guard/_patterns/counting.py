@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from acc_guard import _clock
 from acc_guard._patterns import life
 from acc_guard._patterns.episodes import event_about
+from acc_guard._patterns.patternbook import published
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.report import Report, Sighting
 from acc_guard._records.severity import Severity
@@ -23,6 +24,8 @@ class Occurrence(NamedTuple):
     context: str | None = None
     mitigation: str | None = None
     at: datetime | None = None
+    is_logged: bool = False
+    """Somebody has reported it. If that is the operator, its name and texts cross scopes."""
 
 
 def save(repository: "Repository", reports: Sequence[Report]) -> list[None]:
@@ -70,6 +73,9 @@ def _count(repository: "Repository", group: Sequence[Occurrence]) -> list[Patter
             pattern = see(before, each.sighting, at, each.episode, each.context)
             if each.mitigation:
                 pattern = replace(pattern, mitigation=each.mitigation, proposal=None)
+            if repository.scope is None and each.is_logged:
+                pattern = published(pattern, context=each.context, mitigation=each.mitigation)
+                pattern = replace(pattern, named_by="operator") if each.sighting.failure.cause == "named" else pattern
             stages[index] = pattern
         return pattern
 

@@ -16,7 +16,7 @@ _pruned_on = WeakKeyDictionary[Repository, date]()
 
 class Deliveries:
     def __init__(self, repository: Repository) -> None:
-        self._repository = repository
+        self._repository = repository.operator
         self._shelf = Shelf(Delivery, repository.history, lambda error: log.warning("%s. It is left as it is.", error))
         self._keep = timedelta(days=repository.settings.storage.episode_days)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from acc_guard import _clock
 from acc_guard._patterns import keys
+from acc_guard._patterns.retention import Retention
 from acc_guard._patterns.shelf import ScopedShelf
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.episode import Episode, episode_id
@@ -30,7 +31,10 @@ def key_of(id_: str, kind: object, source: object, data: object) -> str:
 
 
 class EpisodeLog:
-    def __init__(self, shelf: ScopedShelf[Episode], traces: ScopedShelf[Trace], days: float) -> None:
+    def __init__(
+        self, shelf: ScopedShelf[Episode], traces: ScopedShelf[Trace], days: float, retention: Retention
+    ) -> None:
+        self._retention = retention
         self._shelf = shelf
         self._traces = traces
         self._days = days
@@ -54,6 +58,8 @@ class EpisodeLog:
         if not episodes:
             return
         self._shelf.put({_key(episode): episode for episode in episodes})
+        if self._shelf.scope not in (None, OWNER):
+            self._retention.count(len(episodes))
         self._until_pruning -= len(episodes)
         if self._until_pruning < 0:
             # A little at a time, since a tool call is waiting; still faster than episodes arrive.
@@ -106,7 +112,7 @@ class EpisodeLog:
             self._shelf.delete(place + id_)
 
     def prune(self, *, at_most: int | None = None) -> int:
-        """Remove those that are past their days, and say how many."""
+        """Remove those that are past their days, and say how many. The operator does so in every scope."""
         before, removed = _clock.current.now() - timedelta(days=self._days), 0
         for episode in islice(self._shelf.within(self._shelf.scope or OWNER).scan(keys.EPISODES), at_most):
             if episode.at >= before:
@@ -115,7 +121,8 @@ class EpisodeLog:
                 self._drop_trace(episode)
                 removed += 1
             self._shelf.delete(keys.EPISODES + episode.id)
-        return removed
+        is_whole = self._shelf.scope is None and at_most is None
+        return removed + self._retention.prune() if is_whole else removed
 
     def _marker(self, agent: str, text: str) -> str:
         return self._shelf.key(keys.NOTE_MARKERS + digest(agent, _exact(text), length=32))

@@ -1,17 +1,20 @@
-"""Stored fixes, with their wins and losses."""
+"""Stored fixes, with their wins and losses. A hint that holds values stays in its scope until it is approved."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
 from datetime import datetime
+from typing import Self
 
 from acc_guard import _clock
 from acc_guard._config.settings import Learning
 from acc_guard._errors import InputError, RecordError
 from acc_guard._patterns import keys
-from acc_guard._patterns.shelf import Shelf
-from acc_guard._records.fix import Fix, obstacle_to_approval, with_shared_revocations
+from acc_guard._patterns.shelf import ScopedShelf, Shelf
+from acc_guard._records.fix import Fix, crosses_scopes, obstacle_to_approval, with_shared_revocations
 from acc_guard._records.report import Tally
+from acc_guard._records.scope import OWNER
 
 MAX_HINTS_PER_SIGNATURE = 8
 _MAX_CACHED_TOOLS = 1000
@@ -21,21 +24,41 @@ class FixBook:
     def __init__(self, shelf: Shelf[Fix], settings: Learning) -> None:
         self._shelf = shelf
         self._settings = settings
-        self._cached: dict[str, tuple[float, tuple[Fix, ...]]] = {}
+        self._scope: str | None = None
+        self._cached: dict[tuple[str, str], tuple[float, tuple[Fix, ...]]] = {}
+
+    def within(self, scope: str) -> Self:
+        view = copy(self)
+        view._scope = scope
+        return view
 
     def of_tool(self, tool: str) -> tuple[Fix, ...]:
-        """Other processes' changes show within ``refresh_seconds``; our own show at once."""
+        """Other processes' changes show within ``refresh_seconds``; our own show at once.
+
+        These are the fixes that a call may use, so the operator gets the owner's.
+        """
+        shared = self._stored(OWNER, tool)
+        if self._scope is None or self._scope == OWNER:
+            return shared
+        # A person's decision outranks the scope's own copy.
+        decided = {fix.id for fix in shared if _is_decided(fix)}
+        own = (fix for fix in self._stored(self._scope, tool) if fix.id not in decided)
+        return (*filter(crosses_scopes, shared), *own)
+
+    def _stored(self, scope: str, tool: str) -> tuple[Fix, ...]:
         now = _clock.current.monotonic()
-        read_at, fixes = self._cached.get(tool, (None, ()))
+        read_at, fixes = self._cached.get((scope, tool), (None, ()))
         if read_at is None or not 0 <= now - read_at < self._settings.refresh_seconds:
             if len(self._cached) >= _MAX_CACHED_TOOLS:
                 self._cached.clear()
-            fixes = tuple(self._shelf.scan(keys.fixes_of(tool)))
-            self._cached[tool] = (now, fixes)
+            fixes = tuple(self._shelf.scan(keys.within(scope, keys.fixes_of(tool))))
+            self._cached[scope, tool] = (now, fixes)
         return fixes
 
     def all(self) -> Iterator[Fix]:
-        return self._shelf.scan(keys.FIXES)
+        """To the operator, a hint that several scopes have learned comes once for each."""
+        lent = crosses_scopes if self._scope != OWNER else None
+        return ScopedShelf(self._shelf, self._scope, lent).scan(keys.FIXES)
 
     def by_pattern(self) -> dict[tuple[str | None, str], list[Fix]]:
         grouped = defaultdict[tuple[str | None, str], list[Fix]](list)
@@ -57,7 +80,7 @@ class FixBook:
                 return replace(stored or fix, lapsed=True, updated=now)
             return _lost(stored or fix, now, self._settings.suspend_after)
 
-        result = self._update(fix, change)
+        result = self._update(self._home_of(fix), fix, change)
         if result and result.status == "hint" and result.wins == 1:
             self._drop_weakest_hints(result)
 
@@ -65,19 +88,37 @@ class FixBook:
         """Let a fix be applied in code, and lift any suspension or revocation."""
         if obstacle := obstacle_to_approval(fix):
             raise InputError(f"fix {fix.id} {obstacle}")
-        return self._decide(fix, approved=True)
+        if fix.scope != OWNER:
+            self._update(OWNER, fix, lambda stored: stored or replace(fix, scope=OWNER))
+        approved = self._decide(OWNER, fix, approved=True)
+        for scope in self._holders(fix) - {OWNER}:
+            self._update(scope, fix, lambda _: None)
+        return approved
 
     def revoke(self, fix: Fix) -> Fix:
         """Keep a fix from being applied, offered or learned again."""
-        return self._decide(fix, approved=False)
+        for scope in self._holders(fix) - {fix.scope}:
+            self._decide(scope, fix, approved=False)
+        return self._decide(fix.scope, fix, approved=False)
 
     def delete(self, fix: Fix) -> None:
-        self._shelf.delete(keys.fixes_of(fix.tool) + fix.id)
-        self._cached.pop(fix.tool, None)
+        for scope in self._holders(fix) | {fix.scope}:
+            self._shelf.delete(keys.within(scope, keys.fixes_of(fix.tool) + fix.id))
+            self._cached.pop((scope, fix.tool), None)
 
-    def _decide(self, fix: Fix, *, approved: bool) -> Fix:
+    def _holders(self, fix: Fix) -> set[str]:
+        return {each.scope for each in self.all() if each.id == fix.id}
+
+    def _home_of(self, fix: Fix) -> str:
+        if self._scope is None or self._scope == OWNER or crosses_scopes(replace(fix, approved=False)):
+            return OWNER
+        shared = self._shelf.get(keys.fixes_of(fix.tool) + fix.id)
+        return OWNER if shared and _is_decided(shared) else self._scope
+
+    def _decide(self, scope: str, fix: Fix, *, approved: bool) -> Fix:
         now = _clock.current.now()
         decided = self._update(
+            scope,
             fix,
             lambda stored: (
                 stored
@@ -90,21 +131,26 @@ class FixBook:
             raise RecordError(f"fix {fix.id} is no longer in the store")
         return decided
 
-    def _update(self, fix: Fix, change: Callable[[Fix | None], Fix | None]) -> Fix | None:
-        result = self._shelf.update(keys.fixes_of(fix.tool) + fix.id, change)
-        self._cached.pop(fix.tool, None)
+    def _update(self, scope: str, fix: Fix, change: Callable[[Fix | None], Fix | None]) -> Fix | None:
+        key = keys.within(scope, keys.fixes_of(fix.tool) + fix.id)
+        result = self._shelf.update(key, lambda old: (new := change(old)) and replace(new, scope=scope))
+        self._cached.pop((scope, fix.tool), None)
         return result
 
     def _drop_weakest_hints(self, new: Fix) -> None:
         """Every corrected value is a hint of its own, so without a bound they would pile up."""
         rivals = [
             fix
-            for fix in self.of_tool(new.tool)
+            for fix in self._stored(new.scope, new.tool)
             if fix.signature == new.signature and fix.id != new.id and fix.status == "hint"
         ]
         rivals.sort(key=lambda fix: (fix.wins - fix.losses, str(fix.updated)), reverse=True)
         for fix in rivals[MAX_HINTS_PER_SIGNATURE - 1 :]:
-            self.delete(fix)
+            self._update(new.scope, fix, lambda _: None)
+
+
+def _is_decided(fix: Fix) -> bool:
+    return fix.approved or fix.revoked
 
 
 def _won(stored: Fix | None, fix: Fix, now: datetime) -> Fix:

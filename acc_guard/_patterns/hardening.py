@@ -8,24 +8,32 @@ from acc_guard._patterns.repository import Repository
 from acc_guard._records.fix import TIERS, Fix
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.rule import Condition, Rule, rule_id
+from acc_guard._records.scope import OWNER
 
 MAX_TEXT = 1000
 
 
 def hardened(pattern: Pattern, repository: Repository, text: str | None, condition: Condition | None) -> Rule:
-    """The pattern's rule, not yet stored. An error's own text never becomes its wording."""
+    """The pattern's rule, not yet stored. Every scope reads a rule, so no scope's words become its wording unasked.
+
+    The exception is the owner's own mitigation or hint, which the operator approves by hardening it.
+    """
+    owners = repository.operator.pattern(pattern.id) or pattern
     wording = (
-        text
-        if text is not None
-        else repository.written_lesson(pattern) or pattern.mitigation or _from_evidence(pattern)
+        text if text is not None else repository.written_lesson(owners) or owners.mitigation or _from_evidence(owners)
     )
+    if wording is None and (hint := _best_fix(pattern)):
+        raise InputError(
+            f"the fix of pattern {pattern.id} holds a value that only its own scope may read; "
+            f"run `acc-guard fixes approve {hint.id}` first, or give the rule's wording with --text"
+        )
     if wording is None:
         raise InputError(f"pattern {pattern.id} has no fix or lesson yet; give the rule's wording with --text")
     return Rule(
         id=rule_id(pattern.id),
         text=as_wording(wording),
         tool=pattern.tool,
-        signature=pattern.signature,
+        signature=owners.signature,
         condition=condition,
         created_at=_clock.current.now(),
     )
@@ -46,7 +54,7 @@ def mistake_of(pattern: Pattern, action: str) -> Condition | None:
         return None
     if change.op in ("rename", "swap", "drop"):
         return Condition(tool=fix.tool, action=action, argument=change.name)
-    if change.op == "replace":
+    if change.op == "replace" and fix.scope == OWNER:
         return Condition(tool=fix.tool, action=action, argument=change.name, schema={"const": change.old})
     return None
 

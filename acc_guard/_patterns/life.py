@@ -47,6 +47,9 @@ def seen_again(pattern: Pattern, sighting: Sighting, now: datetime, episode: str
         )
     return replace(
         pattern,
+        # Until now, only another scope may have had words for it.
+        signature=failure.signature,
+        example=pattern.example or failure.message,
         # A name says nothing of the class, which an import may have known.
         category=pattern.category if failure.cause == "named" else failure.category,
         transient=failure.transient,
@@ -114,7 +117,7 @@ def says_nothing(pattern: Pattern) -> bool:
     if pattern.lesson or pattern.contexts:
         return False
     is_unseen = pattern.watched_since is not None and pattern.watched_since >= pattern.last_seen
-    return is_unseen if pattern.tool is None else bool(_BARE_EXIT.fullmatch(pattern.example))
+    return is_unseen or not pattern.example if pattern.tool is None else bool(_BARE_EXIT.fullmatch(pattern.example))
 
 
 def with_latest(items: tuple[str, ...], item: str | None) -> tuple[str, ...]:

@@ -6,12 +6,12 @@ from typing import Any
 from acc_guard._errors import RecordError
 from acc_guard._records.codec import Json, kind_of, load
 from acc_guard._records.fix import Fix
-from acc_guard._records.pattern import RECENT
+from acc_guard._records.pattern import RECENT, WITHHELD
 from acc_guard._records.severity import Severity, level
 from acc_guard._records.turn import FORGOTTEN, Turn
 
 _ONLY_IF_SAID = (
-    *("mitigation", "proposal", "category", "next_action", "transient"),
+    *("mitigation", "proposal", "category", "next_action", "transient", "named_by"),
     *("resolved_before", "failed_lesson", "thresholds", "carried"),
 )
 _UNSAID: tuple[object, ...] = (None, "", "unknown", {})
@@ -57,7 +57,9 @@ def _pattern(stored: Json, new: Json, edited: bool) -> Json:
         earlier,
         later | unsaid,
         ("count", "healed", "escalated", "refused", "regressions"),
-        example=stored["example"],
+        example=stored["example"] or new["example"],
+        signature=(new if stored["signature"].startswith(WITHHELD) else stored)["signature"],
+        **{marks: sorted({*stored.get(marks, ()), *new.get(marks, ())}) for marks in ("public", "private")},
         first_seen=min(stored["first_seen"], new["first_seen"], key=_time),
         contexts=[*contexts, *later.get("contexts", ())][-RECENT:],
         episodes=sorted({*stored.get("episodes", ()), *new.get("episodes", ())})[-RECENT:],
@@ -78,7 +80,9 @@ def _life(earlier: Json, later: Json) -> Json:
         return {"closed_at": closed}
     if later.get("regressions", 0) > earlier.get("regressions", 0):
         return {"closed_at": None}
-    regressions, lesson = earlier.get("regressions", 0) + 1, earlier.get("mitigation")
+    # A model's proposal was never a lesson, and its words must not cross scopes as one.
+    lesson = None if earlier.get("mitigation") == earlier.get("proposal") else earlier.get("mitigation")
+    regressions = earlier.get("regressions", 0) + 1
     return {"closed_at": None, "regressions": regressions, "resolved_before": closed, "failed_lesson": lesson}
 
 

@@ -13,6 +13,7 @@ from acc_guard._patterns.shelf import Shelf
 from acc_guard._records.codec import Json, to_json
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.problem import Problem, problem_id
+from acc_guard._records.scope import OWNER
 from acc_guard._records.severity import Severity
 
 _COUNTER = keys.LOCAL + "numbers/latest"
@@ -22,14 +23,17 @@ _MAX_TITLE = 80
 
 
 class Notebook:
-    def __init__(self, shelf: Shelf[Problem]) -> None:
+    """It is the owner's, and is empty to any other scope."""
+
+    def __init__(self, shelf: Shelf[Problem], scope: str | None = None) -> None:
+        self._is_open = scope in (None, OWNER)
         self._shelf = shelf
 
     def all(self) -> list[Problem]:
-        return sorted(self._shelf.scan(keys.PROBLEMS), key=lambda problem: problem.number)
+        return sorted(self._shelf.scan(keys.PROBLEMS), key=lambda problem: problem.number) if self._is_open else []
 
     def get(self, id_: str) -> Problem | None:
-        return self._shelf.get(keys.PROBLEMS + id_)
+        return self._shelf.get(keys.PROBLEMS + id_) if self._is_open else None
 
     def of_pattern(self, pattern: str) -> Problem | None:
         return self.get(problem_id(pattern))
@@ -137,7 +141,8 @@ def _latest(counter: Json | None) -> int:
 
 def _drafted(pattern: Pattern) -> Problem:
     """Only what the evidence shows. An error says what happened and not why, so every why stays open."""
-    what = printable(pattern.example)
+    # The owner's agent reads the notebook, so it lacks the text of an error that only other scopes have met.
+    what = printable(pattern.example) or f"pattern {pattern.id} ({pattern.category.value})"
     title = f"{pattern.tool}: {what}" if pattern.tool else what
     symptoms = [*([what] if pattern.tool or pattern.signature_version else []), *map(printable, pattern.contexts)]
     if pattern.resolved_before:

@@ -19,6 +19,8 @@ from acc_guard._patterns.episodes import EpisodeLog, event_about
 from acc_guard._patterns.fixbook import FixBook
 from acc_guard._patterns.notebook import Notebook
 from acc_guard._patterns.outages import Outages
+from acc_guard._patterns.patternbook import PatternBook, published
+from acc_guard._patterns.retention import Retention
 from acc_guard._patterns.rulebook import RuleBook
 from acc_guard._patterns.shelf import ScopedShelf, Shelf
 from acc_guard._patterns.shortlist import Shortlist
@@ -66,11 +68,10 @@ class Repository:
         self._on_damage = on_damage
         self.fixbook = FixBook(Shelf(Fix, records, on_damage), settings.learning)
         self.rulebook = RuleBook(Shelf(Rule, records, on_damage))
-        self.notebook = Notebook(Shelf(Problem, records, on_damage))
         self.shortlist = Shortlist(records, settings)
         self.outages = Outages(records)
         self.watch = Watch(self)
-        self._patterns = Shelf(Pattern, records, on_damage)
+        self._retention = Retention(records, history, settings.storage.episode_days)
         self._totals = Shelf(Totals, records, on_damage)
         self._views = WeakValueDictionary[str, Repository]()
         self._operator: Repository | None = None
@@ -81,7 +82,9 @@ class Repository:
         """Whose view this is. None for the operator."""
         self.traces = self._shelf(Trace, self.records, partial(lending.is_lent_trace, proxy(self.operator)))
         episodes = self._shelf(Episode, self.history, lending.is_standing)
-        self.episodes = EpisodeLog(episodes, self.traces, self.settings.storage.episode_days)
+        self.episodes = EpisodeLog(episodes, self.traces, self.settings.storage.episode_days, self._retention)
+        self.notebook = Notebook(Shelf(Problem, self.records, self._on_damage), scope)
+        self.patternbook = PatternBook(Shelf(Pattern, self.records, self._on_damage), scope)
         self._reports = Batches[Report, None]()
         self._logged = Batches[tuple[counting.Occurrence, str], Pattern]()
 
@@ -93,6 +96,7 @@ class Repository:
             for name in ("turns", "facts"):
                 vars(view).pop(name, None)
             view._enter(scope)
+            view.fixbook = self.fixbook.within(scope)
             self._views[scope] = view
         return view
 
@@ -152,7 +156,7 @@ class Repository:
         """Its rule, else its mitigation, else what a person has put in its notebook entry."""
         if written := pattern.rules[0].text if pattern.rules else vouched_mitigation(pattern):
             return written
-        entry = self.notebook.of_pattern(pattern.id)
+        entry = self.operator.notebook.of_pattern(pattern.id)
         return (entry.prevention or entry.fix or None) if entry and not entry.draft else None
 
     def save(self, report: Report) -> None:
@@ -171,7 +175,7 @@ class Repository:
         return counting.count(self, [counting.Occurrence(sighting, episode, context, mitigation, at)])[0]
 
     def amend(self, id_: str, change: Callable[[Pattern | None], Pattern | None]) -> Pattern | None:
-        return self._patterns.update(keys.PATTERNS + id_, change)
+        return self.patternbook.amend(id_, change)
 
     def recovered(self, id_: str) -> None:
         """Its tool works again."""
@@ -181,14 +185,16 @@ class Repository:
 
     def log(self, failure: Failure, *, agent: str, context: str | None, mitigation: str | None) -> Pattern:
         """A failure that somebody reports. The texts must be redacted already."""
-        occurrence = counting.Occurrence(Sighting(failure, counts=True), context=context, mitigation=mitigation)
+        occurrence = counting.Occurrence(Sighting(failure, counts=True), None, context, mitigation, is_logged=True)
         return self._logged.submit((occurrence, agent), partial(counting.log, self))
 
     def announce(self, event: str, pattern: Pattern, *, agent: str, **fields: object) -> None:
-        self.episodes.add(event_about(pattern, event, agent=agent, **fields))
+        # One from the operator's list may bear another scope's name for it.
+        own = self.patternbook.get(pattern.id) or pattern
+        self.episodes.add(event_about(own, event, agent=agent, **fields))
 
     def pattern(self, id_: str, *, with_fixes: bool = True) -> Pattern | None:
-        if (stored := self._patterns.get(keys.PATTERNS + id_)) is None:
+        if (stored := self.patternbook.get(id_)) is None:
             return None
         fixes, rule = self.fixes_of(stored) if with_fixes else (), self.rulebook.of_pattern(id_)
         return life.viewed(stored, self.settings.patterns, _clock.current.now(), fixes, rule)
@@ -199,7 +205,7 @@ class Repository:
         rules = {rule.id: rule for rule in self.rulebook.all()}
         views = (
             life.viewed(p, self.settings.patterns, now, fixes.get((p.tool, p.signature), ()), rules.get(rule_id(p.id)))
-            for p in self._patterns.scan(keys.PATTERNS)
+            for p in self.patternbook.all()
         )
         return sorted(views, key=lambda pattern: (pattern.count, pattern.last_seen), reverse=True)
 
@@ -213,7 +219,7 @@ class Repository:
             if stored is None or not changed:
                 return stored
             closed = replace(stored, closed_at=closed_at)
-            return replace(closed, mitigation=lesson, proposal=None) if lesson else closed
+            return published(replace(closed, mitigation=lesson, proposal=None), mitigation=lesson) if lesson else closed
 
         self.amend(pattern.id, change)
         resolved = self.pattern(pattern.id) if changed else None
@@ -222,10 +228,14 @@ class Repository:
         return resolved
 
     def show(self, pattern: Pattern) -> None:
-        """Bring the shortlist and the notebook's draft in step with one pattern."""
-        self.shortlist.note(pattern, _clock.current.now())
-        if pattern.severity is Severity.CRITICAL:
-            self.notebook.draft(pattern)
+        """Bring the shortlist and the notebook's draft in step with one pattern. Both hold the owner's words alone."""
+        if pattern.severity is Severity.NORMAL:
+            return
+        owners = pattern if self.scope in (None, OWNER) else self.operator.pattern(pattern.id)
+        if owners:
+            self.shortlist.note(owners, _clock.current.now())
+        if owners and owners.severity is Severity.CRITICAL:
+            self.operator.notebook.draft(owners)
 
     def catch_up(self, *, history: bool = False) -> None:
         """With the other machines of a shared store, before a read that a person or a model has asked for."""
@@ -237,7 +247,7 @@ class Repository:
         now = _clock.current.now()
         ids = [key.removeprefix(keys.PATTERNS) for key in changed if key.startswith(keys.PATTERNS)]
         if len(ids) > _MANY:
-            self.shortlist.rebuild(self.patterns(), now)
+            self.shortlist.rebuild(self.within(OWNER).patterns(), now)
         else:
             for pattern in filter(None, map(self.pattern, ids)):
                 self.shortlist.note(pattern, now)
@@ -248,16 +258,19 @@ class Repository:
         return self._totals.get(keys.TOTALS + Totals().id) or Totals()
 
     def episodes_of(self, pattern: Pattern) -> list[Episode]:
-        return [episode for id_ in pattern.episodes if (episode := self.episodes.get(id_))]
+        found = {id_: self.episodes.get(id_) for id_ in pattern.episodes}
+        if self.scope is None and not all(found.values()):
+            found |= {episode.id: episode for episode in self.episodes if episode.id in found}
+        return list(filter(None, found.values()))
 
     def refresh_views(self) -> list[Pattern]:
-        """Bring the shortlist and the notebook's drafts in step with the patterns, and return those."""
-        patterns = self.patterns()
+        """Bring the shortlist and the drafts in step with the patterns, and return the owner's view of those."""
+        patterns = self.within(OWNER).patterns()
         self.shortlist.rebuild(patterns, _clock.current.now())
         for pattern in sorted(patterns, key=lambda pattern: pattern.first_seen):
             if pattern.severity is Severity.CRITICAL:
                 with suppress(RecordError):  # A damaged entry was reported when it was read.
-                    self.notebook.draft(pattern)
+                    self.operator.notebook.draft(pattern)
         return patterns
 
     def forget(self, records: "Iterable[Pattern | Fix | Rule | Problem | Episode | Cue]") -> None:
@@ -273,7 +286,7 @@ class Repository:
                 case Problem():
                     self.notebook.delete(record.id)
                 case Pattern():
-                    self._patterns.delete(keys.PATTERNS + record.id)
+                    self.patternbook.delete(record.id)
                 case _:
                     self.cues.delete(keys.CUES + record.id)
         self.refresh_views()

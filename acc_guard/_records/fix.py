@@ -123,6 +123,12 @@ class Fix:
         return " and ".join(map(str, self.changes))
 
 
+def crosses_scopes(fix: Fix) -> bool:
+    """Whether it holds names alone, or a person has declared or approved its values."""
+    names_only = fix.ops <= LOSSLESS | TIERS | {"swap", "drop", "first"} and all(c.old is None for c in fix.changes)
+    return names_only or fix.declared or fix.approved
+
+
 def obstacle_to_approval(fix: Fix) -> str | None:
     if not fix.ops <= LOSSLESS | VALUE_CHANGES | TIERS:
         return "can only be a hint: the guard never calls another tool by itself"

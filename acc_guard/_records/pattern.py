@@ -15,11 +15,13 @@ from acc_guard._records.severity import Severity
 
 RECENT = 5
 """How many contexts and episodes a pattern keeps."""
+WITHHELD = "#"
+"""Followed by a pattern's id, it stands in for a name that is one scope's words. No name holds this character."""
 _COMPUTED = {"stored": False}
 
 
 def pattern_id(tool: str | None, signature: str) -> str:
-    return digest(tool or "", signature)
+    return signature.removeprefix(WITHHELD) if signature.startswith(WITHHELD) else digest(tool or "", signature)
 
 
 def signature_of_name(name: str) -> str:
@@ -80,6 +82,12 @@ class Pattern:
     source: str = ""
     carried: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """Fields of its source that mean nothing here, and are written back as they came."""
+    named_by: str = ""
+    """``operator`` or ``rules``, where its name is no scope's words."""
+    public: tuple[str, ...] = ()
+    """The digests of the contexts that an operator wrote, which every scope may read."""
+    private: tuple[str, ...] = ()
+    """The digests of the lessons that were written in the owner's scope, which no other may read."""
     fixes: tuple[Fix, ...] = field(default=(), metadata=_COMPUTED)
     rules: tuple[Rule, ...] = field(default=(), metadata=_COMPUTED)
     severity: Severity = field(default=Severity.NORMAL, metadata=_COMPUTED)

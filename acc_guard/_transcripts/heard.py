@@ -5,6 +5,7 @@ from dataclasses import replace
 from acc_guard._patterns import keys
 from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import Json, digest
+from acc_guard._records.scope import OWNER
 from acc_guard._records.turn import Turn
 
 _HEARD = keys.LOCAL + "mining/heard/"
@@ -15,13 +16,15 @@ _RETRIES = 20
 
 def note(repository: Repository, turn: Turn, place: str = "") -> Turn:
     """A live turn, under the id that it had when these words were first heard at this place in a thread."""
+    turn = replace(turn, scope=repository.scope or OWNER)
+    whose = {} if turn.scope == OWNER else {"is_scoped": True}
 
     def change(stored: Json | None) -> Json:
         heard = stored or {}
         if first := _at(heard, place):
             retries = list(dict.fromkeys([*heard[first].get("retries", ()), turn.id]))[-_RETRIES:]
             return heard | {first: heard[first] | {"retries": retries}}
-        return {turn.id: {"at": turn.at.timestamp(), "read_as": None, "place": place}, **heard}
+        return {turn.id: {"at": turn.at.timestamp(), "read_as": None, "place": place, **whose}, **heard}
 
     return replace(turn, id=_at(repository.records.update(_key(turn), change) or {}, place) or turn.id)
 
@@ -45,6 +48,12 @@ def identified(repository: Repository, turn: Turn) -> Turn:
         return stored | {id_: stored[id_] | {"read_as": turn.id}} if id_ else stored
 
     return replace(turn, id=_twin(repository.records.update(_key(turn), change) or {}, turn.id) or turn.id)
+
+
+def is_of_another_scope(repository: Repository, turn: Turn) -> bool:
+    """Whether a transcript's :func:`identified` turn was heard live from someone other than the owner."""
+    heard = repository.records.get(_key(turn)) if turn.file else None
+    return bool(heard and heard.get(turn.id, {}).get("is_scoped"))
 
 
 def _at(heard: Json, place: str) -> str | None:

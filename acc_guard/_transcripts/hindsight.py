@@ -24,6 +24,8 @@ def without(repository: Repository, name: str, turn: Turn) -> Callable[[Pattern 
     has_trace = read is not None and (turn.user_text in read.contexts or turn.at in (read.first_seen, read.last_seen))
     others = _others(repository, name, turn) if has_trace else []
     times = [other.at for other in others]
+    # Dates cross scopes, and words do not.
+    own = [other for other in others if other.scope == turn.scope]
     if read and read.last_seen == turn.at and read.count - 1 > len(others):
         times += _logged(repository, name)
 
@@ -33,7 +35,7 @@ def without(repository: Repository, name: str, turn: Turn) -> Callable[[Pattern 
         rest = replace(
             stored, count=max(stored.count - 1, 0), episodes=tuple(e for e in stored.episodes if e != episode)
         )
-        return _retraced(rest, turn, others, times) if has_trace else rest
+        return _retraced(rest, turn, own, times) if has_trace else rest
 
     return change
 
@@ -104,12 +106,13 @@ def _not_back(pattern: Pattern) -> Pattern:
 
 
 def _others(repository: Repository, name: str, but: Turn | None) -> list[Turn]:
-    """The turns that the pattern counts, oldest first."""
-    counted = (turn for turn in repository.turns.scan(keys.TURNS) if turn.counted.get(name) and turn.belongs_to(name))
+    """The turns that the pattern counts in any scope, oldest first."""
+    turns = repository.operator.turns.scan(keys.TURNS)
+    counted = (turn for turn in turns if turn.counted.get(name) and turn.belongs_to(name))
     others = (replace(turn, assistant_text="") for turn in counted if not but or turn.id != but.id)
     return sorted(others, key=lambda turn: turn.at)
 
 
 def _logged(repository: Repository, name: str) -> list[datetime]:
-    events = (each for each in repository.episodes if each.kind == "event" and each.text == "error_logged")
+    events = (each for each in repository.operator.episodes if each.kind == "event" and each.text == "error_logged")
     return [event.at for event in events if (event.tool, event.signature) == (None, name)]

@@ -15,6 +15,7 @@ from typing import TypeVar
 
 from acc_guard import _clock
 from acc_guard._patterns import keys, life
+from acc_guard._patterns.patternbook import published
 from acc_guard._patterns.repository import Repository
 from acc_guard._records.episode import Episode
 from acc_guard._records.pattern import Pattern, named_failure, pattern_id
@@ -62,6 +63,8 @@ def receipts(pattern: Pattern | None) -> dict[str, bool]:
 def advise(repository: Repository, turn: Turn) -> None:
     """Give the turn's mitigation to its pattern. A model's only fills a gap."""
     id_, is_persons = pattern_id(None, turn.name), turn.judge == "person"
+    # The person who reviews turns is the operator.
+    repository = repository.operator if is_persons else repository
     if not turn.mitigation or (pattern := repository.pattern(id_)) is None:
         return
     if not is_persons and repository.written_lesson(pattern):
@@ -70,7 +73,8 @@ def advise(repository: Repository, turn: Turn) -> None:
     def change(stored: Pattern | None) -> Pattern | None:
         if stored is None or (stored.mitigation and not is_persons):
             return stored
-        return replace(stored, mitigation=turn.mitigation, proposal=None if is_persons else turn.mitigation)
+        advised = replace(stored, mitigation=turn.mitigation, proposal=None if is_persons else turn.mitigation)
+        return published(advised, mitigation=turn.mitigation)
 
     repository.amend(id_, change)
     if advised := repository.pattern(id_):
@@ -106,7 +110,9 @@ def _counting(repository: Repository, read: Pattern | None, turn: Turn) -> _Chan
 
     def change(stored: Pattern | None) -> Pattern:
         before = life.viewed(stored or first, repository.settings.patterns, at, rule=rule)
-        return life.seen_at(before, sighting, at, hindsight.episode_of(turn), turn.user_text)
+        seen = life.seen_at(before, sighting, at, hindsight.episode_of(turn), turn.user_text)
+        # The rules choose among fixed names, while a model makes one of the user's words.
+        return replace(seen, named_by=seen.named_by or "rules") if turn.judge == "rules" else seen
 
     return change
 
@@ -124,7 +130,7 @@ def _follow_up(repository: Repository, pattern: Pattern | None, turn: Turn, is_c
         advise(repository, turn)
         return
     hindsight.unflag(repository, pattern, turn)
-    entry = repository.notebook.of_pattern(pattern.id)
+    entry = repository.operator.notebook.of_pattern(pattern.id)
     if entry and entry.draft and pattern.severity is not Severity.CRITICAL:
         repository.records.update(
             keys.PROBLEMS + problem_id(pattern.id), lambda old: None if old and old["draft"] else old

@@ -11,6 +11,7 @@ from acc_guard._patterns import keys
 from acc_guard._patterns.reported import one_line, tidy
 from acc_guard._patterns.repository import Repository
 from acc_guard._records.pattern import signature_of_name
+from acc_guard._records.scope import OWNER
 from acc_guard._records.turn import CORRECTION, FORGOTTEN, NO_CORRECTION, WAITING, Turn
 from acc_guard._transcripts import heard, hindsight, tally, waiting
 from acc_guard._transcripts.entries import Exchange
@@ -45,6 +46,7 @@ def turn_of(exchange: Exchange, agent: str) -> Turn:
 
 def settle(repository: Repository, turn: Turn) -> Turn:
     """Store a verdict and act on it, however often it is given. Returns the turn with the verdict that stands."""
+    repository = _home(repository, turn)
     kept, is_news, _ = keep(repository, turn)
     for name in dict.fromkeys((*kept.counted, *kept.unsettled)):
         tally.balance(repository, kept.id, name)
@@ -56,7 +58,11 @@ def settle(repository: Repository, turn: Turn) -> Turn:
 def keep(repository: Repository, turn: Turn) -> Kept:
     """Store a verdict, and leave the counting to :func:`catch_up`."""
     turn = replace(turn, name=signature_of_name(one_line(turn.name)), mitigation=one_line(turn.mitigation))
+    repository = _home(repository, turn)
     turn = heard.identified(repository, turn)
+    if heard.is_of_another_scope(repository, turn):
+        # It has been judged there, and a transcript must not make its words the owner's.
+        return Kept(replace(turn, status=NO_CORRECTION), False, 0)
     before = get(repository, turn.id)
     if before and _judged(before, turn) == before:
         return Kept(before, before.judge == turn.judge == "person", 0)
@@ -82,24 +88,27 @@ def catch_up(repository: Repository) -> None:
 
     It goes by the time when each was said, so that the order of the files makes no regression.
     """
-    work, queue = [], []
-    for turn in scan(repository):
-        work += [(turn.at, turn.id, name) for name in turn.unsettled]
+    work, queues, scopes = [], {repository.scope or OWNER: list[Turn]()}, {}
+    for turn in repository.turns.scan(keys.TURNS):
+        scopes[turn.id] = turn.scope
+        work += [(turn.at, turn.id, name, turn.scope) for name in turn.unsettled]
         if turn.status == WAITING:
-            queue.append(turn)
-    waiting.rebuild(repository, queue)
+            queues.setdefault(turn.scope, []).append(turn)
+    for scope, queue in queues.items():
+        waiting.rebuild(repository.within(scope), queue)
     patterns = [pattern for pattern in repository.patterns() if pattern.tool is None]
     last_seen = {pattern.signature: pattern.last_seen for pattern in patterns}
-    left = [(turn_id, pattern.signature) for pattern in patterns for turn_id in tally.receipts(pattern)]
-    for turn_id, name in (*left, *(each[1:] for each in sorted(work))):
+    left = [(id_, each.signature, scopes[id_]) for each in patterns for id_ in tally.receipts(each) if id_ in scopes]
+    for turn_id, name, scope in (*left, *(each[1:] for each in sorted(work))):
         with suppress(RecordError):  # It was reported when it was read, and the turn stays to be counted later.
-            tally.balance(repository, turn_id, name)
-    for name in {name for at, _, name in work if at < last_seen.get(name, at)}:
+            tally.balance(repository.within(scope), turn_id, name)
+    for name in {name for at, _, name, _ in work if at < last_seen.get(name, at)}:
         hindsight.close_gap(repository, name)
 
 
 def erase(repository: Repository, turn: Turn, *, take_back: bool) -> None:
     """Remove its words for good. Its count need not be taken back from a pattern that goes too."""
+    repository = _home(repository, turn)
     if take_back:
         settle(repository, replace(turn, status=NO_CORRECTION, judge="person"))
     blank = Turn(id=turn.id, at=turn.at, agent=turn.agent, user_text="", status=FORGOTTEN, judge="person")
@@ -124,6 +133,11 @@ def stored(repository: Repository, status: str | None = None) -> list[Turn]:
 
 def active_cues(repository: Repository) -> list[str]:
     return sorted(cue.phrase for cue in repository.cues.scan(keys.CUES) if cue.status == "active")
+
+
+def _home(repository: Repository, turn: Turn) -> Repository:
+    """The operator judges the turns of every scope, and each stays in its own."""
+    return repository.within(repository.scope or turn.scope)
 
 
 def _overrules(new: Turn, old: Turn) -> bool:

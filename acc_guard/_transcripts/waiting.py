@@ -1,4 +1,4 @@
-"""The bound on the turns that wait for review. The list is an index: :func:`rebuild` makes it anew from the turns."""
+"""The bound on the turns that wait in one scope. The list is an index: :func:`rebuild` makes it anew from the turns."""
 
 from collections.abc import Callable, Iterable
 
@@ -22,7 +22,7 @@ def leave(repository: Repository, turn: Turn) -> None:
 
 def rebuild(repository: Repository, waiting: Iterable[Turn]) -> int:
     times = {turn.id: turn.at.timestamp() for turn in waiting}
-    return 0 if times == (repository.records.get(_KEY) or {}) else _change(repository, lambda _: times)
+    return 0 if times == (repository.records.get(repository.key(_KEY)) or {}) else _change(repository, lambda _: times)
 
 
 def _change(repository: Repository, change: Callable[[Json], Json]) -> int:
@@ -34,7 +34,7 @@ def _change(repository: Repository, change: Callable[[Json], Json]) -> int:
         dropped[:] = ids[:-MAX_WAITING]
         return {id_: times[id_] for id_ in ids[-MAX_WAITING:]} or None
 
-    repository.records.update(_KEY, bounded)
+    repository.records.update(repository.key(_KEY), bounded)
     for id_ in dropped:
         repository.turns.update(keys.TURNS + id_, lambda turn: None if turn and turn.status == WAITING else turn)
     return len(dropped)

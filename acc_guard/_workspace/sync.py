@@ -10,6 +10,7 @@ from acc_guard._errors import InputError, RecordError, StoreError
 from acc_guard._memory import search
 from acc_guard._memory.bank import Bank
 from acc_guard._patterns.repository import Repository
+from acc_guard._records.scope import OWNER
 from acc_guard._workspace import (
     daily_notes,
     event_log,
@@ -43,6 +44,8 @@ class Outcome:
 
 def sync(places: Places, repository: Repository, *, cycles_of: str | None) -> list[Outcome]:
     """A file that cannot be handled stays as it is, and stops no other. ``cycles_of`` None means all agents."""
+    # The owner's agent reads these files.
+    repository = repository.within(OWNER)
     workspace, outcomes = places.workspace, dict[Path, Outcome]()
 
     def step(name: str | Path, write: Callable[[], Written]) -> None:

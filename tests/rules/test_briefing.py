@@ -145,7 +145,9 @@ def test_the_middleware_briefs_on_the_bound_tools_and_never_changes_it_within_a_
     result = setup.invoke(agent)
     [system] = {prompt[0].content for prompt in model.prompts}
     assert system.startswith("Be kind.\n\n[acc-guard]")
-    assert [each in system for each in ("401", "General rule", "403", "Other", "later")] == [True] * 2 + [False] * 3
+    assert [each in system for each in ("get_rate", "General rule", "get_other", "Other", "later")] == [True] * 2 + [
+        False
+    ] * 3
     assert not any("General rule" in message.text for message in result["messages"])
     setup.invoke(agent)
     assert "later slip" in model.prompts[-1][0].content
@@ -210,7 +212,8 @@ def test_what_has_passed_is_left_out_until_it_returns(box, cli, error, needed):
 def test_a_name_from_an_error_is_never_advice(box):
     fail("get_rate", RuntimeError("ModuleNotFoundError: No module named 'planted'"))
     [item] = items(box.guard.briefing())
-    assert item.endswith("'planted'\".")
+    assert "get_rate" in item
+    assert "planted" not in item
 
 
 def test_a_bare_exit_code_is_left_out(box):

@@ -17,9 +17,11 @@ from tests.cli.conftest import cli  # noqa: F401
 from tests.cli.tools import Tools
 from tests.store.frozen.make import SETTINGS
 from tests.store.frozen.states import States
+from tests.support.scopes import MARKS
 
 FROZEN = sorted(path.parent for path in (Path(__file__).parent / "frozen").glob("*/export.jsonl"))
 LEDGERS = sorted(path.parent for path in (Path(__file__).parent / "frozen").glob("*/writes.json"))
+SCOPED = Path(__file__).parent / "frozen/scopes-1"
 SCHEMAS = Path(__file__).parents[2] / "schemas"
 
 
@@ -63,12 +65,27 @@ def command(cli, frozen):  # noqa: F811
 
 def test_every_kind_of_record_is_frozen():
     fields = (json.loads(path.read_text("utf-8")).get("properties", {}) for path in SCHEMAS.glob("*.json"))
-    kinds = {each["record"]["const"] for each in fields if "record" in each}
+    names = [each["record"] for each in fields if "record" in each]
+    kinds = {kind for each in names for kind in each.get("enum") or [each["const"]]}
     found = [
         *(each for folder in FROZEN for each in records_of(folder)),
+        *map(json.loads, (SCOPED / "records.jsonl").read_text("utf-8").splitlines()),
         *(each for folder in LEDGERS for each in writes_of(folder)),
     ]
     assert {record["record"] for record in found} == kinds
+
+
+def test_a_store_with_scopes_opens_whole_and_keeps_them_apart(cli, box):  # noqa: F811
+    shutil.copytree(SCOPED, ".acc-guard", ignore=shutil.ignore_patterns("*.jsonl"))
+    for path in (Path(".acc-guard"), *Path(".acc-guard").iterdir()):
+        path.chmod(0o700)
+    assert cli("export").out == (SCOPED / "records.jsonl").read_text("utf-8")
+    made = max(datetime.fromisoformat(each["at"]) for each in cli.records() if "at" in each)
+    box.clock.advance(made - box.clock.now() + timedelta(minutes=1))
+    assert cli.json("doctor")["findings"] == []
+    for scope, mark in MARKS.items():
+        seen = cli("brief", "--scope", scope).out + cli("fixes", "--scope", scope, "--json").out
+        assert {each for each in MARKS.values() if each in seen} == {mark}
 
 
 def test_the_export_is_the_same(frozen, command):

@@ -19,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--max-chars", metavar="N", type=options.whole, help="its greatest length; default: briefing.max_chars, 2000"
     )
     parser.add_argument("--tool", metavar="NAME", action="append", help="leave out other tools; may be repeated")
+    options.add_scope(parser, "whose briefing; default: owner")
 
 
 def run(context: Context, arguments: Namespace) -> Json:

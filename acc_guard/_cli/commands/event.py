@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from acc_guard._errors import InputError
 from acc_guard._failures.redact import REDACTED, is_secret_name, printable, redact
 from acc_guard._records.codec import to_json
+from acc_guard._records.scope import OWNER
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -40,7 +41,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     data = {key: _value(key, given) for key in given}
     event = context.repository.episodes.add_event(name, data, agent=context.places.agent)
     try:
-        written = event_log.append_new(context.places.workspace, context.repository, context.agent)
+        written = event_log.append_new(context.places.workspace, context.repository.within(OWNER), context.agent)
     except OSError as error:
         later = "the event is stored, and the next `acc-guard sync` appends it"
         raise InputError(f"{error.filename}: {error.strerror}; {later}") from None

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import output, wording
+from acc_guard._cli import options, output, wording
 from acc_guard._errors import InputError
 from acc_guard._patterns.transfer import exported
 
@@ -24,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "file", metavar="FILE", nargs="?", default="-", help="where to write them; default, or -: standard output"
     )
+    options.add_scope(parser, "only the records that belong to this scope; default: all")
 
 
 def run(context: Context, arguments: Namespace) -> Json | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import views
+from acc_guard._cli import options, views
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--tool", metavar="NAME", help="only this tool's")
+    options.add_scope(parser)
 
 
 def run(context: Context, arguments: Namespace) -> Json | None:
     context.mention_missing_store()
     if not (context.store_exists or arguments.json):
         return None
-    fixbook = context.repository.fixbook
-    fixes = views.of_fixes(fixbook.all() if arguments.tool is None else fixbook.of_tool(arguments.tool))
+    fixes = views.of_fixes(fix for fix in context.repository.fixbook.all() if arguments.tool in (None, fix.tool))
     return {"total": len(fixes), "fixes": fixes}
 
 

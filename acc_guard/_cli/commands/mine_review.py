@@ -6,11 +6,12 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import wording
+from acc_guard._cli import options, wording
 from acc_guard._cli.lookup import find
 from acc_guard._errors import InputError
 from acc_guard._patterns.reported import failure_named
 from acc_guard._records.codec import to_json
+from acc_guard._records.scope import OWNER
 from acc_guard._records.turn import CORRECTION, NO_CORRECTION, WAITING, Turn
 from acc_guard._transcripts import turns
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from acc_guard._cli.screen import Screen
     from acc_guard._records.codec import Json
 
-_FIELDS = ("id", "at", "agent", "assistant_text", "user_text", "status", "judge", "name", "mitigation")
+_FIELDS = ("id", "at", "agent", "scope", "assistant_text", "user_text", "status", "judge", "name", "mitigation")
 _ASSISTANT_SHOWN = 240
 
 
@@ -30,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--name", metavar="NAME", help="the pattern of those accepted; default: the guess that is listed")
     add("--mitigation", metavar="TEXT", help="how to avoid those accepted; it replaces the pattern's earlier one")
     add("--all", action="store_true", help="list the turns that have been judged too")
+    options.add_scope(parser)
 
 
 def run(context: Context, arguments: Namespace) -> Json:
@@ -98,6 +100,7 @@ def _show_turn(screen: Screen, turn: Json) -> None:
     standing = {WAITING: "waiting", CORRECTION: "a correction"}.get(turn["status"], "no correction")
     judge = "" if turn["status"] == WAITING else f" (judge: {turn['judge']})"
     screen.say(f"{turn['id']} at {wording.moment(turn['at'])}: {standing}{judge}")
+    screen.field("Scope", "" if turn["scope"] == OWNER else turn["scope"], indent=2)
     said = turn["assistant_text"]
     screen.field("Assistant", said if len(said) <= _ASSISTANT_SHOWN else f"...{said[-_ASSISTANT_SHOWN:]}", indent=2)
     screen.field("User", turn["user_text"], indent=2)

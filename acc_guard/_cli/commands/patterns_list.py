@@ -24,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group().add_argument
     which("--resolved", action="store_true", help="the resolved ones with their lessons, in place of the active ones")
     which("--all", action="store_true", help="the active and the resolved ones")
+    options.add_scope(parser)
 
 
 def run(context: Context, arguments: Namespace) -> Json | None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import views, wording
+from acc_guard._cli import options, views, wording
 from acc_guard._cli.lookup import find
+from acc_guard._records.scope import OWNER
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("id", metavar="PATTERN", help="a pattern's name, signature or id, or the start of its id")
+    options.add_scope(parser)
 
 
 def run(context: Context, arguments: Namespace) -> Json:
@@ -24,7 +26,7 @@ def run(context: Context, arguments: Namespace) -> Json:
 
 
 def details(context: Context, pattern: Pattern) -> Json:
-    fixes = views.of_fixes(context.repository.fixes(pattern.tool) if pattern.tool else ())
+    fixes = views.of_fixes(fix for fix in context.repository.fixbook.all() if fix.tool == pattern.tool)
     problem = context.repository.notebook.of_pattern(pattern.id)
     return {
         "pattern": views.of_pattern(pattern),
@@ -74,6 +76,7 @@ def show(screen: Screen, result: Json) -> None:
 def _show_episode(screen: Screen, episode: Json) -> None:
     screen.heading(f"Episode {episode['id']}")
     screen.field("When", f"{wording.moment(episode['at'])}, agent {episode['agent']}", indent=2)
+    screen.field("Scope", "" if episode["scope"] == OWNER else episode["scope"], indent=2)
     screen.field("Said", episode["text"], indent=2)
     screen.field("Task", episode["task"] + (f": {episode['objective']}" if episode["objective"] else ""), indent=2)
     previous = None

@@ -32,7 +32,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     rule = hardening.hardened(pattern, repository, arguments.text, _condition(pattern, arguments))
     if not arguments.dry_run:
         rule = repository.rulebook.put(rule)
-        repository.show(replace(pattern, rules=(rule,)))
+        repository.show(repository.pattern(pattern.id) or pattern)
         repository.announce("rule_hardened", pattern, agent=context.places.agent, rule=rule.id)
     return {"dry_run": arguments.dry_run, "amended": bool(pattern.rules), "rule": views.of_rule(rule)}
 

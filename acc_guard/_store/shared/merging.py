@@ -16,7 +16,9 @@ COUNTERS = {
     "trace": ("accesses",),
     "growth": ("activity",),
 }
-_SETS = frozenset({"contexts", "episodes", "tags", "sources", "merged", "conflicts", "links", "counted"})
+_SETS = frozenset(
+    {"contexts", "episodes", "tags", "sources", "merged", "conflicts", "links", "counted", "public", "private"}
+)
 _LATEST_FEW = frozenset({"contexts", "episodes"})
 _TABLES = frozenset({"counted", "carried", "data", "notes"})
 _EARLIEST = frozenset({"first_seen", "at", "date"})

@@ -66,7 +66,7 @@ def _named(patterns: Sequence[Pattern]) -> Iterator[tuple[str, Pattern]]:
     for pattern in sorted(
         patterns, key=lambda each: (bool(each.tool or each.signature_version), each.first_seen, each.id)
     ):
-        name = harmless(printable(pattern.example))
+        name = harmless(printable(pattern.example or pattern.signature))
         if pattern.tool or signature_of_name(name) != pattern.signature:
             name = inert.line(f"{pattern.tool}: {name}" if pattern.tool else name, _MAX_NAME) or pattern.id
         while name in taken:
