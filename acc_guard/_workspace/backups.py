@@ -5,12 +5,17 @@ import stat
 from dataclasses import dataclass
 from pathlib import Path
 
+from acc_guard._failures.redact import redact
+from acc_guard._failures.text import clean
 from acc_guard._records.codec import digest
 from acc_guard._store.database import make_folders
+from acc_guard._textfile import decode_prose
 from acc_guard._workspace.writing import replace_file, replacing, sweep
 
 KEPT = 10
 """Of each file: the first, which is likely a person's original, and the latest."""
+
+_MAX_SEARCHED = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -28,8 +33,8 @@ class Backups:
         return folder
 
     def keep(self, path: Path, data: bytes, *, beside: bool = False) -> Path:
-        """Where ``data`` is kept. With ``beside`` that is ``NAME.bak``, unless the name is taken."""
-        if beside:
+        """Where ``data`` is kept. With ``beside`` that is ``NAME.bak``, unless it is taken or would hold a secret."""
+        if beside and not _may_hold_secret(data):
             if not os.path.lexists(near := path.with_name(f"{path.name}.bak")):
                 return _saved(near, data, stat.S_IMODE(path.stat().st_mode))
             if _holds(near, data):
@@ -51,6 +56,13 @@ class Backups:
         for number in numbers[1 : 2 - KEPT]:
             kept[number].unlink(missing_ok=True)
         return backup
+
+
+def _may_hold_secret(data: bytes) -> bool:
+    if len(data) > _MAX_SEARCHED:
+        return True
+    text = clean(decode_prose(data))
+    return redact(text, limit=_MAX_SEARCHED) != text
 
 
 def _holds(backup: Path, data: bytes) -> bool:

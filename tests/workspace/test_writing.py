@@ -153,3 +153,13 @@ def test_a_file_that_never_rests_is_left_to_its_writer(path):
     with pytest.raises(InputError, match="keeps changing"):
         edit_file(path, change)
     assert set(path.read_text()) == {"."}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_backup_that_holds_a_secret_stays_in_the_store(path, tmp_path, encoding):
+    backups = Backups(tmp_path / "store")
+    path.write_bytes(data := '{"context": "ran with password=swordfish"}'.encode(encoding))
+    kept = backups.keep(path, data, beside=True)
+    assert (kept.parent, kept.read_bytes()) == (backups.folder(), data)
+    assert list(path.parent.iterdir()) == [path]
+    assert backups.keep(path, "Plain.\r\n".encode(encoding), beside=True).parent == path.parent
