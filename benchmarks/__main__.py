@@ -34,6 +34,7 @@ NAMES = (
     "retrieval",
     "memory",
     "salvage",
+    "redaction",
 )
 _PACKAGES = ("langchain", "tenacity", "backoff", "stamina", "agent-once", "exactly-once")
 

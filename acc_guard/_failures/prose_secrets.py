@@ -5,12 +5,10 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 
-from acc_guard._failures.secret_names import is_plain_prefix
+from acc_guard._failures.secret_names import OTHER_LANGUAGES, is_plain_prefix
+from acc_guard._failures.value_forms import compiled, is_label, is_mixed, is_random, is_reference
 
-_LITERALS = ("pass", "pw", "pin", "key", "token", "secret", "code", "otp", "phrase", "cred", "log", "sign")
-_CHINESE_LITERALS = "码碼钥鑰令"
 _NAME = (
     r"(?:(?<![a-z\d_/.-])(?:(?P<phrase>pass ?phrase|(?:seed|recovery) phrase)|(?P<password>pass(?:word|wd|code)|pwd?)"
     r"|(?P<pin>pin(?: code| number)?|otp|(?:verification|security|2fa|mfa|one-time|access|backup|recovery|door) code)"
@@ -49,6 +47,11 @@ _LOGIN = (
     r"\b(?:(?:log|sign)(?:ged|ed)?[ -]?in(?: is| with| as|:)|cred(?:ential)?s(?: are|:)) "
     r"[\w.@+-]{1,60}(?: / |[/:])(?P<bare>[!-.0-~][!-~]{3,200})"
 )
+# With no list of their words, only a value that is no word counts.
+_OTHER_LANGUAGE = (
+    rf"""(?:{OTHER_LANGUAGES})(?:["'*]{{0,2}} ?[:：=]\*{{0,2}}| (?:ist|lautet|est|es|é|is|är|to)(?= )|は|는) ?["']?"""
+    r"(?P<bare>[!#-&(-~]{4,200})"
+)
 # What is said of a secret. Participles, adverbs and most adjectives are known by their endings.
 _SAID = """
     a an the this that these those it its my your our their his her no not now too very so also only just still never
@@ -76,40 +79,33 @@ _UNIT = r"(?i) ?(?:char|byte|bit|digit|token|sec|min|hour|day|ms\b|times|位|个
 _CLAUSE_END = (
     r"(?m)[.,;!)]{0,3} ?$|[.,;!)]{1,3}\s| ?[^\0-\u2fff]| (?:and|but|so|now|if|for|until|btw|thanks|please)\b| [-—(]"
 )
+_CHANGE = r"(?i)(?:set|chang|updat|rotat|switch|default)"
 _MORE_WORDS = r"(?: [a-z]{2,20}){2,23}"
 
 
-@cache
-def _compiled(pattern: str, flags: int = 0) -> re.Pattern[str]:
-    return re.compile(pattern, re.ASCII | flags)
-
-
-def spans(text: str) -> list[tuple[int, int]]:
-    """Where the secrets are, in order. They may overlap."""
-    lower = text.lower()
-    return sorted(_found(text)) if any(word in lower for word in (*_LITERALS, *_CHINESE_LITERALS)) else []
+def spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where the secrets are. They may overlap."""
+    for form in _FORMS:
+        end = 0
+        for match in compiled(form, re.IGNORECASE).finditer(text):
+            if match.start() >= end and (span := _after_name(match)):
+                start, end = span
+                if len(match["bare"] or "") == _LOOKED_AT and (rest := compiled(f"{_CHARACTER}+").match(text, end)):
+                    end = rest.end()
+                yield start, end
+    for form in (_VALUE_FIRST, _LOGIN, _OTHER_LANGUAGE):
+        for match in compiled(form, re.IGNORECASE).finditer(text):
+            value = _trimmed(match["bare"])
+            if is_mixed(value.strip("\"'`")) and not compiled(_NO_VALUE).fullmatch(value.strip("\"'`")):
+                yield match.start("bare"), match.start("bare") + len(value)
 
 
 def is_value(word: str) -> bool:
     """Whether a word that stands alone under a secret's name is the secret, and no type, count or placeholder."""
-    is_plain = len(word) < 6 or not word.isascii() or _compiled(r"[\d,.]+[kKmM%]?").fullmatch(word)
-    return not is_plain and _is_mixed(word) and not _compiled(_NO_VALUE).fullmatch(word[:_LOOKED_AT])
-
-
-def _found(text: str) -> Iterator[tuple[int, int]]:
-    for form in _FORMS:
-        end = 0
-        for match in _compiled(form, re.IGNORECASE).finditer(text):
-            if match.start() >= end and (span := _after_name(match)):
-                start, end = span
-                if len(match["bare"] or "") == _LOOKED_AT and (rest := _compiled(f"{_CHARACTER}+").match(text, end)):
-                    end = rest.end()
-                yield start, end
-    for form in (_VALUE_FIRST, _LOGIN):
-        for match in _compiled(form, re.IGNORECASE).finditer(text):
-            value = _trimmed(match["bare"])
-            if _is_mixed(value.strip("\"'`")) and not _compiled(_NO_VALUE).fullmatch(value.strip("\"'`")):
-                yield match.start("bare"), match.start("bare") + len(value)
+    is_plain = len(word) < 6 or not word.isascii() or compiled(r"[\d,.]+[kKmM%]?").fullmatch(word)
+    return (
+        not is_plain and is_mixed(word) and not is_label(word) and not compiled(_NO_VALUE).fullmatch(word[:_LOOKED_AT])
+    )
 
 
 def _after_name(match: re.Match[str]) -> tuple[int, int] | None:
@@ -124,28 +120,32 @@ def _after_name(match: re.Match[str]) -> tuple[int, int] | None:
             return match.span(form)
         value = value[:4]
     # That is a pair, whose reader knows where a value in a query string or in code ends.
-    is_literal = form == "bare" and _compiled(r"""\w{0,12}\(?\\*["']""").match(value)
+    is_literal = form == "bare" and compiled(r"""\w{0,12}\(?\\*["']""").match(value)
     is_code = is_literal or (kind in ("key", "vague") and " " not in match[name])
     if link == "=" or (link == ":" and text[match.end()] == ":" and is_code):
         return None
     value = _trimmed(value) if form == "bare" else value
     end = start + len(value)
-    is_amount = value.isdigit() and _compiled(_UNIT).match(text, end)
-    if is_amount or _is_said(value) or _compiled(_NO_VALUE).fullmatch(value):
+    is_amount = value.isdigit() and compiled(_UNIT).match(text, end)
+    if is_amount or _is_said(value) or compiled(_NO_VALUE).fullmatch(value):
         return None
-    if kind == "phrase" and link and (more := _compiled(_MORE_WORDS).match(text, end)):
+    # "The password to staging2" says what it opens.
+    if match[0].isascii() and link == "to" and not compiled(_CHANGE).search(text, max(match.start() - 40, 0), start):
+        return None
+    if kind == "phrase" and link and (more := compiled(_MORE_WORDS).match(text, end)):
         return start, more.end()
     if kind in ("password", "phrase"):
         is_given = link not in ("", "to") and "\n" not in match["gap"]
-        is_word = is_given and len(value) >= 4 and _compiled(_CLAUSE_END).match(text, end)
-        return (start, end) if form == "quoted" or is_word or _is_mixed(value) else None
+        is_word = is_given and len(value) >= 4 and compiled(_CLAUSE_END).match(text, end)
+        return (start, end) if form == "quoted" or is_word or is_mixed(value) else None
     return (start, end) if (_is_pin if kind == "pin" else _is_key)(value, link, match) else None
 
 
 def _is_pin(value: str, link: str, name: re.Match[str]) -> bool:
-    # "Pin 2024 in the lock file" has a verb.
+    # "Pin 2024 in the lock file" has a verb, and "the pin is GPIO17" is on a board.
     is_noun = link not in ("", "to") or name[0] not in ("pin", "Pin")
-    return is_noun and bool(_compiled(r"(?=(?:\D*\d){3})[\dA-Za-z -]{4,19}").fullmatch(value))
+    form = r"[\d -]{4,19}" if name[0].lower().startswith("pin") else r"(?=(?:\D*\d){3})[\dA-Za-z -]{4,19}"
+    return is_noun and bool(compiled(form).fullmatch(value))
 
 
 def _is_key(value: str, link: str, name: re.Match[str]) -> bool:
@@ -157,7 +157,10 @@ def _is_key(value: str, link: str, name: re.Match[str]) -> bool:
     if not (link or name["key_zh"] or before in ("my", "our", "use", "this")):
         return False
     is_long = len(value) >= (16 if word == "key" else 6) and " " not in value
-    return is_long and (_is_mixed(value) or (value.isalpha() and len(value) >= 16))
+    # People name their keys and tokens more often than they quote them: "the SSH key is id_ed25519".
+    is_serial = is_random(value) or compiled(r"\d{3}-(?:[A-Za-z]+-)*[A-Za-z]*\d{3}").search(value)
+    is_name = is_reference(value) or (not is_serial and compiled(r"\w[-_./:]\w").search(value))
+    return is_long and not is_name and (is_mixed(value) or (value.isalpha() and len(value) >= 16))
 
 
 def _trimmed(value: str) -> str:
@@ -166,9 +169,4 @@ def _trimmed(value: str) -> str:
 
 def _is_said(word: str) -> bool:
     word = word.rstrip("!?*").lower()
-    return word in _WORDS or bool(_compiled(_ENDING).fullmatch(word))
-
-
-def _is_mixed(value: str) -> bool:
-    """Whether no sentence would go on with it."""
-    return len(value) >= 4 and bool(_compiled(r"\d|[A-Za-z][!@#$%^&*+]+[A-Za-z]|[a-z][A-Z].*[a-z][A-Z]").search(value))
+    return word in _WORDS or bool(compiled(_ENDING).fullmatch(word))

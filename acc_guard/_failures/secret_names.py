@@ -4,26 +4,41 @@ import base64
 import json
 import os
 import re
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 from acc_guard._failures.foreign import attempt, attribute, leaves, text_of
+from acc_guard._failures.value_forms import compiled
 
+OTHER_LANGUAGES = (
+    "passwort|kennwort|wachtwoord|mot[ _]de[ _]passe|contrase[nñ]a|senha|has[lł]o|l[oö]senord|parola|mật khẩu"
+    "|[Пп]ароль|パスワード|비밀번호"
+)
+"""The word "password" in languages other than English and Chinese."""
+
+# Each name of a secret, here and in a sentence, holds one of these.
+_STEMS = (
+    r"pass|pw|secret|cred|auth|cookie|key|token|bearer|jwt|otp|pin|cv[vc]|ssn|pat(?!h|ch|tern|ient)|mnemonic|dsn|hmac|psk"
+    rf"|sess|card|phrase|webhook|connection|code|assertion|sign|log(?:ged)?[ -]?in|[码碼钥鑰令]|{OTHER_LANGUAGES}"
+)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[\u4e00-\u9fff]+")
 _SECRET_WORD = re.compile(
     r"(?:pass(?:word|wd|phrase|code)s?|secrets?|credentials?|authorization|cookies?|密码|密钥|秘钥|口令|令牌)$"
     r"|(?:api|access|secret|private|app|auth|master|license|signing)keys?$"
-    r"|^(?:pass|pwd|pw|auth|bearer|jwt|otp|totp|pin|cvv|cvc|ssn|pat|creds|mnemonic|dsn|hmac|(?:j|php)?sess(?:ion)?id)$"
+    r"|^(?:pass|pwd|pw|auth|bearer|jwt|otp|totp|pin|cvv|cvc|ssn|pat|creds|mnemonic|dsn|hmac|psk|(?:j|php)?sess(?:ion)?id)$"
 )
 _SECRET_PAIR = re.compile(
     r"\b(?:card number|seed phrase|webhook url|connection string|(?:auth|authorization|recovery|otp|mfa) code"
-    r"|(?:amz|goog|hub|slack|stripe) signature|code verifier|client assertion|(?:api|access|auth) tokens)$"
+    r"|(?:amz|goog|hub|slack|stripe) signature|code verifier|client assertion|(?:api|access|auth) tokens"
+    r"|client key data)$"
 )
 # A "key" is a secret only with one of these before it; most keys index something.
 _SECRET_KEYS = re.compile(
     r"api|access|secret|private|priv|app|application|auth|master|license|licence|signing|encryption|decryption|ssh"
     r"|subscription|account|client|consumer|service|session|admin|shared|deploy|role|functions|bot|write|live|test"
     r"|openai|anthropic|stripe|gemini|google|azure|aws|sendgrid|mailgun|serpapi|deepseek|openrouter|groq|tavily"
+    r"|rapidapi"
 )
 _PLAIN_KEYS = re.compile(
     r"sort|primary|foreign|partition|cache|idempotency|public|publishable|object|project|issue|row|hash|range|group"
@@ -40,12 +55,17 @@ _NOT_VALUES = frozenset(
     {"true", "false", "none", "null", "undefined", "basic", "bearer", "token", "oauth", "oauth2", "required", "default"}
     | {"password", "secret", "include", "enabled", "disabled", "invalid", "missing", "expired", "error"}
 )
+# Development setups use these as passwords and keys. They hide nothing, and are ordinary words in many messages.
+_STOCK_VALUES = frozenset(
+    {"postgres", "mysql", "redis", "admin", "root", "guest", "user", "pass", "test", "testing", "example", "local"}
+    | {"dummy", "fake", "empty", "unset", "unused", "ollama", "placeholder", "changeme", "auto", "optional"}
+)
 
 
 @lru_cache(maxsize=2048)
 def _is_secret(name: str) -> bool:
     words = [word.lower() for word in _WORD.findall(name)]
-    if _SECRET_PAIR.search(" ".join(words)):
+    if _SECRET_PAIR.search(" ".join(words)) or compiled(f"(?:{OTHER_LANGUAGES})$").search(name.lower()):
         return True
     while len(words) > 1 and words[-1] in _TRAILERS:
         words.pop()
@@ -66,33 +86,43 @@ def is_secret_name(name: str) -> bool:
     return _is_secret((name if type(name) is str else text_of(name))[-100:])
 
 
+def may_hold_name(text: str) -> bool:
+    """A quick test that spares most texts the search for a secret's name."""
+    return bool(compiled(_STEMS).search(text.lower()))
+
+
 def is_plain_prefix(word: str) -> bool:
     """Whether "key" or "token" after this word is no secret."""
     return bool(_PLAIN_KEYS.fullmatch(word) or _PLAIN_TOKENS.fullmatch(word))
+
+
+def secret_variables(environment: Mapping[str, str]) -> set[str]:
+    """The values of the secret-named variables, and the passwords in the URLs that any variable holds."""
+    found = set()
+    for name, value in environment.items():
+        inside = compiled(r"://[^\s/:@]{0,100}:([^\s/]{1,500})@").findall(value) if "@" in value else []
+        for secret in [*inside, *map(unquote, inside), *([value.strip()] if _is_secret(name) else [])]:
+            # GRAFANA_PASSWORD=grafana is as public as its name, and a shorter value is a switch or a count.
+            is_public = secret.lower() in _STOCK_VALUES or secret.upper() in name.upper().split("_")
+            if len(secret) >= 4 and not is_public:
+                found.add(secret)
+    return found
 
 
 class _Environment:
     """The spellings of the secret variables, worked out again only when a variable has changed."""
 
     def __init__(self) -> None:
-        self._known: tuple[object, frozenset[str]] = (None, frozenset())
+        self._known: tuple[object, tuple[str, ...]] = (None, ())
 
-    def spellings(self) -> frozenset[str]:
+    def spellings(self) -> tuple[str, ...]:
         # os.environ decodes each name and value on every read. The dict behind it is quick to compare.
         raw = getattr(os.environ, "_data", os.environ)
         seen, found = self._known
         if raw != seen:
             # Copied first, so that a variable which another thread sets meanwhile counts as a change.
             seen = dict(raw)
-            # A short variable such as POSTGRES_PASSWORD=postgres is also an ordinary word in every message.
-            found = frozenset(
-                spelling
-                for name, value in os.environ.copy().items()
-                if _is_secret(name)
-                and len(value) >= 6
-                and not (len(value) < 12 and value.isalpha() and value.islower())
-                for spelling in _spellings(value.strip())
-            )
+            found = _longest_first(text for value in secret_variables(os.environ.copy()) for text in _spellings(value))
             self._known = seen, found
         return found
 
@@ -100,8 +130,11 @@ class _Environment:
 _environment = _Environment()
 
 
-def secret_values(arguments: object) -> list[str]:
+def secret_values(arguments: object) -> tuple[str, ...]:
     """Each spelling of the secret-named arguments and environment variables, longest first."""
+    known: tuple[str, ...] = attempt(_environment.spellings, ())
+    if arguments is None:
+        return known
     values = set()
     for names, value in leaves(arguments):
         reveal = attribute(type(value), "get_secret_value")
@@ -109,10 +142,14 @@ def secret_values(arguments: object) -> list[str]:
             values.add(_revealed(value))
         elif any(_is_secret(name) for name in names):
             values.add(text_of(value))
-    spellings = {spelling for value in values for spelling in _spellings(value.strip())}
-    spellings |= attempt(_environment.spellings, frozenset[str]())
-    usable = (text for text in spellings if len(text) >= 3 and text.lower() not in _NOT_VALUES)
-    return sorted(usable, key=lambda text: (-len(text), text))[:500]
+    if not values:
+        return known
+    return _longest_first([*known, *(text for value in values for text in _spellings(value.strip()))])
+
+
+def _longest_first(spellings: Iterable[str]) -> tuple[str, ...]:
+    usable = {text for text in spellings if len(text) >= 3 and text.lower() not in _NOT_VALUES}
+    return tuple(sorted(usable, key=lambda text: (-len(text), text))[:500])
 
 
 def _revealed(value: object) -> str:

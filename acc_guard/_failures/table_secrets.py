@@ -16,7 +16,7 @@ _CHINESE = ("密码", "密碼", "口令", "密钥", "秘钥", "密鑰", "令牌"
 
 
 def spans(text: str) -> Iterator[tuple[int, int]]:
-    """Where the secrets are, in order."""
+    """Where the secrets are."""
     if "|" not in text and "# " not in text:
         return
     start, is_titled = 0, False

@@ -14,6 +14,13 @@ PEM = "-----BEGIN " + "PRIVATE KEY-----\n{}\n-----END " + "PRIVATE KEY-----"
     "template",
     [
         *(prefix + "{}" for prefix in ("sk-", "sk-ant-api03-", "sk_live_", "ghp_", "xoxb-", "AIza", "hf_", "glpat-")),
+        *(prefix + "{}" for prefix in ("dp.st.prd.", "pcsk_AbC123_", "tskey-auth-", "abc8Q~", "gloas-", "newco_live_")),
+        "https://rpc.example.org/v2/{}",
+        "with url: /trigger/ping/with/key/{}",
+        "Authorization: SSWS {}",
+        "aws configure set aws_secret_access_key {}",
+        "Incorrect API key provided: v7.{0}.{0}",
+        "Authentication failed with key {}",
         "密钥sk-{}无效",
         "eyJ" + "hbGciOiJIUzI1NiJ9.e30.{}",
         "https://api.telegram.org/bot123456789:{}/sendMessage",
@@ -58,6 +65,22 @@ def test_shapes(template):
         "mysql -uroot -p{} shop",
         "error: url=https://x.org/?access_token={}",
         "密码：{}",
+        '{{"name": "DB_PASSWORD", "value": "{}"}}',
+        '{{"value": "{}", "name": "DB_PASSWORD"}}',
+        "- name: DB_PASSWORD\n  value: {}",
+        '<add key="Password" value="{}" />',
+        '<s:Password Type="text">{}</s:Password>',
+        "get(url, auth=('app', '{}'))",
+        'smtp.login(user, "{}")',
+        'db.setPassword("{}")',
+        'password: str = "{}"',
+        'password := "{}"',
+        "jdbc:oracle:thin:app/{}@db:1521/shop",
+        "proxy app:{}@gate.example.org:3128",
+        "sqlcmd -U sa -P {}",
+        "echo {} | docker login --password-stdin",
+        "password\n  Too short [type=too_short, input_value='{}', input_type=str]",
+        "Passwort={}",
         '{{"passwords": ["first", "{}"]}}',
     ],
 )
@@ -81,6 +104,18 @@ def test_values_known_by_their_place(template):
         "order 4242424242424241",
         "KeyError: 'OPENAI_API_KEY'",
         "GITHUB_TOKEN: unbound variable",
+        "--- PASS: TestLogin (0.01s)\nPASS: 1e200 is printed whole",
+        "All tests pass: `make test`",
+        "password: ${DB_PASSWORD}, token=$CI_TOKEN, private_key: ~/.ssh/deploy",
+        "password = getpass.getpass(); call(auth=auth, api_key=settings.api_key)",
+        '{"name": "REGION", "value": "eu-north-1"}',
+        "Spacing token: space-large-2",
+        "git switch sk-learn-upgrade-2",
+        "https://example.org/browse?key=OPS-12",
+        "After login run mkdir -p build",
+        "Invoice " + "4242" * 4 + " is late",
+        f"https://example.org/v1/files/{BODY} and cs_test_{BODY} and sha512-{BODY}",
+        f"page token {BODY}, cache key {BODY}",
     ],
 )
 def test_ordinary_text_stays(text):
@@ -110,6 +145,24 @@ def test_secret_variables(monkeypatch):
     monkeypatch.setenv("ACME_KEY", "plain-looking")
     monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
     assert redact("postgres refused plain-looking") == "postgres refused [REDACTED]"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "echo"),
+    [
+        ("DB_PASSWORD", "swordfish", "swordfish"),
+        ("DOOR_PIN", "4821", "4821"),
+        ("DATABASE_URL", "postgres://app:" + quote("open sesame") + "@db/shop", "open sesame"),
+    ],
+)
+def test_a_secret_variable_needs_no_shape(monkeypatch, name, value, echo):
+    monkeypatch.setenv(name, value)
+    assert redact(f"{echo} was refused for order 148210") == "[REDACTED] was refused for order 148210"
+
+
+@pytest.mark.parametrize("name", ["pwd", "pat", "psk", "cvv", "otp", "dsn", "jwt", "sessid", "card_number", "senha"])
+def test_a_short_text_with_only_a_secret_name_is_searched(name):
+    assert redact(f"{name}=x1y2") == f"{name}=[REDACTED]"
 
 
 def test_no_cut_leaves_part_of_a_secret():

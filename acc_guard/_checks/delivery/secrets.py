@@ -1,14 +1,16 @@
 """Credentials in an artifact.
 
-Redaction may take too much at no cost; here a false alarm stops a delivery. So a value must also look real.
+A false alarm stops a delivery, so a value must look more real here than redaction asks.
 """
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from acc_guard._failures.redact import VENDOR_TOKENS
-from acc_guard._failures.secret_names import is_secret_name, secret_values
+from acc_guard._failures.secret_names import is_secret_name, secret_values, secret_variables
+from acc_guard._failures.secret_shapes import VENDOR_TOKENS
+from acc_guard._failures.value_forms import is_reference
 from acc_guard._records.verdict import Finding, error
 
 _LISTED = 5
@@ -19,6 +21,7 @@ _TERM = re.compile(
     r"(?i)(?:argon2|pbkdf2|bcrypt|scrypt|sha|aes|rsa|oauth|base64|ed25519|1password|fido2)\S{0,14}"
     r"|\d+[a-z+-]+|[\d-]+T[\d:.+Z-]+|[a-z]+(?:[-_./][a-z]+\d?|[-_./]\d+)+"
 )
+_FILE = re.compile(r"\.(?:json|pem|key|p12|txt|ya?ml)$")
 _PASSWORD_NAME = re.compile(r"(?i)pass(?:word|wd|phrase)|pwd|密码|口令")
 _VALUE = r"""(?P<value>[!#-&(-+\--:=?-\[\]-_a-{}~…•]{6,80})"""
 
@@ -117,6 +120,10 @@ def _found(text: str) -> Iterator[tuple[str, int]]:
             start, end = match.span("value")
             if is_real(match) and not _MASKED.search(match["value"]) and not text.startswith(("…", "••", "***"), end):
                 yield kind, start
+    whole = secret_variables(os.environ.copy())
     for value in secret_values(None):
-        if len(value) >= 12 and _is_random(value) and not value.startswith("/") and value in text:
+        # A short word or number may be in the text by chance, and so may a part of a value, such as a host's name.
+        is_telling = len(value) >= (8 if re.search(r"[A-Za-z]\d|\d[A-Za-z]", value) else 12)
+        is_secret = value in whole and not _MASKED.search(value) and not _FILE.search(value)
+        if value in text and is_telling and (is_secret or _is_random(value)) and not is_reference(value):
             yield "the value of a secret environment variable", text.index(value)

@@ -287,6 +287,10 @@ def test_secrets_in_data_and_from_the_environment(desk, monkeypatch):
     assert desk.of("It is q7Rt2LmZ9vKp4XwB.") == []
     monkeypatch.setenv("SHOP_API_KEY", "q7Rt2LmZ9vKp4XwB")
     assert desk.of("It is q7Rt2LmZ9vKp4XwB.") == ["secret"]
+    monkeypatch.setenv("SHOP_PASSWORD", "purple-horse-staple")
+    monkeypatch.setenv("SHOP_CREDENTIALS", "keys/shop-account.json")
+    assert desk.of("It is purple-horse-staple.") == ["secret"]
+    assert desk.of("It is in keys/shop-account.json.") == []
 
 
 def test_word_splits_a_placeholder_among_runs_and_marks_code_by_font(desk):
