@@ -1,4 +1,4 @@
-"""Exact copies of the files that a sync changes. They may hold secrets, so they lie in the store, out of git."""
+"""Copies of the files that a sync changes. They may hold secrets, so they lie in the store, out of git."""
 
 import os
 import stat
@@ -33,11 +33,18 @@ class Backups:
         return folder
 
     def keep(self, path: Path, data: bytes, *, beside: bool = False) -> Path:
-        """Where ``data`` is kept. With ``beside`` that is ``NAME.bak``, unless it is taken or would hold a secret."""
-        if beside and not _may_hold_secret(data):
-            if not os.path.lexists(near := path.with_name(f"{path.name}.bak")):
+        """Save a copy, and return where it is.
+
+        ``beside`` is for another program's state, which is kept as ``NAME.bak`` if that name is free. A secret is in
+        such a file only by accident, so then the copy is redacted, and lies in the store in case there are more.
+        """
+        if beside and len(data) <= _MAX_SEARCHED:
+            text = clean(decode_prose(data))
+            if (redacted := redact(text, limit=2 * _MAX_SEARCHED)) != text:
+                data = redacted.encode()
+            elif not os.path.lexists(near := path.with_name(f"{path.name}.bak")):
                 return _saved(near, data, stat.S_IMODE(path.stat().st_mode))
-            if _holds(near, data):
+            elif _holds(near, data):
                 return near
         folder = self.folder()
         # Several workspaces may share a store.
@@ -56,13 +63,6 @@ class Backups:
         for number in numbers[1 : 2 - KEPT]:
             kept[number].unlink(missing_ok=True)
         return backup
-
-
-def _may_hold_secret(data: bytes) -> bool:
-    if len(data) > _MAX_SEARCHED:
-        return True
-    text = clean(decode_prose(data))
-    return redact(text, limit=_MAX_SEARCHED) != text
 
 
 def _holds(backup: Path, data: bytes) -> bool:

@@ -1,3 +1,4 @@
+import json
 import os
 import stat
 import subprocess
@@ -156,10 +157,12 @@ def test_a_file_that_never_rests_is_left_to_its_writer(path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_a_backup_that_holds_a_secret_stays_in_the_store(path, tmp_path, encoding):
+def test_another_programs_state_is_kept_without_its_secrets_and_in_the_store(path, tmp_path, encoding):
     backups = Backups(tmp_path / "store")
     path.write_bytes(data := '{"context": "ran with password=swordfish"}'.encode(encoding))
     kept = backups.keep(path, data, beside=True)
-    assert (kept.parent, kept.read_bytes()) == (backups.folder(), data)
+    assert kept.parent == backups.folder()
+    assert json.loads(kept.read_bytes())["context"].startswith("ran with password=")
+    assert b"swordfish" not in kept.read_bytes().replace(b"\0", b"")
     assert list(path.parent.iterdir()) == [path]
     assert backups.keep(path, "Plain.\r\n".encode(encoding), beside=True).parent == path.parent
