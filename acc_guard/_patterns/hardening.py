@@ -23,10 +23,7 @@ def hardened(pattern: Pattern, repository: Repository, text: str | None, conditi
         text if text is not None else repository.written_lesson(owners) or owners.mitigation or _from_evidence(owners)
     )
     if wording is None and (hint := _best_fix(pattern)):
-        raise InputError(
-            f"the fix of pattern {pattern.id} holds a value that only its own scope may read; "
-            f"run `acc-guard fixes approve {hint.id}` first, or give the rule's wording with --text"
-        )
+        raise _unshared(hint, "give the rule's wording with --text")
     if wording is None:
         raise InputError(f"pattern {pattern.id} has no fix or lesson yet; give the rule's wording with --text")
     return Rule(
@@ -54,9 +51,18 @@ def mistake_of(pattern: Pattern, action: str) -> Condition | None:
         return None
     if change.op in ("rename", "swap", "drop"):
         return Condition(tool=fix.tool, action=action, argument=change.name)
-    if change.op == "replace" and fix.scope == OWNER:
+    if change.op == "replace":
+        if fix.scope != OWNER:
+            raise _unshared(fix, "name the faulty calls with --contains or --schema")
         return Condition(tool=fix.tool, action=action, argument=change.name, schema={"const": change.old})
     return None
+
+
+def _unshared(hint: Fix, otherwise: str) -> InputError:
+    return InputError(
+        f"fix {hint.id} holds a value that only its own scope may read; "
+        f"run `acc-guard fixes approve {hint.id}` first, or {otherwise}"
+    )
 
 
 def _from_evidence(pattern: Pattern) -> str | None:

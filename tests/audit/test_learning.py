@@ -162,7 +162,7 @@ def test_an_old_pattern_is_active_and_its_quiet_days_count_from_now(cli):
     [pattern] = Guard().patterns()
     assert (pattern.count, pattern.regressions, pattern.resolved_at) == (3, 0, None)
     assert pattern.last_seen < START < before <= pattern.watched_since
-    assert "status must be" in cli("brief").out
+    assert "list_invoices" in cli("brief").out
 
 
 def test_old_files_do_not_reopen_a_resolved_pattern(cli):

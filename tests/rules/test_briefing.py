@@ -142,14 +142,14 @@ def test_the_middleware_briefs_on_the_bound_tools_and_never_changes_it_within_a_
 
     setup, model = Setup(name), Model([call("get_rate"), call("get_rate")])
     agent = setup.agent(model, [setup.tool(get_rate)], system_prompt="Be kind.")
-    result = setup.invoke(agent)
+    result = setup.invoke(agent, thread_id="1")
     [system] = {prompt[0].content for prompt in model.prompts}
     assert system.startswith("Be kind.\n\n[acc-guard]")
     assert [each in system for each in ("get_rate", "General rule", "get_other", "Other", "later")] == [True] * 2 + [
         False
     ] * 3
     assert not any("General rule" in message.text for message in result["messages"])
-    setup.invoke(agent)
+    setup.invoke(agent, thread_id="1")
     assert "later slip" in model.prompts[-1][0].content
 
 
@@ -238,7 +238,7 @@ def test_corrections_are_briefed_in_the_words_that_say_something(box, cli):
         corrected(cli, "That's wrong. Always use ISO dates.", "That's wrong. Prices are in euros.", "That's wrong.")
         == 3
     )
-    [item] = items(box.guard.briefing())
+    [item] = items(cli("brief").out)
     assert ("ISO dates" in item, "in euros" in item, '"That\'s wrong."' in item) == (True, True, False)
 
 

@@ -23,8 +23,8 @@ guarded = self_heal(get_report)
 
 @pytest.fixture
 def pattern(box):
-    """A mistake whose fix the guard has learned."""
-    with box.guard.task():
+    """A mistake whose fix the guard has learned from the owner."""
+    with box.guard.task(scope="owner"):
         with suppress(ValueError):
             guarded("europe")
         guarded("eu-west")

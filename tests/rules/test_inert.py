@@ -39,8 +39,8 @@ def hostile(request, box, cli):
     return get_page
 
 
-def test_in_the_briefing(box, hostile):
-    lines = box.guard.briefing(max_chars=5000).splitlines()
+def test_in_the_briefing(cli, hostile):
+    lines = cli("brief", "--max-chars", 5000).out.splitlines()
     assert [line[:2] for line in lines] == ["[a", "Cr", "- ", "- ", "[a"]
     text = "\n".join(lines[1:-1])
     assert not CONTROL.search(text)

@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 
 from acc_guard import Fix, Guard, self_heal
+from acc_guard._records.codec import kind_of
 from acc_guard._schemas import first_problem
 from acc_guard._store.disk import DiskStore
 from tests.store.parts import counts, fail, guard_on, heal, sql
@@ -42,13 +43,13 @@ def test_records_of_real_calls_follow_the_schemas(store):
             list_rows("user", 1)
         list_rows("users", 1)
     records = stored(store) + stored(store, "episodes")
-    assert {record["record"] for record in records} == {"pattern", "fix", "episode"}
+    assert set(map(kind_of, records)) == {"pattern", "fix", "episode"}
     assert {change["op"] for record in records for change in record.get("changes", ())} == {
         "fallback",
         "set",
         "replace",
     }
-    assert [problem for record in records if (problem := first_problem(record["record"], record))] == []
+    assert [problem for record in records if (problem := first_problem(kind_of(record), record))] == []
 
 
 def test_unknown_fields_survive_a_rewrite(store):

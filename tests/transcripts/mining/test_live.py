@@ -65,8 +65,10 @@ def test_mining_the_same_conversation_later_counts_nothing_twice(cli, setup, rep
 @pytest.mark.parametrize(
     ("id_", "threads", "count"),
     [
-        ("3f0c9d1e-7d55-4c8e-9a57-1b2c3d4e5f60", "abc", 1),
-        ("7", [None] * 3, 1),
+        ("3f0c9d1e-7d55-4c8e-9a57-1b2c3d4e5f60", "aaa", 1),
+        # Each unscoped conversation is a scope of its own, and counts its own turns.
+        ("3f0c9d1e-7d55-4c8e-9a57-1b2c3d4e5f60", "abc", 3),
+        ("7", "aaa", 1),
         (None, "aaa", 1),
         (None, "aba", 2),
         (None, [None] * 3, 3),
