@@ -134,7 +134,7 @@ def test_it_can_be_turned_off(guard, repository):
 
 
 def test_an_ordinary_turn_uses_the_store_only_to_refresh_the_cues(box, guard, repository, monkeypatch):
-    unusual = talk("Wide of the mark, my friend.")["messages"]
+    unusual = talk("Wide of the mark, my friend.")
     _corrections.hear(guard, unusual)
     repository.cues.update("cue/c", lambda _: Cue(id="c", phrase="wide of the mark", status="active", updated=ago(0)))
     with monkeypatch.context() as patch:
