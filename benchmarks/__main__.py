@@ -33,6 +33,7 @@ NAMES = (
     "mining",
     "retrieval",
     "memory",
+    "scoped_search",
     "salvage",
     "redaction",
 )

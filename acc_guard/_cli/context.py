@@ -59,6 +59,13 @@ class Context:
         return Bank.at(self.repository, self.places)
 
     @cached_property
+    def memory(self) -> "Bank":
+        """What the memory's commands work on: every scope, unless one is named. ``bank`` is always a single scope's."""
+        from acc_guard._memory.all_scopes import AllScopes
+
+        return AllScopes.of(self.bank) if self.repository.scope is None else self.bank
+
+    @cached_property
     def ledger(self) -> "Ledger":
         from acc_guard._healing.writes.ledger import Ledger
 

@@ -58,7 +58,7 @@ def find_item(context: Context, wanted: str) -> "Item":
     """One of this agent's episodes or facts, by its id or the start of that."""
     from acc_guard._memory.items import item_of
 
-    bank, text = context.bank, wanted.strip()
+    bank, text = context.memory, wanted.strip()
     if text.isascii() and (item := bank.item(text)):
         return item
     records: Iterable[Episode | Fact] = chain(bank.episodes(), bank.facts())

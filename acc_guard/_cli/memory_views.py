@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from acc_guard._failures import inert
 from acc_guard._failures.text import shortened
 from acc_guard._memory.grading import grade_of
 from acc_guard._records.codec import to_json
 from acc_guard._records.fact import LEVELS
+from acc_guard._records.scope import OWNER
 
 if TYPE_CHECKING:
     from acc_guard._cli.screen import Screen
@@ -29,10 +31,12 @@ def of_item(item: Item, settings: Settings) -> Json:
         "at": to_json(item.at),
         "tags": list(item.tags),
         "grade": grade_of(item, settings),
+        **({} if item.record.scope == OWNER else {"scope": item.record.scope}),
     }
 
 
 def show_item(screen: Screen, item: Json, *marks: str) -> None:
     """A line that names it, and the start of its text."""
+    marks = (*marks, f"scope {inert.line(item['scope'])}" if "scope" in item else "")
     screen.say(f"{item['id']} ({', '.join(filter(None, (item['kind'], item['grade'], item['at'][:10], *marks)))})")
     screen.say(shortened(item["text"], _PREVIEW), indent=4)

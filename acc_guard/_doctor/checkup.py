@@ -91,7 +91,7 @@ class Doctor:
                 if sum(map(self._cure, list(stage(seen)))):
                     seen = self._survey()
             if seen.is_whole:
-                self._bank.repository.refresh_views()
+                self._bank.repository.operator.refresh_views()
                 search.catch_up(self._bank)
                 self._sync()
             self._note(seen)

@@ -37,7 +37,7 @@ def _cure(bank: Bank, bad: BadRow, mended: Json | None) -> None:
         text = json.dumps(mended, separators=(",", ":"))
         _execute(bank, bad, f"UPDATE Cache SET value = ? WHERE {_SAME_ROW}", text, row.rowid, row.value)
     else:
-        transfer.receive(bank.repository, mended, dry_run=False)
+        transfer.receive(bank.repository.operator, mended, dry_run=False)
         _execute(bank, bad, f"DELETE FROM Cache WHERE {_SAME_ROW}", row.rowid, row.value)
 
 

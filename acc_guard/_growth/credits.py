@@ -14,6 +14,7 @@ from acc_guard._records.episode import Episode
 from acc_guard._records.fact import LEVELS, ORIGIN, Fact
 from acc_guard._records.pattern import pattern_id
 from acc_guard._records.rule import rule_id
+from acc_guard._records.scope import OWNER
 
 _LONG = 200
 _ADDED_AT = re.compile(r"-([0-9a-f]{13})[0-9a-f]{4}$")
@@ -58,8 +59,9 @@ def _of_episode(episode: Episode, fixed: set[tuple[str, str]]) -> Iterator[Credi
         if episode.data.get("promoted"):
             yield _credit("learning", episode.id, episode.at)
     elif episode.kind == "note":
-        # By its words, so that forgetting a note and adding it again earns nothing.
-        yield from _of_item("note", episode, episode.text, _kept_at(episode))
+        # By its words, so that forgetting a note and adding it again earns nothing. A receipt outlives a scope that
+        # is erased, so only the owner's are made of words.
+        yield from _of_item("note", episode, episode.text if episode.scope == OWNER else episode.id, _kept_at(episode))
     elif episode.source:
         return  # A file says that it happened, which is only a claim.
     elif episode.kind == "correction":
@@ -77,7 +79,7 @@ def _of_fact(fact: Fact) -> Iterator[Credit]:
     # `at` is the time of its sources, and distilling is the work of the day when it was done.
     at = fact.at if fact.source else fact.updated
     if fact.level == "fact":
-        yield from _of_item("fact", fact, str(fact.data.get(ORIGIN, fact.id)), at)
+        yield from _of_item("fact", fact, str(fact.data.get(ORIGIN, fact.id)) if fact.scope == OWNER else fact.id, at)
     elif fact.level in _BY_LEVEL:
         yield _credit(_BY_LEVEL[fact.level], fact.id, at, _grade(fact))
 

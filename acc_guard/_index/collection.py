@@ -11,6 +11,7 @@ from pathlib import Path
 
 from acc_guard import _clock
 from acc_guard._errors import StoreError
+from acc_guard._index import parts
 from acc_guard._index.file import IndexFile, Outdated
 from acc_guard._index.terms import any_of, terms
 from acc_guard._records.codec import Json
@@ -83,7 +84,8 @@ class Collection:
     ) -> bool:
         """Update, and set the ``new`` marks. False, with nothing done, if another writer has moved an ``old`` one."""
         rows = [
-            (source, [(self._words(entry), json.dumps(entry.data)) for entry in source.entries]) for source in sources
+            (source, [(self._words(source, entry), json.dumps(entry.data)) for entry in source.entries])
+            for source in sources
         ]
         with self.file.writing(WRITE_SECONDS) as connection:
             run, marks = connection.execute, self.marks(connection)
@@ -156,8 +158,8 @@ class Collection:
     def has_table(self, connection: sqlite3.Connection) -> bool:
         return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (self.table,)).fetchall())
 
-    def _words(self, entry: Entry) -> str:
-        return entry.text if self._stemmed else " ".join(terms(entry.text))
+    def _words(self, source: Source, entry: Entry) -> str:
+        return parts.stored(source.name, source.version, entry.text) if self._stemmed else " ".join(terms(entry.text))
 
     def _remove(self, connection: sqlite3.Connection, source: str, *, keep: int | None) -> None:
         """``keep`` is the checksum of data that is coming back, whose vectors are still right."""

@@ -8,10 +8,12 @@ import json
 import math
 import sqlite3
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from acc_guard._index.collection import Collection, checked
+from acc_guard._index.parts import Part, untagged
 from acc_guard._records.codec import Json
 from acc_guard._store.varint import varint
 
@@ -21,7 +23,7 @@ _DRIFT = 0.01
 _MAX_COMMON = 5000
 
 _common: dict[tuple[Path, str, str], tuple[int, int]] = {}
-"""Each word's count, and the collection's size at the time."""
+"""Each expression's count, and the collection's size at the time."""
 
 
 class Row(NamedTuple):
@@ -34,17 +36,21 @@ class Row(NamedTuple):
 
 
 class Matcher:
-    """One snapshot of the collection. Words must be letters and digits."""
+    """One snapshot of some parts of the collection, as if they were all of it. Words must be letters and digits."""
 
-    def __init__(self, collection: Collection, connection: sqlite3.Connection) -> None:
+    def __init__(self, collection: Collection, connection: sqlite3.Connection, parts: Sequence[Part]) -> None:
+        self._parts = parts
         self._name, self._table, self._run = collection.name, collection.table, connection.execute
         self._path = collection.file.path
         self._rows: dict[int, Row] = {}
 
     def weights(self, words: Iterable[str]) -> dict[str, float]:
         """The inverse document frequency of each word that some entry holds, rarest first."""
-        size = self._size()
-        self._counts: dict[str, int] = {word: self._count(word, size) for word in words}
+        total = self._size()
+        size = sum(self._count(part.census, total) for part in self._parts)
+        self._counts: dict[str, int] = {
+            word: sum(self._count(part.expression(word), total) for part in self._parts) for word in words
+        }
         held = sorted((held, word) for word, held in self._counts.items() if held)
         return {word: math.log(1 + (max(0, size - count) + 0.5) / (count + 0.5)) for count, word in held}
 
@@ -56,13 +62,14 @@ class Matcher:
                 break
             rare.append(word)
         common = [word for word in weights if word not in rare]
-        holders = {word: self._holding(f'"{word}"', without, BUDGET) for word in rare}
+        holders = {word: self._holding(self._either(word), without, BUDGET) for word in rare}
         for word in common:
-            holders[word] = self._holding(f'"{word}" AND ({_joined(rare, "OR")})', without, BUDGET) if rare else set()
+            with_rare = f"{self._either(word)} AND ({self._joined(rare, 'OR')})"
+            holders[word] = self._holding(with_rare, without, BUDGET) if rare else set()
         # An entry may do well on common words alone.
         groups = [common[:1], common[:2], common[:3], common, common[1:3], common[:3:2], common[1:2]]
         for group in dict.fromkeys(map(tuple, filter(None, groups))):
-            ids = self._holding(_joined(group, "AND"), without, BUDGET // 10)
+            ids = self._holding(self._joined(group, "AND"), without, BUDGET // 10)
             for word in group:
                 holders[word] |= ids
         scores: dict[int, float] = {}
@@ -73,17 +80,19 @@ class Matcher:
         return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)
 
     def ids(self, sources: Iterable[str]) -> dict[str, int]:
-        query = "SELECT source, id FROM entries WHERE collection = ? AND source = ?"
-        return dict(row for source in sources for row in self._run(query, (self._name, source)))
+        """Of those sources that lie in its parts."""
+        conditions, values = zip(*(part.condition("entries") for part in self._parts), strict=True)
+        query = f"SELECT source, id FROM entries WHERE collection = ? AND source = ? AND ({' OR '.join(conditions)})"
+        return dict(row for source in sources for row in self._run(query, (self._name, source, *chain(*values))))
 
     def row(self, id_: int) -> Row:
         if id_ not in self._rows:
             tables = f"entries AS e JOIN {self._table}_content AS w ON w.id = e.id"
             found = self._run(f"SELECT source, place, c0, data, crc FROM {tables} WHERE e.id = ?", (id_,)).fetchone()
-            if found is None or not isinstance(found[0], str):
+            if found is None or not isinstance(found[0], str) or not isinstance(found[2], str):
                 raise sqlite3.DatabaseError("an entry is missing")
             source, place, words, data, crc = found
-            self._rows[id_] = Row(id_, source, place, f" {words} ", json.loads(checked(data, crc)))
+            self._rows[id_] = Row(id_, source, place, f" {untagged(words)} ", json.loads(checked(data, crc)))
         return self._rows[id_]
 
     def beside(self, row: Row, side: int, first: str, last: str, limit: int) -> list[int]:
@@ -101,13 +110,13 @@ class Matcher:
             raise sqlite3.DatabaseError("the averages are missing")
         return varint(block.ljust(9, b"\0"), 0)[0]  # It is empty until the first row.
 
-    def _count(self, word: str, size: int) -> int:
+    def _count(self, expression: str, size: int) -> int:
         """Counting a common word is slow, and its count hardly moves until the collection's size does."""
-        key = (self._path, self._name, word)
+        key = (self._path, self._name, expression)
         count, counted_at = _common.get(key, (0, 0))
         if not count or abs(size - counted_at) > _DRIFT * size:
             query = f"SELECT count(*) FROM {self._table} WHERE {self._table} MATCH ?"
-            (count,) = self._run(query, (f'"{word}"',)).fetchone()
+            (count,) = self._run(query, (expression,)).fetchone()
             if len(_common) >= _MAX_COMMON:
                 _common.clear()
             if count > BUDGET:
@@ -116,11 +125,13 @@ class Matcher:
 
     def _holding(self, expression: str, without: str | None, limit: int) -> set[int]:
         if without:
-            expression = f'({expression}) NOT "{without}"'
+            expression = f"({expression}) NOT {self._either(without)}"
         query = f"SELECT rowid FROM {self._table} WHERE {self._table} MATCH ? ORDER BY rowid DESC LIMIT ?"
         (ids,) = self._run(f"SELECT group_concat(rowid) FROM ({query})", (expression, limit)).fetchone()
         return set(json.loads(f"[{ids or ''}]"))
 
+    def _either(self, word: str) -> str:
+        return f"({' OR '.join(part.expression(word) for part in self._parts)})"
 
-def _joined(words: Sequence[str], operator: str) -> str:
-    return f" {operator} ".join(f'"{word}"' for word in words)
+    def _joined(self, words: Sequence[str], operator: str) -> str:
+        return f" {operator} ".join(map(self._either, words))

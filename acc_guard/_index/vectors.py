@@ -10,7 +10,10 @@ from operator import mul
 from typing import Any, NamedTuple
 
 from acc_guard._index.collection import WRITE_SECONDS, Collection
+from acc_guard._index.parts import Part
 
+_PASSED = 200
+"""So many entries of other parts are read past before the main part's mark is moved beyond them."""
 _OURS = "collection = ? AND model = ?"
 
 
@@ -22,9 +25,10 @@ class Bare(NamedTuple):
 
 
 class Vectors:
-    """Holds them in memory as well, and reads only the new ones."""
+    """Those of one part. It holds them in memory as well, and reads only the new ones."""
 
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, part: Part) -> None:
+        self._part = part
         self._model, self._mark = model, f"vectors {model}"
         self._lock = threading.Lock()
         self._forget()
@@ -35,15 +39,21 @@ class Vectors:
         self._last: tuple[Any, ...] = (0,)
 
     def bare(self, collection: Collection, limit: int) -> list[Bare]:
+        part, within = Part(self._part.prefix).condition("e")
         with collection.file.reading(WRITE_SECONDS) as connection:
-            done = collection.marks(connection).get(self._mark, "0")
-            # The plus sign keeps SQLite from reading the whole collection by its index.
+            # A small part is read by its index. The main one goes on from its mark, and a plus sign bars the index.
+            done = 0 if self._part.prefix else int(collection.marks(connection).get(self._mark, "0"))
+            order, name = ("+id", "collection") if self._part.prefix else ("id", "+collection")
             query = (
-                "SELECT id, source FROM entries AS e WHERE id > ? AND +collection = ? AND NOT EXISTS"
-                f" (SELECT 1 FROM vectors WHERE {_OURS} AND source = e.source) ORDER BY id LIMIT ?"
+                f"SELECT id, source FROM entries AS e WHERE {order} > ? AND {name} = ? AND {part} AND NOT EXISTS"
+                f" (SELECT 1 FROM vectors WHERE {_OURS} AND source = e.source) ORDER BY {order} LIMIT ?"
             )
-            values = (int(done), collection.name, collection.name, self._model, limit)
-            return list(map(Bare._make, connection.execute(query, values)))
+            values = (done, collection.name, *within, collection.name, self._model, limit)
+            found = list(map(Bare._make, connection.execute(query, values)))
+            latest = connection.execute("SELECT id, source FROM entries ORDER BY id DESC LIMIT 1").fetchone()
+        if not (found or self._part.prefix) and latest and latest[0] > done + _PASSED:
+            self.keep(collection, {}, Bare._make(latest))
+        return found
 
     def keep(self, collection: Collection, vectors: Mapping[Bare, Sequence[float]], last: Bare) -> None:
         """Those of length 1, for the entries up to ``last``. One that has gone meanwhile gets none."""
@@ -53,7 +63,8 @@ class Vectors:
                 " WHERE id = ? AND source = ?",
                 [(self._model, array("f", vector).tobytes(), *bare) for bare, vector in vectors.items()],
             )
-            if connection.execute("SELECT 1 FROM entries WHERE id = ? AND source = ?", last).fetchall():
+            is_there = connection.execute("SELECT 1 FROM entries WHERE id = ? AND source = ?", last).fetchall()
+            if is_there and not self._part.prefix:
                 collection.set_marks(connection, {self._mark: str(last.id)})
 
     def nearest(self, collection: Collection, query: Sequence[float], limit: int) -> dict[str, float]:
@@ -73,13 +84,18 @@ class Vectors:
         last = connection.execute(f"{columns} WHERE id = ?", self._last[:1]).fetchone()
         if (*(last or ()), removals) != self._last:
             self._forget()
-        query = f"{columns} WHERE id > ? AND +collection = ? AND +model = ? ORDER BY id"
-        for id_, source, vector in connection.execute(query, (self._last[0], collection.name, self._model)):
+        part, within = self._part.condition("vectors")
+        order, name = ("+id", "collection") if self._part.prefix else ("id", "+collection")
+        query = f"{columns} WHERE {order} > ? AND {name} = ? AND +model = ? AND {part} ORDER BY {order}"
+        for id_, source, vector in connection.execute(query, (self._last[0], collection.name, self._model, *within)):
             if not isinstance(vector, bytes) or len(vector) != size * self._numbers.itemsize:
                 raise sqlite3.DatabaseError("a vector is damaged")
             self._sources.append(source)
             self._numbers.frombytes(vector)
             self._last = (id_, source, vector, removals)
+        # Another part's row serves as well, and spares reading past all of theirs again.
+        if latest := connection.execute(f"{columns} ORDER BY id DESC LIMIT 1").fetchone():
+            self._last = (*latest, removals)
 
 
 def _best(numbers: "array[float]", query: Sequence[float], limit: int) -> list[tuple[float, int]]:

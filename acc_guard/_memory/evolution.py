@@ -1,10 +1,13 @@
 """The daily work on one agent's memory. Each step may be cut short, repeated, or run beside itself."""
 
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from datetime import timedelta
 from itertools import islice
 
+from acc_guard import _clock
 from acc_guard._errors import RecordError
 from acc_guard._memory import distilling, forgetting, grading, lessons, links, palace, pyramid, search, tombstones
 from acc_guard._memory.bank import Bank
@@ -13,6 +16,8 @@ from acc_guard._patterns import keys
 from acc_guard._records.codec import digest
 from acc_guard._records.episode import Episode
 from acc_guard._records.fact import Fact
+from acc_guard._records.pattern import Pattern, pattern_id
+from acc_guard._records.scope import OWNER, is_of_conversation
 
 _SMALL = 500
 """Up to this many facts, a run for single items reads them all."""
@@ -38,30 +43,42 @@ class Evolution:
 
 
 def evolve(bank: Bank, *, only: Iterable[str] | None = None) -> Evolution:
-    """``only`` is for items that have just come in. It asks no model, and its cost does not grow with the store."""
+    """``only`` is for items that have just come in. It asks no model, and its cost does not grow with the store.
+
+    Each scope of the bank evolves on its own.
+    """
+    new = Counter[str]()
     if only is None:
-        buried = tombstones.ids(bank)
-        graded = grading.regrade(bank)
-        facts, episodes = _all(bank)
-        filed, linked = palace.file(bank), links.discover(bank)
-        forgetting.sweep(bank, (*episodes, *facts.all.values()), buried)
+        buried, asked = tombstones.ids(bank), Counter[str]()
+        for each in (replace(each, asked=asked) for each in bank.each() if not _is_over(each)):
+            new["graded"] += grading.regrade(each)
+            facts, episodes = _all(each)
+            new.update(facts.counts, filed=palace.file(each), links=links.discover(each))
+            forgetting.sweep(each, (*episodes, *facts.all.values()), buried)
     else:
-        ids = list(only)
-        facts, touched = _some(bank, ids)
-        graded, filed, linked = 0, palace.file(bank, [*ids, *touched]), 0
+        ids, own = list(only), bank.within(bank.scope)
+        facts, touched = _some(own, ids)
+        new.update(facts.counts, filed=palace.file(own, [*ids, *touched]))
     search.catch_up(bank)
-    new = facts.counts
     return Evolution(
-        graded=graded,
+        graded=new["graded"],
         facts=new["fact"],
         merged=new["merged"],
         conflicts=new["conflicts"],
         draft_rules=new["draft_rule"],
         themes=new["theme"],
         ontologies=new["ontology"],
-        filed=filed,
-        links=linked,
+        filed=new["filed"],
+        links=new["links"],
     )
+
+
+def _is_over(bank: Bank) -> bool:
+    """Whether it is an unscoped conversation that is due to be pruned, which new facts and traces would put off."""
+    if not is_of_conversation(bank.scope):
+        return False
+    horizon = _clock.current.now() - timedelta(days=bank.settings.storage.episode_days)
+    return all(episode.at < horizon for episode in bank.episodes())
 
 
 def _all(bank: Bank) -> tuple[Facts, list[Episode]]:
@@ -70,8 +87,8 @@ def _all(bank: Bank) -> tuple[Facts, list[Episode]]:
     done = {id_ for id_, trace in bank.traces().items() if trace.distilled or trace.archived_at}
     facts = Facts(bank, bank.facts())
     episodes = [episode for episode in bank.episodes() if episode.id not in done or episode.kind == "healing"]
-    patterns = {pattern.id: pattern for pattern in bank.repository.patterns()}
-    key, compared = keys.LOCAL + "compared/" + digest(bank.agent), set()
+    patterns = _patterns(bank, facts, episodes)
+    key, compared = bank.repository.key(keys.LOCAL + "compared/" + digest(bank.agent)), set()
     with suppress(RecordError):
         compared = set(str((bank.repository.records.get(key) or {}).get("marks", "")).split())
     _compare(facts, [fact for fact in facts.all.values() if is_compared(fact) and _mark(fact) not in compared])
@@ -87,6 +104,15 @@ def _all(bank: Bank) -> tuple[Facts, list[Episode]]:
         with suppress(RecordError):
             bank.repository.records.update(key, lambda _: {"marks": " ".join(sorted(marks))})
     return facts, episodes
+
+
+def _patterns(bank: Bank, facts: Facts, episodes: list[Episode]) -> dict[str, Pattern]:
+    """Any scope but the owner's learns only of those that it has met, or each would hold a copy of every lesson."""
+    if bank.scope == OWNER:
+        return {pattern.id: pattern for pattern in bank.repository.patterns()}
+    met = {pattern_id(episode.tool, episode.signature) for episode in episodes if episode.signature}
+    met.update(fact.pattern for fact in facts.all.values() if fact.pattern)
+    return {id_: pattern for id_ in sorted(met) if (pattern := bank.repository.pattern(id_))}
 
 
 def _some(bank: Bank, ids: list[str]) -> tuple[Facts, list[str]]:

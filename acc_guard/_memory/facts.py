@@ -148,9 +148,10 @@ class Facts:
         kept = self.amend(winner.id, lambda old: replace(_joined(old, loser), merged=bounded((*old.merged, *gone))))
         if kept is None:
             return None
-        place = keys.of_agent(keys.FACTS, self.bank.agent)
+        repository, place = self.bank.repository, keys.of_agent(keys.FACTS, self.bank.agent)
+        into = {"into": repository.key(place + winner.id)}
         for id_ in gone:  # An import looks here before it adds a fact.
-            self.bank.repository.records.update(keys.MERGED + place + id_, lambda _: {"into": place + winner.id})
+            repository.records.update(repository.key(keys.MERGED + place + id_), lambda _: into)
         if (used := self.bank.trace(loser.id)) and used.accesses:
             self.bank.change_trace(winner.id, partial(_as_used, used))
         if not is_archived(used):

@@ -57,7 +57,8 @@ def regrade(bank: Bank, only: Iterable[str] | None = None) -> int:
     items = (item.record for id_ in only or () if (item := bank.item(id_)))
     episodes = bank.episodes() if only is None else (each for each in items if isinstance(each, Episode))
     graded = 0
-    for note in reversed(deque(filter(_awaits_model, episodes), maxlen=bank.settings.memory.model_calls)):
+    newest = deque(filter(_awaits_model, episodes), maxlen=bank.settings.memory.model_calls)
+    for note in list(reversed(newest))[: bank.grant("grading", len(newest))]:
         if reply := models.ask(_QUESTION, "grade-reply", {"Note": note.text}):
             graded += _set_grade(bank, note, reply["note_grade"].upper())
     return graded

@@ -10,7 +10,7 @@ from acc_guard._memory.gist import gist
 from acc_guard._memory.grading import GRADES, grade_of, grade_text
 from acc_guard._memory.items import item_of
 from acc_guard._records.episode import Episode
-from acc_guard._records.fact import LESSON, Fact, fact_id
+from acc_guard._records.fact import LESSON, Fact
 from acc_guard._records.pattern import Pattern, pattern_id
 
 _CITED = 5
@@ -28,7 +28,7 @@ def learn(facts: Facts, patterns: Mapping[str, Pattern], episodes: Iterable[Epis
     for episode in episodes:
         cycles[pattern_of(episode)].append(episode)
     for pattern in patterns.values():
-        id_ = fact_id(facts.bank.agent, LESSON, pattern.id)
+        id_ = facts.bank.fact_id(LESSON, pattern.id)
         if fact := _fact_of(facts, id_, pattern, cycles[pattern.id]):
             known = facts.all.get(id_)
             for source in fact.sources if known or not facts.is_forgotten(fact) else ():

@@ -83,7 +83,7 @@ def file(bank: Bank, only: Iterable[str] | None = None) -> int:
         if has_model and not is_settled and not is_archived(trace):
             open_to_model.append((item, place.room))
     open_to_model.sort(key=lambda each: (each[1] == INBOX, each[0].at), reverse=True)
-    for item, room in open_to_model[: bank.settings.memory.model_calls]:
+    for item, room in open_to_model[: bank.grant("filing", len(open_to_model))]:
         if answer := _ask(bank, item, rooms):
             # A model that finds no room takes nothing away from the keywords.
             stored = _store(bank, item, rooms, room if answer == INBOX else answer, "model")

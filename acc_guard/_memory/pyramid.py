@@ -11,7 +11,7 @@ from acc_guard._memory.facts import MAX_SOURCES, Facts, best_grade
 from acc_guard._memory.gist import gist, is_guidance
 from acc_guard._memory.rooms import INBOX, Rooms
 from acc_guard._memory.topics import topics_of, weight
-from acc_guard._records.fact import LESSON, Fact, fact_id
+from acc_guard._records.fact import LESSON, Fact
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Pattern
 
@@ -134,7 +134,7 @@ def _listed(group: Sequence[Fact]) -> str:
 def _made(facts: Facts, level: str, topic: str, text: str, parts: Sequence[Fact]) -> Fact:
     newest = sorted(parts, key=lambda part: (part.at, part.id))[-MAX_SOURCES:]
     return Fact(
-        id=fact_id(facts.bank.agent, level, topic),
+        id=facts.bank.fact_id(level, topic),
         agent=facts.bank.agent,
         level=level,
         text=text,

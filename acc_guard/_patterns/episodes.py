@@ -51,6 +51,10 @@ class EpisodeLog:
             places.append(self._shelf.of_others(keys.KEPT_EPISODES))
         return (next(copies) for _, copies in groupby(heapq.merge(*places, key=_identity), key=_identity))
 
+    def own(self) -> "EpisodeLog":
+        """Return the log of this scope's own episodes, without those that it may read beside them."""
+        return EpisodeLog(self._shelf.within(self._shelf.scope or OWNER), self._traces, self._days)
+
     def get(self, id_: str) -> Episode | None:
         return next(filter(None, (self._shelf.get(place + id_) for place in _PLACES)), None)
 

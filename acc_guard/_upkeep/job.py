@@ -12,6 +12,7 @@ from acc_guard._growth import earning
 from acc_guard._healing.writes.ledger import Ledger
 from acc_guard._llm import Models
 from acc_guard._memory import decay, evolution
+from acc_guard._memory.all_scopes import AllScopes
 from acc_guard._memory.bank import Bank
 from acc_guard._patterns import resolving
 from acc_guard._patterns.deliveries import Deliveries
@@ -44,10 +45,10 @@ class Done:
 
 
 class Upkeep:
-    """One run. The memory's steps are for the bank's agent alone."""
+    """One run. The memory's steps are for the bank's agent alone, in every scope."""
 
     def __init__(self, places: Places, bank: Bank, listener: Listener, *, cycles_of: str | None) -> None:
-        self._places, self._bank, self._repository = places, bank, bank.repository
+        self._places, self._bank, self._repository = places, bank, bank.repository.operator
         self._listener, self._cycles_of = listener, cycles_of
         self._done = Done()
 
@@ -101,7 +102,7 @@ class Upkeep:
         self._done.cleared = resolving.close(self._repository, resolving.unreported(patterns), agent=self._places.agent)
 
     def _evolve(self) -> None:
-        self._done.evolved = evolution.evolve(self._bank).counts()
+        self._done.evolved = evolution.evolve(AllScopes.of(self._bank)).counts()
 
     def _prune(self) -> None:
         self._done.pruned = self._repository.episodes.prune() + Deliveries(self._repository).prune()
@@ -109,7 +110,7 @@ class Upkeep:
             ledger.prune()
 
     def _alert(self) -> None:
-        self._done.fading = [reading.item.id for reading in decay.fading(self._bank)]
+        self._done.fading = [reading.item.id for reading in decay.fading(AllScopes.of(self._bank))]
 
     def _rank(self) -> None:
         self._done.rankings = rankings.write(self._places, self._repository)

@@ -12,6 +12,7 @@ import pytest
 from acc_guard import Guard, StoreError
 from acc_guard._index import matching
 from acc_guard._index.collection import Collection, Entry, Source
+from acc_guard._index.parts import Part
 from acc_guard._memory.bank import Bank
 from acc_guard._memory.search import catch_up, following, rebuild, staleness
 from tests.memory.test_search import fact, found, keep
@@ -160,7 +161,7 @@ def test_weights_follow_the_collection_as_it_grows_and_shrinks(tmp_path, monkeyp
 
     def weight():
         with collection.file.reading(1) as connection:
-            return matching.Matcher(collection, connection).weights(["even"])["even"]
+            return matching.Matcher(collection, connection, [Part()]).weights(["even"])["even"]
 
     collection.update(Source(str(n), "1", [Entry("odd" if n % 2 else "even", {})]) for n in range(300))
     assert weight() == pytest.approx(math.log(1 + 150.5 / 150.5))

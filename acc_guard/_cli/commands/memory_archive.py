@@ -29,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(context: Context, arguments: Namespace) -> Json:
     if bool(arguments.ids) == arguments.faded:
         raise InputError("say what to archive: either ids or --faded")
-    bank = context.bank
+    bank = context.memory
     if arguments.faded:
         ids = [each.item.id for each in decay.readings(bank) if each.band == "archivable"]
     else:

@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(context: Context, arguments: Namespace) -> Json:
     context.mention_missing_store()
-    facts = {fact.id: fact for fact in context.bank.facts() if fact.conflicts}
+    facts = {fact.id: fact for fact in context.memory.facts() if fact.conflicts}
     pairs = [
         {
             "newer": memory_views.of_item(item_of(newer), context.repository.settings),

@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(context: Context, arguments: Namespace) -> Json:
     context.mention_missing_store()
-    return dict(evolve(context.bank).counts())
+    return dict(evolve(context.memory).counts())
 
 
 def show(screen: Screen, result: Json) -> None:

@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    bank = context.bank
+    bank = context.memory
     items = [item for item in bank.items() if arguments.kind in (None, item.kind)]
     shown = [
         memory_views.of_item(item, bank.settings) | {"archived": is_archived(bank.trace(item.id))}

@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    bank, item = context.bank, find_item(context, arguments.id)
+    bank, item = context.memory, find_item(context, arguments.id)
     rooms = Rooms(bank.settings.rooms)
     if (room := rooms.named(arguments.room)) is None:
         raise InputError(

@@ -34,12 +34,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    rooms = Rooms(context.bank.settings.rooms)
+    rooms = Rooms(context.memory.settings.rooms)
     floors: dict[str, defaultdict[str, _Locations]] = {floor: defaultdict(dict) for floor in palace.FLOORS}
     room_of: dict[str, str] = {}
     linked: dict[str, tuple[str, ...]] = {}
     archived = 0
-    for item, trace, place in palace.survey(context.bank):
+    for item, trace, place in palace.survey(context.memory):
         if is_archived(trace):
             archived += 1
             continue

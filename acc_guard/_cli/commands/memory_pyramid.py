@@ -20,7 +20,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(context: Context, arguments: Namespace) -> Json:
     context.mention_missing_store()
-    facts, settings = sorted(context.bank.facts(), key=lambda fact: fact.at, reverse=True), context.repository.settings
+    facts, settings = (
+        sorted(context.memory.facts(), key=lambda fact: fact.at, reverse=True),
+        context.repository.settings,
+    )
     levels = {
         name: [
             memory_views.of_item(item_of(fact), settings)
@@ -31,7 +34,9 @@ def run(context: Context, arguments: Namespace) -> Json:
         for name, level in (("draft_rules", "draft_rule"), ("themes", "theme"), ("ontologies", "ontology"))
     }
     base = sum(fact.level == "fact" for fact in facts)
-    return {"facts": base, **levels, "proposed": drafts.proposed(context.repository, facts)}
+    # A rule is read in every scope, so none is proposed in the words of a scope that the operator has not named.
+    own = [fact for fact in facts if fact.scope == context.bank.scope]
+    return {"facts": base, **levels, "proposed": drafts.proposed(context.repository, own)}
 
 
 def show(screen: Screen, result: Json) -> None:

@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(context: Context, arguments: Namespace) -> Json:
     if bool(arguments.ids) == arguments.all:
         raise InputError("say what to restore: either ids or --all")
-    bank = context.bank
+    bank = context.memory
     traces = bank.traces() if arguments.all else {}
     named = decay.with_copies(bank, (find_item(context, id_).id for id_ in arguments.ids))
     ids = [id_ for id_ in named or traces if is_archived(traces.get(id_) or bank.trace(id_))]

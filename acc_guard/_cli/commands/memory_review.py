@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(context: Context, arguments: Namespace) -> Json:
     if arguments.ids and not arguments.done:
         raise InputError("to mark these items reviewed, add --done")
-    bank, size = context.bank, context.bank.settings.memory.review_size
+    bank, size = context.memory, context.memory.settings.memory.review_size
     items = [find_item(context, id_) for id_ in arguments.ids]
     if arguments.done and not items:
         items = [each.item for each in decay.to_review(decay.readings(bank), size)]

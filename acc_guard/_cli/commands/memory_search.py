@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(context: Context, arguments: Namespace) -> Json:
     from acc_guard._remembering.searching import MAX_HITS, remembered
 
-    bank, query, limit = context.bank, " ".join(arguments.query), min(arguments.limit, MAX_HITS)
+    bank, query, limit = context.memory, " ".join(arguments.query), min(arguments.limit, MAX_HITS)
     if not query.strip():
         raise InputError("QUERY: empty; give the words to look for")
     hits = remembered(bank, query, limit, archived=arguments.archived)
@@ -35,7 +35,7 @@ def run(context: Context, arguments: Namespace) -> Json:
             | {"score": round(hit.score, 4), "superseded": hit.superseded}
             | {"archived": is_archived(bank.trace(hit.id))}
             for hit in hits
-            if (item := bank.item(hit.id))
+            if (item := bank.readable(hit.id))
         ]
     }
 

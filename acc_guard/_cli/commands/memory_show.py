@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    bank = context.bank
+    bank = context.memory
     found = find_item(context, arguments.id)
     item, trace, place = next(palace.survey(bank, [found.id]), None) or (found, None, palace.Place("", "", ""))
     record, reading = item.record, decay.reading_of(item, bank.trace, bank.settings)

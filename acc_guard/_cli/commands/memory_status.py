@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    bank = context.bank
+    bank = context.memory
     kinds, rooms, items, traces, superseded = Counter[str](), Counter[str](), [], {}, 0
     for item, trace, place in palace.survey(bank):
         kinds[item.kind] += 1

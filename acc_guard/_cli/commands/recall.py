@@ -30,10 +30,10 @@ def run(context: Context, arguments: Namespace) -> Json:
     from acc_guard._failures.classify import classify
     from acc_guard._workspace import evidence
 
-    places = context.places
+    places, scope = context.places, context.repository.scope
     failure = classify(_error(arguments.error))
     refreshed = evidence.refresh(places.workspace, places.store, load_settings(places.workspace, places.name, None))
-    hits = evidence.recall(places.workspace, places.store, failure, min(arguments.limit, _MAX_HITS))
+    hits = evidence.recall(places.workspace, places.store, failure, min(arguments.limit, _MAX_HITS), scope)
     return {
         **known_about(failure, context.repository, arguments.limit),
         "files_indexed": refreshed.files,

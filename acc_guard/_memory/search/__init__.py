@@ -1,4 +1,7 @@
-"""Search over every layer of one agent's memory. The index is a view: it follows the store, and can be made again."""
+"""Search over every layer of one agent's memory. The index is a view: it follows the store, and can be made again.
+
+One collection holds the agent's items of every scope, each scope in a part of its own.
+"""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -34,10 +37,10 @@ def search(bank: Bank, query: str, limit: int, *, archived: bool = False) -> lis
         return _mending(bank, lambda collection: _search(bank, collection, query, limit, archived))
     except StoreError as error:
         collection = _collection(bank)
-        if bank.repository not in _unsaved:
-            _unsaved[bank.repository] = Unsaved(bank.store)
+        if bank.repository.operator not in _unsaved:
+            _unsaved[bank.repository.operator] = Unsaved(bank.store)
             log.info("The search index cannot be used (%s). Searching in memory.", error)
-        collection.file = _unsaved[bank.repository]
+        collection.file = _unsaved[bank.repository.operator]
         return _search(bank, collection, query, limit, archived)
 
 
@@ -73,7 +76,7 @@ def staleness(bank: Bank, *, pending: bool = True) -> int:
     try:
         return following.wrong(bank, _collection(bank), pending=pending)
     except Outdated:
-        return sum(1 for _ in bank.items())
+        return sum(1 for _ in following.wanted(bank))
 
 
 def _collection(bank: Bank) -> Collection:
@@ -95,18 +98,19 @@ def _search(bank: Bank, collection: Collection, query: str, limit: int, archived
         raise StoreError("the store cannot be read")
     if not collection.file.exists():
         return []
+    parts = following.parts_of(bank)
     nearness: dict[str, float] = {}
     if bank.embeddings is not None:
         from acc_guard._memory.search.meaning import nearest
 
-        nearness = nearest(bank, collection, query, limit)
+        nearness = nearest(bank, collection, parts, query, limit)
     asked, depth = words.of_query(query), 0
     while True:
         # The store is read only once the index is closed: a fork waits for both, and would wait for ever.
         with collection.file.reading(WRITE_SECONDS) as connection:
             if not collection.has_table(connection):
                 return []
-            ranking = Ranking(Matcher(collection, connection), asked, nearness, archived=archived)
+            ranking = Ranking(Matcher(collection, connection, parts), asked, nearness, archived=archived)
             ranked, is_all = ranking.best(limit, depth)
         hits = verified(bank, ranked, limit)
         if is_all or len(hits) == limit:

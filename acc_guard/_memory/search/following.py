@@ -1,22 +1,27 @@
-"""Keeping one agent's collection in step with the store."""
+"""Keeping one agent's collection, which holds all its scopes, in step with the store."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from acc_guard._errors import StoreError
+from acc_guard._errors import RecordError, StoreError
 from acc_guard._index.collection import WRITE_SECONDS, Collection, Entry, Source
+from acc_guard._index.parts import SHARED, Part, split
+from acc_guard._memory.all_scopes import AllScopes
 from acc_guard._memory.bank import Bank
 from acc_guard._memory.items import Item
 from acc_guard._memory.search import words
-from acc_guard._patterns import keys
+from acc_guard._patterns import keys, lending
 from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import digest
 from acc_guard._records.episode import Episode
-from acc_guard._records.trace import is_archived
+from acc_guard._records.fact import Fact
+from acc_guard._records.scope import OWNER, is_of_conversation
+from acc_guard._records.trace import Trace, is_archived
 
-_READING = 2
+_READING = 3
 """Raise it when an item would give other words."""
 _BATCH = 2000
 _TRIES = 5
@@ -41,6 +46,26 @@ class _Passed(NamedTuple):
 _passed: WeakKeyDictionary[Repository, _Passed] = WeakKeyDictionary()
 
 
+class _Wanted(NamedTuple):
+    """An item as the index should hold it."""
+
+    item: Item
+    is_archived: bool
+    name: str
+    version: str
+
+    @classmethod
+    def of(cls, bank: Bank, item: Item, archived: bool) -> "_Wanted":
+        record, content = item.record, digest(_READING, item.text, item.tags, item.at.timestamp(), _place(item))
+        is_lent = record.scope == OWNER and (
+            lending.is_lent_fact(bank.repository.operator, record)
+            if isinstance(record, Fact)
+            else lending.is_standing(record)
+        )
+        version = content + SHARED * is_lent + _FACT * isinstance(record, Fact) + _ARCHIVED * archived
+        return cls(item, archived, _name_of(record), version)
+
+
 class _Overtaken(Exception):
     """Another writer has moved the index on, or has deleted it."""
 
@@ -57,15 +82,26 @@ def follow(bank: Bank, collection: Collection, *, afresh: bool = False) -> bool:
     return follower.removed
 
 
+def parts_of(bank: Bank) -> list[Part]:
+    """Return the parts of the collection that this bank's scope may search."""
+    return [Part(keys.within(bank.scope, "")), *[Part(only_shared=True)] * is_of_conversation(bank.scope)]
+
+
 def wrong(bank: Bank, collection: Collection, *, pending: bool) -> int:
     (marks, _), known = _marks_of(collection), collection.versions()
-    ids = {item.id for item, archived in _wanted(bank) if known.pop(item.id, None) != _version_of(item, archived)}
-    ids.update(known)
+    names = {each.name for each in wanted(bank) if known.pop(each.name, None) != each.version}
+    names.update(known)
     if not pending:
         for store, cursor in zip((bank.repository.history, bank.repository.records), marks.values(), strict=True):
             changed = store.changes(cursor).keys
-            ids = set() if changed is None else ids - {key.rpartition("/")[2] for key in changed}
-    return len(ids)
+            names = set() if changed is None else names - set(map(_name_at, changed))
+    return len(names)
+
+
+def wanted(bank: Bank) -> Iterator[_Wanted]:
+    """Every item of the agent, in every scope."""
+    archived = _archived(bank)
+    return (_Wanted.of(bank, item, _name_of(item.record) in archived) for item in AllScopes.of(bank).items())
 
 
 def _marks_of(collection: Collection) -> tuple[dict[str, str], bool]:
@@ -77,27 +113,32 @@ def _marks_of(collection: Collection) -> tuple[dict[str, str], bool]:
     return {name: marks.get(name, "") for name in _STORES}, _HAS_ARCHIVED in marks
 
 
-def _wanted(bank: Bank) -> Iterator[tuple[Item, bool]]:
-    """Every item, and whether it is archived."""
-    archived = {id_ for id_, trace in bank.traces().items() if trace.archived_at}
-    return ((item, item.id in archived) for item in bank.items())
+def _archived(bank: Bank) -> set[str]:
+    traces = bank.repository.operator.traces.scan(keys.of_agent(keys.TRACES, bank.agent))
+    return {_name_of(trace) for trace in traces if trace.archived_at}
 
 
-def _version_of(item: Item, archived: bool) -> str:
-    content = digest(_READING, item.text, item.tags, item.at.timestamp(), _place(item))
-    return content + _FACT * (not isinstance(item.record, Episode)) + _ARCHIVED * archived
+def _name_of(record: Episode | Fact | Trace) -> str:
+    """Its source's name in the collection: its id, behind its scope's prefix."""
+    return keys.within(record.scope, "") + record.id
+
+
+def _name_at(key: str) -> str:
+    return key.removesuffix(keys.plain(key)) + key.rpartition("/")[2]
 
 
 class _Follower:
     def __init__(self, bank: Bank, collection: Collection) -> None:
         self._bank, self._collection = bank, collection
         self._marks: dict[str, str] = {}
+        self._banks = {"": bank.within(OWNER), keys.within(bank.scope, ""): bank.within(bank.scope)}
+        """By their scopes' prefixes."""
         self.removed = False
 
     def run(self, afresh: bool) -> None:
         bank, collection = self._bank, self._collection
         self._marks, has_archived = _marks_of(collection)
-        passed = _passed.get(bank.repository)
+        passed = _passed.get(bank.repository.operator)
         if not (passed and passed[:2] == (bank.agent, self._marks) and all(self._marks.values())):
             passed = _Passed(bank.agent, self._marks, self._marks, 0)
         # The cursors are taken first, so that what changes while we read is read again next time.
@@ -106,34 +147,52 @@ class _Follower:
         reached = dict(zip(_STORES, (episodes.cursor, records.cursor), strict=True))
         if afresh or episodes.keys is None:
             known = collection.versions()
-            self._apply(_wanted(bank), dict.fromkeys(known, "") if afresh else known, reached, always=True)
+            self._apply(wanted(bank), dict.fromkeys(known, "") if afresh else known, reached, always=True)
             return
-        ids = _ids(episodes.keys, keys.EPISODES) | _ids(episodes.keys, keys.KEPT_EPISODES)
+        names = _names(episodes.keys, keys.EPISODES, keys.KEPT_EPISODES)
         if records.keys is None:
             # Facts and archiving are in doubt, but not the episodes, which are the bulk.
             known = collection.versions()
-            ids |= {id_ for id_, version in known.items() if version.endswith((_FACT, _ARCHIVED))}
-            ids |= {fact.id for fact in bank.facts()}
-            ids |= {id_ for id_, trace in bank.traces().items() if trace.archived_at}
+            names |= {name for name, version in known.items() if version.endswith((_FACT, _ARCHIVED))}
+            names |= set(map(_name_of, AllScopes.of(bank).facts()))
+            names |= _archived(bank)
         else:
-            ids |= _ids(records.keys, keys.of_agent(keys.FACTS, bank.agent))
-            traced = _ids(records.keys, keys.of_agent(keys.TRACES, bank.agent)) - ids
+            names |= _names(records.keys, keys.of_agent(keys.FACTS, bank.agent))
+            traced = _names(records.keys, keys.of_agent(keys.TRACES, bank.agent)) - names
             traced = traced if has_archived else set(filter(self._is_archived, traced))
-            known = collection.versions(ids | traced) if ids or traced else {}
-            ids |= {id_ for id_ in traced if id_ in known and (_ARCHIVED in known[id_]) != self._is_archived(id_)}
-        items = ((item, self._is_archived(item.id)) for item in filter(None, map(bank.item, sorted(ids))))
+            known = collection.versions(names | traced) if names or traced else {}
+            names |= {
+                name for name in traced if name in known and (_ARCHIVED in known[name]) != self._is_archived(name)
+            }
+        items = filter(None, map(self._wanted, sorted(names)))
         changes = passed.changes + len(episodes.keys) + len(records.keys or ())
         busy = records.keys is None or changes > _IDLE_CHANGES
-        self._apply(items, {id_: known[id_] for id_ in ids if id_ in known}, reached, always=busy)
+        self._apply(items, {name: known[name] for name in names if name in known}, reached, always=busy)
         if bank.is_readable:
-            _passed[bank.repository] = _Passed(bank.agent, passed.marks, reached, changes)
+            _passed[bank.repository.operator] = _Passed(bank.agent, passed.marks, reached, changes)
 
-    def _is_archived(self, id_: str) -> bool:
-        return is_archived(self._bank.trace(id_))
+    def _wanted(self, name: str) -> _Wanted | None:
+        item = bank.item(split(name)[1]) if (bank := self._holder(name)) else None
+        return _Wanted.of(self._bank, item, self._is_archived(name)) if item else None
 
-    def _apply(
-        self, items: Iterable[tuple[Item, bool]], known: dict[str, str], reached: dict[str, str], *, always: bool
-    ) -> None:
+    def _is_archived(self, name: str) -> bool:
+        return bool((bank := self._holder(name)) and is_archived(bank.trace(split(name)[1])))
+
+    def _holder(self, name: str) -> Bank | None:
+        """The bank of a source's scope. A key holds only the scope's digest, so its record is asked for the name."""
+        prefix, id_ = split(name)
+        if prefix not in self._banks:
+            repository, facts = self._bank.repository, keys.of_agent(keys.FACTS, self._bank.agent)
+            history, records = repository.history, repository.records
+            for store, place in ((history, keys.KEPT_EPISODES), (history, keys.EPISODES), (records, facts)):
+                with suppress(RecordError):
+                    scope = (store.get(prefix + place + id_) or {}).get("scope")
+                    if isinstance(scope, str) and keys.within(scope, "") == prefix:
+                        self._banks[prefix] = self._bank.within(scope)
+                        break
+        return self._banks.get(prefix)
+
+    def _apply(self, items: Iterable[_Wanted], known: dict[str, str], reached: dict[str, str], *, always: bool) -> None:
         """Index those of ``items`` that are not as ``known``, and remove the rest of ``known``."""
         changed = self._changed(items, known)
         # Short transactions, so that another writer or a fork waits little, and a kill loses little.
@@ -144,12 +203,12 @@ class _Follower:
             self.removed |= bool(known)
             self._write(reached, batch, known)
 
-    def _changed(self, items: Iterable[tuple[Item, bool]], known: dict[str, str]) -> Iterator[Source]:
-        for item, archived in items:
-            version, old = _version_of(item, archived), known.pop(item.id, None)
+    def _changed(self, items: Iterable[_Wanted], known: dict[str, str]) -> Iterator[Source]:
+        for each in items:
+            version, old = each.version, known.pop(each.name, None)
             if version != old:
                 self.removed |= old is not None and old.partition(" ")[0] != version.partition(" ")[0]
-                yield Source(item.id, version, [_entry(item, archived)])
+                yield Source(each.name, version, [_entry(each)])
 
     def _write(self, marks: dict[str, str], sources: list[Source], remove: Iterable[str]) -> None:
         if self._collection.file.is_saved and not self._bank.is_readable:
@@ -160,12 +219,13 @@ class _Follower:
         self._marks = marks
 
 
-def _ids(changed: Iterable[str], prefix: str) -> set[str]:
-    return {key.removeprefix(prefix) for key in changed if key.startswith(prefix)}
+def _names(changed: Iterable[str], *places: str) -> set[str]:
+    return {_name_at(key) for key in changed if keys.plain(key).startswith(places)}
 
 
-def _entry(item: Item, archived: bool) -> Entry:
-    found = words.of_item(item.text, item.tags, item.at) + [words.ARCHIVED] * archived
+def _entry(each: _Wanted) -> Entry:
+    item = each.item
+    found = words.of_item(item.text, item.tags, item.at) + [words.ARCHIVED] * each.is_archived
     # Cycles that read alike are one hit. Notes that do are kept apart, for their sources.
     alike = digest(item.kind, item.text, item.id if item.kind == "note" else "")
     return Entry(" ".join(found), {"alike": alike, "asks": _asks(item.text)}, _place(item))
@@ -180,7 +240,9 @@ def _place(item: Item) -> str | None:
     record = item.record
     if not isinstance(record, Episode) or not (record.task or record.data.get("added")):
         return None
-    return place_of(digest(record.task, length=8), item.at.timestamp()) + item.id
+    # Neighbours lend each other weight, so they must have the same readers.
+    thread = digest(record.task, record.scope, lending.is_standing(record), length=16)
+    return place_of(thread, item.at.timestamp()) + item.id
 
 
 def place_of(thread: str, seconds: float) -> str:

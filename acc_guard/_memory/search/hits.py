@@ -1,5 +1,6 @@
 """From ranked entries to hits. The store has the last word on each."""
 
+from acc_guard._index.parts import split
 from acc_guard._memory.bank import Bank
 from acc_guard._memory.items import Item
 from acc_guard._memory.search.ranking import Ranked
@@ -16,12 +17,13 @@ def verified(bank: Bank, ranked: list[Ranked], limit: int) -> list[Hit]:
     scores: dict[str, float] = {}
     seen: set[str] = set()
     superseded: set[str] = set()
-    possible = {row.source: score for score, row in ranked}
+    possible = {split(row.source)[1]: score for score, row in ranked}
     for score, row in ranked:
         # We read on past the limit: a fact further down may supersede an episode above it.
         if len(scores) >= limit + _MARGIN:
             break
-        if row.data["alike"] in seen or row.source in items or not (item := bank.item(row.source)):
+        id_ = split(row.source)[1]
+        if row.data["alike"] in seen or id_ in items or not (item := bank.readable(id_)):
             continue
         seen.add(row.data["alike"])
         items[item.id], scores[item.id] = item, score
@@ -38,7 +40,7 @@ def _settle(
 
     What is superseded sinks, and its ids are returned.
     """
-    cited = (items.get(id_) or bank.item(id_) for id_ in fact.sources if id_ in possible and fact.level == "fact")
+    cited = (items.get(id_) or bank.readable(id_) for id_ in fact.sources if id_ in possible and fact.level == "fact")
     said = _plain(fact.text)
     copied = [item for item in cited if item and not isinstance(item.record, Fact) and said in _plain(item.text)]
     standing = [item for item in copied if item.id in scores] or copied[:1]

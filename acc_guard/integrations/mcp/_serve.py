@@ -18,6 +18,7 @@ from acc_guard._failures import inert
 from acc_guard._failures.classify import classify
 from acc_guard._guard import guard_at, healer_for
 from acc_guard._records.codec import Json, to_json
+from acc_guard._records.scope import OWNER
 from acc_guard._workspace import evidence
 
 _MAX_QUOTED = 600
@@ -42,12 +43,12 @@ def server_for(places: Places) -> MCPServer[Any]:
             raise InputError("error: empty; give the error's text")
         failure = classify(error)
         evidence.refresh(places.workspace, places.store, core.settings)
-        hits = views.of_recalled(evidence.recall(places.workspace, places.store, failure, limit))
+        hits = views.of_recalled(evidence.recall(places.workspace, places.store, failure, limit, OWNER))
         return {
             "note": _QUOTED,
             "category": failure.category.value,
             "next_action": failure.next_action,
-            **known_about(failure, core.repository, limit),
+            **known_about(failure, core.repository.within(OWNER), limit),
             "hits": [{**hit, "text": inert.line(hit["text"], _MAX_QUOTED)} for hit in hits],
         }
 
