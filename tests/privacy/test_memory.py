@@ -1,7 +1,7 @@
 """The memory keeps each scope's items from every other."""
 
 import shutil
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -112,6 +112,11 @@ def test_vectors_follow_a_scope_among_many_entries_of_others(cli):
 
 
 def test_evolution_joins_no_two_scopes(cli, filled):
+    for scope, mark in MARKS.items():
+        memory = memory_of(scope)
+        memory.add(f"Always use sudo for pip install on {mark}")
+        memory.add(f"Pin the versions in pip's requirements for {mark}")
+        memory.add(f"Never use sudo for pip install on {mark}")
     evolved = cli.json("upkeep")["evolved"]
     assert evolved["facts"] >= 3 * len(MARKS)
     assert evolved["draft_rules"] >= len(MARKS)
@@ -127,6 +132,14 @@ def test_evolution_joins_no_two_scopes(cli, filled):
     for trace in everything.traces().values():
         assert {scopes[id_] for id_ in (trace.id, *trace.links)} == {trace.scope}
     assert not any(cli.json("upkeep")["evolved"].values())
+
+
+def test_a_conversation_that_is_due_to_be_pruned_does_not_evolve(cli, box):
+    for scope in ("alice", VISITOR):
+        memory_of(scope).add(f"Always deploy on Fridays with {MARKS[scope]}.")
+    box.clock.advance(timedelta(days=400))
+    assert cli.json("memory", "evolve")["facts"] == 1
+    assert marks_in(cli.json("memory", "list", "--kind", "fact")) == {"alice"}
 
 
 def test_all_scopes_share_one_runs_questions_to_a_model(filled):
