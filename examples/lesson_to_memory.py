@@ -54,7 +54,7 @@ def main() -> None:
         before = command("memory", "profile")
 
         guard = Guard(workspace=workspace)
-        with guard.task("Convert the invoice to dollars"):
+        with guard.task("Convert the invoice to dollars", scope="owner"):
             print(f"The tool failed, and its fallback answered: {get_exchange_rate('EUR')}")
 
         upkeep = command("upkeep")

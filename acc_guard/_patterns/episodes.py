@@ -3,6 +3,7 @@
 import heapq
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import replace
 from datetime import timedelta
 from itertools import groupby, islice
@@ -53,7 +54,9 @@ class EpisodeLog:
 
     def own(self) -> "EpisodeLog":
         """Return the log of this scope's own episodes, without those that it may read beside them."""
-        return EpisodeLog(self._shelf.within(self._shelf.scope or OWNER), self._traces, self._days)
+        log = copy(self)
+        log._shelf = self._shelf.within(self._shelf.scope or OWNER)
+        return log
 
     def get(self, id_: str) -> Episode | None:
         return next(filter(None, (self._shelf.get(place + id_) for place in _PLACES)), None)

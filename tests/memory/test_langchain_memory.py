@@ -33,7 +33,7 @@ def test_misuse_fails_early(make):
 
 @pytest.mark.parametrize("layers", both_ways("middleware", "callback"))
 def test_an_agent_remembers_and_a_hit_that_quotes_an_error_is_no_failure(tmp_path, layers):
-    guard = Guard(tmp_path / "store", workspace=tmp_path)
+    guard = Guard(tmp_path / "store", workspace=tmp_path, config={"scope": "owner"})
     steps = [call("remember", text=ERROR), call("search_memory", query="billing"), call("search_memory", query="zebra")]
     run = Setup(layers, guard).run(steps, *memory_tools(None if "middleware" in layers else guard))
     assert run.statuses == ["success"] * 3

@@ -1,5 +1,6 @@
 """The memory keeps each scope's items from every other."""
 
+import asyncio
 import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -179,3 +180,33 @@ def test_the_operator_sees_and_changes_every_scope(cli, filled):
     assert memory_of("alice").search("Fridays") == []
     assert cli.json("memory", "restore", "--all")["restored"] == [hit.id]
     assert [again.id for again in memory_of("alice").search("Fridays")] == [hit.id]
+
+
+def test_a_command_with_a_scope_keeps_to_it(cli, filled):
+    assert cli.json("memory", "add", "The kite is bobmark's.", "--scope", "bob")["item"]["scope"] == "bob"
+    assert cli.json("memory", "evolve", "--scope", "bob")["facts"] > 0
+    assert marks_in(cli.json("memory", "list", "--kind", "fact")) == {"bob"}
+    for words in (["list"], ["search", "deploy"], ["palace"]):
+        assert marks_in(cli.json("memory", *words, "--scope", "alice")) == {"alice"}
+    assert marks_in(cli.json("memory", "search", "Fridays", "--scope", VISITOR)) == {OWNER, VISITOR}
+    [hit] = memory_of("bob").search("kite")
+    cli("memory", "show", hit.id, "--scope", "alice").refused("no episode or fact")
+
+
+def test_recall_quotes_nothing_to_a_named_scope(cli):
+    Path("TOOLS.md").write_text("OperationalError: database is locked. Fix: use WAL.")
+    error = "OperationalError: database is locked"
+    assert [len(cli.json("recall", error, *options)["hits"]) for options in ([], ["--scope", "alice"])] == [1, 0]
+
+
+def test_the_mcp_server_is_the_owners(filled):
+    mcp = pytest.importorskip("mcp")
+    from acc_guard.integrations.mcp._serve import server_for
+
+    Path("acc-guard.toml").write_text('scope = "alice"\n')
+
+    async def search():
+        async with mcp.Client(server_for(Guard()._places)) as client:
+            return await client.call_tool("search_memory", {"query": "deploy", "limit": 20})
+
+    assert marks_in(asyncio.run(search())) == {OWNER}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from acc_guard._cli import wording
 from acc_guard._cli.lookup import find_item
+from acc_guard._cli.options import add_scope
 from acc_guard._errors import InputError
 from acc_guard._memory import decay
 from acc_guard._records.trace import is_archived
@@ -24,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("ids", metavar="ID", nargs="*", help="an episode's or a fact's id, or the start of it")
     parser.add_argument("--faded", action="store_true", help="every item whose strength is under 0.1")
     parser.add_argument("--dry-run", action="store_true", help="say what would be archived, and archive nothing")
+    add_scope(parser, "only this scope's; default: all scopes")
 
 
 def run(context: Context, arguments: Namespace) -> Json:

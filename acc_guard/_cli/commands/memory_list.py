@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from acc_guard._cli import memory_views
-from acc_guard._cli.options import whole
+from acc_guard._cli.options import add_scope, whole
 from acc_guard._records.trace import is_archived
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     kinds = memory_views.KINDS
     parser.add_argument("--kind", metavar="KIND", choices=kinds, help=f"only this one of: {', '.join(kinds)}")
     parser.add_argument("--limit", metavar="N", type=whole, default=20, help="how many, newest first; default: 20")
+    add_scope(parser, "only this scope's; default: all scopes")
 
 
 def run(context: Context, arguments: Namespace) -> Json:

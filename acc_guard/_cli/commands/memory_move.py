@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from acc_guard._cli.lookup import find_item
+from acc_guard._cli.options import add_scope
 from acc_guard._errors import InputError
 from acc_guard._memory import palace
 from acc_guard._memory.rooms import Rooms
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID", help="an episode's or a fact's id, or the start of it")
     parser.add_argument("room", metavar="ROOM", help="a room of the palace")
+    add_scope(parser, "only this scope's; default: all scopes")
 
 
 def run(context: Context, arguments: Namespace) -> Json:

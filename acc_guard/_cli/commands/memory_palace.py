@@ -8,6 +8,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from acc_guard._cli import wording
+from acc_guard._cli.options import add_scope
 from acc_guard._errors import InputError
 from acc_guard._failures.redact import printable
 from acc_guard._failures.text import shortened
@@ -31,6 +32,7 @@ _Branch = tuple[str, list["_Branch"]]
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("room", metavar="ROOM", nargs="?", help="only this room, and more of it")
+    add_scope(parser, "only this scope's; default: all scopes")
 
 
 def run(context: Context, arguments: Namespace) -> Json:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from acc_guard._cli import wording
 from acc_guard._cli.lookup import find_item
+from acc_guard._cli.options import add_scope
 from acc_guard._errors import InputError
 from acc_guard._memory import decay
 from acc_guard._records.trace import is_archived
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("ids", metavar="ID", nargs="*", help="an archived item's id, or the start of it")
     parser.add_argument("--all", action="store_true", help="every archived item")
+    add_scope(parser, "only this scope's; default: all scopes")
 
 
 def run(context: Context, arguments: Namespace) -> Json:

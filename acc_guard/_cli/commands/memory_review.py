@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from acc_guard._cli import wording
 from acc_guard._cli.lookup import find_item
 from acc_guard._cli.memory_views import of_item, show_item
+from acc_guard._cli.options import add_scope
 from acc_guard._errors import InputError
 from acc_guard._growth.earning import count
 from acc_guard._memory import decay
@@ -25,6 +26,7 @@ _MOST_ALERTS = 10
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("ids", metavar="ID", nargs="*", help="with --done, these items in place of the review list")
     parser.add_argument("--done", action="store_true", help="mark them reviewed, which refreshes them")
+    add_scope(parser, "only this scope's; default: all scopes")
 
 
 def run(context: Context, arguments: Namespace) -> Json:

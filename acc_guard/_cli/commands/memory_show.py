@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from acc_guard._cli import memory_views, wording
 from acc_guard._cli.lookup import find_item
+from acc_guard._cli.options import add_scope
 from acc_guard._memory import decay, palace
 from acc_guard._records.fact import Fact
 from acc_guard._records.trace import is_archived
@@ -22,6 +23,7 @@ _RELATED = {"sources": "Sources", "cited_by": "Cited by", "conflicts": "Conflict
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID", help="an episode's or a fact's id, or the start of it")
+    add_scope(parser, "only this scope's; default: all scopes")
 
 
 def run(context: Context, arguments: Namespace) -> Json:

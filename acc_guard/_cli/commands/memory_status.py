@@ -7,6 +7,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from acc_guard._cli import memory_views, wording
+from acc_guard._cli.options import add_scope
 from acc_guard._memory import decay, palace
 from acc_guard._records.fact import LEVELS, Fact
 from acc_guard._records.trace import is_archived
@@ -20,7 +21,7 @@ _ALERTS = 5
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    """It has none of its own."""
+    add_scope(parser, "only this scope's; default: all scopes")
 
 
 def run(context: Context, arguments: Namespace) -> Json:
