@@ -8,10 +8,12 @@ from acc_guard._records.codec import Json
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import with_shared_revocations
 from acc_guard._records.pattern import Pattern
+from acc_guard._records.scope import OWNER
 
 
 def known_about(failure: Failure, repository: Repository, limit: int) -> Json:
-    """An agent may read this, so values are masked as in a hint."""
+    """An agent may read this, so it holds one scope's words, and values are masked as in a hint."""
+    repository = repository.within(repository.scope or OWNER)
     patterns = [pattern for pattern in repository.patterns() if _is_of(pattern, failure)]
     lessons = [inert.advice(lesson) for lesson in map(repository.written_lesson, patterns) if lesson]
     usable = [

@@ -66,8 +66,9 @@ def cli(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
-def tools(cli):
-    """The tools whose calls have filled the workspace's store."""
+def tools(cli, monkeypatch):
+    """The tools whose calls have filled the workspace's store, in a program with one owner."""
+    monkeypatch.setenv("ACC_GUARD_SCOPE", "owner")
     tools = Tools(Guard())
     tools.work()
     return tools

@@ -52,6 +52,7 @@ def hint(cli, pattern):
         "declared": False,
         "approved": False,
         "approvable": True,
+        "scope": "owner",
         "wins": 1,
         "losses": 0,
     }
@@ -109,6 +110,7 @@ def test_show_json(cli, pattern, hint):
         "outcome": "blocked",
         "attempts": [{"action": "call", "detail": stored["attempts"][0]["detail"], "ok": False, "error": ERROR}],
         "evidence": ERROR,
+        "scope": "owner",
         "text": "",
         "data": {},
         "source": "",

@@ -101,7 +101,7 @@ def test_a_fix_in_the_store_is_shown_until_it_is_revoked(cli):
         if channel != "general":
             raise ValueError(f"invalid channel name {channel} in this workspace")
 
-    with guard.task("Post"):
+    with guard.task("Post", scope="owner"):
         with pytest.raises(ValueError, match="invalid"):
             post("genral")
         post("general")

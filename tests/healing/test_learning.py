@@ -3,7 +3,15 @@
 import pytest
 
 from acc_guard import Fix, Guard, self_heal
+from acc_guard.testing import sandbox
 from tests.support.tools import BUSY, DENIED, DOWN, Script, escalation_of
+
+
+@pytest.fixture
+def box(box):
+    """One owner makes all the calls, so that a hint from one task is offered in the next."""
+    with sandbox(config={"scope": "owner"}) as owners:
+        yield owners
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from acc_guard import Guard
+from acc_guard import Guard, classify
 from acc_guard._patterns import keys
 from acc_guard._records.episode import Episode, episode_id
 from acc_guard._records.fact import Fact
@@ -100,6 +100,12 @@ def test_an_errors_text_is_briefed_only_beside_a_lesson_and_in_its_scope(filled,
     assert "quokka@example.org" in command("brief", "--scope", "alice").out
     assert "rename `who` to `name`" in command("brief", "--scope", "carol").out
     assert_apart(command)
+
+
+def test_recall_gives_no_lesson_from_another_scope(repository, command):
+    error = "ValueError: no such ledger"
+    repository.within("alice").log(classify(error), agent=AGENT, context=None, mitigation="Ask quokka.")
+    assert not marks_in(command("recall", error, "--json").out)
 
 
 def test_what_the_operator_records_crosses_but_an_exceptions_text_does_not(command):
