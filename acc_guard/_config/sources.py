@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,14 +29,56 @@ def problem_in(tables: Tables) -> str | None:
 
 def load_settings(workspace: Path, agent: str, given: Given, *, validate: Validate = problem_in) -> Settings:
     """Each source is checked alone, so that an error names the one at fault."""
-    merged: Tables = {}
-    sources = _from_workspace(workspace, validate), _from_environment(validate), _from_argument(given, validate)
-    for tables in (_from_anima(), *sources):
-        merged = _merge(_merge(merged, tables), tables.get("agents", {}).get(agent, {}))
-    settings = Settings.from_tables(merged)
+    file = settings_file(workspace)
+    own = _from_file(file, validate) if file else {}
+    settings = settings_of(agent, own, _from_environment(os.environ, validate), _from_argument(given, validate))
     if not any(settings.weights):
         raise ConfigError("weights: all five are 0; at least one must be above that")
     return settings
+
+
+def settings_of(agent: str, *sources: Tables) -> Settings:
+    """Merge tables that have been checked, the weakest first."""
+    merged: Tables = {}
+    for tables in (_from_anima(), *sources):
+        merged = _merge(_merge(merged, tables), tables.get("agents", {}).get(agent, {}))
+    return Settings.from_tables(merged)
+
+
+def settings_file(workspace: Path) -> Path | None:
+    own, shared = workspace / "acc-guard.toml", workspace / "pyproject.toml"
+    if os.path.lexists(own):  # A link that leads nowhere is an error, not a file with no settings.
+        return own
+    return shared if declares_settings(shared) else None
+
+
+def sound_tables(file: Path, last_good: Tables) -> tuple[Tables, str]:
+    """Return a file's tables and its fault. Those of a broken file are the last good ones, and its own sound ones."""
+    given: object = None
+    try:
+        return _checked(given := read_tables(file), str(file), problem_in), ""
+    except ConfigError as error:
+        fault = str(error)
+    tables = last_good
+    for name, value in given.items() if isinstance(given, dict) else ():
+        # One setting at a time, so that a mistake hides none beside it.
+        for part in [{key: each} for key, each in value.items()] if isinstance(value, dict) else [value]:
+            with suppress(ConfigError):
+                sound = _checked({name: part}, str(file), problem_in)
+                tables = {**tables, **sound} if name == "failures" else _merge(tables, sound)
+    return tables, fault
+
+
+def sound_variables(validate: Validate) -> tuple[Tables, list[str]]:
+    """Return the tables of the environment's sound variables, and the faults of the others."""
+    tables: Tables = {}
+    faults = []
+    for variable in (name for name in os.environ if name.startswith(_PREFIX)):
+        try:
+            tables = _merge(tables, _from_environment({variable: os.environ[variable]}, validate))
+        except ConfigError as error:
+            faults.append(str(error))
+    return tables, faults
 
 
 def _merge(weaker: Tables, stronger: Tables) -> Tables:
@@ -56,13 +99,6 @@ def _from_anima() -> Tables:
     return {"team_mode": _BOOLEANS.get(_word(os.environ.get("ANIMA_TEAM_MODE", "")), False)}
 
 
-def _from_workspace(workspace: Path, validate: Validate) -> Tables:
-    own, shared = workspace / "acc-guard.toml", workspace / "pyproject.toml"
-    if os.path.lexists(own):  # A link that leads nowhere is an error, not a file with no settings.
-        return _from_file(own, validate)
-    return _from_file(shared, validate) if declares_settings(shared) else {}
-
-
 def _from_file(path: Path, validate: Validate) -> Tables:
     return _checked(read_tables(path), str(path), validate)
 
@@ -77,9 +113,9 @@ def _from_argument(given: Given, validate: Validate) -> Tables:
     raise ConfigError(f"config must be a path or a dict, not {type(given).__name__}")
 
 
-def _from_environment(validate: Validate) -> Tables:
+def _from_environment(variables: Mapping[str, str], validate: Validate) -> Tables:
     tables: Tables = {}
-    for variable, text in os.environ.items():
+    for variable, text in variables.items():
         if not variable.startswith(_PREFIX) or not text.strip():
             continue
         section, _, name = variable.removeprefix(_PREFIX).lower().replace("__", "_").partition("_")

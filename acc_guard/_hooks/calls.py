@@ -15,13 +15,16 @@ from acc_guard._healing.outcome import Ending, Outcome, Trouble
 from acc_guard._healing.parameters import Arguments, safe_name
 from acc_guard._healing.target import Target
 from acc_guard._healing.task import Hold
-from acc_guard._healing.tool import Tool
+from acc_guard._healing.tool import Tool, stakes_of
 from acc_guard._healing.writes import claims
-from acc_guard._hooks import saved, tasks, writes
+from acc_guard._hooks import declared, saved, tasks, writes
 from acc_guard._hooks.site import Site
+from acc_guard._records.effect import Effect
+from acc_guard._records.escalation import MARK
 from acc_guard._records.failure import Category
 
 _ASK_HELD = "Approving this call runs it although acc-guard holds it. Without approval:\n{}"
+_BROKEN = MARK + " `{}` did not run, since what the settings say of it cannot be read: {}. Tell the user."
 _ASK = "`{}` is declared destructive in acc-guard's settings, so a person must approve this call."
 
 
@@ -73,6 +76,8 @@ class ObservedCall(Target):
 
 def before(site: Site, core: Core, target: ObservedCall, endings: writes.Endings | None = None) -> Decision:
     """Decide on a call, and claim it if it writes. Without an id, nobody could tell its end from another call's."""
+    if cause := _unreadable_setting(site, core, target):
+        return Decision(refusal=_BROKEN.format(target.tool.name, cause))
     if endings:
         writes.close_claims(site, core, endings, is_over=False, but=target.call_id)
     with _opened(site, core, target) as call:
@@ -137,9 +142,18 @@ def _opened(site: Site, core: Core, target: ObservedCall, *, has_run: bool = Fal
         writes.leave_mark(site, core)
 
 
+def _unreadable_setting(site: Site, core: Core, target: ObservedCall) -> str:
+    """Return the fault of the settings, if it may hide that this call needs approval or has a key."""
+    settings, name = declared.read(site), target.tool.name
+    is_hidden = settings.mentions(name) and not settings.names(name)
+    if not (is_hidden or (settings.is_unknown and target.may_write)):
+        return ""
+    return "" if stakes_of(target.tool, target.arguments, core.settings).effect is Effect.READ else settings.fault
+
+
 def _is_claimable(call: GuardedCall, target: ObservedCall) -> bool:
-    declared = call.tool.declarations(call.settings)
-    return target.may_write or bool(declared.key) or (call.stakes.declared and not call.stakes.effect.repeatable)
+    has_key = bool(call.tool.declarations(call.settings).key)
+    return target.may_write or has_key or (call.stakes.declared and not call.stakes.effect.repeatable)
 
 
 def _is_news(ending: Ending, target: ObservedCall) -> bool:

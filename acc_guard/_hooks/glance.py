@@ -5,24 +5,37 @@ It reads stored JSON as it lies, and errs toward loading.
 
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from acc_guard._hooks import declared
 from acc_guard._hooks.site import Site
 from acc_guard._store.database import Database
-from acc_guard._textfile import decode_prose
+from acc_guard._store.rule_copy import InForce, in_force
 
 _RECORDS = "SELECT value FROM Cache WHERE raw = 1 AND key > ? AND key < ?"
-_MAX_SETTINGS = 1_000_000
 
 
 def may_object(site: Site, tool: str) -> bool:
     """Before a call."""
-    if _task_lists(site, "barred", tool) or _is_held(site, tool):
+    return _task_lists(site, "barred", tool) or _is_held(site, tool) or is_protected(site, tool)
+
+
+def is_protected(site: Site, tool: str) -> bool:
+    """Return whether a rule or a setting is about this tool, or may be about it and cannot be read."""
+    found, settings = rules_in_force(site), declared.read(site)
+    if not found.is_whole or any(_guarded_by(rule) in (tool, "*") for rule in found.rules.values()):
         return True
-    rules = _records(site, "rule/")
-    return rules is None or any(_guarded_by(rule) in (tool, "*") for rule in rules) or _is_declared(site, tool)
+    return settings.names(tool) or settings.mentions(tool)
+
+
+def rules_in_force(site: Site) -> InForce:
+    with closing(Database(site.store, "records")) as database:
+        found = in_force(database, site.store, is_shared=bool(site.url))
+    if found.fault:
+        site.report(found.fault)
+    return found
 
 
 def may_write(site: Site, tool: str, arguments: dict[str, Any], folder: object) -> bool:
@@ -44,8 +57,6 @@ def awaits_success(site: Site, tool: str) -> bool:
     if tool and (_task_lists(site, "awaits", tool) or site.open_mark.exists()):
         return True
     rules, outages = _records(site, "rule/"), _records(site, "local/outage/")
-    if rules is None or outages is None:
-        return True
     unproven = [
         rule for rule in rules if rule.get("signature") and not (rule.get("verified_at") or rule.get("flagged_at"))
     ]
@@ -53,7 +64,7 @@ def awaits_success(site: Site, tool: str) -> bool:
 
 
 def has_records(site: Site, *prefixes: str) -> bool:
-    return any(_records(site, prefix, " LIMIT 1") != [] for prefix in prefixes)
+    return any(_records(site, prefix, " LIMIT 1") for prefix in prefixes)
 
 
 def _is_held(site: Site, tool: str) -> bool:
@@ -75,20 +86,14 @@ def _guarded_by(rule: dict[str, Any]) -> object:
     return condition.get("tool") if isinstance(condition, dict) else None
 
 
-def _records(site: Site, prefix: str, limit: str = "") -> list[dict[str, Any]] | None:
-    """None when they cannot be read."""
-    try:
-        with closing(Database(site.store, "records")) as database:
-            return [dict(json.loads(text)) for (text,) in database.select(_RECORDS + limit, prefix, f"{prefix}\x7f")]
-    except (sqlite3.Error, OSError, ValueError, TypeError):
-        return None
+def _records(site: Site, prefix: str, limit: str = "") -> list[dict[str, Any]]:
+    """Return those that can be read, since they serve only learning."""
+    with suppress(sqlite3.Error, OSError), closing(Database(site.store, "records")) as database:
+        return [_parsed(text) for (text,) in database.select(_RECORDS + limit, prefix, f"{prefix}\x7f")]
+    return []
 
 
-def _is_declared(site: Site, tool: str) -> bool:
-    for path in (site.workspace / "acc-guard.toml", site.workspace / "pyproject.toml"):
-        if path.is_file():
-            with path.open("rb") as file:
-                lines = decode_prose(file.read(_MAX_SETTINGS)).split("\n")
-            text = "\n".join(line for line in lines if not line.lstrip().startswith("#"))
-            return "tools" in text and tool in text
-    return False
+def _parsed(text: str) -> dict[str, Any]:
+    with suppress(ValueError, TypeError):
+        return dict(json.loads(text))
+    return {}

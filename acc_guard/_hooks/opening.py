@@ -1,12 +1,15 @@
 """Opening the guard for one event."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from acc_guard._config.places import Places, locate
 from acc_guard._config.settings import Settings
-from acc_guard._config.sources import Tables, load_settings, problem_in
+from acc_guard._config.sources import Tables, problem_in, settings_of, sound_variables
+from acc_guard._failures.redact import redact
+from acc_guard._hooks import declared
 from acc_guard._hooks.site import TASKS, Site
 from acc_guard._records.codec import digest
 from acc_guard._store.database import make_folders
@@ -14,10 +17,18 @@ from acc_guard._store.database import make_folders
 if TYPE_CHECKING:
     from acc_guard._core import Core
 
+_LONGEST_WAIT = 3.0
+"""For each locked file. A host ends a hook that takes too long, and then runs the call unguarded."""
+
 
 def settings_at(site: Site) -> tuple[Places, Settings]:
     places = locate(site.url or site.store, site.workspace, site.agent)
-    return places, load_settings(places.workspace, places.name, None, validate=partial(_problem_in, site))
+    variables, faults = sound_variables(partial(_problem_in, site))
+    for fault in faults:
+        site.report(f"A setting is wrong, and is passed over: {redact(fault)}")
+    settings = settings_of(places.name, declared.read(site).tables, variables)
+    wait = min(settings.storage.timeout_seconds, _LONGEST_WAIT)
+    return places, replace(settings, storage=settings.storage._replace(timeout_seconds=wait))
 
 
 def core_at(site: Site) -> "Core":
@@ -29,7 +40,7 @@ def core_at(site: Site) -> "Core":
 
 
 def _problem_in(site: Site, tables: Tables) -> str | None:
-    """Settings that have passed once leave a mark, since loading jsonschema takes as long as the rest of an event."""
+    """Variables that have passed once leave a mark, since loading jsonschema takes as long as the rest of an event."""
     mark = site.store / TASKS / f"settings-{digest(repr(tables))}.ok"
     with suppress(OSError):
         if mark.exists():

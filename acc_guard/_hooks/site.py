@@ -20,12 +20,17 @@ class Site(NamedTuple):
     store: Path
     agent: str | None
     """None when it is left to be detected."""
+    faults: list[str]
+    """What this event has found to be broken, for a person."""
     session: str = ""
     """The host's name for the task. It is never stored, and so can salt what is."""
     url: str | None = None
     """Of a shared store, of which ``store`` is this machine's copy."""
     conversation: str = ""
     """The host's name for the session, which outlives a task."""
+
+    def report(self, fault: str) -> None:
+        self.faults.append(fault)
 
     @property
     def task_file(self) -> Path:

@@ -10,6 +10,7 @@ from acc_guard._config.settings import Settings
 from acc_guard._errors import RecordError, StoreError
 from acc_guard._faults import log
 from acc_guard._patterns.repository import Repository
+from acc_guard._patterns.rulebook import RuleCopy
 from acc_guard._store.base import FILES, Store
 from acc_guard._store.disk import DiskStore
 from acc_guard._store.tolerant import TolerantStore
@@ -44,14 +45,14 @@ def open_for_tools(places: Places, settings: Settings, *, follows: bool = True) 
 
     replica = replica_at(places, settings) if follows else None
     records, episodes = (TolerantStore(store, warn_once) for store in _stores(places, settings, warn_once, replica))
-    return Repository(records, episodes, settings, warn_once, replica)
+    return Repository(records, episodes, settings, warn_once, replica, _rule_copy(places))
 
 
 def open_for_commands(places: Places, settings: Settings, on_damage: OnDamage, *, follows: bool = True) -> Repository:
     """A repository that raises StoreError: a command must not report a change that was never stored."""
     replica = replica_at(places, settings) if follows else None
     records, episodes = _stores(places, settings, on_damage, replica)
-    return Repository(records, episodes, settings, on_damage, replica)
+    return Repository(records, episodes, settings, on_damage, replica, _rule_copy(places))
 
 
 def replica_at(places: Places, settings: Settings) -> "Replica | None":
@@ -60,7 +61,7 @@ def replica_at(places: Places, settings: Settings) -> "Replica | None":
         return None
     from acc_guard._store.shared.replica import Replica
 
-    made = Replica(places.store, places.server, settings.storage, partial(_refresh_views, settings))
+    made = Replica(places.store, places.server, settings.storage, partial(_refresh_views, places, settings))
     return _replicas.setdefault((places.store, places.server), made)
 
 
@@ -78,6 +79,10 @@ def _stores(places: Places, settings: Settings, on_damage: OnDamage, replica: "R
     return [FollowedStore(file, replica) for file in files]
 
 
-def _refresh_views(settings: Settings, records: Store, history: Store, changed: Set[str]) -> None:
+def _rule_copy(places: Places) -> RuleCopy:
+    return RuleCopy(places.store, is_shared=places.server is not None)
+
+
+def _refresh_views(places: Places, settings: Settings, records: Store, history: Store, changed: Set[str]) -> None:
     if changed:
-        Repository(records, history, settings, lambda _: None).take_note_of(changed)
+        Repository(records, history, settings, lambda _: None, None, _rule_copy(places)).take_note_of(changed)

@@ -21,7 +21,7 @@ from acc_guard._patterns.notebook import Notebook
 from acc_guard._patterns.outages import Outages
 from acc_guard._patterns.patternbook import PatternBook, published
 from acc_guard._patterns.retention import Retention
-from acc_guard._patterns.rulebook import RuleBook
+from acc_guard._patterns.rulebook import RuleBook, RuleCopy
 from acc_guard._patterns.shelf import ScopedShelf, Shelf
 from acc_guard._patterns.shortlist import Shortlist
 from acc_guard._patterns.watch import Watch
@@ -60,6 +60,7 @@ class Repository:
         settings: Settings,
         on_damage: Callable[[StoreError], None],
         replica: "Replica | None" = None,
+        rule_copy: RuleCopy | None = None,
     ) -> None:
         self.replica = replica
         self.records = records
@@ -67,7 +68,7 @@ class Repository:
         self.settings = settings
         self._on_damage = on_damage
         self.fixbook = FixBook(Shelf(Fix, records, on_damage), settings.learning)
-        self.rulebook = RuleBook(Shelf(Rule, records, on_damage))
+        self.rulebook = RuleBook(Shelf(Rule, records, on_damage), rule_copy)
         self.shortlist = Shortlist(records, settings)
         self.outages = Outages(records)
         self.watch = Watch(self)
@@ -253,6 +254,8 @@ class Repository:
                 self.shortlist.note(pattern, now)
         if any(key.startswith(keys.PROBLEMS) for key in changed):
             self.notebook.settle_numbers()
+        if any(key.startswith(keys.RULES) for key in changed):
+            self.rulebook.in_force()
 
     def carried_totals(self) -> Totals:
         return self._totals.get(keys.TOTALS + Totals().id) or Totals()

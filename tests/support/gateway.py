@@ -14,7 +14,7 @@ import { appendFileSync } from "node:fs";
 const plugin = {
   id: "outbox",
   meta: { id: "outbox", label: "Outbox", selectionLabel: "Outbox", docsPath: "/outbox", blurb: "A file." },
-  capabilities: { chatTypes: ["direct"] },
+  capabilities: { chatTypes: ["direct", "group"] },
   config: { listAccountIds: () => ["default"], resolveAccount: () => ({ accountId: "default", enabled: true }) },
   gateway: { startAccount: ({ abortSignal }) => new Promise((end) => abortSignal.addEventListener("abort", end)) },
   messaging: { targetResolver: { looksLikeId: () => true } },
@@ -23,7 +23,23 @@ const plugin = {
     sendText: async ({ text }) => (appendFileSync(OUTBOX, text), { channel: "outbox", messageId: "1" }),
   },
 };
-export default { id: "outbox", register: (api) => api.registerChannel({ plugin }) };
+export default {
+  id: "outbox",
+  register(api) {
+    api.registerChannel({ plugin });
+    api.registerGatewayMethod("outbox.receive", async ({ params: { text, sender, chat, session }, respond }) => {
+      const { finalizeInboundContext, dispatchReplyWithBufferedBlockDispatcher } = api.runtime.channel.reply;
+      const ctx = finalizeInboundContext({
+        Body: text, RawBody: text, CommandBody: text, From: `outbox:${sender}`, To: `outbox:${session}`,
+        SessionKey: `agent:main:${session}`, AccountId: "default", ChatType: chat, SenderId: sender, WasMentioned: true,
+        Provider: "outbox", Surface: "outbox", OriginatingChannel: "outbox", OriginatingTo: `outbox:${session}`,
+        MessageSid: crypto.randomUUID(), Timestamp: Date.now(),
+      });
+      await dispatchReplyWithBufferedBlockDispatcher({ ctx, cfg: api.config, dispatcherOptions: { deliver() {} } });
+      respond(true, {});
+    });
+  },
+};
 """
 
 
@@ -45,6 +61,7 @@ class Gateway:
             "discovery": {"mdns": {"mode": "off"}},
             "plugins": {"slots": {"memory": "none"}, **self._add_channel()},
             "channels": {"outbox": {"enabled": True}},
+            "commands": {"ownerAllowFrom": ["outbox:olga"]},
             "agents": {"defaults": {"model": {"primary": "mock/m"}, "skipBootstrap": True}},
             "models": {
                 "catalogRefresh": {"enabled": False},
@@ -94,6 +111,12 @@ class Gateway:
         key = f"agent:main:{session or uuid.uuid4().hex}"
         run = self.call("chat.send", sessionKey=key, message=message, idempotencyKey=uuid.uuid4().hex)
         self.call("agent.wait", runId=run["runId"], timeoutMs=180_000)
+        return self.model.requests[-1]["messages"]
+
+    def receive(self, steps, message, *, sender, session, chat="direct"):
+        """One turn that a sender begins in a channel. The sender "olga" is the owner."""
+        self.model.script(steps)
+        self.call("outbox.receive", text=message, sender=sender, session=session, chat=chat)
         return self.model.requests[-1]["messages"]
 
     def abort(self, steps, *, session, when):

@@ -65,6 +65,16 @@ def load_policy(given: object, workspace: Path) -> Policy:
         raise ConfigError(f"{source}: {error}") from None
 
 
+def read_policy(name: str, workspace: Path) -> dict[str, Any]:
+    """Return a preset or a file as a dict that needs no other file. Raises ConfigError as ``load_policy`` does."""
+    policy = load_policy(name, workspace)
+    try:
+        given = {"preset": name} if name in PRESETS else dict(_read(find(name, workspace)))
+    except (ValueError, TypeError) as error:  # It has changed since the line above.
+        raise ConfigError(f"delivery policy {name}: {error}") from None
+    return {**given, "schema": policy.schema} if "schema" in given else given
+
+
 def _plain(given: Mapping[str, Any]) -> dict[str, Any]:
     """Python's own spellings, as a file would have them."""
 

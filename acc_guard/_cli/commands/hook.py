@@ -47,9 +47,9 @@ def _site(arguments: Namespace) -> Site:
     """An installed hook names both places in full, and is spared the search."""
     workspace, store = Path(arguments.workspace or ""), Path(arguments.store or "")
     if workspace.is_absolute() and store.is_absolute():
-        return Site(workspace, store, arguments.agent)
+        return Site(workspace, store, arguments.agent, [])
     from acc_guard._config.places import locate
 
     places = locate(arguments.store, arguments.workspace, arguments.agent)
     url = (arguments.store or os.environ["ACC_GUARD_STORE"].strip().strip("\"'")) if places.server else None
-    return Site(places.workspace, places.store, places.named, url=url)
+    return Site(places.workspace, places.store, places.named, [], url=url)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from acc_guard._hooks import events, glance, news
+from acc_guard._hooks import events, faults, glance, news
 from acc_guard._hooks.fields import field
 from acc_guard._hooks.site import Site
 from acc_guard.integrations.claude_code import _endings, _wakeups
@@ -22,11 +22,17 @@ _SHELLS = ("Bash", "PowerShell")
 
 def reply_to(event: Json, site: Site) -> Json:
     """A sub-agent's calls share the task of their session."""
-    handle = HANDLERS.get(field(event, "hook_event_name", str))
+    handle = HANDLERS.get(name := field(event, "hook_event_name", str))
     if handle is None:
         return {}
     session = f"claude-code/{field(event, 'session_id', str)}"
-    return handle(event, site._replace(session=session, conversation=session))
+    site = site._replace(session=session, conversation=session)
+    if begins_turn := name in ("SessionStart", "UserPromptSubmit"):
+        faults.look(site)
+    reply = handle(event, site)
+    if told := faults.untold(site, session, begins_turn=begins_turn):
+        reply["systemMessage"] = "\n".join(filter(None, (reply.get("systemMessage"), told)))
+    return reply
 
 
 def _start(event: Json, site: Site) -> Json:

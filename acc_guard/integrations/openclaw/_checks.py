@@ -1,15 +1,19 @@
 """The cron and delivery checks, on OpenClaw's own calls and messages."""
 
+import os
 from dataclasses import replace
 
 from acc_guard._core import Core
+from acc_guard._errors import ConfigError
+from acc_guard._failures.redact import redact
 from acc_guard._healing import frames
-from acc_guard._hooks import tasks
-from acc_guard._hooks.site import Site
+from acc_guard._hooks import declared, tasks
+from acc_guard._hooks.site import Site, short_digest
 from acc_guard._records.codec import Json
 from acc_guard._records.escalation import MARK
 from acc_guard._records.text import Text
-from acc_guard._records.verdict import Verdict
+from acc_guard._records.verdict import Verdict, error
+from acc_guard._store import last_good
 
 _OF_THE_CALL = ("action", "job", "gatewayUrl", "gatewayToken", "timeoutMs", "contextMessages")
 _TEXTS = ("message", "caption")
@@ -23,7 +27,7 @@ def of_call(site: Site, core: Core, tool: str, params: Json) -> tuple[str | None
         # In the run's task, so that a mistake counts once however often the model tries.
         token = frames.current.set(frames.Frame(core, kept.task, None))
         try:
-            verdict = _of_send(core, params) if tool == "message" else _of_job(core, params)
+            verdict = _of_send(site, core, params) if tool == "message" else _of_job(site, core, params)
         finally:
             frames.current.reset(token)
     if verdict is None or not verdict.findings:
@@ -33,16 +37,16 @@ def of_call(site: Site, core: Core, tool: str, params: Json) -> tuple[str | None
     return f"{MARK} `{tool}` was refused and did not run. {verdict}", ""
 
 
-def of_message(core: Core, content: str, media: object) -> str | None:
+def of_message(site: Site, core: Core, content: str, media: object) -> str | None:
     """What goes out in place of a message that breaks the policy. To send nothing would be one more silent failure."""
-    verdict = _delivery(core, [content], [media])
+    verdict = _delivery(site, core, [content], [media])
     if verdict is None or verdict.ok:
         return None
     faults = [f"- {finding.message}" for finding in verdict.findings if finding.level == "error"]
     return "\n".join([f"{MARK} A message was held back, since it breaks the delivery policy:", *faults[:8]])
 
 
-def _of_job(core: Core, params: Json) -> Verdict | None:
+def _of_job(site: Site, core: Core, params: Json) -> Verdict | None:
     if params.get("action") != "add":
         return None
     from acc_guard._checking.cron import check_cron
@@ -50,12 +54,14 @@ def _of_job(core: Core, params: Json) -> Verdict | None:
 
     # OpenClaw also takes a job's fields from beside `job`.
     job = params.get("job") or {name: value for name, value in params.items() if name not in _OF_THE_CALL}
-    verdict = check_cron(core, job, strict=core.settings.openclaw.strict_cron, being_saved=True)
+    file = declared.read(site)
+    is_hidden = file.mentions("strict_cron") and "strict_cron" not in file.tables.get("openclaw", {})
+    verdict = check_cron(core, job, strict=core.settings.openclaw.strict_cron or is_hidden, being_saved=True)
     findings = tuple(replace(each, remedy=each.remedy.replace(WAY_OUT, _WAY_OUT)) for each in verdict.findings)
     return replace(verdict, findings=findings)
 
 
-def _of_send(core: Core, params: Json) -> Verdict | None:
+def _of_send(site: Site, core: Core, params: Json) -> Verdict | None:
     if params.get("action", "send") not in (
         "send",
         "broadcast",
@@ -65,13 +71,19 @@ def _of_send(core: Core, params: Json) -> Verdict | None:
         "upload-file",
     ):
         return None
-    return _delivery(core, [params.get(name) for name in _TEXTS], [params.get(name) for name in _FILES])
+    return _delivery(site, core, [params.get(name) for name in _TEXTS], [params.get(name) for name in _FILES])
 
 
-def _delivery(core: Core, texts: list[object], media: list[object]) -> Verdict | None:
+def _delivery(site: Site, core: Core, texts: list[object], media: list[object]) -> Verdict | None:
     """With an attachment, that is what is delivered, and its caption only has to pass the default check."""
-    if not (policy := core.settings.openclaw.delivery_policy):
-        return None
+    try:
+        if (policy := _policy(site, core)) is None:
+            return None
+    except ConfigError as fault:
+        # Whoever gets the message may read this, and should not learn the machine's paths.
+        cause = redact(str(fault)).replace(f"{site.workspace}{os.sep}", "")
+        finding = error("check_error", f"The policy cannot be read: {cause}", "Tell the user; nothing was sent.")
+        return Verdict("delivery", (finding,))
     from acc_guard._checking.delivery import check_delivery
 
     named = [name for each in media for name in (each if isinstance(each, list) else [each]) if isinstance(name, str)]
@@ -80,3 +92,28 @@ def _delivery(core: Core, texts: list[object], media: list[object]) -> Verdict |
     if files and words and not (caption := check_delivery(core, words)).ok:
         return caption
     return check_delivery(core, files or words, policy) if files or words else None
+
+
+def _policy(site: Site, core: Core) -> Json | None:
+    """Return the policy, or its last good state. Raises ConfigError if there is one of which nothing good is known."""
+    if not (name := core.settings.openclaw.delivery_policy):
+        if (file := declared.read(site)).mentions("delivery_policy"):
+            raise ConfigError(file.fault)
+        return None
+    from acc_guard._checks.delivery.policy import read_policy
+
+    copy = f"policy-{short_digest(str(site.workspace / name))}"
+    kept: Json | None = last_good.read(site.store, copy).get("policy")
+    try:
+        policy = read_policy(name, core.workspace)
+    except ConfigError as fault:
+        effect = "Messages are held back" if kept is None else "Its last good state applies"
+        site.report(f"The {redact(str(fault))}. {effect} until that is mended.")
+        if kept is None:
+            raise
+        return kept
+    if declared.holds_a_secret(policy):
+        last_good.remove(site.store, copy)
+    elif policy != kept:
+        last_good.write(site.store, copy, {"policy": policy})
+    return policy

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from acc_guard._hooks import events, glance, news
+from acc_guard._hooks import declared, events, faults, glance, news
 from acc_guard._hooks.fields import field
 from acc_guard._hooks.site import Site
 from acc_guard.integrations.openclaw import _endings
@@ -25,14 +25,15 @@ def reply_to(event: Json, site: Site) -> Json:
     session = f"openclaw/{event.get('sessionKey')}/{event.get('runId')}"
     conversation = f"openclaw/{event['sessionKey']}" if event.get("sessionKey") else session
     site = site._replace(agent=agent, session=session, conversation=conversation)
-    handle = _HANDLERS.get(field(event, "hook", str))
+    handle = _HANDLERS.get(name := field(event, "hook", str))
     reply = handle(event, site) if handle else {}
+    if told := faults.untold(site, "openclaw", begins_turn=name == "prompt"):
+        reply["faults"] = told
     return {**reply, "hasOpenWrites": True} if site.open_mark.exists() else reply
 
 
 def _prompt(event: Json, site: Site) -> Json:
-    from acc_guard._hooks.opening import settings_at
-
+    faults.look(site)
     news.turn_is_over(site, partial(_endings.of_calls, partial(_conversation, event, brief=False)))
     _endings.hear_notices(site, str(event.get("prompt")))
     if event.get("trigger") == "user" and (event.get("messages") or site.open_mark.exists()):
@@ -41,12 +42,21 @@ def _prompt(event: Json, site: Site) -> Json:
         if entries and entries[-1].kind == "human":
             news.person_said(site, entries[-1].text)
             events.hear(site, entries)
-    # So that the plugin knows what it must not let through if we fail later.
-    settings = settings_at(site)[1]
-    destructive = [name for name, tool in settings.tools.items() if tool.effect == "destructive"]
-    writing = [name for name, tool in settings.tools.items() if tool.key or tool.effect in ("atomic", "write")]
-    known = {"checksMessages": bool(settings.openclaw.delivery_policy), "destructive": destructive, "writing": writing}
-    return {"briefing": events.briefing(site), "known": known}
+    return {"briefing": events.briefing(site), "known": _protected(site)}
+
+
+def _protected(site: Site) -> Json:
+    """Return what the plugin must not let through if we fail later."""
+    from acc_guard._hooks.opening import settings_at
+
+    settings, file = settings_at(site)[1], declared.read(site)
+    conditions = [rule["condition"] for rule in glance.rules_in_force(site).rules.values()]
+    return {
+        "checksMessages": bool(settings.openclaw.delivery_policy) or file.mentions("delivery_policy"),
+        "destructive": [name for name, tool in settings.tools.items() if tool.effect == "destructive"],
+        "writing": [name for name, tool in settings.tools.items() if tool.key or tool.effect in ("atomic", "write")],
+        "ruled": sorted({each["tool"] for each in conditions if each["action"] == "block"}),
+    }
 
 
 def _before(event: Json, site: Site) -> Json:
@@ -111,7 +121,7 @@ def _message(event: Json, site: Site) -> Json:
     from acc_guard._hooks.opening import core_at
     from acc_guard.integrations.openclaw import _checks
 
-    return {"instead": _checks.of_message(core_at(site), field(event, "content", str), event.get("media"))}
+    return {"instead": _checks.of_message(site, core_at(site), field(event, "content", str), event.get("media"))}
 
 
 def _may_write(event: Json, site: Site) -> bool:

@@ -8,6 +8,7 @@ const BRIEF_MS = 3_000;
 const PATIENT_MS = 12_000; // OpenClaw gives a hook 15 s, and then blocks the call.
 const REST_MS = 60_000;
 const DISPATCHER = "tool_call";
+const UNCHECKED = "[acc-guard] A message was held back, since its check could not run. The gateway's log has the cause.";
 const MAX_TEXT = 100_000;
 const MAX_MESSAGES = 2_000;
 
@@ -79,6 +80,7 @@ export default {
       try {
         const event = { hook, runId: ctx?.runId, sessionKey: ctx?.sessionKey, agentId: ctx?.agentId, ...fields };
         const reply = await run(event, must ? PATIENT_MS : timeout);
+        if (reply.faults) api.logger?.warn?.(reply.faults);
         if (reply.hasOpenWrites) keep(open, ctx?.sessionKey, true);
         else open.delete(ctx?.sessionKey);
         return reply;
@@ -107,7 +109,9 @@ export default {
       const addsJob = ["cron", "automations"].includes(toolName) && params?.action === "add";
       const isDestructive = shared.known?.destructive.includes(toolName);
       const writes = shared.known?.writing?.includes(toolName);
-      const must = addsJob || isDestructive || writes || (toolName === "message" && shared.known?.checksMessages);
+      const isRuled = shared.known?.ruled?.some((name) => name === toolName || name === "*");
+      const isChecked = isRuled || (toolName === "message" && shared.known?.checksMessages);
+      const must = addsJob || isDestructive || writes || isChecked;
       const reply = await ask("before", { toolName, toolCallId, params: params ?? {} }, ctx, { must });
       if (isDestructive && reply.failed) reply.question = `\`${toolName}\` is declared destructive in acc-guard's settings.`;
       if (addsJob && reply.failed) {
@@ -116,6 +120,10 @@ export default {
       }
       if (writes && reply.failed) {
         const blockReason = `[acc-guard] The call did not run, since its write could not be recorded: ${reply.failed}. Tell the user.`;
+        return { block: true, blockReason };
+      }
+      if (isChecked && reply.failed) {
+        const blockReason = `[acc-guard] The call did not run, since it could not be checked: ${reply.failed}. Tell the user.`;
         return { block: true, blockReason };
       }
       if (reply.refusal) return { block: true, blockReason: reply.refusal };
@@ -160,7 +168,8 @@ export default {
     api.on("message_sending", async ({ content = "", metadata }, ctx) => {
       const fields = { content, media: metadata?.mediaUrls };
       const must = shared.known?.checksMessages;
-      const { instead } = must === false ? {} : await ask("message", fields, ctx, { must });
+      const reply = must === false ? {} : await ask("message", fields, ctx, { must });
+      const instead = must && reply.failed ? UNCHECKED : reply.instead;
       if (instead) return metadata?.mediaUrls?.length ? { cancel: true, cancelReason: instead } : { content: instead };
       const unverified = marks.get(ctx?.sessionKey);
       if (!content.trim() || !unverified?.answer.endsWith(content.trim().slice(-40))) return;
