@@ -19,7 +19,7 @@ from typing import IO, Any
 from acc_guard._core import Core
 from acc_guard._errors import InputError
 from acc_guard._failures.redact import redact
-from acc_guard._faults import fail_open
+from acc_guard._faults import fail_open, log
 from acc_guard._healing.outcome import Passing
 from acc_guard._healing.task import new_id
 from acc_guard._healing.writes.ledger import PARENT_VARIABLE
@@ -29,21 +29,30 @@ from acc_guard.integrations.mcp._wire import Catalogue, Reply, WireCall, is_call
 
 _LIST_SECONDS = 5.0
 _PARTING_SECONDS = 1.5
+_CALL, _CANCEL = "tools/call", "notifications/cancelled"
+_UNCHECKED = {"code": -32603, "message": "acc-guard could not check the call, so it did not run. Tell the user."}
 _FAULT = {"code": -32603, "message": "acc-guard failed, and the call may have run. Check before you repeat it."}
 
-Id = str | int
+Id = str | int | float
+Work = asyncio.Task[None]
 
 
 @dataclass(slots=True)
 class _Open:
-    """A client's call that has no answer yet."""
+    """A client's request that has no answer yet."""
 
     id: Id
     line: bytes
     message: Json
-    work: "asyncio.Task[None] | None" = None
+    answer: Callable[[bytes], None]
+    is_id_free: bool
+    """False if an earlier request with this id is still open, so that the server's answers could be mixed up."""
     sent_as: Id | None = None
     """The id of its latest run at the server."""
+
+    @property
+    def params(self) -> Any:
+        return self.message.get("params")
 
 
 def run(core: Core, command: Sequence[str]) -> int:
@@ -67,7 +76,7 @@ class _Proxy:
         self._core, self._to_server, self._from_server = core, server.stdin, server.stdout
         self._id, self._numbers, self._client = new_id(), itertools.count(), clients.Client(client)
         self._catalogue = Catalogue()
-        self._open: dict[Id, _Open] = {}
+        self._open: dict[Work, _Open] = {}
         self._awaited: dict[Id, asyncio.Future[Reply]] = {}
         # A busy server that does not read must not hold up its own answers.
         self._writer = ThreadPoolExecutor(1)
@@ -82,27 +91,62 @@ class _Proxy:
         await self._let_calls_end()
 
     async def _let_calls_end(self) -> None:
-        if works := [each.work for each in self._open.values() if each.work]:
-            await asyncio.wait(works, timeout=_PARTING_SECONDS)
+        if self._open:
+            await asyncio.wait(list(self._open), timeout=_PARTING_SECONDS)
 
     def _on_client(self, line: bytes) -> None:
-        message = _message_in(line)
-        method, params, id_ = message.get("method"), message.get("params"), message.get("id")
-        if is_call(method, params) and isinstance(id_, Id) and id_ not in self._open:
-            self._open[id_] = opened = _Open(id_, line, message)
-            opened.work = asyncio.create_task(self._guard(opened))
-            opened.work.add_done_callback(lambda _: self._open.pop(opened.id, None))
-        elif (
-            method == "notifications/cancelled" and isinstance(params, dict) and self._is_open(params.get("requestId"))
-        ):
-            self._cancel(self._open[params["requestId"]], message)
-        else:
-            if method == "tools/list":
-                self._catalogue.expire()
+        message = _parsed(line)
+        if isinstance(message, list) and any(_method_of(each) in (_CALL, _CANCEL) for each in message):
+            self._take_batch(message)
+        elif message is None and _CALL.encode() in line:
+            # A laxer parser might make a call of it, which we could not have guarded.
+            _tell_client(_error(None, -32700, "Parse error"))
+        elif not self._take(message, line, _tell_client, is_alone=True):
             self._tell_server(line)
 
+    def _take_batch(self, batch: list[Any]) -> None:
+        """The server gets the members one by one, and the client their answers in one array."""
+        answers: list[bytes] = []
+        before = set(self._open)
+        for member in batch:
+            if not (isinstance(member, dict) and member.keys() & {"method", "result", "error"}):
+                answers.append(_error(None, -32600, "Invalid Request"))
+            elif not self._take(member, line := _line(member), answers.append, is_alone=False):
+                self._tell_server(line)
+
+        def answer(_: object) -> None:
+            if answers:
+                _tell_client(b"[" + b",".join(each.strip() for each in answers) + b"]\n")
+
+        asyncio.gather(*(self._open.keys() - before), return_exceptions=True).add_done_callback(answer)
+
+    def _take(self, message: Any, line: bytes, answer: Callable[[bytes], None], *, is_alone: bool) -> bool:
+        """Deal with a message, or return False if the server is to get it as it is."""
+        if (method := _method_of(message)) is None:
+            return False
+        params, id_ = message.get("params"), message.get("id")
+        if method == "tools/list":
+            self._catalogue.expire()
+        if method == _CANCEL and isinstance(params, dict) and (named := self._with_id(params.get("requestId"))):
+            for work in named:
+                self._cancel(work, message)
+        elif method == _CALL and "id" not in message:
+            log.warning("A `tools/call` without an id was dropped, since nobody could learn how it has ended.")
+        elif "id" not in message or (is_alone and method != _CALL and not self._with_id(id_)):
+            return False
+        elif not isinstance(id_, Id):
+            answer(_error(None, -32600, "Invalid Request: the id must be a string or a number"))
+        elif method == _CALL and not is_call(method, params):
+            answer(_error(id_, -32602, "Invalid params: a call has a name, and its arguments are an object"))
+        else:
+            opened = _Open(id_, line, message, answer, is_id_free=not self._with_id(id_))
+            work = asyncio.create_task(self._see_through(opened))
+            self._open[work] = opened
+            work.add_done_callback(self._open.pop)
+        return True
+
     def _on_server(self, line: bytes) -> None:
-        message = _message_in(line)
+        message = found if isinstance(found := _parsed(line), dict) else {}
         id_, result, error = message.get("id"), message.get("result"), message.get("error")
         if message.get("method") == "notifications/tools/list_changed":
             self._catalogue.expire()
@@ -114,30 +158,33 @@ class _Proxy:
         elif not str(id_).startswith(self._id):
             _tell_client(line)
 
-    def _is_open(self, id_: object) -> bool:
-        return isinstance(id_, Id) and id_ in self._open
+    def _with_id(self, id_: object) -> list[Work]:
+        return [work for work, opened in self._open.items() if opened.id == id_]
 
-    def _cancel(self, opened: _Open, message: Json) -> None:
-        params = message["params"]
-        if opened.sent_as in self._awaited:
-            self._tell_server(_line({**message, "params": {**params, "requestId": opened.sent_as}}))
-        if opened.work:
-            opened.work.cancel()
+    def _cancel(self, work: Work, message: Json) -> None:
+        if (sent_as := self._open[work].sent_as) in self._awaited:
+            self._tell_server(_line({**message, "params": {**message["params"], "requestId": sent_as}}))
+        work.cancel()
 
-    async def _guard(self, opened: _Open) -> None:
-        params, reply = opened.message["params"], None
-        with fail_open("guarding an MCP call"):
-            tool = await self._catalogue.find(params, self._list_tools)
-            # A second guard would hold each write under a second id, and know nothing of the tool's decorator.
-            if not is_guarded_by(self._core, tool):
-                reply = await self._heal(WireCall(params, tool, partial(self._send, opened)))
+    async def _see_through(self, opened: _Open) -> None:
+        reply = await self._guard(opened) if opened.message["method"] == _CALL else None
         if reply is None:
-            reply = await self._send(opened, params) if opened.sent_as is None else Reply(error=_FAULT)
+            reply = await self._send(opened, opened.params)
         if reply.original and reply.original[0] == opened.id:
-            _tell_client(reply.original[1])
+            opened.answer(reply.original[1])
         else:
             body = {"result": reply.result} if reply.error is None else {"error": reply.error}
-            _tell_client(_line({"jsonrpc": "2.0", "id": opened.id, **body}))
+            opened.answer(_line({"jsonrpc": "2.0", "id": opened.id, **body}))
+
+    async def _guard(self, opened: _Open) -> Reply | None:
+        """Return None for a call that is left to the server."""
+        with fail_open("guarding an MCP call"):
+            tool = await self._catalogue.find(opened.params, self._list_tools)
+            # A second guard would hold each write under a second id, and know nothing of the tool's decorator.
+            if is_guarded_by(self._core, tool):
+                return None
+            return await self._heal(WireCall(opened.params, tool, partial(self._send, opened)))
+        return Reply(error=_FAULT if opened.sent_as is not None else _UNCHECKED)
 
     async def _heal(self, call: WireCall) -> Reply:
         call.tools = self._catalogue.offered
@@ -149,9 +196,10 @@ class _Proxy:
 
     async def _send(self, opened: _Open, params: Json) -> Reply:
         """A session may use an id only once, so each further run has one of ours."""
-        is_first = opened.sent_as is None and params is opened.message["params"]
+        is_first = opened.sent_as is None and opened.is_id_free and params is opened.params
         opened.sent_as = id_ = opened.id if is_first else self._new_id()
-        return await self._ask(id_, opened.line if is_first else _line({**opened.message, "id": id_, "params": params}))
+        again = {**opened.message, "id": id_, **({} if params is None else {"params": params})}
+        return await self._ask(id_, opened.line if is_first else _line(again))
 
     async def _list_tools(self, params: Json) -> Reply:
         id_ = self._new_id()
@@ -192,12 +240,18 @@ def _follow(stream: IO[bytes], on_line: Callable[[bytes], None]) -> "asyncio.Fut
     return ended
 
 
-def _message_in(line: bytes) -> Json:
-    try:
-        message: Any = json.loads(line)
-    except (ValueError, RecursionError):
-        return {}
-    return message if isinstance(message, dict) else {}
+def _parsed(line: bytes) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(line)
+    return None
+
+
+def _method_of(message: object) -> object:
+    return message.get("method") if isinstance(message, dict) else None
+
+
+def _error(id_: Id | None, code: int, message: str) -> bytes:
+    return _line({"jsonrpc": "2.0", "id": id_, "error": {"code": code, "message": message}})
 
 
 def _line(message: Json) -> bytes:
