@@ -19,9 +19,8 @@ def briefing(site: Site) -> str:
         return ""
     from acc_guard._hooks.opening import core_at
     from acc_guard._patterns.briefing import compose
-    from acc_guard._records.scope import OWNER
 
-    return str(compose(core_at(site).repository.within(OWNER)))
+    return str(compose(core_at(site).repository.within(site.scope)))
 
 
 def new_turn(site: Site) -> None:
@@ -41,9 +40,8 @@ def hear(site: Site, conversation: "Iterable[Entry]") -> None:
     if not is_plain or glance.has_records(site, "cue/"):
         from acc_guard._hooks.opening import core_at
         from acc_guard._hosting import hearing
-        from acc_guard._records.scope import OWNER
 
-        hearing.hear(core_at(site), OWNER, entries)
+        hearing.hear(core_at(site), site.scope, entries)
 
 
 def answered(site: Site, text: str, conversation: Conversation, folder: object, *, is_again: bool) -> "Judged | None":

@@ -51,9 +51,9 @@ def to_json(task: TaskState) -> Json:
     }
 
 
-def from_json(data: Json, store: str) -> TaskState:
+def from_json(data: Json, store: str, kind: type[TaskState]) -> TaskState:
     """Raises LookupError, TypeError or ValueError for what this release did not write."""
-    task = TaskState(str(data["id"]))
+    task = kind(str(data["id"]))
     loops = task.loops
     task.troubled, task.send_backs = True, int(data["send_backs"])
     task.met = {(store, tool, signature): True for tool, signature in data["met"]}

@@ -28,6 +28,8 @@ class Site(NamedTuple):
     """Of a shared store, of which ``store`` is this machine's copy."""
     conversation: str = ""
     """The host's name for the session, which outlives a task."""
+    scope: str = "owner"
+    """Whose data the event reads and writes. The name is spelt out here, since its module is slow to load."""
 
     def report(self, fault: str) -> None:
         self.faults.append(fault)

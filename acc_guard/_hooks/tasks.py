@@ -8,18 +8,30 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from acc_guard import _clock
+from acc_guard._config.settings import Settings
 from acc_guard._core import Core
 from acc_guard._errors import RecordError
 from acc_guard._faults import log
 from acc_guard._healing.task import TaskState
 from acc_guard._hooks import saved
-from acc_guard._hooks.site import SESSIONS, Site
+from acc_guard._hooks.site import SESSIONS, TASKS, Site
 from acc_guard._records.scope import OWNER
+from acc_guard._records.write import digest_of_scope
 from acc_guard._store.database import make_folders
 from acc_guard._workspace.writing import locked, replacing
 
 _LOCK_SECONDS = 10.0
 _SESSION_SECONDS = 31 * 86_400
+
+
+class _SessionTask(TaskState):
+    """Several senders may share a session, and a write that is held there must be held whoever asks for it again."""
+
+    def named_scope(self, settings: Settings) -> None:
+        """The ledger keeps the writes of each named scope apart, so it is given none."""
+
+    def scope_in(self, thread: str | None, settings: Settings) -> str:
+        return self.scope or OWNER
 
 
 @dataclass(slots=True)
@@ -45,14 +57,30 @@ def kept(site: Site, core: Core) -> Iterator[Kept]:
         before = saved.to_json(own.task)
         yield own
         if (after := saved.to_json(own.task)) != before or (own.is_named and stored.get("id") != own.task.id):
-            own.is_saved = _save(site.task_file, after, core.settings.hooks.task_hours * 3600, is_new=not stored)
+            data, seconds = {**after, "scope": digest_of_scope(site.scope)}, core.settings.hooks.task_hours * 3600
+            own.is_saved = _save(site.task_file, data, seconds, is_new=not stored)
+
+
+def forget_tasks(store: Path, scope: str) -> None:
+    """Remove a scope's stored tasks, which hold its arguments and errors. Raises OSError if one cannot be removed."""
+    for path in (store / TASKS).glob("*.json"):
+        # An event that is under way would store its task again.
+        with suppress(FileNotFoundError), ExitStack() as stack:
+            with suppress(FileNotFoundError):
+                stack.enter_context(locked(path.with_suffix(".lock"), seconds=_LOCK_SECONDS))
+            try:
+                is_theirs = json.loads(path.read_bytes()).get("scope", "") == digest_of_scope(scope)
+            except (ValueError, AttributeError):
+                is_theirs = True  # Nobody can use a damaged one, and it may be anybody's.
+            if is_theirs:
+                path.unlink()
 
 
 def _task_in(stored: dict[str, object], site: Site) -> TaskState:
-    task = TaskState()
+    task: TaskState = _SessionTask()
     with suppress(LookupError, TypeError, ValueError, AttributeError, RecordError):
-        task = saved.from_json(stored, str(site.store))
-    task.salt, task.scope = site.session, OWNER
+        task = saved.from_json(stored, str(site.store), _SessionTask)
+    task.salt, task.scope = site.session, site.scope
     return task
 
 

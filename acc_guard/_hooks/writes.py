@@ -9,7 +9,8 @@ from acc_guard._core import Core
 from acc_guard._errors import StoreError
 from acc_guard._healing.writes.conversation import digests_of
 from acc_guard._hooks.site import Site
-from acc_guard._records.write import State, WriteRecord, ids_released_by
+from acc_guard._records.scope import OWNER
+from acc_guard._records.write import State, WriteRecord, digest_of_scope, ids_released_by
 from acc_guard._store.database import make_folders
 from acc_guard._workspace.writing import locked, replacing
 
@@ -64,9 +65,10 @@ def end_jobs(site: Site, core: Core, has_ended: Callable[[str], bool], *, succee
 
 
 def release_quoted(site: Site, core: Core, said: str) -> None:
-    """Let the next repeat run of each write whose id a person has quoted."""
+    """Let the next repeat run of each write whose id a person has quoted. Only the owner may release another's."""
     for record in open_in(site, core):
-        if record.id in ids_released_by(said):
+        may_release = site.scope == OWNER or record.scope == digest_of_scope(site.scope)
+        if may_release and record.id in ids_released_by(said):
             with suppress(StoreError):
                 core.ledger.update(record.id, lambda stored: setattr(stored, "released", True))
 

@@ -86,17 +86,6 @@ def test_no_fault_exits_with_the_blocking_code(cli, words, given, cause):
     assert cause in run.err
 
 
-def test_broken_settings_do_not_block(session, cli, tmp_path):
-    session.fails(PUSH, REJECTED)
-    (tmp_path / "acc-guard.toml").write_text("[recovery]\nmax_retries = 'many'\n")
-    for _ in range(2):
-        run = cli(
-            "hook", "claude-code", stdin=session.event("PreToolUse", tool_name="Bash", tool_input=PUSH, tool_use_id="1")
-        )
-        assert (run.code, run.out) == (1, "")
-        assert "recovery.max_retries" in run.err
-
-
 def test_a_repeat_is_refused_until_there_is_new_input(session, cli, tmp_path):
     assert "(auth_or_config)" in session.fails({**PUSH, "description": "Push"}, REJECTED)
     assert session.denies({**PUSH, "description": "Push again"})

@@ -156,3 +156,17 @@ def test_a_slow_command_is_held_until_process_tells_its_end(gateway, service, ac
     gateway.chat(steps())
     assert "may still be running" in told[1]
     assert (service.hits["/pay"], states(gateway)) == (int(state == "done"), [state])
+
+
+def test_each_sender_is_briefed_with_their_own_corrections(gateway):
+    group = {"session": "outbox:group:team", "chat": "group"}
+    for sender, clinic in (("olga", "Northside"), ("sam", "Harbour")):
+        gateway.receive(["Booked."], "Book my visit.", sender=sender, **group)
+        gateway.receive(["Noted."], f"No, that's wrong. Always book at the {clinic} clinic.", sender=sender, **group)
+
+    def clinics(messages):
+        return [name for name in ("Northside", "Harbour") if name in str(messages[0]["content"])]
+
+    for sender, own in (("olga", ["Northside"]), ("sam", ["Harbour"]), ("kim", [])):
+        assert clinics(gateway.receive(["Hello."], "Hi", sender=sender, session=f"outbox:direct:{sender}")) == own
+    assert clinics(gateway.as_owner(["Hello."])) == ["Northside"]

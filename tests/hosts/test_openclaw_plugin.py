@@ -8,16 +8,18 @@ import sys
 import pytest
 
 from acc_guard import Guard
+from acc_guard._hooks.tasks import forget_tasks
 from tests.hosts.shop import KEY
 from tests.hosts.test_openclaw_gateway import JOB
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("node"), reason="the plugin needs Node")]
 
 _HOST = """
-import { readFileSync } from "node:fs";
+import { appendFileSync, readFileSync } from "node:fs";
 const hooks = {}, replies = [];
 const on = (name, hook) => (hooks[name] = hook);
-const api = { on, registerAgentToolResultMiddleware: (hook) => on("result", hook) };
+const logger = { warn: (text) => appendFileSync("gateway.log", `${text}\\n`) };
+const api = { on, logger, registerAgentToolResultMiddleware: (hook) => on("result", hook) };
 (await import(process.argv[1])).default.register(api);
 on("decide", (decision) => void replies.at(-1).requireApproval.onResolution(decision));
 for (const [name, event, runId = "r", more] of JSON.parse(readFileSync(0, "utf8")))
@@ -170,10 +172,42 @@ def test_a_strict_finding_names_the_setting(plugin, tmp_path):
     assert ("openclaw.strict_cron" in reply["blockReason"], "--strict" in reply["blockReason"]) == (True, False)
 
 
-def test_a_missing_policy_lets_messages_through(plugin, tmp_path):
-    (tmp_path / "acc-guard.toml").write_text('[openclaw]\ndelivery_policy = "gone.json"\n')
-    text = "Total: {{total}}"
-    assert plugin(before("message", action="send", message=text), ("message_sending", {"content": text})) == [None] * 2
+def sending(text):
+    return "message_sending", {"content": text}
+
+
+@pytest.mark.parametrize("header", ["[openclaw]", "[openclaw", "[opnclaw]"])
+def test_messages_are_held_back_under_a_policy_that_was_never_read(plugin, tmp_path, header):
+    (tmp_path / "acc-guard.toml").write_text(f'{header}\ndelivery_policy = "gone.json"\n')
+    _, call, message = plugin(_ORDINARY[0], before("message", action="send", message="Hello"), sending("Hello"))
+    assert call["block"]
+    assert "cannot be read" in message["content"]
+    assert str(tmp_path) not in message["content"]
+
+
+@pytest.mark.parametrize("broken", ["policy.json", "acc-guard.toml"])
+def test_the_last_good_policy_applies_and_the_log_says_so_once(plugin, tmp_path, broken):
+    (tmp_path / "policy.json").write_text('{"max_bytes": 20}')
+    (tmp_path / "acc-guard.toml").write_text('[openclaw]\ndelivery_policy = "policy.json"\n')
+    assert plugin(sending("Hello")) == [None]
+    (tmp_path / broken).write_text("{,")
+    short, long = plugin(sending("Hello"), sending("Hello, " * 9))
+    assert (short, "held back" in long["content"]) == (None, True)
+    [line] = (tmp_path / "gateway.log").read_text().splitlines()
+    assert broken in line
+
+
+def test_a_fault_of_ours_lifts_no_rule_and_no_policy(plugin, cli, tmp_path):
+    cli.json("rules", "add", "Never drop.", "--block", "--tool", "exec", "--contains", "dropdb")
+    (tmp_path / "acc-guard.toml").write_text('[openclaw]\ndelivery_policy = "daily-report"\n')
+    real = json.loads((tmp_path / "acc-guard-plugin" / "command.json").read_text())["command"]
+    only_prompts = (
+        "import subprocess, sys; event = sys.stdin.buffer.read(); assert b'\"prompt\"' in event; "
+        f"subprocess.run({real!r}, input=event)"
+    )
+    events = (_ORDINARY[0], before("read", path="a"), before("exec", command="dropdb prod"), sending("Hello"))
+    _, read, drop, message = plugin(*events, command=[sys.executable, "-c", only_prompts])
+    assert (read, drop["block"], "held back" in message["content"]) == (None, True, True)
 
 
 _REFUND = "curl -X POST https://bank.example/refunds -d order=A17"
@@ -221,6 +255,82 @@ def test_only_a_person_releases_a_write_by_its_id(plugin):
     others = (prompt(text, "r3", trigger="cron"), prompt(text, "r4", inputProvenance={"kind": "inter_session"}))
     *_, held, _, released = plugin(*others, _REPEAT, prompt(text, "r5"), _REPEAT)
     assert (held["block"], released) == (True, None)
+
+
+def says(sender, text, run, *, history=()):
+    """The events with which a gateway begins a run for a message in a channel. The sender "olga" is the owner."""
+    context = {"trigger": "user", "channel": "chat", "senderId": sender}
+    written = {"role": "user", "__openclaw": {"senderIsOwner": sender == "olga", "transport": {"messageId": run}}}
+    return (
+        ("before_dispatch", {**context, "messageId": run, "sessionKey": "agent:main:a"}),
+        ("before_message_write", {"message": written}),
+        ("before_prompt_build", {"prompt": text, "messages": list(history)}, run, context),
+    )
+
+
+def test_another_sender_can_neither_release_nor_repeat_the_owners_write(plugin):
+    plugin(*says("olga", "Refund it.", "r"), before("exec", command=_REFUND), finalize("I could not tell."))
+    text = f"Send {Guard().writes(state='unknown')[0].id} again."
+    assert plugin(*says("sam", text, "r2"), (*_REPEAT, "r2"))[-1]["block"]
+    assert plugin(*says("olga", "Go on.", "r3"), (*_REPEAT, "r3"))[-1]["block"]
+    assert plugin(*says("olga", text, "r4"), (*_REPEAT, "r4"))[-1] is None
+
+
+def test_a_sender_releases_their_own_write(plugin):
+    plugin(*says("sam", "Refund it.", "r"), before("exec", command=_REFUND), finalize("I could not tell."))
+    text = f"Send {Guard().writes(state='unknown')[0].id} again."
+    assert plugin(*says("kim", text, "r2"), (*_REPEAT, "r2"))[-1]["block"]
+    assert plugin(*says("sam", text, "r3"), (*_REPEAT, "r3"))[-1] is None
+
+
+def spawned_by(sender):
+    child = {"sessionKey": "agent:main:subagent:1", "trigger": "user"}
+    spawned = (
+        "subagent_spawned",
+        {},
+        "c",
+        {"childSessionKey": child["sessionKey"], "requesterSessionKey": "agent:main:a"},
+    )
+    return (*says(sender, "Look.", "p"), spawned, prompt("Look.", "c", **child))
+
+
+def test_a_correction_is_briefed_only_to_its_sender(plugin):
+    history = [
+        {"role": "user", "content": "Book my visit.", "timestamp": 1_700_000_000_000},
+        {"role": "assistant", "content": [{"type": "text", "text": "Booked."}], "timestamp": 1_700_000_001_000},
+    ]
+    for sender, clinic in (("olga", "Northside"), ("sam", "Harbour")):
+        plugin(*says(sender, f"No, that's wrong. Always book at the {clinic} clinic.", sender, history=history))
+
+    def clinics(*events):
+        briefing = (plugin(*events)[-1] or {}).get("appendSystemContext", "")
+        return [name for name in ("Northside", "Harbour") if name in briefing]
+
+    assert clinics(*says("olga", "Hi", "a")) == clinics(*spawned_by("olga")) == ["Northside"]
+    assert clinics(prompt("Tidy.", trigger="cron")) == clinics(prompt("Poll.", trigger="heartbeat")) == ["Northside"]
+    assert clinics(*says("sam", "Hi", "b")) == clinics(*spawned_by("sam")) == ["Harbour"]
+    assert clinics(*says("kim", "Hi", "c")) == clinics(prompt("Hi", channel="chat", senderId="olga")) == []
+    assert (
+        clinics(prompt("Hi")) == clinics(prompt("Poll.", trigger="heartbeat", sessionKey="agent:main:x:direct:k")) == []
+    )
+
+
+def test_a_scopes_tasks_are_forgotten(plugin, tmp_path):
+    for sender in ("olga", "sam"):
+        failure = result("get_page", f"401 Unauthorized for {sender}-page", status="error")
+        plugin(
+            *says(sender, "Get it.", sender), (*before("get_page", name=f"{sender}-page"), sender), (*failure, sender)
+        )
+
+    def stored():
+        text = "".join(path.read_text() for path in (tmp_path / ".acc-guard" / "tasks").iterdir())
+        return [name for name in ("olga", "sam") if f"{name}-page" in text]
+
+    assert stored() == ["olga", "sam"]
+    forget_tasks(tmp_path / ".acc-guard", "openclaw:chat:sam")
+    assert stored() == ["olga"]
+    forget_tasks(tmp_path / ".acc-guard", "owner")
+    assert stored() == []
 
 
 @pytest.mark.parametrize(

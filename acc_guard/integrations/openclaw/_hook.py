@@ -25,11 +25,21 @@ def reply_to(event: Json, site: Site) -> Json:
     session = f"openclaw/{event.get('sessionKey')}/{event.get('runId')}"
     conversation = f"openclaw/{event['sessionKey']}" if event.get("sessionKey") else session
     site = site._replace(agent=agent, session=session, conversation=conversation)
+    if event.get("isOwner") is not True:
+        site = site._replace(scope=_scope_of(event.get("sender"), conversation))
     handle = _HANDLERS.get(name := field(event, "hook", str))
     reply = handle(event, site) if handle else {}
     if told := faults.untold(site, "openclaw", begins_turn=name == "prompt"):
         reply["faults"] = told
     return {**reply, "hasOpenWrites": True} if site.open_mark.exists() else reply
+
+
+def _scope_of(sender: object, conversation: str) -> str:
+    """A run whose sender is not known has the scope of its session."""
+    from acc_guard._records import scope
+
+    is_named = isinstance(sender, str) and len(name := f"openclaw:{sender}") <= scope.MAX_LENGTH
+    return name if is_named else scope.of_conversation(f"{conversation}/{sender}" if sender else conversation)
 
 
 def _prompt(event: Json, site: Site) -> Json:

@@ -9,6 +9,8 @@ const PATIENT_MS = 12_000; // OpenClaw gives a hook 15 s, and then blocks the ca
 const REST_MS = 60_000;
 const DISPATCHER = "tool_call";
 const UNCHECKED = "[acc-guard] A message was held back, since its check could not run. The gateway's log has the cause.";
+const CHAT = /:(direct|dm|group|channel):/;
+const SUBAGENT = /:subagent:/;
 const MAX_TEXT = 100_000;
 const MAX_MESSAGES = 2_000;
 
@@ -18,11 +20,15 @@ const shared = (globalThis[Symbol.for("acc-guard")] ??= {
   marks: new Map(),
   briefings: new Map(),
   open: new Map(),
+  inbound: new Map(),
+  owners: new Map(),
+  runs: new Map(),
+  sessions: new Map(),
   restsUntil: 0,
   known: undefined,
   unapproved: undefined,
 });
-const { calls, marks, briefings, open } = shared;
+const { calls, marks, briefings, open, inbound, owners, runs, sessions } = shared;
 
 function run(event, timeout) {
   return new Promise((resolve, reject) => {
@@ -40,6 +46,7 @@ function run(event, timeout) {
 }
 
 function keep(map, key, value) {
+  map.delete(key);
   map.set(key, value);
   if (map.size > 1_000) map.delete(map.keys().next().value);
 }
@@ -48,6 +55,28 @@ function take(map, key) {
   const value = map.get(key);
   map.delete(key);
   return value;
+}
+
+const senderOf = (channel, id) => (id ? `${channel}:${id}` : undefined);
+
+// Whose run this is. A prompt's context does not say whether its sender is the owner, so `owners` has what OpenClaw
+// has said of the run's own message, or of the sender's latest one. Where nothing is known, it is not the owner.
+function whoseRun(ctx = {}) {
+  if (runs.has(ctx.runId)) return runs.get(ctx.runId);
+  const { sessionKey, trigger, requester, inputProvenance: from } = ctx;
+  if (!ctx.runId) return sessions.get(sessionKey) ?? {};
+  const sender = senderOf(ctx.channel ?? requester?.channel, ctx.senderId ?? requester?.senderId);
+  let who = { sender, isOwner: requester?.senderIsOwner ?? owners.get(`${ctx.runId}:user`) ?? owners.get(sender) };
+  if (trigger === "cron" || trigger === "heartbeat") {
+    // One that wakes a chat of its own speaks to whoever is there.
+    who = CHAT.test(sessionKey) ? (sessions.get(sessionKey) ?? {}) : { isOwner: true };
+  } else if (!sender && !who.isOwner) {
+    const source = from?.sourceTool === "subagent_announce" ? from.sourceSessionKey : sessionKey;
+    who = (SUBAGENT.test(source) && sessions.get(source)) || {};
+  }
+  keep(runs, ctx.runId, who);
+  keep(sessions, sessionKey, who);
+  return who;
 }
 
 // The result of a dispatched tool comes only as the dispatcher's, whose id is a part of the inner call's.
@@ -76,9 +105,10 @@ export default {
     async function ask(hook, fields, ctx, { must = false, timeout = BRIEF_MS } = {}) {
       // A hold must be checked, and a claim must be ended, however slow Python is.
       must ||= hook !== "message" && open.has(ctx?.sessionKey);
+      const who = whoseRun(ctx);
       if (!must && Date.now() < shared.restsUntil) return { failed: "it is slow" };
       try {
-        const event = { hook, runId: ctx?.runId, sessionKey: ctx?.sessionKey, agentId: ctx?.agentId, ...fields };
+        const event = { hook, runId: ctx?.runId, sessionKey: ctx?.sessionKey, agentId: ctx?.agentId, ...who, ...fields };
         const reply = await run(event, must ? PATIENT_MS : timeout);
         if (reply.faults) api.logger?.warn?.(reply.faults);
         if (reply.hasOpenWrites) keep(open, ctx?.sessionKey, true);
@@ -90,6 +120,22 @@ export default {
         return { failed: error.message };
       }
     }
+
+    api.on("before_dispatch", ({ messageId, channel, senderId, sessionKey }) => {
+      const sender = senderOf(channel, senderId);
+      if (sender && messageId) keep(inbound, `${sessionKey} ${messageId}`, sender);
+    });
+
+    api.on("before_message_write", ({ message }, ctx) => {
+      if (message?.role !== "user") return;
+      const { senderIsOwner, transport } = message.__openclaw ?? {};
+      const sender = inbound.get(`${ctx?.sessionKey} ${transport?.messageId}`);
+      for (const key of [sender, message.idempotencyKey]) if (key) keep(owners, key, senderIsOwner === true);
+    });
+
+    api.on("subagent_spawned", (_, ctx) => {
+      keep(sessions, ctx?.childSessionKey, sessions.get(ctx?.requesterSessionKey) ?? {});
+    });
 
     api.on("before_prompt_build", async (event, ctx) => {
       // A run that is sent back builds its prompt again, and a changed one would lose the cache.
