@@ -3,12 +3,14 @@
 import json
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from acc_guard import Blocked, ConfigError, Guard, self_heal
+from acc_guard import Blocked, Guard, self_heal
 from tests.cli.conftest import cli  # noqa: F401
 from tests.hosts.claude_sessions import Session
 
@@ -33,7 +35,7 @@ def add_rule(run, text="dropdb"):
 
 def runs(command):
     """In a new guard, which knows only what is on the disk."""
-    with Guard() as guard:
+    with closing(Guard()) as guard:
         try:
             return self_heal(lambda command: True, name="Bash", guard=guard)(command)
         except Blocked:
@@ -110,7 +112,7 @@ def test_a_call_is_refused_with_the_cause_where_no_good_rule_is_known(run, sessi
 
 
 def test_a_damaged_store_that_never_had_a_rule_refuses_nothing(run, session):
-    run.json("log", "slow start")
+    run.json("log", "--pattern", "slow start")
     overwrite()
     assert (session.denies(DROP), runs("dropdb prod")) == (False, True)
 
@@ -172,10 +174,30 @@ def test_the_copy_of_the_settings_holds_no_secret(session):
     assert session.asks({"table": "a"}, "wipe")
 
 
+_UNDER_BROKEN_SETTINGS = """
+import asyncio
+from acc_guard import ConfigError, self_heal
+from langchain_core.tools import tool
+
+@self_heal
+def get_page():
+    "Read."
+    print("ran")
+
+@self_heal
+async def pay():
+    print("ran")
+
+for call in (get_page, get_page, lambda: asyncio.run(pay()), lambda: tool(get_page).invoke({})):
+    try:
+        call()
+    except ConfigError:
+        print("refused")
+"""
+
+
+@pytest.mark.slow
 def test_no_decorated_function_runs_under_broken_settings(run):
     SETTINGS.write_text("[recovery]\nmax_retrys = 2\n")
-    ran = []
-    for name in ("get_page", "pay", "pay"):
-        with pytest.raises(ConfigError):
-            self_heal(lambda: ran.append(1), name=name)()
-    assert ran == []
+    done = subprocess.run([sys.executable, "-c", _UNDER_BROKEN_SETTINGS], capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["refused"] * 4
