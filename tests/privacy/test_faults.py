@@ -1,5 +1,6 @@
 """What protects a call holds while the settings are broken or the store is damaged."""
 
+import gc
 import json
 import shutil
 import sqlite3
@@ -35,11 +36,12 @@ def add_rule(run, text="dropdb"):
 
 def runs(command):
     """In a new guard, which knows only what is on the disk."""
-    with closing(Guard()) as guard:
-        try:
-            return self_heal(lambda command: True, name="Bash", guard=guard)(command)
-        except Blocked:
-            return False
+    try:
+        return self_heal(lambda command: True, name="Bash", guard=Guard())(command)
+    except Blocked:
+        return False
+    finally:
+        gc.collect()  # A guard closes its files when it is dropped.
 
 
 def sql(statement):
