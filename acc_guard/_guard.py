@@ -177,6 +177,25 @@ class Guard:
         background.catch_up()
         return self._healer.ledger.settle(write_id.strip(), happened=happened).public()
 
+    def forget(self, *, scope: str) -> None:
+        """Erase all that a scope has left: its words, values, notes and the results of its writes. Counts stay.
+
+        Raises:
+            StoreError: The words may still be somewhere. Calling it again finishes the job.
+        """
+        from acc_guard._forgetting import Job
+        from acc_guard._memory.bank import Bank
+
+        if not (isinstance(scope, str) and is_of_conversation(scope)):
+            checked(scope)
+        background.catch_up()
+        core = self._healer
+        core.tasks.forget(scope, core.settings)
+        job = Job(Bank.at(core.repository, self._places))
+        job.catch_up()
+        job.forget_scope(scope, core.ledger)
+        job.log()
+
     def briefing(self, *, max_chars: int | None = None, tools: Collection[str] | None = None) -> str:
         """Critical patterns, rules and warnings, for a system prompt. It is empty when nothing applies.
 

@@ -5,11 +5,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from acc_guard._doctor import files
+from acc_guard._patterns.remains import BACKUP
 from acc_guard._workspace.backups import Backups
 from acc_guard._workspace.writing import replacing
 
 KEPT = 5
-_PREFIX = "store-"
 
 
 def back_up(store: Path, seconds: float) -> Path:
@@ -21,9 +21,9 @@ def back_up(store: Path, seconds: float) -> Path:
             if (file := files.file_of(store, name)).exists()
         }
     folder = Backups(store).folder()
-    draft = folder / f"{_PREFIX}draft"
+    draft = folder / f"{BACKUP}draft"
     shutil.rmtree(draft, ignore_errors=True)
-    names = (each.name.removeprefix(_PREFIX) for each in folder.glob(f"{_PREFIX}*"))
+    names = (each.name.removeprefix(BACKUP) for each in folder.glob(f"{BACKUP}*"))
     numbers = sorted(int(name) for name in names if name.isdecimal())
     try:
         draft.mkdir(mode=0o700)
@@ -34,9 +34,9 @@ def back_up(store: Path, seconds: float) -> Path:
                 if data or path == copy:
                     with replacing(path, mode=0o600) as handle:
                         handle.write(data)
-        backup = draft.rename(folder / f"{_PREFIX}{max(numbers, default=0) + 1}")
+        backup = draft.rename(folder / f"{BACKUP}{max(numbers, default=0) + 1}")
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     for number in numbers[: 1 - KEPT]:
-        shutil.rmtree(folder / f"{_PREFIX}{number}", ignore_errors=True)
+        shutil.rmtree(folder / f"{BACKUP}{number}", ignore_errors=True)
     return backup

@@ -86,6 +86,13 @@ class IndexFile:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                     raise
 
+    def scrub(self, patience: float) -> None:
+        """Leave no byte of what was deleted, in the file or in its log."""
+        with self._connected("mode=rw", patience) as connection:
+            connection.execute("VACUUM")
+            if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise StoreError(f"{self.path}: another process is still reading its log")
+
     def discard(self) -> None:
         with self._translated():
             for suffix in ("-wal", "-shm", "-journal", ""):

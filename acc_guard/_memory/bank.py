@@ -27,7 +27,7 @@ class Bank:
     repository: Repository
     """Always a scope's view. Given the operator's repository, the bank is the owner's."""
     agent: str
-    store: Path
+    places: Places
     models: Jobs
     embeddings: Any = None
     asked: Counter[str] | None = None
@@ -40,12 +40,14 @@ class Bank:
     @classmethod
     def at(cls, repository: Repository, places: Places, chat_models: Any = None, embeddings: Any = None) -> Self:
         jobs = Jobs(chat_models, timeout=repository.settings.models.timeout_seconds)
-        return cls(repository=repository, agent=places.agent, store=places.store, models=jobs, embeddings=embeddings)
+        return cls(repository=repository, agent=places.agent, places=places, models=jobs, embeddings=embeddings)
 
     def within(self, scope: str) -> "Bank":
         """Return the same agent's bank in another scope."""
         view = self.repository.within(scope)
-        return Bank(repository=view, agent=self.agent, store=self.store, models=self.models, embeddings=self.embeddings)
+        return Bank(
+            repository=view, agent=self.agent, places=self.places, models=self.models, embeddings=self.embeddings
+        )
 
     def each(self) -> Iterator["Bank"]:
         """Yield one bank for each scope that this one covers, for work that must not join two scopes' items."""
@@ -57,6 +59,10 @@ class Bank:
         granted = min(wanted, self.settings.memory.model_calls - asked[job])
         asked[job] += granted
         return granted
+
+    @property
+    def store(self) -> Path:
+        return self.places.store
 
     @property
     def scope(self) -> str:

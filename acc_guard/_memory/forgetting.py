@@ -11,7 +11,7 @@ from acc_guard._memory.tombstones import was_forgotten
 from acc_guard._patterns.citations import Record, Withdrawal
 from acc_guard._records.fact import Fact
 
-__all__ = ["forget", "retire", "sweep", "was_forgotten"]
+__all__ = ["forget", "retire", "sweep", "was_forgotten", "withdrawal"]
 
 
 def forget(bank: Bank, ids: Iterable[str], *, dry_run: bool = False, may_return: Container[str] = ()) -> list[Item]:
@@ -26,18 +26,18 @@ def forget(bank: Bank, ids: Iterable[str], *, dry_run: bool = False, may_return:
     buried = [] if dry_run else [item for item in named if item.id not in may_return]
     for item in buried:
         tombstones.bury(bank, item)
-    withdrawal = _withdrawal(bank, (item.record for item in named))
+    taken = withdrawal(bank, (item.record for item in named))
     if not dry_run:
         for id_ in (id_ for item in buried if isinstance(item.record, Fact) for id_ in item.record.sources):
-            if id_ not in withdrawal.gone and bank.repository.episodes.get(id_):
+            if id_ not in taken.gone and bank.repository.episodes.get(id_):
                 bank.change_trace(id_, lambda trace: replace(trace, distilled=True))
-        _erase(bank, withdrawal)
-    return [item_of(record) for record in withdrawal.gone.values()]
+        _erase(bank, taken)
+    return [item_of(record) for record in taken.gone.values()]
 
 
 def retire(bank: Bank, records: Iterable[Record]) -> None:
     """Remove the old versions of edited notes, with what rests on them alone. The next evolution reads the new."""
-    _withdrawal(bank, records, erasing=False).carry_out()
+    withdrawal(bank, records, erasing=False).carry_out()
 
 
 def sweep(bank: Bank, read: Iterable[Record], buried_before: set[str]) -> None:
@@ -47,15 +47,16 @@ def sweep(bank: Bank, read: Iterable[Record], buried_before: set[str]) -> None:
     if lost := [record for record in read if record.id in buried or not bank.item(record.id)]:
         for record in lost:
             bank.drop_trace(record.id)
-        _erase(bank, _withdrawal(bank, lost))
+        _erase(bank, withdrawal(bank, lost))
 
 
-def _withdrawal(bank: Bank, records: Iterable[Record], *, erasing: bool = True) -> Withdrawal:
+def withdrawal(bank: Bank, records: Iterable[Record], *, erasing: bool = True) -> Withdrawal:
+    """Return what taking these records away would do to the facts. It changes nothing yet."""
     return Withdrawal(bank.repository, bank.agent, records, lambda record: item_of(record).text, gist, erasing=erasing)
 
 
-def _erase(bank: Bank, withdrawal: Withdrawal) -> None:
-    withdrawal.carry_out()
+def _erase(bank: Bank, taken: Withdrawal) -> None:
+    taken.carry_out()
     # SQLite's log holds the old pages until the last connection closes. The stores reopen by themselves.
     bank.repository.close()
     search.catch_up(bank, purge=True)

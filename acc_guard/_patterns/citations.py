@@ -5,7 +5,6 @@ It lies below the memory, since mining takes corrections back too.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -16,13 +15,12 @@ from acc_guard._patterns import keys
 from acc_guard._records.episode import Episode
 from acc_guard._records.fact import LESSON, LEVELS, Fact
 from acc_guard._records.trace import Trace
+from acc_guard._records.words import words_in
 
 if TYPE_CHECKING:
     from acc_guard._patterns.repository import Repository
 
 Record = Episode | Fact
-# Chinese and Japanese have no spaces, so there each character stands for a word.
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 
 
 class Withdrawal:
@@ -43,17 +41,18 @@ class Withdrawal:
         self._facts = {fact.id: fact for fact in repository.facts.scan(self._fact_keys)}
         self.gone: dict[str, Record] = {record.id: record for record in records}
         """The records, then the facts that go with them."""
-        self._mended: dict[str, Fact] = {}
+        self.mended: dict[str, Fact] = {}
+        """The facts that stay, as they will be without the records."""
         # A fact may have a record's very words and not cite it: it was imported, or has too many sources to list.
         stated = {tuple(text_of(r).split()): r for r in self.gone.values() if getattr(r, "level", "fact") == "fact"}
         for fact in sorted(self._facts.values(), key=lambda fact: LEVELS.index(_level(fact))):
             lost = [self.gone[id_] for id_ in fact.sources if id_ in self.gone]
             if erasing and (twin := stated.get(tuple(fact.text.split()))):
                 lost.append(twin)
-            if fact.id in self.gone or not (lost or any(id_ in self._mended for id_ in fact.sources)):
+            if fact.id in self.gone or not (lost or any(id_ in self.mended for id_ in fact.sources)):
                 continue
             if mended := self._without(fact, lost):
-                self._mended[fact.id] = mended
+                self.mended[fact.id] = mended
             else:
                 self.gone[fact.id] = fact
 
@@ -61,7 +60,7 @@ class Withdrawal:
         """From the top down, so that what a crash leaves can still be found from the records."""
         facts, traces, now = self._repository.facts, self._repository.traces, _clock.current.now()
         for fact in self._facts.values():
-            if fact.id not in self.gone and (fact.id in self._mended or not self.gone.keys().isdisjoint(_rivals(fact))):
+            if fact.id not in self.gone and (fact.id in self.mended or not self.gone.keys().isdisjoint(_rivals(fact))):
                 facts.update(self._fact_keys + fact.id, self._mend)
 
         def unlink(old: Trace | None) -> Trace | None:
@@ -73,7 +72,7 @@ class Withdrawal:
         for trace in traces.scan(self._trace_keys):
             if trace.id not in self.gone and self._left(trace.links) != trace.links:
                 traces.update(self._trace_keys + trace.id, unlink)
-        for id_, fact in self._mended.items():
+        for id_, fact in self.mended.items():
             if lost := _said(self._facts[id_]) - _said(fact):
                 traces.update(self._trace_keys + id_, partial(relocate, lost))
         for record in reversed(self.gone.values()):
@@ -89,7 +88,7 @@ class Withdrawal:
             return None
         if fact.source and not self._erasing:
             return replace(fact, sources=self._left(fact.sources))
-        reworded = [self._facts[id_] for id_ in fact.sources if id_ in self._mended]
+        reworded = [self._facts[id_] for id_ in fact.sources if id_ in self.mended]
         only_theirs = self._vocabulary([*lost, *reworded]) - self._vocabulary(sources)
         mended = replace(
             fact,
@@ -117,9 +116,9 @@ class Withdrawal:
     def _mend(self, old: Fact | None) -> Fact | None:
         if old is None:
             return None
-        new = self._mended.get(old.id, old)
+        new = self.mended.get(old.id, old)
         conflicts = self._left(old.conflicts)
-        rivals = [rival for id_ in conflicts if (rival := self._mended.get(id_) or self._facts.get(id_))]
+        rivals = [rival for id_ in conflicts if (rival := self.mended.get(id_) or self._facts.get(id_))]
         newer = max((rival for rival in rivals if rival.at > new.at), key=lambda rival: rival.at, default=None)
         stands = old.superseded_by is not None and old.superseded_by not in self.gone
         return replace(
@@ -135,7 +134,7 @@ class Withdrawal:
         )
 
     def _source(self, id_: str) -> Record | None:
-        return self._mended.get(id_) or self._facts.get(id_) or self._repository.episodes.get(id_)
+        return self.mended.get(id_) or self._facts.get(id_) or self._repository.episodes.get(id_)
 
     def _vocabulary(self, records: Iterable[Record]) -> set[str]:
         return {word for record in records for word in _words(self._text_of(record), *record.tags)}
@@ -166,4 +165,4 @@ def _said(fact: Fact) -> set[str]:
 
 
 def _words(*texts: str) -> set[str]:
-    return set(_WORD.findall(" ".join(texts).casefold()))
+    return set(words_in(" ".join(texts)))

@@ -55,6 +55,10 @@ class FixBook:
             self._cached[scope, tool] = (now, fixes)
         return fixes
 
+    def read_again(self) -> None:
+        """After fixes have been deleted by other means."""
+        self._cached.clear()
+
     def all(self) -> Iterator[Fix]:
         """To the operator, a hint that several scopes have learned comes once for each."""
         lent = crosses_scopes if self._scope != OWNER else None

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from acc_guard._errors import RecordError
-from acc_guard._patterns import keys, retraction, transfer
+from acc_guard._patterns import keys, retraction, tombstones, transfer
 from acc_guard._patterns.authorship import Stamp, latest_stamp
 from acc_guard._patterns.repository import Repository
 from acc_guard._records.codec import Json, digest, dump, to_json
@@ -62,7 +62,7 @@ class Haul:
     copies: dict[str, Copy] = field(default_factory=dict)
     """By the record's id."""
     revives: bool = True
-    """Whether a record that was taken from this file and then forgotten is taken again."""
+    """Whether a record that was taken from this file and then lost is taken again. A forgotten one never is."""
 
     def episode_id(self, at: datetime, *content: object) -> str:
         """The same at each import."""
@@ -113,6 +113,8 @@ def _happened_here(episode: Episode, repository: Repository) -> bool:
 def _take_one(record: Json, own: Copy | None, haul: Haul, repository: Repository, dry_run: bool) -> str:
     key, now = transfer.key_of(record), to_json(haul.now)
     stated = {name: value for name, value in record.items() if value != now}
+    if tombstones.bars(repository.records, stated):
+        return "unchanged"
     # What was taken before is not taken again, or it would undo what a person has changed here since.
     mark = f"{keys.LOCAL}taken/{digest(own.stamp.store if own else haul.origin, key)}"
     taken: Json = {"digest": digest(stated)}

@@ -55,6 +55,10 @@ class Notebook:
             raise RecordError(f"the notebook's entry {id_} is no longer in the store")
         return edited
 
+    def reword(self, id_: str, change: Callable[[Problem], Problem]) -> None:
+        """The guard's own change, after which a draft is still one."""
+        self._shelf.update(keys.PROBLEMS + id_, lambda old: old and change(old))
+
     def delete(self, id_: str) -> None:
         """No other entry gets its number, and a pattern gets no new draft until it fails again."""
         self._remove(id_, {})

@@ -86,3 +86,6 @@ def _rule_copy(places: Places) -> RuleCopy:
 def _refresh_views(places: Places, settings: Settings, records: Store, history: Store, changed: Set[str]) -> None:
     if changed:
         Repository(records, history, settings, lambda _: None, None, _rule_copy(places)).take_note_of(changed)
+    from acc_guard._patterns import remains
+
+    remains.follow(places.store, records, history, changed, settings.storage.timeout_seconds)

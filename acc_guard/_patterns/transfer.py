@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from acc_guard._errors import RecordError, StoreError
 from acc_guard._failures.redact import REDACTED, is_secret_name, redact
-from acc_guard._patterns import episodes, keys
+from acc_guard._patterns import episodes, keys, tombstones
 from acc_guard._patterns.conditions import fault_of
 from acc_guard._patterns.merging import merged
 from acc_guard._patterns.repository import Repository
@@ -119,6 +119,9 @@ def receive(repository: Repository, record: Json, *, dry_run: bool, edited: bool
     if keys.plain(key).startswith(keys.EPISODES) and store.get(repository.key(keys.KEPT_EPISODES + record["id"])):
         return "unchanged"  # It has become the source of a fact since the export was made.
     stored = store.get(key)
+    if tombstones.bars(repository.records, record):
+        return "unchanged"
+    record = tombstones.without_forgotten(repository.records, record, stored)
     if _merged(key, stored, record, edited) == stored or (stored is None and lives_in_another(store, key)):
         return "unchanged"
     if not dry_run:

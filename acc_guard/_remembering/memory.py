@@ -5,7 +5,7 @@ from datetime import datetime
 
 from acc_guard._errors import ConfigError, StoreError
 from acc_guard._healing import background
-from acc_guard._memory import evolution, forgetting, notes
+from acc_guard._memory import evolution, notes
 from acc_guard._memory.bank import Bank
 from acc_guard._records.episode import Episode
 from acc_guard._records.hit import Hit
@@ -53,20 +53,23 @@ class Memory:
         return remembered(self._bank(), query, limit)
 
     def forget(self, id: str) -> bool:
-        """Remove an episode or a fact from every layer and from the index. False if there is none with this id.
+        """Remove an episode or a fact, and its words from all that was made of it. False if none has this id.
 
         Raises:
-            StoreError: The store cannot be used, so the item may still be in it.
+            StoreError: The words may still be somewhere. Calling it again finishes the job.
         """
+        from acc_guard._forgetting import Choice, Job
+
         if not isinstance(id, str):
             raise ConfigError("id must be text: the id of an episode or of a hit")
         background.catch_up()
-        bank = self._bank()
-        bank.repository.catch_up(history=True)
-        gone = forgetting.forget(bank, [id])
-        if not bank.is_saved:
-            raise StoreError(f"{bank.store}: cannot be used, so the item may still be there; try again later")
-        return bool(gone)
+        job = Job(bank := self._bank())
+        job.catch_up()
+        item = bank.item(id) if id.isascii() else None
+        was_begun = job.is_unfinished(id)
+        job.forget(Choice(job.records(), [item.record]) if item else Choice([], []), [id])
+        job.log()
+        return was_begun or item is not None
 
     def evolve(self) -> dict[str, int]:
         """Distil, file, promote and link, as ``acc-guard upkeep`` does, but with this guard's models.

@@ -22,6 +22,7 @@ T = TypeVar("T")
 _PAGE = 500
 # diskcache has no range query, and iterating its keys is quadratic.
 _RANGE = "SELECT key, value FROM Cache WHERE key > ? AND key < ? AND raw = 1 ORDER BY key LIMIT ?"
+_DELETE_RANGE = "DELETE FROM Cache WHERE key > ? AND key < ? AND key != ?"
 _ONE = "SELECT value FROM Cache WHERE key = ? AND raw = 1"
 
 
@@ -70,6 +71,11 @@ class DiskStore(StoreFile):
 
     def update_all(self, changes: Mapping[str, Update]) -> None:
         self.transact(lambda file: [_update(key, change, file) for key, change in changes.items()])
+
+    def delete_all(self, prefix: str, *, keep: str) -> None:
+        """Delete the records whose key starts with ``prefix``, damaged ones too, except the one key ``keep``."""
+        if self._page(prefix, prefix):
+            self.transact(lambda file: file.sql(_DELETE_RANGE, prefix, prefix + "\x7f", keep))
 
     def transact(self, work: Callable[[Transaction], T]) -> T:
         return self._patiently(partial(self._transact, work))

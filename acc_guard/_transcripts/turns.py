@@ -106,11 +106,9 @@ def catch_up(repository: Repository) -> None:
         hindsight.close_gap(repository, name)
 
 
-def erase(repository: Repository, turn: Turn, *, take_back: bool) -> None:
-    """Remove its words for good. Its count need not be taken back from a pattern that goes too."""
+def erase(repository: Repository, turn: Turn) -> None:
+    """Remove its words for good. Its pattern goes on counting it."""
     repository = _home(repository, turn)
-    if take_back:
-        settle(repository, replace(turn, status=NO_CORRECTION, judge="person"))
     blank = Turn(id=turn.id, at=turn.at, agent=turn.agent, user_text="", status=FORGOTTEN, judge="person")
     repository.turns.update(keys.TURNS + turn.id, lambda _: blank)
     if turn.status == WAITING:

@@ -76,6 +76,11 @@ def append_new(workspace: Path, repository: Repository, agent: str | None = None
     return Written(path, changed=bool(new))
 
 
+def id_in(line: str) -> str | None:
+    """The id of its event, if we wrote this line."""
+    return found[2] if (found := _HELD.search(line)) else None
+
+
 def _held(path: Path) -> set[str]:
     """Line by line: the file only grows, so it has no limit."""
     with path.open("rb") as file:

@@ -64,6 +64,20 @@ def is_all_ours(text: str) -> bool:
     return all(index in ours or not line.strip() for index, line in enumerate(lines))
 
 
+def entries(text: list[str]) -> Iterator[tuple[str, list[int]]]:
+    """Each of our entries by its episode's id, with the indexes of those of its lines that we wrote."""
+    ours: list[int] = []
+    for index, line in enumerate(text):
+        if line.startswith(_HEADING):
+            ours = [index]
+        elif ours and _FIELD.match(line):
+            ours.append(index)
+        elif ours and (mark := MARK.fullmatch(line.strip())):
+            has_gap = index + 1 < len(text) and not text[index + 1].strip()
+            yield mark[1], [*ours, *range(index, index + 1 + has_gap)]
+            ours = []
+
+
 def _lines_to_drop(text: list[str], kept: Container[str]) -> Iterator[int]:
     """Of our older entries. One to which a person has added a line stays."""
     start = None

@@ -15,6 +15,7 @@ from acc_guard._workspace import (
     daily_notes,
     event_log,
     evidence,
+    forgotten_entries,
     notebook_file,
     rule_files,
     self_heal_log,
@@ -74,6 +75,8 @@ def sync(places: Places, repository: Repository, *, cycles_of: str | None) -> li
         step(STATE, partial(state_file.write, workspace, repository, places.agent, backups))
         patterns = repository.refresh_views()
         step(NOTEBOOK, notebook)
+        for path, write in forgotten_entries.changes(workspace, repository, backups):
+            step(path, write)
         step(EVENTS, partial(event_log.append_new, workspace, repository, cycles_of))
         step(self_heal_log.NAME, partial(self_heal_log.write, workspace, repository, cycles_of, backups))
         step(state_page.NAME, partial(state_page.write, workspace, repository, patterns, backups))

@@ -74,7 +74,7 @@ def test_forgetting_a_pattern_takes_its_fixes_and_episodes(cli, tools):
     before = cli.records()
     pattern, fix, episode = (cli.id(kind, "read_notes") for kind in ("pattern", "fix", "episode"))
     expected = {"patterns": [pattern], "fixes": [fix], "rules": [], "problems": [], "episodes": [episode]}
-    expected |= {"turns": [], "cues": [], "facts": []}
+    expected |= {"turns": [], "cues": [], "facts": [], "remaining": []}
     assert cli.json("forget", pattern[:6], "--dry-run") == {"dry_run": True, **expected}
     assert "Would forget 1 pattern, 1 fix and 1 episode" in cli("forget", pattern, "--dry-run").out
     assert cli.records() == before
@@ -90,11 +90,12 @@ def test_episodes_that_a_pattern_no_longer_points_to_go_too(cli, tools):
     assert len(cli.json("forget", cli.id("pattern", "get_orders"))["episodes"]) == 8
 
 
-def test_a_single_fix_or_episode_goes_alone(cli, tools):
-    before, ids = cli.records(), [cli.id("fix", "read_notes"), cli.id("episode", "get_orders")]
-    assert cli("forget", *ids).code == 0
-    assert cli.records() == [record for record in before if record["id"] not in ids]
-    assert len(cli.json("patterns", cli.id("pattern", "get_orders"))["episodes"]) == 2
+def test_a_fix_goes_alone_and_a_cycle_with_those_that_read_alike(cli, tools):
+    before, fix = cli.records(), cli.id("fix", "read_notes")
+    assert len(cli.json("forget", fix, cli.id("episode", "get_orders"))["episodes"]) == 3
+    others = [record for record in cli.records() if record["tool"] != "get_orders"]
+    assert others == [record for record in before if record["id"] != fix and record["tool"] != "get_orders"]
+    assert (cli.record("pattern", "get_orders")["count"], cli.record("pattern", "get_orders")["example"]) == (3, "")
 
 
 def test_forgetting_a_tool_takes_fixes_that_have_no_pattern(cli, tools):

@@ -19,6 +19,7 @@ KEPT_BATCHES = 20_000
 """A machine that has missed more reads everything again."""
 START = "0-0"
 _PAGE = 500
+_WRITING = ("aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress")
 _LEASE_SECONDS = 15
 
 # One atomic step: if the batch is new, the one before it is not lost and no record has changed since it was read, store
@@ -200,6 +201,36 @@ class Remote:
     def ping(self) -> None:
         with self._talking():
             self._client.ping()
+
+    def rewrite_files(self, seconds: float) -> str | None:
+        """Have the server write its append-only file and its snapshot anew, since they hold deleted values too.
+
+        Return what is left to its operator, if it refuses or takes longer than ``seconds``.
+        """
+        deadline = time.monotonic() + seconds
+
+        def when_idle() -> dict[str, Any]:
+            while any(map((state := self._client.info("persistence")).get, _WRITING)):
+                if time.monotonic() > deadline:
+                    raise StoreError("it is still writing them")
+                time.sleep(0.02)
+            return dict(state)
+
+        try:
+            with self._talking():
+                # One that is under way began before the deletion. A server that keeps no snapshot must not get one.
+                state = when_idle()
+                if state.get("aof_enabled"):
+                    self._client.bgrewriteaof()
+                    when_idle()
+                if state.get("rdb_saves", 1) or state.get("rdb_last_load_keys_loaded"):
+                    self._client.bgsave(schedule=False)
+                state = when_idle()
+                if "err" in (state.get("aof_last_bgrewrite_status"), state.get("rdb_last_bgsave_status")):
+                    raise StoreError("it could not write them")
+        except StoreError as error:
+            return f"The server's files may hold the words until its operator runs BGREWRITEAOF and BGSAVE ({error})."
+        return None
 
     def info(self) -> dict[str, Any]:
         """From INFO, since hosted servers forbid CONFIG."""

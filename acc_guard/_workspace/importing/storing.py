@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from acc_guard._patterns import keys
+from acc_guard._patterns import keys, tombstones
 from acc_guard._patterns.haul import Haul, Receipt, take
 from acc_guard._patterns.repository import Repository
-from acc_guard._records.codec import Json
+from acc_guard._records.codec import Json, dump
 from acc_guard._records.pattern import Pattern, pattern_id
 from acc_guard._workspace import learnings, mining_files, notebook_file, self_heal_log, write_backs
 from acc_guard._workspace.importing.kinds import NOTE_KINDS
@@ -22,7 +22,7 @@ def store(source: Source, repository: Repository, *, dry_run: bool, intake: Inta
         return notebook_file.take_in(source.text, haul, repository, dry_run=dry_run)
     if haul.cues or haul.mined_until:
         return mining_files.take_in(haul, repository, dry_run=dry_run)
-    echoes = _echoes(haul, repository)
+    echoes = _echoes(haul, repository) | _forgotten(haul, repository)
     episodes = [episode for episode in haul.episodes if episode.id not in echoes]
     patterns = write_backs.patterns_of(episodes) if echoes else [_as_filed(each, repository) for each in haul.patterns]
     receipt = take(replace(haul, patterns=patterns, episodes=episodes), repository, dry_run=dry_run)
@@ -41,6 +41,12 @@ def _echoes(haul: Haul, repository: Repository) -> set[str]:
     held = {id_ for id_ in ours if (stored := repository.episodes.get(id_)) and write_backs.MARKED not in stored.data}
     notes = repository.records.scan(self_heal_log.NOTED)
     return held | ours.intersection(id_ for _, note in notes for id_ in note.get("ids", ()))
+
+
+def _forgotten(haul: Haul, repository: Repository) -> set[str]:
+    """The forgotten entries of a self-heal log, whose words must not come back in its patterns either."""
+    cycles = (episode for episode in haul.episodes if episode.source == write_backs.SOURCE)
+    return {cycle.id for cycle in cycles if tombstones.bars(repository.records, dump(cycle))}
 
 
 def _entries(pattern: Pattern) -> list[Json]:

@@ -66,7 +66,7 @@ class Intake:
 
     def _take(self, entry: Entry, given: Problem) -> str:
         notebook, key = self.repository.notebook, _TAKEN + given.id
-        id_ = notebook.fate_of(given.id) or (given.id if self.haul.revives else None)
+        id_ = notebook.fate_of(given.id)
         stored = notebook.get(id_) if id_ else None
         self.homes[entry.line] = id_ or ""
         past = Past(entry, digest(self.haul.origin), self.repository.records.get(key) or {})

@@ -18,6 +18,7 @@ from acc_guard._patterns.haul import Haul, Receipt, Skip
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.episode import Episode
 from acc_guard._records.fact import Fact
+from acc_guard._workspace import forgotten_lines
 from acc_guard._workspace.notes.reading import HEADING, worded
 from acc_guard._workspace.notes.versions import Section, successors
 
@@ -39,6 +40,8 @@ class Intake:
         """``name`` is the file's within its workspace, and ``text`` what was read."""
         receipt = Receipt(skipped=list(haul.skipped), redacted=haul.redacted)
         records: list[Note] = [*haul.facts, *haul.episodes]
+        if unread := set(forgotten_lines.of_file(self._bank.repository.records, redact(name))):
+            records = list(filter(None, (self._without(unread, record, haul) for record in records)))
         given = {digest(record.text): record for record in records}
         path, shelf = redact(haul.origin), f"{self._place}{digest(redact(name))}/"
         stored = self._bank.repository.records.get(key := shelf + digest(path))
@@ -50,7 +53,7 @@ class Intake:
             for mark, id_ in known.items()
             if mark not in given and mark not in vanished and tombstones.has_id(self._bank, id_)
         }
-        if forgotten and not haul.revives:
+        if forgotten:
             given = {digest(rest.text): rest for rest in (_after(forgotten, record, haul) for record in records)}
             vanished = {mark: old for mark, old in vanished.items() if mark not in given}
         recent = set(before.get("held", {}).values())
@@ -101,7 +104,7 @@ class Intake:
         bank = self._bank
         if id_ and (not revives or bank.item(id_)):
             return id_, "unchanged"
-        if (not revives and forgetting.was_forgotten(bank, record.text)) or self._is_merged(record):
+        if forgetting.was_forgotten(bank, record.text) or self._is_merged(record):
             return record.id, "unchanged"
         same = (bank.fact(record.id) and record.id) if isinstance(record, Fact) else notes.same_note(bank, record.text)
         if same or (type(record), record.text) in self._counted:
@@ -110,12 +113,21 @@ class Intake:
             self._counted.add((type(record), record.text))
             return record.id, "added"
         if isinstance(record, Fact):
-            tombstones.lift(bank, record.text)
             bank.change_fact(record.id, partial(_unless_there, record))
         else:
             record = notes.keep(bank, record)[0]
         self.stored.append(record.id)
         return record.id, "added"
+
+    def _without(self, unread: Container[str], record: Note, haul: Haul) -> Note | None:
+        """Editing a section must not bring back its forgotten lines. None if it has no others."""
+        text = forgotten_lines.blanked(record.text, unread)
+        if text == record.text or notes.same_note(self._bank, record.text) or self._bank.fact(record.id):
+            return record
+        text = "\n".join(
+            line for line, old in zip(text.split("\n"), record.text.split("\n"), strict=True) if line == old
+        )
+        return worded(record, text.strip(), haul) if text.strip() not in ("", record.data[HEADING]) else None
 
     def _is_merged(self, record: Note) -> bool:
         key = keys.of_agent(keys.FACTS, record.agent) + record.id

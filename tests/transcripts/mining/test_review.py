@@ -63,11 +63,11 @@ def test_forgetting_a_pattern_removes_its_words_for_good(cli, repository):
     )
 
 
-def test_forgetting_one_turn_takes_its_count_back(cli, repository):
+def test_forgetting_one_turn_leaves_its_count(cli, repository):
     for id_ in ("x1", "x2"):
         turns.settle(repository, said(id_))
     assert "1 turn" in cli("forget", "x2").out
-    assert (total(repository), "words of x2" in cli("export").out) == (1, False)
+    assert (total(repository), "words of x2" in cli("export").out) == (2, False)
 
 
 def test_an_export_carries_turns_and_cues_so_that_nothing_is_mined_twice(cli, repository):

@@ -48,7 +48,7 @@ def test_an_undated_resolution_closes_only_what_was_not_seen_here(site, box):
     assert [name for name, pattern in site.patterns.items() if pattern.resolved_at] == ["quiet"]
 
 
-def test_an_explicit_import_brings_a_forgotten_pattern_back(site):
+def test_an_explicit_import_brings_a_lost_pattern_back(site):
     site.take(DOCUMENTED)
     site.repository.forget(site.repository.patterns())
     assert site.take(DOCUMENTED).fates["added", "pattern"] == 2

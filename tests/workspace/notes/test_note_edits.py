@@ -121,7 +121,7 @@ def test_a_run_that_was_killed_is_finished_by_the_next(save, texts, monkeypatch)
 
 
 @both
-def test_only_an_import_brings_back_what_was_forgotten(cli, save, bank, texts, name):
+def test_neither_an_edit_nor_an_import_brings_back_what_was_forgotten(cli, save, bank, texts, name):
     save(name, "## Log\n- Private.\n")
     forgetting.forget(bank, [next(bank.items()).id])
     save(name, "## Log\n- Private.\n")
@@ -131,7 +131,7 @@ def test_only_an_import_brings_back_what_was_forgotten(cli, save, bank, texts, n
         save(name, f"## Log\n- Private.\n{more}\n")
         assert texts() == [f"Log\n{more}"]
     cli.json("import", name)
-    assert texts() == ["Log\n- Private.\n- Eggs.\n- Milk."]
+    assert texts() == ["Log\n- Eggs.\n- Milk."]
 
 
 def test_merged_and_flagged_facts_are_not_reset(cli, bank):

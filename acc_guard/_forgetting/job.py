@@ -1,0 +1,248 @@
+"""The whole of forgetting, which the command and the methods all go through.
+
+The records go first, and those that were named last of them, so that a run which is cut off can name them again. A note
+in the store's folder says what the files are still to lose, and any later run finishes that.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+
+from acc_guard._errors import InputError, StoreError
+from acc_guard._faults import log
+from acc_guard._forgetting import files
+from acc_guard._forgetting.choice import Choice, Record, all_records, identity, own_records, scope_of
+from acc_guard._forgetting.phrases import Phrases
+from acc_guard._forgetting.quotes import Quotes, texts_of
+from acc_guard._healing.writes.ledger import Ledger
+from acc_guard._hooks.tasks import forget_tasks
+from acc_guard._memory import forgetting
+from acc_guard._memory.bank import Bank
+from acc_guard._patterns import keys, remains, tombstones
+from acc_guard._patterns.opening import replica_at
+from acc_guard._records.codec import digest
+from acc_guard._records.episode import Episode
+from acc_guard._records.fact import LESSON, Fact
+from acc_guard._records.pattern import Pattern
+from acc_guard._records.problem import Problem
+from acc_guard._records.rule import Rule
+from acc_guard._records.scope import OWNER
+from acc_guard._records.turn import Turn
+from acc_guard._store.base import FILES, Update
+from acc_guard._store.disk import DiskStore
+from acc_guard._transcripts import turns
+
+_LINE_NUMBER = re.compile(r"[:#]L?\d+$")
+
+
+@dataclass
+class Job:
+    """One request to forget. Each method raises StoreError if it cannot finish, and may then be called again."""
+
+    bank: Bank
+    dry_run: bool = False
+    gone: list[Record] = field(default_factory=list)
+    remaining: list[str] = field(default_factory=list)
+    """The places that are not ours to change and still hold the words."""
+    notes: list[str] = field(default_factory=list)
+    """What else the person should know."""
+
+    def __post_init__(self) -> None:
+        self.bank = self.bank.within(OWNER)
+        self._repository, self._places = self.bank.repository.operator, self.bank.places
+        self._replica = replica_at(self._places, self.bank.settings)
+
+    def catch_up(self) -> None:
+        """Call it first: it saves what this process has postponed, and fetches what the server has."""
+        with self._reporting():
+            self._save()
+
+    def records(self) -> list[Record]:
+        """Return all that can be named."""
+        with self._reporting():
+            records = all_records(self._repository)
+            self._insist_on_store()
+        return records
+
+    def is_unfinished(self, request: str) -> bool:
+        """Return whether an earlier run with this id removed its record, and was cut off before it had finished."""
+        return any(digest(request) in note.requests for note in remains.unfinished(self._places.store))
+
+    def forget(self, choice: Choice, requests: Iterable[str] = (), *, is_whole: bool = False) -> None:
+        """Remove the chosen records. ``requests`` are the ids as they were given."""
+        with self._reporting():
+            quotes = Quotes(self._repository, choice, is_whole=is_whole)
+            going = [*choice.going, *quotes.records]
+            withdrawals = [forgetting.withdrawal(bank, items) for bank, items in self._by_bank(going)]
+            resting = (record for each in withdrawals for record in each.gone.values())
+            self.gone = list({(identity(each), scope_of(each)): each for each in (*going, *resting)}.values())
+            self._insist_on_store()
+            if self.dry_run:
+                return
+            phrases = Phrases(text for record in self.gone for text in _telling(record))
+            if self.gone or quotes.names:
+                changed = [*self.gone, *(fact for each in withdrawals for fact in each.mended.values())]
+                names = [*quotes.names, *(keys.within(scope_of(record), "") + record.id for record in changed)]
+                remains.note(self._places.store, names, map(digest, requests))
+                files.clear_backups(self.bank, phrases)
+                self._repository.records.update_all(dict(_tombstones(changed)))
+                quotes.remove()
+                self._remove(choice, going)
+            self._finish(phrases)
+
+    def forget_scope(self, scope: str, ledger: Ledger) -> None:
+        """Remove all of a scope's own, but the counts."""
+        with self._reporting():
+            own = own_records(view := self._repository.within(scope))
+            if not self.dry_run:
+                ledger.forget(scope)
+                forget_tasks(self._places.store, scope)
+        if scope == OWNER:
+            # Its records lie among those that cross scopes, and so go one by one.
+            self.forget(Choice(self.records(), own), is_whole=True)
+            return
+        with self._reporting():
+            self.gone, words = own, view.patternbook.own_words()
+            if self.dry_run or not self._places.store.exists():
+                return
+            phrases = Phrases(text for record in (*self.gone, *words) for text in _telling(record))
+            remains.note(self._places.store, [keys.within(scope, "")])
+            files.clear_backups(self.bank, phrases)
+            self._remove_scope(scope)
+            self._finish(phrases)
+
+    def log(self) -> None:
+        """Tell a program's operator what the command would print."""
+        for line in self.remarks():
+            log.warning("%s", line)
+
+    def remarks(self) -> list[str]:
+        standing = f"The words still stand where acc-guard changes nothing: {', '.join(self.remaining)}"
+        return [*self.notes, *[standing] * bool(self.remaining)]
+
+    def _by_bank(self, records: Iterable[Record]) -> Iterator[tuple[Bank, list[Episode | Fact]]]:
+        grouped = defaultdict[tuple[str, str], list[Episode | Fact]](list)
+        for record in records:
+            if isinstance(record, Fact) or (isinstance(record, Episode) and record.kind != "event"):
+                grouped[record.scope, record.agent].append(record)
+        for (scope, agent), items in grouped.items():
+            yield replace(self.bank.within(scope), agent=agent), items
+
+    def _remove(self, choice: Choice, going: Sequence[Record]) -> None:
+        repository = self._repository
+        implied = [record for record in going if identity(record) not in choice.named]
+        for records in (implied, [record for record in going if identity(record) in choice.named]):
+            # A pattern that comes back must be able to teach its lesson again.
+            may_return = {record.id for record in records if records is implied}
+            for bank, items in self._by_bank(records):
+                forgetting.forget(bank, (item.id for item in items), may_return=may_return)
+            for turn in (record for record in records if isinstance(record, Turn)):
+                turns.erase(repository, turn)
+            repository.forget(record for record in records if not isinstance(record, Turn | Fact))
+
+    def _remove_scope(self, scope: str) -> None:
+        repository, prefixes = self._repository, (*keys.prefixes_of(scope), tombstones.place(scope))
+        stored = (data for file in (repository.records, repository.history) for _, data in file.scan(prefixes[0]))
+        tombstones.bury_scope(repository.records, scope, stored)
+        self._insist_on_store()
+        # On the bare files, so that a damaged record goes too.
+        for name in FILES:
+            timeout = self.bank.settings.storage.timeout_seconds
+            with closing(DiskStore(self._places.store, name, timeout=timeout, on_damage=lambda _: None)) as file:
+                for prefix in prefixes:
+                    file.delete_all(prefix, keep=tombstones.place(scope) + tombstones.WHOLE_SCOPE)
+        repository.fixbook.read_again()
+        repository.refresh_views()
+
+    def _finish(self, phrases: Phrases) -> None:
+        if not (unfinished := remains.unfinished(self._places.store)):
+            return
+        self._insist_on_store()
+        faults = list[StoreError]()
+        # A file that cannot be written must not keep the words in the others.
+        with _noting(faults):
+            files.rewrite_views(self.bank)
+        with _noting(faults):
+            files.clear_backups(self.bank, phrases)
+        with _noting(faults):
+            self._search(phrases)
+            files.refresh_evidence(self.bank)
+        with _noting(faults):
+            self._save()
+        with _noting(faults):
+            names = {name for note in unfinished for name in note.names}
+            backups = remains.clear(self._places.store, names, self.bank.settings.storage.timeout_seconds)
+            self.notes += (f"The backup {backup} held it, and has been deleted." for backup in backups)
+        if faults:
+            raise faults[0]
+        if self._replica and (remark := self._replica.remote.rewrite_files(self.bank.settings.storage.timeout_seconds)):
+            self.notes.append(remark)
+        for note in unfinished:
+            note.path.unlink(missing_ok=True)
+
+    def _search(self, phrases: Phrases) -> None:
+        sources = {_LINE_NUMBER.sub("", getattr(each, "source", "")) for each in self.gone}
+        sources = {name for name in sources if name and os.path.isfile(self._places.workspace / name)}  # noqa: PTH113
+        spoken = Phrases(text for each in self.gone if _is_spoken(each) for text in _telling(each))
+        self.remaining += files.search(self.bank, phrases, spoken, sorted(sources))
+        self.remaining += sorted({each.file for each in self.gone if isinstance(each, Turn) and each.file})
+        written: list[Rule | Problem] = [*self._repository.rulebook.all(), *self._repository.notebook.all()]
+        for record in written:
+            if not getattr(record, "draft", False) and phrases.places("\n".join(texts_of(record)).split("\n")):
+                self.remaining.append(f"{type(record).__name__.lower()} {record.id}")
+
+    def _save(self) -> None:
+        """Write what this process has postponed, and exchange all changes with the server if there is one."""
+        if not self.bank.is_saved:
+            self._repository.close()  # This tries the store again at once, and it reopens by itself.
+        self._insist_on_store()
+        if self._replica:
+            self._replica.probe()
+            self._replica.sync()
+
+    def _insist_on_store(self) -> None:
+        if not self.bank.is_saved:
+            raise StoreError(f"{self._places.store}: cannot be used")
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (StoreError, InputError, OSError) as error:
+            kind = type(error) if isinstance(error, StoreError) else StoreError
+            raise kind(f"{error}; the words may still be there, so forget them again once that is mended") from None
+
+
+@contextmanager
+def _noting(faults: list[StoreError]) -> Iterator[None]:
+    try:
+        yield
+    except (StoreError, InputError, OSError) as error:
+        faults.append(error if isinstance(error, StoreError) else StoreError(str(error)))
+
+
+def _tombstones(records: Iterable[Record]) -> Iterator[tuple[str, Update]]:
+    for record in records:
+        key = tombstones.of_record(identity(record)[1], type(record).__name__.lower(), record.id)
+        yield key, tombstones.burial(texts=texts_of(record) if isinstance(record, Pattern) else ())
+        if isinstance(record, Pattern):
+            yield tombstones.of_signature(record.signature), tombstones.burial()
+
+
+def _is_spoken(record: Record) -> bool:
+    """A tool's error is not: the user's own notes on that error must still be found."""
+    if isinstance(record, Episode):
+        return record.kind not in ("healing", "event")
+    return isinstance(record, Turn) or (isinstance(record, Fact) and LESSON not in record.data)
+
+
+def _telling(record: Record) -> list[str]:
+    """Return the texts by which to know it in a file, without the guard's own stock phrases."""
+    if isinstance(record, Episode):
+        return [] if record.kind == "event" else [record.text, record.objective, *(a.error for a in record.attempts)]
+    if isinstance(record, Pattern):
+        return [text for text in texts_of(record) if text != record.next_action]
+    return [record.user_text] if isinstance(record, Turn) else texts_of(record)

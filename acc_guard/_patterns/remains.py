@@ -1,0 +1,109 @@
+"""Removing what this machine's files still hold of forgotten records: old pages, index entries and backups."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterable, Set
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from acc_guard._errors import StoreError
+from acc_guard._faults import log
+from acc_guard._index.wiping import wipe
+from acc_guard._patterns import keys, tombstones
+from acc_guard._store.base import FILES, Store
+from acc_guard._store.database import Database, make_folders
+from acc_guard._store.file import StoreFile
+
+BACKUP = "store-"
+"""How the name of a backup of the whole store begins."""
+_UNFINISHED = "forgetting"
+_ASKED, _FETCHED = "asked", "fetched"
+_RECORD = re.compile(rf"{tombstones.PREFIX}({keys.SCOPES}\w+/|)(?:record/(\w+)/(.+)|{tombstones.WHOLE_SCOPE})")
+
+
+class Unfinished(NamedTuple):
+    """A note of what this machine's files are still to lose. Whoever finishes that deletes it."""
+
+    path: Path
+    names: list[str]
+    requests: list[str]
+    """The digests of the ids by which a person asked for it."""
+
+
+def note(store: Path, names: Iterable[str], requests: Iterable[str] = (), *, kind: str = _ASKED) -> None:
+    make_folders(store, folder := store / _UNFINISHED)
+    text = json.dumps([sorted(set(names)), sorted(set(requests))])
+    (folder / f"{os.urandom(8).hex()}.{kind}").write_text(text, encoding="ascii")
+
+
+def unfinished(store: Path, *, kind: str = _ASKED) -> list[Unfinished]:
+    found = []
+    for path in (store / _UNFINISHED).glob(f"*.{kind}"):
+        # A note that is cut short was written before anything went.
+        with suppress(FileNotFoundError, ValueError, TypeError):
+            found.append(Unfinished(path, *json.loads(path.read_bytes())))
+    return found
+
+
+def clear(store: Path, names: Collection[str], timeout: float) -> list[Path]:
+    """Return the backups that had to go. Raises StoreError, and can then be run again.
+
+    A name is a record's id behind its scope's prefix, or that prefix alone for the whole scope.
+    """
+    backups = _remove_backups(store, names)
+    wipe(store, names)
+    for name in FILES:
+        with closing(StoreFile(Database(store, name), timeout=timeout, group=store)) as file:
+            file.scrub()
+    return backups
+
+
+def follow(store: Path, records: Store, history: Store, changed: Set[str], timeout: float) -> None:
+    """Act on the tombstones among the keys that a shared store's server has just brought.
+
+    This machine may hold records of a forgotten scope that it has never sent, and its episodes arrive later.
+    """
+    names = []
+    for found in filter(None, map(_RECORD.fullmatch, changed)):
+        prefix, kind, id_ = found.groups("")
+        if (tombstone := records.get(found[0])) is None:
+            continue
+        names.append(prefix + id_)
+        if kind == "episode":
+            _delete(history, [prefix + place + id_ for place in (keys.EPISODES, keys.KEPT_EPISODES)])
+        elif prefix and not kind:
+            for file in (records, history):
+                old = (key for key, data in file.scan(prefix) if tombstones.is_of_forgotten_scope(tombstone, data))
+                _delete(file, [key for key in old if key not in changed])
+    try:
+        if names:
+            note(store, names, kind=_FETCHED)
+        if notes := unfinished(store, kind=_FETCHED):
+            clear(store, {name for each in notes for name in each.names}, timeout)
+        for each in notes:
+            each.path.unlink(missing_ok=True)
+    except (StoreError, OSError) as error:
+        log.warning("This machine's files still hold forgotten words (%s). Its next sync tries again.", error)
+
+
+def _delete(store: Store, gone: list[str]) -> None:
+    if changes := dict.fromkeys(filter(store.get, gone), lambda _: None):
+        store.update_all(changes)
+
+
+def _remove_backups(store: Path, names: Collection[str]) -> list[Path]:
+    """A backup may be damaged, so it cannot be edited. It goes whole if it holds one of the records."""
+    ends = {name.rstrip("/").rpartition("/")[2].encode() for name in names}
+    removed = []
+    try:
+        for backup in sorted((store / "backups").glob(f"{BACKUP}*")):
+            contents = (path.read_bytes() for path in backup.rglob("*") if path.is_file())
+            if any(end in data for data in contents for end in ends):
+                shutil.rmtree(backup)
+                removed.append(backup)
+    except OSError as error:
+        raise StoreError(f"{error.filename}: {error.strerror}") from None
+    return removed
