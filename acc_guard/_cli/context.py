@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from acc_guard._cli.wording import FIRST_FAILURE
 from acc_guard._config.places import locate
 from acc_guard._config.sources import load_settings
 from acc_guard._errors import ConfigError, StoreError
-from acc_guard._patterns.opening import open_for_commands, replica_at
+from acc_guard._patterns.opening import open_for_commands, open_for_intake, replica_at
 from acc_guard._records.episode import Episode
 from acc_guard._records.fact import Fact
 
@@ -43,12 +43,19 @@ class Context:
             return
         from acc_guard._cli import sharing
 
-        is_alone = getattr(command, "takes_in_files", lambda _: False)(arguments)
-        is_there = is_alone or sharing.fetch(self.replica, must=getattr(command, "needs_server", False))
+        takes_in_files = getattr(command, "takes_in_files", lambda _: False)(arguments)
+        needs_server = getattr(command, "needs_server", False)
+        is_there = sharing.fetch(self.replica, reads=needs_server, writes=takes_in_files)
+        if takes_in_files:
+            repository, scope = (
+                open_for_intake(self.places, self.repository.settings, self.damaged),
+                self.repository.scope,
+            )
+            self.repository.close()
+            self.repository = repository if scope is None else repository.within(scope)
         waiting = self.replica.waiting
         try:
-            with sharing.alone(self.replica) if is_alone else nullcontext():
-                yield
+            yield
         finally:
             sharing.send(self.replica, is_there=is_there, waiting_before=waiting)
 

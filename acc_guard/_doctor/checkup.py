@@ -100,7 +100,7 @@ class Doctor:
     @property
     def _is_behind(self) -> bool:
         """In such a copy, a record whose owner has not arrived would pass for an orphan."""
-        return any(finding.code == "server_away" for finding in self._of_server)
+        return any(finding.code in ("server_away", "server_lost_data") for finding in self._of_server)
 
     def _sync(self) -> None:
         """A damaged copy is not synced, since that would discard its log, or fill an emptied file unnoticed."""
@@ -155,7 +155,7 @@ class Doctor:
 
     def _salvage(self, file: Path) -> None:
         self._bank.repository.close()
-        self._result.salvaged[file] = salvage(file, self._seconds)
+        self._result.salvaged[file] = salvage(file, self._seconds, is_copy=self._consult is not None)
 
     def _privacy(self, _: Survey) -> Iterator[Ailment]:
         """The store may be a folder of the user's, whose mode is theirs. A group is let in on purpose."""

@@ -36,13 +36,19 @@ class Found:
     """The keys that the file still names, of records that it no longer holds."""
     is_accounted: bool = False
     """Whether each record that the file had is either found or among the lost."""
+    is_counted: bool = False
+    """The same, as far as the pages tell, even if the log was damaged."""
+    doubtful: set[str] = field(default_factory=set)
+    """The keys of the carved and the lost records, bookkeeping included."""
+    outbox: list[list[Any]] = field(default_factory=list)
+    """In a shared store's copy, the rows of the outbox's tables."""
 
 
 def find(image: Image) -> Found:
     """Only cells that a page in use points to, and loose records whose key the index still lists, so none deleted."""
     rows: dict[str, tuple[float, int, str]] = {}
     listed: dict[int, str] = {}
-    unclean, total = list[bytes](), None
+    unclean, total, outbox = list[bytes](), None, []
     for page in _pages_in_use(image):
         is_clean = page[0] == _TABLE_LEAF and any(page[3:5])
         for rowid, columns in _cells(image, page):
@@ -60,6 +66,8 @@ def find(image: Image) -> Found:
                         rows[key] = max(row, rows.get(key, row))
                 case [None, int(), str() | None] if rowid:
                     pass  # The change feed, which starts anew.
+                case [str(), str() | None] | [str(), str() | None, 0 | 1] | [str(), _, str() | None, 0 | 1] if rowid:
+                    outbox.append(columns)
                 case _:
                     is_clean = False
         if not is_clean:
@@ -72,6 +80,9 @@ def find(image: Image) -> Found:
         carved=len(carved),
         lost=sorted(key for key in missing - carved.keys() if not key.startswith(keys.LOCAL)),
         is_accounted=total == len(rows) + len(missing) and not image.log_is_broken,
+        is_counted=total == len(rows) + len(missing),
+        doubtful=missing,
+        outbox=outbox,
     )
 
 

@@ -17,13 +17,15 @@ from acc_guard._doctor.image import Image, image_of
 from acc_guard._errors import StoreError
 from acc_guard._patterns import keys
 from acc_guard._store.disk import DiskStore
+from acc_guard._store.shared import outbox
+from acc_guard._store.shared.merging import parsed, stamp_of
 from acc_guard._store.writes import FILE, DiskWrites
 
 _INSERT = "INSERT INTO Cache (key, raw, store_time, access_time, mode, value) VALUES (?, 1, ?3, ?3, 1, ?2)"
 _LINGER_SECONDS = 0.25
 
 
-def salvage(file: Path, seconds: float) -> pages.Found:
+def salvage(file: Path, seconds: float, *, is_copy: bool = False) -> pages.Found:
     """Writers wait meanwhile, and then go on in the new file. Killed at any point, it leaves one file or the other."""
     scratch = file.with_name("salvage.tmp")
     with files.frozen(file, seconds) as (snapshot, old):
@@ -33,6 +35,8 @@ def salvage(file: Path, seconds: float) -> pages.Found:
         shutil.rmtree(scratch, ignore_errors=True)
         try:
             new = fill(scratch, found)
+            if is_copy and not files.is_ledger(file):
+                _add_outbox(new, found)
             _copy_access(os.fstat(old.fileno()), new)
             _fold_log(image, old)
             if sys.platform == "win32":
@@ -53,6 +57,35 @@ def _with_records(scratch: Path, found: pages.Found) -> Path:
         store.update(keys.LOCAL + "doctor", lambda _: None)  # Makes the tables.
     rows = ((key, found.records[key], time.time()) for key in sorted(found.records))
     return _filled(files.file_of(scratch, "new"), _INSERT, rows)
+
+
+def _add_outbox(new: Path, found: pages.Found) -> None:
+    """Make a shared store's copy fetch everything again, and send only those changes that were read whole."""
+    place = {row[0]: row[1] for row in found.outbox if len(row) == 2 and row[0] in outbox.Place._fields and row[1]}
+    # A record that is missing was deleted only if the file tells all that it held.
+    unsent = [
+        (key, base)
+        for key, base, _ in (row for row in found.outbox if len(row) == 3)
+        if key not in found.doubtful and (key in found.records or found.is_counted)
+        if _is_change(base, found.records.get(key))
+    ]
+    # Without its token, the server could not tell whether it has had the batch.
+    sending = [row[:3] for row in found.outbox if len(row) == 4 and "token" in place and _is_change(*row[1:3])]
+    with suppress(sqlite3.Error), closing(sqlite3.connect(new)) as connection, connection:
+        outbox.set_up(connection)
+    _filled(new, "INSERT OR IGNORE INTO Unsent VALUES (?, ?, 0)", unsent)
+    _filled(new, "INSERT OR IGNORE INTO Sending VALUES (?, ?, ?, 0)", map(tuple, sending))
+    _filled(new, "INSERT OR REPLACE INTO Sharing VALUES (?, ?)", (place | {"stale": "yes"}).items())
+    deleted = (tuple(row) for row in found.outbox if len(row) == 2 and "/" in row[0])
+    _filled(new, "INSERT OR IGNORE INTO Deleted VALUES (?, ?)", deleted)
+
+
+def _is_change(base: str | None, mine: str | None) -> bool:
+    """A damaged file can yield a version of a record that is older than its base."""
+    old, own = parsed(base), parsed(mine)
+    if (base is None) != (old is None) or (mine is None) != (own is None):
+        return False
+    return not (old and own) or stamp_of(own) >= stamp_of(old)
 
 
 def _with_writes(scratch: Path, found: pages.Found) -> Path:

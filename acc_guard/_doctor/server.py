@@ -20,9 +20,15 @@ def findings(replica: Replica) -> list[Finding]:
 
 
 def _of_server(replica: Replica) -> Iterator[Finding]:
+    from acc_guard._store.shared.remote import LostDataError
+
     try:
         replica.probe()
-        replica.sync()
+        replica.sync(afresh=True)  # A record that is damaged only here is then whole again, and needs no repair.
+    except LostDataError:
+        message = f"{replica.server} has lost data. {_waiting_in(replica.folder):,} records wait on this machine."
+        yield error("server_lost_data", message, "Run `acc-guard restore` on a machine that was in use until then.")
+        return
     except StoreError as fault:
         if str(fault).startswith(str(replica.folder)):
             return  # The copy's own fault, which the check of its files reports.

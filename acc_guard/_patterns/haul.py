@@ -1,5 +1,6 @@
 """What was found in another system's file, and taking it into the store."""
 
+import os
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -129,6 +130,10 @@ def _take_one(record: Json, own: Copy | None, haul: Haul, repository: Repository
     if own and record["record"] == "pattern":
         known = before["count"] if before.get("stamp") == taken["stamp"] else own.counted
         record = _on_top_of(stored, record, known)
+        if not dry_run:
+            record |= {
+                "count": _agreed(repository, own, said, record["count"], is_forgotten=bool(known and not stored))
+            }
         if not record["count"]:
             return "unchanged"
     fate = transfer.receive(repository, record, dry_run=dry_run, edited=True)
@@ -157,6 +162,17 @@ def _settle(key: str, claims: Json, said: Json, before: Json, repository: Reposi
 
     after = repository.records.update(key, undo) if undone else repository.records.get(key)
     return retraction.claims_after(claims, before, after or {})
+
+
+def _agreed(repository: Repository, own: Copy, said: Json, count: int, *, is_forgotten: bool) -> int:
+    """Return the count to which an edit of our own file raises a pattern. The first to take the edit in decides.
+
+    It is stored before the pattern, so that an import that is cut off, or made on another machine too, adds it once.
+    """
+    mine: Json = {"count": count, "by": os.urandom(6).hex()}
+    key = f"{keys.LOCAL}raised/{digest(str(own.stamp), said['id'], said['count'])}"
+    first = repository.records.update(key, lambda old: old or mine) or mine
+    return 0 if is_forgotten and first != mine else int(first["count"])
 
 
 def _on_top_of(stored: Json | None, record: Json, known: int) -> Json:

@@ -55,6 +55,16 @@ def open_for_commands(places: Places, settings: Settings, on_damage: OnDamage, *
     return Repository(records, episodes, settings, on_damage, replica, _rule_copy(places))
 
 
+def open_for_intake(places: Places, settings: Settings, on_damage: OnDamage) -> Repository:
+    """The same, for counting what files hold. On a shared store it writes to the server, and not to the outbox."""
+    records, episodes = _stores(places, settings, on_damage, None)
+    if replica := replica_at(places, settings):
+        from acc_guard._store.shared.store import DirectStore
+
+        records, episodes = (DirectStore(*file, replica) for file in zip(FILES, (records, episodes), strict=True))
+    return Repository(records, episodes, settings, on_damage)
+
+
 def replica_at(places: Places, settings: Settings) -> "Replica | None":
     """One for all the guards of a process that use this copy."""
     if places.server is None:

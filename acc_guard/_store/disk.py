@@ -64,7 +64,7 @@ class DiskStore(StoreFile):
 
     def get(self, key: str) -> Json | None:
         rows = self.select(_ONE, key)
-        return _parse(key, rows[0][0]) if rows else None
+        return parse(key, rows[0][0]) if rows else None
 
     def update(self, key: str, change: Update) -> Json | None:
         return self.transact(partial(_update, key, change))
@@ -85,7 +85,7 @@ class DiskStore(StoreFile):
         while rows := self._page(after, prefix):
             for key, text in rows:
                 try:
-                    yield key, _parse(key, text)
+                    yield key, parse(key, text)
                 except RecordError as error:
                     self._on_damage(error)
             after = rows[-1][0]
@@ -118,19 +118,19 @@ class DiskStore(StoreFile):
 
 def _update(key: str, change: Update, file: Transaction) -> Json | None:
     rows = file.sql(_ONE, key)
-    value = change(_parse(key, rows[0][0]) if rows else None)
-    file.put(key, None if value is None else _encode(key, value))
+    value = change(parse(key, rows[0][0]) if rows else None)
+    file.put(key, None if value is None else encode(key, value))
     return value
 
 
-def _encode(key: str, value: Json) -> str:
+def encode(key: str, value: Json) -> str:
     try:
         return json.dumps(value, separators=(",", ":"), allow_nan=False)
     except ValueError:
         raise RecordError(f"the record {key} holds a value that JSON cannot") from None
 
 
-def _parse(key: str, text: object) -> Json:
+def parse(key: str, text: object) -> Json:
     try:
         value = json.loads(text) if isinstance(text, str) else None
     except (ValueError, RecursionError):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import closing, nullcontext
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from acc_guard._failures import inert
 from acc_guard._failures.redact import redact
 from acc_guard._faults import log
 from acc_guard._llm import Models
-from acc_guard._patterns.opening import open_for_commands
+from acc_guard._patterns.opening import open_for_intake, replica_at
 from acc_guard._records.mining_result import MiningResult
 from acc_guard._transcripts import mining, reading
 
@@ -30,9 +30,13 @@ def run(
     named = mining.default_paths(settings, places) if paths is None else _listed(paths)
     listener = _Logging()
     # Not the tools' repository, which would carry on in memory: a run must not report what was never stored.
-    repository = open_for_commands(places, settings, listener.damaged)
-    with closing(repository), repository.replica.alone() if repository.replica else nullcontext():
+    with closing(open_for_intake(places, settings, listener.damaged)) as repository:
+        if replica := replica_at(places, settings):
+            replica.probe()
+            replica.sync()
         mined = mining.mine(repository, places, named, models=models, listener=listener, full=full, limit=limit)
+        if replica:
+            replica.sync(history=False)
     return MiningResult(
         files=mined.files,
         exchanges=mined.exchanges,

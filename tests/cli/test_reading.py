@@ -63,6 +63,7 @@ def test_status_json(cli, pattern, hint):
         "unknown_writes": {"total": 0, "writes": [], "error": None},
         "store": str(Path.cwd() / ".acc-guard"),
         "store_exists": True,
+        "server_lost_data": False,
         "workspace": str(Path.cwd()),
         "agent": "default",
         "earlier_names": [],

@@ -10,7 +10,7 @@ from tests.support.redis_server import RedisServer
 
 @pytest.fixture
 def server(tmp_path):
-    with RedisServer(tmp_path / "server") as server:
+    with RedisServer(tmp_path / "server", "--appendfsync", "always") as server:
         yield server
     gc.collect()  # A guard's thread ends with the guard.
 

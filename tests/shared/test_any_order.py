@@ -30,7 +30,6 @@ def test_the_copies_agree_and_the_counts_are_exact(server, tmp_path, monkeypatch
             raise StoreError("the answer was lost")
 
     monkeypatch.setattr(remote.Remote, "_talking", unreliable)
-    monkeypatch.setattr(remote, "_LEASE_SECONDS", 0.3)
     monkeypatch.setattr(outbox, "BATCH", dice.choice([2, 500]))
     places = [locate(server.url, tmp_path / name, None) for name in "abc"]
     machines = [(open_for_commands(p, Settings(), print, follows=False), replica_at(p, Settings())) for p in places]
@@ -54,6 +53,9 @@ def test_the_copies_agree_and_the_counts_are_exact(server, tmp_path, monkeypatch
         else:
             settle()
             server.client.flushall()
+            odds[0] = 0
+            replica.restore(keeps_server=False)
+            odds[0] = 0.05
     settle()
     for repository, replica in machines:
         assert {pattern.signature: pattern.count for pattern in repository.patterns()} == made

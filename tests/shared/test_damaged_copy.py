@@ -1,14 +1,18 @@
 """A machine's copy that is damaged, and the doctor."""
 
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 import pytest
 
+from acc_guard import Guard, self_heal
 from tests.doctor import stores
-from tests.shared.conftest import state
+from tests.shared.conftest import state, sync
+from tests.shared.test_sharing import read_notes
 
 pytestmark = pytest.mark.slow
 
@@ -27,11 +31,11 @@ def copy_of(tmp_path, name="records"):
 def test_a_salvaged_copy_keeps_what_it_had_not_sent(fleet, doctor, box, tmp_path, is_away):
     server, on = fleet
     on("one", "log", "--pattern", "late")
-    rule = on("one", "rules", "add", "Old rule.")["rule"]
+    on("one", "forget", on("one", "rules", "add", "Old rule.")["rule"]["id"])
     server.client.save()
     server.kill()
     box.clock.advance(60)
-    for words in (["forget", rule["id"]], ["log", "--pattern", "late"], ["rules", "add", "New rule."]):
+    for words in (["log", "--pattern", "late"], ["rules", "add", "New rule."]):
         on("one", *words)
     file = copy_of(tmp_path)
     file.write_bytes(b"\0" * 16 + file.read_bytes()[16:])
@@ -41,7 +45,7 @@ def test_a_salvaged_copy_keeps_what_it_had_not_sent(fleet, doctor, box, tmp_path
     assert result["repaired"]["file_damaged"] == 1
     if is_away:
         [away] = [finding for finding in result["findings"] if finding["code"] == "server_away"]
-        assert int(away["message"].split(" records wait")[0].split()[-1]) >= 3
+        assert int(away["message"].split(" records wait")[0].split()[-1]) >= 2
         assert state(on, "one") == ({"late": 2}, ["New rule."], [])
         server.start()
     assert state(on, "one") == state(on, "two") == ({"late": 2}, ["New rule."], [])
@@ -92,3 +96,45 @@ def test_what_only_the_copy_has_lost_makes_no_orphans(fleet, doctor, tmp_path, i
         server.start()
     assert state(on, "one")[2] == ["Pay on Fridays."]
     assert server.client.hscan("{acc-guard}:records", match="trace/*")[1].keys() == traces.keys() != set()
+
+
+def test_a_damaged_copy_revokes_and_revives_nothing(fleet, doctor, tmp_path):
+    server, on = fleet
+    guard = Guard(server.url, workspace=tmp_path / "two")
+    with guard.task():
+        with pytest.raises(TypeError):
+            self_heal(read_notes, guard=guard)(file="a")
+        self_heal(read_notes, guard=guard)(path="a")
+    sync(guard)
+    [fix], rule = on("one", "fixes")["fixes"], on("one", "rules", "add", "Old rule.")["rule"]
+    on("one", "fixes", "revoke", fix["id"])
+    on("two", "fixes", "approve", fix["id"])
+    on("two", "forget", rule["id"])
+    file = copy_of(tmp_path)
+    file.write_bytes(b"\0" * 100 + file.read_bytes()[100:])
+    doctor("--fix")
+    for name in ("one", "two"):
+        assert ([fix["status"] for fix in on(name, "fixes")["fixes"]], state(on, name)[1]) == (["applied"], [])
+
+
+def test_a_record_that_is_lost_from_the_copy_is_not_deleted_on_the_server(fleet, doctor, tmp_path):
+    server, on = fleet
+    on("one", "log", "--pattern", "late")
+    server.client.save()
+    server.kill()
+    on("one", "log", "--pattern", "late", "--context", "while away")
+    file = copy_of(tmp_path)
+    file.write_bytes(b"\0" * 16 + file.read_bytes()[16:].replace(b'["while away"]', b"\xff" * 14))
+    server.start()
+    doctor("--fix")
+    assert state(on, "one")[0] == state(on, "two")[0] == {"late": 1}
+
+
+def test_a_record_that_is_wrong_only_in_the_copy_is_fetched_again(fleet, doctor, tmp_path):
+    _, on = fleet
+    on("one", "rules", "add", "Be brief.")
+    with closing(sqlite3.connect(copy_of(tmp_path))) as copy, copy:
+        copy.execute("UPDATE Cache SET value = replace(value, '\"text\"', '\"tExt\"')")
+        copy.execute("DELETE FROM Unsent")
+    doctor("--fix")
+    assert state(on, "one")[1] == state(on, "two")[1] == ["Be brief."]

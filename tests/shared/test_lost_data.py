@@ -1,6 +1,9 @@
 """A server that comes back empty, or from an old snapshot."""
 
 import itertools
+import json
+import shutil
+from contextlib import suppress
 
 import pytest
 
@@ -11,63 +14,131 @@ from acc_guard._patterns.opening import open_for_commands, replica_at
 from acc_guard._patterns.reported import failure_named
 from acc_guard._store.shared import outbox
 from acc_guard._store.shared.remote import Remote
-from tests.shared.conftest import counts, state, sync
+from tests.shared.conftest import counts, eventually, state, sync
 from tests.shared.test_sharing import read_notes
 
 pytestmark = pytest.mark.slow
 
 
-def test_a_server_that_has_lost_its_data_gets_it_back_once(machine, server):
-    one, two = machine("one"), machine("two")
-    for guard in (one, two, one):
-        guard.record("old")
-    one.memory.add("Pay on Fridays.")
-    sync(one, two)
+def back_up(server):
+    """Return a function that sets the server back to now. Forgetting rewrites the server's own snapshot."""
+    server.client.save()
+    dump = (file := server.folder / "dump.rdb").read_bytes()
+
+    def set_back():
+        server.kill()
+        file.write_bytes(dump)
+        server.start()
+
+    return set_back
+
+
+def test_machines_keep_their_copies_and_say_so_until_a_person_restores(fleet, cli, tmp_path):
+    server, on = fleet
+    for name in ("one", "two", "one"):
+        on(name, "log", "--pattern", "old")
+    on("two", "memory", "add", "Pay on Fridays.")
+    assert not on("one", "restore")["restored"]
     server.client.flushall()
-    two.record("old")
-    sync(one, two)
-    three = machine("three")
-    assert counts(three) == counts(one) == {"old": 4}
-    assert [hit.text for hit in three.memory.search("Fridays")] == ["Pay on Fridays."]
+    on("two", "log", "--pattern", "old")
+    two = ("--store", server.url, "--workspace", tmp_path / "two")
+    assert state(on, "two") == ({"old": 4}, [], ["Pay on Fridays."])
+    assert on("two", "status")["server_lost_data"]
+    assert "acc-guard restore" in cli("status", *two).out
+    assert json.loads(cli("doctor", "--json", *two).out)["counts"] == {"server_lost_data": 1}
+    assert "Fridays" in cli("export", *two).out
+    cli("import", *two).refused("acc-guard restore")
+    assert server.client.keys() == []
+    assert on("one", "restore")["restored"]
+    assert not on("two", "status")["server_lost_data"]
+    for name in ("one", "two", "newcomer"):
+        assert state(on, name) == ({"old": 4}, [], ["Pay on Fridays."])
+
+
+def test_a_running_machine_warns_once_and_carries_on_after_the_restore(machine, server, cli, caplog):
+    guard = machine("one")
+    guard.record("old")
+    sync(guard)
+    cli.json("status", "--store", server.url)
+    server.client.flushall()
+    guard.record("old")
+    eventually(lambda: "acc-guard restore" in caplog.text)
+    assert counts(guard) == {"old": 2}
+    assert caplog.text.count("acc-guard restore") == 1
+    cli.json("restore", "--store", server.url)
+    eventually(lambda: counts(machine("two")) == {"old": 2})
 
 
 @pytest.mark.parametrize("has_snapshot", [False, True])
 @pytest.mark.parametrize("order", list(itertools.permutations(["fresh", "stale"])))
-def test_the_newest_state_returns_whichever_machine_is_back_first(fleet, box, has_snapshot, order):
+def test_the_newest_state_returns_whichever_machine_restores(fleet, box, has_snapshot, order):
     server, on = fleet
     for name in ("late", "rude"):
         on("fresh", "log", "--pattern", name)
     rule, note = on("fresh", "rules", "add", "Old rule.")["rule"], on("fresh", "memory", "add", "Old note.")
     on("stale", "status")
-    if has_snapshot:
-        server.client.save()
+    set_back = back_up(server) if has_snapshot else server.client.flushall
     box.clock.advance(60)
     for _ in range(4):
         on("fresh", "log", "--pattern", "late")
     on("fresh", "forget", rule["id"], note["item"]["id"], "rude")
     on("fresh", "rules", "add", "New rule.")
-    server.kill()
-    server.start()
+    set_back()
+    on("newcomer", "rules", "add", "Later rule.")
     for name in order:
-        on(name, "status")
+        on(name, "restore")
     for name in ("fresh", "stale", "newcomer"):
-        assert state(on, name) == ({"late": 5}, ["New rule."], [])
+        patterns, rules, notes = state(on, name)
+        assert (patterns, sorted(rules), notes) == ({"late": 5}, ["Later rule.", "New rule."], [])
     assert [finding["code"] for finding in on("newcomer", "doctor")["findings"]] == ["server_forgets"]
 
 
-def test_what_was_forgotten_and_then_brought_back_returns(fleet, box, tmp_path):
+def test_a_stale_copy_revives_nothing_that_the_restoring_one_never_had(fleet):
+    server, on = fleet
+    note = on("stale", "memory", "add", "Old note.")["item"]
+    rule = on("stale", "rules", "add", "Old rule.")["rule"]
+    on("gone", "forget", note["id"], rule["id"])
+    on("young", "log", "--pattern", "late")
+    server.client.flushall()
+    on("young", "restore")
+    assert state(on, "stale") == state(on, "young") == ({"late": 1}, [], [])
+
+
+def test_a_copy_outlives_a_restore_from_one_that_came_after_an_earlier_loss(fleet):
+    server, on = fleet
+    on("old", "rules", "add", "Old rule.")
+    server.client.flushall()
+    on("young", "log", "--pattern", "late")
+    server.client.flushall()
+    on("young", "restore")
+    assert on("old", "status")["server_lost_data"]
+    on("old", "restore")
+    assert state(on, "old") == state(on, "young") == ({"late": 1}, ["Old rule."], [])
+
+
+def test_a_server_that_was_set_back_on_purpose_can_be_kept(fleet):
+    server, on = fleet
+    on("one", "rules", "add", "Good rule.")
+    server.client.save()
+    on("two", "rules", "add", "Bad rule.")
+    server.kill()
+    server.start()
+    on("newcomer", "restore", "--keep-server")
+    assert state(on, "two") == state(on, "one") == ({}, ["Good rule."], [])
+
+
+def test_a_copy_that_is_put_back_sends_nothing_twice(fleet, tmp_path):
     server, on = fleet
     on("one", "log", "--pattern", "late")
-    on("one", "export", tmp_path / "backup.jsonl")
-    box.clock.advance(60)
-    on("one", "forget", "late")
-    on("behind", "status")
-    box.clock.advance(60)
-    on("one", "import", tmp_path / "backup.jsonl")
-    server.client.flushall()
-    for name in ("behind", "one", "behind"):
-        on(name, "status")
-    assert state(on, "behind")[0] == state(on, "one")[0] == {"late": 1}
+    server.client.save()
+    server.kill()
+    on("one", "log", "--pattern", "late")
+    rule = on("one", "rules", "add", "Old rule.")["rule"]
+    shutil.copytree(tmp_path / "one", tmp_path / "clone")
+    server.start()
+    on("one", "forget", rule["id"])
+    on("clone", "log", "--pattern", "rude")
+    assert state(on, "clone") == state(on, "one") == ({"late": 2, "rude": 1}, [], [])
 
 
 def test_a_snapshot_undoes_no_revocation(fleet, box, tmp_path):
@@ -85,68 +156,52 @@ def test_a_snapshot_undoes_no_revocation(fleet, box, tmp_path):
     on("one", "fixes", "revoke", fix["id"])
     server.kill()
     server.start()
+    on("one", "restore")
     assert [[fix["status"] for fix in on(name, "fixes")["fixes"]] for name in ("one", "two")] == [["revoked"]] * 2
 
 
-def test_a_machine_that_has_only_sent_notices_the_loss(machine, server):
-    guard = machine("one")
+def test_a_note_that_no_other_machine_had_fetched_returns(fleet, tmp_path):
+    server, on = fleet
+    on("one", "memory", "add", "Old note.")
+    guard = Guard(server.url, workspace=tmp_path / "two", config={"storage": {"sync_seconds": 600}})
     guard.memory.add("Pay on Fridays.")
     guard._repository.replica.sync(history=False)
     server.client.flushall()
+    on("one", "restore")
     sync(guard)
-    assert [hit.text for hit in machine("two").memory.search("Fridays")] == ["Pay on Fridays."]
+    assert sorted(state(on, "newcomer")[2]) == ["Old note.", "Pay on Fridays."]
 
 
 def test_a_forgotten_episode_stays_so(fleet):
     server, on = fleet
     on("one", "log", "--pattern", "late")
-    server.client.save()
+    set_back = back_up(server)
     on("one", "forget", "late")
-    server.kill()
-    server.start()
-    on("one", "status")
+    set_back()
+    on("one", "restore")
     assert [key for key in server.client.hkeys("{acc-guard}:episodes") if key.startswith("episode/")] == []
 
 
-@pytest.mark.parametrize("is_wiped_at_once", [False, True])
-def test_what_came_after_a_forget_on_another_machine_counts_alone(fleet, box, is_wiped_at_once):
-    server, on = fleet
-    for name in ("two", "one", "one", "one"):
-        on(name, "log", "--pattern", "late")
-    server.client.save()
-    server.kill()
-    for name, *words in (("one", "forget", "late"), *[("two", "log", "--pattern", "late")] * 2):
-        box.clock.advance(60)
-        on(name, *words)
-    server.start()
-    for is_wiped in (is_wiped_at_once, True):
-        if is_wiped:
-            server.client.flushall()
-        for name in ("one", "two", "one"):
-            box.clock.advance(60)
-            on(name, "status")
-        assert state(on, "one")[0] == state(on, "two")[0] == {"late": 2}
-
-
-def test_a_restore_that_is_cut_off_carries_on(fleet, cli, tmp_path, monkeypatch, caplog):
+def test_a_restore_that_is_cut_off_can_be_run_again(fleet, cli, tmp_path, monkeypatch):
     (server, on), commit, sent = fleet, Remote.commit, []
     for number in range(6):
         on("one", "log", "--pattern", f"slip_{number}")
+    on("two", "status")
     server.client.flushall()
 
-    def one_batch_for_each_process(self, file, *batch):
-        sent.append(file)
-        if len(sent) % 2 == 0:
+    def only_one_batch(self, *batch):
+        if sent:
             raise StoreError("the process has ended")
-        return commit(self, file, *batch)
+        sent.append(batch)
+        return commit(self, *batch)
 
     with monkeypatch.context() as patch:
         patch.setattr(outbox, "BATCH", 2)
-        patch.setattr(Remote, "commit", one_batch_for_each_process)
-        for _ in range(3):
-            on("one", "status")
-    assert state(on, "two")[0] == {f"slip_{number}": 1 for number in range(6)}
-    assert caplog.text.count("may have lost records") == 1
+        patch.setattr(Remote, "commit", only_one_batch)
+        cli("restore", "--store", server.url, "--workspace", tmp_path / "one").refused("has ended")
+    assert len(state(on, "two")[0]) == 6
+    on("one", "restore")
+    assert state(on, "newcomer")[0] == {f"slip_{number}": 1 for number in range(6)}
 
 
 @pytest.mark.parametrize("during", ["first sync", "later sync", "restore"])
@@ -177,27 +232,13 @@ def test_a_loss_between_any_two_requests_loses_nothing(fleet, tmp_path, monkeypa
             replica.sync()
             server.client.flushall()
         left[0] = request
-        replica.sync()
+        with suppress(StoreError):
+            replica.restore(keeps_server=False) if during == "restore" else replica.sync()
         was_wiped, left[0] = left[0] < 0, -1
+        replica.restore(keeps_server=False)
         replica.sync()
         assert state(on, f"two{request}")[0] == dict.fromkeys("abcde", 1), request
         assert len(server.client.hscan("{acc-guard}:episodes", match="episode/*", count=1000)[1]) == 5, request
         if not was_wiped:
             break
     assert request > 10
-
-
-def test_a_server_that_keeps_losing_its_data_is_an_error(machine, server, monkeypatch):
-    guard, commit = machine("one"), Remote.commit
-
-    def forgetful(self, *batch):
-        done = commit(self, *batch)
-        server.client.flushall()
-        return done
-
-    monkeypatch.setattr(Remote, "commit", forgetful)
-    monkeypatch.setattr(outbox, "BATCH", 1)
-    for name in ("late", "rude"):
-        guard.record(name)
-    with pytest.raises(StoreError, match="keeps losing its data"):
-        sync(guard)

@@ -58,6 +58,15 @@ def joined(kind, *sides):
             {"activity": {"a": 2}, "counted": {"x": ["2"]}},
             {"activity": {"a": 3}, "counted": {"x": ["2", "1"]}},
         ),
+        ("scoped_fix", {"wins": 1}, {"wins": 2}, {"wins": 3}, {"wins": 4}),
+        (
+            "scoped_pattern",
+            {"contexts": ["a"], "example": "x"},
+            {"contexts": ["a", "b"], "example": "x"},
+            {"contexts": ["c"], "example": ""},
+            {"contexts": ["c", "b"], "example": ""},
+        ),
+        ("pattern", {"count": 1, "example": "x"}, {"count": 2, "example": "x"}, None, {"count": 1, "example": ""}),
         ("pattern", {"count": 1}, {"count": 2}, {"format": 2, "count": 7}, {"format": 2, "count": 7}),
     ],
 )
@@ -65,9 +74,14 @@ def test_two_changes_are_joined(kind, base, mine, theirs, expected):
     assert joined(kind, base, mine, theirs).items() >= expected.items()
 
 
-@pytest.mark.parametrize("kind", ["rule", "fix", "fact", "episode"])
+@pytest.mark.parametrize("kind", ["rule", "fix", "fact", "episode", "scoped_pattern"])
 def test_what_is_removed_on_either_side_stays_removed(kind):
     assert joined(kind, {"a": 1}, {"a": 2}, None) is joined(kind, {"a": 1}, None, {"a": 2}) is None
+
+
+def test_two_tombstones_cover_all_that_either_does():
+    mine, theirs = {"at": "2", "texts": ["a"]}, {"at": "1", "texts": ["b"]}
+    assert json.loads(merged(None, json.dumps(mine), json.dumps(theirs))) == {"at": "2", "texts": ["b", "a"]}
 
 
 def test_every_number_of_a_record_is_known_to_count_or_not():

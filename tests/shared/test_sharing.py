@@ -104,6 +104,20 @@ def test_what_was_forgotten_stays_so_on_a_machine_that_was_away(machine, server,
     assert counts(two) == counts(one) == {f"new_{number}": 1 for number in range(8)}
 
 
+def test_forgotten_words_leave_every_byte_of_each_copy_and_the_server(machine, server):
+    one, two = machine("one"), machine("two")
+    note = one.memory.add("Zorblatt has diabetes.")
+    sync(one, two)
+    two.memory.add("Zorblatt has diabetes.")
+    assert one.memory.forget(note.id)
+    sync(one, two)
+    stores = [guard._places.store / name for guard in (one, two) for name in ("records", "episodes")]
+    # In another process, since closing a handle to a file ends this one's locks on it.
+    found = subprocess.run(["grep", "-rl", "Zorblatt", *stores], capture_output=True, text=True, check=False)
+    assert (found.returncode, found.stdout) == (1, "")
+    assert "Zorblatt" not in str([server.client.hgetall(f"{{acc-guard}}:{name}") for name in ("records", "episodes")])
+
+
 def test_export_and_import_move_a_store_either_way(machine, server, cli, tmp_path):
     for words in (["log", "--pattern", "late"], ["rules", "add", "Be brief."], ["memory", "add", "Pay on Fridays."]):
         cli.json(*words)

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from acc_guard import Guard
-from tests.shared.conftest import counts, sync
+from acc_guard import Guard, StoreError
+from acc_guard._store.shared.remote import Remote
+from tests.shared.conftest import counts, state, sync
 from tests.shared.test_sharing import on
 
 pytestmark = pytest.mark.slow
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.slow
 TRANSCRIPT = Path(__file__).parents[2] / "examples" / "transcript.jsonl"
 
 
-def test_imports_at_once_take_turns(machine, server, cli, tmp_path):
+def test_imports_at_once_count_once(machine, server, cli, tmp_path):
     local = Guard(tmp_path / "local")
     for number in range(300):
         local.record(f"slip_{number % 100}")
@@ -56,18 +57,60 @@ def test_a_stale_state_file_of_another_machine_brings_nothing_back(machine, serv
     assert counts(one) == json.loads((memory / "acc-state.json").read_text())["activePatterns"] == {}
 
 
-def test_an_import_that_is_terminated_sends_its_part_first(machine, server, cli, tmp_path):
-    code = """import os, signal, sys
-from acc_guard._cli import main
-from acc_guard._cli.commands import import_
-run = import_.run
-import_.run = lambda *given: (run(*given), os.kill(os.getpid(), signal.SIGTERM))
-sys.exit(main(sys.argv[1:]))"""
-    Guard(tmp_path / "local").record("late")
+@pytest.mark.parametrize("requests", [3, 8, 13])
+def test_an_import_that_is_cut_off_counts_once(fleet, cli, tmp_path, monkeypatch, requests):
+    (server, on), commit, sent = fleet, Remote.commit, []
+    local = Guard(tmp_path / "local")
+    for number in range(45):
+        local.record(f"slip_{number % 15}")
     cli.json("export", seed := tmp_path / "seed.jsonl", "--store", tmp_path / "local")
-    one, two = machine("one"), machine("two")
-    words = ["import", seed, "--store", server.url, "--workspace", one._places.workspace]
-    assert subprocess.run([sys.executable, "-c", code, *words], check=False).returncode == 130
-    on(cli, two, server, "import", seed)
-    sync(one, two)
-    assert counts(two) == {"late": 1}
+
+    def losing(self, *batch):
+        sent.append(commit(self, *batch))
+        if len(sent) >= requests:
+            raise StoreError("the answer was lost")
+        return sent[-1]
+
+    on("one", "status")
+    with monkeypatch.context() as patch:
+        patch.setattr(Remote, "commit", losing)
+        cli("import", seed, "--store", server.url, "--workspace", tmp_path / "one").refused("the answer was lost")
+    on("two", "import", seed)
+    on("one", "log", "--pattern", "slip_0")
+    on("one", "import", seed)
+    assert sorted(state(on, "two")[0].values()) == [3] * 14 + [4]
+
+
+def test_an_edit_of_the_state_file_counts_once_on_two_machines(fleet, tmp_path):
+    _, on = fleet
+    on("one", "log", "--pattern", "oops")
+    on("one", "sync")
+    data = json.loads((tmp_path / "one" / "memory" / "acc-state.json").read_text())
+    data["activePatterns"]["oops"]["count"] = 3
+    (edited := tmp_path / "acc-state.json").write_text(json.dumps(data))
+    for name in ("one", "two", "one"):
+        on(name, "import", edited)
+    assert state(on, "two")[0] == {"oops": 3}
+
+
+@pytest.mark.parametrize("words", [["mine", "run"], ["upkeep"], ["audit", "--learn"]])
+def test_machines_that_read_transcripts_at_once_count_each_correction_once(fleet, cli, tmp_path, words):
+    def transcript(name):
+        said = ["I have changed the file {}.", "No, that's wrong. I told you not to touch the file {}."]
+        lines = (
+            {"type": "message", "id": f"{name}{number}{role}", "timestamp": f"2026-01-01T10:{number:02}:0{index}Z"}
+            | {"message": {"role": role, "content": said[index].format(f"{name}{number}")}}
+            for number in range(25)
+            for index, role in enumerate(("assistant", "user"))
+        )
+        (path := tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+        return path
+
+    (server, on), common, runs = fleet, transcript("common"), []
+    for name in "abc":
+        on(name, "status")
+    for name in "abc":
+        where = ["--store", server.url, "--workspace", tmp_path / name]
+        runs.append(subprocess.Popen([sys.executable, "-m", "acc_guard", *words, common, transcript(name), *where]))
+    assert [run.wait() for run in runs] == [0] * 3
+    assert sum(state(on, "reader")[0].values()) == 100

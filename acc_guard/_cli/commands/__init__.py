@@ -100,6 +100,7 @@ COMMANDS = (
     Command("Care", "upkeep", "", "upkeep", "Mine, resolve, evolve, prune and sync"),
     Command("Care", "schedule", "", "schedule", "Print or install the job that runs upkeep"),
     Command("Care", "doctor", "", "doctor", "Check the store, and repair it"),
+    Command("Care", "restore", "", "restore", "Give a shared store's server back what it has lost"),
     Command("Hosts", "install", "", "install", "Add the guard to Claude Code or OpenClaw"),
     Command("Hosts", "hook", "", "hook", "Answer one event of Claude Code or OpenClaw"),
     Command("Hosts", "mcp", "proxy", "mcp_proxy", "Guard an MCP server, for any client"),

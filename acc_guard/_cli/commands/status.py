@@ -29,7 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(context: Context, arguments: Namespace) -> Json:
     names = earlier_names(context) if context.agent else []
-    return {**summary(context, context.repository.patterns()), "earlier_names": names}
+    is_lost = bool(context.replica and context.replica.has_lost_data)
+    return {**summary(context, context.repository.patterns()), "earlier_names": names, "server_lost_data": is_lost}
 
 
 def summary(context: Context, ever: list[Pattern]) -> Json:
@@ -62,6 +63,8 @@ def summary(context: Context, ever: list[Pattern]) -> Json:
 def show(screen: Screen, result: Json) -> None:
     _show_writes(screen, result["unknown_writes"])
     screen.field("Store", result["store"], whole=True)
+    if result["server_lost_data"]:
+        screen.field("Warning", "The server has lost data, and this is the machine's copy. Run `acc-guard restore`.")
     screen.field("Workspace", result["workspace"], whole=True)
     screen.field("Agent", result["agent"])
     screen.gap()

@@ -2,150 +2,123 @@
 
 import random
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 from acc_guard._errors import StoreError
-from acc_guard._faults import log
 from acc_guard._store.disk import DiskStore
-from acc_guard._store.shared import graves, outbox
-from acc_guard._store.shared.outbox import BATCH, Batch
-from acc_guard._store.shared.remote import START, Remote
+from acc_guard._store.shared import outbox
+from acc_guard._store.shared.remote import LostDataError, Remote
 
 _MAX_TRIES = 30
-_BATCHES_AT_ONCE = 200
-_RESTORING_SECONDS = 60
-_MAX_LOSSES = 3
-
-
-class _LostMeanwhileError(Exception):
-    """The server has lost data since the round began."""
 
 
 class Exchange:
-    def __init__(self, name: str, local: DiskStore, remote: Remote, episode_days: float) -> None:
-        self._name, self._local, self._remote = name, local, remote
-        self._on_rules: Callable[[], None] = lambda: None
-        self._dig = partial(graves.dig, episode_days=episode_days)
+    """The caller holds the copy's lock. Nothing is taken from, or sent to, a server that has lost data."""
+
+    def __init__(self, name: str, local: DiskStore, remote: Remote) -> None:
+        self.name, self.local, self.remote = name, local, remote
         self.changed: set[str] = set()
         """The keys that have a new value here, for the views that follow them."""
 
-    def run(self, *, fetch: bool = True, on_rules: Callable[[], None] | None = None) -> None:
+    @property
+    def place(self) -> outbox.Place:
+        return outbox.place_of(self.local)
+
+    def run(self, *, fetch: bool = True, afresh: bool = False, on_rules: Callable[[], None] | None = None) -> None:
         """``on_rules`` is called once the rules are here, which in a new copy is long before the rest."""
-        for _ in range(_MAX_LOSSES):
-            with suppress(_LostMeanwhileError):
-                return self._round(fetch, on_rules)
-        raise StoreError(f"{self._remote.server} keeps losing its data")
-
-    def _round(self, fetch: bool, on_rules: Callable[[], None] | None) -> None:
-        if not (fetch or self._local.select(outbox.ANY_WAITING)):
-            return
-        rows = self._local.select(outbox.CURSOR) or self._local.transact(lambda file: file.sql(outbox.CURSOR))
-        cursor, is_waiting = rows[0][0] if rows else "", bool(self._local.select(outbox.ANY_WAITING))
-        self._on_rules = on_rules or self._on_rules
-        if is_waiting:
-            self._local.transact(self._dig)
-        # Before anything is sent, or a record that the server has lost would pass for one that was forgotten.
-        if self._has_lost_ours():
-            cursor = self._restore()
-        elif cursor and is_waiting and self._remote.changes(self._name, cursor, 0) is None:
-            cursor = self._start_over(cursor)
-        elif not cursor and on_rules:
-            for page in self._remote.pages(self._name, "rule/*"):
-                self._take(page, START)
+        place = self.place
+        if not place.cursor and on_rules:
+            for page in self.remote.pages(self.name, "rule/*"):
+                self.take(page)
             on_rules()
-        self._send()
-        if fetch and not cursor:  # After sending, since a short process may not live to see the whole download.
-            cursor = self._read_all()
-        while fetch:
-            if (news := self._remote.changes(self._name, cursor, _BATCHES_AT_ONCE)) is None:
-                cursor = self._start_over(cursor)
-                continue
-            if news.cursor != cursor:
-                self._fetch(news.keys, news.cursor)
-                self._local.transact(partial(outbox.note, name="cursor", value=news.cursor))
-            cursor, fetch = news.cursor, news.has_more
+        self.send()
+        if not fetch:
+            return
+        # After sending, since a short process may not live to see the whole download.
+        news = self.remote.changes(self.name, place.cursor) if place.cursor and not afresh else None
+        if news is None or place.stale or not news.is_complete:
+            self._read_all()
+        elif news.cursor != place.cursor:
+            self.take({})
+            self._fetch(news.keys, news.cursor)
 
-    def _send(self) -> None:
-        """What is waiting now, and not what arrives meanwhile, or a busy machine would never fetch."""
-        rows = self._local.select(outbox.WAITING)
-        waiting = rows[0][0] if rows else 0
-        while waiting > 0 and (batch := self._local.transact(outbox.next_batch)):
-            self._deliver(batch)
-            waiting -= len(batch.changes)
+    def send(self) -> None:
+        """Send what is waiting now, and not what arrives meanwhile, or a busy machine would never fetch."""
+        if not self.local.select(outbox.ANY_WAITING):
+            return
+        self._drop_what_was_sent()
+        [(waiting,)] = self.local.select(outbox.WAITING)
+        while waiting > 0:
+            token, changes = self.local.transact(outbox.next_batch)
+            if changes and (sent := self.commit({each.key: each.onto for each in changes}, self.place, token=token)[1]):
+                self.local.transact(partial(outbox.arrived, token=token, sent=sent))
+            waiting -= len(changes) or waiting
 
-    def _deliver(self, batch: Batch) -> None:
+    def write_through(self, changes: Mapping[str, Callable[[str | None], str | None]]) -> dict[str, str | None]:
+        """Change records on the server itself, in one atomic step, and return what they are now."""
+        self.send()
+        values, sent = self.commit(changes, self.place)
+        if sent:
+            self.local.transact(partial(outbox.note_sent, keys=values, sent=sent))
+        self.take(values)
+        return values
+
+    def commit(
+        self,
+        changes: Mapping[str, Callable[[str | None], str | None]],
+        place: outbox.Place,
+        *,
+        token: str = "",
+        as_of: str = "",
+    ) -> tuple[dict[str, str | None], str]:
+        """Return the new records, and the server's place after them, which is empty if nothing had to be written."""
         for tries in range(_MAX_TRIES):
-            theirs = self._remote.fetch(self._name, [change.key for change in batch.changes])
-            if self._local.select(outbox.TOKEN) != [(batch.token,)]:
-                return None  # Another process has delivered it, and its receipt may be gone.
-            values = {change.key: (theirs[change.key], change.onto(theirs[change.key])) for change in batch.changes}
-            if self._remote.commit(self._name, batch.token, batch.previous, values):
-                return self._local.transact(partial(outbox.arrived, batch=batch))
-            if self._has_lost_ours():
-                raise _LostMeanwhileError
+            read = self.remote.fetch(self.name, list(changes))
+            values = {key: change(read[key]) for key, change in changes.items()}
+            # Where files have no locks, another process may have delivered the batch, and its receipt may be gone.
+            if self.place.token != token if token else values == read and not as_of:
+                return values, ""
+            receipts = (token, place.previous if token else "")
+            if sent := self.remote.commit(self.name, read, values, place.latest, receipts, as_of):
+                return values, sent
             time.sleep(random.uniform(0, 0.005 * 2 ** min(tries, 6)))
         raise StoreError("other machines keep changing the same records")
 
-    def _fetch(self, keys: list[str], cursor: str) -> None:
-        for start in range(0, len(keys), BATCH):
-            self._take(self._remote.fetch(self._name, keys[start : start + BATCH]), cursor)
-
-    def _start_over(self, cursor: str) -> str:
-        """The server does not know where we were: we are far behind, or it has lost data."""
-        if not self._remote.is_trimmed(self._name, cursor):
-            return self._restore()
-        self._send()
-        return self._read_all()
-
-    def _has_lost_ours(self) -> bool:
-        """The server keeps the receipt of our last batch, or of the one on its way."""
-        tokens = dict(self._local.select("SELECT name, value FROM Sharing"))
-        if not tokens.get("previous"):
-            return False
-        return not any(self._remote.has_had(self._name, tokens[name]) for name in ("previous", "token"))
-
-    def _restore(self) -> str:
-        self._on_rules()  # Ours are the latest that there are.
-        # In turns, so that each machine sees the graves of those before it.
-        with self._remote.turn(f"{self._name}:restoring", _RESTORING_SECONDS):
-            if self._local.select(outbox.TOKEN) and (batch := self._local.transact(outbox.next_batch)):
-                if self._remote.has_had(self._name, batch.token):
-                    self._deliver(batch)
-                else:
-                    self._local.transact(outbox.take_back)
-            if self._local.transact(outbox.restore_all):
-                log.warning("%s may have lost %s. This machine gives it what it has.", self._remote.server, self._name)
-            latest = self._remote.latest(self._name)
-            for page in self._remote.pages(self._name):
-                self._absorb(page, is_restoring=True)
-            self.changed.update(self._local.transact(graves.bury_again))
-            # Before sending, so that the next process carries on if this one ends.
-            self._local.transact(partial(outbox.start_from, cursor=latest))
-            self._send()
-        return latest
-
-    def _read_all(self) -> str:
-        latest, missing = self._remote.latest(self._name), set(self._local.transact(outbox.shared_keys))
-        for page in self._remote.pages(self._name):
-            self._take(page, latest)
-            missing -= page.keys()
-        self._fetch(sorted(missing), latest)
-        self._local.transact(partial(outbox.note, name="cursor", value=latest))
-        return latest
-
-    def _take(self, records: Mapping[str, str | None], cursor: str) -> None:
-        """Only from a server that has lost nothing since it gave ``cursor``, or its gaps would become ours."""
-        if not records:
-            return
-        is_known = self._remote.changes(self._name, cursor, 0) or self._remote.is_trimmed(self._name, cursor)
-        if not is_known or self._has_lost_ours():
-            raise _LostMeanwhileError
-        self._absorb(records)
-
-    def _absorb(self, records: Mapping[str, str | None], *, is_restoring: bool = False) -> None:
+    def take(self, records: Mapping[str, str | None], read_at: str = outbox.START) -> None:
+        """Put records that were just read into the copy, unless their gaps are those of a server that has lost data."""
+        if any(self.remote.has_lost(self.name, place) for place in {read_at, self.place.latest}):
+            raise LostDataError(self.remote.server)
         if records:
-            self.changed.update(
-                self._local.transact(partial(outbox.absorb, records=records, is_restoring=is_restoring))
-            )
+            self.changed.update(self.local.transact(partial(outbox.absorb, records=records)))
+
+    def note(self, **values: str) -> None:
+        self.local.transact(partial(outbox.note, **values))
+
+    def _drop_what_was_sent(self) -> None:
+        """In a copy that was cloned or has gone back in time, changes wait that the server has had long since.
+
+        Its receipt has then been replaced, and whatever was sent is among the server's changes since its cursor.
+        """
+        place = self.place
+        if place.previous and not any(self.remote.has_had(self.name, each) for each in (place.previous, place.token)):
+            self.take({})  # A server that has lost data lacks the receipt too.
+            news = self.remote.changes(self.name, place.cursor or outbox.START)
+            self.local.transact(partial(outbox.drop, keys=news.keys, previous=place.previous))
+
+    def _fetch(self, keys: set[str], cursor: str) -> None:
+        for batch in in_batches(sorted(keys)):
+            self.take(self.remote.fetch(self.name, batch), cursor)
+        since = self.place.since or ("" if cursor == outbox.START else self.remote.earliest(self.name))
+        self.local.transact(partial(outbox.fetched, cursor=cursor, since=since))
+
+    def _read_all(self) -> None:
+        latest, missing = self.remote.latest(self.name), {key for (key,) in self.local.select(outbox.SHARED_KEYS)}
+        for page in self.remote.pages(self.name):
+            self.take(page, latest)
+            missing -= page.keys()
+        self._fetch(missing, latest)
+
+
+def in_batches(keys: list[str]) -> Iterator[list[str]]:
+    return (keys[start : start + outbox.BATCH] for start in range(0, len(keys), outbox.BATCH))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from acc_guard._records.codec import FORMAT, Json
+from acc_guard._records.codec import FORMAT, Json, kind_of
 from acc_guard._records.pattern import RECENT
 
 # A field that counts something must be listed here, or the later of two changes replaces the other.
@@ -16,15 +16,12 @@ COUNTERS = {
     "trace": ("accesses",),
     "growth": ("activity",),
 }
-_SETS = frozenset(
-    {"contexts", "episodes", "tags", "sources", "merged", "conflicts", "links", "counted", "public", "private"}
-)
 _LATEST_FEW = frozenset({"contexts", "episodes"})
+_SETS = _LATEST_FEW | {"tags", "sources", "merged", "conflicts", "links", "counted", "public", "private"}
 _TABLES = frozenset({"counted", "carried", "data", "notes"})
 _EARLIEST = frozenset({"first_seen", "at", "date"})
 _GREATEST = frozenset({"last_seen", "updated", "regressions", "accessed_at", "matched_at", "flagged_at"})
-_STATES = ("closed_at", "suspended", "lapsed", "straight_losses", "verified_at", "flagged_at", "draft", "is_gone")
-"""A later change may empty these."""
+_NO_WORDS: Json = {"example": "", "next_action": "", "mitigation": None, "proposal": None, "failed_lesson": None}
 _STAMPS = ("last_seen", "updated", "created_at")
 
 
@@ -42,27 +39,40 @@ def merged(base: str | None, mine: str | None, theirs: str | None) -> str | None
     return None if record is None else _text(record)
 
 
-def recovered(known: str | None, theirs: str | None) -> str | None:
-    """What a server that has lost data should have, given what it was known to have. Doing it twice changes nothing."""
+def restored(known: str | None, born: str | None, theirs: str | None, *, is_changed: bool) -> str | None:
+    """Return what a server that has lost data should have. Doing it twice changes nothing.
+
+    ``known`` is what it was known to have, or None if the record that was ``born`` then had been deleted.
+    ``is_changed`` says that the server's has been written or deleted since.
+    """
     own, other = parsed(known), parsed(theirs)
-    if own is None or own == other or (other and _is_newer(other)):
+    if known is None:
+        return theirs if is_changed and (not born or birth_of(theirs) != born) else None
+    if own is None or not is_changed:
+        return theirs if own is None else known
+    if other is None or own == other or _is_newer(other) or _is_newer(own):
         return theirs
-    if other is None or _is_newer(own):
-        return known
-    later = own if stamp_of(own) > stamp_of(other) else other
-    record = _fields({}, own, other, mine_is_later=later is own)
-    if stamp_of(own) != stamp_of(other):
-        record |= {name: later[name] for name in _STATES if name in later}
-    for name in COUNTERS.get(str(own.get("record")), ()):
+    record = _fields({}, own, other, mine_is_later=stamp_of(own) > stamp_of(other))
+    for name in _counters(own):
         record[name] = _greater(own.get(name), other.get(name))
     if record.get("revoked"):
         record["approved"] = False
-    return theirs if record == other else _text(record)
+    return _text(record)
+
+
+def birth_of(text: str | None) -> str:
+    record = parsed(text) or {}
+    return next((str(record[name]) for name in ("first_seen", "created_at", "at") if name in record), "")
 
 
 def stamp_of(record: Json) -> str:
     """When it was last changed, as far as it says."""
     return next((str(record[name] or "") for name in _STAMPS if name in record), "")
+
+
+def _counters(record: Json) -> tuple[str, ...]:
+    """A scope's part of a pattern holds only words, and its numbers are never read."""
+    return () if record.get("record") == "scoped_pattern" else COUNTERS.get(kind_of(record), ())
 
 
 def _is_newer(record: Json) -> bool:
@@ -82,12 +92,12 @@ def parsed(text: str | None) -> Json | None:
 
 
 def _since_forgotten(base: Json, mine: Json) -> Json | None:
-    """What one side has removed stays so, but a failure that came again counts."""
+    """What one side has removed stays so, but a failure that came again counts, without the old words."""
     if mine.get("record") != "pattern":
         return None
     counts = {name: _added(base.get(name), mine.get(name), 0) for name in COUNTERS["pattern"]}
     news = {name: _united(base.get(name), mine.get(name), []) for name in _LATEST_FEW}
-    fresh = {"first_seen": mine.get("last_seen"), "mitigation": None, "proposal": None, "failed_lesson": None}
+    fresh = {**_NO_WORDS, "carried": {}, "first_seen": mine.get("last_seen")}
     return {**mine, **counts, **news, **fresh} if counts["count"] else None
 
 
@@ -95,7 +105,7 @@ def _joined(base: Json, mine: Json, theirs: Json) -> Json:
     if all(str(side.get("first_seen", "")) > str(base.get("last_seen", "")) for side in (mine, theirs)):
         base = {}  # Both have forgotten it, and met it again.
     record = _fields(base, mine, theirs, mine_is_later=stamp_of(mine) >= stamp_of(theirs))
-    for name in COUNTERS.get(str(mine.get("record")), ()):
+    for name in _counters(mine):
         record[name] = _added(base.get(name), mine.get(name), theirs.get(name))
     return record
 
@@ -109,6 +119,9 @@ def _fields(base: Json, mine: Json, theirs: Json, *, mine_is_later: bool, within
             value, is_present = other, name in theirs
         elif other in (old, own) or (name not in base and not other):
             value, is_present = own, name in mine
+        elif not within and "record" not in mine and type(own) is type(other) and isinstance(own, list | str):
+            # This is bookkeeping. Two tombstones for one thing must cover all that either does.
+            value, is_present = _united(old, own, other) if isinstance(other, list) else max(str(own), str(other)), True
         else:
             value, is_present = _contested(within or name, old, own, other, mine_is_later), True
         if is_present or name not in base:

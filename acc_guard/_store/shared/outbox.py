@@ -2,31 +2,40 @@
 
 import os
 import sqlite3
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from acc_guard._store.disk import Transaction
-from acc_guard._store.shared import graves
-from acc_guard._store.shared.merging import merged, recovered
+from acc_guard._store.disk import DiskStore, Transaction
+from acc_guard._store.shared.merging import birth_of, merged
 
 BATCH = 500
 MAX_UNSENT_HISTORY = 100_000
 """Healing episodes and events, of which the oldest then stay on this machine. No count is ever dropped."""
+START, END = "0-0", f"{2**63}-0"
+"""The first and the last place in a server's stream of changes."""
 
 # Of a store's own bookkeeping, these keep what was forgotten from coming back, and a file from being taken in twice.
-_SHARED_BOOKKEEPING = (
-    *("local/forgotten/", "local/merged/", "local/notebook/gone/", "local/author", graves.PREFIX),
-    *("local/note/", "local/audited/", "local/notebook/taken/", "local/mining/since"),
+_BOOKKEEPING = (
+    *("forgotten/", "merged/", "notebook/gone/", "author"),
+    *("note/", "audited/", "raised/", "notebook/taken/", "mining/since"),
 )
-_IS_SHARED = "({0} NOT GLOB 'local/*' OR " + " OR ".join(f"{{0}} GLOB '{each}*'" for each in _SHARED_BOOKKEEPING) + ")"
+_GLOBS = tuple(f"local/{scope}{name}*" for scope in ("", f"scope/{'?' * 24}/") for name in _BOOKKEEPING)
+_IS_SHARED = "({0} NOT GLOB 'local/*' OR " + " OR ".join(f"{{0}} GLOB '{each}'" for each in _GLOBS) + ")"
+_IS_HISTORY = f"(key GLOB 'episode/*' OR key GLOB 'scope/{'?' * 24}/episode/*')"
 # Triggers, so that a change and its note are one transaction. A record that changes again keeps its first base.
 _TRIGGER = (
     "CREATE TRIGGER Unsent_{0} AFTER {0} ON Cache WHEN {1} BEGIN INSERT OR IGNORE INTO Unsent VALUES ({2}, {3}, 0); END"
 )
-_TABLES = (
+_SET_UP = (
     "CREATE TABLE IF NOT EXISTS Unsent (key TEXT PRIMARY KEY, base TEXT, restores INTEGER)",
     "CREATE TABLE IF NOT EXISTS Sending (key TEXT PRIMARY KEY, base TEXT, mine TEXT, restores INTEGER)",
     "CREATE TABLE IF NOT EXISTS Sharing (name TEXT PRIMARY KEY, value TEXT)",
+    # What this copy has seen deleted, so that a restore deletes it again. It holds no word of the record.
+    "CREATE TABLE IF NOT EXISTS Deleted (key TEXT PRIMARY KEY, born TEXT)",
+    # What it has sent since it last fetched, and when by the server's clock. No other copy may have these yet.
+    "CREATE TABLE IF NOT EXISTS Sent (key TEXT PRIMARY KEY, at INTEGER)",
 )
 _TRIGGERS = (
     _TRIGGER.format("INSERT", _IS_SHARED.format("NEW.key"), "NEW.key", "NULL"),
@@ -34,126 +43,174 @@ _TRIGGERS = (
     _TRIGGER.format("UPDATE", f"OLD.value != NEW.value AND {_IS_SHARED.format('NEW.key')}", "NEW.key", "OLD.value"),
 )
 _TAKE = (
-    "INSERT INTO Sending SELECT key, base, (SELECT value FROM Cache WHERE Cache.key = Unsent.key AND raw = 1), restores"
+    "INSERT INTO Sending SELECT key, base, (SELECT value FROM Cache WHERE Cache.key = Unsent.key AND raw = 1), 0"
     " FROM Unsent ORDER BY rowid LIMIT ?"
-)
-_OFFER_ALL = (
-    f"INSERT OR IGNORE INTO Unsent SELECT key, value, 1 FROM Cache WHERE {_IS_SHARED.format('key')}"
-    f" ORDER BY key NOT GLOB '{graves.PREFIX}*'"
 )
 WAITING = "SELECT (SELECT count(*) FROM Unsent) + (SELECT count(*) FROM Sending)"
 ANY_WAITING = "SELECT 1 FROM Unsent UNION ALL SELECT 1 FROM Sending LIMIT 1"
-NOT_SET_UP = "SELECT 1 FROM Cache WHERE NOT EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'Unsent') LIMIT 1"
-"""A salvaged file, before its first write."""
-TOKEN = "SELECT value FROM Sharing WHERE name = 'token' AND EXISTS (SELECT 1 FROM Sending)"
-CURSOR = "SELECT value FROM Sharing WHERE name = 'cursor'"
+SHARED_KEYS = f"SELECT key FROM Cache WHERE {_IS_SHARED.format('key')}"
+KNOWN_KEYS = f"{SHARED_KEYS} UNION " + " UNION ".join(f"SELECT key FROM {t}" for t in ("Unsent", "Sending", "Deleted"))
+IS_SET_UP = "SELECT 1 FROM sqlite_master WHERE name = 'Sent'"
+SENT_AFTER = "SELECT key FROM Sent WHERE at >= ?"
+
+
+class Place(NamedTuple):
+    """Where a copy stands with its server. Each field is a row of the table Sharing, and is empty until it is set."""
+
+    cursor: str = ""
+    """The place in the server's stream up to which the copy has fetched."""
+    since: str = ""
+    """The earliest place that it has seen in that stream."""
+    sent: str = ""
+    """The place of its latest batch."""
+    token: str = ""
+    """The name by which the server knows the batch on its way, if that is sent twice."""
+    previous: str = ""
+    """The token of the latest batch that has arrived."""
+    lost: str = ""
+    """Set while the server lacks what this copy has seen there."""
+    stale: str = ""
+    """Set while everything must be read again."""
+    forgot_at: str = ""
+    """When the latest tombstone came or went, until all that goes with it must have followed."""
+    shrunk: str = ""
+    """Set while the file may hold bytes that have left its records."""
+
+    @property
+    def latest(self) -> str:
+        """The latest place that the server is known to have reached."""
+        return max(self.cursor or START, self.sent or START, key=order)
 
 
 class Change(NamedTuple):
     key: str
     base: str | None
     mine: str | None
-    restores: bool
-    """The server has lost data, so its record may be older than our base, or missing though nobody forgot it."""
-
-    def ground(self, theirs: str | None) -> str | None:
-        return recovered(self.base, theirs) if self.restores else theirs
 
     def onto(self, theirs: str | None) -> str | None:
-        return merged(self.base, self.mine, self.ground(theirs))
+        return merged(self.base, self.mine, theirs)
 
 
-class Batch(NamedTuple):
-    token: str
-    """By which the server knows a batch that it has had. It stays the same until the server has said so."""
-    previous: str
-    changes: list[Change]
+def place_of(file: DiskStore) -> Place:
+    return Place(**dict(file.select(f"SELECT name, value FROM Sharing WHERE name IN {Place._fields}")))
+
+
+def order(place: str) -> tuple[int, ...]:
+    return tuple(int(part) if part.isdecimal() else 0 for part in place.split("-"))
+
+
+def is_shared(key: str) -> bool:
+    return not key.startswith("local/") or any(fnmatchcase(key, glob) for glob in _GLOBS)
 
 
 def set_up(connection: sqlite3.Connection) -> None:
-    is_new = not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'Unsent'").fetchall()
-    for statement in _TABLES:
+    for statement in _SET_UP:
         connection.execute(statement)
-    if is_new and connection.execute(_OFFER_ALL).rowcount:
-        # A salvaged file no longer knows what it has sent. With a cursor that no server knows, it restores.
-        connection.execute("INSERT OR REPLACE INTO Sharing VALUES ('cursor', '0-1')")
     stored = dict(connection.execute("SELECT name, sql FROM sqlite_master WHERE name GLOB 'Unsent_*'"))
     if set(stored.values()) != set(_TRIGGERS):  # Another release may share other keys.
         for statement in (*(f"DROP TRIGGER {name}" for name in stored), *_TRIGGERS):
             connection.execute(statement)
+        # Release 0.1.0 marked these rows while it restored the server, which still lacks them.
+        connection.execute("INSERT OR REPLACE INTO Sharing SELECT 'lost', 'yes' FROM Unsent WHERE restores LIMIT 1")
 
 
-def next_batch(local: Transaction) -> Batch | None:
-    """The one that was on its way, if there is one."""
+def next_batch(local: Transaction) -> tuple[str, list[Change]]:
+    """Return a batch and its token. It is the one that was on its way, if there is one."""
     if not local.sql("SELECT 1 FROM Sending LIMIT 1"):
-        for key, base in local.sql("SELECT key, base FROM Unsent ORDER BY rowid LIMIT ?", BATCH):
-            if base is None and local.text(key):
-                graves.revive(local, key)
         local.sql(_TAKE, BATCH)
         local.sql("DELETE FROM Unsent WHERE key IN (SELECT key FROM Sending)")
-        note(local, "token", os.urandom(12).hex())
-    changes = [Change(*row) for row in local.sql("SELECT key, base, mine, restores FROM Sending")]
-    return Batch(noted(local, "token"), noted(local, "previous"), changes) if changes else None
+        note(local, token=os.urandom(12).hex())
+    return _noted(local, "token"), [Change(*row) for row in local.sql("SELECT key, base, mine FROM Sending")]
 
 
-def arrived(local: Transaction, batch: Batch) -> None:
-    if noted(local, "token") == batch.token:
+def arrived(local: Transaction, token: str, sent: str) -> None:
+    if _noted(local, "token") == token:
+        rows = local.sql("SELECT key, base, mine FROM Sending")
+        for row in rows:
+            _note_change(local, *row)
         local.sql("DELETE FROM Sending")
-        note(local, "previous", batch.token)
+        note(local, previous=token)
+        note_sent(local, [key for key, *_ in rows], sent)
 
 
-def take_back(local: Transaction) -> None:
-    """The batch on its way, once it is sure that the server has not got it and never will."""
-    local.sql("INSERT OR REPLACE INTO Unsent SELECT key, base, restores FROM Sending")
-    local.sql("DELETE FROM Sending")
+def note_sent(local: Transaction, keys: Iterable[str], sent: str) -> None:
+    for key in keys:
+        local.sql("INSERT OR REPLACE INTO Sent VALUES (?, ?)", key, order(sent)[0])
+    local.sql("DELETE FROM Sent WHERE rowid <= (SELECT max(rowid) FROM Sent) - ?", MAX_UNSENT_HISTORY)
+    note(local, sent=sent)
 
 
-def absorb(local: Transaction, records: Mapping[str, str | None], *, is_restoring: bool) -> list[str]:
-    """Take the server's records, with our unsent changes on top. Returns the keys whose value is new here."""
+def fetched(local: Transaction, cursor: str, since: str) -> None:
+    local.sql("DELETE FROM Sent WHERE at < ?", order(cursor)[0])
+    note(local, cursor=cursor, since=since, stale="")
+
+
+def absorb(local: Transaction, records: Mapping[str, str | None]) -> list[str]:
+    """Take the server's records, with our unsent changes on top. Return the keys whose value is new here."""
     changed = []
     for key, theirs in records.items():
-        mine, unsent = local.text(key), local.sql("SELECT base, restores FROM Unsent WHERE key = ?", key)
-        change = Change(key, unsent[0][0], mine, unsent[0][1]) if unsent else Change(key, mine, mine, restores=False)
-        value = change.onto(theirs) if unsent else theirs
+        mine, unsent = local.text(key), local.sql("SELECT base FROM Unsent WHERE key = ?", key)
+        value = merged(unsent[0][0], mine, theirs) if unsent else theirs
         if value != mine:
             local.put(key, value)
             changed.append(key)
+        if value != mine or theirs is None:
+            _note_change(local, key, mine, theirs)
         if value != theirs:
-            local.sql("INSERT OR REPLACE INTO Unsent VALUES (?, ?, ?)", key, change.ground(theirs), change.restores)
+            local.sql("INSERT OR REPLACE INTO Unsent VALUES (?, ?, 0)", key, theirs)
         elif unsent or value != mine:
             local.sql("DELETE FROM Unsent WHERE key = ?", key)
-        if value and mine is None and not is_restoring:
-            graves.revive(local, key)
     return changed
 
 
-def restore_all(local: Transaction) -> bool:
-    """Returns whether that is news, and not a second try."""
-    is_news = not local.sql("SELECT 1 FROM Unsent WHERE restores LIMIT 1")
-    local.sql(_OFFER_ALL)
-    local.sql("UPDATE Unsent SET restores = 1")
-    return is_news
+def drop(local: Transaction, keys: Iterable[str], previous: str) -> None:
+    """Give up the changes of these records, which the next fetch then replaces."""
+    if _noted(local, "previous") != previous:
+        return  # Where files have no locks, another process may have sent a batch meanwhile.
+    for key in keys:
+        for table in ("Unsent", "Sending"):
+            local.sql(f"DELETE FROM {table} WHERE key = ?", key)
+    note(local, previous="")
 
 
-def shared_keys(local: Transaction) -> list[str]:
-    return [key for (key,) in local.sql(f"SELECT key FROM Cache WHERE {_IS_SHARED.format('key')}")]
+def as_on_server(local: Transaction, keys: Iterable[str]) -> dict[str, tuple[str | None, str | None]]:
+    """Return each record as the server last had it, and for a deleted one the time at which it was made."""
+    known: dict[str, tuple[str | None, str | None]] = {}
+    for key in keys:
+        bases = local.sql(
+            "SELECT base FROM Sending WHERE key = ?1 UNION ALL SELECT base FROM Unsent WHERE key = ?1", key
+        )
+        if (text := bases[0][0] if bases else local.text(key)) is not None:
+            known[key] = text, None
+        elif deleted := local.sql("SELECT born FROM Deleted WHERE key = ?", key):
+            known[key] = None, deleted[0][0]
+    return known
 
 
 def bound(local: Transaction) -> int:
-    """Returns how many episodes will now never be sent."""
-    excess = "SELECT key FROM Unsent WHERE key > 'episode/' AND key < 'episode0' ORDER BY key DESC LIMIT -1 OFFSET ?"
+    """Return how many episodes will now never be sent."""
+    excess = f"SELECT key FROM Unsent WHERE base IS NULL AND {_IS_HISTORY} ORDER BY rowid DESC LIMIT -1 OFFSET ?"
     local.sql(f"DELETE FROM Unsent WHERE key IN ({excess})", MAX_UNSENT_HISTORY)
     return int(local.sql("SELECT changes()")[0][0])
 
 
-def start_from(local: Transaction, cursor: str) -> None:
-    note(local, "cursor", cursor)
-    note(local, "previous", "")
+def note(local: Transaction, /, **values: str) -> None:
+    for name, value in values.items():
+        local.sql("INSERT OR REPLACE INTO Sharing VALUES (?, ?)", name, value)
 
 
-def note(local: Transaction, name: str, value: str) -> None:
-    local.sql("INSERT OR REPLACE INTO Sharing VALUES (?, ?)", name, value)
-
-
-def noted(local: Transaction, name: str) -> str:
+def _noted(local: Transaction, name: str) -> str:
     return next((str(value) for (value,) in local.sql("SELECT value FROM Sharing WHERE name = ?", name)), "")
+
+
+def _note_change(local: Transaction, key: str, old: str | None, new: str | None) -> None:
+    # Every act of forgetting writes a tombstone, which tells it from pruning.
+    if "/forgotten/" in key and new != old:
+        note(local, forgot_at=str(int(time.time())), shrunk="yes")
+    elif len(new or "") < len(old or ""):
+        note(local, shrunk="yes")
+    if new is None:
+        local.sql(f"INSERT OR {'REPLACE' if old else 'IGNORE'} INTO Deleted VALUES (?, ?)", key, birth_of(old))
+        # Pruning deletes episodes without end, so only the latest are remembered.
+        oldest = "(SELECT max(rowid) FROM Deleted) - ?"
+        local.sql(f"DELETE FROM Deleted WHERE rowid = {oldest} AND {_IS_HISTORY}", MAX_UNSENT_HISTORY)

@@ -2,10 +2,9 @@
 
 import hashlib
 import json
-import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import redis
@@ -14,33 +13,42 @@ from redis.retry import Retry
 
 from acc_guard._config.server import Server
 from acc_guard._errors import AccessError, ConfigError, StoreError
+from acc_guard._store.shared.outbox import START, order
 
 KEPT_BATCHES = 20_000
 """A machine that has missed more reads everything again."""
-START = "0-0"
 _PAGE = 500
 _WRITING = ("aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress")
-_LEASE_SECONDS = 15
 
-# One atomic step: if the batch is new, the one before it is not lost and no record has changed since it was read, store
-# all and leave a receipt.
+# A place that the stream does not hold was lost, unless the stream is full and begins after it.
+_LOST = """
+local function has_lost(changes, place, kept)
+  if place == '0-0' or #redis.call('XRANGE', changes, place, place) > 0 then return false end
+  return redis.call('XLEN', changes) < tonumber(kept) or #redis.call('XRANGE', changes, '-', place, 'COUNT', 1) > 0
+end
+"""
+_HAS_LOST = _LOST + "return has_lost(KEYS[1], ARGV[1], ARGV[2])"
+# One atomic step: if nothing is lost, the batch is new and no record has changed since it was read, store all.
 # Each copy has one receipt, and those of the 100,000 that have written last are kept.
 _COMMIT = """
 local records, changes, receipts = KEYS[1], KEYS[2], KEYS[3]
-if redis.call('ZSCORE', receipts, ARGV[1]) then return 1 end
-if ARGV[2] ~= '' and not redis.call('ZSCORE', receipts, ARGV[2]) then return 0 end
-for i = 5, #ARGV, 3 do
-  if redis.sha1hex(redis.call('HGET', records, ARGV[i]) or '') ~= ARGV[i + 1] then return 0 end
+local place, kept, token, previous, as_of, keys = unpack(ARGV, 1, 6)
+if has_lost(changes, place, kept) then return 'lost' end
+if redis.call('ZSCORE', receipts, token) then return redis.call('XREVRANGE', changes, '+', '-', 'COUNT', 1)[1][1] end
+for i = 7, #ARGV, 3 do
+  if redis.sha1hex(redis.call('HGET', records, ARGV[i]) or '') ~= ARGV[i + 1] then return '' end
 end
-local id = redis.call('XADD', changes, 'MAXLEN', '~', ARGV[3], '*', 'keys', ARGV[4])
-for i = 5, #ARGV, 3 do
+local id = redis.call('XADD', changes, 'MAXLEN', '~', kept, '*', 'keys', keys, 'as_of', as_of)
+for i = 7, #ARGV, 3 do
   local key, value = ARGV[i], ARGV[i + 2]
   if value == '' then redis.call('HDEL', records, key) else redis.call('HSET', records, key, value) end
 end
-redis.call('ZADD', receipts, string.match(id, '%d+'), ARGV[1])
-redis.call('ZREM', receipts, ARGV[2])
-redis.call('ZREMRANGEBYRANK', receipts, 0, -100001)
-return 1
+if token ~= '' then
+  redis.call('ZADD', receipts, string.match(id, '%d+'), token)
+  redis.call('ZREM', receipts, previous)
+  redis.call('ZREMRANGEBYRANK', receipts, 0, -100001)
+end
+return id
 """
 # For the ledger: if no record that was read has changed, write all.
 # A sorted set says when each expires, since a server that is short of memory may evict any key that has a TTL.
@@ -78,10 +86,18 @@ return 1
 """
 
 
+class LostDataError(StoreError):
+    def __init__(self, server: object) -> None:
+        super().__init__(
+            f"{server} has lost data; run `acc-guard restore` here, or on another machine that was in use until then"
+        )
+
+
 class News(NamedTuple):
     cursor: str
-    keys: list[str]
-    has_more: bool
+    keys: set[str]
+    is_complete: bool
+    """False if the server no longer lists all that has changed."""
 
 
 class Remote:
@@ -89,7 +105,7 @@ class Remote:
 
     def __init__(self, server: Server, timeout: float, retries: int = 1) -> None:
         self.server = server
-        # One more try covers a connection that a restart has closed. Every command here may be sent twice.
+        # One more try covers a connection that a restart has closed. Only a commit without receipts must not have it.
         options = {"socket_timeout": timeout, "socket_connect_timeout": timeout, "retry": Retry(NoBackoff(), retries)}
         # Each thread that makes a write needs a connection, and redis-py would fail all but a hundred of them.
         options["max_connections"] = 100_000
@@ -101,7 +117,7 @@ class Remote:
 
     def fetch(self, file: str, keys: Sequence[str]) -> dict[str, str | None]:
         with self._talking():
-            return dict(zip(keys, self._client.hmget(_key(file), keys), strict=True))
+            return dict(zip(keys, self._client.hmget(_key(file), keys) if keys else (), strict=True))
 
     def pages(self, file: str, match: str | None = None) -> Iterator[dict[str, str | None]]:
         cursor = None
@@ -110,17 +126,28 @@ class Remote:
                 cursor, page = self._client.hscan(_key(file), cursor or 0, match, _PAGE * (20 if match else 1))
             yield page
 
-    def commit(self, file: str, token: str, previous: str, values: Mapping[str, tuple[str | None, str | None]]) -> bool:
-        """``values`` has each record as it was read and as it should be.
+    def commit(
+        self,
+        file: str,
+        read: Mapping[str, str | None],
+        values: Mapping[str, str | None],
+        place: str,
+        receipts: tuple[str, str],
+        as_of: str,
+    ) -> str:
+        """Write the values, and return the stream's new place. It is empty if a record has changed since it was read.
 
-        False if one has changed meanwhile, or the server has lost the ``previous`` batch.
+        The server must still know ``place``. ``receipts`` are this batch's token and the one before it, if it may be
+        sent twice. ``as_of`` is the place at which the values were true, if they restore the past.
         """
-        words = [word for key, (old, new) in values.items() for word in (key, _sha1(old), new or "")]
+        words = [word for key, new in values.items() for word in (key, _sha1(read[key]), new or "")]
         keys = (_key(file), _key(file, ":changes"), _key(file, ":receipts"))
+        head = (place, KEPT_BATCHES, *receipts, as_of, json.dumps([*values]))
         with self._talking():
-            return bool(
-                self._client.eval(_COMMIT, 3, *keys, token, previous, KEPT_BATCHES, json.dumps([*values]), *words)
-            )
+            sent = str(self._client.eval(_LOST + _COMMIT, 3, *keys, *head, *words))
+        if sent == "lost":
+            raise LostDataError(self.server)
+        return sent
 
     def swap(
         self, file: str, read: Mapping[str, str | None], written: Mapping[str, tuple[str | None, float | None]]
@@ -153,50 +180,43 @@ class Remote:
         with self._talking():
             return self._client.zscore(_key(file, ":receipts"), token) is not None
 
-    def changes(self, file: str, cursor: str, limit: int) -> News | None:
-        """What up to ``limit`` batches have changed since. None if the server does not know this cursor."""
-        if cursor == START and self.is_trimmed(file, cursor):
-            return None
+    def has_lost(self, file: str, place: str) -> bool:
         with self._talking():
-            entries = self._client.xrange(_key(file, ":changes"), cursor, "+", limit + 1)
-        if cursor != START and not (entries and entries.pop(0)[0] == cursor):
-            return None
-        keys = (key for _, fields in entries for key in json.loads(fields["keys"]))
-        return News(entries[-1][0] if entries else cursor, list(dict.fromkeys(keys)), len(entries) >= limit)
+            return place != START and bool(self._client.eval(_HAS_LOST, 1, _key(file, ":changes"), place, KEPT_BATCHES))
+
+    def changes(self, file: str, cursor: str, known_until: str = START) -> News:
+        """Return what has changed since the cursor, without what was restored as of ``known_until`` or earlier."""
+        keys, stream, start, is_more = set[str](), _key(file, ":changes"), cursor, True
+        with self._talking():
+            while is_more:
+                entries = self._client.xrange(stream, cursor, "+", _PAGE)
+                for id_, fields in entries:
+                    is_known = known_until != START and order(fields.get("as_of") or id_) <= order(known_until)
+                    keys.update(() if id_ == cursor or is_known else json.loads(fields["keys"]))
+                cursor, is_more = entries[-1][0] if entries else cursor, len(entries) == _PAGE
+            is_complete = cursor == start or self._client.xlen(stream) < KEPT_BATCHES
+            return News(cursor, keys, is_complete or bool(self._client.xrange(stream, "-", start, 1)))
 
     def latest(self, file: str) -> str:
         with self._talking():
             entries = self._client.xrevrange(_key(file, ":changes"), count=1)
         return str(entries[0][0]) if entries else START
 
-    def is_trimmed(self, file: str, cursor: str) -> bool:
-        """Whether an unknown cursor is merely too old. Otherwise the server has lost data."""
+    def earliest(self, file: str) -> str:
         with self._talking():
-            if self._client.xlen(stream := _key(file, ":changes")) < KEPT_BATCHES:
-                return False
-            return not self._client.xrange(stream, "-", cursor, 1) if cursor != START else True
+            entries = self._client.xrange(_key(file, ":changes"), count=1)
+        return str(entries[0][0]) if entries else START
 
-    @contextmanager
-    def turn(self, name: str, seconds: float) -> Iterator[None]:
-        """One machine at a time. The turn of one that has died ends with its lease."""
-        lock, is_over = self._client.lock(_key(name), _LEASE_SECONDS, thread_local=False), threading.Event()
-
-        def renew() -> None:
-            while not is_over.wait(_LEASE_SECONDS / 3):
-                with suppress(redis.RedisError):
-                    lock.reacquire()
-
+    def note_restore(self, file: str, start: str, end: str, at: str) -> None:
+        """The restoring copy knew the old stream from ``start`` to ``end``, and had finished ``at`` a place."""
         with self._talking():
-            is_ours = lock.acquire(blocking_timeout=seconds)
-        if not is_ours:
-            raise StoreError(f"{self.server}: another machine is still {name.rpartition(':')[2]} after {seconds:g} s")
-        threading.Thread(target=renew, name="acc-guard", daemon=True).start()
-        try:
-            yield
-        finally:
-            is_over.set()
-            with suppress(redis.RedisError):
-                lock.release()
+            self._client.zadd(_key(file, ":restores"), {f"{start} {end} {at}": order(at)[0]})
+
+    def restores(self, file: str, after: str) -> list[list[str]]:
+        """Return the same three places for each later restore that has not been lost in its turn, oldest first."""
+        with self._talking():
+            notes = self._client.zrangebyscore(_key(file, ":restores"), f"({order(after)[0]}", "+inf")
+        return [places for places in map(str.split, notes) if not self.has_lost(file, places[2])]
 
     def ping(self) -> None:
         with self._talking():

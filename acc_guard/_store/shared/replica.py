@@ -6,23 +6,23 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from acc_guard._config.server import Server
 from acc_guard._config.settings import Storage
-from acc_guard._errors import StoreError
+from acc_guard._errors import RecordError, StoreError
 from acc_guard._faults import fail_open, log
 from acc_guard._store.base import FILES, Store
 from acc_guard._store.disk import DiskStore
-from acc_guard._store.shared import graves, outbox
+from acc_guard._store.shared import outbox
 from acc_guard._store.shared.absence import Absence
 from acc_guard._store.shared.locking import syncing
 
 if TYPE_CHECKING:
+    from acc_guard._store.shared.exchange import Exchange
     from acc_guard._store.shared.remote import Remote
 
 PATIENCE_SECONDS = 2.0
@@ -30,7 +30,8 @@ PATIENCE_SECONDS = 2.0
 _GATHER_SECONDS = 0.2
 _HISTORY_SECONDS = 30.0
 _BUSY_SECONDS = 10.0
-_IMPORTING_SECONDS = 600.0
+_FORGETTING_SECONDS = 60.0
+"""How long after a tombstone the deletions that belong to it are expected."""
 
 OnChange = Callable[[Store, Store, Set[str]], None]
 
@@ -55,6 +56,8 @@ class Replica:
 
     def _start_afresh(self) -> None:
         self._remote: Remote | None = None
+        self._direct: Remote | None = None
+        self._unshown: set[str] = set()
         self._thread: threading.Thread | None = None
         self._starting, self._syncing = threading.Lock(), threading.Lock()
         self._wanted, self._urgent, self._has_rules = threading.Event(), threading.Event(), threading.Event()
@@ -73,7 +76,12 @@ class Replica:
 
     @property
     def has_synced(self) -> bool:
-        return bool(self._files[0].select(outbox.CURSOR))
+        return bool(outbox.place_of(self._files[0]).cursor)
+
+    @property
+    def has_lost_data(self) -> bool:
+        """Whether the server was last found to lack what this copy has seen there."""
+        return any(outbox.place_of(file).lost for file in self._files)
 
     @property
     def waiting(self) -> int:
@@ -117,50 +125,90 @@ class Replica:
             self._note_away(started)
             raise
 
-    @contextmanager
-    def alone(self) -> Iterator[None]:
-        """For taking in a file: two machines that did so apart would each count what it holds. Raises StoreError."""
-        self.probe()
-        with self.remote.turn("importing", _IMPORTING_SECONDS):
-            self.sync()
-            try:
-                yield
-            finally:
-                with suppress(StoreError):  # It stays in the outbox.
-                    self.sync(history=False)
-
-    def sync(self, *, history: bool = True, wait: bool = True) -> None:
+    def sync(self, *, history: bool = True, wait: bool = True, afresh: bool = False) -> None:
         """One round, now. Raises StoreError. Without ``wait`` it is left to a process that is at it already."""
         with _importing:
+            from acc_guard._store.shared.remote import LostDataError
+            from acc_guard._store.shared.restoring import is_cut_off
+
+        with self._exchanging(self.remote, wait=wait) as files:
+            if not files:
+                return
+            records, episodes = files
+            if is_cut_off(records):
+                raise LostDataError(self.server)
+            records.run(afresh=afresh, on_rules=self._has_rules.set)
+            self._has_rules.set()
+            # What was forgotten must leave the history at once too.
+            forgot_at = records.place.forgot_at
+            if history or forgot_at or episodes.local.select(outbox.ANY_WAITING):
+                if is_cut_off(episodes):
+                    raise LostDataError(self.server)
+                episodes.run(fetch=history or bool(forgot_at), afresh=afresh)
+            for file in files if forgot_at else ():
+                if file.place.shrunk:
+                    file.local.scrub()
+                    file.note(shrunk="")
+            if forgot_at and not 0 <= time.time() - outbox.order(forgot_at)[0] < _FORGETTING_SECONDS:
+                records.note(forgot_at="")
+            self._absence.end()
+
+    def write_through(
+        self, name: str, changes: Mapping[str, Callable[[str | None], str | None]]
+    ) -> dict[str, str | None]:
+        """Change records of one file on the server itself, and return them. Raises StoreError."""
+        # Such a change has no receipt, so it must not be sent again when its answer is lost.
+        self._direct = self._direct or connect(self.server, self._settings.timeout_seconds, retries=0)
+        with self._exchanging(self._direct, shows=False) as files:
+            return files[FILES.index(name)].write_through(changes)
+
+    def restore(self, *, keeps_server: bool) -> bool:
+        """Return False if the server has lost nothing that this copy has seen. Raises StoreError."""
+        from acc_guard._store.shared import restoring
+
+        with self._exchanging(self.remote) as files:
+            is_needed = bool([file for file in files if restoring.is_cut_off(file)]) or keeps_server
+            for file in files if is_needed else ():
+                restoring.restore(file, keeps_server=keeps_server)
+        self.sync()
+        return is_needed
+
+    @contextmanager
+    def _exchanging(self, remote: "Remote", *, wait: bool = True, shows: bool = True) -> Iterator[list["Exchange"]]:
+        """Yield both files while the copy's lock is held, or none. ``shows`` brings the views in step afterwards."""
+        with _importing:
             from acc_guard._store.shared.exchange import Exchange
+            from acc_guard._store.shared.remote import LostDataError
 
         with self._syncing, syncing(self.folder, _BUSY_SECONDS if wait else 0) as is_ours:
-            if not is_ours:
-                if wait:
-                    raise StoreError(f"{self.folder}: another process has been syncing it for {_BUSY_SECONDS:g} s")
-                return
+            if wait and not is_ours:
+                raise StoreError(f"{self.folder}: another process has been syncing it for {_BUSY_SECONDS:g} s")
             started = time.monotonic()
+            files = [Exchange(*file, remote) for file in zip(FILES, self._files, strict=True)]
             try:
-                files, days = zip(FILES, self._files, strict=True), self._settings.episode_days
-                records, episodes = (Exchange(*file, self.remote, days) for file in files)
-                try:
-                    records.run(on_rules=self._has_rules.set)
-                finally:
-                    self._on_change(self._files[0], self._files[1], records.changed)
-                self._has_rules.set()
-                episodes.run(fetch=history)
+                yield files if is_ours else []
+            except LostDataError:
+                self._absence.end()
+                self._bound()
+                raise
+            except RecordError:
+                raise
             except StoreError:
-                self._remote = None  # The password in its file may have changed.
+                self._remote = self._direct = None  # The password in its file may have changed.
                 self._note_away(started)
                 raise
-            self._absence.end()
+            finally:
+                self._unshown |= files[0].changed
+                if shows:
+                    changed, self._unshown = self._unshown, set()
+                    self._on_change(self._files[0], self._files[1], changed)
 
     def close(self) -> None:
         """Send what is waiting, if the server is there."""
         if self in _unsent and not self._absence.was_silent_lately:
             self._wait(self._ask_for_round(), PATIENCE_SECONDS if self.is_away else self._settings.timeout_seconds)
         if self._thread is None:
-            self._remote = None
+            self._remote = self._direct = None
         for file in self._files:
             file.close()
 
@@ -203,10 +251,10 @@ class Replica:
 
     def _note_away(self, asked_at: float) -> None:
         self._absence.note(asked_at)
+        self._bound()
+
+    def _bound(self) -> None:
         with suppress(StoreError):
-            for file in self._files:
-                if file.select(outbox.ANY_WAITING) or file.select(outbox.NOT_SET_UP):
-                    file.transact(partial(graves.dig, episode_days=self._settings.episode_days))
             if self._files[1].select(outbox.ANY_WAITING) and (dropped := self._files[1].transact(outbox.bound)):
                 log.debug("%s episodes stay on this machine, since too many are waiting.", dropped)
 
