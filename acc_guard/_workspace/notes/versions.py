@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
+from acc_guard._index.terms import STOP_WORDS
 from acc_guard._records.episode import Episode
 from acc_guard._records.fact import Fact
 from acc_guard._workspace.notes.reading import HEADING
@@ -25,7 +26,7 @@ class Section(NamedTuple):
         heading = str(record.data.get(HEADING, ""))
         body = record.text.removeprefix(heading)
         lines = [words for line in body.split("\n") if (words := line.strip())]
-        return cls(id_, heading, lines, set(_WORD.findall(body.lower())))
+        return cls(id_, heading, lines, set(_WORD.findall(body.lower())) - STOP_WORDS)
 
 
 def successors(vanished: Sequence[Section], fresh: Sequence[Section], recent: Container[str]) -> dict[str, str]:
@@ -45,11 +46,19 @@ def successors(vanished: Sequence[Section], fresh: Sequence[Section], recent: Co
             continue
         old = max(candidates[-_CANDIDATES:], key=lambda each: _share(each, new))
         # An agent that overwrites the day's file by accident must not wipe the morning, so no heading is no evidence.
-        is_rewritten = new.heading and old.id in recent and new.id not in taken
+        is_rewritten = new.heading and old.id in recent and new.id not in taken and _is_akin(old, new)
         if is_rewritten or _share(old, new) >= _ENOUGH:
             found[old.id] = new.id
             candidates.remove(old)
     return found
+
+
+def _is_akin(old: Section, new: Section) -> bool:
+    """Return whether a text under the same heading only drops lines, or keeps over a third of the old one's words.
+
+    The heading counts as one word, so a single value that changes under it, as from UTC to CET, is an edit.
+    """
+    return set(new.lines) <= set(old.lines) or 3 * (1 + len(old.words & new.words)) > 1 + len(old.words)
 
 
 def _share(old: Section, new: Section) -> float:

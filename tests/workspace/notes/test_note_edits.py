@@ -35,7 +35,20 @@ def save(cli):
         ("## A\nx\n## B\ny\n", "## B\ny\n## A\nx\n", ["A\nx", "B\ny"]),
         ("## Wait\n300\n", "## Wait\n30\n", ["Wait\n30"]),
         ("## Shop\n- Eggs.\n- Milk.\n", "## Shop\n- Eggs.\n", ["Shop\n- Eggs."]),
+        ("## Shop\n- Eggs.\n- Six ripe red plums, or pears.\n", "## Shop\n- Eggs.\n", ["Shop\n- Eggs."]),
+        ("## Bin\nGoes out Monday night.\n", "## Bin\nGoes out on Friday.\n", ["Bin\nGoes out on Friday."]),
         # Deleted, overwritten, emptied or cut off: nothing is lost.
+        (
+            "## Lesson\nRun the tests in a copy of the tree.\n",
+            "## Lesson\nAsk the owner of a key in the vault.\n",
+            ["Lesson\nAsk the owner of a key in the vault.", "Lesson\nRun the tests in a copy of the tree."],
+        ),
+        ("## Log\nSowed beans.\n", "## Log\nPaid rent.\n", ["Log\nPaid rent.", "Log\nSowed beans."]),
+        (
+            "## 教训\n推送前先跑测试。\n",
+            "## 教训\n删除文件要问用户。\n",
+            ["教训\n删除文件要问用户。", "教训\n推送前先跑测试。"],
+        ),
         ("## A\nx\n## B\ny\n", "## B\ny\n## C\nz\n", ["A\nx", "B\ny", "C\nz"]),
         ("- Sowed beans.\n", "- Paid the rent.\n", ["- Paid the rent.", "- Sowed beans."]),
         ("## A\nx\n", "", ["A\nx"]),
