@@ -219,3 +219,22 @@ def test_an_unapproved_value_change_is_no_lesson(cli, box, pattern):
     cli("log", "--pattern", pattern)
     assert "get_report" in box.guard.briefing()
     assert "eu-west" not in box.guard.briefing()
+
+
+@pytest.mark.parametrize("condition", [(), ("--block", "--every-call")])
+def test_a_rule_for_a_tool_that_the_store_has_never_seen_is_stored_with_a_warning(cli, condition):
+    def add(tool):
+        return cli.json("rules", "add", "Ask first.", "--tool", tool, *condition)["unseen_tool"]
+
+    with suppress(ValueError):
+        self_heal(get_report)("mars")
+    with Guard().task():
+        self_heal(lambda order: "Refunded.", name="mcp__shop__refund", effect="write")("A-17")
+    assert (add("get_report"), add("mcp__shop__refund")) == (None, None)
+    for typed, nearest in [("get_reprot", "get_report"), ("refund", "mcp__shop__refund"), ("deploy", None)] * 2:
+        assert add(typed) == {"name": typed, "nearest": nearest}
+    assert len(cli.json("rules")["rules"]) == 5
+    assert "get_report" in cli("rules", "add", "Ask first.", "--tool", "Get_Report", *condition).out
+    pattern = cli.json("patterns")["patterns"][0]["id"]
+    hardened = cli.json("rules", "harden", pattern, "--text", "Ask.", "--block", "--every-call", "--tool", "getreport")
+    assert hardened["unseen_tool"] == {"name": "getreport", "nearest": "get_report"}

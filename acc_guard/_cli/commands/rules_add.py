@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from acc_guard import _clock
-from acc_guard._cli import conditions, views, wording
+from acc_guard._cli import conditions, unseen, views, wording
 from acc_guard._patterns.hardening import as_wording
 from acc_guard._records.codec import digest, to_json
 from acc_guard._records.rule import EVERY_TOOL, Rule
@@ -31,10 +31,13 @@ def run(context: Context, arguments: Namespace) -> Json:
     id_ = digest("rule", text, tool, condition and to_json(replace(condition, action="")))
     about = None if tool == EVERY_TOOL else tool
     rule = Rule(id=id_, text=text, tool=about, condition=condition, created_at=_clock.current.now())
-    return {"rule": views.of_rule(context.repository.rulebook.put(rule))}
+    rule = context.repository.rulebook.put(rule)
+    return {"rule": views.of_rule(rule), "unseen_tool": unseen.tool_of(rule, context)}
 
 
 def show(screen: Screen, result: Json) -> None:
     screen.rule(result["rule"])
     screen.gap()
     screen.say(wording.in_force([result["rule"]]))
+    if result["unseen_tool"]:
+        screen.say(unseen.warning(result["unseen_tool"]))

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import conditions, views, wording
+from acc_guard._cli import conditions, unseen, views, wording
 from acc_guard._cli.lookup import find
 from acc_guard._errors import InputError
 from acc_guard._patterns import hardening
@@ -34,13 +34,20 @@ def run(context: Context, arguments: Namespace) -> Json:
         rule = repository.rulebook.put(rule)
         repository.show(repository.pattern(pattern.id) or pattern)
         repository.announce("rule_hardened", pattern, agent=context.places.agent, rule=rule.id)
-    return {"dry_run": arguments.dry_run, "amended": bool(pattern.rules), "rule": views.of_rule(rule)}
+    return {
+        "dry_run": arguments.dry_run,
+        "amended": bool(pattern.rules),
+        "rule": views.of_rule(rule),
+        "unseen_tool": unseen.tool_of(rule, context),
+    }
 
 
 def show(screen: Screen, result: Json) -> None:
     screen.rule(result["rule"])
     screen.gap()
     screen.say("This was a dry run: nothing was stored." if result["dry_run"] else wording.in_force([result["rule"]]))
+    if result["unseen_tool"]:
+        screen.say(unseen.warning(result["unseen_tool"]))
 
 
 def _pattern_meant(context: Context, wanted: str) -> str:
