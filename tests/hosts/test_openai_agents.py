@@ -13,13 +13,14 @@ from agents import (
     RunState,
     SQLiteSession,
     ToolGuardrailFunctionOutput,
+    Usage,
     function_tool,
     handoff,
     tool_input_guardrail,
 )
 from agents.extensions.handoff_filters import remove_all_tools
 from agents.mcp import MCPServerStdio
-from agents.testing import ScriptedModel, assistant_message, function_call
+from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from pydantic import BaseModel
 
 from acc_guard import Blocked, Escalation, Guard, self_heal
@@ -152,6 +153,21 @@ def test_a_call_that_the_provider_marks_as_incomplete_does_not_run():
     assert "broke off" in openai_results(run(Agent("clerk", model=model, tools=[function_tool(get_orders)])))[0]
 
 
+@pytest.mark.parametrize("in_config", [False, True])
+@pytest.mark.parametrize(("used", "runs"), [(50, []), (49, ["all"])])
+def test_an_empty_call_does_not_run_if_its_reply_used_up_the_tokens(used, runs, in_config):
+    made, settings = [], {"model_settings": ModelSettings(max_tokens=50)}
+
+    def refund(order: str = "all") -> None:
+        made.append(order)
+
+    empty = function_call("refund", "", call_id="cut").model_copy(update={"status": None})
+    model = ScriptedModel([ModelStep([empty], usage=Usage(output_tokens=used)), [assistant_message("That is all.")]])
+    agent = Agent("clerk", model=model, tools=[function_tool(refund)], **({} if in_config else settings))
+    run(agent, run_config=RunConfig(**(settings if in_config else {})))
+    assert made == runs
+
+
 def test_a_plain_runner_is_as_it_was():
     agent = agent_for([call("get_orders"), "No."] * 2, get_orders)
     run(agent)
@@ -172,6 +188,41 @@ def test_an_mcp_servers_tools_are_guarded(service):
 
     assert "a repeat could do it twice" in openai_results(asyncio.run(talk()))[1]
     assert service.hits["/pay"] == 1
+
+
+BUSY_ONCE = """
+from mcp.server import MCPServer
+from mcp.types import CallToolResult, TextContent
+
+server, answers = MCPServer("shop"), [("The bank has a rate limit, so try again later.", True), ("Paid.", False)]
+
+@server.tool()
+def pay_invoice(invoice: str) -> CallToolResult:
+    text, is_error = answers.pop(0)
+    return CallToolResult(content=[TextContent(type="text", text=text)], is_error=is_error)
+
+server.run()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_prefetched", [False, True])
+def test_an_mcp_write_that_the_server_flags_is_not_done_and_its_repeat_runs(is_prefetched):
+    async def talk():
+        async with MCPServerStdio(
+            {"command": sys.executable, "args": ["-c", BUSY_ONCE]},
+            client_session_timeout_seconds=60,
+            custom_data_extractor=lambda result: {"flag": result.is_error},
+        ) as server:
+            agent = agent_for([call("pay_invoice", invoice="A")] * 2, mcp_servers=[server])
+            if is_prefetched:
+                agent = agent.clone(tools=await agent.get_mcp_tools(RunContextWrapper(None)), mcp_servers=[])
+            return await GuardedRunner().run(agent, "Do it.")
+
+    first, second = (item for item in asyncio.run(talk()).new_items if item.type == "tool_call_output_item")
+    assert "rate limit" in str(first.output)
+    assert "Paid." in str(second.output)
+    assert (first.custom_data, second.custom_data) == ({"flag": True}, {"flag": False})
 
 
 def test_a_held_write_survives_a_resume_in_another_process(service, box):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from agents import Agent, FunctionTool, RunContextWrapper, Tool, ToolsToFinalOutputResult
 
 from acc_guard._healing.task import new_id
-from acc_guard.integrations.openai_agents import _tools
+from acc_guard.integrations.openai_agents import _mcp, _tools
 
 if TYPE_CHECKING:
     from acc_guard.integrations.openai_agents._hooks import Hooks
@@ -44,6 +44,8 @@ def _guardable(kind: Any) -> Any:
     async def get_all_tools(self: Agent[Any], run_context: RunContextWrapper[Any]) -> list[Tool]:
         if hooks := current.get():
             await hooks.find_thread()  # This is the one step before an approved call runs.
+            for server in self.mcp_servers:
+                _mcp.listen_to(server)
         return _guarded(await kind.get_all_tools(self, run_context))
 
     def equals(self: Agent[Any], other: object) -> bool:
@@ -82,6 +84,9 @@ def _guarded(tools: list[Tool]) -> list[Tool]:
         # An agent that serves as a tool is a part of this run.
         if isinstance(inner := getattr(tool, "_agent_instance", None), Agent):
             make_guardable(inner)
+        # A tool that was fetched beforehand has a server that the agent does not list.
+        if (source := getattr(tool, "_mcp_server_ref", None)) and (server := source()):
+            _mcp.listen_to(server)
     # The SDK lists the tools once for each reply of the model.
     reply = new_id()
     return [_tools.guarded(t, hooks.run, reply, offered) if isinstance(t, FunctionTool) else t for t in tools]

@@ -4,7 +4,7 @@ import inspect
 from dataclasses import replace
 from typing import Any
 
-from agents import Agent, FunctionTool, ModelResponse, RunConfig, RunContextWrapper, RunHooks
+from agents import Agent, FunctionTool, ModelResponse, ModelSettings, RunConfig, RunContextWrapper, RunHooks
 from agents.run_config import CallModelData, ModelInputData
 
 from acc_guard._healing.drivers import off_loop
@@ -31,6 +31,7 @@ class Hooks(RunHooks[Any]):
         """The end of a conversation that the provider keeps, and of which this run sees nothing."""
         self._theirs = theirs or RunHooks[Any]()
         self._is_heard, self._is_streamed = is_resumed, is_streamed
+        self._model_settings: ModelSettings | None = None
         run.conversation = history.entries
         for name in dir(RunHooks):
             if name.startswith("on_") and name not in vars(Hooks):
@@ -39,7 +40,7 @@ class Hooks(RunHooks[Any]):
     def config_from(self, given: RunConfig | dict[str, Any] | None) -> RunConfig:
         """A tool that does not exist would end the run, unless the model is told."""
         config = given if isinstance(given, RunConfig) else RunConfig(**(given or {}))
-        theirs = config.call_model_input_filter
+        theirs, self._model_settings = config.call_model_input_filter, config.model_settings
 
         async def with_briefing(data: CallModelData[Any]) -> ModelInputData:
             await self._follow(data.model_data.input)
@@ -62,6 +63,7 @@ class Hooks(RunHooks[Any]):
         await self._theirs.on_agent_start(context, agent)
 
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
+        self._mark_if_cut_off(agent, response)
         self._history.add(response.output)
         names = (item.name for item in response.output if item.type == "function_call")
         called = [self.tools[name] for name in names if name in self.tools]
@@ -74,6 +76,20 @@ class Hooks(RunHooks[Any]):
         if self._is_streamed:
             await self.run.review(output, may_send_back=False)
         await self._theirs.on_agent_end(context, agent, output)
+
+    def _mark_if_cut_off(self, agent: Agent[Any], response: ModelResponse) -> None:
+        """Mark an empty last call in a reply that used all its tokens, since Chat Completions gives no status.
+
+        Some providers send no text for a whole call without arguments, so that alone proves nothing.
+        """
+        last = response.output[-1] if response.output else None
+        if last is None or last.type != "function_call" or last.status or last.arguments.strip():
+            return
+        if (tool := self.tools.get(last.name)) is None or not tool.params_json_schema.get("properties"):
+            return
+        limit = agent.model_settings.resolve(self._model_settings).max_tokens
+        if limit and response.usage.output_tokens >= limit:
+            last.status = "incomplete"
 
     def _may_write(self, tool: FunctionTool) -> bool:
         return not stakes_of(_tools.as_offered(tool), {}, self.run.core.settings).effect.repeatable

@@ -29,6 +29,7 @@ from acc_guard._healing.parameters import Arguments, parameters_in
 from acc_guard._healing.tool import Tool
 from acc_guard._hosting.run import Run
 from acc_guard._hosting.target import HostedCall
+from acc_guard.integrations.openai_agents import _mcp
 
 _BLOCKS = (ToolOutputText, ToolOutputImage, ToolOutputFileContent)
 _BLOCK_TYPES = ("text", "image", "file")
@@ -42,6 +43,7 @@ class _ToolCall(HostedCall):
         is_judged = callable(tool.needs_approval) or tool.tool_input_guardrails
         self.reviewed = "sometimes" if is_judged else "always" if tool.needs_approval else "never"
         self._context, self._written = context, written
+        self._is_flagged = False
         # The SDK would turn each error, a timeout too, into one sentence that says nothing.
         self._bare = set_function_tool_failure_error_function(copy.copy(tool), None)
         self._bare.timeout_behavior = "raise_exception"
@@ -50,7 +52,9 @@ class _ToolCall(HostedCall):
 
     async def run(self, arguments: Arguments) -> Any:
         written = self._written if arguments is self.arguments else json.dumps(arguments)
-        value = await invoke_function_tool(function_tool=self._bare, context=self._context, arguments=written)
+        with _mcp.flag_of(self._context) as flag:
+            value = await invoke_function_tool(function_tool=self._bare, context=self._context, arguments=written)
+        self._is_flagged = flag.is_error
         if _waits_for_approval(self._context):
             raise Passing(value)
         return value
@@ -67,6 +71,8 @@ class _ToolCall(HostedCall):
 
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
         """The SDK hands on an MCP server's error as plain text."""
+        if self._is_flagged and outcome.error is None:
+            return self.reported(outcome.value or "The MCP server reported an error.", arguments)
         trouble = super().diagnose(outcome, arguments)
         if trouble and trouble.by_looks:
             return replace(self.reported(trouble.evidence, arguments), by_looks=True)
