@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from acc_guard._failures.file_content import is_file_content
 from acc_guard._failures.redact import redact
 from acc_guard._failures.returned import echoes, is_failure
 from acc_guard._failures.wrappings import unwrapped
@@ -57,6 +58,8 @@ def result_of(entry: Entry, tool: str, arguments: Arguments, *, breaks_schema: b
         return Result()
     if unknown := _NO_SUCH_TOOL.match(text):
         return Result(trouble=Trouble(None, failure=advice.unknown_tool(tool, unknown[1].split(", "))))
+    if not flagged and is_file_content(tool, text, arguments):
+        return Result()
     evidence = _as_raised(text, arguments) or (text if text.strip() else dict(entry.signs))
     return Result(trouble=Trouble(evidence, invalid=breaks_schema, by_looks=not flagged))
 

@@ -31,6 +31,11 @@ _ERROR_FIELDS = _ENVELOPE | {"stdout", "stderr", "output", "url", "code", "error
 _NO_ERROR = frozenset({"", "none", "null", "false", "0", "ok", "success", "no error"})
 _SCALARS = frozenset({type(None), bool, int, float})
 _SUSPECT_WORDS = frozenset({"error", "failed", "failure", "fail", "text"})
+_FILE_READER = (
+    r"(?:^|__)(?:read|cat|tail)$|(?:^|_)(?:file|log)_read(?:er)?(?:_tool)?$"
+    r"|(?:^|_)(?:read|get|view|cat|open|tail|show)_?(?:(?!and_)[a-z]+_){0,2}(?:log)?(?:file|log)s?"
+    r"(?:_(?:contents?|text|lines?|tail|range|chunk|tool))?$"
+)
 _SMALL = 24
 _MAX_JSON = 65_536
 _MAX_BLOCKS = 4
@@ -54,8 +59,8 @@ def is_failure(result: object) -> bool:
 
 
 def shows_a_file(tool: str) -> bool:
-    """Where a tool has a flag for its failures, a file that holds an error has been read well."""
-    return bool(re.search(r"(?i)^read$|(?:read|get|view|cat|open|tail)[\w-]{0,12}(?:file|log)", tool[-80:]))
+    """Whether the tool's name says that it returns the content of a file or a log."""
+    return bool(re.search(_FILE_READER, re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", tool[-80:]).lower()))
 
 
 def carries_data(result: object) -> bool:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from acc_guard._cached import cached_property
 from acc_guard._failures.classify import classify
+from acc_guard._failures.file_content import is_file_content
 from acc_guard._failures.returned import echoes
 from acc_guard._faults import fail_open, log
 from acc_guard._healing.commands import Flow, Io, Run
@@ -205,7 +206,11 @@ class GuardedCall:
         if self.handed_over:
             return None
         trouble = self.target.diagnose(outcome, arguments)
-        if trouble and trouble.by_looks and echoes(trouble.evidence, arguments):
+        if (
+            trouble
+            and trouble.by_looks
+            and (echoes(trouble.evidence, arguments) or is_file_content(self.tool.name, trouble.evidence, arguments))
+        ):
             trouble = None
         trial = judge(trouble, outcome, frame, self, arguments) if trouble else None
         if trial:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from acc_guard._failures.returned import is_failure
+from acc_guard._failures.file_content import has_failed
 from acc_guard._healing import frames
 from acc_guard._healing.frames import Frame
 from acc_guard._healing.healer import Healer
@@ -119,9 +119,9 @@ def past_of(messages: Sequence[Any]) -> Past:
     for message in messages:
         if is_from_user(message):
             past.add_turn(str(message.text))
-        elif getattr(message, "type", None) == "tool":
-            has_failed = message.status == "error" or is_failure(message.content)
-            past.add_result(message.tool_call_id, message.content, has_failed=has_failed)
+        elif getattr(message, "type", None) == "tool" and (asked := past.call(message.tool_call_id)):
+            failed = message.status == "error" or has_failed(asked.tool, message.content, asked.arguments)
+            past.add_result(asked.id, message.content, has_failed=failed)
         for number, call in enumerate(getattr(message, "tool_calls", ())):
             past.add_call(
                 call["id"] or "", call["name"], call["args"], is_new_reply=not number, reply_name=message.id or ""

@@ -292,3 +292,20 @@ def test_a_fix_from_langchain_is_applied_by_pydantic_ai_in_another_process(tmp_p
     assert "unknown argument `file`" in in_pydantic_ai()[0]
     LangChain(tmp_path, service, request).run([call("read_notes", file="a.md"), call("read_notes", path="a.md")])
     assert in_pydantic_ai()[0].startswith("The notes in b.md")
+
+
+@only(IN_PROCESS)
+def test_an_error_in_a_file_is_its_content_and_a_missing_file_is_a_failure(host):
+    asked = []
+
+    def read_file(path: str) -> str:
+        """Read a file."""
+        asked.append(path)
+        return "Error: connection refused" if path == "app.log" else "Error: file not found"
+
+    host.tools = [read_file, *host.tools]
+    seen = host.run([call("read_file", path="app.log"), call("read_file", path="gone.log"), "I have looked."])
+    assert "connection refused" in seen.results[0]
+    assert "acc-guard" not in seen.results[0]
+    assert asked == ["app.log", "gone.log"]
+    assert ["file not found" in pattern.example for pattern in host.patterns()] == [True]

@@ -86,9 +86,9 @@ def _succeeded(event: Json, site: Site) -> Json:
         return _context(event, _left_running(event, site, str(job)))
     # Claude Code knows when its own tools fail. Half of MCP servers leave their error unflagged.
     if tool.startswith("mcp__"):
-        from acc_guard._failures.returned import is_failure, shows_a_file
+        from acc_guard._failures.returned import is_failure
 
-        if not shows_a_file(tool) and is_failure(response := _unwrapped(response)):
+        if is_failure(response := _unwrapped(response)):
             return _after(event, site, response, by_looks=True)
     return _after(event, site, None) if glance.awaits_success(site, tool) else {}
 

@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, HumanMessage
 
 from acc_guard._checking.done import Transcript
-from acc_guard._failures.returned import is_failure
+from acc_guard._failures.file_content import has_failed
 from acc_guard._healing.journal import Entry, State
 from acc_guard._healing.tool import Tool
 from acc_guard._hosting import answers
@@ -52,7 +52,8 @@ def transcript_of(state: Mapping[str, Any], thread: str | None) -> Transcript:
         if is_from_user(message):
             earlier, current = earlier + current, []
         elif kind == "tool" and (call := asked.get(message.tool_call_id)):
-            ended: State = "failed" if message.status == "error" or is_failure(message.content) else "ok"
+            failed = message.status == "error" or has_failed(call["name"], message.content, call["args"])
+            ended: State = "failed" if failed else "ok"
             current.append((Tool(name=call["name"]), (), call["args"], message.content, ended, call["id"], 0.0))
         elif isinstance(message, AIMessage):
             asked.update({call["id"] or "": call for call in message.tool_calls if call["name"] != answer_tool})

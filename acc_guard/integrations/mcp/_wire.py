@@ -10,7 +10,7 @@ from typing import Any
 from acc_guard import _clock
 from acc_guard._core import Core
 from acc_guard._failures.redact import redact
-from acc_guard._failures.returned import is_failure, shows_a_file
+from acc_guard._failures.returned import is_failure
 from acc_guard._healing.outcome import Ending, Outcome, Passing, Trouble
 from acc_guard._healing.parameters import Arguments, parameters_in
 from acc_guard._healing.tool import Tool
@@ -98,7 +98,7 @@ class WireCall(HostedCall):
             return Trouble(reply.raised, invalid=reply.invalid)
         if reply.error is not None or (reply.result or {}).get("isError") is True:
             return self.reported(reply.text or reply.result, arguments)
-        if self.expects_heir or shows_a_file(self.tool.name):
+        if self.expects_heir:
             return None
         failed = is_failure(reply.blocks or (reply.result or {}).get("structuredContent"))
         return Trouble(reply.text, by_looks=True) if failed else None
