@@ -56,6 +56,15 @@ def _reading(record: Record) -> tuple[str, ...] | None:
     return None
 
 
+def _is_made_of(record: Record, imported: Sequence[Episode]) -> bool:
+    """Whether it is a pattern that an import made of these entries alone, so that even its name is their words."""
+    if not (isinstance(record, Pattern) and record.source):
+        return False
+    if record.episodes:
+        return record.count == len(record.episodes) and set(record.episodes) <= {each.id for each in imported}
+    return any(record.example in each.text.split("\n") for each in imported if record.example)
+
+
 class Choice:
     """The named records with all that belongs to a named pattern, or all of one tool's."""
 
@@ -65,6 +74,8 @@ class Choice:
         # A search shows the episodes that read alike as one hit, and the words would stay in the others.
         if readings := set(filter(None, map(_reading, self.named.values()))):
             self.named |= {identity(record): record for record in records if _reading(record) in readings}
+        if imported := [each for each in self.named.values() if isinstance(each, Episode) and each.source]:
+            self.named |= {identity(each): each for each in records if _is_made_of(each, imported)}
         self._tool = tool
         self._patterns = {each.id: each for each in self.named.values() if isinstance(each, Pattern)}
         self._causes = {(pattern.tool, pattern.signature) for pattern in self._patterns.values()}

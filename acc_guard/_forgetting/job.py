@@ -193,6 +193,8 @@ class Job:
         for record in written:
             if not getattr(record, "draft", False) and phrases.places("\n".join(texts_of(record)).split("\n")):
                 self.remaining.append(f"{type(record).__name__.lower()} {record.id}")
+        lessons = (each for each in self.bank.repository.patterns() if phrases.places([each.mitigation or ""]))
+        self.remaining += (f"pattern {pattern.id}" for pattern in lessons)
 
     def _save(self) -> None:
         """Write what this process has postponed, and exchange all changes with the server if there is one."""
@@ -235,12 +237,14 @@ def _tombstones(records: Iterable[Record]) -> Iterator[tuple[str, Update]]:
 def _is_spoken(record: Record) -> bool:
     """A tool's error is not: the user's own notes on that error must still be found."""
     if isinstance(record, Episode):
-        return record.kind not in ("healing", "event")
+        return bool(record.source) or record.kind not in ("healing", "event")
     return isinstance(record, Turn) or (isinstance(record, Fact) and LESSON not in record.data)
 
 
 def _telling(record: Record) -> list[str]:
     """Return the texts by which to know it in a file, without the guard's own stock phrases."""
+    if isinstance(record, Episode) and record.source and record.kind == "healing":
+        return [*texts_of(record), str(record.data.get("signature", ""))]
     if isinstance(record, Episode):
         return [] if record.kind == "event" else [record.text, record.objective, *(a.error for a in record.attempts)]
     if isinstance(record, Pattern):

@@ -89,16 +89,17 @@ class Quotes:
 
         errors = (a.error for e in left if isinstance(e, Episode) and _cause(e) == pattern.id for a in e.attempts)
         example = next(filter(None, errors), "") if quotes(pattern.example) and not _is_named(pattern) else None
-        # A person's own lesson stays. A model made its proposal of the user's words.
+        # A person's own lesson stays. A model's proposal, or an import's advice, was made of what goes.
         proposal = pattern.proposal if pattern.proposal in said or self._is_whole else None
-        is_persons = pattern.failed_lesson == pattern.mitigation != proposal
+        is_quoted = pattern.mitigation == proposal or bool(pattern.source and pattern.mitigation in said)
+        is_persons = pattern.failed_lesson == pattern.mitigation and not is_quoted
         return replace(
             pattern,
             example=pattern.example if example is None else example,
             next_action="" if quotes(pattern.next_action) else pattern.next_action,
             contexts=() if self._is_whole else tuple(text for text in pattern.contexts if text not in said),
             episodes=tuple(id_ for id_ in pattern.episodes if id_ not in gone),
-            mitigation=None if proposal and pattern.mitigation == proposal else pattern.mitigation,
+            mitigation=None if is_quoted else pattern.mitigation,
             proposal=None if proposal else pattern.proposal,
             failed_lesson=None if quotes(pattern.failed_lesson) and not is_persons else pattern.failed_lesson,
         )

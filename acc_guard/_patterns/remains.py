@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Collection, Iterable, Set
 from contextlib import closing, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from acc_guard._errors import StoreError
 from acc_guard._faults import log
 from acc_guard._index.wiping import wipe
 from acc_guard._patterns import keys, tombstones
+from acc_guard._records.codec import Json, to_json
 from acc_guard._store.base import FILES, Store
 from acc_guard._store.database import Database, make_folders
 from acc_guard._store.file import StoreFile
@@ -21,6 +23,8 @@ BACKUP = "store-"
 """How the name of a backup of the whole store begins."""
 _UNFINISHED = "forgetting"
 _ASKED, _FETCHED = "asked", "fetched"
+_SERIAL = re.compile(r"\w+-([0-9a-f]{13})[0-9a-f]{4}")
+"""The id of a note that was added, which ends in that moment's microseconds and a random number."""
 _RECORD = re.compile(rf"{tombstones.PREFIX}({keys.SCOPES}\w+/|)(?:record/(\w+)/(.+)|{tombstones.WHOLE_SCOPE})")
 
 
@@ -64,9 +68,9 @@ def clear(store: Path, names: Collection[str], timeout: float) -> list[Path]:
 def follow(store: Path, records: Store, history: Store, changed: Set[str], timeout: float) -> None:
     """Act on the tombstones among the keys that a shared store's server has just brought.
 
-    This machine may hold records of a forgotten scope that it has never sent, and its episodes arrive later.
+    This machine may have made records of a forgotten scope or pattern while it was away.
     """
-    names = []
+    names, has_patterns = [], False
     for found in filter(None, map(_RECORD.fullmatch, changed)):
         prefix, kind, id_ = found.groups("")
         if (tombstone := records.get(found[0])) is None:
@@ -74,10 +78,16 @@ def follow(store: Path, records: Store, history: Store, changed: Set[str], timeo
         names.append(prefix + id_)
         if kind == "episode":
             _delete(history, [prefix + place + id_ for place in (keys.EPISODES, keys.KEPT_EPISODES)])
+        elif kind == "pattern" and "at" in tombstone:
+            has_patterns = True
+            _unquote(records, keys.PATTERNS + id_)
         elif prefix and not kind:
             for file in (records, history):
-                old = (key for key, data in file.scan(prefix) if tombstones.is_of_forgotten_scope(tombstone, data))
-                _delete(file, [key for key in old if key not in changed])
+                stored = ((key, _as_written(data)) for key, data in file.scan(prefix) if key not in changed)
+                _delete(file, [key for key, data in stored if tombstones.is_of_forgotten_scope(tombstone, data)])
+    if has_patterns:
+        cycles = (each for place in (keys.EPISODES, keys.SCOPES) for each in history.scan(place))
+        _delete(history, [key for key, data in cycles if data.get("attempts") and tombstones.bars(records, data)])
     try:
         if names:
             note(store, names, kind=_FETCHED)
@@ -87,6 +97,18 @@ def follow(store: Path, records: Store, history: Store, changed: Set[str], timeo
             each.path.unlink(missing_ok=True)
     except (StoreError, OSError) as error:
         log.warning("This machine's files still hold forgotten words (%s). Its next sync tries again.", error)
+
+
+def _as_written(record: Json) -> Json:
+    """Date a note by when it was added: one that a user adds after being forgotten may tell of an earlier day."""
+    found = _SERIAL.fullmatch(str(record.get("id"))) if record.get("kind") == "note" else None
+    return record | {"at": to_json(datetime.fromtimestamp(int(found[1], 16) / 1e6, UTC))} if found else record
+
+
+def _unquote(records: Store, key: str) -> None:
+    """A failure that this machine had not sent starts its pattern anew, and must not do so with the old words."""
+    if (stored := records.get(key)) and (left := tombstones.without_forgotten(records, stored, None)) != stored:
+        records.update(key, lambda current: left if current == stored else current)
 
 
 def _delete(store: Store, gone: list[str]) -> None:

@@ -12,8 +12,8 @@ from acc_guard._store.disk import DiskStore
 
 
 def bury(records: Store, name: str, lines: Iterable[str]) -> None:
-    """``name`` is the file's within its workspace. A heading says little, and the sections under it need it."""
-    if texts := [_words(line) for line in lines if not line.startswith("#")]:
+    """``name`` is the file's within its workspace."""
+    if texts := [_words(line) for line in lines]:
         records.update(_key(name), tombstones.burial(texts=texts, is_whole=False))
 
 
@@ -33,9 +33,13 @@ class InStore:
         return _digests(self._tombstones.get(_key(name)) if self._tombstones else None)
 
 
+def is_among(line: str, digests: Container[str]) -> bool:
+    return digest(_words(line)) in digests
+
+
 def blanked(text: str, digests: Container[str]) -> str:
     """Return the text with those lines empty, so that the others keep their numbers."""
-    return "\n".join("" if digest(_words(line)) in digests else line for line in text.split("\n")) if digests else text
+    return "\n".join("" if is_among(line, digests) else line for line in text.split("\n")) if digests else text
 
 
 def _key(name: str) -> str:

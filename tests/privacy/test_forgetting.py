@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,16 @@ from tests.cli.conftest import cli  # noqa: F401
 from tests.support.redis_server import RedisServer
 
 NOTE = "Zorblatt has had diabetes since the spring."
-IMPATIENT = {"storage": {"timeout_seconds": 0.05}}
+ENTRIES = {
+    ".learnings/LEARNINGS.md": (
+        "## [LRN-20260105-001] best_practice\n\n**Priority**: high\n**Status**: pending\n\n"
+        "### Summary\nQuixley's invoices need a currency.\n\n### Suggested Action\nAlways ask Quixley first.\n"
+    ),
+    "memory/self-heal.md": (
+        "## Self-heal: 2026-01-05 10:00 Send mail to Quixley\n- Signature: SMTP refused Quixley\n"
+        "- Class: auth_or_config\n- Attempt1: use port 587 for Quixley -> success\n- Final: success\n"
+    ),
+}
 
 
 @pytest.fixture
@@ -182,6 +192,18 @@ def test_a_users_file_is_named_and_neither_edited_nor_read_again(command):
     assert Guard().memory.add(NOTE).id == Guard().memory.search("Zorblatt")[0].id
 
 
+@pytest.mark.parametrize("name", ENTRIES)
+def test_an_imported_entry_takes_the_pattern_that_was_made_of_it(command, name):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(ENTRIES[name])
+    for words in ("import", "upkeep", "sync"):
+        command.json(words)
+    forget_hits(Guard(), "Quixley")
+    for words in ("import", "upkeep", "sync"):
+        command.json(words)
+    assert (holders("Quixley"), Path(name).read_text()) == ([name], ENTRIES[name])
+
+
 def test_backups_lose_the_words_and_those_without_them_stay(command):
     def repair():
         with closing(sqlite3.connect(".acc-guard/records/cache.db", isolation_level=None)) as store:
@@ -318,3 +340,28 @@ def test_the_words_leave_the_server_and_a_machine_that_was_away(cli, tmp_path, b
         assert on("two", "status").code == 0
         assert holders("Zorblatt", "two") == holders("Vandermeer", "two") == []
         assert "Zorblatt" not in on("one", "export").out
+        box.clock.advance(1)
+        with guard.task(scope="alice"):
+            guard.memory.add("Quixley moved last year.", at=datetime(2001, 1, 1, tzinfo=UTC))
+        (tmp_path / "new").mkdir()
+        for name in ("one", "new", "two", "one"):
+            assert "Quixley" in on(name, "export").out
+
+
+@pytest.mark.slow
+def test_a_machine_that_was_away_does_not_bring_a_patterns_words_back(cli, tmp_path, box):  # noqa: F811
+    def on(name, *words):
+        (tmp_path / name).mkdir(exist_ok=True)
+        return cli(*words, "--store", server.url, "--workspace", tmp_path / name)
+
+    with RedisServer(tmp_path / "server") as server:
+        on("one", "log", "--pattern", "late", "--context", NOTE)
+        on("two", "status")
+        server.kill()
+        on("two", "log", "--pattern", "late", "--context", NOTE)
+        server.start()
+        box.clock.advance(1)
+        assert on("one", "forget", "late").code == 0
+        for name in ("two", "one"):
+            assert "Zorblatt" not in on(name, "export").out
+        assert holders("Zorblatt", "two") == []

@@ -121,13 +121,12 @@ class Intake:
 
     def _without(self, unread: Container[str], record: Note, haul: Haul) -> Note | None:
         """Editing a section must not bring back its forgotten lines. None if it has no others."""
-        text = forgotten_lines.blanked(record.text, unread)
+        heading = record.data[HEADING]
+        lines = record.text.split("\n")
+        text = "\n".join(line for line in lines if line == heading or not forgotten_lines.is_among(line, unread))
         if text == record.text or notes.same_note(self._bank, record.text) or self._bank.fact(record.id):
             return record
-        text = "\n".join(
-            line for line, old in zip(text.split("\n"), record.text.split("\n"), strict=True) if line == old
-        )
-        return worded(record, text.strip(), haul) if text.strip() not in ("", record.data[HEADING]) else None
+        return worded(record, text.strip(), haul) if text.strip() not in ("", heading) else None
 
     def _is_merged(self, record: Note) -> bool:
         key = keys.of_agent(keys.FACTS, record.agent) + record.id
