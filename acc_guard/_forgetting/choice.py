@@ -71,6 +71,8 @@ class Choice:
     def __init__(self, records: Sequence[Record], named: Iterable[Record], tool: str | None = None) -> None:
         of_tool = (each for each in records if isinstance(each, Pattern) and tool is not None and each.tool == tool)
         self.named = {identity(record): record for record in (*named, *of_tool)}
+        self.asked = set(self.named)
+        """Those that a second run can find again by the same request."""
         # A search shows the episodes that read alike as one hit, and the words would stay in the others.
         if readings := set(filter(None, map(_reading, self.named.values()))):
             self.named |= {identity(record): record for record in records if _reading(record) in readings}

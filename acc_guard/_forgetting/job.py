@@ -134,7 +134,8 @@ class Job:
     def _remove(self, choice: Choice, going: Sequence[Record]) -> None:
         repository = self._repository
         implied = [record for record in going if identity(record) not in choice.named]
-        for records in (implied, [record for record in going if identity(record) in choice.named]):
+        alike = [each for each in going if identity(each) in choice.named and identity(each) not in choice.asked]
+        for records in (implied, alike, [record for record in going if identity(record) in choice.asked]):
             # A pattern that comes back must be able to teach its lesson again.
             may_return = {record.id for record in records if records is implied}
             for bank, items in self._by_bank(records):

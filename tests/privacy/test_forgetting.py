@@ -1,5 +1,6 @@
 """What is forgotten is in no byte that acc-guard wrote, and nothing brings it back."""
 
+import itertools
 import json
 import sqlite3
 from contextlib import closing
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from acc_guard import ConfigError, Guard, StoreError, self_heal
+from acc_guard._store.disk import DiskStore
 from tests.cli.conftest import cli  # noqa: F401
 from tests.support.redis_server import RedisServer
 
@@ -252,6 +254,29 @@ def test_what_cannot_be_finished_says_so_and_a_second_run_finishes_it(command, h
         assert is_done()
         assert holders("Zorblatt") == []
     command("forget", note.id).refused("no record matches")
+
+
+@pytest.mark.parametrize("kind", ["episode", "pattern"])
+def test_a_run_that_is_cut_off_at_any_write_is_finished_by_the_next(command, monkeypatch, box, kind):
+    transact, left = DiskStore.transact, [-1]
+
+    def failing(store, work):
+        left[0] -= 1
+        if left[0] == 0:
+            raise StoreError("the disk is full")
+        return transact(store, work)
+
+    monkeypatch.setattr(DiskStore, "transact", failing)
+    for writes in itertools.count(1):
+        box.clock.advance(1)
+        fail(Guard(), "Quixley", times=2)
+        command.json("sync")
+        id_, left[0] = next(each["id"] for each in command.records() if each["record"] == kind), writes
+        code, left[0] = command("forget", id_).code, -1
+        if code == 0:
+            break
+        assert (code, command("forget", id_).code, holders("Quixley")) == (2, 0, [])
+    assert writes > 3
 
 
 @pytest.mark.parametrize("scope", ["zorblatt@example.com", "owner"])
