@@ -58,6 +58,8 @@ class TaskState:
         self.holds: dict[str, Hold] = {}
         self.tokens: dict[str, str] = {}
         """The idempotency keys of the calls that have no claim and have not succeeded yet."""
+        self.results: deque[tuple[str, str, object]] = deque(maxlen=_MAX_HOLDS)
+        """The try, form and value of each recent write whose result the ledger could not keep."""
         self.budget = Budget()
         self.loops = LoopWatch()
         self.lessons = Lessons()

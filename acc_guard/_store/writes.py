@@ -100,11 +100,17 @@ class DiskWrites(StoreFile):
         if (connection := self._database.connection()) is not self._ready:
             # On macOS a plain fsync leaves the data in the drive's cache.
             connection.execute("PRAGMA fullfsync = ON")
+            was_set_up = (marker := self._database.file.with_name("made")).exists()
             if not connection.execute(_IS_SET_UP).fetchall():
+                if was_set_up:
+                    # SQLite takes an empty file for a new one, and every held write would run again.
+                    raise sqlite3.DatabaseError("the file has been emptied")
                 # This comes first, so that whoever finds the table knows that a power cut cannot lose its file.
                 _flush_folders(self._database.file)
                 for statement in _SET_UP:
                     connection.execute(statement).fetchall()
+            if not was_set_up:
+                marker.touch()
             self._ready = connection
         return connection
 

@@ -51,6 +51,22 @@ class Shop:
         return Run(setup.invoke(agent, given, **({"thread_id": thread} if thread else {})), model)
 
 
+def test_a_key_stops_another_conversations_write_without_showing_its_result(name, box):
+    runs, setup = [], Setup(name, Guard(box.store, config={"tools": {"issue_refund": {"key": "order_id"}}}))
+
+    def issue_refund(order_id: str) -> str:
+        """Refund."""
+        runs.append(order_id)
+        return "Refunded to Ann's card."
+
+    def shown_in(thread):
+        agent = setup.agent(model := Model([REFUND]), [setup.tool(issue_refund)])
+        return Run(setup.invoke(agent, thread_id=thread), model).shown
+
+    assert ["Ann" in shown_in(thread) for thread in ("ann", "bob", "bob", "ann")] == [True, False, False, True]
+    assert runs == ["A-17"]
+
+
 def test_a_hold_outlives_the_turn_until_a_look_up_in_any_later_one(name, box):
     shop = Shop(name, box, TIMEOUT)
     told = shop.turn([REFUND]).shown

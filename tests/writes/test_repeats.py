@@ -45,6 +45,27 @@ def test_only_what_creates_sends_or_pays_happens_once_in_a_task(heal, box, name,
     assert len(script) == runs + 1
 
 
+def test_a_message_is_sent_again_once_another_to_its_receiver_has_followed(heal, box):
+    sent = []
+    send = heal(lambda to, text: sent.append((to, text)), name="send_message")
+    messages = [("lamp-1", "on"), ("lamp-1", "off"), ("lamp-1", "on"), ("lamp-2", "off")]
+    with box.guard.task():
+        for to, text in [*messages, ("lamp-1", "on")]:
+            send(to=to, text=text)
+    assert sent == messages
+
+
+@pytest.mark.parametrize("result", [timedelta(days=1), "x" * 100_000, {"password": "swordfish"}], ids=type)
+def test_a_result_that_the_ledger_cannot_keep_answers_repeats_in_its_task(heal, box, result):
+    runs = []
+    create = heal(lambda item: runs.append(item) or result, name="create_ticket", key="item")
+    with box.guard.task():
+        assert [create(item="A-17"), create(item="A-17")] == [result, result]
+    with box.guard.task(), pytest.raises(Blocked, match="done already"):
+        create(item="A-17")
+    assert runs == ["A-17"]
+
+
 def test_outside_a_task_every_call_runs(heal):
     script = Script(TIMEOUT)
     pay = heal(script, name="pay", effect="write", on_failure="return")
@@ -109,16 +130,6 @@ def test_what_was_undone_may_be_made_again(box):
         cancel(room="R-1")
         book(room="R-1")
     assert len(script) == 2
-
-
-@pytest.mark.parametrize("result", [object(), ("a", 1), "x" * 9000, {"api_key": "k" + "7Qz" * 6}])
-def test_a_repeat_is_told_that_it_is_done_when_the_result_was_not_kept(box, result):
-    runs = []
-    pay = self_heal(lambda: runs.append(1) or result, name="pay")
-    with box.guard.task():
-        assert pay() is result
-        assert escalation_of(pay).write == box.guard.writes()[0].id
-    assert (runs, states(box)) == ([1], ["done"])
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 from acc_guard import Blocked, Guard, self_heal
+from tests.cli.conftest import cli  # noqa: F401
 from tests.store.parts import chmod_tree, database, obey_file_modes, sql
 from tests.writes.fleet import BOTH_STORES, ON_A_SERVER, Worker, eventually, fleet, states, time_out  # noqa: F401
 
@@ -157,6 +158,21 @@ def test_an_outcome_is_stored_when_the_store_is_back_without_another_call(fleet,
     assert eventually(lambda: states(other) == ["done"])
     assert fleet.tool(other, key="order")("A-1") == "receipt for A-1"
     assert fleet.bank.paid == {"A-1": 1}
+
+
+def test_an_emptied_ledger_is_not_taken_for_a_new_one(cli, box):
+    runs = []
+    pay = self_heal(lambda order: runs.append(order), name="pay", key="order", guard=Guard())
+    Worker(lambda: pay(order="A-1")).wait()
+    for file in box.store.glob("writes/cache.db*"):
+        file.write_bytes(b"")
+
+    with pytest.raises(Blocked, match="doctor --fix"):
+        pay(order="A-1")
+    assert cli("doctor").code == 1
+    cli("doctor", "--fix")
+    pay(order="A-2")
+    assert runs == ["A-2"]
 
 
 def test_a_late_outcome_is_settled_for_every_worker(fleet):

@@ -7,7 +7,7 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,7 @@ from acc_guard._failures.redact import printable, redact, redactor
 from acc_guard._healing import effects
 from acc_guard._healing.effects import Kind
 from acc_guard._healing.identity import fingerprint
+from acc_guard._healing.outcome import Outcome
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.tool import WRITING_METHODS, stakes_of
 from acc_guard._healing.writes import conversation
@@ -232,18 +233,37 @@ class Attempt:
         return earlier.state != "unknown" or changed_values(earlier, self.record).isdisjoint(takes)
 
     def stored_result(self, value: object) -> tuple[str, Any]:
-        """Return a result's form and JSON, if a repeat could ask for it and it is small and free of secrets."""
+        """Return a result's form and JSON, if a repeat could ask for it and it is small and free of secrets.
+
+        Any other result that a repeat could ask for stays with the task, in memory.
+        """
         assert self.record is not None
         if not (self.record.keyed or self.record.call or self.record.was_held or self._happens_once):
             return "", None
         form, data = self.call.target.stored(value)
-        if not form or not _is_plain(data, [MAX_RESULT]):
-            return "", None
+        if not form or self._may_be_stored(data):
+            return form, data
+        if (self.record.keyed or self._happens_once) and not isinstance(data, Iterator | AsyncIterator):
+            self.call.task.results.append((self.record.attempt, form, data))
+        return "", None
+
+    def first_result(self, earlier: WriteRecord) -> Outcome | None:
+        """Return what an earlier write returned, unless that is lost, or would reach another conversation's model."""
+        assert self.record is not None
+        target, new = self.call.target, self.record
+        is_ours = earlier.scope == new.scope or not set(earlier.conversations[:1]).isdisjoint(new.conversations)
+        if not is_ours and (target.for_model or target.call_id):
+            return None
+        kept = ((form, data) for attempt, form, data in list(self.call.task.results) if attempt == earlier.attempt)
+        return target.restored(*next(kept, (earlier.result_form, earlier.result)))
+
+    def _may_be_stored(self, data: object) -> bool:
+        if not _is_plain(data, [MAX_RESULT]):
+            return False
         text = json.dumps(data, ensure_ascii=False)
         # A secret inside a text is easier to see without JSON's escapes.
         texts = (text, data) if type(data) is str else (text,)
-        is_safe = len(text) <= MAX_RESULT and all(self._without_secrets(each) == each for each in texts)
-        return (form, data) if is_safe else ("", None)
+        return len(text) <= MAX_RESULT and all(self._without_secrets(each) == each for each in texts)
 
     @property
     def _repeats_freely(self) -> bool:
@@ -346,7 +366,18 @@ class Attempt:
         is_concurrent = earlier.since > call.task.started and not call.task.seconds
         if call.is_implicit or not self._happens_once or (self._is_in_a_later_task(earlier) and not is_concurrent):
             return False
-        return not any(is_undone_by(earlier, tool.name, arguments) for tool, arguments, _ in call.calls_since(earlier))
+        return not any(
+            is_undone_by(earlier, tool.name, arguments) or self._is_countermanded_by(tool.name, arguments)
+            for tool, arguments, _ in call.calls_since(earlier)
+        )
+
+    def _is_countermanded_by(self, tool: str, arguments: Arguments) -> bool:
+        """After "on" and then "off" to one receiver, a second "on" is news."""
+        if tool != self.tool.name or "send" not in name_words(tool):
+            return False
+        own, later = self.subject, self.subject_of(arguments)
+        is_to_the_same = own.targets == later.targets and not (own.amounts or later.amounts)
+        return is_to_the_same and (own.texts, own.switches) != (later.texts, later.switches)
 
 
 @lru_cache(maxsize=256)

@@ -296,7 +296,7 @@ def _answer(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> Flow[E
     assert attempt.record is not None
     if attempt.has_other_arguments(earlier):
         return (yield from refuse(call, advice.key_reused(call.tool.name, earlier)))
-    task, outcome = attempt.record.task, call.target.restored(earlier.result_form, earlier.result)
+    task, outcome = attempt.record.task, attempt.first_result(earlier)
     call.task.holds.pop(earlier.id, None)
     if earlier.untold or outcome is None:
 
