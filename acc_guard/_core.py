@@ -11,7 +11,6 @@ from acc_guard._llm import Models
 from acc_guard._patterns.repository import Repository
 from acc_guard._records.failure import Failure
 from acc_guard._records.quotation import Quotation
-from acc_guard._records.scope import OWNER
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,8 +51,8 @@ def core_of(
 
 def _recall(places: Places, failure: Failure, scope: str) -> Quotation | None:
     # Loading the search takes a hook as long as judging the failure.
-    if scope != OWNER or not (places.store / "index").exists():
+    if not (places.store / "index").exists():
         return None
     from acc_guard._workspace.evidence import best_quotation
 
-    return best_quotation(places.workspace, places.store, failure)
+    return best_quotation(places.workspace, places.store, failure, scope)

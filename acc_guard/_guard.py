@@ -14,7 +14,7 @@ from acc_guard import _scoping
 from acc_guard._config.places import Places, locate
 from acc_guard._config.sources import load_settings
 from acc_guard._core import Core, core_of
-from acc_guard._errors import ConfigError
+from acc_guard._errors import ConfigError, StoreError
 from acc_guard._failures.classify import classify
 from acc_guard._faults import log
 from acc_guard._healing import background, frames, passing
@@ -136,7 +136,11 @@ class Guard:
     def record(
         self, failure: BaseException | Failure | str, *, context: str | None = None, mitigation: str | None = None
     ) -> Pattern:
-        """Count a failure that the guard did not intercept. A ``str`` is the name of a pattern."""
+        """Count a failure that the guard did not intercept. A ``str`` is the name of a pattern.
+
+        Raises:
+            StoreError: A context or a mitigation was given, and the store cannot take it.
+        """
         for option, text in (("context", context), ("mitigation", mitigation)):
             if not isinstance(text, str | None):
                 raise ConfigError(f"{option} must be text")
@@ -145,7 +149,16 @@ class Guard:
             from acc_guard._healing import telemetry
 
             telemetry.of_failure(self._healer, reported)
-        return self._visible().log(reported, agent=agent, context=tidy(context), mitigation=tidy(mitigation))
+        has_words, records = bool(context or mitigation), self._repository.records
+        if has_words and records.unsaved:
+            records.close()  # This tries the store again at once, and it reopens by itself.
+        pattern = self._visible().log(reported, agent=agent, context=tidy(context), mitigation=tidy(mitigation))
+        # A bare count is learning, which never raises: it is often made while another exception is being handled.
+        if has_words and records.unsaved:
+            raise StoreError(
+                f"{self._places.store}: cannot be written, so this is not saved yet; see `acc-guard doctor`"
+            )
+        return pattern
 
     def patterns(self, *, resolved: bool = False) -> list[Pattern]:
         """The active patterns, or the resolved ones, most frequent first."""

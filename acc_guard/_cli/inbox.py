@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from acc_guard._errors import StoreError
 from acc_guard._records.codec import to_json
+from acc_guard._records.write import digest_of_scope
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -23,6 +24,8 @@ def writes(context: Context) -> list[WriteRecord]:
         found = context.ledger.all(context.damaged)
     except StoreError as error:
         raise StoreError(f"the ledger of writes cannot be read: {error}") from None
+    if (scope := context.repository.scope) is not None:
+        found = [write for write in found if write.scope == digest_of_scope(scope)]
     return sorted(found, key=lambda write: (write.state != "unknown", not write.is_open))
 
 

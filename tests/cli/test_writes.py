@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from acc_guard import Guard
+from acc_guard import Guard, self_heal
 from acc_guard._schemas import first_problem
 from tests.cli.bank import Bank
 from tests.store.parts import sql
@@ -26,6 +26,16 @@ def test_listing_creates_no_store(cli):
     assert cli.json("status")["unknown_writes"] == {"total": 0, "writes": [], "error": None}
     cli("writes", "settle", "w-1", "--happened").refused("w-1", "no store")
     assert not STORE.exists()
+
+
+def test_one_scopes_writes_can_be_listed(cli):
+    guard = Guard()
+    pay = self_heal(lambda order: "paid", name="pay", guard=guard)
+    for scope in ("ann", "bob"):
+        with guard.task(scope=scope):
+            pay(order=f"{scope}-1")
+    assert cli.json("writes")["total"] == 2
+    assert [write["summary"] for write in cli.json("writes", "--scope", "bob")["writes"]] == ["pay(order='bob-1')"]
 
 
 def test_open_writes_come_first_and_no_limit_hides_them(cli, bank, box):

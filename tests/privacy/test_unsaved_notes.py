@@ -20,6 +20,13 @@ def test_a_note_that_cannot_be_stored_raises_and_can_be_added_again(obstacle):
     assert [hit.id for hit in Guard(obstacle / "store").memory.search("invoices")] == [note.id]
 
 
+def test_a_lesson_that_cannot_be_stored_raises_and_a_bare_count_does_not(obstacle):
+    guard = Guard(obstacle / "store")
+    assert guard.record("late_report").count == 1
+    with pytest.raises(StoreError, match="not saved"):
+        guard.record("late_report", mitigation="Start on Monday.")
+
+
 def test_the_model_is_told_that_its_note_is_not_saved(obstacle):
     _, remember = memory_tools(Guard(obstacle / "store"))
     reply = remember.invoke({"type": "tool_call", "id": "1", "name": "remember", "args": {"text": "Use pnpm."}})

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from acc_guard._cli import inbox
-from acc_guard._cli.options import whole
+from acc_guard._cli.options import add_scope, whole
 from acc_guard._cli.streams import tell
 from acc_guard._cli.wording import number
 from acc_guard._records.write import STATES
@@ -25,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--state", choices=STATES, help="only these; the unknown ones wait to be settled")
     help_ = f"how many done or rejected writes to list after the open ones; default: {_CLOSED}"
     parser.add_argument("--limit", metavar="N", type=whole, default=_CLOSED, help=help_)
+    add_scope(parser, "only this scope's writes; default: all")
     parser.epilog = f"{parser.epilog}\n\nexample:\n  acc-guard writes --state unknown"
 
 

@@ -13,6 +13,7 @@ from pydantic import Field
 from acc_guard._cli import views
 from acc_guard._cli.known import known_about
 from acc_guard._config.places import Places
+from acc_guard._config.sources import load_settings
 from acc_guard._errors import GuardError, InputError
 from acc_guard._failures import inert
 from acc_guard._failures.classify import classify
@@ -30,7 +31,8 @@ Limit = Annotated[int, Field(ge=1, le=20)]
 def server_for(places: Places) -> MCPServer[Any]:
     store: Any = places.server or places.store
     # Whoever starts the server is its one client.
-    guard = Guard(store, agent=places.name, workspace=places.workspace, config={"scope": OWNER})
+    scope = load_settings(places.workspace, places.name, None).scope or OWNER
+    guard = Guard(store, agent=places.name, workspace=places.workspace, config={"scope": scope})
     core = healer_for(guard, None)
     server = MCPServer[Any]("acc-guard", version=version("acc-guard"), instructions=guard.briefing() or None)
 
@@ -45,12 +47,12 @@ def server_for(places: Places) -> MCPServer[Any]:
             raise InputError("error: empty; give the error's text")
         failure = classify(error)
         evidence.refresh(places.workspace, places.store, core.settings)
-        hits = views.of_recalled(evidence.recall(places.workspace, places.store, failure, limit, OWNER))
+        hits = views.of_recalled(evidence.recall(places.workspace, places.store, failure, limit, scope))
         return {
             "note": _QUOTED,
             "category": failure.category.value,
             "next_action": failure.next_action,
-            **known_about(failure, core.repository.within(OWNER), limit),
+            **known_about(failure, core.repository.within(scope), limit),
             "hits": [{**hit, "text": inert.line(hit["text"], _MAX_QUOTED)} for hit in hits],
         }
 
