@@ -155,9 +155,7 @@ class Guard:
         pattern = self._visible().log(reported, agent=agent, context=tidy(context), mitigation=tidy(mitigation))
         # A bare count is learning, which never raises: it is often made while another exception is being handled.
         if has_words and records.unsaved:
-            raise StoreError(
-                f"{self._places.store}: cannot be written, so this is not saved yet; see `acc-guard doctor`"
-            )
+            raise StoreError(f"{self._places.store}: cannot be written, so it is not saved yet; see `acc-guard doctor`")
         return pattern
 
     def patterns(self, *, resolved: bool = False) -> list[Pattern]:
