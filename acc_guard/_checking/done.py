@@ -105,7 +105,7 @@ def _held_writes(core: Core, task: TaskState, transcript: Transcript) -> list[Wr
     names = names_of(core.ledger, task, transcript.thread, lambda: past, by_calls=not transcript.thread)
     return [
         write
-        for write in core.ledger.of_conversation(digests_of(names, task.named_scope(core.settings)))
+        for write in core.ledger.of_conversation(digests_of(names, task.thread_scope(core.settings)))
         if write.was_held
     ]
 

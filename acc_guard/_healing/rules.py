@@ -11,7 +11,9 @@ from acc_guard._healing.healer import Watch
 from acc_guard._healing.matching import Subject
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
+from acc_guard._records.effect import Effect
 from acc_guard._records.rule import Rule, is_blocking
+from acc_guard._store.rule_copy import UNREAD
 
 
 def enforce(call: GuardedCall) -> Flow[tuple[Watch, Rule] | None]:
@@ -60,6 +62,8 @@ def broken_by(call: GuardedCall, watch: Watch, step: Step, arguments: Arguments)
     tool = step.fallback.tool if step.fallback else call.tool
     names = (step.fallback.name,) if step.fallback else (tool.name, call.target.host_name)
     rules = {rule.id: rule for name in names if name for rule in watch.enforced_on(name)}
+    if UNREAD in rules and not step.fallback and call.stakes.effect is Effect.READ:
+        del rules[UNREAD]
     if not rules:
         return []
     received = None if step.fallback else call.target.as_received(arguments)

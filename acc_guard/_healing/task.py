@@ -71,6 +71,10 @@ class TaskState:
         scope = self.scope or settings.scope
         return None if scope == ANONYMOUS else scope
 
+    def thread_scope(self, settings: Settings) -> str | None:
+        """Return the scope within which the ledger tells its conversations apart."""
+        return self.named_scope(settings)
+
     def scope_in(self, thread: str | None, settings: Settings) -> str:
         """Return whose data the task reads and writes. With no scope named, that is its conversation."""
         return self.named_scope(settings) or of_conversation(thread or self.id)

@@ -15,7 +15,6 @@ from acc_guard._faults import log
 from acc_guard._healing.task import TaskState
 from acc_guard._hooks import saved
 from acc_guard._hooks.site import SESSIONS, TASKS, Site
-from acc_guard._records.scope import OWNER
 from acc_guard._records.write import digest_of_scope
 from acc_guard._store.database import make_folders
 from acc_guard._workspace.writing import locked, replacing
@@ -27,11 +26,8 @@ _SESSION_SECONDS = 31 * 86_400
 class _SessionTask(TaskState):
     """Several senders may share a session, and a write that is held there must be held whoever asks for it again."""
 
-    def named_scope(self, settings: Settings) -> None:
+    def thread_scope(self, settings: Settings) -> None:
         """The ledger keeps the writes of each named scope apart, so it is given none."""
-
-    def scope_in(self, thread: str | None, settings: Settings) -> str:
-        return self.scope or OWNER
 
 
 @dataclass(slots=True)

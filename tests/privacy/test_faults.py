@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -110,7 +110,54 @@ def test_a_call_is_refused_with_the_cause_where_no_good_rule_is_known(run, sessi
     shutil.rmtree(STORE / "last-good")
     DAMAGES[damage]()
     assert "acc-guard doctor" in session.before(DROP)["permissionDecisionReason"]
-    assert not runs("dropdb prod")
+    assert (runs("dropdb prod"), runs("ls"), session.denies(LIST)) == (False, True, False)
+    assert "No good copy" in run("status").err
+
+
+LEDGER = STORE / "writes" / "cache.db"
+LEDGER_DAMAGES = {"header": lambda: overwrite(LEDGER), "emptied": lambda: LEDGER.write_bytes(b"")}
+
+
+@pytest.mark.parametrize("damage", LEDGER_DAMAGES)
+@pytest.mark.parametrize("is_settled", [False, True])
+def test_a_damaged_ledger_ends_no_hold_and_revives_none(run, damage, is_settled):
+    sent = []
+
+    def send_refund(order_id):
+        sent.append(order_id)
+        raise TimeoutError("no answer")
+
+    def try_it(order_id):
+        with (guard := Guard()).task(id="ticket"), suppress(TimeoutError, Blocked):
+            self_heal(send_refund, guard=guard)(order_id)
+
+    try_it("A-17")
+    if is_settled:
+        run.json("writes", "settle", run.json("writes")["writes"][0]["id"], "--not-happened")
+    gc.collect()
+    LEDGER_DAMAGES[damage]()
+    for order_id in ("A-17", "B-18", "B-18"):
+        try_it(order_id)
+    assert sent == ["A-17"] * (1 + is_settled) + ["B-18"]
+
+
+@pytest.mark.parametrize("damage", LEDGER_DAMAGES)
+def test_a_hold_in_a_hook_outlives_the_ledger_and_still_ends(session, damage):
+    refund = {"command": "curl -X POST https://bank.example/refunds -d order=A17"}
+    session.before(refund)
+    session.fails(refund, "curl: (28) Operation timed out after 1001 milliseconds with 0 bytes received")
+    gc.collect()
+    LEDGER_DAMAGES[damage]()
+    session.send("UserPromptSubmit", prompt="Go on.")
+    assert session.asks(refund)
+    session.runs({"command": "curl https://bank.example/refunds?order=A17"}, response="[]")
+    assert "permissionDecision" not in session.before(refund)
+
+
+def test_status_names_a_broken_policy(run):
+    SETTINGS.write_text('[openclaw]\ndelivery_policy = "out.json"\n')
+    Path("out.json").write_text("{,")
+    assert "out.json" in run("status").err
 
 
 def test_a_damaged_store_that_never_had_a_rule_refuses_nothing(run, session):

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 from acc_guard._cli import inbox, views, wording
 from acc_guard._cli.earlier_names import earlier_names, mentions
+from acc_guard._cli.streams import tell
+from acc_guard._errors import ConfigError
 from acc_guard._patterns import keys
 from acc_guard._records.failure import Category
 from acc_guard._records.severity import Severity
@@ -28,9 +30,22 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
+    _warn_of_faults(context)
     names = earlier_names(context) if context.agent else []
     is_lost = bool(context.replica and context.replica.has_lost_data)
     return {**summary(context, context.repository.patterns()), "earlier_names": names, "server_lost_data": is_lost}
+
+
+def _warn_of_faults(context: Context) -> None:
+    if (rules := context.repository.rulebook.in_force()) and rules.fault:
+        tell(f"warning: {rules.fault}")
+    if policy := context.repository.settings.openclaw.delivery_policy:
+        from acc_guard._checks.delivery.policy import load_policy
+
+        try:
+            load_policy(policy, context.places.workspace)
+        except ConfigError as fault:
+            tell(f"warning: {fault}")
 
 
 def summary(context: Context, ever: list[Pattern]) -> Json:

@@ -146,7 +146,7 @@ class Attempt:
         call, target, now = self.call, self.call.target, _clock.current.now()
         names, limits = call.conversation_names(), call.settings.writes
         holds = not self.is_local if holds is None else holds
-        conversations, id_ = conversation.digests_of(names, call.task.named_scope(call.settings)), os.urandom(6).hex()
+        conversations, id_ = conversation.digests_of(names, call.task.thread_scope(call.settings)), os.urandom(6).hex()
         seconds = limits.key_days * 86_400 if self.key else target.hold_seconds or limits.hours * 3600
         record = WriteRecord(
             id=f"w-{id_}",
@@ -214,7 +214,8 @@ class Attempt:
         assert self.record is not None
         own = self.record.call
         is_first = earlier.call == own and (earlier.reply == self.record.reply or not self.call.target.keeps_replies)
-        if not own or not (is_first or self.call_digest in earlier.answered):
+        # A host that runs the calls itself never asks us for a result again.
+        if not own or self.call.target.observes or not (is_first or self.call_digest in earlier.answered):
             return False
         return not any(each.id == own and each.is_answered for each in self.call.past.calls)
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from acc_guard import _clock
 from acc_guard._errors import InputError, StoreError
 from acc_guard._faults import log
+from acc_guard._healing.writes import held_copies
 from acc_guard._healing.writes.backlog import Backlog
 from acc_guard._healing.writes.entries import OPEN, Change, Entries, are_same, every_write
 from acc_guard._healing.writes.subject import says_something_else
@@ -50,6 +51,10 @@ class Ledger:
 
             self._server = writes.SharedWrites(places.store, places.server, timeout=settings.storage.timeout_seconds)
             self._stores.insert(0, self._server)
+        self._root = places.store if places and not places.server else None
+        """Where held writes have copies. A shared server is the truth, and needs none."""
+        self._stand_ins: set[str] = set()
+        """The held writes that the memory has from their copies, while the disk cannot show them."""
         self._homes: dict[str, WriteStore] = {}
         """For each try that this process is running, the store that has its claim."""
         self._backlog = Backlog()
@@ -80,6 +85,8 @@ class Ledger:
             StoreError: The tool ``is_declared`` to write, and its claim cannot be stored where all workers see it.
         """
         self._catch_up(needs_server=is_declared)
+        if self._stand_ins:
+            self._recover_holds()
         # What was claimed during an outage is still in a lesser store.
         lesser = [store for store in self._stores[1:] if _has_before(store, new)]
         for store in lesser:
@@ -95,6 +102,8 @@ class Ledger:
                 if is_declared:
                     raise
                 self._warn(error)
+                if self._recover_holds() and (earlier := self._ask(self._memory, new, stands)):
+                    return earlier
                 if earlier := self._look(store, new, stands):
                     return earlier
             else:
@@ -165,6 +174,7 @@ class Ledger:
     def of_conversation(self, conversations: Sequence[str]) -> list[WriteRecord]:
         """Return the writes that are running or have been held there, from each store that can be read."""
         found: dict[str, WriteRecord] = {}
+        self._recover_holds()
         for store in self._stores:
             with suppress(StoreError):
                 found |= {each.id: each for each in Entries(store.view()).related(conversations)}
@@ -223,6 +233,7 @@ class Ledger:
             with suppress(StoreError):
                 if store.prune(_clock.current.now().timestamp()):
                     self._prune_at = float("-inf")
+        self._recover_holds()
         if self._owner:
             self._owner.tidy()
 
@@ -233,6 +244,24 @@ class Ledger:
             store.close()
         if self._owner:
             self._owner.close()
+
+    def _recover_holds(self) -> bool:
+        """Put back the held writes that the disk has lost, and return whether the memory stands in for any."""
+        disk, copies = self._stores[0], {each.id: each for each in held_copies.read(self._root)} if self._root else {}
+        for id_ in {*copies, *self._stand_ins}:
+            kept = Entries(self._memory.view()).get(id_)
+            try:
+                if Entries(disk.view()).get(id_) is None and id_ in copies:
+                    disk.transact(partial(_put_back, copies[id_]))
+            except StoreError:
+                if kept is None and id_ in copies:
+                    self._memory.transact(partial(_put_back, copies[id_]))
+                    self._stand_ins.add(id_)
+            else:
+                if id_ in self._stand_ins and kept and kept.state == "unknown":
+                    self._memory.transact(lambda file: Entries(file).remove(kept))  # noqa: B023
+                self._stand_ins.discard(id_)
+        return bool(self._stand_ins)
 
     def _claim_in(self, store: WriteStore, new: WriteRecord, stands: Stands, mark: str) -> WriteRecord | None:
         claimed: WriteRecord | None = None
@@ -296,6 +325,8 @@ class Ledger:
                 trouble = error
         if found is None and trouble:
             raise trouble
+        if found and self._root:
+            held_copies.note(self._root, found)
         return found
 
     def _is_running(self, record: WriteRecord, store: WriteStore, *, with_grace: bool = False) -> bool:
@@ -322,8 +353,10 @@ class Ledger:
             return work(entries), entries
 
         value, entries = store.transact(run, durable=durable)
-        if self.on_change:
-            for record in entries.changed:
+        for record in entries.changed:
+            if self._root:
+                held_copies.note(self._root, record)
+            if self.on_change:
                 self.on_change(replace(record))
         return value
 
@@ -363,6 +396,11 @@ def _next_try(new: WriteRecord, earlier: list[WriteRecord]) -> WriteRecord:
     # A service refuses a key that comes again with other arguments.
     token = before.token if before.arguments == new.arguments else new.token
     return replace(new, id=before.id, was_held=before.was_held, quoted_in=before.quoted_in, token=token)
+
+
+def _put_back(record: WriteRecord, file: Transaction) -> None:
+    if (entries := Entries(file)).get(record.id) is None:
+        entries.add(record)
 
 
 def _abandon(record: WriteRecord) -> None:
