@@ -65,7 +65,8 @@ def test_bad_settings_and_a_broken_store_are_one_line(cli):
 
 
 @pytest.mark.parametrize("words", ["--help", "import --help", "status --json", "patterns --json", "export"])
-def test_help_and_json_load_nothing_heavy(cli, tools, words):
+def test_help_and_json_load_nothing_heavy(cli, tools, words, monkeypatch):
+    monkeypatch.delenv("ACC_GUARD_SCOPE")  # Any setting is checked against its schema.
     run = cli.process(*words.split(), python=("-X", "importtime"))
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in run.stderr.decode().splitlines()}
     assert (run.returncode, "acc_guard" in loaded) == (0, True)

@@ -224,7 +224,7 @@ def test_an_async_confirm_and_fallback():
     async def delete_copy():
         return "deleted"
 
-    @self_heal(fallback=delete_copy, confirm=yes)
+    @self_heal(effect="atomic", fallback=delete_copy, confirm=yes)
     async def archive():
         raise PermissionError(DENIED)
 

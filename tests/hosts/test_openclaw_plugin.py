@@ -246,7 +246,7 @@ def test_a_command_that_is_left_running_is_held_until_it_ends(plugin, ending, st
     assert early["block"]
     plugin(*ending)
     assert states() == [state]
-    assert bool(plugin(*_LOOK_UP, _REPEAT)[-1]) == (state == "done")
+    assert plugin(*_LOOK_UP, _REPEAT)[-1] is None
 
 
 def test_only_a_person_releases_a_write_by_its_id(plugin):

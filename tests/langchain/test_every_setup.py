@@ -168,8 +168,8 @@ def test_a_corrected_channel_is_only_ever_a_hint(setup, box):
         return "sent"
 
     slip, correction = (call("send_message", channel=name, text="hi") for name in ("#genral", "#general"))
-    assert "Hint" not in setup.run([slip, correction], send_message).shown
-    later = Setup("+".join(setup.layers), Guard(box.store))
+    first, later = (Setup("+".join(setup.layers), Guard(box.store, config={"scope": "ann"})) for _ in range(2))
+    assert "Hint" not in first.run([slip, correction], send_message).shown
     run = later.run([slip, call("send_message", channel="#hr-privat", text="salaries")], send_message)
     assert sent == ["hi"]
     assert run.statuses == ["error", "error"]

@@ -199,14 +199,15 @@ def test_recall_quotes_nothing_to_a_named_scope(cli):
     assert [len(cli.json("recall", error, *options)["hits"]) for options in ([], ["--scope", "alice"])] == [1, 0]
 
 
-def test_the_mcp_server_is_the_owners(filled):
+@pytest.mark.parametrize(("settings", "scope"), [("", OWNER), ('scope = "alice"', "alice")])
+def test_the_mcp_server_is_the_owners_unless_the_settings_name_a_scope(filled, settings, scope):
     mcp = pytest.importorskip("mcp")
     from acc_guard.integrations.mcp._serve import server_for
 
-    Path("acc-guard.toml").write_text('scope = "alice"\n')
+    Path("acc-guard.toml").write_text(settings)
 
     async def search():
         async with mcp.Client(server_for(Guard()._places)) as client:
             return await client.call_tool("search_memory", {"query": "deploy", "limit": 20})
 
-    assert marks_in(asyncio.run(search())) == {OWNER}
+    assert marks_in(asyncio.run(search())) == {scope}

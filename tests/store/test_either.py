@@ -36,6 +36,8 @@ def test_records_are_written_read_in_order_and_deleted(store):
 def test_a_full_disk_loses_nothing(store, run):
     log = run("""
         import resource
+        from contextlib import suppress
+        from acc_guard import StoreError
         from acc_guard.testing import sandbox
         with sandbox():
             guard = guard_on(store)
@@ -43,7 +45,8 @@ def test_a_full_disk_loses_nothing(store, run):
             before = resource.getrlimit(resource.RLIMIT_FSIZE)
             resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, before[1]))
             for _ in range(200):
-                guard.record("filler", context=os.urandom(8).hex())
+                with suppress(StoreError):
+                    guard.record("filler", context=os.urandom(8).hex())
             resource.setrlimit(resource.RLIMIT_FSIZE, before)
     """)
     assert "The store cannot be used" in log

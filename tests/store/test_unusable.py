@@ -99,13 +99,16 @@ def test_working_directory_that_cannot_be_entered_is_no_fault(store, run):
 def test_full_store(store, run, limit):
     log = run(f"""
         import resource
+        from contextlib import suppress
+        from acc_guard import StoreError
         from acc_guard.testing import sandbox
         with sandbox():
             guard = guard_on(store)
             before = resource.getrlimit(resource.RLIMIT_FSIZE)
             resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, before[1]))
             for _ in range(100):
-                guard.record("filler", context=os.urandom(8).hex())
+                with suppress(StoreError):
+                    guard.record("filler", context=os.urandom(8).hex())
             works_and_learns(guard)
             resource.setrlimit(resource.RLIMIT_FSIZE, before)
     """)
