@@ -3,9 +3,14 @@
 import re
 from collections.abc import Mapping
 
-from acc_guard._failures.returned import is_failure, shows_a_file
+from acc_guard._failures.returned import is_failure
 
 _MAX_TEXT = 2000
+_FILE_READER = (
+    r"(?:^|__)(?:read|cat|tail)$|(?:^|_)(?:file|log)_read(?:er)?(?:_tool)?$"
+    r"|(?:^|_)(?:read|get|view|cat|open|tail|show)_?(?:(?!and_)[a-z]+_){0,2}(?:log)?(?:file|log)s?"
+    r"(?:_(?:contents?|text|lines?|tail|range|chunk|tool))?$"
+)
 _OF_THE_HOST = r"Error (?:executing|calling|invoking) tool|MCP error|<tool_use_error>"
 _OF_READING = (
     r"(?i)\b(?:file|directory|folder|path|parameter|argument|offset|line range|ENOENT|EACCES|EISDIR|ENOTDIR)\b"
@@ -23,7 +28,7 @@ def has_failed(tool: str, result: object, arguments: Mapping[str, object]) -> bo
 
 def is_file_content(tool: str, result: object, arguments: Mapping[str, object]) -> bool:
     """Return whether a text that reads like an error is what the tool has read from a file or a log."""
-    if not shows_a_file(tool) or (text := _text_of(result)) is None or re.match(_OF_THE_HOST, text):
+    if not _shows_a_file(tool) or (text := _text_of(result)) is None or re.match(_OF_THE_HOST, text):
         return False
     # Each frame of a traceback names a file, and only its last line says what went wrong.
     said = (text.rpartition("\n")[2] if text.startswith("Traceback") else text)[:_MAX_TEXT]
@@ -33,6 +38,11 @@ def is_file_content(tool: str, result: object, arguments: Mapping[str, object]) 
         return False
     is_of_another_file = bool(names and re.search(_PATH, said))
     return is_of_another_file or not re.search(_OF_READING, said)
+
+
+def _shows_a_file(tool: str) -> bool:
+    """Return whether the tool's name says that it returns the content of a file or a log."""
+    return bool(re.search(_FILE_READER, re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", tool[-80:]).lower()))
 
 
 def _text_of(result: object) -> str | None:

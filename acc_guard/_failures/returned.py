@@ -31,11 +31,6 @@ _ERROR_FIELDS = _ENVELOPE | {"stdout", "stderr", "output", "url", "code", "error
 _NO_ERROR = frozenset({"", "none", "null", "false", "0", "ok", "success", "no error"})
 _SCALARS = frozenset({type(None), bool, int, float})
 _SUSPECT_WORDS = frozenset({"error", "failed", "failure", "fail", "text"})
-_FILE_READER = (
-    r"(?:^|__)(?:read|cat|tail)$|(?:^|_)(?:file|log)_read(?:er)?(?:_tool)?$"
-    r"|(?:^|_)(?:read|get|view|cat|open|tail|show)_?(?:(?!and_)[a-z]+_){0,2}(?:log)?(?:file|log)s?"
-    r"(?:_(?:contents?|text|lines?|tail|range|chunk|tool))?$"
-)
 _SMALL = 24
 _MAX_JSON = 65_536
 _MAX_BLOCKS = 4
@@ -56,11 +51,6 @@ def is_failure(result: object) -> bool:
         return type(result) not in _SCALARS and _other_failed(result)
     except Exception:  # noqa: BLE001 - a result that cannot be read is the tool's to keep
         return False
-
-
-def shows_a_file(tool: str) -> bool:
-    """Whether the tool's name says that it returns the content of a file or a log."""
-    return bool(re.search(_FILE_READER, re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", tool[-80:]).lower()))
 
 
 def carries_data(result: object) -> bool:

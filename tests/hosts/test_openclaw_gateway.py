@@ -2,7 +2,9 @@
 
 import json
 import re
+import sys
 import time
+import uuid
 
 import pytest
 
@@ -170,3 +172,14 @@ def test_each_sender_is_briefed_with_their_own_corrections(gateway):
     for sender, own in (("olga", ["Northside"]), ("sam", ["Harbour"]), ("kim", [])):
         assert clinics(gateway.receive(["Hello."], "Hi", sender=sender, session=f"outbox:direct:{sender}")) == own
     assert clinics(gateway.as_owner(["Hello."])) == ["Northside"]
+
+
+def test_the_skills_commands_work_in_the_senders_scope(gateway):
+    def run(sender, *commands):
+        steps = [call("exec", command=f"{sys.executable} -m acc_guard {each}", yieldMs=60_000) for each in commands]
+        messages = gateway.receive(steps, "Go.", sender=sender, session=f"outbox:direct:{uuid.uuid4().hex}")
+        return "".join(seen(messages).results)
+
+    run("sam", "memory add 'Sam likes quinces.'", "log --pattern pears --mitigation 'Offer quinces.'")
+    found = {sender: run(sender, "memory search likes", "brief") for sender in ("sam", "olga", "kim")}
+    assert [sender for sender in found if "quinces" in found[sender]] == ["sam"]

@@ -8,7 +8,6 @@ import sys
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
-from unittest import mock
 
 from acc_guard import self_heal
 
@@ -231,28 +230,57 @@ class McpProxy(McpServer):
         return talk(command(self.scope, *words), plain(calls))
 
 
+def outcome_of(call):
+    """Return whether a call has failed, and its text."""
+    tool = {tool.__name__: tool for tool in (find_patient, send_invoice)}[call["name"]]
+    try:
+        return False, tool(**call["args"])
+    except (ValueError, TimeoutError) as error:
+        return True, f"{type(error).__name__}: {error}"
+
+
 class ClaudeCode(Conversation):
-    """Its hooks, event by event. Without the setting, a session is the owner's."""
+    """Its hooks, event by event. Every session is the owner's."""
 
     def turn(self, prompt, calls):
         from tests.hosts.claude_sessions import Session
 
-        session, tools = Session(self.cli, Path.cwd(), self.thread), {tool.__name__: tool for tool in self.tools}
+        session = Session(self.cli, Path.cwd(), self.thread)
         session.transcript = Path.cwd().parent / f"{self.thread}.jsonl"
-        with mock.patch.dict(os.environ, ACC_GUARD_SCOPE=self.scope or f"session-{self.thread}"):
-            told = [session.send("SessionStart", source="startup"), session.send("UserPromptSubmit", prompt=prompt)]
-            session.write("user", prompt)
-            for call in plain(calls):
-                name, arguments = f"mcp__clinic__{call['name']}", call["args"]
-                told.append(reply := session.before(arguments, name))
-                if reply.get("permissionDecision"):
-                    continue
-                try:
-                    told.append(session.succeeds(arguments, name, tools[call["name"]](**arguments)))
-                except (ValueError, TimeoutError) as error:
-                    told.append(session.fails(arguments, f"{type(error).__name__}: {error}", name))
-            told.append(session.stop("That is all."))
-        return json.dumps(told)
+        told = [session.send("SessionStart", source="startup"), session.send("UserPromptSubmit", prompt=prompt)]
+        session.write("user", prompt)
+        for call in plain(calls):
+            name, arguments = f"mcp__clinic__{call['name']}", call["args"]
+            told.append(reply := session.before(arguments, name))
+            if not reply.get("permissionDecision"):
+                has_failed, text = outcome_of(call)
+                told.append(
+                    session.fails(arguments, text, name) if has_failed else session.succeeds(arguments, name, text)
+                )
+        return json.dumps([*told, session.stop("That is all.")])
+
+
+class OpenClaw(Conversation):
+    """The events that its plugin sends. A scope is a sender, and an unscoped conversation has none."""
+
+    def turn(self, prompt, calls):
+        sender = self.scope and self.scope.removeprefix("openclaw:")
+        run = {"runId": uuid.uuid4().hex, "sessionKey": f"agent:main:{self.thread}", "sender": sender}
+
+        def send(hook, **fields):
+            reply = self.cli("hook", "openclaw", stdin=json.dumps({"hook": hook, **run, **fields}).encode())
+            assert reply.code == 0, reply.err
+            return json.loads(reply.out)
+
+        told = [send("prompt", trigger="user", prompt=prompt, messages=self.history)]
+        for call in plain(calls):
+            asked = {"toolName": call["name"], "toolCallId": uuid.uuid4().hex, "params": call["args"]}
+            told.append(reply := send("before", **asked))
+            if not reply.get("refusal"):
+                has_failed, text = outcome_of(call)
+                told.append(send("result", **asked, text=text, signs={"isError": has_failed}))
+        self.history += [{"role": "user", "content": prompt}, {"role": "assistant", "content": "That is all."}]
+        return json.dumps([*told, send("finalize", answer="That is all.", messages=self.history)])
 
 
 if __name__ == "__main__":

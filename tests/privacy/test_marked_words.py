@@ -24,7 +24,7 @@ HOSTS = (
     clinic.OpenAIAgents,
     clinic.McpServer,
     clinic.FastMcp,
-    clinic.ClaudeCode,
+    clinic.OpenClaw,
 )
 WAYS = ("argument", "hint", "error", "note", "correction", "write", "held")
 QUERY = "patient ward invoice prefers unknown"
@@ -66,16 +66,17 @@ class Person:
 
 
 def live(guards, cli, seed, hosts, scopes=3):  # noqa: F811
-    """Each host serves a named scope and an unscoped conversation. Returns the people."""
+    """Each host serves a named scope and an unscoped conversation, and Claude Code the owner. Returns the people."""
     dice = random.Random(seed)
-    named = [Person.drawn(dice, f"user-{number}") for number in range(scopes)]
+    named = [Person.drawn(dice, f"openclaw:chat:{number}") for number in range(scopes)]
     order = dice.sample(hosts, len(hosts))
     visits = [(named[number % scopes], host) for number, host in enumerate(order)]
     visits += [(Person.drawn(dice, None), host) for host in hosts]
+    visits += [(Person.drawn(dice, "owner"), clinic.ClaudeCode)]
     dice.shuffle(visits)
     for person, host in visits:
         person.converse(host(dice.choice(guards), person.scope, cli), dice)
-    return [*named, *(person for person, _ in visits if not person.scope)]
+    return [*named, *(person for person, _ in visits if person not in named)]
 
 
 def look_back(guard, people):
@@ -124,18 +125,23 @@ def test_nobody_meets_anothers_words_and_a_scope_can_be_erased(guard, cli, seed)
     assert_forgettable(guard, people, Path.cwd(), Path(os.environ["ACC_GUARD_STORE"]))
 
 
-@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("host", [*HOSTS, clinic.ClaudeCode])
 def test_what_a_scope_left_in_any_host_comes_back_to_it(guard, cli, host):  # noqa: F811
     """Otherwise the test above would pass for a guard that keeps nothing."""
     dice = random.Random(0)
-    person = Person.drawn(dice, "user-1")
+    person = Person.drawn(dice, "owner" if host is clinic.ClaudeCode else "openclaw:chat:1")
     for _ in range(2):
         person.converse(host(guard, person.scope, cli), dice)
 
     person.told.clear()
     look_back(guard, [person])
 
-    ways = ["error", "held", *["correction"] * host.hears_users, *["note"] * (host is not clinic.ClaudeCode)]
+    ways = [
+        "error",
+        "held",
+        *["correction"] * host.hears_users,
+        *["note"] * (host not in (clinic.ClaudeCode, clinic.OpenClaw)),
+    ]
     assert {way for way in ways if person.marks[way] not in person.met} == set()
 
 

@@ -6,7 +6,7 @@ import re
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import views, wording
+from acc_guard._cli import options, views, wording
 from acc_guard._cli.lookup import find
 from acc_guard._errors import InputError
 from acc_guard._patterns.reported import failure_named, tidy
@@ -22,6 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--pattern", metavar="NAME", required=True, help="a name, or a pattern's id")
     parser.add_argument("--context", metavar="TEXT", help="what happened this time")
     parser.add_argument("--mitigation", metavar="TEXT", help="how to avoid it; it replaces the earlier one")
+    options.add_agents_scope(parser, "whose words these are; default: the operator's, which reach every scope")
 
 
 def run(context: Context, arguments: Namespace) -> Json:

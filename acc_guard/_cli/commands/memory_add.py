@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from acc_guard._cli import memory_views
-from acc_guard._cli.options import add_scope
+from acc_guard._cli.options import add_agents_scope
 from acc_guard._errors import InputError
 from acc_guard._memory.items import item_of
 from acc_guard._remembering.memory import Memory
@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--tag", metavar="TAG", action="append", default=[], help="a label; may be repeated")
     parser.add_argument("--source", metavar="TEXT", help="where it came from")
     parser.add_argument("--at", metavar="TIME", help="when it happened: ISO 8601, UTC unless it says otherwise")
-    add_scope(parser, "whose note it is; default: the owner's")
+    add_agents_scope(parser, "whose note it is; default: the owner's")
 
 
 def run(context: Context, arguments: Namespace) -> Json:

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from acc_guard._cli import memory_views
-from acc_guard._cli.options import add_scope, whole
+from acc_guard._cli.options import add_agents_scope, whole
 from acc_guard._errors import InputError
 from acc_guard._records.trace import is_archived
 
@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("query", metavar="QUERY", nargs="+", help="any text")
     parser.add_argument("--limit", metavar="N", type=whole, default=5, help="how many, best first; default: 5")
     parser.add_argument("--archived", action="store_true", help="search archived items too")
-    add_scope(parser)
+    add_agents_scope(parser, "only what this scope may read; default: all scopes")
 
 
 def run(context: Context, arguments: Namespace) -> Json:

@@ -22,7 +22,7 @@ _SKIPS_SHOWN = 5
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("error", metavar="TEXT", nargs="+", help="the error's text; - for standard input")
     parser.add_argument("--limit", metavar="N", type=options.whole, default=5, help="only the first N hits; default: 5")
-    options.add_scope(parser)
+    options.add_agents_scope(parser, "only what this scope may read; default: all scopes")
 
 
 def run(context: Context, arguments: Namespace) -> Json:

@@ -29,6 +29,8 @@ def reply_to(event: Json, site: Site) -> Json:
         site = site._replace(scope=_scope_of(event.get("sender"), conversation))
     handle = _HANDLERS.get(name := field(event, "hook", str))
     reply = handle(event, site) if handle else {}
+    if name == "before":
+        reply["scope"] = site.scope
     if told := faults.untold(site, "openclaw", begins_turn=name == "prompt"):
         reply["faults"] = told
     return {**reply, "hasOpenWrites": True} if site.open_mark.exists() else reply
@@ -89,7 +91,7 @@ def _before(event: Json, site: Site) -> Json:
 
 
 def _result(event: Json, site: Site) -> Json:
-    from acc_guard._failures.returned import is_failure, shows_a_file
+    from acc_guard._failures.returned import is_failure
 
     text, signs = field(event, "text", str), field(event, "signs", dict)
     if (never_ran := _endings.never_ran(signs)) or _endings.was_aborted(signs, text):
@@ -107,7 +109,7 @@ def _result(event: Json, site: Site) -> Json:
     flagged = is_failure(signs)
     # Together, since an exit code of 0 outranks the text beside it.
     tool, whole = field(event, "toolName", str), {**signs, "content": [{"type": "text", "text": text}]}
-    looks_failed = not shows_a_file(tool) and is_failure(whole)
+    looks_failed = is_failure(whole)
     if not (flagged or looks_failed or glance.awaits_success(site, tool)):
         return {}
     from acc_guard._healing.outcome import Trouble

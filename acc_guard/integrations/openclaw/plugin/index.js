@@ -157,7 +157,8 @@ export default {
       const writes = shared.known?.writing?.includes(toolName);
       const isRuled = shared.known?.ruled?.some((name) => name === toolName || name === "*");
       const isChecked = isRuled || (toolName === "message" && shared.known?.checksMessages);
-      const must = addsJob || isDestructive || writes || isChecked;
+      const runsUs = toolName === "exec" && /acc[-_]guard/.test(params?.command);
+      const must = addsJob || isDestructive || writes || isChecked || runsUs;
       const reply = await ask("before", { toolName, toolCallId, params: params ?? {} }, ctx, { must });
       if (isDestructive && reply.failed) reply.question = `\`${toolName}\` is declared destructive in acc-guard's settings.`;
       if (addsJob && reply.failed) {
@@ -174,14 +175,17 @@ export default {
       }
       if (reply.refusal) return { block: true, blockReason: reply.refusal };
       keep(calls, `${ctx?.runId} ${toolCallId}`, { toolName, toolCallId, params: params ?? {}, notes: reply.notes });
-      if (!reply.question) return;
+      // The skill's commands would otherwise read every sender's notes, and write as the owner.
+      const env = { ...params?.env, ACC_RUN_SCOPE: reply.scope ?? `~${ctx?.runId}` };
+      const scoped = runsUs ? { params: { ...params, env } } : undefined;
+      if (!reply.question) return scoped;
       // No result follows a call that is not approved, and its claim would pass for a write that may have happened.
       const onResolution = (decision) => {
         if (String(decision).startsWith("allow")) return;
         const fields = { toolName, toolCallId, params: {}, signs: { status: "blocked" }, text: "" };
         return (shared.unapproved = ask("result", fields, ctx));
       };
-      return { requireApproval: { title: `Run ${toolName}`, description: reply.question, onResolution } };
+      return { ...scoped, requireApproval: { title: `Run ${toolName}`, description: reply.question, onResolution } };
     });
 
     api.registerAgentToolResultMiddleware?.(
