@@ -9,7 +9,7 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
-from acc_guard import self_heal
+from acc_guard import Blocked, self_heal
 
 
 def find_patient(ward: str, name: str) -> str:
@@ -48,7 +48,7 @@ class Caller:
 class Conversation:
     """`turn` takes the user's words and the model's calls, and returns all that the model was sent."""
 
-    hears_users = True
+    hears_users = takes_notes = True
 
     def __init__(self, guard, scope, cli=None):
         self.guard, self.scope, self.cli = guard, scope, cli
@@ -69,7 +69,7 @@ class Decorators(Conversation):
             for call in calls:
                 try:
                     told.append(tools[call["name"]](**call["args"]))
-                except Exception as error:
+                except (ValueError, TimeoutError, Blocked) as error:
                     told += [str(error), *getattr(error, "__notes__", ())]
         return "\n".join(told)
 
@@ -212,11 +212,12 @@ class FastMcp(McpServer):
 
 
 def command(scope, *words):
-    from mcp import StdioServerParameters
+    from mcp import StdioServerParameters, stdio_client
 
     environment = {name: value for name, value in os.environ.items() if name.startswith("ACC_")}
     environment |= {"ACC_GUARD_SCOPE": scope} if scope else {}
-    return StdioServerParameters(command=sys.executable, args=["-m", "acc_guard", *words], env=environment)
+    server = StdioServerParameters(command=sys.executable, args=["-m", "acc_guard", *words], env=environment)
+    return stdio_client(server, errlog=sys.__stderr__)
 
 
 def plain(calls):
@@ -242,6 +243,8 @@ def outcome_of(call):
 class ClaudeCode(Conversation):
     """Its hooks, event by event. Every session is the owner's."""
 
+    takes_notes = False
+
     def turn(self, prompt, calls):
         from tests.hosts.claude_sessions import Session
 
@@ -262,6 +265,8 @@ class ClaudeCode(Conversation):
 
 class OpenClaw(Conversation):
     """The events that its plugin sends. A scope is a sender, and an unscoped conversation has none."""
+
+    takes_notes = False
 
     def turn(self, prompt, calls):
         sender = self.scope and self.scope.removeprefix("openclaw:")

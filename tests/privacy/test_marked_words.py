@@ -1,9 +1,10 @@
 """Many people put words of their own through one guard, in seeded orders, and nobody may meet another's."""
 
-import os
 import random
 import re
 import string
+import subprocess
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,6 +29,12 @@ HOSTS = (
 )
 WAYS = ("argument", "hint", "error", "note", "correction", "write", "held")
 QUERY = "patient ward invoice prefers unknown"
+_PRINT_FILES = """
+import contextlib, sys
+for name in sys.argv[1:]:
+    with contextlib.suppress(FileNotFoundError), open(name, "rb") as file:
+        sys.stdout.buffer.write(file.read())
+"""
 _MARK = re.compile(r"zq[a-z]{8}")
 
 
@@ -91,19 +98,21 @@ def assert_private(people):
         assert not others, next(line for line in lines if others & set(_MARK.findall(line.lower())))
 
 
-def marks_in(*folders):
-    files = (path for folder in folders for path in folder.rglob("*") if path.is_file())
-    return {mark for path in files for mark in _MARK.findall(path.read_bytes().decode("latin-1").lower())}
+def marks_in(folder):
+    """Another process reads them, since closing a file here would drop SQLite's locks on it."""
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    data = subprocess.run([sys.executable, "-c", _PRINT_FILES, *files], stdout=subprocess.PIPE, check=True).stdout
+    return set(_MARK.findall(data.decode("latin-1").lower()))
 
 
-def assert_forgettable(guard, people, *folders, then=lambda: None):
+def assert_forgettable(guard, people, folder, then=lambda: None):
     leaving, staying = people[:2]
-    assert {leaving.marks[way] for way in ("argument", "error", "note", "held")} <= marks_in(*folders)
+    assert {leaving.marks[way] for way in ("argument", "error", "note", "held")} <= marks_in(folder)
 
     guard.forget(scope=leaving.scope)
     then()
 
-    assert not marks_in(*folders) & set(leaving.marks.values())
+    assert not marks_in(folder) & set(leaving.marks.values())
     staying.told.clear()
     look_back(guard, [staying])
     assert staying.marks["note"] in staying.met
@@ -122,7 +131,7 @@ def test_nobody_meets_anothers_words_and_a_scope_can_be_erased(guard, cli, seed)
 
     assert_private(people)
     assert not _MARK.findall(guard.briefing())
-    assert_forgettable(guard, people, Path.cwd(), Path(os.environ["ACC_GUARD_STORE"]))
+    assert_forgettable(guard, people, Path.cwd())
 
 
 @pytest.mark.parametrize("host", [*HOSTS, clinic.ClaudeCode])
@@ -140,7 +149,7 @@ def test_what_a_scope_left_in_any_host_comes_back_to_it(guard, cli, host):  # no
         "error",
         "held",
         *["correction"] * host.hears_users,
-        *["note"] * (host not in (clinic.ClaudeCode, clinic.OpenClaw)),
+        *["note"] * host.takes_notes,
     ]
     assert {way for way in ways if person.marks[way] not in person.met} == set()
 

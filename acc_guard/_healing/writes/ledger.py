@@ -215,7 +215,10 @@ class Ledger:
 
     def forget(self, scope: str) -> None:
         """Erase the words of a scope's writes. Their digests stay until they expire, so that none is made twice."""
-        own = [record for record in self.all() if record.scope == digest_of_scope(scope)]
+        self._catch_up(needs_server=True)
+        # A write that has expired is no longer listed, but may not have been pruned yet.
+        stored = (record for store in self._stores for record in every_write(store, self._warn))
+        own = [record for record in stored if record.scope == digest_of_scope(scope)]
         names = {record.conversation for record in own}
         for record in own:
             self.update(record.id, WriteRecord.erase_words)
