@@ -141,10 +141,11 @@ def test_a_hook_leaves_the_server_to_another_process(machine, server, cli, tmp_p
         "hook_event_name": "PostToolUseFailure",
         "session_id": "1",
         "tool_name": "Bash",
+        "tool_input": {"command": "gh pr list"},
         "error": "401 Unauthorized",
     }
     words = ("hook", "claude-code", "--store", server.url)
-    done = cli.process(*words, input=json.dumps({**event, "tool_input": {}}).encode(), python=("-X", "importtime"))
+    done = cli.process(*words, input=json.dumps(event).encode(), python=("-X", "importtime"))
     assert b"auth_or_config" in done.stdout
     assert b" redis" not in done.stderr
     other = machine("other")
