@@ -12,7 +12,7 @@ from acc_guard._doctor.survey import BadRow, Survey
 from acc_guard._errors import StoreError
 from acc_guard._failures.redact import printable, redact
 from acc_guard._memory.bank import Bank
-from acc_guard._patterns import transfer
+from acc_guard._patterns import keys, transfer
 from acc_guard._records.codec import Json, kind_of
 
 _SAME_ROW = "rowid = ? AND shown(CAST(value AS BLOB)) = ?"
@@ -30,6 +30,9 @@ def ailments(bank: Bank, survey: Survey) -> Iterator[Ailment]:
 
 def _cure(bank: Bank, bad: BadRow, mended: Json | None) -> None:
     row = bad.row
+    if row.key.startswith(keys.RULES) and (good := bank.repository.rulebook.in_force()):
+        # Mending would drop a damaged condition, and the rule would block nothing.
+        mended = good.rules.get(row.key.removeprefix(keys.RULES), mended)
     if mended is None:
         # A writer may have deleted it since, and another record have taken its number.
         _execute(bank, bad, "DELETE FROM Cache WHERE rowid = ? AND shown(CAST(key AS BLOB)) = ?", row.rowid, row.key)

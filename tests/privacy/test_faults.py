@@ -83,12 +83,15 @@ def test_a_locked_store_lifts_no_block(run, session):
         assert (session.denies(DROP), runs("dropdb prod"), runs("ls")) == (True, False, True)
 
 
-@pytest.mark.parametrize("damage", ["header", "emptied", "no JSON"])
-def test_a_rule_outlives_the_repair_and_can_then_be_removed(run, damage):
+@pytest.mark.parametrize("is_read_first", [True, False])
+@pytest.mark.parametrize("damage", ["header", "emptied", "no JSON", "no rule"])
+def test_a_rule_outlives_the_repair_and_can_then_be_removed(run, damage, is_read_first):
     id_ = add_rule(run)
     DAMAGES[damage]()
-    assert not runs("dropdb prod")
+    if is_read_first:
+        assert not runs("dropdb prod")
     run("doctor", "--fix")
+    assert not runs("dropdb prod")
     assert [rule["id"] for rule in run.json("rules")["rules"]] == [id_]
     run.json("forget", id_)
     overwrite()
