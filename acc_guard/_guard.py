@@ -14,7 +14,7 @@ from acc_guard import _scoping
 from acc_guard._config.places import Places, locate
 from acc_guard._config.sources import load_settings
 from acc_guard._core import Core, core_of
-from acc_guard._errors import ConfigError, StoreError
+from acc_guard._errors import ConfigError, InputError, StoreError
 from acc_guard._failures.classify import classify
 from acc_guard._faults import log
 from acc_guard._healing import background, frames, passing
@@ -186,6 +186,8 @@ class Guard:
         if not isinstance(write_id, str) or not isinstance(happened, bool):
             raise ConfigError("settle takes a write's id, and happened=True or happened=False")
         background.catch_up()
+        if _scoping.current(self._healer.settings) and all(each.id != write_id.strip() for each in self.writes()):
+            raise InputError(f"there is no write {write_id!r} in this scope")
         return self._healer.ledger.settle(write_id.strip(), happened=happened).public()
 
     def forget(self, *, scope: str) -> None:

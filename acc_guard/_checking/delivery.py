@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from acc_guard import _clock
+from acc_guard import _clock, _scoping
 from acc_guard._checking.common import findings_of, recorded
 from acc_guard._checking.model_audit import ModelAudit
 from acc_guard._checks.delivery import Policy, load_policy
@@ -14,6 +14,8 @@ from acc_guard._checks.delivery.inspection import inspect
 from acc_guard._checks.delivery.methods import check_image_method, check_method, methods_of
 from acc_guard._core import Core
 from acc_guard._patterns.deliveries import Deliveries
+from acc_guard._records.codec import digest
+from acc_guard._records.scope import OWNER, is_of_conversation
 from acc_guard._records.text import Text
 from acc_guard._records.verdict import Finding, Verdict, error, warning
 
@@ -88,6 +90,10 @@ class Send:
         yield from findings
         if fingerprint is None:
             return
+        scope = _scoping.current(self._core.settings) or OWNER
+        # Unscoped conversations share the owner's history, since each day's run of a job is a new one.
+        if scope != OWNER and not is_of_conversation(scope):
+            fingerprint = digest(scope, fingerprint, length=64)
         self._fingerprints.append(fingerprint)
         sent = self._sent.first_sent(fingerprint)
         if sent is not None and policy.day_of(sent) < policy.day_of(_clock.current.now()):

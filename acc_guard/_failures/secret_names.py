@@ -59,6 +59,7 @@ _NOT_VALUES = frozenset(
 _STOCK_VALUES = frozenset(
     {"postgres", "mysql", "redis", "admin", "root", "guest", "user", "pass", "test", "testing", "example", "local"}
     | {"dummy", "fake", "empty", "unset", "unused", "ollama", "placeholder", "changeme", "auto", "optional"}
+    | {"development", "production", "staging", "default", "disabled", "authorization", "x-api-key"}
 )
 
 

@@ -76,7 +76,8 @@ class Choice:
         # A search shows the episodes that read alike as one hit, and the words would stay in the others.
         if readings := set(filter(None, map(_reading, self.named.values()))):
             self.named |= {identity(record): record for record in records if _reading(record) in readings}
-        if imported := [each for each in self.named.values() if isinstance(each, Episode) and each.source]:
+        episodes = (each for each in self.named.values() if isinstance(each, Episode))
+        if imported := [each for each in episodes if each.source and each.scope == OWNER]:
             self.named |= {identity(each): each for each in records if _is_made_of(each, imported)}
         self._tool = tool
         self._patterns = {each.id: each for each in self.named.values() if isinstance(each, Pattern)}

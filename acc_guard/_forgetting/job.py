@@ -87,7 +87,7 @@ class Job:
                 changed = [*self.gone, *(fact for each in withdrawals for fact in each.mended.values())]
                 names = [*quotes.names, *(keys.within(scope_of(record), "") + record.id for record in changed)]
                 remains.note(self._places.store, names, map(digest, requests))
-                files.clear_backups(self.bank, phrases)
+                files.clear_backups(self.bank, self._in_our_files())
                 self._repository.records.update_all(dict(_tombstones(changed)))
                 quotes.remove()
                 self._remove(choice, going)
@@ -110,7 +110,6 @@ class Job:
                 return
             phrases = Phrases(text for record in (*self.gone, *words) for text in _telling(record))
             remains.note(self._places.store, [keys.within(scope, "")])
-            files.clear_backups(self.bank, phrases)
             self._remove_scope(scope)
             self._finish(phrases)
 
@@ -167,7 +166,7 @@ class Job:
         with _noting(faults):
             files.rewrite_views(self.bank)
         with _noting(faults):
-            files.clear_backups(self.bank, phrases)
+            files.clear_backups(self.bank, self._in_our_files())
         with _noting(faults):
             self._search(phrases)
             files.refresh_evidence(self.bank)
@@ -184,10 +183,17 @@ class Job:
         for note in unfinished:
             note.path.unlink(missing_ok=True)
 
+    def _owners(self) -> list[Record]:
+        """Only the owner's words are written to the workspace, so a line that is like another's is not theirs."""
+        return [record for record in self.gone if scope_of(record) == OWNER]
+
+    def _in_our_files(self) -> Phrases:
+        return Phrases(text for record in self._owners() for text in _telling(record))
+
     def _search(self, phrases: Phrases) -> None:
         sources = {_LINE_NUMBER.sub("", getattr(each, "source", "")) for each in self.gone}
         sources = {name for name in sources if name and os.path.isfile(self._places.workspace / name)}  # noqa: PTH113
-        spoken = Phrases(text for each in self.gone if _is_spoken(each) for text in _telling(each))
+        spoken = Phrases(text for each in self._owners() if _is_spoken(each) for text in _telling(each))
         self.remaining += files.search(self.bank, phrases, spoken, sorted(sources))
         self.remaining += sorted({each.file for each in self.gone if isinstance(each, Turn) and each.file})
         written: list[Rule | Problem] = [*self._repository.rulebook.all(), *self._repository.notebook.all()]
@@ -229,7 +235,7 @@ def _noting(faults: list[StoreError]) -> Iterator[None]:
 
 def _tombstones(records: Iterable[Record]) -> Iterator[tuple[str, Update]]:
     for record in records:
-        key = tombstones.of_record(identity(record)[1], type(record).__name__.lower(), record.id)
+        key = tombstones.of_record(scope_of(record), type(record).__name__.lower(), record.id)
         yield key, tombstones.burial(texts=texts_of(record) if isinstance(record, Pattern) else ())
         if isinstance(record, Pattern):
             yield tombstones.of_signature(record.signature), tombstones.burial()

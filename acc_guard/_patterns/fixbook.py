@@ -106,9 +106,9 @@ class FixBook:
         return self._decide(fix.scope, fix, approved=False)
 
     def delete(self, fix: Fix) -> None:
-        for scope in self._holders(fix) | {fix.scope}:
-            self._shelf.delete(keys.within(scope, keys.fixes_of(fix.tool) + fix.id))
-            self._cached.pop((scope, fix.tool), None)
+        """Another scope that has learned the same fix keeps its own."""
+        self._shelf.delete(keys.within(fix.scope, keys.fixes_of(fix.tool) + fix.id))
+        self._cached.pop((fix.scope, fix.tool), None)
 
     def _holders(self, fix: Fix) -> set[str]:
         return {each.scope for each in self.all() if each.id == fix.id}

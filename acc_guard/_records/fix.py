@@ -126,7 +126,9 @@ class Fix:
 def crosses_scopes(fix: Fix) -> bool:
     """Whether it holds names alone, or a person has declared or approved its values."""
     names_only = fix.ops <= LOSSLESS | TIERS | {"swap", "drop", "first"} and all(c.old is None for c in fix.changes)
-    return names_only or fix.declared or fix.approved
+    # A name that the tool does not declare, such as a column in a filter, may be made of a user's words.
+    is_declared = all(each.name in (fix.parameters or ()) for each in fix.changes if each.op == "drop")
+    return (names_only and is_declared) or fix.declared or fix.approved
 
 
 def obstacle_to_approval(fix: Fix) -> str | None:

@@ -6,9 +6,9 @@ rules stay JSON and their class is loaded only when they have changed.
 
 import hashlib
 import json
-import mmap
 import os
 import sqlite3
+import threading
 import time
 from contextlib import suppress
 from functools import partial
@@ -33,6 +33,9 @@ _BLOCKS = b'"action":"block"'
 _DOCTOR = "See `acc-guard doctor`."
 _TRIES = 5
 _LOCK_SECONDS = 0.25
+
+_opened: dict[tuple[Path, int], int] = {}
+_reading = threading.Lock()
 
 
 class InForce(NamedTuple):
@@ -133,14 +136,26 @@ def _may_hold_a_block(root: Path) -> bool:
     file = Database(root, "records").file
     for path in (file, Path(f"{file}-wal")):
         try:
-            with path.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                if data.find(_BLOCKS) >= 0:
-                    return True
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):  # ValueError: it is empty.
+            if _holds_a_block(path, path.stat().st_ino):
+                return True
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             continue
         except OSError:
             return os.path.isdir(root)  # noqa: PTH112  # Path.is_dir raises for a folder that we may not search.
     return False
+
+
+def _holds_a_block(path: Path, inode: int) -> bool:
+    """The file stays open, since closing it would drop every lock that SQLite has on it in this process."""
+    with _reading:
+        if (path, inode) not in _opened:
+            _opened[path, inode] = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        with open(_opened[path, inode], "rb", closefd=False) as file:
+            file.seek(0)
+            found = _BLOCKS in file.read()
+        if os.name == "nt":  # Its locks do not work that way, and an open file could not be replaced.
+            os.close(_opened.pop((path, inode)))
+        return found
 
 
 def _digest(value: object) -> str:

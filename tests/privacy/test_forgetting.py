@@ -363,7 +363,7 @@ def test_the_words_leave_the_server_and_a_machine_that_was_away(cli, tmp_path, b
 
         assert holders("Zorblatt", "one") == holders("Zorblatt", "server") == holders("Vandermeer", "server") == []
         assert on("two", "status").code == 0
-        assert holders("Zorblatt", "two") == holders("Vandermeer", "two") == []
+        assert holders("Zorblatt", "two") == holders("Vandermeer", "two") == holders("Zorblatt", "server") == []
         assert "Zorblatt" not in on("one", "export").out
         box.clock.advance(1)
         with guard.task(scope="alice"):
@@ -390,3 +390,54 @@ def test_a_machine_that_was_away_does_not_bring_a_patterns_words_back(cli, tmp_p
         for name in ("two", "one"):
             assert "Zorblatt" not in on(name, "export").out
         assert holders("Zorblatt", "two") == []
+
+
+def test_forgetting_a_scope_leaves_the_owners_like_lines_alone(command):
+    start = "When the deploy to production fails with a timeout error,"
+    Path("memory/ops.md").write_text(f"{start} restart the runner.\n")
+    (backup := Path(".acc-guard/backups/AGENTS.md.1.bak")).parent.mkdir(exist_ok=True)
+    backup.write_text(f"{start} restart the runner.\n")
+    command.json("memory", "add", f"{start} ring Zorblatt.", "--scope", "alice")
+
+    command.json("forget", "--scope", "alice")
+
+    assert "restart the runner" in command("recall", "deploy to production fails with a timeout error").out
+    assert "restart the runner" in backup.read_text()
+
+
+def test_a_user_who_forgets_a_cycle_takes_nobody_elses_hint(command):
+    guard = Guard()
+
+    @self_heal(guard=guard)
+    def get_forecast(unit):
+        if unit != "metric":
+            raise ValueError(f"invalid value for unit: {unit}")
+
+    for scope in ("alice", "bob"):
+        with guard.task(scope=scope):
+            with pytest.raises(ValueError, match="unit"):
+                get_forecast("celsius")
+            get_forecast("metric")
+    with guard.task(scope="alice"):
+        assert guard.memory.forget(guard.memory.search("get_forecast unit")[0].id)
+
+    assert [fix["scope"] for fix in command.json("fixes")["fixes"]] == ["bob"]
+
+
+def test_an_argument_that_a_user_has_named_stays_in_their_scope(command):
+    guard = Guard()
+
+    @self_heal(guard=guard)
+    def find_rows(**filters):
+        if "zorblatt_result" in filters:
+            raise ValueError("unknown column 'zorblatt_result'")
+
+    with guard.task(scope="alice"):
+        with pytest.raises(ValueError, match="column"):
+            find_rows(city="Oslo", zorblatt_result="positive")
+        find_rows(city="Oslo")
+        assert "zorblatt" in str(guard.patterns()[0].fixes)
+
+    guard.forget(scope="alice")
+
+    assert holders("Zorblatt") == []

@@ -7,7 +7,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import dynamic_prompt
 
-from acc_guard import ConfigError, Guard, self_heal
+from acc_guard import ConfigError, Guard, GuardError, self_heal
 from acc_guard.integrations.langchain import GuardMiddleware
 from tests.privacy import clinic
 from tests.support.agents import Model, call
@@ -144,3 +144,14 @@ def test_a_sub_agent_works_in_its_callers_scope(guard):
     run(guard, [call("ask_clerk")], "ann", tools=[ask_clerk])
 
     assert (found_in(guard, "ann"), found(guard)) == (["Likes tea."], [])
+
+
+def test_a_scope_settles_only_its_own_writes(guard):
+    with guard.task(scope="ann"), pytest.raises(TimeoutError):
+        self_heal(clinic.send_invoice, guard=guard)("A-17", "late")
+    [write] = guard.writes(state="unknown")
+
+    with guard.task(scope="bob"), pytest.raises(GuardError, match="no write"):
+        guard.settle(write.id, happened=False)
+    with guard.task(scope="ann"):
+        assert guard.settle(write.id, happened=True).state == "done"

@@ -43,6 +43,12 @@ class Exchange:
             self.take({})
             self._fetch(news.keys, news.cursor)
 
+    def take_tombstones(self) -> None:
+        if cursor := self.place.cursor:
+            found = sorted(filter(outbox.is_tombstone, self.remote.changes(self.name, cursor).keys))
+            for batch in in_batches(found):
+                self.take(self.remote.fetch(self.name, batch), cursor)
+
     def send(self) -> None:
         """Send what is waiting now, and not what arrives meanwhile, or a busy machine would never fetch."""
         if not self.local.select(outbox.ANY_WAITING):

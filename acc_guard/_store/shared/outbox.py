@@ -91,6 +91,10 @@ class Change(NamedTuple):
         return merged(self.base, self.mine, theirs)
 
 
+def is_tombstone(key: str) -> bool:
+    return "/forgotten/" in key
+
+
 def place_of(file: DiskStore) -> Place:
     return Place(**dict(file.select(f"SELECT name, value FROM Sharing WHERE name IN {Place._fields}")))
 
@@ -205,7 +209,7 @@ def _noted(local: Transaction, name: str) -> str:
 
 def _note_change(local: Transaction, key: str, old: str | None, new: str | None) -> None:
     # Every act of forgetting writes a tombstone, which tells it from pruning.
-    if "/forgotten/" in key and new != old:
+    if is_tombstone(key) and new != old:
         note(local, forgot_at=str(int(time.time())), shrunk="yes")
     elif len(new or "") < len(old or ""):
         note(local, shrunk="yes")

@@ -63,7 +63,7 @@ class Replica:
         self._wanted, self._urgent, self._has_rules = threading.Event(), threading.Event(), threading.Event()
         self._waiters: list[tuple[threading.Event, bool]] = []
         self._history_at = time.monotonic()
-        self._has_warned = False
+        self._has_warned = self._has_synced = False
 
     @property
     def remote(self) -> "Remote":
@@ -131,9 +131,15 @@ class Replica:
             from acc_guard._store.shared.remote import LostDataError
             from acc_guard._store.shared.restoring import is_cut_off
 
+        if (self.is_away or not self._has_synced) and self.waiting:
+            # What has waited here may have been forgotten meanwhile, and would stay in the server's append-only file.
+            with self._exchanging(self.remote, wait=wait) as files:
+                if files and not is_cut_off(files[0]):
+                    files[0].take_tombstones()
         with self._exchanging(self.remote, wait=wait) as files:
             if not files:
                 return
+            self._has_synced = True
             records, episodes = files
             if is_cut_off(records):
                 raise LostDataError(self.server)

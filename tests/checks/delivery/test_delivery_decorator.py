@@ -180,6 +180,15 @@ def test_only_what_was_really_sent_on_an_earlier_day_gets_a_warning(desk, guarde
     assert desk.codes(sent, fresh=False) == []
 
 
+def test_a_named_scope_is_warned_only_of_what_it_has_sent_itself(desk):
+    with desk.guard.task(scope="ann"):
+        guard_delivery(post)(GOOD)
+    desk.clock.advance(timedelta(days=1))
+    for scope, codes in (("ann", ["already_sent"]), ("bob", []), (None, [])):
+        with desk.guard.task(scope=scope):
+            assert desk.codes(GOOD) == codes
+
+
 def test_deliveries_are_forgotten_with_episodes(desk):
     guard_delivery(post)(GOOD)
     desk.clock.advance(timedelta(days=91))
