@@ -7,6 +7,7 @@ import subprocess
 import uuid
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from pathlib import Path
 from typing import get_args, get_type_hints
 
@@ -15,7 +16,10 @@ from tests.hosts.drivers import seen_in
 from tests.support.optional import claude_sdk
 
 
-def assert_fits(fields, kind):
+def assert_fits(fields, name):
+    """The SDK is heavy, so only the slow tests, which have it, check events against its types."""
+    if not (find_spec("claude_agent_sdk") and (kind := getattr(claude_sdk().types, name, None))):
+        return
     hints = get_type_hints(kind)
     assert kind.__required_keys__ <= fields.keys() <= hints.keys()
     for name, value in fields.items():
@@ -31,18 +35,16 @@ class Session:
     def event(self, name, **fields):
         base = {"session_id": self.id, "transcript_path": str(self.transcript), "cwd": str(self.folder)}
         event = {**base, "hook_event_name": name, **fields}
-        if kind := getattr(claude_sdk().types, f"{name}HookInput", None):
-            assert_fits(event, kind)
+        assert_fits(event, f"{name}HookInput")
         return json.dumps(event).encode()
 
     def send(self, name, **fields):
         run = self.cli("hook", "claude-code", stdin=self.event(name, **fields))
         assert run.code == 0, run.err
         reply = json.loads(run.out or "{}")
-        types = claude_sdk().types
-        assert_fits({"continue_" if key == "continue" else key: reply[key] for key in reply}, types.SyncHookJSONOutput)
+        assert_fits({"continue_" if key == "continue" else key: reply[key] for key in reply}, "SyncHookJSONOutput")
         if specific := reply.pop("hookSpecificOutput", {}):
-            assert_fits(specific, getattr(types, f"{name}HookSpecificOutput"))
+            assert_fits(specific, f"{name}HookSpecificOutput")
         assert specific.get("permissionDecision") != "allow"
         assert "updatedInput" not in specific
         return reply | specific

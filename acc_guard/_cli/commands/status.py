@@ -37,7 +37,8 @@ def run(context: Context, arguments: Namespace) -> Json:
 
 
 def _warn_of_faults(context: Context) -> None:
-    if (rules := context.repository.rulebook.in_force()) and rules.fault:
+    """A store that cannot be read at all is the command's own error, and needs a warning only if it stops calls."""
+    if (rules := context.repository.rulebook.in_force()) and rules.fault and (rules.is_read or not rules.is_whole):
         tell(f"warning: {rules.fault}")
     if policy := context.repository.settings.openclaw.delivery_policy:
         from acc_guard._checks.delivery.policy import load_policy
