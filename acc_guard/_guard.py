@@ -203,9 +203,10 @@ class Guard:
             checked(scope)
         background.catch_up()
         core = self._healer
-        core.tasks.forget(scope, core.settings)
         job = Job(Bank.at(core.repository, self._places))
         job.catch_up()
+        scope = job.scope_named(scope, core.ledger)
+        core.tasks.forget(scope, core.settings)
         job.forget_scope(scope, core.ledger)
         job.log()
 
@@ -371,6 +372,25 @@ def healer_for(guard: Guard | None, around: frames.Frame | None) -> Core:
         made = Guard()
         default = default or made
     return default._healer
+
+
+class SendersDefault:
+    """Stands for the default guard in a function that is sent to a worker, which may start in another folder."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        places = _default_places()
+        return _default_of_sender, (places.server, places.store, places.name, places.workspace)
+
+
+def _default_of_sender(server: Any, store: Path, agent: str, workspace: Path) -> Guard | None:
+    """Return None if the worker's own default is the same, or if the sender's folder is on another machine."""
+    if _default_places().store == store or not (server or store.is_dir()):
+        return None
+    return _reopen(server or store, agent, workspace, None)
+
+
+def _default_places() -> Places:
+    return default._places if default else locate(None, None, None)
 
 
 def guard_at(places: Places) -> Guard:

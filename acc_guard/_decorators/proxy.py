@@ -4,6 +4,7 @@ import copy
 import inspect
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from types import CellType, CodeType
 from typing import Any
 
@@ -11,6 +12,7 @@ import wrapt
 
 from acc_guard._decorators.options import kind_of
 from acc_guard._errors import ConfigError
+from acc_guard._guard import SendersDefault
 from acc_guard._langchain.tools import bodies_of, is_tool
 
 
@@ -75,7 +77,7 @@ class Proxy(wrapt.FunctionWrapper):  # type: ignore[type-arg]
             return name
         # Not used as a decorator, so the name still stands for the bare function.
         wrap, options = self._self_recipe
-        return wrap, (self.__wrapped__, options)
+        return wrap, (self.__wrapped__, _for_a_worker(options))
 
     def __copy__(self) -> Any:
         return self
@@ -91,7 +93,12 @@ class _Packed:
         self._function, self._recipe = function, recipe
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._recipe[0], (self._function, self._recipe[1])
+        return self._recipe[0], (self._function, _for_a_worker(self._recipe[1]))
+
+
+def _for_a_worker(options: Any) -> Any:
+    """The worker's own default store would have none of the sender's rules and holds."""
+    return options if options.guard else replace(options, guard=SendersDefault())
 
 
 def _forwarder(function: Any, guarded: Any) -> Callable[..., Any]:

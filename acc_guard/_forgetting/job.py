@@ -29,8 +29,9 @@ from acc_guard._records.fact import LESSON, Fact
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.problem import Problem
 from acc_guard._records.rule import Rule
-from acc_guard._records.scope import OWNER
+from acc_guard._records.scope import OWNER, of_conversation
 from acc_guard._records.turn import Turn
+from acc_guard._records.write import digest_of_scope
 from acc_guard._store.base import FILES, Update
 from acc_guard._store.disk import DiskStore
 from acc_guard._transcripts import turns
@@ -92,6 +93,19 @@ class Job:
                 quotes.remove()
                 self._remove(choice, going)
             self._finish(phrases)
+
+    def scope_named(self, name: str, ledger: Ledger) -> str:
+        """Return the scope of this name, or if there has never been one, that of the conversation with this id."""
+        with self._reporting():
+            writers = {write.scope for write in ledger.all()}
+
+            def is_known(scope: str) -> bool:
+                prefixes = (*keys.prefixes_of(scope), tombstones.place(scope))
+                files = (self._repository.records, self._repository.history)
+                return digest_of_scope(scope) in writers or any(any(f.scan(each)) for f in files for each in prefixes)
+
+            is_an_id = name != OWNER and not is_known(name) and is_known(of_conversation(name))
+        return of_conversation(name) if is_an_id else name
 
     def forget_scope(self, scope: str, ledger: Ledger) -> None:
         """Remove all of a scope's own, but the counts."""
@@ -221,8 +235,9 @@ class Job:
         try:
             yield
         except (StoreError, InputError, OSError) as error:
-            kind = type(error) if isinstance(error, StoreError) else StoreError
-            raise kind(f"{error}; the words may still be there, so forget them again once that is mended") from None
+            fault = error if isinstance(error, StoreError) else StoreError()
+            fault.args = (f"{error}; the words may still be there, so forget them again once that is mended",)
+            raise fault from None
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from acc_guard._patterns import keys
-from acc_guard._records.episode import Episode
+from acc_guard._records.episode import KEPT_BY_A_MODEL, Episode
 from acc_guard._records.trace import Trace
 
 if TYPE_CHECKING:
@@ -15,8 +15,8 @@ _MAX_DEPTH = 8
 
 
 def is_standing(episode: Episode) -> bool:
-    """Whether it is a note or a standing instruction."""
-    return episode.kind in ("note", "request")
+    """Whether it is a note or a standing instruction, and no model kept it from a user's conversation."""
+    return episode.kind in ("note", "request") and episode.source != KEPT_BY_A_MODEL
 
 
 def is_lent_fact(owner: "Repository", fact: "Fact", depth: int = 0) -> bool:

@@ -9,6 +9,9 @@ from typing import Any
 from acc_guard._records.failure import Category
 from acc_guard._records.scope import OWNER
 
+KEPT_BY_A_MODEL = "remember tool"
+"""The source of a note that a model has added."""
+
 
 @dataclass(frozen=True, slots=True)
 class Attempt:

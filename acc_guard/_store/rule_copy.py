@@ -125,8 +125,13 @@ def _sound(text: str) -> Json | None:
 
 def _without_store(root: Path, copy: Json, cause: str) -> InForce:
     is_known = copy["digest"] != _digest([]) or bool(copy["place"] or copy["rules"])
-    is_whole = {*copy["damaged"]} <= {*copy["rules"], *copy["plain"]} if is_known else not _may_hold_a_block(root)
-    effect = "The last good rules apply" if is_whole else "No good copy of its rules is known, so only reads run"
+    if is_known:
+        is_whole = {*copy["damaged"]} <= {*copy["rules"], *copy["plain"]}
+    else:
+        # A copy that cannot be read still shows that the store has had rules.
+        is_whole = not (last_good.names(root, _NAME) or _may_hold_a_block(root))
+    effect = "The last good rules apply" if is_known else "It is not known to have had a blocking rule"
+    effect = effect if is_whole else "No good copy of its rules is known, so only reads run"
     fault = f"The store {root} cannot be read: {cause}. {effect}, and nothing is learned. {_DOCTOR}"
     return InForce(copy["rules"], fault, is_whole=is_whole, is_read=False)
 

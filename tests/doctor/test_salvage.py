@@ -114,7 +114,7 @@ def test_commits_behind_damage_in_the_log_are_saved(cli, before, at):
 @pytest.mark.parametrize("fatal", ["unlink", "replace"])
 def test_a_repair_that_is_killed_can_be_repeated(cli, before, fatal):
     python("from acc_guard import Guard; import os; g = Guard(); g.memory.add('In the log.'); os._exit(0)").wait()
-    overwrite(page_of(b"Note 11 "), bytes(60))
+    overwrite(page_of(b"Note 101 "), bytes(60))
     script = f"""
 import os, pathlib
 from acc_guard._cli import main

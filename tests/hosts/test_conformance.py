@@ -10,7 +10,7 @@ import pytest
 from acc_guard import NOT_FOUND, Guard, idempotency_key, self_heal
 from acc_guard._cli import main
 from tests.hosts import shop
-from tests.hosts.drivers import HOSTS, ROOT, LangChain
+from tests.hosts.drivers import HOSTS, ROOT, LangChain, Mcp
 from tests.support.agents import call
 from tests.support.service import HANG
 
@@ -244,7 +244,8 @@ def test_a_decorators_key_outlives_the_conversation_and_a_repeatable_tool_repeat
     same, other = (call("pay_invoice", invoice="A-1", cents=cents) for cents in (500, 600))
     host.run([same, call("send_ping"), call("send_ping")])
     answered, refused = host.run([same, other]).results
-    assert answered.startswith("fine")
+    # Over stdio a server has one client, so its conversation goes on. Any other's model is not shown the first result.
+    assert answered.startswith("fine") if isinstance(host, Mcp) else "done already" in answered
     assert "other arguments" in refused
     assert (service.hits["/pay"], service.hits["/send"]) == (1, 2)
 
@@ -252,7 +253,7 @@ def test_a_decorators_key_outlives_the_conversation_and_a_repeatable_tool_repeat
 _PAYING = """
 import sys, types
 from pathlib import Path
-from tests.hosts.drivers import HOSTS
+from tests.hosts.drivers import HOSTS, Mcp
 name, workspace, url = sys.argv[1:]
 host = HOSTS[name][0](Path(workspace), types.SimpleNamespace(url=url), None)
 host.run([{"name": "pay_invoice", "args": {"invoice": "A-1"}}], thread="killed")

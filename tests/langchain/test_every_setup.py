@@ -68,13 +68,13 @@ def test_a_payment_that_times_out_is_written_once(setup, service, pay):
 
 
 @pytest.mark.slow
-def test_the_hold_outlasts_other_successes_but_not_the_turn(setup, service, pay, fetch_orders):
+def test_the_hold_outlasts_other_successes_and_the_turn(setup, service, pay, fetch_orders):
     model = Model([call("pay", amount=5), call("fetch_orders"), call("pay", amount=5), "stuck", call("pay", amount=5)])
     agent = setup.agent(model, [setup.tool(pay), setup.tool(fetch_orders)], checkpointer=InMemorySaver())
     setup.invoke(agent, thread_id="1")
     assert service.hits["/pay"] == 1
-    setup.invoke(agent, "I checked: it did not arrive. Pay again.", thread_id="1")
-    assert service.hits["/pay"] == 2
+    setup.invoke(agent, "Continue.", thread_id="1")
+    assert service.hits["/pay"] == 1
 
 
 def test_a_failing_read_runs_four_times_and_counts_once(setup, service, fetch_orders, box):

@@ -26,7 +26,7 @@ def send(channel: str) -> str:
         raise ValueError(f"channel {channel} not found")
     return "sent"
 
-setup = Setup("decorator", Guard(store))
+setup = Setup("decorator", Guard(store, config={"scope": "owner"}))
 tools = [setup.tool(get_rate, fallback=lambda: "1.08"), setup.tool(send)]
 print(json.dumps([result.text for result in setup.run(json.loads(steps), *tools).results]))
 """

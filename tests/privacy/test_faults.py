@@ -117,6 +117,13 @@ def test_a_call_is_refused_with_the_cause_where_no_good_rule_is_known(run, sessi
     assert "No good copy" in run("status").err
 
 
+def test_a_damaged_copy_of_the_rules_of_a_destroyed_store_lifts_no_block(run):
+    add_rule(run)
+    for file in (RECORDS, STORE / "last-good" / "rules.json"):
+        file.write_bytes(b"nonsense" * 512)
+    assert (runs("dropdb prod"), runs("ls")) == (False, True)
+
+
 LEDGER = STORE / "writes" / "cache.db"
 LEDGER_DAMAGES = {"header": lambda: overwrite(LEDGER), "emptied": lambda: LEDGER.write_bytes(b"")}
 

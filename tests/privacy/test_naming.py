@@ -8,7 +8,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import dynamic_prompt
 
 from acc_guard import ConfigError, Guard, GuardError, self_heal
-from acc_guard.integrations.langchain import GuardMiddleware
+from acc_guard.integrations.langchain import GuardMiddleware, memory_tools
 from tests.privacy import clinic
 from tests.support.agents import Model, call
 
@@ -155,3 +155,26 @@ def test_a_scope_settles_only_its_own_writes(guard):
         guard.settle(write.id, happened=False)
     with guard.task(scope="ann"):
         assert guard.settle(write.id, happened=True).state == "done"
+
+
+def test_what_a_model_has_remembered_for_the_owner_reaches_no_other_conversation(guard):
+    _, remember = memory_tools(guard)
+    remember.invoke({"text": "Likes tea."})
+
+    assert (found(guard), found_in(guard, None)) == (["Likes tea."], [])
+
+
+def test_an_unscoped_conversation_is_forgotten_by_its_id_unless_a_scope_has_that_name(guard):
+    def found_by(id_):
+        with guard.task(id=id_):
+            return found(guard)
+
+    for id_ in ("17", "18"):
+        with guard.task(id=id_):
+            guard.memory.add("Likes tea.")
+    note(guard, "18", "Likes coffee.")
+
+    for scope in ("17", "18", "18"):
+        guard.forget(scope=scope)
+
+    assert (found_by("17"), found_by("18"), found_in(guard, "18")) == ([], ["Likes tea."], [])

@@ -10,6 +10,7 @@ import cloudpickle
 import pytest
 
 from acc_guard import Blocked, CheckFailed, guard_delivery, self_heal
+from acc_guard._cli import main
 
 
 def shipped(function):
@@ -73,3 +74,14 @@ def test_a_worker_process_heals_and_keeps_defaults_closures_and_recursion(box, t
     ran = subprocess.run([sys.executable, "-c", worker], input=cloudpickle.dumps((count, Admin)), capture_output=True)
     assert ran.stdout.startswith(b"6 [acc-guard] `drop` was refused"), ran.stderr
     assert box.guard.patterns()[0].healed == 1
+
+
+@pytest.mark.slow
+def test_a_worker_that_starts_elsewhere_keeps_the_default_stores_rules(box, tmp_path):
+    rule = ("rules", "add", "No wiping.", "--block", "--tool", "wipe", "--every-call", "--store", str(box.store))
+    assert main(rule) == 0
+    wipe = self_heal(lambda: "wiped", name="wipe", on_failure="return")
+
+    worker = [sys.executable, "-c", "import pickle, sys; print(pickle.load(sys.stdin.buffer)())"]
+    ran = subprocess.run(worker, input=cloudpickle.dumps(wipe), capture_output=True, cwd=tmp_path, env={})
+    assert b"No wiping." in ran.stdout, ran.stderr

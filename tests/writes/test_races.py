@@ -100,20 +100,21 @@ def test_a_dead_owner_on_another_machine_is_noticed_by_its_lease(fleet, monkeypa
 
 @ON_A_SERVER
 def test_a_live_owner_is_not_taken_for_dead_after_a_long_call_or_an_outage(fleet, monkeypatch):
-    shorten_leases(monkeypatch, 1.5)
+    shorten_leases(monkeypatch, 3)
     other = fleet.guard("b", **IMPATIENT)
     repeat = fleet.tool(other, key="order", verify=fleet.bank.find)
     repeat("first")
 
     def take_long():
-        time.sleep(1.7)
+        time.sleep(3.2)
         for _ in range(2):
             assert states(other)[0] == "running"
             # An outage ends every lease, and the other machine may get through before the owner does.
             fleet.server.client.delete(*fleet.server.client.keys("*owner:*") or ["none"])
             with ThreadPoolExecutor(1) as pool:
                 assert isinstance(pool.submit(repeat, "A-1").exception(), Blocked)
-            eventually(lambda: states(other)[0] == "running")
+            # The grace is given once, so the next outage must wait for the owner's own sign of life.
+            eventually(lambda: not fleet.server.client.keys("*lapsed:*"))
 
     fleet.tool(fleet.guard("a"), take_long, key="order")("A-1")
     assert repeat("A-1") == "receipt for A-1"

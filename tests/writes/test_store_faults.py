@@ -160,11 +160,11 @@ def test_an_outcome_is_stored_when_the_store_is_back_without_another_call(fleet,
     assert fleet.bank.paid == {"A-1": 1}
 
 
-def test_an_emptied_ledger_is_not_taken_for_a_new_one(cli, box):
+def test_an_emptied_ledger_is_not_taken_for_a_new_one(cli):
     runs = []
     pay = self_heal(lambda order: runs.append(order), name="pay", key="order", guard=Guard())
     Worker(lambda: pay(order="A-1")).wait()
-    for file in box.store.glob("writes/cache.db*"):
+    for file in Path(".acc-guard").glob("writes/cache.db*"):
         file.write_bytes(b"")
 
     with pytest.raises(Blocked, match="doctor --fix"):

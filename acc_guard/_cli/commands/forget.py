@@ -36,7 +36,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     job = Job(context.bank, dry_run=arguments.dry_run)
     job.catch_up()
     if arguments.scope is not None:
-        job.forget_scope(arguments.scope, context.ledger)
+        job.forget_scope(job.scope_named(arguments.scope, context.ledger), context.ledger)
     else:
         records = job.records()
         # Every id is resolved before anything goes, so that a mistyped one removes nothing.

@@ -391,13 +391,13 @@ def _differ_in_secrets(one: WriteRecord, other: WriteRecord) -> bool:
     return key == other_key and first != second
 
 
-def _is_plain(value: object, budget: list[int]) -> bool:
+def _is_plain(value: object, budget: list[int], depth: int = 50) -> bool:
     """Return whether JSON would give this very value back."""
     budget[0] -= len(value) if type(value) is str else 20
-    if budget[0] < 0:
+    if budget[0] < 0 or not depth:
         return False
     if type(value) is dict:
-        return all(type(key) is str and _is_plain(item, budget) for key, item in value.items())
+        return all(type(key) is str and _is_plain(item, budget, depth - 1) for key, item in value.items())
     if type(value) is list:
-        return all(_is_plain(item, budget) for item in value)
+        return all(_is_plain(item, budget, depth - 1) for item in value)
     return value is None or type(value) in (str, bool, float) or (type(value) is int and value.bit_length() < 1000)
