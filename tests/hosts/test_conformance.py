@@ -253,7 +253,7 @@ def test_a_decorators_key_outlives_the_conversation_and_a_repeatable_tool_repeat
 _PAYING = """
 import sys, types
 from pathlib import Path
-from tests.hosts.drivers import HOSTS, Mcp
+from tests.hosts.drivers import HOSTS
 name, workspace, url = sys.argv[1:]
 host = HOSTS[name][0](Path(workspace), types.SimpleNamespace(url=url), None)
 host.run([{"name": "pay_invoice", "args": {"invoice": "A-1"}}], thread="killed")
