@@ -121,12 +121,12 @@ def test_a_destructive_tool_waits_for_a_person(gateway):
     assert states(gateway) == ["rejected"]
 
 
-def test_a_guard_that_cannot_start_blocks_only_new_jobs(gateway):
+def test_broken_settings_stop_neither_ordinary_tools_nor_the_check_of_a_job(gateway):
     (gateway.workspace / "acc-guard.toml").write_text("[broken")
-    results = seen(gateway.as_owner([call("exec", command="echo ordinary"), add({**JOB, "name": "unchecked"})])).results
+    never = {**JOB, "name": "unchecked", "schedule": {"kind": "cron", "expr": "0 9 30 2 *", "tz": "UTC"}}
+    results = seen(gateway.as_owner([call("exec", command="echo ordinary"), add(never)])).results
     assert results[0].strip() == "ordinary"
-    assert "The job was not saved, since its check could not run" in results[1]
-    assert "acc-guard.toml" in results[1]
+    assert "The cron check failed" in results[1]
     assert "unchecked" not in jobs(gateway)
 
 

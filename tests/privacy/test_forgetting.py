@@ -256,6 +256,7 @@ def test_what_cannot_be_finished_says_so_and_a_second_run_finishes_it(command, h
     command("forget", note.id).refused("no record matches")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["episode", "pattern"])
 def test_a_run_that_is_cut_off_at_any_write_is_finished_by_the_next(command, monkeypatch, box, kind):
     transact, left = DiskStore.transact, [-1]
