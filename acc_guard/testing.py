@@ -81,7 +81,8 @@ def sandbox(*, config: Mapping[str, Any] | str | PathLike[str] | None = None) ->
         AssertionError: On leaving, if the guard swallowed a fault of its own.
     """
     faults: list[Exception] = []
-    with tempfile.TemporaryDirectory(prefix="acc-guard-") as folder:
+    # A tool whose host stopped waiting for it may still be recording its end in another thread.
+    with tempfile.TemporaryDirectory(prefix="acc-guard-", ignore_cleanup_errors=True) as folder:
         store = Path(folder) / ".acc-guard"
         box = Sandbox(Guard(store, workspace=folder, config=config), FakeClock(), store)
         before = _guard.default, _clock.current
