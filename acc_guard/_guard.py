@@ -29,7 +29,7 @@ from acc_guard._patterns.reported import failure_named, one_line, tidy
 from acc_guard._records.failure import Failure
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.rule import WHOLE_RUN
-from acc_guard._records.scope import ANONYMOUS, checked, is_of_conversation, of_conversation
+from acc_guard._records.scope import checked, is_of_conversation, of_conversation
 from acc_guard._records.verdict import Verdict
 from acc_guard._records.write import STATES, State, Write, digest_of_scope
 
@@ -117,7 +117,7 @@ class Guard:
             raise ConfigError("objective must be text")
         if id is not None and not (isinstance(id, str) and id):
             raise ConfigError("id must be text")
-        scope = _inherited_scope(self._healer) if scope is None else checked(scope)
+        scope = _scoping.inherited(self._healer.settings) if scope is None else checked(scope)
         state = TaskState() if id is None else self._healer.tasks.get(id, scope)
         state.scope = scope
         state.is_explicit = True
@@ -393,22 +393,14 @@ def _default_places() -> Places:
     return default._places if default else locate(None, None, None)
 
 
-def guard_at(places: Places) -> Guard:
-    return _reopen(places.server or places.store, places.name, places.workspace, None)
+def guard_at(places: Places, config: dict[str, Any] | None = None) -> Guard:
+    return _reopen(places.server or places.store, places.name, places.workspace, config)
 
 
 def check_guard(guard: object) -> Guard | None:
     if guard is None or isinstance(guard, Guard):
         return guard
     raise ConfigError(f"guard must be a Guard, not {type(guard).__name__}")
-
-
-def _inherited_scope(core: Core) -> str | None:
-    """A task inside another keeps the scope that was named for it. A conversation's own scope is not handed down."""
-    around = _scoping.current(core.settings)
-    if around is None or around == core.settings.scope:
-        return None
-    return (ANONYMOUS if core.settings.scope else None) if is_of_conversation(around) else around
 
 
 def _is_async(function: Any) -> bool:

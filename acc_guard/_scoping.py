@@ -7,7 +7,7 @@ from acc_guard._config.settings import Settings
 from acc_guard._errors import ConfigError
 from acc_guard._healing import frames
 from acc_guard._langchain import runs
-from acc_guard._records.scope import ANONYMOUS, OWNER, checked, of_conversation
+from acc_guard._records.scope import ANONYMOUS, OWNER, checked, is_of_conversation, of_conversation
 
 Scope = str | Callable[[Any], str | None] | None
 """A scope's name, or a function of the host's own context that gives one."""
@@ -49,3 +49,11 @@ def current(settings: Settings) -> str | None:
 
 def current_or_owner(settings: Settings) -> str:
     return current(settings) or settings.scope or OWNER
+
+
+def inherited(settings: Settings) -> str | None:
+    """A task inside another keeps the scope that was named for it. A conversation's own scope is not handed down."""
+    around = current(settings)
+    if around is None or around == settings.scope:
+        return None
+    return (ANONYMOUS if settings.scope else None) if is_of_conversation(around) else around

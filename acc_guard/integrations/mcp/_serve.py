@@ -17,7 +17,7 @@ from acc_guard._config.sources import load_settings
 from acc_guard._errors import GuardError, InputError
 from acc_guard._failures import inert
 from acc_guard._failures.classify import classify
-from acc_guard._guard import Guard, healer_for
+from acc_guard._guard import guard_at, healer_for
 from acc_guard._records.codec import Json, to_json
 from acc_guard._records.scope import OWNER
 from acc_guard._workspace import evidence
@@ -29,10 +29,9 @@ Limit = Annotated[int, Field(ge=1, le=20)]
 
 
 def server_for(places: Places) -> MCPServer[Any]:
-    store: Any = places.server or places.store
     # Whoever starts the server is its one client.
     scope = load_settings(places.workspace, places.name, None).scope or OWNER
-    guard = Guard(store, agent=places.name, workspace=places.workspace, config={"scope": scope})
+    guard = guard_at(places, {"scope": scope})
     core = healer_for(guard, None)
     server = MCPServer[Any]("acc-guard", version=version("acc-guard"), instructions=guard.briefing() or None)
 
