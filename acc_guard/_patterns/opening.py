@@ -69,9 +69,10 @@ def replica_at(places: Places, settings: Settings) -> "Replica | None":
     """One for all the guards of a process that use this copy."""
     if places.server is None:
         return None
+    from acc_guard._patterns.remains import sift
     from acc_guard._store.shared.replica import Replica
 
-    made = Replica(places.store, places.server, settings.storage, partial(_refresh_views, places, settings))
+    made = Replica(places.store, places.server, settings.storage, partial(_refresh_views, places, settings), sift)
     return _replicas.setdefault((places.store, places.server), made)
 
 

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterable, Set
+from collections.abc import Collection, Iterable, Mapping, Set
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +15,7 @@ from acc_guard._faults import log
 from acc_guard._index.wiping import wipe
 from acc_guard._patterns import keys, tombstones
 from acc_guard._records.codec import Json, to_json
+from acc_guard._records.scope import OWNER
 from acc_guard._store.base import FILES, Store
 from acc_guard._store.database import Database, make_folders
 from acc_guard._store.file import StoreFile
@@ -97,6 +98,21 @@ def follow(store: Path, records: Store, history: Store, changed: Set[str], timeo
             each.path.unlink(missing_ok=True)
     except (StoreError, OSError) as error:
         log.warning("This machine's files still hold forgotten words (%s). Its next sync tries again.", error)
+
+
+def sift(buried: Mapping[str, Json], key: str, record: Json, stored: Json | None) -> Json | None:
+    """Return what these tombstones leave of a record that a restore brings. ``stored`` is the version beside them."""
+    if "record" not in record:
+        return record
+    dated, scope = _as_written(record), record.get("scope", OWNER)
+    whole = buried.get(tombstones.PREFIX + "/".join([*key.split("/")[:2], tombstones.WHOLE_SCOPE]))
+    # A note may have been added again since, so its id decides and not its text.
+    is_barred = tombstones.bars(buried, dated | {"text": None} if record.get("kind") == "note" else dated)
+    # A fact may have been distilled from a forgotten episode while that was back.
+    rests_on_forgotten = any(tombstones.of_item(scope, id_) in buried for id_ in record.get("sources") or ())
+    if is_barred or rests_on_forgotten or tombstones.is_of_forgotten_scope(whole, dated):
+        return None
+    return tombstones.without_forgotten(buried, record, stored)
 
 
 def _as_written(record: Json) -> Json:

@@ -5,7 +5,7 @@ machines of a shared store have in common.
 """
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from acc_guard import _clock
@@ -75,7 +75,7 @@ def is_of_forgotten_scope(tombstone: Json | None, record: Json) -> bool:
     return bool(tombstone and (record.get("id") in tombstone.get("later", ()) or _is_older(record, tombstone["at"])))
 
 
-def bars(store: Store, record: Json) -> bool:
+def bars(store: Store | Mapping[str, Json], record: Json) -> bool:
     """Return whether a record from elsewhere has been forgotten here. One that states no time counts as old."""
     scope, kind, id_ = record.get("scope", OWNER), kind_of(record), str(record.get("id"))
     if scope != OWNER and is_of_forgotten_scope(store.get(place(scope) + WHOLE_SCOPE), record):
@@ -97,7 +97,7 @@ def bars(store: Store, record: Json) -> bool:
     return False
 
 
-def without_forgotten(store: Store, record: Json, stored: Json | None) -> Json:
+def without_forgotten(store: Store | Mapping[str, Json], record: Json, stored: Json | None) -> Json:
     """Return a pattern from elsewhere without its forgotten texts, unless they have been said here again."""
     if kind_of(record) != "pattern":
         return record

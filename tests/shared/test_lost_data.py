@@ -1,5 +1,6 @@
 """A server that comes back empty, or from an old snapshot."""
 
+import gc
 import itertools
 import json
 import shutil
@@ -16,6 +17,7 @@ from acc_guard._store.shared import outbox
 from acc_guard._store.shared.remote import Remote
 from tests.shared.conftest import counts, eventually, state, sync
 from tests.shared.test_sharing import read_notes
+from tests.support.redis_server import RedisServer
 
 pytestmark = pytest.mark.slow
 
@@ -180,6 +182,78 @@ def test_a_forgotten_episode_stays_so(fleet):
     set_back()
     on("one", "restore")
     assert [key for key in server.client.hkeys("{acc-guard}:episodes") if key.startswith("episode/")] == []
+
+
+def open_door(name):
+    raise PermissionError(f"Permission denied: '{name}'")
+
+
+def holding(folder, word):
+    return [path for path in folder.rglob("*") if path.is_file() and word.encode() in path.read_bytes()]
+
+
+@pytest.mark.parametrize("witness", ["forgetter", "young"])
+@pytest.mark.parametrize("order", list(itertools.permutations(["witness", "behind"])))
+def test_a_restore_from_a_copy_that_missed_a_forgetting_is_undone(cli, tmp_path, box, witness, order):
+    options = ("--aof-use-rdb-preamble", "no", "--rdbcompression", "no")
+    with RedisServer(tmp_path / "server", *options) as server:
+
+        def on(name, *words):
+            box.clock.advance(1)
+            (tmp_path / name).mkdir(exist_ok=True)
+            return cli.json(*words, "--store", server.url, "--workspace", tmp_path / name)
+
+        note = on("stale", "memory", "add", "Call quokka on Monday.")["item"]
+        on("stale", "memory", "add", "Pay on Fridays.")
+        on("stale", "log", "--pattern", "rude", "--context", "shouted at quokka")
+        on("stale", "log", "--pattern", "late")
+        rule = on("stale", "rules", "add", "Never mail quokka.")["rule"]
+        guard = Guard(server.url, workspace=tmp_path / "stale", config={"storage": {"sync_seconds": 600}})
+        with guard.task(scope="owner"), pytest.raises(PermissionError):
+            self_heal(open_door, guard=guard)("kept quokka")
+        with guard.task(scope="alice"):
+            guard.memory.add("Alice lives with quokka.")
+            sync(guard)
+        del guard
+        gc.collect()
+        later = on("behind", "memory", "add", "Feed quokka at noon.")["item"]
+        episodes = map(json.loads, server.client.hvals("{acc-guard}:episodes"))
+        [cycle] = [each for each in episodes if each.get("kind") == "healing" and "kept quokka" in str(each)]
+        on("forgetter", "forget", note["id"], later["id"], rule["id"], cycle["id"], "rude")
+        on("forgetter", "forget", "--scope", "alice")
+        on("forgetter", "memory", "add", "Ship on Mondays.")
+        on(witness, "status")
+        server.client.flushall()
+        on("stale", "restore")
+        on("stale", "log", "--pattern", "late")
+        assert holding(server.folder, "quokka")
+        for name in order:
+            on(witness if name == "witness" else name, "status")
+        assert holding(server.folder, "quokka") == holding(tmp_path / witness, "quokka") == []
+        for name in (witness, "stale", "behind", "newcomer"):
+            patterns, rules, notes = state(on, name)
+            assert (sorted(patterns.values()), patterns["late"], rules) == ([1, 2], 2, [])
+            assert {"Pay on Fridays.", "Ship on Mondays."} <= set(notes)
+        assert holding(tmp_path, "quokka") == []
+
+
+def test_a_restore_from_a_copy_that_missed_a_revocation_is_undone(fleet, box, tmp_path):
+    server, on = fleet
+    guard = Guard(server.url, workspace=tmp_path / "learner")
+    with guard.task():
+        with pytest.raises(TypeError):
+            self_heal(read_notes, guard=guard)(file="a")
+        self_heal(read_notes, guard=guard)(path="a")
+    sync(guard)
+    del guard
+    gc.collect()
+    [fix] = on("stale", "fixes")["fixes"]
+    on("fresh", "fixes", "revoke", fix["id"])
+    server.client.flushall()
+    on("stale", "restore")
+    box.clock.advance(60)
+    on("stale", "fixes", "approve", fix["id"])
+    assert [[fix["status"] for fix in on(name, "fixes")["fixes"]] for name in ("fresh", "stale")] == [["revoked"]] * 2
 
 
 def test_a_restore_that_is_cut_off_can_be_run_again(fleet, cli, tmp_path, monkeypatch):

@@ -75,6 +75,8 @@ class Place(NamedTuple):
     """When the latest tombstone came or went, until all that goes with it must have followed."""
     shrunk: str = ""
     """Set while the file may hold bytes that have left its records."""
+    rewrite: str = ""
+    """Set while the server's own files may hold forgotten words that a restore has brought back."""
 
     @property
     def latest(self) -> str:

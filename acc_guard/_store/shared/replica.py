@@ -24,6 +24,7 @@ from acc_guard._store.shared.locking import syncing
 if TYPE_CHECKING:
     from acc_guard._store.shared.exchange import Exchange
     from acc_guard._store.shared.remote import Remote
+    from acc_guard._store.shared.restoring import Sift
 
 PATIENCE_SECONDS = 2.0
 """For fresh records, unless the server is known to be away."""
@@ -44,9 +45,9 @@ def connect(server: Server, timeout: float, retries: int = 1) -> "Remote":
 
 
 class Replica:
-    def __init__(self, folder: Path, server: Server, settings: Storage, on_change: OnChange) -> None:
+    def __init__(self, folder: Path, server: Server, settings: Storage, on_change: OnChange, sift: "Sift") -> None:
         self.folder, self.server, self._settings, self._on_change = folder, server, settings, on_change
-        self._absence = Absence(folder)
+        self._absence, self._sift = Absence(folder), sift
         self._files = [
             DiskStore(folder, name, timeout=settings.timeout_seconds, on_damage=lambda _: None, set_up=outbox.set_up)
             for name in FILES
@@ -129,26 +130,32 @@ class Replica:
         """One round, now. Raises StoreError. Without ``wait`` it is left to a process that is at it already."""
         with _importing:
             from acc_guard._store.shared.remote import LostDataError
-            from acc_guard._store.shared.restoring import is_cut_off
+            from acc_guard._store.shared.restoring import Forgotten, is_cut_off
 
         if (self.is_away or not self._has_synced) and self.waiting:
             # What has waited here may have been forgotten meanwhile, and would stay in the server's append-only file.
             with self._exchanging(self.remote, wait=wait) as files:
-                if files and not is_cut_off(files[0]):
+                if files and not is_cut_off(files[0], forgotten := Forgotten(files[0], self._sift)):
+                    is_cut_off(files[1], forgotten)  # It must know which tombstones are news to this copy.
                     files[0].take_tombstones()
         with self._exchanging(self.remote, wait=wait) as files:
             if not files:
                 return
             self._has_synced = True
             records, episodes = files
-            if is_cut_off(records):
+            forgotten = Forgotten(records, self._sift)
+            if is_cut_off(records, forgotten):
                 raise LostDataError(self.server)
+            # After a restore the history rejoins at once, while it is known which tombstones are news to this copy.
+            if (place := records.place).stale or place.rewrite:
+                history = True
+                is_cut_off(episodes, forgotten)
             records.run(afresh=afresh, on_rules=self._has_rules.set)
             self._has_rules.set()
             # What was forgotten must leave the history at once too.
             forgot_at = records.place.forgot_at
             if history or forgot_at or episodes.local.select(outbox.ANY_WAITING):
-                if is_cut_off(episodes):
+                if is_cut_off(episodes, forgotten):
                     raise LostDataError(self.server)
                 episodes.run(fetch=history or bool(forgot_at), afresh=afresh)
             for file in files if forgot_at else ():
@@ -157,6 +164,10 @@ class Replica:
                     file.note(shrunk="")
             if forgot_at and not 0 <= time.time() - outbox.order(forgot_at)[0] < _FORGETTING_SECONDS:
                 records.note(forgot_at="")
+            if records.place.rewrite:
+                if remark := self.remote.rewrite_files(self._settings.timeout_seconds):
+                    log.warning("%s", remark)
+                records.note(rewrite="")
             self._absence.end()
 
     def write_through(
@@ -173,9 +184,10 @@ class Replica:
         from acc_guard._store.shared import restoring
 
         with self._exchanging(self.remote) as files:
-            is_needed = bool([file for file in files if restoring.is_cut_off(file)]) or keeps_server
+            forgotten = restoring.Forgotten(files[0], self._sift)
+            is_needed = bool([file for file in files if restoring.is_cut_off(file, forgotten)]) or keeps_server
             for file in files if is_needed else ():
-                restoring.restore(file, keeps_server=keeps_server)
+                restoring.restore(file, forgotten, keeps_server=keeps_server)
         self.sync()
         return is_needed
 
