@@ -13,9 +13,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from acc_guard._doctor import files, pages, writes
+from acc_guard._doctor.backup import back_up
 from acc_guard._doctor.image import Image, image_of
+from acc_guard._doctor.survey import survey
 from acc_guard._errors import StoreError
 from acc_guard._patterns import keys
+from acc_guard._store.database import DAMAGE_MARK
 from acc_guard._store.disk import DiskStore
 from acc_guard._store.shared import outbox
 from acc_guard._store.shared.merging import parsed, stamp_of
@@ -50,6 +53,18 @@ def salvage(file: Path, seconds: float, *, is_copy: bool = False) -> pages.Found
         # A writer that has just seen the old file in place must still find it locked, and so look again.
         time.sleep(_LINGER_SECONDS)
     return found
+
+
+def salvage_copy(folder: Path, seconds: float) -> None:
+    """Back up and replace the damaged files of a shared store's copy. Its replica runs this as a process of its own.
+
+    The ledger is left to a person, since it may hold writes that no server knows.
+    """
+    if damaged := [file for file in survey(folder, None, seconds).damaged if not files.is_ledger(file)]:
+        back_up(folder, seconds)
+    for file in damaged:
+        salvage(file, seconds, is_copy=True)
+    (folder / DAMAGE_MARK).unlink(missing_ok=True)
 
 
 def _with_records(scratch: Path, found: pages.Found) -> Path:

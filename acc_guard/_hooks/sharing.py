@@ -20,8 +20,10 @@ def sync_later(site: Site) -> None:
     with suppress(OSError, sqlite3.Error):
         age = time.time() - mark.stat().st_mtime if mark.exists() else _FETCH_SECONDS
         with closing(Database(site.store, "records")) as records:
-            is_urgent = age >= _SEND_SECONDS and not Absence(site.store) and records.select(_WAITING)
-        if age >= _FETCH_SECONDS or is_urgent:
+            is_due = age >= _FETCH_SECONDS or (
+                age >= _SEND_SECONDS and not Absence(site.store) and records.select(_WAITING)
+            )
+        if is_due:
             make_folders(site.store, site.store)
             mark.touch()
             _start(site)

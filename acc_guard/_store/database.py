@@ -5,9 +5,14 @@ import os
 import sqlite3
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+SYNC_LOCK = "syncing"
+"""The file that only a shared store's copy has in its folder."""
+DAMAGE_MARK = "damaged"
+"""The file by which any process tells the next one that syncs a copy to fetch it again."""
 _SMALLEST_PAGE = 512
 
 
@@ -86,6 +91,11 @@ class Database:
     def note_damage(self) -> None:
         """Refuse writes until the file changes: one to a sound page would succeed, and hinder a rescue."""
         self._damaged = self.stamp()
+
+    def report_damage(self) -> None:
+        with suppress(OSError):
+            if (self._root / SYNC_LOCK).exists():
+                (self._root / DAMAGE_MARK).touch()
 
     def _exists(self) -> bool:
         """Also drops a connection to a file that was deleted: writes to that would succeed and vanish."""

@@ -70,6 +70,7 @@ class StoreFile:
                             self._database.note_damage()
                         reason = getattr(cause, "strerror", None) or cause
                         if type(cause) is sqlite3.DatabaseError:
+                            self._database.report_damage()
                             reason = f"{reason}; `acc-guard doctor --fix` saves what can be read"
                         raise StoreError(f"{self._database.file}: {reason}") from None
                 except KeyboardInterrupt:

@@ -29,6 +29,8 @@ _LATEST = "SELECT number, token FROM Feed ORDER BY number DESC LIMIT 1"
 # The feed of changes keeps only its latest rows, so one that is older than all of them counts as found.
 _HAS_PLACE = """SELECT 1 FROM Feed WHERE number = ?1 AND token = ?2
 UNION ALL SELECT 1 WHERE (SELECT min(number) FROM Feed) > ?1"""
+_IS_FETCHED = """SELECT 1 FROM Sharing WHERE name = 'cursor' AND value != ''
+AND NOT EXISTS (SELECT 1 FROM Sharing WHERE name = 'stale' AND value != '')"""
 _BLOCKS = b'"action":"block"'
 _DOCTOR = "See `acc-guard doctor`."
 _TRIES = 5
@@ -57,16 +59,21 @@ def in_force(database: Database, root: Path, *, is_shared: bool, removed: str = 
     try:
         # Another process may change the rules and their copy meanwhile, so whoever writes the copy reads again.
         for _ in range(_TRIES):
+            # A shared store's server is the truth, so a file that has been fetched again has lost nothing.
+            is_fetched = is_shared and bool(select(_IS_FETCHED))
+            if is_fetched and copy["lost"]:
+                copy |= {"lost": [], "digest": ""}
             rows = select(_ROWS)
             is_same_file = not copy["place"] or bool(select(_HAS_PLACE, *copy["place"]))
             if is_same_file and copy["digest"] == _digest(rows) and removed not in copy["rules"]:
                 break
             place = next(map(list, select(_LATEST)), [])
-            # A shared store's server is the truth, so a file that has been fetched again has lost nothing.
-            copy = _next_copy(copy, rows, place, removed, is_same_file=is_same_file or (is_shared and bool(place)))
+            copy = _next_copy(copy, rows, place, removed, is_same_file=is_same_file or is_fetched)
             if not last_good.write(root, _NAME, {**copy, "checksum": _digest(copy)}):
                 break
     except (sqlite3.Error, OSError) as error:
+        if type(error) is sqlite3.DatabaseError:
+            database.report_damage()
         return _without_store(root, copy, str(getattr(error, "strerror", None) or error))
     unknown = [id_ for id_ in copy["damaged"] if id_ not in copy["rules"] and id_ not in copy["plain"]]
     fault = ""

@@ -11,8 +11,8 @@ import pytest
 
 from acc_guard import Guard, self_heal
 from tests.doctor import stores
-from tests.shared.conftest import state, sync
-from tests.shared.test_sharing import read_notes
+from tests.shared.conftest import eventually, state, sync
+from tests.shared.test_sharing import is_blocked, read_notes
 
 pytestmark = pytest.mark.slow
 
@@ -69,6 +69,54 @@ def test_examining_keeps_the_commits_behind_damage_in_the_log(fleet, doctor, tmp
     if is_away:
         server.start()
     assert state(on, "one")[0] == state(on, "two")[0] == {"late": 7}
+
+
+@pytest.mark.parametrize("name", ["records", "episodes"])
+@pytest.mark.parametrize("damage", [lambda data: b"\0" * 16 + data[16:], lambda data: data + b"cut"])
+def test_commands_that_find_the_copy_damaged_fetch_it_again(fleet, tmp_path, name, damage):
+    server, on = fleet
+    on("one", "log", "--pattern", "late")
+    server.client.save()
+    server.kill()
+    on("one", "log", "--pattern", "late")
+    on("one", "memory", "add", "Pay on Fridays.")
+    file = copy_of(tmp_path, name)
+    file.write_bytes(damage(file.read_bytes()))
+    server.start()
+    words = ("log", "--pattern", "late", "--store", server.url, "--workspace", tmp_path / "one")
+    commands = [subprocess.Popen([sys.executable, "-m", "acc_guard", *words]) for _ in range(3)]
+    assert [command.wait() for command in commands] == [0] * 3
+    assert state(on, "one") == state(on, "two") == ({"late": 5}, [], ["Pay on Fridays."])
+    assert len(list(file.parents[1].glob("backups/store-*"))) == 1
+
+
+def test_a_program_fetches_its_damaged_copy_again_and_its_rules_hold(fleet, box, tmp_path):
+    server, on = fleet
+    rule = on("one", "rules", "add", "Leave them.", "--block", "--tool", "read_notes", "--every-call")["rule"]
+    on("two", "log", "--pattern", "late")
+    copy_of(tmp_path).write_bytes(b"\xff" * 8192)
+    guard = Guard(server.url, workspace=tmp_path / "one")
+    tool = self_heal(read_notes, guard=guard)
+
+    def has_fetched():
+        box.clock.advance(31)
+        assert is_blocked(tool)
+        return "late" in {pattern.signature for pattern in guard.patterns()}
+
+    eventually(has_fetched)
+    on("two", "forget", rule["id"])
+    eventually(lambda: box.clock.advance(31) or not is_blocked(tool))
+
+
+def test_a_rule_holds_between_the_salvage_and_the_fetch(fleet, doctor, tmp_path):
+    server, on = fleet
+    on("one", "rules", "add", "Leave them.", "--block", "--tool", "read_notes", "--every-call")
+    server.kill()
+    copy_of(tmp_path).write_bytes(b"\xff" * 8192)
+    doctor("--fix")
+    guard = Guard(server.url, workspace=tmp_path / "one")
+    guard.record("late")
+    assert is_blocked(self_heal(read_notes, guard=guard))
 
 
 def test_an_emptied_copy_is_reported_before_it_is_filled_again(fleet, doctor, tmp_path):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from acc_guard._errors import StoreError
-from acc_guard._store.database import make_folders
+from acc_guard._store.database import SYNC_LOCK, make_folders
 
 
 @contextmanager
@@ -16,7 +16,7 @@ def syncing(folder: Path, seconds: float) -> Iterator[bool]:
     """Whether the lock came in time. It is a process's own, so a fork does not inherit it."""
     try:
         make_folders(folder, folder)
-        descriptor = os.open(folder / "syncing", os.O_CREAT | os.O_WRONLY, 0o600)
+        descriptor = os.open(folder / SYNC_LOCK, os.O_CREAT | os.O_WRONLY, 0o600)
     except OSError as error:
         raise StoreError(f"{folder}: {error.strerror}") from None
     try:

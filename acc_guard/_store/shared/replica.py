@@ -16,6 +16,7 @@ from acc_guard._config.settings import Storage
 from acc_guard._errors import RecordError, StoreError
 from acc_guard._faults import fail_open, log
 from acc_guard._store.base import FILES, Store
+from acc_guard._store.database import DAMAGE_MARK
 from acc_guard._store.disk import DiskStore
 from acc_guard._store.shared import outbox
 from acc_guard._store.shared.absence import Absence
@@ -33,6 +34,12 @@ _HISTORY_SECONDS = 30.0
 _BUSY_SECONDS = 10.0
 _FORGETTING_SECONDS = 60.0
 """How long after a tombstone the deletions that belong to it are expected."""
+RETRY_SECONDS = 30.0
+"""How long a process waits before it starts a job again that has failed."""
+_JOB_SECONDS = 300.0
+_JOB = """import pickle, pkgutil, sys
+sys.path[:] = sys.argv[2:]
+pkgutil.resolve_name(sys.argv[1])(*pickle.load(sys.stdin.buffer))"""
 
 OnChange = Callable[[Store, Store, Set[str]], None]
 
@@ -42,6 +49,22 @@ def connect(server: Server, timeout: float, retries: int = 1) -> "Remote":
         from acc_guard._store.shared.remote import Remote
 
     return Remote(server, timeout, retries)
+
+
+def run_job(function: str, *arguments: object) -> None:
+    """Call the function ``MODULE:NAME`` in a process of its own, and wait for it. Raises StoreError."""
+    import pickle
+    import subprocess
+
+    if getattr(sys, "frozen", False) or not sys.executable:
+        raise StoreError("this program cannot start Python")
+    command = [sys.executable, "-P", "-c", _JOB, function, *map(str, sys.path)]
+    try:
+        job = subprocess.run(command, input=pickle.dumps(arguments), capture_output=True, timeout=_JOB_SECONDS)
+    except (OSError, subprocess.SubprocessError) as error:
+        raise StoreError(f"{function}: {getattr(error, 'strerror', None) or 'it took too long'}") from None
+    if job.returncode:
+        raise StoreError(job.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"{function} was ended")
 
 
 class Replica:
@@ -65,6 +88,7 @@ class Replica:
         self._waiters: list[tuple[threading.Event, bool]] = []
         self._history_at = time.monotonic()
         self._has_warned = self._has_synced = False
+        self._salvage_at = 0.0
 
     @property
     def remote(self) -> "Remote":
@@ -128,6 +152,29 @@ class Replica:
 
     def sync(self, *, history: bool = True, wait: bool = True, afresh: bool = False) -> None:
         """One round, now. Raises StoreError. Without ``wait`` it is left to a process that is at it already."""
+        mark = self.folder / DAMAGE_MARK
+        if not os.path.exists(mark):  # noqa: PTH110  # Path.exists raises for a folder that we may not search.
+            try:
+                return self._sync(history=history, wait=wait, afresh=afresh)
+            except StoreError:
+                if not os.path.exists(mark):  # noqa: PTH110
+                    raise
+        self._salvage(mark)
+        return self._sync(history=True, wait=wait, afresh=afresh)
+
+    def _salvage(self, mark: Path) -> None:
+        """Have the doctor replace the damaged files by ones that keep the outbox, and ask for all else again."""
+        with self._exchanging(remote := self.remote, shows=False):
+            remote.ping()  # Until the server can fill the gaps, a damaged file is safer than one that passes for whole.
+        with self._syncing, syncing(self.folder, _BUSY_SECONDS) as is_ours:
+            if not is_ours or time.monotonic() < self._salvage_at or not mark.exists():
+                return
+            self._salvage_at = time.monotonic() + RETRY_SECONDS
+            # Reading a file as bytes would end every lock that SQLite has on it in this process.
+            run_job("acc_guard._doctor.salvage:salvage_copy", self.folder, self._settings.timeout_seconds)
+        log.info("The copy %s was found damaged, and is fetched again from %s.", self.folder, self.server)
+
+    def _sync(self, *, history: bool, wait: bool, afresh: bool) -> None:
         with _importing:
             from acc_guard._store.shared.remote import LostDataError
             from acc_guard._store.shared.restoring import Forgotten, is_cut_off
