@@ -13,6 +13,7 @@ from acc_guard._healing.tool import Stakes
 from acc_guard._records.codec import digest
 from acc_guard._records.escalation import MARK, Escalation
 from acc_guard._records.failure import Category, Failure, Reach
+from acc_guard._records.pattern import NO_TOOL_SIGNATURE
 from acc_guard._records.rule import Rule
 from acc_guard._records.write import WriteRecord
 
@@ -207,7 +208,7 @@ def invalid_call(tool: str, problems: Sequence[str], parameters: Parameters) -> 
 
 def unknown_tool(name: str, choices: Sequence[str]) -> Failure:
     action = f"Call one of the tools that exist: {', '.join(map(quote, choices[:100]))}."
-    return mistake(name, UNKNOWN_TOOL, "There is no tool with this name.", action)
+    return mistake(name, UNKNOWN_TOOL, f"There is no tool named {quote(name)}.", action, NO_TOOL_SIGNATURE)
 
 
 def unparsable(tool: str, parameters: Parameters | None, action: str | None = None) -> Failure:

@@ -20,6 +20,7 @@ from acc_guard._healing.repair import may_stand_for_a_parameter
 from acc_guard._healing.trial import Trial, judge
 from acc_guard._healing.writes import claims
 from acc_guard._records.effect import Effect
+from acc_guard._records.fix import with_names
 
 Ran = tuple[Outcome, Frame | None]
 
@@ -104,7 +105,8 @@ def _recover(call: GuardedCall, trial: Trial) -> Flow[Ending]:
         return (yield from _pass_refusal_on(call, trial, trial.inner))
     stored = yield from call.io("reading fixes", partial(call.memory.fixes, call.tool.name))
     tool = replace(call.tool, effect=call.tool.declared_effect(call.settings))
-    known = KnownFixes(tool, stored or (), _clock.current.now(), call.settings.learning)
+    fixes = [with_names(fix, (*call.history.sent, *trial.arguments)) for fix in stored or ()]
+    known = KnownFixes(tool, fixes, _clock.current.now(), call.settings.learning)
     call.history.tallies += known.lapses
     climb = Climb(call, trial, known)
     result = yield from climb.run()

@@ -51,7 +51,7 @@ class History:
         sightings = tuple(
             Sighting(
                 failure,
-                counts=task.meets_first(healer.store, tool, failure.signature),
+                counts=task.meets_first(healer.store, failure.tool or tool, failure.signature),
                 ending="escalated" if ending.escalation else "healed",
             )
             for failure in self.failures.values()
@@ -61,6 +61,7 @@ class History:
 
     def _episode(self, ending: Ending, agent: str, task: TaskState, tool: str, now: datetime) -> Episode:
         first = next(iter(self.failures.values()))
+        tool = first.tool or tool
         if ending.escalation:
             last = ending.escalation.failure or first
             evidence, cause, lesson = last.message, last.cause, ending.escalation.next_action

@@ -8,15 +8,18 @@ from acc_guard._config.settings import Settings
 from acc_guard._failures.classify import classify_result, output_of
 from acc_guard._failures.reach import is_unreadable
 from acc_guard._failures.returned import carries_data
+from acc_guard._failures.rules import request
 from acc_guard._failures.rules.limits import RATE
 from acc_guard._healing import advice, effects
 from acc_guard._healing.frames import Frame
+from acc_guard._healing.loops import UNKNOWN_TOOL
 from acc_guard._healing.outcome import Ending, Outcome, Trouble, ending_behind
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import CHECK_FAILED
 from acc_guard._healing.tool import Stakes, Tool, stakes_of
 from acc_guard._healing.writes.attempt import Attempt
 from acc_guard._records.failure import Failure, Reach
+from acc_guard._records.pattern import NO_TOOL
 
 if TYPE_CHECKING:
     from acc_guard._healing.call import GuardedCall
@@ -64,12 +67,23 @@ def judge(
     return Trial(
         outcome=outcome,
         arguments=arguments,
-        failure=replace(failure, tool=tool.name, reach=_reach(trouble, failure, call, arguments)),
+        failure=replace(failure, tool=_counted_under(failure, call), reach=_reach(trouble, failure, call, arguments)),
         output="" if " ".join(output.split()) in " ".join(failure.message.split()) else output,
         inner=inner,
         is_turned_away=trouble.invalid,
         wrote=frame.wrote if frame else None,
     )
+
+
+def _counted_under(failure: Failure, call: "GuardedCall") -> str:
+    """A pattern's tool is shown to every scope, so it is never a name that the model has made up."""
+    tool = call.tool
+    if tool.parameters is not None or call.target.is_decorated:
+        return tool.name
+    if failure.cause == request.UNKNOWN_TOOL.cause:
+        # A hook knows no schemas, and a shell's output may speak of some other tool.
+        return tool.name if call.target.observes and tool.name not in failure.message else NO_TOOL
+    return NO_TOOL if failure.cause in (UNKNOWN_TOOL, "cut_off_call") else tool.name
 
 
 def _reach(trouble: Trouble, failure: Failure, call: "GuardedCall", arguments: Arguments) -> Reach:

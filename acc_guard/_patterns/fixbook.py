@@ -1,7 +1,11 @@
-"""Stored fixes, with their wins and losses. A hint that holds values stays in its scope until it is approved."""
+"""Stored fixes, with their wins and losses. A hint that holds values stays in its scope until it is approved.
+
+A name that the tool does not declare is a scope's words too. The shared record of such a fix holds the tallies and the
+name's digest, or the name if it is the owner's. Any other scope keeps a copy, of which only the names are read.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from datetime import datetime
@@ -12,7 +16,7 @@ from acc_guard._config.settings import Learning
 from acc_guard._errors import InputError, RecordError
 from acc_guard._patterns import keys
 from acc_guard._patterns.shelf import ScopedShelf, Shelf
-from acc_guard._records.fix import Fix, crosses_scopes, obstacle_to_approval, with_shared_revocations
+from acc_guard._records.fix import Fix, crosses_scopes, obstacle_to_approval, with_shared_revocations, withheld
 from acc_guard._records.report import Tally
 from acc_guard._records.scope import OWNER
 
@@ -43,7 +47,7 @@ class FixBook:
         # A person's decision outranks the scope's own copy.
         decided = {fix.id for fix in shared if _is_decided(fix)}
         own = (fix for fix in self._stored(self._scope, tool) if fix.id not in decided)
-        return (*filter(crosses_scopes, shared), *own)
+        return tuple(self._joined((*filter(crosses_scopes, shared), *own)))
 
     def _stored(self, scope: str, tool: str) -> tuple[Fix, ...]:
         now = _clock.current.monotonic()
@@ -61,6 +65,22 @@ class FixBook:
 
     def all(self) -> Iterator[Fix]:
         """To the operator, a hint that several scopes have learned comes once for each."""
+        return self._joined(self._records())
+
+    def _joined(self, records: Iterable[Fix]) -> Iterator[Fix]:
+        """Yield each shared fix once, with the names that this view may read."""
+        records = list(records)
+        shared = {fix.id for fix in records if fix.scope == OWNER and crosses_scopes(fix)}
+        named = {fix.id: fix.changes for fix in records if fix.scope != OWNER}
+        for fix in records:
+            if fix.id not in shared:
+                yield fix
+            elif fix.scope == OWNER and fix.id in named:
+                yield replace(fix, changes=named[fix.id])
+            elif fix.scope == OWNER:
+                yield fix if self._scope in (None, OWNER) else withheld(fix)
+
+    def _records(self) -> Iterator[Fix]:
         lent = crosses_scopes if self._scope != OWNER else None
         return ScopedShelf(self._shelf, self._scope, lent).scan(keys.FIXES)
 
@@ -71,8 +91,9 @@ class FixBook:
         return grouped
 
     def tally(self, tally: Tally) -> None:
-        fix, event = tally
-        now = _clock.current.now()
+        learned, event = tally
+        now, scope, home = _clock.current.now(), self._scope or OWNER, self._home_of(learned)
+        fix = learned if home == scope else withheld(replace(learned, approved=False))
 
         def change(stored: Fix | None) -> Fix | None:
             if event == "win":
@@ -84,7 +105,9 @@ class FixBook:
                 return replace(stored or fix, lapsed=True, updated=now)
             return _lost(stored or fix, now, self._settings.suspend_after)
 
-        result = self._update(self._home_of(fix), fix, change)
+        result = self._update(home, fix, change)
+        if result and event == "win" and home != scope and learned.changes != withheld(result).changes:
+            self._update(scope, fix, lambda stored: stored or replace(result, changes=learned.changes))
         if result and result.status == "hint" and result.wins == 1:
             self._drop_weakest_hints(result)
 
@@ -92,8 +115,8 @@ class FixBook:
         """Let a fix be applied in code, and lift any suspension or revocation."""
         if obstacle := obstacle_to_approval(fix):
             raise InputError(f"fix {fix.id} {obstacle}")
-        if fix.scope != OWNER:
-            self._update(OWNER, fix, lambda stored: stored or replace(fix, scope=OWNER))
+        new = None if fix.scope == OWNER else fix
+        self._update(OWNER, fix, lambda stored: replace(stored, changes=fix.changes) if stored else new)
         approved = self._decide(OWNER, fix, approved=True)
         for scope in self._holders(fix) - {OWNER}:
             self._update(scope, fix, lambda _: None)
@@ -106,12 +129,14 @@ class FixBook:
         return self._decide(fix.scope, fix, approved=False)
 
     def delete(self, fix: Fix) -> None:
-        """Another scope that has learned the same fix keeps its own."""
-        self._shelf.delete(keys.within(fix.scope, keys.fixes_of(fix.tool) + fix.id))
-        self._cached.pop((fix.scope, fix.tool), None)
+        """A shared fix goes with its names in every scope. Another scope that has learned a hint keeps its own."""
+        copies = self._holders(fix) - {OWNER} if fix.scope == OWNER and crosses_scopes(fix) else ()
+        for scope in (*copies, fix.scope):
+            self._shelf.delete(keys.within(scope, keys.fixes_of(fix.tool) + fix.id))
+            self._cached.pop((scope, fix.tool), None)
 
     def _holders(self, fix: Fix) -> set[str]:
-        return {each.scope for each in self.all() if each.id == fix.id}
+        return {each.scope for each in self._records() if each.id == fix.id}
 
     def _home_of(self, fix: Fix) -> str:
         if self._scope is None or self._scope == OWNER or crosses_scopes(replace(fix, approved=False)):
@@ -161,6 +186,7 @@ def _won(stored: Fix | None, fix: Fix, now: datetime) -> Fix:
     base = stored or replace(fix, wins=0, losses=0, approved=False)
     return replace(
         base,
+        changes=base.changes if any(each.is_withheld for each in fix.changes) else fix.changes,
         wins=base.wins + 1,
         straight_losses=0,
         suspended=False,

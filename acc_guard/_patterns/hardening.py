@@ -47,7 +47,7 @@ def as_wording(text: str) -> str:
 def mistake_of(pattern: Pattern, action: str) -> Condition | None:
     """The calls that the pattern's best fix had to change, where it shows them exactly."""
     fix = _best_fix(pattern)
-    if fix is None or len(fix.changes) != 1 or not (change := fix.changes[0]).exact:
+    if fix is None or len(fix.changes) != 1 or not (change := fix.changes[0]).exact or change.is_withheld:
         return None
     if change.op in ("rename", "swap", "drop"):
         return Condition(tool=fix.tool, action=action, argument=change.name)

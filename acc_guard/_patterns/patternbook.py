@@ -12,7 +12,16 @@ from typing import Any
 from acc_guard._patterns import keys
 from acc_guard._patterns.shelf import ScopedShelf, Shelf
 from acc_guard._records.codec import digest
-from acc_guard._records.pattern import RECENT, WITHHELD, Pattern, signature_of_name, vouched_mitigation
+from acc_guard._records.fix import withheld
+from acc_guard._records.pattern import (
+    NO_TOOL,
+    NO_TOOL_SIGNATURE,
+    RECENT,
+    WITHHELD,
+    Pattern,
+    signature_of_name,
+    vouched_mitigation,
+)
 from acc_guard._records.scope import OWNER
 
 Change = Callable[[Pattern | None], Pattern | None]
@@ -37,7 +46,8 @@ class PatternBook:
         shared = self._shared.get(keys.PATTERNS + id_)
         if shared is None or self._is_owners:
             return shared
-        return _joined(shared, self._words.get(keys.PATTERNS + id_))
+        words = self._words.get(keys.PATTERNS + id_)
+        return _joined(shared, words) if words or not _has_made_up_tool(shared) else None
 
     def all(self) -> Iterator[Pattern]:
         """To the operator each has the latest words of all scopes."""
@@ -46,7 +56,10 @@ class PatternBook:
             words[each.id].append(each)
         for shared in self._shared.scan(keys.PATTERNS):
             theirs = words.get(shared.id, [])
-            yield _with_all(shared, theirs) if self._is_owners else _joined(shared, next(iter(theirs), None))
+            if self._is_owners:
+                yield _with_all(shared, theirs)
+            elif theirs or not _has_made_up_tool(shared):
+                yield _joined(shared, next(iter(theirs), None))
 
     def own_words(self) -> list[Pattern]:
         """Return the records of this scope's words, the latest first. The owner's are in the shared ones."""
@@ -85,6 +98,7 @@ class PatternBook:
         private = set(new.private)
         if new.mitigation != (old and old.mitigation) and self._scope == OWNER:
             private.add(digest(new.mitigation))
+        private.update(digest(str(fix)) for fix in new.fixes if withheld(fix) != fix)
         lessons = {digest(text) for text in (new.mitigation, new.failed_lesson) if text}
         contexts = set(map(digest, new.contexts)) if new.public else set()
         return replace(new, private=tuple(sorted(private & lessons)), public=tuple(sorted(contexts & set(new.public))))
@@ -112,6 +126,10 @@ def crossing(shared: Pattern) -> Pattern:
         "failed_lesson": lesson(shared.failed_lesson),
     }
     return replace(shared, **_NO_WORDS | words)
+
+
+def _has_made_up_tool(pattern: Pattern) -> bool:
+    return pattern.signature == NO_TOOL_SIGNATURE and pattern.tool != NO_TOOL
 
 
 def _has_unknown_name(pattern: Pattern) -> bool:

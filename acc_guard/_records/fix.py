@@ -1,6 +1,7 @@
 """Data that the machine applies or offers as a hint. Never code."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -14,6 +15,8 @@ from acc_guard._records.scope import OWNER
 LOSSLESS = frozenset({"rename", "convert"})
 VALUE_CHANGES = frozenset({"set", "replace", "drop", "swap"})
 TIERS = frozenset({"fallback", "narrow"})
+_OF_A_GIVEN_NAME = LOSSLESS | {"swap"}
+_DIGEST = re.compile(r"#[0-9a-f]{16}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,12 +46,18 @@ class Change:
     """False when a value was redacted or shortened, so that it can be shown but never applied."""
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
+    @property
+    def is_withheld(self) -> bool:
+        """Whether a digest stands in for the name, which is another scope's words."""
+        return bool(_DIGEST.fullmatch(self.name))
+
     def __str__(self) -> str:
+        name = "the unknown argument" if self.is_withheld else f"`{self.name}`"
         value, old = (json.dumps(item, ensure_ascii=False, default=repr) for item in (self.value, self.old))
         return {
-            "rename": f"rename `{self.name}` to `{self.value}`",
-            "swap": f"use `{self.value}` in place of `{self.name}`",
-            "convert": f"send `{self.name}` as {self.value}",
+            "rename": f"rename {name} to `{self.value}`",
+            "swap": f"use `{self.value}` in place of {name}",
+            "convert": f"send {name} as {self.value}",
             "set": f"set `{self.name}` to {value}",
             "replace": f"change `{self.name}` from {old} to {value}",
             "drop": f"leave out `{self.name}`",
@@ -128,7 +137,35 @@ def crosses_scopes(fix: Fix) -> bool:
     names_only = fix.ops <= LOSSLESS | TIERS | {"swap", "drop", "first"} and all(c.old is None for c in fix.changes)
     # A name that the tool does not declare, such as a column in a filter, may be made of a user's words.
     is_declared = all(each.name in (fix.parameters or ()) for each in fix.changes if each.op == "drop")
+    # With no schema, a rename is learned only from a tool that checks names, and so knows the one that worked.
+    targets = (each.value for each in fix.changes if each.op in ("rename", "swap"))
+    is_declared = is_declared and (fix.parameters is None or all(name in fix.parameters for name in targets))
     return (names_only and is_declared) or fix.declared or fix.approved
+
+
+def withheld(fix: Fix) -> Fix:
+    """Return a fix as other scopes get it, with a digest for each name that a model may have made up."""
+    if fix.declared or fix.approved:
+        return fix
+    changes = (each if each.name in (fix.parameters or ()) else _digested(each) for each in fix.changes)
+    return replace(fix, changes=tuple(changes))
+
+
+def with_names(fix: Fix, names: Iterable[str]) -> Fix:
+    """Return the fix with these names, which are a call's own, in place of their digests."""
+    if not any(each.is_withheld for each in fix.changes):
+        return fix
+    known = {_digest_of(name): name for name in names}
+    return replace(fix, changes=tuple(replace(each, name=known.get(each.name, each.name)) for each in fix.changes))
+
+
+def _digested(change: Change) -> Change:
+    is_open = change.op in _OF_A_GIVEN_NAME and not change.is_withheld
+    return replace(change, name=_digest_of(change.name)) if is_open else change
+
+
+def _digest_of(name: str) -> str:
+    return "#" + digest(name, length=16)
 
 
 def obstacle_to_approval(fix: Fix) -> str | None:
@@ -143,7 +180,8 @@ def revoked_twin(fix: Fix, others: Iterable[Fix]) -> Fix | None:
     """A learned rename or conversion holds for the whole tool, and so does its revocation."""
     if fix.declared or not fix.ops <= LOSSLESS:
         return None
-    return next((o for o in others if o.revoked and (o.tool, o.changes) == (fix.tool, fix.changes)), None)
+    revoked = (other for other in others if other.revoked and other.tool == fix.tool)
+    return next((o for o in revoked if [*map(_digested, o.changes)] == [*map(_digested, fix.changes)]), None)
 
 
 def with_shared_revocations(fixes: Iterable[Fix]) -> list[Fix]:

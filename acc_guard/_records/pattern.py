@@ -17,6 +17,10 @@ RECENT = 5
 """How many contexts and episodes a pattern keeps."""
 WITHHELD = "#"
 """Followed by a pattern's id, it stands in for a name that is one scope's words. No name holds this character."""
+NO_TOOL = "(unknown)"
+"""The tool under which calls of tools that do not exist are counted, since their names are a scope's words."""
+NO_TOOL_SIGNATURE = "d5a7e7fa59c9803f"
+"""Of such a call. Older stores hold patterns with this signature under the name that the model made up."""
 _COMPUTED = {"stored": False}
 
 

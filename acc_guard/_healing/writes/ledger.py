@@ -15,6 +15,7 @@ from acc_guard._healing.writes import held_copies
 from acc_guard._healing.writes.backlog import Backlog
 from acc_guard._healing.writes.entries import OPEN, Change, Entries, are_same, every_write
 from acc_guard._healing.writes.subject import says_something_else
+from acc_guard._records.pattern import NO_TOOL
 from acc_guard._records.write import WriteRecord, digest_of_scope
 from acc_guard._store.owners import Owner
 from acc_guard._store.writes import DiskWrites, MemoryWrites, Transaction, WriteStore, parse
@@ -221,7 +222,7 @@ class Ledger:
         own = [record for record in stored if record.scope == digest_of_scope(scope)]
         names = {record.conversation for record in own}
         for record in own:
-            self.update(record.id, WriteRecord.erase_words)
+            self.update(record.id, _erase_words)
         for store in self._stores:
             for key, text in store.scan("call/") if own else ():
                 if (parse(key, text) or {}).get("conversation") in names:
@@ -399,6 +400,13 @@ def _next_try(new: WriteRecord, earlier: list[WriteRecord]) -> WriteRecord:
     # A service refuses a key that comes again with other arguments.
     token = before.token if before.arguments == new.arguments else new.token
     return replace(new, id=before.id, was_held=before.was_held, quoted_in=before.quoted_in, token=token)
+
+
+def _erase_words(record: WriteRecord) -> None:
+    # It may have been rejected because the model made the tool up, and it holds nothing back.
+    if record.state == "rejected":
+        record.tool = NO_TOOL
+    record.erase_words()
 
 
 def _put_back(record: WriteRecord, file: Transaction) -> None:
