@@ -25,6 +25,7 @@ from acc_guard._records.failure import Category
 
 _ASK_HELD = "Approving this call runs it although acc-guard holds it. Without approval:\n{}"
 _BROKEN = MARK + " `{}` did not run, since what the settings say of it cannot be read: {}. Tell the user."
+_NO_STORE = MARK + " `{}` did not run, since the store with its rules and holds cannot be used: {}. Tell the user."
 _ASK = "`{}` is declared destructive in acc-guard's settings, so a person must approve this call."
 
 
@@ -76,6 +77,8 @@ class ObservedCall(Target):
 
 def before(site: Site, core: Core, target: ObservedCall, endings: writes.Endings | None = None) -> Decision:
     """Decide on a call, and claim it if it writes. Without an id, nobody could tell its end from another call's."""
+    if site.unusable and stakes_of(target.tool, target.arguments, core.settings).effect is not Effect.READ:
+        return Decision(refusal=_NO_STORE.format(target.tool.name, site.unusable))
     if cause := _unreadable_setting(site, core, target):
         return Decision(refusal=_BROKEN.format(target.tool.name, cause))
     if endings:
@@ -113,6 +116,8 @@ def left_running(site: Site, core: Core, target: ObservedCall, job: str, *, on_p
 
 def after(site: Site, core: Core, target: ObservedCall) -> str:
     """What to add to the result, which the model reads as the host has it."""
+    if site.unusable:
+        return ""
     with _opened(site, core, target, has_run=True) as call:
         ending = drive(heal(call, (Outcome(target.result), None)))
         is_closed = target.tool.name in call.task.loops.closed

@@ -34,7 +34,7 @@ def hear(site: Site, conversation: "Iterable[Entry]") -> None:
     from acc_guard._transcripts.reading.pairing import latest_exchange
 
     entries = list(conversation)
-    if (exchange := latest_exchange(entries)) is None:
+    if site.unusable or (exchange := latest_exchange(entries)) is None:
         return
     is_plain = corrections.judge(exchange.assistant_text, exchange.user_text).verdict == "none"
     if not is_plain or glance.has_records(site, "cue/"):
@@ -48,7 +48,7 @@ def answered(site: Site, text: str, conversation: Conversation, folder: object, 
     from acc_guard._checks.done.contract import Answer
 
     answer = Answer(text)
-    if answer.is_plain and not glance.awaits_success(site, ""):
+    if site.unusable or (answer.is_plain and not glance.awaits_success(site, "")):
         return None
     from acc_guard._hooks import answers
 

@@ -25,7 +25,7 @@ def may_object(site: Site, tool: str) -> bool:
 def is_protected(site: Site, tool: str) -> bool:
     """Return whether a rule or a setting is about this tool, or may be about it and cannot be read."""
     found, settings = rules_in_force(site), declared.read(site)
-    if not found.is_whole or any(_guarded_by(rule) in (tool, "*") for rule in found.rules.values()):
+    if site.unusable or not found.is_whole or any(_guarded_by(rule) in (tool, "*") for rule in found.rules.values()):
         return True
     return settings.names(tool) or settings.mentions(tool)
 

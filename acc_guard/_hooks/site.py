@@ -30,6 +30,8 @@ class Site(NamedTuple):
     """The host's name for the session, which outlives a task."""
     scope: str = "owner"
     """Whose data the event reads and writes. The name is spelt out here, since its module is slow to load."""
+    unusable: str = ""
+    """Why the store that was named cannot be used. ``store`` is then the workspace's own folder, for its rules."""
 
     def report(self, fault: str) -> None:
         self.faults.append(fault)

@@ -213,6 +213,27 @@ def test_a_wrong_variable_lifts_no_block(run, session, monkeypatch):
     assert (reply["permissionDecision"], "ACC_GUARD_RECOVERY_MAX_RETRIES" in reply["systemMessage"]) == ("deny", True)
 
 
+@pytest.mark.parametrize("store", ["redis://:hunter2x@:no/port", "ftp://app:hunter2x@files", "notes", "notes/store"])
+def test_only_reads_run_while_the_named_store_is_unusable(run, session, monkeypatch, store):
+    add_rule(run, "secrets.txt")
+    Path("notes").write_text("No store.")
+    monkeypatch.setenv("ACC_GUARD_STORE", store)
+
+    reply = session.before(DROP)
+    assert reply["permissionDecision"] == "deny"
+    assert "notes" in reply["permissionDecisionReason"] or "ACC_GUARD_STORE" in reply["permissionDecisionReason"]
+    assert "hunter2x" not in json.dumps(reply)
+    assert (session.denies(LIST), session.denies({"command": "cat secrets.txt"})) == (False, True)
+    for call, is_refused in ((DROP, True), (LIST, False)):
+        event = {"hook": "before", "runId": "r", "toolName": "exec", "params": call}
+        assert bool(json.loads(run("hook", "openclaw", stdin=json.dumps(event).encode()).out)["refusal"]) is is_refused
+
+    session.fails(LIST, "ls: cannot open directory '.': Permission denied")
+    monkeypatch.delenv("ACC_GUARD_STORE")
+    assert run.json("patterns")["patterns"] == []
+    assert not session.denies(DROP)
+
+
 @pytest.mark.parametrize(
     ("damage", "named"), [(overwrite, "cannot be read"), (lambda: SETTINGS.write_text("["), "acc-guard.toml")]
 )

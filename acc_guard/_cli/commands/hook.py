@@ -3,11 +3,12 @@
 import importlib
 import json
 import os
+import stat
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from acc_guard._errors import InputError
+from acc_guard._errors import ConfigError, InputError
 from acc_guard._hooks.site import Site
 
 MAX_BYTES = 64_000_000
@@ -44,6 +45,31 @@ def _event() -> object:
 
 
 def _site(arguments: Namespace) -> Site:
+    """A host runs the call unguarded if its hook ends with an error, so a store that is named wrongly raises none."""
+    try:
+        site = _named_site(arguments)
+        if not _is_blocked_by_a_file(site.store):
+            return site
+        cause = f"{site.store}: a store is a folder, and a file is in its way"
+    except ConfigError as error:
+        from acc_guard._config.server import without_passwords
+
+        cause = without_passwords(str(error), sys.argv)
+    from acc_guard._config.places import locate
+
+    places = locate(os.curdir, arguments.workspace, arguments.agent)
+    fault = f"The store cannot be used: {cause}. Only reads run, and nothing is learned, until that is mended."
+    return Site(places.workspace, places.workspace / ".acc-guard", places.named, [fault], unusable=cause)
+
+
+def _is_blocked_by_a_file(store: Path) -> bool:
+    try:
+        return not stat.S_ISDIR(store.stat().st_mode)
+    except OSError as error:
+        return isinstance(error, NotADirectoryError)
+
+
+def _named_site(arguments: Namespace) -> Site:
     """An installed hook names both places in full, and is spared the search."""
     workspace, store = Path(arguments.workspace or ""), Path(arguments.store or "")
     if workspace.is_absolute() and store.is_absolute():
