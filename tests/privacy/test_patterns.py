@@ -45,7 +45,8 @@ def marks_in(text):
 
 def shown_to(command, scope):
     lists = (["brief"], ["patterns", "--all"], ["fixes"], ["mine", "review", "--all"], ["export"])
-    return "".join(command(*words, "--scope", scope, "--json").out for words in lists)
+    shown = [command(*words, "--scope", scope, "--json").out for words in (*lists, ["status"], ["rules", "list"])]
+    return "".join([*shown, command("report", "-", "--scope", scope).out])
 
 
 def count_of(command, name):
@@ -64,6 +65,12 @@ def test_each_scope_reads_its_own_words_and_the_operator_reads_all(filled, comma
         assert marks_in(command(*words, "--json").out) == set(MARKS.values())
     assert count_of(command, "find_customer") == count_of(command, "wrong_target") == len(MARKS)
     assert command.json("doctor")["findings"] == []
+
+
+def test_the_status_and_the_report_show_one_scope(filled, command):
+    for words in (["status", "--json"], ["report", "-"], ["report", "--json"]):
+        assert marks_in(command(*words, "--scope", "alice").out) == {MARKS["alice"]}
+    assert command.json("status", "--scope", "alice")["corrections"]["waiting"] == 1
 
 
 @pytest.mark.parametrize("scope", MARKS)

@@ -7,7 +7,7 @@ from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 from acc_guard import _clock
-from acc_guard._cli import output, views
+from acc_guard._cli import options, output, views
 from acc_guard._cli.commands import memory_palace, memory_status, patterns_show, status
 from acc_guard._cli.wording import number
 from acc_guard._growth.profile import profile
@@ -28,6 +28,7 @@ _FROM_STATUS = ("unknown_writes", "store", "store_exists", "agent", "patterns", 
 def add_arguments(parser: ArgumentParser) -> None:
     help_ = f"where to write it, or - for standard output; default: {_FILE}"
     parser.add_argument("file", metavar="FILE", nargs="?", default=_FILE, help=help_)
+    options.add_scope(parser)
 
 
 def run(context: Context, arguments: Namespace) -> Json | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import drafts, views
+from acc_guard._cli import drafts, options, views
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    pass
+    options.add_scope(parser, "whose draft rules to propose; default: the owner's")
 
 
 def run(context: Context, arguments: Namespace) -> Json | None:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import inbox, views, wording
+from acc_guard._cli import inbox, options, views, wording
 from acc_guard._cli.earlier_names import earlier_names, mentions
 from acc_guard._cli.streams import tell
 from acc_guard._errors import ConfigError
@@ -26,7 +26,7 @@ _TOP = 5
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    pass
+    options.add_scope(parser)
 
 
 def run(context: Context, arguments: Namespace) -> Json:
