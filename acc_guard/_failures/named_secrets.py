@@ -49,6 +49,8 @@ _BESIDE = (
     r"(?=(?P<value>[\w+](?(slash)[\w-]|[\w+/=.~-]){11,5000}))"
 )
 _REFUSAL = r"(?i)authenticat|unauthori[sz]ed|revoked|disabled|\b40[13]\b"
+# A recipe has these too, so only a random value counts.
+_SALT = r"(?:(?:^|[_-])(?i:salt|pepper)|[a-z](?:Salt|Pepper))$"
 # These are everyday words too: "first pass: 3 files", "design token: blue-500".
 _EVERYDAY = ("auth", "pass", "pin", "pat", "cookie", "cookies", "credentials", "token")
 # After a colon comes prose as often as a value: "password: Field required", "token: expired".
@@ -119,6 +121,8 @@ def _names_key(match: re.Match[str], value: str) -> bool:
     if (name := match["name"]) is None:
         return True
     word = name.lower()
+    if compiled(_SALT).search(name):
+        return not match["slash"] and is_random(value)
     if word not in ("key", "token"):
         return not match["slash"] and (word == "credentials" or word not in _EVERYDAY) and is_secret_name(name)
     start = match.start()

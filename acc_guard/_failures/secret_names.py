@@ -20,6 +20,7 @@ OTHER_LANGUAGES = (
 # Each name of a secret, here and in a sentence, holds one of these.
 _STEMS = (
     r"pass|pw|secret|cred|auth|cookie|key|token|bearer|jwt|otp|pin|cv[vc]|ssn|pat(?!h|ch|tern|ient)|mnemonic|dsn|hmac|psk"
+    r"|salt|pepper"
     rf"|sess|card|phrase|webhook|connection|code|assertion|sign|log(?:ged)?[ -]?in|[码碼钥鑰令]|{OTHER_LANGUAGES}"
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[\u4e00-\u9fff]+")

@@ -109,6 +109,7 @@ def test_values_known_by_their_place(template):
         "password: ${DB_PASSWORD}, token=$CI_TOKEN, private_key: ~/.ssh/deploy",
         "password = getpass.getpass(); call(auth=auth, api_key=settings.api_key)",
         '{"name": "REGION", "value": "eu-north-1"}',
+        "salt: 2 teaspoons, pepper: freshly-ground-2, ADD_SALT=true, SALT_ROUNDS=12, salt minion20240101",
         "Spacing token: space-large-2",
         "git switch sk-learn-upgrade-2",
         "https://example.org/browse?key=OPS-12",
@@ -120,6 +121,12 @@ def test_values_known_by_their_place(template):
 )
 def test_ordinary_text_stays(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize("template", ["APP_SALT={}", "export HASH_PEPPER='{}'", '{{"hashSalt": "{}"}}', "salt: {}"])
+@pytest.mark.parametrize("value", ["9f8e7d6c5b4a39281706f5e4", "Qx7vK2mP9zLw4RtB+/8n"])
+def test_a_random_salt_goes(template, value):
+    assert redact(template.format(value)) == template.format("[REDACTED]")
 
 
 def test_card_numbers():
