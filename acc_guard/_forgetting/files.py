@@ -1,12 +1,22 @@
-"""The workspace's files: ours lose the forgotten words, and a user's own are only searched for them."""
+"""Workspace files and hooks' tasks: ours lose the forgotten words, and a user's own are only searched for them."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, suppress
 from functools import partial
+from pathlib import Path
 
+from acc_guard._config.places import Places
+from acc_guard._config.settings import Settings
 from acc_guard._errors import InputError, StoreError
-from acc_guard._forgetting.phrases import Phrases
+from acc_guard._forgetting.phrases import DigestedPhrases, Phrases
+from acc_guard._hooks.site import TASKS
 from acc_guard._memory.bank import Bank
+from acc_guard._patterns import tombstones
+from acc_guard._patterns.opening import open_for_commands
+from acc_guard._records.codec import digest
+from acc_guard._store.shared.outbox import FILE_TOMBSTONES
 from acc_guard._workspace import (
     daily_notes,
     evidence,
@@ -26,6 +36,45 @@ from acc_guard._workspace.writing import locked, replace_file
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
 _ALSO_SEARCHED = ("MEMORY.md", "memory", ".learnings", state_page.NAME)
 _MAX_BYTES = 100_000_000
+
+
+def announce(bank: Bank, phrases: Phrases, scopes: list[str]) -> None:
+    """Leave a tombstone for the other machines of a shared store. ``scopes`` are the digests of those that go whole."""
+    if bank.places.server and (phrases or scopes):
+        going, bury = {"phrases": phrases.digests(), "scopes": scopes}, tombstones.burial()
+        bank.repository.records.update(
+            FILE_TOMBSTONES + digest(going, length=32), lambda old: going | (bury(old) or {})
+        )
+
+
+def follow(places: Places, settings: Settings, keys: Iterable[str]) -> None:
+    """Act on such tombstones. A machine that has fetched them runs this as a process of its own."""
+    with closing(open_for_commands(places, settings, lambda _: None, follows=False)) as repository:
+        bank, found = Bank.at(repository, places), list(filter(None, map(repository.records.get, keys)))
+        for scope in {scope for each in found for scope in each.get("scopes", ())}:
+            clear_tasks(places.store, scope)
+        if phrases := DigestedPhrases(lines for each in found for lines in each.get("phrases", ())):
+            # The views go first, or the next sync could make a new backup of the words.
+            try:
+                rewrite_views(bank)
+            finally:
+                clear_backups(bank, phrases)
+            refresh_evidence(bank)
+
+
+def clear_tasks(store: Path, scope: str) -> None:
+    """Remove the stored tasks of the scope with this digest, which hold its arguments and errors. Raises OSError."""
+    for path in (store / TASKS).glob("*.json"):
+        # An event that is under way would store its task again.
+        with suppress(FileNotFoundError), ExitStack() as stack:
+            with suppress(FileNotFoundError):
+                stack.enter_context(locked(path.with_suffix(".lock")))
+            try:
+                is_theirs = json.loads(path.read_bytes()).get("scope", "") == scope
+            except (ValueError, AttributeError):
+                is_theirs = True  # Nobody can use a damaged one, and it may be anybody's.
+            if is_theirs:
+                path.unlink()
 
 
 def rewrite_views(bank: Bank) -> None:

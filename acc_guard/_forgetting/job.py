@@ -18,7 +18,6 @@ from acc_guard._forgetting.choice import Choice, Record, all_records, identity, 
 from acc_guard._forgetting.phrases import Phrases
 from acc_guard._forgetting.quotes import Quotes, texts_of
 from acc_guard._healing.writes.ledger import Ledger
-from acc_guard._hooks.tasks import forget_tasks
 from acc_guard._memory import forgetting
 from acc_guard._memory.bank import Bank
 from acc_guard._patterns import keys, remains, tombstones
@@ -88,10 +87,13 @@ class Job:
                 changed = [*self.gone, *(fact for each in withdrawals for fact in each.mended.values())]
                 names = [*quotes.names, *(keys.within(scope_of(record), "") + record.id for record in changed)]
                 remains.note(self._places.store, names, map(digest, requests))
-                files.clear_backups(self.bank, self._in_our_files())
+                files.clear_backups(self.bank, ours := self._in_our_files())
                 self._repository.records.update_all(dict(_tombstones(changed)))
+                files.announce(self.bank, ours, [])
                 quotes.remove()
                 self._remove(choice, going)
+                # Once more, since the other machines write their files from the records that are left.
+                files.announce(self.bank, ours, [])
             self._finish(phrases)
 
     def scope_named(self, name: str, ledger: Ledger) -> str:
@@ -113,7 +115,8 @@ class Job:
             own = own_records(view := self._repository.within(scope))
             if not self.dry_run:
                 ledger.forget(scope)
-                forget_tasks(self._places.store, scope)
+                files.clear_tasks(self._places.store, digest_of_scope(scope))
+                files.announce(self.bank, Phrases(()), [digest_of_scope(scope)])
         if scope == OWNER:
             # Its records lie among those that cross scopes, and so go one by one.
             self.forget(Choice(self.records(), own), is_whole=True)

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from acc_guard._records.codec import digest
 from acc_guard._records.words import words_in
 
 _WORDS = 10
@@ -29,6 +30,10 @@ class Phrases:
     def __bool__(self) -> bool:
         return bool(self._longest)
 
+    def digests(self) -> list[list[str]]:
+        """Return what ``DigestedPhrases`` needs: for each text a digest of each line, and the longest's first."""
+        return sorted([digest(key), *sorted(map(digest, lines - {key}))] for key, lines in self._longest.items())
+
     def places(self, lines: Sequence[str]) -> list[int]:
         """Return the indexes of the lines that hold a text. Its lesser lines count only beside its longest."""
         found = {index: phrases for index, line in enumerate(lines) if (phrases := self._in(line))}
@@ -36,7 +41,7 @@ class Phrases:
         return [index for index, phrases in found.items() if not held.isdisjoint(phrases)]
 
     def _in(self, line: str) -> set[_Phrase]:
-        words = tuple(words_in(_ESCAPE.sub(lambda match: chr(int(match[1] or "20", 16)), line)))
+        words = _words(line)
         return {
             phrase
             for at in range(len(words))
@@ -44,6 +49,25 @@ class Phrases:
             for phrase in self._by_start.get(start, ())
             if words[at : at + len(phrase)] == phrase and (_size(phrase) >= _SHORTEST or phrase == words)
         }
+
+
+class DigestedPhrases(Phrases):
+    """Finds the same lines without knowing the words, as a machine must that has only a tombstone."""
+
+    def __init__(self, digests: Iterable[Sequence[str]]) -> None:
+        super().__init__(())
+        for lines in digests:
+            self._longest[lines[0],] |= {(line,) for line in lines}
+        self._all = {phrase for lines in self._longest.values() for phrase in lines}
+
+    def _in(self, line: str) -> set[_Phrase]:
+        words = _words(line)
+        runs = {words[at : at + length] for at in range(len(words)) for length in range(1, _WORDS + 1)}
+        return self._all & {(digest(run),) for run in runs if _size(run) >= _SHORTEST or run == words}
+
+
+def _words(line: str) -> _Phrase:
+    return tuple(words_in(_ESCAPE.sub(lambda match: chr(int(match[1] or "20", 16)), line)))
 
 
 def _size(phrase: _Phrase) -> int:

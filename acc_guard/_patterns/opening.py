@@ -100,3 +100,4 @@ def _refresh_views(places: Places, settings: Settings, records: Store, history: 
     from acc_guard._patterns import remains
 
     remains.follow(places.store, records, history, changed, settings.storage.timeout_seconds)
+    remains.follow_in_files(places, settings, changed)

@@ -4,12 +4,15 @@ import json
 import os
 import re
 import shutil
+import time
 from collections.abc import Collection, Iterable, Mapping, Set
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from acc_guard._config.places import Places
+from acc_guard._config.settings import Settings
 from acc_guard._errors import StoreError
 from acc_guard._faults import log
 from acc_guard._index.wiping import wipe
@@ -23,10 +26,12 @@ from acc_guard._store.file import StoreFile
 BACKUP = "store-"
 """How the name of a backup of the whole store begins."""
 _UNFINISHED = "forgetting"
-_ASKED, _FETCHED = "asked", "fetched"
+_ASKED, _FETCHED, _FILES = "asked", "fetched", "files"
 _SERIAL = re.compile(r"\w+-([0-9a-f]{13})[0-9a-f]{4}")
 """The id of a note that was added, which ends in that moment's microseconds and a random number."""
 _RECORD = re.compile(rf"{tombstones.PREFIX}({keys.SCOPES}\w+/|)(?:record/(\w+)/(.+)|{tombstones.WHOLE_SCOPE})")
+
+_retry_at: dict[Path, float] = {}
 
 
 class Unfinished(NamedTuple):
@@ -98,6 +103,25 @@ def follow(store: Path, records: Store, history: Store, changed: Set[str], timeo
             each.path.unlink(missing_ok=True)
     except (StoreError, OSError) as error:
         log.warning("This machine's files still hold forgotten words (%s). Its next sync tries again.", error)
+
+
+def follow_in_files(places: Places, settings: Settings, changed: Set[str]) -> None:
+    """Have this machine's hook tasks, workspace files and their backups lose what another machine has forgotten."""
+    from acc_guard._store.shared.outbox import FILE_TOMBSTONES
+    from acc_guard._store.shared.replica import RETRY_SECONDS, run_job
+
+    store = places.store
+    try:
+        if found := [key for key in changed if key.startswith(FILE_TOMBSTONES)]:
+            note(store, found, kind=_FILES)
+        if (found or time.monotonic() >= _retry_at.get(store, 0)) and (notes := unfinished(store, kind=_FILES)):
+            names = {name for each in notes for name in each.names}
+            run_job("acc_guard._forgetting.files:follow", places, settings, names)
+            for each in notes:
+                each.path.unlink(missing_ok=True)
+    except (StoreError, OSError) as error:
+        _retry_at[store] = time.monotonic() + RETRY_SECONDS
+        log.warning("This machine's files still hold forgotten words (%s). A later sync tries again.", error)
 
 
 def sift(buried: Mapping[str, Json], key: str, record: Json, stored: Json | None) -> Json | None:

@@ -150,3 +150,39 @@ def test_a_hook_leaves_the_server_to_another_process(machine, server, cli, tmp_p
     assert b" redis" not in done.stderr
     other = machine("other")
     assert eventually(other.patterns)[0].tool == "Bash"
+
+
+def test_another_machines_backups_lose_what_is_forgotten(fleet, tmp_path):
+    server, on = fleet
+    there = tmp_path / "two"
+    on("one", "log", "--pattern", "late", "--context", "Zorblatt waited an hour for the invoice.")
+    on("two", "sync")
+    for name, old, new in (("ACC_STATE.md", "# ACC", "Mine.\n# ACC"), ("memory/acc-state.json", "{", '{"mine": 1,')):
+        (there / name).write_text((there / name).read_text().replace(old, new, 1))
+    on("two", "sync")
+    [backups] = there.glob(".acc-guard/shared-*/backups")
+    assert any(b"Zorblatt" in path.read_bytes() for path in backups.glob("*.bak"))
+    on("one", "forget", "late")
+    on("two", "status")
+    assert [path for path in there.rglob("*") if path.is_file() and b"zorblatt" in path.read_bytes().lower()] == []
+    assert "Mine." in next(backups.glob("ACC_STATE.md*")).read_text()
+    assert "zorblatt" not in str(server.client.hgetall("{acc-guard}:records")).lower()
+
+
+@pytest.mark.parametrize(("scope", "stays"), [("owner", False), ("alice", True)])
+def test_another_machines_hooks_lose_the_tasks_of_a_forgotten_scope(fleet, tmp_path, scope, stays):
+    server, on = fleet
+    there = tmp_path / "two"
+    on("two", "status")
+    [copy] = there.glob(".acc-guard/shared-*")
+    (copy / "hook-synced").touch()
+    event = {"hook_event_name": "PostToolUseFailure", "session_id": "s", "cwd": str(there), "tool_name": "Read"}
+    event |= {"tool_input": {"file_path": "zorblatt.txt"}, "error": "File does not exist: zorblatt.txt"}
+    hook = [sys.executable, "-m", "acc_guard", "hook", "claude-code", "--store", server.url, "--workspace", there]
+    subprocess.run(hook, input=json.dumps(event), text=True, check=True)
+    [task] = copy.glob("tasks/*.json")
+    assert "zorblatt" in task.read_text()
+    on("two", "status")
+    on("one", "forget", "--scope", scope)
+    on("two", "status")
+    assert task.exists() == stays

@@ -45,7 +45,9 @@ class Exchange:
 
     def take_tombstones(self) -> None:
         if cursor := self.place.cursor:
-            found = sorted(filter(outbox.is_tombstone, self.remote.changes(self.name, cursor).keys))
+            keys = filter(outbox.is_tombstone, self.remote.changes(self.name, cursor).keys)
+            # The workspace's files are written from the records, so their tombstones must come with those.
+            found = sorted(key for key in keys if not key.startswith(outbox.FILE_TOMBSTONES))
             for batch in in_batches(found):
                 self.take(self.remote.fetch(self.name, batch), cursor)
 

@@ -15,6 +15,8 @@ MAX_UNSENT_HISTORY = 100_000
 """Healing episodes and events, of which the oldest then stay on this machine. No count is ever dropped."""
 START, END = "0-0", f"{2**63}-0"
 """The first and the last place in a server's stream of changes."""
+FILE_TOMBSTONES = "local/forgotten/files/"
+"""Where a forgetting says what each machine's own files must lose."""
 
 # Of a store's own bookkeeping, these keep what was forgotten from coming back, and a file from being taken in twice.
 _BOOKKEEPING = (
