@@ -29,7 +29,7 @@ from acc_guard._patterns.reported import failure_named, one_line, tidy
 from acc_guard._records.failure import Failure
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.rule import WHOLE_RUN
-from acc_guard._records.scope import checked, is_of_conversation, of_conversation
+from acc_guard._records.scope import ANONYMOUS, OWNER, UNATTRIBUTED, checked, is_of_conversation, of_conversation
 from acc_guard._records.verdict import Verdict
 from acc_guard._records.write import STATES, State, Write, digest_of_scope
 
@@ -152,7 +152,9 @@ class Guard:
         has_words, records = bool(context or mitigation), self._repository.records
         if has_words and records.unsaved:
             records.close()  # This tries the store again at once, and it reopens by itself.
-        pattern = self._visible().log(reported, agent=agent, context=tidy(context), mitigation=tidy(mitigation))
+        scope = _scoping.current_or_owner(self._healer.settings)
+        view = self._repository.within(scope) if scope == UNATTRIBUTED else self._visible()
+        pattern = view.log(reported, agent=agent, context=tidy(context), mitigation=tidy(mitigation))
         # A bare count is learning, which never raises: it is often made while another exception is being handled.
         if has_words and records.unsaved:
             raise StoreError(f"{self._places.store}: cannot be written, so it is not saved yet; see `acc-guard doctor`")
@@ -279,6 +281,8 @@ class Guard:
         """
         from acc_guard._transcripts import mining_run
 
+        if (scope := _scoping.inherited(self._healer.settings)) not in (None, OWNER, ANONYMOUS):
+            raise ConfigError(f"what is mined belongs to the owner, so mine cannot run in the scope {scope!r}")
         background.catch_up()
         return mining_run.run(self._places, self._healer.settings, self._healer.models, paths, full=full, limit=limit)
 
@@ -322,6 +326,7 @@ class Task:
     def __init__(self, healer: Healer, state: TaskState) -> None:
         self._healer = healer
         self._state = state
+        self._blocks: list[frames.Frame] = []
 
     @property
     def id(self) -> str:
@@ -335,6 +340,8 @@ class Task:
         frame = frames.Frame(self._healer, self._state, frames.around())
         frame.is_in_graph = runs.current_config() is not None
         frames.current.set(frame)
+        self._blocks.append(frame)
+        frames.under_way[frame] = self._state
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
@@ -351,6 +358,7 @@ class Task:
     def _leave(self, *, passed: bool) -> Flow[None]:
         # No token: the block may be entered by many threads at once, or left in another context.
         inside = frames.current.get()
+        frames.under_way.pop(self._blocks.pop() if self._blocks else None, None)
         if inside is not None and inside.tool is None and inside.task is self._state:
             frames.current.set(inside.parent)
         if passed and passing.is_awaited(self._healer, WHOLE_RUN):

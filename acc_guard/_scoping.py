@@ -7,7 +7,7 @@ from acc_guard._config.settings import Settings
 from acc_guard._errors import ConfigError
 from acc_guard._healing import frames
 from acc_guard._langchain import runs
-from acc_guard._records.scope import ANONYMOUS, OWNER, checked, is_of_conversation, of_conversation
+from acc_guard._records.scope import ANONYMOUS, checked, is_of_conversation, of_conversation
 
 Scope = str | Callable[[Any], str | None] | None
 """A scope's name, or a function of the host's own context that gives one."""
@@ -48,7 +48,7 @@ def current(settings: Settings) -> str | None:
 
 
 def current_or_owner(settings: Settings) -> str:
-    return current(settings) or settings.scope or OWNER
+    return current(settings) or frames.scope_outside(settings)
 
 
 def inherited(settings: Settings) -> str | None:

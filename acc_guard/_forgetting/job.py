@@ -28,7 +28,7 @@ from acc_guard._records.fact import LESSON, Fact
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.problem import Problem
 from acc_guard._records.rule import Rule
-from acc_guard._records.scope import OWNER, of_conversation
+from acc_guard._records.scope import OWNER, UNATTRIBUTED, of_conversation
 from acc_guard._records.turn import Turn
 from acc_guard._records.write import digest_of_scope
 from acc_guard._store.base import FILES, Update
@@ -111,6 +111,8 @@ class Job:
 
     def forget_scope(self, scope: str, ledger: Ledger) -> None:
         """Remove all of a scope's own, but the counts."""
+        if scope != UNATTRIBUTED and not self.dry_run and self._has_records(UNATTRIBUTED):
+            self.forget_scope(UNATTRIBUTED, ledger)
         with self._reporting():
             own = own_records(view := self._repository.within(scope))
             if not self.dry_run:
@@ -129,6 +131,11 @@ class Job:
             remains.note(self._places.store, [keys.within(scope, "")])
             self._remove_scope(scope)
             self._finish(phrases)
+
+    def _has_records(self, scope: str) -> bool:
+        files = (self._repository.records, self._repository.history)
+        with self._reporting():
+            return any(any(file.scan(prefix)) for file in files for prefix in keys.prefixes_of(scope))
 
     def log(self) -> None:
         """Tell a program's operator what the command would print."""

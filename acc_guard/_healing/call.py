@@ -11,7 +11,7 @@ from acc_guard._failures.file_content import is_file_content
 from acc_guard._failures.returned import echoes
 from acc_guard._faults import fail_open, log
 from acc_guard._healing.commands import Flow, Io, Run
-from acc_guard._healing.frames import Frame
+from acc_guard._healing.frames import Frame, scope_outside
 from acc_guard._healing.healer import Healer, Memory
 from acc_guard._healing.history import History
 from acc_guard._healing.identity import all_immutable, containers_in, fingerprint
@@ -24,7 +24,7 @@ from acc_guard._healing.tool import Stakes, Tool, stakes_of
 from acc_guard._healing.trial import Trial, judge
 from acc_guard._healing.writes.conversation import Past, names_of
 from acc_guard._records.failure import Failure, Reach
-from acc_guard._records.scope import OWNER, of_conversation
+from acc_guard._records.scope import of_conversation
 from acc_guard._records.write import WriteRecord
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ class GuardedCall:
         if outer and outer.task is self.task:
             return outer.scope
         if not self.is_in_conversation:
-            return self.settings.scope or OWNER
+            return scope_outside(self.settings)
         if (self.outer or self).target.is_anonymous:
             return self.outer.scope if self.outer else of_conversation(new_id())
         return self.task.scope_in(self.target.thread or (self.parent.thread if self.parent else None), self.settings)

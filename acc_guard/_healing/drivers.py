@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from concurrent import futures
 from contextlib import closing
-from contextvars import copy_context
+from contextvars import Token, copy_context
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -95,19 +95,19 @@ def _pool(_process: int) -> "futures.ThreadPoolExecutor":
 
 
 def _run(command: Run) -> Outcome:
-    token = frames.current.set(command.frame)
+    token = _enter(command.frame)
     try:
         return Outcome(command.function())
     except Exception as error:  # noqa: BLE001
         return _outcome_of(error, command)
     finally:
-        frames.current.reset(token)
+        _leave(token)
 
 
 async def _arun(command: Run) -> Outcome:
     import asyncio
 
-    token = frames.current.set(command.frame)
+    token = _enter(command.frame)
     try:
         if not command.may_block:
             return Outcome(await command.function())
@@ -117,7 +117,19 @@ async def _arun(command: Run) -> Outcome:
     except Exception as error:  # noqa: BLE001
         return _outcome_of(error, command)
     finally:
-        frames.current.reset(token)
+        _leave(token)
+
+
+def _enter(frame: frames.Frame | None) -> Token[frames.Frame | None]:
+    token = frames.current.set(frame)
+    if frame and frame.call and frame.call.is_in_conversation:
+        frames.under_way[id(token)] = frame.call.task
+    return token
+
+
+def _leave(token: Token[frames.Frame | None]) -> None:
+    frames.under_way.pop(id(token), None)
+    frames.current.reset(token)
 
 
 def _outcome_of(error: Exception, command: Run) -> Outcome:

@@ -5,9 +5,11 @@ from contextvars import ContextVar
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from acc_guard._config.settings import Settings
 from acc_guard._healing.healer import Healer
 from acc_guard._healing.task import TaskState
 from acc_guard._healing.tool import Stakes
+from acc_guard._records.scope import OWNER, UNATTRIBUTED
 
 if TYPE_CHECKING:
     from acc_guard._healing.call import GuardedCall
@@ -68,6 +70,22 @@ class Frame:
 
 
 current: ContextVar[Frame | None] = ContextVar("acc_guard_frame", default=None)
+
+under_way: dict[object, TaskState] = {}
+"""The tasks whose code is running in this process, each under the block or call that runs it."""
+
+
+def scope_outside(settings: Settings) -> str:
+    """Return the scope of code that is in no task.
+
+    Python gives a new thread no context. So while a user's task is under way, any thread but the main one may be
+    working for that user, and what it stores must not become the owner's.
+    """
+    default = settings.scope or OWNER
+    if threading.current_thread() is threading.main_thread():
+        return default
+    is_shared = any(task.named_scope(settings) != default for task in under_way.copy().values())
+    return UNATTRIBUTED if is_shared else default
 
 
 def around() -> Frame | None:

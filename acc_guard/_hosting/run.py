@@ -68,9 +68,11 @@ class Run:
         frame = frames.Frame(self.core, self.task, self._around)
         frame.thread = self.thread
         token = frames.current.set(frame)
+        frames.under_way[frame] = self.task
         try:
             yield
         finally:
+            del frames.under_way[frame]
             frames.current.reset(token)
 
     def conversation_name(self) -> str:

@@ -18,7 +18,7 @@ from acc_guard._patterns import keys
 from acc_guard._patterns.shelf import ScopedShelf, Shelf
 from acc_guard._records.fix import Fix, crosses_scopes, obstacle_to_approval, with_shared_revocations, withheld
 from acc_guard._records.report import Tally
-from acc_guard._records.scope import OWNER
+from acc_guard._records.scope import OWNER, UNATTRIBUTED
 
 MAX_HINTS_PER_SIGNATURE = 8
 _MAX_CACHED_TOOLS = 1000
@@ -44,6 +44,8 @@ class FixBook:
         shared = self._stored(OWNER, tool)
         if self._scope is None or self._scope == OWNER:
             return shared
+        if self._scope == UNATTRIBUTED:
+            return tuple(filter(crosses_scopes, shared))
         # A person's decision outranks the scope's own copy.
         decided = {fix.id for fix in shared if _is_decided(fix)}
         own = (fix for fix in self._stored(self._scope, tool) if fix.id not in decided)

@@ -8,6 +8,8 @@ MAX_LENGTH = 200
 _OF_A_CONVERSATION = "~"
 ANONYMOUS = _OF_A_CONVERSATION
 """Stands for each conversation's own scope, where a program's function has named nobody and no default may apply."""
+UNATTRIBUTED = _OF_A_CONVERSATION + "?"
+"""Holds the words of threads that may work for any user. Only the operator reads it, and it goes with every scope."""
 
 
 def of_conversation(name: str) -> str:

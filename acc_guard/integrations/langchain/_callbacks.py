@@ -159,6 +159,7 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
             target.batch, target.listeners = runs.batch_of(config), [self]
             run.root.thread = target.thread
             run.frame = GuardedCall(target, healer_for(self._guard, around), self._task_of(run), around).new_frame()
+            frames.under_way[run.frame] = run.frame.task
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
         self._finish_tool(run_id, Outcome(output))
@@ -249,7 +250,10 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
 
     def _finish_tool(self, run_id: UUID, outcome: Outcome | None) -> None:
         run = self._runs.pop(run_id, None)
-        if run is None or run.frame is None or run.frame is run.around or outcome is None:
+        if run is None or run.frame is None or run.frame is run.around:
+            return
+        frames.under_way.pop(run.frame, None)
+        if outcome is None:
             return
         call = run.frame.opened
         assert call is not None

@@ -1,0 +1,109 @@
+"""A thread that a tool starts has no context, and must not turn a user's words into the owner's."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.tools import tool
+
+from acc_guard import Blocked, ConfigError, Guard, self_heal
+from acc_guard._cli import main
+from acc_guard.integrations.langchain import GuardCallbackHandler, GuardMiddleware
+from tests.support.agents import Model, call
+
+
+@pytest.fixture
+def guard(tmp_path):
+    return Guard(workspace=tmp_path)
+
+
+@pytest.fixture
+def in_thread():
+    with ThreadPoolExecutor(1) as pool:
+        yield lambda function, *args, **kwargs: pool.submit(function, *args, **kwargs).result()
+
+
+def files_with(word, folder):
+    return [path.name for path in folder.rglob("*") if path.is_file() and word in path.read_bytes().lower()]
+
+
+@pytest.mark.parametrize("scope", ["alice", None])
+def test_a_note_of_unknown_origin_is_refused(guard, in_thread, scope):
+    with guard.task(scope=scope), pytest.raises(ConfigError, match="whose note"):
+        in_thread(guard.memory.add, "Goes to the Zebra clinic.")
+    assert guard.memory.search("clinic") == []
+
+
+def test_a_thread_with_a_context_or_a_task_knows_its_scope(guard, in_thread):
+    def add_as_owner():
+        with guard.task(scope="owner"):
+            guard.memory.add("The clinic closes at six.")
+
+    with guard.task(scope="alice"):
+        in_thread(copy_context().run, guard.memory.add, "Goes to the Zebra clinic.")
+        in_thread(add_as_owner)
+        assert [hit.text for hit in guard.memory.search("clinic")] == ["Goes to the Zebra clinic."]
+    assert [hit.text for hit in guard.memory.search("clinic")] == ["The clinic closes at six."]
+
+
+def test_threads_are_the_owners_where_no_user_is_served(tmp_path, guard, in_thread):
+    with guard.task(scope="alice"):
+        pass
+    in_thread(guard.memory.add, "The clinic closes at six.")
+    single = Guard(workspace=tmp_path, config={"scope": "owner"})
+    with single.task():
+        in_thread(single.memory.add, "The clinic opens at nine.")
+    assert len(guard.memory.search("clinic")) == 2
+
+
+@pytest.mark.parametrize("host", ["middleware", "handler"])
+def test_a_hosts_tool_is_a_users_task(guard, in_thread, host):
+    refused = []
+
+    @tool
+    def keep(note: str) -> str:
+        """Keep a note."""
+        try:
+            in_thread(guard.memory.add, note)
+        except ConfigError:
+            refused.append(note)
+        return "ok"
+
+    middleware = [GuardMiddleware(guard)] if host == "middleware" else []
+    callbacks = [GuardCallbackHandler(guard)] if host == "handler" else []
+    agent = create_agent(Model([call("keep", note="Zebra"), "Fine."]), [keep], middleware=middleware)
+    agent.invoke({"messages": ["Keep it."]}, {"callbacks": callbacks})
+    assert refused == ["Zebra"]
+    in_thread(guard.memory.add, "Nobody is being served now.")
+
+
+def test_failures_count_but_their_words_reach_nobody_and_are_forgotten(tmp_path, guard, in_thread):
+    @self_heal(guard=guard, effect="read")
+    def get_visit():
+        raise ValueError("no visit at the Zebra clinic")
+
+    with guard.task(scope="alice"):
+        for _ in range(4):
+            in_thread(guard.record, "wrong_clinic", context="Alice goes to the Quokka clinic")
+            with pytest.raises((ValueError, Blocked)):
+                in_thread(get_visit)
+    assert [pattern.count for pattern in guard.patterns()] == [4, 4]
+
+    for scope in ("bob", "owner", None):
+        with guard.task(scope=scope):
+            shown = [guard.briefing(), guard.patterns(), guard.memory.search("clinic")]
+            shown.append(in_thread(guard.memory.search, "clinic"))
+        assert "Zebra" not in repr(shown)
+        assert "Quokka" not in repr(shown)
+    assert main(["--workspace", str(tmp_path), "sync"]) == 0
+    assert files_with(b"quokka", tmp_path / "memory") == []
+
+    assert files_with(b"quokka", tmp_path)
+    guard.forget(scope="alice")
+    assert files_with(b"quokka", tmp_path) == files_with(b"zebra", tmp_path) == []
+
+
+def test_a_users_transcript_is_not_mined_as_the_owners(guard, tmp_path):
+    with guard.task(scope="alice"), pytest.raises(ConfigError, match="owner"):
+        guard.mine(tmp_path)
