@@ -119,6 +119,8 @@ class Job:
                 ledger.forget(scope)
                 files.clear_tasks(self._places.store, digest_of_scope(scope))
                 files.announce(self.bank, Phrases(()), [digest_of_scope(scope)])
+                if scope == OWNER:
+                    self._repository.fixbook.withhold_names()
         if scope == OWNER:
             # Its records lie among those that cross scopes, and so go one by one.
             self.forget(Choice(self.records(), own), is_whole=True)

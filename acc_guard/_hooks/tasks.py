@@ -14,7 +14,7 @@ from acc_guard._errors import RecordError
 from acc_guard._faults import log
 from acc_guard._healing.task import TaskState
 from acc_guard._hooks import saved
-from acc_guard._hooks.site import SESSIONS, TASKS, Site
+from acc_guard._hooks.site import SESSIONS, Site
 from acc_guard._records.write import digest_of_scope
 from acc_guard._store.database import make_folders
 from acc_guard._workspace.writing import locked, replacing
@@ -55,21 +55,6 @@ def kept(site: Site, core: Core) -> Iterator[Kept]:
         if (after := saved.to_json(own.task)) != before or (own.is_named and stored.get("id") != own.task.id):
             data, seconds = {**after, "scope": digest_of_scope(site.scope)}, core.settings.hooks.task_hours * 3600
             own.is_saved = _save(site.task_file, data, seconds, is_new=not stored)
-
-
-def forget_tasks(store: Path, scope: str) -> None:
-    """Remove a scope's stored tasks, which hold its arguments and errors. Raises OSError if one cannot be removed."""
-    for path in (store / TASKS).glob("*.json"):
-        # An event that is under way would store its task again.
-        with suppress(FileNotFoundError), ExitStack() as stack:
-            with suppress(FileNotFoundError):
-                stack.enter_context(locked(path.with_suffix(".lock"), seconds=_LOCK_SECONDS))
-            try:
-                is_theirs = json.loads(path.read_bytes()).get("scope", "") == digest_of_scope(scope)
-            except (ValueError, AttributeError):
-                is_theirs = True  # Nobody can use a damaged one, and it may be anybody's.
-            if is_theirs:
-                path.unlink()
 
 
 def _task_in(stored: dict[str, object], site: Site) -> TaskState:

@@ -137,6 +137,12 @@ class FixBook:
             self._shelf.delete(keys.within(scope, keys.fixes_of(fix.tool) + fix.id))
             self._cached.pop((scope, fix.tool), None)
 
+    def withhold_names(self) -> None:
+        """Replace the names that the owner's model made up with their digests, by which the fixes still work."""
+        for fix in self._shelf.scan(keys.FIXES):
+            if crosses_scopes(fix) and withheld(fix) != fix:
+                self._update(OWNER, fix, lambda stored: stored and withheld(stored))
+
     def _holders(self, fix: Fix) -> set[str]:
         return {each.scope for each in self._records() if each.id == fix.id}
 

@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from acc_guard import Guard
-from acc_guard._hooks.tasks import forget_tasks
 from tests.hosts.shop import KEY
 from tests.hosts.test_openclaw_gateway import JOB
 
@@ -327,9 +326,9 @@ def test_a_scopes_tasks_are_forgotten(plugin, tmp_path):
         return [name for name in ("olga", "sam") if f"{name}-page" in text]
 
     assert stored() == ["olga", "sam"]
-    forget_tasks(tmp_path / ".acc-guard", "openclaw:chat:sam")
+    Guard(tmp_path / ".acc-guard", workspace=tmp_path).forget(scope="openclaw:chat:sam")
     assert stored() == ["olga"]
-    forget_tasks(tmp_path / ".acc-guard", "owner")
+    Guard(tmp_path / ".acc-guard", workspace=tmp_path).forget(scope="owner")
     assert stored() == []
 
 

@@ -87,6 +87,8 @@ def test_the_owners_name_serves_others_without_being_shown(guard, run):
     teach(guard, "owner")
 
     assert MARK not in shown_to(guard, run, "bob")
+    guard.forget(scope="owner")
+    assert not marks_in(Path.cwd())
     assert is_mended(guard, "bob")
 
 

@@ -48,7 +48,8 @@ def _site(arguments: Namespace) -> Site:
     """A host runs the call unguarded if its hook ends with an error, so a store that is named wrongly raises none."""
     try:
         site = _named_site(arguments)
-        if not _is_blocked_by_a_file(site.store):
+        # The workspace's own folder cannot be misnamed. If it is unusable, that is a store which cannot be written.
+        if site.store == site.workspace / ".acc-guard" or not _is_blocked_by_a_file(site.store):
             return site
         cause = f"{site.store}: a store is a folder, and a file is in its way"
     except ConfigError as error:
