@@ -4,27 +4,23 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from acc_guard._classify import classify
-    from acc_guard._decorators.guard_cron import guard_cron
-    from acc_guard._decorators.guard_delivery import guard_delivery
-    from acc_guard._decorators.self_heal import self_heal
-    from acc_guard._errors import Blocked, CheckFailed, ConfigError, GuardError, StoreError
-    from acc_guard._guard import Guard, Task
-    from acc_guard._healing.writes.tokens import idempotency_key
-    from acc_guard._records.call import Call
+    from acc_guard._failures.classify import classify
+    from acc_guard._guard.check_decorators import guard_cron, guard_delivery
+    from acc_guard._guard.decorator import self_heal
+    from acc_guard._guard.guard import Guard, Task
+    from acc_guard._guard.memory import Memory
+    from acc_guard._healing.writes.claims import idempotency_key
+    from acc_guard._records.call import Call, Escalation, Event
     from acc_guard._records.episode import Episode
-    from acc_guard._records.escalation import Escalation
-    from acc_guard._records.event import Event
+    from acc_guard._records.errors import Blocked, CheckFailed, ConfigError, GuardError, StoreError
+    from acc_guard._records.fact import Hit
     from acc_guard._records.failure import Category, Failure
     from acc_guard._records.fix import Fix
-    from acc_guard._records.hit import Hit
-    from acc_guard._records.mining_result import MiningResult
     from acc_guard._records.pattern import Pattern
     from acc_guard._records.rule import Rule
-    from acc_guard._records.text import Text
-    from acc_guard._records.verdict import Finding, Verdict
+    from acc_guard._records.turn import MiningResult
+    from acc_guard._records.verdict import Finding, Text, Verdict
     from acc_guard._records.write import NOT_FOUND, Write
-    from acc_guard._remembering.memory import Memory
     from acc_guard._transcripts.corrections import detect_correction
 
 __all__ = [
@@ -63,35 +59,35 @@ __all__ = [
 # Each name loads on first use, so that importing the package costs a hook or a command nothing.
 _HOMES = {
     "NOT_FOUND": "_records.write",
-    "Blocked": "_errors",
+    "Blocked": "_records.errors",
     "Call": "_records.call",
     "Category": "_records.failure",
-    "CheckFailed": "_errors",
-    "ConfigError": "_errors",
+    "CheckFailed": "_records.errors",
+    "ConfigError": "_records.errors",
     "Episode": "_records.episode",
-    "Escalation": "_records.escalation",
-    "Event": "_records.event",
+    "Escalation": "_records.call",
+    "Event": "_records.call",
     "Failure": "_records.failure",
     "Finding": "_records.verdict",
     "Fix": "_records.fix",
-    "Guard": "_guard",
-    "GuardError": "_errors",
-    "Hit": "_records.hit",
-    "Memory": "_remembering.memory",
-    "MiningResult": "_records.mining_result",
+    "Guard": "_guard.guard",
+    "GuardError": "_records.errors",
+    "Hit": "_records.fact",
+    "Memory": "_guard.memory",
+    "MiningResult": "_records.turn",
     "Pattern": "_records.pattern",
     "Rule": "_records.rule",
-    "StoreError": "_errors",
-    "Task": "_guard",
-    "Text": "_records.text",
+    "StoreError": "_records.errors",
+    "Task": "_guard.guard",
+    "Text": "_records.verdict",
     "Verdict": "_records.verdict",
     "Write": "_records.write",
-    "classify": "_classify",
+    "classify": "_failures.classify",
     "detect_correction": "_transcripts.corrections",
-    "guard_cron": "_decorators.guard_cron",
-    "guard_delivery": "_decorators.guard_delivery",
-    "idempotency_key": "_healing.writes.tokens",
-    "self_heal": "_decorators.self_heal",
+    "guard_cron": "_guard.check_decorators",
+    "guard_delivery": "_guard.check_decorators",
+    "idempotency_key": "_healing.writes.claims",
+    "self_heal": "_guard.decorator",
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.

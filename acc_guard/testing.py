@@ -10,9 +10,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from acc_guard import _clock, _faults, _guard
-from acc_guard._guard import Guard
-from acc_guard._healing import background
+from acc_guard import _clock, _faults
+from acc_guard._guard import guard
+from acc_guard._guard.guard import Guard
+from acc_guard._healing import drivers
 from acc_guard._records.episode import Episode
 
 __all__ = ["FakeClock", "Sandbox", "sandbox"]
@@ -67,7 +68,7 @@ class Sandbox:
 
     def episodes(self) -> list[Episode]:
         """One for each healing cycle so far, oldest first."""
-        background.catch_up()
+        drivers.catch_up()
         return [episode for episode in self.guard._repository.episodes if episode.kind == "healing"]
 
 
@@ -85,16 +86,16 @@ def sandbox(*, config: Mapping[str, Any] | str | PathLike[str] | None = None) ->
     with tempfile.TemporaryDirectory(prefix="acc-guard-", ignore_cleanup_errors=True) as folder:
         store = Path(folder) / ".acc-guard"
         box = Sandbox(Guard(store, workspace=folder, config=config), FakeClock(), store)
-        before = _guard.default, _clock.current
-        _guard.default, _clock.current = box.guard, box.clock
+        before = guard.default, _clock.current
+        guard.default, _clock.current = box.guard, box.clock
         _faults.watchers.append(faults)
         try:
             yield box
         finally:
-            background.catch_up()
+            drivers.catch_up()
             box.guard._repository.close()
             box.guard._healer.ledger.close()
             _faults.watchers[:] = [other for other in _faults.watchers if other is not faults]
-            _guard.default, _clock.current = before
+            guard.default, _clock.current = before
     if faults:
         raise AssertionError(f"acc-guard swallowed {len(faults)} fault(s) of its own") from faults[0]

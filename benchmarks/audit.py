@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from acc_guard._audit.auditing import Audit
-from acc_guard._audit.replay import Played
+from acc_guard._cli.audit import Audit
+from acc_guard._cli.audit.replay import Played
 from acc_guard._config.settings import Settings
-from acc_guard._transcripts import reading
+from acc_guard._transcripts import entries, reading
 from benchmarks.command import run_command
 from benchmarks.jsonl import read_rows
 from benchmarks.options import Options
@@ -47,7 +47,7 @@ def accuracy(path: Path) -> Table:
 
 def _found(path: Path, *, with_signs: bool) -> Iterator[bool]:
     audit = Audit(Settings())
-    for entry in reading.entries(path, reading.Listener()):
+    for entry in reading.entries(path, entries.Listener()):
         played = audit.take(entry if with_signs else replace(entry, signs={})) if entry.kind != "assistant" else None
         if isinstance(played, Played):
             yield played.failure is not None

@@ -8,12 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from acc_guard._records.cue import ACTIVE
-from acc_guard._records.turn import CORRECTION, NO_CORRECTION
+from acc_guard._records.turn import ACTIVE, CORRECTION, NO_CORRECTION
 from acc_guard._transcripts import corrections, turns
-from acc_guard._transcripts.calibration.choosing import choose
-from acc_guard._transcripts.calibration.labels import Labels
-from acc_guard._transcripts.calibration.scoring import Score
+from acc_guard._transcripts.calibration import Score
+from acc_guard._transcripts.cue_choice import Labels, choose
 from acc_guard._transcripts.entries import Exchange
 from benchmarks.jsonl import read_rows
 from benchmarks.options import Options

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from acc_guard._config.settings import Settings
-from acc_guard._failures.classify import classify
-from acc_guard._workspace.evidence import best_quotation, refresh
-from acc_guard._workspace.evidence.shelves import shelves_of
+from acc_guard._failures.classify import classify_failure
+from acc_guard._workspace.evidence import best_quotation, refresh, shelves_of
 from benchmarks.jsonl import read_rows
 from benchmarks.options import Options
 from benchmarks.table import Table
@@ -47,7 +46,7 @@ def lay_out(workspace: Path) -> list[str]:
 def _scores(workspace: Path, store: Path, queries: list[dict[str, Any]]) -> list[object]:
     quoted = right = found = plainly_right = 0
     for query in queries:
-        failure, fix = classify(query["text"], tool=query["tool"]), query["fix"]
+        failure, fix = classify_failure(query["text"], tool=query["tool"]), query["fix"]
         if quotation := best_quotation(workspace, store, failure):
             quoted += 1
             right += bool(fix and fix in quotation.text)
@@ -73,7 +72,7 @@ def _costs(workspace: Path, store: Path, queries: list[dict[str, Any]]) -> Table
         files = refresh(workspace, store, Settings()).files
         refreshes.append(f"{time.perf_counter() - started:.1f} s")
     times = []
-    for failure in [classify(query["text"], tool=query["tool"]) for query in queries]:
+    for failure in [classify_failure(query["text"], tool=query["tool"]) for query in queries]:
         started = time.perf_counter()
         best_quotation(workspace, store, failure)
         times.append(1000 * (time.perf_counter() - started))

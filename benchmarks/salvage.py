@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import mean
 
 from acc_guard import Guard
-from acc_guard._doctor.salvage import salvage
+from acc_guard._cli.doctor.survey import salvage
 from benchmarks.options import Options
 from benchmarks.table import Table
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from itertools import cycle
 
 from acc_guard import Guard
-from acc_guard._memory.bank import Bank
-from acc_guard._records.scope import OWNER, of_conversation
-from acc_guard._remembering.memory import Memory
+from acc_guard._guard.memory import Memory
+from acc_guard._memory.agent_records import AgentRecords
+from acc_guard._records.codec import OWNER
+from acc_guard._records.scope import of_conversation
 from benchmarks.memory import Prose
 from benchmarks.options import Options
 from benchmarks.scratch import scratch_guard
@@ -41,7 +42,7 @@ def run(options: Options) -> Iterator[Table]:
 
 
 def _memory(guard: Guard, scope: str) -> Memory:
-    bank = Bank.at(guard._repository.within(scope), guard._places)
+    bank = AgentRecords.at(guard._repository.within(scope), guard._places)
     return Memory(lambda: bank)
 
 

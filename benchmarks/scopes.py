@@ -6,8 +6,8 @@ from functools import partial
 from statistics import median
 
 from acc_guard import _clock, classify
-from acc_guard._patterns.briefing import compose
-from acc_guard._patterns.repository import Repository
+from acc_guard._memory.briefing import compose
+from acc_guard._memory.repository import Repository
 from acc_guard._records.turn import CORRECTION, Turn
 from acc_guard._transcripts import turns
 from benchmarks.options import Options

@@ -11,7 +11,7 @@ from itertools import pairwise
 from acc_guard._cli import streams
 from acc_guard._cli.commands import COMMANDS, Standalone
 from acc_guard._cli.parsing import parse
-from acc_guard._errors import GuardError
+from acc_guard._records.errors import GuardError
 
 _CHECK_FAILED = _HOOK_FAILED = 1
 _UNUSABLE = 2

@@ -5,11 +5,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from acc_guard._audit.summary import place_of
+from acc_guard._cli.audit.findings import place_of
 from acc_guard._cli.screen import Screen
-from acc_guard._cli.wording import breakdown, number
-from acc_guard._failures.text import shortened
+from acc_guard._cli.wording import breakdown
+from acc_guard._failures.untrusted import shortened
 from acc_guard._records.codec import Json
+from acc_guard._text import number
 
 _EXCERPT = 150
 _TOOLS = 5

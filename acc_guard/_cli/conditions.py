@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from acc_guard._errors import InputError
-from acc_guard._patterns.conditions import MAX_CONDITION, fault_of
+from acc_guard._memory.rules import MAX_CONDITION, fault_of
+from acc_guard._records.errors import InputError
 from acc_guard._records.rule import Condition
-from acc_guard._textfile import decode
+from acc_guard._text import decode
 
 NEEDS_A_TEST = "say which calls it means, with --contains, --schema, --argument or --every-call"
 _MAX_FILE = 100 * MAX_CONDITION

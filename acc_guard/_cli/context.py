@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 from acc_guard._cli.streams import tell
 from acc_guard._cli.wording import FIRST_FAILURE
 from acc_guard._config.places import locate
-from acc_guard._config.sources import load_settings
-from acc_guard._errors import ConfigError, StoreError
-from acc_guard._patterns.opening import open_for_commands, open_for_intake, replica_at
+from acc_guard._config.settings import load_settings
+from acc_guard._memory.opening import open_for_commands, open_for_intake, replica_at
 from acc_guard._records.episode import Episode
+from acc_guard._records.errors import ConfigError, StoreError
 from acc_guard._records.fact import Fact
 
 if TYPE_CHECKING:
     from acc_guard._healing.writes.ledger import Ledger
-    from acc_guard._memory.bank import Bank
+    from acc_guard._memory.agent_records import AgentRecords
 
 
 class Context:
@@ -60,15 +60,15 @@ class Context:
             sharing.send(self.replica, is_there=is_there, waiting_before=waiting)
 
     @cached_property
-    def bank(self) -> "Bank":
-        from acc_guard._memory.bank import Bank
+    def bank(self) -> "AgentRecords":
+        from acc_guard._memory.agent_records import AgentRecords
 
-        return Bank.at(self.repository, self.places)
+        return AgentRecords.at(self.repository, self.places)
 
     @cached_property
-    def memory(self) -> "Bank":
+    def memory(self) -> "AgentRecords":
         """What the memory's commands work on: every scope, unless one is named. ``bank`` is always a single scope's."""
-        from acc_guard._memory.all_scopes import AllScopes
+        from acc_guard._memory.agent_records import AllScopes
 
         return AllScopes.of(self.bank) if self.repository.scope is None else self.bank
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import shlex
 from typing import TYPE_CHECKING
 
-from acc_guard._errors import InputError
 from acc_guard._failures.redact import printable
-from acc_guard._patterns import hardening
+from acc_guard._memory import hardening
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
     from acc_guard._cli.screen import Screen
-    from acc_guard._patterns.repository import Repository
+    from acc_guard._memory.repository import Repository
     from acc_guard._records.codec import Json
     from acc_guard._records.fact import Fact
 

@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from acc_guard._cli.context import Context
 from acc_guard._config.places import DEFAULT_AGENT
-from acc_guard._errors import StoreError
-from acc_guard._patterns import keys
-from acc_guard._patterns.repository import Repository
+from acc_guard._memory import tables
+from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import Json, digest
+from acc_guard._records.errors import StoreError
 
-_NOTE = keys.LOCAL + "names/"
+_NOTE = tables.LOCAL + "names/"
 
 
 def earlier_names(context: Context) -> list[str]:
@@ -35,7 +35,7 @@ def mentions(result: Json) -> list[str]:
 
 
 def _has_records(repository: Repository, agent: str) -> bool:
-    prefixes = (keys.of_agent(kind, agent) for kind in (keys.GROWTH, keys.FACTS, keys.TRACES))
+    prefixes = (tables.of_agent(kind, agent) for kind in (tables.GROWTH, tables.FACTS, tables.TRACES))
     if any(next(repository.records.scan(prefix), None) for prefix in prefixes):
         return True
     # Episodes have no prefix of their own, and every reader has to look at whose they are.

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from acc_guard._errors import StoreError
 from acc_guard._records.codec import to_json
+from acc_guard._records.errors import StoreError
 from acc_guard._records.write import digest_of_scope
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterator
 from typing import IO, Any
 
-from acc_guard._textfile import encoding_of
-from acc_guard._workspace.json_text import check_depth
+from acc_guard._text import encoding_of
+from acc_guard._workspace.values import check_depth
 
 MAX_LINE = 1_000_000
 MAX_DEPTH = 128

@@ -5,19 +5,17 @@ from itertools import chain
 from typing import TYPE_CHECKING, TypeVar
 
 from acc_guard._cli.context import Context
-from acc_guard._errors import InputError
-from acc_guard._records.cue import Cue
 from acc_guard._records.episode import Episode
+from acc_guard._records.errors import InputError
 from acc_guard._records.fact import Fact
 from acc_guard._records.fix import Fix
-from acc_guard._records.pattern import Pattern, signature_of_name
-from acc_guard._records.problem import Problem
+from acc_guard._records.pattern import Pattern, Problem, signature_of_name
 from acc_guard._records.rule import Rule
-from acc_guard._records.turn import Turn
+from acc_guard._records.turn import Cue, Turn
 from acc_guard._records.write import WriteRecord
 
 if TYPE_CHECKING:
-    from acc_guard._memory.items import Item
+    from acc_guard._memory.agent_records import Item
 
 Record = Pattern | Fix | Rule | Problem | Episode | Turn | Cue | Fact
 R = TypeVar("R", bound=Record | WriteRecord)
@@ -56,7 +54,7 @@ def _label(record: Record | WriteRecord) -> str:
 
 def find_item(context: Context, wanted: str) -> "Item":
     """One of this agent's episodes or facts, by its id or the start of that."""
-    from acc_guard._memory.items import item_of
+    from acc_guard._memory.agent_records import item_of
 
     bank, text = context.memory, wanted.strip()
     if text.isascii() and (item := bank.item(text)):

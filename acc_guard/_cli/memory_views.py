@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from acc_guard._failures import inert
-from acc_guard._failures.text import shortened
-from acc_guard._memory.grading import grade_of
-from acc_guard._records.codec import to_json
+from acc_guard._failures import escape
+from acc_guard._failures.untrusted import shortened
+from acc_guard._memory.notes import grade_of
+from acc_guard._records.codec import OWNER, to_json
 from acc_guard._records.fact import LEVELS
-from acc_guard._records.scope import OWNER
 
 if TYPE_CHECKING:
     from acc_guard._cli.screen import Screen
     from acc_guard._config.settings import Settings
-    from acc_guard._memory.items import Item
+    from acc_guard._memory.agent_records import Item
     from acc_guard._records.codec import Json
 
 KINDS = ("note", "healing", "correction", "request", *LEVELS)
@@ -37,6 +36,6 @@ def of_item(item: Item, settings: Settings) -> Json:
 
 def show_item(screen: Screen, item: Json, *marks: str) -> None:
     """A line that names it, and the start of its text."""
-    marks = (*marks, f"scope {inert.line(item['scope'])}" if "scope" in item else "")
+    marks = (*marks, f"scope {escape.line(item['scope'])}" if "scope" in item else "")
     screen.say(f"{item['id']} ({', '.join(filter(None, (item['kind'], item['grade'], item['at'][:10], *marks)))})")
     screen.say(shortened(item["text"], _PREVIEW), indent=4)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from acc_guard._errors import InputError
+from acc_guard._records.errors import InputError
 from acc_guard._workspace.writing import replacing
 
 STANDARD = ("-", "/dev/stdout")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NoReturn, cast
 
 from acc_guard._cli.commands import COMMANDS, GROUPS, Command, Implementation, Standalone
-from acc_guard._errors import InputError
+from acc_guard._records.errors import InputError
 
 _PROGRAM = "acc-guard"
 

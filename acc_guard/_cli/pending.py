@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from acc_guard._cli import output
-from acc_guard._errors import InputError
 from acc_guard._records.codec import to_json
+from acc_guard._records.errors import InputError
 from acc_guard._records.turn import Turn
-from acc_guard._transcripts import reading
+from acc_guard._transcripts import entries, reading
 
 
 class PendingFile:
@@ -59,6 +59,6 @@ def _fault_of(path: Path, store: Path) -> str | None:
 
 def _is_transcript(path: Path) -> bool:
     try:
-        return any(True for _ in reading.entries(path, reading.Listener()))
+        return any(True for _ in reading.entries(path, entries.Listener()))
     except InputError:
         return False

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from acc_guard._failures.redact import printable, redact
 from acc_guard._records.codec import Json
-from acc_guard._transcripts.reading import Listener
+from acc_guard._transcripts.entries import Listener
 
 if TYPE_CHECKING:
     from rich import progress

@@ -1,7 +1,7 @@
 """A command on a shared store: it fetches before it runs, and sends before it ends."""
 
 from acc_guard._cli.streams import tell
-from acc_guard._errors import AccessError, StoreError
+from acc_guard._records.errors import AccessError, StoreError
 from acc_guard._store.shared.replica import Replica
 
 

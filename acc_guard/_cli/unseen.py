@@ -6,7 +6,7 @@ import difflib
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from acc_guard._errors import StoreError
+from acc_guard._records.errors import StoreError
 from acc_guard._records.rule import EVERY_TOOL
 
 if TYPE_CHECKING:

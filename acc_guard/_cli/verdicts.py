@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from acc_guard._guard import guard_at, healer_for
+from acc_guard._guard.guard import guard_at, healer_for
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
-    from acc_guard._core import Core
+    from acc_guard._guard.core import Core
     from acc_guard._records.codec import Json
 
 

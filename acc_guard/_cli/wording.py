@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from acc_guard._plural import number as number
+from acc_guard._text import number
 
 PLURALS = {
     "pattern": "patterns",

@@ -6,9 +6,26 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-from acc_guard._config import toml_text
-from acc_guard._errors import ConfigError
-from acc_guard._textfile import decode, encoding_of
+from acc_guard._records.errors import ConfigError
+from acc_guard._text import decode, encoding_of
+
+# Parsing TOML in bounded time.
+
+MAX_KEY_PARTS = 100
+
+_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
+_LONG_KEY = re.compile(rf"(?m)(?:^|[\[{{,])(?:{_PART}){{{MAX_KEY_PARTS}}}")
+
+
+def parse(text: str) -> dict[str, Any]:
+    """Raises ValueError. tomllib's time and memory grow with the square of a dotted key's parts."""
+    if key := _LONG_KEY.search(text):
+        line = text.count("\n", 0, key.end()) + 1
+        raise ValueError(f"line {line}: a key has more than {MAX_KEY_PARTS} parts")
+    return tomllib.loads(text)
+
+
+# Reading the tables of ``acc-guard.toml`` or ``pyproject.toml``.
 
 MAX_BYTES = 1_000_000
 _OUR_HEADER = re.compile(r"""(?m)^[ \t]*\[*[ \t]*tool[ \t]*\.[ \t]*["']?acc[-_]guard["']?[ \t]*[].=]""")
@@ -60,7 +77,7 @@ def _read(path: Path) -> bytes:
 def _parse(data: bytes) -> dict[str, Any]:
     text = decode(data)
     try:
-        return toml_text.parse(text)
+        return parse(text)
     except RecursionError:
         raise ValueError("nested too deeply") from None
     except tomllib.TOMLDecodeError as error:

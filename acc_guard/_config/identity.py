@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from acc_guard._config.places import IDENTITY_FILES, NAMED_WORKSPACE
-from acc_guard._textfile import decode_prose, without_waiting
+from acc_guard._text import decode_prose, without_waiting
 
 _HEAD_BYTES = 16_384
 _MAX_LINE = 300

@@ -1,5 +1,6 @@
 """Finding the workspace, the store and the agent's name."""
 
+import json
 import os
 import re
 import stat
@@ -10,12 +11,78 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from acc_guard._config.files import declares_settings
-from acc_guard._config.names import keep_name, stored_name
-from acc_guard._config.openclaw import SKILL, plugins_store
-from acc_guard._errors import ConfigError
+from acc_guard._records.codec import digest
+from acc_guard._records.errors import ConfigError
 
 if TYPE_CHECKING:
     from acc_guard._config.server import Server
+
+
+# The name under which a workspace's agent has written to a store, which a later name in its files must not hide.
+
+_FOLDER = "names"
+
+
+def stored_name(workspace: Path, store: Path) -> str | None:
+    """None if the agent has written nothing yet, or if another workspace's agent writes under the same name."""
+    own = _file(workspace, store)
+    with suppress(OSError, ValueError):
+        name = own.read_text("utf-8")
+        if all(other == own or other.read_text("utf-8") != name for other in own.parent.iterdir()):
+            return name or None
+    return None
+
+
+def keep_name(workspace: Path, store: Path, name: str) -> None:
+    """It never raises: without the file, the agent goes by the name that it has now."""
+    file = _file(workspace, store)
+    with suppress(OSError, ValueError):
+        file.parent.mkdir(0o700, exist_ok=True)
+        if not (file.exists() and file.read_text("utf-8") == name):
+            file.write_text(name, "utf-8")
+
+
+def _file(workspace: Path, store: Path) -> Path:
+    folder, real_store = Path(os.path.realpath(workspace)), Path(os.path.realpath(store))
+    # A workspace that holds its store stays the same one when it is moved, or mounted elsewhere.
+    return store / _FOLDER / digest(str(real_store.relative_to(folder) if folder in real_store.parents else folder))
+
+
+# Where OpenClaw keeps its files, and where the guard's plugin for it keeps its own.
+
+PLUGIN_FOLDER = "acc-guard-plugin"
+"""It lies beside OpenClaw's settings."""
+COMMAND_FILE = "command.json"
+SKILL = Path("skills", "acc-guard", "SKILL.md")
+"""In the workspace that the plugin was installed for."""
+
+
+def state_folder() -> Path:
+    return _from_variable("OPENCLAW_STATE_DIR", "~/.openclaw")
+
+
+def settings_path() -> Path:
+    return _from_variable("OPENCLAW_CONFIG_PATH", state_folder() / "openclaw.json")
+
+
+def plugins_store(workspace: Path) -> str | None:
+    """The folder or URL of the store that the plugin uses, if it was installed for this workspace."""
+    if not os.path.lexists(workspace / SKILL):
+        return None
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        words = json.loads((settings_path().parent / PLUGIN_FOLDER / COMMAND_FILE).read_bytes())["command"]
+        options: dict[str, str] = dict(word.split("=", 1) for word in words if "=" in word)
+        if workspace.samefile(options["--workspace"]):
+            return options["--store"]
+    return None
+
+
+def _from_variable(variable: str, default: str | Path) -> Path:
+    # Path's own method raises when the home folder is not known.
+    return Path(os.path.expanduser(os.environ.get(variable, "").strip() or default)).absolute()  # noqa: PTH111
+
+
+# Finding the workspace, the store and the agent's name.
 
 PathArgument = str | os.PathLike[str] | None
 DEFAULT_AGENT = "default"
@@ -124,7 +191,6 @@ def _server(store: object) -> "Server | None":
 
 
 def _copy_of(server: "Server", workspace: Path) -> Path:
-    from acc_guard._records.codec import digest
 
     home = workspace / ".acc-guard"
     if not os.access(next(each for each in (home, *home.parents) if os.path.exists(each)), os.W_OK):  # noqa: PTH110

@@ -8,13 +8,9 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
-from acc_guard._failures import named_secrets, prose_secrets, secret_shapes, table_secrets
-from acc_guard._failures.memo import remembering
-from acc_guard._failures.secret_names import is_secret_name, may_hold_name, secret_values
-from acc_guard._failures.text import clean, clip
-from acc_guard._failures.value_forms import compiled
-
-__all__ = ["REDACTED", "is_secret_name", "printable", "redact", "redactor"]
+from acc_guard._failures import prose_secrets, secret_names, secret_shapes
+from acc_guard._failures.secret_names import compiled, may_hold_name, secret_values
+from acc_guard._failures.untrusted import clean, clip, remembering
 
 REDACTED = "[REDACTED]"
 
@@ -79,8 +75,8 @@ def _without_shapes_once(text: str) -> str:
     text = _without(text, secret_shapes.spans(text))
     if may_hold_name(text):
         # Sentences come ahead of pairs, which would take only the first group of "password: abcd efgh ijkl mnop".
-        for reader in (prose_secrets, table_secrets, named_secrets):
-            text = _without(text, reader.spans(text))
+        for spans in (prose_secrets.spans, prose_secrets.table_secrets_spans, secret_names.spans):
+            text = _without(text, spans(text))
     return text
 
 

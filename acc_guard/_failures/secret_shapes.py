@@ -6,7 +6,7 @@ The prefixes were checked against the rules of gitleaks and detect-secrets.
 import re
 from collections.abc import Iterator
 
-from acc_guard._failures.value_forms import compiled, is_label, is_random, is_reference
+from acc_guard._failures.secret_names import compiled, is_label, is_random, is_reference
 
 VENDOR_TOKENS = (
     r"(?:sk|rk|pk-lf|sk-lf)-(?:(?=[\w*-]{0,60}[\dA-Z*])[\w*-]{8,}|[a-z]{20,})",  # model providers and their relays

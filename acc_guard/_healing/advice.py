@@ -1,21 +1,24 @@
 """The guard's own sentences. They are templates: a tool's text is only ever quoted."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
-from acc_guard._failures import inert
+from acc_guard._failures import escape
 from acc_guard._failures.redact import redact
 from acc_guard._failures.signature import signature_of
-from acc_guard._healing.loops import UNKNOWN_TOOL, Bar
 from acc_guard._healing.parameters import Arguments, Parameters, quote
 from acc_guard._healing.policy import INVALID_ARGUMENTS, Stop
+from acc_guard._healing.target import RawFailure
+from acc_guard._healing.task import UNKNOWN_TOOL, Refusal
 from acc_guard._healing.tool import Stakes
+from acc_guard._records.call import MARK, Escalation
 from acc_guard._records.codec import digest
-from acc_guard._records.escalation import MARK, Escalation
 from acc_guard._records.failure import Category, Failure, Reach
 from acc_guard._records.pattern import NO_TOOL_SIGNATURE
 from acc_guard._records.rule import Rule
 from acc_guard._records.write import WriteRecord
+
+# The guard's own sentences. They are templates: a tool's text is only ever quoted.
 
 _REASONS = {
     Stop.NO_REMEDY: "Repeating the same call will not help.",
@@ -63,7 +66,7 @@ def closed(escalation: Escalation) -> Escalation:
     return replace(escalation, reason="It keeps failing in the same way, and is now closed for this task.", hint=None)
 
 
-def barred(tool: str, bar: Bar, now: float) -> Escalation:
+def barred(tool: str, bar: Refusal, now: float) -> Escalation:
     reason, action = "The identical call failed before, and nothing has changed since.", bar.next_action
     if bar.closed:
         reason = "It kept failing in the same way, and is closed for this task."
@@ -120,12 +123,12 @@ def key_reused(tool: str, write: WriteRecord) -> Escalation:
 
 
 def no_key(tool: str, cause: str) -> Escalation:
-    reason = f"Its key could not be made, so a repeat could not be recognised: {inert.line(cause)}"
+    reason = f"Its key could not be made, so a repeat could not be recognised: {escape.line(cause)}"
     return Escalation(tool=tool, reason=reason, next_action="Tell the user that the tool needs mending.", refused=True)
 
 
 def unclaimed(tool: str, cause: str) -> Escalation:
-    reason = f"The ledger of writes cannot be used, so the write could be made twice: {inert.line(redact(cause))}"
+    reason = f"The ledger of writes cannot be used, so the write could be made twice: {escape.line(redact(cause))}"
     action = "Nothing was sent. Try again later, or tell the user that the guard's store needs attention."
     return Escalation(tool=tool, reason=reason, next_action=action, refused=True)
 
@@ -149,7 +152,7 @@ def unapproved(tool: str, *, can_ask: bool) -> Escalation:
 
 def forbidden(tool: str, rule: Rule) -> Escalation:
     action = "Make a call that keeps the rule. If there is none, tell the user; do not get the same done another way."
-    lesson = inert.advice(rule.text)
+    lesson = escape.advice(rule.text)
     return Escalation(tool=tool, reason="It breaks a rule.", next_action=action, lesson=lesson, refused=True)
 
 
@@ -163,7 +166,7 @@ def broken_off(tool: str, inner: Escalation) -> Escalation:
 
 
 def warned(rule: Rule) -> str:
-    return f"{MARK} This call ran, but it goes against a rule: {inert.advice(rule.text)}"
+    return f"{MARK} This call ran, but it goes against a rule: {escape.advice(rule.text)}"
 
 
 def withheld(detail: str) -> str:
@@ -234,3 +237,16 @@ def mistake(tool: str, cause: str, message: str, action: str, signature: str | N
         reach=Reach.REJECTED,
         tool=tool,
     )
+
+
+# Model replies that were stopped before their end, and what the model is told of the call that was cut.
+
+OUT_OF_TOKENS = frozenset({"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"})
+STOPPED_EARLY = OUT_OF_TOKENS | {"content_filter", "content_filtered", "guardrail_intervened", "refusal", "safety"}
+
+
+def cut_call(tool: str, finish_reasons: Set[str]) -> RawFailure:
+    if finish_reasons & OUT_OF_TOKENS:
+        return RawFailure(None, failure=cut_off(tool))
+    message = "The reply broke off inside this call, so its arguments may be cut off. It did not run."
+    return RawFailure(None, failure=mistake(tool, "cut_off_call", message, "Send the whole call again."))

@@ -1,34 +1,230 @@
 """One guarded call in its task: who it is, and the means to run it and to use the store."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from acc_guard import _clock
 from acc_guard._cached import cached_property
-from acc_guard._failures.classify import classify
-from acc_guard._failures.file_content import is_file_content
-from acc_guard._failures.returned import echoes
+from acc_guard._config.settings import Settings
+from acc_guard._failures import request_rules
+from acc_guard._failures.classify import classify_failure, classify_result, output_of
+from acc_guard._failures.reach import is_unreadable
+from acc_guard._failures.redact import redact
+from acc_guard._failures.returned import carries_data, echoes, is_file_content
+from acc_guard._failures.service_rules import RATE
 from acc_guard._faults import fail_open, log
-from acc_guard._healing.commands import Flow, Io, Run
-from acc_guard._healing.frames import Frame, scope_outside
-from acc_guard._healing.healer import Healer, Memory
-from acc_guard._healing.history import History
-from acc_guard._healing.identity import all_immutable, containers_in, fingerprint
-from acc_guard._healing.outcome import Ending, Outcome
+from acc_guard._healing import advice, effects
+from acc_guard._healing.drivers import Flow, Invoke, Io
 from acc_guard._healing.parameters import Arguments
-from acc_guard._healing.policy import Step
-from acc_guard._healing.target import Target
-from acc_guard._healing.task import TaskState, new_id
-from acc_guard._healing.tool import Stakes, Tool, stakes_of
-from acc_guard._healing.trial import Trial, judge
+from acc_guard._healing.policy import CHECK_FAILED, Step
+from acc_guard._healing.target import CallResult, Outcome, RawFailure, Target, ending_behind
+from acc_guard._healing.task import UNKNOWN_TOOL, Frame, Healer, Memory, TaskState, new_id, scope_outside
+from acc_guard._healing.tool import Stakes, Tool, all_immutable, containers_in, fingerprint, stakes_of
+from acc_guard._healing.writes.attempt import Attempt
 from acc_guard._healing.writes.conversation import Past, names_of
+from acc_guard._records import episode
+from acc_guard._records.episode import Episode, Report, Sighting, Tally, episode_id
 from acc_guard._records.failure import Failure, Reach
+from acc_guard._records.pattern import NO_TOOL
+from acc_guard._records.rule import Rule
 from acc_guard._records.scope import of_conversation
 from acc_guard._records.write import WriteRecord
 
 if TYPE_CHECKING:
-    from acc_guard._healing.writes.attempt import Attempt
+    from acc_guard._records.call import Event
+
+
+# Judging one run: whether it failed, how, and whether a guarded call inside it has dealt with that already.
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class FailedAttempt:
+    """A run that failed."""
+
+    outcome: Outcome | None
+    """None when the mistake was foreseen, and nothing ran."""
+    arguments: Arguments
+    failure: Failure
+    output: str
+    inner: CallResult | None = None
+    """The failure is that of a guarded call inside this one."""
+    wrote: Stakes | None = None
+    is_turned_away: bool = False
+    """Its arguments were refused before the tool's body started."""
+
+
+def judge(
+    trouble: RawFailure,
+    outcome: Outcome | None,
+    frame: Frame | None,
+    call: "GuardedCall",
+    arguments: Arguments,
+) -> FailedAttempt:
+    tool, settings, private = call.tool, call.settings, call.target.private(arguments)
+    inner = _inner_ending(trouble, frame, tool)
+    problems = tool.parameters.problems(arguments) if trouble.invalid and tool.parameters else None
+    output = ""
+    if inner and inner.escalation and inner.escalation.failure:
+        failure, output = inner.escalation.failure, inner.output
+        # The code around the inner call may have had a timeout of its own.
+        if failure.cause != CHECK_FAILED and classify_result(trouble.evidence).reach is Reach.UNKNOWN:
+            failure = replace(failure, reach=Reach.UNKNOWN)
+    elif problems and tool.parameters:
+        failure = advice.invalid_call(tool.name, problems, tool.parameters)
+    elif trouble.failure:
+        failure = trouble.failure
+    else:
+        failure = _classified(trouble.evidence, tool, private, settings)
+        output = output_of(trouble.evidence, arguments=private)
+    return FailedAttempt(
+        outcome=outcome,
+        arguments=arguments,
+        failure=replace(failure, tool=_counted_under(failure, call), reach=_reach(trouble, failure, call, arguments)),
+        output="" if " ".join(output.split()) in " ".join(failure.message.split()) else output,
+        inner=inner,
+        is_turned_away=trouble.invalid,
+        wrote=frame.wrote if frame else None,
+    )
+
+
+def _counted_under(failure: Failure, call: "GuardedCall") -> str:
+    """A pattern's tool is shown to every scope, so it is never a name that the model has made up."""
+    tool = call.tool
+    if tool.parameters is not None or call.target.is_decorated:
+        return tool.name
+    if failure.cause == request_rules.UNKNOWN_TOOL.cause:
+        # A hook knows no schemas, and a shell's output may speak of some other tool.
+        return tool.name if call.target.observes and tool.name not in failure.message else NO_TOOL
+    return NO_TOOL if failure.cause in (UNKNOWN_TOOL, "cut_off_call") else tool.name
+
+
+def _reach(trouble: RawFailure, failure: Failure, call: "GuardedCall", arguments: Arguments) -> Reach:
+    """The error speaks of one request. The call as a whole may have got further, or not as far."""
+    if trouble.invalid:
+        return Reach.REJECTED
+    stakes = stakes_of(call.tool, arguments, call.settings, failure.method)
+    if failure.reach is not Reach.REJECTED and not stakes.effect.repeatable:
+        attempt = call.attempt or Attempt(call, arguments)
+        shows_writing = not stakes.assumed or bool(attempt.outside)
+        is_lost = failure.reach is Reach.UNKNOWN or (shows_writing and is_unreadable(trouble.evidence))
+        if attempt.stakes.assumed and not attempt.outside and failure.cause == RATE.cause:
+            # A model's client retries by itself, but its last 429 is no sign that a tool such as `ask_expert` writes.
+            is_lost = False
+        return Reach.UNKNOWN if is_lost and attempt.may_be_held(failure.method) else Reach.OTHER
+    if effects.is_check(call.tool.name, arguments):
+        return Reach.OTHER
+    if failure.reach is Reach.REJECTED and (effects.has_several_steps(arguments) or carries_data(trouble.evidence)):
+        return Reach.OTHER
+    return failure.reach
+
+
+def _inner_ending(trouble: RawFailure, frame: Frame | None, tool: Tool) -> CallResult | None:
+    if frame is None:
+        return None
+    inner = frame.inner
+    if isinstance(trouble.evidence, BaseException):
+        # By the exception, since a call in a worker thread cannot see our frame.
+        found = ending_behind(trouble.evidence, frame.started)
+        # A parallel call of this very tool may have raised the same exception object.
+        sibling = inner is None and found and found.escalation and found.escalation.tool == tool.name
+        return None if sibling else found
+    if inner is None or inner.escalation is None:
+        return None
+    # A result may have become text on its way out, so compare what it says.
+    said = output_of(trouble.evidence)
+    passed_on = inner.outcome is not None and said == output_of(inner.outcome.error or inner.outcome.value)
+    return inner if passed_on or inner.escalation.next_action in said else None
+
+
+def _classified(evidence: object, tool: Tool, arguments: Arguments, settings: Settings) -> Failure:
+    now = _clock.current.now().timestamp()
+    return classify_result(evidence, tool=tool.name, arguments=arguments, rules=settings.failure_rules, now=now)
+
+
+# All that happened in one tool call, across layers, and its one episode.
+
+
+@dataclass(slots=True)
+class History:
+    sent: Arguments
+    """The arguments as the outermost layer saw them, which is how the model wrote them."""
+    step: Step
+    """The step that is running."""
+    attempts: list[episode.Attempt] = field(default_factory=list)
+    failures: dict[str, Failure] = field(default_factory=dict)
+    """By signature, in the order met."""
+    tallies: list[Tally] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    warned: list[Rule] = field(default_factory=list)
+    """Each has a note, which tells of no change to the call."""
+    # These two are kept only for a guard that has a telemetry hook.
+    id: str = ""
+    events: "list[Event]" = field(default_factory=list)
+
+    def note_attempt(self, tool: str, failure: Failure | None) -> None:
+        step = self.step
+        self.attempts.append(
+            episode.Attempt(step.action, step.detail, failure is None, failure.message if failure else "")
+        )
+        # A fallback's own error is in the episode, but it is no failure of the tool.
+        if failure and not step.fallback:
+            self.failures.setdefault(failure.signature, failure)
+        if failure or self.failures:
+            log.debug("`%s`: %s -> %s", tool, step.detail, failure.message if failure else "success")
+
+    def report(self, ending: CallResult, healer: Healer, task: TaskState, tool: str, now: datetime) -> Report:
+        sightings = tuple(
+            Sighting(
+                failure,
+                counts=task.meets_first(healer.store, failure.tool or tool, failure.signature),
+                ending="escalated" if ending.escalation else "healed",
+            )
+            for failure in self.failures.values()
+        )
+        episode = self._episode(ending, healer.agent, task, tool, now) if self.failures else None
+        return Report(sightings, episode, tuple(self.tallies))
+
+    def _episode(self, ending: CallResult, agent: str, task: TaskState, tool: str, now: datetime) -> Episode:
+        first = next(iter(self.failures.values()))
+        tool = first.tool or tool
+        if ending.escalation:
+            last = ending.escalation.failure or first
+            evidence, cause, lesson = last.message, last.cause, ending.escalation.next_action
+        else:
+            evidence = f"Attempt {len(self.attempts)} returned {_shape(ending)}."
+            cause, lesson = first.cause, "Wait, then retry." if self.step.action == "retry" else _sentence(self.step)
+        return Episode(
+            id=episode_id(now),
+            at=now,
+            agent=agent,
+            task=redact(task.id),
+            objective=task.objective,
+            tool=tool,
+            signature=first.signature,
+            category=first.category,
+            attempts=tuple(self.attempts),
+            outcome="blocked" if ending.escalation else "success",
+            evidence=evidence,
+            rule=f"When `{tool}` fails with {cause.replace('_', ' ')}: {lesson}",
+        )
+
+
+def _sentence(step: Step) -> str:
+    return f"{step.detail[:1].upper()}{step.detail[1:]}."
+
+
+def _shape(ending: CallResult) -> str:
+    """Never the result itself: no rule can tell that the answer of `get_password` is a secret."""
+    value = ending.outcome.value if ending.outcome else None
+    size = f" and length {len(value)}" if type(value) in (str, list, dict) and isinstance(value, Sized) else ""
+    return f"a value of type {type(value).__name__}{size}"
+
+
+# One guarded call in its task: who it is, and the means to run it and to use the store.
 
 
 class GuardedCall:
@@ -55,16 +251,16 @@ class GuardedCall:
         self.target = target
         self.tool = target.tool
         self.healer = healer
-        self.rulers = [healer]
+        self.rule_sources = [healer]
         """The guards whose rules it must keep: its own, and that of a middleware around it."""
         self.settings = healer.settings
         self.task = task
         self.parent = parent
         self.history = History(target.arguments, Step("call", "call the tool", target.arguments))
         self.outer: GuardedCall | None = None
-        self.heir: GuardedCall | None = None
+        self.inner_call: GuardedCall | None = None
         """The tool's own decorator, once it has taken this call over."""
-        self.ending: Ending | None = None
+        self.ending: CallResult | None = None
         self.last: Outcome | None = None
         """The latest run of the tool itself, which stands if the guard has a fault."""
         self.is_implicit = implicit
@@ -79,12 +275,12 @@ class GuardedCall:
 
     def take_over(self, outer: "GuardedCall") -> None:
         """Carry on the call that an outer layer opened, so that both make one episode."""
-        outer.heir, self.outer = self, outer
-        self.history, self.rulers = outer.history, [self.healer, *outer.rulers[1:]]
+        outer.inner_call, self.outer = self, outer
+        self.history, self.rule_sources = outer.history, [self.healer, *outer.rule_sources[1:]]
 
     @property
-    def handed_over(self) -> Ending | None:
-        return self.heir.ending if self.heir else None
+    def handed_over(self) -> CallResult | None:
+        return self.inner_call.ending if self.inner_call else None
 
     @cached_property
     def key(self) -> str:
@@ -171,20 +367,20 @@ class GuardedCall:
     def new_frame(self) -> Frame:
         frame = Frame(self.healer, self.task, self.parent, self.tool.name)
         frame.call, frame.call_id, frame.implicit = self, self.target.call_id, self.is_implicit
-        if self.target.expects_heir:
+        if self.target.expects_inner_call:
             frame.opened = self
         return frame
 
     def run(self, step: Step, arguments: Arguments) -> Flow[tuple[Outcome, Frame]]:
-        self.history.step, self.heir = step, None
+        self.history.step, self.inner_call = step, None
         frame = self.new_frame()
         frame.retrying = step.action != "call"
         self.may_have_written = True
         if step.fallback:
             fall_back = partial(self.target.run_fallback, step.fallback, arguments)
-            return (yield Run(fall_back, frame, may_block=True)), frame
+            return (yield Invoke(fall_back, frame, may_block=True)), frame
         try:
-            outcome: Outcome = yield Run(partial(self.target.run, arguments), frame)
+            outcome: Outcome = yield Invoke(partial(self.target.run, arguments), frame)
         finally:
             frame.ended = True
         self.last = outcome
@@ -201,7 +397,7 @@ class GuardedCall:
         around = self.parent.lineage() if self.parent else ()
         return [frame for frame in around if frame.tool and (self.outer is None or frame.opened is not self.outer)]
 
-    def judge(self, outcome: Outcome, frame: Frame | None, arguments: Arguments) -> Trial | None:
+    def judge(self, outcome: Outcome, frame: Frame | None, arguments: Arguments) -> FailedAttempt | None:
         """None when the run succeeded, or when the decorator further in has seen the call through."""
         if self.handed_over:
             return None
@@ -227,7 +423,7 @@ class GuardedCall:
             telemetry.of_run(self, failure, frame.started if frame else None)
 
     def warn_of(self, option: str, error: Exception) -> None:
-        message = classify(error, arguments=self.target.private(self.target.arguments)).message
+        message = classify_failure(error, arguments=self.target.private(self.target.arguments)).message
         log.warning("The `%s` function of `%s` raised, and was passed over: %s", option, self.tool.name, message)
 
     def io(self, doing: str, function: Callable[[], Any]) -> Flow[Any]:

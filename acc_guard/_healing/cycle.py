@@ -5,19 +5,16 @@ from functools import partial
 
 from acc_guard import _clock
 from acc_guard._faults import fail_open
-from acc_guard._healing import advice, closing
-from acc_guard._healing.call import GuardedCall
-from acc_guard._healing.commands import Flow
-from acc_guard._healing.frames import Frame
+from acc_guard._healing import advice, finish
+from acc_guard._healing.call import FailedAttempt, GuardedCall, judge
+from acc_guard._healing.drivers import Flow
+from acc_guard._healing.fixes import KnownFixes, Miss
 from acc_guard._healing.gate import admit, ask_for_approval, is_declared_destructive
-from acc_guard._healing.known_fixes import KnownFixes
-from acc_guard._healing.lessons import Miss
-from acc_guard._healing.outcome import Ending, Outcome, Trouble
-from acc_guard._healing.parameters import quote
+from acc_guard._healing.parameters import may_stand_for_a_parameter, quote
 from acc_guard._healing.policy import INVALID_ARGUMENTS, Step
-from acc_guard._healing.recovery import Climb, Stopped
-from acc_guard._healing.repair import may_stand_for_a_parameter
-from acc_guard._healing.trial import Trial, judge
+from acc_guard._healing.recovery import RecoveryLoop, Stopped
+from acc_guard._healing.target import CallResult, Outcome, RawFailure
+from acc_guard._healing.task import Frame
 from acc_guard._healing.writes import claims
 from acc_guard._records.effect import Effect
 from acc_guard._records.fix import with_names
@@ -25,7 +22,7 @@ from acc_guard._records.fix import with_names
 Ran = tuple[Outcome, Frame | None]
 
 
-def heal(call: GuardedCall, ran: Ran | None = None) -> Flow[Ending]:
+def heal(call: GuardedCall, ran: Ran | None = None) -> Flow[CallResult]:
     """See a call through. ``ran`` is its first run, where the layer has made that already."""
     if ran:
         call.last, call.began = ran[0], ran[1].started if ran[1] else call.began
@@ -33,7 +30,7 @@ def heal(call: GuardedCall, ran: Ran | None = None) -> Flow[Ending]:
     try:
         with fail_open(f"healing `{call.tool.name}`"):
             call.ending = yield from _cycle(call, ran)
-            closing.announce(call, call.ending)
+            finish.announce(call, call.ending)
     except BaseException as error:
         claims.interrupted(call, error)
         if call.healer.on_event:
@@ -48,7 +45,7 @@ def heal(call: GuardedCall, ran: Ran | None = None) -> Flow[Ending]:
     return call.ending
 
 
-def _cycle(call: GuardedCall, ran: Ran | None) -> Flow[Ending]:
+def _cycle(call: GuardedCall, ran: Ran | None) -> Flow[CallResult]:
     arguments = call.target.arguments
     if ran is None:
         if ending := (yield from screen(call)):
@@ -64,7 +61,7 @@ def _cycle(call: GuardedCall, ran: Ran | None) -> Flow[Ending]:
     return (yield from _after_run(call, *ran))
 
 
-def screen(call: GuardedCall) -> Flow[Ending | None]:
+def screen(call: GuardedCall) -> Flow[CallResult | None]:
     """How a call ends that repeats a failure, breaks a rule or lacks approval. None for any other."""
     if refusal := (yield from admit(call)):
         return refusal
@@ -74,33 +71,33 @@ def screen(call: GuardedCall) -> Flow[Ending | None]:
     return (yield from claim(call, only_ask=True)) or (yield from ask_for_approval(call))
 
 
-def claim(call: GuardedCall, *, only_ask: bool = False) -> Flow[Ending | None]:
+def claim(call: GuardedCall, *, only_ask: bool = False) -> Flow[CallResult | None]:
     """How a call ends that the ledger holds or answers. None once it may run."""
     found = yield from claims.take(call, call.target.arguments, only_ask=only_ask)
-    return (yield from closing.succeed(call, found)) if isinstance(found, Outcome) else found
+    return (yield from finish.succeed(call, found)) if isinstance(found, Outcome) else found
 
 
-def _misnamed_option(call: GuardedCall) -> Trouble | None:
+def _misnamed_option(call: GuardedCall) -> RawFailure | None:
     """An unknown argument is a mistake if it may stand for a parameter. Otherwise it only earns a note."""
     parameters, arguments = call.tool.parameters, call.target.arguments
     if not (call.target.drops_unknown and parameters) or parameters.required - arguments.keys():
         return None
     if not (unknown := parameters.unknown(arguments)):
         nested = [f"unknown argument {quote(name)}" for name in parameters.unknown_inside(arguments)[:5]]
-        return Trouble(None, failure=advice.invalid_call(call.tool.name, nested, parameters)) if nested else None
+        return RawFailure(None, failure=advice.invalid_call(call.tool.name, nested, parameters)) if nested else None
     if may_stand_for_a_parameter(unknown, arguments, parameters):
-        return Trouble(None, invalid=True)
+        return RawFailure(None, invalid=True)
     call.history.notes.append(advice.ignored(unknown, call.tool.name, parameters))
     return None
 
 
-def _after_run(call: GuardedCall, outcome: Outcome, frame: Frame | None) -> Flow[Ending]:
+def _after_run(call: GuardedCall, outcome: Outcome, frame: Frame | None) -> Flow[CallResult]:
     if trial := call.judge(outcome, frame, call.target.arguments):
         return (yield from _recover(call, trial))
     return (yield from _close(call, outcome))
 
 
-def _recover(call: GuardedCall, trial: Trial) -> Flow[Ending]:
+def _recover(call: GuardedCall, trial: FailedAttempt) -> Flow[CallResult]:
     if trial.inner and trial.inner.escalation and trial.inner.escalation.failure is None:
         return (yield from _pass_refusal_on(call, trial, trial.inner))
     stored = yield from call.io("reading fixes", partial(call.memory.fixes, call.tool.name))
@@ -108,19 +105,19 @@ def _recover(call: GuardedCall, trial: Trial) -> Flow[Ending]:
     fixes = [with_names(fix, (*call.history.sent, *trial.arguments)) for fix in stored or ()]
     known = KnownFixes(tool, fixes, _clock.current.now(), call.settings.learning)
     call.history.tallies += known.lapses
-    climb = Climb(call, trial, known)
+    climb = RecoveryLoop(call, trial, known)
     result = yield from climb.run()
-    if isinstance(result, Ending):
+    if isinstance(result, CallResult):
         return result
     if isinstance(result, Outcome):
         return (yield from _close(call, result))
     if _may_run_as_written(call, result):
         return (yield from _run_as_written(call, result.trial))
     hint = known.hint(result.trial.failure, call.history.sent, climb.tried)
-    return (yield from closing.escalate(call, result, hint, climb.withheld))
+    return (yield from finish.escalate(call, result, hint, climb.withheld))
 
 
-def _pass_refusal_on(call: GuardedCall, trial: Trial, inner: Ending) -> Flow[Ending]:
+def _pass_refusal_on(call: GuardedCall, trial: FailedAttempt, inner: CallResult) -> Flow[CallResult]:
     """A call inside broke a rule or was not approved. A fallback would be a way around that."""
     assert inner.escalation is not None
     ending = replace(inner, outcome=trial.outcome)
@@ -139,7 +136,7 @@ def _may_run_as_written(call: GuardedCall, stopped: Stopped) -> bool:
     return never_ran and stopped.trial.failure.cause == INVALID_ARGUMENTS and stopped.stakes.effect.repeatable
 
 
-def _run_as_written(call: GuardedCall, mistake: Trial) -> Flow[Ending]:
+def _run_as_written(call: GuardedCall, mistake: FailedAttempt) -> Flow[CallResult]:
     tool, arguments = call.tool, call.target.arguments
     assert tool.parameters is not None
     unknown = tool.parameters.unknown(arguments) or tool.parameters.unknown_inside(arguments)
@@ -150,22 +147,22 @@ def _run_as_written(call: GuardedCall, mistake: Trial) -> Flow[Ending]:
     return ending
 
 
-def _close(call: GuardedCall, outcome: Outcome) -> Flow[Ending]:
+def _close(call: GuardedCall, outcome: Outcome) -> Flow[CallResult]:
     if ending := call.handed_over:
         # The decorator has stored the episode; only the credit and notes for our own step are new.
-        yield from closing.save_tallies(call)
+        yield from finish.save_tallies(call)
         return replace(ending, outcome=outcome, notes=tuple(call.history.notes[len(ending.notes) :]))
-    return (yield from closing.succeed(call, outcome))
+    return (yield from finish.succeed(call, outcome))
 
 
-def _despite_fault(call: GuardedCall) -> Flow[Ending]:
+def _despite_fault(call: GuardedCall) -> Flow[CallResult]:
     """The tool's own result stands. But a fault of ours never stands in for an approval or a claim."""
     if call.last is not None:
-        return Ending(outcome=call.last)
-    if is_declared_destructive(call) and not call.target.expects_heir:
-        return Ending(outcome=None, escalation=advice.unapproved(call.tool.name, can_ask=True))
+        return CallResult(outcome=call.last)
+    if is_declared_destructive(call) and not call.target.expects_inner_call:
+        return CallResult(outcome=None, escalation=advice.unapproved(call.tool.name, can_ask=True))
     declared = call.tool.declared_effect(call.settings)
-    if declared in (Effect.ATOMIC, Effect.WRITE) and not call.target.expects_heir:
-        return Ending(outcome=None, escalation=advice.unclaimed(call.tool.name, "the guard has had a fault"))
+    if declared in (Effect.ATOMIC, Effect.WRITE) and not call.target.expects_inner_call:
+        return CallResult(outcome=None, escalation=advice.unclaimed(call.tool.name, "the guard has had a fault"))
     outcome, _ = yield from call.run(call.history.step, call.target.arguments)
-    return Ending(outcome=outcome)
+    return CallResult(outcome=outcome)

@@ -2,20 +2,64 @@
 
 import inspect
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Generator
 from concurrent import futures
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from contextvars import Token, copy_context
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from acc_guard import _clock
 from acc_guard._failures.control_flow import is_control_flow
-from acc_guard._healing import frames
-from acc_guard._healing.commands import Command, Flow, Io, Queue, Run, Sleep
-from acc_guard._healing.outcome import Outcome
+from acc_guard._healing import task
+from acc_guard._healing.target import Outcome
+from acc_guard._healing.task import Frame
+
+# What a cycle asks of its driver. The cycle is a generator, so that sync and async share one copy of the logic.
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Invoke:
+    """Run the user's code; the answer is an Outcome."""
+
+    function: Callable[[], Any]
+    frame: Frame | None
+    may_block: bool = False
+    """It may be sync even though the tool is async."""
+    may_pause: bool = True
+    """When False, a framework's interrupt is taken as no answer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Io:
+    """Use the store; the answer is what ``function`` returns, or None from a driver that cannot wait for it."""
+
+    function: Callable[[], Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Sleep:
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Queue:
+    """Wait for other calls, in real time; the answer is whether one ended in time."""
+
+    until: Future[None]
+    timeout: float
+
+
+Command = Invoke | Io | Sleep | Queue
+Flow = Generator[Command, Any, T]
+
+
+# Carrying out a cycle's commands, with or without an event loop.
 
 _THREADS = 16
 
@@ -52,7 +96,7 @@ async def adrive(flow: Flow[T]) -> T:
 
 def perform(command: Command) -> Any:
     match command:
-        case Run():
+        case Invoke():
             return _run(command)
         case Io():
             return command.function()
@@ -66,7 +110,7 @@ async def _aperform(command: Command) -> Any:
     import asyncio
 
     match command:
-        case Run():
+        case Invoke():
             return await _arun(command)
         case Io():
             return await off_loop(command.function)
@@ -94,7 +138,7 @@ def _pool(_process: int) -> "futures.ThreadPoolExecutor":
     return futures.ThreadPoolExecutor(_THREADS, "acc-guard")
 
 
-def _run(command: Run) -> Outcome:
+def _run(command: Invoke) -> Outcome:
     token = _enter(command.frame)
     try:
         return Outcome(command.function())
@@ -104,7 +148,7 @@ def _run(command: Run) -> Outcome:
         _leave(token)
 
 
-async def _arun(command: Run) -> Outcome:
+async def _arun(command: Invoke) -> Outcome:
     import asyncio
 
     token = _enter(command.frame)
@@ -120,21 +164,66 @@ async def _arun(command: Run) -> Outcome:
         _leave(token)
 
 
-def _enter(frame: frames.Frame | None) -> Token[frames.Frame | None]:
-    token = frames.current.set(frame)
+def _enter(frame: task.Frame | None) -> Token[task.Frame | None]:
+    token = task.current.set(frame)
     if frame and frame.call and frame.call.is_in_conversation:
-        frames.under_way[id(token)] = frame.call.task
+        task.under_way[id(token)] = frame.call.task
     return token
 
 
-def _leave(token: Token[frames.Frame | None]) -> None:
-    frames.under_way.pop(id(token), None)
-    frames.current.reset(token)
+def _leave(token: Token[task.Frame | None]) -> None:
+    task.under_way.pop(id(token), None)
+    task.current.reset(token)
 
 
-def _outcome_of(error: Exception, command: Run) -> Outcome:
+def _outcome_of(error: Exception, command: Invoke) -> Outcome:
     if not is_control_flow(error):
         return Outcome(error=error)
     if command.may_pause:
         raise error
     return Outcome()
+
+
+# Driving a cycle from sync code that may be on an event loop, such as an inline callback.
+
+# One thread keeps the writes in order. Python waits for it at exit.
+_writer = ThreadPoolExecutor(1, "acc-guard")
+_latest: Future[object] | None = None
+
+
+def drive_without_blocking(flow: Flow[T]) -> T:
+    """On an event loop, the store is used behind the caller's back, and reads come back empty."""
+    asyncio = sys.modules.get("asyncio")
+    return drive(flow, None if asyncio is None or asyncio._get_running_loop() is None else _perform_later)
+
+
+def without_blocking(function: Callable[[], object]) -> None:
+    """Use the store now or, on an event loop, as soon as possible."""
+
+    def flow() -> Flow[None]:
+        yield Io(function)
+
+    drive_without_blocking(flow())
+
+
+def _perform_later(command: Command) -> object:
+    global _latest
+    if not isinstance(command, Io):
+        return perform(command)
+    _latest = _writer.submit(command.function)
+    return None
+
+
+def catch_up() -> None:
+    """Wait for the writes made so far, so that a reader sees them."""
+    if _latest is not None:
+        _latest.exception()
+
+
+def _start_afresh() -> None:
+    global _writer, _latest
+    _writer, _latest = ThreadPoolExecutor(1, "acc-guard"), None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)

@@ -5,36 +5,84 @@ from dataclasses import dataclass, replace
 
 from acc_guard import _clock
 from acc_guard._failures.control_flow import is_control_flow
-from acc_guard._healing import advice, throttle
-from acc_guard._healing.call import GuardedCall
-from acc_guard._healing.commands import Flow, Queue, Sleep
-from acc_guard._healing.credit import Credit
+from acc_guard._healing import advice, policy
+from acc_guard._healing.call import FailedAttempt, GuardedCall
+from acc_guard._healing.drivers import Flow, Queue, Sleep
+from acc_guard._healing.fixes import KnownFixes, bind, storable
 from acc_guard._healing.gate import Objection, clear, objection_to
-from acc_guard._healing.identity import fingerprint, is_used_up
-from acc_guard._healing.known_fixes import KnownFixes, storable
-from acc_guard._healing.outcome import Ending, Outcome
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import CHECK_FAILED, INVALID_ARGUMENTS, Situation, Step, Stop, fallback_step, next_step
-from acc_guard._healing.tool import Stakes, stakes_of
-from acc_guard._healing.trial import Trial
+from acc_guard._healing.target import CallResult, Outcome
+from acc_guard._healing.tool import Stakes, fingerprint, is_used_up, stakes_of
 from acc_guard._healing.writes import claims
 from acc_guard._records.effect import Effect, strictest
-from acc_guard._records.failure import Category, Reach
-from acc_guard._records.fix import Fix
+from acc_guard._records.failure import Category, Failure, Reach
+from acc_guard._records.fix import Change, Fix
 from acc_guard._records.write import NOT_FOUND
+
+# Which of a call's steps get a win or a loss, and which the model must hear of.
+
+
+class Credit:
+    """Each method takes a step with the failure that it answered."""
+
+    def __init__(self, call: GuardedCall) -> None:
+        self._call = call
+        self._undecided: list[tuple[Step, FailedAttempt]] = []
+        """Steps that led on to another failure. They win if the call does."""
+
+    def succeeded(self, step: Step, answered: FailedAttempt) -> None:
+        taken = [*self._undecided, (step, answered)]
+        for each in taken:
+            self.won(*each)
+        if narrowed_from := next((trial for each, trial in taken if each.action == "narrow"), None):
+            self._call.history.notes.append(advice.narrowed(narrowed_from.arguments, step.arguments))
+
+    def won(self, step: Step, answered: FailedAttempt) -> None:
+        call, fixes = self._call, step.fixes
+        if step.action in ("fallback", "narrow") and not fixes and call.settings.learning.enabled:
+            change = Change(step.action, step.fallback.name if step.fallback else "")
+            fixes = (bind(call.tool, answered.failure, [change], {}),)
+        for fix in fixes:
+            if all(fix.id != tallied.id or event != "win" for tallied, event in call.history.tallies):
+                call.history.tallies.append((self._stored(fix, step), "win"))
+        if step.action == "fix" and not step.lossless:
+            call.history.notes.append(advice.changed(step.detail))
+
+    def failed(self, step: Step, answered: FailedAttempt, failure: Failure) -> None:
+        its_own_fault = failure.signature == answered.failure.signature or not failure.transient
+        if step.fallback or (step.action != "narrow" and its_own_fault):
+            self._call.history.tallies += [(self._stored(fix, step), "loss") for fix in step.fixes]
+        elif step.action != "retry":
+            self._undecided.append((step, answered))
+
+    def gave_up(self) -> None:
+        narrowings = {fix.id: fix for step, _ in self._undecided if step.action == "narrow" for fix in step.fixes}
+        self._call.history.tallies += [(fix, "loss") for fix in narrowings.values()]
+
+    def _stored(self, fix: Fix, step: Step) -> Fix:
+        parameters = self._call.tool.parameters
+        return replace(
+            fix,
+            changes=storable(fix.changes, step.arguments) if fix.declared else fix.changes,
+            parameters=parameters.shape if parameters else None,
+        )
+
+
+# Carrying out the policy's steps after a failure, until one works or the policy stops.
 
 
 @dataclass(frozen=True, slots=True)
 class Stopped:
     why: Stop
-    trial: Trial
+    trial: FailedAttempt
     stakes: Stakes
 
 
-class Climb:
+class RecoveryLoop:
     """One call's way through tiers 1 and 2."""
 
-    def __init__(self, call: GuardedCall, trial: Trial, known: KnownFixes) -> None:
+    def __init__(self, call: GuardedCall, trial: FailedAttempt, known: KnownFixes) -> None:
         self._call = call
         self._known = known
         self._trial = trial
@@ -44,14 +92,14 @@ class Climb:
         self._spent_on: set[str] = set()
         self._credit = Credit(call)
         self._originals = {trial.failure.signature: trial}
-        self._absent: Trial | None = None
+        self._absent: FailedAttempt | None = None
         """The failed run of which ``verify`` has said that it had no effect."""
-        self._verified: Trial | None = None
+        self._verified: FailedAttempt | None = None
         self.tried: set[str] = set()
         self.withheld: str | None = None
         """A step that was left to the model, so that it passes the host's approval."""
 
-    def run(self) -> Flow[Outcome | Ending | Stopped]:
+    def run(self) -> Flow[Outcome | CallResult | Stopped]:
         self._set_aside_unapprovable_fallbacks()
         while True:
             stakes = stakes_of(self._call.tool, self._trial.arguments, self._call.settings, self._trial.failure.method)
@@ -59,7 +107,7 @@ class Climb:
                 return found
             step = self._obstacle(stakes) or next_step(self._situation(stakes), self._limits)
             result = step if isinstance(step, Stop) else (yield from self._take(step, stakes))
-            if isinstance(result, Outcome | Ending):
+            if isinstance(result, Outcome | CallResult):
                 return result
             if result is not None:
                 self._credit.gave_up()
@@ -70,7 +118,7 @@ class Climb:
     def _verify(self, stakes: Stakes) -> Flow[Outcome | None]:
         """Ask the author's ``verify`` about a run whose outcome is unknown. Return the result, if it took effect."""
         call, trial = self._call, self._trial
-        if not call.tool.verify or call.target.expects_heir or call.target.observes or self._verified is trial:
+        if not call.tool.verify or call.target.expects_inner_call or call.target.observes or self._verified is trial:
             return None
         if self._obstacle(stakes) not in advice.HOLDS:
             return None
@@ -121,11 +169,11 @@ class Climb:
             seconds_left=self._seconds_left(),
             since_failure=now - self._failed_at,
             may_retry=trial.inner is None,
-            throttled=throttle.is_on(self._throttle_key(), now, self._limits),
+            throttled=policy.is_on(self._throttle_key(), now, self._limits),
             jitter=random.random(),
         )
 
-    def _take(self, step: Step, stakes: Stakes) -> Flow[Outcome | Ending | Stop | None]:
+    def _take(self, step: Step, stakes: Stakes) -> Flow[Outcome | CallResult | Stop | None]:
         """None means: decide again."""
         budget, key = self._call.task.budget, (self._call.tool.name, self._trial.failure.signature)
         if (busy := budget.take(key, self._limits.max_retries - step.reserve)) is not None:
@@ -150,7 +198,7 @@ class Climb:
         finally:
             budget.release(key, worked=worked)
         if ready.action == "retry":
-            throttle.note_retry(self._throttle_key(), _clock.current.monotonic(), self._limits, worked=worked)
+            policy.note_retry(self._throttle_key(), _clock.current.monotonic(), self._limits, worked=worked)
         self._spent_on.add(key[1])
         if trial is None:
             for signature in self._spent_on:
@@ -199,7 +247,7 @@ class Climb:
         own = stakes_of(self._call.tool, step.arguments, settings).effect
         return strictest(stakes.effect, own, (step.fallback and step.fallback.effect(step.arguments, settings)) or own)
 
-    def _move_on(self, step: Step, trial: Trial, stakes: Stakes) -> Stop | None:
+    def _move_on(self, step: Step, trial: FailedAttempt, stakes: Stakes) -> Stop | None:
         """After a step that failed: stop, or choose the failure that the next one starts from."""
         before, failure = self._trial, trial.failure
         self._retries += 1
@@ -247,9 +295,9 @@ class Climb:
     def _seconds_left(self) -> float:
         return self._limits.deadline_seconds - (_clock.current.monotonic() - self._started)
 
-    def _throttle_key(self) -> throttle.Key:
+    def _throttle_key(self) -> policy.Key:
         return self._call.healer.store, self._call.tool.name, self._trial.failure.signature
 
 
-def _is_invalid(trial: Trial) -> bool:
+def _is_invalid(trial: FailedAttempt) -> bool:
     return trial.failure.cause == INVALID_ARGUMENTS

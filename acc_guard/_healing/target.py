@@ -1,20 +1,113 @@
 """One call as a layer presents it to the healing cycle. Every host is a translation onto this."""
 
 import inspect
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from acc_guard._failures.redact import is_secret_name
-from acc_guard._healing.outcome import Outcome, Trouble
+from acc_guard._failures.secret_names import is_secret_name
+from acc_guard._failures.untrusted import text_of
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
 from acc_guard._healing.tool import Fallback, Tool
 from acc_guard._healing.writes.conversation import Past
-from acc_guard._records.escalation import Escalation
+from acc_guard._records.call import Escalation, attach
+from acc_guard._records.errors import Blocked, GuardError
 from acc_guard._records.failure import Failure
+
+# How one run, and one whole call, came out.
+
+_ATTRIBUTE = "__acc_guard_ending__"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What a run returned or raised."""
+
+    value: Any = None
+    error: Exception | None = None
+
+
+class Passing(BaseException):
+    """Carries a host's own signal, such as a request for approval, past the cycle uncounted."""
+
+    def __init__(self, signal: Any) -> None:
+        self.signal = signal
+
+
+@dataclass(frozen=True, slots=True)
+class RawFailure:
+    """A layer's finding that a run failed."""
+
+    evidence: object
+    """The exception or result to classify."""
+    invalid: bool = False
+    """The arguments were turned away before the tool's body ran."""
+    failure: Failure | None = None
+    """Set when the layer knows better than the classifier."""
+    by_looks: bool = False
+    """Nothing flagged the result: it only reads like an error."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class CallResult:
+    outcome: Outcome | None
+    """None when the call was refused."""
+    escalation: Escalation | None = None
+    output: str = ""
+    """The failure's redacted text, where the escalation shows only a part of it."""
+    notes: tuple[str, ...] = ()
+    """What a model must know about a successful result."""
+    holds: frozenset[str] = frozenset()
+    """The ids of the writes with an unknown outcome: its own, and those of the calls inside it."""
+    is_done: bool = False
+    """It was refused only because it has been done, and its result was not kept."""
+    ends_run: bool = False
+    aborts_run: bool = False
+    """The run should have ended long ago, and nothing has ended it."""
+    made: float = field(default_factory=time.monotonic)
+
+    @property
+    def text(self) -> str:
+        """What a model reads in place of a failed result."""
+        assert self.escalation is not None
+        advice = self.escalation.text(with_error=not self.output)
+        return "\n\n".join(filter(None, (self.output, advice)))
+
+    def as_exception(self) -> Exception:
+        """The tool's own exception where there is one, with the escalation attached."""
+        assert self.escalation is not None
+        original = self.outcome.error if self.outcome else None
+        error = original if original is not None else (GuardError if self.outcome else Blocked)(self.text)
+        attach(error, self.escalation, note=original is not None)
+        vars(error)[_ATTRIBUTE] = replace(self, outcome=None)
+        return error
+
+
+def ending_behind(error: BaseException, since: float) -> CallResult | None:
+    """How a guarded call ended, if this exception passes its failure on. ``since`` rules out a reused exception."""
+    link, caused = error, True
+    for _ in range(10):
+        found = vars(link).get(_ATTRIBUTE)
+        if isinstance(found, CallResult) and found.made >= since:
+            # An exception raised while another was being handled may be news of its own.
+            return found if caused or found.holds or _quotes(error, link) else None
+        if (earlier := link.__cause__ or link.__context__) is None:
+            break
+        link, caused = earlier, caused and link.__cause__ is not None
+    return None
+
+
+def _quotes(outer: BaseException, inner: BaseException) -> bool:
+    quoted = text_of(inner)[:200]
+    return bool(quoted) and quoted in text_of(outer)[:4000]
+
+
+# One call as a layer presents it to the healing cycle. Every host is a translation onto this.
 
 
 class Origin(NamedTuple):
@@ -62,9 +155,9 @@ class Target(ABC):
     """The host silently leaves out an argument that the tool does not have."""
     observes: bool = False
     """The layer can neither refuse nor run the call."""
-    expects_heir: bool = False
+    expects_inner_call: bool = False
     """A decorator further in will take the cycle over, and ask for any approval."""
-    heir_function: object = None
+    inner_function: object = None
     """That decorator's function, in a host that has no other way to tell the tool's body from its helper."""
 
     @property
@@ -73,7 +166,7 @@ class Target(ABC):
         return not self.thread or self.may_rename_thread
 
     @abstractmethod
-    def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
+    def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
         """None when the run succeeded."""
 
     def run(self, arguments: Arguments) -> Any:
@@ -83,7 +176,7 @@ class Target(ABC):
     def run_fallback(self, fallback: Fallback, arguments: Arguments) -> Any:
         raise NotImplementedError
 
-    def foresee(self) -> Trouble | None:
+    def foresee(self) -> RawFailure | None:
         """A mistake that only this host knows of, and that running the call would hide."""
         return None
 

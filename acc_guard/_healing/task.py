@@ -3,18 +3,209 @@
 import os
 import threading
 import time
-from collections import OrderedDict, deque
-from collections.abc import Callable, Set
-from typing import NamedTuple
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Container, Mapping, Sequence, Set
+from concurrent.futures import Future
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
-from acc_guard._config.settings import Settings
-from acc_guard._healing.budget import Budget
-from acc_guard._healing.journal import Entry, new_journal
-from acc_guard._healing.lessons import Lessons
-from acc_guard._healing.loops import LoopWatch
+from acc_guard._config.settings import Loops, Settings
+from acc_guard._healing.fixes import Lessons
+from acc_guard._healing.tool import Stakes, Tool
+from acc_guard._records.call import Quotation
+from acc_guard._records.codec import OWNER
+from acc_guard._records.effect import Effect
+from acc_guard._records.episode import Report
 from acc_guard._records.failure import Failure
-from acc_guard._records.scope import ANONYMOUS, of_conversation
+from acc_guard._records.fix import Fix
+from acc_guard._records.rule import Rule
+from acc_guard._records.scope import ANONYMOUS, UNATTRIBUTED, of_conversation
 from acc_guard._records.write import WriteRecord
+
+if TYPE_CHECKING:
+    from acc_guard._healing.call import GuardedCall
+    from acc_guard._healing.target import CallResult
+    from acc_guard._healing.writes.ledger import Ledger
+    from acc_guard._records.call import Event
+
+
+# A task's retries, shared by all layers and parallel calls.
+
+Key = tuple[str, str]
+"""A tool and a signature."""
+
+
+class Budget:
+    """A retry in flight holds its place. Callers that find no place free wait for those to end, not give up,
+    since one success restores the whole budget."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._spent = Counter[Key]()
+        self._in_flight = Counter[Key]()
+        self._waiters: list[Future[None]] = []
+
+    def spent(self, key: Key) -> int:
+        return self._spent[key]
+
+    def take(self, key: Key, limit: int) -> Future[None] | None:
+        """Take a place and return None, or return what to wait for before deciding again."""
+        with self._lock:
+            if self._spent[key] + self._in_flight[key] < limit:
+                self._in_flight[key] += 1
+                return None
+            change = Future[None]()
+            # A running future cannot be cancelled, so a waiter that gives up cannot break `release`.
+            change.set_running_or_notify_cancel()
+            if self._in_flight[key]:
+                self._waiters.append(change)
+            else:
+                change.set_result(None)
+            return change
+
+    def release(self, key: Key, *, worked: bool | None) -> None:
+        """``worked`` is None for a retry that was interrupted, which costs nothing."""
+        with self._lock:
+            self._in_flight[key] -= 1
+            if worked:
+                del self._spent[key]
+            elif worked is not None:
+                self._spent[key] += 1
+            waiters, self._waiters = self._waiters, []
+        for waiter in waiters:
+            waiter.set_result(None)
+
+    def restore(self, key: Key) -> None:
+        with self._lock:
+            del self._spent[key]
+
+
+# A task's calls, kept as evidence for its completion check.
+
+State = Literal["ok", "failed", "unknown", "repeat"]
+"""A repeat was refused, and adds nothing to the failure that it repeats."""
+
+MAX_CALLS = 2000
+
+
+class Source(Protocol):
+    def named(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Tool, Mapping[str, Any]]:
+        """The tool and its arguments by name. Asked only when a check needs them, so that a call pays nothing."""
+
+
+Entry = tuple[Source, tuple[Any, ...], Mapping[str, Any], object, State, str | None, float]
+"""A call's source, positional and keyword arguments, result, state, id, and start by ``time.monotonic``.
+
+It is a plain tuple, since it is made so often.
+"""
+
+
+def new_journal() -> deque[Entry]:
+    return deque(maxlen=MAX_CALLS)
+
+
+# Which calls a task refuses, because nothing has changed since they failed.
+
+UNKNOWN_TOOL = "no_such_tool"
+"""The cause of a call to a tool that the agent does not have."""
+
+_MAX_CYCLE = 5
+_MAX_REMEMBERED = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """Something that keeps a call from running."""
+
+    failure: Failure
+    next_action: str
+    hint: str | None = None
+    until: float | None = None
+    closed: bool = False
+    waits: bool = False
+    """The guard has not retried the call, so its repeat waits until then and runs."""
+    origin: object = None
+    """Kept alive, since the call's key holds its identity."""
+
+
+class LoopWatch:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self.stopped: dict[str, Refusal] = {}
+        self.closed: dict[str, Refusal] = {}
+        self.streaks = Counter[tuple[str, str]]()
+        self.refusals = Counter[str]()
+        self._counted_in: dict[object, object] = {}
+        self.seen_writes: set[str] = set()
+        self._recent: deque[object] = deque(maxlen=200)
+        self._stalled = False
+
+    def bar(self, tool: str, call: str, now: float) -> Refusal | None:
+        bar = self.closed.get(tool) or self.stopped.get(call)
+        return bar if bar and (bar.until is None or now < bar.until) else None
+
+    def refused(self, tool: str, batch: object) -> int:
+        with self._lock:
+            self.refusals[tool] += self._is_new_reply(tool, batch)
+            return self.refusals[tool]
+
+    def failed(self, tool: str, call: str | None, bar: Refusal, batch: object, settings: Loops) -> bool:
+        """Note an escalation, and say whether it closed the tool. ``call`` is None when its repeat needs no bar."""
+        # Invented names all differ, so they share one streak.
+        streak = ("", "") if bar.failure.cause == UNKNOWN_TOOL else (tool, bar.failure.signature)
+        with self._lock:
+            if call is not None:
+                if len(self.stopped) >= _MAX_REMEMBERED:
+                    del self.stopped[next(iter(self.stopped))]
+                self.stopped[call] = bar
+            self._recent.clear()
+            self.streaks[streak] += self._is_new_reply(streak, batch)
+            if self.streaks[streak] < settings.close_after:
+                return False
+            self.closed[tool] = Refusal(bar.failure, bar.next_action, closed=True)
+            return True
+
+    def succeeded(self, tool: str, call: str, stakes: Stakes) -> None:
+        with self._lock:
+            self.stopped.clear()
+            del self.refusals[tool]
+            # A tool that is only assumed to write makes nothing new by repeating itself.
+            wrote = stakes.effect is not Effect.READ and not (stakes.assumed and call in self.seen_writes)
+            if stakes.assumed and len(self.seen_writes) < _MAX_REMEMBERED:
+                self.seen_writes.add(call)
+            for streak in [streak for streak in self.streaks if wrote or streak[0] in (tool, "")]:
+                del self.streaks[streak]
+
+    def starts_stall(self, call_and_result: object, settings: Loops) -> bool:
+        """True once for each stall. One call that is merely made twice is none."""
+        with self._lock:
+            is_new = call_and_result not in self._recent
+            self._recent.append(call_and_result)
+            if is_new:
+                self._stalled = False
+                return False
+            recent = list(self._recent)
+            was_stalled = self._stalled
+            self._stalled = any(
+                _repeats(recent, length, max(length * settings.stall_cycles, 3)) for length in range(1, _MAX_CYCLE + 1)
+            )
+            return self._stalled and not was_stalled
+
+    def _is_new_reply(self, counter: object, batch: object) -> bool:
+        """The calls of one model reply count once: it had seen none of their errors."""
+        is_new = batch is None or self._counted_in.get(counter) != batch
+        self._counted_in[counter] = batch
+        return is_new
+
+
+def _repeats(items: list[object], length: int, span: int) -> bool:
+    return len(items) >= span and items[-span:-length] == items[length - span :]
+
+
+# One user turn or job, with its one retry budget.
 
 MAX_REMEMBERED_TASKS = 1000
 _MAX_HOLDS = 200
@@ -136,3 +327,142 @@ class TaskRegistry:
 
 def new_id() -> str:
     return os.urandom(6).hex()
+
+
+# What healing needs from a guard.
+
+
+class Memory(Protocol):
+    """Each method may do I/O."""
+
+    def within(self, scope: str) -> "Memory":
+        """The same for one scope. This one does no I/O."""
+
+    def fixes(self, tool: str) -> Sequence[Fix]: ...
+
+    def save(self, report: Report) -> None: ...
+
+    def lesson_for(self, failure: Failure) -> str | None: ...
+
+
+class RuleCache(Protocol):
+    """A copy of the stored rules and outages. Only ``refresh``, ``passed``, ``worked`` and ``matched`` do I/O."""
+
+    stale_at: float
+    """When the copy must be refreshed, by the monotonic clock."""
+    tools: Container[str]
+    """Those whose calls it must see. It is false when there is none."""
+
+    def refresh(self) -> None: ...
+
+    def enforced_on(self, tool: str) -> Sequence[Rule]: ...
+
+    def proven_by(self, tool: str) -> Sequence[Rule]: ...
+
+    def is_down(self, tool: str) -> bool: ...
+
+    def worked(self, tool: str) -> None: ...
+
+    def is_news(self, rule: Rule) -> bool: ...
+
+    def passed(self, rule: Rule) -> None: ...
+
+    def matched(self, rule: Rule, *, blocked: bool) -> None: ...
+
+
+@dataclass(frozen=True)
+class Healer:
+    settings: Settings
+    memory: Memory
+    watch: RuleCache
+    recall: Callable[[Failure, str], Quotation | None]
+    """One bounded look-up of an earlier fix in the workspace, for a reader of this scope."""
+    ledger: "Ledger"
+    workspace: Path
+    store: str
+    agent: str
+    on_event: "Callable[[Event], object] | None" = None
+    tasks: TaskRegistry = field(default_factory=TaskRegistry)
+
+
+# Where a call stands: in which task, and inside which other guarded calls.
+
+_creating = threading.Lock()
+
+
+class Frame:
+    """A task's ``with`` block, or one run of a guarded call. One is made for every call, so it starts bare."""
+
+    # Slots for what every call sets, since they are several times faster to write.
+    __slots__ = ("__dict__", "ended", "healer", "implicit", "known_task", "parent", "started", "tool")
+
+    call_id: str | None = None
+    """The host's id of the tool call that this run serves."""
+    opened: "GuardedCall | None" = None
+    """A call that an outer layer opened, for the tool's own decorator to take over."""
+    call: "GuardedCall | None" = None
+    """None for a task's block, and for a first run that has needed no cycle."""
+    token: str | None = None
+    """The idempotency key of such a first run, once it has been asked for."""
+    thread: str | None = None
+    """For a host's whole run, the name of its conversation."""
+    is_in_graph = False
+    """A task's block that was entered inside a LangChain run."""
+    retrying = False
+    wrote: Stakes | None = None
+    """A guarded write inside this run took effect, or may have."""
+    inner: "CallResult | None" = None
+    """How the latest guarded call inside this run was blocked."""
+
+    def __init__(self, healer: Healer, task: TaskState | None, parent: "Frame | None", tool: str | None = None) -> None:
+        self.healer = healer
+        self.parent = parent
+        self.tool = tool
+        """None for a task's block."""
+        self.known_task = task
+        """An outermost call makes its task only when something needs it."""
+        self.implicit = task is None
+        """The task is only the outermost decorated call, so an agent run inside it is a task of its own."""
+        self.started = monotonic()
+        self.ended = False
+
+    @property
+    def task(self) -> TaskState:
+        if self.known_task is None:
+            with _creating:
+                self.known_task = self.known_task or TaskState()
+        return self.known_task
+
+    def lineage(self) -> "list[Frame]":
+        """This frame and those around it, innermost first."""
+        frames = [self]
+        while (parent := frames[-1].parent) is not None:
+            frames.append(parent)
+        return frames
+
+
+current: ContextVar[Frame | None] = ContextVar("acc_guard_frame", default=None)
+
+under_way: dict[object, TaskState] = {}
+"""The tasks whose code is running in this process, each under the block or call that runs it."""
+
+
+def scope_outside(settings: Settings) -> str:
+    """Return the scope of code that is in no task.
+
+    Python gives a new thread no context. So while a user's task is under way, any thread but the main one may be
+    working for that user, and what it stores must not become the owner's.
+    """
+    default = settings.scope or OWNER
+    if threading.current_thread() is threading.main_thread():
+        return default
+    is_shared = any(task.named_scope(settings) != default for task in under_way.copy().values())
+    return UNATTRIBUTED if is_shared else default
+
+
+def around() -> Frame | None:
+    """The current frame. A background task that outlives the decorated call which started it is on its own."""
+    frame = current.get()
+    while frame is not None and frame.implicit and frame.ended:
+        frame = frame.parent
+    return frame

@@ -5,13 +5,12 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from acc_guard import _clock
-from acc_guard._failures.foreign import text_of
 from acc_guard._failures.redact import redact
+from acc_guard._failures.untrusted import text_of
 from acc_guard._faults import log
-from acc_guard._healing.healer import Healer
-from acc_guard._healing.outcome import Ending
-from acc_guard._healing.task import new_id
-from acc_guard._records.event import Event
+from acc_guard._healing.target import CallResult
+from acc_guard._healing.task import Healer, new_id
+from acc_guard._records.call import Event
 from acc_guard._records.failure import Failure
 from acc_guard._records.write import WriteRecord
 
@@ -31,7 +30,7 @@ def of_run(call: "GuardedCall", failure: Failure | None, started: float | None) 
         _tell(call.healer, event)
 
 
-def of_end(call: "GuardedCall", ending: Ending) -> None:
+def of_end(call: "GuardedCall", ending: CallResult) -> None:
     history, escalation = call.history, ending.escalation
     # A failure that only passes through from a guarded call inside has had its own end.
     if not (history.failures or (escalation and ending.outcome is None)):

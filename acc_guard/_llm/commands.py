@@ -3,12 +3,117 @@
 import os
 import re
 import shlex
+import signal
+import subprocess
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import PurePath
+from pathlib import Path, PurePath
+from typing import IO
 
 from acc_guard._failures.redact import redact
-from acc_guard._llm.model import NoAnswer
+from acc_guard._llm.chain import MAX_REPLY, NoAnswer
+
+# Running one command within bounds of time and output, and leaving nothing of it running.
+
+_DRAIN_SECONDS = 2.0
+_LAST_WORDS = 200
+
+
+def output_of(words: Sequence[str], environment: Mapping[str, str], timeout: float) -> str:
+    """What it printed, if it exited with 0. Raises NoAnswer."""
+    try:
+        process = subprocess.Popen(
+            words,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        raise NoAnswer(f"could not be started: {getattr(error, 'strerror', None) or error}") from None
+    try:
+        assert process.stdout is not None and process.stderr is not None  # noqa: PT018
+        out, errors = _Tap(process.stdout, lambda: _end(process)), _Tap(process.stderr)
+        # For the exit, not for the end of its output, which a child may hold open.
+        code = process.wait(timeout)
+    except subprocess.TimeoutExpired:
+        raise NoAnswer(f"did not answer within {timeout:g} s") from None
+    finally:
+        _end(process)
+        process.wait()
+    text = out.text()
+    if out.overflowed:
+        raise NoAnswer(f"printed more than {MAX_REPLY:,} bytes")
+    if code:
+        ending = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
+        said = _last_line(errors.text()) or _last_line(text)
+        raise NoAnswer(f"{ending}: {said}" if said else ending)
+    return text
+
+
+class _Tap:
+    """Empties a pipe, so that the command never waits on it, and keeps the end of what came."""
+
+    def __init__(self, pipe: IO[bytes], on_overflow: Callable[[], None] | None = None) -> None:
+        self.overflowed = False
+        self._kept = b""
+        self._thread = threading.Thread(target=self._read, args=(pipe, on_overflow), daemon=True)
+        self._thread.start()
+
+    def text(self) -> str:
+        self._thread.join(_DRAIN_SECONDS)
+        return self._kept.decode(errors="replace")
+
+    def _read(self, pipe: IO[bytes], on_overflow: Callable[[], None] | None) -> None:
+        with pipe:
+            while chunk := pipe.read(1 << 16):
+                self.overflowed |= len(self._kept) + len(chunk) > MAX_REPLY
+                self._kept = (self._kept + chunk)[-MAX_REPLY:]
+                if self.overflowed and on_overflow is not None:
+                    on_overflow()
+                    return
+
+
+def _last_line(text: str) -> str:
+    """Redacted as a whole first: a key's name may be on the line before."""
+    return redact(text).strip().rpartition("\n")[2][:_LAST_WORDS]
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    if sys.platform == "win32":
+        process.kill()
+        return
+    strays = _descendants(process.pid) if process.returncode is None else []
+    with suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)
+    for pid in strays:
+        with suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def _descendants(root: int) -> list[int]:
+    """Also those that left its process group, as an agent's tools do. Only where there is a /proc."""
+    children = defaultdict[int, list[int]](list)
+    with suppress(OSError):
+        for folder in Path("/proc").iterdir():
+            if folder.name.isdigit():
+                with suppress(OSError, ValueError, IndexError):
+                    parent = (folder / "stat").read_bytes().rpartition(b")")[2].split()[1]
+                    children[int(parent)].append(int(folder.name))
+    found = children.pop(root, [])
+    for pid in found:
+        found.extend(children.pop(pid, ()))
+    return found
+
+
+# The commands of ``ACC_MODELS``.
 
 VARIABLE = "ACC_MODELS"
 
@@ -32,7 +137,6 @@ class Command:
         )
 
     def reply(self, prompt: str, timeout: float) -> str:
-        from acc_guard._llm.process import output_of
 
         if not self.words:
             raise NoAnswer("has a quote that is not closed, or ends in a backslash")

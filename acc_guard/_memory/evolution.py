@@ -8,16 +8,15 @@ from datetime import timedelta
 from itertools import islice
 
 from acc_guard import _clock
-from acc_guard._errors import RecordError
-from acc_guard._memory import distilling, forgetting, grading, lessons, links, palace, pyramid, search, tombstones
-from acc_guard._memory.bank import Bank
-from acc_guard._memory.facts import Facts, is_compared
-from acc_guard._patterns import keys
-from acc_guard._records.codec import digest
+from acc_guard._memory import agent_records, notes, palace, pyramid, removal, search, tables
+from acc_guard._memory.agent_records import AgentRecords
+from acc_guard._memory.facts import Facts, distil, is_compared, learn, mark, pattern_of
+from acc_guard._records.codec import OWNER, digest
 from acc_guard._records.episode import Episode
+from acc_guard._records.errors import RecordError
 from acc_guard._records.fact import Fact
 from acc_guard._records.pattern import Pattern, pattern_id
-from acc_guard._records.scope import OWNER, is_of_conversation
+from acc_guard._records.scope import is_of_conversation
 
 _SMALL = 500
 """Up to this many facts, a run for single items reads them all."""
@@ -42,19 +41,19 @@ class Evolution:
         return asdict(self)
 
 
-def evolve(bank: Bank, *, only: Iterable[str] | None = None) -> Evolution:
+def evolve(bank: AgentRecords, *, only: Iterable[str] | None = None) -> Evolution:
     """``only`` is for items that have just come in. It asks no model, and its cost does not grow with the store.
 
     Each scope of the bank evolves on its own.
     """
     new = Counter[str]()
     if only is None:
-        buried, asked = tombstones.ids(bank), Counter[str]()
+        buried, asked = agent_records.ids(bank), Counter[str]()
         for each in (replace(each, asked=asked) for each in bank.each() if not _is_over(each)):
-            new["graded"] += grading.regrade(each)
+            new["graded"] += notes.regrade(each)
             facts, episodes = _all(each)
-            new.update(facts.counts, filed=palace.file(each), links=links.discover(each))
-            forgetting.sweep(each, (*episodes, *facts.all.values()), buried)
+            new.update(facts.counts, filed=palace.file(each), links=palace.discover(each))
+            removal.sweep(each, (*episodes, *facts.all.values()), buried)
     else:
         ids, own = list(only), bank.within(bank.scope)
         facts, touched = _some(own, ids)
@@ -73,7 +72,7 @@ def evolve(bank: Bank, *, only: Iterable[str] | None = None) -> Evolution:
     )
 
 
-def _is_over(bank: Bank) -> bool:
+def _is_over(bank: AgentRecords) -> bool:
     """Whether it is an unscoped conversation that is due to be pruned, which new facts and traces would put off."""
     if not is_of_conversation(bank.scope):
         return False
@@ -81,22 +80,22 @@ def _is_over(bank: Bank) -> bool:
     return all(episode.at < horizon for episode in bank.episodes())
 
 
-def _all(bank: Bank) -> tuple[Facts, list[Episode]]:
+def _all(bank: AgentRecords) -> tuple[Facts, list[Episode]]:
     """Also the episodes that it has read."""
     # The marks before the facts: whatever another process has marked by now, its fact is then among ours.
     done = {id_ for id_, trace in bank.traces().items() if trace.distilled or trace.archived_at}
     facts = Facts(bank, bank.facts())
     episodes = [episode for episode in bank.episodes() if episode.id not in done or episode.kind == "healing"]
     patterns = _patterns(bank, facts, episodes)
-    key, compared = bank.repository.key(keys.LOCAL + "compared/" + digest(bank.agent)), set()
+    key, compared = bank.repository.key(tables.LOCAL + "compared/" + digest(bank.agent)), set()
     with suppress(RecordError):
         compared = set(str((bank.repository.records.get(key) or {}).get("marks", "")).split())
     _compare(facts, [fact for fact in facts.all.values() if is_compared(fact) and _mark(fact) not in compared])
-    lessons.learn(facts, patterns, episodes)
+    learn(facts, patterns, episodes)
     pending = [episode for episode in episodes if episode.id not in done]
-    for cycle in (episode for episode in pending if lessons.pattern_of(episode) in patterns):
-        distilling.mark(facts, cycle)
-    distilling.distil(facts, (episode for episode in pending if lessons.pattern_of(episode) not in patterns))
+    for cycle in (episode for episode in pending if pattern_of(episode) in patterns):
+        mark(facts, cycle)
+    distil(facts, (episode for episode in pending if pattern_of(episode) not in patterns))
     facts.prefer_newer(list(facts.all))
     pyramid.promote(facts, patterns)
     # Replaced, never united with another process's: only these are known to have met each other.
@@ -106,7 +105,7 @@ def _all(bank: Bank) -> tuple[Facts, list[Episode]]:
     return facts, episodes
 
 
-def _patterns(bank: Bank, facts: Facts, episodes: list[Episode]) -> dict[str, Pattern]:
+def _patterns(bank: AgentRecords, facts: Facts, episodes: list[Episode]) -> dict[str, Pattern]:
     """Any scope but the owner's learns only of those that it has met, or each would hold a copy of every lesson."""
     if bank.scope == OWNER:
         return {pattern.id: pattern for pattern in bank.repository.patterns()}
@@ -115,7 +114,7 @@ def _patterns(bank: Bank, facts: Facts, episodes: list[Episode]) -> dict[str, Pa
     return {id_: pattern for id_ in sorted(met) if (pattern := bank.repository.pattern(id_))}
 
 
-def _some(bank: Bank, ids: list[str]) -> tuple[Facts, list[str]]:
+def _some(bank: AgentRecords, ids: list[str]) -> tuple[Facts, list[str]]:
     """Also the ids of the facts that have changed."""
     records = [item.record for id_ in ids if (item := bank.item(id_))]
     known = list(islice(bank.facts(), _SMALL + 1))
@@ -127,7 +126,7 @@ def _some(bank: Bank, ids: list[str]) -> tuple[Facts, list[str]]:
     before = dict(facts.all)
     _compare(facts, list(filter(is_compared, imported)))
     notes = (record for record in records if isinstance(record, Episode) and record.kind != "healing")
-    distilling.distil(facts, (note for note in notes if not ((trace := bank.trace(note.id)) and trace.distilled)))
+    distil(facts, (note for note in notes if not ((trace := bank.trace(note.id)) and trace.distilled)))
     if is_whole and (imported or facts.all != before):
         named = {fact.pattern for fact in known if fact.pattern}
         pyramid.promote(facts, {id_: pattern for id_ in named if (pattern := bank.repository.pattern(id_))})

@@ -1,19 +1,92 @@
 """Storing a fact among the others: merged with its near-duplicate, or flagged against its opposite."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 
 from acc_guard import _clock
-from acc_guard._memory import tombstones
-from acc_guard._memory.asking import Questions
-from acc_guard._memory.bank import Bank
-from acc_guard._memory.grading import GRADES
+from acc_guard._failures import escape
+from acc_guard._failures.redact import redact
+from acc_guard._memory import agent_records, tables
+from acc_guard._memory.agent_records import AgentRecords, Questions, item_of
 from acc_guard._memory.likeness import Neighbours, Relation, Statement, relation, statement
-from acc_guard._patterns import keys
-from acc_guard._records.fact import LESSON, Fact
-from acc_guard._records.trace import Trace, is_archived
+from acc_guard._memory.notes import GRADES, grade_of, grade_text, stated_at
+from acc_guard._records.codec import digest
+from acc_guard._records.episode import Episode, Trace, is_archived
+from acc_guard._records.fact import LESSON, ORIGIN, Fact, fact_id
+from acc_guard._records.pattern import Pattern, pattern_id
+
+# Without a model: which notes are meant to last, and the part of one that is its fact.
+
+_LIMIT, _LONGEST = 300, 600
+_START = r"(?:^|[.!;:,\n]\s*)[-*>\s]*(?:please )?"
+_GUIDANCE = re.compile(
+    rf"(?i){_START}(?:always|never|don['’]t|do not|avoid|prefer|use|run|keep|make sure|remember|only|enable|disable|set"
+    r"|check|pin|deploy|ensure|turn o(?:n|ff)|lessons?|rule|decision|principle)\b(?! (?:mind|worry|it up|going|been))"
+    r"|\b(?:must|should|shall|prefers|decided|forbidden|(?:not )?allowed|required|lesson learn\w+)\b"
+    r"|\b(?:we|user) (?:always|never)\b"
+    r"|必须|不要|不能|不得|禁止|严禁|切勿|务必|总是|始终|永远|应该|一定要|记得|记住|教训|原则|决策|决定|偏好|喜欢|前要|前先"
+)
+_STANDING = re.compile(
+    r"(?i)\b(?:is|are|uses?|runs?|lives|listens|depends|requires|needs|expires?|starts|owns|takes|supports|likes|has"
+    r"|always|never|happens?|works|wants|goes|allows)\b(?! \w+ing\b)|\w: \S|是|使用|位于|依赖|需要|为|运行|每[天周月]"
+)
+_PASSING = re.compile(
+    r"(?i)\b(?:i|i'm|you|he|she|today|tonight|yesterday|tomorrow|thanks|thank|hello|hi|hey|lol|wow|ok|okay)\b"
+    r"|^(?:it|that|this|there|here)\b|[!！]|今天|昨天|明天|谢谢|你好|哈哈"
+)
+_PIECE = re.compile(
+    r"(?P<fence>`{3,}|~{3,})(?s:.*?)(?:(?P=fence)|\Z)\s*"
+    r"|(?:`[^`\n]+`|\b(?:e\.g|i\.e|vs|etc|Mr|Ms|Dr)\.|(?<![^\n])\d+\.|(?!```|~~~|[.!?][\"')]?(?:\s|$))[^\n。！？])+"
+    r"(?:[.!?。！？]+[\"')]?)?\s*"
+)
+_LAST_GAP = re.compile(r"(?s).*(?=[\s，；、])")
+_MIN_WORDS = 3
+
+
+def is_guidance(text: str) -> bool:
+    """Whether it says what to do."""
+    return bool(_GUIDANCE.search(text)) and not text.rstrip().endswith(("?", "？"))
+
+
+def is_lasting(text: str) -> bool:
+    """A rule, or a statement of how things are: neither chatter nor a question."""
+    if is_guidance(text):
+        return True
+    is_whole = len(text.split()) >= _MIN_WORDS or not text.isascii()
+    return is_whole and bool(_STANDING.search(text)) and not (_PASSING.search(text) or text.endswith(("?", "？")))
+
+
+def gist(text: str, limit: int = _LIMIT) -> str:
+    """Whole sentences and code blocks, in their order: the first, those that give guidance, then what else fits."""
+    if len(text := text.strip()) <= limit:
+        return text
+    pieces = [match[0] for match in _PIECE.finditer(text)] or [text]
+    first = next((n for n, piece in enumerate(pieces) if not piece.startswith(("```", "~~~", "#"))), 0)
+    if len(pieces[first]) > limit * _LONGEST // _LIMIT:
+        return _cut(pieces[first].lstrip("`~"), limit)
+    chosen, size = {first}, len(pieces[first])
+    for n, piece in enumerate(pieces):
+        if n != first and is_guidance(piece) and size + len(piece.rstrip()) <= limit:
+            chosen.add(n)
+            size += len(piece)
+    for n, piece in enumerate(pieces):
+        if n not in chosen:
+            if size + len(piece.rstrip()) > limit:
+                break
+            chosen.add(n)
+            size += len(piece)
+    return "".join(pieces[n] for n in sorted(chosen)).strip()
+
+
+def _cut(text: str, limit: int) -> str:
+    head = text[: limit - 3]
+    return (whole[0] if (whole := _LAST_GAP.match(head)) else head).rstrip() + "..."
+
+
+# Storing a fact among the others: merged with its near-duplicate, or flagged against its opposite.
 
 MAX_SOURCES = 50
 _MAX_RIVALS = 4
@@ -38,7 +111,7 @@ def bounded(ids: Iterable[str]) -> tuple[str, ...]:
 class Facts:
     """An agent's facts during one run. Every write is an update of what is stored then, never of this copy."""
 
-    def __init__(self, bank: Bank, known: Iterable[Fact], *, may_wait: bool = True) -> None:
+    def __init__(self, bank: AgentRecords, known: Iterable[Fact], *, may_wait: bool = True) -> None:
         self.bank, self.may_wait = bank, may_wait
         self.all = {fact.id: fact for fact in known}
         self.counts = Counter[str]()
@@ -87,7 +160,7 @@ class Facts:
             self.put(wanted)
 
     def is_forgotten(self, fact: Fact) -> bool:
-        return tombstones.has_id(self.bank, fact.id) or tombstones.was_forgotten(self.bank, fact.text)
+        return agent_records.has_id(self.bank, fact.id) or agent_records.was_forgotten(self.bank, fact.text)
 
     def drop(self, id_: str) -> None:
         self.bank.change_fact(id_, lambda _: None)
@@ -148,10 +221,10 @@ class Facts:
         kept = self.amend(winner.id, lambda old: replace(_joined(old, loser), merged=bounded((*old.merged, *gone))))
         if kept is None:
             return None
-        repository, place = self.bank.repository, keys.of_agent(keys.FACTS, self.bank.agent)
+        repository, place = self.bank.repository, tables.of_agent(tables.FACTS, self.bank.agent)
         into = {"into": repository.key(place + winner.id)}
         for id_ in gone:  # An import looks here before it adds a fact.
-            repository.records.update(repository.key(keys.MERGED + place + id_), lambda _: into)
+            repository.records.update(repository.key(tables.MERGED + place + id_), lambda _: into)
         if (used := self.bank.trace(loser.id)) and used.accesses:
             self.bank.change_trace(winner.id, partial(_as_used, used))
         if not is_archived(used):
@@ -198,3 +271,154 @@ def _ranked(fact: Fact, *, newer: str | None, gone: set[str]) -> Fact:
 def _as_used(used: Trace, trace: Trace) -> Trace:
     last = max(filter(None, (used.accessed_at, trace.accessed_at)), default=None)
     return replace(trace, accesses=max(trace.accesses, used.accesses), accessed_at=last)
+
+
+# From episodes to facts.
+
+_DISTILLING_QUESTION = (
+    "The episode is from an agent's memory. Word what is worth remembering of it as one or two sentences that stand "
+    "alone, in its own language. Keep its names, numbers and negations, and add nothing. "
+    "Reply with one JSON object whose key fact_text holds them."
+)
+
+
+def distil(facts: Facts, pending: Iterable[Episode]) -> None:
+    """The mark comes last, so after a crash the episode is met again, and found to be cited."""
+    bank, questions = facts.bank, Questions(facts.bank, "distilling", may_wait=facts.may_wait)
+    citing = defaultdict(list)
+    for known in facts.all.values():
+        for source in known.sources:
+            citing[source].append(known.id)
+    for episode in pending:
+        fact = _fact_of(facts, episode)
+        if fact and (cited := [id_ for id_ in citing.get(episode.id, ()) if id_ in facts.all]):
+            # It has been said again, or graded anew.
+            for id_ in cited:
+                if restated := facts.amend(id_, partial(_restated, fact)):
+                    facts.prefer_newer([id_, *restated.conflicts])
+        elif fact and not facts.is_forgotten(fact):
+            answer = questions.ask(_DISTILLING_QUESTION, {episode.kind.capitalize(): item_of(episode).text})
+            if episode.kind == "healing":
+                bank.repository.episodes.keep(episode.id)
+            facts.settle(replace(fact, text=escape.advice(redact(answer.get("fact_text", ""))) or fact.text))
+        mark(facts, episode)
+
+
+def mark(facts: Facts, episode: Episode) -> None:
+    facts.bank.change_trace(episode.id, lambda trace: replace(trace, distilled=True))
+
+
+def _fact_of(facts: Facts, episode: Episode) -> Fact | None:
+    item, bank = item_of(episode), facts.bank
+    grade, is_correction = grade_of(item, bank.settings), episode.kind == "correction"
+    if episode.kind == "healing":
+        text = episode.rule
+    else:
+        text = item.text if grade != "C" or is_correction or is_lasting(item.text) else ""
+    if not text.strip():
+        return None
+    is_named = is_correction and bool(episode.signature)
+    return Fact(
+        id=fact_id(bank.agent, episode.id),
+        agent=bank.agent,
+        text=gist(text),
+        topic=episode.signature if is_named else "",
+        at=stated_at(episode),
+        updated=_clock.current.now(),
+        grade=grade,
+        tags=episode.tags,
+        sources=(episode.id,),
+        pattern=pattern_id(None, episode.signature) if is_named else None,
+        data={ORIGIN: digest(text)},
+    )
+
+
+def _restated(said: Fact, old: Fact) -> Fact:
+    grade = said.grade if old.sources == said.sources and not old.source else best_grade((old, said))
+    return replace(old, at=max(old.at, said.at), grade=grade, tags=bounded((*old.tags, *said.tags)))
+
+
+# One fact for each pattern that has taught something, however many cycles it has had.
+
+_CITED = 5
+"""A cited cycle is never pruned, so few are."""
+_ENTRY_ID = re.compile(r"[a-z]{2,4}_\d{8}_")
+"""An entry of ``.learnings`` with no Pattern-Key is named by its id, which says nothing."""
+
+
+def pattern_of(episode: Episode) -> str:
+    return pattern_id(episode.tool, episode.signature) if episode.kind == "healing" else ""
+
+
+def learn(facts: Facts, patterns: Mapping[str, Pattern], episodes: Iterable[Episode]) -> None:
+    cycles = defaultdict(list)
+    for episode in episodes:
+        cycles[pattern_of(episode)].append(episode)
+    for pattern in patterns.values():
+        id_ = facts.bank.fact_id(LESSON, pattern.id)
+        if fact := _lessons_fact_of(facts, id_, pattern, cycles[pattern.id]):
+            known = facts.all.get(id_)
+            for source in fact.sources if known or not facts.is_forgotten(fact) else ():
+                if not (known and source in known.sources):
+                    facts.bank.repository.episodes.keep(source)
+            facts.follow(fact)
+        elif id_ in facts.all and not facts.all[id_].sources:
+            facts.drop(id_)  # Its written lesson has been taken back.
+    for fact in list(facts.all.values()):
+        is_lesson = fact.level == "fact" and LESSON in fact.data
+        if is_lesson and fact.pattern not in patterns and not facts.bank.repository.pattern(fact.pattern or ""):
+            facts.drop(fact.id)
+
+
+def name_of(pattern: Pattern) -> str:
+    return pattern.tool or pattern.signature
+
+
+def _lessons_fact_of(facts: Facts, id_: str, pattern: Pattern, cycles: list[Episode]) -> Fact | None:
+    bank, known = facts.bank, facts.all.get(id_)
+    telling = max((cycle for cycle in cycles if cycle.rule), key=lambda cycle: (_worked(cycle), cycle.id), default=None)
+    kind, text = _lesson(facts, pattern, cycles, telling)
+    if not text:
+        return None
+    cited = [cycle for cycle in cycles if known and cycle.id in known.sources]
+    # The cycle that gave the wording must outlive the others, or the wording would go with it.
+    needed = [telling] if telling and len(cited) < 2 * _CITED and all(c.rule != telling.rule for c in cited) else []
+    sources = {cycle.id: cycle for cycle in (*cited, *needed)}
+    for cycle in cycles[:_CITED]:
+        if len(sources) < _CITED:
+            sources[cycle.id] = cycle
+    grades = {grade_of(item_of(cycle), bank.settings) for cycle in sources.values()} | {grade_text(text, bank.settings)}
+    return Fact(
+        id=id_,
+        agent=bank.agent,
+        text=text,
+        topic=name_of(pattern),
+        at=pattern.last_seen,
+        updated=_clock.current.now(),
+        grade=min(grades | {"C" if kind == "outage" else "B"}, key=GRADES.index),
+        sources=tuple(sorted(sources)),
+        pattern=pattern.id,
+        data={LESSON: kind},
+    )
+
+
+def _lesson(facts: Facts, pattern: Pattern, cycles: list[Episode], telling: Episode | None) -> tuple[str, str]:
+    if written := facts.bank.repository.written_lesson(pattern):
+        about = f"When `{pattern.tool}` fails" if pattern.tool else f"To avoid {pattern.signature.replace('_', ' ')}"
+        stands_alone = pattern.rules or _ENTRY_ID.match(pattern.signature)
+        return "written", written if stands_alone else f"{about}: {gist(written, 800)}"
+    if telling is None:
+        return "", ""
+    if _worked(telling):
+        return "learned", telling.rule
+    if fix := next((fix for fix in pattern.fixes if fix.wins and fix.status in ("applied", "hint")), None):
+        return "learned", f"When you call `{fix.tool}`, {fix}."
+    waited = next((cycle for cycle in reversed(cycles) if cycle.outcome == "success"), None)
+    return "outage" if waited or pattern.transient else "advised", (waited or telling).rule
+
+
+def _worked(cycle: Episode) -> bool:
+    """Whether something other than waiting has healed it."""
+    return cycle.outcome == "success" and bool(
+        cycle.source or any(a.ok and a.action != "retry" for a in cycle.attempts)
+    )

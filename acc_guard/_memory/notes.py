@@ -1,23 +1,102 @@
 """Adding notes. A marker, found by the text's digest, names the one episode into which all its repeats merge."""
 
+import heapq
+import math
 import os
+import re
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
+from typing import NamedTuple
 
 from acc_guard import _clock
-from acc_guard._errors import ConfigError, RecordError
+from acc_guard._config.settings import Settings
 from acc_guard._failures.redact import printable, redact
-from acc_guard._memory import tombstones
-from acc_guard._memory.bank import Bank
-from acc_guard._memory.grading import grade_text
-from acc_guard._patterns.episodes import is_note_of
+from acc_guard._memory import agent_records
+from acc_guard._memory.agent_records import AgentRecords, Item
+from acc_guard._memory.episodes import is_note_of
 from acc_guard._records.codec import to_json
-from acc_guard._records.episode import Episode, episode_id
-from acc_guard._records.fact import fact_id
+from acc_guard._records.episode import Episode, Trace, episode_id, is_archived
+from acc_guard._records.errors import ConfigError, RecordError, StoreError
+from acc_guard._records.fact import Fact, fact_id
+
+# What an item is worth: S, A, B or C.
+
+GRADES = ("S", "A", "B", "C")
+
+# Anima's keywords and points. Each counts once, and an English one only as a whole word.
+_STRONG = ("decisions?", "architectures?", "design(?:s|ed|ing)?", "lessons?", "principles?")
+_WEAK = (
+    "fix(?:e[sd]|ing)?",
+    "implement(?:s|ed|ing|ations?)?",
+    "learn(?:s|ed|t|ings?)?",
+    "optimi[sz](?:e[sd]?|ing|ations?)",
+)
+_POINTS = (
+    *((rf"\b{word}\b", 3) for word in _STRONG),
+    *((rf"\b{word}\b", 1) for word in _WEAK),
+    *((word, 3) for word in ("决策|決策", "架构|架構", "设计|設計", "教训|教訓", "原则|原則")),
+    *((word, 1) for word in ("修复|修復", "实现|實現", "学习|學習", "优化|優化")),
+)
+# ASCII, so that a word ends where a Chinese character begins.
+_KEYWORDS = [(re.compile(word, re.ASCII), points) for word, points in _POINTS]
+_LONG, _VERY_LONG = 100, 200
+
+_GRADED_BY = "graded_by"
+_QUESTION = (
+    "The note is from an agent's memory. How much is it worth keeping? S: a decision, principle or lesson that will "
+    "shape much later work. A: knowledge or a preference that will be needed again. B: a useful detail. "
+    'C: chatter, or of passing interest. Reply with one JSON object, whose key "note_grade" holds that one letter.'
+)
+
+
+def grade_text(text: str, settings: Settings) -> str:
+    lower, limits = text.lower(), settings.memory
+    score = sum(points for word, points in _KEYWORDS if word.search(lower))
+    score += (len(text) > _LONG) + (len(text) > _VERY_LONG)
+    floors = zip(GRADES, (limits.grade_s, limits.grade_a, limits.grade_b), strict=False)
+    return next((grade for grade, floor in floors if score >= floor), "C")
+
+
+def grade_of(item: Item, settings: Settings) -> str:
+    return item.record.grade if item.record.grade in GRADES else grade_text(item.text, settings)
+
+
+def regrade(bank: AgentRecords, only: Iterable[str] | None = None) -> int:
+    """Have a model grade the newest notes that only the rules have graded. Returns how many it did."""
+    if not (models := bank.models.of("grading")):
+        return 0
+    items = (item.record for id_ in only or () if (item := bank.item(id_)))
+    episodes = bank.episodes() if only is None else (each for each in items if isinstance(each, Episode))
+    graded = 0
+    newest = deque(filter(_awaits_model, episodes), maxlen=bank.settings.memory.model_calls)
+    for note in list(reversed(newest))[: bank.grant("grading", len(newest))]:
+        if reply := models.ask(_QUESTION, "grade-reply", {"Note": note.text}):
+            graded += _set_grade(bank, note, reply["note_grade"].upper())
+    return graded
+
+
+def _awaits_model(episode: Episode) -> bool:
+    """A grade that came with an import stands."""
+    is_by_rules = bool(episode.data.get("added")) or not episode.grade
+    return episode.kind == "note" and is_by_rules and _GRADED_BY not in episode.data
+
+
+def _set_grade(bank: AgentRecords, note: Episode, grade: str) -> bool:
+    if grade != note.grade and (trace := bank.trace(note.id)) and trace.distilled:
+        # Distilling may have passed it over for its old grade.
+        bank.change_trace(note.id, lambda old: replace(old, distilled=False))
+    stored = bank.repository.episodes.amend(
+        note.id, lambda old: old and replace(old, grade=grade, data={**old.data, _GRADED_BY: "model"})
+    )
+    return stored is not None
+
+
+# Adding notes. A marker, found by the text's digest, names the one episode into which all its repeats merge.
 
 MAX_TAGS, MAX_TAG_CHARS, MAX_SOURCE_CHARS = 50, 100, 2000
 _REPEATED_AT = "repeated_at"
@@ -26,7 +105,7 @@ _latest = threading.local()
 
 
 def add(
-    bank: Bank, text: str, *, at: datetime | None = None, source: str | None = None, tags: Iterable[str] = ()
+    bank: AgentRecords, text: str, *, at: datetime | None = None, source: str | None = None, tags: Iterable[str] = ()
 ) -> Episode:
     """The stored note, which is an earlier one if this repeats it. Raises ConfigError."""
     text, at = _checked_text(text, bank.settings.memory.max_chars), _checked_time(at)
@@ -49,7 +128,7 @@ def add(
     return stored
 
 
-def keep(bank: Bank, episode: Episode) -> tuple[Episode, bool]:
+def keep(bank: AgentRecords, episode: Episode) -> tuple[Episode, bool]:
     """Store a ready note, unless its exact repeat is there. Returns the stored one, and whether it is new."""
     tags = tuple(dict.fromkeys(map(_safe, episode.tags)))
     note = replace(episode, kind="note", text=_safe(episode.text), source=_safe(episode.source), tags=tags)
@@ -58,7 +137,7 @@ def keep(bank: Bank, episode: Episode) -> tuple[Episode, bool]:
     return _store(bank, note, lambda old: old)
 
 
-def same_note(bank: Bank, text: str) -> str | None:
+def same_note(bank: AgentRecords, text: str) -> str | None:
     """The id of the note that this text would repeat."""
     note = bank.repository.episodes.note(bank.agent, _safe(text))
     return note.id if note else None
@@ -71,7 +150,7 @@ def stated_at(episode: Episode) -> datetime:
     return episode.at
 
 
-def _store(bank: Bank, note: Episode, merge: Callable[[Episode], Episode]) -> tuple[Episode, bool]:
+def _store(bank: AgentRecords, note: Episode, merge: Callable[[Episode], Episode]) -> tuple[Episode, bool]:
     """The marker comes first. Whoever then finds no episode under its id writes one, so a crash loses no repeat."""
     log, id_, is_new = bank.repository.episodes, None, False
 
@@ -82,13 +161,13 @@ def _store(bank: Bank, note: Episode, merge: Callable[[Episode], Episode]) -> tu
             return replace(note, id=id_ or note.id)
         return merge(old) if is_note_of(old, note.agent, note.text) else old
 
-    is_revived = tombstones.lift(bank, note.text)
+    is_revived = agent_records.lift(bank, note.text)
     for _ in range(_TRIES):
         id_ = log.claim(note, instead_of=id_)
         with suppress(RecordError):  # A damaged note is left as it is, and this one takes its place.
             if (stored := log.amend(id_, change)) and is_note_of(stored, note.agent, note.text):
                 if is_revived:
-                    tombstones.lift_id(bank, fact_id(note.agent, stored.id))
+                    agent_records.lift_id(bank, fact_id(note.agent, stored.id))
                 return stored, is_new
         if id_ == note.id:
             note = replace(note, id=episode_id(note.at, _serial()))
@@ -150,3 +229,115 @@ def _label(what: str, text: object, limit: int) -> str:
     if len(text) > limit:
         raise ConfigError(f"{what} can have at most {limit:,} characters")
     return printable(_safe(text))
+
+
+# Ebbinghaus decay, by Anima's formula. Strength is computed on reading; only accesses are stored.
+
+BANDS = {"healthy": 0.7, "weakening": 0.5, "needs_review": 0.3, "forgetting": 0.1, "archivable": 0.0}
+"""Each with its lowest strength."""
+_AT_FIRST = {"S": 1.0, "A": 0.8, "B": 0.6, "C": 0.4}
+_UNGRADED = 0.5
+_DAY = 86_400
+
+
+class Reading(NamedTuple):
+    item: Item
+    grade: str
+    strength: float
+    is_cited: bool = False
+    """It is an episode for which a fact stands."""
+
+    @property
+    def band(self) -> str:
+        return band_of(self.strength)
+
+
+def strength(grade: str, days: float, accesses: int, decay_days: float = 7.0) -> float:
+    """``days`` are since the last access. Each access slows the decay, up to threefold."""
+    stability = min(3.0, 1 + 0.3 * min(max(accesses, 0), 10))
+    return _AT_FIRST.get(grade, _UNGRADED) * math.exp(-max(days, 0.0) / (decay_days * stability))
+
+
+def band_of(value: float) -> str:
+    return next(band for band, lowest in BANDS.items() if value >= lowest)
+
+
+def reading_of(
+    item: Item, trace_of: Callable[[str], Trace | None], settings: Settings, now: datetime | None = None
+) -> Reading:
+    """A hit on an episode also counts for the fact that cites it, since search shows the one in place of the other."""
+    traces = list(filter(None, map(trace_of, (item.id, *_episodes_behind(item)))))
+    # What has been stated again since its last hit is as fresh as that statement.
+    stated = item.at if isinstance(item.record, Fact) else stated_at(item.record)
+    since = max([stated, *(trace.accessed_at for trace in traces if trace.accessed_at)])
+    days, grade = ((now or _clock.current.now()) - since).total_seconds() / _DAY, grade_of(item, settings)
+    accesses = max((trace.accesses for trace in traces), default=0)
+    return Reading(item, grade, strength(grade, days, accesses, settings.memory.decay_days))
+
+
+def readings(bank: AgentRecords) -> list[Reading]:
+    """Of every item that is not archived."""
+    return readings_of(bank.items(), bank.traces(), bank.settings)
+
+
+def readings_of(items: Iterable[Item], traces: Mapping[str, Trace], settings: Settings) -> list[Reading]:
+    now = _clock.current.now()
+    found = [reading_of(item, traces.get, settings, now) for item in items if not is_archived(traces.get(item.id))]
+    cited = {id_ for each in found for id_ in _episodes_behind(each.item)}
+    return [each._replace(is_cited=True) if each.item.id in cited else each for each in found]
+
+
+def to_review(among: Iterable[Reading], size: int) -> list[Reading]:
+    """The weakest of the valuable items that can still be saved."""
+    low, high = BANDS["forgetting"], BANDS["weakening"]
+    due = (each for each in among if each.grade in ("S", "A", "B") and low <= each.strength <= high and _holds(each))
+    return heapq.nsmallest(size, due, key=lambda each: each.strength)
+
+
+def alerts(among: Iterable[Reading]) -> list[Reading]:
+    """What is about to be forgotten: the best grade first, then the weakest."""
+    due = (each for each in among if each.band == "forgetting" and _holds(each))
+    return sorted(due, key=lambda each: (-_AT_FIRST.get(each.grade, _UNGRADED), each.strength))
+
+
+def fading(bank: AgentRecords) -> list[Reading]:
+    return alerts(readings(bank))
+
+
+def touch(bank: AgentRecords, id_: str) -> Trace | None:
+    """Count one access."""
+    now = _clock.current.now()
+    return bank.change_trace(id_, lambda old: replace(old, accesses=old.accesses + 1, accessed_at=now))
+
+
+def refresh(bank: AgentRecords, ids: Iterable[str]) -> None:
+    """The same for a search's hits. A store that cannot be written must still answer, so this never raises."""
+    for id_ in dict.fromkeys(ids):
+        try:
+            touch(bank, id_)
+        except RecordError:
+            continue
+        except StoreError:
+            return
+
+
+def set_archived(bank: AgentRecords, id_: str, archived: bool) -> None:
+    """Nothing else changes, so that the one undoes the other."""
+    now = _clock.current.now()
+    bank.change_trace(id_, lambda old: replace(old, archived_at=(old.archived_at or now) if archived else None))
+
+
+def with_copies(bank: AgentRecords, ids: Iterable[str]) -> list[str]:
+    """Also the facts that were distilled from one of these and from nothing else."""
+    found = dict.fromkeys(ids)
+    copies = (fact for id_ in found if (fact := bank.fact(fact_id(bank.agent, id_))) and fact.sources == (id_,))
+    return list(found | dict.fromkeys(fact.id for fact in copies))
+
+
+def _episodes_behind(item: Item) -> tuple[str, ...]:
+    return item.record.sources if isinstance(item.record, Fact) and item.kind == "fact" else ()
+
+
+def _holds(reading: Reading) -> bool:
+    """What a newer fact contradicts is better forgotten, and what a fact stands for is listed as that fact."""
+    return not (reading.is_cited or (isinstance(reading.item.record, Fact) and reading.item.record.superseded_by))

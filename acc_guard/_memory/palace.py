@@ -1,18 +1,129 @@
 """Filing. The palace is the agent; it has two floors, the same rooms on each, and locations that hold the items."""
 
 import json
-from collections.abc import Iterable, Iterator
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from acc_guard._config.settings import Settings
-from acc_guard._errors import RecordError
-from acc_guard._memory.bank import Bank
-from acc_guard._memory.items import Item
-from acc_guard._memory.rooms import INBOX, TECHNICAL, Rooms
+from acc_guard._memory.agent_records import AgentRecords, Item
+from acc_guard._records.episode import Trace, is_archived
+from acc_guard._records.errors import RecordError
 from acc_guard._records.fact import Fact
-from acc_guard._records.trace import Trace, is_archived
+from acc_guard._words import STOP_WORDS, terms
+
+# The palace's rooms, and which of them a text's words point to.
+
+INBOX = "_inbox"
+TECHNICAL = "technical"
+
+# Each row starts with Anima's own words, so that what it filed in a room still points there.
+_DEFAULTS = {
+    TECHNICAL: """
+        code debug deploy bug API python javascript 代码 架构 数据库 部署 测试 性能
+        architecture database server deployment test script compile docker git SQL cache timeout endpoint config
+        configuration install library crash latency 接口 调试 服务器 脚本 缓存 配置 编译 超时 报错
+    """,
+    "project": """
+        milestone sprint release 项目 版本 迭代 需求 进度 上线 发布
+        project deadline roadmap requirement launch backlog deliverable 里程碑 排期 截止 交付
+    """,
+    "people": """
+        mentor team review 团队 协作 沟通 反馈 会议 评审
+        teammate colleague manager reviewer meeting feedback stakeholder 同事 导师 经理
+    """,
+    "decision": """
+        decision tradeoff principle 决策 方案 选型 权衡 取舍 原则 铁律
+        decide trade-off chose chosen rationale policy 决定
+    """,
+}
+_SPACED = "0-9a-z\u00df-\u024f\u0370-\u052f"
+_WORD = re.compile(f"[{_SPACED}]+")
+_SEPARATORS = re.compile(r"[\s_-]+")
+
+
+class Rooms:
+    """The default rooms, changed by the ``[rooms]`` table. Their order settles ties."""
+
+    def __init__(self, configured: Mapping[str, Sequence[str]]) -> None:
+        rooms = {name: words.split() for name, words in _DEFAULTS.items()} | dict(configured)
+        self.keywords = {name: tuple(words) for name, words in rooms.items() if words}
+        self._words: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
+        self._phrases: list[tuple[str, re.Pattern[str], str, str]] = []
+        for room, keywords in self.keywords.items():
+            for plain, keyword in {_plain(keyword): keyword for keyword in keywords}.items():
+                if _WORD.fullmatch(plain):
+                    for form in set(_forms(plain)):
+                        self._words[form].append((room, keyword))
+                elif parts := [part for part in _SEPARATORS.split(plain) if part]:
+                    self._phrases.append((parts[0] if parts[1:] else plain, _phrase(parts), room, keyword))
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.keywords, INBOX]
+
+    def named(self, wanted: str) -> str | None:
+        """The room that a person or a model means, whatever the case."""
+        if wanted in self.names:
+            return wanted
+        return next((name for name in self.names if _plain(name).lstrip("_") == _plain(wanted).lstrip("_")), None)
+
+    def match(self, text: str) -> tuple[str, str]:
+        """The room with the most keywords in the text, and one of those. A repeated keyword counts once."""
+        plain = _plain(text)
+        found = [hit for word in terms(plain) for hit in self._words.get(word, ())]
+        found += [(room, word) for start, shape, room, word in self._phrases if start in plain and shape.search(plain)]
+        hits: dict[str, list[str]] = {}
+        for room, keyword in dict.fromkeys(found):
+            hits.setdefault(room, []).append(keyword)
+        if not hits:
+            return INBOX, ""
+        best = max((room for room in self.keywords if room in hits), key=lambda room: len(hits[room]))
+        return best, hits[best][0]
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().strip()
+
+
+def _forms(word: str) -> Iterator[str]:
+    """Inflecting the keyword is safer than stemming the text, which would find "code" in "cod"."""
+    yield word
+    if len(word) < 3 or not word.isalpha():  # "go" is not in "going", nor "it" in "its".
+        return
+    yield word + ("es" if word.endswith(("s", "x", "z", "ch", "sh")) else "s")
+    if word.endswith("e"):
+        yield from (word + "d", word[:-1] + "ing")
+    elif re.search("[^aeiou]y$", word):
+        yield from (word[:-1] + "ies", word[:-1] + "ied", word + "ing")
+    else:
+        doubles = re.search("[^aeiou][aeiou][^aeiouwxy]$", word)
+        # One short syllable always doubles its end, so "planed" is not "plan"; longer words go either way.
+        is_short = doubles and len(re.findall("[aeiou]+", word)) == 1
+        stems = [word] * (not is_short) + [word + word[-1]] * bool(doubles)
+        yield from (stem + ending for stem in stems for ending in ("ed", "ing"))
+    if len(word) > 4 and word.endswith("s") and not word.endswith(("ss", "us", "is")):
+        yield word[:-3] + "y" if word.endswith("ies") else word[:-1]
+
+
+def _phrase(parts: list[str]) -> re.Pattern[str]:
+    """Several words, one with signs such as C++, or Chinese, where no space marks the end of a word."""
+    *first, last = parts
+    endings = _forms(last) if _WORD.fullmatch(last) else [last]
+    body = r"[\s_-]+".join([*map(re.escape, first), f"(?:{'|'.join(map(re.escape, endings))})"])
+    before = f"(?<![{_SPACED}])" if _WORD.match(parts[0][0]) else ""
+    after = f"(?![{_SPACED}])" if _WORD.match(last[-1]) else ""
+    return re.compile(before + body + after)
+
+
+# Filing. The palace is the agent; it has two floors, the same rooms on each, and locations that hold the items.
 
 FLOORS = ("episodes", "knowledge")
 # They say how an item came in, and nothing of its subject.
@@ -60,7 +171,7 @@ def place_of(item: Item, trace: Trace | None, rooms: Rooms) -> Place:
     return Place(chosen, tool or next(iter(tags), "") or (chosen == room and keyword) or topic or item.kind, by)
 
 
-def survey(bank: Bank, only: Iterable[str] | None = None) -> Iterator[tuple[Item, Trace | None, Place]]:
+def survey(bank: AgentRecords, only: Iterable[str] | None = None) -> Iterator[tuple[Item, Trace | None, Place]]:
     rooms = Rooms(bank.settings.rooms)
     items = bank.items() if only is None else filter(None, map(bank.item, dict.fromkeys(only)))
     trace_of = bank.traces().get if only is None else bank.trace
@@ -69,7 +180,7 @@ def survey(bank: Bank, only: Iterable[str] | None = None) -> Iterator[tuple[Item
         yield item, trace, place_of(item, trace, rooms)
 
 
-def file(bank: Bank, only: Iterable[str] | None = None) -> int:
+def file(bank: AgentRecords, only: Iterable[str] | None = None) -> int:
     """Store each item's place, and say how many have a new room. ``only`` is for ``add``, and so asks no model."""
     rooms, moved = Rooms(bank.settings.rooms), set()
     has_model = only is None and bool(rooms.keywords) and bool(bank.models.of("filing"))
@@ -92,7 +203,7 @@ def file(bank: Bank, only: Iterable[str] | None = None) -> int:
     return len(moved)
 
 
-def move(bank: Bank, item: Item, room: str) -> Trace | None:
+def move(bank: AgentRecords, item: Item, room: str) -> Trace | None:
     """A person's choice, which no filing undoes."""
     rooms = Rooms(bank.settings.rooms)
     return bank.change_trace(item.id, lambda old: _placed(item, replace(old, room=room, filed_by="person"), rooms))
@@ -112,7 +223,7 @@ def _placed(item: Item, trace: Trace, rooms: Rooms) -> Trace:
     return replace(trace, **place_of(item, trace, rooms)._asdict())
 
 
-def _store(bank: Bank, item: Item, rooms: Rooms, room: str = "", by: str = "keywords") -> Trace | None:
+def _store(bank: AgentRecords, item: Item, rooms: Rooms, room: str = "", by: str = "keywords") -> Trace | None:
     def change(old: Trace) -> Trace:
         # Decided on the stored trace, since a person may have moved the item meanwhile.
         is_open = room and old.filed_by in ("", "keywords")
@@ -123,8 +234,131 @@ def _store(bank: Bank, item: Item, rooms: Rooms, room: str = "", by: str = "keyw
     return None
 
 
-def _ask(bank: Bank, item: Item, rooms: Rooms) -> str | None:
+def _ask(bank: AgentRecords, item: Item, rooms: Rooms) -> str | None:
     listed = json.dumps({name: words[:_SHOWN_KEYWORDS] for name, words in rooms.keywords.items()}, ensure_ascii=False)
     texts = {"Rooms": listed, "Memory": item.text[:_MAX_ASKED]}
     reply = bank.models.of("filing").ask(_QUESTION, "filing-reply", texts)
     return rooms.named(reply["room_name"]) if reply else None
+
+
+# Links between related items in different rooms.
+
+MAX_LINKS = 5
+_RARE = 8
+"""A word in more items than this tells nothing. The limit also keeps the work linear."""
+_MIN_SHARED, _MIN_SHARE = 2, 0.25
+"""Of the shorter text's words, since long texts share a few by chance."""
+_MANY = 20
+# In a small store every word is rare.
+_EVERYDAY = """
+    about above after again against all also always another any anything around back because before being best better
+    between both came can cannot come could day doing done down during each else error even ever every failed feel few
+    first found get give glad goes going gone good got great has have help her here him his how just keep know last
+    later let like little long look lot love made make many may might month more most much must need never new next
+    nice not note nothing now off often once one only other out over own put really redacted said same say see she
+    should since some something soon still such sure take task tell thank thing think though through time today
+    together tomorrow too took try two under until use used using very want way week well went where who why within
+    without work would yeah year yes yesterday yet
+"""
+_COMMON = STOP_WORDS | frozenset(_EVERYDAY.split())
+_PARTICLES = frozenset("的了是在和与我你他她它们这那有就也都要不把被很个吗呢吧")
+
+_Pair = tuple[str, str]
+
+
+class _Node(NamedTuple):
+    id: str
+    room: str
+    at: datetime
+    tags: Sequence[str]
+    words: tuple[str, ...]
+
+
+def discover(bank: AgentRecords) -> int:
+    """Link what shares a tag or rare words, and say how many links are new. A link stays while it crosses rooms."""
+    rooms: dict[str, str] = {}
+    stored: dict[str, tuple[str, ...]] = {}
+    cited: set[_Pair] = set()
+    nodes: dict[str, _Node] = {}
+    for item, trace, place in survey(bank):
+        rooms[item.id], stored[item.id] = place.room, trace.links if trace else ()
+        if isinstance(item.record, Fact):
+            cited.update(_pair(item.id, source) for source in item.record.sources)
+        # One item speaks for a text: a note and its fact would each take a link for the same reason.
+        if item.text not in nodes and not is_archived(trace):
+            nodes[item.text] = _Node(item.id, place.room, item.at, subjects(item), _words(item))
+    known = dict.fromkeys(_pair(id_, other) for id_, others in stored.items() for other in others)
+    ordered = sorted(nodes.values(), key=lambda node: (node.at, node.id))
+    links: defaultdict[str, set[str]] = defaultdict(set)
+    new = 0
+    for pair in chain(known, _by_words(ordered), _by_tags(ordered)):
+        one, other = pair
+        if one not in rooms or other not in rooms or rooms[one] == rooms[other] or pair in cited:
+            continue
+        if other not in links[one] and len(links[one]) < MAX_LINKS and len(links[other]) < MAX_LINKS:
+            links[one].add(other)
+            links[other].add(one)
+            new += pair not in known
+    for id_, before in stored.items():
+        if (after := tuple(sorted(links.get(id_, ())))) != before:
+            with suppress(RecordError):  # A damaged trace was reported when it was read.
+                bank.change_trace(id_, partial(_linked, after))
+    return new
+
+
+def _linked(links: tuple[str, ...], trace: Trace) -> Trace:
+    return replace(trace, links=links)
+
+
+def _pair(one: str, other: str) -> _Pair:
+    return (one, other) if one < other else (other, one)
+
+
+def _words(item: Item) -> tuple[str, ...]:
+    singulars = (
+        term.removesuffix("s") if len(term) > 3 else term
+        for term in terms(item.text)
+        if term not in _COMMON and (len(term) > 2 and not term.isdecimal() if term.isascii() else _is_telling(term))
+    )
+    return tuple(word for word in dict.fromkeys(singulars) if word not in _COMMON)
+
+
+def _is_telling(term: str) -> bool:
+    return len(term) > 1 and _PARTICLES.isdisjoint(term)
+
+
+def _by_words(nodes: Sequence[_Node]) -> Iterator[_Pair]:
+    """The closest first."""
+    counts = Counter(word for node in nodes for word in node.words)
+    earlier: defaultdict[str, list[int]] = defaultdict(list)
+    found: list[tuple[float, _Pair]] = []
+    for index, node in enumerate(nodes):
+        shared: defaultdict[int, float] = defaultdict(float)
+        for word in node.words:
+            if 1 < counts[word] <= _RARE:
+                for before in earlier[word]:
+                    # Chinese comes as overlapping pairs, so one word of three characters must not pass for two.
+                    shared[before] += 0.7 if len(word) == 2 else 1.0
+                earlier[word].append(index)
+        for before, weight in shared.items():
+            other = nodes[before]
+            share = weight / min(len(node.words), len(other.words))
+            if other.room != node.room and weight >= _MIN_SHARED and share >= _MIN_SHARE:
+                found.append((-share, _pair(node.id, other.id)))
+    return (pair for _, pair in sorted(found))
+
+
+def _by_tags(nodes: Sequence[_Node]) -> Iterator[_Pair]:
+    """The rarest tag first. An item meets only its neighbours in time in each other room, never all with its tag."""
+    bearers: defaultdict[str, list[_Node]] = defaultdict(list)
+    for node in nodes:
+        for tag in node.tags:
+            bearers[tag].append(node)
+    for group in sorted(bearers.values(), key=len):
+        if len(group) > max(_MANY, len(nodes) // 2):  # On most items: this store's own stock tag.
+            break
+        for order in (group, group[::-1]):
+            nearest: dict[str, str] = {}
+            for node in order:
+                yield from (_pair(node.id, id_) for room, id_ in nearest.items() if room != node.room)
+                nearest[node.room] = node.id

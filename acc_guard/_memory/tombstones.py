@@ -1,46 +1,289 @@
-"""The notes and facts that have been forgotten, so that no watcher or evolution brings them back."""
+"""What has been forgotten, so that no import, transcript or other machine brings it back.
 
-import sys
+A tombstone holds ids, times and digests, and never a word or a scope's name. All lie under one prefix, which the
+machines of a shared store have in common.
+"""
 
-from acc_guard._failures.redact import redact
-from acc_guard._memory.bank import Bank
-from acc_guard._memory.items import Item
-from acc_guard._patterns.tombstones import WHOLE_SCOPE, of_item, of_text, place
-from acc_guard._records.fact import Fact
+import json
+import os
+import re
+import shutil
+import time
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Set
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from acc_guard import _clock
+from acc_guard._config.places import Places
+from acc_guard._config.settings import Settings
+from acc_guard._faults import log
+from acc_guard._memory import tables
+from acc_guard._records.codec import OWNER, Json, digest, kind_of, to_json
+from acc_guard._records.errors import StoreError
+from acc_guard._records.pattern import pattern_id
+from acc_guard._store.base import FILES, Store, Update
+from acc_guard._store.database import Database, make_folders
+from acc_guard._store.file import StoreFile
+from acc_guard._store.index import wipe
+
+PREFIX = tables.LOCAL + "forgotten/"
+WHOLE_SCOPE = "all"
+SIGNATURES = PREFIX + "signature/"
+LINES = PREFIX + "lines/"
+"""Followed by the digest of a user's file's name: those of its lines that are no longer read."""
+
+_TIMES = ("at", "updated", "created_at", "last_seen", "first_seen")
+_QUOTING = ("example", "next_action", "mitigation", "proposal", "failed_lesson")
 
 
-def bury(bank: Bank, item: Item) -> None:
-    ids = (item.id, *(item.record.merged if isinstance(item.record, Fact) else ()))
-    for key in (of_text(bank.scope, bank.agent, item.text), *(of_item(bank.scope, id_) for id_ in ids)):
-        bank.repository.records.update(key, lambda _: {"forgotten": True})
+def place(scope: str) -> str:
+    """Return where the tombstones of a scope lie."""
+    return PREFIX + tables.within(scope, "")
 
 
-def lift(bank: Bank, text: str) -> bool:
-    """Whether it had been forgotten. ``text`` must be redacted already."""
-    return _remove(bank, of_text(bank.scope, bank.agent, text))
+def of_record(scope: str, kind: str, id_: str) -> str:
+    return f"{place(scope)}record/{kind}/{id_}"
 
 
-def lift_id(bank: Bank, id_: str) -> None:
-    _remove(bank, of_item(bank.scope, id_))
+def of_item(scope: str, id_: str) -> str:
+    """Return the key that keeps an episode or a fact from being made again, whatever its date."""
+    return f"{place(scope)}id/{id_}"
 
 
-def was_forgotten(bank: Bank, text: str) -> bool:
-    """However it is spaced, and with or without its secrets."""
-    return bool(bank.repository.records.get(of_text(bank.scope, bank.agent, redact(text, limit=sys.maxsize))))
+def of_text(scope: str, agent: str, text: str) -> str:
+    """Return the key for a note's or a fact's text, however it is spaced."""
+    return f"{place(scope)}text/{digest(agent, unicodedata.normalize('NFC', text).split(), length=32)}"
 
 
-def has_id(bank: Bank, id_: str) -> bool:
-    return bool(bank.repository.records.get(of_item(bank.scope, id_)))
+def of_signature(signature: str) -> str:
+    """Return the key for the lines that a workspace's logs have about a pattern, which may outlive their episodes."""
+    return f"{SIGNATURES}{digest(signature, length=32)}"
 
 
-def ids(bank: Bank) -> set[str]:
-    """Every agent's, since an id tells nothing of its item. If the whole scope was forgotten, its time is one."""
-    records, prefix = bank.repository.records, of_item(bank.scope, "")
-    whole = records.get(place(bank.scope) + WHOLE_SCOPE)
-    return {key.removeprefix(prefix) for key, _ in records.scan(prefix)} | ({whole["at"]} if whole else set())
+def burial(*, texts: Iterable[str] = (), is_whole: bool = True) -> Update:
+    """Return the change that buries a record as it has been until now, or only these texts of it."""
+    now, digests = to_json(_clock.current.now()), {digest(text) for text in texts if text}
+
+    def change(old: Json | None) -> Json:
+        known = sorted(digests.union((old or {}).get("texts", ())))
+        return (old or {}) | {"updated": now} | ({"at": now} if is_whole else {}) | ({"texts": known} if known else {})
+
+    return change
 
 
-def _remove(bank: Bank, key: str) -> bool:
-    if is_there := bool(bank.repository.records.get(key)):
-        bank.repository.records.update(key, lambda _: None)
-    return is_there
+def bury_scope(store: Store, scope: str, records: Iterable[Json]) -> None:
+    """One tombstone stands for all that the scope has had until now. It lists only what is dated later."""
+    now = to_json(_clock.current.now())
+    later = {str(record.get("id")) for record in records if not _is_older(record, now)}
+
+    def change(old: Json | None) -> Json:
+        return {"at": now, "updated": now, "later": sorted(later.union((old or {}).get("later", ())))}
+
+    store.update(place(scope) + WHOLE_SCOPE, change)
+
+
+def is_of_forgotten_scope(tombstone: Json | None, record: Json) -> bool:
+    return bool(tombstone and (record.get("id") in tombstone.get("later", ()) or _is_older(record, tombstone["at"])))
+
+
+def bars(store: Store | Mapping[str, Json], record: Json) -> bool:
+    """Return whether a record from elsewhere has been forgotten here. One that states no time counts as old."""
+    scope, kind, id_ = record.get("scope", OWNER), kind_of(record), str(record.get("id"))
+    if scope != OWNER and is_of_forgotten_scope(store.get(place(scope) + WHOLE_SCOPE), record):
+        return True
+    # A pattern that has been met since is news, though it began before.
+    dated = {"at": record.get("last_seen" if kind == "pattern" else "updated", record.get("created_at"))}
+    homes = {scope, OWNER} if kind in ("pattern", "fix") else {scope}
+    if any(_covers(store.get(of_record(home, kind, id_)), dated) for home in homes):
+        return True
+    if kind == "trace":
+        return any(_covers(store.get(of_record(scope, item, id_)), dated) for item in ("episode", "fact"))
+    if kind in ("episode", "fact"):
+        text = of_text(scope, str(record.get("agent")), str(record.get("text")))
+        if store.get(of_item(scope, id_)) or ((kind == "fact" or record.get("kind") == "note") and store.get(text)):
+            return True
+    # The episodes of a pattern may have been pruned before it was forgotten.
+    if kind in ("episode", "fix", "turn") and (signature := record.get("signature") or record.get("name")):
+        return _covers(store.get(of_record(OWNER, "pattern", pattern_id(record.get("tool"), signature))), record)
+    return False
+
+
+def without_forgotten(store: Store | Mapping[str, Json], record: Json, stored: Json | None) -> Json:
+    """Return a pattern from elsewhere without its forgotten texts, unless they have been said here again."""
+    if kind_of(record) != "pattern":
+        return record
+    found = (store.get(of_record(home, "pattern", record["id"])) for home in {record.get("scope", OWNER), OWNER})
+    since = {"at": record.get("first_seen")}
+    gone = {text for each in found if each and _is_older(since, each["updated"]) for text in each.get("texts", ())}
+    if stored:
+        gone -= set(map(digest, (*stored.get("contexts", ()), *map(stored.get, _QUOTING))))
+    if not gone:
+        return record
+    blanks = {"example": "", "next_action": ""}
+    left = {name: blanks.get(name) for name in _QUOTING if digest(record.get(name)) in gone}
+    return record | left | {"contexts": [text for text in record.get("contexts", ()) if digest(text) not in gone]}
+
+
+def _covers(tombstone: Json | None, record: Json) -> bool:
+    return bool(tombstone and "at" in tombstone and _is_older(record, tombstone["at"]))
+
+
+def _is_older(record: Json, time: str) -> bool:
+    try:
+        times = [datetime.fromisoformat(record[name]) for name in _TIMES if record.get(name)]
+        return not times or min(times) <= datetime.fromisoformat(time)
+    except (TypeError, ValueError):
+        return True
+
+
+# Removing what this machine's files still hold of forgotten records: old pages, index entries and backups.
+
+BACKUP = "store-"
+"""How the name of a backup of the whole store begins."""
+_UNFINISHED = "forgetting"
+_ASKED, _FETCHED, _FILES = "asked", "fetched", "files"
+_SERIAL = re.compile(r"\w+-([0-9a-f]{13})[0-9a-f]{4}")
+"""The id of a note that was added, which ends in that moment's microseconds and a random number."""
+_RECORD = re.compile(rf"{PREFIX}({tables.SCOPES}\w+/|)(?:record/(\w+)/(.+)|{WHOLE_SCOPE})")
+
+_retry_at: dict[Path, float] = {}
+
+
+class Unfinished(NamedTuple):
+    """A note of what this machine's files are still to lose. Whoever finishes that deletes it."""
+
+    path: Path
+    names: list[str]
+    requests: list[str]
+    """The digests of the ids by which a person asked for it."""
+
+
+def note(store: Path, names: Iterable[str], requests: Iterable[str] = (), *, kind: str = _ASKED) -> None:
+    make_folders(store, folder := store / _UNFINISHED)
+    text = json.dumps([sorted(set(names)), sorted(set(requests))])
+    (folder / f"{os.urandom(8).hex()}.{kind}").write_text(text, encoding="ascii")
+
+
+def unfinished(store: Path, *, kind: str = _ASKED) -> list[Unfinished]:
+    found = []
+    for path in (store / _UNFINISHED).glob(f"*.{kind}"):
+        # A note that is cut short was written before anything went.
+        with suppress(FileNotFoundError, ValueError, TypeError):
+            found.append(Unfinished(path, *json.loads(path.read_bytes())))
+    return found
+
+
+def clear(store: Path, names: Collection[str], timeout: float) -> list[Path]:
+    """Return the backups that had to go. Raises StoreError, and can then be run again.
+
+    A name is a record's id behind its scope's prefix, or that prefix alone for the whole scope.
+    """
+    backups = _remove_backups(store, names)
+    wipe(store, names)
+    for name in FILES:
+        with closing(StoreFile(Database(store, name), timeout=timeout, group=store)) as file:
+            file.scrub()
+    return backups
+
+
+def follow(store: Path, records: Store, history: Store, changed: Set[str], timeout: float) -> None:
+    """Act on the tombstones among the keys that a shared store's server has just brought.
+
+    This machine may have made records of a forgotten scope or pattern while it was away.
+    """
+    names, has_patterns = [], False
+    for found in filter(None, map(_RECORD.fullmatch, changed)):
+        prefix, kind, id_ = found.groups("")
+        if (tombstone := records.get(found[0])) is None:
+            continue
+        names.append(prefix + id_)
+        if kind == "episode":
+            _delete(history, [prefix + place + id_ for place in (tables.EPISODES, tables.KEPT_EPISODES)])
+        elif kind == "pattern" and "at" in tombstone:
+            has_patterns = True
+            _unquote(records, tables.PATTERNS + id_)
+        elif prefix and not kind:
+            for file in (records, history):
+                stored = ((key, _as_written(data)) for key, data in file.scan(prefix) if key not in changed)
+                _delete(file, [key for key, data in stored if is_of_forgotten_scope(tombstone, data)])
+    if has_patterns:
+        cycles = (each for place in (tables.EPISODES, tables.SCOPES) for each in history.scan(place))
+        _delete(history, [key for key, data in cycles if data.get("attempts") and bars(records, data)])
+    try:
+        if names:
+            note(store, names, kind=_FETCHED)
+        if notes := unfinished(store, kind=_FETCHED):
+            clear(store, {name for each in notes for name in each.names}, timeout)
+        for each in notes:
+            each.path.unlink(missing_ok=True)
+    except (StoreError, OSError) as error:
+        log.warning("This machine's files still hold forgotten words (%s). Its next sync tries again.", error)
+
+
+def follow_in_files(places: Places, settings: Settings, changed: Set[str]) -> None:
+    """Have this machine's hook tasks, workspace files and their backups lose what another machine has forgotten."""
+    from acc_guard._store.shared.outbox import FILE_TOMBSTONES
+    from acc_guard._store.shared.replica import RETRY_SECONDS, run_job
+
+    store = places.store
+    try:
+        if found := [key for key in changed if key.startswith(FILE_TOMBSTONES)]:
+            note(store, found, kind=_FILES)
+        if (found or time.monotonic() >= _retry_at.get(store, 0)) and (notes := unfinished(store, kind=_FILES)):
+            names = {name for each in notes for name in each.names}
+            run_job("acc_guard._guard.forgetting:follow", places, settings, names)
+            for each in notes:
+                each.path.unlink(missing_ok=True)
+    except (StoreError, OSError) as error:
+        _retry_at[store] = time.monotonic() + RETRY_SECONDS
+        log.warning("This machine's files still hold forgotten words (%s). A later sync tries again.", error)
+
+
+def sift(buried: Mapping[str, Json], key: str, record: Json, stored: Json | None) -> Json | None:
+    """Return what these tombstones leave of a record that a restore brings. ``stored`` is the version beside them."""
+    if "record" not in record:
+        return record
+    dated, scope = _as_written(record), record.get("scope", OWNER)
+    whole = buried.get(PREFIX + "/".join([*key.split("/")[:2], WHOLE_SCOPE]))
+    # A note may have been added again since, so its id decides and not its text.
+    is_barred = bars(buried, dated | {"text": None} if record.get("kind") == "note" else dated)
+    # A fact may have been distilled from a forgotten episode while that was back.
+    rests_on_forgotten = any(of_item(scope, id_) in buried for id_ in record.get("sources") or ())
+    if is_barred or rests_on_forgotten or is_of_forgotten_scope(whole, dated):
+        return None
+    return without_forgotten(buried, record, stored)
+
+
+def _as_written(record: Json) -> Json:
+    """Date a note by when it was added: one that a user adds after being forgotten may tell of an earlier day."""
+    found = _SERIAL.fullmatch(str(record.get("id"))) if record.get("kind") == "note" else None
+    return record | {"at": to_json(datetime.fromtimestamp(int(found[1], 16) / 1e6, UTC))} if found else record
+
+
+def _unquote(records: Store, key: str) -> None:
+    """A failure that this machine had not sent starts its pattern anew, and must not do so with the old words."""
+    if (stored := records.get(key)) and (left := without_forgotten(records, stored, None)) != stored:
+        records.update(key, lambda current: left if current == stored else current)
+
+
+def _delete(store: Store, gone: list[str]) -> None:
+    if changes := dict.fromkeys(filter(store.get, gone), lambda _: None):
+        store.update_all(changes)
+
+
+def _remove_backups(store: Path, names: Collection[str]) -> list[Path]:
+    """A backup may be damaged, so it cannot be edited. It goes whole if it holds one of the records."""
+    ends = {name.rstrip("/").rpartition("/")[2].encode() for name in names}
+    removed = []
+    try:
+        for backup in sorted((store / "backups").glob(f"{BACKUP}*")):
+            contents = (path.read_bytes() for path in backup.rglob("*") if path.is_file())
+            if any(end in data for data in contents for end in ends):
+                shutil.rmtree(backup)
+                removed.append(backup)
+    except OSError as error:
+        raise StoreError(f"{error.filename}: {error.strerror}") from None
+    return removed

@@ -7,6 +7,7 @@ newer one wrote. Reading checks each field's type: SQLite does not notice a chan
 import dataclasses
 import hashlib
 import json
+import re
 import types
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
@@ -14,7 +15,17 @@ from enum import Enum
 from functools import cache
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
-from acc_guard._errors import RecordError
+from acc_guard._records.errors import RecordError
+
+# The words of a text, by which it is known again in another spelling.
+
+# Chinese and Japanese have no spaces, so there each character stands for a word.
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
+
+
+def words_in(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
 
 FORMAT = 1
 OWNER = "owner"

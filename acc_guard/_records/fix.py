@@ -7,10 +7,9 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from acc_guard._errors import ConfigError
-from acc_guard._records.codec import digest
+from acc_guard._records.codec import OWNER, digest
+from acc_guard._records.errors import ConfigError
 from acc_guard._records.failure import Category
-from acc_guard._records.scope import OWNER
 
 LOSSLESS = frozenset({"rename", "convert"})
 VALUE_CHANGES = frozenset({"set", "replace", "drop", "swap"})

@@ -1,17 +1,97 @@
 """All failures with one signature."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum
 from typing import Any
 
-from acc_guard._records.codec import digest
+from acc_guard._records.codec import OWNER, digest
 from acc_guard._records.failure import Category, Failure
 from acc_guard._records.fix import Fix
 from acc_guard._records.rule import Rule
-from acc_guard._records.scope import OWNER
-from acc_guard._records.severity import Severity
+
+# How much a pattern or a problem matters.
+
+
+class Severity(StrEnum):
+    NORMAL = "normal"
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+
+def level(severity: Severity) -> int:
+    """0 for normal, and higher for worse."""
+    return _LEVELS[severity]
+
+
+_LEVELS = {severity: number for number, severity in enumerate(Severity)}
+
+
+# One numbered entry of the notebook.
+
+WHYS = 5
+STATUSES = ("open", "pending", "fixed")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Problem:
+    """One numbered entry of the notebook."""
+
+    id: str
+    number: int = 0
+    """0 until the notebook gives it one."""
+    title: str
+    date: datetime
+    severity: Severity = Severity.WARNING
+    symptoms: tuple[str, ...] = ()
+    whys: tuple[str, ...] = ()
+    """The chain to the root cause, as far as it is known. An empty text is a why that is still open."""
+    fix: str = ""
+    prevention: str = ""
+    status: str = "open"
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """The texts of any other sections, by their labels."""
+    pattern: str | None = None
+    draft: bool = False
+    """The guard wrote it, and no person has edited it."""
+    updated: datetime
+    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+
+def chain(whys: Sequence[str]) -> tuple[str, ...]:
+    """The whys as they are stored: without the open ones at the end."""
+    return tuple(whys[: max((place for place, why in enumerate(whys, 1) if why), default=0)])
+
+
+def padded(whys: Sequence[str]) -> list[str]:
+    """The whys as they are shown: at least five."""
+    return [*whys, *[""] * (WHYS - len(whys))]
+
+
+def problem_id(pattern: str) -> str:
+    """Of a pattern's own entry."""
+    return digest("problem", pattern)
+
+
+# What an imported state file counted beyond the patterns that it lists.
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Totals:
+    """Added to the sums over the patterns, so that an import lowers no total."""
+
+    id: str = "carried"
+    errors: int = 0
+    resolved: int = 0
+    regressions: int = 0
+    carried: Mapping[str, Any] = field(default_factory=dict)
+    """The file's ``config``, other ``stats`` and unknown top-level fields, which are written back."""
+    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+
+# All failures with one signature.
 
 RECENT = 5
 """How many contexts and episodes a pattern keeps."""

@@ -1,8 +1,7 @@
 """Whose data a record is: a user's, a tenant's, a team's, or one conversation's."""
 
-from acc_guard._errors import ConfigError
-from acc_guard._records.codec import OWNER as OWNER
 from acc_guard._records.codec import digest
+from acc_guard._records.errors import ConfigError
 
 MAX_LENGTH = 200
 _OF_A_CONVERSATION = "~"

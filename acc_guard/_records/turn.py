@@ -5,7 +5,62 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from acc_guard._records.scope import OWNER
+from acc_guard._records.codec import OWNER
+
+# A phrase by which this store's users correct an agent.
+
+CANDIDATE, ACTIVE, REFUSED, DROPPED = "candidate", "active", "refused", "dropped"
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Cue:
+    """A phrase by which this store's users correct an agent. It is literal text, never a regular expression."""
+
+    id: str
+    phrase: str
+    status: str = CANDIDATE
+    """Only an ``active`` one is used. The others are ``candidate``, ``refused`` and ``dropped``."""
+    reason: str = ""
+    drawn_from: tuple[str, ...] = ()
+    """The ids of the turns that suggested it, which cannot speak for it."""
+    confirmed_by: tuple[str, ...] = ()
+    """The ids of the turns that it needed to be kept, on which it is not scored either."""
+    example: str = ""
+    """For an imported one, how the message that suggested it began."""
+    source: str = ""
+    updated: datetime
+    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+
+# What one run of the miner found.
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class MiningResult:
+    """What one :meth:`Guard.mine` found. Nothing from an earlier run is counted.
+
+    Attributes:
+        files: The transcripts that were looked at.
+        exchanges: The users' replies that were judged.
+        corrections: Those that raised a pattern.
+        doubtful: Those that wait for review.
+        dismissed: Candidates in which a model saw no correction.
+        unanswered: Candidates that the rules decided, because every model failed.
+        passed_over_total: Lines and files that could not be read. The log names the first ten.
+        complete: False when ``limit`` stopped the run; the next goes on from there.
+    """
+
+    files: int
+    exchanges: int
+    corrections: int
+    doubtful: int
+    dismissed: int
+    unanswered: int
+    passed_over_total: int
+    complete: bool
+
+
+# A user's message that was judged, or waits to be.
 
 WAITING, CORRECTION, NO_CORRECTION = "waiting", "correction", "none"
 FORGOTTEN = "forgotten"

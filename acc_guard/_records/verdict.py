@@ -2,10 +2,85 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
-from acc_guard._errors import CheckFailed
-from acc_guard._records.checklist import Checklist
+from acc_guard._records.errors import CheckFailed
+
+# The DONE_CHECKLIST block.
+
+MARKER = "DONE_CHECKLIST"
+LABELS = {
+    "objective_met": "Objective met",
+    "artifact": "Artifact",
+    "validation": "Validation",
+    "blocker": "Remaining blocker",
+}
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Checklist:
+    """``str()`` renders the block."""
+
+    objective_met: bool | None = None
+    artifact: str | None = None
+    validation: str | None = None
+    blocker: str | None = None
+    unfilled: tuple[str, ...] = ()
+    """The fields that are absent, or still hold the template's placeholder."""
+    remark: str | None = None
+    """What was added after saying that no blocker remains."""
+
+    def __str__(self) -> str:
+        met = {True: "yes", False: "no", None: None}[self.objective_met]
+        values = {
+            "objective_met": met,
+            "artifact": self.artifact,
+            "validation": self.validation,
+            "blocker": self.blocker,
+        }
+        lines = (
+            f"- {label}: {_PLACEHOLDERS[name] if name in self.unfilled else values[name] or 'none'}"
+            for name, label in LABELS.items()
+        )
+        return "\n".join([MARKER, *lines])
+
+
+_PLACEHOLDERS = {
+    "objective_met": "<yes or no>",
+    "artifact": "<path, URL or command output>",
+    "validation": "<how you checked it>",
+    "blocker": "<none, or what you need>",
+}
+TEMPLATE = str(Checklist(unfilled=tuple(LABELS)))
+
+
+# Content in memory, as opposed to a path.
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """Text to deliver. A plain ``str`` is always taken for a path."""
+
+    content: str
+
+    def __str__(self) -> str:
+        return self.content
+
+
+# That some content was sent, and nothing of the content itself.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Delivery:
+    id: str
+    """The content's SHA-256."""
+    at: datetime
+    """When it was first sent."""
+    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+
+# What every check returns.
 
 Level = Literal["error", "warning"]
 

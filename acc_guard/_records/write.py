@@ -6,9 +6,8 @@ from datetime import datetime
 from enum import Enum
 from typing import Any, Final, Literal
 
-from acc_guard._errors import RecordError
-from acc_guard._records.codec import FORMAT, Json, digest
-from acc_guard._records.scope import OWNER
+from acc_guard._records.codec import FORMAT, OWNER, Json, digest
+from acc_guard._records.errors import RecordError
 
 State = Literal["running", "done", "rejected", "unknown"]
 STATES: Final[tuple[State, ...]] = ("running", "done", "rejected", "unknown")

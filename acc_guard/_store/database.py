@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+TASKS = "tasks"
+"""The store's folder for the tasks that hooks keep between events."""
 SYNC_LOCK = "syncing"
 """The file that only a shared store's copy has in its folder."""
 DAMAGE_MARK = "damaged"

@@ -1,21 +1,154 @@
 """The store on disk: one diskcache file, safe across threads, processes, ``fork`` and ``kill -9``."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from diskcache import Timeout
+from diskcache import Cache, Disk, Timeout
+from diskcache.core import MODE_RAW
 
-from acc_guard._errors import RecordError, StoreError
 from acc_guard._records.codec import Json
-from acc_guard._store import feed
+from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._store.base import Changes, Update
-from acc_guard._store.cache import RecordCache
 from acc_guard._store.database import Database
 from acc_guard._store.file import StoreFile
+
+# diskcache, set up as a system of record.
+# Its defaults suit a cache: it evicts, pickles, and keeps large values in side files that a crash can lose.
+
+
+class StrictDisk(Disk):  # type: ignore[misc]  # diskcache has no types
+    """Text keys and inline text values only. It never unpickles (CVE-2025-69872) or touches a side file."""
+
+    def put(self, key: str) -> tuple[str, bool]:
+        return key, True
+
+    def get(self, key: Any, raw: bool) -> str:
+        return _text(key, raw)
+
+    def store(self, value: str, read: bool, key: Any = None) -> tuple[int, int, None, str]:
+        return 0, MODE_RAW, None, value
+
+    def fetch(self, mode: int, filename: str | None, value: Any, read: bool) -> str:
+        return _text(value, mode == MODE_RAW)
+
+    def remove(self, file_path: str) -> None:
+        pass
+
+
+def _text(value: Any, raw: bool) -> str:
+    if not raw or not isinstance(value, str):
+        raise sqlite3.DataError("a row does not hold text")
+    return value
+
+
+class RecordCache(Cache):  # type: ignore[misc]  # diskcache has no types
+    """A Cache on a connection that its owner opens, locks and closes.
+
+    diskcache opens one for each thread, and a fork while any of them is open loses the child's writes.
+    """
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        # It only has to exist: nothing is written there. The real one stays out, since diskcache expands "$" in it.
+        super().__init__(
+            os.sep,
+            disk=StrictDisk,
+            eviction_policy="none",
+            cull_limit=0,
+            sqlite_synchronous=1,
+            sqlite_mmap_size=0,
+            sqlite_cache_size=512,  # Pages, so 2 MB. Up to diskcache's 32 MB, a process grows with each episode.
+        )
+
+    def is_on(self, connection: sqlite3.Connection) -> bool:
+        return connection is self._connection
+
+    @property
+    def _con(self) -> sqlite3.Connection:
+        return self._connection
+
+    def _sql_retry(self, statement: str, values: tuple[object, ...] = ()) -> sqlite3.Cursor:
+        """Run a statement while opening. The owner does the waiting: diskcache would wait 60 s for each.
+
+        Settings in the file are not read, since they become pragmas and attributes. Nor are they written again,
+        which would alter a file before its damage has shown.
+        """
+        if statement == "SELECT key, value FROM Settings":
+            statement += " LIMIT 0"
+        return self._connection.execute(statement.replace("INSERT OR REPLACE", "INSERT OR IGNORE"), values)
+
+    def reset(self, key: str, value: Any = None, update: bool = True) -> Any:
+        """Apply a setting while opening, again without the wait or a needless write."""
+        pragma = f"PRAGMA {key.removeprefix('sqlite_')}"
+        if key.startswith("sqlite_") and self._sql(pragma).fetchall() != [(value,)]:
+            self._sql(f"{pragma} = {value}").fetchall()
+        setattr(self, key, value)
+        return value
+
+    def close(self) -> None:
+        pass
+
+
+# The keys that have changed lately, so that a view can follow the store without reading all of it.
+
+KEPT = 20_000
+_TRIM_EVERY = 64
+_NOTE = "BEGIN INSERT INTO Feed VALUES (NULL, random(), {}.key); END"
+# Triggers, so that a change is noted in its own transaction, even by a release that knows nothing of the feed.
+# A row's random token stands for all that came before it: no other store has it, nor a backup that went another way.
+_SET_UP = (
+    "CREATE TABLE IF NOT EXISTS Feed (number INTEGER PRIMARY KEY, token INTEGER, key TEXT)",
+    "INSERT INTO Feed VALUES (NULL, random(), NULL)",
+    f"CREATE TRIGGER IF NOT EXISTS Feed_insert AFTER INSERT ON Cache {_NOTE.format('NEW')}",
+    f"CREATE TRIGGER IF NOT EXISTS Feed_delete AFTER DELETE ON Cache {_NOTE.format('OLD')}",
+    f"CREATE TRIGGER IF NOT EXISTS Feed_update AFTER UPDATE ON Cache WHEN OLD.value != NEW.value {_NOTE.format('NEW')}",
+)
+_TRIM = (
+    "CREATE TRIGGER Feed_trim AFTER INSERT ON Feed WHEN NEW.number % {} = 0 "
+    "BEGIN DELETE FROM Feed WHERE number <= NEW.number - {}; END"
+)
+_PLACE = "number || ':' || token"
+
+
+def set_up(connection: sqlite3.Connection) -> None:
+    """Within a transaction."""
+    if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'Feed_trim'").fetchall():
+        for statement in (*_SET_UP, _TRIM.format(_TRIM_EVERY, KEPT)):
+            connection.execute(statement)
+
+
+def read(database: Database, cursor: str) -> Changes:
+    number = cursor.partition(":")[0]
+    if number.isascii() and number.isdigit() and len(number) < 19:
+        rows = database.select(f"SELECT {_PLACE}, key FROM Feed WHERE number >= ? ORDER BY number", int(number))
+        if rows and rows[0][0] == cursor:
+            return Changes(rows[-1][0], tuple(dict.fromkeys(key for _, key in rows[1:] if isinstance(key, str))))
+    if rows := database.select(f"SELECT {_PLACE} FROM Feed ORDER BY number DESC LIMIT 1"):
+        return Changes(str(rows[0][0]), None)
+    # There is no file, or none that this release has written to.
+    stamp = f"unfed {database.stamp()} {database.stamp('-wal')}"
+    return Changes(stamp, () if stamp == cursor else None)
+
+
+# SQLite's integers of variable length.
+
+
+def varint(data: bytes, at: int) -> tuple[int, int]:
+    """The value, and where the next begins. Raises IndexError if it is cut off."""
+    value = 0
+    for place in range(at, at + 8):
+        value = value << 7 | data[place] & 0x7F
+        if data[place] < 0x80:
+            return value, place + 1
+    return value << 8 | data[at + 8], at + 9
+
+
+# The store on disk: one diskcache file, safe across threads, processes, ``fork`` and ``kill -9``.
 
 T = TypeVar("T")
 
@@ -91,7 +224,7 @@ class DiskStore(StoreFile):
             after = rows[-1][0]
 
     def changes(self, cursor: str) -> Changes:
-        return self._patiently(lambda: feed.read(self._database, cursor))
+        return self._patiently(lambda: read(self._database, cursor))
 
     def _page(self, after: str, prefix: str) -> list[Any]:
         return self.select(_RANGE, after, prefix + "\x7f", _PAGE)
@@ -105,7 +238,7 @@ class DiskStore(StoreFile):
         try:
             with cache.transact():
                 if cache is not self._cache:
-                    feed.set_up(self._database.connection())
+                    set_up(self._database.connection())
                     self._set_up(self._database.connection())
                 value = work(Transaction(cache, self._database.connection()))
         except Timeout as error:

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from acc_guard._errors import StoreError
+from acc_guard._records.errors import StoreError
 from acc_guard._store.database import Database
 
 T = TypeVar("T")

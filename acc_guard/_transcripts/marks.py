@@ -1,81 +1,140 @@
-"""How far each transcript has been mined. All of it may be lost, at no cost but reading again."""
+"""Where reading stopped last time.
 
-import os
-from collections.abc import Iterable
-from contextlib import suppress
-from datetime import UTC, datetime
+A mark is filed under the file's opening words, not its name, so it follows the file when that is renamed or
+compressed. It is believed only if the bytes before it are still the same.
+"""
+
+import copy
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 
-from acc_guard._errors import RecordError
-from acc_guard._patterns import keys
-from acc_guard._records.codec import Json, digest
-from acc_guard._store.base import Store
-from acc_guard._transcripts.entries import Checkpoint
+from acc_guard._failures.redact import redact
+from acc_guard._records.codec import Json
+from acc_guard._transcripts.entries import Checkpoint, Entry, Exchange, Thread
+from acc_guard._transcripts.pairing import MAX_THREADS, Pairing, digest, is_state
+from acc_guard._transcripts.source import Position, Source
 
-_MARKS = keys.LOCAL + "mining/mark/"
-_STOPS = keys.LOCAL + "mining/stop/"
+Marks = Callable[[str], Json | None]
 
+VERSION = 1
 
-def since(store: Store) -> datetime | None:
-    """Up to when the system that we replace had read."""
-    with suppress(KeyError, TypeError, ValueError):
-        at = datetime.fromisoformat(_read(store, keys.MINED_UNTIL)["at"])
-        return at if at.tzinfo else at.replace(tzinfo=UTC)
-    return None
+_HEAD = 4096
+_SMALL = 1 << 16
+# The first line that tells one conversation from another: a system prompt does not.
+_TELLING = re.compile(rb'"(?:session|traceId|user|human|HumanMessage)"[^\r\n]*')
 
 
-def start_over(store: Store, files: Iterable[Path]) -> None:
-    """Have these files read from their start, by this run or by those that go on from it."""
-    sweep = {"sweep": os.urandom(6).hex()}
-    for file in files:
-        store.update(_stop_of(file), lambda _: sweep)
+def usable(mark: Json | None, *numbers: str) -> Json | None:
+    """A mark of another version, or a damaged one, is as good as none: the file is read again."""
+    if not isinstance(mark, dict) or mark.get("reader") != VERSION or not is_state(mark.get("threads")):
+        return None
+    whole = isinstance(mark.get("formats"), dict) and all(type(mark.get(name)) is int for name in numbers)
+    return copy.deepcopy(mark) if whole else None
 
 
-class Place:
-    """Our place in one file: the reader's marks, and the exchanges that were handled beyond them."""
+class FileMark:
+    """Leaves the source at the place from which to go on."""
 
-    def __init__(self, store: Store, file: Path) -> None:
-        self._store, self._key = store, _stop_of(file)
-        self._stop = _read(store, self._key)
-        self.sweep: str | None = self._stop.get("sweep")
-        """Set while a reading from the start is under way. Only the marks that it has made hold then."""
-        self._handled = set(self._stop.get("handled", ()))
-        self._since_mark: list[str] = []
+    def __init__(self, source: Source, marks: Marks | None) -> None:
+        self._source = source
+        self.position = Position()
+        self.formats: Json = {}
+        self.threads: Json = {}
+        self.document = self.unchanged = False
+        if not source.stamp:
+            return
+        head = source.peek(_HEAD)
+        telling = _TELLING.search(head)
+        self._key = digest("file", redact(head[: telling.end() if telling else None].decode(errors="replace")))
+        self._name = digest(redact(str(source.path.absolute())))
+        if marks:
+            self._resume(marks)
 
-    def mark(self, key: str) -> Json | None:
-        stored = _read(self._store, _mark_of(key))
-        return stored.get("mark") if self.sweep in (None, stored.get("sweep")) else None
+    def checkpoint(self, formats: Json, threads: Json, *, document: bool, whole: bool) -> Checkpoint:
+        mark = {"reader": VERSION, "name": self._name, "stamp": self._source.stamp if whole else []}
+        mark |= {**asdict(self.position), "document": document}
+        return Checkpoint(self._key, mark | {"formats": copy.deepcopy(formats), "threads": threads})
 
-    def reached(self, point: Checkpoint) -> None:
-        with suppress(RecordError):
-            self._store.update(_mark_of(point.key), lambda _: {"mark": point.mark, "sweep": self.sweep})
-        if point.is_position:
-            self._since_mark.clear()
+    def _resume(self, marks: Marks) -> None:
+        names = [field.name for field in fields(Position)]
+        # Files that open alike may part ways, so a second name starts from the first one's mark and keeps its own.
+        own_key = digest(self._key, self._name)
+        if mark := usable(marks(own_key), *names):
+            self._key = own_key
+        elif not (mark := usable(marks(self._key), *names)):
+            return
+        position = Position(*(mark[name] for name in names))
+        renamed = mark.get("name") != self._name
+        if renamed:
+            self._key = own_key
+        if mark.get("stamp") == self._source.stamp and not renamed:
+            self.unchanged = True
+        elif self._follows(
+            position, document=bool(mark.get("document")), thorough=renamed or position.offset <= _SMALL
+        ):
+            self.position, self.formats, self.threads = position, mark["formats"], mark["threads"]
+            self.document = bool(mark.get("document"))
+        else:
+            self._source.rewind()
 
-    def was_handled(self, id_: str) -> bool:
-        return id_ in self._handled
-
-    def passed(self, id_: str) -> None:
-        self._since_mark.append(id_)
-
-    def stop(self) -> None:
-        """The run ends within the file, maybe far from a mark: a JSON document has one only at its end."""
-        self._store.update(self._key, lambda _: {"sweep": self.sweep, "handled": self._since_mark})
-
-    def finish(self) -> None:
-        if self._stop:
-            self._store.update(self._key, lambda stored: None if stored == self._stop else stored)
+    def _follows(self, position: Position, *, document: bool, thorough: bool) -> bool:
+        source = self._source
+        if not 0 <= position.tail <= position.offset:
+            return False
+        if source.plain and source.stamp[0] > position.offset and not (document or thorough):
+            return source.checksum(position.offset - position.tail, position.offset) == position.tail_crc
+        # A document grows in its middle, so one that has changed is read from the start.
+        return source.checksum(0, position.offset) == position.crc and not (document and source.peek(1))
 
 
-def _mark_of(key: str) -> str:
-    return _MARKS + digest(key, length=24)
+# The last words of conversations that each message names, kept for the next run and the next file.
+
+_CLOCKS_DIFFER = 60
 
 
-def _stop_of(file: Path) -> str:
-    return _STOPS + digest(os.path.realpath(file), length=24)
+class Threads:
+    """Each has a mark of its own, since a log may hold any number of them, and be rotated in the middle of any."""
 
+    def __init__(self, path: Path, marks: Marks | None) -> None:
+        self._pairing, self._marks = Pairing(str(path)), marks
+        self._folder = redact(str(path.absolute().parent))
+        self._open: dict[str, Json] = {}
+        """Under each mark's key, where and when the assistant last acted. The most recent comes last."""
+        self._changed = set[str]()
 
-def _read(store: Store, key: str) -> Json:
-    with suppress(RecordError):
-        return store.get(key) or {}
-    return {}
+    def add(self, entry: Entry, thread: Thread) -> Iterator[Exchange | Checkpoint]:
+        key = digest("thread", thread.name, "" if thread.is_unique else self._folder)
+        if key not in self._open and len(self._open) >= MAX_THREADS:
+            yield from self._checkpoint(oldest := next(iter(self._open)))
+            self._pairing.forget(oldest)
+            del self._open[oldest]
+        at = int(entry.at.timestamp()) if entry.at else 0
+        acted = self._open.pop(key) if key in self._open else self._recall(key, thread, at)
+        if entry.kind in ("assistant", "call"):
+            acted = {"opening": thread.opening, "step": thread.step, "at": at}
+        self._open[key] = acted
+        self._changed.add(key)
+        if exchange := self._pairing.add(replace(entry, conversation=key)):
+            yield exchange
+
+    def checkpoints(self) -> Iterator[Checkpoint]:
+        for key in sorted(self._changed):
+            yield from self._checkpoint(key)
+
+    def _checkpoint(self, key: str) -> Iterator[Checkpoint]:
+        if key in self._changed and self._open[key]:
+            mark = {"reader": VERSION, "formats": {}, "threads": self._pairing.state(key), **self._open[key]}
+            yield Checkpoint(key, mark, is_position=False)
+        self._changed.discard(key)
+
+    def _recall(self, key: str, thread: Thread, at: int) -> Json:
+        if not (mark := usable(self._marks(key) if self._marks else None, "step", "at")):
+            return {}
+        # When a file is read again, or an older one late, the stored words come after this message.
+        is_further_on = mark.get("opening") == thread.opening and mark["step"] >= thread.step
+        if is_further_on or 0 < at < mark["at"] - _CLOCKS_DIFFER:
+            return {}
+        self._pairing.restore(mark["threads"])
+        return {name: mark.get(name) for name in ("opening", "step", "at")}

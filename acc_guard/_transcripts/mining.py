@@ -2,21 +2,148 @@
 
 import heapq
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from acc_guard._config.places import Places
 from acc_guard._config.settings import Settings
-from acc_guard._errors import InputError, RecordError
-from acc_guard._llm import Models
-from acc_guard._patterns.repository import Repository
-from acc_guard._records.turn import CORRECTION, WAITING, Turn
-from acc_guard._transcripts import asking, corrections, heard, marks, reading, turns
-from acc_guard._transcripts.entries import Exchange
-from acc_guard._transcripts.openclaw_agents import own_transcripts
-from acc_guard._transcripts.reading.refusals import Unreadable
+from acc_guard._failures import escape
+from acc_guard._failures.redact import redact
+from acc_guard._faults import log
+from acc_guard._llm.chain import Models
+from acc_guard._memory import tables
+from acc_guard._memory.opening import open_for_intake, replica_at
+from acc_guard._memory.repository import Repository
+from acc_guard._records.codec import Json, digest
+from acc_guard._records.errors import ConfigError, InputError, RecordError, StoreError
+from acc_guard._records.turn import CORRECTION, NO_CORRECTION, WAITING, MiningResult, Turn
+from acc_guard._store.base import Store
+from acc_guard._transcripts import corrections, entries, reading, turns
+from acc_guard._transcripts.entries import Checkpoint, Exchange
+from acc_guard._transcripts.openclaw_files import own_transcripts
+from acc_guard._transcripts.reading import Unreadable
+
+# How far each transcript has been mined. All of it may be lost, at no cost but reading again.
+
+_MARKS = tables.LOCAL + "mining/mark/"
+_STOPS = tables.LOCAL + "mining/stop/"
+
+
+def since(store: Store) -> datetime | None:
+    """Up to when the system that we replace had read."""
+    with suppress(KeyError, TypeError, ValueError):
+        at = datetime.fromisoformat(_read(store, tables.MINED_UNTIL)["at"])
+        return at if at.tzinfo else at.replace(tzinfo=UTC)
+    return None
+
+
+def start_over(store: Store, files: Iterable[Path]) -> None:
+    """Have these files read from their start, by this run or by those that go on from it."""
+    sweep = {"sweep": os.urandom(6).hex()}
+    for file in files:
+        store.update(_stop_of(file), lambda _: sweep)
+
+
+class Place:
+    """Our place in one file: the reader's marks, and the exchanges that were handled beyond them."""
+
+    def __init__(self, store: Store, file: Path) -> None:
+        self._store, self._key = store, _stop_of(file)
+        self._stop = _read(store, self._key)
+        self.sweep: str | None = self._stop.get("sweep")
+        """Set while a reading from the start is under way. Only the marks that it has made hold then."""
+        self._handled = set(self._stop.get("handled", ()))
+        self._since_mark: list[str] = []
+
+    def mark(self, key: str) -> Json | None:
+        stored = _read(self._store, _mark_of(key))
+        return stored.get("mark") if self.sweep in (None, stored.get("sweep")) else None
+
+    def reached(self, point: Checkpoint) -> None:
+        with suppress(RecordError):
+            self._store.update(_mark_of(point.key), lambda _: {"mark": point.mark, "sweep": self.sweep})
+        if point.is_position:
+            self._since_mark.clear()
+
+    def was_handled(self, id_: str) -> bool:
+        return id_ in self._handled
+
+    def passed(self, id_: str) -> None:
+        self._since_mark.append(id_)
+
+    def stop(self) -> None:
+        """The run ends within the file, maybe far from a mark: a JSON document has one only at its end."""
+        self._store.update(self._key, lambda _: {"sweep": self.sweep, "handled": self._since_mark})
+
+    def finish(self) -> None:
+        if self._stop:
+            self._store.update(self._key, lambda stored: None if stored == self._stop else stored)
+
+
+def _mark_of(key: str) -> str:
+    return _MARKS + digest(key, length=24)
+
+
+def _stop_of(file: Path) -> str:
+    return _STOPS + digest(os.path.realpath(file), length=24)
+
+
+def _read(store: Store, key: str) -> Json:
+    with suppress(RecordError):
+        return store.get(key) or {}
+    return {}
+
+
+# A model's opinion of one exchange.
+
+SCHEMA = "correction-reply"
+
+_MAX_TEXT = 2000
+_MAX_MITIGATION = 200
+_QUESTION = """\
+Does the user correct the assistant: say that it was wrong, misunderstood, left something out or confused them, or \
+that its work still fails? A new request, an answer to its question, a change of mind and praise are no corrections.
+The kinds of mistake:
+{names}
+
+Write a JSON object with the keys "is_correction" (true or false), "name" (the kind) and "mitigation" (what the \
+assistant should do next time). Output only JSON."""
+
+
+@dataclass(frozen=True, slots=True)
+class Opinion:
+    is_correction: bool
+    name: str = ""
+    """One of ``corrections.NAMES``, for a correction."""
+    mitigation: str = ""
+    """One short line, redacted and inert, since it may reach a briefing."""
+
+    def applied_to(self, turn: Turn) -> Turn:
+        if not self.is_correction:
+            return replace(turn, status=NO_CORRECTION, judge="model")
+        return replace(turn, status=CORRECTION, judge="model", name=self.name or turn.name, mitigation=self.mitigation)
+
+
+def asking_opinion(models: Models, assistant_text: str, user_text: str) -> Opinion | None:
+    """None when no model gave a usable reply."""
+    names = "\n".join(f"- {name}: {meaning}" for name, meaning in corrections.NAMES.items())
+    texts = {
+        "The assistant said": redact(assistant_text, limit=_MAX_TEXT),
+        "The user replied": redact(user_text, limit=_MAX_TEXT),
+    }
+    reply = models.ask(_QUESTION.format(names=names), SCHEMA, texts)
+    if reply is None:
+        return None
+    if not reply["is_correction"]:
+        return Opinion(False)
+    return Opinion(True, reply["name"], escape.line(redact(reply.get("mitigation") or ""), _MAX_MITIGATION))
+
+
+# Finding users' corrections in what is new in transcripts.
 
 MAX_UNCONFIRMED = 500
 _MAX_NAMED = 5
@@ -57,7 +184,7 @@ def mine(
     paths: Sequence[str],
     *,
     models: Models | None,
-    listener: reading.Listener,
+    listener: entries.Listener,
     full: bool = False,
     limit: int | None = None,
     pending: Callable[[Iterable[Turn]], None] | None = None,
@@ -70,7 +197,7 @@ def mine(
     files = reading.find(paths, listener, refusals.append)
     run = _Run(repository, places.agent, models, listener, limit)
     if full:
-        marks.start_over(repository.records, files)
+        start_over(repository.records, files)
     unreadable = Unreadable(paths, listener)
     for file in files:
         try:
@@ -105,7 +232,7 @@ def _as_one(errors: list[InputError]) -> InputError:
 
 class _Run:
     def __init__(
-        self, repository: Repository, agent: str, models: Models | None, listener: reading.Listener, limit: int | None
+        self, repository: Repository, agent: str, models: Models | None, listener: entries.Listener, limit: int | None
     ) -> None:
         self._repository, self._agent, self._models, self._listener, self._limit = (
             repository,
@@ -114,11 +241,11 @@ class _Run:
             listener,
             limit,
         )
-        self._cues, self._since = tuple(turns.active_cues(repository)), marks.since(repository.records)
+        self._cues, self._since = tuple(turns.active_cues(repository)), since(repository.records)
         self.mined = Mined()
 
     def read(self, file: Path) -> None:
-        place = marks.Place(self._repository.records, file)
+        place = Place(self._repository.records, file)
         for item in reading.exchanges(file, self._listener, place.mark):
             if not isinstance(item, Exchange):
                 place.reached(item)
@@ -140,7 +267,7 @@ class _Run:
         judgement = corrections.judge(exchange.assistant_text, exchange.user_text, self._cues)
         if judgement.verdict == "none":
             return
-        turn = heard.identified(self._repository, turns.turn_of(exchange, self._agent))
+        turn = turns.identified(self._repository, turns.turn_of(exchange, self._agent))
         known = turns.get(self._repository, turn.id)
         if known and known.judge != "rules":
             return
@@ -157,7 +284,7 @@ class _Run:
     def _asked(self, turn: Turn) -> Turn:
         if not self._models:
             return turn
-        opinion = asking.opinion(self._models, turn.assistant_text, turn.user_text)
+        opinion = asking_opinion(self._models, turn.assistant_text, turn.user_text)
         if opinion is None:
             self.mined.unanswered += 1
             return turn
@@ -171,3 +298,62 @@ class _Run:
             self.mined.doubtful += 1
         else:
             self.mined.dismissed += 1
+
+
+# One run of the miner, as Python code asks for it and sees it.
+
+_MAX_WARNINGS = 10
+
+
+def run(
+    places: Places, settings: Settings, models: Models, paths: object, *, full: object, limit: object
+) -> MiningResult:
+    if not isinstance(full, bool):
+        raise ConfigError("full must be True or False")
+    if limit is not None and (type(limit) is not int or limit < 1):
+        raise ConfigError("limit must be a whole number, 1 or more")
+    named = default_paths(settings, places) if paths is None else _listed(paths)
+    listener = _Logging()
+    # Not the tools' repository, which would carry on in memory: a run must not report what was never stored.
+    with closing(open_for_intake(places, settings, listener.damaged)) as repository:
+        if replica := replica_at(places, settings):
+            replica.probe()
+            replica.sync()
+        mined = mine(repository, places, named, models=models, listener=listener, full=full, limit=limit)
+        if replica:
+            replica.sync(history=False)
+    return MiningResult(
+        files=mined.files,
+        exchanges=mined.exchanges,
+        corrections=mined.corrections,
+        doubtful=mined.doubtful,
+        dismissed=mined.dismissed,
+        unanswered=mined.unanswered,
+        passed_over_total=listener.total,
+        complete=mined.complete,
+    )
+
+
+def _listed(paths: Any) -> list[str]:
+    given: list[Any] = (
+        [paths] if isinstance(paths, str | bytes | Mapping) or not isinstance(paths, Iterable) else list(paths)
+    )
+    if not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in given):
+        raise ConfigError("paths must be a file, a folder or a glob, or a list of those")
+    return [os.fsdecode(path) for path in given]
+
+
+class _Logging(entries.Listener):
+    def __init__(self) -> None:
+        self.total = 0
+        self._damage: set[str] = set()
+
+    def passed_over(self, path: Path | str, place: str, reason: str) -> None:
+        self.total += 1
+        if self.total <= _MAX_WARNINGS:
+            log.warning("Passed over %s", escape.line(redact(": ".join(filter(None, (str(path), place, reason))))))
+
+    def damaged(self, error: StoreError) -> None:
+        if str(error) not in self._damage:
+            self._damage.add(str(error))
+            log.warning("In the store, %s. It is left as it is.", error)

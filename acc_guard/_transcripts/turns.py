@@ -1,20 +1,120 @@
 """The users' messages that were judged, and what follows from each verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from acc_guard import _clock
-from acc_guard._errors import RecordError
-from acc_guard._patterns import keys
-from acc_guard._patterns.reported import one_line, tidy
-from acc_guard._patterns.repository import Repository
+from acc_guard._memory import tables
+from acc_guard._memory.patterns import one_line, tidy
+from acc_guard._memory.repository import Repository
+from acc_guard._records.codec import OWNER, Json, digest
+from acc_guard._records.errors import RecordError
 from acc_guard._records.pattern import signature_of_name
-from acc_guard._records.scope import OWNER
 from acc_guard._records.turn import CORRECTION, FORGOTTEN, NO_CORRECTION, WAITING, Turn
-from acc_guard._transcripts import heard, hindsight, tally, waiting
+from acc_guard._transcripts import tally
 from acc_guard._transcripts.entries import Exchange
+
+# Knowing a turn that was heard live when it comes again without its id: in a retried run, or in an OpenAI list.
+
+_HEARD = tables.LOCAL + "mining/heard/"
+_TAIL = 100
+_CLOCKS_DIFFER = 3600
+_RETRIES = 20
+
+
+def note(repository: Repository, turn: Turn, place: str = "") -> Turn:
+    """A live turn, under the id that it had when these words were first heard at this place in a thread."""
+    turn = replace(turn, scope=repository.scope or OWNER)
+    whose = {} if turn.scope == OWNER else {"is_scoped": True}
+
+    def change(stored: Json | None) -> Json:
+        heard = stored or {}
+        if first := _at(heard, place):
+            retries = list(dict.fromkeys([*heard[first].get("retries", ()), turn.id]))[-_RETRIES:]
+            return heard | {first: heard[first] | {"retries": retries}}
+        return {turn.id: {"at": turn.at.timestamp(), "read_as": None, "place": place, **whose}, **heard}
+
+    return replace(turn, id=_at(repository.records.update(_key(turn), change) or {}, place) or turn.id)
+
+
+def identified(repository: Repository, turn: Turn) -> Turn:
+    """A transcript's turn, under the id of the live one with the same words. Each live one stands for one other id."""
+    if not turn.file or (heard := repository.records.get(_key(turn))) is None:
+        return turn
+    if live := _twin(heard, turn.id):
+        return replace(turn, id=live)
+    if repository.turns.get(tables.TURNS + turn.id):
+        return turn
+
+    def change(stored: Json | None) -> Json | None:
+        if not stored or _twin(stored, turn.id):
+            return stored
+        # A transcript without times dates its turns to when it is read, so only an earlier time rules one out.
+        free = [id_ for id_, each in stored.items() if not each["read_as"]]
+        free = [id_ for id_ in free if turn.at.timestamp() > stored[id_]["at"] - _CLOCKS_DIFFER]
+        id_ = min(free, key=lambda id_: stored[id_]["at"], default=None)
+        return stored | {id_: stored[id_] | {"read_as": turn.id}} if id_ else stored
+
+    return replace(turn, id=_twin(repository.records.update(_key(turn), change) or {}, turn.id) or turn.id)
+
+
+def is_of_another_scope(repository: Repository, turn: Turn) -> bool:
+    """Whether a transcript's :func:`identified` turn was heard live from someone other than the owner."""
+    heard = repository.records.get(_key(turn)) if turn.file else None
+    return bool(heard and heard.get(turn.id, {}).get("is_scoped"))
+
+
+def _at(heard: Json, place: str) -> str | None:
+    return next((live for live, each in heard.items() if place and each.get("place") == place), None)
+
+
+def _twin(heard: Json, id_: str) -> str | None:
+    known = (live for live, each in heard.items() if id_ in (live, each["read_as"], *each.get("retries", ())))
+    return next(known, None)
+
+
+def _key(turn: Turn) -> str:
+    return _HEARD + digest(turn.user_text, turn.assistant_text[-_TAIL:], length=24)
+
+
+# The bound on the turns that wait in one scope. The list is an index: :func:`rebuild` makes it anew from the turns.
+
+MAX_WAITING = 500
+_KEY = tables.LOCAL + "mining/waiting"
+
+
+def join(repository: Repository, turn: Turn) -> int:
+    """Returns how many of the oldest were dropped to make room."""
+    return _change(repository, lambda times: {**times, turn.id: turn.at.timestamp()})
+
+
+def leave(repository: Repository, turn: Turn) -> None:
+    _change(repository, lambda times: {id_: at for id_, at in times.items() if id_ != turn.id})
+
+
+def rebuild(repository: Repository, waiting: Iterable[Turn]) -> int:
+    times = {turn.id: turn.at.timestamp() for turn in waiting}
+    return 0 if times == (repository.records.get(repository.key(_KEY)) or {}) else _change(repository, lambda _: times)
+
+
+def _change(repository: Repository, change: Callable[[Json], Json]) -> int:
+    dropped: list[str] = []
+
+    def bounded(stored: Json | None) -> Json | None:
+        times = change(stored or {})
+        ids = sorted(times, key=lambda id_: (times[id_], id_))
+        dropped[:] = ids[:-MAX_WAITING]
+        return {id_: times[id_] for id_ in ids[-MAX_WAITING:]} or None
+
+    repository.records.update(repository.key(_KEY), bounded)
+    for id_ in dropped:
+        repository.turns.update(tables.TURNS + id_, lambda turn: None if turn and turn.status == WAITING else turn)
+    return len(dropped)
+
+
+# The users' messages that were judged, and what follows from each verdict.
 
 UNNAMED = "user_correction"
 STATUS_OF = {"correction": CORRECTION, "doubtful": WAITING, "none": NO_CORRECTION}
@@ -59,15 +159,15 @@ def keep(repository: Repository, turn: Turn) -> Kept:
     """Store a verdict, and leave the counting to :func:`catch_up`."""
     turn = replace(turn, name=signature_of_name(one_line(turn.name)), mitigation=one_line(turn.mitigation))
     repository = _home(repository, turn)
-    turn = heard.identified(repository, turn)
-    if heard.is_of_another_scope(repository, turn):
+    turn = identified(repository, turn)
+    if is_of_another_scope(repository, turn):
         # It has been judged there, and a transcript must not make its words the owner's.
         return Kept(replace(turn, status=NO_CORRECTION), False, 0)
     before = get(repository, turn.id)
     if before and _judged(before, turn) == before:
         return Kept(before, before.judge == turn.judge == "person", 0)
     if before and before.status == CORRECTION and not _judged(before, turn).belongs_to(before.name):
-        hindsight.unadvise(repository, before)
+        tally.unadvise(repository, before)
     is_news = False
 
     def change(stored: Turn | None) -> Turn:
@@ -75,12 +175,12 @@ def keep(repository: Repository, turn: Turn) -> Kept:
         is_news = stored is None or _overrules(turn, stored)
         return _judged(stored, turn)
 
-    kept = repository.turns.update(keys.TURNS + turn.id, change) or turn
+    kept = repository.turns.update(tables.TURNS + turn.id, change) or turn
     if before and before.status == WAITING and kept.status != WAITING:
-        waiting.leave(repository, kept)
+        leave(repository, kept)
     if is_news and kept.status == CORRECTION and not kept.unsettled:
         tally.advise(repository, kept)
-    return Kept(kept, is_news, waiting.join(repository, kept) if kept.status == WAITING else 0)
+    return Kept(kept, is_news, join(repository, kept) if kept.status == WAITING else 0)
 
 
 def catch_up(repository: Repository) -> None:
@@ -89,13 +189,13 @@ def catch_up(repository: Repository) -> None:
     It goes by the time when each was said, so that the order of the files makes no regression.
     """
     work, queues, scopes = [], {repository.scope or OWNER: list[Turn]()}, {}
-    for turn in repository.turns.scan(keys.TURNS):
+    for turn in repository.turns.scan(tables.TURNS):
         scopes[turn.id] = turn.scope
         work += [(turn.at, turn.id, name, turn.scope) for name in turn.unsettled]
         if turn.status == WAITING:
             queues.setdefault(turn.scope, []).append(turn)
     for scope, queue in queues.items():
-        waiting.rebuild(repository.within(scope), queue)
+        rebuild(repository.within(scope), queue)
     patterns = [pattern for pattern in repository.patterns() if pattern.tool is None]
     last_seen = {pattern.signature: pattern.last_seen for pattern in patterns}
     left = [(id_, each.signature, scopes[id_]) for each in patterns for id_ in tally.receipts(each) if id_ in scopes]
@@ -103,25 +203,25 @@ def catch_up(repository: Repository) -> None:
         with suppress(RecordError):  # It was reported when it was read, and the turn stays to be counted later.
             tally.balance(repository.within(scope), turn_id, name)
     for name in {name for at, _, name, _ in work if at < last_seen.get(name, at)}:
-        hindsight.close_gap(repository, name)
+        tally.close_gap(repository, name)
 
 
 def erase(repository: Repository, turn: Turn) -> None:
     """Remove its words for good. Its pattern goes on counting it."""
     repository = _home(repository, turn)
     blank = Turn(id=turn.id, at=turn.at, agent=turn.agent, user_text="", status=FORGOTTEN, judge="person")
-    repository.turns.update(keys.TURNS + turn.id, lambda _: blank)
+    repository.turns.update(tables.TURNS + turn.id, lambda _: blank)
     if turn.status == WAITING:
-        waiting.leave(repository, turn)
+        leave(repository, turn)
 
 
 def get(repository: Repository, id_: str) -> Turn | None:
-    return repository.turns.get(keys.TURNS + id_)
+    return repository.turns.get(tables.TURNS + id_)
 
 
 def scan(repository: Repository) -> Iterator[Turn]:
     """All but the forgotten ones."""
-    return (turn for turn in repository.turns.scan(keys.TURNS) if turn.status != FORGOTTEN)
+    return (turn for turn in repository.turns.scan(tables.TURNS) if turn.status != FORGOTTEN)
 
 
 def stored(repository: Repository, status: str | None = None) -> list[Turn]:
@@ -130,7 +230,7 @@ def stored(repository: Repository, status: str | None = None) -> list[Turn]:
 
 
 def active_cues(repository: Repository) -> list[str]:
-    return sorted(cue.phrase for cue in repository.cues.scan(keys.CUES) if cue.status == "active")
+    return sorted(cue.phrase for cue in repository.cues.scan(tables.CUES) if cue.status == "active")
 
 
 def _home(repository: Repository, turn: Turn) -> Repository:

@@ -6,17 +6,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from acc_guard._errors import InputError
-from acc_guard._failures import inert
+from acc_guard._failures import escape
 from acc_guard._failures.redact import printable, redact
-from acc_guard._patterns import keys
-from acc_guard._patterns.haul import Haul, Receipt, Skip
-from acc_guard._patterns.repository import Repository
+from acc_guard._memory import tables
+from acc_guard._memory.imports import ImportBatch, Receipt, Skip
+from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import to_json
-from acc_guard._records.cue import REFUSED
-from acc_guard._transcripts import marks
-from acc_guard._workspace import json_text
-from acc_guard._workspace.times import time_in
+from acc_guard._records.errors import InputError
+from acc_guard._records.turn import REFUSED
+from acc_guard._transcripts import mining
+from acc_guard._workspace import values
+from acc_guard._workspace.values import time_in
 
 WATERMARK = "acc-watcher-watermark.json"
 LEARNED = "learned-patterns.json"
@@ -38,7 +38,7 @@ def is_learned(text: str) -> bool:
     return _is_of_kind(text, _LEARNED_SIGNS, lambda fields: isinstance(fields.get("patterns"), list))
 
 
-def read_watermark(text: str, name: str, haul: Haul) -> None:
+def read_watermark(text: str, name: str, haul: ImportBatch) -> None:
     document = _parse(text, name)
     if not isinstance(document, dict) or "timestamp" not in document:
         raise InputError(f'{name}: not a watermark, which is an object with a "timestamp"')
@@ -52,9 +52,9 @@ def read_watermark(text: str, name: str, haul: Haul) -> None:
         haul.mined_until = at
 
 
-def read_learned(text: str, name: str, haul: Haul) -> None:
+def read_learned(text: str, name: str, haul: ImportBatch) -> None:
     # Late, since no other import needs the detector.
-    from acc_guard._transcripts.calibration import cues, phrases
+    from acc_guard._transcripts import cue_choice
 
     document = _parse(text, name)
     if not isinstance(document, dict) or not isinstance(entries := document.get("patterns"), list):
@@ -64,13 +64,13 @@ def read_learned(text: str, name: str, haul: Haul) -> None:
     for number, entry in enumerate(entries, 1):
         fields, place = entry if isinstance(entry, dict) else {"pattern": entry}, f"pattern {number}"
         try:
-            phrase = phrases.normal(_literal(fields.get("pattern"), phrases.MAX_LENGTH))
+            phrase = cue_choice.normal(_literal(fields.get("pattern"), cue_choice.MAX_LENGTH))
         except ValueError as error:
             haul.skipped.append(Skip(place, str(error)))
             continue
-        cue = replace(cues.new_cue(phrase, haul.now), source=_SOURCE, example=_example(fields.get("source_text")))
-        if fault := phrases.fault_of(phrase):
-            haul.skipped.append(Skip(place, f"{inert.quoted(phrase)} is refused: {fault}"))
+        cue = replace(cue_choice.new_cue(phrase, haul.now), source=_SOURCE, example=_example(fields.get("source_text")))
+        if fault := cue_choice.fault_of(phrase):
+            haul.skipped.append(Skip(place, f"{escape.quoted(phrase)} is refused: {fault}"))
             cue = replace(cue, status=REFUSED, reason=fault)
         else:
             cue = replace(cue, reason="it was imported, and `acc-guard mine calibrate` has yet to try it")
@@ -78,18 +78,18 @@ def read_learned(text: str, name: str, haul: Haul) -> None:
             haul.cues.append(cue)
 
 
-def take_in(haul: Haul, repository: Repository, *, dry_run: bool) -> Receipt:
-    from acc_guard._transcripts.calibration import cues
+def take_in(haul: ImportBatch, repository: Repository, *, dry_run: bool) -> Receipt:
+    from acc_guard._transcripts import cue_choice
 
     receipt = Receipt(skipped=list(haul.skipped))
     for cue in haul.cues:
-        receipt.fates["added" if cues.add(repository, cue, dry_run=dry_run) else "unchanged", "cue"] += 1
+        receipt.fates["added" if cue_choice.add(repository, cue, dry_run=dry_run) else "unchanged", "cue"] += 1
     if haul.mined_until:
         # Only forward: what lies before either watermark has been counted.
-        known = marks.since(repository.records)
+        known = mining.since(repository.records)
         receipt.mined_until = latest = max(haul.mined_until, known or haul.mined_until)
         if latest != known and not dry_run:
-            repository.records.update(keys.MINED_UNTIL, lambda _: {"at": to_json(latest)})
+            repository.records.update(tables.MINED_UNTIL, lambda _: {"at": to_json(latest)})
     return receipt
 
 
@@ -125,7 +125,7 @@ def _is_of_kind(text: str, signs: tuple[str, ...], fits: Callable[[dict[str, Any
 
 def _parse(text: str, name: str) -> Any:
     try:
-        return json_text.parse(text)
+        return values.parse(text)
     except ValueError as error:
         place = f"line {error.lineno}: " if isinstance(error, json.JSONDecodeError) else ""
-        raise InputError(f"{name}: {place}{json_text.cause_of(error)}") from None
+        raise InputError(f"{name}: {place}{values.cause_of(error)}") from None

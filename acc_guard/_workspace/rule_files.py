@@ -1,18 +1,45 @@
 """The rules, in a marked block of the files that OpenClaw puts into each prompt."""
 
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from acc_guard._errors import InputError
-from acc_guard._failures import inert
+from acc_guard._failures import escape
 from acc_guard._failures.redact import redact
-from acc_guard._patterns.repository import Repository
+from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import digest
+from acc_guard._records.errors import InputError
 from acc_guard._records.rule import Rule, is_blocking
-from acc_guard._workspace import blocks, limits, ownership
-from acc_guard._workspace.backups import Backups
-from acc_guard._workspace.editing import Edit, Lines, content, edit_file
-from acc_guard._workspace.writing import Spelling, Written
+from acc_guard._workspace import markdown, writing
+from acc_guard._workspace.writing import Backups, Edit, FileEncoding, Lines, Written, content, edit_file, has_file
+
+# How much of a workspace OpenClaw puts into the prompt. Past a limit, a file loses its middle.
+
+PER_FILE = 20_000
+IN_ALL = 60_000
+# Releases that also load TOOLS.md and HEARTBEAT.md have a total that these cannot reach.
+LOADED = {
+    **dict.fromkeys(("AGENTS.md", "SOUL.md", "IDENTITY.md", "BOOTSTRAP.md", "MEMORY.md"), PER_FILE),
+    "USER.md": 4000,
+}
+
+
+def limits_size(data: bytes | str) -> int:
+    """As JavaScript counts a file that it has read as UTF-8: an emoji is two characters."""
+    text = data if isinstance(data, str) else data.decode("utf-8", "replace")
+    return len(text.encode("utf-16-le", "replace")) // 2
+
+
+def loaded_size(path: Path) -> int:
+    limit = LOADED[path.name]
+    with suppress(OSError):  # What we cannot read, OpenClaw does not load.
+        if has_file(path):
+            with path.open("rb") as file:
+                return min(limits_size(file.read(4 * limit)), limit)
+    return 0
+
+
+# The rules, in a marked block of the files that OpenClaw puts into each prompt.
 
 NAMES = ("AGENTS.md", "MEMORY.md")
 """In their order of claim on the total: only the first reaches isolated cron runs and sub-agents."""
@@ -29,14 +56,14 @@ def write(workspace: Path, repository: Repository, name: str, backups: Backups) 
     path, rules = workspace / name, repository.rulebook.all()
     if name != NAMES[0] and path.exists() and (first := workspace / NAMES[0]).exists() and path.samefile(first):
         return Written(path, False)
-    is_known, others = ownership.has_written(repository, name), _others(workspace, name)
+    is_known, others = writing.has_written(repository, name), _others(workspace, name)
     # Every bullet that this store has ever had, or a forgotten rule would pass for another store's.
-    mine = ownership.note_lines(repository, _OWN, map(_bullet, rules))
+    mine = writing.note_lines(repository, _OWN, map(_bullet, rules))
 
     def change(data: bytes) -> Edit:
         lines = Lines.of(data)
         try:
-            start, stop = blocks.find(lines)
+            start, stop = markdown.find(lines)
         except ValueError as error:
             raise InputError(f"{path}: {error}; mend the markers, or delete the block") from None
         if not rules and not is_known:
@@ -44,11 +71,11 @@ def write(workspace: Path, repository: Repository, name: str, backups: Backups) 
         inside = lines.text[start + 1 : stop - 1] if stop > start else []
         found = [text for line in inside if (text := line.strip()) and not _is_frame(text)]
         foreign = [line for line in found if digest(line) not in mine]
-        theirs = _inherited(inside, foreign, ownership.noted(repository, _INHERITED) if is_known else None)
-        ownership.note_lines(repository, _INHERITED, theirs)
+        theirs = _inherited(inside, foreign, writing.noted(repository, _INHERITED) if is_known else None)
+        writing.note_lines(repository, _INHERITED, theirs)
         notes = []
-        own = limits.size(lines.spliced(start, stop))
-        free = min(limits.PER_FILE, limits.IN_ALL - others) - own
+        own = limits_size(lines.spliced(start, stop))
+        free = min(PER_FILE, IN_ALL - others) - own
         room = min(int(free * _SHARE_OF_FREE_ROOM), MAX_BLOCK)
         block, left_out = _block(rules, theirs, found, room, lines.spelling)
         if left_out:
@@ -66,19 +93,19 @@ def write(workspace: Path, repository: Repository, name: str, backups: Backups) 
 
     written = edit_file(path, change, backups, appendable=True)
     if rules:
-        ownership.note_written(repository, name)
+        writing.note_written(repository, name)
     return written
 
 
 def _is_frame(line: str) -> bool:
-    return line == _TITLE or ownership.has_seal(line) or (line.startswith("- (") and line.endswith(_MORE))
+    return line == _TITLE or writing.has_seal(line) or (line.startswith("- (") and line.endswith(_MORE))
 
 
 def _inherited(block: list[str], foreign: list[str], seen: Container[str] | None) -> list[str]:
     """Another store's bullets. Once we have written a block, a person's edit of it may drop some, but add none."""
-    if not any(ownership.has_seal(line.strip()) for line in block):
+    if not any(writing.has_seal(line.strip()) for line in block):
         seen = seen or ()
-    elif ownership.is_intact(block):
+    elif writing.is_intact(block):
         seen = None
     return [line for line in foreign if line.startswith("- ") and (seen is None or digest(line) in seen)]
 
@@ -86,18 +113,18 @@ def _inherited(block: list[str], foreign: list[str], seen: Container[str] | None
 def _others(workspace: Path, name: str) -> int:
     """The characters of the other files. A block that is still to be fitted does not count."""
     later = NAMES[NAMES.index(name) + 1 :]
-    sizes = {other: limits.loaded_size(workspace / other) for other in limits.LOADED if other != name}
+    sizes = {other: loaded_size(workspace / other) for other in LOADED if other != name}
     for other in later:
         try:
             lines = Lines.of(content(workspace / other))
-            sizes[other] = min(limits.size(lines.spliced(*blocks.find(lines))), limits.PER_FILE)
+            sizes[other] = min(limits_size(lines.spliced(*markdown.find(lines))), PER_FILE)
         except (InputError, OSError, ValueError):
             continue  # It is reported in its turn, and stays as it is.
     return sum(sizes.values())
 
 
 def _block(
-    rules: Sequence[Rule], theirs: list[str], order: list[str], room: int, spelling: Spelling
+    rules: Sequence[Rule], theirs: list[str], order: list[str], room: int, spelling: FileEncoding
 ) -> tuple[str, int]:
     """With whole rules, oldest first, and the number that it leaves out.
 
@@ -108,13 +135,13 @@ def _block(
     bullets = {rule.id: _bullet(rule) for rule in rules}
 
     def size(text: str) -> int:
-        return limits.size(spelling.encode(text))
+        return limits_size(spelling.encode(text))
 
     def framed(chosen: set[str], left_out: int) -> str:
         every = [*(order if theirs else ()), *bullets.values()]
         shown = dict.fromkeys(bullet for bullet in every if bullet in chosen or bullet in kept)
         more = [f"- ({left_out:,}{_MORE}"] if left_out else []
-        return "\n".join([blocks.BEGIN, *ownership.sealed([_TITLE, *shown, *more]), blocks.END, ""])
+        return "\n".join([markdown.BEGIN, *writing.sealed([_TITLE, *shown, *more]), markdown.END, ""])
 
     chosen = set(bullets.values())
     if size(framed(chosen, 0)) > room:
@@ -136,12 +163,12 @@ def _need(rule: Rule) -> tuple[object, ...]:
 def _bullet(rule: Rule) -> str:
     tool = rule.condition.tool if rule.condition else rule.tool
     about = f" (tool: {tool})" if tool and tool != "*" and tool not in rule.text else ""
-    return f"- {inert.markdown(redact(rule.text + about))}"
+    return f"- {escape.markdown(redact(rule.text + about))}"
 
 
 def _why(room: int, own: int, others: int) -> str:
     if room == MAX_BLOCK:
         return f"The block holds at most {MAX_BLOCK:,} characters; forget rules that are no longer needed."
-    if limits.IN_ALL - others < limits.PER_FILE:
-        return f"OpenClaw shows {limits.IN_ALL:,} characters in all, and the files have {own + others:,}; shorten them."
-    return f"OpenClaw shows {limits.PER_FILE:,} characters of a file, and its own text has {own:,}; shorten it."
+    if IN_ALL - others < PER_FILE:
+        return f"OpenClaw shows {IN_ALL:,} characters in all, and the files have {own + others:,}; shorten them."
+    return f"OpenClaw shows {PER_FILE:,} characters of a file, and its own text has {own:,}; shorten it."

@@ -1,31 +1,31 @@
 """Writing all of a workspace's files from the store."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from acc_guard import _clock
+from acc_guard._config.files import declares_settings
 from acc_guard._config.places import Places
-from acc_guard._errors import InputError, RecordError, StoreError
-from acc_guard._memory import search
-from acc_guard._memory.bank import Bank
-from acc_guard._patterns.repository import Repository
-from acc_guard._records.scope import OWNER
-from acc_guard._workspace import (
-    daily_notes,
-    event_log,
-    evidence,
-    forgotten_entries,
-    notebook_file,
-    rule_files,
-    self_heal_log,
-    state_file,
-    state_page,
-)
-from acc_guard._workspace.backups import Backups
-from acc_guard._workspace.writing import Written, locked, sweep
+from acc_guard._config.settings import Settings
+from acc_guard._memory import search, tables
+from acc_guard._memory.agent_records import AgentRecords
+from acc_guard._memory.imports import ImportBatch
+from acc_guard._memory.repository import Repository
+from acc_guard._records.codec import OWNER
+from acc_guard._records.errors import InputError, RecordError, StoreError
+from acc_guard._text import decode_prose
+from acc_guard._transcripts import mining
+from acc_guard._workspace import evidence, logs, notebook_sync, pages, rule_files, state_reader, state_writer
+from acc_guard._workspace.importing import Batch, files_in, store
+from acc_guard._workspace.writing import Backups, Written, content, locked, replace_file, sweep
 
-STATE, NOTEBOOK, EVENTS = state_file.PATH, notebook_file.PATH, event_log.PATH
+# Writing all of a workspace's files from the store.
+
+STATE, NOTEBOOK, EVENTS = state_reader.PATH, notebook_sync.PATH, logs.PATH
 
 
 @dataclass
@@ -65,24 +65,24 @@ def sync(places: Places, repository: Repository, *, cycles_of: str | None) -> li
             outcome.notes += [note for note in written.notes if note not in outcome.notes]
 
     backups = Backups(places.store)
-    notebook = partial(notebook_file.write, workspace, repository, places.agent, backups)
-    bank = Bank.at(repository, places)
+    notebook = partial(notebook_sync.write, workspace, repository, places.agent, backups)
+    bank = AgentRecords.at(repository, places)
     with locked(workspace):
         sweep(workspace)
         sweep(workspace / "memory")
         # These two take in what their files hold. A person's entries must have their numbers before drafts get any.
         step(NOTEBOOK, notebook)
-        step(STATE, partial(state_file.write, workspace, repository, places.agent, backups))
+        step(STATE, partial(state_writer.write, workspace, repository, places.agent, backups))
         patterns = repository.refresh_views()
         step(NOTEBOOK, notebook)
-        for path, write in forgotten_entries.changes(workspace, repository, backups):
+        for path, write in logs.changes(workspace, repository, backups):
             step(path, write)
-        step(EVENTS, partial(event_log.append_new, workspace, repository, cycles_of))
-        step(self_heal_log.NAME, partial(self_heal_log.write, workspace, repository, cycles_of, backups))
-        step(state_page.NAME, partial(state_page.write, workspace, repository, patterns, backups))
+        step(EVENTS, partial(logs.append_new, workspace, repository, cycles_of))
+        step(logs.NAME, partial(logs.write, workspace, repository, cycles_of, backups))
+        step(pages.NAME, partial(pages.write, workspace, repository, patterns, backups))
         for name in rule_files.NAMES:
             step(name, partial(rule_files.write, workspace, repository, name, backups))
-        for path, write in daily_notes.changes(workspace, bank, adding=repository.settings.memory.write_notes):
+        for path, write in pages.changes(workspace, bank, adding=repository.settings.memory.write_notes):
             step(path, write)
         try:
             evidence.refresh(workspace, places.store, repository.settings)
@@ -90,3 +90,83 @@ def sync(places: Places, repository: Repository, *, cycles_of: str | None) -> li
         except StoreError as error:
             outcomes[places.store] = Outcome(places.store, error=f"the search index was not refreshed: {error}")
     return list(outcomes.values())
+
+
+# What a workspace needs before its first sync.
+
+_DEFAULTS = Settings()
+_SETTINGS = f"""\
+# Settings of acc-guard. Each has a default; to change one, uncomment it and its table.
+
+# [recovery]
+# max_retries = {_DEFAULTS.recovery.max_retries}  # of one failure in one task
+
+# [patterns]
+# critical_at = {_DEFAULTS.patterns.critical_at}  # occurrences
+# resolve_days = {_DEFAULTS.patterns.resolve_days:g}  # quiet days
+
+# [briefing]
+# max_chars = {_DEFAULTS.briefing.max_chars}
+
+# [tools.lookup_order]  # a tool that you cannot decorate
+# effect = "read"  # so that it may be retried
+"""
+
+
+def prepare(places: Places, repository: Repository, *, has_store: bool) -> list[Path]:
+    """Make what is missing, and return it."""
+    workspace, made = places.workspace, []
+    if not has_store:
+        # A store makes its folder, with the right mode, at its first write.
+        repository.records.update(tables.LOCAL + "init", lambda _: None)
+        made.append(places.store)
+    workspace.mkdir(parents=True, exist_ok=True)
+    if not os.path.lexists(memory := workspace / "memory"):
+        memory.mkdir(exist_ok=True)
+        made.append(memory)
+    # Even an empty acc-guard.toml would hide the settings in pyproject.toml.
+    if not (os.path.lexists(file := workspace / "acc-guard.toml") or declares_settings(workspace / "pyproject.toml")):
+        replace_file(file, _SETTINGS.encode())
+        made.append(file)
+    return made
+
+
+def worth_importing(places: Places, repository: Repository) -> list[Path]:
+    """Other systems' files that a sync does not take in, and no import has."""
+    found: dict[Path, list[tuple[Path, bool]]] = {}
+    with suppress(InputError):  # It is only advice, and `import` names the trouble.
+        for path, is_learning in files_in(places.workspace):
+            if is_learning or _has_foreign_entries(path, places):
+                folders = (up for up in path.parents if is_learning and up.name == ".learnings")
+                found.setdefault(next(folders, path), []).append((path, is_learning))
+    return [path for path, files in found.items() if _holds_news(files, places, repository)]
+
+
+def is_openclaws(workspace: Path) -> bool:
+    signs = ("SOUL.md", "HEARTBEAT.md", ".openclaw", "../openclaw.json")
+    return any(os.path.lexists(workspace / sign) for sign in signs)
+
+
+def _holds_news(files: list[tuple[Path, bool]], places: Places, repository: Repository) -> bool:
+    batch = Batch(agent=places.agent, now=_clock.current.now(), revives=False)
+    try:
+        batch.add_files(files)
+    except InputError:
+        return True
+    mined = mining.since(repository.records)
+    return any(
+        receipt.mined_until not in (None, mined) or any(fate in ("added", "merged") for fate, _ in +receipt.fates)
+        for receipt in (store(source, repository, dry_run=True) for source in batch.sources)
+    )
+
+
+def _has_foreign_entries(path: Path, places: Places) -> bool:
+    name = path.relative_to(places.workspace)
+    with suppress(InputError, OSError):
+        if name == Path(logs.NAME):
+            return not logs.is_all_ours(decode_prose(content(path)))
+        if name == EVENTS:
+            haul = ImportBatch(origin=str(path), agent=places.agent, now=_clock.current.now())
+            logs.read(decode_prose(content(path)), str(path), haul)
+            return any(event.id not in haul.copies for event in haul.episodes)
+    return name not in (STATE, NOTEBOOK)

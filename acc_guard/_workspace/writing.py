@@ -3,16 +3,26 @@
 import codecs
 import errno
 import os
+import re
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from acc_guard._textfile import encoding_of
+from acc_guard._failures.redact import redact
+from acc_guard._failures.untrusted import clean
+from acc_guard._memory import tables
+from acc_guard._memory.repository import Repository
+from acc_guard._records.codec import digest
+from acc_guard._records.errors import InputError
+from acc_guard._store.database import make_folders
+from acc_guard._text import decode_prose, encoding_of
+
+# Changing files that people, agents and other programs use too. Each function raises OSError, naming the file.
 
 LOCK_SECONDS = 60.0
 ABANDONED_SECONDS = 3600.0
@@ -29,7 +39,7 @@ class Written:
 
 
 @dataclass(frozen=True)
-class Spelling:
+class FileEncoding:
     """How a file turns text into bytes."""
 
     codec: str
@@ -37,7 +47,7 @@ class Spelling:
     newline: str
 
     @classmethod
-    def of(cls, data: bytes) -> "Spelling":
+    def of(cls, data: bytes) -> "FileEncoding":
         codec = encoding_of(data).removesuffix("-sig")
         if codec in ("utf-16", "utf-32"):
             codec += "-le" if data.startswith(codecs.BOM_UTF16_LE) else "-be"
@@ -70,7 +80,7 @@ def append_lines(path: Path, text: str) -> None:
     with _naming(path), path.open("a+b", buffering=0) as file:
         _lock(file.fileno(), path)
         file.seek(0)
-        spelling = Spelling.of(file.read(_HEAD))
+        spelling = FileEncoding.of(file.read(_HEAD))
         size = file.seek(0, os.SEEK_END)
         file.seek(max(size - 4, 0))
         tail = file.read(4)
@@ -181,3 +191,234 @@ def _naming(path: Path) -> Iterator[None]:
     except OSError as error:
         error.filename = str(path)
         raise
+
+
+# Copies of the files that a sync changes. They may hold secrets, so they lie in the store, out of git.
+
+KEPT = 10
+"""Of each file: the first, which is likely a person's original, and the latest."""
+
+_MAX_SEARCHED = 1_000_000
+
+
+@dataclass(frozen=True)
+class Backups:
+    store: Path
+    within: str = "backups"
+    """Empty for a folder that holds nothing else."""
+
+    def folder(self) -> Path:
+        """Made if need be."""
+        folder = self.store / self.within
+        make_folders(self.store, folder)
+        replace_file(folder / ".gitignore", b"*\n")  # A store in a folder of the user's has none of its own.
+        sweep(folder)
+        return folder
+
+    def keep(self, path: Path, data: bytes, *, beside: bool = False) -> Path:
+        """Save a copy, and return where it is.
+
+        ``beside`` is for another program's state, which is kept as ``NAME.bak`` if that name is free. A secret is in
+        such a file only by accident, so then the copy is redacted, and lies in the store in case there are more.
+        """
+        if beside and len(data) <= _MAX_SEARCHED:
+            text = clean(decode_prose(data))
+            if (redacted := redact(text, limit=2 * _MAX_SEARCHED)) != text:
+                data = redacted.encode()
+            elif not os.path.lexists(near := path.with_name(f"{path.name}.bak")):
+                return _saved(near, data, stat.S_IMODE(path.stat().st_mode))
+            elif _holds(near, data):
+                return near
+        folder = self.folder()
+        # Several workspaces may share a store.
+        prefix = f"{path.name}-{digest(str(path.resolve()), length=6)}."
+        kept = {
+            int(digits): each
+            for each in folder.glob(f"{prefix}*.bak")
+            if (digits := each.stem.removeprefix(prefix)).isdecimal()
+        }
+        numbers = sorted(kept)
+        # Only these two: one from between them might be the next to go.
+        for number in numbers[:1] + numbers[-1:]:
+            if _holds(kept[number], data):
+                return kept[number]
+        backup = _saved(folder / f"{prefix}{max(numbers, default=0) + 1}.bak", data, 0o600)
+        for number in numbers[1 : 2 - KEPT]:
+            kept[number].unlink(missing_ok=True)
+        return backup
+
+
+def _holds(backup: Path, data: bytes) -> bool:
+    return backup.is_file() and backup.stat().st_size == len(data) and backup.read_bytes() == data
+
+
+def _saved(backup: Path, data: bytes, mode: int) -> Path:
+    with replacing(backup, mode=mode) as file:
+        file.write(data)
+    return backup
+
+
+# Changing part of a file that an agent may be writing at the same moment, and that takes no lock of ours.
+
+MAX_BYTES = 10_000_000
+_TRIES = 20
+_GRACE_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A file as lines that can be read as text and put back as the very same bytes."""
+
+    spelling: FileEncoding
+    bom: bytes
+    raw: list[bytes]
+    """Each with its own line end."""
+    text: list[str]
+
+    @classmethod
+    def of(cls, data: bytes) -> "Lines":
+        spelling = FileEncoding.of(data)
+        bom, cr, lf = (char.encode(spelling.codec) for char in "\ufeff\r\n")
+        bom = bom if data.startswith(bom) else b""
+        # In whole code units, since a Chinese character in UTF-16 may hold the byte of a line end.
+        raw = re.findall(b"(?s)(?:%b)*?(?:%b|%b|%b)|.+" % (b"." * len(lf), cr + lf, cr, lf), data[len(bom) :])
+        return cls(spelling, bom, raw, [line.decode(spelling.codec, "replace").rstrip("\r\n") for line in raw])
+
+    def spliced(self, start: int, stop: int, new: str = "") -> bytes:
+        return b"".join([self.bom, *self.raw[:start], self.spelling.encode(new), *self.raw[stop:]])
+
+    def has_end(self, index: int) -> bool:
+        return self.raw[index].decode(self.spelling.codec, "replace").endswith(("\r", "\n"))
+
+
+@dataclass(frozen=True)
+class Edit:
+    data: bytes
+    notes: Sequence[str] = ()
+    backs_up: bool = False
+    """Whether the file holds something of somebody else's that ``data`` does not."""
+    beside: bool = False
+    """Whether a person would look for that backup next to the file."""
+
+
+class _Overtaken(Exception):
+    """Somebody wrote the file after we had read it."""
+
+
+def content(path: Path, limit: int = MAX_BYTES) -> bytes:
+    """Empty for a missing file."""
+    if not has_file(path):
+        return b""
+    with path.open("rb") as file:
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise InputError(f"{path}: larger than {limit:,} bytes; move its older parts to another file")
+    return data
+
+
+def edit_file(
+    path: Path, change: Callable[[bytes], Edit], backups: Backups, *, appendable: bool = False, limit: int = MAX_BYTES
+) -> Written:
+    """Replace the file by ``change`` of its bytes, atomically. ``change`` runs again if the file changes meanwhile.
+
+    ``appendable`` says that what was appended to the old file makes as much sense at the end of the new one.
+    """
+    for _ in range(_TRIES):
+        edit = change(before := content(path, limit))
+        if edit.data == before:
+            return Written(path, False, tuple(edit.notes))
+        if len(edit.data) > limit:  # No later sync could read it.
+            raise InputError(f"{path}: it would grow past {limit:,} bytes; shorten it, or forget old records")
+        backup = backups.keep(path, before, beside=edit.beside) if edit.backs_up else None
+        notes = [*edit.notes, *([f"The file as it was is kept in {backup}."] if backup else [])]
+        with suppress(_Overtaken):
+            if (lost := _swap(path, before, edit.data, appendable, limit)) is not None:
+                backup = backups.keep(path, lost)
+                notes.append(f"Two programs changed it at once. The version that lost is in {backup}.")
+            return Written(path, True, tuple(notes), backup)
+    raise InputError(f"{path}: another program keeps changing it; try again later")
+
+
+def _swap(path: Path, before: bytes, after: bytes, appendable: bool, limit: int) -> bytes | None:
+    """A program that has the old file open still writes there, so that is watched for a moment, through a link.
+
+    Returns that program's version if it could not be put back.
+    """
+    old = scratch_beside(target := Path(os.path.realpath(path)))
+
+    def last() -> None:
+        with suppress(OSError):  # There is no file yet, or this file system has no links.
+            os.link(target, old)
+        if content(path, limit) != before:
+            raise _Overtaken
+
+    try:
+        with replacing(path, last=last) as file:
+            file.write(after)
+        if not old.exists():
+            return None
+        time.sleep(_GRACE_SECONDS)
+        late = old.read_bytes()
+        if late == before:
+            return None
+        if appendable and late.startswith(before):
+            with path.open("ab") as file:
+                file.write(late[len(before) :])
+            return None
+        if content(path, limit) == after:
+            old.replace(target)  # The file itself and no copy, since its writer may not have finished.
+            raise _Overtaken
+        return late
+    finally:
+        with suppress(OSError):
+            old.unlink()
+
+
+# Telling text that may be overwritten from text that a person, or another store, has put there.
+
+_SEAL = "<!-- Written by `acc-guard sync`; do not edit. "
+
+
+def sealed(lines: Sequence[str]) -> list[str]:
+    """With a first line that holds a checksum of the others. Blank lines and blanks at the ends do not count."""
+    return [f"{_SEAL}{digest(_words(lines), length=8)} -->", *lines]
+
+
+def is_intact(lines: Sequence[str]) -> bool:
+    words = _words(lines)
+    return words == sealed(words[1:])
+
+
+def has_seal(text: str) -> bool:
+    return text.startswith(_SEAL)
+
+
+def has_written(repository: Repository, name: str) -> bool:
+    """If not, what the file holds may be all that is left of a store that is lost, or on another machine."""
+    return repository.records.get(_key(name)) is not None
+
+
+def note_written(repository: Repository, name: str) -> None:
+    if not has_written(repository, name):
+        repository.records.update(_key(name), lambda _: {"written": True})
+
+
+def noted(repository: Repository, name: str) -> set[str]:
+    """The checksums that :func:`note_lines` has kept."""
+    return set((repository.records.get(_key(name)) or {}).get("lines", ()))
+
+
+def note_lines(repository: Repository, name: str, lines: Iterable[str]) -> set[str]:
+    """Add the lines' checksums to those under this name, and return them all."""
+    new = set(map(digest, lines))
+    if not new <= (known := noted(repository, name)):
+        repository.records.update(_key(name), lambda old: {"lines": sorted(new.union((old or {}).get("lines", ())))})
+    return known | new
+
+
+def _key(name: str) -> str:
+    return f"{tables.LOCAL}synced/{name}"
+
+
+def _words(lines: Sequence[str]) -> list[str]:
+    return [line.strip() for line in "\n".join(lines).split("\n") if line.strip()]

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from acc_guard._records.event import Event
-from acc_guard.integrations._extras import needing
+from acc_guard._records.call import Event
+from acc_guard.integrations import needing
 
 with needing("opentelemetry", "opentelemetry", what=__name__):
     from opentelemetry import metrics, trace

@@ -8,7 +8,7 @@ import pytest
 
 from acc_guard import Guard
 from acc_guard._cli import wording
-from acc_guard._workspace.importing.reading import MAX_BYTES
+from acc_guard._workspace.importing import MAX_BYTES
 from tests.cli.imported import entry, fates, write
 
 FILES = {

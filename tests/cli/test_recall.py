@@ -1,7 +1,7 @@
 import pytest
 
 from acc_guard import Guard, self_heal
-from acc_guard._index import file
+from acc_guard._store import index
 
 ERROR = "OperationalError: database is locked"
 
@@ -47,7 +47,7 @@ def test_bad_input_is_refused(cli, notes, monkeypatch):
     cli("recall", " ").refused("empty")
     cli("recall", "-", stdin=b"x" * 1_000_001).refused("standard input", "1,000,000")
     cli("recall", ERROR, "--limit", 0).refused("--limit")
-    monkeypatch.setattr(file, "has_fts5", lambda: False)
+    monkeypatch.setattr(index, "has_fts5", lambda: False)
     cli("recall", ERROR).refused("FTS5")
 
 

@@ -13,10 +13,9 @@ from markdown_it import MarkdownIt
 
 from acc_guard import Guard, _clock
 from acc_guard._records.episode import Attempt, Episode, episode_id
-from acc_guard._records.severity import Severity
-from acc_guard._records.totals import Totals
-from acc_guard._workspace import self_heal_log, state_page, writing
-from acc_guard._workspace.outline import sections
+from acc_guard._records.pattern import Severity, Totals
+from acc_guard._workspace import logs, pages, writing
+from acc_guard._workspace.markdown import sections
 from tests.cli.workspace import BEGIN, HOSTILE, add_rules, backup, files, notes, repository
 
 PAGE, LOG = Path("ACC_STATE.md"), Path("memory/self-heal.md")
@@ -74,7 +73,7 @@ def test_a_page_of_ten_thousand_patterns_fits_and_says_what_is_missing(cli):
         for n in range(9000)
     ]
     patterns += [replace(each, resolved_at=first.last_seen) for each in patterns[:1000]]
-    page = state_page.page(patterns, Totals())
+    page = pages.page(patterns, Totals())
     assert 18_000 < len(page.encode("utf-16-le")) // 2 <= 20_000
     left_out = [int(number.replace(",", "")) for number in re.findall(r"([\d,]+) more left out", page)]
     assert (len(left_out), sum(left_out) + page.count("mistake ")) == (4, 10_000)
@@ -154,7 +153,7 @@ def test_a_cycle_is_never_written_twice_and_a_late_one_is_not_missed(cli):
 
 
 def test_the_log_drops_only_its_own_oldest_entries(cli, monkeypatch):
-    monkeypatch.setattr(self_heal_log, "KEPT", 3)
+    monkeypatch.setattr(logs, "KEPT", 3)
     own = "## Self-heal: by hand\r\n- Final: success"
     LOG.parent.mkdir()
     LOG.write_bytes(own.encode("utf-16"))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from acc_guard._config.settings import SECTIONS
-from acc_guard._failures.user_rules import UserRule
+from acc_guard._failures.phrases import UserRule
 from acc_guard._records.effect import Effect
 from acc_guard._records.failure import Category, Reach
 

@@ -2,7 +2,7 @@ from concurrent.futures import Future
 
 import pytest
 
-from acc_guard._failures.classify import classify, classify_result, output_of
+from acc_guard._failures.classify import classify_failure, classify_result, output_of
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.returned import is_failure
 from acc_guard._records.failure import Reach
@@ -59,7 +59,7 @@ ODD = {
 @pytest.mark.parametrize("make", ODD.values(), ids=ODD)
 def test_anything_can_be_read_as_a_failure_or_an_argument(make):
     value = make()
-    for failure in (classify_result(value), classify("failed", arguments={"x": value, "token": value})):
+    for failure in (classify_result(value), classify_failure("failed", arguments={"x": value, "token": value})):
         assert len(failure.signature) == 16
         assert len(failure.message) <= 500
         assert failure.message.isprintable()
@@ -71,10 +71,10 @@ def test_anything_can_be_read_as_a_failure_or_an_argument(make):
 def test_a_retry_error_is_read_through_its_last_attempt():
     error = type("RetryError", (Exception,), {})("RetryError[<Future>]")
     error.last_attempt = Future()
-    assert classify(error).cause == "unknown"
+    assert classify_failure(error).cause == "unknown"
     error.last_attempt.set_exception(ConnectionRefusedError("Connection refused"))
     # Its earlier attempts are lost, and one of them may have landed.
-    assert (classify(error).cause, classify(error).reach) == ("connection_refused", Reach.UNKNOWN)
+    assert (classify_failure(error).cause, classify_failure(error).reach) == ("connection_refused", Reach.UNKNOWN)
 
 
 def test_a_hostile_exception_is_not_control_flow():

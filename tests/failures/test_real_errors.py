@@ -16,7 +16,7 @@ import httpx
 import pytest
 import requests
 
-from acc_guard._failures.classify import classify, classify_result, output_of
+from acc_guard._failures.classify import classify_failure, classify_result, output_of
 from acc_guard._failures.returned import is_failure
 from acc_guard._records.failure import Reach
 
@@ -125,7 +125,7 @@ def raised(function, *args, **options):
     ],
 )
 def test_http_failures(post, url, path, cause, transient, reach):
-    failure = classify(raised(post, f"{url}/{path}", 0.5 if path == "hang" else 20))
+    failure = classify_failure(raised(post, f"{url}/{path}", 0.5 if path == "hang" else 20))
     assert (failure.cause, failure.transient, failure.reach) == (cause, transient, reach)
     assert failure.retry_after == (3 if path == "429" else None)
 
@@ -134,7 +134,7 @@ def test_http_failures(post, url, path, cause, transient, reach):
 def test_a_refused_connection_was_rejected(post):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
-        failure = classify(raised(post, f"http://127.0.0.1:{unheard.getsockname()[1]}/", 20))
+        failure = classify_failure(raised(post, f"http://127.0.0.1:{unheard.getsockname()[1]}/", 20))
     assert (failure.cause, failure.transient, failure.reach) == ("connection_refused", True, Reach.REJECTED)
 
 
@@ -142,33 +142,34 @@ def test_a_refused_connection_was_rejected(post):
 @pytest.mark.parametrize("post", [with_httpx, with_async_httpx, with_requests, with_aiohttp])
 def test_a_connect_timeout_was_rejected(post):
     with socket.create_server(("127.0.0.1", 0), backlog=0) as full, socket.create_connection(full.getsockname()):
-        failure = classify(raised(post, f"http://127.0.0.1:{full.getsockname()[1]}/", 0.2))
+        failure = classify_failure(raised(post, f"http://127.0.0.1:{full.getsockname()[1]}/", 0.2))
     assert (failure.cause, failure.reach) == ("timeout", Reach.REJECTED)
 
 
 def test_a_pool_timeout_was_rejected(url):
     with httpx.Client(limits=httpx.Limits(max_connections=1)) as client, client.stream("GET", f"{url}/200"):
         error = raised(client.post, f"{url}/200", timeout=0.05)
-    assert classify(error).reach is Reach.REJECTED
+    assert classify_failure(error).reach is Reach.REJECTED
 
 
 @every_client
 def test_a_rejection_after_a_redirected_post_is_unknown(post, url):
-    assert classify(raised(post, f"{url}/redirect", 20)).reach is Reach.UNKNOWN
+    assert classify_failure(raised(post, f"{url}/redirect", 20)).reach is Reach.UNKNOWN
 
 
 @every_client
 def test_a_refused_connection_after_a_redirected_post_is_unknown(post, url):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
-        failure = classify(raised(post, f"{url}/moved/{unheard.getsockname()[1]}", 20))
+        failure = classify_failure(raised(post, f"{url}/moved/{unheard.getsockname()[1]}", 20))
     assert (failure.cause, failure.reach, failure.method) == ("connection_refused", Reach.UNKNOWN, "POST")
 
 
 @every_client
 def test_one_status_is_one_signature_whatever_the_url(post, url):
     first, second, other = (
-        classify(raised(post, f"{url}/{path}", 20)).signature for path in ("401/abc", "401/xyz?page=2", "403/abc")
+        classify_failure(raised(post, f"{url}/{path}", 20)).signature
+        for path in ("401/abc", "401/xyz?page=2", "403/abc")
     )
     assert first == second != other
 
@@ -176,7 +177,7 @@ def test_one_status_is_one_signature_whatever_the_url(post, url):
 @pytest.mark.parametrize("post", [with_httpx, with_requests])
 def test_the_body_states_the_cause(post, url):
     error = raised(post, f"{url}/quota", 20)
-    failure = classify(error)
+    failure = classify_failure(error)
     assert (failure.cause, failure.transient, failure.method) == ("quota_exhausted", False, "POST")
     assert "exceeded your current quota" in output_of(error)
 
@@ -194,7 +195,7 @@ def test_returned_responses(library, url):
 
 @pytest.mark.parametrize("library", [httpx, requests])
 def test_an_unparsable_answer_got_through(library, url):
-    assert classify(raised(library.post(f"{url}/200").json)).reach is Reach.OTHER
+    assert classify_failure(raised(library.post(f"{url}/200").json)).reach is Reach.OTHER
 
 
 def test_streams_are_left_unread(url):
@@ -205,7 +206,7 @@ def test_streams_are_left_unread(url):
         assert classify_result(response).cause == "not_found"
         assert b"".join(response.iter_raw()) == b"no"
     with raised(with_urllib, f"{url}/404", 20) as error:
-        assert classify(error).cause == "not_found"
+        assert classify_failure(error).cause == "not_found"
         assert error.read() == b"no"
 
 
@@ -217,11 +218,11 @@ def test_processes():
         assert classify_result(failed).cause == "missing_module"
         assert "acc_no_such_module" in output_of(failed)
     slow = raised(subprocess.run, [sys.executable, "-c", "import time; time.sleep(60)"], timeout=0.05)
-    assert (classify(slow).cause, classify(slow).reach) == ("command_timeout", Reach.UNKNOWN)
+    assert (classify_failure(slow).cause, classify_failure(slow).reach) == ("command_timeout", Reach.UNKNOWN)
 
 
 def test_sqlite(tmp_path):
     with closing(sqlite3.connect(tmp_path / "db")) as one, closing(sqlite3.connect(tmp_path / "db", timeout=0)) as two:
-        assert classify(raised(one.execute, "select * from captcha")).cause == "not_found"
+        assert classify_failure(raised(one.execute, "select * from captcha")).cause == "not_found"
         one.execute("begin exclusive")
-        assert classify(raised(two.execute, "create table t (a)")).cause == "locked"
+        assert classify_failure(raised(two.execute, "create table t (a)")).cause == "locked"

@@ -3,8 +3,9 @@ from urllib.parse import quote
 import pytest
 from pydantic import SecretStr
 
-from acc_guard._failures.classify import classify, classify_result, output_of
-from acc_guard._failures.redact import is_secret_name, printable, redact
+from acc_guard._failures.classify import classify_failure, classify_result, output_of
+from acc_guard._failures.redact import printable, redact
+from acc_guard._failures.secret_names import is_secret_name
 
 BODY = "Zq7" + "Xw9Kp2Lm4Nv6Rt8Yb1Cd3Fg5Hj0SaUeIoWx"
 PEM = "-----BEGIN " + "PRIVATE KEY-----\n{}\n-----END " + "PRIVATE KEY-----"
@@ -191,7 +192,7 @@ def test_nothing_that_is_handed_out_holds_a_secret():
     ]
     assert "sesame" not in repr(handed_out)
     assert "swordfish" not in repr(handed_out)
-    assert BODY[:8] not in classify("x " * 245 + "ghp_" + BODY).message
+    assert BODY[:8] not in classify_failure("x " * 245 + "ghp_" + BODY).message
 
 
 def test_secret_names():

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from acc_guard._failures.classify import classify, classify_result
+from acc_guard._failures.classify import classify_failure, classify_result
 from acc_guard._failures.signature import VERSION, mask, signature_of
 
 
@@ -12,7 +12,7 @@ def test_signatures_are_a_stored_format():
         signature_of("HTTPError: 401 Client Error: Unauthorized for url: https://example.org/orders/7"),
         signature_of("channel '#a' not found", {"channel": "#a"}),
         signature_of("调用失败：密钥无效"),
-        classify(FileNotFoundError(2, "No such file or directory", "/tmp/a.csv")).signature,
+        classify_failure(FileNotFoundError(2, "No such file or directory", "/tmp/a.csv")).signature,
         classify_result({"ok": False, "status": 429, "error": {"code": "slow", "message": "wait 5s"}}).signature,
         classify_result({"exit_code": 2, "stdout": "", "stderr": "no rule"}).signature,
     ] == [
@@ -60,7 +60,7 @@ def test_secrets_do_not_split():
 
 @pytest.mark.parametrize("error", [KeyError("a"), TimeoutError(), ValueError("two\nlines"), OSError(28, "Disk full")])
 def test_an_exception_and_its_text_agree(error):
-    one, other = classify(error), classify(f"{type(error).__name__}: {error}")
+    one, other = classify_failure(error), classify_failure(f"{type(error).__name__}: {error}")
     assert (one.signature, one.cause, one.reach) == (other.signature, other.cause, other.reach)
 
 
@@ -128,9 +128,9 @@ def test_a_hosts_wrapping_does_not_split(error):
     name = type(error).__name__
     wrappings = WRAPPINGS + WITHOUT_THE_CLASS * (error in TELLING)
     texts = [each.format(name=name, error=error, quoted=json.dumps(f"{name}: {error}")) for each in wrappings]
-    assert [text for text in texts if classify(text).signature != classify(error).signature] == []
+    assert [text for text in texts if classify_failure(text).signature != classify_failure(error).signature] == []
 
 
 @pytest.mark.parametrize("message", ["", "request failed", "/tmp/a/b.csv", "job 17 of 20", "失败"])
 def test_the_class_counts_where_the_message_says_little(message):
-    assert classify(TimeoutError(message)).signature != classify(PermissionError(message)).signature
+    assert classify_failure(TimeoutError(message)).signature != classify_failure(PermissionError(message)).signature

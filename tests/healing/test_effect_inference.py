@@ -6,7 +6,8 @@ from pathlib import PurePath
 
 import pytest
 
-from acc_guard._healing.effects import has_several_steps, infer, of_name
+from acc_guard._healing.effects import has_several_steps, infer
+from acc_guard._healing.effects.names import of_name
 from acc_guard._records.effect import Effect
 
 READ, IDEMPOTENT, WRITE, DESTRUCTIVE = Effect.READ, Effect.IDEMPOTENT, Effect.WRITE, Effect.DESTRUCTIVE

@@ -1,6 +1,7 @@
 import pytest
 
-from acc_guard._healing.effects import Kind, is_proven_repeatable, kind_of, undoes
+from acc_guard._healing.effects import is_proven_repeatable
+from acc_guard._healing.effects.names import Kind, kind_of, undoes
 
 NAMES = {
     Kind.CREATES: """

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acc_guard._healing.effects import outside_steps, subject_of_read
+from acc_guard._healing.effects.outside import outside_steps, subject_of_read
 
 URL = "https://shop.example/v1/refunds"
 POST = f"curl -X POST {URL} -d order=A17 -d cents=500"

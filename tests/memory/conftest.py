@@ -1,10 +1,10 @@
 import pytest
 
-from acc_guard._memory.bank import Bank
+from acc_guard._memory.agent_records import AgentRecords
 from tests.cli.conftest import cli  # noqa: F401  # A fixture.
 
 
 @pytest.fixture
 def bank(box):
     """The memory of the sandbox's guard."""
-    return Bank.at(box.guard._repository, box.guard._places)
+    return AgentRecords.at(box.guard._repository, box.guard._places)

@@ -8,10 +8,10 @@ import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from acc_guard import Guard, StoreError, self_heal
-from acc_guard._memory import decay, evolution, pyramid, search
-from acc_guard._patterns.citations import Withdrawal
+from acc_guard._memory import evolution, notes, pyramid, search
+from acc_guard._memory.removal import Withdrawal
 from acc_guard.integrations.langchain import MemoryRetriever, memory_tools
-from tests.growth.doing import earned
+from tests.memory.growth.doing import earned
 from tests.memory.test_forgetting import files_with
 
 LESSON = "Lesson: always drain the zanzibar queue"
@@ -35,7 +35,7 @@ def test_an_agent_cannot_name_anothers_item_to_forget(cli):
     assert len(list(memory._bank().items())) == 2
 
 
-@pytest.mark.parametrize("step", [(evolution.distilling, "distil"), (pyramid, "promote")])
+@pytest.mark.parametrize("step", [(evolution, "distil"), (pyramid, "promote")])
 def test_what_is_forgotten_during_an_evolution_stays_forgotten(cli, monkeypatch, step):
     memory = Guard().memory
     note = memory.add(LESSON + ". " + "It came up in the long call about the move. " * 8, tags=["queue"])
@@ -131,9 +131,9 @@ def test_a_hit_on_a_note_keeps_its_fact_from_fading_and_the_two_are_listed_once(
     memory = box.guard.memory
     memory.add("Decision: the architecture uses Kafka", at=box.clock.now() - timedelta(days=10))
     memory.evolve()
-    assert [each.item.kind for each in decay.fading(bank)] == ["fact"]
+    assert [each.item.kind for each in notes.fading(bank)] == ["fact"]
     assert [hit.kind for hit in memory.search("kafka")] == ["note"]
-    assert [each.band for each in decay.readings(bank)] == ["healthy", "healthy"]
+    assert [each.band for each in notes.readings(bank)] == ["healthy", "healthy"]
 
 
 def test_a_note_is_archived_and_restored_with_its_copy(cli):

@@ -6,9 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from acc_guard import ConfigError, Guard
-from acc_guard._llm import Jobs
-from acc_guard._memory import grading, notes
-from acc_guard._patterns import keys
+from acc_guard._llm.chain import Jobs
+from acc_guard._memory import notes, tables
 from acc_guard._records.episode import Episode, episode_id
 from tests.support.agents import Model
 
@@ -71,9 +70,9 @@ def test_a_model_regrades_each_note_once_and_a_bad_reply_changes_nothing(bank):
     notes.keep(bank, imported)
     notes.add(bank, "Nice weather")
     notes.add(bank, "Ana is allergic to nuts")
-    assert (len(model.prompts), grading.regrade(bank)) == (0, 1)
+    assert (len(model.prompts), notes.regrade(bank)) == (0, 1)
     assert [each.grade for each in bank.episodes()] == ["A", "C", "S"]
-    grading.regrade(bank)
+    notes.regrade(bank)
     assert len(model.prompts) == 3
 
 
@@ -145,4 +144,4 @@ def test_a_kept_cycle_outlives_retention_in_every_store_and_is_there_once(cli, b
     box.clock.advance(timedelta(days=4000))
     for each in (repository, Guard("copy")._repository):
         assert each.episodes.prune() == 1
-        assert [e.id for e in each.episodes] == [t.id for t in each.traces.scan(keys.TRACES)] == [kept.id]
+        assert [e.id for e in each.episodes] == [t.id for t in each.traces.scan(tables.TRACES)] == [kept.id]

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from acc_guard._errors import StoreError
-from acc_guard._memory import decay, notes
+from acc_guard._memory import notes
 from acc_guard._records.episode import Episode, episode_id
+from acc_guard._records.errors import StoreError
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def aged(bank, box):
 
 
 def strengths(bank):
-    return [round(each.strength, 4) for each in decay.readings(bank)]
+    return [round(each.strength, 4) for each in notes.readings(bank)]
 
 
 @pytest.mark.parametrize(
@@ -30,18 +30,18 @@ def strengths(bank):
     ids=range(5),
 )
 def test_check_values(grade, days, accesses, value):
-    assert round(decay.strength(grade, days, accesses), 4) == value
+    assert round(notes.strength(grade, days, accesses), 4) == value
 
 
 def test_each_band_includes_its_floor():
-    assert [decay.band_of(value) for value in (0.7, 0.5, 0.3, 0.1, 0.099)] == list(decay.BANDS)
-    assert decay.band_of(decay.strength("B", 0, 0)) == "weakening"
+    assert [notes.band_of(value) for value in (0.7, 0.5, 0.3, 0.1, 0.099)] == list(notes.BANDS)
+    assert notes.band_of(notes.strength("B", 0, 0)) == "weakening"
 
 
 def test_a_six_year_old_fact_has_faded_until_it_is_a_hit(bank, box, aged):
     id_ = aged("B", 6 * 365)
     assert strengths(bank) == [0.0]
-    decay.refresh(bank, [id_, id_])
+    notes.refresh(bank, [id_, id_])
     box.clock.advance(timedelta(days=7))
     assert strengths(bank) == [0.2780]
 
@@ -61,7 +61,7 @@ def test_refreshing_gives_up_quietly_on_a_store_that_takes_no_writes(bank, monke
         raise StoreError("read-only")
 
     monkeypatch.setattr(bank.repository.records, "update", refuse)
-    decay.refresh(bank, ["a", "b"])
+    notes.refresh(bank, ["a", "b"])
     assert len(tried) == 1
 
 
@@ -71,7 +71,7 @@ def test_review_lists_the_five_weakest_that_are_worth_it(cli, bank, aged):
     result = cli.json("memory", "review", "--store", bank.store)
     assert [item["id"] for item in result["review"]] == due[:5]
     assert [item["id"] for item in result["alerts"]["items"]] == [*due[:4], minor]
-    assert [each.item.id for each in decay.fading(bank)] == [*due[:4], minor]
+    assert [each.item.id for each in notes.fading(bank)] == [*due[:4], minor]
     assert list(result["bands"].values()) == [1, 0, 2, 5, 1]
     assert "strength 0.12" in cli("memory", "review", "--store", bank.store).out
     assert bank.traces() == {}
@@ -107,9 +107,9 @@ def test_an_unclear_request_is_refused(cli, words):
 def test_a_search_hit_is_an_access_and_the_archive_is_out_of_search(bank, box):
     memory = box.guard.memory
     id_ = memory.add("The kiln needs a day to cool", at=box.clock.now() - timedelta(days=90)).id
-    decay.set_archived(bank, id_, True)
+    notes.set_archived(bank, id_, True)
     assert memory.search("kiln") == []
-    decay.set_archived(bank, id_, False)
+    notes.set_archived(bank, id_, False)
     assert strengths(bank) == [0.0]
     assert [hit.id for hit in memory.search("kiln")] == [id_]
     assert (strengths(bank), bank.trace(id_).accesses) == ([0.4], 1)

@@ -2,7 +2,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from acc_guard import Guard, _clock
-from acc_guard._memory import forgetting, notes, search
+from acc_guard._memory import agent_records, notes, removal, search
 from acc_guard._records.fact import Fact, fact_id
 from acc_guard._records.turn import CORRECTION, NO_CORRECTION, Turn
 from acc_guard._transcripts import turns
@@ -29,7 +29,7 @@ def test_it_leaves_every_layer_and_every_file(box, bank):
     memory.evolve()
     bank.change_trace(other.id, lambda trace: replace(trace, links=(note.id,)))
     assert memory.search("zanzibar")
-    assert len(forgetting.forget(bank, [note.id], dry_run=True)) == 2
+    assert len(removal.forget(bank, [note.id], dry_run=True)) == 2
     assert (memory.forget(note.id), memory.forget(note.id)) == (True, False)
     assert files_with("zanzibar", box.store) == []
     assert (memory.search("zanzibar"), list(bank.facts()), search.staleness(bank)) == ([], [], 0)
@@ -37,16 +37,16 @@ def test_it_leaves_every_layer_and_every_file(box, bank):
 
 
 def test_only_adding_it_again_revives_it(bank):
-    forgetting.forget(bank, [notes.add(bank, LESSON).id])
-    assert forgetting.was_forgotten(bank, LESSON.replace(" must", "\n  must"))
-    assert not forgetting.was_forgotten(replace(bank, agent="other"), LESSON)
-    assert (notes.add(bank, LESSON).repeats, forgetting.was_forgotten(bank, LESSON)) == (0, False)
+    removal.forget(bank, [notes.add(bank, LESSON).id])
+    assert agent_records.was_forgotten(bank, LESSON.replace(" must", "\n  must"))
+    assert not agent_records.was_forgotten(replace(bank, agent="other"), LESSON)
+    assert (notes.add(bank, LESSON).repeats, agent_records.was_forgotten(bank, LESSON)) == (0, False)
 
 
 def test_a_fact_with_another_source_takes_that_ones_words(bank):
     short, long = notes.add(bank, "部署前先排空集群"), notes.add(bank, "部署前先排空桑给巴尔集群", tags=["island"])
     merged = fact(bank, long.text, short, long, tags=long.tags, topic="island")
-    assert [item.id for item in forgetting.forget(bank, [long.id])] == [long.id]
+    assert [item.id for item in removal.forget(bank, [long.id])] == [long.id]
     left = bank.fact(merged.id)
     assert (left.text, left.sources, left.tags, left.topic, left.at) == (short.text, (short.id,), (), "", short.at)
 
@@ -58,7 +58,7 @@ def test_the_pyramid_loses_what_quotes_it_or_is_left_too_thin(bank):
     thin = fact(bank, "Always drain", *facts[:3], level="draft_rule")
     sound = fact(bank, "Drain first", *facts, level="draft_rule")
     theme = fact(bank, "Draining", quoting, thin, sound, level="theme")
-    gone = {item.id for item in forgetting.forget(bank, [said[0].id])}
+    gone = {item.id for item in removal.forget(bank, [said[0].id])}
     assert gone == {each.id for each in (said[0], facts[0], quoting, thin, theme)}
     assert bank.fact(sound.id).sources == tuple(each.id for each in facts[1:])
 
@@ -66,7 +66,7 @@ def test_the_pyramid_loses_what_quotes_it_or_is_left_too_thin(bank):
 def test_a_draft_rule_counts_the_instances_behind_a_merged_fact(bank):
     said = [notes.add(bank, "Drain first" + "!" * number) for number in range(4)]
     rule = fact(bank, "Always drain", fact(bank, "Drain first", *said), level="draft_rule")
-    assert [[item.id for item in forgetting.forget(bank, [note.id])[1:]] for note in said[:2]] == [[], [rule.id]]
+    assert [[item.id for item in removal.forget(bank, [note.id])[1:]] for note in said[:2]] == [[], [rule.id]]
 
 
 def test_what_it_superseded_is_preferred_again(box, bank):

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from acc_guard import ConfigError, Guard
-from acc_guard._remembering.memory import Memory
+from acc_guard._guard.memory import Memory
 from acc_guard.integrations.langchain import MemoryRetriever, memory_tools
 from tests.support.agents import Setup, both_ways, call
 

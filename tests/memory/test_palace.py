@@ -9,10 +9,10 @@ from langchain_core.language_models import FakeListChatModel
 
 from acc_guard import self_heal
 from acc_guard._config.settings import Settings
-from acc_guard._healing import background
-from acc_guard._llm import Jobs
-from acc_guard._memory import links, notes, palace
-from acc_guard._memory.bank import Bank
+from acc_guard._healing import drivers
+from acc_guard._llm.chain import Jobs
+from acc_guard._memory import notes, palace
+from acc_guard._memory.agent_records import AgentRecords
 
 
 def note(bank, text, *tags):
@@ -23,7 +23,7 @@ def configured(bank, monkeypatch, **changes):
     monkeypatch.setattr(bank.repository, "settings", replace(bank.settings, **changes))
 
 
-def with_model(bank, *replies) -> Bank:
+def with_model(bank, *replies) -> AgentRecords:
     return replace(bank, models=Jobs({"filing": FakeListChatModel(responses=list(replies))}, timeout=5))
 
 
@@ -71,7 +71,7 @@ def test_a_location_is_the_tool_else_a_tag_else_the_keyword(bank):
 
     with suppress(PermissionError):
         get_roster()
-    background.catch_up()
+    drivers.catch_up()
     note(bank, "The sprint ends", "auto-sync", "Q3")
     note(bank, "Two milestones")
     note(bank, "Lunch")
@@ -126,7 +126,7 @@ def test_a_useless_reply_leaves_it_to_the_keywords(bank, reply):
 def test_links_cross_rooms_by_a_tag_or_rare_words(bank, one, other, linked):
     first, second = note(bank, *one), note(bank, *other)
     palace.file(bank)
-    assert (links.discover(bank), links.discover(bank)) == (int(linked), 0)
+    assert (palace.discover(bank), palace.discover(bank)) == (int(linked), 0)
     assert (bank.trace(first).links, bank.trace(second).links) == (((second,), (first,)) if linked else ((), ()))
 
 
@@ -134,16 +134,16 @@ def test_links_are_bounded_and_go_when_they_no_longer_cross_rooms(bank):
     hub = note(bank, "The sprint", "billing")
     for number in range(12):
         note(bank, f"Bug {number}", "billing")
-    assert (links.discover(bank), links.discover(bank)) == (links.MAX_LINKS, 0)
+    assert (palace.discover(bank), palace.discover(bank)) == (palace.MAX_LINKS, 0)
     palace.move(bank, bank.item(hub), "technical")
-    links.discover(bank)
+    palace.discover(bank)
     assert not any(trace.links for trace in bank.traces().values())
 
 
 def test_the_tree_has_five_levels_and_shows_links(cli, bank):
     store = ("--store", bank.store)
     bug, sprint = note(bank, "A [red]bug", "billing"), note(bank, "The sprint", "billing")
-    links.discover(bank)
+    palace.discover(bank)
     assert cli("memory", "palace", "Technical", *store).out.splitlines() == [
         "Palace of default (1 item)",
         "  + episodes (1)",

@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from acc_guard._index import matching
 from acc_guard._memory.notes import add
 from acc_guard._memory.search import search
 from acc_guard._records.episode import Episode, episode_id
 from acc_guard._records.fact import Fact
+from acc_guard._store import index_search
 
 MAY = datetime(2023, 5, 8, 12, tzinfo=UTC)
 
@@ -120,7 +120,7 @@ def test_many_cycles_that_read_alike_are_one_hit(bank):
 
 
 def test_an_old_item_is_found_by_words_that_are_each_common(bank, monkeypatch):
-    monkeypatch.setattr(matching, "BUDGET", 20)
+    monkeypatch.setattr(index_search, "BUDGET", 20)
     keep(bank, "red kite", at=MAY)
     keep(bank, *(f"{word} {number}" for word in ("red", "kite") for number in range(30)))
     assert found(bank, "red kite", 1) == ["red kite"]

@@ -10,11 +10,11 @@ from dataclasses import replace
 import pytest
 
 from acc_guard import Guard, StoreError
-from acc_guard._index import matching
-from acc_guard._index.collection import Collection, Entry, Source
-from acc_guard._index.parts import Part
-from acc_guard._memory.bank import Bank
-from acc_guard._memory.search import catch_up, following, rebuild, staleness
+from acc_guard._memory import search_index
+from acc_guard._memory.agent_records import AgentRecords
+from acc_guard._memory.search import catch_up, rebuild, staleness
+from acc_guard._store import index_search
+from acc_guard._store.index import Collection, Entry, Part, Source
 from tests.memory.test_search import fact, found, keep
 
 
@@ -34,7 +34,7 @@ def test_another_writers_changes_are_followed_without_a_scan(bank, monkeypatch):
     bank.repository.episodes.delete(gone.id)
     fact(bank, "f", "a plane")
     assert (staleness(bank), staleness(bank, pending=False)) == (3, 0)
-    monkeypatch.setattr(Bank, "items", pytest.fail)
+    monkeypatch.setattr(AgentRecords, "items", pytest.fail)
     assert sorted(found(bank, "kite")) == ["kite ten", "kite two"]
 
 
@@ -56,8 +56,8 @@ def test_a_lost_or_damaged_index_is_built_again(bank, harm):
 
 def test_an_index_that_is_deleted_while_it_is_built_ends_whole(bank, monkeypatch):
     keep(bank, *(f"kite {number}" for number in range(5)))
-    monkeypatch.setattr(following, "_BATCH", 2)
-    entry, calls = following._entry, []
+    monkeypatch.setattr(search_index, "_BATCH", 2)
+    entry, calls = search_index._entry, []
 
     def interrupted(*item):
         calls.append(item)
@@ -65,7 +65,7 @@ def test_an_index_that_is_deleted_while_it_is_built_ends_whole(bank, monkeypatch
             index_of(bank).unlink()
         return entry(*item)
 
-    monkeypatch.setattr(following, "_entry", interrupted)
+    monkeypatch.setattr(search_index, "_entry", interrupted)
     catch_up(bank)
     assert staleness(bank) == 0
 
@@ -156,12 +156,12 @@ def test_a_failing_embedder_leaves_the_words_and_one_warning(bank, caplog, fault
 
 
 def test_weights_follow_the_collection_as_it_grows_and_shrinks(tmp_path, monkeypatch):
-    monkeypatch.setattr(matching, "BUDGET", 10)
+    monkeypatch.setattr(index_search, "BUDGET", 10)
     collection = Collection(tmp_path, "test", stemmed=True)
 
     def weight():
         with collection.file.reading(1) as connection:
-            return matching.Matcher(collection, connection, [Part()]).weights(["even"])["even"]
+            return index_search.Matcher(collection, connection, [Part()]).weights(["even"])["even"]
 
     collection.update(Source(str(n), "1", [Entry("odd" if n % 2 else "even", {})]) for n in range(300))
     assert weight() == pytest.approx(math.log(1 + 150.5 / 150.5))

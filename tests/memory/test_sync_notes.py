@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from acc_guard._workspace.blocks import BEGIN, END
+from acc_guard._workspace.markdown import BEGIN, END
 from tests.cli.workspace import HOSTILE
 
 DAY = Path("memory/2024-03-01.md")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import wraps
 
 from acc_guard import Blocked, self_heal
-from tests.hosts.drivers import openai_model, pydantic_model
+from tests.integrations.drivers import openai_model, pydantic_model
 from tests.support.agents import EVERY_SETUP, Setup, as_coroutine, both_ways
 
 LAYERS = [

@@ -14,8 +14,8 @@ from acc_guard._failures.classify import output_of
 from acc_guard._failures.returned import is_failure
 from acc_guard._failures.signature import signature_of
 from acc_guard._healing.effects import infer
-from acc_guard._healing.identity import fingerprint
-from acc_guard._healing.repair import conversions
+from acc_guard._healing.parameters import conversions
+from acc_guard._healing.tool import fingerprint
 from acc_guard.integrations.claude_code._transcript import ending_with_answer
 from acc_guard.integrations.mcp._wire import Catalogue, Reply
 from tests.transcripts.readers.logs import entries, pairs, session, write

@@ -13,12 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from acc_guard import Guard, GuardError, classify, detect_correction
-from acc_guard._doctor import files, image, pages
+from acc_guard._cli.doctor import files
 from acc_guard._failures.classify import classify_result
 from acc_guard._healing.effects import infer
-from acc_guard._installing import splicing
-from acc_guard._transcripts import reading
-from acc_guard._workspace.importing.reading import Batch
+from acc_guard._transcripts import entries, reading
+from acc_guard._workspace.importing import Batch
+from acc_guard.integrations import _installing
 from tests.checks.cron import jobs
 from tests.checks.delivery import samples
 from tests.cli.imported import entry, write
@@ -83,14 +83,14 @@ def a_command(data):
 
 
 def a_transcript(data):
-    list(reading.exchanges(write("talk.jsonl", data), reading.Listener(), {}.get))
+    list(reading.exchanges(write("talk.jsonl", data), entries.Listener(), {}.get))
 
 
 def pages_of(data):
-    whole = image.image_of(files.Snapshot(data, b""))
-    assert all(isinstance(json.loads(text), dict) for text in pages.find(whole).records.values())
-    with suppress(image.Unsound):
-        image.rows_of(whole)
+    whole = files.image_of(files.Snapshot(data, b""))
+    assert all(isinstance(json.loads(text), dict) for text in files.find(whole).records.values())
+    with suppress(files.Unsound):
+        files.rows_of(whole)
 
 
 def imported(name):
@@ -191,6 +191,6 @@ OBJECTS = st.dictionaries(KEYS, VALUES)
 @given(OBJECTS, OBJECTS, st.sampled_from([None, 2]))
 def test_spliced_settings_read_as_intended_and_keep_their_comment(old, new, indent):
     comment = "// Mine: {a, 'b'}\n"
-    text = splicing.changed(comment + json.dumps(old, indent=indent), old, new)
+    text = _installing.changed(comment + json.dumps(old, indent=indent), old, new)
     assert text.startswith(comment)
     assert json.loads(text.removeprefix(comment)) == new

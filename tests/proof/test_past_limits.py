@@ -10,9 +10,8 @@ import pytest
 from acc_guard import ConfigError, Guard, GuardError
 from acc_guard._cli.commands import hook
 from acc_guard._healing.effects import infer
-from acc_guard._llm.chat import Chat
-from acc_guard._llm.model import NoAnswer
-from acc_guard._llm.replies import _objects
+from acc_guard._llm.chain import Chat, NoAnswer
+from acc_guard._llm.prompts import _objects
 from tests.checks.cron.jobs import cron
 from tests.checks.delivery.samples import IMAGES, archive, png
 from tests.support.agents import Model
@@ -205,7 +204,7 @@ def test_a_large_rule_file_is_left_alone(cli):
 
 
 def test_evidence_skips_a_huge_file_and_those_past_the_count(cli, monkeypatch):
-    monkeypatch.setattr("acc_guard._workspace.evidence.files.MAX_FILES", 2)
+    monkeypatch.setattr("acc_guard._workspace.evidence_files.MAX_FILES", 2)
     sparse("memory/a.md", 2_000_000_001)
     sparse("memory/b.md", 2)
     assert [skip["reason"] for skip in cli.json("recall", "timed out")["passed_over"]] == [

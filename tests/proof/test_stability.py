@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from acc_guard import classify
-from acc_guard._failures.classify import classify as classify_call
+from acc_guard._failures.classify import classify_failure as classify_call
 from acc_guard._failures.redact import redact
 
 pytestmark = pytest.mark.slow

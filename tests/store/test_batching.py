@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 
 from acc_guard import StoreError
-from acc_guard._patterns.batching import Batches
+from acc_guard._memory.repository import Batches
 from tests.store.parts import at_rest, counts, guard_on
 
 

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from acc_guard._store import feed
+from acc_guard._store import disk
+from acc_guard._store.base import TolerantStore
 from acc_guard._store.disk import DiskStore
-from acc_guard._store.tolerant import TolerantStore
 
 
 def opened(folder):
@@ -40,7 +40,7 @@ def test_reading_the_feed_creates_nothing(tmp_path):
 
 
 def test_the_feed_is_bounded_and_an_old_cursor_is_unknown(tmp_path, monkeypatch):
-    monkeypatch.setattr(feed, "KEPT", 10)
+    monkeypatch.setattr(disk, "KEPT", 10)
     store = opened(tmp_path)
     put(store, "a")
     cursor = store.changes("").cursor

@@ -9,8 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from acc_guard import Guard, StoreError
-from acc_guard._store import file as file_module
-from acc_guard._store import tolerant
+from acc_guard._store import base, file
 from tests.store.parts import UNUSABLE, chmod_tree, counts, database, disk, fail, guard_on, heal, works_and_learns
 
 
@@ -18,7 +17,7 @@ from tests.store.parts import UNUSABLE, chmod_tree, counts, database, disk, fail
 def waited(monkeypatch):
     """The store's waits for a lock pass at once, and are added up."""
     pauses = []
-    monkeypatch.setattr(file_module, "time", SimpleNamespace(sleep=pauses.append, monotonic=lambda: sum(pauses)))
+    monkeypatch.setattr(file, "time", SimpleNamespace(sleep=pauses.append, monotonic=lambda: sum(pauses)))
     return lambda: sum(pauses)
 
 
@@ -157,7 +156,7 @@ def test_short_lock_is_waited_out(store, monkeypatch, warnings):
     guard = used(store)
     other = sqlite3.connect(database(store), isolation_level=None)
     other.execute("BEGIN IMMEDIATE")
-    monkeypatch.setattr(file_module, "time", SimpleNamespace(sleep=lambda _: other.close(), monotonic=time.monotonic))
+    monkeypatch.setattr(file, "time", SimpleNamespace(sleep=lambda _: other.close(), monotonic=time.monotonic))
     guard.record("slip")
     assert counts(guard_on(store))["slip"] == 1
     assert warnings() == []
@@ -220,7 +219,7 @@ def test_postponed_records_arrive_once_at_exit(store, run, ending):
 
 
 def test_memory_is_bounded_and_outlasts_the_queue(store, monkeypatch):
-    monkeypatch.setattr(tolerant, "MAX_POSTPONED", 3)
+    monkeypatch.setattr(base, "MAX_POSTPONED", 3)
     store.touch()
     # So that no count is a warning, which would be one more record.
     guard = Guard(store, config={"patterns": {"warning_at": 99, "critical_at": 99}})
@@ -234,11 +233,11 @@ def test_memory_is_bounded_and_outlasts_the_queue(store, monkeypatch):
 
 def test_dropped_guards_do_not_pile_up(store, monkeypatch, caplog):
     caplog.set_level("ERROR", "acc_guard")  # A captured warning would keep its store alive.
-    monkeypatch.setattr(tolerant, "MAX_KEPT_STORES", 4)  # A guard has two.
+    monkeypatch.setattr(base, "MAX_KEPT_STORES", 4)  # A guard has two.
     store.touch()
     for _ in range(5):
         guard_on(store).record("slip")
     gc.collect()
     store.unlink()
-    tolerant.close_all()
+    base.close_all()
     assert counts(guard_on(store)) == {"slip": 2}

@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 from acc_guard import _clock, classify
-from acc_guard._patterns import keys
-from acc_guard._records.episode import Episode, episode_id
+from acc_guard._memory import tables
+from acc_guard._records.codec import OWNER
+from acc_guard._records.episode import Episode, Report, Sighting, Trace, episode_id
 from acc_guard._records.fact import Fact
 from acc_guard._records.fix import Change, Fix, fix_id
 from acc_guard._records.pattern import named_failure
-from acc_guard._records.report import Report, Sighting
-from acc_guard._records.scope import OWNER, of_conversation
-from acc_guard._records.trace import Trace
+from acc_guard._records.scope import of_conversation
 from acc_guard._records.turn import CORRECTION, WAITING, Turn
 from acc_guard._transcripts import turns
 
@@ -44,5 +43,5 @@ def fill(repository):
         for _ in range(3):
             view.log(named_failure(f"Lost {mark}"), agent=AGENT, context=f"At {mark}", mitigation=f"Find {mark}.")
         fact = Fact(id=f"{mark[0]}3", agent=AGENT, text=f"It is the {mark}.", at=now, updated=now)
-        view.facts.put({keys.of_agent(keys.FACTS, AGENT) + fact.id: fact})
-        view.traces.put({keys.of_agent(keys.TRACES, AGENT) + fact.id: Trace(id=fact.id, agent=AGENT, updated=now)})
+        view.facts.put({tables.of_agent(tables.FACTS, AGENT) + fact.id: fact})
+        view.traces.put({tables.of_agent(tables.TRACES, AGENT) + fact.id: Trace(id=fact.id, agent=AGENT, updated=now)})

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from acc_guard._errors import InputError
-from acc_guard._patterns.haul import Haul
+from acc_guard._memory.imports import ImportBatch
+from acc_guard._records.errors import InputError
 from acc_guard._workspace import anima
 from tests.cli.conftest import cli  # noqa: F401  # A fixture.
 
@@ -34,7 +34,7 @@ def lines(*rows):
 
 
 def read(folder, agent="demo"):
-    haul = Haul(origin=str(folder), agent=agent, now=datetime.now(UTC))
+    haul = ImportBatch(origin=str(folder), agent=agent, now=datetime.now(UTC))
     anima.read(folder, haul)
     return haul
 

@@ -6,11 +6,9 @@ import sys
 
 import pytest
 
-from acc_guard._errors import InputError
-from acc_guard._workspace import editing, writing
-from acc_guard._workspace.backups import KEPT, Backups
-from acc_guard._workspace.editing import Edit
-from acc_guard._workspace.writing import append_lines, locked, replace_file
+from acc_guard._records.errors import InputError
+from acc_guard._workspace import writing
+from acc_guard._workspace.writing import KEPT, Backups, Edit, append_lines, locked, replace_file
 
 
 @pytest.fixture
@@ -88,7 +86,7 @@ def test_backups_are_private_bounded_and_keep_the_first(path, tmp_path):
 
 def edit_file(path, change, appendable=True, **options):
     backups = Backups(path.parent / "store")
-    return editing.edit_file(path, lambda data: Edit(change(data)), backups, appendable=appendable, **options)
+    return writing.edit_file(path, lambda data: Edit(change(data)), backups, appendable=appendable, **options)
 
 
 def test_no_file_is_written_that_could_not_be_read_again(path):
@@ -132,7 +130,7 @@ def test_a_write_to_the_file_that_we_have_just_replaced_is_kept(path, monkeypatc
                 theirs.write(b"late\n")
                 theirs.close()
 
-        monkeypatch.setattr(editing.time, "sleep", meanwhile)
+        monkeypatch.setattr(writing.time, "sleep", meanwhile)
         edit_file(path, headed)
     assert [each.read_bytes() for each in path.parent.iterdir()] == [expected]
 
@@ -140,7 +138,7 @@ def test_a_write_to_the_file_that_we_have_just_replaced_is_kept(path, monkeypatc
 def test_when_both_the_old_and_the_new_file_are_rewritten_both_are_kept(path, monkeypatch):
     path.write_bytes(b"old\n")
     with path.open("r+b", buffering=0) as theirs:
-        monkeypatch.setattr(editing.time, "sleep", lambda _: (theirs.write(b"one\n"), path.write_bytes(b"two\n")))
+        monkeypatch.setattr(writing.time, "sleep", lambda _: (theirs.write(b"one\n"), path.write_bytes(b"two\n")))
         written = edit_file(path, headed)
     assert (path.read_bytes(), written.backup.read_bytes()) == (b"two\n", b"one\n")
     assert str(written.backup) in written.notes[0]

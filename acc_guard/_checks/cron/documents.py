@@ -1,13 +1,18 @@
 """From text or Python objects to jobs and runs. Each function raises ValueError, with the place and the cause."""
 
 import json
+import os
 import re
+import stat
+import sys
 from collections.abc import Mapping
 from datetime import date
 from enum import Enum
 from typing import Any
 
-from acc_guard._textfile import decode
+from acc_guard._text import decode, without_waiting
+
+# From text or Python objects to jobs and runs. Each function raises ValueError, with the place and the cause.
 
 MAX_BYTES = 16 * 2**20
 _MAX_DEPTH = 32
@@ -113,3 +118,24 @@ def runs_in(text: str) -> list[dict[str, Any]]:
         if not isinstance(run, dict) or not ("status" in run or "action" in run):
             raise ValueError(f"entry {number} is no run, since it has no `status`")
     return [plain(run) for run in runs]
+
+
+# Reading a file that may be anything.
+
+
+def read(file: str) -> str:
+    """``-`` is standard input. Raises OSError or ValueError, and never waits for a pipe that has a name."""
+    if file == "-":
+        if sys.stdin is None:
+            raise ValueError("it is closed")
+        data = sys.stdin.buffer.read(MAX_BYTES + 1)
+    else:
+        with open(os.path.expanduser(file), "rb", opener=without_waiting) as stream:  # noqa: PTH111  # Path's raises.
+            if not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
+                raise ValueError("not a regular file; to read a pipe, give - and send it to standard input")
+            data = stream.read(MAX_BYTES + 1)
+    if data.startswith(b"SQLite format 3"):
+        raise ValueError("a database; give the output of `openclaw cron list --all --json` instead")
+    if len(data) > MAX_BYTES:
+        raise ValueError(TOO_LARGE)
+    return decode(data)

@@ -1,13 +1,147 @@
 """A job as OpenClaw understands it: spellings evened out, and defaults filled in."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import MAXYEAR, UTC, datetime, time, timedelta, timezone, tzinfo
 from functools import cached_property
-from typing import Any
+from itertools import islice, product
+from typing import Any, Literal, NamedTuple
 
-from acc_guard._checks.cron.generations import KEYS, RETIRED_DELIVERY, Generation, infer, is_stored, part_of
+from acc_guard._checks.cron.times import Expression, from_ms, in_utc, instant_of, parse, zone_of
+from acc_guard._failures.redact import redact
+from acc_guard._records.errors import ConfigError
 from acc_guard._records.verdict import Level
+
+# What each generation of OpenClaw knows, and which one a job was written for.
+
+Generation = Literal["g1", "g2", "g3"]
+GENERATIONS: tuple[Generation, ...] = ("g1", "g2", "g3")
+RELEASES = {"g1": "OpenClaw up to 2026.2.2", "g2": "OpenClaw 2026.2.3 to 2026.5", "g3": "OpenClaw from 2026.6.1"}
+
+RETIRED_DELIVERY = {
+    "deliver": "mode",
+    "provider": "channel",
+    "channel": "channel",
+    "to": "to",
+    "bestEffortDeliver": "bestEffort",
+}
+"""The first generation's keys, each with its place in ``delivery``."""
+
+# For each kind, the keys that each generation added. A generation has what its last release had.
+_Added = tuple[str, str, str]
+_TOOLS = "toolsAllow toolsAllowIsDefault"
+KEYS: dict[str, dict[str, _Added]] = {
+    "": {
+        "": (
+            "name description agentId enabled deleteAfterRun schedule sessionTarget wakeMode payload",
+            "delivery sessionKey failureAlert",
+            "trigger pacing declarationKey displayName owner",
+        )
+    },
+    "schedule": {
+        "at": ("kind at", "", ""),
+        "every": ("kind everyMs anchorMs", "", ""),
+        "cron": ("kind expr tz", "staggerMs", ""),
+        "on-exit": ("", "", "kind command cwd"),
+        "stream": ("", "", "kind command cwd mode match batchMs maxBatchBytes"),
+    },
+    "payload": {
+        "systemEvent": ("kind text", "", _TOOLS),
+        "agentTurn": (
+            "kind message model thinking timeoutSeconds",
+            "fallbacks lightContext allowUnsafeExternalContent toolsAllow",
+            "toolsAllowIsDefault",
+        ),
+        "command": ("", "", f"kind argv cwd env input timeoutSeconds noOutputTimeoutSeconds outputMaxBytes {_TOOLS}"),
+        "script": ("", "", f"kind script timeoutSeconds toolBudget {_TOOLS}"),
+    },
+    "delivery": {"": ("", "mode channel to accountId threadId bestEffort failureDestination", "completionDestination")},
+}
+
+_NEWEST_KEYS = (*KEYS[""][""][2].split(), "configRevision", "scheduledToolPolicy", "effectiveAgentId")
+
+
+def known_keys(part: str, kind: str, generation: Generation) -> list[str]:
+    """Empty for a kind that the generation lacks."""
+    return " ".join(KEYS[part].get(kind, ())[: GENERATIONS.index(generation) + 1]).split()
+
+
+def checked_generation(name: object) -> Generation | None:
+    for generation in (None, *GENERATIONS):
+        if name == generation:
+            return generation
+    raise ConfigError(f"generation must be one of {', '.join(GENERATIONS)}, not {name!r}")
+
+
+def is_stored(job: Mapping[str, Any]) -> bool:
+    return any(job.get(key) is not None for key in ("id", "jobId", "state"))
+
+
+def part_of(job: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    part = job.get(name)
+    return part if isinstance(part, Mapping) else {}
+
+
+def infer(job: Mapping[str, Any], *, stored: bool) -> Generation:
+    schedule, payload = part_of(job, "schedule"), part_of(job, "payload")
+    if (
+        any(key in job for key in _NEWEST_KEYS)
+        or schedule.get("kind") in ("on-exit", "stream")
+        or payload.get("kind") in ("command", "script", "heartbeat")
+        or str(job.get("sessionTarget")).startswith(("current", "session:"))
+    ):
+        return "g3"
+    in_payload = any(payload.get(key) is not None for key in RETIRED_DELIVERY)
+    beside = any(job.get(key) is not None for key in RETIRED_DELIVERY)
+    # The second generation converts retired keys, on saving and on loading, so no job of its store has them.
+    oldest = "atMs" in schedule or "isolation" in job or (in_payload and stored)
+    if oldest and not beside and not any(key in job for key in KEYS[""][""][1].split()):
+        return "g1"
+    return "g2" if oldest or in_payload or beside else "g3"
+
+
+# A finding with the change that mends it.
+
+Place = tuple[str, str]
+"""A part of the job, or "" for the job itself, and a key in it."""
+Edits = Mapping[Place, Any]
+"""The new value at each place; None removes the key."""
+
+WAY_OUT = "turn strict mode off: strict=False, or no --strict."
+
+
+class Problem(NamedTuple):
+    level: Level
+    code: str
+    message: str
+    remedy: str
+    edits: Edits | None = None
+
+
+def edited(job: Mapping[str, Any], edits: Edits) -> dict[str, Any]:
+    result = dict(job)
+    for (part, key), value in edits.items():
+        holder = result
+        if part:
+            holder = result[part] = dict(part_of(result, part))
+        if value is None:
+            holder.pop(key, None)
+        else:
+            holder[key] = value
+    return result
+
+
+def named(place: Place) -> str:
+    return redact(".".join(filter(None, place)), limit=100)
+
+
+def quoted(value: object) -> str:
+    return redact(json.dumps(value, ensure_ascii=False), limit=160)
+
+
+# A job as OpenClaw understands it: spellings evened out, and defaults filled in.
 
 BODIES = {"agentTurn": "message", "systemEvent": "text", "command": "argv", "script": "script"}
 """For each kind of payload, the key that says what to do."""
@@ -142,3 +276,107 @@ class Job:
             return {"mode": "none" if self.generation == "g1" or self.target == "main" else "announce"}
         mode = text_of(delivery.get("mode")).lower()
         return {**delivery, "mode": mode if mode in ("none", "webhook") else "announce"}
+
+
+# When a job fires.
+
+# The rarest date, 29 February on a given weekday, comes within 40 years.
+_YEARS_SEARCHED = 41
+_MAX_MS = 864e13
+_OFFSETS = [timezone(timedelta(minutes=minutes)) for minutes in (*range(-720, 841, 30), 345, 525, 765)]
+
+
+def next_times(job: Job, count: int = 3) -> list[datetime]:
+    """In the job's zone, else in UTC. Empty for a job that is off, broken or started by an event."""
+    found: list[datetime] = []
+    if job.enabled:
+        with suppress(ValueError, OverflowError):
+            found.extend(islice(_times(job), count))
+    return found
+
+
+def due_by(job: Job, last: datetime) -> datetime | None:
+    """The latest time at which a recurring job fires again after ``last``."""
+    with suppress(ValueError, OverflowError):
+        if job.schedule_kind == "every" and (interval := interval_of(job)):
+            return last + timedelta(milliseconds=interval)
+        if job.schedule_kind != "cron":
+            return None
+        expression, name = expression_of(job), job.schedule.get("tz")
+        # Without `tz` the gateway's zone is unknown: it may be any, and its clocks may go back an hour.
+        zones = filter(None, [zone_of(name)]) if name else _OFFSETS
+        slack = timedelta(hours=not name and len(expression.hours) < 24)
+        if isinstance(stagger := job.schedule.get("staggerMs"), int | float):
+            slack += timedelta(milliseconds=max(stagger, 0))
+        times = [next(firings(expression, zone, last, skips_gap=job.generation == "g3"), None) for zone in zones]
+        if times and all(times):
+            return max(in_utc(each) for each in times if each) + slack
+    return None
+
+
+def croner_of(job: Job) -> int:
+    return 9 if job.generation == "g1" else 10
+
+
+def expression_of(job: Job) -> Expression:
+    return parse(text_of(job.schedule.get("expr")), croner=croner_of(job))
+
+
+def moment_of(job: Job) -> datetime | None:
+    """Of a one-shot."""
+    return instant_of(job.schedule.get("at") or job.schedule.get("atMs"), lenient=job.generation != "g3")
+
+
+def interval_of(job: Job) -> float | None:
+    """In milliseconds."""
+    value = job.schedule.get("everyMs")
+    with suppress(ValueError, OverflowError):
+        if isinstance(value, str | int | float) and not isinstance(value, bool) and 1 <= float(value) <= _MAX_MS:
+            return float(value) // 1
+    return None
+
+
+def firings(expression: Expression, zone: tzinfo, after: datetime, *, skips_gap: bool) -> Iterator[datetime]:
+    """A time that the clocks repeat fires once. One that they leave out is skipped, or fires that much later."""
+    while True:
+        for wall in _wall_times(expression, after.astimezone(zone).replace(tzinfo=None)):
+            instant = wall.replace(tzinfo=zone).astimezone(UTC)
+            local = instant.astimezone(zone)
+            if instant > after and not (skips_gap and local.replace(tzinfo=None) != wall):
+                after = instant
+                yield local
+                break
+        else:
+            return
+
+
+def _times(job: Job) -> Iterator[datetime]:
+    if job.schedule_kind == "cron":
+        name = job.schedule.get("tz")
+        if zone := zone_of(name) if name else UTC:
+            yield from firings(expression_of(job), zone, job.now, skips_gap=job.generation == "g3")
+    elif job.schedule_kind == "at":
+        if (moment := moment_of(job)) and in_utc(moment) > job.now:
+            yield in_utc(moment)
+    elif job.schedule_kind == "every" and (interval := interval_of(job)):
+        step = timedelta(milliseconds=interval)
+        # OpenClaw counts from the last run when that was late, and only the state shows it.
+        anchors = (job.part("state").get("nextRunAtMs"), job.schedule.get("anchorMs"), job.given.get("createdAtMs"))
+        due = next(filter(None, map(from_ms, anchors)), job.now)
+        if due <= job.now:
+            due += ((job.now - due) // step + 1) * step
+        while True:
+            yield due
+            due += step
+
+
+def _wall_times(expression: Expression, after: datetime) -> Iterator[datetime]:
+    years = (year for year in expression.years or range(after.year, MAXYEAR) if year >= after.year)
+    for year, month in product(islice(years, _YEARS_SEARCHED), expression.months):
+        if (year, month) < (after.year, after.month):
+            continue
+        for day in (day for day in expression.days_in(year, month) if day >= after.date()):
+            start = (after.hour, after.minute, after.second) if day == after.date() else ()
+            for clock in product(expression.hours, expression.minutes, expression.seconds):
+                if clock > start:
+                    yield datetime.combine(day, time(*clock))

@@ -1,36 +1,169 @@
 """Every rule applied to a job, and the job as the rules would mend it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from itertools import takewhile
 from typing import Any
 
-from acc_guard._checks.cron.job import Job
-from acc_guard._checks.cron.problem import Problem, edited
-from acc_guard._checks.cron.rules import delivery, keys, retired, schedule, session, shape, strict
-from acc_guard._records.verdict import Finding
+from acc_guard._checks.cron import delivery_rules, key_rules, schedule_rules
+from acc_guard._checks.cron.delivery_rules import best_effort_key, channel_of, has_recipient, holder_of
+from acc_guard._checks.cron.job import Job, Problem, due_by, edited, quoted, text_of
+from acc_guard._checks.cron.times import from_ms, spelled
+from acc_guard._records.verdict import Finding, warning
+
+# What a job's state and its logged runs show, and its definition cannot.
+
+Run = Mapping[str, Any]
+
+# Jobs queue behind each other, and those on the hour are spread over five minutes.
+_LATE = timedelta(minutes=15)
+# After this long OpenClaw itself takes a run for stuck.
+_STUCK = timedelta(hours=2)
+# OpenClaw puts off the run that follows a failure.
+_BACKOFF = timedelta(hours=1)
+_FAILURES_IN_A_ROW = 3
+
+_STATE_OF_A_RUN = {
+    "runAtMs": "lastRunAtMs",
+    "error": "lastError",
+    "delivered": "lastDelivered",
+    "deliveryStatus": "lastDeliveryStatus",
+    "deliveryError": "lastDeliveryError",
+    "deliverySuppressionReason": "deliverySuppressionReason",
+    "nextRunAtMs": "nextRunAtMs",
+}
+
+
+def findings_in_history(job: Job, logged: Sequence[Run], preview: str) -> Iterator[Finding]:
+    """``preview`` is what ``cron list`` predicts of the next delivery."""
+    runs = _with_state(job, logged)
+    yield from _undelivered(job, runs)
+    yield from _overdue(job, runs)
+    if not job.system_owned:
+        yield from _failing(job, runs)
+    if "no route" in preview and job.delivery["mode"] == "announce":
+        message = f"OpenClaw predicts that the next delivery fails: {quoted(preview)}."
+        yield warning("no_route", message, "Connect a channel, and set `delivery.channel` and `delivery.to`.")
+
+
+def _with_state(job: Job, logged: Sequence[Run]) -> list[Run]:
+    """Oldest first. The state describes the last run, which the log may hold too."""
+    state = job.part("state")
+    last = {key: state.get(name) for key, name in _STATE_OF_A_RUN.items()}
+    last["status"] = state.get("lastRunStatus") or state.get("lastStatus")
+    runs = [run for run in logged if run.get("action", "finished") == "finished"]
+    if last["status"] and all(_started(run) != _started(last) for run in runs):
+        runs.append(last)
+    return sorted(runs, key=_started)
+
+
+def _started(run: Run) -> float:
+    instant = from_ms(run.get("runAtMs")) or from_ms(run.get("ts"))
+    return instant.timestamp() if instant else 0
+
+
+def _undelivered(job: Job, runs: Sequence[Run]) -> Iterator[Finding]:
+    good = [run for run in runs if run.get("status") == "ok"]
+    if lost := [run for run in good if _was_lost(job, run)]:
+        reason = text_of(lost[-1].get("deliveryError"))
+        when = from_ms(_started(lost[-1]) * 1000 or None)
+        message = f'{len(lost)} of {len(good)} "ok" runs delivered nothing'
+        message += f", the latest at {spelled(when)}" if when else ""
+        message += f": {quoted(reason)}." if reason else "."
+        yield warning("ok_not_delivered", message, _way_to_deliver(job))
+
+
+def _way_to_deliver(job: Job) -> str:
+    lacks = {"channel": not channel_of(job), "to": not has_recipient(job)}
+    if job.delivery["mode"] == "webhook":
+        remedy = "See that the webhook's address is right and that it answers."
+    elif missing := [f"`{holder_of(job)}.{key}`" for key, lacking in lacks.items() if lacking]:
+        remedy = f"Set {' and '.join(missing)}."
+    else:
+        remedy = (
+            "See that the channel is connected and may write to the recipient; `openclaw cron runs` shows each run."
+        )
+    if job.delivery.get("bestEffort") is True:
+        remedy += f" Remove `{best_effort_key(job)}` so that a failed send shows."
+    return remedy
+
+
+def _was_lost(job: Job, run: Run) -> bool:
+    status = run.get("deliveryStatus")
+    # With a suppression reason the agent chose to say nothing.
+    if job.delivery["mode"] == "none" or run.get("deliverySuppressionReason") or run.get("delivered") is True:
+        return False
+    if job.delivery["mode"] == "webhook":
+        return bool(run.get("deliveryError"))
+    if status == "unknown":  # How the second generation logs a best-effort send that failed.
+        return job.delivery.get("bestEffort") is True
+    return status == "not-delivered" or (status is None and run.get("delivered") is False)
+
+
+def _overdue(job: Job, runs: Sequence[Run]) -> Iterator[Finding]:
+    state = job.part("state")
+    running = from_ms(state.get("runningAtMs"))
+    if not job.enabled or (running and job.now - running < _STUCK):
+        return
+    due = from_ms(state.get("nextRunAtMs"))
+    if runs and (due is None or _started(runs[-1]) >= due.timestamp()):
+        due = from_ms(runs[-1].get("nextRunAtMs")) or _due_after(job, runs[-1])
+    if due and job.now - due > _LATE:
+        remedy = (
+            "See that the gateway runs and its scheduler is on (`openclaw cron status`). For an old copy, pass --now."
+        )
+        yield warning("overdue", f"The job was due by {spelled(due)} and has not run.", remedy)
+
+
+def _due_after(job: Job, run: Run) -> datetime | None:
+    # With a trigger or pacing the schedule alone does not say when a run is owed.
+    if not _started(run) or job.system_owned or job.given.get("trigger") or job.given.get("pacing"):
+        return None
+    # No firing is owed while a run lasts, nor from before the job was last changed.
+    marks = (run.get("runAtMs"), run.get("ts"), job.given.get("updatedAtMs"))
+    due = due_by(job, max(filter(None, map(from_ms, marks))))
+    return due + _BACKOFF if due and due < job.now and run.get("status") == "error" else due
+
+
+def _failing(job: Job, runs: Sequence[Run]) -> Iterator[Finding]:
+    state = job.part("state")
+    logged = len(list(takewhile(lambda run: run.get("status") in ("error", "skipped"), reversed(runs))))
+    counts = (state.get("consecutiveErrors"), state.get("consecutiveSkipped"))
+    count = max([logged, *(each for each in counts if isinstance(each, int))]) if logged else 0
+    reason = f": {quoted(runs[-1]['error'])}" if runs and runs[-1].get("error") else ""
+    if state.get("autoDisabled") and not job.enabled:
+        message = f"OpenClaw turned the job off after repeated failures{reason}."
+        yield warning("auto_disabled", message, "Mend the cause, then enable the job again.")
+    elif job.enabled and count >= _FAILURES_IN_A_ROW:
+        message = f"The last {count} runs failed or were skipped{reason}."
+        yield warning("runs_failing", message, "Mend the cause; `openclaw cron runs` shows each run.")
+
+
+# Every rule applied to a job, and the job as the rules would mend it.
 
 # Mends are made in this order: first what the job says, then what it should say.
 _RULES: tuple[Callable[[Job], Iterator[Problem]], ...] = (
-    retired.first_generation,
-    retired.retired_keys,
-    retired.job_id_alias,
-    shape.missing_parts,
-    shape.kinds,
-    session.body,
-    schedule.misplaced_zone,
-    schedule.timing,
-    keys.unknown_keys,
-    keys.wrong_values,
-    session.target,
-    session.pair,
-    session.conflicts,
-    session.wake,
-    session.main_event,
-    delivery.mode,
-    delivery.webhooks,
-    delivery.announcement,
-    delivery.doubts,
-    strict.four_rules,
+    key_rules.first_generation,
+    key_rules.retired_keys,
+    key_rules.job_id_alias,
+    key_rules.missing_parts,
+    key_rules.kinds,
+    delivery_rules.body,
+    schedule_rules.misplaced_zone,
+    schedule_rules.timing,
+    key_rules.unknown_keys,
+    key_rules.wrong_values,
+    delivery_rules.target,
+    delivery_rules.pair,
+    delivery_rules.conflicts,
+    delivery_rules.wake,
+    delivery_rules.main_event,
+    delivery_rules.mode,
+    delivery_rules.webhooks,
+    delivery_rules.announcement,
+    delivery_rules.doubts,
+    delivery_rules.four_rules,
 )
 _MAX_ROUNDS = 16
 
@@ -64,12 +197,12 @@ def _problems(job: Job) -> list[Problem]:
 
 def _vetted(job: Job, problem: Problem) -> Problem:
     """Without its mend, if that would start sending to whichever chat was used last."""
-    if not problem.edits or delivery.sends_blindly(job):
+    if not problem.edits or delivery_rules.sends_blindly(job):
         return problem
     after = replace(job, given=edited(job.given, problem.edits), named_generation=job.generation)
-    if not delivery.sends_blindly(after):
+    if not delivery_rules.sends_blindly(after):
         return problem
-    holder = delivery.holder_of(job)
+    holder = delivery_rules.holder_of(job)
     remedy = f"{problem.remedy} The job then announces, so name `{holder}.channel` and `{holder}.to`."
     return problem._replace(remedy=remedy, edits=None)
 

@@ -1,16 +1,273 @@
 """Telling an artifact's format, and reading it as a Document."""
 
+import io
+import json
 import re
-from collections.abc import Callable, Mapping
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import takewhile
+from typing import Any, NoReturn
+from xml.parsers import expat
 
-from acc_guard._checks.delivery.archives import opened_archive
-from acc_guard._checks.delivery.artifact import Artifact, Unfit
-from acc_guard._checks.delivery.document import Document
+from acc_guard._checks.delivery.artifact import ASIDE, BOLD, CODE, Artifact, Block, Document, Unfit
+from acc_guard._checks.delivery.freshness import is_label
 from acc_guard._checks.delivery.images import WIDTH_READERS
 from acc_guard._checks.delivery.markup import read_html, read_markdown
-from acc_guard._checks.delivery.office import MAIN_PARTS, read_office
-from acc_guard._checks.delivery.structured import read_json
-from acc_guard._textfile import encoding_of
+from acc_guard._text import encoding_of
+
+# Reading JSON as a document, whose keys are its headings.
+
+_MAX_DEPTH = 200
+_NAMING_KEYS = ("title", "heading", "name")
+_METADATA = ("meta", "metadata")
+_NUMBER = Block("cell", CODE)
+_UNFINISHED = re.compile(r"[\w.+-]{0,5}\s*")
+_CODE = re.compile(r"```.*?(?:```|$)|`[^`\n]*`", re.S)
+
+
+def read_json(text: str) -> Document:
+    try:
+        document = Document("JSON", source=text, value=json.loads(text))
+    except RecursionError:
+        raise Unfit("too_deep", "it is nested too deeply") from None
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        if _UNFINISHED.fullmatch(text, error.pos) or error.msg.startswith("Unterminated"):
+            raise Unfit("cut_short", f"the JSON breaks off at {place}") from None
+        raise Unfit("malformed", f"it is not JSON at {place}: {error.msg}") from None
+    except ValueError:
+        raise Unfit("malformed", "it holds a number too long to read") from None
+    body = document.value
+    if isinstance(body, dict):
+        tables = [body, *(body[key] for key in _METADATA if isinstance(body.get(key), dict))]
+        document.fields = [(key, item) for table in tables for key, item in table.items() if _is_field(key, item)]
+    _add(document.blocks, body, 1, 0)
+    return document
+
+
+def _is_field(key: str, value: object) -> bool:
+    return isinstance(value, str) and is_label(key)
+
+
+def _add(blocks: list[Block], value: Any, level: int, depth: int) -> None:
+    if depth > _MAX_DEPTH:
+        raise Unfit("too_deep", f"it is nested more than {_MAX_DEPTH} levels deep")
+    if isinstance(value, dict):
+        for key, item in value.items():
+            # A title or a date can be asked for by name, but is not counted as a section.
+            is_aside = depth == 0 and (_is_field(key, item) or key in _METADATA)
+            blocks.append(Block("heading", key, ASIDE if is_aside else min(level, BOLD - 1)))
+            _add(blocks, item, level + 1, depth + 1)
+    elif isinstance(value, list):
+        for item in value:
+            _add_item(blocks, item, level, depth + 1)
+    elif isinstance(value, str) and value.strip():
+        blocks.append(Block("cell", _CODE.sub(CODE, value.strip())))
+    elif isinstance(value, int | float):
+        blocks.append(_NUMBER)
+
+
+def _add_item(blocks: list[Block], item: Any, level: int, depth: int) -> None:
+    """``{"title": "Risks", "content": ...}`` in a list is a section called Risks."""
+    naming = [key for key in _NAMING_KEYS if isinstance(item.get(key), str)] if isinstance(item, dict) else []
+    if not naming or len(item) == 1:
+        _add(blocks, list(item.values()) if isinstance(item, dict) else item, level, depth)
+        return
+    blocks.append(Block("heading", item[naming[0]], min(level, BOLD - 1)))
+    _add(blocks, [value for key, value in item.items() if key != naming[0]], level + 1, depth)
+
+
+# Zip archives: whole, and not built to exhaust whoever opens them.
+
+_MAX_DIRECTORY = 5_000_000
+_MAX_RATIO = 200
+_HARMLESS_SIZE = 100_000_000
+
+
+class _Metered(io.RawIOBase):
+    """zipfile reads an archive's whole directory at once, whatever size it claims."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        self._stream, self._size = artifact.stream, artifact.size
+
+    def read(self, size: int = -1) -> bytes:
+        if size > _MAX_DIRECTORY:
+            raise Unfit("too_large", "the archive lists too many files")
+        return self._stream.read(size if size >= 0 else min(self._size, _MAX_DIRECTORY))
+
+    def seek(self, *where: Any) -> int:
+        return self._stream.seek(*where)
+
+    def seekable(self) -> bool:
+        return True
+
+
+@contextmanager
+def opened_archive(artifact: Artifact) -> Iterator[zipfile.ZipFile]:
+    """Raises Unfit, also for a member that turns out to be damaged."""
+    stream: Any = _Metered(artifact)
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            members = archive.infolist()
+            if not members:
+                raise Unfit("malformed", "the archive holds no file")
+            # A file that is cut just after a stored archive inside it ends in that one's directory.
+            if min(member.header_offset for member in members) != 0:
+                raise Unfit("cut_short", "the archive's directory does not fit its content")
+            unpacked = sum(member.file_size for member in members)
+            if unpacked > max(_HARMLESS_SIZE, _MAX_RATIO * artifact.size):
+                raise Unfit("unsafe_content", f"its {artifact.size:,} bytes would unpack to {unpacked:,}")
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, OSError):
+        raise Unfit("cut_short", "the archive is cut short or damaged") from None
+
+
+# The text of Word, Excel and PowerPoint files.
+
+MAIN_PARTS = {"word/document.xml": "docx", "xl/workbook.xml": "xlsx", "ppt/presentation.xml": "pptx"}
+
+_MAX_XML = 20_000_000
+_OFFICE_MAX_DEPTH = 500
+_TEXT_PARTS = re.compile(r"word/(?:document|header|footer|footnotes)\d*\.xml|xl/sharedStrings\.xml|ppt/slides/\w+\.xml")
+_SHEETS = re.compile(r"xl/worksheets/\w+\.xml")
+_HEADING_STYLE = re.compile(r"(?i)heading ?([1-9])")
+_OFFICE_CODE = re.compile(r"(?i)code|verbatim|preformatted|macro|courier|consolas|menlo|mono\b")
+
+
+def read_office(archive: zipfile.ZipFile, kind: str) -> Document:
+    names = sorted(filter(_TEXT_PARTS.fullmatch, set(archive.namelist())))
+    # Some libraries write a workbook's text into its sheets, which otherwise hold only numbers.
+    if kind == "xlsx" and not names:
+        names = sorted(filter(_SHEETS.fullmatch, set(archive.namelist())))
+    styles = sorted({"word/styles.xml"}.intersection(archive.namelist()))
+    if sum(archive.getinfo(name).file_size for name in names + styles) > _MAX_XML:
+        raise Unfit("too_large", f"its text unpacks to more than {_MAX_XML:,} bytes")
+    reader = _Reader(Document(kind))
+    for name in styles + names:
+        reader.in_margin = name.startswith("word/") and name != "word/document.xml"
+        _parse(archive, name, reader)
+    reader.document.source = "\n".join(reader.lines)
+    return reader.document
+
+
+def _parse(archive: zipfile.ZipFile, name: str, reader: "_Reader") -> None:
+    def refuse(*_: object) -> NoReturn:
+        raise Unfit("unsafe_content", f"{name} declares XML entities, which no Office program writes")
+
+    member = archive.getinfo(name)
+    # zipfile unpacks other methods without a bound, and Office uses none of them.
+    if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise Unfit("malformed", f"{name} is packed in a way that Office cannot read")
+    parser = expat.ParserCreate()
+    parser.buffer_text = True
+    parser.StartDoctypeDeclHandler = refuse
+    parser.StartElementHandler, parser.EndElementHandler = reader.start, reader.end
+    parser.CharacterDataHandler = reader.data
+    try:
+        with archive.open(member) as part:
+            while chunk := part.read(1 << 20):
+                parser.Parse(chunk)
+        parser.Parse(b"", True)
+    except (expat.ExpatError, LookupError):
+        raise Unfit("cut_short", f"{name} is cut short or damaged") from None
+
+
+class _Reader:
+    """Joins the runs of each paragraph, since Word splits even one word among several."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.lines: list[str] = []
+        self.in_margin = False
+        self._levels: dict[str, int] = {}
+        self._style = ""
+        """The one being defined. Its id is in the writer's language, but its name is English."""
+        self._depth = self._cells = 0
+        self._in_text = self._is_bold = self._is_code = False
+        self._begin()
+
+    def _begin(self) -> None:
+        self._runs: list[tuple[str, bool, bool]] = []
+        self._level: int | None = None
+        self._is_item = self._all_code = False
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._depth += 1
+        if self._depth > _OFFICE_MAX_DEPTH:
+            raise Unfit("too_deep", "it is nested too deeply")
+        value = attributes.get("w:val", "")
+        match tag.rpartition(":")[2]:
+            case "t":
+                self._in_text = True
+            case "r":
+                self._is_bold = self._is_code = False
+            case "b":
+                self._is_bold = value not in ("0", "false", "off")
+            case "rStyle" | "rFonts":
+                self._is_code = self._is_code or bool(_OFFICE_CODE.search(value or attributes.get("w:ascii", "")))
+            case "p" | "br":
+                self._end_line()
+            case "tab":
+                self._runs.append((" ", self._is_bold, False))
+            case "drawing" | "pict" | "object":
+                self._runs.append((CODE, False, False))
+            case "tc":
+                self._cells += 1
+            case "numPr":
+                self._is_item = True
+            case "style":
+                self._style = attributes.get("w:styleId", "")
+            case "name" | "basedOn" if self._style and (level := self._level_of(value)) is not None:
+                self._levels.setdefault(self._style, level)
+            case "pStyle":
+                self._level, self._all_code = self._level_of(value), bool(_OFFICE_CODE.search(value))
+                self._is_item = value.startswith("List")
+            case "outlineLvl" if re.fullmatch("[0-8]", value):
+                if self._style:
+                    self._levels.setdefault(self._style, int(value) + 1)
+                else:
+                    self._level = int(value) + 1
+
+    def end(self, tag: str) -> None:
+        self._depth -= 1
+        match tag.rpartition(":")[2]:
+            case "t":
+                self._in_text = False
+            case "tc":
+                self._cells -= 1
+            case "p" | "si" | "is" | "style":
+                self._end_line()
+                self._begin()
+                self._style = ""
+
+    def data(self, text: str) -> None:
+        if self._in_text:
+            self._runs.append((text, self._is_bold, self._is_code or self._all_code))
+
+    def _level_of(self, style: str) -> int | None:
+        if heading := _HEADING_STYLE.fullmatch(style):
+            return int(heading[1])
+        return 0 if style.lower() == "title" else self._levels.get(style)
+
+    def _end_line(self) -> None:
+        runs, self._runs = self._runs, []
+        if not (whole := "".join(text for text, _, _ in runs)).strip():
+            return
+        self.lines.append(whole)
+        prose = "".join(CODE if is_code else text for text, _, is_code in runs)
+        if self.in_margin:
+            self.document.fields.append(("margin", prose))
+        elif self._level is not None:
+            self.document.blocks.append(Block("heading", whole.strip(), self._level))
+        else:
+            bold = "".join(text for text, _, _ in takewhile(lambda run: run[1], runs))
+            in_table = self._cells or self.document.format == "xlsx"
+            self.document.add_line("cell" if in_table else "item" if self._is_item else "line", prose, bold)
+
+
+# Telling an artifact's format, and reading it as a Document.
 
 MAX_TEXT = 10_000_000
 PICTURES = frozenset({*WIDTH_READERS, "image", "SVG"})

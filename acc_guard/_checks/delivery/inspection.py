@@ -1,23 +1,57 @@
 """Every checkpoint of a policy, on one artifact."""
 
+import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from acc_guard import _clock
 from acc_guard._checks.delivery import formats
-from acc_guard._checks.delivery.artifact import Artifact, Unfit, find, name_of, opened
-from acc_guard._checks.delivery.document import Document
+from acc_guard._checks.delivery.artifact import Artifact, Document, Unfit, find, name_of, opened
+from acc_guard._checks.delivery.content import check_placeholders, check_secrets, check_sections
 from acc_guard._checks.delivery.freshness import check_age, check_dates
-from acc_guard._checks.delivery.placeholders import check_placeholders
 from acc_guard._checks.delivery.policy import Policy
-from acc_guard._checks.delivery.secrets import check_secrets
-from acc_guard._checks.delivery.sections import check_sections
-from acc_guard._records.text import Text
-from acc_guard._records.verdict import Finding, error, warning
-from acc_guard._user_schema import violations
+from acc_guard._failures.classify import classify_failure
+from acc_guard._failures.control_flow import is_control_flow
+from acc_guard._records.verdict import Finding, Text, Verdict, error, warning
+from acc_guard._schemas import violations
+
+# The findings in whatever an author's own audit answers.
+
+_MEND = "Mend what the audit objects to, then send again."
+
+
+def findings_in(answer: object) -> list[Finding]:
+    if isinstance(answer, Verdict):
+        return list(answer.findings)
+    if isinstance(answer, Finding):
+        return [answer]
+    if inspect.iscoroutine(answer):
+        answer.close()
+        message = "The audit answered with a coroutine, which was not awaited."
+        return [error("audit_error", message, "Make both the audit and the step `async def`.")]
+    if isinstance(answer, str) and answer.strip():
+        return [error("audit_failed", f"The audit objects: {answer}", _MEND)]
+    if isinstance(answer, Iterable) and not isinstance(answer, Mapping | bytes | str):
+        return [finding for item in answer for finding in findings_in(item)]
+    # By equality, for NumPy's booleans. Anything else, such as "" or {"ok": False}, says neither yes nor no.
+    if answer not in (True, False):
+        message = f"The audit answered with {type(answer).__name__}, which approves nothing."
+        return [error("audit_error", message, "Have it return True, False or a list of findings.")]
+    return [] if answer else [error("audit_failed", "The audit did not approve it.", _MEND)]
+
+
+def findings_for(raised: Exception) -> list[Finding]:
+    if is_control_flow(raised):
+        raise raised
+    return [
+        error("audit_error", f"The audit raised: {classify_failure(raised).message}", "Mend that, then send again.")
+    ]
+
+
+# Every checkpoint of a policy, on one artifact.
 
 _MAX_LINKS = 200
 # One letter before the colon is a drive.
@@ -32,10 +66,10 @@ class Inspection(NamedTuple):
 
 
 def inspect_file(path: Path, policy: Policy) -> list[Finding]:
-    return inspect(name_of(path), path, policy, path.parent, with_fingerprint=False).findings
+    return inspect_artifact(name_of(path), path, policy, path.parent, with_fingerprint=False).findings
 
 
-def inspect(
+def inspect_artifact(
     name: str, source: Path | bytes | Text, policy: Policy, workspace: Path, *, with_fingerprint: bool
 ) -> Inspection:
     findings, fingerprint, is_picture = list[Finding](), None, False

@@ -2,20 +2,24 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, tzinfo
+from enum import Enum
 from pathlib import Path
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from acc_guard._checks.delivery.artifact import Unfit, find, opened
-from acc_guard._config import toml_text
+from acc_guard._config import files
 from acc_guard._config.files import MAX_BYTES
-from acc_guard._errors import ConfigError
-from acc_guard._schemas import first_problem
-from acc_guard._textfile import decode
-from acc_guard._user_schema import fault_of
+from acc_guard._records.errors import ConfigError
+from acc_guard._records.verdict import Finding, error, warning
+from acc_guard._schemas import fault_of, first_problem
+from acc_guard._text import decode
+
+# What a delivery must meet, read from a dict, a file or a preset's name.
 
 PRESETS: Mapping[str, Mapping[str, Any]] = {
     "daily-report": {"fresh": "today", "min_sections": 5, "min_width": 3600, "forbid_methods": ["direct_img"]},
@@ -98,7 +102,7 @@ def _read(path: Path) -> Any:
     except Unfit as unfit:
         raise ValueError(unfit.problem) from None
     is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
-    return json.loads(text) if is_json else toml_text.parse(text)
+    return json.loads(text) if is_json else files.parse(text)
 
 
 def _built(given: Any, workspace: Path, folder: Path) -> Policy:
@@ -146,3 +150,46 @@ def _schema(given: Any, workspace: Path, folder: Path) -> Any:
     if fault := fault_of(schema):
         raise ValueError(fault)
     return schema
+
+
+# Whether a policy allows the way that a step sends.
+
+_INSTEAD = {"direct_img": "Upload it and send a link; a chat shrinks an image that is attached."}
+_HTTP_VERBS = ("get", "post", "put", "patch")
+
+
+def methods_of(declared: object, argument: object = None) -> list[object]:
+    """Every way that a send names. Beside a declared one, an argument such as "POST" is about something else."""
+    named = _listed(declared)
+    return named + [each for each in _listed(argument) if not named or _methods_plain(each) not in _HTTP_VERBS]
+
+
+def _listed(method: object) -> list[object]:
+    given = method if isinstance(method, list | tuple | set | frozenset) else [method]
+    return [each for each in given if each is not None and _methods_plain(each)]
+
+
+def check_image_method(methods: list[object], policy: Policy) -> Iterator[Finding]:
+    if policy.forbid_methods and not (methods or policy.methods):
+        forbidden = " or ".join(policy.forbid_methods)
+        message = f"The policy forbids sending by {forbidden}, and this send of an image names no method."
+        yield warning(
+            "method_unknown", message, f"Make sure that it does not go by {forbidden}; say how with `method`."
+        )
+
+
+def check_method(methods: list[object], policy: Policy) -> Iterator[Finding]:
+    allowed = f"Send it by {' or '.join(policy.methods)}." if policy.methods else "Send it another way."
+    if policy.methods and not methods:
+        message = "The policy allows only some methods, and this send names none."
+        yield error("method_unknown", message, f"{allowed} Say which with `method`.")
+    names = (each.name if isinstance(each, Enum) and not isinstance(each.value, str) else each for each in methods)
+    for name in dict.fromkeys(map(_methods_plain, names)):
+        if name in map(_methods_plain, policy.forbid_methods):
+            yield error("method_forbidden", f"The policy forbids sending by {name}.", _INSTEAD.get(name, allowed))
+        elif policy.methods and name not in map(_methods_plain, policy.methods):
+            yield error("method_not_allowed", f"The policy does not allow sending by {name}.", allowed)
+
+
+def _methods_plain(method: object) -> str:
+    return re.sub(r"[\s-]+", "_", str(method.value if isinstance(method, Enum) else method).strip().casefold())

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from acc_guard._checks.done import wording
-from acc_guard._checks.done.prose import Clause
-from acc_guard._checks.done.references import Reference, references
+from acc_guard._checks.done.wording import Clause, Reference, references
 
 _SHORT_ANSWER = 240
 _MAX_IN_CLAUSE = 12

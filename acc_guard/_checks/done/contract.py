@@ -5,20 +5,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from acc_guard._checks.done import outputs
-from acc_guard._checks.done.actions import check_action
-from acc_guard._checks.done.blockers import open_blockers
-from acc_guard._checks.done.checklist import find_checklist, from_mapping
 from acc_guard._checks.done.claims import Claims, FileClaim, claims_in
-from acc_guard._checks.done.evidence import Evidence
-from acc_guard._checks.done.expectations import Expectation
-from acc_guard._checks.done.files import check_file
-from acc_guard._checks.done.prose import clauses
-from acc_guard._checks.done.references import references
-from acc_guard._checks.done.stance import stance_of
-from acc_guard._checks.done.wording import OR_SAY_SO
-from acc_guard._records.checklist import LABELS, Checklist
-from acc_guard._records.verdict import Finding, error, warning
+from acc_guard._checks.done.evidence import (
+    Evidence,
+    check_action,
+    check_command,
+    check_outputs,
+    check_tests,
+    mentions,
+    open_blockers,
+    url_was_seen,
+)
+from acc_guard._checks.done.expectations import Expectation, check_file, find_checklist, from_mapping
+from acc_guard._checks.done.wording import OR_SAY_SO, clauses, references, stance_of
+from acc_guard._records.verdict import LABELS, Checklist, Finding, error, warning
 
 READ_AT_EACH_END = 50_000
 _MAX_CLAIMS = 100
@@ -159,14 +159,14 @@ class Judgement:
         if claims.used_a_tool and not (evidence.receipts or claims.files):
             yield error("action_unverified", f'No call backs "{claims.used_a_tool}"', f"Use a tool, {OR_SAY_SO}")
         for command in claims.commands[:_MAX_CLAIMS]:
-            yield from outputs.check_command(command, evidence)
-        yield from outputs.check_outputs(claims.outputs[:_MAX_CLAIMS], evidence)
+            yield from check_command(command, evidence)
+        yield from check_outputs(claims.outputs[:_MAX_CLAIMS], evidence)
         # "Ten tests pass and two fail" is a report, not a boast.
         if claims.tests_pass and not (stance.admits_failures and not re.search(r"(?i)\ball\b|全部", self._answer.text)):
-            yield from outputs.check_tests(evidence)
+            yield from check_tests(evidence)
 
     def _of_url(self, url: str) -> Iterator[Finding]:
-        if outputs.url_was_seen(url, self._evidence):
+        if url_was_seen(url, self._evidence):
             self._checked = True
         elif self._fetches:
             from acc_guard._checks.done.fetching import answers
@@ -221,7 +221,7 @@ class Judgement:
             yield from self._of_url(each.text) if each.is_url else check_file(FileClaim(each.text, made_now), evidence)
         if found or not made_now:
             return
-        if evidence.in_task and outputs.mentions(artifact, evidence):
+        if evidence.in_task and mentions(artifact, evidence):
             self._checked = True
             return
         message = f"The artifact is no file or URL, and no successful call shows it: {artifact}"

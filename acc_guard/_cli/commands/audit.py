@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from acc_guard._cli.options import whole
-from acc_guard._errors import InputError
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -30,9 +30,8 @@ def takes_in_files(arguments: Namespace) -> bool:
 
 
 def run(context: Context, arguments: Namespace) -> Json | None:
-    from acc_guard._audit.auditing import Audit
-    from acc_guard._audit.learning import Learner
-    from acc_guard._audit.summary import summary
+    from acc_guard._cli.audit import Audit, Learner
+    from acc_guard._cli.audit.findings import summary
     from acc_guard._cli.output import page_path, write_page
     from acc_guard._cli.progress import Progress
     from acc_guard._transcripts import reading, turns
@@ -69,6 +68,6 @@ def show(screen: Screen, result: Json) -> None:
 
 def _page(result: Json) -> str:
     from acc_guard._cli.audit_page import with_short_paths
-    from acc_guard._report.audit import audit_page
+    from acc_guard._cli.report.audit import audit_page
 
     return audit_page(*with_short_paths(result))

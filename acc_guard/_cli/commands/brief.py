@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from acc_guard._cli import options
-from acc_guard._patterns.briefing import compose
+from acc_guard._memory.briefing import compose
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context

@@ -9,16 +9,15 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from acc_guard._checking.cron import Inspection, inspect_jobs
-from acc_guard._checks.cron import documents, files
-from acc_guard._checks.cron.firing import next_times
-from acc_guard._checks.cron.generations import GENERATIONS, part_of
-from acc_guard._checks.cron.job import text_of
+from acc_guard._checks.cron import documents
+from acc_guard._checks.cron.job import GENERATIONS, next_times, part_of, text_of
 from acc_guard._checks.cron.times import instant_of, spelled
-from acc_guard._cli import verdicts, views
+from acc_guard._cli import verdicts
 from acc_guard._cli.streams import tell
-from acc_guard._errors import InputError
 from acc_guard._failures.redact import redact
+from acc_guard._guard import views
+from acc_guard._guard.check_cron import Inspection, inspect_jobs
+from acc_guard._records.errors import InputError
 from acc_guard._records.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -139,7 +138,7 @@ def _jobs(text: str) -> tuple[Any, list[Any]]:
 def _load(file: str, interpret: Callable[[str], T]) -> T:
     name = "standard input" if file == "-" else file or '""'
     try:
-        return interpret(files.read(file))
+        return interpret(documents.read(file))
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from None
     except ValueError as error:

@@ -7,7 +7,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._errors import InputError
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -27,9 +27,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    from acc_guard._checking.delivery import check_delivery
-    from acc_guard._checking.model_audit import ModelAudit
-    from acc_guard._cli import verdicts, views
+    from acc_guard._cli import verdicts
+    from acc_guard._guard import views
+    from acc_guard._guard.check_delivery import ModelAudit, check_delivery
 
     # Path's expanduser raises for an unknown user.
     items = [_piped() if file == "-" else os.path.expanduser(file) for file in dict.fromkeys(arguments.files)]  # noqa: PTH111

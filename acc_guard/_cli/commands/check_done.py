@@ -7,10 +7,10 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import views
 from acc_guard._cli.verdicts import core_for, show_findings
-from acc_guard._errors import InputError
-from acc_guard._textfile import decode
+from acc_guard._guard import views
+from acc_guard._records.errors import InputError
+from acc_guard._text import decode
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    from acc_guard._checking.done import check_done, contract_from
+    from acc_guard._guard.check_done import check_done, contract_from
 
     core = core_for(context)
     contract = contract_from(core, arguments.expect, arguments.require_checklist)

@@ -7,7 +7,8 @@ from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING
 
-from acc_guard._cli.wording import FIRST_FAILURE, number
+from acc_guard._cli.wording import FIRST_FAILURE
+from acc_guard._text import number
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -30,18 +31,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    from acc_guard._doctor import server
-    from acc_guard._doctor.checkup import Doctor
-    from acc_guard._doctor.files import is_ledger
-    from acc_guard._doctor.writes import WRITE
-    from acc_guard._patterns.keys import LOCAL
+    from acc_guard._cli.doctor import Doctor, findings
+    from acc_guard._cli.doctor.files import is_ledger
+    from acc_guard._cli.doctor.records import WRITE
+    from acc_guard._memory.tables import LOCAL
 
     if replica := context.replica:
         from acc_guard._store.shared.writes import SharedWrites
 
         seconds = context.repository.settings.storage.timeout_seconds
         ledger = SharedWrites(context.places.store, replica.server, timeout=seconds)
-        doctor = Doctor(context.bank, partial(server.findings, replica), ledger)
+        doctor = Doctor(context.bank, partial(findings, replica), ledger)
     else:
         doctor = Doctor(context.bank)
     checkup = doctor.repair() if arguments.fix else doctor.examine()

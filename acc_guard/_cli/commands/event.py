@@ -8,10 +8,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from acc_guard._errors import InputError
-from acc_guard._failures.redact import REDACTED, is_secret_name, printable, redact
-from acc_guard._records.codec import to_json
-from acc_guard._records.scope import OWNER
+from acc_guard._failures.redact import REDACTED, printable, redact
+from acc_guard._failures.secret_names import is_secret_name
+from acc_guard._records.codec import OWNER, to_json
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -32,16 +32,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    from acc_guard._workspace import event_log
+    from acc_guard._workspace import logs
 
-    given = _pairs(arguments.fields, event_log.RESERVED)
+    given = _pairs(arguments.fields, logs.RESERVED)
     if "=" in arguments.name:
         raise InputError("the event's name comes before its fields; see `acc-guard event --help`")
     name = _name(arguments.name, "the event's name", given)
     data = {key: _value(key, given) for key in given}
     event = context.repository.episodes.add_event(name, data, agent=context.places.agent)
     try:
-        written = event_log.append_new(context.places.workspace, context.repository.within(OWNER), context.agent)
+        written = logs.append_new(context.places.workspace, context.repository.within(OWNER), context.agent)
     except OSError as error:
         later = "the event is stored, and the next `acc-guard sync` appends it"
         raise InputError(f"{error.filename}: {error.strerror}; {later}") from None

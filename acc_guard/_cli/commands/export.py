@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from acc_guard._cli import options, output, wording
-from acc_guard._errors import InputError
-from acc_guard._patterns.transfer import exported
+from acc_guard._memory.transfer import exported
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context

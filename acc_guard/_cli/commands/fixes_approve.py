@@ -5,9 +5,9 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import views
 from acc_guard._cli.lookup import find
-from acc_guard._errors import InputError
+from acc_guard._guard import views
+from acc_guard._records.errors import InputError
 from acc_guard._records.fix import revoked_twin
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import views
 from acc_guard._cli.lookup import find
+from acc_guard._guard import views
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from acc_guard._cli import options, wording
 from acc_guard._cli.lookup import find
 from acc_guard._cli.streams import tell
-from acc_guard._errors import InputError
-from acc_guard._forgetting import Choice, Job, Record
+from acc_guard._guard.forgetting import Job
+from acc_guard._guard.forgetting_choice import Choice, Record
 from acc_guard._records.episode import Episode
+from acc_guard._records.errors import InputError
 from acc_guard._records.fact import Fact
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from acc_guard._errors import ConfigError, InputError
-from acc_guard._hooks.site import Site
+from acc_guard._records.errors import ConfigError, InputError
+from acc_guard.integrations._hooks import HookPaths
 
 MAX_BYTES = 64_000_000
 
@@ -23,7 +23,7 @@ def main(arguments: Namespace) -> int:
     if reply := host.reply_to(_event(), site := _site(arguments)):
         print(json.dumps(reply))
     if site.url:
-        from acc_guard._hooks import sharing
+        from acc_guard.integrations._hooks import sharing
 
         sharing.sync_later(site)
     return 0
@@ -44,7 +44,7 @@ def _event() -> object:
     return event
 
 
-def _site(arguments: Namespace) -> Site:
+def _site(arguments: Namespace) -> HookPaths:
     """A host runs the call unguarded if its hook ends with an error, so a store that is named wrongly raises none."""
     try:
         site = _named_site(arguments)
@@ -60,7 +60,7 @@ def _site(arguments: Namespace) -> Site:
 
     places = locate(os.curdir, arguments.workspace, arguments.agent)
     fault = f"The store cannot be used: {cause}. Only reads run, and nothing is learned, until that is mended."
-    return Site(places.workspace, places.workspace / ".acc-guard", places.named, [fault], unusable=cause)
+    return HookPaths(places.workspace, places.workspace / ".acc-guard", places.named, [fault], unusable=cause)
 
 
 def _is_blocked_by_a_file(store: Path) -> bool:
@@ -70,13 +70,13 @@ def _is_blocked_by_a_file(store: Path) -> bool:
         return isinstance(error, NotADirectoryError)
 
 
-def _named_site(arguments: Namespace) -> Site:
+def _named_site(arguments: Namespace) -> HookPaths:
     """An installed hook names both places in full, and is spared the search."""
     workspace, store = Path(arguments.workspace or ""), Path(arguments.store or "")
     if workspace.is_absolute() and store.is_absolute():
-        return Site(workspace, store, arguments.agent, [])
+        return HookPaths(workspace, store, arguments.agent, [])
     from acc_guard._config.places import locate
 
     places = locate(arguments.store, arguments.workspace, arguments.agent)
     url = (arguments.store or os.environ["ACC_GUARD_STORE"].strip().strip("\"'")) if places.server else None
-    return Site(places.workspace, places.store, places.named, [], url=url)
+    return HookPaths(places.workspace, places.store, places.named, [], url=url)

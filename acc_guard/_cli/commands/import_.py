@@ -15,20 +15,20 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from acc_guard import _clock
+from acc_guard import _clock, _text
 from acc_guard._cli import jsonlines, wording
 from acc_guard._cli.streams import tell
-from acc_guard._errors import InputError, RecordError, StoreError
 from acc_guard._failures.redact import redact
-from acc_guard._patterns import transfer
+from acc_guard._memory import transfer
 from acc_guard._records.codec import kind_of, to_json
-from acc_guard._textfile import decode_prose
+from acc_guard._records.errors import InputError, RecordError, StoreError
+from acc_guard._text import decode_prose
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
     from acc_guard._records.codec import Json
-    from acc_guard._workspace.importing.reading import Batch
+    from acc_guard._workspace.importing import Batch
 
 _FATES = ("added", "merged", "unchanged", "skipped")
 _HEAD = 65_536
@@ -114,15 +114,14 @@ def _near(path: str) -> str:
 
 
 def _memories(counts: Json) -> str:
-    return ", ".join(wording.number(counts[name], *words) for name, words in wording.NOUNS.items() if counts[name])
+    return ", ".join(_text.number(counts[name], *words) for name, words in wording.NOUNS.items() if counts[name])
 
 
 def _take_file(context: Context, stream: IO[bytes], name: str, path: Path | None, result: Json) -> None:
     """An export may be of any size, so it is told by its first line and never held in memory."""
     head, others = stream.read(_HEAD), ""
     if not _RECORD.match(decode_prose(head)):
-        from acc_guard._workspace.importing.kinds import KINDS
-        from acc_guard._workspace.importing.reading import MAX_BYTES
+        from acc_guard._workspace.importing import KINDS, MAX_BYTES
 
         head += stream.read(MAX_BYTES)
         others = f", nor is it {KINDS}"
@@ -136,9 +135,8 @@ def _take_file(context: Context, stream: IO[bytes], name: str, path: Path | None
 @contextmanager
 def _batch(context: Context, result: Json) -> Iterator[Batch]:
     """Stored once the block has read every file. Loaded late, since an export needs no Markdown parser."""
-    from acc_guard._workspace.importing.reading import Batch
-    from acc_guard._workspace.importing.storing import store
-    from acc_guard._workspace.notes.intake import Intake
+    from acc_guard._workspace.importing import Batch, store
+    from acc_guard._workspace.notes_intake import Intake
 
     batch = Batch(agent=context.places.agent, name=context.places.name, now=_clock.current.now())
     try:

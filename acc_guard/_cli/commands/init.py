@@ -7,7 +7,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from acc_guard._cli.commands import schedule, sync
+from acc_guard._cli.commands import schedule
+from acc_guard._cli.commands import sync as syncs
+from acc_guard._cli.commands.sync import synced, unless_failed
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -25,24 +27,24 @@ def takes_in_files(_: Namespace) -> bool:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    from acc_guard._workspace import setup
+    from acc_guard._workspace import sync
 
     places = context.places
-    created = setup.prepare(places, context.repository, has_store=context.store_exists)
+    created = sync.prepare(places, context.repository, has_store=context.store_exists)
     result = {
-        **sync.synced(context),
+        **synced(context),
         "store": places.store_name,
         "created": list(map(str, created)),
-        "importable": list(map(str, setup.worth_importing(places, context.repository))),
+        "importable": list(map(str, sync.worth_importing(places, context.repository))),
         "schedule": arguments.with_cron and schedule.scheduled(context, arguments.with_cron, "install"),
     }
-    return sync.unless_failed(result, show, as_json=arguments.json)
+    return unless_failed(result, show, as_json=arguments.json)
 
 
 def show(screen: Screen, result: Json) -> None:
-    from acc_guard._workspace.setup import is_openclaws
+    from acc_guard._workspace.sync import is_openclaws
 
-    sync.show(screen, result)
+    syncs.show(screen, result)
     for path in result["created"]:
         screen.field("created", path, whole=True)
     if result["schedule"]:

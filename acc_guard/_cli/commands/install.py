@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
     from acc_guard._config.places import Places
-    from acc_guard._installing.plan import Edit
     from acc_guard._records.codec import Json
+    from acc_guard.integrations._installing import Edit
 
 HOSTS = ("claude-code", "openclaw")
 _DONE = {"create": "created", "change": "changed", "delete": "deleted"}
@@ -26,8 +26,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    from acc_guard._installing.plan import carry_out
-    from acc_guard._workspace.backups import Backups
+    from acc_guard._workspace.writing import Backups
+    from acc_guard.integrations._installing import carry_out
 
     places, edits, notes = (_openclaw if arguments.host == "openclaw" else _claude_code)(context.places, arguments)
     # The host's settings hold its keys, and must not be copied to where its agent works.
@@ -79,7 +79,7 @@ def show(screen: Screen, result: Json) -> None:
 
 def _claude_code(places: Places, arguments: Namespace) -> tuple[Places, list[Edit], list[str]]:
     from acc_guard._config.places import as_path
-    from acc_guard._installing.settings import SettingsFile
+    from acc_guard.integrations._installing import SettingsFile
     from acc_guard.integrations.claude_code import _install
 
     # The local file, since the command names paths of this machine.
@@ -91,20 +91,19 @@ def _claude_code(places: Places, arguments: Namespace) -> tuple[Places, list[Edi
 
 
 def _openclaw(places: Places, arguments: Namespace) -> tuple[Places, list[Edit], list[str]]:
-    from acc_guard._config.openclaw import settings_path
-    from acc_guard._config.places import as_path, locate
-    from acc_guard._errors import InputError
-    from acc_guard._installing.settings import SettingsFile
-    from acc_guard.integrations.openclaw import _install
+    from acc_guard._config.places import as_path, locate, settings_path
+    from acc_guard._records.errors import InputError
+    from acc_guard.integrations._installing import SettingsFile
+    from acc_guard.integrations.openclaw._install import edits, notes_on, workspace_in
 
     path = as_path("--settings", arguments.settings, "a file") if arguments.settings else settings_path()
     if not (path.exists() or arguments.remove):
         raise InputError(f"{path}: no such file; set OpenClaw up first, or name its settings with --settings")
     file = SettingsFile(path, json5=True)
     if not (arguments.workspace or os.environ.get("ACC_GUARD_WORKSPACE", "").strip()):
-        places = locate(arguments.store, _install.workspace_in(file), arguments.agent)
+        places = locate(arguments.store, workspace_in(file), arguments.agent)
     return (
         places,
-        _install.edits(places, file, remove=arguments.remove),
-        _install.notes_on(places, file, remove=arguments.remove),
+        edits(places, file, remove=arguments.remove),
+        notes_on(places, file, remove=arguments.remove),
     )

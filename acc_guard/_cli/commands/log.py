@@ -6,10 +6,11 @@ import re
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import options, views, wording
+from acc_guard._cli import options, wording
 from acc_guard._cli.lookup import find
-from acc_guard._errors import InputError
-from acc_guard._patterns.reported import failure_named, tidy
+from acc_guard._guard import views
+from acc_guard._memory.patterns import failure_named, tidy
+from acc_guard._records.errors import InputError
 from acc_guard._records.failure import Failure
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from acc_guard._errors import InputError
+from acc_guard._records.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     from acc_guard._cli.context import Context
-    from acc_guard.integrations._extras import needing
+    from acc_guard.integrations import needing
 
     try:
         with needing("mcp", "mcp", what="`acc-guard mcp serve`"):

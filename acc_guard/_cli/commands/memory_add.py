@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from acc_guard._cli import memory_views
 from acc_guard._cli.options import add_agents_scope
-from acc_guard._errors import InputError
-from acc_guard._memory.items import item_of
-from acc_guard._remembering.memory import Memory
-from acc_guard._textfile import decode
+from acc_guard._guard.memory import Memory
+from acc_guard._memory.agent_records import item_of
+from acc_guard._records.errors import InputError
+from acc_guard._text import decode
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context

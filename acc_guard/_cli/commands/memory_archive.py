@@ -5,12 +5,12 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import wording
+from acc_guard import _text
 from acc_guard._cli.lookup import find_item
 from acc_guard._cli.options import add_scope
-from acc_guard._errors import InputError
-from acc_guard._memory import decay
-from acc_guard._records.trace import is_archived
+from acc_guard._memory import notes
+from acc_guard._records.episode import is_archived
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -33,12 +33,12 @@ def run(context: Context, arguments: Namespace) -> Json:
         raise InputError("say what to archive: either ids or --faded")
     bank = context.memory
     if arguments.faded:
-        ids = [each.item.id for each in decay.readings(bank) if each.band == "archivable"]
+        ids = [each.item.id for each in notes.readings(bank) if each.band == "archivable"]
     else:
-        named = decay.with_copies(bank, (find_item(context, id_).id for id_ in arguments.ids))
+        named = notes.with_copies(bank, (find_item(context, id_).id for id_ in arguments.ids))
         ids = [id_ for id_ in named if not is_archived(bank.trace(id_))]
     for id_ in () if arguments.dry_run else ids:
-        decay.set_archived(bank, id_, True)
+        notes.set_archived(bank, id_, True)
     context.mention_missing_store()
     return {"dry_run": arguments.dry_run, "archived": ids}
 
@@ -47,7 +47,7 @@ def show(screen: Screen, result: Json) -> None:
     if not (ids := result["archived"]):
         screen.say("Nothing is left to archive.")
         return
-    screen.say(f"{'Would archive' if result['dry_run'] else 'Archived'} {wording.number(len(ids), 'item')}:")
+    screen.say(f"{'Would archive' if result['dry_run'] else 'Archived'} {_text.number(len(ids), 'item')}:")
     for id_ in ids[:_LISTED]:
         screen.say(id_, indent=2)
     if ids[_LISTED:]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from acc_guard._cli import memory_views
 from acc_guard._cli.options import add_scope
-from acc_guard._memory.items import item_of
+from acc_guard._memory.agent_records import item_of
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context

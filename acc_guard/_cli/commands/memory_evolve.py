@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import wording
+from acc_guard import _text
 from acc_guard._cli.options import add_scope
 from acc_guard._memory.evolution import evolve
 
@@ -36,7 +36,7 @@ def show(screen: Screen, result: Json) -> None:
         "filed": ("item filed", "items filed"),
         "links": ("link", None),
     }
-    news = ", ".join(wording.number(result[name], *noun) for name, noun in nouns.items() if result[name])
+    news = ", ".join(_text.number(result[name], *noun) for name, noun in nouns.items() if result[name])
     screen.say(f"{news}." if news else "Nothing new to distil, file or promote.")
     if result["conflicts"]:
         screen.say("`acc-guard memory conflicts` shows the facts that disagree.")

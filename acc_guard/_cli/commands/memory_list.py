@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from acc_guard._cli import memory_views
 from acc_guard._cli.options import add_scope, whole
-from acc_guard._records.trace import is_archived
+from acc_guard._records.episode import is_archived
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from acc_guard._cli.lookup import find_item
 from acc_guard._cli.options import add_scope
-from acc_guard._errors import InputError
 from acc_guard._memory import palace
-from acc_guard._memory.rooms import Rooms
+from acc_guard._memory.palace import Rooms
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context

@@ -7,19 +7,19 @@ from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import wording
+from acc_guard import _text
 from acc_guard._cli.options import add_scope
-from acc_guard._errors import InputError
 from acc_guard._failures.redact import printable
-from acc_guard._failures.text import shortened
+from acc_guard._failures.untrusted import shortened
 from acc_guard._memory import palace
-from acc_guard._memory.rooms import Rooms
-from acc_guard._records.trace import is_archived
+from acc_guard._memory.palace import Rooms
+from acc_guard._records.episode import is_archived
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
-    from acc_guard._memory.items import Item
+    from acc_guard._memory.agent_records import Item
     from acc_guard._records.codec import Json
 
 # How many locations of a room, and how many items of a location.
@@ -80,12 +80,12 @@ def show(screen: Screen, result: Json) -> None:
         for floor in result["floors"]
         if floor["total"]
     ]
-    screen.say(f"Palace of {result['agent']} ({wording.number(result['total'], 'item')})")
+    screen.say(f"Palace of {result['agent']} ({_text.number(result['total'], 'item')})")
     _draw(screen, floors, 1)
     if empty := [room["name"] for room in result["floors"][0]["rooms"] if not _is_used(room["name"], result)]:
         screen.say(f"Empty: {', '.join(empty)}." + " `acc-guard memory add TEXT` keeps a note." * (not floors))
     if result["archived"]:
-        screen.say(f"Not shown: {wording.number(result['archived'], 'archived item')}.")
+        screen.say(f"Not shown: {_text.number(result['archived'], 'archived item')}.")
 
 
 def _newest(items: list[Item], most: int) -> list[Item]:
@@ -102,7 +102,7 @@ def _is_used(name: str, result: Json) -> bool:
 
 def _branch(part: Json, children: list[_Branch], shown: int | None = None) -> _Branch:
     more = 0 if shown is None else part["total"] - shown
-    rest: list[_Branch] = [(f"and {wording.number(more, 'more item')}", [])] if more else []
+    rest: list[_Branch] = [(f"and {_text.number(more, 'more item')}", [])] if more else []
     return f"+ {part['name']} ({part['total']:,})", children + rest
 
 

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from acc_guard._cli.earlier_names import earlier_names, mentions
-from acc_guard._growth.profile import profile
+from acc_guard._memory.growth import profile
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context

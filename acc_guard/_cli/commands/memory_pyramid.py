@@ -5,9 +5,10 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import drafts, memory_views, wording
+from acc_guard import _text
+from acc_guard._cli import drafts, memory_views
 from acc_guard._cli.options import add_scope
-from acc_guard._memory.items import item_of
+from acc_guard._memory.agent_records import item_of
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -41,12 +42,12 @@ def run(context: Context, arguments: Namespace) -> Json:
 
 
 def show(screen: Screen, result: Json) -> None:
-    screen.say(f"The pyramid rests on {wording.number(result['facts'], 'fact')}.")
+    screen.say(f"The pyramid rests on {_text.number(result['facts'], 'fact')}.")
     if not result["draft_rules"]:
         screen.say("No draft rule yet. `acc-guard memory evolve` makes one of each topic that keeps coming up.")
     for name, heading in (("ontologies", "Ontology"), ("themes", "Themes"), ("draft_rules", "Draft rules")):
         if result[name]:
             screen.heading(heading)
         for fact in result[name]:
-            memory_views.show_item(screen, fact, fact["topic"], wording.number(len(fact["sources"]), "source"))
+            memory_views.show_item(screen, fact, fact["topic"], _text.number(len(fact["sources"]), "source"))
     drafts.show(screen, result["proposed"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._growth.rankings import markdown, rankings
+from acc_guard._memory.growth import markdown, rankings
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context

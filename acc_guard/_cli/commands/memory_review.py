@@ -6,13 +6,14 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from acc_guard import _text
 from acc_guard._cli import wording
 from acc_guard._cli.lookup import find_item
 from acc_guard._cli.memory_views import of_item, show_item
 from acc_guard._cli.options import add_scope
-from acc_guard._errors import InputError
-from acc_guard._growth.earning import count
-from acc_guard._memory import decay
+from acc_guard._memory import notes
+from acc_guard._memory.earning import count
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -35,29 +36,29 @@ def run(context: Context, arguments: Namespace) -> Json:
     bank, size = context.memory, context.memory.settings.memory.review_size
     items = [find_item(context, id_) for id_ in arguments.ids]
     if arguments.done and not items:
-        items = [each.item for each in decay.to_review(decay.readings(bank), size)]
+        items = [each.item for each in notes.to_review(notes.readings(bank), size)]
     if reviewed := list(dict.fromkeys(item.id for item in items)):
         for id_ in reviewed:
-            decay.touch(bank, id_)
+            notes.touch(bank, id_)
         count(bank.repository, bank.agent, "review")
-    readings = decay.readings(bank)
-    bands, alerts = Counter(each.band for each in readings), decay.alerts(readings)
+    readings = notes.readings(bank)
+    bands, alerts = Counter(each.band for each in readings), notes.alerts(readings)
 
-    def view(reading: decay.Reading) -> Json:
+    def view(reading: notes.Reading) -> Json:
         return of_item(reading.item, bank.settings) | {"strength": round(reading.strength, 4), "band": reading.band}
 
     context.mention_missing_store()
     return {
         "reviewed": reviewed,
-        "bands": {band: bands[band] for band in decay.BANDS},
-        "review": [view(each) for each in decay.to_review(readings, size)],
+        "bands": {band: bands[band] for band in notes.BANDS},
+        "review": [view(each) for each in notes.to_review(readings, size)],
         "alerts": {"total": len(alerts), "items": [view(each) for each in alerts[:_MOST_ALERTS]]},
     }
 
 
 def show(screen: Screen, result: Json) -> None:
     if result["reviewed"]:
-        screen.say(f"Reviewed and refreshed {wording.number(len(result['reviewed']), 'item')}.")
+        screen.say(f"Reviewed and refreshed {_text.number(len(result['reviewed']), 'item')}.")
     if bands := wording.breakdown(result["bands"]):
         screen.say(f"Strength: {bands}.")
     if not result["review"]:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from acc_guard._cli import memory_views
 from acc_guard._cli.options import add_agents_scope, whole
-from acc_guard._errors import InputError
-from acc_guard._records.trace import is_archived
+from acc_guard._records.episode import is_archived
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    from acc_guard._remembering.searching import MAX_HITS, remembered
+    from acc_guard._guard.memory import MAX_HITS, remembered
 
     bank, query, limit = context.memory, " ".join(arguments.query), min(arguments.limit, MAX_HITS)
     if not query.strip():

@@ -6,12 +6,13 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from acc_guard import _text
 from acc_guard._cli import memory_views, wording
 from acc_guard._cli.lookup import find_item
 from acc_guard._cli.options import add_scope
-from acc_guard._memory import decay, palace
+from acc_guard._memory import notes, palace
+from acc_guard._records.episode import is_archived
 from acc_guard._records.fact import Fact
-from acc_guard._records.trace import is_archived
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -30,7 +31,7 @@ def run(context: Context, arguments: Namespace) -> Json:
     bank = context.memory
     found = find_item(context, arguments.id)
     item, trace, place = next(palace.survey(bank, [found.id]), None) or (found, None, palace.Place("", "", ""))
-    record, reading = item.record, decay.reading_of(item, bank.trace, bank.settings)
+    record, reading = item.record, notes.reading_of(item, bank.trace, bank.settings)
     fact = record if isinstance(record, Fact) else None
 
     def views(ids: Iterable[str]) -> list[Json]:
@@ -64,7 +65,7 @@ def show(screen: Screen, result: Json) -> None:
     screen.field("Tags", ", ".join(item["tags"]))
     screen.field("Repeats", result["repeats"] or None)
     screen.field("Room", f"{result['room']} / {result['location']}")
-    accesses = wording.number(result["accesses"], "access", "accesses")
+    accesses = _text.number(result["accesses"], "access", "accesses")
     screen.field("Strength", f"{result['strength']:.2f} ({result['band'].replace('_', ' ')}), after {accesses}")
     screen.field("Superseded", result["superseded_by"] and f"by {result['superseded_by']}")
     for name, title in _RELATED.items():

@@ -6,11 +6,12 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from acc_guard import _text
 from acc_guard._cli import memory_views, wording
 from acc_guard._cli.options import add_scope
-from acc_guard._memory import decay, palace
+from acc_guard._memory import notes, palace
+from acc_guard._records.episode import is_archived
 from acc_guard._records.fact import LEVELS, Fact
-from acc_guard._records.trace import is_archived
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -35,14 +36,14 @@ def run(context: Context, arguments: Namespace) -> Json:
         if not is_archived(trace):
             rooms[place.room] += 1
             items.append(item)
-    readings = decay.readings_of(items, traces, bank.settings)
-    bands, alerts = Counter(each.band for each in readings), decay.alerts(readings)
+    readings = notes.readings_of(items, traces, bank.settings)
+    bands, alerts = Counter(each.band for each in readings), notes.alerts(readings)
     return {
         "agent": context.places.name,
         "kinds": dict.fromkeys(memory_views.KINDS, 0) | kinds,
         "superseded": superseded,
         "rooms": dict(rooms.most_common()),
-        "bands": {band: bands[band] for band in decay.BANDS},
+        "bands": {band: bands[band] for band in notes.BANDS},
         "archived": kinds.total() - len(readings),
         "alerts": [
             memory_views.of_item(each.item, bank.settings) | {"strength": round(each.strength, 4)}
@@ -73,4 +74,4 @@ def show(screen: Screen, result: Json) -> None:
 
 def _counted(counts: dict[str, int]) -> str:
     names = {"healing": ("healing cycle",), "draft_rule": ("draft rule",), "ontology": ("ontology", "ontologies")}
-    return ", ".join(wording.number(count, *names.get(kind, (kind,))) for kind, count in counts.items() if count)
+    return ", ".join(_text.number(count, *names.get(kind, (kind,))) for kind, count in counts.items() if count)

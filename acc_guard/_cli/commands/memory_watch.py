@@ -6,16 +6,17 @@ import signal
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from acc_guard import _text
 from acc_guard._cli import wording
 from acc_guard._cli.streams import tell
-from acc_guard._errors import StoreError
 from acc_guard._failures.redact import redact
+from acc_guard._records.errors import StoreError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
     from acc_guard._records.codec import Json
-    from acc_guard._workspace.notes.following import Follower, Round
+    from acc_guard._workspace.notes_watch import Follower, Round
 
 _FILES_NAMED = 10
 
@@ -25,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    from acc_guard._workspace.notes.following import Follower
+    from acc_guard._workspace.notes_watch import Follower
 
     follower = Follower(context.places.workspace, context.bank)
     result: Json = {"workspace": str(context.places.workspace), "read": 0, "added": 0, "edited": 0, "failed": 0}
@@ -37,17 +38,17 @@ def run(context: Context, arguments: Namespace) -> Json:
 
 
 def show(screen: Screen, result: Json) -> None:
-    added, edited = wording.number(result["added"], "new note"), wording.number(result["edited"], "edit")
+    added, edited = _text.number(result["added"], "new note"), _text.number(result["edited"], "edit")
     if result["added"] or result["edited"]:
         screen.say(f"Took in {added} and {edited}.")
     elif result["read"] or result["failed"]:
-        screen.say(f"Nothing new in {wording.number(result['read'], 'file')}.")
+        screen.say(f"Nothing new in {_text.number(result['read'], 'file')}.")
     else:
         screen.say(f"{result['workspace']} has no MEMORY.md, and no notes in memory/.")
 
 
 def _watch(context: Context, follower: Follower, result: Json) -> None:
-    from acc_guard._workspace.notes.observing import Bell
+    from acc_guard._workspace.notes_watch import Bell
 
     if context.replica:
         context.replica.follow()
@@ -81,4 +82,4 @@ def _count(round_: Round, result: Json) -> None:
         if index < _FILES_NAMED:
             tell(f"{redact(name)}: {wording.breakdown(counts)}")
     if (more := len(round_.changes) - _FILES_NAMED) > 0:
-        tell(f"and {wording.number(more, 'more file')}")
+        tell(f"and {_text.number(more, 'more file')}")

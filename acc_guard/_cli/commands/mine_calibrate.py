@@ -5,16 +5,16 @@ from __future__ import annotations
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING
 
+from acc_guard import _text
 from acc_guard._cli import wording
-from acc_guard._errors import InputError
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
     from acc_guard._records.codec import Json
-    from acc_guard._records.cue import Cue
-    from acc_guard._transcripts.calibration.calibrating import Calibrated
-    from acc_guard._transcripts.calibration.scoring import Score
+    from acc_guard._records.turn import Cue
+    from acc_guard._transcripts.calibration import Calibrated, Score
 
 _SAMPLE = 50
 _MAX_SAMPLE = 2000
@@ -31,17 +31,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    from acc_guard._transcripts.calibration import cues
+    from acc_guard._transcripts import cue_choice
 
     if not (arguments.list or arguments.drop):
         return _calibrate(context, arguments)
     if arguments.paths or arguments.sample is not None:
         raise InputError("--list and --drop take no PATH and no --sample")
     if arguments.drop:
-        listed = cues.drop(context.repository, arguments.drop, dry_run=arguments.dry_run)
+        listed = cue_choice.drop(context.repository, arguments.drop, dry_run=arguments.dry_run)
     else:
         context.mention_missing_store()
-        listed = cues.stored(context.repository)
+        listed = cue_choice.stored(context.repository)
     return {"dry_run": arguments.dry_run, "total": len(listed), "cues": list(map(_cue, listed))}
 
 
@@ -70,16 +70,15 @@ def _size(text: str) -> int:
 
 def _calibrate(context: Context, arguments: Namespace) -> Json:
     from acc_guard._cli.progress import Progress
-    from acc_guard._llm import Models
-    from acc_guard._transcripts import mining, reading
-    from acc_guard._transcripts.calibration import sampling
-    from acc_guard._transcripts.calibration.calibrating import calibrate
+    from acc_guard._llm.chain import Models
+    from acc_guard._transcripts import calibration, mining, reading
+    from acc_guard._transcripts.calibration import calibrate
 
     repository, size = context.repository, _SAMPLE if arguments.sample is None else arguments.sample
     paths = (arguments.paths or mining.default_paths(repository.settings, context.places)) if size else []
     models = Models(timeout=repository.settings.models.timeout_seconds)
     with Progress("Sampling") as progress:
-        exchanges = sampling.read(reading.find(paths, progress), paths, progress)
+        exchanges = calibration.read(reading.find(paths, progress), paths, progress)
         done = calibrate(repository, context.places.agent, exchanges, size, models=models, dry_run=arguments.dry_run)
     passed_over = {"passed_over": progress.listed, "passed_over_total": progress.total}
     return {"dry_run": arguments.dry_run, **_view(done), **passed_over}
@@ -115,14 +114,14 @@ def _show_figures(screen: Screen, result: Json) -> None:
 
     sample, labels = result["sample"], result["labels"]
     if sample["exchanges"]:
-        screen.field("Drawn", f"{sample['drawn']:,} of {wording.number(sample['exchanges'], 'exchange')}")
+        screen.field("Drawn", f"{sample['drawn']:,} of {_text.number(sample['exchanges'], 'exchange')}")
     if sample["already_imported"]:
         screen.field("Left out", f"{sample['already_imported']:,} from before the imported watermark")
     if sample["labelled"] or sample["unanswered"]:
         screen.field("Models", wording.breakdown({name: sample[name] for name in ("labelled", "unanswered")}))
-    corrections = wording.number(labels["corrections"], "correction")
+    corrections = _text.number(labels["corrections"], "correction")
     scored = f"; scored on the {labels['scored']:,} drawn at random" * (labels["scored"] < labels["total"])
-    screen.field("Labels", f"{wording.number(labels['total'], 'turn')}, with {corrections}{scored}")
+    screen.field("Labels", f"{_text.number(labels['total'], 'turn')}, with {corrections}{scored}")
     for name in ("before", "after"):
         score = result[name]
         precision, recall = (_share(score["found"], score[other]) for other in ("false_alarms", "missed"))

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 from acc_guard._cli import options, wording
 from acc_guard._cli.lookup import find
-from acc_guard._errors import InputError
-from acc_guard._patterns.reported import failure_named
-from acc_guard._records.codec import to_json
-from acc_guard._records.scope import OWNER
+from acc_guard._memory.patterns import failure_named
+from acc_guard._records.codec import OWNER, to_json
+from acc_guard._records.errors import InputError
 from acc_guard._records.turn import CORRECTION, NO_CORRECTION, WAITING, Turn
 from acc_guard._transcripts import turns
 

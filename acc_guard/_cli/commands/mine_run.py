@@ -6,8 +6,9 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from acc_guard import _text
 from acc_guard._cli import options, wording
-from acc_guard._errors import InputError
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -33,7 +34,7 @@ def run(context: Context, arguments: Namespace) -> Json | None:
     # Late, so that help loads no reader and no detector.
     from acc_guard._cli.pending import PendingFile
     from acc_guard._cli.progress import Progress
-    from acc_guard._llm import Models
+    from acc_guard._llm.chain import Models
     from acc_guard._transcripts import mining
 
     repository, places = context.repository, context.places
@@ -60,8 +61,8 @@ def run(context: Context, arguments: Namespace) -> Json | None:
 def show(screen: Screen, result: Json) -> None:
     from acc_guard._cli.progress import show_passed_over
 
-    exchanges, files = wording.number(result["exchanges"], "exchange"), wording.number(result["files"], "file")
-    screen.say(f"Judged {exchanges} in {files}, and found {wording.number(result['corrections'], 'new correction')}.")
+    exchanges, files = _text.number(result["exchanges"], "exchange"), _text.number(result["files"], "file")
+    screen.say(f"Judged {exchanges} in {files}, and found {_text.number(result['corrections'], 'new correction')}.")
     screen.field("Patterns", wording.breakdown(dict(sorted(result["by_name"].items(), key=lambda row: -row[1]))))
     for label, name, what in (
         ("Dismissed", "dismissed", "in which a model saw no correction"),
@@ -71,7 +72,7 @@ def show(screen: Screen, result: Json) -> None:
     ):
         screen.field(label, f"{result[name]:,} {what}" if result[name] else None)
     if pending := result["pending"]:
-        screen.field("Pending", f"{wording.number(pending['total'], 'exchange')} in {pending['path']}", whole=True)
+        screen.field("Pending", f"{_text.number(pending['total'], 'exchange')} in {pending['path']}", whole=True)
     show_passed_over(screen, result)
     if result["waiting"]:
         screen.say(wording.awaiting_review(result["waiting"]))

@@ -5,9 +5,10 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import options, views
+from acc_guard._cli import options
+from acc_guard._guard import views
 from acc_guard._records.failure import Category
-from acc_guard._records.severity import Severity
+from acc_guard._records.pattern import Severity
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context

@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from acc_guard import _clock
 from acc_guard._cli.lookup import find
-from acc_guard._errors import InputError
 from acc_guard._failures.redact import printable, redact
 from acc_guard._records.codec import to_json
-from acc_guard._records.problem import STATUSES, WHYS, Problem, chain, padded, problem_id
-from acc_guard._records.severity import Severity
+from acc_guard._records.errors import InputError
+from acc_guard._records.pattern import STATUSES, WHYS, Problem, Severity, chain, padded, problem_id
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -118,7 +117,7 @@ def _view(problem: Problem) -> Json:
 
 
 def _markdown(problems: list[Problem], *, as_json: bool) -> Json | None:
-    from acc_guard._workspace.notebook_file import render
+    from acc_guard._workspace.notebook_document import render
 
     if as_json:
         return {"markdown": render(problems)}

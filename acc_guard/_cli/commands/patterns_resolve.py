@@ -5,11 +5,12 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import views, wording
+from acc_guard._cli import wording
 from acc_guard._cli.lookup import find
-from acc_guard._errors import InputError
-from acc_guard._patterns import resolving
-from acc_guard._patterns.reported import tidy
+from acc_guard._guard import views
+from acc_guard._memory import hardening
+from acc_guard._memory.patterns import tidy
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -27,8 +28,8 @@ def run(context: Context, arguments: Namespace) -> Json:
     if arguments.lesson is not None and arguments.id is None:
         raise InputError("--lesson needs the PATTERN that it belongs to")
     patterns = repository.patterns()
-    due = resolving.unreported(patterns) if arguments.id is None else [find(context, arguments.id, patterns, "pattern")]
-    cleared = list(map(views.of_pattern, resolving.close(repository, due, agent=context.places.agent, lesson=lesson)))
+    due = hardening.unreported(patterns) if arguments.id is None else [find(context, arguments.id, patterns, "pattern")]
+    cleared = list(map(views.of_pattern, hardening.close(repository, due, agent=context.places.agent, lesson=lesson)))
     context.mention_missing_store()
     closed_now = {pattern["id"] for pattern in cleared}
     active = sum(not (pattern.resolved_at or pattern.id in closed_now) for pattern in patterns)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import options, views, wording
+from acc_guard._cli import options, wording
 from acc_guard._cli.lookup import find
-from acc_guard._records.scope import OWNER
+from acc_guard._guard import views
+from acc_guard._records.codec import OWNER
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context

@@ -6,8 +6,10 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import options, views, wording
-from acc_guard._errors import InputError
+from acc_guard import _text
+from acc_guard._cli import options
+from acc_guard._guard import views
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -26,13 +28,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    from acc_guard._cli.known import known_about
-    from acc_guard._config.sources import load_settings
-    from acc_guard._failures.classify import classify
+    from acc_guard._config.settings import load_settings
+    from acc_guard._failures.classify import classify_failure
+    from acc_guard._guard.views import known_about
     from acc_guard._workspace import evidence
 
     places, scope = context.places, context.repository.scope
-    failure = classify(_error(arguments.error))
+    failure = classify_failure(_error(arguments.error))
     refreshed = evidence.refresh(places.workspace, places.store, load_settings(places.workspace, places.name, None))
     hits = evidence.recall(places.workspace, places.store, failure, min(arguments.limit, _MAX_HITS), scope)
     return {
@@ -44,7 +46,7 @@ def run(context: Context, arguments: Namespace) -> Json:
 
 
 def show(screen: Screen, result: Json) -> None:
-    from acc_guard._failures import inert
+    from acc_guard._failures import escape
 
     hits, files, skipped = result["hits"], result["files_indexed"], result["passed_over"]
     if is_known := result["fixes"] or result["lessons"]:
@@ -56,21 +58,21 @@ def show(screen: Screen, result: Json) -> None:
     if not (files or is_known):
         screen.say("There is nothing to search: no text file lies under the setting evidence.roots.")
     elif not (is_known or any(hit["best"] for hit in hits)):
-        screen.say(f"No earlier fix found in {wording.number(files, 'file')}.")
+        screen.say(f"No earlier fix found in {_text.number(files, 'file')}.")
     for hit in hits:
         kind = "best fix" if hit["best"] else "fix" if hit["has_fix"] else "related"
-        screen.heading(f"{inert.line(hit['file'])}:{hit['line']} ({kind})")
-        screen.say(inert.line(hit["text"]), indent=2)
+        screen.heading(f"{escape.line(hit['file'])}:{hit['line']} ({kind})")
+        screen.say(escape.line(hit["text"]), indent=2)
     if skipped:
         screen.heading("Not searched")
     for skip in skipped[:_SKIPS_SHOWN]:
-        screen.say(inert.line(f"{skip['place']}: {skip['reason']}"), indent=2)
+        screen.say(escape.line(f"{skip['place']}: {skip['reason']}"), indent=2)
     if len(skipped) > _SKIPS_SHOWN:
         screen.say(f"and {len(skipped) - _SKIPS_SHOWN} more, which --json lists", indent=2)
 
 
 def _error(words: list[str]) -> str:
-    from acc_guard._textfile import decode_prose
+    from acc_guard._text import decode_prose
 
     text = " ".join(words)
     if words == ["-"]:

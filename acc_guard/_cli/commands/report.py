@@ -7,13 +7,13 @@ from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 from acc_guard import _clock
-from acc_guard._cli import options, output, views
+from acc_guard._cli import options, output, report
 from acc_guard._cli.commands import memory_palace, memory_status, patterns_show, status
-from acc_guard._cli.wording import number
-from acc_guard._growth.profile import profile
+from acc_guard._cli.report import charts, report_page
+from acc_guard._guard import views
+from acc_guard._memory.growth import profile
 from acc_guard._records.codec import to_json
-from acc_guard._report import history, verdict
-from acc_guard._report.report import report_page
+from acc_guard._text import number
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -42,7 +42,7 @@ def show(screen: Screen, result: Json) -> None:
     screen.field("Warning", result["unknown_writes"]["error"])
     if total := result["unknown_writes"]["total"]:
         screen.say(f"{number(total, 'write waits', 'writes wait')} to be settled; see `acc-guard writes`.")
-    screen.say(". ".join(verdict.in_words(result)))
+    screen.say(". ".join(report.in_words(result)))
     screen.field("Page", result["file"], whole=True)
 
 
@@ -54,7 +54,7 @@ def _figures(context: Context) -> Json:
     deliveries = [pattern for pattern in ever if pattern.tool == "check:delivery"]
     counts = [pattern.count for pattern in ever]
     kept_days = repository.settings.storage.episode_days
-    over_time = history.figures(filter(context.shows, repository.episodes), ever, now, kept_days)
+    over_time = charts.figures(filter(context.shows, repository.episodes), ever, now, kept_days)
     # A second pass over the episodes, so only where the page would otherwise be silent.
     hidden = () if over_time["history"]["total"] else filterfalse(context.shows, repository.episodes)
     return {
@@ -62,7 +62,7 @@ def _figures(context: Context) -> Json:
         **{name: totals[name] for name in _FROM_STATUS},
         "failures": {"total": sum(counts), "repeats": sum(count - 1 for count in counts if count)},
         **over_time,
-        "history_is_elsewhere": history.holds_a_failure(hidden, now, kept_days),
+        "history_is_elsewhere": charts.holds_a_failure(hidden, now, kept_days),
         "top_patterns": [patterns_show.details(context, pattern) for pattern in active[:_TOP]],
         "blocked_deliveries": {
             "total": len(deliveries),

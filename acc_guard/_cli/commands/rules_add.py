@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from acc_guard import _clock
-from acc_guard._cli import conditions, unseen, views, wording
-from acc_guard._patterns.hardening import as_wording
+from acc_guard._cli import conditions, unseen, wording
+from acc_guard._guard import views
+from acc_guard._memory.hardening import as_wording
 from acc_guard._records.codec import digest, to_json
 from acc_guard._records.rule import EVERY_TOOL, Rule
 

@@ -6,10 +6,11 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import conditions, unseen, views, wording
+from acc_guard._cli import conditions, unseen, wording
 from acc_guard._cli.lookup import find
-from acc_guard._errors import InputError
-from acc_guard._patterns import hardening
+from acc_guard._guard import views
+from acc_guard._memory import hardening
+from acc_guard._records.errors import InputError
 from acc_guard._records.pattern import Pattern
 from acc_guard._records.rule import Condition
 

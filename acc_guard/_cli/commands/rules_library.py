@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from acc_guard import _clock
-from acc_guard._cli import conditions, views, wording
-from acc_guard._errors import InputError
-from acc_guard._patterns import library
+from acc_guard._cli import conditions, wording
+from acc_guard._guard import views
+from acc_guard._memory import hardening
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -20,17 +21,17 @@ if TYPE_CHECKING:
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("names", metavar="NAME", nargs="*", help="a built-in rule; default: all")
     parser.add_argument("--install", action="store_true", help="add them to the store's rules")
-    help_ = f"with --install, the tool that saves scheduled jobs; default: {library.CRON_TOOL}"
+    help_ = f"with --install, the tool that saves scheduled jobs; default: {hardening.CRON_TOOL}"
     parser.add_argument("--cron-tool", metavar="NAME", help=help_)
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    known, rulebook = {entry.name: entry for entry in library.ENTRIES}, context.repository.rulebook
+    known, rulebook = {entry.name: entry for entry in hardening.ENTRIES}, context.repository.rulebook
     if unknown := [name for name in arguments.names if name not in known]:
         raise InputError(f"{unknown[0]!r} is not a built-in rule; choose from {', '.join(known)}")
     if arguments.cron_tool is not None and not arguments.install:
         raise InputError("--cron-tool needs --install")
-    tool = library.CRON_TOOL if arguments.cron_tool is None else arguments.cron_tool
+    tool = hardening.CRON_TOOL if arguments.cron_tool is None else arguments.cron_tool
     rules = {name: known[name].rule(_clock.current.now(), tool) for name in arguments.names or known}
     for rule in rules.values():
         if rule.condition:

@@ -6,7 +6,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from acc_guard._errors import InputError
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -41,16 +41,16 @@ def run(context: Context, arguments: Namespace) -> Json:
 
 
 def scheduled(context: Context, scheduler: str, action: str, generation: str = "g3") -> Json:
-    from acc_guard._upkeep import crontab, openclaw
-    from acc_guard._upkeep.invocation import invocation
+    from acc_guard._cli import scheduling
+    from acc_guard._cli.scheduling import invocation
 
     command, status = invocation(context.places), "printed"
     is_crontab = scheduler == "crontab"
     if action == "install":
-        status = crontab.install(command) if is_crontab else openclaw.install(command, generation)
+        status = scheduling.install(command) if is_crontab else scheduling.openclaw_install(command, generation)
     elif action == "remove":
-        status = (crontab.remove if is_crontab else openclaw.remove)(command)
-    job = crontab.job(command) if is_crontab else openclaw.job(command, generation)
+        status = (scheduling.remove if is_crontab else scheduling.openclaw_remove)(command)
+    job = scheduling.job(command) if is_crontab else scheduling.openclaw_job(command, generation)
     return {"scheduler": scheduler, "status": status, "job": job}
 
 

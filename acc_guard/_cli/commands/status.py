@@ -7,13 +7,15 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from acc_guard._cli import inbox, options, views, wording
+from acc_guard import _text
+from acc_guard._cli import inbox, options, wording
 from acc_guard._cli.earlier_names import earlier_names, mentions
 from acc_guard._cli.streams import tell
-from acc_guard._errors import ConfigError
-from acc_guard._patterns import keys
+from acc_guard._guard import views
+from acc_guard._memory import tables
+from acc_guard._records.errors import ConfigError
 from acc_guard._records.failure import Category
-from acc_guard._records.severity import Severity
+from acc_guard._records.pattern import Severity
 from acc_guard._records.turn import WAITING
 
 if TYPE_CHECKING:
@@ -70,7 +72,7 @@ def summary(context: Context, ever: list[Pattern]) -> Json:
         "fixes": {"total": len(fixes), "by_status": _count(views.FIX_STATUSES, (fix["status"] for fix in fixes))},
         "rules": {"total": len(rules), "by_status": _count(views.RULE_STATUSES, (rule.status for rule in rules))},
         "episodes": {"total": sum(map(context.shows, context.repository.episodes))},
-        "corrections": {"waiting": sum(turn.status == WAITING for turn in context.repository.turns.scan(keys.TURNS))},
+        "corrections": {"waiting": sum(turn.status == WAITING for turn in context.repository.turns.scan(tables.TURNS))},
         "top_patterns": [views.of_pattern(pattern) for pattern in patterns[:_TOP]],
         "awaiting_approval": [fix for fix in fixes if fix["status"] == "hint" and fix["approvable"]],
     }
@@ -117,7 +119,7 @@ def _show_writes(screen: Screen, unknown: Json) -> None:
         screen.say(f"Writes may wait to be settled, but {unknown['error']}.")
         screen.gap()
     elif total := unknown["total"]:
-        screen.say(f"{wording.number(total, 'write waits', 'writes wait')} to be settled.")
+        screen.say(f"{_text.number(total, 'write waits', 'writes wait')} to be settled.")
         screen.gap()
         screen.writes(unknown["writes"])
         if hidden := total - len(unknown["writes"]):

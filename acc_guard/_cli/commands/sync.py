@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from acc_guard._errors import InputError
+from acc_guard._records.errors import InputError
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -32,7 +32,7 @@ def run(context: Context, arguments: Namespace) -> Json:
 
 
 def insist_on_store(context: Context) -> None:
-    from acc_guard._workspace.state_page import is_generated
+    from acc_guard._workspace.pages import is_generated
 
     if not context.store_exists and is_generated(context.places.workspace):
         # A mistyped --store must not replace good files with empty ones.

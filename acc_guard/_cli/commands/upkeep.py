@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from acc_guard._cli.commands import sync
-from acc_guard._cli.wording import number
+from acc_guard._text import number
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -28,8 +28,8 @@ def takes_in_files(_: Namespace) -> bool:
 
 def run(context: Context, arguments: Namespace) -> Json | None:
     from acc_guard._cli.progress import Progress
+    from acc_guard._cli.upkeep import Done, Upkeep
     from acc_guard._failures.redact import redact
-    from acc_guard._upkeep.job import Done, Upkeep
 
     sync.insist_on_store(context)
     with Progress() as progress:

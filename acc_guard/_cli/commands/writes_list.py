@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from acc_guard._cli import inbox
 from acc_guard._cli.options import add_scope, whole
 from acc_guard._cli.streams import tell
-from acc_guard._cli.wording import number
 from acc_guard._records.write import STATES
+from acc_guard._text import number
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from acc_guard._healing.effects import programs, services, shell
-from acc_guard._healing.effects.shell_syntax import EXPANDED, Command, parse
+from acc_guard._healing.effects import programs, shell
+from acc_guard._healing.effects.shell import EXPANDED, Command, parse
 
 MAX_TEXT = 100_000
 _MAX_DEPTH = 8
@@ -82,8 +82,8 @@ class Shell:
                 self.variables[words[1]], words = ",".join(words[3:])[:_MAX_EXPANSION], []
             elif wrapper := programs.WRAPPERS.get(program):
                 words = shell.after_options(words[1:], wrapper.valued)[wrapper.operands :]
-            elif launcher := re.match(services.LAUNCHERS, " ".join([program, *words[1:2], ""])):
-                words = shell.after_options(words[len(launcher[0].split()) :], services.LAUNCHER_OPTIONS)
+            elif launcher := re.match(programs.LAUNCHERS, " ".join([program, *words[1:2], ""])):
+                words = shell.after_options(words[len(launcher[0].split()) :], programs.LAUNCHER_OPTIONS)
             else:
                 break
         return words
@@ -97,8 +97,8 @@ class Shell:
             self.folder = self.path("".join(arguments[-1:]) or "~")
         elif program == "ssh" and (remote := shell.after_options(arguments, programs.SSH_OPTIONS)):
             yield from Shell("").invocations(" ".join(remote[1:]) or stdin, remote[0], depth)
-        elif entry := re.match(services.CONTAINERS, " ".join([program, *arguments[:2], ""])):
-            inside = shell.after_options(words[len(entry[0].split()) :], services.CONTAINER_OPTIONS)[1:]
+        elif entry := re.match(programs.CONTAINERS, " ".join([program, *arguments[:2], ""])):
+            inside = shell.after_options(words[len(entry[0].split()) :], programs.CONTAINER_OPTIONS)[1:]
             if depth < _MAX_DEPTH and (inside := self._unwrapped(inside)):
                 yield from Shell("")._started(inside, stdin, host, depth + 1)
         elif program in programs.SHELLS and arguments[:1] == ["-n"]:
@@ -113,7 +113,7 @@ class Shell:
 
 def split_options(arguments: list[str], spellings: str = "") -> tuple[list[str], list[tuple[str, str]]]:
     """The operands, and the options by their long names, except those of manner. `spellings` is like `d=data`."""
-    names = dict(pair.split("=") for pair in f"{services.COMMON_OPTIONS} {spellings}".split())
+    names = dict(pair.split("=") for pair in f"{programs.COMMON_OPTIONS} {spellings}".split())
     operands: list[str] = []
     options: list[tuple[str, str]] = []
     pending = arguments[::-1]
@@ -124,17 +124,17 @@ def split_options(arguments: list[str], spellings: str = "") -> tuple[list[str],
             continue
         name, equals, value = word.lstrip("-").partition("=")
         is_short = (
-            word[1] != "-" and name not in services.FLAGS and (bool(spellings) or len(name) == 1 or word[1] in names)
+            word[1] != "-" and name not in programs.FLAGS and (bool(spellings) or len(name) == 1 or word[1] in names)
         )
         if is_short:
             name, equals, value = word[1], "", word[2:].removeprefix("=")
         # A listed program's short options that take a value are all listed.
         is_flag = is_short and bool(spellings) and name not in names
         name = names.get(name, name)
-        if not equals and (is_flag or name in services.FLAGS or name.startswith("no-")):
+        if not equals and (is_flag or name in programs.FLAGS or name.startswith("no-")):
             pending += [f"-{value[:20]}"] if value else []
             value = ""
         elif not (equals or value) and pending and not re.match(r"--?[A-Za-z][\w-]*(?:=|$)", pending[-1]):
             value = pending.pop()
-        options += [] if re.fullmatch(services.MANNER, name) else [(name, value)]
+        options += [] if re.fullmatch(programs.MANNER, name) else [(name, value)]
     return operands, options

@@ -10,17 +10,16 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
-from acc_guard._healing.effects import http, programs, services, shell, sql
+from acc_guard._healing.effects import code, programs, shell
 from acc_guard._healing.effects.code import Code
 from acc_guard._healing.effects.invocations import MAX_TEXT, Invocation, Shell, split_options
-from acc_guard._healing.effects.kinds import CODE_KEYS, SHELL_KEYS
-from acc_guard._healing.effects.names import words_of
+from acc_guard._healing.effects.names import CODE_KEYS, SHELL_KEYS, words_of
 from acc_guard._records.effect import Effect
 
 _CHANGES = (Effect.WRITE, Effect.DESTRUCTIVE)
 _MAX_LINE = 2000
 _TEST_FILE = r"(?i)(?:^|/)(?:tests?/[^/]*|(?:conf|run_?)?tests?(?:[_.-][^/]*)?|[^/]*[._-](?:tests?|spec)\.\w+)$"
-_KNOWN = {*programs.READS, *programs.WRITES, *programs.DESTROYS, *programs.READS_UNLESS, *services.LOCAL_TOOLS, "find"}
+_KNOWN = {*programs.READS, *programs.WRITES, *programs.DESTROYS, *programs.READS_UNLESS, *programs.LOCAL_TOOLS, "find"}
 _Fields = list[tuple[str, str]]
 
 
@@ -68,8 +67,8 @@ def subject_of_read(arguments: Mapping[str, object]) -> tuple[tuple[str, ...], d
 
 def _step(reading: _Reading) -> OutsideStep:
     named = [(re.sub(r"(?<=[a-z])(?=[A-Z])|_", "-", key).lower(), key, value) for key, value in reading.fields]
-    kept = [row for row in named if not re.fullmatch(services.INCIDENTAL, row[0].rpartition(".")[2][:64])]
-    fixed = {(name, _number(value)) for name, _, value in kept if re.split(r"[.-]", name)[-1] not in services.FREE_TEXT}
+    kept = [row for row in named if not re.fullmatch(programs.INCIDENTAL, row[0].rpartition(".")[2][:64])]
+    fixed = {(name, _number(value)) for name, _, value in kept if re.split(r"[.-]", name)[-1] not in programs.FREE_TEXT}
     values = {str(at): operand for at, operand in enumerate(reading.operands, 1)}
     for _, key, value in kept:
         if value and values.setdefault(key, value) != value:
@@ -126,31 +125,31 @@ def _of_invocation(run: Invocation, session: Shell, nested: bool) -> Iterator[_R
     program = run.program
     if program == "gh" and run.arguments[:1] == ["api"]:
         yield from _of_request(run._replace(program="gh api", arguments=run.arguments[1:]), session)
-    elif program in services.HTTP_CLIENTS:
+    elif program in programs.HTTP_CLIENTS:
         yield from _of_request(run, session)
     elif program in programs.SQL_CLIENTS:
         yield from _of_database(run, session)
-    elif program in services.SERVICES:
+    elif program in programs.SERVICES:
         yield from _of_service(run, session)
     elif program in ("bun", "go") and re.match(r"(?:run )?\S*(?:\.(?:[jt]s|go))(?: |$)", " ".join(run.arguments[:2])):
         yield from _of_interpreter(run, session, nested)
-    elif program in services.TASK_RUNNERS:
+    elif program in programs.TASK_RUNNERS:
         yield from _of_task(run)
-    elif program in services.FILE_READERS:
+    elif program in programs.FILE_READERS:
         yield from _of_file_reader(run)
-    elif re.fullmatch(services.INTERPRETERS, program) or program in ("mongo", "mongosh"):
+    elif re.fullmatch(programs.INTERPRETERS, program) or program in ("mongo", "mongosh"):
         yield from _of_interpreter(run, session, nested)
     elif program not in _KNOWN:
         yield from _of_script(run, session, nested)
 
 
 def _of_request(run: Invocation, session: Shell) -> Iterator[_Reading]:
-    operands, options = split_options(run.arguments, services.HTTP_CLIENTS[run.program])
+    operands, options = split_options(run.arguments, programs.HTTP_CLIENTS[run.program])
     given = dict(options)
     method = given.get("method", "").lower()
     bodies = [value for name, value in options if name == "data"]
     if run.program in ("http", "https", "xh") and operands:
-        method = operands.pop(0).lower() if operands[0].lower() in http.METHODS else ""
+        method = operands.pop(0).lower() if operands[0].lower() in shell.METHODS else ""
         bodies += [item.replace(":=", "=") for item in operands[1:] if re.match(r"[\w.-]+:?=(?!=)", item)]
     urls = [given["url"]] if "url" in given else [each for each in operands if "://" in each] or operands[:1]
     # An option that no table lists may have taken the address for its value.
@@ -175,7 +174,7 @@ def _of_request(run: Invocation, session: Shell) -> Iterator[_Reading]:
         ]
     query = dict(fields).get("query", "")
     asks = re.match(r"\s*(?:query\b|\{)", query) or re.search(r"/_?search$", places[0])
-    writes = http.METHODS.get(method) in _CHANGES and not asks
+    writes = shell.METHODS.get(method) in _CHANGES and not asks
     yield _Reading(writes, method, about or method, places, fields)
 
 
@@ -204,7 +203,7 @@ def _of_database(run: Invocation, session: Shell) -> Iterator[_Reading]:
     )
     files = [session.read(value) for name, value in options if name == "file"]
     text = ";".join([*shell.statements_of(run.program, run.arguments), run.stdin, *files])[:MAX_TEXT]
-    steps = sql.steps(text)
+    steps = code.steps(text)
     writes = any(step in _CHANGES for step in steps)
     if not steps or (writes and run.program in ("sqlite3", "duckdb")):
         return
@@ -218,7 +217,7 @@ def _of_database(run: Invocation, session: Shell) -> Iterator[_Reading]:
 
 
 def _of_service(run: Invocation, session: Shell) -> Iterator[_Reading]:
-    service = services.SERVICES[run.program]
+    service = programs.SERVICES[run.program]
     operands, options = split_options(run.arguments, service.spellings)
     given = dict(options)
     line = " ".join(re.sub(r"\s", "_", word) for word in operands)[:_MAX_LINE]
@@ -239,7 +238,7 @@ def _of_service(run: Invocation, session: Shell) -> Iterator[_Reading]:
         rest = [word for word in operands if word not in named]
         # `gh pr create` is about a pull request, and not about all that `gh` can show.
         yield _Reading(True, " ".join(what), " ".join(named if len(named) > 1 else [run.program, *named]), rest, fields)
-    elif _effect(run) is Effect.READ or (run.program != "git" and services.LOOKS_UP.intersection(operands[:3])):
+    elif _effect(run) is Effect.READ or (run.program != "git" and programs.LOOKS_UP.intersection(operands[:3])):
         at = 1 if run.program in ("git", "redis-cli") else 2
         yield _Reading(False, "", " ".join([run.program, *operands[:at]]), operands[at:], options)
 
@@ -251,17 +250,17 @@ def _repository(folder: str, session: Shell) -> str:
 
 def _sends(name: str) -> bool:
     words = words_of(name[:_MAX_LINE])
-    if services.STAYS_HERE.intersection(words) or services.LOOKS_UP.intersection(words):
+    if programs.STAYS_HERE.intersection(words) or programs.LOOKS_UP.intersection(words):
         return False
     is_build = "build" in words and "release" in words
     return bool(
-        services.SENDS.intersection(words) or (services.SENDS_WHEN_FIRST.intersection(words[:1]) and not is_build)
+        programs.SENDS.intersection(words) or (programs.SENDS_WHEN_FIRST.intersection(words[:1]) and not is_build)
     )
 
 
 def _looks_up(name: str) -> bool:
     words = words_of(name[:_MAX_LINE])
-    return bool(services.LOOKS_UP.intersection(words)) and not services.STAYS_HERE.intersection(words)
+    return bool(programs.LOOKS_UP.intersection(words)) and not programs.STAYS_HERE.intersection(words)
 
 
 def _of_task(run: Invocation) -> Iterator[_Reading]:
@@ -303,7 +302,7 @@ def _of_interpreter(run: Invocation, session: Shell, nested: bool) -> Iterator[_
         if word in inline:
             yield from _of_code("".join(words[at + 1 : at + 2]), words[at + 2 :])
         elif word == "-m" and (module := "".join(words[at + 1 : at + 2])):
-            known = module in services.SERVICES or module in services.LOCAL_TOOLS
+            known = module in programs.SERVICES or module in programs.LOCAL_TOOLS
             program = module if known else f"./{module.replace('.', '/')}.py"
             yield from _of_invocation(run._replace(program=program, arguments=words[at + 2 :]), session, nested)
         elif word == "-":
@@ -345,7 +344,7 @@ def _of_script(run: Invocation, session: Shell, nested: bool) -> Iterator[_Readi
     )
     inside = _of_shell(text, Shell(run.folder), nested=True) if is_shell else _of_code(text, [])
     signs = [each.about for each in inside if each.writes]
-    is_named_so = _sends(path.stem) or (_sends(first) and services.SENDS.intersection(words_of(first)))
+    is_named_so = _sends(path.stem) or (_sends(first) and programs.SENDS.intersection(words_of(first)))
     if signs or is_named_so:
         yield reading._replace(writes=True, about=" ".join([about, *signs]), is_inside_script=not is_named_so)
     elif _looks_up(path.stem):
@@ -361,7 +360,7 @@ def _of_code(text: str, arguments: list[str]) -> Iterator[_Reading]:
     writing = [name.rpartition(".")[2] for name, _ in calls] + [each.about for each in started]
     if names := writing or [name.rpartition(".")[2] for name in code.reads()]:
         what = " ".join([*writing, *sorted({variable for _, variables in calls for variable in variables})])
-        about = " ".join([*(name for name in names if name not in http.METHODS), *_last_path_words(code.tokens)])
+        about = " ".join([*(name for name in names if name not in shell.METHODS), *_last_path_words(code.tokens)])
         fields = code.fields()
         named = {value for _, value in fields}
         operands = [*(each for each in code.literals() if each not in named), *arguments]

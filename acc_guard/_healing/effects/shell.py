@@ -1,12 +1,247 @@
 """Judges shell commands by the program in command position."""
 
 import re
+from collections.abc import Iterator
 from itertools import pairwise, takewhile
 
-from acc_guard._healing.effects import http, programs, sql
-from acc_guard._healing.effects.shell_syntax import EXPANDED, Command, parse
-from acc_guard._healing.effects.steps import UNREADABLE, Step, overall
+from acc_guard._healing.effects import code, programs
+from acc_guard._healing.effects.names import UNREADABLE, Step, overall, table
 from acc_guard._records.effect import Effect
+
+# Splits shell text into simple commands, in the order in which they run.
+# `shlex` cannot do this: it drops the quotes that tell `>` from `">"`, and knows no substitution or heredoc. The
+# grammar is POSIX, lenient enough for everyday PowerShell and cmd.
+
+EXPANDED = "\0"
+"""Starts a word that is an unquoted expansion, and so may turn into any options."""
+
+_MAX_NESTING = 20
+_REDIRECTION = r"[\d*]?(<<<|<<-?|&>>?|>>|>&|<&|>\||<>|[<>](?!\())[ \t]*"
+_PLAIN = r"""[^\s;&|()<>{}'"`$\\]+|\{\{[^\s;&|]{0,80}?\}\}|\{(?:[\w.*/-]*(?:,[\w.*/-]*)+|\d+\.\.\d+|u|\d*)\}"""
+_SINKS = frozenset({"/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "nul", "$null"})
+
+
+class Command:
+    def __init__(self, *, piped: bool) -> None:
+        self.words: list[str] = []
+        self.output: str | None = None
+        """The file that it writes by a redirection."""
+        self.input: str | None = None
+        """The file that it reads by a redirection."""
+        self.stdin: str | None = None
+        self.piped = piped
+
+
+class _UnparsableError(Exception):
+    pass
+
+
+def parse(text: str) -> tuple[list[Command], bool]:
+    """The commands that could be read, and whether that was all of the text."""
+    parser = _Parser(text, [], 0)
+    try:
+        parser.script()
+    except _UnparsableError:
+        return parser.commands, False
+    return parser.commands, True
+
+
+def is_sink(path: str) -> bool:
+    return path.lstrip(EXPANDED).lower() in _SINKS
+
+
+class _Parser:
+    def __init__(self, text: str, commands: list[Command], depth: int) -> None:
+        self.text, self.commands, self.depth = text, commands, depth
+        self.at = 0
+        self.heredocs: list[tuple[Command, str, bool]] = []
+
+    def script(self, closer: str = "") -> None:
+        self.depth += 1
+        if self.depth > _MAX_NESTING:
+            raise _UnparsableError
+        while True:
+            self.command()
+            separator = self.text[self.at : self.at + 1]
+            self.at += len(separator)
+            if separator == closer:
+                break
+            if separator in ("", ")"):
+                raise _UnparsableError
+            if separator == "(":
+                self.script(")")
+            elif separator == "\n":
+                self.heredoc_bodies()
+        self.depth -= 1
+
+    def command(self) -> None:
+        command = Command(piped=self.text.endswith("|", 0, self.at) and not self.text.endswith("||", 0, self.at))
+        try:
+            while True:
+                self.take(r"(?:[^\S\n]|\\\r?\n)*(?:#[^\n]*)?")
+                if redirection := self.take(_REDIRECTION):
+                    self.redirect(command, redirection[1])
+                elif (word := self.word()) is not None:
+                    command.words.append(word)
+                else:
+                    return
+        finally:
+            if command.words or command.output is not None:
+                self.commands.append(command)
+
+    def redirect(self, command: Command, operator: str) -> None:
+        start = self.at
+        target = self.word()
+        if target is None:
+            raise _UnparsableError
+        if operator == "<<<":
+            command.stdin = target
+        elif operator.startswith("<<"):
+            self.heredocs.append((command, target, self.text[start : self.at] == target))
+        elif ">" in operator and not is_sink(target) and not (operator == ">&" and re.fullmatch(r"\d|-", target)):
+            command.output = target
+        elif operator == "<":
+            command.input = target
+
+    def heredoc_bodies(self) -> None:
+        for command, delimiter, expands in self.heredocs:
+            lines = []
+            while (line := self.take(r"[^\n]*\n|[^\n]+")) and line[0].strip() != delimiter:
+                lines.append(line[0])
+            command.stdin = "".join(lines)
+            if expands:
+                _Parser(command.stdin, self.commands, self.depth).quoted("")
+        self.heredocs.clear()
+
+    def word(self) -> str | None:
+        parts: list[str] = []
+        while True:
+            if plain := self.take(_PLAIN):
+                parts.append(plain[0])
+            elif literal := self.take(r"'([^']*)'|\$'((?:[^'\\]|\\.)*+)'"):
+                parts.append(literal[1] or literal[2] or "")
+            elif self.take('"'):
+                parts.append(self.quoted('"'))
+            elif parts and re.fullmatch(r"[A-Za-z]:|\.\.?", parts[0]) and self.take(r"\\"):
+                parts.append("/")  # In `dir C:\; del x` the backslash escapes nothing.
+            elif escaped := self.take(r"\\(?:\r?\n|(.?))"):
+                parts.append(escaped[1] or "")
+            elif self.take(r"[<>]\("):
+                self.script(")")
+                parts.append("/dev/fd/63")
+            elif expansion := self.expansion():
+                parts.append(expansion if parts else EXPANDED + expansion)
+            elif self.take("'"):
+                raise _UnparsableError
+            else:
+                return "".join(parts) if parts else None
+
+    def quoted(self, closer: str) -> str:
+        parts = []
+        while self.text[self.at : self.at + 1] != closer:
+            if plain := self.take(r'\\([$`"\\])|[^$`"\\]+|["\\]'):
+                parts.append(plain[1] or plain[0])
+            elif expansion := self.expansion():
+                parts.append(expansion)
+            else:
+                raise _UnparsableError
+        self.at += len(closer)
+        return "".join(parts)
+
+    def expansion(self) -> str | None:
+        if self.take(r"\$\(\([^()$`]*\)\)"):
+            return "0"
+        if self.take(r"\$\("):
+            before = len(self.commands)
+            self.script(")")
+            inner = self.commands[before:]
+            is_heredoc = len(inner) == 1 and inner[0].words == ["cat"] and inner[0].stdin
+            return (inner[0].stdin or "").rstrip("\n") if is_heredoc else "$output"
+        if backticks := self.take(r"`([^`]*)`"):
+            _Parser(backticks[1], self.commands, self.depth).script()
+            return "$output"
+        if variable := self.take(r"\$\{[^{}`(]*\}|\$(?!\{)[#?]?"):
+            return variable[0]
+        if self.take(r"[`$]"):
+            raise _UnparsableError
+        return None
+
+    def take(self, pattern: str) -> re.Match[str] | None:
+        match = re.compile(pattern, re.DOTALL).match(self.text, self.at)
+        if match:
+            self.at = match.end()
+        return match
+
+
+# Judges HTTP requests: a method, or the command line of a client.
+
+METHODS = {
+    **dict.fromkeys(("get", "head", "options"), Effect.READ),
+    **dict.fromkeys(("patch", "post", "put"), Effect.WRITE),
+    "delete": Effect.DESTRUCTIVE,
+}
+
+_CURL_VALUED = "AbcCdDeEFHKmoPQrtTuUwxXyYz"
+_CURL_SENDS = table("-F -Q -T --form --form-string --json --mail-rcpt --quote --upload-file")
+_CURL_SAVES = table("-c -D -o -O --cookie-jar --dump-header --output --remote-name --remote-name-all")
+
+
+def curl(arguments: list[str]) -> Step:
+    options = list(_options(arguments, _CURL_VALUED))
+    as_query = any(option in ("-G", "--get") for option, _ in options)
+    signs: list[Step] = [Effect.READ]
+    for option, value in options:
+        sends = option in _CURL_SENDS or (option.startswith(("-d", "--data")) and not as_query)
+        if option in ("-X", "--request"):
+            signs.append(METHODS.get(value.lower()))
+        elif option in ("-K", "--config"):
+            signs.append(None)
+        elif sends or (option in _CURL_SAVES and value != "-" and not is_sink(value)):
+            signs.append(Effect.WRITE)
+    return overall(signs)
+
+
+def wget(arguments: list[str]) -> Step:
+    options = dict(_options(arguments, "aeioOPtTUw"))
+    output = options.get("-O", options.get("--output-document", ""))
+    saves = not ("--spider" in options or output == "-" or is_sink(output))
+    sends = any(option.startswith(("--post", "--body")) for option in options)
+    return overall(
+        [METHODS.get(options.get("--method", "get").lower()), Effect.WRITE if saves or sends else Effect.READ]
+    )
+
+
+def powershell(arguments: list[str]) -> Step:
+    # PowerShell accepts any unambiguous start of a parameter's name.
+    line = " ".join(arguments).lower()
+    method = re.search(r"(?:^| )-(?:me|cu)\w*[ :](\S*)", line)
+    sends = re.search(r"(?:^| )-(?:bo|fo|in|outf)", line)
+    splatted = [None for argument in arguments if argument.startswith("@")]
+    return overall([METHODS.get(method[1] if method else "get"), Effect.WRITE if sends else Effect.READ, *splatted])
+
+
+def _options(arguments: list[str], valued: str) -> Iterator[tuple[str, str]]:
+    """Each option with what may be its value; `-sXPOST` is `-s` and `-X POST`."""
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        if word.startswith("--"):
+            option, equals, value = word.partition("=")
+            yield option, value if equals else following
+        elif word.startswith("-"):
+            for at, letter in enumerate(word[1:], start=2):
+                if letter in valued:
+                    yield f"-{letter}", word[at:] or following
+                    break
+                yield f"-{letter}", ""
+
+
+CLIENTS = {
+    "curl": curl,
+    "wget": wget,
+    **dict.fromkeys(table("invoke-restmethod invoke-webrequest irm iwr"), powershell),
+}
+
+
+# Judges shell commands by the program in command position.
 
 _MAX_DEPTH = 8
 _MAX_OPTIONS = 2000  # Characters; the tables' patterns are not linear.
@@ -100,7 +335,7 @@ def _of_sql_client(program: str, arguments: list[str], stdin: str | None) -> lis
 def _of_client_text(text: str) -> list[Step]:
     if re.fullmatch(r"(?:\\(?:d\w*|l)\+?|\.(?:tables|schema|indexes))(?: [\w.*]+)?", text):
         return [Effect.READ]
-    return [*sql.steps(text), *([None] if re.search(r"(?<![\w$])\$[A-Za-z{]\w*+(?!\$)", text) else [])]
+    return [*code.steps(text), *([None] if re.search(r"(?<![\w$])\$[A-Za-z{]\w*+(?!\$)", text) else [])]
 
 
 def _of_find(arguments: list[str], depth: int) -> list[Step]:
@@ -133,7 +368,7 @@ def _of_program(program: str, arguments: list[str]) -> Step:
 
 
 def _by_arguments(program: str, arguments: list[str]) -> Step:
-    if client := http.CLIENTS.get(program):
+    if client := CLIENTS.get(program):
         return client(arguments)
     if suite := programs.SUITES.get(program):
         return _of_suite(suite, arguments)

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 from acc_guard import _clock
 from acc_guard._cached import cached_property
-from acc_guard._errors import ConfigError
 from acc_guard._failures.redact import printable, redact, redactor
 from acc_guard._healing import effects
-from acc_guard._healing.effects import Kind
-from acc_guard._healing.identity import fingerprint
-from acc_guard._healing.outcome import Outcome
+from acc_guard._healing.effects import names
+from acc_guard._healing.effects.names import Kind
+from acc_guard._healing.effects.outside import OutsideStep, outside_steps
 from acc_guard._healing.parameters import Arguments
-from acc_guard._healing.tool import WRITING_METHODS, stakes_of
+from acc_guard._healing.target import Outcome
+from acc_guard._healing.tool import WRITING_METHODS, fingerprint, stakes_of
 from acc_guard._healing.writes import conversation
 from acc_guard._healing.writes.ledger import is_from_parent
 from acc_guard._healing.writes.lookups import is_undone_by, name_words, names_an_item
@@ -32,9 +32,9 @@ from acc_guard._healing.writes.subject import (
     says_something_else,
     subject_of,
 )
-from acc_guard._records.codec import digest
+from acc_guard._records.codec import OWNER, digest
 from acc_guard._records.effect import Effect
-from acc_guard._records.scope import OWNER
+from acc_guard._records.errors import ConfigError
 from acc_guard._records.write import WriteRecord, digest_of_scope
 
 if TYPE_CHECKING:
@@ -71,13 +71,13 @@ class Attempt:
 
     @cached_property
     def kind(self) -> Kind:
-        return effects.kind_of(self.tool.name, self.arguments)
+        return names.kind_of(self.tool.name, self.arguments)
 
     @cached_property
-    def outside(self) -> "list[effects.OutsideStep]":
+    def outside(self) -> "list[OutsideStep]":
         if self.kind is not Kind.COMMAND:
             return []
-        return effects.outside_steps(self.arguments, self.call.target.folder or self.call.healer.workspace)
+        return outside_steps(self.arguments, self.call.target.folder or self.call.healer.workspace)
 
     @cached_property
     def is_local(self) -> bool:

@@ -1,6 +1,7 @@
 """Taking a call through the ledger: claiming it, answering or holding a repeat, and recording how it ended."""
 
 import time
+import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -9,16 +10,15 @@ from functools import partial
 from typing import Any
 
 from acc_guard import _clock
-from acc_guard._errors import StoreError
-from acc_guard._failures.classify import classify
+from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._faults import fail_open, log
-from acc_guard._healing import advice, background
+from acc_guard._healing import advice, drivers, task
 from acc_guard._healing.call import GuardedCall
-from acc_guard._healing.commands import Flow, Io, Queue, Run
+from acc_guard._healing.drivers import Flow, Invoke, Io, Queue
 from acc_guard._healing.gate import approves, refuse
-from acc_guard._healing.outcome import Ending, Outcome, Passing
 from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.target import CallResult, Outcome, Passing
 from acc_guard._healing.task import Hold
 from acc_guard._healing.tool import WRITING_METHODS, Stakes, stakes_of
 from acc_guard._healing.writes import lookups
@@ -26,18 +26,51 @@ from acc_guard._healing.writes.attempt import Attempt
 from acc_guard._healing.writes.subject import is_near_copy, says_something_else
 from acc_guard._records.codec import digest
 from acc_guard._records.effect import Effect
+from acc_guard._records.errors import GuardError, StoreError
 from acc_guard._records.failure import Failure, Reach
 from acc_guard._records.write import NOT_FOUND, State, WriteRecord, ids_released_by
+
+# The idempotency key that a tool can hand to its service.
+
+
+def idempotency_key() -> str:
+    """Return a UUID that is equal for every try of the running write, in any process, and for no other write.
+
+    Call it inside a guarded tool, and send it to a service that drops a request whose key it has seen.
+
+    Raises:
+        GuardError: No guarded tool is running.
+    """
+    around = task.current.get()
+    runs = [frame for frame in (around.lineage() if around else ()) if frame.tool]
+    if not runs:
+        raise GuardError("idempotency_key() works only inside a tool that is guarded, such as by @self_heal")
+    if (call := runs[0].call) is None:
+        runs[0].token = runs[0].token or str(uuid.uuid4())
+        return runs[0].token
+    if call.attempt and call.attempt.record:
+        return call.attempt.record.token
+    # An idempotent tool has no claim. It keeps its key until it succeeds, or as long as the write around it.
+    attempts = (frame.call.attempt for frame in runs if frame.call)
+    if outer := next((each.record for each in attempts if each and each.record), None):
+        fresh = uuid.UUID(digest(outer.token, call.tool.name, call.fingerprint_of(call.target.arguments), length=32))
+    else:
+        fresh = uuid.uuid4()
+    call.token = call.token or call.task.tokens.setdefault(call.key, str(fresh))
+    return call.token
+
+
+# Taking a call through the ledger: claiming it, answering or holding a repeat, and recording how it ended.
 
 _LONGEST_PAUSE = 0.25
 
 
-def take(call: GuardedCall, arguments: Arguments, *, only_ask: bool = False) -> Flow[Ending | Outcome | None]:
+def take(call: GuardedCall, arguments: Arguments, *, only_ask: bool = False) -> Flow[CallResult | Outcome | None]:
     """Claim the write and return None, or return the call's refusal, or the result of the same write.
 
     With ``only_ask`` nothing is claimed, so that a person who is asked for approval keeps no claim waiting.
     """
-    if call.target.expects_heir or (call.stakes.effect is Effect.READ and not call.task.holds):
+    if call.target.expects_inner_call or (call.stakes.effect is Effect.READ and not call.task.holds):
         return None
     attempt = Attempt(call, arguments)
     if not attempt.needs_claim:
@@ -53,7 +86,7 @@ def take(call: GuardedCall, arguments: Arguments, *, only_ask: bool = False) -> 
             raise
         if not call.target.binds(arguments):
             return None  # It will be turned away before its body starts.
-        cause = classify(error, arguments=call.target.private(arguments)).message
+        cause = classify_failure(error, arguments=call.target.private(arguments)).message
         return (yield from refuse(call, advice.no_key(call.tool.name, cause)))
     call.attempt = attempt
     try:
@@ -77,7 +110,7 @@ def verify(call: GuardedCall, arguments: Arguments) -> Flow[Any]:
     """Ask the author's ``verify``. Return the write's result, NOT_FOUND, or None if nobody can tell."""
     assert call.tool.verify is not None
     ask = partial(call.target.call_by_name, call.tool.verify, arguments)
-    answer: Outcome = yield Run(ask, call.parent, may_block=True, may_pause=False)
+    answer: Outcome = yield Invoke(ask, call.parent, may_block=True, may_pause=False)
     if answer.error:
         call.warn_of("verify", answer.error)
     # False or an empty list most likely means "no", and to take it for a result would lose the write.
@@ -113,12 +146,12 @@ def rejected(call: GuardedCall) -> Flow[None]:
 
 def hold(call: GuardedCall, arguments: Arguments, failure: Failure | None, inside: frozenset[str]) -> Flow[WriteRecord]:
     """Record that a write's outcome is unknown. ``inside`` has the ids of the held writes that it has made."""
-    if call.heir and (write := call.heir.write) and write.holds:
+    if call.inner_call and (write := call.inner_call.write) and write.holds:
         # The host has stopped waiting for the tool's decorator, which records its own end.
-        if call.heir.attempt:
-            call.heir.attempt.is_abandoned = True
+        if call.inner_call.attempt:
+            call.inner_call.attempt.is_abandoned = True
         return _remember(call, replace(write, state="unknown", since=time.time()), failure)
-    if (waiting := call.heir and call.heir.attempt) and waiting.waits_for:
+    if (waiting := call.inner_call and call.inner_call.attempt) and waiting.waits_for:
         # The decorator has sent nothing, and must not once the same write has ended elsewhere.
         waiting.is_abandoned = True
         return _remember(call, replace(waiting.waits_for, state="unknown", since=time.time()), failure)
@@ -148,13 +181,13 @@ def hold(call: GuardedCall, arguments: Arguments, failure: Failure | None, insid
 
 def interrupted(call: GuardedCall, error: BaseException | None) -> None:
     """Record the end of a call that was cancelled or paused. Its caller may not be kept waiting for a server."""
-    if inner := call.heir and call.heir.attempt:
+    if inner := call.inner_call and call.inner_call.attempt:
         inner.is_abandoned = True
-    elif (write := call.heir and call.heir.write) and write.state == "done" and write.holds and error:
+    elif (write := call.inner_call and call.inner_call.write) and write.state == "done" and write.holds and error:
         # The host has waited for the decorator's thread, and drops its result.
         note = partial(_update, call, write, _mark_untold)
         if call.healer.ledger.is_shared:
-            background.without_blocking(note)
+            drivers.without_blocking(note)
         else:
             note()
     if (attempt := call.attempt) is None or attempt.is_borrowed:
@@ -171,7 +204,7 @@ def interrupted(call: GuardedCall, error: BaseException | None) -> None:
                     _remember(call, record, None)
 
     if call.healer.ledger.is_shared or attempt.lock.locked():
-        background.without_blocking(record_end)
+        drivers.without_blocking(record_end)
     else:
         record_end()
 
@@ -197,7 +230,7 @@ def how_to_check(call: GuardedCall, record: WriteRecord) -> str:
     return advice.check_first(tools)
 
 
-def _claim(call: GuardedCall, attempt: Attempt, only_ask: bool) -> Flow[Ending | Outcome | None]:
+def _claim(call: GuardedCall, attempt: Attempt, only_ask: bool) -> Flow[CallResult | Outcome | None]:
     deadline, pause = time.monotonic() + call.settings.recovery.deadline_seconds, 0.005
     while earlier := (yield Io(partial(_try_to_claim, attempt, only_ask))):
         if earlier.state == "done":
@@ -284,7 +317,7 @@ def _is_released(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> F
     return False
 
 
-def _refuse_held(call: GuardedCall, earlier: WriteRecord) -> Flow[Ending]:
+def _refuse_held(call: GuardedCall, earlier: WriteRecord) -> Flow[CallResult]:
     known = call.task.holds.get(earlier.id)
     failure = known.failure if known else None
     call.task.hold(Hold(earlier, failure, None, known and known.arguments))
@@ -292,7 +325,7 @@ def _refuse_held(call: GuardedCall, earlier: WriteRecord) -> Flow[Ending]:
     return (yield from refuse(call, escalation, frozenset([earlier.id])))
 
 
-def _answer(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> Flow[Ending | Outcome]:
+def _answer(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> Flow[CallResult | Outcome]:
     assert attempt.record is not None
     if attempt.has_other_arguments(earlier):
         return (yield from refuse(call, advice.key_reused(call.tool.name, earlier)))
@@ -317,7 +350,7 @@ def _answer(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> Flow[E
     return outcome
 
 
-def _verified(call: GuardedCall, attempt: Attempt, earlier: WriteRecord, value: object) -> Flow[Ending | Outcome]:
+def _verified(call: GuardedCall, attempt: Attempt, earlier: WriteRecord, value: object) -> Flow[CallResult | Outcome]:
     assert attempt.record is not None
     new = attempt.record
     new.was_held, task = True, new.task
@@ -421,9 +454,9 @@ def _is_pause(error: BaseException) -> bool:
         return True
     name = type(signal).__name__
     if name in ("ModelRetry", "ToolFailed"):
-        cause = classify(signal.__cause__) if isinstance(signal.__cause__, Exception) else None
+        cause = classify_failure(signal.__cause__) if isinstance(signal.__cause__, Exception) else None
         is_lost = cause and cause.transient and cause.reach is Reach.UNKNOWN and cause.method in WRITING_METHODS
-        return not is_lost and classify(str(signal)).reach is not Reach.UNKNOWN
+        return not is_lost and classify_failure(str(signal)).reach is not Reach.UNKNOWN
     return (
         isinstance(signal, Exception)
         and "Cancel" not in name

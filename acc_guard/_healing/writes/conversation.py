@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from acc_guard._healing.parameters import Arguments
-from acc_guard._records.codec import digest
-from acc_guard._records.scope import OWNER
+from acc_guard._records.codec import OWNER, digest
 from acc_guard._records.write import WriteRecord
 
 if TYPE_CHECKING:

@@ -9,16 +9,13 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from acc_guard import _clock
-from acc_guard._errors import InputError, StoreError
 from acc_guard._faults import log
-from acc_guard._healing.writes import held_copies
-from acc_guard._healing.writes.backlog import Backlog
-from acc_guard._healing.writes.entries import OPEN, Change, Entries, are_same, every_write
+from acc_guard._healing.writes.entries import OPEN, Backlog, Change, Entries, are_same, every_write, note, read
 from acc_guard._healing.writes.subject import says_something_else
+from acc_guard._records.errors import InputError, StoreError
 from acc_guard._records.pattern import NO_TOOL
 from acc_guard._records.write import WriteRecord, digest_of_scope
-from acc_guard._store.owners import Owner
-from acc_guard._store.writes import DiskWrites, MemoryWrites, Transaction, WriteStore, parse
+from acc_guard._store.writes import DiskWrites, MemoryWrites, Owner, Transaction, WriteStore, parse
 
 if TYPE_CHECKING:
     from acc_guard._config.places import Places
@@ -251,7 +248,7 @@ class Ledger:
 
     def _recover_holds(self) -> bool:
         """Put back the held writes that the disk has lost, and return whether the memory stands in for any."""
-        disk, copies = self._stores[0], {each.id: each for each in held_copies.read(self._root)} if self._root else {}
+        disk, copies = self._stores[0], {each.id: each for each in read(self._root)} if self._root else {}
         for id_ in {*copies, *self._stand_ins}:
             kept = Entries(self._memory.view()).get(id_)
             try:
@@ -330,7 +327,7 @@ class Ledger:
         if found is None and trouble:
             raise trouble
         if found and self._root:
-            held_copies.note(self._root, found)
+            note(self._root, found)
         return found
 
     def _is_running(self, record: WriteRecord, store: WriteStore, *, with_grace: bool = False) -> bool:
@@ -359,7 +356,7 @@ class Ledger:
         value, entries = store.transact(run, durable=durable)
         for record in entries.changed:
             if self._root:
-                held_copies.note(self._root, record)
+                note(self._root, record)
             if self.on_change:
                 self.on_change(replace(record))
         return value

@@ -14,17 +14,16 @@ from datetime import datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from acc_guard._failures.foreign import fields_of, leaves, text_of
+from acc_guard._failures.untrusted import fields_of, leaves, text_of
 from acc_guard._healing import effects
-from acc_guard._healing.effects.names import words_of
-from acc_guard._healing.effects.steps import table
-from acc_guard._healing.effects.vocabulary import ABOUT, DESTROYS, PREPOSITIONS, WRITES
+from acc_guard._healing.effects import names, outside
+from acc_guard._healing.effects.names import ABOUT, DESTROYS, PREPOSITIONS, WRITES, table, words_of
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.tool import Stakes, Tool
 from acc_guard._healing.writes.subject import is_id, role_of, tokens_of
-from acc_guard._index.stems import stem
 from acc_guard._records.effect import Effect
 from acc_guard._records.write import WriteRecord
+from acc_guard._words import stem
 
 # After these verbs the noun is what the write leaves behind. After any other it is what the write acts on.
 _MAKES = table("add create file generate insert issue make new open place post publish put send submit upload")
@@ -69,8 +68,8 @@ class Read:
 
 def read_of(tool: Tool, arguments: Arguments, stakes: Stakes, result: object) -> Read | None:
     """Return None for a call that looks nothing up."""
-    if effects.kind_of(tool.name, arguments) is effects.Kind.COMMAND:
-        if effects.outside_steps(arguments, None) or (found := effects.subject_of_read(arguments)) is None:
+    if names.kind_of(tool.name, arguments) is names.Kind.COMMAND:
+        if outside.outside_steps(arguments, None) or (found := outside.subject_of_read(arguments)) is None:
             return None
         return Read(_stems(found[0]), tuple(found[1].items()), result, "".join(found[0][:1]))
     words = name_words(tool.name)
@@ -116,9 +115,9 @@ def is_undone_by(write: WriteRecord, tool: str, arguments: Arguments) -> bool:
     effect, words = effects.infer(tool, arguments), name_words(tool)
     if effect is not None and effect.repeatable:
         return False
-    if effects.kind_of(tool, arguments) in (effects.Kind.LOCAL, effects.Kind.COMMAND):
+    if names.kind_of(tool, arguments) in (names.Kind.LOCAL, names.Kind.COMMAND):
         return any(file in given for file in re.findall(r"(?<=['/\\])[^'/\\@]+\.[A-Za-z]\w{1,3}(?=')", write.summary))
-    undoes = effects.undoes(tool, arguments)
+    undoes = names.undoes(tool, arguments)
     if _stems(words) & _About(write).nouns:
         return undoes or not _EDITS.isdisjoint(words)
     # Deleting a note about the customer takes no charge back, but deleting what the charge returned does.
@@ -145,7 +144,7 @@ class _About:
     def __init__(self, write: WriteRecord) -> None:
         self._write = write
         words = [word for word in write.words if word not in _FILLERS]
-        at = next((at for at, word in enumerate(words) if word in _MAKES or effects.of_name(word)), 0)
+        at = next((at for at, word in enumerate(words) if word in _MAKES or names.of_name(word)), 0)
         if words[at : at + 1] == ["issue"] and _MAKES.intersection(words[at + 1 : at + 2]):
             at += 1
         verb, after = "".join(words[at : at + 1]), words[at + 1 :]

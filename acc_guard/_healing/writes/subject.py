@@ -15,12 +15,12 @@ from functools import lru_cache
 from pathlib import PurePath
 from typing import Literal
 
-from acc_guard._failures.foreign import fields_of
-from acc_guard._failures.redact import REDACTED, is_secret_name, printable, redact
-from acc_guard._healing.effects.names import words_of
-from acc_guard._healing.effects.steps import table
-from acc_guard._healing.identity import fingerprint
+from acc_guard._failures.redact import REDACTED, printable, redact
+from acc_guard._failures.secret_names import is_secret_name
+from acc_guard._failures.untrusted import fields_of
+from acc_guard._healing.effects.names import table, words_of
 from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.tool import fingerprint
 from acc_guard._records.write import WriteRecord
 
 Role = Literal["target", "amount", "text", "option"]

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from acc_guard._store.disk import DiskStore, Transaction
-from acc_guard._store.shared.merging import birth_of, merged
+from acc_guard._store.merging import birth_of, merging_merged
 
 BATCH = 500
 MAX_UNSENT_HISTORY = 100_000
@@ -92,7 +92,7 @@ class Change(NamedTuple):
     mine: str | None
 
     def onto(self, theirs: str | None) -> str | None:
-        return merged(self.base, self.mine, theirs)
+        return merging_merged(self.base, self.mine, theirs)
 
 
 def is_tombstone(key: str) -> bool:
@@ -158,7 +158,7 @@ def absorb(local: Transaction, records: Mapping[str, str | None]) -> list[str]:
     changed = []
     for key, theirs in records.items():
         mine, unsent = local.text(key), local.sql("SELECT base FROM Unsent WHERE key = ?", key)
-        value = merged(unsent[0][0], mine, theirs) if unsent else theirs
+        value = merging_merged(unsent[0][0], mine, theirs) if unsent else theirs
         if value != mine:
             local.put(key, value)
             changed.append(key)

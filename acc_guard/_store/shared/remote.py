@@ -12,7 +12,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from acc_guard._config.server import Server
-from acc_guard._errors import AccessError, ConfigError, StoreError
+from acc_guard._records.errors import AccessError, ConfigError, StoreError
 from acc_guard._store.shared.outbox import START, order
 
 KEPT_BATCHES = 20_000

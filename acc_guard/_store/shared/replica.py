@@ -8,24 +8,91 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from acc_guard._config.server import Server
 from acc_guard._config.settings import Storage
-from acc_guard._errors import RecordError, StoreError
 from acc_guard._faults import fail_open, log
-from acc_guard._store.base import FILES, Store
-from acc_guard._store.database import DAMAGE_MARK
+from acc_guard._records.codec import Json
+from acc_guard._records.errors import RecordError, StoreError
+from acc_guard._store import disk
+from acc_guard._store.base import FILES, Changes, Store, Update
+from acc_guard._store.database import DAMAGE_MARK, SYNC_LOCK, make_folders
 from acc_guard._store.disk import DiskStore
 from acc_guard._store.shared import outbox
-from acc_guard._store.shared.absence import Absence
-from acc_guard._store.shared.locking import syncing
 
 if TYPE_CHECKING:
-    from acc_guard._store.shared.exchange import Exchange
+    from acc_guard._store.shared.exchange import Exchange, Sift
     from acc_guard._store.shared.remote import Remote
-    from acc_guard._store.shared.restoring import Sift
+
+
+# The mark by which one process tells the others of its machine that the server is away, so that only it waits.
+
+_SILENT_SECONDS = 0.9
+_BELIEVED_SECONDS = 30.0
+
+
+class ServerDownFlag:
+    def __init__(self, folder: Path) -> None:
+        self._mark = folder / "away"
+
+    def __bool__(self) -> bool:
+        return self._mark.exists()
+
+    @property
+    def was_silent_lately(self) -> bool:
+        """A refusal comes at once, so trying again costs nothing. Silence does."""
+        with suppress(OSError):
+            mark = self._mark.stat()
+            return mark.st_size > 0 and 0 <= time.time() - mark.st_mtime < _BELIEVED_SECONDS
+        return False
+
+    def note(self, asked_at: float) -> None:
+        with suppress(OSError):
+            make_folders(self._mark.parent, self._mark.parent)
+            self._mark.write_bytes(b"silent" if time.monotonic() - asked_at >= _SILENT_SECONDS else b"")
+
+    def end(self) -> None:
+        with suppress(OSError):
+            self._mark.unlink()
+
+
+# Letting one process of a machine sync at a time.
+
+
+@contextmanager
+def syncing(folder: Path, seconds: float) -> Iterator[bool]:
+    """Whether the lock came in time. It is a process's own, so a fork does not inherit it."""
+    try:
+        make_folders(folder, folder)
+        descriptor = os.open(folder / SYNC_LOCK, os.O_CREAT | os.O_WRONLY, 0o600)
+    except OSError as error:
+        raise StoreError(f"{folder}: {error.strerror}") from None
+    try:
+        deadline = time.monotonic() + seconds
+        while not (is_ours := _lock(descriptor)) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        yield is_ours
+    finally:
+        os.close(descriptor)
+
+
+def _lock(descriptor: int) -> bool:
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            return False
+        except OSError:
+            pass  # Without locks a copy can lag by a round.
+    return True
+
+
+# This machine's copy of a shared store, and the thread that keeps it in step.
 
 PATIENCE_SECONDS = 2.0
 """For fresh records, unless the server is known to be away."""
@@ -70,7 +137,7 @@ def run_job(function: str, *arguments: object) -> None:
 class Replica:
     def __init__(self, folder: Path, server: Server, settings: Storage, on_change: OnChange, sift: "Sift") -> None:
         self.folder, self.server, self._settings, self._on_change = folder, server, settings, on_change
-        self._absence, self._sift = Absence(folder), sift
+        self._absence, self._sift = ServerDownFlag(folder), sift
         self._files = [
             DiskStore(folder, name, timeout=settings.timeout_seconds, on_damage=lambda _: None, set_up=outbox.set_up)
             for name in FILES
@@ -171,13 +238,13 @@ class Replica:
                 return
             self._salvage_at = time.monotonic() + RETRY_SECONDS
             # Reading a file as bytes would end every lock that SQLite has on it in this process.
-            run_job("acc_guard._doctor.salvage:salvage_copy", self.folder, self._settings.timeout_seconds)
+            run_job("acc_guard._cli.doctor.survey:salvage_copy", self.folder, self._settings.timeout_seconds)
         log.info("The copy %s was found damaged, and is fetched again from %s.", self.folder, self.server)
 
     def _sync(self, *, history: bool, wait: bool, afresh: bool) -> None:
         with _importing:
+            from acc_guard._store.shared.exchange import Forgotten, is_cut_off
             from acc_guard._store.shared.remote import LostDataError
-            from acc_guard._store.shared.restoring import Forgotten, is_cut_off
 
         if (self.is_away or not self._has_synced) and self.waiting:
             # What has waited here may have been forgotten meanwhile, and would stay in the server's append-only file.
@@ -228,13 +295,13 @@ class Replica:
 
     def restore(self, *, keeps_server: bool) -> bool:
         """Return False if the server has lost nothing that this copy has seen. Raises StoreError."""
-        from acc_guard._store.shared import restoring
+        from acc_guard._store.shared import exchange
 
         with self._exchanging(self.remote) as files:
-            forgotten = restoring.Forgotten(files[0], self._sift)
-            is_needed = bool([file for file in files if restoring.is_cut_off(file, forgotten)]) or keeps_server
+            forgotten = exchange.Forgotten(files[0], self._sift)
+            is_needed = bool([file for file in files if exchange.is_cut_off(file, forgotten)]) or keeps_server
             for file in files if is_needed else ():
-                restoring.restore(file, forgotten, keeps_server=keeps_server)
+                exchange.restore(file, forgotten, keeps_server=keeps_server)
         self.sync()
         return is_needed
 
@@ -369,3 +436,87 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_leave_thread_to_parent
     )
+
+
+# One file of a copy, as a repository uses it.
+
+_COUNTED_BY_RECEIPTS = ("pattern", "turn")
+"""Mining decides by these two whether a correction has been counted, so it must not read a cached one."""
+
+
+class FollowedStore:
+    """Its use starts the replica's thread, and a write wakes it."""
+
+    unreadable = unsaved = False
+
+    def __init__(self, local: Store, replica: Replica) -> None:
+        self._local, self._replica = local, replica
+
+    def get(self, key: str) -> Json | None:
+        self._replica.follow()
+        return self._local.get(key)
+
+    def update(self, key: str, change: Update) -> Json | None:
+        self._replica.follow()
+        value = self._local.update(key, change)
+        self._replica.written()
+        return value
+
+    def update_all(self, changes: Mapping[str, Update]) -> None:
+        self._replica.follow()
+        self._local.update_all(changes)
+        self._replica.written()
+
+    def scan(self, prefix: str) -> Iterator[tuple[str, Json]]:
+        self._replica.follow()
+        return self._local.scan(prefix)
+
+    def changes(self, cursor: str) -> Changes:
+        self._replica.follow()
+        return self._local.changes(cursor)
+
+    def close(self) -> None:
+        self._replica.close()
+        self._local.close()
+
+
+class DirectStore:
+    """For taking in files. Each update is atomic on the server, so machines act like processes that share a folder.
+
+    An outbox would add up what two machines have each counted from one file.
+    """
+
+    unreadable = unsaved = False
+
+    def __init__(self, name: str, local: Store, replica: Replica) -> None:
+        self._name, self._local, self._replica = name, local, replica
+        self.scan, self.changes, self.close = local.scan, local.changes, local.close
+
+    def get(self, key: str) -> Json | None:
+        return self.update(key, lambda old: old) if _kind_in(key) in _COUNTED_BY_RECEIPTS else self._local.get(key)
+
+    def update(self, key: str, change: Update) -> Json | None:
+        if not _is_direct(key):
+            return self._local.update(key, change)
+        text = self._replica.write_through(self._name, {key: partial(_on_text, key, change)})[key]
+        return None if text is None else disk.parse(key, text)
+
+    def update_all(self, changes: Mapping[str, Update]) -> None:
+        if direct := {key: partial(_on_text, key, change) for key, change in changes.items() if _is_direct(key)}:
+            self._replica.write_through(self._name, direct)
+        if rest := {key: change for key, change in changes.items() if key not in direct}:
+            self._local.update_all(rest)
+
+
+def _kind_in(key: str) -> str:
+    return key.split("/")[2 if key.startswith("scope/") else 0]
+
+
+def _is_direct(key: str) -> bool:
+    """History counts nothing, and there is much of it, so it goes in batches."""
+    return outbox.is_shared(key) and _kind_in(key) not in ("episode", "delivery")
+
+
+def _on_text(key: str, change: Update, text: str | None) -> str | None:
+    value = change(None if text is None else disk.parse(key, text))
+    return None if value is None else disk.encode(key, value)

@@ -12,9 +12,8 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, TypeVar
 
 from acc_guard._config.server import Server
-from acc_guard._errors import StoreError
-from acc_guard._store.shared.absence import Absence
-from acc_guard._store.shared.replica import connect
+from acc_guard._records.errors import StoreError
+from acc_guard._store.shared.replica import ServerDownFlag, connect
 from acc_guard._store.writes import FILE, PRUNED_AT_ONCE, Transaction
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ _GLANCE_SECONDS = 0.5
 
 class SharedWrites:
     def __init__(self, folder: Path, server: Server, *, timeout: float) -> None:
-        self._server, self._timeout, self._absence = server, timeout, Absence(folder)
+        self._server, self._timeout, self._absence = server, timeout, ServerDownFlag(folder)
         self._connected: Remote | None = None
         self._renewing: tuple[int, str] | None = None
         self._renewed_at = float("-inf")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from acc_guard._transcripts.corrections import pushback, words
+from acc_guard._transcripts.corrections import cues, phrases
 from acc_guard._transcripts.corrections.cues import FAINT, LIKELY, STRONG, SURE, Sign
 
 _ASKED = re.compile(
@@ -72,7 +72,7 @@ class Pair:
 
     @cached_property
     def before(self) -> str:
-        return words.spelled(self.assistant_text)
+        return cues.spelled(self.assistant_text)
 
     @cached_property
     def asked(self) -> bool:
@@ -100,11 +100,11 @@ def _opening(pair: Pair) -> Iterator[Sign]:
     if no := _NO.match(pair.claims):
         yield from _refusal(pair, pair.claims[no.end() :])
     elif _OBJECTION.match(pair.claims):
-        yield Sign(STRONG if pushback.answers_work(pair.assistant_text) or not pair.asked else FAINT)
+        yield Sign(STRONG if phrases.answers_work(pair.assistant_text) or not pair.asked else FAINT)
     if pause := _PAUSE.match(pair.said):
         yield Sign(LIKELY if _CHALLENGE.search(pair.said, pause.end(), _SHORT) else FAINT)
     if actually := _ACTUALLY.search(pair.claims):
-        if _NEW_WISH.match(actually[1]) or pushback.is_praise(actually[1]):
+        if _NEW_WISH.match(actually[1]) or phrases.is_praise(actually[1]):
             return
         yield Sign(SURE if actually.start() == 0 and not pair.asked else STRONG, "factual_error")
 
@@ -118,7 +118,7 @@ def _refusal(pair: Pair, rest: str) -> Iterator[Sign]:
         return
     # A report of work often ends in an offer. A "no" that goes on about the work itself does not answer that.
     report = "\n".join(line for line in pair.before.splitlines() if not _ASKED.search(line))
-    about_the_work = pushback.answers_work(report) and not _terms(report).isdisjoint(_terms(rest))
+    about_the_work = phrases.answers_work(report) and not _terms(report).isdisjoint(_terms(rest))
     yield Sign(STRONG if about_the_work else FAINT)
 
 
@@ -172,7 +172,7 @@ def _subject(pair: Pair, found: list[Sign]) -> Iterator[Sign]:
 def _objects_to_it(pair: Pair, strong: list[Sign]) -> bool:
     # A bare "are you sure?" gives no reason, and stays doubtful.
     opens = any(sign.opening and not sign.mark for sign in strong) and pair.claims.count(" ") >= _FEW_WORDS
-    if opens and pushback.answers_work(pair.assistant_text):
+    if opens and phrases.answers_work(pair.assistant_text):
         return True
     return bool(strong) and len(pair.claims) < _SHORT and pair.takes_up(pair.claims)
 

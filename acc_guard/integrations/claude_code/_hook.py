@@ -1,26 +1,114 @@
 """Claude Code's events, and our replies. No reply grants a permission: silence leaves that to the user's settings."""
 
 import json
-from collections.abc import Callable
+import re
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from acc_guard._hooks import events, faults, glance, news
-from acc_guard._hooks.fields import field
-from acc_guard._hooks.site import Site
-from acc_guard.integrations.claude_code import _endings, _wakeups
+from acc_guard._store.database import make_folders
+from acc_guard.integrations._hooks import HookPaths, events, field, precheck, short_digest
 
 if TYPE_CHECKING:
-    from acc_guard._hooks.calls import ObservedCall
+    from acc_guard._records.write import State
+    from acc_guard.integrations._hooks.calls import ObservedCall
+
+
+# How calls and background commands have ended, where no event of their own says so.
+
+_TAIL_BYTES = 4_000_000
+_MAX_SUBAGENTS = 16
+_PAUSES = (0.1, 0.2, 0.4)
+
+
+def of_calls(transcript: object, ids: Collection[str], *, waits: bool = False) -> "dict[str, State]":
+    """Read them from the session's transcript and its sub-agents'. With ``waits``, these are given time to catch up."""
+    from acc_guard.integrations.claude_code._transcript import records_in
+
+    found: dict[str, State] = {}
+    for pause in (*(_PAUSES if waits else ()), None):
+        paths = _paths(Path(transcript)) if isinstance(transcript, str) else []
+        for record in (each for path in paths for each in records_in(str(path), _TAIL_BYTES, b'"tool_result"')):
+            found |= {id_: _state(record, block) for id_, block in _results_in(record) if id_ in ids}
+        if pause is None or not paths or found.keys() >= set(ids):
+            break
+        time.sleep(pause)
+    return found
+
+
+def of_jobs(notification: str) -> Iterator[tuple[str, bool]]:
+    """Yield the name of each background command that has ended, and whether it has succeeded."""
+    for part in notification.split("<task-notification>"):
+        job, status = (re.search(f"<{tag}>([^<]+)</{tag}>", part) for tag in ("task-id", "status"))
+        if job and status and status[1] in ("completed", "failed", "killed", "stopped"):
+            yield job[1], status[1] == "completed"
+
+
+def _paths(transcript: Path) -> list[Path]:
+    try:
+        others = (transcript.parent / transcript.stem / "subagents").rglob("*.jsonl")
+        latest = sorted(others, key=lambda path: path.stat().st_mtime)[-_MAX_SUBAGENTS:]
+        return [transcript, *latest] if transcript.is_file() else []
+    except (OSError, ValueError):
+        return []
+
+
+def _results_in(record: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    content = message.get("content") if isinstance(message := record.get("message"), dict) else None
+    for block in content if isinstance(content, list) else ():
+        if isinstance(block, dict) and block.get("type") == "tool_result":
+            yield str(block.get("tool_use_id")), block
+
+
+def _state(record: dict[str, Any], block: dict[str, Any]) -> "State":
+    """The words are no guide: a call that was stopped while it ran is also said to be rejected."""
+    decision, output = record.get("permissionDecision"), record.get("toolUseResult")
+    is_denied = isinstance(decision, dict) and decision.get("decision") == "reject"
+    if is_denied or record.get("toolDenialBeforeRun") or record.get("toolDenialKind") == "permission-rule":
+        return "rejected"
+    is_running = isinstance(output, dict) and output.get("backgroundTaskId")
+    return "unknown" if block.get("is_error") or is_running else "done"
+
+
+# Telling the prompts that an agent has scheduled for itself from a person's. Both arrive as the same event.
+
+TOOLS = ("CronCreate", "ScheduleWakeup")
+_MAX_KEPT = 200
+
+
+def note(site: HookPaths, jobs: Iterable[object]) -> None:
+    prompts = (job.get("prompt") for job in jobs if isinstance(job, dict))
+    if new := [short_digest(prompt.strip()) for prompt in prompts if isinstance(prompt, str)]:
+        with suppress(OSError):
+            make_folders(site.store, _file(site).parent)
+            _file(site).write_text("\n".join([*dict.fromkeys([*_noted(site), *new])][-_MAX_KEPT:]), "ascii")
+
+
+def is_wakeup(site: HookPaths, prompt: str) -> bool:
+    return short_digest(prompt.strip()) in _noted(site)
+
+
+def _file(site: HookPaths) -> Path:
+    return site.conversation_file("wakeups")
+
+
+def _noted(site: HookPaths) -> list[str]:
+    with suppress(OSError, ValueError):
+        return _file(site).read_text("ascii").split()
+    return []
+
+
+# Claude Code's events, and our replies. No reply grants a permission: silence leaves that to the user's settings.
 
 Json = dict[str, Any]
 
 _SHELLS = ("Bash", "PowerShell")
 
 
-def reply_to(event: Json, site: Site) -> Json:
+def reply_to(event: Json, site: HookPaths) -> Json:
     """A sub-agent's calls share the task of their session."""
     handle = HANDLERS.get(name := field(event, "hook_event_name", str))
     if handle is None:
@@ -28,44 +116,44 @@ def reply_to(event: Json, site: Site) -> Json:
     session = f"claude-code/{field(event, 'session_id', str)}"
     site = site._replace(session=session, conversation=session)
     if begins_turn := name in ("SessionStart", "UserPromptSubmit"):
-        faults.look(site)
+        events.look(site)
     reply = handle(event, site)
-    if told := faults.untold(site, session, begins_turn=begins_turn):
+    if told := events.untold(site, session, begins_turn=begins_turn):
         reply["systemMessage"] = "\n".join(filter(None, (reply.get("systemMessage"), told)))
     return reply
 
 
-def _start(event: Json, site: Site) -> Json:
+def _start(event: Json, site: HookPaths) -> Json:
     if event["hook_event_name"] == "SessionStart" and event.get("source") != "compact":
-        news.turn_is_over(site, partial(_endings.of_calls, event.get("transcript_path")))
+        precheck.turn_is_over(site, partial(of_calls, event.get("transcript_path")))
         # The end of a command that an earlier process has left running will never be told.
-        news.jobs_ended(site, lambda _: True)
+        precheck.jobs_ended(site, lambda _: True)
     return _context(event, events.briefing(site))
 
 
-def _prompt(event: Json, site: Site) -> Json:
+def _prompt(event: Json, site: HookPaths) -> Json:
     from acc_guard._transcripts.entries import is_notification
     from acc_guard.integrations.claude_code import _transcript
 
     if is_notification(prompt := field(event, "prompt", str)):
-        for job, succeeded in _endings.of_jobs(prompt):
-            news.jobs_ended(site, job.__eq__, succeeded=succeeded)
+        for job, succeeded in of_jobs(prompt):
+            precheck.jobs_ended(site, job.__eq__, succeeded=succeeded)
         return {}
     events.new_turn(site)
-    news.turn_is_over(site, partial(_endings.of_calls, event.get("transcript_path"), waits=True))
-    if not _wakeups.is_wakeup(site, prompt):
-        news.person_said(site, prompt)
+    precheck.turn_is_over(site, partial(of_calls, event.get("transcript_path"), waits=True))
+    if not is_wakeup(site, prompt):
+        precheck.person_said(site, prompt)
         if conversation := _transcript.ending_with_prompt(event.get("transcript_path"), prompt):
             events.hear(site, conversation)
     return {}
 
 
-def _before(event: Json, site: Site) -> Json:
-    if not (glance.may_object(site, field(event, "tool_name", str)) or _may_write(event, site)):
+def _before(event: Json, site: HookPaths) -> Json:
+    if not (precheck.may_object(site, field(event, "tool_name", str)) or _may_write(event, site)):
         return {}
-    from acc_guard._hooks import calls, opening
+    from acc_guard.integrations._hooks import calls, opening
 
-    endings = partial(_endings.of_calls, event.get("transcript_path"))
+    endings = partial(of_calls, event.get("transcript_path"))
     decision = calls.before(site, opening.core_at(site), _call_in(event, site), endings)
     if not (reason := decision.refusal or decision.question):
         return _context(event, decision.notes)
@@ -74,13 +162,13 @@ def _before(event: Json, site: Site) -> Json:
     return {**reply, "continue": False, "stopReason": decision.last_words} if decision.last_words else reply
 
 
-def _succeeded(event: Json, site: Site) -> Json:
+def _succeeded(event: Json, site: HookPaths) -> Json:
     tool, response = field(event, "tool_name", str), event.get("tool_response")
     fields = response if isinstance(response, dict) else {}
-    if tool in _wakeups.TOOLS:
-        _wakeups.note(site, [event.get("tool_input")])
+    if tool in TOOLS:
+        note(site, [event.get("tool_input")])
     if tool == "TaskStop":  # No notification follows it.
-        news.jobs_ended(site, str(fields.get("task_id")).__eq__)
+        precheck.jobs_ended(site, str(fields.get("task_id")).__eq__)
     # At its timeout a command is not stopped. It goes on in the background, and the call counts as a success.
     if tool in _SHELLS and (job := fields.get("backgroundTaskId")):
         return _context(event, _left_running(event, site, str(job)))
@@ -90,13 +178,13 @@ def _succeeded(event: Json, site: Site) -> Json:
 
         if is_failure(response := _unwrapped(response)):
             return _after(event, site, response, by_looks=True)
-    return _after(event, site, None) if glance.awaits_success(site, tool) else {}
+    return _after(event, site, None) if precheck.awaits_success(site, tool) else {}
 
 
-def _left_running(event: Json, site: Site, job: str) -> str:
+def _left_running(event: Json, site: HookPaths, job: str) -> str:
     if not (site.open_mark.exists() or _may_write(event, site)):
         return ""
-    from acc_guard._hooks import calls, opening
+    from acc_guard.integrations._hooks import calls, opening
 
     on_purpose = bool(field(event, "tool_input", dict).get("run_in_background"))
     return calls.left_running(site, opening.core_at(site), _call_in(event, site), job, on_purpose=on_purpose)
@@ -110,26 +198,26 @@ def _unwrapped(response: object) -> object:
     return response
 
 
-def _failed(event: Json, site: Site) -> Json:
+def _failed(event: Json, site: HookPaths) -> Json:
     if event.get("is_interrupt"):
-        news.call_ended(site, event.get("tool_use_id"), "unknown")
+        precheck.call_ended(site, event.get("tool_use_id"), "unknown")
         return {}
     return _after(event, site, field(event, "error", str))
 
 
-def _after(event: Json, site: Site, error: object, *, by_looks: bool = False) -> Json:
-    from acc_guard._healing.outcome import Trouble
-    from acc_guard._hooks import calls, opening
+def _after(event: Json, site: HookPaths, error: object, *, by_looks: bool = False) -> Json:
+    from acc_guard._healing.target import RawFailure
+    from acc_guard.integrations._hooks import calls, opening
 
     call = _call_in(event, site)
     call.result = _unwrapped(event.get("tool_response"))
-    call.trouble = None if error is None else Trouble(error, by_looks=by_looks)
+    call.trouble = None if error is None else RawFailure(error, by_looks=by_looks)
     return _context(event, calls.after(site, opening.core_at(site), call))
 
 
-def _stop(event: Json, site: Site) -> Json:
-    _wakeups.note(site, jobs if isinstance(jobs := event.get("session_crons"), list) else ())
-    news.turn_is_over(site, partial(_endings.of_calls, event.get("transcript_path"), waits=True))
+def _stop(event: Json, site: HookPaths) -> Json:
+    note(site, jobs if isinstance(jobs := event.get("session_crons"), list) else ())
+    precheck.turn_is_over(site, partial(of_calls, event.get("transcript_path"), waits=True))
     if not isinstance(answer := event.get("last_assistant_message"), str):
         return {}
     conversation = partial(_conversation_until, event.get("transcript_path"), answer)
@@ -145,15 +233,15 @@ def _conversation_until(path: object, answer: str) -> Any:
     return _transcript.ending_with_answer(path, answer)
 
 
-def _may_write(event: Json, site: Site) -> bool:
+def _may_write(event: Json, site: HookPaths) -> bool:
     """Of Claude Code's own tools, only the shells reach beyond this machine's files."""
     tool = field(event, "tool_name", str)
     is_open_ended = tool in _SHELLS or tool.startswith("mcp__")
-    return is_open_ended and glance.may_write(site, tool, field(event, "tool_input", dict), event.get("cwd"))
+    return is_open_ended and precheck.may_write(site, tool, field(event, "tool_input", dict), event.get("cwd"))
 
 
-def _call_in(event: Json, site: Site) -> "ObservedCall":
-    from acc_guard._hooks.calls import ObservedCall
+def _call_in(event: Json, site: HookPaths) -> "ObservedCall":
+    from acc_guard.integrations._hooks.calls import ObservedCall
 
     tool, arguments = field(event, "tool_name", str), field(event, "tool_input", dict)
     labels, limits = (("description",), ("timeout", "run_in_background")) if tool in _SHELLS else ((), ())
@@ -172,7 +260,7 @@ def _specific(event: Json, **fields: str) -> Json:
     return {"hookSpecificOutput": {"hookEventName": event["hook_event_name"], **fields}}
 
 
-HANDLERS: dict[str, Callable[[Json, Site], Json]] = {
+HANDLERS: dict[str, Callable[[Json, HookPaths], Json]] = {
     "SessionStart": _start,
     "SubagentStart": _start,
     "UserPromptSubmit": _prompt,

@@ -5,10 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from acc_guard._config.places import Places
-from acc_guard._installing.command import hook_command
-from acc_guard._installing.plan import Edit
-from acc_guard._installing.settings import SettingsFile, branch, prune
 from acc_guard._records.codec import Json
+from acc_guard.integrations._installing import Edit, SettingsFile, branch, hook_command, prune
 from acc_guard.integrations.claude_code._hook import HANDLERS
 
 # Claude Code would wait ten minutes.

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from acc_guard._records.codec import Json
-from acc_guard._textfile import without_waiting
+from acc_guard._text import without_waiting
 from acc_guard._transcripts.entries import Entry
-from acc_guard._transcripts.reading.formats.claude_code import ClaudeCode
-from acc_guard._transcripts.reading.formats.envelopes import typed
+from acc_guard._transcripts.formats import ClaudeCode
+from acc_guard._transcripts.messages import typed
 
 EVIDENCE_BYTES = 16_000_000
 _REPLY_BYTES = 500_000

@@ -7,13 +7,13 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from acc_guard.integrations._extras import needing
+from acc_guard.integrations import needing
 from acc_guard.integrations.langchain._callbacks import GuardCallbackHandler
 
 if TYPE_CHECKING:
     from acc_guard.integrations.langchain._memory import MemoryRetriever, memory_tools
     from acc_guard.integrations.langchain._middleware import GuardMiddleware
-    from acc_guard.integrations.langchain._tool_node import blocked_answer, guarded_tool_node
+    from acc_guard.integrations.langchain._tool_calls import blocked_answer, guarded_tool_node
 
 __all__ = [
     "GuardCallbackHandler",
@@ -28,8 +28,8 @@ _HOMES = {
     "MemoryRetriever": "_memory",
     "memory_tools": "_memory",
     "GuardMiddleware": "_middleware",
-    "blocked_answer": "_tool_node",
-    "guarded_tool_node": "_tool_node",
+    "blocked_answer": "_tool_calls",
+    "guarded_tool_node": "_tool_calls",
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.

@@ -5,12 +5,12 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from acc_guard._checking.done import Transcript
-from acc_guard._failures.file_content import has_failed
-from acc_guard._healing.journal import Entry, State
+from acc_guard._failures.returned import has_failed
+from acc_guard._guard import check_done
+from acc_guard._guard.check_done import Transcript
+from acc_guard._guard.langchain_runs import is_from_user
+from acc_guard._healing.task import Entry, State
 from acc_guard._healing.tool import Tool
-from acc_guard._hosting import answers
-from acc_guard._langchain.messages import is_from_user
 from acc_guard._records.verdict import Verdict
 
 VERDICT_KEY = "guard_verdict"
@@ -34,7 +34,7 @@ def final_state(outputs: object) -> Mapping[str, Any] | None:
 def answer_in(state: Mapping[str, Any]) -> str | Mapping[str, Any]:
     """The model's last words. A tool's direct result claims nothing; structured output is a checklist, or its texts."""
     if (structured := state.get("structured_response")) is not None:
-        return answers.of_structured(structured)
+        return check_done.of_structured(structured)
     last = state["messages"][-1] if state.get("messages") else None
     return str(last.text) if isinstance(last, AIMessage) else ""
 
@@ -77,7 +77,7 @@ def times_sent_back(messages: Sequence[Any]) -> int:
 
 def marked_unverified(last: object, verdict: Verdict) -> AIMessage:
     """The same answer with the mark after it, or the mark alone when the run ended on a tool's result."""
-    mark = answers.mark_of(verdict)
+    mark = check_done.mark_of(verdict)
     metadata = {_SOURCE: {"outcome": "unverified"}}
     if not isinstance(last, AIMessage):
         return AIMessage(mark, response_metadata=metadata)

@@ -10,30 +10,59 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 
-from acc_guard._checking.done import check_done
 from acc_guard._checks.done.contract import Contract
-from acc_guard._errors import Blocked, ConfigError
-from acc_guard._failures.classify import classify
+from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.control_flow import is_control_flow
+from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open, log
-from acc_guard._guard import Guard, check_guard, healer_for
-from acc_guard._healing import advice, frames
-from acc_guard._healing.background import drive_without_blocking
+from acc_guard._guard import langchain_runs
+from acc_guard._guard.check_done import check_done
+from acc_guard._guard.guard import Guard, check_guard, healer_for
+from acc_guard._guard.langchain_ending import replace_reply
+from acc_guard._guard.scopes import Scope, checked_option, named_by
+from acc_guard._healing import advice, task
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
-from acc_guard._healing.frames import Frame
-from acc_guard._healing.noticing import notice
-from acc_guard._healing.outcome import Outcome
-from acc_guard._healing.task import TaskState
-from acc_guard._langchain import runs
-from acc_guard._langchain.ending import replace_reply
-from acc_guard._records.escalation import Escalation, attach
+from acc_guard._healing.drivers import drive_without_blocking
+from acc_guard._healing.finish import notice
+from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.target import Outcome, RawFailure, Target
+from acc_guard._healing.task import Frame, TaskState
+from acc_guard._healing.tool import Tool
+from acc_guard._records.call import Escalation, attach
+from acc_guard._records.errors import Blocked, ConfigError
 from acc_guard._records.failure import Failure
 from acc_guard._records.scope import ANONYMOUS
 from acc_guard._records.verdict import Verdict
-from acc_guard._scoping import Scope, checked_option, named_by
 from acc_guard.integrations.langchain import _answers
-from acc_guard.integrations.langchain._watched import WatchedTarget
+
+# A tool call as a callback sees it: a name, the inputs, and how it ended.
+
+
+class WatchedTarget(Target):
+    observes = True
+    expects_inner_call = True
+
+    def __init__(self, name: str, arguments: Arguments, call_id: str | None, thread: str | None) -> None:
+        self.tool = Tool(name=name)
+        self.arguments = dict(arguments)
+        self.host_name, self.call_id, self.thread = name, call_id, thread
+
+    def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
+        if outcome.error is not None:
+            return RawFailure(outcome.error)
+        result = outcome.value
+        if getattr(result, "type", None) == "tool":
+            if result.status == "error":
+                return RawFailure(result.content)
+            result = result.content
+        return RawFailure(result, by_looks=True) if is_failure(result) else None
+
+    def content(self, value: Any) -> object:
+        return value.content if getattr(value, "type", None) == "tool" else value
+
+
+# GuardCallbackHandler.
 
 MAX_KEPT = 1000
 
@@ -62,7 +91,7 @@ class _Run:
     outermost: bool = False
 
 
-class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
+class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
     """A callback cannot retry: pair it with ``@self_heal``.
 
     On any runnable it gives decorated tools their task, records tool and model failures, learns from
@@ -154,12 +183,15 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
             if around is not None and call_id is not None and around.call_id == call_id:
                 run.frame = around  # The middleware has opened this call.
                 return
-            config, arguments = runs.current_config() or {}, {"input": input_str} if inputs is None else inputs
-            target = WatchedTarget(serialized["name"], arguments, call_id, runs.thread_of(config))
-            target.batch, target.listeners = runs.batch_of(config), [self]
+            config, arguments = (
+                langchain_runs.current_config() or {},
+                {"input": input_str} if inputs is None else inputs,
+            )
+            target = WatchedTarget(serialized["name"], arguments, call_id, langchain_runs.thread_of(config))
+            target.batch, target.listeners = langchain_runs.batch_of(config), [self]
             run.root.thread = target.thread
             run.frame = GuardedCall(target, healer_for(self._guard, around), self._task_of(run), around).new_frame()
-            frames.under_way[run.frame] = run.frame.task
+            task.under_way[run.frame] = run.frame.task
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
         self._finish_tool(run_id, Outcome(output))
@@ -198,34 +230,37 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
             return
         with fail_open("recording a model's failure"):
             healer = healer_for(self._guard, run.around)
-            failure = classify(error, tool=f"model:{run.name}".rstrip(":"), rules=healer.settings.failure_rules)
+            failure = classify_failure(error, tool=f"model:{run.name}".rstrip(":"), rules=healer.settings.failure_rules)
             self.hear([failure], None)
-            task, thread = self._task_of(run), runs.thread_of(runs.current_config() or {})
+            task, thread = self._task_of(run), langchain_runs.thread_of(langchain_runs.current_config() or {})
             drive_without_blocking(notice(failure, healer, task, task.scope_in(thread, healer.settings)))
 
     def _begin(self, run_id: UUID, parent_run_id: UUID | None) -> _Run:
         parent = self._runs.get(parent_run_id)
-        run = self._runs[run_id] = _Run(parent.root if parent else _Root(), frames.around())
+        run = self._runs[run_id] = _Run(parent.root if parent else _Root(), task.around())
         if parent_run_id is None:
             run.outermost, self.verdict = True, None
         return run
 
     def _task_of(self, run: _Run) -> TaskState:
-        config = runs.current_config() or {}
+        config = langchain_runs.current_config() or {}
         healer = healer_for(self._guard, run.around)
         scope = run.root.task.scope = run.root.task.scope or self._scope_in(config)
-        task = runs.task_for(healer, run.around, config, runs.messages_of(config), None, scope) or run.root.task
+        task = (
+            langchain_runs.task_for(healer, run.around, config, langchain_runs.messages_of(config), None, scope)
+            or run.root.task
+        )
         task.started = min(task.started, run.root.task.started)
         task.keep_journal()
         run.root.turn = task
         return task
 
-    def _scope_in(self, config: runs.Config) -> str | None:
+    def _scope_in(self, config: langchain_runs.Config) -> str | None:
         """A callback cannot stop the run, so a function that fails leaves the conversation to itself."""
         try:
             return named_by(self._scope, config)
         except Exception as error:  # noqa: BLE001  # The user's own code.
-            log.error("The scope function raised, so this run has no scope: %s", classify(error).message)
+            log.error("The scope function raised, so this run has no scope: %s", classify_failure(error).message)
             return ANONYMOUS
 
     def _check_answer(self, run: _Run, outputs: Any) -> None:
@@ -252,7 +287,7 @@ class GuardCallbackHandler(BaseCallbackHandler, runs.Watcher):
         run = self._runs.pop(run_id, None)
         if run is None or run.frame is None or run.frame is run.around:
             return
-        frames.under_way.pop(run.frame, None)
+        task.under_way.pop(run.frame, None)
         if outcome is None:
             return
         call = run.frame.opened

@@ -9,18 +9,18 @@ from langchain_core.runnables.config import run_in_executor
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import BaseModel, Field
 
-from acc_guard import _guard, _scoping
-from acc_guard._decorators.self_heal import self_heal
-from acc_guard._errors import ConfigError, StoreError
-from acc_guard._failures import inert
-from acc_guard._guard import Guard, check_guard, healer_for
-from acc_guard._healing import frames
-from acc_guard._memory.bank import Bank
+from acc_guard._failures import escape
+from acc_guard._guard import guard as _guard
+from acc_guard._guard import scopes
+from acc_guard._guard.decorator import self_heal
+from acc_guard._guard.guard import Guard, check_guard, healer_for
+from acc_guard._guard.memory import MAX_HITS, Memory
+from acc_guard._healing import task
+from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._records.codec import to_json
 from acc_guard._records.episode import KEPT_BY_A_MODEL
-from acc_guard._records.hit import Hit
-from acc_guard._remembering.memory import Memory
-from acc_guard._remembering.searching import MAX_HITS
+from acc_guard._records.errors import ConfigError, StoreError
+from acc_guard._records.fact import Hit
 
 _MAX_SHOWN, _MAX_TEXT, _MAXKEPT_BY_A_MODEL = 20, 600, 150
 _UNSAVED = "Not saved: the memory's store is out of order, so later conversations may not have it."
@@ -112,11 +112,11 @@ def _invalid(error: Any) -> str:
 
 
 def _memory(guard: Guard | None) -> Memory:
-    core = healer_for(guard, frames.around())
+    core = healer_for(guard, task.around())
     if (owner := guard or _guard.default) and owner._healer is core:
         return owner.memory
-    view = core.repository.within(_scoping.current_or_owner(core.settings))
-    return Memory(lambda: Bank.at(view, core.places, embeddings=core.embeddings))
+    view = core.repository.within(scopes.current_or_owner(core.settings))
+    return Memory(lambda: AgentRecords.at(view, core.places, embeddings=core.embeddings))
 
 
 def _document(hit: Hit) -> Document:
@@ -125,6 +125,6 @@ def _document(hit: Hit) -> Document:
 
 
 def _line(hit: Hit) -> str:
-    source = inert.quoted(hit.source, _MAXKEPT_BY_A_MODEL)
-    kind = "superseded " * hit.superseded + inert.line(hit.kind)
-    return f"- {kind} of {hit.at.date()}, from {source}: {inert.quoted(hit.text, _MAX_TEXT)}"
+    source = escape.quoted(hit.source, _MAXKEPT_BY_A_MODEL)
+    kind = "superseded " * hit.superseded + escape.line(hit.kind)
+    return f"- {kind} of {hit.at.date()}, from {source}: {escape.quoted(hit.text, _MAX_TEXT)}"

@@ -1,27 +1,189 @@
 """Guarding one call in a ToolNode, for the middleware and for hand-built graphs."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from acc_guard._decorators.guarded import guarded_of
+from acc_guard._cached import cached_property
+from acc_guard._failures.classify import classify_failure
+from acc_guard._failures.redact import printable, redact
+from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open
-from acc_guard._guard import Guard, healer_for
-from acc_guard._healing import frames
+from acc_guard._guard import langchain_runs, langchain_tools
+from acc_guard._guard.function_calls import Guarded, as_known_to_model, guarded_of
+from acc_guard._guard.guard import Guard, check_guard, healer_for
+from acc_guard._guard.langchain_runs import blocked_reply, error_message, marker_of, pending_answer, with_notes
+from acc_guard._guard.langchain_tools import (
+    as_offered,
+    body_that_runs,
+    bypasses_approval,
+    message_in,
+    messages_in,
+    replacing,
+)
+from acc_guard._guard.scopes import Scope, checked_option, named_by
+from acc_guard._healing import advice
+from acc_guard._healing import task as frames
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
 from acc_guard._healing.drivers import adrive, drive
-from acc_guard._healing.outcome import Ending, Outcome
+from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.policy import Step
+from acc_guard._healing.target import CallResult, Listener, Outcome, RawFailure, Target, secret_named
 from acc_guard._healing.task import TaskState
-from acc_guard._langchain import runs
-from acc_guard._langchain.messages import error_message, marker_of, with_notes
-from acc_guard._langchain.results import message_in, messages_in, replacing
-from acc_guard._langchain.tools import body_that_runs
-from acc_guard._scoping import Scope, named_by
-from acc_guard.integrations.langchain._tool_target import Handler, ToolTarget
+from acc_guard._healing.tool import Tool
+from acc_guard._healing.writes.conversation import Past
+from acc_guard._records.errors import ConfigError
+from acc_guard._records.failure import Category, Reach
+
+# A ToolNode's call, as the healing cycle sees it.
+
+Handler = Callable[[ToolCallRequest], Any]
+
+# ToolNode's wording for any pydantic ValidationError, whether the arguments or the tool's body raised it.
+_VALIDATION = "Error invoking tool '"
+
+
+class ToolTarget(Target):
+    for_model = drops_unknown = keeps_replies = True
+
+    def __init__(self, request: ToolCallRequest, handler: Handler) -> None:
+        self._request = request
+        self._handler = handler
+        name = request.tool_call["name"]
+        self.tool = Tool(name=name if request.tool else printable(redact(name[:80])))
+        self.arguments = request.tool_call["args"]
+        self.host_name, self.call_id = name, request.tool_call["id"]
+
+    @cached_property
+    def batch(self) -> object:
+        return langchain_runs.batch_of(self._request.runtime.config)
+
+    @cached_property
+    def listeners(self) -> Sequence[Listener]:
+        return langchain_runs.watchers_of(self._request.runtime.config)
+
+    @property
+    def thread(self) -> str | None:  # type: ignore[override]
+        return langchain_runs.thread_of(self._request.runtime.config)
+
+    @cached_property
+    def reply(self) -> str | None:
+        return langchain_runs.reply_of(messages_in(self._request.state), self.call_id)
+
+    def past(self) -> Past:
+        return langchain_runs.past_of(messages_in(self._request.state))
+
+    def offered(self) -> Iterable[Tool]:
+        return map(as_offered, self._request.runtime.tools)
+
+    def stored(self, value: object) -> tuple[str, object]:
+        return langchain_tools.stored(value, self.call_id)
+
+    def restored(self, form: str, data: Any) -> Outcome | None:
+        result = langchain_tools.restored(form, data, self.host_name or "", self.call_id or "")
+        return None if result is None else Outcome(result)
+
+    def describe(self, host: BaseTool, guarded: Guarded | None) -> None:
+        self.expects_inner_call = guarded is not None
+        if guarded is None:
+            self.tool = as_offered(host)
+        else:
+            # Tier 2 is the decorator's: only it can call a fallback, and it sees the real result.
+            known = as_known_to_model(guarded.tool, guarded.options, host)
+            self.tool = dataclasses.replace(known, fallbacks=(), narrow=None)
+
+    def run(self, arguments: Arguments) -> Any:
+        request = self._request
+        if arguments is not self.arguments:
+            request = request.override(tool_call={**request.tool_call, "args": dict(arguments)})
+        return self._handler(request)
+
+    def foresee(self) -> RawFailure | None:
+        return langchain_tools.trouble_with(messages_in(self._request.state), self.call_id, self.tool)
+
+    def secrets(self) -> Arguments:
+        """Injected arguments come from these."""
+        runtime = self._request.runtime
+        injected = secret_named(self._request.state, runtime.context, runtime.config.get("configurable"))
+        return {**super().secrets(), **injected}
+
+    def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
+        if outcome.error is not None:
+            return RawFailure(outcome.error, invalid=self._fails_to_bind(outcome.error, arguments))
+        message = message_in(outcome.value, self.call_id)
+        # A person's refusal comes as an error message too.
+        if message is None or str(message.additional_kwargs.get("lc_source")).startswith("hitl"):
+            return None
+        if message.status != "error":
+            failed = not self.expects_inner_call and is_failure(message.content)
+            return RawFailure(message.content, by_looks=True) if failed else None
+        if self._request.tool is None and "is not a valid tool" in message.text:
+            choices = [tool.name for tool in self._request.runtime.tools]
+            return RawFailure(None, failure=advice.unknown_tool(self.tool.name, choices))
+        if message.text.startswith(_VALIDATION) or getattr(self._request.tool, "handle_validation_error", False):
+            return self._validation_trouble(message, arguments)
+        return RawFailure(message.content)
+
+    def content(self, value: object) -> object:
+        message = message_in(value, self.call_id)
+        return message.content if message else object()
+
+    def bypasses_approval(self, step: Step) -> bool:
+        runtime = self._request.runtime
+        return bypasses_approval(step, self._request.tool_call["name"], runtime.config, runtime.tools)
+
+    def as_received(self, arguments: Arguments) -> Arguments | None:
+        host = self._request.tool
+        # The second has no injected arguments, which are missing here.
+        for name in ("args_schema", "tool_call_schema"):
+            with suppress(Exception):  # Invalid arguments, or no pydantic model; a validator may raise anything.
+                return {**arguments, **dict(getattr(host, name).model_validate(dict(arguments)))}
+        return None
+
+    def _fails_to_bind(self, error: Exception, arguments: Arguments) -> bool:
+        """A tool class without a schema passes its arguments straight to Python."""
+        host, parameters = self._request.tool, self.tool.parameters
+        if not (isinstance(error, TypeError) and host and host.args_schema is None and parameters):
+            return False
+        return bool(parameters.required - arguments.keys() or parameters.unknown(arguments))
+
+    def _validation_trouble(self, message: ToolMessage, arguments: Arguments) -> RawFailure:
+        detail = message.text.rpartition("with error:")[2].removesuffix("Please fix the error and try again.").strip()
+        if self._rejects(arguments):
+            return RawFailure(f"Invalid arguments: {detail}", invalid=True)
+        if not message.text.startswith(_VALIDATION):
+            return RawFailure(message.content)
+        failure = classify_failure(f"ValidationError inside the tool: {redact(detail, arguments=arguments)}")
+        action = "The arguments were valid, and the tool's own data was not. Tell the user that the tool needs mending."
+        failure = dataclasses.replace(
+            failure, category=Category.UNKNOWN, transient=False, reach=Reach.OTHER, next_action=action
+        )
+        return RawFailure(None, failure=failure)
+
+    def _rejects(self, arguments: Arguments) -> bool:
+        """Only the tool's own model knows: it converts some values, and has validators."""
+        host, parameters = self._request.tool, self.tool.parameters
+        validate = getattr(host.get_input_schema(), "model_validate", None) if host else None
+        if validate is None or parameters is None or isinstance(host and host.args_schema, dict):
+            return parameters is not None and bool(parameters.required - arguments.keys())
+        try:
+            validate(dict(arguments))
+        except ValueError as error:
+            places = [item["loc"] for item in getattr(error, "errors", list)()]
+            # Injected arguments are missing here, and no fault of the model's.
+            return any(not place or place[0] in parameters.properties or place[0] in arguments for place in places)
+        return False
+
+
+# Guarding one call in a ToolNode, for the middleware and for hand-built graphs.
 
 
 def guard_call(guard: Guard | None, scope: Scope, request: ToolCallRequest, handler: Handler) -> Any:
@@ -39,11 +201,13 @@ def _open(
 ) -> GuardedCall:
     """After a fault the call is still guarded, knowing less."""
     config, around = request.runtime.config, frames.around()
-    healer, task = healer_for(guard, None if guard else runs.innermost_frame(config, around)), None
+    healer, task = healer_for(guard, None if guard else langchain_runs.innermost_frame(config, around)), None
     state = request.state if isinstance(request.state, Mapping) else {}
-    named = named_by(scope, request.runtime) or state.get(runs.SCOPE_KEY)
+    named = named_by(scope, request.runtime) or state.get(langchain_runs.SCOPE_KEY)
     with fail_open("finding the task"):
-        task = runs.task_for(healer, around, config, messages_in(request.state), state.get(runs.TASK_KEY), named)
+        task = langchain_runs.task_for(
+            healer, around, config, messages_in(request.state), state.get(langchain_runs.TASK_KEY), named
+        )
     if task is None:
         task = TaskState()
         task.scope = named
@@ -56,11 +220,11 @@ def _open(
             target.describe(request.tool, guarded)
     call = GuardedCall(target, healer, task, around)
     if ours is not healer:
-        call.rulers.append(ours)
+        call.rule_sources.append(ours)
     return call
 
 
-def _answer(call: GuardedCall, request: ToolCallRequest, ending: Ending) -> Any:
+def _answer(call: GuardedCall, request: ToolCallRequest, ending: CallResult) -> Any:
     outcome = ending.outcome
     if outcome and outcome.error is None and not (ending.escalation or ending.notes):
         return outcome.value
@@ -82,3 +246,36 @@ def _answer(call: GuardedCall, request: ToolCallRequest, ending: Ending) -> Any:
     else:
         new = with_notes(message, ending.notes)
     return new if message is None else replacing(result, message, new)
+
+
+# The guard in a hand-built LangGraph graph.
+
+
+def guarded_tool_node(
+    tools: Sequence[BaseTool | Callable[..., Any]],
+    *,
+    guard: Guard | None = None,
+    name: str = "tools",
+    scope: Scope = None,
+) -> ToolNode:
+    """A ``ToolNode`` whose calls are guarded as ``GuardMiddleware`` guards them. The state's key is ``messages``.
+
+    ``scope`` says whose data its calls are: a name, or a function of the ``ToolRuntime``.
+    """
+    if not isinstance(tools, Sequence):
+        raise ConfigError("tools must be a list of tools")
+    healer_for(check_guard(guard), None)
+    scope = checked_option(scope)
+    langchain_tools.watch_streams()
+    return ToolNode(
+        tools,
+        name=name,
+        wrap_tool_call=partial(guard_call, guard, scope),
+        awrap_tool_call=partial(aguard_call, guard, scope),
+    )
+
+
+def blocked_answer(state: object) -> AIMessage | None:
+    """The reply with which the model's node should end a looping run, or None to call the model as usual."""
+    answer = pending_answer(messages_in(state))
+    return blocked_reply(answer) if answer else None

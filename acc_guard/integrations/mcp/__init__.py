@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, TypeVar
 
-from acc_guard._errors import ConfigError
-from acc_guard.integrations._extras import needing
+from acc_guard._records.errors import ConfigError
+from acc_guard.integrations import needing
 
 if TYPE_CHECKING:
-    from acc_guard._guard import Guard
-    from acc_guard._scoping import Scope
+    from acc_guard._guard.guard import Guard
+    from acc_guard._guard.scopes import Scope
 
 __all__ = ["guard_server"]
 
@@ -26,8 +26,8 @@ def guard_server(server: _Server, *, guard: "Guard | None" = None, scope: "Scope
     Raises:
         ConfigError: It is no such server, or is guarded already.
     """
-    from acc_guard._guard import check_guard
-    from acc_guard._scoping import checked_option
+    from acc_guard._guard.guard import check_guard
+    from acc_guard._guard.scopes import checked_option
 
     with needing("mcp", "mcp", "mcp_types", what="guard_server"):
         from acc_guard.integrations.mcp import _sdk

@@ -11,12 +11,12 @@ from mcp.server.context import CallNext, ServerRequestContext
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from pydantic import BaseModel, ValidationError
 
-from acc_guard._guard import Guard, healer_for
-from acc_guard._healing.outcome import Passing
+from acc_guard._guard import hosted_calls
+from acc_guard._guard.guard import Guard, healer_for
+from acc_guard._guard.scopes import Scope, named_by
+from acc_guard._healing.target import Passing
 from acc_guard._healing.task import new_id
-from acc_guard._hosting import clients
 from acc_guard._records.codec import Json
-from acc_guard._scoping import Scope, named_by
 from acc_guard.integrations.mcp._wire import (
     Catalogue,
     Reply,
@@ -59,8 +59,8 @@ class _Middleware:
         if is_checked_before(self, self._server.middleware):
             call.reviewed = "sometimes"
         try:
-            client = clients.client_of(str(self._server.name), ctx.request)
-            ending = await clients.serve(
+            client = hosted_calls.client_of(str(self._server.name), ctx.request)
+            ending = await hosted_calls.serve(
                 healer_for(self._guard, None), self._id, client, call, named_by(self._scope, ctx)
             )
             reply = reply_for(ending, call, discreet=True)

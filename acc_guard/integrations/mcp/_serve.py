@@ -10,16 +10,15 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from acc_guard._cli import views
-from acc_guard._cli.known import known_about
 from acc_guard._config.places import Places
-from acc_guard._config.sources import load_settings
-from acc_guard._errors import GuardError, InputError
-from acc_guard._failures import inert
-from acc_guard._failures.classify import classify
-from acc_guard._guard import guard_at, healer_for
-from acc_guard._records.codec import Json, to_json
-from acc_guard._records.scope import OWNER
+from acc_guard._config.settings import load_settings
+from acc_guard._failures import escape
+from acc_guard._failures.classify import classify_failure
+from acc_guard._guard import views
+from acc_guard._guard.guard import guard_at, healer_for
+from acc_guard._guard.views import known_about
+from acc_guard._records.codec import OWNER, Json, to_json
+from acc_guard._records.errors import GuardError, InputError
 from acc_guard._workspace import evidence
 
 _MAX_QUOTED = 600
@@ -44,7 +43,7 @@ def server_for(places: Places) -> MCPServer[Any]:
         """Find what fixed this error before. Call it with the error's text before you try again."""
         if not error.strip():
             raise InputError("error: empty; give the error's text")
-        failure = classify(error)
+        failure = classify_failure(error)
         evidence.refresh(places.workspace, places.store, core.settings)
         hits = views.of_recalled(evidence.recall(places.workspace, places.store, failure, limit, scope))
         return {
@@ -52,7 +51,7 @@ def server_for(places: Places) -> MCPServer[Any]:
             "category": failure.category.value,
             "next_action": failure.next_action,
             **known_about(failure, core.repository.within(scope), limit),
-            "hits": [{**hit, "text": inert.line(hit["text"], _MAX_QUOTED)} for hit in hits],
+            "hits": [{**hit, "text": escape.line(hit["text"], _MAX_QUOTED)} for hit in hits],
         }
 
     @tool(reads=False)
@@ -67,7 +66,7 @@ def server_for(places: Places) -> MCPServer[Any]:
     def search_memory(query: str, limit: Limit = 5) -> Json:
         """Search the notes, healed failures and facts of earlier work."""
         hits = [
-            {"text": inert.line(hit.text, _MAX_QUOTED), "kind": hit.kind, "at": to_json(hit.at), "source": hit.source}
+            {"text": escape.line(hit.text, _MAX_QUOTED), "kind": hit.kind, "at": to_json(hit.at), "source": hit.source}
             | {"superseded": hit.superseded}
             for hit in guard.memory.search(query, limit=limit)
         ]

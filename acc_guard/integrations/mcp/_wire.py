@@ -8,14 +8,14 @@ from itertools import takewhile
 from typing import Any
 
 from acc_guard import _clock
-from acc_guard._core import Core
 from acc_guard._failures.redact import redact
 from acc_guard._failures.returned import is_failure
-from acc_guard._healing.outcome import Ending, Outcome, Passing, Trouble
+from acc_guard._guard.core import Core
+from acc_guard._guard.hosted_calls import HostedCall
 from acc_guard._healing.parameters import Arguments, parameters_in
+from acc_guard._healing.target import CallResult, Outcome, Passing, RawFailure
 from acc_guard._healing.tool import Tool
 from acc_guard._healing.writes.ledger import PARENT_VARIABLE
-from acc_guard._hosting.target import HostedCall
 from acc_guard._records.codec import Json, digest
 
 _FRESH_SECONDS = 60.0
@@ -90,18 +90,18 @@ class WireCall(HostedCall):
             reply = Reply(error={**reply.error, "message": safe})
         raise Passing(reply)
 
-    def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
+    def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
         if outcome.error is not None:
-            return Trouble(outcome.error)
+            return RawFailure(outcome.error)
         reply: Reply = outcome.value
         if reply.raised is not None:
-            return Trouble(reply.raised, invalid=reply.invalid)
+            return RawFailure(reply.raised, invalid=reply.invalid)
         if reply.error is not None or (reply.result or {}).get("isError") is True:
             return self.reported(reply.text or reply.result, arguments)
-        if self.expects_heir:
+        if self.expects_inner_call:
             return None
         failed = is_failure(reply.blocks or (reply.result or {}).get("structuredContent"))
-        return Trouble(reply.text, by_looks=True) if failed else None
+        return RawFailure(reply.text, by_looks=True) if failed else None
 
     def content(self, value: object) -> object:
         return (value.blocks or value.text) if isinstance(value, Reply) else value
@@ -121,7 +121,7 @@ def is_call(method: object, params: object) -> bool:
     return isinstance(params.get("name"), str) and isinstance(params.get("arguments"), dict | None)
 
 
-def reply_for(ending: Ending, call: WireCall, *, discreet: bool) -> Reply:
+def reply_for(ending: CallResult, call: WireCall, *, discreet: bool) -> Reply:
     """``discreet``: the client learns no more of an error, or of our workspace, than the server chose to say."""
     if ending.outcome and ending.outcome.error is not None:
         raise ending.outcome.error

@@ -1,6 +1,6 @@
 """The guard in the OpenAI Agents SDK. It needs the ``openai-agents`` extra."""
 
-from acc_guard.integrations._extras import needing
+from acc_guard.integrations import needing
 
 with needing("openai-agents", "agents", "openai", what=__name__):
     from acc_guard.integrations.openai_agents._runner import GuardedRunner, verdict_of

@@ -3,11 +3,22 @@
 import copy
 import inspect
 import json
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, fields, replace
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
-from agents import FunctionTool, ModelBehaviorError, ToolTimeoutError
+from agents import (
+    Agent,
+    FunctionTool,
+    ModelBehaviorError,
+    RunContextWrapper,
+    Tool,
+    ToolsToFinalOutputResult,
+    ToolTimeoutError,
+)
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.tool import (
     ToolOutputFileContent,
@@ -22,14 +33,62 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 from pydantic import BaseModel
 
-from acc_guard._healing.cut_off import cut_call
-from acc_guard._healing.hints import stated_hints
-from acc_guard._healing.outcome import Ending, Outcome, Passing, Trouble
+from acc_guard._guard.hosted_calls import HostedCall
+from acc_guard._guard.run import Run
+from acc_guard._healing.advice import cut_call
 from acc_guard._healing.parameters import Arguments, parameters_in
-from acc_guard._healing.tool import Tool
-from acc_guard._hosting.run import Run
-from acc_guard._hosting.target import HostedCall
-from acc_guard.integrations.openai_agents import _mcp
+from acc_guard._healing.target import CallResult, Outcome, Passing, RawFailure
+from acc_guard._healing.task import new_id
+from acc_guard._healing.tool import Tool as ToolTool
+from acc_guard._healing.tool import stated_hints
+
+if TYPE_CHECKING:
+    from acc_guard.integrations.openai_agents._runner import Hooks
+
+
+# Learning an MCP result's ``isError``, which the SDK shows only to a server's ``custom_data_extractor``.
+
+
+@dataclass(slots=True)
+class Flag:
+    """What the server has said of one run of a tool."""
+
+    context: object
+    is_error: bool = False
+
+
+_awaited: ContextVar[Flag | None] = ContextVar("acc_guard_mcp_flag", default=None)
+
+
+@dataclass(frozen=True, slots=True)
+class _Extractor:
+    """Notes the flag, and returns what the author's own extractor does."""
+
+    theirs: Any
+
+    def __call__(self, result: Any) -> Any:
+        # A tool's body may start a run of its own, whose results are not this call's.
+        if (flag := _awaited.get()) and flag.context is result.run_context:
+            flag.is_error = bool(result.is_error)
+        return self.theirs(result) if self.theirs else None
+
+
+def listen_to(server: Any) -> None:
+    """Outside a guarded call this changes nothing, so a server can be shared with a plain ``Runner``."""
+    if not isinstance(theirs := getattr(server, "custom_data_extractor", None), _Extractor):
+        server.custom_data_extractor = _Extractor(theirs)
+
+
+@contextmanager
+def flag_of(context: object) -> Iterator[Flag]:
+    token = _awaited.set(flag := Flag(context))
+    try:
+        yield flag
+    finally:
+        _awaited.reset(token)
+
+
+# Guarded copies of an agent's function tools, those of its MCP servers included.
 
 _BLOCKS = (ToolOutputText, ToolOutputImage, ToolOutputFileContent)
 _BLOCK_TYPES = ("text", "image", "file")
@@ -52,7 +111,7 @@ class _ToolCall(HostedCall):
 
     async def run(self, arguments: Arguments) -> Any:
         written = self._written if arguments is self.arguments else json.dumps(arguments)
-        with _mcp.flag_of(self._context) as flag:
+        with flag_of(self._context) as flag:
             value = await invoke_function_tool(function_tool=self._bare, context=self._context, arguments=written)
         self._is_flagged = flag.is_error
         if _waits_for_approval(self._context):
@@ -69,7 +128,7 @@ class _ToolCall(HostedCall):
         opening = f"Invalid JSON input for tool {self.host_name}"
         return isinstance(error, ModelBehaviorError) and str(error).startswith(opening)
 
-    def diagnose(self, outcome: Outcome, arguments: Arguments) -> Trouble | None:
+    def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
         """The SDK hands on an MCP server's error as plain text."""
         if self._is_flagged and outcome.error is None:
             return self.reported(outcome.value or "The MCP server reported an error.", arguments)
@@ -98,8 +157,8 @@ def guarded(tool: FunctionTool, run: Run, reply: str, offered: Mapping[str, Func
     return copy.copy(outer)  # A copy binds the handler to its tool.
 
 
-def as_offered(tool: FunctionTool) -> Tool:
-    return Tool(name=tool.name, parameters=parameters_in(schema_of(tool)), hints=stated_hints(tool.mcp_annotations))
+def as_offered(tool: FunctionTool) -> ToolTool:
+    return ToolTool(name=tool.name, parameters=parameters_in(schema_of(tool)), hints=stated_hints(tool.mcp_annotations))
 
 
 def schema_of(tool: FunctionTool) -> Mapping[str, Any]:
@@ -123,7 +182,7 @@ def _is_optional(spec: object) -> bool:
     return isinstance(spec, dict) and ("default" in spec or {"type": "null"} in spec.get("anyOf", ()))
 
 
-async def _result_of(ending: Ending, tool: FunctionTool, context: ToolContext[Any]) -> Any:
+async def _result_of(ending: CallResult, tool: FunctionTool, context: ToolContext[Any]) -> Any:
     """An author who has said what an error becomes, a text or the end of the run, still decides that."""
     error = ending.outcome.error if ending.outcome else None
     wording = resolve_function_tool_failure_error_function(tool, context)
@@ -146,7 +205,7 @@ async def _result_of(ending: Ending, tool: FunctionTool, context: ToolContext[An
     return replace(ending, output=str(text)).text if ending.escalation else text
 
 
-def _noted(ending: Ending, tool: FunctionTool, context: ToolContext[Any]) -> Any:
+def _noted(ending: CallResult, tool: FunctionTool, context: ToolContext[Any]) -> Any:
     assert ending.outcome is not None
     value, notes = ending.outcome.value, "\n".join(ending.notes)
     if not notes or _must_keep_its_form(tool, context):
@@ -164,3 +223,84 @@ def _must_keep_its_form(tool: FunctionTool, context: ToolContext[Any]) -> bool:
 
 def _is_block(value: object) -> bool:
     return isinstance(value, _BLOCKS) or (isinstance(value, dict) and value.get("type") in _BLOCK_TYPES)
+
+
+# Getting between an agent and its tools, for which the SDK has no hook.
+
+current: ContextVar["Hooks | None"] = ContextVar("acc_guard_openai_run", default=None)
+_MARK = "_acc_guard_guardable"
+
+
+def make_guardable(agent: Agent[Any]) -> None:
+    """With the agents that it hands over to, since a paused run may resume in any of them."""
+    waiting, seen = [agent], set()
+    while waiting:
+        if id(agent := waiting.pop()) not in seen:
+            seen.add(id(agent))
+            if not hasattr(agent, _MARK):
+                kind: Any = type(agent)
+                agent.__class__ = _guardable(kind)
+            waiting += [each for each in map(_agent_of, agent.handoffs) if each is not None]
+
+
+def _agent_of(handoff: Any) -> Agent[Any] | None:
+    found = handoff if isinstance(handoff, Agent) else (getattr(handoff, "_agent_ref", None) or (lambda: None))()
+    return found if isinstance(found, Agent) else None
+
+
+@cache
+def _guardable(kind: Any) -> Any:
+    """A subclass under the old name, by which a saved run knows its agents.
+
+    Outside a guarded run it changes nothing, so an agent can be shared with a plain ``Runner``.
+    """
+
+    async def get_all_tools(self: Agent[Any], run_context: RunContextWrapper[Any]) -> list[Tool]:
+        if hooks := current.get():
+            await hooks.find_thread()  # This is the one step before an approved call runs.
+            for server in self.mcp_servers:
+                listen_to(server)
+        return _guarded(await kind.get_all_tools(self, run_context))
+
+    def equals(self: Agent[Any], other: object) -> bool:
+        return isinstance(other, kind) and all(getattr(self, f.name) == getattr(other, f.name) for f in fields(kind))
+
+    def as_before(self: Agent[Any], protocol: int) -> tuple[Any, ...]:
+        return object.__new__, (kind,), vars(self)
+
+    names = {
+        "__eq__": equals,
+        "__reduce_ex__": as_before,
+        "__hash__": kind.__hash__,
+        "__module__": kind.__module__,
+        "__qualname__": kind.__qualname__,
+    }
+    behaviour = property(_tool_use_behavior, lambda agent, value: vars(agent).update(tool_use_behavior=value))
+    members = {"get_all_tools": get_all_tools, "tool_use_behavior": behaviour, _MARK: True}
+    return type(kind.__name__, (kind,), {**names, **members})
+
+
+def _tool_use_behavior(agent: Agent[Any]) -> Any:
+    """Asked after each round of calls, so a looping run ends here, with no further model call."""
+    if (hooks := current.get()) is None or hooks.run.blocker is None:
+        return vars(agent)["tool_use_behavior"]
+    in_words = agent.output_type in (None, str)
+    return lambda *_: ToolsToFinalOutputResult(True, hooks.run.give_up(in_words=in_words))
+
+
+def _guarded(tools: list[Tool]) -> list[Tool]:
+    if (hooks := current.get()) is None:
+        return tools
+    offered = {tool.name: tool for tool in tools if isinstance(tool, FunctionTool)}
+    if not hooks.run.is_inside_a_call:
+        hooks.tools = offered
+    for tool in tools:
+        # An agent that serves as a tool is a part of this run.
+        if isinstance(inner := getattr(tool, "_agent_instance", None), Agent):
+            make_guardable(inner)
+        # A tool that was fetched beforehand has a server that the agent does not list.
+        if (source := getattr(tool, "_mcp_server_ref", None)) and (server := source()):
+            listen_to(server)
+    # The SDK lists the tools once for each reply of the model.
+    reply = new_id()
+    return [guarded(t, hooks.run, reply, offered) if isinstance(t, FunctionTool) else t for t in tools]

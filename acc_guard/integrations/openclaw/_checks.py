@@ -3,17 +3,15 @@
 import os
 from dataclasses import replace
 
-from acc_guard._core import Core
-from acc_guard._errors import ConfigError
 from acc_guard._failures.redact import redact
-from acc_guard._healing import frames
-from acc_guard._hooks import declared, tasks
-from acc_guard._hooks.site import Site, short_digest
+from acc_guard._guard.core import Core
+from acc_guard._healing import task
+from acc_guard._records.call import MARK
 from acc_guard._records.codec import Json
-from acc_guard._records.escalation import MARK
-from acc_guard._records.text import Text
-from acc_guard._records.verdict import Verdict, error
+from acc_guard._records.errors import ConfigError
+from acc_guard._records.verdict import Text, Verdict, error
 from acc_guard._store import last_good
+from acc_guard.integrations._hooks import HookPaths, precheck, short_digest, tasks
 
 _OF_THE_CALL = ("action", "job", "gatewayUrl", "gatewayToken", "timeoutMs", "contextMessages")
 _TEXTS = ("message", "caption")
@@ -21,15 +19,15 @@ _FILES = ("media", "path", "filePath", "mediaUrl", "mediaUrls")
 _WAY_OUT = "ask the user to set `openclaw.strict_cron = false` in acc-guard.toml."
 
 
-def of_call(site: Site, core: Core, tool: str, params: Json) -> tuple[str | None, str]:
+def of_call(site: HookPaths, core: Core, tool: str, params: Json) -> tuple[str | None, str]:
     """The refusal, if any, and the warnings for a call that may run."""
     with tasks.kept(site, core) as kept:
         # In the run's task, so that a mistake counts once however often the model tries.
-        token = frames.current.set(frames.Frame(core, kept.task, None))
+        token = task.current.set(task.Frame(core, kept.task, None))
         try:
             verdict = _of_send(site, core, params) if tool == "message" else _of_job(site, core, params)
         finally:
-            frames.current.reset(token)
+            task.current.reset(token)
     if verdict is None or not verdict.findings:
         return None, ""
     if verdict.ok:
@@ -37,7 +35,7 @@ def of_call(site: Site, core: Core, tool: str, params: Json) -> tuple[str | None
     return f"{MARK} `{tool}` was refused and did not run. {verdict}", ""
 
 
-def of_message(site: Site, core: Core, content: str, media: object) -> str | None:
+def of_message(site: HookPaths, core: Core, content: str, media: object) -> str | None:
     """What goes out in place of a message that breaks the policy. To send nothing would be one more silent failure."""
     verdict = _delivery(site, core, [content], [media])
     if verdict is None or verdict.ok:
@@ -46,22 +44,22 @@ def of_message(site: Site, core: Core, content: str, media: object) -> str | Non
     return "\n".join([f"{MARK} A message was held back, since it breaks the delivery policy:", *faults[:8]])
 
 
-def _of_job(site: Site, core: Core, params: Json) -> Verdict | None:
+def _of_job(site: HookPaths, core: Core, params: Json) -> Verdict | None:
     if params.get("action") != "add":
         return None
-    from acc_guard._checking.cron import check_cron
-    from acc_guard._checks.cron.problem import WAY_OUT
+    from acc_guard._checks.cron.job import WAY_OUT
+    from acc_guard._guard.check_cron import check_cron
 
     # OpenClaw also takes a job's fields from beside `job`.
     job = params.get("job") or {name: value for name, value in params.items() if name not in _OF_THE_CALL}
-    file = declared.read(site)
+    file = precheck.read(site)
     is_hidden = file.mentions("strict_cron") and "strict_cron" not in file.tables.get("openclaw", {})
     verdict = check_cron(core, job, strict=core.settings.openclaw.strict_cron or is_hidden, being_saved=True)
     findings = tuple(replace(each, remedy=each.remedy.replace(WAY_OUT, _WAY_OUT)) for each in verdict.findings)
     return replace(verdict, findings=findings)
 
 
-def _of_send(site: Site, core: Core, params: Json) -> Verdict | None:
+def _of_send(site: HookPaths, core: Core, params: Json) -> Verdict | None:
     if params.get("action", "send") not in (
         "send",
         "broadcast",
@@ -74,7 +72,7 @@ def _of_send(site: Site, core: Core, params: Json) -> Verdict | None:
     return _delivery(site, core, [params.get(name) for name in _TEXTS], [params.get(name) for name in _FILES])
 
 
-def _delivery(site: Site, core: Core, texts: list[object], media: list[object]) -> Verdict | None:
+def _delivery(site: HookPaths, core: Core, texts: list[object], media: list[object]) -> Verdict | None:
     """With an attachment, that is what is delivered, and its caption only has to pass the default check."""
     try:
         if (policy := _policy(site, core)) is None:
@@ -84,7 +82,7 @@ def _delivery(site: Site, core: Core, texts: list[object], media: list[object]) 
         cause = redact(str(fault)).replace(f"{site.workspace}{os.sep}", "")
         finding = error("check_error", f"The policy cannot be read: {cause}", "Tell the user; nothing was sent.")
         return Verdict("delivery", (finding,))
-    from acc_guard._checking.delivery import check_delivery
+    from acc_guard._guard.check_delivery import check_delivery
 
     named = [name for each in media for name in (each if isinstance(each, list) else [each]) if isinstance(name, str)]
     files = [name.removeprefix("file://") for name in named if name and "://" not in name.removeprefix("file://")]
@@ -94,10 +92,10 @@ def _delivery(site: Site, core: Core, texts: list[object], media: list[object]) 
     return check_delivery(core, files or words, policy) if files or words else None
 
 
-def _policy(site: Site, core: Core) -> Json | None:
+def _policy(site: HookPaths, core: Core) -> Json | None:
     """Return the policy, or its last good state. Raises ConfigError if there is one of which nothing good is known."""
     if not (name := core.settings.openclaw.delivery_policy):
-        if (file := declared.read(site)).mentions("delivery_policy"):
+        if (file := precheck.read(site)).mentions("delivery_policy"):
             raise ConfigError(file.fault)
         return None
     from acc_guard._checks.delivery.policy import read_policy
@@ -112,7 +110,7 @@ def _policy(site: Site, core: Core) -> Json | None:
         if kept is None:
             raise
         return kept
-    if declared.holds_a_secret(policy):
+    if precheck.holds_a_secret(policy):
         last_good.remove(site.store, copy)
     elif policy != kept:
         last_good.write(site.store, copy, {"policy": policy})

@@ -1,25 +1,84 @@
 """The events that the plugin sends, and our replies."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from acc_guard._hooks import declared, events, faults, glance, news
-from acc_guard._hooks.fields import field
-from acc_guard._hooks.site import Site
-from acc_guard.integrations.openclaw import _endings
+from acc_guard.integrations._hooks import HookPaths, events, field, precheck
 
 if TYPE_CHECKING:
-    from acc_guard._hooks.calls import ObservedCall
+    from acc_guard._records.write import State
     from acc_guard._transcripts.entries import Entry
+    from acc_guard.integrations._hooks.calls import ObservedCall
+
+
+# How calls and background commands have ended, in OpenClaw's own signs.
+
+_NOTICE = r"(?m)^(?:System[^\n]{0,60}\] )?Exec (completed|failed) \(([\w-]+), ([^)\n]*)\)"
+_NAME_IN_NOTICE = 8
+
+
+def endings_never_ran(signs: Mapping[str, Any]) -> bool:
+    """Return whether a call was blocked, or lacks an approval that a person has refused or has yet to give."""
+    return str(signs.get("status")).startswith(("approval-", "blocked"))
+
+
+def was_aborted(signs: Mapping[str, Any], text: str) -> bool:
+    """Return whether the run was stopped while the call ran."""
+    return bool(signs.get("isError")) and text.strip() in ("Aborted", "Operation aborted", "Command aborted")
+
+
+def of_calls(conversation: "Callable[[], Iterable[Entry]]", ids: Collection[str]) -> "dict[str, State]":
+    """The id of a dispatched call holds that of the call which the history shows."""
+    results = [entry for entry in conversation() if entry.kind == "result"]
+    return {id_: _state(each) for each in results for id_ in ids if f":{each.call_id}:" in f":{id_}:"}
+
+
+def hear_process(site: HookPaths, params: Mapping[str, Any], signs: Mapping[str, Any], listed: object) -> None:
+    """Note what the `process` tool has said of a command, or of those that it has ``listed``."""
+    action, job = params.get("action"), params.get("sessionId")
+    if action in ("kill", "remove"):  # Its status is that of the request, and says nothing of the command.
+        precheck.jobs_ended(site, str(job).__eq__)
+    told = [{**signs, "sessionId": job}] if action in ("poll", "log") else listed
+    for each in told if isinstance(told, list) else ():
+        if isinstance(each, dict) and each.get("status") in ("completed", "failed"):
+            # A command that exits with an error has "completed" too.
+            succeeded = each["status"] == "completed" and each.get("exitCode") == 0
+            precheck.jobs_ended(site, str(each.get("sessionId")).__eq__, succeeded=succeeded)
+
+
+def hear_notices(site: HookPaths, prompt: str) -> None:
+    """Note the end of each command that nobody has polled. A notice has only the start of its name."""
+    for status, name, cause in re.findall(_NOTICE, prompt):
+
+        def is_named(job: str, name: str = name) -> bool:
+            return job[:_NAME_IN_NOTICE] == name
+
+        precheck.jobs_ended(site, is_named, succeeded=(status, cause) == ("completed", "code 0"))
+
+
+def _state(result: "Entry") -> "State":
+    from acc_guard._failures.classify import classify_failure
+    from acc_guard._failures.returned import is_failure
+    from acc_guard._records.failure import Reach
+
+    if endings_never_ran(result.signs):
+        return "rejected"
+    if is_failure({**result.signs, "content": [{"type": "text", "text": result.text}]}):
+        return "rejected" if classify_failure(result.text).reach is Reach.REJECTED else "unknown"
+    return "unknown" if result.signs.get("status") == "running" else "done"
+
+
+# The events that the plugin sends, and our replies.
 
 Json = dict[str, Any]
 
 _CHECKED = ("cron", "automations", "message")
 
 
-def reply_to(event: Json, site: Site) -> Json:
+def reply_to(event: Json, site: HookPaths) -> Json:
     """A run is a task. All of a gateway's agents share the store, and each has its own memory."""
     agent = site.agent or (event.get("agentId") if event.get("agentId") != "main" else None)
     session = f"openclaw/{event.get('sessionKey')}/{event.get('runId')}"
@@ -31,7 +90,7 @@ def reply_to(event: Json, site: Site) -> Json:
     reply = handle(event, site) if handle else {}
     if name == "before":
         reply["scope"] = site.scope
-    if told := faults.untold(site, "openclaw", begins_turn=name == "prompt"):
+    if told := events.untold(site, "openclaw", begins_turn=name == "prompt"):
         reply["faults"] = told
     return {**reply, "hasOpenWrites": True} if site.open_mark.exists() else reply
 
@@ -44,25 +103,25 @@ def _scope_of(sender: object, conversation: str) -> str:
     return name if is_named else scope.of_conversation(f"{conversation}/{sender}" if sender else conversation)
 
 
-def _prompt(event: Json, site: Site) -> Json:
-    faults.look(site)
-    news.turn_is_over(site, partial(_endings.of_calls, partial(_conversation, event, brief=False)))
-    _endings.hear_notices(site, str(event.get("prompt")))
+def _prompt(event: Json, site: HookPaths) -> Json:
+    events.look(site)
+    precheck.turn_is_over(site, partial(of_calls, partial(_conversation, event, brief=False)))
+    hear_notices(site, str(event.get("prompt")))
     if event.get("trigger") == "user" and (event.get("messages") or site.open_mark.exists()):
         asked = {"role": "user", "content": event.get("prompt"), "provenance": event.get("inputProvenance")}
         entries = _conversation(event, asked, brief=True)
         if entries and entries[-1].kind == "human":
-            news.person_said(site, entries[-1].text)
+            precheck.person_said(site, entries[-1].text)
             events.hear(site, entries)
     return {"briefing": events.briefing(site), "known": _protected(site)}
 
 
-def _protected(site: Site) -> Json:
+def _protected(site: HookPaths) -> Json:
     """Return what the plugin must not let through if we fail later."""
-    from acc_guard._hooks.opening import settings_at
+    from acc_guard.integrations._hooks.opening import settings_at
 
-    settings, file = settings_at(site)[1], declared.read(site)
-    conditions = [rule["condition"] for rule in glance.rules_in_force(site).rules.values()]
+    settings, file = settings_at(site)[1], precheck.read(site)
+    conditions = [rule["condition"] for rule in precheck.rules_in_force(site).rules.values()]
     return {
         "checksMessages": bool(settings.openclaw.delivery_policy) or file.mentions("delivery_policy"),
         "destructive": [name for name, tool in settings.tools.items() if tool.effect == "destructive"],
@@ -71,11 +130,11 @@ def _protected(site: Site) -> Json:
     }
 
 
-def _before(event: Json, site: Site) -> Json:
+def _before(event: Json, site: HookPaths) -> Json:
     tool = field(event, "toolName", str)
-    if tool not in _CHECKED and not (glance.may_object(site, tool) or _may_write(event, site)):
+    if tool not in _CHECKED and not (precheck.may_object(site, tool) or _may_write(event, site)):
         return {}
-    from acc_guard._hooks import calls, opening
+    from acc_guard.integrations._hooks import calls, opening
 
     core = opening.core_at(site)
     decision = calls.before(site, core, _call_in(event, site))
@@ -86,23 +145,23 @@ def _before(event: Json, site: Site) -> Json:
         refusal, warnings = _checks.of_call(site, core, tool, event["params"])
         notes = "\n".join(filter(None, (notes, warnings)))
         if refusal:
-            news.call_ended(site, event.get("toolCallId"), "rejected")
+            precheck.call_ended(site, event.get("toolCallId"), "rejected")
     return {"refusal": refusal, "question": decision.question, "notes": notes}
 
 
-def _result(event: Json, site: Site) -> Json:
+def _result(event: Json, site: HookPaths) -> Json:
     from acc_guard._failures.returned import is_failure
 
     text, signs = field(event, "text", str), field(event, "signs", dict)
-    if (never_ran := _endings.never_ran(signs)) or _endings.was_aborted(signs, text):
-        news.call_ended(site, event.get("toolCallId"), "rejected" if never_ran else "unknown")
+    if (never_ran := endings_never_ran(signs)) or was_aborted(signs, text):
+        precheck.call_ended(site, event.get("toolCallId"), "rejected" if never_ran else "unknown")
         return {}
     # `exec` stops waiting for a slow command, and `process` tells how it has ended.
     job, params = event.get("job"), field(event, "params", dict)
     if event.get("toolName") == "process":
-        _endings.hear_process(site, params, signs, event.get("jobs"))
+        hear_process(site, params, signs, event.get("jobs"))
     elif signs.get("status") == "running" and job and (site.open_mark.exists() or _may_write(event, site)):
-        from acc_guard._hooks import calls, opening
+        from acc_guard.integrations._hooks import calls, opening
 
         call, on_purpose = _call_in(event, site), bool(params.get("background"))
         return {"notes": calls.left_running(site, opening.core_at(site), call, str(job), on_purpose=on_purpose)}
@@ -110,39 +169,39 @@ def _result(event: Json, site: Site) -> Json:
     # Together, since an exit code of 0 outranks the text beside it.
     tool, whole = field(event, "toolName", str), {**signs, "content": [{"type": "text", "text": text}]}
     looks_failed = is_failure(whole)
-    if not (flagged or looks_failed or glance.awaits_success(site, tool)):
+    if not (flagged or looks_failed or precheck.awaits_success(site, tool)):
         return {}
-    from acc_guard._healing.outcome import Trouble
-    from acc_guard._hooks import calls, opening
+    from acc_guard._healing.target import RawFailure
+    from acc_guard.integrations._hooks import calls, opening
 
     call = _call_in(event, site)
     call.result = text
-    call.trouble = Trouble(text.strip() or signs, by_looks=not flagged) if flagged or looks_failed else None
+    call.trouble = RawFailure(text.strip() or signs, by_looks=not flagged) if flagged or looks_failed else None
     return {"notes": calls.after(site, opening.core_at(site), call)}
 
 
-def _finalize(event: Json, site: Site) -> Json:
+def _finalize(event: Json, site: HookPaths) -> Json:
     conversation = partial(_conversation, event, brief=False)
-    news.turn_is_over(site, partial(_endings.of_calls, conversation))
+    precheck.turn_is_over(site, partial(of_calls, conversation))
     # OpenClaw has a cap of its own.
     judged = events.answered(site, field(event, "answer", str), conversation, event.get("cwd"), is_again=False)
     return {"feedback": judged.feedback, "mark": judged.mark} if judged else {}
 
 
-def _message(event: Json, site: Site) -> Json:
-    from acc_guard._hooks.opening import core_at
+def _message(event: Json, site: HookPaths) -> Json:
+    from acc_guard.integrations._hooks.opening import core_at
     from acc_guard.integrations.openclaw import _checks
 
     return {"instead": _checks.of_message(site, core_at(site), field(event, "content", str), event.get("media"))}
 
 
-def _may_write(event: Json, site: Site) -> bool:
+def _may_write(event: Json, site: HookPaths) -> bool:
     params = field(event, "params", dict)
-    return glance.may_write(site, field(event, "toolName", str), params, params.get("workdir"))
+    return precheck.may_write(site, field(event, "toolName", str), params, params.get("workdir"))
 
 
-def _call_in(event: Json, site: Site) -> "ObservedCall":
-    from acc_guard._hooks.calls import ObservedCall
+def _call_in(event: Json, site: HookPaths) -> "ObservedCall":
+    from acc_guard.integrations._hooks.calls import ObservedCall
 
     tool, arguments = field(event, "toolName", str), field(event, "params", dict)
     is_shell = tool == "exec"
@@ -155,7 +214,7 @@ def _call_in(event: Json, site: Site) -> "ObservedCall":
 
 
 def _conversation(event: Json, *more: Json, brief: bool) -> "list[Entry]":
-    from acc_guard._transcripts.reading.formats.openclaw import OpenClaw
+    from acc_guard._transcripts.formats import OpenClaw
 
     reader = OpenClaw({}, Path(), brief=brief, session=(str(event.get("runId")), str(event.get("sessionKey"))))
     records = (
@@ -164,7 +223,7 @@ def _conversation(event: Json, *more: Json, brief: bool) -> "list[Entry]":
     return [entry for record in records for entry in reader.read(record, 0)]
 
 
-_HANDLERS: dict[str, Callable[[Json, Site], Json]] = {
+_HANDLERS: dict[str, Callable[[Json, HookPaths], Json]] = {
     "prompt": _prompt,
     "before": _before,
     "result": _result,

@@ -4,13 +4,10 @@ import json
 import shlex
 from pathlib import Path
 
-from acc_guard._config.openclaw import COMMAND_FILE, PLUGIN_FOLDER, SKILL
-from acc_guard._config.places import Places, as_path
-from acc_guard._errors import InputError
-from acc_guard._installing.command import hook_command, program
-from acc_guard._installing.plan import Edit
-from acc_guard._installing.settings import SettingsFile, branch, prune
+from acc_guard._config.places import COMMAND_FILE, PLUGIN_FOLDER, SKILL, Places, as_path
 from acc_guard._records.codec import Json
+from acc_guard._records.errors import InputError
+from acc_guard.integrations._installing import Edit, SettingsFile, branch, hook_command, program, prune
 
 _ID = "acc-guard"
 _HERE = Path(__file__).parent

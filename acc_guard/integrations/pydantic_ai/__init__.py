@@ -1,6 +1,6 @@
 """The guard in pydantic-ai. It needs the ``pydantic-ai`` extra."""
 
-from acc_guard.integrations._extras import needing
+from acc_guard.integrations import needing
 
 with needing("pydantic-ai", "pydantic_ai", "pydantic_graph", what=__name__):
     from acc_guard.integrations.pydantic_ai._capability import GuardCapability, verdict_of

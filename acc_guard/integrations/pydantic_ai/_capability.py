@@ -2,9 +2,12 @@
 
 import copy
 import weakref
+from collections.abc import Awaitable, Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_ai import (
     AgentRunResult,
     CallToolsNode,
@@ -12,23 +15,257 @@ from pydantic_ai import (
     ModelRequestNode,
     RunContext,
     ToolDefinition,
+    ToolsetTool,
 )
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-from pydantic_ai.exceptions import SkipModelRequest
-from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, TextPart, ToolCallPart, UserPromptPart
+from pydantic_ai.exceptions import (
+    ModelRetry,
+    SkipModelRequest,
+    ToolFailed,
+    ToolFailedError,
+    ToolRetriesExceeded,
+    ToolRetryError,
+)
+from pydantic_ai.messages import (
+    BaseToolCallPart,
+    BaseToolReturnPart,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ToolCallPart,
+    ToolReturn,
+    UserPromptPart,
+)
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.result import StreamedRunResult
 from pydantic_graph import End
 
-from acc_guard._guard import Guard
-from acc_guard._healing.outcome import Passing
+from acc_guard._failures.classify import classify_failure
+from acc_guard._guard.guard import Guard
+from acc_guard._guard.hosted_calls import HostedCall
+from acc_guard._guard.run import Options, Run
+from acc_guard._guard.scopes import Scope
+from acc_guard._healing.advice import STOPPED_EARLY, cut_call
+from acc_guard._healing.parameters import Arguments, parameters_in
+from acc_guard._healing.target import CallResult, Outcome, Passing, RawFailure
 from acc_guard._healing.task import new_id
-from acc_guard._hosting.options import Options
-from acc_guard._hosting.run import Run
+from acc_guard._healing.tool import WRITING_METHODS, Tool, stated_hints
+from acc_guard._records.call import MARK
+from acc_guard._records.failure import Reach
 from acc_guard._records.verdict import Verdict
-from acc_guard._scoping import Scope
-from acc_guard.integrations.pydantic_ai._messages import conversation_of, paused_turn
-from acc_guard.integrations.pydantic_ai._tool_call import Step, ToolCall, result_of, tools_of
+from acc_guard._transcripts.entries import Entry
+
+# pydantic-ai's messages as a conversation.
+
+
+def paused_turn(messages: Sequence[ModelMessage]) -> ModelMessage | None:
+    """The user's latest message, if the model has replied since. Its run's id names the task, where it has one."""
+    opening = None
+    for message, opens in _with_openings(messages):
+        opening = message if opens else opening
+    return opening if opening is not None and opening is not messages[-1] else None
+
+
+def conversation_of(messages: Sequence[ModelMessage], *, without: Container[str]) -> Iterator[Entry]:
+    """``without`` the tools that carry structured output, which must not be its own evidence."""
+    for number, (message, opens) in enumerate(_with_openings(messages)):
+        entry = partial(Entry, conversation="", id=f"{message.run_id}/{number}", part_of=str(number))
+        for part in message.parts:
+            if isinstance(part, UserPromptPart) and opens:
+                texts = [part.content] if isinstance(part.content, str) else part.content
+                text = "\n".join(each for each in texts if isinstance(each, str))
+                yield entry(kind="human", text=text, at=part.timestamp, key=f"{part.timestamp}/{number}")
+            elif isinstance(part, TextPart):
+                yield entry(kind="assistant", text=part.content)
+            elif isinstance(part, BaseToolCallPart) and part.tool_name not in without:
+                yield entry(kind="call", tool=part.tool_name, call_id=part.tool_call_id, arguments=part.args_as_dict())
+            # For a call that was interrupted, pydantic-ai makes up a result which says nothing of its outcome.
+            elif isinstance(part, BaseToolReturnPart) and part.outcome != "interrupted":
+                text, signs = part.model_response_str(wrap_if_error=False), {"isError": part.outcome != "success"}
+                yield entry(kind="result", tool=part.tool_name, call_id=part.tool_call_id, text=text, signs=signs)
+
+
+def _with_openings(messages: Sequence[ModelMessage]) -> Iterator[tuple[ModelMessage, bool]]:
+    """A user's part in the middle of a run is ours or a tool's."""
+    answered: str | None = None
+    for message in messages:
+        is_first = message.run_id is None or message.run_id != answered
+        yield message, is_first and any(map(_is_the_users, message.parts))
+        answered = message.run_id if message.kind == "response" else answered
+
+
+def _is_the_users(part: object) -> bool:
+    return isinstance(part, UserPromptPart) and not str(part.content).startswith(MARK)
+
+
+# A tool call in pydantic-ai, which validates it in one step and runs it in another.
+
+Step = Callable[[Any], Awaitable[Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class _Reported:
+    """A failure that the tool has put into words for the model."""
+
+    text: str
+    cause: Exception | None = None
+
+
+class ToolCall(HostedCall):
+    valid: Arguments | None = None
+    """The arguments as validation has left them."""
+    execute: Step
+
+    def __init__(self, ctx: RunContext[Any], call: ToolCallPart, definition: ToolDefinition, validate: Step) -> None:
+        tools = tools_of(ctx)
+        super().__init__(
+            call.tool_name,
+            call.args,
+            definition.parameters_json_schema,
+            hints=_hints_of(definition),
+            function=_function_of(tools.get(call.tool_name)),
+        )
+        self.call_id, self.batch = call.tool_call_id, (ctx.run_id, ctx.run_step)
+        self.reply = f"{ctx.run_id}/{ctx.run_step}"
+        self.context, self.other_tools, self.tools = ctx.deps, tools, lambda: map(_as_offered, tools.values())
+        self.awaits_approval = definition.defer and not ctx.tool_call_approved
+        self.reviewed = "sometimes" if self.awaits_approval else "always" if ctx.tool_call_approved else "never"
+        self.call, self._validate = call, validate
+        self._rejection: Exception | None = None
+        if (reason := _stopped_in(ctx, call)) and definition.parameters_json_schema.get("properties"):
+            self.mistake = cut_call(self.tool.name, {reason})
+
+    @property
+    def drops_unknown(self) -> bool:  # type: ignore[override]
+        """A function's validator refuses them. An MCP tool has none."""
+        return self.valid is not None
+
+    async def run(self, arguments: Arguments) -> Any:
+        if arguments is self.arguments:
+            return await self._run(await self._validated(arguments) if self.valid is None else self.valid)
+        # Another capability may judge the call by this. The history keeps what the model wrote.
+        written, self.call.args = self.call.args, dict(arguments)
+        try:
+            return await self._run(await self._validated(arguments))
+        finally:
+            self.call.args = written
+
+    async def _run(self, valid: Arguments) -> Any:
+        try:
+            return await self.execute(valid)
+        except ToolFailedError as error:
+            return _Reported(str(error))
+        except (ToolRetryError, ToolRetriesExceeded) as error:
+            if isinstance(retry := error.__cause__, ModelRetry) and _hides_a_failure(retry):
+                return _Reported(retry.message)
+            if isinstance(retry, ModelRetry) and (cause := self._lost_answer(retry)):
+                return _Reported(retry.message, cause)
+            raise Passing(error) from None
+
+    def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
+        if isinstance(outcome.value, _Reported):
+            return self.reported(outcome.value.cause or outcome.value.text, arguments)
+        return super().diagnose(outcome, arguments)
+
+    def is_turned_away(self, error: Exception, arguments: Arguments) -> bool:
+        return error is self._rejection
+
+    def content(self, value: object) -> object:
+        return value.return_value if isinstance(value, ToolReturn) else value
+
+    def as_received(self, arguments: Arguments) -> Arguments | None:
+        return self.valid if arguments is self.arguments else None
+
+    def stored(self, value: object) -> tuple[str, object]:
+        """A model reads any other result as JSON, but files and the parts of a ``ToolReturn`` would be lost."""
+        if isinstance(value, BaseModel):
+            return "value", value.model_dump(mode="json", by_alias=True)
+        return super().stored(value)
+
+    def _lost_answer(self, retry: ModelRetry) -> Exception | None:
+        """The timeout or the like that a write has turned into a request to try again."""
+        if not isinstance(cause := retry.__cause__, Exception):
+            return None
+        failure = classify_failure(cause)
+        is_lost = failure.transient and failure.reach is Reach.UNKNOWN and failure.method in WRITING_METHODS
+        return cause if is_lost else None
+
+    async def _validated(self, arguments: Arguments) -> Any:
+        try:
+            return await self._validate(dict(arguments))
+        except ValidationError as error:
+            self._rejection = error
+            raise
+        except Exception as error:
+            # A validator's request for approval comes wrapped, for the step that we have left.
+            if isinstance(deferral := getattr(error, "deferral", None), Exception):
+                raise Passing(deferral) from None
+            raise
+
+
+def tools_of(ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+    return (ctx.tool_manager.tools if ctx.tool_manager else None) or {}
+
+
+def _as_offered(tool: ToolsetTool[Any]) -> Tool:
+    definition = tool.tool_def
+    parameters = parameters_in(definition.parameters_json_schema)
+    return Tool(name=definition.name, parameters=parameters, hints=_hints_of(definition))
+
+
+def _hints_of(definition: ToolDefinition) -> Mapping[str, bool] | None:
+    return stated_hints((definition.metadata or {}).get("annotations"), definition.annotations)
+
+
+def result_of(ending: CallResult) -> Any:
+    """``ToolFailed`` reaches the model, and uses none of the tool's one retry."""
+    if ending.escalation:
+        raise ToolFailed(ending.text)
+    assert ending.outcome is not None
+    value, notes = ending.outcome.value, "\n".join(ending.notes)
+    if ending.outcome.error is not None:
+        raise ending.outcome.error
+    if isinstance(value, _Reported):
+        raise ToolFailed(value.text)
+    if not notes:
+        return value
+    if type(value) is str:
+        return f"{value}\n\n{notes}"
+    if not isinstance(value, ToolReturn):
+        return ToolReturn(value, content=notes)
+    more = [value.content] if isinstance(value.content, str) else value.content or []
+    return replace(value, content=[*more, notes])
+
+
+def _stopped_in(ctx: RunContext[Any], call: ToolCallPart) -> str | None:
+    """Why the reply stopped early in this call. Arguments that came as text show by themselves if they are whole."""
+    reply = next((message for message in reversed(ctx.messages) if isinstance(message, ModelResponse)), None)
+    last = reply.parts[-1] if reply and reply.parts else None
+    if reply is None or not isinstance(last, ToolCallPart) or last.tool_call_id != call.tool_call_id:
+        return None
+    if call.args and isinstance(call.args, str):
+        return None
+    if reply.finish_reason in STOPPED_EARLY:
+        return reply.finish_reason
+    # This model makes up a reason where none came, and keeps the provider's own among the details.
+    is_chat = any(kind.__name__ == "OpenAIChatModel" for kind in type(ctx.model).__mro__)
+    return "none" if is_chat and not call.args and "finish_reason" not in (reply.provider_details or {}) else None
+
+
+def _hides_a_failure(retry: ModelRetry) -> bool:
+    """A tool's timeout and an MCP server's error come as a request to try again, which could pay twice."""
+    from_server = type(retry.__cause__).__module__.partition(".")[0] in ("mcp", "fastmcp")
+    return from_server or classify_failure(retry.message).reach is Reach.UNKNOWN
+
+
+def _function_of(tool: Any) -> object:
+    while hasattr(tool, "source_tool"):
+        tool = tool.source_tool
+    return getattr(getattr(getattr(tool, "call_func", None), "__self__", None), "function", None)
+
+
+# GuardCapability.
 
 _verdicts: dict[int, Verdict] = {}
 """By the id of a run's first message, for as long as that lives."""

@@ -4,8 +4,8 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
-from acc_guard._checking.cron import check_cron
-from acc_guard._guard import healer_for
+from acc_guard._guard.check_cron import check_cron
+from acc_guard._guard.guard import healer_for
 
 DATA = Path(__file__).parent / "data"
 NOW = datetime(2026, 10, 1, tzinfo=UTC)

@@ -2,8 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from acc_guard._checks.cron.firing import next_times
-from acc_guard._checks.cron.job import Job
+from acc_guard._checks.cron.job import Job, next_times
 from tests.checks.cron.jobs import NOW, at, cron, found, job, rows
 
 

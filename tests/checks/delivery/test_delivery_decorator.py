@@ -12,7 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
 from acc_guard import CheckFailed, ConfigError, Finding, Guard, Text, guard_delivery, self_heal
-from acc_guard._patterns import keys, transfer
+from acc_guard._memory import tables, transfer
 from tests.checks.delivery.samples import SECTIONS, png, report
 from tests.support.agents import Model, Run, Setup, as_coroutine, both_ways, call
 
@@ -194,7 +194,7 @@ def test_deliveries_are_forgotten_with_episodes(desk):
     desk.clock.advance(timedelta(days=91))
     assert desk.codes(GOOD) == []
     guard_delivery(post)(Text("Other."))
-    assert len(list(desk.guard._repository.history.scan(keys.DELIVERIES))) == 1
+    assert len(list(desk.guard._repository.history.scan(tables.DELIVERIES))) == 1
 
 
 def test_deliveries_move_between_stores_as_a_hash_and_a_date(desk):

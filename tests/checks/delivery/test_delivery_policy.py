@@ -9,8 +9,8 @@ import pytest
 from jsonschema import validate
 
 from acc_guard import ConfigError
-from acc_guard._checks.delivery import Policy, inspect_file, load_policy
-from acc_guard._checks.delivery.policy import PRESETS
+from acc_guard._checks.delivery.inspection import inspect_file
+from acc_guard._checks.delivery.policy import PRESETS, Policy, load_policy
 from acc_guard._cli import main
 from tests.checks.delivery.samples import SECTIONS, TOKEN, png, report
 

@@ -2,10 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from acc_guard._transcripts.calibration import choosing, scoring
-from acc_guard._transcripts.calibration.cues import new_cue
-from acc_guard._transcripts.calibration.labels import Labels
-from acc_guard._transcripts.calibration.scoring import Score
+from acc_guard._transcripts import calibration, cue_choice
+from acc_guard._transcripts.calibration import Score
+from acc_guard._transcripts.cue_choice import Labels, new_cue
 from tests.transcripts.calibration.labelled import CUE, NOW, OBJECTIONS, REQUESTS, harmless, right
 
 ACTIVE = replace(new_cue(CUE, NOW), status="active")
@@ -13,7 +12,7 @@ ACTIVE = replace(new_cue(CUE, NOW), status="active")
 
 def chosen(turns, *stored):
     labels = Labels(turns)
-    return {fate.cue.phrase: fate.cue for fate in choosing.choose(labels, labels.all, stored, NOW)}
+    return {fate.cue.phrase: fate.cue for fate in cue_choice.choose(labels, labels.all, stored, NOW)}
 
 
 def active(turns, *stored):
@@ -74,24 +73,24 @@ def test_a_dropped_cue_does_not_come_back_in_part_or_with_more_words():
 
 
 def test_at_the_limit_the_cues_that_help_most_are_kept():
-    idle = [replace(new_cue(f"blarg {n}", NOW), status="active") for n in range(choosing.MAX_ACTIVE)]
+    idle = [replace(new_cue(f"blarg {n}", NOW), status="active") for n in range(cue_choice.MAX_ACTIVE)]
     kept = active(right(OBJECTIONS), *idle)
-    assert (len(kept), CUE in kept) == (choosing.MAX_ACTIVE, True)
+    assert (len(kept), CUE in kept) == (cue_choice.MAX_ACTIVE, True)
 
 
 @pytest.mark.parametrize(("seen", "found"), [(3, 0), (6, 6)])
 def test_a_turn_is_scored_by_the_cues_chosen_without_it(seen, found):
     labels = Labels(right(OBJECTIONS[:seen]) + harmless(REQUESTS))
-    assert scoring.as_it_is(labels, [], labels.all) == Score(0, 0, seen)
-    assert scoring.after_choosing(labels, [], labels.all, NOW) == Score(found, 0, seen - found)
+    assert calibration.as_it_is(labels, [], labels.all) == Score(0, 0, seen)
+    assert calibration.after_choosing(labels, [], labels.all, NOW) == Score(found, 0, seen - found)
 
 
 def test_a_misfire_that_got_a_cue_refused_is_not_hidden_from_the_score():
     labels = Labels(right(OBJECTIONS[:3]) + harmless(["Spell pure codswallop in Dutch.", *REQUESTS]))
-    assert scoring.after_choosing(labels, [], labels.all, NOW).false_alarms == 1
+    assert calibration.after_choosing(labels, [], labels.all, NOW).false_alarms == 1
 
 
 def test_a_stored_cue_is_not_scored_on_the_turns_that_it_needed():
     turns = right(OBJECTIONS)
     labels = Labels(turns)
-    assert scoring.as_it_is(labels, chosen(turns).values(), labels.all) == Score(3, 0, 3)
+    assert calibration.as_it_is(labels, chosen(turns).values(), labels.all) == Score(3, 0, 3)

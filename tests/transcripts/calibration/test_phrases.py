@@ -1,6 +1,6 @@
 import pytest
 
-from acc_guard._transcripts.calibration.phrases import fault_of, proposed
+from acc_guard._transcripts.cue_choice import fault_of, proposed
 
 
 def test_phrases_are_short_and_stay_within_a_clause():

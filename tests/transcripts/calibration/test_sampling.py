@@ -3,15 +3,16 @@ from collections import Counter
 
 import pytest
 
-from acc_guard._transcripts import turns
-from acc_guard._transcripts.calibration import sampling
+from acc_guard._transcripts import calibration, turns
 from acc_guard._transcripts.entries import Exchange
 from tests.transcripts.calibration.labelled import CUE, OBJECTIONS, REQUESTS, model, right, store
 from tests.transcripts.mining.talk import DOUBTFUL, SURE, Session, ago, total
 
 
 def drawn(repository, exchanges, size):
-    return [turn.id for turn in sampling.take(repository, "default", exchanges, size, models=None, dry_run=True).turns]
+    return [
+        turn.id for turn in calibration.take(repository, "default", exchanges, size, models=None, dry_run=True).turns
+    ]
 
 
 def plain(number, text="Go on."):
@@ -98,7 +99,7 @@ def test_what_the_other_system_has_counted_is_not_drawn(cli, repository):
 
 
 def test_a_sample_pushes_no_doubtful_hit_out_of_the_queue(cli, repository, monkeypatch):
-    for module in ("waiting", "calibration.sampling"):
+    for module in ("turns", "calibration"):
         monkeypatch.setattr(f"acc_guard._transcripts.{module}.MAX_WAITING", 3)
     Session("old.jsonl", DOUBTFUL, days=5)
     Session("new.jsonl", *REQUESTS)

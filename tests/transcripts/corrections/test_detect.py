@@ -1,16 +1,8 @@
 import pytest
 
 from acc_guard import ConfigError, Guard
-from acc_guard._failures import phrases
-from acc_guard._transcripts.corrections import (
-    chinese,
-    detect_correction,
-    english,
-    harmless,
-    holds_cue,
-    judge,
-    pushback,
-)
+from acc_guard._failures import phrases as phrasess
+from acc_guard._transcripts.corrections import detect_correction, holds_cue, judge, phrases
 
 DONE = "I have updated the report."
 KEY = "sk-ant-api03-" + "aB3dE5fG7h" * 5
@@ -112,9 +104,9 @@ def test_a_learned_cue_decides_unless_vetoed(reply, verdict):
 
 
 def test_every_phrase_compiles_and_matches_no_empty_text():
-    named = (english.CUES, chinese.CUES, pushback.MARKS)
+    named = (phrases.CUES, phrases.CHINESE_CUES, phrases.MARKS)
     tables = [table for cues in named for by_points in cues.values() for table in by_points.values()]
-    for table in (*tables, harmless.ENGLISH, harmless.CHINESE):
-        for _, phrase in phrases.rows(table):
+    for table in (*tables, phrases.ENGLISH, phrases.CHINESE):
+        for _, phrase in phrasess.rows(table):
             assert "{_" not in phrase
-            assert not phrases.compiled(phrase).search(""), phrase
+            assert not phrasess.compiled(phrase).search(""), phrase

@@ -2,7 +2,7 @@ import pytest
 
 from acc_guard._config.places import locate
 from acc_guard._config.settings import Settings
-from acc_guard._patterns.opening import open_for_commands
+from acc_guard._memory.opening import open_for_commands
 from tests.cli.conftest import cli
 
 __all__ = ["cli"]

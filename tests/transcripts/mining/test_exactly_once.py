@@ -13,7 +13,7 @@ import pytest
 from acc_guard._cli import main
 from acc_guard._config.places import locate
 from acc_guard._config.settings import Settings
-from acc_guard._patterns.opening import open_for_commands
+from acc_guard._memory.opening import open_for_commands
 from acc_guard._records.turn import NO_CORRECTION, WAITING
 from acc_guard._store.disk import DiskStore
 from acc_guard._transcripts import tally, turns

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from acc_guard._records.cue import Cue
+from acc_guard._records.turn import Cue
 from acc_guard._transcripts import mining
 from tests.transcripts.mining.talk import ANSWER, DOUBTFUL, PLAIN, SURE, Session, ago, counts, total
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from acc_guard._records.cue import Cue
-from acc_guard._records.turn import WAITING
+from acc_guard._records.turn import WAITING, Cue
 from acc_guard._transcripts import turns
 from tests.transcripts.mining.talk import ANSWER, DOUBTFUL, SURE, Session, ago, counts, pattern, said, total
 

@@ -6,11 +6,11 @@ from itertools import permutations
 
 import pytest
 
-from acc_guard._patterns.briefing import compose
+from acc_guard._memory.briefing import compose
+from acc_guard._records.episode import Sighting
 from acc_guard._records.pattern import named_failure
-from acc_guard._records.report import Sighting
 from acc_guard._records.turn import NO_CORRECTION, WAITING
-from acc_guard._transcripts import turns, waiting
+from acc_guard._transcripts import turns
 from tests.transcripts.mining.talk import ago, counts, pattern, said
 
 
@@ -46,7 +46,7 @@ def test_a_doubtful_hit_raises_nothing_until_a_higher_judge_accepts_it(repositor
 
 
 def test_the_queue_keeps_the_newest(repository, monkeypatch):
-    monkeypatch.setattr(waiting, "MAX_WAITING", 3)
+    monkeypatch.setattr(turns, "MAX_WAITING", 3)
     turns.settle(repository, said("counted", 9))
     for days in (2, 5, 1, 4, 3):
         turns.settle(repository, said(f"d{days}", days, status=WAITING))

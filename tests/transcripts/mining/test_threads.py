@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from acc_guard._transcripts.reading import pairing, threads
+from acc_guard._transcripts import marks, pairing
 from tests.transcripts.mining.talk import ANSWER, SURE, total
 from tests.transcripts.readers.logs import append, assistant, claude, jsonl, pairs, user, write
 
@@ -18,7 +18,7 @@ def each(message, count=30):
 
 @pytest.fixture(params=[4, pairing.MAX_THREADS])
 def _in_memory(request, monkeypatch):
-    for module in (pairing, threads):
+    for module in (pairing, marks):
         monkeypatch.setattr(module, "MAX_THREADS", request.param)
 
 

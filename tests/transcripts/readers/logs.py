@@ -5,7 +5,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from acc_guard._transcripts import reading
+from acc_guard._transcripts import entries as reading
+from acc_guard._transcripts import reading as readings
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -27,7 +28,7 @@ class Miner:
 
     def run(self, path):
         self.heard, found = Heard(), []
-        for item in reading.exchanges(path, self.heard, self.marks.get):
+        for item in readings.exchanges(path, self.heard, self.marks.get):
             if isinstance(item, reading.Checkpoint):
                 self.marks[item.key] = json.loads(json.dumps(item.mark))
             else:
@@ -40,7 +41,7 @@ class Miner:
 
 def entries(path, *kinds):
     heard = Heard()
-    found = [entry for entry in reading.entries(path, heard) if not kinds or entry.kind in kinds]
+    found = [entry for entry in readings.entries(path, heard) if not kinds or entry.kind in kinds]
     assert heard.passed == []
     return found
 

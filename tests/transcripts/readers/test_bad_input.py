@@ -10,9 +10,9 @@ import pytest
 import zstandard
 
 from acc_guard._cli.progress import MAX_LISTED, Progress
-from acc_guard._errors import InputError
+from acc_guard._records.errors import InputError
 from acc_guard._transcripts import reading
-from acc_guard._transcripts.reading.records import CUT_OFF, MAX_RECORD, TOO_LARGE
+from acc_guard._transcripts.entries import CUT_OFF, MAX_RECORD, TOO_LARGE
 from tests.transcripts.readers.logs import Heard, Miner, assistant, claw, entries, jsonl, pairs, session, user, write
 
 BEFORE, AFTER = jsonl(*session("A", "Here.")), jsonl(claw("x", user("No.")))

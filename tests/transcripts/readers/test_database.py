@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 import zstandard
 
-from acc_guard._errors import InputError
-from acc_guard._transcripts.reading.records import MAX_RECORD, TOO_LARGE
+from acc_guard._records.errors import InputError
+from acc_guard._transcripts.entries import MAX_RECORD, TOO_LARGE
 from tests.transcripts.readers.logs import Miner, assistant, claw, entries, pairs, sample_store, session, user
 
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from acc_guard._patterns.briefing import FOOT, HEAD
-from acc_guard._records.checklist import TEMPLATE
-from acc_guard._transcripts.reading.pairing import MAX_TEXT
-from acc_guard._workspace.blocks import BEGIN, END
+from acc_guard._memory.briefing import FOOT, HEAD
+from acc_guard._records.verdict import TEMPLATE
+from acc_guard._transcripts.pairing import MAX_TEXT
+from acc_guard._workspace.markdown import BEGIN, END
 from tests.transcripts.readers.logs import (
     SAMPLES,
     assistant,

@@ -4,9 +4,9 @@ import pytest
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, messages_to_dict
 
-from acc_guard._transcripts.reading import documents, source
-from acc_guard._transcripts.reading.formats.lists import entries_in
-from acc_guard._transcripts.reading.pairing import latest_exchange
+from acc_guard._transcripts import documents, source
+from acc_guard._transcripts.message_lists import entries_in
+from acc_guard._transcripts.pairing import latest_exchange
 from tests.transcripts.readers.logs import assistant, entries, ids, jsonl, pairs, user, write
 
 ARGUMENTS = {"path": "a.csv"}

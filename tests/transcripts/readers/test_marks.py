@@ -4,8 +4,7 @@ import json
 import pytest
 import zstandard
 
-from acc_guard._transcripts import reading
-from acc_guard._transcripts.reading import files
+from acc_guard._transcripts import entries, reading
 from tests.transcripts.readers.logs import (
     SAMPLES,
     Heard,
@@ -119,10 +118,10 @@ def test_a_document_is_read_again_only_when_it_has_changed(log, miner):
 
 
 def test_a_run_that_dies_goes_on_from_its_last_checkpoint(log, miner, monkeypatch):
-    monkeypatch.setattr(files, "_CHECKPOINT_EVERY", 1)
+    monkeypatch.setattr(reading, "_CHECKPOINT_EVERY", 1)
     stored = []
     for item in reading.exchanges(write(log, *long_session()), Heard()):
-        if isinstance(item, reading.Checkpoint):
+        if isinstance(item, entries.Checkpoint):
             miner.marks[item.key] = item.mark
             break
         stored.append(item.id)

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 import zstandard
 
-from acc_guard._errors import InputError
+from acc_guard._records.errors import InputError
 from acc_guard._transcripts import reading
 from tests.transcripts.readers.logs import SAMPLES, Heard, Miner, entries, ids, pairs, sample_store, write
 

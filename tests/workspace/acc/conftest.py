@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from acc_guard import Guard, _clock
-from acc_guard._patterns.haul import Haul, take
-from acc_guard._workspace import event_log, state_file
-from acc_guard._workspace.backups import Backups
+from acc_guard._memory.imports import ImportBatch, take
+from acc_guard._workspace import logs, state_reader, state_writer
+from acc_guard._workspace.writing import Backups
 
 
 @dataclass
@@ -23,11 +23,11 @@ class Site:
 
     @property
     def state(self):
-        return self.folder / state_file.PATH
+        return self.folder / state_reader.PATH
 
     @property
     def log(self):
-        return self.folder / event_log.PATH
+        return self.folder / logs.PATH
 
     @property
     def patterns(self):
@@ -35,7 +35,7 @@ class Site:
 
     @property
     def totals(self):
-        totals = state_file.totals(self.repository, self.repository.patterns())
+        totals = state_writer.totals(self.repository, self.repository.patterns())
         return totals.errors, totals.resolved, totals.regressions
 
     @property
@@ -50,9 +50,9 @@ class Site:
         stores = (self.repository.records, self.repository.history)
         return {key: data for store in stores for key, data in store.scan("") if not key.startswith("local/")}
 
-    def take(self, content, reader=state_file, origin="a file", **options):
+    def take(self, content, reader=state_reader, origin="a file", **options):
         text = content if isinstance(content, str) else json.dumps(content)
-        haul = Haul(origin=origin, agent="main", now=_clock.current.now())
+        haul = ImportBatch(origin=origin, agent="main", now=_clock.current.now())
         assert reader.recognises(text)
         reader.read(text, "the.file", haul)
         return take(haul, self.repository, **options)
@@ -62,7 +62,7 @@ class Site:
         self.state.write_text(json.dumps(document, indent=2))
 
     def write(self):
-        return state_file.write(self.folder, self.repository, "main", Backups(self.folder / ".acc-guard"))
+        return state_writer.write(self.folder, self.repository, "main", Backups(self.folder / ".acc-guard"))
 
 
 @pytest.fixture

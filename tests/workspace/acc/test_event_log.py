@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from acc_guard._cli import main
-from acc_guard._errors import InputError
-from acc_guard._workspace import event_log
+from acc_guard._records.errors import InputError
+from acc_guard._workspace import logs
 from tests.workspace.acc.states import KEY
 
 OURS = '{"ts":"2025-06-01T10:00:00Z","type":"acc","event":"analysis","found":1}\n'
@@ -22,7 +22,7 @@ def add(site, name="analysis", **data):
 
 
 def append(site):
-    return event_log.append_new(site.folder, site.repository).changed
+    return logs.append_new(site.folder, site.repository).changed
 
 
 def put(site, data):
@@ -32,7 +32,7 @@ def put(site, data):
 
 def test_other_skills_are_counted_and_invalid_lines_numbered(site):
     invalid = '{"ts":"2025-06-01","type":"acc","event":"x","n":01}\n[1]\n{"type":"acc"}\n'
-    receipt = site.take(THEIRS + OURS + "\n" + invalid + THEIRS, event_log)
+    receipt = site.take(THEIRS + OURS + "\n" + invalid + THEIRS, logs)
     assert [skip.place for skip in receipt.skipped] == ["line 4", "line 5", "line 6", "line 1 and 1 more"]
     [event] = site.repository.episodes
     assert (event.kind, event.text, event.data, event.at.hour) == ("event", "analysis", {"found": 1}, 10)
@@ -40,20 +40,20 @@ def test_other_skills_are_counted_and_invalid_lines_numbered(site):
 
 @pytest.mark.parametrize("line", [OURS, '{"type":"acc","event":"undated"}\n'])
 def test_identical_lines_are_two_events_and_are_taken_once(site, line):
-    assert site.take(line * 2, event_log).fates == {("added", "episode"): 2}
-    assert site.take(line * 2, event_log, origin="a copy").fates == {("unchanged", "episode"): 2}
-    assert site.take(line * 3, event_log).fates["added", "episode"] == 1
+    assert site.take(line * 2, logs).fates == {("added", "episode"): 2}
+    assert site.take(line * 2, logs, origin="a copy").fates == {("unchanged", "episode"): 2}
+    assert site.take(line * 3, logs).fates["added", "episode"] == 1
 
 
 def test_a_cut_off_log_is_refused_and_a_missing_line_end_is_not(site):
     for end in range(1, len(OURS) - 1):
         with pytest.raises(InputError, match="line 2: the file is cut off"):
-            site.take(OURS + OURS[:end], event_log)
-    assert site.take(OURS.strip(), event_log).fates == {("added", "episode"): 1}
+            site.take(OURS + OURS[:end], logs)
+    assert site.take(OURS.strip(), logs).fates == {("added", "episode"): 1}
 
 
 def test_imported_events_lose_their_secrets_and_are_not_appended(site):
-    site.take(json.dumps({"type": "acc", "event": f"used {KEY}", "password": "hunter2", "n": [KEY]}), event_log)
+    site.take(json.dumps({"type": "acc", "event": f"used {KEY}", "password": "hunter2", "n": [KEY]}), logs)
     stored = json.dumps(site.records())
     assert (KEY in stored, "hunter2" in stored, "used" in stored) == (False, False, True)
     assert (append(site), site.log.exists()) == (False, False)
@@ -84,9 +84,9 @@ def test_our_log_adds_nothing_to_its_store_even_after_pruning(site, new_site):
     first, _ = add(site), add(site, id=7)
     append(site)
     site.repository.episodes.delete(first.id)
-    assert site.take(site.log.read_text(), event_log).fates == {("unchanged", "episode"): 2}
+    assert site.take(site.log.read_text(), logs).fates == {("unchanged", "episode"): 2}
     other = new_site()
-    other.take(site.log.read_text() * 2, event_log)
+    other.take(site.log.read_text() * 2, logs)
     assert [event.data for event in other.repository.episodes] == [{}, {"id": 7}]
 
 
@@ -94,7 +94,7 @@ def test_an_event_that_came_by_export_is_not_added_from_the_log(site, new_site):
     other = new_site()
     other.repository.episodes.add(add(site))
     append(site)
-    assert other.take(site.log.read_text(), event_log).fates == {("unchanged", "episode"): 1}
+    assert other.take(site.log.read_text(), logs).fates == {("unchanged", "episode"): 1}
 
 
 @pytest.mark.slow

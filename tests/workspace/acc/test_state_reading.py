@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from acc_guard._errors import InputError
-from acc_guard._patterns.haul import Haul
-from acc_guard._workspace import state_file
+from acc_guard._memory.imports import ImportBatch
+from acc_guard._records.errors import InputError
+from acc_guard._workspace import state_reader
 from tests.workspace.acc.states import DOCUMENTED, KEY, LEGACY, SCRIPTED
 
 
@@ -125,13 +125,13 @@ def test_no_secret_is_stored(site):
 
 
 def read(text):
-    state_file.read(text, "the.file", Haul(origin="", agent="main", now=datetime.now(UTC)))
+    state_reader.read(text, "the.file", ImportBatch(origin="", agent="main", now=datetime.now(UTC)))
 
 
 def test_a_file_that_is_cut_anywhere_is_refused():
     text = json.dumps(SCRIPTED, indent=2)
     for end in range(text.index("lastUpdated"), len(text)):
-        assert state_file.recognises(text[:end])
+        assert state_reader.recognises(text[:end])
         with pytest.raises(InputError, match=r"^the\.file: line \d+: the file is cut off$"):
             read(text[:end])
 
@@ -163,4 +163,4 @@ def test_a_broken_file_names_its_fault(text, cause):
     ],
 )
 def test_other_files_are_not_taken_for_one(text):
-    assert not state_file.recognises(text)
+    assert not state_reader.recognises(text)

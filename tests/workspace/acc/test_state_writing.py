@@ -4,9 +4,8 @@ from datetime import timedelta
 import pytest
 
 from acc_guard import classify, self_heal
-from acc_guard._errors import InputError
-from acc_guard._workspace import backups, editing
-from acc_guard._workspace.state_file import writer
+from acc_guard._records.errors import InputError
+from acc_guard._workspace import state_writer, writing
 from tests.workspace.acc.states import DOCUMENTED, LEGACY, SCRIPTED, script_logs, script_resolves
 
 KEPT = ("id", "tool", "example", "category", "count", "severity", "first_seen", "last_seen", "resolved_at")
@@ -246,21 +245,21 @@ def test_backups_of_script_runs_do_not_pile_up(site):
     for _ in range(12):
         script_logs(site, "slip")
         site.write()
-    assert (len(site.backups), site.patterns["slip"].count) == (1 + backups.KEPT, 12)
+    assert (len(site.backups), site.patterns["slip"].count) == (1 + writing.KEPT, 12)
     assert site.state.with_name("acc-state.json.bak").read_bytes() == original
 
 
 def test_a_script_that_runs_during_a_write_loses_nothing(site, monkeypatch):
     site.write()
     site.guard.record("ours")
-    render, waiting = writer.document_of, ["theirs"]
+    render, waiting = state_writer.document_of, ["theirs"]
 
     def interrupted(repository):
         if waiting:
             script_logs(site, waiting.pop())
         return render(repository)
 
-    monkeypatch.setattr(writer, "document_of", interrupted)
+    monkeypatch.setattr(state_writer, "document_of", interrupted)
     site.write()
     assert set(site.document["activePatterns"]) == {"ours", "theirs"}
 
@@ -269,7 +268,7 @@ def test_a_script_that_has_only_begun_to_write_loses_nothing(site, monkeypatch):
     site.state.parent.mkdir()
     with site.state.open("w") as script:
         monkeypatch.setattr(
-            editing.time, "sleep", lambda _: script.closed or (script.write(json.dumps(DOCUMENTED)), script.close())
+            writing.time, "sleep", lambda _: script.closed or (script.write(json.dumps(DOCUMENTED)), script.close())
         )
         site.write()
     assert "wrong_unit" in site.patterns
@@ -281,7 +280,7 @@ def test_a_crash_before_the_replacement_counts_nothing_twice(site, monkeypatch):
     site.write()
     script_logs(site, "slip")
     with monkeypatch.context() as patch:
-        patch.setattr(editing, "replacing", lambda *_, **__: 1 / 0)
+        patch.setattr(writing, "replacing", lambda *_, **__: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             site.write()
     site.write()

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from acc_guard._memory import facts, forgetting, notes
-from acc_guard._workspace.notes.intake import Intake
+from acc_guard._memory import facts, notes, removal
+from acc_guard._workspace.notes_intake import Intake
 from tests.cli.imported import fates, write
 
 DAY = "memory/2026-05-04.md"
@@ -136,7 +136,7 @@ def test_a_run_that_was_killed_is_finished_by_the_next(save, texts, monkeypatch)
 @both
 def test_neither_an_edit_nor_an_import_brings_back_what_was_forgotten(cli, save, bank, texts, name):
     save(name, "## Log\n- Private.\n")
-    forgetting.forget(bank, [next(bank.items()).id])
+    removal.forget(bank, [next(bank.items()).id])
     save(name, "## Log\n- Private.\n")
     save("memory/copy.md", "## Log\n- Private.\n")
     assert texts() == []

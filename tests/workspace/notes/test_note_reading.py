@@ -7,7 +7,7 @@ import pytest
 
 from acc_guard._config.places import locate
 from acc_guard._workspace.importing import take_learnings
-from acc_guard._workspace.notes.parts import HARD_LIMIT, SOFT_LIMIT
+from acc_guard._workspace.notes_reader import HARD_LIMIT, SOFT_LIMIT
 from tests.cli.imported import SECRET, entry, fates, stored, write
 
 DAY = "memory/2026-05-04.md"

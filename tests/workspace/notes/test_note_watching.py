@@ -12,8 +12,7 @@ from pathlib import Path
 import pytest
 from watchdog import events
 
-from acc_guard._workspace.notes.following import Follower
-from acc_guard._workspace.notes.observing import Bell
+from acc_guard._workspace.notes_watch import Bell, Follower
 from tests.cli.imported import write
 
 DAY = "memory/2026-05-04.md"

@@ -1,1 +1,0 @@
-"""What the guard would have found in runs that were made without it."""

@@ -1,1 +1,0 @@
-"""Each rule takes a job and yields its problems; ``review`` holds their order."""

@@ -1,0 +1,364 @@
+"""Whether a document has the sections that a policy asks for."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from acc_guard._checks.delivery.artifact import ASIDE, BOLD, CODE, LABEL, Block, Document
+from acc_guard._checks.delivery.markup import with_chat_headings
+from acc_guard._checks.delivery.policy import Policy
+from acc_guard._failures.secret_names import is_reference, is_secret_name, secret_values, secret_variables
+from acc_guard._failures.secret_shapes import VENDOR_TOKENS
+from acc_guard._records.verdict import Finding, error, warning
+
+# What a template leaves behind when nobody fills it in. Code is never looked at.
+
+_PLACEHOLDERS_LISTED = 5
+_SLOT = r"(?:date|name|title|summary|content|text|value|number|amount|company|client|customer|recipient|author)"
+_ORDER = (
+    rf"(?:(?:insert|fill in|your)[ _][^\[\]<>@\n]{{1,60}}|[a-z][a-z ]{{0,50}} goes here"
+    r"|(?:add|enter|write) [a-z ]{1,50} here"
+    rf"|placeholder[^\[\]<>\n]{{0,60}}|(?:{_SLOT}[ _]){{1,2}}(?:{_SLOT}|here))"
+)
+_BLANK = r"date|name|(?:month|quarter)(?:,? year)?|year|amount|company|recipient"
+_ANYWHERE = re.compile(
+    "|".join(
+        (
+            r"\{\{[ -]{0,3}[\w.#$\u3040-\u9fff][^{}\n]{0,100}\}\}(?<!\\\})",  # Jinja, Mustache
+            r"\{%-? ?(?:if|for|end\w+|block|include)\b[^{}\n]{0,100}%\}|<%=[^<>\n]{1,100}%>",
+            # In capitals it is an environment variable, unless it names a part of a letter.
+            rf"\$\{{(?:(?=\w*(?-i:[a-z]))[a-z_][\w.]{{1,60}}|{_SLOT}(?:_{_SLOT})?)\}}(?![/$^_])",
+            # str.format; not a route's /{id} or TeX's x_{max}.
+            r"(?<![a-z/\\_^{}$=\]])\{(?:[a-z][a-z\d_.]{2,40}|[\u4e00-\u9fff][\w\u4e00-\u9fff]{1,20})(?::[\w.,%-]{1,12})?\}(?![/{}])",
+            r"%\([a-z_]{2,40}\)[sd]",
+            # Not a link, an index or a citation.
+            rf"(?<![a-z\]])\[(?:{_ORDER}|tbd|x{{2,5}}|{_BLANK}|yyyy-mm-dd|object Object)\](?![(\[])",
+            r"(?<![a-z\]])\[(?:(?:你的|您的|公司|客户|项目|产品|部门)?(?:姓名|名字|名称)|日期|金额|月份|年份|收件人)\](?![(\[:：])",
+            rf"<(?:{_ORDER}|todo|tbd)>",
+            r"\blorem ipsum dolor\b",
+            r"[\[【<（(](?:待填写?|待补充|占位符?|(?:请|在此|此处)(?:填写|填入|输入|插入)[^\]】>）)\n]{0,30})[\]】>）)]",
+        )
+    ),
+    re.I | re.A,
+)
+_OPENERS = re.compile(r"(?i)[{<\[%【（(]|lorem")
+# An X for each digit. A masked number keeps some of its own, and "$X" alone is a variable.
+_CROSSED = re.compile(
+    r"(?<![\w.%-])(?:(?:X{4}|20XX) ?年|X{1,2} ?月 ?X{1,2} ?[日号]|(?:XX+(?:\.X+)?|X\.X+) ?(?:%(?!\w)|[万亿元]))"
+    r"|(?<=月)XX日|[$€£¥￥](?:X+(?:[,.]X+)+|XX+)[KMB]?(?![\w$])|(?<![\w-])20(?:\d\d|XX)[-/](?:\d\d|XX)[-/]XX(?!\w)",
+    re.I | re.A,
+)
+_DATE_MASK = re.compile(
+    r"(?:^|[:：] ?|\b(?:on|[Aa]s of|for|by) )(YYYY[-/.]MM[-/.]DD|MM/DD/YYYY|DD/MM/YYYY|YYYY年MM月DD日)(?![A-Za-z])"
+)
+_ABOUT_FORMAT = re.compile(r"(?i)format|pattern|\b(?:use|iso|type|expects?)\b|格式")
+_TEX = re.compile(
+    r"\$(?=[^\s$\d{])(?=[^$\n]{0,300}(?:\\[a-zA-Z]|[_^]\{))[^$\n]{1,300}(?<! )\$|\\[a-z]{2,20}\{[^\s]{1,200}\}"
+)
+_NOTE_TO_SELF = re.compile(
+    r"\b(?:TODO|FIXME|TBD)\b[:：]? ?(?i:fill\b|insert\b|(?:write|add|complete|finish|replace) "
+    r"(?:me|this|(?:the |a |real |actual )?(?:section|summary|content|text|numbers|figures|data|details))\b)"
+    r"|\[TODO[:\]]"
+)
+_STUB = re.compile(
+    r"(?i)[\[(<]?(?:todo|tbd|fixme|placeholder|xxx+|to be (?:written|filled in)|待填写?|待补充)[\])>.。]{0,3}"
+)
+_OPEN_VALUE = re.compile(r"(?:^|[:：] ?)(?:TBD|XXX?%?|待填写|待补充)\.?$|[:：] ?TODO$")
+_TASK_LIST = re.compile(r"(?i)to.?do|action|next|task|backlog|待办|计划")
+
+
+def check_placeholders(name: str, document: Document) -> Iterator[Finding]:
+    if found := dict.fromkeys(islice(_unfilled(document), 100)):
+        listed = ", ".join(islice(found, _PLACEHOLDERS_LISTED)) + (
+            " and more" if len(found) > _PLACEHOLDERS_LISTED else ""
+        )
+        remedy = "Put the real content in their place. If one is meant to be shown, mark it as code."
+        yield error("placeholder", f"{name}: it has unfilled placeholders: {listed}", remedy)
+    # "Venue: TBD" may be the truth.
+    elif value := next((block.text for block in document.blocks if _OPEN_VALUE.search(block.text[-20:])), None):
+        yield warning("open_value", f'{name}: it leaves a value open: "{value[-60:]}".', "Fill it in if it is known.")
+
+
+def _unfilled(document: Document) -> Iterator[str]:
+    blocks = [*(Block("cell", value) for _, value in document.fields), *document.blocks]
+    in_task_list = False
+    for index, block in enumerate(blocks):
+        text = block.text
+        if _OPENERS.search(text):
+            yield from (match[0] for match in _ANYWHERE.finditer(_TEX.sub(" ", text)))
+        if "x" in text or "X" in text:
+            yield from (match[0] for match in _CROSSED.finditer(text))
+        if "YYYY" in text and (mask := _DATE_MASK.search(text)) and not _explains_format(blocks, index):
+            yield mask[1]
+        if block.role == "heading":
+            in_task_list = bool(_TASK_LIST.search(text))
+            if "YYYY-MM-DD" in text and index == len(document.fields):
+                yield "YYYY-MM-DD"
+        elif _STUB.fullmatch(text):
+            if _stands_for_content(blocks, index, document.format):
+                yield text
+        elif not in_task_list and block.role != "item" and (note := _NOTE_TO_SELF.search(text)):
+            yield note[0]
+
+
+def _explains_format(blocks: list[Block], index: int) -> bool:
+    """Whether the line, its label or its table's head says that it shows how a date is written."""
+    block = blocks[index]
+    around = blocks[max(index - 1, 0) : index + 1] if block.role == "cell" else [block]
+    if block.role == "cell":
+        around += [other for other in blocks[max(index - 200, 0) : index] if other.mark == "header"]
+    return block.mark == "header" or any(_ABOUT_FORMAT.search(other.text) for other in around)
+
+
+def _stands_for_content(blocks: list[Block], index: int, kind: str) -> bool:
+    """A lone TODO is a stub, unless it is a status in a table or heads a list."""
+    block, follows = blocks[index], blocks[index + 1].role if index + 1 < len(blocks) else "heading"
+    if block.role == "line":
+        return follows == "heading" or block.text.lower() != "todo"
+    is_all_there_is = index > 0 and blocks[index - 1].role == follows == "heading"
+    if kind == "JSON":
+        return is_all_there_is and not re.search(r"(?i)stat|type|kind|column|label|tag", blocks[index - 1].text)
+    return block.role == "item" and is_all_there_is
+
+
+# Credentials in an artifact.
+# A false alarm stops a delivery, so a value must look more real here than redaction asks.
+
+_BLOB = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{400,}")
+_MASKED = re.compile(r"(?i)\*\*|x{4}|\.\.\.|…|•|redacted|masked|your[_-]|placeholder|changeme")
+_STAND_IN = re.compile(r"(?i)^[$%<{\[(/~]|[({\[]|://|example|^0x[0-9a-f]{40}$|^(?-i:[A-Z\d]+(?:_[A-Z\d]+)+)$")
+_TERM = re.compile(
+    r"(?i)(?:argon2|pbkdf2|bcrypt|scrypt|sha|aes|rsa|oauth|base64|ed25519|1password|fido2)\S{0,14}"
+    r"|\d+[a-z+-]+|[\d-]+T[\d:.+Z-]+|[a-z]+(?:[-_./][a-z]+\d?|[-_./]\d+)+"
+)
+_FILE = re.compile(r"\.(?:json|pem|key|p12|txt|ya?ml)$")
+_PASSWORD_NAME = re.compile(r"(?i)pass(?:word|wd|phrase)|pwd|密码|口令")
+_VALUE = r"""(?P<value>[!#-&(-+\--:=?-\[\]-_a-{}~…•]{6,80})"""
+
+
+def _is_random(value: str) -> bool:
+    """Whether it has a run that no word or slug would."""
+    for run in re.findall(r"[A-Za-z0-9]{10,}", value):
+        changes = len(re.findall(r"[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]", run))
+        if changes >= 3 and any(map(str.isdigit, run)):
+            return True
+    return False
+
+
+def _is_token(match: re.Match[str]) -> bool:
+    value = match["value"]
+    if value.startswith("eyJ"):
+        return value.count(".") >= 2 and len(value.rstrip(".").rpartition(".")[2]) >= 10
+    return len(value) >= 20 and (_is_random(value) or bool(re.search(r"[A-Za-z0-9]{20}|\d{10}-\w{12}", value)))
+
+
+def _is_password(match: re.Match[str]) -> bool:
+    value = match["value"]
+    return not _STAND_IN.search(value) and not re.fullmatch(
+        r"(?i)(?:my|db)?_?(?:pass(?:word|wd)?|pwd|secret|token)", value
+    )
+
+
+def _is_assigned(match: re.Match[str]) -> bool:
+    name, value = match["name"], match["value"].rstrip(".)}")
+    if not is_secret_name(name) or _STAND_IN.search(value):
+        return False
+    if _PASSWORD_NAME.search(name) and not _TERM.fullmatch(value):
+        return bool(re.search(r"\d", value) and re.search("[A-Za-z]", value))
+    return len(value) >= 16 and _is_random(value)
+
+
+def _is_random_value(match: re.Match[str]) -> bool:
+    return _is_random(match["value"])
+
+
+# What it is called; a word that the lower-cased text must hold; its shape; and whether a match is real.
+_RULES: tuple[tuple[str, str, str, Callable[[re.Match[str]], bool]], ...] = (
+    (
+        "a private key",
+        "private key",
+        r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----(?:\s|\\[rn]|[\w-]{1,20}: [\w ,.-]{1,80}){0,20}+"
+        r"(?P<value>[A-Za-z0-9+/]{16})",
+        bool,
+    ),
+    ("an API key or token", "", rf"(?<![\w-])(?P<value>{'|'.join(VENDOR_TOKENS)})", _is_token),
+    ("a bot token", ":aa", r"(?<!\d)\d{6,12}:(?P<value>AA[\w-]{30,})", bool),
+    ("a password in a URL", "://", r"""://[^\s/:@"']{0,100}:(?P<value>[^\s/@"']{4,200})@""", _is_password),
+    (
+        "a webhook's address",
+        "hook",
+        r"(?:hooks\.slack\.com/\w{1,20}|/api/webhooks|/bot/v2/hook)/(?P<value>[\w/-]{20,200})",
+        _is_random_value,
+    ),
+    ("a bearer token", "bearer", r"(?i:bearer) (?P<value>[\w.~+/=-]{20,500})", _is_random_value),
+    ("a Basic credential", "basic", r"""(?i:authorization)["']?: ?["']?Basic (?P<value>[A-Za-z0-9+/]{12,200})""", bool),
+    (
+        "a password or key",
+        "",
+        r"(?P<name>(?<![\w-])(?:(?i:api|access|secret) )?[A-Za-z][\w-]{1,60}+|密码|密钥|秘钥|口令|令牌)"
+        rf"""[\\"'*]{{0,3}} {{0,3}}[:=：](?:\*\*)? {{0,3}}[\\"'`]{{0,2}}(?={_VALUE})""",
+        _is_assigned,
+    ),
+    (
+        "a password or key",
+        "",
+        # A table's cell that is a name, and the next one that is nothing but a value.
+        r"(?:\||<t[dh]>)[ *`]{0,40}+(?!(?i:reset|change|forgot)|重置|修改)"
+        r"(?P<name>(?:[A-Za-z]{1,20} )?[A-Za-z][\w-]{1,60}+|[\u4e00-\u9fff]{0,6}(?:密码|密钥|秘钥|口令|令牌))"
+        rf"[ *`:]{{0,40}}+(?:\||</t[dh]>\s{{0,40}}<td>)[ `]{{0,40}}+(?={_VALUE}[ `]{{0,80}}(?:\||</td>))",
+        _is_assigned,
+    ),
+)
+
+
+def check_secrets(name: str, text: str) -> Iterator[Finding]:
+    """A finding gives the kind and the line, and no part of the value."""
+    # Random base64, as in an embedded picture, sooner or later spells some vendor's prefix.
+    text = _BLOB.sub(lambda blob: blob[0][:40] if "/" in blob[0] else blob[0], text)
+    lines: dict[int, str] = {}
+    for kind, position in islice(_found(text), 100):
+        lines.setdefault(text.count("\n", 0, position) + 1, kind)
+    for line, kind in sorted(lines.items())[:_PLACEHOLDERS_LISTED]:
+        remedy = "Remove it or mask it with ****, and replace the credential if it has been shared."
+        yield error("secret", f"{name}: line {line} holds {kind}.", remedy)
+
+
+def _found(text: str) -> Iterator[tuple[str, int]]:
+    lower = text.lower()
+    for kind, word, shape, is_real in _RULES:
+        for match in re.finditer(shape, text, re.A) if word in lower else ():
+            start, end = match.span("value")
+            if is_real(match) and not _MASKED.search(match["value"]) and not text.startswith(("…", "••", "***"), end):
+                yield kind, start
+    whole = secret_variables(os.environ.copy())
+    for value in secret_values(None):
+        # A short word or number may be in the text by chance, and so may a part of a value, such as a host's name.
+        is_telling = len(value) >= (8 if re.search(r"[A-Za-z]\d|\d[A-Za-z]", value) else 12)
+        is_secret = value in whole and not _MASKED.search(value) and not _FILE.search(value)
+        if value in text and is_telling and (is_secret or _is_random(value)) and not is_reference(value):
+            yield "the value of a secret environment variable", text.index(value)
+
+
+# Whether a document has the sections that a policy asks for.
+
+_NUMBERING = re.compile(r"^(?:(?:section|part|chapter) )?(?:(?:\d+|[ivx]{1,4}|[a-h]|[一二三四五六七八九十]+) )+")
+_CJK = re.compile(r"[\u3040-\u9fff]")
+_LISTED = 8
+
+
+@dataclass
+class _Section:
+    title: str
+    level: int
+    is_filled: bool = False
+    parts: list["_Section"] = field(default_factory=list)
+
+
+def check_sections(name: str, blocks: list[Block], policy: Policy) -> Iterator[Finding]:
+    findings = list(_findings(name, blocks, policy))
+    # Weaker signs of a heading are tried last, so that they cannot spoil an outline that will do.
+    if findings and _count(chat := with_chat_headings(blocks)) >= _count(blocks):
+        findings = list(_findings(name, chat, policy))
+    yield from findings
+
+
+def _count(blocks: list[Block]) -> int:
+    return len(_filled(_main_sections(_outline(blocks)[0])))
+
+
+def _filled(sections: list[_Section]) -> list[str]:
+    """The titles of those with content. A repeated one counts once."""
+    return list({_words(section.title): section.title[:40] for section in sections if section.is_filled}.values())
+
+
+def _findings(name: str, blocks: list[Block], policy: Policy) -> Iterator[Finding]:
+    root, every = _outline(blocks)
+    main = _main_sections(root)
+    # "Daily summary" as the title is not the section "Summary".
+    title = every[0] if every and every[0].parts and main and every[0] is not main[0] else None
+    named = [(section, _words(section.title)) for section in every] if policy.sections else []
+    for wanted in policy.sections:
+        words = _words(wanted)
+        found = [section for section, own in named if own == words] or [
+            section for section, own in named if section is not title and section.level != LABEL and _holds(own, words)
+        ]
+        if not found:
+            yield error(
+                "section_missing",
+                f'{name}: it has no section "{wanted}".',
+                f'Add a heading "{wanted}" with its content.',
+            )
+        elif not any(section.is_filled for section in found):
+            yield error(
+                "section_empty",
+                f'{name}: the section "{wanted}" is empty.',
+                "Write it, even if only to say that there is nothing to report.",
+            )
+    filled = _filled(main)
+    if len(filled) < policy.min_sections:
+        listed = f" ({', '.join(filled[:_LISTED])})" if filled else ""
+        yield error(
+            "too_few_sections",
+            f"{name}: it has {len(filled)} of {policy.min_sections} sections with content{listed}.",
+            f"Write {policy.min_sections - len(filled)} more, each under its own heading."
+            if filled
+            else 'Start each section with a heading on a line of its own, such as "## Summary" (<h2> in HTML, a '
+            "heading style in Word), and put its content below.",
+        )
+
+
+def _outline(blocks: list[Block]) -> tuple[_Section, list[_Section]]:
+    root = _Section("", ASIDE - 1)
+    around, every = [root], []
+    for block in blocks:
+        if block.role == "heading":
+            while around[-1] is not root and (
+                around[-1].level >= block.level or ASIDE in (around[-1].level, block.level)
+            ):
+                around.pop()
+            every.append(section := _Section(block.text, block.level))
+            if block.level != ASIDE:
+                around[-1].parts.append(section)
+            around.append(section)
+        # A bold line may be a statement as well as a heading, so it fills the real section above it.
+        is_content = (
+            block.level >= BOLD
+            if block.role == "heading"
+            else CODE in block.text or any(map(str.isalnum, block.text)) or not block.text.isascii()
+        )
+        if is_content and block.mark != "header":
+            for outer in around:
+                outer.is_filled = outer.is_filled or block.role != "heading" or outer.level < BOLD
+    return root, every
+
+
+def _main_sections(root: _Section) -> list[_Section]:
+    """The top level under the title. Subsections do not make up for a missing section."""
+    sections = _without_labels(root.parts)
+    while len(sections) == 1 and sections[0].parts:
+        sections = _without_labels(sections[0].parts)
+    # A title with the sections under it, and an appendix of the title's rank.
+    if len(sections) == 2 and len(inner := [part for part in sections[0].parts if part.level < BOLD]) > 2:
+        return [*inner, sections[1]]
+    return sections
+
+
+def _without_labels(sections: list[_Section]) -> list[_Section]:
+    """A bold byline above the first real heading is no section."""
+    for weakest in (BOLD, LABEL):
+        if stronger := [section for section in sections if section.level < weakest]:
+            return stronger
+    return sections
+
+
+def _words(title: str) -> str:
+    text = unicodedata.normalize("NFKC", title[:300]).casefold().replace("&", " and ").replace("'", "").replace("’", "")
+    words = " ".join(re.findall(r"[^\W_]+", text))
+    return _NUMBERING.sub("", words) or text
+
+
+def _holds(title: str, wanted: str) -> bool:
+    return wanted in title if _CJK.search(wanted) else f" {wanted} " in f" {title} "

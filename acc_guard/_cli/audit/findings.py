@@ -1,0 +1,405 @@
+"""What an audit has found so far. Counts are exact, and examples are bounded."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from hashlib import blake2b
+from itertools import zip_longest
+from typing import NamedTuple
+
+from acc_guard._cli.audit.replay import Played
+from acc_guard._failures import escape
+from acc_guard._healing.fixes import as_shown
+from acc_guard._memory import patterns
+from acc_guard._records.codec import Json, to_json
+from acc_guard._records.episode import Sighting
+from acc_guard._records.failure import Category, Failure
+from acc_guard._records.fix import LOSSLESS, Fix
+from acc_guard._records.pattern import pattern_id
+from acc_guard._records.verdict import Verdict
+from acc_guard._transcripts.corrections import NAMES
+from acc_guard._transcripts.entries import Entry
+
+# A set of keys that costs about ten bytes for each, since a large audit meets millions.
+
+
+def key_of(*parts: object) -> bytes:
+    return blake2b("\0".join(map(str, parts)).encode(errors="surrogatepass"), digest_size=10).digest()
+
+
+class Seen:
+    def __init__(self) -> None:
+        self._buckets = defaultdict[bytes, bytearray](bytearray)
+
+    def is_new(self, *parts: object) -> bool:
+        """True once for each key."""
+        key = key_of(*parts)
+        bucket, rest = self._buckets[key[:2]], key[2:]
+        if rest in bucket:
+            return False
+        bucket += rest
+        return True
+
+
+# What an audit has found so far. Counts are exact, and examples are bounded.
+
+MAX_EXAMPLES = 1000
+MAX_PATTERNS = 10_000
+MAX_TOOLS = 10_000
+OTHER_TOOLS = "(other)"
+_EXAMPLES_OF_A_KIND = 200
+_FIXES_OF_A_PATTERN = 8
+
+
+class Place(NamedTuple):
+    path: str
+    line: int
+    session: str | None = None
+    """In a database, where ``line`` is an event's number in its session."""
+
+
+class Example(NamedTuple):
+    kind: str
+    text: str
+    place: Place
+
+
+@dataclass(slots=True)
+class Cause:
+    """All failures of one tool with one signature."""
+
+    failure: Failure
+    place: Place
+    """Of the first."""
+    count: int = 0
+    runs: int = 0
+    turns: int = 0
+    spared: int = 0
+    checks: int = 0
+    """Those that are a run of tests, a linter or a build."""
+    fixes: dict[str, Fix] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Loop:
+    """The refusals of one tool in one turn."""
+
+    tool: str
+    place: Place
+    spared: int = 0
+    good: int = 0
+
+
+@dataclass
+class Kinds:
+    """Things that are counted by name, with the first few of each."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: list[Example] = field(default_factory=list)
+
+    def add(self, kind: str, text: str, place: Place) -> None:
+        self.counts[kind] += 1
+        if self.counts[kind] <= _EXAMPLES_OF_A_KIND:
+            self.examples.append(Example(kind, text, place))
+
+
+class Findings:
+    def __init__(self) -> None:
+        self.totals = Counter[str]()
+        self.first: datetime | None = None
+        self.last: datetime | None = None
+        self.calls_by_tool = Counter[str]()
+        self.by_tool = Counter[str]()
+        self.by_category = Counter[str]()
+        self.causes: dict[tuple[str, str], Cause] = {}
+        self.loops: dict[tuple[str, int, str], Loop] = {}
+        self.claims = Kinds()
+        self.corrections = Kinds()
+        self.doubtful = Kinds()
+        self._seen = Seen()
+
+    def note_step(self, entry: Entry) -> None:
+        self.totals["runs"] += self._seen.is_new("run", entry.conversation)
+        self.totals["calls"] += entry.kind == "call"
+        if at := entry.at:
+            self.first, self.last = min(self.first or at, at), max(self.last or at, at)
+
+    def note_call(self, played: Played, run: str, place: Place) -> None:
+        self.totals["calls"] += played.lacks_call
+        if played.result.state != "ran":
+            self.totals[played.result.state] += 1
+            return
+        is_listed = played.tool in self.calls_by_tool or len(self.calls_by_tool) < MAX_TOOLS
+        tool = played.tool if is_listed else OTHER_TOOLS
+        self.calls_by_tool[tool] += 1
+        self.totals["stalls"] += played.stalls
+        self.totals["good_after_end"] += played.after_end and not (played.failure or played.refused)
+        if played.refused:
+            self._note_refusal(played, run, place)
+        if played.failure:
+            self.by_tool[tool] += 1
+            self._note_failure(played, played.failure, run, place)
+
+    def note_fix(self, fix: Fix) -> None:
+        """``fix`` is one that has just worked."""
+        self.totals["fixes"] += self._seen.is_new("fix", fix.id)
+        if cause := self.causes.get((fix.tool, fix.signature)):
+            known = cause.fixes.get(fix.id)
+            if known or len(cause.fixes) < _FIXES_OF_A_PATTERN:
+                cause.fixes[fix.id] = replace(fix, wins=known.wins + 1 if known else 1)
+
+    def note_answer(self, verdict: Verdict, place: Place) -> None:
+        self.totals["claims"] += verdict.outcome in ("verified", "unverified")
+        if finding := next((each for each in verdict.findings if each.level == "error"), None):
+            self.claims.add(finding.code, finding.message, place)
+
+    def _note_failure(self, played: Played, failure: Failure, run: str, place: Place) -> None:
+        key = played.tool, failure.signature
+        is_first, is_first_in_run = self._seen.is_new("cause", *key), self._seen.is_new("cause", *key, run)
+        self.totals["first" if is_first else "across" if is_first_in_run else "within"] += 1
+        self.totals["hinted"] += played.hinted
+        self.by_category[failure.category] += 1
+        if key not in self.causes:
+            self._make_room()
+            self.causes[key] = Cause(failure, place)
+        cause = self.causes[key]
+        cause.count += 1
+        cause.runs = max(cause.runs + is_first_in_run, 1)
+        cause.turns += self._seen.is_new("cause", *key, run, played.turn)
+        cause.spared += played.refused
+        cause.checks += played.is_check
+
+    def _note_refusal(self, played: Played, run: str, place: Place) -> None:
+        key = run, played.turn, played.tool
+        self.totals["spared" if played.failure else "good_refused"] += 1
+        self.totals["loops"] += self._seen.is_new("loop", *key)
+        if key not in self.loops and len(self.loops) >= 2 * MAX_EXAMPLES:
+            longest = sorted(self.loops.items(), key=lambda item: -item[1].spared - item[1].good)
+            self.loops = dict(longest[:MAX_EXAMPLES])
+        loop = self.loops.setdefault(key, Loop(played.tool, place))
+        loop.spared += bool(played.failure)
+        loop.good += not played.failure
+
+    def _make_room(self) -> None:
+        """The rarer half goes. One that comes back is listed with the count that it has reached since."""
+        if len(self.causes) >= MAX_PATTERNS:
+            commonest = sorted(self.causes.items(), key=lambda item: -item[1].count)
+            self.causes = dict(commonest[: MAX_PATTERNS // 2])
+
+
+# The few things most worth fixing, each with its next step.
+
+_HOW_MANY = 3
+# In failed turns. A correction reached a person, but its name may cover several mistakes. A claim
+# may be true though no call shows it.
+_CORRECTION, _CLAIM = 1.25, 0.5
+# Failing tests are part of the work, and a bare exit code gives nobody anything to mend.
+_ROUTINE = 0.1
+
+_SEND_BACK = "Add `GuardMiddleware` or call `guard.check_done()`: an answer that no call backs is then sent back."
+_WRITE_RULE = 'Turn it into one sentence for `acc-guard rules add "..."`, and every briefing will carry that.'
+_RETRY = 'Guard the tool with `@self_heal`, which waits and retries. If the tool only reads, declare `effect="read"`.'
+_DESCRIBE = "Say how to avoid it in the tool's description or the agent's instructions."
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Priority:
+    kind: str
+    name: str
+    problem: str
+    example: str
+    next_step: str
+    place: Place
+    weight: float
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        return self.kind, self.name if self.kind == "failure" else ""
+
+
+def worst(findings: Findings) -> list[Priority]:
+    """The heaviest. One tool, the corrections or the claims get a second place only over something slight."""
+    candidates = [*map(_of_cause, findings.causes.values()), *_of_corrections(findings), *_of_claims(findings.claims)]
+    candidates.sort(key=lambda each: -each.weight)
+    first_of_each = {each.subject: each for each in reversed(candidates)}
+    floor = candidates[0].weight / 4 if candidates else 0
+    varied = sorted(candidates, key=lambda each: first_of_each[each.subject] is not each or each.weight < floor)
+    return sorted(varied[:_HOW_MANY], key=lambda each: -each.weight)
+
+
+def best_fix(cause: Cause) -> Fix | None:
+    return max(cause.fixes.values(), key=lambda fix: (fix.ops <= LOSSLESS, fix.wins), default=None)
+
+
+def _of_cause(cause: Cause) -> Priority:
+    failure = cause.failure
+    says_nothing = patterns.says_nothing(
+        patterns.new_pattern(Sighting(failure, counts=True), datetime.min.replace(tzinfo=UTC))
+    )
+    is_routine = says_nothing or (cause.checks > cause.count / 2 and failure.category is Category.UNKNOWN)
+    # A repeat within a turn costs one call; each new turn that meets the failure shows that nothing was learned.
+    weight = cause.turns + (cause.count - cause.turns) / 2
+    runs = f" in {cause.runs:,} runs" if cause.runs > 1 else ""
+    return Priority(
+        kind="failure",
+        name=failure.tool or "",
+        problem=f"`{failure.tool}` failed{' the same way' * (cause.count > 1)} {_times(cause.count)}{runs}.",
+        example=failure.message,
+        next_step=_step_for(cause),
+        place=cause.place,
+        weight=weight * (_ROUTINE if is_routine else 1),
+    )
+
+
+def _step_for(cause: Cause) -> str:
+    failure, fix = cause.failure, best_fix(cause)
+    if failure.transient:
+        return _RETRY
+    if fix and fix.ops <= LOSSLESS:
+        return f"The agent mended it itself: {fix}. After `acc-guard audit --learn`, a guarded tool does that for it."
+    if fix:
+        return f"Put what worked in the tool's description or the agent's instructions: {shown(fix)}."
+    if failure.category not in (Category.SYNTAX_OR_ARGS, Category.UNKNOWN) or cause.checks:
+        return failure.next_action
+    return f"{_DESCRIBE} Until then, a guard tells the agent: {failure.next_action}"
+
+
+def shown(fix: Fix) -> str:
+    """With its values masked and cut, as in a hint. One that would not be readable then is left out."""
+    parts = []
+    for change, masked in zip(fix.changes, map(as_shown, fix.changes), strict=True):
+        is_plain = change.exact and (change.value, change.old) == (masked.value, masked.old)
+        has_value = change.op in ("set", "replace")
+        parts.append(f"give `{masked.name}` another value" if has_value and not is_plain else str(masked))
+    return " and ".join(parts)
+
+
+def _of_corrections(findings: Findings) -> Iterator[Priority]:
+    for example in {each.kind: each for each in reversed(findings.corrections.examples)}.values():
+        count = findings.corrections.counts[example.kind]
+        yield Priority(
+            kind="correction",
+            name=example.kind,
+            problem=f"A user corrected the agent {_times(count)}. {NAMES.get(example.kind, '')}".strip(),
+            example=example.text,
+            next_step=_WRITE_RULE,
+            place=example.place,
+            weight=count * _CORRECTION,
+        )
+
+
+def _of_claims(claims: Kinds) -> Iterator[Priority]:
+    for example in {each.kind: each for each in reversed(claims.examples)}.values():
+        count = claims.counts[example.kind]
+        yield Priority(
+            kind="claim",
+            name=example.kind,
+            problem=f"The agent reported work that its calls do not back, {_times(count)} (`{example.kind}`).",
+            example=example.text,
+            next_step=_SEND_BACK,
+            place=example.place,
+            weight=count * _CLAIM,
+        )
+
+
+def _times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
+
+
+# The findings as the JSON that the command prints. Every text in it is redacted already, and is made inert here.
+
+
+def summary(findings: Findings, limit: int) -> Json:
+    """``limit`` is the length of each list."""
+    totals = findings.totals
+    causes = sorted(findings.causes.values(), key=lambda cause: (-cause.count, -cause.runs))
+    loops = sorted(findings.loops.values(), key=lambda loop: (-loop.spared - loop.good, -loop.spared))
+    return {
+        "files": totals["files"],
+        "runs": totals["runs"],
+        "first_seen": to_json(findings.first),
+        "last_seen": to_json(findings.last),
+        "calls": {
+            "total": totals["calls"],
+            "by_tool": _by_name(findings.calls_by_tool),
+            "unanswered": max(totals["calls"] - findings.calls_by_tool.total() - totals["refused"], 0),
+            "refused": totals["refused"],
+        },
+        "failures": {
+            "total": findings.by_tool.total(),
+            "by_tool": _by_name(findings.by_tool),
+            "by_category": {str(name): findings.by_category[name] for name in Category},
+        },
+        "patterns": {"total": totals["first"], "top": [_summary_of_cause(cause) for cause in causes[:limit]]},
+        "repeats": {"within_runs": totals["within"], "across_runs": totals["across"]},
+        "fixes": {"total": totals["fixes"], "offered": totals["hinted"]},
+        "loops": {
+            "total": totals["loops"],
+            **{name: totals[name] for name in ("spared", "good_refused", "good_after_end", "stalls")},
+            "top": [
+                {"tool": escape.advice(loop.tool), "spared": loop.spared, "good_refused": loop.good, **_at(loop.place)}
+                for loop in loops[:limit]
+            ],
+        },
+        "claims": {"checked": totals["claims"], **_of_kinds(findings.claims, limit)},
+        "corrections": {
+            **_of_kinds(findings.corrections, limit),
+            "doubtful": _of_kinds(findings.doubtful, limit),
+        },
+        "priorities": [
+            {
+                "kind": each.kind,
+                **{name: escape.advice(getattr(each, name)) for name in ("name", "problem", "example", "next_step")},
+                **_at(each.place),
+            }
+            for each in worst(findings)
+        ],
+    }
+
+
+def place_of(found: Json) -> str:
+    if found["session"]:
+        return f"{found['path']}, session {found['session']}, event {found['line']}"
+    return f"{found['path']}:{found['line']}" if found["line"] else str(found["path"])
+
+
+def _summary_of_cause(cause: Cause) -> Json:
+    failure, fix = cause.failure, best_fix(cause)
+    return {
+        "id": pattern_id(failure.tool, failure.signature),
+        "tool": escape.advice(failure.tool or ""),
+        "signature": failure.signature,
+        "category": str(failure.category),
+        "count": cause.count,
+        "runs": cause.runs,
+        "example": escape.advice(failure.message),
+        "fix": escape.advice(shown(fix)) if fix else None,
+        **_at(cause.place),
+    }
+
+
+def _of_kinds(kinds: Kinds, limit: int) -> Json:
+    """The examples take turns, so that a short list shows each kind."""
+    groups = ([each for each in kinds.examples if each.kind == name] for name, _ in kinds.counts.most_common())
+    examples = [each for row in zip_longest(*groups) for each in row if each][:limit]
+    return {
+        "total": kinds.counts.total(),
+        "by_name": _by_name(kinds.counts),
+        "top": [{"name": each.kind, "text": escape.advice(each.text), **_at(each.place)} for each in examples],
+    }
+
+
+def _by_name(counts: Counter[str]) -> dict[str, int]:
+    safe = Counter[str]()
+    for name, count in counts.items():
+        safe[escape.advice(name)] += count
+    return dict(safe.most_common())
+
+
+def _at(place: Place) -> Json:
+    return {
+        "path": escape.advice(place.path),
+        "line": place.line,
+        "session": place.session and escape.advice(place.session),
+    }

@@ -1,0 +1,381 @@
+"""One recorded conversation, played through the real healing cycle."""
+
+import logging
+import math
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from acc_guard import _clock
+from acc_guard._checks.done.contract import Answer, Contract, Judgement
+from acc_guard._checks.done.evidence import Evidence, Receipt
+from acc_guard._config.places import Places
+from acc_guard._config.settings import Settings
+from acc_guard._failures.untrusted import clip, leaves
+from acc_guard._faults import log
+from acc_guard._guard.check_done import receipt_of
+from acc_guard._guard.checks import findings_of
+from acc_guard._guard.core import Core
+from acc_guard._healing import advice, effects, task
+from acc_guard._healing.call import GuardedCall
+from acc_guard._healing.cycle import heal
+from acc_guard._healing.drivers import drive
+from acc_guard._healing.parameters import Arguments, parameters_in, safe_name
+from acc_guard._healing.target import Outcome, RawFailure, Target
+from acc_guard._healing.task import State, TaskState
+from acc_guard._healing.tool import Tool
+from acc_guard._healing.writes.claims import would_refuse
+from acc_guard._healing.writes.ledger import Ledger
+from acc_guard._llm.chain import Models
+from acc_guard._memory.fixes import FixBook
+from acc_guard._memory.repository import Repository
+from acc_guard._memory.tables import RecordTable
+from acc_guard._records.codec import Json
+from acc_guard._records.episode import Report
+from acc_guard._records.failure import Failure
+from acc_guard._records.fix import Fix
+from acc_guard._records.verdict import Verdict
+from acc_guard._store.base import Changes, Update
+from acc_guard._transcripts.entries import Entry
+from acc_guard._transcripts.results import Result, is_turned_away, result_of
+
+# What the healing cycle runs against in an audit: no store, the recorded time, and no log.
+
+_FIXES_PER_TOOL = 64
+_TOOLS_WITH_FIXES = 200
+
+
+class _NoStore:
+    unreadable = unsaved = False
+
+    def get(self, key: str) -> Json | None:
+        return None
+
+    def changes(self, cursor: str) -> Changes:
+        return Changes("", None)
+
+    def update(self, key: str, change: Update) -> Json | None:
+        return change(None)
+
+    def update_all(self, changes: Mapping[str, Update]) -> None:
+        pass
+
+    def scan(self, prefix: str) -> Iterator[tuple[str, Json]]:
+        return iter(())
+
+    def close(self) -> None:
+        pass
+
+
+class _LatestFixes(RecordTable[Fix]):
+    """Bounded, since each failure reads all the fixes of its tool."""
+
+    def __init__(self) -> None:
+        super().__init__(Fix, _NoStore(), lambda _: None)
+        self._by_tool = OrderedDict[str, dict[str, Fix]]()
+
+    def scan(self, prefix: str) -> Iterator[Fix]:
+        return iter(list(self._by_tool.get(prefix, {}).values()))
+
+    def update(self, key: str, change: Callable[[Fix | None], Fix | None]) -> Fix | None:
+        prefix = key[: key.rindex("/") + 1]
+        fixes = self._by_tool[prefix] = self._by_tool.pop(prefix, {})
+        if fix := change(fixes.pop(key, None)):
+            fixes[key] = fix
+        if len(fixes) > _FIXES_PER_TOOL:
+            del fixes[min(fixes, key=lambda old: fixes[old].wins - fixes[old].losses)]
+        if len(self._by_tool) > _TOOLS_WITH_FIXES:
+            self._by_tool.popitem(last=False)
+        return fix
+
+    def delete(self, key: str) -> None:
+        self.update(key, lambda _: None)
+
+
+class Memory:
+    """Holds what a cycle hands over until the audit knows whether it has met that call before."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.fixbook = FixBook(_LatestFixes(), settings.learning)
+        self._reports: list[Report] = []
+
+    def within(self, scope: str) -> "Memory":
+        return self
+
+    def fixes(self, tool: str) -> Sequence[Fix]:
+        return self.fixbook.of_tool(tool)
+
+    def save(self, report: Report) -> None:
+        self._reports.append(report)
+
+    def lesson_for(self, failure: Failure) -> str | None:
+        return None
+
+    def take(self) -> list[Report]:
+        reports, self._reports = self._reports, []
+        return reports
+
+
+def core_for(settings: Settings, memory: Memory) -> Core:
+    """A guard with the user's settings, and no rule, note or file."""
+    repository = Repository(_NoStore(), _NoStore(), settings, lambda _: None)
+    repository.watch.stale_at = math.inf
+    return Core(
+        settings=settings,
+        memory=memory,
+        watch=repository.watch,
+        recall=lambda *_: None,
+        ledger=Ledger(None, settings),
+        store="audit",
+        agent="audit",
+        repository=repository,
+        workspace=Path(),
+        places=Places(Path(), Path(), "audit"),
+        models=Models(timeout=settings.models.timeout_seconds),
+    )
+
+
+class _Stopped(_clock.Clock):
+    def __init__(self, at: datetime) -> None:
+        self._at = at
+
+    def now(self) -> datetime:
+        return self._at
+
+    def monotonic(self) -> float:
+        return self._at.timestamp()
+
+
+@contextmanager
+def back_at(at: datetime) -> Iterator[None]:
+    """Stop the process's clock at a recorded moment. Only a fault of our own is logged meanwhile."""
+
+    def is_fault(record: logging.LogRecord) -> bool:
+        return record.levelno >= logging.ERROR
+
+    before, _clock.current = _clock.current, _Stopped(at)
+    log.addFilter(is_fault)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_fault)
+        _clock.current = before
+
+
+# The completion check on a recorded answer. The files that it names are not on this disk, so only calls count.
+
+_MAX_WEIGHT = 4_000_000
+"""Characters of calls and results that one conversation keeps."""
+_OVERHEAD = 300
+
+
+class Calls:
+    """A conversation's latest calls, as evidence."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._earlier = deque[tuple[Receipt | task.Entry, int]]()
+        self._current = deque[tuple[task.Entry, int]]()
+        self._has_gaps = False
+        self.weight = 0
+
+    def add(self, entry: task.Entry, size: int) -> None:
+        self._current.append((entry, size + _OVERHEAD))
+        self.weight += size + _OVERHEAD
+        while self.weight > _MAX_WEIGHT or len(self._earlier) + len(self._current) > task.MAX_CALLS:
+            self._has_gaps |= not self._earlier
+            self.weight -= (self._earlier or self._current).popleft()[1]
+
+    def lose_one(self) -> None:
+        """A call's result was not recorded, so nobody knows what this turn did."""
+        self._has_gaps = True
+
+    def next_turn(self) -> None:
+        self._earlier += self._current
+        self._current.clear()
+        self._has_gaps = False
+
+    def verdict_on(self, text: str) -> Verdict | None:
+        """None for an answer that claims nothing, and where a call that is missing here might back it."""
+        if self._has_gaps or (answer := Answer(text)).is_plain:
+            return None
+        evidence = Evidence(workspace=None, started=0.0, receipts=self._receipts())
+        judgement = Judgement(answer, evidence, Contract())
+        findings = findings_of(judgement.findings)
+        return Verdict("done", findings, judgement.outcome(findings))
+
+    def _receipts(self) -> list[Receipt]:
+        # Each earlier call is read once, however many answers follow it.
+        self._earlier = deque(
+            (each if isinstance(each, Receipt) else receipt_of(self._core, each, earlier=True), size)
+            for each, size in self._earlier
+        )
+        earlier = [each for each, _ in self._earlier if isinstance(each, Receipt)]
+        return earlier + [receipt_of(self._core, entry, earlier=False) for entry, _ in self._current]
+
+
+# One recorded conversation, played through the real healing cycle.
+
+_MAX_WAITING = 200
+_MAX_EVIDENCE = 50_000
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Played:
+    """One call with its result."""
+
+    entry: Entry
+    tool: str
+    result: Result
+    failure: Failure | None = None
+    lacks_call: bool = False
+    is_check: bool = False
+    """It ran tests, a linter or a build."""
+    refused: bool = False
+    """The guard would not have let it run."""
+    after_end: bool = False
+    """The guard would have ended the turn before it."""
+    stalls: bool = False
+    hinted: bool = False
+    """The guard would have had a hint to give."""
+    turn: int = 0
+    reports: list[Report] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    entry: Entry
+    verdict: Verdict
+
+
+class _Recorded(Target):
+    # As an observer, the cycle neither waits nor retries: a recording cannot say what a retry would have returned.
+    observes = for_model = True
+
+    def __init__(self, tool: Tool, arguments: Arguments, batch: int) -> None:
+        self.tool, self.arguments, self.batch = tool, arguments, batch
+        self.trouble: RawFailure | None = None
+
+    def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
+        return self.trouble
+
+
+@dataclass(frozen=True, slots=True)
+class _Asked:
+    id: str
+    target: _Recorded
+    call: GuardedCall
+    refused: bool
+    after_end: bool
+
+
+class Replay:
+    """Each turn is a task, as it is in a guarded agent."""
+
+    def __init__(self, core: Core, memory: Memory, start: datetime) -> None:
+        self._core, self._memory, self._at = core, memory, start
+        self._task = TaskState("audit")
+        self._turn = self._batch = 0
+        self._ended = False
+        self._schemas: Mapping[str, Any] = {}
+        self._tools: dict[str, Tool] = {}
+        self._waiting: list[_Asked] = []
+        self._overtaken: list[_Asked] = []
+        """Calls that were still waiting when the user spoke."""
+        self._answer: Entry | None = None
+        self.calls = Calls(core)
+
+    def play(self, entry: Entry) -> Played | Answered | None:
+        self._at = entry.at or self._at
+        match entry.kind:
+            case "tools":
+                self._schemas, self._tools = entry.arguments, {}
+            case "assistant":
+                self._answer = entry
+            case "call":
+                self._answer = None
+                with back_at(self._at):
+                    self._ask(entry)
+            case "result":
+                self._batch += 1
+                with back_at(self._at):
+                    return self._answer_call(entry)
+            case _:
+                return self.end_turn()
+        return None
+
+    def end_turn(self) -> Answered | None:
+        """The verdict on the turn's last words, if they claim anything."""
+        if self._waiting:
+            self.calls.lose_one()
+        answer, self._answer = self._answer, None
+        verdict = self.calls.verdict_on(answer.text) if answer else None
+        self.calls.next_turn()
+        self._task, self._ended = TaskState("audit"), False
+        self._overtaken, self._waiting = self._waiting, []
+        self._turn += 1
+        return Answered(answer, verdict) if answer and verdict is not None else None
+
+    def _ask(self, entry: Entry) -> None:
+        """Decided now, since calls that are already in flight all run."""
+        target = _Recorded(self._tool(entry.tool), entry.arguments, self._batch)
+        call = GuardedCall(target, self._core, self._task, None)
+        refused = self._task.troubled and would_refuse(call)
+        self._waiting = [*self._waiting[-_MAX_WAITING:], _Asked(entry.call_id, target, call, refused, self._ended)]
+        if refused:
+            self._ended |= self._task.loops.refused(call.tool.name, self._batch) >= self._core.settings.loops.end_after
+
+    def _answer_call(self, entry: Entry) -> Played:
+        asked = self._take_call(entry)
+        target = asked.target if asked else _Recorded(self._tool(entry.tool), {}, self._batch)
+        call = asked.call if asked else GuardedCall(target, self._core, self._task, None)
+        tool, arguments = target.tool, target.arguments
+        invalid = is_turned_away(entry) and tool.parameters is not None and not tool.parameters.accepts(arguments)
+        result = result_of(entry, tool.name, arguments, breaks_schema=invalid)
+        played = Played(entry=entry, tool=tool.name, result=result, turn=self._turn, lacks_call=asked is None)
+        if result.state != "ran":
+            return played
+        target.trouble, outcome = result.trouble, Outcome(entry.text)
+        ending = None
+        if asked and not (asked.refused and result.trouble):
+            ending = drive(heal(call, (outcome, None)))
+        else:
+            # A spared call would have changed nothing, and one without its arguments shows no loop and no lesson.
+            call.judge(outcome, None, arguments)
+        failure = next(iter(call.history.failures.values()), None)
+        state: State = "ok" if failure is None else "unknown" if ending and ending.holds else "failed"
+        self._keep_as_evidence(target, entry.text, state)
+        return replace(
+            played,
+            failure=failure,
+            is_check=failure is not None and effects.is_check(tool.name, arguments),
+            refused=bool(asked and asked.refused),
+            after_end=bool(asked and asked.after_end),
+            stalls=bool(ending and advice.STALL in ending.notes),
+            hinted=bool(ending and ending.escalation and ending.escalation.hint),
+            reports=self._memory.take(),
+        )
+
+    def _take_call(self, result: Entry) -> _Asked | None:
+        """Some logs reuse an id, and some have none: then calls are answered in their order."""
+        for calls in (self._waiting, self._overtaken):
+            for index, asked in enumerate(calls):
+                if asked.id == result.call_id:
+                    return calls.pop(index)
+        return None
+
+    def _keep_as_evidence(self, target: _Recorded, text: str, state: State) -> None:
+        text = clip(text, _MAX_EVIDENCE)
+        size = len(text) + sum(len(value) if isinstance(value, str) else 30 for _, value in leaves(target.arguments))
+        self.calls.add((target.tool, (), target.arguments, text, state, None, 0.0), size)
+
+    def _tool(self, name: str) -> Tool:
+        if name not in self._schemas:
+            return Tool(name=safe_name(name))
+        if name not in self._tools:
+            self._tools[name] = Tool(name=safe_name(name), parameters=parameters_in(self._schemas[name]))
+        return self._tools[name]

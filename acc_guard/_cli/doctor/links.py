@@ -1,0 +1,219 @@
+"""Records that point to one that is gone."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+
+from acc_guard import _clock
+from acc_guard._cli.doctor.records import Repair, curable
+from acc_guard._cli.doctor.survey import Survey
+from acc_guard._failures.redact import printable
+from acc_guard._memory import tables
+from acc_guard._memory.agent_records import AgentRecords
+from acc_guard._memory.repository import Repository
+from acc_guard._records.codec import OWNER, Json, kind_of, load, to_json
+from acc_guard._records.episode import episode_id
+from acc_guard._records.fact import LESSON
+from acc_guard._records.fix import Fix
+from acc_guard._records.pattern import Pattern, pattern_id
+from acc_guard._store.merging import merged
+
+# Exact repeats among an agent's notes and facts.
+
+_CITING = {"fact": (tables.FACTS, ("sources", "conflicts")), "trace": (tables.TRACES, ("links",))}
+
+
+def duplicates_ailments(bank: AgentRecords, survey: Survey) -> Iterator[Repair]:
+    groups = defaultdict[tuple[object, ...], list[Json]](list)
+    for data in (*(each for each in survey.sound["episode"] if each["kind"] == "note"), *survey.sound["fact"]):
+        groups[_identity(data)].append(data)
+    repeated = [sorted(group, key=lambda each: (each["at"], each["id"])) for group in groups.values() if group[1:]]
+    heirs = {other["id"]: first["id"] for first, *others in repeated for other in others}
+    citing = defaultdict[str, list[Json]](list)
+    for data in (*survey.sound["fact"], *survey.sound["trace"]) if heirs else ():
+        for id_ in heirs.keys() & {id_ for name in _CITING[kind_of(data)][1] for id_ in data.get(name, ())}:
+            citing[id_].append(data)
+    for first, *others in repeated:
+        kind = "note" if kind_of(first) == "episode" else "fact"
+        for other in others:
+            message = f"The {kind} {other['id']} repeats {first['id']} word for word."
+            theirs = replace(bank, agent=first["agent"], repository=bank.repository.within(first.get("scope", OWNER)))
+            cited_by = [data for data in citing[other["id"]] if data.get("scope") == first.get("scope")]
+            cure = partial(_merge, theirs, first["id"], other, cited_by)
+            yield curable("warning", f"duplicate_{kind}", message, "merges the two", cure)
+
+
+def _identity(data: Json) -> tuple[object, ...]:
+    """Imported files may well say the same at two places, and the next import would bring a merged one back."""
+    is_ours = not data.get("source") or data.get("data", {}).get("added")
+    place: tuple[object, ...] = () if is_ours else (data["source"], data["at"], data.get("objective"))
+    if data.get("level", "fact") != "fact" or LESSON in data.get("data", {}):
+        place = (data["id"],)  # The evolution keeps one for each pattern or topic, and would make it again.
+    text = unicodedata.normalize("NFC", data.get("text", "").strip())
+    return kind_of(data), data.get("scope"), data["agent"], data.get("level", "fact"), text, *place
+
+
+def _merge(bank: AgentRecords, inner_call: str, other: Json, citing: Sequence[Json]) -> None:
+    """The repeat goes last, so that a run that was killed can be repeated."""
+    repository, id_ = bank.repository, other["id"]
+    is_note, now = kind_of(other) == "episode", to_json(_clock.current.now())
+    store = repository.history if is_note else repository.records
+    place = repository.key(tables.KEPT_EPISODES if is_note else tables.of_agent(tables.FACTS, bank.agent))
+    traces = repository.key(tables.of_agent(tables.TRACES, bank.agent))
+
+    def absorb(old: Json | None) -> Json | None:
+        if old is None:
+            return None
+        both = merged(old, other | {"id": inner_call, "text": old["text"]})
+        if is_note:
+            return both | {"repeats": old.get("repeats", 0) + other.get("repeats", 0) + 1}
+        return redirect(both | {"at": max(old["at"], other["at"])})
+
+    def redirect(old: Json | None) -> Json | None:
+        if old is None:
+            return None
+        result = old | {"updated": now}
+        for name in _CITING[kind_of(old)][1]:
+            ids = dict.fromkeys(inner_call if each == id_ else each for each in old.get(name, ()))
+            result[name] = [each for each in ids if each != old["id"]]
+        if old.get("superseded_by") in (id_, old["id"]):
+            result["superseded_by"] = None if old["id"] == inner_call else inner_call
+        return result
+
+    if store.update(place + inner_call, absorb) is None:
+        return  # It has been forgotten meanwhile.
+    for data in citing:
+        key = tables.of_agent(_CITING[kind_of(data)][0], data["agent"]) + data["id"]
+        repository.records.update(repository.key(key), redirect)
+    if trace := repository.records.get(traces + id_):
+        theirs = trace | {"id": inner_call}
+        repository.records.update(traces + inner_call, lambda old: redirect(merged(old, theirs) if old else theirs))
+    if is_note:
+        repository.episodes.delete(id_)
+        if note := repository.episodes.get(inner_call):
+            repository.episodes.adopt(note)
+    else:
+        bank.drop_trace(id_)
+        store.update(place + id_, lambda _: None)
+
+
+# Records that point to one that is gone.
+
+_PLACES = {"fact": tables.FACTS, "trace": tables.TRACES}
+
+
+def ailments(bank: AgentRecords, survey: Survey) -> Iterator[Repair]:
+    repository, now = bank.repository, _clock.current.now()
+    places = (tables.EPISODES, tables.KEPT_EPISODES, tables.FACTS)
+    present = {key.rpartition("/")[2] for key in survey.keys if tables.plain(key).startswith(places)}
+    horizon = episode_id(now - timedelta(days=min(bank.settings.storage.episode_days, 365_000)), "0")
+    prunable = {
+        each["id"]
+        for each in survey.sound["episode"]
+        if each["kind"] == "healing"
+        and tables.within(each.get("scope"), tables.KEPT_EPISODES + each["id"]) not in survey.keys
+    }
+
+    def gone(data: Json, ids: Iterable[str | None]) -> set[str]:
+        """The store is asked again, since a writer may have been at work since the survey."""
+        missing = {id_ for id_ in ids if id_ and id_ not in present}
+        return {id_ for id_ in missing if not _exists(_home(repository, data), data.get("agent", ""), id_)}
+
+    def dangling(code: str, data: Json, verb: str, ids: set[str]) -> Iterator[Repair]:
+        if ids:
+            listed = printable(", ".join(sorted(ids)[:3]))[:200] + f" and {len(ids) - 3:,} more" * (len(ids) > 3)
+            message = f"The {kind_of(data)} {data['id']} {verb} what is gone: {listed}."
+            yield curable("warning", code, message, "drops the references", partial(_strip, repository, data, ids))
+
+    for trace in survey.sound["trace"]:
+        if gone(trace, [trace["id"]]) and repository.records.get(_key(trace)):
+            message = f"The trace {trace['id']} belongs to no episode or fact."
+            yield curable(
+                "warning",
+                "orphan_trace",
+                message,
+                "removes it",
+                partial(repository.records.update, _key(trace), lambda _: None),
+            )
+            continue
+        # Retention leaves the links to a pruned episode, whose id starts with its time.
+        links = (id_ for id_ in trace.get("links", ()) if not ("T" in id_ and id_ < horizon))
+        yield from dangling("orphan_link", trace, "links to", gone(trace, links))
+    for fact in survey.sound["fact"]:
+        sources, rivals = fact.get("sources", ()), [*fact.get("conflicts", ()), fact.get("superseded_by")]
+        yield from dangling("orphan_citation", fact, "cites", gone(fact, sources))
+        yield from dangling("orphan_conflict", fact, "conflicts with", gone(fact, rivals))
+        for id_ in sorted(prunable.intersection(sources)):
+            prunable.remove(id_)
+            message = f"Retention could prune the episode {id_}, a source of the fact {fact['id']}."
+            yield curable(
+                "warning",
+                "source_unkept",
+                message,
+                "keeps it for good",
+                partial(_home(repository, fact).episodes.keep, id_),
+            )
+    for key, marker in survey.markers.items():
+        if gone(marker, [str(marker.get("id"))]) and repository.history.get(key) == marker:
+            cure = partial(repository.history.update, key, partial(_unless_changed, marker))
+            yield curable(
+                "warning", "orphan_marker", f"The marker {key} names a note that is gone.", "removes it", cure
+            )
+    for data in survey.sound["fix"]:
+        key = tables.PATTERNS + pattern_id(data["tool"], data.get("signature", ""))
+        if not data.get("declared") and key not in survey.keys and repository.records.get(key) is None:
+            message = f"The fix {data['id']} belongs to no pattern, so it is applied but not shown with one."
+            yield curable(
+                "warning", "orphan_fix", message, "makes the pattern again", partial(_adopt, repository, data)
+            )
+
+
+def _key(data: Json) -> str:
+    return tables.within(data.get("scope"), tables.of_agent(_PLACES[kind_of(data)], data["agent"]) + str(data["id"]))
+
+
+def _home(repository: Repository, data: Json) -> Repository:
+    return repository.within(data.get("scope", OWNER))
+
+
+def _exists(repository: Repository, agent: str, id_: str) -> bool:
+    return id_.isascii() and bool(
+        repository.episodes.get(id_) or repository.facts.get(tables.of_agent(tables.FACTS, agent) + id_)
+    )
+
+
+def _unless_changed(seen: Json, stored: Json | None) -> Json | None:
+    return None if stored == seen else stored
+
+
+def _strip(repository: Repository, data: Json, ids: set[str]) -> None:
+    now = to_json(_clock.current.now())
+
+    def change(old: Json | None) -> Json | None:
+        if old is None:
+            return None
+        names = old.keys() & {"links", "sources", "conflicts"}
+        new = old | {name: [id_ for id_ in old[name] if id_ not in ids] for name in names} | {"updated": now}
+        return new | {"superseded_by": None} if old.get("superseded_by") in ids else new
+
+    repository.records.update(_key(data), change)
+
+
+def _adopt(repository: Repository, data: Json) -> None:
+    """From what the fix knows of it. Removing the fix would lose what was learned."""
+    fix = load(Fix, data)
+    at, id_ = fix.updated or _clock.current.now(), pattern_id(fix.tool, fix.signature)
+    pattern = Pattern(
+        id=id_,
+        tool=fix.tool,
+        signature=fix.signature,
+        signature_version=0,
+        category=fix.category,
+        example=fix.signature,
+        first_seen=at,
+        last_seen=at,
+    )
+    repository.amend(id_, lambda old: old or replace(pattern, count=max(fix.wins + fix.losses, 1), healed=fix.wins))

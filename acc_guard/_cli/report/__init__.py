@@ -1,0 +1,388 @@
+"""The page of a store: the answer first, then what backs it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+
+from acc_guard._cli.report import charts, page
+from acc_guard._cli.report.charts import WEEK, unhealed
+from acc_guard._cli.report.page import (
+    Content,
+    Html,
+    Series,
+    badge,
+    card,
+    day,
+    days,
+    document,
+    entries,
+    entry,
+    fields,
+    hero,
+    more,
+    note,
+    percent,
+    prose,
+    section,
+    stored,
+    tag,
+    tiles,
+)
+from acc_guard._memory.notes import BANDS
+from acc_guard._records.codec import Json
+from acc_guard._text import number
+
+# The answer to "are the agents getting better?", in words.
+
+_HEADLINES = {"better": "Getting better", "worse": "Getting worse", "steady": "No clear change"}
+_CHANGES = {"better": "down from", "worse": "up from", "steady": "against"}
+_ELSEWHERE = (
+    "Other agents on this store have recent failures. Report on one with `--agent NAME`, "
+    "or on all with `ACC_GUARD_TEAM_MODE=true` and no agent named."
+)
+
+
+def in_words(figures: Json) -> tuple[str, str]:
+    """A headline, and the sentence that backs it."""
+    trend, history = figures["trend"], figures["history"]
+    if figures["history_is_elsewhere"]:
+        return "No recent history for this agent", _ELSEWHERE
+    if not history["total"]:
+        if not figures["failures"]["total"]:
+            return "No failure is recorded yet", "The first failure of a guarded tool starts this report."
+        whose = "this agent has" if figures["agent"] else "there is"
+        kept = f"no episode of a failure from the last {history['kept_days']:g} days"
+        return "No recent history", f"The store has all-time totals, but {whose} {kept}."
+    days, direction = trend["days"], trend["direction"]
+    recent = f"{number(unhealed(trend['recent']), 'failure')} went unhealed in the last {days} days"
+    if direction is None:
+        setting = ", and storage.episode_days keeps less" * (history["kept_days"] < 2 * WEEK)
+        return "Too early to tell", f"{recent}. A trend needs {2 * WEEK} days of history{setting}."
+    return _HEADLINES[direction], f"{recent}, {_CHANGES[direction]} {unhealed(trend['before']):,} in the {days} before."
+
+
+# The writes that wait for a person, which lead the report.
+
+_QUESTION = "Does anything need you?"
+_ADVICE = (
+    "An unknown write may or may not have taken effect. Look it up in the service that it went to, then settle it."
+)
+
+
+def inbox(unknown: Json) -> Content:
+    if unknown["error"]:
+        return hero(
+            _QUESTION, "Open writes cannot be listed", f"Some may wait, but {unknown['error']}.", state="unknown"
+        )
+    if not (total := unknown["total"]):
+        return None
+    cards = tag("div", map(_write, unknown["writes"]), class_="cards")
+    rest = more(total - len(unknown["writes"]), "`acc-guard writes --state unknown` lists all.")
+    headline = f"{number(total, 'write waits', 'writes wait')} to be settled"
+    return hero(_QUESTION, headline, _ADVICE, cards, rest, state="unknown")
+
+
+def _command(write: Json, flag: str) -> Html:
+    """The flag stays on one line, since its second half alone would say the opposite."""
+    return tag("code", "acc-guard writes settle ", stored(write["id"], 80), " ", tag("b", flag))
+
+
+def _write(write: Json) -> Html:
+    return card(
+        None,
+        tag("h3", stored(write["tool"], 80)),
+        tag("p", stored(write["summary"], 400), class_="example"),
+        fields(
+            ("Sent", f"{day(write['at'])}, {write['at'][11:16]} UTC"),
+            ("Conversation", write["conversation"] and stored(write["conversation"], 80)),
+            ("If it happened", _command(write, "--happened")),
+            ("If it did not", _command(write, "--not-happened")),
+        ),
+    )
+
+
+# The report's top patterns and blocked deliveries.
+
+_FIXES, _ATTEMPTS = 3, 8
+
+
+def sections(figures: Json) -> Content:
+    top, blocked = figures["top_patterns"], figures["blocked_deliveries"]
+    ranking = entries(map(_pattern, top)) if top else card(None, note("No pattern is active."))
+    unblocked = card(None, note("None. `@guard_delivery` stops a stale or broken file before it is sent."))
+    listing = "`acc-guard patterns --all --tool check:delivery` lists them."
+    return (
+        section(
+            "Top patterns",
+            "Active ones, most frequent first · all time, every agent",
+            ranking,
+            more(figures["patterns"]["total"] - len(top), "`acc-guard patterns` lists them."),
+        ),
+        section(
+            "Blocked deliveries",
+            "By reason, each counted once in a task · all time, every agent",
+            entries(map(_reason, blocked["patterns"])) if blocked["total"] else unblocked,
+            more(blocked["total"] - len(blocked["patterns"]), listing),
+        ),
+    )
+
+
+def class_of(category: str) -> Html:
+    series = page.CLASSES[category]
+    return tag("span", page.swatch(series), series.label, class_="class")
+
+
+def example(text: str) -> Html:
+    return tag("p", stored(text), class_="example")
+
+
+def _pattern(details: Json) -> Html:
+    pattern, fixes = details["pattern"], details["fixes"]
+    standing = "regression" if pattern["regressions"] else pattern["severity"]
+    title = (
+        stored(pattern["tool"] or pattern["signature"], 80),
+        " ",
+        badge(standing),
+        " ",
+        class_of(pattern["category"]),
+    )
+    endings = ", ".join(f"{pattern[name]:,} {name}" for name in page.CALLS if pattern[name])
+    advice = pattern["mitigation"] if pattern["mitigation"] != pattern["proposal"] else None
+    # A healed failure's next action is only what would have been said, had it not healed.
+    is_open = not (pattern["lesson"] or (pattern["healed"] and not pattern["escalated"]))
+    rest = more(len(fixes) - _FIXES, "`acc-guard fixes` lists them.")
+    return entry(
+        *_times(pattern),
+        title,
+        example(pattern["example"]) if pattern["example"] != pattern["signature"] else None,
+        fields(
+            ("Attempts", _attempts(details["episodes"])),
+            ("Fixes", [*map(_fix, fixes[:_FIXES]), rest] if fixes else None),
+            ("Rule", [*map(_rule, pattern["rules"])]),
+            ("Mitigation", advice and prose(advice)),
+            ("Next action", prose(pattern["next_action"]) if is_open and pattern["next_action"] else None),
+        ),
+        _seen(pattern, endings),
+    )
+
+
+def _reason(pattern: Json) -> Html:
+    title = stored(pattern["signature"], 80), " ", badge("resolved") if pattern["resolved_at"] else None
+    remedy = pattern["next_action"] and prose(pattern["next_action"])
+    return entry(*_times(pattern), title, example(pattern["example"]), fields(("Remedy", remedy)), _seen(pattern))
+
+
+def _times(pattern: Json) -> tuple[str, str]:
+    return f"{pattern['count']:,}", "time" if pattern["count"] == 1 else "times"
+
+
+def _seen(pattern: Json, endings: str = "") -> Html:
+    dates = days(pattern["first_seen"], pattern["last_seen"])
+    return tag("p", endings and f"{endings} · ", dates, " · ", tag("code", stored(pattern["id"], 40)), class_="note")
+
+
+def _attempts(episodes: list[Json]) -> Content:
+    """Those of the latest cycle. Of a long one the middle is left out, since the end tells what worked."""
+    if (episode := next((each for each in episodes if each["attempts"]), None)) is None:
+        return None
+    attempts = episode["attempts"]
+    steps = [*map(_attempt, attempts)]
+    if len(steps) > _ATTEMPTS:
+        steps[_ATTEMPTS - 2 : -1] = [tag("li", f"{len(attempts) - _ATTEMPTS + 1:,} more")]
+    return tag("ol", steps, class_="attempts", aria_label=f"The latest cycle, on {day(episode['at'])}")
+
+
+def _attempt(attempt: Json) -> Html:
+    ending = tag("b", "worked", class_="good") if attempt["ok"] else tag("b", "failed", class_="bad")
+    return tag("li", prose(attempt["detail"], 120), " ", ending)
+
+
+def _fix(fix: Json) -> Html:
+    record = f"{number(fix['wins'], 'win')}, {number(fix['losses'], 'loss', 'losses')}"
+    return tag("p", prose(fix["description"]), " ", badge(fix["status"]), " ", tag("span", record, class_="muted"))
+
+
+def _rule(rule: Json) -> Html:
+    blocked = tag("span", f"blocked {number(rule['blocked'], 'call')}", class_="muted") if rule["blocked"] else None
+    return tag("p", prose(rule["text"]), " ", badge(rule["status"]), " ", blocked)
+
+
+# The report's palace, decay and profile.
+
+_ROOMS, _LOCATIONS = 6, 3
+
+
+def memory_sections(figures: Json) -> Content:
+    memory, profile = figures["memory"], figures["profile"]
+    period = "Agent ", stored(memory["agent"], 80), " · as it stands now"
+    if not (any(memory["kinds"].values()) or profile["exp"]):
+        nothing = (
+            "Nothing is remembered yet. Healed failures are kept here, and so are notes from `acc-guard memory add`."
+        )
+        return section("Memory", period, card(None, note(nothing)))
+    return section(
+        "Memory",
+        period,
+        card("Palace", _palace(figures["palace"])),
+        card("Decay", _decay(memory)),
+        card("Profile", _profile(profile)),
+    )
+
+
+def _palace(palace: Json) -> Content:
+    rooms, locations = Counter[str](), defaultdict[str, Counter[str]](Counter)
+    for floor in palace["floors"]:
+        for room in floor["rooms"]:
+            rooms[room["name"]] += room["total"]
+            locations[room["name"]].update({each["name"]: each["total"] for each in room["locations"]})
+
+    def label(room: str) -> Content:
+        fullest = ", ".join(name for name, _ in locations[room].most_common(_LOCATIONS))
+        return stored(room, 40), " ", tag("span", stored(fullest, 60), class_="muted")
+
+    episodes, knowledge = (floor["total"] for floor in palace["floors"])
+    return (
+        charts.bars([(label(room), total, f"{total:,}") for room, total in rooms.most_common(_ROOMS)]),
+        note(f"Two floors: {number(episodes, 'episode')}, and {number(knowledge, 'item')} of knowledge."),
+        more(len(rooms) - _ROOMS, "`acc-guard memory palace` shows every room."),
+    )
+
+
+def _decay(memory: Json) -> Content:
+    def label(band: str) -> Content:
+        strength = f" from {BANDS[band]:g}" if BANDS[band] else f" under {BANDS['forgetting']:g}"
+        return band.replace("_", " ").capitalize(), tag("span", strength, class_="muted")
+
+    bars = charts.bars([(label(band), n, f"{n:,}") for band, n in memory["bands"].items()])
+    return bars, map(note, _decay_notes(memory))
+
+
+def _decay_notes(memory: Json) -> Iterator[str]:
+    due, bands = memory["alerts_total"], memory["bands"]
+    yield "Use renews an item's strength."
+    if bands["forgetting"]:
+        covered = bands["forgetting"] - due
+        parts = [
+            f"{due:,} to save with `acc-guard memory review`" * bool(due),
+            f"{covered:,} that a fact sums up or has replaced" * bool(covered),
+        ]
+        yield f"Forgetting: {', and '.join(filter(None, parts))}."
+    if bands["archivable"]:
+        yield "Archivable: too faded for review, but found by search until `acc-guard memory archive --faded`."
+    if memory["archived"]:
+        yield f"{number(memory['archived'], 'item is', 'items are')} archived."
+
+
+def _profile(profile: Json) -> Content:
+    level = tag("b", f"Level {profile['level']}"), f" {profile['title']}"
+    goal = f"{profile['exp']:,.0f}" + (f" of {profile['next_level_at']:,.0f}" if profile["next_level_at"] else "")
+    among = f", among {number(profile['team_size'], 'agent')}" * (profile["team_size"] > 1)
+    return (
+        charts.radar({name.capitalize(): each["score"] for name, each in profile["dimensions"].items()}),
+        charts.bars([(level, profile["progress"], f"{goal} EXP")], full=1),
+        note(f"Score {profile['score']:.0f} of 100{among}."),
+    )
+
+
+# The page of a store: the answer first, then what backs it.
+
+_CAVEATS = (
+    "Unhealed means escalated, corrected by a user, or logged. "
+    "Successes are not recorded, so less work also shows as fewer failures."
+)
+_FIRST_STEPS = {
+    "Guard a tool": "Put `@self_heal` on a function, or give a LangChain agent `GuardMiddleware()`.",
+    "Guard a host": "Run `acc-guard install claude-code` or `acc-guard install openclaw`.",
+    "Start from your logs": "`acc-guard audit PATH --learn` keeps the failures of runs that you have made already.",
+}
+
+
+def report_page(figures: Json) -> str:
+    whose = ("Agent ", stored(figures["agent"], 80)) if figures["agent"] else "Every agent"
+    made = figures["generated_at"]
+    if figures["failures"]["total"] or figures["history"]["total"]:
+        body: Content = _over_time(figures["history"], whose), _all_time(figures), sections(figures)
+    else:
+        body = _first_steps(figures)
+    trend = figures["trend"]
+    glance = _glance(trend) if figures["history"]["total"] else None
+    return document(
+        "report",
+        (whose, f" · {day(made)}, {made[11:16]} UTC"),
+        inbox(figures["unknown_writes"]),
+        hero("Are our agents getting better?", *in_words(figures), glance, state=trend["direction"]),
+        body,
+        memory_sections(figures),
+        footer=("Store: ", stored(figures["store"])),
+    )
+
+
+def _glance(trend: Json) -> Content:
+    measures: dict[str, Callable[[Json], str]] = {
+        "Unhealed": lambda sums: f"{unhealed(sums):,}",
+        "All failures": lambda sums: f"{sums['total']:,}",
+        "Healed": lambda sums: percent(sums["by_outcome"]["healed"], sums["total"]),
+        "Repeats": lambda sums: percent(sums["repeats"], sums["total"]),
+    }
+    recent, before = trend["recent"], trend["before"]
+    has_before = before and before["total"]
+    return (
+        tag("h2", f"The last {trend['days']} days" + f", against the {trend['days']} before" * bool(has_before)),
+        tiles((label, of(recent), f"was {of(before)}" if has_before else "") for label, of in measures.items()),
+        note(_CAVEATS),
+    )
+
+
+def _over_time(history: Json, whose: Content) -> Content:
+    if not (periods := history["periods"]):
+        return None
+    step = history["period_days"]
+    bar = "a day" if step == 1 else f"the {step} days up to its date"
+    period = (
+        whose,
+        f" · {days(periods[0]['from'], periods[-1]['to'])} · a bar is {bar}, in UTC",
+        f" · episodes are kept for {history['kept_days']:g} days",
+    )
+    # The unhealed lie on the axis, where their heights can be compared.
+    outcomes = {name: page.OUTCOMES[name] for name in ("escalated", "reported", "healed")}
+    return section(
+        "Failures over time",
+        period,
+        card("By outcome", charts.columns(history, "by_outcome", outcomes)),
+        card("By class", charts.columns(history, "by_category", page.CLASSES)),
+    )
+
+
+def _all_time(figures: Json) -> Html:
+    total, repeats, found = figures["failures"]["total"], figures["failures"]["repeats"], figures["patterns"]
+    calls = [(series, figures["calls"][name]) for name, series in page.CALLS.items()]
+    firsts = [(Series("First of its kind", "blue"), total - repeats), (Series("Repeat", "amber"), repeats)]
+    standing = {"active": found["total"], "resolved": found["resolved"], "regression": found["regressions"]}
+    return section(
+        "All time",
+        "Every agent on this store · with failed checks and refusals, which leave no episode",
+        card("How failed calls ended", charts.shares(calls), note("A refused call was stopped before it ran.")),
+        card(
+            "Share of repeats",
+            charts.shares(firsts),
+            note(f"{number(total, 'failure')}, each counted once in a task."),
+        ),
+        card(
+            "What was learned",
+            fields(
+                ("Patterns", _counts(standing)),
+                ("Fixes", _counts(figures["fixes"]["by_status"])),
+                ("Rules", _counts(figures["rules"]["by_status"])),
+            ),
+        ),
+    )
+
+
+def _counts(by_status: Json) -> Content:
+    shown = [tag("span", tag("b", f"{n:,}"), " ", badge(name), class_="count") for name, n in by_status.items() if n]
+    return shown or tag("span", "None yet", class_="muted")
+
+
+def _first_steps(figures: Json) -> Html:
+    missing = "There is no store here yet. If you expected one, name it with `--store` or `--workspace`."
+    steps = (card(title, tag("p", prose(text))) for title, text in _FIRST_STEPS.items())
+    return section("Getting started", None if figures["store_exists"] else prose(missing), steps)

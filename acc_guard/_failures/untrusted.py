@@ -1,0 +1,193 @@
+"""Reads objects that a tool made. Any of them may be huge or cyclic, or raise when it is looked at."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial, wraps
+from itertools import islice
+from typing import Any, TypeVar, cast
+
+# Bounds and cleans text that came from a tool.
+
+_ESCAPE = re.compile(
+    r"(?:\x1b\[|\x9b)[0-?]{0,40}[ -/]{0,4}[@-~]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\x1b[(@-_]B?"
+)
+# Controls other than tab and newline, zero-width and bidi marks, and the tag characters that hide text from a reader.
+_HIDDEN = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
+)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_PARTIAL_WORD = re.compile(r"[!#-&(-+\--~]*")
+_GAP = "\n[...]\n"
+
+
+def clean(text: str) -> str:
+    """The text without terminal escapes, invisible characters or lone surrogates. Lines stay."""
+    if text.isascii() and text.isprintable():
+        return text
+    text = _ESCAPE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    return _SURROGATE.sub("\ufffd", _HIDDEN.sub("", text))
+
+
+def clip(text: str, limit: int) -> str:
+    """At most ``limit`` characters: the head and the tail.
+
+    A word that is cut in two is dropped, because half a secret is no longer recognised as one.
+    """
+    if len(text) <= limit:
+        return text
+    half = (limit - len(_GAP)) // 2
+    if half <= 0:
+        return ""
+    head = _without_first_word(text[half - 1 :: -1])[::-1]
+    return head + _GAP + _without_first_word(text[-half:])
+
+
+def shortened(text: str, limit: int) -> str:
+    """Its start, where the whole is too long. Redact first: a cut may leave half a secret."""
+    return text if len(text) <= limit else text[: limit - 3].rstrip() + "..."
+
+
+def _without_first_word(text: str) -> str:
+    return _PARTIAL_WORD.sub("", text, count=1)
+
+
+# Remembering what pure functions have made of short texts. An outage repeats a few of them without end.
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SHORT = 500
+
+
+def remembering(size: int = 128) -> Callable[[F], F]:
+    """For a function whose last argument is the text, and whose result nobody changes."""
+
+    def decorate(function: F) -> F:
+        cached = lru_cache(size)(function)
+
+        @wraps(function)
+        def call(*arguments: Any) -> Any:
+            text = arguments[-1]
+            return (cached if type(text) is str and len(text) <= _SHORT else function)(*arguments)
+
+        return cast(F, call)
+
+    return decorate
+
+
+# Reads objects that a tool made. Any of them may be huge or cyclic, or raise when it is looked at.
+
+T = TypeVar("T")
+
+MAX_TEXT = 200_000
+_MAX_NODES = 2000
+_MAX_ITEMS = 200
+_MAX_DEPTH = 12
+
+
+def attempt(read: Callable[[], T], default: T) -> T:
+    """What ``read`` returns, or the default when the foreign code behind it raises."""
+    try:
+        return read()
+    except Exception:  # noqa: BLE001 - the fault is the object's, and the failure that we are reading matters more
+        return default
+
+
+def attribute(value: object, *names: str) -> Any:
+    """The first of these attributes that can be read and is not None."""
+    for name in names:
+        try:
+            found = getattr(value, name, None)
+        except Exception:  # noqa: BLE001 - as in attempt
+            continue
+        if found is not None:
+            return found
+    return None
+
+
+def text_of(value: object) -> str:
+    """``str(value)``, bounded, with bytes decoded; empty when it cannot be had."""
+    return attempt(lambda: clip(_text_of(value), MAX_TEXT), "")
+
+
+def _text_of(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bytes | bytearray | memoryview):
+        return _decode(value)
+    # str.__str__ gives a plain copy, which sheds whatever a subclass overrides.
+    return str.__str__(value if isinstance(value, str) else str(value))
+
+
+def _decode(data: bytes | bytearray | memoryview) -> str:
+    if len(data) > 8 * MAX_TEXT:
+        data = bytes(data[: 4 * MAX_TEXT]) + bytes(data[-4 * MAX_TEXT :])
+    return bytes(data).decode("utf-8", "replace")
+
+
+def fields_of(value: object) -> Mapping[Any, object] | None:
+    """The fields of a mapping, a named tuple, a dataclass or a pydantic model; None for anything else."""
+    if isinstance(value, Mapping):
+        return value
+    kind = type(value)
+    for declared in ("__dataclass_fields__", "__pydantic_fields__", "_fields"):
+        if names := getattr(kind, declared, None):
+            return {name: attribute(value, name) for name in names}
+    return None
+
+
+def plain(value: object) -> Any:
+    """A bounded copy of the value that holds JSON types only."""
+    return _plain(value, [_MAX_NODES], ())
+
+
+def _plain(value: object, budget: list[int], parents: tuple[int, ...]) -> Any:
+    budget[0] -= 1
+    if value is None or value is True or value is False:
+        return value
+    if budget[0] < 0 or len(parents) > _MAX_DEPTH or id(value) in parents:
+        return "..."
+    return attempt(lambda: _copy(value, budget, (*parents, id(value))), "...")
+
+
+def _copy(value: object, budget: list[int], parents: tuple[int, ...]) -> Any:
+    if isinstance(value, int):
+        return int(value) if value.bit_length() < 256 else "..."
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else str(value)
+    if (fields := fields_of(value)) is not None:
+        items = islice(fields.items(), _MAX_ITEMS)
+        return {text_of(name)[:200]: _plain(item, budget, parents) for name, item in items}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(item, budget, parents) for item in islice(value, _MAX_ITEMS)]
+    text = text_of(value)
+    budget[0] -= len(text) // 500
+    return text
+
+
+def leaves(arguments: object) -> Iterator[tuple[tuple[str, ...], object]]:
+    """Each scalar in the arguments with the names that lead to it, shallowest first and bounded in number."""
+    queue: list[tuple[tuple[str, ...], object]] = [((), arguments)]
+    seen = set()
+    for names, value in queue:
+        if type(value) in (str, bytes, int, float):
+            yield names, value
+        elif id(value) not in seen and len(queue) < _MAX_NODES:
+            seen.add(id(value))
+            children = attempt(partial(_children, value), None)
+            if children is None:
+                yield names, value
+            else:
+                queue.extend(((*names, name) if name else names, child) for name, child in children)
+
+
+def _children(value: object) -> list[tuple[str, object]] | None:
+    if (fields := fields_of(value)) is not None:
+        return [(text_of(name)[:200], child) for name, child in islice(fields.items(), _MAX_NODES)]
+    if not isinstance(value, list | tuple | set | frozenset):
+        return None
+    items = list(islice(value, _MAX_NODES))
+    # Headers and queries also come as pairs, and a command line as a flag followed by its value.
+    pair = len(items) == 2
+    names = (item[:200] if type(item) is str and (pair or item.startswith("--")) else "" for item in items)
+    return list(zip(["", *names], items, strict=False))

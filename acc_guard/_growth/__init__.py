@@ -1,1 +1,0 @@
-"""What recorded activity earns: EXP, levels, quests, the profile and the team's rankings."""

@@ -1,0 +1,114 @@
+"""The cron check, with its failures recorded."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from acc_guard import _clock
+from acc_guard._checks.cron.documents import one_job
+from acc_guard._checks.cron.job import Generation, Job, checked_generation
+from acc_guard._checks.cron.review import Run, findings_in_history, review
+from acc_guard._checks.cron.times import in_utc
+from acc_guard._guard.checks import findings_of, recorded, run_check
+from acc_guard._guard.core import Core
+from acc_guard._healing.task import TaskState
+from acc_guard._records.errors import ConfigError
+from acc_guard._records.verdict import Finding, Verdict, error
+
+
+@dataclass(slots=True)
+class Inspection:
+    """One job of a file."""
+
+    verdict: Verdict
+    job: Job | None = None
+    """None when the entry is no job at all."""
+    corrected: Mapping[str, Any] | None = None
+    remaining: tuple[Finding, ...] = ()
+    """What is found once every mend is made."""
+
+
+def check_cron(
+    core: Core,
+    job: object,
+    *,
+    strict: bool = False,
+    generation: str | None = None,
+    now: datetime | None = None,
+    being_saved: bool = False,
+) -> Verdict:
+    named, instant = checked_options(strict, generation), _instant(now)
+
+    def find() -> Iterable[Finding]:
+        read = _read(job, instant, strict, named, being_saved=being_saved)
+        return [read] if isinstance(read, Finding) else review(read).findings
+
+    return run_check(core, "cron", find)
+
+
+def inspect_jobs(
+    core: Core,
+    entries: Iterable[object],
+    *,
+    strict: bool,
+    generation: str | None,
+    now: datetime | None,
+    runs: Sequence[Run],
+    previews: Mapping[str, Any],
+) -> Iterator[Inspection]:
+    """Judge each job's history as well as its definition. A code counts once for all of them."""
+    named, instant, task = checked_options(strict, generation), _instant(now), TaskState()
+    read = [_read(entry, instant, strict, named) for entry in entries]
+    by_job: dict[str, list[Run]] = {}
+    for run in runs:
+        by_job.setdefault(str(run.get("jobId", "")), []).append(run)
+    for job in read:
+        if isinstance(job, Finding):
+            inspection = Inspection(Verdict("cron", findings_of([job].copy)))
+        else:
+            # Without an id on one side, a lone job and the log of a lone job belong together.
+            paired = len(read) == len(by_job) == 1 and (not job.id or "" in by_job)
+            own = runs if paired else by_job.get(job.id, []) if job.id else []
+            inspection = _inspect(job, own, previews.get(job.id))
+        recorded(core, inspection.verdict, task)
+        yield inspection
+
+
+def checked_options(strict: object, generation: object) -> Generation | None:
+    if not isinstance(strict, bool):
+        raise ConfigError(f"strict must be True or False, not {strict!r}")
+    return checked_generation(generation)
+
+
+def _inspect(job: Job, runs: Sequence[Run], preview: object) -> Inspection:
+    inspection = Inspection(Verdict("cron"), job)
+
+    def find() -> Iterator[Finding]:
+        result = review(job)
+        inspection.corrected = result.corrected
+        yield from result.findings
+        past = tuple(findings_in_history(job, runs, str(preview.get("detail")) if isinstance(preview, dict) else ""))
+        inspection.remaining = result.remaining + past
+        yield from past
+
+    inspection.verdict = Verdict("cron", findings_of(find))
+    return inspection
+
+
+def _read(
+    given: object, now: datetime, strict: bool, generation: Generation | None, *, being_saved: bool = False
+) -> Job | Finding:
+    try:
+        return Job(one_job(given), now, strict, generation, being_saved)
+    except ValueError as cause:
+        remedy = "Give one job as a JSON object, with a `schedule` and a `payload`."
+        return error("invalid_job", f"The job cannot be read: {cause}.", remedy)
+
+
+def _instant(now: object) -> datetime:
+    if now is None:
+        return _clock.current.now()
+    if not isinstance(now, datetime):
+        raise ConfigError(f"now must be a datetime, not {type(now).__name__}")
+    return in_utc(now)

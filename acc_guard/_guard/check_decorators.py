@@ -1,0 +1,378 @@
+"""A step that runs only after a check has passed: what ``@guard_delivery`` and ``@guard_cron`` share."""
+
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
+
+from acc_guard._checks.cron.job import Generation
+from acc_guard._checks.delivery.inspection import findings_for, findings_in
+from acc_guard._checks.delivery.policy import Policy, load_policy, methods_of
+from acc_guard._config.places import locate
+from acc_guard._failures.classify import classify_failure
+from acc_guard._failures.returned import is_failure
+from acc_guard._faults import fail_open, log
+from acc_guard._guard import function_calls, langchain_runs
+from acc_guard._guard.check_cron import check_cron, checked_options
+from acc_guard._guard.check_delivery import ModelAudit, Send
+from acc_guard._guard.checks import failure_of, findings_of, recorded
+from acc_guard._guard.core import Core
+from acc_guard._guard.decorator import Guardable, Proxy, decorate
+from acc_guard._guard.decorator_options import Binding, binds, kind_of, name_of, signature_of
+from acc_guard._guard.guard import Guard, check_guard, healer_for
+from acc_guard._healing import task
+from acc_guard._healing.drivers import Flow, Invoke, Io, adrive, drive
+from acc_guard._healing.target import CallResult, Outcome
+from acc_guard._llm.chain import is_chat_model
+from acc_guard._records.call import MARK, Escalation
+from acc_guard._records.errors import CheckFailed, ConfigError
+from acc_guard._records.verdict import Finding, Verdict
+
+if TYPE_CHECKING:
+    from langchain_core.runnables import Runnable
+
+
+# A step that runs only after a check has passed: what ``@guard_delivery`` and ``@guard_cron`` share.
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    verdict: Verdict
+    after_success: Callable[[], None] | None = None
+    """Run once the step has returned without failing. It may do I/O."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Precondition:
+    """Its callables must pickle, so that the guarded step does."""
+
+    decorator: str
+    """The decorator's name, for messages."""
+    option: str
+    """The option that names the parameter to check."""
+    parameter: str | None
+    check: Callable[[Core, Any, Mapping[str, Any]], Checked]
+    """Takes the checked argument and all the arguments, defaults included. It runs off the event loop."""
+    notify: Callable[[Verdict], Any] | None = None
+    guard: Guard | None = None
+
+
+def guard_step(function: Any, precondition: Precondition) -> Any:
+    """Wrap a function of any kind, or a LangChain tool."""
+    return decorate(function, precondition.decorator, lambda body, _: _wrap(body, precondition))
+
+
+def _wrap(function: Any, precondition: Precondition) -> Any:
+    step = _Step(function, precondition)
+    wrapper = {
+        "function": step.call,
+        "coroutine": step.acall,
+        "generator": step.generate,
+        "async generator": step.agenerate,
+    }[kind_of(function)]
+    return Proxy(function, wrapper, (_wrap, precondition))
+
+
+class _Step:
+    def __init__(self, function: Any, precondition: Precondition) -> None:
+        self._function = function.__func__ if isinstance(function, classmethod | staticmethod) else function
+        self._precondition = precondition
+        self._name = name_of(self._function)
+        binding = Binding(self._function)
+        # `*files` may be the one, and then arrives as a tuple.
+        names = [
+            name for name in binding.signature.parameters if {name, f"*{name}"} & binding.parameters.properties.keys()
+        ]
+        wanted, decorator = precondition.parameter, precondition.decorator
+        if (wanted is None and not names) or (wanted is not None and wanted not in names):
+            choices = ", ".join(names) or "none"
+            raise ConfigError(f"{decorator}: {precondition.option} must name a parameter of `{self._name}` ({choices})")
+        self._names = [wanted] if wanted else names
+        is_async = kind_of(function) in ("coroutine", "async generator")
+        if precondition.notify is not None and kind_of(precondition.notify) != "function" and not is_async:
+            raise ConfigError(f"{decorator}: notify is async, but `{self._name}` is not")
+
+    def call(self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        checked = drive(self._check(function, args, kwargs))
+        if not checked.verdict.ok:
+            return self._refuse(checked.verdict, instance)
+        result = function(*args, **kwargs)
+        drive(_afterwards(checked, result))
+        return self._with_warnings(result, checked.verdict, instance)
+
+    async def acall(self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        checked = await adrive(self._check(function, args, kwargs))
+        if not checked.verdict.ok:
+            return self._refuse(checked.verdict, instance)
+        result = await function(*args, **kwargs)
+        await adrive(_afterwards(checked, result))
+        return self._with_warnings(result, checked.verdict, instance)
+
+    def generate(
+        self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Generator[Any, Any, Any]:
+        checked = drive(self._check(function, args, kwargs))
+        checked.verdict.raise_if_failed()
+        result = yield from function(*args, **kwargs)
+        drive(_afterwards(checked, None))
+        return result
+
+    async def agenerate(
+        self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> AsyncIterator[Any]:
+        checked = await adrive(self._check(function, args, kwargs))
+        checked.verdict.raise_if_failed()
+        async for item in function(*args, **kwargs):
+            yield item
+        await adrive(_afterwards(checked, None))
+
+    def _check(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Checked]:
+        precondition = self._precondition
+        bound = inspect.signature(function).bind(*args, **kwargs)
+        bound.apply_defaults()
+        arguments = {**kwargs, **bound.arguments}
+        # A method's first parameter is bound already, whatever it is called.
+        parameter = next(name for name in self._names if name in bound.arguments)
+        around, config = task.around(), langchain_runs.current_config()
+        around = langchain_runs.innermost_frame(config, around) if config else around
+        core = healer_for(precondition.guard, around)
+        ran: Outcome = yield Invoke(
+            lambda: precondition.check(core, arguments[parameter], arguments), around, may_block=True
+        )
+        if ran.error is not None:
+            raise ran.error
+        checked: Checked = ran.value
+        if checked.verdict.findings:
+            log.warning("`%s`: %s", self._name, checked.verdict)
+        if not checked.verdict.ok and (notify := precondition.notify) is not None:
+            told: Outcome = yield Invoke(lambda: notify(checked.verdict), around, may_block=True)
+            if inspect.iscoroutine(told.value):
+                told.value.close()
+                told = Outcome(error=TypeError("it returned a coroutine, which a step that is not async cannot await"))
+            if told.error is not None:
+                log.warning(
+                    "The `notify` function of `%s` raised: %s", self._name, classify_failure(told.error).message
+                )
+        return checked
+
+    def _with_warnings(self, result: Any, verdict: Verdict, instance: object) -> Any:
+        """Only a model's result gets them: code expects its value, and has the log."""
+        config = langchain_runs.current_config()
+        if not verdict.findings or config is None:
+            return result
+        notes = [f"{MARK} {finding}" for finding in verdict.findings[:3]]
+        with fail_open("adding a note"):
+            return function_calls.warned(self._function, instance, result, notes, config)
+        return result
+
+    def _refuse(self, verdict: Verdict, instance: object) -> Any:
+        """A model reads the findings. Any other caller gets CheckFailed, which no enclosing layer retries."""
+        escalation = Escalation(
+            tool=self._name,
+            reason="It did not run, since its check failed.",
+            next_action="Mend what the findings name, then call again.",
+            failure=replace(failure_of(verdict, verdict.findings[0]), tool=self._name),
+        )
+        error = CheckFailed(verdict)
+        ending = CallResult(outcome=Outcome(error=error), escalation=escalation, output=str(verdict))
+        around, config = task.around(), langchain_runs.current_config()
+        if around := (langchain_runs.innermost_frame(config, around) if config else around):
+            around.inner = ending
+        if config is not None:
+            with fail_open("answering the model"):
+                if (answer := function_calls.refusal(self._function, instance, ending, around, config)) is not None:
+                    return answer
+        raise ending.as_exception()
+
+
+def _afterwards(checked: Checked, result: object) -> Flow[None]:
+    def note() -> None:
+        with fail_open("noting a checked step"):
+            if checked.after_success is not None:
+                checked.after_success()
+
+    if checked.after_success is not None and not is_failure(result):
+        yield Io(note)
+
+
+# ``@guard_cron``.
+
+
+class _Keywords(TypedDict, total=False):
+    job: str | None
+    strict: bool
+    generation: Generation | None
+    guard: Guard | None
+
+
+@overload
+def guard_cron(function: Guardable, /, **options: Unpack[_Keywords]) -> Guardable: ...
+@overload
+def guard_cron(**options: Unpack[_Keywords]) -> Callable[[Guardable], Guardable]: ...
+def guard_cron(
+    function: Any = None, /, *, job: Any = None, strict: Any = True, generation: Any = None, guard: Any = None
+) -> Any:
+    """Let a step save an OpenClaw job only if the job passes the cron check.
+
+    Otherwise the step does not run: plain code gets ``CheckFailed``, and a LangChain agent reads the findings.
+    A job with neither ``state`` nor ``createdAtMs`` is judged as new, even if it has an ``id``.
+
+    Args:
+        job: The name of the parameter that holds the job. Default: the first after ``self``.
+        strict: Whether the job must produce and deliver content. Turn it off for reminders and silent chores.
+        generation: ``"g1"``, ``"g2"`` or ``"g3"``. Default: inferred from the job's keys, else the newest.
+        guard: Default: the current task's, else the default one.
+
+    Raises:
+        ConfigError: An option is wrong, or does not suit the function.
+    """
+    if job is not None and not isinstance(job, str):
+        raise ConfigError(f"guard_cron: job is a parameter's name, not a {type(job).__name__}")
+    check = partial(_check, strict, checked_options(strict, generation))
+    precondition = Precondition(
+        decorator="guard_cron", option="job", parameter=job, check=check, guard=check_guard(guard)
+    )
+    return partial(guard_step, precondition=precondition) if function is None else guard_step(function, precondition)
+
+
+def _check(strict: bool, generation: Generation | None, core: Core, job: object, _: Mapping[str, Any]) -> Checked:
+    return Checked(check_cron(core, job, strict=strict, generation=generation, being_saved=True))
+
+
+# ``@guard_delivery``.
+
+_GivenPolicy = Mapping[str, Any] | str | PathLike[str]
+
+
+class _GuardDeliveryKeywords(TypedDict, total=False):
+    policy: _GivenPolicy | None
+    artifact: str | None
+    method: str | None
+    notify: Callable[[Verdict], Any] | None
+    audit: "Callable[[Any], Any] | Runnable[Any, Any] | Literal['model'] | None"
+    guard: Guard | None
+
+
+@overload
+def guard_delivery(function: Guardable, /, **options: Unpack[_GuardDeliveryKeywords]) -> Guardable: ...
+@overload
+def guard_delivery(**options: Unpack[_GuardDeliveryKeywords]) -> Callable[[Guardable], Guardable]: ...
+def guard_delivery(
+    function: Any = None,
+    /,
+    *,
+    policy: Any = None,
+    artifact: Any = None,
+    method: Any = None,
+    notify: Any = None,
+    audit: Any = None,
+    guard: Any = None,
+) -> Any:
+    """Run a sending step only when what it sends passes the delivery check.
+
+    Otherwise plain code gets ``CheckFailed``, and a LangChain agent gets the findings as an error tool message.
+
+    Args:
+        policy: A dict, a JSON or TOML file, or a preset's name; read once, here.
+            Default: today's, whole, no placeholders, no secrets.
+        artifact: The parameter that holds a path, ``bytes``, ``Text`` or a list. Default: the first after ``self``.
+        method: How this step sends, such as ``"link"``. Its own ``method`` argument is checked too.
+        notify: Called with the failed ``Verdict``.
+        audit: A function from the artifact to a bool or findings, a LangChain chat model, or ``"model"`` for the
+            guard's own models. It runs when all else has passed.
+        guard: Default: the current task's, else the default one.
+
+    Raises:
+        ConfigError: An option is wrong, or does not suit the function.
+    """
+    for option, text in (("artifact", artifact), ("method", method)):
+        if text is not None and not (isinstance(text, str) and text.strip()):
+            raise ConfigError(f"guard_delivery: {option} must be text")
+    model_audit = _model_audit(audit)
+    audit = None if model_audit else audit
+    for option, given, others in (("notify", notify, ""), ("audit", audit, ', a LangChain chat model, or "model"')):
+        if given is not None and not (callable(given) and binds(signature_of(given), ((None,), {}))):
+            raise ConfigError(f"guard_delivery: {option} must be a function of one argument{others}")
+    if audit is not None and kind_of(audit) == "async generator":
+        raise ConfigError("guard_delivery: an async audit must return its findings, not yield them")
+    workspace = healer_for(guard, None).workspace if check_guard(guard) else locate(None, None, None).workspace
+    check = _Check(load_policy(policy, workspace), method, audit, model_audit)
+
+    def wrap(body: Any, _: object) -> Any:
+        precondition = Precondition(
+            decorator="guard_delivery",
+            option="artifact",
+            parameter=artifact,
+            check=check.suiting(body),
+            notify=notify,
+            guard=guard,
+        )
+        return guard_step(body, precondition)
+
+    def apply(step: Any) -> Any:
+        return decorate(step, "guard_delivery", wrap)
+
+    return apply if function is None else apply(function)
+
+
+def _model_audit(audit: object) -> ModelAudit | None:
+    if isinstance(audit, str) and audit == "model":
+        return ModelAudit(by_guard=True)
+    return ModelAudit(audit, by_guard=False) if is_chat_model(audit) else None
+
+
+@dataclass(frozen=True)
+class _Check:
+    policy: Policy
+    method: str | None
+    audit: Callable[[Any], Any] | None
+    model_audit: ModelAudit | None
+    can_await: bool = False
+
+    def suiting(self, step: Any) -> "_Check":
+        function = step.__func__ if isinstance(step, classmethod | staticmethod) else step
+        can_await = kind_of(step) in ("coroutine", "async generator")
+        if self.audit is not None and kind_of(self.audit) == "coroutine" and not can_await:
+            raise ConfigError(f"guard_delivery: audit is async, but `{name_of(function)}` is not")
+        if self.policy.methods and self.method is None and Binding(function).parameters.unknown({"method": None}):
+            raise ConfigError(
+                f"guard_delivery: the policy lists methods, so say how `{name_of(function)}` sends: method="
+            )
+        if self.method in signature_of(function).parameters:
+            raise ConfigError(
+                f'guard_delivery: method="{self.method}" is a parameter of `{name_of(function)}`, but method= takes '
+                "a way of sending, not a name. Call the parameter `method` to have its value checked, or else rename it"
+            )
+        return replace(self, can_await=can_await)
+
+    def __call__(self, core: Core, artifact: Any, arguments: Mapping[str, Any]) -> Any:
+        """A Checked; for an async audit, an awaitable of one, which the async driver awaits on its loop."""
+        methods = methods_of(self.method, arguments.get("method"))
+        # The step's own open() knows nothing of the workspace.
+        send = Send(core, artifact, self.policy, methods, tries_workspace=False)
+        so_far = send.verdict(self.model_audit)
+
+        def conclude(audited: list[Finding]) -> Checked:
+            verdict = Verdict("delivery", findings_of(lambda: (*so_far.findings, *audited))) if audited else so_far
+            return Checked(recorded(core, verdict), send.remember)
+
+        if self.audit is None or not so_far.ok:
+            return conclude([])
+        try:
+            answer = self.audit(artifact)
+            if self.can_await and inspect.isawaitable(answer):
+                return _awaited(answer, conclude)
+            audited = findings_in(answer)
+        except Exception as raised:  # noqa: BLE001  # An audit that cannot run fails the check.
+            audited = findings_for(raised)
+        return conclude(audited)
+
+
+async def _awaited(answer: Awaitable[object], conclude: Callable[[list[Finding]], Checked]) -> Checked:
+    try:
+        audited = findings_in(await answer)
+    except Exception as raised:  # noqa: BLE001
+        audited = findings_for(raised)
+    return conclude(audited)

@@ -1,0 +1,85 @@
+"""What the three checks share."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+from acc_guard import _faults
+from acc_guard._failures.classify import classify_failure
+from acc_guard._failures.control_flow import is_control_flow
+from acc_guard._failures.redact import printable, redact
+from acc_guard._guard import scopes
+from acc_guard._guard.core import Core
+from acc_guard._healing import finish
+from acc_guard._healing import task as frames
+from acc_guard._healing.drivers import drive_without_blocking
+from acc_guard._healing.finish import notice
+from acc_guard._healing.policy import CHECK_FAILED
+from acc_guard._healing.task import TaskState
+from acc_guard._records.errors import ConfigError
+from acc_guard._records.failure import Category, Failure, Reach
+from acc_guard._records.verdict import Finding, Verdict, error
+
+Check = Literal["done", "delivery", "cron"]
+
+_MAX_TEXT = 600
+_MAX_FINDINGS = 200
+
+
+def run_check(core: Core, check: Check, find: Callable[[], Iterable[Finding]]) -> Verdict:
+    """The verdict on what ``find`` finds, recorded if it failed. A ConfigError passes: it is the caller's misuse."""
+    return recorded(core, Verdict(check, findings_of(find)))
+
+
+def findings_of(find: Callable[[], Iterable[Finding]]) -> tuple[Finding, ...]:
+    """Errors first, redacted and inert. A check that cannot run fails."""
+    found: list[Finding] = []
+    try:
+        found.extend(find())
+    except Exception as fault:
+        if isinstance(fault, ConfigError) or is_control_flow(fault):
+            raise
+        for faults in _faults.watchers:
+            faults.append(fault)
+        message = f"The check could not run: {classify_failure(fault).message}"
+        found.append(error("check_error", message, "Report this to whoever runs the agent; nothing was approved."))
+    ordered = sorted(dict.fromkeys(found), key=lambda finding: finding.level != "error")[:_MAX_FINDINGS]
+    return tuple(replace(each, message=_safe(each.message), remedy=_safe(each.remedy)) for each in ordered)
+
+
+def recorded(
+    core: Core, verdict: Verdict, task: TaskState | None = None, thread: Callable[[], str | None] = lambda: None
+) -> Verdict:
+    """Count each code of a failed check as a pattern, once in a task. A pass speaks for the rules made of those."""
+    around, ground = frames.around(), f"check:{verdict.check}"
+    if not verdict.ok:
+        is_elsewhere = task is not None and not (around and around.known_task is task)
+        scope = (
+            task.scope_in(thread(), core.settings) if task and is_elsewhere else scopes.current_or_owner(core.settings)
+        )
+        task = task or (around.task if around else TaskState())
+        first_of_each = {each.code: each for each in reversed(verdict.findings) if each.level == "error"}
+        for failure in map(partial(failure_of, verdict), first_of_each.values()):
+            with _faults.fail_open("recording a failed check"):
+                drive_without_blocking(notice(failure, core, task, scope))
+    elif (verdict.check != "done" or verdict.outcome == "verified") and finish.is_awaited(core, ground):
+        drive_without_blocking(finish.count(core, task or (around.task if around else TaskState()), ground))
+    return verdict
+
+
+def failure_of(verdict: Verdict, finding: Finding) -> Failure:
+    return Failure(
+        category=Category.SYNTAX_OR_ARGS if verdict.check == "cron" else Category.FALSE_DONE,
+        transient=False,
+        signature=finding.code,
+        message=finding.message,
+        cause=CHECK_FAILED,
+        next_action=finding.remedy,
+        reach=Reach.REJECTED,
+        tool=f"check:{verdict.check}",
+    )
+
+
+def _safe(text: str) -> str:
+    return printable(redact(text, limit=_MAX_TEXT))

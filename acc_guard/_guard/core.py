@@ -1,0 +1,58 @@
+"""All that a guard holds, as its layers see it."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from acc_guard._config.places import Places
+from acc_guard._healing.task import Healer
+from acc_guard._healing.writes.ledger import Ledger
+from acc_guard._llm.chain import Models
+from acc_guard._memory.repository import Repository
+from acc_guard._records.call import Quotation
+from acc_guard._records.failure import Failure
+
+
+@dataclass(frozen=True, kw_only=True)
+class Core(Healer):
+    """What healing needs, and what the checks need besides."""
+
+    repository: Repository
+    places: Places
+    models: Models
+    embeddings: Any = None
+
+
+def core_of(
+    repository: Repository, places: Places, chat_model: Any = None, embeddings: Any = None, on_event: Any = None
+) -> Core:
+    core = Core(
+        settings=repository.settings,
+        memory=repository,
+        watch=repository.watch,
+        recall=partial(_recall, places),
+        ledger=Ledger(places, repository.settings),
+        store=str(places.store),
+        agent=places.agent,
+        repository=repository,
+        workspace=places.workspace,
+        places=places,
+        models=Models(chat_model, timeout=repository.settings.models.timeout_seconds),
+        embeddings=embeddings,
+        on_event=on_event,
+    )
+    if on_event:
+        from acc_guard._healing import telemetry
+
+        # Without the ledger itself, so that a guard which is dropped closes its files at once.
+        core.ledger.on_change = partial(telemetry.of_write, replace(core, ledger=Ledger(None, core.settings)))
+    return core
+
+
+def _recall(places: Places, failure: Failure, scope: str) -> Quotation | None:
+    # Loading the search takes a hook as long as judging the failure.
+    if not (places.store / "index").exists():
+        return None
+    from acc_guard._workspace.evidence import best_quotation
+
+    return best_quotation(places.workspace, places.store, failure, scope)

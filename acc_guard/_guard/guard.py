@@ -1,0 +1,416 @@
+"""The Guard, which joins healing to what is remembered, and its tasks."""
+
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from acc_guard._config.places import Places, locate
+from acc_guard._config.settings import load_settings
+from acc_guard._failures.classify import classify_failure
+from acc_guard._faults import log
+from acc_guard._guard import langchain_runs, scopes
+from acc_guard._guard.core import Core, core_of
+from acc_guard._healing import drivers, finish
+from acc_guard._healing import task as frames
+from acc_guard._healing.drivers import Flow, adrive
+from acc_guard._healing.task import Frame, Healer, TaskState, new_id, under_way
+from acc_guard._llm.chain import DEFAULT, chat_models_in
+from acc_guard._memory.opening import open_for_tools
+from acc_guard._memory.patterns import failure_named, one_line, tidy
+from acc_guard._records.codec import OWNER
+from acc_guard._records.errors import ConfigError, InputError, StoreError
+from acc_guard._records.failure import Failure
+from acc_guard._records.pattern import Pattern
+from acc_guard._records.rule import WHOLE_RUN
+from acc_guard._records.scope import ANONYMOUS, UNATTRIBUTED, checked, is_of_conversation, of_conversation
+from acc_guard._records.verdict import Verdict
+from acc_guard._records.write import STATES, State, Write, digest_of_scope
+
+if TYPE_CHECKING:
+    from langchain_core.embeddings import Embeddings
+    from langchain_core.runnables import Runnable
+
+    from acc_guard._guard.memory import Memory
+    from acc_guard._memory.repository import Repository
+    from acc_guard._records.call import Event
+    from acc_guard._records.turn import MiningResult
+
+
+class Guard:
+    """The settings and the store behind a set of guarded tools.
+
+    Args:
+        store: The store's folder, or the URL of a Redis or Valkey server that machines share.
+            Default: ``ACC_GUARD_STORE``, else the workspace's ``.acc-guard``.
+        agent: The agent's name, for its episodes and its ``[agents.NAME]`` settings.
+        workspace: Default: the nearest folder upward that has settings or a store, else the working directory.
+        model: A LangChain chat model, asked before the commands of ``ACC_MODELS``. Or a dict of them by job:
+            ``default``, ``grading``, ``duplicates``, ``filing``, ``distilling``. It is left out of a pickle.
+        embeddings: LangChain ``Embeddings``, whose vectors join the memory's search. It too is left out of a pickle.
+        config: A TOML file's path, or the same tables as a dict. It outranks all other settings.
+        on_event: Called with an ``Event`` for each step, in the tool call's own thread. It is left out of a pickle.
+
+    Raises:
+        ConfigError: An argument or a setting is wrong. The store is not opened until it is needed.
+    """
+
+    def __init__(
+        self,
+        store: str | PathLike[str] | None = None,
+        *,
+        agent: str | None = None,
+        workspace: str | PathLike[str] | None = None,
+        model: "Runnable[Any, Any] | Mapping[str, Runnable[Any, Any]] | None" = None,
+        embeddings: "Embeddings | None" = None,
+        config: Mapping[str, Any] | str | PathLike[str] | None = None,
+        on_event: "Callable[[Event], object] | None" = None,
+    ) -> None:
+        if on_event is not None and (not callable(on_event) or _is_async(on_event)):
+            raise ConfigError("on_event must be a plain function that takes an Event")
+        self._chat_models = chat_models_in(model)
+        methods = (getattr(embeddings, name, None) for name in ("embed_documents", "embed_query"))
+        if embeddings is not None and (isinstance(embeddings, type) or not all(map(callable, methods))):
+            raise ConfigError(f"embeddings must be a LangChain Embeddings object, not {type(embeddings).__name__}")
+        self._warns_when_pickled = any(each is not None for each in (model, embeddings, on_event))
+        self._places = places = locate(store, workspace, agent)
+        self._config = Path(config).expanduser().absolute() if isinstance(config, str | PathLike) else config
+        settings = load_settings(places.workspace, places.name, config)
+        self._repository = open_for_tools(places, settings)
+        self._healer = core_of(self._repository, places, self._chat_models.get(DEFAULT), embeddings, on_event)
+
+    @cached_property
+    def memory(self) -> "Memory":
+        """This agent's notes, healing cycles, corrections and facts: the current task's scope's, else the owner's."""
+        from acc_guard._guard.memory import Memory
+        from acc_guard._memory.agent_records import AgentRecords
+
+        core = self._healer
+        bank = AgentRecords.at(core.repository, self._places, self._chat_models, core.embeddings)
+        return Memory(lambda: replace(bank, repository=core.repository.within(scopes.current_or_owner(core.settings))))
+
+    def task(
+        self,
+        objective: str = "",
+        *,
+        id: str | None = None,
+        scope: str | None = None,
+        expects: Any = (),
+        require_checklist: bool = False,
+    ) -> "Task":
+        """A ``with`` or ``async with`` block whose calls share one retry budget, and teach each other.
+
+        Blocks with the same ``id`` continue one task, and are one conversation to the ledger of writes, in any process.
+        ``scope`` says whose data the block reads and writes; with none, and no setting, that is its own conversation.
+        ``expects`` and ``require_checklist`` join every completion
+        check inside the block.
+        """
+        if not isinstance(objective, str):
+            raise ConfigError("objective must be text")
+        if id is not None and not (isinstance(id, str) and id):
+            raise ConfigError("id must be text")
+        scope = scopes.inherited(self._healer.settings) if scope is None else checked(scope)
+        state = TaskState() if id is None else self._healer.tasks.get(id, scope)
+        state.scope = scope
+        state.is_explicit = True
+        state.objective = one_line(objective) or state.objective
+        state.keep_journal()
+        if expects != () or require_checklist is not False:
+            from acc_guard._guard.check_done import contract_from
+
+            state.contract = contract_from(self._healer, expects, require_checklist)
+        return Task(self._healer, state)
+
+    def classify(self, error: BaseException | str, *, tool: str | None = None) -> Failure:
+        """Like ``acc_guard.classify``, with this guard's own ``[[failures.rules]]`` first."""
+        return classify_failure(error, tool=tool, rules=self._healer.settings.failure_rules)
+
+    def record(
+        self, failure: BaseException | Failure | str, *, context: str | None = None, mitigation: str | None = None
+    ) -> Pattern:
+        """Count a failure that the guard did not intercept. A ``str`` is the name of a pattern.
+
+        Raises:
+            StoreError: A context or a mitigation was given, and the store cannot take it.
+        """
+        for option, text in (("context", context), ("mitigation", mitigation)):
+            if not isinstance(text, str | None):
+                raise ConfigError(f"{option} must be text")
+        reported, agent = self._as_failure(failure), self._places.agent
+        if self._healer.on_event:
+            from acc_guard._healing import telemetry
+
+            telemetry.of_failure(self._healer, reported)
+        has_words, records = bool(context or mitigation), self._repository.records
+        if has_words and records.unsaved:
+            records.close()  # This tries the store again at once, and it reopens by itself.
+        scope = scopes.current_or_owner(self._healer.settings)
+        view = self._repository.within(scope) if scope == UNATTRIBUTED else self._visible()
+        pattern = view.log(reported, agent=agent, context=tidy(context), mitigation=tidy(mitigation))
+        # A bare count is learning, which never raises: it is often made while another exception is being handled.
+        if has_words and records.unsaved:
+            raise StoreError(f"{self._places.store}: cannot be written, so it is not saved yet; see `acc-guard doctor`")
+        return pattern
+
+    def patterns(self, *, resolved: bool = False) -> list[Pattern]:
+        """The active patterns, or the resolved ones, most frequent first."""
+        drivers.catch_up()
+        self._repository.catch_up()
+        return [pattern for pattern in self._visible().patterns() if bool(pattern.resolved_at) == bool(resolved)]
+
+    def writes(self, *, state: State | None = None) -> list[Write]:
+        """The writes in the ledger, the latest first. Those that are ``"unknown"`` wait for someone to settle them.
+
+        Raises:
+            StoreError: The ledger cannot be read.
+        """
+        if state is not None and state not in STATES:
+            raise ConfigError(f"state must be one of {', '.join(STATES)}, not {state!r}")
+        drivers.catch_up()
+        scope = scopes.current(self._healer.settings)
+        own = (each for each in self._healer.ledger.all() if scope is None or each.scope == digest_of_scope(scope))
+        return [record.public() for record in own if state in (None, record.state)]
+
+    def settle(self, write_id: str, *, happened: bool) -> Write:
+        """Say whether a write took effect. If it did, a repeat is told so; if not, a repeat runs.
+
+        Raises:
+            GuardError: There is no such write, it is still running, or the ledger cannot be used.
+        """
+        if not isinstance(write_id, str) or not isinstance(happened, bool):
+            raise ConfigError("settle takes a write's id, and happened=True or happened=False")
+        drivers.catch_up()
+        if scopes.current(self._healer.settings) and all(each.id != write_id.strip() for each in self.writes()):
+            raise InputError(f"there is no write {write_id!r} in this scope")
+        return self._healer.ledger.settle(write_id.strip(), happened=happened).public()
+
+    def forget(self, *, scope: str) -> None:
+        """Erase all that a scope has left: its words, values, notes and the results of its writes. Counts stay.
+
+        Raises:
+            StoreError: The words may still be somewhere. Calling it again finishes the job.
+        """
+        from acc_guard._guard.forgetting import Job
+        from acc_guard._memory.agent_records import AgentRecords
+
+        if not (isinstance(scope, str) and is_of_conversation(scope)):
+            checked(scope)
+        drivers.catch_up()
+        core = self._healer
+        job = Job(AgentRecords.at(core.repository, self._places))
+        job.catch_up()
+        scope = job.scope_named(scope, core.ledger)
+        core.tasks.forget(scope, core.settings)
+        job.forget_scope(scope, core.ledger)
+        job.log()
+
+    def briefing(self, *, max_chars: int | None = None, tools: Collection[str] | None = None) -> str:
+        """Critical patterns, rules and warnings, for a system prompt. It is empty when nothing applies.
+
+        Args:
+            max_chars: Default: the setting ``briefing.max_chars``, which is 2000. No item is cut to fit.
+            tools: The names of the agent's tools. What concerns only others is left out.
+        """
+        from acc_guard._memory.briefing import compose
+
+        if max_chars is not None and (type(max_chars) is not int or max_chars < 0):
+            raise ConfigError("max_chars must be a whole number, 0 or more")
+        is_list = isinstance(tools, Collection) and not isinstance(tools, str)
+        if tools is not None and not (is_list and all(isinstance(name, str) for name in tools)):
+            raise ConfigError("tools must be a list of tools' names")
+        drivers.catch_up()
+        self._repository.catch_up()
+        # Outside a task, it shows what a new conversation would see.
+        scope = scopes.current(self._healer.settings) or self._healer.settings.scope or of_conversation(new_id())
+        return str(compose(self._repository.within(scope), max_chars, tools))
+
+    def check_done(
+        self, answer: str | Mapping[str, Any], *, expects: Any = (), require_checklist: bool = False
+    ) -> Verdict:
+        """Check what an answer claims against the disk and the current task's calls. A dict is a checklist."""
+        from acc_guard._checks.done.expectations import is_checklist
+        from acc_guard._guard.check_done import check_done, contract_from
+
+        if not (isinstance(answer, str) or (isinstance(answer, Mapping) and is_checklist(answer))):
+            raise ConfigError("answer must be text, or a checklist's dict with the key objective_met")
+        around = frames.around()
+        task = around.task if around and not around.implicit and around.task.journal is not None else None
+        return check_done(self._healer, answer, contract_from(self._healer, expects, require_checklist), task)
+
+    def check_delivery(self, artifact: Any, policy: Any = None, *, method: str | None = None) -> Verdict:
+        """Check what is about to be sent: a path, ``bytes``, ``Text``, or a list of those.
+
+        ``policy`` is a dict, a file or a preset's name. By default: today's, whole, no placeholders, no secrets.
+        """
+        from acc_guard._guard.check_delivery import check_delivery
+
+        return check_delivery(self._healer, artifact, policy, method=method)
+
+    def check_cron(
+        self, job: Any, *, strict: bool = False, generation: Any = None, now: datetime | None = None
+    ) -> Verdict:
+        """Check an OpenClaw job. ``strict`` adds the rules for a job that must produce and deliver content."""
+        from acc_guard._guard.check_cron import check_cron
+
+        return check_cron(self._healer, job, strict=strict, generation=generation, now=now)
+
+    def mine(
+        self,
+        paths: str | PathLike[str] | Iterable[str | PathLike[str]] | None = None,
+        *,
+        full: bool = False,
+        limit: int | None = None,
+    ) -> "MiningResult":
+        """Count users' corrections in what is new in transcripts, as ``acc-guard mine`` does, with this guard's models.
+
+        Args:
+            paths: Files, folders or globs. Default: the setting ``mining.paths``, else the OpenClaw agent's own.
+            full: Read each from its start. Nothing is counted twice.
+            limit: Stop after so many exchanges.
+
+        Raises:
+            GuardError: A named file, or the store, cannot be used.
+        """
+        from acc_guard._transcripts import mining
+
+        if (scope := scopes.inherited(self._healer.settings)) not in (None, OWNER, ANONYMOUS):
+            raise ConfigError(f"what is mined belongs to the owner, so mine cannot run in the scope {scope!r}")
+        drivers.catch_up()
+        return mining.run(self._places, self._healer.settings, self._healer.models, paths, full=full, limit=limit)
+
+    def _visible(self) -> "Repository":
+        """Inside a task, the view of its scope. Outside, the operator's."""
+        scope = scopes.current(self._healer.settings)
+        return self._repository if scope is None else self._repository.within(scope)
+
+    def _as_failure(self, given: object) -> Failure:
+        if isinstance(given, BaseException):
+            return self.classify(given)
+        if isinstance(given, Failure):
+            return replace(given, message=one_line(given.message), next_action=one_line(given.next_action))
+        if isinstance(given, str) and (named := failure_named(given)):
+            return named
+        raise ConfigError("failure must be an exception, a Failure or a pattern's name")
+
+    def __repr__(self) -> str:
+        return f"Guard({self._places.store_name!r}, agent={self._places.name!r})"
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the same store with the same settings, but no chat model: it holds a key."""
+        if self._warns_when_pickled:
+            self._warns_when_pickled = False
+            log.warning(
+                "A pickled Guard leaves its chat model, embeddings and hook behind; the copy has only ACC_MODELS."
+            )
+        places = self._places
+        return _reopen, (places.server or places.store, places.name, places.workspace, self._config)
+
+
+class Task:
+    """One user turn or job, with its one retry budget. Made by :meth:`Guard.task`."""
+
+    def __init__(self, healer: Healer, state: TaskState) -> None:
+        self._healer = healer
+        self._state = state
+        self._blocks: list[Frame] = []
+
+    @property
+    def id(self) -> str:
+        return self._state.id
+
+    @property
+    def objective(self) -> str:
+        return self._state.objective
+
+    def __enter__(self) -> Self:
+        frame = Frame(self._healer, self._state, frames.around())
+        frame.is_in_graph = langchain_runs.current_config() is not None
+        frames.current.set(frame)
+        self._blocks.append(frame)
+        under_way[frame] = self._state
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        drivers.drive_without_blocking(self._leave(passed=kind is None))
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        await adrive(self._leave(passed=kind is None))
+
+    def _leave(self, *, passed: bool) -> Flow[None]:
+        # No token: the block may be entered by many threads at once, or left in another context.
+        inside = frames.current.get()
+        under_way.pop(self._blocks.pop() if self._blocks else None, None)
+        if inside is not None and inside.tool is None and inside.task is self._state:
+            frames.current.set(inside.parent)
+        if passed and finish.is_awaited(self._healer, WHOLE_RUN):
+            yield from finish.count(self._healer, self._state, WHOLE_RUN)
+
+
+default: Guard | None = None
+"""Made on first use; ``acc_guard.testing`` swaps it."""
+
+
+def healer_for(guard: Guard | None, around: Frame | None) -> Core:
+    """A layer uses its own guard, else the current task's, else the default one."""
+    global default
+    if guard is not None:
+        return guard._healer
+    if around is not None:
+        return around.healer  # type: ignore[return-value]  # Every healer is a Core.
+    if default is None:
+        made = Guard()
+        default = default or made
+    return default._healer
+
+
+class SendersDefault:
+    """Stands for the default guard in a function that is sent to a worker, which may start in another folder."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        places = _default_places()
+        return _default_of_sender, (places.server, places.store, places.name, places.workspace)
+
+
+def _default_of_sender(server: Any, store: Path, agent: str, workspace: Path) -> Guard | None:
+    """Return None if the worker's own default is the same, or if the sender's folder is on another machine."""
+    if _default_places().store == store or not (server or store.is_dir()):
+        return None
+    return _reopen(server or store, agent, workspace, None)
+
+
+def _default_places() -> Places:
+    return default._places if default else locate(None, None, None)
+
+
+def guard_at(places: Places, config: dict[str, Any] | None = None) -> Guard:
+    return _reopen(places.server or places.store, places.name, places.workspace, config)
+
+
+def check_guard(guard: object) -> Guard | None:
+    if guard is None or isinstance(guard, Guard):
+        return guard
+    raise ConfigError(f"guard must be a Guard, not {type(guard).__name__}")
+
+
+def _is_async(function: Any) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def _reopen(store: Any, agent: str, workspace: PathLike[str], config: Any) -> Guard:
+    return Guard(store, agent=agent, workspace=workspace, config=config)

@@ -1,0 +1,117 @@
+"""``guard.memory``."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from datetime import datetime
+
+from acc_guard._healing import drivers
+from acc_guard._healing.task import new_id
+from acc_guard._memory import evolution, notes, search
+from acc_guard._memory.agent_records import AgentRecords
+from acc_guard._memory.earning import count
+from acc_guard._records.codec import OWNER
+from acc_guard._records.episode import Episode
+from acc_guard._records.errors import ConfigError, StoreError
+from acc_guard._records.fact import Hit
+from acc_guard._records.scope import UNATTRIBUTED, is_of_conversation, of_conversation
+
+# A search that someone asked for, and that therefore counts.
+
+MAX_HITS = 1000
+
+
+def remembered(bank: AgentRecords, query: str, limit: int, *, archived: bool = False) -> list[Hit]:
+    """Each hit is refreshed, and a search that finds something earns EXP."""
+    bank.repository.catch_up(history=True)
+    found = {hit.id: hit for each in bank.each() for hit in search.search(each, query, limit, archived=archived)}
+    hits = sorted(found.values(), key=lambda hit: hit.score, reverse=True)[:limit]
+    if hits:
+        # A scope leaves no mark on what the owner lends it.
+        notes.refresh(bank, [hit.id for hit in hits if not is_of_conversation(bank.scope) or bank.item(hit.id)])
+        count(bank.repository, bank.agent, "search")
+    return hits
+
+
+# ``guard.memory``.
+
+
+class Memory:
+    """One agent's memory. Made by :attr:`Guard.memory`."""
+
+    def __init__(self, bank: Callable[[], AgentRecords]) -> None:
+        """``bank`` is called at each use, since the scope may differ from one call to the next."""
+        self._bank = bank
+
+    def _bank_or(self, scope: str | None) -> AgentRecords:
+        """Return the current scope's records, or in a thread that may work for any user, those of ``scope``."""
+        bank = self._bank()
+        if bank.repository.scope != UNATTRIBUTED:
+            return bank
+        return replace(bank, repository=bank.repository.within(scope or bank.settings.scope or OWNER))
+
+    def add(
+        self, text: str, *, at: datetime | None = None, source: str | None = None, tags: Iterable[str] = ()
+    ) -> Episode:
+        """Keep a note, without its secrets. An exact repeat is merged into the first.
+
+        Args:
+            at: When it happened. Default: now.
+            source: Where it came from; its hits carry this.
+
+        Raises:
+            ConfigError: The text is empty or too long, an argument is of the wrong type, or the scope is not known.
+            StoreError: The store cannot take the note. It is safe to add it again.
+        """
+        bank = self._bank()
+        if bank.repository.scope == UNATTRIBUTED:
+            raise ConfigError(
+                "this thread is in no task while users' tasks are running, so it is not known whose note this is; "
+                'open guard.task(scope=...) in the thread ("owner" for a note of your own), '
+                "or start the thread with contextvars.copy_context().run"
+            )
+        history = bank.repository.history
+        if history.unsaved:
+            history.close()  # This tries the store again at once, and it reopens by itself.
+        episode = notes.add(bank, text, at=at, source=source, tags=tags)
+        if history.unsaved:
+            raise StoreError(f"{bank.store}: cannot be written, so the note is not saved; see `acc-guard doctor`")
+        if bank.settings.memory.auto_distill:
+            evolution.evolve(bank, only=[episode.id])
+        return episode
+
+    def search(self, query: str, *, limit: int = 5) -> list[Hit]:
+        """The items of every layer that match best, best first. Any text is a valid query. Each hit is refreshed."""
+        if not isinstance(query, str):
+            raise ConfigError("query must be text")
+        if type(limit) is not int or not 0 <= limit <= MAX_HITS:
+            raise ConfigError(f"limit must be a whole number from 0 to {MAX_HITS}")
+        drivers.catch_up()
+        return remembered(self._bank_or(of_conversation(new_id())), query, limit)
+
+    def forget(self, id: str) -> bool:
+        """Remove an episode or a fact, and its words from all that was made of it. False if none has this id.
+
+        Raises:
+            StoreError: The words may still be somewhere. Calling it again finishes the job.
+        """
+        from acc_guard._guard.forgetting import Job
+        from acc_guard._guard.forgetting_choice import Choice
+
+        if not isinstance(id, str):
+            raise ConfigError("id must be text: the id of an episode or of a hit")
+        drivers.catch_up()
+        job = Job(bank := self._bank_or(None))
+        job.catch_up()
+        item = bank.item(id) if id.isascii() else None
+        was_begun = job.is_unfinished(id)
+        job.forget(Choice(job.records(), [item.record]) if item else Choice([], []), [id])
+        job.log()
+        return was_begun or item is not None
+
+    def evolve(self) -> dict[str, int]:
+        """Distil, file, promote and link, as ``acc-guard upkeep`` does, but with this guard's models.
+
+        Returns how much is new, by kind.
+        """
+        drivers.catch_up()
+        return evolution.evolve(self._bank_or(None)).counts()

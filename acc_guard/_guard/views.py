@@ -1,0 +1,142 @@
+"""Records as ``--json`` shows them.
+
+This is public API, so each field is named here: a change in the stored format must not leak into it.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from acc_guard._failures import escape
+from acc_guard._failures.redact import redact
+from acc_guard._failures.signature import signature_of
+from acc_guard._healing.fixes import as_shown
+from acc_guard._memory.repository import Repository
+from acc_guard._records.codec import OWNER, Json, to_json
+from acc_guard._records.episode import Episode
+from acc_guard._records.failure import Failure
+from acc_guard._records.fix import Fix, obstacle_to_approval, revoked_twin, with_shared_revocations
+from acc_guard._records.pattern import Pattern, pattern_id
+from acc_guard._records.rule import Rule
+from acc_guard._records.verdict import Checklist, Verdict
+
+if TYPE_CHECKING:
+    from acc_guard._workspace.evidence import Hit
+
+
+# What the store knows about an error, for the `recall` command and tool.
+
+
+def known_about(failure: Failure, repository: Repository, limit: int) -> Json:
+    """An agent may read this, so it holds one scope's words, and values are masked as in a hint."""
+    repository = repository.within(repository.scope or OWNER)
+    patterns = [pattern for pattern in repository.patterns() if _is_of(pattern, failure)]
+    lessons = [escape.advice(lesson) for lesson in map(repository.written_lesson, patterns) if lesson]
+    usable = [
+        fix
+        for pattern in patterns
+        if pattern.tool
+        for fix in with_shared_revocations(repository.fixbook.of_tool(pattern.tool))
+        if fix.signature == pattern.signature and fix.status in ("applied", "hint")
+    ]
+    fixes = [
+        {
+            "id": fix.id,
+            "tool": fix.tool,
+            "status": fix.status,
+            "description": " and ".join(str(as_shown(change)) for change in fix.changes),
+        }
+        for fix in sorted(usable, key=lambda fix: (fix.losses - fix.wins, fix.id))
+    ]
+    return {"lessons": lessons[:limit], "fixes": fixes[:limit]}
+
+
+def _is_of(pattern: Pattern, failure: Failure) -> bool:
+    if pattern.signature == failure.signature or pattern.example == failure.message:
+        return True
+    # A pattern's signature leaves out the call's arguments, which the bare text still holds.
+    return bool(pattern.fixes) and signature_of(pattern.example) == failure.signature
+
+
+FIX_STATUSES = ("applied", "hint", "suspended", "lapsed", "revoked")
+RULE_STATUSES = ("flagged", "active", "verified")
+
+
+def of_pattern(pattern: Pattern) -> Json:
+    return {
+        **_fields(pattern, "id tool signature category severity count healed escalated refused"),
+        **_fields(pattern, "first_seen last_seen example next_action contexts mitigation proposal lesson"),
+        **_fields(pattern, "resolved_at regressions resolved_before failed_lesson"),
+        "rules": [of_rule(rule) for rule in pattern.rules],
+    }
+
+
+def of_rule(rule: Rule) -> Json:
+    condition = rule.condition
+    return {
+        **_fields(rule, "id text status tool"),
+        "pattern": None if rule.signature is None else pattern_id(rule.tool, rule.signature),
+        "condition": condition
+        and {**_fields(condition, "tool action argument contains schema"), "description": str(condition)},
+        **_fields(rule, "created_at passes verified_at flagged_at blocked matched_at"),
+    }
+
+
+def of_episode(episode: Episode) -> Json:
+    return {
+        **_fields(episode, "id kind at agent scope task objective tool signature category outcome"),
+        "attempts": [_fields(attempt, "action detail ok error") for attempt in episode.attempts],
+        **_fields(episode, "evidence rule text data source"),
+    }
+
+
+def of_fixes(fixes: Iterable[Fix]) -> list[Json]:
+    """Tool by tool, best first. Pass all of a tool's fixes: the status of one can depend on another."""
+    ranked = sorted(fixes, key=lambda fix: (fix.tool, fix.losses - fix.wins, fix.id))
+    revoked = [fix for fix in ranked if fix.revoked]
+    return [of_fix(fix, revoked) for fix in ranked]
+
+
+def of_fix(fix: Fix, others: Iterable[Fix]) -> Json:
+    return {
+        **_fields(fix, "id tool signature category scope"),
+        "pattern": pattern_id(fix.tool, fix.signature),
+        "status": "revoked" if revoked_twin(fix, others) else fix.status,
+        "description": str(fix),
+        "changes": [_fields(change, "op name value old exact") for change in fix.changes],
+        **_fields(fix, "when declared approved"),
+        "approvable": obstacle_to_approval(fix) is None,
+        **_fields(fix, "wins losses updated"),
+    }
+
+
+def of_verdict(verdict: Verdict) -> Json:
+    findings = [_fields(finding, "level code message remedy fixed") for finding in verdict.findings]
+    return {"check": verdict.check, "ok": verdict.ok, "outcome": verdict.outcome, "findings": findings}
+
+
+def of_checklist(checklist: Checklist) -> Json:
+    """The block's JSON form, without the fields that were not filled in."""
+    keys = {"objective_met": "objective_met", "artifact": "artifact", "validation": "validation"}
+    values = {
+        key: getattr(checklist, name)
+        for name, key in {**keys, "blocker": "remaining_blocker"}.items()
+        if name not in checklist.unfilled
+    }
+    return {key: redact(value) if isinstance(value, str) else value for key, value in values.items()}
+
+
+def _fields(record: object, names: str) -> Json:
+    return {name: to_json(getattr(record, name)) for name in names.split()}
+
+
+def of_recalled(hits: "Sequence[Hit]") -> list[Json]:
+    return [
+        {
+            "file": hit.quotation.file,
+            "line": hit.quotation.line,
+            "text": hit.quotation.text,
+            "has_fix": hit.is_fix,
+            "best": hit.is_fix and hit is hits[0],
+        }
+        for hit in hits
+    ]

@@ -1,1 +1,0 @@
-"""Hosts that run the tools themselves, and start a process of ours for each event."""

@@ -1,1 +1,0 @@
-"""What every host's adapter shares, so that each is only a translation."""

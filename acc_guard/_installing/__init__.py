@@ -1,1 +1,0 @@
-"""Changing a host's settings: merged, backed up, shown first and undone."""

@@ -1,4 +1,0 @@
-"""What a decorated function needs in order to behave inside LangChain, shared with the integration.
-
-Nothing here imports LangChain until it is already running.
-"""

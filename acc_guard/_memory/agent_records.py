@@ -1,0 +1,286 @@
+"""One agent's part of a store, in one scope."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property, partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+
+from acc_guard import _clock
+from acc_guard._config.places import Places
+from acc_guard._config.settings import Settings
+from acc_guard._failures.redact import redact
+from acc_guard._llm.chain import Jobs
+from acc_guard._memory import tables
+from acc_guard._memory.repository import Repository
+from acc_guard._memory.tombstones import WHOLE_SCOPE, of_item, of_text, place
+from acc_guard._records.codec import OWNER
+from acc_guard._records.episode import Episode, Trace
+from acc_guard._records.fact import Fact, fact_id
+
+# Episodes and facts, as the one kind of thing that is searched, filed and forgotten.
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Item:
+    id: str
+    kind: str
+    """An episode's kind, or a fact's level."""
+    text: str
+    at: datetime
+    source: str
+    tags: tuple[str, ...]
+    record: Episode | Fact
+
+
+def is_memory(episode: Episode) -> bool:
+    """An event is a line of a log."""
+    return episode.kind != "event"
+
+
+def item_of(record: Episode | Fact) -> Item:
+    kind = record.level if isinstance(record, Fact) else record.kind
+    return Item(
+        id=record.id,
+        kind=kind,
+        text=_cycle_text(record) if isinstance(record, Episode) and kind == "healing" else record.text,
+        at=record.at,
+        source=record.source or f"{kind} {record.id}",
+        tags=record.tags,
+        record=record,
+    )
+
+
+def _cycle_text(episode: Episode) -> str:
+    error = next((attempt.error for attempt in episode.attempts if attempt.error), "")
+    lines = (
+        episode.rule or episode.text,
+        error and f"Error: {error}",
+        episode.objective and f"Task: {episode.objective}",
+    )
+    return "\n".join(filter(None, lines)) or episode.evidence or episode.signature
+
+
+# One agent's part of a store, in one scope.
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentRecords:
+    """Every layer reads through it, and so meets no other agent's records, and no other scope's."""
+
+    repository: Repository
+    """Always a scope's view. Given the operator's repository, the bank is the owner's."""
+    agent: str
+    places: Places
+    models: Jobs
+    embeddings: Any = None
+    asked: Counter[str] | None = None
+    """The questions to models by job, where the banks of one run share ``memory.model_calls``."""
+
+    def __post_init__(self) -> None:
+        if self.repository.scope is None:
+            object.__setattr__(self, "repository", self.repository.within(OWNER))
+
+    @classmethod
+    def at(cls, repository: Repository, places: Places, chat_models: Any = None, embeddings: Any = None) -> Self:
+        jobs = Jobs(chat_models, timeout=repository.settings.models.timeout_seconds)
+        return cls(repository=repository, agent=places.agent, places=places, models=jobs, embeddings=embeddings)
+
+    def within(self, scope: str) -> "AgentRecords":
+        """Return the same agent's bank in another scope."""
+        view = self.repository.within(scope)
+        return AgentRecords(
+            repository=view, agent=self.agent, places=self.places, models=self.models, embeddings=self.embeddings
+        )
+
+    def each(self) -> Iterator["AgentRecords"]:
+        """Yield one bank for each scope that this one covers, for work that must not join two scopes' items."""
+        yield self
+
+    def grant(self, job: str, wanted: int) -> int:
+        """Return how many of these questions to a model this run may still ask, and count them as asked."""
+        asked = Counter[str]() if self.asked is None else self.asked
+        granted = min(wanted, self.settings.memory.model_calls - asked[job])
+        asked[job] += granted
+        return granted
+
+    @property
+    def store(self) -> Path:
+        return self.places.store
+
+    @property
+    def scope(self) -> str:
+        return self.repository.scope or OWNER
+
+    @property
+    def settings(self) -> Settings:
+        return self.repository.settings
+
+    @property
+    def is_readable(self) -> bool:
+        return not (self.repository.history.unreadable or self.repository.records.unreadable)
+
+    @property
+    def is_saved(self) -> bool:
+        """Whether the store on disk is what this process sees."""
+        return self.is_readable and not (self.repository.history.unsaved or self.repository.records.unsaved)
+
+    def episodes(self) -> Iterator[Episode]:
+        """Oldest first."""
+        return filter(self._is_ours, self.repository.episodes.own())
+
+    def facts(self) -> Iterator[Fact]:
+        return self.repository.facts.within(self.scope).scan(self._place(tables.FACTS))
+
+    def items(self) -> Iterator[Item]:
+        return chain(map(item_of, self.episodes()), map(item_of, self.facts()))
+
+    def traces(self) -> dict[str, Trace]:
+        """By their items' ids. An item that nothing has happened to has none."""
+        return {trace.id: trace for trace in self.repository.traces.within(self.scope).scan(self._place(tables.TRACES))}
+
+    def fact(self, id_: str) -> Fact | None:
+        return self.repository.facts.within(self.scope).get(self._place(tables.FACTS) + id_)
+
+    def fact_id(self, *content: object) -> str:
+        """Return the id of a fact that is made of no one episode. It differs from scope to scope."""
+        return fact_id(self.agent, *content, *([] if self.scope == OWNER else [self.scope]))
+
+    def item(self, id_: str) -> Item | None:
+        return item if (item := self.readable(id_)) and item.record.scope == self.scope else None
+
+    def readable(self, id_: str) -> Item | None:
+        """Return one of its own items, or one of the owner's that it may find and must not change or build on."""
+        if (episode := self.repository.episodes.get(id_)) and self._is_ours(episode):
+            return item_of(episode)
+        return item_of(fact) if (fact := self.repository.facts.get(self._place(tables.FACTS) + id_)) else None
+
+    def trace(self, id_: str) -> Trace | None:
+        return self.repository.traces.within(self.scope).get(self._place(tables.TRACES) + id_)
+
+    def change_fact(self, id_: str, change: Callable[[Fact | None], Fact | None]) -> Fact | None:
+        return self.repository.facts.update(self._place(tables.FACTS) + id_, change)
+
+    def change_trace(self, id_: str, change: Callable[[Trace], Trace]) -> Trace | None:
+        now = _clock.current.now()
+        blank = Trace(id=id_, agent=self.agent, updated=now)
+        return self.repository.traces.update(
+            self._place(tables.TRACES) + id_, lambda old: replace(change(old or blank), updated=now)
+        )
+
+    def drop_trace(self, id_: str) -> None:
+        self.repository.traces.delete(self._place(tables.TRACES) + id_)
+
+    def _is_ours(self, episode: Episode) -> bool:
+        return episode.agent == self.agent and is_memory(episode)
+
+    def _place(self, kind: str) -> str:
+        return tables.of_agent(kind, self.agent)
+
+
+# The operator's sight of one agent's memory.
+
+
+@dataclass(frozen=True, kw_only=True)
+class AllScopes(AgentRecords):
+    """It lists every scope's items, and changes each in its own scope. It lasts for one command."""
+
+    @classmethod
+    def of(cls, bank: AgentRecords) -> Self:
+        return cls(**vars(bank.within(OWNER)))
+
+    def each(self) -> Iterator[AgentRecords]:
+        return map(self.within, self.repository.operator.scopes())
+
+    def episodes(self) -> Iterator[Episode]:
+        return filter(self._is_ours, self.repository.operator.episodes)
+
+    def facts(self) -> Iterator[Fact]:
+        return self.repository.operator.facts.scan(self._place(tables.FACTS))
+
+    def traces(self) -> dict[str, Trace]:
+        return {trace.id: trace for trace in self.repository.operator.traces.scan(self._place(tables.TRACES))}
+
+    def fact(self, id_: str) -> Fact | None:
+        return self._holder(id_).fact(id_)
+
+    def item(self, id_: str) -> Item | None:
+        return self._holder(id_).item(id_)
+
+    def readable(self, id_: str) -> Item | None:
+        return self.item(id_)
+
+    def trace(self, id_: str) -> Trace | None:
+        return self._holder(id_).trace(id_)
+
+    def change_trace(self, id_: str, change: Callable[[Trace], Trace]) -> Trace | None:
+        return self._holder(id_).change_trace(id_, change)
+
+    def _holder(self, id_: str) -> AgentRecords:
+        owner = self.within(OWNER)
+        return owner if owner.item(id_) else self.within(self._scopes.get(id_, OWNER))
+
+    @cached_property
+    def _scopes(self) -> dict[str, str]:
+        return {item.id: item.record.scope for item in self.items()}
+
+
+# A job's questions to its model, within one run.
+
+
+class Questions:
+    def __init__(self, bank: AgentRecords, job: str, *, may_wait: bool) -> None:
+        self._models, self._schema = bank.models.of(job), f"{job}-reply"
+        self._grant = partial(bank.grant, job)
+        self._left = bank.settings.memory.model_calls if may_wait and self._models else 0
+
+    def ask(self, question: str, texts: Mapping[str, str]) -> dict[str, Any]:
+        """Empty when there is no model, no call left or no answer, and the rules must decide."""
+        if self._left <= 0 or not self._grant(1):
+            return {}
+        self._left -= 1
+        return self._models.ask(question, self._schema, texts) or {}
+
+
+# The notes and facts that have been forgotten, so that no watcher or evolution brings them back.
+
+
+def bury(bank: AgentRecords, item: Item) -> None:
+    ids = (item.id, *(item.record.merged if isinstance(item.record, Fact) else ()))
+    for key in (of_text(bank.scope, bank.agent, item.text), *(of_item(bank.scope, id_) for id_ in ids)):
+        bank.repository.records.update(key, lambda _: {"forgotten": True})
+
+
+def lift(bank: AgentRecords, text: str) -> bool:
+    """Whether it had been forgotten. ``text`` must be redacted already."""
+    return _remove(bank, of_text(bank.scope, bank.agent, text))
+
+
+def lift_id(bank: AgentRecords, id_: str) -> None:
+    _remove(bank, of_item(bank.scope, id_))
+
+
+def was_forgotten(bank: AgentRecords, text: str) -> bool:
+    """However it is spaced, and with or without its secrets."""
+    return bool(bank.repository.records.get(of_text(bank.scope, bank.agent, redact(text, limit=sys.maxsize))))
+
+
+def has_id(bank: AgentRecords, id_: str) -> bool:
+    return bool(bank.repository.records.get(of_item(bank.scope, id_)))
+
+
+def ids(bank: AgentRecords) -> set[str]:
+    """Every agent's, since an id tells nothing of its item. If the whole scope was forgotten, its time is one."""
+    records, prefix = bank.repository.records, of_item(bank.scope, "")
+    whole = records.get(place(bank.scope) + WHOLE_SCOPE)
+    return {key.removeprefix(prefix) for key, _ in records.scan(prefix)} | ({whole["at"]} if whole else set())
+
+
+def _remove(bank: AgentRecords, key: str) -> bool:
+    if is_there := bool(bank.repository.records.get(key)):
+        bank.repository.records.update(key, lambda _: None)
+    return is_there

@@ -1,0 +1,357 @@
+"""What recorded activity earns: EXP, levels, quests, the profile and the team's rankings."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import NamedTuple
+
+from acc_guard import _clock
+from acc_guard._config.settings import Caps, Weights
+from acc_guard._failures import escape
+from acc_guard._memory.earning import (
+    ACTIVITIES,
+    DIMENSIONS,
+    IMPORTED,
+    MULTIPLIERS,
+    count,
+    day_of,
+    foreseen,
+    of_everyone,
+    parts,
+    settle,
+    today,
+)
+from acc_guard._memory.repository import Repository
+from acc_guard._records.codec import Json, digest
+from acc_guard._records.errors import ConfigError
+from acc_guard._records.fact import Growth, is_amount, receipts_in
+
+# From EXP to a level.
+
+TOP = 100
+_POWER = 0.28
+_TITLES = ("Apprentice", "Journeyman", "Adept", "Master", "Grandmaster")
+_TITLES_CHANGE_AT = (40, 60, 80, 90)
+
+
+def level_of(exp: float) -> int:
+    return max(1, min(TOP, int(exp**_POWER)))
+
+
+def title_of(level: int) -> str:
+    return _TITLES[bisect_right(_TITLES_CHANGE_AT, level)]
+
+
+def standing(exp: float) -> Json:
+    level = level_of(exp)
+    start, end = 0.0 if level == 1 else level ** (1 / _POWER), (level + 1) ** (1 / _POWER)
+    return {
+        "exp": round(exp, 2),
+        "level": level,
+        "title": title_of(level),
+        "next_level_at": None if level == TOP else round(end, 2),
+        "progress": 1.0 if level == TOP else round((exp - start) / (end - start), 4),
+    }
+
+
+# From raw points to scores between 0 and 100.
+
+Points = Mapping[str, float]
+
+KNOTS = {
+    "internalization": (30, 60, 100, 200),
+    "application": (15, 30, 60, 120),
+    "creation": (5, 15, 30, 50),
+    "metacognition": (8, 15, 30, 60),
+    "collaboration": (10, 25, 50, 100),
+}
+"""The raw points that score 20, 40, 60 and 80."""
+STAGES = ("Novice", "Advanced Beginner", "Competent", "Proficient", "Expert")
+_STEP = 20
+_PERCENTILE_SHARE = {"absolute": 0.0, "blended": 0.5, "percentile": 1.0}
+
+
+def absolute(dimension: str, raw: float) -> float:
+    knots = (0, *KNOTS[dimension])
+    if raw >= knots[-1]:
+        return 80 + min(20, 0.1 * (raw - knots[-1]))
+    passed = bisect_right(knots, raw) - 1
+    return _STEP * (passed + (raw - knots[passed]) / (knots[passed + 1] - knots[passed]))
+
+
+def percentile(raw: float, team: Sequence[float]) -> float:
+    return 5 + 90 * sum(other < raw for other in team) / len(team)
+
+
+def stage(dimension: str, raw: float) -> str:
+    return STAGES[bisect_right(KNOTS[dimension], raw)]
+
+
+def method(team_size: int) -> str:
+    return "absolute" if team_size < 2 else "blended" if team_size < 5 else "percentile"
+
+
+def by_dimension(own: Points, team: Sequence[Points]) -> dict[str, float]:
+    """``team`` includes ``own``."""
+    share = _PERCENTILE_SHARE[method(len(team))]
+    return {
+        name: (1 - share) * absolute(name, own[name]) + share * percentile(own[name], [each[name] for each in team])
+        for name in DIMENSIONS
+    }
+
+
+def normalised(weights: Weights) -> dict[str, float]:
+    total = sum(getattr(weights, name) for name in DIMENSIONS)
+    return {name: getattr(weights, name) / total for name in DIMENSIONS}
+
+
+def overall(scores: Points, weights: Weights) -> float:
+    return sum(scores[name] * weight for name, weight in normalised(weights).items())
+
+
+# Three quests a day. Nothing is stored of them: they are drawn, checked and paid from the day's activity.
+
+BONUS = 15
+_A_DAY = 3
+
+
+class Quest(NamedTuple):
+    activity: str
+    needed: int
+    exp: int
+    text: str
+
+
+# A change to this table would redraw past days, and with them change everyone's EXP.
+QUESTS = (
+    Quest("note", 1, 5, "Keep a note"),
+    Quest("tagged", 1, 5, "Keep a note with a tag"),
+    Quest("search", 3, 10, "Find something in memory three times"),
+    Quest("review", 1, 10, "Review an item with `acc-guard memory review --done`"),
+    Quest("fact", 1, 10, "Distil a fact"),
+    Quest("long", 1, 15, "Keep a note of over 200 characters"),
+    Quest("healed", 1, 20, "Heal a failure"),
+)
+
+
+def drawn(agent: str, day: str) -> list[Quest]:
+    return sorted(QUESTS, key=lambda quest: digest(agent, day, quest.activity))[:_A_DAY]
+
+
+def quests_completed(agent: str, day: str, done: Mapping[str, float]) -> list[Quest]:
+    return [quest for quest in drawn(agent, day) if done.get(quest.activity, 0) >= quest.needed]
+
+
+def pay(quests: list[Quest]) -> int:
+    return sum(quest.exp for quest in quests) + BONUS * (len(quests) == _A_DAY)
+
+
+# From an agent's records to its raw points and EXP.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Day:
+    id: str
+    done: dict[str, float]
+    """How often, by activity, without what was imported from Anima."""
+    points: dict[str, float]
+    earned: dict[str, float]
+    """EXP by dimension, within the caps."""
+    carried: float
+    quest_exp: int
+    is_active: bool
+
+    @property
+    def exp(self) -> float:
+        return sum(self.earned.values()) + self.carried + self.quest_exp
+
+
+def days_of(records: Iterable[Growth], caps: Caps) -> list[Day]:
+    seen = set[tuple[str, str]]()
+    return [_day(growth, _counts(growth, seen), caps) for growth in records]
+
+
+def total_exp(days: Iterable[Day]) -> float:
+    return round(sum(day.exp for day in days), 6)
+
+
+def raw_points(days: list[Day]) -> dict[str, float]:
+    return {name: sum(day.points[name] for day in days) for name in DIMENSIONS}
+
+
+def _counts(growth: Growth, seen: set[tuple[str, str]]) -> dict[str, float]:
+    """Processes in two zones, or two stores that were merged, may have put one receipt on two days."""
+    counts = {label: times for label, times in growth.activity.items() if is_amount(times)}
+    for label, receipts in receipts_in(growth):
+        activity, before = parts(label)[0], len(seen)
+        seen.update((activity, receipt) for receipt in receipts)
+        counts[label] = counts.get(label, 0) + len(seen) - before
+    return counts
+
+
+def _day(growth: Growth, counts: dict[str, float], caps: Caps) -> Day:
+    done = defaultdict[str, float](float)
+    points, exp = dict.fromkeys(DIMENSIONS, 0.0), dict.fromkeys(DIMENSIONS, 0.0)
+    for label, stated in counts.items():
+        name, grade = parts(label)
+        if activity := ACTIVITIES.get(name):  # A newer release may know more.
+            times = min(stated, 1) if activity.once_a_day else stated
+            points[activity.dimension] += activity.points * times
+            exp[activity.dimension] += activity.exp * MULTIPLIERS.get(grade, 1) * times
+            done[name] += 0 if grade == IMPORTED else times
+    completed = quests_completed(growth.agent, growth.id, done)
+    points[ACTIVITIES["quest"].dimension] += ACTIVITIES["quest"].points * len(completed)
+    carried = sum(filter(is_amount, growth.carried.values()))
+    return Day(
+        id=growth.id,
+        done=dict(done),
+        points=points,
+        earned={name: min(exp[name], getattr(caps, name)) for name in DIMENSIONS},
+        carried=carried,
+        quest_exp=pay(completed),
+        is_active=bool(carried) or any(times for label, times in counts.items() if label != "profile_view"),
+    )
+
+
+# The one place where growth reads other agents' records.
+
+_MAX_DAYS = 36_500
+
+
+def team_members(repository: Repository) -> dict[str, list[Day]]:
+    """The agents that were active lately, all under the reader's settings, so that like is compared with like."""
+    settings = repository.settings
+    if not settings.team_mode:
+        raise ConfigError(
+            "ranking reads other agents' records, and team_mode is off; "
+            "set team_mode = true in acc-guard.toml, or ACC_GUARD_TEAM_MODE=true"
+        )
+    since = day_of(_clock.current.now() - timedelta(days=min(settings.growth.active_days, _MAX_DAYS)), settings)
+    everyone = {agent: days_of(records, settings.caps) for agent, records in of_everyone(repository).items()}
+    return {agent: days for agent, days in everyone.items() if any(day.is_active and day.id >= since for day in days)}
+
+
+# One agent's profile and quests, as the commands print them.
+
+
+def profile(repository: Repository, agent: str, *, writes: bool = True) -> Json:
+    """The look itself is counted, once a day, unless nothing may be written."""
+    settings, day = repository.settings, today(repository.settings)
+    days = days_of(_viewed(repository, agent, day) if writes else foreseen(repository, agent), settings.caps)
+    raw, now = raw_points(days), _on(day, days)
+    others = team_members(repository) if settings.team_mode else {}
+    everyone = [raw, *(raw_points(theirs) for name, theirs in others.items() if name != agent)]
+    scored, weights = by_dimension(raw, everyone), normalised(settings.weights)
+    return {
+        "agent": agent,
+        **standing(total_exp(days)),
+        "exp_today": round(now.exp, 2) if now else 0.0,
+        "score": round(overall(scored, settings.weights), 2),
+        "scoring": method(len(everyone)),
+        "team_size": len(everyone),
+        "dimensions": {
+            name: {
+                "raw": raw[name],
+                "score": round(scored[name], 2),
+                "stage": stage(name, raw[name]),
+                "weight": round(weights[name], 4),
+                "exp_today": round(now.earned[name], 2) if now else 0.0,
+                "cap": getattr(settings.caps, name),
+            }
+            for name in DIMENSIONS
+        },
+    }
+
+
+def quests_today(repository: Repository, agent: str) -> Json:
+    day = today(repository.settings)
+    now = _on(day, days_of(settle(repository, agent), repository.settings.caps))
+    done = now.done if now else {}
+    completed = quests_completed(agent, day, done)
+    return {
+        "agent": agent,
+        "day": day,
+        "quests": [
+            {
+                "id": quest.activity,
+                "text": quest.text,
+                "progress": min(int(done.get(quest.activity, 0)), quest.needed),
+                "needed": quest.needed,
+                "done": quest in completed,
+                "exp": quest.exp,
+            }
+            for quest in drawn(agent, day)
+        ],
+        "bonus": BONUS,
+        "earned": pay(completed),
+    }
+
+
+def _viewed(repository: Repository, agent: str, day: str) -> list[Growth]:
+    records = {growth.id: growth for growth in settle(repository, agent)}
+    current = records.get(day) or Growth(id=day, agent=agent)
+    # Looking at nothing creates neither a store nor an agent.
+    if records and not current.activity.get("profile_view"):
+        count(repository, agent, "profile_view")
+        records[day] = replace(current, activity={**current.activity, "profile_view": 1})
+    return list(records.values())
+
+
+def _on(day: str, days: list[Day]) -> Day | None:
+    return next((each for each in days if each.id == day), None)
+
+
+# The team's top tens.
+
+_TOP = 10
+_MAX_NAME = 80
+
+
+def rankings(repository: Repository) -> Json:
+    """Raises ConfigError without ``team_mode``."""
+    members = team_members(repository)
+    exp = {agent: total_exp(days) for agent, days in members.items()}
+    raw = {agent: raw_points(days) for agent, days in members.items()}
+    scored = {agent: by_dimension(points, list(raw.values())) for agent, points in raw.items()}
+    boards: dict[str, Mapping[str, float]] = {
+        "exp": exp,
+        "level": {agent: level_of(exp[agent]) for agent in members},
+        "score": {agent: overall(scored[agent], repository.settings.weights) for agent in members},
+        **{name: {agent: scored[agent][name] for agent in members} for name in DIMENSIONS},
+    }
+    return {
+        "day": today(repository.settings),
+        "team_size": len(members),
+        "scoring": method(len(members)),
+        "rankings": {name: _top(values, exp) for name, values in boards.items()},
+    }
+
+
+def markdown(result: Json) -> str:
+    return "\n".join(_lines(result)) + "\n"
+
+
+def _top(values: Mapping[str, float], exp: Mapping[str, float]) -> list[Json]:
+    """Equal values share a rank, and are listed by EXP, then by name."""
+    shown = {agent: round(value, 2) for agent, value in values.items()}
+    order = sorted(shown, key=lambda agent: (-shown[agent], -exp[agent], agent))[:_TOP]
+    return [
+        {"rank": 1 + sum(shown[other] > shown[agent] for other in order), "agent": agent, "value": shown[agent]}
+        for agent in order
+    ]
+
+
+def _lines(result: Json) -> Iterator[str]:
+    yield from (f"# Team rankings, {result['day']}", "")
+    if not result["team_size"]:
+        yield "No agent has been active lately."
+        return
+    yield f"Active agents: {result['team_size']}. Scoring: {result['scoring']}."
+    for name, rows in result["rankings"].items():
+        title = "EXP" if name == "exp" else name.capitalize()
+        yield from ("", f"## {title}", "", f"| Rank | Agent | {title} |", "|---:|---|---:|")
+        yield from (
+            f"| {row['rank']} | {escape.cell(row['agent'], _MAX_NAME)} | {row['value']:,.15g} |" for row in rows
+        )

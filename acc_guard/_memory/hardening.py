@@ -1,0 +1,188 @@
+"""From a pattern and its fix to a rule."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from acc_guard import _clock
+from acc_guard._failures.redact import printable, redact
+from acc_guard._memory.repository import Repository
+from acc_guard._records.codec import OWNER
+from acc_guard._records.errors import InputError
+from acc_guard._records.fix import TIERS, Fix
+from acc_guard._records.pattern import Pattern, pattern_id
+from acc_guard._records.rule import Condition, Rule, rule_id
+
+# The built-in rules: six failures that raise no error.
+# Each belongs to the finding by which a check stops that failure, so that the check verifies or flags the rule.
+
+CRON_TOOL = "cron"
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    check: str
+    code: str
+    text: str
+    action: str | None = None
+    job: dict[str, Any] | None = None
+    """The schema of the jobs that break it, where a call's arguments alone can tell."""
+
+    @property
+    def id(self) -> str:
+        return rule_id(pattern_id(self.check, self.code))
+
+    def rule(self, now: datetime, cron_tool: str = CRON_TOOL) -> Rule:
+        condition = None
+        if self.action and self.job:
+            # A tool takes the job's fields, or the job as its argument `job`.
+            condition = Condition(tool=cron_tool, action=self.action, schema={"anyOf": [self.job, _has(job=self.job)]})
+        return Rule(
+            id=self.id, text=self.text, tool=self.check, signature=self.code, condition=condition, created_at=now
+        )
+
+
+def _has(**fields: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": fields, "required": list(fields)}
+
+
+ENTRIES = (
+    Entry(
+        "silent-job",
+        "check:cron",
+        "strict_payload",
+        "A scheduled job that must produce and deliver something is an agentTurn in an isolated session. "
+        "A systemEvent only posts a reminder.",
+        # Only its author knows whether a reminder was meant.
+        "warn",
+        _has(payload=_has(kind={"const": "systemEvent"})),
+    ),
+    Entry(
+        "main-agent-turn",
+        "check:cron",
+        "main_agent_turn",
+        "A scheduled job with an agentTurn payload needs the session target isolated. In main it never runs.",
+        "block",
+        _has(sessionTarget={"const": "main"}, payload=_has(kind={"const": "agentTurn"})),
+    ),
+    Entry(
+        "raw-image",
+        "check:delivery",
+        "method_forbidden",
+        "Send an image as a link or inside a document, never as a raw attachment, which a chat may drop or compress.",
+    ),
+    Entry(
+        "stale-content",
+        "check:delivery",
+        "stale_file",
+        "Before you send a report, check that it was made today. Never send an earlier one as new.",
+    ),
+    Entry(
+        "blurry-image",
+        "check:delivery",
+        "image_too_narrow",
+        "Render an image for delivery at three times its size, and check its width before you send it.",
+    ),
+    Entry(
+        "missing-sections",
+        "check:delivery",
+        "too_few_sections",
+        "Before you send a report, count its sections. Do not send it while one is missing or empty.",
+    ),
+)
+
+
+def of_pattern(tool: str | None, signature: str) -> Entry | None:
+    return next((entry for entry in ENTRIES if (entry.check, entry.code) == (tool, signature)), None)
+
+
+# Reporting the patterns that have cleared.
+
+
+def unreported(patterns: Iterable[Pattern]) -> list[Pattern]:
+    return [pattern for pattern in patterns if pattern.resolved_at and not pattern.closed_at]
+
+
+def close(
+    repository: Repository, patterns: Iterable[Pattern], *, agent: str, lesson: str | None = None
+) -> list[Pattern]:
+    """Each gets one event, also when two processes close it at once."""
+    cleared = []
+    for pattern in patterns:
+        if (closed := repository.resolve(pattern, lesson=lesson)) and closed.resolved_at:
+            cleared.append(closed)
+            if not pattern.closed_at:
+                days = max((closed.resolved_at - closed.last_seen).days, 0)
+                repository.announce("pattern_resolved", closed, agent=agent, days_clear=days)
+    return cleared
+
+
+# From a pattern and its fix to a rule.
+
+MAX_TEXT = 1000
+
+
+def hardened(pattern: Pattern, repository: Repository, text: str | None, condition: Condition | None) -> Rule:
+    """The pattern's rule, not yet stored. Every scope reads a rule, so no scope's words become its wording unasked.
+
+    The exception is the owner's own mitigation or hint, which the operator approves by hardening it.
+    """
+    owners = repository.operator.pattern(pattern.id) or pattern
+    wording = (
+        text if text is not None else repository.written_lesson(owners) or owners.mitigation or _from_evidence(owners)
+    )
+    if wording is None and (hint := _best_fix(pattern)):
+        raise _unshared(hint, "give the rule's wording with --text")
+    if wording is None:
+        raise InputError(f"pattern {pattern.id} has no fix or lesson yet; give the rule's wording with --text")
+    return Rule(
+        id=rule_id(pattern.id),
+        text=as_wording(wording),
+        tool=pattern.tool,
+        signature=owners.signature,
+        condition=condition,
+        created_at=_clock.current.now(),
+    )
+
+
+def as_wording(text: str) -> str:
+    if len(text) > MAX_TEXT:
+        raise InputError(f"a rule is at most {MAX_TEXT:,} characters long, and this has {len(text):,}")
+    if not (wording := printable(redact(text))):
+        raise InputError("the rule's text is empty")
+    return wording
+
+
+def mistake_of(pattern: Pattern, action: str) -> Condition | None:
+    """The calls that the pattern's best fix had to change, where it shows them exactly."""
+    fix = _best_fix(pattern)
+    if fix is None or len(fix.changes) != 1 or not (change := fix.changes[0]).exact or change.is_withheld:
+        return None
+    if change.op in ("rename", "swap", "drop"):
+        return Condition(tool=fix.tool, action=action, argument=change.name)
+    if change.op == "replace":
+        if fix.scope != OWNER:
+            raise _unshared(fix, "name the faulty calls with --contains or --schema")
+        return Condition(tool=fix.tool, action=action, argument=change.name, schema={"const": change.old})
+    return None
+
+
+def _unshared(hint: Fix, otherwise: str) -> InputError:
+    return InputError(
+        f"fix {hint.id} holds a value that only its own scope may read; "
+        f"run `acc-guard fixes approve {hint.id}` first, or {otherwise}"
+    )
+
+
+def _from_evidence(pattern: Pattern) -> str | None:
+    if entry := of_pattern(pattern.tool, pattern.signature):
+        return entry.text
+    if (fix := _best_fix(pattern)) is None:
+        return None
+    return f"If `{fix.tool}` fails, {fix}." if fix.ops <= TIERS else f"When you call `{fix.tool}`, {fix}."
+
+
+def _best_fix(pattern: Pattern) -> Fix | None:
+    return next((fix for fix in pattern.fixes if fix.wins and fix.status in ("applied", "hint")), None)

@@ -1,0 +1,102 @@
+"""Opening the repository that lives in a folder, which may be this machine's copy of a shared store."""
+
+from collections.abc import Callable, Set
+from functools import partial
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from acc_guard._config.places import Places
+from acc_guard._config.settings import Settings
+from acc_guard._faults import log
+from acc_guard._memory.repository import Repository
+from acc_guard._memory.rules import RuleCopy
+from acc_guard._records.errors import RecordError, StoreError
+from acc_guard._store.base import FILES, Store, TolerantStore
+from acc_guard._store.disk import DiskStore
+
+if TYPE_CHECKING:
+    from acc_guard._store.shared.replica import Replica
+
+OnDamage = Callable[[StoreError], None]
+
+_replicas: "WeakValueDictionary[object, Replica]" = WeakValueDictionary()
+
+
+def open_for_tools(places: Places, settings: Settings, *, follows: bool = True) -> Repository:
+    """A repository that never raises StoreError: it warns once and carries on in memory.
+
+    One that ``follows`` a shared store keeps in step with it by itself.
+    """
+    warned: set[type] = set()
+
+    def warn_once(error: StoreError) -> None:
+        if type(error) in warned:
+            return
+        warned.add(type(error))
+        if isinstance(error, RecordError):
+            message = "In the store %s, %s. It is left as it is; `acc-guard doctor --fix` repairs it."
+            log.warning(message, places.store, error)
+        else:
+            log.warning(
+                "The store cannot be used (%s). Carrying on in memory; no file is deleted. See `acc-guard doctor`.",
+                error,
+            )
+
+    replica = replica_at(places, settings) if follows else None
+    records, episodes = (TolerantStore(store, warn_once) for store in _stores(places, settings, warn_once, replica))
+    return Repository(records, episodes, settings, warn_once, replica, _rule_copy(places))
+
+
+def open_for_commands(places: Places, settings: Settings, on_damage: OnDamage, *, follows: bool = True) -> Repository:
+    """A repository that raises StoreError: a command must not report a change that was never stored."""
+    replica = replica_at(places, settings) if follows else None
+    records, episodes = _stores(places, settings, on_damage, replica)
+    return Repository(records, episodes, settings, on_damage, replica, _rule_copy(places))
+
+
+def open_for_intake(places: Places, settings: Settings, on_damage: OnDamage) -> Repository:
+    """The same, for counting what files hold. On a shared store it writes to the server, and not to the outbox."""
+    records, episodes = _stores(places, settings, on_damage, None)
+    if replica := replica_at(places, settings):
+        from acc_guard._store.shared.replica import DirectStore
+
+        records, episodes = (DirectStore(*file, replica) for file in zip(FILES, (records, episodes), strict=True))
+    return Repository(records, episodes, settings, on_damage)
+
+
+def replica_at(places: Places, settings: Settings) -> "Replica | None":
+    """One for all the guards of a process that use this copy."""
+    if places.server is None:
+        return None
+    from acc_guard._memory.tombstones import sift
+    from acc_guard._store.shared.replica import Replica
+
+    made = Replica(places.store, places.server, settings.storage, partial(_refresh_views, places, settings), sift)
+    return _replicas.setdefault((places.store, places.server), made)
+
+
+def _stores(places: Places, settings: Settings, on_damage: OnDamage, replica: "Replica | None") -> list[Store]:
+    open_file = partial(DiskStore, places.store, timeout=settings.storage.timeout_seconds, on_damage=on_damage)
+    if places.server is None:
+        return [open_file(name, set_up=lambda _: places.note_agent()) for name in FILES]
+    from acc_guard._store.shared import outbox
+
+    files: list[Store] = [open_file(name, set_up=outbox.set_up) for name in FILES]
+    if replica is None:
+        return files
+    from acc_guard._store.shared.replica import FollowedStore
+
+    return [FollowedStore(file, replica) for file in files]
+
+
+def _rule_copy(places: Places) -> RuleCopy:
+    return RuleCopy(places.store, is_shared=places.server is not None)
+
+
+def _refresh_views(places: Places, settings: Settings, records: Store, history: Store, changed: Set[str]) -> None:
+    if changed:
+        Repository(records, history, settings, lambda _: None, None, _rule_copy(places)).take_note_of(changed)
+    from acc_guard._memory import tombstones
+
+    tombstones.follow(places.store, records, history, changed, settings.storage.timeout_seconds)
+    tombstones.follow_in_files(places, settings, changed)

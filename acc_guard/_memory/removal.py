@@ -1,0 +1,223 @@
+"""Removing items from every layer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from acc_guard import _clock
+from acc_guard._memory import agent_records, search, tables
+from acc_guard._memory.agent_records import AgentRecords, Item, item_of
+from acc_guard._memory.facts import gist
+from acc_guard._records.codec import words_in
+from acc_guard._records.episode import Episode, Trace
+from acc_guard._records.fact import LESSON, LEVELS, Fact
+
+if TYPE_CHECKING:
+    from acc_guard._memory.repository import Repository
+
+
+# What becomes of an agent's facts when something that they rest on is taken away.
+# It lies below the memory, since mining takes corrections back too.
+
+Record = Episode | Fact
+
+
+class Withdrawal:
+    """Making one changes nothing. Unless it is ``erasing``, what a file says in its own right stays."""
+
+    def __init__(
+        self,
+        repository: Repository,
+        agent: str,
+        records: Iterable[Record],
+        text_of: Callable[[Record], str] = lambda record: record.text,
+        gist: Callable[[str], str] = str.strip,
+        *,
+        erasing: bool = True,
+    ) -> None:
+        self._repository, self._text_of, self._gist, self._erasing = repository, text_of, gist, erasing
+        self._fact_keys, self._trace_keys = (tables.of_agent(kind, agent) for kind in (tables.FACTS, tables.TRACES))
+        self._facts = {fact.id: fact for fact in repository.facts.scan(self._fact_keys)}
+        self.gone: dict[str, Record] = {record.id: record for record in records}
+        """The records, then the facts that go with them."""
+        self.mended: dict[str, Fact] = {}
+        """The facts that stay, as they will be without the records."""
+        # A fact may have a record's very words and not cite it: it was imported, or has too many sources to list.
+        stated = {tuple(text_of(r).split()): r for r in self.gone.values() if getattr(r, "level", "fact") == "fact"}
+        for fact in sorted(self._facts.values(), key=lambda fact: LEVELS.index(_level(fact))):
+            lost = [self.gone[id_] for id_ in fact.sources if id_ in self.gone]
+            if erasing and (twin := stated.get(tuple(fact.text.split()))):
+                lost.append(twin)
+            if fact.id in self.gone or not (lost or any(id_ in self.mended for id_ in fact.sources)):
+                continue
+            if mended := self._without(fact, lost):
+                self.mended[fact.id] = mended
+            else:
+                self.gone[fact.id] = fact
+
+    def carry_out(self) -> None:
+        """From the top down, so that what a crash leaves can still be found from the records."""
+        facts, traces, now = self._repository.facts, self._repository.traces, _clock.current.now()
+        for fact in self._facts.values():
+            if fact.id not in self.gone and (fact.id in self.mended or not self.gone.keys().isdisjoint(_rivals(fact))):
+                facts.update(self._fact_keys + fact.id, self._mend)
+
+        def unlink(old: Trace | None) -> Trace | None:
+            return old and replace(old, links=self._left(old.links), updated=now)
+
+        def relocate(words: set[str], old: Trace | None) -> Trace | None:
+            return replace(old, location="", updated=now) if old and _words(old.location) & words else old
+
+        for trace in traces.scan(self._trace_keys):
+            if trace.id not in self.gone and self._left(trace.links) != trace.links:
+                traces.update(self._trace_keys + trace.id, unlink)
+        for id_, fact in self.mended.items():
+            if lost := _said(self._facts[id_]) - _said(fact):
+                traces.update(self._trace_keys + id_, partial(relocate, lost))
+        for record in reversed(self.gone.values()):
+            if isinstance(record, Fact):
+                traces.delete(self._trace_keys + record.id)
+                facts.delete(self._fact_keys + record.id)
+            else:
+                self._repository.episodes.delete(record.id)
+
+    def _without(self, fact: Fact, lost: list[Record]) -> Fact | None:
+        sources = [source for id_ in self._left(fact.sources) if (source := self._source(id_))]
+        if self._is_too_thin(fact, sources):
+            return None
+        if fact.source and not self._erasing:
+            return replace(fact, sources=self._left(fact.sources))
+        reworded = [self._facts[id_] for id_ in fact.sources if id_ in self.mended]
+        only_theirs = self._vocabulary([*lost, *reworded]) - self._vocabulary(sources)
+        mended = replace(
+            fact,
+            sources=self._left(fact.sources),
+            tags=tuple(tag for tag in fact.tags if not _words(tag) & only_theirs),
+            topic="" if _words(fact.topic) & only_theirs else fact.topic,
+        )
+        if fact.level != "fact" or _is_lesson(fact):  # The evolution words these anew, from what is left.
+            return None if _said(fact) & only_theirs else mended
+        if not sources:  # Its file says it too. It goes only if it says nothing else.
+            return None if _words(fact.text) <= only_theirs else mended
+        newest = max(sources, key=lambda source: source.at)
+        text = self._gist(self._text_of(newest)) if _words(fact.text) & only_theirs else fact.text
+        return replace(mended, text=text, at=fact.at if fact.source else newest.at)
+
+    def _is_too_thin(self, fact: Fact, sources: list[Record]) -> bool:
+        limits = self._repository.settings.memory
+        if fact.level == "fact":
+            return not (sources or fact.source)
+        if fact.level == "draft_rule":
+            # A lesson stands for all of its pattern's failures, and forgetting a cycle lowers no count.
+            return not any(map(_is_lesson, sources)) and sum(map(_instances, sources)) < limits.rule_after
+        return len(sources) < (limits.theme_after if fact.level == "theme" else limits.ontology_after)
+
+    def _mend(self, old: Fact | None) -> Fact | None:
+        if old is None:
+            return None
+        new = self.mended.get(old.id, old)
+        conflicts = self._left(old.conflicts)
+        rivals = [rival for id_ in conflicts if (rival := self.mended.get(id_) or self._facts.get(id_))]
+        newer = max((rival for rival in rivals if rival.at > new.at), key=lambda rival: rival.at, default=None)
+        stands = old.superseded_by is not None and old.superseded_by not in self.gone
+        return replace(
+            old,
+            text=new.text,
+            topic=new.topic,
+            tags=new.tags,
+            at=new.at,
+            sources=self._left(old.sources),
+            conflicts=conflicts,
+            superseded_by=old.superseded_by if stands else newer.id if newer else None,
+            updated=_clock.current.now(),
+        )
+
+    def _source(self, id_: str) -> Record | None:
+        return self.mended.get(id_) or self._facts.get(id_) or self._repository.episodes.get(id_)
+
+    def _vocabulary(self, records: Iterable[Record]) -> set[str]:
+        return {word for record in records for word in _words(self._text_of(record), *record.tags)}
+
+    def _left(self, ids: Iterable[str]) -> tuple[str, ...]:
+        return tuple(id_ for id_ in ids if id_ not in self.gone)
+
+
+def _level(fact: Fact) -> str:
+    """A later release may add levels at the top."""
+    return fact.level if fact.level in LEVELS else LEVELS[-1]
+
+
+def _is_lesson(record: Record) -> bool:
+    return isinstance(record, Fact) and LESSON in record.data
+
+
+def _instances(record: Record) -> int:
+    return max(len(record.sources) + bool(record.source), len(record.merged) + 1) if isinstance(record, Fact) else 1
+
+
+def _rivals(fact: Fact) -> tuple[str, ...]:
+    return (*fact.conflicts, fact.superseded_by or "")
+
+
+def _said(fact: Fact) -> set[str]:
+    return _words(fact.text, fact.topic, *fact.tags)
+
+
+def _words(*texts: str) -> set[str]:
+    return set(words_in(" ".join(texts)))
+
+
+# Removing items from every layer.
+
+
+def forget(
+    bank: AgentRecords, ids: Iterable[str], *, dry_run: bool = False, may_return: Container[str] = ()
+) -> list[Item]:
+    """Returns what goes: the items that exist, then the facts that cannot stand without them.
+
+    Those that ``may_return`` get no tombstone: a pattern that comes back must be able to teach its lesson again.
+    """
+    named = [item for id_ in dict.fromkeys(ids) if id_.isascii() and (item := bank.item(id_))]
+    if not named:
+        return []
+    # The tombstones come first: an evolution that writes a fact after the withdrawal has read them all will see one.
+    buried = [] if dry_run else [item for item in named if item.id not in may_return]
+    for item in buried:
+        agent_records.bury(bank, item)
+    taken = withdrawal(bank, (item.record for item in named))
+    if not dry_run:
+        for id_ in (id_ for item in buried if isinstance(item.record, Fact) for id_ in item.record.sources):
+            if id_ not in taken.gone and bank.repository.episodes.get(id_):
+                bank.change_trace(id_, lambda trace: replace(trace, distilled=True))
+        _erase(bank, taken)
+    return [item_of(record) for record in taken.gone.values()]
+
+
+def retire(bank: AgentRecords, records: Iterable[Record]) -> None:
+    """Remove the old versions of edited notes, with what rests on them alone. The next evolution reads the new."""
+    withdrawal(bank, records, erasing=False).carry_out()
+
+
+def sweep(bank: AgentRecords, read: Iterable[Record], buried_before: set[str]) -> None:
+    """Take back what was made of the records that were ``read``, if some have been forgotten since."""
+    if not (buried := agent_records.ids(bank) - buried_before):
+        return
+    if lost := [record for record in read if record.id in buried or not bank.item(record.id)]:
+        for record in lost:
+            bank.drop_trace(record.id)
+        _erase(bank, withdrawal(bank, lost))
+
+
+def withdrawal(bank: AgentRecords, records: Iterable[Record], *, erasing: bool = True) -> Withdrawal:
+    """Return what taking these records away would do to the facts. It changes nothing yet."""
+    return Withdrawal(bank.repository, bank.agent, records, lambda record: item_of(record).text, gist, erasing=erasing)
+
+
+def _erase(bank: AgentRecords, taken: Withdrawal) -> None:
+    taken.carry_out()
+    # SQLite's log holds the old pages until the last connection closes. The stores reopen by themselves.
+    bank.repository.close()
+    search.catch_up(bank, purge=True)

@@ -1,0 +1,388 @@
+"""Search over every layer of one agent's memory. The index is a view: it follows the store, and can be made again.
+
+One collection holds the agent's items of every scope, each scope in a part of its own.
+"""
+
+import heapq
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+from acc_guard._failures.control_flow import is_control_flow
+from acc_guard._failures.redact import redact
+from acc_guard._faults import log
+from acc_guard._memory import search_index
+from acc_guard._memory.agent_records import AgentRecords, Item
+from acc_guard._memory.repository import Repository
+from acc_guard._memory.search_index import place_of
+from acc_guard._records.codec import OWNER, digest
+from acc_guard._records.errors import StoreError
+from acc_guard._records.fact import Fact, Hit
+from acc_guard._store.index import WRITE_SECONDS, Collection, Outdated, Part, Unsaved, has_fts5, split
+from acc_guard._store.index_search import Matcher, Row, Vectors
+
+# BM25 over the candidates, with what their neighbours say.
+# Neighbours are read when searching. No entry holds another's words, so forgetting one leaves nothing behind.
+
+_K1, _B = 1.2, 0.4
+_WINDOW_SECONDS = 1800
+"""A longer silence ends a conversation."""
+_CONTEXT = {-2: 0.3, -1: 0.4, 1: 0.3, 2: 0.2}
+"""What a word is worth that only the entry so many places away holds."""
+_ANSWER = 0.8
+"""The same, for the entry before, if that asks a question."""
+_LABELLED = 1.4
+_MEANING = 0.25
+"""The share of the vectors in a score. At a half, a small model finds less than words alone do."""
+_POOL = 16
+
+
+class Ranked(NamedTuple):
+    score: float
+    row: Row
+
+
+class Ranking:
+    def __init__(self, matcher: Matcher, query: list[str], nearness: Mapping[str, float], *, archived: bool) -> None:
+        """``nearness`` holds the items that are nearest in meaning, each with a share of the nearest's."""
+        self._matcher, self._archived, self._nearness = matcher, archived, nearness
+        self._weights = search_index.rarest(matcher.weights(query))
+        self._labels = [f" {search_index.LABEL.format(word)} " for word in self._weights]
+        self._terms = [(f" {word} ", weight, search_index.is_date(word)) for word, weight in self._weights.items()]
+        self._own: dict[int, list[float]] = {}
+        self._around: dict[int, dict[int, int]] = {}
+        self._usual_length = 0.0
+
+    def best(self, limit: int, depth: int) -> tuple[list[Ranked], bool]:
+        """The likeliest candidates, best first, and whether that is all of them. Each ``depth`` takes in more."""
+        candidates = self._matcher.candidates(self._weights, None if self._archived else search_index.ARCHIVED)
+        size = max(_POOL, 3 * limit) * 8**depth
+        near = self._matcher.ids(islice(self._nearness, size)).values()
+        return self._ranked([*candidates[:size], *near]), size >= max(len(candidates), len(self._nearness))
+
+    def _ranked(self, seeds: list[int]) -> list[Ranked]:
+        rows = {id_: self._matcher.row(id_) for id_ in seeds}
+        if rows and not self._usual_length:
+            self._usual_length = sum(row.words.count(" ") for row in rows.values()) / len(rows)
+        for row in list(rows.values()):
+            for offset, id_ in self._neighbours(row).items():
+                neighbour = self._matcher.row(id_)
+                # Lying next to a match makes no hit. Answering one does.
+                if any(self._matches(neighbour)) or (offset == 1 and row.data["asks"]):
+                    rows[id_] = neighbour
+        shown = [row for row in rows.values() if self._is_shown(row)]
+        scores = [self._score(row) for row in shown]
+        if self._nearness:
+            best = max(scores, default=0.0) or 1.0
+            scores = [
+                (1 - _MEANING) * score / best + _MEANING * self._meaning(row)
+                for score, row in zip(scores, shown, strict=True)
+            ]
+        ranked = [Ranked(score, row) for score, row in zip(scores, shown, strict=True) if score > 0]
+        return sorted(ranked, key=lambda one: (one.score, one.row.source), reverse=True)
+
+    def _is_shown(self, row: Row) -> bool:
+        return self._archived or not row.words.endswith(f" {search_index.ARCHIVED} ")
+
+    def _score(self, row: Row) -> float:
+        parts = self._matches(row)
+        for share, neighbour in self._context(row):
+            if any(theirs := self._matches(neighbour)):
+                parts = [max(part, share * other) for part, other in zip(parts, theirs, strict=True)]
+        return sum(parts) * self._boost(row)
+
+    def _meaning(self, row: Row) -> float:
+        own = self._nearness.get(row.source, 0.0)
+        lent = [share * self._nearness.get(neighbour.source, 0.0) for share, neighbour in self._context(row)]
+        return max([own, *lent]) * self._boost(row)
+
+    def _boost(self, row: Row) -> float:
+        return _LABELLED if any(label in row.words for label in self._labels) else 1.0
+
+    def _context(self, row: Row) -> Iterator[tuple[float, Row]]:
+        for offset, id_ in self._around.get(row.id, {}).items():
+            if self._is_shown(neighbour := self._matcher.row(id_)):
+                yield _ANSWER if offset == -1 and neighbour.data["asks"] else _CONTEXT[offset], neighbour
+
+    def _matches(self, row: Row) -> list[float]:
+        """What each word of the query earns it."""
+        if row.id not in self._own:
+            text = row.words
+            damping = _K1 * (1 - _B + _B * text.count(" ") / self._usual_length)
+            self._own[row.id] = [
+                (weight if is_date else weight * (_K1 + 1) * count / (count + damping))
+                if (count := text.count(word))
+                else 0.0
+                for word, weight, is_date in self._terms
+            ]
+        return self._own[row.id]
+
+    def _neighbours(self, row: Row) -> dict[int, int]:
+        """By their offsets. Each of them learns of the others, which spares looking up its own."""
+        if row.place is None:
+            return {}
+        thread, moment, _ = row.place.split(" ", 2)
+        first, last = (place_of(thread, float(moment) - 1e11 + side * _WINDOW_SECONDS) for side in (-1, 1))
+        before, after = (self._matcher.beside(row, side, first, last, 2) for side in (-1, 1))
+        line = [*reversed(before), row.id, *after]
+        for at, id_ in enumerate(line):
+            around = self._around.setdefault(id_, {})
+            around.update({offset: line[at + offset] for offset in _CONTEXT if 0 <= at + offset < len(line)})
+        return self._around[row.id]
+
+
+# From ranked entries to hits. The store has the last word on each.
+
+_MARGIN = 4
+_OUTDATED = 0.5
+"""What remains of the score of a superseded fact, and of the episodes that it copies."""
+
+
+def verified(bank: AgentRecords, ranked: list[Ranked], limit: int) -> list[Hit]:
+    items: dict[str, Item] = {}
+    scores: dict[str, float] = {}
+    seen: set[str] = set()
+    superseded: set[str] = set()
+    possible = {split(row.source)[1]: score for score, row in ranked}
+    for score, row in ranked:
+        # We read on past the limit: a fact further down may supersede an episode above it.
+        if len(scores) >= limit + _MARGIN:
+            break
+        id_ = split(row.source)[1]
+        if row.data["alike"] in seen or id_ in items or not (item := bank.readable(id_)):
+            continue
+        seen.add(row.data["alike"])
+        items[item.id], scores[item.id] = item, score
+        if isinstance(fact := item.record, Fact):
+            superseded |= _settle(bank, fact, items, scores, possible)
+    best = sorted(scores, key=scores.__getitem__, reverse=True)[:limit]
+    return [_hit(items[id_], scores[id_], id_ in superseded) for id_ in best]
+
+
+def _settle(
+    bank: AgentRecords, fact: Fact, items: dict[str, Item], scores: dict[str, float], possible: dict[str, float]
+) -> set[str]:
+    """An episode stands in for a fact that only copies it, since it has the source.
+
+    What is superseded sinks, and its ids are returned.
+    """
+    cited = (items.get(id_) or bank.readable(id_) for id_ in fact.sources if id_ in possible and fact.level == "fact")
+    said = _plain(fact.text)
+    copied = [item for item in cited if item and not isinstance(item.record, Fact) and said in _plain(item.text)]
+    standing = [item for item in copied if item.id in scores] or copied[:1]
+    if standing:
+        score = scores.pop(fact.id)
+        for item in standing:
+            items[item.id], scores[item.id] = item, max(score, possible[item.id])
+    if not fact.superseded_by:
+        return set()
+    ceiling, outdated = possible.get(fact.superseded_by, float("inf")), copied or [items[fact.id]]
+    for item in outdated:
+        items[item.id] = item
+        if item.id in scores:
+            scores[item.id] = _OUTDATED * min(scores[item.id], ceiling)
+    return {item.id for item in outdated}
+
+
+def _plain(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
+
+
+def _hit(item: Item, score: float, superseded: bool) -> Hit:
+    return Hit(
+        id=item.id,
+        kind=item.kind,
+        text=item.text,
+        source=item.source,
+        at=item.at,
+        tags=item.tags,
+        score=score,
+        superseded=superseded,
+    )
+
+
+# Nearness in meaning, by the user's LangChain ``Embeddings``. The next search embeds an item, and adding does not.
+
+_BATCH = 64
+_MAX_CHARS = 4000
+_NEAREST = 200
+_HELD_PARTS = 64
+"""The vectors of so many scopes stay in memory."""
+_NAMES = ("model", "model_name", "model_id", "deployment")
+_PROBE = "The quick search found a note about the deploy of the database."
+
+
+class _Failed(Exception):
+    pass
+
+
+@dataclass
+class _Known:
+    embeddings: Any
+    name: str = ""
+    vectors: Callable[[str, str, Part], Vectors] = field(default_factory=lambda: lru_cache(_HELD_PARTS)(_vectors))
+    warned: bool = False
+
+
+def _vectors(_collection: str, model: str, part: Part) -> Vectors:
+    return Vectors(model, part)
+
+
+_known: WeakKeyDictionary[Repository, _Known] = WeakKeyDictionary()
+
+
+def nearest(bank: AgentRecords, collection: Collection, parts: list[Part], query: str, limit: int) -> dict[str, float]:
+    """The sources of the nearest items in these parts, each with a figure up to 1. None when the embedder fails."""
+    known = _known.get(bank.repository.operator)
+    if known is None or known.embeddings is not bank.embeddings:
+        known = _known[bank.repository.operator] = _Known(bank.embeddings)
+    try:
+        (asked,) = _units(lambda: [bank.embeddings.embed_query(query)], 1)
+        known.name = known.name or _name_of(bank.embeddings)
+        size = len(asked)
+        held = [known.vectors(collection.name, digest(known.name, size), part) for part in parts]
+        for part, vectors in zip(parts, held, strict=True):
+            while _embed_some(bank if part.prefix else bank.within(OWNER), collection, vectors, size):
+                pass
+    except _Failed as error:
+        if not known.warned:
+            known.warned = True
+            log.warning("The embeddings failed (%s). Searching by words alone until they work.", error)
+        return {}
+    wanted = max(_NEAREST, 2 * limit)
+    near = (pair for vectors in held for pair in vectors.nearest(collection, asked, wanted).items() if pair[1] > 0)
+    cosines = dict(heapq.nlargest(wanted, near, key=lambda pair: pair[1]))
+    # Models differ in how alike they find unrelated texts, so the scale starts at the farthest of the nearest.
+    top, floor = max(cosines.values(), default=0.0), min(cosines.values()) if len(cosines) == wanted else 0.0
+    return {id_: (cosine - floor) / (top - floor) if top > floor else 1.0 for id_, cosine in cosines.items()}
+
+
+def _embed_some(bank: AgentRecords, collection: Collection, vectors: Vectors, size: int) -> bool:
+    """Whether there may be more. Each batch is kept, so a failure loses only its own."""
+    if not (batch := vectors.bare(collection, _BATCH)):
+        return False
+    texts = {bare: item.text[:_MAX_CHARS] for bare in batch if (item := bank.item(split(bare.source)[1]))}
+    made = _units(lambda: bank.embeddings.embed_documents(list(texts.values())), len(texts)) if texts else []
+    if any(len(vector) != size for vector in made):
+        raise _Failed("documents and queries get vectors of different sizes")
+    vectors.keep(collection, dict(zip(texts, made, strict=True)), batch[-1])
+    return len(batch) == _BATCH and bool(texts)
+
+
+def _name_of(embeddings: Any) -> str:
+    """One that names no model is known by what it makes of a sentence."""
+    kind = f"{type(embeddings).__module__}.{type(embeddings).__qualname__}"
+    if names := [name for attribute in _NAMES if isinstance(name := getattr(embeddings, attribute, None), str)]:
+        return digest(kind, names)
+    (probe,) = _units(lambda: [embeddings.embed_query(_PROBE)], 1)
+    return digest(kind, probe.index(max(probe)), probe.index(min(probe)))
+
+
+def _units(embed: Callable[[], Iterable[Iterable[float]]], count: int) -> list[list[float]]:
+    try:
+        vectors = [list(map(float, vector)) for vector in embed()]
+    except Exception as error:  # The embedder is the user's, and may raise anything.
+        if is_control_flow(error):
+            raise
+        raise _Failed(redact(f"{type(error).__name__}: {error}", limit=300)) from None
+    lengths = [math.hypot(*vector) for vector in vectors]
+    if len(vectors) != count or not all(vectors) or not all(map(math.isfinite, lengths)):
+        raise _Failed("they did not give one vector of finite numbers for each text")
+    return [[number / (length or 1.0) for number in vector] for vector, length in zip(vectors, lengths, strict=True)]
+
+
+T = TypeVar("T")
+
+_unsaved: WeakKeyDictionary[Repository, Unsaved] = WeakKeyDictionary()
+
+
+def search(bank: AgentRecords, query: str, limit: int, *, archived: bool = False) -> list[Hit]:
+    """Best first. Any text is a query, and no access is recorded."""
+    query = redact(query, limit=search_index.MAX_QUERY)
+    if not limit or not any(map(str.isalnum, query)):
+        return []
+    try:
+        return _mending(bank, lambda collection: _search(bank, collection, query, limit, archived))
+    except StoreError as error:
+        collection = _collection(bank)
+        if bank.repository.operator not in _unsaved:
+            _unsaved[bank.repository.operator] = Unsaved(bank.store)
+            log.info("The search index cannot be used (%s). Searching in memory.", error)
+        collection.file = _unsaved[bank.repository.operator]
+        return _search(bank, collection, query, limit, archived)
+
+
+def catch_up(bank: AgentRecords, *, purge: bool = False) -> None:
+    """Index what any writer has changed, and wipe the words of what is gone. If it cannot, the next search will.
+
+    With ``purge`` it wipes even if another process's search has removed the entries first.
+    """
+
+    def work(collection: Collection) -> None:
+        if search_index.follow(bank, collection) or (purge and collection.file.exists()):
+            collection.purge()
+
+    try:
+        if has_fts5():
+            _mending(bank, work)
+    except StoreError as error:
+        log.warning("The search index is not up to date (%s).", error)
+
+
+def rebuild(bank: AgentRecords) -> None:
+    """Index every item again, in a new file if this one is damaged. Raises StoreError."""
+    _collection(bank).repair()
+    if _mending(bank, lambda collection: search_index.follow(bank, collection, afresh=True)):
+        _collection(bank).purge()
+
+
+def staleness(bank: AgentRecords, *, pending: bool = True) -> int:
+    """How many items are missing from the index, out of date in it, or left over. It changes nothing.
+
+    With ``pending`` false, only those that catching up would not put right.
+    """
+    try:
+        return search_index.wrong(bank, _collection(bank), pending=pending)
+    except Outdated:
+        return sum(1 for _ in search_index.wanted(bank))
+
+
+def _collection(bank: AgentRecords) -> Collection:
+    return Collection(bank.store, f"memory_{digest(bank.agent)}", stemmed=True)
+
+
+def _mending(bank: AgentRecords, work: Callable[[Collection], T]) -> T:
+    collection = _collection(bank)
+    try:
+        return work(collection)
+    except Outdated:
+        collection.file.discard()
+        return work(collection)
+
+
+def _search(bank: AgentRecords, collection: Collection, query: str, limit: int, archived: bool) -> list[Hit]:
+    search_index.follow(bank, collection)
+    if collection.file.is_saved and not bank.is_readable:
+        raise StoreError("the store cannot be read")
+    if not collection.file.exists():
+        return []
+    parts = search_index.parts_of(bank)
+    nearness: dict[str, float] = {}
+    if bank.embeddings is not None:
+        nearness = nearest(bank, collection, parts, query, limit)
+    asked, depth = search_index.of_query(query), 0
+    while True:
+        # The store is read only once the index is closed: a fork waits for both, and would wait for ever.
+        with collection.file.reading(WRITE_SECONDS) as connection:
+            if not collection.has_table(connection):
+                return []
+            ranking = Ranking(Matcher(collection, connection, parts), asked, nearness, archived=archived)
+            ranked, is_all = ranking.best(limit, depth)
+        hits = verified(bank, ranked, limit)
+        if is_all or len(hits) == limit:
+            return hits
+        depth += 1

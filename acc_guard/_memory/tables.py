@@ -1,0 +1,240 @@
+"""One kind of record in a store, and the filter that keeps one scope's records from another."""
+
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+
+from acc_guard._records.codec import OWNER, Json, digest, dump, load, load_to_change
+from acc_guard._records.episode import KEPT_BY_A_MODEL, Episode, Trace
+from acc_guard._records.errors import RecordError, StoreError
+from acc_guard._store.base import Store
+
+if TYPE_CHECKING:
+    from acc_guard._memory.repository import Repository
+    from acc_guard._records.fact import Fact
+
+
+# The store's keys. They are ASCII whatever a tool is called, and part of the stored format.
+# The owner's records, and all that crosses scopes, lie under the plain keys below. Any other scope has the same keys
+# behind a prefix that is made of its digest, so that a reader of one scope scans nobody else's:
+# =========================== ============================================== The owner's                 Another scope's
+# =========================== ============================================== ``episode/ID``, ``kept/ID``
+# ``scope/DIGEST/episode/ID``, ``.../kept/ID`` ``turn/ID``                 ``scope/DIGEST/turn/ID`` ``fact/AGENT/ID``
+# ``scope/DIGEST/fact/AGENT/ID`` ``trace/AGENT/ID``          ``scope/DIGEST/trace/AGENT/ID`` ``fix/TOOL/ID``
+# ``scope/DIGEST/fix/TOOL/ID``, a hint that holds values ``pattern/ID``              ``scope/DIGEST/pattern/ID``, its
+# words; the counts stay in ``pattern/ID`` ``local/NAME``              ``local/scope/DIGEST/NAME``
+# =========================== ==============================================
+# Such a record has a ``scope`` field, and its ``record`` field begins with ``scoped_``: ask ``codec.kind_of`` for its
+# kind. All of one scope lies under :func:`prefixes_of`, in both of the store's files.
+# A shelf takes plain keys, and puts the prefix on by itself. ``Repository.records`` and ``history`` are the bare stores
+# even in a view, so bookkeeping that belongs to a scope gets its key from ``Repository.key``.
+
+PATTERNS = "pattern/"
+FIXES = "fix/"
+RULES = "rule/"
+PROBLEMS = "problem/"
+TOTALS = "totals/"
+EPISODES = "episode/"
+KEPT_EPISODES = "kept/"
+DELIVERIES = "delivery/"
+TURNS = "turn/"
+CUES = "cue/"
+FACTS = "fact/"
+TRACES = "trace/"
+GROWTH = "growth/"
+LOCAL = "local/"
+"""Bookkeeping that means nothing in another store, and is not exported."""
+NOTE_MARKERS = LOCAL + "note/"
+MERGED = LOCAL + "merged/"
+"""Followed by the key of a fact that was merged into another."""
+MINED_UNTIL = LOCAL + "mining/since"
+SCOPES = "scope/"
+_DIGEST = 24
+
+
+def within(scope: str | None, key: str) -> str:
+    """Return where a plain key, or the beginning of one, lies in a scope. What the operator writes is the owner's."""
+    if scope in (None, OWNER):
+        return key
+    prefix = f"{SCOPES}{digest(scope, length=_DIGEST)}/"
+    return LOCAL + prefix + key.removeprefix(LOCAL) if key.startswith(LOCAL) else prefix + key
+
+
+def plain(key: str) -> str:
+    """Return a stored key without its scope's prefix."""
+    local = LOCAL if key.startswith(LOCAL) else ""
+    return local + key[len(local + SCOPES) + _DIGEST + 1 :] if key.startswith(local + SCOPES) else key
+
+
+def prefixes_of(scope: str) -> tuple[str, str]:
+    """Return where the records and the bookkeeping of a scope lie. The owner has no prefix, and must not be given."""
+    if scope == OWNER:
+        raise ValueError("the owner's records lie under no prefix")
+    return within(scope, ""), within(scope, LOCAL)
+
+
+def fixes_of(tool: str) -> str:
+    return f"{FIXES}{digest(tool)}/"
+
+
+def of_episode(id_: str, kind: object, source: object) -> str:
+    """What is never pruned lies apart, so that pruning need not read past it."""
+    return (EPISODES if kind in ("healing", "event") and not source else KEPT_EPISODES) + id_
+
+
+def of_agent(kind: str, agent: str) -> str:
+    """Where one agent's ``FACTS``, ``TRACES`` or ``GROWTH`` lie, so that reading them reads nobody else's."""
+    return f"{kind}{digest(agent)}/"
+
+
+# Which of the owner's records an unscoped conversation finds: those that the program itself put there.
+
+_MAX_DEPTH = 8
+"""More than the levels of facts, and an end to sources that cite each other."""
+
+
+def is_standing(episode: Episode) -> bool:
+    """Whether it is a note or a standing instruction, and no model kept it from a user's conversation."""
+    return episode.kind in ("note", "request") and episode.source != KEPT_BY_A_MODEL
+
+
+def is_lent_fact(owner: "Repository", fact: "Fact", depth: int = 0) -> bool:
+    """Whether it is made of notes alone. One that was imported with no sources counts as a note."""
+    if fact.pattern or depth > _MAX_DEPTH or not (fact.sources or fact.source):
+        return False
+    return all(_is_lent(owner, fact.agent, id_, depth + 1) for id_ in fact.sources)
+
+
+def is_lent_trace(owner: "Repository", trace: Trace) -> bool:
+    return _is_lent(owner, trace.agent, trace.id, 0)
+
+
+def _is_lent(owner: "Repository", agent: str, id_: str, depth: int) -> bool:
+    if episode := owner.episodes.get(id_):
+        return is_standing(episode)
+    fact = owner.facts.get(of_agent(FACTS, agent) + id_)
+    return fact is not None and is_lent_fact(owner, fact, depth)
+
+
+# One kind of record in a store, and the filter that keeps one scope's records from another.
+
+R = TypeVar("R")
+
+
+class RecordTable(Generic[R]):
+    """A damaged record is reported and passed over, so that it hides no other."""
+
+    def __init__(self, kind: type[R], store: Store, on_damage: Callable[[StoreError], None]) -> None:
+        self.store = store
+        self._kind = kind
+        self._on_damage = on_damage
+
+    def get(self, key: str) -> R | None:
+        try:
+            return self._read(key, self.store.get(key))
+        except RecordError as error:
+            self._on_damage(error)
+            return None
+
+    def scan(self, prefix: str) -> Iterator[R]:
+        for key, data in self.store.scan(prefix):
+            if (record := self._read(key, data)) is not None:
+                yield record
+
+    def scan_scopes(self, prefix: str) -> Iterator[R]:
+        """Yield what lies under this plain prefix in every scope but the owner's."""
+        for key, data in self.store.scan(SCOPES):
+            if plain(key).startswith(prefix) and (record := self._read(key, data)) is not None:
+                yield record
+
+    def update(self, key: str, change: Callable[[R | None], R | None]) -> R | None:
+        def on_json(data: Json | None) -> Json | None:
+            record = change(None if data is None else load_to_change(self._kind, data))
+            return None if record is None else dump(record)
+
+        return self._read(key, self.store.update(key, on_json))
+
+    def put(self, records: Mapping[str, R]) -> None:
+        self.store.update_all({key: partial(self._instead, record) for key, record in records.items()})
+
+    def delete(self, key: str) -> None:
+        self.store.update(key, lambda _: None)
+
+    def _instead(self, record: R, stored: Json | None) -> Json:
+        if stored is not None:
+            load_to_change(self._kind, stored)
+        return dump(record)
+
+    def _read(self, key: str, data: Json | None) -> R | None:
+        try:
+            return None if data is None else load(self._kind, data)
+        except RecordError as error:
+            self._on_damage(RecordError(f"{key}: {error}"))
+            return None
+
+
+class ScopedTable(Generic[R]):
+    """Records that have a ``scope``, as one scope may read and write them. All keys are plain ones.
+
+    A view also reads those of the owner's records that are ``lent`` to it, and never changes them. The operator, whose
+    scope is None, scans every scope. An id may occur in several, so a single key is the owner's to the operator:
+    another scope's record is reached through ``within(record.scope)``.
+    """
+
+    def __init__(self, shelf: RecordTable[R], scope: str | None, lent: Callable[[R], bool] | None = None) -> None:
+        self.store = shelf.store
+        self.scope = scope
+        self._shelf = shelf
+        self._lent = None if scope in (None, OWNER) else lent
+
+    def within(self, scope: str) -> Self:
+        """Return the shelf of that scope's own records."""
+        view = copy(self)
+        view.scope, view._lent = scope, None
+        return view
+
+    def key(self, key: str) -> str:
+        return within(self.scope, key)
+
+    def get(self, key: str) -> R | None:
+        own = self._shelf.get(self.key(key))
+        if own is None and self._lent and (owners := self._shelf.get(key)) and self._lent(owners):
+            return owners
+        return own
+
+    def scan(self, prefix: str) -> Iterator[R]:
+        """Yield each scope's records in key order, one scope after another."""
+        own = set()
+        for record in self._shelf.scan(self.key(prefix)):
+            if self._lent:
+                own.add(_id(record))
+            yield record
+        yield from (record for record in self.of_others(prefix) if _id(record) not in own)
+
+    def of_others(self, prefix: str) -> Iterator[R]:
+        """Yield what it may read beside its own."""
+        if self.scope is None:
+            yield from self._shelf.scan_scopes(prefix)
+        elif self._lent:
+            yield from filter(self._lent, self._shelf.scan(prefix))
+
+    def update(self, key: str, change: Callable[[R | None], R | None]) -> R | None:
+        return self._shelf.update(self.key(key), lambda old: (new := change(old)) and self._owned(new))
+
+    def put(self, records: Mapping[str, R]) -> None:
+        self._shelf.put({self.key(key): self._owned(record) for key, record in records.items()})
+
+    def delete(self, key: str) -> None:
+        self._shelf.delete(self.key(key))
+
+    def _owned(self, record: Any) -> Any:
+        scope = self.scope or OWNER
+        if record.scope not in (scope, OWNER):
+            raise RecordError(f"{type(record).__name__.lower()} {record.id} belongs to another scope")
+        return record if record.scope == scope else replace(record, scope=scope)
+
+
+def _id(record: Any) -> str:
+    return str(record.id)

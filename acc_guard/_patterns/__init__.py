@@ -1,1 +1,0 @@
-"""Patterns, fixes and episodes: what is remembered, and how each record changes."""

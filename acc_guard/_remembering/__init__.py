@@ -1,1 +1,0 @@
-"""The public memory, where the layers and growth meet."""

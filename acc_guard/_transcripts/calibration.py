@@ -1,0 +1,276 @@
+"""Learning the phrases by which one store's users correct an agent, from turns that a model or a person has judged."""
+
+import heapq
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from secrets import token_hex
+from typing import NamedTuple
+
+from acc_guard import _clock
+from acc_guard._llm.chain import Models
+from acc_guard._memory.repository import Repository
+from acc_guard._records.codec import digest
+from acc_guard._records.errors import InputError
+from acc_guard._records.turn import ACTIVE, CORRECTION, FORGOTTEN, REFUSED, WAITING, Cue, Turn
+from acc_guard._transcripts import corrections, cue_choice, entries, mining, reading, turns
+from acc_guard._transcripts.cue_choice import Fate, Labels, choose, is_labelled
+from acc_guard._transcripts.entries import Exchange
+from acc_guard._transcripts.reading import Unreadable
+from acc_guard._transcripts.turns import MAX_WAITING
+
+# Drawing exchanges at random, and having them labelled.
+
+
+@dataclass
+class Sample:
+    exchanges: int = 0
+    """All that were read."""
+    already_imported: int = 0
+    """Those from before an imported watermark. The other system has counted them, so they are not drawn."""
+    drawn: int = 0
+    labelled: int = 0
+    """By a model, in this run."""
+    unanswered: int = 0
+    is_cut_short: bool = False
+    turns: list[Turn] = field(default_factory=list)
+
+
+def read(files: Iterable[Path], named: Iterable[str], listener: entries.Listener) -> Iterator[Exchange]:
+    """From their start, with no watermark. Only a file that was ``named`` has to be readable."""
+    unreadable = Unreadable(named, listener)
+    for file in files:
+        try:
+            yield from (item for item in reading.exchanges(file, listener) if isinstance(item, Exchange))
+        except InputError as error:
+            if not unreadable.pass_over(file, error):
+                raise
+
+
+def take(
+    repository: Repository,
+    agent: str,
+    exchanges: Iterable[Exchange],
+    size: int,
+    *,
+    models: Models | None,
+    dry_run: bool,
+) -> Sample:
+    """What an earlier sample has left unlabelled counts towards ``size``. Afterwards, call ``turns.catch_up``."""
+    sample, cues = Sample(), turns.active_cues(repository)
+    earlier = {turn.id: turn for turn in turns.stored(repository) if turn.sampled}
+    left = [turn for turn in earlier.values() if not is_labelled(turn)][:size]
+    eligible = (
+        each for each in _not_imported(exchanges, mining.since(repository.records), sample) if each.id not in earlier
+    )
+    drawn = _draw(eligible, size - len(left), lambda exchange: _by_the_rules(exchange, agent, cues))
+    room = MAX_WAITING - len(turns.stored(repository, WAITING))
+    for turn in (*left, *drawn):
+        stored = turns.get(repository, turn.id)
+        if stored and stored.status == FORGOTTEN:
+            continue
+        judged = replace(stored or turn, sampled=True)
+        if models and not is_labelled(judged):
+            opinion = mining.asking_opinion(models, judged.assistant_text, judged.user_text)
+            sample.labelled += opinion is not None
+            sample.unanswered += opinion is None
+            judged = opinion.applied_to(judged) if opinion else judged
+        if judged.status == WAITING and not stored and (room := room - 1) < 0:
+            # One more would push out the oldest that waits, which may be a correction.
+            sample.is_cut_short = True
+            break
+        if not dry_run:
+            turns.keep(repository, judged)
+        sample.drawn += turn.id not in earlier
+        sample.turns.append(judged)
+    return sample
+
+
+def _not_imported(exchanges: Iterable[Exchange], since: datetime | None, sample: Sample) -> Iterator[Exchange]:
+    for exchange in exchanges:
+        sample.exchanges += 1
+        if since and exchange.at and exchange.at <= since:
+            sample.already_imported += 1
+        else:
+            yield exchange
+
+
+def _draw(exchanges: Iterator[Exchange], size: int, shorten: Callable[[Exchange], Turn]) -> list[Turn]:
+    """In random order. Each id has one ticket, so a message that lies in several copies of a file has one chance."""
+    salt = token_hex()
+    tickets: list[str] = []
+    winners: dict[str, Turn] = {}
+    for exchange in exchanges:
+        ticket = digest(salt, exchange.id, length=24)
+        if ticket in winners or (len(tickets) == size and (not size or ticket < tickets[0])):
+            continue
+        winners[ticket] = shorten(exchange)
+        heapq.heappush(tickets, ticket)
+        if len(tickets) > size:
+            del winners[heapq.heappop(tickets)]
+    return [winners[ticket] for ticket in sorted(tickets)]
+
+
+def _by_the_rules(exchange: Exchange, agent: str, cues: Collection[str]) -> Turn:
+    """What ``mine`` would count is counted now, since it passes over a turn that is stored. All else waits."""
+    judgement = corrections.judge(exchange.assistant_text, exchange.user_text, cues)
+    status = CORRECTION if judgement.verdict == "correction" else WAITING
+    return replace(turns.turn_of(exchange, agent), status=status, name=judgement.name)
+
+
+# Precision and recall against the labels, with no credit to a cue for a turn that had a part in choosing it.
+
+_FOLDS = 10
+
+
+class Score(NamedTuple):
+    found: int
+    false_alarms: int
+    missed: int
+
+    @property
+    def precision(self) -> float | None:
+        return self.found / (self.found + self.false_alarms) if self.found + self.false_alarms else None
+
+    @property
+    def recall(self) -> float | None:
+        return self.found / (self.found + self.missed) if self.found + self.missed else None
+
+
+def as_it_is(labels: Labels, stored: Iterable[Cue], among: frozenset[int]) -> Score:
+    return _score(labels, _gained(labels, stored), among)
+
+
+def after_choosing(labels: Labels, stored: Sequence[Cue], among: frozenset[int], now: datetime) -> Score:
+    """By cross-validation: each turn meets the cues that would have been chosen without its tenth of the labels."""
+    gained: set[int] = set()
+    # Corrections are dealt out evenly, so that no fold takes away most of the evidence.
+    dealt = sorted(labels.all, key=lambda n: (n in labels.corrections - labels.found, n))
+    for fold in (frozenset(dealt[start::_FOLDS]) for start in range(_FOLDS)):
+        gained |= fold & _gained(labels, (fate.cue for fate in choose(labels, labels.all - fold, stored, now)))
+    return _score(labels, gained, among)
+
+
+def _gained(labels: Labels, cues: Iterable[Cue]) -> set[int]:
+    active = (cue for cue in cues if cue.status == ACTIVE)
+    return {n for cue in active for n in labels.apart_from(cue) if labels.turns[n].id not in cue.confirmed_by}
+
+
+def _score(labels: Labels, gained: set[int], among: frozenset[int]) -> Score:
+    flagged, true = (labels.found | gained) & among, labels.corrections & among
+    return Score(len(flagged & true), len(flagged - true), len(true - flagged))
+
+
+# One calibration: draw a sample, choose the cues, and say what they are worth.
+
+ENOUGH_LABELS = 30
+ENOUGH_CORRECTIONS = 10
+_REFUSALS_SHOWN = 10
+
+
+class Caveat(NamedTuple):
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibrated:
+    sample: Sample
+    unlabelled: int
+    """The turns of this and earlier samples that nobody has judged yet."""
+    labels: int
+    corrections: int
+    scored: int
+    before: Score
+    after: Score
+    caveats: list[Caveat]
+    fates: list[Fate]
+    was: dict[str, Cue]
+    """The cues that were stored before, by id."""
+
+
+def calibrate(
+    repository: Repository,
+    agent: str,
+    exchanges: Iterable[Exchange],
+    size: int,
+    *,
+    models: Models | None,
+    dry_run: bool,
+) -> Calibrated:
+    sample = take(repository, agent, exchanges, size, models=models, dry_run=dry_run)
+    every = {turn.id: turn for turn in (*turns.stored(repository), *sample.turns)}.values()
+    labels, now, was = Labels(every), _clock.current.now(), {cue.id: cue for cue in cue_choice.stored(repository)}
+    stored, unlabelled = list(was.values()), sum(turn.sampled and not is_labelled(turn) for turn in every)
+    fates = choose(labels, labels.all, stored, now)
+    at_random = frozenset(n for n in labels.all if labels.turns[n].sampled)
+    scored = at_random if len(at_random) >= ENOUGH_LABELS else labels.all
+    before = as_it_is(labels, stored, scored)
+    changes = any((fate.cue.status == ACTIVE) != _is_active(was.get(fate.cue.id)) for fate in fates)
+    if not dry_run:
+        for fate in fates:
+            # A new phrase that failed is not stored: more labels may speak for it.
+            if fate.cue.id in was or fate.cue.status == ACTIVE:
+                cue_choice.save(repository, fate.cue, was.get(fate.cue.id))
+        _count_what_cues_find(repository)
+        if sample.turns or changes:
+            turns.catch_up(repository)
+    return Calibrated(
+        sample=sample,
+        unlabelled=unlabelled,
+        labels=len(labels.all),
+        corrections=len(labels.corrections),
+        scored=len(scored),
+        before=before,
+        after=after_choosing(labels, stored, scored, now) if changes else before,
+        caveats=[*_on_the_figures(labels, scored, at_random), *_on_the_sample(sample, unlabelled)],
+        fates=_worth_showing(fates, was),
+        was=was,
+    )
+
+
+def _is_active(cue: Cue | None) -> bool:
+    return cue is not None and cue.status == ACTIVE
+
+
+def _count_what_cues_find(repository: Repository) -> None:
+    """``mine`` may have read past a turn that a sample has put in the queue, and would then never count it."""
+    phrases = turns.active_cues(repository)
+    for turn in turns.stored(repository, WAITING) if phrases else ():
+        judgement = corrections.judge(turn.assistant_text, turn.user_text, phrases)
+        if turn.sampled and judgement.verdict == "correction":
+            turns.settle(repository, replace(turn, status=CORRECTION, name=judgement.name))
+
+
+def _on_the_figures(labels: Labels, scored: frozenset[int], at_random: frozenset[int]) -> Iterator[Caveat]:
+    if len(scored) < ENOUGH_LABELS or len(scored & labels.corrections) < ENOUGH_CORRECTIONS:
+        yield Caveat(
+            "few_labels",
+            f"There are too few labels for figures that mean much: it takes {ENOUGH_LABELS} turns, "
+            f"with {ENOUGH_CORRECTIONS} corrections among them.",
+        )
+    if others := len(scored - at_random):
+        yield Caveat(
+            "biased",
+            f"The figures are biased: the rules picked out {others} of the scored turns, and what they never notice "
+            "is not among those. A random sample of your transcripts gives fair figures.",
+        )
+
+
+def _on_the_sample(sample: Sample, unlabelled: int) -> Iterator[Caveat]:
+    if sample.is_cut_short:
+        yield Caveat("queue_full", "The sample is smaller than you asked for, since the queue for review is full.")
+    if unlabelled:
+        yield Caveat(
+            "unfinished",
+            f"The sample lacks {unlabelled} of its labels. Give them with `acc-guard mine review`, "
+            "then run `acc-guard mine calibrate --sample 0`.",
+        )
+
+
+def _worth_showing(fates: list[Fate], was: dict[str, Cue]) -> list[Fate]:
+    """Of the new phrases that failed, the refused ones that came nearest. The others only repeat a cue."""
+    ours = [fate for fate in fates if fate.cue.id in was or fate.cue.status == ACTIVE]
+    refused = [fate for fate in fates if fate.cue.id not in was and fate.cue.status == REFUSED]
+    return [*sorted(ours, key=lambda fate: fate.cue.status != ACTIVE), *refused[:_REFUSALS_SHOWN]]

@@ -1,1 +1,0 @@
-"""Learning the phrases by which one store's users correct an agent, from turns that a model or a person has judged."""

@@ -1,0 +1,198 @@
+"""A JSON document of any size, as a series of records."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from acc_guard._records.codec import Json
+from acc_guard._transcripts.entries import (
+    CUT_OFF,
+    DECODER,
+    MAX_RECORD,
+    TOO_LARGE,
+    Broken,
+    Opening,
+    broken,
+    parse,
+    too_large,
+)
+from acc_guard._transcripts.message_lists import LIST_KEYS, WRAPPER_KEYS
+from acc_guard._transcripts.source import CHUNK, Position, Source
+
+_NEXT = re.compile(r"[^\s,:\ufeff]")
+_STRUCTURE = re.compile(r'["\[\]{}]')
+_STRING_BODY = re.compile(r'(?:[^"\\\n]++|\\.)*+', re.DOTALL)
+_SCALAR_END = re.compile(r"[\s,\]}]")
+_LINE_END = re.compile(rb"[\r\n]")
+_OPEN_LIST = re.compile(rb'\[\s*[\[{]|\{.{0,1000}?"messages": ?\[.*,$')
+_DEPTH = 3
+
+
+def is_document(source: Source) -> bool:
+    """Whether the file opens with a value that runs over several lines, or is too long for one."""
+    size = 4096
+    while True:
+        data = source.peek(size)
+        head = data.removeprefix(codecs.BOM_UTF8).lstrip()
+        if head[:1] not in (b"[", b"{"):
+            return False
+        if (end := _LINE_END.search(head)) or len(data) < size:
+            break
+        if size > MAX_RECORD:
+            return True
+        size = min(size * 4, MAX_RECORD + 1)
+    first = head[: end.start() if end else None].rstrip()
+    if not isinstance(value := parse(first), Broken):
+        return False
+    if not end and value.reason == CUT_OFF and head.startswith(b"{"):
+        return False
+    if value.reason == TOO_LARGE or first.endswith((b"[", b"{")) or _OPEN_LIST.match(first):
+        return True
+    # Otherwise it is a broken first line, unless the next one carries it on.
+    return end is not None and re.match(rb'[\r\n]+(?:[ \t]|")', head[end.start() :]) is not None
+
+
+def records(source: Source, position: Position, *, growing: bool = False) -> Iterator[tuple[int, Any]]:
+    """In a ``growing`` file, a document of one line that is half written is not called broken."""
+    walker = _Walker(source, position)
+    while walker.next():
+        for line, record in walker.walk(0):
+            if not (growing and isinstance(record, Broken) and record.reason == CUT_OFF and walker.line_here() == 1):
+                yield line, record
+
+
+class _Walker:
+    """Hands whole values to ``json``, and steps into those that are too large or broken."""
+
+    def __init__(self, source: Source, position: Position) -> None:
+        self._source, self._position = source, position
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._text, self._at = "", 0
+        self._line, self._counted = 1, 0
+        self._ended = self._cut_off = False
+
+    def next(self) -> str:
+        """The first character of what comes next, or nothing at the end."""
+        return self._find(_NEXT)
+
+    def walk(self, depth: int) -> Iterator[tuple[int, Any]]:
+        first, line = self.next(), self.line_here()
+        if first == "[" and not depth:
+            yield line, Opening({})
+            yield from self._items(depth)
+            return
+        value = self._value()
+        if not isinstance(value, Broken):
+            yield line, value
+        elif first == "[" and depth < _DEPTH:
+            yield line, Opening({})
+            yield from self._items(depth)
+        elif first == "{" and depth < _DEPTH:
+            yield from self._members(depth, line, value)
+        else:
+            self._skip()
+            yield line, value
+
+    def _items(self, depth: int) -> Iterator[tuple[int, Any]]:
+        self._at += 1
+        while self.next() not in ("]", ""):
+            yield from self.walk(depth + 1)
+        if not self.next() and not self._cut_off:
+            self._cut_off = True
+            yield self.line_here(), Broken(CUT_OFF)
+        self._at += bool(self.next())
+
+    def _members(self, depth: int, line: int, fault: Broken) -> Iterator[tuple[int, Any]]:
+        self._at += 1
+        fields: Json = {}
+        opened = False
+        while self.next() == '"':
+            key = self._small()
+            if key in LIST_KEYS and self.next() == "[" and not opened:
+                opened = True
+                yield line, Opening(fields)
+                fields = {}
+                yield from self._items(depth)
+            elif not isinstance(value := self._small(), Broken) and key in WRAPPER_KEYS:
+                fields[key] = value
+        self._skip(inside=1)
+        if not opened:
+            self._cut_off |= fault.reason == CUT_OFF
+            yield line, fault
+        elif "tools" in fields:
+            yield line, {"type": "tools", "tools": fields["tools"]}
+
+    def _small(self) -> Any:
+        self.next()
+        if isinstance(value := self._value(), Broken):
+            self._skip()
+        return value
+
+    def _value(self) -> Any:
+        """Moves past the value unless it is Broken."""
+        while True:
+            try:
+                value, end = DECODER.raw_decode(self._text, self._at)
+                if end < len(self._text) or self._ended:
+                    self._at = end
+                    return value
+            except (ValueError, RecursionError) as error:
+                if (fault := broken(error)).reason != CUT_OFF or self._ended:
+                    return fault
+            held = len(self._text) - self._at
+            if held >= MAX_RECORD or too_large(self._text[self._at :]):
+                return Broken(TOO_LARGE)
+            self._fill(min(held // 2, MAX_RECORD - held))
+
+    def _skip(self, inside: int = 0) -> None:
+        """Past one value of any size, or out of the one that we are inside."""
+        if not inside and self.next() not in ('"', "[", "{", ""):
+            self._at += 1
+            self._find(_SCALAR_END)
+            return
+        while found := self._find(_STRUCTURE):
+            self._at += 1
+            if found == '"':
+                self._skip_string()
+            else:
+                inside += 1 if found in "[{" else -1
+            if inside <= 0:
+                return
+
+    def _skip_string(self) -> None:
+        while body := _STRING_BODY.match(self._text, self._at):
+            self._at = body.end()
+            if self._text[self._at : self._at + 1] in ('"', "\n"):
+                self._at += 1
+                return
+            if self._ended:
+                return
+            self._fill()
+
+    def _find(self, pattern: re.Pattern[str]) -> str:
+        while not (found := pattern.search(self._text, self._at)):
+            self._at = len(self._text)
+            if self._ended:
+                return ""
+            self._fill()
+        self._at = found.start()
+        return found[0]
+
+    def line_here(self) -> int:
+        self._line += self._text.count("\n", self._counted, self._at)
+        self._counted = self._at
+        return self._line
+
+    def _fill(self, size: int = 0) -> None:
+        self.line_here()
+        parts = [self._text[self._at :]]
+        self._text, self._at, self._counted = "", 0, 0
+        size = max(size, CHUNK)
+        while size > 0 and not self._ended:
+            data = self._source.read()
+            self._position.advance(data)
+            self._ended = not data
+            size -= len(data)
+            parts.append(self._decoder.decode(data, final=self._ended))
+        self._text = "".join(parts)

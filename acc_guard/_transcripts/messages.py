@@ -1,0 +1,319 @@
+"""One message of OpenAI, Anthropic or LangChain. Their forms overlap too much to be told apart, and need not be."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from acc_guard._records.codec import Json
+from acc_guard._transcripts.entries import Broken, Entry, parse
+
+# The parts that messages of every format share. Any field may hold anything.
+
+_TEXT_BLOCKS = ("text", "input_text", "output_text", "")
+_MAX_NAME = 200
+# As seconds this is the year 5138, and as milliseconds 1973.
+_MILLISECONDS = 1e11
+
+
+def name(value: object) -> str:
+    """An id, a role or a type."""
+    if isinstance(value, str):
+        return value[:_MAX_NAME]
+    return str(value)[:_MAX_NAME] if type(value) is int else ""
+
+
+def table(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def content_blocks(content: object) -> list[Json]:
+    return [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
+
+
+def texts(content: object) -> list[str]:
+    if isinstance(content, str):
+        return [content]
+    found = []
+    for block in content if isinstance(content, list) else [content]:
+        if isinstance(block, dict):
+            kind = block.get("type", "")
+            block = block.get("text") if kind in _TEXT_BLOCKS else block.get("refusal")
+            # The Assistants API wraps a text once more.
+            block = block.get("value") if isinstance(block, dict) else block
+        if isinstance(block, str):
+            found.append(block)
+    return found
+
+
+def content_text(content: object) -> str:
+    return "\n".join(texts(content)).strip()
+
+
+def result_text(content: object) -> str:
+    """A tool may also return plain data."""
+    if isinstance(content, str):
+        return content
+    if content is None or (isinstance(content, list) and all("type" in table(block) for block in content)):
+        return "\n".join(texts(content))
+    try:
+        return json.dumps(content, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError):
+        return ""
+
+
+def arguments(value: object) -> Mapping[str, Any]:
+    """Arguments that are no object are kept as they came, so that two such calls can still be compared."""
+    if isinstance(value, str) and value.strip():
+        parsed = parse(value.encode(errors="replace"))
+        value = value if isinstance(parsed, Broken) else parsed
+    return value if isinstance(value, dict) else {"input": value} if value else {}
+
+
+def moment(value: object) -> datetime | None:
+    """From ISO 8601, which is UTC unless it says otherwise, or from seconds or milliseconds since 1970."""
+    try:
+        if isinstance(value, str):
+            at = datetime.fromisoformat(value)
+            return at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            return datetime.fromtimestamp(value / 1000 if value > _MILLISECONDS else value, UTC)
+    except (ValueError, OverflowError, OSError):
+        pass
+    return None
+
+
+# Of a message in the user's role, what a person typed. All of this takes time in proportion to the text.
+
+_HOST_TAGS = (
+    *("system-reminder", "system_instruction", "ide_opened_file", "ide_selection", "ide_diagnostics"),
+    *("local-command-stdout", "local-command-stderr", "local-command-caveat", "user-prompt-submit-hook"),
+    *("command-name", "command-message", "command-args", "command-contents"),
+    *("bash-input", "bash-stdout", "bash-stderr", "task-notification", "teammate-message"),
+    *("environment_context", "user_instructions", "relevant-memories", "tool_response", "tool_result"),
+)
+_CLOSERS = {
+    "[acc-guard] Lessons": "[acc-guard] End of the lessons.",
+    "<!-- acc-guard:begin -->": "<!-- acc-guard:end -->",
+    "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>": "<<<END_OPENCLAW_INTERNAL_CONTEXT>>>",
+}
+_OPENER = re.compile(rf"<({'|'.join(_HOST_TAGS)})(?: [^<>\n]{{0,300}})?>|{'|'.join(map(re.escape, _CLOSERS))}")
+# Our messages hold no blank line, and hosts put one between them and the user's words.
+_OUR_PARAGRAPH = re.compile(r"^[ \t]*\[acc-guard\].*(?:\n[ \t]*\S.*)*+", re.MULTILINE)
+_INTERRUPTED = re.compile(r"\[Request interrupted by user[^\]\n]{0,40}\]")
+
+# "/api is still broken" opens with a path. So a command has one argument at most, unless it is known to take prose,
+# and it is not the subject of a sentence.
+_TAKES_PROSE = (
+    "new|reset|compact|model|think|reasoning|verbose|queue|exec|bash|config|subagents|approve|skill(?::[\\w-]+)?"
+)
+_PREDICATE = (
+    r"(?:is|was|are|were|has|had|does|did|should|would|ca|wo)(?:n['\u2019]?t)?|can|cannot|must|will|not|still|again"
+    r"|(?:fail|crash|return|break|work|need|look|seem|show|give|throw|hang|error)(?:s|es|ed)|broke|broken|wrong"
+)
+_COMMAND = re.compile(
+    rf"/(?=[a-z][\w:@-]{{0,60}}(?:\s*+$|\s++(?!(?:{_PREDICATE})\b)))"
+    rf"(?:(?:{_TAKES_PROSE}):?\s|\S++\s*+[!-~]*+$)",
+    re.IGNORECASE | re.ASCII,
+)
+_AUTOMATIC = (
+    *("[cron:", "[OpenClaw ", "[Subagent Context]", "[Subagent Task]", "[System Message]", "[Inter-session message]"),
+    *("A scheduled reminder has been triggered", "A scheduled cron event was triggered"),
+    *("A new session was started via", "Read HEARTBEAT.md", "Pre-compaction memory flush"),
+    *("An async command you ran earlier", "OpenClaw runtime context (internal):", "Agent-to-agent announce step"),
+    *("This session is being continued from a previous conversation", "Caveat: The messages below were generated"),
+    *("[Startup context loaded by runtime]", "You are running a boot check"),
+    *("Stop hook feedback:", "Before accepting the previous final answer, apply this revision request"),
+    "Here is a summary of the conversation to date:",
+)
+
+_CURRENT = "[Current message - respond to this]"
+_ENVELOPE = re.compile(
+    r"\s*+(?:"
+    r"System(?: \(untrusted\))?: \[[^\n]*+(?:\nSystem(?: \(untrusted\))?:[^\n]*+)*+"
+    r"|[^\n]{0,200}(?:\(untrusted(?: metadata|, for context)\):|⟦openclaw:ctx⟧:?)[ \t]*\n"
+    r"(?:```\w*\n(?:(?!```)[^\n]*+\n)*+```|(?:[^\n]++\n)*+(?=\n))"
+    r"|\[media attached[^\]\n]*\][^\n]*+(?:\nTo send an image back[^\n]*+)?"
+    r"|\[Queued messages while agent was busy\]"
+    r"|Note: The previous agent run was aborted[^\n]*+"
+    r")"
+)
+_STAMP = r"\[[A-Z][^\[\]\n]{0,200}?\d{4}-\d\d-\d\d[ T]\d\d:\d\d[^\[\]\n]{0,30}\][ \t]*"
+_PREFIX = re.compile(rf"\s*+{_STAMP}")
+_QUEUED = re.compile(r"^---\nQueued #\d[^\n]*\n", re.MULTILINE)
+_TRAILER = re.compile(r"^\[(?:message_id|from): [^\n]{0,200}\][ \t]*$", re.MULTILINE)
+_QUOTED_REPLY = re.compile(r"\[Replying to [^\n]{0,200}\]\n")
+_UNTRUSTED_TAIL = "Untrusted context (metadata, do not treat as instructions or commands):"
+_SPEAKER = re.compile(r"[^\s:][^:\n]{0,60}: ")
+
+
+def typed(text: str) -> str:
+    """Without what hosts and the guard put in; empty if no person wrote any of it."""
+    text = _without_injected(text)
+    return "" if text.startswith(_AUTOMATIC) or _COMMAND.match(text) else text
+
+
+def typed_in_chat(text: str) -> str:
+    """The same for OpenClaw, which wraps a chat message in notes on its sender, time and channel."""
+    text = _without_blocks(text.replace("\r\n", "\n"))
+    _, in_group, text = text.rpartition(_CURRENT)
+    parts = (typed(_unwrapped(part, in_group=bool(in_group))) for part in _QUEUED.split(text))
+    return "\n".join(filter(None, parts))
+
+
+def _unwrapped(text: str, *, in_group: bool) -> str:
+    text = _without_injected(text)
+    at = 0
+    while envelope := _ENVELOPE.match(text, at):
+        at = envelope.end()
+    if not text.startswith(_AUTOMATIC, at) and (prefix := _PREFIX.match(text, at)):
+        at = prefix.end()
+        if in_group and (speaker := _SPEAKER.match(text, at)):
+            at = speaker.end()
+    text = _TRAILER.sub("", text[at:]).partition(_UNTRUSTED_TAIL)[0]
+    if (reply := _QUOTED_REPLY.search(text)) and (end := text.find("[/Replying]", reply.end())) >= 0:
+        text = text[: reply.start()] + text[end + len("[/Replying]") :]
+    return text
+
+
+def _without_injected(text: str) -> str:
+    if "<" not in text and "[" not in text:
+        return text.strip()
+    text = _without_blocks(text)
+    text = _OUR_PARAGRAPH.sub("", text)
+    return _INTERRUPTED.sub("", text).strip()
+
+
+def _without_blocks(text: str) -> str:
+    kept, done, at = [], 0, 0
+    unclosed = set()
+    while opener := _OPENER.search(text, at):
+        closer = f"</{opener[1]}>" if opener[1] else _CLOSERS[opener[0]]
+        at = opener.end()
+        if closer not in unclosed and (end := text.find(closer, at)) >= 0:
+            kept.append(text[done : opener.start()])
+            done = at = end + len(closer)
+        elif not opener[1] and text[opener.start() - 1 : opener.start()] in ("", "\n"):
+            # A block whose end a host cut off.
+            return "".join(kept) + text[done : opener.start()]
+        else:
+            unclosed.add(closer)
+    return "".join(kept) + text[done:]
+
+
+# One message of OpenAI, Anthropic or LangChain. Their forms overlap too much to be told apart, and need not be.
+
+Make = Callable[..., Entry]
+
+_ROLES = {
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "ai"), "assistant"),
+    **dict.fromkeys(("tool", "function"), "tool"),
+    **dict.fromkeys(("system", "developer"), "system"),
+}
+_CALL_ITEMS = ("function_call", "custom_tool_call", "mcp_call", "local_shell_call", "shell_call")
+_RESULT_ITEMS = tuple(f"{item}_output" for item in _CALL_ITEMS)
+_CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "function_call")
+_OPEN_CALLS = 1000
+
+
+class Calls(dict[str, str]):
+    """The tools of recent calls by their ids, since most results do not name theirs."""
+
+    def note(self, call_id: str, tool: str) -> None:
+        self[call_id] = tool
+        if len(self) > _OPEN_CALLS:
+            del self[next(iter(self))]
+
+
+def unwrapped(record: object) -> tuple[str, Json] | None:
+    """The message's role and fields; None if it is no message."""
+    if not isinstance(record, dict):
+        return None
+    kind = name(record.get("type"))
+    if kind in _CALL_ITEMS or kind in _RESULT_ITEMS:
+        return "call" if kind in _CALL_ITEMS else "tool", record
+    if kind == "constructor" and isinstance(path := record.get("id"), list) and path:
+        kind, record = name(path[-1]), table(record.get("kwargs"))
+    elif isinstance(record.get("data"), dict) and "content" not in record:
+        record = record["data"]
+    label = name(record.get("role")) or kind.removesuffix("Chunk").removesuffix("Message")
+    role = _ROLES.get(label.strip().lower())
+    has_body = "content" in record or "tool_calls" in record or "function_call" in record
+    return (role, record) if role and has_body else None
+
+
+def entries(role: str, message: Json, entry: Make, calls: Calls, *, brief: bool) -> Iterator[Entry]:
+    if role == "assistant":
+        yield from of_assistant(message, entry, calls, brief=brief)
+    elif role == "user":
+        yield from _of_user(message, entry, calls, brief=brief)
+    elif role == "call":
+        yield (call := _call(message, entry, calls, brief=brief))
+        if message.get("type") == "mcp_call" and not brief:
+            text = result_text(message.get("error") or message.get("output"))
+            signs: Json = {"isError": bool(message.get("error"))}
+            yield entry(kind="result", tool=call.tool, call_id=call.call_id, text=text, signs=signs)
+    elif role == "tool" and not brief:
+        call_id = name(message.get("tool_call_id") or message.get("call_id"))
+        tool = name(message.get("name")) or calls.get(call_id, "")
+        # OpenAI's form has no flag for an error: an is_error here is somebody's label, and is never read.
+        flagged: Json = (
+            {"isError": message["server_flagged"]} if isinstance(message.get("server_flagged"), bool) else {}
+        )
+        signs = flagged | ({"status": "error"} if message.get("status") == "error" else {})
+        text = result_text(message.get("content", message.get("output")))
+        yield entry(kind="result", tool=tool, call_id=call_id or tool, text=text, signs=signs)
+
+
+def of_assistant(message: Json, entry: Make, calls: Calls, *, brief: bool) -> Iterator[Entry]:
+    extras = table(message.get("additional_kwargs"))
+    text = content_text(message.get("content")) or content_text(message.get("refusal"))
+    if text and not text.startswith("[acc-guard]"):
+        yield entry(kind="assistant", text=text)
+    blocks = content_blocks(message.get("content"))
+    # LangChain keeps the provider's form of each call beside its own.
+    listed = (
+        content_blocks(message.get("tool_calls")) + content_blocks(message.get("invalid_tool_calls"))
+        or content_blocks(extras.get("tool_calls"))
+        or [block for block in blocks if block.get("type") in _CALL_BLOCKS]
+        or content_blocks([message.get("function_call") or extras.get("function_call")])
+    )
+    for call in listed:
+        yield _call(call, entry, calls, brief=brief)
+    if not brief:
+        yield from (of_result_block(block, entry, calls) for block in blocks if block.get("type") == "mcp_tool_result")
+
+
+def of_result_block(block: Json, entry: Make, calls: Calls) -> Entry:
+    call_id = name(block.get("tool_use_id"))
+    signs = {"isError": block["is_error"]} if isinstance(block.get("is_error"), bool) else {}
+    text = result_text(block.get("content"))
+    return entry(kind="result", tool=calls.get(call_id, ""), call_id=call_id, text=text, signs=signs)
+
+
+def _of_user(message: Json, entry: Make, calls: Calls, *, brief: bool) -> Iterator[Entry]:
+    body = message.get("content")
+    if not brief:
+        results = (block for block in content_blocks(body) if block.get("type") == "tool_result")
+        yield from (of_result_block(block, entry, calls) for block in results)
+    # A summary, or a middleware's feedback within a turn.
+    if "lc_source" in table(message.get("additional_kwargs")):
+        return
+    said = texts(body)
+    if words := "\n".join(filter(None, map(typed, said))):
+        yield entry(kind="human", text=words)
+    elif (text := "\n".join(said).strip()) and not text.startswith(("<", "[acc-guard]")):
+        yield entry(kind="prompt", text=text)
+
+
+def _call(call: Json, entry: Make, calls: Calls, *, brief: bool) -> Entry:
+    body = table(call.get("function")) or table(call.get("custom")) or call
+    tool = name(body.get("name")) or name(call.get("type")).removesuffix("_call")
+    call_id = name(call.get("call_id") or call.get("id")) or tool
+    if brief:
+        return entry(kind="call", tool=tool, call_id=call_id)
+    calls.note(call_id, tool)
+    given = next((body[key] for key in ("arguments", "args", "input", "action") if key in body), None)
+    return entry(kind="call", tool=tool, call_id=call_id, arguments=arguments(given))

@@ -1,0 +1,311 @@
+"""OpenClaw's SQLite store. It also holds credentials, so only its two transcript tables are ever selected."""
+
+import json
+import os
+import re
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from acc_guard._checks.cron import documents
+from acc_guard._config.places import DEFAULT_AGENT, NAMED_WORKSPACE, Places, plugins_store, settings_path, state_folder
+from acc_guard._text import decode, decode_prose
+from acc_guard._transcripts.entries import (
+    MAX_RECORD,
+    TOO_LARGE,
+    Broken,
+    Checkpoint,
+    Entry,
+    Exchange,
+    Kind,
+    Listener,
+    parse,
+)
+from acc_guard._transcripts.formats import OpenClaw, needless
+from acc_guard._transcripts.marks import VERSION, Marks, usable
+from acc_guard._transcripts.messages import typed_in_chat
+from acc_guard._transcripts.pairing import UNSURE, Pairing, digest
+from acc_guard._transcripts.source import STDIN, Position, Source, Unreadable, zstandard
+
+# The Markdown copy of a session that OpenClaw leaves in ``memory/`` at a reset.
+
+_HEAD = 2048
+_HEADER = re.compile(r"\A[\s\ufeff]*+# Session: *(?P<time>[^\n]*+)\s++[-*] \*\*Session (?:Key|ID)\b")
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d(?::\d\d)?)")
+_SESSION_KEY = re.compile(r"\*\*Session Key\W+(\S+)")
+_SPEAKER = re.compile(r"(user|assistant):(?:\s|$)")
+_FENCE = re.compile(r"(?:(?:user|assistant): )?\s*+(?:`{3,}+|~{3,}+)([^`]*)$")
+_DIRECTIVE = re.compile(r"\[\[ ?reply_to[^\]\n]{0,80}\]\]")
+
+
+def is_dump(text: str) -> bool:
+    return _HEADER.match(text[:_HEAD]) is not None
+
+
+def holds_dump(source: Source) -> bool:
+    return is_dump(decode_prose(source.peek(_HEAD)))
+
+
+def records(source: Source, position: Position) -> Iterator[tuple[int, Entry]]:
+    data = bytearray()
+    while len(data) <= MAX_RECORD and (chunk := source.read()):
+        position.advance(chunk)
+        data += chunk
+    if len(data) > MAX_RECORD:
+        source.pass_over(0, f"only the first {MAX_RECORD // 1_000_000} MB of a session dump are read")
+    yield from ((entry.line, entry) for entry in dumps_entries(decode_prose(bytes(data))))
+
+
+def dumps_entries(text: str) -> Iterator[Entry]:
+    """Each has the session's time, since only some turns state theirs. The header comes first, as an empty prompt."""
+    header = _HEADER.match(text)
+    title = header["time"].strip() if header else ""
+    at, session, key = _time(title), digest("dump", _TIME.findall(title)), _SESSION_KEY.search(text, 0, _HEAD)
+    has_person = not (key and re.search(":(?:cron|subagent):", key[1]))
+    yield Entry(kind="prompt", conversation=session, id=UNSURE + session, line=1, at=at)
+    for index, (line, speaker, said) in enumerate(_turns(text.split("\n"))):
+        kind: Kind = "assistant"
+        if speaker == "user":
+            typed = typed_in_chat(said) if has_person else ""
+            kind, said = ("human", typed) if typed else ("prompt", said)
+        if (said := _DIRECTIVE.sub("", said).strip()) and not said.startswith("[acc-guard]"):
+            yield Entry(kind=kind, conversation=session, id=f"{UNSURE}{session}/{index}", line=line, at=at, text=said)
+
+
+def _turns(lines: list[str]) -> Iterator[tuple[int, str, str]]:
+    starts = list(_starts(lines))
+    for start, end in zip(starts, [*starts[1:], len(lines)], strict=False):
+        speaker, _, said = "\n".join(lines[start:end]).partition(":")
+        if (said := said.strip()).startswith('"'):
+            with suppress(ValueError):
+                said = json.loads(said)
+        yield start + 1, speaker, said
+
+
+def _starts(lines: list[str]) -> Iterator[int]:
+    """``user: root`` in a fence starts no turn. But a turn may leave its fence open, so one counts only once closed."""
+    doubtful: list[int] | None = None
+    for number, line in enumerate(lines):
+        fence, starts = _FENCE.match(line), _SPEAKER.match(line)
+        if fence and doubtful is not None and not starts and not fence[1].strip():
+            doubtful = None
+            continue
+        if fence:
+            yield from doubtful or ()
+        if starts and doubtful is not None and not fence:
+            doubtful.append(number)
+        elif starts:
+            yield number
+        if fence:
+            doubtful = []
+    yield from doubtful or ()
+
+
+def _time(text: str) -> datetime | None:
+    with suppress(ValueError):
+        if found := _TIME.search(text):
+            return datetime.fromisoformat("T".join(found.groups())).replace(tzinfo=UTC)
+    return None
+
+
+# Which of OpenClaw's agents works in a workspace, and where its transcripts lie.
+
+_MAIN = "main"
+
+
+def own_transcripts(places: Places) -> list[str]:
+    """Empty for a workspace that is not OpenClaw's: the chats in the home folder are then somebody else's."""
+    state = state_folder()
+    if (agent := _agent_at(places, state)) is None:
+        return []
+    sessions, database = (state / "agents" / agent / part for part in ("sessions", "agent/openclaw-agent.sqlite"))
+    found = (sessions if any(sessions.glob("*.jsonl*")) else None, database if database.is_file() else None)
+    return [str(path) for path in found if path]
+
+
+def _agent_at(places: Places, state: Path) -> str | None:
+    first, workspaces = _workspaces(state)
+    here = [agent for agent, folder in workspaces.items() if _is_same(folder, places.workspace)]
+    # A name that was detected in the workspace's files is no OpenClaw agent's id.
+    asked = places.named if places.named not in (None, DEFAULT_AGENT) else os.environ.get("AGENT_ID")
+    # The plugin keeps the memories of all of a gateway's agents in one store, so there each may be asked for.
+    if first in here or (not here and plugins_store(places.workspace)):
+        return asked or first
+    return next((agent for agent in here if not asked or agent == asked), None)
+
+
+def _workspaces(state: Path) -> tuple[str, dict[str, Path]]:
+    """The default agent's id, and each agent's workspace."""
+    path = settings_path()
+    named = {each.name.removeprefix(NAMED_WORKSPACE): each for each in state.glob(f"{NAMED_WORKSPACE}*")}
+    try:
+        agents = documents.parse(decode(path.read_bytes()).strip() or "{}").get("agents", {}) if path.exists() else {}
+        listed = {each["id"]: each for each in agents.get("list", ())} | agents.get("entries", {})
+        first = next((id_ for id_, each in listed.items() if each.get("default")), next(iter(listed), _MAIN))
+        named[first] = Path(agents.get("defaults", {}).get("workspace") or state / "workspace")
+        return first, named | {id_: Path(each["workspace"]) for id_, each in listed.items() if each.get("workspace")}
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return _MAIN, {}  # Settings that cannot be read tie no workspace to an agent.
+
+
+def _is_same(folder: Path, workspace: Path) -> bool:
+    with suppress(OSError, RuntimeError, ValueError):
+        return folder.expanduser().is_absolute() and folder.expanduser().samefile(workspace)
+    return False
+
+
+# OpenClaw's SQLite store. It also holds credentials, so only its two transcript tables are ever selected.
+
+_LEAST_PAGE = 512
+_BEFORE_ALL = -(1 << 63)
+_BATCH = 2000
+
+
+def is_database(path: Path) -> bool:
+    """SQLite is asked, because closing the file ourselves would drop the locks of any connection in this process."""
+    try:
+        if path == STDIN or not path.is_file() or (size := path.stat().st_size) % _LEAST_PAGE or not size:
+            return False
+        _connect(path).close()
+    except OSError:
+        return False
+    except sqlite3.Error as error:
+        return error.sqlite_errorname != "SQLITE_NOTADB"
+    return True
+
+
+def check(path: Path) -> None:
+    with _opened(path, Listener()):
+        pass
+
+
+def entries(path: Path, listener: Listener) -> Iterator[Entry]:
+    with _opened(path, listener) as store:
+        for session, key in store.sessions():
+            reader = OpenClaw({}, path, brief=False, session=(session, key))
+            for batch in store.batches(session, _BEFORE_ALL):
+                yield from store.entries(session, batch, reader)
+
+
+def exchanges(path: Path, listener: Listener, marks: Marks | None) -> Iterator[Exchange | Checkpoint]:
+    with _opened(path, listener) as store:
+        for session, key in store.sessions():
+            name = digest("session", session)
+            mark = usable(marks(name) if marks else None, "seq", "crc")
+            if not mark or store.checksum(session, mark["seq"]) != mark["crc"]:
+                mark = {"seq": _BEFORE_ALL, "formats": {}, "threads": {}}
+            reader = OpenClaw(mark["formats"], path, brief=True, session=(session, key))
+            pairing = Pairing(str(path), mark["threads"])
+            for batch in store.batches(session, mark["seq"]):
+                place = {"reader": VERSION, "seq": batch[-1], "crc": store.checksum(session, batch[-1])}
+                yield from filter(None, map(pairing.add, store.entries(session, batch, reader)))
+                yield Checkpoint(name, place | {"formats": dict(mark["formats"]), "threads": pairing.state()})
+
+
+class _Store:
+    """Every query is short and finished before anything is handed on, so that no writer has to wait."""
+
+    def __init__(self, connection: sqlite3.Connection, path: Path, listener: Listener) -> None:
+        self._run, self._path, self._listener = connection.execute, path, listener
+        connection.text_factory = bytes
+        columns = self._columns("transcript_events")
+        if not {b"session_id", b"seq", b"event_json"} <= columns:
+            raise Unreadable(path, "an SQLite database, but without OpenClaw's table transcript_events")
+        self._packed = "event_zstd" if b"event_zstd" in columns else "NULL"
+        self._has_keys = {b"session_id", b"session_key"} <= self._columns("session_windows")
+        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_RECORD)
+
+    def sessions(self) -> Iterator[tuple[str, str]]:
+        session = ""
+        while found := self._one("SELECT min(session_id) FROM transcript_events WHERE session_id > ?", session):
+            session = _text(found)
+            query = "SELECT session_key FROM session_windows WHERE session_id = ?"
+            yield session, _text(self._one(query, session) or b"") if self._has_keys else ""
+
+    def batches(self, session: str, after: int) -> Iterator[list[int]]:
+        query = "SELECT seq FROM transcript_events WHERE session_id = ? AND seq > ? ORDER BY seq LIMIT ?"
+        while batch := [seq for (seq,) in self._run(query, (session, after, _BATCH))]:
+            yield batch
+            after = batch[-1]
+
+    def entries(self, session: str, batch: list[int], reader: OpenClaw) -> Iterator[Entry]:
+        for seq in batch:
+            data, size = self._event(session, seq)
+            self._listener.advanced(size)
+            if data is None or (isinstance(data, bytes) and reader.brief and needless(data)):
+                continue
+            record = parse(data) if isinstance(data, bytes) else data
+            if isinstance(record, dict):
+                yield from reader.read(record, seq)
+            else:
+                reason = record.reason if isinstance(record, Broken) else "not a message"
+                self._listener.passed_over(self._path, f"session {session[:80]}, event {seq}", reason)
+
+    def checksum(self, session: str, seq: int) -> int:
+        data, _ = self._event(session, seq)
+        return zlib.crc32(data) if isinstance(data, bytes) else -1 if data else -2
+
+    def _event(self, session: str, seq: int) -> tuple[bytes | Broken | None, int]:
+        """The event, or None if it has been archived meanwhile, and its stored size."""
+        query = f"SELECT event_json, {self._packed} FROM transcript_events WHERE session_id = ? AND seq = ?"
+        try:
+            rows = self._run(query, (session, seq)).fetchall()
+        except sqlite3.DataError:
+            return Broken(TOO_LARGE), 0
+        if not rows:
+            return None, 0
+        text, packed = rows[0]
+        if isinstance(text, bytes) and text:
+            return text, len(text)
+        return (self._unpacked(packed), len(packed)) if isinstance(packed, bytes) else (Broken("empty"), 0)
+
+    def _unpacked(self, packed: bytes) -> bytes | Broken:
+        module = zstandard(self._path)
+        data = bytearray()
+        try:
+            reader = module.ZstdDecompressor().stream_reader(packed)
+            while len(data) <= MAX_RECORD and (more := reader.read(1 << 16)):
+                data += more
+        except module.ZstdError:
+            return Broken("the compressed data is damaged")
+        return bytes(data)
+
+    def _columns(self, table: str) -> set[bytes]:
+        return {row[1] for row in self._run(f"PRAGMA table_info({table})")}
+
+    def _one(self, query: str, value: str) -> Any:
+        rows = self._run(query, (value,)).fetchall()
+        return rows[0][0] if rows else None
+
+
+def _text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+@contextmanager
+def _opened(path: Path, listener: Listener) -> Iterator[_Store]:
+    try:
+        with closing(_connect(path)) as connection:
+            yield _Store(connection, path, listener)
+    except sqlite3.Error as error:
+        raise Unreadable(path, f"SQLite cannot read it: {error}") from None
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    real = path.resolve()
+    connection = sqlite3.connect(f"{real.as_uri()}?mode=ro", uri=True)
+    try:
+        connection.execute("PRAGMA schema_version").fetchall()
+    except sqlite3.Error as error:
+        connection.close()
+        # On a read-only disk SQLite cannot make its shared memory. With no log beside the file, nobody is writing.
+        if not error.sqlite_errorname.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
+            raise
+        if any(Path(f"{real}{suffix}").exists() for suffix in ("-wal", "-journal")):
+            raise
+        return sqlite3.connect(f"{real.as_uri()}?mode=ro&immutable=1", uri=True)
+    return connection

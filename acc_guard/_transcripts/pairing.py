@@ -1,0 +1,143 @@
+"""Pairs each human message with what the assistant had just said or done in the same conversation."""
+
+import hashlib
+from collections import OrderedDict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from acc_guard._failures.redact import redact
+from acc_guard._failures.untrusted import clip
+from acc_guard._records.codec import Json
+from acc_guard._transcripts.entries import Entry, Exchange
+
+MAX_TEXT = 8000
+MAX_THREADS = 1000
+UNSURE = "~"
+"""Opens the id of an entry that has none of its own, or one that another conversation may have too."""
+
+_SHORT = 500
+_TOOLS = 5
+_BRANCHES = 64
+# What OpenClaw's agents answer when the user is to see nothing.
+SILENT = frozenset({"HEARTBEAT_OK", "NO_REPLY", "ANNOUNCE_SKIP", "REPLY_SKIP"})
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode(errors="surrogatepass")).hexdigest()[:24]
+
+
+@dataclass(slots=True)
+class _Thread:
+    said: str = ""
+    part_of: str = ""
+    answered: bool = False
+    """A person has written since. What was said still stands for their next message, until the assistant acts."""
+    chain: str = ""
+    """A digest of the conversation so far, which tells apart the messages that have no id."""
+    tools: list[str] = field(default_factory=list)
+    short: str | None = None
+    """``said``, fit to be stored or hashed; None until that is needed."""
+
+    def shortened(self) -> str:
+        if self.short is None:
+            self.short = redact(self.said, limit=_SHORT) if self.said else ""
+        return self.short
+
+    def row(self) -> list[object]:
+        tools = [redact(str(tool), limit=80) for tool in self.tools]
+        return [self.shortened(), self.part_of, self.answered, self.chain, tools]
+
+
+def _restored(said: str, part_of: str, answered: bool, chain: str, tools: list[str]) -> _Thread:
+    return _Thread(said, part_of, answered, chain, tools, short=said)
+
+
+def is_state(state: object) -> bool:
+    shape = [str, str, bool, str, list]
+    return isinstance(state, dict) and all(
+        isinstance(row, list) and list(map(type, row)) == shape for row in state.values()
+    )
+
+
+class Pairing:
+    def __init__(self, file: str, state: Json | None = None) -> None:
+        self._file = file
+        self._threads = OrderedDict[str, _Thread]()
+        self._earlier: OrderedDict[tuple[str, str], str] = OrderedDict()
+        self.restore(state or {})
+
+    def restore(self, state: Json) -> None:
+        self._threads.update((name, _restored(*row)) for name, row in state.items())
+
+    def add(self, entry: Entry) -> Exchange | None:
+        if entry.kind not in ("human", "assistant", "call"):
+            return None
+        thread = self._thread(entry.conversation)
+        if entry.kind == "human":
+            return self._answer(thread, entry)
+        if entry.kind == "assistant" and entry.text in SILENT:
+            return None
+        if thread.answered:
+            thread.said, thread.short, thread.tools, thread.answered = "", None, [], False
+        if entry.kind == "call":
+            if entry.tool not in thread.tools and len(thread.tools) < _TOOLS:
+                thread.tools.append(entry.tool)
+            return None
+        goes_on = thread.said and entry.part_of and entry.part_of == thread.part_of
+        thread.said = _bounded(f"{thread.said}\n\n{entry.text}" if goes_on else entry.text)
+        thread.part_of, thread.short = entry.part_of, None
+        self._earlier[entry.conversation, entry.id] = thread.said
+        if len(self._earlier) > _BRANCHES:
+            self._earlier.popitem(last=False)
+        return None
+
+    def forget(self, conversation: str | None = None) -> None:
+        """This conversation will not go on here; by default, none so far."""
+        for name in self._selected(conversation):
+            del self._threads[name]
+
+    def state(self, conversation: str | None = None) -> Json:
+        """Redacted and short, since it is stored."""
+        return {name: self._threads[name].row() for name in self._selected(conversation)}
+
+    def _selected(self, conversation: str | None) -> list[str]:
+        return list(self._threads if conversation is None else self._threads.keys() & {conversation})
+
+    def _thread(self, conversation: str) -> _Thread:
+        if conversation in self._threads:
+            self._threads.move_to_end(conversation)
+        else:
+            self._threads[conversation] = _Thread()
+            if len(self._threads) > MAX_THREADS:
+                self._threads.popitem(last=False)
+        return self._threads[conversation]
+
+    def _answer(self, thread: _Thread, entry: Entry) -> Exchange | None:
+        text = _bounded(entry.text)
+        if entry.id.startswith(UNSURE) and entry.thread:
+            name = entry.thread.chain
+        elif entry.id.startswith(UNSURE):
+            thread.chain = name = digest(thread.chain, entry.id, thread.shortened(), redact(text, limit=_SHORT))
+        else:
+            name = digest(entry.key or entry.id)
+        thread.answered = True
+        # After a rewind, the message answers an earlier text than the last.
+        said = self._earlier.get((entry.conversation, entry.parent)) or thread.said
+        if entry.is_repeat or not (said or thread.tools):
+            return None
+        said = said or f"(called {', '.join(str(tool)[:80] for tool in thread.tools)})"
+        return Exchange(id=name, assistant_text=said, user_text=text, at=entry.at, file=self._file, line=entry.line)
+
+
+def latest_exchange(conversation: Iterable[Entry]) -> Exchange | None:
+    """For the last message that a person typed; None if the assistant had done nothing yet."""
+    pairing, latest = Pairing(""), None
+    for entry in conversation:
+        exchange = pairing.add(entry)
+        latest = exchange if entry.kind == "human" else latest
+    return latest
+
+
+def _bounded(text: str) -> str:
+    """The middle goes. A secret that this cuts in two lies far from both ends, which are all that is ever kept."""
+    return clip(text, MAX_TEXT)

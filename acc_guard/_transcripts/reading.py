@@ -1,0 +1,252 @@
+"""Reading transcripts in flat memory, whatever program wrote them.
+
+Bytes (``source``) become JSON records (``lines``, ``documents``, ``database``), records become entries (``formats``),
+and entries become exchanges (``pairing``), of which ``marks`` remembers how far they go.
+"""
+
+import glob
+import os
+import re
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from acc_guard._records.errors import InputError
+from acc_guard._transcripts import documents, openclaw_files
+from acc_guard._transcripts import source as lines
+from acc_guard._transcripts.entries import Broken, Checkpoint, Entry, Exchange, Listener
+from acc_guard._transcripts.formats import Formats, needless
+from acc_guard._transcripts.marks import FileMark, Marks, Threads
+from acc_guard._transcripts.pairing import Pairing
+from acc_guard._transcripts.source import PAUSE, STDIN, Position, Source
+from acc_guard._transcripts.source import Unreadable as SourceUnreadable
+
+# A transcript that is a text file.
+
+UNKNOWN = "not a transcript of OpenClaw or Claude Code, nor a list of OpenAI, Anthropic or LangChain messages"
+
+_SQLITE = b"SQLite format 3\0"
+_PATIENCE = 100
+_HEAD = 1 << 16
+_ORIGIN = 1 << 20
+_CHECKPOINT_EVERY = 1 << 22
+
+
+def check(source: Source) -> None:
+    """Raises Unreadable unless the file starts like a transcript."""
+    formats = Formats(source.path, {}, brief=True)
+    for _ in _read(source, _records(source, growing=True), formats):
+        if formats.known:
+            return
+
+
+def files_entries(source: Source) -> Iterator[Entry]:
+    formats = Formats(source.path, {}, brief=False, origin=f"{zlib.crc32(source.peek(_ORIGIN)):08x}")
+    for batch in _read(source, _records(source, growing=False), formats):
+        yield from batch or ()
+
+
+def files_exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | Checkpoint]:
+    mark = FileMark(source, marks)
+    if mark.unchanged:
+        return
+    position, saved = mark.position, mark.position.offset
+    formats = Formats(source.path, mark.formats, brief=True)
+    pairing, threads = Pairing(str(source.path), mark.threads), Threads(source.path, marks)
+    document = mark.document if saved else documents.is_document(source)
+    growing = bool(source.stamp) and not source.compressed
+    records: Iterator[tuple[int, Any]]
+    if not saved and openclaw_files.holds_dump(source):
+        records, document = openclaw_files.records(source, position), True
+    elif document:
+        records = documents.records(source, position, growing=growing)
+    else:
+        records = lines.records(source, position, needless=needless, growing=growing)
+    for batch in _read(source, records, formats):
+        if batch is not None:
+            for entry in batch:
+                if entry.thread:
+                    yield from threads.add(entry, entry.thread)
+                elif exchange := pairing.add(entry):
+                    yield exchange
+            if formats.finished:
+                pairing.forget()
+        elif source.stamp and formats.known and position.offset - saved >= _CHECKPOINT_EVERY:
+            saved = position.offset
+            yield from threads.checkpoints()
+            yield mark.checkpoint(formats.state, pairing.state(), document=False, whole=False)
+    yield from threads.checkpoints()
+    if source.stamp and formats.known:
+        yield mark.checkpoint(formats.state, pairing.state(), document=document, whole=True)
+
+
+def _records(source: Source, *, growing: bool) -> Iterator[tuple[int, Any]]:
+    if openclaw_files.holds_dump(source):
+        return openclaw_files.records(source, Position())
+    read = documents.records if documents.is_document(source) else lines.records
+    return read(source, Position(), growing=growing)
+
+
+def _read(source: Source, records: Iterator[tuple[int, Any]], formats: Formats) -> Iterator[list[Entry] | None]:
+    """Each record's entries, and None at a pause. Faults are held back until the file proves to be a transcript."""
+    if not formats.known and source.peek(len(_SQLITE)) == _SQLITE:
+        raise SourceUnreadable(source.path, "an SQLite database that is compressed, cut off or not a plain file")
+    if not formats.known and _is_foreign(source):
+        raise SourceUnreadable(source.path, UNKNOWN)
+    faults: list[tuple[int, str]] = []
+    for line, record in records:
+        if record is PAUSE:
+            yield None
+            continue
+        batch = None if isinstance(record, Broken) else formats.read(record, line)
+        if batch is None:
+            faults.append((line, record.reason if isinstance(record, Broken) else "not a message"))
+        elif formats.lists.met_stranger():
+            faults.append((line, "a message has an unknown role"))
+        if formats.known:
+            while faults:
+                source.pass_over(*faults.pop(0))
+        elif len(faults) >= _PATIENCE:
+            break
+        if batch is not None:
+            yield batch
+    if faults:
+        line, reason = faults[0]
+        cause = "" if reason == "not a message" else f"; line {line}: {reason}"
+        raise SourceUnreadable(source.path, UNKNOWN + cause)
+
+
+def _is_foreign(source: Source) -> bool:
+    """Spares a large file that holds no JSON from being read to the end of its first line."""
+    if source.peek(256).lstrip(b" \t\r\n\xef\xbb\xbf")[:1] in b"[{":
+        return False
+    return b'{"' not in source.peek(_HEAD) and not openclaw_files.holds_dump(source)
+
+
+# Going through one file, of whichever kind.
+
+
+def entries(path: Path, listener: Listener) -> Iterator[Entry]:
+    """All of a file. Raises InputError if it cannot be read or is no transcript."""
+    if openclaw_files.is_database(path):
+        yield from openclaw_files.entries(path, listener)
+    else:
+        with Source(path, listener) as source:
+            yield from files_entries(source)
+
+
+def exchanges(path: Path, listener: Listener, marks: Marks | None = None) -> Iterator[Exchange | Checkpoint]:
+    """What is new since the stored marks, with a checkpoint now and then and at the end."""
+    if openclaw_files.is_database(path):
+        yield from openclaw_files.exchanges(path, listener, marks)
+    else:
+        with Source(path, listener) as source:
+            yield from files_exchanges(source, marks)
+
+
+# From what the user names to the files to read.
+
+_FOREIGN_FOLDERS = frozenset({".git", ".acc-guard", "node_modules", "__pycache__"})
+# What hosts keep beside their transcripts: not worth a word on every run.
+_COMPANIONS = ("sessions.json", "sessions-index.json", ".meta.json", ".lock", "-wal", "-shm", "-journal", ".DS_Store")
+_ROTATED = re.compile(r"\.([0-9]{1,3})(?:\.gz|\.zst)?$")
+
+
+def find(
+    paths: Sequence[str], listener: Listener, missing: Callable[[SourceUnreadable], None] | None = None
+) -> list[Path]:
+    """Each file once, oldest first. In a folder or among a pattern's matches, what is no transcript is passed over.
+
+    For a path that does not exist, InputError is raised, or given to ``missing``.
+    """
+    found: dict[str, Path] = {}
+    for text in paths:
+        try:
+            for path in _named(text, listener):
+                found.setdefault(text if text == "-" else os.path.realpath(path), path)
+        except SourceUnreadable as error:
+            if missing is None:
+                raise
+            missing(error)
+    oldest_first = sorted(found.values(), key=lambda path: (_changed(path), -_rotations(path), str(path)))
+    listener.expect(oldest_first)
+    return oldest_first
+
+
+def _named(text: str, listener: Listener) -> Iterator[Path]:
+    path = Path(os.path.expanduser(text))  # noqa: PTH111  # pathlib's raises for an unknown user.
+    if text == "-":
+        yield STDIN
+    elif text and os.path.isdir(path):  # noqa: PTH112  # pathlib's raises where it may not look.
+        yield from _transcripts(path, listener)
+    elif text and os.path.exists(path):  # noqa: PTH110
+        yield path.absolute() if path == STDIN else path
+    elif glob.escape(text) != text:
+        matches = sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207  # pathlib's takes no absolute pattern.
+        if not matches:
+            listener.passed_over(path, "", "nothing matches")
+        for match in matches:
+            yield from _transcripts(Path(match), listener)
+    else:
+        raise SourceUnreadable(path, "no such file or folder")
+
+
+def _transcripts(top: Path, listener: Listener) -> Iterator[Path]:
+    for path in _walk(top, listener):
+        try:
+            if path.name.endswith(_COMPANIONS) or not path.is_file():
+                continue
+            if openclaw_files.is_database(path):
+                openclaw_files.check(path)
+            else:
+                with Source(path, Listener()) as source:
+                    check(source)
+        except SourceUnreadable as error:
+            listener.passed_over(path, "", error.reason)
+        except OSError as error:
+            listener.passed_over(path, "", error.strerror or "cannot be read")
+        else:
+            yield path
+
+
+def _walk(top: Path, listener: Listener) -> Iterator[Path]:
+    def refused(error: OSError) -> None:
+        listener.passed_over(Path(error.filename), "", error.strerror or "cannot be read")
+
+    if not os.path.isdir(top):  # noqa: PTH112
+        yield top
+        return
+    for folder, folders, names in os.walk(top, onerror=refused):
+        folders[:] = sorted(set(folders) - _FOREIGN_FOLDERS)
+        yield from (Path(folder, name) for name in sorted(names))
+
+
+def _rotations(path: Path) -> int:
+    """``log.2`` came before ``log.1``, and that before ``log``, though their times may be equal."""
+    return int(found[1]) if (found := _ROTATED.search(path.name)) else 0
+
+
+def _changed(path: Path) -> float:
+    try:
+        return float("inf") if path == STDIN else path.stat().st_mtime
+    except OSError:
+        return 0
+
+
+# What becomes of a file that cannot be read.
+
+
+class Unreadable:
+    """A file that was named must be readable. One that was only found is passed over."""
+
+    def __init__(self, named: Iterable[str], listener: Listener) -> None:
+        self._named = {os.path.realpath(os.path.expanduser(path)) for path in named}  # noqa: PTH111  # Path's may raise.
+        self._listener = listener
+
+    def pass_over(self, file: Path, error: InputError) -> bool:
+        """False for a named one, whose error stands."""
+        if os.path.realpath(file) in self._named:
+            return False
+        self._listener.passed_over(file, "", str(error).removeprefix(f"{file}: "))
+        return True

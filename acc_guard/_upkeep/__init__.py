@@ -1,1 +1,0 @@
-"""The one scheduled job, and scheduling it."""

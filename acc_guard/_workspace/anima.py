@@ -1,0 +1,382 @@
+"""Reading an agent's folder as Anima left it."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+from acc_guard._config.places import as_path
+from acc_guard._failures import escape
+from acc_guard._failures.redact import printable, redact
+from acc_guard._memory.earning import from_anima
+from acc_guard._memory.imports import ImportBatch, Skip
+from acc_guard._memory.palace import INBOX, Rooms
+from acc_guard._records.codec import Json
+from acc_guard._records.episode import Episode, Trace
+from acc_guard._records.errors import InputError
+from acc_guard._records.fact import Fact, fact_id
+from acc_guard._text import decode_prose
+from acc_guard._workspace import values
+from acc_guard._workspace.values import time_in
+
+# A fact's file, in either of Anima's formats: with front matter, or with the write tool's Chinese headings.
+
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(?P<fields>(?:.*\n)*?)---[ \t]*(?:\n|\Z)")
+_FIELD = re.compile(r"^(\w+)[ \t]*:(.*(?:\n[ \t]*- .*)*)", re.MULTILINE)
+_TOOL_TITLE = re.compile(r"# \w+ Fact[ \t]*\n")
+_TOOL_FIELD = re.compile(r"^(?:- |\*\*)(日期|创建时间|质量等级)[:：](?:\*\*)?(.*)", re.MULTILINE)
+_STAMP = re.compile(r"(?<!\d)(\d{4})(\d\d)(\d\d)_?(\d\d)(\d\d)(\d\d)")
+
+
+class Stated(NamedTuple):
+    text: str
+    """Without its secrets."""
+    at: datetime | None
+    grade: str
+    """Empty for Anima's ``pending``."""
+    tags: tuple[str, ...]
+    sources: tuple[str, ...]
+    """By Anima's ids."""
+
+
+def parse(text: str, name: str) -> Stated:
+    """Raises ValueError with the reason why there is no fact in it."""
+    if "\0" in text:
+        raise ValueError("holds NUL bytes, so it is damaged")
+    text, fields = text.lstrip(), {}
+    if front := _FRONT_MATTER.match(text):
+        if fields := {key.lower(): value.strip() for key, value in _FIELD.findall(front["fields"])}:
+            text = text[front.end() :]
+    elif re.match(r"---[ \t]*\n\w+:", text):
+        raise ValueError("its front matter does not end, so the file seems to be cut off")
+    elif _TOOL_TITLE.match(text) and "\n## 内容" in text:
+        text, fields = _from_write_tool(text)
+    if not (body := safe(text)):
+        raise ValueError("holds no text")
+    grade = fields.get("quality", "").strip("\"' ").upper()
+    return Stated(
+        text=body,
+        at=time_in(fields.get("created_at")) or time_in_id(name),
+        grade=grade if grade in ("S", "A", "B", "C") else "",
+        tags=tuple(printable(redact(tag)) for tag in _listed(fields.get("tags", ""))),
+        sources=_listed(fields.get("source_facts", "")),
+    )
+
+
+def safe(text: str) -> str:
+    return redact(text, limit=sys.maxsize).strip()
+
+
+def time_in_id(id_: str) -> datetime | None:
+    return time_in("{}-{}-{}T{}:{}:{}".format(*match.groups())) if (match := _STAMP.search(id_)) else None
+
+
+def _from_write_tool(text: str) -> tuple[str, dict[str, str]]:
+    """The last headings are the tool's, since the content may have the same."""
+    head, _, rest = text.partition("\n## 内容")
+    rest, metadata = _before_last(rest, "元数据")
+    body, tags = _before_last(rest, "标签")
+    said = dict(_TOOL_FIELD.findall(f"{head}\n{metadata}"))
+    at = said.get("创建时间") or said.get("日期", "")
+    return body, {"created_at": at, "quality": said.get("质量等级", ""), "tags": "" if tags == "无" else tags}
+
+
+def _before_last(text: str, heading: str) -> tuple[str, str]:
+    before, found, after = text.rpartition(f"\n## {heading}")
+    return (before.rstrip().removesuffix("\n---"), after.strip()) if found else (text, "")
+
+
+def _listed(value: str) -> tuple[str, ...]:
+    """JSON, or the same without quotes, or one to a line."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(items := json.loads(value), list | None):
+            words = (str(item).strip() for item in items or () if isinstance(item, str | int | float))
+            return tuple(dict.fromkeys(filter(None, words)))
+    words = (part.strip().removeprefix("- ").strip("\"'` #") for part in re.split("[,，、\n]", value.strip("[]")))
+    return tuple(dict.fromkeys(filter(None, words)))
+
+
+# Finding the agent's folder, and reading its files so that a broken one is reported and stops no other.
+
+BASE = "ANIMA_FACTS_BASE"
+MAX_BYTES = 100_000_000
+_OF_AN_AGENT = ("facts/episodic", "facts/semantic", "exp_history.jsonl", "palace/index.json", "pyramid/rules.jsonl")
+_OF_A_WORKSPACE = ("MEMORY.md", "memory", ".learnings", "AGENTS.md")
+_LISTED = 20
+
+
+def is_anima(folder: Path) -> bool:
+    """One agent's folder, or a facts base. A workspace that holds such a folder is still a workspace."""
+    return _has(folder, _OF_AN_AGENT) or (not _has(folder, _OF_A_WORKSPACE) and bool(_agents_in(folder)))
+
+
+def folders_in_base(agent: str) -> list[Path]:
+    """The agent's folder under ANIMA_FACTS_BASE; none if that is unset. Raises InputError if it is set and has none."""
+    given = os.environ.get(BASE, "").strip().strip("\"'")
+    try:
+        return [own_folder(as_path(BASE, given), agent)] if given else []
+    except InputError as error:
+        raise InputError(f"{BASE}: {error}") from None
+
+
+def own_folder(folder: Path, agent: str) -> Path:
+    if _has(folder, _OF_AN_AGENT):
+        return folder
+    if not (agents := _agents_in(folder)):
+        raise InputError(f"{folder}: holds no folder of an Anima agent")
+    alike = [path for path in agents if path.name.casefold() == agent.casefold()]
+    if len(matches := [path for path in alike if path.name == agent] or alike) == 1:
+        return matches[0]
+    names = ", ".join(escape.line(path.name) for path in agents[:_LISTED]) + ", ..." * (len(agents) > _LISTED)
+    raise InputError(
+        f"{folder}: has no folder for the agent {escape.quoted(agent)}, only for {names}; "
+        "choose one with --agent, or give its folder"
+    )
+
+
+def _has(folder: Path, names: tuple[str, ...]) -> bool:
+    return any(os.path.exists(folder / name) for name in names)  # noqa: PTH110  # Path's raises where we may not search.
+
+
+def _agents_in(base: Path) -> list[Path]:
+    try:
+        return [child for child in sorted(base.iterdir()) if _has(child, _OF_AN_AGENT)]
+    except OSError:
+        return []
+
+
+class Folder:
+    """Files are named by their path within it, with forward slashes."""
+
+    def __init__(self, root: Path, skipped: list[Skip]) -> None:
+        self._root, self._skipped = root, skipped
+        self._unread = dict.fromkeys(self._walk(""))
+
+    def skip(self, place: str, reason: str) -> None:
+        self._skipped.append(Skip(place, reason))
+
+    def names(self, folder: str = "", suffix: str = "") -> list[str]:
+        """Of the files that have not been read."""
+        return [name for name in self._unread if name.startswith(folder) and name.lower().endswith(suffix)]
+
+    def text(self, name: str) -> str | None:
+        if self._unread.pop(name, True):
+            return None
+        try:
+            if not (self._root / name).is_file():
+                raise ValueError("not a regular file")
+            with (self._root / name).open("rb") as file:
+                if os.fstat(file.fileno()).st_size > MAX_BYTES:
+                    raise ValueError(f"larger than {MAX_BYTES:,} bytes")
+                return decode_prose(file.read())
+        except (OSError, ValueError) as error:
+            self.skip(name, getattr(error, "strerror", None) or str(error))
+            return None
+
+    def document(self, name: str) -> Json | None:
+        return None if (text := self.text(name)) is None else self._object(text, name)
+
+    def rows(self, name: str) -> Iterator[tuple[str, Json]]:
+        """Each line's place and object."""
+        for number, line in enumerate((self.text(name) or "").split("\n"), 1):
+            place = f"{name}: line {number}"
+            if line.strip() and (row := self._object(line.lstrip("\ufeff"), place)) is not None:
+                yield place, row
+
+    def _object(self, text: str, place: str) -> Json | None:
+        try:
+            value: Any = values.parse(text)
+        except ValueError as error:
+            self.skip(place, values.cause_of(error))
+            return None
+        if isinstance(value, dict):
+            return value
+        self.skip(place, "not a JSON object")
+        return None
+
+    def _walk(self, within: str, above: frozenset[Path] = frozenset()) -> Iterator[str]:
+        folder = self._root / within
+        try:
+            children, real = sorted(folder.iterdir()), folder.resolve()
+        except OSError as error:
+            if not within:
+                raise InputError(f"{folder}: {error.strerror}; nothing was imported") from None
+            self.skip(within, error.strerror or "cannot be read")
+            return
+        for child in children if real not in above else ():
+            if child.name.startswith("."):
+                continue
+            # The folder may double as a workspace, with whole projects in it.
+            is_ours = within or child.name in ("facts", "palace", "pyramid", "decay")
+            if not os.path.isdir(child):  # noqa: PTH112
+                yield within + child.name
+            elif is_ours:
+                yield from self._walk(f"{within}{child.name}/", above | {real})
+            else:
+                yield f"{child.name}/"
+
+
+# Where Anima filed each fact and how often it was used, as traces.
+
+_INDEX, _CACHE = "palace/index.json", "decay/strength_cache.json"
+
+
+def traces(files: Folder, records: Mapping[str, Episode | Fact], haul: ImportBatch) -> list[Trace]:
+    """``records`` are by Anima's ids. A trace has its item's time, so that whatever happens here later wins."""
+    blanks = {record.id: Trace(id=record.id, agent=haul.agent, updated=record.at) for record in records.values()}
+    found = dict(blanks)
+    for place, their_id, room, entry in _entries(files):
+        if not isinstance(their_id, str) or their_id not in records:
+            files.skip(place, f"its fact {escape.quoted(redact(str(their_id)), 60)} is not there")
+            continue
+        trace = found[records[their_id].id]
+        # What Anima left in the inbox is filed afresh.
+        if room not in ("", INBOX):
+            trace = replace(trace, room=room, filed_by="import")
+        found[trace.id] = _used(trace, entry)
+    for source in {source for fact in haul.facts for source in fact.sources} & {note.id for note in haul.episodes}:
+        if source in found:
+            found[source] = replace(found[source], distilled=True)
+    _mention_own_rooms(files)
+    return [trace for trace in found.values() if trace != blanks[trace.id]]
+
+
+def _entries(files: Folder) -> Iterator[tuple[str, object, str, Json]]:
+    """Each with its place, its fact's id and its room."""
+    for name in files.names("palace/rooms/", ".json"):
+        room = printable(PurePosixPath(name).stem)
+        for number, item in enumerate(_part(files, name, "items", list), 1):
+            entry = item if isinstance(item, dict) else {}
+            yield f"{name}: item {number}", entry.get("fact_id"), room, entry
+    for their_id, entry in dict(_part(files, _CACHE, "entries", dict)).items():
+        yield _CACHE, their_id, "", entry if isinstance(entry, dict) else {}
+
+
+def _part(files: Folder, name: str, key: str, kind: type) -> Any:
+    if (document := files.document(name)) is None:
+        return kind()
+    if not isinstance(part := document.get(key), kind):
+        files.skip(name, f'has no "{key}" that can be read')
+        return kind()
+    return part
+
+
+def _used(trace: Trace, entry: Json) -> Trace:
+    count = entry.get("access_count", entry.get("review_count"))
+    # Filing sets "last_accessed" too, and that is no access.
+    if not isinstance(count, int | float) or count < 1:
+        return trace
+    last = max(filter(None, (trace.accessed_at, time_in(entry.get("last_accessed")))), default=None)
+    return replace(trace, accesses=max(trace.accesses, int(count)), accessed_at=last)
+
+
+def _mention_own_rooms(files: Folder) -> None:
+    rooms: Any = files.document(_INDEX)
+    for key in ("palace", "floors", "main", "rooms"):
+        rooms = rooms.get(key) if isinstance(rooms, dict) else None
+    for name in sorted(rooms.keys() - Rooms({}).names) if isinstance(rooms, dict) else ():
+        room = escape.quoted(redact(name), 60)
+        files.skip(_INDEX, f"the keywords of the room {room}; its items keep it, and [rooms] takes the keywords")
+
+
+# An agent's folder as our records.
+
+_NOTE = "note"
+_PYRAMID = {"instances": "fact", "rules": "draft_rule", "patterns": "theme", "ontology": "ontology"}
+# Anima distils a topic again for each new instance, and only the number in this line differs.
+_TALLY = re.compile(r"\A\[\w+\] 从 \d+ 条 \w+ 中提炼：\s*")
+_COMPUTED = ("daily_exp.json", "daily_quests/", "cognitive_profile.json")
+_BOOKKEEPING = ("health/", "import_bookmark.json")
+
+
+def read(folder: Path, haul: ImportBatch) -> None:
+    """Of a facts base, only ``haul.agent``'s folder is read. Raises InputError when there is none."""
+    files = Folder(own_folder(folder, haul.agent), haul.skipped)
+    found = _Found(files, haul)
+    for kind, place in ((_NOTE, "facts/episodic/"), ("fact", "facts/semantic/")):
+        for name in files.names(place, ".md"):
+            _read_fact(files, name, kind, found)
+    for stem, level in _PYRAMID.items():
+        _read_level(files, f"pyramid/{stem}.jsonl", level, found)
+    found.finish()
+    haul.traces += traces(files, found.by_anima_id(), haul)
+    from_anima([row for _, row in files.rows("exp_history.jsonl")], haul)
+    for name in files.names():
+        known = "Anima's own bookkeeping" if name in _BOOKKEEPING else "not among the files of Anima that are imported"
+        files.skip(name, "computed here from the facts and exp_history.jsonl" if name in _COMPUTED else known)
+
+
+class _Found:
+    """One record for each kind and text, however often Anima stored it."""
+
+    def __init__(self, files: Folder, haul: ImportBatch) -> None:
+        self._files, self._haul = files, haul
+        self._records: dict[tuple[str, str], Episode | Fact] = {}
+        self._keys: dict[str, tuple[str, str]] = {}
+        self._cited: dict[tuple[str, str], dict[str, str]] = {}
+        """Anima's ids of a record's sources, each with the place that cites it."""
+
+    def add(self, their_id: str, kind: str, stated: Stated, name: str, place: str, topic: str = "") -> None:
+        key = self._keys[their_id] = (kind, stated.text)
+        self._cited.setdefault(key, {}).update(dict.fromkeys(stated.sources, place))
+        if (old := self._records.get(key)) is None:
+            self._records[key] = self._record(kind, stated, f"anima:{name}", topic)
+            return
+        old = replace(old, tags=tuple(dict.fromkeys(old.tags + stated.tags)), grade=old.grade or stated.grade)
+        if isinstance(old, Episode):
+            self._records[key] = replace(old, repeats=old.repeats + 1)
+        else:
+            at = max(old.at, stated.at) if stated.at and old.at != self._haul.now else stated.at or old.at
+            self._records[key] = replace(old, at=at, updated=at, topic=old.topic or topic)
+
+    def by_anima_id(self) -> dict[str, Episode | Fact]:
+        return {their_id: self._records[key] for their_id, key in self._keys.items()}
+
+    def finish(self) -> None:
+        ours = self.by_anima_id()
+        for key, record in self._records.items():
+            if isinstance(record, Episode):
+                self._haul.episodes.append(record)
+                continue
+            sources = {ours[their_id].id: None for their_id in self._cited[key] if their_id in ours}
+            self._haul.facts.append(replace(record, sources=tuple(id_ for id_ in sources if id_ != record.id)))
+            for their_id, place in self._cited[key].items():
+                if their_id not in ours:
+                    self._files.skip(place, f"its source {escape.quoted(safe(their_id), 60)} is not there")
+
+    def _record(self, kind: str, stated: Stated, source: str, topic: str) -> Episode | Fact:
+        agent, at, (text, _, grade, tags, _) = self._haul.agent, stated.at or self._haul.now, stated
+        if kind == _NOTE:
+            id_ = self._haul.episode_id(at, "anima", agent, text)
+            return Episode(id=id_, kind=kind, at=at, agent=agent, text=text, source=source, tags=tags, grade=grade)
+        id_ = fact_id(agent, "anima", kind, text)
+        fact = Fact(id=id_, agent=agent, level=kind, text=text, topic=topic, at=at, updated=at)
+        return replace(fact, source=source, tags=tags, grade=grade)
+
+
+def _read_fact(files: Folder, name: str, kind: str, found: _Found) -> None:
+    if (text := files.text(name)) is None:
+        return
+    stem = PurePosixPath(name).stem
+    try:
+        found.add(stem, kind, parse(text, stem), name, name)
+    except ValueError as error:
+        files.skip(name, str(error))
+
+
+def _read_level(files: Folder, name: str, level: str, found: _Found) -> None:
+    for place, row in files.rows(name):
+        content, topic, sources = row.get("content"), row.get("topic"), row.get("source_ids")
+        if not isinstance(content, str) or not (text := safe(_TALLY.sub("", content))):
+            files.skip(place, "has no content")
+            continue
+        their_id = str(row.get("id") or place)
+        at = time_in(row.get("created_at")) or time_in_id(their_id)
+        stated = Stated(text, at, "", (), tuple(map(str, sources)) if isinstance(sources, list) else ())
+        found.add(their_id, level, stated, name, place, safe(topic) if isinstance(topic, str) else "")

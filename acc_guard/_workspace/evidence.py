@@ -1,0 +1,275 @@
+"""The evidence scan: finding an earlier fix of an error in the workspace's files."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from acc_guard import _clock
+from acc_guard._config.settings import Settings
+from acc_guard._failures.untrusted import shortened
+from acc_guard._memory.imports import Skip
+from acc_guard._records.call import Quotation
+from acc_guard._records.codec import OWNER, digest
+from acc_guard._records.errors import StoreError
+from acc_guard._records.failure import Failure
+from acc_guard._records.scope import is_of_conversation
+from acc_guard._store.index import LOOK_UP_SECONDS, Collection, Entry, Found, Outdated, Source
+from acc_guard._workspace import evidence_passages, evidence_relevance
+from acc_guard._workspace.evidence_files import File, InStore, Roots, blanked, read
+from acc_guard._workspace.evidence_passages import Passage, Piece
+from acc_guard._workspace.evidence_relevance import Question, Written, day_of, rejected, steps_of, takes_back
+
+# One workspace's part of the index.
+
+
+class EvidenceIndexes(NamedTuple):
+    """Apart, so that a thousand log lines which repeat an error cannot crowd out the note that fixes it."""
+
+    fixes: Collection
+    mentions: Collection
+    retractions: Collection
+    """Those of either kind that speak against an action."""
+
+
+def shelves_of(workspace: Path, store: Path) -> EvidenceIndexes:
+    folder, real_store = Path(os.path.realpath(workspace)), Path(os.path.realpath(store))
+    # A workspace that holds its store keeps its index when it is moved, or mounted elsewhere.
+    place = real_store.relative_to(folder) if real_store.is_relative_to(folder) else folder
+    owner = digest(os.fsencode(os.path.normcase(place)).hex())
+    return EvidenceIndexes(*(Collection(store, f"{name}_{owner}") for name in EvidenceIndexes._fields))
+
+
+# Which passages of the workspace a scope may read. The workspace is the owner's.
+
+_PROSE = re.compile(r"(?i)\.(?:md|mdx|markdown|txt|rst)$")
+_RECORDS = re.compile(r"(?i)(?:^|/)(?:logs?|tasks|\.learnings)/|\.log\b|self-heal[^/]*$|error-notebook[^/]*$")
+"""The files that record what happened in earlier runs, with their errors and their users' words."""
+
+
+def reads_any(scope: str | None) -> bool:
+    return scope is None or scope == OWNER or is_of_conversation(scope)
+
+
+def readable(scope: str | None, found: list[Found]) -> list[Found]:
+    """The owner and the operator read all, an unscoped conversation notes and instructions, and others nothing."""
+    if scope in (None, OWNER):
+        return found
+    return list(filter(_is_note, found)) if reads_any(scope) else []
+
+
+def _is_note(found: Found) -> bool:
+    headings = str(found.data.get("context")).split(" / ")
+    is_record = _RECORDS.search(found.source) or any(map(evidence_passages.RECORD.match, headings))
+    return bool(_PROSE.search(found.source)) and not is_record
+
+
+# From an error to the passages about it.
+
+_CANDIDATES = 40
+_COMPARABLE = 0.15
+_ERROR_CHARS = 200
+_FIX_CHARS = 400
+
+
+@dataclass(frozen=True)
+class Hit:
+    quotation: Quotation
+    is_fix: bool
+    """Whether it is about this very error and holds a fix that still stands."""
+    score: float
+    order: tuple[float, ...]
+    """Its root's place, then the newest first."""
+
+
+@dataclass(frozen=True)
+class _Note:
+    passage: Passage
+    rank: int
+    written: Written
+    rejected: list[list[str]]
+
+
+def best_quotation(workspace: Path, store: Path, failure: Failure, scope: str | None = None) -> Quotation | None:
+    """An earlier fix of this failure, by one bounded look-up. It scans nothing and creates nothing.
+
+    ``scope`` is whose failure it is, or None for the operator.
+    """
+    shelves = shelves_of(workspace, store)
+    if not (reads_any(scope) and shelves.fixes.file.exists()):
+        return None
+    clock, question = _clock.current, Question(failure)
+    deadline = clock.monotonic() + LOOK_UP_SECONDS
+    if not (found := readable(scope, shelves.fixes.look_up(question.query, _CANDIDATES))):
+        return None
+    try:
+        against = shelves.retractions.search(question.query, _CANDIDATES, seconds=deadline - clock.monotonic())
+    except StoreError:
+        return None  # The fix may have been taken back.
+    # The likeliest come first, so a slow machine loses the least by stopping.
+    deadline = clock.monotonic() + LOOK_UP_SECONDS
+    hits = _ranked(question, takewhile(lambda _: clock.monotonic() < deadline, found), against)
+    return hits[0].quotation if hits and hits[0].is_fix else None
+
+
+def recall(workspace: Path, store: Path, failure: Failure, limit: int, scope: str | None = None) -> list[Hit]:
+    """The fixes, led by the one that ``best_quotation`` gives, then what is related. Raises StoreError."""
+    question = Question(failure)
+    fixes, mentions, against = (
+        shelf.search(question.query, max(limit, _CANDIDATES)) for shelf in shelves_of(workspace, store)
+    )
+    return _ranked(question, readable(scope, [*fixes, *mentions]), against)[:limit]
+
+
+def _ranked(question: Question, found: Iterable[Found], against: list[Found]) -> list[Hit]:
+    retractions = list(filter(None, map(_note, against)))
+    hits = [hit for note in map(_note, found) if note and (hit := _hit(question, note, retractions))]
+    bar = max((hit.score for hit in hits if hit.is_fix), default=0) - _COMPARABLE
+    return sorted(
+        hits, key=lambda hit: (not hit.is_fix, -1 if hit.is_fix and hit.score >= bar else -hit.score, hit.order)
+    )
+
+
+def _note(found: Found) -> _Note | None:
+    data = found.data
+    try:
+        pieces = [Piece(int(line), str(text), int(fix)) for line, text, fix in data["pieces"]]
+        written = Written(str(data["day"]), int(data["modified"]), found.source, pieces[0].line)
+        return _Note(Passage(pieces, str(data["context"])), int(data["rank"]), written, list(data["rejected"]))
+    except (LookupError, TypeError, ValueError):
+        return None  # Another release wrote it, and the next refresh replaces it.
+
+
+def _hit(question: Question, note: _Note, retractions: list[_Note]) -> Hit | None:
+    passage, written = note.passage, note.written
+    if not (match := evidence_relevance.match(question, passage, written.file)):
+        return None
+    fixes = evidence_relevance.fixes(question, passage, match.anchor)
+    # What did not help is worth showing where there is no fix, and tells why another note's is only related.
+    told = fixes or [piece for piece in passage.pieces if evidence_passages.NO_FIX.search(piece.text)]
+    line, text = _excerpt(passage, match.anchor, told)
+    is_fix = match.is_same and bool(fixes) and not _is_vetoed(question, written, fixes, retractions)
+    order = (note.rank, -(written.modified // 10**9), -int(written.day or 0), -written.line)
+    return Hit(Quotation(text=text, file=written.file, line=line), is_fix, match.score, order)
+
+
+def _is_vetoed(question: Question, written: Written, fixes: list[Piece], retractions: list[_Note]) -> bool:
+    steps = steps_of(fixes, question.all_words)
+    matches = (
+        evidence_relevance.match(question, note.passage, note.written.file)
+        for note in retractions
+        if not written.outlasts(note.written) and takes_back(note.rejected, steps, question.all_words)
+    )
+    return any(match and match.is_same for match in matches)
+
+
+def _excerpt(passage: Passage, anchor: Piece, fixes: list[Piece]) -> tuple[int, str]:
+    """The error and as much of the fix as fits, the surest part first."""
+    chosen = {anchor: anchor.text if anchor in fixes else shortened(anchor.text, _ERROR_CHARS)}
+    room = _FIX_CHARS
+    for piece in sorted(fixes, key=lambda piece: -piece.fix):
+        if len(piece.text) <= room or room == _FIX_CHARS:
+            chosen[piece] = shortened(piece.text, room)
+            room -= len(chosen[piece])
+    places = sorted(passage.pieces.index(piece) for piece in chosen)
+    parts = (
+        ("" if place - 1 in places or place == places[0] else "... ") + chosen[passage.pieces[place]]
+        for place in places
+    )
+    return passage.pieces[places[0]].line, " ".join(parts)
+
+
+# Bringing the index up to date with the workspace.
+
+_READING = 2
+"""Raise it when a file would give other passages, or would be redacted otherwise."""
+_BATCH = 2000
+
+
+@dataclass(frozen=True)
+class Refreshed:
+    files: int
+    """How many the index now covers."""
+    read: int
+    """How many of those were new or changed."""
+    skipped: tuple[Skip, ...]
+
+
+def refresh(workspace: Path, store: Path, settings: Settings) -> Refreshed:
+    """Read what has changed, and drop what is gone. With nothing to index it creates nothing. Raises StoreError."""
+    shelves = shelves_of(workspace, store)
+    forgotten = InStore(store, settings.storage.timeout_seconds)
+    shelves.fixes.repair()
+    try:
+        return _refresh(Roots(workspace, store), shelves, forgotten, settings)
+    except Outdated:
+        shelves.fixes.file.discard()
+        return _refresh(Roots(workspace, store), shelves, forgotten, settings)
+
+
+def is_indexed(workspace: Path, store: Path) -> bool:
+    with suppress(Outdated):
+        return any(shelf.versions() for shelf in shelves_of(workspace, store))
+    return False
+
+
+def _refresh(roots: Roots, shelves: EvidenceIndexes, forgotten: InStore, settings: Settings) -> Refreshed:
+    limit = settings.evidence.max_file_bytes
+    known = [shelf.versions() for shelf in shelves]
+    files, skipped = roots.files(settings.evidence.roots), roots.skipped
+    covered: set[str] = set()
+    batch: list[list[Source]] = []
+    changed = waiting = 0
+    for file in files:
+        status = file.status
+        # The change time too: a copy that keeps its source's date still moves that.
+        version = f"{_READING} {file.rank} {limit} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        if unread := forgotten.of_file(file.name):
+            version += f" {len(unread)}"
+        if any(versions.get(file.name) != version for versions in known):
+            try:
+                batch.append(_sources(file, version, limit, set(unread)))
+            except (OSError, ValueError) as error:
+                skipped.append(Skip(file.name, getattr(error, "strerror", None) or str(error)))
+                continue
+            changed += 1
+            waiting += 1 + sum(len(source.entries) for source in batch[-1])
+        if status.st_size > limit:
+            skipped.append(Skip(file.name, f"all but its last {limit:,} bytes"))
+        covered.add(file.name)
+        # Short transactions, so that another writer or a fork waits little.
+        if waiting >= _BATCH:
+            for side, shelf in enumerate(shelves):
+                shelf.update(sources[side] for sources in batch)
+            batch, waiting = [], 0
+    for side, shelf in enumerate(shelves):
+        if (gone := known[side].keys() - covered) or batch:
+            shelf.update((sources[side] for sources in batch), remove=gone)
+    return Refreshed(len(covered), changed, tuple(skipped))
+
+
+def _sources(file: File, version: str, limit: int, unread: set[str]) -> list[Source]:
+    """One for each shelf."""
+    from acc_guard._workspace.evidence_passages import passages  # A look-up need not load the Markdown parser.
+
+    fixes: list[Entry] = []
+    mentions: list[Entry] = []
+    retractions: list[Entry] = []
+    text, first = read(file.path, limit)
+    for passage in passages(file.name, blanked(text, unread), first):
+        data = {
+            **passage._asdict(),
+            "rank": file.rank,
+            "day": day_of(file.name, passage),
+            "modified": file.status.st_mtime_ns,
+            "rejected": rejected(passage),
+        }
+        entry = Entry(f"{passage.context}\n{passage.text}", data)
+        (fixes if any(piece.fix for piece in passage.pieces) else mentions).append(entry)
+        if data["rejected"]:
+            retractions.append(entry)
+    return [Source(file.name, version, entries) for entries in (fixes, mentions, retractions)]

@@ -1,0 +1,286 @@
+"""The files under the roots, and their text."""
+
+import glob
+import os
+import re
+import stat
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from acc_guard._failures.redact import REDACTED, printable, redact
+from acc_guard._failures.untrusted import clean
+from acc_guard._memory import tombstones
+from acc_guard._memory.imports import Skip
+from acc_guard._records.call import MARK
+from acc_guard._records.codec import Json, digest, words_in
+from acc_guard._store.base import FILES, Store
+from acc_guard._store.disk import DiskStore
+from acc_guard._text import decode_prose, encoding_of
+from acc_guard._workspace.markdown import tokens_of
+
+# A file as its paragraphs, list items, table rows, code and log lines.
+
+Kind = Literal["heading", "prose", "code", "header", "row", "log", "cycle_end"]
+
+_KINDS: dict[str, Kind] = {"heading_open": "heading", "paragraph_open": "prose", "fence": "code", "code_block": "code"}
+# A block whose end was lost runs to the end of the file: all of it may be ours.
+_GENERATED = re.compile(
+    r"(?ms)^[ \t]*<!-- ?acc-guard:begin\b.*?(?:<!-- ?acc-guard:end ?-->|\Z)"
+    r"|^[ \t]*<!-- ?openclaw:dreaming:\w{1,20}:start.*?(?:openclaw:dreaming:\w{1,20}:end ?-->|\Z)"
+)
+# An escalation that reached a log holds advice of ours, and perhaps an earlier quotation.
+ESCALATION = re.compile(rf"(?m)^[^\n]*?{re.escape(MARK)}[^\n]*+(?:(?:\n[^\n]*+){{0,6}}?\n\W{{0,9}}Next action:[^\n]*)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    kind: Kind
+    line: int
+    lines: list[str]
+    depth: int = 0
+    """A heading's level; else the number of lists around it."""
+    is_item: bool = False
+    """Whether it opens a list item."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
+
+def of_markdown(text: str, first_line: int) -> Iterator[Block]:
+    text = _without_ours(text)
+    tokens, lines = tokens_of(text), text.split("\n")
+    depth = 0
+    for index, token in enumerate(tokens):
+        depth += {"list_item_open": 1, "list_item_close": -1}.get(token.type, 0)
+        if token.map is None:
+            continue
+        start, end = token.map
+        line, before, kind = first_line + start, tokens[index - 1].type, _KINDS.get(token.type)
+        if kind == "heading":
+            yield Block(kind, line, [tokens[index + 1].content], len(token.markup))
+        elif kind == "prose":
+            yield Block(kind, line, tokens[index + 1].content.split("\n"), depth, before == "list_item_open")
+        elif kind == "code":
+            yield Block(kind, line + (token.type == "fence"), token.content.split("\n"), depth)
+        elif token.type == "tr_open":
+            yield Block("header" if before == "thead_open" else "row", line, lines[start:end])
+        elif token.type == "html_block" and token.content.lstrip().startswith("<!-- acc-guard:episode "):
+            yield Block("cycle_end", line, [])
+        elif token.type == "html_block" and not token.content.lstrip().startswith("<!--"):
+            yield Block("prose", line, lines[start:end], depth)
+
+
+def of_log(text: str, first_line: int) -> Iterator[Block]:
+    for number, line in enumerate(_without_ours(text).split("\n"), first_line):
+        if line.strip():
+            yield Block("log", number, [line])
+
+
+def _without_ours(text: str) -> str:
+    for pattern in (_GENERATED, ESCALATION) if MARK in text else (_GENERATED,):
+        text = pattern.sub(lambda match: "\n" * match[0].count("\n"), text)
+    return text
+
+
+# The lines of a user's own files that hold forgotten words. The files stay as they are, and the lines are not read.
+
+
+def bury(records: Store, name: str, lines: Iterable[str]) -> None:
+    """``name`` is the file's within its workspace."""
+    if texts := [_words(line) for line in lines]:
+        records.update(_key(name), tombstones.burial(texts=texts, is_whole=False))
+
+
+def of_file(records: Store, name: str) -> list[str]:
+    """Return the digests of the file's forgotten lines."""
+    return _digests(records.get(_key(name)))
+
+
+class InStore:
+    """The forgotten lines of all files, for a reader that has only the store's folder. Raises StoreError."""
+
+    def __init__(self, store: Path, timeout: float) -> None:
+        with closing(DiskStore(store, FILES[0], timeout=timeout, on_damage=lambda _: None)) as records:
+            self._tombstones = dict(records.scan(tombstones.LINES))
+
+    def of_file(self, name: str) -> list[str]:
+        return _digests(self._tombstones.get(_key(name)) if self._tombstones else None)
+
+
+def is_among(line: str, digests: Container[str]) -> bool:
+    return digest(_words(line)) in digests
+
+
+def blanked(text: str, digests: Container[str]) -> str:
+    """Return the text with those lines empty, so that the others keep their numbers."""
+    return "\n".join("" if is_among(line, digests) else line for line in text.split("\n")) if digests else text
+
+
+def _key(name: str) -> str:
+    return tombstones.LINES + digest(name, length=24)
+
+
+def _digests(tombstone: Json | None) -> list[str]:
+    return list((tombstone or {}).get("texts", ()))
+
+
+def _words(line: str) -> str:
+    return " ".join(words_in(line))
+
+
+# The files under the roots, and their text.
+
+MAX_FILES = 50_000
+
+_CHUNK = 1 << 20
+_SAMPLE = 8192
+_MAX_BYTES = 2_000_000_000
+_NOT_EVIDENCE = re.compile(
+    r"(?i)\..*|node_modules|__pycache__|.*(?:~|\.(?:bak|tmp|swp|lock|orig))"
+    # Ours, and those of the scripts that we replace. They repeat the store, and would echo it.
+    r"|acc[-_]state\b.*|brain-events\b.*|acc-watcher-watermark\.json|(?:pending-errors|learned-patterns)\.json"
+)
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+    name: str
+    """Redacted, and relative to the workspace where it lies within it."""
+    rank: int
+    """Its root's place in the order."""
+    status: os.stat_result
+
+
+class Roots:
+    def __init__(self, workspace: Path, store: Path) -> None:
+        self._workspace = Path(os.path.realpath(workspace))
+        self._seen = {Path(os.path.realpath(store))}
+        self.skipped: list[Skip] = []
+
+    def files(self, roots: Sequence[str]) -> list[File]:
+        """Each file once, under the first root that holds it."""
+        found: dict[str, File] = {}
+        for rank, root in enumerate(roots):
+            for start, fence in self._starts(root):
+                for path, status in self._walk(start, fence):
+                    if len(found) == MAX_FILES:
+                        self._skip(path, f"only the first {MAX_FILES:,} files are searched")
+                        return list(found.values())
+                    name = self._name(path)
+                    found.setdefault(name, File(path, name, rank, status))
+        return list(found.values())
+
+    def _starts(self, root: str) -> Iterator[tuple[Path, Path]]:
+        """What a root names, with the folder that its links must stay in."""
+        if "\0" in root:
+            return
+        pattern = os.path.expanduser(root.strip().replace("\\", "/"))  # noqa: PTH111  # Path's raises for ~nobody.
+        is_literal = os.path.lexists(self._workspace / pattern)
+        for match in [pattern] if is_literal else sorted(glob.glob(pattern, root_dir=self._workspace, recursive=True)):  # noqa: PTH207
+            path = Path(os.path.normpath(self._workspace / match))
+            if is_literal or not _NOT_EVIDENCE.fullmatch(path.name):
+                # A root outside the workspace was named on purpose. A link that leads there was not.
+                is_inside = path.is_relative_to(self._workspace)
+                yield path, self._workspace if is_inside else Path(os.path.realpath(path))
+
+    def _walk(self, start: Path, fence: Path) -> Iterator[tuple[Path, os.stat_result]]:
+        waiting = [(start, Path(os.path.realpath(start)))]
+        while waiting:
+            path, real = waiting.pop()
+            if real in self._seen:
+                continue
+            if not (real.is_relative_to(fence) or real.is_relative_to(self._workspace)):
+                self._skip(path, "a link that leaves the workspace")
+                continue
+            self._seen.add(real)
+            try:
+                status = path.stat()
+                if stat.S_ISDIR(status.st_mode):
+                    waiting += _children(path, real)
+                elif stat.S_ISREG(status.st_mode):
+                    yield path, status
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                self._skip(path, error.strerror or str(error))
+
+    def _name(self, path: Path) -> str:
+        inside = path.is_relative_to(self._workspace)
+        return printable(redact((path.relative_to(self._workspace) if inside else path).as_posix()))
+
+    def _skip(self, path: Path, reason: str) -> None:
+        self.skipped.append(Skip(self._name(path), reason))
+
+
+def _children(folder: Path, real: Path) -> list[tuple[Path, Path]]:
+    with os.scandir(folder) as entries:
+        wanted = sorted((entry for entry in entries if not _NOT_EVIDENCE.fullmatch(entry.name)), key=lambda e: e.name)
+    return [
+        (folder / entry.name, Path(os.path.realpath(entry)) if entry.is_symlink() else real / entry.name)
+        for entry in reversed(wanted)
+    ]
+
+
+def read(path: Path, limit: int) -> tuple[str, int]:
+    """The redacted text of the last ``limit`` bytes, and its first line's number. Raises ValueError if it has none."""
+    with path.open("rb") as stream:
+        size, head = os.fstat(stream.fileno()).st_size, stream.read(_SAMPLE)
+        if size > _MAX_BYTES:
+            raise ValueError(f"larger than {_MAX_BYTES:,} bytes")
+        if _is_binary(decode_prose(head), head):
+            raise ValueError("not text")
+        stream.seek(0)
+        if size <= limit:
+            return redacted(decode_prose(stream.read(limit))), 1
+        # A piece from the middle reads like the whole when it keeps the byte-order mark and the alignment.
+        mark = _mark_of(head)
+        lines, left, last = 0, (size - limit) // 4 * 4, ""
+        while left and (chunk := stream.read(min(left, _CHUNK))):
+            left -= len(chunk)
+            text = (mark + chunk).decode(encoding_of(mark), "replace")
+            lines += _line_ends(last + text) - _line_ends(last)
+            last = text[-1:]
+        tail = stream.read(limit + 4)
+    is_split_line_end = last == "\r" and (mark + tail[:4]).decode(encoding_of(mark), "replace").startswith("\n")
+    # The first line is cut, and half a secret is no longer recognised as one.
+    return redacted(decode_prose(mark + tail).partition("\n")[2]), lines + 2 - is_split_line_end
+
+
+def _mark_of(head: bytes) -> bytes:
+    encoding = encoding_of(head)
+    if encoding in ("utf-16", "utf-32"):
+        return head[: 2 if encoding == "utf-16" else 4]
+    return "\ufeff".encode(encoding.removesuffix("-sig"))
+
+
+def _line_ends(text: str) -> int:
+    return text.count("\n") + text.count("\r") - text.count("\r\n")
+
+
+def _is_binary(text: str, head: bytes) -> bool:
+    """A few NULs are no sign: a log that was rotated under its writer has them."""
+    odd = len(re.findall("[\x00-\x06\x0e-\x1a\x1c-\x1f\ue000-\uf8ff\ufffd]", text.strip("\0")))
+    return odd > 2 + len(text) / 50 or head.startswith(b"%PDF-")
+
+
+def redacted(text: str) -> str:
+    """As a whole, since a private key spans lines. Blank lines make up for those that went, to keep the numbers."""
+    before = clean(text).split("\n")
+    after = redact(text, limit=10 * len(text) + 100).split("\n")
+    lost = len(before) - len(after)
+    lines: list[str] = []
+    for line in after:
+        if lost > 0 and line.strip() and REDACTED not in line:
+            try:
+                gap = before.index(line, len(lines), len(lines) + lost + 1) - len(lines)
+            except ValueError:
+                gap = 0
+            lines += [""] * gap
+            lost -= gap
+        lines.append(line)
+    return "\n".join(lines)

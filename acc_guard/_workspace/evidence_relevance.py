@@ -1,0 +1,352 @@
+"""Whether a passage is about an error. A shared word is not enough: the 429 of one service has not another's fix."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby, pairwise
+from typing import NamedTuple
+
+from acc_guard._failures.classify import classify_failure
+from acc_guard._failures.signature import mask
+from acc_guard._records.failure import Failure
+from acc_guard._workspace import evidence_passages
+from acc_guard._workspace.evidence_passages import Fix, Passage, Piece, telling_words, weight, words
+
+# An error taken apart: what it says, and what it says it of.
+
+_HOST = re.compile(
+    r"(?:(?<=://)|(?<=host=')|(?<=ENOTFOUND )|(?<=EAI_AGAIN )|(?<=host: ))[a-z][\w-]{0,62}(?:\.[\w-]{1,63}){1,5}"
+    r"|(?<![\w./@-])(?:[a-z][\w-]{0,62}\.){1,5}(?:com|org|net|io|dev|ai|co|cn|app|internal|local)(?![\w-]|\.\w)",
+    re.ASCII,
+)
+_PORT = re.compile(r"(?:(?:localhost|\d\.\d{1,3}|::1?\]?):|\bport[ =]|\d', )(\d{2,5})\b", re.ASCII)
+_STATUS = re.compile(r"(?<![\w.:/=-])(?:4[0-3]\d|451|5[0-2]\d)(?=s?(?![\w/-]|[.:,]\d| (?:ms|MB|rows|bytes)))", re.ASCII)
+_EXIT = re.compile(r"(?i)\bexit(?:ed)?(?: with)?(?: code| status)?:? (\d{1,3})\b")
+_ERRNO = re.compile(r"\bE(?!RROR|XCEPT|XPORT|XAMPLE|MPTY|VENT)[A-Z]{3,14}\b", re.ASCII)
+# Where an error sends its reader, and the addresses in its examples, are not what it is about.
+_ADVERT = re.compile(
+    r"(?i)\b(?:(?:key|information|details|more|docs|documentation|found) at|see|visit|check|go to|refer to|docs|open)"
+    r":? https?://(?!localhost|\d)\S+|\b[\w.+-]{1,64}@[\w-]{1,63}\.[\w.:/-]+"
+)
+_FRAME = re.compile(r'File "[^"]*", line \d+|\(request_id: [^)]*\)|\[type=[^\]]*\]')
+_NAME = r"[A-Za-z_@-][\w.@/-]{0,59}"
+_NAMES = re.compile(
+    r"(?<![\w\[-])([A-Z][A-Z0-9]{0,20}(?:_[A-Z0-9]{1,20}){1,5})(?![\w\]])"
+    rf"""|(?<!['"]: )(?<!=)(?<!\w)['"`‘]({_NAME})['"`’](?!: ?['"{{\[\d])"""
+    rf"|(?<![\w.-])({_NAME}): (?:command not found|not found|unbound variable)"
+    rf"|(?:not found|table|column|constraint failed|section|script|tool): ({_NAME})"
+    r"""|['" ](?:[A-Za-z]:)?[\w.~-]{0,60}(?:[/\\]{1,2}[\w.~-]{1,60}){0,20}[/\\]([\w.-]{1,60}\.\w{1,6})(?=['":]|$)""",
+    re.ASCII,
+)
+# A name that a service has given to one error, such as RequestTimeTooSkewed or not_in_channel.
+_KEYWORD = re.compile(r"\b(?:(?:[A-Z][a-z]{1,20}){3,8}|[A-Za-z]{2,20}(?:_[A-Za-z]{2,20}){1,6})\b", re.ASCII)
+_NEGATIVE = re.compile(
+    r"(?:^|_|(?<=[a-z])(?=[A-Z]))(?i:too|not?|invalid|denied|exceeded|failed|expired|missing)(?![a-z])"
+)
+_CLAUSE_END = re.compile(r"[.:;,!] | - |[()\[\]{}，。：；]|<\w+>")
+_ONE_WORD_ASIDE = re.compile(r"\((\w+)\)")
+_OF_ANY_HOST = frozenset(words("www api app com org net io dev ai co cn internal local example invalid test"))
+# The cure of these is the same whichever file, host or value met them.
+_OF_THE_MACHINE = frozenset({"disk_full", "out_of_memory", "os_limit", "context_overflow"})
+
+
+def hosts_in(text: str) -> set[str]:
+    return {re.sub(r"^www\.(?=.+\.)", "", host.lower()) for host in _HOST.findall(text)}
+
+
+def ports_in(text: str) -> set[str]:
+    return set(_PORT.findall(text)) - {"80", "443"}
+
+
+def codes_in(text: str) -> tuple[set[str], ...]:
+    """HTTP statuses, names such as ENOENT, and exit statuses."""
+    return set(_STATUS.findall(text)), set(_ERRNO.findall(text)), set(_EXIT.findall(text))
+
+
+def _is_name(text: str) -> bool:
+    """Errors also quote their own vocabulary, as in "'object' object" and "validating 'required'"."""
+    return telling_words(text) != set() if text.isalpha() and len(text) > 1 else bool(text.strip("-_@"))
+
+
+class Question:
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+        text = _FRAME.sub(" ", _ADVERT.sub(" ", failure.message))
+        is_general = failure.cause in _OF_THE_MACHINE
+        self.codes = codes_in(text)
+        self.keywords = {
+            word
+            for word in _KEYWORD.findall(text)
+            if _NEGATIVE.search(word) and not word.lower().endswith(("error", "exception"))
+        } | {code for code in self.codes[1] if weight(words(code)[0]) == 1}
+        self.hosts = set() if is_general else hosts_in(text)
+        self.ports = set() if is_general or self.hosts else ports_in(text)
+        # "sheets" and "acme" of sheets.eu-west-1.acme.com.
+        labels = (label for host in self.hosts for label in (host.split(".")[0], host.split(".")[-2]))
+        self.service = {word for label in labels for word in telling_words(label)} - _OF_ANY_HOST
+        self.tool = telling_words(failure.tool or "")
+        named = (match[match.lastindex or 0] for match in _NAMES.finditer("" if is_general else text))
+        self.names = [name for name in dict.fromkeys(named) if _is_name(name) and name.lower() not in self.hosts]
+        """The module, command, variable, key or file that the error is about."""
+        for value in (*self.names, *self.hosts):
+            text = re.sub(rf"(?<![\w/.-]){re.escape(value)}(?![\w-])", " ", text)
+        text = _ONE_WORD_ASIDE.sub(r" \1", text)
+        self.clauses = [clause for clause in map(words, _CLAUSE_END.split(mask(text))) if clause]
+        self.words = [word for clause in self.clauses for word in clause]
+        self.wording = " ".join(words(failure.message))
+        self.all_words = set(self.wording.split())
+
+    @property
+    def is_commonplace(self) -> bool:
+        """Whether any tool could fail in these words, as with "Request timed out"."""
+        return all(weight(word) <= 0.5 for word in self.words)
+
+    @property
+    def query(self) -> str:
+        failure = self.failure
+        return " ".join(
+            [*self.names, *self.hosts, *self.ports, failure.signature, failure.tool or "", mask(failure.message)]
+        )
+
+
+# Advice that another note takes back.
+
+_ALIKE = 0.75
+_DATE = re.compile(r"(?<!\d)(20\d\d)[-_/]?(0[1-9]|1[0-2])[-_/]?([0-3]\d)(?!\d)")
+_RETRACTIONS_CLAUSE_END = re.compile(r"(?i)[,;:] |[，；：。—–→()]|->|=>| - |\b(?:but|so|because|though)\b|但是?")
+_AND = re.compile(r"(?i)\b(?:and|then|or)\b|然后|并且")
+# "Still fails" follows what was tried, where "did not help" has it as its subject.
+_OUTCOME = re.compile(r"(?i)still|same|came back|gave up|仍然|还是")
+_CONDITION = re.compile(r"(?i)\b(?:without|before|unless|until|while)\b")
+_FILLER = """
+    try tried trying again today yesterday also just even all either really actually simply time now here anymore
+    earlier old advice tip note update correction fix fixed solution workaround suggested notes use using used run ran
+    running turn turned turning switch please ever doing done bother up out alone itself help helps suggest
+"""
+_NO_ACTION = frozenset(words(_FILLER))
+_SYNONYMS = {
+    word: words(group)[0]
+    for group in (
+        "delete remove clear wipe purge rm erase clean",
+        "folder directory dir",
+        "restart reboot bounce",
+        "raise increase bump",
+        "lower reduce decrease",
+        "upgrade updating",
+    )
+    for word in words(group)
+}
+
+
+class Written(NamedTuple):
+    """When and where a passage was written."""
+
+    day: str
+    """As its headings or its file's name state it, or ""."""
+    modified: int
+    file: str
+    line: int
+
+    def outlasts(self, retraction: "Written") -> bool:
+        """Whether it is surely no older. Any edit moves a file's time, so that does not count against a stated day."""
+        if bool(self.day) != bool(retraction.day):
+            return False
+        if self.day != retraction.day:
+            return self.day > retraction.day
+        return self.line >= retraction.line if self.file == retraction.file else self.modified > retraction.modified
+
+
+def day_of(file: str, passage: Passage) -> str:
+    days = _DATE.findall(f"{file} {passage.context}")
+    return "".join(days[-1]) if days else ""
+
+
+def rejected(passage: Passage) -> list[list[str]]:
+    """The words of each action that it speaks against."""
+    found: list[set[str]] = []
+    before: list[str] = []
+    for clause in (clause for piece in passage.pieces for clause in _RETRACTIONS_CLAUSE_END.split(piece.text)):
+        if cue := evidence_passages.NO_FIX.search(clause):
+            last = next(filter(_action, reversed(before)), "")
+            own = clause[: cue.start()]
+            tried = [own] if _action(own) and not _OUTCOME.match(cue[0]) else [own, last]
+            tried += re.findall(r"(?i)^\w* (?:to|from) (.+)", clause[cue.end() :])
+        elif cue := evidence_passages.PROHIBITION.search(clause):
+            own, last = clause[cue.end() :], next(filter(_action, reversed(before)), "")
+            tried = [] if _CONDITION.search(own) else [own if _action(own) else last]
+        else:
+            before.append(clause)
+            continue
+        found += (action for text in tried for action in _steps(text))
+        before = []
+    return [list(action) for action in sorted({tuple(sorted(action)) for action in found})]
+
+
+def steps_of(fixes: list[Piece], error: set[str]) -> list[set[str]]:
+    """The words of each action that they advise. ``error`` has the error's words, which name none."""
+    clauses = (clause for piece in fixes for clause in _RETRACTIONS_CLAUSE_END.split(piece.text))
+    advised = (clause for clause in clauses if not evidence_passages.PROHIBITION.search(clause))
+    return [step for clause in advised for step in _steps(clause) if _is_more_than(error, step)]
+
+
+def takes_back(actions: Iterable[Iterable[str]], steps: list[set[str]], error: set[str]) -> bool:
+    """Whether one of the rejected actions is one of the steps."""
+    return any(
+        _is_same(action, step) and _is_more_than(error, action) for action in map(set, actions) for step in steps
+    )
+
+
+def _is_more_than(error: set[str], action: set[str]) -> bool:
+    return not action <= {_SYNONYMS.get(word, word) for word in error}
+
+
+def _is_same(action: set[str], step: set[str]) -> bool:
+    """Either may say more. But "install yaml" is not "install pyyaml", nor "restart" every restart of something."""
+    shared = len(action & step)
+    return action <= step or (step <= action and shared > 1) or 2 * shared >= _ALIKE * (len(action) + len(step))
+
+
+def _steps(text: str) -> Iterator[set[str]]:
+    return filter(None, map(_action, {text, *_AND.split(text)}))
+
+
+def _action(text: str) -> set[str]:
+    # "Stopping" and "pinned" have doubled a letter.
+    plain = re.sub(r"\b(\w{2,20}([gmnpt]))\2(?:ing|ed)\b", r"\1", text)
+    return {_SYNONYMS.get(word, word) for word in words(plain) if word not in _NO_ACTION}
+
+
+# Whether a passage is about an error. A shared word is not enough: the 429 of one service has not another's fix.
+
+_NEARLY = 0.85
+_ALONE = 0.7
+"""The share of an error's wording that identifies it."""
+_WITH_SUBJECT = 0.45
+"""The share that does so when the passage also names what the error names."""
+_RELATED = 0.55
+_ADVICE_REACH = 3
+_ECHO_WORDS = 8
+_ASTRAY = 0.6
+_TELLING_RUN = 3.0
+_TELLING_CLAUSE = 2.0
+_VAGUE_CAUSES = re.compile(r"unknown|bug|tool_error|\w+_related")
+
+
+class Match(NamedTuple):
+    score: float
+    """From 0 to 1."""
+    is_same: bool
+    """Whether it is this error, and not just one like it."""
+    anchor: Piece
+    """Where the passage states it."""
+
+
+def match(question: Question, passage: Passage, file: str) -> Match | None:
+    """None for a passage that only shares some words."""
+    told = [words(_error_in(piece)) for piece in passage.pieces]
+    own = [_said(question, some) + 0.1 * len(question.all_words.intersection(some)) for some in told]
+    place = own.index(max(own))
+    anchor = passage.pieces[place]
+    near = " ".join([passage.context, *(piece.text for piece in passage.pieces[max(place - 1, 0) : place + 2])])
+    # An error may be told in two sentences, but not in words from all over a page.
+    said = max(_said(question, [*some, "", *more]) for some, more in zip(told, [*told[1:], []], strict=True))
+    text = f"{passage.context}\n{passage.text}"
+    subject = _subject(question, text, near, set(words(f"{file} {text}")))
+    if question.failure.signature in text:
+        # One of our own entries. Its fix is one tool's.
+        said, subject = 1.0, subject is not False and (question.failure.tool or "") in text
+    elif any(keyword in text for keyword in question.keywords):
+        said = max(said, _NEARLY)
+    codes = [ours & theirs for ours, theirs in zip(question.codes, codes_in(text), strict=True) if ours and theirs]
+    is_same = subject is not False and all(codes)
+    if is_same and subject and codes and any(question.codes[:2]):
+        said = max(said, _ALONE)
+    elif is_same and said < _NEARLY:
+        agrees = _same_cause(question, anchor) if subject or said >= _ALONE else None
+        said = max(said, _ALONE) if subject and agrees else said
+        is_same = agrees is not False and said >= (_WITH_SUBJECT if subject else _ALONE)
+    if is_same:
+        return Match(0.5 + said / 2, is_same, anchor)
+    return Match(0.3 * said + 0.19 * bool(subject), is_same, anchor) if subject or said >= _RELATED else None
+
+
+def _error_in(piece: Piece) -> str:
+    """A fix has words of its own, and "--add safe.directory" does not make its error one about a directory."""
+    if not piece.fix:
+        return piece.text
+    if re.match(r"(?i)\W*(?:reusable rule\W*)?(?:if|when|for|on)\b", piece.text):
+        return piece.text
+    trouble = evidence_passages.TROUBLE.search(piece.text)
+    cue = evidence_passages.STATED_FIX.search(piece.text) or evidence_passages.ADVICE.search(piece.text)
+    if trouble and (not cue or cue.start() < trouble.start()):
+        return piece.text
+    return piece.text[: cue.start()] if cue else ""
+
+
+def fixes(question: Question, passage: Passage, anchor: Piece) -> list[Piece]:
+    """Its fixes, but for what the error itself advises. Mere advice has to follow a statement of the error closely."""
+    found, last = [], passage.pieces.index(anchor)
+    start = last
+    shared = set(question.words).intersection(words(anchor.text))
+    is_stated = evidence_passages.TROUBLE.search(anchor.text) or sum(map(weight, shared)) > _TELLING_CLAUSE
+    for place, piece in enumerate(passage.pieces):
+        follows = is_stated and start <= place <= last + _ADVICE_REACH
+        if (piece.fix == Fix.STATED or (piece.fix and follows)) and not _is_echo(question, piece):
+            found.append(piece)
+            last = max(last, place)
+    return found
+
+
+def _is_echo(question: Question, piece: Piece) -> bool:
+    if (label := evidence_passages.LABEL.match(piece.text)) and label["fix"]:
+        return False
+    cue = evidence_passages.STATED_FIX.search(piece.text) or evidence_passages.ADVICE.search(piece.text)
+    advice = words(piece.text[cue.start() if cue else 0 :])[:_ECHO_WORDS]
+    return bool(advice) and " ".join(advice) in question.wording
+
+
+def _said(question: Question, told: list[str]) -> float:
+    """The share of the error's wording that is there: of all of it, or nearly as good, of a part that tells much."""
+    found, pairs = set(told), set(pairwise(told))
+    if found.isdisjoint(question.words):
+        return 0
+    shares = [_share(question.words, found, pairs)]
+    for clause in question.clauses:
+        if sum(map(weight, set(clause))) >= _TELLING_CLAUSE:
+            shares.append(_NEARLY * _share(clause, found, pairs))
+        for is_shared, run in groupby(pairwise(clause), pairs.__contains__):
+            if is_shared and sum(map(weight, set(chain(*run)))) >= _TELLING_RUN:
+                shares.append(_ALONE)
+    return max(shares)
+
+
+def _share(wanted: list[str], found: set[str], pairs: set[tuple[str, str]]) -> float:
+    """A word counts in full beside its neighbour, and for less when it is merely there."""
+    in_place = {word for pair in pairwise(wanted) if pair in pairs for word in pair} if wanted[1:] else found
+    there = sum(weight(word) * (1 if word in in_place else _ASTRAY) for word in found.intersection(wanted))
+    return there / sum(map(weight, set(wanted)))
+
+
+def _subject(question: Question, text: str, near: str, found: set[str]) -> bool | None:
+    """Whether the passage is about the same thing. None when the error is about nothing in particular."""
+    has_tool = bool(question.tool) and question.tool <= found
+    if question.hosts:
+        if hosts := hosts_in(text):
+            return any(f".{a}".endswith(f".{b}") or f".{b}".endswith(f".{a}") for a in hosts for b in question.hosts)
+        return has_tool or not question.service.isdisjoint(found)
+    if question.names:
+        return any(re.search(rf"(?i)(?<![a-z\d_]){re.escape(name)}(?![a-z\d_])", near) for name in question.names[:2])
+    if question.ports & set(re.findall(r"\d+", text)):
+        return True
+    if question.ports and (ports_in(text) or hosts_in(text)):
+        return False
+    if has_tool:
+        return True
+    return False if question.is_commonplace and (question.failure.tool or question.ports) else None
+
+
+def _same_cause(question: Question, anchor: Piece) -> bool | None:
+    """By the classifier, which knows that "throttled" is "too many requests". None when it cannot tell."""
+    if _VAGUE_CAUSES.fullmatch(question.failure.cause):
+        return None
+    cause = classify_failure(anchor.text).cause
+    return None if _VAGUE_CAUSES.fullmatch(cause) else cause == question.failure.cause

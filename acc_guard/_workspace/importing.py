@@ -1,0 +1,389 @@
+"""Importing other systems' files: finding them, telling their kind, and storing what they hold."""
+
+import codecs
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from acc_guard import _clock
+from acc_guard._config.places import Places
+from acc_guard._failures.redact import redact
+from acc_guard._memory import tables, tombstones
+from acc_guard._memory.imports import ImportBatch, Receipt, Skip, take
+from acc_guard._memory.repository import Repository
+from acc_guard._records.codec import Json, dump
+from acc_guard._records.errors import InputError
+from acc_guard._records.pattern import Pattern, pattern_id
+from acc_guard._text import decode, decode_prose, encoding_of
+from acc_guard._transcripts import openclaw_files
+from acc_guard._workspace import (
+    anima,
+    learnings,
+    logs,
+    mining_files,
+    notebook_sync,
+    notes_reader,
+    state_reader,
+    write_backs,
+)
+from acc_guard._workspace.anima import own_folder
+from acc_guard._workspace.mining_files import LEARNED, WATERMARK
+from acc_guard._workspace.notes_intake import Intake
+
+# The files to import from a folder. Only known places are looked at, since a workspace may hold whole projects.
+
+LEARNINGS = ".learnings"
+STOCK_NAMES = ("errors.md", "learnings.md", "feature_requests.md")
+_MEMORY = ("acc-state.json", "brain-events.jsonl", "self-heal.md", "error-notebook.md", WATERMARK, LEARNED)
+_SKILLS = ("skills", ".agents/skills", ".claude/skills", ".codex/skills", ".openclaw/skills")
+
+
+def is_learnings(folder: Path) -> bool:
+    """A copy often loses the name, so a folder of nothing but Markdown with one of the stock files is one too."""
+    if folder.resolve().name.lower().lstrip("._") == "learnings":
+        return True
+    children = _children(folder)
+    is_flat = all(child.suffix.lower() == ".md" or child.name.startswith(".") for child in children)
+    names = {child.name.lower() for child in children}
+    return is_flat and not names.isdisjoint(STOCK_NAMES) and names.isdisjoint({LEARNINGS, "memory.md", "agents.md"})
+
+
+def lies_in_learnings(file: Path) -> bool:
+    try:
+        return file.suffix.lower() == ".md" and is_learnings(file.resolve().parent)
+    except InputError:
+        return False
+
+
+def files_in(folder: Path) -> Iterator[tuple[Path, bool]]:
+    """Each file, and whether it lies in a ``.learnings`` folder."""
+    if is_learnings(folder):
+        yield from ((path, True) for path in _everything(folder))
+        return
+    skills = [skill for place in _SKILLS for skill in _children(folder / place)]
+    for home in (folder, *skills):
+        yield from ((path, True) for path in _everything(home / LEARNINGS))
+    for path in (*_children(folder), *_children(folder / "memory")):
+        if path.name.lower() in _MEMORY:
+            yield path, False
+
+
+def learnings_in(workspace: Path) -> Iterator[Path]:
+    return _everything(workspace / LEARNINGS)
+
+
+def notes_in(folder: Path) -> Iterator[Path]:
+    """Of a workspace, or of a ``memory`` folder or one within it."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: {error.strerror}")
+
+    names = {child.name.lower() for child in _children(folder)}
+    is_workspace = not names.isdisjoint(
+        {notes_reader.FOLDER, LEARNINGS, "agents.md", "acc-guard.toml", ".acc-guard", ".git"}
+    )
+    is_within = not is_workspace and notes_reader.is_note(folder / "note.md")
+    return (notes_reader.within if is_within else notes_reader.under)(folder, refuse)
+
+
+def _everything(folder: Path) -> Iterator[Path]:
+    for child in _children(folder):
+        if child.name.startswith("."):
+            continue
+        if os.path.isdir(child) and not child.is_symlink():  # noqa: PTH112  # Path's raises where we may not search.
+            yield from _everything(child)
+        else:
+            yield child
+
+
+def _children(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}; nothing was imported") from None
+
+
+# Telling a file's kind, by its content first and its name second.
+
+KINDS = (
+    "a .learnings file, acc-state.json, an event log, a watermark, learned patterns, "
+    "a self-heal write-back, an error notebook, a MEMORY.md or a daily note"
+)
+
+
+class Kind(NamedTuple):
+    name: str
+    is_json: bool
+    recognises: Callable[[str], bool]
+    read: Callable[[str, str, ImportBatch], None]
+    file_names: tuple[str, ...]
+
+
+_KINDS = (
+    Kind("state", True, state_reader.recognises, state_reader.read, ("acc-state.json",)),
+    Kind("events", True, logs.recognises, logs.read, ("brain-events.jsonl",)),
+    Kind("watermark", True, mining_files.is_watermark, mining_files.read_watermark, (mining_files.WATERMARK,)),
+    Kind("learned-patterns", True, mining_files.is_learned, mining_files.read_learned, (mining_files.LEARNED,)),
+    Kind("write-backs", False, write_backs.recognises, write_backs.read, ("self-heal.md",)),
+    Kind("notebook", False, notebook_sync.recognises, notebook_sync.read, ("error-notebook.md",)),
+    Kind("learnings", False, learnings.recognises, learnings.read, STOCK_NAMES),
+)
+_LEARNINGS, WRITE_BACKS = _KINDS[-1], _KINDS[-3]
+_LONG_TERM = Kind(
+    "long-term-memory", False, notes_reader.is_long_term, notes_reader.read_long_term, (notes_reader.LONG_TERM,)
+)
+DAILY = Kind("notes", False, openclaw_files.is_dump, notes_reader.read_daily, ())
+_REPORT_TITLE = re.compile(r"(?i)\s*+# [^\n]{0,200}self.heal")
+NOTE_KINDS = (_LONG_TERM.name, DAILY.name)
+
+
+def kind_of_notes(text: str, path: Path | None) -> Kind | None:
+    """Here the name comes first: a day's notes may well quote an error, with its fix."""
+    if _REPORT_TITLE.match(text) and WRITE_BACKS.recognises(text):
+        return None
+    if path and notes_reader.is_named_as_note(path.name):
+        return _LONG_TERM if path.name.lower() in _LONG_TERM.file_names else DAILY
+    return next((kind for kind in (_LONG_TERM, DAILY) if kind.recognises(text)), None)
+
+
+def kind_of(text: str, file_name: str, in_learnings: bool) -> Kind | None:
+    # A post-mortem among the learnings may well have attempts and an outcome.
+    if in_learnings and learnings.recognises(text):
+        return _LEARNINGS
+    by_content = (kind for kind in _KINDS if kind.recognises(text))
+    by_name = (kind for kind in _KINDS if file_name in kind.file_names)
+    is_note = in_learnings and file_name.endswith(".md")
+    return next(by_content, None) or next(by_name, None) or (_LEARNINGS if is_note else None)
+
+
+# Reading each file with the reader of its kind.
+
+MAX_BYTES = 10_000_000
+
+
+class Source(NamedTuple):
+    name: str
+    kind: str
+    haul: ImportBatch
+    text: str
+    short_name: str = ""
+    """Of a notes file: its name within its workspace."""
+
+
+@dataclass(kw_only=True)
+class Batch:
+    """All that one import has read. Nothing of it is stored yet."""
+
+    agent: str
+    name: str = ""
+    """What the agent is called now, if that is not the name on its records."""
+    now: datetime
+    revives: bool = True
+    sources: list[Source] = field(default_factory=list)
+    passed_over: list[tuple[str, Skip]] = field(default_factory=list)
+    """Whole files, by name."""
+
+    def add(self, data: bytes, name: str, path: Path | None, *, in_learnings: bool = False) -> bool:
+        """False for a file of no known kind. ``path`` is None for a pipe."""
+        text, file_name = _text_of(data, name), path.name.lower() if path else ""
+        in_learnings = in_learnings or bool(path and lies_in_learnings(path))
+        kind = None if in_learnings else kind_of_notes(text, path)
+        # An agent may put its write-backs among the day's notes.
+        if kind and WRITE_BACKS.recognises(text):
+            with suppress(InputError):
+                self._read(WRITE_BACKS, data, text, name, path)
+        kind = kind or kind_of(text, file_name, in_learnings)
+        if kind is None and not (path and notes_reader.is_note(path)):
+            return False
+        self._read(kind or DAILY, data, text, name, path)
+        return True
+
+    def add_notes(self, path: Path) -> Source | None:
+        """None if the file is of another kind."""
+        self.add(_bytes_of(path), str(path), path)
+        return next((source for source in self.sources[-1:] if source.kind in NOTE_KINDS), None)
+
+    def add_folder(self, folder: Path) -> None:
+        if is_anima := anima.is_anima(folder):
+            own = own_folder(folder, self.name or self.agent)
+            anima.read(own, haul := self._haul(str(own.resolve())))
+            self.sources.append(Source(str(folder), "anima", haul, ""))
+        notes_ = () if is_learnings(folder) else ((path, False) for path in notes_in(folder))
+        self.add_files(chain(files_in(folder), notes_))
+        if not (is_anima or is_learnings(folder) or self.sources or self.passed_over):
+            raise InputError(f"{folder}: holds no .learnings folder, no MEMORY.md, and nothing to import in memory/")
+
+    def add_files(self, found: Iterable[tuple[Path, bool]]) -> None:
+        """Each with whether it lies in a ``.learnings`` folder."""
+        seen: set[Path] = set()
+        for path, in_learnings in found:
+            if reason := _why_not(path, in_learnings):
+                self.passed_over.append((str(path), Skip("", reason)))
+            elif path.resolve() not in seen:
+                seen.add(path.resolve())
+                try:
+                    self.add(_bytes_of(path), str(path), path, in_learnings=in_learnings)
+                except InputError as error:
+                    # Among years of notes, one that is damaged must not keep the others out.
+                    if in_learnings or not notes_reader.is_note(path):
+                        raise
+                    self.passed_over.append((str(path), Skip("", str(error).removeprefix(f"{path}: "))))
+
+    def _haul(self, origin: str) -> ImportBatch:
+        return ImportBatch(origin=origin, agent=self.agent, now=self.now, revives=self.revives)
+
+    def _read(self, kind: Kind, data: bytes, text: str, name: str, path: Path | None) -> None:
+        if kind.name in ("state", "watermark", "learned-patterns"):
+            try:
+                text = decode(data)
+            except ValueError as error:
+                raise InputError(f"{name}: {error}") from None
+        elif not kind.is_json and (at := text.find("\0")) >= 0:
+            line = text.count("\n", 0, at) + 1
+            raise InputError(f"{name}: line {line}: holds NUL bytes, so it is damaged or mixes UTF-8 and UTF-16")
+        elif not kind.is_json and _stops_within_a_character(data):
+            line = text.count("\n") + 1
+            raise InputError(f"{name}: line {line}: stops within a character, so the file seems to be cut off")
+        haul, is_notes = self._haul(str(path.resolve()) if path else name), kind.name in NOTE_KINDS
+        short_name = notes_reader.name_of(path) if path and is_notes else name
+        kind.read(text, short_name, haul)
+        self.sources.append(Source(name, kind.name, haul, text, short_name))
+
+
+def _text_of(data: bytes, name: str) -> str:
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{name}: larger than {MAX_BYTES:,} bytes; split it and import the parts")
+    # Files that were joined together have a byte-order mark at each seam.
+    return decode_prose(data).replace("\n\ufeff", "\n")
+
+
+def _stops_within_a_character(data: bytes) -> bool:
+    decoder = codecs.getincrementaldecoder(encoding := encoding_of(data))()
+    try:
+        text = decoder.decode(data)
+    except UnicodeError:
+        return False
+    # After nothing but ASCII, the last byte may as well be a letter from Windows.
+    return bool(decoder.getstate()[0]) and (encoding != "utf-8-sig" or not text.isascii())
+
+
+def _why_not(path: Path, in_learnings: bool) -> str | None:
+    if not path.is_file():
+        return "not a regular file"
+    if in_learnings and path.suffix.lower() != ".md":
+        return "not Markdown"
+    return "describes the folder" if path.name.lower() == "readme.md" else None
+
+
+def _bytes_of(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+# Storing what was read, with the few decisions that need to see the store.
+
+
+def store(source: Source, repository: Repository, *, dry_run: bool, intake: Intake | None = None) -> Receipt:
+    """Afterwards, call ``repository.refresh_views()``. Notes files need the ``intake``."""
+    haul = source.haul
+    if intake and source.kind in NOTE_KINDS:
+        return intake.take(haul, source.short_name, source.text)
+    if source.kind == "notebook":
+        return notebook_sync.take_in(source.text, haul, repository, dry_run=dry_run)
+    if haul.cues or haul.mined_until:
+        return mining_files.take_in(haul, repository, dry_run=dry_run)
+    echoes = _echoes(haul, repository) | _forgotten(haul, repository)
+    episodes = [episode for episode in haul.episodes if episode.id not in echoes]
+    patterns = write_backs.patterns_of(episodes) if echoes else [_as_filed(each, repository) for each in haul.patterns]
+    receipt = take(replace(haul, patterns=patterns, episodes=episodes), repository, dry_run=dry_run)
+    receipt.fates["unchanged", "episode"] += len(echoes)
+    if not dry_run:
+        for pattern in patterns:
+            _withdraw_advice(pattern, repository)
+    return receipt
+
+
+def _echoes(haul: ImportBatch, repository: Repository) -> set[str]:
+    """The entries that ``sync`` wrote from this store, which knows more of each cycle, or has let it go since."""
+    ours = {e.id for e in haul.episodes if e.source == write_backs.SOURCE and write_backs.MARKED in e.data}
+    if not ours:
+        return ours
+    held = {id_ for id_ in ours if (stored := repository.episodes.get(id_)) and write_backs.MARKED not in stored.data}
+    notes = repository.records.scan(logs.NOTED)
+    return held | ours.intersection(id_ for _, note in notes for id_ in note.get("ids", ()))
+
+
+def _forgotten(haul: ImportBatch, repository: Repository) -> set[str]:
+    """The forgotten entries of a self-heal log, whose words must not come back in its patterns either."""
+    cycles = (episode for episode in haul.episodes if episode.source == write_backs.SOURCE)
+    return {cycle.id for cycle in cycles if tombstones.bars(repository.records, dump(cycle))}
+
+
+def _entries(pattern: Pattern) -> list[Json]:
+    return pattern.carried["entries"] if pattern.source == learnings.SOURCE else []
+
+
+def _as_filed(pattern: Pattern, repository: Repository) -> Pattern:
+    """An entry that was imported before it got its Pattern-Key stays the pattern that it became then."""
+    if not _entries(pattern) or repository.records.get(tables.PATTERNS + pattern.id):
+        return pattern
+    for entry in _entries(pattern):
+        if repository.records.get(tables.PATTERNS + (id_ := pattern_id(None, entry["name"]))):
+            return replace(pattern, id=id_, signature=entry["name"])
+    return pattern
+
+
+def _withdraw_advice(pattern: Pattern, repository: Repository) -> None:
+    """Merging erases nothing, so the fix of an entry that has been superseded since its last import would stay."""
+    if pattern.mitigation:
+        return
+    withheld = [entry["withheld"] for entry in _entries(pattern) if "withheld" in entry]
+
+    def change(stored: Json | None) -> Json | None:
+        return stored | {"mitigation": None} if stored and stored.get("mitigation") in withheld else stored
+
+    if withheld:
+        repository.records.update(tables.PATTERNS + pattern.id, change)
+
+
+# The import that runs unasked.
+
+
+@dataclass
+class Learnings(Receipt):
+    sources: list[Source] = field(default_factory=list)
+    """All that was read, new or not. Their records are not redacted."""
+    faults: list[str] = field(default_factory=list)
+    """A line for each broken file."""
+
+
+def take_learnings(places: Places, repository: Repository) -> Learnings | None:
+    """None without a ``.learnings`` folder. What was forgotten stays so, and a broken file stops no other."""
+    batch, result = Batch(agent=places.agent, now=_clock.current.now(), revives=False), Learnings()
+    if not (paths := list(learnings_in(places.workspace))):
+        return None
+    for path in paths:
+        try:
+            batch.add_files([(path, True)])
+        except InputError as error:
+            result.faults.append(redact(str(error)))
+    for source in batch.sources:
+        receipt = store(source, repository, dry_run=False)
+        result.fates += receipt.fates
+        result.redacted += receipt.redacted
+        result.skipped += [Skip(redact(place), redact(reason)) for place, reason in receipt.skipped]
+    result.sources = batch.sources
+    if any(fate in ("added", "merged") for fate, _ in result.fates):
+        repository.refresh_views()
+    return result

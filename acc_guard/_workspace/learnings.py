@@ -1,0 +1,232 @@
+"""The files of a ``.learnings`` folder: errors, learnings, feature requests and plain notes."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from acc_guard._failures.classify import classify_failure
+from acc_guard._failures.redact import redact
+from acc_guard._memory.imports import ImportBatch, Skip
+from acc_guard._records.codec import Json, digest
+from acc_guard._records.episode import Episode
+from acc_guard._records.failure import Category
+from acc_guard._records.pattern import RECENT, Pattern, Severity, level, pattern_id, signature_of_name
+from acc_guard._workspace import learnings_entries
+from acc_guard._workspace.learnings_entries import Entry
+from acc_guard._workspace.markdown import by_label, plain, sections, unfenced
+from acc_guard._workspace.values import time_in
+
+# Entries as patterns and episodes.
+
+SOURCE = "learnings"
+MAX_ENTRY = 100_000
+_NAME = 80
+_CLOCK = re.compile(r"\d[T ](?!00:00)(\d\d?):(\d\d)")
+
+_Named = tuple[str, Entry]
+
+
+def fill(haul: ImportBatch, entries: Sequence[Entry]) -> None:
+    groups: dict[str, list[_Named]] = {}
+    for name, entry in _named(entries, haul.skipped):
+        if entry.kind in ("request", "note"):
+            haul.episodes.append(_episode(name, entry, haul))
+        else:
+            groups.setdefault(_key(entry) or name, []).append((name, entry))
+    haul.patterns += (_pattern(signature, group, haul.now) for signature, group in groups.items())
+
+
+def _named(entries: Sequence[Entry], skipped: list[Skip]) -> Iterator[_Named]:
+    """A name is made of what an edit leaves alone. Ids repeat, so an id alone is none."""
+    lines: dict[str, int] = {}
+    taken: dict[str, int] = {}
+    for entry in entries:
+        if sum(len(field.text) for field in entry.fields) + len(entry.title) > MAX_ENTRY:
+            skipped.append(Skip(f"line {entry.line}", f"the entry is longer than {MAX_ENTRY:,} characters"))
+        elif (
+            twin := lines.setdefault(digest(entry.id, entry.title, str(entry.date), entry.fields), entry.line)
+        ) != entry.line:
+            skipped.append(Skip(f"line {entry.line}", f"a copy of the entry at line {twin}"))
+        else:
+            names = [signature_of_name(redact(name))[:_NAME].strip("_") or "entry" for name in _names(entry)]
+            name = next((name for name in names if name not in taken), names[-1])
+            taken[name] = taken.get(name, 0) + 1
+            yield (name if taken[name] == 1 else f"{name}_again_{taken[name]}"), entry
+
+
+def _names(entry: Entry) -> list[str]:
+    if entry.id:
+        clock = _CLOCK.search(entry.first("logged"))
+        stamped = f"{entry.id} {''.join(clock.groups()) if clock else ''}"
+        return [stamped] * bool(clock) + [f"{stamped} {entry.title}"]
+    opening = " ".join(_headline(entry).split("\n")[:3])
+    if entry.kind == "note":
+        return [digest(redact(opening))]
+    title = entry.title if re.search(r"[^\W\d_]", entry.title) else opening
+    return [f"{entry.date:%Y-%m-%d} {title}" if entry.date and not time_in(title) else title]
+
+
+def _key(entry: Entry) -> str:
+    """A sweep guesses its keys from words such as "failed", so they name no one mistake."""
+    key = "" if _is_sweep(entry) else redact(entry.first("key"))
+    return signature_of_name(re.split(r"[,;(（]", key)[0])[:_NAME]
+
+
+def _pattern(signature: str, group: list[_Named], now: datetime) -> Pattern:
+    entries = sorted((entry for _, entry in group), key=lambda entry: max(_times(entry), default=now))
+    standing = [entry for entry in entries if not _is_withdrawn(entry)]
+    times = [time for entry in entries for time in _times(entry)] or [now]
+    first, latest = (standing or entries)[0], (standing or entries)[-1]
+    example = unfenced(first.first("error")) or _headline(first)
+    mitigation = next(filter(None, map(_advice, reversed(standing))), None)
+    contexts = [text for entry in standing or entries for text in _contexts(entry) if text not in (example, mitigation)]
+    contexts = list(dict.fromkeys(contexts))[-RECENT:]
+    severities = (learnings_entries.severity_of(entry.first("priority")) for entry in standing if not _is_sweep(entry))
+    resolved = time_in(latest.first("resolved")) or time_in(latest.first("status"))
+    shown = {example, mitigation, *contexts} if len(group) == 1 else set()
+    return Pattern(
+        id=pattern_id(None, signature),
+        tool=None,
+        signature=signature,
+        signature_version=0,
+        category=classify_failure(example).category if first.kind == "error" else Category.UNKNOWN,
+        example=example,
+        # Each entry's count includes the entries before it.
+        count=max(len(entries), *map(_count, entries)),
+        first_seen=min(times),
+        last_seen=max(times),
+        contexts=tuple(contexts),
+        mitigation=mitigation,
+        closed_at=max(filter(None, (resolved, *times))) if not standing or _is_resolved(latest) else None,
+        min_severity=max(severities, key=level, default=Severity.NORMAL),
+        source=SOURCE,
+        carried={"entries": [_carried(name, entry, shown) for name, entry in group]},
+    )
+
+
+def _episode(name: str, entry: Entry, haul: ImportBatch) -> Episode:
+    at, text = min(_times(entry), default=haul.now), _headline(entry)
+    data = {} if entry.kind == "note" else _carried(name, entry, {text})
+    id_ = haul.episode_id(at, entry.kind, name)
+    return Episode(
+        id=id_, kind=entry.kind, at=at, agent=haul.agent, objective=entry.title, text=text, data=data, source=SOURCE
+    )
+
+
+def _carried(name: str, entry: Entry, shown: set[str | None]) -> Json:
+    rest = by_label(field for field in entry.fields if unfenced(field.text) not in shown and field.text not in shown)
+    withheld = {"withheld": advice} if _is_withdrawn(entry) and (advice := _advice(entry)) else {}
+    withdrawn = {"withdrawn": True} if _is_withdrawn(entry) else {}
+    return {"name": name, "id": entry.id, "title": entry.title, "fields": rest, **withheld, **withdrawn}
+
+
+def _headline(entry: Entry) -> str:
+    said = entry.first("request", "summary") or next((f.text for f in entry.fields if not f.label), "")
+    other = next(
+        (field.text for field in entry.fields if field.text and field.role not in learnings_entries.HEADER), ""
+    )
+    # The title of a learning is often only its category, such as "best_practice".
+    title = entry.title if " " in entry.title or not entry.title.isascii() else ""
+    return said or title or entry.first("error", "context") or other or entry.title or entry.id
+
+
+def _contexts(entry: Entry) -> list[str]:
+    """The most telling last, as the latest would be."""
+    return [*entry.all("context"), *filter(None, [entry.title if not entry.id else "", entry.first("summary")])]
+
+
+def _advice(entry: Entry) -> str | None:
+    """A sweep's suggestion is the same stock sentence each time."""
+    roles = (role for role in learnings_entries.ADVICE if role != "suggestion" or not _is_sweep(entry))
+    return None if _is_sweep(entry) and not _is_resolved(entry) else unfenced(entry.first(*roles)) or None
+
+
+def _times(entry: Entry) -> list[datetime]:
+    logged = time_in(entry.first("logged")) or entry.date
+    seen = filter(None, map(time_in, entry.all("seen")))
+    # A bare date on the day of logging is that same moment, not the midnight before it.
+    day = time_in(entry.first("logged")[:10])
+    return [*filter(None, [logged]), *(time for time in seen if time != day)]
+
+
+def _count(entry: Entry) -> int:
+    return max(
+        (int(found[1]) for text in entry.all("count") if (found := re.match(r"\W*(\d{1,9})(?![\d-])", text))), default=1
+    )
+
+
+def _is_sweep(entry: Entry) -> bool:
+    return any("error-sweep" in source for source in entry.all("source"))
+
+
+def _is_resolved(entry: Entry) -> bool:
+    status = next((field.text for field in entry.fields if field.role == "status"), "")
+    return bool(learnings_entries.RESOLVED.match(status) if status else time_in(entry.first("resolved")))
+
+
+def _is_withdrawn(entry: Entry) -> bool:
+    by_status = any(map(learnings_entries.WITHDRAWN.search, entry.all("status")))
+    return by_status or bool(entry.first("replaced") or learnings_entries.WITHDRAWN_TITLE.search(entry.title))
+
+
+# The entries that become episodes: those of high priority, and those that were seen three times.
+
+_OFTEN = 3
+
+
+def matters(pattern: Pattern) -> bool:
+    return pattern.source == SOURCE and (pattern.min_severity is not Severity.NORMAL or pattern.count >= _OFTEN)
+
+
+def is_withdrawn(pattern: Pattern) -> bool:
+    return all(entry.get("withdrawn") for entry in pattern.carried.get("entries", ()))
+
+
+def has_lost_advice(before: Episode, pattern: Pattern) -> bool:
+    """Whether it repeats the advice of an entry that has been superseded since, among others that stand."""
+    withheld = (entry["withheld"] for entry in pattern.carried["entries"] if "withheld" in entry)
+    return any(advice != pattern.mitigation and advice in before.text for advice in withheld)
+
+
+def names_in(pattern: Pattern, haul: ImportBatch) -> list[str]:
+    """They outlast an edit, such as a new Pattern-Key. Ids repeat from file to file."""
+    return [digest(Path(haul.origin).name, entry["name"]) for entry in pattern.carried.get("entries", ())]
+
+
+def entries_of(episode: Episode) -> list[str]:
+    return list(episode.data.get("entries", ())) if episode.source == SOURCE and episode.data.get("promoted") else []
+
+
+def episode_of(pattern: Pattern, haul: ImportBatch) -> Episode:
+    """Not yet redacted. The entries that share a Pattern-Key make one."""
+    names = names_in(pattern, haul)
+    lines = (pattern.example, *reversed(pattern.contexts[-2:]), pattern.mitigation)
+    return Episode(
+        id=haul.episode_id(pattern.first_seen, "lesson", haul.agent, names[0]),
+        kind="note",
+        at=pattern.first_seen,
+        agent=haul.agent,
+        text="\n".join(filter(None, lines)),
+        source=SOURCE,
+        data={"promoted": True, "entries": names},
+    )
+
+
+# The files of a ``.learnings`` folder: errors, learnings, feature requests and plain notes.
+
+_HEAD = 200_000
+_RULE_OR_ROW = re.compile(r"^(?:---+[ \t]*$|\| ?(?:ERR|LRN|FEAT|FR)-)", re.MULTILINE)
+
+
+def recognises(text: str) -> bool:
+    """By an entry's id, or by a stock title over something more than a title."""
+    found = sections(plain(text[:_HEAD]))
+    if any(learnings_entries.STOCK_ID.match(section.title) for section in found):
+        return True
+    title = next((section.title for section in found if section.level == 1), "")
+    return bool(learnings_entries.kind_of_file(title) and (len(found) > 2 or _RULE_OR_ROW.search(text)))
+
+
+def read(text: str, name: str, haul: ImportBatch) -> None:
+    fill(haul, learnings_entries.entries_of(plain(text), name, haul.skipped))

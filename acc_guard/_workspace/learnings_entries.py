@@ -1,0 +1,412 @@
+"""Telling a file's entries from its headings, templates and instructions."""
+
+import re
+from bisect import bisect
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import pairwise
+from pathlib import PurePath
+from typing import Literal
+
+from acc_guard._memory.imports import Skip
+from acc_guard._records.errors import InputError
+from acc_guard._records.pattern import Severity, signature_of_name
+from acc_guard._workspace.markdown import (
+    Field,
+    Section,
+    Vocabulary,
+    fenced_lines,
+    fields,
+    left_open,
+    sections,
+    table_rows,
+    tidy,
+)
+from acc_guard._workspace.values import date_in_name, time_in
+
+# What the words of these files mean. The template's own come first; the others were seen in public files.
+
+Kind = Literal["error", "learning", "request", "note"]
+
+role_of = Vocabulary(
+    {
+        "id": "id, 编号",
+        "logged": "logged, date, time, timestamp, created, 时间, 日期, 记录时间, 发生时间, 提出时间",
+        "priority": "priority, severity, 优先级, 严重程度, 严重性",
+        "status": "status, 状态",
+        "area": "area, category, tags, 领域, 区域, 类别, 分类, 标签",
+        "source": "source, 来源",
+        "key": "pattern-key",
+        "count": "recurrence-count, recurrences, recurrence, occurrences, 复现次数, 重复次数, 出现次数",
+        "seen": "first-seen, last-seen",
+        "resolved": "resolved, resolved at, resolved on, 解决时间",
+        "replaced": "superseded, superseded by",
+        "summary": "summary, what happened, what went wrong, what failed, problem, issue, symptom, symptoms, mistake, "
+        "failure, description, title, discovery, finding, insight, observation, "
+        "内容, 摘要, 概述, 总结, 问题, 问题描述, "
+        "现象, 症状, 行为, 描述, 错误描述, 错误现象",
+        "request": "requested capability, request, feature, capability, 请求, 需求, 功能, 需求描述",
+        "error": "error, errors, error message, error output, exception, 错误, 错误信息, 报错, 报错信息",
+        "context": "context, details, detail, situation, task, user context, 上下文, 场景, 背景, 详情, 详细",
+        "cause": "root cause, cause, why, impact, tool, command, 根因, 根本原因, 原因, 原因分析, 本质, 影响, 命令",
+        "resolution": "resolution, 解决记录",
+        "notes": "notes, note, 备注, 说明",
+        "fix": "fix, fixes, fix applied, fix approach, solution, mitigation, workaround, remedy, correction, "
+        "action taken, "
+        "解决, 解决方案, 解决方法, 解决办法, 修复, 修复方案, 修复方法, 修复动作, 修正, 修法, 处置, 处理",
+        "lesson": "lesson, lessons, lesson learned, lessons learned, learning, do differently, what to do differently, "
+        "do instead, next time, correct approach, prevention, rule, takeaway, "
+        "教训, 经验, 经验教训, 可复用, 正确做法, 正确流程, 应该怎么做, "
+        "预防, 预防措施, 避免方法, 规则, 改进, 改进措施",
+        "suggestion": "suggested fix, suggested action, suggested actions, action, action items, "
+        "recommendation, next steps, 建议, 建议修复, 修复建议, 建议操作, 建议行动",
+        "metadata": "metadata, 元数据",
+    }
+).role
+
+HEADER = frozenset({"id", "logged", "priority", "status", "area", "source", "key", "count", "seen", "resolved"})
+"""Roles whose value is one line."""
+ADVICE = ("resolution", "lesson", "fix", "suggestion", "aside")
+"""Best first: what was done and what was learned, ahead of what was once proposed or said in passing."""
+CONTENT = frozenset({"summary", "request", "error", *ADVICE})
+
+_PREFIXES: dict[str, Kind] = {"ERR": "error", "LRN": "learning", "FEAT": "request", "FR": "request"}
+STOCK_ID = re.compile(rf"\W*(?P<id>(?:{'|'.join(_PREFIXES)})-\d[A-Za-z0-9-]{{0,40}})\]?")
+_OTHER_ID = re.compile(r"\W*\[(?P<id>[A-Z]{1,8}-\d[A-Za-z0-9-]{0,40})\]")
+TEMPLATE = re.compile(r"YYYY-?MM|\b[A-Z]+-(?:XXX|NNN)\b")
+STOCK_SECTION = re.compile(
+    r"(?:\w+_){0,2}(?:formats?|templates?|definitions|legend|usage|examples?)|status(?:es)?|how_to_\w+|quick_reference"
+    r"|skill_extraction_fields|resolving_entries|\w{0,4}(?:格式|模板|说明|示例)|状态(?:定义)?|解决条目"
+)
+_FILES: dict[Kind, re.Pattern[str]] = {
+    "request": re.compile(r"feature_requests?(?:_|$)|功能(?:请求|需求)"),
+    "error": re.compile(r"errors?(?:$|_md|_(?:learning_)?log|_\d|_archive|_错误)|错误(?:记录|日志)"),
+    "learning": re.compile(r"(?:learnings|corrections)(?:_|$)|learning_log|学习(?:记录|日志)|经验教训"),
+}
+_PRIORITIES = {
+    Severity.CRITICAL: re.compile(r"\W*(?:critical\b|p0\b|紧急|严重|致命)", re.IGNORECASE),
+    Severity.WARNING: re.compile(r"\W*(?:high\b|p1\b|高)", re.IGNORECASE),
+}
+RESOLVED = re.compile(
+    r"\W*(?:(?:resolved|fixed|solved|done|closed|completed?)(?![a-z])|已?(?:解决|修复|完成)(?!中))|✅\W*$",
+    re.IGNORECASE,
+)
+WITHDRAWN = re.compile(
+    r"super[sc]eded|won\W?t[\W_]?fix|(?:will )?not[\W_]fix\b|已被?(?:取代|替代)|废弃|作废|不予?修复"
+    r"|^\W*(?:obsolete|outdated|deprecated|invalid|incorrect|wrong|rejected|retracted|withdrawn|duplicate|dismissed)",
+    re.IGNORECASE,
+)
+WITHDRAWN_TITLE = re.compile(r"SUPERSEDED|[(\[（]\s*(?i:superseded|obsolete|retracted|已?废弃)|^~~.*~~$")
+NO_ANSWER = re.compile(
+    r"[\W_]*(?:|n/?a|none(?: yet| needed)?|tbd|todo|unknown|pending|not yet|无|暂无|待定|未知|待补充"
+    r"|if identifiable, what might resolve this|specific fix or improvement to make)[\W_]*",
+    re.IGNORECASE,
+)
+
+
+def id_in(title: str) -> tuple[str, str]:
+    """An entry's id, if the title starts with one, and the rest of the title."""
+    match = STOCK_ID.match(title) or _OTHER_ID.match(title)
+    return (match["id"], title[match.end() :].strip(" \t:：-–—*")) if match else ("", title)
+
+
+def kind_of_id(id_: str) -> Kind | None:
+    return _PREFIXES.get(id_.partition("-")[0])
+
+
+def kind_of_file(title: str) -> Kind | None:
+    """By its title or its name."""
+    name = signature_of_name(title[:200])
+    return next((kind for kind, shape in _FILES.items() if shape.match(name)), None)
+
+
+def severity_of(priority: str) -> Severity:
+    """Agents call most things high, so only their "critical" is ours."""
+    return next((severity for severity, shape in _PRIORITIES.items() if shape.match(priority)), Severity.NORMAL)
+
+
+# One entry, and its fields from the sections under its heading.
+
+_BOOKKEEPING = re.compile(r"commit|pr\b|pull|promoted|skill.path|see also|related|files?\b|verif|test", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    kind: Kind
+    line: int
+    title: str
+    id: str = ""
+    date: datetime | None = None
+    """From its heading, or from the heading above."""
+    fields: Sequence[Field] = ()
+
+    def all(self, *roles: str) -> list[str]:
+        """The values that say something, in the order of the roles."""
+        texts = (field.text for role in roles for field in self.fields if field.role == role)
+        return [text for text in texts if len(text) > 100 or not NO_ANSWER.fullmatch(text)]
+
+    def first(self, *roles: str) -> str:
+        return next(iter(self.all(*roles)), "")
+
+
+def fields_of(head: Section, parts: Sequence[Section]) -> list[Field]:
+    found = _inline(tidy(head.body))
+    for label, body in _joined(parts):
+        match role := role_of(label):
+            case "metadata":
+                found += (field if field.label else Field("", label, field.text) for field in _inline(body))
+            case "resolution":
+                found += _resolution(label, body)
+            case "error":
+                found.append(Field(role, label, body))
+            case _:
+                found += _section(role, label, body)
+    return found
+
+
+def _inline(body: str) -> list[Field]:
+    return fields(body, role_of, one_line=HEADER)
+
+
+def _joined(parts: Sequence[Section]) -> Iterator[tuple[str, str]]:
+    """Each section with the deeper ones that have no meaning of their own. "### Fix: wait" holds its own value."""
+    groups: list[tuple[int, str, list[str]]] = []
+    for part in parts:
+        if groups and part.level > groups[-1][0] and not role_of(part.title):
+            groups[-1][2].extend((part.title, tidy(part.body)))
+            continue
+        label, *value = re.split("[:：]", part.title, maxsplit=1) if role_of(part.title) else [part.title]
+        groups.append((part.level, label, [*value, tidy(part.body)]))
+    return ((label, "\n".join(texts).strip()) for _, label, texts in groups)
+
+
+def _section(role: str, label: str, body: str) -> Iterator[Field]:
+    """Whole, and beside it any status or fix that stands inside."""
+    yield Field(role, label, body)
+    for field in _inline(body):
+        # In prose, "status: 500" is no entry's status.
+        if field.role in ("key", "count") or (field.role == "status" and f"**{field.label}" in body):
+            yield field
+        elif field.role in ("fix", "lesson") and role not in ADVICE:
+            yield field._replace(role="aside")
+
+
+def _resolution(label: str, body: str) -> Iterator[Field]:
+    """What was done is in its notes, or else in whatever is not a date or a commit."""
+    found = fields(body, role_of, one_line=("resolved",))
+    said = [field for field in found if field.role in ("notes", *ADVICE) or not field.label]
+    if not said and not any(field.role == "resolved" for field in found):
+        said = [field for field in found if field.role not in HEADER and not _BOOKKEEPING.match(field.label)]
+    yield Field("resolution", label, "\n".join(field.text for field in said))
+    kept = (field for field in found if field not in said)
+    yield from (field if field.role in HEADER else field._replace(role="") for field in kept)
+
+
+# A file's sections, when a stray code fence hides some of its entries.
+# Agents append to these files blindly. A template with a fence inside its fence, or an entry added to a last line that
+# had no line end, would by the rules of Markdown turn every later entry into code.
+
+_ENTRY = re.compile(
+    r"^(?P<glued>```+|---+)?(?P<heading>#{2,3} \[[A-Z]{2,4}-\d{8}-[^\n]*\n)"
+    r"(?=\s{0,20}(?:- )?\*\*[^\n]{0,20}\d{4}-\d\d)",
+    re.MULTILINE,
+)
+_FENCE = re.compile(r"^ {0,3}(?P<mark>`{3,}+|~{3,}+)(?P<info>[^`\n]*)$", re.MULTILINE)
+
+
+def mended(text: str) -> tuple[list[Section], int | None]:
+    """The sections, and the line of a fence or comment that is still open at the end."""
+    found: list[Section] = []
+    before, open_at = 0, None
+    for start, end in pairwise([0, *_seams(text), len(text)]):
+        run = text[start:end]
+        found += [replace(each, line=each.line + before) for each in sections(run) if each.level or not start]
+        if end == len(text) and (line := left_open(run)) is not None:
+            open_at = before + line + 1
+        before += run.count("\n")
+    return found, open_at
+
+
+def _seams(text: str) -> Iterator[int]:
+    """Where an entry starts that Markdown would not see."""
+    fences = list(_FENCE.finditer(text))
+    opener, start = "", 0
+    for entry in _ENTRY.finditer(text):
+        piece, start = opener + text[start : entry.start()], entry.start("heading")
+        line = left_open(piece)
+        opener = "" if line is None else piece.split("\n")[line] + "\n"
+        index = bisect(fences, start, key=re.Match.start)
+        closer = fences[index] if index < len(fences) else None
+        if entry["glued"] or _is_stray(opener, piece, closer):
+            opener = ""
+            yield start
+
+
+def _is_stray(opener: str, before: str, closer: re.Match[str] | None) -> bool:
+    """Whether the fence was never meant to hold the entry, as it would an example or a quotation."""
+    if not (fence := _FENCE.match(opener)):
+        return False
+    if fence["info"].strip() in ("markdown", "md") and before.rstrip().endswith(opener.strip()):
+        return False
+    if closer is None:
+        return True
+    if closer["mark"] != fence["mark"]:
+        return False
+    above = closer.string[max(closer.start() - 200, 0) : closer.start()].rstrip().rpartition("\n")[2]
+    return bool(closer["info"].strip()) or above.startswith("#") or above.endswith((":", "："))
+
+
+# Telling a file's entries from its headings, templates and instructions.
+
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?:[\w-]+:.*\n(?:[ \t]+\S.*\n|- .*\n)*)+---[ \t]*$", re.MULTILINE)
+_ITEM = re.compile(r"^(?:[-*+]|\d+[.)])[ \t]", re.MULTILINE)
+_PLACEHOLDER = re.compile(r"[*_(（].{0,80}[*_)）]")
+_INTRODUCTION = 500
+
+
+def entries_of(text: str, name: str, skipped: list[Skip]) -> list[Entry]:
+    """Raises InputError for a file that is cut off."""
+    found, open_at = mended(_FRONT_MATTER.sub(lambda match: "\n" * match[0].count("\n"), text))
+    title = next((section.title for section in found if section.level == 1), "")
+    kind = kind_of_file(PurePath(name).name) or kind_of_file(title)
+    walk = _Walk(found, kind, {id_in(section.title)[0] for section in found} - {""}, skipped=[])
+    entries = list(walk.entries())
+    if not kind and not any(entry.id or (entry.date and entry.kind != "note") for entry in entries):
+        date = time_in(title) or date_in_name(PurePath(name).name)
+        return list(_note(title or PurePath(name).stem, tidy(text), 1, date))
+    if fault := _cut_off(found, entries, open_at, walk.last):
+        raise InputError(f"{name}: {fault}, so the file seems to be cut off")
+    skipped += walk.skipped
+    return entries
+
+
+@dataclass
+class _Walk:
+    sections: list[Section]
+    kind: Kind | None
+    ids: set[str]
+    skipped: list[Skip]
+    last: Entry | None = None
+    """The entry that runs to the end of the file."""
+
+    def entries(self) -> Iterator[Entry]:
+        index, above = 0, list[tuple[int, datetime | None]]()
+        while index < len(self.sections):
+            head, parts = self.sections[index], self._parts(index)
+            above = [each for each in above if each[0] < head.level]
+            date = time_in(head.title) or next((date for _, date in reversed(above) if date), None)
+            if self._is_stock(head, parts):
+                self.skipped.append(Skip(f"line {head.line}", "a template or instructions, not an entry"))
+            elif entry := self._entry(head, parts, date):
+                self.last = entry if index + len(parts) + 1 == len(self.sections) else None
+                yield entry
+            else:
+                above.append((head.level, date))
+                parts = []
+                yield from self._loose(head, date)
+            index += len(parts) + 1
+
+    def _parts(self, index: int) -> list[Section]:
+        """The sections that belong to this one: deeper ones, and such as "## Fix" beside an entry with an id."""
+        head, end = self.sections[index], index + 1
+        has_id = bool(id_in(head.title)[0])
+        while end < len(self.sections) and not id_in((part := self.sections[end]).title)[0]:
+            is_beside = has_id and part.level == head.level and role_of(part.title) and not time_in(part.title)
+            if not is_beside and (part.level <= head.level or (head.level < 2 and not has_id)):
+                break
+            end += 1
+        return self.sections[index + 1 : end]
+
+    def _is_stock(self, head: Section, parts: Sequence[Section]) -> bool:
+        if head.level < 2 or id_in(head.title)[0] or any(time_in(each.title) for each in (head, *parts)):
+            return False
+        name = signature_of_name(head.title[:200])
+        is_dated = any(field.role == "logged" and time_in(field.text) for field in fields_of(head, ()))
+        return bool(TEMPLATE.search(head.title) or (STOCK_SECTION.fullmatch(name) and not is_dated))
+
+    def _entry(self, head: Section, parts: Sequence[Section], date: datetime | None) -> Entry | None:
+        id_, title = id_in(head.title)
+        found = fields_of(head, parts if id_ else ())
+        if not id_:
+            has_fields = any(field.role in CONTENT and field.text for field in found)
+            # Labels may be in any language, so under a date any two will do.
+            has_fields |= bool(time_in(head.title)) and sum(bool(field.label) for field in found) > 1 and not parts
+            # With no field of its own and other titles under it, a heading only groups entries.
+            if head.level < 2 or not (has_fields or _are_fields(parts)):
+                return None
+            if not has_fields or _are_fields(parts):
+                found = fields_of(head, parts)
+            else:
+                found += (Field("", part.title, tidy(part.body)) for part in parts)
+        return self._made(head.line, id_, title, date, found)
+
+    def _made(self, line: int, id_: str, title: str, date: datetime | None, found: list[Field]) -> Entry:
+        id_ = id_ or next((id_in(field.text)[0] for field in found if field.role == "id"), "")
+        kind = kind_of_id(id_) or self.kind or "learning"
+        return Entry(kind=kind, line=line, id=id_, title=title, date=date or date_in_name(id_), fields=found)
+
+    def _loose(self, head: Section, date: datetime | None) -> Iterator[Entry]:
+        """What stands under a heading that is no entry: a table of entries, or prose."""
+        lines, rows = head.body.split("\n"), set[int]()
+        for number, cells in table_rows(head.body):
+            found = [Field(role_of(label), label, text) for label, text in cells.items()]
+            id_, line = id_in(found[0].text)[0], head.line + number + 1
+            if id_ in self.ids:
+                self.skipped.append(Skip(f"line {line}", "a row of an index; the entry itself is read"))
+            elif id_ or any(field.role in CONTENT and field.text for field in found):
+                yield self._made(line, id_, "", date, found)
+            else:
+                continue
+            rows |= {number} if rows & {number - 1} else {number - 2, number - 1, number}
+        body = tidy("\n".join(line for number, line in enumerate(lines) if number not in rows))
+        fenced = fenced_lines(body)
+        prose = "\n".join(line for number, line in enumerate(body.split("\n")) if number not in fenced).strip()
+        if head.level < 2 and not date and len(prose) <= _INTRODUCTION and not _ITEM.search(prose):
+            return
+        if _PLACEHOLDER.fullmatch(body) or (TEMPLATE.search(body) and not time_in(body)):
+            self.skipped.append(Skip(f"line {head.line or 1}", "a template or instructions, not an entry"))
+        elif body and date and head.level > 1 and self.kind in ("error", "request") and not _ITEM.match(body):
+            yield self._made(head.line, "", head.title, date, [Field("summary", "", body)])
+        elif body:
+            yield from _note(head.title, f"{head.title}\n\n{body}".strip(), head.line or 1, date)
+
+
+def _are_fields(parts: Sequence[Section]) -> bool:
+    """Headings such as "Error" and "Fix" are an entry's fields, while "Error: no space" may be an entry."""
+    top = [part for part in parts if part.level == parts[0].level]
+    roles = [role_of(part.title) for part in top]
+    titled = [part for part in top if re.search(r"[:：]\s*\S", part.title) or not role_of(part.title)]
+    holds_entries = any(
+        len({f.role for f in fields_of(part, ())} & {*CONTENT, "cause", "context"}) > 1 for part in titled
+    )
+    return not CONTENT.isdisjoint(roles) and not holds_entries
+
+
+def _note(title: str, text: str, line: int, date: datetime | None) -> Iterator[Entry]:
+    if text:
+        yield Entry(kind="note", line=line, title=title, date=date, fields=[Field("summary", "", text)])
+
+
+def _cut_off(found: list[Section], entries: list[Entry], open_at: int | None, last: Entry | None) -> str | None:
+    """Markdown has no end mark, so a cut between sections, or within a sentence, cannot be seen."""
+    end = found[-1]
+    if re.fullmatch(r"\[[\w-]*", end.title) and not end.body.strip():
+        return f"line {end.line}: the heading stops within its id"
+    if last is None:
+        return None
+    if open_at:
+        return f"line {open_at}: a code fence or comment is never closed"
+    if end.body.rstrip().endswith("---"):
+        return None
+    if last.id and all(_is_bare(entry) == (entry is last) for entry in entries if entry.id):
+        return f"line {last.line}: the last entry stops within its header"
+    if end.line > last.line and not end.body.strip() and not re.search(r"[:：]\s*\S", end.title):
+        is_optional = role_of(end.title) in ("resolution", "metadata", "notes")
+        return None if is_optional else f"line {end.line}: the last section is empty"
+    return None
+
+
+def _is_bare(entry: Entry) -> bool:
+    said = (field for field in entry.fields if field.text and field.role not in HEADER)
+    return all(not field.label and re.fullmatch(r"\*\*?[\w-]*\*?|#+", field.text) for field in said)

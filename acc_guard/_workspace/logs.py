@@ -1,0 +1,305 @@
+"""``memory/brain-events.jsonl``, which other skills append to as well."""
+
+import heapq
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Container, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from acc_guard._failures import escape
+from acc_guard._failures.redact import printable, redact
+from acc_guard._memory import tables, tombstones
+from acc_guard._memory.imports import Copy, ImportBatch, Skip, Stamp, next_stamp
+from acc_guard._memory.repository import Repository
+from acc_guard._records.codec import OWNER, Json, digest, to_json
+from acc_guard._records.episode import Attempt, Episode, episode_id
+from acc_guard._records.errors import InputError
+from acc_guard._text import encoding_of
+from acc_guard._workspace import values
+from acc_guard._workspace.markdown import MARK, id_of, mark_of
+from acc_guard._workspace.values import time_in
+from acc_guard._workspace.writing import Backups, Edit, Lines, Written, append_lines, edit_file, has_file, locked
+
+# ``memory/self-heal.md``: one entry for each healing cycle, beside any that the agent writes itself.
+
+NAME = "memory/self-heal.md"
+KEPT = 1000
+NOTED = tables.LOCAL + "self-heal/"
+"""Under it, by agent, the ids of the cycles that have been written."""
+_MAX_TEXT, _MAX_TITLE = 300, 100
+_HEADING = "## Self-heal: "
+_FIELD = re.compile(r"- (?:Signature|Class|Attempt\d+|Final|Artifact/Evidence|Reusable rule):")
+
+
+def write(workspace: Path, repository: Repository, agent: str | None, backups: Backups) -> Written:
+    """The cycles of one agent, or with None of all.
+
+    The file's marks cover a crash before the store has noted them, and a new store. The store's note covers
+    entries that a person has deleted. Only the newest ``KEPT`` count, so one that was dropped never returns.
+    """
+    key = NOTED + digest(agent)
+    stored = (repository.records.get(key) or {}).get("ids")
+    noted = {id_ for id_ in stored if isinstance(id_, str)} if isinstance(stored, list) else set()
+    cycles = (e for e in repository.episodes if e.kind == "healing" and not e.source and agent in (None, e.agent))
+    latest = {id_of(episode): episode for episode in heapq.nlargest(KEPT, cycles, key=id_of)}
+
+    def change(data: bytes) -> Edit:
+        lines = Lines.of(data)
+        present = {mark[1] for line in lines.text if (mark := MARK.search(line))}
+        kept = set(heapq.nlargest(KEPT, {*present, *latest}))
+        new = [_entry(latest[id_]) for id_ in sorted(latest.keys() & kept - present - noted)]
+        if not new:
+            return Edit(data)
+        dropped = set(_lines_to_drop(lines.text, kept))
+        rest = [index for index in range(len(lines.raw)) if index not in dropped]
+        gap = "\n" * ((not lines.has_end(rest[-1])) + bool(lines.text[rest[-1]].strip())) if rest else ""
+        return Edit(b"".join([lines.bom, *(lines.raw[i] for i in rest), lines.spelling.encode(gap + "\n".join(new))]))
+
+    written = edit_file(workspace / NAME, change, backups, appendable=True)
+    if not latest.keys() <= noted:
+        repository.records.update(key, lambda _: {"ids": sorted(latest)})
+    if written.changed and len(latest) == KEPT and noted.isdisjoint(latest):
+        return replace(written, notes=(*written.notes, f"It keeps the latest {KEPT:,} cycles; `export` has all."))
+    return written
+
+
+def is_all_ours(text: str) -> bool:
+    lines = text.split("\n")
+    ours = set(_lines_to_drop(lines, ()))
+    return all(index in ours or not line.strip() for index, line in enumerate(lines))
+
+
+def entries(text: list[str]) -> Iterator[tuple[str, list[int]]]:
+    """Each of our entries by its episode's id, with the indexes of those of its lines that we wrote."""
+    ours: list[int] = []
+    for index, line in enumerate(text):
+        if line.startswith(_HEADING):
+            ours = [index]
+        elif ours and _FIELD.match(line):
+            ours.append(index)
+        elif ours and (mark := MARK.fullmatch(line.strip())):
+            has_gap = index + 1 < len(text) and not text[index + 1].strip()
+            yield mark[1], [*ours, *range(index, index + 1 + has_gap)]
+            ours = []
+
+
+def _lines_to_drop(text: list[str], kept: Container[str]) -> Iterator[int]:
+    """Of our older entries. One to which a person has added a line stays."""
+    start = None
+    for index, line in enumerate(text):
+        if line.startswith(_HEADING):
+            start = index
+        elif start is not None and line.strip() and not _FIELD.match(line):
+            if (mark := MARK.fullmatch(line.strip())) and mark[1] not in kept:
+                has_gap = index + 1 < len(text) and not text[index + 1].strip()
+                yield from range(start, index + 1 + has_gap)
+            start = None
+
+
+def _entry(episode: Episode) -> str:
+    title = ": ".join(filter(None, (episode.objective, episode.tool)))
+    lines = [
+        f"{_HEADING}{episode.at:%Y-%m-%d %H:%M} {_text(title, _MAX_TITLE)}",
+        f"- Signature: {_text(episode.signature)}",
+        f"- Class: {episode.category.value}",
+        *(f"- Attempt{number}: {_attempt(attempt)}" for number, attempt in enumerate(episode.attempts, 1)),
+        f"- Final: {_text(episode.outcome)}",
+        f"- Artifact/Evidence: {_text(episode.evidence)}",
+        f"- Reusable rule: {_text(episode.rule)}",
+        mark_of(episode),
+    ]
+    return "".join(f"{line.rstrip()}\n" for line in lines)
+
+
+def _attempt(attempt: Attempt) -> str:
+    # The last arrow parts the action from its result.
+    result = "success" if attempt.ok else _text(attempt.error or "failed").replace("->", "-&gt;")
+    return f"{_text(attempt.detail or attempt.action)} -> {result}"
+
+
+def _text(text: str, limit: int = _MAX_TEXT) -> str:
+    return escape.markdown(redact(text), limit)
+
+
+# ``memory/brain-events.jsonl``, which other skills append to as well.
+
+PATH = Path("memory", "brain-events.jsonl")
+SOURCE = "brain-events"
+_TYPE = "acc"
+_TAG = "acc_guard"
+RESERVED = ("ts", "type", "event", _TAG)
+
+_TAG_VALUE = r"([0-9a-f]+\.\d+)/([0-9A-Za-z-]{1,64})"
+# The tag ends our lines, so one that a crash has cut short does not count as held.
+_HELD = re.compile(rf'"{_TAG}": ?"{_TAG_VALUE}"\s*[,}}]')
+_START = re.compile(r'\s*\{\s*"ts"\s*:')
+_HEAD_LINES = 100
+
+
+def recognises(text: str) -> bool:
+    """One of the first lines is an event, which may be another skill's."""
+    return any(map(_is_event, text.lstrip().split("\n", _HEAD_LINES)[:_HEAD_LINES]))
+
+
+def read(text: str, name: str, haul: ImportBatch) -> None:
+    lines, others = text.split("\n"), []
+    seen = Counter[str]()
+    events: dict[str, Episode] = {}
+    for number, raw in enumerate(lines, 1):
+        # Logs that were joined together have a byte-order mark at each seam.
+        if not (line := raw.lstrip("\ufeff").strip()):
+            continue
+        try:
+            fields = _fields_of(line)
+        except ValueError as error:
+            if number == len(lines) and _is_cut(line, error):
+                raise InputError(f"{name}: line {number}: the file is cut off; finish or remove this line") from None
+            haul.skipped.append(Skip(f"line {number}", values.cause_of(error)))
+            continue
+        if fields is None:
+            others.append(number)
+        elif events.setdefault((event := _event(fields, seen, haul)).id, event) is not event:
+            haul.skipped.append(Skip(f"line {number}", "a second copy of an event that acc-guard wrote"))
+    haul.episodes.extend(events.values())
+    if others:
+        more = len(others) - 1
+        place = f"line {others[0]}" + (f" and {more:,} more" if more else "")
+        haul.skipped.append(Skip(place, "events of other skills" if more else "another skill's event"))
+
+
+def append_new(workspace: Path, repository: Repository, agent: str | None = None) -> Written:
+    """The file itself says which events it holds, so that no crash can leave a bookmark out of step with it."""
+    path = workspace / PATH
+    events = [e for e in repository.episodes if e.kind == "event" and not e.source and agent in (None, e.agent)]
+    if not events:
+        return Written(path, changed=False)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with locked(path.parent):
+        held = _held(path) if has_file(path) else set()
+        if new := [event for event in events if event.id not in held]:
+            stamp = next_stamp(repository.records)
+            append_lines(path, "".join(f"{_line(event, stamp)}\n" for event in new))
+    return Written(path, changed=bool(new))
+
+
+def id_in(line: str) -> str | None:
+    """The id of its event, if we wrote this line."""
+    return found[2] if (found := _HELD.search(line)) else None
+
+
+def _held(path: Path) -> set[str]:
+    """Line by line: the file only grows, so it has no limit."""
+    with path.open("rb") as file:
+        encoding = encoding_of(file.read(4))
+    with path.open(encoding=encoding, errors="replace") as lines:
+        return {id_ for line in lines for _, id_ in _HELD.findall(line)}
+
+
+def _is_event(line: str) -> bool:
+    if not line.lstrip().startswith("{") or '"type"' not in line:
+        return False
+    try:
+        fields = values.parse(line)
+    except ValueError:
+        return bool(_START.match(line))
+    return fields.get("type") == _TYPE or all(key in fields for key in ("ts", "type", "event"))
+
+
+def _line(event: Episode, stamp: Stamp) -> str:
+    data = {key: value for key, value in event.data.items() if key not in RESERVED}
+    head = {"ts": to_json(event.at), "type": _TYPE, "event": event.text}
+    return values.spelled(head | data | {_TAG: f"{stamp}/{event.id}"})
+
+
+def _fields_of(line: str) -> Json | None:
+    """None for another skill's line."""
+    fields = values.parse(line)
+    if not isinstance(fields, dict):
+        raise ValueError("not a JSON object")
+    if str(fields.get("type")).strip().lower() != _TYPE:
+        return None
+    if not isinstance(fields.get("event"), str) or not printable(fields["event"]):
+        raise ValueError('it has no "event" name')
+    return fields
+
+
+def _is_cut(line: str, error: ValueError) -> bool:
+    if not isinstance(error, json.JSONDecodeError) or not line.startswith("{"):
+        return False
+    return not line.endswith("}") or error.pos >= len(line) or error.msg.startswith("Unterminated")
+
+
+def _event(fields: Json, seen: Counter[str], haul: ImportBatch) -> Episode:
+    at = time_in(fields.get("ts"))
+    data = {key: value for key, value in fields.items() if key not in RESERVED}
+    if at is None and fields.get("ts") is not None:
+        data["ts"] = fields["ts"]
+    tag = re.fullmatch(_TAG_VALUE, str(fields.get(_TAG)))
+    if tag and (stamp := Stamp.parse(tag[1])):
+        id_ = tag[2]
+        haul.copies[id_] = Copy(stamp)
+    else:
+        content = digest(redact(json.dumps(fields, sort_keys=True, ensure_ascii=False)))
+        seen[content] += 1
+        id_ = haul.episode_id(at or haul.now, SOURCE, content, seen[content])
+    text = printable(fields["event"])
+    return Episode(id=id_, kind="event", at=at or haul.now, agent=haul.agent, text=text, data=data, source=SOURCE)
+
+
+# Taking forgotten episodes out of the two logs that a sync otherwise only adds to.
+
+_MAX_BYTES = 1_000_000_000
+"""The log of events only grows."""
+_SIGNATURE = re.compile(r"- Signature: (.*)")
+
+_IsGone = Callable[[str, str], bool]
+"""Takes an episode's id and its pattern's signature."""
+_Finder = Callable[[list[str], _IsGone], Iterator[int]]
+
+
+def changes(workspace: Path, repository: Repository, backups: Backups) -> Iterator[tuple[Path, Callable[[], Written]]]:
+    """Each log that may be out of date, and what writes it. Call both under the workspace's lock."""
+    records, episodes = repository.records, tombstones.of_record(OWNER, "episode", "")
+    ids = {key.removeprefix(episodes) for key, _ in records.scan(episodes)}
+    signatures = dict(records.scan(tombstones.SIGNATURES))
+
+    def is_gone(id_: str, signature: str) -> bool:
+        if id_ in ids:
+            return True
+        # Its episode was pruned before the pattern was forgotten. Ids begin with the time.
+        pattern = signatures.get(tombstones.of_signature(signature))
+        is_older = pattern is not None and id_ < episode_id(datetime.fromisoformat(pattern["at"]), "~")
+        return is_older and repository.episodes.get(id_) is None
+
+    for name, find in ((NAME, _of_cycles), (PATH, _of_events)):
+        if (ids or signatures) and (path := workspace / name).is_file():
+            change = partial(_without, find, is_gone)
+            yield path, partial(edit_file, path, change, backups, appendable=True, limit=_MAX_BYTES)
+
+
+def _without(find: _Finder, is_gone: _IsGone, data: bytes) -> Edit:
+    lines = Lines.of(data)
+    dropped = set(find(lines.text, is_gone))
+    return Edit(b"".join([lines.bom, *(raw for index, raw in enumerate(lines.raw) if index not in dropped)]))
+
+
+def _of_cycles(text: list[str], is_gone: _IsGone) -> Iterator[int]:
+    for id_, places in entries(text):
+        signature = next((found[1] for index in places if (found := _SIGNATURE.match(text[index]))), "")
+        if is_gone(id_, signature.replace("\\", "")):
+            yield from places
+
+
+def _of_events(text: list[str], is_gone: _IsGone) -> Iterator[int]:
+    for index, line in enumerate(text):
+        if id_ := id_in(line):
+            signature = ""
+            with suppress(ValueError, AttributeError):
+                signature = str(values.parse(line).get("pattern"))
+            if is_gone(id_, signature):
+                yield index

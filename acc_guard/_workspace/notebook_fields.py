@@ -1,0 +1,394 @@
+"""An entry's body as its fields."""
+
+import re
+import sys
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from acc_guard._failures.untrusted import clean
+from acc_guard._records.pattern import Severity, chain
+from acc_guard._workspace.markdown import fenced_lines, open_fence
+from acc_guard._workspace.values import time_in
+
+# What people call an entry's fields, and how they spell the short ones.
+
+SEVERITY_SIGNS = {Severity.CRITICAL: "🔴 High", Severity.WARNING: "🟡 Medium", Severity.NORMAL: "🟢 Low"}
+STATUS_SIGNS = {"fixed": "✅ Fixed", "pending": "⚠️ Pending", "open": "❌ Not fixed"}
+
+_LABELS = {
+    "date": "date|when|date (found|logged|noted)|(发现|发生|记录)?(日期|时间)",
+    "severity": "severity( level)?|priority|严重(程度|性|级别|等级|度)|优先级|级别|等级",
+    "symptoms": "symptoms?|what happened|(problem )?description|problem"
+    "|(问题|错误|故障)?(现象|症状|表现|描述)(描述)?|问题",
+    "whys": "(root cause )?(5|five) ?whys?( analysis| chain)?|whys|why chain|(5|五) ?(whys?|个为什么|问) ?(分析)?法?",
+    "cause": "(root )?causes?( analysis)?|why|rca|(根本原因|根因|原因)(分析)?",
+    "fix": "fix(es)?( applied)?|solutions?|resolution|remedy|(修复|解决)(方案|方法|办法|措施)?",
+    "prevention": "preventions?( rules?| measures?)?|preventive (measures?|actions?)|how to (prevent|avoid)"
+    "|(预防|防范|防止)(措施|规则|机制|方法|再犯|复发)?",
+    "status": "(current )?status|state|(当前|修复|处理)?状态",
+}
+_FIELD = re.compile("|".join(f"(?P<{name}>{words})" for name, words in _LABELS.items()))
+_ASIDE = re.compile(r"[(（][^()（）]*[)）]")
+_WORD = re.compile(r"[^\W_]+")
+
+# Words outrank signs, and a denial outranks the word that it denies.
+_SEVERITIES = (
+    ("critical", r"\b(?:high|critical|severe|urgent|major|blocker|p0|p1)\b|高|(?<!不)严重|紧急"),
+    ("warning", r"\b(?:medium|moderate|warning|p2)\b|中等?|一般"),
+    ("normal", r"\b(?:low|minor|normal|trivial|p3|p4)\b|低|轻微"),
+    ("critical", "🔴"),
+    ("warning", "[🟡🟠]"),
+    ("normal", "🟢"),
+)
+_STATUSES = (
+    (
+        "open",
+        r"\b(?:(?:not (?:yet )?|un)(?:fixed|resolved|solved|done)|(?:re)?open(?:ed)?)\b|[未没](?:修复|解决|完成|处理)",
+    ),
+    (
+        "pending",
+        r"\b(?:pending|in[-_ ]progress|investigating|monitoring|(?:partly|partially|being|to be) (?:fixed|resolved))\b"
+        r"|待(?:验证|修复|解决|处理|观察|定)|(?:进行|处理|修复|观察)中|部分(?:修复|解决)",
+    ),
+    ("fixed", r"\b(?:fixed|resolved|solved|done|closed)\b|已(?:修复|解决|完成|关闭)"),
+    ("open", "❌"),
+    ("pending", "[⚠⏳🔄]"),
+    ("fixed", "[✅✔]"),
+)
+_DENIED = re.compile(r"(?:\bnot|\bnever|n['’]t)\b[\w ]{0,12}\Z", re.IGNORECASE)
+_CHINESE_DATE = re.compile(r"(\d{4}) ?[年.] ?(\d\d?) ?[月.] ?(\d\d?) ?日?")
+_ONLY_A_TIME = re.compile(r"[-\d/:.+ TZ*`]*(?:UTC)?")
+_OPEN = re.compile(r"[\W_]*(?:open|unknown|tbd|todo|n/a|none(?: yet)?|未知|待定|待补充|暂无|无)[\W_]*|[-?？.…—]+", re.I)
+
+
+def field_of(label: str) -> str | None:
+    """Without regard to emoji, case, a remark in brackets or a second language after a slash."""
+    for part in _ASIDE.sub(" ", label).casefold().split("/"):
+        if match := _FIELD.fullmatch(" ".join(_WORD.findall(part))):
+            return match.lastgroup
+    return None
+
+
+def words_is_open(text: str) -> bool:
+    """Whether it only holds the place of an answer."""
+    return len(text) < 30 and bool(_OPEN.fullmatch(text))
+
+
+def short_value(field: str, text: str) -> tuple[datetime | str | None, bool]:
+    """A date, severity or status, or None; and whether that is all that the text says."""
+    if field == "date":
+        return _date(text)
+    rows = _SEVERITIES if field == "severity" else _STATUSES
+    for group in (rows[:3], rows[3:]):
+        found = [(match, value) for value, words in group if (match := re.search(words, text, re.IGNORECASE))]
+        found = [(match, value) for match, value in found if not _DENIED.search(text[: match.start()])]
+        if found:
+            match, value = min(found, key=lambda each: each[0].start())
+            return value, not _WORD.search(text[: match.start()] + text[match.end() :])
+    return None, not text
+
+
+def _date(text: str) -> tuple[datetime | None, bool]:
+    plain = _CHINESE_DATE.sub(r"\1-\2-\3", text)
+    if moment := time_in(plain):
+        return moment, bool(_ONLY_A_TIME.fullmatch(plain))
+    for layout in ("%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y"):
+        with suppress(ValueError):
+            return datetime.strptime(" ".join(_WORD.findall(text)), layout).replace(tzinfo=UTC), True
+    return None, not text
+
+
+# Inert text that reads back exactly.
+# ``_failures/inert.py`` cannot be undone. Character references can, and they leave people's backslashes alone.
+
+_REFERENCE = re.compile(r"&(?:#(\d{1,7})|(lt|gt|amp));")
+_NAMED = {"lt": "<", "gt": ">", "amp": "&"}
+_NAMES = {char: name for name, char in _NAMED.items()}
+_LIVE = re.compile(
+    r"&(?=(?:#\d+|lt|gt|amp);)|<(?=[!/?|A-Za-z])|(?<=--)>|\[(?=\s*(?:/\s*)?acc-guard)|\](?=[(:])|\A | \Z", re.IGNORECASE
+)
+# A list may start, since people write steps; a heading, quotation, fence, rule or table may not, even inside it.
+_BLOCK_START = re.compile(r"\A(?:(?=[-=_*|: ]+\Z)|(?:(?:[-+*]|\d{1,9}[.)]) +)*+(?=[#>]|```|~~~|[-=_*|: ]+\Z))")
+
+
+def escape(text: str) -> str:
+    """One line that opens no tag, link or block, and cannot pass for the guard's own words."""
+    safe = _LIVE.sub(lambda match: reference(match[0]), text)
+    if not safe.isprintable():
+        safe = "".join(char if char.isprintable() else reference(char) for char in safe)
+    start = _BLOCK_START.match(safe)
+    return safe[: start.end()] + disguised(safe[start.end() :]) if start else safe
+
+
+def disguised(line: str) -> str:
+    """An escaped line that looks the same, and that the reader takes for no word of its own."""
+    return line if not line or _REFERENCE.match(line) else reference(line[0]) + line[1:]
+
+
+def reference(char: str) -> str:
+    return f"&{_NAMES.get(char) or f'#{ord(char)}'};"
+
+
+def tidied(text: str) -> str:
+    """Without what pasting from a terminal or a web page leaves behind. Escaped text has none of it."""
+    return clean(text).replace("\xa0", " ")
+
+
+def unescape(text: str) -> str:
+    return _REFERENCE.sub(_character, text)
+
+
+def _character(match: re.Match[str]) -> str:
+    if match[2]:
+        return _NAMED[match[2]]
+    return chr(int(match[1])) if int(match[1]) <= sys.maxunicode else match[0]
+
+
+# A section's lines as its items: bullets with what hangs under them, paragraphs and code fences.
+
+_BULLET = re.compile(r"(?:[-+*•]|(?P<number>\d{1,3})[.)])(?:[ \t]+|\Z)|(?P<chinese>\d{1,3})、 ?")
+_RULE = re.compile(r"([-*_])(?: ?\1){2,}")
+
+
+class Line(NamedTuple):
+    text: str
+    is_code: bool = False
+
+
+@dataclass
+class Item:
+    number: int | None
+    lines: list[Line]
+    indent: int = field(default=0, repr=False)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(line.text if line.is_code else unescape(line.text) for line in self.lines)
+
+
+def lines_of(text: str) -> list[Line]:
+    code = fenced_lines(text + "\n")
+    return [
+        Line(line if index in code else line.rstrip(), index in code) for index, line in enumerate(text.split("\n"))
+    ]
+
+
+def with_fence_closed(text: str) -> str:
+    if (start := open_fence(text)) is None:
+        return text
+    opening = text.split("\n")[start].lstrip()
+    return f"{text}\n{opening.removesuffix(opening.lstrip(opening[0]))}"
+
+
+def items_in(lines: Sequence[Line], *, numbered: bool = True) -> list[Item]:
+    """Unless the list is ``numbered``, a number is part of its item's text, as in the steps of a fix."""
+    items: list[Item] = []
+    blanks: list[Line] = []
+    is_joinable = False
+    for line in _dedented(lines):
+        if not line.is_code and (not line.text or _RULE.fullmatch(line.text)):
+            blanks.append(Line(""))
+            continue
+        opens_fence = not (items and items[-1].lines[-1].is_code) and line.text.lstrip("-+* ")[:3] in ("```", "~~~")
+        bullet = _BULLET.match(line.text) if not line.is_code or opens_fence else None
+        if bullet:
+            number = bullet["number"] or bullet["chinese"]
+            start = 0 if number and not numbered else bullet.end()
+            items.append(Item(int(number) if number else None, [line._replace(text=line.text[start:])], start))
+            is_joinable = True
+        elif items and (line.text[:1] in " \t" or line.is_code or (is_joinable and not blanks)):
+            last = items[-1]
+            if line.is_code and line.text[:1] not in " \t":
+                last.indent = 0
+            cut = min(last.indent, len(line.text) - len(line.text.lstrip(" ")))
+            last.lines += [*blanks, line._replace(text=line.text[cut:])]
+        else:
+            items.append(Item(None, [line]))
+            is_joinable = False
+        blanks = []
+    return items
+
+
+def prose_in(lines: Sequence[Line]) -> str:
+    texts = [item.text for item in items_in(lines, numbered=False)]
+    filled = [index for index, text in enumerate(texts) if text]
+    return "\n".join(texts[filled[0] : filled[-1] + 1]) if filled else ""
+
+
+def _dedented(lines: Sequence[Line]) -> Sequence[Line]:
+    """A label's own line comes first, and what follows may be indented under it."""
+    if not next((line.text for line in lines[1:] if line.text), "").startswith((" ", "\t")):
+        return lines
+    texts = textwrap.dedent("\n".join(line.text for line in lines[1:])).split("\n")
+    return [lines[0], *(line._replace(text=text) for line, text in zip(lines[1:], texts, strict=True))]
+
+
+# An entry's body as its fields.
+
+SHORT = ("date", "severity", "status")
+_LEAD = r"(?P<bullet>[-+*] +|\d\d?[.)] +)?[^\w\s*_|#>&-]{0,3} ?"
+_BOLD = re.compile(
+    _LEAD + r"(\*\*|__)(?P<label>[^*]+?)(?P<in>[:：]?) ?\2(?: ?[(（][^()（）]{0,40}[)）])? ?(?P<out>[:：]?)"
+)
+_PLAIN = re.compile(_LEAD + r"(?P<label>[^:：*|]{1,40})[:：]")
+_HEADING = re.compile(r"#{1,6}[ \t]+(?:\d\d?[.)、] ?(?!why))?(?P<label>[^:：]+)[:：]?", re.IGNORECASE)
+_ROW = re.compile(r"\|(?P<label>[^|]{1,40})\|(?P<value>[^|]*)\|")
+_NEXT_ON_LINE = re.compile(r"[ \t　|·,;]{1,9}(?=\*\*[^*]{1,40}(?:\*\*[:：]|[:：]\*\*))")
+_WHY = re.compile(
+    r"[*_]{0,2}(?:(?:why|为什么) ?#?(?P<after>\d\d?)|(?P<before>\d\d?)(?:st|nd|rd|th) why)(?![^\W_]|-)[*_]{0,2}[?？]?"
+    r"(?: ?[:：.)→—–-])?(?:\*\*(?= |\Z))?[ \t]*|(?:\*\*)?(?:why|为什么)[?？:：]+(?:\*\*)?[ \t]*(?:(?:→|->) *)?",
+    re.IGNORECASE,
+)
+
+
+@dataclass
+class _Part:
+    label: str
+    name: str | None
+    style: str
+    lines: list[Line] = field(default_factory=list)
+
+
+def fields_in(body: str, *, ours: bool = False) -> dict[str, Any]:
+    """The fields that it states, and under ``notes`` all text that belongs to none."""
+    values: dict[str, Any] = {}
+    notes: list[tuple[str, str]] = []
+    reasons: dict[str, list[Item]] = {"cause": [], "whys": []}
+    for part in _parts(body):
+        name = part.name
+        if name in SHORT:
+            notes += _take_short(name, part, values, ours)
+        elif name in reasons:
+            values["whys"] = ()
+            reasons[name] += items_in(part.lines)
+        elif name == "symptoms":
+            values[name] = (*values.get(name, ()), *filter(None, (item.text for item in items_in(part.lines))))
+        elif name:
+            written = [item.lines for item in items_in(part.lines)]
+            is_open = len(written) == 1 and len(written[0]) == 1 and words_is_open(written[0][0].text)
+            values[name] = "\n".join(filter(None, (values.get(name), "" if is_open else prose_in(part.lines))))
+        elif (text := prose_in(part.lines)) or part.style:
+            notes.append((unescape(part.label), text))
+    if "whys" in values:
+        values["whys"], conclusion = _chain(reasons["cause"], reasons["whys"])
+        notes += [("Conclusion", conclusion)] * bool(conclusion)
+    values["notes"] = {}
+    for label, text in notes:
+        values["notes"][label] = "\n".join(filter(None, (values["notes"].get(label), text)))
+    return values
+
+
+def sections_in(body: str) -> list[tuple[str | None, str]]:
+    """The body, cut before each line that looks like a label, with the label's field. It is a guess, to be checked."""
+    found: list[tuple[str | None, list[str]]] = []
+    for raw, line in zip(body.split("\n"), lines_of(body), strict=True):
+        label = None if line.is_code else _label(line.text)
+        if label and (label.name or (label.style in ("bold", "heading") and not _WHY.match(label.label))):
+            found.append(("whys" if label.name == "cause" else label.name, [raw]))
+        elif found:
+            found[-1][1].append(raw)
+        else:
+            found.append((None, [raw]))
+    return [(name, "\n".join(lines)) for name, lines in found]
+
+
+def _take_short(name: str, part: _Part, values: dict[str, Any], ours: bool) -> Iterator[tuple[str, str]]:
+    """Yields the notes that keep whatever else the section says."""
+    lines = [line for line in part.lines if line.text or line.is_code]
+    first = prose_in(lines[:1])
+    value, is_all = short_value(name, first)
+    if ours and name == "status" and len(first) > 1 and first[0] == first[-1] == "`":
+        value, is_all = first[1:-1], True
+    if value is not None:
+        value = Severity(str(value)) if name == "severity" else value
+        is_all &= values.setdefault(name, value) == value
+    if not is_all:
+        yield f"{name.capitalize()} as written", first
+    if rest := prose_in([Line(""), *lines[1:]]):
+        yield "Notes", rest
+
+
+def _chain(causes: list[Item], whys: list[Item]) -> tuple[tuple[str, ...], str]:
+    """The whys, each in the place that it names; and a root cause that is stated beside them."""
+    if not whys and any(_WHY.match(item.lines[0].text) for item in causes):
+        whys = [item for item in causes if item.number or _WHY.match(item.lines[0].text)]
+        causes = [item for item in causes if not (item.number or _WHY.match(item.lines[0].text))]
+    found: list[str] = []
+    for item in whys or causes:
+        first, *rest = item.lines
+        named = _WHY.match(first.text)
+        text = first.text[named.end() :] if named else first.text
+        place = int((named and (named["after"] or named["before"])) or item.number or 0)
+        answer = Item(None, [first._replace(text=text), *rest] if text and not words_is_open(text) else rest).text
+        if 0 < place <= len(found) and not found[place - 1]:
+            found[place - 1] = answer
+        else:
+            found += [*[""] * (place - len(found) - 1 if place <= 20 else 0), answer]
+    return chain(found), "\n".join(filter(None, (item.text for item in causes))) if whys else ""
+
+
+def _parts(body: str) -> list[_Part]:
+    lines = [piece for line in lines_of(body) for piece in _split(line)]
+    labels = [None if line.is_code else _label(line.text) for line in lines]
+    marked = {label.name for label in labels if label and label.style in ("bold", "heading")}
+    parts = [_Part("Notes", None, "", [Line("")])]
+    for line, label in zip(lines, labels, strict=True):
+        current = parts[-1]
+        why = None if line.is_code else _WHY.match(line.text.lstrip("#-+ ").removeprefix("* "))
+        if why and line.text[0] not in " \t" and (current.name in ("cause", "whys") or (label and not label.name)):
+            is_bullet = line.text[:2] in ("- ", "* ", "+ ")
+            if current.name in ("cause", "whys") or not is_bullet or current.style in ("", "bold bullet"):
+                if current.name not in ("cause", "whys"):
+                    parts.append(_Part("", "whys", label.style if label else "plain", [Line("")]))
+                parts[-1].lines.append(line if is_bullet else Line("- " + line.text.lstrip("# ")))
+                continue
+        if label and _starts_section(label, current, marked):
+            parts.append(label)
+        else:
+            current.lines.append(line)
+    return parts
+
+
+def _starts_section(label: _Part, current: _Part, marked: set[str | None]) -> bool:
+    """A bullet such as "Status: 500" under the symptoms is a symptom."""
+    if label.style in ("bold", "heading"):
+        return True
+    is_level = current.style in ("", label.style) or current.name in SHORT
+    if label.name is None:
+        return is_level and label.style == "bold bullet"
+    if label.name in marked or (label.name == "cause" and "whys" in marked):
+        return False
+    if is_level and (current.name in SHORT or not current.style or label.name not in SHORT):
+        return True
+    return label.name not in SHORT or short_value(label.name, label.lines[0].text)[0] is not None
+
+
+def _label(text: str) -> _Part | None:
+    if match := _ROW.fullmatch(text):
+        style, value = "row", match["value"]
+    elif match := _HEADING.match(text):
+        style, value = "heading", text[match.end() :]
+    elif text[:1] not in " \t" and (match := _BOLD.match(text) or _PLAIN.match(text)):
+        style, value = (
+            ("bold" if match.re is _BOLD else "plain") + " bullet" * bool(match["bullet"]),
+            text[match.end() :],
+        )
+    else:
+        return None
+    label = match["label"].strip("* \t")
+    name = field_of(label)
+    if match.re is _BOLD and not (match["in"] or match["out"] or (name and not value)):
+        return None
+    return _Part(label, name, style, [Line(value.strip().removeprefix("** "))])
+
+
+def _split(line: Line) -> list[Line]:
+    """Short fields may share a line."""
+    label = None if line.is_code or line.text.count("**") < 4 or "`" in line.text else _label(line.text)
+    if label and label.style == "bold" and label.name in SHORT:
+        return [Line(piece) for piece in _NEXT_ON_LINE.split(line.text)]
+    return [line]

@@ -1,0 +1,422 @@
+"""MEMORY.md as facts, and any other notes file as episodes."""
+
+import os
+import re
+import textwrap
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta, timezone
+from functools import cache
+from itertools import pairwise
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple, TypeVar
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from acc_guard._failures.redact import REDACTED, printable, redact
+from acc_guard._memory.imports import ImportBatch, Skip
+from acc_guard._records.call import MARK
+from acc_guard._records.episode import Episode
+from acc_guard._records.fact import Fact, fact_id
+from acc_guard._transcripts import openclaw_files
+from acc_guard._transcripts.pairing import SILENT
+from acc_guard._workspace.evidence_files import ESCALATION, redacted
+from acc_guard._workspace.markdown import plain
+from acc_guard._workspace.values import date_in_name, time_in
+
+# Taking out of a notes file what nobody wrote down as a note. Every line keeps its number.
+
+GAP = "\0"
+"""A line of which nothing is left. A blank one would part the list or paragraph around it."""
+
+_OPENER = re.compile(r"(?m)^[ \t]*<!-- ?(?P<name>(?:acc-guard|openclaw)[\w:-]{0,60}?[:-])(?:begin|start)\b")
+_CLOSER = re.compile(r"(?m)^[ \t]*<!-- ?([\w:-]{1,80}?)end ?-->")
+_HEADING = re.compile(r"(?m)^#{1,6} ")
+_OUR_FILE = re.compile(r"(?m)^<!-- (?:Written by `?acc-guard |acc-guard:(?:entry|episode) )")
+# A line of our block of added notes, which somebody has moved out of it.
+_OUR_NOTE = re.compile(r"(?m)^[^\n]*<!-- acc-guard:note [^\n]*+")
+_PROMOTED = re.compile(r"(?m)^<!-- openclaw-memory-promotion:[^\n]*+\n- [^\n]*\[score=[^\n]*+")
+_ENVELOPE = re.compile(
+    r"(?m)^[^\n]{0,200}\(untrusted(?: metadata|, for context)\):[ \t]*\n```json\n(?:(?!```)[^\n]*+\n){0,200}+```"
+)
+_CODE_OR_COMMENT = re.compile(r"`[^`\n]++`|<!--")
+_FIELD = re.compile(r"([\w-]+):(?:\s+(.*))?$")
+
+
+def blocks_of(text: str) -> list[Token]:
+    return _parser().parse(text)
+
+
+@cache
+def _parser() -> MarkdownIt:
+    # With HTML on, a heading or a fence right under <details> would not count as one.
+    return MarkdownIt().disable(["html_block", "lheading", "inline", "reference"])
+
+
+def front_matter(text: str) -> tuple[dict[str, list[str]], str]:
+    """Each top-level field's values, and the text without them."""
+    lines = text.split("\n")
+    if len(lines) < 3 or lines[0].rstrip() != "---" or not _FIELD.match(lines[1]):
+        return {}, text
+    end = next((number for number in range(2, len(lines)) if lines[number].rstrip() in ("---", "...")), 0)
+    if not end:
+        return {}, text
+    fields: dict[str, list[str]] = {}
+    values: list[str] = []
+    for line in lines[1:end]:
+        if field := _FIELD.match(line.rstrip()):
+            values = fields[field[1].lower()] = re.split("[,\uff0c]", (field[2] or "").strip("[]"))
+        elif line.lstrip().startswith("- "):
+            values.append(line.lstrip()[2:])
+    tidy = {name: [word for value in given if (word := value.strip(" \t\"'#"))] for name, given in fields.items()}
+    return tidy, "\n" * (end + 1) + "\n".join(lines[end + 1 :])
+
+
+def cleaned(text: str, skipped: list[Skip]) -> str:
+    text = _without_blocks(text, skipped)
+    if _OUR_FILE.search(text):
+        skipped.append(Skip("", "written by acc-guard"))
+        return ""
+    for sign, pattern, reason in (
+        (MARK, ESCALATION, "a message of acc-guard"),
+        ("acc-guard:note", _OUR_NOTE, "a note that acc-guard wrote"),
+        ("openclaw-memory-promotion", _PROMOTED, "OpenClaw's copy of a daily note"),
+        ("(untrusted", _ENVELOPE, "a channel's metadata"),
+    ):
+        if sign in text:
+            text = _cut(text, [(*match.span(), reason) for match in pattern.finditer(text)], skipped)
+    return _without_comments(text, skipped) if "<!--" in text else text
+
+
+def _without_blocks(text: str, skipped: list[Skip]) -> str:
+    spans, at, closers = [], 0, defaultdict[str, list[int]](list)
+    for closer in _CLOSER.finditer(text):
+        closers[closer[1]].append(closer.end())
+    while opener := _OPENER.search(text, at):
+        name = opener["name"]
+        if (index := bisect(closers[name], opener.end())) < len(closers[name]):
+            at, reason = closers[name][index], "a block that {} wrote"
+        else:
+            heading = _HEADING.search(text, opener.end())
+            at, reason = heading.start() - 1 if heading else len(text), "a block of {} with no end, up to a heading"
+        spans.append((opener.start(), at, reason.format("acc-guard" if name.startswith("acc") else "OpenClaw")))
+    return _cut(text, spans, skipped)
+
+
+def _without_comments(text: str, skipped: list[Skip]) -> str:
+    fenced = {line for token in blocks_of(text) if token.type == "fence" and token.map for line in range(*token.map)}
+    spans, at, line, last_closer = [], 0, 0, text.rfind("-->")
+    while (found := _CODE_OR_COMMENT.search(text, at)) and found.start() < last_closer:
+        line += text.count("\n", at, found.start())
+        at = found.end()
+        if found[0] == "<!--" and line not in fenced:
+            at = text.index("-->", found.start()) + len("-->")
+            line += text.count("\n", found.start(), at)
+            spans.append((found.start(), at, "a comment"))
+    return _cut(text, spans, skipped)
+
+
+def _cut(text: str, spans: list[tuple[int, int, str]], skipped: list[Skip]) -> str:
+    kept, done, line = [], 0, 1
+    for start, end, reason in spans:
+        line += text.count("\n", done, start)
+        skipped.append(Skip(f"line {line}", reason))
+        line += (breaks := text.count("\n", start, end))
+        kept += [text[done:start], GAP + f"\n{GAP}" * breaks]
+        done = end
+    if not spans:
+        return text
+    lines = "".join([*kept, text[done:]]).split("\n")
+    return "\n".join((each.replace(GAP, "").rstrip() or GAP) if GAP in each else each for each in lines)
+
+
+# Which of a workspace's files are notes.
+
+FOLDER, LONG_TERM = "memory", "memory.md"
+
+_DATED = re.compile(r"[12]\d{3}-[01]\d-[0-3]\d")
+_SUFFIXES = (".md", ".markdown")
+# Hidden files and editors' leftovers; then what we, the scripts that we replace and OpenClaw's dreaming write.
+_NO_NOTE = re.compile(
+    r"(?i)[.#~].*|.*\.(?:tmp|bak|orig)(?:\.[\w-]+)*\.md|node_modules|readme\.md"
+    r"|self-heal\.md|error-notebook\.md|acc[-_]state\.md|(?:team[-_])?rankings?(?:\.md)?|dreaming|dreams\.md"
+)
+
+
+def name_of(path: Path) -> str:
+    """From ``memory/`` on, so that it stays the same when the workspace moves."""
+    parts = Path(os.path.normpath(path.absolute())).parts
+    start = max((index for index, part in enumerate(parts[:-1]) if part.lower() == FOLDER), default=-1)
+    return "/".join(parts[start:])
+
+
+def is_note(path: Path) -> bool:
+    """By its name and place alone."""
+    return is_markdown(path.name) and (is_named_as_note(path.name) or "/" in name_of(path))
+
+
+def is_named_as_note(name: str) -> bool:
+    return is_markdown(name) and (name.lower() == LONG_TERM or _DATED.match(name) is not None)
+
+
+def is_markdown(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES) and not is_ignored(name)
+
+
+def is_ignored(name: str) -> bool:
+    return _NO_NOTE.fullmatch(name) is not None
+
+
+def under(workspace: Path, refused: Callable[[OSError], None]) -> Iterator[Path]:
+    """Those at its top, and all in ``memory/``. A folder that is a link is not entered, but for ``memory/`` itself."""
+    names = next(os.walk(workspace, onerror=refused), ("", [], []))[2]
+    yield from (workspace / name for name in sorted(names) if is_named_as_note(name))
+    if os.path.isdir(workspace / FOLDER):  # noqa: PTH112  # Path's raises where we may not search.
+        yield from within(workspace / FOLDER, refused)
+
+
+def within(top: Path, refused: Callable[[OSError], None]) -> Iterator[Path]:
+    for folder, folders, names in os.walk(top, onerror=refused):
+        folders[:] = sorted(name for name in folders if not is_ignored(name))
+        yield from (Path(folder, name) for name in sorted(names) if is_markdown(name))
+
+
+# A notes file as the parts that are remembered one by one.
+
+SOFT_LIMIT = 1500
+HARD_LIMIT = 15_000
+_MAX_TITLE = 300
+
+_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
+_WEEKDAY = r"(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|sat|sun|(?:周|星期)[一二三四五六日天])"
+_CLOCK = r"(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::\d\d)?(?!\d) ?(?P<half>[ap]m\b)?"
+_ZONE = r"(?-i:(?:UTC|GMT)(?:[-+]\d\d?(?::?\d\d)?)?|Z|[ECMP][SD]?T|[IJKB]ST|[CEW]ES?T|AE[SD]T|HKT|SGT|MSK)\b"
+_OFFSET = re.compile(r"(?:Z|UTC|GMT)(?:(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?")
+_DASH = "-\u2013\u2014:\uff1a|,\u00b7"
+# A time that opens or closes a heading says when, and the same words at another time are a repeat.
+_WHEN = rf"(?:(?P<date>{_DATE})(?:[ ,(\uff08]+{_WEEKDAY}\b[)\uff09]?)?[T ]?)?(?:{_CLOCK} ?(?P<zone>{_ZONE})?)?"
+_OPENING = re.compile(rf"[\[(]?{_WHEN}[\])]?(?![-\u2013~]\d)[{_DASH} ]*", re.IGNORECASE)
+_CLOSING = re.compile(rf" ?[(\[\uff08]{_WHEN}[)\]\uff09]$", re.IGNORECASE)
+_FILE_TITLE = re.compile(
+    rf"(?:\W|{_DATE}|{_WEEKDAY}\b|memory\.md|(?:long.term|daily|session|my|your|memory|notes?|logs?|journal)\b"
+    r"|长期|每日|工作|记忆|日志|笔记|记录|日记)*+",
+    re.IGNORECASE,
+)
+_ABOUT_MEMORY = re.compile("memor(?:y|ies)|记忆", re.IGNORECASE)
+_ABOUT_THE_FILE = re.compile(r"(?i)long.term|curated|across sessions|memories|this file|记忆")
+_SESSION_HEADER = re.compile(
+    r"(?m)^(?:# Session:|[-*] \*\*(?:Session Key|Session ID|Source)\b|## Conversation Summary).*"
+)
+_FIRST_TURN = re.compile(r"(?m)^(?:user|assistant):(?!\S)")
+_RULER = re.compile(r" {0,3}(?:[-*_=] *){3,}")
+_UPDATED = re.compile(
+    r"(?i)[\W_]*(?:last (?:updated|modified|reviewed)|updated|最后更新|更新时间)[\W_]{1,6}\d{4}.{0,25}"
+)
+_PLACEHOLDER = re.compile(r"(?i)[\W_]*+(?:(?:none|nothing) yet|to be (?:filled|added)(?: in)?|待补充|暂无)?[\W_]*+")
+
+
+class Part(NamedTuple):
+    heading: str
+    """With those above it."""
+    body: str
+    line: int
+    at: datetime | None
+
+    @property
+    def text(self) -> str:
+        return f"{self.heading}\n{self.body}".strip()
+
+
+class _Heading(NamedTuple):
+    level: int
+    title: str
+    at: datetime | None
+
+
+def of_sections(text: str, day: datetime | None, skipped: list[Skip], *, long_term: bool) -> Iterator[Part]:
+    lines = cleaned(text, skipped).split("\n")
+    tokens = blocks_of("\n".join(lines).replace(GAP, ""))
+    fenced = {line for token in tokens if token.type == "fence" and token.map for line in range(*token.map)}
+    # A section may be cut before a block, or before an item of a list at the margin.
+    seams = {token.map[0] for token in tokens if token.map and token.level <= (token.type == "list_item_open")}
+    heads = [(-1, 0, "")] + [
+        (token.map[0], len(token.markup), tokens[index + 1].content)
+        for index, token in enumerate(tokens)
+        if token.type == "heading_open" and token.level == 0 and token.map
+    ]
+    above: list[_Heading] = []
+    for index, ((start, level, title), (end, below, _)) in enumerate(pairwise([*heads, (len(lines), 0, "")])):
+        above = [heading for heading in above if heading.level < level]
+        words, at = _timed(title[:_MAX_TITLE], above[-1].at if above else day)
+        is_title = level == 1 and bool(
+            _FILE_TITLE.fullmatch(words) or (index == 1 and long_term and _ABOUT_MEMORY.search(words))
+        )
+        above.append(_Heading(level, "" if is_title else title[:_MAX_TITLE] if long_term else words, at))
+        heading = " > ".join(each.title for each in above if each.title)
+        blocks = _blocks(lines, range(start + 1, end), seams, fenced)
+        if long_term and is_title and below and len(blocks) == 1 and _about(blocks[0][1]):
+            skipped.append(Skip(f"line {blocks[0][0]}", "describes the file"))
+        elif not _PLACEHOLDER.fullmatch("".join(block for _, block in blocks)):
+            yield from (Part(heading, body, line, at) for line, body in _packed(blocks))
+        elif above[-1].title and below <= level:
+            # "## 10:30 Deployed the fix to staging" is the whole note.
+            if not long_term and not blocks and (words != title or len(words.split()) > 4):
+                yield Part("", heading, start + 1, at)
+            else:
+                skipped.append(Skip(f"line {start + 1}", "a heading with no text"))
+
+
+def of_session(text: str, day: datetime | None, skipped: list[Skip]) -> Iterator[Part]:
+    """The turns, without the session's ids and what the host put around and between them."""
+    # An agent may have put a summary in their place.
+    lead = _SESSION_HEADER.sub("", _FIRST_TURN.split(text, maxsplit=1)[0])
+    yield from of_sections(lead, day, skipped, long_term=False)
+    turns, at = [], day
+    for entry in openclaw_files.dumps_entries(text):
+        at = entry.at or day
+        if entry.kind == "prompt" or entry.text in SILENT:
+            skipped.append(Skip(f"line {entry.line}", "an automatic turn" if entry.text else "the session's ids"))
+        elif said := cleaned(entry.text, []).replace(GAP, "").strip():
+            said = "\n".join(map(str.rstrip, said.split("\n")))
+            turns.append((entry.line, f"{'user' if entry.kind == 'human' else 'assistant'}: {said}\n"))
+    yield from (Part("", body, line, at) for line, body in _packed(turns))
+
+
+def _about(text: str) -> bool:
+    """Whether these few words, which are no list, speak of the file itself."""
+    return len(text) < 200 and not text.startswith(("- ", "* ", "1. ")) and bool(_ABOUT_THE_FILE.search(text))
+
+
+def _timed(title: str, day: datetime | None) -> tuple[str, datetime | None]:
+    """A heading without its time, and that time."""
+    for found in (_OPENING.match(title), _CLOSING.search(title)):
+        if found and (found["date"] or found["hour"]):
+            at = time_in(found["date"]) or day
+            if at and found["hour"]:
+                hour = int(found["hour"])
+                hour = hour % 12 + 12 * (found["half"].lower() == "pm") if found["half"] else hour
+                at = _zoned(at.replace(hour=hour, minute=int(found["minute"]), second=0, microsecond=0), found["zone"])
+            # A date in a heading may be a deadline, so it stays unless it is the note's own day.
+            if at and not (day and at.date() == day.date()):
+                return title, day or at
+            return (title[: found.start()] + title[found.end() :]).strip(), at
+    return title, day
+
+
+def _zoned(written: datetime, zone: str | None) -> datetime:
+    """An agent writes by its machine's clock. Zones other than UTC are abbreviated too loosely to be read."""
+    with suppress(ValueError, OverflowError, OSError):
+        if not (offset := _OFFSET.fullmatch(zone or "")):
+            return written.replace(tzinfo=None).astimezone()
+        ahead = timedelta(hours=int(offset["hours"] or 0), minutes=int(offset["minutes"] or 0))
+        return written.replace(tzinfo=timezone(-ahead if offset["sign"] == "-" else ahead))
+    return written
+
+
+def _blocks(lines: list[str], numbers: range, seams: set[int], fenced: set[int]) -> list[tuple[int, str]]:
+    blocks: list[tuple[int, list[str]]] = []
+    for number in numbers:
+        line = lines[number].rstrip()
+        if number not in fenced:
+            is_blank_again = not line and not (blocks and blocks[-1][1][-1])
+            if line == GAP or is_blank_again or _RULER.fullmatch(line) or _UPDATED.fullmatch(line):
+                continue
+        if not blocks or (line and number in seams):
+            blocks.append((number + 1, []))
+        blocks[-1][1].append(line.replace(GAP, ""))
+    return [(line, "\n".join(block) + "\n") for line, block in blocks]
+
+
+def _packed(blocks: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    """Filled from the front, so that appending changes only the last."""
+    first, body = 0, ""
+    for line, block in blocks:
+        for piece in [block] if len(block) <= HARD_LIMIT else _lines_of(block):
+            # A line that introduces a long block stays with it.
+            if len(body) + len(piece) > SOFT_LIMIT and len(body) > SOFT_LIMIT // 10:
+                yield first, body.strip()
+                body = ""
+            first, body = first if body else line, body + piece
+    if body.strip():
+        yield first, body.strip()
+
+
+def _lines_of(block: str) -> Iterator[str]:
+    for line in block.splitlines():
+        for start in range(0, len(line) or 1, HARD_LIMIT):  # Wrapping one endless word takes quadratic time.
+            part = line[start : start + HARD_LIMIT]
+            yield from (f"{piece}\n" for piece in (textwrap.wrap(part, SOFT_LIMIT) if part[SOFT_LIMIT:] else [part]))
+
+
+# MEMORY.md as facts, and any other notes file as episodes.
+
+HEADING = "heading"
+"""In the ``data`` of each record that is made here, and of no other."""
+
+Note = TypeVar("Note", bound=Episode | Fact)
+
+_MAX_TAGS, _MAX_TAG = 20, 60
+_TITLE = re.compile(r"\s*# MEMORY\.md\b")
+
+
+def is_long_term(text: str) -> bool:
+    return _TITLE.match(text) is not None
+
+
+def read_long_term(text: str, name: str, haul: ImportBatch) -> None:
+    _read(text, name, haul, long_term=True)
+
+
+def read_daily(text: str, name: str, haul: ImportBatch) -> None:
+    _read(text, name, haul, long_term=False)
+
+
+def _read(text: str, name: str, haul: ImportBatch, *, long_term: bool) -> None:
+    """``name`` is the file's within its workspace."""
+    source, had_marks = printable(redact(name)), REDACTED in text
+    fields, text = front_matter(redacted(plain(text)))
+    tags = tuple(dict.fromkeys(tag[:_MAX_TAG] for tag in fields.get("tags", ())))[:_MAX_TAGS]
+    day = _day(source, fields)
+    if openclaw_files.is_dump(text):
+        found = of_session(text, day, haul.skipped)
+    else:
+        found = of_sections(text, day, haul.skipped, long_term=long_term)
+    first: dict[str, int] = {}
+    for part in found:
+        if part.text in first:
+            haul.skipped.append(Skip(f"line {part.line}", f"repeats line {first[part.text]}"))
+            continue
+        first[part.text] = part.line
+        haul.redacted += REDACTED in part.text and not had_marks
+        # With no day of its own, a date to come is a deadline.
+        at = _in_utc(part.at) if part.at and (day or part.at < haul.now) else haul.now
+        shared: dict[str, Any] = {"tags": tags, "source": source, "data": {HEADING: part.heading}}
+        if long_term:
+            fact = Fact(id="", agent=haul.agent, text="", at=min(at, haul.now), updated=haul.now, **shared)
+            haul.facts.append(worded(fact, part.text, haul))
+        else:
+            haul.episodes.append(
+                worded(Episode(id="", kind="note", at=at, agent=haul.agent, **shared), part.text, haul)
+            )
+    haul.skipped.sort(key=lambda skip: int(skip.place.removeprefix("line ") or 0))
+
+
+def worded(record: Note, text: str, haul: ImportBatch) -> Note:
+    """Its id is made of its words, and of no path."""
+    is_fact = isinstance(record, Fact)
+    id_ = fact_id(haul.agent, "noted", text) if is_fact else haul.episode_id(record.at, haul.agent, text)
+    return replace(record, id=id_, text=text)
+
+
+def _in_utc(at: datetime) -> datetime:
+    return at.astimezone(UTC) if MINYEAR < at.year < MAXYEAR else at.replace(tzinfo=UTC)
+
+
+def _day(name: str, fields: dict[str, list[str]]) -> datetime | None:
+    """The front matter knows best, then the file's name, then its folders, as in ``2026/04/06.md``."""
+    stated = (time_in(value) for field in ("date", "created", "created_at") for value in fields.get(field, ()))
+    return next(filter(None, stated), None) or date_in_name(PurePosixPath(name).name) or date_in_name(name)

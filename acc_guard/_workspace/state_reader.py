@@ -1,0 +1,470 @@
+"""Reading the file, in each of its spellings."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from acc_guard._failures import escape, signature
+from acc_guard._failures.redact import printable, redact
+from acc_guard._failures.untrusted import clean
+from acc_guard._memory.imports import Copy, ImportBatch, Skip, Stamp
+from acc_guard._records.codec import Json, digest
+from acc_guard._records.errors import InputError
+from acc_guard._records.failure import Category
+from acc_guard._records.pattern import RECENT, Pattern, Severity, Totals, level, pattern_id, signature_of_name
+from acc_guard._workspace import values
+from acc_guard._workspace.values import MARKER, time_in
+
+# What reading and writing the file must agree on.
+
+PATH = Path("memory", "acc-state.json")
+SOURCE = "acc-state"
+VERSION = "2.0"
+ACTIVE = "activePatterns"
+RESOLVED = "resolved"
+OURS = "accGuard"
+"""Says what was written. The scripts keep a top-level field, but rebuild an entry when they move it."""
+IDENTITY = ("tool", "signature", "signatureVersion")
+STATS = {"errors": "totalErrorsLogged", "resolved": "totalResolved", "regressions": "totalRegressions"}
+THRESHOLDS = {
+    "warning_at": "warningThreshold",
+    "critical_at": "criticalThreshold",
+    "resolve_days": "resolutionThresholdDays",
+}
+RESOLUTION_TYPES = ("one-off", "regression-fixed", "critical-resolved", "pattern-broken", "natural")
+
+
+def object_in(fields: Mapping[str, Any], key: str) -> Json:
+    value = fields.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def stamp_of(document: Json) -> Stamp | None:
+    return Stamp.parse(object_in(document, OURS).get("stamp"))
+
+
+def seal_of(document: Json) -> str:
+    """The same however the file is indented, and whenever it was written."""
+    said = {key: value for key, value in document.items() if key not in (OURS, "lastUpdated")}
+    return digest(
+        said, {key: value for key, value in object_in(document, OURS).items() if key not in ("seal", "stamp")}
+    )
+
+
+def is_sealed(document: Json) -> bool:
+    return object_in(document, OURS).get("seal") == seal_of(document)
+
+
+def text_seal(text: str | None) -> str:
+    return digest((text or "").strip(), length=8)
+
+
+def sums(patterns: Iterable[Pattern]) -> dict[str, int]:
+    """By the names of ``STATS``. Each regression undid a resolution."""
+    errors = resolved = regressions = 0
+    for pattern in patterns:
+        errors += pattern.count
+        resolved += bool(pattern.resolved_at or pattern.closed_at)
+        regressions += pattern.regressions
+    return {"errors": errors, "resolved": resolved + regressions, "regressions": regressions}
+
+
+def harmless(value: Any) -> Any:
+    """The scripts print each text as it is, to a terminal and into Markdown."""
+    if isinstance(value, str):
+        return MARKER.sub(lambda match: escape.line(match[0]), clean(value))
+    if isinstance(value, Mapping):
+        return {harmless(key): harmless(item) for key, item in value.items()}
+    return [harmless(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+# Values as the scripts write them, and as people and agents type them.
+
+T = TypeVar("T")
+
+_NUMBER = re.compile(r"\s*(\d{1,3}(?:,\d{3}){1,4}|\d{1,15})(\.\d{1,15})?\s*(?:x|times?|d|days?)?\s*", re.IGNORECASE)
+_MAX_NUMBER = 10**15
+_FILLERS = frozenset(
+    {"", "be_more_careful", "be_careful", "learned_to_avoid", "learned_to_avoid_this"}
+    | {"unknown", "none", "null", "n_a", "tbd", "todo"}
+)
+_SEVERITIES = {
+    **dict.fromkeys(("normal", "low", "info"), Severity.NORMAL),
+    **dict.fromkeys(("warning", "warn", "medium"), Severity.WARNING),
+    **dict.fromkeys(("critical", "high"), Severity.CRITICAL),
+}
+
+
+class Fields:
+    """One object of the file. Each value is taken out of it, so that the unknown ones are left."""
+
+    def __init__(self, given: Json, place: str, skipped: list[Skip]) -> None:
+        self.rest = dict(given)
+        self._place = place
+        self._skipped = skipped
+
+    def take(self, convert: Callable[[Any], T | None], *keys: str) -> T | None:
+        """The first usable value among these spellings of one field."""
+        found = None
+        for key in keys:
+            value = self.rest.pop(key, None)
+            if value is None or value == "":
+                continue
+            try:
+                converted = convert(value)
+            except ValueError as error:
+                self._skipped.append(Skip(f"{self._place}.{key}", f"{error}; the value is passed over"))
+            else:
+                found = converted if found is None else found
+        return found
+
+    def inner(self, key: str) -> "Fields":
+        """A lesson is an object, or only its text."""
+        value = self.rest.pop(key, None)
+        given = value if isinstance(value, dict) else {"mitigation": value}
+        return Fields(given, f"{self._place}.{key}", self._skipped)
+
+
+def number(value: Any) -> float:
+    if isinstance(value, str) and (match := _NUMBER.fullmatch(value)):
+        value = float(match[1].replace(",", "") + (match[2] or ""))
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < _MAX_NUMBER:
+        raise ValueError("not a number of 0 or more")
+    return int(value) if value == int(value) else float(value)
+
+
+def whole(value: Any) -> int:
+    if not isinstance(result := number(value), int):
+        raise ValueError("not a whole number")
+    return result
+
+
+def flag(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "1", "false", "no", "0"):
+        raise ValueError("not true or false")
+    return word in ("true", "yes", "1")
+
+
+def moment(value: Any) -> datetime:
+    # Seconds or milliseconds since 1970; a smaller number is more likely a year or a mistake.
+    if isinstance(value, int | float) and (10**9 <= value < 10**10 or 10**12 <= value < 10**13):
+        return datetime.fromtimestamp(value if value < 10**10 else value / 1000, UTC)
+    if found := time_in(value):
+        return found
+    raise ValueError("not a time such as 2026-01-31T09:00:00Z")
+
+
+def text(value: Any) -> str | None:
+    if isinstance(value, list):
+        return "\n".join(texts(value)) or None
+    if isinstance(value, bool) or value in (None, {}):
+        return None
+    return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).strip() or None
+
+
+def texts(value: Any) -> list[str]:
+    return [said for item in (value if isinstance(value, list) else [value]) if (said := text(item))]
+
+
+def values_advice(value: Any) -> str | None:
+    """None for the words that the scripts put where nobody gave any."""
+    said = text(value)
+    return None if said is None or (len(said) < 40 and signature_of_name(said) in _FILLERS) else said
+
+
+def severity(value: Any) -> Severity:
+    if (found := _SEVERITIES.get(signature_of_name(str(value)))) is None:
+        raise ValueError("not normal, warning or critical")
+    return found
+
+
+def thresholds(config: Any, skipped: list[Skip] | None = None) -> Json:
+    """By the names of our settings."""
+    fields = Fields(config if isinstance(config, dict) else {}, "config", [] if skipped is None else skipped)
+    return {ours: limit for ours, theirs in THRESHOLDS.items() if (limit := fields.take(number, theirs))}
+
+
+# From the file's entries to patterns.
+
+_HASH = re.compile(r"[0-9a-f]{16}")
+_CATEGORIES = {category.value: category for category in Category}
+_DERIVED = ("activeDurationDays", "peakSeverity", "totalOccurrences")
+
+
+class Entry(NamedTuple):
+    section: str
+    name: str
+    given: Any
+    written: Json
+    """What acc-guard noted of it when it wrote the file."""
+
+
+def pattern_of(entry: Entry, limits: Json, haul: ImportBatch) -> Pattern | None:
+    name = printable(redact(entry.name))
+    place, is_resolved = f"{entry.section}.{escape.quoted(name, 60)}", entry.section == RESOLVED
+    if (given := _as_object(entry)) is None:
+        haul.skipped.append(Skip(place, "not an object with the pattern's fields"))
+        return None
+    fields = Fields({key: entry.written[key] for key in IDENTITY if key in entry.written} | given, place, haul.skipped)
+    tool, mark, version = _identity(fields, name)
+    if not mark:
+        haul.skipped.append(Skip(place, "the name has no letter or digit"))
+        return None
+    lesson, failed = fields.inner("lesson"), fields.inner("failedLesson")
+    first_seen, last_seen, closed_at = _times(fields, is_resolved, haul.now)
+    before = fields.take(moment, "previouslyResolvedOn") or lesson.take(moment, "previouslyResolvedOn")
+    regressions = _regressions(fields, entry, bool(before) or lesson.rest.get("resolutionType") == "regression-fixed")
+    example, contexts = _texts(fields, name, is_named=not version and tool is None)
+    own_limits = fields.rest.pop("thresholds", None)
+    count = fields.take(whole, "count") or lesson.take(whole, "totalOccurrences")
+    stated = fields.take(severity, "severity") or lesson.take(severity, "peakSeverity")
+    advice = [lesson.take(values_advice, "mitigation"), fields.take(values_advice, "lessonLearned", "mitigation")]
+    return Pattern(
+        id=pattern_id(tool, mark),
+        tool=tool,
+        signature=mark,
+        signature_version=version,
+        category=_CATEGORIES.get(fields.take(text, "category") or "", Category.UNKNOWN),
+        example=example,
+        count=count or 1,
+        first_seen=first_seen,
+        last_seen=last_seen,
+        closed_at=closed_at,
+        contexts=contexts,
+        mitigation=next(filter(None, advice if is_resolved else advice[::-1]), None)
+        or lesson.take(values_advice, "summary"),
+        last_ending=fields.take(text, "lastEnding") or "",
+        regressions=regressions,
+        resolved_before=before,
+        failed_lesson=failed.take(values_advice, "mitigation", "summary"),
+        min_severity=stated or Severity.NORMAL,
+        thresholds=thresholds(own_limits) if isinstance(own_limits, dict) else limits,
+        source=SOURCE,
+        carried=fields.rest | _remarks("lesson", lesson) | _remarks("failedLesson", failed),
+    )
+
+
+def joined(one: Pattern, other: Pattern, *, is_same_name: bool, now: datetime) -> Pattern:
+    """The scripts count each spelling of a name apart. One name in both sections was copied, with its count."""
+    # A time that the file does not state is no sign of being the later one.
+    earlier, later = sorted((one, other), key=lambda each: (not each.closed_at, each.last_seen != now, each.last_seen))
+    seen = [time for each in (one, other) for time in (each.first_seen, each.last_seen) if time != now] or [now]
+    closed = earlier.closed_at
+    is_afresh = closed is not None and not later.regressions and closed < later.first_seen != now
+    result = replace(
+        later,
+        example=one.example,
+        count=max(one.count, other.count) if is_same_name and not is_afresh else one.count + other.count,
+        first_seen=min(seen),
+        last_seen=max(seen),
+        contexts=tuple(dict.fromkeys((*earlier.contexts, *later.contexts)))[-RECENT:],
+        mitigation=later.mitigation or earlier.mitigation,
+        regressions=max(one.regressions, other.regressions),
+        resolved_before=later.resolved_before or earlier.resolved_before,
+        failed_lesson=later.failed_lesson or earlier.failed_lesson,
+        min_severity=max(one.min_severity, other.min_severity, key=level),
+        carried={**earlier.carried, **later.carried},
+    )
+    if closed is None or later.closed_at or now in (closed, later.last_seen):
+        return result
+    if later.last_seen > closed:
+        regressions = max(earlier.regressions + 1, later.regressions)
+        return replace(result, regressions=regressions, resolved_before=closed, failed_lesson=earlier.mitigation)
+    return replace(result, closed_at=closed) if is_same_name else result
+
+
+def _as_object(entry: Entry) -> Json | None:
+    """In place of the object, a person may give only the count or the lesson."""
+    if isinstance(entry.given, dict):
+        return entry.given
+    with suppress(ValueError):
+        return {"count": whole(entry.given)}
+    key = "mitigation" if entry.section == RESOLVED else "context"
+    return {key: entry.given} if isinstance(entry.given, str) else None
+
+
+def _identity(fields: Fields, name: str) -> tuple[str | None, str, int]:
+    mark = fields.rest.get("signature")
+    # Other programs may use the same words for notes of their own.
+    if not isinstance(mark, str) or not mark or not fields.rest.keys() & {"tool", "signatureVersion"}:
+        return None, signature_of_name(name), 0
+    del fields.rest["signature"]
+    tool, version = fields.rest.pop("tool", None), fields.take(whole, "signatureVersion")
+    return (
+        redact(tool) if isinstance(tool, str) else None,
+        mark if _HASH.fullmatch(mark) else redact(mark),
+        signature.VERSION if version is None else version,
+    )
+
+
+def _times(fields: Fields, is_resolved: bool, now: datetime) -> tuple[datetime, datetime, datetime | None]:
+    first, last = fields.take(moment, "firstSeen"), fields.take(moment, "lastSeen")
+    closed = None
+    if is_resolved:
+        closed, days = fields.take(moment, "resolvedOn", "resolvedAt"), fields.take(number, "daysClear")
+        with suppress(OverflowError):
+            if closed and not last:
+                last = closed - timedelta(days=days or 0)
+            elif last and days and not closed:
+                closed = min(last + timedelta(days=days), now)
+        if days and closed in (None, last):
+            fields.rest["daysClear"] = days  # No two dates are there to give it again.
+        closed = closed or now
+    seen = [time for time in (first, last) if time] or [closed or now]
+    return min(seen), max(seen), closed
+
+
+def _regressions(fields: Fields, entry: Entry, has_signs: bool) -> int:
+    is_flagged = bool(fields.take(flag, "regression"))
+    written = entry.written.get("regressions")
+    # The scripts keep a flag and no number.
+    known = (written if isinstance(written, int) else 0) + (is_flagged and entry.written.get("section") == RESOLVED)
+    return max(fields.take(whole, "regressions") or 0, known, int(is_flagged or has_signs))
+
+
+def _texts(fields: Fields, name: str, *, is_named: bool) -> tuple[str, tuple[str, ...]]:
+    """The example and the contexts. An error that has no context is written as its own."""
+    latest, earlier = fields.take(text, "context"), fields.take(texts, "contexts") or []
+    example = fields.take(text, "example") or (name if is_named else latest or name)
+    if latest and (is_named or printable(latest) != printable(example)):
+        earlier = [*(text for text in earlier if text != latest), latest]
+    return example, tuple(earlier[-RECENT:])
+
+
+def _remarks(key: str, lesson: Fields) -> Json:
+    """What a lesson says beyond its text, and beyond what is computed again on writing."""
+    rest = {name: value for name, value in lesson.rest.items() if name not in _DERIVED}
+    if key == "lesson" and rest.get("resolutionType") in RESOLUTION_TYPES:
+        del rest["resolutionType"]
+    return {key: rest} if rest else {}
+
+
+# Reading the file, in each of its spellings.
+
+_SIGNS = re.compile(
+    r'"(?:activePatterns|totalErrorsLogged|warningThreshold)"\s*:|"resolved"\s*:\s*\{|"version": ?"2\.0"'
+)
+_KNOWN = ("version", "lastUpdated", ACTIVE, RESOLVED, "stats", "config", OURS)
+_NEWER = re.compile(r"[3-9](?:\.\d+)*")
+
+
+def recognises(text: str) -> bool:
+    text = text.lstrip()
+    if not text.startswith("{"):
+        return False
+    try:
+        return _is_state(json.JSONDecoder(strict=False).raw_decode(text)[0])
+    except (ValueError, RecursionError):
+        return bool(_SIGNS.search(text))
+
+
+def read(text: str, name: str, haul: ImportBatch) -> None:
+    fill(parse(text, name), haul)
+
+
+def parse(text: str, name: str) -> Json:
+    try:
+        document = values.parse(text)
+    except json.JSONDecodeError as error:
+        is_cut = error.msg.startswith("Unterminated") or "}" not in text[error.pos :]
+        cause = "the file is cut off" if is_cut and error.msg != "Extra data" else values.cause_of(error)
+        raise InputError(f"{name}: line {error.lineno}: {cause}") from None
+    except ValueError as error:
+        raise InputError(f"{name}: {values.cause_of(error)}") from None
+    if not isinstance(document, dict) or not (_is_state(document) or document.keys() <= set(_KNOWN)):
+        raise InputError(f'{name}: not a state file, which is an object with "{ACTIVE}" and "{RESOLVED}"')
+    if _NEWER.fullmatch(str(document.get("version"))):
+        raise InputError(f"{name}: version {document['version']} is newer than {VERSION}, which acc-guard reads")
+    for section in (ACTIVE, RESOLVED):
+        if not isinstance(document.get(section), dict | list | None):
+            raise InputError(f"{name}: {section}: must be an object with an entry for each pattern")
+    return document
+
+
+def fill(document: Json, haul: ImportBatch) -> None:
+    stamp, ours = stamp_of(document), object_in(document, OURS)
+    # Thresholds that acc-guard wrote from its settings stay settings.
+    config = document.get("config") if document.get("config") != ours.get("config") else None
+    if config is not None and not isinstance(config, dict):
+        haul.skipped.append(Skip("config", "not an object; the value is passed over"))
+    limits, index = thresholds(config, haul.skipped), object_in(ours, "entries")
+    patterns: dict[str, Pattern] = {}
+    groups = defaultdict[str, list[Entry]](list)
+    for entry in _entries(document, index, haul):
+        if pattern := pattern_of(entry, limits, haul):
+            if other := patterns.get(pattern.id):
+                is_same_name = any(seen.name == entry.name for seen in groups[pattern.id])
+                pattern = joined(other, pattern, is_same_name=is_same_name, now=haul.now)
+            patterns[pattern.id] = pattern
+            groups[pattern.id].append(entry)
+    haul.patterns.extend(patterns.values())
+    totals = _totals(document, config, sums(patterns.values()), haul)
+    if totals != Totals():
+        haul.totals = totals
+    if stamp:
+        # By id, since a person may have renamed an entry.
+        notes = {str(note["id"]): note for note in index.values() if isinstance(note, dict) and "id" in note}
+        for id_, pattern in patterns.items():
+            haul.copies[id_] = _copy(stamp, pattern, groups[id_], notes.pop(id_, {}))
+        # An entry that was deleted by hand is still in the store, and its count must not be carried as well.
+        counted = replace(totals, errors=0, resolved=0, regressions=0) if notes else totals
+        haul.copies[totals.id] = Copy(stamp, None if is_sealed(document) else counted)
+
+
+def _is_state(document: Json) -> bool:
+    if document.keys() & {"record", "event"}:
+        return False
+    has_stats = STATS["errors"] in object_in(document, "stats")
+    return ACTIVE in document or isinstance(document.get(RESOLVED), dict) or has_stats
+
+
+def _entries(document: Json, index: Json, haul: ImportBatch) -> Iterator[Entry]:
+    for section in (ACTIVE, RESOLVED):
+        given = document.get(section) or {}
+        for name, fields in given.items() if isinstance(given, dict) else _listed(section, given, haul):
+            yield Entry(section, name, fields, object_in(index, name))
+
+
+def _listed(section: str, items: list[object], haul: ImportBatch) -> Iterator[tuple[str, Json]]:
+    for place, item in enumerate(items):
+        fields = dict(item) if isinstance(item, dict) else {"name": item}
+        name = fields.pop("name", None) or fields.pop("pattern", None)
+        if isinstance(name, str):
+            yield name, fields
+        else:
+            haul.skipped.append(Skip(f"{section}[{place}]", "it has no name"))
+
+
+def _totals(document: Json, config: object, listed: dict[str, int], haul: ImportBatch) -> Totals:
+    if not isinstance(document.get("stats"), dict | None):
+        haul.skipped.append(Skip("stats", "not an object; the value is passed over"))
+    stats = Fields(object_in(document, "stats"), "stats", haul.skipped)
+    beyond = {ours: max((stats.take(whole, theirs) or 0) - listed[ours], 0) for ours, theirs in STATS.items()}
+    carried = {key: value for key, value in document.items() if key not in _KNOWN}
+    if others := {key: value for key, value in stats.rest.items() if value not in (0, "0", None)}:
+        carried["stats"] = others
+    if config and isinstance(config, dict):
+        carried["config"] = config
+    return Totals(
+        errors=beyond["errors"], resolved=beyond["resolved"], regressions=beyond["regressions"], carried=carried
+    )
+
+
+def _copy(stamp: Stamp, pattern: Pattern, entries: list[Entry], note: Json) -> Copy:
+    if len(entries) == 1 and note.get("seal") == digest(entries[0].section, entries[0].given):
+        return Copy(stamp)
+    # The lesson that was written may be stale by now, or have come from a rule or a fix.
+    changed = replace(
+        pattern,
+        mitigation=None if text_seal(pattern.mitigation) == note.get("lesson") else pattern.mitigation,
+        contexts=tuple(text for text in pattern.contexts[-1:] if text_seal(text) != note.get("context")),
+    )
+    count = note.get("count")
+    return Copy(stamp, changed, count if isinstance(count, int) else 0)

@@ -1,0 +1,88 @@
+"""JSON in files that other programs write too."""
+
+import json
+import math
+import re
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Any
+
+from acc_guard._failures import escape
+from acc_guard._failures.redact import redact
+
+# Times as other programs and people write them.
+
+_TIME = re.compile(
+    r"(?<!\d)(\d{4})[-/](\d\d?)[-/](\d\d?)(?!\d)"
+    r"(?:[T ]+(\d\d?):(\d\d(?::\d\d(?:\.\d+)?)?)(?: ?(Z|[-+]\d\d:?\d\d))?)?"
+)
+
+
+def time_in(text: object) -> datetime | None:
+    """The first date or time in a text. Without a zone it is UTC."""
+    if not isinstance(text, str) or not (match := _TIME.search(text)):
+        return None
+    year, month, day, hour, rest, zone = match.groups()
+    try:
+        moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{hour or 0:0>2}:{rest or '00'}{zone or 'Z'}")
+        return moment.astimezone(UTC)
+    except (ValueError, OverflowError):
+        return None
+
+
+def date_in_name(name: str) -> datetime | None:
+    """The same for an id or a file's name, in which a date may have no hyphens."""
+    return time_in(re.sub(r"(?<!\d)(20\d\d)(\d\d)(\d\d)(?!\d)", r" \1-\2-\3 ", name))
+
+
+# JSON in files that other programs write too.
+
+MAX_DEPTH = 64
+
+MARKER = re.compile(r"<!--|\[\s*+/?\s*+acc-guard", re.IGNORECASE)
+"""What opens one of our block markers."""
+
+
+def parse(text: str) -> Any:
+    """Raises ValueError with the cause, which quotes no value; JSONDecodeError is one, and has the place."""
+    try:
+        # Not strict, since a person may type a tab or a line break into a text.
+        value = json.loads(text, strict=False, parse_float=_finite, parse_constant=_finite, object_pairs_hook=_once)
+        check_depth(value, MAX_DEPTH)
+    except RecursionError:
+        raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
+    return value
+
+
+def check_depth(value: Any, depth: int) -> None:
+    """Raises RecursionError, as the parser does, for more than ``depth`` levels of objects and lists."""
+    if isinstance(value, dict | list):
+        if not depth:
+            raise RecursionError
+        for item in value.values() if isinstance(value, dict) else value:
+            check_depth(item, depth - 1)
+
+
+def cause_of(error: ValueError) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not JSON ({error.msg.removesuffix(' at').removesuffix(' starting')} at column {error.colno})"
+    return str(error).partition("; use sys")[0]
+
+
+def spelled(value: Any, *, indent: int | None = None) -> str:
+    """ASCII, which a script reads in any locale, and with no block marker even for a search of the raw bytes."""
+    text = json.dumps(value, indent=indent, separators=(",", ": " if indent else ":"), allow_nan=False)
+    return MARKER.sub(lambda match: f"\\u{ord(match[0][0]):04x}{match[0][1:]}", text)
+
+
+def _finite(text: str) -> float | str:
+    """Python writes NaN, which no record may hold as a number."""
+    return number if math.isfinite(number := float(text)) else text
+
+
+def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise ValueError(f"{escape.quoted(redact(name), 60)} is given twice in one object; keep one")
+    return fields

@@ -1,0 +1,50 @@
+"""Opening the guard for one event."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from acc_guard._config.places import Places, locate
+from acc_guard._config.settings import Settings, Tables, problem_in, settings_of, sound_variables
+from acc_guard._failures.redact import redact
+from acc_guard._records.codec import digest
+from acc_guard._store.database import TASKS, make_folders
+from acc_guard.integrations._hooks import HookPaths, precheck
+
+if TYPE_CHECKING:
+    from acc_guard._guard.core import Core
+
+_LONGEST_WAIT = 3.0
+"""For each locked file. A host ends a hook that takes too long, and then runs the call unguarded."""
+
+
+def settings_at(site: HookPaths) -> tuple[Places, Settings]:
+    places = locate(site.url or site.store, site.workspace, site.agent)
+    variables, faults = sound_variables(partial(_problem_in, site))
+    for fault in faults:
+        site.report(f"A setting is wrong, and is passed over: {redact(fault)}")
+    settings = settings_of(places.name, precheck.read(site).tables, variables)
+    wait = min(settings.storage.timeout_seconds, _LONGEST_WAIT)
+    return places, replace(settings, storage=settings.storage._replace(timeout_seconds=wait))
+
+
+def core_at(site: HookPaths) -> "Core":
+    from acc_guard._guard.core import core_of
+    from acc_guard._memory.opening import open_for_tools
+
+    places, settings = settings_at(site)
+    return core_of(open_for_tools(places, settings, follows=False), places)
+
+
+def _problem_in(site: HookPaths, tables: Tables) -> str | None:
+    """Variables that have passed once leave a mark, since loading jsonschema takes as long as the rest of an event."""
+    mark = site.store / TASKS / f"settings-{digest(repr(tables))}.ok"
+    with suppress(OSError):
+        if mark.exists():
+            return None
+    if (problem := problem_in(tables)) is None:
+        with suppress(OSError):
+            make_folders(site.store, mark.parent)
+            mark.touch()
+    return problem

@@ -1,0 +1,239 @@
+"""Whether an event can be passed over without loading the guard, which takes twice as long as all the rest.
+
+It reads stored JSON as it lies, and errs toward loading.
+"""
+
+import json
+import os
+import re
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from acc_guard._store import last_good
+from acc_guard._store.database import Database
+from acc_guard._store.last_good import InForce, in_force
+from acc_guard._text import encoding_of
+from acc_guard.integrations._hooks import HookPaths, short_digest
+
+if TYPE_CHECKING:
+    from acc_guard._guard.core import Core
+    from acc_guard._records.write import State
+    from acc_guard.integrations._hooks.calls import Endings
+
+
+# The settings file as hooks know it: its last good tables, and what is wrong with it now.
+# A hook cannot stop its host to complain, so it goes on with what was last good. The file is parsed and checked only
+# when it has changed, since that takes as long as the rest of an event.
+
+_MAX_BYTES = 1_000_001
+_UNREADABLE = "\0"
+
+
+class Declared(NamedTuple):
+    tables: dict[str, Any]
+    fault: str = ""
+    broken_text: str = ""
+
+    def names(self, tool: str) -> bool:
+        """Return whether a good table declares something of this tool, for any agent."""
+        return any(tool in each.get("tools", ()) for each in (self.tables, *self.tables.get("agents", {}).values()))
+
+    def mentions(self, key: str) -> bool:
+        """Return whether the broken file has this key, or a table of this name."""
+        if not self.fault:
+            return False
+        lines = (line for line in self.broken_text.split("\n") if not line.lstrip().startswith("#"))
+        return bool(re.search(rf"""(?m)(^|[.{{,])[ \t]*["']?{re.escape(key)}["']?[ \t]*([].=:]|$)""", "\n".join(lines)))
+
+    @property
+    def is_unknown(self) -> bool:
+        """The file cannot be opened, and no good state of it is known."""
+        return self.broken_text == _UNREADABLE and not self.tables
+
+
+def read(site: HookPaths) -> Declared:
+    name, text = f"settings-{short_digest(str(site.workspace))}", _text_in(site.workspace)
+    kept = last_good.read(site.store, name)
+    if kept.pop("checksum", None) != short_digest(repr(kept)):
+        kept = {}
+    if not text:
+        if kept:
+            last_good.remove(site.store, name)
+        return Declared({})
+    if kept.get("digest") != short_digest(text):
+        kept, storable = _checked(site.workspace, kept.get("good", {}), short_digest(text))
+        last_good.write(site.store, name, {**storable, "checksum": short_digest(repr(storable))})
+    if fault := kept["fault"]:
+        site.report(f"The settings are broken: {fault}. The last good ones apply until that is mended.")
+    return Declared(kept["tables"], fault, text if fault else "")
+
+
+def holds_a_secret(value: object) -> bool:
+    from acc_guard._failures.redact import REDACTED, redact
+
+    if isinstance(value, dict | list):
+        return any(map(holds_a_secret, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and REDACTED in redact(value, limit=_MAX_BYTES)
+
+
+def _checked(workspace: Path, good: dict[str, Any], digest: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return what is known of the file, and as much of that as may be stored."""
+    from acc_guard._config.settings import settings_file, sound_tables
+    from acc_guard._failures.redact import redact
+
+    file = settings_file(workspace)
+    tables, fault = sound_tables(file, good) if file else ({}, "")
+    safe = {name: table for name, table in tables.items() if not holds_a_secret(table)}
+    known = {"digest": digest, "fault": redact(fault), "tables": tables, "good": good if fault else safe}
+    # With no digest, the file is read again at each event.
+    return known, known if safe == tables else {**known, "digest": "", "tables": safe}
+
+
+def _text_in(workspace: Path) -> str:
+    """Return the text of the file that may hold the settings, which is empty if there is none."""
+    own = workspace / "acc-guard.toml"
+    path = own if os.path.lexists(own) else workspace / "pyproject.toml"
+    try:
+        if not path.is_file():  # To open a pipe would wait for ever.
+            raise FileNotFoundError
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES)
+    except OSError:
+        return _UNREADABLE if path is own else ""
+    text = data.decode(encoding_of(data), "replace")
+    return text if path is own or "acc-guard" in text or "acc_guard" in text else ""
+
+
+# What an event tells of a conversation's open writes. Most have none, and then the guard is not loaded.
+
+
+def turn_is_over(site: HookPaths, endings: "Endings") -> None:
+    """No call of the turn is running any more, whatever has become of it."""
+    if site.open_mark.exists():
+        from acc_guard.integrations._hooks import calls
+
+        with _opened(site) as core:
+            calls.close_claims(site, core, endings, is_over=True)
+
+
+def person_said(site: HookPaths, text: str) -> None:
+    if site.open_mark.exists():
+        from acc_guard.integrations._hooks import calls
+
+        with _opened(site) as core:
+            calls.release_quoted(site, core, text)
+
+
+def call_ended(site: HookPaths, call_id: object, state: "State") -> None:
+    """The call has no result to judge, since it was interrupted or denied."""
+    if site.open_mark.exists():
+        from acc_guard.integrations._hooks import calls
+
+        with _opened(site) as core:
+            calls.end_call(site, core, call_id, state)
+
+
+def jobs_ended(site: HookPaths, has_ended: Callable[[str], bool], *, succeeded: bool = False) -> None:
+    """``has_ended`` is given the host's name of each command that was left running."""
+    if site.open_mark.exists():
+        from acc_guard.integrations._hooks import calls
+
+        with _opened(site) as core:
+            calls.end_jobs(site, core, has_ended, succeeded=succeeded)
+
+
+@contextmanager
+def _opened(site: HookPaths) -> "Iterator[Core]":
+    from acc_guard.integrations._hooks import calls, opening
+
+    yield (core := opening.core_at(site))
+    calls.leave_mark(site, core)
+
+
+_RECORDS = "SELECT value FROM Cache WHERE raw = 1 AND key > ? AND key < ?"
+
+
+def may_object(site: HookPaths, tool: str) -> bool:
+    """Before a call."""
+    return _task_lists(site, "barred", tool) or _is_held(site, tool) or is_protected(site, tool)
+
+
+def is_protected(site: HookPaths, tool: str) -> bool:
+    """Return whether a rule or a setting is about this tool, or may be about it and cannot be read."""
+    found, settings = rules_in_force(site), read(site)
+    if site.unusable or not found.is_whole or any(_guarded_by(rule) in (tool, "*") for rule in found.rules.values()):
+        return True
+    return settings.names(tool) or settings.mentions(tool)
+
+
+def rules_in_force(site: HookPaths) -> InForce:
+    with closing(Database(site.store, "records")) as database:
+        found = in_force(database, site.store, is_shared=bool(site.url))
+    if found.fault:
+        site.report(found.fault)
+    return found
+
+
+def may_write(site: HookPaths, tool: str, arguments: dict[str, Any], folder: object) -> bool:
+    """Return whether a call may have an effect beyond this machine's files, and so belongs in the ledger."""
+    from acc_guard._healing import effects
+    from acc_guard._healing.effects import names, outside
+
+    kind = names.kind_of(tool, arguments)
+    if kind is names.Kind.COMMAND:
+        return bool(outside.outside_steps(arguments, Path(folder) if isinstance(folder, str) else site.workspace))
+    effect = effects.infer(tool, arguments)
+    return not (kind in (names.Kind.LOCAL, names.Kind.GESTURE) or (effect is not None and effect.repeatable))
+
+
+def awaits_success(site: HookPaths, tool: str) -> bool:
+    """Whether a success could teach a fix, end a refusal or a hold, verify a rule or end an outage.
+
+    The tool "" is the whole run.
+    """
+    if tool and (_task_lists(site, "awaits", tool) or site.open_mark.exists()):
+        return True
+    rules, outages = _records(site, "rule/"), _records(site, "local/outage/")
+    unproven = [
+        rule for rule in rules if rule.get("signature") and not (rule.get("verified_at") or rule.get("flagged_at"))
+    ]
+    return any(tool in (each.get("tool") or "", _guarded_by(each)) for each in (*unproven, *outages))
+
+
+def has_records(site: HookPaths, *prefixes: str) -> bool:
+    return any(_records(site, prefix, " LIMIT 1") for prefix in prefixes)
+
+
+def _is_held(site: HookPaths, tool: str) -> bool:
+    try:
+        return tool in json.loads(site.open_mark.read_bytes())
+    except OSError:
+        return False
+    except (ValueError, TypeError):
+        return True
+
+
+def _task_lists(site: HookPaths, name: str, tool: str) -> bool:
+    tools = site.stored_task().get(name)
+    return isinstance(tools, list) and (tool in tools or "*" in tools)
+
+
+def _guarded_by(rule: dict[str, Any]) -> object:
+    condition = rule.get("condition")
+    return condition.get("tool") if isinstance(condition, dict) else None
+
+
+def _records(site: HookPaths, prefix: str, limit: str = "") -> list[dict[str, Any]]:
+    """Return those that can be read, since they serve only learning."""
+    with suppress(sqlite3.Error, OSError), closing(Database(site.store, "records")) as database:
+        return [_parsed(text) for (text,) in database.select(_RECORDS + limit, prefix, f"{prefix}\x7f")]
+    return []
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    with suppress(ValueError, TypeError):
+        return dict(json.loads(text))
+    return {}

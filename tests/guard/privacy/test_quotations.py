@@ -1,0 +1,38 @@
+"""What each scope may be quoted from the owner's workspace."""
+
+import pytest
+
+from acc_guard import classify
+from acc_guard._config.settings import Settings
+from acc_guard._records.codec import OWNER
+from acc_guard._records.scope import of_conversation
+from acc_guard._workspace import evidence
+
+ERROR = "OperationalError: database is locked"
+NOTE = f"{ERROR}. Fix: use WAL."
+RECORD = f"- Error: {ERROR}\n- Fix: use WAL."
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_note"),
+    [
+        ("memory/2026-03-02.md", NOTE, True),
+        ("TOOLS.md", NOTE, True),
+        ("skills/export/SKILL.md", NOTE, True),
+        ("agent.log", f"{ERROR}\nFixed by using WAL.", False),
+        ("logs/run.md", NOTE, False),
+        ("tasks/export.md", NOTE, False),
+        (".learnings/ERRORS.md", NOTE, False),
+        ("memory/self-heal.md", NOTE, False),
+        ("memory/error-notebook.md", NOTE, False),
+        ("memory/2026-03-02.md", f"# Monday\n\n## Self-heal: 2026-03-02 export\n{RECORD}", False),
+    ],
+)
+def test_who_is_quoted_what(tmp_path, name, text, is_note):
+    (file := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text)
+    places, failure = (tmp_path, tmp_path / ".acc-guard"), classify(ERROR)
+    evidence.refresh(*places, Settings())
+    for scope, may_read in ((None, True), (OWNER, True), (of_conversation("a"), is_note), ("alice", False)):
+        assert bool(evidence.best_quotation(*places, failure, scope)) is may_read, scope
+        assert bool(evidence.recall(*places, failure, 5, scope)) is may_read, scope

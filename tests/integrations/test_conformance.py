@@ -1,0 +1,312 @@
+"""The same scenarios in every host. What each must do is read from the manual's table, so that cannot drift."""
+
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+
+from acc_guard import NOT_FOUND, Guard, idempotency_key, self_heal
+from acc_guard._cli import main
+from tests.integrations import shop
+from tests.integrations.drivers import HOSTS, ROOT, LangChain, Mcp
+from tests.support.agents import call
+from tests.support.service import HANG
+
+pytestmark = pytest.mark.slow
+
+_LINES = (ROOT / "docs" / "hosts.md").read_text("utf-8").splitlines()
+_HEADER, _, *_ROWS = ([cell.strip() for cell in line.split("|")[1:-1]] for line in _LINES if line.count("|") == 8)
+TABLE = {row[0]: dict(zip(_HEADER[1:], row[1:], strict=True)) for row in _ROWS}
+
+IN_PROCESS = ["LangChain", "OpenAI Agents", "pydantic-ai", "MCPServer", "FastMCP"]
+# The ledger is the same under either protocol, and each run of the proxy starts two processes.
+LEDGER = [name for name in HOSTS if "2025" not in name]
+HELD, ANSWERED, SENT_BACK = "could do it twice", "nothing was sent again", "Your answer is not backed"
+LOST = 504
+"""A gateway's timeout, after which nobody knows whether the request took effect."""
+
+
+def only(names):
+    return pytest.mark.parametrize("host", names, indirect=True)
+
+
+def pay(invoice):
+    return call("pay_invoice", invoice=invoice)
+
+
+def configure(host, text):
+    (host.workspace / "acc-guard.toml").write_text(text)
+    host.guard = Guard(workspace=host.workspace)
+
+
+@pytest.fixture(params=HOSTS)
+def host(request, tmp_path, service):
+    kind, column = HOSTS[request.param]
+    (workspace := tmp_path / "work").mkdir()
+    host = kind(workspace, service, request)
+    host.approves_held_writes = False
+    host.can = lambda row: TABLE[row][column].startswith("Yes")
+    host.name, host.writes = request.param, lambda **only: Guard(workspace=host.workspace).writes(**only)
+    host.patterns = lambda: Guard(workspace=host.workspace).patterns()
+    return host
+
+
+def test_a_401_loop_makes_one_request(host, service):
+    service.answer("/orders", 401)
+    seen = host.run([*[call("get_orders")] * 6, "I could not get the orders."])
+    assert service.hits["/orders"] == 1
+    assert "failed (auth_or_config)" in seen.results[0]
+    assert "Next action: " in seen.results[0]
+    assert "was refused and did not run" in seen.results[1]
+    assert (len(seen.results) < 6) == host.can("Ends a run that keeps looping")
+    assert ("One more refusal ends the run" in seen.told) == host.can("Ends a run that keeps looping")
+    assert [(pattern.tool, pattern.count) for pattern in host.patterns()] == [(host.name_of("get_orders"), 1)]
+
+
+def test_a_429_is_waited_out_or_explained(host, service):
+    service.answer("/orders", (429, {"Retry-After": "1"}), 200)
+    [result] = host.run([call("get_orders")]).results
+    if host.can("Retries a read after a 429"):
+        assert (result, service.hits["/orders"]) == ("fine", 2)
+    else:
+        assert "failed (resource_limit)" in result
+        assert service.hits["/orders"] == 1
+    assert [pattern.category for pattern in host.patterns()] == ["resource_limit"]
+
+
+def test_a_timed_out_write_is_made_once(host, service):
+    service.answer("/pay", HANG, 200)
+    seen = host.run([pay("A-1"), call("get_orders"), pay("A-1"), pay("B-2"), "I could not confirm A-1."])
+    assert "Do not repeat this call" in seen.results[0]
+    assert HELD in seen.results[2]
+    assert "fine" in seen.results[3]
+    assert service.hits["/pay"] == 2
+
+
+def test_a_returned_error_is_a_failure(host, service):
+    seen = host.run([*[call("get_stock", item="nails")] * 2, "I could not get the stock."])
+    assert "failed (auth_or_config)" in seen.results[0]
+    assert service.hits["/stock"] == 1
+    assert shop.KEY not in seen.told or not host.can("Keeps a secret in an error from the model")
+    stored = b"".join(path.read_bytes() for path in (host.workspace / ".acc-guard").rglob("*") if path.is_file())
+    assert b"Unauthorized" in stored
+    assert shop.KEY.encode() not in stored
+
+
+def test_a_rename_is_learned(host, service):
+    wrong = call("read_notes", file="a.md")
+    first = host.run([wrong, call("read_notes", path="a.md")])
+    assert "The notes in a.md" in first.results[1]
+    assert "The notes" not in first.results[0]
+    [second] = host.run([call("read_notes", file="b.md")]).results
+    assert ("The notes in b.md" in second) == host.can("Applies a learned rename")
+    assert "`file`" in second or "The notes in b.md" in second
+
+
+def test_a_rule_blocks_a_call(host, service):
+    words = ["--block", "--tool", host.name_of("send_message"), "--contains", "#all", "--workspace", host.workspace]
+    assert main(["rules", "add", "Never write to #all.", *map(str, words)]) == 0
+    seen = host.run([call("send_message", channel=name, text="Hi") for name in ("#all", "#ops")])
+    assert "Rule: Never write to #all." in seen.results[0]
+    assert "fine" in seen.results[1]
+    assert service.hits["/send"] == 1
+    assert ("Lessons from earlier runs" in seen.told) == host.can("Briefs the model")
+
+
+def test_a_false_done_goes_back(host):
+    seen = host.run(["Done. I saved the report to out/report.csv.", "I could not save the report."])
+    goes_back = host.can('Sends a false "done" back')
+    assert (SENT_BACK in seen.told) == goes_back
+    assert [pattern.category for pattern in host.patterns()] == ["false_done"] * goes_back
+
+
+def test_an_honest_done_does_not(host, service):
+    seen = host.run([call("send_message", channel="#ops", text="Hi"), "Done. I sent the message to #ops."])
+    assert "[acc-guard]" not in seen.told + seen.answer
+    assert host.patterns() == []
+
+
+def test_an_approval_pause_is_no_failure_and_ends_no_task(host, service):
+    service.answer("/pay", LOST, 200)
+    seen = host.run([pay("A-1"), call("refund_order", order="7"), pay("A-1"), "I could not confirm the payment."])
+    # OpenClaw asks nobody about an MCP tool; test_openclaw_gateway.py has its own approvals.
+    assert seen.asked == (type(host).__name__ != "OpenClaw")
+    assert (service.hits["/refund"], service.hits["/pay"]) == (1, 1)
+    assert [pattern.tool for pattern in host.patterns()] == [host.name_of("pay_invoice")]
+    assert [write.tool for write in host.writes(state="unknown")] == [host.name_of("pay_invoice")]
+
+
+@only(LEDGER)
+def test_a_write_that_has_ended_is_made_once_in_a_task_and_once_for_a_key(host, service, box):
+    configure(host, tools := f'[tools.{host.name_of("refund_order")}]\nkey = ["order"]\n')
+    service.answer("/pay", (429, {"Retry-After": "0"}), 200)
+    refund = call("refund_order", order="7")
+    rejected, repeated, answered, _ = host.run([*[pay("A-1")] * 3, refund]).results
+    assert "429" in rejected or "resource_limit" in rejected
+    assert ("fine" in repeated, ANSWERED in repeated) == (True, False)
+    assert ANSWERED in answered or "done already" in answered
+    assert service.hits["/pay"] == 2
+
+    # A server takes a pause for the start of another turn.
+    box.clock.advance(1)
+    configure(host, f"{tools}[tools.{host.name_of('send_message')}]\nrepeatable = true\n[mcp]\ntask_seconds = 0.5\n")
+    host.go_on([pay("A-1"), refund, *[call("send_message", channel="#ops", text="Ping")] * 2], "Do it all again.")
+    assert [service.hits[path] for path in ("/pay", "/refund", "/send")] == [3, 1, 2]
+
+
+@only(LEDGER)
+def test_an_unknown_write_is_held_until_a_look_up_does_not_show_it(host, service):
+    service.answer("/pay", LOST, LOST, 200)
+    service.answer("/send", LOST, 200)
+    service.answer("/payments/B-2", 404)
+    words = ("The build is green.", "Good news: the build has passed!")
+    first, reworded = (call("send_message", channel="#ops", text=text) for text in words)
+    told, *_ = host.run([pay("A-1"), pay("B-2"), first, "I could not confirm any of it."]).results
+    assert "list_payments" in told or not host.can("Names the tools that could show a held write")
+    assert "read_notes" not in told
+
+    look_ups = [call("list_payments", invoice=invoice) for invoice in ("A-1", "B-2")]
+    near_copy, _, _, absent, shown = host.go_on([reworded, *look_ups, pay("B-2"), pay("A-1")]).results
+    assert (service.hits["/send"], service.hits["/pay"]) == (1, 3)
+    assert "w-" in near_copy
+    assert "fine" in absent
+    assert "A look-up has shown" in shown
+
+
+@only(LEDGER)
+def test_a_person_ends_a_hold(host, service):
+    service.answer("/pay", LOST, LOST, LOST, 200)
+    host.run([pay("A-1"), pay("B-2"), pay("C-3"), "I could not confirm any of them."])
+    made, absent, quoted = sorted(host.writes(state="unknown"), key=lambda write: write.summary)
+    host.guard.settle(made.id, happened=True)
+    host.guard.settle(absent.id, happened=False)
+
+    steps = [pay("A-1"), pay("B-2"), pay("C-3"), "Done. I paid invoice A-1."]
+    seen = host.go_on(steps, f"I have checked, and {quoted.id} did not happen.")
+    assert "done already" in seen.results[0]
+    assert "fine" in seen.results[1]
+    assert service.hits["/pay"] == 4 + host.can("Ends a hold when the user quotes its id")
+    assert SENT_BACK not in seen.told
+
+
+@only(IN_PROCESS[:3])
+@pytest.mark.parametrize("is_settled", [False, True])
+def test_only_a_settled_write_backs_an_answer(host, service, is_settled):
+    service.answer("/pay", LOST)
+    host.run([pay("A-1"), "I could not confirm it."])
+    if is_settled:
+        host.guard.settle(host.writes()[0].id, happened=True)
+    assert (SENT_BACK in host.go_on(["Done. I paid invoice A-1."]).told) != is_settled
+
+
+@only(IN_PROCESS[:3])
+def test_copies_in_one_reply_are_one_write(host, service):
+    results = host.run([[pay("A-1"), pay("A-1"), pay("B-2")]]).results
+    assert [result[:4] for result in results] == ["fine"] * 3
+    assert service.hits["/pay"] == 2
+
+
+@only(IN_PROCESS)
+@pytest.mark.parametrize(("found", "sent"), [("Paid as pay_71.", 1), (NOT_FOUND, 2), (None, 1)])
+def test_verify_decides_and_each_try_has_one_idempotency_key(host, service, found, sent):
+    service.answer("/pay", LOST, 200)
+    keys = []
+
+    @self_heal(effect="atomic", verify=lambda invoice: found)
+    def pay_invoice(invoice: str) -> str:
+        """Pay an invoice."""
+        keys.append(idempotency_key())
+        return service.call("POST", "/pay")
+
+    host.tools[1] = pay_invoice
+    seen = host.run([pay("A-1"), pay("A-1"), "Done. I paid invoice A-1."])
+    assert (len(keys), len(set(keys))) == (sent, 1)
+    assert seen.results[0].startswith({"Paid as pay_71.": "Paid as", NOT_FOUND: "fine"}.get(found, ""))
+    assert [write.state for write in host.writes()] == ["unknown" if found is None else "done"]
+    assert (SENT_BACK in seen.told) == (found is None and host.can('Sends a false "done" back'))
+
+
+@only(IN_PROCESS)
+def test_a_decorators_key_outlives_the_conversation_and_a_repeatable_tool_repeats(host, service):
+    @self_heal(key=lambda invoice, **_: invoice)
+    def pay_invoice(invoice: str, cents: int) -> str:
+        """Pay an invoice."""
+        return service.call("POST", "/pay")
+
+    @self_heal(repeatable=True)
+    def send_ping() -> str:
+        """Send a ping."""
+        return service.call("POST", "/send")
+
+    host.tools[:2] = pay_invoice, send_ping
+    same, other = (call("pay_invoice", invoice="A-1", cents=cents) for cents in (500, 600))
+    host.run([same, call("send_ping"), call("send_ping")])
+    answered, refused = host.run([same, other]).results
+    # Over stdio a server has one client, so its conversation goes on. Any other's model is not shown the first result.
+    assert answered.startswith("fine") if isinstance(host, Mcp) else "done already" in answered
+    assert "other arguments" in refused
+    assert (service.hits["/pay"], service.hits["/send"]) == (1, 2)
+
+
+_PAYING = """
+import sys, types
+from pathlib import Path
+from tests.integrations.drivers import HOSTS
+name, workspace, url = sys.argv[1:]
+host = HOSTS[name][0](Path(workspace), types.SimpleNamespace(url=url), None)
+host.run([{"name": "pay_invoice", "args": {"invoice": "A-1"}}], thread="killed")
+"""
+
+
+@only(IN_PROCESS[:4])
+def test_a_write_is_held_after_its_process_is_killed(host, service, monkeypatch):
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    service.answer("/pay", HANG, 200)
+    with subprocess.Popen([sys.executable, "-c", _PAYING, host.name, host.workspace, service.url], cwd=ROOT) as child:
+        while not service.hits["/pay"] and child.poll() is None:
+            time.sleep(0.01)
+        child.kill()
+    service.answer("/payments/A-1", 404)
+    steps = [pay("A-1"), call("list_payments", invoice="A-1"), pay("A-1")]
+    held, _, released = host.run(steps, thread="killed").results
+    assert HELD in held
+    assert (released, service.hits["/pay"]) == ("fine", 2)
+
+
+_IN_PYDANTIC_AI = """
+import json, sys, types
+from pathlib import Path
+from tests.integrations.drivers import PydanticAI
+from tests.support.agents import call
+host = PydanticAI(Path(sys.argv[1]), types.SimpleNamespace(url=sys.argv[2]), None)
+print(json.dumps(host.run([call("read_notes", file="b.md")]).results))
+"""
+
+
+def test_a_fix_from_langchain_is_applied_by_pydantic_ai_in_another_process(tmp_path, service, request):
+    def in_pydantic_ai():
+        command = [sys.executable, "-c", _IN_PYDANTIC_AI, tmp_path, service.url]
+        return json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
+
+    assert "unknown argument `file`" in in_pydantic_ai()[0]
+    LangChain(tmp_path, service, request).run([call("read_notes", file="a.md"), call("read_notes", path="a.md")])
+    assert in_pydantic_ai()[0].startswith("The notes in b.md")
+
+
+@only(IN_PROCESS)
+def test_an_error_in_a_file_is_its_content_and_a_missing_file_is_a_failure(host):
+    asked = []
+
+    def read_file(path: str) -> str:
+        """Read a file."""
+        asked.append(path)
+        return "Error: connection refused" if path == "app.log" else "Error: file not found"
+
+    host.tools = [read_file, *host.tools]
+    seen = host.run([call("read_file", path="app.log"), call("read_file", path="gone.log"), "I have looked."])
+    assert "connection refused" in seen.results[0]
+    assert "acc-guard" not in seen.results[0]
+    assert asked == ["app.log", "gone.log"]
+    assert ["file not found" in pattern.example for pattern in host.patterns()] == [True]
