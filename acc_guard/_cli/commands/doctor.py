@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, arguments: Namespace) -> Json:
-    from acc_guard._cli.doctor import Doctor, findings
+    from acc_guard._cli.doctor.checkup import Doctor, findings
     from acc_guard._cli.doctor.files import is_ledger
     from acc_guard._cli.doctor.records import WRITE
     from acc_guard._memory.tables import LOCAL

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 from acc_guard import Guard
-from acc_guard._cli import doctor as index
-from acc_guard._cli.doctor import files
+from acc_guard._cli.doctor import checkup, files
 from acc_guard._memory import search, tables
 from tests.cli.doctor.stores import STORE, at_rest, cured, doctor, put, sql, stored
 from tests.store.parts import heal
@@ -128,7 +127,7 @@ def test_a_damaged_index(cli, note):
 
 
 def test_without_fts5(cli, note, monkeypatch):
-    monkeypatch.setattr(index, "has_fts5", lambda: False)
+    monkeypatch.setattr(checkup, "has_fts5", lambda: False)
     assert doctor(cli)["counts"] == {"fts5_missing": 1}
 
 
