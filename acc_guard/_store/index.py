@@ -79,7 +79,7 @@ def untagged(text: str) -> str:
 
 # The index's SQLite file. A connection lasts for one piece of work, so threads share none.
 
-FORMAT = 4
+FORMAT = 5
 """Raise it with any change to the tables or to ``terms``."""
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)

@@ -7,7 +7,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Set
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,6 +21,7 @@ from acc_guard._store import disk
 from acc_guard._store.base import FILES, Changes, Store, Update
 from acc_guard._store.database import DAMAGE_MARK, SYNC_LOCK, make_folders
 from acc_guard._store.disk import DiskStore
+from acc_guard._store.locks import locked_file
 from acc_guard._store.shared import outbox
 
 if TYPE_CHECKING:
@@ -59,37 +60,21 @@ class ServerDownFlag:
             self._mark.unlink()
 
 
-# Letting one process of a machine sync at a time.
-
-
 @contextmanager
 def syncing(folder: Path, seconds: float) -> Iterator[bool]:
-    """Whether the lock came in time. It is a process's own, so a fork does not inherit it."""
-    try:
-        make_folders(folder, folder)
-        descriptor = os.open(folder / SYNC_LOCK, os.O_CREAT | os.O_WRONLY, 0o600)
-    except OSError as error:
-        raise StoreError(f"{folder}: {error.strerror}") from None
-    try:
-        deadline = time.monotonic() + seconds
-        while not (is_ours := _lock(descriptor)) and time.monotonic() < deadline:
-            time.sleep(0.01)
-        yield is_ours
-    finally:
-        os.close(descriptor)
-
-
-def _lock(descriptor: int) -> bool:
-    if sys.platform != "win32":
-        import fcntl
-
+    """Let one process of the machine sync at a time, and yield whether the lock came in time."""
+    with ExitStack() as stack:
+        with _importing:
+            import filelock  # noqa: F401
         try:
-            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            return False
-        except OSError:
-            pass  # Without locks a copy can lag by a round.
-    return True
+            make_folders(folder, folder)
+            stack.enter_context(locked_file(folder / SYNC_LOCK, seconds=seconds))
+            is_ours = True
+        except TimeoutError:
+            is_ours = False
+        except OSError as error:
+            raise StoreError(f"{folder}: {error.strerror}") from None
+        yield is_ours
 
 
 # This machine's copy of a shared store, and the thread that keeps it in step.
