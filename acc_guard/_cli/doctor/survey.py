@@ -25,7 +25,7 @@ from acc_guard._records.codec import Json, kind_of
 from acc_guard._records.errors import StoreError
 from acc_guard._store.database import DAMAGE_MARK
 from acc_guard._store.disk import DiskStore
-from acc_guard._store.merging import parsed, stamp_of
+from acc_guard._store.merging import parsed, change_time
 from acc_guard._store.shared import outbox
 from acc_guard._store.writes import FILE, DiskWrites
 
@@ -188,7 +188,7 @@ def _is_change(base: str | None, mine: str | None) -> bool:
     old, own = parsed(base), parsed(mine)
     if (base is None) != (old is None) or (mine is None) != (own is None):
         return False
-    return not (old and own) or stamp_of(own) >= stamp_of(old)
+    return not (old and own) or change_time(own) >= change_time(old)
 
 
 def _with_writes(scratch: Path, found: files.Found) -> Path:

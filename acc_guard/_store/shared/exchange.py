@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from acc_guard._records.codec import Json
 from acc_guard._records.errors import StoreError
 from acc_guard._store.disk import DiskStore
-from acc_guard._store.merging import parsed, restored, stamp_of
+from acc_guard._store.merging import parsed, restored, change_time
 from acc_guard._store.shared import outbox
 from acc_guard._store.shared.outbox import START, Place, order
 from acc_guard._store.shared.remote import LostDataError, Remote
@@ -168,7 +168,7 @@ class Forgotten:
         return {
             key: tombstone
             for key, tombstone in found.items()
-            if key not in self._known or (key in self.here and stamp_of(tombstone) > stamp_of(self.here[key]))
+            if key not in self._known or (key in self.here and change_time(tombstone) > change_time(self.here[key]))
         }
 
     def left(self, tombstones: Mapping[str, Json], key: str, other: str | None, text: str | None) -> str | None:

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from acc_guard._store.disk import DiskStore, Transaction
-from acc_guard._store.merging import birth_of, merging_merged
+from acc_guard._store.merging import creation_time, synced
 
 BATCH = 500
 MAX_UNSENT_HISTORY = 100_000
@@ -92,7 +92,7 @@ class Change(NamedTuple):
     mine: str | None
 
     def onto(self, theirs: str | None) -> str | None:
-        return merging_merged(self.base, self.mine, theirs)
+        return synced(self.base, self.mine, theirs)
 
 
 def is_tombstone(key: str) -> bool:
@@ -158,7 +158,7 @@ def absorb(local: Transaction, records: Mapping[str, str | None]) -> list[str]:
     changed = []
     for key, theirs in records.items():
         mine, unsent = local.text(key), local.sql("SELECT base FROM Unsent WHERE key = ?", key)
-        value = merging_merged(unsent[0][0], mine, theirs) if unsent else theirs
+        value = synced(unsent[0][0], mine, theirs) if unsent else theirs
         if value != mine:
             local.put(key, value)
             changed.append(key)
@@ -218,7 +218,7 @@ def _note_change(local: Transaction, key: str, old: str | None, new: str | None)
     elif len(new or "") < len(old or ""):
         note(local, shrunk="yes")
     if new is None:
-        local.sql(f"INSERT OR {'REPLACE' if old else 'IGNORE'} INTO Deleted VALUES (?, ?)", key, birth_of(old))
+        local.sql(f"INSERT OR {'REPLACE' if old else 'IGNORE'} INTO Deleted VALUES (?, ?)", key, creation_time(old))
         # Pruning deletes episodes without end, so only the latest are remembered.
         oldest = "(SELECT max(rowid) FROM Deleted) - ?"
         local.sql(f"DELETE FROM Deleted WHERE rowid = {oldest} AND {_IS_HISTORY}", MAX_UNSENT_HISTORY)

@@ -3,14 +3,14 @@ from pathlib import Path
 
 import pytest
 
-from acc_guard._store.merging import COUNTERS, merging_merged
+from acc_guard._store.merging import COUNTERS, synced
 
 ROOT = Path(__file__).parents[3]
 
 
 def joined(kind, *sides):
     texts = (None if side is None else json.dumps({"record": kind, "format": 1, **side}) for side in sides)
-    return json.loads(merging_merged(*texts) or "null")
+    return json.loads(synced(*texts) or "null")
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_what_is_removed_on_either_side_stays_removed(kind):
 
 def test_two_tombstones_cover_all_that_either_does():
     mine, theirs = {"at": "2", "texts": ["a"]}, {"at": "1", "texts": ["b"]}
-    assert json.loads(merging_merged(None, json.dumps(mine), json.dumps(theirs))) == {"at": "2", "texts": ["b", "a"]}
+    assert json.loads(synced(None, json.dumps(mine), json.dumps(theirs))) == {"at": "2", "texts": ["b", "a"]}
 
 
 def test_every_number_of_a_record_is_known_to_count_or_not():
