@@ -111,7 +111,7 @@ def test_without_the_extra_the_error_names_it(monkeypatch):
 
 
 def test_a_user_with_the_rights_that_the_docs_name(server, machine, cli, tmp_path):
-    page = (Path(__file__).parents[3] / "docs" / "shared-store.md").read_text("utf-8")
+    page = (Path(__file__).parents[3] / "docs" / "operations.md").read_text("utf-8")
     rights = page.partition("restricted rights needs `")[2].partition("`")[0].split()
     server.client.execute_command("ACL", "SETUSER", "agents", "on", ">their-own", *rights)
     (secret := tmp_path / "secret").write_text("their-own\n")
