@@ -1,6 +1,6 @@
-"""Exceptions with which a framework steers a run. They are re-raised, never counted or retried."""
+"""Recognises the exceptions with which a framework steers a run. They are re-raised, never counted or retried."""
 
-# By top-level package, because frameworks move their classes between modules.
+# The classes are listed by top-level package, because frameworks move them between modules.
 _SIGNALS = {
     "builtins": {"KeyboardInterrupt", "SystemExit", "GeneratorExit"},
     "asyncio": {"CancelledError"},
@@ -33,7 +33,7 @@ _SIGNALS = {
 
 
 def is_control_flow(error: BaseException) -> bool:
-    """Whether the exception is an interrupt, a cancellation or an approval request, or a group that holds one."""
+    """Return whether the exception is an interrupt, a cancellation or an approval request, or a group holding one."""
     pending, seen = [error], set()
     while pending:
         current = pending.pop()

@@ -1,129 +1,67 @@
-"""Gathers what an exception or a failed result says about itself. Nothing here is redacted yet."""
+"""Gathers the facts about a failure from an exception, a response or a failed result. Nothing here is redacted yet.
+
+An exception describes the last request only. When a POST is answered with a redirect and the next request fails, it
+describes a refused GET, although the POST has landed. So the second half of this file reads what client libraries
+record of their own retries and redirects, often only in their frames of the traceback.
+"""
 
 import json
-import math
 import re
-import time
-from collections.abc import Iterable, Iterator, Mapping
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from acc_guard._failures.payload import exit_code_in, is_page, parse, statement, status_in
-from acc_guard._failures.requests import METHODS, Attempt, attempts_behind, attempts_of, graphql_reach, method_of
-from acc_guard._failures.untrusted import attempt, attribute, fields_of, plain, text_of
+from acc_guard._failures.signature import exit_code_in, statement, status_in
+from acc_guard._failures.untrusted import attempt, attribute, fields_of, is_page, parse, plain, text_of
 from acc_guard._records.failure import Reach
-
-# How long the service asked us to wait.
-
-_UNITS = {"ms": 0.001, "mi": 60, "m": 60, "s": 1, "h": 3600, "d": 86400, "毫": 0.001, "秒": 1, "分": 60, "小": 3600}
-_NUMBER = r"\d{1,13}(?:\.\d{1,20})?"
-_UNIT = r"(?:ms|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)(?![a-z])|毫秒|秒|分钟?|小时"
-_DURATION = rf"(?:{_NUMBER} ?(?:{_UNIT})(?:,? (?:and )?(?=\d))?){{1,4}}"
-_PHRASES = (
-    r"(?:(?:try again|retry|retry this request|resets?|available|come back)(?: again)? (?:in|after)|wait(?: for| of)?"
-    rf"|retry[ _-]?(?:after|delay)[\"']?[:=]?)(?: about| at least)? ?[\"']?({_DURATION})",
-    rf"(?<![\d.])({_DURATION})钟?\s?[之以]?后(?:再|重)",
-    rf"retry[ _-]?(?:after(?:[ _]?seconds)?|delay \{{\s{{0,9}}seconds)[\"']?[:= ] ?[\"']?({_NUMBER})(?![\d:-])",
-)
-_MILLISECONDS = rf"retry[ _-]?after[ _-]?ms[\"']?[:= ] ?[\"']?({_NUMBER})"
-_SECONDARY_LIMIT = r"secondary rate limit|abuse detection mechanism"
-_RESET = r"(?:x-|anthropic-)?rate-?limit-(?:[a-z-]{1,30}-)?reset(?:-[a-z-]{1,30})?"
-
-
-def asked_wait(headers: Mapping[str, str], text: str, *, limited: bool, now: float | None) -> float | None:
-    """Seconds, finite and not negative. Reset headers count only when ``limited``: every response carries them."""
-    waits = _candidates(headers, text.lower(), limited, time.time() if now is None else now)
-    return next((wait for wait in waits if wait is not None and math.isfinite(wait) and wait >= 0), None)
-
-
-def _candidates(headers: Mapping[str, str], text: str, limited: bool, now: float) -> Iterator[float | None]:
-    for name in ("retry-after-ms", "x-ms-retry-after-ms"):
-        if re.fullmatch(_NUMBER, headers.get(name, "")):
-            yield float(headers[name]) / 1000
-    if "retry-after" in headers:
-        yield _seconds(headers["retry-after"], now)
-    if found := re.search(_MILLISECONDS, text):
-        yield float(found[1]) / 1000
-    for phrase in _PHRASES:
-        if found := re.search(phrase, text):
-            yield _seconds(found[1], now)
-    # GitHub asks for a minute. Its reset header is that of the primary limit, and counts only if that is used up.
-    if limited and re.search(_SECONDARY_LIMIT, text) and headers.get("x-ratelimit-remaining") != "0":
-        yield 60.0
-    if limited:
-        yield _reset(headers, now)
-
-
-def _reset(headers: Mapping[str, str], now: float) -> float | None:
-    resets = {name: _seconds(value, now) for name, value in headers.items() if re.fullmatch(_RESET, name)}
-    waits = {name: wait for name, wait in resets.items() if wait is not None}
-    # Of several limits, the ones that are used up must all reset; if none is, the nearest is the best guess.
-    spent = [wait for name, wait in waits.items() if headers.get(name.replace("reset", "remaining")) == "0"]
-    return max(spent) if spent else min(waits.values(), default=None)
-
-
-def _seconds(value: str, now: float) -> float | None:
-    value = value.strip()
-    if re.fullmatch(_NUMBER, value):
-        number = float(value)
-        # No service asks for thirty years: such a number is a time, in seconds or milliseconds.
-        return number if number < 1e9 else max(0.0, (number if number < 1e12 else number / 1000) - now)
-    if re.fullmatch(_DURATION, value):
-        return sum(float(number) * _unit(unit) for number, unit in re.findall(rf"({_NUMBER}) ?({_UNIT})", value))
-    moment = attempt(lambda: _moment(value), None)
-    return None if moment is None else max(0.0, moment - now)
-
-
-def _unit(name: str) -> float:
-    return 0.001 if name.startswith("milli") else _UNITS.get(name[:2]) or _UNITS[name[0]]
-
-
-def _moment(value: str) -> float:
-    from email.utils import parsedate_to_datetime  # Slow to import, and seldom needed.
-
-    moment = datetime.fromisoformat(value) if value[:4].isdigit() else parsedate_to_datetime(value)
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-
-
-# Gathers what an exception or a failed result says about itself. Nothing here is redacted yet.
 
 _MAX_CHAIN = 16
 _WAIT_FIELDS = ("retry_after", "retryAfter", "retry_after_seconds", "retry_after_ms", "retryAfterMs")
 _OWN_NOTE = "[acc-guard]"
 _OWN_FIELDS = ("stdout", "stderr", "error", "message", "content")
+# Validators such as Zod also list errors with a path, but with other fields beside it.
+_GRAPHQL_FIELDS = frozenset({"message", "path", "locations", "extensions", "type", "errorType", "errorInfo", "data"})
 
 
 @dataclass(kw_only=True, slots=True)
 class Evidence:
-    """The facts of one failure."""
+    """Evidence holds the facts of one failure."""
 
     stated: list[str] = field(default_factory=list)
-    """The error, its response body and its declared causes. The signature is made from these."""
+    """These are the error, its response body and its declared causes. The signature is made from them."""
     context: list[str] = field(default_factory=list)
-    """Weaker evidence: exceptions that were being handled, notes, error codes, the target of a redirect."""
+    """This is weaker evidence: exceptions that were being handled, notes, error codes, the target of a redirect."""
     chain: list[str] = field(default_factory=list)
-    """Each exception of the chain as one text, the outermost first."""
+    """Each exception of the chain is one text here, the outermost first."""
     output: list[str] = field(default_factory=list)
-    """Everything that a model should read, in full."""
+    """This is everything that a model should read, in full."""
     classes: list[str] = field(default_factory=list)
-    """Class names along the MRO of each exception in the chain, the outermost first."""
+    """These are the class names along the MRO of each exception in the chain, the outermost first."""
     statuses: list[int] = field(default_factory=list)
-    """The first is the failure's own."""
+    """The first HTTP status is the failure's own."""
     headers: dict[str, str] = field(default_factory=dict)
-    """By lower-case name. A wait given as an attribute or a field is filed here too."""
+    """The names are in lower case. A wait that was given as an attribute or a field is put here too."""
     method: str | None = None
     exit_code: int | None = None
     several: bool = False
     """More happened than was read, so that one rejection proves nothing."""
     earlier: set[Reach] = field(default_factory=set)
-    """How far the work before the failure got: a client's earlier requests, or the other fields of a GraphQL call."""
+    """This is how far the work before the failure got: earlier requests, or the other fields of a GraphQL call."""
+
+
+class _Attempt(NamedTuple):
+    """An attempt holds one fact about the requests that a client library made during a call."""
+
+    reach: Reach | None = None
+    """This is how far an earlier request got. OTHER means that there may have been one, and nobody can tell."""
+    method: str | None = None
 
 
 def gather(failed: object) -> Evidence:
-    """Reads any object as far as it lets itself be read, and consumes no stream."""
+    """Read any object as far as it lets itself be read, without consuming a stream."""
     evidence = Evidence()
     attempt(lambda: _read(failed, evidence), None)
     evidence.stated = evidence.stated or [type(failed).__name__]
@@ -140,7 +78,7 @@ def _read(failed: object, evidence: Evidence) -> None:
         evidence.output = [text]
     elif _status_of(failed) and attribute(failed, "headers") is not None:
         reason = attribute(failed, "reason_phrase", "reason")
-        _add(evidence, f"HTTP {_status_of(failed)} {reason if isinstance(reason, str) else ''}".strip())
+        _add_stated(evidence, f"HTTP {_status_of(failed)} {reason if isinstance(reason, str) else ''}".strip())
         _read_response(failed, evidence)
     else:
         _read_payload(_payload_of(failed), evidence)
@@ -182,8 +120,27 @@ def _read_fields(payload: Any, evidence: Evidence) -> None:
 
 
 def _read_graphql(reply: Any, evidence: Evidence) -> None:
-    if reach := graphql_reach(reply):
+    if reach := _graphql_reach(reply):
         evidence.earlier.add(reach)
+
+
+def _graphql_reach(reply: Any) -> Reach | None:
+    """Return how far a GraphQL request got, or None unless this is or holds a reply to one that began to run."""
+    if isinstance(reply, str):
+        found = re.search(r"(?s)\[?\{.*\}\]?", reply[:8000]) if "message" in reply else None
+        reply = parse(found[0]) if found else None
+    if not isinstance(reply, dict) or "errors" not in reply:
+        reply = {"errors": reply if isinstance(reply, list) else [reply]}
+    errors, data = reply["errors"], reply.get("data")
+    listed = errors if isinstance(errors, list) else []
+    listed = [error for error in listed if isinstance(error, dict) and {"message"} <= error.keys() <= _GRAPHQL_FIELDS]
+    paths = [error["path"] for error in listed if isinstance(error.get("path"), list)]
+    if listed and isinstance(data, dict) and any(value is not None for value in data.values()):
+        return Reach.UNKNOWN
+    if not paths:
+        return None
+    # A failed field that may not be null erases all of the data, and a longer path leads into a field's result.
+    return Reach.OTHER if data and all(len(path) == 1 for path in paths) else Reach.UNKNOWN
 
 
 def _rendered(payload: Any) -> str:
@@ -209,22 +166,22 @@ def _read_chain(error: BaseException, evidence: Evidence) -> None:
         evidence.classes += [kind.__name__ for kind in type(link).__mro__]
         # Libraries wrap an error in one of their own with the same text.
         if link is error or (declared and not any(text in known for known in evidence.stated)):
-            _add(evidence, line if link is error else f"Caused by {line}")
+            _add_stated(evidence, line if link is error else f"Caused by {line}")
         else:
             evidence.context.append(line)
         evidence.chain.append(line)
-        _read_attempts(attempts_behind(link), evidence)
+        _read_attempts(_attempts_in_traceback(link), evidence)
         if declared:
             attempt(partial(_read_attributes, link, evidence), None)
             continue
         response = attribute(link, "response")
-        _read_attempts([*attempts_of(link), *attempts_of(response), Attempt(method=method_of(link))], evidence)
+        _read_attempts([*_attempts_of(link), *_attempts_of(response), _Attempt(method=_method_of(link))], evidence)
         if status := _status_of(link) or _status_of(response):
             evidence.context.append(f"HTTP {status}")
 
 
 def _chain(error: BaseException) -> Iterator[tuple[BaseException, bool]]:
-    """Each exception behind this one, and whether it was declared a cause or merely was being handled."""
+    """Yield each exception behind this one, and whether it was declared a cause or merely was being handled."""
     queue, seen = [(error, True)], set()
     for link, declared in queue:
         if id(link) in seen:
@@ -258,7 +215,7 @@ def _message_of(error: BaseException) -> str:
 def _read_attributes(error: BaseException, evidence: Evidence) -> None:
     response = attribute(error, "response", "resp")
     if isinstance(response, dict):  # botocore
-        _read_attempts(attempts_of(response), evidence)
+        _read_attempts(_attempts_of(response), evidence)
         metadata = plain(response.get("ResponseMetadata"))
         if isinstance(metadata, dict):
             _read_headers(metadata.get("HTTPHeaders"), evidence)
@@ -282,7 +239,7 @@ def _read_attributes(error: BaseException, evidence: Evidence) -> None:
         evidence.exit_code = code
     for name in ("stdout", "stderr"):
         if isinstance(stream := attribute(error, name), str | bytes):
-            _add(evidence, text_of(stream).strip())
+            _add_stated(evidence, text_of(stream).strip())
             evidence.several |= name == "stdout" and bool(stream)
     if isinstance(notes := attribute(error, "__notes__"), list):
         notes = [text for note in notes[:_MAX_CHAIN] if not (text := text_of(note)).startswith(_OWN_NOTE)]
@@ -302,12 +259,12 @@ def _read_exchange(source: object, evidence: Evidence) -> None:
     if status := _status_of(source):
         evidence.statuses.append(status)
     _read_headers(attribute(source, "headers"), evidence)
-    _read_attempts([*attempts_of(source), Attempt(method=method_of(source))], evidence)
+    _read_attempts([*_attempts_of(source), _Attempt(method=_method_of(source))], evidence)
     if status and 300 <= status < 400 and (target := evidence.headers.get("location")):
         evidence.context.append(f"Redirect location: {target}")
 
 
-def _read_attempts(attempts: Iterable[Attempt], evidence: Evidence) -> None:
+def _read_attempts(attempts: Iterable[_Attempt], evidence: Evidence) -> None:
     for reach, method in attempts:
         _read_method(method, evidence)
         if reach:
@@ -349,7 +306,164 @@ def _status_of(source: object) -> int | None:
     return None
 
 
-def _add(evidence: Evidence, text: str) -> None:
+def _add_stated(evidence: Evidence, text: str) -> None:
     if text and not any(text in known for known in evidence.stated):
         evidence.stated.append(text)
         evidence.output.append(text)
+
+
+# Where a protocol has no HTTP method, GET stands for reading and POST for writing.
+
+READING = frozenset({"GET", "HEAD", "OPTIONS"})
+METHODS = READING | {"POST", "PUT", "PATCH", "DELETE"}
+
+_READING_OPERATION = (
+    r"(?:Batch|Admin|Transact)?(?i:get|list|describe|head|query|scan|search|select|lookup|filter|info|history|replies"
+    r"|members|conversations|messages|test)(?![a-z])"
+)
+
+
+def _method_of(source: object) -> str | None:
+    """Return the method of a request, or of the request behind a response or an exception."""
+    if callable(get_method := attribute(source, "get_method")):
+        found = attempt(get_method, None)
+    else:
+        found = attribute(attribute(source, "request", "request_info"), "method") or attribute(source, "method")
+    return name if (name := text_of(found).upper()) in METHODS else None
+
+
+def method_of_operation(name: str) -> str:
+    """Return GET or POST for an AWS operation or a Slack method.
+
+    Both take most reads as a POST, so the name decides.
+    """
+    return "GET" if re.match(_READING_OPERATION, name) else "POST"
+
+
+# Client libraries retry and follow redirects by themselves.
+
+_MAX_FRAMES = 500
+_MAX_HISTORY = 100
+# These ask for the same request at another address, so the first was not carried out.
+_SENT_ELSEWHERE = (307, 308)
+_REJECTING_STATUSES = (401, 403, 429)
+_NOT_CONNECTED = ("NewConnectionError", "NameResolutionError", "ConnectTimeoutError")
+
+
+def _attempts_in_traceback(error: BaseException) -> list[_Attempt]:
+    """Return what the frames of client libraries in this exception's traceback show, the earliest request first."""
+    found: list[_Attempt] = []
+    for frame, _ in islice(traceback.walk_tb(attribute(error, "__traceback__")), _MAX_FRAMES):
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package in ("smtplib", "aiosmtplib"):
+            found.append(_Attempt(method="POST"))
+        elif read := _FRAME_READERS.get((package, frame.f_code.co_name)):
+            found += attempt(partial(_listed, read, frame.f_locals), [])
+    return found
+
+
+def _attempts_of(source: object) -> list[_Attempt]:
+    """Return what a response, or an exception that stands for one, shows of the requests before it."""
+    return attempt(partial(_listed, _recorded_attempts, source), [])
+
+
+def _listed(read: Callable[[Any], Iterable[_Attempt]], source: object) -> list[_Attempt]:
+    return list(read(source))
+
+
+def _recorded_attempts(source: object) -> Iterator[_Attempt]:
+    yield from _redirects(attribute(source, "history"))
+    yield from _urllib3(attribute(source, "retries") or attribute(attribute(source, "raw"), "retries"))
+    sent = attribute(attribute(source, "request"), "headers")
+    yield from _retries(attempt(lambda: int(sent["x-stainless-retry-count"]), 0))
+    if isinstance(source, dict):  # botocore
+        yield from _retries(source["ResponseMetadata"]["RetryAttempts"])
+    elif (tenacity := attribute(source, "last_attempt")) is not None:
+        yield from _retries(attribute(tenacity, "attempt_number") != 1)
+    elif type(source).__module__.startswith("slack_sdk.") and (url := attribute(source, "api_url")):
+        # Its default handler resends after a lost connection, and the response keeps no trace of that.
+        handlers = attribute(attribute(source, "_client"), "retry_handlers") or ()
+        resends = any("RateLimit" not in type(handler).__name__ for handler in handlers)
+        yield _Attempt(Reach.OTHER if resends else None, method_of_operation(url.rpartition(".")[2]))
+
+
+def _retries(count: int) -> Iterator[_Attempt]:
+    """Yield an unknown outcome if there were retries, for a library that counts them and forgets how they ended."""
+    if count > 0:
+        yield _Attempt(Reach.UNKNOWN)
+
+
+def _redirects(history: Any) -> Iterator[_Attempt]:
+    for earlier in history[:_MAX_HISTORY] if type(history) in (list, tuple) else ():
+        yield _redirect(_method_of(earlier), attribute(earlier, "status_code", "status"))
+
+
+def _redirect(method: str | None, status: object) -> _Attempt:
+    return _Attempt(None if method in READING or status in _SENT_ELSEWHERE else Reach.UNKNOWN, method)
+
+
+def _urllib3(retries: object) -> Iterator[_Attempt]:
+    for earlier in (attribute(retries, "history") or ())[:_MAX_HISTORY]:
+        if earlier.redirect_location:
+            # After a 303, urllib3 records the method of the next request in place of the first.
+            yield _redirect(None if earlier.status == 303 else earlier.method, earlier.status)
+        else:
+            rejected = earlier.status in _REJECTING_STATUSES or type(earlier.error).__name__ in _NOT_CONNECTED
+            yield _Attempt(Reach.REJECTED if rejected else Reach.UNKNOWN, earlier.method)
+
+
+def _google(names: Mapping[str, Any]) -> Iterator[_Attempt]:
+    for error in names["error_list"][:-1]:
+        rejected = attribute(error, "code") in _REJECTING_STATUSES or "failed to connect to all addresses" in text_of(
+            error
+        )
+        yield _Attempt(Reach.REJECTED if rejected else Reach.UNKNOWN)
+
+
+def _stripe(names: Mapping[str, Any]) -> Iterator[_Attempt]:
+    # It resends after a lost connection or a 5xx, and an error response keeps no trace of that.
+    resends = attribute(attribute(names.get("requestor"), "_options"), "max_network_retries") != 0
+    if "rcode" in names:
+        yield _Attempt(Reach.OTHER if resends else None)
+    yield _Attempt(method=names["method"])
+
+
+def _github(names: Mapping[str, Any]) -> Iterator[_Attempt]:
+    # By default it resends a POST after a 5xx, and its exception keeps no trace of that.
+    yield _Attempt(Reach.OTHER if attribute(names["self"], "_Requester__retry") else None, names["verb"])
+
+
+def _gql(names: Mapping[str, Any]) -> Iterator[_Attempt]:
+    document = names.get("document") or names["request"].document
+    if any(attribute(attribute(part, "operation"), "value") == "mutation" for part in document.definitions):
+        yield _Attempt(method="POST")
+
+
+# To support another client library, add its package and function here, with a reader of that frame's variables.
+_FRAME_READERS: dict[tuple[str, str], Callable[[Mapping[str, Any]], Iterable[_Attempt]]] = {
+    ("httpx", "_send_handling_redirects"): lambda names: _redirects(names["history"]),
+    ("httpx2", "_send_handling_redirects"): lambda names: _redirects(names["history"]),
+    ("requests", "resolve_redirects"): lambda names: _redirects(names["hist"]),
+    ("aiohttp", "_request"): lambda names: [*_redirects(names["history"]), _Attempt(method=names["method"])],
+    ("urllib", "http_error_302"): lambda names: _redirects([names["req"]]),
+    ("urllib", "open"): lambda names: [_Attempt(method=_method_of(names["req"]))],
+    ("urllib3", "request"): lambda names: [_Attempt(method=names["method"])],
+    ("urllib3", "urlopen"): lambda names: _urllib3(names.get("retries")),
+    ("botocore", "_make_api_call"): lambda names: [_Attempt(method=method_of_operation(names["operation_name"]))],
+    ("botocore", "_send_request"): lambda names: _retries(names["attempts"] - 1),
+    ("slack_sdk", "api_call"): lambda names: [
+        _Attempt(method=method_of_operation(names["api_method"].rpartition(".")[2]))
+    ],
+    ("slack_sdk", "_perform_urllib_http_request"): lambda names: _retries(names["retry_state"].current_attempt),
+    ("slack_sdk", "_request_with_session"): lambda names: _retries(names["retry_state"].current_attempt),
+    ("stripe", "request"): _stripe,
+    ("stripe", "request_async"): _stripe,
+    ("stripe", "_request_with_retries_internal"): lambda names: _retries(names["num_retries"]),
+    ("stripe", "_request_with_retries_internal_async"): lambda names: _retries(names["num_retries"]),
+    ("google", "retry_target"): _google,
+    ("github", "requestJsonAndCheck"): _github,
+    ("gql", "execute"): _gql,
+    ("tenacity", "__call__"): lambda names: _retries(names["retry_state"].attempt_number - 1),
+    ("tenacity", "exc_check"): lambda names: _retries(names["rs"].attempt_number - 1),
+    ("backoff", "retry"): lambda names: _retries(names["tries"] - 1),
+}

@@ -1,6 +1,6 @@
-"""Secrets that people give in a sentence, such as "the password is ...", in English and Chinese.
+"""Finds secrets that people give in a sentence ("the password is ..."), in a Markdown table or under a heading.
 
-"The password is required" has the same form, so the value decides. Bounded quantifiers keep the work linear.
+"The password is required" has the same form, so the value decides. English and Chinese are read in full.
 """
 
 import re
@@ -61,7 +61,7 @@ _OTHER_LANGUAGE = (
     r"(?P<bare>[!#-&(-~]{4,200})"
 )
 # What is said of a secret. Participles, adverbs and most adjectives are known by their endings.
-_SAID = """
+_ORDINARY_WORDS = """
     a an the this that these those it its my your our their his her no not now too very so also only just still never
     always already in on at of for to from with by as and or but if when what which where how is was be been being has
     have had will must can may does same any all some more less one new old bad good ok okay fine wrong right correct
@@ -74,7 +74,7 @@ _SAID = """
     connect unlock authenticate sign log access use work need needs were from they then than each such like make
     sudo ssh git mysql postgres database server account windows linux test example whatever unique important fresh
 """
-_WORDS = frozenset(_SAID.split())
+_ORDINARY_WORD_SET = frozenset(_ORDINARY_WORDS.split())
 _ENDING = r"(?i)[a-z]{2,30}(?:ed|ing|ly|[ai]ble|ive|less|ous|ful|tion|ment)|[a-z]{1,20}(?:n't|(?:-[a-z]{2,20}){1,3})"
 # Where a secret is kept, what stands in for it, or how it is made.
 _NO_VALUE = (
@@ -92,7 +92,7 @@ _MORE_WORDS = r"(?: [a-z]{2,20}){2,23}"
 
 
 def spans(text: str) -> Iterator[tuple[int, int]]:
-    """Where the secrets are. They may overlap."""
+    """Yield the start and end of each secret that a sentence gives. They may overlap."""
     for form in _FORMS:
         end = 0
         for match in compiled(form, re.IGNORECASE).finditer(text):
@@ -108,8 +108,8 @@ def spans(text: str) -> Iterator[tuple[int, int]]:
                 yield match.start("bare"), match.start("bare") + len(value)
 
 
-def is_value(word: str) -> bool:
-    """Whether a word that stands alone under a secret's name is the secret, and no type, count or placeholder."""
+def _is_secret_value(word: str) -> bool:
+    """Return whether a word that stands alone under a secret's name is the secret, not a type or placeholder."""
     is_plain = len(word) < 6 or not word.isascii() or compiled(r"[\d,.]+[kKmM%]?").fullmatch(word)
     return (
         not is_plain and is_mixed(word) and not is_label(word) and not compiled(_NO_VALUE).fullmatch(word[:_LOOKED_AT])
@@ -124,7 +124,7 @@ def _after_name(match: re.Match[str]) -> tuple[int, int] | None:
     if not link and ("\n" in match["gap"] or not (match["gap"] or name.endswith("_zh"))):
         return None
     if form == "groups":
-        if kind != "vague" and sum(map(_is_said, value.split())) < 2 and not _is_said(value[:4]):
+        if kind != "vague" and sum(map(_is_ordinary_word, value.split())) < 2 and not _is_ordinary_word(value[:4]):
             return match.span(form)
         value = value[:4]
     # That is a pair, whose reader knows where a value in a query string or in code ends.
@@ -135,7 +135,7 @@ def _after_name(match: re.Match[str]) -> tuple[int, int] | None:
     value = _trimmed(value) if form == "bare" else value
     end = start + len(value)
     is_amount = value.isdigit() and compiled(_UNIT).match(text, end)
-    if is_amount or _is_said(value) or compiled(_NO_VALUE).fullmatch(value):
+    if is_amount or _is_ordinary_word(value) or compiled(_NO_VALUE).fullmatch(value):
         return None
     # "The password to staging2" says what it opens.
     if match[0].isascii() and link == "to" and not compiled(_CHANGE).search(text, max(match.start() - 40, 0), start):
@@ -175,24 +175,24 @@ def _trimmed(value: str) -> str:
     return value.rstrip(".,;:)?*\"'`") if value.rstrip("!?").isalpha() or value[-1] not in "?*" else value
 
 
-def _is_said(word: str) -> bool:
+def _is_ordinary_word(word: str) -> bool:
     word = word.rstrip("!?*").lower()
-    return word in _WORDS or bool(compiled(_ENDING).fullmatch(word))
+    return word in _ORDINARY_WORD_SET or bool(compiled(_ENDING).fullmatch(word))
 
 
-# Secrets that a Markdown table or heading names: in a column, beside a label, or alone under a title.
+# A Markdown table or heading can name a secret: in a column, beside a label, or alone under a title.
 
 _MAX_NAME = 60
 _CELL = re.compile(r"(?:\\.|[^|\n])++")
-_RULE = re.compile(r"[ :|-]++\r?")
+_TABLE_RULE = re.compile(r"[ :|-]++\r?")
 _HEADING = re.compile(r" {0,3}#{1,6} (.*)")
 _ALONE = re.compile(r"[\s*_`\"']*+(?:- [*_`\"']*+)?(\S++)\s*+")
 _REMARK = re.compile(r" ?\([^()]*\)$")
 _CHINESE = ("密码", "密碼", "口令", "密钥", "秘钥", "密鑰", "令牌")
 
 
-def table_secrets_spans(text: str) -> Iterator[tuple[int, int]]:
-    """Where the secrets are."""
+def table_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each secret that a table or a heading names."""
     if "|" not in text and "# " not in text:
         return
     start, is_titled = 0, False
@@ -203,8 +203,8 @@ def table_secrets_spans(text: str) -> Iterator[tuple[int, int]]:
         if "|" not in line:
             columns = above = []
             if is_titled:
-                yield from _value(text, start, end)
-        elif _RULE.fullmatch(line):
+                yield from _lone_secret(text, start, end)
+        elif _TABLE_RULE.fullmatch(line):
             columns = above
         else:
             first = start + len(line) - len(line.lstrip(" \t>"))
@@ -212,7 +212,7 @@ def table_secrets_spans(text: str) -> Iterator[tuple[int, int]]:
             above = [_is_name(cell[0]) for cell in cells]
             for place, cell in enumerate(cells):
                 if any(columns[place : place + 1]) or (place and above[place - 1]):
-                    yield from _value(text, *cell.span())
+                    yield from _lone_secret(text, *cell.span())
         if line.strip():
             is_titled = bool((heading := _HEADING.match(line)) and _is_name(heading[1]))
         start = end + 1
@@ -225,6 +225,6 @@ def _is_name(label: str) -> bool:
     return label.endswith(_CHINESE) or is_secret_name(label) or is_secret_name(label.removesuffix("s"))
 
 
-def _value(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    if (alone := _ALONE.fullmatch(text, start, end)) and is_value(value := alone[1].rstrip("*_`\"'")):
+def _lone_secret(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    if (alone := _ALONE.fullmatch(text, start, end)) and _is_secret_value(value := alone[1].rstrip("*_`\"'")):
         yield alone.start(1), alone.start(1) + len(value)

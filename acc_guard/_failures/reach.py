@@ -1,4 +1,4 @@
-"""How far a failed request got.
+"""Works out how far a failed request got.
 
 A write that was REJECTED may run again, so that answer needs proof, and any sign of UNKNOWN overrules it. The class
 plays no part: a 503 that says "rate limit" may still have charged the card.
@@ -6,97 +6,13 @@ plays no part: a 503 that says "rate limit" may still have charged the card.
 
 import re
 
-from acc_guard._failures import request_rules
-from acc_guard._failures.evidence import Evidence, gather
-from acc_guard._failures.phrases import search, without
-from acc_guard._failures.prose import prose, statuses_in, without_echoes
-from acc_guard._failures.request_rules import INVALID_PHRASES, MISSING_ARGUMENT, UNKNOWN_TOOL
-from acc_guard._failures.requests import READING, grpc_statuses_in, lists_done_items, smtp_code_in, smtp_reach
-from acc_guard._failures.rules import NETWORK, decide
-from acc_guard._failures.service_rules import (
-    DATABASE_LOCKED,
-    DNS_PHRASES,
-    DROPPED,
-    REFUSED_PHRASES,
-    TIMEOUT,
-    UNAVAILABLE,
-)
+from acc_guard._failures import request_rules, service_rules
+from acc_guard._failures.evidence import READING, Evidence, gather
+from acc_guard._failures.phrases import prose, search, statuses_in, without, without_echoes
+from acc_guard._failures.rules import ABOUT_THE_CALL, NETWORK_TOPIC, rule_for
 from acc_guard._failures.signature import unwrapped
 from acc_guard._failures.untrusted import attempt, clean, clip, leaves
 from acc_guard._records.failure import Reach
-
-# Tells a tool that broke off by accident, or whose cause is hidden, from one that refused on purpose.
-
-_LIMIT = 8000
-# All that a host says when it keeps the cause to itself.
-_OPAQUE = (
-    r"(?i)(?:error (?:executing|calling) tool(?: ['\"`]?[\w.:/-]+['\"`]?)?|an error occurred while running the tool"
-    r"|(?:an? )?(?:unknown|unexpected|internal) error(?: occurred)?|tool (?:execution|call) failed"
-    r"|something went wrong|error|)[.:]?(?: please try again\.)?"
-)
-_UNREADABLE_REPLY = r"""
-    json ?decode; (unicode decode|decoding|content type|response validation|parse|unpickling) error(?! near)
-    expecting (value|property name|§ delimiter); unterminated string; extra data: line; unexpected end of json
-    unexpected token ~ json; invalid character ~ looking for beginning; codec cannot decode
-    (cannot|failed to|error) (pars|decod|read|deserializ)\w* ~ (response|reply); incomplete (read|chunked|message body)
-    (invalid|unexpected|malformed|empty|truncated|unreadable) (json )?(response|reply); chunked encoding
-    (response|reply) ~ (truncated|cut off|not valid|not json); payload is not completed; output validation error
-    invalid structured content
-"""
-# What Python and JavaScript say themselves. Hosts often report it without the exception's class.
-_INTERPRETER = r"""
-    has no attribute; is not (subscriptable|iterable|callable|a function); index out of range; indices must be
-    not json serializable; values to unpack; cannot unpack; unsupported operand; not supported between; unhashable
-    can only concatenate; division by zero; name § is not defined; cannot access local variable; not none type
-    cannot read propert; cannot destructure; nil pointer; null pointer; argument must be; json object must be
-    invalid literal for; cannot convert string to float; stop iteration; recursion error
-"""
-_ACCIDENT = (
-    r"\b(?:Index|Attribute|Type|Name|UnboundLocal|ZeroDivision|Overflow|Reference)Error\b"
-    r"(?![^\n]* must be |: fetch failed)"
-)
-# A key in capitals is an environment variable, and one with a space in it is a message.
-_KEY = r"""(?:(['"])(?![A-Z][A-Z0-9_]+['"])[^\s'"]+\1|\d+)"""
-# The call did not fit the function, so its body never started.
-_BINDING = r"\(\) (?:missing \d+ required|got an unexpected keyword|got multiple values|takes )"
-# Hosts name the model of a tool's arguments after the tool, and authors name theirs for what they hold.
-_INPUT_MODEL = (
-    r"call\[|[a-z]\w*+(?!\[)|\w*(?:Arguments|Args|Input|Param|Request|Schema|Settings|Config|Options|Create|Update)"
-    r"|(?:Add|Book|Cancel|Delete|Edit|Fetch|Get|List|Pay|Read|Run|Search|Send|Set|Write)(?![a-z])"
-)
-_RESULT_MODEL = rf"validation errors? for (?:\w*(?:Response|Reply|Result|Output)\b|(?!{_INPUT_MODEL})\w)"
-
-
-def broke_off(evidence: Evidence) -> bool:
-    """Whether the failure is an accident in the tool's code, a reply that could not be read, or has no cause given."""
-    text = clean(clip("\n".join(evidence.stated), _LIMIT))
-    message = unwrapped(text)[1]
-    if any(400 <= status < 500 for status in evidence.statuses or statuses_in(without_echoes(text))):
-        return False
-    whole = clean(clip("\n".join([text, *evidence.chain[1:]]), _LIMIT))
-    if search(_UNREADABLE_REPLY, prose(without_echoes(whole))) or re.search(_RESULT_MODEL, whole):
-        return True
-    last = evidence.chain[0] if evidence.chain else re.split(r"\n {2,}[^\n]*", text)[-1]
-    if _is_accident(last):
-        return True
-    if re.fullmatch(_KEY, message) and not evidence.chain:
-        return True
-    if len(evidence.chain) < 2 and re.fullmatch(_OPAQUE, message):
-        return True
-    # An accident that was being handled counts too, unless the tool put a cause of its own in its place.
-    words = prose(without_echoes(last))
-    refusal = decide(words, None) not in (None, request_rules.EXCEPTION, request_rules.SERVER) or search(
-        r"unknown (?!error)", words
-    )
-    return not refusal and _is_accident(whole)
-
-
-def _is_accident(text: str) -> bool:
-    if re.search(_BINDING, text):
-        return False
-    bare = without_echoes(text)
-    return bool(re.search(rf"\bKeyError(?:: |\(){_KEY}|{_ACCIDENT}", bare) or search(_INTERPRETER, prose(bare)))
-
 
 _UNSENT = "unsent"
 _WINDOW = 8000
@@ -136,13 +52,14 @@ _VAGUE = r"""
     网络~(错误|异常|故障|失败); 连接~(失败|错误|异常)
 """
 _NOT_CONNECTED = rf"""
-    {_UNSENT}; {DNS_PHRASES}; {REFUSED_PHRASES}; temporary failure resolving; connect error; new connection error
+    {_UNSENT}; {service_rules.DNS.phrases}; {service_rules.REFUSED.phrases}
+    temporary failure resolving; connect error; new connection error
     certificate verif; self[ -]signed cert; certificate (has expired|signed by unknown|problem); local issuer
     err cert; wrong version number; handshake fail; (cannot|failed to) connect to; tunnel connection failed
     proxyconnect; proxy connection (failed|error); cannot connect to proxy
     证书~(失败|过期|无效)
 """
-_TURNED_AWAY = r"""
+_REJECTION = r"""
     rate[ -]?limit; too many requests; throttl; quota ~ exceeded; exceeded your ~ quota; insufficient (quota|credit)
     unauthori[sz]ed; unauthenticated; authentication (error|failed|required)
     (invalid|incorrect|missing|no) (x-)?(api[ -]key|credentials|auth); bad credentials
@@ -182,16 +99,8 @@ _KILLED = frozenset({124, 129, 130, 137, 143})
 _KILLED_IN_WORDS = rf"(?i)\bexit(?:ed with)? (?:code|status):? (?:{'|'.join(map(str, sorted(_KILLED)))})\b"
 
 
-def is_unreadable(evidence: object) -> bool:
-    """Whether a tool broke off by accident or hides its cause, so that nobody can tell whether its request had left.
-
-    The evidence is the exception, or the error text or result as a host reported it.
-    """
-    return attempt(lambda: broke_off(gather(evidence)), True)
-
-
 def reach_of(evidence: Evidence, *, words: str, own_status: int | None, arguments: object) -> Reach:
-    """``words`` is the prose of the stated failure, and ``own_status`` its HTTP status."""
+    """Return how far the request got. ``words`` is the prose of the stated failure, and ``own_status`` its status."""
     others = [
         text for text in (*evidence.stated, *evidence.context) if text.removeprefix("Caused by ") not in evidence.chain
     ]
@@ -199,7 +108,7 @@ def reach_of(evidence: Evidence, *, words: str, own_status: int | None, argument
     text = clean(clip(whole, _WINDOW))
     if (
         Reach.UNKNOWN in evidence.earlier
-        or lists_done_items(text)
+        or _lists_done_items(text)
         or re.search(_TIMEOUT_CODE, text)
         or re.search(_KILLED_IN_WORDS, text)
     ):
@@ -212,13 +121,13 @@ def reach_of(evidence: Evidence, *, words: str, own_status: int | None, argument
     if not evidence.statuses and (code := smtp_code_in(text)):
         # The reply's own words, such as "timeout" or "unavailable", only give the server's reason.
         lost = any(name in evidence.classes for name in ("TimeoutError", "ConnectionError", "SMTPServerDisconnected"))
-        reach = Reach.UNKNOWN if lost or search(_PARTLY_DONE, all_words) else smtp_reach(text, code)
+        reach = Reach.UNKNOWN if lost or search(_PARTLY_DONE, all_words) else _smtp_reach(text, code)
     else:
-        grpc = grpc_statuses_in(text)
+        grpc = _grpc_statuses_in(text)
         statuses = [*evidence.statuses, *statuses_in(bare), *grpc]
         if 503 in grpc and search(_NO_CHANNEL, all_words):
             statuses = [status for status in statuses if status != 503]
-            all_words = without(UNAVAILABLE.phrases, all_words, _UNSENT)
+            all_words = without(request_rules.UNAVAILABLE.phrases, all_words, _UNSENT)
         reach = _last_request(evidence, words, all_words, own_status or next(iter(grpc), None), statuses, arguments)
     if reach is not Reach.REJECTED:
         return reach
@@ -227,7 +136,7 @@ def reach_of(evidence: Evidence, *, words: str, own_status: int | None, argument
     # The part of a long text that was clipped away may hold the sign that matters.
     doubt = evidence.several or len(whole) > _WINDOW or Reach.OTHER in evidence.earlier
     doubt |= not evidence.statuses and re.search(_MAY_HAVE_RESENT, text) is not None
-    return Reach.OTHER if doubt or search(_GOT_THROUGH, all_words) or broke_off(evidence) else Reach.REJECTED
+    return Reach.OTHER if doubt or search(_GOT_THROUGH, all_words) or _broke_by_accident(evidence) else Reach.REJECTED
 
 
 def _last_request(
@@ -241,14 +150,14 @@ def _last_request(
         return Reach.UNKNOWN
     if evidence.exit_code is not None and (evidence.exit_code < 0 or evidence.exit_code in _KILLED):
         return Reach.UNKNOWN
-    signs = (TIMEOUT.phrases, DROPPED.phrases, UNAVAILABLE.phrases, _NO_ANSWER, _PARTLY_DONE)
-    if any(search(table, all_words) for table in signs):
+    unanswered = (service_rules.TIMEOUT, service_rules.DROPPED, request_rules.UNAVAILABLE)
+    if any(search(table, all_words) for table in (*(rule.phrases for rule in unanswered), _NO_ANSWER, _PARTLY_DONE)):
         return Reach.UNKNOWN
     not_connected = search(_NOT_CONNECTED, all_words) is not None
-    invalid = any(search(table, words) for table in (INVALID_PHRASES, MISSING_ARGUMENT.phrases, UNKNOWN_TOOL.phrases))
-    locked = search(DATABASE_LOCKED.phrases, words) is not None
+    invalid = any(search(rule.phrases, words) for rule in ABOUT_THE_CALL)
+    locked = search(service_rules.DATABASE_LOCKED.phrases, words) is not None
     # Talk of the network that names no outcome is as vague, unless it is about an argument or a limit.
-    about_network = not (invalid or locked or search(_TURNED_AWAY, words)) and search(NETWORK.phrases, words[-600:])
+    about_network = not (invalid or locked or search(_REJECTION, words)) and search(NETWORK_TOPIC.phrases, words[-600:])
     vague = about_network or search(_VAGUE, all_words)
     if vague and not statuses and not not_connected:
         return Reach.UNKNOWN
@@ -258,7 +167,7 @@ def _last_request(
         return Reach.OTHER
     # Proof counts only in what the failure states: an exception that was being handled may be an earlier step's.
     stated = without(_BEFORE_SENDING, words, _UNSENT)
-    proven = search(_NOT_CONNECTED, stated) or search(_TURNED_AWAY, stated)
+    proven = search(_NOT_CONNECTED, stated) or search(_REJECTION, stated)
     return Reach.REJECTED if invalid or locked or proven or own_status else Reach.OTHER
 
 
@@ -284,3 +193,149 @@ def _runs_several_commands(arguments: object) -> bool:
         value for names, value in leaves(arguments) if names and names[-1] in ("command", "commands", "cmd", "script")
     )
     return any(type(command) is str and re.search(r"&&|[;|\n]", command[:10_000].strip()) for command in commands)
+
+
+# A tool that broke by accident, or whose cause is hidden, may have sent its request. One that refused has not.
+
+# All that a host says when it keeps the cause to itself.
+_NO_CAUSE_GIVEN = (
+    r"(?i)(?:error (?:executing|calling) tool(?: ['\"`]?[\w.:/-]+['\"`]?)?|an error occurred while running the tool"
+    r"|(?:an? )?(?:unknown|unexpected|internal) error(?: occurred)?|tool (?:execution|call) failed"
+    r"|something went wrong|error|)[.:]?(?: please try again\.)?"
+)
+_UNREADABLE_REPLY = r"""
+    json ?decode; (unicode decode|decoding|content type|response validation|parse|unpickling) error(?! near)
+    expecting (value|property name|§ delimiter); unterminated string; extra data: line; unexpected end of json
+    unexpected token ~ json; invalid character ~ looking for beginning; codec cannot decode
+    (cannot|failed to|error) (pars|decod|read|deserializ)\w* ~ (response|reply); incomplete (read|chunked|message body)
+    (invalid|unexpected|malformed|empty|truncated|unreadable) (json )?(response|reply); chunked encoding
+    (response|reply) ~ (truncated|cut off|not valid|not json); payload is not completed; output validation error
+    invalid structured content
+"""
+# What Python and JavaScript say themselves. Hosts often report it without the exception's class.
+_INTERPRETER = r"""
+    has no attribute; is not (subscriptable|iterable|callable|a function); index out of range; indices must be
+    not json serializable; values to unpack; cannot unpack; unsupported operand; not supported between; unhashable
+    can only concatenate; division by zero; name § is not defined; cannot access local variable; not none type
+    cannot read propert; cannot destructure; nil pointer; null pointer; argument must be; json object must be
+    invalid literal for; cannot convert string to float; stop iteration; recursion error
+"""
+_ACCIDENT = (
+    r"\b(?:Index|Attribute|Type|Name|UnboundLocal|ZeroDivision|Overflow|Reference)Error\b"
+    r"(?![^\n]* must be |: fetch failed)"
+)
+# A key in capitals is an environment variable, and one with a space in it is a message.
+_KEY = r"""(?:(['"])(?![A-Z][A-Z0-9_]+['"])[^\s'"]+\1|\d+)"""
+# The call did not fit the function, so its body never started.
+_BINDING = r"\(\) (?:missing \d+ required|got an unexpected keyword|got multiple values|takes )"
+# Hosts name the model of a tool's arguments after the tool, and authors name theirs for what they hold.
+_INPUT_MODEL = (
+    r"call\[|[a-z]\w*+(?!\[)|\w*(?:Arguments|Args|Input|Param|Request|Schema|Settings|Config|Options|Create|Update)"
+    r"|(?:Add|Book|Cancel|Delete|Edit|Fetch|Get|List|Pay|Read|Run|Search|Send|Set|Write)(?![a-z])"
+)
+_RESULT_MODEL = rf"validation errors? for (?:\w*(?:Response|Reply|Result|Output)\b|(?!{_INPUT_MODEL})\w)"
+
+
+def is_unreadable(evidence: object) -> bool:
+    """Return whether a tool broke by accident or hides its cause, so that nobody can tell if its request had left.
+
+    The evidence is the exception, or the error text or result as a host reported it.
+    """
+    return attempt(lambda: _broke_by_accident(gather(evidence)), True)
+
+
+def _broke_by_accident(evidence: Evidence) -> bool:
+    """Return whether the failure is an accident in the tool's code, a reply that could not be read, or has no cause
+    given.
+    """
+    text = clean(clip("\n".join(evidence.stated), _WINDOW))
+    message = unwrapped(text)[1]
+    if any(400 <= status < 500 for status in evidence.statuses or statuses_in(without_echoes(text))):
+        return False
+    whole = clean(clip("\n".join([text, *evidence.chain[1:]]), _WINDOW))
+    if search(_UNREADABLE_REPLY, prose(without_echoes(whole))) or re.search(_RESULT_MODEL, whole):
+        return True
+    last = evidence.chain[0] if evidence.chain else re.split(r"\n {2,}[^\n]*", text)[-1]
+    if _is_accident(last):
+        return True
+    if re.fullmatch(_KEY, message) and not evidence.chain:
+        return True
+    if len(evidence.chain) < 2 and re.fullmatch(_NO_CAUSE_GIVEN, message):
+        return True
+    # An accident that was being handled counts too, unless the tool put a cause of its own in its place.
+    words = prose(without_echoes(last))
+    has_cause = rule_for(words, None) not in (None, request_rules.EXCEPTION, request_rules.SERVER)
+    return not has_cause and not search(r"unknown (?!error)", words) and _is_accident(whole)
+
+
+def _is_accident(text: str) -> bool:
+    if re.search(_BINDING, text):
+        return False
+    bare = without_echoes(text)
+    return bool(re.search(rf"\bKeyError(?:: |\(){_KEY}|{_ACCIDENT}", bare) or search(_INTERPRETER, prose(bare)))
+
+
+# For SMTP, gRPC and batch calls, an HTTP status is missing or misleads.
+
+_SMTP_CODE = (
+    r"\bSMTP[A-Za-z]{0,30}(?: error| code)?[:( ]{1,3}(?:\{'[^']{1,300}': \()?([45]\d\d)\b"
+    r"|(?<![\w.])([45]\d\d)(?:[ -]|, b?['\"])[45]\.[0-7]\.\d{1,3}(?![\w.])"
+    # With no other sign of SMTP, only a code that HTTP hardly uses counts.
+    r"|\((421|45[0245]|53[45]|55[0-5]), b['\"]"
+)
+# Each is the server's refusal of one step of sending, the end of the message's data included.
+_SMTP_REFUSAL = r"\bSMTP(?:SenderRefused|Recipients?Refused|(?:Data|Connect|ConnectResponse|Helo|Authentication)Error)"
+_GRPC_CODE = (
+    r"\bStatusCode\.([A-Z_]{7,19})\b|rpc error: code = (\w{7,18}) desc|(?:^|Error: )1?\d ([A-Z_]{7,19}): "
+    r"|\bStatusRuntimeException: ([A-Z_]{7,19})\b"
+)
+# As in google/rpc/code.proto, for the codes that say how far a request got.
+_GRPC_STATUSES = {
+    **dict.fromkeys(("unknown", "internal", "dataloss"), 500),
+    **dict.fromkeys(("cancelled", "canceled"), 499),
+    **dict.fromkeys(("aborted", "alreadyexists"), 409),
+    "invalidargument": 400,
+    "unauthenticated": 401,
+    "permissiondenied": 403,
+    "resourceexhausted": 429,
+    "unavailable": 503,
+    "deadlineexceeded": 504,
+}
+_DONE_FIELD = (
+    r"(?:successful|succeeded|success|sent|delivered|created|inserted|accepted|processed|updated|deleted|written)"
+)
+# A count of more than five digits is a time.
+_DONE_ITEMS = rf"""(?i)["'](?:n|num_?)?{_DONE_FIELD}(?:_?(?:count|ids|items))?["']: ?(?:[1-9]\d{{0,4}}\b|\[(?!\s*\]))"""
+_DONE_ITEM = (
+    r"""["'](?:responses|results|items)["']: ?\[[^\]]{0,4000}?"""
+    r"""["'](?:(?:status|code|status_?[cC]ode)["']: ?["']?20\d\b|(?:ok|success)["']: ?[tT]rue)"""
+)
+
+
+def smtp_code_in(text: str) -> int | None:
+    """Return the code of the SMTP reply that the text reports."""
+    # A service that sends mail may quote the reply in its own HTTP error.
+    found = None if re.search(r"HTTP|(?:Client|Server) [Ee]rror", text) else re.search(_SMTP_CODE, text)
+    return int(found[found.lastindex or 0]) if found else None
+
+
+def _smtp_reach(text: str, code: int) -> Reach:
+    """Return how far a mail got, given the text that reports this reply."""
+    # smtplib raises its base class for the reply to QUIT, which comes after the mail was accepted.
+    if "SMTPResponseException" in text:
+        return Reach.UNKNOWN
+    if re.search(_SMTP_REFUSAL, text):
+        return Reach.REJECTED
+    # A 421 may answer any command, QUIT included.
+    return Reach.UNKNOWN if code == 421 else Reach.OTHER
+
+
+def _grpc_statuses_in(text: str) -> list[int]:
+    """Return the HTTP statuses that stand for the gRPC codes in the text."""
+    names = (found[found.lastindex or 0] for found in re.finditer(_GRPC_CODE, text, re.MULTILINE))
+    return [status for name in names if (status := _GRPC_STATUSES.get(name.lower().replace("_", "")))]
+
+
+def _lists_done_items(text: str) -> bool:
+    """Return whether the text holds a batch reply in which some items succeeded."""
+    return bool(re.search(_DONE_ITEMS, text) or re.search(_DONE_ITEM, text))

@@ -1,16 +1,22 @@
 """Removes secrets from text.
 
-Every quantifier that can be retried is bounded, and every pattern is ASCII, so that the work is linear and a token
-straight after a Chinese character is still found.
+Known values go first: those of secret-named arguments and environment variables. Then ``secret_shapes``,
+``prose_secrets`` and ``secret_names`` find what looks like a secret. In all of them every quantifier that can be
+retried is bounded, and every pattern is ASCII, so that the work is linear and a token straight after a Chinese
+character is still found.
 """
 
+import base64
+import json
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from urllib.parse import quote, quote_plus, unquote
 
 from acc_guard._failures import prose_secrets, secret_names, secret_shapes
-from acc_guard._failures.secret_names import compiled, may_hold_name, secret_values
-from acc_guard._failures.untrusted import clean, clip, remembering
+from acc_guard._failures.secret_names import compiled, may_hold_name, names_secret
+from acc_guard._failures.untrusted import attempt, attribute, cached_for_short_texts, clean, clip, leaves, text_of
 
 REDACTED = "[REDACTED]"
 
@@ -21,15 +27,12 @@ _PLAIN = r"(?!.*(?:\d[\d ]{14}|Basic |[sr]k_|eyJ))(?:\w{1,15}+(?:[.,]?(?: |$))){
 
 
 def printable(text: str) -> str:
-    """The text as one line that is safe to print, to log and to encode."""
+    """Return the text as one line that is safe to print, to log and to encode."""
     return " ".join(clean(text).split())
 
 
 def redact(text: str, *, arguments: Mapping[str, object] | None = None, limit: int = 16000) -> str:
-    """The text without secrets or terminal escapes, and past ``limit`` characters without its middle.
-
-    Besides what looks like a secret, the values of secret-named arguments and environment variables go.
-    """
+    """Return the text without secrets or terminal escapes. Past ``limit`` characters, its middle is left out."""
     return _redact(secret_values(arguments), text, limit)
 
 
@@ -45,7 +48,7 @@ def _redact(values: Sequence[str], text: str, limit: int = 16000) -> str:
     for _ in range(3):
         if len(text) <= limit:
             break
-        # A cut can lay bare a new shape, whose replacement may be longer.
+        # A cut can expose a new secret, whose replacement may be longer.
         text = _without_shapes(clip(text, limit))
     return clip(text, limit)
 
@@ -59,7 +62,7 @@ def _without_values(text: str, values: Sequence[str]) -> str:
     return re.sub("|".join([re.escape(REDACTED), *present]), REDACTED, text) if present else text
 
 
-@remembering()
+@cached_for_short_texts()
 def _without_shapes(text: str) -> str:
     if compiled(_PLAIN).fullmatch(text) and not may_hold_name(text):
         return text
@@ -75,7 +78,7 @@ def _without_shapes_once(text: str) -> str:
     text = _without(text, secret_shapes.spans(text))
     if may_hold_name(text):
         # Sentences come ahead of pairs, which would take only the first group of "password: abcd efgh ijkl mnop".
-        for spans in (prose_secrets.spans, prose_secrets.table_secrets_spans, secret_names.spans):
+        for spans in (prose_secrets.spans, prose_secrets.table_spans, secret_names.spans):
             text = _without(text, spans(text))
     return text
 
@@ -90,3 +93,89 @@ def _without(text: str, spans: Iterable[tuple[int, int]]) -> str:
             parts += (text[done:start], REDACTED)
             done = end
     return "".join(parts) + text[done:]
+
+
+# The values of secret-named arguments and environment variables are removed in every spelling.
+
+_NOT_VALUES = frozenset(
+    {"true", "false", "none", "null", "undefined", "basic", "bearer", "token", "oauth", "oauth2", "required", "default"}
+    | {"password", "secret", "include", "enabled", "disabled", "invalid", "missing", "expired", "error"}
+)
+# Development setups use these as passwords and keys. They hide nothing, and are ordinary words in many messages.
+_WELL_KNOWN_VALUES = frozenset(
+    {"postgres", "mysql", "redis", "admin", "root", "guest", "user", "pass", "test", "testing", "example", "local"}
+    | {"dummy", "fake", "empty", "unset", "unused", "ollama", "placeholder", "changeme", "auto", "optional"}
+    | {"development", "production", "staging", "default", "disabled", "authorization", "x-api-key"}
+)
+
+
+def secret_variables(environment: Mapping[str, str]) -> set[str]:
+    """Return the values of the secret-named variables, and the passwords in the URLs that any variable holds."""
+    found = set()
+    for name, value in environment.items():
+        inside = compiled(r"://[^\s/:@]{0,100}:([^\s/]{1,500})@").findall(value) if "@" in value else []
+        for secret in [*inside, *map(unquote, inside), *([value.strip()] if names_secret(name) else [])]:
+            # GRAFANA_PASSWORD=grafana is as public as its name, and a shorter value is a switch or a count.
+            is_public = secret.lower() in _WELL_KNOWN_VALUES or secret.upper() in name.upper().split("_")
+            if len(secret) >= 4 and not is_public:
+                found.add(secret)
+    return found
+
+
+class _Environment:
+    """Caches the spellings of the secret variables, and works them out again only when a variable has changed."""
+
+    def __init__(self) -> None:
+        self._known: tuple[object, tuple[str, ...]] = (None, ())
+
+    def spellings(self) -> tuple[str, ...]:
+        # os.environ decodes each name and value on every read. The dict behind it is quick to compare.
+        raw = getattr(os.environ, "_data", os.environ)
+        seen, found = self._known
+        if raw != seen:
+            # Copied first, so that a variable which another thread sets meanwhile counts as a change.
+            seen = dict(raw)
+            found = _longest_first(text for value in secret_variables(os.environ.copy()) for text in _spellings(value))
+            self._known = seen, found
+        return found
+
+
+_environment = _Environment()
+
+
+def secret_values(arguments: object) -> tuple[str, ...]:
+    """Return each spelling of the values of secret-named arguments and environment variables, longest first."""
+    known: tuple[str, ...] = attempt(_environment.spellings, ())
+    if arguments is None:
+        return known
+    values = set()
+    for names, value in leaves(arguments):
+        reveal = attribute(type(value), "get_secret_value")
+        if reveal is not None:
+            values.add(_revealed(value))
+        elif any(names_secret(name) for name in names):
+            values.add(text_of(value))
+    if not values:
+        return known
+    return _longest_first([*known, *(text for value in values for text in _spellings(value.strip()))])
+
+
+def _longest_first(spellings: Iterable[str]) -> tuple[str, ...]:
+    usable = {text for text in spellings if len(text) >= 3 and text.lower() not in _NOT_VALUES}
+    return tuple(sorted(usable, key=lambda text: (-len(text), text))[:500])
+
+
+def _revealed(value: object) -> str:
+    return attempt(lambda: text_of(attribute(value, "get_secret_value")()), "")
+
+
+def _spellings(value: str) -> set[str]:
+    if len(value) > 10_000:
+        return {value}
+    data = value.encode(errors="replace")
+    found = {value, quote(data), quote(data, safe=""), quote_plus(data), json.dumps(value)[1:-1], repr(value)[1:-1]}
+    if len(value) >= 8:
+        found.add(base64.b64encode(data).decode().rstrip("="))
+    # The token of "Bearer ...", a cookie's value and a line of a key are each echoed on their own.
+    found.update(part for part in re.split(r"[\s;=]", value) if len(part) >= 8 and not part.isalpha())
+    return found

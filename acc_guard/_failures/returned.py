@@ -1,6 +1,7 @@
-"""Tells a returned error from a result.
+"""Tells whether a value that a tool returned is an error or a result.
 
-This runs on every successful call, so each path first tries to say "no" with a look-up or two.
+Data about something that failed is a result, and so is an error that stands in a file which the tool has read. This
+runs on every successful call, so each path first tries to say "no" with a look-up or two.
 """
 
 import re
@@ -8,8 +9,16 @@ from collections.abc import Mapping, Set
 from functools import cache
 from typing import Any
 
-from acc_guard._failures.payload import EXIT_KEYS, STATUS_KEYS, is_error_text, may_be_error, parse
-from acc_guard._failures.untrusted import attribute, fields_of
+from acc_guard._failures.untrusted import (
+    EXIT_KEYS,
+    STATUS_KEYS,
+    attribute,
+    clean,
+    fields_of,
+    is_page,
+    parse,
+    visible_text,
+)
 
 _FLAGS = ("ok", "success", "succeeded", "successful")
 _ERROR_FLAGS = ("isError", "is_error")
@@ -30,18 +39,21 @@ _ERROR_FIELDS = _ENVELOPE | {"stdout", "stderr", "output", "url", "code", "error
 _NO_ERROR = frozenset({"", "none", "null", "false", "0", "ok", "success", "no error"})
 _SCALARS = frozenset({type(None), bool, int, float})
 _SUSPECT_WORDS = frozenset({"error", "failed", "failure", "fail", "text"})
-_SMALL = 24
+_FEW_FIELDS = 24
 _MAX_JSON = 65_536
 _MAX_BLOCKS = 4
 
 
 def is_failure(result: object) -> bool:
-    """Whether a returned value reports that the call itself failed. Data about something that failed does not."""
+    """Return whether a returned value reports that the call itself failed.
+
+    Data about something that failed does not.
+    """
     try:
         if type(result) is str:
-            return may_be_error(result) and _text_failed(result)
+            return _may_be_error(result) and _text_failed(result)
         if type(result) is dict:
-            if len(result) <= _SMALL and _DECIDING_BUT_STATUS.isdisjoint(result):
+            if len(result) <= _FEW_FIELDS and _DECIDING_BUT_STATUS.isdisjoint(result):
                 status = result.get("status")
                 # Most records have no status, or a word such as "shipped".
                 if status is None or (type(status) is str and status[:1] not in "eEfF45"):
@@ -53,13 +65,13 @@ def is_failure(result: object) -> bool:
 
 
 def carries_data(result: object) -> bool:
-    """Whether a failed result holds more than its error, such as the items that were sent before it."""
+    """Return whether a failed result holds more than its error, such as the items that were sent before it."""
     fields = _as_fields(result)
     return any(value for name, value in fields.items() if name in ("data", "result") or name not in _ERROR_FIELDS)
 
 
 def echoes(result: object, arguments: Mapping[str, object]) -> bool:
-    """Whether what looks like the error is the caller's own text, handed back."""
+    """Return whether what looks like the error is the caller's own text, handed back."""
     said = _as_fields(result).get("error", result)
     return isinstance(said, str) and any(type(value) is str and value == said for value in arguments.values())
 
@@ -73,9 +85,9 @@ def _as_fields(result: object) -> Mapping[Any, Any]:
 def _text_failed(text: str) -> bool:
     start = text[:40].lstrip()
     if start[:1] in "[(" and (pair := re.match(r"""[\[(]\s*[fF]alse,\s*["']""", text[:40])):
-        return is_error_text(text[pair.end() :].rstrip("\"'])\n"))
+        return _is_error_text(text[pair.end() :].rstrip("\"'])\n"))
     if not start.startswith(("{", "[{", "[\n")) or not text[-40:].rstrip().endswith(("}", "]")):
-        return is_error_text(text)
+        return _is_error_text(text)
     # Of all lists, only one of text blocks or of one bare error can fail.
     if start[0] == "[" and "text" not in text[:60] and "error" not in text[:60]:
         return False
@@ -91,7 +103,7 @@ def _text_failed(text: str) -> bool:
 
 @cache
 def _failing_pair() -> re.Pattern[str]:
-    """Matches at the colon of any field that could make JSON, or a dict's repr, a failure."""
+    """Return a pattern that matches at the colon of any field that could make JSON, or a dict's repr, a failure."""
     return re.compile(
         r""":(?:(?<=ok.:)|(?<=cess.:)|(?<=ceeded.:)|(?<=ssful.:))\s*[fF]"""
         r"""|:(?:(?<=rror.:)|(?<=rrors.:)|(?<=r_message.:)|(?<=rMessage.:))\s*+(?![nNfF]|\[\]|""|'')"""
@@ -101,7 +113,7 @@ def _failing_pair() -> re.Pattern[str]:
 
 
 def _outer_fields(text: str) -> dict[str, object]:
-    """Of JSON that is too long to parse, the scalar fields that it opens and closes with."""
+    """Return the scalar fields at the start and the end of JSON that is too long to parse."""
     fields: dict[str, object] = {}
     opening, closing = text[:400].lstrip()[1:].split(","), text[-400:].rstrip()[:-1].split(",")
     for parts in (opening, reversed(closing)):
@@ -118,7 +130,9 @@ def _outer_fields(text: str) -> dict[str, object]:
 
 
 def _fields_failed(fields: Mapping[Any, Any]) -> bool:
-    names = _DECIDING.intersection(fields) if len(fields) <= _SMALL else {name for name in _DECIDING if name in fields}
+    names = (
+        _DECIDING.intersection(fields) if len(fields) <= _FEW_FIELDS else {name for name in _DECIDING if name in fields}
+    )
     succeeded = suspect = False
     for name in names:
         value = fields[name]
@@ -233,9 +247,195 @@ def _object_failed(result: object) -> bool:
     return (fields := fields_of(result)) is not None and _fields_failed(fields)
 
 
-# Tells an error that a file holds from the failure of the tool that reads it.
+# A text is a failure only if it is nothing but an error. Many results mention errors.
 
-_MAX_TEXT = 2000
+_MAX_ERROR_TEXT = 1500
+_ONE_SENTENCE = 200
+_MAX_PAGE = 100_000
+_MAX_WALL_TEXT = 500
+
+# Every error below has one of these words near its start. Hashing the words is faster than any pattern.
+_CUES = frozenset(
+    b"""
+    error failed fatal exception panic traceback err curl cannot couldn unable not missing invalid unknown unsupported
+    such denied refused timed timeout unauthorized forbidden required exceeded many unavailable gateway bad sign signin
+    log login signed logged verify checking expired http moment captcha security javascript exit exited returncode
+    return completedprocess sorry disconnected connection httpconnectionpool httpsconnectionpool readtimeout
+    connecttimeout writetimeout pooltimeout errno
+    """.split()
+)
+_LOWER_CASE_LETTERS = bytes(ord(chr(byte).lower()) if byte < 128 and chr(byte).isalpha() else 32 for byte in range(256))
+_CHINESE_CUE = re.compile("[错失异超足频缺登验退]").search
+
+_TOOL = r"(?:[\w./-]{1,40}: ){0,3}(?:line \d+: )?"
+# How an error begins. What follows may be anything.
+_OPENING = (
+    (
+        r"(?:\[?(?:error|fatal)\]? ?[:!](?! ?(?:none|null|0)\W*$)|\[error\] |<(?:tool_use_)?error>|error "
+        r"(?:\(?\d{3}|code: |\[\w+\]:|from server|response from))"
+    ),
+    r"(?:an? (?:\w+ )?)?(?:error|exception) (?:has )?(?:occurred|while|during|when|in [\w.]{1,40}:)",
+    r"error (?!handling|reporting|logging|tracking|monitoring|correcting|boundar)\w+ing\b",
+    (
+        r"(?:[\w.-]{1,20} ){1,3}(?<!standard )(?<!squared )(?<!absolute )(?<!last )(?<!no )(?<!of )"
+        r"(?-i:error|Error)(?: -?\d{3,5})?: (?![\d.]+%?$|none\W*$)"
+    ),
+    r"(?-i:(?:\w{1,30}\.){0,5}\w{0,50}(?:Error|Exception))(?:: (?!(?:none|null|0)\W*$)|\(['\"]|:?$)",
+    (
+        r"(?:failed|unable) to \w|(?:could not|couldn't) (?!agree|be\b)\w|(?:\w{1,20} ){0,3}failed"
+        r"(?::(?! ?\d+\b(?! [A-Z]))| with\b| due to\b)"
+    ),
+    # What `except Exception as e: return str(e)` gives for the common clients, and `repr(e)`.
+    (
+        r"(?:client|server) error '\d{3} |[45]\d\d (?:client|server) error|https?connectionpool\(host=|\[errno -?\d"
+        r"|\(['\"]connection (?:aborted|broken)|server disconnected\b|peer closed connection|all connection attempts f"
+        r"|(?-i:(?:Read|Write|Connect|Pool)Timeout)[(:]|(?-i:\w{0,50}(?:Error|Exception)\((?:\w{1,40}\(|\d|\)))"
+        r"|error code: [45]\d\d\b|[45]\d\d, message='|cannot connect to host "
+    ),
+    r"(?:sorry|oops)[,!.]? (?:\w+ ){0,2}(?:could ?n[o']t|can(?:no|')t|unable|failed|error|went wrong)[^\n:]{0,100}: ",
+    r"npm (?:err!|error) |curl: \(\d+\)|exception: |panic: ",
+    (
+        r"(?:错误|异常|出错|报错)[:：]|[\u4e00-\u9fff\w ]{1,12}(?<!没有)(?:失败|出错|发生错误|参数错误)"
+        r"(?:[:：，,](?! ?\d+ ?(?:[个条次项,，]|$))|[。！!]?$)"
+    ),
+)
+# A whole text of one sentence.
+_SENTENCE = (
+    r"missing (?:\w+ ){0,2}(?:parameter|argument|field|property|credentials|api key|token)s?\b.*",
+    (
+        r"(?:invalid|unknown|unsupported) (?:\w+ )?(?:tool|argument|parameter|input|request|api key|token"
+        r"|credentials|command|option)s?(?:[:.(].*| ['\"`].*| for .*|)"
+    ),
+    r"(?:\S+ ){0,3}(?:not found|does not exist|timed out(?: after .{1,30})?|is required)(?:\.?|: .*)",
+    (
+        r"(?:permission denied|access denied|connection refused|unauthorized|forbidden|rate limit exceeded"
+        r"|too many requests|service unavailable|bad gateway|bad request|internal server error|quota exceeded"
+        r"|authentication (?:failed|required))(?:[.!]?|[:.,] .*)"
+    ),
+    rf"{_TOOL}(?:[^\n:]{{1,150}}: )(?:command not found|no such file or directory|permission denied)",
+    r"(?:http(?:/[\d.]+)? [45]\d\d(?:[:：].*|(?: [a-z-]+){0,4})|[45]\d\d (?:client|server) error.*)",
+    (
+        r"[45]\d\d:? (?:bad \w+|unauthorized|forbidden|not found|too many requests|internal server error"
+        r"|service unavailable|gateway time-?out)\.?"
+    ),
+    r"cannot (?:find|open|read|connect|access) .*|no such (?:file|table|column|tool)\b.*",
+    r"(?:请求|连接)超时。?|(?:权限|余额)不足.{0,30}|请求过于频繁.{0,30}|缺少必[填需要].{0,30}",
+)
+_REPR = r"<(?:Client)?Response(?:\(\S{0,500}\))? \[[45]\d\d\b[^\n]{0,60}\]>"
+_PROCESS = r"CompletedProcess\(args=.{0,2000}?, returncode=(-?\d+)"
+_EXIT = (
+    r"[\[(<]?(?:(?:the )?(?:command|process) (?:exited|failed|finished|completed) with (?:exit )?(?:code|status)"
+    r"|exit(?:ed with)?[ _](?:code|status)|return ?code|退出码)[:=：>]? ?(-?\d{1,10})(?:</\w+>|[\]).]{0,2})"
+)
+_LOGIN_WALL = (
+    r"(?:sign|log) ?in to (?:continue|view|see|read|access|your account)|please (?:sign|log) ?in|login required"
+    r"|must (?:be )?(?:sign|log)(?:g?ed)? in|session (?:has )?expired|(?:verify|checking)(?: that)? you are "
+    r"(?:a )?human"
+    r"|just a moment\.\.\.|checking your browser|not a robot|complete the (?:captcha|security check)"
+    r"|enable javascript and cookies|请先?登录|登录后(?:查看|继续)|请完成.{0,6}验证|登录已(?:过期|失效)"
+)
+# Claude Code puts this in place of a successful result that is too large to show.
+_SAVED_RESULT = r"error: result \([^()\n]{1,80}\) exceeds maximum allowed tokens\. output has been saved to "
+# A later sentence says that it worked after all.
+_RECOVERED = r"[.;] (?:(?:attempt|retry|try|second) \w+ |retry |retried and |then )succeeded\b"
+_LOG_LINE = r"(?m)^\W{0,2}(?:\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|info\b|debug\b|warn(?:ing)?\b|notice\b)"
+
+
+@cache
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+def _may_be_error(text: str) -> bool:
+    """Rule out nearly every ordinary text, at little cost whatever its length."""
+    if len(text) > _ONE_SENTENCE:
+        tail = text[-50:]
+        if "ode" in tail or "tatus" in tail or "ODE" in tail or "退出" in tail:
+            return True
+        text = text[:70]
+    if "rror" in text or "\x1b" in text or "{" in text or "<" in text or "xception" in text:
+        return True
+    if text.isascii():
+        return len(text) > 4 and not _CUES.isdisjoint(text.encode().translate(_LOWER_CASE_LETTERS).split())
+    return bool(_CHINESE_CUE(text)) or not _CUES.isdisjoint(
+        text.encode(errors="replace").translate(_LOWER_CASE_LETTERS).split()
+    )
+
+
+def _is_error_text(text: str) -> bool:
+    """Return whether the text reports a non-zero exit, or is nothing but an error or a login wall."""
+    head, tail = _trimmed(text[:_MAX_ERROR_TEXT]), _trimmed(text[-100:])
+    if (code := _exit_code(head, tail)) is not None:
+        return code != 0
+    if _any_of(_SAVED_RESULT).match(head):
+        return False
+    if head.startswith("<"):
+        if is_page(head):
+            return len(text) <= _MAX_PAGE and _is_login_wall(text)
+        if _any_of(_REPR).match(head):
+            return True
+    if head.startswith("Traceback (most recent call last):"):
+        return _ends_with_its_exception(text)
+    head = head.lstrip("❌⚠️✗✖# ")
+    if len(text) > _MAX_ERROR_TEXT:
+        # Frameworks put these before an error of any length.
+        return head.startswith(("Error executing tool", "Error calling tool", "Error invoking tool", "MCP error"))
+    if _any_of(*_OPENING).match(head):
+        return not _goes_on(head)
+    if len(head) > _ONE_SENTENCE or "\n" in head:
+        return False
+    return bool(_any_of(*_SENTENCE).fullmatch(head) or _any_of(rf"(?:you(?:r)? )?(?:{_LOGIN_WALL})").match(head))
+
+
+def _trimmed(text: str) -> str:
+    return (clean(text) if "\x1b" in text else text).strip()
+
+
+def _exit_code(head: str, tail: str) -> int | None:
+    exit_line = _any_of(_EXIT).fullmatch
+    found = exit_line(tail.rpartition("\n")[2].strip()) or exit_line(head.partition("\n")[0].strip())
+    if found is None and head.startswith("CompletedProcess("):
+        found = _any_of(_PROCESS).match(head)
+    return int(found[1]) if found else None
+
+
+def _ends_with_its_exception(text: str) -> bool:
+    tail = text[-_MAX_ERROR_TEXT:].rstrip()
+    # What follows the last frame is the exception; in a log, more entries follow.
+    after_frames = re.split(r"\n {2,}[^\n]*", tail)[-1]
+    return not _any_of(_LOG_LINE).search(after_frames) and after_frames.count("\n") <= 4
+
+
+def _goes_on(text: str) -> bool:
+    """Return whether a text that opens like an error continues as a log, a list of errors or a document."""
+    lines = [line for line in text.splitlines()[1:] if line.strip()]
+    if not lines:
+        return bool(_any_of(_RECOVERED).search(text))
+    openings = sum(1 for line in lines if _any_of(_OPENING[0]).match(line))
+    recovered = _any_of(r"\b(?:succeeded|successfully|recovered|done|ready)\W*$").search(lines[-1])
+    return bool(_any_of(_LOG_LINE).search("\n".join(lines)) or recovered) or openings >= 2 or "\n#" in text
+
+
+def _is_login_wall(page: str) -> bool:
+    # A page with content of its own has many paragraphs or links, and counting them is cheaper than stripping tags.
+    if page.count("<p") + page.count("<a ") > 40:
+        return False
+    text = visible_text(page)
+    if len(text) > _MAX_WALL_TEXT:
+        return False
+    asks_password = _any_of(r"type=[\"']?password").search(page)
+    titled = _any_of(r"<(?:title|h1|h2)[^<>]{0,100}>[^<]{0,60}(?:(?:sign|log) ?-?in\b|登录)").search(page)
+    # Menus invite a visitor to sign in on any page.
+    body = visible_text(_any_of(r"(?s)<(nav|header|footer|aside)\b.*?(?:</\1>|\Z)").sub(" ", page))
+    wall = _any_of(_LOGIN_WALL).search(body) and not _any_of(r"in to (?:comment|post|reply|review|like|vote)").search(
+        body
+    )
+    return bool((asks_password and (titled or len(body) < 80)) or wall)
+
+
+# An error that a file holds is no failure of the tool that reads it.
+
+_MAX_FILE_TEXT = 2000
 _FILE_READER = (
     r"(?:^|__)(?:read|cat|tail)$|(?:^|_)(?:file|log)_read(?:er)?(?:_tool)?$"
     r"|(?:^|_)(?:read|get|view|cat|open|tail|show)_?(?:(?!and_)[a-z]+_){0,2}(?:log)?(?:file|log)s?"
@@ -258,10 +458,10 @@ def has_failed(tool: str, result: object, arguments: Mapping[str, object]) -> bo
 
 def is_file_content(tool: str, result: object, arguments: Mapping[str, object]) -> bool:
     """Return whether a text that reads like an error is what the tool has read from a file or a log."""
-    if not _shows_a_file(tool) or (text := _text_of(result)) is None or re.match(_OF_THE_HOST, text):
+    if not _shows_a_file(tool) or (text := _bare_text_of(result)) is None or re.match(_OF_THE_HOST, text):
         return False
     # Each frame of a traceback names a file, and only its last line says what went wrong.
-    said = (text.rpartition("\n")[2] if text.startswith("Traceback") else text)[:_MAX_TEXT]
+    said = (text.rpartition("\n")[2] if text.startswith("Traceback") else text)[:_MAX_FILE_TEXT]
     paths = (value for value in arguments.values() if isinstance(value, str) and re.search(r"[./\\]\w", value))
     names = [re.split(r"[/\\]", path.rstrip("/\\"))[-1][:255] for path in paths]
     if any(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", said) for name in names):
@@ -275,8 +475,8 @@ def _shows_a_file(tool: str) -> bool:
     return bool(re.search(_FILE_READER, re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", tool[-80:]).lower()))
 
 
-def _text_of(result: object) -> str | None:
-    """Return None for a result with fields of its own, such as an exit code, since no file gives those."""
+def _bare_text_of(result: object) -> str | None:
+    """Return the result's text, or None if it has fields of its own, such as an exit code, which no file gives."""
     if isinstance(result, list) and result:
         result = result[0]
     if isinstance(result, dict) and result.get("type") == "text":

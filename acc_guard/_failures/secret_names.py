@@ -1,16 +1,12 @@
-"""Which names hold a secret, and the values that go by such names."""
+"""Decides which names hold a secret, and finds the values that follow such names in settings, code and commands."""
 
-import base64
-import json
-import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache, lru_cache
-from urllib.parse import quote, quote_plus, unquote
 
-from acc_guard._failures.untrusted import attempt, attribute, leaves, text_of
+from acc_guard._failures.untrusted import text_of
 
-# What a value looks like: drawn at random, chosen as a password, made of words, or pointing somewhere else.
+# A value may look random, chosen as a password, made of words, or like a pointer to somewhere else.
 
 _LOOKED_AT = 200
 _PART = r"(?:[A-Z]?[a-z]{1,14}\d{0,2}|[A-Z]{1,10}\d{0,2}|\d{1,4})"
@@ -31,7 +27,7 @@ def compiled(pattern: str, flags: int = 0) -> re.Pattern[str]:
 
 
 def is_random(value: str) -> bool:
-    """Whether digits, small letters and capitals take turns in it more often than in a name."""
+    """Return whether digits, small letters and capitals take turns in the value more often than in a name."""
     value = value[:_LOOKED_AT]
     if is_label(value):
         return False
@@ -41,27 +37,25 @@ def is_random(value: str) -> bool:
 
 
 def is_mixed(value: str) -> bool:
-    """Whether it has a digit, a sign or capitals where no word of a sentence would."""
+    """Return whether the value has a digit, a sign or capitals where no word of a sentence would."""
     return len(value) >= 4 and bool(compiled(r"\d|[A-Za-z][!@#$%^&*+]+[A-Za-z]|[a-z][A-Z].*[a-z][A-Z]").search(value))
 
 
 def is_label(value: str) -> bool:
-    """Whether it is several words and short numbers, like the name of a branch, a ticket or a file."""
+    """Return whether the value is several words and short numbers, like the name of a branch, a ticket or a file."""
     return bool(compiled(rf"{_PART}(?:[-_./:]{_PART}){{1,20}}").fullmatch(value))
 
 
 def is_reference(value: str) -> bool:
-    """Whether it only says where a value is, as a variable, a path or a call does."""
+    """Return whether the value only says where a secret is, as a variable, a path or a call does."""
     return bool(compiled(_REFERENCE).fullmatch(value[:_LOOKED_AT]))
 
-
-# Which names hold a secret, and the values that go by such names.
 
 OTHER_LANGUAGES = (
     "passwort|kennwort|wachtwoord|mot[ _]de[ _]passe|contrase[nñ]a|senha|has[lł]o|l[oö]senord|parola|mật khẩu"
     "|[Пп]ароль|パスワード|비밀번호"
 )
-"""The word "password" in languages other than English and Chinese."""
+"""This matches the word "password" in languages other than English and Chinese."""
 
 # Each name of a secret, here and in a sentence, holds one of these.
 _STEMS = (
@@ -98,20 +92,11 @@ _PLAIN_TOKENS = re.compile(
 )
 _FLAGS = re.compile(r"has|is|use|uses|need|needs|require|requires|include|with|allow|show|enable|disable|skip|no")
 _TRAILERS = frozenset({"value", "header", "string", "str", "hash", "b", "base", "prod", "dev", "old", "new", "v"})
-_NOT_VALUES = frozenset(
-    {"true", "false", "none", "null", "undefined", "basic", "bearer", "token", "oauth", "oauth2", "required", "default"}
-    | {"password", "secret", "include", "enabled", "disabled", "invalid", "missing", "expired", "error"}
-)
-# Development setups use these as passwords and keys. They hide nothing, and are ordinary words in many messages.
-_STOCK_VALUES = frozenset(
-    {"postgres", "mysql", "redis", "admin", "root", "guest", "user", "pass", "test", "testing", "example", "local"}
-    | {"dummy", "fake", "empty", "unset", "unused", "ollama", "placeholder", "changeme", "auto", "optional"}
-    | {"development", "production", "staging", "default", "disabled", "authorization", "x-api-key"}
-)
 
 
 @lru_cache(maxsize=2048)
-def _is_secret(name: str) -> bool:
+def names_secret(name: str) -> bool:
+    """Return whether a name holds a secret. ``is_secret_name`` takes a name of any type or length."""
     words = [word.lower() for word in _WORD.findall(name)]
     if _SECRET_PAIR.search(" ".join(words)) or compiled(f"(?:{OTHER_LANGUAGES})$").search(name.lower()):
         return True
@@ -130,93 +115,21 @@ def _is_secret(name: str) -> bool:
 
 
 def is_secret_name(name: str) -> bool:
-    """Whether an argument, variable, header or field of this name holds a secret."""
-    return _is_secret((name if type(name) is str else text_of(name))[-100:])
+    """Return whether an argument, variable, header or field of this name holds a secret."""
+    return names_secret((name if type(name) is str else text_of(name))[-100:])
 
 
 def may_hold_name(text: str) -> bool:
-    """A quick test that spares most texts the search for a secret's name."""
+    """Return whether the text could hold a secret's name. This quick test spares most texts the full search."""
     return bool(compiled(_STEMS).search(text.lower()))
 
 
 def is_plain_prefix(word: str) -> bool:
-    """Whether "key" or "token" after this word is no secret."""
+    """Return whether "key" or "token" after this word is no secret."""
     return bool(_PLAIN_KEYS.fullmatch(word) or _PLAIN_TOKENS.fullmatch(word))
 
 
-def secret_variables(environment: Mapping[str, str]) -> set[str]:
-    """The values of the secret-named variables, and the passwords in the URLs that any variable holds."""
-    found = set()
-    for name, value in environment.items():
-        inside = compiled(r"://[^\s/:@]{0,100}:([^\s/]{1,500})@").findall(value) if "@" in value else []
-        for secret in [*inside, *map(unquote, inside), *([value.strip()] if _is_secret(name) else [])]:
-            # GRAFANA_PASSWORD=grafana is as public as its name, and a shorter value is a switch or a count.
-            is_public = secret.lower() in _STOCK_VALUES or secret.upper() in name.upper().split("_")
-            if len(secret) >= 4 and not is_public:
-                found.add(secret)
-    return found
-
-
-class _Environment:
-    """The spellings of the secret variables, worked out again only when a variable has changed."""
-
-    def __init__(self) -> None:
-        self._known: tuple[object, tuple[str, ...]] = (None, ())
-
-    def spellings(self) -> tuple[str, ...]:
-        # os.environ decodes each name and value on every read. The dict behind it is quick to compare.
-        raw = getattr(os.environ, "_data", os.environ)
-        seen, found = self._known
-        if raw != seen:
-            # Copied first, so that a variable which another thread sets meanwhile counts as a change.
-            seen = dict(raw)
-            found = _longest_first(text for value in secret_variables(os.environ.copy()) for text in _spellings(value))
-            self._known = seen, found
-        return found
-
-
-_environment = _Environment()
-
-
-def secret_values(arguments: object) -> tuple[str, ...]:
-    """Each spelling of the secret-named arguments and environment variables, longest first."""
-    known: tuple[str, ...] = attempt(_environment.spellings, ())
-    if arguments is None:
-        return known
-    values = set()
-    for names, value in leaves(arguments):
-        reveal = attribute(type(value), "get_secret_value")
-        if reveal is not None:
-            values.add(_revealed(value))
-        elif any(_is_secret(name) for name in names):
-            values.add(text_of(value))
-    if not values:
-        return known
-    return _longest_first([*known, *(text for value in values for text in _spellings(value.strip()))])
-
-
-def _longest_first(spellings: Iterable[str]) -> tuple[str, ...]:
-    usable = {text for text in spellings if len(text) >= 3 and text.lower() not in _NOT_VALUES}
-    return tuple(sorted(usable, key=lambda text: (-len(text), text))[:500])
-
-
-def _revealed(value: object) -> str:
-    return attempt(lambda: text_of(attribute(value, "get_secret_value")()), "")
-
-
-def _spellings(value: str) -> set[str]:
-    if len(value) > 10_000:
-        return {value}
-    data = value.encode(errors="replace")
-    found = {value, quote(data), quote(data, safe=""), quote_plus(data), json.dumps(value)[1:-1], repr(value)[1:-1]}
-    if len(value) >= 8:
-        found.add(base64.b64encode(data).decode().rstrip("="))
-    # The token of "Bearer ...", a cookie's value and a line of a key are each echoed on their own.
-    found.update(part for part in re.split(r"[\s;=]", value) if len(part) >= 8 and not part.isalpha())
-    return found
-
-
-# Secrets that follow their name in settings, code, commands and data.
+# These patterns find a secret that follows its name.
 
 _QUOTE = r"""\\{0,3}["']"""
 _QUOTED = r"""(?P<quote>\\{0,3}["'])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n]))*+)"""
@@ -277,20 +190,20 @@ _PROSE = (
 
 
 def spans(text: str) -> Iterator[tuple[int, int]]:
-    """Where the secrets are. They may overlap."""
+    """Yield the start and end of each secret that follows its name. They may overlap."""
     lower = text.lower()
     for literal, pattern in _PAIRS:
         if literal in lower:
-            yield from _apart(compiled(pattern).finditer(text))
+            yield from _secret_pairs(compiled(pattern).finditer(text))
     yield from (match.span("items") for match in compiled(_LIST).finditer(text) if is_secret_name(match["name"]))
     for match in compiled(_BESIDE).finditer(text):
         value = match["value"].rstrip(".")
-        is_drawn = is_random(value) or compiled(r"[A-Za-z]{1,40}\d{3,40}[A-Za-z]{0,40}").fullmatch(value)
-        if is_drawn and _names_key(match, value) and not is_reference(value):
+        looks_random = is_random(value) or compiled(r"[A-Za-z]{1,40}\d{3,40}[A-Za-z]{0,40}").fullmatch(value)
+        if looks_random and _names_key(match, value) and not is_reference(value):
             yield match.start("value"), match.start("value") + len(value)
 
 
-def _apart(matches: Iterator[re.Match[str]]) -> Iterator[tuple[int, int]]:
+def _secret_pairs(matches: Iterator[re.Match[str]]) -> Iterator[tuple[int, int]]:
     end = 0
     for match in matches:
         if match.end() >= end and is_secret_name(match["name"]) and (span := _value_of(match)):

@@ -1,4 +1,4 @@
-"""Secrets that need no name: a vendor's token, a card number, and what stands in a password's place.
+"""Finds secrets that need no name: a vendor's token, a card number, and what stands in a password's place.
 
 The prefixes were checked against the rules of gitleaks and detect-secrets.
 """
@@ -119,7 +119,7 @@ _OTHER_NUMBER = (
 
 
 def spans(text: str) -> Iterator[tuple[int, int]]:
-    """Where the secrets are. They may overlap."""
+    """Yield the start and end of each secret that its shape or its place gives away. They may overlap."""
     lower = text.lower()
     for literal, pattern in _PLACES:
         if literal in lower:
@@ -131,20 +131,20 @@ def spans(text: str) -> Iterator[tuple[int, int]]:
     if compiled(_STRETCH).search(text):
         yield from (match.span() for match in compiled(_TOKEN).finditer(text) if not _is_name(match[0]))
     if compiled(r"[\w-]{24}").search(text):
-        yield from (match.span() for match in compiled(_ANY_TOKEN).finditer(text) if _is_drawn(match["secret"]))
+        yield from (match.span() for match in compiled(_ANY_TOKEN).finditer(text) if _is_all_random(match["secret"]))
         yield from (match.span("secret") for match in compiled(_IN_PATH).finditer(text) if is_random(match["secret"]))
     if compiled(r"\d[\d -]{14}").search(text):
         yield from (match.span() for match in compiled(_CARD).finditer(text) if _is_card(match))
 
 
 def _is_name(token: str) -> bool:
-    """Whether it only starts like a token, as the branch "sk-learn-upgrade-2" does."""
+    """Return whether a name only starts like a token, as the branch "sk-learn-upgrade-2" does."""
     has_words = len(compiled(r"[a-z]{3,}").findall(token)) >= 2
     return has_words and is_label(token) and not compiled(r"(?i).(?:key|secret|token)|^xox").search(token)
 
 
-def _is_drawn(body: str) -> bool:
-    """Whether all of it is random, unlike a long name with an id at its end."""
+def _is_all_random(body: str) -> bool:
+    """Return whether the whole value is random, unlike a long name with an id at its end."""
     words = sum(map(len, compiled(r"[A-Za-z][a-z]{3,}").findall(body)))
     return is_random(body) and 2 * words < len(body) and len(compiled(r"[a-z][A-Z]").findall(body)) >= 3
 

@@ -1,7 +1,8 @@
-"""Signatures: one string for all failures with one cause.
+"""Makes the signature: one string for all failures with one cause.
 
-This is a stored format. It shares no table with the classifier, so that a better rule re-keys nothing. Any change
-that alters a signature needs a new VERSION.
+The text is reduced to what it states, freed of what hosts wrap around it, redacted, stripped of values, and hashed.
+This is a stored format. It shares no table with the classifier, so that a better rule re-keys nothing. Any change that
+alters a signature needs a new VERSION, also one to ``untrusted.parse`` or ``untrusted.visible_text``.
 """
 
 import ast
@@ -12,13 +13,111 @@ from collections.abc import Mapping
 from enum import Enum
 from functools import cache
 from pathlib import PurePath
+from typing import Any
 from urllib.parse import quote, quote_plus
 
-from acc_guard._failures.payload import statement
 from acc_guard._failures.redact import redact
-from acc_guard._failures.untrusted import attempt, clip, leaves, text_of
+from acc_guard._failures.untrusted import (
+    EXIT_KEYS,
+    STATUS_KEYS,
+    attempt,
+    clip,
+    is_page,
+    leaves,
+    parse,
+    text_of,
+    visible_text,
+)
 
-# What hosts put around a tool's error. Signatures are made without it, so a change needs a new ``VERSION``.
+VERSION = 1
+
+# Of a payload, only the fields that state the failure count.
+
+# These keys are in lower case, without underscores, and in the order in which they are read.
+_CAUSE_KEYS = (
+    *("errcode", "errorcode", "code", "status", "errortype", "type", "error", "errors", "err", "exception"),
+    *("errormessage", "errormessages", "errordescription", "errmsg", "errormsg", "message", "msg", "reason"),
+    *("detail", "details", "cause", "stderr"),
+)
+_OUTPUT_KEYS = (
+    *("title", "description", "loc", "param", "field"),
+    *("stdout", "output", "content", "text", "body", "result", "response", "data"),
+)
+_LABELS = ("errcode", "errorcode", "code", "status", "errortype", "type")
+_EMPTY_WORDS = frozenset({"error", "failed", "failure", "fail", "text", "about:blank"})
+
+
+def status_in(payload: Any) -> int | None:
+    """Return the HTTP status of 400 or more that the payload, or the error inside it, carries."""
+    for _ in range(4):
+        if not isinstance(payload, dict):
+            break
+        for key in STATUS_KEYS:
+            value = payload.get(key)
+            if str(value)[:4].isdecimal() and len(str(value)) == 3 and 400 <= int(value or 0) <= 599:
+                return int(value or 0)
+        payload = payload.get("error") or payload.get("response")
+    return None
+
+
+def exit_code_in(payload: Any) -> int | None:
+    """Return the exit code that the payload carries."""
+    codes = (payload.get(key) for key in EXIT_KEYS) if isinstance(payload, dict) else ()
+    return next((code for code in codes if type(code) is int), None)
+
+
+def statement(payload: Any) -> str:
+    """Return the parts of a JSON-like value that state the failure, without the ids and echoed input around them."""
+    if isinstance(payload, str):
+        payload = parse(payload)
+    text = _stated(payload, 0)
+    if not text and isinstance(payload, dict | list) and payload and exit_code_in(payload) is None:
+        text = "" if status_in(payload) else json.dumps(payload, ensure_ascii=False, sort_keys=True)
+    if status := status_in(payload):
+        text = f"HTTP {status}: {text}".removesuffix(": ")
+    if code := exit_code_in(payload):
+        text = f"{text}\nExit code {code}".lstrip()
+    return text
+
+
+def _stated(value: Any, depth: int) -> str:
+    if depth > 6 or value is None or isinstance(value, bool):
+        return ""
+    if isinstance(value, str):
+        value = parse(value)
+    if isinstance(value, list):
+        return "\n".join(filter(None, (_stated(item, depth + 1) for item in value[:10])))
+    if not isinstance(value, dict):
+        return visible_text(value) if isinstance(value, str) and is_page(value) else str(value).strip()
+    fields = {name.lower().replace("_", ""): item for name, item in value.items()}
+    parts = _stated_fields(fields, _CAUSE_KEYS, depth)
+    # Test runners print their failures on stdout, beside whatever warning went to stderr.
+    if "stdout" in fields:
+        parts = _stated_fields(fields, ("stdout",), depth) | parts
+    elif parts.keys() <= set(_LABELS):
+        parts |= _stated_fields(fields, _OUTPUT_KEYS, depth)
+    else:
+        parts |= _stated_fields(fields, ("loc", "param", "field"), depth)
+    if not parts and depth:
+        # Errors by field name: {"email": ["is invalid"]}.
+        named = ((name, _stated(item, depth + 1)) for name, item in sorted(value.items()))
+        return "\n".join(f"{name}: {text}" for name, text in named if text and text.lower() not in _EMPTY_WORDS)
+    texts = list(dict.fromkeys(parts.values()))
+    return ("\n" if any("\n" in text for text in texts) or "stdout" in fields else ": ").join(texts)
+
+
+def _stated_fields(fields: dict[str, Any], keys: tuple[str, ...], depth: int) -> dict[str, str]:
+    parts = {}
+    for key in keys:
+        text = _stated(fields.get(key), depth + 1)
+        if key in _LABELS and text.lstrip("-").isdecimal():
+            text = "" if status_in({"code": text}) else f"code {text}"
+        if text and text.lower() not in _EMPTY_WORDS:
+            parts[key] = text
+    return parts
+
+
+# Hosts wrap a tool's error in words of their own, which are no part of its cause.
 
 _MAX_DEPTH = 8
 _NAME = r"['\"`]?[\w.:/-]{1,200}?['\"`]?"
@@ -41,7 +140,7 @@ _REPR = rf"(?P<name>[A-Z]\w{{0,80}})\((?:(?:(?P<errno>\d{{1,5}}), )?(?P<string>{
 
 
 def unwrapped(text: str) -> tuple[list[str], str]:
-    """The exception classes that an error's text opens with, the outermost first, and the message behind them."""
+    """Return the exception classes that an error's text opens with, outermost first, and the message behind them."""
     classes = []
     for _ in range(_MAX_DEPTH):
         text = _as_printed(text.strip())
@@ -56,7 +155,7 @@ def unwrapped(text: str) -> tuple[list[str], str]:
 
 
 def _as_printed(text: str) -> str:
-    """An exception's ``repr`` as the last line of a traceback. Any other text stays."""
+    """Rewrite an exception's ``repr`` as the last line of a traceback, and leave any other text as it is."""
     if not (found := re.fullmatch(_REPR, text)):
         return text
     name, errno, string = found.group("name", "errno", "string")
@@ -66,7 +165,7 @@ def _as_printed(text: str) -> str:
     return f"{name}: {message}" if message else name
 
 
-VERSION = 1
+# The signature is the hash of what is left once values and noise are gone.
 
 _LIMIT = 8000
 _MAX_LINES = 6
@@ -132,9 +231,9 @@ _NOISE = (
     r"(?m:^[ \t]+at [^\n]*)",
     r"Traceback \(most recent call last\):",
 )
-_TELLING_LINE = r"(?i)error|exception|fail|fatal|panic|denied|refused|invalid|cannot|not found|exit code|^E  |错误|失败"
+_ERROR_LINE = r"(?i)error|exception|fail|fatal|panic|denied|refused|invalid|cannot|not found|exit code|^E  |错误|失败"
 # Words that errors are made of. As an argument's value, one is removed only where it is quoted.
-_COMMON = """
+_COMMON_WORDS = """
     access account address all already and api any are argument arguments attribute auth available bad body but call
     can cannot channel client closed code column command connect connection content could create data database date
     default delete denied directory does empty error errors exception exceeded exist exists exit expected expired fail
@@ -155,18 +254,18 @@ def _masks() -> re.Pattern[str]:
 
 @cache
 def _common_words() -> frozenset[str]:
-    return frozenset(_COMMON.split())
+    return frozenset(_COMMON_WORDS.split())
 
 
 def mask(text: str) -> str:
-    """The text with URLs, paths, addresses, times, ids and numbers replaced by their kind. Error codes stay."""
+    """Return the text with URLs, paths, addresses, times, ids and numbers replaced by their kind. Error codes stay."""
     return _masks().sub(
         lambda match: match[0] if match.lastgroup == "code" else f"<{match.lastgroup}>", clip(text, 16000)
     )
 
 
 def signature_of(text: str, arguments: Mapping[str, object] | None = None) -> str:
-    """Sixteen hex digits that are equal for failures with one cause, whatever their secrets and argument values."""
+    """Return sixteen hex digits that are equal for failures with one cause, whatever their secrets and values."""
     classes, message = unwrapped(statement(text_of(text)))
     text = redact(statement(message), arguments=arguments, limit=_LIMIT)
     text = mask(_without_arguments(re.sub("|".join(_NOISE), " ", text), arguments))
@@ -174,18 +273,19 @@ def signature_of(text: str, arguments: Mapping[str, object] | None = None) -> st
     text = re.sub(rf"""[#@]?(?:<(?:value|{"|".join(_MASKS)})>|\[REDACTED\])""", "\0", text)
     text = re.sub(r"""["'`]?\0(?:["'`/:,.\\ _-]{0,4}\0)*+["'`]?""", "\0", text)
     # The repr of an OSError lacks the file's name.
-    text = _essence(re.sub(r"\A(\[Errno \d+\] [^:\n]+): \0\Z", r"\1", text))
+    text = _significant_lines(re.sub(r"\A(\[Errno \d+\] [^:\n]+): \0\Z", r"\1", text))
     # Many hosts record a message without its class, so a class counts only where the message says too little.
     if len(re.findall(_WORD, text)) < _WORDS_OF_A_CAUSE:
         text = ": ".join([*(name for name in classes if name not in _VAGUE_CLASSES), text])
     return hashlib.sha256(f"{VERSION}\n{text}".encode()).hexdigest()[:16]
 
 
-def _essence(text: str) -> str:
+def _significant_lines(text: str) -> str:
+    """Return the distinct lines as one line. Of a long output, only the last lines that speak of an error are kept."""
     lines = list(dict.fromkeys(filter(None, (" ".join(line.split()).strip(" :=_-") for line in text.splitlines()))))
     if len(lines) > _MAX_LINES:
         # In a long output the progress lines vary from run to run.
-        lines = ([line for line in lines if re.search(_TELLING_LINE, line)] or lines)[-2 * _MAX_LINES :]
+        lines = ([line for line in lines if re.search(_ERROR_LINE, line)] or lines)[-2 * _MAX_LINES :]
     return " ".join(lines)
 
 
@@ -221,7 +321,7 @@ def _spellings(value: str) -> set[str]:
 
 
 def _occurrence(value: str, text: str) -> str:
-    """The pattern for the places where the text echoes this value, as opposed to using the same word."""
+    """Return the pattern for the places where the text echoes this value, as opposed to using the same word."""
     literal = re.escape(value)
     if value.isdecimal():
         # Numbers are masked anyway, unless they are the status.

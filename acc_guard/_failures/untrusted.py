@@ -1,5 +1,10 @@
-"""Reads objects that a tool made. Any of them may be huge or cyclic, or raise when it is looked at."""
+"""Reads the texts and objects that a tool made, within fixed bounds.
 
+Any of them may be huge or cyclic, hold terminal escapes, or raise when it is looked at.
+"""
+
+import ast
+import json
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -7,7 +12,8 @@ from functools import lru_cache, partial, wraps
 from itertools import islice
 from typing import Any, TypeVar, cast
 
-# Bounds and cleans text that came from a tool.
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 _ESCAPE = re.compile(
     r"(?:\x1b\[|\x9b)[0-?]{0,40}[ -/]{0,4}[@-~]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\x1b[(@-_]B?"
@@ -22,7 +28,7 @@ _GAP = "\n[...]\n"
 
 
 def clean(text: str) -> str:
-    """The text without terminal escapes, invisible characters or lone surrogates. Lines stay."""
+    """Return the text without terminal escapes, invisible characters or lone surrogates. Line breaks stay."""
     if text.isascii() and text.isprintable():
         return text
     text = _ESCAPE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
@@ -30,7 +36,7 @@ def clean(text: str) -> str:
 
 
 def clip(text: str, limit: int) -> str:
-    """At most ``limit`` characters: the head and the tail.
+    """Return the head and the tail of the text, at most ``limit`` characters in all.
 
     A word that is cut in two is dropped, because half a secret is no longer recognised as one.
     """
@@ -44,7 +50,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def shortened(text: str, limit: int) -> str:
-    """Its start, where the whole is too long. Redact first: a cut may leave half a secret."""
+    """Return the start of a text that is too long. Redact it first, since a cut may leave half a secret."""
     return text if len(text) <= limit else text[: limit - 3].rstrip() + "..."
 
 
@@ -52,15 +58,14 @@ def _without_first_word(text: str) -> str:
     return _PARTIAL_WORD.sub("", text, count=1)
 
 
-# Remembering what pure functions have made of short texts. An outage repeats a few of them without end.
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-_SHORT = 500
+_MAX_CACHED_TEXT = 500
 
 
-def remembering(size: int = 128) -> Callable[[F], F]:
-    """For a function whose last argument is the text, and whose result nobody changes."""
+def cached_for_short_texts(size: int = 128) -> Callable[[F], F]:
+    """Cache a pure function's results for short texts, because an outage repeats a few of them without end.
+
+    The function's last argument must be the text, and nobody may change its result.
+    """
 
     def decorate(function: F) -> F:
         cached = lru_cache(size)(function)
@@ -68,16 +73,12 @@ def remembering(size: int = 128) -> Callable[[F], F]:
         @wraps(function)
         def call(*arguments: Any) -> Any:
             text = arguments[-1]
-            return (cached if type(text) is str and len(text) <= _SHORT else function)(*arguments)
+            return (cached if type(text) is str and len(text) <= _MAX_CACHED_TEXT else function)(*arguments)
 
         return cast(F, call)
 
     return decorate
 
-
-# Reads objects that a tool made. Any of them may be huge or cyclic, or raise when it is looked at.
-
-T = TypeVar("T")
 
 MAX_TEXT = 200_000
 _MAX_NODES = 2000
@@ -86,7 +87,7 @@ _MAX_DEPTH = 12
 
 
 def attempt(read: Callable[[], T], default: T) -> T:
-    """What ``read`` returns, or the default when the foreign code behind it raises."""
+    """Return what ``read`` returns, or the default when the foreign code behind it raises."""
     try:
         return read()
     except Exception:  # noqa: BLE001 - the fault is the object's, and the failure that we are reading matters more
@@ -94,7 +95,7 @@ def attempt(read: Callable[[], T], default: T) -> T:
 
 
 def attribute(value: object, *names: str) -> Any:
-    """The first of these attributes that can be read and is not None."""
+    """Return the first of these attributes that can be read and is not None."""
     for name in names:
         try:
             found = getattr(value, name, None)
@@ -106,7 +107,7 @@ def attribute(value: object, *names: str) -> Any:
 
 
 def text_of(value: object) -> str:
-    """``str(value)``, bounded, with bytes decoded; empty when it cannot be had."""
+    """Return ``str(value)`` within a bound and with bytes decoded, or an empty text if that raises."""
     return attempt(lambda: clip(_text_of(value), MAX_TEXT), "")
 
 
@@ -126,7 +127,7 @@ def _decode(data: bytes | bytearray | memoryview) -> str:
 
 
 def fields_of(value: object) -> Mapping[Any, object] | None:
-    """The fields of a mapping, a named tuple, a dataclass or a pydantic model; None for anything else."""
+    """Return the fields of a mapping, a named tuple, a dataclass or a pydantic model, and None for anything else."""
     if isinstance(value, Mapping):
         return value
     kind = type(value)
@@ -137,7 +138,7 @@ def fields_of(value: object) -> Mapping[Any, object] | None:
 
 
 def plain(value: object) -> Any:
-    """A bounded copy of the value that holds JSON types only."""
+    """Return a bounded copy of the value that holds JSON types only."""
     return _plain(value, [_MAX_NODES], ())
 
 
@@ -166,7 +167,7 @@ def _copy(value: object, budget: list[int], parents: tuple[int, ...]) -> Any:
 
 
 def leaves(arguments: object) -> Iterator[tuple[tuple[str, ...], object]]:
-    """Each scalar in the arguments with the names that lead to it, shallowest first and bounded in number."""
+    """Yield each scalar in the arguments with the names that lead to it, shallowest first and bounded in number."""
     queue: list[tuple[tuple[str, ...], object]] = [((), arguments)]
     seen = set()
     for names, value in queue:
@@ -191,3 +192,36 @@ def _children(value: object) -> list[tuple[str, object]] | None:
     pair = len(items) == 2
     names = (item[:200] if type(item) is str and (pair or item.startswith("--")) else "" for item in items)
     return list(zip(["", *names], items, strict=False))
+
+
+# A payload is a returned dict, a response body, or the text of either.
+
+EXIT_KEYS = ("exit_code", "exitCode", "returncode", "return_code", "returnCode", "exit_status", "exitcode")
+STATUS_KEYS = ("status_code", "statusCode", "http_status", "httpStatus", "HTTPStatusCode", "status", "code")
+_MARKUP = re.compile(r"\s{0,20}<(?:!doctype|html|head|body|title|\?xml|!--)", re.IGNORECASE)
+_UNSEEN = re.compile(r"<(script|style|svg)\b.*?(?:</\1>|\Z)|<!--.*?(?:-->|\Z)", re.IGNORECASE | re.DOTALL)
+_TAG = re.compile(r"<[^<>]*+>")
+
+
+def parse(text: str, *, copy: bool = True) -> Any:
+    """Return the dict or list that the text spells as JSON or Python, or else the text. ``copy`` bounds its size."""
+    body = text.strip()
+    if len(body) > MAX_TEXT or body[:1] + body[-1:] not in ("{}", "[]"):
+        return text
+    value = attempt(lambda: json.loads(body, strict=False), None)
+    # Escapes are left to the JSON reader: on an invalid one the Python parser warns.
+    if value is None and len(body) < 20_000 and "'" in body[:4] and not re.search(r"""\\[^\\nrt'"xu]""", body):
+        value = attempt(lambda: ast.literal_eval(body), None)
+    if not isinstance(value, dict | list):
+        return text
+    return plain(value) if copy else value
+
+
+def visible_text(page: str) -> str:
+    """Return what a reader sees of an HTML page, on one line."""
+    return " ".join(_TAG.sub(" ", _UNSEEN.sub(" ", page)).split())
+
+
+def is_page(text: str) -> bool:
+    """Return whether the text is an HTML or XML document."""
+    return _MARKUP.match(text) is not None

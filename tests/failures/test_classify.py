@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from acc_guard._failures import access_rules, phrases, reach, request_rules, rules, service_rules
+from acc_guard._failures import phrases, reach, request_rules, rules, service_rules
 from acc_guard._failures.classify import classify_failure, classify_result, output_of
 from acc_guard._failures.phrases import Rule, UserRule
 from acc_guard._records.failure import Category, Reach
@@ -56,11 +56,17 @@ def test_wordings(row):
     assert failure.reach[0] in {"-": "ruo", "!": "uo"}.get(reached, reached)
 
 
+@pytest.mark.parametrize("name", ["config", "episode", "fix", "pattern"])
+def test_each_schema_lists_every_class(name):
+    text = (Path(__file__).parents[2] / "schemas" / f"{name}.schema.json").read_text("utf-8")
+    assert [category for category in Category if f'"{category}"' not in text] == []
+
+
 def test_every_phrase_compiles_and_matches_no_empty_text():
-    modules = (access_rules, request_rules, service_rules, access_rules, service_rules, request_rules, rules)
+    modules = (request_rules, service_rules, rules)
     tables = [value.phrases for module in modules for value in vars(module).values() if isinstance(value, Rule)]
     tables += [reach._BEFORE_SENDING, reach._NO_ANSWER, reach._VAGUE, reach._NOT_CONNECTED, reach._GOT_THROUGH]
-    for table in [*tables, reach._TURNED_AWAY]:
+    for table in [*tables, reach._REJECTION]:
         for literal, phrase in phrases.rows(table):
             assert not phrases.compiled(phrase).search(""), phrase
             # A bar outside brackets would make the literal optional, and the phrase would be skipped wrongly.

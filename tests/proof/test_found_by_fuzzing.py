@@ -9,8 +9,8 @@ import pytest
 
 from acc_guard import Guard, classify
 from acc_guard._checks.done.expectations import find_checklist
-from acc_guard._failures import escape, phrases, service_rules
-from acc_guard._failures.prose import without_echoes
+from acc_guard._failures import escape, phrases, request_rules
+from acc_guard._failures.phrases import without_echoes
 from acc_guard._failures.redact import redact
 from acc_guard._transcripts.messages import typed_in_chat
 from acc_guard._workspace.markdown import Field, fields
@@ -39,7 +39,7 @@ def test_a_flood_in_an_error(flood):
 
 def test_a_flood_of_a_rules_first_word():
     assert (
-        phrases.search(service_rules.OTHER_LIMIT.phrases, "exceed_" * 30_000 + "\nexceeds the limit")[0]
+        phrases.search(request_rules.OTHER_LIMIT.phrases, "exceed_" * 30_000 + "\nexceeds the limit")[0]
         == "exceeds the limit"
     )
 

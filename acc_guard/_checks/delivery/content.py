@@ -10,7 +10,8 @@ from itertools import islice
 from acc_guard._checks.delivery.artifact import ASIDE, BOLD, CODE, LABEL, Block, Document
 from acc_guard._checks.delivery.markup import with_chat_headings
 from acc_guard._checks.delivery.policy import Policy
-from acc_guard._failures.secret_names import is_reference, is_secret_name, secret_values, secret_variables
+from acc_guard._failures.redact import secret_values, secret_variables
+from acc_guard._failures.secret_names import is_reference, is_secret_name
 from acc_guard._failures.secret_shapes import VENDOR_TOKENS
 from acc_guard._records.verdict import Finding, error, warning
 
