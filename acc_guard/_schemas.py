@@ -1,4 +1,8 @@
-"""The JSON Schemas that ship with the package."""
+"""Validates against JSON Schemas: those that ship with the package, and a user's own.
+
+Nothing is ever fetched, and no message quotes a rejected value, which may be a secret. jsonschema is imported only when
+it is needed.
+"""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -11,8 +15,6 @@ if TYPE_CHECKING:
     from jsonschema import ValidationError
     from jsonschema.protocols import Validator
 
-
-# A user's JSON Schema. Nothing is ever fetched for it.
 
 MAX_DEPTH = 40
 """jsonschema takes up to a dozen stack frames for each level."""
@@ -31,7 +33,7 @@ _NOT_VALIDATORS = (
 
 
 def fault_of(schema: Any) -> str | None:
-    """Why the schema cannot be used."""
+    """Return why a user's schema cannot be used, or None if it can."""
     from jsonschema import SchemaError
     from referencing import Registry, Resource
     from referencing.jsonschema import DRAFT202012
@@ -51,7 +53,7 @@ def fault_of(schema: Any) -> str | None:
 
 
 def unknown_keyword(schema: Mapping[str, Any]) -> str | None:
-    """At any depth of a valid schema."""
+    """Return a keyword that JSON Schema does not know, at any depth of a valid schema."""
     from referencing import Resource
     from referencing.jsonschema import DRAFT202012
 
@@ -65,7 +67,7 @@ def unknown_keyword(schema: Mapping[str, Any]) -> str | None:
 
 
 def violations(schema: Mapping[str, Any], value: object) -> Iterator[str]:
-    """The place and the rule, but never the value, which may be a secret."""
+    """Yield the place and the rule of each violation, but never the value."""
     from referencing import Registry
     from referencing.exceptions import Unresolvable
 
@@ -105,7 +107,7 @@ def _dangling(resource: Any, resolver: Any) -> Iterator[str]:
         yield from _dangling(part, resolver.in_subresource(part))
 
 
-# The JSON Schemas that ship with the package.
+# The schemas that ship with the package are known by name.
 
 
 def first_problem(name: str, document: Any) -> str | None:
@@ -120,7 +122,7 @@ def first_problem(name: str, document: Any) -> str | None:
 
 
 def _explain(error: "ValidationError") -> str:
-    """jsonschema's own messages quote the rejected value, which may be a secret."""
+    """Say what is wrong in our own words, because jsonschema's messages quote the rejected value."""
     expected = error.validator_value
     schema = error.schema if isinstance(error.schema, dict) else {}
     match error.validator:

@@ -1,1 +1,4 @@
-"""The three checks. Each reads what it is given and returns findings; none touches the store."""
+"""Holds the three checks: of an answer, of a delivery and of a cron job.
+
+Each reads what it is given and returns findings. None touches the store.
+"""

@@ -245,9 +245,7 @@ def is_unreadable(evidence: object) -> bool:
 
 
 def _broke_by_accident(evidence: Evidence) -> bool:
-    """Return whether the failure is an accident in the tool's code, a reply that could not be read, or has no cause
-    given.
-    """
+    """Return whether the failure is an accident in the tool's code, an unreadable reply, or has no cause given."""
     text = clean(clip("\n".join(evidence.stated), _WINDOW))
     message = unwrapped(text)[1]
     if any(400 <= status < 500 for status in evidence.statuses or statuses_in(without_echoes(text))):

@@ -45,10 +45,7 @@ _MAX_BLOCKS = 4
 
 
 def is_failure(result: object) -> bool:
-    """Return whether a returned value reports that the call itself failed.
-
-    Data about something that failed does not.
-    """
+    """Return whether a returned value reports that the call itself failed."""
     try:
         if type(result) is str:
             return _may_be_error(result) and _text_failed(result)

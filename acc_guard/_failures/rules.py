@@ -154,7 +154,7 @@ _TOPICS = (NETWORK_TOPIC, _ACCESS_TOPIC, _SIGN_IN_TOPIC, _LIMIT_TOPIC, _REQUEST_
 
 
 def rule_for(words: str, status: int | None) -> Rule | None:
-    """The rule for a failure with this prose and this HTTP status."""
+    """Return the rule for a failure with this prose and this HTTP status."""
     by_status = _for_status(status)
     # Relays answer 500 to whatever their upstream said.
     vague = by_status in (None, request_rules.INVALID, request_rules.SERVER)
@@ -167,7 +167,7 @@ def rule_for(words: str, status: int | None) -> Rule | None:
 
 
 def rule_for_smtp(words: str, code: int) -> Rule:
-    """The rule for an SMTP reply, whose first digit says whether a later attempt can succeed."""
+    """Return the rule for an SMTP reply, whose first digit says whether a later attempt can succeed."""
     by_code = _MAIL_DEFERRED if code < 500 else _BY_SMTP_CODE.get(code, _MAIL_REFUSED)
     return _first([service_rules.FAILED_TESTS], words) or replace(
         _first(_MAIL_LIMITS, words) or by_code, transient=code < 500
@@ -175,7 +175,7 @@ def rule_for_smtp(words: str, code: int) -> Rule:
 
 
 def rule_by_topic(words: str) -> Rule:
-    """The rule for a failure that ``rule_for`` has none for."""
+    """Return the rule for a failure that ``rule_for`` has none for."""
     # A long output touches on every subject; its end says what went wrong.
     scores = [count_matches(topic.phrases, words[-600:]) for topic in _TOPICS]
     return _TOPICS[scores.index(max(scores))] if any(scores) else _UNKNOWN

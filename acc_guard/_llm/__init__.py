@@ -1,3 +1,1 @@
-"""Asking a model: a question and a schema in, validated JSON or None out."""
-
-__all__ = ["Jobs", "Models", "is_chat_model"]
+"""Asks the models that the user has configured."""

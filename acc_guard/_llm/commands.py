@@ -1,4 +1,4 @@
-"""The commands of ``ACC_MODELS``."""
+"""Runs the commands of ``ACC_MODELS`` as models, within bounds of time and output, and leaves nothing running."""
 
 import os
 import re
@@ -18,14 +18,12 @@ from typing import IO
 from acc_guard._failures.redact import redact
 from acc_guard._llm.chain import MAX_REPLY, NoAnswer
 
-# Running one command within bounds of time and output, and leaving nothing of it running.
-
 _DRAIN_SECONDS = 2.0
-_LAST_WORDS = 200
+_MAX_LAST_LINE = 200
 
 
-def output_of(words: Sequence[str], environment: Mapping[str, str], timeout: float) -> str:
-    """What it printed, if it exited with 0. Raises NoAnswer."""
+def _output_of(words: Sequence[str], environment: Mapping[str, str], timeout: float) -> str:
+    """Return what the command printed, if it exited with 0. Raises NoAnswer otherwise."""
     try:
         process = subprocess.Popen(
             words,
@@ -40,25 +38,25 @@ def output_of(words: Sequence[str], environment: Mapping[str, str], timeout: flo
         raise NoAnswer(f"could not be started: {getattr(error, 'strerror', None) or error}") from None
     try:
         assert process.stdout is not None and process.stderr is not None  # noqa: PT018
-        out, errors = _Tap(process.stdout, lambda: _end(process)), _Tap(process.stderr)
+        out, errors = _PipeReader(process.stdout, lambda: _kill(process)), _PipeReader(process.stderr)
         # For the exit, not for the end of its output, which a child may hold open.
         code = process.wait(timeout)
     except subprocess.TimeoutExpired:
         raise NoAnswer(f"did not answer within {timeout:g} s") from None
     finally:
-        _end(process)
+        _kill(process)
         process.wait()
     text = out.text()
     if out.overflowed:
         raise NoAnswer(f"printed more than {MAX_REPLY:,} bytes")
     if code:
-        ending = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
+        how = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
         said = _last_line(errors.text()) or _last_line(text)
-        raise NoAnswer(f"{ending}: {said}" if said else ending)
+        raise NoAnswer(f"{how}: {said}" if said else how)
     return text
 
 
-class _Tap:
+class _PipeReader:
     """Empties a pipe, so that the command never waits on it, and keeps the end of what came."""
 
     def __init__(self, pipe: IO[bytes], on_overflow: Callable[[], None] | None = None) -> None:
@@ -82,24 +80,24 @@ class _Tap:
 
 
 def _last_line(text: str) -> str:
-    """Redacted as a whole first: a key's name may be on the line before."""
-    return redact(text).strip().rpartition("\n")[2][:_LAST_WORDS]
+    """Return the last line. The text is redacted as a whole first, since a key's name may be on the line before."""
+    return redact(text).strip().rpartition("\n")[2][:_MAX_LAST_LINE]
 
 
-def _end(process: "subprocess.Popen[bytes]") -> None:
+def _kill(process: "subprocess.Popen[bytes]") -> None:
     if sys.platform == "win32":
         process.kill()
         return
-    strays = _descendants(process.pid) if process.returncode is None else []
+    descendants = _descendants(process.pid) if process.returncode is None else []
     with suppress(OSError):
         os.killpg(process.pid, signal.SIGKILL)
-    for pid in strays:
+    for pid in descendants:
         with suppress(OSError):
             os.kill(pid, signal.SIGKILL)
 
 
 def _descendants(root: int) -> list[int]:
-    """Also those that left its process group, as an agent's tools do. Only where there is a /proc."""
+    """Return a process's descendants, also those that left its group, as an agent's tools do. It needs /proc."""
     children = defaultdict[int, list[int]](list)
     with suppress(OSError):
         for folder in Path("/proc").iterdir():
@@ -113,8 +111,6 @@ def _descendants(root: int) -> list[int]:
     return found
 
 
-# The commands of ``ACC_MODELS``.
-
 VARIABLE = "ACC_MODELS"
 
 # Up to a comma that is neither quoted nor escaped. A quote that is never closed takes the rest, and shlex refuses it.
@@ -125,19 +121,18 @@ _ENTRY = re.compile(r"""(?:[^,'"\\]|\\.?|'[^']*+'?|"(?:[^"\\]|\\.?)*+"?)++""", r
 class Command:
     number: int
     words: tuple[str, ...] = field(repr=False)
-    """Empty when it could not be split."""
+    """This is empty when the command could not be split."""
     variable: str = VARIABLE
 
     @property
     def name(self) -> str:
-        """Without its arguments, or the value in a leading NAME=value, which may be keys."""
+        """Return a name without the arguments, or the value in a leading NAME=value, which may be keys."""
         program = PurePath(redact(self.words[0]).partition("=")[0]).name if self.words else ""
         return f"Command {self.number} of {self.variable}" + (
             f" ({program.split()[0][:40]})" if program.strip() else ""
         )
 
     def reply(self, prompt: str, timeout: float) -> str:
-
         if not self.words:
             raise NoAnswer("has a quote that is not closed, or ends in a backslash")
         program = os.path.expanduser(self.words[0])  # noqa: PTH111  # Path's raises for an unknown user.
@@ -145,7 +140,7 @@ class Command:
             raise NoAnswer("is a batch file, which Windows would run through a shell")
         # The command may be an agent that runs acc-guard, which must not ask it again.
         environment = {name: value for name, value in os.environ.items() if not name.startswith(VARIABLE)}
-        return output_of([program, *self.words[1:], prompt], environment, timeout)
+        return _output_of([program, *self.words[1:], prompt], environment, timeout)
 
 
 @lru_cache(maxsize=8)

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from acc_guard._llm.chain import Models
+from acc_guard._llm.chain import MAX_PROMPT_BYTES, Models
 from acc_guard._llm.commands import commands_in
-from acc_guard._llm.prompts import MAX_BYTES
 
 pytestmark = pytest.mark.slow
 
@@ -145,7 +144,7 @@ def test_much_on_standard_error_is_no_failure(commands):
 
 def test_the_command_gets_neither_our_input_nor_the_variable(commands):
     commands.use(commands.running("assert not sys.stdin.read() and 'ACC_MODELS' not in os.environ\n" + SAY_YES))
-    code = f"from acc_guard._llm import Models; print(Models(timeout=60).ask('Fit?', {SCHEMA!r}), input())"
+    code = f"from {Models.__module__} import Models; print(Models(timeout=60).ask('Fit?', {SCHEMA!r}), input())"
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     ran = subprocess.run([sys.executable, "-c", code], input=b"ours\n", capture_output=True, env=environment)
     assert ran.stdout.decode().strip() == f"{YES} ours"
@@ -171,7 +170,7 @@ def test_a_long_text_is_shortened_and_the_question_kept(commands, filler):
     script = commands.use(commands.saying(YES))
     assert ask(f"First {filler * 300_000} last") == YES
     [prompt] = script.prompts
-    assert len(prompt.encode()) <= MAX_BYTES
+    assert len(prompt.encode()) <= MAX_PROMPT_BYTES
     assert 'Text: "First ' in prompt
     assert prompt.endswith(' last"\n\nIs it fit?')
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from acc_guard import Guard, classify
-from acc_guard._checks.done.expectations import find_checklist
+from acc_guard._checks.done.checklist import find_checklist
 from acc_guard._failures import escape, phrases, request_rules
 from acc_guard._failures.phrases import without_echoes
 from acc_guard._failures.redact import redact

@@ -34,14 +34,14 @@ _SOURCES = {
     "File for `check done`": "_cli.commands.check_done:MAX_BYTES",
     "Answer": "_checks.done.contract:READ_AT_EACH_END _checks.done.wording:_AT_EACH_END,_MAX_CLAUSE",
     "Claims of one kind in an answer": "_checks.done.contract:_MAX_CLAIMS",
-    "Checklist": "_checks.done.expectations:_MAX_LINES",
+    "Checklist": "_checks.done.checklist:_MAX_LINES",
     "Evidence for an answer": "_healing.task:MAX_CALLS _guard.check_done:_MAX_TEXT",
     "Artifact on standard input": "_cli.commands.check_delivery:_MAX_PIPED",
     "Artifact": "_checks.delivery.policy:Policy.max_bytes",
     "Text, HTML or JSON artifact": "_checks.delivery.formats:MAX_TEXT _checks.delivery.markup:_MAX_TAGS",
     "Markdown artifact": "_checks.delivery.markup:_MAX_MARKDOWN,_MAX_MARKS,_MAX_TOKENS,_MAX_NESTING",
-    "JSON artifact's nesting": "_checks.delivery.formats:_MAX_DEPTH",
-    "Office file": "_checks.delivery.formats:_MAX_XML,_OFFICE_MAX_DEPTH",
+    "JSON artifact's nesting": "_checks.delivery.formats:_MAX_JSON_DEPTH",
+    "Office file": "_checks.delivery.formats:_MAX_XML,_MAX_XML_DEPTH",
     "Archive": "_checks.delivery.formats:_MAX_DIRECTORY,_HARMLESS_SIZE,_MAX_RATIO",
     "Images": "_checks.delivery.images:_MAX_PARTS _checks.delivery.inspection:_MAX_LINKS",
     "Artifact for a model's audit": "_guard.check_delivery:MAX_TEXT",
@@ -74,7 +74,7 @@ _SOURCES = {
     "Hook's event": "_cli.commands.hook:MAX_BYTES",
     "Host's settings file": "integrations._installing:MAX_BYTES",
     "MCP server's list of tools": "integrations.mcp._wire:_MAX_PAGES",
-    "Model's reply": "_llm.chain:MAX_REPLY _llm.prompts:_MAX_TRIES",
+    "Model's reply": "_llm.chain:MAX_REPLY _llm.chain:_MAX_TRIES",
 }
 """For each row, the constants or defaults behind its figures, in their order."""
 

@@ -10,8 +10,7 @@ import pytest
 from acc_guard import ConfigError, Guard, GuardError
 from acc_guard._cli.commands import hook
 from acc_guard._healing.effects import infer
-from acc_guard._llm.chain import Chat, NoAnswer
-from acc_guard._llm.prompts import _objects
+from acc_guard._llm.chain import Chat, NoAnswer, _json_objects
 from tests.checks.cron.jobs import cron
 from tests.checks.delivery.samples import IMAGES, archive, png
 from tests.support.agents import Model
@@ -117,8 +116,8 @@ def test_a_chat_models_long_reply_is_no_answer():
 
 def test_a_reply_of_too_many_objects_is_no_answer():
     with pytest.raises(NoAnswer, match="500 JSON objects"):
-        list(_objects('{"a": 1} ' * 500))
-    assert len(list(_objects('{"a": 1} ' * 499))) == 499
+        list(_json_objects('{"a": 1} ' * 500))
+    assert len(list(_json_objects('{"a": 1} ' * 499))) == 499
 
 
 def test_a_long_condition_is_refused(cli):

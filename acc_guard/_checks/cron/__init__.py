@@ -1,1 +1,1 @@
-"""The cron guard: what OpenClaw does with a job, worked out without OpenClaw."""
+"""Works out what OpenClaw would do with a cron job, without OpenClaw. Start at ``review.py``, which lists the rules."""

@@ -1,4 +1,7 @@
-"""Whether a job's output reaches anyone. No mend here names a recipient that the job did not."""
+"""Checks where a job runs and whether its output reaches anyone.
+
+Each ``check_`` function is a rule that ``review.py`` lists. No edit here names a recipient that the job did not.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -8,9 +11,7 @@ from acc_guard._checks.cron.job import BODIES, RELEASES, WAY_OUT, Edits, Job, Pr
 from acc_guard._checks.cron.schedule_rules import is_argv
 from acc_guard._records.verdict import Level
 
-# What a job does, and in which session.
-
-TARGET, WAKE = ("", "sessionTarget"), ("", "wakeMode")
+_TARGET, _WAKE = ("", "sessionTarget"), ("", "wakeMode")
 
 _TARGETS = {
     "systemEvent": ("main",),
@@ -72,12 +73,12 @@ _SHELL = re.compile(
 )
 
 
-def as_agent_turn(job: Job) -> Edits:
+def _as_agent_turn(job: Job) -> Edits:
     message = job.payload.get("text") or job.payload.get("message")
     return {("payload", "kind"): "agentTurn", ("payload", "text"): None, ("payload", "message"): message}
 
 
-def body(job: Job) -> Iterator[Problem]:
+def check_body(job: Job) -> Iterator[Problem]:
     key = BODIES.get(job.payload_kind)
     if not job.payload or key is None:
         return
@@ -94,23 +95,23 @@ def body(job: Job) -> Iterator[Problem]:
         yield Problem("error", "empty_payload", message, f"Set `payload.{key}` to {form}.")
 
 
-def target(job: Job) -> Iterator[Problem]:
+def check_target(job: Job) -> Iterator[Problem]:
     given = job.given.get("sessionTarget")
     if given not in (None, "") and not job.named_target:
         usual = "main" if job.payload_kind == "systemEvent" else "isolated"
         remedy = f'Set `sessionTarget` to "{usual}". An agent\'s name belongs in `agentId`.'
         yield Problem(
-            "error", "unknown_session_target", f"{quoted(given)} is no session target.", remedy, {TARGET: usual}
+            "error", "unknown_session_target", f"{quoted(given)} is no session target.", remedy, {_TARGET: usual}
         )
     elif job.target in ("current", "session") and job.generation == "g1":
         message, remedy = f"{RELEASES['g1']} has no target {quoted(given)}.", 'Use "isolated".'
-        yield Problem("error", "unsupported_in_generation", message, remedy, {TARGET: "isolated"})
+        yield Problem("error", "unsupported_in_generation", message, remedy, {_TARGET: "isolated"})
     elif job.target in ("current", "session") and job.generation == "g2":
         message = f'OpenClaw 2026.3.13 and earlier replace the target {quoted(given)} with "isolated".'
         yield Problem("warning", "unsupported_in_generation", message, 'Upgrade OpenClaw, or use "isolated".')
 
 
-def pair(job: Job) -> Iterator[Problem]:
+def check_target_fits_payload(job: Job) -> Iterator[Problem]:
     kind = job.payload_kind
     if kind not in _TARGETS or job.target in _TARGETS[kind]:
         return
@@ -118,30 +119,30 @@ def pair(job: Job) -> Iterator[Problem]:
     message = f"The target {quoted(job.given.get('sessionTarget'))} takes no {kind} payload, so {effect}."
     if kind == "systemEvent":
         remedy = 'Make the payload {"kind": "agentTurn", "message": ...}, or set `sessionTarget` to "main".'
-        yield Problem("error", "isolated_system_event", message, remedy, as_agent_turn(job))
+        yield Problem("error", "isolated_system_event", message, remedy, _as_agent_turn(job))
     else:
         code = "main_agent_turn" if kind == "agentTurn" else "target_payload_mismatch"
-        yield Problem("error", code, message, 'Set `sessionTarget` to "isolated".', {TARGET: "isolated"})
+        yield Problem("error", code, message, 'Set `sessionTarget` to "isolated".', {_TARGET: "isolated"})
 
 
-def conflicts(job: Job) -> Iterator[Problem]:
+def check_conflicts(job: Job) -> Iterator[Problem]:
     for holds, message, remedy in _CONFLICTS:
         if holds(job):
             yield Problem(job.if_new, "conflicting_settings", message, remedy)
 
 
-def wake(job: Job) -> Iterator[Problem]:
+def check_wake_mode(job: Job) -> Iterator[Problem]:
     given, remedy = job.given.get("wakeMode"), 'Set `wakeMode` to "now".'
     if given not in (None, "") and job.word(given) != job.wake_mode:
         level: Level = job.if_new if job.generation == "g1" else "warning"
         message = f"{quoted(given)} is no wake mode; there are now and next-heartbeat."
-        yield Problem(level, "unknown_wake_mode", message, remedy, {WAKE: "now"})
+        yield Problem(level, "unknown_wake_mode", message, remedy, {_WAKE: "now"})
     elif job.target == "main" and job.payload_kind == "systemEvent" and job.wake_mode != "now":
         message = 'With next-heartbeat a main job reads "ok" once its text is queued, even if no turn follows.'
-        yield Problem("warning", "main_next_heartbeat", message, remedy, {WAKE: "now"})
+        yield Problem("warning", "main_next_heartbeat", message, remedy, {_WAKE: "now"})
 
 
-def main_event(job: Job) -> Iterator[Problem]:
+def check_main_event(job: Job) -> Iterator[Problem]:
     if job.target != "main" or job.payload_kind != "systemEvent":
         return
     if _SHELL.match(text_of(job.payload.get("text"))[:500]):
@@ -156,9 +157,9 @@ def main_event(job: Job) -> Iterator[Problem]:
         yield Problem("warning", "main_other_agent", message, "For any other agent, use an isolated agentTurn.")
 
 
-# Whether a job's output reaches anyone. No mend here names a recipient that the job did not.
+# The next rules ask whether a job's output reaches anyone.
 
-MODE = ("delivery", "mode")
+_MODE = ("delivery", "mode")
 
 _MODES = ("announce", "deliver", "webhook", "none")
 _QUIET = ("silent", "quiet", "off", "no", "false", "never", "disabled", "mute", "internal")
@@ -172,8 +173,8 @@ _PLACEHOLDER = re.compile(
 _TEMPLATE = re.compile(r"\$\{|\{\{|\{\w+\}|<[^<>@#]+>|YOUR_")
 
 
-def holder_of(job: Job) -> str:
-    """The part in which the channel and the recipient belong."""
+def recipient_part(job: Job) -> str:
+    """Return the name of the job's part in which the channel and the recipient belong."""
     return "payload" if job.named_generation == "g1" else "delivery"
 
 
@@ -182,7 +183,7 @@ def best_effort_key(job: Job) -> str:
 
 
 def channel_of(job: Job) -> str:
-    """Empty when it is left to the last route."""
+    """Return the job's channel, or an empty text if it is left to the route that was used last."""
     channel = text_of(job.delivery.get("channel")).lower()
     return _channel_in(text_of(job.delivery.get("to"))) if channel in ("", "last") else channel
 
@@ -192,8 +193,8 @@ def has_recipient(job: Job) -> bool:
     return bool(to) and not re.fullmatch(r"[\w-]+:", to)
 
 
-def named_mode(job: Job) -> str | None:
-    """The mode that reaches the recipient whom the job names; None if it names none."""
+def _named_mode(job: Job) -> str | None:
+    """Return the delivery mode that reaches the recipient whom the job names, or None if it names none."""
     if not has_recipient(job) or any(_is_unfilled(text_of(job.delivery.get(key))) for key in ("channel", "to")):
         return None
     if _is_url(job.delivery.get("to")):
@@ -202,10 +203,11 @@ def named_mode(job: Job) -> str | None:
 
 
 def sends_blindly(job: Job) -> bool:
-    return job.delivery["mode"] == "announce" and job.target not in ("main", "current") and not named_mode(job)
+    """Return whether the job announces to whichever chat was used last."""
+    return job.delivery["mode"] == "announce" and job.target not in ("main", "current") and not _named_mode(job)
 
 
-def mode(job: Job) -> Iterator[Problem]:
+def check_mode(job: Job) -> Iterator[Problem]:
     block = job.given.get("delivery")
     if not isinstance(block, Mapping) or job.generation == "g1" or job.word(block.get("mode")) in _MODES:
         return
@@ -215,11 +217,11 @@ def mode(job: Job) -> Iterator[Problem]:
     meant = _mode_meant(job, given)
     remedy = f'Set `delivery.mode` to "{meant}"; the modes are announce, webhook and none.'
     if given is None:
-        yield Problem("error", "missing_delivery_mode", "`delivery` has no `mode`.", remedy, {MODE: meant})
+        yield Problem("error", "missing_delivery_mode", "`delivery` has no `mode`.", remedy, {_MODE: meant})
     else:
         effect = "it acts as announce" if job.stored else "OpenClaw rejects the job"
         message = f"{quoted(given)} is no delivery mode, so {effect}."
-        yield Problem("error", "unknown_delivery_mode", message, remedy, {MODE: meant})
+        yield Problem("error", "unknown_delivery_mode", message, remedy, {_MODE: meant})
 
 
 def _mode_meant(job: Job, given: object) -> str:
@@ -230,7 +232,7 @@ def _mode_meant(job: Job, given: object) -> str:
     return "none" if job.target == "main" and not job.delivery.get("to") else "announce"
 
 
-def webhooks(job: Job) -> Iterator[Problem]:
+def check_webhooks(job: Job) -> Iterator[Problem]:
     holders = {
         "delivery": job.delivery,
         **{f"delivery.{key}": part_of(job.delivery, key) for key in ("failureDestination", "completionDestination")},
@@ -241,20 +243,20 @@ def webhooks(job: Job) -> Iterator[Problem]:
             yield Problem("error", "invalid_webhook", message, f"Put the full URL in `{name}.to`.")
 
 
-def announcement(job: Job) -> Iterator[Problem]:
+def check_announcement(job: Job) -> Iterator[Problem]:
     named = job.word(job.part("delivery").get("mode"))
     if not job.payload_kind or job.delivery["mode"] != "announce" or (named and named not in _MODES):
         return
     if job.target != "main":
-        yield from _route(job)
+        yield from _check_route(job)
     elif job.payload_kind in ("systemEvent", "script"):
-        edits = {TARGET: "isolated", **(as_agent_turn(job) if job.payload_kind == "systemEvent" else {})}
+        edits = {_TARGET: "isolated", **(_as_agent_turn(job) if job.payload_kind == "systemEvent" else {})}
         remedy = 'Use an agentTurn with "sessionTarget": "isolated", or take the delivery out.'
         yield Problem("error", "main_announce", "A main job cannot announce to a channel.", remedy, edits)
 
 
-def _route(job: Job) -> Iterator[Problem]:
-    holder, channel, to = holder_of(job), channel_of(job), text_of(job.delivery.get("to"))
+def _check_route(job: Job) -> Iterator[Problem]:
+    holder, channel, to = recipient_part(job), channel_of(job), text_of(job.delivery.get("to"))
     prefix = _channel_in(to)
     if channel == "webchat":
         remedy = 'Name a chat channel and its recipient, or remove the channel and use "sessionTarget": "current".'
@@ -274,7 +276,7 @@ def _route(job: Job) -> Iterator[Problem]:
         yield problem if job.generation == "g1" else _error_if_strict(job, problem)
 
 
-def doubts(job: Job) -> Iterator[Problem]:
+def check_placeholders_and_best_effort(job: Job) -> Iterator[Problem]:
     if job.delivery["mode"] == "none":
         return
     for key in ("channel", "to"):
@@ -294,7 +296,7 @@ def _error_if_strict(job: Job, problem: Problem) -> Problem:
 
 
 def _is_unfilled(value: str) -> bool:
-    """Beyond doubt: a name that people choose, such as #your-team, may only look like a template."""
+    """Return whether the value is surely a template. A name that people choose, such as #your-team, is not."""
     pattern = _TEMPLATE if re.search(r"[#@/]", value) else _PLACEHOLDER
     return bool(pattern.search(value[:500]))
 
@@ -312,24 +314,24 @@ def _is_url(value: object) -> bool:
     return url.scheme in ("http", "https") and bool(url.hostname)
 
 
-# The Error Proof System's four rules, for a job that must produce content and deliver it.
+# Strict mode adds the Error Proof System's four rules, for a job that must produce content and deliver it.
 
-_WAY_OUT = f"For a reminder or a silent chore, {WAY_OUT}"
+_IF_NOT_STRICT = f"For a reminder or a silent chore, {WAY_OUT}"
 
 
-def four_rules(job: Job) -> Iterator[Problem]:
+def check_strict_mode(job: Job) -> Iterator[Problem]:
     if not job.strict or not job.payload:
         return
     # A job that names no recipient may be a reminder or a silent chore, and only its author can say.
-    mode = named_mode(job)
+    mode = _named_mode(job)
     if job.payload_kind not in ("agentTurn", ""):
-        edits = as_agent_turn(job) if mode and job.payload_kind == "systemEvent" else None
+        edits = _as_agent_turn(job) if mode and job.payload_kind == "systemEvent" else None
         remedy = 'Make the payload {"kind": "agentTurn", "message": ...}.'
-        yield _broken("strict_payload", f"an agentTurn payload, not {job.payload_kind}", remedy, edits)
+        yield _strict_problem("strict_payload", f"an agentTurn payload, not {job.payload_kind}", remedy, edits)
     if job.target != "isolated":
         remedy = 'Set `sessionTarget` to "isolated".'
-        edits = {TARGET: "isolated"} if mode else None
-        yield _broken("strict_target", f"an isolated session, not {job.target}", remedy, edits)
+        edits = {_TARGET: "isolated"} if mode else None
+        yield _strict_problem("strict_target", f"an isolated session, not {job.target}", remedy, edits)
     if job.delivery["mode"] == "none":
         if job.generation == "g1":
             remedy = "Set `payload.deliver` to true, with `payload.channel` and `payload.to`."
@@ -337,11 +339,11 @@ def four_rules(job: Job) -> Iterator[Problem]:
         else:
             remedy = f'Set `delivery.mode` to "{mode or "announce"}"'
             remedy += "." if mode else ", with `delivery.channel` and `delivery.to`."
-            edits = {MODE: mode}
-        yield _broken("strict_delivery", "delivery to be on", remedy, edits if mode else None)
+            edits = {_MODE: mode}
+        yield _strict_problem("strict_delivery", "delivery to be on", remedy, edits if mode else None)
     if job.wake_mode != "now":
-        yield _broken("strict_wake_mode", "the wake mode now", 'Set `wakeMode` to "now".', {WAKE: "now"})
+        yield _strict_problem("strict_wake_mode", "the wake mode now", 'Set `wakeMode` to "now".', {_WAKE: "now"})
 
 
-def _broken(code: str, need: str, remedy: str, edits: Edits | None) -> Problem:
-    return Problem("error", code, f"Strict mode needs {need}.", f"{remedy} {_WAY_OUT}", edits)
+def _strict_problem(code: str, need: str, remedy: str, edits: Edits | None) -> Problem:
+    return Problem("error", code, f"Strict mode needs {need}.", f"{remedy} {_IF_NOT_STRICT}", edits)

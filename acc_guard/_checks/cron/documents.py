@@ -1,4 +1,7 @@
-"""From text or Python objects to jobs and runs. Each function raises ValueError, with the place and the cause."""
+"""Reads cron jobs and their logged runs from files, text or Python objects.
+
+Bad input raises ValueError, with the place and the cause.
+"""
 
 import json
 import os
@@ -12,17 +15,15 @@ from typing import Any
 
 from acc_guard._text import decode, without_waiting
 
-# From text or Python objects to jobs and runs. Each function raises ValueError, with the place and the cause.
-
 MAX_BYTES = 16 * 2**20
 _MAX_DEPTH = 32
 _MAX_JOBS = 2000
 _TOO_DEEP = f"nested more than {_MAX_DEPTH} levels deep"
-TOO_LARGE = f"larger than {MAX_BYTES >> 20} MiB"
+_TOO_LARGE = f"larger than {MAX_BYTES >> 20} MiB"
 
 
 def parse(text: str, *, first_line: int = 1) -> Any:
-    """JSON, or JSON5 as OpenClaw's store allows."""
+    """Parse JSON, or JSON5 as OpenClaw's store allows."""
     text = text.removeprefix("\ufeff")
     if not text.strip():
         raise ValueError("it is empty")
@@ -53,10 +54,10 @@ def _parse_json5(text: str, first_line: int) -> Any:
 
 
 def one_job(given: object) -> dict[str, Any]:
-    """A copy in plain JSON values, of a mapping, a pydantic model or JSON text."""
+    """Return a copy, in plain JSON values, of a job that is a mapping, a pydantic model or JSON text."""
     if isinstance(given, str | bytes):
         if len(given) > MAX_BYTES:
-            raise ValueError(TOO_LARGE)
+            raise ValueError(_TOO_LARGE)
         given = parse(decode(given) if isinstance(given, bytes) else given)
     job = plain(given)
     if not isinstance(job, dict):
@@ -66,6 +67,7 @@ def one_job(given: object) -> dict[str, Any]:
 
 
 def plain(value: Any, depth: int = 0) -> Any:
+    """Return a copy in plain JSON values. Raises ValueError for what JSON cannot hold."""
     if depth > _MAX_DEPTH:
         raise ValueError(_TOO_DEEP)
     if isinstance(value, Enum):
@@ -86,7 +88,7 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 
 def jobs_in(document: Any) -> list[Any]:
-    """One job, a list, a store or a listing."""
+    """Return the jobs of a document that is one job, a list, a store or a listing."""
     jobs = document.get("jobs", [document]) if isinstance(document, dict) else document
     if not isinstance(jobs, list):
         raise ValueError('expected a job, a list of jobs, or an object with such a list under "jobs"')
@@ -96,14 +98,14 @@ def jobs_in(document: Any) -> list[Any]:
 
 
 def with_jobs(document: Any, jobs: list[Any]) -> Any:
-    """The document in its own form, with other jobs."""
+    """Return the document in its own form, with other jobs."""
     if isinstance(document, list):
         return jobs
     return {**document, "jobs": jobs} if "jobs" in document else jobs[0]
 
 
 def runs_in(text: str) -> list[dict[str, Any]]:
-    """A run log with one run on each line, a list, or the output of ``cron runs``."""
+    """Return the runs of a log that has one on each line, of a list, or of the output of ``cron runs``."""
     numbered = enumerate(text.split("\n"), 1)
     lines = [(number, line) for number, line in numbered if line.strip() and not line.startswith(("//", "#"))]
     if all(line.startswith("{") for _, line in lines[:2]) and (not lines or lines[0][1].rstrip().endswith("}")):
@@ -120,11 +122,11 @@ def runs_in(text: str) -> list[dict[str, Any]]:
     return [plain(run) for run in runs]
 
 
-# Reading a file that may be anything.
-
-
 def read(file: str) -> str:
-    """``-`` is standard input. Raises OSError or ValueError, and never waits for a pipe that has a name."""
+    """Return the text of a file, or of standard input for ``-``, and never wait for a named pipe.
+
+    Raises OSError or ValueError.
+    """
     if file == "-":
         if sys.stdin is None:
             raise ValueError("it is closed")
@@ -137,5 +139,5 @@ def read(file: str) -> str:
     if data.startswith(b"SQLite format 3"):
         raise ValueError("a database; give the output of `openclaw cron list --all --json` instead")
     if len(data) > MAX_BYTES:
-        raise ValueError(TOO_LARGE)
+        raise ValueError(_TOO_LARGE)
     return decode(data)

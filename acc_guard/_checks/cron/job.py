@@ -1,4 +1,7 @@
-"""A job as OpenClaw understands it: spellings evened out, and defaults filled in."""
+"""Models a cron job as OpenClaw understands it: its generation, its settings with their defaults, and when it fires.
+
+OpenClaw has had three generations of the job format. Each knows other keys, and repairs or rejects other mistakes.
+"""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -9,12 +12,10 @@ from functools import cached_property
 from itertools import islice, product
 from typing import Any, Literal, NamedTuple
 
-from acc_guard._checks.cron.times import Expression, from_ms, in_utc, instant_of, parse, zone_of
+from acc_guard._checks.cron.times import Expression, from_ms, in_utc, instant_of, parse_expression, zone_of
 from acc_guard._failures.redact import redact
 from acc_guard._records.errors import ConfigError
 from acc_guard._records.verdict import Level
-
-# What each generation of OpenClaw knows, and which one a job was written for.
 
 Generation = Literal["g1", "g2", "g3"]
 GENERATIONS: tuple[Generation, ...] = ("g1", "g2", "g3")
@@ -27,7 +28,7 @@ RETIRED_DELIVERY = {
     "to": "to",
     "bestEffortDeliver": "bestEffort",
 }
-"""The first generation's keys, each with its place in ``delivery``."""
+"""These are the first generation's keys, each with its place in ``delivery``."""
 
 # For each kind, the keys that each generation added. A generation has what its last release had.
 _Added = tuple[str, str, str]
@@ -64,7 +65,7 @@ _NEWEST_KEYS = (*KEYS[""][""][2].split(), "configRevision", "scheduledToolPolicy
 
 
 def known_keys(part: str, kind: str, generation: Generation) -> list[str]:
-    """Empty for a kind that the generation lacks."""
+    """Return the keys that a generation knows in this part, and none for a kind that it lacks."""
     return " ".join(KEYS[part].get(kind, ())[: GENERATIONS.index(generation) + 1]).split()
 
 
@@ -75,7 +76,7 @@ def checked_generation(name: object) -> Generation | None:
     raise ConfigError(f"generation must be one of {', '.join(GENERATIONS)}, not {name!r}")
 
 
-def is_stored(job: Mapping[str, Any]) -> bool:
+def _is_stored(job: Mapping[str, Any]) -> bool:
     return any(job.get(key) is not None for key in ("id", "jobId", "state"))
 
 
@@ -84,7 +85,8 @@ def part_of(job: Mapping[str, Any], name: str) -> Mapping[str, Any]:
     return part if isinstance(part, Mapping) else {}
 
 
-def infer(job: Mapping[str, Any], *, stored: bool) -> Generation:
+def _infer_generation(job: Mapping[str, Any], *, stored: bool) -> Generation:
+    """Return the generation that a job was written for, judged by its keys."""
     schedule, payload = part_of(job, "schedule"), part_of(job, "payload")
     if (
         any(key in job for key in _NEWEST_KEYS)
@@ -102,12 +104,12 @@ def infer(job: Mapping[str, Any], *, stored: bool) -> Generation:
     return "g2" if oldest or in_payload or beside else "g3"
 
 
-# A finding with the change that mends it.
+# A rule reports a problem, with the edits that mend it.
 
 Place = tuple[str, str]
-"""A part of the job, or "" for the job itself, and a key in it."""
+"""A place is a part of the job, or "" for the job itself, and a key in it."""
 Edits = Mapping[Place, Any]
-"""The new value at each place; None removes the key."""
+"""Edits give the new value at each place. None removes the key."""
 
 WAY_OUT = "turn strict mode off: strict=False, or no --strict."
 
@@ -133,7 +135,7 @@ def edited(job: Mapping[str, Any], edits: Edits) -> dict[str, Any]:
     return result
 
 
-def named(place: Place) -> str:
+def place_name(place: Place) -> str:
     return redact(".".join(filter(None, place)), limit=100)
 
 
@@ -141,10 +143,8 @@ def quoted(value: object) -> str:
     return redact(json.dumps(value, ensure_ascii=False), limit=160)
 
 
-# A job as OpenClaw understands it: spellings evened out, and defaults filled in.
-
 BODIES = {"agentTurn": "message", "systemEvent": "text", "command": "argv", "script": "script"}
-"""For each kind of payload, the key that says what to do."""
+"""For each kind of payload, this gives the key that says what to do."""
 _TIMINGS = {"at": "at", "atMs": "at", "everyMs": "every", "expr": "cron", "cron": "cron"}
 _SYSTEM_OWNED = ("heartbeat:", "skill-collection-review:")
 
@@ -155,6 +155,8 @@ def text_of(value: object) -> str:
 
 @dataclass(frozen=True)
 class Job:
+    """Reads a job as OpenClaw does, with its spellings evened out and its defaults filled in."""
+
     given: Mapping[str, Any]
     now: datetime
     strict: bool = False
@@ -163,14 +165,14 @@ class Job:
 
     @cached_property
     def generation(self) -> Generation:
-        return self.named_generation or infer(self.given, stored=self.stored)
+        return self.named_generation or _infer_generation(self.given, stored=self.stored)
 
     @property
     def stored(self) -> bool:
         # A model makes up an id readily, so a job on its way to the store needs a mark that only the store gives.
         if self.being_saved and all(self.given.get(key) is None for key in ("state", "createdAtMs")):
             return False
-        return is_stored(self.given)
+        return _is_stored(self.given)
 
     @property
     def id(self) -> str:
@@ -188,19 +190,19 @@ class Job:
 
     @property
     def if_new(self) -> Level:
-        """The level of what OpenClaw rejects in a new job and passes over in a stored one."""
+        """Return the level of what OpenClaw rejects in a new job and passes over in a stored one."""
         return "warning" if self.stored else "error"
 
     @property
     def unless_repaired(self) -> Level:
-        """The level of a form that the second generation repairs, and later ones only in their store."""
+        """Return the level of a form that the second generation repairs, and later ones only in their store."""
         return "warning" if self.generation == "g2" or (self.stored and self.generation == "g3") else "error"
 
     def part(self, name: str) -> Mapping[str, Any]:
         return part_of(self.given, name) if name else self.given
 
     def word(self, value: object) -> str:
-        """One of a fixed set of words. Only the first generation minds its case."""
+        """Return a value as one of a fixed set of words. Only the first generation minds its case."""
         return text_of(value) if self.generation == "g1" else text_of(value).lower()
 
     @property
@@ -212,7 +214,7 @@ class Job:
         return self.part("payload")
 
     def named_kind(self, part: str) -> str:
-        """Empty when ``kind`` is missing or unknown."""
+        """Return the part's ``kind``, or an empty text if that is missing or unknown."""
         word = self.word(self.part(part).get("kind"))
         return next((kind for kind in KEYS[part] if self.word(kind) == word), "")
 
@@ -228,7 +230,7 @@ class Job:
 
     @cached_property
     def named_target(self) -> str:
-        """``session`` stands for any ``session:<id>``; empty when the target is missing or unknown."""
+        """Return the target, with ``session`` for any ``session:<id>``, or an empty text if missing or unknown."""
         word = self.word(self.given.get("sessionTarget"))
         if word.startswith("session:") and word != "session:":
             return "session"
@@ -254,7 +256,7 @@ class Job:
 
     @cached_property
     def retired_delivery(self) -> dict[str, Any]:
-        """The first generation's keys, in the payload or beside it, as a ``delivery``."""
+        """Return the first generation's keys, in the payload or beside it, as a ``delivery``."""
         found = {
             new: holder[old]
             for holder in (self.given, self.payload)
@@ -263,13 +265,13 @@ class Job:
         }
         if not found:
             return {}
-        wish = found.pop("mode", self.generation != "g1" or "to" in found)
-        off = not wish or text_of(wish).lower() in ("false", "none")
+        delivers = found.pop("mode", self.generation != "g1" or "to" in found)
+        off = not delivers or text_of(delivers).lower() in ("false", "none")
         return {"mode": "none" if off else "announce", **found}
 
     @cached_property
     def delivery(self) -> dict[str, Any]:
-        """What is in force. Its ``mode`` is always announce, webhook or none."""
+        """Return the delivery that is in force. Its ``mode`` is always announce, webhook or none."""
         block = {key: value for key, value in self.part("delivery").items() if value is not None}
         delivery = {**self.retired_delivery, **block}
         if not delivery:
@@ -278,7 +280,7 @@ class Job:
         return {**delivery, "mode": mode if mode in ("none", "webhook") else "announce"}
 
 
-# When a job fires.
+# The rest of this file works out when a job fires.
 
 # The rarest date, 29 February on a given weekday, comes within 40 years.
 _YEARS_SEARCHED = 41
@@ -287,7 +289,7 @@ _OFFSETS = [timezone(timedelta(minutes=minutes)) for minutes in (*range(-720, 84
 
 
 def next_times(job: Job, count: int = 3) -> list[datetime]:
-    """In the job's zone, else in UTC. Empty for a job that is off, broken or started by an event."""
+    """Return the next firings, in the job's zone or UTC. A job that is off, broken or run by an event has none."""
     found: list[datetime] = []
     if job.enabled:
         with suppress(ValueError, OverflowError):
@@ -296,7 +298,7 @@ def next_times(job: Job, count: int = 3) -> list[datetime]:
 
 
 def due_by(job: Job, last: datetime) -> datetime | None:
-    """The latest time at which a recurring job fires again after ``last``."""
+    """Return the latest time at which a recurring job fires again after ``last``."""
     with suppress(ValueError, OverflowError):
         if job.schedule_kind == "every" and (interval := interval_of(job)):
             return last + timedelta(milliseconds=interval)
@@ -308,27 +310,28 @@ def due_by(job: Job, last: datetime) -> datetime | None:
         slack = timedelta(hours=not name and len(expression.hours) < 24)
         if isinstance(stagger := job.schedule.get("staggerMs"), int | float):
             slack += timedelta(milliseconds=max(stagger, 0))
-        times = [next(firings(expression, zone, last, skips_gap=job.generation == "g3"), None) for zone in zones]
+        times = [next(firing_times(expression, zone, last, skips_gap=job.generation == "g3"), None) for zone in zones]
         if times and all(times):
             return max(in_utc(each) for each in times if each) + slack
     return None
 
 
-def croner_of(job: Job) -> int:
+def croner_version(job: Job) -> int:
+    """Return the major version of croner, the scheduler, that the job's generation uses."""
     return 9 if job.generation == "g1" else 10
 
 
 def expression_of(job: Job) -> Expression:
-    return parse(text_of(job.schedule.get("expr")), croner=croner_of(job))
+    return parse_expression(text_of(job.schedule.get("expr")), croner=croner_version(job))
 
 
 def moment_of(job: Job) -> datetime | None:
-    """Of a one-shot."""
+    """Return the time at which a one-shot job fires."""
     return instant_of(job.schedule.get("at") or job.schedule.get("atMs"), lenient=job.generation != "g3")
 
 
 def interval_of(job: Job) -> float | None:
-    """In milliseconds."""
+    """Return the job's interval in milliseconds, if it is valid."""
     value = job.schedule.get("everyMs")
     with suppress(ValueError, OverflowError):
         if isinstance(value, str | int | float) and not isinstance(value, bool) and 1 <= float(value) <= _MAX_MS:
@@ -336,8 +339,11 @@ def interval_of(job: Job) -> float | None:
     return None
 
 
-def firings(expression: Expression, zone: tzinfo, after: datetime, *, skips_gap: bool) -> Iterator[datetime]:
-    """A time that the clocks repeat fires once. One that they leave out is skipped, or fires that much later."""
+def firing_times(expression: Expression, zone: tzinfo, after: datetime, *, skips_gap: bool) -> Iterator[datetime]:
+    """Yield the times at which an expression fires after ``after``.
+
+    A time that the clocks repeat fires once. One that they leave out is skipped, or fires that much later.
+    """
     while True:
         for wall in _wall_times(expression, after.astimezone(zone).replace(tzinfo=None)):
             instant = wall.replace(tzinfo=zone).astimezone(UTC)
@@ -354,7 +360,7 @@ def _times(job: Job) -> Iterator[datetime]:
     if job.schedule_kind == "cron":
         name = job.schedule.get("tz")
         if zone := zone_of(name) if name else UTC:
-            yield from firings(expression_of(job), zone, job.now, skips_gap=job.generation == "g3")
+            yield from firing_times(expression_of(job), zone, job.now, skips_gap=job.generation == "g3")
     elif job.schedule_kind == "at":
         if (moment := moment_of(job)) and in_utc(moment) > job.now:
             yield in_utc(moment)

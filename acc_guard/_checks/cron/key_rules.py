@@ -1,4 +1,7 @@
-"""Keys that OpenClaw does not know, and values of the wrong type."""
+"""Checks a job's keys: those that are retired, missing or unknown, and values of the wrong type.
+
+Each ``check_`` function is a rule that ``review.py`` lists.
+"""
 
 import difflib
 import json
@@ -18,23 +21,21 @@ from acc_guard._checks.cron.job import (
     Problem,
     known_keys,
     moment_of,
-    named,
+    place_name,
     quoted,
     text_of,
 )
-from acc_guard._checks.cron.times import in_utc, spelled, translated
+from acc_guard._checks.cron.times import in_croner_dialect, in_utc, spelled
 from acc_guard._records.verdict import Level
 from acc_guard._schemas import first_problem
 
-# Keys that only some generations read.
-
-DELIVERY_PLACES = [(part, key) for part in ("payload", "") for key in RETIRED_DELIVERY]
-PLACES = [*DELIVERY_PLACES, ("schedule", "atMs"), ("", "isolation")]
+_RETIRED_DELIVERY_PLACES = [(part, key) for part in ("payload", "") for key in RETIRED_DELIVERY]
+_RETIRED_PLACES = [*_RETIRED_DELIVERY_PLACES, ("schedule", "atMs"), ("", "isolation")]
 
 _REJECTED = f"{RELEASES['g3']} rejects it in a new job."
 
 
-def first_generation(job: Job) -> Iterator[Problem]:
+def check_first_generation(job: Job) -> Iterator[Problem]:
     if job.generation != "g1":
         return
     if job.given.get("enabled") is None:
@@ -50,15 +51,15 @@ def first_generation(job: Job) -> Iterator[Problem]:
         yield Problem("error", "unsupported_in_generation", message, f'Write "atMs": {epoch} for `at`.', edits)
 
 
-def retired_keys(job: Job) -> Iterator[Problem]:
+def check_retired_keys(job: Job) -> Iterator[Problem]:
     # Whoever names the first generation runs it, and there these keys are the right ones.
     if job.named_generation == "g1":
         return
     level: Level = job.if_new if job.generation == "g3" else "warning"
-    if places := [place for place in DELIVERY_PLACES if place[1] in job.part(place[0])]:
+    if places := [place for place in _RETIRED_DELIVERY_PLACES if place[1] in job.part(place[0])]:
         delivery = {**job.retired_delivery, **job.part("delivery")}
         edits: dict[Place, Any] = {**dict.fromkeys(places), ("", "delivery"): delivery or None}
-        keys = ", ".join(f"`{named(place)}`" for place in places)
+        keys = ", ".join(f"`{place_name(place)}`" for place in places)
         remedy = f'Replace {keys} with "delivery": {quoted(delivery)}.' if delivery else f"Remove {keys}."
         yield Problem(level, "legacy_delivery", f"Delivery by {keys} is retired: {_REJECTED}", remedy, edits)
     if "atMs" in job.schedule and (moment := moment_of(job)):
@@ -71,14 +72,14 @@ def retired_keys(job: Job) -> Iterator[Problem]:
         yield Problem(level, "legacy_isolation", f"`isolation` is retired: {_REJECTED}", "Remove it.", edits)
 
 
-def job_id_alias(job: Job) -> Iterator[Problem]:
+def check_job_id_alias(job: Job) -> Iterator[Problem]:
     if job.given.get("jobId") and not job.given.get("id"):
         message = "The job has `jobId` and no `id`, so some releases cannot find it until the store is migrated."
         edits = {("", "jobId"): None, ("", "id"): job.given["jobId"]}
         yield Problem("warning", "job_id_alias", message, "Rename `jobId` to `id`.", edits)
 
 
-# The two parts that every job needs, and their kinds.
+# Every job needs a schedule and a payload, each of a known kind.
 
 _EXAMPLES = {
     "schedule": '{"kind": "cron", "expr": "0 9 * * *", "tz": "Europe/Berlin"}',
@@ -86,7 +87,7 @@ _EXAMPLES = {
 }
 
 
-def missing_parts(job: Job) -> Iterator[Problem]:
+def check_missing_parts(job: Job) -> Iterator[Problem]:
     for part, example in _EXAMPLES.items():
         if not job.part(part):
             edits = _loose_schedule(job) if part == "schedule" else _loose_payload(job)
@@ -99,7 +100,7 @@ def missing_parts(job: Job) -> Iterator[Problem]:
 
 def _loose_schedule(job: Job) -> Edits | None:
     text = text_of(job.given.get("schedule"))
-    return {("", "schedule"): {"kind": "cron", "expr": text}} if translated(text) else None
+    return {("", "schedule"): {"kind": "cron", "expr": text}} if in_croner_dialect(text) else None
 
 
 def _loose_payload(job: Job) -> Edits | None:
@@ -108,7 +109,7 @@ def _loose_payload(job: Job) -> Edits | None:
     return {("", key): None, ("", "payload"): {"kind": job.payload_kind, key: job.given[key]}}
 
 
-def kinds(job: Job) -> Iterator[Problem]:
+def check_kinds(job: Job) -> Iterator[Problem]:
     for part, kind in (("schedule", job.schedule_kind), ("payload", job.payload_kind)):
         if not job.part(part):
             continue
@@ -136,7 +137,7 @@ def _unknown_kind(job: Job, part: str, implied: str, choices: list[str], remedy:
 
 
 def _is_inferred(job: Job, part: str, implied: str, is_misspelled: bool) -> bool:
-    """Whether OpenClaw finds the kind by itself."""
+    """Return whether OpenClaw finds the kind by itself."""
     if part == "payload":
         return not is_misspelled and job.unless_repaired == "warning"
     if job.stored:  # The scheduler takes a schedule of no kind for cron, and loading repairs only a one-shot.
@@ -144,7 +145,7 @@ def _is_inferred(job: Job, part: str, implied: str, is_misspelled: bool) -> bool
     return job.generation == "g2" or (job.generation == "g1" and not is_misspelled)
 
 
-# Keys that OpenClaw does not know, and values of the wrong type.
+# The last rules find keys that OpenClaw does not know, and values of the wrong type.
 
 _MAX_UNKNOWN = 20
 
@@ -178,17 +179,17 @@ _JUDGED_ELSEWHERE = {
 }
 
 
-def unknown_keys(job: Job) -> Iterator[Problem]:
-    known = _known(job)
+def check_unknown_keys(job: Job) -> Iterator[Problem]:
+    known = _known_keys_by_part(job)
     for part, keys in known.items():
-        strangers = (key for key in job.part(part) if key not in keys and not _is_excused(job, (part, key)))
+        unknown = (key for key in job.part(part) if key not in keys and not _is_passed_over(job, (part, key)))
         # A listed job has dozens of keys of the gateway's own, which must not use up the allowance.
-        problems = (_unknown(job, (part, key), known) for key in islice(strangers, 10 * _MAX_UNKNOWN))
+        problems = (_unknown_key(job, (part, key), known) for key in islice(unknown, 10 * _MAX_UNKNOWN))
         yield from islice(filter(None, problems), _MAX_UNKNOWN)
 
 
-def wrong_values(job: Job) -> Iterator[Problem]:
-    for part, keys in _known(job).items():
+def check_values(job: Job) -> Iterator[Problem]:
+    for part, keys in _known_keys_by_part(job).items():
         for key in keys:
             place, value = (part, key), job.part(part).get(key)
             if key not in job.part(part) or place in _JUDGED_ELSEWHERE:
@@ -200,11 +201,11 @@ def wrong_values(job: Job) -> Iterator[Problem]:
             if key == "enabled" and isinstance(value, str) and value.strip().lower() in ("true", "false"):
                 continue
             if fault := _fault(place, value):
-                yield _wrong(job, place, value, fault)
+                yield _wrong_value(job, place, value, fault)
 
 
-def _known(job: Job) -> dict[str, list[str]]:
-    """Of the parts whose kind is clear."""
+def _known_keys_by_part(job: Job) -> dict[str, list[str]]:
+    """Return the known keys of each part whose kind is clear."""
     kinds = {"": "", "schedule": job.schedule_kind, "payload": job.payload_kind, "delivery": ""}
     known = {part: known_keys(part, kind, job.generation) for part, kind in kinds.items()}
     if job.named_generation == "g1":
@@ -214,10 +215,10 @@ def _known(job: Job) -> dict[str, list[str]]:
     return {part: keys for part, keys in known.items() if keys}
 
 
-def _is_excused(job: Job, place: Place) -> bool:
-    """Whether another rule speaks of this key, or OpenClaw drops it to no one's loss."""
+def _is_passed_over(job: Job, place: Place) -> bool:
+    """Return whether another rule speaks of this key, or OpenClaw drops it to no one's loss."""
     part, key = place
-    if place in ZONE_PLACES or (place in PLACES and job.named_generation != "g1"):
+    if place in ZONE_PLACES or (place in _RETIRED_PLACES and job.named_generation != "g1"):
         return True
     if place in (("", "id"), ("", "jobId")) and job.being_saved:
         return True  # The step may use it itself.
@@ -231,7 +232,7 @@ def _is_excused(job: Job, place: Place) -> bool:
     return of_another_kind and (job.stored or job.generation == "g3")
 
 
-def _unknown(job: Job, place: Place, known: dict[str, list[str]]) -> Problem | None:
+def _unknown_key(job: Job, place: Place, known: dict[str, list[str]]) -> Problem | None:
     part, key = place
     value, release = job.part(part)[key], RELEASES[job.generation]
     if job.stored and value is None:
@@ -241,20 +242,20 @@ def _unknown(job: Job, place: Place, known: dict[str, list[str]]) -> Problem | N
         instead = " Use `payload.deliver`, `payload.channel` and `payload.to`." * (key == "delivery")
         remedy = f"Remove it, or upgrade OpenClaw.{instead}"
         return Problem(level, "unsupported_in_generation", f"{release} has no `{key}`.", remedy)
-    meant = _meant(job, place, known)
+    meant = _place_meant(job, place, known)
     if meant is None and job.stored and not part:
         return None
     moved_by_openclaw = job.generation == "g2" and not part and _MEANT.get(place) == ("payload", key)
     level = "warning" if moved_by_openclaw else job.if_new
     effect = "it has no effect" if job.stored else f"{RELEASES['g3'] if moved_by_openclaw else release} rejects the job"
-    message = f"`{named(place)}` is not a setting, so {effect}."
+    message = f"`{place_name(place)}` is not a setting, so {effect}."
     if meant is not None:
-        return Problem(level, "unknown_key", message, f"Move it to `{named(meant)}`.", {place: None, meant: value})
+        return Problem(level, "unknown_key", message, f"Move it to `{place_name(meant)}`.", {place: None, meant: value})
     remedy = f"Remove it. The keys here are {', '.join(known[part])}."
     return Problem(level, "unknown_key", message, remedy, None if job.stored else {place: None})
 
 
-def _meant(job: Job, place: Place, known: dict[str, list[str]]) -> Place | None:
+def _place_meant(job: Job, place: Place, known: dict[str, list[str]]) -> Place | None:
     part, key = place
     guesses = [_MEANT[place]] if place in _MEANT else []
     if not part and key in RETIRED_DELIVERY:
@@ -266,26 +267,26 @@ def _meant(job: Job, place: Place, known: dict[str, list[str]]) -> Place | None:
 
 
 def _fault(place: Place, value: Any) -> str | None:
-    """The schema's word on this value alone."""
+    """Return what the schema objects to in this value alone."""
     part, key = place
     alone = {part: {key: value}} if part else {key: value}
     return first_problem("cron-job", {"schedule": {}, "payload": {}, **alone})
 
 
-def _wrong(job: Job, place: Place, value: Any, fault: str) -> Problem:
+def _wrong_value(job: Job, place: Place, value: Any, fault: str) -> Problem:
     level = "warning" if place in _DROPPED_IF_WRONG and job.generation != "g1" else job.if_new
     message = f"A value is {'rejected' if level == 'error' else 'ignored'}: {fault}."
     if value in (None, ""):
-        return Problem(level, "invalid_value", message, f"Leave `{named(place)}` out.", {place: None})
+        return Problem(level, "invalid_value", message, f"Leave `{place_name(place)}` out.", {place: None})
     for converted in _conversions(value):
         if converted is not None and _fault(place, converted) is None:
-            remedy = f"Write `{named(place)}` as {quoted(converted)}."
+            remedy = f"Write `{place_name(place)}` as {quoted(converted)}."
             return Problem(level, "invalid_value", message, remedy, {place: converted})
-    return Problem(level, "invalid_value", message, f"Correct `{named(place)}`, or leave it out.")
+    return Problem(level, "invalid_value", message, f"Correct `{place_name(place)}`, or leave it out.")
 
 
 def _conversions(value: Any) -> Iterator[Any]:
-    """Those that lose nothing."""
+    """Yield the conversions of a value that lose nothing."""
     if isinstance(value, int) and not isinstance(value, bool):
         yield str(value)
     if isinstance(value, str) and len(value) < 100:

@@ -1,4 +1,8 @@
-"""Every rule applied to a job, and the job as the rules would mend it."""
+"""Applies every rule to a job and mends what can be mended. It also reports what the job's past runs show.
+
+To add a rule, write a function that yields each ``Problem`` in one of the ``_rules`` modules, and list it in
+``_RULES``.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,12 +11,89 @@ from itertools import takewhile
 from typing import Any
 
 from acc_guard._checks.cron import delivery_rules, key_rules, schedule_rules
-from acc_guard._checks.cron.delivery_rules import best_effort_key, channel_of, has_recipient, holder_of
 from acc_guard._checks.cron.job import Job, Problem, due_by, edited, quoted, text_of
 from acc_guard._checks.cron.times import from_ms, spelled
 from acc_guard._records.verdict import Finding, warning
 
-# What a job's state and its logged runs show, and its definition cannot.
+# Edits are made in this order: first what the job says, then what it should say.
+_RULES: tuple[Callable[[Job], Iterator[Problem]], ...] = (
+    key_rules.check_first_generation,
+    key_rules.check_retired_keys,
+    key_rules.check_job_id_alias,
+    key_rules.check_missing_parts,
+    key_rules.check_kinds,
+    delivery_rules.check_body,
+    schedule_rules.check_misplaced_zone,
+    schedule_rules.check_timing,
+    key_rules.check_unknown_keys,
+    key_rules.check_values,
+    delivery_rules.check_target,
+    delivery_rules.check_target_fits_payload,
+    delivery_rules.check_conflicts,
+    delivery_rules.check_wake_mode,
+    delivery_rules.check_main_event,
+    delivery_rules.check_mode,
+    delivery_rules.check_webhooks,
+    delivery_rules.check_announcement,
+    delivery_rules.check_placeholders_and_best_effort,
+    delivery_rules.check_strict_mode,
+)
+_MAX_ROUNDS = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    findings: tuple[Finding, ...]
+    corrected: Mapping[str, Any] | None = None
+    """This is the mended job, or None when nothing could be mended or an error would remain."""
+    remaining: tuple[Finding, ...] = ()
+    """These findings remain once every edit is made."""
+
+
+def review(job: Job) -> Review:
+    problems = _problems(job)
+    mended = _mended(job) if any(problem.edits for problem in problems) else job
+    remaining = problems if mended is job else _problems(mended)
+    left = {(problem.code, problem.message) for problem in remaining}
+    findings = tuple(
+        Finding(level, code, message, remedy, fixed=mended.given if edits and (code, message) not in left else None)
+        for level, code, message, remedy, edits in problems
+    )
+    passes = all(problem.level != "error" for problem in remaining)
+    after = tuple(Finding(level, code, message, remedy) for level, code, message, remedy, _ in remaining)
+    return Review(findings, mended.given if passes and mended is not job else None, after)
+
+
+def _problems(job: Job) -> list[Problem]:
+    return [] if job.system_owned else [_without_blind_edits(job, problem) for rule in _RULES for problem in rule(job)]
+
+
+def _without_blind_edits(job: Job, problem: Problem) -> Problem:
+    """Return the problem without its edits, if they would start sending to whichever chat was used last."""
+    if not problem.edits or delivery_rules.sends_blindly(job):
+        return problem
+    after = replace(job, given=edited(job.given, problem.edits), named_generation=job.generation)
+    if not delivery_rules.sends_blindly(after):
+        return problem
+    holder = delivery_rules.recipient_part(job)
+    remedy = f"{problem.remedy} The job then announces, so name `{holder}.channel` and `{holder}.to`."
+    return problem._replace(remedy=remedy, edits=None)
+
+
+def _mended(job: Job) -> Job:
+    """Return the mended job. One rule's edits are made at a time, since each changes what the next rule sees."""
+    for _ in range(_MAX_ROUNDS):
+        mends = (
+            [edits for problem in rule(job) if (edits := _without_blind_edits(job, problem).edits)] for rule in _RULES
+        )
+        if (first := next(filter(None, mends), None)) is None:
+            break
+        for edits in first:
+            job = replace(job, given=edited(job.given, edits))
+    return job
+
+
+# A job's state and its logged runs show what its definition cannot.
 
 Run = Mapping[str, Any]
 
@@ -36,7 +117,7 @@ _STATE_OF_A_RUN = {
 
 
 def findings_in_history(job: Job, logged: Sequence[Run], preview: str) -> Iterator[Finding]:
-    """``preview`` is what ``cron list`` predicts of the next delivery."""
+    """Yield what the job's runs show. ``preview`` is what ``cron list`` predicts of the next delivery."""
     runs = _with_state(job, logged)
     yield from _undelivered(job, runs)
     yield from _overdue(job, runs)
@@ -48,7 +129,7 @@ def findings_in_history(job: Job, logged: Sequence[Run], preview: str) -> Iterat
 
 
 def _with_state(job: Job, logged: Sequence[Run]) -> list[Run]:
-    """Oldest first. The state describes the last run, which the log may hold too."""
+    """Return the runs, oldest first. The job's state describes the last run, which the log may hold too."""
     state = job.part("state")
     last = {key: state.get(name) for key, name in _STATE_OF_A_RUN.items()}
     last["status"] = state.get("lastRunStatus") or state.get("lastStatus")
@@ -75,17 +156,17 @@ def _undelivered(job: Job, runs: Sequence[Run]) -> Iterator[Finding]:
 
 
 def _way_to_deliver(job: Job) -> str:
-    lacks = {"channel": not channel_of(job), "to": not has_recipient(job)}
+    lacks = {"channel": not delivery_rules.channel_of(job), "to": not delivery_rules.has_recipient(job)}
     if job.delivery["mode"] == "webhook":
         remedy = "See that the webhook's address is right and that it answers."
-    elif missing := [f"`{holder_of(job)}.{key}`" for key, lacking in lacks.items() if lacking]:
+    elif missing := [f"`{delivery_rules.recipient_part(job)}.{key}`" for key, lacking in lacks.items() if lacking]:
         remedy = f"Set {' and '.join(missing)}."
     else:
         remedy = (
             "See that the channel is connected and may write to the recipient; `openclaw cron runs` shows each run."
         )
     if job.delivery.get("bestEffort") is True:
-        remedy += f" Remove `{best_effort_key(job)}` so that a failed send shows."
+        remedy += f" Remove `{delivery_rules.best_effort_key(job)}` so that a failed send shows."
     return remedy
 
 
@@ -138,81 +219,3 @@ def _failing(job: Job, runs: Sequence[Run]) -> Iterator[Finding]:
     elif job.enabled and count >= _FAILURES_IN_A_ROW:
         message = f"The last {count} runs failed or were skipped{reason}."
         yield warning("runs_failing", message, "Mend the cause; `openclaw cron runs` shows each run.")
-
-
-# Every rule applied to a job, and the job as the rules would mend it.
-
-# Mends are made in this order: first what the job says, then what it should say.
-_RULES: tuple[Callable[[Job], Iterator[Problem]], ...] = (
-    key_rules.first_generation,
-    key_rules.retired_keys,
-    key_rules.job_id_alias,
-    key_rules.missing_parts,
-    key_rules.kinds,
-    delivery_rules.body,
-    schedule_rules.misplaced_zone,
-    schedule_rules.timing,
-    key_rules.unknown_keys,
-    key_rules.wrong_values,
-    delivery_rules.target,
-    delivery_rules.pair,
-    delivery_rules.conflicts,
-    delivery_rules.wake,
-    delivery_rules.main_event,
-    delivery_rules.mode,
-    delivery_rules.webhooks,
-    delivery_rules.announcement,
-    delivery_rules.doubts,
-    delivery_rules.four_rules,
-)
-_MAX_ROUNDS = 16
-
-
-@dataclass(frozen=True, slots=True)
-class Review:
-    findings: tuple[Finding, ...]
-    corrected: Mapping[str, Any] | None = None
-    """None when nothing could be mended, or when an error would remain."""
-    remaining: tuple[Finding, ...] = ()
-    """What is found once every mend is made."""
-
-
-def review(job: Job) -> Review:
-    problems = _problems(job)
-    mended = _mended(job) if any(problem.edits for problem in problems) else job
-    remaining = problems if mended is job else _problems(mended)
-    left = {(problem.code, problem.message) for problem in remaining}
-    findings = tuple(
-        Finding(level, code, message, remedy, fixed=mended.given if edits and (code, message) not in left else None)
-        for level, code, message, remedy, edits in problems
-    )
-    passes = all(problem.level != "error" for problem in remaining)
-    after = tuple(Finding(level, code, message, remedy) for level, code, message, remedy, _ in remaining)
-    return Review(findings, mended.given if passes and mended is not job else None, after)
-
-
-def _problems(job: Job) -> list[Problem]:
-    return [] if job.system_owned else [_vetted(job, problem) for rule in _RULES for problem in rule(job)]
-
-
-def _vetted(job: Job, problem: Problem) -> Problem:
-    """Without its mend, if that would start sending to whichever chat was used last."""
-    if not problem.edits or delivery_rules.sends_blindly(job):
-        return problem
-    after = replace(job, given=edited(job.given, problem.edits), named_generation=job.generation)
-    if not delivery_rules.sends_blindly(after):
-        return problem
-    holder = delivery_rules.holder_of(job)
-    remedy = f"{problem.remedy} The job then announces, so name `{holder}.channel` and `{holder}.to`."
-    return problem._replace(remedy=remedy, edits=None)
-
-
-def _mended(job: Job) -> Job:
-    """One rule's mends at a time, since each changes what the next rule sees."""
-    for _ in range(_MAX_ROUNDS):
-        mends = ([edits for problem in rule(job) if (edits := _vetted(job, problem).edits)] for rule in _RULES)
-        if (first := next(filter(None, mends), None)) is None:
-            break
-        for edits in first:
-            job = replace(job, given=edited(job.given, edits))
-    return job

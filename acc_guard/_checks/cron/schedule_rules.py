@@ -1,4 +1,7 @@
-"""Whether a job fires, and when its author expects."""
+"""Checks that a job fires, and fires when its author expects.
+
+Each ``check_`` function is a rule that ``review.py`` lists.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -8,12 +11,12 @@ from acc_guard._checks.cron.job import (
     Edits,
     Job,
     Problem,
-    croner_of,
+    croner_version,
     expression_of,
-    firings,
+    firing_times,
     interval_of,
     moment_of,
-    named,
+    place_name,
     quoted,
     text_of,
 )
@@ -21,24 +24,24 @@ from acc_guard._checks.cron.key_rules import ZONE_PLACES
 from acc_guard._checks.cron.times import (
     Expression,
     from_ms,
+    in_croner_dialect,
     in_utc,
     instant_of,
     spelled,
-    translated,
     zone_like,
     zone_meant_by,
     zone_of,
 )
 
 _GRACE = timedelta(minutes=1)
-_HORIZON = timedelta(days=3652.5)
+_FURTHEST_AHEAD = timedelta(days=3652.5)
 _SHORTEST_MEANT_MS = 10_000
 _SHORTEST_TRIGGER_MS = 30_000
 _SECONDS_READ_AS_MS = datetime(1970, 3, 1, tzinfo=UTC)
 _EXPR, _TZ, _AT = ("schedule", "expr"), ("schedule", "tz"), ("schedule", "at")
 
 
-def misplaced_zone(job: Job) -> Iterator[Problem]:
+def check_misplaced_zone(job: Job) -> Iterator[Problem]:
     for place in ZONE_PLACES:
         if place[1] not in job.part(place[0]):
             continue
@@ -49,37 +52,37 @@ def misplaced_zone(job: Job) -> Iterator[Problem]:
             edits, remedy = {place: None, _TZ: zone} if job.schedule else {}, "Move it to `schedule.tz`."
         elif moment and moment.tzinfo is None and (at := _in_zone(moment, zone)):
             edits, remedy = {place: None, _AT: at}, f'Remove it, and write "at": "{at}".'
-        message = f"OpenClaw {'ignores' if job.stored else 'rejects'} `{named(place)}`."
+        message = f"OpenClaw {'ignores' if job.stored else 'rejects'} `{place_name(place)}`."
         yield Problem(job.if_new, "misplaced_timezone", message, remedy, edits)
 
 
-def timing(job: Job) -> Iterator[Problem]:
+def check_timing(job: Job) -> Iterator[Problem]:
     if rule := _BY_KIND.get(job.schedule_kind):
         yield from rule(job)
 
 
-def _cron(job: Job) -> Iterator[Problem]:
-    yield from _zone(job)
+def _check_cron(job: Job) -> Iterator[Problem]:
+    yield from _check_zone(job)
     text = text_of(job.schedule.get("expr"))
     if not text:
-        astray = text_of(job.schedule.get("cron"))
-        remedy = "Rename `schedule.cron` to `schedule.expr`." if astray else 'Add one, such as "expr": "0 9 * * *".'
-        edits = {("schedule", "cron"): None, _EXPR: astray} if astray else None
+        misplaced = text_of(job.schedule.get("cron"))
+        remedy = "Rename `schedule.cron` to `schedule.expr`." if misplaced else 'Add one, such as "expr": "0 9 * * *".'
+        edits = {("schedule", "cron"): None, _EXPR: misplaced} if misplaced else None
         yield Problem("error", "missing_expr", "The schedule has no `expr`, so it never fires.", remedy, edits)
         return
     try:
         expression = expression_of(job)
     except ValueError as reason:
-        better = translated(text, croner=croner_of(job))
+        better = in_croner_dialect(text, croner=croner_version(job))
         remedy = f'Write "{better}".' if better else 'Write minute, hour, day, month and weekday, as in "0 9 * * 1-5".'
         message = f"OpenClaw cannot read {quoted(text)}: {reason}."
         yield Problem("error", "invalid_expr", message, remedy, {_EXPR: better} if better else None)
     else:
-        yield from _meaning(job, text, expression)
+        yield from _check_meaning(job, text, expression)
 
 
-def _meaning(job: Job, text: str, expression: Expression) -> Iterator[Problem]:
-    if next(firings(expression, zone_of(job.schedule.get("tz")) or UTC, job.now, skips_gap=False), None) is None:
+def _check_meaning(job: Job, text: str, expression: Expression) -> Iterator[Problem]:
+    if next(firing_times(expression, zone_of(job.schedule.get("tz")) or UTC, job.now, skips_gap=False), None) is None:
         message = f"{quoted(text)} names no time after now."
         yield Problem("error", "never_fires", message, "Choose a date that is to come; L is a month's last day.")
     if "?" in text and (job.generation == "g1" or expression.day_fields_disagree):
@@ -92,14 +95,14 @@ def _meaning(job: Job, text: str, expression: Expression) -> Iterator[Problem]:
         remedy = "Leave one of the two as *. For a month's first Monday, write MON#1."
         remedy += " To require both, put + before the weekday." * (job.generation != "g1")
         yield Problem("warning", "day_fields_or", message, remedy)
-    yield from _too_often(text, expression)
+    yield from _check_frequency(text, expression)
     if expression.fixed_hour and not job.schedule.get("tz") and not _has_misplaced_zone(job):
         message = "The hour has no `tz`, so it follows the gateway's zone, which is often UTC."
         yield Problem("warning", "no_timezone", message, 'Set `schedule.tz` to your zone, such as "Europe/Berlin".')
 
 
-def _too_often(text: str, expression: Expression) -> Iterator[Problem]:
-    """Neither is mended, since the expression may be meant."""
+def _check_frequency(text: str, expression: Expression) -> Iterator[Problem]:
+    """Warn of an expression that fires more often than it seems to. It is not mended, since it may be meant."""
     fields = text.split()
     if len(fields) < 5:
         return
@@ -129,10 +132,10 @@ def _without_stray_star(fields: list[str], expression: Expression) -> str | None
         return None
     if expression.minutes == [0] and fields[4] == "*":  # The usual way to write "hourly" with seconds.
         return None
-    return translated(" ".join(fields[:5] if fields[5] == "*" else fields[:2] + fields[3:]))
+    return in_croner_dialect(" ".join(fields[:5] if fields[5] == "*" else fields[:2] + fields[3:]))
 
 
-def _zone(job: Job) -> Iterator[Problem]:
+def _check_zone(job: Job) -> Iterator[Problem]:
     name = job.schedule.get("tz")
     if name is None or (isinstance(name, str) and not name.strip()) or zone_of(name):
         return
@@ -144,7 +147,7 @@ def _zone(job: Job) -> Iterator[Problem]:
     )
 
 
-def _at(job: Job) -> Iterator[Problem]:
+def _check_at(job: Job) -> Iterator[Problem]:
     given, moment = job.schedule.get("at"), moment_of(job)
     if moment is None or not isinstance(given, str | None):
         meant = instant_of(given, lenient=True)
@@ -152,7 +155,7 @@ def _at(job: Job) -> Iterator[Problem]:
         message = f"`schedule.at` is {quoted(given or job.schedule.get('atMs'))}, not an ISO time that exists."
         yield Problem("error", "invalid_at", message, remedy, {_AT: spelled(meant)} if meant else None)
         return
-    yield from _distance(job, in_utc(moment))
+    yield from _check_distance(job, in_utc(moment))
     if moment.tzinfo is None and not _has_misplaced_zone(job):
         at = _in_zone(moment, job.schedule.get("tz"))
         message = "`schedule.at` has no offset, so it is read as UTC" + (", whatever `tz` says." if at else ".")
@@ -160,21 +163,21 @@ def _at(job: Job) -> Iterator[Problem]:
         yield Problem("warning", "no_timezone", message, remedy, {_AT: at, _TZ: None} if at else None)
 
 
-def _distance(job: Job, moment: datetime) -> Iterator[Problem]:
+def _check_distance(job: Job, moment: datetime) -> Iterator[Problem]:
     choose = f"Choose a time in the next 10 years; it is now {spelled(job.now)}."
     if moment < _SECONDS_READ_AS_MS and (meant := from_ms(round(moment.timestamp() * 1e6))) and meant > moment:
         message = f"The time is read as epoch milliseconds, which gives {spelled(moment)}."
         edits = {_AT: spelled(meant), ("schedule", "atMs"): None}
         yield Problem("error", "at_in_past", message, f'If seconds were meant, write "at": "{spelled(meant)}".', edits)
     elif job.now - moment > _GRACE:
-        spent = job.stored and (not job.enabled or job.part("state").get("lastRunAtMs"))
-        if not spent:
+        has_run = job.stored and (not job.enabled or job.part("state").get("lastRunAtMs"))
+        if not has_run:
             yield Problem(job.if_new, "at_in_past", f"{spelled(moment)} has passed.", choose)
-    elif moment - job.now > _HORIZON:
+    elif moment - job.now > _FURTHEST_AHEAD:
         yield Problem(job.if_new, "at_too_far", f"{spelled(moment)} is more than 10 years away.", choose)
 
 
-def _every(job: Job) -> Iterator[Problem]:
+def _check_every(job: Job) -> Iterator[Problem]:
     interval, given = interval_of(job), job.schedule.get("everyMs")
     remedy = "Give `schedule.everyMs` as a whole number of milliseconds; an hour is 3600000."
     if interval is None:
@@ -190,13 +193,13 @@ def _every(job: Job) -> Iterator[Problem]:
         yield Problem("warning", "short_interval", message, remedy)
 
 
-def _on_exit(job: Job) -> Iterator[Problem]:
+def _check_on_exit(job: Job) -> Iterator[Problem]:
     if not text_of(job.schedule.get("command")):
         remedy = "Set `schedule.command` to the command to wait for, as text."
         yield Problem("error", "invalid_event_source", "An on-exit schedule needs a command.", remedy)
 
 
-def _stream(job: Job) -> Iterator[Problem]:
+def _check_stream(job: Job) -> Iterator[Problem]:
     if not is_argv(job.schedule.get("command")):
         remedy = 'Give `schedule.command` as a list, such as ["tail", "-F", "app.log"].'
         yield Problem("error", "invalid_event_source", "A stream schedule needs a command and its arguments.", remedy)
@@ -219,9 +222,9 @@ def _in_zone(wall: datetime, name: object) -> str | None:
 
 
 _BY_KIND: dict[str, Callable[[Job], Iterator[Problem]]] = {
-    "cron": _cron,
-    "at": _at,
-    "every": _every,
-    "on-exit": _on_exit,
-    "stream": _stream,
+    "cron": _check_cron,
+    "at": _check_at,
+    "every": _check_every,
+    "on-exit": _check_on_exit,
+    "stream": _check_stream,
 }

@@ -1,4 +1,8 @@
-"""Zones and instants, as OpenClaw's JavaScript reads them."""
+"""Reads cron expressions, time zones and instants as OpenClaw's JavaScript does.
+
+Its scheduler is croner. Python's cron libraries differ from that in both directions: they take ``0/15``, and refuse
+``15W`` or ``+MON``.
+"""
 
 import calendar
 import difflib
@@ -9,9 +13,6 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from functools import cache
 from typing import NamedTuple
-
-# Cron expressions in the dialect of croner, OpenClaw's scheduler.
-# Python's cron libraries differ from it in both directions: they take ``0/15`` and refuse ``15W`` or ``+MON``.
 
 _MAX_LENGTH = 1000
 _LAST = -1
@@ -54,10 +55,10 @@ class Expression:
     """Each stands for the working day that is nearest to it."""
     months: list[int]
     weekdays: frozenset[tuple[int, int | None]]
-    """The weekday, from Sunday as 0, and which of them in the month."""
+    """Each is a weekday, from Sunday as 0, and which one of them in the month is meant."""
     years: list[int] | None
     either_day: bool
-    """Whether one of the two day fields is enough."""
+    """This says whether a match of one of the two day fields is enough."""
     fixed_hour: bool
 
     @property
@@ -78,8 +79,8 @@ class Expression:
                 yield day
 
 
-def parse(text: str, *, croner: int = 10) -> Expression:
-    """Raises ValueError, with the reason, for what that major version of croner refuses."""
+def parse_expression(text: str, *, croner: int = 10) -> Expression:
+    """Parse a cron expression. Raises ValueError, with the reason, for what that major version of croner refuses."""
     if len(text) > _MAX_LENGTH:
         raise ValueError(f"it is longer than {_MAX_LENGTH} characters")
     # croner 9 refuses these, but for 5L, which it reads as every Friday.
@@ -108,24 +109,24 @@ def parse(text: str, *, croner: int = 10) -> Expression:
     )
 
 
-def translated(text: str, *, croner: int = 10) -> str | None:
-    """The same schedule as croner spells it, for forms that other crons take: ``5/15``, ``22-2``, ``MONDAY``."""
+def in_croner_dialect(text: str, *, croner: int = 10) -> str | None:
+    """Return croner's spelling of a schedule that other crons take, such as ``5/15``, ``22-2`` or ``MONDAY``."""
     parts = text[: _MAX_LENGTH + 1].upper().split()
     fields = _FIELDS[1:] if len(parts) == 5 else _FIELDS
     if len(parts) > len(fields):
         return None
     result = " ".join(
-        ",".join(_translated(item, field) for item in part.split(","))
+        ",".join(_item_in_croner_dialect(item, field) for item in part.split(","))
         for part, field in zip(parts, fields, strict=False)
     )
     try:
-        parse(result, croner=croner)
+        parse_expression(result, croner=croner)
     except ValueError:
         return None
     return result
 
 
-def _translated(item: str, field: _Field) -> str:
+def _item_in_croner_dialect(item: str, field: _Field) -> str:
     item = re.sub(r"\b([A-Z]{3})[A-Z]{2,}\b|\b(TUE|THU|SEP)[SRT]\b", lambda name: name[1] or name[2], item)
     span = _SPAN.fullmatch(_numbered(item, field))
     if span is None or span["first"] is None:
@@ -198,7 +199,7 @@ def _weekdays(part: str, open_steps: bool) -> Iterator[tuple[int, int | None]]:
 
 
 def _working_day(day: date, length: int) -> int:
-    """Never in another month."""
+    """Return the number of the nearest working day in the same month."""
     if day.weekday() == calendar.SATURDAY:
         return day.day + 2 if day.day == 1 else day.day - 1
     if day.weekday() == calendar.SUNDAY:
@@ -206,13 +207,13 @@ def _working_day(day: date, length: int) -> int:
     return day.day
 
 
-# Zones and instants, as OpenClaw's JavaScript reads them.
+# The rest of this file reads zones and instants.
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _OFFSET = re.compile(r"([+-])([01]\d|2[0-3])(?::?([0-5]\d))?", re.ASCII)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?", re.ASCII)
 
-ABBREVIATIONS = {
+_ABBREVIATIONS = {
     "act": "Australia/Darwin",
     "aet": "Australia/Sydney",
     "agt": "America/Argentina/Buenos_Aires",
@@ -239,7 +240,7 @@ ABBREVIATIONS = {
     "sst": "Pacific/Guadalcanal",
     "vst": "Asia/Ho_Chi_Minh",
 }
-"""Node knows these besides the IANA names."""
+"""Node knows these names besides those of IANA."""
 
 # Places and abbreviations that people take for zones.
 _OTHER_NAMES = {
@@ -270,12 +271,12 @@ def zone_of(name: object) -> tzinfo | None:
     name = name.strip().lower()
     if offset := _OFFSET.fullmatch(name):
         return timezone(int(f"{offset[1]}1") * timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)))
-    key = _zone_names().get(name) or ABBREVIATIONS.get(name)
+    key = _zone_names().get(name) or _ABBREVIATIONS.get(name)
     return zoneinfo.ZoneInfo(key) if key else None
 
 
 def zone_meant_by(name: str) -> str | None:
-    """The zone behind a slip, ``UTC+8``, a bare city or a city that has no zone of its own."""
+    """Return the zone behind a slip, ``UTC+8``, a bare city or a city that has no zone of its own."""
     name = name.strip().lower().replace(" ", "_")[:64]
     if offset := re.fullmatch(r"(?:utc|gmt)([+-])(1[0-4]|0?\d)(?::?([0-5]\d))?", name, re.ASCII):
         return f"{offset[1]}{offset[2]:0>2}:{offset[3] or '00'}"
@@ -289,7 +290,7 @@ def zone_meant_by(name: str) -> str | None:
 
 
 def zone_like(name: str) -> str | None:
-    """A guess by the city alone: good enough to suggest, not to write into a job."""
+    """Guess a zone by the city alone. That is good enough to suggest, but not to write into a job."""
     cities = {key.rpartition("/")[2]: zone for key, zone in sorted(_zone_names().items()) if "/" in key}
     cities |= {other: zone for zone, others in _OTHER_NAMES.items() for other in others.split()}
     city = re.sub(r"[ _](?:standard[ _])?time$", "", name[:64].lower().rpartition("/")[2]).replace(" ", "_")
@@ -314,7 +315,10 @@ def from_ms(value: object) -> datetime | None:
 
 
 def instant_of(value: object, *, lenient: bool = False) -> datetime | None:
-    """From ISO text or epoch milliseconds; naive when the text has no offset. ``lenient`` allows a space for the T."""
+    """Read ISO text or epoch milliseconds. Text with no offset gives a naive time.
+
+    ``lenient`` allows a space in place of the T.
+    """
     if not isinstance(value, str):
         return from_ms(value)
     text = value.strip().upper()
@@ -333,7 +337,7 @@ def instant_of(value: object, *, lenient: bool = False) -> datetime | None:
 
 
 def in_utc(instant: datetime) -> datetime:
-    """A time without an offset is UTC."""
+    """Return the instant in UTC. A time without an offset is taken for UTC."""
     return instant.astimezone(UTC) if instant.tzinfo else instant.replace(tzinfo=UTC)
 
 

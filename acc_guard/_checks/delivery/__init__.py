@@ -1,3 +1,1 @@
-"""Whether an artifact is fit to send."""
-
-__all__ = ["Policy", "inspect_file", "load_policy"]
+"""Checks whether an artifact is fit to send. Start at ``inspection.py``, which applies a policy to one artifact."""

@@ -1,4 +1,7 @@
-"""Opening what is to be checked, without waiting on it or reading it whole."""
+"""Defines an artifact as the checks see it: its bytes (``Artifact``) and its content in any format (``Document``).
+
+An artifact is opened without waiting on it or reading it whole. One that cannot be read raises ``Unfit``.
+"""
 
 import errno
 import hashlib
@@ -6,6 +9,7 @@ import io
 import os
 import re
 import stat
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,18 +17,16 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
 
 from acc_guard._records.verdict import Finding, Text, error
-from acc_guard._text import without_waiting
-
-# An artifact as the checks see it, whatever its format.
+from acc_guard._text import decode_prose, without_waiting
 
 BOLD = 20
-"""The level of a bold line that stands for a heading: below every real one."""
+"""This is the level of a bold line that stands for a heading. It ranks below every real heading."""
 LABEL = 21
-"""The level of a label such as "Risks:", the weakest sign of a section."""
+"""This is the level of a label such as "Risks:", the weakest sign of a section."""
 ASIDE = -1
-"""The level of a heading that has a name but is no section, such as the date in JSON."""
+"""This is the level of a heading that has a name but is no section, such as the date in JSON."""
 CODE = "\ufffc"
-"""Stands in for code or a picture: content, but no prose."""
+"""This character takes the place of code or a picture, which is content but no prose."""
 
 _MAX_HEADING = 80
 _LABEL = re.compile(r"[^:：]{1,40}[:：]|[一二三四五六七八九十]{1,3}、[^，。]{1,30}|\W{0,4}【[^】]{1,30}】")
@@ -32,11 +34,13 @@ _SENTENCE = re.compile(r"(?:[.!。！]$|[:：]\s?\S)")
 
 
 class Block(NamedTuple):
+    """A block is one heading, line, list item or table cell of a document."""
+
     role: Literal["heading", "line", "item", "cell"]
     text: str
     level: int = 0
     mark: Literal["", "header", "number", "italic"] = ""
-    """What markup said of it: a table's header, the first line of a numbered item, or a line all in italics."""
+    """The markup may say that it is a table's header, the first line of a numbered item, or all in italics."""
     runs_on: bool = False
     """It follows a line break, within a paragraph."""
 
@@ -46,14 +50,14 @@ class Document:
     format: str
     width: int | None = None
     source: str = ""
-    """All the text that a recipient could find in it, code and comments included."""
+    """This is all the text that a recipient could find, code and comments included."""
     blocks: list[Block] = field(default_factory=list)
     fields: list[tuple[str, str]] = field(default_factory=list)
-    """Front matter, or what stands for it."""
+    """These come from front matter, or from what stands for it in the format."""
     links: list[str] = field(default_factory=list)
-    """The addresses of the images that it shows."""
+    """These are the addresses of the images that the document shows."""
     value: Any = None
-    """Of JSON."""
+    """This is the parsed value of a JSON document."""
 
     def add_line(self, role: Literal["line", "item", "cell"], text: str, bold: str = "") -> None:
         """Add a line that starts with the ``bold`` text, as a heading if a reader would take it for one."""
@@ -72,8 +76,6 @@ class Document:
         else:
             self.blocks.append(Block(role, text))
 
-
-# Opening what is to be checked, without waiting on it or reading it whole.
 
 _MAX_NAME = 300
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
@@ -120,6 +122,7 @@ class Artifact:
         return self.stream.read(length)
 
     def exactly(self, start: int, length: int) -> bytes:
+        """Return exactly ``length`` bytes, and raise Unfit if the artifact ends before them."""
         if len(data := self.read(start, length)) < length:
             raise Unfit("cut_short", "it is cut short")
         return data
@@ -129,6 +132,10 @@ class Artifact:
             raise Unfit("too_large", f"it has {self.size:,} bytes, and at most {limit:,} can be read")
         return self.read(0, self.size)
 
+    def decode(self, data: bytes) -> str:
+        """Return the text of bytes that were read from this artifact. Those of a ``Text`` are always UTF-8."""
+        return decode_prose(BOM_UTF8 + data.removeprefix(BOM_UTF8) if self.is_text else data)
+
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for start in range(0, self.size, 1 << 20):
@@ -137,7 +144,7 @@ class Artifact:
 
 
 def find(given: "str | os.PathLike[str]", workspace: Path) -> Path:
-    """The working directory comes first, since the sending step will open that file."""
+    """Return the path in the working directory, which the sending step will open, or else that in the workspace."""
     path = Path(os.fsdecode(given))
     return workspace / path if not os.path.lexists(path) and os.path.lexists(workspace / path) else path
 
@@ -152,13 +159,13 @@ def name_of(source: Path | bytes | Text) -> str:
 
 @contextmanager
 def opened(source: Path | bytes | Text) -> Iterator[Artifact]:
-    """Raises Unfit for a path that is not a readable, regular file."""
+    """Open a path or content as an Artifact. Raises Unfit for a path that is not a readable, regular file."""
     if not isinstance(source, Path):
         data = source if isinstance(source, bytes) else source.content.encode(errors="replace")
         yield Artifact(io.BytesIO(data), len(data), is_text=isinstance(source, Text))
         return
     try:
-        # Before opening, which can set off a device; and again after, since the path may have been swapped.
+        # The check runs before opening, which can set off a device, and after, since the path may have been swapped.
         _require_regular(_status(source))
         with open(source, "rb", opener=without_waiting) as stream:
             _require_regular(status := os.fstat(stream.fileno()))

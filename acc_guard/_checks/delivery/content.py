@@ -1,4 +1,8 @@
-"""Whether a document has the sections that a policy asks for."""
+"""Checks what a document holds: it must have no unfilled placeholder, no credential, and the sections of its policy.
+
+A false alarm stops a delivery. So placeholders are never sought in code, and a value must look more like a secret here
+than redaction asks.
+"""
 
 import os
 import re
@@ -15,17 +19,17 @@ from acc_guard._failures.secret_names import is_reference, is_secret_name
 from acc_guard._failures.secret_shapes import VENDOR_TOKENS
 from acc_guard._records.verdict import Finding, error, warning
 
-# What a template leaves behind when nobody fills it in. Code is never looked at.
+# Placeholders are what a template leaves behind when nobody fills it in.
 
-_PLACEHOLDERS_LISTED = 5
+_MAX_LISTED = 5
 _SLOT = r"(?:date|name|title|summary|content|text|value|number|amount|company|client|customer|recipient|author)"
-_ORDER = (
+_INSTRUCTION = (
     rf"(?:(?:insert|fill in|your)[ _][^\[\]<>@\n]{{1,60}}|[a-z][a-z ]{{0,50}} goes here"
     r"|(?:add|enter|write) [a-z ]{1,50} here"
     rf"|placeholder[^\[\]<>\n]{{0,60}}|(?:{_SLOT}[ _]){{1,2}}(?:{_SLOT}|here))"
 )
 _BLANK = r"date|name|(?:month|quarter)(?:,? year)?|year|amount|company|recipient"
-_ANYWHERE = re.compile(
+_PLACEHOLDER = re.compile(
     "|".join(
         (
             r"\{\{[ -]{0,3}[\w.#$\u3040-\u9fff][^{}\n]{0,100}\}\}(?<!\\\})",  # Jinja, Mustache
@@ -36,9 +40,9 @@ _ANYWHERE = re.compile(
             r"(?<![a-z/\\_^{}$=\]])\{(?:[a-z][a-z\d_.]{2,40}|[\u4e00-\u9fff][\w\u4e00-\u9fff]{1,20})(?::[\w.,%-]{1,12})?\}(?![/{}])",
             r"%\([a-z_]{2,40}\)[sd]",
             # Not a link, an index or a citation.
-            rf"(?<![a-z\]])\[(?:{_ORDER}|tbd|x{{2,5}}|{_BLANK}|yyyy-mm-dd|object Object)\](?![(\[])",
+            rf"(?<![a-z\]])\[(?:{_INSTRUCTION}|tbd|x{{2,5}}|{_BLANK}|yyyy-mm-dd|object Object)\](?![(\[])",
             r"(?<![a-z\]])\[(?:(?:你的|您的|公司|客户|项目|产品|部门)?(?:姓名|名字|名称)|日期|金额|月份|年份|收件人)\](?![(\[:：])",
-            rf"<(?:{_ORDER}|todo|tbd)>",
+            rf"<(?:{_INSTRUCTION}|todo|tbd)>",
             r"\blorem ipsum dolor\b",
             r"[\[【<（(](?:待填写?|待补充|占位符?|(?:请|在此|此处)(?:填写|填入|输入|插入)[^\]】>）)\n]{0,30})[\]】>）)]",
         )
@@ -47,7 +51,7 @@ _ANYWHERE = re.compile(
 )
 _OPENERS = re.compile(r"(?i)[{<\[%【（(]|lorem")
 # An X for each digit. A masked number keeps some of its own, and "$X" alone is a variable.
-_CROSSED = re.compile(
+_X_FOR_DIGITS = re.compile(
     r"(?<![\w.%-])(?:(?:X{4}|20XX) ?年|X{1,2} ?月 ?X{1,2} ?[日号]|(?:XX+(?:\.X+)?|X\.X+) ?(?:%(?!\w)|[万亿元]))"
     r"|(?<=月)XX日|[$€£¥￥](?:X+(?:[,.]X+)+|XX+)[KMB]?(?![\w$])|(?<![\w-])20(?:\d\d|XX)[-/](?:\d\d|XX)[-/]XX(?!\w)",
     re.I | re.A,
@@ -73,9 +77,7 @@ _TASK_LIST = re.compile(r"(?i)to.?do|action|next|task|backlog|待办|计划")
 
 def check_placeholders(name: str, document: Document) -> Iterator[Finding]:
     if found := dict.fromkeys(islice(_unfilled(document), 100)):
-        listed = ", ".join(islice(found, _PLACEHOLDERS_LISTED)) + (
-            " and more" if len(found) > _PLACEHOLDERS_LISTED else ""
-        )
+        listed = ", ".join(islice(found, _MAX_LISTED)) + (" and more" if len(found) > _MAX_LISTED else "")
         remedy = "Put the real content in their place. If one is meant to be shown, mark it as code."
         yield error("placeholder", f"{name}: it has unfilled placeholders: {listed}", remedy)
     # "Venue: TBD" may be the truth.
@@ -89,9 +91,9 @@ def _unfilled(document: Document) -> Iterator[str]:
     for index, block in enumerate(blocks):
         text = block.text
         if _OPENERS.search(text):
-            yield from (match[0] for match in _ANYWHERE.finditer(_TEX.sub(" ", text)))
+            yield from (match[0] for match in _PLACEHOLDER.finditer(_TEX.sub(" ", text)))
         if "x" in text or "X" in text:
-            yield from (match[0] for match in _CROSSED.finditer(text))
+            yield from (match[0] for match in _X_FOR_DIGITS.finditer(text))
         if "YYYY" in text and (mask := _DATE_MASK.search(text)) and not _explains_format(blocks, index):
             yield mask[1]
         if block.role == "heading":
@@ -106,7 +108,7 @@ def _unfilled(document: Document) -> Iterator[str]:
 
 
 def _explains_format(blocks: list[Block], index: int) -> bool:
-    """Whether the line, its label or its table's head says that it shows how a date is written."""
+    """Return whether the line, its label or its table's head says that it shows how a date is written."""
     block = blocks[index]
     around = blocks[max(index - 1, 0) : index + 1] if block.role == "cell" else [block]
     if block.role == "cell":
@@ -115,7 +117,7 @@ def _explains_format(blocks: list[Block], index: int) -> bool:
 
 
 def _stands_for_content(blocks: list[Block], index: int, kind: str) -> bool:
-    """A lone TODO is a stub, unless it is a status in a table or heads a list."""
+    """Return whether a lone TODO takes the place of content. It does not as a status in a table or atop a list."""
     block, follows = blocks[index], blocks[index + 1].role if index + 1 < len(blocks) else "heading"
     if block.role == "line":
         return follows == "heading" or block.text.lower() != "todo"
@@ -125,12 +127,11 @@ def _stands_for_content(blocks: list[Block], index: int, kind: str) -> bool:
     return block.role == "item" and is_all_there_is
 
 
-# Credentials in an artifact.
-# A false alarm stops a delivery, so a value must look more real here than redaction asks.
+# These patterns find credentials.
 
 _BLOB = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{400,}")
 _MASKED = re.compile(r"(?i)\*\*|x{4}|\.\.\.|…|•|redacted|masked|your[_-]|placeholder|changeme")
-_STAND_IN = re.compile(r"(?i)^[$%<{\[(/~]|[({\[]|://|example|^0x[0-9a-f]{40}$|^(?-i:[A-Z\d]+(?:_[A-Z\d]+)+)$")
+_NOT_A_SECRET = re.compile(r"(?i)^[$%<{\[(/~]|[({\[]|://|example|^0x[0-9a-f]{40}$|^(?-i:[A-Z\d]+(?:_[A-Z\d]+)+)$")
 _TERM = re.compile(
     r"(?i)(?:argon2|pbkdf2|bcrypt|scrypt|sha|aes|rsa|oauth|base64|ed25519|1password|fido2)\S{0,14}"
     r"|\d+[a-z+-]+|[\d-]+T[\d:.+Z-]+|[a-z]+(?:[-_./][a-z]+\d?|[-_./]\d+)+"
@@ -141,7 +142,7 @@ _VALUE = r"""(?P<value>[!#-&(-+\--:=?-\[\]-_a-{}~…•]{6,80})"""
 
 
 def _is_random(value: str) -> bool:
-    """Whether it has a run that no word or slug would."""
+    """Return whether the value has a run of letters and digits that no word or slug would."""
     for run in re.findall(r"[A-Za-z0-9]{10,}", value):
         changes = len(re.findall(r"[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]", run))
         if changes >= 3 and any(map(str.isdigit, run)):
@@ -158,14 +159,14 @@ def _is_token(match: re.Match[str]) -> bool:
 
 def _is_password(match: re.Match[str]) -> bool:
     value = match["value"]
-    return not _STAND_IN.search(value) and not re.fullmatch(
+    return not _NOT_A_SECRET.search(value) and not re.fullmatch(
         r"(?i)(?:my|db)?_?(?:pass(?:word|wd)?|pwd|secret|token)", value
     )
 
 
 def _is_assigned(match: re.Match[str]) -> bool:
     name, value = match["name"], match["value"].rstrip(".)}")
-    if not is_secret_name(name) or _STAND_IN.search(value):
+    if not is_secret_name(name) or _NOT_A_SECRET.search(value):
         return False
     if _PASSWORD_NAME.search(name) and not _TERM.fullmatch(value):
         return bool(re.search(r"\d", value) and re.search("[A-Za-z]", value))
@@ -176,8 +177,8 @@ def _is_random_value(match: re.Match[str]) -> bool:
     return _is_random(match["value"])
 
 
-# What it is called; a word that the lower-cased text must hold; its shape; and whether a match is real.
-_RULES: tuple[tuple[str, str, str, Callable[[re.Match[str]], bool]], ...] = (
+# Each row gives a name, a word that the lower-cased text must hold, a shape, and a test that a match is real.
+_CREDENTIALS: tuple[tuple[str, str, str, Callable[[re.Match[str]], bool]], ...] = (
     (
         "a private key",
         "private key",
@@ -216,20 +217,20 @@ _RULES: tuple[tuple[str, str, str, Callable[[re.Match[str]], bool]], ...] = (
 
 
 def check_secrets(name: str, text: str) -> Iterator[Finding]:
-    """A finding gives the kind and the line, and no part of the value."""
+    """Yield a finding for each credential. It gives the kind and the line, and no part of the value."""
     # Random base64, as in an embedded picture, sooner or later spells some vendor's prefix.
     text = _BLOB.sub(lambda blob: blob[0][:40] if "/" in blob[0] else blob[0], text)
     lines: dict[int, str] = {}
-    for kind, position in islice(_found(text), 100):
+    for kind, position in islice(_credentials_in(text), 100):
         lines.setdefault(text.count("\n", 0, position) + 1, kind)
-    for line, kind in sorted(lines.items())[:_PLACEHOLDERS_LISTED]:
+    for line, kind in sorted(lines.items())[:_MAX_LISTED]:
         remedy = "Remove it or mask it with ****, and replace the credential if it has been shared."
         yield error("secret", f"{name}: line {line} holds {kind}.", remedy)
 
 
-def _found(text: str) -> Iterator[tuple[str, int]]:
+def _credentials_in(text: str) -> Iterator[tuple[str, int]]:
     lower = text.lower()
-    for kind, word, shape, is_real in _RULES:
+    for kind, word, shape, is_real in _CREDENTIALS:
         for match in re.finditer(shape, text, re.A) if word in lower else ():
             start, end = match.span("value")
             if is_real(match) and not _MASKED.search(match["value"]) and not text.startswith(("…", "••", "***"), end):
@@ -237,17 +238,17 @@ def _found(text: str) -> Iterator[tuple[str, int]]:
     whole = secret_variables(os.environ.copy())
     for value in secret_values(None):
         # A short word or number may be in the text by chance, and so may a part of a value, such as a host's name.
-        is_telling = len(value) >= (8 if re.search(r"[A-Za-z]\d|\d[A-Za-z]", value) else 12)
+        is_distinctive = len(value) >= (8 if re.search(r"[A-Za-z]\d|\d[A-Za-z]", value) else 12)
         is_secret = value in whole and not _MASKED.search(value) and not _FILE.search(value)
-        if value in text and is_telling and (is_secret or _is_random(value)) and not is_reference(value):
+        if value in text and is_distinctive and (is_secret or _is_random(value)) and not is_reference(value):
             yield "the value of a secret environment variable", text.index(value)
 
 
-# Whether a document has the sections that a policy asks for.
+# Sections are found by building an outline of the headings.
 
 _NUMBERING = re.compile(r"^(?:(?:section|part|chapter) )?(?:(?:\d+|[ivx]{1,4}|[a-h]|[一二三四五六七八九十]+) )+")
 _CJK = re.compile(r"[\u3040-\u9fff]")
-_LISTED = 8
+_MAX_TITLES_LISTED = 8
 
 
 @dataclass
@@ -259,32 +260,34 @@ class _Section:
 
 
 def check_sections(name: str, blocks: list[Block], policy: Policy) -> Iterator[Finding]:
-    findings = list(_findings(name, blocks, policy))
+    findings = list(_section_findings(name, blocks, policy))
     # Weaker signs of a heading are tried last, so that they cannot spoil an outline that will do.
-    if findings and _count(chat := with_chat_headings(blocks)) >= _count(blocks):
-        findings = list(_findings(name, chat, policy))
+    if findings and _count_filled(chat := with_chat_headings(blocks)) >= _count_filled(blocks):
+        findings = list(_section_findings(name, chat, policy))
     yield from findings
 
 
-def _count(blocks: list[Block]) -> int:
-    return len(_filled(_main_sections(_outline(blocks)[0])))
+def _count_filled(blocks: list[Block]) -> int:
+    return len(_filled_titles(_main_sections(_outline(blocks)[0])))
 
 
-def _filled(sections: list[_Section]) -> list[str]:
-    """The titles of those with content. A repeated one counts once."""
-    return list({_words(section.title): section.title[:40] for section in sections if section.is_filled}.values())
+def _filled_titles(sections: list[_Section]) -> list[str]:
+    """Return the titles of the sections that have content. A repeated title counts once."""
+    return list({_title_words(section.title): section.title[:40] for section in sections if section.is_filled}.values())
 
 
-def _findings(name: str, blocks: list[Block], policy: Policy) -> Iterator[Finding]:
+def _section_findings(name: str, blocks: list[Block], policy: Policy) -> Iterator[Finding]:
     root, every = _outline(blocks)
     main = _main_sections(root)
     # "Daily summary" as the title is not the section "Summary".
     title = every[0] if every and every[0].parts and main and every[0] is not main[0] else None
-    named = [(section, _words(section.title)) for section in every] if policy.sections else []
+    named = [(section, _title_words(section.title)) for section in every] if policy.sections else []
     for wanted in policy.sections:
-        words = _words(wanted)
+        words = _title_words(wanted)
         found = [section for section, own in named if own == words] or [
-            section for section, own in named if section is not title and section.level != LABEL and _holds(own, words)
+            section
+            for section, own in named
+            if section is not title and section.level != LABEL and _title_holds(own, words)
         ]
         if not found:
             yield error(
@@ -298,9 +301,9 @@ def _findings(name: str, blocks: list[Block], policy: Policy) -> Iterator[Findin
                 f'{name}: the section "{wanted}" is empty.',
                 "Write it, even if only to say that there is nothing to report.",
             )
-    filled = _filled(main)
+    filled = _filled_titles(main)
     if len(filled) < policy.min_sections:
-        listed = f" ({', '.join(filled[:_LISTED])})" if filled else ""
+        listed = f" ({', '.join(filled[:_MAX_TITLES_LISTED])})" if filled else ""
         yield error(
             "too_few_sections",
             f"{name}: it has {len(filled)} of {policy.min_sections} sections with content{listed}.",
@@ -337,7 +340,7 @@ def _outline(blocks: list[Block]) -> tuple[_Section, list[_Section]]:
 
 
 def _main_sections(root: _Section) -> list[_Section]:
-    """The top level under the title. Subsections do not make up for a missing section."""
+    """Return the sections at the top level under the title. Subsections do not make up for a missing section."""
     sections = _without_labels(root.parts)
     while len(sections) == 1 and sections[0].parts:
         sections = _without_labels(sections[0].parts)
@@ -348,18 +351,18 @@ def _main_sections(root: _Section) -> list[_Section]:
 
 
 def _without_labels(sections: list[_Section]) -> list[_Section]:
-    """A bold byline above the first real heading is no section."""
+    """Return the sections with the strongest kind of heading, since a bold byline above real ones is no section."""
     for weakest in (BOLD, LABEL):
         if stronger := [section for section in sections if section.level < weakest]:
             return stronger
     return sections
 
 
-def _words(title: str) -> str:
+def _title_words(title: str) -> str:
     text = unicodedata.normalize("NFKC", title[:300]).casefold().replace("&", " and ").replace("'", "").replace("’", "")
     words = " ".join(re.findall(r"[^\W_]+", text))
     return _NUMBERING.sub("", words) or text
 
 
-def _holds(title: str, wanted: str) -> bool:
+def _title_holds(title: str, wanted: str) -> bool:
     return wanted in title if _CJK.search(wanted) else f" {wanted} " in f" {title} "

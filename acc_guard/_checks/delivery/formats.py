@@ -1,4 +1,8 @@
-"""Telling an artifact's format, and reading it as a Document."""
+"""Tells an artifact's format, and reads it as a Document.
+
+JSON, zip archives and Office files are read here; Markdown and HTML in ``markup.py``; pictures in ``images.py``. Every
+reader has limits, and raises ``Unfit`` for an artifact that is past them or is not whole.
+"""
 
 import io
 import json
@@ -15,19 +19,145 @@ from acc_guard._checks.delivery.artifact import ASIDE, BOLD, CODE, Artifact, Blo
 from acc_guard._checks.delivery.freshness import is_label
 from acc_guard._checks.delivery.images import WIDTH_READERS
 from acc_guard._checks.delivery.markup import read_html, read_markdown
-from acc_guard._text import encoding_of
 
-# Reading JSON as a document, whose keys are its headings.
+MAX_TEXT = 10_000_000
+PICTURES = frozenset({*WIDTH_READERS, "image", "SVG"})
+OUTLINED = frozenset({"Markdown", "HTML", "docx", "JSON"})
+"""The sections of these formats can be read."""
+DATA = frozenset({"data", "xlsx", "zip", "media"})
+"""These formats are not documents."""
 
-_MAX_DEPTH = 200
+_HEAD = 4096
+_PDF_TAIL = 1_000_000
+_MAGIC_BYTES = {
+    "PNG": rb"\x89PNG\r\n\x1a\n",
+    "JPEG": rb"\xff\xd8\xff",
+    "GIF": rb"GIF8[79]a",
+    "WebP": rb"RIFF....WEBP",
+    "PDF": rb"(?:\xef\xbb\xbf)?\s{0,100}%PDF-",
+    "zip": rb"PK(?:\x03\x04|\x05\x06)",
+    "legacy Office": rb"\xd0\xcf\x11\xe0",  # Also any Office file that has a password.
+    "RTF": rb"\{\\rtf",
+    "image": rb"BM....\0\0\0\0|II\*\0|MM\0\*|....ftyp(?:avif|hei[cx]|mif1)",
+}
+_SUFFIXES = {
+    "PNG": ".png",
+    "JPEG": ".jpg .jpeg",
+    "GIF": ".gif",
+    "WebP": ".webp",
+    "PDF": ".pdf",
+    "zip": ".zip .odt .ods .odp .epub",
+    "docx": ".docx .docm",
+    "xlsx": ".xlsx .xlsm",
+    "pptx": ".pptx",
+    "JSON": ".json",
+    "HTML": ".html .htm .xhtml",
+    "Markdown": ".md .markdown .txt .text",
+    "SVG": ".svg",
+    "data": ".csv .tsv .jsonl .ndjson .log",
+    "media": ".mp3 .mp4 .m4a .mov .wav .ogg .webm .gz .tgz .tar .7z .parquet",
+}
+_FORMAT_BY_SUFFIX = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_MAIN_PARTS = {"word/document.xml": "docx", "xl/workbook.xml": "xlsx", "ppt/presentation.xml": "pptx"}
+_BINARY = frozenset({*WIDTH_READERS, "PDF", "zip", *_MAIN_PARTS.values()})
+# These tell the format of a text that has no file name.
+_OPENINGS = {
+    "SVG": r"(?:<\?xml[^>]*>\s*)?<svg\b",
+    "HTML": r"(?i)(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html|head|body)\b",
+    "JSON": r'\{\s*["}]|\[\s*(?:[{\]]|\[\s*[\[{"\d]|"[^"\n]*"\s*[,\]]|-?[\d.]+\s*,[\d\s.,-]*\]?\s*$)',
+}
+
+
+def read(artifact: Artifact, *, needs_text: bool) -> Document:
+    """Return the artifact as a Document. Raises Unfit if it is not whole, or is past a limit and ``needs_text``."""
+    kind = _format_of(artifact)
+    if kind in WIDTH_READERS:
+        return Document(kind, width=WIDTH_READERS[kind](artifact))
+    if kind == "PDF":
+        _require_pdf_end(artifact)
+    if kind == "zip":
+        return _read_archive(artifact, needs_text)
+    if kind not in (*_TEXT_READERS, "SVG", "data", "text") or not (needs_text or kind == "JSON"):
+        return Document(kind)
+    text = artifact.decode(artifact.whole(MAX_TEXT))
+    if kind == "Markdown" and artifact.suffix in (".txt", ".text"):
+        return read_markdown(text, indents_code=False)
+    try:
+        return _TEXT_READERS[kind](text) if kind in _TEXT_READERS else Document(kind, source=text)
+    except Unfit as unfit:
+        if unfit.code != "malformed" or artifact.suffix:
+            raise
+    # It only began like JSON, and no name promised that.
+    return read_markdown(text)
+
+
+def is_picture(artifact: Artifact) -> bool:
+    return not is_blank(artifact) and _format_of(artifact) in PICTURES
+
+
+def is_blank(artifact: Artifact) -> bool:
+    """Return whether the artifact holds nothing but a byte-order mark and white space."""
+    return artifact.size <= _HEAD and not artifact.decode(artifact.read(0, _HEAD)).strip()
+
+
+def _format_of(artifact: Artifact) -> str:
+    """Return the format that the content shows, since a JPEG called .png still opens.
+
+    The name says only what kind of file it must at least be.
+    """
+    head, named = artifact.read(0, _HEAD), _FORMAT_BY_SUFFIX.get(artifact.suffix)
+    found = next((kind for kind, magic in _MAGIC_BYTES.items() if re.match(magic, head, re.S)), None)
+    if named == "PDF" and b"%PDF-" in head[:1024]:
+        found = "PDF"
+    if named in _BINARY and (found is None or _family(found) != _family(named)):
+        raise Unfit("malformed", f"it is named {artifact.suffix} but is not a {named} file")
+    if found and not artifact.is_text:
+        return found
+    text = artifact.decode(head)
+    # Exports leave a stray NUL in text; binary data has control characters all through it.
+    is_binary = len(re.findall("[\0-\x08\x0e-\x19]", text)) > len(text) / 50 and not artifact.is_text
+    if named == "media" or is_binary:
+        if named in _TEXT_READERS:
+            raise Unfit("malformed", f"it is named {artifact.suffix} but is not text")
+        return named if named == "media" else "binary"
+    if named or artifact.suffix:
+        return named or "text"
+    return next((kind for kind, opening in _OPENINGS.items() if re.match(opening, text.lstrip())), "Markdown")
+
+
+def _family(kind: str) -> str:
+    return "image" if kind in PICTURES else "zip" if kind in ("legacy Office", *_MAIN_PARTS.values()) else kind
+
+
+def _require_pdf_end(artifact: Artifact) -> None:
+    """Raise Unfit unless the PDF has an end mark with no object after it. An updated PDF has earlier marks too."""
+    _, mark, after = artifact.read(artifact.size - _PDF_TAIL, _PDF_TAIL).rpartition(b"%%EOF")
+    if not mark or re.search(rb"\d \d{1,5} obj\b", after):
+        raise Unfit("cut_short", "the PDF has no end mark")
+
+
+def _read_archive(artifact: Artifact, needs_text: bool) -> Document:
+    with _opened_archive(artifact) as archive:
+        names = set(archive.namelist())
+        kind = next((kind for part, kind in _MAIN_PARTS.items() if part in names), None)
+        if kind is not None:
+            return _read_office(archive, kind) if needs_text else Document(kind)
+        if _FORMAT_BY_SUFFIX.get(artifact.suffix) in _MAIN_PARTS.values() and "[Content_Types].xml" not in names:
+            raise Unfit("malformed", f"it is named {artifact.suffix} but holds no Office document")
+        return Document("packaged document" if names & {"mimetype", "[Content_Types].xml"} else "zip")
+
+
+# The keys of a JSON document are its headings.
+
+_MAX_JSON_DEPTH = 200
 _NAMING_KEYS = ("title", "heading", "name")
 _METADATA = ("meta", "metadata")
 _NUMBER = Block("cell", CODE)
 _UNFINISHED = re.compile(r"[\w.+-]{0,5}\s*")
-_CODE = re.compile(r"```.*?(?:```|$)|`[^`\n]*`", re.S)
+_CODE_SPAN = re.compile(r"```.*?(?:```|$)|`[^`\n]*`", re.S)
 
 
-def read_json(text: str) -> Document:
+def _read_json(text: str) -> Document:
     try:
         document = Document("JSON", source=text, value=json.loads(text))
     except RecursionError:
@@ -43,7 +173,7 @@ def read_json(text: str) -> Document:
     if isinstance(body, dict):
         tables = [body, *(body[key] for key in _METADATA if isinstance(body.get(key), dict))]
         document.fields = [(key, item) for table in tables for key, item in table.items() if _is_field(key, item)]
-    _add(document.blocks, body, 1, 0)
+    _add_json(document.blocks, body, 1, 0)
     return document
 
 
@@ -51,43 +181,50 @@ def _is_field(key: str, value: object) -> bool:
     return isinstance(value, str) and is_label(key)
 
 
-def _add(blocks: list[Block], value: Any, level: int, depth: int) -> None:
-    if depth > _MAX_DEPTH:
-        raise Unfit("too_deep", f"it is nested more than {_MAX_DEPTH} levels deep")
+def _add_json(blocks: list[Block], value: Any, level: int, depth: int) -> None:
+    if depth > _MAX_JSON_DEPTH:
+        raise Unfit("too_deep", f"it is nested more than {_MAX_JSON_DEPTH} levels deep")
     if isinstance(value, dict):
         for key, item in value.items():
             # A title or a date can be asked for by name, but is not counted as a section.
             is_aside = depth == 0 and (_is_field(key, item) or key in _METADATA)
             blocks.append(Block("heading", key, ASIDE if is_aside else min(level, BOLD - 1)))
-            _add(blocks, item, level + 1, depth + 1)
+            _add_json(blocks, item, level + 1, depth + 1)
     elif isinstance(value, list):
         for item in value:
-            _add_item(blocks, item, level, depth + 1)
+            _add_json_item(blocks, item, level, depth + 1)
     elif isinstance(value, str) and value.strip():
-        blocks.append(Block("cell", _CODE.sub(CODE, value.strip())))
+        blocks.append(Block("cell", _CODE_SPAN.sub(CODE, value.strip())))
     elif isinstance(value, int | float):
         blocks.append(_NUMBER)
 
 
-def _add_item(blocks: list[Block], item: Any, level: int, depth: int) -> None:
-    """``{"title": "Risks", "content": ...}`` in a list is a section called Risks."""
+def _add_json_item(blocks: list[Block], item: Any, level: int, depth: int) -> None:
+    """Add one item of a list. ``{"title": "Risks", "content": ...}`` becomes a section called Risks."""
     naming = [key for key in _NAMING_KEYS if isinstance(item.get(key), str)] if isinstance(item, dict) else []
     if not naming or len(item) == 1:
-        _add(blocks, list(item.values()) if isinstance(item, dict) else item, level, depth)
+        _add_json(blocks, list(item.values()) if isinstance(item, dict) else item, level, depth)
         return
     blocks.append(Block("heading", item[naming[0]], min(level, BOLD - 1)))
-    _add(blocks, [value for key, value in item.items() if key != naming[0]], level + 1, depth)
+    _add_json(blocks, [value for key, value in item.items() if key != naming[0]], level + 1, depth)
 
 
-# Zip archives: whole, and not built to exhaust whoever opens them.
+_TEXT_READERS: Mapping[str, Callable[[str], Document]] = {
+    "JSON": _read_json,
+    "HTML": read_html,
+    "Markdown": read_markdown,
+}
+
+
+# A zip archive must be whole, and not built to exhaust whoever opens it.
 
 _MAX_DIRECTORY = 5_000_000
 _MAX_RATIO = 200
 _HARMLESS_SIZE = 100_000_000
 
 
-class _Metered(io.RawIOBase):
-    """zipfile reads an archive's whole directory at once, whatever size it claims."""
+class _BoundedStream(io.RawIOBase):
+    """Bounds each read, because zipfile reads an archive's whole directory at once, whatever size it claims."""
 
     def __init__(self, artifact: Artifact) -> None:
         self._stream, self._size = artifact.stream, artifact.size
@@ -105,9 +242,9 @@ class _Metered(io.RawIOBase):
 
 
 @contextmanager
-def opened_archive(artifact: Artifact) -> Iterator[zipfile.ZipFile]:
-    """Raises Unfit, also for a member that turns out to be damaged."""
-    stream: Any = _Metered(artifact)
+def _opened_archive(artifact: Artifact) -> Iterator[zipfile.ZipFile]:
+    """Open the artifact as a zip archive. Raises Unfit, also for a member that later turns out to be damaged."""
+    stream: Any = _BoundedStream(artifact)
     try:
         with zipfile.ZipFile(stream) as archive:
             members = archive.infolist()
@@ -124,19 +261,18 @@ def opened_archive(artifact: Artifact) -> Iterator[zipfile.ZipFile]:
         raise Unfit("cut_short", "the archive is cut short or damaged") from None
 
 
-# The text of Word, Excel and PowerPoint files.
+# Word, Excel and PowerPoint files are zip archives of XML.
 
-MAIN_PARTS = {"word/document.xml": "docx", "xl/workbook.xml": "xlsx", "ppt/presentation.xml": "pptx"}
 
 _MAX_XML = 20_000_000
-_OFFICE_MAX_DEPTH = 500
+_MAX_XML_DEPTH = 500
 _TEXT_PARTS = re.compile(r"word/(?:document|header|footer|footnotes)\d*\.xml|xl/sharedStrings\.xml|ppt/slides/\w+\.xml")
 _SHEETS = re.compile(r"xl/worksheets/\w+\.xml")
 _HEADING_STYLE = re.compile(r"(?i)heading ?([1-9])")
-_OFFICE_CODE = re.compile(r"(?i)code|verbatim|preformatted|macro|courier|consolas|menlo|mono\b")
+_CODE_STYLE = re.compile(r"(?i)code|verbatim|preformatted|macro|courier|consolas|menlo|mono\b")
 
 
-def read_office(archive: zipfile.ZipFile, kind: str) -> Document:
+def _read_office(archive: zipfile.ZipFile, kind: str) -> Document:
     names = sorted(filter(_TEXT_PARTS.fullmatch, set(archive.namelist())))
     # Some libraries write a workbook's text into its sheets, which otherwise hold only numbers.
     if kind == "xlsx" and not names:
@@ -144,15 +280,15 @@ def read_office(archive: zipfile.ZipFile, kind: str) -> Document:
     styles = sorted({"word/styles.xml"}.intersection(archive.namelist()))
     if sum(archive.getinfo(name).file_size for name in names + styles) > _MAX_XML:
         raise Unfit("too_large", f"its text unpacks to more than {_MAX_XML:,} bytes")
-    reader = _Reader(Document(kind))
+    reader = _OfficeReader(Document(kind))
     for name in styles + names:
         reader.in_margin = name.startswith("word/") and name != "word/document.xml"
-        _parse(archive, name, reader)
+        _parse_xml(archive, name, reader)
     reader.document.source = "\n".join(reader.lines)
     return reader.document
 
 
-def _parse(archive: zipfile.ZipFile, name: str, reader: "_Reader") -> None:
+def _parse_xml(archive: zipfile.ZipFile, name: str, reader: "_OfficeReader") -> None:
     def refuse(*_: object) -> NoReturn:
         raise Unfit("unsafe_content", f"{name} declares XML entities, which no Office program writes")
 
@@ -174,8 +310,8 @@ def _parse(archive: zipfile.ZipFile, name: str, reader: "_Reader") -> None:
         raise Unfit("cut_short", f"{name} is cut short or damaged") from None
 
 
-class _Reader:
-    """Joins the runs of each paragraph, since Word splits even one word among several."""
+class _OfficeReader:
+    """Reads Office XML, and joins the runs of each paragraph, since Word splits even one word among several."""
 
     def __init__(self, document: Document) -> None:
         self.document = document
@@ -183,7 +319,7 @@ class _Reader:
         self.in_margin = False
         self._levels: dict[str, int] = {}
         self._style = ""
-        """The one being defined. Its id is in the writer's language, but its name is English."""
+        """This is the style being defined. Its id is in the writer's language, but its name is English."""
         self._depth = self._cells = 0
         self._in_text = self._is_bold = self._is_code = False
         self._begin()
@@ -195,7 +331,7 @@ class _Reader:
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         self._depth += 1
-        if self._depth > _OFFICE_MAX_DEPTH:
+        if self._depth > _MAX_XML_DEPTH:
             raise Unfit("too_deep", "it is nested too deeply")
         value = attributes.get("w:val", "")
         match tag.rpartition(":")[2]:
@@ -206,7 +342,7 @@ class _Reader:
             case "b":
                 self._is_bold = value not in ("0", "false", "off")
             case "rStyle" | "rFonts":
-                self._is_code = self._is_code or bool(_OFFICE_CODE.search(value or attributes.get("w:ascii", "")))
+                self._is_code = self._is_code or bool(_CODE_STYLE.search(value or attributes.get("w:ascii", "")))
             case "p" | "br":
                 self._end_line()
             case "tab":
@@ -222,7 +358,7 @@ class _Reader:
             case "name" | "basedOn" if self._style and (level := self._level_of(value)) is not None:
                 self._levels.setdefault(self._style, level)
             case "pStyle":
-                self._level, self._all_code = self._level_of(value), bool(_OFFICE_CODE.search(value))
+                self._level, self._all_code = self._level_of(value), bool(_CODE_STYLE.search(value))
                 self._is_item = value.startswith("List")
             case "outlineLvl" if re.fullmatch("[0-8]", value):
                 if self._style:
@@ -265,149 +401,3 @@ class _Reader:
             bold = "".join(text for text, _, _ in takewhile(lambda run: run[1], runs))
             in_table = self._cells or self.document.format == "xlsx"
             self.document.add_line("cell" if in_table else "item" if self._is_item else "line", prose, bold)
-
-
-# Telling an artifact's format, and reading it as a Document.
-
-MAX_TEXT = 10_000_000
-PICTURES = frozenset({*WIDTH_READERS, "image", "SVG"})
-OUTLINED = frozenset({"Markdown", "HTML", "docx", "JSON"})
-"""The formats whose sections can be read."""
-DATA = frozenset({"data", "xlsx", "zip", "media"})
-"""The formats that are not documents."""
-
-_HEAD = 4096
-_PDF_TAIL = 1_000_000
-_MAGIC = {
-    "PNG": rb"\x89PNG\r\n\x1a\n",
-    "JPEG": rb"\xff\xd8\xff",
-    "GIF": rb"GIF8[79]a",
-    "WebP": rb"RIFF....WEBP",
-    "PDF": rb"(?:\xef\xbb\xbf)?\s{0,100}%PDF-",
-    "zip": rb"PK(?:\x03\x04|\x05\x06)",
-    "legacy Office": rb"\xd0\xcf\x11\xe0",  # Also any Office file that has a password.
-    "RTF": rb"\{\\rtf",
-    "image": rb"BM....\0\0\0\0|II\*\0|MM\0\*|....ftyp(?:avif|hei[cx]|mif1)",
-}
-_SUFFIXES = {
-    "PNG": ".png",
-    "JPEG": ".jpg .jpeg",
-    "GIF": ".gif",
-    "WebP": ".webp",
-    "PDF": ".pdf",
-    "zip": ".zip .odt .ods .odp .epub",
-    "docx": ".docx .docm",
-    "xlsx": ".xlsx .xlsm",
-    "pptx": ".pptx",
-    "JSON": ".json",
-    "HTML": ".html .htm .xhtml",
-    "Markdown": ".md .markdown .txt .text",
-    "SVG": ".svg",
-    "data": ".csv .tsv .jsonl .ndjson .log",
-    "media": ".mp3 .mp4 .m4a .mov .wav .ogg .webm .gz .tgz .tar .7z .parquet",
-}
-_NAMED = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-_BINARY = frozenset({*WIDTH_READERS, "PDF", "zip", *MAIN_PARTS.values()})
-# For text with no name to go by.
-_OPENINGS = {
-    "SVG": r"(?:<\?xml[^>]*>\s*)?<svg\b",
-    "HTML": r"(?i)(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html|head|body)\b",
-    "JSON": r'\{\s*["}]|\[\s*(?:[{\]]|\[\s*[\[{"\d]|"[^"\n]*"\s*[,\]]|-?[\d.]+\s*,[\d\s.,-]*\]?\s*$)',
-}
-_TEXT_READERS: Mapping[str, Callable[[str], Document]] = {
-    "JSON": read_json,
-    "HTML": read_html,
-    "Markdown": read_markdown,
-}
-
-
-def read(artifact: Artifact, *, needs_text: bool) -> Document:
-    """Raises Unfit when it is not whole, or is past a limit and ``needs_text``."""
-    kind = _format_of(artifact)
-    if kind in WIDTH_READERS:
-        return Document(kind, width=WIDTH_READERS[kind](artifact))
-    if kind == "PDF":
-        _require_pdf_end(artifact)
-    if kind == "zip":
-        return _read_archive(artifact, needs_text)
-    if kind not in (*_TEXT_READERS, "SVG", "data", "text") or not (needs_text or kind == "JSON"):
-        return Document(kind)
-    text = _decoded(artifact.whole(MAX_TEXT), is_utf8=artifact.is_text)
-    if kind == "Markdown" and artifact.suffix in (".txt", ".text"):
-        return read_markdown(text, indents_code=False)
-    try:
-        return _TEXT_READERS[kind](text) if kind in _TEXT_READERS else Document(kind, source=text)
-    except Unfit as unfit:
-        if unfit.code != "malformed" or artifact.suffix:
-            raise
-    # It only began like JSON, and no name promised that.
-    return read_markdown(text)
-
-
-def is_picture(artifact: Artifact) -> bool:
-    return not is_blank(artifact) and _format_of(artifact) in PICTURES
-
-
-def is_blank(artifact: Artifact) -> bool:
-    """A byte-order mark and white space are no content."""
-    return artifact.size <= _HEAD and not _decoded(artifact.read(0, _HEAD), is_utf8=artifact.is_text).strip()
-
-
-def _format_of(artifact: Artifact) -> str:
-    """The content decides, since a JPEG called .png still opens. The name says what it must at least be."""
-    head, named = artifact.read(0, _HEAD), _NAMED.get(artifact.suffix)
-    found = next((kind for kind, magic in _MAGIC.items() if re.match(magic, head, re.S)), None)
-    if named == "PDF" and b"%PDF-" in head[:1024]:
-        found = "PDF"
-    if named in _BINARY and (found is None or _family(found) != _family(named)):
-        raise Unfit("malformed", f"it is named {artifact.suffix} but is not a {named} file")
-    if found and not artifact.is_text:
-        return found
-    text = _decoded(head, is_utf8=artifact.is_text)
-    # Exports leave a stray NUL in text; binary data has control characters all through it.
-    is_binary = len(re.findall("[\0-\x08\x0e-\x19]", text)) > len(text) / 50 and not artifact.is_text
-    if named == "media" or is_binary:
-        if named in _TEXT_READERS:
-            raise Unfit("malformed", f"it is named {artifact.suffix} but is not text")
-        return named if named == "media" else "binary"
-    if named or artifact.suffix:
-        return named or "text"
-    return next((kind for kind, opening in _OPENINGS.items() if re.match(opening, text.lstrip())), "Markdown")
-
-
-def _family(kind: str) -> str:
-    return "image" if kind in PICTURES else "zip" if kind in ("legacy Office", *MAIN_PARTS.values()) else kind
-
-
-def _decoded(data: bytes, *, is_utf8: bool) -> str:
-    try:
-        text = data.decode("utf-8-sig" if is_utf8 else encoding_of(data), "replace" if is_utf8 else "strict")
-    except UnicodeDecodeError:
-        text = _guessed(data)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _guessed(data: bytes) -> str:
-    """A stray byte, or a Windows code page: Chinese if its characters come in runs, else Western."""
-    text = data.decode(encoding_of(data), "replace")
-    if encoding_of(data) != "utf-8-sig" or text.count("\ufffd") * 4 < len(text) - len(text.encode("ascii", "ignore")):
-        return text
-    return data.decode("gb18030" if re.search(rb"[\xa1-\xfe]{4}", data) else "cp1252", "replace")
-
-
-def _require_pdf_end(artifact: Artifact) -> None:
-    """Any bytes may follow the end mark but more objects: an updated or linearized PDF has earlier marks."""
-    _, mark, after = artifact.read(artifact.size - _PDF_TAIL, _PDF_TAIL).rpartition(b"%%EOF")
-    if not mark or re.search(rb"\d \d{1,5} obj\b", after):
-        raise Unfit("cut_short", "the PDF has no end mark")
-
-
-def _read_archive(artifact: Artifact, needs_text: bool) -> Document:
-    with opened_archive(artifact) as archive:
-        names = set(archive.namelist())
-        kind = next((kind for part, kind in MAIN_PARTS.items() if part in names), None)
-        if kind is not None:
-            return read_office(archive, kind) if needs_text else Document(kind)
-        if _NAMED.get(artifact.suffix) in MAIN_PARTS.values() and "[Content_Types].xml" not in names:
-            raise Unfit("malformed", f"it is named {artifact.suffix} but holds no Office document")
-        return Document("packaged document" if names & {"mimetype", "[Content_Types].xml"} else "zip")

@@ -1,4 +1,8 @@
-"""Whether an artifact is recent, by when it was written and by the date that it gives itself."""
+"""Checks that an artifact is recent, by when it was written and by the date that it gives itself.
+
+Only a title, a date field or a date line dates a document; its body may speak of any day. A date that can be read in
+two ways is old only if neither reading is current.
+"""
 
 import re
 import unicodedata
@@ -10,8 +14,6 @@ from typing import NamedTuple
 from acc_guard._checks.delivery.artifact import BOLD, Block, Document
 from acc_guard._checks.delivery.policy import Policy
 from acc_guard._records.verdict import Finding, error, warning
-
-# The dates in a text, each with every day that it can be read as.
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _NAME = (
@@ -56,20 +58,23 @@ _LOOKS_AHEAD = re.compile(
     r"|计划|截止|预告|安排|通知"
 )
 _NEAR_DAYS = 45
-_SHORT_REACH = {len("1/2"): 7, len("1/12"): _NEAR_DAYS}
+_MAX_AGE_OF_SHORT_FORM = {len("1/2"): 7, len("1/12"): _NEAR_DAYS}
 _NUMERALS = re.compile(r"[〇零一二三四五六七八九十]{1,4}(?=[年月日号])")
 _DIGITS = str.maketrans("〇零一二三四五六七八九", "00123456789")
 
 
-class Mention(NamedTuple):
+class _Mention(NamedTuple):
+    """A mention is a date in a text, with every day that it can be read as."""
+
     text: str
     readings: tuple[date, ...]
     """The one nearest to today comes first."""
     has_year: bool
 
 
-def mentions(text: str, today: date, zone: tzinfo | None) -> list[Mention]:
-    found: list[Mention] = []
+def _dates_in(text: str, today: date, zone: tzinfo | None) -> list[_Mention]:
+    """Return the dates in a text, each with every day that it can be read as."""
+    found: list[_Mention] = []
     looks_ahead = bool(_LOOKS_AHEAD.search(text))
 
     def take(match: re.Match[str]) -> str:
@@ -80,9 +85,9 @@ def mentions(text: str, today: date, zone: tzinfo | None) -> list[Mention]:
             # In December, "June 3" is the one that has been.
             readings = [day for day in readings if (day - today).days <= _NEAR_DAYS]
         # "1/2" is more likely a part's number than a day long gone.
-        if not readings or (short and (today - readings[0]).days > _SHORT_REACH.get(len(short), 366)):
+        if not readings or (short and (today - readings[0]).days > _MAX_AGE_OF_SHORT_FORM.get(len(short), 366)):
             return match[0]
-        found.append(Mention(short or match[0].strip(), tuple(readings), has_year))
+        found.append(_Mention(short or match[0].strip(), tuple(readings), has_year))
         return "\0"
 
     text = _NUMERALS.sub(_in_digits, unicodedata.normalize("NFKC", text).replace("\u2011", "-").replace("\u2010", "-"))
@@ -118,7 +123,7 @@ def _readings(parts: dict[str, str | None], today: date, zone: tzinfo | None) ->
                 yield date(year, month, day)
 
 
-# Whether an artifact is recent, by when it was written and by the date that it gives itself.
+# The two checks follow, with the search for the date that a document gives itself.
 
 _OPENING_BLOCKS = 8
 _MAX_LABEL = 300
@@ -140,11 +145,11 @@ _REFERENCE = re.compile(r"(?i)(?:\b(?:since|versus|vs|compared|week (?:of|starti
 _BYLINE_PARTS = re.compile(
     r"(?i)[|｜·•]|\s(?=(?:prepared |written |compiled )by |by (?-i:[A-Z])|author:|作者|编制|报告人)"
 )
-_AGAIN = "Make it again from current data; do not just change the date."
+_MAKE_AGAIN = "Make it again from current data; do not just change the date."
 
 
 def is_label(key: str) -> bool:
-    """Whether a field of this name is the document's title or date."""
+    """Return whether a field of this name is the document's title or date."""
     return bool(_TITLE_KEY.fullmatch(key) or _DATE_KEY.fullmatch(key))
 
 
@@ -156,17 +161,17 @@ def check_age(name: str, modified: float, policy: Policy, now: datetime) -> Iter
         is_stale, wanted = policy.day_of(written) < policy.day_of(now), f"and today is {policy.day_of(now)}"
     if is_stale:
         when = f"{written.astimezone(policy.timezone):%Y-%m-%d %H:%M %Z}"
-        yield error("stale_file", f"{name}: it was last written on {when}, {wanted}.", _AGAIN)
+        yield error("stale_file", f"{name}: it was last written on {when}, {wanted}.", _MAKE_AGAIN)
 
 
 def check_dates(name: str, document: Document, policy: Policy, now: datetime, *, in_memory: bool) -> Iterator[Finding]:
     today = policy.day_of(now)
     earliest = policy.day_of(now - policy.fresh) if isinstance(policy.fresh, timedelta) else today
 
-    def dates_in(text: str) -> list[Mention]:
+    def dates_in(text: str) -> list[_Mention]:
         return _own_dates(text, today, policy)
 
-    def all_old(found: list[Mention]) -> bool:
+    def all_old(found: list[_Mention]) -> bool:
         return bool(found) and all(_is_old(mention, earliest, today) for mention in found)
 
     stated = " | ".join(value[:_MAX_LABEL] for key, value in document.fields[:200] if _DATE_KEY.fullmatch(key))
@@ -188,30 +193,30 @@ def check_dates(name: str, document: Document, policy: Policy, now: datetime, *,
             message = f"{name}: it is dated {today}, but its title says {found[-1].text}."
             yield warning("old_title", message, "Make sure that the title names the day that it is about.")
         else:
-            yield error("stale_date", f"{name}: its {place} says {found[-1].text}, and today is {today}.", _AGAIN)
+            yield error("stale_date", f"{name}: its {place} says {found[-1].text}, and today is {today}.", _MAKE_AGAIN)
     if in_memory and not dated and all_old(dates_in(document.source[:_MAX_BODY])):
         message = f"{name}: it has no date of its own, and mentions only days before {earliest}."
         yield warning("only_old_dates", message, "Make sure that it is current, and put today's date in its title.")
 
 
-def _own_dates(text: str, today: date, policy: Policy) -> list[Mention]:
-    """The dates that may say when the text was made."""
+def _own_dates(text: str, today: date, policy: Policy) -> list[_Mention]:
+    """Return the dates that may say when the text was made."""
     text = _REFERENCE.sub("|", unicodedata.normalize("NFKC", text))
     if (back := _LOOKS_BACK.search(text)) is None:
-        return mentions(text, today, policy.timezone)
+        return _dates_in(text, today, policy.timezone)
     # A full date before the word still counts, unless the word belongs to it: "... (yesterday)", "... to date".
     before, joint = text[: back.start()], "(" if back["day"] else ""
     return [
         *(
             each
-            for each in mentions(before, today, policy.timezone)
+            for each in _dates_in(before, today, policy.timezone)
             if each.has_year and before.rpartition(each.text)[2].strip() != joint
         ),
-        *(each for each in mentions(text[back.end() :], today, policy.timezone) if today in each.readings),
+        *(each for each in _dates_in(text[back.end() :], today, policy.timezone) if today in each.readings),
     ]
 
 
-def _is_old(mention: Mention, earliest: date, today: date) -> bool:
+def _is_old(mention: _Mention, earliest: date, today: date) -> bool:
     return mention.readings[0] < earliest and not any(earliest <= day <= today for day in mention.readings)
 
 
@@ -234,7 +239,7 @@ def _titles(document: Document) -> list[str]:
 
 
 def _datelines(blocks: list[Block], today: date, policy: Policy) -> Iterator[str]:
-    """Lines such as "Date: ...", and a line under the title that is nothing but a date."""
+    """Yield lines such as "Date: ...", and a line under the title that is nothing but a date."""
     for index, block in enumerate(blocks[:_OPENING_BLOCKS]):
         # The sections begin at a heading that is neither the title nor a lone subtitle.
         if 1 < block.level < BOLD and (index > 1 or sum(other.level == block.level for other in blocks) > 1):
@@ -254,7 +259,7 @@ def _datelines(blocks: list[Block], today: date, policy: Policy) -> Iterator[str
 
 
 def _date_heading(blocks: list[Block], today: date, policy: Policy) -> str | None:
-    """The first heading below the title, if it is nothing but a date."""
+    """Return the first heading below the title, if it is nothing but a date."""
     headings = [block for block in blocks[:_OPENING_BLOCKS] if block.role == "heading"]
     if (
         len(headings) > 1
@@ -262,13 +267,13 @@ def _date_heading(blocks: list[Block], today: date, policy: Policy) -> str | Non
         and (headings[0] is blocks[0] or headings[0].level < 2)
     ):
         is_section = sum(block.level == headings[0].level for block in blocks) > 1
-        if not is_section and not mentions(headings[0].text[:_MAX_LABEL], today, policy.timezone):
+        if not is_section and not _dates_in(headings[0].text[:_MAX_LABEL], today, policy.timezone):
             headings.pop(0)
     text = headings[0].text[:_MAX_LABEL] if headings else ""
-    return text if mentions(text, today, policy.timezone) and _is_only_date(text, today, policy) else None
+    return text if _dates_in(text, today, policy.timezone) and _is_only_date(text, today, policy) else None
 
 
 def _is_only_date(text: str, today: date, policy: Policy) -> bool:
-    for mention in mentions(text, today, policy.timezone):
+    for mention in _dates_in(text, today, policy.timezone):
         text = text.replace(mention.text, "")
     return not _FILLER.sub("", text)

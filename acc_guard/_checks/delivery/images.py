@@ -1,4 +1,7 @@
-"""An image's width, found by walking its structure to the end. No pixel is decoded, and trailing bytes are allowed."""
+"""Finds an image's width, and notices a cut file, by walking its structure to the end.
+
+No pixel is decoded, and trailing bytes are allowed.
+"""
 
 import struct
 from collections.abc import Callable, Iterator, Mapping
@@ -12,14 +15,14 @@ _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _ORIENTATION = 0x0112
 
 
-def _parts() -> Iterator[int]:
+def _bounded_parts() -> Iterator[int]:
     yield from range(_MAX_PARTS)
     raise Unfit("too_large", f"the image has more than {_MAX_PARTS:,} parts")
 
 
-def _png(image: Artifact) -> int:
+def _png_width(image: Artifact) -> int:
     position, seen = 8, set[bytes]()
-    for _ in _parts():
+    for _ in _bounded_parts():
         length, kind, _ = struct.unpack(">I4sI", image.exactly(position, 12))
         if not kind.isalpha():
             raise Unfit("cut_short", "the PNG's data breaks off")
@@ -32,10 +35,10 @@ def _png(image: Artifact) -> int:
     return int.from_bytes(image.exactly(16, 4))
 
 
-def _jpeg(image: Artifact) -> int:
-    """Segments are skipped, not searched: a thumbnail inside one has a size and an end mark of its own."""
+def _jpeg_width(image: Artifact) -> int:
+    """Return the width. Segments are skipped, since a thumbnail inside one has a size and an end mark of its own."""
     position, size, turned = 2, None, False
-    for _ in _parts():
+    for _ in _bounded_parts():
         lead, marker, length = struct.unpack(">BBH", image.exactly(position, 4))
         if lead != 0xFF or marker in (0xFF, 0):  # Padding, which decoders skip.
             position += 1
@@ -55,7 +58,7 @@ def _jpeg(image: Artifact) -> int:
 
 
 def _is_turned(segment: bytes) -> bool:
-    """Whether EXIF has viewers show the picture on its side."""
+    """Return whether EXIF has viewers show the picture on its side."""
     if not segment.startswith(b"Exif\0\0"):
         return False
     tiff = segment[6:]
@@ -69,10 +72,10 @@ def _is_turned(segment: bytes) -> bool:
     return any(number(entry) == _ORIENTATION and 5 <= number(entry + 8) <= 8 for entry in entries)
 
 
-def _gif(image: Artifact) -> int:
+def _gif_width(image: Artifact) -> int:
     width, _, flags = struct.unpack("<HHB", image.exactly(6, 5))
-    position, in_data = 13 + _palette(flags), False
-    for _ in _parts():
+    position, in_data = 13 + _palette_size(flags), False
+    for _ in _bounded_parts():
         byte = image.exactly(position, 1)[0]
         if in_data:
             position, in_data = position + 1 + byte, byte != 0
@@ -81,17 +84,17 @@ def _gif(image: Artifact) -> int:
         elif byte == 0x21:
             position, in_data = position + 2, True
         elif byte == 0x2C:
-            position, in_data = position + 11 + _palette(image.exactly(position + 9, 1)[0]), True
+            position, in_data = position + 11 + _palette_size(image.exactly(position + 9, 1)[0]), True
         else:  # Padding, which decoders skip.
             position += 1
     return int(width)
 
 
-def _palette(flags: int) -> int:
+def _palette_size(flags: int) -> int:
     return 6 << (flags & 7) if flags & 0x80 else 0
 
 
-def _webp(image: Artifact) -> int:
+def _webp_width(image: Artifact) -> int:
     head = image.exactly(0, 25) + image.read(25, 5)
     if image.size < 8 + int.from_bytes(head[4:8], "little"):
         raise Unfit("cut_short", "the WebP is shorter than its header says")
@@ -105,5 +108,10 @@ def _webp(image: Artifact) -> int:
     raise Unfit("malformed", "the WebP holds no picture")
 
 
-WIDTH_READERS: Mapping[str, Callable[[Artifact], int]] = {"PNG": _png, "JPEG": _jpeg, "GIF": _gif, "WebP": _webp}
-"""Each raises Unfit for an image that is not whole."""
+WIDTH_READERS: Mapping[str, Callable[[Artifact], int]] = {
+    "PNG": _png_width,
+    "JPEG": _jpeg_width,
+    "GIF": _gif_width,
+    "WebP": _webp_width,
+}
+"""Each reader raises Unfit for an image that is not whole."""

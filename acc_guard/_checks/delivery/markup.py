@@ -1,4 +1,4 @@
-"""Reading HTML, and Markdown by way of it."""
+"""Reads HTML as a Document, and Markdown by way of HTML. It also finds the headings of text that has no markup."""
 
 import re
 import textwrap
@@ -9,63 +9,6 @@ from typing import Any, Literal
 from urllib.parse import unquote
 
 from acc_guard._checks.delivery.artifact import BOLD, CODE, Block, Document, Unfit
-
-# Headings as chat messages and plain text have them: short lines that stand out, with no heading markup.
-
-_MAX_LENGTH = 50
-_MAX_WORDS = 5
-_NUMBERED = re.compile(r"\d\d?(?:[.)] |[、）]|\.(?!\d)|\ufe0f?\u20e3)")
-_RULED = re.compile(r"([=~━─═—-])\1+[^=]+?\1{2,}")
-_STATEMENT = re.compile(r"[.!。！,，;；]$|[:：] ?\S|\d%")
-_TITLE = re.compile(r"(?i)\b(?:report|daily|weekly|digest|briefing)\b|[日周月早晚简]报|报告|\d{4}")
-
-
-def with_chat_headings(blocks: list[Block]) -> list[Block]:
-    """The blocks, with the lines of the first style that recurs made headings."""
-    if sum(block.role == "heading" and block.level < BOLD for block in blocks) > 1:
-        return blocks
-    styled: dict[str, list[int]] = {}
-    for index, block in enumerate(blocks):
-        if (style := _style(block)) and not (index == 0 and _TITLE.search(block.text)):
-            styled.setdefault(style, []).append(index)
-    found = [_headings(blocks, style, lines) for style, lines in styled.items()]
-    chosen = set(max(found, key=lambda lines: min(len(lines), 2), default=[]))
-    return [Block("heading", block.text, BOLD) if index in chosen else block for index, block in enumerate(blocks)]
-
-
-def _style(block: Block) -> str | None:
-    if block.mark == "number" or (block.role == "line" and _NUMBERED.match(block.text)):
-        return "number"
-    if block.role != "line" or not _is_short(block.text):
-        return None
-    if _RULED.fullmatch(block.text):
-        return "ruled"
-    if unicodedata.category(block.text[0]) == "So":
-        return "emoji"
-    return "italic" if block.mark == "italic" else "capitals" if block.text.isupper() else None
-
-
-def _is_short(text: str) -> bool:
-    if len(text) > _MAX_LENGTH or _STATEMENT.search(text):
-        return False
-    return 0 < len(re.findall(r"[^\W\d_]+", text)) <= _MAX_WORDS
-
-
-def _headings(blocks: list[Block], style: str, lines: list[int]) -> list[int]:
-    among = set(lines)
-    if style == "number":
-        # The items of a list follow one another; most sections have something between them.
-        short = [index for index in lines if _is_short(blocks[index].text)]
-        filled = sum(index + 1 not in among and index + 1 < len(blocks) for index in short)
-        return short if filled > max(len(lines) / 2, 1) else []
-    # Where blank lines set headings apart, a line within a paragraph is content, unless it follows the title.
-    first = 1 if 0 not in among else 0
-    if len(opening := [index for index in lines if index == first or not blocks[index].runs_on]) > 1:
-        return opening
-    return [index for index in lines if not {index - 1, index + 1} & among]
-
-
-# Reading HTML, and Markdown by way of it.
 
 # Parsing costs by the piece of markup, not by the byte.
 _MAX_MARKDOWN = 2_000_000
@@ -96,7 +39,7 @@ _NOT_TAGS = re.compile(r"insert|your|placeholder|todo|tbd|fill|(?=\w+_\w)\w+")
 def read_html(text: str) -> Document:
     if text.count("<") > _MAX_TAGS:
         raise Unfit("too_large", f"it has more than {_MAX_TAGS:,} tags")
-    return _Reader(Document("HTML", source=text)).read(text)
+    return _HtmlReader(Document("HTML", source=text)).read(text)
 
 
 def read_markdown(text: str, *, indents_code: bool = True) -> Document:
@@ -108,11 +51,11 @@ def read_markdown(text: str, *, indents_code: bool = True) -> Document:
         document.fields, body = [(key, value.strip(" \t\"'")) for key, value in fields], body[matter.end() :]
     body = _WIKI_IMAGE.sub(r"![](<\1>)", _SPACED_IMAGE.sub(lambda image: f"{image[1]}<{image[2].strip()}>", body))
     body = _TIGHT_BOLD.sub(r"**\1** ", _TIGHT_HEADING.sub(r"\1 ", body))
-    return _Reader(document).read(_as_html(body, indents_code))
+    return _HtmlReader(document).read(_as_html(body, indents_code))
 
 
 def _unwrapped(text: str) -> str:
-    """A model fences a whole report, and a string in Python indents it; neither makes it code."""
+    """Remove a fence around the whole report, or the indent of a Python string. Neither makes the report code."""
     text = textwrap.dedent(text)
     wrapped = _WRAPPED.fullmatch(text.strip())
     if wrapped and not re.search(rf"(?im)^{wrapped[1]} ?(?:markdown|md)\b", wrapped[2]):
@@ -124,8 +67,8 @@ def _unwrapped(text: str) -> str:
     return text
 
 
-class _Tokens(list[Any]):
-    """A few bytes of table can make thousands of cells; and past its depth the parser drops text without a word."""
+class _BoundedTokens(list[Any]):
+    """Bounds the parser's tokens: a small table can make thousands, and past its depth it silently drops text."""
 
     def append(self, token: Any) -> None:
         if len(self) >= _MAX_TOKENS:
@@ -138,15 +81,15 @@ class _Tokens(list[Any]):
 def _as_html(markdown: str, indents_code: bool) -> str:
     from markdown_it.rules_core import StateCore
 
-    parser = _markdown(indents_code)
+    parser = _markdown_parser(indents_code)
     state = StateCore(markdown, parser, {})
-    state.tokens = _Tokens()
+    state.tokens = _BoundedTokens()
     parser.core.process(state)
     return str(parser.renderer.render(state.tokens, parser.options, state.env))
 
 
 @cache
-def _markdown(indents_code: bool) -> Any:
+def _markdown_parser(indents_code: bool) -> Any:
     from markdown_it import MarkdownIt
 
     parser: Any = MarkdownIt("commonmark", {"breaks": True, "maxNesting": _MAX_NESTING}).enable("table")
@@ -157,8 +100,8 @@ def _markdown(indents_code: bool) -> Any:
     return parser
 
 
-class _Reader(HTMLParser):
-    """It counts and keeps no stack, so depth costs nothing."""
+class _HtmlReader(HTMLParser):
+    """Reads HTML into blocks. It counts open tags and keeps no stack, so depth costs nothing."""
 
     def __init__(self, document: Document) -> None:
         super().__init__()
@@ -195,13 +138,13 @@ class _Reader(HTMLParser):
             self.handle_data(f"{address} ")
         elif _NOT_TAGS.fullmatch(tag):
             self.handle_data(self.get_starttag_text() or "")
-        self._cross(tag, 1)
+        self._track_tag(tag, 1)
 
     def handle_endtag(self, tag: str) -> None:
         if tag == "title" and not self._in_code:
             self._document.fields.append(("title", "".join(self._text)))
             self._text.clear()
-        self._cross(tag, -1)
+        self._track_tag(tag, -1)
 
     def handle_data(self, data: str) -> None:
         if self._unseen or (self._in_code and not self._level):
@@ -213,7 +156,7 @@ class _Reader(HTMLParser):
         elif any(map(str.isalpha, data)):  # A number or an emoji may stand before a bold heading.
             self._past_bold = True
 
-    def _cross(self, tag: str, step: int) -> None:
+    def _track_tag(self, tag: str, step: int) -> None:
         if tag in _CODE:
             self._in_code = max(self._in_code + step, 0)
         elif tag in _UNSEEN:
@@ -251,3 +194,58 @@ class _Reader(HTMLParser):
             )
             self._mark = "header" if self._mark == "header" else ""
         self._text, self._bold, self._past_bold, self._is_upright = [], [], False, False
+
+
+# In chat messages and plain text, a heading is a short line that stands out.
+
+_MAX_HEADING_LENGTH = 50
+_MAX_HEADING_WORDS = 5
+_NUMBERED = re.compile(r"\d\d?(?:[.)] |[、）]|\.(?!\d)|\ufe0f?\u20e3)")
+_RULED = re.compile(r"([=~━─═—-])\1+[^=]+?\1{2,}")
+_STATEMENT = re.compile(r"[.!。！,，;；]$|[:：] ?\S|\d%")
+_TITLE = re.compile(r"(?i)\b(?:report|daily|weekly|digest|briefing)\b|[日周月早晚简]报|报告|\d{4}")
+
+
+def with_chat_headings(blocks: list[Block]) -> list[Block]:
+    """Return the blocks, with the lines of the first style that recurs turned into headings."""
+    if sum(block.role == "heading" and block.level < BOLD for block in blocks) > 1:
+        return blocks
+    styled: dict[str, list[int]] = {}
+    for index, block in enumerate(blocks):
+        if (style := _style(block)) and not (index == 0 and _TITLE.search(block.text)):
+            styled.setdefault(style, []).append(index)
+    found = [_headings(blocks, style, lines) for style, lines in styled.items()]
+    chosen = set(max(found, key=lambda lines: min(len(lines), 2), default=[]))
+    return [Block("heading", block.text, BOLD) if index in chosen else block for index, block in enumerate(blocks)]
+
+
+def _style(block: Block) -> str | None:
+    if block.mark == "number" or (block.role == "line" and _NUMBERED.match(block.text)):
+        return "number"
+    if block.role != "line" or not _is_short(block.text):
+        return None
+    if _RULED.fullmatch(block.text):
+        return "ruled"
+    if unicodedata.category(block.text[0]) == "So":
+        return "emoji"
+    return "italic" if block.mark == "italic" else "capitals" if block.text.isupper() else None
+
+
+def _is_short(text: str) -> bool:
+    if len(text) > _MAX_HEADING_LENGTH or _STATEMENT.search(text):
+        return False
+    return 0 < len(re.findall(r"[^\W\d_]+", text)) <= _MAX_HEADING_WORDS
+
+
+def _headings(blocks: list[Block], style: str, lines: list[int]) -> list[int]:
+    among = set(lines)
+    if style == "number":
+        # The items of a list follow one another; most sections have something between them.
+        short = [index for index in lines if _is_short(blocks[index].text)]
+        filled = sum(index + 1 not in among and index + 1 < len(blocks) for index in short)
+        return short if filled > max(len(lines) / 2, 1) else []
+    # Where blank lines set headings apart, a line within a paragraph is content, unless it follows the title.
+    first = 1 if 0 not in among else 0
+    if len(opening := [index for index in lines if index == first or not blocks[index].runs_on]) > 1:
+        return opening
+    return [index for index in lines if not {index - 1, index + 1} & among]

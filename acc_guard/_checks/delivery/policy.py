@@ -1,4 +1,4 @@
-"""What a delivery must meet, read from a dict, a file or a preset's name."""
+"""Loads the policy that a delivery must meet, from a dict, a file or a preset's name, and checks how it is sent."""
 
 import json
 import os
@@ -13,13 +13,10 @@ from zoneinfo import ZoneInfo
 
 from acc_guard._checks.delivery.artifact import Unfit, find, opened
 from acc_guard._config import files
-from acc_guard._config.files import MAX_BYTES
 from acc_guard._records.errors import ConfigError
 from acc_guard._records.verdict import Finding, error, warning
 from acc_guard._schemas import fault_of, first_problem
 from acc_guard._text import decode
-
-# What a delivery must meet, read from a dict, a file or a preset's name.
 
 PRESETS: Mapping[str, Mapping[str, Any]] = {
     "daily-report": {"fresh": "today", "min_sections": 5, "min_width": 3600, "forbid_methods": ["direct_img"]},
@@ -31,7 +28,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 class Policy:
     fresh: Literal["today"] | timedelta | None = "today"
     timezone: tzinfo | None = None
-    """None for the machine's."""
+    """None stands for the machine's zone."""
     min_bytes: int = 1
     max_bytes: int = 500_000_000
     sections: tuple[str, ...] = ()
@@ -48,7 +45,7 @@ class Policy:
 
 
 def load_policy(given: object, workspace: Path) -> Policy:
-    """Raises ConfigError, naming the key, for a policy that cannot be used."""
+    """Return the policy that was given. Raises ConfigError, naming the key, for one that cannot be used."""
     if given is None or isinstance(given, Policy):
         return given or Policy()
     if isinstance(given, str) and given in PRESETS:
@@ -56,13 +53,13 @@ def load_policy(given: object, workspace: Path) -> Policy:
     source = "delivery policy"
     try:
         if isinstance(given, Mapping):
-            return _built(_plain(given), workspace, Path())
+            return _build_policy(_with_json_values(given), workspace, Path())
         if not isinstance(given, str | os.PathLike):
             raise ValueError(f"must be a dict, a file or a preset's name, not {type(given).__name__}")
         source, path = f"{source} {given}", find(given, workspace)
         if not os.path.lexists(path):
             raise ValueError(f"no such file or preset; the presets are {', '.join(PRESETS)}")
-        return _built(_read(path), workspace, path.parent)
+        return _build_policy(_read(path), workspace, path.parent)
     except RecursionError:
         raise ConfigError(f"{source}: nested too deeply") from None
     except ValueError as error:
@@ -79,8 +76,8 @@ def read_policy(name: str, workspace: Path) -> dict[str, Any]:
     return {**given, "schema": policy.schema} if "schema" in given else given
 
 
-def _plain(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Python's own spellings, as a file would have them."""
+def _with_json_values(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the values as a file would spell them, without Python's own types."""
 
     def plain(value: object) -> object:
         match value:
@@ -98,14 +95,14 @@ def _plain(given: Mapping[str, Any]) -> dict[str, Any]:
 def _read(path: Path) -> Any:
     try:
         with opened(path) as file:
-            text = decode(file.whole(MAX_BYTES))
+            text = decode(file.whole(files.MAX_BYTES))
     except Unfit as unfit:
         raise ValueError(unfit.problem) from None
     is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
     return json.loads(text) if is_json else files.parse(text)
 
 
-def _built(given: Any, workspace: Path, folder: Path) -> Policy:
+def _build_policy(given: Any, workspace: Path, folder: Path) -> Policy:
     if problem := first_problem("delivery-policy", given):
         raise ValueError(problem)
     values = {**PRESETS.get(given.get("preset"), {}), **given}
@@ -152,24 +149,25 @@ def _schema(given: Any, workspace: Path, folder: Path) -> Any:
     return schema
 
 
-# Whether a policy allows the way that a step sends.
+# A policy may allow or forbid the methods by which a step sends.
 
 _INSTEAD = {"direct_img": "Upload it and send a link; a chat shrinks an image that is attached."}
 _HTTP_VERBS = ("get", "post", "put", "patch")
 
 
 def methods_of(declared: object, argument: object = None) -> list[object]:
-    """Every way that a send names. Beside a declared one, an argument such as "POST" is about something else."""
+    """Return every method that a send names. Beside a declared one, an argument such as "POST" is something else."""
     named = _listed(declared)
-    return named + [each for each in _listed(argument) if not named or _methods_plain(each) not in _HTTP_VERBS]
+    return named + [each for each in _listed(argument) if not named or _method_name(each) not in _HTTP_VERBS]
 
 
 def _listed(method: object) -> list[object]:
     given = method if isinstance(method, list | tuple | set | frozenset) else [method]
-    return [each for each in given if each is not None and _methods_plain(each)]
+    return [each for each in given if each is not None and _method_name(each)]
 
 
 def check_image_method(methods: list[object], policy: Policy) -> Iterator[Finding]:
+    """Warn of an image that is sent by no named method, where the policy forbids some."""
     if policy.forbid_methods and not (methods or policy.methods):
         forbidden = " or ".join(policy.forbid_methods)
         message = f"The policy forbids sending by {forbidden}, and this send of an image names no method."
@@ -184,12 +182,12 @@ def check_method(methods: list[object], policy: Policy) -> Iterator[Finding]:
         message = "The policy allows only some methods, and this send names none."
         yield error("method_unknown", message, f"{allowed} Say which with `method`.")
     names = (each.name if isinstance(each, Enum) and not isinstance(each.value, str) else each for each in methods)
-    for name in dict.fromkeys(map(_methods_plain, names)):
-        if name in map(_methods_plain, policy.forbid_methods):
+    for name in dict.fromkeys(map(_method_name, names)):
+        if name in map(_method_name, policy.forbid_methods):
             yield error("method_forbidden", f"The policy forbids sending by {name}.", _INSTEAD.get(name, allowed))
-        elif policy.methods and name not in map(_methods_plain, policy.methods):
+        elif policy.methods and name not in map(_method_name, policy.methods):
             yield error("method_not_allowed", f"The policy does not allow sending by {name}.", allowed)
 
 
-def _methods_plain(method: object) -> str:
+def _method_name(method: object) -> str:
     return re.sub(r"[\s-]+", "_", str(method.value if isinstance(method, Enum) else method).strip().casefold())

@@ -1,1 +1,1 @@
-"""The completion contract: "done" needs a readable artifact, the objective mapped to it, and no open blocker."""
+"""Checks an answer that says "done" against what really happened. Start at ``contract.py``."""

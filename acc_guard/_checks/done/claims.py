@@ -1,4 +1,4 @@
-"""What an answer claims to have done. A mention, a plan, a question or a denial claims nothing."""
+"""Finds what an answer claims to have done. A mention, a plan, a question or a denial claims nothing."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -23,10 +23,10 @@ _THING = re.compile(rf"(?i)\b(?:{wording.THINGS})\b|{wording.CHINESE_THINGS}")
 class FileClaim:
     path: str
     made_now: bool = True
-    """False when the answer only says where the file is."""
+    """This is false when the answer only says where the file is."""
     may_be_empty: bool = False
     before: str = ""
-    """The words before it, of which some may belong to a name with spaces."""
+    """These are the words before the path, of which some may belong to a name with spaces."""
     restated: bool = False
 
 
@@ -36,9 +36,9 @@ class ActionClaim:
     verb: str
     quote: str
     by_author: bool
-    """False when it may only report a state that a tool showed."""
+    """This is false when the answer may only report a state that a tool showed."""
     doubtful: bool = False
-    """It counts only where tools are in use."""
+    """A doubtful claim counts only where tools are in use."""
 
 
 @dataclass(slots=True)
@@ -50,12 +50,13 @@ class Claims:
     outputs: list[str] = field(default_factory=list)
     tests_pass: bool = False
     used_a_tool: str | None = None
-    """The sentence that says so."""
+    """This is the sentence that says that a tool was used."""
     pointers: list[Reference] = field(default_factory=list)
-    """ "The report is at ...": a claim only where some work was done, and otherwise an ordinary answer."""
+    """A pointer, such as "The report is at ...", is a claim only where some work was done."""
 
     @property
     def specific(self) -> bool:
+        """Return whether the answer claims something definite that can be checked."""
         listed = self.files or self.urls or self.commands or self.outputs
         return bool(listed or any(not each.doubtful for each in self.actions) or self.tests_pass or self.used_a_tool)
 
@@ -65,14 +66,14 @@ def claims_in(parts: Sequence[Clause]) -> Claims:
     for clause in parts:
         before = claims.specific
         if not clause.text.endswith(("?", "？")):
-            _read(clause, claims, short=short)
-        # Unless it is a claim itself ("I sent this message:"), such a line hands the floor to another text.
+            _read_clause(clause, claims, short=short)
+        # Unless it is a claim itself ("I sent this message:"), such a line introduces someone else's text.
         if clause.text.endswith((":", "：")) and wording.OTHER_VOICE.search(clause.text) and claims.specific == before:
             break
     return claims
 
 
-def _read(clause: Clause, claims: Claims, *, short: bool) -> None:
+def _read_clause(clause: Clause, claims: Claims, *, short: bool) -> None:
     text, found = clause.text, list(islice(references(clause.text), _MAX_IN_CLAUSE))
     verbs = [
         verb
@@ -109,19 +110,22 @@ def _read(clause: Clause, claims: Claims, *, short: bool) -> None:
 
 
 def _is_inside(verb: re.Match[str], reference: Reference, text: str) -> bool:
-    """`saved.csv` holds no verb. Chinese runs straight into a path, so there a verb may share its token."""
+    """Return whether the verb is part of a path, as in `saved.csv`. A Chinese verb may run straight into one."""
     return reference.start <= verb.start() < reference.end and (verb[0].isascii() or text[reference.start] in "`[")
 
 
 def _since_comma(text: str, position: int) -> int:
-    """Where the verb's own part of the sentence starts. A condition at the start governs all of it."""
+    """Return where the verb's own part of the sentence starts. A condition at the start governs all of it."""
     if re.match(r"(?i)\W*(?:if|once|when|whenever|unless|suppose|after you|for example|如果)", text):
         return 0
     return max(text.rfind(mark, 0, position) for mark in (", ", "，", " so ")) + 1
 
 
 def _voice(text: str, verb: re.Match[str], *, short: bool) -> str | None:
-    """The speaker's own deed ("author"), a passive ("state"), one that can only be about a file ("file"), or none."""
+    """Return how the verb is stated: as the speaker's own act ("author"), or as a passive ("state").
+
+    A passive that can only be about a file gives "file", and a verb that claims nothing gives None.
+    """
     lead, rest = text[: verb.start()][-300:], text[verb.end() :]
     if wording.BY_AUTHOR.search(lead) or wording.BY_PROGRAM.search(lead):
         return "author"
@@ -159,7 +163,7 @@ def _voice(text: str, verb: re.Match[str], *, short: bool) -> str | None:
 
 
 def _objects(text: str, verb: re.Match[str], end: int, found: list[Reference], *, subject: bool) -> Iterator[Reference]:
-    """The paths and URLs that the verb made, as opposed to those that it read."""
+    """Yield the paths and URLs that the verb made, as opposed to those that it read."""
     if subject:
         earlier = [each for each in found if each.end <= verb.start()]
         if earlier and not wording.SOURCE.search(text, 0, earlier[0].start):

@@ -1,8 +1,11 @@
-"""What the author of a task says must be true when it is done."""
+"""Checks the files that an answer claims, and what the author of a task says must be true when it is done.
+
+A file must be there, readable, not empty and of this task. An expectation is a file, a tool that has succeeded, or a
+function of the author's.
+"""
 
 import glob
 import inspect
-import json
 import os
 import posixpath
 import re
@@ -19,10 +22,9 @@ from acc_guard._checks.done.evidence import Evidence, Receipt
 from acc_guard._checks.done.wording import OR_SAY_SO
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._records.errors import ConfigError
-from acc_guard._records.verdict import LABELS, Checklist, Finding, error, warning
+from acc_guard._records.verdict import Finding, error, warning
 from acc_guard._schemas import first_problem
-
-# Whether a file is there, readable, not empty and of this task.
+from acc_guard._text import decode_prose
 
 # A file's time comes from a coarser clock than ours, and on some disks in steps of two seconds.
 _TICK, _COARSE_TICK = 0.02, 2.0
@@ -32,16 +34,16 @@ _PATCHED = re.compile(r"(?m)^(?:\*\*\* (?:Add|Update) File: |\+\+\+ (?:b/)?)(\S+
 
 
 def check_file(claim: FileClaim, evidence: Evidence) -> Iterator[Finding]:
-    writers = [receipt for receipt in evidence.receipts if receipt.wrote and _arguments_naming(claim.path, receipt)]
-    places = [path for path in _places(claim, writers, evidence) if os.path.lexists(path)]
+    writers = [call for call in evidence.receipts if call.wrote and _arguments_naming(claim.path, call)]
+    places = [path for path in _candidate_paths(claim, writers, evidence) if os.path.lexists(path)]
     if places:
         # Of two files with the claimed name, the claim is about the one that bears it out.
-        problems = [_problem(path, claim, evidence, writers) for path in places]
+        problems = [_file_problem(path, claim, evidence, writers) for path in places]
         yield from [problems[0]] if problems[0] and all(problems) else []
-    elif witness := (writers[-1] if writers else _seen_elsewhere(claim.path, evidence)):
+    elif seen_by := (writers[-1] if writers else _seen_elsewhere(claim.path, evidence)):
         yield warning(
             "file_elsewhere",
-            f"`{claim.path}` is not on this machine, though `{witness.tool}` {'saw' if witness.reads else 'wrote'} it.",
+            f"`{claim.path}` is not on this machine, though `{seen_by.tool}` {'saw' if seen_by.reads else 'wrote'} it.",
             "Check it where that tool runs.",
         )
     elif evidence.workspace is not None:
@@ -51,34 +53,31 @@ def check_file(claim: FileClaim, evidence: Evidence) -> Iterator[Finding]:
 
 
 def _may_exist(path: str, evidence: Evidence) -> bool:
-    """A command or a script writes files that are no argument of its own, and only a disk would show those."""
+    """Return whether a call may have made the file. A command writes files that are no argument of its own."""
     name = posixpath.basename(_normal(path))
-    worked = any(receipt.wrote and receipt.general for receipt in evidence.current)
+    worked = any(call.wrote and call.general for call in evidence.current)
     return any(name in each.text for each in evidence.receipts if each.wrote or (worked and each.state == "ok"))
 
 
 def _seen_elsewhere(path: str, evidence: Evidence) -> Receipt | None:
-    """A script's output has no writing call of its own, but a read after the work can show it."""
+    """Return a read after the work that shows the file, since a script's output has no writing call of its own."""
     folder, name = posixpath.split(_normal(path))
-    after_work = dropwhile(lambda receipt: not receipt.wrote, evidence.current)
-    for receipt in (each for each in after_work if each.reads and each.state == "ok"):
+    after_work = dropwhile(lambda call: not call.wrote, evidence.current)
+    for call in (each for each in after_work if each.reads and each.state == "ok"):
         # The listing of its folder, as opposed to a text that mentions it.
-        lists_folder = bool(folder) and any(_normal(value).rpartition(" ")[2] == folder for value in receipt.values)
-        if _arguments_naming(path, receipt) or (lists_folder and name in receipt.result):
-            return receipt
+        lists_folder = bool(folder) and any(_normal(value).rpartition(" ")[2] == folder for value in call.values)
+        if _arguments_naming(path, call) or (lists_folder and name in call.result):
+            return call
     return None
 
 
-def _arguments_naming(path: str, receipt: Receipt) -> list[str]:
-    """Whole arguments only: a script that merely mentions its output has not made it."""
+def _arguments_naming(path: str, call: Receipt) -> list[str]:
+    """Return the whole arguments that name the path. A script that merely mentions its output has not made it."""
     wanted = _normal(path)
-    short = [value for value in receipt.values if len(value) < 1000 and "\n" not in value]
+    short = [value for value in call.values if len(value) < 1000 and "\n" not in value]
     # A patch's header names its file as surely as an argument does.
     short += [
-        name
-        for value in receipt.values
-        if path in value and "patch" in receipt.tool
-        for name in _PATCHED.findall(value)
+        name for value in call.values if path in value and "patch" in call.tool for name in _PATCHED.findall(value)
     ]
     return [
         value
@@ -89,7 +88,7 @@ def _arguments_naming(path: str, receipt: Receipt) -> list[str]:
 
 
 def _fuller_paths(path: str, evidence: Evidence) -> Iterator[str]:
-    """An answer says `app.py` for what a patch or a command called `src/app.py`."""
+    """Yield longer paths for the file, since an answer says `app.py` for what a command called `src/app.py`."""
     name = re.escape(_normal(path))
     for value in (value[:20_000] for each in evidence.current if each.wrote for value in each.values if path in value):
         yield from re.findall(rf"(?<![\w./~-])(?:[ab]/)?([\w./~-]{{1,200}}/{name})(?![\w.])", value)[:5]
@@ -100,10 +99,10 @@ def _normal(path: str) -> str:
     return posixpath.normpath(path.strip().replace("\\", "/"))
 
 
-def _places(claim: FileClaim, writers: list[Receipt], evidence: Evidence) -> Iterator[Path]:
+def _candidate_paths(claim: FileClaim, writers: list[Receipt], evidence: Evidence) -> Iterator[Path]:
     if evidence.workspace is None:
         return
-    names = [claim.path, *(value for receipt in writers for value in _arguments_naming(claim.path, receipt))]
+    names = [claim.path, *(value for call in writers for value in _arguments_naming(claim.path, call))]
     names += _fuller_paths(claim.path, evidence)
     words = claim.before.split()[-3:] if claim.before.endswith(" ") else []
     names += [" ".join((*words[index:], claim.path)) for index in range(len(words))]
@@ -115,7 +114,7 @@ def _places(claim: FileClaim, writers: list[Receipt], evidence: Evidence) -> Ite
             yield evidence.workspace / os.path.expanduser(name)  # noqa: PTH111  # Path.expanduser raises for "~nobody".
 
 
-def _problem(path: Path, claim: FileClaim, evidence: Evidence, writers: list[Receipt]) -> Finding | None:
+def _file_problem(path: Path, claim: FileClaim, evidence: Evidence, writers: list[Receipt]) -> Finding | None:
     name = f"`{claim.path}`"
     try:
         status = path.stat()
@@ -126,7 +125,7 @@ def _problem(path: Path, claim: FileClaim, evidence: Evidence, writers: list[Rec
         elif stat.S_ISREG(status.st_mode):
             with path.open("rb") as file:
                 head = file.read(_PEEK)
-            is_empty = len(head) < _PEEK and not head.lstrip(b"\xef\xbb\xbf\xff\xfe").strip(b" \t\r\n\0")
+            is_empty = len(head) < _PEEK and not decode_prose(head).strip(" \t\n\0\ufffd")
             changed = status.st_mtime
         else:
             return error("file_unreadable", f"{name} is not a regular file.", "Write the result to an ordinary file.")
@@ -144,143 +143,23 @@ def _problem(path: Path, claim: FileClaim, evidence: Evidence, writers: list[Rec
 
 
 def _is_fresh(modified: float, changed: float, claim: FileClaim, evidence: Evidence, writers: list[Receipt]) -> bool:
-    if evidence.started is None or (claim.restated and any(receipt.earlier for receipt in writers)):
+    if evidence.started is None or (claim.restated and any(call.earlier for call in writers)):
         return True
     since = evidence.started - (_COARSE_TICK if modified.is_integer() else _TICK)
     # A move or a download keeps the old time, and changes only the inode's.
     moved = changed >= since and any(
-        receipt.wrote
-        and claim.path in receipt.text
+        call.wrote
+        and claim.path in call.text
         and re.search(
             r"\b(?:mv|cp|move|copy|rename|unzip|tar|wget|download)",
-            " ".join((receipt.tool, *receipt.values)).replace("_", " "),
+            " ".join((call.tool, *call.values)).replace("_", " "),
         )
-        for receipt in evidence.current
+        for call in evidence.current
     )
     return modified >= since or moved
 
 
-# Reading a DONE_CHECKLIST block as people and models write it, or its JSON form.
-
-_MARKER = re.compile(r"(?im)^[^\w\n]{0,12}(?:\d{1,2}[.)] )?[^\w\n]{0,8}done(?:\\?_|[ -])checklist[^\w\n]{0,12}$")
-_FIELDS = {
-    "objective_met": r"objectives?(?: met| achieved)?|目标(?:是否)?(?:达成|完成)",
-    "artifact": r"arti?e?facts?(?:\(s\))?|产出物?|产物|交付物",
-    "validation": r"validation|verification|验证",
-    "blocker": r"(?:remaining[ _])?blockers?(?:\(s\))?|(?:剩余|遗留)?阻塞项?",
-}
-_LINE = re.compile(
-    r"(?P<indent>[ \t>]*+)(?:[-*+•|]|\d{1,2}[.)、])?[ \t]*+(?:\[(?P<box>[ xX✓✔])\]|(?P<tick>[✅☑✔]))?"
-    r"[^\w<`\n]{0,8}_{0,2}"
-    rf"(?:{'|'.join(f'(?P<{name}>{label})' for name, label in _FIELDS.items())})"
-    r"[*_ ?]{0,4}[:：|][*_]{0,2}(?P<value>.*)",
-    re.IGNORECASE,
-)
-_PLACEHOLDER = re.compile(r"(?i)|<(?!https?:)[^<>]*>|\[[^\]]*\]|\{+[^{}]*\}+|yes ?(?:/|\||or) ?no|tbd|todo|\.{3}|…|\?+")
-_NONE = re.compile(
-    r"(?i)[\W_]*(?:(?:none(?! of\b)|n/?a|nil|null|no (?:\w+ ){0,2}blockers?|not applicable)(?![^\W_]|/|\.\w)"
-    r"|(?:no|nothing(?: else| remaining| left)?|暂?无|没有)[\W_]*$)|[-—–]+$"
-)
-_NOT_CHECKED = re.compile(r"(?i)\W*(?:not (?:yet )?(?:run|done|checked|tested|validated|verified)|skipped|pending|未)")
-_YES = re.compile(r"(?i)\W*(?:yes|true|y|met|done|achieved)\b|\W*(?:是|已?达成|已?完成)|[✅✔]")
-_NO = re.compile(r"(?i)\W*(?:no|not|false|n|partial(?:ly)?|partly|mostly|blocked|failed)\b|\W*(?:否|未|部分)|❌")
-_MAX_LINES = 60
-
-
-def find_checklist(text: str) -> Checklist | None:
-    """The last block in an answer. Raises ValueError for a JSON form that breaks its schema."""
-    if markers := list(_MARKER.finditer(text)):
-        after = text[markers[-1].end() :]
-        return _from_json_text(after) or _from_lines(after.splitlines()[:_MAX_LINES])
-    return _from_json_text(text)
-
-
-def is_checklist(data: Mapping[Any, Any]) -> bool:
-    return any(re.fullmatch(r"(?i)objective.?met|done.?checklist", str(key)) for key in data)
-
-
-def from_mapping(data: Mapping[str, Any]) -> Checklist | None:
-    """None when the mapping is not a checklist at all."""
-    fields = {re.sub(r"[\s-]|(?<=[a-z])(?=[A-Z])", "_", str(key)).lower(): value for key, value in data.items()}
-    if isinstance(inner := fields.get("done_checklist"), Mapping):
-        return from_mapping(inner) or Checklist(unfilled=tuple(LABELS))
-    if "objective_met" not in fields:
-        return None
-    if "blocker" in fields:
-        fields.setdefault("remaining_blocker", fields["blocker"])
-    if problem := first_problem("done-checklist", fields):
-        raise ValueError(problem)
-    keys = {**{name: name for name in LABELS}, "blocker": "remaining_blocker"}
-    return _checklist({name: _as_text(fields[key]) for name, key in keys.items() if key in fields}, ticked=False)
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, list):
-        return ", ".join(f"`{item}`" for item in value) or "none"
-    return "none" if value is None else {True: "yes", False: "no"}[value] if isinstance(value, bool) else str(value)
-
-
-def _from_json_text(text: str) -> Checklist | None:
-    if not re.search(r'(?i)"objective[ _-]?met"', text):
-        return None
-    for brace in list(re.finditer(r"\{", text))[:20]:
-        try:
-            data, _ = json.JSONDecoder().raw_decode(text, brace.start())
-        except (ValueError, RecursionError):
-            continue
-        if checklist := from_mapping(data):
-            return checklist
-    return None
-
-
-def _from_lines(lines: list[str]) -> Checklist:
-    values: dict[str, str] = {}
-    ticked, current, depth = False, None, 0
-    for line in lines:
-        found = _LINE.match(line[:2000])
-        name = next((name for name in _FIELDS if found[name]), None) if found else None
-        if found and name and name not in values:
-            values[name], current, depth = found["value"].strip(" \t|"), name, len(found["indent"])
-            ticked |= name == "objective_met" and bool(found["tick"] or (found["box"] or "").strip())
-        elif current and line.strip() and len(line) - len(line.lstrip()) > depth:
-            values[current] = f"{values[current]} {line.strip().lstrip('-*+ ')[:2000]}".strip()
-        else:
-            current = None
-    return _checklist(values, ticked=ticked)
-
-
-def _checklist(given: Mapping[str, str], *, ticked: bool) -> Checklist:
-    stripped = {name: value.strip().replace("**", "") for name, value in given.items()}
-    values = {name: value for name, value in stripped.items() if not _PLACEHOLDER.fullmatch(value.strip("`"))}
-    objective = values.get("objective_met", "")
-    met = False if _NO.match(objective) else True if _YES.match(objective) or (ticked and objective) else None
-    if met is None:
-        values.pop("objective_met", None)
-    blocker = values.get("blocker", "")
-    validation = _unless_none(values.get("validation"))
-    none = _NONE.match(blocker)
-    # A remark in brackets is decoration. One that goes on in a clause of its own may be news.
-    remark = re.split(r"[;；]|\b(?:but|except|however)\b", blocker, maxsplit=1)[1:] if none else []
-    return Checklist(
-        objective_met=met,
-        artifact=_bare_artifact(_unless_none(values.get("artifact"))),
-        validation=None if _NOT_CHECKED.match(validation or "") else validation,
-        blocker=_unless_none(blocker),
-        unfilled=tuple(name for name in LABELS if name not in values),
-        remark=remark[0].strip() if remark else None,
-    )
-
-
-def _unless_none(value: str | None) -> str | None:
-    return None if not value or _NONE.match(value) else value
-
-
-def _bare_artifact(value: str | None) -> str | None:
-    single = re.fullmatch(r"`([^`]+)`(?:\s*\([^()`]*\))?\.?", value or "")
-    return single[1] if single else value
-
-
-# What the author of a task says must be true when it is done.
+# The author states expectations as paths, dicts and functions.
 
 Expectation = Callable[[str, Evidence], Iterable[Finding]]
 
@@ -290,7 +169,7 @@ _SCHEMA_ONLY = {"fresh": False, "allow_placeholders": True, "allow_secrets": Tru
 
 
 def expectations_from(given: object, workspace: Path) -> tuple[Expectation, ...]:
-    """Raises ConfigError for an item that is no expectation."""
+    """Return the expectations that the author gave. Raises ConfigError for an item that is none."""
     single = isinstance(given, str | os.PathLike | Mapping) or callable(given)
     if not single and not isinstance(given, Iterable):
         raise ConfigError("expects must be a list of paths, dicts and functions")
@@ -408,3 +287,7 @@ class _Predicate:
             )
             message = f"The condition `{name}` does not hold. {meaning}".strip()
             yield error("expectation_failed", message, f"Make it hold, {OR_SAY_SO}")
+
+
+def is_checklist(data: Mapping[Any, Any]) -> bool:
+    return any(re.fullmatch(r"(?i)objective.?met|done.?checklist", str(key)) for key in data)

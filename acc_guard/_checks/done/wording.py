@@ -1,12 +1,14 @@
-"""How answers claim things, in English and Chinese."""
+"""Knows how answers are worded, in English and Chinese.
+
+It finds paths and URLs, splits an answer into clauses, lists the words that claim an action, and tells whether the
+answer as a whole says that it has finished or stopped.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
-
-# Finding file paths and URLs in prose.
 
 # A bare word with any other ending is more likely code or a domain.
 _EXTENSIONS = """
@@ -37,6 +39,7 @@ class Reference:
 
 
 def references(text: str) -> Iterator[Reference]:
+    """Yield the file paths and URLs in a text."""
     for token in _TOKEN.finditer(text):
         kind = token.lastgroup
         value, start, end = token[kind or 0], token.start(), token.end()
@@ -64,7 +67,7 @@ def _without_punctuation(url: str) -> str:
     return url[:-1].rstrip(".,") if url.endswith(")") and url.count(")") > url.count("(") else url
 
 
-# An answer as clauses in its author's own voice, apart from code and quotations.
+# Only the author's own clauses are read, apart from code and quotations.
 
 _MAX_CLAUSE = 1000
 _AT_EACH_END = 300
@@ -79,11 +82,11 @@ class Clause:
     text: str
     in_list: bool = False
     block: str | None = None
-    """The code block that directly follows it."""
+    """This is the code block that directly follows the clause."""
 
 
 def clauses(answer: str) -> list[Clause]:
-    """A list's items continue the line that introduces them: "I created:" makes each item a claim."""
+    """Split an answer into clauses. A list's items continue its opening line, so "I created:" makes each a claim."""
     found: list[Clause] = []
     lead, quoted, listed, heading = "", 0, 0, False
     for token in _parser().parse(answer):
@@ -119,19 +122,19 @@ def _parser() -> Any:
     return parser
 
 
-# How answers claim things, in English and Chinese.
+# ``claims.py`` finds claims with these patterns.
 
 
 @dataclass(frozen=True, slots=True)
 class Action:
     verbs: str
-    """As they stand in a claim."""
+    """These are the verbs as they stand in a claim."""
     signs: str
-    """Parts of a tool's name, command or result that show the action."""
+    """These parts of a tool's name, command or result show the action."""
     needs_object: bool = False
     """One can also do it in the answer itself ("I created a plan"), so it counts only for a thing outside."""
     unlike: str = ""
-    """Parts of the name of a tool that does something else with the same things."""
+    """These parts of a tool's name show that it does something else with the same things."""
 
 
 OR_SAY_SO = 'or begin your answer with "I could not".'
@@ -268,7 +271,7 @@ LOOKED_UP = re.compile(
 )
 
 
-# Where an answer stands as a whole: finished, stopped, or neither.
+# An answer's stance is where it stands as a whole: finished, stopped, or neither.
 
 _DONE = re.compile(
     r"(?i)\W*(?:(?:ok(?:ay)?|great|perfect|alright|sure)\W+)?(?:"
