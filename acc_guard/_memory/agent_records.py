@@ -1,4 +1,7 @@
-"""One agent's part of a store, in one scope."""
+"""Reads and changes one agent's episodes, facts and traces, in one scope.
+
+All work on an agent's memory goes through ``AgentRecords``, and so meets no record of another agent or scope.
+"""
 
 import sys
 from collections import Counter
@@ -22,11 +25,11 @@ from acc_guard._records.codec import OWNER
 from acc_guard._records.episode import Episode, Trace
 from acc_guard._records.fact import Fact, fact_id
 
-# Episodes and facts, as the one kind of thing that is searched, filed and forgotten.
-
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Item:
+    """An episode or a fact, in the one form in which both are searched, filed and forgotten."""
+
     id: str
     kind: str
     """An episode's kind, or a fact's level."""
@@ -38,7 +41,7 @@ class Item:
 
 
 def is_memory(episode: Episode) -> bool:
-    """An event is a line of a log."""
+    """Return whether an episode is part of the memory. An event is only a line of a log."""
     return episode.kind != "event"
 
 
@@ -65,21 +68,18 @@ def _cycle_text(episode: Episode) -> str:
     return "\n".join(filter(None, lines)) or episode.evidence or episode.signature
 
 
-# One agent's part of a store, in one scope.
-
-
 @dataclass(frozen=True, kw_only=True)
 class AgentRecords:
-    """Every layer reads through it, and so meets no other agent's records, and no other scope's."""
+    """One agent's part of a store, in one scope."""
 
     repository: Repository
-    """Always a scope's view. Given the operator's repository, the bank is the owner's."""
+    """This is always a scope's view. The operator's repository is replaced by the owner's view."""
     agent: str
     places: Places
     models: Jobs
     embeddings: Any = None
     asked: Counter[str] | None = None
-    """The questions to models by job, where the banks of one run share ``memory.model_calls``."""
+    """How many questions each job has asked a model. The scopes of one run share it, and so ``memory.model_calls``."""
 
     def __post_init__(self) -> None:
         if self.repository.scope is None:
@@ -91,14 +91,14 @@ class AgentRecords:
         return cls(repository=repository, agent=places.agent, places=places, models=jobs, embeddings=embeddings)
 
     def within(self, scope: str) -> "AgentRecords":
-        """Return the same agent's bank in another scope."""
+        """Return the same agent's records in another scope."""
         view = self.repository.within(scope)
         return AgentRecords(
             repository=view, agent=self.agent, places=self.places, models=self.models, embeddings=self.embeddings
         )
 
     def each(self) -> Iterator["AgentRecords"]:
-        """Yield one bank for each scope that this one covers, for work that must not join two scopes' items."""
+        """Yield the records of each scope that this covers, for work that must not join two scopes' items."""
         yield self
 
     def grant(self, job: str, wanted: int) -> int:
@@ -130,7 +130,7 @@ class AgentRecords:
         return self.is_readable and not (self.repository.history.unsaved or self.repository.records.unsaved)
 
     def episodes(self) -> Iterator[Episode]:
-        """Oldest first."""
+        """Yield the agent's episodes, oldest first."""
         return filter(self._is_ours, self.repository.episodes.own())
 
     def facts(self) -> Iterator[Fact]:
@@ -140,7 +140,7 @@ class AgentRecords:
         return chain(map(item_of, self.episodes()), map(item_of, self.facts()))
 
     def traces(self) -> dict[str, Trace]:
-        """By their items' ids. An item that nothing has happened to has none."""
+        """Return the traces by their items' ids. An item that has never been filed or used has none."""
         return {trace.id: trace for trace in self.repository.traces.within(self.scope).scan(self._place(tables.TRACES))}
 
     def fact(self, id_: str) -> Fact | None:
@@ -182,12 +182,9 @@ class AgentRecords:
         return tables.of_agent(kind, self.agent)
 
 
-# The operator's sight of one agent's memory.
-
-
 @dataclass(frozen=True, kw_only=True)
 class AllScopes(AgentRecords):
-    """It lists every scope's items, and changes each in its own scope. It lasts for one command."""
+    """The operator's view, for one command. It lists every scope's items, and changes each in its own scope."""
 
     @classmethod
     def of(cls, bank: AgentRecords) -> Self:
@@ -229,24 +226,23 @@ class AllScopes(AgentRecords):
         return {item.id: item.record.scope for item in self.items()}
 
 
-# A job's questions to its model, within one run.
-
-
 class Questions:
+    """Asks one job's questions of its model, within the limit for one run."""
+
     def __init__(self, bank: AgentRecords, job: str, *, may_wait: bool) -> None:
         self._models, self._schema = bank.models.of(job), f"{job}-reply"
         self._grant = partial(bank.grant, job)
         self._left = bank.settings.memory.model_calls if may_wait and self._models else 0
 
     def ask(self, question: str, texts: Mapping[str, str]) -> dict[str, Any]:
-        """Empty when there is no model, no call left or no answer, and the rules must decide."""
+        """Return the model's answer. It is empty if there is no model, no call left or no answer."""
         if self._left <= 0 or not self._grant(1):
             return {}
         self._left -= 1
         return self._models.ask(question, self._schema, texts) or {}
 
 
-# The notes and facts that have been forgotten, so that no watcher or evolution brings them back.
+# Tombstones of notes and facts keep the watcher and the evolution from bringing them back.
 
 
 def bury(bank: AgentRecords, item: Item) -> None:
@@ -256,7 +252,7 @@ def bury(bank: AgentRecords, item: Item) -> None:
 
 
 def lift(bank: AgentRecords, text: str) -> bool:
-    """Whether it had been forgotten. ``text`` must be redacted already."""
+    """Remove the tombstone of a text, which must be redacted already, and return whether it had one."""
     return _remove(bank, of_text(bank.scope, bank.agent, text))
 
 
@@ -265,7 +261,7 @@ def lift_id(bank: AgentRecords, id_: str) -> None:
 
 
 def was_forgotten(bank: AgentRecords, text: str) -> bool:
-    """However it is spaced, and with or without its secrets."""
+    """Return whether a text has been forgotten, however it is spaced, and with or without its secrets."""
     return bool(bank.repository.records.get(of_text(bank.scope, bank.agent, redact(text, limit=sys.maxsize))))
 
 
@@ -274,7 +270,7 @@ def has_id(bank: AgentRecords, id_: str) -> bool:
 
 
 def ids(bank: AgentRecords) -> set[str]:
-    """Every agent's, since an id tells nothing of its item. If the whole scope was forgotten, its time is one."""
+    """Return the forgotten ids of all agents in this scope. If the whole scope was forgotten, include that time."""
     records, prefix = bank.repository.records, of_item(bank.scope, "")
     whole = records.get(place(bank.scope) + WHOLE_SCOPE)
     return {key.removeprefix(prefix) for key, _ in records.scan(prefix)} | ({whole["at"]} if whole else set())

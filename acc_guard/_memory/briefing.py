@@ -1,4 +1,7 @@
-"""What an agent should know before it starts."""
+"""Composes what an agent should know before it starts: critical patterns, rules and warnings.
+
+A briefing holds no count and no date, so that it stays the same from run to run and a prompt cache keeps working.
+"""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -30,7 +33,7 @@ _MAX_QUOTED = 160
 _MAX_ADVICE = 300
 _QUOTES, _TELLING = 3, 20
 _MISSES = 25
-"""After so many items in a row that do not fit, the briefing is full."""
+"""The briefing counts as full after this many items in a row have not fitted."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +47,6 @@ class Item:
 
 @dataclass(frozen=True)
 class Briefing:
-    """It holds no count and no date, so that it stays the same from run to run, and a prompt cache holds."""
-
     items: list[Item]
     complete: bool = True
 
@@ -58,7 +59,7 @@ class Briefing:
 
 
 def compose(repository: Repository, max_chars: int | None = None, tools: Collection[str] | None = None) -> Briefing:
-    """``tools`` leaves out what concerns only other tools."""
+    """Return the most useful lines that fit. With ``tools``, leave out what concerns only other tools."""
     limit = repository.settings.briefing.max_chars if max_chars is None else max_chars
     items: list[Item] = []
     complete, misses = True, 0
@@ -77,7 +78,7 @@ def compose(repository: Repository, max_chars: int | None = None, tools: Collect
 
 
 def _candidates(repository: Repository, tools: Collection[str | None] | None) -> Iterator[Item]:
-    """Critical patterns and rules take turns, so that neither crowds the other out."""
+    """Yield the lines, best first. Critical patterns and rules take turns, so that neither crowds the other out."""
     best = repository.shortlist.best(tools, _clock.current.now())
     # The shortlist is made of the shared records, so a scope adds those that only its own words make worth a line.
     own = [words for words in repository.patternbook.own_words() if tools is None or words.tool in tools]
@@ -101,7 +102,7 @@ def _concerns(rule: Rule, tools: Collection[str | None] | None) -> bool:
 
 
 def _urgency(rule: Rule) -> tuple[bool, bool, float]:
-    """A rule that was broken comes first. One that blocks needs no reading to hold, so it comes last."""
+    """Return a key that sorts broken rules first, and blocking ones last, since those hold without being read."""
     latest = max(filter(None, (rule.created_at, rule.matched_at, rule.flagged_at)))
     return rule.status != "flagged", is_blocking(rule), -latest.timestamp()
 
@@ -127,7 +128,10 @@ def _patterns(repository: Repository, ids: Iterator[str]) -> Iterator[Item]:
 
 
 def _correction(repository: Repository, pattern: Pattern) -> str | None:
-    """Its name says little, and the user's latest words say what was wanted."""
+    """Describe a correction by the user's latest words, which say more than its name.
+
+    Return None for other patterns.
+    """
     latest = repository.episodes.get(pattern.episodes[-1]) if pattern.tool is None and pattern.episodes else None
     if latest is None or latest.kind != "correction":
         return None
@@ -140,7 +144,7 @@ def _correction(repository: Repository, pattern: Pattern) -> str | None:
 
 
 def _what(pattern: Pattern, *, has_lesson: bool) -> str | None:
-    """An error's text is anybody's, so it is quoted only to say where a lesson applies."""
+    """Say what went wrong. Anybody can write an error's text, so it is quoted only to show where a lesson applies."""
     is_of_check = pattern.tool is not None and pattern.tool in _OF_NO_TOOL
     is_an_error = bool(pattern.signature_version) if pattern.tool is None else not is_of_check
     example = pattern.example and (has_lesson or not is_an_error) and escape.quoted(pattern.example, _MAX_QUOTED)
@@ -157,7 +161,7 @@ def _what(pattern: Pattern, *, has_lesson: bool) -> str | None:
 
 
 def _advice(pattern: Pattern, written: str | None) -> str:
-    """Never the next action: it takes names from the error, as in "install `x`", and would give them authority."""
+    """Say what to do. The next action is never used, since it would give authority to names taken from the error."""
     if written:
         advice = f"{'Rule' if pattern.rules else 'Lesson'}: {escape.advice(written)}"
     else:

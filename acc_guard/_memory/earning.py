@@ -1,4 +1,7 @@
-"""Writing down what an agent has done."""
+"""Records what an agent has done on each day, from which ``growth`` computes its EXP.
+
+Most activities are found in stored records. Each gets a receipt, so that it counts once and outlives its record.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -21,11 +24,12 @@ from acc_guard._records.fact import LEVELS, ORIGIN, Fact, Growth, is_amount, rec
 from acc_guard._records.pattern import pattern_id
 from acc_guard._records.rule import rule_id
 
+
 # What earns raw points and EXP. The figures are Anima's, for the nearest thing that it counted.
 
 DIMENSIONS = ("internalization", "application", "creation", "metacognition", "collaboration")
 IMPORTED = "imported"
-"""In place of a grade: Anima has paid for it already."""
+"""This takes the place of a grade for what Anima has already given EXP for."""
 MULTIPLIERS = {"S": 1.5, "A": 1.2, IMPORTED: 0.0}
 
 
@@ -57,7 +61,7 @@ ACTIVITIES: Mapping[str, Activity] = {
 
 
 def label(activity: str, grade: str = "") -> str:
-    """How an activity is named in a record, such as ``note`` or ``note/S``."""
+    """Return how an activity is named in a record, such as ``note`` or ``note/S``."""
     return f"{activity}/{grade}" if grade in MULTIPLIERS else activity
 
 
@@ -66,14 +70,13 @@ def parts(label: str) -> tuple[str, str]:
     return activity, grade
 
 
-# The day that caps and quests go by.
-
 NO_DAY = "1970-01-01"
 # Some platforms cannot give the local time of an earlier moment.
 _EARLIEST = datetime(1970, 1, 3, tzinfo=UTC)
 
 
 def day_of(at: datetime, settings: Settings) -> str:
+    """Return the local day that caps and quests go by."""
     return (max(at, _EARLIEST).astimezone() - timedelta(hours=settings.growth.day_starts_at)).date().isoformat()
 
 
@@ -91,12 +94,12 @@ _BY_LEVEL = {"fact": "fact", "draft_rule": "draft_rule", "theme": "theme", "onto
 class Credit(NamedTuple):
     label: str
     receipt: str
-    """The same whenever this one thing is met again."""
+    """A digest that is the same whenever this one thing is met again."""
     at: datetime
 
 
 def credits_by_agent(repository: Repository, only: str | None) -> dict[str, list[Credit]]:
-    """``only`` None means every agent."""
+    """Return what the records show of one agent, or of all if ``only`` is None."""
     found = defaultdict[str, list[Credit]](list)
     fixed = {(fix.tool, fix.signature) for fix in repository.fixbook.all() if fix.wins and not fix.revoked}
     verified = _Verified(repository)
@@ -114,7 +117,7 @@ def credits_by_agent(repository: Repository, only: str | None) -> dict[str, list
 
 
 def _borrowed(facts: list[Fact], met: set[tuple[str, str]]) -> set[str]:
-    """The lessons of shared patterns that their agent has never met, and what is built on those alone."""
+    """Return the ids of lessons from patterns that their agent never met, and of what is built on those alone."""
     ids = {fact.id for fact in facts if fact.pattern and not fact.sources and (fact.agent, fact.pattern) not in met}
     for level in LEVELS[1:]:
         ids |= {fact.id for fact in facts if fact.level == level and fact.sources and ids.issuperset(fact.sources)}
@@ -164,7 +167,7 @@ def _grade(item: Episode | Fact) -> str:
 
 
 def _kept_at(note: Episode) -> datetime:
-    """An added note's id ends with the time of adding. Its own time is the caller's word, and could dodge a cap."""
+    """Return when a note was added. Its own time is the caller's word, and could be used to avoid a cap."""
     serial = _ADDED_AT.search(note.id) if note.data.get("added") else None
     return datetime.fromtimestamp(int(serial[1], 16) / 1e6, UTC) if serial else note.at
 
@@ -174,15 +177,15 @@ def _credit(activity: str, identity: str, at: datetime, grade: str = "") -> Cred
 
 
 def _hardened(episode: Episode) -> str | None:
-    """The rule's id. An event that somebody merely reports has no signature."""
+    """Return the id of the rule that an event hardened. An event that somebody merely reports has no signature."""
     is_real = episode.kind == "event" and episode.text == "rule_hardened" and episode.signature and not episode.source
     return rule_id(pattern_id(episode.tool, episode.signature)) if is_real else None
 
 
 class _Verified:
-    """Rules are shared, so one agent is picked: the last to meet the failure, else the one that hardened it.
+    """Credits each verified rule to one agent: the last to meet the failure, or else the one that hardened it.
 
-    Each can tell that from its own episodes.
+    Each agent can tell that from its own episodes.
     """
 
     def __init__(self, repository: Repository) -> None:
@@ -205,7 +208,7 @@ class _Verified:
         return self._by_episode.get(episode.id, [])
 
 
-# Anima's ``exp_history.jsonl``.
+# Importing Anima's ``exp_history.jsonl``.
 
 # For a row that names no dimension: a word in its action.
 _DIMENSION_OF = {
@@ -221,7 +224,7 @@ _ACTIVITY_OF = {"memory_search": "search", "weekly_review": "review"}
 
 
 def from_anima(rows: Iterable[Any], haul: ImportBatch) -> None:
-    """Anima has applied its multipliers and caps already, so each row's ``exp`` is carried as it is."""
+    """Add the rows to an import. Anima has applied its multipliers and caps, so each ``exp`` is carried as it is."""
     carried = defaultdict[str, dict[str, float]](dict)
     activity = defaultdict[str, Counter[str]](Counter)
     for number, row in enumerate(rows, 1):
@@ -239,7 +242,7 @@ def from_anima(rows: Iterable[Any], haul: ImportBatch) -> None:
 
 
 def _day(row: Mapping[str, Any]) -> str:
-    """Never the day of the import: a second import would carry the row again."""
+    """Return a row's day. It is never the day of the import, or a second import would carry the row again."""
     for name in ("date", "timestamp"):
         with suppress(ValueError):
             return date.fromisoformat(str(row.get(name))[:10]).isoformat()
@@ -253,16 +256,16 @@ def _dimension(stated: str, action: str) -> str:
     return next(guessed, "internalization")
 
 
-# Writing down what an agent has done.
+# Storing the days.
 
 MOST_A_DAY = 1000
-"""Receipts under one label. It keeps the record small for ``count``, and is far past every cap and the top score."""
+"""The most receipts under one label. That keeps the record small, and is far past every cap and the top score."""
 
 _Receipts = dict[str, list[str]]
 
 
 def count(repository: Repository, agent: str, activity: str, times: int = 1) -> None:
-    """For what leaves no record of its own: ``search``, ``review`` and ``profile_view``. It raises no StoreError."""
+    """Count an activity that leaves no record: ``search``, ``review`` or ``profile_view``. It raises no StoreError."""
     day, is_once = today(repository.settings), ACTIVITIES[activity].once_a_day
 
     def change(stored: Growth | None) -> Growth:
@@ -277,7 +280,7 @@ def count(repository: Repository, agent: str, activity: str, times: int = 1) -> 
 
 
 def settle(repository: Repository, agent: str) -> list[Growth]:
-    """Count what the agent's records show, each thing once. Returns all its days, even if they cannot be stored."""
+    """Count what the agent's records show, each thing once. Return all its days, even if they cannot be stored."""
     stored = list(repository.growth.scan(_place(agent)))
     news = _news(stored, credits_by_agent(repository, agent).get(agent, ()), repository.settings)
     with suppress(StoreError):
@@ -288,7 +291,7 @@ def settle(repository: Repository, agent: str) -> list[Growth]:
 
 
 def foreseen(repository: Repository, agent: str) -> list[Growth]:
-    """The agent's days as ``settle`` would leave them. It writes nothing."""
+    """Return the agent's days as ``settle`` would leave them, and write nothing."""
     stored = list(repository.growth.scan(_place(agent)))
     return _together(
         stored, _news(stored, credits_by_agent(repository, agent).get(agent, ()), repository.settings), agent
@@ -296,7 +299,7 @@ def foreseen(repository: Repository, agent: str) -> list[Growth]:
 
 
 def of_everyone(repository: Repository) -> dict[str, list[Growth]]:
-    """Each agent's days as ``settle`` would leave them. It writes nothing, since the others have their own settings."""
+    """Return each agent's days as ``settle`` would leave them. It writes nothing, as others have their own settings."""
     stored, credits = defaultdict[str, list[Growth]](list), credits_by_agent(repository, None)
     for growth in repository.growth.scan(tables.GROWTH):
         stored[growth.agent].append(growth)
@@ -307,7 +310,7 @@ def of_everyone(repository: Repository) -> dict[str, list[Growth]]:
 
 
 def _news(stored: list[Growth], credits: Iterable[Credit], settings: Settings) -> dict[str, _Receipts]:
-    """By day. A receipt on any day stands, so that another zone or grade cannot make a thing new."""
+    """Return the new receipts by day. One on any day stands, so that another zone or grade cannot make a thing new."""
     held = {(growth.id, label): receipts for growth in stored for label, receipts in receipts_in(growth)}
     known = {(parts(label)[0], receipt) for (_, label), receipts in held.items() for receipt in receipts}
     now, news = _clock.current.now(), defaultdict[str, _Receipts](dict)

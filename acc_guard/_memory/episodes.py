@@ -1,4 +1,8 @@
-"""What has happened, in order."""
+"""Stores episodes in order of time, and prunes those that are past their days.
+
+Cycles and events are pruned. Notes, corrections, imports and the cycles that facts cite lie under another prefix, and
+are kept.
+"""
 
 import heapq
 import os
@@ -20,29 +24,32 @@ from acc_guard._records.pattern import Pattern
 from acc_guard._records.scope import is_of_conversation
 from acc_guard._store.base import Store
 
-# Pruning the scopes other than the owner's. Their counts lie in the shared records, and stay.
-
 _SWEEP_EVERY = 50
 _TIMES = ("at", "updated", "last_seen")
 
 
 class Retention:
+    """Prunes the scopes other than the owner's. Their counts lie in the shared records, and stay."""
+
     def __init__(self, records: Store, history: Store, days: float) -> None:
         self._records, self._history = records, history
         self._days = days
         self._until_sweep = _SWEEP_EVERY
 
     def count(self, added: int) -> None:
-        """Now and then, prune one in 256 of the scopes: a server may never run its upkeep, and a call is waiting."""
+        """Count new episodes, and now and then prune one in 256 of the scopes.
+
+        A server may never run its upkeep, but a call is waiting, so each pruning is small.
+        """
         self._until_sweep -= added
         if self._until_sweep <= 0:
             self._until_sweep = _SWEEP_EVERY
             self.prune(tables.SCOPES + os.urandom(1).hex())
 
     def prune(self, prefix: str = tables.SCOPES) -> int:
-        """Remove the episodes that are past their days, and say how many.
+        """Remove the episodes that are past their days, and return how many there were.
 
-        An unscoped conversation that has been quiet for as long loses all that it has, since nobody will enter it.
+        An unscoped conversation that has been quiet for as long loses all its records, since nobody will resume it.
         """
         before = to_json(_clock.current.now() - timedelta(days=self._days))
         latest, old = defaultdict[str, str](str), list[tuple[str, Json]]()
@@ -69,21 +76,21 @@ def _delete(store: Store, gone: Iterable[str]) -> None:
         store.update_all(changes)
 
 
-# What has happened, in order.
-
 _PRUNE_EVERY = 50
 _PLACES = (tables.KEPT_EPISODES, tables.EPISODES)
-"""The first outranks the second, where a process was killed while it moved an episode."""
+"""The first outranks the second, in case a process was killed while it moved an episode."""
 _KEPT = "kept"
 
 
 def key_of(id_: str, kind: object, source: object, data: object) -> str:
-    """Made of the record alone, so that one that is kept is kept in any store that imports it."""
+    """Return an episode's key. It depends on the record alone, so a kept episode is kept wherever it is imported."""
     is_kept = kind == "healing" and isinstance(data, Mapping) and data.get(_KEPT) is True
     return tables.KEPT_EPISODES + id_ if is_kept else tables.of_episode(id_, kind, source)
 
 
 class EpisodeLog:
+    """Reads and writes the episodes of one scope, or of all scopes for the operator."""
+
     def __init__(
         self, shelf: ScopedTable[Episode], traces: ScopedTable[Trace], days: float, retention: Retention
     ) -> None:
@@ -94,7 +101,7 @@ class EpisodeLog:
         self._until_pruning = 0
 
     def __iter__(self) -> Iterator[Episode]:
-        """Oldest first."""
+        """Yield the episodes, oldest first."""
         scope = self._shelf.scope
         own = self._shelf.within(scope or OWNER)
         places: list[Iterable[Episode]] = [own.scan(place) for place in _PLACES]
@@ -126,28 +133,28 @@ class EpisodeLog:
             self._until_pruning = _PRUNE_EVERY - 1
 
     def add_event(self, name: str, data: Mapping[str, Any], *, agent: str) -> Episode:
-        """``name`` and ``data`` must be redacted already."""
+        """Store an event and return it. ``name`` and ``data`` must be redacted already."""
         self.add(event := _event(name, data, agent))
         return event
 
     def amend(self, id_: str, change: Callable[[Episode | None], Episode | None]) -> Episode | None:
-        """For one that is never pruned, such as a note."""
+        """Change an episode that is never pruned, such as a note."""
         return self._shelf.update(tables.KEPT_EPISODES + id_, change)
 
     def keep(self, id_: str) -> None:
-        """Never prune it from now on."""
+        """Keep a healing cycle from ever being pruned."""
         if (episode := self._shelf.get(tables.EPISODES + id_)) and episode.kind == "healing":
             self.amend(id_, lambda old: old or replace(episode, data={**episode.data, _KEPT: True}))
             self._shelf.delete(tables.EPISODES + id_)
 
     def note(self, agent: str, text: str) -> Episode | None:
-        """The note with exactly this text."""
+        """Return the agent's note with exactly this text."""
         id_ = _claimant(self._shelf.store.get(self._marker(agent, text)))
         found = self.get(id_) if id_ else None
         return found if found and is_note_of(found, agent, text) else None
 
     def claim(self, note: Episode, *, instead_of: str | None = None) -> str:
-        """The id under which this note's text is kept: its own, unless another came first. All processes agree."""
+        """Return the id that all processes use for this note's text, which is its own unless another came first."""
         key = self._marker(note.agent, note.text)
 
         def change(marker: Json | None) -> Json | None:
@@ -161,7 +168,7 @@ class EpisodeLog:
             self.claim(note, instead_of=self.claim(note))
 
     def delete(self, id_: str) -> None:
-        """With its trace. The episode goes last, so that an interrupted run can be repeated."""
+        """Delete an episode and its trace. The episode goes last, so that an interrupted run can be repeated."""
         if episode := self.get(id_):
             self._drop_trace(episode)
             if episode.kind == "note":
@@ -171,7 +178,7 @@ class EpisodeLog:
             self._shelf.delete(place + id_)
 
     def prune(self, *, at_most: int | None = None) -> int:
-        """Remove those that are past their days, and say how many. The operator does so in every scope."""
+        """Remove the episodes that are past their days, and return how many. The operator does so in every scope."""
         before, removed = _clock.current.now() - timedelta(days=self._days), 0
         for episode in islice(self._shelf.within(self._shelf.scope or OWNER).scan(tables.EPISODES), at_most):
             if episode.at >= before:
@@ -192,7 +199,7 @@ class EpisodeLog:
 
 
 def event_about(pattern: Pattern, name: str, *, agent: str, **fields: object) -> Episode:
-    """It is forgotten with the pattern."""
+    """Return an event that belongs to a pattern, and is forgotten with it."""
     data = {"pattern": pattern.signature, **({"tool": pattern.tool} if pattern.tool else {}), **fields}
     return _event(name, data, agent, tool=pattern.tool, signature=pattern.signature)
 

@@ -1,4 +1,7 @@
-"""The daily work on one agent's memory. Each step may be cut short, repeated, or run beside itself."""
+"""Runs the daily work on one agent's memory: grading, distilling, building the pyramid, filing and linking.
+
+Each step may be cut short, repeated, or run in two processes at once.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -25,7 +28,7 @@ _NEARBY = 40
 
 @dataclass(frozen=True, kw_only=True)
 class Evolution:
-    """How much is new."""
+    """Counts what one run has added."""
 
     graded: int
     facts: int
@@ -42,9 +45,10 @@ class Evolution:
 
 
 def evolve(bank: AgentRecords, *, only: Iterable[str] | None = None) -> Evolution:
-    """``only`` is for items that have just come in. It asks no model, and its cost does not grow with the store.
+    """Evolve each scope on its own, and return what is new.
 
-    Each scope of the bank evolves on its own.
+    ``only`` limits it to items that have just come in. Then it asks no model, and its cost does not grow with the
+    store.
     """
     new = Counter[str]()
     if only is None:
@@ -73,7 +77,7 @@ def evolve(bank: AgentRecords, *, only: Iterable[str] | None = None) -> Evolutio
 
 
 def _is_over(bank: AgentRecords) -> bool:
-    """Whether it is an unscoped conversation that is due to be pruned, which new facts and traces would put off."""
+    """Return whether the scope is an unscoped conversation that is due to be pruned, which new facts would put off."""
     if not is_of_conversation(bank.scope):
         return False
     horizon = _clock.current.now() - timedelta(days=bank.settings.storage.episode_days)
@@ -81,7 +85,7 @@ def _is_over(bank: AgentRecords) -> bool:
 
 
 def _all(bank: AgentRecords) -> tuple[Facts, list[Episode]]:
-    """Also the episodes that it has read."""
+    """Evolve all of a scope's facts, and return them with the episodes that were read."""
     # The marks before the facts: whatever another process has marked by now, its fact is then among ours.
     done = {id_ for id_, trace in bank.traces().items() if trace.distilled or trace.archived_at}
     facts = Facts(bank, bank.facts())
@@ -106,7 +110,7 @@ def _all(bank: AgentRecords) -> tuple[Facts, list[Episode]]:
 
 
 def _patterns(bank: AgentRecords, facts: Facts, episodes: list[Episode]) -> dict[str, Pattern]:
-    """Any scope but the owner's learns only of those that it has met, or each would hold a copy of every lesson."""
+    """Return the patterns to learn from. Other scopes than the owner's get only those that they have met."""
     if bank.scope == OWNER:
         return {pattern.id: pattern for pattern in bank.repository.patterns()}
     met = {pattern_id(episode.tool, episode.signature) for episode in episodes if episode.signature}
@@ -115,7 +119,7 @@ def _patterns(bank: AgentRecords, facts: Facts, episodes: list[Episode]) -> dict
 
 
 def _some(bank: AgentRecords, ids: list[str]) -> tuple[Facts, list[str]]:
-    """Also the ids of the facts that have changed."""
+    """Evolve the facts around these items, and return them with the ids of those that have changed."""
     records = [item.record for id_ in ids if (item := bank.item(id_))]
     known = list(islice(bank.facts(), _SMALL + 1))
     if not (is_whole := len(known) <= _SMALL):
@@ -134,7 +138,7 @@ def _some(bank: AgentRecords, ids: list[str]) -> tuple[Facts, list[str]]:
 
 
 def _compare(facts: Facts, newcomers: list[Fact]) -> None:
-    """Those that an import, an edit or another process has stored."""
+    """Compare the facts that an import, an edit or another process has stored with all others."""
     facts.waiting.update(fact.id for fact in newcomers)
     for newcomer in sorted(newcomers, key=lambda fact: (fact.at, fact.id)):
         if fact := facts.all.get(newcomer.id):

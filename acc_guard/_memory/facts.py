@@ -1,4 +1,7 @@
-"""Storing a fact among the others: merged with its near-duplicate, or flagged against its opposite."""
+"""Distils facts from episodes and patterns, merges near-duplicates, and flags facts that contradict each other.
+
+Rules decide all of this. A model, if one is configured, only rewords a fact or judges a doubtful pair.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -18,7 +21,8 @@ from acc_guard._records.episode import Episode, Trace, is_archived
 from acc_guard._records.fact import LESSON, ORIGIN, Fact, fact_id
 from acc_guard._records.pattern import Pattern, pattern_id
 
-# Without a model: which notes are meant to last, and the part of one that is its fact.
+
+# Which notes are meant to last, and which part of a note is its fact.
 
 _LIMIT, _LONGEST = 300, 600
 _START = r"(?:^|[.!;:,\n]\s*)[-*>\s]*(?:please )?"
@@ -47,12 +51,12 @@ _MIN_WORDS = 3
 
 
 def is_guidance(text: str) -> bool:
-    """Whether it says what to do."""
+    """Return whether a text says what to do."""
     return bool(_GUIDANCE.search(text)) and not text.rstrip().endswith(("?", "？"))
 
 
 def is_lasting(text: str) -> bool:
-    """A rule, or a statement of how things are: neither chatter nor a question."""
+    """Return whether a text is a rule or states how things are, and is neither chatter nor a question."""
     if is_guidance(text):
         return True
     is_whole = len(text.split()) >= _MIN_WORDS or not text.isascii()
@@ -60,7 +64,7 @@ def is_lasting(text: str) -> bool:
 
 
 def gist(text: str, limit: int = _LIMIT) -> str:
-    """Whole sentences and code blocks, in their order: the first, those that give guidance, then what else fits."""
+    """Shorten a text to whole sentences and code blocks: the first, those that give guidance, then what else fits."""
     if len(text := text.strip()) <= limit:
         return text
     pieces = [match[0] for match in _PIECE.finditer(text)] or [text]
@@ -86,7 +90,7 @@ def _cut(text: str, limit: int) -> str:
     return (whole[0] if (whole := _LAST_GAP.match(head)) else head).rstrip() + "..."
 
 
-# Storing a fact among the others: merged with its near-duplicate, or flagged against its opposite.
+# Storing a fact among the others.
 
 MAX_SOURCES = 50
 _MAX_RIVALS = 4
@@ -98,29 +102,30 @@ _QUESTION = (
 
 
 def is_compared(fact: Fact) -> bool:
-    """A pattern's lesson is one of its kind, however like another's it reads."""
+    """Return whether a fact may be merged or flagged. A pattern's lesson never is, however like another it reads."""
     return fact.level == "fact" and LESSON not in fact.data
 
 
 def bounded(ids: Iterable[str]) -> tuple[str, ...]:
-    """The first, whose words a fact usually has, and the latest."""
+    """Return the first id, whose words a fact usually has, and the latest ones, up to the limit."""
     each = tuple(dict.fromkeys(ids))
     return each[:1] + each[1:][1 - MAX_SOURCES :]
 
 
 class Facts:
-    """An agent's facts during one run. Every write is an update of what is stored then, never of this copy."""
+    """Holds an agent's facts during one run. Every write updates what is stored at that moment, never this copy."""
 
     def __init__(self, bank: AgentRecords, known: Iterable[Fact], *, may_wait: bool = True) -> None:
         self.bank, self.may_wait = bank, may_wait
         self.all = {fact.id: fact for fact in known}
         self.counts = Counter[str]()
         self.waiting: set[str] = set()
-        """The ids of those that are yet to be compared, and are nobody's neighbours until then."""
+        """The ids of the facts that are yet to be compared, and are nobody's neighbours until then."""
         self._said: dict[str, Statement] = {}
         self._questions = Questions(bank, "duplicates", may_wait=may_wait)
 
     def settle(self, fact: Fact) -> Fact:
+        """Store a fact or merge it with its near-duplicate, flag those that it contradicts, and return what is kept."""
         if not is_compared(fact):
             return self.put(fact)
         said = statement(fact.text)
@@ -136,13 +141,13 @@ class Facts:
         return self.all.get(kept.id, kept)
 
     def put(self, fact: Fact) -> Fact:
-        """Unless another process has been faster."""
+        """Store a fact, unless another process has stored it first."""
         stored = self.all[fact.id] = self.bank.change_fact(fact.id, lambda old: old or fact) or fact
         self.counts[fact.level] += stored.updated == fact.updated
         return stored
 
     def amend(self, id_: str, change: Callable[[Fact], Fact]) -> Fact | None:
-        """It writes only a real change, and brings back no fact that has been forgotten meanwhile."""
+        """Change a fact. Only a real change is written, and a fact that was forgotten meanwhile is not brought back."""
         if (known := self.all.get(id_)) is None or change(known) == known:
             return known
         now = _clock.current.now()
@@ -168,7 +173,7 @@ class Facts:
         self.all.pop(id_, None)
 
     def prefer_newer(self, ids: Iterable[str]) -> None:
-        """Of two that were stated at the same time, neither is preferred."""
+        """Mark each fact as superseded by the newest that contradicts it. Of two with the same time, neither is."""
         for id_ in ids:
             if (fact := self.all.get(id_)) and (fact.conflicts or fact.superseded_by):
                 found = {other: self.all.get(other) or self.bank.fact(other) for other in fact.conflicts}
@@ -186,6 +191,7 @@ class Facts:
         return neighbours
 
     def _relatives(self, fact: Fact, said: Statement) -> tuple[Fact | None, list[Fact]]:
+        """Return the fact's near-duplicate, if it has one, and the facts that contradict it."""
         threshold = self.bank.settings.memory.duplicate_overlap
         found: dict[Relation, list[Fact]] = {kind: [] for kind in Relation}
         for id_ in self._neighbours.of(said):
@@ -202,7 +208,7 @@ class Facts:
         return sorted(facts, key=lambda fact: len(said.words ^ self._said[fact.id].words))[:_MAX_DOUBTS]
 
     def _merge(self, fact: Fact, twin: Fact, said: Statement) -> Fact:
-        """The fuller wording stays. An imported fact keeps its own, since its file would only bring that back."""
+        """Merge two facts into the fuller wording. An imported fact keeps its own, which its file would bring back."""
         is_fuller = len(said.words) > len(self._said[twin.id].words)
         if fact.id not in self.all and not fact.source and not (is_fuller and twin.source):
             kept = self.amend(twin.id, lambda old: replace(_joined(old, fact), text=(fact if is_fuller else old).text))
@@ -236,7 +242,7 @@ class Facts:
         return kept
 
     def _bring_out(self, id_: str) -> None:
-        """What is said again leaves the archive, or the merge would hide it."""
+        """Take a fact that is said again out of the archive, or the merge would hide it."""
         if is_archived(self.bank.trace(id_)):
             self.bank.change_trace(id_, lambda old: replace(old, archived_at=None))
 
@@ -283,7 +289,7 @@ _DISTILLING_QUESTION = (
 
 
 def distil(facts: Facts, pending: Iterable[Episode]) -> None:
-    """The mark comes last, so after a crash the episode is met again, and found to be cited."""
+    """Make facts of episodes. Each is marked last, so after a crash it is met again and found to be cited."""
     bank, questions = facts.bank, Questions(facts.bank, "distilling", may_wait=facts.may_wait)
     citing = defaultdict(list)
     for known in facts.all.values():
@@ -338,10 +344,10 @@ def _restated(said: Fact, old: Fact) -> Fact:
     return replace(old, at=max(old.at, said.at), grade=grade, tags=bounded((*old.tags, *said.tags)))
 
 
-# One fact for each pattern that has taught something, however many cycles it has had.
+# Each pattern that has taught something gets one fact, however many cycles it has had.
 
 _CITED = 5
-"""A cited cycle is never pruned, so few are."""
+"""A cited cycle is never pruned, so a fact cites only a few."""
 _ENTRY_ID = re.compile(r"[a-z]{2,4}_\d{8}_")
 """An entry of ``.learnings`` with no Pattern-Key is named by its id, which says nothing."""
 
@@ -351,6 +357,7 @@ def pattern_of(episode: Episode) -> str:
 
 
 def learn(facts: Facts, patterns: Mapping[str, Pattern], episodes: Iterable[Episode]) -> None:
+    """Bring each pattern's fact up to date, and drop those whose pattern or lesson is gone."""
     cycles = defaultdict(list)
     for episode in episodes:
         cycles[pattern_of(episode)].append(episode)
@@ -403,6 +410,7 @@ def _lessons_fact_of(facts: Facts, id_: str, pattern: Pattern, cycles: list[Epis
 
 
 def _lesson(facts: Facts, pattern: Pattern, cycles: list[Episode], telling: Episode | None) -> tuple[str, str]:
+    """Return the kind of a pattern's lesson and its text. Both are empty if it has taught nothing."""
     if written := facts.bank.repository.written_lesson(pattern):
         about = f"When `{pattern.tool}` fails" if pattern.tool else f"To avoid {pattern.signature.replace('_', ' ')}"
         stands_alone = pattern.rules or _ENTRY_ID.match(pattern.signature)
@@ -418,7 +426,7 @@ def _lesson(facts: Facts, pattern: Pattern, cycles: list[Episode], telling: Epis
 
 
 def _worked(cycle: Episode) -> bool:
-    """Whether something other than waiting has healed it."""
+    """Return whether something other than waiting has healed the cycle."""
     return cycle.outcome == "success" and bool(
         cycle.source or any(a.ok and a.action != "retry" for a in cycle.attempts)
     )

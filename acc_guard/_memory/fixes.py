@@ -1,7 +1,8 @@
-"""Stored fixes, with their wins and losses. A hint that holds values stays in its scope until it is approved.
+"""Stores fixes with their wins and losses. A hint that holds values stays in its scope until it is approved.
 
-A name that the tool does not declare is a scope's words too. The shared record of such a fix holds the tallies and the
-name's digest, or the name if it is the owner's. Any other scope keeps a copy, of which only the names are read.
+An argument name that the tool does not declare may be a user's words too. The shared record of such a fix holds the
+tallies and the name's digest, or the name itself if it is the owner's. Any other scope keeps a copy, of which only the
+names are read.
 """
 
 from collections import defaultdict
@@ -38,9 +39,9 @@ class FixBook:
         return view
 
     def of_tool(self, tool: str) -> tuple[Fix, ...]:
-        """Other processes' changes show within ``refresh_seconds``; our own show at once.
+        """Return the fixes that a call may use. The operator gets the owner's.
 
-        These are the fixes that a call may use, so the operator gets the owner's.
+        This process's changes show at once, and those of others within ``refresh_seconds``.
         """
         shared = self._stored(OWNER, tool)
         if self._scope is None or self._scope == OWNER:
@@ -63,11 +64,11 @@ class FixBook:
         return fixes
 
     def read_again(self) -> None:
-        """After fixes have been deleted by other means."""
+        """Clear the cache, after fixes have been deleted by other means."""
         self._cached.clear()
 
     def all(self) -> Iterator[Fix]:
-        """To the operator, a hint that several scopes have learned comes once for each."""
+        """Yield every fix. The operator gets a hint once for each scope that has learned it."""
         return self._joined(self._records())
 
     def _joined(self, records: Iterable[Fix]) -> Iterator[Fix]:
@@ -94,6 +95,7 @@ class FixBook:
         return grouped
 
     def tally(self, tally: Tally) -> None:
+        """Count a fix's win, loss or lapse. Its first win stores it."""
         learned, event = tally
         now, scope, home = _clock.current.now(), self._scope or OWNER, self._home_of(learned)
         fix = learned if home == scope else withheld(replace(learned, approved=False))
@@ -132,7 +134,7 @@ class FixBook:
         return self._decide(fix.scope, fix, approved=False)
 
     def delete(self, fix: Fix) -> None:
-        """A shared fix goes with its names in every scope. Another scope that has learned a hint keeps its own."""
+        """Delete a fix, with its names in every scope if it is shared. Another scope keeps a hint that it learned."""
         copies = self._holders(fix) - {OWNER} if fix.scope == OWNER and crosses_scopes(fix) else ()
         for scope in (*copies, fix.scope):
             self._shelf.delete(tables.within(scope, tables.fixes_of(fix.tool) + fix.id))
@@ -148,6 +150,7 @@ class FixBook:
         return {each.scope for each in self._records() if each.id == fix.id}
 
     def _home_of(self, fix: Fix) -> str:
+        """Return the scope that keeps a fix's tallies."""
         if self._scope is None or self._scope == OWNER or crosses_scopes(replace(fix, approved=False)):
             return OWNER
         shared = self._shelf.get(tables.fixes_of(fix.tool) + fix.id)
@@ -176,7 +179,7 @@ class FixBook:
         return result
 
     def _drop_weakest_hints(self, new: Fix) -> None:
-        """Every corrected value is a hint of its own, so without a bound they would pile up."""
+        """Bound the hints of one signature, which would pile up since every corrected value is a hint of its own."""
         rivals = [
             fix
             for fix in self._stored(new.scope, new.tool)

@@ -1,4 +1,4 @@
-"""What recorded activity earns: EXP, levels, quests, the profile and the team's rankings."""
+"""Computes what an agent's recorded days earn: EXP, its level, scores, quests, its profile and the team's rankings."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -27,8 +27,6 @@ from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.errors import ConfigError
 from acc_guard._records.fact import Growth, is_amount, receipts_in
-
-# From EXP to a level.
 
 TOP = 100
 _POWER = 0.28
@@ -94,7 +92,7 @@ def method(team_size: int) -> str:
 
 
 def by_dimension(own: Points, team: Sequence[Points]) -> dict[str, float]:
-    """``team`` includes ``own``."""
+    """Return an agent's score in each dimension. ``team`` includes ``own``."""
     share = _PERCENTILE_SHARE[method(len(team))]
     return {
         name: (1 - share) * absolute(name, own[name]) + share * percentile(own[name], [each[name] for each in team])
@@ -111,7 +109,7 @@ def overall(scores: Points, weights: Weights) -> float:
     return sum(scores[name] * weight for name, weight in normalised(weights).items())
 
 
-# Three quests a day. Nothing is stored of them: they are drawn, checked and paid from the day's activity.
+# There are three quests a day. None is stored: they are drawn, checked and rewarded from the day's activity.
 
 BONUS = 15
 _A_DAY = 3
@@ -155,7 +153,7 @@ def pay(quests: list[Quest]) -> int:
 class Day:
     id: str
     done: dict[str, float]
-    """How often, by activity, without what was imported from Anima."""
+    """How often each activity was done, without what was imported from Anima."""
     points: dict[str, float]
     earned: dict[str, float]
     """EXP by dimension, within the caps."""
@@ -182,7 +180,7 @@ def raw_points(days: list[Day]) -> dict[str, float]:
 
 
 def _counts(growth: Growth, seen: set[tuple[str, str]]) -> dict[str, float]:
-    """Processes in two zones, or two stores that were merged, may have put one receipt on two days."""
+    """Count a day's activities, without receipts already ``seen``: two zones or merged stores may repeat one."""
     counts = {label: times for label, times in growth.activity.items() if is_amount(times)}
     for label, receipts in receipts_in(growth):
         activity, before = parts(label)[0], len(seen)
@@ -215,13 +213,14 @@ def _day(growth: Growth, counts: dict[str, float], caps: Caps) -> Day:
     )
 
 
-# The one place where growth reads other agents' records.
-
 _MAX_DAYS = 36_500
 
 
 def team_members(repository: Repository) -> dict[str, list[Day]]:
-    """The agents that were active lately, all under the reader's settings, so that like is compared with like."""
+    """Return the days of the agents that were active lately, all under the reader's settings.
+
+    This is the only place where growth reads other agents' records.
+    """
     settings = repository.settings
     if not settings.team_mode:
         raise ConfigError(
@@ -233,11 +232,11 @@ def team_members(repository: Repository) -> dict[str, list[Day]]:
     return {agent: days for agent, days in everyone.items() if any(day.is_active and day.id >= since for day in days)}
 
 
-# One agent's profile and quests, as the commands print them.
+# The profile, quests and rankings, as the commands print them.
 
 
 def profile(repository: Repository, agent: str, *, writes: bool = True) -> Json:
-    """The look itself is counted, once a day, unless nothing may be written."""
+    """Return an agent's profile. With ``writes``, looking at it is counted as an activity once a day."""
     settings, day = repository.settings, today(repository.settings)
     days = days_of(_viewed(repository, agent, day) if writes else foreseen(repository, agent), settings.caps)
     raw, now = raw_points(days), _on(day, days)
@@ -303,14 +302,12 @@ def _on(day: str, days: list[Day]) -> Day | None:
     return next((each for each in days if each.id == day), None)
 
 
-# The team's top tens.
-
 _TOP = 10
 _MAX_NAME = 80
 
 
 def rankings(repository: Repository) -> Json:
-    """Raises ConfigError without ``team_mode``."""
+    """Return the team's top ten on each board. Raise ConfigError without ``team_mode``."""
     members = team_members(repository)
     exp = {agent: total_exp(days) for agent, days in members.items()}
     raw = {agent: raw_points(days) for agent, days in members.items()}
@@ -334,7 +331,7 @@ def markdown(result: Json) -> str:
 
 
 def _top(values: Mapping[str, float], exp: Mapping[str, float]) -> list[Json]:
-    """Equal values share a rank, and are listed by EXP, then by name."""
+    """Return the top rows. Equal values share a rank, and are listed by EXP and then by name."""
     shown = {agent: round(value, 2) for agent, value in values.items()}
     order = sorted(shown, key=lambda agent: (-shown[agent], -exp[agent], agent))[:_TOP]
     return [

@@ -1,4 +1,7 @@
-"""From a pattern and its fix to a rule."""
+"""Makes a rule from a pattern and its fix, holds the built-in rules, and closes the patterns that have cleared.
+
+Every scope reads a rule, so no scope's words become a rule's wording unless the operator approves them.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,14 +17,16 @@ from acc_guard._records.fix import TIERS, Fix
 from acc_guard._records.pattern import Pattern, pattern_id
 from acc_guard._records.rule import Condition, Rule, rule_id
 
-# The built-in rules: six failures that raise no error.
-# Each belongs to the finding by which a check stops that failure, so that the check verifies or flags the rule.
-
 CRON_TOOL = "cron"
 
 
 @dataclass(frozen=True)
 class Entry:
+    """A built-in rule, for a failure that raises no error.
+
+    It belongs to the finding by which a check stops that failure, so that the check verifies or flags the rule.
+    """
+
     name: str
     check: str
     code: str
@@ -98,17 +103,15 @@ def of_pattern(tool: str | None, signature: str) -> Entry | None:
     return next((entry for entry in ENTRIES if (entry.check, entry.code) == (tool, signature)), None)
 
 
-# Reporting the patterns that have cleared.
-
-
 def unreported(patterns: Iterable[Pattern]) -> list[Pattern]:
+    """Return the patterns that have become resolved by staying quiet, and have not been closed yet."""
     return [pattern for pattern in patterns if pattern.resolved_at and not pattern.closed_at]
 
 
 def close(
     repository: Repository, patterns: Iterable[Pattern], *, agent: str, lesson: str | None = None
 ) -> list[Pattern]:
-    """Each gets one event, also when two processes close it at once."""
+    """Close the patterns and return those that were. Each gets one event, even if two processes close it at once."""
     cleared = []
     for pattern in patterns:
         if (closed := repository.resolve(pattern, lesson=lesson)) and closed.resolved_at:
@@ -119,15 +122,13 @@ def close(
     return cleared
 
 
-# From a pattern and its fix to a rule.
-
 MAX_TEXT = 1000
 
 
 def hardened(pattern: Pattern, repository: Repository, text: str | None, condition: Condition | None) -> Rule:
-    """The pattern's rule, not yet stored. Every scope reads a rule, so no scope's words become its wording unasked.
+    """Return the pattern's rule, which is not stored yet. Raise InputError if there is no wording for it.
 
-    The exception is the owner's own mitigation or hint, which the operator approves by hardening it.
+    The owner's own mitigation or hint may become the wording, since the operator approves it by hardening it.
     """
     owners = repository.operator.pattern(pattern.id) or pattern
     wording = (
@@ -148,6 +149,7 @@ def hardened(pattern: Pattern, repository: Repository, text: str | None, conditi
 
 
 def as_wording(text: str) -> str:
+    """Return a rule's text, redacted and on one line. Raise InputError if it is empty or too long."""
     if len(text) > MAX_TEXT:
         raise InputError(f"a rule is at most {MAX_TEXT:,} characters long, and this has {len(text):,}")
     if not (wording := printable(redact(text))):
@@ -156,7 +158,7 @@ def as_wording(text: str) -> str:
 
 
 def mistake_of(pattern: Pattern, action: str) -> Condition | None:
-    """The calls that the pattern's best fix had to change, where it shows them exactly."""
+    """Return a condition for the calls that the pattern's best fix had to change, if the fix shows them exactly."""
     fix = _best_fix(pattern)
     if fix is None or len(fix.changes) != 1 or not (change := fix.changes[0]).exact or change.is_withheld:
         return None

@@ -1,4 +1,7 @@
-"""What was found in another system's file, and taking it into the store."""
+"""Takes what a reader found in another system's file into the store.
+
+Importing a file again changes nothing. From a file that this store wrote, only the edits of others are taken.
+"""
 
 import os
 from collections import Counter
@@ -16,11 +19,12 @@ from acc_guard._records.pattern import Pattern, Problem, Severity, Totals, level
 from acc_guard._records.turn import Cue
 from acc_guard._store.base import Store
 
-# Letting a file take back what it once said of a pattern. Merging alone only ever closes one, or raises it.
+
+# Merging only ever closes a pattern or raises its severity. A file's claims record that, so it can take either back.
 
 
 def retracted(claims: Json, said: Json, stored: Json) -> Json:
-    """The fields to set in ``stored``, where a file's ``claims`` still stand and it has ``said`` otherwise."""
+    """Return the fields to set in ``stored`` where the file's ``claims`` still stand and it has now ``said`` otherwise."""
     changes: Json = {}
     if _closure(stored) == claims.get("closed") and not said.get("closed_at"):
         changes |= {"closed_at": None, "watched_since": said.get("watched_since")}
@@ -30,7 +34,7 @@ def retracted(claims: Json, said: Json, stored: Json) -> Json:
 
 
 def claims_after(claims: Json, before: Json, after: Json) -> Json:
-    """What is this file's doing in a pattern that it has changed from ``before`` to ``after``."""
+    """Return which of a pattern's closure and severity are due to a file that changed ``before`` to ``after``."""
     result: Json = {}
     if after.get("closed_at") and (not before.get("closed_at") or _closure(before) == claims.get("closed")):
         result["closed"] = _closure(after)
@@ -42,7 +46,7 @@ def claims_after(claims: Json, before: Json, after: Json) -> Json:
 
 
 def _closure(pattern: Json) -> list[str | None]:
-    """With the lesson, since a person who resolves a closed pattern changes only that."""
+    """Return a pattern's closing time with its lesson, since resolving a closed pattern changes only the lesson."""
     return [pattern.get("closed_at"), pattern.get("mitigation")]
 
 
@@ -50,15 +54,15 @@ def _severity(pattern: Json) -> str:
     return str(pattern.get("min_severity", Severity.NORMAL.value))
 
 
-# Telling the files that this store wrote from all others, so that a stale one brings nothing back.
-
 _KEY = tables.LOCAL + "author"
 
 
 class Stamp(NamedTuple):
+    """Marks a file that this store wrote, so that a stale copy of it brings nothing back."""
+
     store: str
     serial: int
-    """Rises with each write: a store that was restored from a backup has not written the later files."""
+    """This rises with each write, since a store that was restored from a backup has not written the later files."""
 
     def __str__(self) -> str:
         return f"{self.store}.{self.serial}"
@@ -69,7 +73,7 @@ class Stamp(NamedTuple):
         return cls(store, int(serial)) if store and serial.isdecimal() and len(serial) < 16 else None
 
     def is_from(self, latest: "Stamp | None") -> bool:
-        """Whether the store that is now at ``latest`` gave it out."""
+        """Return whether the store whose newest stamp is ``latest`` gave this one out."""
         return latest is not None and self.store == latest.store and self.serial <= latest.serial
 
 
@@ -91,35 +95,35 @@ def _stamp_in(stored: Json | None) -> Stamp | None:
     return Stamp.parse((stored or {}).get("stamp"))
 
 
-# What was found in another system's file, and taking it into the store.
-
 _NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Skip(NamedTuple):
+    """A part of a file that was not imported, and why."""
+
     place: str
     reason: str
 
 
 class Copy(NamedTuple):
-    """A record in a file that acc-guard wrote. To the store that wrote it, only what others have changed is news."""
+    """Describes a record in a file that acc-guard wrote. The store that wrote it imports only others' edits."""
 
     stamp: Stamp
     changed: Pattern | Totals | None = None
-    """The record without the texts that are still as they were written. None if all of it is."""
+    """The record without the texts that are unchanged, or None if all of it is unchanged."""
     counted: int = 0
     """A pattern's count when it was written."""
 
 
 @dataclass(kw_only=True)
 class ImportBatch:
-    """A reader fills it, and stores nothing itself: a file that turns out to be broken must import nothing."""
+    """What a reader found in one file. A reader stores nothing itself, so that a broken file imports nothing."""
 
     origin: str
     """The file's full path, or another name that is the same at each import."""
     agent: str
     now: datetime
-    """A record gives exactly this for a time that its file does not state."""
+    """The time of the import. A record holds exactly this value for a time that its file does not state."""
     patterns: list[Pattern] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     episodes: list[Episode] = field(default_factory=list)
@@ -129,27 +133,29 @@ class ImportBatch:
     totals: Totals | None = None
     cues: list[Cue] = field(default_factory=list)
     mined_until: datetime | None = None
-    """Up to when the other system has read the transcripts. Neither this nor a cue is for :func:`take`."""
+    """How far the other system has read the transcripts. The caller stores this and the cues itself."""
     skipped: list[Skip] = field(default_factory=list)
     redacted: int = 0
-    """The records from which the reader has itself removed a secret."""
+    """The number of records from which the reader has itself removed a secret."""
     copies: dict[str, Copy] = field(default_factory=dict)
-    """By the record's id."""
+    """The records that acc-guard wrote, by their ids."""
     revives: bool = True
     """Whether a record that was taken from this file and then lost is taken again. A forgotten one never is."""
 
     def episode_id(self, at: datetime, *content: object) -> str:
-        """The same at each import."""
+        """Return an id that is the same at each import."""
         return episode_id(_NO_TIME if at == self.now else at, digest(*content))
 
 
 @dataclass
 class Receipt:
+    """What an import has done."""
+
     fates: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """By ``added``, ``merged``, ``unchanged`` or ``skipped``, and by the record's kind."""
+    """The number of records that were ``added``, ``merged``, ``unchanged`` or ``skipped``, by that and their kind."""
     redacted: int = 0
     mined_until: datetime | None = None
-    """After a watermark: the one that stands."""
+    """How far the transcripts count as read, if the file stated that."""
     skipped: list[Skip] = field(default_factory=list)
 
 
@@ -180,7 +186,7 @@ def take(haul: ImportBatch, repository: Repository, *, dry_run: bool = False) ->
 
 
 def _happened_here(episode: Episode, repository: Repository) -> bool:
-    """An imported episode has another key than the original, and would be stored beside it."""
+    """Return whether this store has the original of an imported episode, which has another key."""
     return bool(episode.source) and repository.history.get(tables.EPISODES + episode.id) is not None
 
 
@@ -223,7 +229,7 @@ def _take_one(record: Json, own: Copy | None, haul: ImportBatch, repository: Rep
 
 
 def _settle(key: str, claims: Json, said: Json, before: Json, repository: Repository) -> Json:
-    """Undo in a merged pattern what its file no longer says. Returns what is the file's doing now."""
+    """Undo in a merged pattern what its file no longer says, and return the file's new claims."""
     undone = retracted(claims, said, before)
 
     def undo(current: Json | None) -> Json | None:
@@ -249,7 +255,7 @@ def _agreed(repository: Repository, own: Copy, said: Json, count: int, *, is_for
 
 
 def _on_top_of(stored: Json | None, record: Json, known: int) -> Json:
-    """A pattern that somebody changed in our own file, where what is beyond the ``known`` count is new."""
+    """Return a pattern that was edited in our own file, with only what exceeds the ``known`` count added."""
     more = max(record["count"] - known, 0)
     if stored is None:
         # It was forgotten, and has no past.
@@ -265,7 +271,7 @@ def _is_seen_after(pattern: Json, time: str) -> bool:
 
 
 def _with_stored_times(record: Json, stored: Json, now: str) -> Json:
-    """The time of the import stands in for one that the file does not state, and must not pass for news."""
+    """Replace each time that the file did not state with the stored one, so that it does not pass for a change."""
     unstated = {name for name, value in record.items() if value == now} - {"updated", "watched_since"}
     result = record | {name: stored[name] for name in unstated if stored.get(name)}
     if "closed_at" in unstated and not stored.get("closed_at"):

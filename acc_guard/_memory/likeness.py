@@ -1,4 +1,8 @@
-"""Whether two texts say the same, say the opposite, or say different things. No I/O."""
+"""Decides whether two texts say the same, contradict each other, or say different things. It does no I/O.
+
+A wrong merge loses a fact and a missed one loses nothing, so in doubt both are kept. For the same reason, texts are
+split here in a way that keeps the paths, numbers, signs and clause breaks that a search drops.
+"""
 
 import re
 import unicodedata
@@ -8,8 +12,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
 from itertools import pairwise
-
-# The words that a comparison treats specially, in English and Chinese.
 
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|ment|(?<![su])s)$")
 _DOUBLED = re.compile(r"(?<=\w{2})([b-df-hj-np-tv-z])\1$|(?<=\w{2})e$")
@@ -48,12 +50,12 @@ LIGHT = listed("""
     对 必须 一定 务必 总是 始终 永远 应该 应当 需要 记得 记住 注意 全部 所有 一律 每次 任何 已经 目前 现在 千万 绝对
     进行 一下 一遍 时候 可以 非常 一个 教训 经验 确保 首先 都要 统一
 """)
-"""They change nothing that a fact says."""
+"""These words change nothing that a fact says."""
 
 LEADS = listed("from by to for in on with into at 被")
-"""Light words that give the next word its role."""
+"""These light words give the next word its role."""
 TURNING = listed("from by 被")
-"""Those of them that turn a sentence round."""
+"""These prepositions reverse who does what to whom."""
 PERSONS = {**dict.fromkeys(("i", "my", "me", "我"), 1), **dict.fromkeys(("you", "your", "你"), 2)}
 NEGATIVE_PREFIXES = ("un", "in", "im", "ir", "il", "non", "dis")
 
@@ -67,17 +69,17 @@ QUALIFIERS = _stems("""
     or staging production development test local remote internal external primary replica old legacy backup he she they
     如果 除非 除了 只 仅 有时 可能 或 生产 测试环境 开发 预发 本地
 """)
-"""With one of them, a text holds for other cases than without it."""
+"""With one of these words, a text holds for other cases than without it."""
 
 LABELS = _stems("""
     invoice order ticket issue pr bug case job run build task step item note customer user account room server node host
     worker shard sprint chapter page row line record entry batch number id request commit incident episode fact day week
     订单 发票 工单 编号 第 任务 用户 客户 问题 #
 """)
-"""A number after one of them says which thing is meant."""
+"""A number after one of these words says which thing is meant."""
 
 SETTINGS = _stems("port version v python java limit timeout level size about around over under max min only to is at")
-"""A number after one of them is a value."""
+"""A number after one of these words is a value."""
 
 _SAME = """
     run execute ran 运行 执行 跑; use uses utilize 使用 用 采用; delete remove erase 删除 删掉 移除
@@ -117,21 +119,21 @@ SIDES = {
     for side, words in enumerate(row.split("/"))
     for word in words.split()
 }
-"""For a word that has an opposite: the pair's name, and which of the two it is."""
+"""This maps a word that has an opposite to the pair's name, and to which of the two it is."""
 VALUES = {stem(word): row.split()[0] for row in _rows(_VALUES) for word in row.split()}
 UNITS = _stems("ms millisecond second minute hour day week month year kb mb gb tb 秒 分钟 小时 天")
-"""After a number, they are part of its value."""
+"""After a number, these words are part of its value."""
 
 COMPOUNDS = listed("""
     不同 不断 不仅 不过 不错 特别 分别 区别 级别 类别 识别 别人 别名 未来 无论 无线 前端 后端 后台 当前 然后 最后 下载
     上传
 """)
-"""Chinese words that only look as if they held a negator or an opposite."""
+"""These Chinese words only look as if they held a negator or an opposite."""
 _ALL = {*LIGHT, *NEGATORS, *QUALIFIERS, *LABELS, *SYNONYMS, *SIDES, *VALUES, *UNITS, *COMPOUNDS}
 CHINESE = sorted((word for word in _ALL if not word.isascii()), key=lambda word: (-len(word), word))
 
 
-# A text, read as the words that carry its meaning, its values, and what it denies.
+# Reading a text.
 
 _HAN = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _CURRENCIES = "$¢£¥₩₪₫€₱₴₹₺₽₿"
@@ -160,11 +162,13 @@ _STANDING = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Statement:
+    """A text, read as the words that carry its meaning, its values, and what it denies."""
+
     order: tuple[str, ...]
-    """Its telling words, as stems. Both of two opposites stand under one name."""
+    """The stems of its significant words, in order. Two opposites stand under one name."""
     words: frozenset[str]
     values: tuple[str, ...]
-    """Numbers, versions, days and times."""
+    """Its numbers, versions, days and times."""
     labels: tuple[str, ...]
     """The numbers that say which thing is meant, as in "invoice 1041"."""
     names: tuple[str, ...]
@@ -173,11 +177,11 @@ class Statement:
     denials: int
     sides: tuple[tuple[str, int], ...]
     leads: tuple[tuple[str, str], ...]
-    """Words, each with the preposition before it."""
+    """The words that follow a preposition, each with that preposition."""
     persons: int
-    """1 if it speaks of me, 2 of you, 3 of both."""
+    """This is 1 if it speaks of me, 2 if of you, and 3 if of both."""
     is_event: bool
-    """It tells of one occasion, and so rules no other out."""
+    """Whether it tells of one occasion, and so rules no other out."""
 
 
 def statement(text: str) -> Statement:
@@ -240,7 +244,7 @@ def _plain(text: str) -> str:
 
 @lru_cache(maxsize=65536)
 def _meaning(token: str) -> tuple[str, str]:
-    """Its kind, and the form in which it is compared."""
+    """Return a token's kind, and the form in which it is compared."""
     lower = token.casefold()
     if lower in _BREAKS:
         return "break", lower
@@ -262,7 +266,7 @@ def _meaning(token: str) -> tuple[str, str]:
 
 
 def _is_a_name(before: str, tokens: list[str], place: int) -> bool:
-    """As in "plan A" and "A depends on B"."""
+    """Return whether a capital A is a name, as in "plan A" and "A depends on B"."""
     return before not in _BREAKS or any(token.endswith("s") for token in tokens[place + 1 : place + 2])
 
 
@@ -272,10 +276,10 @@ def _is_label(before: str, following: list[str], is_subject: bool) -> bool:
     return before in LABELS or (is_subject and any(map(_IS_VERB.fullmatch, following)))
 
 
-# How two statements relate. A wrong merge loses a fact and a missed one loses nothing, so doubt keeps both.
+# Comparing two statements.
 
 _BORDERLINE = 0.7
-"""The part of the threshold from which a pair is worth a model's opinion."""
+"""From this share of the threshold on, a pair is worth a model's opinion."""
 _MIN_CLAIM = 2
 _MIN_SHARE = 0.3
 
@@ -288,7 +292,7 @@ class Relation(StrEnum):
 
 
 def relation(one: Statement, other: Statement, threshold: float) -> Relation:
-    """``threshold`` is the share of the longer one's words that near-duplicates must exceed."""
+    """Return how two statements relate. Near-duplicates share more than ``threshold`` of the longer one's words."""
     shared = one.words & other.words
     overlap = len(shared) / longer if (longer := max(len(one.words), len(other.words))) else 1.0
     if overlap < min(_MIN_SHARE, threshold) or one.labels != other.labels:
@@ -330,13 +334,13 @@ def _sides(said: Statement, shared: frozenset[str]) -> list[tuple[str, int]]:
 
 
 def _is_denied(one: Statement, other: Statement, shared: frozenset[str]) -> bool:
-    """Whether one denies what the other says."""
+    """Return whether one denies what the other says."""
     ours, theirs = shared.intersection(one.denied), shared.intersection(other.denied)
     return ours != theirs and (ours.isdisjoint(theirs) or one.denials != other.denials)
 
 
 def _is_rotation(ours: tuple[str, ...], theirs: tuple[str, ...]) -> bool:
-    """Moving a clause to the front keeps the meaning, where swapping two words does not."""
+    """Return whether at most a clause has moved to the front, which keeps the meaning as swapping words does not."""
     if ours == theirs:
         return True
     ours, theirs = tuple(dict.fromkeys(ours)), tuple(dict.fromkeys(theirs))
@@ -345,7 +349,7 @@ def _is_rotation(ours: tuple[str, ...], theirs: tuple[str, ...]) -> bool:
 
 
 def _has_moved_phrase(one: Statement, other: Statement, shared: frozenset[str]) -> bool:
-    """A word that takes its preposition along keeps its role."""
+    """Return whether the only words that have moved took their prepositions along, and so kept their roles."""
     rest = shared.difference(word for word, _ in set(one.leads).intersection(other.leads))
     leads = [sorted(lead for lead in said.leads if lead[0] in shared) for said in (one, other)]
     is_plain = not (one.sides or one.denied or other.denied) and len({lead for _, lead in leads[0]}) == len(leads[0])
@@ -373,7 +377,7 @@ def _has_days(said: Statement) -> bool:
     return any(value.endswith("day") for value in said.values)
 
 
-# The few statements, of any number, that may be like a given one.
+# Finding the few statements that may be like a given one.
 
 _BUDGET = 60
 _LATEST = 6
@@ -402,7 +406,7 @@ class Neighbours:
 
 
 def _whole(said: Statement) -> tuple[int, int]:
-    """These find a restatement, and a changed value, even when each of its words is common."""
+    """Return keys that find a restatement, and a changed value, even when each word is common."""
     return hash((said.words, said.labels, said.values)), hash((said.words, said.labels))
 
 

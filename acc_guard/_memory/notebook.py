@@ -1,4 +1,4 @@
-"""The numbered entries, and the drafts that critical patterns get."""
+"""Stores the notebook's numbered entries, and drafts one for each critical pattern."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,7 +20,7 @@ _MAX_TITLE = 80
 
 
 class Notebook:
-    """It is the owner's, and is empty to any other scope."""
+    """Reads and writes the owner's notebook. To any other scope it is empty."""
 
     def __init__(self, shelf: RecordTable[Problem], scope: str | None = None) -> None:
         self._is_open = scope in (None, OWNER)
@@ -36,14 +36,14 @@ class Notebook:
         return self.get(problem_id(pattern))
 
     def add(self, problem: Problem) -> Problem:
-        """It keeps its own number if that is free. Returns the entry that is there already, if one has its id."""
+        """Store an entry, with its own number if that is free. If its id is taken, return the entry that has it."""
         if stored := self.get(problem.id):
             return stored
         numbered = replace(problem, number=self.number_for(problem.id, problem.number))
         return self._shelf.update(tables.PROBLEMS + problem.id, lambda old: old or numbered) or numbered
 
     def edit(self, id_: str, change: Callable[[Problem], Problem]) -> Problem:
-        """A person's change, after which the guard no longer touches the entry."""
+        """Apply a person's change, after which the guard no longer touches the entry."""
         now = _clock.current.now()
         edited = self._shelf.update(
             tables.PROBLEMS + id_, lambda old: old and replace(change(old), draft=False, updated=now)
@@ -53,11 +53,11 @@ class Notebook:
         return edited
 
     def reword(self, id_: str, change: Callable[[Problem], Problem]) -> None:
-        """The guard's own change, after which a draft is still one."""
+        """Apply the guard's own change, after which a draft is still a draft."""
         self._shelf.update(tables.PROBLEMS + id_, lambda old: old and change(old))
 
     def delete(self, id_: str) -> None:
-        """No other entry gets its number, and a pattern gets no new draft until it fails again."""
+        """Delete an entry. Its number is not reused, and its pattern gets no new draft until it fails again."""
         self._remove(id_, {})
 
     def move(self, problem: Problem, id_: str, pattern: str | None) -> Problem:
@@ -70,7 +70,7 @@ class Notebook:
         return moved
 
     def fate_of(self, id_: str) -> str | None:
-        """The id that an entry has now, after any moves. None if it has been forgotten."""
+        """Return the id that an entry has now, after any moves, or None if it has been forgotten."""
         passed = set()
         while self.get(id_) is None and (gone := self._shelf.store.get(_GONE + id_)):
             passed.add(id_)
@@ -88,11 +88,11 @@ class Notebook:
         return number
 
     def pass_over(self, number: int) -> None:
-        """From now on, the numbers up to this one go only to entries that ask for them."""
+        """Reserve the numbers up to this one for entries that ask for them."""
         self._shelf.store.update(_COUNTER, lambda old: {"number": max(_latest(old), number)})
 
     def settle_numbers(self) -> None:
-        """Two machines may give out one number at once. Each then moves the younger entry in the same way."""
+        """Renumber the younger of two entries that two machines gave one number. Every machine does so alike."""
         problems, taken = sorted(self.all(), key=lambda each: (each.number, each.date, each.id)), set()
         latest = max((problem.number for problem in problems), default=0)
         for problem in problems:
@@ -121,7 +121,7 @@ class Notebook:
         return str(gone.get("at", "")) >= str(to_json(pattern.last_seen))
 
     def _remove(self, id_: str, trace: Json) -> None:
-        """The trace keeps an old copy of the notebook's file from bringing the entry back."""
+        """Delete an entry, and leave a tombstone so that an old copy of the notebook's file cannot bring it back."""
         at = to_json(_clock.current.now())
         self._shelf.store.update(_GONE + id_, lambda _: {"at": at, **trace})
         self._shelf.delete(tables.PROBLEMS + id_)
@@ -141,7 +141,7 @@ def _latest(counter: Json | None) -> int:
 
 
 def _drafted(pattern: Pattern) -> Problem:
-    """Only what the evidence shows. An error says what happened and not why, so every why stays open."""
+    """Return a draft from the evidence alone. An error says what happened and not why, so every why stays open."""
     # The owner's agent reads the notebook, so it lacks the text of an error that only other scopes have met.
     what = printable(pattern.example) or f"pattern {pattern.id} ({pattern.category.value})"
     title = f"{pattern.tool}: {what}" if pattern.tool else what

@@ -1,4 +1,4 @@
-"""Adding notes. A marker, found by the text's digest, names the one episode into which all its repeats merge."""
+"""Adds notes to an agent's memory, grades items by their worth, and computes how they fade."""
 
 import heapq
 import math
@@ -24,7 +24,8 @@ from acc_guard._records.episode import Episode, Trace, episode_id, is_archived
 from acc_guard._records.errors import ConfigError, RecordError, StoreError
 from acc_guard._records.fact import Fact, fact_id
 
-# What an item is worth: S, A, B or C.
+
+# Grading.
 
 GRADES = ("S", "A", "B", "C")
 
@@ -67,7 +68,7 @@ def grade_of(item: Item, settings: Settings) -> str:
 
 
 def regrade(bank: AgentRecords, only: Iterable[str] | None = None) -> int:
-    """Have a model grade the newest notes that only the rules have graded. Returns how many it did."""
+    """Have a model grade the newest notes that only the rules have graded, and return how many it did."""
     if not (models := bank.models.of("grading")):
         return 0
     items = (item.record for id_ in only or () if (item := bank.item(id_)))
@@ -81,7 +82,7 @@ def regrade(bank: AgentRecords, only: Iterable[str] | None = None) -> int:
 
 
 def _awaits_model(episode: Episode) -> bool:
-    """A grade that came with an import stands."""
+    """Return whether a model should grade an episode. A grade that came with an import stands."""
     is_by_rules = bool(episode.data.get("added")) or not episode.grade
     return episode.kind == "note" and is_by_rules and _GRADED_BY not in episode.data
 
@@ -96,7 +97,7 @@ def _set_grade(bank: AgentRecords, note: Episode, grade: str) -> bool:
     return stored is not None
 
 
-# Adding notes. A marker, found by the text's digest, names the one episode into which all its repeats merge.
+# Adding. A marker, found by the text's digest, names the one episode into which all repeats of a note merge.
 
 MAX_TAGS, MAX_TAG_CHARS, MAX_SOURCE_CHARS = 50, 100, 2000
 _REPEATED_AT = "repeated_at"
@@ -107,7 +108,7 @@ _latest = threading.local()
 def add(
     bank: AgentRecords, text: str, *, at: datetime | None = None, source: str | None = None, tags: Iterable[str] = ()
 ) -> Episode:
-    """The stored note, which is an earlier one if this repeats it. Raises ConfigError."""
+    """Store a note and return it, or the earlier note that it repeats. Raise ConfigError for a bad argument."""
     text, at = _checked_text(text, bank.settings.memory.max_chars), _checked_time(at)
     note = Episode(
         id=episode_id(at, _serial()),
@@ -129,7 +130,7 @@ def add(
 
 
 def keep(bank: AgentRecords, episode: Episode) -> tuple[Episode, bool]:
-    """Store a ready note, unless its exact repeat is there. Returns the stored one, and whether it is new."""
+    """Store a ready note unless its exact repeat is there. Return the stored one, and whether it is new."""
     tags = tuple(dict.fromkeys(map(_safe, episode.tags)))
     note = replace(episode, kind="note", text=_safe(episode.text), source=_safe(episode.source), tags=tags)
     if known := bank.repository.episodes.note(note.agent, note.text):
@@ -138,20 +139,20 @@ def keep(bank: AgentRecords, episode: Episode) -> tuple[Episode, bool]:
 
 
 def same_note(bank: AgentRecords, text: str) -> str | None:
-    """The id of the note that this text would repeat."""
+    """Return the id of the note that this text would repeat."""
     note = bank.repository.episodes.note(bank.agent, _safe(text))
     return note.id if note else None
 
 
 def stated_at(episode: Episode) -> datetime:
-    """When it was last said, repeats included."""
+    """Return when an episode was last said, repeats included."""
     with suppress(KeyError, TypeError, ValueError):
         return max(episode.at, datetime.fromisoformat(episode.data[_REPEATED_AT]))
     return episode.at
 
 
 def _store(bank: AgentRecords, note: Episode, merge: Callable[[Episode], Episode]) -> tuple[Episode, bool]:
-    """The marker comes first. Whoever then finds no episode under its id writes one, so a crash loses no repeat."""
+    """Store or merge a note. The marker comes first, and whoever finds no episode under its id writes one."""
     log, id_, is_new = bank.repository.episodes, None, False
 
     def change(old: Episode | None) -> Episode:
@@ -185,7 +186,7 @@ def _repeated(old: Episode, new: Episode) -> Episode:
 
 
 def _serial() -> str:
-    """It rises even when the clock does not, so that notes with one time keep their order."""
+    """Return the end of a note's id. It rises even when the clock does not, so that notes keep their order."""
     _latest.tick = max(int(_clock.current.now().timestamp() * 1e6), getattr(_latest, "tick", 0) + 1)
     return f"{_latest.tick:013x}{os.urandom(2).hex()}"
 
@@ -231,21 +232,23 @@ def _label(what: str, text: object, limit: int) -> str:
     return printable(_safe(text))
 
 
-# Ebbinghaus decay, by Anima's formula. Strength is computed on reading; only accesses are stored.
+# Fading, by Anima's form of the Ebbinghaus curve. Strength is computed on reading, and only accesses are stored.
 
 BANDS = {"healthy": 0.7, "weakening": 0.5, "needs_review": 0.3, "forgetting": 0.1, "archivable": 0.0}
-"""Each with its lowest strength."""
+"""The bands of strength, each with its lowest value."""
 _AT_FIRST = {"S": 1.0, "A": 0.8, "B": 0.6, "C": 0.4}
 _UNGRADED = 0.5
 _DAY = 86_400
 
 
 class Reading(NamedTuple):
+    """An item with its grade and its present strength."""
+
     item: Item
     grade: str
     strength: float
     is_cited: bool = False
-    """It is an episode for which a fact stands."""
+    """Whether it is an episode for which a fact stands."""
 
     @property
     def band(self) -> str:
@@ -253,7 +256,7 @@ class Reading(NamedTuple):
 
 
 def strength(grade: str, days: float, accesses: int, decay_days: float = 7.0) -> float:
-    """``days`` are since the last access. Each access slows the decay, up to threefold."""
+    """Return the strength ``days`` after the last access. Each access slows the decay, up to threefold."""
     stability = min(3.0, 1 + 0.3 * min(max(accesses, 0), 10))
     return _AT_FIRST.get(grade, _UNGRADED) * math.exp(-max(days, 0.0) / (decay_days * stability))
 
@@ -265,7 +268,7 @@ def band_of(value: float) -> str:
 def reading_of(
     item: Item, trace_of: Callable[[str], Trace | None], settings: Settings, now: datetime | None = None
 ) -> Reading:
-    """A hit on an episode also counts for the fact that cites it, since search shows the one in place of the other."""
+    """Return an item's strength. A hit on an episode counts for the fact that cites it, which search shows as one."""
     traces = list(filter(None, map(trace_of, (item.id, *_episodes_behind(item)))))
     # What has been stated again since its last hit is as fresh as that statement.
     stated = item.at if isinstance(item.record, Fact) else stated_at(item.record)
@@ -276,7 +279,7 @@ def reading_of(
 
 
 def readings(bank: AgentRecords) -> list[Reading]:
-    """Of every item that is not archived."""
+    """Return the strength of every item that is not archived."""
     return readings_of(bank.items(), bank.traces(), bank.settings)
 
 
@@ -288,14 +291,14 @@ def readings_of(items: Iterable[Item], traces: Mapping[str, Trace], settings: Se
 
 
 def to_review(among: Iterable[Reading], size: int) -> list[Reading]:
-    """The weakest of the valuable items that can still be saved."""
+    """Return the weakest of the valuable items that can still be saved."""
     low, high = BANDS["forgetting"], BANDS["weakening"]
     due = (each for each in among if each.grade in ("S", "A", "B") and low <= each.strength <= high and _holds(each))
     return heapq.nsmallest(size, due, key=lambda each: each.strength)
 
 
 def alerts(among: Iterable[Reading]) -> list[Reading]:
-    """What is about to be forgotten: the best grade first, then the weakest."""
+    """Return the items that are about to fade, the best grade first and then the weakest."""
     due = (each for each in among if each.band == "forgetting" and _holds(each))
     return sorted(due, key=lambda each: (-_AT_FIRST.get(each.grade, _UNGRADED), each.strength))
 
@@ -311,7 +314,7 @@ def touch(bank: AgentRecords, id_: str) -> Trace | None:
 
 
 def refresh(bank: AgentRecords, ids: Iterable[str]) -> None:
-    """The same for a search's hits. A store that cannot be written must still answer, so this never raises."""
+    """Count an access to each hit of a search. It never raises, since a store that is read-only must still answer."""
     for id_ in dict.fromkeys(ids):
         try:
             touch(bank, id_)
@@ -322,13 +325,13 @@ def refresh(bank: AgentRecords, ids: Iterable[str]) -> None:
 
 
 def set_archived(bank: AgentRecords, id_: str, archived: bool) -> None:
-    """Nothing else changes, so that the one undoes the other."""
+    """Archive or restore an item. Nothing else changes, so that each undoes the other."""
     now = _clock.current.now()
     bank.change_trace(id_, lambda old: replace(old, archived_at=(old.archived_at or now) if archived else None))
 
 
 def with_copies(bank: AgentRecords, ids: Iterable[str]) -> list[str]:
-    """Also the facts that were distilled from one of these and from nothing else."""
+    """Return the ids, and those of the facts that were distilled from one of them and from nothing else."""
     found = dict.fromkeys(ids)
     copies = (fact for id_ in found if (fact := bank.fact(fact_id(bank.agent, id_))) and fact.sources == (id_,))
     return list(found | dict.fromkeys(fact.id for fact in copies))
@@ -339,5 +342,5 @@ def _episodes_behind(item: Item) -> tuple[str, ...]:
 
 
 def _holds(reading: Reading) -> bool:
-    """What a newer fact contradicts is better forgotten, and what a fact stands for is listed as that fact."""
+    """Return whether an item is worth a reminder. It is not if a newer fact contradicts it, or a fact stands for it."""
     return not (reading.is_cited or (isinstance(reading.item.record, Fact) and reading.item.record.superseded_by))

@@ -1,4 +1,4 @@
-"""Opening the repository that lives in a folder, which may be this machine's copy of a shared store."""
+"""Opens the repository in a folder, which may be this machine's copy of a shared store."""
 
 from collections.abc import Callable, Set
 from functools import partial
@@ -23,9 +23,9 @@ _replicas: "WeakValueDictionary[object, Replica]" = WeakValueDictionary()
 
 
 def open_for_tools(places: Places, settings: Settings, *, follows: bool = True) -> Repository:
-    """A repository that never raises StoreError: it warns once and carries on in memory.
+    """Return a repository that never raises StoreError, but warns once and carries on in memory.
 
-    One that ``follows`` a shared store keeps in step with it by itself.
+    With ``follows``, it keeps in step with a shared store by itself.
     """
     warned: set[type] = set()
 
@@ -48,14 +48,14 @@ def open_for_tools(places: Places, settings: Settings, *, follows: bool = True) 
 
 
 def open_for_commands(places: Places, settings: Settings, on_damage: OnDamage, *, follows: bool = True) -> Repository:
-    """A repository that raises StoreError: a command must not report a change that was never stored."""
+    """Return a repository that raises StoreError, since a command must not report a change that was never stored."""
     replica = replica_at(places, settings) if follows else None
     records, episodes = _stores(places, settings, on_damage, replica)
     return Repository(records, episodes, settings, on_damage, replica, _rule_copy(places))
 
 
 def open_for_intake(places: Places, settings: Settings, on_damage: OnDamage) -> Repository:
-    """The same, for counting what files hold. On a shared store it writes to the server, and not to the outbox."""
+    """Return a repository for counting what files hold. It raises StoreError, and writes straight to any server."""
     records, episodes = _stores(places, settings, on_damage, None)
     if replica := replica_at(places, settings):
         from acc_guard._store.shared.replica import DirectStore
@@ -65,7 +65,10 @@ def open_for_intake(places: Places, settings: Settings, on_damage: OnDamage) -> 
 
 
 def replica_at(places: Places, settings: Settings) -> "Replica | None":
-    """One for all the guards of a process that use this copy."""
+    """Return this machine's copy of the shared store, if there is one. All guards of a process get the same.
+
+    The first caller's ``clear_files`` removes from the workspace what other machines have forgotten.
+    """
     if places.server is None:
         return None
     from acc_guard._memory.tombstones import sift

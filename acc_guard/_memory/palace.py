@@ -1,4 +1,8 @@
-"""Filing. The palace is the agent; it has two floors, the same rooms on each, and locations that hold the items."""
+"""Files each item in the agent's palace, and links related items in different rooms.
+
+The palace has one floor for episodes and one for knowledge. Both have the same rooms, and a room has locations that
+hold the items. Keywords choose the room, unless a model or a person has.
+"""
 
 import json
 import re
@@ -18,8 +22,6 @@ from acc_guard._records.episode import Trace, is_archived
 from acc_guard._records.errors import RecordError
 from acc_guard._records.fact import Fact
 from acc_guard._words import STOP_WORDS, terms
-
-# The palace's rooms, and which of them a text's words point to.
 
 INBOX = "_inbox"
 TECHNICAL = "technical"
@@ -70,13 +72,13 @@ class Rooms:
         return [*self.keywords, INBOX]
 
     def named(self, wanted: str) -> str | None:
-        """The room that a person or a model means, whatever the case."""
+        """Return the room that a person or a model means, whatever the case."""
         if wanted in self.names:
             return wanted
         return next((name for name in self.names if _plain(name).lstrip("_") == _plain(wanted).lstrip("_")), None)
 
     def match(self, text: str) -> tuple[str, str]:
-        """The room with the most keywords in the text, and one of those. A repeated keyword counts once."""
+        """Return the room with the most keywords in the text, and one of those. A repeated keyword counts once."""
         plain = _plain(text)
         found = [hit for word in terms(plain) for hit in self._words.get(word, ())]
         found += [(room, word) for start, shape, room, word in self._phrases if start in plain and shape.search(plain)]
@@ -94,7 +96,7 @@ def _plain(text: str) -> str:
 
 
 def _forms(word: str) -> Iterator[str]:
-    """Inflecting the keyword is safer than stemming the text, which would find "code" in "cod"."""
+    """Yield a keyword's inflections. That is safer than stemming the text, which would find "code" in "cod"."""
     yield word
     if len(word) < 3 or not word.isalpha():  # "go" is not in "going", nor "it" in "its".
         return
@@ -114,7 +116,7 @@ def _forms(word: str) -> Iterator[str]:
 
 
 def _phrase(parts: list[str]) -> re.Pattern[str]:
-    """Several words, one with signs such as C++, or Chinese, where no space marks the end of a word."""
+    """Return the pattern for a keyword of several words, with signs as in C++, or in Chinese, which has no spaces."""
     *first, last = parts
     endings = _forms(last) if _WORD.fullmatch(last) else [last]
     body = r"[\s_-]+".join([*map(re.escape, first), f"(?:{'|'.join(map(re.escape, endings))})"])
@@ -123,7 +125,7 @@ def _phrase(parts: list[str]) -> re.Pattern[str]:
     return re.compile(before + body + after)
 
 
-# Filing. The palace is the agent; it has two floors, the same rooms on each, and locations that hold the items.
+# Filing.
 
 FLOORS = ("episodes", "knowledge")
 # They say how an item came in, and nothing of its subject.
@@ -155,13 +157,13 @@ def floor_of(item: Item) -> str:
 
 
 def subjects(item: Item) -> list[str]:
-    """Its tags, without the stock ones."""
+    """Return an item's tags, without the stock ones."""
     tags = (tag.strip().lstrip("#").casefold() for tag in item.tags)
     return list(dict.fromkeys(tag for tag in tags if tag and tag.replace("_", "-") not in _STOCK))
 
 
 def place_of(item: Item, trace: Trace | None, rooms: Rooms) -> Place:
-    """Where an item belongs under today's rooms, whether or not that has been stored yet."""
+    """Return where an item belongs under today's rooms, whether or not that has been stored yet."""
     tags = subjects(item)
     room, keyword = rooms.match("\n".join([item.text, *tags]))
     if _is_from_failures(item) and TECHNICAL in rooms.keywords:
@@ -172,6 +174,7 @@ def place_of(item: Item, trace: Trace | None, rooms: Rooms) -> Place:
 
 
 def survey(bank: AgentRecords, only: Iterable[str] | None = None) -> Iterator[tuple[Item, Trace | None, Place]]:
+    """Yield each item with its trace and the place where it belongs."""
     rooms = Rooms(bank.settings.rooms)
     items = bank.items() if only is None else filter(None, map(bank.item, dict.fromkeys(only)))
     trace_of = bank.traces().get if only is None else bank.trace
@@ -181,7 +184,7 @@ def survey(bank: AgentRecords, only: Iterable[str] | None = None) -> Iterator[tu
 
 
 def file(bank: AgentRecords, only: Iterable[str] | None = None) -> int:
-    """Store each item's place, and say how many have a new room. ``only`` is for ``add``, and so asks no model."""
+    """Store each item's place, and return how many have a new room. With ``only``, no model is asked."""
     rooms, moved = Rooms(bank.settings.rooms), set()
     has_model = only is None and bool(rooms.keywords) and bool(bank.models.of("filing"))
     open_to_model: list[tuple[Item, str]] = []
@@ -204,7 +207,7 @@ def file(bank: AgentRecords, only: Iterable[str] | None = None) -> int:
 
 
 def move(bank: AgentRecords, item: Item, room: str) -> Trace | None:
-    """A person's choice, which no filing undoes."""
+    """Store a person's choice of room, which no later filing undoes."""
     rooms = Rooms(bank.settings.rooms)
     return bank.change_trace(item.id, lambda old: _placed(item, replace(old, room=room, filed_by="person"), rooms))
 
@@ -214,6 +217,7 @@ def _is_from_failures(item: Item) -> bool:
 
 
 def _stands(trace: Trace, by_keywords: str, rooms: Rooms) -> bool:
+    """Return whether a stored room outranks the keywords. A model's choice does so only while that room exists."""
     if not trace.room or trace.filed_by in ("", "keywords"):
         return False
     return trace.filed_by != "model" or trace.room in rooms.keywords or trace.room == by_keywords
@@ -241,13 +245,13 @@ def _ask(bank: AgentRecords, item: Item, rooms: Rooms) -> str | None:
     return rooms.named(reply["room_name"]) if reply else None
 
 
-# Links between related items in different rooms.
+# Linking.
 
 MAX_LINKS = 5
 _RARE = 8
 """A word in more items than this tells nothing. The limit also keeps the work linear."""
 _MIN_SHARED, _MIN_SHARE = 2, 0.25
-"""Of the shorter text's words, since long texts share a few by chance."""
+"""Linked items share this many words, and this share of the shorter text's, since long texts share a few by chance."""
 _MANY = 20
 # In a small store every word is rare.
 _EVERYDAY = """
@@ -275,7 +279,10 @@ class _Node(NamedTuple):
 
 
 def discover(bank: AgentRecords) -> int:
-    """Link what shares a tag or rare words, and say how many links are new. A link stays while it crosses rooms."""
+    """Link items that share a tag or rare words, and return how many links are new.
+
+    A link stays while it crosses rooms.
+    """
     rooms: dict[str, str] = {}
     stored: dict[str, tuple[str, ...]] = {}
     cited: set[_Pair] = set()
@@ -328,7 +335,7 @@ def _is_telling(term: str) -> bool:
 
 
 def _by_words(nodes: Sequence[_Node]) -> Iterator[_Pair]:
-    """The closest first."""
+    """Yield the pairs that share rare words, the closest first."""
     counts = Counter(word for node in nodes for word in node.words)
     earlier: defaultdict[str, list[int]] = defaultdict(list)
     found: list[tuple[float, _Pair]] = []
@@ -349,7 +356,7 @@ def _by_words(nodes: Sequence[_Node]) -> Iterator[_Pair]:
 
 
 def _by_tags(nodes: Sequence[_Node]) -> Iterator[_Pair]:
-    """The rarest tag first. An item meets only its neighbours in time in each other room, never all with its tag."""
+    """Yield pairs that share a tag, the rarest first. An item meets only its neighbours in time in each other room."""
     bearers: defaultdict[str, list[_Node]] = defaultdict(list)
     for node in nodes:
         for tag in node.tags:

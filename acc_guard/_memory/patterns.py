@@ -1,7 +1,8 @@
-"""The stored patterns, whose counts cross scopes and whose words do not.
+"""Counts failures into patterns, stores the patterns, and keeps the shortlist from which a briefing is made.
 
-The shared record holds the counts, what an operator wrote, and the owner's words. Any other scope keeps its words in
-a record of its own, of which nothing else is read. A view joins the two on reading, and parts them on writing.
+A pattern's counts cross scopes, and its words do not. The shared record holds the counts, what an operator wrote, and
+the owner's words. Any other scope keeps its words in a record of its own, of which nothing else is read. A view joins
+the two when it reads, and separates them when it writes.
 """
 
 import heapq
@@ -40,7 +41,8 @@ from acc_guard._records.pattern import (
 from acc_guard._records.rule import Rule
 from acc_guard._store.base import Store
 
-# A pattern's life: counted, critical, resolved, and back again. No I/O, and no clock.
+
+# How a pattern is counted, becomes critical, is resolved and comes back. This part does no I/O and reads no clock.
 
 _BARE_EXIT = re.compile(
     r"(?i)\W*(?:(?:command|process) )?(?:exit|exited with|failed with exit) (?:code|status):? -?\d+\W*"
@@ -62,7 +64,7 @@ def new_pattern(sighting: Sighting, now: datetime) -> Pattern:
 
 
 def seen_again(pattern: Pattern, sighting: Sighting, now: datetime, episode: str | None) -> Pattern:
-    """``pattern`` is a :func:`viewed` one, since a regression keeps the lesson that failed."""
+    """Count one more failure. The pattern must have its computed fields, since a regression keeps its lesson."""
     failure, ending = sighting.failure, sighting.ending
     if ending == "refused":  # Nothing ran, so nothing came back.
         return replace(pattern, count=max(pattern.count, 1), refused=pattern.refused + 1)
@@ -94,11 +96,12 @@ def seen_again(pattern: Pattern, sighting: Sighting, now: datetime, episode: str
 
 
 def seen_last(pattern: Pattern, sighting: Sighting, at: datetime, episode: str | None, context: str | None) -> Pattern:
+    """Count a failure as the pattern's latest."""
     return replace(seen_again(pattern, sighting, at, episode), contexts=with_latest(pattern.contexts, context))
 
 
 def seen_at(pattern: Pattern, sighting: Sighting, at: datetime, episode: str | None, context: str | None) -> Pattern:
-    """For a failure that is read later. One from before the latest counts, and displaces nothing that is newer."""
+    """Count a failure that is read after the event. If it is not the latest, it displaces nothing newer."""
     if at >= pattern.last_seen:
         return seen_last(pattern, sighting, at, episode, context)
     older = (context,) if context and context not in pattern.contexts else ()
@@ -116,7 +119,7 @@ def seen_at(pattern: Pattern, sighting: Sighting, at: datetime, episode: str | N
 def viewed(
     pattern: Pattern, settings: Patterns, now: datetime, fixes: Sequence[Fix] = (), rule: Rule | None = None
 ) -> Pattern:
-    """With all that is computed on reading."""
+    """Return the pattern with the fields that are not stored: severity, resolution, fixes and rule."""
     due = resolves_at(pattern, settings)
     return replace(
         pattern,
@@ -128,7 +131,7 @@ def viewed(
 
 
 def resolves_at(pattern: Pattern, settings: Patterns) -> datetime:
-    """When it will have been quiet for long enough."""
+    """Return when the pattern will have been quiet for long enough to be resolved."""
     quiet_since = max(pattern.last_seen, pattern.watched_since or pattern.last_seen)
     try:
         return quiet_since + timedelta(days=_threshold(pattern, settings, "resolve_days"))
@@ -137,12 +140,12 @@ def resolves_at(pattern: Pattern, settings: Patterns) -> datetime:
 
 
 def heals_itself(pattern: Pattern) -> bool:
-    """The guard dealt with it the last time or it has passed, and nobody has anything to add."""
+    """Return whether its last failure was healed or has passed, and nobody has written a mitigation."""
     return pattern.last_ending in ("healed", "recovered") and not pattern.mitigation
 
 
 def says_nothing(pattern: Pattern) -> bool:
-    """A bare exit code, or a bare name from an import, gives an agent nothing to avoid."""
+    """Return whether it gives an agent nothing to avoid, as with a bare exit code or a bare imported name."""
     if pattern.lesson or pattern.contexts:
         return False
     is_unseen = pattern.watched_since is not None and pattern.watched_since >= pattern.last_seen
@@ -150,6 +153,7 @@ def says_nothing(pattern: Pattern) -> bool:
 
 
 def with_latest(items: tuple[str, ...], item: str | None) -> tuple[str, ...]:
+    """Return the most recent few items, with this one last."""
     return (*(old for old in items if old != item), item)[-RECENT:] if item else items
 
 
@@ -165,7 +169,7 @@ def _threshold(pattern: Pattern, settings: Patterns, name: str) -> float:
     return own if isinstance(own, int | float) and own > 0 else float(getattr(settings, name))
 
 
-# Making what a person or an agent reports fit to be stored.
+# Text that a person or an agent reports is redacted and shortened before it is stored.
 
 MAX_TEXT = 1000
 
@@ -179,13 +183,12 @@ def one_line(text: str | None) -> str:
 
 
 def failure_named(name: str) -> Failure | None:
-    """None for a name with no letter or digit."""
+    """Return the failure that is reported under this name, or None if the name has no letter or digit."""
     failure = named_failure(one_line(name))
     return failure if failure.signature else None
 
 
-# The patterns that are worth a line in a briefing, kept ahead so that a briefing need not read them all.
-# It is a view: a reader checks each pattern itself, and :meth:`Shortlist.rebuild` makes it anew.
+# The shortlist.
 
 PER_TOOL = 50
 _PREFIX = tables.LOCAL + "shortlist/"
@@ -200,12 +203,17 @@ _Row = list[Any]
 
 
 class Shortlist:
+    """Lists the patterns that are worth a line in a briefing, so that a briefing need not read them all.
+
+    It is only a view: a reader checks each pattern itself, and :meth:`rebuild` makes the list anew.
+    """
+
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
         self._settings = settings
 
     def best(self, tools: Collection[str | None] | None, now: datetime) -> dict[Severity, Iterator[str]]:
-        """The ids of the critical patterns and of the warnings, most useful first. None stands for all tools."""
+        """Return the ids of critical patterns and of warnings, the most useful first. None stands for all tools."""
         if tools is None:
             lists = [rows for _, bucket in self._store.scan(_PREFIX) for rows in bucket.values()]
         else:
@@ -228,7 +236,7 @@ class Shortlist:
         return not (pattern.tool or "").startswith("model:") and self._until(pattern) > now.timestamp()
 
     def note(self, pattern: Pattern, now: datetime) -> None:
-        """After a change to the pattern."""
+        """Bring the list in step with a pattern that has changed."""
         if pattern.severity is Severity.NORMAL:
             return
         row, tool = self._row(pattern) if self.is_worthy(pattern, now) else None, pattern.tool or ""
@@ -241,7 +249,7 @@ class Shortlist:
         self._write(_key(tool), change)
 
     def rebuild(self, patterns: Iterable[Pattern], now: datetime) -> None:
-        """From all the patterns there are."""
+        """Make the list anew from all the patterns there are."""
         buckets = defaultdict[str, dict[str, list[_Row]]](dict, {key: {} for key, _ in self._store.scan(_PREFIX)})
         for pattern in patterns:
             if self.is_worthy(pattern, now):
@@ -264,7 +272,7 @@ class Shortlist:
         return {}
 
     def _row(self, pattern: Pattern) -> _Row:
-        """The score is in days, and recency is part of it, so the order stays right as time passes."""
+        """Return a pattern's row. The score is in days and includes the date, so the order holds as time passes."""
         score = (
             level(pattern.severity) * _PER_LEVEL
             + min(max(pattern.last_seen.timestamp() / _DAY, 0), _PER_LEVEL / 2)
@@ -283,7 +291,7 @@ class Shortlist:
 
 
 def _key(tool: str | None) -> str:
-    """Tools share 256 records, which bounds the reads for a briefing of all tools."""
+    """Return the key of a tool's list. Tools share 256 records, which bounds the reads for a briefing of all tools."""
     return _PREFIX + digest(tool or "", length=2)
 
 
@@ -301,6 +309,8 @@ def _sound(rows: object) -> Iterator[_Row]:
             yield row
 
 
+# The stored patterns.
+
 Change = Callable[[Pattern | None], Pattern | None]
 
 _NO_WORDS: dict[str, Any] = {
@@ -312,6 +322,8 @@ _NO_WORDS: dict[str, Any] = {
 
 
 class PatternBook:
+    """Reads and writes patterns as one scope, or the operator, may see them."""
+
     def __init__(self, shelf: RecordTable[Pattern], scope: str | None) -> None:
         self._shared = shelf
         self._words = ScopedTable(shelf, scope)
@@ -319,7 +331,7 @@ class PatternBook:
         self._is_owners = scope in (None, OWNER)
 
     def get(self, id_: str) -> Pattern | None:
-        """To the operator it has the owner's words alone, since it may be changed and stored again."""
+        """Return a pattern. The operator gets only the owner's words, since the result may be stored again."""
         shared = self._shared.get(tables.PATTERNS + id_)
         if shared is None or self._is_owners:
             return shared
@@ -327,7 +339,7 @@ class PatternBook:
         return _joined(shared, words) if words or not _has_made_up_tool(shared) else None
 
     def all(self) -> Iterator[Pattern]:
-        """To the operator each has the latest words of all scopes."""
+        """Yield every pattern. The operator gets each with the latest words of all scopes."""
         words = defaultdict[str, list[Pattern]](list)
         for each in self._words.of_others(tables.PATTERNS) if self._scope is None else self.own_words():
             words[each.id].append(each)
@@ -365,7 +377,7 @@ class PatternBook:
         return shared and _joined(shared, words)
 
     def delete(self, id_: str) -> None:
-        """With its words in every scope."""
+        """Delete a pattern, with its words in every scope."""
         for words in list(self._shared.scan_scopes(key := tables.PATTERNS + id_)):
             self._words.within(words.scope).delete(key)
         self._shared.delete(key)
@@ -410,11 +422,12 @@ def _has_made_up_tool(pattern: Pattern) -> bool:
 
 
 def _has_unknown_name(pattern: Pattern) -> bool:
-    """Any other signature is a digest, or the code of a check's finding."""
+    """Return whether the signature may hold a user's words. Any other is a digest or the code of a finding."""
     return not (pattern.signature_version or pattern.named_by or (pattern.tool or "").startswith("check:"))
 
 
 def _joined(shared: Pattern, words: Pattern | None) -> Pattern:
+    """Return the pattern as a scope sees it: what crosses scopes, with the scope's own words."""
     common = crossing(shared)
     if words is None:
         return common
@@ -433,6 +446,7 @@ def _joined(shared: Pattern, words: Pattern | None) -> Pattern:
 
 
 def _words_of(new: Pattern, shared: Pattern | None) -> Pattern:
+    """Return the part of a changed pattern that its scope keeps for itself."""
     common = crossing(shared) if shared else replace(new, **_NO_WORDS)
     return replace(
         new,
@@ -443,6 +457,7 @@ def _words_of(new: Pattern, shared: Pattern | None) -> Pattern:
 
 
 def _shared_part(new: Pattern, old: Pattern | None) -> Pattern:
+    """Return the shared record after a scope's change, with none of that scope's words."""
     kept = {name: getattr(old, name) for name in _NO_WORDS} if old else _NO_WORDS
     if old and new.regressions != old.regressions:
         # The lesson that failed is shared only if every scope had it.
@@ -454,6 +469,7 @@ def _shared_part(new: Pattern, old: Pattern | None) -> Pattern:
 
 
 def _with_all(shared: Pattern, others: list[Pattern]) -> Pattern:
+    """Return the pattern as the operator lists it, with the words of every scope."""
     if not others:
         return shared
     *_, latest = others = sorted(others, key=lambda words: words.last_seen)

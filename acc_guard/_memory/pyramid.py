@@ -1,4 +1,7 @@
-"""Draft rules, themes and the ontology. Each has one id for its topic, and follows what it is made of."""
+"""Builds the upper levels of the pyramid from facts: draft rules, themes and the ontology.
+
+Each has one id for its topic, and is updated or dropped as the facts beneath it change.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -17,7 +20,8 @@ from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Pattern
 from acc_guard._words import STOP_WORDS, terms
 
-# What facts are about, where nothing has said so: a tag, else the words that they share.
+
+# A fact without a topic gets one from a tag, or else from the words that it shares with other facts.
 
 _GENERIC = """
     about above add after against agent always another back bad because before best better between big called change
@@ -35,16 +39,16 @@ _EMPTY_CHARACTERS = frozenset(
 )
 _MIN_LETTERS = 3
 _FEW = 4
-"""Up to this many times ``rule_after`` facts, a word that most of them hold is their topic, and not their habit."""
+"""Up to this many times ``rule_after`` facts, a word that most of them hold may still be their topic."""
 
 
 def weight(fact: Fact) -> int:
-    """How many instances it stands for."""
+    """Return how many instances a fact stands for."""
     return max(len(fact.sources) + (len(fact.merged) + 1 if fact.source else 0), len(fact.merged) + 1)
 
 
 def topics_of(loose: Iterable[Fact], established: Collection[str], needed: int) -> dict[str, str]:
-    """By the facts' ids. A fact gets a topic that is ``established``, or that has ``needed`` instances with it."""
+    """Return topics by fact id. A fact gets one that is ``established``, or that has ``needed`` instances with it."""
     facts = {fact.id: fact for fact in loose}
     found: dict[str, str] = {}
     for keys_of in (_tags, _phrases):
@@ -78,7 +82,7 @@ def _tags(fact: Fact) -> dict[str, str]:
 
 
 def _phrases(fact: Fact) -> dict[str, str]:
-    """Any two facts share some word, so one is enough only between those that give guidance."""
+    """Return a fact's possible topics. Any two facts share some word, so a single one counts only in guidance."""
     words = [(likeness.stem(word), word) if _is_telling(word) else None for word in terms(fact.text)]
     found = {
         f"{one[0]} {two[0]}": f"{one[1]} {two[1]}"
@@ -95,10 +99,10 @@ def _is_telling(word: str) -> bool:
     return is_word and not word[0].isdigit() and likeness.stem(word) not in _UNTELLING
 
 
-# Draft rules, themes and the ontology. Each has one id for its topic, and follows what it is made of.
+# The levels.
 
 _MADE = "instances"
-"""In the ``data`` of all that is made here, and of nothing that is imported."""
+"""This key is in the ``data`` of every fact that is made here, and of none that is imported."""
 _QUOTED, _QUOTE_CHARS, _NAMED = 3, 200, 8
 _GENERAL = "general"
 _ADVICE = {
@@ -115,7 +119,7 @@ _ADVICE = {
 
 
 def promote(facts: Facts, patterns: Mapping[str, Pattern]) -> None:
-    """``facts`` must hold all of the agent's."""
+    """Bring the draft rules, themes and ontology up to date. ``facts`` must hold all of the agent's."""
     for level, make in (("draft_rule", _rules), ("theme", _themes), ("ontology", _ontology)):
         wanted = {fact.id: fact for fact in make(facts, patterns)}
         for fact in wanted.values():
@@ -126,7 +130,7 @@ def promote(facts: Facts, patterns: Mapping[str, Pattern]) -> None:
 
 
 def advice_for(pattern: Pattern) -> str:
-    """For a kind of correction, in our own words: a user's may have been dictated by anyone."""
+    """Return our own advice for a kind of correction, since anyone may have dictated a user's words."""
     return _ADVICE.get(pattern.signature, "Do not repeat what users have corrected.")
 
 
@@ -162,7 +166,7 @@ def _rules(facts: Facts, patterns: Mapping[str, Pattern]) -> Iterator[Fact]:
 
 
 def _name_topics(facts: Facts, needed: int) -> None:
-    """A topic is stored, so that it stays when later facts make another word more common."""
+    """Store a topic for facts that have none, so that it stays when later facts make another word more common."""
     base = [fact for fact in _at(facts, "fact") if not fact.pattern]
     named = sorted({fact.topic for fact in base if fact.topic})
     for id_, topic in topics_of((fact for fact in base if not fact.topic), named, needed).items():
@@ -174,7 +178,7 @@ def _about(topic: str, fact: Fact) -> Fact:
 
 
 def _latest(group: Sequence[Fact]) -> list[str]:
-    """What still holds: guidance first, and of that the newest."""
+    """Return the texts that still hold, guidance first and of that the newest."""
     standing = [fact for fact in group if not fact.superseded_by] or group[-1:]
     best = sorted(standing[-MAX_SOURCES:], key=lambda fact: (is_guidance(fact.text), weight(fact)))[::-1]
     return [" ".join(gist(fact.text, _QUOTE_CHARS).split()) for fact in best[:_QUOTED]]

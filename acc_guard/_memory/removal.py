@@ -1,4 +1,4 @@
-"""Removing items from every layer."""
+"""Removes episodes and facts from an agent's memory, and rewords or removes the facts that rest on them."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from acc_guard._memory.repository import Repository
 
 
-# What becomes of an agent's facts when something that they rest on is taken away.
-# It lies below the memory, since mining takes corrections back too.
-
 Record = Episode | Fact
 
 
 class Withdrawal:
-    """Making one changes nothing. Unless it is ``erasing``, what a file says in its own right stays."""
+    """Works out what removing some records does to an agent's facts. Only :meth:`carry_out` changes the store.
+
+    Without ``erasing``, a fact that was imported from a file keeps its wording.
+    """
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class Withdrawal:
                 self.gone[fact.id] = fact
 
     def carry_out(self) -> None:
-        """From the top down, so that what a crash leaves can still be found from the records."""
+        """Apply the removal from the top level down, so that what a crash leaves can still be found from the records."""
         facts, traces, now = self._repository.facts, self._repository.traces, _clock.current.now()
         for fact in self._facts.values():
             if fact.id not in self.gone and (fact.id in self.mended or not self.gone.keys().isdisjoint(_rivals(fact))):
@@ -85,6 +85,7 @@ class Withdrawal:
                 self._repository.episodes.delete(record.id)
 
     def _without(self, fact: Fact, lost: list[Record]) -> Fact | None:
+        """Return the fact without the words that only its lost sources gave it, or None if it must go too."""
         sources = [source for id_ in self._left(fact.sources) if (source := self._source(id_))]
         if self._is_too_thin(fact, sources):
             return None
@@ -146,7 +147,7 @@ class Withdrawal:
 
 
 def _level(fact: Fact) -> str:
-    """A later release may add levels at the top."""
+    """Return the fact's level. One that only a later release knows counts as the top."""
     return fact.level if fact.level in LEVELS else LEVELS[-1]
 
 
@@ -170,15 +171,12 @@ def _words(*texts: str) -> set[str]:
     return set(words_in(" ".join(texts)))
 
 
-# Removing items from every layer.
-
-
 def forget(
     bank: AgentRecords, ids: Iterable[str], *, dry_run: bool = False, may_return: Container[str] = ()
 ) -> list[Item]:
-    """Returns what goes: the items that exist, then the facts that cannot stand without them.
+    """Remove the items, and return those that existed, followed by the facts that cannot stand without them.
 
-    Those that ``may_return`` get no tombstone: a pattern that comes back must be able to teach its lesson again.
+    Those that ``may_return`` get no tombstone, since a pattern that comes back must be able to teach its lesson again.
     """
     named = [item for id_ in dict.fromkeys(ids) if id_.isascii() and (item := bank.item(id_))]
     if not named:

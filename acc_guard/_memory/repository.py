@@ -1,4 +1,8 @@
-"""The patterns, and all that is kept beside them."""
+"""Gives access to all stored records, and counts each failure into its pattern.
+
+``save``, ``record`` and ``log`` all store a failure through ``Repository._write``. Failures that several threads hand
+in together are written as one batch.
+"""
 
 import os
 import threading
@@ -38,9 +42,6 @@ if TYPE_CHECKING:
     from acc_guard._records.fact import Fact, Growth
     from acc_guard._records.turn import Cue, Turn
     from acc_guard._store.shared.replica import Replica
-
-
-# Counting failures into their patterns. Those of one pattern that arrive together are one write.
 
 
 class Occurrence(NamedTuple):
@@ -116,8 +117,6 @@ def _count(repository: "Repository", group: Sequence[Occurrence]) -> list[Patter
     return patterns
 
 
-# Group commit: what threads hand in while one of them writes is written at once by the next.
-
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -125,7 +124,10 @@ _GATHER_SECONDS = 0.002
 
 
 class Batches(Generic[T, R]):
-    """No caller returns before its own item is written, so what is acknowledged is as safe as when written alone."""
+    """Lets one thread write all that other threads handed in during the previous write.
+
+    No caller returns before its own item is written, so an item is as safe as if it were written alone.
+    """
 
     def __init__(self) -> None:
         self._start_afresh()
@@ -138,7 +140,10 @@ class Batches(Generic[T, R]):
         self._is_busy = False
 
     def submit(self, item: T, write: Callable[[Sequence[T]], Sequence[R]]) -> R:
-        """``write`` gives a result for each item, and must be the same for every caller."""
+        """Write an item and return its result.
+
+        ``write`` gives one result for each item, and is equal for all callers.
+        """
         answer: list[R | Exception] = []
         # A handler may have come in the middle of a write, and would wait for itself. Signals go to the main thread.
         if (me := threading.get_ident()) in (self._writer, threading.main_thread().ident):
@@ -187,13 +192,15 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_leave_waiting_to_parent)
 
 
-# The patterns, and all that is kept beside them.
-
 _MANY = 500
 
 
 class Repository:
-    """As it is opened it is the operator's: its lists hold every scope, and what it writes is the owner's."""
+    """Holds the tables of one store.
+
+    As it is opened it is the operator's: its lists hold every scope, and what it writes belongs to the owner.
+    :meth:`within` gives one scope's view.
+    """
 
     def __init__(
         self,
@@ -222,7 +229,7 @@ class Repository:
 
     def _enter(self, scope: str | None) -> None:
         self.scope = scope
-        """Whose view this is. None for the operator."""
+        """The scope whose view this is, or None for the operator."""
         self.traces = self._shelf(Trace, self.records, partial(tables.is_lent_trace, proxy(self.operator)))
         episodes = self._shelf(Episode, self.history, tables.is_standing)
         self.episodes = EpisodeLog(episodes, self.traces, self.settings.storage.episode_days, self._retention)
@@ -259,7 +266,10 @@ class Repository:
         return [OWNER, *sorted(scope for scope in named if isinstance(scope, str))]
 
     def _shelf(self, kind: type[R], store: Store, lent: Callable[[R], bool] | None = None) -> ScopedTable[R]:
-        """``lent`` tells which of the owner's records an unscoped conversation finds."""
+        """Return this view's table of a kind.
+
+        ``lent`` picks the owner's records that an unscoped conversation finds.
+        """
         borrows = self.scope is not None and is_of_conversation(self.scope)
         return ScopedTable(RecordTable(kind, store, self._on_damage), self.scope, lent if borrows else None)
 
@@ -296,7 +306,7 @@ class Repository:
         return self.written_lesson(pattern) if pattern else None
 
     def written_lesson(self, pattern: Pattern) -> str | None:
-        """Its rule, else its mitigation, else what a person has put in its notebook entry."""
+        """Return the pattern's rule, else its mitigation, else what a person has put in its notebook entry."""
         if written := pattern.rules[0].text if pattern.rules else vouched_mitigation(pattern):
             return written
         entry = self.operator.notebook.of_pattern(pattern.id)
@@ -321,7 +331,7 @@ class Repository:
         return self.patternbook.amend(id_, change)
 
     def recovered(self, id_: str) -> None:
-        """Its tool works again."""
+        """Note that the tool of the pattern with this id works again."""
         self.amend(id_, lambda old: old and replace(old, last_ending="recovered"))
         if pattern := self.pattern(id_):
             self.show(pattern)
@@ -332,6 +342,7 @@ class Repository:
         return self._logged.submit((occurrence, agent), partial(log, self))
 
     def announce(self, event: str, pattern: Pattern, *, agent: str, **fields: object) -> None:
+        """Store an event about a pattern."""
         # One from the operator's list may bear another scope's name for it.
         own = self.patternbook.get(pattern.id) or pattern
         self.episodes.add(event_about(own, event, agent=agent, **fields))
@@ -343,7 +354,7 @@ class Repository:
         return viewed(stored, self.settings.patterns, _clock.current.now(), fixes, rule)
 
     def patterns(self) -> list[Pattern]:
-        """Active and resolved: most frequent first, then most recent."""
+        """Return the active and resolved patterns, the most frequent first and then the most recent."""
         now, fixes = _clock.current.now(), self.fixbook.by_pattern()
         rules = {rule.id: rule for rule in self.rulebook.all()}
         views = (
@@ -353,7 +364,7 @@ class Repository:
         return sorted(views, key=lambda pattern: (pattern.count, pattern.last_seen), reverse=True)
 
     def resolve(self, pattern: Pattern, *, lesson: str | None = None) -> Pattern | None:
-        """Close a pattern, as of its quiet days or of now. None if it has been closed, or seen, since it was read."""
+        """Close a pattern and return it, or return None if it has been closed or seen since it was read."""
         closed_at, changed = pattern.resolved_at or _clock.current.now(), False
 
         def change(stored: Pattern | None) -> Pattern | None:
@@ -381,7 +392,7 @@ class Repository:
             self.operator.notebook.draft(owners)
 
     def catch_up(self, *, history: bool = False) -> None:
-        """With the other machines of a shared store, before a read that a person or a model has asked for."""
+        """Sync with a shared store's server. Call it before a read that a person or a model has asked for."""
         if self.replica:
             self.replica.catch_up(history=history)
 
@@ -419,7 +430,7 @@ class Repository:
         return patterns
 
     def forget(self, records: "Iterable[Pattern | Fix | Rule | Problem | Episode | Cue]") -> None:
-        """Patterns go last, so that an interrupted run can be repeated by the same id."""
+        """Delete the records. Patterns go last, so that an interrupted run can be repeated with the same id."""
         for record in sorted(records, key=lambda record: isinstance(record, Pattern)):
             match record:
                 case Episode():

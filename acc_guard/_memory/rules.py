@@ -1,4 +1,7 @@
-"""The stored rules, and their last good copy."""
+"""Stores rules, checks their conditions, and caches them together with the tools that are down.
+
+A blocking rule must survive a damaged store, so the rules in force come from a last good copy beside it.
+"""
 
 import math
 import weakref
@@ -30,15 +33,14 @@ if TYPE_CHECKING:
     from acc_guard._memory.repository import Repository
 
 
-# What a running process knows of the rules and outages, so that a call need not read the store.
-
-
 class _Everything:
     def __contains__(self, _: object) -> bool:
         return True
 
 
 class RuleCache:
+    """Holds what a process knows of the rules and outages, so that a call need not read the store."""
+
     def __init__(self, repository: "Repository") -> None:
         # A cycle would keep a dropped guard's files open until the next collection.
         self._repository: Repository = weakref.proxy(repository)
@@ -51,6 +53,7 @@ class RuleCache:
         self._warned_at: dict[str, float] = {}
         self.stale_at = -math.inf
         self.tools: Container[str] = frozenset()
+        """The tools that have a rule to enforce or to verify, or an outage."""
 
     def refresh(self) -> None:
         repository, started = self._repository, _clock.current.monotonic()
@@ -66,6 +69,7 @@ class RuleCache:
         self.stale_at = started + self._settings.refresh_seconds
 
     def _in_force(self, found: InForce) -> list[Rule]:
+        """Return the rules to enforce. If some may be missing, add one that blocks every call."""
         if found.fault and found.fault != self._fault and not found.is_whole:
             log.warning("%s", found.fault)
         self._fault = found.fault
@@ -85,17 +89,20 @@ class RuleCache:
         return [*self._enforced.get(tool, ()), *self._enforced.get(EVERY_TOOL, ())]
 
     def proven_by(self, tool: str) -> list[Rule]:
+        """Return the rules that a success of this tool helps to verify."""
         return self._unproven.get(tool, [])
 
     def is_down(self, tool: str) -> bool:
         return tool in self._down
 
     def worked(self, tool: str) -> None:
+        """Count a success of a tool that was down."""
         for id_ in self._repository.outages.worked(tool):
             self._repository.recovered(id_)
             self.expire()
 
     def passed(self, rule: Rule) -> None:
+        """Count a task that passed where the rule's pattern used to fail."""
         result = self._repository.rulebook.passed(rule, needed=self._settings.verify_after)
         if result is None or result.status != "active":
             self.expire()
@@ -103,7 +110,7 @@ class RuleCache:
                 self._repository.show(pattern)
 
     def is_news(self, rule: Rule) -> bool:
-        """Whether a warning is worth a write. A call that only earns a warning must not pay for one each time."""
+        """Return whether to store that a rule has warned. That is done only now and then, since it costs a write."""
         now = _clock.current.monotonic()
         if now - self._warned_at.get(rule.id, -math.inf) < self._settings.refresh_seconds:
             return False
@@ -123,7 +130,7 @@ def _by_tool(rules: Iterable[Rule], tools_of: Callable[[Rule], Iterable[str]]) -
     return dict(found)
 
 
-# The failures that pass when somebody else mends something, and that only a later success shows to be over.
+# An outage is a failure that somebody else must mend, and that only a later success shows to be over.
 
 _PREFIX = tables.LOCAL + "outage/"
 _PER_TOOL = 50
@@ -132,7 +139,7 @@ _SUCCESSES_FOR_ACCESS = 10
 
 
 class Outages:
-    """One record for each tool: its patterns, each with the number of successes that will end it."""
+    """Keeps one record for each tool that is down: its patterns, each with the successes that will end it."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -141,7 +148,7 @@ class Outages:
         return {str(record.get("tool")) for _, record in self._store.scan(_PREFIX)}
 
     def note(self, pattern: Pattern) -> bool:
-        """After a failure that did not heal. Returns whether it is of this kind."""
+        """Note a failure that did not heal, and return whether it is an outage."""
         is_access = pattern.category in (Category.AUTH_OR_CONFIG, Category.UI_LOGIN_WALL)
         if not pattern.tool or not (pattern.transient or is_access):
             return False
@@ -173,14 +180,14 @@ def _left(record: Json | None) -> dict[str, int]:
     return {id_: count for id_, count in left.items() if type(count) is int} if isinstance(left, dict) else {}
 
 
-# What makes a rule's condition fit to be stored.
+# The stored rules.
 
 MAX_CONDITION = 10_000
 ACTIONS = ("warn", "block")
 
 
 def fault_of(condition: Condition) -> str | None:
-    """Why it cannot be used."""
+    """Return why a condition cannot be stored, or None if it can."""
     if condition.action not in ACTIONS:
         return f"the action must be {' or '.join(ACTIONS)}"
     if not condition.tool.strip():
@@ -213,9 +220,6 @@ def _texts(value: object) -> list[str]:
     return [value] if isinstance(value, str) else []
 
 
-# The stored rules, and their last good copy.
-
-
 class RuleCopy(StoreFile):
     """Reads the rules past the layers that hide a store's faults, so that damage cannot pass for a removal."""
 
@@ -229,11 +233,13 @@ class RuleCopy(StoreFile):
 
 
 class RuleBook:
+    """Reads and writes rules, and keeps their last good copy in step."""
+
     def __init__(self, shelf: RecordTable[Rule], copy: RuleCopy | None) -> None:
         self._shelf, self._copy = shelf, copy
 
     def in_force(self, removed: str = "") -> InForce | None:
-        """Bring the copy in step, and put back what the store has lost. None for a store that is not on disk."""
+        """Update the copy, restore what the store has lost, and return the rules. Return None for a store in memory."""
         if self._copy is None:
             return None
         found = self._copy.in_force(removed)
@@ -244,7 +250,7 @@ class RuleBook:
         return self._copy.in_force()
 
     def all(self) -> list[Rule]:
-        """Oldest first."""
+        """Return the rules, oldest first, after restoring any that the store has lost."""
         self.in_force()
         return sorted(self._shelf.scan(tables.RULES), key=lambda rule: (rule.created_at, rule.id))
 
@@ -255,7 +261,7 @@ class RuleBook:
         return self.get(rule_id(pattern))
 
     def put(self, rule: Rule) -> Rule:
-        """A changed rule starts its verification again, and keeps its tally of blocked calls."""
+        """Store a rule. A changed rule starts its verification again, and keeps its count of blocked calls."""
 
         def change(old: Rule | None) -> Rule:
             return replace(rule, blocked=old.blocked, matched_at=old.matched_at, extra=old.extra) if old else rule
@@ -269,7 +275,7 @@ class RuleBook:
         self.in_force(removed=id_)
 
     def flag(self, rule: Rule, at: datetime) -> Rule | None:
-        """Its pattern has come back. The flag stays until a person hardens the pattern again."""
+        """Note that the rule's pattern has come back. The flag stays until a person hardens the pattern again."""
         return self._change(
             rule, lambda old: replace(old, flagged_at=at) if at >= (old.flagged_at or old.created_at) else old
         )

@@ -1,6 +1,7 @@
-"""Search over every layer of one agent's memory. The index is a view: it follows the store, and can be made again.
+"""Searches one agent's memory by words, and by meaning if the user has given embeddings.
 
-One collection holds the agent's items of every scope, each scope in a part of its own.
+The index only proposes candidates, and each hit is read from the store. The index follows the store and can be made
+again. One collection holds all of an agent's items, with each scope in a part of its own.
 """
 
 import heapq
@@ -25,16 +26,13 @@ from acc_guard._records.fact import Fact, Hit
 from acc_guard._store.index import WRITE_SECONDS, Collection, Outdated, Part, Unsaved, has_fts5, split
 from acc_guard._store.index_search import Matcher, Row, Vectors
 
-# BM25 over the candidates, with what their neighbours say.
-# Neighbours are read when searching. No entry holds another's words, so forgetting one leaves nothing behind.
-
 _K1, _B = 1.2, 0.4
 _WINDOW_SECONDS = 1800
-"""A longer silence ends a conversation."""
+"""A longer silence than this ends a conversation."""
 _CONTEXT = {-2: 0.3, -1: 0.4, 1: 0.3, 2: 0.2}
-"""What a word is worth that only the entry so many places away holds."""
+"""What a word is worth if only the entry so many places away holds it."""
 _ANSWER = 0.8
-"""The same, for the entry before, if that asks a question."""
+"""What a word is worth if the entry before holds it and asks a question."""
 _LABELLED = 1.4
 _MEANING = 0.25
 """The share of the vectors in a score. At a half, a small model finds less than words alone do."""
@@ -47,8 +45,13 @@ class Ranked(NamedTuple):
 
 
 class Ranking:
+    """Ranks candidates by BM25, with some credit for what their neighbours say.
+
+    Neighbours are read at search time. No entry holds another's words, so forgetting one leaves nothing behind.
+    """
+
     def __init__(self, matcher: Matcher, query: list[str], nearness: Mapping[str, float], *, archived: bool) -> None:
-        """``nearness`` holds the items that are nearest in meaning, each with a share of the nearest's."""
+        """Prepare a query. ``nearness`` holds the items that are nearest in meaning, each with a figure up to 1."""
         self._matcher, self._archived, self._nearness = matcher, archived, nearness
         self._weights = search_index.rarest(matcher.weights(query))
         self._labels = [f" {search_index.LABEL.format(word)} " for word in self._weights]
@@ -58,7 +61,7 @@ class Ranking:
         self._usual_length = 0.0
 
     def best(self, limit: int, depth: int) -> tuple[list[Ranked], bool]:
-        """The likeliest candidates, best first, and whether that is all of them. Each ``depth`` takes in more."""
+        """Return the likeliest candidates, best first, and whether that is all. A greater ``depth`` takes in more."""
         candidates = self._matcher.candidates(self._weights, None if self._archived else search_index.ARCHIVED)
         size = max(_POOL, 3 * limit) * 8**depth
         near = self._matcher.ids(islice(self._nearness, size)).values()
@@ -109,7 +112,7 @@ class Ranking:
                 yield _ANSWER if offset == -1 and neighbour.data["asks"] else _CONTEXT[offset], neighbour
 
     def _matches(self, row: Row) -> list[float]:
-        """What each word of the query earns it."""
+        """Return what each word of the query earns an entry."""
         if row.id not in self._own:
             text = row.words
             damping = _K1 * (1 - _B + _B * text.count(" ") / self._usual_length)
@@ -122,7 +125,7 @@ class Ranking:
         return self._own[row.id]
 
     def _neighbours(self, row: Row) -> dict[int, int]:
-        """By their offsets. Each of them learns of the others, which spares looking up its own."""
+        """Return an entry's neighbours by offset. Each of them learns of the others, which spares a look-up."""
         if row.place is None:
             return {}
         thread, moment, _ = row.place.split(" ", 2)
@@ -135,7 +138,7 @@ class Ranking:
         return self._around[row.id]
 
 
-# From ranked entries to hits. The store has the last word on each.
+# From ranked entries to hits.
 
 _MARGIN = 4
 _OUTDATED = 0.5
@@ -143,6 +146,7 @@ _OUTDATED = 0.5
 
 
 def verified(bank: AgentRecords, ranked: list[Ranked], limit: int) -> list[Hit]:
+    """Return the hits for the best entries, as the store has them now."""
     items: dict[str, Item] = {}
     scores: dict[str, float] = {}
     seen: set[str] = set()
@@ -166,9 +170,9 @@ def verified(bank: AgentRecords, ranked: list[Ranked], limit: int) -> list[Hit]:
 def _settle(
     bank: AgentRecords, fact: Fact, items: dict[str, Item], scores: dict[str, float], possible: dict[str, float]
 ) -> set[str]:
-    """An episode stands in for a fact that only copies it, since it has the source.
+    """Adjust the scores for a fact, and return the ids that are superseded, whose scores sink.
 
-    What is superseded sinks, and its ids are returned.
+    An episode takes the place of a fact that only copies it, since the episode has the source.
     """
     cited = (items.get(id_) or bank.readable(id_) for id_ in fact.sources if id_ in possible and fact.level == "fact")
     said = _plain(fact.text)
@@ -205,7 +209,7 @@ def _hit(item: Item, score: float, superseded: bool) -> Hit:
     )
 
 
-# Nearness in meaning, by the user's LangChain ``Embeddings``. The next search embeds an item, and adding does not.
+# Nearness in meaning, by the user's LangChain ``Embeddings``. An item is embedded by the next search, not when added.
 
 _BATCH = 64
 _MAX_CHARS = 4000
@@ -236,7 +240,7 @@ _known: WeakKeyDictionary[Repository, _Known] = WeakKeyDictionary()
 
 
 def nearest(bank: AgentRecords, collection: Collection, parts: list[Part], query: str, limit: int) -> dict[str, float]:
-    """The sources of the nearest items in these parts, each with a figure up to 1. None when the embedder fails."""
+    """Return the nearest items in these parts, each with a figure up to 1. The result is empty if the embedder fails."""
     known = _known.get(bank.repository.operator)
     if known is None or known.embeddings is not bank.embeddings:
         known = _known[bank.repository.operator] = _Known(bank.embeddings)
@@ -262,7 +266,7 @@ def nearest(bank: AgentRecords, collection: Collection, parts: list[Part], query
 
 
 def _embed_some(bank: AgentRecords, collection: Collection, vectors: Vectors, size: int) -> bool:
-    """Whether there may be more. Each batch is kept, so a failure loses only its own."""
+    """Embed one batch, and return whether there may be more. Each batch is stored, so a failure loses only its own."""
     if not (batch := vectors.bare(collection, _BATCH)):
         return False
     texts = {bare: item.text[:_MAX_CHARS] for bare in batch if (item := bank.item(split(bare.source)[1]))}
@@ -274,7 +278,7 @@ def _embed_some(bank: AgentRecords, collection: Collection, vectors: Vectors, si
 
 
 def _name_of(embeddings: Any) -> str:
-    """One that names no model is known by what it makes of a sentence."""
+    """Return an embedder's identity. One that names no model is known by what it makes of a fixed sentence."""
     kind = f"{type(embeddings).__module__}.{type(embeddings).__qualname__}"
     if names := [name for attribute in _NAMES if isinstance(name := getattr(embeddings, attribute, None), str)]:
         return digest(kind, names)
@@ -283,6 +287,7 @@ def _name_of(embeddings: Any) -> str:
 
 
 def _units(embed: Callable[[], Iterable[Iterable[float]]], count: int) -> list[list[float]]:
+    """Call the embedder, check what it returns, and scale each vector to length 1."""
     try:
         vectors = [list(map(float, vector)) for vector in embed()]
     except Exception as error:  # The embedder is the user's, and may raise anything.
@@ -295,13 +300,15 @@ def _units(embed: Callable[[], Iterable[Iterable[float]]], count: int) -> list[l
     return [[number / (length or 1.0) for number in vector] for vector, length in zip(vectors, lengths, strict=True)]
 
 
+# Searching, and keeping the index usable.
+
 T = TypeVar("T")
 
 _unsaved: WeakKeyDictionary[Repository, Unsaved] = WeakKeyDictionary()
 
 
 def search(bank: AgentRecords, query: str, limit: int, *, archived: bool = False) -> list[Hit]:
-    """Best first. Any text is a query, and no access is recorded."""
+    """Return the best hits first. Any text is a valid query, and no access is recorded."""
     query = redact(query, limit=search_index.MAX_QUERY)
     if not limit or not any(map(str.isalnum, query)):
         return []
@@ -334,16 +341,16 @@ def catch_up(bank: AgentRecords, *, purge: bool = False) -> None:
 
 
 def rebuild(bank: AgentRecords) -> None:
-    """Index every item again, in a new file if this one is damaged. Raises StoreError."""
+    """Index every item again, in a new file if this one is damaged. Raise StoreError if that fails."""
     _collection(bank).repair()
     if _mending(bank, lambda collection: search_index.follow(bank, collection, afresh=True)):
         _collection(bank).purge()
 
 
 def staleness(bank: AgentRecords, *, pending: bool = True) -> int:
-    """How many items are missing from the index, out of date in it, or left over. It changes nothing.
+    """Return how many items are missing from the index, out of date in it, or left over. It changes nothing.
 
-    With ``pending`` false, only those that catching up would not put right.
+    With ``pending`` false, count only those that catching up would not put right.
     """
     try:
         return search_index.wrong(bank, _collection(bank), pending=pending)
@@ -356,6 +363,7 @@ def _collection(bank: AgentRecords) -> Collection:
 
 
 def _mending(bank: AgentRecords, work: Callable[[Collection], T]) -> T:
+    """Do the work, and do it again in a new index if the file has an outdated format."""
     collection = _collection(bank)
     try:
         return work(collection)

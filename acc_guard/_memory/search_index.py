@@ -1,4 +1,4 @@
-"""Keeping one agent's collection, which holds all its scopes, in step with the store."""
+"""Turns items and queries into index words, and keeps one agent's collection in step with the store."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -18,8 +18,6 @@ from acc_guard._records.fact import Fact
 from acc_guard._records.scope import is_of_conversation
 from acc_guard._store.index import SHARED, WRITE_SECONDS, Collection, Entry, Part, Source, split
 from acc_guard._words import STOP_WORDS, UNSPACED, stem, terms
-
-# What an item is found by, and what a query asks for.
 
 # No text gives a word that mixes Chinese with ASCII, so these match only what they are meant to.
 ARCHIVED = "藏0"
@@ -51,7 +49,7 @@ _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 
 
 def of_item(text: str, tags: tuple[str, ...], at: datetime) -> list[str]:
-    """Its tags, and a label that opens it ("Ann: ...", "Deploys: ..."), also say whose or what it is."""
+    """Return the words by which an item is found. Its tags and an opening label, as in "Ann: ...", count extra."""
     whole = _spelt("\n".join([text, *tags]))
     label = match[1] if (match := _LABEL.match(text)) else ""
     day = at.astimezone(UTC)
@@ -64,7 +62,7 @@ def of_item(text: str, tags: tuple[str, ...], at: datetime) -> list[str]:
 
 
 def of_query(query: str) -> list[str]:
-    """Stop words count only in a query that has nothing else."""
+    """Return the words that a query asks for. Stop words count only in a query that has nothing else."""
     found = terms(_spelt(query))
     if not query.isascii():
         # What stands alone between Chinese stop words is a word of one character.
@@ -82,7 +80,7 @@ def is_date(word: str) -> bool:
 
 
 def _spelt(text: str) -> str:
-    """C# and C++ are not C."""
+    """Spell out C# and C++, so that they are not taken for C."""
     if "#" not in text and "++" not in text:
         return text
     return _LANGUAGE.sub(lambda match: match[1] + ("sharp" if match[2] == "#" else "pp"), text)
@@ -98,18 +96,18 @@ def _dates(query: str) -> list[str]:
     return list(map(_DATE.format, found))
 
 
-# Keeping one agent's collection, which holds all its scopes, in step with the store.
+# Following the store.
 
 _READING = 3
-"""Raise it when an item would give other words."""
+"""Raise this number whenever an item would give other words."""
 _BATCH = 2000
 _TRIES = 5
 _IDLE_CHANGES = 200
-"""Each search refreshes its hits. So many such changes are passed before the index is told that they were seen."""
+"""Each search changes its hits' traces. The index's cursor is stored only after this many such changes."""
 _STORES = (f"episodes {_READING}", f"records {_READING}")
 _BEGUN = "begun"
 _HAS_ARCHIVED = "has archived"
-"""A mark. Until it is set, a change to a trace can restore nothing, and the index need not be asked."""
+"""Until this mark is set, a change to a trace can restore nothing, and the index need not be asked."""
 _FACT, _ARCHIVED = " fact", " archived"
 
 
@@ -150,7 +148,7 @@ class _Overtaken(Exception):
 
 
 def follow(bank: AgentRecords, collection: Collection, *, afresh: bool = False) -> bool:
-    """Returns whether the words of some item went out. Raises StoreError."""
+    """Index what has changed, and return whether the words of any item were removed. It may raise StoreError."""
     follower = _Follower(bank, collection)
     for _ in range(_TRIES):
         try:
@@ -162,7 +160,7 @@ def follow(bank: AgentRecords, collection: Collection, *, afresh: bool = False) 
 
 
 def parts_of(bank: AgentRecords) -> list[Part]:
-    """Return the parts of the collection that this bank's scope may search."""
+    """Return the parts of the collection that this scope may search."""
     return [Part(tables.within(bank.scope, "")), *[Part(only_shared=True)] * is_of_conversation(bank.scope)]
 
 
@@ -178,13 +176,13 @@ def wrong(bank: AgentRecords, collection: Collection, *, pending: bool) -> int:
 
 
 def wanted(bank: AgentRecords) -> Iterator[_Wanted]:
-    """Every item of the agent, in every scope."""
+    """Yield every item of the agent, in every scope, as the index should hold it."""
     archived = _archived(bank)
     return (_Wanted.of(bank, item, _name_of(item.record) in archived) for item in AllScopes.of(bank).items())
 
 
 def _marks_of(collection: Collection) -> tuple[dict[str, str], bool]:
-    """How far each store has been followed, and whether any item was ever archived."""
+    """Return how far each store has been followed, and whether any item was ever archived."""
     marks = {}
     if collection.file.exists():
         with collection.file.reading(WRITE_SECONDS) as connection:
@@ -198,7 +196,7 @@ def _archived(bank: AgentRecords) -> set[str]:
 
 
 def _name_of(record: Episode | Fact | Trace) -> str:
-    """Its source's name in the collection: its id, behind its scope's prefix."""
+    """Return a record's name in the collection, which is its id behind its scope's prefix."""
     return tables.within(record.scope, "") + record.id
 
 
@@ -211,7 +209,7 @@ class _Follower:
         self._bank, self._collection = bank, collection
         self._marks: dict[str, str] = {}
         self._banks = {"": bank.within(OWNER), tables.within(bank.scope, ""): bank.within(bank.scope)}
-        """By their scopes' prefixes."""
+        """The agent's records in each scope, by the scope's prefix."""
         self.removed = False
 
     def run(self, afresh: bool) -> None:
@@ -258,7 +256,7 @@ class _Follower:
         return bool((bank := self._holder(name)) and is_archived(bank.trace(split(name)[1])))
 
     def _holder(self, name: str) -> AgentRecords | None:
-        """The bank of a source's scope. A key holds only the scope's digest, so its record is asked for the name."""
+        """Return the records of a name's scope. A key holds only the scope's digest, so the stored item is read."""
         prefix, id_ = split(name)
         if prefix not in self._banks:
             repository, facts = self._bank.repository, tables.of_agent(tables.FACTS, self._bank.agent)
@@ -315,7 +313,7 @@ def _asks(text: str) -> bool:
 
 
 def _place(item: Item) -> str | None:
-    """Its thread, time and id, which keeps the order of adding. Notes are one thread, and each task another."""
+    """Return an item's thread, time and id, which sort in order of adding. Notes are one thread, each task another."""
     record = item.record
     if not isinstance(record, Episode) or not (record.task or record.data.get("added")):
         return None
@@ -325,4 +323,5 @@ def _place(item: Item) -> str | None:
 
 
 def place_of(thread: str, seconds: float) -> str:
+    """Return the beginning of the places in a thread at this time, in a form that sorts as text."""
     return f"{thread} {seconds + 1e11:019.6f} "

@@ -1,4 +1,13 @@
-"""One kind of record in a store, and the filter that keeps one scope's records from another."""
+"""Names the store's keys, and reads and writes one kind of record within one scope.
+
+The keys are part of the stored format, and are ASCII whatever a tool is called. The owner's records, and all that
+crosses scopes, lie under plain keys such as ``episode/ID`` and ``local/NAME``. Any other scope has the same keys behind
+its digest, as in ``scope/DIGEST/episode/ID`` and ``local/scope/DIGEST/NAME``, so that a reader of one scope scans no
+other. Such a record has a ``scope`` field, and ``codec.kind_of`` tells its kind.
+
+A ``ScopedTable`` takes plain keys and adds the prefix itself. ``Repository.records`` and ``Repository.history`` are the
+bare stores even in a view, so a scope's bookkeeping gets its key from ``Repository.key``.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from copy import copy
@@ -16,21 +25,6 @@ if TYPE_CHECKING:
     from acc_guard._records.fact import Fact
 
 
-# The store's keys. They are ASCII whatever a tool is called, and part of the stored format.
-# The owner's records, and all that crosses scopes, lie under the plain keys below. Any other scope has the same keys
-# behind a prefix that is made of its digest, so that a reader of one scope scans nobody else's:
-# =========================== ============================================== The owner's                 Another scope's
-# =========================== ============================================== ``episode/ID``, ``kept/ID``
-# ``scope/DIGEST/episode/ID``, ``.../kept/ID`` ``turn/ID``                 ``scope/DIGEST/turn/ID`` ``fact/AGENT/ID``
-# ``scope/DIGEST/fact/AGENT/ID`` ``trace/AGENT/ID``          ``scope/DIGEST/trace/AGENT/ID`` ``fix/TOOL/ID``
-# ``scope/DIGEST/fix/TOOL/ID``, a hint that holds values ``pattern/ID``              ``scope/DIGEST/pattern/ID``, its
-# words; the counts stay in ``pattern/ID`` ``local/NAME``              ``local/scope/DIGEST/NAME``
-# =========================== ==============================================
-# Such a record has a ``scope`` field, and its ``record`` field begins with ``scoped_``: ask ``codec.kind_of`` for its
-# kind. All of one scope lies under :func:`prefixes_of`, in both of the store's files.
-# A shelf takes plain keys, and puts the prefix on by itself. ``Repository.records`` and ``history`` are the bare stores
-# even in a view, so bookkeeping that belongs to a scope gets its key from ``Repository.key``.
-
 PATTERNS = "pattern/"
 FIXES = "fix/"
 RULES = "rule/"
@@ -45,10 +39,10 @@ FACTS = "fact/"
 TRACES = "trace/"
 GROWTH = "growth/"
 LOCAL = "local/"
-"""Bookkeeping that means nothing in another store, and is not exported."""
+"""The prefix of bookkeeping that means nothing in another store, and is not exported."""
 NOTE_MARKERS = LOCAL + "note/"
 MERGED = LOCAL + "merged/"
-"""Followed by the key of a fact that was merged into another."""
+"""This prefix is followed by the key of a fact that was merged into another."""
 MINED_UNTIL = LOCAL + "mining/since"
 SCOPES = "scope/"
 _DIGEST = 24
@@ -76,32 +70,33 @@ def prefixes_of(scope: str) -> tuple[str, str]:
 
 
 def fixes_of(tool: str) -> str:
+    """Return the prefix of a tool's fixes."""
     return f"{FIXES}{digest(tool)}/"
 
 
 def of_episode(id_: str, kind: object, source: object) -> str:
-    """What is never pruned lies apart, so that pruning need not read past it."""
+    """Return an episode's key. Those that are never pruned lie apart, so that pruning need not read past them."""
     return (EPISODES if kind in ("healing", "event") and not source else KEPT_EPISODES) + id_
 
 
 def of_agent(kind: str, agent: str) -> str:
-    """Where one agent's ``FACTS``, ``TRACES`` or ``GROWTH`` lie, so that reading them reads nobody else's."""
+    """Return the prefix of one agent's ``FACTS``, ``TRACES`` or ``GROWTH``."""
     return f"{kind}{digest(agent)}/"
 
 
-# Which of the owner's records an unscoped conversation finds: those that the program itself put there.
+# An unscoped conversation also finds those of the owner's records that the program itself put there.
 
 _MAX_DEPTH = 8
-"""More than the levels of facts, and an end to sources that cite each other."""
+"""This exceeds the number of levels of facts, and ends the search when sources cite each other."""
 
 
 def is_standing(episode: Episode) -> bool:
-    """Whether it is a note or a standing instruction, and no model kept it from a user's conversation."""
+    """Return whether an episode is a note or a standing instruction that no model took from a conversation."""
     return episode.kind in ("note", "request") and episode.source != KEPT_BY_A_MODEL
 
 
 def is_lent_fact(owner: "Repository", fact: "Fact", depth: int = 0) -> bool:
-    """Whether it is made of notes alone. One that was imported with no sources counts as a note."""
+    """Return whether a fact is made of such episodes alone. One that was imported with no sources counts as a note."""
     if fact.pattern or depth > _MAX_DEPTH or not (fact.sources or fact.source):
         return False
     return all(_is_lent(owner, fact.agent, id_, depth + 1) for id_ in fact.sources)
@@ -118,13 +113,11 @@ def _is_lent(owner: "Repository", agent: str, id_: str, depth: int) -> bool:
     return fact is not None and is_lent_fact(owner, fact, depth)
 
 
-# One kind of record in a store, and the filter that keeps one scope's records from another.
-
 R = TypeVar("R")
 
 
 class RecordTable(Generic[R]):
-    """A damaged record is reported and passed over, so that it hides no other."""
+    """Reads and writes one kind of record. A damaged record is reported and skipped, so that it hides no other."""
 
     def __init__(self, kind: type[R], store: Store, on_damage: Callable[[StoreError], None]) -> None:
         self.store = store
@@ -163,6 +156,7 @@ class RecordTable(Generic[R]):
         self.store.update(key, lambda _: None)
 
     def _instead(self, record: R, stored: Json | None) -> Json:
+        """Return the record's JSON. Raise RecordError if it would overwrite a damaged or newer one."""
         if stored is not None:
             load_to_change(self._kind, stored)
         return dump(record)
@@ -176,11 +170,11 @@ class RecordTable(Generic[R]):
 
 
 class ScopedTable(Generic[R]):
-    """Records that have a ``scope``, as one scope may read and write them. All keys are plain ones.
+    """Reads and writes the records of one scope, by plain keys.
 
-    A view also reads those of the owner's records that are ``lent`` to it, and never changes them. The operator, whose
-    scope is None, scans every scope. An id may occur in several, so a single key is the owner's to the operator:
-    another scope's record is reached through ``within(record.scope)``.
+    It also reads those of the owner's records that ``is_shared`` accepts, and never changes them. The operator, whose
+    scope is None, scans every scope. An id may occur in several scopes, so a single key gives the operator the owner's
+    record, and ``within(record.scope)`` reaches any other.
     """
 
     def __init__(self, shelf: RecordTable[R], scope: str | None, lent: Callable[[R], bool] | None = None) -> None:
@@ -190,7 +184,7 @@ class ScopedTable(Generic[R]):
         self._lent = None if scope in (None, OWNER) else lent
 
     def within(self, scope: str) -> Self:
-        """Return the shelf of that scope's own records."""
+        """Return the table of that scope's own records."""
         view = copy(self)
         view.scope, view._lent = scope, None
         return view
@@ -214,7 +208,7 @@ class ScopedTable(Generic[R]):
         yield from (record for record in self.of_others(prefix) if _id(record) not in own)
 
     def of_others(self, prefix: str) -> Iterator[R]:
-        """Yield what it may read beside its own."""
+        """Yield the records of other scopes that this one may read."""
         if self.scope is None:
             yield from self._shelf.scan_scopes(prefix)
         elif self._lent:

@@ -1,4 +1,4 @@
-"""What has been forgotten, so that no import, transcript or other machine brings it back.
+"""Remembers what has been forgotten, so that no import, transcript, backup or other machine brings it back.
 
 A tombstone holds ids, times and digests, and never a word or a scope's name. All lie under one prefix, which the
 machines of a shared store have in common.
@@ -33,7 +33,7 @@ PREFIX = tables.LOCAL + "forgotten/"
 WHOLE_SCOPE = "all"
 SIGNATURES = PREFIX + "signature/"
 LINES = PREFIX + "lines/"
-"""Followed by the digest of a user's file's name: those of its lines that are no longer read."""
+"""This prefix is followed by the digest of a user's file's name, and lists the lines that are no longer read."""
 
 _TIMES = ("at", "updated", "created_at", "last_seen", "first_seen")
 _QUOTING = ("example", "next_action", "mitigation", "proposal", "failed_lesson")
@@ -64,7 +64,7 @@ def of_signature(signature: str) -> str:
 
 
 def burial(*, texts: Iterable[str] = (), is_whole: bool = True) -> Update:
-    """Return the change that buries a record as it has been until now, or only these texts of it."""
+    """Return the change that writes a tombstone for a record as it has been until now, or only for these texts."""
     now, digests = to_json(_clock.current.now()), {digest(text) for text in texts if text}
 
     def change(old: Json | None) -> Json:
@@ -75,7 +75,7 @@ def burial(*, texts: Iterable[str] = (), is_whole: bool = True) -> Update:
 
 
 def bury_scope(store: Store, scope: str, records: Iterable[Json]) -> None:
-    """One tombstone stands for all that the scope has had until now. It lists only what is dated later."""
+    """Write one tombstone for all that a scope has had until now. It lists only the records that are dated later."""
     now = to_json(_clock.current.now())
     later = {str(record.get("id")) for record in records if not _is_older(record, now)}
 
@@ -139,10 +139,10 @@ def _is_older(record: Json, time: str) -> bool:
         return True
 
 
-# Removing what this machine's files still hold of forgotten records: old pages, index entries and backups.
+# Clearing what this machine's files still hold of forgotten records: old pages, index entries and backups.
 
 BACKUP = "store-"
-"""How the name of a backup of the whole store begins."""
+"""The name of a backup of the whole store begins with this."""
 _UNFINISHED = "forgetting"
 _ASKED, _FETCHED, _FILES = "asked", "fetched", "files"
 _SERIAL = re.compile(r"\w+-([0-9a-f]{13})[0-9a-f]{4}")
@@ -153,7 +153,7 @@ _retry_at: dict[Path, float] = {}
 
 
 class Unfinished(NamedTuple):
-    """A note of what this machine's files are still to lose. Whoever finishes that deletes it."""
+    """A note of what must still be cleared from this machine's files. Whoever finishes that deletes the note."""
 
     path: Path
     names: list[str]
@@ -162,6 +162,7 @@ class Unfinished(NamedTuple):
 
 
 def note(store: Path, names: Iterable[str], requests: Iterable[str] = (), *, kind: str = _ASKED) -> None:
+    """Leave a note of what must be cleared, so that the work can be resumed if it is interrupted."""
     make_folders(store, folder := store / _UNFINISHED)
     text = json.dumps([sorted(set(names)), sorted(set(requests))])
     (folder / f"{os.urandom(8).hex()}.{kind}").write_text(text, encoding="ascii")
@@ -177,9 +178,10 @@ def unfinished(store: Path, *, kind: str = _ASKED) -> list[Unfinished]:
 
 
 def clear(store: Path, names: Collection[str], timeout: float) -> list[Path]:
-    """Return the backups that had to go. Raises StoreError, and can then be run again.
+    """Clear the named records from the files, and return the backups that had to go.
 
-    A name is a record's id behind its scope's prefix, or that prefix alone for the whole scope.
+    A name is a record's id behind its scope's prefix, or that prefix alone for the whole scope. After a StoreError it
+    can be run again.
     """
     backups = _remove_backups(store, names)
     wipe(store, names)
@@ -224,7 +226,10 @@ def follow(store: Path, records: Store, history: Store, changed: Set[str], timeo
 
 
 def follow_in_files(places: Places, settings: Settings, changed: Set[str]) -> None:
-    """Have this machine's hook tasks, workspace files and their backups lose what another machine has forgotten."""
+    """Note what another machine has forgotten, and have ``clear_files`` remove it from the workspace and hook tasks.
+
+    The notes stay until that has worked.
+    """
     from acc_guard._store.shared.outbox import FILE_TOMBSTONES
     from acc_guard._store.shared.replica import RETRY_SECONDS, run_job
 
@@ -258,13 +263,13 @@ def sift(buried: Mapping[str, Json], key: str, record: Json, stored: Json | None
 
 
 def _as_written(record: Json) -> Json:
-    """Date a note by when it was added: one that a user adds after being forgotten may tell of an earlier day."""
+    """Date a note by when it was added, since one that a user adds after being forgotten may tell of an earlier day."""
     found = _SERIAL.fullmatch(str(record.get("id"))) if record.get("kind") == "note" else None
     return record | {"at": to_json(datetime.fromtimestamp(int(found[1], 16) / 1e6, UTC))} if found else record
 
 
 def _unquote(records: Store, key: str) -> None:
-    """A failure that this machine had not sent starts its pattern anew, and must not do so with the old words."""
+    """Remove forgotten texts from a pattern, which a failure that this machine had not yet sent may start anew."""
     if (stored := records.get(key)) and (left := without_forgotten(records, stored, None)) != stored:
         records.update(key, lambda current: left if current == stored else current)
 
@@ -275,7 +280,7 @@ def _delete(store: Store, gone: list[str]) -> None:
 
 
 def _remove_backups(store: Path, names: Collection[str]) -> list[Path]:
-    """A backup may be damaged, so it cannot be edited. It goes whole if it holds one of the records."""
+    """Remove each backup that holds one of the records. A backup may be damaged, so it cannot be edited."""
     ends = {name.rstrip("/").rpartition("/")[2].encode() for name in names}
     removed = []
     try:

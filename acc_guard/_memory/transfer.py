@@ -1,6 +1,6 @@
-"""Moving records between stores.
+"""Exports records, and checks, redacts and merges those that come from another store.
 
-All of it works on the stored JSON: loading and dumping a record would lose what only a newer release knows.
+All of it works on the stored JSON, since loading and dumping a record would lose what only a newer release knows.
 """
 
 import json
@@ -73,7 +73,7 @@ _NAMES = frozenset(
 
 
 def exported(repository: Repository, on_damage: Callable[[StoreError], None]) -> Iterator[tuple[str, str]]:
-    """Each record's kind and stored text, in key order. A damaged one is left out, or no import would take the rest."""
+    """Yield each record's kind and text in key order. A damaged one is left out, or no import would take the rest."""
     for store in (repository.records, repository.history):
         for key, data in store.scan(repository.key("")):
             if key.startswith(tables.LOCAL) or (repository.scope == OWNER and key.startswith(tables.SCOPES)):
@@ -89,7 +89,7 @@ def exported(repository: Repository, on_damage: Callable[[StoreError], None]) ->
 
 
 def admit(data: Any) -> Json:
-    """A line's record as it may be stored, without secrets. Raises RecordError with the reason why it may not."""
+    """Return a line's record as it may be stored, without secrets. Raise RecordError with the reason if it may not."""
     if not isinstance(data, dict) or not isinstance(data.get("record"), str):
         raise RecordError('not an acc-guard export, in which each line is an object with a "record" field')
     if kind_of(data) not in KINDS:
@@ -108,7 +108,7 @@ def admit(data: Any) -> Json:
 
 
 def receive(repository: Repository, record: Json, *, dry_run: bool, edited: bool = False) -> Arrival:
-    """Store an admitted record. Raises RecordError when it cannot be merged with the one that is there."""
+    """Store an admitted record. Raise RecordError if it cannot be merged with the one that is there."""
     repository = repository.within(record.get("scope", OWNER))
     store, key = store_of(repository, record), key_of(record)
     if tables.plain(key).startswith(tables.EPISODES) and store.get(repository.key(tables.KEPT_EPISODES + record["id"])):
@@ -133,7 +133,7 @@ def receive(repository: Repository, record: Json, *, dry_run: bool, edited: bool
 
 
 def lives_in_another(store: Store, key: str) -> bool:
-    """Whether it is a fact that was merged into one that is still there."""
+    """Return whether the key is that of a fact that was merged into one that still exists."""
     moved = store.get(tables.MERGED + key) if tables.plain(key).startswith(tables.FACTS) else None
     return bool(moved and store.get(str(moved.get("into"))))
 
@@ -216,7 +216,7 @@ def _text(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _short_text(text: str) -> str:
-    """Redacting is most of an import's work, and field names and errors repeat from line to line."""
+    """Redact with a cache, since that is most of an import's work and names and errors repeat from line to line."""
     return redact(text)
 
 

@@ -1,4 +1,4 @@
-"""A tool call, as ``confirm`` sees it."""
+"""Defines a tool call and what comes of it: its escalation, its telemetry events and its entry in the ledger."""
 
 import json
 from collections.abc import Mapping
@@ -8,20 +8,16 @@ from typing import Any
 
 from acc_guard._records.failure import Category, Failure
 
-# A passage of a workspace's file.
-
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Quotation:
-    """A passage of a workspace's file. It is data: nobody has checked that it is right."""
+    """A passage that is quoted from a file of the workspace. Nobody has checked that it is right."""
 
     text: str
     file: str
-    """Relative to the workspace, where it lies within it."""
+    """The path is relative to the workspace if the file lies within it."""
     line: int
 
-
-# Why a call is blocked, and the one next action that unblocks it.
 
 MARK = "[acc-guard]"
 _ATTRIBUTE = "__acc_guard_escalation__"
@@ -29,19 +25,21 @@ _ATTRIBUTE = "__acc_guard_escalation__"
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Escalation:
-    """Why a call is blocked, and the one next action that unblocks it. ``str()`` is what a model reads."""
+    """Says why a call was stopped, and names the one next action. ``str()`` gives the text that a model reads."""
 
     tool: str
     reason: str
     next_action: str
     failure: Failure | None = None
-    """None when there is no error to show, as for a call that needs approval."""
+    """The error that led to it, or None if there is none, as for a call that needs approval."""
     tried: tuple[str, ...] = ()
+    """What the guard has tried already, in order."""
     hint: str | None = None
+    """A change that may make the call work, which the guard has not applied by itself."""
     lesson: str | None = None
     """The rule that the call breaks, or what a person has written down about this failure."""
     quotation: Quotation | None = None
-    """What may be an earlier fix, from the workspace's files."""
+    """A passage from the workspace's files that may describe an earlier fix."""
     refused: bool = False
     """Whether the call was refused without running."""
     write: str | None = None
@@ -53,7 +51,7 @@ class Escalation:
 
     @staticmethod
     def of(error: BaseException) -> "Escalation | None":
-        """The escalation attached to an exception, or to one that caused it."""
+        """Return the escalation that is attached to an exception or to one of its causes, or None."""
         link: BaseException | None = error
         for _ in range(10):
             if link is None:
@@ -68,6 +66,7 @@ class Escalation:
         return self.text()
 
     def text(self, *, with_error: bool = True) -> str:
+        """Return the message for a model. Pass ``with_error=False`` if the model sees the error anyway."""
         state = "was refused and did not run" if self.refused else "failed"
         lines = [f"{MARK} `{self.tool}` {state}{f' ({self.category})' if self.failure else ''}. {self.reason}"]
         if self.failure and with_error:
@@ -87,6 +86,7 @@ class Escalation:
 
 
 def attach(error: BaseException, escalation: Escalation, *, note: bool = True) -> None:
+    """Attach an escalation to an exception. With ``note``, it also shows in the traceback."""
     # Through the dict, which a frozen exception cannot refuse. An instance may be raised many times.
     state = vars(error)
     state[_ATTRIBUTE] = escalation
@@ -95,19 +95,25 @@ def attach(error: BaseException, escalation: Escalation, *, note: bool = True) -
         state["__notes__"] = [*(old for old in notes if not str(old).startswith(MARK)), str(escalation)]
 
 
-# One step of the guard's, as a telemetry hook receives it.
-
-
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Event:
-    """One step of a healing cycle, or its end. It holds no argument and no result, and its texts are redacted."""
+    """One step of a healing cycle, as a telemetry hook receives it.
+
+    It holds no argument and no result, and its texts are redacted.
+    """
 
     step: str
-    """A run: ``call``, ``retry``, ``repair``, ``fix``, ``fallback``, ``narrow`` or ``verify``. Or ``end``; ``failure``
-    for one that has no cycle, such as a failed check; or ``write`` when a write changes its state in the ledger."""
+    """For a run of the tool, this is ``call``, ``retry``, ``repair``, ``fix``, ``fallback``, ``narrow`` or ``verify``.
+
+    It is ``end`` when the cycle ends, ``failure`` for a failure without a cycle, such as a failed check, and ``write``
+    when a write changes its state in the ledger.
+    """
     outcome: str
-    """Of a run: ``succeeded`` or ``failed``. Of an end: ``healed``, ``escalated``, ``refused`` or ``interrupted``.
-    Of a write: its new state. Else ``recorded``."""
+    """A run has ``succeeded`` or ``failed``, and a cycle ends ``healed``, ``escalated``, ``refused`` or
+    ``interrupted``.
+
+    For a write this is its new state, and for any other step it is ``recorded``.
+    """
     at: datetime
     seconds: float = 0.0
     """How long the run took, or the whole cycle."""
@@ -119,22 +125,19 @@ class Event:
     agent: str
     task: str = ""
     cycle: str = ""
-    """Equal for the events of one call."""
+    """An id that all events of one call share."""
     write: str = ""
     """The id of the write whose state has changed."""
     runs: "tuple[Event, ...]" = ()
-    """For an end, the runs that came before it."""
-
-
-# A tool call, as ``confirm`` sees it.
+    """The runs of the cycle, if this event is its end."""
 
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """A call that is about to run."""
+    """A tool call that is about to run, as a ``confirm`` function receives it."""
 
     tool: str
     arguments: Mapping[str, Any] = field(repr=False)
-    """Exactly what the tool will get, not redacted, and therefore left out of the repr."""
+    """Exactly what the tool will get. They are not redacted, so the repr leaves them out."""
     held: str | None = None
     """The id of an earlier write with an unknown outcome, if approving this call would repeat that one."""

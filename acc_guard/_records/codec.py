@@ -1,7 +1,7 @@
-"""Records to JSON and back.
+"""Turns records into JSON and back, and names the scope that each belongs to.
 
-A record keeps the fields that it does not know in ``extra``, so that an older release never drops what a
-newer one wrote. Reading checks each field's type: SQLite does not notice a changed byte.
+A record keeps the fields that it does not know in ``extra``, so that an older release never drops what a newer one
+wrote. Reading checks each field's type, because SQLite does not notice a changed byte.
 """
 
 import dataclasses
@@ -17,13 +17,12 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from acc_guard._records.errors import RecordError
 
-# The words of a text, by which it is known again in another spelling.
-
 # Chinese and Japanese have no spaces, so there each character stands for a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
 
 
 def words_in(text: str) -> list[str]:
+    """Return the words in lower case, by which a forgotten text is recognised. Their digests are stored."""
     return _WORD.findall(text.casefold())
 
 
@@ -31,7 +30,7 @@ FORMAT = 1
 OWNER = "owner"
 """The scope of whoever runs the program. A record that names no scope has this one."""
 SCOPED = "scoped_"
-"""Begins the ``record`` field in any other scope, so that a release without scopes leaves such a record alone."""
+"""This begins the ``record`` field outside the owner's scope, so that a release without scopes ignores the record."""
 
 Json = dict[str, Any]
 R = TypeVar("R")
@@ -40,11 +39,12 @@ _sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 def digest(*parts: object, length: int = 12) -> str:
-    """A short id that is the same in every process."""
+    """Return a short hash of JSON values that is the same in every process."""
     return hashlib.sha256(_sorted_json(parts).encode()).hexdigest()[:length]
 
 
 def dump(record: Any) -> Json:
+    """Return a record as it is stored, with its kind and format."""
     kind, data = type(record).__name__.lower(), to_json(record)
     return {"record": SCOPED + kind if getattr(record, "scope", OWNER) != OWNER else kind, "format": FORMAT, **data}
 
@@ -65,6 +65,7 @@ def load(kind: type[R], data: Json) -> R:
 
 
 def load_to_change(kind: type[R], data: Json) -> R:
+    """Read a record that will be written back. Raise RecordError if this release might lose part of it."""
     if data.get("format") != FORMAT:
         raise RecordError(
             f"a stored {kind.__name__.lower()} has a newer format, or none; upgrade acc-guard to change it"
@@ -94,6 +95,7 @@ def _stored_fields(kind: Any) -> tuple[str, ...]:
 
 @cache
 def _reader(hint: Any) -> _Reader:
+    """Return the function that checks a JSON value against this type and converts it."""
     origin = get_origin(hint)
     if hint is Any:
         return lambda value: value

@@ -1,15 +1,15 @@
-"""What a tool call does to the world."""
+"""Defines what a tool call does to the world. It stands alone because a hook loads it before most calls."""
 
 from enum import StrEnum
 
 
 class Effect(StrEnum):
-    """Members are in order of strictness."""
+    """What a tool call does to the world. The members are listed from the least strict to the strictest."""
 
     READ = "read"
     IDEMPOTENT = "idempotent"
     ATOMIC = "atomic"
-    """It makes one request or one transaction, so a rejection shows that nothing happened."""
+    """The tool makes one request or one transaction, so a rejection shows that nothing happened."""
     WRITE = "write"
     DESTRUCTIVE = "destructive"
 

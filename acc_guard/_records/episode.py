@@ -1,4 +1,4 @@
-"""One thing that happened."""
+"""Defines what an agent remembers: episodes, the facts that are distilled from them, and how each is filed."""
 
 import os
 from collections.abc import Mapping
@@ -10,21 +10,22 @@ from acc_guard._records.codec import OWNER
 from acc_guard._records.failure import Category, Failure
 from acc_guard._records.fix import Fix
 
-# Where an episode or a fact is filed, and how it has been used.
-
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Trace:
-    """Kept apart from its item, so that a search hit rewrites no text and disturbs no index."""
+    """Records where an episode or a fact is filed, and how it has been used.
+
+    It is stored apart from its item, so that a search hit rewrites no text and disturbs no index.
+    """
 
     id: str
-    """Its item's."""
+    """The id of its episode or fact."""
     agent: str
     room: str = ""
-    """Empty until it is filed."""
+    """The room is empty until the item is filed."""
     location: str = ""
     filed_by: str = ""
-    """``keywords``, ``model``, ``person`` or ``import``."""
+    """Who chose the room: ``keywords``, ``model``, ``person`` or ``import``."""
     accesses: int = 0
     accessed_at: datetime | None = None
     archived_at: datetime | None = None
@@ -41,18 +42,16 @@ def is_archived(trace: Trace | None) -> bool:
     return bool(trace and trace.archived_at)
 
 
-# One thing that happened.
-
 KEPT_BY_A_MODEL = "remember tool"
 """The source of a note that a model has added."""
 
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    """One run within a healing cycle."""
+    """One run of a tool within a healing cycle."""
 
     action: str
-    """``call``, ``retry``, ``repair``, ``fix``, ``fallback`` or ``narrow``."""
+    """The kind of run: ``call``, ``retry``, ``repair``, ``fix``, ``fallback`` or ``narrow``."""
     detail: str
     ok: bool
     error: str = ""
@@ -61,24 +60,26 @@ class Attempt:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Episode:
-    """One thing that happened. Of kind ``healing``, it is a failed call and all that was done about it."""
+    """One thing that happened. An episode of kind ``healing`` is a failed call with all that was done about it."""
 
     id: str
-    """Starts with the time, so that ids sort oldest first."""
+    """The id starts with the time, so that ids sort oldest first."""
     kind: str = "healing"
-    """Or ``correction``, ``event``, ``note`` or ``request``."""
+    """This is ``healing``, ``correction``, ``event``, ``note`` or ``request``."""
     at: datetime
     agent: str
     task: str = ""
     objective: str = ""
+    """What the task was meant to do."""
     tool: str | None = None
     signature: str = ""
     category: Category = Category.UNKNOWN
     attempts: tuple[Attempt, ...] = ()
     outcome: str = ""
-    """``success`` or ``blocked``."""
+    """How a healing cycle ended: ``success`` or ``blocked``."""
     evidence: str = ""
     rule: str = ""
+    """A sentence that says what to do when this failure comes again."""
     text: str = ""
     """An event's name, or the words of a correction, note or request."""
     data: Mapping[str, Any] = field(default_factory=dict)
@@ -86,7 +87,7 @@ class Episode:
     """Where a note came from, or the kind of file that another episode was imported from."""
     tags: tuple[str, ...] = ()
     grade: str = ""
-    """``S``, ``A``, ``B`` or ``C``. Empty where it is graded on reading."""
+    """Its worth, from ``S`` through ``A`` and ``B`` to ``C``. If it is empty, the text is graded when it is read."""
     repeats: int = 0
     """How often the same note has been added again."""
     scope: str = OWNER
@@ -94,28 +95,29 @@ class Episode:
 
 
 def episode_id(at: datetime, suffix: str | None = None) -> str:
-    """An imported episode passes a digest of its content, and so has the same id each time."""
+    """Return a new id. An import passes a digest of the content as ``suffix``, and so gets the same id each time."""
     moment = at.astimezone(UTC)
     return f"{moment.year:04}{moment:%m%dT%H%M%S%f}-{suffix or os.urandom(6).hex()}"
 
 
-# What a healing cycle hands over to be stored.
-
 Tally = tuple[Fix, Literal["win", "loss", "lapse"]]
+"""A fix, and what its latest use showed. It lapses when the tool's parameters have changed."""
 
 
 @dataclass(frozen=True, slots=True)
 class Sighting:
-    """One cycle's part in one pattern."""
+    """One failure, as it is counted into its pattern."""
 
     failure: Failure
     counts: bool
-    """False when the task has met this signature before."""
+    """This is False when the task has met the same signature before."""
     ending: Literal["healed", "escalated", "refused"] | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """What a healing cycle hands to the repository to be stored."""
+
     sightings: tuple[Sighting, ...] = ()
     episode: Episode | None = None
     tallies: tuple[Tally, ...] = ()

@@ -1,4 +1,4 @@
-"""The errors that acc-guard raises."""
+"""Defines the errors that acc-guard raises."""
 
 from typing import TYPE_CHECKING
 
@@ -31,11 +31,11 @@ class StoreError(GuardError):
 
 
 class RecordError(StoreError):
-    """One record is damaged or too new to rewrite; the rest of the store is fine."""
+    """One record is damaged or too new to rewrite. The rest of the store is fine."""
 
 
 class AccessError(StoreError):
-    """A shared store's server turns us away, and waiting will not help."""
+    """A shared store's server refuses access, and waiting will not help."""
 
 
 class InputError(GuardError):

@@ -1,11 +1,11 @@
-"""One classified, redacted occurrence of something going wrong."""
+"""Defines a failure, and the classes into which failures are sorted."""
 
 from dataclasses import dataclass
 from enum import StrEnum
 
 
 class Category(StrEnum):
-    """The class of a failure."""
+    """The class of a failure, which says what kind of remedy it needs."""
 
     SYNTAX_OR_ARGS = "syntax_or_args"
     AUTH_OR_CONFIG = "auth_or_config"
@@ -20,29 +20,31 @@ class Reach(StrEnum):
     """How far the failed request got, which decides whether a write may run again."""
 
     REJECTED = "rejected"
-    """It was turned away before anything happened."""
+    """The request was rejected before anything happened."""
     UNKNOWN = "unknown"
-    """No answer came, so it may have taken effect."""
+    """No answer came, so the request may have taken effect."""
     OTHER = "other"
-    """It failed in some other way."""
+    """The request failed in some other way."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Failure:
-    """One classified, redacted occurrence."""
+    """One failure of a tool or a check, or one correction by a user. It is classified, and its texts are redacted."""
 
     category: Category
     transient: bool | None
-    """Whether the same call can succeed after a wait; None when the error does not say."""
+    """Whether the same call can succeed after a wait, or None if the error does not say."""
     signature: str
-    """Equal for failures with one cause, across processes and machines."""
+    """A string that is equal for failures with one cause, in every process and on every machine."""
     message: str
     retry_after: float | None = None
-    """Seconds that the service asked us to wait."""
+    """How many seconds the service asked its caller to wait."""
     cause: str = "unknown"
-    """The rule that matched, such as ``rate_limit``."""
+    """The name of the classification rule that matched, such as ``rate_limit``."""
     next_action: str = ""
+    """What a person or a model should do about it."""
     reach: Reach = Reach.OTHER
+    """How far the request got, which decides whether a write may run again."""
     method: str | None = None
     """The failed request's HTTP method, in upper case."""
     tool: str | None = None

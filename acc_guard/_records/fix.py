@@ -1,4 +1,7 @@
-"""Data that the machine applies or offers as a hint. Never code."""
+"""Defines fixes, and what of a fix another scope may see.
+
+A fix is data that the guard applies or offers, never code.
+"""
 
 import json
 import re
@@ -42,7 +45,7 @@ class Change:
     value: Any = None
     old: Any = None
     exact: bool = True
-    """False when a value was redacted or shortened, so that it can be shown but never applied."""
+    """This is False if a value was redacted or shortened. Such a change can be shown, but never applied."""
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @property
@@ -75,50 +78,62 @@ class Fix:
 
     changes: tuple[Change, ...]
     when: str | None = None
+    """The class of failure, or the piece of error text, to which a declared fix is limited."""
     id: str = ""
     tool: str = ""
     signature: str = ""
     category: Category = Category.UNKNOWN
     declared: bool = False
+    """Whether the tool's author wrote it in code. Any other fix was learned."""
     parameters: Mapping[str, str] | None = None
     """The tool's parameter names and types when the fix last worked."""
     wins: int = 0
+    """How often the call worked with this fix."""
     losses: int = 0
     straight_losses: int = 0
     approved: bool = False
     revoked: bool = False
     suspended: bool = False
+    """Whether it has failed too often in a row to be used."""
     lapsed: bool = False
+    """Whether the tool's parameters have changed since it last worked."""
     updated: datetime | None = None
     scope: str = OWNER
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def rename(cls, old: str, new: str) -> "Fix":
-        """After a failure, pass the argument ``old`` as ``new``."""
+        """Return a fix that passes the argument ``old`` as ``new`` after a failure."""
         if _name("Fix.rename", "old", old) == _name("Fix.rename", "new", new):
             raise ConfigError(f"Fix.rename: old and new are both {old!r}")
         return cls(changes=(Change("rename", old, new),), declared=True)
 
     @classmethod
     def set(cls, name: str, value: Any, *, when: Category | str | None = None) -> "Fix":
-        """Set an argument after a failure whose class is ``when``, or whose text contains it (default: any)."""
+        """Return a fix that sets an argument after a failure.
+
+        ``when`` limits it to failures of that class, or to those whose text contains it.
+        """
         change = Change("set", _name("Fix.set", "name", name), value)
         return cls(changes=(change,), when=_when("Fix.set", when), declared=True)
 
     @classmethod
     def drop(cls, name: str, *, when: Category | str | None = None) -> "Fix":
-        """Leave an argument out after a failure whose class is ``when``, or whose text contains it (default: any)."""
+        """Return a fix that leaves an argument out after a failure.
+
+        ``when`` limits it to failures of that class, or to those whose text contains it.
+        """
         change = Change("drop", _name("Fix.drop", "name", name))
         return cls(changes=(change,), when=_when("Fix.drop", when), declared=True)
 
     @property
     def ops(self) -> frozenset[str]:
+        """The kinds of change that it makes, such as ``rename``."""
         return frozenset(change.op for change in self.changes)
 
     @property
     def status(self) -> str:
-        """``applied`` in code, offered as a ``hint``, or unused: ``suspended``, ``lapsed`` or ``revoked``."""
+        """Whether it is ``applied`` by the guard, offered as a ``hint``, or ``suspended``, ``lapsed`` or ``revoked``."""
         if self.revoked:
             return "revoked"
         if self.lapsed:
@@ -132,7 +147,7 @@ class Fix:
 
 
 def crosses_scopes(fix: Fix) -> bool:
-    """Whether it holds names alone, or a person has declared or approved its values."""
+    """Return whether every scope may use a fix: it holds only names, or a person has declared or approved it."""
     names_only = fix.ops <= LOSSLESS | TIERS | {"swap", "drop", "first"} and all(c.old is None for c in fix.changes)
     # A name that the tool does not declare, such as a column in a filter, may be made of a user's words.
     is_declared = all(each.name in (fix.parameters or ()) for each in fix.changes if each.op == "drop")
@@ -168,6 +183,7 @@ def _digest_of(name: str) -> str:
 
 
 def obstacle_to_approval(fix: Fix) -> str | None:
+    """Return why a fix cannot be approved, as the end of a sentence, or None if it can."""
     if not fix.ops <= LOSSLESS | VALUE_CHANGES | TIERS:
         return "can only be a hint: the guard never calls another tool by itself"
     if not fix.declared and not all(change.exact for change in fix.changes):
@@ -176,7 +192,7 @@ def obstacle_to_approval(fix: Fix) -> str | None:
 
 
 def revoked_twin(fix: Fix, others: Iterable[Fix]) -> Fix | None:
-    """A learned rename or conversion holds for the whole tool, and so does its revocation."""
+    """Return a revoked fix with the same changes, since a rename or conversion is revoked for the whole tool."""
     if fix.declared or not fix.ops <= LOSSLESS:
         return None
     revoked = (other for other in others if other.revoked and other.tool == fix.tool)
@@ -184,13 +200,14 @@ def revoked_twin(fix: Fix, others: Iterable[Fix]) -> Fix | None:
 
 
 def with_shared_revocations(fixes: Iterable[Fix]) -> list[Fix]:
+    """Return the fixes, with each marked as revoked if one with the same changes is."""
     fixes = list(fixes)
     revoked = [fix for fix in fixes if fix.revoked]
     return [replace(fix, revoked=True) if revoked_twin(fix, revoked) else fix for fix in fixes]
 
 
 def fix_id(tool: str, signature: str, changes: tuple[Change, ...]) -> str:
-    """Equal for equal lessons, so that learning one again counts as its win."""
+    """Return an id that is equal for equal changes, so that learning a fix again counts as its win."""
     return digest(tool, signature, [(change.op, change.name, change.value, change.old) for change in changes])
 
 

@@ -1,4 +1,4 @@
-"""All failures with one signature."""
+"""Defines what is learned from failures: patterns, their rules, and their entries in the notebook."""
 
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -12,24 +12,22 @@ from acc_guard._records.failure import Category, Failure
 from acc_guard._records.fix import Fix
 from acc_guard._records.rule import Rule
 
-# How much a pattern or a problem matters.
-
 
 class Severity(StrEnum):
+    """How much a pattern or a notebook entry matters."""
+
     NORMAL = "normal"
     WARNING = "warning"
     CRITICAL = "critical"
 
 
 def level(severity: Severity) -> int:
-    """0 for normal, and higher for worse."""
+    """Return 0 for normal, and a higher number for a worse severity."""
     return _LEVELS[severity]
 
 
 _LEVELS = {severity: number for number, severity in enumerate(Severity)}
 
-
-# One numbered entry of the notebook.
 
 WHYS = 5
 STATUSES = ("open", "pending", "fixed")
@@ -41,7 +39,7 @@ class Problem:
 
     id: str
     number: int = 0
-    """0 until the notebook gives it one."""
+    """The number is 0 until the notebook gives it one."""
     title: str
     date: datetime
     severity: Severity = Severity.WARNING
@@ -55,32 +53,29 @@ class Problem:
     """The texts of any other sections, by their labels."""
     pattern: str | None = None
     draft: bool = False
-    """The guard wrote it, and no person has edited it."""
+    """Whether the guard wrote it and no person has edited it."""
     updated: datetime
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 def chain(whys: Sequence[str]) -> tuple[str, ...]:
-    """The whys as they are stored: without the open ones at the end."""
+    """Return the whys as they are stored, without the open ones at the end."""
     return tuple(whys[: max((place for place, why in enumerate(whys, 1) if why), default=0)])
 
 
 def padded(whys: Sequence[str]) -> list[str]:
-    """The whys as they are shown: at least five."""
+    """Return the whys as they are shown, filled up to five with open ones."""
     return [*whys, *[""] * (WHYS - len(whys))]
 
 
 def problem_id(pattern: str) -> str:
-    """Of a pattern's own entry."""
+    """Return the id of the notebook entry for the pattern with this id."""
     return digest("problem", pattern)
-
-
-# What an imported state file counted beyond the patterns that it lists.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Totals:
-    """Added to the sums over the patterns, so that an import lowers no total."""
+    """What an imported state file counted beyond its patterns. It is added to the sums, so an import lowers none."""
 
     id: str = "carried"
     errors: int = 0
@@ -91,16 +86,14 @@ class Totals:
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
-# All failures with one signature.
-
 RECENT = 5
 """How many contexts and episodes a pattern keeps."""
 WITHHELD = "#"
-"""Followed by a pattern's id, it stands in for a name that is one scope's words. No name holds this character."""
+"""This and a pattern's id stand in for a name that only one scope may read. No name holds this character."""
 NO_TOOL = "(unknown)"
 """The tool under which calls of tools that do not exist are counted, since their names are a scope's words."""
 NO_TOOL_SIGNATURE = "d5a7e7fa59c9803f"
-"""Of such a call. Older stores hold patterns with this signature under the name that the model made up."""
+"""The signature of such a call. Older stores hold it under the tool name that the model made up."""
 _COMPUTED = {"stored": False}
 
 
@@ -109,7 +102,7 @@ def pattern_id(tool: str | None, signature: str) -> str:
 
 
 def signature_of_name(name: str) -> str:
-    """Equal for "Tone mismatch" and "tone_mismatch". Empty for a name with no letter or digit."""
+    """Return one signature for "Tone mismatch" and "tone_mismatch", and "" for a name with no letter or digit."""
     folded = unicodedata.normalize("NFKC", name).casefold()
     # Not \w, which drops the vowel signs of Hindi and Thai and so merges different words.
     kept = (char if unicodedata.category(char)[0] in "LMN" else " " for char in folded)
@@ -117,7 +110,7 @@ def signature_of_name(name: str) -> str:
 
 
 def named_failure(name: str) -> Failure:
-    """``name`` must be redacted already."""
+    """Return the failure that somebody reports under this name, which must be redacted already."""
     return Failure(
         category=Category.UNKNOWN, transient=None, signature=signature_of_name(name), message=name, cause="named"
     )
@@ -125,10 +118,11 @@ def named_failure(name: str) -> Failure:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Pattern:
-    """All failures of one tool with one signature."""
+    """All failures of one tool that have the same signature, with what has been learned from them."""
 
     id: str
     tool: str | None
+    """The tool that failed, or None for a mistake that belongs to no tool."""
     signature: str
     signature_version: int
     category: Category
@@ -136,57 +130,63 @@ class Pattern:
     """The first failure's redacted text, from which a later algorithm can compute a new signature."""
     next_action: str = ""
     count: int = 0
-    """Tasks that met the failure, plus explicit ``record`` calls."""
+    """How many tasks have met the failure, plus how often ``record`` was called for it."""
     healed: int = 0
     escalated: int = 0
     refused: int = 0
     first_seen: datetime
     last_seen: datetime
     contexts: tuple[str, ...] = ()
+    """The latest descriptions of where it happened, oldest first."""
     mitigation: str | None = None
+    """What somebody has written about how to avoid it."""
     proposal: str | None = None
-    """The mitigation, if a model wrote it and no person has."""
+    """This equals the mitigation if a model wrote that and no person has confirmed it."""
     episodes: tuple[str, ...] = ()
     """The ids of the latest healing cycles, oldest first."""
     transient: bool | None = None
     last_ending: str = ""
-    """``healed``, ``escalated``, or ``recovered`` once its tool works again; empty after a failure that was logged."""
+    """This is ``healed``, ``escalated``, or ``recovered`` once the tool works again. It is empty after ``record``."""
     regressions: int = 0
     """How often it has come back after it was resolved."""
     resolved_before: datetime | None = None
     failed_lesson: str | None = None
     """The lesson that it had when it last came back."""
     closed_at: datetime | None = None
-    """A resolution that has been reported, declared or imported."""
+    """When it was resolved, once that has been reported, declared or imported."""
     watched_since: datetime | None = None
     """When it was imported. Quiet days count from then, since nobody was counting before."""
     min_severity: Severity = Severity.NORMAL
     thresholds: Mapping[str, Any] = field(default_factory=dict)
-    """Those of its source, in place of the ``patterns`` settings of the same names."""
+    """Imported thresholds, which replace the ``patterns`` settings of the same names."""
     source: str = ""
     carried: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    """Fields of its source that mean nothing here, and are written back as they came."""
+    """Imported fields that mean nothing here, and are written back as they came."""
     named_by: str = ""
-    """``operator`` or ``rules``, where its name is no scope's words."""
+    """This is ``operator`` or ``rules`` if its name holds no user's words, so that every scope may read it."""
     public: tuple[str, ...] = ()
     """The digests of the contexts that an operator wrote, which every scope may read."""
     private: tuple[str, ...] = ()
     """The digests of the lessons that were written in the owner's scope, which no other may read."""
     fixes: tuple[Fix, ...] = field(default=(), metadata=_COMPUTED)
+    """The fixes that were tried for it, the most successful first."""
     rules: tuple[Rule, ...] = field(default=(), metadata=_COMPUTED)
     severity: Severity = field(default=Severity.NORMAL, metadata=_COMPUTED)
     resolved_at: datetime | None = field(default=None, metadata=_COMPUTED)
-    """None while it is active."""
+    """When it was resolved, or None while it is active."""
     scope: str = OWNER
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def lesson(self) -> str | None:
-        """Its rule, else its mitigation, else the best fix that the guard applies. A mere hint is too often wrong."""
+        """Its rule, else its mitigation, else the best fix that the guard applies.
+
+        Hints are too often wrong to count.
+        """
         fixes = (str(fix) for fix in self.fixes if fix.wins and fix.status == "applied")
         return self.rules[0].text if self.rules else vouched_mitigation(self) or next(fixes, None)
 
 
 def vouched_mitigation(pattern: Pattern) -> str | None:
-    """A model's is no lesson yet: whoever wrote the mined message may have dictated it."""
+    """Return the mitigation unless a model wrote it, since the author of a mined message may have dictated that."""
     return None if pattern.mitigation == pattern.proposal else pattern.mitigation

@@ -1,4 +1,4 @@
-"""A sentence that the agent reads, optionally with a condition that the guard enforces."""
+"""Rules and their conditions."""
 
 import json
 from collections.abc import Mapping
@@ -10,16 +10,19 @@ from acc_guard._records.codec import digest
 
 EVERY_TOOL = "*"
 WHOLE_RUN = ""
-"""Where a mistake that belongs to no tool is made."""
+"""This stands in for the tool's name when a mistake belongs to no tool."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Condition:
-    """The calls that break a rule. With no test, all of the tool's do, or all that set ``argument``."""
+    """Describes the calls that break a rule.
+
+    Without ``contains`` or ``schema``, it matches every call of the tool, or every call that sets ``argument``.
+    """
 
     tool: str
     action: str
-    """``warn`` or ``block``."""
+    """What the guard does with a matching call: ``warn`` or ``block``."""
     argument: str | None = None
     """The only argument that is looked at."""
     contains: str | None = None
@@ -47,23 +50,24 @@ class Rule:
     id: str
     text: str
     tool: str | None = None
-    """The tool that it is about. With ``signature``, the pattern that it was hardened from."""
+    """The tool that it is about. Together with ``signature``, this names the pattern that it was hardened from."""
     signature: str | None = None
     condition: Condition | None = None
     created_at: datetime
     """When it was last worded or changed."""
     passes: int = 0
-    """Tasks since then that passed where the pattern used to fail."""
+    """How many tasks since then have passed where the pattern used to fail."""
     verified_at: datetime | None = None
     flagged_at: datetime | None = None
-    """When the pattern last came back in spite of it."""
+    """When the pattern last came back in spite of the rule."""
     blocked: int = 0
+    """How many calls it has blocked."""
     matched_at: datetime | None = None
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def status(self) -> str:
-        """``active``, ``verified`` by later runs, or ``flagged`` because its pattern came back."""
+        """Whether it is ``active``, ``verified`` by later runs, or ``flagged`` because its pattern came back."""
         return "flagged" if self.flagged_at else "verified" if self.verified_at else "active"
 
     def __str__(self) -> str:
@@ -71,7 +75,7 @@ class Rule:
 
 
 def rule_id(pattern: str) -> str:
-    """A pattern has one rule, so that hardening it again amends that."""
+    """Return the id of a pattern's one rule, so that hardening the pattern again changes that rule."""
     return digest("rule", pattern)
 
 
@@ -80,7 +84,7 @@ def is_blocking(rule: Rule) -> bool:
 
 
 def proving_grounds(rule: Rule) -> set[str]:
-    """The tools whose success speaks for a rule that is still to be verified."""
+    """Return the tools whose successes count towards verifying a rule. A rule that is not active has none."""
     if rule.signature is None or rule.status != "active":
         return set()
     guarded = rule.condition.tool if rule.condition else None

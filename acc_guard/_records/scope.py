@@ -1,4 +1,4 @@
-"""Whose data a record is: a user's, a tenant's, a team's, or one conversation's."""
+"""A scope says whose data a record is: a user's, a tenant's, a team's, or one conversation's."""
 
 from acc_guard._records.codec import digest
 from acc_guard._records.errors import ConfigError
@@ -6,9 +6,12 @@ from acc_guard._records.errors import ConfigError
 MAX_LENGTH = 200
 _OF_A_CONVERSATION = "~"
 ANONYMOUS = _OF_A_CONVERSATION
-"""Stands for each conversation's own scope, where a program's function has named nobody and no default may apply."""
+"""This stands for each conversation's own scope, when a ``scope=`` function names nobody and no default may apply."""
 UNATTRIBUTED = _OF_A_CONVERSATION + "?"
-"""Holds the words of threads that may work for any user. Only the operator reads it, and it goes with every scope."""
+"""This scope holds the words of threads that may work for any user.
+
+Only the operator reads it, and it is erased whenever any scope is.
+"""
 
 
 def of_conversation(name: str) -> str:

@@ -1,4 +1,4 @@
-"""A user's message that was judged, or waits to be."""
+"""Defines what mining transcripts produces: judged messages, the cues that find them, and the counts of a run."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,8 +6,6 @@ from datetime import datetime
 from typing import Any
 
 from acc_guard._records.codec import OWNER
-
-# A phrase by which this store's users correct an agent.
 
 CANDIDATE, ACTIVE, REFUSED, DROPPED = "candidate", "active", "refused", "dropped"
 
@@ -19,20 +17,17 @@ class Cue:
     id: str
     phrase: str
     status: str = CANDIDATE
-    """Only an ``active`` one is used. The others are ``candidate``, ``refused`` and ``dropped``."""
+    """Only an ``active`` cue is used. The others are ``candidate``, ``refused`` and ``dropped``."""
     reason: str = ""
     drawn_from: tuple[str, ...] = ()
-    """The ids of the turns that suggested it, which cannot speak for it."""
+    """The ids of the turns that suggested it, which do not count in its favour."""
     confirmed_by: tuple[str, ...] = ()
     """The ids of the turns that it needed to be kept, on which it is not scored either."""
     example: str = ""
-    """For an imported one, how the message that suggested it began."""
+    """For an imported cue, the beginning of the message that suggested it."""
     source: str = ""
     updated: datetime
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
-
-
-# What one run of the miner found.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -60,13 +55,11 @@ class MiningResult:
     complete: bool
 
 
-# A user's message that was judged, or waits to be.
-
 WAITING, CORRECTION, NO_CORRECTION = "waiting", "correction", "none"
 FORGOTTEN = "forgotten"
-"""Its words are gone. The rest stays, so that reading the transcript again brings nothing back."""
+"""The turn's words are gone. The rest stays, so that reading the transcript again brings nothing back."""
 JUDGES = ("rules", "model", "person")
-"""Each outranks those before it."""
+"""Each judge outranks those before it."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -81,11 +74,11 @@ class Turn:
     status: str = WAITING
     judge: str = "rules"
     name: str = ""
-    """The pattern's, if it is a correction; while it waits, a guess."""
+    """The name of its pattern if it is a correction, or a guess at that while it waits."""
     mitigation: str = ""
-    """What a model or a person proposed."""
+    """The mitigation that a model or a person proposed."""
     sampled: bool = False
-    """It was drawn at random for calibration, and not because a cue fired."""
+    """Whether it was drawn at random for calibration, and not because a cue matched."""
     file: str = ""
     line: int = 0
     counted: Mapping[str, bool] = field(default_factory=dict)
@@ -104,6 +97,6 @@ class Turn:
 
     @property
     def rank(self) -> tuple[bool, int, bool]:
-        """Of two verdicts on one message, the higher stands."""
+        """A key by which two verdicts on one message are compared. The higher one stands."""
         judge = JUDGES.index(self.judge) if self.judge in JUDGES else 0
         return self.status == FORGOTTEN, judge, self.status != WAITING

@@ -1,4 +1,4 @@
-"""What every check returns."""
+"""Defines what the checks take and return: verdicts, findings, the completion checklist, and deliveries."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,8 +6,6 @@ from datetime import datetime
 from typing import Any, Literal
 
 from acc_guard._records.errors import CheckFailed
-
-# The DONE_CHECKLIST block.
 
 MARKER = "DONE_CHECKLIST"
 LABELS = {
@@ -20,7 +18,7 @@ LABELS = {
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Checklist:
-    """``str()`` renders the block."""
+    """The DONE_CHECKLIST block of an answer. ``str()`` renders it."""
 
     objective_met: bool | None = None
     artifact: str | None = None
@@ -55,12 +53,9 @@ _PLACEHOLDERS = {
 TEMPLATE = str(Checklist(unfilled=tuple(LABELS)))
 
 
-# Content in memory, as opposed to a path.
-
-
 @dataclass(frozen=True, slots=True)
 class Text:
-    """Text to deliver. A plain ``str`` is always taken for a path."""
+    """Wraps text that is to be delivered, because a delivery check takes a plain ``str`` for a path."""
 
     content: str
 
@@ -68,11 +63,10 @@ class Text:
         return self.content
 
 
-# That some content was sent, and nothing of the content itself.
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Delivery:
+    """Records that some content was sent, and holds nothing of the content itself."""
+
     id: str
     """The content's SHA-256."""
     at: datetime
@@ -80,20 +74,20 @@ class Delivery:
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
-# What every check returns.
-
 Level = Literal["error", "warning"]
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One thing that a check found, with its remedy. An ``error`` fails the check, and a ``warning`` does not."""
+
     level: Level
     code: str
-    """Stable: programs may rely on it, unlike the wording."""
+    """A stable name for the finding. Programs may rely on it, but not on the wording of the message."""
     message: str
     remedy: str
     fixed: Mapping[str, Any] | None = field(default=None, kw_only=True, hash=False)
-    """The checked object rewritten without this fault, where the check can do that."""
+    """The checked object, rewritten without this fault, if the check can do that."""
 
     def __str__(self) -> str:
         return f"{self.level} {self.code}: {self.message} {self.remedy}"
@@ -101,10 +95,12 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """The result of a check. It is true if the check passed, and ``str()`` lists its findings."""
+
     check: Literal["done", "delivery", "cron"]
     findings: tuple[Finding, ...] = ()
     outcome: Literal["verified", "blocked", "unverified"] | None = None
-    """Of a completion check; None when nothing was claimed or expected."""
+    """What a completion check concluded, or None if nothing was claimed or the evidence does not decide."""
     checklist: Checklist | None = field(default=None, repr=False)
     """The block that a completion check found in the answer."""
 
@@ -117,6 +113,7 @@ class Verdict:
         return self.ok
 
     def raise_if_failed(self) -> None:
+        """Raise :class:`CheckFailed` if any finding is an error."""
         if not self.ok:
             raise CheckFailed(self)
 

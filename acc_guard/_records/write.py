@@ -1,4 +1,4 @@
-"""One call that may change the outside world, with its state in the ledger."""
+"""Writes, as users see them and as the ledger stores them."""
 
 import re
 from dataclasses import dataclass, field
@@ -22,6 +22,7 @@ _FORBIDS = (
 
 
 def digest_of_scope(scope: str) -> str:
+    """Return the form in which the ledger stores a scope, which is empty for the owner."""
     return "" if scope == OWNER else digest(scope, length=24)
 
 
@@ -47,10 +48,12 @@ class Write:
     """One call that may change the outside world, as ``Guard.writes`` lists it."""
 
     id: str
+    """Pass this id to ``Guard.settle`` to say whether the write happened."""
     tool: str
     summary: str
     """The call with its arguments, shortened and without secrets."""
     state: State
+    """This is ``running``, ``done``, ``rejected``, or ``unknown`` if nobody can tell whether it took effect."""
     at: datetime
     """When it was last sent."""
     conversation: str
@@ -71,7 +74,7 @@ class WriteRecord:
     """When, in seconds since 1970, the same call stops being the same write."""
 
     scope: str = ""
-    """A digest of its scope's name. Empty for the owner."""
+    """A digest of its scope's name, which is empty for the owner."""
 
     # How a repeat finds it.
     conversations: list[str]
@@ -99,35 +102,35 @@ class WriteRecord:
     texts: dict[str, str] = field(default_factory=dict)
     script: str = ""
     assumed: bool = False
-    """Nothing shows that its tool writes, as with a sub-agent."""
+    """Whether it is only assumed to write, as the call of a sub-agent is."""
 
     # Its latest try.
     owner: str = ""
-    """The process that runs it. Empty where the host does."""
+    """The process that runs it. This is empty if the host runs it."""
     job: str = ""
     """The host's name for a command that it has left running."""
     attempt: str = ""
-    """Different for each try, so that what was learned of one try cannot change the next."""
+    """A value that differs for each try, so that what was learned of one try cannot change the next."""
     token: str = ""
     """The idempotency key."""
     holds: bool = True
-    """False for local work, which may simply run again if its outcome is lost."""
+    """This is False for local work, which may simply run again if its outcome is lost."""
     result: Any = None
     result_form: str = ""
-    """Which layer's form the result has. Empty if none was kept."""
+    """The layer whose form the result has. This is empty if no result was kept."""
 
     # What has been learned since its outcome became unknown.
     since: float = 0.0
     """A look-up that began before this real time says nothing."""
     was_held: bool = False
     shown: bool = False
-    """A look-up has shown it, so no other look-up ends its hold."""
+    """Whether a look-up has shown the write, after which no other look-up ends its hold."""
     released: bool = False
-    """Its next repeat may run."""
+    """Whether its next repeat may run."""
     quoted_in: str = ""
     """A digest of the last message that released it, which can do so only once."""
     untold: bool = False
-    """It is done, and its caller has not heard that."""
+    """Whether it is done and its caller has not been told so."""
     inside: list[str] = field(default_factory=list)
     """The ids of held writes that were made inside this one."""
 
@@ -156,7 +159,7 @@ class WriteRecord:
 
     @classmethod
     def from_json(cls, data: Json) -> "WriteRecord":
-        """A record that this release does not understand is an error: to pass over it could repeat a write."""
+        """Read a stored write. Raise RecordError if it is not understood, since to skip it could repeat the write."""
         try:
             if data["format"] != FORMAT or data["state"] not in STATES:
                 raise ValueError("it has a newer format; upgrade acc-guard")
