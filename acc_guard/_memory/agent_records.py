@@ -20,7 +20,7 @@ from acc_guard._failures.redact import redact
 from acc_guard._llm.chain import Jobs
 from acc_guard._memory import tables
 from acc_guard._memory.repository import Repository
-from acc_guard._memory.tombstones import WHOLE_SCOPE, of_item, of_text, place
+from acc_guard._memory.tombstones import WHOLE_SCOPE, item_key, place, text_key
 from acc_guard._records.codec import OWNER
 from acc_guard._records.episode import Episode, Trace
 from acc_guard._records.fact import Fact, fact_id
@@ -40,7 +40,7 @@ class Item:
     record: Episode | Fact
 
 
-def is_memory(episode: Episode) -> bool:
+def _is_memory(episode: Episode) -> bool:
     """Return whether an episode is part of the memory. An event is only a line of a log."""
     return episode.kind != "event"
 
@@ -176,7 +176,7 @@ class AgentRecords:
         self.repository.traces.delete(self._place(tables.TRACES) + id_)
 
     def _is_ours(self, episode: Episode) -> bool:
-        return episode.agent == self.agent and is_memory(episode)
+        return episode.agent == self.agent and _is_memory(episode)
 
     def _place(self, kind: str) -> str:
         return tables.of_agent(kind, self.agent)
@@ -187,8 +187,8 @@ class AllScopes(AgentRecords):
     """The operator's view, for one command. It lists every scope's items, and changes each in its own scope."""
 
     @classmethod
-    def of(cls, bank: AgentRecords) -> Self:
-        return cls(**vars(bank.within(OWNER)))
+    def of(cls, memory: AgentRecords) -> Self:
+        return cls(**vars(memory.within(OWNER)))
 
     def each(self) -> Iterator[AgentRecords]:
         return map(self.within, self.repository.operator.scopes())
@@ -229,10 +229,10 @@ class AllScopes(AgentRecords):
 class Questions:
     """Asks one job's questions of its model, within the limit for one run."""
 
-    def __init__(self, bank: AgentRecords, job: str, *, may_wait: bool) -> None:
-        self._models, self._schema = bank.models.of(job), f"{job}-reply"
-        self._grant = partial(bank.grant, job)
-        self._left = bank.settings.memory.model_calls if may_wait and self._models else 0
+    def __init__(self, memory: AgentRecords, job: str, *, may_wait: bool) -> None:
+        self._models, self._schema = memory.models.of(job), f"{job}-reply"
+        self._grant = partial(memory.grant, job)
+        self._left = memory.settings.memory.model_calls if may_wait and self._models else 0
 
     def ask(self, question: str, texts: Mapping[str, str]) -> dict[str, Any]:
         """Return the model's answer. It is empty if there is no model, no call left or no answer."""
@@ -245,38 +245,38 @@ class Questions:
 # Tombstones of notes and facts keep the watcher and the evolution from bringing them back.
 
 
-def bury(bank: AgentRecords, item: Item) -> None:
+def mark_forgotten(memory: AgentRecords, item: Item) -> None:
     ids = (item.id, *(item.record.merged if isinstance(item.record, Fact) else ()))
-    for key in (of_text(bank.scope, bank.agent, item.text), *(of_item(bank.scope, id_) for id_ in ids)):
-        bank.repository.records.update(key, lambda _: {"forgotten": True})
+    for key in (text_key(memory.scope, memory.agent, item.text), *(item_key(memory.scope, id_) for id_ in ids)):
+        memory.repository.records.update(key, lambda _: {"forgotten": True})
 
 
-def lift(bank: AgentRecords, text: str) -> bool:
+def unforget_text(memory: AgentRecords, text: str) -> bool:
     """Remove the tombstone of a text, which must be redacted already, and return whether it had one."""
-    return _remove(bank, of_text(bank.scope, bank.agent, text))
+    return _remove(memory, text_key(memory.scope, memory.agent, text))
 
 
-def lift_id(bank: AgentRecords, id_: str) -> None:
-    _remove(bank, of_item(bank.scope, id_))
+def unforget_id(memory: AgentRecords, id_: str) -> None:
+    _remove(memory, item_key(memory.scope, id_))
 
 
-def was_forgotten(bank: AgentRecords, text: str) -> bool:
+def was_forgotten(memory: AgentRecords, text: str) -> bool:
     """Return whether a text has been forgotten, however it is spaced, and with or without its secrets."""
-    return bool(bank.repository.records.get(of_text(bank.scope, bank.agent, redact(text, limit=sys.maxsize))))
+    return bool(memory.repository.records.get(text_key(memory.scope, memory.agent, redact(text, limit=sys.maxsize))))
 
 
-def has_id(bank: AgentRecords, id_: str) -> bool:
-    return bool(bank.repository.records.get(of_item(bank.scope, id_)))
+def has_id(memory: AgentRecords, id_: str) -> bool:
+    return bool(memory.repository.records.get(item_key(memory.scope, id_)))
 
 
-def ids(bank: AgentRecords) -> set[str]:
+def ids(memory: AgentRecords) -> set[str]:
     """Return the forgotten ids of all agents in this scope. If the whole scope was forgotten, include that time."""
-    records, prefix = bank.repository.records, of_item(bank.scope, "")
-    whole = records.get(place(bank.scope) + WHOLE_SCOPE)
+    records, prefix = memory.repository.records, item_key(memory.scope, "")
+    whole = records.get(place(memory.scope) + WHOLE_SCOPE)
     return {key.removeprefix(prefix) for key, _ in records.scan(prefix)} | ({whole["at"]} if whole else set())
 
 
-def _remove(bank: AgentRecords, key: str) -> bool:
-    if is_there := bool(bank.repository.records.get(key)):
-        bank.repository.records.update(key, lambda _: None)
+def _remove(memory: AgentRecords, key: str) -> bool:
+    if is_there := bool(memory.repository.records.get(key)):
+        memory.repository.records.update(key, lambda _: None)
     return is_there

@@ -3,7 +3,6 @@
 Most activities are found in stored records. Each gets a receipt, so that it counts once and outlives its record.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -18,12 +17,11 @@ from acc_guard._memory import tables
 from acc_guard._memory.imports import ImportBatch, Skip
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER, digest
-from acc_guard._records.episode import Episode
+from acc_guard._records.episode import Episode, added_at
 from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._records.fact import LEVELS, ORIGIN, Fact, Growth, is_amount, receipts_in
 from acc_guard._records.pattern import pattern_id
 from acc_guard._records.rule import rule_id
-
 
 # What earns raw points and EXP. The figures are Anima's, for the nearest thing that it counted.
 
@@ -60,17 +58,17 @@ ACTIVITIES: Mapping[str, Activity] = {
 }
 
 
-def label(activity: str, grade: str = "") -> str:
+def _label_of(activity: str, grade: str = "") -> str:
     """Return how an activity is named in a record, such as ``note`` or ``note/S``."""
     return f"{activity}/{grade}" if grade in MULTIPLIERS else activity
 
 
-def parts(label: str) -> tuple[str, str]:
+def split_label(label: str) -> tuple[str, str]:
     activity, _, grade = label.partition("/")
     return activity, grade
 
 
-NO_DAY = "1970-01-01"
+_NO_DAY = "1970-01-01"
 # Some platforms cannot give the local time of an earlier moment.
 _EARLIEST = datetime(1970, 1, 3, tzinfo=UTC)
 
@@ -87,7 +85,6 @@ def today(settings: Settings) -> str:
 # What the store's records show that an agent has done.
 
 _LONG = 200
-_ADDED_AT = re.compile(r"-([0-9a-f]{13})[0-9a-f]{4}$")
 _BY_LEVEL = {"fact": "fact", "draft_rule": "draft_rule", "theme": "theme", "ontology": "theme"}
 
 
@@ -98,7 +95,7 @@ class Credit(NamedTuple):
     at: datetime
 
 
-def credits_by_agent(repository: Repository, only: str | None) -> dict[str, list[Credit]]:
+def _credits_by_agent(repository: Repository, only: str | None) -> dict[str, list[Credit]]:
     """Return what the records show of one agent, or of all if ``only`` is None."""
     found = defaultdict[str, list[Credit]](list)
     fixed = {(fix.tool, fix.signature) for fix in repository.fixbook.all() if fix.wins and not fix.revoked}
@@ -110,13 +107,13 @@ def credits_by_agent(repository: Repository, only: str | None) -> dict[str, list
             if episode.signature:
                 met.add((episode.agent, pattern_id(episode.tool, episode.signature)))
     facts = list(repository.facts.scan(tables.FACTS if only is None else tables.of_agent(tables.FACTS, only)))
-    borrowed = _borrowed(facts, met)
+    unearned = _unearned(facts, met)
     for fact in facts:
-        found[fact.agent] += () if fact.id in borrowed else _of_fact(fact)
+        found[fact.agent] += () if fact.id in unearned else _of_fact(fact)
     return found
 
 
-def _borrowed(facts: list[Fact], met: set[tuple[str, str]]) -> set[str]:
+def _unearned(facts: list[Fact], met: set[tuple[str, str]]) -> set[str]:
     """Return the ids of lessons from patterns that their agent never met, and of what is built on those alone."""
     ids = {fact.id for fact in facts if fact.pattern and not fact.sources and (fact.agent, fact.pattern) not in met}
     for level in LEVELS[1:]:
@@ -159,7 +156,7 @@ def _of_item(activity: str, item: Episode | Fact, identity: str, at: datetime) -
     yield credit
     for bonus, applies in (("long", len(item.text) > _LONG), ("tagged", item.tags)):
         if applies:
-            yield credit._replace(label=label(bonus, grade if grade == IMPORTED else ""))
+            yield credit._replace(label=_label_of(bonus, grade if grade == IMPORTED else ""))
 
 
 def _grade(item: Episode | Fact) -> str:
@@ -168,12 +165,11 @@ def _grade(item: Episode | Fact) -> str:
 
 def _kept_at(note: Episode) -> datetime:
     """Return when a note was added. Its own time is the caller's word, and could be used to avoid a cap."""
-    serial = _ADDED_AT.search(note.id) if note.data.get("added") else None
-    return datetime.fromtimestamp(int(serial[1], 16) / 1e6, UTC) if serial else note.at
+    return (added_at(note.id) if note.data.get("added") else None) or note.at
 
 
 def _credit(activity: str, identity: str, at: datetime, grade: str = "") -> Credit:
-    return Credit(label(activity, grade), digest(activity, identity), at)
+    return Credit(_label_of(activity, grade), digest(activity, identity), at)
 
 
 def _hardened(episode: Episode) -> str | None:
@@ -223,21 +219,21 @@ _DIMENSION_OF = {
 _ACTIVITY_OF = {"memory_search": "search", "weekly_review": "review"}
 
 
-def from_anima(rows: Iterable[Any], haul: ImportBatch) -> None:
+def from_anima(rows: Iterable[Any], batch: ImportBatch) -> None:
     """Add the rows to an import. Anima has applied its multipliers and caps, so each ``exp`` is carried as it is."""
     carried = defaultdict[str, dict[str, float]](dict)
     activity = defaultdict[str, Counter[str]](Counter)
     for number, row in enumerate(rows, 1):
         if not isinstance(row, Mapping) or not is_amount(row.get("exp")):
-            haul.skipped.append(Skip(f"EXP row {number}", 'it has no "exp" that is a number, 0 or more'))
+            batch.skipped.append(Skip(f"EXP row {number}", 'it has no "exp" that is a number, 0 or more'))
             continue
         day, action = _day(row), str(row.get("action")).lower()
         dimension = _dimension(str(row.get("dimension")).strip().lower(), action)
         carried[day][dimension] = round(carried[day].get(dimension, 0) + row["exp"], 6)
         if action in _ACTIVITY_OF:
-            activity[day][label(_ACTIVITY_OF[action], IMPORTED)] += 1
-    haul.growth += (
-        Growth(id=day, agent=haul.agent, activity=dict(activity[day]), carried=carried[day]) for day in sorted(carried)
+            activity[day][_label_of(_ACTIVITY_OF[action], IMPORTED)] += 1
+    batch.growth += (
+        Growth(id=day, agent=batch.agent, activity=dict(activity[day]), carried=carried[day]) for day in sorted(carried)
     )
 
 
@@ -246,7 +242,7 @@ def _day(row: Mapping[str, Any]) -> str:
     for name in ("date", "timestamp"):
         with suppress(ValueError):
             return date.fromisoformat(str(row.get(name))[:10]).isoformat()
-    return NO_DAY
+    return _NO_DAY
 
 
 def _dimension(stated: str, action: str) -> str:
@@ -282,40 +278,43 @@ def count(repository: Repository, agent: str, activity: str, times: int = 1) -> 
 def settle(repository: Repository, agent: str) -> list[Growth]:
     """Count what the agent's records show, each thing once. Return all its days, even if they cannot be stored."""
     stored = list(repository.growth.scan(_place(agent)))
-    news = _news(stored, credits_by_agent(repository, agent).get(agent, ()), repository.settings)
+    news = _new_receipts(stored, _credits_by_agent(repository, agent).get(agent, ()), repository.settings)
     with suppress(StoreError):
         for day, receipts in news.items():
             with suppress(RecordError):  # A damaged day was reported when it was read.
-                repository.growth.update(_place(agent) + day, partial(_with, day=day, agent=agent, receipts=receipts))
-    return _together(stored, news, agent)
+                repository.growth.update(
+                    _place(agent) + day, partial(_day_with, day=day, agent=agent, receipts=receipts)
+                )
+    return _days_with(stored, news, agent)
 
 
-def foreseen(repository: Repository, agent: str) -> list[Growth]:
+def preview(repository: Repository, agent: str) -> list[Growth]:
     """Return the agent's days as ``settle`` would leave them, and write nothing."""
     stored = list(repository.growth.scan(_place(agent)))
-    return _together(
-        stored, _news(stored, credits_by_agent(repository, agent).get(agent, ()), repository.settings), agent
-    )
+    news = _new_receipts(stored, _credits_by_agent(repository, agent).get(agent, ()), repository.settings)
+    return _days_with(stored, news, agent)
 
 
 def of_everyone(repository: Repository) -> dict[str, list[Growth]]:
     """Return each agent's days as ``settle`` would leave them. It writes nothing, as others have their own settings."""
-    stored, credits = defaultdict[str, list[Growth]](list), credits_by_agent(repository, None)
+    stored, credits = defaultdict[str, list[Growth]](list), _credits_by_agent(repository, None)
     for growth in repository.growth.scan(tables.GROWTH):
         stored[growth.agent].append(growth)
     return {
-        agent: _together(stored[agent], _news(stored[agent], credits.get(agent, ()), repository.settings), agent)
+        agent: _days_with(
+            stored[agent], _new_receipts(stored[agent], credits.get(agent, ()), repository.settings), agent
+        )
         for agent in sorted({*stored, *credits})
     }
 
 
-def _news(stored: list[Growth], credits: Iterable[Credit], settings: Settings) -> dict[str, _Receipts]:
+def _new_receipts(stored: list[Growth], credits: Iterable[Credit], settings: Settings) -> dict[str, _Receipts]:
     """Return the new receipts by day. One on any day stands, so that another zone or grade cannot make a thing new."""
     held = {(growth.id, label): receipts for growth in stored for label, receipts in receipts_in(growth)}
-    known = {(parts(label)[0], receipt) for (_, label), receipts in held.items() for receipt in receipts}
+    known = {(split_label(label)[0], receipt) for (_, label), receipts in held.items() for receipt in receipts}
     now, news = _clock.current.now(), defaultdict[str, _Receipts](dict)
     for label, receipt, at in credits:
-        if (name := (parts(label)[0], receipt)) in known:
+        if (name := (split_label(label)[0], receipt)) in known:
             continue
         known.add(name)
         day = day_of(min(at, now), settings)
@@ -324,13 +323,13 @@ def _news(stored: list[Growth], credits: Iterable[Credit], settings: Settings) -
     return news
 
 
-def _together(stored: list[Growth], news: dict[str, _Receipts], agent: str) -> list[Growth]:
+def _days_with(stored: list[Growth], news: dict[str, _Receipts], agent: str) -> list[Growth]:
     days = {growth.id: growth for growth in stored}
-    days |= {day: _with(days.get(day), day=day, agent=agent, receipts=receipts) for day, receipts in news.items()}
+    days |= {day: _day_with(days.get(day), day=day, agent=agent, receipts=receipts) for day, receipts in news.items()}
     return [days[day] for day in sorted(days)]
 
 
-def _with(stored: Growth | None, *, day: str, agent: str, receipts: _Receipts) -> Growth:
+def _day_with(stored: Growth | None, *, day: str, agent: str, receipts: _Receipts) -> Growth:
     growth = stored or Growth(id=day, agent=agent)
     held = dict(receipts_in(growth))
     more = {label: sorted({*held.get(label, ()), *new}) for label, new in receipts.items()}

@@ -24,6 +24,10 @@ from acc_guard._records.pattern import Pattern
 from acc_guard._records.scope import is_of_conversation
 from acc_guard._store.base import Store
 
+_PRUNE_EVERY = 50
+_PLACES = (tables.KEPT_EPISODES, tables.EPISODES)
+"""The first outranks the second, in case a process was killed while it moved an episode."""
+_KEPT = "kept"
 _SWEEP_EVERY = 50
 _TIMES = ("at", "updated", "last_seen")
 
@@ -62,69 +66,59 @@ class Retention:
         for key, data in old:
             scope, id_ = str(data.get("scope")), str(data.get("id"))
             trace = tables.within(scope, tables.of_agent(tables.TRACES, str(data.get("agent"))) + id_)
-            if self._records.get(trace) and not self._history.get(tables.within(scope, tables.KEPT_EPISODES + id_)):
-                _delete(self._records, [trace])
-            _delete(self._history, [key])
+            if not self._history.get(tables.within(scope, tables.KEPT_EPISODES + id_)):
+                tables.delete_keys(self._records, [trace])
+            tables.delete_keys(self._history, [key])
         for scope in (scope for scope, time in latest.items() if time < before and is_of_conversation(scope)):
             for store in (self._records, self._history):
-                _delete(store, [key for place in tables.prefixes_of(scope) for key, _ in store.scan(place)])
+                tables.delete_keys(store, [key for place in tables.prefixes_of(scope) for key, _ in store.scan(place)])
         return len(old)
-
-
-def _delete(store: Store, gone: Iterable[str]) -> None:
-    if changes := dict.fromkeys(gone, lambda _: None):
-        store.update_all(changes)
-
-
-_PRUNE_EVERY = 50
-_PLACES = (tables.KEPT_EPISODES, tables.EPISODES)
-"""The first outranks the second, in case a process was killed while it moved an episode."""
-_KEPT = "kept"
 
 
 def key_of(id_: str, kind: object, source: object, data: object) -> str:
     """Return an episode's key. It depends on the record alone, so a kept episode is kept wherever it is imported."""
     is_kept = kind == "healing" and isinstance(data, Mapping) and data.get(_KEPT) is True
-    return tables.KEPT_EPISODES + id_ if is_kept else tables.of_episode(id_, kind, source)
+    is_pruned = kind in ("healing", "event") and not source and not is_kept
+    return (tables.EPISODES if is_pruned else tables.KEPT_EPISODES) + id_
 
 
 class EpisodeLog:
     """Reads and writes the episodes of one scope, or of all scopes for the operator."""
 
     def __init__(
-        self, shelf: ScopedTable[Episode], traces: ScopedTable[Trace], days: float, retention: Retention
+        self, table: ScopedTable[Episode], traces: ScopedTable[Trace], days: float, retention: Retention
     ) -> None:
         self._retention = retention
-        self._shelf = shelf
+        self._table = table
         self._traces = traces
         self._days = days
         self._until_pruning = 0
 
     def __iter__(self) -> Iterator[Episode]:
         """Yield the episodes, oldest first."""
-        scope = self._shelf.scope
-        own = self._shelf.within(scope or OWNER)
+        scope = self._table.scope
+        own = self._table.within(scope or OWNER)
         places: list[Iterable[Episode]] = [own.scan(place) for place in _PLACES]
         if scope is None:
-            places += [sorted(self._shelf.of_others(place), key=_identity) for place in _PLACES]
+            places += [sorted(self._table.of_others(place), key=_identity) for place in _PLACES]
         elif is_of_conversation(scope):
-            places.append(self._shelf.of_others(tables.KEPT_EPISODES))
+            places.append(self._table.of_others(tables.KEPT_EPISODES))
         return (next(copies) for _, copies in groupby(heapq.merge(*places, key=_identity), key=_identity))
 
     def own(self) -> "EpisodeLog":
         """Return the log of this scope's own episodes, without those that it may read beside them."""
         log = copy(self)
-        log._shelf = self._shelf.within(self._shelf.scope or OWNER)
+        log._table = self._table.within(self._table.scope or OWNER)
         return log
 
     def get(self, id_: str) -> Episode | None:
-        return next(filter(None, (self._shelf.get(place + id_) for place in _PLACES)), None)
+        return next(filter(None, (self._table.get(place + id_) for place in _PLACES)), None)
 
     def add(self, *episodes: Episode) -> None:
         if not episodes:
             return
-        self._shelf.put({_key(episode): episode for episode in episodes})
-        if self._shelf.scope not in (None, OWNER):
+        self._table.put({_key(episode): episode for episode in episodes})
+        if self._table.scope not in (None, OWNER):
             self._retention.count(len(episodes))
         self._until_pruning -= len(episodes)
         if self._until_pruning < 0:
@@ -139,17 +133,17 @@ class EpisodeLog:
 
     def amend(self, id_: str, change: Callable[[Episode | None], Episode | None]) -> Episode | None:
         """Change an episode that is never pruned, such as a note."""
-        return self._shelf.update(tables.KEPT_EPISODES + id_, change)
+        return self._table.update(tables.KEPT_EPISODES + id_, change)
 
     def keep(self, id_: str) -> None:
         """Keep a healing cycle from ever being pruned."""
-        if (episode := self._shelf.get(tables.EPISODES + id_)) and episode.kind == "healing":
+        if (episode := self._table.get(tables.EPISODES + id_)) and episode.kind == "healing":
             self.amend(id_, lambda old: old or replace(episode, data={**episode.data, _KEPT: True}))
-            self._shelf.delete(tables.EPISODES + id_)
+            self._table.delete(tables.EPISODES + id_)
 
     def note(self, agent: str, text: str) -> Episode | None:
         """Return the agent's note with exactly this text."""
-        id_ = _claimant(self._shelf.store.get(self._marker(agent, text)))
+        id_ = _claimant(self._table.store.get(self._marker(agent, text)))
         found = self.get(id_) if id_ else None
         return found if found and is_note_of(found, agent, text) else None
 
@@ -160,7 +154,7 @@ class EpisodeLog:
         def change(marker: Json | None) -> Json | None:
             return {"id": note.id} if _claimant(marker) in (None, instead_of) else marker
 
-        return _claimant(self._shelf.store.update(key, change)) or note.id
+        return _claimant(self._table.store.update(key, change)) or note.id
 
     def adopt(self, note: Episode) -> None:
         """Let later repeats find a note that was stored by other means."""
@@ -173,25 +167,25 @@ class EpisodeLog:
             self._drop_trace(episode)
             if episode.kind == "note":
                 marker = self._marker(episode.agent, episode.text)
-                self._shelf.store.update(marker, lambda old: None if _claimant(old) == id_ else old)
+                self._table.store.update(marker, lambda old: None if _claimant(old) == id_ else old)
         for place in reversed(_PLACES):
-            self._shelf.delete(place + id_)
+            self._table.delete(place + id_)
 
     def prune(self, *, at_most: int | None = None) -> int:
         """Remove the episodes that are past their days, and return how many. The operator does so in every scope."""
         before, removed = _clock.current.now() - timedelta(days=self._days), 0
-        for episode in islice(self._shelf.within(self._shelf.scope or OWNER).scan(tables.EPISODES), at_most):
+        for episode in islice(self._table.within(self._table.scope or OWNER).scan(tables.EPISODES), at_most):
             if episode.at >= before:
                 break
-            if self._shelf.get(tables.KEPT_EPISODES + episode.id) is None:
+            if self._table.get(tables.KEPT_EPISODES + episode.id) is None:
                 self._drop_trace(episode)
                 removed += 1
-            self._shelf.delete(tables.EPISODES + episode.id)
-        is_whole = self._shelf.scope is None and at_most is None
+            self._table.delete(tables.EPISODES + episode.id)
+        is_whole = self._table.scope is None and at_most is None
         return removed + self._retention.prune() if is_whole else removed
 
     def _marker(self, agent: str, text: str) -> str:
-        return self._shelf.key(tables.NOTE_MARKERS + digest(agent, _exact(text), length=32))
+        return self._table.key(tables.NOTE_MARKERS + digest(agent, _exact(text), length=32))
 
     def _drop_trace(self, episode: Episode) -> None:
         if self._traces.get(key := tables.of_agent(tables.TRACES, episode.agent) + episode.id):

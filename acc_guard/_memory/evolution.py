@@ -13,7 +13,7 @@ from itertools import islice
 from acc_guard import _clock
 from acc_guard._memory import agent_records, notes, palace, pyramid, removal, search, tables
 from acc_guard._memory.agent_records import AgentRecords
-from acc_guard._memory.facts import Facts, distil, is_compared, learn, mark, pattern_of
+from acc_guard._memory.facts import Facts, distil, is_compared, mark_distilled, pattern_of, update_lessons
 from acc_guard._records.codec import OWNER, digest
 from acc_guard._records.episode import Episode
 from acc_guard._records.errors import RecordError
@@ -44,7 +44,7 @@ class Evolution:
         return asdict(self)
 
 
-def evolve(bank: AgentRecords, *, only: Iterable[str] | None = None) -> Evolution:
+def evolve(memory: AgentRecords, *, only: Iterable[str] | None = None) -> Evolution:
     """Evolve each scope on its own, and return what is new.
 
     ``only`` limits it to items that have just come in. Then it asks no model, and its cost does not grow with the
@@ -52,17 +52,17 @@ def evolve(bank: AgentRecords, *, only: Iterable[str] | None = None) -> Evolutio
     """
     new = Counter[str]()
     if only is None:
-        buried, asked = agent_records.ids(bank), Counter[str]()
-        for each in (replace(each, asked=asked) for each in bank.each() if not _is_over(each)):
+        forgotten, asked = agent_records.ids(memory), Counter[str]()
+        for each in (replace(each, asked=asked) for each in memory.each() if not _is_over(each)):
             new["graded"] += notes.regrade(each)
-            facts, episodes = _all(each)
-            new.update(facts.counts, filed=palace.file(each), links=palace.discover(each))
-            removal.sweep(each, (*episodes, *facts.all.values()), buried)
+            facts, episodes = _evolve_all(each)
+            new.update(facts.counts, filed=palace.file_items(each), links=palace.link_items(each))
+            removal.remove_forgotten_since(each, (*episodes, *facts.all.values()), forgotten)
     else:
-        ids, own = list(only), bank.within(bank.scope)
-        facts, touched = _some(own, ids)
-        new.update(facts.counts, filed=palace.file(own, [*ids, *touched]))
-    search.catch_up(bank)
+        ids, own = list(only), memory.within(memory.scope)
+        facts, touched = _evolve_items(own, ids)
+        new.update(facts.counts, filed=palace.file_items(own, [*ids, *touched]))
+    search.catch_up(memory)
     return Evolution(
         graded=new["graded"],
         facts=new["fact"],
@@ -76,64 +76,66 @@ def evolve(bank: AgentRecords, *, only: Iterable[str] | None = None) -> Evolutio
     )
 
 
-def _is_over(bank: AgentRecords) -> bool:
+def _is_over(memory: AgentRecords) -> bool:
     """Return whether the scope is an unscoped conversation that is due to be pruned, which new facts would put off."""
-    if not is_of_conversation(bank.scope):
+    if not is_of_conversation(memory.scope):
         return False
-    horizon = _clock.current.now() - timedelta(days=bank.settings.storage.episode_days)
-    return all(episode.at < horizon for episode in bank.episodes())
+    horizon = _clock.current.now() - timedelta(days=memory.settings.storage.episode_days)
+    return all(episode.at < horizon for episode in memory.episodes())
 
 
-def _all(bank: AgentRecords) -> tuple[Facts, list[Episode]]:
+def _evolve_all(memory: AgentRecords) -> tuple[Facts, list[Episode]]:
     """Evolve all of a scope's facts, and return them with the episodes that were read."""
     # The marks before the facts: whatever another process has marked by now, its fact is then among ours.
-    done = {id_ for id_, trace in bank.traces().items() if trace.distilled or trace.archived_at}
-    facts = Facts(bank, bank.facts())
-    episodes = [episode for episode in bank.episodes() if episode.id not in done or episode.kind == "healing"]
-    patterns = _patterns(bank, facts, episodes)
-    key, compared = bank.repository.key(tables.LOCAL + "compared/" + digest(bank.agent)), set()
+    done = {id_ for id_, trace in memory.traces().items() if trace.distilled or trace.archived_at}
+    facts = Facts(memory, memory.facts())
+    episodes = [episode for episode in memory.episodes() if episode.id not in done or episode.kind == "healing"]
+    patterns = _patterns(memory, facts, episodes)
+    key, compared = memory.repository.key(tables.LOCAL + "compared/" + digest(memory.agent)), set()
     with suppress(RecordError):
-        compared = set(str((bank.repository.records.get(key) or {}).get("marks", "")).split())
-    _compare(facts, [fact for fact in facts.all.values() if is_compared(fact) and _mark(fact) not in compared])
-    learn(facts, patterns, episodes)
+        compared = set(str((memory.repository.records.get(key) or {}).get("marks", "")).split())
+    _compare(
+        facts, [fact for fact in facts.all.values() if is_compared(fact) and _wording_digest(fact) not in compared]
+    )
+    update_lessons(facts, patterns, episodes)
     pending = [episode for episode in episodes if episode.id not in done]
     for cycle in (episode for episode in pending if pattern_of(episode) in patterns):
-        mark(facts, cycle)
+        mark_distilled(facts, cycle)
     distil(facts, (episode for episode in pending if pattern_of(episode) not in patterns))
     facts.prefer_newer(list(facts.all))
     pyramid.promote(facts, patterns)
     # Replaced, never united with another process's: only these are known to have met each other.
-    if (marks := {_mark(fact) for fact in facts.all.values() if is_compared(fact)}) != compared:
+    if (marks := {_wording_digest(fact) for fact in facts.all.values() if is_compared(fact)}) != compared:
         with suppress(RecordError):
-            bank.repository.records.update(key, lambda _: {"marks": " ".join(sorted(marks))})
+            memory.repository.records.update(key, lambda _: {"marks": " ".join(sorted(marks))})
     return facts, episodes
 
 
-def _patterns(bank: AgentRecords, facts: Facts, episodes: list[Episode]) -> dict[str, Pattern]:
+def _patterns(memory: AgentRecords, facts: Facts, episodes: list[Episode]) -> dict[str, Pattern]:
     """Return the patterns to learn from. Other scopes than the owner's get only those that they have met."""
-    if bank.scope == OWNER:
-        return {pattern.id: pattern for pattern in bank.repository.patterns()}
+    if memory.scope == OWNER:
+        return {pattern.id: pattern for pattern in memory.repository.patterns()}
     met = {pattern_id(episode.tool, episode.signature) for episode in episodes if episode.signature}
     met.update(fact.pattern for fact in facts.all.values() if fact.pattern)
-    return {id_: pattern for id_ in sorted(met) if (pattern := bank.repository.pattern(id_))}
+    return {id_: pattern for id_ in sorted(met) if (pattern := memory.repository.pattern(id_))}
 
 
-def _some(bank: AgentRecords, ids: list[str]) -> tuple[Facts, list[str]]:
+def _evolve_items(memory: AgentRecords, ids: list[str]) -> tuple[Facts, list[str]]:
     """Evolve the facts around these items, and return them with the ids of those that have changed."""
-    records = [item.record for id_ in ids if (item := bank.item(id_))]
-    known = list(islice(bank.facts(), _SMALL + 1))
+    records = [item.record for id_ in ids if (item := memory.item(id_))]
+    known = list(islice(memory.facts(), _SMALL + 1))
     if not (is_whole := len(known) <= _SMALL):
-        hits = (hit for record in records for hit in search.search(bank, record.text, _NEARBY, archived=True))
-        known = list(filter(None, map(bank.fact, {hit.id for hit in hits})))
+        hits = (hit for record in records for hit in search.search(memory, record.text, _NEARBY, archived=True))
+        known = list(filter(None, map(memory.fact, {hit.id for hit in hits})))
     imported = [record for record in records if isinstance(record, Fact)]
-    facts = Facts(bank, [*known, *imported], may_wait=False)
+    facts = Facts(memory, [*known, *imported], may_wait=False)
     before = dict(facts.all)
     _compare(facts, list(filter(is_compared, imported)))
-    notes = (record for record in records if isinstance(record, Episode) and record.kind != "healing")
-    distil(facts, (note for note in notes if not ((trace := bank.trace(note.id)) and trace.distilled)))
+    added = (record for record in records if isinstance(record, Episode) and record.kind != "healing")
+    distil(facts, (note for note in added if not ((trace := memory.trace(note.id)) and trace.distilled)))
     if is_whole and (imported or facts.all != before):
         named = {fact.pattern for fact in known if fact.pattern}
-        pyramid.promote(facts, {id_: pattern for id_ in named if (pattern := bank.repository.pattern(id_))})
+        pyramid.promote(facts, {id_: pattern for id_ in named if (pattern := memory.repository.pattern(id_))})
     return facts, [id_ for id_, fact in facts.all.items() if before.get(id_) != fact]
 
 
@@ -145,5 +147,5 @@ def _compare(facts: Facts, newcomers: list[Fact]) -> None:
             facts.settle(fact)
 
 
-def _mark(fact: Fact) -> str:
+def _wording_digest(fact: Fact) -> str:
     return digest(fact.id, fact.text)

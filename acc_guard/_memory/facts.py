@@ -19,8 +19,7 @@ from acc_guard._memory.notes import GRADES, grade_of, grade_text, stated_at
 from acc_guard._records.codec import digest
 from acc_guard._records.episode import Episode, Trace, is_archived
 from acc_guard._records.fact import LESSON, ORIGIN, Fact, fact_id
-from acc_guard._records.pattern import Pattern, pattern_id
-
+from acc_guard._records.pattern import Pattern, best_fix, pattern_id
 
 # Which notes are meant to last, and which part of a note is its fact.
 
@@ -93,7 +92,7 @@ def _cut(text: str, limit: int) -> str:
 # Storing a fact among the others.
 
 MAX_SOURCES = 50
-_MAX_RIVALS = 4
+_MAX_CONFLICTS = 4
 _MAX_DOUBTS = 2
 _QUESTION = (
     "How do the two statements relate? Reply with one JSON object whose key how_related holds one word: same, if "
@@ -106,7 +105,7 @@ def is_compared(fact: Fact) -> bool:
     return fact.level == "fact" and LESSON not in fact.data
 
 
-def bounded(ids: Iterable[str]) -> tuple[str, ...]:
+def _bounded(ids: Iterable[str]) -> tuple[str, ...]:
     """Return the first id, whose words a fact usually has, and the latest ones, up to the limit."""
     each = tuple(dict.fromkeys(ids))
     return each[:1] + each[1:][1 - MAX_SOURCES :]
@@ -115,34 +114,34 @@ def bounded(ids: Iterable[str]) -> tuple[str, ...]:
 class Facts:
     """Holds an agent's facts during one run. Every write updates what is stored at that moment, never this copy."""
 
-    def __init__(self, bank: AgentRecords, known: Iterable[Fact], *, may_wait: bool = True) -> None:
-        self.bank, self.may_wait = bank, may_wait
+    def __init__(self, memory: AgentRecords, known: Iterable[Fact], *, may_wait: bool = True) -> None:
+        self.memory, self.may_wait = memory, may_wait
         self.all = {fact.id: fact for fact in known}
         self.counts = Counter[str]()
         self.waiting: set[str] = set()
         """The ids of the facts that are yet to be compared, and are nobody's neighbours until then."""
         self._said: dict[str, Statement] = {}
-        self._questions = Questions(bank, "duplicates", may_wait=may_wait)
+        self._questions = Questions(memory, "duplicates", may_wait=may_wait)
 
     def settle(self, fact: Fact) -> Fact:
         """Store a fact or merge it with its near-duplicate, flag those that it contradicts, and return what is kept."""
         if not is_compared(fact):
             return self.put(fact)
         said = statement(fact.text)
-        twin, rivals = self._relatives(fact, said)
+        duplicate, conflicting = self._related(fact, said)
         self.waiting.discard(fact.id)
-        kept = self._merge(fact, twin, said) if twin else self.all.get(fact.id) or self.put(fact)
-        if kept.text == fact.text and (twin is None or kept.id != twin.id or twin.text != fact.text):
+        kept = self._merge(fact, duplicate, said) if duplicate else self.all.get(fact.id) or self.put(fact)
+        if kept.text == fact.text and (duplicate is None or kept.id != duplicate.id or duplicate.text != fact.text):
             self._said[kept.id] = said
             self._neighbours.add(kept.id, said)
-        for rival in rivals:
-            self._flag(kept.id, rival.id)
+        for opposite in conflicting:
+            self._flag(kept.id, opposite.id)
         self.prefer_newer([kept.id, *self.all.get(kept.id, kept).conflicts])
         return self.all.get(kept.id, kept)
 
     def put(self, fact: Fact) -> Fact:
         """Store a fact, unless another process has stored it first."""
-        stored = self.all[fact.id] = self.bank.change_fact(fact.id, lambda old: old or fact) or fact
+        stored = self.all[fact.id] = self.memory.change_fact(fact.id, lambda old: old or fact) or fact
         self.counts[fact.level] += stored.updated == fact.updated
         return stored
 
@@ -151,7 +150,7 @@ class Facts:
         if (known := self.all.get(id_)) is None or change(known) == known:
             return known
         now = _clock.current.now()
-        if stored := self.bank.change_fact(id_, lambda old: old and replace(change(old), updated=now)):
+        if stored := self.memory.change_fact(id_, lambda old: old and replace(change(old), updated=now)):
             self.all[id_] = stored
         else:
             del self.all[id_]
@@ -165,20 +164,22 @@ class Facts:
             self.put(wanted)
 
     def is_forgotten(self, fact: Fact) -> bool:
-        return agent_records.has_id(self.bank, fact.id) or agent_records.was_forgotten(self.bank, fact.text)
+        return agent_records.has_id(self.memory, fact.id) or agent_records.was_forgotten(self.memory, fact.text)
 
     def drop(self, id_: str) -> None:
-        self.bank.change_fact(id_, lambda _: None)
-        self.bank.drop_trace(id_)
+        self.memory.change_fact(id_, lambda _: None)
+        self.memory.drop_trace(id_)
         self.all.pop(id_, None)
 
     def prefer_newer(self, ids: Iterable[str]) -> None:
         """Mark each fact as superseded by the newest that contradicts it. Of two with the same time, neither is."""
         for id_ in ids:
             if (fact := self.all.get(id_)) and (fact.conflicts or fact.superseded_by):
-                found = {other: self.all.get(other) or self.bank.fact(other) for other in fact.conflicts}
-                newest = max(filter(None, found.values()), key=lambda rival: (rival.at, rival.id), default=fact)
-                gone = {other for other, rival in found.items() if rival is None}
+                found = {other: self.all.get(other) or self.memory.fact(other) for other in fact.conflicts}
+                newest = max(
+                    filter(None, found.values()), key=lambda opposite: (opposite.at, opposite.id), default=fact
+                )
+                gone = {other for other, opposite in found.items() if opposite is None}
                 self.amend(id_, partial(_ranked, newer=newest.id if newest.at > fact.at else None, gone=gone))
 
     @cached_property
@@ -190,9 +191,9 @@ class Facts:
                 neighbours.add(fact.id, self._said[fact.id])
         return neighbours
 
-    def _relatives(self, fact: Fact, said: Statement) -> tuple[Fact | None, list[Fact]]:
+    def _related(self, fact: Fact, said: Statement) -> tuple[Fact | None, list[Fact]]:
         """Return the fact's near-duplicate, if it has one, and the facts that contradict it."""
-        threshold = self.bank.settings.memory.duplicate_overlap
+        threshold = self.memory.settings.memory.duplicate_overlap
         found: dict[Relation, list[Fact]] = {kind: [] for kind in Relation}
         for id_ in self._neighbours.of(said):
             if id_ != fact.id and (other := self.all.get(id_)):
@@ -200,57 +201,61 @@ class Facts:
         for other in [] if found[Relation.SAME] else self._closest(found[Relation.UNSURE], said):
             answer = self._questions.ask(_QUESTION, {"First": other.text, "Second": fact.text})
             found[Relation(answer.get("how_related", Relation.DIFFERENT))].append(other)
-        twins = (other for other in found[Relation.SAME] if other.id not in fact.conflicts)
-        rivals = sorted(found[Relation.CONFLICT], key=lambda rival: (not rival.superseded_by, rival.at, rival.id))
-        return next(twins, None), rivals[-_MAX_RIVALS:]
+        duplicates = (other for other in found[Relation.SAME] if other.id not in fact.conflicts)
+        conflicting = sorted(
+            found[Relation.CONFLICT], key=lambda opposite: (not opposite.superseded_by, opposite.at, opposite.id)
+        )
+        return next(duplicates, None), conflicting[-_MAX_CONFLICTS:]
 
     def _closest(self, facts: list[Fact], said: Statement) -> list[Fact]:
         return sorted(facts, key=lambda fact: len(said.words ^ self._said[fact.id].words))[:_MAX_DOUBTS]
 
-    def _merge(self, fact: Fact, twin: Fact, said: Statement) -> Fact:
+    def _merge(self, fact: Fact, duplicate: Fact, said: Statement) -> Fact:
         """Merge two facts into the fuller wording. An imported fact keeps its own, which its file would bring back."""
-        is_fuller = len(said.words) > len(self._said[twin.id].words)
-        if fact.id not in self.all and not fact.source and not (is_fuller and twin.source):
-            kept = self.amend(twin.id, lambda old: replace(_joined(old, fact), text=(fact if is_fuller else old).text))
+        is_fuller = len(said.words) > len(self._said[duplicate.id].words)
+        if fact.id not in self.all and not fact.source and not (is_fuller and duplicate.source):
+            kept = self.amend(
+                duplicate.id, lambda old: replace(_joined(old, fact), text=(fact if is_fuller else old).text)
+            )
             self.counts["merged"] += kept is not None
-            self._bring_out(twin.id)
+            self._unarchive(duplicate.id)
             return kept or self.put(fact)
         if fact.id not in self.all:
             self.put(fact)
         # The same choice in every process, or each might delete the one that the other keeps.
-        sizes = {fact.id: len(said.words), twin.id: len(self._said[twin.id].words)}
-        loser, winner = sorted((fact, twin), key=lambda each: (sizes[each.id], bool(each.source), each.id))
-        return self._replace(self.bank.fact(loser.id) or loser, winner) or loser
+        sizes = {fact.id: len(said.words), duplicate.id: len(self._said[duplicate.id].words)}
+        loser, winner = sorted((fact, duplicate), key=lambda each: (sizes[each.id], bool(each.source), each.id))
+        return self._replace(self.memory.fact(loser.id) or loser, winner) or loser
 
     def _replace(self, loser: Fact, winner: Fact) -> Fact | None:
         gone = (loser.id, *loser.merged)
-        kept = self.amend(winner.id, lambda old: replace(_joined(old, loser), merged=bounded((*old.merged, *gone))))
+        kept = self.amend(winner.id, lambda old: replace(_joined(old, loser), merged=_bounded((*old.merged, *gone))))
         if kept is None:
             return None
-        repository, place = self.bank.repository, tables.of_agent(tables.FACTS, self.bank.agent)
+        repository, place = self.memory.repository, tables.of_agent(tables.FACTS, self.memory.agent)
         into = {"into": repository.key(place + winner.id)}
         for id_ in gone:  # An import looks here before it adds a fact.
             repository.records.update(repository.key(tables.MERGED + place + id_), lambda _: into)
-        if (used := self.bank.trace(loser.id)) and used.accesses:
-            self.bank.change_trace(winner.id, partial(_as_used, used))
+        if (used := self.memory.trace(loser.id)) and used.accesses:
+            self.memory.change_trace(winner.id, partial(_as_used, used))
         if not is_archived(used):
-            self._bring_out(winner.id)
-        for rival in loser.conflicts:
-            self._flag(winner.id, rival)
+            self._unarchive(winner.id)
+        for opposite in loser.conflicts:
+            self._flag(winner.id, opposite)
         self.drop(loser.id)
         self.counts["merged"] += 1
         return kept
 
-    def _bring_out(self, id_: str) -> None:
+    def _unarchive(self, id_: str) -> None:
         """Take a fact that is said again out of the archive, or the merge would hide it."""
-        if is_archived(self.bank.trace(id_)):
-            self.bank.change_trace(id_, lambda old: replace(old, archived_at=None))
+        if is_archived(self.memory.trace(id_)):
+            self.memory.change_trace(id_, lambda old: replace(old, archived_at=None))
 
     def _flag(self, one: str, other: str) -> None:
         if one != other and one in self.all and other in self.all:
             self.counts["conflicts"] += other not in self.all[one].conflicts
-            self.amend(one, lambda old: replace(old, conflicts=bounded((*old.conflicts, other))))
-            self.amend(other, lambda old: replace(old, conflicts=bounded((*old.conflicts, one))))
+            self.amend(one, lambda old: replace(old, conflicts=_bounded((*old.conflicts, other))))
+            self.amend(other, lambda old: replace(old, conflicts=_bounded((*old.conflicts, one))))
 
 
 def best_grade(facts: Iterable[Fact]) -> str:
@@ -265,8 +270,8 @@ def _joined(kept: Fact, other: Fact) -> Fact:
         grade=best_grade((kept, other)),
         topic=kept.topic or other.topic,
         pattern=kept.pattern or other.pattern,
-        tags=bounded((*kept.tags, *other.tags)),
-        sources=bounded((*kept.sources, *other.sources)),
+        tags=_bounded((*kept.tags, *other.tags)),
+        sources=_bounded((*kept.sources, *other.sources)),
     )
 
 
@@ -290,7 +295,7 @@ _DISTILLING_QUESTION = (
 
 def distil(facts: Facts, pending: Iterable[Episode]) -> None:
     """Make facts of episodes. Each is marked last, so after a crash it is met again and found to be cited."""
-    bank, questions = facts.bank, Questions(facts.bank, "distilling", may_wait=facts.may_wait)
+    memory, questions = facts.memory, Questions(facts.memory, "distilling", may_wait=facts.may_wait)
     citing = defaultdict(list)
     for known in facts.all.values():
         for source in known.sources:
@@ -305,18 +310,18 @@ def distil(facts: Facts, pending: Iterable[Episode]) -> None:
         elif fact and not facts.is_forgotten(fact):
             answer = questions.ask(_DISTILLING_QUESTION, {episode.kind.capitalize(): item_of(episode).text})
             if episode.kind == "healing":
-                bank.repository.episodes.keep(episode.id)
+                memory.repository.episodes.keep(episode.id)
             facts.settle(replace(fact, text=escape.advice(redact(answer.get("fact_text", ""))) or fact.text))
-        mark(facts, episode)
+        mark_distilled(facts, episode)
 
 
-def mark(facts: Facts, episode: Episode) -> None:
-    facts.bank.change_trace(episode.id, lambda trace: replace(trace, distilled=True))
+def mark_distilled(facts: Facts, episode: Episode) -> None:
+    facts.memory.change_trace(episode.id, lambda trace: replace(trace, distilled=True))
 
 
 def _fact_of(facts: Facts, episode: Episode) -> Fact | None:
-    item, bank = item_of(episode), facts.bank
-    grade, is_correction = grade_of(item, bank.settings), episode.kind == "correction"
+    item, memory = item_of(episode), facts.memory
+    grade, is_correction = grade_of(item, memory.settings), episode.kind == "correction"
     if episode.kind == "healing":
         text = episode.rule
     else:
@@ -325,8 +330,8 @@ def _fact_of(facts: Facts, episode: Episode) -> Fact | None:
         return None
     is_named = is_correction and bool(episode.signature)
     return Fact(
-        id=fact_id(bank.agent, episode.id),
-        agent=bank.agent,
+        id=fact_id(memory.agent, episode.id),
+        agent=memory.agent,
         text=gist(text),
         topic=episode.signature if is_named else "",
         at=stated_at(episode),
@@ -341,7 +346,7 @@ def _fact_of(facts: Facts, episode: Episode) -> Fact | None:
 
 def _restated(said: Fact, old: Fact) -> Fact:
     grade = said.grade if old.sources == said.sources and not old.source else best_grade((old, said))
-    return replace(old, at=max(old.at, said.at), grade=grade, tags=bounded((*old.tags, *said.tags)))
+    return replace(old, at=max(old.at, said.at), grade=grade, tags=_bounded((*old.tags, *said.tags)))
 
 
 # Each pattern that has taught something gets one fact, however many cycles it has had.
@@ -356,50 +361,48 @@ def pattern_of(episode: Episode) -> str:
     return pattern_id(episode.tool, episode.signature) if episode.kind == "healing" else ""
 
 
-def learn(facts: Facts, patterns: Mapping[str, Pattern], episodes: Iterable[Episode]) -> None:
+def update_lessons(facts: Facts, patterns: Mapping[str, Pattern], episodes: Iterable[Episode]) -> None:
     """Bring each pattern's fact up to date, and drop those whose pattern or lesson is gone."""
     cycles = defaultdict(list)
     for episode in episodes:
         cycles[pattern_of(episode)].append(episode)
     for pattern in patterns.values():
-        id_ = facts.bank.fact_id(LESSON, pattern.id)
+        id_ = facts.memory.fact_id(LESSON, pattern.id)
         if fact := _lessons_fact_of(facts, id_, pattern, cycles[pattern.id]):
             known = facts.all.get(id_)
             for source in fact.sources if known or not facts.is_forgotten(fact) else ():
                 if not (known and source in known.sources):
-                    facts.bank.repository.episodes.keep(source)
+                    facts.memory.repository.episodes.keep(source)
             facts.follow(fact)
         elif id_ in facts.all and not facts.all[id_].sources:
             facts.drop(id_)  # Its written lesson has been taken back.
     for fact in list(facts.all.values()):
         is_lesson = fact.level == "fact" and LESSON in fact.data
-        if is_lesson and fact.pattern not in patterns and not facts.bank.repository.pattern(fact.pattern or ""):
+        if is_lesson and fact.pattern not in patterns and not facts.memory.repository.pattern(fact.pattern or ""):
             facts.drop(fact.id)
 
 
-def name_of(pattern: Pattern) -> str:
-    return pattern.tool or pattern.signature
-
-
 def _lessons_fact_of(facts: Facts, id_: str, pattern: Pattern, cycles: list[Episode]) -> Fact | None:
-    bank, known = facts.bank, facts.all.get(id_)
-    telling = max((cycle for cycle in cycles if cycle.rule), key=lambda cycle: (_worked(cycle), cycle.id), default=None)
-    kind, text = _lesson(facts, pattern, cycles, telling)
+    memory, known = facts.memory, facts.all.get(id_)
+    best = max((cycle for cycle in cycles if cycle.rule), key=lambda cycle: (_worked(cycle), cycle.id), default=None)
+    kind, text = _lesson(facts, pattern, cycles, best)
     if not text:
         return None
     cited = [cycle for cycle in cycles if known and cycle.id in known.sources]
     # The cycle that gave the wording must outlive the others, or the wording would go with it.
-    needed = [telling] if telling and len(cited) < 2 * _CITED and all(c.rule != telling.rule for c in cited) else []
+    needed = [best] if best and len(cited) < 2 * _CITED and all(c.rule != best.rule for c in cited) else []
     sources = {cycle.id: cycle for cycle in (*cited, *needed)}
     for cycle in cycles[:_CITED]:
         if len(sources) < _CITED:
             sources[cycle.id] = cycle
-    grades = {grade_of(item_of(cycle), bank.settings) for cycle in sources.values()} | {grade_text(text, bank.settings)}
+    grades = {grade_of(item_of(cycle), memory.settings) for cycle in sources.values()} | {
+        grade_text(text, memory.settings)
+    }
     return Fact(
         id=id_,
-        agent=bank.agent,
+        agent=memory.agent,
         text=text,
-        topic=name_of(pattern),
+        topic=pattern.tool or pattern.signature,
         at=pattern.last_seen,
         updated=_clock.current.now(),
         grade=min(grades | {"C" if kind == "outage" else "B"}, key=GRADES.index),
@@ -409,20 +412,20 @@ def _lessons_fact_of(facts: Facts, id_: str, pattern: Pattern, cycles: list[Epis
     )
 
 
-def _lesson(facts: Facts, pattern: Pattern, cycles: list[Episode], telling: Episode | None) -> tuple[str, str]:
+def _lesson(facts: Facts, pattern: Pattern, cycles: list[Episode], best: Episode | None) -> tuple[str, str]:
     """Return the kind of a pattern's lesson and its text. Both are empty if it has taught nothing."""
-    if written := facts.bank.repository.written_lesson(pattern):
+    if written := facts.memory.repository.written_lesson(pattern):
         about = f"When `{pattern.tool}` fails" if pattern.tool else f"To avoid {pattern.signature.replace('_', ' ')}"
         stands_alone = pattern.rules or _ENTRY_ID.match(pattern.signature)
         return "written", written if stands_alone else f"{about}: {gist(written, 800)}"
-    if telling is None:
+    if best is None:
         return "", ""
-    if _worked(telling):
-        return "learned", telling.rule
-    if fix := next((fix for fix in pattern.fixes if fix.wins and fix.status in ("applied", "hint")), None):
+    if _worked(best):
+        return "learned", best.rule
+    if fix := best_fix(pattern):
         return "learned", f"When you call `{fix.tool}`, {fix}."
     waited = next((cycle for cycle in reversed(cycles) if cycle.outcome == "success"), None)
-    return "outage" if waited or pattern.transient else "advised", (waited or telling).rule
+    return "outage" if waited or pattern.transient else "advised", (waited or best).rule
 
 
 def _worked(cycle: Episode) -> bool:

@@ -22,13 +22,13 @@ from acc_guard._records.errors import InputError, RecordError
 from acc_guard._records.fix import Fix, crosses_scopes, obstacle_to_approval, with_shared_revocations, withheld
 from acc_guard._records.scope import UNATTRIBUTED
 
-MAX_HINTS_PER_SIGNATURE = 8
+_MAX_HINTS_PER_SIGNATURE = 8
 _MAX_CACHED_TOOLS = 1000
 
 
 class FixBook:
-    def __init__(self, shelf: RecordTable[Fix], settings: Learning) -> None:
-        self._shelf = shelf
+    def __init__(self, table: RecordTable[Fix], settings: Learning) -> None:
+        self._table = table
         self._settings = settings
         self._scope: str | None = None
         self._cached: dict[tuple[str, str], tuple[float, tuple[Fix, ...]]] = {}
@@ -59,7 +59,7 @@ class FixBook:
         if read_at is None or not 0 <= now - read_at < self._settings.refresh_seconds:
             if len(self._cached) >= _MAX_CACHED_TOOLS:
                 self._cached.clear()
-            fixes = tuple(self._shelf.scan(tables.within(scope, tables.fixes_of(tool))))
+            fixes = tuple(self._table.scan(tables.within(scope, tables.fixes_of(tool))))
             self._cached[scope, tool] = (now, fixes)
         return fixes
 
@@ -85,8 +85,8 @@ class FixBook:
                 yield fix if self._scope in (None, OWNER) else withheld(fix)
 
     def _records(self) -> Iterator[Fix]:
-        lent = crosses_scopes if self._scope != OWNER else None
-        return ScopedTable(self._shelf, self._scope, lent).scan(tables.FIXES)
+        is_shared = crosses_scopes if self._scope != OWNER else None
+        return ScopedTable(self._table, self._scope, is_shared).scan(tables.FIXES)
 
     def by_pattern(self) -> dict[tuple[str | None, str], list[Fix]]:
         grouped = defaultdict[tuple[str | None, str], list[Fix]](list)
@@ -97,7 +97,7 @@ class FixBook:
     def tally(self, tally: Tally) -> None:
         """Count a fix's win, loss or lapse. Its first win stores it."""
         learned, event = tally
-        now, scope, home = _clock.current.now(), self._scope or OWNER, self._home_of(learned)
+        now, scope, home = _clock.current.now(), self._scope or OWNER, self._scope_of(learned)
         fix = learned if home == scope else withheld(replace(learned, approved=False))
 
         def change(stored: Fix | None) -> Fix | None:
@@ -137,23 +137,23 @@ class FixBook:
         """Delete a fix, with its names in every scope if it is shared. Another scope keeps a hint that it learned."""
         copies = self._holders(fix) - {OWNER} if fix.scope == OWNER and crosses_scopes(fix) else ()
         for scope in (*copies, fix.scope):
-            self._shelf.delete(tables.within(scope, tables.fixes_of(fix.tool) + fix.id))
+            self._table.delete(tables.within(scope, tables.fixes_of(fix.tool) + fix.id))
             self._cached.pop((scope, fix.tool), None)
 
     def withhold_names(self) -> None:
         """Replace the names that the owner's model made up with their digests, by which the fixes still work."""
-        for fix in self._shelf.scan(tables.FIXES):
+        for fix in self._table.scan(tables.FIXES):
             if crosses_scopes(fix) and withheld(fix) != fix:
                 self._update(OWNER, fix, lambda stored: stored and withheld(stored))
 
     def _holders(self, fix: Fix) -> set[str]:
         return {each.scope for each in self._records() if each.id == fix.id}
 
-    def _home_of(self, fix: Fix) -> str:
+    def _scope_of(self, fix: Fix) -> str:
         """Return the scope that keeps a fix's tallies."""
         if self._scope is None or self._scope == OWNER or crosses_scopes(replace(fix, approved=False)):
             return OWNER
-        shared = self._shelf.get(tables.fixes_of(fix.tool) + fix.id)
+        shared = self._table.get(tables.fixes_of(fix.tool) + fix.id)
         return OWNER if shared and _is_decided(shared) else self._scope
 
     def _decide(self, scope: str, fix: Fix, *, approved: bool) -> Fix:
@@ -174,19 +174,19 @@ class FixBook:
 
     def _update(self, scope: str, fix: Fix, change: Callable[[Fix | None], Fix | None]) -> Fix | None:
         key = tables.within(scope, tables.fixes_of(fix.tool) + fix.id)
-        result = self._shelf.update(key, lambda old: (new := change(old)) and replace(new, scope=scope))
+        result = self._table.update(key, lambda old: (new := change(old)) and replace(new, scope=scope))
         self._cached.pop((scope, fix.tool), None)
         return result
 
     def _drop_weakest_hints(self, new: Fix) -> None:
         """Bound the hints of one signature, which would pile up since every corrected value is a hint of its own."""
-        rivals = [
+        others = [
             fix
             for fix in self._stored(new.scope, new.tool)
             if fix.signature == new.signature and fix.id != new.id and fix.status == "hint"
         ]
-        rivals.sort(key=lambda fix: (fix.wins - fix.losses, str(fix.updated)), reverse=True)
-        for fix in rivals[MAX_HINTS_PER_SIGNATURE - 1 :]:
+        others.sort(key=lambda fix: (fix.wins - fix.losses, str(fix.updated)), reverse=True)
+        for fix in others[_MAX_HINTS_PER_SIGNATURE - 1 :]:
             self._update(new.scope, fix, lambda _: None)
 
 

@@ -17,10 +17,10 @@ from acc_guard._memory.earning import (
     MULTIPLIERS,
     count,
     day_of,
-    foreseen,
     of_everyone,
-    parts,
+    preview,
     settle,
+    split_label,
     today,
 )
 from acc_guard._memory.repository import Repository
@@ -58,7 +58,7 @@ def standing(exp: float) -> Json:
 
 Points = Mapping[str, float]
 
-KNOTS = {
+_KNOTS = {
     "internalization": (30, 60, 100, 200),
     "application": (15, 30, 60, 120),
     "creation": (5, 15, 30, 50),
@@ -66,13 +66,13 @@ KNOTS = {
     "collaboration": (10, 25, 50, 100),
 }
 """The raw points that score 20, 40, 60 and 80."""
-STAGES = ("Novice", "Advanced Beginner", "Competent", "Proficient", "Expert")
+_STAGES = ("Novice", "Advanced Beginner", "Competent", "Proficient", "Expert")
 _STEP = 20
 _PERCENTILE_SHARE = {"absolute": 0.0, "blended": 0.5, "percentile": 1.0}
 
 
 def absolute(dimension: str, raw: float) -> float:
-    knots = (0, *KNOTS[dimension])
+    knots = (0, *_KNOTS[dimension])
     if raw >= knots[-1]:
         return 80 + min(20, 0.1 * (raw - knots[-1]))
     passed = bisect_right(knots, raw) - 1
@@ -84,34 +84,34 @@ def percentile(raw: float, team: Sequence[float]) -> float:
 
 
 def stage(dimension: str, raw: float) -> str:
-    return STAGES[bisect_right(KNOTS[dimension], raw)]
+    return _STAGES[bisect_right(_KNOTS[dimension], raw)]
 
 
-def method(team_size: int) -> str:
+def _scoring_method(team_size: int) -> str:
     return "absolute" if team_size < 2 else "blended" if team_size < 5 else "percentile"
 
 
 def by_dimension(own: Points, team: Sequence[Points]) -> dict[str, float]:
     """Return an agent's score in each dimension. ``team`` includes ``own``."""
-    share = _PERCENTILE_SHARE[method(len(team))]
+    share = _PERCENTILE_SHARE[_scoring_method(len(team))]
     return {
         name: (1 - share) * absolute(name, own[name]) + share * percentile(own[name], [each[name] for each in team])
         for name in DIMENSIONS
     }
 
 
-def normalised(weights: Weights) -> dict[str, float]:
+def _normalised(weights: Weights) -> dict[str, float]:
     total = sum(getattr(weights, name) for name in DIMENSIONS)
     return {name: getattr(weights, name) / total for name in DIMENSIONS}
 
 
 def overall(scores: Points, weights: Weights) -> float:
-    return sum(scores[name] * weight for name, weight in normalised(weights).items())
+    return sum(scores[name] * weight for name, weight in _normalised(weights).items())
 
 
 # There are three quests a day. None is stored: they are drawn, checked and rewarded from the day's activity.
 
-BONUS = 15
+_BONUS = 15
 _A_DAY = 3
 
 
@@ -138,12 +138,12 @@ def drawn(agent: str, day: str) -> list[Quest]:
     return sorted(QUESTS, key=lambda quest: digest(agent, day, quest.activity))[:_A_DAY]
 
 
-def quests_completed(agent: str, day: str, done: Mapping[str, float]) -> list[Quest]:
+def _quests_completed(agent: str, day: str, done: Mapping[str, float]) -> list[Quest]:
     return [quest for quest in drawn(agent, day) if done.get(quest.activity, 0) >= quest.needed]
 
 
-def pay(quests: list[Quest]) -> int:
-    return sum(quest.exp for quest in quests) + BONUS * (len(quests) == _A_DAY)
+def _quest_exp(quests: list[Quest]) -> int:
+    return sum(quest.exp for quest in quests) + _BONUS * (len(quests) == _A_DAY)
 
 
 # From an agent's records to its raw points and EXP.
@@ -171,7 +171,7 @@ def days_of(records: Iterable[Growth], caps: Caps) -> list[Day]:
     return [_day(growth, _counts(growth, seen), caps) for growth in records]
 
 
-def total_exp(days: Iterable[Day]) -> float:
+def _total_exp(days: Iterable[Day]) -> float:
     return round(sum(day.exp for day in days), 6)
 
 
@@ -183,7 +183,7 @@ def _counts(growth: Growth, seen: set[tuple[str, str]]) -> dict[str, float]:
     """Count a day's activities, without receipts already ``seen``: two zones or merged stores may repeat one."""
     counts = {label: times for label, times in growth.activity.items() if is_amount(times)}
     for label, receipts in receipts_in(growth):
-        activity, before = parts(label)[0], len(seen)
+        activity, before = split_label(label)[0], len(seen)
         seen.update((activity, receipt) for receipt in receipts)
         counts[label] = counts.get(label, 0) + len(seen) - before
     return counts
@@ -193,13 +193,13 @@ def _day(growth: Growth, counts: dict[str, float], caps: Caps) -> Day:
     done = defaultdict[str, float](float)
     points, exp = dict.fromkeys(DIMENSIONS, 0.0), dict.fromkeys(DIMENSIONS, 0.0)
     for label, stated in counts.items():
-        name, grade = parts(label)
+        name, grade = split_label(label)
         if activity := ACTIVITIES.get(name):  # A newer release may know more.
             times = min(stated, 1) if activity.once_a_day else stated
             points[activity.dimension] += activity.points * times
             exp[activity.dimension] += activity.exp * MULTIPLIERS.get(grade, 1) * times
             done[name] += 0 if grade == IMPORTED else times
-    completed = quests_completed(growth.agent, growth.id, done)
+    completed = _quests_completed(growth.agent, growth.id, done)
     points[ACTIVITIES["quest"].dimension] += ACTIVITIES["quest"].points * len(completed)
     carried = sum(filter(is_amount, growth.carried.values()))
     return Day(
@@ -208,7 +208,7 @@ def _day(growth: Growth, counts: dict[str, float], caps: Caps) -> Day:
         points=points,
         earned={name: min(exp[name], getattr(caps, name)) for name in DIMENSIONS},
         carried=carried,
-        quest_exp=pay(completed),
+        quest_exp=_quest_exp(completed),
         is_active=bool(carried) or any(times for label, times in counts.items() if label != "profile_view"),
     )
 
@@ -216,7 +216,7 @@ def _day(growth: Growth, counts: dict[str, float], caps: Caps) -> Day:
 _MAX_DAYS = 36_500
 
 
-def team_members(repository: Repository) -> dict[str, list[Day]]:
+def _team_members(repository: Repository) -> dict[str, list[Day]]:
     """Return the days of the agents that were active lately, all under the reader's settings.
 
     This is the only place where growth reads other agents' records.
@@ -238,17 +238,17 @@ def team_members(repository: Repository) -> dict[str, list[Day]]:
 def profile(repository: Repository, agent: str, *, writes: bool = True) -> Json:
     """Return an agent's profile. With ``writes``, looking at it is counted as an activity once a day."""
     settings, day = repository.settings, today(repository.settings)
-    days = days_of(_viewed(repository, agent, day) if writes else foreseen(repository, agent), settings.caps)
+    days = days_of(_count_profile_view(repository, agent, day) if writes else preview(repository, agent), settings.caps)
     raw, now = raw_points(days), _on(day, days)
-    others = team_members(repository) if settings.team_mode else {}
+    others = _team_members(repository) if settings.team_mode else {}
     everyone = [raw, *(raw_points(theirs) for name, theirs in others.items() if name != agent)]
-    scored, weights = by_dimension(raw, everyone), normalised(settings.weights)
+    scored, weights = by_dimension(raw, everyone), _normalised(settings.weights)
     return {
         "agent": agent,
-        **standing(total_exp(days)),
+        **standing(_total_exp(days)),
         "exp_today": round(now.exp, 2) if now else 0.0,
         "score": round(overall(scored, settings.weights), 2),
-        "scoring": method(len(everyone)),
+        "scoring": _scoring_method(len(everyone)),
         "team_size": len(everyone),
         "dimensions": {
             name: {
@@ -268,7 +268,7 @@ def quests_today(repository: Repository, agent: str) -> Json:
     day = today(repository.settings)
     now = _on(day, days_of(settle(repository, agent), repository.settings.caps))
     done = now.done if now else {}
-    completed = quests_completed(agent, day, done)
+    completed = _quests_completed(agent, day, done)
     return {
         "agent": agent,
         "day": day,
@@ -283,12 +283,12 @@ def quests_today(repository: Repository, agent: str) -> Json:
             }
             for quest in drawn(agent, day)
         ],
-        "bonus": BONUS,
-        "earned": pay(completed),
+        "bonus": _BONUS,
+        "earned": _quest_exp(completed),
     }
 
 
-def _viewed(repository: Repository, agent: str, day: str) -> list[Growth]:
+def _count_profile_view(repository: Repository, agent: str, day: str) -> list[Growth]:
     records = {growth.id: growth for growth in settle(repository, agent)}
     current = records.get(day) or Growth(id=day, agent=agent)
     # Looking at nothing creates neither a store nor an agent.
@@ -308,8 +308,8 @@ _MAX_NAME = 80
 
 def rankings(repository: Repository) -> Json:
     """Return the team's top ten on each board. Raise ConfigError without ``team_mode``."""
-    members = team_members(repository)
-    exp = {agent: total_exp(days) for agent, days in members.items()}
+    members = _team_members(repository)
+    exp = {agent: _total_exp(days) for agent, days in members.items()}
     raw = {agent: raw_points(days) for agent, days in members.items()}
     scored = {agent: by_dimension(points, list(raw.values())) for agent, points in raw.items()}
     boards: dict[str, Mapping[str, float]] = {
@@ -321,7 +321,7 @@ def rankings(repository: Repository) -> Json:
     return {
         "day": today(repository.settings),
         "team_size": len(members),
-        "scoring": method(len(members)),
+        "scoring": _scoring_method(len(members)),
         "rankings": {name: _top(values, exp) for name, values in boards.items()},
     }
 

@@ -14,14 +14,15 @@ from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER
 from acc_guard._records.errors import InputError
 from acc_guard._records.fix import TIERS, Fix
-from acc_guard._records.pattern import Pattern, pattern_id
+from acc_guard._records.pattern import Pattern, best_fix, pattern_id
 from acc_guard._records.rule import Condition, Rule, rule_id
 
 CRON_TOOL = "cron"
+MAX_TEXT = 1000
 
 
 @dataclass(frozen=True)
-class Entry:
+class BuiltInRule:
     """A built-in rule, for a failure that raises no error.
 
     It belongs to the finding by which a check stops that failure, so that the check verifies or flags the rule.
@@ -54,7 +55,7 @@ def _has(**fields: Any) -> dict[str, Any]:
 
 
 ENTRIES = (
-    Entry(
+    BuiltInRule(
         "silent-job",
         "check:cron",
         "strict_payload",
@@ -64,7 +65,7 @@ ENTRIES = (
         "warn",
         _has(payload=_has(kind={"const": "systemEvent"})),
     ),
-    Entry(
+    BuiltInRule(
         "main-agent-turn",
         "check:cron",
         "main_agent_turn",
@@ -72,25 +73,25 @@ ENTRIES = (
         "block",
         _has(sessionTarget={"const": "main"}, payload=_has(kind={"const": "agentTurn"})),
     ),
-    Entry(
+    BuiltInRule(
         "raw-image",
         "check:delivery",
         "method_forbidden",
         "Send an image as a link or inside a document, never as a raw attachment, which a chat may drop or compress.",
     ),
-    Entry(
+    BuiltInRule(
         "stale-content",
         "check:delivery",
         "stale_file",
         "Before you send a report, check that it was made today. Never send an earlier one as new.",
     ),
-    Entry(
+    BuiltInRule(
         "blurry-image",
         "check:delivery",
         "image_too_narrow",
         "Render an image for delivery at three times its size, and check its width before you send it.",
     ),
-    Entry(
+    BuiltInRule(
         "missing-sections",
         "check:delivery",
         "too_few_sections",
@@ -99,7 +100,7 @@ ENTRIES = (
 )
 
 
-def of_pattern(tool: str | None, signature: str) -> Entry | None:
+def _built_in_for(tool: str | None, signature: str) -> BuiltInRule | None:
     return next((entry for entry in ENTRIES if (entry.check, entry.code) == (tool, signature)), None)
 
 
@@ -122,9 +123,6 @@ def close(
     return cleared
 
 
-MAX_TEXT = 1000
-
-
 def hardened(pattern: Pattern, repository: Repository, text: str | None, condition: Condition | None) -> Rule:
     """Return the pattern's rule, which is not stored yet. Raise InputError if there is no wording for it.
 
@@ -134,7 +132,7 @@ def hardened(pattern: Pattern, repository: Repository, text: str | None, conditi
     wording = (
         text if text is not None else repository.written_lesson(owners) or owners.mitigation or _from_evidence(owners)
     )
-    if wording is None and (hint := _best_fix(pattern)):
+    if wording is None and (hint := best_fix(pattern)):
         raise _unshared(hint, "give the rule's wording with --text")
     if wording is None:
         raise InputError(f"pattern {pattern.id} has no fix or lesson yet; give the rule's wording with --text")
@@ -159,7 +157,7 @@ def as_wording(text: str) -> str:
 
 def mistake_of(pattern: Pattern, action: str) -> Condition | None:
     """Return a condition for the calls that the pattern's best fix had to change, if the fix shows them exactly."""
-    fix = _best_fix(pattern)
+    fix = best_fix(pattern)
     if fix is None or len(fix.changes) != 1 or not (change := fix.changes[0]).exact or change.is_withheld:
         return None
     if change.op in ("rename", "swap", "drop"):
@@ -179,12 +177,8 @@ def _unshared(hint: Fix, otherwise: str) -> InputError:
 
 
 def _from_evidence(pattern: Pattern) -> str | None:
-    if entry := of_pattern(pattern.tool, pattern.signature):
+    if entry := _built_in_for(pattern.tool, pattern.signature):
         return entry.text
-    if (fix := _best_fix(pattern)) is None:
+    if (fix := best_fix(pattern)) is None:
         return None
     return f"If `{fix.tool}` fails, {fix}." if fix.ops <= TIERS else f"When you call `{fix.tool}`, {fix}."
-
-
-def _best_fix(pattern: Pattern) -> Fix | None:
-    return next((fix for fix in pattern.fixes if fix.wins and fix.status in ("applied", "hint")), None)

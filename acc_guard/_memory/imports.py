@@ -19,12 +19,11 @@ from acc_guard._records.pattern import Pattern, Problem, Severity, Totals, level
 from acc_guard._records.turn import Cue
 from acc_guard._store.base import Store
 
-
 # Merging only ever closes a pattern or raises its severity. A file's claims record that, so it can take either back.
 
 
 def retracted(claims: Json, said: Json, stored: Json) -> Json:
-    """Return the fields to set in ``stored`` where the file's ``claims`` still stand and it has now ``said`` otherwise."""
+    """Return the fields to set in ``stored`` where a file's ``claims`` still stand and it has ``said`` otherwise."""
     changes: Json = {}
     if _closure(stored) == claims.get("closed") and not said.get("closed_at"):
         changes |= {"closed_at": None, "watched_since": said.get("watched_since")}
@@ -33,7 +32,7 @@ def retracted(claims: Json, said: Json, stored: Json) -> Json:
     return {name: value for name, value in changes.items() if stored.get(name) != value}
 
 
-def claims_after(claims: Json, before: Json, after: Json) -> Json:
+def _claims_after(claims: Json, before: Json, after: Json) -> Json:
     """Return which of a pattern's closure and severity are due to a file that changed ``before`` to ``after``."""
     result: Json = {}
     if after.get("closed_at") and (not before.get("closed_at") or _closure(before) == claims.get("closed")):
@@ -159,13 +158,13 @@ class Receipt:
     skipped: list[Skip] = field(default_factory=list)
 
 
-def take(haul: ImportBatch, repository: Repository, *, dry_run: bool = False) -> Receipt:
+def take(batch: ImportBatch, repository: Repository, *, dry_run: bool = False) -> Receipt:
     """Redact and merge each record. Afterwards, call ``repository.refresh_views()``."""
-    receipt, latest = Receipt(skipped=list(haul.skipped), redacted=haul.redacted), latest_stamp(repository.records)
+    receipt, latest = Receipt(skipped=list(batch.skipped), redacted=batch.redacted), latest_stamp(repository.records)
     records: list[Pattern | Problem | Episode | Fact | Trace | Growth | Totals]
-    records = [*haul.patterns, *haul.problems, *haul.episodes, *haul.facts, *haul.traces, *haul.growth]
-    for record in [*records, haul.totals] if haul.totals else records:
-        kind, copy = type(record).__name__.lower(), haul.copies.get(record.id)
+    records = [*batch.patterns, *batch.problems, *batch.episodes, *batch.facts, *batch.traces, *batch.growth]
+    for record in [*records, batch.totals] if batch.totals else records:
+        kind, copy = type(record).__name__.lower(), batch.copies.get(record.id)
         own = copy if copy and copy.stamp.is_from(latest) else None
         news = own.changed if own else record
         if news is None or (isinstance(news, Episode) and _happened_here(news, repository)):
@@ -173,15 +172,15 @@ def take(haul: ImportBatch, repository: Repository, *, dry_run: bool = False) ->
             continue
         # Nobody has counted quiet days while the pattern lay in a file, so one that is active there is active here.
         is_active = isinstance(news, Pattern) and not news.closed_at
-        given = dump(news) | ({"watched_since": to_json(haul.now)} if is_active else {})
+        given = dump(news) | ({"watched_since": to_json(batch.now)} if is_active else {})
         try:
             admitted = transfer.admit(given)
             receipt.redacted += admitted != given
-            fate = _take_one(admitted, own, haul, repository, dry_run)
+            outcome = _take_one(admitted, own, batch, repository, dry_run)
         except RecordError as error:
-            fate = "skipped"
+            outcome = "skipped"
             receipt.skipped.append(Skip(f"{kind} {record.id}", str(error)))
-        receipt.fates[fate, kind] += 1
+        receipt.fates[outcome, kind] += 1
     return receipt
 
 
@@ -190,19 +189,19 @@ def _happened_here(episode: Episode, repository: Repository) -> bool:
     return bool(episode.source) and repository.history.get(tables.EPISODES + episode.id) is not None
 
 
-def _take_one(record: Json, own: Copy | None, haul: ImportBatch, repository: Repository, dry_run: bool) -> str:
-    key, now = transfer.key_of(record), to_json(haul.now)
+def _take_one(record: Json, own: Copy | None, batch: ImportBatch, repository: Repository, dry_run: bool) -> str:
+    key, now = transfer.key_of(record), to_json(batch.now)
     stated = {name: value for name, value in record.items() if value != now}
     if tombstones.bars(repository.records, stated):
         return "unchanged"
     # What was taken before is not taken again, or it would undo what a person has changed here since.
-    mark = f"{tables.LOCAL}taken/{digest(own.stamp.store if own else haul.origin, key)}"
+    mark = f"{tables.LOCAL}taken/{digest(own.stamp.store if own else batch.origin, key)}"
     taken: Json = {"digest": digest(stated)}
     if own:
         taken |= {"stamp": str(own.stamp), "count": record.get("count", 0)}
     before, stored = repository.records.get(mark) or {}, transfer.store_of(repository, record).get(key)
     claims, said = before.get("claims", {}), record
-    if all(before.get(name) == value for name, value in taken.items()) and (stored or own or not haul.revives):
+    if all(before.get(name) == value for name, value in taken.items()) and (stored or own or not batch.revives):
         return "unchanged"
     if stored:
         record = _with_stored_times(record, stored, now)
@@ -211,24 +210,24 @@ def _take_one(record: Json, own: Copy | None, haul: ImportBatch, repository: Rep
         record = _on_top_of(stored, record, known)
         if not dry_run:
             record |= {
-                "count": _agreed(repository, own, said, record["count"], is_forgotten=bool(known and not stored))
+                "count": _agreed_count(repository, own, said, record["count"], is_forgotten=bool(known and not stored))
             }
         if not record["count"]:
             return "unchanged"
-    fate = transfer.receive(repository, record, dry_run=dry_run, edited=True)
+    outcome = transfer.receive(repository, record, dry_run=dry_run, edited=True)
     if record["record"] == "pattern":
         if own:  # Our own file states the severity that the count gives, so it cannot take one back.
             claims = {"closed": claims.get("closed")}
         if stored and retracted(claims, said, stored):
-            fate = "merged"
+            outcome = "merged"
         if not dry_run:
-            taken["claims"] = _settle(key, claims, said, stored or {}, repository)
+            taken["claims"] = _undo_retracted(key, claims, said, stored or {}, repository)
     if not dry_run:
         repository.records.update(mark, lambda _: taken)
-    return fate
+    return outcome
 
 
-def _settle(key: str, claims: Json, said: Json, before: Json, repository: Repository) -> Json:
+def _undo_retracted(key: str, claims: Json, said: Json, before: Json, repository: Repository) -> Json:
     """Undo in a merged pattern what its file no longer says, and return the file's new claims."""
     undone = retracted(claims, said, before)
 
@@ -240,10 +239,10 @@ def _settle(key: str, claims: Json, said: Json, before: Json, repository: Reposi
         }
 
     after = repository.records.update(key, undo) if undone else repository.records.get(key)
-    return claims_after(claims, before, after or {})
+    return _claims_after(claims, before, after or {})
 
 
-def _agreed(repository: Repository, own: Copy, said: Json, count: int, *, is_forgotten: bool) -> int:
+def _agreed_count(repository: Repository, own: Copy, said: Json, count: int, *, is_forgotten: bool) -> int:
     """Return the count to which an edit of our own file raises a pattern. The first to take the edit in decides.
 
     It is stored before the pattern, so that an import that is cut off, or made on another machine too, adds it once.

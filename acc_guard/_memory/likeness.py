@@ -13,34 +13,37 @@ from enum import StrEnum
 from functools import lru_cache
 from itertools import pairwise
 
-_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|ment|(?<![su])s)$")
-_DOUBLED = re.compile(r"(?<=\w{2})([b-df-hj-np-tv-z])\1$|(?<=\w{2})e$")
+from acc_guard._words import UNSPACED, stem
+
+_INFLECTION = re.compile(r"(?:ie[sd]|y(?:ing)?|e[sd]?|ings?|ments?|s)$")
 
 
 @lru_cache(maxsize=65536)
-def stem(word: str) -> str:
-    """Equal for the forms of a regular English word."""
-    if not (word.isascii() and word.isalpha()):
+def base_form(word: str) -> str:
+    """Return a form that is equal for the inflections of an English word.
+
+    It is the stem with any suffix that makes another word, since "production" and "product" must not merge.
+    """
+    if not word.isascii() or (len(word) <= 3 and word.endswith("s")):  # "dns" and "tls" are no plurals.
         return word
-    if word in ("used", "using"):
-        return "us"
-    word = _ENDING.sub("", _ENDING.sub("", re.sub(r"(?<=\w{2})ie[sd]$", "y", word)))
-    return _DOUBLED.sub(r"\1", word)
+    root = stem(word)
+    suffix = _INFLECTION.sub("", word[len(root) :]) if word.startswith(root) else ""
+    return root + suffix if len(suffix) > 1 else root
 
 
-def listed(words: str) -> frozenset[str]:
+def _word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-def _stems(words: str) -> frozenset[str]:
-    return frozenset(map(stem, words.split()))
+def _base_forms(words: str) -> frozenset[str]:
+    return frozenset(map(base_form, words.split()))
 
 
 def _rows(table: str) -> list[str]:
     return [row.strip() for row in re.split("[;\n]", table) if row.strip()]
 
 
-LIGHT = listed("""
+FILLERS = _word_set("""
     a an the and as at be been being am is are was were by do does did for in into of on onto to with it its s ll ve re
     that this these those there here then than so also too just very really quite please kindly always must should shall
     will would can could may have has had need needs ought i we you my our your us me any all every each ever both make
@@ -52,33 +55,35 @@ LIGHT = listed("""
 """)
 """These words change nothing that a fact says."""
 
-LEADS = listed("from by to for in on with into at 被")
+_PREPOSITIONS = _word_set("from by to for in on with into at 被")
 """These light words give the next word its role."""
-TURNING = listed("from by 被")
+_REVERSING = _word_set("from by 被")
 """These prepositions reverse who does what to whom."""
-PERSONS = {**dict.fromkeys(("i", "my", "me", "我"), 1), **dict.fromkeys(("you", "your", "你"), 2)}
-NEGATIVE_PREFIXES = ("un", "in", "im", "ir", "il", "non", "dis")
+_PERSONS = {**dict.fromkeys(("i", "my", "me", "我"), 1), **dict.fromkeys(("you", "your", "你"), 2)}
+_NEGATIVE_PREFIXES = ("un", "in", "im", "ir", "il", "non", "dis")
 
-NEGATORS = listed("""
+NEGATORS = _word_set("""
     not no never none nobody nothing neither nor cannot dont avoid avoids avoiding without instead rather 不 别 勿 没 无
     未 不要 不能 不得 不可 不可以 不应 不该 不准 不许 不用 不必 不再 无需 无法 没有 切勿 严禁 禁止 避免 绝不 从不
 """)
 
-QUALIFIERS = _stems("""
+_QUALIFIERS = _base_forms("""
     if unless except only when until while sometimes usually rarely seldom often maybe might probably almost some most
     or staging production development test local remote internal external primary replica old legacy backup he she they
     如果 除非 除了 只 仅 有时 可能 或 生产 测试环境 开发 预发 本地
 """)
 """With one of these words, a text holds for other cases than without it."""
 
-LABELS = _stems("""
+_LABELS = _base_forms("""
     invoice order ticket issue pr bug case job run build task step item note customer user account room server node host
     worker shard sprint chapter page row line record entry batch number id request commit incident episode fact day week
     订单 发票 工单 编号 第 任务 用户 客户 问题 #
 """)
 """A number after one of these words says which thing is meant."""
 
-SETTINGS = _stems("port version v python java limit timeout level size about around over under max min only to is at")
+_SETTINGS = _base_forms(
+    "port version v python java limit timeout level size about around over under max min only to is at"
+)
 """A number after one of these words is a value."""
 
 _SAME = """
@@ -112,39 +117,39 @@ _VALUES = """
     1000 thousand; 0 zero
 """
 
-SYNONYMS = {stem(word): stem(row.split()[0]) for row in _rows(_SAME) for word in row.split()}
+_SYNONYMS = {base_form(word): base_form(row.split()[0]) for row in _rows(_SAME) for word in row.split()}
 SIDES = {
-    stem(word): (stem(row.split()[0]), side)
+    base_form(word): (base_form(row.split()[0]), side)
     for row in _rows(_OPPOSITE)
     for side, words in enumerate(row.split("/"))
     for word in words.split()
 }
 """This maps a word that has an opposite to the pair's name, and to which of the two it is."""
-VALUES = {stem(word): row.split()[0] for row in _rows(_VALUES) for word in row.split()}
-UNITS = _stems("ms millisecond second minute hour day week month year kb mb gb tb 秒 分钟 小时 天")
+VALUES = {base_form(word): row.split()[0] for row in _rows(_VALUES) for word in row.split()}
+_UNITS = _base_forms("ms millisecond second minute hour day week month year kb mb gb tb 秒 分钟 小时 天")
 """After a number, these words are part of its value."""
 
-COMPOUNDS = listed("""
+_COMPOUNDS = _word_set("""
     不同 不断 不仅 不过 不错 特别 分别 区别 级别 类别 识别 别人 别名 未来 无论 无线 前端 后端 后台 当前 然后 最后 下载
     上传
 """)
 """These Chinese words only look as if they held a negator or an opposite."""
-_ALL = {*LIGHT, *NEGATORS, *QUALIFIERS, *LABELS, *SYNONYMS, *SIDES, *VALUES, *UNITS, *COMPOUNDS}
-CHINESE = sorted((word for word in _ALL if not word.isascii()), key=lambda word: (-len(word), word))
+_ALL = {*FILLERS, *NEGATORS, *_QUALIFIERS, *_LABELS, *_SYNONYMS, *SIDES, *VALUES, *_UNITS, *_COMPOUNDS}
+_CHINESE = sorted((word for word in _ALL if not word.isascii()), key=lambda word: (-len(word), word))
 
 
 # Reading a text.
 
-_HAN = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _CURRENCIES = "$¢£¥₩₪₫€₱₴₹₺₽₿"
 _CROSSES = "❌❎✗✘🚫⛔👎"
-_LETTERS = rf"[^\W{_HAN}]+"
+_LETTERS = rf"[^\W{UNSPACED}]+"
 _TOKEN = re.compile(
-    rf"[.,;:!?](?=\s|$|[{_HAN}])|[。\n#]|(?<=[{_HAN}])[,;:]|(?<![\w.])-?\d+(?:[.:,/-]\d+)*(?:%|(?=[a-z]{{1,3}}\b))"
+    rf"[.,;:!?](?=\s|$|[{UNSPACED}])|[。\n#]|(?<=[{UNSPACED}])[,;:]"
+    rf"|(?<![\w.])-?\d+(?:[.:,/-]\d+)*(?:%|(?=[a-z]{{1,3}}\b))"
     rf"|(?<!\S)(?:--?|[~.]?/|\.)?{_LETTERS}(?:[./:@]+{_LETTERS})*[+#]*|{_LETTERS}(?:[./:@]+{_LETTERS})*|[<>]=?|[!=]="
     rf"|[{_CURRENCIES}](?= ?\d)|(?:(?<=\d)|(?<=\d ))[{_CURRENCIES}]|[{_CROSSES}]"
     rf"|[零一二两三四五六七八九十百千]+(?=[次天秒分点个条台倍份位年月号小])(?<!一(?=个))"
-    rf"|(?=[{_HAN}])(?:每(?=周[一二三四五六日])|{'|'.join(CHINESE)}|.)"
+    rf"|(?=[{UNSPACED}])(?:每(?=周[一二三四五六日])|{'|'.join(_CHINESE)}|.)"
 )
 _CONTRACTION = re.compile(r"(?i)\b(?:can|won|shan)['’]t\b|n['’]t\b|\bno longer\b|\bstop(?= \w+ing\b)")
 _SWITCH = re.compile(r"(?i)\b(?:turn|switch)(?:ed|s)? (on|off)\b|(?<=\bis )(on|off)(?=\W*$| by| in| for)")
@@ -201,12 +206,12 @@ def statement(text: str) -> Statement:
             denying = False
         elif kind == "negator":
             denials, denying = denials + 1, not denying
-        elif kind == "value" or (after_value and (word in UNITS or token == "am")):
+        elif kind == "value" or (after_value and (word in _UNITS or token == "am")):
             is_subject = len(order) == 1 and place <= 2 and order[0] == before and not (values or labels)
             is_label = token[0].isdigit() and _is_label(before, tokens[place + 1 : place + 2], is_subject)
             (labels if is_label else values).append(word)
         elif kind == "light":
-            lead, persons = word if word in LEADS else lead, persons | PERSONS.get(word, 0)
+            lead, persons = word if word in _PREPOSITIONS else lead, persons | _PERSONS.get(word, 0)
         else:
             if side := SIDES.get(word):
                 sides.append(side)
@@ -250,19 +255,19 @@ def _meaning(token: str) -> tuple[str, str]:
         return "break", lower
     if lower in NEGATORS:
         return "negator", lower
-    if (lower in LIGHT or lower == "每") and token != "US":
+    if (lower in FILLERS or lower == "每") and token != "US":
         return "light", lower
     if token in _CURRENCIES or token in ("Kb", "Mb", "Gb", "Tb"):  # Bits, which are not the bytes of "MB".
         return "value", token
     if _NUMBER.fullmatch(lower):
         return "value", _DIGITS.get(lower, lower.removeprefix("v"))
-    word = stem(lower)
+    word = base_form(lower)
     if word in VALUES:
         return "value", VALUES[word]
-    word = SYNONYMS.get(word, word)
+    word = _SYNONYMS.get(word, word)
     if not lower.isalnum() and lower != "#":
         return "name", token
-    return "name" if word in QUALIFIERS or not (lower.isalpha() or lower == "#") else "word", word
+    return "name" if word in _QUALIFIERS or not (lower.isalpha() or lower == "#") else "word", word
 
 
 def _is_a_name(before: str, tokens: list[str], place: int) -> bool:
@@ -271,9 +276,9 @@ def _is_a_name(before: str, tokens: list[str], place: int) -> bool:
 
 
 def _is_label(before: str, following: list[str], is_subject: bool) -> bool:
-    if before in SETTINGS or any(_meaning(token)[1] in UNITS or token == "times" for token in following):
+    if before in _SETTINGS or any(_meaning(token)[1] in _UNITS or token == "times" for token in following):
         return False
-    return before in LABELS or (is_subject and any(map(_IS_VERB.fullmatch, following)))
+    return before in _LABELS or (is_subject and any(map(_IS_VERB.fullmatch, following)))
 
 
 # Comparing two statements.
@@ -315,10 +320,10 @@ def relation(one: Statement, other: Statement, threshold: float) -> Relation:
             return Relation.DIFFERENT
         if ours != theirs and sorted(one.values) == sorted(other.values):
             return doubt
-        is_rival = not (_is_within(one.values, other.values) or _is_within(other.values, one.values))
+        is_opposed = not (_is_within(one.values, other.values) or _is_within(other.values, one.values))
         # "Never on Friday" agrees with "on Monday", and with "never on Sunday".
-        is_rival = is_rival and not (is_denied or is_reversed or (one.denied and other.denied and _has_days(one)))
-        return Relation.CONFLICT if is_close and is_rival and shared else doubt
+        is_opposed = is_opposed and not (is_denied or is_reversed or (one.denied and other.denied and _has_days(one)))
+        return Relation.CONFLICT if is_close and is_opposed and shared else doubt
     if is_denied != is_reversed:
         # One may go on to give its reason.
         return Relation.CONFLICT if is_close or len(shared) > _MIN_CLAIM else doubt
@@ -358,7 +363,9 @@ def _has_moved_phrase(one: Statement, other: Statement, shared: frozenset[str]) 
 
 def _has_other_roles(one: Statement, other: Statement, shared: frozenset[str]) -> bool:
     unshared = set(one.leads).symmetric_difference(other.leads)
-    return {one.persons, other.persons} == {1, 2} or any(word in shared and lead in TURNING for word, lead in unshared)
+    return {one.persons, other.persons} == {1, 2} or any(
+        word in shared and lead in _REVERSING for word, lead in unshared
+    )
 
 
 def _is_negated_by_prefix(one: Statement, other: Statement) -> bool:
@@ -366,7 +373,7 @@ def _is_negated_by_prefix(one: Statement, other: Statement) -> bool:
         return False
     changed = [sorted(pair, key=len) for pair in zip(one.order, other.order, strict=True) if pair[0] != pair[1]]
     is_alike = len(one.order) > 1 and (one.values, one.denials, one.sides) == (other.values, other.denials, other.sides)
-    return is_alike and all(any(prefix + plain == word for prefix in NEGATIVE_PREFIXES) for plain, word in changed)
+    return is_alike and all(any(prefix + plain == word for prefix in _NEGATIVE_PREFIXES) for plain, word in changed)
 
 
 def _is_within(values: tuple[str, ...], others: tuple[str, ...]) -> bool:

@@ -22,15 +22,15 @@ _MAX_TITLE = 80
 class Notebook:
     """Reads and writes the owner's notebook. To any other scope it is empty."""
 
-    def __init__(self, shelf: RecordTable[Problem], scope: str | None = None) -> None:
+    def __init__(self, table: RecordTable[Problem], scope: str | None = None) -> None:
         self._is_open = scope in (None, OWNER)
-        self._shelf = shelf
+        self._table = table
 
     def all(self) -> list[Problem]:
-        return sorted(self._shelf.scan(tables.PROBLEMS), key=lambda problem: problem.number) if self._is_open else []
+        return sorted(self._table.scan(tables.PROBLEMS), key=lambda problem: problem.number) if self._is_open else []
 
     def get(self, id_: str) -> Problem | None:
-        return self._shelf.get(tables.PROBLEMS + id_) if self._is_open else None
+        return self._table.get(tables.PROBLEMS + id_) if self._is_open else None
 
     def of_pattern(self, pattern: str) -> Problem | None:
         return self.get(problem_id(pattern))
@@ -40,12 +40,12 @@ class Notebook:
         if stored := self.get(problem.id):
             return stored
         numbered = replace(problem, number=self.number_for(problem.id, problem.number))
-        return self._shelf.update(tables.PROBLEMS + problem.id, lambda old: old or numbered) or numbered
+        return self._table.update(tables.PROBLEMS + problem.id, lambda old: old or numbered) or numbered
 
     def edit(self, id_: str, change: Callable[[Problem], Problem]) -> Problem:
         """Apply a person's change, after which the guard no longer touches the entry."""
         now = _clock.current.now()
-        edited = self._shelf.update(
+        edited = self._table.update(
             tables.PROBLEMS + id_, lambda old: old and replace(change(old), draft=False, updated=now)
         )
         if edited is None:
@@ -54,7 +54,7 @@ class Notebook:
 
     def reword(self, id_: str, change: Callable[[Problem], Problem]) -> None:
         """Apply the guard's own change, after which a draft is still a draft."""
-        self._shelf.update(tables.PROBLEMS + id_, lambda old: old and change(old))
+        self._table.update(tables.PROBLEMS + id_, lambda old: old and change(old))
 
     def delete(self, id_: str) -> None:
         """Delete an entry. Its number is not reused, and its pattern gets no new draft until it fails again."""
@@ -63,7 +63,7 @@ class Notebook:
     def move(self, problem: Problem, id_: str, pattern: str | None) -> Problem:
         """Link an entry to another pattern, or to none, which changes its id. It takes the place of a draft."""
         moved = replace(problem, id=id_, pattern=pattern, draft=False, updated=_clock.current.now())
-        there = self._shelf.update(tables.PROBLEMS + id_, lambda old: old if old and not old.draft else moved)
+        there = self._table.update(tables.PROBLEMS + id_, lambda old: old if old and not old.draft else moved)
         if there and there.number != moved.number:
             raise RecordError(f"pattern {pattern} already has problem {there.number}; edit that one")
         self._remove(problem.id, {"to": id_})
@@ -72,7 +72,7 @@ class Notebook:
     def fate_of(self, id_: str) -> str | None:
         """Return the id that an entry has now, after any moves, or None if it has been forgotten."""
         passed = set()
-        while self.get(id_) is None and (gone := self._shelf.store.get(_GONE + id_)):
+        while self.get(id_) is None and (gone := self._table.store.get(_GONE + id_)):
             passed.add(id_)
             if not isinstance(to := gone.get("to"), str) or to in passed:
                 return None
@@ -81,7 +81,7 @@ class Notebook:
 
     def number_for(self, id_: str, wanted: int = 0) -> int:
         """Claim a number, so that no two processes give out the same."""
-        store, number, claim = self._shelf.store, wanted, {"id": id_}
+        store, number, claim = self._table.store, wanted, {"id": id_}
         while number <= 0 or store.update(f"{_NUMBERS}{number}", lambda old: old or claim) != claim:
             number = max(_latest(store.get(_COUNTER)), number) + 1
         self.pass_over(number)
@@ -89,7 +89,7 @@ class Notebook:
 
     def pass_over(self, number: int) -> None:
         """Reserve the numbers up to this one for entries that ask for them."""
-        self._shelf.store.update(_COUNTER, lambda old: {"number": max(_latest(old), number)})
+        self._table.store.update(_COUNTER, lambda old: {"number": max(_latest(old), number)})
 
     def settle_numbers(self) -> None:
         """Renumber the younger of two entries that two machines gave one number. Every machine does so alike."""
@@ -98,10 +98,10 @@ class Notebook:
         for problem in problems:
             if (number := problem.number) in taken:
                 latest = number = latest + 1
-                self._shelf.update(tables.PROBLEMS + problem.id, partial(_numbered, number))
+                self._table.update(tables.PROBLEMS + problem.id, partial(_numbered, number))
             taken.add(number)
-            if self._shelf.store.get(claim := f"{_NUMBERS}{number}") != {"id": problem.id}:
-                self._shelf.store.update(claim, partial(_claim, problem.id))
+            if self._table.store.get(claim := f"{_NUMBERS}{number}") != {"id": problem.id}:
+                self._table.store.update(claim, partial(_claim, problem.id))
         self.pass_over(latest)
 
     def draft(self, pattern: Pattern) -> None:
@@ -114,17 +114,17 @@ class Notebook:
         elif stored.draft:
             new = replace(_drafted(pattern), number=stored.number, date=stored.date, extra=stored.extra)
             if replace(new, updated=stored.updated) != stored:
-                self._shelf.update(tables.PROBLEMS + stored.id, lambda old: new if old and old.draft else old)
+                self._table.update(tables.PROBLEMS + stored.id, lambda old: new if old and old.draft else old)
 
     def _is_dismissed(self, pattern: Pattern) -> bool:
-        gone = self._shelf.store.get(_GONE + problem_id(pattern.id)) or {}
+        gone = self._table.store.get(_GONE + problem_id(pattern.id)) or {}
         return str(gone.get("at", "")) >= str(to_json(pattern.last_seen))
 
     def _remove(self, id_: str, trace: Json) -> None:
         """Delete an entry, and leave a tombstone so that an old copy of the notebook's file cannot bring it back."""
         at = to_json(_clock.current.now())
-        self._shelf.store.update(_GONE + id_, lambda _: {"at": at, **trace})
-        self._shelf.delete(tables.PROBLEMS + id_)
+        self._table.store.update(_GONE + id_, lambda _: {"at": at, **trace})
+        self._table.delete(tables.PROBLEMS + id_)
 
 
 def _numbered(number: int, problem: Problem | None) -> Problem | None:

@@ -24,7 +24,6 @@ from acc_guard._records.episode import Episode, Trace, episode_id, is_archived
 from acc_guard._records.errors import ConfigError, RecordError, StoreError
 from acc_guard._records.fact import Fact, fact_id
 
-
 # Grading.
 
 GRADES = ("S", "A", "B", "C")
@@ -67,17 +66,17 @@ def grade_of(item: Item, settings: Settings) -> str:
     return item.record.grade if item.record.grade in GRADES else grade_text(item.text, settings)
 
 
-def regrade(bank: AgentRecords, only: Iterable[str] | None = None) -> int:
+def regrade(memory: AgentRecords, only: Iterable[str] | None = None) -> int:
     """Have a model grade the newest notes that only the rules have graded, and return how many it did."""
-    if not (models := bank.models.of("grading")):
+    if not (models := memory.models.of("grading")):
         return 0
-    items = (item.record for id_ in only or () if (item := bank.item(id_)))
-    episodes = bank.episodes() if only is None else (each for each in items if isinstance(each, Episode))
+    items = (item.record for id_ in only or () if (item := memory.item(id_)))
+    episodes = memory.episodes() if only is None else (each for each in items if isinstance(each, Episode))
     graded = 0
-    newest = deque(filter(_awaits_model, episodes), maxlen=bank.settings.memory.model_calls)
-    for note in list(reversed(newest))[: bank.grant("grading", len(newest))]:
+    newest = deque(filter(_awaits_model, episodes), maxlen=memory.settings.memory.model_calls)
+    for note in list(reversed(newest))[: memory.grant("grading", len(newest))]:
         if reply := models.ask(_QUESTION, "grade-reply", {"Note": note.text}):
-            graded += _set_grade(bank, note, reply["note_grade"].upper())
+            graded += _set_grade(memory, note, reply["note_grade"].upper())
     return graded
 
 
@@ -87,11 +86,11 @@ def _awaits_model(episode: Episode) -> bool:
     return episode.kind == "note" and is_by_rules and _GRADED_BY not in episode.data
 
 
-def _set_grade(bank: AgentRecords, note: Episode, grade: str) -> bool:
-    if grade != note.grade and (trace := bank.trace(note.id)) and trace.distilled:
+def _set_grade(memory: AgentRecords, note: Episode, grade: str) -> bool:
+    if grade != note.grade and (trace := memory.trace(note.id)) and trace.distilled:
         # Distilling may have passed it over for its old grade.
-        bank.change_trace(note.id, lambda old: replace(old, distilled=False))
-    stored = bank.repository.episodes.amend(
+        memory.change_trace(note.id, lambda old: replace(old, distilled=False))
+    stored = memory.repository.episodes.amend(
         note.id, lambda old: old and replace(old, grade=grade, data={**old.data, _GRADED_BY: "model"})
     )
     return stored is not None
@@ -106,41 +105,41 @@ _latest = threading.local()
 
 
 def add(
-    bank: AgentRecords, text: str, *, at: datetime | None = None, source: str | None = None, tags: Iterable[str] = ()
+    memory: AgentRecords, text: str, *, at: datetime | None = None, source: str | None = None, tags: Iterable[str] = ()
 ) -> Episode:
     """Store a note and return it, or the earlier note that it repeats. Raise ConfigError for a bad argument."""
-    text, at = _checked_text(text, bank.settings.memory.max_chars), _checked_time(at)
+    text, at = _checked_text(text, memory.settings.memory.max_chars), _checked_time(at)
     note = Episode(
         id=episode_id(at, _serial()),
         kind="note",
         at=at,
-        agent=bank.agent,
+        agent=memory.agent,
         text=text,
         source="" if source is None else _label("source", source, MAX_SOURCE_CHARS),
         tags=_checked_tags(tags),
-        grade=grade_text(text, bank.settings),
+        grade=grade_text(text, memory.settings),
         data={"added": True},
     )
-    stored, is_new = _store(bank, note, lambda old: _repeated(old, note))
-    if not is_new and bank.trace(stored.id):
+    stored, is_new = _store(memory, note, lambda old: _repeated(old, note))
+    if not is_new and memory.trace(stored.id):
         # To say it again is to recall it: it leaves the archive, and may outrank what contradicted it since.
         now = _clock.current.now()
-        bank.change_trace(stored.id, lambda old: replace(old, archived_at=None, accessed_at=now, distilled=False))
+        memory.change_trace(stored.id, lambda old: replace(old, archived_at=None, accessed_at=now, distilled=False))
     return stored
 
 
-def keep(bank: AgentRecords, episode: Episode) -> tuple[Episode, bool]:
+def keep(memory: AgentRecords, episode: Episode) -> tuple[Episode, bool]:
     """Store a ready note unless its exact repeat is there. Return the stored one, and whether it is new."""
     tags = tuple(dict.fromkeys(map(_safe, episode.tags)))
     note = replace(episode, kind="note", text=_safe(episode.text), source=_safe(episode.source), tags=tags)
-    if known := bank.repository.episodes.note(note.agent, note.text):
+    if known := memory.repository.episodes.note(note.agent, note.text):
         return known, False
-    return _store(bank, note, lambda old: old)
+    return _store(memory, note, lambda old: old)
 
 
-def same_note(bank: AgentRecords, text: str) -> str | None:
+def same_note(memory: AgentRecords, text: str) -> str | None:
     """Return the id of the note that this text would repeat."""
-    note = bank.repository.episodes.note(bank.agent, _safe(text))
+    note = memory.repository.episodes.note(memory.agent, _safe(text))
     return note.id if note else None
 
 
@@ -151,9 +150,9 @@ def stated_at(episode: Episode) -> datetime:
     return episode.at
 
 
-def _store(bank: AgentRecords, note: Episode, merge: Callable[[Episode], Episode]) -> tuple[Episode, bool]:
+def _store(memory: AgentRecords, note: Episode, merge: Callable[[Episode], Episode]) -> tuple[Episode, bool]:
     """Store or merge a note. The marker comes first, and whoever finds no episode under its id writes one."""
-    log, id_, is_new = bank.repository.episodes, None, False
+    log, id_, is_new = memory.repository.episodes, None, False
 
     def change(old: Episode | None) -> Episode:
         nonlocal is_new
@@ -162,13 +161,13 @@ def _store(bank: AgentRecords, note: Episode, merge: Callable[[Episode], Episode
             return replace(note, id=id_ or note.id)
         return merge(old) if is_note_of(old, note.agent, note.text) else old
 
-    is_revived = agent_records.lift(bank, note.text)
+    was_forgotten = agent_records.unforget_text(memory, note.text)
     for _ in range(_TRIES):
         id_ = log.claim(note, instead_of=id_)
         with suppress(RecordError):  # A damaged note is left as it is, and this one takes its place.
             if (stored := log.amend(id_, change)) and is_note_of(stored, note.agent, note.text):
-                if is_revived:
-                    agent_records.lift_id(bank, fact_id(note.agent, stored.id))
+                if was_forgotten:
+                    agent_records.unforget_id(memory, fact_id(note.agent, stored.id))
                 return stored, is_new
         if id_ == note.id:
             note = replace(note, id=episode_id(note.at, _serial()))
@@ -278,9 +277,9 @@ def reading_of(
     return Reading(item, grade, strength(grade, days, accesses, settings.memory.decay_days))
 
 
-def readings(bank: AgentRecords) -> list[Reading]:
+def readings(memory: AgentRecords) -> list[Reading]:
     """Return the strength of every item that is not archived."""
-    return readings_of(bank.items(), bank.traces(), bank.settings)
+    return readings_of(memory.items(), memory.traces(), memory.settings)
 
 
 def readings_of(items: Iterable[Item], traces: Mapping[str, Trace], settings: Settings) -> list[Reading]:
@@ -303,37 +302,37 @@ def alerts(among: Iterable[Reading]) -> list[Reading]:
     return sorted(due, key=lambda each: (-_AT_FIRST.get(each.grade, _UNGRADED), each.strength))
 
 
-def fading(bank: AgentRecords) -> list[Reading]:
-    return alerts(readings(bank))
+def fading(memory: AgentRecords) -> list[Reading]:
+    return alerts(readings(memory))
 
 
-def touch(bank: AgentRecords, id_: str) -> Trace | None:
+def touch(memory: AgentRecords, id_: str) -> Trace | None:
     """Count one access."""
     now = _clock.current.now()
-    return bank.change_trace(id_, lambda old: replace(old, accesses=old.accesses + 1, accessed_at=now))
+    return memory.change_trace(id_, lambda old: replace(old, accesses=old.accesses + 1, accessed_at=now))
 
 
-def refresh(bank: AgentRecords, ids: Iterable[str]) -> None:
+def refresh(memory: AgentRecords, ids: Iterable[str]) -> None:
     """Count an access to each hit of a search. It never raises, since a store that is read-only must still answer."""
     for id_ in dict.fromkeys(ids):
         try:
-            touch(bank, id_)
+            touch(memory, id_)
         except RecordError:
             continue
         except StoreError:
             return
 
 
-def set_archived(bank: AgentRecords, id_: str, archived: bool) -> None:
+def set_archived(memory: AgentRecords, id_: str, archived: bool) -> None:
     """Archive or restore an item. Nothing else changes, so that each undoes the other."""
     now = _clock.current.now()
-    bank.change_trace(id_, lambda old: replace(old, archived_at=(old.archived_at or now) if archived else None))
+    memory.change_trace(id_, lambda old: replace(old, archived_at=(old.archived_at or now) if archived else None))
 
 
-def with_copies(bank: AgentRecords, ids: Iterable[str]) -> list[str]:
+def with_copies(memory: AgentRecords, ids: Iterable[str]) -> list[str]:
     """Return the ids, and those of the facts that were distilled from one of them and from nothing else."""
     found = dict.fromkeys(ids)
-    copies = (fact for id_ in found if (fact := bank.fact(fact_id(bank.agent, id_))) and fact.sources == (id_,))
+    copies = (fact for id_ in found if (fact := memory.fact(fact_id(memory.agent, id_))) and fact.sources == (id_,))
     return list(found | dict.fromkeys(fact.id for fact in copies))
 
 

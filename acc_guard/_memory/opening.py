@@ -19,10 +19,20 @@ if TYPE_CHECKING:
 
 OnDamage = Callable[[StoreError], None]
 
+ClearFiles = Callable[[Places, Settings, set[str]], None]
+"""A higher layer's function that removes from the workspace what the tombstones with these keys name."""
 _replicas: "WeakValueDictionary[object, Replica]" = WeakValueDictionary()
 
 
-def open_for_tools(places: Places, settings: Settings, *, follows: bool = True) -> Repository:
+def _clear_in_child(places: Places, settings: Settings, keys: set[str]) -> None:
+    from acc_guard._store.shared.replica import run_job
+
+    run_job("acc_guard._guard.forgetting:follow", places, settings, keys)
+
+
+def open_for_tools(
+    places: Places, settings: Settings, *, follows: bool = True, clear_files: ClearFiles = _clear_in_child
+) -> Repository:
     """Return a repository that never raises StoreError, but warns once and carries on in memory.
 
     With ``follows``, it keeps in step with a shared store by itself.
@@ -42,7 +52,7 @@ def open_for_tools(places: Places, settings: Settings, *, follows: bool = True) 
                 error,
             )
 
-    replica = replica_at(places, settings) if follows else None
+    replica = replica_at(places, settings, clear_files) if follows else None
     records, episodes = (TolerantStore(store, warn_once) for store in _stores(places, settings, warn_once, replica))
     return Repository(records, episodes, settings, warn_once, replica, _rule_copy(places))
 
@@ -64,17 +74,18 @@ def open_for_intake(places: Places, settings: Settings, on_damage: OnDamage) -> 
     return Repository(records, episodes, settings, on_damage)
 
 
-def replica_at(places: Places, settings: Settings) -> "Replica | None":
+def replica_at(places: Places, settings: Settings, clear_files: ClearFiles = _clear_in_child) -> "Replica | None":
     """Return this machine's copy of the shared store, if there is one. All guards of a process get the same.
 
     The first caller's ``clear_files`` removes from the workspace what other machines have forgotten.
     """
     if places.server is None:
         return None
-    from acc_guard._memory.tombstones import sift
+    from acc_guard._memory.tombstones import after_forgetting
     from acc_guard._store.shared.replica import Replica
 
-    made = Replica(places.store, places.server, settings.storage, partial(_refresh_views, places, settings), sift)
+    after_sync = partial(_after_sync, places, settings, clear_files)
+    made = Replica(places.store, places.server, settings.storage, after_sync, after_forgetting)
     return _replicas.setdefault((places.store, places.server), made)
 
 
@@ -96,10 +107,13 @@ def _rule_copy(places: Places) -> RuleCopy:
     return RuleCopy(places.store, is_shared=places.server is not None)
 
 
-def _refresh_views(places: Places, settings: Settings, records: Store, history: Store, changed: Set[str]) -> None:
+def _after_sync(
+    places: Places, settings: Settings, clear_files: ClearFiles, records: Store, history: Store, changed: Set[str]
+) -> None:
+    """Bring this machine's views and files in step with the records that a sync has changed."""
     if changed:
-        Repository(records, history, settings, lambda _: None, None, _rule_copy(places)).take_note_of(changed)
+        Repository(records, history, settings, lambda _: None, None, _rule_copy(places)).follow_changes(changed)
     from acc_guard._memory import tombstones
 
-    tombstones.follow(places.store, records, history, changed, settings.storage.timeout_seconds)
-    tombstones.follow_in_files(places, settings, changed)
+    tombstones.follow_in_store(places.store, records, history, changed, settings.storage.timeout_seconds)
+    tombstones.follow_in_files(places.store, changed, partial(clear_files, places, settings))

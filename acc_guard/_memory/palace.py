@@ -24,11 +24,11 @@ from acc_guard._records.fact import Fact
 from acc_guard._words import STOP_WORDS, terms
 
 INBOX = "_inbox"
-TECHNICAL = "technical"
+_TECHNICAL = "technical"
 
 # Each row starts with Anima's own words, so that what it filed in a room still points there.
 _DEFAULTS = {
-    TECHNICAL: """
+    _TECHNICAL: """
         code debug deploy bug API python javascript 代码 架构 数据库 部署 测试 性能
         architecture database server deployment test script compile docker git SQL cache timeout endpoint config
         configuration install library crash latency 接口 调试 服务器 脚本 缓存 配置 编译 超时 报错
@@ -166,50 +166,50 @@ def place_of(item: Item, trace: Trace | None, rooms: Rooms) -> Place:
     """Return where an item belongs under today's rooms, whether or not that has been stored yet."""
     tags = subjects(item)
     room, keyword = rooms.match("\n".join([item.text, *tags]))
-    if _is_from_failures(item) and TECHNICAL in rooms.keywords:
-        room, keyword = TECHNICAL, keyword if room == TECHNICAL else ""
+    if _is_from_failures(item) and _TECHNICAL in rooms.keywords:
+        room, keyword = _TECHNICAL, keyword if room == _TECHNICAL else ""
     chosen, by = (trace.room, trace.filed_by) if trace and _stands(trace, room, rooms) else (room, "keywords")
     tool, topic = (None, item.record.topic) if isinstance(item.record, Fact) else (item.record.tool, None)
     return Place(chosen, tool or next(iter(tags), "") or (chosen == room and keyword) or topic or item.kind, by)
 
 
-def survey(bank: AgentRecords, only: Iterable[str] | None = None) -> Iterator[tuple[Item, Trace | None, Place]]:
+def survey(memory: AgentRecords, only: Iterable[str] | None = None) -> Iterator[tuple[Item, Trace | None, Place]]:
     """Yield each item with its trace and the place where it belongs."""
-    rooms = Rooms(bank.settings.rooms)
-    items = bank.items() if only is None else filter(None, map(bank.item, dict.fromkeys(only)))
-    trace_of = bank.traces().get if only is None else bank.trace
+    rooms = Rooms(memory.settings.rooms)
+    items = memory.items() if only is None else filter(None, map(memory.item, dict.fromkeys(only)))
+    trace_of = memory.traces().get if only is None else memory.trace
     for item in items:
         trace = trace_of(item.id)
         yield item, trace, place_of(item, trace, rooms)
 
 
-def file(bank: AgentRecords, only: Iterable[str] | None = None) -> int:
+def file_items(memory: AgentRecords, only: Iterable[str] | None = None) -> int:
     """Store each item's place, and return how many have a new room. With ``only``, no model is asked."""
-    rooms, moved = Rooms(bank.settings.rooms), set()
-    has_model = only is None and bool(rooms.keywords) and bool(bank.models.of("filing"))
+    rooms, moved = Rooms(memory.settings.rooms), set()
+    has_model = only is None and bool(rooms.keywords) and bool(memory.models.of("filing"))
     open_to_model: list[tuple[Item, str]] = []
-    for item, trace, place in survey(bank, only):
+    for item, trace, place in survey(memory, only):
         if trace is None or place != (trace.room, trace.location, trace.filed_by):
-            stored = _store(bank, item, rooms)
+            stored = _store(memory, item, rooms)
             if stored and stored.room != (trace.room if trace else ""):
                 moved.add(item.id)
-        is_settled = place.filed_by != "keywords" or (place.room == TECHNICAL and _is_from_failures(item))
+        is_settled = place.filed_by != "keywords" or (place.room == _TECHNICAL and _is_from_failures(item))
         if has_model and not is_settled and not is_archived(trace):
             open_to_model.append((item, place.room))
     open_to_model.sort(key=lambda each: (each[1] == INBOX, each[0].at), reverse=True)
-    for item, room in open_to_model[: bank.grant("filing", len(open_to_model))]:
-        if answer := _ask(bank, item, rooms):
+    for item, room in open_to_model[: memory.grant("filing", len(open_to_model))]:
+        if answer := _ask(memory, item, rooms):
             # A model that finds no room takes nothing away from the keywords.
-            stored = _store(bank, item, rooms, room if answer == INBOX else answer, "model")
+            stored = _store(memory, item, rooms, room if answer == INBOX else answer, "model")
             if stored and stored.room != room:
                 moved.add(item.id)
     return len(moved)
 
 
-def move(bank: AgentRecords, item: Item, room: str) -> Trace | None:
+def move(memory: AgentRecords, item: Item, room: str) -> Trace | None:
     """Store a person's choice of room, which no later filing undoes."""
-    rooms = Rooms(bank.settings.rooms)
-    return bank.change_trace(item.id, lambda old: _placed(item, replace(old, room=room, filed_by="person"), rooms))
+    rooms = Rooms(memory.settings.rooms)
+    return memory.change_trace(item.id, lambda old: _placed(item, replace(old, room=room, filed_by="person"), rooms))
 
 
 def _is_from_failures(item: Item) -> bool:
@@ -227,21 +227,21 @@ def _placed(item: Item, trace: Trace, rooms: Rooms) -> Trace:
     return replace(trace, **place_of(item, trace, rooms)._asdict())
 
 
-def _store(bank: AgentRecords, item: Item, rooms: Rooms, room: str = "", by: str = "keywords") -> Trace | None:
+def _store(memory: AgentRecords, item: Item, rooms: Rooms, room: str = "", by: str = "keywords") -> Trace | None:
     def change(old: Trace) -> Trace:
         # Decided on the stored trace, since a person may have moved the item meanwhile.
         is_open = room and old.filed_by in ("", "keywords")
         return _placed(item, replace(old, room=room, filed_by=by) if is_open else old, rooms)
 
     with suppress(RecordError):  # A damaged trace was reported when it was read, and must not stop the rest.
-        return bank.change_trace(item.id, change)
+        return memory.change_trace(item.id, change)
     return None
 
 
-def _ask(bank: AgentRecords, item: Item, rooms: Rooms) -> str | None:
+def _ask(memory: AgentRecords, item: Item, rooms: Rooms) -> str | None:
     listed = json.dumps({name: words[:_SHOWN_KEYWORDS] for name, words in rooms.keywords.items()}, ensure_ascii=False)
     texts = {"Rooms": listed, "Memory": item.text[:_MAX_ASKED]}
-    reply = bank.models.of("filing").ask(_QUESTION, "filing-reply", texts)
+    reply = memory.models.of("filing").ask(_QUESTION, "filing-reply", texts)
     return rooms.named(reply["room_name"]) if reply else None
 
 
@@ -278,7 +278,7 @@ class _Node(NamedTuple):
     words: tuple[str, ...]
 
 
-def discover(bank: AgentRecords) -> int:
+def link_items(memory: AgentRecords) -> int:
     """Link items that share a tag or rare words, and return how many links are new.
 
     A link stays while it crosses rooms.
@@ -287,7 +287,7 @@ def discover(bank: AgentRecords) -> int:
     stored: dict[str, tuple[str, ...]] = {}
     cited: set[_Pair] = set()
     nodes: dict[str, _Node] = {}
-    for item, trace, place in survey(bank):
+    for item, trace, place in survey(memory):
         rooms[item.id], stored[item.id] = place.room, trace.links if trace else ()
         if isinstance(item.record, Fact):
             cited.update(_pair(item.id, source) for source in item.record.sources)
@@ -309,7 +309,7 @@ def discover(bank: AgentRecords) -> int:
     for id_, before in stored.items():
         if (after := tuple(sorted(links.get(id_, ())))) != before:
             with suppress(RecordError):  # A damaged trace was reported when it was read.
-                bank.change_trace(id_, partial(_linked, after))
+                memory.change_trace(id_, partial(_linked, after))
     return new
 
 
@@ -325,12 +325,12 @@ def _words(item: Item) -> tuple[str, ...]:
     singulars = (
         term.removesuffix("s") if len(term) > 3 else term
         for term in terms(item.text)
-        if term not in _COMMON and (len(term) > 2 and not term.isdecimal() if term.isascii() else _is_telling(term))
+        if term not in _COMMON and (len(term) > 2 and not term.isdecimal() if term.isascii() else _is_significant(term))
     )
     return tuple(word for word in dict.fromkeys(singulars) if word not in _COMMON)
 
 
-def _is_telling(term: str) -> bool:
+def _is_significant(term: str) -> bool:
     return len(term) > 1 and _PARTICLES.isdisjoint(term)
 
 
@@ -357,11 +357,11 @@ def _by_words(nodes: Sequence[_Node]) -> Iterator[_Pair]:
 
 def _by_tags(nodes: Sequence[_Node]) -> Iterator[_Pair]:
     """Yield pairs that share a tag, the rarest first. An item meets only its neighbours in time in each other room."""
-    bearers: defaultdict[str, list[_Node]] = defaultdict(list)
+    tagged: defaultdict[str, list[_Node]] = defaultdict(list)
     for node in nodes:
         for tag in node.tags:
-            bearers[tag].append(node)
-    for group in sorted(bearers.values(), key=len):
+            tagged[tag].append(node)
+    for group in sorted(tagged.values(), key=len):
         if len(group) > max(_MANY, len(nodes) // 2):  # On most items: this store's own stock tag.
             break
         for order in (group, group[::-1]):

@@ -41,7 +41,6 @@ from acc_guard._records.pattern import (
 from acc_guard._records.rule import Rule
 from acc_guard._store.base import Store
 
-
 # How a pattern is counted, becomes critical, is resolved and comes back. This part does no I/O and reads no clock.
 
 _BARE_EXIT = re.compile(
@@ -63,7 +62,7 @@ def new_pattern(sighting: Sighting, now: datetime) -> Pattern:
     )
 
 
-def seen_again(pattern: Pattern, sighting: Sighting, now: datetime, episode: str | None) -> Pattern:
+def _seen_again(pattern: Pattern, sighting: Sighting, now: datetime, episode: str | None) -> Pattern:
     """Count one more failure. The pattern must have its computed fields, since a regression keeps its lesson."""
     failure, ending = sighting.failure, sighting.ending
     if ending == "refused":  # Nothing ran, so nothing came back.
@@ -91,13 +90,13 @@ def seen_again(pattern: Pattern, sighting: Sighting, now: datetime, episode: str
         last_ending=ending or "",
         first_seen=min(pattern.first_seen, now),
         last_seen=max(pattern.last_seen, now),
-        episodes=with_latest(pattern.episodes, episode),
+        episodes=_with_latest(pattern.episodes, episode),
     )
 
 
 def seen_last(pattern: Pattern, sighting: Sighting, at: datetime, episode: str | None, context: str | None) -> Pattern:
     """Count a failure as the pattern's latest."""
-    return replace(seen_again(pattern, sighting, at, episode), contexts=with_latest(pattern.contexts, context))
+    return replace(_seen_again(pattern, sighting, at, episode), contexts=_with_latest(pattern.contexts, context))
 
 
 def seen_at(pattern: Pattern, sighting: Sighting, at: datetime, episode: str | None, context: str | None) -> Pattern:
@@ -106,7 +105,7 @@ def seen_at(pattern: Pattern, sighting: Sighting, at: datetime, episode: str | N
         return seen_last(pattern, sighting, at, episode, context)
     older = (context,) if context and context not in pattern.contexts else ()
     return replace(
-        seen_again(pattern, sighting, at, None),
+        _seen_again(pattern, sighting, at, None),
         category=pattern.category,
         transient=pattern.transient,
         next_action=pattern.next_action or sighting.failure.next_action,
@@ -152,7 +151,7 @@ def says_nothing(pattern: Pattern) -> bool:
     return is_unseen or not pattern.example if pattern.tool is None else bool(_BARE_EXIT.fullmatch(pattern.example))
 
 
-def with_latest(items: tuple[str, ...], item: str | None) -> tuple[str, ...]:
+def _with_latest(items: tuple[str, ...], item: str | None) -> tuple[str, ...]:
     """Return the most recent few items, with this one last."""
     return (*(old for old in items if old != item), item)[-RECENT:] if item else items
 
@@ -191,7 +190,7 @@ def failure_named(name: str) -> Failure | None:
 # The shortlist.
 
 PER_TOOL = 50
-_PREFIX = tables.LOCAL + "shortlist/"
+_SHORTLIST = tables.LOCAL + "shortlist/"
 _DAY, _HOUR = 86_400, 3600
 _PER_LEVEL = 1_000_000
 _DAYS_PER_DOUBLING = 7
@@ -215,14 +214,14 @@ class Shortlist:
     def best(self, tools: Collection[str | None] | None, now: datetime) -> dict[Severity, Iterator[str]]:
         """Return the ids of critical patterns and of warnings, the most useful first. None stands for all tools."""
         if tools is None:
-            lists = [rows for _, bucket in self._store.scan(_PREFIX) for rows in bucket.values()]
+            lists = [rows for _, bucket in self._store.scan(_SHORTLIST) for rows in bucket.values()]
         else:
             lists = [self._bucket(_key(tool)).get(tool or "") for tool in set(tools)]
         moment, threshold = now.timestamp(), level(Severity.CRITICAL) * _PER_LEVEL
 
         def ids(*, critical: bool) -> Iterator[str]:
             # Each list is in order, and a reader stops after the first few of all.
-            wanted = ((row for row in _sound(each) if (row[1] >= threshold) == critical) for each in lists)
+            wanted = ((row for row in _valid_rows(each) if (row[1] >= threshold) == critical) for each in lists)
             yield from (row[0] for row in heapq.merge(*wanted, key=_rank) if row[2] > moment)
 
         return {Severity.CRITICAL: ids(critical=True), Severity.WARNING: ids(critical=False)}
@@ -242,7 +241,7 @@ class Shortlist:
         row, tool = self._row(pattern) if self.is_worthy(pattern, now) else None, pattern.tool or ""
 
         def change(bucket: Json | None) -> Json | None:
-            others = [old for old in _sound((bucket or {}).get(tool)) if old[0] != pattern.id]
+            others = [old for old in _valid_rows((bucket or {}).get(tool)) if old[0] != pattern.id]
             rows = _top([each for each in (*others, row) if each and each[2] > now.timestamp()])
             return {name: kept for name, kept in {**(bucket or {}), tool: rows}.items() if kept} or None
 
@@ -250,7 +249,7 @@ class Shortlist:
 
     def rebuild(self, patterns: Iterable[Pattern], now: datetime) -> None:
         """Make the list anew from all the patterns there are."""
-        buckets = defaultdict[str, dict[str, list[_Row]]](dict, {key: {} for key, _ in self._store.scan(_PREFIX)})
+        buckets = defaultdict[str, dict[str, list[_Row]]](dict, {key: {} for key, _ in self._store.scan(_SHORTLIST)})
         for pattern in patterns:
             if self.is_worthy(pattern, now):
                 buckets[_key(pattern.tool)].setdefault(pattern.tool or "", []).append(self._row(pattern))
@@ -292,7 +291,7 @@ class Shortlist:
 
 def _key(tool: str | None) -> str:
     """Return the key of a tool's list. Tools share 256 records, which bounds the reads for a briefing of all tools."""
-    return _PREFIX + digest(tool or "", length=2)
+    return _SHORTLIST + digest(tool or "", length=2)
 
 
 def _rank(row: _Row) -> tuple[float, str]:
@@ -303,7 +302,7 @@ def _top(rows: list[_Row]) -> list[_Row]:
     return sorted(rows, key=_rank)[:PER_TOOL]
 
 
-def _sound(rows: object) -> Iterator[_Row]:
+def _valid_rows(rows: object) -> Iterator[_Row]:
     for row in rows if type(rows) is list else ():
         if type(row) is list and list(map(type, row)) == [str, float, int]:
             yield row
@@ -321,12 +320,12 @@ _NO_WORDS: dict[str, Any] = {
 }
 
 
-class PatternBook:
+class PatternTable:
     """Reads and writes patterns as one scope, or the operator, may see them."""
 
-    def __init__(self, shelf: RecordTable[Pattern], scope: str | None) -> None:
-        self._shared = shelf
-        self._words = ScopedTable(shelf, scope)
+    def __init__(self, table: RecordTable[Pattern], scope: str | None) -> None:
+        self._shared = table
+        self._words = ScopedTable(table, scope)
         self._scope = scope
         self._is_owners = scope in (None, OWNER)
 
@@ -399,7 +398,7 @@ def published(pattern: Pattern, *, context: str | None = None, mitigation: str |
     return replace(pattern, private=private, public=(*pattern.public, digest(context)) if context else pattern.public)
 
 
-def crossing(shared: Pattern) -> Pattern:
+def _readable_by_all(shared: Pattern) -> Pattern:
     """Return what every scope may read of a shared record."""
 
     def lesson(text: str | None) -> str | None:
@@ -428,7 +427,7 @@ def _has_unknown_name(pattern: Pattern) -> bool:
 
 def _joined(shared: Pattern, words: Pattern | None) -> Pattern:
     """Return the pattern as a scope sees it: what crosses scopes, with the scope's own words."""
-    common = crossing(shared)
+    common = _readable_by_all(shared)
     if words is None:
         return common
     return replace(
@@ -447,7 +446,7 @@ def _joined(shared: Pattern, words: Pattern | None) -> Pattern:
 
 def _words_of(new: Pattern, shared: Pattern | None) -> Pattern:
     """Return the part of a changed pattern that its scope keeps for itself."""
-    common = crossing(shared) if shared else replace(new, **_NO_WORDS)
+    common = _readable_by_all(shared) if shared else replace(new, **_NO_WORDS)
     return replace(
         new,
         contexts=tuple(text for text in new.contexts if text not in common.contexts),
@@ -461,7 +460,7 @@ def _shared_part(new: Pattern, old: Pattern | None) -> Pattern:
     kept = {name: getattr(old, name) for name in _NO_WORDS} if old else _NO_WORDS
     if old and new.regressions != old.regressions:
         # The lesson that failed is shared only if every scope had it.
-        kept["failed_lesson"] = new.failed_lesson if new.failed_lesson == crossing(old).mitigation else None
+        kept["failed_lesson"] = new.failed_lesson if new.failed_lesson == _readable_by_all(old).mitigation else None
     signature = new.signature
     if _has_unknown_name(new):
         signature = old.signature if old else WITHHELD + new.id

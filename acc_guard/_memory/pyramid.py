@@ -20,7 +20,6 @@ from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Pattern
 from acc_guard._words import STOP_WORDS, terms
 
-
 # A fact without a topic gets one from a tag, or else from the words that it shares with other facts.
 
 _GENERIC = """
@@ -31,23 +30,23 @@ _GENERIC = """
     see set short since small some something start such take team tell thing think through time today try two up use
     user using want way week well where whether who why without work write yes architecture redacted
 """
-_UNTELLING = frozenset(
-    map(likeness.stem, (*_GENERIC.split(), *STOP_WORDS, *likeness.LIGHT, *likeness.NEGATORS, *likeness.SIDES))
+_INSIGNIFICANT = frozenset(
+    map(likeness.base_form, (*_GENERIC.split(), *STOP_WORDS, *likeness.FILLERS, *likeness.NEGATORS, *likeness.SIDES))
 )
 _EMPTY_CHARACTERS = frozenset(
-    "".join(word for word in (*likeness.LIGHT, *likeness.NEGATORS) if len(word) == 1) + "前后之用须定"
+    "".join(word for word in (*likeness.FILLERS, *likeness.NEGATORS) if len(word) == 1) + "前后之用须定"
 )
 _MIN_LETTERS = 3
 _FEW = 4
 """Up to this many times ``rule_after`` facts, a word that most of them hold may still be their topic."""
 
 
-def weight(fact: Fact) -> int:
+def _weight(fact: Fact) -> int:
     """Return how many instances a fact stands for."""
     return max(len(fact.sources) + (len(fact.merged) + 1 if fact.source else 0), len(fact.merged) + 1)
 
 
-def topics_of(loose: Iterable[Fact], established: Collection[str], needed: int) -> dict[str, str]:
+def _topics_of(loose: Iterable[Fact], established: Collection[str], needed: int) -> dict[str, str]:
     """Return topics by fact id. A fact gets one that is ``established``, or that has ``needed`` instances with it."""
     facts = {fact.id: fact for fact in loose}
     found: dict[str, str] = {}
@@ -60,21 +59,21 @@ def topics_of(loose: Iterable[Fact], established: Collection[str], needed: int) 
             for key, label in keys_of(fact).items():
                 holders[key].append(fact.id)
                 labels.setdefault(key, label)
-        habit = max(_FEW * needed, len(left) // 2)
+        too_common = max(_FEW * needed, len(left) // 2)
         ranks = {
-            key: (key not in old, len(ids) > habit, -len(ids), " " not in key)
+            key: (key not in old, len(ids) > too_common, -len(ids), " " not in key)
             for key, ids in holders.items()
-            if len(ids) > 1 or key in old or weight(facts[ids[0]]) >= needed
+            if len(ids) > 1 or key in old or _weight(facts[ids[0]]) >= needed
         }
         for key in sorted(ranks, key=ranks.__getitem__):
             free = [id_ for id_ in holders[key] if id_ not in found]
-            if key in old or sum(weight(facts[id_]) for id_ in free) >= needed:
+            if key in old or sum(_weight(facts[id_]) for id_ in free) >= needed:
                 found.update(dict.fromkeys(free, labels[key]))
     return found
 
 
 def _key(topic: str) -> str:
-    return " ".join(map(likeness.stem, topic.split()))
+    return " ".join(map(likeness.base_form, topic.split()))
 
 
 def _tags(fact: Fact) -> dict[str, str]:
@@ -83,20 +82,20 @@ def _tags(fact: Fact) -> dict[str, str]:
 
 def _phrases(fact: Fact) -> dict[str, str]:
     """Return a fact's possible topics. Any two facts share some word, so a single one counts only in guidance."""
-    words = [(likeness.stem(word), word) if _is_telling(word) else None for word in terms(fact.text)]
+    words = [(likeness.base_form(word), word) if _is_significant(word) else None for word in terms(fact.text)]
     found = {
         f"{one[0]} {two[0]}": f"{one[1]} {two[1]}"
         for one, two in pairwise(words)
         if one and two and (one[1] + two[1]).isascii()
     }
-    if weight(fact) > 1 or is_guidance(fact.text):
+    if _weight(fact) > 1 or is_guidance(fact.text):
         found.update(filter(None, words))
     return found
 
 
-def _is_telling(word: str) -> bool:
+def _is_significant(word: str) -> bool:
     is_word = len(word) >= _MIN_LETTERS if word.isascii() else len(word) > 1 and _EMPTY_CHARACTERS.isdisjoint(word)
-    return is_word and not word[0].isdigit() and likeness.stem(word) not in _UNTELLING
+    return is_word and not word[0].isdigit() and likeness.base_form(word) not in _INSIGNIFICANT
 
 
 # The levels.
@@ -139,7 +138,7 @@ def _at(facts: Facts, level: str) -> list[Fact]:
 
 
 def _rules(facts: Facts, patterns: Mapping[str, Pattern]) -> Iterator[Fact]:
-    needed = facts.bank.settings.memory.rule_after
+    needed = facts.memory.settings.memory.rule_after
     _name_topics(facts, needed)
     groups = defaultdict(list)
     for fact in _at(facts, "fact"):
@@ -148,7 +147,7 @@ def _rules(facts: Facts, patterns: Mapping[str, Pattern]) -> Iterator[Fact]:
     for (id_, named), group in groups.items():
         pattern = patterns.get(id_)
         lesson = next((fact for fact in group if LESSON in fact.data), None)
-        count = sum(weight(fact) for fact in group if fact is not lesson)
+        count = sum(_weight(fact) for fact in group if fact is not lesson)
         if pattern and lesson:
             count = max(count, pattern.count, len(lesson.sources))
         if count < needed or (lesson and lesson.data[LESSON] == "outage"):
@@ -169,7 +168,7 @@ def _name_topics(facts: Facts, needed: int) -> None:
     """Store a topic for facts that have none, so that it stays when later facts make another word more common."""
     base = [fact for fact in _at(facts, "fact") if not fact.pattern]
     named = sorted({fact.topic for fact in base if fact.topic})
-    for id_, topic in topics_of((fact for fact in base if not fact.topic), named, needed).items():
+    for id_, topic in _topics_of((fact for fact in base if not fact.topic), named, needed).items():
         facts.amend(id_, partial(_about, topic))
 
 
@@ -180,7 +179,7 @@ def _about(topic: str, fact: Fact) -> Fact:
 def _latest(group: Sequence[Fact]) -> list[str]:
     """Return the texts that still hold, guidance first and of that the newest."""
     standing = [fact for fact in group if not fact.superseded_by] or group[-1:]
-    best = sorted(standing[-MAX_SOURCES:], key=lambda fact: (is_guidance(fact.text), weight(fact)))[::-1]
+    best = sorted(standing[-MAX_SOURCES:], key=lambda fact: (is_guidance(fact.text), _weight(fact)))[::-1]
     return [" ".join(gist(fact.text, _QUOTE_CHARS).split()) for fact in best[:_QUOTED]]
 
 
@@ -189,7 +188,7 @@ def _closed(sentence: str) -> str:
 
 
 def _themes(facts: Facts, patterns: Mapping[str, Pattern]) -> Iterator[Fact]:
-    settings = facts.bank.settings
+    settings = facts.memory.settings
     rooms, needed, groups = Rooms(settings.rooms), settings.memory.theme_after, defaultdict(list)
     for rule in _at(facts, "draft_rule"):
         if pattern := patterns.get(rule.pattern or ""):
@@ -207,7 +206,7 @@ def _themes(facts: Facts, patterns: Mapping[str, Pattern]) -> Iterator[Fact]:
 
 
 def _ontology(facts: Facts, _: Mapping[str, Pattern]) -> Iterator[Fact]:
-    if len(themes := _at(facts, "theme")) >= facts.bank.settings.memory.ontology_after:
+    if len(themes := _at(facts, "theme")) >= facts.memory.settings.memory.ontology_after:
         text = " ".join(["What this agent has learned.", *(gist(theme.text) for theme in themes[-_NAMED:])])
         yield _made(facts, "ontology", "", text, themes)
 
@@ -220,8 +219,8 @@ def _listed(group: Sequence[Fact]) -> str:
 def _made(facts: Facts, level: str, topic: str, text: str, parts: Sequence[Fact]) -> Fact:
     newest = sorted(parts, key=lambda part: (part.at, part.id))[-MAX_SOURCES:]
     return Fact(
-        id=facts.bank.fact_id(level, topic),
-        agent=facts.bank.agent,
+        id=facts.memory.fact_id(level, topic),
+        agent=facts.memory.agent,
         level=level,
         text=text,
         topic=topic,

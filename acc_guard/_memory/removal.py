@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Record = Episode | Fact
 
 
-class Withdrawal:
+class Removal:
     """Works out what removing some records does to an agent's facts. Only :meth:`carry_out` changes the store.
 
     Without ``erasing``, a fact that was imported from a file keeps its wording.
@@ -49,8 +49,8 @@ class Withdrawal:
         stated = {tuple(text_of(r).split()): r for r in self.gone.values() if getattr(r, "level", "fact") == "fact"}
         for fact in sorted(self._facts.values(), key=lambda fact: LEVELS.index(_level(fact))):
             lost = [self.gone[id_] for id_ in fact.sources if id_ in self.gone]
-            if erasing and (twin := stated.get(tuple(fact.text.split()))):
-                lost.append(twin)
+            if erasing and (duplicate := stated.get(tuple(fact.text.split()))):
+                lost.append(duplicate)
             if fact.id in self.gone or not (lost or any(id_ in self.mended for id_ in fact.sources)):
                 continue
             if mended := self._without(fact, lost):
@@ -59,11 +59,13 @@ class Withdrawal:
                 self.gone[fact.id] = fact
 
     def carry_out(self) -> None:
-        """Apply the removal from the top level down, so that what a crash leaves can still be found from the records."""
+        """Apply the removal from the top down, so that what a crash leaves can still be found from the records."""
         facts, traces, now = self._repository.facts, self._repository.traces, _clock.current.now()
         for fact in self._facts.values():
-            if fact.id not in self.gone and (fact.id in self.mended or not self.gone.keys().isdisjoint(_rivals(fact))):
-                facts.update(self._fact_keys + fact.id, self._mend)
+            if fact.id not in self.gone and (
+                fact.id in self.mended or not self.gone.keys().isdisjoint(_conflicting_ids(fact))
+            ):
+                facts.update(self._fact_keys + fact.id, self._reworded)
 
         def unlink(old: Trace | None) -> Trace | None:
             return old and replace(old, links=self._left(old.links), updated=now)
@@ -87,7 +89,7 @@ class Withdrawal:
     def _without(self, fact: Fact, lost: list[Record]) -> Fact | None:
         """Return the fact without the words that only its lost sources gave it, or None if it must go too."""
         sources = [source for id_ in self._left(fact.sources) if (source := self._source(id_))]
-        if self._is_too_thin(fact, sources):
+        if self._has_too_few_sources(fact, sources):
             return None
         if fact.source and not self._erasing:
             return replace(fact, sources=self._left(fact.sources))
@@ -107,7 +109,7 @@ class Withdrawal:
         text = self._gist(self._text_of(newest)) if _words(fact.text) & only_theirs else fact.text
         return replace(mended, text=text, at=fact.at if fact.source else newest.at)
 
-    def _is_too_thin(self, fact: Fact, sources: list[Record]) -> bool:
+    def _has_too_few_sources(self, fact: Fact, sources: list[Record]) -> bool:
         limits = self._repository.settings.memory
         if fact.level == "fact":
             return not (sources or fact.source)
@@ -116,13 +118,17 @@ class Withdrawal:
             return not any(map(_is_lesson, sources)) and sum(map(_instances, sources)) < limits.rule_after
         return len(sources) < (limits.theme_after if fact.level == "theme" else limits.ontology_after)
 
-    def _mend(self, old: Fact | None) -> Fact | None:
+    def _reworded(self, old: Fact | None) -> Fact | None:
         if old is None:
             return None
         new = self.mended.get(old.id, old)
         conflicts = self._left(old.conflicts)
-        rivals = [rival for id_ in conflicts if (rival := self.mended.get(id_) or self._facts.get(id_))]
-        newer = max((rival for rival in rivals if rival.at > new.at), key=lambda rival: rival.at, default=None)
+        conflicting = [opposite for id_ in conflicts if (opposite := self.mended.get(id_) or self._facts.get(id_))]
+        newer = max(
+            (opposite for opposite in conflicting if opposite.at > new.at),
+            key=lambda opposite: opposite.at,
+            default=None,
+        )
         stands = old.superseded_by is not None and old.superseded_by not in self.gone
         return replace(
             old,
@@ -159,7 +165,7 @@ def _instances(record: Record) -> int:
     return max(len(record.sources) + bool(record.source), len(record.merged) + 1) if isinstance(record, Fact) else 1
 
 
-def _rivals(fact: Fact) -> tuple[str, ...]:
+def _conflicting_ids(fact: Fact) -> tuple[str, ...]:
     return (*fact.conflicts, fact.superseded_by or "")
 
 
@@ -172,50 +178,50 @@ def _words(*texts: str) -> set[str]:
 
 
 def forget(
-    bank: AgentRecords, ids: Iterable[str], *, dry_run: bool = False, may_return: Container[str] = ()
+    memory: AgentRecords, ids: Iterable[str], *, dry_run: bool = False, may_return: Container[str] = ()
 ) -> list[Item]:
     """Remove the items, and return those that existed, followed by the facts that cannot stand without them.
 
     Those that ``may_return`` get no tombstone, since a pattern that comes back must be able to teach its lesson again.
     """
-    named = [item for id_ in dict.fromkeys(ids) if id_.isascii() and (item := bank.item(id_))]
+    named = [item for id_ in dict.fromkeys(ids) if id_.isascii() and (item := memory.item(id_))]
     if not named:
         return []
-    # The tombstones come first: an evolution that writes a fact after the withdrawal has read them all will see one.
-    buried = [] if dry_run else [item for item in named if item.id not in may_return]
-    for item in buried:
-        agent_records.bury(bank, item)
-    taken = withdrawal(bank, (item.record for item in named))
+    # The tombstones come first: an evolution that writes a fact after the removal has read them all will see one.
+    forgotten = [] if dry_run else [item for item in named if item.id not in may_return]
+    for item in forgotten:
+        agent_records.mark_forgotten(memory, item)
+    removal = withdrawal(memory, (item.record for item in named))
     if not dry_run:
-        for id_ in (id_ for item in buried if isinstance(item.record, Fact) for id_ in item.record.sources):
-            if id_ not in taken.gone and bank.repository.episodes.get(id_):
-                bank.change_trace(id_, lambda trace: replace(trace, distilled=True))
-        _erase(bank, taken)
-    return [item_of(record) for record in taken.gone.values()]
+        for id_ in (id_ for item in forgotten if isinstance(item.record, Fact) for id_ in item.record.sources):
+            if id_ not in removal.gone and memory.repository.episodes.get(id_):
+                memory.change_trace(id_, lambda trace: replace(trace, distilled=True))
+        _erase(memory, removal)
+    return [item_of(record) for record in removal.gone.values()]
 
 
-def retire(bank: AgentRecords, records: Iterable[Record]) -> None:
+def retire(memory: AgentRecords, records: Iterable[Record]) -> None:
     """Remove the old versions of edited notes, with what rests on them alone. The next evolution reads the new."""
-    withdrawal(bank, records, erasing=False).carry_out()
+    withdrawal(memory, records, erasing=False).carry_out()
 
 
-def sweep(bank: AgentRecords, read: Iterable[Record], buried_before: set[str]) -> None:
+def remove_forgotten_since(memory: AgentRecords, read: Iterable[Record], forgotten_before: set[str]) -> None:
     """Take back what was made of the records that were ``read``, if some have been forgotten since."""
-    if not (buried := agent_records.ids(bank) - buried_before):
+    if not (forgotten := agent_records.ids(memory) - forgotten_before):
         return
-    if lost := [record for record in read if record.id in buried or not bank.item(record.id)]:
+    if lost := [record for record in read if record.id in forgotten or not memory.item(record.id)]:
         for record in lost:
-            bank.drop_trace(record.id)
-        _erase(bank, withdrawal(bank, lost))
+            memory.drop_trace(record.id)
+        _erase(memory, withdrawal(memory, lost))
 
 
-def withdrawal(bank: AgentRecords, records: Iterable[Record], *, erasing: bool = True) -> Withdrawal:
+def withdrawal(memory: AgentRecords, records: Iterable[Record], *, erasing: bool = True) -> Removal:
     """Return what taking these records away would do to the facts. It changes nothing yet."""
-    return Withdrawal(bank.repository, bank.agent, records, lambda record: item_of(record).text, gist, erasing=erasing)
+    return Removal(memory.repository, memory.agent, records, lambda record: item_of(record).text, gist, erasing=erasing)
 
 
-def _erase(bank: AgentRecords, taken: Withdrawal) -> None:
-    taken.carry_out()
+def _erase(memory: AgentRecords, removal: Removal) -> None:
+    removal.carry_out()
     # SQLite's log holds the old pages until the last connection closes. The stores reopen by themselves.
-    bank.repository.close()
-    search.catch_up(bank, purge=True)
+    memory.repository.close()
+    search.catch_up(memory, purge=True)

@@ -23,7 +23,7 @@ from acc_guard._records.codec import Json, digest, load
 from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Pattern, pattern_id
-from acc_guard._records.rule import EVERY_TOOL, Condition, Rule, proving_grounds, rule_id
+from acc_guard._records.rule import EVERY_TOOL, Condition, Rule, rule_id, verifying_tools
 from acc_guard._store.base import Store
 from acc_guard._store.database import Database
 from acc_guard._store.file import StoreFile
@@ -57,11 +57,11 @@ class RuleCache:
 
     def refresh(self) -> None:
         repository, started = self._repository, _clock.current.monotonic()
-        rules, down = repository.rulebook.all(), repository.outages.tools()
         found = repository.rulebook.in_force()
+        rules, down = repository.rulebook.stored(), repository.outages.tools()
         # A store that cannot be read seems empty, and that must lift no block.
         if not repository.records.unreadable:
-            self._unproven, self._down = _by_tool(rules, proving_grounds), down
+            self._unproven, self._down = _by_tool(rules, verifying_tools), down
         enforced = self._in_force(found) if found else rules
         self._enforced = _by_tool(enforced, lambda rule: [rule.condition.tool] if rule.condition else [])
         tools = frozenset({*self._enforced, *self._unproven, *self._down})
@@ -75,7 +75,7 @@ class RuleCache:
         self._fault = found.fault
         if not found.is_read and not found.rules and self._known is not None:
             return self._known  # The copy has gone with the store, or could never be written.
-        rules = sorted((load(Rule, data) for data in found.rules.values()), key=lambda rule: (rule.created_at, rule.id))
+        rules = _oldest_first(load(Rule, data) for data in found.rules.values())
         if found.is_whole:
             self._known = rules
             return rules
@@ -122,6 +122,10 @@ class RuleCache:
             self._repository.rulebook.matched(rule, blocked=blocked)
 
 
+def _oldest_first(rules: Iterable[Rule]) -> list[Rule]:
+    return sorted(rules, key=lambda rule: (rule.created_at, rule.id))
+
+
 def _by_tool(rules: Iterable[Rule], tools_of: Callable[[Rule], Iterable[str]]) -> dict[str, list[Rule]]:
     found = defaultdict[str, list[Rule]](list)
     for rule in rules:
@@ -132,7 +136,7 @@ def _by_tool(rules: Iterable[Rule], tools_of: Callable[[Rule], Iterable[str]]) -
 
 # An outage is a failure that somebody else must mend, and that only a later success shows to be over.
 
-_PREFIX = tables.LOCAL + "outage/"
+_OUTAGES = tables.LOCAL + "outage/"
 _PER_TOOL = 50
 # A tool may be refused by one service and welcome at the next, so one success says little about a key.
 _SUCCESSES_FOR_ACCESS = 10
@@ -145,14 +149,14 @@ class Outages:
         self._store = store
 
     def tools(self) -> set[str]:
-        return {str(record.get("tool")) for _, record in self._store.scan(_PREFIX)}
+        return {str(record.get("tool")) for _, record in self._store.scan(_OUTAGES)}
 
     def note(self, pattern: Pattern) -> bool:
         """Note a failure that did not heal, and return whether it is an outage."""
         is_access = pattern.category in (Category.AUTH_OR_CONFIG, Category.UI_LOGIN_WALL)
         if not pattern.tool or not (pattern.transient or is_access):
             return False
-        needed, key = 1 if pattern.transient else _SUCCESSES_FOR_ACCESS, _PREFIX + digest(pattern.tool)
+        needed, key = 1 if pattern.transient else _SUCCESSES_FOR_ACCESS, _OUTAGES + digest(pattern.tool)
 
         def change(old: Json | None) -> Json:
             return {"tool": pattern.tool, "left": dict([*_left(old).items(), (pattern.id, needed)][-_PER_TOOL:])}
@@ -171,7 +175,7 @@ class Outages:
             rest = {id_: left - 1 for id_, left in _left(old).items() if left > 1}
             return {"tool": tool, "left": rest} if rest else None
 
-        self._store.update(_PREFIX + digest(tool), change)
+        self._store.update(_OUTAGES + digest(tool), change)
         return ended
 
 
@@ -183,13 +187,13 @@ def _left(record: Json | None) -> dict[str, int]:
 # The stored rules.
 
 MAX_CONDITION = 10_000
-ACTIONS = ("warn", "block")
+_ACTIONS = ("warn", "block")
 
 
 def fault_of(condition: Condition) -> str | None:
     """Return why a condition cannot be stored, or None if it can."""
-    if condition.action not in ACTIONS:
-        return f"the action must be {' or '.join(ACTIONS)}"
+    if condition.action not in _ACTIONS:
+        return f"the action must be {' or '.join(_ACTIONS)}"
     if not condition.tool.strip():
         return "the tool's name is empty"
     if condition.tool != EVERY_TOOL and any(sign in condition.tool for sign in "*?,"):
@@ -232,11 +236,11 @@ class RuleCopy(StoreFile):
             return in_force(self._database, self._root, is_shared=self.is_shared, removed=removed)
 
 
-class RuleBook:
+class RuleTable:
     """Reads and writes rules, and keeps their last good copy in step."""
 
-    def __init__(self, shelf: RecordTable[Rule], copy: RuleCopy | None) -> None:
-        self._shelf, self._copy = shelf, copy
+    def __init__(self, table: RecordTable[Rule], copy: RuleCopy | None) -> None:
+        self._table, self._copy = table, copy
 
     def in_force(self, removed: str = "") -> InForce | None:
         """Update the copy, restore what the store has lost, and return the rules. Return None for a store in memory."""
@@ -246,16 +250,21 @@ class RuleBook:
         if not found.lost or self._copy.is_shared:
             return found
         with suppress(StoreError):
-            self._shelf.store.update_all({tables.RULES + id_: partial(_unless, found.rules[id_]) for id_ in found.lost})
+            self._table.store.update_all(
+                {tables.RULES + id_: partial(_stored_or, found.rules[id_]) for id_ in found.lost}
+            )
         return self._copy.in_force()
 
     def all(self) -> list[Rule]:
         """Return the rules, oldest first, after restoring any that the store has lost."""
         self.in_force()
-        return sorted(self._shelf.scan(tables.RULES), key=lambda rule: (rule.created_at, rule.id))
+        return self.stored()
+
+    def stored(self) -> list[Rule]:
+        return _oldest_first(self._table.scan(tables.RULES))
 
     def get(self, id_: str) -> Rule | None:
-        return self._shelf.get(tables.RULES + id_)
+        return self._table.get(tables.RULES + id_)
 
     def of_pattern(self, pattern: str) -> Rule | None:
         return self.get(rule_id(pattern))
@@ -266,12 +275,12 @@ class RuleBook:
         def change(old: Rule | None) -> Rule:
             return replace(rule, blocked=old.blocked, matched_at=old.matched_at, extra=old.extra) if old else rule
 
-        stored = self._shelf.update(tables.RULES + rule.id, change)
+        stored = self._table.update(tables.RULES + rule.id, change)
         self.in_force()
         return stored or rule
 
     def delete(self, id_: str) -> None:
-        self._shelf.delete(tables.RULES + id_)
+        self._table.delete(tables.RULES + id_)
         self.in_force(removed=id_)
 
     def flag(self, rule: Rule, at: datetime) -> Rule | None:
@@ -295,8 +304,8 @@ class RuleBook:
         self._change(rule, lambda old: replace(old, matched_at=now, blocked=old.blocked + blocked))
 
     def _change(self, rule: Rule, change: Callable[[Rule], Rule]) -> Rule | None:
-        return self._shelf.update(tables.RULES + rule.id, lambda old: old and change(old))
+        return self._table.update(tables.RULES + rule.id, lambda old: old and change(old))
 
 
-def _unless(lost: Json, stored: Json | None) -> Json:
+def _stored_or(lost: Json, stored: Json | None) -> Json:
     return stored or lost

@@ -100,8 +100,8 @@ class Ranking:
 
     def _meaning(self, row: Row) -> float:
         own = self._nearness.get(row.source, 0.0)
-        lent = [share * self._nearness.get(neighbour.source, 0.0) for share, neighbour in self._context(row)]
-        return max([own, *lent]) * self._boost(row)
+        from_neighbours = [share * self._nearness.get(neighbour.source, 0.0) for share, neighbour in self._context(row)]
+        return max([own, *from_neighbours]) * self._boost(row)
 
     def _boost(self, row: Row) -> float:
         return _LABELLED if any(label in row.words for label in self._labels) else 1.0
@@ -145,7 +145,7 @@ _OUTDATED = 0.5
 """What remains of the score of a superseded fact, and of the episodes that it copies."""
 
 
-def verified(bank: AgentRecords, ranked: list[Ranked], limit: int) -> list[Hit]:
+def _hits_from(memory: AgentRecords, ranked: list[Ranked], limit: int) -> list[Hit]:
     """Return the hits for the best entries, as the store has them now."""
     items: dict[str, Item] = {}
     scores: dict[str, float] = {}
@@ -157,24 +157,24 @@ def verified(bank: AgentRecords, ranked: list[Ranked], limit: int) -> list[Hit]:
         if len(scores) >= limit + _MARGIN:
             break
         id_ = split(row.source)[1]
-        if row.data["alike"] in seen or id_ in items or not (item := bank.readable(id_)):
+        if row.data["alike"] in seen or id_ in items or not (item := memory.readable(id_)):
             continue
         seen.add(row.data["alike"])
         items[item.id], scores[item.id] = item, score
         if isinstance(fact := item.record, Fact):
-            superseded |= _settle(bank, fact, items, scores, possible)
+            superseded |= _weigh_fact(memory, fact, items, scores, possible)
     best = sorted(scores, key=scores.__getitem__, reverse=True)[:limit]
     return [_hit(items[id_], scores[id_], id_ in superseded) for id_ in best]
 
 
-def _settle(
-    bank: AgentRecords, fact: Fact, items: dict[str, Item], scores: dict[str, float], possible: dict[str, float]
+def _weigh_fact(
+    memory: AgentRecords, fact: Fact, items: dict[str, Item], scores: dict[str, float], possible: dict[str, float]
 ) -> set[str]:
     """Adjust the scores for a fact, and return the ids that are superseded, whose scores sink.
 
     An episode takes the place of a fact that only copies it, since the episode has the source.
     """
-    cited = (items.get(id_) or bank.readable(id_) for id_ in fact.sources if id_ in possible and fact.level == "fact")
+    cited = (items.get(id_) or memory.readable(id_) for id_ in fact.sources if id_ in possible and fact.level == "fact")
     said = _plain(fact.text)
     copied = [item for item in cited if item and not isinstance(item.record, Fact) and said in _plain(item.text)]
     standing = [item for item in copied if item.id in scores] or copied[:1]
@@ -220,12 +220,12 @@ _NAMES = ("model", "model_name", "model_id", "deployment")
 _PROBE = "The quick search found a note about the deploy of the database."
 
 
-class _Failed(Exception):
+class _EmbeddingFailed(Exception):
     pass
 
 
 @dataclass
-class _Known:
+class _Embedder:
     embeddings: Any
     name: str = ""
     vectors: Callable[[str, str, Part], Vectors] = field(default_factory=lambda: lru_cache(_HELD_PARTS)(_vectors))
@@ -236,23 +236,25 @@ def _vectors(_collection: str, model: str, part: Part) -> Vectors:
     return Vectors(model, part)
 
 
-_known: WeakKeyDictionary[Repository, _Known] = WeakKeyDictionary()
+_embedders: WeakKeyDictionary[Repository, _Embedder] = WeakKeyDictionary()
 
 
-def nearest(bank: AgentRecords, collection: Collection, parts: list[Part], query: str, limit: int) -> dict[str, float]:
-    """Return the nearest items in these parts, each with a figure up to 1. The result is empty if the embedder fails."""
-    known = _known.get(bank.repository.operator)
-    if known is None or known.embeddings is not bank.embeddings:
-        known = _known[bank.repository.operator] = _Known(bank.embeddings)
+def nearest(
+    memory: AgentRecords, collection: Collection, parts: list[Part], query: str, limit: int
+) -> dict[str, float]:
+    """Return the nearest items in these parts, each with a figure up to 1. There are none if the embedder fails."""
+    known = _embedders.get(memory.repository.operator)
+    if known is None or known.embeddings is not memory.embeddings:
+        known = _embedders[memory.repository.operator] = _Embedder(memory.embeddings)
     try:
-        (asked,) = _units(lambda: [bank.embeddings.embed_query(query)], 1)
-        known.name = known.name or _name_of(bank.embeddings)
+        (asked,) = _units(lambda: [memory.embeddings.embed_query(query)], 1)
+        known.name = known.name or _name_of(memory.embeddings)
         size = len(asked)
         held = [known.vectors(collection.name, digest(known.name, size), part) for part in parts]
         for part, vectors in zip(parts, held, strict=True):
-            while _embed_some(bank if part.prefix else bank.within(OWNER), collection, vectors, size):
+            while _embed_some(memory if part.prefix else memory.within(OWNER), collection, vectors, size):
                 pass
-    except _Failed as error:
+    except _EmbeddingFailed as error:
         if not known.warned:
             known.warned = True
             log.warning("The embeddings failed (%s). Searching by words alone until they work.", error)
@@ -265,14 +267,14 @@ def nearest(bank: AgentRecords, collection: Collection, parts: list[Part], query
     return {id_: (cosine - floor) / (top - floor) if top > floor else 1.0 for id_, cosine in cosines.items()}
 
 
-def _embed_some(bank: AgentRecords, collection: Collection, vectors: Vectors, size: int) -> bool:
+def _embed_some(memory: AgentRecords, collection: Collection, vectors: Vectors, size: int) -> bool:
     """Embed one batch, and return whether there may be more. Each batch is stored, so a failure loses only its own."""
     if not (batch := vectors.bare(collection, _BATCH)):
         return False
-    texts = {bare: item.text[:_MAX_CHARS] for bare in batch if (item := bank.item(split(bare.source)[1]))}
-    made = _units(lambda: bank.embeddings.embed_documents(list(texts.values())), len(texts)) if texts else []
+    texts = {bare: item.text[:_MAX_CHARS] for bare in batch if (item := memory.item(split(bare.source)[1]))}
+    made = _units(lambda: memory.embeddings.embed_documents(list(texts.values())), len(texts)) if texts else []
     if any(len(vector) != size for vector in made):
-        raise _Failed("documents and queries get vectors of different sizes")
+        raise _EmbeddingFailed("documents and queries get vectors of different sizes")
     vectors.keep(collection, dict(zip(texts, made, strict=True)), batch[-1])
     return len(batch) == _BATCH and bool(texts)
 
@@ -293,10 +295,10 @@ def _units(embed: Callable[[], Iterable[Iterable[float]]], count: int) -> list[l
     except Exception as error:  # The embedder is the user's, and may raise anything.
         if is_control_flow(error):
             raise
-        raise _Failed(redact(f"{type(error).__name__}: {error}", limit=300)) from None
+        raise _EmbeddingFailed(redact(f"{type(error).__name__}: {error}", limit=300)) from None
     lengths = [math.hypot(*vector) for vector in vectors]
     if len(vectors) != count or not all(vectors) or not all(map(math.isfinite, lengths)):
-        raise _Failed("they did not give one vector of finite numbers for each text")
+        raise _EmbeddingFailed("they did not give one vector of finite numbers for each text")
     return [[number / (length or 1.0) for number in vector] for vector, length in zip(vectors, lengths, strict=True)]
 
 
@@ -307,64 +309,64 @@ T = TypeVar("T")
 _unsaved: WeakKeyDictionary[Repository, Unsaved] = WeakKeyDictionary()
 
 
-def search(bank: AgentRecords, query: str, limit: int, *, archived: bool = False) -> list[Hit]:
+def search(memory: AgentRecords, query: str, limit: int, *, archived: bool = False) -> list[Hit]:
     """Return the best hits first. Any text is a valid query, and no access is recorded."""
     query = redact(query, limit=search_index.MAX_QUERY)
     if not limit or not any(map(str.isalnum, query)):
         return []
     try:
-        return _mending(bank, lambda collection: _search(bank, collection, query, limit, archived))
+        return _with_current_index(memory, lambda collection: _search(memory, collection, query, limit, archived))
     except StoreError as error:
-        collection = _collection(bank)
-        if bank.repository.operator not in _unsaved:
-            _unsaved[bank.repository.operator] = Unsaved(bank.store)
+        collection = _collection(memory)
+        if memory.repository.operator not in _unsaved:
+            _unsaved[memory.repository.operator] = Unsaved(memory.store)
             log.info("The search index cannot be used (%s). Searching in memory.", error)
-        collection.file = _unsaved[bank.repository.operator]
-        return _search(bank, collection, query, limit, archived)
+        collection.file = _unsaved[memory.repository.operator]
+        return _search(memory, collection, query, limit, archived)
 
 
-def catch_up(bank: AgentRecords, *, purge: bool = False) -> None:
+def catch_up(memory: AgentRecords, *, purge: bool = False) -> None:
     """Index what any writer has changed, and wipe the words of what is gone. If it cannot, the next search will.
 
     With ``purge`` it wipes even if another process's search has removed the entries first.
     """
 
     def work(collection: Collection) -> None:
-        if search_index.follow(bank, collection) or (purge and collection.file.exists()):
+        if search_index.follow(memory, collection) or (purge and collection.file.exists()):
             collection.purge()
 
     try:
         if has_fts5():
-            _mending(bank, work)
+            _with_current_index(memory, work)
     except StoreError as error:
         log.warning("The search index is not up to date (%s).", error)
 
 
-def rebuild(bank: AgentRecords) -> None:
+def rebuild(memory: AgentRecords) -> None:
     """Index every item again, in a new file if this one is damaged. Raise StoreError if that fails."""
-    _collection(bank).repair()
-    if _mending(bank, lambda collection: search_index.follow(bank, collection, afresh=True)):
-        _collection(bank).purge()
+    _collection(memory).repair()
+    if _with_current_index(memory, lambda collection: search_index.follow(memory, collection, afresh=True)):
+        _collection(memory).purge()
 
 
-def staleness(bank: AgentRecords, *, pending: bool = True) -> int:
+def staleness(memory: AgentRecords, *, pending: bool = True) -> int:
     """Return how many items are missing from the index, out of date in it, or left over. It changes nothing.
 
     With ``pending`` false, count only those that catching up would not put right.
     """
     try:
-        return search_index.wrong(bank, _collection(bank), pending=pending)
+        return search_index.count_stale(memory, _collection(memory), pending=pending)
     except Outdated:
-        return sum(1 for _ in search_index.wanted(bank))
+        return sum(1 for _ in search_index.wanted_items(memory))
 
 
-def _collection(bank: AgentRecords) -> Collection:
-    return Collection(bank.store, f"memory_{digest(bank.agent)}", stemmed=True)
+def _collection(memory: AgentRecords) -> Collection:
+    return Collection(memory.store, f"memory_{digest(memory.agent)}", stemmed=True)
 
 
-def _mending(bank: AgentRecords, work: Callable[[Collection], T]) -> T:
+def _with_current_index(memory: AgentRecords, work: Callable[[Collection], T]) -> T:
     """Do the work, and do it again in a new index if the file has an outdated format."""
-    collection = _collection(bank)
+    collection = _collection(memory)
     try:
         return work(collection)
     except Outdated:
@@ -372,17 +374,17 @@ def _mending(bank: AgentRecords, work: Callable[[Collection], T]) -> T:
         return work(collection)
 
 
-def _search(bank: AgentRecords, collection: Collection, query: str, limit: int, archived: bool) -> list[Hit]:
-    search_index.follow(bank, collection)
-    if collection.file.is_saved and not bank.is_readable:
+def _search(memory: AgentRecords, collection: Collection, query: str, limit: int, archived: bool) -> list[Hit]:
+    search_index.follow(memory, collection)
+    if collection.file.is_saved and not memory.is_readable:
         raise StoreError("the store cannot be read")
     if not collection.file.exists():
         return []
-    parts = search_index.parts_of(bank)
+    parts = search_index.parts_of(memory)
     nearness: dict[str, float] = {}
-    if bank.embeddings is not None:
-        nearness = nearest(bank, collection, parts, query, limit)
-    asked, depth = search_index.of_query(query), 0
+    if memory.embeddings is not None:
+        nearness = nearest(memory, collection, parts, query, limit)
+    asked, depth = search_index.query_words(query), 0
     while True:
         # The store is read only once the index is closed: a fork waits for both, and would wait for ever.
         with collection.file.reading(WRITE_SECONDS) as connection:
@@ -390,7 +392,7 @@ def _search(bank: AgentRecords, collection: Collection, query: str, limit: int, 
                 return []
             ranking = Ranking(Matcher(collection, connection, parts), asked, nearness, archived=archived)
             ranked, is_all = ranking.best(limit, depth)
-        hits = verified(bank, ranked, limit)
+        hits = _hits_from(memory, ranked, limit)
         if is_all or len(hits) == limit:
             return hits
         depth += 1

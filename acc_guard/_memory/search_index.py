@@ -48,7 +48,7 @@ _NUMBERED_DATE = re.compile(r"(?<!\d)(?:\d{4}[-/](\d\d?)(?:[-/](\d\d?))?(?!\d)|(
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 
 
-def of_item(text: str, tags: tuple[str, ...], at: datetime) -> list[str]:
+def _item_words(text: str, tags: tuple[str, ...], at: datetime) -> list[str]:
     """Return the words by which an item is found. Its tags and an opening label, as in "Ann: ...", count extra."""
     whole = _spelt("\n".join([text, *tags]))
     label = match[1] if (match := _LABEL.match(text)) else ""
@@ -61,14 +61,14 @@ def of_item(text: str, tags: tuple[str, ...], at: datetime) -> list[str]:
     ]
 
 
-def of_query(query: str) -> list[str]:
+def query_words(query: str) -> list[str]:
     """Return the words that a query asks for. Stop words count only in a query that has nothing else."""
     found = terms(_spelt(query))
     if not query.isascii():
         # What stands alone between Chinese stop words is a word of one character.
         found += terms(_CHINESE_STOP_WORDS.sub(" ", query))
-    telling = [word for word in found if word not in _STOP_WORDS and not _CHINESE_STOP_WORDS.fullmatch(word)]
-    return list(dict.fromkeys([*_dates(query)[:6], *map(stem, telling or found)]))[: 4 * _MAX_TERMS]
+    significant = [word for word in found if word not in _STOP_WORDS and not _CHINESE_STOP_WORDS.fullmatch(word)]
+    return list(dict.fromkeys([*_dates(query)[:6], *map(stem, significant or found)]))[: 4 * _MAX_TERMS]
 
 
 def rarest(weights: dict[str, float]) -> dict[str, float]:
@@ -132,14 +132,14 @@ class _Wanted(NamedTuple):
     version: str
 
     @classmethod
-    def of(cls, bank: AgentRecords, item: Item, archived: bool) -> "_Wanted":
+    def of(cls, memory: AgentRecords, item: Item, archived: bool) -> "_Wanted":
         record, content = item.record, digest(_READING, item.text, item.tags, item.at.timestamp(), _place(item))
-        is_lent = record.scope == OWNER and (
-            tables.is_lent_fact(bank.repository.operator, record)
+        is_shared = record.scope == OWNER and (
+            tables.is_shared_fact(memory.repository.operator, record)
             if isinstance(record, Fact)
             else tables.is_standing(record)
         )
-        version = content + SHARED * is_lent + _FACT * isinstance(record, Fact) + _ARCHIVED * archived
+        version = content + SHARED * is_shared + _FACT * isinstance(record, Fact) + _ARCHIVED * archived
         return cls(item, archived, _name_of(record), version)
 
 
@@ -147,9 +147,9 @@ class _Overtaken(Exception):
     """Another writer has moved the index on, or has deleted it."""
 
 
-def follow(bank: AgentRecords, collection: Collection, *, afresh: bool = False) -> bool:
+def follow(memory: AgentRecords, collection: Collection, *, afresh: bool = False) -> bool:
     """Index what has changed, and return whether the words of any item were removed. It may raise StoreError."""
-    follower = _Follower(bank, collection)
+    follower = _Follower(memory, collection)
     for _ in range(_TRIES):
         try:
             follower.run(afresh)
@@ -159,26 +159,26 @@ def follow(bank: AgentRecords, collection: Collection, *, afresh: bool = False) 
     return follower.removed
 
 
-def parts_of(bank: AgentRecords) -> list[Part]:
+def parts_of(memory: AgentRecords) -> list[Part]:
     """Return the parts of the collection that this scope may search."""
-    return [Part(tables.within(bank.scope, "")), *[Part(only_shared=True)] * is_of_conversation(bank.scope)]
+    return [Part(tables.within(memory.scope, "")), *[Part(only_shared=True)] * is_of_conversation(memory.scope)]
 
 
-def wrong(bank: AgentRecords, collection: Collection, *, pending: bool) -> int:
+def count_stale(memory: AgentRecords, collection: Collection, *, pending: bool) -> int:
     (marks, _), known = _marks_of(collection), collection.versions()
-    names = {each.name for each in wanted(bank) if known.pop(each.name, None) != each.version}
+    names = {each.name for each in wanted_items(memory) if known.pop(each.name, None) != each.version}
     names.update(known)
     if not pending:
-        for store, cursor in zip((bank.repository.history, bank.repository.records), marks.values(), strict=True):
+        for store, cursor in zip((memory.repository.history, memory.repository.records), marks.values(), strict=True):
             changed = store.changes(cursor).keys
             names = set() if changed is None else names - set(map(_name_at, changed))
     return len(names)
 
 
-def wanted(bank: AgentRecords) -> Iterator[_Wanted]:
+def wanted_items(memory: AgentRecords) -> Iterator[_Wanted]:
     """Yield every item of the agent, in every scope, as the index should hold it."""
-    archived = _archived(bank)
-    return (_Wanted.of(bank, item, _name_of(item.record) in archived) for item in AllScopes.of(bank).items())
+    archived = _archived(memory)
+    return (_Wanted.of(memory, item, _name_of(item.record) in archived) for item in AllScopes.of(memory).items())
 
 
 def _marks_of(collection: Collection) -> tuple[dict[str, str], bool]:
@@ -190,8 +190,8 @@ def _marks_of(collection: Collection) -> tuple[dict[str, str], bool]:
     return {name: marks.get(name, "") for name in _STORES}, _HAS_ARCHIVED in marks
 
 
-def _archived(bank: AgentRecords) -> set[str]:
-    traces = bank.repository.operator.traces.scan(tables.of_agent(tables.TRACES, bank.agent))
+def _archived(memory: AgentRecords) -> set[str]:
+    traces = memory.repository.operator.traces.scan(tables.of_agent(tables.TRACES, memory.agent))
     return {_name_of(trace) for trace in traces if trace.archived_at}
 
 
@@ -205,37 +205,37 @@ def _name_at(key: str) -> str:
 
 
 class _Follower:
-    def __init__(self, bank: AgentRecords, collection: Collection) -> None:
-        self._bank, self._collection = bank, collection
+    def __init__(self, memory: AgentRecords, collection: Collection) -> None:
+        self._memory, self._collection = memory, collection
         self._marks: dict[str, str] = {}
-        self._banks = {"": bank.within(OWNER), tables.within(bank.scope, ""): bank.within(bank.scope)}
+        self._by_scope = {"": memory.within(OWNER), tables.within(memory.scope, ""): memory.within(memory.scope)}
         """The agent's records in each scope, by the scope's prefix."""
         self.removed = False
 
     def run(self, afresh: bool) -> None:
-        bank, collection = self._bank, self._collection
+        memory, collection = self._memory, self._collection
         self._marks, has_archived = _marks_of(collection)
-        passed = _passed.get(bank.repository.operator)
-        if not (passed and passed[:2] == (bank.agent, self._marks) and all(self._marks.values())):
-            passed = _Passed(bank.agent, self._marks, self._marks, 0)
+        passed = _passed.get(memory.repository.operator)
+        if not (passed and passed[:2] == (memory.agent, self._marks) and all(self._marks.values())):
+            passed = _Passed(memory.agent, self._marks, self._marks, 0)
         # The cursors are taken first, so that what changes while we read is read again next time.
-        episodes = bank.repository.history.changes(passed.cursors[_STORES[0]])
-        records = bank.repository.records.changes(passed.cursors[_STORES[1]])
+        episodes = memory.repository.history.changes(passed.cursors[_STORES[0]])
+        records = memory.repository.records.changes(passed.cursors[_STORES[1]])
         reached = dict(zip(_STORES, (episodes.cursor, records.cursor), strict=True))
         if afresh or episodes.keys is None:
             known = collection.versions()
-            self._apply(wanted(bank), dict.fromkeys(known, "") if afresh else known, reached, always=True)
+            self._apply(wanted_items(memory), dict.fromkeys(known, "") if afresh else known, reached, always=True)
             return
         names = _names(episodes.keys, tables.EPISODES, tables.KEPT_EPISODES)
         if records.keys is None:
             # Facts and archiving are in doubt, but not the episodes, which are the bulk.
             known = collection.versions()
             names |= {name for name, version in known.items() if version.endswith((_FACT, _ARCHIVED))}
-            names |= set(map(_name_of, AllScopes.of(bank).facts()))
-            names |= _archived(bank)
+            names |= set(map(_name_of, AllScopes.of(memory).facts()))
+            names |= _archived(memory)
         else:
-            names |= _names(records.keys, tables.of_agent(tables.FACTS, bank.agent))
-            traced = _names(records.keys, tables.of_agent(tables.TRACES, bank.agent)) - names
+            names |= _names(records.keys, tables.of_agent(tables.FACTS, memory.agent))
+            traced = _names(records.keys, tables.of_agent(tables.TRACES, memory.agent)) - names
             traced = traced if has_archived else set(filter(self._is_archived, traced))
             known = collection.versions(names | traced) if names or traced else {}
             names |= {
@@ -245,29 +245,29 @@ class _Follower:
         changes = passed.changes + len(episodes.keys) + len(records.keys or ())
         busy = records.keys is None or changes > _IDLE_CHANGES
         self._apply(items, {name: known[name] for name in names if name in known}, reached, always=busy)
-        if bank.is_readable:
-            _passed[bank.repository.operator] = _Passed(bank.agent, passed.marks, reached, changes)
+        if memory.is_readable:
+            _passed[memory.repository.operator] = _Passed(memory.agent, passed.marks, reached, changes)
 
     def _wanted(self, name: str) -> _Wanted | None:
-        item = bank.item(split(name)[1]) if (bank := self._holder(name)) else None
-        return _Wanted.of(self._bank, item, self._is_archived(name)) if item else None
+        item = memory.item(split(name)[1]) if (memory := self._holder(name)) else None
+        return _Wanted.of(self._memory, item, self._is_archived(name)) if item else None
 
     def _is_archived(self, name: str) -> bool:
-        return bool((bank := self._holder(name)) and is_archived(bank.trace(split(name)[1])))
+        return bool((memory := self._holder(name)) and is_archived(memory.trace(split(name)[1])))
 
     def _holder(self, name: str) -> AgentRecords | None:
         """Return the records of a name's scope. A key holds only the scope's digest, so the stored item is read."""
         prefix, id_ = split(name)
-        if prefix not in self._banks:
-            repository, facts = self._bank.repository, tables.of_agent(tables.FACTS, self._bank.agent)
+        if prefix not in self._by_scope:
+            repository, facts = self._memory.repository, tables.of_agent(tables.FACTS, self._memory.agent)
             history, records = repository.history, repository.records
             for store, place in ((history, tables.KEPT_EPISODES), (history, tables.EPISODES), (records, facts)):
                 with suppress(RecordError):
                     scope = (store.get(prefix + place + id_) or {}).get("scope")
                     if isinstance(scope, str) and tables.within(scope, "") == prefix:
-                        self._banks[prefix] = self._bank.within(scope)
+                        self._by_scope[prefix] = self._memory.within(scope)
                         break
-        return self._banks.get(prefix)
+        return self._by_scope.get(prefix)
 
     def _apply(self, items: Iterable[_Wanted], known: dict[str, str], reached: dict[str, str], *, always: bool) -> None:
         """Index those of ``items`` that are not as ``known``, and remove the rest of ``known``."""
@@ -288,7 +288,7 @@ class _Follower:
                 yield Source(each.name, version, [_entry(each)])
 
     def _write(self, marks: dict[str, str], sources: list[Source], remove: Iterable[str]) -> None:
-        if self._collection.file.is_saved and not self._bank.is_readable:
+        if self._collection.file.is_saved and not self._memory.is_readable:
             raise StoreError("the store cannot be read, and the index must not forget it")
         noted = {_HAS_ARCHIVED: "yes"} if any(source.version.endswith(_ARCHIVED) for source in sources) else {}
         if not self._collection.advance(self._marks, marks | noted, sources, remove):
@@ -302,7 +302,7 @@ def _names(changed: Iterable[str], *places: str) -> set[str]:
 
 def _entry(each: _Wanted) -> Entry:
     item = each.item
-    found = of_item(item.text, item.tags, item.at) + [ARCHIVED] * each.is_archived
+    found = _item_words(item.text, item.tags, item.at) + [ARCHIVED] * each.is_archived
     # Cycles that read alike are one hit. Notes that do are kept apart, for their sources.
     alike = digest(item.kind, item.text, item.id if item.kind == "note" else "")
     return Entry(" ".join(found), {"alike": alike, "asks": _asks(item.text)}, _place(item))
@@ -317,7 +317,7 @@ def _place(item: Item) -> str | None:
     record = item.record
     if not isinstance(record, Episode) or not (record.task or record.data.get("added")):
         return None
-    # Neighbours lend each other weight, so they must have the same readers.
+    # Neighbours raise each other's scores, so they must have the same readers.
     thread = digest(record.task, record.scope, tables.is_standing(record), length=16)
     return place_of(thread, item.at.timestamp()) + item.id
 

@@ -9,7 +9,7 @@ A ``ScopedTable`` takes plain keys and adds the prefix itself. ``Repository.reco
 bare stores even in a view, so a scope's bookkeeping gets its key from ``Repository.key``.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from acc_guard._records.fact import Fact
 
 
+R = TypeVar("R")
+
 PATTERNS = "pattern/"
 FIXES = "fix/"
 RULES = "rule/"
@@ -32,6 +34,7 @@ PROBLEMS = "problem/"
 TOTALS = "totals/"
 EPISODES = "episode/"
 KEPT_EPISODES = "kept/"
+"""Episodes that are never pruned lie apart, so that pruning need not read past them."""
 DELIVERIES = "delivery/"
 TURNS = "turn/"
 CUES = "cue/"
@@ -74,11 +77,6 @@ def fixes_of(tool: str) -> str:
     return f"{FIXES}{digest(tool)}/"
 
 
-def of_episode(id_: str, kind: object, source: object) -> str:
-    """Return an episode's key. Those that are never pruned lie apart, so that pruning need not read past them."""
-    return (EPISODES if kind in ("healing", "event") and not source else KEPT_EPISODES) + id_
-
-
 def of_agent(kind: str, agent: str) -> str:
     """Return the prefix of one agent's ``FACTS``, ``TRACES`` or ``GROWTH``."""
     return f"{kind}{digest(agent)}/"
@@ -95,25 +93,28 @@ def is_standing(episode: Episode) -> bool:
     return episode.kind in ("note", "request") and episode.source != KEPT_BY_A_MODEL
 
 
-def is_lent_fact(owner: "Repository", fact: "Fact", depth: int = 0) -> bool:
+def is_shared_fact(owner: "Repository", fact: "Fact", depth: int = 0) -> bool:
     """Return whether a fact is made of such episodes alone. One that was imported with no sources counts as a note."""
     if fact.pattern or depth > _MAX_DEPTH or not (fact.sources or fact.source):
         return False
-    return all(_is_lent(owner, fact.agent, id_, depth + 1) for id_ in fact.sources)
+    return all(_is_shared_item(owner, fact.agent, id_, depth + 1) for id_ in fact.sources)
 
 
-def is_lent_trace(owner: "Repository", trace: Trace) -> bool:
-    return _is_lent(owner, trace.agent, trace.id, 0)
+def is_shared_trace(owner: "Repository", trace: Trace) -> bool:
+    return _is_shared_item(owner, trace.agent, trace.id, 0)
 
 
-def _is_lent(owner: "Repository", agent: str, id_: str, depth: int) -> bool:
+def _is_shared_item(owner: "Repository", agent: str, id_: str, depth: int) -> bool:
     if episode := owner.episodes.get(id_):
         return is_standing(episode)
     fact = owner.facts.get(of_agent(FACTS, agent) + id_)
-    return fact is not None and is_lent_fact(owner, fact, depth)
+    return fact is not None and is_shared_fact(owner, fact, depth)
 
 
-R = TypeVar("R")
+def delete_keys(store: Store, keys: Iterable[str]) -> None:
+    """Delete those of these stored keys that exist, in one write."""
+    if changes := dict.fromkeys(filter(store.get, keys), lambda _: None):
+        store.update_all(changes)
 
 
 class RecordTable(Generic[R]):
@@ -150,12 +151,12 @@ class RecordTable(Generic[R]):
         return self._read(key, self.store.update(key, on_json))
 
     def put(self, records: Mapping[str, R]) -> None:
-        self.store.update_all({key: partial(self._instead, record) for key, record in records.items()})
+        self.store.update_all({key: partial(self._replacement, record) for key, record in records.items()})
 
     def delete(self, key: str) -> None:
         self.store.update(key, lambda _: None)
 
-    def _instead(self, record: R, stored: Json | None) -> Json:
+    def _replacement(self, record: R, stored: Json | None) -> Json:
         """Return the record's JSON. Raise RecordError if it would overwrite a damaged or newer one."""
         if stored is not None:
             load_to_change(self._kind, stored)
@@ -177,32 +178,32 @@ class ScopedTable(Generic[R]):
     record, and ``within(record.scope)`` reaches any other.
     """
 
-    def __init__(self, shelf: RecordTable[R], scope: str | None, lent: Callable[[R], bool] | None = None) -> None:
-        self.store = shelf.store
+    def __init__(self, table: RecordTable[R], scope: str | None, is_shared: Callable[[R], bool] | None = None) -> None:
+        self.store = table.store
         self.scope = scope
-        self._shelf = shelf
-        self._lent = None if scope in (None, OWNER) else lent
+        self._table = table
+        self._is_shared = None if scope in (None, OWNER) else is_shared
 
     def within(self, scope: str) -> Self:
         """Return the table of that scope's own records."""
         view = copy(self)
-        view.scope, view._lent = scope, None
+        view.scope, view._is_shared = scope, None
         return view
 
     def key(self, key: str) -> str:
         return within(self.scope, key)
 
     def get(self, key: str) -> R | None:
-        own = self._shelf.get(self.key(key))
-        if own is None and self._lent and (owners := self._shelf.get(key)) and self._lent(owners):
+        own = self._table.get(self.key(key))
+        if own is None and self._is_shared and (owners := self._table.get(key)) and self._is_shared(owners):
             return owners
         return own
 
     def scan(self, prefix: str) -> Iterator[R]:
         """Yield each scope's records in key order, one scope after another."""
         own = set()
-        for record in self._shelf.scan(self.key(prefix)):
-            if self._lent:
+        for record in self._table.scan(self.key(prefix)):
+            if self._is_shared:
                 own.add(_id(record))
             yield record
         yield from (record for record in self.of_others(prefix) if _id(record) not in own)
@@ -210,18 +211,18 @@ class ScopedTable(Generic[R]):
     def of_others(self, prefix: str) -> Iterator[R]:
         """Yield the records of other scopes that this one may read."""
         if self.scope is None:
-            yield from self._shelf.scan_scopes(prefix)
-        elif self._lent:
-            yield from filter(self._lent, self._shelf.scan(prefix))
+            yield from self._table.scan_scopes(prefix)
+        elif self._is_shared:
+            yield from filter(self._is_shared, self._table.scan(prefix))
 
     def update(self, key: str, change: Callable[[R | None], R | None]) -> R | None:
-        return self._shelf.update(self.key(key), lambda old: (new := change(old)) and self._owned(new))
+        return self._table.update(self.key(key), lambda old: (new := change(old)) and self._owned(new))
 
     def put(self, records: Mapping[str, R]) -> None:
-        self._shelf.put({self.key(key): self._owned(record) for key, record in records.items()})
+        self._table.put({self.key(key): self._owned(record) for key, record in records.items()})
 
     def delete(self, key: str) -> None:
-        self._shelf.delete(self.key(key))
+        self._table.delete(self.key(key))
 
     def _owned(self, record: Any) -> Any:
         scope = self.scope or OWNER

@@ -10,18 +10,17 @@ import re
 import shutil
 import time
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from contextlib import closing, suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from acc_guard import _clock
-from acc_guard._config.places import Places
-from acc_guard._config.settings import Settings
 from acc_guard._faults import log
 from acc_guard._memory import tables
 from acc_guard._records.codec import OWNER, Json, digest, kind_of, to_json
+from acc_guard._records.episode import added_at
 from acc_guard._records.errors import StoreError
 from acc_guard._records.pattern import pattern_id
 from acc_guard._store.base import FILES, Store, Update
@@ -29,10 +28,10 @@ from acc_guard._store.database import Database, make_folders
 from acc_guard._store.file import StoreFile
 from acc_guard._store.index import wipe
 
-PREFIX = tables.LOCAL + "forgotten/"
+_PREFIX = tables.LOCAL + "forgotten/"
 WHOLE_SCOPE = "all"
-SIGNATURES = PREFIX + "signature/"
-LINES = PREFIX + "lines/"
+SIGNATURES = _PREFIX + "signature/"
+LINES = _PREFIX + "lines/"
 """This prefix is followed by the digest of a user's file's name, and lists the lines that are no longer read."""
 
 _TIMES = ("at", "updated", "created_at", "last_seen", "first_seen")
@@ -41,19 +40,19 @@ _QUOTING = ("example", "next_action", "mitigation", "proposal", "failed_lesson")
 
 def place(scope: str) -> str:
     """Return where the tombstones of a scope lie."""
-    return PREFIX + tables.within(scope, "")
+    return _PREFIX + tables.within(scope, "")
 
 
 def of_record(scope: str, kind: str, id_: str) -> str:
     return f"{place(scope)}record/{kind}/{id_}"
 
 
-def of_item(scope: str, id_: str) -> str:
+def item_key(scope: str, id_: str) -> str:
     """Return the key that keeps an episode or a fact from being made again, whatever its date."""
     return f"{place(scope)}id/{id_}"
 
 
-def of_text(scope: str, agent: str, text: str) -> str:
+def text_key(scope: str, agent: str, text: str) -> str:
     """Return the key for a note's or a fact's text, however it is spaced."""
     return f"{place(scope)}text/{digest(agent, unicodedata.normalize('NFC', text).split(), length=32)}"
 
@@ -85,14 +84,14 @@ def bury_scope(store: Store, scope: str, records: Iterable[Json]) -> None:
     store.update(place(scope) + WHOLE_SCOPE, change)
 
 
-def is_of_forgotten_scope(tombstone: Json | None, record: Json) -> bool:
+def _is_of_forgotten_scope(tombstone: Json | None, record: Json) -> bool:
     return bool(tombstone and (record.get("id") in tombstone.get("later", ()) or _is_older(record, tombstone["at"])))
 
 
 def bars(store: Store | Mapping[str, Json], record: Json) -> bool:
     """Return whether a record from elsewhere has been forgotten here. One that states no time counts as old."""
     scope, kind, id_ = record.get("scope", OWNER), kind_of(record), str(record.get("id"))
-    if scope != OWNER and is_of_forgotten_scope(store.get(place(scope) + WHOLE_SCOPE), record):
+    if scope != OWNER and _is_of_forgotten_scope(store.get(place(scope) + WHOLE_SCOPE), record):
         return True
     # A pattern that has been met since is news, though it began before.
     dated = {"at": record.get("last_seen" if kind == "pattern" else "updated", record.get("created_at"))}
@@ -102,8 +101,8 @@ def bars(store: Store | Mapping[str, Json], record: Json) -> bool:
     if kind == "trace":
         return any(_covers(store.get(of_record(scope, item, id_)), dated) for item in ("episode", "fact"))
     if kind in ("episode", "fact"):
-        text = of_text(scope, str(record.get("agent")), str(record.get("text")))
-        if store.get(of_item(scope, id_)) or ((kind == "fact" or record.get("kind") == "note") and store.get(text)):
+        text = text_key(scope, str(record.get("agent")), str(record.get("text")))
+        if store.get(item_key(scope, id_)) or ((kind == "fact" or record.get("kind") == "note") and store.get(text)):
             return True
     # The episodes of a pattern may have been pruned before it was forgotten.
     if kind in ("episode", "fix", "turn") and (signature := record.get("signature") or record.get("name")):
@@ -131,10 +130,10 @@ def _covers(tombstone: Json | None, record: Json) -> bool:
     return bool(tombstone and "at" in tombstone and _is_older(record, tombstone["at"]))
 
 
-def _is_older(record: Json, time: str) -> bool:
+def _is_older(record: Json, limit: str) -> bool:
     try:
         times = [datetime.fromisoformat(record[name]) for name in _TIMES if record.get(name)]
-        return not times or min(times) <= datetime.fromisoformat(time)
+        return not times or min(times) <= datetime.fromisoformat(limit)
     except (TypeError, ValueError):
         return True
 
@@ -145,9 +144,7 @@ BACKUP = "store-"
 """The name of a backup of the whole store begins with this."""
 _UNFINISHED = "forgetting"
 _ASKED, _FETCHED, _FILES = "asked", "fetched", "files"
-_SERIAL = re.compile(r"\w+-([0-9a-f]{13})[0-9a-f]{4}")
-"""The id of a note that was added, which ends in that moment's microseconds and a random number."""
-_RECORD = re.compile(rf"{PREFIX}({tables.SCOPES}\w+/|)(?:record/(\w+)/(.+)|{WHOLE_SCOPE})")
+_RECORD = re.compile(rf"{_PREFIX}({tables.SCOPES}\w+/|)(?:record/(\w+)/(.+)|{WHOLE_SCOPE})")
 
 _retry_at: dict[Path, float] = {}
 
@@ -191,7 +188,7 @@ def clear(store: Path, names: Collection[str], timeout: float) -> list[Path]:
     return backups
 
 
-def follow(store: Path, records: Store, history: Store, changed: Set[str], timeout: float) -> None:
+def follow_in_store(store: Path, records: Store, history: Store, changed: Set[str], timeout: float) -> None:
     """Act on the tombstones among the keys that a shared store's server has just brought.
 
     This machine may have made records of a forgotten scope or pattern while it was away.
@@ -203,17 +200,17 @@ def follow(store: Path, records: Store, history: Store, changed: Set[str], timeo
             continue
         names.append(prefix + id_)
         if kind == "episode":
-            _delete(history, [prefix + place + id_ for place in (tables.EPISODES, tables.KEPT_EPISODES)])
+            tables.delete_keys(history, [prefix + under + id_ for under in (tables.EPISODES, tables.KEPT_EPISODES)])
         elif kind == "pattern" and "at" in tombstone:
             has_patterns = True
-            _unquote(records, tables.PATTERNS + id_)
+            _remove_forgotten_texts(records, tables.PATTERNS + id_)
         elif prefix and not kind:
             for file in (records, history):
                 stored = ((key, _as_written(data)) for key, data in file.scan(prefix) if key not in changed)
-                _delete(file, [key for key, data in stored if is_of_forgotten_scope(tombstone, data)])
+                tables.delete_keys(file, [key for key, data in stored if _is_of_forgotten_scope(tombstone, data)])
     if has_patterns:
-        cycles = (each for place in (tables.EPISODES, tables.SCOPES) for each in history.scan(place))
-        _delete(history, [key for key, data in cycles if data.get("attempts") and bars(records, data)])
+        cycles = (each for under in (tables.EPISODES, tables.SCOPES) for each in history.scan(under))
+        tables.delete_keys(history, [key for key, data in cycles if data.get("attempts") and bars(records, data)])
     try:
         if names:
             note(store, names, kind=_FETCHED)
@@ -225,21 +222,19 @@ def follow(store: Path, records: Store, history: Store, changed: Set[str], timeo
         log.warning("This machine's files still hold forgotten words (%s). Its next sync tries again.", error)
 
 
-def follow_in_files(places: Places, settings: Settings, changed: Set[str]) -> None:
+def follow_in_files(store: Path, changed: Set[str], clear_files: Callable[[set[str]], None]) -> None:
     """Note what another machine has forgotten, and have ``clear_files`` remove it from the workspace and hook tasks.
 
     The notes stay until that has worked.
     """
     from acc_guard._store.shared.outbox import FILE_TOMBSTONES
-    from acc_guard._store.shared.replica import RETRY_SECONDS, run_job
+    from acc_guard._store.shared.replica import RETRY_SECONDS
 
-    store = places.store
     try:
         if found := [key for key in changed if key.startswith(FILE_TOMBSTONES)]:
             note(store, found, kind=_FILES)
         if (found or time.monotonic() >= _retry_at.get(store, 0)) and (notes := unfinished(store, kind=_FILES)):
-            names = {name for each in notes for name in each.names}
-            run_job("acc_guard._guard.forgetting:follow", places, settings, names)
+            clear_files({name for each in notes for name in each.names})
             for each in notes:
                 each.path.unlink(missing_ok=True)
     except (StoreError, OSError) as error:
@@ -247,36 +242,31 @@ def follow_in_files(places: Places, settings: Settings, changed: Set[str]) -> No
         log.warning("This machine's files still hold forgotten words (%s). A later sync tries again.", error)
 
 
-def sift(buried: Mapping[str, Json], key: str, record: Json, stored: Json | None) -> Json | None:
+def after_forgetting(tombstones: Mapping[str, Json], key: str, record: Json, stored: Json | None) -> Json | None:
     """Return what these tombstones leave of a record that a restore brings. ``stored`` is the version beside them."""
     if "record" not in record:
         return record
     dated, scope = _as_written(record), record.get("scope", OWNER)
-    whole = buried.get(PREFIX + "/".join([*key.split("/")[:2], WHOLE_SCOPE]))
+    whole = tombstones.get(_PREFIX + "/".join([*key.split("/")[:2], WHOLE_SCOPE]))
     # A note may have been added again since, so its id decides and not its text.
-    is_barred = bars(buried, dated | {"text": None} if record.get("kind") == "note" else dated)
+    is_gone = bars(tombstones, dated | {"text": None} if record.get("kind") == "note" else dated)
     # A fact may have been distilled from a forgotten episode while that was back.
-    rests_on_forgotten = any(of_item(scope, id_) in buried for id_ in record.get("sources") or ())
-    if is_barred or rests_on_forgotten or is_of_forgotten_scope(whole, dated):
+    rests_on_forgotten = any(item_key(scope, id_) in tombstones for id_ in record.get("sources") or ())
+    if is_gone or rests_on_forgotten or _is_of_forgotten_scope(whole, dated):
         return None
-    return without_forgotten(buried, record, stored)
+    return without_forgotten(tombstones, record, stored)
 
 
 def _as_written(record: Json) -> Json:
     """Date a note by when it was added, since one that a user adds after being forgotten may tell of an earlier day."""
-    found = _SERIAL.fullmatch(str(record.get("id"))) if record.get("kind") == "note" else None
-    return record | {"at": to_json(datetime.fromtimestamp(int(found[1], 16) / 1e6, UTC))} if found else record
+    at = added_at(str(record.get("id"))) if record.get("kind") == "note" else None
+    return record | {"at": to_json(at)} if at else record
 
 
-def _unquote(records: Store, key: str) -> None:
+def _remove_forgotten_texts(records: Store, key: str) -> None:
     """Remove forgotten texts from a pattern, which a failure that this machine had not yet sent may start anew."""
     if (stored := records.get(key)) and (left := without_forgotten(records, stored, None)) != stored:
         records.update(key, lambda current: left if current == stored else current)
-
-
-def _delete(store: Store, gone: list[str]) -> None:
-    if changes := dict.fromkeys(filter(store.get, gone), lambda _: None):
-        store.update_all(changes)
 
 
 def _remove_backups(store: Path, names: Collection[str]) -> list[Path]:

@@ -17,15 +17,6 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from acc_guard._records.errors import RecordError
 
-# Chinese and Japanese have no spaces, so there each character stands for a word.
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
-
-
-def words_in(text: str) -> list[str]:
-    """Return the words in lower case, by which a forgotten text is recognised. Their digests are stored."""
-    return _WORD.findall(text.casefold())
-
-
 FORMAT = 1
 OWNER = "owner"
 """The scope of whoever runs the program. A record that names no scope has this one."""
@@ -138,3 +129,12 @@ def _expect(value: Any, kind: Any) -> Any:
     if not isinstance(value, kind):
         raise TypeError(f"a field holds an unexpected {type(value).__name__}")
     return value
+
+
+# Chinese and Japanese have no spaces, so there each character stands for a word.
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
+
+
+def words_in(text: str) -> list[str]:
+    """Return the words in lower case, by which a forgotten text is recognised. Their digests are stored."""
+    return _WORD.findall(text.casefold())

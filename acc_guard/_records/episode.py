@@ -1,6 +1,7 @@
 """Defines what an agent remembers: episodes, the facts that are distilled from them, and how each is filed."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -98,6 +99,12 @@ def episode_id(at: datetime, suffix: str | None = None) -> str:
     """Return a new id. An import passes a digest of the content as ``suffix``, and so gets the same id each time."""
     moment = at.astimezone(UTC)
     return f"{moment.year:04}{moment:%m%dT%H%M%S%f}-{suffix or os.urandom(6).hex()}"
+
+
+def added_at(note_id: str) -> datetime | None:
+    """Return when a note was added. Its id then ends in that moment's microseconds and a random number."""
+    found = re.search(r"-([0-9a-f]{13})[0-9a-f]{4}$", note_id)
+    return datetime.fromtimestamp(int(found[1], 16) / 1e6, UTC) if found else None
 
 
 Tally = tuple[Fix, Literal["win", "loss", "lapse"]]

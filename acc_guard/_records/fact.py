@@ -28,7 +28,7 @@ class Hit:
     """Whether a newer fact contradicts it."""
 
 
-MAX_AMOUNT = 1e12
+_MAX_AMOUNT = 1e12
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -52,7 +52,7 @@ class Growth:
 
 def is_amount(value: object) -> bool:
     """Return whether a value is a usable count. The codec does not check inside a mapping, so its readers must."""
-    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= MAX_AMOUNT
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= _MAX_AMOUNT
 
 
 def receipts_in(growth: Growth) -> Iterator[tuple[str, list[str]]]:

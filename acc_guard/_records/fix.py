@@ -133,7 +133,7 @@ class Fix:
 
     @property
     def status(self) -> str:
-        """Whether it is ``applied`` by the guard, offered as a ``hint``, or ``suspended``, ``lapsed`` or ``revoked``."""
+        """Whether it is ``applied`` by the guard, offered as a ``hint``, ``suspended``, ``lapsed`` or ``revoked``."""
         if self.revoked:
             return "revoked"
         if self.lapsed:

@@ -21,12 +21,12 @@ class Severity(StrEnum):
     CRITICAL = "critical"
 
 
+_LEVELS = {severity: number for number, severity in enumerate(Severity)}
+
+
 def level(severity: Severity) -> int:
     """Return 0 for normal, and a higher number for a worse severity."""
     return _LEVELS[severity]
-
-
-_LEVELS = {severity: number for number, severity in enumerate(Severity)}
 
 
 WHYS = 5
@@ -185,6 +185,11 @@ class Pattern:
         """
         fixes = (str(fix) for fix in self.fixes if fix.wins and fix.status == "applied")
         return self.rules[0].text if self.rules else vouched_mitigation(self) or next(fixes, None)
+
+
+def best_fix(pattern: Pattern) -> Fix | None:
+    """Return the most successful of a pattern's fixes that has worked and is still applied or offered."""
+    return next((fix for fix in pattern.fixes if fix.wins and fix.status in ("applied", "hint")), None)
 
 
 def vouched_mitigation(pattern: Pattern) -> str | None:

@@ -31,12 +31,13 @@ class Condition:
 
     def __str__(self) -> str:
         calls = "calls of any tool" if self.tool == EVERY_TOOL else f"calls of `{self.tool}`"
-        whose, s = (f"whose `{self.argument}`", True) if self.argument else ("whose arguments", False)
+        whose = f"whose `{self.argument}`" if self.argument else "whose arguments"
+        contains, matches = ("contains", "matches") if self.argument else ("contain", "match")
         tests = []
         if self.contains is not None:
-            tests.append(f"{'contains' if s else 'contain'} {json.dumps(self.contains, ensure_ascii=False)}")
+            tests.append(f"{contains} {json.dumps(self.contains, ensure_ascii=False)}")
         if self.schema is not None:
-            tests.append(f"{'matches' if s else 'match'} {json.dumps(self.schema, ensure_ascii=False)}")
+            tests.append(f"{matches} {json.dumps(self.schema, ensure_ascii=False)}")
         verb = "blocks" if self.action == "block" else "warns of"
         if tests:
             return f"{verb} {calls} {whose} {' and '.join(tests)}"
@@ -83,7 +84,7 @@ def is_blocking(rule: Rule) -> bool:
     return rule.condition is not None and rule.condition.action == "block"
 
 
-def proving_grounds(rule: Rule) -> set[str]:
+def verifying_tools(rule: Rule) -> set[str]:
     """Return the tools whose successes count towards verifying a rule. A rule that is not active has none."""
     if rule.signature is None or rule.status != "active":
         return set()

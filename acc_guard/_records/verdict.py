@@ -7,12 +7,18 @@ from typing import Any, Literal
 
 from acc_guard._records.errors import CheckFailed
 
-MARKER = "DONE_CHECKLIST"
+_MARKER = "DONE_CHECKLIST"
 LABELS = {
     "objective_met": "Objective met",
     "artifact": "Artifact",
     "validation": "Validation",
     "blocker": "Remaining blocker",
+}
+_PLACEHOLDERS = {
+    "objective_met": "<yes or no>",
+    "artifact": "<path, URL or command output>",
+    "validation": "<how you checked it>",
+    "blocker": "<none, or what you need>",
 }
 
 
@@ -31,25 +37,14 @@ class Checklist:
 
     def __str__(self) -> str:
         met = {True: "yes", False: "no", None: None}[self.objective_met]
-        values = {
-            "objective_met": met,
-            "artifact": self.artifact,
-            "validation": self.validation,
-            "blocker": self.blocker,
-        }
+        values = {name: getattr(self, name) for name in LABELS} | {"objective_met": met}
         lines = (
             f"- {label}: {_PLACEHOLDERS[name] if name in self.unfilled else values[name] or 'none'}"
             for name, label in LABELS.items()
         )
-        return "\n".join([MARKER, *lines])
+        return "\n".join([_MARKER, *lines])
 
 
-_PLACEHOLDERS = {
-    "objective_met": "<yes or no>",
-    "artifact": "<path, URL or command output>",
-    "validation": "<how you checked it>",
-    "blocker": "<none, or what you need>",
-}
 TEMPLATE = str(Checklist(unfilled=tuple(LABELS)))
 
 

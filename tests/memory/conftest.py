@@ -5,6 +5,6 @@ from tests.cli.conftest import cli  # noqa: F401  # A fixture.
 
 
 @pytest.fixture
-def bank(box):
+def records(box):
     """The memory of the sandbox's guard."""
     return AgentRecords.at(box.guard._repository, box.guard._places)

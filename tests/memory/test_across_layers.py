@@ -9,7 +9,7 @@ from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from acc_guard import Guard, StoreError, self_heal
 from acc_guard._memory import evolution, notes, pyramid, search
-from acc_guard._memory.removal import Withdrawal
+from acc_guard._memory.removal import Removal
 from acc_guard.integrations.langchain import MemoryRetriever, memory_tools
 from tests.memory.growth.doing import earned
 from tests.memory.test_forgetting import files_with
@@ -53,12 +53,12 @@ def test_what_is_forgotten_during_an_evolution_stays_forgotten(cli, monkeypatch,
     assert cli.json("doctor")["counts"] == {}
 
 
-def test_words_leave_the_index_though_another_search_came_first(box, bank, monkeypatch):
+def test_words_leave_the_index_though_another_search_came_first(box, records, monkeypatch):
     memory = box.guard.memory
     note = memory.add(LESSON)
     memory.search("queue")
-    carry_out = Withdrawal.carry_out
-    monkeypatch.setattr(Withdrawal, "carry_out", lambda self: (carry_out(self), search.search(bank, "queue", 5)))
+    carry_out = Removal.carry_out
+    monkeypatch.setattr(Removal, "carry_out", lambda self: (carry_out(self), search.search(records, "queue", 5)))
     memory.forget(note.id)
     assert files_with("anzibar", box.store) == []
 
@@ -127,13 +127,13 @@ def test_a_headings_time_is_by_the_machines_clock(cli, zone, hour):
     assert Guard().memory.search("backup")[0].at == datetime(2026, 1, 5, hour, 15, tzinfo=UTC)
 
 
-def test_a_hit_on_a_note_keeps_its_fact_from_fading_and_the_two_are_listed_once(box, bank):
+def test_a_hit_on_a_note_keeps_its_fact_from_fading_and_the_two_are_listed_once(box, records):
     memory = box.guard.memory
     memory.add("Decision: the architecture uses Kafka", at=box.clock.now() - timedelta(days=10))
     memory.evolve()
-    assert [each.item.kind for each in notes.fading(bank)] == ["fact"]
+    assert [each.item.kind for each in notes.fading(records)] == ["fact"]
     assert [hit.kind for hit in memory.search("kafka")] == ["note"]
-    assert [each.band for each in notes.readings(bank)] == ["healthy", "healthy"]
+    assert [each.band for each in notes.readings(records)] == ["healthy", "healthy"]
 
 
 def test_a_note_is_archived_and_restored_with_its_copy(cli):
@@ -171,11 +171,11 @@ def test_a_superseded_hit_says_so_and_forgetting_its_fact_names_its_note(cli):
     assert f"acc-guard forget {old.id}" in cli("forget", pair["older"]["id"]).err
 
 
-def test_a_forgotten_fact_returns_when_it_is_added_again(box, bank):
+def test_a_forgotten_fact_returns_when_it_is_added_again(box, records):
     memory = box.guard.memory
     memory.add(LESSON)
     memory.evolve()
-    memory.forget(next(bank.facts()).id)
+    memory.forget(next(records.facts()).id)
     assert memory.evolve()["facts"] == 0
     memory.add(LESSON)
     assert memory.evolve()["facts"] == 1

@@ -30,16 +30,16 @@ TOKEN = "ghp_" + "a1B2c3D4" * 4
     ],
     ids=lambda value: str(value)[:12],
 )
-def test_bad_input_is_refused_and_stores_nothing(bank, text, options, cause):
+def test_bad_input_is_refused_and_stores_nothing(records, text, options, cause):
     with pytest.raises(ConfigError, match=cause):
-        notes.add(bank, text, **options)
-    assert not bank.store.exists()
+        notes.add(records, text, **options)
+    assert not records.store.exists()
 
 
-def test_a_naive_time_is_utc_and_secrets_reach_no_file(bank):
-    note = notes.add(bank, f"Use {TOKEN} here", at=NOON.replace(tzinfo=None), source=f"chat {TOKEN}", tags=[TOKEN])
+def test_a_naive_time_is_utc_and_secrets_reach_no_file(records):
+    note = notes.add(records, f"Use {TOKEN} here", at=NOON.replace(tzinfo=None), source=f"chat {TOKEN}", tags=[TOKEN])
     assert (note.at, note.text, note.source) == (NOON, "Use [REDACTED] here", "chat [REDACTED]")
-    assert [path for path in bank.store.rglob("*.db*") if TOKEN.encode() in path.read_bytes()] == []
+    assert [path for path in records.store.rglob("*.db*") if TOKEN.encode() in path.read_bytes()] == []
 
 
 @pytest.mark.parametrize(
@@ -59,60 +59,60 @@ def test_a_naive_time_is_utc_and_secrets_reach_no_file(bank):
     ],
     ids=lambda value: value[:20],
 )
-def test_grades_follow_animas_rules_by_whole_words(bank, text, grade):
-    assert notes.add(bank, text).grade == grade
+def test_grades_follow_animas_rules_by_whole_words(records, text, grade):
+    assert notes.add(records, text).grade == grade
 
 
-def test_a_model_regrades_each_note_once_and_a_bad_reply_changes_nothing(bank):
+def test_a_model_regrades_each_note_once_and_a_bad_reply_changes_nothing(records):
     model = Model(['{"note_grade": "s"}', '{"note_grade": "Z"}'])
-    bank = replace(bank, models=Jobs({"grading": model}, timeout=5))
+    records = replace(records, models=Jobs({"grading": model}, timeout=5))
     imported = Episode(id=episode_id(NOON), kind="note", at=NOON, agent="default", text="Old", grade="A")
-    notes.keep(bank, imported)
-    notes.add(bank, "Nice weather")
-    notes.add(bank, "Ana is allergic to nuts")
-    assert (len(model.prompts), notes.regrade(bank)) == (0, 1)
-    assert [each.grade for each in bank.episodes()] == ["A", "C", "S"]
-    notes.regrade(bank)
+    notes.keep(records, imported)
+    notes.add(records, "Nice weather")
+    notes.add(records, "Ana is allergic to nuts")
+    assert (len(model.prompts), notes.regrade(records)) == (0, 1)
+    assert [each.grade for each in records.episodes()] == ["A", "C", "S"]
+    notes.regrade(records)
     assert len(model.prompts) == 3
 
 
-def test_repeats_merge_within_one_agent(bank):
-    first = notes.add(bank, "Ship on Fridays", tags=["a"], at=NOON)
-    bank.change_trace(first.id, lambda trace: replace(trace, archived_at=NOON))
-    again = notes.add(bank, " Ship on Fridays\n", tags=["b", "a"], at=NOON + timedelta(days=1))
+def test_repeats_merge_within_one_agent(records):
+    first = notes.add(records, "Ship on Fridays", tags=["a"], at=NOON)
+    records.change_trace(first.id, lambda trace: replace(trace, archived_at=NOON))
+    again = notes.add(records, " Ship on Fridays\n", tags=["b", "a"], at=NOON + timedelta(days=1))
     assert (again.id, again.repeats, again.tags, again.at) == (first.id, 1, ("a", "b"), NOON)
-    assert (notes.stated_at(again).day, bank.trace(first.id).archived_at) == (2, None)
-    assert notes.keep(bank, replace(first, id=episode_id(NOON))) == (again, False)
-    assert notes.add(replace(bank, agent="other"), "Ship on Fridays").id != first.id
+    assert (notes.stated_at(again).day, records.trace(first.id).archived_at) == (2, None)
+    assert notes.keep(records, replace(first, id=episode_id(NOON))) == (again, False)
+    assert notes.add(replace(records, agent="other"), "Ship on Fridays").id != first.id
 
 
 @pytest.mark.slow
-def test_processes_that_add_the_same_notes_at_once_lose_no_repeat(bank):
+def test_processes_that_add_the_same_notes_at_once_lose_no_repeat(records):
     code = (
         "import sys; from acc_guard._cli.context import Context; from acc_guard._memory import notes\n"
         "bank = Context(sys.argv[1], None, 'default').bank\n"
         "for n in range(30): notes.add(bank, f'note {n}', tags=[sys.argv[2]])"
     )
-    workers = [subprocess.Popen([sys.executable, "-c", code, bank.store, tag]) for tag in "abc"]
+    workers = [subprocess.Popen([sys.executable, "-c", code, records.store, tag]) for tag in "abc"]
     assert [worker.wait() for worker in workers] == [0, 0, 0]
-    assert [(each.repeats, sorted(each.tags)) for each in bank.episodes()] == [(2, ["a", "b", "c"])] * 30
+    assert [(each.repeats, sorted(each.tags)) for each in records.episodes()] == [(2, ["a", "b", "c"])] * 30
 
 
-def test_notes_of_one_time_keep_their_order_when_the_clock_stands_still(bank, box, monkeypatch):
+def test_notes_of_one_time_keep_their_order_when_the_clock_stands_still(records, box, monkeypatch):
     monkeypatch.setattr(box.clock, "now", lambda: NOON)
-    texts = [notes.add(bank, f"turn {number}").text for number in range(40)]
-    assert [each.text for each in bank.episodes()] == texts
+    texts = [notes.add(records, f"turn {number}").text for number in range(40)]
+    assert [each.text for each in records.episodes()] == texts
 
 
-def test_a_marker_that_names_another_text_is_replaced(bank):
-    first = notes.add(bank, "one")
-    bank.repository.episodes.amend(first.id, lambda old: replace(old, text="edited"))
-    assert (notes.same_note(bank, "one"), notes.add(bank, "one").repeats, notes.add(bank, "one").repeats) == (
+def test_a_marker_that_names_another_text_is_replaced(records):
+    first = notes.add(records, "one")
+    records.repository.episodes.amend(first.id, lambda old: replace(old, text="edited"))
+    assert (notes.same_note(records, "one"), notes.add(records, "one").repeats, notes.add(records, "one").repeats) == (
         None,
         0,
         1,
     )
-    assert [each.text for each in bank.episodes()] == ["edited", "one"]
+    assert [each.text for each in records.episodes()] == ["edited", "one"]
 
 
 def test_an_imported_note_merges_with_later_repeats(cli):

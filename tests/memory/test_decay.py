@@ -11,17 +11,17 @@ from acc_guard._records.errors import StoreError
 
 
 @pytest.fixture
-def aged(bank, box):
+def aged(records, box):
     def add(grade, days):
         at = box.clock.now() - timedelta(days=days)
-        episode = Episode(id=episode_id(at), at=at, agent=bank.agent, text=f"{grade} at {days}", grade=grade)
-        return notes.keep(bank, episode)[0].id
+        episode = Episode(id=episode_id(at), at=at, agent=records.agent, text=f"{grade} at {days}", grade=grade)
+        return notes.keep(records, episode)[0].id
 
     return add
 
 
-def strengths(bank):
-    return [round(each.strength, 4) for each in notes.readings(bank)]
+def strengths(records):
+    return [round(each.strength, 4) for each in notes.readings(records)]
 
 
 @pytest.mark.parametrize(
@@ -38,65 +38,65 @@ def test_each_band_includes_its_floor():
     assert notes.band_of(notes.strength("B", 0, 0)) == "weakening"
 
 
-def test_a_six_year_old_fact_has_faded_until_it_is_a_hit(bank, box, aged):
+def test_a_six_year_old_fact_has_faded_until_it_is_a_hit(records, box, aged):
     id_ = aged("B", 6 * 365)
-    assert strengths(bank) == [0.0]
-    notes.refresh(bank, [id_, id_])
+    assert strengths(records) == [0.0]
+    notes.refresh(records, [id_, id_])
     box.clock.advance(timedelta(days=7))
-    assert strengths(bank) == [0.2780]
+    assert strengths(records) == [0.2780]
 
 
-def test_the_pace_is_a_setting(bank, aged, monkeypatch):
+def test_the_pace_is_a_setting(records, aged, monkeypatch):
     aged("S", 70)
-    slow = replace(bank.settings, memory=bank.settings.memory._replace(decay_days=70))
-    monkeypatch.setattr(bank.repository, "settings", slow)
-    assert strengths(bank) == [0.3679]
+    slow = replace(records.settings, memory=records.settings.memory._replace(decay_days=70))
+    monkeypatch.setattr(records.repository, "settings", slow)
+    assert strengths(records) == [0.3679]
 
 
-def test_refreshing_gives_up_quietly_on_a_store_that_takes_no_writes(bank, monkeypatch):
+def test_refreshing_gives_up_quietly_on_a_store_that_takes_no_writes(records, monkeypatch):
     tried = []
 
     def refuse(key, change):
         tried.append(key)
         raise StoreError("read-only")
 
-    monkeypatch.setattr(bank.repository.records, "update", refuse)
-    notes.refresh(bank, ["a", "b"])
+    monkeypatch.setattr(records.repository.records, "update", refuse)
+    notes.refresh(records, ["a", "b"])
     assert len(tried) == 1
 
 
-def test_review_lists_the_five_weakest_that_are_worth_it(cli, bank, aged):
+def test_review_lists_the_five_weakest_that_are_worth_it(cli, records, aged):
     due = [aged("S", days) for days in (15, 13, 11, 9, 7, 6)]
     _, _, minor = aged("S", 1), aged("S", 60), aged("C", 5)
-    result = cli.json("memory", "review", "--store", bank.store)
+    result = cli.json("memory", "review", "--store", records.store)
     assert [item["id"] for item in result["review"]] == due[:5]
     assert [item["id"] for item in result["alerts"]["items"]] == [*due[:4], minor]
-    assert [each.item.id for each in notes.fading(bank)] == [*due[:4], minor]
+    assert [each.item.id for each in notes.fading(records)] == [*due[:4], minor]
     assert list(result["bands"].values()) == [1, 0, 2, 5, 1]
-    assert "strength 0.12" in cli("memory", "review", "--store", bank.store).out
-    assert bank.traces() == {}
+    assert "strength 0.12" in cli("memory", "review", "--store", records.store).out
+    assert records.traces() == {}
 
-    result = cli.json("memory", "review", "--done", "--store", bank.store)
+    result = cli.json("memory", "review", "--done", "--store", records.store)
     assert (result["reviewed"], [item["id"] for item in result["review"]]) == (due[:5], due[5:])
-    assert [growth.activity["review"] for growth in bank.repository.growth.scan("growth/")] == [1]
-    assert cli.json("memory", "review", minor, "--done", "--store", bank.store)["reviewed"] == [minor]
+    assert [growth.activity["review"] for growth in records.repository.growth.scan("growth/")] == [1]
+    assert cli.json("memory", "review", minor, "--done", "--store", records.store)["reviewed"] == [minor]
 
 
-def test_archiving_is_asked_for_deletes_nothing_and_is_undone(cli, bank, aged):
+def test_archiving_is_asked_for_deletes_nothing_and_is_undone(cli, records, aged):
     def memory(*words):
-        return cli.json("memory", *words, "--store", bank.store)
+        return cli.json("memory", *words, "--store", records.store)
 
     faded, fresh = aged("S", 60), aged("S", 0)
-    before = strengths(bank)
+    before = strengths(records)
     assert memory("archive", "--faded", "--dry-run")["archived"] == [faded]
-    cli("memory", "archive", fresh, "nothing", "--store", bank.store).refused("nothing")
-    assert bank.traces() == {}
+    cli("memory", "archive", fresh, "nothing", "--store", records.store).refused("nothing")
+    assert records.traces() == {}
     assert [memory("archive", "--faded")["archived"] for _ in range(2)] == [[faded], []]
     assert memory("archive", fresh, faded)["archived"] == [fresh]
-    assert (strengths(bank), len(list(bank.items())), memory("palace")["archived"]) == ([], 2, 2)
+    assert (strengths(records), len(list(records.items())), memory("palace")["archived"]) == ([], 2, 2)
     assert memory("restore", fresh)["restored"] == [fresh]
     assert memory("restore", "--all")["restored"] == [faded]
-    assert strengths(bank) == before
+    assert strengths(records) == before
 
 
 @pytest.mark.parametrize("words", ["archive", "archive a --faded", "restore", "restore a --all", "review a"])
@@ -104,12 +104,12 @@ def test_an_unclear_request_is_refused(cli, words):
     cli("memory", *words.split()).refused("--")
 
 
-def test_a_search_hit_is_an_access_and_the_archive_is_out_of_search(bank, box):
+def test_a_search_hit_is_an_access_and_the_archive_is_out_of_search(records, box):
     memory = box.guard.memory
     id_ = memory.add("The kiln needs a day to cool", at=box.clock.now() - timedelta(days=90)).id
-    notes.set_archived(bank, id_, True)
+    notes.set_archived(records, id_, True)
     assert memory.search("kiln") == []
-    notes.set_archived(bank, id_, False)
-    assert strengths(bank) == [0.0]
+    notes.set_archived(records, id_, False)
+    assert strengths(records) == [0.0]
     assert [hit.id for hit in memory.search("kiln")] == [id_]
-    assert (strengths(bank), bank.trace(id_).accesses) == ([0.4], 1)
+    assert (strengths(records), records.trace(id_).accesses) == ([0.4], 1)

@@ -18,8 +18,8 @@ DAY = datetime(2026, 1, 1, tzinfo=UTC)
 LESSON = "Lesson: the architecture keeps the queue apart from the scheduler."
 
 
-def at_level(bank, level="fact"):
-    return sorted((fact for fact in bank.facts() if fact.level == level), key=lambda fact: fact.at)
+def at_level(records, level="fact"):
+    return sorted((fact for fact in records.facts() if fact.level == level), key=lambda fact: fact.at)
 
 
 def learn(guard, *texts, **options):
@@ -28,9 +28,9 @@ def learn(guard, *texts, **options):
     return notes
 
 
-def imported(bank, id_, text, days=0):
+def imported(records, id_, text, days=0):
     at = DAY + timedelta(days=days)
-    return Fact(id=id_, agent=bank.agent, text=text, at=at, updated=at, source="MEMORY.md")
+    return Fact(id=id_, agent=records.agent, text=text, at=at, updated=at, source="MEMORY.md")
 
 
 def heal(times, name="fetch_rates", **options):
@@ -41,40 +41,42 @@ def heal(times, name="fetch_rates", **options):
     assert [guarded() for _ in range(times)] == ["cached"] * times
 
 
-def test_a_fact_cites_its_source_keeps_its_grade_and_is_not_pending_again(box, bank):
+def test_a_fact_cites_its_source_keeps_its_grade_and_is_not_pending_again(box, records):
     note, chatter = learn(box.guard, LESSON, "ok thanks")
-    assert [(fact.text, fact.grade, fact.sources) for fact in bank.facts()] == [(LESSON, "S", (note.id,))]
-    assert bank.trace(note.id).distilled
-    assert bank.trace(chatter.id).distilled
-    before = list(bank.facts())
+    assert [(fact.text, fact.grade, fact.sources) for fact in records.facts()] == [(LESSON, "S", (note.id,))]
+    assert records.trace(note.id).distilled
+    assert records.trace(chatter.id).distilled
+    before = list(records.facts())
     assert set(box.guard.memory.evolve().values()) == {0}
-    assert list(bank.facts()) == before
+    assert list(records.facts()) == before
 
 
-def test_a_near_duplicate_merges_however_many_facts_came_between(box, bank):
+def test_a_near_duplicate_merges_however_many_facts_came_between(box, records):
     first = learn(box.guard, "部署之前必须先运行全部单元测试", *(f"Invoice {n} is paid" for n in range(30)))[0]
     (second,) = learn(box.guard, "部署前必须先运行所有单元测试")
-    assert len(at_level(bank)) == 31
-    assert (at_level(bank)[-1].sources, at_level(bank)[-1].at) == ((first.id, second.id), second.at)
-    assert not any(fact.conflicts for fact in bank.facts())
+    assert len(at_level(records)) == 31
+    assert (at_level(records)[-1].sources, at_level(records)[-1].at) == ((first.id, second.id), second.at)
+    assert not any(fact.conflicts for fact in records.facts())
 
 
-def test_opposites_are_flagged_and_the_one_last_said_is_preferred(box, bank):
+def test_opposites_are_flagged_and_the_one_last_said_is_preferred(box, records):
     learn(box.guard, "never use sudo for pip install")
     learn(box.guard, "always use sudo for pip install", at=DAY)
-    always, never = at_level(bank)
+    always, never = at_level(records)
     assert (always.conflicts, always.superseded_by) == ((never.id,), never.id)
     assert (never.conflicts, never.superseded_by) == ((always.id,), None)
     learn(box.guard, "always use sudo for pip install")
-    assert (bank.fact(always.id).superseded_by, bank.fact(never.id).superseded_by) == (None, always.id)
+    assert (records.fact(always.id).superseded_by, records.fact(never.id).superseded_by) == (None, always.id)
 
 
-def test_settle_returns_the_fact_that_now_says_it(bank):
-    semantic.Facts(bank, bank.facts()).settle(
-        imported(bank, "a", "Always pin the base image in a Dockerfile by its digest")
+def test_settle_returns_the_fact_that_now_says_it(records):
+    semantic.Facts(records, records.facts()).settle(
+        imported(records, "a", "Always pin the base image in a Dockerfile by its digest")
     )
-    kept = semantic.Facts(bank, bank.facts()).settle(imported(bank, "b", "Pin the image in a Dockerfile by digest."))
-    assert (kept.id, kept.merged, len(at_level(bank))) == ("a", ("b",), 1)
+    kept = semantic.Facts(records, records.facts()).settle(
+        imported(records, "b", "Pin the image in a Dockerfile by digest.")
+    )
+    assert (kept.id, kept.merged, len(at_level(records))) == ("a", ("b",), 1)
 
 
 def test_a_second_import_undoes_no_merge_and_no_flag(cli):
@@ -96,22 +98,22 @@ def test_a_second_import_undoes_no_merge_and_no_flag(cli):
     assert "superseded" in cli("memory", "conflicts").out
 
 
-def test_many_cycles_give_one_fact_and_one_draft_rule_and_are_still_pruned(box, bank):
+def test_many_cycles_give_one_fact_and_one_draft_rule_and_are_still_pruned(box, records):
     heal(12)
     box.guard.memory.evolve()
-    (fact,), (rule,) = at_level(bank), at_level(bank, "draft_rule")
+    (fact,), (rule,) = at_level(records), at_level(records, "draft_rule")
     assert (rule.sources, rule.pattern, rule.text) == ((fact.id,), box.guard.patterns()[0].id, fact.text)
     assert "fetch_rates" in rule.text
-    assert bank.repository.rulebook.all() == []
+    assert records.repository.rulebook.all() == []
     box.clock.advance(timedelta(days=100))
-    bank.repository.episodes.prune()
+    records.repository.episodes.prune()
     assert tuple(episode.id for episode in box.episodes()) == fact.sources
     assert len(fact.sources) <= 7
     box.guard.memory.evolve()
-    assert (at_level(bank), at_level(bank, "draft_rule")) == ([fact], [rule])
+    assert (at_level(records), at_level(records, "draft_rule")) == ([fact], [rule])
 
 
-def test_an_outage_that_healed_by_waiting_is_no_rule(box, bank):
+def test_an_outage_that_healed_by_waiting_is_no_rule(box, records):
     answers = iter([None, "ok"] * 4)
 
     @self_heal(effect="read")
@@ -122,40 +124,40 @@ def test_an_outage_that_healed_by_waiting_is_no_rule(box, bank):
 
     assert [ping() for _ in range(4)] == ["ok"] * 4
     box.guard.memory.evolve()
-    assert [(fact.level, fact.text.endswith("Wait, then retry.")) for fact in bank.facts()] == [("fact", True)]
+    assert [(fact.level, fact.text.endswith("Wait, then retry.")) for fact in records.facts()] == [("fact", True)]
 
 
-def test_ten_instances_give_one_rule_that_follows_the_newer(box, bank):
+def test_ten_instances_give_one_rule_that_follows_the_newer(box, records):
     subjects = ["logs", "tokens", "images", "volumes", "labels", "ports", "users", "secrets"]
     learn(box.guard, *(f"Always review docker {subject}" for subject in subjects[:2]))
-    assert at_level(bank, "draft_rule") == []
+    assert at_level(records, "draft_rule") == []
     learn(box.guard, "Always run docker as root")
-    (first,) = at_level(bank, "draft_rule")
+    (first,) = at_level(records, "draft_rule")
     learn(box.guard, *(f"Always review docker {subject}" for subject in subjects[2:]), "Never run docker as root")
-    (rule,) = at_level(bank, "draft_rule")
+    (rule,) = at_level(records, "draft_rule")
     assert (rule.id, rule.topic, len(rule.sources)) == (first.id, "docker", 10)
     assert rule.text.startswith("On docker: Never run docker as root.")
     assert "Always run" not in rule.text
     assert "docker" not in box.guard.briefing()
 
 
-def test_ordinary_use_reaches_every_level(box, bank):
+def test_ordinary_use_reaches_every_level(box, records):
     for name in ("get_rates", "get_news", "get_mail", "get_maps", "get_jobs"):
         heal(3, name)
     for topic in ("tea", "garden", "piano", "travel", "taxes"):
         learn(box.guard, f"Keep {topic} receipts", f"Never rush {topic}", f"Prefer cheap {topic}", tags=[topic])
-    rules, themes, (ontology,) = (at_level(bank, level) for level in ("draft_rule", "theme", "ontology"))
+    rules, themes, (ontology,) = (at_level(records, level) for level in ("draft_rule", "theme", "ontology"))
     assert (len(rules), [theme.topic for theme in themes]) == (10, ["syntax or args failures", "general"])
     assert {id_ for theme in themes for id_ in theme.sources} == {rule.id for rule in rules}
     assert set(ontology.sources) == {theme.id for theme in themes}
     assert set(box.guard.memory.evolve().values()) == {0}
 
 
-def test_what_was_forgotten_is_not_made_again(box, bank):
+def test_what_was_forgotten_is_not_made_again(box, records):
     learn(box.guard, "Keep tea dry", "Never boil tea", "Prefer green tea")
-    box.guard.memory.forget(at_level(bank, "draft_rule")[0].id)
+    box.guard.memory.forget(at_level(records, "draft_rule")[0].id)
     box.guard.memory.evolve()
-    assert [fact.level for fact in bank.facts()] == ["fact"] * 3
+    assert [fact.level for fact in records.facts()] == ["fact"] * 3
 
 
 @pytest.mark.parametrize("kind", ["healed", "lesson", "corrections"])
@@ -182,49 +184,49 @@ def test_an_empty_memory_says_so_and_makes_no_store(cli, tmp_path, command):
     assert (run.code, "No" in run.out, (tmp_path / ".acc-guard").exists()) == (0, True, False)
 
 
-def test_distilling_after_each_add_is_off_unless_asked_for(box, bank):
+def test_distilling_after_each_add_is_off_unless_asked_for(box, records):
     box.guard.memory.add(LESSON)
-    assert list(bank.facts()) == []
+    assert list(records.facts()) == []
     eager = Guard(box.store, config={"memory": {"auto_distill": True}})
     for text in ("Keep tea dry", "Always boil tea", "Never boil tea"):
         eager.memory.add(text)
-    assert [rule.text for rule in at_level(bank, "draft_rule")] == ["On tea: Never boil tea. Keep tea dry."]
+    assert [rule.text for rule in at_level(records, "draft_rule")] == ["On tea: Never boil tea. Keep tea dry."]
 
 
-def test_in_a_large_store_one_add_is_compared_through_the_index(box, bank):
+def test_in_a_large_store_one_add_is_compared_through_the_index(box, records):
     for n in range(510):
-        bank.change_fact(f"f{n}", lambda _, n=n: imported(bank, f"f{n}", f"Invoice {n} is paid"))
-    bank.change_fact("old", lambda _: imported(bank, "old", "Always use sudo for pip install"))
+        records.change_fact(f"f{n}", lambda _, n=n: imported(records, f"f{n}", f"Invoice {n} is paid"))
+    records.change_fact("old", lambda _: imported(records, "old", "Always use sudo for pip install"))
     Guard(box.store, config={"memory": {"auto_distill": True}}).memory.add("Never use sudo for pip install")
-    assert bank.fact(bank.fact("old").superseded_by).text == "Never use sudo for pip install"
+    assert records.fact(records.fact("old").superseded_by).text == "Never use sudo for pip install"
 
 
-def test_a_model_words_a_fact_and_its_secrets_and_failures_do_no_harm(box, bank):
+def test_a_model_words_a_fact_and_its_secrets_and_failures_do_no_harm(box, records):
     secret = "ghp_" + "a1B2" * 9
     model = FakeListChatModel(responses=[json.dumps({"fact_text": f"Queues stand apart. {secret}"}), "no JSON"])
     learn(Guard(box.store, model={"distilling": model}), LESSON, "Never boil tea")
-    worded, plain = (fact.text for fact in at_level(bank))
+    worded, plain = (fact.text for fact in at_level(records))
     assert (worded.startswith("Queues stand apart."), secret in worded, plain) == (True, False, "Never boil tea")
 
 
-def test_a_model_judges_only_borderline_pairs(box, bank):
+def test_a_model_judges_only_borderline_pairs(box, records):
     model = FakeListChatModel(responses=['{"how_related": "conflict"}', "unused", "unused"])
     texts = ("The billing database is Postgres", "Never boil tea", "Do not boil tea.", "The billing database is MySQL")
     learn(Guard(box.store, model={"duplicates": model}), *texts)
-    postgres, _, mysql = at_level(bank)
+    postgres, _, mysql = at_level(records)
     assert (model.i, postgres.superseded_by) == (1, mysql.id)
 
 
 @pytest.mark.slow
-def test_processes_that_evolve_at_once_make_each_fact_once(box, bank):
+def test_processes_that_evolve_at_once_make_each_fact_once(box, records):
     for n in range(60):
         box.guard.memory.add(f"Never reopen ticket {n}")
         box.guard.memory.add(f"Do not reopen ticket {n}.")
     code = f"import acc_guard; acc_guard.Guard({str(box.store)!r}, agent='default').memory.evolve()"
     processes = [subprocess.Popen([sys.executable, "-c", code], cwd=box.store.parent) for _ in range(2)]
     assert [process.wait() for process in processes] == [0, 0]
-    assert [len(fact.sources) for fact in at_level(bank)] == [2] * 60
-    assert len(at_level(bank, "draft_rule")) == 1
+    assert [len(fact.sources) for fact in at_level(records)] == [2] * 60
+    assert len(at_level(records, "draft_rule")) == 1
 
 
 @pytest.mark.parametrize(("config", "needed"), [({}, 5), ({"memory": {"theme_after": 3}}, 3)])

@@ -10,84 +10,87 @@ from acc_guard._transcripts import turns
 LESSON = "Lesson: the zanzibar cluster must be drained before each deploy"
 
 
-def fact(bank, text, *sources, **fields):
+def fact(records, text, *sources, **fields):
     now = _clock.current.now()
-    id_, cited = fact_id(bank.agent, text), tuple(source.id for source in sources)
-    made = Fact(id=id_, agent=bank.agent, text=text, at=now, updated=now, sources=cited, **fields)
-    return bank.change_fact(id_, lambda _: made)
+    id_, cited = fact_id(records.agent, text), tuple(source.id for source in sources)
+    made = Fact(id=id_, agent=records.agent, text=text, at=now, updated=now, sources=cited, **fields)
+    return records.change_fact(id_, lambda _: made)
 
 
 def files_with(word, folder):
     return [path for path in Path(folder).rglob("*") if path.is_file() and word.encode() in path.read_bytes()]
 
 
-def test_it_leaves_every_layer_and_every_file(box, bank):
+def test_it_leaves_every_layer_and_every_file(box, records):
     memory = box.guard.memory
     other = memory.add("Hello again")
     note = memory.add(LESSON, tags=["zanzibar"])
     memory.add("Thanks a lot")
     memory.evolve()
-    bank.change_trace(other.id, lambda trace: replace(trace, links=(note.id,)))
+    records.change_trace(other.id, lambda trace: replace(trace, links=(note.id,)))
     assert memory.search("zanzibar")
-    assert len(removal.forget(bank, [note.id], dry_run=True)) == 2
+    assert len(removal.forget(records, [note.id], dry_run=True)) == 2
     assert (memory.forget(note.id), memory.forget(note.id)) == (True, False)
     assert files_with("zanzibar", box.store) == []
-    assert (memory.search("zanzibar"), list(bank.facts()), search.staleness(bank)) == ([], [], 0)
-    assert (bank.trace(note.id), bank.trace(other.id).links, notes.same_note(bank, LESSON)) == (None, (), None)
+    assert (memory.search("zanzibar"), list(records.facts()), search.staleness(records)) == ([], [], 0)
+    assert (records.trace(note.id), records.trace(other.id).links, notes.same_note(records, LESSON)) == (None, (), None)
 
 
-def test_only_adding_it_again_revives_it(bank):
-    removal.forget(bank, [notes.add(bank, LESSON).id])
-    assert agent_records.was_forgotten(bank, LESSON.replace(" must", "\n  must"))
-    assert not agent_records.was_forgotten(replace(bank, agent="other"), LESSON)
-    assert (notes.add(bank, LESSON).repeats, agent_records.was_forgotten(bank, LESSON)) == (0, False)
+def test_only_adding_it_again_revives_it(records):
+    removal.forget(records, [notes.add(records, LESSON).id])
+    assert agent_records.was_forgotten(records, LESSON.replace(" must", "\n  must"))
+    assert not agent_records.was_forgotten(replace(records, agent="other"), LESSON)
+    assert (notes.add(records, LESSON).repeats, agent_records.was_forgotten(records, LESSON)) == (0, False)
 
 
-def test_a_fact_with_another_source_takes_that_ones_words(bank):
-    short, long = notes.add(bank, "部署前先排空集群"), notes.add(bank, "部署前先排空桑给巴尔集群", tags=["island"])
-    merged = fact(bank, long.text, short, long, tags=long.tags, topic="island")
-    assert [item.id for item in removal.forget(bank, [long.id])] == [long.id]
-    left = bank.fact(merged.id)
+def test_a_fact_with_another_source_takes_that_ones_words(records):
+    short, long = (
+        notes.add(records, "部署前先排空集群"),
+        notes.add(records, "部署前先排空桑给巴尔集群", tags=["island"]),
+    )
+    merged = fact(records, long.text, short, long, tags=long.tags, topic="island")
+    assert [item.id for item in removal.forget(records, [long.id])] == [long.id]
+    left = records.fact(merged.id)
     assert (left.text, left.sources, left.tags, left.topic, left.at) == (short.text, (short.id,), (), "", short.at)
 
 
-def test_the_pyramid_loses_what_quotes_it_or_is_left_too_thin(bank):
-    said = [notes.add(bank, f"Drain {name}") for name in ("zanzibar", "oslo", "lima", "quito")]
-    facts = [fact(bank, note.text, note) for note in said]
-    quoting = fact(bank, "Always drain zanzibar", *facts, level="draft_rule")
-    thin = fact(bank, "Always drain", *facts[:3], level="draft_rule")
-    sound = fact(bank, "Drain first", *facts, level="draft_rule")
-    theme = fact(bank, "Draining", quoting, thin, sound, level="theme")
-    gone = {item.id for item in removal.forget(bank, [said[0].id])}
+def test_the_pyramid_loses_what_quotes_it_or_is_left_too_thin(records):
+    said = [notes.add(records, f"Drain {name}") for name in ("zanzibar", "oslo", "lima", "quito")]
+    facts = [fact(records, note.text, note) for note in said]
+    quoting = fact(records, "Always drain zanzibar", *facts, level="draft_rule")
+    thin = fact(records, "Always drain", *facts[:3], level="draft_rule")
+    sound = fact(records, "Drain first", *facts, level="draft_rule")
+    theme = fact(records, "Draining", quoting, thin, sound, level="theme")
+    gone = {item.id for item in removal.forget(records, [said[0].id])}
     assert gone == {each.id for each in (said[0], facts[0], quoting, thin, theme)}
-    assert bank.fact(sound.id).sources == tuple(each.id for each in facts[1:])
+    assert records.fact(sound.id).sources == tuple(each.id for each in facts[1:])
 
 
-def test_a_draft_rule_counts_the_instances_behind_a_merged_fact(bank):
-    said = [notes.add(bank, "Drain first" + "!" * number) for number in range(4)]
-    rule = fact(bank, "Always drain", fact(bank, "Drain first", *said), level="draft_rule")
-    assert [[item.id for item in removal.forget(bank, [note.id])[1:]] for note in said[:2]] == [[], [rule.id]]
+def test_a_draft_rule_counts_the_instances_behind_a_merged_fact(records):
+    said = [notes.add(records, "Drain first" + "!" * number) for number in range(4)]
+    rule = fact(records, "Always drain", fact(records, "Drain first", *said), level="draft_rule")
+    assert [[item.id for item in removal.forget(records, [note.id])[1:]] for note in said[:2]] == [[], [rule.id]]
 
 
-def test_what_it_superseded_is_preferred_again(box, bank):
+def test_what_it_superseded_is_preferred_again(box, records):
     memory = box.guard.memory
     memory.add("Principle: always use sudo for pip install")
     newer = memory.add("Principle: never use sudo for pip install")
     memory.evolve()
-    assert sum(bool(each.superseded_by) for each in bank.facts()) == 1
+    assert sum(bool(each.superseded_by) for each in records.facts()) == 1
     memory.forget(newer.id)
-    assert [("always" in f.text, f.superseded_by, f.conflicts) for f in bank.facts()] == [(True, None, ())]
+    assert [("always" in f.text, f.superseded_by, f.conflicts) for f in records.facts()] == [(True, None, ())]
 
 
-def test_no_evolution_brings_a_forgotten_fact_back(box, bank):
+def test_no_evolution_brings_a_forgotten_fact_back(box, records):
     memory = box.guard.memory
     for text in ("drain the cluster first", "tag each image by its commit", "announce it an hour ahead"):
         memory.add(f"Deploy lesson: {text}", tags=["deploy"])
     memory.evolve()
     for level, left in (("draft_rule", 3), ("fact", 2)):
-        assert memory.forget(next(each.id for each in bank.facts() if each.level == level))
+        assert memory.forget(next(each.id for each in records.facts() if each.level == level))
         memory.evolve()
-        assert [each.level for each in bank.facts()] == ["fact"] * left
+        assert [each.level for each in records.facts()] == ["fact"] * left
 
 
 def corrected(guard):
@@ -99,10 +102,10 @@ def corrected(guard):
     return turn, episode
 
 
-def test_a_correction_that_is_taken_back_leaves_no_fact(box, bank):
+def test_a_correction_that_is_taken_back_leaves_no_fact(box, records):
     turn, _ = corrected(box.guard)
-    turns.settle(bank.repository, replace(turn, status=NO_CORRECTION))
-    assert list(bank.items()) == []
+    turns.settle(records.repository, replace(turn, status=NO_CORRECTION))
+    assert list(records.items()) == []
 
 
 def test_the_command_takes_a_corrections_turn_too(cli):

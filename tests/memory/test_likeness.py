@@ -21,6 +21,15 @@ def test_texts_without_telling_words_stay_apart(one, other):
     assert relation(statement(one), statement(other), 0.7) in ("unsure", "different")
 
 
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("production", "product"), ("developer", "development"), ("container", "contained"), ("general", "generator")],
+)
+def test_two_words_with_one_stem_make_two_facts(one, other):
+    first, second = (statement(f"Rotate the {word} key") for word in (one, other))
+    assert relation(first, second, 0.7) != "same"
+
+
 def test_a_look_up_among_many_alike_is_short_and_finds_the_oldest():
     neighbours = Neighbours()
     for number in range(3000):

@@ -15,16 +15,16 @@ from acc_guard._memory import notes, palace
 from acc_guard._memory.agent_records import AgentRecords
 
 
-def note(bank, text, *tags):
-    return notes.add(bank, text, tags=tags).id
+def note(records, text, *tags):
+    return notes.add(records, text, tags=tags).id
 
 
-def configured(bank, monkeypatch, **changes):
-    monkeypatch.setattr(bank.repository, "settings", replace(bank.settings, **changes))
+def configured(records, monkeypatch, **changes):
+    monkeypatch.setattr(records.repository, "settings", replace(records.settings, **changes))
 
 
-def with_model(bank, *replies) -> AgentRecords:
-    return replace(bank, models=Jobs({"filing": FakeListChatModel(responses=list(replies))}, timeout=5))
+def with_model(records, *replies) -> AgentRecords:
+    return replace(records, models=Jobs({"filing": FakeListChatModel(responses=list(replies))}, timeout=5))
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_rooms_are_added_replaced_and_removed(text, room):
     assert palace.room_of(text, Settings(rooms=rooms)) == room
 
 
-def test_a_location_is_the_tool_else_a_tag_else_the_keyword(bank):
+def test_a_location_is_the_tool_else_a_tag_else_the_keyword(records):
     @self_heal(effect="read")
     def get_roster():
         raise PermissionError("the team's mentor must review this")
@@ -72,11 +72,11 @@ def test_a_location_is_the_tool_else_a_tag_else_the_keyword(bank):
     with suppress(PermissionError):
         get_roster()
     drivers.catch_up()
-    note(bank, "The sprint ends", "auto-sync", "Q3")
-    note(bank, "Two milestones")
-    note(bank, "Lunch")
-    assert (palace.file(bank), palace.file(bank)) == (4, 0)
-    assert sorted((trace.room, trace.location) for trace in bank.traces().values()) == [
+    note(records, "The sprint ends", "auto-sync", "Q3")
+    note(records, "Two milestones")
+    note(records, "Lunch")
+    assert (palace.file_items(records), palace.file_items(records)) == (4, 0)
+    assert sorted((trace.room, trace.location) for trace in records.traces().values()) == [
         ("_inbox", "note"),
         ("project", "milestone"),
         ("project", "q3"),
@@ -84,32 +84,32 @@ def test_a_location_is_the_tool_else_a_tag_else_the_keyword(bank):
     ]
 
 
-def test_new_rooms_refile_all_but_what_a_person_moved(bank, monkeypatch):
-    filed, moved = note(bank, "The invoice is late"), note(bank, "Another invoice")
-    palace.file(bank)
-    palace.move(bank, bank.item(moved), "people")
-    configured(bank, monkeypatch, rooms={"money": ("invoice",), "people": ()})
-    assert palace.file(bank) == 1
-    assert (bank.trace(filed).room, bank.trace(moved).room) == ("money", "people")
+def test_new_rooms_refile_all_but_what_a_person_moved(records, monkeypatch):
+    filed, moved = note(records, "The invoice is late"), note(records, "Another invoice")
+    palace.file_items(records)
+    palace.move(records, records.item(moved), "people")
+    configured(records, monkeypatch, rooms={"money": ("invoice",), "people": ()})
+    assert palace.file_items(records) == 1
+    assert (records.trace(filed).room, records.trace(moved).room) == ("money", "people")
 
 
-def test_a_model_takes_the_inbox_first_within_its_budget(bank, monkeypatch):
-    unclear, clear = note(bank, "Dana prefers mornings"), note(bank, "The sprint ends")
-    configured(bank, monkeypatch, memory=bank.settings.memory._replace(model_calls=1))
-    asking = with_model(bank, '{"room_name": "People"}', '{"room_name": "_inbox"}')
-    palace.file(asking, only=[unclear])
-    assert bank.trace(unclear).room == "_inbox"
-    palace.file(asking)
-    assert (bank.trace(unclear).room, bank.trace(clear).filed_by) == ("people", "keywords")
-    assert palace.file(asking) == 0
-    assert (bank.trace(clear).room, bank.trace(clear).filed_by) == ("project", "model")
+def test_a_model_takes_the_inbox_first_within_its_budget(records, monkeypatch):
+    unclear, clear = note(records, "Dana prefers mornings"), note(records, "The sprint ends")
+    configured(records, monkeypatch, memory=records.settings.memory._replace(model_calls=1))
+    asking = with_model(records, '{"room_name": "People"}', '{"room_name": "_inbox"}')
+    palace.file_items(asking, only=[unclear])
+    assert records.trace(unclear).room == "_inbox"
+    palace.file_items(asking)
+    assert (records.trace(unclear).room, records.trace(clear).filed_by) == ("people", "keywords")
+    assert palace.file_items(asking) == 0
+    assert (records.trace(clear).room, records.trace(clear).filed_by) == ("project", "model")
 
 
 @pytest.mark.parametrize("reply", ['{"room_name": "attic"}', "no idea"])
-def test_a_useless_reply_leaves_it_to_the_keywords(bank, reply):
-    id_ = note(bank, "The sprint ends")
-    assert palace.file(with_model(bank, reply)) == 1
-    assert (bank.trace(id_).room, bank.trace(id_).filed_by) == ("project", "keywords")
+def test_a_useless_reply_leaves_it_to_the_keywords(records, reply):
+    id_ = note(records, "The sprint ends")
+    assert palace.file_items(with_model(records, reply)) == 1
+    assert (records.trace(id_).room, records.trace(id_).filed_by) == ("project", "keywords")
 
 
 @pytest.mark.parametrize(
@@ -123,27 +123,27 @@ def test_a_useless_reply_leaves_it_to_the_keywords(bank, reply):
         (("We should never ship a bug today",), ("We should never skip a sprint today",), False),
     ],
 )
-def test_links_cross_rooms_by_a_tag_or_rare_words(bank, one, other, linked):
-    first, second = note(bank, *one), note(bank, *other)
-    palace.file(bank)
-    assert (palace.discover(bank), palace.discover(bank)) == (int(linked), 0)
-    assert (bank.trace(first).links, bank.trace(second).links) == (((second,), (first,)) if linked else ((), ()))
+def test_links_cross_rooms_by_a_tag_or_rare_words(records, one, other, linked):
+    first, second = note(records, *one), note(records, *other)
+    palace.file_items(records)
+    assert (palace.link_items(records), palace.link_items(records)) == (int(linked), 0)
+    assert (records.trace(first).links, records.trace(second).links) == (((second,), (first,)) if linked else ((), ()))
 
 
-def test_links_are_bounded_and_go_when_they_no_longer_cross_rooms(bank):
-    hub = note(bank, "The sprint", "billing")
+def test_links_are_bounded_and_go_when_they_no_longer_cross_rooms(records):
+    hub = note(records, "The sprint", "billing")
     for number in range(12):
-        note(bank, f"Bug {number}", "billing")
-    assert (palace.discover(bank), palace.discover(bank)) == (palace.MAX_LINKS, 0)
-    palace.move(bank, bank.item(hub), "technical")
-    palace.discover(bank)
-    assert not any(trace.links for trace in bank.traces().values())
+        note(records, f"Bug {number}", "billing")
+    assert (palace.link_items(records), palace.link_items(records)) == (palace.MAX_LINKS, 0)
+    palace.move(records, records.item(hub), "technical")
+    palace.link_items(records)
+    assert not any(trace.links for trace in records.traces().values())
 
 
-def test_the_tree_has_five_levels_and_shows_links(cli, bank):
-    store = ("--store", bank.store)
-    bug, sprint = note(bank, "A [red]bug", "billing"), note(bank, "The sprint", "billing")
-    palace.discover(bank)
+def test_the_tree_has_five_levels_and_shows_links(cli, records):
+    store = ("--store", records.store)
+    bug, sprint = note(records, "A [red]bug", "billing"), note(records, "The sprint", "billing")
+    palace.link_items(records)
     assert cli("memory", "palace", "Technical", *store).out.splitlines() == [
         "Palace of default (1 item)",
         "  + episodes (1)",
@@ -159,12 +159,12 @@ def test_the_tree_has_five_levels_and_shows_links(cli, bank):
     cli("memory", "palace", "attic", *store).refused("attic", "_inbox")
 
 
-def test_the_tree_is_bounded(cli, bank):
+def test_the_tree_is_bounded(cli, records):
     for number in range(40):
-        note(bank, f"Bug {number}", f"tag{number % 8}")
-    room = cli.json("memory", "palace", "--store", bank.store)["floors"][0]["rooms"][0]
+        note(records, f"Bug {number}", f"tag{number % 8}")
+    room = cli.json("memory", "palace", "--store", records.store)["floors"][0]["rooms"][0]
     assert (room["total"], [len(location["items"]) for location in room["locations"]]) == (40, [3] * 5)
-    assert "and 15 more items" in cli("memory", "palace", "--store", bank.store).out
+    assert "and 15 more items" in cli("memory", "palace", "--store", records.store).out
 
 
 def test_reading_an_empty_palace_creates_nothing(cli):

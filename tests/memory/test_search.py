@@ -14,25 +14,25 @@ from acc_guard._store import index_search
 MAY = datetime(2023, 5, 8, 12, tzinfo=UTC)
 
 
-def found(bank, query, limit=5, **options):
-    return [hit.text for hit in search(bank, query, limit, **options)]
+def found(records, query, limit=5, **options):
+    return [hit.text for hit in search(records, query, limit, **options)]
 
 
-def keep(bank, *texts, at=None):
-    return [add(bank, text, at=at) for text in texts]
+def keep(records, *texts, at=None):
+    return [add(records, text, at=at) for text in texts]
 
 
-def fact(bank, id_, text, **fields):
-    bank.change_fact(id_, lambda _: Fact(id=id_, agent=bank.agent, text=text, at=MAY, updated=MAY, **fields))
+def fact(records, id_, text, **fields):
+    records.change_fact(id_, lambda _: Fact(id=id_, agent=records.agent, text=text, at=MAY, updated=MAY, **fields))
 
 
-def test_an_old_note_is_found_with_its_source_and_a_score_that_varies(bank):
-    note = add(bank, "The staging database needs the VPN", at=MAY, source="ops.md", tags=["network"])
-    keep(bank, "The database is backed up at night")
-    first, second = search(bank, "staging database", 5)
+def test_an_old_note_is_found_with_its_source_and_a_score_that_varies(records):
+    note = add(records, "The staging database needs the VPN", at=MAY, source="ops.md", tags=["network"])
+    keep(records, "The database is backed up at night")
+    first, second = search(records, "staging database", 5)
     assert (first.id, first.kind, first.source, first.at, first.tags) == (note.id, "note", "ops.md", MAY, ("network",))
     assert first.score > second.score > 0
-    assert found(bank, "network") == [note.text]
+    assert found(records, "network") == [note.text]
 
 
 @pytest.mark.parametrize(
@@ -49,86 +49,88 @@ def test_an_old_note_is_found_with_its_source_and_a_score_that_varies(bank):
         ("to be", "To be, or not"),
     ],
 )
-def test_words_are_found_in_other_forms(bank, query, text):
-    keep(bank, "What a capital it is", "会议时间改了", text)
-    assert found(bank, query) == [text]
+def test_words_are_found_in_other_forms(records, query, text):
+    keep(records, "What a capital it is", "会议时间改了", text)
+    assert found(records, query) == [text]
 
 
 @pytest.mark.parametrize("query", ["release on 8 May", "release in May 2023", "release 2023-05-08", "release 5月8日"])
-def test_a_date_in_the_query_prefers_that_day(bank, query):
+def test_a_date_in_the_query_prefers_that_day(records, query):
     for days, name in ((-400, "one"), (0, "two"), (300, "six")):
-        add(bank, f"release {name}", at=MAY + timedelta(days=days))
-    assert found(bank, query)[0] == "release two"
-    assert found(bank, "error 8 may recur") == []
+        add(records, f"release {name}", at=MAY + timedelta(days=days))
+    assert found(records, query)[0] == "release two"
+    assert found(records, "error 8 may recur") == []
 
 
-def test_a_neighbour_is_a_hit_only_if_it_matches_or_answers(bank):
-    keep(bank, "Buy milk", "Which port does staging use?", "It is 8443", "Water the plants", at=MAY)
-    assert found(bank, "staging port") == ["Which port does staging use?", "It is 8443"]
-    assert found(bank, "milk") == ["Buy milk"]
+def test_a_neighbour_is_a_hit_only_if_it_matches_or_answers(records):
+    keep(records, "Buy milk", "Which port does staging use?", "It is 8443", "Water the plants", at=MAY)
+    assert found(records, "staging port") == ["Which port does staging use?", "It is 8443"]
+    assert found(records, "milk") == ["Buy milk"]
 
 
-def test_a_later_conversation_answers_nothing(bank):
-    keep(bank, "Which port does staging use?", at=MAY)
-    keep(bank, "Buy milk", at=MAY + timedelta(hours=2))
-    assert found(bank, "staging") == ["Which port does staging use?"]
+def test_a_later_conversation_answers_nothing(records):
+    keep(records, "Which port does staging use?", at=MAY)
+    keep(records, "Buy milk", at=MAY + timedelta(hours=2))
+    assert found(records, "staging") == ["Which port does staging use?"]
 
 
-def test_context_tells_equal_matches_apart(bank):
-    keep(bank, "Now about billing", "Timeout raised to ten", at=MAY)
-    keep(bank, "Now about mail", "Timeout raised to six", at=MAY + timedelta(days=1))
-    hits = found(bank, "billing timeout")
+def test_context_tells_equal_matches_apart(records):
+    keep(records, "Now about billing", "Timeout raised to ten", at=MAY)
+    keep(records, "Now about mail", "Timeout raised to six", at=MAY + timedelta(days=1))
+    hits = found(records, "billing timeout")
     assert hits.index("Timeout raised to ten") < hits.index("Timeout raised to six")
 
 
-def test_a_label_outranks_a_mention(bank):
-    keep(bank, "Ann: likes green tea", at=MAY)
-    keep(bank, "Bob: Ann likes tea", at=MAY + timedelta(days=1))
-    assert found(bank, "Which tea does Ann like?")[0] == "Ann: likes green tea"
+def test_a_label_outranks_a_mention(records):
+    keep(records, "Ann: likes green tea", at=MAY)
+    keep(records, "Bob: Ann likes tea", at=MAY + timedelta(days=1))
+    assert found(records, "Which tea does Ann like?")[0] == "Ann: likes green tea"
 
 
-def test_archived_items_are_left_out_until_asked_for_or_restored(bank):
-    (note,) = keep(bank, "The old proxy is on port 3128")
-    assert found(bank, "proxy") == [note.text]
-    bank.change_trace(note.id, lambda old: replace(old, archived_at=MAY))
-    assert (found(bank, "proxy"), found(bank, "proxy", archived=True)) == ([], [note.text])
-    bank.change_trace(note.id, lambda old: replace(old, archived_at=None))
-    assert found(bank, "proxy") == [note.text]
+def test_archived_items_are_left_out_until_asked_for_or_restored(records):
+    (note,) = keep(records, "The old proxy is on port 3128")
+    assert found(records, "proxy") == [note.text]
+    records.change_trace(note.id, lambda old: replace(old, archived_at=MAY))
+    assert (found(records, "proxy"), found(records, "proxy", archived=True)) == ([], [note.text])
+    records.change_trace(note.id, lambda old: replace(old, archived_at=None))
+    assert found(records, "proxy") == [note.text]
 
 
-def test_a_note_stands_in_for_the_fact_that_copies_it(bank):
-    note = add(bank, "Pin the compiler. It broke twice.", source="build.md")
-    fact(bank, "copy", "Pin the compiler.", sources=(note.id,))
-    fact(bank, "rule", "Every compiler is pinned", level="draft_rule", sources=("copy",))
-    assert {hit.source for hit in search(bank, "compiler", 5)} == {"build.md", "draft_rule rule"}
+def test_a_note_stands_in_for_the_fact_that_copies_it(records):
+    note = add(records, "Pin the compiler. It broke twice.", source="build.md")
+    fact(records, "copy", "Pin the compiler.", sources=(note.id,))
+    fact(records, "rule", "Every compiler is pinned", level="draft_rule", sources=("copy",))
+    assert {hit.source for hit in search(records, "compiler", 5)} == {"build.md", "draft_rule rule"}
 
 
-def test_what_is_superseded_ranks_below_the_newer(bank):
-    old, new = keep(bank, "Always use sudo for pip", "Never use sudo for pip, whatever the guide says")
-    fact(bank, "old", old.text, sources=(old.id,), superseded_by="new")
-    fact(bank, "new", new.text, sources=(new.id,))
-    assert found(bank, "always sudo pip") == [new.text, old.text]
-    assert found(bank, "always sudo pip", 1) == [new.text]
+def test_what_is_superseded_ranks_below_the_newer(records):
+    old, new = keep(records, "Always use sudo for pip", "Never use sudo for pip, whatever the guide says")
+    fact(records, "old", old.text, sources=(old.id,), superseded_by="new")
+    fact(records, "new", new.text, sources=(new.id,))
+    assert found(records, "always sudo pip") == [new.text, old.text]
+    assert found(records, "always sudo pip", 1) == [new.text]
 
 
-def test_many_cycles_that_read_alike_are_one_hit(bank):
-    keep(bank, "A quota is raised in the console")
+def test_many_cycles_that_read_alike_are_one_hit(records):
+    keep(records, "A quota is raised in the console")
     for _ in range(60):
         now = datetime.now(UTC)
-        bank.repository.episodes.add(Episode(id=episode_id(now), at=now, agent=bank.agent, rule="quota", source="log"))
-    assert sorted(found(bank, "quota")) == ["A quota is raised in the console", "quota"]
+        records.repository.episodes.add(
+            Episode(id=episode_id(now), at=now, agent=records.agent, rule="quota", source="log")
+        )
+    assert sorted(found(records, "quota")) == ["A quota is raised in the console", "quota"]
 
 
-def test_an_old_item_is_found_by_words_that_are_each_common(bank, monkeypatch):
+def test_an_old_item_is_found_by_words_that_are_each_common(records, monkeypatch):
     monkeypatch.setattr(index_search, "BUDGET", 20)
-    keep(bank, "red kite", at=MAY)
-    keep(bank, *(f"{word} {number}" for word in ("red", "kite") for number in range(30)))
-    assert found(bank, "red kite", 1) == ["red kite"]
+    keep(records, "red kite", at=MAY)
+    keep(records, *(f"{word} {number}" for word in ("red", "kite") for number in range(30)))
+    assert found(records, "red kite", 1) == ["red kite"]
 
 
-def test_another_agent_finds_nothing(bank):
-    keep(bank, "My own plan")
-    assert (found(bank, "plan"), found(replace(bank, agent="other"), "plan")) == (["My own plan"], [])
+def test_another_agent_finds_nothing(records):
+    keep(records, "My own plan")
+    assert (found(records, "plan"), found(replace(records, agent="other"), "plan")) == (["My own plan"], [])
 
 
 @pytest.mark.parametrize(
@@ -136,9 +138,9 @@ def test_another_agent_finds_nothing(bank):
     ['"', "a.b can't -x", "NEAR(a b) OR * ^ words:", "\0", "\ud800", "藏0 日2023", "99月99日 2023-77", "x " * 500_000],
     ids=range(8),
 )
-def test_any_text_is_a_query(bank, noise):
-    keep(bank, "rate-limit")
-    assert (found(bank, noise), found(bank, f"limit {noise}")) == ([], ["rate-limit"])
+def test_any_text_is_a_query(records, noise):
+    keep(records, "rate-limit")
+    assert (found(records, noise), found(records, f"limit {noise}")) == ([], ["rate-limit"])
 
 
 def test_the_command_shows_sources_and_refuses_an_empty_query(cli):

@@ -85,14 +85,14 @@ ROWS = [
 
 
 def test_animas_rows_are_carried_and_bad_ones_reported(box):
-    haul = ImportBatch(origin="x", agent="default", now=box.clock.now())
-    from_anima([*ROWS, {"exp": "9"}, {"exp": -1}, {"exp": float("nan")}, {"exp": True}, {}, []], haul)
-    assert {growth.id: growth.carried for growth in haul.growth} == {
+    batch = ImportBatch(origin="x", agent="default", now=box.clock.now())
+    from_anima([*ROWS, {"exp": "9"}, {"exp": -1}, {"exp": float("nan")}, {"exp": True}, {}, []], batch)
+    assert {growth.id: growth.carried for growth in batch.growth} == {
         "1970-01-01": {"creation": 120.5},
         "2026-02-01": {"application": 2, "internalization": 1},
         "2026-02-02": {"metacognition": 5},
     }
-    assert [skip.place for skip in haul.skipped] == [f"EXP row {number}" for number in range(5, 11)]
+    assert [skip.place for skip in batch.skipped] == [f"EXP row {number}" for number in range(5, 11)]
 
 
 def test_an_imported_agent_keeps_its_numbers(box, cli):
