@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 
 class cached_property(Generic[T]):
-    """Before Python 3.12, that of functools has one lock for all instances, which a fork can leave held."""
+    """Caches a property's value. Before Python 3.12, functools has one lock for all, which a fork can leave held."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute = compute

@@ -1,4 +1,4 @@
-"""Healing fails open: where a fault of our own is logged and swallowed."""
+"""The one place where a fault of our own is logged and swallowed, so that healing fails open."""
 
 import logging
 import traceback

@@ -1,4 +1,4 @@
-"""The guard's own sentences. They are templates: a tool's text is only ever quoted."""
+"""The sentences that the guard says to a model or a user. They are templates: a tool's text is only ever quoted."""
 
 from collections.abc import Sequence, Set
 from dataclasses import replace
@@ -18,7 +18,6 @@ from acc_guard._records.pattern import NO_TOOL_SIGNATURE
 from acc_guard._records.rule import Rule
 from acc_guard._records.write import WriteRecord
 
-# The guard's own sentences. They are templates: a tool's text is only ever quoted.
 
 _REASONS = {
     Stop.NO_REMEDY: "Repeating the same call will not help.",
@@ -174,7 +173,7 @@ def withheld(detail: str) -> str:
 
 
 def final_answer(escalation: Escalation) -> str:
-    """What the user reads when the guard ends a run."""
+    """Return what the user reads when the guard ends a run."""
     return f"I could not finish: I am blocked, and kept repeating a call that cannot succeed.\n\n{escalation}"
 
 
@@ -202,7 +201,7 @@ def ignored(names: Sequence[str], tool: str, parameters: Parameters) -> str:
 
 
 def invalid_call(tool: str, problems: Sequence[str], parameters: Parameters) -> Failure:
-    """The same failure, whichever layer or library turned the call away."""
+    """Return the failure of a call with invalid arguments. It is the same whichever layer or library found them."""
     message = redact("Invalid arguments: " + "; ".join(problems))
     action = f"Call `{tool}` again with corrected arguments. It takes: {parameters}."
     # Not masked: the problems hold no values, and the names in them are the cause.
@@ -226,7 +225,7 @@ def cut_off(tool: str) -> Failure:
 
 
 def mistake(tool: str, cause: str, message: str, action: str, signature: str | None = None) -> Failure:
-    """A fault in the model's call, found before anything ran."""
+    """Return the failure for a fault in the model's call that was found before anything ran."""
     return Failure(
         category=Category.SYNTAX_OR_ARGS,
         transient=False,

@@ -1,4 +1,4 @@
-"""One guarded call in its task: who it is, and the means to run it and to use the store."""
+"""One guarded call: its identity, its runs, the judging of each run, and the record of them all."""
 
 import time
 from collections.abc import Callable, Iterator, Sized
@@ -38,20 +38,17 @@ if TYPE_CHECKING:
     from acc_guard._records.call import Event
 
 
-# Judging one run: whether it failed, how, and whether a guarded call inside it has dealt with that already.
-
-
 @dataclass(frozen=True, kw_only=True, slots=True)
 class FailedAttempt:
     """A run that failed."""
 
     outcome: Outcome | None
-    """None when the mistake was foreseen, and nothing ran."""
+    """What the run returned or raised. It is None when the mistake was foreseen, and nothing ran."""
     arguments: Arguments
     failure: Failure
     output: str
     inner: CallResult | None = None
-    """The failure is that of a guarded call inside this one."""
+    """The result of the guarded call inside this one, if the failure is that call's."""
     wrote: Stakes | None = None
     is_turned_away: bool = False
     """Its arguments were refused before the tool's body started."""
@@ -64,6 +61,7 @@ def judge(
     call: "GuardedCall",
     arguments: Arguments,
 ) -> FailedAttempt:
+    """Classify a run that the layer has found to fail, and decide whether it may have taken effect."""
     tool, settings, private = call.tool, call.settings, call.target.private(arguments)
     inner = _inner_ending(trouble, frame, tool)
     problems = tool.parameters.problems(arguments) if trouble.invalid and tool.parameters else None
@@ -92,7 +90,7 @@ def judge(
 
 
 def _counted_under(failure: Failure, call: "GuardedCall") -> str:
-    """A pattern's tool is shown to every scope, so it is never a name that the model has made up."""
+    """Return the tool of the failure's pattern. Every scope sees it, so it is never a name that a model made up."""
     tool = call.tool
     if tool.parameters is not None or call.target.is_decorated:
         return tool.name
@@ -103,7 +101,7 @@ def _counted_under(failure: Failure, call: "GuardedCall") -> str:
 
 
 def _reach(trouble: RawFailure, failure: Failure, call: "GuardedCall", arguments: Arguments) -> Reach:
-    """The error speaks of one request. The call as a whole may have got further, or not as far."""
+    """Return how far the whole call got. The error speaks of one request, and a call may make several."""
     if trouble.invalid:
         return Reach.REJECTED
     stakes = stakes_of(call.tool, arguments, call.settings, failure.method)
@@ -123,6 +121,7 @@ def _reach(trouble: RawFailure, failure: Failure, call: "GuardedCall", arguments
 
 
 def _inner_ending(trouble: RawFailure, frame: Frame | None, tool: Tool) -> CallResult | None:
+    """Return the result of a guarded call inside this run, if the run only passes that call's failure on."""
     if frame is None:
         return None
     inner = frame.inner
@@ -145,11 +144,10 @@ def _classified(evidence: object, tool: Tool, arguments: Arguments, settings: Se
     return classify_result(evidence, tool=tool.name, arguments=arguments, rules=settings.failure_rules, now=now)
 
 
-# All that happened in one tool call, across layers, and its one episode.
-
-
 @dataclass(slots=True)
 class History:
+    """All that happened in one call, across layers. It becomes one episode."""
+
     sent: Arguments
     """The arguments as the outermost layer saw them, which is how the model wrote them."""
     step: Step
@@ -160,7 +158,7 @@ class History:
     tallies: list[Tally] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warned: list[Rule] = field(default_factory=list)
-    """Each has a note, which tells of no change to the call."""
+    """The rules that it was warned of. Each has a note, which tells of no change to the call."""
     # These two are kept only for a guard that has a telemetry hook.
     id: str = ""
     events: "list[Event]" = field(default_factory=list)
@@ -218,16 +216,15 @@ def _sentence(step: Step) -> str:
 
 
 def _shape(ending: CallResult) -> str:
-    """Never the result itself: no rule can tell that the answer of `get_password` is a secret."""
+    """Describe a result without showing it, since no rule can tell that the answer of `get_password` is a secret."""
     value = ending.outcome.value if ending.outcome else None
     size = f" and length {len(value)}" if type(value) in (str, list, dict) and isinstance(value, Sized) else ""
     return f"a value of type {type(value).__name__}{size}"
 
 
-# One guarded call in its task: who it is, and the means to run it and to use the store.
-
-
 class GuardedCall:
+    """The state of one call in its task, with the means to run the tool and to judge a run."""
+
     attempt: "Attempt | None" = None
     """Its place in the ledger, from just before its claim until its end is recorded."""
     write: WriteRecord | None = None
@@ -269,7 +266,7 @@ class GuardedCall:
 
     @classmethod
     def inside(cls, around: Frame | None, target: Target, healer: Healer, run: TaskState | None) -> "GuardedCall":
-        """A call in the host's ``run``, else in the enclosing frame's task, else in a task of its own."""
+        """Make a call in the host's ``run``, else in the enclosing frame's task, else in a task of its own."""
         implicit = run is None and (around is None or around.implicit)
         return cls(target, healer, run or (around.task if around else TaskState()), around, implicit=implicit)
 
@@ -280,10 +277,12 @@ class GuardedCall:
 
     @property
     def handed_over(self) -> CallResult | None:
+        """Return the result of the tool's own decorator, if that has taken this call over and ended it."""
         return self.inner_call.ending if self.inner_call else None
 
     @cached_property
     def key(self) -> str:
+        """Return a hash by which the task recognises a repeat of this very call."""
         origin = self.target.origin
         owners = origin and (id(origin.function), id(origin.receiver))
         return fingerprint(self.task.salt + self.tool.name, owners, self.tool.essentials(self.target.arguments))
@@ -292,7 +291,7 @@ class GuardedCall:
         return fingerprint(self.tool.essentials(self.target.as_written(arguments)))
 
     def remember_arguments(self) -> None:
-        """Before the run, since a tool may change its arguments in place."""
+        """Take the hashes of the arguments before the run, since a tool may change them in place."""
         arguments = self.target.arguments
         if not all_immutable(arguments):
             _ = self.key
@@ -300,7 +299,7 @@ class GuardedCall:
                 self._containers = fingerprint(containers_in(arguments))
 
     def changed_its_arguments(self) -> bool:
-        """A second run would add the same recipient to the list again."""
+        """Return whether the tool has changed its arguments. A second run could add the same recipient again."""
         return self._containers is not None and self._containers != fingerprint(containers_in(self.target.arguments))
 
     @cached_property
@@ -309,12 +308,12 @@ class GuardedCall:
 
     @property
     def is_in_conversation(self) -> bool:
-        """False for plain code outside any task, where no later call counts as a repeat."""
+        """Return False for plain code outside any task, where no later call counts as a repeat."""
         return not self.is_implicit or self.target.thread is not None
 
     @cached_property
     def scope(self) -> str:
-        """Whose data this call reads and writes. Plain code outside any task is the owner's."""
+        """Return whose data this call reads and writes. Plain code outside any task is the owner's."""
         outer = next((frame.call for frame in self.enclosing_calls() if frame.call), None)
         if outer and outer.task is self.task:
             return outer.scope
@@ -341,7 +340,7 @@ class GuardedCall:
         return []
 
     def conversation_names(self) -> list[str]:
-        """A helper or a sub-agent shares the conversation of the call that it is part of. It may use the store."""
+        """Return the conversation's names, perhaps from the store. A nested call shares those of its caller."""
         outer = next((frame.call for frame in self.enclosing_calls() if frame.call), None)
         if outer and outer.task is self.task:
             return outer.conversation_names()
@@ -387,18 +386,21 @@ class GuardedCall:
         return outcome, frame
 
     def mark_write(self, wrote: Stakes) -> None:
-        """Running an enclosing call again would repeat this write."""
+        """Tell the enclosing calls of this write, which they would repeat if they ran again."""
         for frame in self.enclosing_calls():
             if frame.wrote is None or frame.wrote.assumed:
                 frame.wrote = wrote
 
     def enclosing_calls(self) -> list[Frame]:
-        """The runs of other guarded calls that this one is part of."""
+        """Return the runs of the other guarded calls that this one is part of."""
         around = self.parent.lineage() if self.parent else ()
         return [frame for frame in around if frame.tool and (self.outer is None or frame.opened is not self.outer)]
 
     def judge(self, outcome: Outcome, frame: Frame | None, arguments: Arguments) -> FailedAttempt | None:
-        """None when the run succeeded, or when the decorator further in has seen the call through."""
+        """Note a run, and return how it failed.
+
+        Return None if it succeeded, or an inner decorator has dealt with it.
+        """
         if self.handed_over:
             return None
         trouble = self.target.diagnose(outcome, arguments)

@@ -1,4 +1,8 @@
-"""One healing cycle: admit the call, run it, recover, and close it."""
+"""The healing cycle, which takes one call from admission to its result.
+
+The cycle is a generator of commands, so that sync and async calls share it. A fault of our own in it is logged, and the
+tool's result stands.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -23,7 +27,7 @@ Ran = tuple[Outcome, Frame | None]
 
 
 def heal(call: GuardedCall, ran: Ran | None = None) -> Flow[CallResult]:
-    """See a call through. ``ran`` is its first run, where the layer has made that already."""
+    """Take a call through the cycle, and return its result. ``ran`` is its first run, if the layer has made that."""
     if ran:
         call.last, call.began = ran[0], ran[1].started if ran[1] else call.began
         call.token = ran[1].token if ran[1] else None
@@ -62,7 +66,7 @@ def _cycle(call: GuardedCall, ran: Ran | None) -> Flow[CallResult]:
 
 
 def screen(call: GuardedCall) -> Flow[CallResult | None]:
-    """How a call ends that repeats a failure, breaks a rule or lacks approval. None for any other."""
+    """Return the refusal of a call that repeats a failure, breaks a rule or lacks approval, or None for any other."""
     if refusal := (yield from admit(call)):
         return refusal
     if not is_declared_destructive(call):
@@ -72,13 +76,13 @@ def screen(call: GuardedCall) -> Flow[CallResult | None]:
 
 
 def claim(call: GuardedCall, *, only_ask: bool = False) -> Flow[CallResult | None]:
-    """How a call ends that the ledger holds or answers. None once it may run."""
+    """Claim the call's write and return None, or return the result of a call that the ledger holds or answers."""
     found = yield from claims.take(call, call.target.arguments, only_ask=only_ask)
     return (yield from finish.succeed(call, found)) if isinstance(found, Outcome) else found
 
 
 def _misnamed_option(call: GuardedCall) -> RawFailure | None:
-    """An unknown argument is a mistake if it may stand for a parameter. Otherwise it only earns a note."""
+    """Return a mistake if an unknown argument may stand for a parameter. Any other only earns a note."""
     parameters, arguments = call.tool.parameters, call.target.arguments
     if not (call.target.drops_unknown and parameters) or parameters.required - arguments.keys():
         return None
@@ -118,7 +122,7 @@ def _recover(call: GuardedCall, trial: FailedAttempt) -> Flow[CallResult]:
 
 
 def _pass_refusal_on(call: GuardedCall, trial: FailedAttempt, inner: CallResult) -> Flow[CallResult]:
-    """A call inside broke a rule or was not approved. A fallback would be a way around that."""
+    """End a call whose inner call broke a rule or was not approved. A fallback would be a way around that."""
     assert inner.escalation is not None
     ending = replace(inner, outcome=trial.outcome)
     if call.stakes.effect.repeatable and not trial.wrote:
@@ -131,7 +135,7 @@ def _pass_refusal_on(call: GuardedCall, trial: FailedAttempt, inner: CallResult)
 
 
 def _may_run_as_written(call: GuardedCall, stopped: Stopped) -> bool:
-    """A read with a misnamed option does no harm. A write might: think of a misspelt `dry_run`."""
+    """Return whether a call may run despite a misnamed option. A write may not: think of a misspelt `dry_run`."""
     never_ran = stopped.trial.outcome is None and call.last is None
     return never_ran and stopped.trial.failure.cause == INVALID_ARGUMENTS and stopped.stakes.effect.repeatable
 
@@ -156,7 +160,7 @@ def _close(call: GuardedCall, outcome: Outcome) -> Flow[CallResult]:
 
 
 def _despite_fault(call: GuardedCall) -> Flow[CallResult]:
-    """The tool's own result stands. But a fault of ours never stands in for an approval or a claim."""
+    """End a call after a fault of ours. The tool's result stands, but a fault never replaces an approval or a claim."""
     if call.last is not None:
         return CallResult(outcome=call.last)
     if is_declared_destructive(call) and not call.target.expects_inner_call:

@@ -1,4 +1,7 @@
-"""Carrying out a cycle's commands, with or without an event loop."""
+"""The commands that a cycle yields, and the drivers that carry them out with or without an event loop.
+
+A cycle is a generator (a ``Flow``), so that sync and async calls share one copy of the logic.
+"""
 
 import inspect
 import os
@@ -18,7 +21,6 @@ from acc_guard._healing import task
 from acc_guard._healing.target import Outcome
 from acc_guard._healing.task import Frame
 
-# What a cycle asks of its driver. The cycle is a generator, so that sync and async share one copy of the logic.
 
 T = TypeVar("T")
 
@@ -30,7 +32,7 @@ class Invoke:
     function: Callable[[], Any]
     frame: Frame | None
     may_block: bool = False
-    """It may be sync even though the tool is async."""
+    """The function may be sync even though the tool is async."""
     may_pause: bool = True
     """When False, a framework's interrupt is taken as no answer."""
 
@@ -59,12 +61,11 @@ Command = Invoke | Io | Sleep | Queue
 Flow = Generator[Command, Any, T]
 
 
-# Carrying out a cycle's commands, with or without an event loop.
-
 _THREADS = 16
 
 
 def drive(flow: Flow[T], perform_with: Callable[[Command], Any] | None = None) -> T:
+    """Carry out a flow's commands in this thread, and return its result."""
     with closing(flow):
         resume: Callable[[], Command] = flow.__next__
         while True:
@@ -80,6 +81,7 @@ def drive(flow: Flow[T], perform_with: Callable[[Command], Any] | None = None) -
 
 
 async def adrive(flow: Flow[T]) -> T:
+    """Carry out a flow's commands without blocking the event loop, and return its result."""
     with closing(flow):
         resume: Callable[[], Command] = flow.__next__
         while True:
@@ -122,7 +124,10 @@ async def _aperform(command: Command) -> Any:
 
 
 async def off_loop(function: Callable[..., T], *arguments: Any) -> T:
-    """In threads of our own. Calls that wait for a locked store would fill the loop's, which also looks up hosts."""
+    """Run a function in a thread of our own.
+
+    Calls that wait for a locked store would fill the loop's own pool, which also looks up hosts.
+    """
     import asyncio
 
     try:
@@ -192,7 +197,7 @@ _latest: Future[object] | None = None
 
 
 def drive_without_blocking(flow: Flow[T]) -> T:
-    """On an event loop, the store is used behind the caller's back, and reads come back empty."""
+    """Drive a flow. On an event loop its uses of the store are left to a thread, so its reads come back empty."""
     asyncio = sys.modules.get("asyncio")
     return drive(flow, None if asyncio is None or asyncio._get_running_loop() is None else _perform_later)
 
@@ -215,7 +220,7 @@ def _perform_later(command: Command) -> object:
 
 
 def catch_up() -> None:
-    """Wait for the writes made so far, so that a reader sees them."""
+    """Wait for the uses of the store that were left to a thread, so that a reader sees them."""
     if _latest is not None:
         _latest.exception()
 

@@ -1,4 +1,4 @@
-"""Ending a cycle: what the task remembers, what is learned, and what is stored."""
+"""Ends a call, by ``succeed`` or ``escalate``: updates the task, learns fixes, and stores what has happened."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,11 +26,9 @@ from acc_guard._records.fix import LOSSLESS, VALUE_CHANGES, Fix
 from acc_guard._records.rule import Rule
 from acc_guard._records.write import WriteRecord
 
-# What a success shows: that a rule has held, or that an outage is over.
-
 
 def of_call(call: GuardedCall) -> Flow[None]:
-    """A success that needed the guard's help shows nothing."""
+    """Note a call's success for the rules and outages, unless the call needed the guard's help."""
     healer, tool = call.healer, call.tool.name
     if not call.history.failures and is_awaited(healer, tool):
         broken = partial(broken_by, call, healer.watch, call.history.step, call.target.arguments)
@@ -38,12 +36,12 @@ def of_call(call: GuardedCall) -> Flow[None]:
 
 
 def is_awaited(healer: Healer, ground: str) -> bool:
-    """False for nearly every call, which then does no I/O."""
+    """Return whether a rule or an outage may wait for this success. Nearly no call is awaited, and so does no I/O."""
     return ground in healer.watch.tools or _clock.current.monotonic() >= healer.watch.stale_at
 
 
 def count(healer: Healer, task: TaskState, ground: str, broken: Callable[[], list[Rule]] = list) -> Flow[None]:
-    """Once in a task. ``ground`` is the tool, the check or the whole run that has passed."""
+    """Note, once in a task, what the success of a tool, a check or a whole run shows: a rule held, an outage is over."""
     watch, store = healer.watch, healer.store
 
     def waiting() -> list[Rule]:
@@ -68,10 +66,8 @@ def count(healer: Healer, task: TaskState, ground: str, broken: Callable[[], lis
         yield Io(write)
 
 
-# Recording a failure that belongs to no tool run: a model's own error, or a call that could not be read.
-
-
 def notice(failure: Failure, healer: Healer, task: TaskState, scope: str) -> Flow[None]:
+    """Record a failure that belongs to no tool run, such as a model's own error or a call that could not be read."""
     log.debug("`%s`: %s", failure.tool, failure.message)
     if healer.on_event:
         from acc_guard._healing import telemetry
@@ -86,12 +82,11 @@ def _noticing_save(memory: Memory, report: Report) -> None:
         memory.save(report)
 
 
-# Ending a cycle: what the task remembers, what is learned, and what is stored.
-
 _MAX_QUOTED = 600
 
 
 def succeed(call: GuardedCall, outcome: Outcome) -> Flow[CallResult]:
+    """End a call that has a result: close its write, and learn from the failures before it."""
     task, history = call.task, call.history
     call.ending = CallResult(outcome=outcome)
     if call.token:
@@ -115,6 +110,7 @@ def succeed(call: GuardedCall, outcome: Outcome) -> Flow[CallResult]:
 
 
 def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: str | None) -> Flow[CallResult]:
+    """End a call that recovery could not mend: hold its write if need be, and say what to do next."""
     trial, history, limits = stopped.trial, call.history, call.settings.loops
     repeated = call.target.observes and claims.would_refuse(call)
     write = yield from _record_write(call, stopped)
@@ -170,7 +166,7 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
 
 
 def announce(call: GuardedCall, ending: CallResult) -> None:
-    """Tell the enclosing call and any listeners, once for all layers."""
+    """Tell the enclosing call, the journal and any listeners of a result, once for all layers."""
     if ending.escalation and call.parent:
         call.parent.inner = ending
     if call.task.journal is not None and not call.handed_over:
@@ -212,7 +208,7 @@ def _leads_to_refusal(call: GuardedCall, hint: Fix) -> Flow[bool]:
 
 
 def _informed(call: GuardedCall, ending: CallResult) -> CallResult:
-    """With what a person has written about the failure, else with what the workspace says, once in a task."""
+    """Add what a person has written about the failure, or else, once in a task, what the workspace says of it."""
     healer, escalation = call.healer, ending.escalation
     assert escalation is not None
     assert escalation.failure is not None
@@ -253,6 +249,7 @@ def _save(call: GuardedCall, ending: CallResult) -> Flow[None]:
 
 
 def _bar(call: GuardedCall, escalation: Escalation, stopped: Stopped) -> Refusal:
+    """Return how the task will answer a repeat of this call."""
     failure, until = stopped.trial.failure, None
     if failure.transient:
         pause = call.settings.loops.cooldown_seconds if failure.retry_after is None else failure.retry_after

@@ -1,4 +1,4 @@
-"""Choosing among a tool's fixes, and making new ones safe to store and show."""
+"""Learns fixes from an agent's own corrections, chooses among them, and makes them safe to store and to show."""
 
 import json
 import re
@@ -32,7 +32,6 @@ from acc_guard._records.episode import Tally
 from acc_guard._records.failure import Category, Failure
 from acc_guard._records.fix import LOSSLESS, TIERS, VALUE_CHANGES, Change, Fix, fix_id, with_shared_revocations
 
-# Whether a learned rename surely leaves the meaning of a call as it was.
 
 # A number or several, perhaps with a sign, a currency symbol, separators or brackets. A date or a time is none.
 _NUMERIC = re.compile(r"(?i)\W{0,3}\d[\d.,_' ]*(?:e[+-]?\d+)?\W{0,3}")
@@ -40,7 +39,10 @@ _MAX_DEPTH = 6
 
 
 def is_doubtful(change: Change, tool: Tool, arguments: Arguments) -> bool:
-    """One run's ``amount_cents`` to ``amount`` may have been a mistake, or right for that one number only."""
+    """Return whether a learned rename might change what a call means.
+
+    One run's ``amount_cents`` to ``amount`` may have been a mistake, or right for that one number only.
+    """
     if change.op != "rename" or fold(change.name) == fold(str(change.value)):
         return False
     # The call that teaches a rename has the value under its new name.
@@ -61,10 +63,10 @@ def holds_number(value: object, depth: int = _MAX_DEPTH) -> bool:
     return isinstance(value, Number) and not isinstance(value, bool)
 
 
-# Learning a fix from the agent's own correction: a failure, then a related success in the same task.
+# Learning: a failure, followed by a related success in the same task, teaches the difference between the two calls.
 
 _PATIENCE = 10
-"""Successful calls after which a failure no longer explains a success."""
+"""After this many successful calls, a failure no longer explains a success."""
 _MAX_MISSES = 30
 _MAX_CHANGES = 3
 _SIMILAR = 0.6
@@ -81,19 +83,21 @@ class Miss:
     arguments: Arguments
     failure: Failure
     batch: object
-    """Equal for calls that the model made in one reply: none of those corrects another."""
+    """The model reply that made the call. No call corrects another of the same reply."""
     hint: Fix | None = None
     since: list[tuple[str, Effect]] = field(default_factory=list)
     """The tools that have succeeded since, with their effects."""
 
 
 class Lessons:
+    """Keeps a task's failed calls, and compares each later success with them."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self.misses: list[Miss] = []
 
     def failed(self, miss: Miss) -> Fix | None:
-        """Note a failure. Returns the hint that this call followed in vain, if it did."""
+        """Note a failure, and return the hint that this call followed in vain, if it did."""
         with self._lock:
             same = [m for m in self.misses if (m.tool, m.failure.signature) == (miss.tool, miss.failure.signature)]
             self.misses = [*self.misses[1 - _MAX_MISSES :], miss]
@@ -105,7 +109,7 @@ class Lessons:
     def succeeded(
         self, tool: str, arguments: Arguments, parameters: Parameters | None, *, effect: Effect, batch: object
     ) -> list[tuple[Failure, tuple[Change, ...]]]:
-        """What this success teaches: at most one lesson for each signature, from its latest failure."""
+        """Return the changes that a success teaches: at most one set for each signature, from its latest failure."""
         taught: dict[str, tuple[Failure, tuple[Change, ...]]] = {}
         with self._lock:
             waiting = []
@@ -133,7 +137,7 @@ def _follows(miss: Miss, hint: Fix, arguments: Arguments) -> bool:
 
 
 def _lesson(miss: Miss, arguments: Arguments, parameters: Parameters | None) -> tuple[Change, ...] | None:
-    """The changes to remember; empty when the failure is settled without any; None when the calls are unrelated."""
+    """Return the changes to remember, which are empty if none was needed. Return None if the calls are unrelated."""
     changes = _difference(miss.arguments, arguments)
     if not changes:
         return _prerequisite(miss)
@@ -151,6 +155,7 @@ def _lesson(miss: Miss, arguments: Arguments, parameters: Parameters | None) -> 
 
 def _prerequisite(miss: Miss) -> tuple[Change, ...]:
     # Time alone may clear a failure, whatever ran meanwhile. A server that was not started is different.
+    """Return the advice to call another tool first, if that explains why the very same call now works."""
     lasting, not_started = miss.failure.transient is False, "refused" in miss.failure.cause
     others = [(tool, effect) for tool, effect in miss.since if tool != miss.tool]
     if not (lasting or not_started) or any(effect is Effect.DESTRUCTIVE for _, effect in others):
@@ -164,7 +169,7 @@ def _prerequisite(miss: Miss) -> tuple[Change, ...]:
 
 
 def _mends(changes: Sequence[Change], miss: Miss, parameters: Parameters | None, *, alone: bool) -> bool:
-    """Whether these changes turn an invalid call into a valid one."""
+    """Return whether these changes turn an invalid call into a valid one."""
     if miss.failure.category not in (Category.SYNTAX_OR_ARGS, Category.UNKNOWN):
         return False
     if parameters is None:
@@ -203,7 +208,7 @@ def _same_meaning(old: object, new: object) -> bool:
 
 
 def _identifies(value: object, old: str, new: str) -> bool:
-    """``dry_run=True`` replaced by ``force=True`` is no rename: such values say nothing about their meaning."""
+    """Return whether a value that moves shows a rename. ``dry_run=True`` replaced by ``force=True`` is none."""
     blank = value is None or isinstance(value, bool) or (isinstance(value, str | list | dict) and not value)
     return not blank or _similar(old, new)
 
@@ -221,7 +226,7 @@ def _related(miss: Miss, arguments: Arguments, changes: Sequence[Change]) -> boo
 
 
 def _is_another_item(change: Change) -> bool:
-    """Order 17 failing and order 18 working is a loop over items, not a correction."""
+    """Return whether a call has moved on to another item. Order 17 failing and order 18 working is no correction."""
     if isinstance(change.old, str) and isinstance(change.value, str):
         old, new = change.old[:300], change.value[:300]
         return old != new and (re.sub(r"\d+", "0", old) == re.sub(r"\d+", "0", new) or mask(old) == mask(new) != old)
@@ -247,7 +252,7 @@ def _as_value_changes(change: Change, before: Arguments, after: Arguments) -> li
     return [change]
 
 
-# Choosing among a tool's fixes, and making new ones safe to store and show.
+# Choosing, storing and showing.
 
 _MAX_STORED = 200
 _MAX_SHOWN = 60
@@ -281,7 +286,7 @@ class KnownFixes:
         )
 
     def to_apply(self, failure: Failure, arguments: Arguments, error_text: str) -> list[Fix]:
-        """Best first. A stored copy of a declared fix is only its tally: the code says what is declared."""
+        """Return the fixes that the guard may apply, best first. The store keeps only the tally of a declared one."""
         declared = [
             replace(
                 _bound(self._tool, failure, fix.changes, arguments), changes=fix.changes, when=fix.when, declared=True
@@ -301,7 +306,7 @@ class KnownFixes:
         return [fix for fix in declared if self._in_force(fix)] + learned
 
     def hint(self, failure: Failure, arguments: Arguments, tried: set[str]) -> Fix | None:
-        """The best fix for the signature, else the tool's best for the class."""
+        """Return the best fix to suggest for the signature, or else the tool's best for the failure's class."""
         offers = [
             fix
             for fix in self._learned
@@ -322,13 +327,13 @@ class KnownFixes:
 
 
 def bind(tool: Tool, failure: Failure, changes: Sequence[Change], arguments: Arguments) -> Fix:
-    """A learned fix as it is stored. A rename that the guard would not apply becomes a swap, which is a hint."""
+    """Return a learned fix as it is stored. A rename that the guard would not apply becomes a swap, which is a hint."""
     kept = [replace(each, op="swap") if is_doubtful(each, tool, arguments) else each for each in changes]
     return _bound(tool, failure, kept, arguments)
 
 
 def _bound(tool: Tool, failure: Failure, changes: Sequence[Change], arguments: Arguments) -> Fix:
-    """The fix as it is stored for this failure: no secret, no long value."""
+    """Return the fix as it is stored for this failure, without secrets or long values."""
     safe = storable(changes, arguments)
     return Fix(
         changes=safe,
@@ -367,7 +372,7 @@ def _matches(when: str | None, failure: Failure, error_text: str) -> bool:
 
 
 def _concerns(fix: Fix, arguments: Arguments) -> bool:
-    """A hint about an argument that this call does not have, or has already changed, is noise."""
+    """Return whether a fix could change this call. A hint about an absent or already changed argument is noise."""
     for change in fix.changes:
         if change.op in (*_RENAMES, "convert", "drop", "replace") and change.name not in arguments:
             return False
@@ -393,12 +398,13 @@ def _storable(change: Change, arguments: Arguments) -> Change:
 
 
 def _speaks_of_a_secret(arguments: Arguments, but: str) -> bool:
-    """In ``fill("#password", text)`` it is another argument that says what the text is."""
+    """Return whether another argument says that this one is a secret, as in ``fill("#password", text)``."""
     labels = [value for name, value in arguments.items() if name != but and isinstance(value, str) and len(value) < 80]
     return any(is_secret_name(word) for label in labels for word in re.findall(r"[^\W\d]+", label))
 
 
 def _value(value: Any, known: Arguments, *, secret: bool) -> tuple[Any, bool]:
+    """Return a value as it may be stored, and whether that is still the exact value."""
     if secret and value is not None and not isinstance(value, bool):
         return _HIDDEN, False
     if isinstance(value, str):
@@ -416,6 +422,7 @@ def _value(value: Any, known: Arguments, *, secret: bool) -> tuple[Any, bool]:
 
 
 def as_shown(change: Change) -> Change:
+    """Return a change with its values masked and shortened, for a reader."""
     if change.op not in _WITH_VALUES:
         return replace(change, name=_short(change.name))
     value, old = (_masked(each, change.name) for each in (change.value, change.old))

@@ -1,4 +1,7 @@
-"""The one gate before every run: the caller's own, and each step that the guard takes."""
+"""The gate before every run, both the caller's own and each step that the guard takes.
+
+It refuses the repeat of a failed call, enforces the rules, and asks for approval. All of that fails closed.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -26,9 +29,6 @@ from acc_guard._records.rule import Condition, Rule, is_blocking
 from acc_guard._schemas import dialect_of
 from acc_guard._store.last_good import UNREAD
 
-# JSON Schema as a rule means it.
-# By the standard, a keyword holds for every value that it does not speak of. `{"minimum": 1000}` would then match the
-# text "5", and `{"properties": {"force": {"const": true}}}` every call that lacks `force`. Here neither does.
 
 _Keyword = Callable[[Any, Any, Any, Any], Iterator[Exception]]
 
@@ -39,6 +39,11 @@ _COMBINATORS = ("not", "anyOf", "allOf", "oneOf", "if", "then", "else")
 
 
 def matches(schema: Mapping[str, Any], value: object) -> bool:
+    """Return whether a value matches a schema, with the keywords read as a rule means them.
+
+    By the standard, a keyword holds for every value that it does not speak of. `{"minimum": 1000}` would then match the
+    text "5", and `{"properties": {"force": {"const": true}}}` every call that lacks `force`. Here neither does.
+    """
     from referencing import Registry
 
     dialect = _extended(dialect_of(schema))
@@ -46,13 +51,13 @@ def matches(schema: Mapping[str, Any], value: object) -> bool:
 
 
 def _fits(validator: Any, schema: Any, value: object) -> bool:
-    """A test of one address is a test of each address in a list."""
+    """Return whether a value, or any item of a list, fits. A test of one address applies to each address in a list."""
     values = value if isinstance(value, list) and not _speaks_of_lists(schema) else [value]
     return any(next(validator.descend(each, _without_dialect(schema)), None) is None for each in values)
 
 
 def _without_dialect(schema: Any) -> Any:
-    """jsonschema would go back to the standard's own keywords."""
+    """Drop ``$schema``, which would make jsonschema go back to the standard's own keywords."""
     return {key: part for key, part in schema.items() if key != "$schema"} if isinstance(schema, Mapping) else schema
 
 
@@ -106,9 +111,6 @@ def _text(value: Any) -> Any:
     return str(value) if isinstance(value, str) or type(value) in (int, float) else None
 
 
-# Whether a call meets a rule's condition. No I/O.
-
-
 class Subject:
     """A call's arguments as the tool would get them, so that neither a default nor "5" for 5 slips past a rule."""
 
@@ -151,7 +153,7 @@ class Subject:
 
 
 def _at(values: dict[str, Any], name: str) -> Any:
-    """An argument, or with dots a field of one."""
+    """Return an argument by its name, or a field of one by a dotted name."""
     for key in (name, f"*{name}"):
         if key in values:
             return values[key]
@@ -160,7 +162,7 @@ def _at(values: dict[str, Any], name: str) -> Any:
 
 
 def _as_json(value: Any, parents: frozenset[int] = frozenset()) -> Any:
-    """All of it: a limit here would be a way past a rule."""
+    """Convert a value to JSON types. It has no size limit, since a limit would be a way past a rule."""
     if isinstance(value, Enum):
         return _as_json(value.value, parents)
     if value is None or isinstance(value, str | int | float):
@@ -190,15 +192,12 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _folded(text: str) -> str:
-    """Runs of white space become one space. One at either end stays, so that " rm " does not match "format"."""
+    """Fold case and white space. A space at either end stays, so that " rm " does not match "format"."""
     return " ".join(f"|{text}|".casefold().split())[1:-1]
 
 
-# Holding calls to the rules.
-
-
 def enforce(call: GuardedCall) -> Flow[tuple[RuleCache, Rule] | None]:
-    """The rule that blocks the call as it was made, and whose it is. One that only warns leaves a note."""
+    """Return the rule that blocks the call as it was made, with its cache. A rule that only warns leaves a note."""
     broken: list[tuple[RuleCache, Rule]] = []
     for ruler in call.rule_sources:
         watch = ruler.watch
@@ -221,14 +220,14 @@ def enforce(call: GuardedCall) -> Flow[tuple[RuleCache, Rule] | None]:
 
 
 def forbids(call: GuardedCall, step: Step) -> bool:
-    """What a rule blocks, the guard may not do either."""
+    """Return whether a rule blocks a step. What the model may not do, the guard may not do either."""
     return any(
         is_blocking(rule) for ruler in call.rule_sources for rule in broken_by(call, ruler.watch, step, step.arguments)
     )
 
 
 def would_block(call: GuardedCall, arguments: Arguments) -> Flow[bool]:
-    """For a call that is only thought of. A layer that only watches has not read the rules yet."""
+    """Return whether a rule would block the call with other arguments. The rules may have to be read first."""
     for ruler in call.rule_sources:
         if _clock.current.monotonic() >= ruler.watch.stale_at:
             yield from _refresh(call, ruler.watch)
@@ -253,7 +252,7 @@ def broken_by(call: GuardedCall, watch: RuleCache, step: Step, arguments: Argume
 
 
 def _is_broken(rule: Rule, subject: Subject) -> bool:
-    """Fails closed: a call that cannot be compared with a rule is taken to break it."""
+    """Return whether a call breaks a rule. One that cannot be compared with the rule is taken to break it."""
     assert rule.condition is not None
     try:
         return subject.meets(rule.condition)
@@ -262,14 +261,11 @@ def _is_broken(rule: Rule, subject: Subject) -> bool:
         return True
 
 
-# The one gate before every run: the caller's own, and each step that the guard takes.
-
-
 class Objection(Enum):
-    """Why a run needs ``confirm``."""
+    """Why a run may not start without ``confirm``."""
 
     RULE = auto()
-    """Nothing can approve this one."""
+    """A rule forbids it, which nothing can approve."""
     DESTRUCTIVE = auto()
     REVIEWED = auto()
     """The host would have asked a person."""
@@ -289,7 +285,7 @@ def objection_to(call: GuardedCall, step: Step, effect: Effect) -> Objection | N
 
 
 def clear(call: GuardedCall, step: Step, effect: Effect) -> Flow[Objection | None]:
-    """The objection that stands once ``confirm`` has been asked, if any."""
+    """Ask ``confirm`` if a step needs that, and return the objection that remains, if any."""
     objection = objection_to(call, step, effect)
     name = step.fallback.name if step.fallback else call.tool.name
     if objection in (None, Objection.RULE) or not (yield from approves(call, name, step.arguments)):
@@ -298,7 +294,7 @@ def clear(call: GuardedCall, step: Step, effect: Effect) -> Flow[Objection | Non
 
 
 def admit(call: GuardedCall) -> Flow[CallResult | None]:
-    """The refusal of a call that repeats a failure or breaks a rule, or None."""
+    """Return the refusal of a call that repeats a failure or breaks a rule, or None."""
     task, name, now = call.task, call.tool.name, _clock.current.monotonic()
     call.remember_arguments()
     if task.troubled and (bar := task.loops.bar(name, call.key, now)):
@@ -318,7 +314,7 @@ def admit(call: GuardedCall) -> Flow[CallResult | None]:
 
 
 def ask_for_approval(call: GuardedCall) -> Flow[CallResult | None]:
-    """The refusal of a destructive call that nobody approves, or None."""
+    """Return the refusal of a destructive call that nobody approves, or None."""
     if (yield from clear(call, Step("call", "", call.target.arguments), call.stakes.effect)) is None:
         return None
     escalation = advice.unapproved(call.tool.name, can_ask=call.tool.confirm is not None)
@@ -331,7 +327,7 @@ def is_declared_destructive(call: GuardedCall) -> bool:
 
 
 def approves(call: GuardedCall, name: str, arguments: Arguments, held: str | None = None) -> Flow[bool]:
-    """Fails closed."""
+    """Return whether the tool's ``confirm`` approves a call. No function, or one that raises, means no."""
     if call.tool.confirm is None:
         return False
     # One answer covers the first run, even of a destructive call that also repeats a held write.
@@ -353,6 +349,7 @@ def approves(call: GuardedCall, name: str, arguments: Arguments, held: str | Non
 def refuse(
     call: GuardedCall, escalation: Escalation, holds: frozenset[str] = frozenset(), *, is_done: bool = False
 ) -> Flow[CallResult]:
+    """End a call without running it, and count the refusal toward ending the agent's run."""
     call.task.troubled = True
     refusals, limits = call.task.loops.refused(call.tool.name, call.target.batch), call.settings.loops
     log.debug("`%s`: refused. %s", call.tool.name, escalation.reason)

@@ -1,4 +1,4 @@
-"""What a tool accepts, as a JSON Schema, and what is wrong with a call."""
+"""Checks a call's arguments against the tool's JSON Schema, and changes them by a fix or a lossless repair."""
 
 import json
 import re
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from jsonschema import ValidationError
 
 
-# What a tool accepts, as a JSON Schema, and what is wrong with a call.
-
 Arguments = Mapping[str, Any]
 
 ANY = "any"
@@ -29,6 +27,8 @@ _PLAIN = (str, int, float, bool)
 
 
 class Parameters:
+    """What a tool accepts, as a JSON Schema."""
+
     def __init__(self, schema: Mapping[str, Any], *, defaults: Arguments | None = None) -> None:
         self.schema = schema
         self.properties: Mapping[str, Any] = {
@@ -44,7 +44,7 @@ class Parameters:
 
     @cached_property
     def shape(self) -> dict[str, str]:
-        """Names and coarse types, equal whether they come from a Python signature or a host's schema."""
+        """Return the names and coarse types, which are equal for a Python signature and a host's schema of it."""
         return {name: _type_of(spec) for name, spec in self.properties.items()}
 
     def changed_since(self, shape: Mapping[str, str] | None) -> bool:
@@ -58,7 +58,7 @@ class Parameters:
         return [] if self._takes_others else [name for name in arguments if name not in self.properties]
 
     def unknown_inside(self, arguments: Arguments) -> list[str]:
-        """Unknown fields of an object argument that leaves some of its own unset, as `event.tag`."""
+        """Return the unknown fields, such as `event.tag`, of object arguments that leave a known field unset."""
         found = []
         for name, value in arguments.items():
             model = self._object_schema(self.properties.get(name, {})) if type(value) is dict else None
@@ -79,7 +79,7 @@ class Parameters:
         return f"{quote(name)} ({kind}{', required' if name in self.required else ''})"
 
     def without_defaults(self, arguments: Arguments) -> Arguments:
-        """Some hosts fill defaults in and some do not; the call is the same."""
+        """Return the arguments that differ from their defaults. Some hosts fill defaults in, and some do not."""
         return {
             name: self._bare(value, self.properties.get(name), _MAX_DEPTH) if type(value) in (dict, list) else value
             for name, value in arguments.items()
@@ -95,7 +95,7 @@ class Parameters:
         return {**{name: value for name, value in self.defaults.items() if type(value) in _PLAIN}, **inner}
 
     def _bare(self, value: Any, spec: object, depth: int, *, fill: bool = False) -> Any:
-        """The same for the fields of an object, or of each object in a list."""
+        """Drop the defaults from the fields of an object, or of each object in a list. With ``fill``, add them."""
         if not depth or not isinstance(spec, Mapping):
             return value
         if type(value) is list:
@@ -126,7 +126,7 @@ class Parameters:
         return not self.problems(arguments)
 
     def fits(self, value: object, schema: object) -> bool:
-        """Whether a value satisfies a part of this schema."""
+        """Return whether a value satisfies a part of this schema."""
         return not self._errors(self._validator.evolve(schema=schema), value)
 
     def value_errors(self, arguments: Arguments) -> "list[ValidationError]":
@@ -134,7 +134,7 @@ class Parameters:
         return [inner for error in errors if error.absolute_path for inner in _within_optional(error)]
 
     def problems(self, arguments: Arguments) -> list[str]:
-        """Sentences without argument values, so that they are safe to show and make a stable signature."""
+        """Return what is wrong with a call, without its values, so that it is safe to show and has one signature."""
         found = [f"missing required argument {quote(name)}" for name in sorted(self.required - arguments.keys())]
         found += [f"unknown argument {quote(name)}" for name in sorted(self.unknown(arguments))]
         found += sorted({_explain(error) for error in self.value_errors(arguments)})
@@ -164,7 +164,7 @@ class Parameters:
 
 
 def parameters_in(schema: object) -> Parameters | None:
-    """None for what is no usable schema."""
+    """Return the parameters that a schema describes, or None if it is no usable schema."""
     try:
         parameters = Parameters(schema) if isinstance(schema, Mapping) and schema else None
         return parameters if parameters is not None and parameters.shape is not None else None
@@ -174,12 +174,12 @@ def parameters_in(schema: object) -> Parameters | None:
 
 @lru_cache(maxsize=1000)
 def safe_name(name: str) -> str:
-    """A tool's name that a model may have made up."""
+    """Return a tool's name without secrets or control characters, since a model may have made it up."""
     return printable(redact(name, limit=_MAX_NAME)) or "(unknown)"
 
 
 def same_value(one: object, other: object) -> bool:
-    """Equality that does not take 1 for True, and survives values that cannot be compared."""
+    """Return whether two values are equal. It does not take 1 for True, and never raises."""
     try:
         return one is other or (type(one) is type(other) and bool(one == other))
     except Exception:  # noqa: BLE001
@@ -187,7 +187,7 @@ def same_value(one: object, other: object) -> bool:
 
 
 def quote(name: object) -> str:
-    """A name that a model may have made up, as short inert text."""
+    """Return a name in backticks, shortened and escaped, since a model may have made it up."""
     return "`" + printable(str(name)[:60]).replace("`", "'") + "`"
 
 
@@ -199,7 +199,7 @@ def _type_of(spec: Mapping[str, Any]) -> str:
 
 
 def _within_optional(error: "ValidationError") -> "list[ValidationError]":
-    """For an optional value, the errors of the one branch that is not null say more."""
+    """Return the errors of an optional value's one branch that is not null, which say more than the outer error."""
     inner = [item for item in error.context or () if item.validator_value != "null"]
     if error.validator != "anyOf" or len({item.relative_schema_path[0] for item in inner}) != 1:
         return [error]
@@ -237,7 +237,7 @@ _MAX_EXACT = 2**53
 
 
 def apply(changes: Sequence[Change], arguments: Arguments) -> Arguments | None:
-    """The changed arguments, or None when the changes do not concern this call."""
+    """Return the changed arguments, or None when the changes do not concern this call."""
     result = dict(arguments)
     for change in changes:
         name, present = change.name, change.name in result
@@ -261,7 +261,7 @@ def apply(changes: Sequence[Change], arguments: Arguments) -> Arguments | None:
 
 
 def repair(arguments: Arguments, parameters: Parameters) -> Arguments | None:
-    """The one valid call that says the same thing (perhaps this one), or None."""
+    """Return the one valid call that says the same thing, which may be this one, or None."""
     result = _with_respelled_names(arguments, parameters)
     for _ in range(_MAX_ROUNDS):
         errors = parameters.value_errors(result)
@@ -287,7 +287,7 @@ def may_stand_for_a_parameter(unknown: Sequence[str], arguments: Arguments, para
 
 
 def conversions(value: object) -> Iterator[Any]:
-    """The same value in other JSON types."""
+    """Yield the same value in other JSON types."""
     if isinstance(value, str):
         if (parsed := _parsed(value)) is not None:
             yield parsed
@@ -332,7 +332,7 @@ def _is_exact(number: float, text: str) -> bool:
 
 
 def _respells(one: str, other: str) -> bool:
-    """A dash beside a digit is no matter of spelling: -5 is not 5, nor is 1-10 the same as 11-0."""
+    """Return whether two texts differ only in spelling. A dash beside a digit counts: -5 is not 5, nor 1-10 11-0."""
     numbers = r"^\s*-\d+|\d+"
     return fold(one) == fold(other) and re.findall(numbers, one) == re.findall(numbers, other)
 
@@ -368,7 +368,7 @@ def _choices(schema: Any, root: Mapping[str, Any], depth: int = 3) -> Iterator[s
 
 
 def _replaced(container: Any, path: Sequence[Any], value: object) -> Any:
-    """A copy with one place changed: the caller's own objects are never edited."""
+    """Return a copy with one place changed, since the caller's own objects are never edited."""
     if not path:
         return value
     copy = dict(container) if isinstance(container, Mapping) else list(container)

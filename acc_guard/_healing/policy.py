@@ -1,4 +1,7 @@
-"""The recovery policy: given a failure, the next step. It does no I/O and reads no clock."""
+"""The recovery policy: given a failure, ``next_step`` picks what to try. It does no I/O and reads no clock.
+
+Tier 1 is fixes, repairs and retries of the tool itself. Tier 2 is its fallbacks and narrower arguments.
+"""
 
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
@@ -11,7 +14,7 @@ from acc_guard._healing.tool import Fallback, Tool
 from acc_guard._records.failure import Category, Failure
 from acc_guard._records.fix import LOSSLESS, TIERS, Fix
 
-# Sparing a service that is down, across all the tasks of a process.
+# The throttle spares a service that is down, across all the tasks of a process.
 
 Key = tuple[str, str, str]
 """A store, a tool and a signature."""
@@ -22,6 +25,7 @@ _failed_retries: dict[Key, tuple[int, float]] = {}
 
 
 def is_on(key: Key, now: float, settings: Recovery) -> bool:
+    """Return whether so many recent retries have failed that no more are made for now."""
     count, last = _failed_retries.get(key, (0, now))
     return count >= settings.throttle_retries and 0 <= now - last < settings.throttle_seconds
 
@@ -36,8 +40,6 @@ def note_retry(key: Key, now: float, settings: Recovery, *, worked: bool) -> Non
     recent = now - last < 4 * settings.throttle_seconds
     _failed_retries[key] = (count + 1 if recent else 1, now)
 
-
-# The recovery policy: given a failure, the next step. It does no I/O and reads no clock.
 
 INVALID_ARGUMENTS = "invalid_call"
 """The cause of a call that the tool's own schema turned away."""
@@ -64,16 +66,18 @@ class Stop(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """One run of the tool, or of something in its place."""
+
     action: Literal["call", "retry", "repair", "fix", "fallback", "narrow", "verify"]
     detail: str
     arguments: Arguments
     key: str = ""
-    """What is marked as tried."""
+    """The name under which the step is marked as tried."""
     wait: float = 0.0
     fixes: tuple[Fix, ...] = ()
     fallback: Fallback | None = None
     reserve: int = 0
-    """Retries that must stay in the budget for tier 2."""
+    """How many retries must stay in the budget for tier 2."""
 
     @property
     def lossless(self) -> bool:
@@ -82,29 +86,32 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Situation:
+    """All that the policy knows when it picks a step."""
+
     tool: Tool
     may_rerun: bool
     """There is evidence that another run doubles nothing."""
     may_resend: bool = True
-    """False if only another way may be tried, since the very same request could have landed."""
+    """The very same request may be sent again. If it could have landed, only another way may be tried."""
     failure: Failure
     arguments: Arguments
     fixes: Sequence[Fix] = ()
-    """Those that may be applied, best first."""
+    """The fixes that may be applied, best first."""
     tried: Set[str] = frozenset()
     waits: int = 0
     budget: int
-    """Retries left, for this signature in this task and for this call."""
+    """How many retries are left, both for this signature in this task and for this call."""
     seconds_left: float
     since_failure: float = 0.0
     may_retry: bool = True
-    """False when an inner layer has done the retrying."""
+    """No inner layer has done the retrying already."""
     throttled: bool = False
     jitter: float = 0.0
-    """From 0 to 1."""
+    """A random number from 0 to 1."""
 
 
 def next_step(situation: Situation, settings: Recovery) -> Step | Stop:
+    """Return the best step that the evidence and the budget allow, or the reason to stop."""
     if situation.failure.cause in _INCOMPLETE:
         return Stop.NO_REMEDY
     tier_two = list(_fallbacks(situation))
@@ -123,7 +130,7 @@ def next_step(situation: Situation, settings: Recovery) -> Step | Stop:
 
 
 def _direct_fixes(situation: Situation) -> Iterator[Step]:
-    """Vouched-for fixes first, then what was learned, then the schema's own repair."""
+    """Yield the declared and approved fixes first, then the learned ones, then the schema's own repair."""
     usable = [fix for fix in situation.fixes if not fix.ops & TIERS and fix.id not in situation.tried]
     parameters = situation.tool.parameters
     for fix in usable:
@@ -182,7 +189,7 @@ def _wait(situation: Situation, settings: Recovery) -> Step | Stop:
 
 
 def _fallbacks(situation: Situation) -> Iterator[Step]:
-    """Tier 2. A step carries a fix when it has worked for this signature before, and then goes first."""
+    """Yield the steps of tier 2. One that has worked for this signature before carries a fix, and so goes first."""
     tool = situation.tool
     if situation.failure.cause == INVALID_ARGUMENTS:
         return

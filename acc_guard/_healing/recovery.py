@@ -1,4 +1,4 @@
-"""Carrying out the policy's steps after a failure, until one works or the policy stops."""
+"""Carries out the policy's steps after a failure, until one works or the policy stops."""
 
 import random
 from dataclasses import dataclass, replace
@@ -20,16 +20,17 @@ from acc_guard._records.failure import Category, Failure, Reach
 from acc_guard._records.fix import Change, Fix
 from acc_guard._records.write import NOT_FOUND
 
-# Which of a call's steps get a win or a loss, and which the model must hear of.
-
 
 class Credit:
-    """Each method takes a step with the failure that it answered."""
+    """Gives a win or a loss to the fixes that a call has tried, and notes the changes that the model must know of.
+
+    Each method takes a step, with the failed run that the step answered.
+    """
 
     def __init__(self, call: GuardedCall) -> None:
         self._call = call
         self._undecided: list[tuple[Step, FailedAttempt]] = []
-        """Steps that led on to another failure. They win if the call does."""
+        """The steps that led on to another failure. They win if the call succeeds."""
 
     def succeeded(self, step: Step, answered: FailedAttempt) -> None:
         taken = [*self._undecided, (step, answered)]
@@ -69,18 +70,17 @@ class Credit:
         )
 
 
-# Carrying out the policy's steps after a failure, until one works or the policy stops.
-
-
 @dataclass(frozen=True, slots=True)
 class Stopped:
+    """Why recovery has ended without a success."""
+
     why: Stop
     trial: FailedAttempt
     stakes: Stakes
 
 
 class RecoveryLoop:
-    """One call's way through tiers 1 and 2."""
+    """Takes one failed call through the policy's steps."""
 
     def __init__(self, call: GuardedCall, trial: FailedAttempt, known: KnownFixes) -> None:
         self._call = call
@@ -100,6 +100,7 @@ class RecoveryLoop:
         """A step that was left to the model, so that it passes the host's approval."""
 
     def run(self) -> Flow[Outcome | CallResult | Stopped]:
+        """Return the outcome of a step that worked, the ledger's answer to a changed call, or why nothing worked."""
         self._set_aside_unapprovable_fallbacks()
         while True:
             stakes = stakes_of(self._call.tool, self._trial.arguments, self._call.settings, self._trial.failure.method)
@@ -137,6 +138,7 @@ class RecoveryLoop:
         return Outcome(call.target.as_result(found))
 
     def _obstacle(self, stakes: Stakes) -> Stop | None:
+        """Return why no step at all may follow the failed run, or None if the policy may pick one."""
         trial = self._trial
         if trial.inner and trial.inner.holds:
             return Stop.UNKNOWN_OUTCOME
@@ -174,7 +176,7 @@ class RecoveryLoop:
         )
 
     def _take(self, step: Step, stakes: Stakes) -> Flow[Outcome | CallResult | Stop | None]:
-        """None means: decide again."""
+        """Take one step within the budget, and return how that ends recovery, or None to pick another step."""
         budget, key = self._call.task.budget, (self._call.tool.name, self._trial.failure.signature)
         if (busy := budget.take(key, self._limits.max_retries - step.reserve)) is not None:
             if self._inside_itself():
@@ -212,7 +214,7 @@ class RecoveryLoop:
         return self._move_on(ready, trial, stakes)
 
     def _prepare(self, step: Step, stakes: Stakes) -> Flow[Step | Stop | None]:
-        """The step with its final arguments, once it has passed the gate."""
+        """Return the step with its final arguments if it passes the gate, else a reason to stop, or None to go on."""
         if step.action == "narrow":
             if (smaller := self._narrowed(step.arguments)) is None:
                 self.tried.add(step.key)
@@ -248,7 +250,7 @@ class RecoveryLoop:
         return strictest(stakes.effect, own, (step.fallback and step.fallback.effect(step.arguments, settings)) or own)
 
     def _move_on(self, step: Step, trial: FailedAttempt, stakes: Stakes) -> Stop | None:
-        """After a step that failed: stop, or choose the failure that the next one starts from."""
+        """After a step has failed, return a reason to stop, or choose the failure that the next step starts from."""
         before, failure = self._trial, trial.failure
         self._retries += 1
         self._waits += step.action == "retry"
@@ -270,7 +272,7 @@ class RecoveryLoop:
         return None
 
     def _set_aside_unapprovable_fallbacks(self) -> None:
-        """So that tier 1 keeps no retry back for a fallback that cannot run."""
+        """Mark the fallbacks that cannot run as tried, so that tier 1 keeps no retry back for them."""
         call, arguments = self._call, self._trial.arguments
         for fallback in () if call.tool.confirm else call.tool.fallbacks:
             step = fallback_step(fallback, arguments)
@@ -287,7 +289,7 @@ class RecoveryLoop:
             self.withheld = f"The fallback `{step.fallback.name}` is destructive, so it needs `confirm`."
 
     def _inside_itself(self) -> bool:
-        """A recursive call must not wait for the retry that it is part of."""
+        """Return whether this is a recursive call, which must not wait for the retry that it is part of."""
         parent = self._call.parent
         around = parent.lineage() if parent else ()
         return any(frame.retrying and not frame.opened and frame.tool == self._call.tool.name for frame in around)

@@ -1,4 +1,8 @@
-"""One call as a layer presents it to the healing cycle. Every host is a translation onto this."""
+"""What a layer (a decorator, or a host's adapter) gives the healing cycle, and what it gets back.
+
+A layer describes one call as a ``Target``. Each run of the tool has an ``Outcome``, which the layer may diagnose as a
+``RawFailure``. The whole call ends in a ``CallResult``.
+"""
 
 import inspect
 import time
@@ -19,7 +23,6 @@ from acc_guard._records.call import Escalation, attach
 from acc_guard._records.errors import Blocked, GuardError
 from acc_guard._records.failure import Failure
 
-# How one run, and one whole call, came out.
 
 _ATTRIBUTE = "__acc_guard_ending__"
 
@@ -48,15 +51,17 @@ class RawFailure:
     invalid: bool = False
     """The arguments were turned away before the tool's body ran."""
     failure: Failure | None = None
-    """Set when the layer knows better than the classifier."""
+    """The classified failure, if the layer knows better than the classifier."""
     by_looks: bool = False
     """Nothing flagged the result: it only reads like an error."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class CallResult:
+    """How a whole call ended, after all its runs."""
+
     outcome: Outcome | None
-    """None when the call was refused."""
+    """The run whose value or error stands. It is None when the call was refused."""
     escalation: Escalation | None = None
     output: str = ""
     """The failure's redacted text, where the escalation shows only a part of it."""
@@ -65,21 +70,21 @@ class CallResult:
     holds: frozenset[str] = frozenset()
     """The ids of the writes with an unknown outcome: its own, and those of the calls inside it."""
     is_done: bool = False
-    """It was refused only because it has been done, and its result was not kept."""
+    """The call was refused only because its write is done, and the first result was not kept."""
     ends_run: bool = False
     aborts_run: bool = False
-    """The run should have ended long ago, and nothing has ended it."""
+    """The host should have ended the agent's run several refusals ago, so the layer must raise."""
     made: float = field(default_factory=time.monotonic)
 
     @property
     def text(self) -> str:
-        """What a model reads in place of a failed result."""
+        """Return what a model reads in place of a failed result."""
         assert self.escalation is not None
         advice = self.escalation.text(with_error=not self.output)
         return "\n\n".join(filter(None, (self.output, advice)))
 
     def as_exception(self) -> Exception:
-        """The tool's own exception where there is one, with the escalation attached."""
+        """Return the tool's own exception, or else one of ours, with the escalation attached."""
         assert self.escalation is not None
         original = self.outcome.error if self.outcome else None
         error = original if original is not None else (GuardError if self.outcome else Blocked)(self.text)
@@ -89,7 +94,10 @@ class CallResult:
 
 
 def ending_behind(error: BaseException, since: float) -> CallResult | None:
-    """How a guarded call ended, if this exception passes its failure on. ``since`` rules out a reused exception."""
+    """Return the result of the guarded call whose failure this exception passes on, if there is one.
+
+    A result from before ``since`` does not count, since an exception object may be raised again.
+    """
     link, caused = error, True
     for _ in range(10):
         found = vars(link).get(_ATTRIBUTE)
@@ -107,9 +115,6 @@ def _quotes(outer: BaseException, inner: BaseException) -> bool:
     return bool(quoted) and quoted in text_of(outer)[:4000]
 
 
-# One call as a layer presents it to the healing cycle. Every host is a translation onto this.
-
-
 class Origin(NamedTuple):
     """Tells apart functions and instances that share a tool's name."""
 
@@ -118,10 +123,14 @@ class Origin(NamedTuple):
 
 
 class Listener(Protocol):
+    """Is told of a call's failures once the call has ended."""
+
     def hear(self, failures: Sequence[Failure], escalation: Escalation | None) -> None: ...
 
 
 class Target(ABC):
+    """One call as a layer presents it. Each host has a subclass, which says how to run the tool and read its result."""
+
     tool: Tool
     arguments: Arguments
 
@@ -135,17 +144,17 @@ class Target(ABC):
     may_rename_thread: bool = False
     """The host makes up a new name for a history that has lost its old one."""
     label: str | None = None
-    """What an operator reads in its place, where it must not be stored."""
+    """What an operator reads in place of the thread's name, where that must not be stored."""
     reply: str | None = None
-    """Equal for the calls of one model reply."""
+    """A name that is equal for the calls of one model reply."""
     keeps_replies: bool = False
     """A reply keeps that name when its run resumes in another process."""
     hold_seconds: float = 0.0
     """How long its writes keep their identity, if not as long as all others."""
     folder: Path | None = None
-    """Where its commands run, if not in the workspace."""
+    """The folder in which its commands run, if that is not the workspace."""
     is_anonymous: bool = False
-    """Its thread may be several people's, so what it stores is for none of them to read."""
+    """Its thread may belong to several people, so none of them may read what it stores."""
     is_decorated: bool = False
     listeners: Sequence[Listener] = ()
     for_model: bool = False
@@ -162,12 +171,12 @@ class Target(ABC):
 
     @property
     def is_found_by_calls(self) -> bool:
-        """Whether the calls in its history identify its conversation."""
+        """Return whether the calls in the host's history identify the conversation."""
         return not self.thread or self.may_rename_thread
 
     @abstractmethod
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
-        """None when the run succeeded."""
+        """Return how a run has failed, or None if it succeeded."""
 
     def run(self, arguments: Arguments) -> Any:
         """Run the tool; an async layer returns an awaitable."""
@@ -177,34 +186,34 @@ class Target(ABC):
         raise NotImplementedError
 
     def foresee(self) -> RawFailure | None:
-        """A mistake that only this host knows of, and that running the call would hide."""
+        """Return a mistake that only this host knows of, and that running the call would hide."""
         return None
 
     def secrets(self) -> Arguments:
-        """Values that the tool may echo though they are not among its arguments, for redaction only."""
+        """Return the secrets that the tool may echo though they are not among its arguments, for redaction."""
         parameters = self.tool.parameters
         return secret_named(parameters.defaults) if parameters else {}
 
     def private(self, arguments: Arguments) -> Arguments:
-        """All that redaction should look through."""
+        """Return all the named values that redaction should look through."""
         # In `set_env(name="API_KEY", value=...)` one argument says what the other is.
         labels = (label for label in arguments.values() if isinstance(label, str) and is_secret_name(label[:80]))
         labelled = {label[:80]: arguments[name] for label in labels for name in ("value", "text") if name in arguments}
         return {**self.secrets(), **labelled, **arguments}
 
     def as_written(self, arguments: Arguments) -> Arguments:
-        """The arguments that say which write this is: without time limits, or values that the host has filled in."""
+        """Return the arguments that say which write this is, without time limits or values that the host filled in."""
         return arguments
 
     def past(self) -> Past:
         return Past()
 
     def offered(self) -> Iterable[Tool]:
-        """The tools that the model has."""
+        """Return the tools that the model can call."""
         return ()
 
     def binds(self, arguments: Arguments) -> bool:
-        """Whether the tool's body could start with these arguments."""
+        """Return whether the tool's body could start with these arguments."""
         return True
 
     def call_by_name(self, function: Callable[..., Any], arguments: Arguments) -> Any:
@@ -216,39 +225,42 @@ class Target(ABC):
         return function(**injected, **{name: value for name, value in own.items() if takes_all or name in takes})
 
     def injected(self) -> Arguments:
-        """What the tool is given besides the model's arguments, such as ``self``."""
+        """Return what the tool is given besides the model's arguments, such as ``self``."""
         return {}
 
     def stored(self, value: object) -> tuple[str, object]:
-        """The name of a result's form, and the data from which ``restored`` makes it again. No name, if it cannot."""
+        """Return the name of a result's form and the data from which ``restored`` rebuilds it.
+
+        The name is empty if the result cannot be rebuilt.
+        """
         return "value", value
 
     def restored(self, form: str, data: Any) -> Outcome | None:
         return Outcome(data) if form == "value" else None
 
     def as_result(self, found: object) -> object:
-        """What ``verify`` has found, as the tool would have returned it."""
+        """Return what ``verify`` has found in the form in which the tool would have returned it."""
         return found
 
     def as_received(self, arguments: Arguments) -> Arguments | None:
-        """The arguments after the host has converted them and filled them in, where it does and they are valid."""
+        """Return the arguments as the host converts and completes them, or None if it does not or they are invalid."""
         return None
 
     def to_remember(self, arguments: Arguments) -> Arguments:
-        """The arguments as the task may keep them, to compare a later call with."""
+        """Return the arguments in a form that the task may keep, to compare a later call with."""
         return arguments
 
     def bypasses_approval(self, step: Step) -> bool:
-        """Whether the host would have asked a person before this step."""
+        """Return whether the host would have asked a person before this step."""
         return False
 
     def content(self, value: object) -> object:
-        """The part of a result that is equal when nothing has changed."""
+        """Return the part of a result that stays equal when nothing has changed."""
         return value
 
 
 def secret_named(*sources: object) -> dict[str, Any]:
-    """The entries with a secret's name, of each mapping or of each object's attributes."""
+    """Return the entries of some mappings, or the attributes of some objects, that are named like secrets."""
     tables = (source if isinstance(source, Mapping) else getattr(source, "__dict__", {}) for source in sources)
     entries = (entry for table in tables for entry in islice(list(table.items()), 200))
     return {name: value for name, value in entries if isinstance(name, str) and is_secret_name(name)}

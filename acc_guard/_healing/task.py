@@ -1,4 +1,8 @@
-"""One user turn or job, with its one retry budget."""
+"""The state that the calls of one task share, and how a call finds its task.
+
+A task is one user turn or job. It has one retry ``Budget``, a journal of calls for its completion check, and a
+``LoopWatch``. A call finds it through the ``current`` frame, which also leads to the guard's ``Healer``.
+"""
 
 import os
 import threading
@@ -32,15 +36,18 @@ if TYPE_CHECKING:
     from acc_guard._records.call import Event
 
 
-# A task's retries, shared by all layers and parallel calls.
+# The retry budget.
 
 Key = tuple[str, str]
 """A tool and a signature."""
 
 
 class Budget:
-    """A retry in flight holds its place. Callers that find no place free wait for those to end, not give up,
-    since one success restores the whole budget."""
+    """Counts a task's retries for each tool and signature, across layers and parallel calls.
+
+    A running retry holds its place. A caller that finds no place free waits for those to end, since one success
+    restores the whole budget.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -67,7 +74,7 @@ class Budget:
             return change
 
     def release(self, key: Key, *, worked: bool | None) -> None:
-        """``worked`` is None for a retry that was interrupted, which costs nothing."""
+        """Give a place back. ``worked`` is None for a retry that was interrupted, which costs nothing."""
         with self._lock:
             self._in_flight[key] -= 1
             if worked:
@@ -83,17 +90,17 @@ class Budget:
             del self._spent[key]
 
 
-# A task's calls, kept as evidence for its completion check.
+# The journal: a task's calls, kept as evidence for its completion check.
 
 State = Literal["ok", "failed", "unknown", "repeat"]
-"""A repeat was refused, and adds nothing to the failure that it repeats."""
+"""How a call ended. A "repeat" was refused, and adds nothing to the failure that it repeats."""
 
 MAX_CALLS = 2000
 
 
 class Source(Protocol):
     def named(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Tool, Mapping[str, Any]]:
-        """The tool and its arguments by name. Asked only when a check needs them, so that a call pays nothing."""
+        """Return the tool and its arguments by name. Only a check asks for them, so that a call pays nothing."""
 
 
 Entry = tuple[Source, tuple[Any, ...], Mapping[str, Any], object, State, str | None, float]
@@ -107,7 +114,7 @@ def new_journal() -> deque[Entry]:
     return deque(maxlen=MAX_CALLS)
 
 
-# Which calls a task refuses, because nothing has changed since they failed.
+# Loops: the calls that a task refuses, because nothing has changed since they failed.
 
 UNKNOWN_TOOL = "no_such_tool"
 """The cause of a call to a tool that the agent does not have."""
@@ -118,7 +125,7 @@ _MAX_REMEMBERED = 10_000
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
-    """Something that keeps a call from running."""
+    """The reason why a later call will be refused, or made to wait."""
 
     failure: Failure
     next_action: str
@@ -126,12 +133,14 @@ class Refusal:
     until: float | None = None
     closed: bool = False
     waits: bool = False
-    """The guard has not retried the call, so its repeat waits until then and runs."""
+    """The guard has not retried the call, so its repeat waits for ``until`` and then runs."""
     origin: object = None
-    """Kept alive, since the call's key holds its identity."""
+    """The function and instance, which are kept alive because the call's key contains their addresses."""
 
 
 class LoopWatch:
+    """Notices an agent that repeats a failed call, keeps failing with one tool, or cycles without progress."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self.stopped: dict[str, Refusal] = {}
@@ -148,12 +157,13 @@ class LoopWatch:
         return bar if bar and (bar.until is None or now < bar.until) else None
 
     def refused(self, tool: str, batch: object) -> int:
+        """Count a refusal, and return how many the tool has had since it last succeeded."""
         with self._lock:
             self.refusals[tool] += self._is_new_reply(tool, batch)
             return self.refusals[tool]
 
     def failed(self, tool: str, call: str | None, bar: Refusal, batch: object, settings: Loops) -> bool:
-        """Note an escalation, and say whether it closed the tool. ``call`` is None when its repeat needs no bar."""
+        """Note an escalation, and return whether it closes the tool. ``call`` is None if the call may be repeated."""
         # Invented names all differ, so they share one streak.
         streak = ("", "") if bar.failure.cause == UNKNOWN_TOOL else (tool, bar.failure.signature)
         with self._lock:
@@ -180,7 +190,7 @@ class LoopWatch:
                 del self.streaks[streak]
 
     def starts_stall(self, call_and_result: object, settings: Loops) -> bool:
-        """True once for each stall. One call that is merely made twice is none."""
+        """Return whether the same calls have just begun to cycle with the same results. Twice is not yet a cycle."""
         with self._lock:
             is_new = call_and_result not in self._recent
             self._recent.append(call_and_result)
@@ -195,7 +205,7 @@ class LoopWatch:
             return self._stalled and not was_stalled
 
     def _is_new_reply(self, counter: object, batch: object) -> bool:
-        """The calls of one model reply count once: it had seen none of their errors."""
+        """Return whether a call counts. Those of one model reply count once, as it had seen none of their errors."""
         is_new = batch is None or self._counted_in.get(counter) != batch
         self._counted_in[counter] = batch
         return is_new
@@ -205,7 +215,7 @@ def _repeats(items: list[object], length: int, span: int) -> bool:
     return len(items) >= span and items[-span:-length] == items[length - span :]
 
 
-# One user turn or job, with its one retry budget.
+# The task itself.
 
 MAX_REMEMBERED_TASKS = 1000
 _MAX_HOLDS = 200
@@ -219,10 +229,12 @@ class Hold(NamedTuple):
     batch: object = None
     """The model reply that made the write. Its other calls are no look-ups of it."""
     arguments: object = None
-    """Kept alive, since the record may know an object by its address."""
+    """The call's arguments, which are kept alive because the record may know an object by its address."""
 
 
 class TaskState:
+    """One user turn or job."""
+
     scope: str | None = None
     """The scope that the program or the host has named for it."""
     is_explicit = False
@@ -236,16 +248,16 @@ class TaskState:
         self.id = id_ or new_id()
         self.objective = objective
         self.troubled = False
-        """Until something fails, a successful call has nothing to check and nothing to teach."""
+        """Whether anything has failed. Until then a successful call has nothing to check and nothing to teach."""
         self.started = time.time()
-        """By the clock that stamps files."""
+        """When the task began, by the clock that stamps files."""
         self.journal: deque[Entry] | None = None
-        """Kept only where a completion check can follow."""
+        """The task's calls, which are kept only where a completion check can follow."""
         self.contract: object = None
         """What the author expects of this task."""
         self.send_backs = 0
         self.salt = ""
-        """For a task that is stored: a key that is not, so that no secret can be guessed from a call's fingerprint."""
+        """A key that is never stored, so that no secret can be guessed from the fingerprints of a stored task."""
         self.holds: dict[str, Hold] = {}
         self.tokens: dict[str, str] = {}
         """The idempotency keys of the calls that have no claim and have not succeeded yet."""
@@ -255,7 +267,7 @@ class TaskState:
         self.loops = LoopWatch()
         self.lessons = Lessons()
         self.landmarks: deque[object] = deque(maxlen=50)
-        """Recent things of the host's by which it can find this task again."""
+        """Recent ids and objects of the host, by which it can find this task again."""
         self.met: dict[tuple[str, str, str], object] = {}
 
     def named_scope(self, settings: Settings) -> str | None:
@@ -271,7 +283,7 @@ class TaskState:
         return self.named_scope(settings) or of_conversation(thread or self.id)
 
     def renew(self) -> None:
-        """Start again, but for the held writes and what may still be learned."""
+        """Reset the budget and the loop counts, but keep the held writes and what may still be learned."""
         self.loops, self.budget, self.met = LoopWatch(), Budget(), {}
 
     def hold(self, hold: Hold) -> None:
@@ -283,7 +295,7 @@ class TaskState:
             self.journal = new_journal()
 
     def meets_first(self, store: str, tool: str, signature: str) -> bool:
-        """True once for each pattern, also among threads: a failure counts once per task."""
+        """Return True the first time that the task meets a pattern, also among threads, so that it counts once."""
         ticket = object()
         return self.met.setdefault((store, tool, signature), ticket) is ticket
 
@@ -299,7 +311,7 @@ class TaskRegistry:
         self._tasks: OrderedDict[tuple[str | None, str], TaskState] = OrderedDict()
 
     def get(self, id_: str, scope: str | None = None, prepare: Callable[[TaskState], None] | None = None) -> TaskState:
-        """Two scopes never share a task, even under one id."""
+        """Return the task with this id, and make it if need be. Two scopes never share a task, even under one id."""
         with self._lock:
             task = self._tasks.get((scope, id_))
             if task is None:
@@ -333,10 +345,10 @@ def new_id() -> str:
 
 
 class Memory(Protocol):
-    """Each method may do I/O."""
+    """The stored fixes and failures. Each method but ``within`` may do I/O."""
 
     def within(self, scope: str) -> "Memory":
-        """The same for one scope. This one does no I/O."""
+        """Return the memory as one scope sees it."""
 
     def fixes(self, tool: str) -> Sequence[Fix]: ...
 
@@ -351,7 +363,7 @@ class RuleCache(Protocol):
     stale_at: float
     """When the copy must be refreshed, by the monotonic clock."""
     tools: Container[str]
-    """Those whose calls it must see. It is false when there is none."""
+    """The tools whose calls the cache must see. It is false when there is none."""
 
     def refresh(self) -> None: ...
 
@@ -372,11 +384,13 @@ class RuleCache(Protocol):
 
 @dataclass(frozen=True)
 class Healer:
+    """The settings and stores of one guard."""
+
     settings: Settings
     memory: Memory
     watch: RuleCache
     recall: Callable[[Failure, str], Quotation | None]
-    """One bounded look-up of an earlier fix in the workspace, for a reader of this scope."""
+    """Searches the workspace for an earlier fix that a reader of the given scope may see."""
     ledger: "Ledger"
     workspace: Path
     store: str
@@ -391,7 +405,7 @@ _creating = threading.Lock()
 
 
 class Frame:
-    """A task's ``with`` block, or one run of a guarded call. One is made for every call, so it starts bare."""
+    """A task's ``with`` block, or one run of a guarded call. Every call makes one, so it starts with few attributes."""
 
     # Slots for what every call sets, since they are several times faster to write.
     __slots__ = ("__dict__", "ended", "healer", "implicit", "known_task", "parent", "started", "tool")
@@ -401,26 +415,26 @@ class Frame:
     opened: "GuardedCall | None" = None
     """A call that an outer layer opened, for the tool's own decorator to take over."""
     call: "GuardedCall | None" = None
-    """None for a task's block, and for a first run that has needed no cycle."""
+    """The call that is running. It is None for a task's block, and for a first run that has needed no cycle."""
     token: str | None = None
     """The idempotency key of such a first run, once it has been asked for."""
     thread: str | None = None
     """For a host's whole run, the name of its conversation."""
     is_in_graph = False
-    """A task's block that was entered inside a LangChain run."""
+    """Whether this is a task's block that was entered inside a LangChain run."""
     retrying = False
     wrote: Stakes | None = None
-    """A guarded write inside this run took effect, or may have."""
+    """The stakes of a guarded write inside this run that took effect, or may have."""
     inner: "CallResult | None" = None
-    """How the latest guarded call inside this run was blocked."""
+    """The result of the latest guarded call inside this run that escalated."""
 
     def __init__(self, healer: Healer, task: TaskState | None, parent: "Frame | None", tool: str | None = None) -> None:
         self.healer = healer
         self.parent = parent
         self.tool = tool
-        """None for a task's block."""
+        """The name of the running tool, or None for a task's block."""
         self.known_task = task
-        """An outermost call makes its task only when something needs it."""
+        """The task, if it exists yet. An outermost call makes its task only when something needs it."""
         self.implicit = task is None
         """The task is only the outermost decorated call, so an agent run inside it is a task of its own."""
         self.started = monotonic()
@@ -434,7 +448,7 @@ class Frame:
         return self.known_task
 
     def lineage(self) -> "list[Frame]":
-        """This frame and those around it, innermost first."""
+        """Return this frame and those around it, innermost first."""
         frames = [self]
         while (parent := frames[-1].parent) is not None:
             frames.append(parent)
@@ -461,7 +475,7 @@ def scope_outside(settings: Settings) -> str:
 
 
 def around() -> Frame | None:
-    """The current frame. A background task that outlives the decorated call which started it is on its own."""
+    """Return the current frame. A background task that outlives the decorated call which started it is outside it."""
     frame = current.get()
     while frame is not None and frame.implicit and frame.ended:
         frame = frame.parent

@@ -1,4 +1,4 @@
-"""Telling a guard's hook of each step. A read that succeeds is no step, and costs nothing."""
+"""Reports each step of healing to a guard's ``on_event`` hook. A read that succeeds is no step, and costs nothing."""
 
 from contextvars import ContextVar
 from time import monotonic
@@ -21,7 +21,7 @@ _is_telling = ContextVar("is_telling", default=False)
 
 
 def of_run(call: "GuardedCall", failure: Failure | None, started: float | None) -> None:
-    """``started`` is None for a run that we did not see start, or a mistake that was found before one."""
+    """Report a run. ``started`` is None if we did not see it start, or if a mistake was found before it."""
     history = call.history
     if failure or history.failures:
         seconds = monotonic() - started if started else 0.0
@@ -42,14 +42,14 @@ def of_end(call: "GuardedCall", ending: CallResult) -> None:
 
 
 def of_interruption(call: "GuardedCall") -> None:
-    """The cycle was cancelled or paused after a failure. Each layer hears of that, and the first tells."""
+    """Report a cycle that was cancelled or paused after a failure. Of several layers, only the first reports it."""
     if call.history.events and call.ending is None:
         _end(call, "interrupted", next(iter(call.history.failures.values()), None), "")
         call.history.events.clear()
 
 
 def _tried(call: "GuardedCall") -> str:
-    """A fix's own words hold the values that it sets."""
+    """Describe the running step. A fix is named by its id, since its own words hold the values that it sets."""
     step = call.history.step
     return f"apply fix {', '.join(fix.id for fix in step.fixes)}" if step.action == "fix" else step.detail
 
@@ -75,7 +75,7 @@ def of_failure(healer: Healer, failure: Failure, task: str = "") -> None:
 
 
 def of_write(healer: Healer, write: WriteRecord) -> None:
-    """A write has changed its state in the ledger."""
+    """Report that a write has changed its state in the ledger."""
     now = _clock.current.now()
     _tell(healer, Event(step="write", outcome=write.state, at=now, tool=write.tool, agent=healer.agent, write=write.id))
 

@@ -1,4 +1,4 @@
-"""What is known about a tool, and what is at stake in calling it."""
+"""What is known about a tool, what is at stake in calling it, and when two calls of it are equal."""
 
 import dataclasses
 import hashlib
@@ -17,7 +17,6 @@ from acc_guard._records.effect import Effect
 from acc_guard._records.failure import Failure, Reach
 from acc_guard._records.fix import Fix
 
-# A host's annotations of a tool, under MCP's names.
 
 # MCP's wire format, its Python SDK and pydantic-ai each spell them in their own way.
 _SPELLINGS = {
@@ -28,7 +27,7 @@ _SPELLINGS = {
 
 
 def stated_hints(*annotations: object) -> dict[str, bool] | None:
-    """The hints that are stated in some mappings or objects, of which the later ones win."""
+    """Return a host's annotations of a tool under MCP's names. Of several mappings or objects, the later ones win."""
     stated = {
         hint: value
         for source in annotations
@@ -44,7 +43,7 @@ def _fields_of(source: object) -> Mapping[str, object]:
     return source if isinstance(source, Mapping) else getattr(source, "__dict__", {})
 
 
-# When two calls are the same call. Arguments may be huge, cyclic or not JSON at all.
+# Comparing calls. Arguments may be huge, cyclic or not JSON at all.
 
 IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
 
@@ -53,12 +52,12 @@ _MAX_NODES = 200_000
 
 
 def fingerprint(*values: object) -> str:
-    """Equal for equal values. What is too large or odd to compare is equal only to itself."""
+    """Return a hash that is equal for equal values. What is too large or odd to compare is equal only to itself."""
     return _Hasher().of(values)
 
 
 def glance(tool: str, arguments: Mapping[str, object], result: object) -> object:
-    """Equal for equal calls with equal results, in this process. It is taken on every call, so it must be cheap."""
+    """Return a hash of a call and its result, valid in this process only. Every call takes one, so it must be cheap."""
     if type(result) is str and all_immutable(arguments):
         return hash((tool, result, *arguments.items()))
     return fingerprint(tool, arguments, result)
@@ -73,7 +72,7 @@ def containers_in(arguments: Mapping[str, object]) -> dict[str, object]:
 
 
 def is_used_up(arguments: Mapping[str, object]) -> bool:
-    """Whether an argument is or holds a stream, which a second run would find empty."""
+    """Return whether an argument is or holds a stream, which a second run would find empty."""
     level: list[object] = list(arguments.values())
     for _ in range(5):
         if any(isinstance(value, Iterator | AsyncIterator) or hasattr(type(value), "seek") for value in level):
@@ -146,8 +145,6 @@ class _Hasher:
         return repr(value)
 
 
-# What is known about a tool, and what is at stake in calling it.
-
 WRITING_METHODS = ("POST", "PUT", "PATCH", "DELETE")
 _UNSET = ToolSettings()
 
@@ -157,16 +154,18 @@ class Fallback:
     name: str
     function: Any
     tool: "Tool"
-    """What is known about it as a tool of its own."""
+    """What is known about the fallback as a tool of its own."""
 
     def effect(self, arguments: Arguments, settings: Settings) -> Effect | None:
-        """None when it shows no sign of its own, and so does what the tool does."""
+        """Return the fallback's effect, or None if it shows no sign of its own and so does what the tool does."""
         own = self.tool
         return own.declared_effect(settings) or effects.infer(own.name, arguments, hints=own.hints)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Tool:
+    """A tool's name and parameters, with what its author and its host have declared about it."""
+
     name: str
     effect: Effect | None = None
     parameters: Parameters | None = None
@@ -181,18 +180,18 @@ class Tool:
     repeatable: bool | None = None
 
     def declared_effect(self, settings: Settings) -> Effect | None:
-        """A key or a ``verify`` function says that the tool writes, whatever its name."""
+        """Return the declared effect. A key or a ``verify`` function says that the tool writes, whatever its name."""
         stated = settings.tools.get(self.name, _UNSET)
         return self.effect or stated.effect or (Effect.WRITE if self.key or self.verify or stated.key else None)
 
     def declarations(self, settings: Settings) -> ToolSettings:
-        """What the decorator says of the tool, and else what the settings do."""
+        """Return what the decorator says of the tool, completed by what the settings say."""
         stated = settings.tools.get(self.name, _UNSET)
         repeatable = stated.repeatable if self.repeatable is None else self.repeatable
         return ToolSettings(self.declared_effect(settings), self.key or stated.key, repeatable)
 
     def named(self, args: tuple[Any, ...], kwargs: Arguments) -> "tuple[Tool, Arguments]":
-        """As the source of a journal's entry whose arguments have their names already."""
+        """Serve as the ``Source`` of a journal entry whose arguments have their names already."""
         return self, kwargs
 
     def essentials(self, arguments: Arguments) -> Arguments:
@@ -201,6 +200,8 @@ class Tool:
 
 @dataclass(frozen=True, slots=True)
 class Stakes:
+    """A call's effect, and how well that is known."""
+
     effect: Effect
     declared: bool = False
     assumed: bool = False
@@ -225,7 +226,7 @@ class Stakes:
 
 
 def stakes_of(tool: Tool, arguments: Arguments, settings: Settings, method: str | None = None) -> Stakes:
-    """``method`` is the failed request's. It is a sign of writing for a tool that shows no other."""
+    """Return what is at stake in a call. The failed request's ``method`` can show that an undeclared tool writes."""
     if declared := tool.declared_effect(settings):
         return Stakes(declared, declared=True)
     sign = effects.infer(tool.name, arguments, hints=tool.hints)

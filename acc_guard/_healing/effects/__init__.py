@@ -28,7 +28,6 @@ from acc_guard._healing.effects.names import (
 )
 from acc_guard._records.effect import Effect
 
-# Finds the arguments that say what a call does: commands, statements, methods and actions.
 
 # A call must not wait for its own inspection. What lies beyond these is unknown, and so no read.
 _MAX_VALUES = 2000
@@ -52,6 +51,8 @@ _OTHER_LANGUAGE = r"(?i)\s*(?:(?:match|merge|create)\s*\(|db\.\w+[.(]|(?:insert|
 
 
 class Evidence:
+    """What a call's arguments show about its effect."""
+
     def __init__(self) -> None:
         self.steps: list[Step] = []
         """The commands that the call runs, in order."""
@@ -62,6 +63,7 @@ class Evidence:
 
 
 def evidence(name: str, arguments: Mapping[str, object]) -> Evidence:
+    """Find and judge the arguments that say what a call does: commands, statements, methods and actions."""
     search = _Search(name)
     try:
         search.walk(arguments)
@@ -80,7 +82,7 @@ class _Search:
         self.characters_left = _MAX_CHARACTERS
 
     def walk(self, arguments: Mapping[str, object]) -> None:
-        """Breadth first, so that a large payload cannot crowd out the command beside it."""
+        """Visit the arguments breadth first, so that a large payload cannot crowd out the command beside it."""
         pending: deque[object] = deque([arguments])
         seen: dict[int, object] = {}
         while pending:
@@ -104,7 +106,7 @@ class _Search:
         return allowed
 
     def argument(self, kind: str, value: object, siblings: Mapping[str, object]) -> object:
-        """Judges one argument, and returns what is left to look into."""
+        """Judge one argument, and return what is left to look into."""
         if kind in _ACTIONS and (action := _text(value)):
             effect = shell.METHODS.get(action[:_MAX_KEY].strip().lower()) or of_name(action[:_MAX_KEY])
             if effect not in (None, Effect.READ):
@@ -153,7 +155,7 @@ class _Search:
 
 
 def _command_lines(kind: str, items: list[object], options: object) -> list[object]:
-    """A list is one command's words, unless its first item is a whole command already."""
+    """Return a list as command lines. It is one command's words, unless its first item is a whole command."""
     first = _text(items[0])
     if first is None:
         return items
@@ -166,7 +168,7 @@ def _command_lines(kind: str, items: list[object], options: object) -> list[obje
 
 
 def _command_steps(text: str) -> list[Step]:
-    """Database tools also call their statement a command."""
+    """Judge a command as shell text, or as SQL, since database tools also call their statement a command."""
     first = "".join(text.split(maxsplit=1)[:1]).lower()
     starts_like_sql = first in ("select", "insert", "update", "delete", "drop", "create", "alter", "with", "show")
     return code.steps(text) if starts_like_sql and code.is_sql(text) else shell.steps(text)
@@ -199,7 +201,7 @@ def _join(items: Sequence[object]) -> str:
     return line
 
 
-# Calls that test or build code, or install its dependencies. A timeout leaves nothing that a rerun would double.
+# Commands that test or build code. A timeout leaves nothing that a rerun would double.
 
 _NAMES = frozenset({"pytest", "unittest", "lint", "typecheck"})
 _COMMAND = (
@@ -234,6 +236,7 @@ _GOES_FURTHER = (
 
 
 def is_check(name: str, arguments: Mapping[str, object]) -> bool:
+    """Return whether a call only tests, lints or builds code."""
     words = set(words_of(name))
     if words & _NAMES or ({"run"} <= words and words & {"test", "tests", "specs"} and len(words) <= 3):
         return True
@@ -271,30 +274,30 @@ _GENERAL = frozenset({"api", "browser", "call", "click", "computer", "execute", 
 
 
 def infer(name: str, arguments: Mapping[str, object], *, hints: Mapping[str, object] | None = None) -> Effect | None:
-    """The effect that the MCP hints, the name and the arguments suggest, or None with no sign either way."""
+    """Return the effect that the MCP hints, the name and the arguments suggest, or None with no sign either way."""
     return _judge(name, arguments, hints or {})[0]
 
 
 def is_proven_repeatable(
     name: str, arguments: Mapping[str, object], *, hints: Mapping[str, object] | None = None
 ) -> bool:
-    """Whether hints, a command, a statement or an HTTP method show that a repeat is harmless. A name never does."""
+    """Return whether hints, a command, a statement or an HTTP method show that a repeat is harmless. No name does."""
     effect, beyond_name = _judge(name, arguments, hints or {})
     return beyond_name and effect is not None and effect.repeatable
 
 
 def is_general(name: str) -> bool:
-    """Whether a tool of this name could do anything: a shell, a browser, an HTTP client, or one that does not say."""
+    """Return whether a tool of this name could do anything: a shell, a browser, an HTTP client, or an unclear one."""
     return of_name(name) is None or is_runner(name) or not _GENERAL.isdisjoint(words_of(name))
 
 
 def has_several_steps(arguments: Mapping[str, object]) -> bool:
-    """Whether a command before the last may write, so that a rejected call may still have changed something."""
+    """Return whether a command before the last may write, so that a rejected call may still have changed something."""
     return any(step is not Effect.READ for step in evidence("", arguments).steps[:-1])
 
 
 def _judge(name: str, arguments: Mapping[str, object], hints: Mapping[str, object]) -> tuple[Effect | None, bool]:
-    """The effect, and whether it rests on more than the name."""
+    """Return the effect, and whether it rests on more than the name."""
     found = evidence(name, arguments)
     named = of_name(name)
     hinted = _of_hints(hints, named)

@@ -1,4 +1,4 @@
-"""Finds the signs of an outside effect in program code, in any language that looks like Python or JavaScript."""
+"""Judges the code in a call: SQL of any dialect, and programs in a language that looks like Python or JavaScript."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from acc_guard._healing.effects import programs
 from acc_guard._healing.effects.names import UNREADABLE, Kind, Step, kind_of_name, overall, table, words_of
 from acc_guard._records.effect import Effect
 
-# Judges SQL, statement by statement, with strings and comments taken out.
+# SQL is judged statement by statement, with strings and comments taken out.
 
 # An unclosed string or comment matches to the end of the text, which keeps the scan linear.
 _SHARED = r"/\*(?!M?!).*?(?:\*/|(?P<comment>\Z))|`[^`]*`|\$(?P<tag>[a-z_]*)\$.*?(?:\$(?P=tag)\$|(?P<dollar>\Z))"
@@ -84,6 +84,7 @@ def is_sql(text: str) -> bool:
 
 
 def steps(text: str) -> list[Step]:
+    """Return the effect of each statement, in the dialect that gives the strictest reading."""
     dialects = _DIALECTS if re.search(r"[\\#]|--\S", text) else _DIALECTS[:1]
     readings = [[step for each in _statements(text, dialect) for step in _steps_of(each)] for dialect in dialects]
     worst = overall(step for reading in readings for step in reading)
@@ -127,11 +128,11 @@ def _of_statement(statement: str) -> Step:
 
 
 def _functions(statement: str) -> list[str]:
-    """Names before a bracket, except the column lists of aliases and CTEs."""
+    """Return the names before a bracket, except the column lists of aliases and CTEs."""
     return re.findall(r"(?<![\w.])(?<!\bas )([\w.]++) ?\((?![\w ,]{1,200}\) ?as ?\()", statement)
 
 
-# Finds the signs of an outside effect in program code, in any language that looks like Python or JavaScript.
+# A program is searched for calls that show an outside effect.
 
 _TOKEN = (
     r"""(?s)(?P<comment>#[^\n]*|(?<![^\s;])//[^\n]*|/\*.*?(?:\*/|\Z))"""
@@ -159,11 +160,13 @@ _CALL_SPAN = 80
 
 
 class Code:
+    """A program's text as tokens, without its comments."""
+
     def __init__(self, text: str) -> None:
         self.tokens = [_token(match) for match in re.finditer(_TOKEN, text) if match["comment"] is None]
 
     def literals(self) -> list[str]:
-        """Its strings and numbers, except those that it only prints or waits for."""
+        """Return its strings and numbers, except those that it only prints or waits for."""
         kept, calls = [], [""]
         for before, token in zip(["", *self.tokens], self.tokens, strict=False):
             if token == "(":
@@ -177,7 +180,7 @@ class Code:
         return any(re.fullmatch(_TESTS, name) for name in set(self.tokens) if len(name) < _CALL_SPAN)
 
     def writes(self) -> Iterator[tuple[str, list[str]]]:
-        """The calls that have an outside effect, each with the variables that it is given."""
+        """Yield the calls that have an outside effect, each with the variables that it is given."""
         patterns = [call for library, call in _CALLS if self._names(library)]
         speaks_http = self._names(_HTTP)
         opens = any(token.endswith(("urlopen", ".send")) for token in self.tokens)
@@ -198,11 +201,11 @@ class Code:
                 yield name, [token for token, after in pairs if token[0].isalpha() and after not in ("=", ":")]
 
     def commands(self) -> list[str]:
-        """The command lines that it starts, as far as they are written out."""
+        """Return the command lines that it starts, as far as they are written out."""
         return [" ".join(_literals(inside)) for name, inside in self._calls() if re.fullmatch(_STARTS_PROGRAM, name)]
 
     def reads(self) -> Iterator[str]:
-        """The calls that may look something up."""
+        """Yield the calls that may look something up."""
         for name, inside in self._calls():
             first = words_of(name.rpartition(".")[2])[:2]
             is_query = any(each.lower().startswith('"select ') for each in inside[:1])
@@ -211,7 +214,7 @@ class Code:
                 yield name
 
     def fields(self) -> list[tuple[str, str]]:
-        """Each `name = literal` and `name: literal`."""
+        """Return each `name = literal` and `name: literal`."""
         rows = zip(self.tokens, self.tokens[1:], self.tokens[2:], strict=False)
         return [
             (name.strip('"'), each) for name, sign, value in rows if sign in ("=", ":") for each in _literals([value])
@@ -243,7 +246,10 @@ def _literals(tokens: list[str]) -> list[str]:
 
 
 def _pays_or_sends(function: str) -> bool:
-    """A bare `send`, `notify` or `publish` is as often a signal within the program, and `Refund(...)` is a record."""
+    """Return whether a function's name says that it pays or sends something.
+
+    A bare `send`, `notify` or `publish` is as often a signal within the program, and `Refund(...)` is a record.
+    """
     words = set(words_of(function))
     is_outside = words & _MONEY or ("send" in words and words & {"email", "mail", "sms"})
     if not is_outside or not function[0].islower() or function in ("order", "invoice"):

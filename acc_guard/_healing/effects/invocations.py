@@ -16,7 +16,7 @@ _MAX_EXPANSION = 2000
 
 class Invocation(NamedTuple):
     program: str
-    """As it was spelt if it is a path, and else in lower case."""
+    """The program's path as it was spelt, or else its name in lower case."""
     arguments: list[str]
     stdin: str
     folder: str
@@ -45,7 +45,7 @@ class Shell:
         return os.path.normpath(Path(self.folder, os.path.expanduser(name.replace(EXPANDED, ""))))  # noqa: PTH111
 
     def read(self, name: str) -> str:
-        """The start of a regular file, or nothing."""
+        """Return the start of a regular text file, or an empty text for anything else."""
         path = self.path(name)
         try:
             if path in self.written or not (self.reads_disk and Path(path).is_file()):
@@ -112,7 +112,10 @@ class Shell:
 
 
 def split_options(arguments: list[str], spellings: str = "") -> tuple[list[str], list[tuple[str, str]]]:
-    """The operands, and the options by their long names, except those of manner. `spellings` is like `d=data`."""
+    """Return the operands, and the options by their long names, except those that only change the manner.
+
+    ``spellings`` lists the program's short options, like `d=data`.
+    """
     names = dict(pair.split("=") for pair in f"{programs.COMMON_OPTIONS} {spellings}".split())
     operands: list[str] = []
     options: list[tuple[str, str]] = []

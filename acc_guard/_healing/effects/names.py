@@ -1,4 +1,4 @@
-"""Judges a tool by the words in its name."""
+"""Judges a tool by the words in its name: its effect (``of_name``), and what a repeat of it means (``kind_of``)."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -9,17 +9,17 @@ from typing import Final, TypeAlias
 
 from acc_guard._records.effect import Effect, strictest
 
-# What the judges of names, shell and SQL have in common.
+# The judges of names, shell text and SQL share these.
 
 Step: TypeAlias = Effect | None
-"""The effect of one command. None: it could do anything."""
+"""The effect of one command, or None if it could do anything."""
 
 UNREADABLE: Final[tuple[Step, ...]] = (None, None)
 """Text that cannot be parsed may hold any number of commands."""
 
 
 def overall(steps: Iterable[Step]) -> Step:
-    """The strictest effect; one unknown step spoils a repeatable one."""
+    """Return the strictest of some effects. One unknown step makes a repeatable whole unknown."""
     distinct = set(steps)
     known = [step for step in distinct if step is not None]
     if not known:
@@ -129,7 +129,7 @@ CHINESE = {
 }
 
 
-# Judges a tool by the words in its name.
+# The effect of a name.
 
 _MAX_NAME = 256
 _ENGLISH = {chinese: english for english, words in CHINESE.items() for chinese in words.split()}
@@ -139,7 +139,7 @@ _NAMESPACE = r"__+|[./:]"
 
 @lru_cache(maxsize=2048)
 def of_name(name: str) -> Effect | None:
-    """The effect that a name suggests, or None."""
+    """Return the effect that a name suggests, or None."""
     if len(name) > _MAX_NAME:
         return None
     *namespaces, own = segments(name)
@@ -151,21 +151,21 @@ def of_name(name: str) -> Effect | None:
 
 @lru_cache(maxsize=2048)
 def is_runner(name: str) -> bool:
-    """Whether the tool does no more than run the command that it is given."""
+    """Return whether the tool does no more than run the command that it is given."""
     words = set(segments(name)[-1])
     return bool(words & RUNNERS) and words <= RUNNERS | RUNNER_FILLERS
 
 
 @lru_cache(maxsize=2048)
 def is_http_client(name: str) -> bool:
-    """Whether the tool does no more than make the request that it is given."""
+    """Return whether the tool does no more than make the request that it is given."""
     words = set(segments(name)[-1])
     return bool(words & HTTP) and words <= HTTP | HTTP_FILLERS
 
 
 @lru_cache(maxsize=2048)
 def takes_code(name: str) -> bool:
-    """Whether the tool's `query` is in a query language rather than a person's words."""
+    """Return whether the tool's `query` is in a query language rather than a person's words."""
     words = {word for segment in segments(name) for word in segment}
     return bool(words & DATABASES) and "search" not in words
 
@@ -175,7 +175,7 @@ def words_of(text: str) -> list[str]:
 
 
 def segments(name: str) -> list[list[str]]:
-    """The words of each namespace in a name, and last those of the tool itself."""
+    """Return the words of each namespace in a name, and last those of the tool itself."""
     return [words for part in re.split(_NAMESPACE, name[-_MAX_NAME:]) if (words := words_of(part))] or [[]]
 
 
@@ -239,11 +239,11 @@ def _verb_or_noun(word: str) -> Step:
 
 
 def _stem(word: str) -> str:
-    """`resend` and `unsubscribe` write as `send` and `subscribe` do."""
+    """Drop a prefix, since `resend` and `unsubscribe` write as `send` and `subscribe` do."""
     return word[2:] if word.startswith(("re", "un")) and word != "reset" else word
 
 
-# Sorts the calls that are no reads by what a repeat of them means.
+# The kind of a call that is no read.
 
 
 class Kind(Enum):
@@ -331,7 +331,7 @@ def kind_of(name: str, arguments: Mapping[str, object]) -> Kind:
 
 
 def undoes(name: str, arguments: Mapping[str, object]) -> bool:
-    """Whether the call cancels, deletes, voids, closes or reverts something."""
+    """Return whether the call cancels, deletes, voids, closes or reverts something."""
     if of_name(name) is Effect.READ or kind_of_name(name) is Kind.CREATES:
         return False
     words = [*segments(name)[-1], *segments(_action(arguments))[-1], _word(arguments, "method")]
@@ -341,7 +341,7 @@ def undoes(name: str, arguments: Mapping[str, object]) -> bool:
 
 @lru_cache(maxsize=2048)
 def kind_of_name(name: str, action: str = "") -> Kind:
-    """A tool with an action is judged as if the action began its name: `message` with `send` is `send_message`."""
+    """Return a name's kind. An action counts as the start of the name: `message` with `send` is `send_message`."""
     *namespaces, own = segments(name)
     words = [*segments(action)[-1], *own]
     everywhere = {word for segment in (*namespaces, words) for word in segment}

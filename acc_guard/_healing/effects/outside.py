@@ -25,7 +25,7 @@ _Fields = list[tuple[str, str]]
 
 class OutsideStep(NamedTuple):
     form: str
-    """Equal for respellings of one write, and different for another target or amount. It is not redacted."""
+    """A text that is equal for respellings of one write, and differs with target or amount. It is not redacted."""
     words: tuple[str, ...]
     """The verbs and nouns that say what it does, in lower case."""
     values: dict[str, str]
@@ -50,12 +50,12 @@ class _Reading(NamedTuple):
 
 
 def outside_steps(arguments: Mapping[str, object], folder: Path | None) -> list[OutsideStep]:
-    """The steps with a sign of an outside effect, in order. Scripts are read from disk only if `folder` is given."""
+    """Return the steps that show an outside effect, in order. Scripts are read from disk only if `folder` is given."""
     return [_step(reading) for reading in _readings(arguments, folder) if reading.writes]
 
 
 def subject_of_read(arguments: Mapping[str, object]) -> tuple[tuple[str, ...], dict[str, str]] | None:
-    """The words and values of all that the command may look up, or None if it looks nothing up."""
+    """Return the words and values of all that the command may look up, or None if it looks nothing up."""
     found = [reading for reading in _readings(arguments, None) if not reading.writes]
     if not any(reading.about for reading in found):
         return None
@@ -318,7 +318,7 @@ def _of_interpreter(run: Invocation, session: Shell, nested: bool) -> Iterator[_
 
 
 def _of_script(run: Invocation, session: Shell, nested: bool) -> Iterator[_Reading]:
-    """A file of the user's own, or a program that no table lists."""
+    """Judge a file of the user's own, or a program that no table lists."""
     path, is_file = PurePath(run.program), "/" in run.program
     operands, options = split_options(run.arguments)
     first = next((word for word in operands[:1] if re.fullmatch(r"[A-Za-z_:-]+", word)), "")

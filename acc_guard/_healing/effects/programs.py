@@ -1,11 +1,11 @@
-"""What well-known programs do. A program that is not listed could do anything."""
+"""Tables of what well-known programs do. A program that is not listed could do anything."""
 
 from typing import NamedTuple
 
 from acc_guard._healing.effects.names import Step, table
 from acc_guard._records.effect import Effect
 
-# Which programs reach beyond this machine, and how their options are spelt.
+# For `outside`: which programs reach beyond this machine, and how their options are spelt.
 
 LAUNCHERS = r"(?:(?:uv|poetry|pdm|pipenv|hatch) run|(?:bundle|pnpm|npm) exec|pnpm dlx|npx|bunx|uvx|export|setsid) "
 LAUNCHER_OPTIONS = "-p --package --python --with --project --env-file --from"
@@ -39,7 +39,7 @@ FREE_TEXT = table(
 
 
 class Service(NamedTuple):
-    """`writes` must match whole words at the start of the operands."""
+    """A program that can change something outside. `writes` must match whole words at the start of its operands."""
 
     writes: str
     spellings: str = ""
@@ -120,7 +120,7 @@ LOCAL_TOOLS = table("""
 FILE_READERS = table("awk cat egrep fgrep grep head jq journalctl less more rg sed tac tail wc zcat zgrep")
 
 
-# What well-known programs do. A program that is not listed could do anything.
+# For `shell`: which programs read, write or destroy.
 
 READS = table("""
     : [ [[ base64 basename cat cd cksum cmp column comm cut df diff dig dir dirname du echo egrep exit expr false fgrep

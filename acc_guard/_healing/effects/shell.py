@@ -1,4 +1,8 @@
-"""Judges shell commands by the program in command position."""
+"""Splits shell text into simple commands, and judges each by the program that it starts.
+
+`shlex` cannot do the splitting: it drops the quotes that tell `>` from `">"`, and knows no substitution or heredoc. The
+grammar is POSIX, lenient enough for everyday PowerShell and cmd.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,9 +12,6 @@ from acc_guard._healing.effects import code, programs
 from acc_guard._healing.effects.names import UNREADABLE, Step, overall, table
 from acc_guard._records.effect import Effect
 
-# Splits shell text into simple commands, in the order in which they run.
-# `shlex` cannot do this: it drops the quotes that tell `>` from `">"`, and knows no substitution or heredoc. The
-# grammar is POSIX, lenient enough for everyday PowerShell and cmd.
 
 EXPANDED = "\0"
 """Starts a word that is an unquoted expansion, and so may turn into any options."""
@@ -37,7 +38,7 @@ class _UnparsableError(Exception):
 
 
 def parse(text: str) -> tuple[list[Command], bool]:
-    """The commands that could be read, and whether that was all of the text."""
+    """Return the commands that could be read, in the order in which they run, and whether that was all of the text."""
     parser = _Parser(text, [], 0)
     try:
         parser.script()
@@ -173,7 +174,7 @@ class _Parser:
         return match
 
 
-# Judges HTTP requests: a method, or the command line of a client.
+# The effect of an HTTP method, and of a client's command line.
 
 METHODS = {
     **dict.fromkeys(("get", "head", "options"), Effect.READ),
@@ -221,7 +222,7 @@ def powershell(arguments: list[str]) -> Step:
 
 
 def _options(arguments: list[str], valued: str) -> Iterator[tuple[str, str]]:
-    """Each option with what may be its value; `-sXPOST` is `-s` and `-X POST`."""
+    """Yield each option with what may be its value; `-sXPOST` is `-s` and `-X POST`."""
     for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
         if word.startswith("--"):
             option, equals, value = word.partition("=")
@@ -241,7 +242,7 @@ CLIENTS = {
 }
 
 
-# Judges shell commands by the program in command position.
+# The effect of any command.
 
 _MAX_DEPTH = 8
 _MAX_OPTIONS = 2000  # Characters; the tables' patterns are not linear.
@@ -250,6 +251,7 @@ _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 
 
 def steps(text: str, depth: int = 0) -> list[Step]:
+    """Return the effect of each command in a shell text."""
     commands, complete = parse(text)
     found = [step for command in commands for step in _of_command(command, depth)]
     if any(command.words[:1] == ["do"] for command in commands):
@@ -317,7 +319,7 @@ def _of_shell(program: str, arguments: list[str], depth: int, stdin: str | None)
 
 
 def statements_of(program: str, arguments: list[str]) -> list[str]:
-    """The SQL on the command line of a database's client."""
+    """Return the SQL on the command line of a database's client."""
     options = programs.SQL_CLIENTS[program].split()
     words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
     texts = [value for option, value in pairwise(words) if option in options]

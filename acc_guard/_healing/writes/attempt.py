@@ -1,4 +1,4 @@
-"""One call as the ledger sees it: whether it is claimed, under which identity, and which earlier write stops it."""
+"""One call as the ledger sees it: whether it needs a claim, under which identity, and which earlier write stops it."""
 
 import hmac
 import inspect
@@ -46,7 +46,7 @@ _PROCESS = digest(_PROCESS_KEY)
 
 
 class Attempt:
-    """A call with one set of arguments. A repaired call is another."""
+    """A call with one set of arguments. A repaired call is another attempt."""
 
     def __init__(self, call: "GuardedCall", arguments: Arguments) -> None:
         self.call, self.arguments, self.tool = call, arguments, call.tool
@@ -81,7 +81,7 @@ class Attempt:
 
     @cached_property
     def is_local(self) -> bool:
-        """It only edits, builds, tests or clicks here, so that a second run doubles nothing."""
+        """Return whether it only edits, builds, tests or clicks here, so that a second run doubles nothing."""
         if self.declared.key or self.tool.verify:
             return False
         if self.kind is Kind.COMMAND:
@@ -119,7 +119,7 @@ class Attempt:
 
     @cached_property
     def key(self) -> str | None:
-        """The digest of the author's key. It raises what their function raises."""
+        """Return the digest of the author's key, or None if there is none. It raises what their function raises."""
         key, parameters = self.declared.key, self.tool.parameters
         if not key:
             return None
@@ -226,7 +226,10 @@ class Attempt:
         return earlier.keyed and (is_other or are_other_functions(earlier.origin, self.record.origin))
 
     def can_verify(self, earlier: WriteRecord) -> bool:
-        """``verify`` gets this call's arguments, so it speaks of an earlier write only if it reads none that differ."""
+        """Return whether ``verify`` can speak of an earlier write.
+
+        It gets this call's arguments, so it must read none that differ.
+        """
         assert self.record is not None
         if self.tool.verify is None or earlier.attempt in self.call.verified:
             return False
@@ -285,6 +288,7 @@ class Attempt:
         return origin_of(*self.call.target.origin) if self.call.target.origin else []
 
     def _fill_in(self, record: WriteRecord) -> None:
+        """Add what a near copy or a look-up is compared with, should the write be held."""
         subject = about = self.subject
         record.summary, record.words = subject.summary, name_words(self.tool.name)
         record.assumed = self.stakes.assumed and not self.outside
@@ -316,6 +320,7 @@ class Attempt:
             record.targets = {**about.targets, **about.switches}
 
     def _identity(self, record: WriteRecord) -> object:
+        """Return what makes two calls without a key the same write within a conversation."""
         target = self.call.target
         if not record.holds:
             # Local work only meets its copies within one reply, whose id also keeps its arguments from being guessed.
@@ -335,7 +340,7 @@ class Attempt:
         return earlier.task != self.record.task and not self.is_same_call(earlier)
 
     def _is_undone_within_reply(self, earlier: WriteRecord) -> bool:
-        """Up, left and up again are three moves."""
+        """Return whether the tool was called otherwise between two equal calls. Up, left and up are three moves."""
         calls, own = self.call.past.calls, self.call.past.call(self.call.target.call_id)
         places = sorted(
             at for at, each in enumerate(calls) if own and each.reply == own.reply and each.id in (own.id, earlier.call)
@@ -344,12 +349,13 @@ class Attempt:
         return any(own and each.tool == own.tool and each.arguments != own.arguments for each in between)
 
     def _waits_for(self, earlier: WriteRecord) -> bool:
-        """Calls that show no sign of writing may run side by side, unless they are one call."""
+        """Return whether to wait for a running write. Two calls that show no sign of writing may run side by side."""
         assert self.record is not None
         is_one = earlier.keyed or self.is_same_call(earlier) or (earlier.reply and earlier.reply == self.record.reply)
         return bool(is_one) or not self.stakes.assumed or bool(self.outside)
 
     def _repeats(self, earlier: WriteRecord, *, is_same: bool) -> bool:
+        """Return whether this call repeats a write that is done, and so gets its result without running."""
         new, call = self.record, self.call
         assert new is not None
         if (is_same and earlier.keyed) or ((is_same or earlier.answered) and self.is_same_call(earlier)):
@@ -373,7 +379,7 @@ class Attempt:
         )
 
     def _is_countermanded_by(self, tool: str, arguments: Arguments) -> bool:
-        """After "on" and then "off" to one receiver, a second "on" is news."""
+        """Return whether a later message has replaced this one. After "on" and then "off", a second "on" is news."""
         if tool != self.tool.name or "send" not in name_words(tool):
             return False
         own, later = self.subject, self.subject_of(arguments)

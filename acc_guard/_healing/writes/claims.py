@@ -1,4 +1,4 @@
-"""Taking a call through the ledger: claiming it, answering or holding a repeat, and recording how it ended."""
+"""Takes a call through the ledger: claims it, answers or holds a repeat, and records how it ended."""
 
 import time
 import uuid
@@ -30,8 +30,6 @@ from acc_guard._records.errors import GuardError, StoreError
 from acc_guard._records.failure import Failure, Reach
 from acc_guard._records.write import NOT_FOUND, State, WriteRecord, ids_released_by
 
-# The idempotency key that a tool can hand to its service.
-
 
 def idempotency_key() -> str:
     """Return a UUID that is equal for every try of the running write, in any process, and for no other write.
@@ -59,8 +57,6 @@ def idempotency_key() -> str:
     call.token = call.token or call.task.tokens.setdefault(call.key, str(fresh))
     return call.token
 
-
-# Taking a call through the ledger: claiming it, answering or holding a repeat, and recording how it ended.
 
 _LONGEST_PAUSE = 0.25
 
@@ -129,7 +125,7 @@ def succeeded(call: GuardedCall, outcome: Outcome) -> Flow[None]:
 
 
 def looked_up(call: GuardedCall, result: object) -> Flow[None]:
-    """A read may end the holds that this task knows of."""
+    """Compare a read with the writes that this task holds, and store what it shows about them."""
     if call.task.holds and (read := _read_of(call, result)):
         began = time.time() - (time.monotonic() - call.began)
         for hold in list(call.task.holds.values()):
@@ -210,7 +206,7 @@ def interrupted(call: GuardedCall, error: BaseException | None) -> None:
 
 
 def would_refuse(call: GuardedCall) -> bool:
-    """For a layer that can only watch: return whether the call repeats a failure, or a write that this task holds."""
+    """Return whether a call that a layer can only watch repeats a failure, or a write that this task holds."""
     is_barred = call.task.loops.bar(call.tool.name, call.key, _clock.current.monotonic()) is not None
     return is_barred or is_held_in_task(call, call.target.arguments)
 
@@ -224,6 +220,7 @@ def is_held_in_task(call: GuardedCall, arguments: Arguments) -> bool:
 
 
 def how_to_check(call: GuardedCall, record: WriteRecord) -> str:
+    """Return the advice to look a held write up, with the agent's tools that could show it."""
     tools: list[str] = []
     with fail_open("finding the tools that read"):
         tools = lookups.fitting_tools(record, ((tool, stakes_of(tool, {}, call.settings)) for tool in call.offered))
@@ -231,6 +228,7 @@ def how_to_check(call: GuardedCall, record: WriteRecord) -> str:
 
 
 def _claim(call: GuardedCall, attempt: Attempt, only_ask: bool) -> Flow[CallResult | Outcome | None]:
+    """Claim the write, after dealing with each earlier one that stops it: wait, answer, verify, release or refuse."""
     deadline, pause = time.monotonic() + call.settings.recovery.deadline_seconds, 0.005
     while earlier := (yield Io(partial(_try_to_claim, attempt, only_ask))):
         if earlier.state == "done":
@@ -265,6 +263,7 @@ def _claim(call: GuardedCall, attempt: Attempt, only_ask: bool) -> Flow[CallResu
 
 
 def _try_to_claim(attempt: Attempt, only_ask: bool) -> WriteRecord | None:
+    """Claim the write and return None, or return the earlier write that stops it."""
     call = attempt.call
     with attempt.lock:
         if attempt.is_abandoned:
@@ -286,7 +285,7 @@ def _try_to_claim(attempt: Attempt, only_ask: bool) -> WriteRecord | None:
 
 
 def _held_in_task(call: GuardedCall, attempt: Attempt, record: WriteRecord) -> WriteRecord | None:
-    """The store that has this task's holds may be the one that is away."""
+    """Return a hold that only the task remembers, since the store that has it may be the one that is away."""
     known = (
         hold.record for hold in list(call.task.holds.values()) if hold.record.until > _clock.current.now().timestamp()
     )
@@ -296,6 +295,7 @@ def _held_in_task(call: GuardedCall, attempt: Attempt, record: WriteRecord) -> W
 
 
 def _is_released(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> Flow[bool]:
+    """Return whether a hold has ended: by a later look-up, by a user who quotes its id, or by ``confirm``."""
     outer = (frame.call for frame in call.enclosing_calls() if frame.call)
     if any(earlier.id in each.released_inside for each in outer):
         return True
@@ -326,6 +326,7 @@ def _refuse_held(call: GuardedCall, earlier: WriteRecord) -> Flow[CallResult]:
 
 
 def _answer(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> Flow[CallResult | Outcome]:
+    """Return the first result for the repeat of a write that is done, or refuse it if that is lost or does not fit."""
     assert attempt.record is not None
     if attempt.has_other_arguments(earlier):
         return (yield from refuse(call, advice.key_reused(call.tool.name, earlier)))
@@ -351,6 +352,7 @@ def _answer(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> Flow[C
 
 
 def _verified(call: GuardedCall, attempt: Attempt, earlier: WriteRecord, value: object) -> Flow[CallResult | Outcome]:
+    """Record that ``verify`` has found an earlier write, and return what it found as this call's result."""
     assert attempt.record is not None
     new = attempt.record
     new.was_held, task = True, new.task
@@ -437,7 +439,7 @@ def _remember(call: GuardedCall, record: WriteRecord, failure: Failure | None) -
 
 
 def _may_meet_a_hold(attempt: Attempt) -> bool:
-    """A call that needs no claim may have turned out to write before: a script, or a read that fell back on a write."""
+    """Return whether the task holds a write of this tool, as it may for a script, or a read with a writing fallback."""
     return any(hold.record.tool == attempt.tool.name for hold in list(attempt.call.task.holds.values()))
 
 
@@ -448,7 +450,7 @@ def _read_of(call: GuardedCall, result: object) -> lookups.Read | None:
 
 
 def _is_pause(error: BaseException) -> bool:
-    """A tool that asks for a person, or for other arguments, expects to run again from its start."""
+    """Return whether a signal asks for a person or for other arguments. The tool then expects to run again in full."""
     signal = error.signal if isinstance(error, Passing) else error
     if not isinstance(signal, BaseException):
         return True

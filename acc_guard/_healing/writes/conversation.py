@@ -21,7 +21,7 @@ class PastCall:
     tool: str
     arguments: Arguments
     reply: int
-    """Equal for the calls of one model reply, and larger for later ones."""
+    """A number that is equal for the calls of one model reply, and larger for later ones."""
     result: object = None
     is_answered: bool = False
     has_failed: bool = False
@@ -30,7 +30,10 @@ class PastCall:
 
     @property
     def mark(self) -> str:
-        """Some providers number the calls of every conversation alike, so the id alone would not do."""
+        """Return a digest of the call.
+
+        Some providers number the calls of every conversation alike, so no id would do.
+        """
         return digest(self.id, self.tool, repr(sorted(self.arguments.items(), key=lambda pair: pair[0])), length=24)
 
 
@@ -44,7 +47,7 @@ class Past:
     opening: str = ""
     """What a person typed first."""
     earlier: int = 0
-    """How many of the calls came before that."""
+    """How many of the calls came before what a person has typed last."""
     is_resumed: bool = False
     """Its unanswered calls were made by an earlier run."""
 
@@ -88,7 +91,10 @@ def digests_of(names: Sequence[str], scope: str | None = None) -> list[str]:
 
 
 def _found_by_calls(ledger: "Ledger", past: Past) -> str | None:
-    """A history may have lost its start, so any write in it leads to the conversation. Else its first call names it."""
+    """Return the conversation of any write in a history, which may have lost its start.
+
+    Else its first call names it.
+    """
     calls = [each for each in past.calls if each.is_answered or past.is_resumed or each.reply < past.calls[-1].reply]
     found = ledger.conversation_of([each.mark for each in calls[-_MAX_MARKS:]])
     return found or (digest(past.calls[0].mark, past.opening) if past.earlier else None)

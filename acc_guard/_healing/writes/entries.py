@@ -26,13 +26,16 @@ from acc_guard._records.write import State, WriteRecord
 from acc_guard._store import last_good
 from acc_guard._store.writes import Transaction, WriteStore, parse
 
-# The outcomes of writes that their store could not take, which are stored as soon as it can.
-# Until then other workers see such a write as running and wait for it, so this does not wait for the next call.
 
 _PAUSE_SECONDS = 0.5
 
 
 class Backlog:
+    """The outcomes that a store could not take, which a thread stores as soon as it can.
+
+    Until then other workers see such a write as running and wait for it, so this cannot be left to the next call.
+    """
+
     def __init__(self) -> None:
         self.clear()
         _backlogs.add(self)
@@ -42,7 +45,7 @@ class Backlog:
         self._lock, self._has_thread = threading.Lock(), False
 
     def add(self, save: Callable[[], None]) -> None:
-        """``save`` raises StoreError while it cannot be done. Two threads may run it, so that must do no harm."""
+        """Queue ``save``, which raises StoreError while it cannot be done. Two threads may run it, without harm."""
         with self._lock:
             self._waiting.add(save)
             if not self._has_thread:
@@ -63,7 +66,7 @@ class Backlog:
 
 
 def _retry(reference: "weakref.ref[Backlog]") -> None:
-    """The thread ends with its guard. What it has not stored by then counts as unknown."""
+    """Flush a backlog until it is empty or its guard is gone. What has not been stored by then counts as unknown."""
     while True:
         time.sleep(_PAUSE_SECONDS)
         if (backlog := reference()) is None:
@@ -84,7 +87,7 @@ def _at_exit() -> None:
 
 
 def _after_fork() -> None:
-    """The parent stores its own outcomes."""
+    """Empty the backlogs in a child process, since the parent stores its own outcomes."""
     for backlog in list(_backlogs):
         backlog.clear()
 
@@ -92,8 +95,6 @@ def _after_fork() -> None:
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
-
-# A small file for each held write, so that damage to the ledger on this machine's disk ends no hold.
 
 _PREFIX = "held-"
 
@@ -219,7 +220,7 @@ def are_same(one: WriteRecord, other: WriteRecord) -> bool:
 
 
 def _concerns(earlier: WriteRecord, new: WriteRecord) -> bool:
-    """Two keys name two writes, however alike their arguments are."""
+    """Return whether a new write may repeat an earlier one. Two keys name two writes, however alike the arguments."""
     if are_same(earlier, new):
         return True
     is_held = earlier.was_held or (earlier.state == "running" and earlier.holds)

@@ -36,7 +36,7 @@ class Ledger:
     """Claims go to the first store that works: a shared server, this machine's disk, or this process's memory."""
 
     def __init__(self, places: "Places | None", settings: "Settings") -> None:
-        """Without ``places`` it only has the memory."""
+        """Open the stores at ``places``. Without them, the ledger lives in memory alone."""
         self.on_change: Callable[[WriteRecord], None] | None = None
         self._memory = MemoryWrites(keep_longest=OPEN)
         self._stores: list[WriteStore] = [self._memory]
@@ -151,7 +151,7 @@ class Ledger:
             self._homes.pop(record.attempt, None)
 
     def update(self, id_: str, change: Change) -> WriteRecord | None:
-        """Change a write wherever it is stored, and return it. None if there is no such write."""
+        """Change a write wherever it is stored, and return it, or None if there is no such write."""
         return self._update(id_, change, durable=True)
 
     def settle(self, id_: str, *, happened: bool) -> WriteRecord:
@@ -295,6 +295,7 @@ class Ledger:
         return earlier
 
     def _in_the_way(self, store: WriteStore, new: WriteRecord, stands: Stands, entries: Entries) -> WriteRecord | None:
+        """Return the earlier write that stops a new one. A claim whose process has died becomes unknown first."""
         earlier = entries.before(new)
         for each in earlier:
             if each.state == "running" and not self._is_running(each, store, with_grace=True):
@@ -309,7 +310,7 @@ class Ledger:
             return self._look(store, new, stands)
 
     def _look(self, store: WriteStore, new: WriteRecord, stands: Stands) -> WriteRecord | None:
-        """A store that is locked, read-only or full can still show what it holds."""
+        """Return the write that stops a new one, by reading alone. A locked, read-only or full store allows that."""
         with suppress(StoreError):
             entries, is_kept = Entries(store.view()), Entries(self._memory.view()).get
             # The memory has the outcomes that this store could not take, and has been asked already.
@@ -416,7 +417,7 @@ def _abandon(record: WriteRecord) -> None:
 
 
 def _use_up_release(new: WriteRecord, entries: Entries) -> None:
-    """The next try has been claimed in another store, so the write that was held here is closed."""
+    """Close the write that was held in this store, since its next try has been claimed in another."""
     for each in entries.before(new):
         if each.state == "unknown":
             each.state = "rejected"

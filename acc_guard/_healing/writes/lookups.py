@@ -67,7 +67,7 @@ class Read:
 
 
 def read_of(tool: Tool, arguments: Arguments, stakes: Stakes, result: object) -> Read | None:
-    """Return None for a call that looks nothing up."""
+    """Return what a successful call has looked up, or None if it looks nothing up."""
     if names.kind_of(tool.name, arguments) is names.Kind.COMMAND:
         if outside.outside_steps(arguments, None) or (found := outside.subject_of_read(arguments)) is None:
             return None
@@ -152,7 +152,7 @@ class _About:
         acted_on = _stems(word for name in write.targets for word in words_of(name) if "id" in words_of(name))
         made = (_stems(own) - acted_on or _stems(own)) if verb in _MAKES else frozenset()
         self.signs = made | (_stems([verb]) if verb == "send" or verb not in _MAKES | _EDITS else frozenset())
-        """The words with which a result would speak of the write itself."""
+        """The stems with which a result would speak of the write itself."""
         self.nouns = self.signs | _stems([*own, *after]) - PREPOSITIONS
         named = {
             name: value.partition(" #")[0].casefold()
@@ -195,7 +195,7 @@ class _About:
         return bool(is_named_so) or any(map(is_id, tokens_of(value)))
 
     def _is_another(self, name: str, value: str) -> bool:
-        """A look-up of order B-2 says nothing of order A-17."""
+        """Return whether an argument names another item. A look-up of order B-2 says nothing of order A-17."""
         if not value or self.is_named_in(value):
             return False
         shapes = {_shape(own) for own in self.ids.values() if is_id(own)}
@@ -232,7 +232,7 @@ class _About:
             yield True, around
 
     def _is_one(self, fields: dict[str, Any]) -> bool:
-        """Whether an answer is the thing itself, and not a wrapper or a word that there is none."""
+        """Return whether an answer is the thing itself, and not a wrapper or a word that there is none."""
         states = _states(fields)
         if isinstance(count := fields.get("count", fields.get("total_count")), int):
             return count > 0 and not any(isinstance(value, list) for value in fields.values())
@@ -247,7 +247,7 @@ class _About:
         return bool(has_own_id or _SUCCESSES.intersection(states)) and not (is_wrapper or _DENIALS.intersection(states))
 
     def _affirms(self, key: str, value: object) -> bool:
-        """`refunded: true` and `refund_id: "re_1"` do. `payment_method` and `refund_policy` tell of no write."""
+        """Return whether a field tells of the write. `refunded: true` and `refund_id` do; `refund_policy` does not."""
         words = words_of(key)
         if not value or (isinstance(value, str) and _DENIALS.intersection(words_of(value))):
             return False
@@ -258,6 +258,7 @@ class _About:
         return words[-1] in ("id", "count") and not self.is_named_in(text_of(value))
 
     def _tells(self, line: str, *, lists_them: bool) -> bool:
+        """Return whether a line of text tells of a write of this kind."""
         words = words_of(line[:2000])
         if (_DENIALS | _NOT_YET).intersection(words) or re.search(r"(?<![\w.-])0(?![\w.])|\[\]", line):
             return False
@@ -278,7 +279,7 @@ class _About:
         return (word.endswith("ed") or word in ("paid", "sent")) and bool(_stems([word]) & self.signs)
 
     def _differs(self, entry: object) -> bool:
-        """Whether an entry is plainly another write of this kind: an older one, or with another amount or text."""
+        """Return whether an entry is plainly another write of this kind: older, or with another amount or text."""
         day_before = (datetime.fromisoformat(self._write.at) - timedelta(days=1)).date().isoformat()
         days = re.findall(r"\b\d{4}-\d\d-\d\d", _text(entry))
         if days and max(days) < day_before and not any(day in self._write.summary for day in days):
@@ -299,7 +300,7 @@ class _About:
         return bool(texts and self._texts) and not any(text[:30] in said for text in self._texts)
 
     def _has_amount(self, numbers: Iterable[Decimal]) -> bool:
-        """A service may show in dollars what it was sent in cents."""
+        """Return whether a number is the write's amount. A service may show in dollars what it was sent in cents."""
         return any(not self._amounts.isdisjoint((each, each * 100, each / 100)) for each in numbers)
 
 
@@ -327,7 +328,7 @@ def _states(entry: object) -> list[str]:
 
 
 def _has_more(data: object) -> bool:
-    """One page of a longer list cannot show that something is missing."""
+    """Return whether a result is one page of a longer list, which cannot show that something is missing."""
     keys = ("has_more", "hasMore", "next", "next_cursor", "nextCursor", "next_page", "nextPageToken", "truncated")
     return isinstance(data, dict) and any(data.get(key) for key in keys)
 

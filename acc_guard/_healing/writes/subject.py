@@ -56,18 +56,18 @@ class Subject:
     """A call's arguments without their secrets."""
 
     digest: str = ""
-    """Equal for equal arguments: 5, 5.0 and "5" are one, and None is the same as nothing."""
+    """A hash that is equal for equal arguments: 5, 5.0 and "5" are one, and None is the same as nothing."""
     plain: str = ""
-    """The same without objects such as clients, which change by themselves."""
+    """The same hash without objects such as clients, which change by themselves."""
     is_exact: bool = True
-    """False if the digest could be equal for different arguments."""
+    """The digest cannot be equal for different arguments."""
     secrets: list[str] = field(default_factory=list)
     summary: str = ""
     targets: dict[str, str] = field(default_factory=dict)
     amounts: dict[str, str] = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)
     switches: dict[str, str] = field(default_factory=dict)
-    """Its booleans, but for those that are named like options."""
+    """The booleans, except those that are named like options."""
 
 
 class _Opaque(str):
@@ -75,6 +75,7 @@ class _Opaque(str):
 
 
 def subject_of(tool: str, arguments: Arguments, without_secrets: Callable[[str], str] = redact) -> Subject:
+    """Hash and summarise a call's arguments, and sort them by their roles."""
     subject, shown = Subject(), []
     whole, plain, rest = hashlib.sha256(), hashlib.sha256(), hashlib.sha256()
     for count, (path, name, value) in enumerate(_leaves(arguments, "", "", _MAX_DEPTH, [_MAX_NODES])):
@@ -205,7 +206,7 @@ def _role_by_name(name: str, is_about_requests: bool) -> Role | None:
 
 
 def _fixed(record: WriteRecord) -> set[tuple[str, str]]:
-    """The order of recipients does not matter, but their number does."""
+    """Return a write's targets and amounts. The order of recipients does not matter, but their number does."""
     lists: dict[str, list[str]] = {}
     for path, value in (*record.targets.items(), *record.amounts.items()):
         lists.setdefault(re.sub(r"\[\d+\]$", "", path), []).append(value.casefold() if "@" in value else value)
@@ -213,7 +214,10 @@ def _fixed(record: WriteRecord) -> set[tuple[str, str]]:
 
 
 def are_other_functions(one: list[str], other: list[str]) -> bool:
-    """Only within one process can two instances be told from one instance whose attributes have changed."""
+    """Return whether two origins differ.
+
+    Only within one process can two instances be told from one that has changed.
+    """
     if not (one and other):
         return False
     name, process, instance, texts = (first != second for first, second in zip(one, other, strict=True))
@@ -221,7 +225,7 @@ def are_other_functions(one: list[str], other: list[str]) -> bool:
 
 
 def _name_the_same(first: set[str], second: set[str]) -> bool:
-    """Messages about invoice A-17 and invoice A-18 are two writes, even to one person."""
+    """Return whether two texts name the same ids. Messages about invoice A-17 and invoice A-18 are two writes."""
     one, other = set(filter(is_id, first)), set(filter(is_id, second))
     return one <= other or other <= one
 
