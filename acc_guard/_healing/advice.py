@@ -18,7 +18,6 @@ from acc_guard._records.pattern import NO_TOOL_SIGNATURE
 from acc_guard._records.rule import Rule
 from acc_guard._records.write import WriteRecord
 
-
 _REASONS = {
     Stop.NO_REMEDY: "Repeating the same call will not help.",
     Stop.UNKNOWN_OUTCOME: "The outcome is unknown: it may have taken effect, so it was not retried.",
@@ -65,14 +64,16 @@ def closed(escalation: Escalation) -> Escalation:
     return replace(escalation, reason="It keeps failing in the same way, and is now closed for this task.", hint=None)
 
 
-def barred(tool: str, bar: Refusal, now: float) -> Escalation:
-    reason, action = "The identical call failed before, and nothing has changed since.", bar.next_action
-    if bar.closed:
+def repeat_refused(tool: str, refusal: Refusal, now: float) -> Escalation:
+    reason, action = "The identical call failed before, and nothing has changed since.", refusal.next_action
+    if refusal.closed:
         reason = "It kept failing in the same way, and is closed for this task."
         action = f"Use another tool, or tell the user what blocks the task. To unblock it: {action}"
-    elif bar.until is not None:
-        reason = f"The identical call just failed, and may run again in {max(bar.until - now, 1):.0f} s."
-    return Escalation(tool=tool, reason=reason, next_action=action, failure=bar.failure, hint=bar.hint, refused=True)
+    elif refusal.until is not None:
+        reason = f"The identical call just failed, and may run again in {max(refusal.until - now, 1):.0f} s."
+    return Escalation(
+        tool=tool, reason=reason, next_action=action, failure=refusal.failure, hint=refusal.hint, refused=True
+    )
 
 
 def check_first(tools: Sequence[str]) -> str:
@@ -219,7 +220,7 @@ def unparsable(tool: str, parameters: Parameters | None, action: str | None = No
     return mistake(tool, "unparsable_call", "The tool call could not be parsed.", action)
 
 
-def cut_off(tool: str) -> Failure:
+def _cut_off(tool: str) -> Failure:
     message = "The reply reached its token limit inside this call, so its arguments may be cut off. It did not run."
     return mistake(tool, "cut_off_call", message, SHORTER)
 
@@ -246,6 +247,6 @@ STOPPED_EARLY = OUT_OF_TOKENS | {"content_filter", "content_filtered", "guardrai
 
 def cut_call(tool: str, finish_reasons: Set[str]) -> RawFailure:
     if finish_reasons & OUT_OF_TOKENS:
-        return RawFailure(None, failure=cut_off(tool))
+        return RawFailure(None, failure=_cut_off(tool))
     message = "The reply broke off inside this call, so its arguments may be cut off. It did not run."
     return RawFailure(None, failure=mistake(tool, "cut_off_call", message, "Send the whole call again."))

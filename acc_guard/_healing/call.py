@@ -1,15 +1,14 @@
 """One guarded call: its identity, its runs, the judging of each run, and the record of them all."""
 
 import time
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 from acc_guard import _clock
 from acc_guard._cached import cached_property
-from acc_guard._config.settings import Settings
 from acc_guard._failures import request_rules
 from acc_guard._failures.classify import classify_failure, classify_result, output_of
 from acc_guard._failures.reach import is_unreadable
@@ -18,16 +17,15 @@ from acc_guard._failures.returned import carries_data, echoes, is_file_content
 from acc_guard._failures.service_rules import RATE
 from acc_guard._faults import fail_open, log
 from acc_guard._healing import advice, effects
-from acc_guard._healing.drivers import Flow, Invoke, Io
+from acc_guard._healing.drivers import Flow, Invoke, use_store
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import CHECK_FAILED, Step
-from acc_guard._healing.target import CallResult, Outcome, RawFailure, Target, ending_behind
+from acc_guard._healing.target import CallResult, Outcome, RawFailure, Target, result_behind
 from acc_guard._healing.task import UNKNOWN_TOOL, Frame, Healer, Memory, TaskState, new_id, scope_outside
 from acc_guard._healing.tool import Stakes, Tool, all_immutable, containers_in, fingerprint, stakes_of
-from acc_guard._healing.writes.attempt import Attempt
+from acc_guard._healing.writes.attempt import WriteAttempt
 from acc_guard._healing.writes.conversation import Past, names_of
-from acc_guard._records import episode
-from acc_guard._records.episode import Episode, Report, Sighting, Tally, episode_id
+from acc_guard._records.episode import Attempt, Episode, Report, Sighting, Tally, episode_id
 from acc_guard._records.failure import Failure, Reach
 from acc_guard._records.pattern import NO_TOOL
 from acc_guard._records.rule import Rule
@@ -54,96 +52,6 @@ class FailedAttempt:
     """Its arguments were refused before the tool's body started."""
 
 
-def judge(
-    trouble: RawFailure,
-    outcome: Outcome | None,
-    frame: Frame | None,
-    call: "GuardedCall",
-    arguments: Arguments,
-) -> FailedAttempt:
-    """Classify a run that the layer has found to fail, and decide whether it may have taken effect."""
-    tool, settings, private = call.tool, call.settings, call.target.private(arguments)
-    inner = _inner_ending(trouble, frame, tool)
-    problems = tool.parameters.problems(arguments) if trouble.invalid and tool.parameters else None
-    output = ""
-    if inner and inner.escalation and inner.escalation.failure:
-        failure, output = inner.escalation.failure, inner.output
-        # The code around the inner call may have had a timeout of its own.
-        if failure.cause != CHECK_FAILED and classify_result(trouble.evidence).reach is Reach.UNKNOWN:
-            failure = replace(failure, reach=Reach.UNKNOWN)
-    elif problems and tool.parameters:
-        failure = advice.invalid_call(tool.name, problems, tool.parameters)
-    elif trouble.failure:
-        failure = trouble.failure
-    else:
-        failure = _classified(trouble.evidence, tool, private, settings)
-        output = output_of(trouble.evidence, arguments=private)
-    return FailedAttempt(
-        outcome=outcome,
-        arguments=arguments,
-        failure=replace(failure, tool=_counted_under(failure, call), reach=_reach(trouble, failure, call, arguments)),
-        output="" if " ".join(output.split()) in " ".join(failure.message.split()) else output,
-        inner=inner,
-        is_turned_away=trouble.invalid,
-        wrote=frame.wrote if frame else None,
-    )
-
-
-def _counted_under(failure: Failure, call: "GuardedCall") -> str:
-    """Return the tool of the failure's pattern. Every scope sees it, so it is never a name that a model made up."""
-    tool = call.tool
-    if tool.parameters is not None or call.target.is_decorated:
-        return tool.name
-    if failure.cause == request_rules.UNKNOWN_TOOL.cause:
-        # A hook knows no schemas, and a shell's output may speak of some other tool.
-        return tool.name if call.target.observes and tool.name not in failure.message else NO_TOOL
-    return NO_TOOL if failure.cause in (UNKNOWN_TOOL, "cut_off_call") else tool.name
-
-
-def _reach(trouble: RawFailure, failure: Failure, call: "GuardedCall", arguments: Arguments) -> Reach:
-    """Return how far the whole call got. The error speaks of one request, and a call may make several."""
-    if trouble.invalid:
-        return Reach.REJECTED
-    stakes = stakes_of(call.tool, arguments, call.settings, failure.method)
-    if failure.reach is not Reach.REJECTED and not stakes.effect.repeatable:
-        attempt = call.attempt or Attempt(call, arguments)
-        shows_writing = not stakes.assumed or bool(attempt.outside)
-        is_lost = failure.reach is Reach.UNKNOWN or (shows_writing and is_unreadable(trouble.evidence))
-        if attempt.stakes.assumed and not attempt.outside and failure.cause == RATE.cause:
-            # A model's client retries by itself, but its last 429 is no sign that a tool such as `ask_expert` writes.
-            is_lost = False
-        return Reach.UNKNOWN if is_lost and attempt.may_be_held(failure.method) else Reach.OTHER
-    if effects.is_check(call.tool.name, arguments):
-        return Reach.OTHER
-    if failure.reach is Reach.REJECTED and (effects.has_several_steps(arguments) or carries_data(trouble.evidence)):
-        return Reach.OTHER
-    return failure.reach
-
-
-def _inner_ending(trouble: RawFailure, frame: Frame | None, tool: Tool) -> CallResult | None:
-    """Return the result of a guarded call inside this run, if the run only passes that call's failure on."""
-    if frame is None:
-        return None
-    inner = frame.inner
-    if isinstance(trouble.evidence, BaseException):
-        # By the exception, since a call in a worker thread cannot see our frame.
-        found = ending_behind(trouble.evidence, frame.started)
-        # A parallel call of this very tool may have raised the same exception object.
-        sibling = inner is None and found and found.escalation and found.escalation.tool == tool.name
-        return None if sibling else found
-    if inner is None or inner.escalation is None:
-        return None
-    # A result may have become text on its way out, so compare what it says.
-    said = output_of(trouble.evidence)
-    passed_on = inner.outcome is not None and said == output_of(inner.outcome.error or inner.outcome.value)
-    return inner if passed_on or inner.escalation.next_action in said else None
-
-
-def _classified(evidence: object, tool: Tool, arguments: Arguments, settings: Settings) -> Failure:
-    now = _clock.current.now().timestamp()
-    return classify_result(evidence, tool=tool.name, arguments=arguments, rules=settings.failure_rules, now=now)
-
-
 @dataclass(slots=True)
 class History:
     """All that happened in one call, across layers. It becomes one episode."""
@@ -152,7 +60,7 @@ class History:
     """The arguments as the outermost layer saw them, which is how the model wrote them."""
     step: Step
     """The step that is running."""
-    attempts: list[episode.Attempt] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
     failures: dict[str, Failure] = field(default_factory=dict)
     """By signature, in the order met."""
     tallies: list[Tally] = field(default_factory=list)
@@ -165,35 +73,21 @@ class History:
 
     def note_attempt(self, tool: str, failure: Failure | None) -> None:
         step = self.step
-        self.attempts.append(
-            episode.Attempt(step.action, step.detail, failure is None, failure.message if failure else "")
-        )
+        self.attempts.append(Attempt(step.action, step.detail, failure is None, failure.message if failure else ""))
         # A fallback's own error is in the episode, but it is no failure of the tool.
         if failure and not step.fallback:
             self.failures.setdefault(failure.signature, failure)
         if failure or self.failures:
             log.debug("`%s`: %s -> %s", tool, step.detail, failure.message if failure else "success")
 
-    def report(self, ending: CallResult, healer: Healer, task: TaskState, tool: str, now: datetime) -> Report:
-        sightings = tuple(
-            Sighting(
-                failure,
-                counts=task.meets_first(healer.store, failure.tool or tool, failure.signature),
-                ending="escalated" if ending.escalation else "healed",
-            )
-            for failure in self.failures.values()
-        )
-        episode = self._episode(ending, healer.agent, task, tool, now) if self.failures else None
-        return Report(sightings, episode, tuple(self.tallies))
-
-    def _episode(self, ending: CallResult, agent: str, task: TaskState, tool: str, now: datetime) -> Episode:
+    def as_episode(self, result: CallResult, agent: str, task: TaskState, tool: str, now: datetime) -> Episode:
         first = next(iter(self.failures.values()))
         tool = first.tool or tool
-        if ending.escalation:
-            last = ending.escalation.failure or first
-            evidence, cause, lesson = last.message, last.cause, ending.escalation.next_action
+        if result.escalation:
+            last = result.escalation.failure or first
+            evidence, cause, lesson = last.message, last.cause, result.escalation.next_action
         else:
-            evidence = f"Attempt {len(self.attempts)} returned {_shape(ending)}."
+            evidence = f"Attempt {len(self.attempts)} returned {_shape(result)}."
             cause, lesson = first.cause, "Wait, then retry." if self.step.action == "retry" else _sentence(self.step)
         return Episode(
             id=episode_id(now),
@@ -205,7 +99,7 @@ class History:
             signature=first.signature,
             category=first.category,
             attempts=tuple(self.attempts),
-            outcome="blocked" if ending.escalation else "success",
+            outcome="blocked" if result.escalation else "success",
             evidence=evidence,
             rule=f"When `{tool}` fails with {cause.replace('_', ' ')}: {lesson}",
         )
@@ -215,9 +109,9 @@ def _sentence(step: Step) -> str:
     return f"{step.detail[:1].upper()}{step.detail[1:]}."
 
 
-def _shape(ending: CallResult) -> str:
+def _shape(result: CallResult) -> str:
     """Describe a result without showing it, since no rule can tell that the answer of `get_password` is a secret."""
-    value = ending.outcome.value if ending.outcome else None
+    value = result.outcome.value if result.outcome else None
     size = f" and length {len(value)}" if type(value) in (str, list, dict) and isinstance(value, Sized) else ""
     return f"a value of type {type(value).__name__}{size}"
 
@@ -225,7 +119,7 @@ def _shape(ending: CallResult) -> str:
 class GuardedCall:
     """The state of one call in its task, with the means to run the tool and to judge a run."""
 
-    attempt: "Attempt | None" = None
+    attempt: "WriteAttempt | None" = None
     """Its place in the ledger, from just before its claim until its end is recorded."""
     write: WriteRecord | None = None
     """The write that it has claimed last."""
@@ -257,7 +151,7 @@ class GuardedCall:
         self.outer: GuardedCall | None = None
         self.inner_call: GuardedCall | None = None
         """The tool's own decorator, once it has taken this call over."""
-        self.ending: CallResult | None = None
+        self.result: CallResult | None = None
         self.last: Outcome | None = None
         """The latest run of the tool itself, which stands if the guard has a fault."""
         self.is_implicit = implicit
@@ -278,7 +172,7 @@ class GuardedCall:
     @property
     def handed_over(self) -> CallResult | None:
         """Return the result of the tool's own decorator, if that has taken this call over and ended it."""
-        return self.inner_call.ending if self.inner_call else None
+        return self.inner_call.result if self.inner_call else None
 
     @cached_property
     def key(self) -> str:
@@ -403,34 +297,135 @@ class GuardedCall:
         """
         if self.handed_over:
             return None
-        trouble = self.target.diagnose(outcome, arguments)
+        raw = self.target.diagnose(outcome, arguments)
         if (
-            trouble
-            and trouble.by_looks
-            and (echoes(trouble.evidence, arguments) or is_file_content(self.tool.name, trouble.evidence, arguments))
+            raw
+            and raw.by_looks
+            and (echoes(raw.evidence, arguments) or is_file_content(self.tool.name, raw.evidence, arguments))
         ):
-            trouble = None
-        trial = judge(trouble, outcome, frame, self, arguments) if trouble else None
-        if trial:
+            raw = None
+        failed = judge(raw, outcome, frame, self, arguments) if raw else None
+        if failed:
             self.task.troubled = True
-            self.may_have_written = trial.failure.reach is Reach.UNKNOWN or trial.wrote is not None
-        self.note_attempt(trial.failure if trial else None, frame)
-        return trial
+            self.may_have_written = failed.failure.reach is Reach.UNKNOWN or failed.wrote is not None
+        self.note_attempt(failed.failure if failed else None, frame)
+        return failed
 
     def note_attempt(self, failure: Failure | None, frame: Frame | None) -> None:
         self.history.note_attempt(self.tool.name, failure)
         if self.healer.on_event:
             from acc_guard._healing import telemetry
 
-            telemetry.of_run(self, failure, frame.started if frame else None)
+            telemetry.report_run(self, failure, frame.started if frame else None)
 
     def warn_of(self, option: str, error: Exception) -> None:
         message = classify_failure(error, arguments=self.target.private(self.target.arguments)).message
         log.warning("The `%s` function of `%s` raised, and was passed over: %s", option, self.tool.name, message)
 
-    def io(self, doing: str, function: Callable[[], Any]) -> Flow[Any]:
-        def guarded() -> Any:
-            with fail_open(doing):
-                return function()
 
-        return (yield Io(guarded))
+def judge(
+    raw: RawFailure,
+    outcome: Outcome | None,
+    frame: Frame | None,
+    call: "GuardedCall",
+    arguments: Arguments,
+) -> FailedAttempt:
+    """Classify a run that the layer has found to fail, and decide whether it may have taken effect."""
+    tool, settings, private = call.tool, call.settings, call.target.private(arguments)
+    inner = _inner_result(raw, frame, tool)
+    problems = tool.parameters.problems(arguments) if raw.invalid and tool.parameters else None
+    output = ""
+    if inner and inner.escalation and inner.escalation.failure:
+        failure, output = inner.escalation.failure, inner.output
+        # The code around the inner call may have had a timeout of its own.
+        if failure.cause != CHECK_FAILED and classify_result(raw.evidence).reach is Reach.UNKNOWN:
+            failure = replace(failure, reach=Reach.UNKNOWN)
+    elif problems and tool.parameters:
+        failure = advice.invalid_call(tool.name, problems, tool.parameters)
+    elif raw.failure:
+        failure = raw.failure
+    else:
+        rules, now = settings.failure_rules, _clock.current.now().timestamp()
+        failure = classify_result(raw.evidence, tool=tool.name, arguments=private, rules=rules, now=now)
+        output = output_of(raw.evidence, arguments=private)
+    return FailedAttempt(
+        outcome=outcome,
+        arguments=arguments,
+        failure=replace(failure, tool=_counted_under(failure, call), reach=_reach(raw, failure, call, arguments)),
+        output="" if " ".join(output.split()) in " ".join(failure.message.split()) else output,
+        inner=inner,
+        is_turned_away=raw.invalid,
+        wrote=frame.wrote if frame else None,
+    )
+
+
+def _counted_under(failure: Failure, call: "GuardedCall") -> str:
+    """Return the tool of the failure's pattern. Every scope sees it, so it is never a name that a model made up."""
+    tool = call.tool
+    if tool.parameters is not None or call.target.is_decorated:
+        return tool.name
+    if failure.cause == request_rules.UNKNOWN_TOOL.cause:
+        # A hook knows no schemas, and a shell's output may speak of some other tool.
+        return tool.name if call.target.observes and tool.name not in failure.message else NO_TOOL
+    return NO_TOOL if failure.cause in (UNKNOWN_TOOL, "cut_off_call") else tool.name
+
+
+def _reach(raw: RawFailure, failure: Failure, call: "GuardedCall", arguments: Arguments) -> Reach:
+    """Return how far the whole call got. The error speaks of one request, and a call may make several."""
+    if raw.invalid:
+        return Reach.REJECTED
+    stakes = stakes_of(call.tool, arguments, call.settings, failure.method)
+    if failure.reach is not Reach.REJECTED and not stakes.effect.repeatable:
+        attempt = call.attempt or WriteAttempt(call, arguments)
+        shows_writing = not stakes.assumed or bool(attempt.outside)
+        is_lost = failure.reach is Reach.UNKNOWN or (shows_writing and is_unreadable(raw.evidence))
+        if attempt.stakes.assumed and not attempt.outside and failure.cause == RATE.cause:
+            # A model's client retries by itself, but its last 429 is no sign that a tool such as `ask_expert` writes.
+            is_lost = False
+        return Reach.UNKNOWN if is_lost and attempt.may_be_held(failure.method) else Reach.OTHER
+    if effects.is_check(call.tool.name, arguments):
+        return Reach.OTHER
+    if failure.reach is Reach.REJECTED and (effects.has_several_steps(arguments) or carries_data(raw.evidence)):
+        return Reach.OTHER
+    return failure.reach
+
+
+def _inner_result(raw: RawFailure, frame: Frame | None, tool: Tool) -> CallResult | None:
+    """Return the result of a guarded call inside this run, if the run only passes that call's failure on."""
+    if frame is None:
+        return None
+    inner = frame.inner
+    if isinstance(raw.evidence, BaseException):
+        # By the exception, since a call in a worker thread cannot see our frame.
+        found = result_behind(raw.evidence, frame.started)
+        # A parallel call of this very tool may have raised the same exception object.
+        sibling = inner is None and found and found.escalation and found.escalation.tool == tool.name
+        return None if sibling else found
+    if inner is None or inner.escalation is None:
+        return None
+    # A result may have become text on its way out, so compare what it says.
+    said = output_of(raw.evidence)
+    passed_on = inner.outcome is not None and said == output_of(inner.outcome.error or inner.outcome.value)
+    return inner if passed_on or inner.escalation.next_action in said else None
+
+
+def save_failures(
+    healer: Healer,
+    task: TaskState,
+    scope: str,
+    failures: Iterable[Failure],
+    *,
+    ending: Literal["healed", "escalated", "refused"] | None = None,
+    episode: Episode | None = None,
+    tallies: Iterable[Tally] = (),
+) -> Flow[None]:
+    """Store failures, with their episode and the wins and losses of fixes. Healing stores them in no other way.
+
+    A failure counts once in a task, and a refused repeat of it does not count.
+    """
+    sightings = tuple(
+        Sighting(each, ending != "refused" and task.meets_first(healer.store, each.tool or "", each.signature), ending)
+        for each in failures
+    )
+    report = Report(sightings, episode, tuple(tallies))
+    yield from use_store("recording a failure", partial(healer.memory.within(scope).save, report))

@@ -11,7 +11,7 @@ from acc_guard import _clock
 from acc_guard._faults import fail_open
 from acc_guard._healing import advice, finish
 from acc_guard._healing.call import FailedAttempt, GuardedCall, judge
-from acc_guard._healing.drivers import Flow
+from acc_guard._healing.drivers import Flow, use_store
 from acc_guard._healing.fixes import KnownFixes, Miss
 from acc_guard._healing.gate import admit, ask_for_approval, is_declared_destructive
 from acc_guard._healing.parameters import may_stand_for_a_parameter, quote
@@ -23,49 +23,49 @@ from acc_guard._healing.writes import claims
 from acc_guard._records.effect import Effect
 from acc_guard._records.fix import with_names
 
-Ran = tuple[Outcome, Frame | None]
+_Ran = tuple[Outcome, Frame | None]
 
 
-def heal(call: GuardedCall, ran: Ran | None = None) -> Flow[CallResult]:
+def heal(call: GuardedCall, ran: _Ran | None = None) -> Flow[CallResult]:
     """Take a call through the cycle, and return its result. ``ran`` is its first run, if the layer has made that."""
     if ran:
         call.last, call.began = ran[0], ran[1].started if ran[1] else call.began
         call.token = ran[1].token if ran[1] else None
     try:
         with fail_open(f"healing `{call.tool.name}`"):
-            call.ending = yield from _cycle(call, ran)
-            finish.announce(call, call.ending)
+            call.result = yield from _cycle(call, ran)
+            finish.announce(call, call.result)
     except BaseException as error:
         claims.interrupted(call, error)
         if call.healer.on_event:
             from acc_guard._healing import telemetry
 
-            telemetry.of_interruption(call)
+            telemetry.report_interruption(call)
         raise
     if call.attempt is not None:  # The guard has had a fault, and must not leave its claim running.
         claims.interrupted(call, None)
-    if call.ending is None:
-        call.ending = call.handed_over or (yield from _despite_fault(call))
-    return call.ending
+    if call.result is None:
+        call.result = call.handed_over or (yield from _despite_fault(call))
+    return call.result
 
 
-def _cycle(call: GuardedCall, ran: Ran | None) -> Flow[CallResult]:
+def _cycle(call: GuardedCall, ran: _Ran | None) -> Flow[CallResult]:
     arguments = call.target.arguments
     if ran is None:
-        if ending := (yield from screen(call)):
-            return ending
+        if result := (yield from _screen(call)):
+            return result
         if foreseen := call.target.foresee() or _misnamed_option(call):
             call.task.troubled = True
             mistake = judge(foreseen, None, None, call, arguments)
             call.note_attempt(mistake.failure, None)
             return (yield from _recover(call, mistake))
-        if ending := (yield from claim(call)):
-            return ending
+        if result := (yield from claim(call)):
+            return result
         ran = yield from call.run(call.history.step, arguments)
     return (yield from _after_run(call, *ran))
 
 
-def screen(call: GuardedCall) -> Flow[CallResult | None]:
+def _screen(call: GuardedCall) -> Flow[CallResult | None]:
     """Return the refusal of a call that repeats a failure, breaks a rule or lacks approval, or None for any other."""
     if refusal := (yield from admit(call)):
         return refusal
@@ -77,7 +77,7 @@ def screen(call: GuardedCall) -> Flow[CallResult | None]:
 
 def claim(call: GuardedCall, *, only_ask: bool = False) -> Flow[CallResult | None]:
     """Claim the call's write and return None, or return the result of a call that the ledger holds or answers."""
-    found = yield from claims.take(call, call.target.arguments, only_ask=only_ask)
+    found = yield from claims.claim_write(call, call.target.arguments, only_ask=only_ask)
     return (yield from finish.succeed(call, found)) if isinstance(found, Outcome) else found
 
 
@@ -96,48 +96,48 @@ def _misnamed_option(call: GuardedCall) -> RawFailure | None:
 
 
 def _after_run(call: GuardedCall, outcome: Outcome, frame: Frame | None) -> Flow[CallResult]:
-    if trial := call.judge(outcome, frame, call.target.arguments):
-        return (yield from _recover(call, trial))
+    if failed := call.judge(outcome, frame, call.target.arguments):
+        return (yield from _recover(call, failed))
     return (yield from _close(call, outcome))
 
 
-def _recover(call: GuardedCall, trial: FailedAttempt) -> Flow[CallResult]:
-    if trial.inner and trial.inner.escalation and trial.inner.escalation.failure is None:
-        return (yield from _pass_refusal_on(call, trial, trial.inner))
-    stored = yield from call.io("reading fixes", partial(call.memory.fixes, call.tool.name))
+def _recover(call: GuardedCall, failed: FailedAttempt) -> Flow[CallResult]:
+    if failed.inner and failed.inner.escalation and failed.inner.escalation.failure is None:
+        return (yield from _pass_refusal_on(call, failed, failed.inner))
+    stored = yield from use_store("reading fixes", partial(call.memory.fixes, call.tool.name))
     tool = replace(call.tool, effect=call.tool.declared_effect(call.settings))
-    fixes = [with_names(fix, (*call.history.sent, *trial.arguments)) for fix in stored or ()]
+    fixes = [with_names(fix, (*call.history.sent, *failed.arguments)) for fix in stored or ()]
     known = KnownFixes(tool, fixes, _clock.current.now(), call.settings.learning)
     call.history.tallies += known.lapses
-    climb = RecoveryLoop(call, trial, known)
-    result = yield from climb.run()
-    if isinstance(result, CallResult):
-        return result
-    if isinstance(result, Outcome):
-        return (yield from _close(call, result))
-    if _may_run_as_written(call, result):
-        return (yield from _run_as_written(call, result.trial))
-    hint = known.hint(result.trial.failure, call.history.sent, climb.tried)
-    return (yield from finish.escalate(call, result, hint, climb.withheld))
+    loop = RecoveryLoop(call, failed, known)
+    end = yield from loop.run()
+    if isinstance(end, CallResult):
+        return end
+    if isinstance(end, Outcome):
+        return (yield from _close(call, end))
+    if _may_run_as_written(call, end):
+        return (yield from _run_as_written(call, end.failed))
+    hint = known.hint(end.failed.failure, call.history.sent, loop.tried)
+    return (yield from finish.escalate(call, end, hint, loop.withheld))
 
 
-def _pass_refusal_on(call: GuardedCall, trial: FailedAttempt, inner: CallResult) -> Flow[CallResult]:
+def _pass_refusal_on(call: GuardedCall, failed: FailedAttempt, inner: CallResult) -> Flow[CallResult]:
     """End a call whose inner call broke a rule or was not approved. A fallback would be a way around that."""
     assert inner.escalation is not None
-    ending = replace(inner, outcome=trial.outcome)
-    if call.stakes.effect.repeatable and not trial.wrote:
+    result = replace(inner, outcome=failed.outcome)
+    if call.stakes.effect.repeatable and not failed.wrote:
         yield from claims.rejected(call)
-        return ending
+        return result
     # A repeat would make the payment again, only to be refused its receipt again.
-    write = yield from claims.hold(call, trial.arguments, None, inner.holds)
+    write = yield from claims.hold(call, failed.arguments, None, inner.holds)
     escalation = replace(advice.broken_off(call.tool.name, inner.escalation), write=write.id)
-    return replace(ending, escalation=escalation, holds=inner.holds | {write.id}, is_done=False)
+    return replace(result, escalation=escalation, holds=inner.holds | {write.id}, is_done=False)
 
 
 def _may_run_as_written(call: GuardedCall, stopped: Stopped) -> bool:
     """Return whether a call may run despite a misnamed option. A write may not: think of a misspelt `dry_run`."""
-    never_ran = stopped.trial.outcome is None and call.last is None
-    return never_ran and stopped.trial.failure.cause == INVALID_ARGUMENTS and stopped.stakes.effect.repeatable
+    never_ran = stopped.failed.outcome is None and call.last is None
+    return never_ran and stopped.failed.failure.cause == INVALID_ARGUMENTS and stopped.stakes.effect.repeatable
 
 
 def _run_as_written(call: GuardedCall, mistake: FailedAttempt) -> Flow[CallResult]:
@@ -146,16 +146,16 @@ def _run_as_written(call: GuardedCall, mistake: FailedAttempt) -> Flow[CallResul
     unknown = tool.parameters.unknown(arguments) or tool.parameters.unknown_inside(arguments)
     call.history.notes.append(advice.ignored(unknown, tool.name, tool.parameters))
     step = Step("call", "run it without the unknown argument, and say so", arguments)
-    ending = yield from _after_run(call, *(yield from call.run(step, arguments)))
+    result = yield from _after_run(call, *(yield from call.run(step, arguments)))
     call.task.lessons.failed(Miss(tool.name, tool.essentials(arguments), mistake.failure, call.target.batch))
-    return ending
+    return result
 
 
 def _close(call: GuardedCall, outcome: Outcome) -> Flow[CallResult]:
-    if ending := call.handed_over:
+    if result := call.handed_over:
         # The decorator has stored the episode; only the credit and notes for our own step are new.
         yield from finish.save_tallies(call)
-        return replace(ending, outcome=outcome, notes=tuple(call.history.notes[len(ending.notes) :]))
+        return replace(result, outcome=outcome, notes=tuple(call.history.notes[len(result.notes) :]))
     return (yield from finish.succeed(call, outcome))
 
 

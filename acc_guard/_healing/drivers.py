@@ -17,10 +17,10 @@ from typing import Any, TypeVar
 
 from acc_guard import _clock
 from acc_guard._failures.control_flow import is_control_flow
+from acc_guard._faults import fail_open
 from acc_guard._healing import task
 from acc_guard._healing.target import Outcome
 from acc_guard._healing.task import Frame
-
 
 T = TypeVar("T")
 
@@ -64,6 +64,17 @@ Flow = Generator[Command, Any, T]
 _THREADS = 16
 
 
+def use_store(doing: str, function: Callable[[], object]) -> Flow[Any]:
+    """Have the driver call a function that does I/O. A fault in it is logged, and the answer is then None."""
+
+    def guarded() -> object:
+        with fail_open(doing):
+            return function()
+        return None
+
+    return (yield Io(guarded))
+
+
 def drive(flow: Flow[T], perform_with: Callable[[Command], Any] | None = None) -> T:
     """Carry out a flow's commands in this thread, and return its result."""
     with closing(flow):
@@ -75,7 +86,7 @@ def drive(flow: Flow[T], perform_with: Callable[[Command], Any] | None = None) -
                 result: T = stop.value
                 return result
             try:
-                resume = partial(flow.send, (perform_with or perform)(command))
+                resume = partial(flow.send, (perform_with or _perform)(command))
             except BaseException as fault:  # noqa: BLE001  # The flow fails open, and lets control flow pass.
                 resume = partial(flow.throw, fault)
 
@@ -96,7 +107,7 @@ async def adrive(flow: Flow[T]) -> T:
                 resume = partial(flow.throw, fault)
 
 
-def perform(command: Command) -> Any:
+def _perform(command: Command) -> Any:
     match command:
         case Invoke():
             return _run(command)
@@ -169,14 +180,14 @@ async def _arun(command: Invoke) -> Outcome:
         _leave(token)
 
 
-def _enter(frame: task.Frame | None) -> Token[task.Frame | None]:
+def _enter(frame: Frame | None) -> Token[Frame | None]:
     token = task.current.set(frame)
     if frame and frame.call and frame.call.is_in_conversation:
         task.under_way[id(token)] = frame.call.task
     return token
 
 
-def _leave(token: Token[task.Frame | None]) -> None:
+def _leave(token: Token[Frame | None]) -> None:
     task.under_way.pop(id(token), None)
     task.current.reset(token)
 
@@ -189,7 +200,7 @@ def _outcome_of(error: Exception, command: Invoke) -> Outcome:
     return Outcome()
 
 
-# Driving a cycle from sync code that may be on an event loop, such as an inline callback.
+# These drive a cycle from sync code that may be on an event loop, such as an inline callback.
 
 # One thread keeps the writes in order. Python waits for it at exit.
 _writer = ThreadPoolExecutor(1, "acc-guard")
@@ -214,7 +225,7 @@ def without_blocking(function: Callable[[], object]) -> None:
 def _perform_later(command: Command) -> object:
     global _latest
     if not isinstance(command, Io):
-        return perform(command)
+        return _perform(command)
     _latest = _writer.submit(command.function)
     return None
 
@@ -225,10 +236,10 @@ def catch_up() -> None:
         _latest.exception()
 
 
-def _start_afresh() -> None:
+def _reset_after_fork() -> None:
     global _writer, _latest
     _writer, _latest = ThreadPoolExecutor(1, "acc-guard"), None
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
+    os.register_at_fork(after_in_child=_reset_after_fork)

@@ -32,13 +32,12 @@ from acc_guard._records.episode import Tally
 from acc_guard._records.failure import Category, Failure
 from acc_guard._records.fix import LOSSLESS, TIERS, VALUE_CHANGES, Change, Fix, fix_id, with_shared_revocations
 
-
 # A number or several, perhaps with a sign, a currency symbol, separators or brackets. A date or a time is none.
 _NUMERIC = re.compile(r"(?i)\W{0,3}\d[\d.,_' ]*(?:e[+-]?\d+)?\W{0,3}")
 _MAX_DEPTH = 6
 
 
-def is_doubtful(change: Change, tool: Tool, arguments: Arguments) -> bool:
+def _is_doubtful(change: Change, tool: Tool, arguments: Arguments) -> bool:
     """Return whether a learned rename might change what a call means.
 
     One run's ``amount_cents`` to ``amount`` may have been a mistake, or right for that one number only.
@@ -46,7 +45,7 @@ def is_doubtful(change: Change, tool: Tool, arguments: Arguments) -> bool:
     if change.op != "rename" or fold(change.name) == fold(str(change.value)):
         return False
     # The call that teaches a rename has the value under its new name.
-    if holds_number(arguments.get(change.name, arguments.get(change.value))):
+    if _holds_number(arguments.get(change.name, arguments.get(change.value))):
         return True
     shorter, longer = sorted((words_of(change.name), words_of(str(change.value))), key=len)
     if shorter and f" {' '.join(shorter)} " in f" {' '.join(longer)} ":
@@ -54,18 +53,18 @@ def is_doubtful(change: Change, tool: Tool, arguments: Arguments) -> bool:
     return (tool.effect or effects.infer(tool.name, arguments, hints=tool.hints)) is not Effect.READ
 
 
-def holds_number(value: object, depth: int = _MAX_DEPTH) -> bool:
+def _holds_number(value: object, depth: int = _MAX_DEPTH) -> bool:
     if isinstance(value, str):
         return bool(_NUMERIC.fullmatch(value.strip()[:1000]))
     if isinstance(value, Mapping | list | tuple | set | frozenset):
         items = value.values() if isinstance(value, Mapping) else value
-        return not depth or any(holds_number(item, depth - 1) for item in items)
+        return not depth or any(_holds_number(item, depth - 1) for item in items)
     return isinstance(value, Number) and not isinstance(value, bool)
 
 
 # Learning: a failure, followed by a related success in the same task, teaches the difference between the two calls.
 
-_PATIENCE = 10
+_MAX_CALLS_BETWEEN = 10
 """After this many successful calls, a failure no longer explains a success."""
 _MAX_MISSES = 30
 _MAX_CHANGES = 3
@@ -123,7 +122,7 @@ class Lessons:
                         continue
                 if not sibling:
                     miss.since.append((tool, effect))
-                if len(miss.since) < _PATIENCE:
+                if len(miss.since) < _MAX_CALLS_BETWEEN:
                     waiting.append(miss)
             self.misses = waiting
         return list(taught.values())
@@ -289,7 +288,10 @@ class KnownFixes:
         """Return the fixes that the guard may apply, best first. The store keeps only the tally of a declared one."""
         declared = [
             replace(
-                _bound(self._tool, failure, fix.changes, arguments), changes=fix.changes, when=fix.when, declared=True
+                _as_stored(self._tool, failure, fix.changes, arguments),
+                changes=fix.changes,
+                when=fix.when,
+                declared=True,
             )
             for fix in self._tool.fixes
             if _matches(fix.when, failure, error_text)
@@ -301,7 +303,7 @@ class KnownFixes:
             and fix.ops <= LOSSLESS | VALUE_CHANGES | TIERS
             and all(change.exact for change in fix.changes)
             and (fix.signature == failure.signature or fix.ops <= LOSSLESS)
-            and (fix.approved or not any(is_doubtful(change, self._tool, arguments) for change in fix.changes))
+            and (fix.approved or not any(_is_doubtful(change, self._tool, arguments) for change in fix.changes))
         ]
         return [fix for fix in declared if self._in_force(fix)] + learned
 
@@ -328,11 +330,11 @@ class KnownFixes:
 
 def bind(tool: Tool, failure: Failure, changes: Sequence[Change], arguments: Arguments) -> Fix:
     """Return a learned fix as it is stored. A rename that the guard would not apply becomes a swap, which is a hint."""
-    kept = [replace(each, op="swap") if is_doubtful(each, tool, arguments) else each for each in changes]
-    return _bound(tool, failure, kept, arguments)
+    kept = [replace(each, op="swap") if _is_doubtful(each, tool, arguments) else each for each in changes]
+    return _as_stored(tool, failure, kept, arguments)
 
 
-def _bound(tool: Tool, failure: Failure, changes: Sequence[Change], arguments: Arguments) -> Fix:
+def _as_stored(tool: Tool, failure: Failure, changes: Sequence[Change], arguments: Arguments) -> Fix:
     """Return the fix as it is stored for this failure, without secrets or long values."""
     safe = storable(changes, arguments)
     return Fix(
@@ -350,7 +352,7 @@ def storable(changes: Sequence[Change], arguments: Arguments) -> tuple[Change, .
 
 
 def hint_text(fix: Fix, failure: Failure, arguments: Arguments) -> str:
-    numbers = [each for each in fix.changes if each.op in _RENAMES and holds_number(arguments.get(each.name))]
+    numbers = [each for each in fix.changes if each.op in _RENAMES and _holds_number(arguments.get(each.name))]
     changes = (replace(each, op="swap") if each in numbers else each for each in fix.changes)
     shown = Fix(changes=tuple(map(as_shown, changes)))
     which = "this error" if fix.signature == failure.signature else "a similar error"

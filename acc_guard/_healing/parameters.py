@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Arguments = Mapping[str, Any]
 
-ANY = "any"
+_ANY = "any"
 _MAX_ERRORS = 200
 _MAX_PROBLEMS = 8
 _MAX_NAME = 200
@@ -52,7 +52,7 @@ class Parameters:
             return False
         if shape.keys() != self.shape.keys():
             return True
-        return any(ANY not in (old, self.shape[name]) and old != self.shape[name] for name, old in shape.items())
+        return any(_ANY not in (old, self.shape[name]) and old != self.shape[name] for name, old in shape.items())
 
     def unknown(self, arguments: Arguments) -> list[str]:
         return [] if self._takes_others else [name for name in arguments if name not in self.properties]
@@ -81,7 +81,9 @@ class Parameters:
     def without_defaults(self, arguments: Arguments) -> Arguments:
         """Return the arguments that differ from their defaults. Some hosts fill defaults in, and some do not."""
         return {
-            name: self._bare(value, self.properties.get(name), _MAX_DEPTH) if type(value) in (dict, list) else value
+            name: self._nested_defaults(value, self.properties.get(name), _MAX_DEPTH)
+            if type(value) in (dict, list)
+            else value
             for name, value in arguments.items()
             if name not in self.defaults or not same_value(value, self.defaults[name])
         }
@@ -90,11 +92,12 @@ class Parameters:
         """Return the arguments with each plain default filled in, those of an object's fields included."""
         given = self.without_defaults(arguments)
         inner = {
-            name: self._bare(value, self.properties.get(name), _MAX_DEPTH, fill=True) for name, value in given.items()
+            name: self._nested_defaults(value, self.properties.get(name), _MAX_DEPTH, fill=True)
+            for name, value in given.items()
         }
         return {**{name: value for name, value in self.defaults.items() if type(value) in _PLAIN}, **inner}
 
-    def _bare(self, value: Any, spec: object, depth: int, *, fill: bool = False) -> Any:
+    def _nested_defaults(self, value: Any, spec: object, depth: int, *, fill: bool = False) -> Any:
         """Drop the defaults from the fields of an object, or of each object in a list. With ``fill``, add them."""
         if not depth or not isinstance(spec, Mapping):
             return value
@@ -102,7 +105,7 @@ class Parameters:
             options = (option for option in (spec, *spec.get("anyOf", ())) if isinstance(option, Mapping))
             items = next((option["items"] for option in options if "items" in option), None)
             return (
-                [self._bare(item, items, depth - 1, fill=fill) for item in value]
+                [self._nested_defaults(item, items, depth - 1, fill=fill) for item in value]
                 if isinstance(items, Mapping)
                 else value
             )
@@ -114,10 +117,11 @@ class Parameters:
                 name: field["default"] for name, field in fields.items() if type(field.get("default")) in _PLAIN
             }
             return defaults | {
-                name: self._bare(item, fields.get(name), depth - 1, fill=True) for name, item in value.items()
+                name: self._nested_defaults(item, fields.get(name), depth - 1, fill=True)
+                for name, item in value.items()
             }
         return {
-            name: self._bare(item, fields.get(name), depth - 1)
+            name: self._nested_defaults(item, fields.get(name), depth - 1)
             for name, item in value.items()
             if not ("default" in fields.get(name, ()) and same_value(item, fields[name]["default"]))
         }
@@ -193,9 +197,9 @@ def quote(name: object) -> str:
 
 def _type_of(spec: Mapping[str, Any]) -> str:
     options = spec.get("anyOf", [spec])
-    listed = [option.get("type", ANY) if isinstance(option, Mapping) else ANY for option in options]
+    listed = [option.get("type", _ANY) if isinstance(option, Mapping) else _ANY for option in options]
     kinds = {kind for entry in listed for kind in (entry if isinstance(entry, list) else [entry])} - {"null"}
-    return ANY if ANY in kinds or not kinds else " or ".join(sorted(kinds))
+    return _ANY if _ANY in kinds or not kinds else " or ".join(sorted(kinds))
 
 
 def _within_optional(error: "ValidationError") -> "list[ValidationError]":
@@ -210,7 +214,7 @@ def _explain(error: "ValidationError") -> str:
     place = quote(".".join(part for part in error.absolute_path if isinstance(part, str)))
     schema = error.schema if isinstance(error.schema, Mapping) else {}
     rule = error.validator_value
-    if error.validator in ("type", "anyOf") and _type_of(schema) != ANY:
+    if error.validator in ("type", "anyOf") and _type_of(schema) != _ANY:
         return f"{place} must be {_type_of(schema)}"
     if error.validator == "required" and isinstance(rule, list) and isinstance(error.instance, Mapping):
         return f"{place} lacks {', '.join(quote(name) for name in rule if name not in error.instance)}"

@@ -14,33 +14,6 @@ from acc_guard._healing.tool import Fallback, Tool
 from acc_guard._records.failure import Category, Failure
 from acc_guard._records.fix import LOSSLESS, TIERS, Fix
 
-# The throttle spares a service that is down, across all the tasks of a process.
-
-Key = tuple[str, str, str]
-"""A store, a tool and a signature."""
-
-_MAX_KEYS = 10_000
-# No lock: a lost count only delays the throttle by one retry.
-_failed_retries: dict[Key, tuple[int, float]] = {}
-
-
-def is_on(key: Key, now: float, settings: Recovery) -> bool:
-    """Return whether so many recent retries have failed that no more are made for now."""
-    count, last = _failed_retries.get(key, (0, now))
-    return count >= settings.throttle_retries and 0 <= now - last < settings.throttle_seconds
-
-
-def note_retry(key: Key, now: float, settings: Recovery, *, worked: bool) -> None:
-    count, last = _failed_retries.pop(key, (0, now))
-    if worked:
-        return
-    if len(_failed_retries) >= _MAX_KEYS:
-        _failed_retries.clear()
-    # After a pause one retry probes the service, and its failure renews the throttle. Older trouble is forgotten.
-    recent = now - last < 4 * settings.throttle_seconds
-    _failed_retries[key] = (count + 1 if recent else 1, now)
-
-
 INVALID_ARGUMENTS = "invalid_call"
 """The cause of a call that the tool's own schema turned away."""
 CHECK_FAILED = "check_failed"
@@ -206,3 +179,30 @@ def _fallbacks(situation: Situation) -> Iterator[Step]:
 def fallback_step(fallback: Fallback, arguments: Arguments) -> Step:
     detail = f"use the fallback `{fallback.name}`"
     return Step("fallback", detail, arguments, detail, fallback=fallback)
+
+
+# The throttle spares a service that is down, across all the tasks of a process.
+
+ThrottleKey = tuple[str, str, str]
+"""A store, a tool and a signature."""
+
+_MAX_KEYS = 10_000
+# No lock: a lost count only delays the throttle by one retry.
+_failed_retries: dict[ThrottleKey, tuple[int, float]] = {}
+
+
+def is_throttled(key: ThrottleKey, now: float, settings: Recovery) -> bool:
+    """Return whether so many recent retries have failed that no more are made for now."""
+    count, last = _failed_retries.get(key, (0, now))
+    return count >= settings.throttle_retries and 0 <= now - last < settings.throttle_seconds
+
+
+def note_retry(key: ThrottleKey, now: float, settings: Recovery, *, worked: bool) -> None:
+    count, last = _failed_retries.pop(key, (0, now))
+    if worked:
+        return
+    if len(_failed_retries) >= _MAX_KEYS:
+        _failed_retries.clear()
+    # After a pause one retry probes the service, and its failure renews the throttle. Older failures are forgotten.
+    recent = now - last < 4 * settings.throttle_seconds
+    _failed_retries[key] = (count + 1 if recent else 1, now)

@@ -23,8 +23,7 @@ from acc_guard._records.call import Escalation, attach
 from acc_guard._records.errors import Blocked, GuardError
 from acc_guard._records.failure import Failure
 
-
-_ATTRIBUTE = "__acc_guard_ending__"
+_RESULT_ATTRIBUTE = "__acc_guard_ending__"
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,18 +88,18 @@ class CallResult:
         original = self.outcome.error if self.outcome else None
         error = original if original is not None else (GuardError if self.outcome else Blocked)(self.text)
         attach(error, self.escalation, note=original is not None)
-        vars(error)[_ATTRIBUTE] = replace(self, outcome=None)
+        vars(error)[_RESULT_ATTRIBUTE] = replace(self, outcome=None)
         return error
 
 
-def ending_behind(error: BaseException, since: float) -> CallResult | None:
+def result_behind(error: BaseException, since: float) -> CallResult | None:
     """Return the result of the guarded call whose failure this exception passes on, if there is one.
 
     A result from before ``since`` does not count, since an exception object may be raised again.
     """
     link, caused = error, True
     for _ in range(10):
-        found = vars(link).get(_ATTRIBUTE)
+        found = vars(link).get(_RESULT_ATTRIBUTE)
         if isinstance(found, CallResult) and found.made >= since:
             # An exception raised while another was being handled may be news of its own.
             return found if caused or found.holds or _quotes(error, link) else None

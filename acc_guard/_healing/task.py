@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 # The retry budget.
 
-Key = tuple[str, str]
+_BudgetKey = tuple[str, str]
 """A tool and a signature."""
 
 
@@ -51,14 +51,14 @@ class Budget:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._spent = Counter[Key]()
-        self._in_flight = Counter[Key]()
+        self._spent = Counter[_BudgetKey]()
+        self._in_flight = Counter[_BudgetKey]()
         self._waiters: list[Future[None]] = []
 
-    def spent(self, key: Key) -> int:
+    def spent(self, key: _BudgetKey) -> int:
         return self._spent[key]
 
-    def take(self, key: Key, limit: int) -> Future[None] | None:
+    def take(self, key: _BudgetKey, limit: int) -> Future[None] | None:
         """Take a place and return None, or return what to wait for before deciding again."""
         with self._lock:
             if self._spent[key] + self._in_flight[key] < limit:
@@ -73,7 +73,7 @@ class Budget:
                 change.set_result(None)
             return change
 
-    def release(self, key: Key, *, worked: bool | None) -> None:
+    def release(self, key: _BudgetKey, *, worked: bool | None) -> None:
         """Give a place back. ``worked`` is None for a retry that was interrupted, which costs nothing."""
         with self._lock:
             self._in_flight[key] -= 1
@@ -85,7 +85,7 @@ class Budget:
         for waiter in waiters:
             waiter.set_result(None)
 
-    def restore(self, key: Key) -> None:
+    def restore(self, key: _BudgetKey) -> None:
         with self._lock:
             del self._spent[key]
 
@@ -108,10 +108,6 @@ Entry = tuple[Source, tuple[Any, ...], Mapping[str, Any], object, State, str | N
 
 It is a plain tuple, since it is made so often.
 """
-
-
-def new_journal() -> deque[Entry]:
-    return deque(maxlen=MAX_CALLS)
 
 
 # Loops: the calls that a task refuses, because nothing has changed since they failed.
@@ -152,9 +148,9 @@ class LoopWatch:
         self._recent: deque[object] = deque(maxlen=200)
         self._stalled = False
 
-    def bar(self, tool: str, call: str, now: float) -> Refusal | None:
-        bar = self.closed.get(tool) or self.stopped.get(call)
-        return bar if bar and (bar.until is None or now < bar.until) else None
+    def refusal_of(self, tool: str, call: str, now: float) -> Refusal | None:
+        refusal = self.closed.get(tool) or self.stopped.get(call)
+        return refusal if refusal and (refusal.until is None or now < refusal.until) else None
 
     def refused(self, tool: str, batch: object) -> int:
         """Count a refusal, and return how many the tool has had since it last succeeded."""
@@ -162,20 +158,20 @@ class LoopWatch:
             self.refusals[tool] += self._is_new_reply(tool, batch)
             return self.refusals[tool]
 
-    def failed(self, tool: str, call: str | None, bar: Refusal, batch: object, settings: Loops) -> bool:
+    def failed(self, tool: str, call: str | None, refusal: Refusal, batch: object, settings: Loops) -> bool:
         """Note an escalation, and return whether it closes the tool. ``call`` is None if the call may be repeated."""
         # Invented names all differ, so they share one streak.
-        streak = ("", "") if bar.failure.cause == UNKNOWN_TOOL else (tool, bar.failure.signature)
+        streak = ("", "") if refusal.failure.cause == UNKNOWN_TOOL else (tool, refusal.failure.signature)
         with self._lock:
             if call is not None:
                 if len(self.stopped) >= _MAX_REMEMBERED:
                     del self.stopped[next(iter(self.stopped))]
-                self.stopped[call] = bar
+                self.stopped[call] = refusal
             self._recent.clear()
             self.streaks[streak] += self._is_new_reply(streak, batch)
             if self.streaks[streak] < settings.close_after:
                 return False
-            self.closed[tool] = Refusal(bar.failure, bar.next_action, closed=True)
+            self.closed[tool] = Refusal(refusal.failure, refusal.next_action, closed=True)
             return True
 
     def succeeded(self, tool: str, call: str, stakes: Stakes) -> None:
@@ -292,7 +288,7 @@ class TaskState:
 
     def keep_journal(self) -> None:
         if self.journal is None:
-            self.journal = new_journal()
+            self.journal = deque(maxlen=MAX_CALLS)
 
     def meets_first(self, store: str, tool: str, signature: str) -> bool:
         """Return True the first time that the task meets a pattern, also among threads, so that it counts once."""
@@ -399,7 +395,7 @@ class Healer:
     tasks: TaskRegistry = field(default_factory=TaskRegistry)
 
 
-# Where a call stands: in which task, and inside which other guarded calls.
+# Where a call is: in which task, and inside which other guarded calls.
 
 _creating = threading.Lock()
 

@@ -17,23 +17,23 @@ from acc_guard._records.write import WriteRecord
 if TYPE_CHECKING:
     from acc_guard._healing.call import GuardedCall
 
-_is_telling = ContextVar("is_telling", default=False)
+_is_emitting = ContextVar("is_emitting", default=False)
 
 
-def of_run(call: "GuardedCall", failure: Failure | None, started: float | None) -> None:
+def report_run(call: "GuardedCall", failure: Failure | None, started: float | None) -> None:
     """Report a run. ``started`` is None if we did not see it start, or if a mistake was found before it."""
     history = call.history
     if failure or history.failures:
         seconds = monotonic() - started if started else 0.0
         event = _event(call, history.step.action, "failed" if failure else "succeeded", failure, _tried(call), seconds)
         history.events.append(event)
-        _tell(call.healer, event)
+        _emit(call.healer, event)
 
 
-def of_end(call: "GuardedCall", ending: CallResult) -> None:
-    history, escalation = call.history, ending.escalation
+def report_end(call: "GuardedCall", result: CallResult) -> None:
+    history, escalation = call.history, result.escalation
     # A failure that only passes through from a guarded call inside has had its own end.
-    if not (history.failures or (escalation and ending.outcome is None)):
+    if not (history.failures or (escalation and result.outcome is None)):
         return
     first = next(iter(history.failures.values()), None)
     outcome = "healed" if escalation is None else "refused" if escalation.refused else "escalated"
@@ -41,9 +41,9 @@ def of_end(call: "GuardedCall", ending: CallResult) -> None:
     _end(call, outcome, failure, detail)
 
 
-def of_interruption(call: "GuardedCall") -> None:
+def report_interruption(call: "GuardedCall") -> None:
     """Report a cycle that was cancelled or paused after a failure. Of several layers, only the first reports it."""
-    if call.history.events and call.ending is None:
+    if call.history.events and call.result is None:
         _end(call, "interrupted", next(iter(call.history.failures.values()), None), "")
         call.history.events.clear()
 
@@ -57,7 +57,7 @@ def _tried(call: "GuardedCall") -> str:
 def _end(call: "GuardedCall", outcome: str, failure: Failure | None, detail: str) -> None:
     runs = call.history.events
     seconds = (_clock.current.now() - runs[0].at).total_seconds() + runs[0].seconds if runs else 0.0
-    _tell(call.healer, _event(call, "end", outcome, failure, detail, seconds, tuple(runs)))
+    _emit(call.healer, _event(call, "end", outcome, failure, detail, seconds, tuple(runs)))
 
 
 def of_failure(healer: Healer, failure: Failure, task: str = "") -> None:
@@ -71,13 +71,13 @@ def of_failure(healer: Healer, failure: Failure, task: str = "") -> None:
         agent=healer.agent,
         task=redact(task),
     )
-    _tell(healer, event)
+    _emit(healer, event)
 
 
 def of_write(healer: Healer, write: WriteRecord) -> None:
     """Report that a write has changed its state in the ledger."""
     now = _clock.current.now()
-    _tell(healer, Event(step="write", outcome=write.state, at=now, tool=write.tool, agent=healer.agent, write=write.id))
+    _emit(healer, Event(step="write", outcome=write.state, at=now, tool=write.tool, agent=healer.agent, write=write.id))
 
 
 def _event(
@@ -106,10 +106,10 @@ def _event(
     )
 
 
-def _tell(healer: Healer, event: Event) -> None:
-    if healer.on_event is None or _is_telling.get():  # A hook that records a failure would hear of it for ever.
+def _emit(healer: Healer, event: Event) -> None:
+    if healer.on_event is None or _is_emitting.get():  # A hook that records a failure would be told of it for ever.
         return
-    token = _is_telling.set(True)
+    token = _is_emitting.set(True)
     try:
         healer.on_event(event)
     except Exception as error:  # noqa: BLE001  # The user's own code, which must not change a call.
@@ -117,4 +117,4 @@ def _tell(healer: Healer, event: Event) -> None:
             "The `on_event` hook raised %s, and was passed over: %s", type(error).__name__, redact(text_of(error))
         )
     finally:
-        _is_telling.reset(token)
+        _is_emitting.reset(token)

@@ -17,7 +17,6 @@ from acc_guard._records.effect import Effect
 from acc_guard._records.failure import Failure, Reach
 from acc_guard._records.fix import Fix
 
-
 # MCP's wire format, its Python SDK and pydantic-ai each spell them in their own way.
 _SPELLINGS = {
     "readOnlyHint": ("readOnlyHint", "read_only_hint", "read_only"),
@@ -56,7 +55,7 @@ def fingerprint(*values: object) -> str:
     return _Hasher().of(values)
 
 
-def glance(tool: str, arguments: Mapping[str, object], result: object) -> object:
+def quick_hash(tool: str, arguments: Mapping[str, object], result: object) -> object:
     """Return a hash of a call and its result, valid in this process only. Every call takes one, so it must be cheap."""
     if type(result) is str and all_immutable(arguments):
         return hash((tool, result, *arguments.items()))

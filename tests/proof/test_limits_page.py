@@ -27,7 +27,7 @@ _SOURCES = {
     "Tool's name, for the same": "_healing.effects.names:_MAX_NAME",
     "Shell command": "_healing.effects.shell:_MAX_NESTING _healing.effects.shell:_MAX_DEPTH,_MAX_OPTIONS",
     "Arguments, for recognising a repeat": "_healing.tool:_MAX_DEPTH,_MAX_NODES",
-    "Result that the ledger keeps": "_healing.writes.attempt:MAX_RESULT",
+    "Result that the ledger keeps": "_healing.writes.results:_MAX_RESULT",
     "Command or script, for signs of an outside effect": "_healing.effects.invocations:MAX_TEXT",
     "JSON text in an argument": "_healing.parameters:_MAX_JSON_TEXT",
     "Context or mitigation": "_memory.patterns:MAX_TEXT",

@@ -17,7 +17,7 @@ from pathlib import PurePath
 from acc_guard._healing.effects import code, shell
 from acc_guard._healing.effects.names import (
     UNREADABLE,
-    Step,
+    StepEffect,
     is_http_client,
     is_runner,
     of_name,
@@ -27,7 +27,6 @@ from acc_guard._healing.effects.names import (
     words_of,
 )
 from acc_guard._records.effect import Effect
-
 
 # A call must not wait for its own inspection. What lies beyond these is unknown, and so no read.
 _MAX_VALUES = 2000
@@ -48,21 +47,69 @@ _UNKNOWN = "$unknown"  # Stands in a command line for a value that is not text.
 _MUTATION = r"(?m)(?:^|\})[ \t]*+mutation\b\s*+\w*+\s*+(?:\{|\(\s*\$|@)"
 # Cypher, MongoDB and SPARQL, which are not judged.
 _OTHER_LANGUAGE = r"(?i)\s*(?:(?:match|merge|create)\s*\(|db\.\w+[.(]|(?:insert|delete)\s+(?:data\s*|where\s*)?\{)"
+_GENERAL = frozenset({"api", "browser", "call", "click", "computer", "execute", "http", "request", "run", "submit"})
 
 
-class Evidence:
+def infer(name: str, arguments: Mapping[str, object], *, hints: Mapping[str, object] | None = None) -> Effect | None:
+    """Return the effect that the MCP hints, the name and the arguments suggest, or None with no sign either way."""
+    return _judge(name, arguments, hints or {})[0]
+
+
+def is_proven_repeatable(
+    name: str, arguments: Mapping[str, object], *, hints: Mapping[str, object] | None = None
+) -> bool:
+    """Return whether hints, a command, a statement or an HTTP method show that a repeat is harmless. No name does."""
+    effect, beyond_name = _judge(name, arguments, hints or {})
+    return beyond_name and effect is not None and effect.repeatable
+
+
+def is_general(name: str) -> bool:
+    """Return whether a tool of this name could do anything: a shell, a browser, an HTTP client, or an unclear one."""
+    return of_name(name) is None or is_runner(name) or not _GENERAL.isdisjoint(words_of(name))
+
+
+def has_several_steps(arguments: Mapping[str, object]) -> bool:
+    """Return whether a command before the last may write, so that a rejected call may still have changed something."""
+    return any(step is not Effect.READ for step in _evidence("", arguments).steps[:-1])
+
+
+def _judge(name: str, arguments: Mapping[str, object], hints: Mapping[str, object]) -> tuple[Effect | None, bool]:
+    """Return the effect, and whether it rests on more than the name."""
+    found = _evidence(name, arguments)
+    named = of_name(name)
+    hinted = _of_hints(hints, named)
+    # `cron(command="ls")` need not run its command, so harmless arguments only vouch for a tool that obeys them.
+    obeys = (found.steps and is_runner(name)) or (found.gets and is_http_client(name))
+    sign = hinted or (Effect.READ if obeys else named)
+    return overall([sign, *found.steps, *found.cautions]), bool(hinted or found.steps or found.gets)
+
+
+def _of_hints(hints: Mapping[str, object], named: Effect | None) -> Effect | None:
+    # MCP's defaults would make every unannotated tool destructive, so only stated hints count.
+    read_only = hints.get("readOnlyHint", hints.get("read_only_hint"))
+    destructive = hints.get("destructiveHint", hints.get("destructive_hint"))
+    if read_only is True:
+        return Effect.READ  # Some servers send the default of `destructiveHint` beside it.
+    if destructive is True or (named is Effect.DESTRUCTIVE and destructive is not False):
+        return Effect.DESTRUCTIVE
+    if hints.get("idempotentHint", hints.get("idempotent_hint")) is True:
+        return Effect.IDEMPOTENT
+    return Effect.WRITE if read_only is False or named is Effect.DESTRUCTIVE else None
+
+
+class _Evidence:
     """What a call's arguments show about its effect."""
 
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[StepEffect] = []
         """The commands that the call runs, in order."""
-        self.cautions: list[Step] = []
+        self.cautions: list[StepEffect] = []
         """Signs that can only make the effect stricter."""
         self.gets = False
         """The call's own method argument is GET or HEAD."""
 
 
-def evidence(name: str, arguments: Mapping[str, object]) -> Evidence:
+def _evidence(name: str, arguments: Mapping[str, object]) -> _Evidence:
     """Find and judge the arguments that say what a call does: commands, statements, methods and actions."""
     search = _Search(name)
     try:
@@ -77,7 +124,7 @@ def evidence(name: str, arguments: Mapping[str, object]) -> Evidence:
 class _Search:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.found = Evidence()
+        self.found = _Evidence()
         self.values_left = _MAX_VALUES
         self.characters_left = _MAX_CHARACTERS
 
@@ -138,19 +185,19 @@ class _Search:
             self.characters_left -= len(text)
             self.found.steps += self.steps(kind, text)
 
-    def steps(self, kind: str, text: str) -> list[Step]:
+    def steps(self, kind: str, text: str) -> list[StepEffect]:
         if not text.strip():
             return []
         if kind in _STATEMENTS:
-            return code.steps(text)
+            return code.sql_steps(text)
         if kind not in _QUERIES:
             return _command_steps(text)
         if re.search(_MUTATION, text):
             return [Effect.WRITE]
         if code.is_sql(text):
-            return code.steps(text)
+            return code.sql_steps(text)
         if takes_code(self.name):
-            return [Effect.WRITE if step is Effect.DESTRUCTIVE else step for step in code.steps(text)]
+            return [Effect.WRITE if step is Effect.DESTRUCTIVE else step for step in code.sql_steps(text)]
         return [None] if re.match(_OTHER_LANGUAGE, text) else []
 
 
@@ -167,11 +214,11 @@ def _command_lines(kind: str, items: list[object], options: object) -> list[obje
     return items
 
 
-def _command_steps(text: str) -> list[Step]:
+def _command_steps(text: str) -> list[StepEffect]:
     """Judge a command as shell text, or as SQL, since database tools also call their statement a command."""
     first = "".join(text.split(maxsplit=1)[:1]).lower()
     starts_like_sql = first in ("select", "insert", "update", "delete", "drop", "create", "alter", "with", "show")
-    return code.steps(text) if starts_like_sql and code.is_sql(text) else shell.steps(text)
+    return code.sql_steps(text) if starts_like_sql and code.is_sql(text) else shell.steps(text)
 
 
 def _kind(key: object) -> str:
@@ -212,27 +259,6 @@ _COMMAND = (
     r"|(?:go|cargo|dotnet|swift|mix|mvnw?|gradlew?) (?:test|build|check|vet|verify))(?: [^;&|\n]*)?"
 )
 _HARMLESS = r"(?:cd|source|\.|export|tail|head|grep|cat|echo|tee) [^;&|\n]*|tail|head|true|"
-_SETUP = (
-    r"(?:sudo |\w+=\S* |timeout \d+s? )*(?:\S*/bin/)?"
-    r"(?:(?:npm|pnpm|yarn|bun) (?:install|i|ci|add)|yarn(?=$| --frozen-lockfile$| --immutable$)"
-    r"|(?:python[\d.]* -m |uv )?pip[\d.]* install|(?:uv|poetry|pdm|pipenv) (?:add|install|lock|sync)"
-    r"|(?:apt|apt-get|dnf|yum|brew|conda|mamba|gem|bundle|composer)(?: -y)? (?:install|update)|apk add"
-    r"|cargo (?:fetch|install)|go (?:get|install|mod (?:download|tidy))|dotnet restore"
-    # A build can send its image or its cache to a registry.
-    r"|(?:docker|podman)(?:[ -]compose| buildx| image)? (?:build|pull)"
-    r"(?!.*(?:push|--output|--cache-to|[ \"']-[a-z]*o)))"
-    r"(?: [^$()]*)?"
-)
-# Stricter than _HARMLESS: a sourced script may do anything, and an appended line would be there twice.
-_AROUND_SETUP = r"(?:cd|export|tail|head|grep|cat|echo|tee|ls)(?: [^>()]*)?|(?:source|\.) \S*/activate|true|"
-_OUTWARD = r"(?i:deploy|publish|push|release|upload|ship)"
-_PLACES = r" (?:\d?>>?|-[Cf]) ?\S+"
-_GOES_FURTHER = (
-    rf"(?:\S+ )*?(?:\S*/)?(?:(?:npm|pnpm|yarn|bun)(?: run)? \S*{_OUTWARD}"
-    rf"|(?:mvnw?|gradlew?)(?: \S+)*? (?!-)\S*{_OUTWARD}"
-    r"|--(?:deploy|publish|push|upload)"
-    r"|make(?: \S+)*? (?!(?:test|check|build|lint|clean|\d+)(?: |$))[\w./][\w./-]*(?: |$))"
-)
 
 
 def is_check(name: str, arguments: Mapping[str, object]) -> bool:
@@ -240,81 +266,15 @@ def is_check(name: str, arguments: Mapping[str, object]) -> bool:
     words = set(words_of(name))
     if words & _NAMES or ({"run"} <= words and words & {"test", "tests", "specs"} and len(words) <= 3):
         return True
-    parts = _parts(arguments)
+    parts = _command_parts(arguments)
     others = [part for part in parts if not re.fullmatch(_COMMAND, part)]
     return len(others) < len(parts) and all(re.fullmatch(_HARMLESS, part) for part in others)
 
 
-def stays_local(name: str, arguments: Mapping[str, object]) -> bool:
-    """Whether it only checks, builds or installs dependencies. `make build deploy` does more."""
-    parts = _parts(arguments)
-    if any(re.fullmatch(_COMMAND, part) and re.match(_GOES_FURTHER, re.sub(_PLACES, "", part)) for part in parts):
-        return False
-    if is_check(name, arguments):
-        return True
-    others = [part for part in parts if "&" in part or not re.fullmatch(_SETUP, part)]
-    # `add_job(command="npm ci")` does something else with its command.
-    return (
-        is_runner(name)
-        and len(others) < len(parts)
-        and all("&" not in part and re.fullmatch(f"{_COMMAND}|{_AROUND_SETUP}", part) for part in others)
-    )
-
-
-def _parts(arguments: Mapping[str, object]) -> list[str]:
+def _command_parts(arguments: Mapping[str, object]) -> list[str]:
     command = next((arguments[key] for key in ("command", "cmd") if key in arguments), None)
     if isinstance(command, list) and all(isinstance(word, str) for word in command[:100]):
         command = " ".join(command[:100])
     if not isinstance(command, str) or len(command) > 2000 or "$(" in command or "`" in command:
         return []
     return [part.strip() for part in re.split(r"&&|\|\||[;|\n]", command.replace("2>&1", ""))]
-
-
-_GENERAL = frozenset({"api", "browser", "call", "click", "computer", "execute", "http", "request", "run", "submit"})
-
-
-def infer(name: str, arguments: Mapping[str, object], *, hints: Mapping[str, object] | None = None) -> Effect | None:
-    """Return the effect that the MCP hints, the name and the arguments suggest, or None with no sign either way."""
-    return _judge(name, arguments, hints or {})[0]
-
-
-def is_proven_repeatable(
-    name: str, arguments: Mapping[str, object], *, hints: Mapping[str, object] | None = None
-) -> bool:
-    """Return whether hints, a command, a statement or an HTTP method show that a repeat is harmless. No name does."""
-    effect, beyond_name = _judge(name, arguments, hints or {})
-    return beyond_name and effect is not None and effect.repeatable
-
-
-def is_general(name: str) -> bool:
-    """Return whether a tool of this name could do anything: a shell, a browser, an HTTP client, or an unclear one."""
-    return of_name(name) is None or is_runner(name) or not _GENERAL.isdisjoint(words_of(name))
-
-
-def has_several_steps(arguments: Mapping[str, object]) -> bool:
-    """Return whether a command before the last may write, so that a rejected call may still have changed something."""
-    return any(step is not Effect.READ for step in evidence("", arguments).steps[:-1])
-
-
-def _judge(name: str, arguments: Mapping[str, object], hints: Mapping[str, object]) -> tuple[Effect | None, bool]:
-    """Return the effect, and whether it rests on more than the name."""
-    found = evidence(name, arguments)
-    named = of_name(name)
-    hinted = _of_hints(hints, named)
-    # `cron(command="ls")` need not run its command, so harmless arguments only vouch for a tool that obeys them.
-    obeys = (found.steps and is_runner(name)) or (found.gets and is_http_client(name))
-    sign = hinted or (Effect.READ if obeys else named)
-    return overall([sign, *found.steps, *found.cautions]), bool(hinted or found.steps or found.gets)
-
-
-def _of_hints(hints: Mapping[str, object], named: Effect | None) -> Effect | None:
-    # MCP's defaults would make every unannotated tool destructive, so only stated hints count.
-    read_only = hints.get("readOnlyHint", hints.get("read_only_hint"))
-    destructive = hints.get("destructiveHint", hints.get("destructive_hint"))
-    if read_only is True:
-        return Effect.READ  # Some servers send the default of `destructiveHint` beside it.
-    if destructive is True or (named is Effect.DESTRUCTIVE and destructive is not False):
-        return Effect.DESTRUCTIVE
-    if hints.get("idempotentHint", hints.get("idempotent_hint")) is True:
-        return Effect.IDEMPOTENT
-    return Effect.WRITE if read_only is False or named is Effect.DESTRUCTIVE else None

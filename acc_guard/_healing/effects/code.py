@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from acc_guard._healing.effects import programs
-from acc_guard._healing.effects.names import UNREADABLE, Kind, Step, kind_of_name, overall, table, words_of
+from acc_guard._healing.effects.names import UNREADABLE, Kind, StepEffect, kind_of_name, overall, table, words_of
 from acc_guard._records.effect import Effect
 
 # SQL is judged statement by statement, with strings and comments taken out.
@@ -83,7 +83,7 @@ def is_sql(text: str) -> bool:
     return any(re.match(shape, statement[:_SHAPE_SPAN]) for statement in _statements(text, _DIALECTS[0]))
 
 
-def steps(text: str) -> list[Step]:
+def sql_steps(text: str) -> list[StepEffect]:
     """Return the effect of each statement, in the dialect that gives the strictest reading."""
     dialects = _DIALECTS if re.search(r"[\\#]|--\S", text) else _DIALECTS[:1]
     readings = [[step for each in _statements(text, dialect) for step in _steps_of(each)] for dialect in dialects]
@@ -102,12 +102,12 @@ def _blank(match: re.Match[str]) -> str:
     return " " if match[0].startswith(("--", "/*", "#")) else "_" if match[0][0] in '"`' else " _ "
 
 
-def _steps_of(statement: str) -> list[Step]:
+def _steps_of(statement: str) -> list[StepEffect]:
     effect = _of_statement(statement)
     return [effect, *UNREADABLE] if "'" in statement else [effect]
 
 
-def _of_statement(statement: str) -> Step:
+def _of_statement(statement: str) -> StepEffect:
     if explain := re.match(r"explain\b ?(?:\([^)]*\) ?|(?:analy[sz]e|verbose) )*", statement):
         if not re.search("analy[sz]e", explain[0]):
             return Effect.READ

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from acc_guard._healing.effects import programs, shell
-from acc_guard._healing.effects.shell import EXPANDED, Command, parse
 
 MAX_TEXT = 100_000
 _MAX_DEPTH = 8
@@ -34,7 +33,7 @@ class Shell:
 
     def invocations(self, text: str, host: str = "", depth: int = 0) -> Iterator[Invocation]:
         printed = ""
-        for command in parse(text[:MAX_TEXT])[0] if depth < _MAX_DEPTH else []:
+        for command in shell.parse(text[:MAX_TEXT])[0] if depth < _MAX_DEPTH else []:
             words = self._unwrapped(command.words)
             stdin = command.stdin or (self.read(command.input) if command.input else printed if command.piped else "")
             printed = self._printed(command, words, stdin)
@@ -42,7 +41,7 @@ class Shell:
                 yield from self._started(words, stdin, host, depth + 1)
 
     def path(self, name: str) -> str:
-        return os.path.normpath(Path(self.folder, os.path.expanduser(name.replace(EXPANDED, ""))))  # noqa: PTH111
+        return os.path.normpath(Path(self.folder, os.path.expanduser(name.replace(shell.EXPANDED, ""))))  # noqa: PTH111
 
     def read(self, name: str) -> str:
         """Return the start of a regular text file, or an empty text for anything else."""
@@ -56,7 +55,7 @@ class Shell:
             return ""
         return "" if b"\0" in data else data.decode(errors="replace")
 
-    def _printed(self, command: Command, words: list[str], stdin: str) -> str:
+    def _printed(self, command: shell.Command, words: list[str], stdin: str) -> str:
         text = " ".join(words[1:]) if words[:1] in (["echo"], ["printf"]) else stdin
         if words[:1] == ["cat"] and len(words) == 2:
             text = self.written.get(self.path(words[1]), "")
@@ -66,9 +65,9 @@ class Shell:
 
     def _expanded(self, word: str) -> str:
         if len(word) > _MAX_EXPANSION:
-            return word.replace(EXPANDED, "")
+            return word.replace(shell.EXPANDED, "")
         word = re.sub(r"\$\{(\w+)\}|\$(\w+)", lambda m: self.variables.get(n := m[1] or m[2], f"${n}"), word)
-        return word.replace(EXPANDED, "")
+        return word.replace(shell.EXPANDED, "")
 
     def _unwrapped(self, words: list[str]) -> list[str]:
         words = [self._expanded(word) for word in words]

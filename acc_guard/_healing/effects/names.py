@@ -11,14 +11,14 @@ from acc_guard._records.effect import Effect, strictest
 
 # The judges of names, shell text and SQL share these.
 
-Step: TypeAlias = Effect | None
+StepEffect: TypeAlias = Effect | None
 """The effect of one command, or None if it could do anything."""
 
-UNREADABLE: Final[tuple[Step, ...]] = (None, None)
+UNREADABLE: Final[tuple[StepEffect, ...]] = (None, None)
 """Text that cannot be parsed may hold any number of commands."""
 
 
-def overall(steps: Iterable[Step]) -> Step:
+def overall(steps: Iterable[StepEffect]) -> StepEffect:
     """Return the strictest of some effects. One unknown step makes a repeatable whole unknown."""
     distinct = set(steps)
     known = [step for step in distinct if step is not None]
@@ -34,27 +34,27 @@ def table(words: str) -> frozenset[str]:
 
 # The words of tool names. They are never stemmed: `orders` and `deleted` are not commands.
 
-READS = table("""
+_READS = table("""
     analyse analyze calculate compare describe enumerate estimate explain fetch find geocode get
     getter glob grep inspect locate lookup ls peek recall recommend retrieve search show summarise summarize think
     translate whoami whois
 """)
 # As often the object of some other verb (`shuffle_list`), so they prove nothing at the end of a name.
-READS_OR_NOUNS = table("list query read view")
-READS_WHEN_FIRST = table("browse cat check compute count diff explore look ping preview scan stat")
+_READS_OR_NOUNS = table("list query read view")
+_READS_WHEN_FIRST = table("browse cat check compute count diff explore look ping preview scan stat")
 # Services are named so too (`compute_instances_stop`), so a verb at the end of the name is no mere noun.
-SERVICES = table("browse compute query scan search translate")
-FINAL_VERBS = table("clear close flush import launch lock pause push refresh reset start stop sync")
+_SERVICES = table("browse compute query scan search translate")
+_FINAL_VERBS = table("clear close flush import launch lock pause push refresh reset start stop sync")
 # No verb takes these as its object, so `order_get` reads while `email_list` may not.
-READS_AFTER_NOUN = table("describe fetch get getter retrieve")
+_READS_AFTER_NOUN = table("describe fetch get getter retrieve")
 # Beside a reading verb, these may take or make something: `get_next_job`, `get_new_token`.
-TAKES = table("ack and claim fresh lease nack new next receive take then unclaimed unused")
+_TAKES = table("ack and claim fresh lease nack new next receive take then unclaimed unused")
 
 DESTROYS = table("""
     annihilate decommission del delete deprovision destroy discard drop erase evict expunge flushall flushdb kill nuke
     obliterate prune purge remove revoke rm rmdir rmtree shred teardown terminate truncate uninstall unlink wipe
 """)
-DESTROYS_OR_NOUNS = table("clear empty flush reset trash")
+_DESTROYS_OR_NOUNS = table("clear empty flush reset trash")
 
 WRITES = table("""
     accept ack acknowledge acquire activate add adjust allocate amend append apply approve assign attach authorize buy
@@ -66,7 +66,7 @@ WRITES = table("""
     send set setup signup submit subscribe suspend toggle update upgrade upload upsert withdraw write
 """)
 # Verbs at the start of a name, nouns after a reading verb: `post_comment`, `get_post`.
-WRITES_OR_NOUNS = table("""
+_WRITES_OR_NOUNS = table("""
     alert archive backup ban bid bill block book bookmark broadcast build bump capture change charge claim close comment
     commit complete copy credit debit deliver deposit draft email export favorite fill fix flag follow fork forward fund
     grant import increase init invite invoice join label launch leave like link lock mail manage merge message mint mute
@@ -75,30 +75,30 @@ WRITES_OR_NOUNS = table("""
     transfer trigger tweet vote wire
 """)
 # These do whatever they are given.
-RUNS = table("call do eval evaluate exec execute invoke perform process run")
+_RUNS_ANYTHING = table("call do eval evaluate exec execute invoke perform process run")
 
-DATABASES = table("""
+_DATABASES = table("""
     athena bigquery clickhouse cypher database db duckdb mariadb mongo mongodb mssql mysql neo4j oracle pg postgres
     postgresql psql redis redshift snowflake sql sqlite sqlite3 supabase
 """)
-RUNNERS = DATABASES | table("""
+_RUNNERS = _DATABASES | table("""
     bash cli cmd command commands console exec execute powershell pwsh queries query run script sh shell ssh statement
     statements terminal zsh
 """)
-RUNNER_FILLERS = table("a async batch code in local mcp raw remote sandbox system the tool")
-HTTP = table("api curl fetch http https httpx request requests rest")
-HTTP_FILLERS = table("a call client do endpoint execute generic invoke json make perform raw run send tool url web")
+_RUNNER_FILLERS = table("a async batch code in local mcp raw remote sandbox system the tool")
+_HTTP = table("api curl fetch http https httpx request requests rest")
+_HTTP_FILLERS = table("a call client do endpoint execute generic invoke json make perform raw run send tool url web")
 
-CONJUNCTIONS = table("after also and before else n or plus then")
+_CONJUNCTIONS = table("after also and before else n or plus then")
 PREPOSITIONS = table("as at by for from in into of on to with")
 # After "and", these continue a list of things; any other word may be a second verb.
-NOUNS = table("address body content data date id metadata name price size status text time title type url value")
+_NOUNS = table("address body content data date id metadata name price size status text time title type url value")
 # `get_upload_status` is about an upload, and makes none.
 ABOUT = table("count details history info limit limits log logs progress quota records result results state status")
-ASKS_ABOUT = table("check describe get list show")
+_ASKS_ABOUT = table("check describe get list show")
 
 # Writes that start like reads. Matched against the words of a name, joined by spaces.
-IDIOMS = (
+_IDIOMS = (
     r"\bcheck (?:\w+ )?(?:in|out|off)$",
     r"\bcheck (?:in|out|off)\b",
     r"\blist\b.* (?:for (?:sale|rent|auction|lease)|(?:on|to) \w+)\b",
@@ -109,7 +109,7 @@ IDIOMS = (
 )
 
 # Chinese has no spaces, so these are found anywhere in a name and stand for the English word.
-CHINESE = {
+_CHINESE = {
     "get": "获取 查询 查看 读取 取得 列出 列举 查找 查",
     "search": "搜索 检索 搜寻 浏览",
     "check": "检查 统计 预览",
@@ -132,7 +132,7 @@ CHINESE = {
 # The effect of a name.
 
 _MAX_NAME = 256
-_ENGLISH = {chinese: english for english, words in CHINESE.items() for chinese in words.split()}
+_ENGLISH = {chinese: english for english, words in _CHINESE.items() for chinese in words.split()}
 _WORD = "|".join([*sorted(_ENGLISH, key=len, reverse=True), r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|[&+]"])
 _NAMESPACE = r"__+|[./:]"
 
@@ -142,103 +142,103 @@ def of_name(name: str) -> Effect | None:
     """Return the effect that a name suggests, or None."""
     if len(name) > _MAX_NAME:
         return None
-    *namespaces, own = segments(name)
+    *namespaces, own = _segments(name)
     # A server's name says nothing about its tool, unless it is a bare verb: `delete.user`.
     verbs = [_plain_verb(words[0]) for words in namespaces if len(words) == 1]
     effect = overall([_of_words(own), *filter(None, verbs)])
-    return None if effect is Effect.READ and TAKES.intersection(own) else effect
+    return None if effect is Effect.READ and _TAKES.intersection(own) else effect
 
 
 @lru_cache(maxsize=2048)
 def is_runner(name: str) -> bool:
     """Return whether the tool does no more than run the command that it is given."""
-    words = set(segments(name)[-1])
-    return bool(words & RUNNERS) and words <= RUNNERS | RUNNER_FILLERS
+    words = set(_segments(name)[-1])
+    return bool(words & _RUNNERS) and words <= _RUNNERS | _RUNNER_FILLERS
 
 
 @lru_cache(maxsize=2048)
 def is_http_client(name: str) -> bool:
     """Return whether the tool does no more than make the request that it is given."""
-    words = set(segments(name)[-1])
-    return bool(words & HTTP) and words <= HTTP | HTTP_FILLERS
+    words = set(_segments(name)[-1])
+    return bool(words & _HTTP) and words <= _HTTP | _HTTP_FILLERS
 
 
 @lru_cache(maxsize=2048)
 def takes_code(name: str) -> bool:
     """Return whether the tool's `query` is in a query language rather than a person's words."""
-    words = {word for segment in segments(name) for word in segment}
-    return bool(words & DATABASES) and "search" not in words
+    words = {word for segment in _segments(name) for word in segment}
+    return bool(words & _DATABASES) and "search" not in words
 
 
 def words_of(text: str) -> list[str]:
     return [_ENGLISH.get(word) or ("and" if word in "&+" else word.lower()) for word in re.findall(_WORD, text)]
 
 
-def segments(name: str) -> list[list[str]]:
+def _segments(name: str) -> list[list[str]]:
     """Return the words of each namespace in a name, and last those of the tool itself."""
     return [words for part in re.split(_NAMESPACE, name[-_MAX_NAME:]) if (words := words_of(part))] or [[]]
 
 
-def _of_words(words: list[str]) -> Step:
-    clauses = [list(clause) for joins, clause in groupby(words, CONJUNCTIONS.__contains__) if not joins]
+def _of_words(words: list[str]) -> StepEffect:
+    clauses = [list(clause) for joins, clause in groupby(words, _CONJUNCTIONS.__contains__) if not joins]
     steps = [_of_clause(clause) for at, clause in enumerate(clauses) if at == 0 or not _is_more_nouns(clause)]
-    if re.search("|".join(IDIOMS), " ".join(words)):
+    if re.search("|".join(_IDIOMS), " ".join(words)):
         steps.append(Effect.WRITE)
     return overall(steps)
 
 
 def _is_more_nouns(clause: list[str]) -> bool:
-    return (clause[0] in NOUNS or _is_plural(clause[0])) and not any(map(_plain_verb, clause))
+    return (clause[0] in _NOUNS or _is_plural(clause[0])) and not any(map(_plain_verb, clause))
 
 
-def _of_clause(words: list[str]) -> Step:
+def _of_clause(words: list[str]) -> StepEffect:
     reader = next((at for at in range(len(words)) if _reads(words, at)), None)
     signs = [effect for at, word in enumerate(words) if (effect := _plain_verb(word)) and not _is_topic(words, at)]
     before = words[:reader]
-    if reader is not None and words[reader] in READS_AFTER_NOUN:
-        before = [word for word in before if word not in WRITES_OR_NOUNS]
+    if reader is not None and words[reader] in _READS_AFTER_NOUN:
+        before = [word for word in before if word not in _WRITES_OR_NOUNS]
     # Only the first verb can destroy: `move_to_trash` and `send_password_reset` merely write.
     if not signs and (verb := next(filter(None, map(_verb_or_noun, before)), None)):
         signs.append(verb)
-    if words[0] in SERVICES and words[-1] in FINAL_VERBS:
+    if words[0] in _SERVICES and words[-1] in _FINAL_VERBS:
         signs.append(Effect.WRITE)
     if signs:
         return overall(signs)
-    return None if reader is None or RUNS.intersection(before) else Effect.READ
+    return None if reader is None or _RUNS_ANYTHING.intersection(before) else Effect.READ
 
 
 def _reads(words: list[str], at: int) -> bool:
     word = words[at]
     if at == 0:
-        return word in READS or word in READS_OR_NOUNS or word in READS_WHEN_FIRST
+        return word in _READS or word in _READS_OR_NOUNS or word in _READS_WHEN_FIRST
     if PREPOSITIONS.intersection(words[:at]):
         return False
-    if word in READS_OR_NOUNS:
-        return at < len(words) - 1 or _is_plural(words[at - 1]) or words[at - 1] in DATABASES
-    return word in READS
+    if word in _READS_OR_NOUNS:
+        return at < len(words) - 1 or _is_plural(words[at - 1]) or words[at - 1] in _DATABASES
+    return word in _READS
 
 
 def _is_topic(words: list[str], at: int) -> bool:
-    return 0 < at < len(words) - 1 and words[at - 1] in ASKS_ABOUT and words[at + 1] in ABOUT
+    return 0 < at < len(words) - 1 and words[at - 1] in _ASKS_ABOUT and words[at + 1] in ABOUT
 
 
 def _is_plural(word: str) -> bool:
     return word.endswith("s") and not word.endswith(("ss", "us"))
 
 
-def _plain_verb(word: str) -> Step:
+def _plain_verb(word: str) -> StepEffect:
     if word in DESTROYS:
         return Effect.DESTRUCTIVE
-    return Effect.WRITE if word in WRITES or _stem(word) in WRITES else None
+    return Effect.WRITE if word in WRITES or _without_prefix(word) in WRITES else None
 
 
-def _verb_or_noun(word: str) -> Step:
-    if word in DESTROYS_OR_NOUNS:
+def _verb_or_noun(word: str) -> StepEffect:
+    if word in _DESTROYS_OR_NOUNS:
         return Effect.DESTRUCTIVE
-    return Effect.WRITE if word in WRITES_OR_NOUNS or _stem(word) in WRITES_OR_NOUNS else None
+    return Effect.WRITE if word in _WRITES_OR_NOUNS or _without_prefix(word) in _WRITES_OR_NOUNS else None
 
 
-def _stem(word: str) -> str:
+def _without_prefix(word: str) -> str:
     """Drop a prefix, since `resend` and `unsubscribe` write as `send` and `subscribe` do."""
     return word[2:] if word.startswith(("re", "un")) and word != "reset" else word
 
@@ -334,7 +334,7 @@ def undoes(name: str, arguments: Mapping[str, object]) -> bool:
     """Return whether the call cancels, deletes, voids, closes or reverts something."""
     if of_name(name) is Effect.READ or kind_of_name(name) is Kind.CREATES:
         return False
-    words = [*segments(name)[-1], *segments(_action(arguments))[-1], _word(arguments, "method")]
+    words = [*_segments(name)[-1], *_segments(_action(arguments))[-1], _word(arguments, "method")]
     state = _word(arguments, "status") or _word(arguments, "state")
     return not _UNDOES.isdisjoint(words) or state in ("canceled", "cancelled", "closed", "deleted", "void", "voided")
 
@@ -342,8 +342,8 @@ def undoes(name: str, arguments: Mapping[str, object]) -> bool:
 @lru_cache(maxsize=2048)
 def kind_of_name(name: str, action: str = "") -> Kind:
     """Return a name's kind. An action counts as the start of the name: `message` with `send` is `send_message`."""
-    *namespaces, own = segments(name)
-    words = [*segments(action)[-1], *own]
+    *namespaces, own = _segments(name)
+    words = [*_segments(action)[-1], *own]
     everywhere = {word for segment in (*namespaces, words) for word in segment}
     if "_".join(own) in _LOCAL_NAMES or name in _TASK_LIST or (_BOOKKEEPING & set(words) and not namespaces):
         return Kind.OTHER if everywhere & _REMOTE else Kind.LOCAL
@@ -388,7 +388,7 @@ def _creates(words: list[str], has_action: bool) -> bool:
 
 @lru_cache(maxsize=2048)
 def _runs(name: str) -> bool:
-    words = segments(name)[-1]
+    words = _segments(name)[-1]
     runs = _RUNS.intersection(words) or words[-2:] == ["start", "process"]
     return bool(runs) and not (takes_code(name) or _EDITS.intersection(words) or "_".join(words) in _LOCAL_NAMES)
 

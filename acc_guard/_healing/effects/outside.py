@@ -11,7 +11,6 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from acc_guard._healing.effects import code, programs, shell
-from acc_guard._healing.effects.code import Code
 from acc_guard._healing.effects.invocations import MAX_TEXT, Invocation, Shell, split_options
 from acc_guard._healing.effects.names import CODE_KEYS, SHELL_KEYS, words_of
 from acc_guard._records.effect import Effect
@@ -203,7 +202,7 @@ def _of_database(run: Invocation, session: Shell) -> Iterator[_Reading]:
     )
     files = [session.read(value) for name, value in options if name == "file"]
     text = ";".join([*shell.statements_of(run.program, run.arguments), run.stdin, *files])[:MAX_TEXT]
-    steps = code.steps(text)
+    steps = code.sql_steps(text)
     writes = any(step in _CHANGES for step in steps)
     if not steps or (writes and run.program in ("sqlite3", "duckdb")):
         return
@@ -352,18 +351,18 @@ def _of_script(run: Invocation, session: Shell, nested: bool) -> Iterator[_Readi
 
 
 def _of_code(text: str, arguments: list[str]) -> Iterator[_Reading]:
-    code = Code(text)
-    if code.is_test():
+    program = code.Code(text)
+    if program.is_test():
         return
-    calls = list(code.writes())
-    started = [each for line in code.commands() for each in _of_shell(line, Shell(""), nested=True) if each.writes]
+    calls = list(program.writes())
+    started = [each for line in program.commands() for each in _of_shell(line, Shell(""), nested=True) if each.writes]
     writing = [name.rpartition(".")[2] for name, _ in calls] + [each.about for each in started]
-    if names := writing or [name.rpartition(".")[2] for name in code.reads()]:
+    if names := writing or [name.rpartition(".")[2] for name in program.reads()]:
         what = " ".join([*writing, *sorted({variable for _, variables in calls for variable in variables})])
-        about = " ".join([*(name for name in names if name not in shell.METHODS), *_last_path_words(code.tokens)])
-        fields = code.fields()
+        about = " ".join([*(name for name in names if name not in shell.METHODS), *_last_path_words(program.tokens)])
+        fields = program.fields()
         named = {value for _, value in fields}
-        operands = [*(each for each in code.literals() if each not in named), *arguments]
+        operands = [*(each for each in program.literals() if each not in named), *arguments]
         yield _Reading(bool(writing), what, about or names[0], operands, fields)
 
 

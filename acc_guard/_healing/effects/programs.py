@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from acc_guard._healing.effects.names import Step, table
+from acc_guard._healing.effects.names import StepEffect, table
 from acc_guard._records.effect import Effect
 
 # For `outside`: which programs reach beyond this machine, and how their options are spelt.
@@ -150,7 +150,7 @@ POWERSHELL_VERBS = {
 }
 
 # These read, unless their arguments (joined by spaces) match a row. The first match decides.
-READS_UNLESS: dict[str, tuple[tuple[str, Step], ...]] = {
+READS_UNLESS: dict[str, tuple[tuple[str, StepEffect], ...]] = {
     "awk": ((r"(?:^| )-i", Effect.WRITE), (r"system|getline|\bprintf?\b[^;}]{0,200}[>|]|(?:^| )-[fE]", None)),
     "date": ((r"(?:^| )(?:-u?s|--set)|^\d", Effect.WRITE),),
     "fd": ((r"(?:^| )(?:-[a-zA-Z]*[xX]|--exec)", None),),

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from itertools import pairwise, takewhile
 
 from acc_guard._healing.effects import code, programs
-from acc_guard._healing.effects.names import UNREADABLE, Step, overall, table
+from acc_guard._healing.effects.names import UNREADABLE, StepEffect, overall, table
 from acc_guard._records.effect import Effect
-
 
 EXPANDED = "\0"
 """Starts a word that is an unquoted expansion, and so may turn into any options."""
@@ -47,7 +46,7 @@ def parse(text: str) -> tuple[list[Command], bool]:
     return parser.commands, True
 
 
-def is_sink(path: str) -> bool:
+def _is_sink(path: str) -> bool:
     return path.lstrip(EXPANDED).lower() in _SINKS
 
 
@@ -99,7 +98,7 @@ class _Parser:
             command.stdin = target
         elif operator.startswith("<<"):
             self.heredocs.append((command, target, self.text[start : self.at] == target))
-        elif ">" in operator and not is_sink(target) and not (operator == ">&" and re.fullmatch(r"\d|-", target)):
+        elif ">" in operator and not _is_sink(target) and not (operator == ">&" and re.fullmatch(r"\d|-", target)):
             command.output = target
         elif operator == "<":
             command.input = target
@@ -187,32 +186,32 @@ _CURL_SENDS = table("-F -Q -T --form --form-string --json --mail-rcpt --quote --
 _CURL_SAVES = table("-c -D -o -O --cookie-jar --dump-header --output --remote-name --remote-name-all")
 
 
-def curl(arguments: list[str]) -> Step:
+def _of_curl(arguments: list[str]) -> StepEffect:
     options = list(_options(arguments, _CURL_VALUED))
     as_query = any(option in ("-G", "--get") for option, _ in options)
-    signs: list[Step] = [Effect.READ]
+    signs: list[StepEffect] = [Effect.READ]
     for option, value in options:
         sends = option in _CURL_SENDS or (option.startswith(("-d", "--data")) and not as_query)
         if option in ("-X", "--request"):
             signs.append(METHODS.get(value.lower()))
         elif option in ("-K", "--config"):
             signs.append(None)
-        elif sends or (option in _CURL_SAVES and value != "-" and not is_sink(value)):
+        elif sends or (option in _CURL_SAVES and value != "-" and not _is_sink(value)):
             signs.append(Effect.WRITE)
     return overall(signs)
 
 
-def wget(arguments: list[str]) -> Step:
+def _of_wget(arguments: list[str]) -> StepEffect:
     options = dict(_options(arguments, "aeioOPtTUw"))
     output = options.get("-O", options.get("--output-document", ""))
-    saves = not ("--spider" in options or output == "-" or is_sink(output))
+    saves = not ("--spider" in options or output == "-" or _is_sink(output))
     sends = any(option.startswith(("--post", "--body")) for option in options)
     return overall(
         [METHODS.get(options.get("--method", "get").lower()), Effect.WRITE if saves or sends else Effect.READ]
     )
 
 
-def powershell(arguments: list[str]) -> Step:
+def _of_powershell(arguments: list[str]) -> StepEffect:
     # PowerShell accepts any unambiguous start of a parameter's name.
     line = " ".join(arguments).lower()
     method = re.search(r"(?:^| )-(?:me|cu)\w*[ :](\S*)", line)
@@ -235,10 +234,10 @@ def _options(arguments: list[str], valued: str) -> Iterator[tuple[str, str]]:
                 yield f"-{letter}", ""
 
 
-CLIENTS = {
-    "curl": curl,
-    "wget": wget,
-    **dict.fromkeys(table("invoke-restmethod invoke-webrequest irm iwr"), powershell),
+_CLIENTS = {
+    "curl": _of_curl,
+    "wget": _of_wget,
+    **dict.fromkeys(table("invoke-restmethod invoke-webrequest irm iwr"), _of_powershell),
 }
 
 
@@ -250,7 +249,7 @@ _ASSIGNMENT = r"[A-Za-z_]\w*\+?="
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 
 
-def steps(text: str, depth: int = 0) -> list[Step]:
+def steps(text: str, depth: int = 0) -> list[StepEffect]:
     """Return the effect of each command in a shell text."""
     commands, complete = parse(text)
     found = [step for command in commands for step in _of_command(command, depth)]
@@ -259,7 +258,7 @@ def steps(text: str, depth: int = 0) -> list[Step]:
     return found if complete else [*found, *UNREADABLE]
 
 
-def argv_steps(words: list[str], depth: int = 0, stdin: str | None = None) -> list[Step]:
+def argv_steps(words: list[str], depth: int = 0, stdin: str | None = None) -> list[StepEffect]:
     if depth > _MAX_DEPTH:
         return list(UNREADABLE)
     words = words[sum(1 for _ in takewhile(re.compile(_ASSIGNMENT).match, words)) :]
@@ -284,7 +283,7 @@ def argv_steps(words: list[str], depth: int = 0, stdin: str | None = None) -> li
     return [_of_program(program, arguments)]
 
 
-def _of_command(command: Command, depth: int) -> list[Step]:
+def _of_command(command: Command, depth: int) -> list[StepEffect]:
     found = argv_steps(command.words, depth, command.stdin)
     return [*found[:-1], overall([*found[-1:], Effect.WRITE])] if command.output is not None else found
 
@@ -302,13 +301,13 @@ def after_options(arguments: list[str], valued: str) -> list[str]:
     return arguments[at:]
 
 
-def _of_wrapper(program: str, words: list[str], depth: int, stdin: str | None) -> list[Step]:
+def _of_wrapper(program: str, words: list[str], depth: int, stdin: str | None) -> list[StepEffect]:
     if program == "xargs":
         return argv_steps([*words, EXPANDED], depth) * 2 if words else [Effect.READ]
     return argv_steps(words, depth, stdin) or [Effect.READ if program == "env" else None]
 
 
-def _of_shell(program: str, arguments: list[str], depth: int, stdin: str | None) -> list[Step]:
+def _of_shell(program: str, arguments: list[str], depth: int, stdin: str | None) -> list[StepEffect]:
     windows = program in ("cmd", "powershell", "pwsh")
     for at, argument in enumerate(arguments, start=1):
         if re.fullmatch(r"(?i)/[ck]|-c|-command" if windows else r"-[a-z]*c[a-z]*", argument):
@@ -328,20 +327,20 @@ def statements_of(program: str, arguments: list[str]) -> list[str]:
     return texts
 
 
-def _of_sql_client(program: str, arguments: list[str], stdin: str | None) -> list[Step]:
+def _of_sql_client(program: str, arguments: list[str], stdin: str | None) -> list[StepEffect]:
     found = [step for text in [*statements_of(program, arguments), stdin or ""] for step in _of_client_text(text)]
     uses_file = any(re.match(r"-[fio]|--(?:file|output)", word) for word in arguments)
     return [*found, None] if uses_file or not found else found
 
 
-def _of_client_text(text: str) -> list[Step]:
+def _of_client_text(text: str) -> list[StepEffect]:
     if re.fullmatch(r"(?:\\(?:d\w*|l)\+?|\.(?:tables|schema|indexes))(?: [\w.*]+)?", text):
         return [Effect.READ]
-    return [*code.steps(text), *([None] if re.search(r"(?<![\w$])\$[A-Za-z{]\w*+(?!\$)", text) else [])]
+    return [*code.sql_steps(text), *([None] if re.search(r"(?<![\w$])\$[A-Za-z{]\w*+(?!\$)", text) else [])]
 
 
-def _of_find(arguments: list[str], depth: int) -> list[Step]:
-    found: list[Step] = [Effect.READ]
+def _of_find(arguments: list[str], depth: int) -> list[StepEffect]:
+    found: list[StepEffect] = [Effect.READ]
     words = iter(arguments)
     for word in words:
         if word in _FIND_RUNS:
@@ -355,7 +354,7 @@ def _of_find(arguments: list[str], depth: int) -> list[Step]:
     return found
 
 
-def _of_program(program: str, arguments: list[str]) -> Step:
+def _of_program(program: str, arguments: list[str]) -> StepEffect:
     if program in programs.DESTROYS:
         return Effect.DESTRUCTIVE
     if program in programs.WRITES:
@@ -369,8 +368,8 @@ def _of_program(program: str, arguments: list[str]) -> Step:
     return overall([effect, None]) if hidden else effect
 
 
-def _by_arguments(program: str, arguments: list[str]) -> Step:
-    if client := CLIENTS.get(program):
+def _by_arguments(program: str, arguments: list[str]) -> StepEffect:
+    if client := _CLIENTS.get(program):
         return client(arguments)
     if suite := programs.SUITES.get(program):
         return _of_suite(suite, arguments)
@@ -382,7 +381,7 @@ def _by_arguments(program: str, arguments: list[str]) -> Step:
     return programs.POWERSHELL_VERBS.get(cmdlet[1]) if cmdlet else None
 
 
-def _of_suite(suite: programs.Suite, arguments: list[str]) -> Step:
+def _of_suite(suite: programs.Suite, arguments: list[str]) -> StepEffect:
     # A quoted message stays one word, so that nothing in it looks like an option.
     line = " ".join(re.sub(r"\s", "_", word) for word in after_options(arguments, suite.valued))
     rows = ((suite.destroys, Effect.DESTRUCTIVE), (suite.reads, Effect.READ), (suite.writes, Effect.WRITE))

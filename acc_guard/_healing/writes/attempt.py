@@ -2,14 +2,13 @@
 
 import hmac
 import inspect
-import json
 import os
 import threading
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from acc_guard import _clock
 from acc_guard._cached import cached_property
@@ -19,11 +18,12 @@ from acc_guard._healing.effects import names
 from acc_guard._healing.effects.names import Kind
 from acc_guard._healing.effects.outside import OutsideStep, outside_steps
 from acc_guard._healing.parameters import Arguments
-from acc_guard._healing.target import Outcome
 from acc_guard._healing.tool import WRITING_METHODS, fingerprint, stakes_of
 from acc_guard._healing.writes import conversation
+from acc_guard._healing.writes.entries import are_same
 from acc_guard._healing.writes.ledger import is_from_parent
 from acc_guard._healing.writes.lookups import is_undone_by, name_words, names_an_item
+from acc_guard._healing.writes.results import is_plain
 from acc_guard._healing.writes.subject import (
     Subject,
     are_other_functions,
@@ -40,12 +40,11 @@ from acc_guard._records.write import WriteRecord, digest_of_scope
 if TYPE_CHECKING:
     from acc_guard._healing.call import GuardedCall
 
-MAX_RESULT = 8000
 _PROCESS_KEY = os.urandom(16).hex()
 _PROCESS = digest(_PROCESS_KEY)
 
 
-class Attempt:
+class WriteAttempt:
     """A call with one set of arguments. A repaired call is another attempt."""
 
     def __init__(self, call: "GuardedCall", arguments: Arguments) -> None:
@@ -115,7 +114,7 @@ class Attempt:
         own = target.as_written(arguments)
         # Hosts differ in whether they fill in defaults.
         own = parameters.with_defaults(own) if parameters else own
-        return subject_of(self.tool.name, own, self._without_secrets)
+        return subject_of(self.tool.name, own, self.without_secrets)
 
     @cached_property
     def key(self) -> str | None:
@@ -144,9 +143,12 @@ class Attempt:
     def describe(self, *, holds: bool | None = None) -> WriteRecord:
         """Make the record that a claim would store. It uses the store, if the conversation has to be found there."""
         call, target, now = self.call, self.call.target, _clock.current.now()
-        names, limits = call.conversation_names(), call.settings.writes
+        known_as, limits = call.conversation_names(), call.settings.writes
         holds = not self.is_local if holds is None else holds
-        conversations, id_ = conversation.digests_of(names, call.task.thread_scope(call.settings)), os.urandom(6).hex()
+        conversations, id_ = (
+            conversation.digests_of(known_as, call.task.thread_scope(call.settings)),
+            os.urandom(6).hex(),
+        )
         seconds = limits.key_days * 86_400 if self.key else target.hold_seconds or limits.hours * 3600
         record = WriteRecord(
             id=f"w-{id_}",
@@ -154,7 +156,7 @@ class Attempt:
             summary=self.tool.name,
             state="running",
             at=now.isoformat(timespec="microseconds"),
-            conversation=_label(target.label or names[0]) if call.is_in_conversation else "",
+            conversation=_label(target.label or known_as[0]) if call.is_in_conversation else "",
             until=now.timestamp() + seconds,
             conversations=conversations,
             identities=[],
@@ -179,13 +181,13 @@ class Attempt:
         self.record = record
         return record
 
-    def stands(self, earlier: WriteRecord) -> bool:
+    def is_stopped_by(self, earlier: WriteRecord) -> bool:
         """Return whether an earlier write, the same or a near copy of a held one, keeps this one from running."""
         new, call = self.record, self.call
         assert new is not None
         if is_from_parent(earlier) and earlier.state == "running":
             return False
-        is_same = not set(earlier.identities).isdisjoint(new.identities)
+        is_same = are_same(earlier, new)
         if earlier.state == "running":
             # Another worker's near copy may yet turn out unknown.
             is_rival = (
@@ -236,39 +238,6 @@ class Attempt:
         takes = inspect.signature(self.tool.verify).parameters
         return earlier.state != "unknown" or changed_values(earlier, self.record).isdisjoint(takes)
 
-    def stored_result(self, value: object) -> tuple[str, Any]:
-        """Return a result's form and JSON, if a repeat could ask for it and it is small and free of secrets.
-
-        Any other result that a repeat could ask for stays with the task, in memory.
-        """
-        assert self.record is not None
-        if not (self.record.keyed or self.record.call or self.record.was_held or self._happens_once):
-            return "", None
-        form, data = self.call.target.stored(value)
-        if not form or self._may_be_stored(data):
-            return form, data
-        if (self.record.keyed or self._happens_once) and not isinstance(data, Iterator | AsyncIterator):
-            self.call.task.results.append((self.record.attempt, form, data))
-        return "", None
-
-    def first_result(self, earlier: WriteRecord) -> Outcome | None:
-        """Return what an earlier write returned, unless that is lost, or would reach another conversation's model."""
-        assert self.record is not None
-        target, new = self.call.target, self.record
-        is_ours = earlier.scope == new.scope or not set(earlier.conversations[:1]).isdisjoint(new.conversations)
-        if not is_ours and (target.for_model or target.call_id):
-            return None
-        kept = ((form, data) for attempt, form, data in list(self.call.task.results) if attempt == earlier.attempt)
-        return target.restored(*next(kept, (earlier.result_form, earlier.result)))
-
-    def _may_be_stored(self, data: object) -> bool:
-        if not _is_plain(data, [MAX_RESULT]):
-            return False
-        text = json.dumps(data, ensure_ascii=False)
-        # A secret inside a text is easier to see without JSON's escapes.
-        texts = (text, data) if type(data) is str else (text,)
-        return len(text) <= MAX_RESULT and all(self._without_secrets(each) == each for each in texts)
-
     @property
     def _repeats_freely(self) -> bool:
         if self.kind is Kind.COMMAND and self.is_local and self.stakes.assumed:
@@ -276,11 +245,11 @@ class Attempt:
         return self.declared.repeatable or self.kind is Kind.GESTURE
 
     @property
-    def _happens_once(self) -> bool:
+    def happens_once(self) -> bool:
         return not self.declared.repeatable and (self.kind is Kind.CREATES or self.tool.verify is not None)
 
     @cached_property
-    def _without_secrets(self) -> Callable[[str], str]:
+    def without_secrets(self) -> Callable[[str], str]:
         return redactor(self.call.target.private(self.arguments))
 
     @cached_property
@@ -296,9 +265,7 @@ class Attempt:
         task, origin = self.call.task, self.call.target.origin
         if not subject.is_exact:
             # An object may have changed by the time that it is passed again.
-            objects = {
-                name: value if _is_plain(value, [MAX_RESULT]) else id(value) for name, value in self.arguments.items()
-            }
+            objects = {name: value if is_plain(value) else id(value) for name, value in self.arguments.items()}
             record.variants = [digest(_PROCESS_KEY, task.id, fingerprint(objects), length=24)]
         if origin:
             instance = f"{id(origin.function):x}.{id(origin.receiver):x}"
@@ -311,8 +278,8 @@ class Attempt:
             )
         if self.outside:
             last = self.outside[-1]
-            about = subject_of(self.tool.name, last.values, self._without_secrets)
-            record.steps = [digest(self._without_secrets(step.form), length=24) for step in self.outside[:50]]
+            about = subject_of(self.tool.name, last.values, self.without_secrets)
+            record.steps = [digest(self.without_secrets(step.form), length=24) for step in self.outside[:50]]
             record.words, record.script = [redact(word) for word in last.words[:20]], redact(last.script or "")
         record.targets, record.amounts, record.texts = about.targets, about.amounts, about.texts
         if not (about.amounts or about.texts or self.outside or self.kind is Kind.CREATES):
@@ -368,17 +335,17 @@ class Attempt:
         if self._repeats_freely or _differ_in_secrets(earlier, new) or (new.holds and not self.subject.is_exact):
             return False
         if is_same and (earlier.attempt in call.awaited or (earlier.reply and earlier.reply == new.reply)):
-            return self._happens_once or not self._is_undone_within_reply(earlier)
+            return self.happens_once or not self._is_undone_within_reply(earlier)
         # A write that ended after this task began is another worker's, on the same job.
         is_concurrent = earlier.since > call.task.started and not call.task.seconds
-        if call.is_implicit or not self._happens_once or (self._is_in_a_later_task(earlier) and not is_concurrent):
+        if call.is_implicit or not self.happens_once or (self._is_in_a_later_task(earlier) and not is_concurrent):
             return False
         return not any(
-            is_undone_by(earlier, tool.name, arguments) or self._is_countermanded_by(tool.name, arguments)
+            is_undone_by(earlier, tool.name, arguments) or self._is_replaced_by(tool.name, arguments)
             for tool, arguments, _ in call.calls_since(earlier)
         )
 
-    def _is_countermanded_by(self, tool: str, arguments: Arguments) -> bool:
+    def _is_replaced_by(self, tool: str, arguments: Arguments) -> bool:
         """Return whether a later message has replaced this one. After "on" and then "off", a second "on" is news."""
         if tool != self.tool.name or "send" not in name_words(tool):
             return False
@@ -395,15 +362,3 @@ def _label(name: str) -> str:
 def _differ_in_secrets(one: WriteRecord, other: WriteRecord) -> bool:
     (key, first), (other_key, second) = (each.secrets.partition(":")[::2] for each in (one, other))
     return key == other_key and first != second
-
-
-def _is_plain(value: object, budget: list[int], depth: int = 50) -> bool:
-    """Return whether JSON would give this very value back."""
-    budget[0] -= len(value) if type(value) is str else 20
-    if budget[0] < 0 or not depth:
-        return False
-    if type(value) is dict:
-        return all(type(key) is str and _is_plain(item, budget, depth - 1) for key, item in value.items())
-    if type(value) is list:
-        return all(_is_plain(item, budget, depth - 1) for item in value)
-    return value is None or type(value) in (str, bool, float) or (type(value) is int and value.bit_length() < 1000)

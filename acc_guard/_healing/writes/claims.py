@@ -15,20 +15,242 @@ from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._faults import fail_open, log
 from acc_guard._healing import advice, drivers, task
 from acc_guard._healing.call import GuardedCall
-from acc_guard._healing.drivers import Flow, Invoke, Io, Queue
+from acc_guard._healing.drivers import Flow, Invoke, Io, Queue, use_store
 from acc_guard._healing.gate import approves, refuse
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.target import CallResult, Outcome, Passing
 from acc_guard._healing.task import Hold
 from acc_guard._healing.tool import WRITING_METHODS, Stakes, stakes_of
 from acc_guard._healing.writes import lookups
-from acc_guard._healing.writes.attempt import Attempt
+from acc_guard._healing.writes.attempt import WriteAttempt
+from acc_guard._healing.writes.entries import are_same
+from acc_guard._healing.writes.results import first_result, keep_result
 from acc_guard._healing.writes.subject import is_near_copy, says_something_else
 from acc_guard._records.codec import digest
 from acc_guard._records.effect import Effect
 from acc_guard._records.errors import GuardError, StoreError
 from acc_guard._records.failure import Failure, Reach
 from acc_guard._records.write import NOT_FOUND, State, WriteRecord, ids_released_by
+
+_LONGEST_PAUSE = 0.25
+
+
+# Before the run.
+
+
+def claim_write(
+    call: GuardedCall, arguments: Arguments, *, only_ask: bool = False
+) -> Flow[CallResult | Outcome | None]:
+    """Claim the write and return None, or return the call's refusal, or the result of the same write.
+
+    With ``only_ask`` nothing is claimed, so that a person who is asked for approval keeps no claim waiting.
+    """
+    if call.target.expects_inner_call or (call.stakes.effect is Effect.READ and not call.task.holds):
+        return None
+    attempt = WriteAttempt(call, arguments)
+    if not attempt.needs_claim:
+        if not _may_meet_a_hold(attempt):
+            return None
+        only_ask = True
+    if call.attempt is not None:
+        yield from _finish(call, "rejected")
+    try:
+        _ = attempt.key
+    except Exception as error:
+        if is_control_flow(error):
+            raise
+        if not call.target.binds(arguments):
+            return None  # It will be turned away before its body starts.
+        cause = classify_failure(error, arguments=call.target.private(arguments)).message
+        return (yield from refuse(call, advice.no_key(call.tool.name, cause)))
+    call.attempt = attempt
+    try:
+        found = yield from _claim(call, attempt, only_ask)
+    except StoreError as error:
+        found = yield from refuse(call, advice.unclaimed(call.tool.name, str(error)))
+    # A call that is cancelled keeps its attempt, since a thread may yet claim it.
+    if not (attempt.is_claimed or attempt.is_borrowed):
+        call.attempt = None
+    return found
+
+
+def _may_meet_a_hold(attempt: WriteAttempt) -> bool:
+    """Return whether the task holds a write of this tool, as it may for a script, or a read with a writing fallback."""
+    return any(hold.record.tool == attempt.tool.name for hold in list(attempt.call.task.holds.values()))
+
+
+def _claim(call: GuardedCall, attempt: WriteAttempt, only_ask: bool) -> Flow[CallResult | Outcome | None]:
+    """Claim the write, after dealing with each earlier one that stops it: wait, answer, verify, release or refuse."""
+    deadline, pause = time.monotonic() + call.settings.recovery.deadline_seconds, 0.005
+    while earlier := (yield Io(partial(_try_to_claim, attempt, only_ask))):
+        if earlier.state == "done":
+            return (yield from _answer(call, attempt, earlier))
+        if earlier.state == "running" and earlier.owner and not call.target.observes:
+            if time.monotonic() >= deadline:
+                return (yield from refuse(call, advice.still_running(call.tool.name, earlier)))
+            attempt.waits_for = earlier
+            # It is real time that the other worker needs, whatever clock a test has set.
+            yield Queue(Future(), pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+            if call.is_in_conversation:
+                call.awaited |= {earlier.attempt}
+            continue
+        if earlier.state == "running" and earlier.call == call.target.call_id:
+            return None  # The host has announced one call twice.
+        if attempt.can_verify(earlier):
+            call.verified |= {earlier.attempt}
+            if (found := (yield from verify(call, attempt.arguments))) is NOT_FOUND:
+                call.cleared |= {earlier.attempt}
+            elif found is not None and not earlier.keyed and says_something_else(earlier, attempt.record or earlier):
+                yield from use_store("recording a write", partial(_update, call, earlier, partial(_mark, "done")))
+            elif found is not None:
+                return (yield from _verified(call, attempt, earlier, call.target.as_result(found)))
+            continue
+        if earlier.state == "running" or not (yield from _is_released(call, attempt, earlier)):
+            return (yield from _refuse_held(call, earlier))
+        call.cleared |= {earlier.attempt}
+    if attempt.is_abandoned and attempt.waits_for:
+        return (yield from refuse(call, advice.still_running(call.tool.name, attempt.waits_for)))
+    return None
+
+
+def _try_to_claim(attempt: WriteAttempt, only_ask: bool) -> WriteRecord | None:
+    """Claim the write and return None, or return the earlier write that stops it."""
+    call = attempt.call
+    with attempt.lock:
+        if attempt.is_abandoned:
+            return None
+        record = attempt.describe()
+        for outer in (frame.call.attempt for frame in call.enclosing_calls() if frame.call):
+            if outer and outer.record and are_same(outer.record, record):
+                attempt.record, attempt.is_borrowed = outer.record, True
+                return None
+        claim = partial(call.healer.ledger.claim, record, stops=attempt.is_stopped_by, mark=attempt.mark)
+        earlier = claim(is_declared=attempt.is_declared, only_ask=only_ask)
+        if earlier is None and call.healer.ledger.is_degraded(record):
+            earlier = _held_in_task(call, attempt, record)
+        attempt.is_claimed = earlier is None and not only_ask
+        if attempt.is_claimed:
+            call.write, attempt.waits_for = record, None
+            call.task.holds.pop(record.id, None)
+        return earlier
+
+
+def _held_in_task(call: GuardedCall, attempt: WriteAttempt, record: WriteRecord) -> WriteRecord | None:
+    """Return a hold that only the task remembers, since the store that has it may be the one that is away."""
+    known = (
+        hold.record for hold in list(call.task.holds.values()) if hold.record.until > _clock.current.now().timestamp()
+    )
+    if earlier := next((each for each in known if is_near_copy(each, record) and attempt.is_stopped_by(each)), None):
+        call.healer.ledger.finish(record, partial(_mark, "rejected"))
+    return earlier
+
+
+def _is_released(call: GuardedCall, attempt: WriteAttempt, earlier: WriteRecord) -> Flow[bool]:
+    """Return whether a hold has ended: by a later look-up, by a user who quotes its id, or by ``confirm``."""
+    outer = (frame.call for frame in call.enclosing_calls() if frame.call)
+    if any(earlier.id in each.released_inside for each in outer):
+        return True
+    # A read that was made while the write still ran may have come too early.
+    for tool, arguments, result in () if earlier.attempt in call.awaited else call.calls_since(earlier):
+        if read := lookups.read_of(tool, arguments, stakes_of(tool, arguments, call.settings), result):
+            lookups.learn_from(read, earlier)
+    # What a sub-agent takes for its user is a model, which has read the id in our own advice.
+    said = "" if call.enclosing_calls() else call.past.said
+    if earlier.id in ids_released_by(said) and earlier.quoted_in != (message := digest(call.task.id, said)):
+        earlier.released, earlier.quoted_in = True, message
+    if earlier.released or earlier.shown:
+        yield from use_store("noting a look-up", partial(_keep_findings, call, earlier))
+    if not attempt.is_stopped_by(earlier) and not earlier.released:
+        return True  # The look-up has shown the earlier message, and this is another one.
+    if earlier.released or (yield from approves(call, call.tool.name, attempt.arguments, earlier.id)):
+        call.released_inside |= set(earlier.inside)
+        return True
+    return False
+
+
+def _refuse_held(call: GuardedCall, earlier: WriteRecord) -> Flow[CallResult]:
+    known = call.task.holds.get(earlier.id)
+    failure = known.failure if known else None
+    call.task.hold(Hold(earlier, failure, None, known and known.arguments))
+    escalation = advice.held(call.tool.name, earlier, failure, how_to_check(call, earlier))
+    return (yield from refuse(call, escalation, frozenset([earlier.id])))
+
+
+def _answer(call: GuardedCall, attempt: WriteAttempt, earlier: WriteRecord) -> Flow[CallResult | Outcome]:
+    """Return the first result for the repeat of a write that is done, or refuse it if that is lost or does not fit."""
+    assert attempt.record is not None
+    if attempt.has_other_arguments(earlier):
+        return (yield from refuse(call, advice.key_reused(call.tool.name, earlier)))
+    task_digest, outcome = attempt.record.task, first_result(attempt, earlier)
+    call.task.holds.pop(earlier.id, None)
+    if earlier.untold or outcome is None:
+
+        def told(record: WriteRecord) -> None:
+            # The conversation lists it, so that the completion check knows why this call has no result.
+            record.task, record.untold, record.was_held = task_digest, False, True
+            record.conversations = list(dict.fromkeys([*record.conversations[:1], *conversations]))
+
+        conversations = attempt.record.conversations
+        yield from use_store("noting a repeat", partial(_update, call, earlier, told))
+    if call.target.call_id and not (earlier.keyed or attempt.is_same_call(earlier)):
+        yield from use_store("noting a repeat", partial(_update, call, earlier, partial(_note_answer, attempt)))
+    call.mark_write(attempt.stakes)
+    if outcome is None:
+        return (yield from refuse(call, advice.already_done(call.tool.name, earlier), is_done=True))
+    if not attempt.is_same_call(earlier):
+        call.history.notes.append(advice.NOT_SENT_AGAIN)
+    return outcome
+
+
+def _verified(
+    call: GuardedCall, attempt: WriteAttempt, earlier: WriteRecord, value: object
+) -> Flow[CallResult | Outcome]:
+    """Record that ``verify`` has found an earlier write, and return what it found as this call's result."""
+    assert attempt.record is not None
+    new = attempt.record
+    new.was_held = True
+    form, result = keep_result(attempt, value)
+
+    def change(record: WriteRecord) -> None:
+        record.state, record.result_form, record.result = "done", form, result
+        record.task, record.was_held = new.task, True
+        _note_answer(attempt, record)
+
+    yield from use_store("recording a write", partial(_update, call, earlier, change))
+    call.task.holds.pop(earlier.id, None)
+    if attempt.has_other_arguments(earlier):
+        return (yield from refuse(call, advice.key_reused(call.tool.name, earlier)))
+    call.mark_write(attempt.stakes)
+    call.history.notes.append(advice.NOT_SENT_AGAIN)
+    return Outcome(value)
+
+
+def verify(call: GuardedCall, arguments: Arguments) -> Flow[Any]:
+    """Ask the author's ``verify``. Return the write's result, NOT_FOUND, or None if nobody can tell."""
+    assert call.tool.verify is not None
+    ask = partial(call.target.call_by_name, call.tool.verify, arguments)
+    answer: Outcome = yield Invoke(ask, call.parent, may_block=True, may_pause=False)
+    if answer.error:
+        call.warn_of("verify", answer.error)
+    # False or an empty list most likely means "no", and to take it for a result would lose the write.
+    if answer.value is False or (isinstance(answer.value, str | list | tuple | dict) and not answer.value):
+        log.warning(
+            "The `verify` function of `%s` must return NOT_FOUND for a write that did not happen.", call.tool.name
+        )
+        return None
+    return answer.value
+
+
+def how_to_check(call: GuardedCall, record: WriteRecord) -> str:
+    """Return the advice to look a held write up, with the agent's tools that could show it."""
+    tools: list[str] = []
+    with fail_open("finding the tools that read"):
+        tools = lookups.fitting_tools(record, ((tool, stakes_of(tool, {}, call.settings)) for tool in call.offered))
+    return advice.check_first(tools)
+
+
+# During the run.
 
 
 def idempotency_key() -> str:
@@ -58,82 +280,34 @@ def idempotency_key() -> str:
     return call.token
 
 
-_LONGEST_PAUSE = 0.25
-
-
-def take(call: GuardedCall, arguments: Arguments, *, only_ask: bool = False) -> Flow[CallResult | Outcome | None]:
-    """Claim the write and return None, or return the call's refusal, or the result of the same write.
-
-    With ``only_ask`` nothing is claimed, so that a person who is asked for approval keeps no claim waiting.
-    """
-    if call.target.expects_inner_call or (call.stakes.effect is Effect.READ and not call.task.holds):
-        return None
-    attempt = Attempt(call, arguments)
-    if not attempt.needs_claim:
-        if not _may_meet_a_hold(attempt):
-            return None
-        only_ask = True
-    if call.attempt is not None:
-        yield from _finish(call, "rejected")
-    try:
-        _ = attempt.key
-    except Exception as error:
-        if is_control_flow(error):
-            raise
-        if not call.target.binds(arguments):
-            return None  # It will be turned away before its body starts.
-        cause = classify_failure(error, arguments=call.target.private(arguments)).message
-        return (yield from refuse(call, advice.no_key(call.tool.name, cause)))
-    call.attempt = attempt
-    try:
-        found = yield from _claim(call, attempt, only_ask)
-    except StoreError as error:
-        found = yield from refuse(call, advice.unclaimed(call.tool.name, str(error)))
-    # A call that is cancelled keeps its attempt, since a thread may yet claim it.
-    if not (attempt.is_claimed or attempt.is_borrowed):
-        call.attempt = None
-    return found
+# After the run.
 
 
 def adopt(call: GuardedCall, claimed: WriteRecord | None) -> None:
     """Take up a call that its host has run, with the claim that an earlier process has made for it, if any."""
-    attempt = Attempt(call, call.target.arguments)
+    attempt = WriteAttempt(call, call.target.arguments)
     if claimed or attempt.needs_claim or is_held_in_task(call, attempt.arguments):
         call.attempt, attempt.record, attempt.is_claimed, attempt.is_late = attempt, claimed, bool(claimed), not claimed
 
 
-def verify(call: GuardedCall, arguments: Arguments) -> Flow[Any]:
-    """Ask the author's ``verify``. Return the write's result, NOT_FOUND, or None if nobody can tell."""
-    assert call.tool.verify is not None
-    ask = partial(call.target.call_by_name, call.tool.verify, arguments)
-    answer: Outcome = yield Invoke(ask, call.parent, may_block=True, may_pause=False)
-    if answer.error:
-        call.warn_of("verify", answer.error)
-    # False or an empty list most likely means "no", and to take it for a result would lose the write.
-    if answer.value is False or (isinstance(answer.value, str | list | tuple | dict) and not answer.value):
-        log.warning(
-            "The `verify` function of `%s` must return NOT_FOUND for a write that did not happen.", call.tool.name
-        )
-        return None
-    return answer.value
+def would_refuse(call: GuardedCall) -> bool:
+    """Return whether a call that a layer can only watch repeats a failure, or a write that this task holds."""
+    is_repeat = call.task.loops.refusal_of(call.tool.name, call.key, _clock.current.monotonic()) is not None
+    return is_repeat or is_held_in_task(call, call.target.arguments)
+
+
+def is_held_in_task(call: GuardedCall, arguments: Arguments) -> bool:
+    holds = [hold.record for hold in list(call.task.holds.values()) if not hold.record.released]
+    if not any(each.tool == call.tool.name for each in holds):
+        return False
+    new = WriteAttempt(call, arguments).describe(holds=True)
+    return any(is_near_copy(each, new) for each in holds)
 
 
 def succeeded(call: GuardedCall, outcome: Outcome) -> Flow[None]:
     """Record a write as done, or learn from a read."""
     yield from _finish(call, "done", outcome)
     yield from looked_up(call, call.target.content(outcome.value))
-
-
-def looked_up(call: GuardedCall, result: object) -> Flow[None]:
-    """Compare a read with the writes that this task holds, and store what it shows about them."""
-    if call.task.holds and (read := _read_of(call, result)):
-        began = time.time() - (time.monotonic() - call.began)
-        for hold in list(call.task.holds.values()):
-            if hold.record.since <= began and (hold.batch is None or hold.batch != call.target.batch):
-                before = (hold.record.released, hold.record.shown)
-                lookups.learn_from(read, hold.record)
-                if before != (hold.record.released, hold.record.shown):
-                    yield from call.io("noting a look-up", partial(_keep_findings, call, hold.record))
 
 
 def rejected(call: GuardedCall) -> Flow[None]:
@@ -151,7 +325,7 @@ def hold(call: GuardedCall, arguments: Arguments, failure: Failure | None, insid
         # The decorator has sent nothing, and must not once the same write has ended elsewhere.
         waiting.is_abandoned = True
         return _remember(call, replace(waiting.waits_for, state="unknown", since=time.time()), failure)
-    attempt = call.attempt or Attempt(call, call.target.arguments)
+    attempt = call.attempt or WriteAttempt(call, call.target.arguments)
     # The tool or a fix may have changed the arguments, and a repeat may come in either form.
     variant = attempt.subject_of(arguments).digest
 
@@ -168,7 +342,7 @@ def hold(call: GuardedCall, arguments: Arguments, failure: Failure | None, insid
         # Outside any conversation, a tool that shows no sign of writing gives an operator nothing to settle.
         if call.is_in_conversation or not attempt.stakes.assumed:
             assert attempt.record is not None
-            yield from call.io("recording a write", partial(call.healer.ledger.add, attempt.record, attempt.mark))
+            yield from use_store("recording a write", partial(call.healer.ledger.add, attempt.record, attempt.mark))
     assert attempt.record is not None
     call.attempt = None
     call.mark_write(Stakes(Effect.WRITE, assumed=attempt.stakes.assumed))
@@ -205,170 +379,48 @@ def interrupted(call: GuardedCall, error: BaseException | None) -> None:
         record_end()
 
 
-def would_refuse(call: GuardedCall) -> bool:
-    """Return whether a call that a layer can only watch repeats a failure, or a write that this task holds."""
-    is_barred = call.task.loops.bar(call.tool.name, call.key, _clock.current.monotonic()) is not None
-    return is_barred or is_held_in_task(call, call.target.arguments)
+def _is_pause(error: BaseException) -> bool:
+    """Return whether a signal asks for a person or for other arguments. The tool then expects to run again in full."""
+    signal = error.signal if isinstance(error, Passing) else error
+    if not isinstance(signal, BaseException):
+        return True
+    name = type(signal).__name__
+    if name in ("ModelRetry", "ToolFailed"):
+        cause = classify_failure(signal.__cause__) if isinstance(signal.__cause__, Exception) else None
+        is_lost = cause and cause.transient and cause.reach is Reach.UNKNOWN and cause.method in WRITING_METHODS
+        return not is_lost and classify_failure(str(signal)).reach is not Reach.UNKNOWN
+    return (
+        isinstance(signal, Exception)
+        and "Cancel" not in name
+        and name not in ("MaxTurnsExceeded", "UsageLimitExceeded")
+    )
 
 
-def is_held_in_task(call: GuardedCall, arguments: Arguments) -> bool:
-    holds = [hold.record for hold in list(call.task.holds.values()) if not hold.record.released]
-    if not any(each.tool == call.tool.name for each in holds):
-        return False
-    new = Attempt(call, arguments).describe(holds=True)
-    return any(is_near_copy(each, new) for each in holds)
+def looked_up(call: GuardedCall, result: object) -> Flow[None]:
+    """Compare a read with the writes that this task holds, and store what it shows about them."""
+    if call.task.holds and (read := _read_of(call, result)):
+        began = time.time() - (time.monotonic() - call.began)
+        for hold in list(call.task.holds.values()):
+            if hold.record.since <= began and (hold.batch is None or hold.batch != call.target.batch):
+                before = (hold.record.released, hold.record.shown)
+                lookups.learn_from(read, hold.record)
+                if before != (hold.record.released, hold.record.shown):
+                    yield from use_store("noting a look-up", partial(_keep_findings, call, hold.record))
 
 
-def how_to_check(call: GuardedCall, record: WriteRecord) -> str:
-    """Return the advice to look a held write up, with the agent's tools that could show it."""
-    tools: list[str] = []
-    with fail_open("finding the tools that read"):
-        tools = lookups.fitting_tools(record, ((tool, stakes_of(tool, {}, call.settings)) for tool in call.offered))
-    return advice.check_first(tools)
-
-
-def _claim(call: GuardedCall, attempt: Attempt, only_ask: bool) -> Flow[CallResult | Outcome | None]:
-    """Claim the write, after dealing with each earlier one that stops it: wait, answer, verify, release or refuse."""
-    deadline, pause = time.monotonic() + call.settings.recovery.deadline_seconds, 0.005
-    while earlier := (yield Io(partial(_try_to_claim, attempt, only_ask))):
-        if earlier.state == "done":
-            return (yield from _answer(call, attempt, earlier))
-        if earlier.state == "running" and earlier.owner and not call.target.observes:
-            if time.monotonic() >= deadline:
-                return (yield from refuse(call, advice.still_running(call.tool.name, earlier)))
-            attempt.waits_for = earlier
-            # It is real time that the other worker needs, whatever clock a test has set.
-            yield Queue(Future(), pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
-            if call.is_in_conversation:
-                call.awaited |= {earlier.attempt}
-            continue
-        if earlier.state == "running" and earlier.call == call.target.call_id:
-            return None  # The host has announced one call twice.
-        if attempt.can_verify(earlier):
-            call.verified |= {earlier.attempt}
-            if (found := (yield from verify(call, attempt.arguments))) is NOT_FOUND:
-                call.cleared |= {earlier.attempt}
-            elif found is not None and not earlier.keyed and says_something_else(earlier, attempt.record or earlier):
-                yield from call.io("recording a write", partial(_update, call, earlier, partial(_mark, "done")))
-            elif found is not None:
-                return (yield from _verified(call, attempt, earlier, call.target.as_result(found)))
-            continue
-        if earlier.state == "running" or not (yield from _is_released(call, attempt, earlier)):
-            return (yield from _refuse_held(call, earlier))
-        call.cleared |= {earlier.attempt}
-    if attempt.is_abandoned and attempt.waits_for:
-        return (yield from refuse(call, advice.still_running(call.tool.name, attempt.waits_for)))
+def _read_of(call: GuardedCall, result: object) -> lookups.Read | None:
+    with fail_open("reading a look-up"):
+        return lookups.read_of(call.tool, call.history.step.arguments, call.stakes, result)
     return None
 
 
-def _try_to_claim(attempt: Attempt, only_ask: bool) -> WriteRecord | None:
-    """Claim the write and return None, or return the earlier write that stops it."""
-    call = attempt.call
-    with attempt.lock:
-        if attempt.is_abandoned:
-            return None
-        record = attempt.describe()
-        for outer in (frame.call.attempt for frame in call.enclosing_calls() if frame.call):
-            if outer and outer.record and not set(outer.record.identities).isdisjoint(record.identities):
-                attempt.record, attempt.is_borrowed = outer.record, True
-                return None
-        claim = partial(call.healer.ledger.claim, record, stands=attempt.stands, mark=attempt.mark)
-        earlier = claim(is_declared=attempt.is_declared, only_ask=only_ask)
-        if earlier is None and call.healer.ledger.is_degraded(record):
-            earlier = _held_in_task(call, attempt, record)
-        attempt.is_claimed = earlier is None and not only_ask
-        if attempt.is_claimed:
-            call.write, attempt.waits_for = record, None
-            call.task.holds.pop(record.id, None)
-        return earlier
-
-
-def _held_in_task(call: GuardedCall, attempt: Attempt, record: WriteRecord) -> WriteRecord | None:
-    """Return a hold that only the task remembers, since the store that has it may be the one that is away."""
-    known = (
-        hold.record for hold in list(call.task.holds.values()) if hold.record.until > _clock.current.now().timestamp()
-    )
-    if earlier := next((each for each in known if is_near_copy(each, record) and attempt.stands(each)), None):
-        call.healer.ledger.finish(record, partial(_mark, "rejected"))
-    return earlier
-
-
-def _is_released(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> Flow[bool]:
-    """Return whether a hold has ended: by a later look-up, by a user who quotes its id, or by ``confirm``."""
-    outer = (frame.call for frame in call.enclosing_calls() if frame.call)
-    if any(earlier.id in each.released_inside for each in outer):
-        return True
-    # A read that was made while the write still ran may have come too early.
-    for tool, arguments, result in () if earlier.attempt in call.awaited else call.calls_since(earlier):
-        if read := lookups.read_of(tool, arguments, stakes_of(tool, arguments, call.settings), result):
-            lookups.learn_from(read, earlier)
-    # What a sub-agent takes for its user is a model, which has read the id in our own advice.
-    said = "" if call.enclosing_calls() else call.past.said
-    if earlier.id in ids_released_by(said) and earlier.quoted_in != (message := digest(call.task.id, said)):
-        earlier.released, earlier.quoted_in = True, message
-    if earlier.released or earlier.shown:
-        yield from call.io("noting a look-up", partial(_keep_findings, call, earlier))
-    if not attempt.stands(earlier) and not earlier.released:
-        return True  # The look-up has shown the earlier message, and this is another one.
-    if earlier.released or (yield from approves(call, call.tool.name, attempt.arguments, earlier.id)):
-        call.released_inside |= set(earlier.inside)
-        return True
-    return False
-
-
-def _refuse_held(call: GuardedCall, earlier: WriteRecord) -> Flow[CallResult]:
-    known = call.task.holds.get(earlier.id)
-    failure = known.failure if known else None
-    call.task.hold(Hold(earlier, failure, None, known and known.arguments))
-    escalation = advice.held(call.tool.name, earlier, failure, how_to_check(call, earlier))
-    return (yield from refuse(call, escalation, frozenset([earlier.id])))
-
-
-def _answer(call: GuardedCall, attempt: Attempt, earlier: WriteRecord) -> Flow[CallResult | Outcome]:
-    """Return the first result for the repeat of a write that is done, or refuse it if that is lost or does not fit."""
-    assert attempt.record is not None
-    if attempt.has_other_arguments(earlier):
-        return (yield from refuse(call, advice.key_reused(call.tool.name, earlier)))
-    task, outcome = attempt.record.task, attempt.first_result(earlier)
-    call.task.holds.pop(earlier.id, None)
-    if earlier.untold or outcome is None:
-
-        def told(record: WriteRecord) -> None:
-            # The conversation lists it, so that the completion check knows why this call has no result.
-            record.task, record.untold, record.was_held = task, False, True
-            record.conversations = list(dict.fromkeys([*record.conversations[:1], *conversations]))
-
-        conversations = attempt.record.conversations
-        yield from call.io("noting a repeat", partial(_update, call, earlier, told))
-    if call.target.call_id and not (earlier.keyed or attempt.is_same_call(earlier)):
-        yield from call.io("noting a repeat", partial(_update, call, earlier, partial(_note_answer, attempt)))
-    call.mark_write(attempt.stakes)
-    if outcome is None:
-        return (yield from refuse(call, advice.already_done(call.tool.name, earlier), is_done=True))
-    if not attempt.is_same_call(earlier):
-        call.history.notes.append(advice.NOT_SENT_AGAIN)
-    return outcome
-
-
-def _verified(call: GuardedCall, attempt: Attempt, earlier: WriteRecord, value: object) -> Flow[CallResult | Outcome]:
-    """Record that ``verify`` has found an earlier write, and return what it found as this call's result."""
-    assert attempt.record is not None
-    new = attempt.record
-    new.was_held, task = True, new.task
-    form, result = attempt.stored_result(value)
-
+def _keep_findings(call: GuardedCall, known: WriteRecord) -> None:
     def change(record: WriteRecord) -> None:
-        record.state, record.result_form, record.result, record.task, record.was_held = "done", form, result, task, True
-        _note_answer(attempt, record)
+        is_quoted = known.quoted_in != record.quoted_in
+        record.shown |= known.shown
+        record.released, record.quoted_in = known.released and (is_quoted or not record.shown), known.quoted_in
 
-    yield from call.io("recording a write", partial(_update, call, earlier, change))
-    call.task.holds.pop(earlier.id, None)
-    if attempt.has_other_arguments(earlier):
-        return (yield from refuse(call, advice.key_reused(call.tool.name, earlier)))
-    call.mark_write(attempt.stakes)
-    call.history.notes.append(advice.NOT_SENT_AGAIN)
-    return Outcome(value)
+    _update(call, known, change)
 
 
 def _finish(
@@ -376,12 +428,12 @@ def _finish(
 ) -> Flow[None]:
     attempt, call.attempt = call.attempt, None
     if attempt and attempt.is_late and state == "done":
-        yield from call.io("recording a write", partial(_add, attempt))
+        yield from use_store("recording a write", partial(_add, attempt))
     if attempt is None or not attempt.is_claimed or (record := attempt.record) is None:
         return
     form, result = "", None
     with fail_open("reading a write's result"):
-        form, result = attempt.stored_result(outcome.value) if outcome else ("", None)
+        form, result = keep_result(attempt, outcome.value) if outcome else ("", None)
 
     def end(stored: WriteRecord) -> None:
         (change or partial(_mark, state))(stored)
@@ -391,20 +443,15 @@ def _finish(
             # Only a write that has been held is ever compared with its near copies or with a look-up.
             stored.targets, stored.amounts, stored.texts = {}, {}, {}
 
-    yield Io(partial(_store_end, call, record, end))
+    yield from use_store("recording a write", partial(call.healer.ledger.finish, record, end))
 
 
-def _store_end(call: GuardedCall, record: WriteRecord, change: Callable[[WriteRecord], None]) -> None:
-    with fail_open("recording a write"):
-        call.healer.ledger.finish(record, change)
-
-
-def _add(attempt: Attempt) -> None:
+def _add(attempt: WriteAttempt) -> None:
     _mark("done", record := attempt.describe())
     attempt.call.healer.ledger.add(record, attempt.mark)
 
 
-def _note_answer(attempt: Attempt, record: WriteRecord) -> None:
+def _note_answer(attempt: WriteAttempt, record: WriteRecord) -> None:
     if attempt.call.target.call_id:
         record.answered = [*record.answered[-19:], attempt.call_digest]
 
@@ -424,43 +471,6 @@ def _update(call: GuardedCall, known: WriteRecord, change: Callable[[WriteRecord
         call.healer.ledger.update(known.id, lambda record: change(record) if record.attempt == known.attempt else None)
 
 
-def _keep_findings(call: GuardedCall, known: WriteRecord) -> None:
-    def change(record: WriteRecord) -> None:
-        is_quoted = known.quoted_in != record.quoted_in
-        record.shown |= known.shown
-        record.released, record.quoted_in = known.released and (is_quoted or not record.shown), known.quoted_in
-
-    _update(call, known, change)
-
-
 def _remember(call: GuardedCall, record: WriteRecord, failure: Failure | None) -> WriteRecord:
     call.task.hold(Hold(record, failure, call.target.batch, call.target.arguments))
     return record
-
-
-def _may_meet_a_hold(attempt: Attempt) -> bool:
-    """Return whether the task holds a write of this tool, as it may for a script, or a read with a writing fallback."""
-    return any(hold.record.tool == attempt.tool.name for hold in list(attempt.call.task.holds.values()))
-
-
-def _read_of(call: GuardedCall, result: object) -> lookups.Read | None:
-    with fail_open("reading a look-up"):
-        return lookups.read_of(call.tool, call.history.step.arguments, call.stakes, result)
-    return None
-
-
-def _is_pause(error: BaseException) -> bool:
-    """Return whether a signal asks for a person or for other arguments. The tool then expects to run again in full."""
-    signal = error.signal if isinstance(error, Passing) else error
-    if not isinstance(signal, BaseException):
-        return True
-    name = type(signal).__name__
-    if name in ("ModelRetry", "ToolFailed"):
-        cause = classify_failure(signal.__cause__) if isinstance(signal.__cause__, Exception) else None
-        is_lost = cause and cause.transient and cause.reach is Reach.UNKNOWN and cause.method in WRITING_METHODS
-        return not is_lost and classify_failure(str(signal)).reach is not Reach.UNKNOWN
-    return (
-        isinstance(signal, Exception)
-        and "Cancel" not in name
-        and name not in ("MaxTurnsExceeded", "UsageLimitExceeded")
-    )

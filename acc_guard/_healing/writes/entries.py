@@ -8,114 +8,14 @@
 =====================  ====================================================================================
 """
 
-import atexit
-import os
-import threading
-import time
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from acc_guard import _clock
-from acc_guard._faults import fail_open
 from acc_guard._healing.writes.subject import is_near_copy
 from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._records.write import State, WriteRecord
-from acc_guard._store import last_good
 from acc_guard._store.writes import Transaction, WriteStore, parse
-
-
-_PAUSE_SECONDS = 0.5
-
-
-class Backlog:
-    """The outcomes that a store could not take, which a thread stores as soon as it can.
-
-    Until then other workers see such a write as running and wait for it, so this cannot be left to the next call.
-    """
-
-    def __init__(self) -> None:
-        self.clear()
-        _backlogs.add(self)
-
-    def clear(self) -> None:
-        self._waiting: set[Callable[[], None]] = set()
-        self._lock, self._has_thread = threading.Lock(), False
-
-    def add(self, save: Callable[[], None]) -> None:
-        """Queue ``save``, which raises StoreError while it cannot be done. Two threads may run it, without harm."""
-        with self._lock:
-            self._waiting.add(save)
-            if not self._has_thread:
-                with suppress(RuntimeError):  # No thread can start at shutdown.
-                    threading.Thread(target=_retry, args=(weakref.ref(self),), name="acc-guard", daemon=True).start()
-                    self._has_thread = True
-
-    def flush(self) -> None:
-        for save in self._waiting.copy():
-            with fail_open("recording a write"), suppress(StoreError):
-                save()
-                self._waiting.discard(save)
-
-    def _is_finished(self) -> bool:
-        with self._lock:
-            self._has_thread = bool(self._waiting)
-            return not self._has_thread
-
-
-def _retry(reference: "weakref.ref[Backlog]") -> None:
-    """Flush a backlog until it is empty or its guard is gone. What has not been stored by then counts as unknown."""
-    while True:
-        time.sleep(_PAUSE_SECONDS)
-        if (backlog := reference()) is None:
-            return
-        backlog.flush()
-        if backlog._is_finished():
-            return
-        del backlog
-
-
-_backlogs: "weakref.WeakSet[Backlog]" = weakref.WeakSet()
-
-
-@atexit.register
-def _at_exit() -> None:
-    for backlog in list(_backlogs):
-        backlog.flush()
-
-
-def _after_fork() -> None:
-    """Empty the backlogs in a child process, since the parent stores its own outcomes."""
-    for backlog in list(_backlogs):
-        backlog.clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
-
-
-_PREFIX = "held-"
-
-
-def note(root: Path, record: WriteRecord) -> None:
-    """Bring a write's copy in step. One that has never been held costs nothing."""
-    if record.was_held and record.is_open and record.holds:
-        last_good.write(root, _PREFIX + record.id, record.to_json())
-    elif record.was_held:
-        last_good.remove(root, _PREFIX + record.id)
-
-
-def read(root: Path) -> Iterator[WriteRecord]:
-    for name in last_good.names(root, _PREFIX):
-        with suppress(RecordError):
-            record = WriteRecord.from_json(last_good.read(root, name))
-            if record.until > _clock.current.now().timestamp():
-                yield record
-            else:
-                last_good.remove(root, name)
-
 
 Change = Callable[[WriteRecord], object]
 

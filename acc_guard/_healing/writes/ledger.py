@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from acc_guard import _clock
 from acc_guard._faults import log
-from acc_guard._healing.writes.entries import OPEN, Backlog, Change, Entries, are_same, every_write, note, read
+from acc_guard._healing.writes.backups import Backlog, HoldCopies, save_late
+from acc_guard._healing.writes.entries import OPEN, Change, Entries, are_same, every_write
 from acc_guard._healing.writes.subject import says_something_else
 from acc_guard._records.errors import InputError, StoreError
 from acc_guard._records.pattern import NO_TOOL
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from acc_guard._store.shared.writes import SharedWrites
 
 T = TypeVar("T")
-Stands = Callable[[WriteRecord], bool]
+_Stops = Callable[[WriteRecord], bool]
 
 PARENT_VARIABLE = "ACC_PROXY_OWNER"
 """Names the MCP proxy that started this process. Its claims are on the very calls that it passes on to us."""
@@ -49,11 +50,9 @@ class Ledger:
 
             self._server = writes.SharedWrites(places.store, places.server, timeout=settings.storage.timeout_seconds)
             self._stores.insert(0, self._server)
-        self._root = places.store if places and not places.server else None
-        """Where held writes have copies. A shared server is the truth, and needs none."""
-        self._stand_ins: set[str] = set()
-        """The held writes that the memory has from their copies, while the disk cannot show them."""
-        self._homes: dict[str, WriteStore] = {}
+        # A shared server is the truth, and needs no copies.
+        self._copies = HoldCopies(places.store if places and not places.server else None, self._stores[0], self._memory)
+        self._claimed_in: dict[str, WriteStore] = {}
         """For each try that this process is running, the store that has its claim."""
         self._backlog = Backlog()
         self._prune_at = float("-inf")
@@ -69,45 +68,45 @@ class Ledger:
 
     def is_degraded(self, claimed: WriteRecord) -> bool:
         """Return whether the best store was away, so that the claim has gone to a lesser one."""
-        return self._homes.get(claimed.attempt, self._stores[0]) is not self._stores[0]
+        return self._claimed_in.get(claimed.attempt, self._stores[0]) is not self._stores[0]
 
     def claim(
-        self, new: WriteRecord, *, stands: Stands, mark: str = "", is_declared: bool = False, only_ask: bool = False
+        self, new: WriteRecord, *, stops: _Stops, mark: str = "", is_declared: bool = False, only_ask: bool = False
     ) -> WriteRecord | None:
-        """Claim a write and return None, or return the earlier write that is in its way.
+        """Claim a write and return None, or return the earlier write that stops it.
 
-        ``stands`` says whether an earlier write with this identity, or a held near copy, keeps this one from running.
+        ``stops`` says whether an earlier write with this identity, or a held near copy, keeps this one from running.
         A claim that takes up an earlier try changes the id and the token of ``new``.
 
         Raises:
             StoreError: The tool ``is_declared`` to write, and its claim cannot be stored where all workers see it.
         """
         self._catch_up(needs_server=is_declared)
-        if self._stand_ins:
-            self._recover_holds()
+        if self._copies.in_memory:
+            self._copies.restore()
         # What was claimed during an outage is still in a lesser store.
         lesser = [store for store in self._stores[1:] if _has_before(store, new)]
         for store in lesser:
-            if earlier := self._ask(store, new, stands):
+            if earlier := self._find_stopper(store, new, stops):
                 return earlier
         for store in self._stores:
             try:
                 if only_ask:
-                    return self._transact(store, partial(self._in_the_way, store, new, stands))
-                if earlier := self._claim_in(store, new, stands, mark):
+                    return self._transact(store, partial(self._stopper_in, store, new, stops))
+                if earlier := self._claim_in(store, new, stops, mark):
                     return earlier
             except StoreError as error:
                 if is_declared:
                     raise
                 self._warn(error)
-                if self._recover_holds() and (earlier := self._ask(self._memory, new, stands)):
+                if self._copies.restore() and (earlier := self._find_stopper(self._memory, new, stops)):
                     return earlier
-                if earlier := self._look(store, new, stands):
+                if earlier := self._read_stopper(store, new, stops):
                     return earlier
             else:
                 for other in (each for each in lesser if each is not store):
                     with suppress(StoreError):
-                        self._transact(other, partial(_use_up_release, new))
+                        self._transact(other, partial(_close_hold, new))
                 return None
         raise AssertionError("the memory always takes a claim")
 
@@ -131,7 +130,7 @@ class Ledger:
 
         It needs no flush: a claim whose end a power cut has undone is unknown, and so is held.
         """
-        store = self._homes.get(record.attempt)
+        store = self._claimed_in.get(record.attempt)
 
         def of_this_try(stored: WriteRecord) -> None:
             if stored.attempt == record.attempt:
@@ -146,9 +145,9 @@ class Ledger:
         except StoreError as error:
             self._warn(error)
             self._transact(self._memory, lambda entries: entries.add(record))
-            self._backlog.add(partial(_save_late, store or self._stores[0], self._memory, replace(record)))
+            self._backlog.add(partial(save_late, store or self._stores[0], self._memory, replace(record)))
         finally:
-            self._homes.pop(record.attempt, None)
+            self._claimed_in.pop(record.attempt, None)
 
     def update(self, id_: str, change: Change) -> WriteRecord | None:
         """Change a write wherever it is stored, and return it, or None if there is no such write."""
@@ -172,7 +171,7 @@ class Ledger:
     def of_conversation(self, conversations: Sequence[str]) -> list[WriteRecord]:
         """Return the writes that are running or have been held there, from each store that can be read."""
         found: dict[str, WriteRecord] = {}
-        self._recover_holds()
+        self._copies.restore()
         for store in self._stores:
             with suppress(StoreError):
                 found |= {each.id: each for each in Entries(store.view()).related(conversations)}
@@ -234,7 +233,7 @@ class Ledger:
             with suppress(StoreError):
                 if store.prune(_clock.current.now().timestamp()):
                     self._prune_at = float("-inf")
-        self._recover_holds()
+        self._copies.restore()
         if self._owner:
             self._owner.tidy()
 
@@ -246,106 +245,88 @@ class Ledger:
         if self._owner:
             self._owner.close()
 
-    def _recover_holds(self) -> bool:
-        """Put back the held writes that the disk has lost, and return whether the memory stands in for any."""
-        disk, copies = self._stores[0], {each.id: each for each in read(self._root)} if self._root else {}
-        for id_ in {*copies, *self._stand_ins}:
-            kept = Entries(self._memory.view()).get(id_)
-            try:
-                if Entries(disk.view()).get(id_) is None and id_ in copies:
-                    disk.transact(partial(_put_back, copies[id_]))
-            except StoreError:
-                if kept is None and id_ in copies:
-                    self._memory.transact(partial(_put_back, copies[id_]))
-                    self._stand_ins.add(id_)
-            else:
-                if id_ in self._stand_ins and kept and kept.state == "unknown":
-                    self._memory.transact(lambda file: Entries(file).remove(kept))  # noqa: B023
-                self._stand_ins.discard(id_)
-        return bool(self._stand_ins)
-
-    def _claim_in(self, store: WriteStore, new: WriteRecord, stands: Stands, mark: str) -> WriteRecord | None:
+    def _claim_in(self, store: WriteStore, new: WriteRecord, stops: _Stops, mark: str) -> WriteRecord | None:
         claimed: WriteRecord | None = None
 
         def work(entries: Entries) -> WriteRecord | None:
             nonlocal claimed
             if any(each.attempt == new.attempt for each in entries.before(new)):
                 return None  # The server took this very claim, and the client sent it twice.
-            if earlier := self._in_the_way(store, new, stands, entries):
+            if earlier := self._stopper_in(store, new, stops, entries):
                 return earlier
             entries.add(claimed := _next_try(new, entries.before(new)), mark)
             return None
 
         try:
             if new.owner:
-                self._show_life(store)
+                self._mark_alive(store)
                 # Noted before the commit, or another thread could take the claim for an abandoned one.
-                self._homes[new.attempt] = store
+                self._claimed_in[new.attempt] = store
             earlier = self._transact(store, work, durable=new.holds)
         except BaseException:
-            self._homes.pop(new.attempt, None)
+            self._claimed_in.pop(new.attempt, None)
             if claimed:
                 # The store may have taken the claim all the same, and its call will not run.
-                self._backlog.add(partial(_save_late, store, None, replace(claimed, state="rejected")))
+                self._backlog.add(partial(save_late, store, None, replace(claimed, state="rejected")))
             raise
         if earlier:
-            self._homes.pop(new.attempt, None)
+            self._claimed_in.pop(new.attempt, None)
         elif claimed:
             vars(new).update(vars(claimed))
         return earlier
 
-    def _in_the_way(self, store: WriteStore, new: WriteRecord, stands: Stands, entries: Entries) -> WriteRecord | None:
+    def _stopper_in(self, store: WriteStore, new: WriteRecord, stops: _Stops, entries: Entries) -> WriteRecord | None:
         """Return the earlier write that stops a new one. A claim whose process has died becomes unknown first."""
         earlier = entries.before(new)
         for each in earlier:
             if each.state == "running" and not self._is_running(each, store, with_grace=True):
                 _abandon(each)
                 entries.save(each, was="running")
-        return next(filter(stands, sorted(earlier, key=lambda each: not each.is_open)), None)
+        return next(filter(stops, sorted(earlier, key=lambda each: not each.is_open)), None)
 
-    def _ask(self, store: WriteStore, new: WriteRecord, stands: Stands) -> WriteRecord | None:
+    def _find_stopper(self, store: WriteStore, new: WriteRecord, stops: _Stops) -> WriteRecord | None:
         try:
-            return self._transact(store, partial(self._in_the_way, store, new, stands))
+            return self._transact(store, partial(self._stopper_in, store, new, stops))
         except StoreError:
-            return self._look(store, new, stands)
+            return self._read_stopper(store, new, stops)
 
-    def _look(self, store: WriteStore, new: WriteRecord, stands: Stands) -> WriteRecord | None:
+    def _read_stopper(self, store: WriteStore, new: WriteRecord, stops: _Stops) -> WriteRecord | None:
         """Return the write that stops a new one, by reading alone. A locked, read-only or full store allows that."""
         with suppress(StoreError):
             entries, is_kept = Entries(store.view()), Entries(self._memory.view()).get
             # The memory has the outcomes that this store could not take, and has been asked already.
-            return self._in_the_way(store, new, lambda each: not is_kept(each.id) and stands(each), entries)
+            return self._stopper_in(store, new, lambda each: not is_kept(each.id) and stops(each), entries)
         return None
 
     def _update(self, id_: str, change: Change, *, durable: bool) -> WriteRecord | None:
-        found, trouble = None, None
+        found, last_error = None, None
         for store in self._stores:
             try:
                 if Entries(store.view()).get(id_):
                     found = self._transact(store, lambda entries: entries.update(id_, change), durable=durable)
             except StoreError as error:
-                trouble = error
-        if found is None and trouble:
-            raise trouble
-        if found and self._root:
-            note(self._root, found)
+                last_error = error
+        if found is None and last_error:
+            raise last_error
+        if found:
+            self._copies.update(found)
         return found
 
     def _is_running(self, record: WriteRecord, store: WriteStore, *, with_grace: bool = False) -> bool:
         if not record.owner:
             return (_clock.current.now() - datetime.fromisoformat(record.at)).total_seconds() < _HOST_SECONDS
         if record.owner == self.owner:
-            return record.attempt in self._homes
+            return record.attempt in self._claimed_in
         alive = self._owner.is_alive(record.owner) if self._owner else None
         if alive is None and self._server and store is self._server:
             return self._server.is_alive(record.owner, with_grace=with_grace)
         return bool(alive)
 
-    def _show_life(self, store: WriteStore) -> None:
+    def _mark_alive(self, store: WriteStore) -> None:
         if self._server and store is self._server:
             self._server.keep_alive(self.owner)
             with suppress(StoreError):  # The lease serves this machine too, only more slowly.
-                self._show_life(self._stores[1])
+                self._mark_alive(self._stores[1])
         elif self._owner and store is not self._memory:
             self._owner.show_life()
 
@@ -356,8 +337,7 @@ class Ledger:
 
         value, entries = store.transact(run, durable=durable)
         for record in entries.changed:
-            if self._root:
-                note(self._root, record)
+            self._copies.update(record)
             if self.on_change:
                 self.on_change(replace(record))
         return value
@@ -407,27 +387,13 @@ def _erase_words(record: WriteRecord) -> None:
     record.erase_words()
 
 
-def _put_back(record: WriteRecord, file: Transaction) -> None:
-    if (entries := Entries(file)).get(record.id) is None:
-        entries.add(record)
-
-
 def _abandon(record: WriteRecord) -> None:
     record.state, record.was_held = "unknown" if record.holds else "rejected", record.holds
 
 
-def _use_up_release(new: WriteRecord, entries: Entries) -> None:
+def _close_hold(new: WriteRecord, entries: Entries) -> None:
     """Close the write that was held in this store, since its next try has been claimed in another."""
     for each in entries.before(new):
         if each.state == "unknown":
             each.state = "rejected"
             entries.save(each, was="unknown")
-
-
-def _save_late(store: WriteStore, memory: MemoryWrites | None, ended: WriteRecord) -> None:
-    """Store an outcome, with what has been learned of it while the ``memory`` kept it."""
-    if memory and (kept := Entries(memory.view()).get(ended.id)) and kept.attempt == ended.attempt:
-        ended = kept
-    store.transact(lambda file: Entries(file).end(ended))
-    if memory:
-        memory.transact(lambda file: Entries(file).remove(ended))

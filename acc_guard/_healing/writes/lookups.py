@@ -79,7 +79,7 @@ def read_of(tool: Tool, arguments: Arguments, stakes: Stakes, result: object) ->
         return None
     if _THINKS.intersection(words) or isinstance(result, Iterator):
         return None
-    values = tuple(("".join(names[-1:]), text_of(value)[:2000]) for names, value in leaves(arguments))
+    values = tuple(("".join(path[-1:]), text_of(value)[:2000]) for path, value in leaves(arguments))
     # A URL or a query names what it reads.
     words += [word for name, value in values if name in ("url", "path", "query", "sql") for word in words_of(value)]
     return Read(_stems(words), values, result)
@@ -87,12 +87,12 @@ def read_of(tool: Tool, arguments: Arguments, stakes: Stakes, result: object) ->
 
 def learn_from(read: Read, write: WriteRecord) -> None:
     """Release the write if the read is about it and does not show it. A write that was once shown stays held."""
-    about = _About(write)
-    if write.shown or write.job or not about.is_subject_of(read):
+    recognizer = _Recognizer(write)
+    if write.shown or write.job or not recognizer.is_subject_of(read):
         return
     data = _parsed(read.result)
-    is_filtered = about.is_named_in(" ".join(value for _, value in read.values))
-    if about.is_shown_in(data, read, is_filtered=is_filtered):
+    is_filtered = recognizer.is_named_in(" ".join(value for _, value in read.values))
+    if recognizer.is_shown_in(data, read, is_filtered=is_filtered):
         write.shown, write.released = True, False
     elif is_filtered or not _has_more(data):
         write.released = True
@@ -100,12 +100,14 @@ def learn_from(read: Read, write: WriteRecord) -> None:
 
 def fitting_tools(write: WriteRecord, offered: Iterable[tuple[Tool, Stakes]]) -> list[str]:
     """Return the names of the reading tools that could show the write, the likeliest first."""
-    about, scores = _About(write), {}
+    recognizer, scores = _Recognizer(write), {}
     for tool, stakes in offered:
         if read := read_of(tool, {}, stakes, None):
             takes = tool.parameters.properties if tool.parameters else {}
-            shared = [name for name in takes if name in about.ids]
-            scores[tool.name] = 2 * len(read.words & about.signs) + len(read.words & about.nouns) + len(shared)
+            shared = [name for name in takes if name in recognizer.ids]
+            scores[tool.name] = (
+                2 * len(read.words & recognizer.signs) + len(read.words & recognizer.nouns) + len(shared)
+            )
     return sorted((name for name in scores if scores[name]), key=lambda name: -scores[name])[:3]
 
 
@@ -118,7 +120,7 @@ def is_undone_by(write: WriteRecord, tool: str, arguments: Arguments) -> bool:
     if names.kind_of(tool, arguments) in (names.Kind.LOCAL, names.Kind.COMMAND):
         return any(file in given for file in re.findall(r"(?<=['/\\])[^'/\\@]+\.[A-Za-z]\w{1,3}(?=')", write.summary))
     undoes = names.undoes(tool, arguments)
-    if _stems(words) & _About(write).nouns:
+    if _stems(words) & _Recognizer(write).nouns:
         return undoes or not _EDITS.isdisjoint(words)
     # Deleting a note about the customer takes no charge back, but deleting what the charge returned does.
     asked, returned = (set(filter(is_id, tokens_of(text))) for text in (write.summary, json.dumps(write.result)))
@@ -129,8 +131,8 @@ def is_undone_by(write: WriteRecord, tool: str, arguments: Arguments) -> bool:
 
 def names_an_item(write: WriteRecord) -> bool:
     """Return whether one of a write's arguments is an id, by which it could be looked up."""
-    about = _About(write)
-    return any(about.identifies(name, value.partition(" #")[0]) for name, value in write.targets.items())
+    recognizer = _Recognizer(write)
+    return any(recognizer.identifies(name, value.partition(" #")[0]) for name, value in write.targets.items())
 
 
 def name_words(tool: str) -> list[str]:
@@ -138,7 +140,7 @@ def name_words(tool: str) -> list[str]:
     return words_of(re.split(r"__+|[/:]", tool)[-1][:200])
 
 
-class _About:
+class _Recognizer:
     """The words and values by which a write can be recognised."""
 
     def __init__(self, write: WriteRecord) -> None:
@@ -284,7 +286,7 @@ class _About:
         days = re.findall(r"\b\d{4}-\d\d-\d\d", _text(entry))
         if days and max(days) < day_before and not any(day in self._write.summary for day in days):
             return True
-        values = [("".join(names[-1:]), value) for names, value in leaves({"": entry})]
+        values = [("".join(path[-1:]), value) for path, value in leaves({"": entry})]
         if self._amounts:
             own = {word for name in self._write.amounts for word in words_of(name)} | _AMOUNTS
             stated = [n for name, v in values if own.intersection(words_of(name)) for n in _numbers(v)]

@@ -23,7 +23,7 @@ from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.tool import fingerprint
 from acc_guard._records.write import WriteRecord
 
-Role = Literal["target", "amount", "text", "option"]
+_Role = Literal["target", "amount", "text", "option"]
 
 # Each table is matched against the last word of an argument's name.
 _TEXTS = table("""
@@ -126,7 +126,7 @@ def is_near_copy(one: WriteRecord, other: WriteRecord) -> bool:
         return True
     if one.summary == one.tool:
         return False  # Its words have been forgotten.
-    fewer, more = sorted((_fixed(one), _fixed(other)), key=len)
+    fewer, more = sorted((_targets_and_amounts(one), _targets_and_amounts(other)), key=len)
     if not fewer <= more or (more and not fewer):
         return False
     first, second = (set(tokens_of(" ".join(each.texts.values()))) for each in (one, other))
@@ -151,7 +151,7 @@ def changed_values(one: WriteRecord, other: WriteRecord) -> set[str]:
     return {re.split(r"[.\[]", path)[0] for path, _ in first ^ second}
 
 
-def role_of(name: str, value: object, tool: str = "") -> Role:
+def role_of(name: str, value: object, tool: str = "") -> _Role:
     if isinstance(value, bool):
         return "option"
     if role := _role_by_name(name, "request" in tool.lower()):
@@ -197,7 +197,7 @@ def origin_of(function: object, receiver: object) -> list[str]:
 
 
 @lru_cache(maxsize=2048)
-def _role_by_name(name: str, is_about_requests: bool) -> Role | None:
+def _role_by_name(name: str, is_about_requests: bool) -> _Role | None:
     words = words_of(name[-100:]) or [""]
     # In `approve_request(request_id)` the id names the item.
     if words[-1] in _OPTIONS or (_ONE_TIME.search(" ".join(words)) and not (is_about_requests and "request" in words)):
@@ -205,7 +205,7 @@ def _role_by_name(name: str, is_about_requests: bool) -> Role | None:
     return "text" if words[-1] in _TEXTS else "target" if words[-1] in _TARGETS else None
 
 
-def _fixed(record: WriteRecord) -> set[tuple[str, str]]:
+def _targets_and_amounts(record: WriteRecord) -> set[tuple[str, str]]:
     """Return a write's targets and amounts. The order of recipients does not matter, but their number does."""
     lists: dict[str, list[str]] = {}
     for path, value in (*record.targets.items(), *record.amounts.items()):

@@ -1,4 +1,4 @@
-"""The ledger on a store that is in trouble, and what it keeps, prunes and leaves behind."""
+"""The ledger on a store that fails, and what it keeps, prunes and leaves behind."""
 
 import gc
 import os
@@ -83,15 +83,15 @@ def out_of_memory(machines):
     machines.server.client.config_set("maxmemory", 0)
 
 
-def troubles(*faults):
+def faults(*faults):
     """Run a test once for each fault, and in a fork, since some of them change what a process may do."""
     cases = [("server" if each in (away, silent, out_of_memory) else "disk", each) for each in faults]
 
     def decorate(test):
-        @pytest.mark.parametrize(("fleet", "trouble"), cases, indirect=["fleet"])
-        def run(fleet, trouble, caplog):
+        @pytest.mark.parametrize(("fleet", "fault"), cases, indirect=["fleet"])
+        def run(fleet, fault, caplog):
             # The server belongs to this process, which alone can start it again.
-            assert not (test(fleet, trouble, caplog) if fleet.server else Worker(test, fleet, trouble, caplog).wait())
+            assert not (test(fleet, fault, caplog) if fleet.server else Worker(test, fleet, fault, caplog).wait())
 
         return run
 
@@ -103,13 +103,13 @@ def in_a_task(guard, pay, order):
         return pay(order)
 
 
-@troubles(locked, damaged, read_only, full, away, silent, out_of_memory)
-def test_a_declared_write_is_refused_with_the_cause_until_the_store_is_back(fleet, trouble, caplog):
+@faults(locked, damaged, read_only, full, away, silent, out_of_memory)
+def test_a_declared_write_is_refused_with_the_cause_until_the_store_is_back(fleet, fault, caplog):
     # A second is the least that counts as silence, which is remembered for a while.
-    guard = fleet.guard(storage={"timeout_seconds": 1 if trouble is silent else 0.2, "sync_seconds": 60})
+    guard = fleet.guard(storage={"timeout_seconds": 1 if fault is silent else 0.2, "sync_seconds": 60})
     pay = fleet.tool(guard, effect="write")
     in_a_task(guard, pay, "A-1")
-    with trouble(fleet) as cause:
+    with fault(fleet) as cause:
         for _ in range(2):
             with pytest.raises(Blocked, match=cause):
                 in_a_task(guard, pay, "A-2")
@@ -118,12 +118,12 @@ def test_a_declared_write_is_refused_with_the_cause_until_the_store_is_back(flee
     assert fleet.bank.paid == {"A-1": 1, "A-2": 1}
 
 
-@troubles(locked, damaged, read_only, full, away, silent, out_of_memory)
-def test_another_write_runs_with_a_warning_and_is_held_until_it_is_settled(fleet, trouble, caplog):
+@faults(locked, damaged, read_only, full, away, silent, out_of_memory)
+def test_another_write_runs_with_a_warning_and_is_held_until_it_is_settled(fleet, fault, caplog):
     guard = fleet.guard(**QUICK)
     pay = fleet.tool(guard)
     in_a_task(guard, pay, "A-1")
-    with trouble(fleet):
+    with fault(fleet):
         with pytest.raises(TimeoutError):
             in_a_task(guard, fleet.tool(guard, time_out), "A-2")
         with pytest.raises(Blocked):
@@ -139,21 +139,21 @@ def test_another_write_runs_with_a_warning_and_is_held_until_it_is_settled(fleet
     assert not guard.writes(state="unknown")
 
 
-@troubles(locked, read_only, full, out_of_memory)
-def test_a_store_that_can_only_be_read_still_holds_a_write(fleet, trouble, caplog):
+@faults(locked, read_only, full, out_of_memory)
+def test_a_store_that_can_only_be_read_still_holds_a_write(fleet, fault, caplog):
     first, second = fleet.guard("a", **QUICK), fleet.guard("b", **QUICK)
     with pytest.raises(TimeoutError):
         in_a_task(first, fleet.tool(first, after=time_out), "A-1")
-    with trouble(fleet), pytest.raises(Blocked):
+    with fault(fleet), pytest.raises(Blocked):
         in_a_task(second, fleet.tool(second), "A-1")
     assert fleet.bank.paid == {"A-1": 1}
 
 
-@troubles(locked, full, away, silent)
-def test_an_outcome_is_stored_when_the_store_is_back_without_another_call(fleet, trouble, caplog):
+@faults(locked, full, away, silent)
+def test_an_outcome_is_stored_when_the_store_is_back_without_another_call(fleet, fault, caplog):
     guard, other = fleet.guard("a", **QUICK), fleet.guard("b")
     with ExitStack() as outage:
-        pay = fleet.tool(guard, after=lambda: outage.enter_context(trouble(fleet)), key="order")
+        pay = fleet.tool(guard, after=lambda: outage.enter_context(fault(fleet)), key="order")
         assert pay("A-1") == pay("A-1") == "receipt for A-1"
     assert eventually(lambda: states(other) == ["done"])
     assert fleet.tool(other, key="order")("A-1") == "receipt for A-1"
