@@ -5,7 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -41,6 +41,7 @@ from acc_guard._records.write import digest_of_scope
 from acc_guard._store.base import FILES, Update
 from acc_guard._store.database import TASKS
 from acc_guard._store.disk import DiskStore
+from acc_guard._store.locks import locked, locked_by_sqlite
 from acc_guard._store.shared.outbox import FILE_TOMBSTONES
 from acc_guard._transcripts import turns
 from acc_guard._workspace import (
@@ -55,7 +56,7 @@ from acc_guard._workspace import (
     writing,
 )
 from acc_guard._workspace.evidence_files import Roots, read
-from acc_guard._workspace.writing import Backups, Lines, content, locked, replace_file
+from acc_guard._workspace.writing import Backups, Lines, content, replace_file
 
 # Workspace files and hooks' tasks: ours lose the forgotten words, and a user's own are only searched for them.
 
@@ -92,9 +93,7 @@ def clear_tasks(store: Path, scope: str) -> None:
     """Remove the stored tasks of the scope with this digest, which hold its arguments and errors. Raises OSError."""
     for path in (store / TASKS).glob("*.json"):
         # An event that is under way would store its task again.
-        with suppress(FileNotFoundError), ExitStack() as stack:
-            with suppress(FileNotFoundError):
-                stack.enter_context(locked(path.with_suffix(".lock")))
+        with suppress(FileNotFoundError), locked_by_sqlite(path.with_suffix(".lock")):
             try:
                 is_theirs = json.loads(path.read_bytes()).get("scope", "") == scope
             except (ValueError, AttributeError):
@@ -109,7 +108,7 @@ def rewrite_views(bank: AgentRecords) -> None:
     if not workspace.is_dir():
         return
     faults = []
-    with locked(workspace):
+    with locked(bank.store, workspace):
         for write in _writers(bank):
             try:
                 write()

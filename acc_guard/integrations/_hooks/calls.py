@@ -26,7 +26,8 @@ from acc_guard._records.errors import StoreError
 from acc_guard._records.failure import Category
 from acc_guard._records.write import State, WriteRecord, digest_of_scope, ids_released_by
 from acc_guard._store.database import make_folders
-from acc_guard._workspace.writing import locked, replacing
+from acc_guard._store.locks import locked_by_sqlite
+from acc_guard._workspace.writing import replacing
 from acc_guard.integrations._hooks import HookPaths, precheck, tasks
 
 # The ledger of writes in a host that runs the tools itself, and that may never say how a call ended.
@@ -47,7 +48,7 @@ def leave_mark(site: HookPaths, core: Core) -> None:
     with suppress(OSError), ExitStack() as stack:
         make_folders(site.store, site.open_mark.parent)
         # Without the lock, an event that has found nothing could remove the mark of a parallel call's claim.
-        stack.enter_context(locked(site.open_mark.parent, seconds=_LOCK_SECONDS))
+        stack.enter_context(locked_by_sqlite(site.open_mark.with_name("open-marks.lock"), seconds=_LOCK_SECONDS))
         if not (found := open_in(site, core)):
             site.open_mark.unlink()
             return

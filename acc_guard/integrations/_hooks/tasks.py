@@ -24,7 +24,8 @@ from acc_guard._records.failure import Category, Failure, Reach
 from acc_guard._records.fix import Fix
 from acc_guard._records.write import digest_of_scope
 from acc_guard._store.database import make_folders
-from acc_guard._workspace.writing import locked, replacing
+from acc_guard._store.locks import locked_by_sqlite
+from acc_guard._workspace.writing import replacing
 from acc_guard.integrations._hooks import SESSIONS, HookPaths
 
 # A task as JSON, and back. It holds no result, and no argument that is not redacted.
@@ -140,8 +141,7 @@ def kept(site: HookPaths, core: Core) -> Iterator[Kept]:
     with ExitStack() as stack:
         with suppress(OSError):
             make_folders(site.store, folder)
-            (lock := site.task_file.with_suffix(".lock")).touch()
-            stack.enter_context(locked(lock, seconds=_LOCK_SECONDS))
+            stack.enter_context(locked_by_sqlite(site.task_file.with_suffix(".lock"), seconds=_LOCK_SECONDS))
         stored = site.stored_task()
         own = Kept(_task_in(stored, site))
         before = to_json(own.task)
