@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from acc_guard import _clock, _faults
-from acc_guard._guard import guard
+from acc_guard._guard import default
 from acc_guard._guard.guard import Guard
 from acc_guard._healing import drivers
 from acc_guard._records.episode import Episode
@@ -86,8 +86,8 @@ def sandbox(*, config: Mapping[str, Any] | str | PathLike[str] | None = None) ->
     with tempfile.TemporaryDirectory(prefix="acc-guard-", ignore_cleanup_errors=True) as folder:
         store = Path(folder) / ".acc-guard"
         box = Sandbox(Guard(store, workspace=folder, config=config), FakeClock(), store)
-        before = guard.default, _clock.current
-        guard.default, _clock.current = box.guard, box.clock
+        before = default.guard, _clock.current
+        default.guard, _clock.current = box.guard, box.clock
         _faults.watchers.append(faults)
         try:
             yield box
@@ -96,6 +96,6 @@ def sandbox(*, config: Mapping[str, Any] | str | PathLike[str] | None = None) ->
             box.guard._repository.close()
             box.guard._healer.ledger.close()
             _faults.watchers[:] = [other for other in _faults.watchers if other is not faults]
-            guard.default, _clock.current = before
+            default.guard, _clock.current = before
     if faults:
         raise AssertionError(f"acc-guard swallowed {len(faults)} fault(s) of its own") from faults[0]

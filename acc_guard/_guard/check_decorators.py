@@ -21,7 +21,8 @@ from acc_guard._guard.checks import failure_of, findings_of, recorded
 from acc_guard._guard.core import Core
 from acc_guard._guard.decorator import Guardable, Proxy, decorate
 from acc_guard._guard.decorator_options import Binding, binds, kind_of, name_of, signature_of
-from acc_guard._guard.guard import Guard, check_guard, healer_for
+from acc_guard._guard.default import check_guard, core_for
+from acc_guard._guard.guard import Guard
 from acc_guard._healing import task
 from acc_guard._healing.drivers import Flow, Invoke, Io, adrive, drive
 from acc_guard._healing.target import CallResult, Outcome
@@ -137,7 +138,7 @@ class _Step:
         parameter = next(name for name in self._names if name in bound.arguments)
         around, config = task.around(), langchain_runs.current_config()
         around = langchain_runs.innermost_frame(config, around) if config else around
-        core = healer_for(precondition.guard, around)
+        core = core_for(precondition.guard, around)
         ran: Outcome = yield Invoke(
             lambda: precondition.check(core, arguments[parameter], arguments), around, may_block=True
         )
@@ -297,7 +298,7 @@ def guard_delivery(
             raise ConfigError(f"guard_delivery: {option} must be a function of one argument{others}")
     if audit is not None and kind_of(audit) == "async generator":
         raise ConfigError("guard_delivery: an async audit must return its findings, not yield them")
-    workspace = healer_for(guard, None).workspace if check_guard(guard) else locate(None, None, None).workspace
+    workspace = core_for(guard, None).workspace if check_guard(guard) else locate(None, None, None).workspace
     check = _Check(load_policy(policy, workspace), method, audit, model_audit)
 
     def wrap(body: Any, _: object) -> Any:

@@ -14,8 +14,9 @@ import wrapt
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.returned import is_failure
 from acc_guard._guard.decorator_options import Options, checked_options, kind_of
+from acc_guard._guard.default import SendersDefault
 from acc_guard._guard.function_calls import Guarded
-from acc_guard._guard.guard import Guard, SendersDefault
+from acc_guard._guard.guard import Guard
 from acc_guard._guard.langchain_tools import bodies_of, is_tool
 from acc_guard._healing import task
 from acc_guard._healing.call import GuardedCall

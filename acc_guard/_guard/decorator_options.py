@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from inspect import Parameter, Signature
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from acc_guard._guard.guard import Guard, check_guard
+from acc_guard._guard.default import check_guard
+from acc_guard._guard.guard import Guard
 from acc_guard._guard.langchain_tools import core_of, hints_of, is_tool
 from acc_guard._healing.parameters import JSON_TYPES, Arguments, Parameters
 from acc_guard._healing.tool import Fallback, Tool

@@ -12,10 +12,11 @@ from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open, log
-from acc_guard._guard import langchain_runs, langchain_tools
+from acc_guard._guard import langchain_messages, langchain_runs, langchain_tools
 from acc_guard._guard.decorator_options import RECEIVERS, Binding, Options, Packed, binds, kind_of, tool_for
-from acc_guard._guard.guard import healer_for
-from acc_guard._guard.langchain_runs import Config, error_message, messages_of, with_notes
+from acc_guard._guard.default import core_for
+from acc_guard._guard.langchain_messages import error_message, with_notes
+from acc_guard._guard.langchain_runs import Config, messages_of
 from acc_guard._guard.langchain_tools import agent_tools, as_offered, bypasses_approval, is_tool, requested_call
 from acc_guard._healing import effects, task
 from acc_guard._healing.call import GuardedCall
@@ -81,7 +82,11 @@ class FunctionTarget(Target):
     def reply(self) -> str | None:
         if self.hosted:
             return self.hosted.reply
-        return langchain_runs.reply_of(messages_of(self.config), self.call_id) if self.config and self.call_id else None
+        return (
+            langchain_messages.reply_of(messages_of(self.config), self.call_id)
+            if self.config and self.call_id
+            else None
+        )
 
     @property
     def keeps_replies(self) -> bool:  # type: ignore[override]
@@ -110,7 +115,7 @@ class FunctionTarget(Target):
     def foresee(self) -> RawFailure | None:
         if self.config is None or self.call_id is None:
             return None
-        return langchain_tools.trouble_with(messages_of(self.config), self.call_id, self.tool)
+        return langchain_messages.trouble_with(messages_of(self.config), self.call_id, self.tool)
 
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
         if outcome.error is not None:
@@ -142,7 +147,7 @@ class FunctionTarget(Target):
     def past(self) -> Past:
         if self.hosted:
             return self.hosted.past()
-        return langchain_runs.past_of(messages_of(self.config)) if self.config else Past()
+        return langchain_messages.past_of(messages_of(self.config)) if self.config else Past()
 
     def offered(self) -> Iterable[Tool]:
         if self.hosted:
@@ -156,14 +161,14 @@ class FunctionTarget(Target):
         return {**dict.fromkeys(RECEIVERS, self.receiver), **self._hidden}
 
     def stored(self, value: object) -> tuple[str, object]:
-        if langchain_tools.is_output(value):
-            form, data = langchain_tools.stored(value, self.call_id)
+        if langchain_messages.is_output(value):
+            form, data = langchain_messages.stored(value, self.call_id)
             return ("message", {"content": data}) if form == "value" else (form, data)
         return ("pair", list(value)) if self.has_artifact and isinstance(value, tuple) else ("value", value)
 
     def restored(self, form: str, data: Any) -> Outcome | None:
         if form in ("message", "command") and self.host and self.call_id:
-            return Outcome(langchain_tools.restored(form, data, self.host.name, self.call_id))
+            return Outcome(langchain_messages.restored(form, data, self.host.name, self.call_id))
         if form == "pair" and self.has_artifact:
             return Outcome(tuple(data))
         return Outcome(self.as_result(data)) if form == "value" and not self.start else None
@@ -187,8 +192,8 @@ class FunctionTarget(Target):
 
     def _message_in(self, value: object) -> "ToolMessage | None":
         return (
-            langchain_tools.message_in(value, self.call_id)
-            if self.call_id and langchain_tools.is_output(value)
+            langchain_messages.message_in(value, self.call_id)
+            if self.call_id and langchain_messages.is_output(value)
             else None
         )
 
@@ -218,7 +223,7 @@ def open_call(
 ) -> GuardedCall:
     """``host`` is the tool whose body the function is, if it is one."""
     around = langchain_runs.innermost_frame(config, around)
-    healer = healer_for(options.guard, around)
+    healer = core_for(options.guard, around)
     messages = () if around and around.opened and around.call_id else langchain_runs.messages_of(config)
     target.config, target.listeners = config, langchain_runs.watchers_of(config)
     if host is not None:
@@ -239,19 +244,17 @@ def as_tool_message(call: GuardedCall, target: FunctionTarget, ending: CallResul
     assert target.call_id is not None
     # Another layer of ours would end the run by itself.
     if ending.ends_run and ending.escalation and target.config and not (call.outer or target.listeners):
-        from acc_guard._guard.langchain_ending import end_at_next_call
-
         with fail_open("ending a looping run"):
-            end_at_next_call(target.config, target.host.name, ending.escalation)
+            langchain_messages.end_at_next_call(target.config, target.host.name, ending.escalation)
     value = ending.outcome.value if ending.outcome else None
     artifact = value[1] if target.has_artifact and isinstance(value, tuple) and len(value) == 2 else None
-    own = langchain_tools.message_in(value, target.call_id) if langchain_tools.is_output(value) else None
+    own = langchain_messages.message_in(value, target.call_id) if langchain_messages.is_output(value) else None
     ending = replace(ending, outcome=Outcome(own)) if own else ending
     message = error_message(
         ending, name=target.host.name, call_id=target.call_id, task_id=call.task.id, artifact=artifact
     )
     if own:
-        return langchain_tools.replacing(value, own, message)
+        return langchain_messages.replacing(value, own, message)
     return (message, None) if target.has_artifact else message
 
 
@@ -318,13 +321,13 @@ class Guarded:
         self.function = function.__func__ if isinstance(function, classmethod | staticmethod) else function
         self.kind = kind_of(function)
         self.tool = tool_for(self.function, options, _tool_of)
-        self._own_healer = healer_for(options.guard, None) if options.guard else None
+        self._own_healer = core_for(options.guard, None) if options.guard else None
         named = None if effects.is_general(self.tool.name) else names.of_name(self.tool.name)
         declared = options.effect or (Effect.WRITE if options.key or options.verify else None)
         self._reads = (declared or named) is Effect.READ
         self._needs_cycle = bool(options.key) or (declared is not None and not declared.repeatable)
         self._bindings: dict[bool, tuple[Binding, Tool]] = {}
-        langchain_tools.watch_streams()
+        langchain_messages.watch_streams()
 
     def quick_frame(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Frame | None:
         """The frame for a call that has nothing to check first, and nothing to note if it succeeds."""
@@ -340,7 +343,7 @@ class Guarded:
         if "langchain_core.runnables.config" in _modules and _current_config() is not None:
             return None
         if healer is None:
-            healer = healer_for(None, around)
+            healer = core_for(None, around)
         tool = self.tool
         if self._needs_cycle or ((stated := healer.settings.tools) and tool.name in stated and _writes(tool, healer)):
             return None
@@ -404,7 +407,7 @@ class Guarded:
             with fail_open("reading the LangChain run"):
                 host = None if start else langchain_tools.calling_tool(self.function, instance)
                 return open_call(target, self.options, host, around, config)
-        return GuardedCall.inside(around, target, healer_for(self.options.guard, around), None)
+        return GuardedCall.inside(around, target, core_for(self.options.guard, around), None)
 
     def named(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Tool, Mapping[str, Any]]:
         """As the source of a journal's entry. A method's entry may or may not include its receiver."""

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from types import TracebackType
@@ -314,7 +314,8 @@ class Guard:
                 "A pickled Guard leaves its chat model, embeddings and hook behind; the copy has only ACC_MODELS."
             )
         places = self._places
-        return _reopen, (places.server or places.store, places.name, places.workspace, self._config)
+        reopen = partial(Guard, agent=places.name, workspace=places.workspace, config=self._config)
+        return reopen, (places.server or places.store,)
 
 
 class Task:
@@ -362,55 +363,14 @@ class Task:
             yield from finish.count(self._healer, self._state, WHOLE_RUN)
 
 
-default: Guard | None = None
-"""Made on first use; ``acc_guard.testing`` swaps it."""
-
-
-def healer_for(guard: Guard | None, around: Frame | None) -> Core:
-    """A layer uses its own guard, else the current task's, else the default one."""
-    global default
-    if guard is not None:
-        return guard._healer
-    if around is not None:
-        return around.healer  # type: ignore[return-value]  # Every healer is a Core.
-    if default is None:
-        made = Guard()
-        default = default or made
-    return default._healer
-
-
-class SendersDefault:
-    """Stands for the default guard in a function that is sent to a worker, which may start in another folder."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        places = _default_places()
-        return _default_of_sender, (places.server, places.store, places.name, places.workspace)
-
-
-def _default_of_sender(server: Any, store: Path, agent: str, workspace: Path) -> Guard | None:
-    """Return None if the worker's own default is the same, or if the sender's folder is on another machine."""
-    if _default_places().store == store or not (server or store.is_dir()):
-        return None
-    return _reopen(server or store, agent, workspace, None)
-
-
-def _default_places() -> Places:
-    return default._places if default else locate(None, None, None)
-
-
 def guard_at(places: Places, config: dict[str, Any] | None = None) -> Guard:
-    return _reopen(places.server or places.store, places.name, places.workspace, config)
+    store: Any = places.server or places.store
+    return Guard(store, agent=places.name, workspace=places.workspace, config=config)
 
 
-def check_guard(guard: object) -> Guard | None:
-    if guard is None or isinstance(guard, Guard):
-        return guard
-    raise ConfigError(f"guard must be a Guard, not {type(guard).__name__}")
+def healer_for(guard: Guard, _around: None) -> Core:
+    return guard._healer
 
 
 def _is_async(function: Any) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
-
-
-def _reopen(store: Any, agent: str, workspace: PathLike[str], config: Any) -> Guard:
-    return Guard(store, agent=agent, workspace=workspace, config=config)

@@ -15,8 +15,8 @@ from acc_guard import _clock
 from acc_guard._failures.classify import output_of
 from acc_guard._failures.returned import is_failure
 from acc_guard._guard.core import Core
+from acc_guard._guard.default import core_for
 from acc_guard._guard.function_calls import Guarded, guarded_of
-from acc_guard._guard.guard import healer_for
 from acc_guard._healing import advice
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
@@ -126,7 +126,7 @@ def _parsed(written: object) -> Arguments | None:
 def opened(target: HostedCall, core: Core, task: TaskState, around: Frame | None = None) -> GuardedCall:
     """A decorator's own guard heals its tool, and the adapter's rules hold all the same."""
     own = target.decorator and target.decorator.options.guard
-    call = GuardedCall(target, healer_for(own, None) if own else core, task, around)
+    call = GuardedCall(target, core_for(own, None) if own else core, task, around)
     if call.healer is not core:
         call.rule_sources.append(core)
     return call

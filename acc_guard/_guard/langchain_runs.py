@@ -1,6 +1,5 @@
 """Finding out which LangChain run, turn and tool call the current code is part of."""
 
-import json
 import sys
 import time
 from abc import ABC, abstractmethod
@@ -9,105 +8,14 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from acc_guard._failures.returned import has_failed
-from acc_guard._healing import advice
-from acc_guard._healing import task as frames
-from acc_guard._healing.target import CallResult
+from acc_guard._guard.langchain_messages import is_from_user, marker_of
 from acc_guard._healing.task import Frame, Healer, TaskState, new_id
-from acc_guard._healing.writes.conversation import Past
 from acc_guard._records.call import Escalation
 from acc_guard._records.codec import digest
 from acc_guard._records.failure import Failure
 
 if TYPE_CHECKING:
-    from langchain_core.messages import AIMessage, ToolMessage
-
-
-# Tool messages that carry the guard's words to the model.
-
-# In response_metadata, which is saved with the thread and never sent to a model.
-_MARKER = "acc_guard"
-
-
-def marker_of(message: object) -> Mapping[str, Any]:
-    marker = (getattr(message, "response_metadata", None) or {}).get(_MARKER)
-    return marker if isinstance(marker, Mapping) else {}
-
-
-def is_from_user(message: Any) -> bool:
-    """Summaries and other middleware's feedback carry lc_source: the user did not type them."""
-    return getattr(message, "type", None) == "human" and "lc_source" not in message.additional_kwargs
-
-
-def error_message(
-    ending: CallResult, *, name: str, call_id: str, task_id: str, artifact: object = None
-) -> "ToolMessage":
-    from langchain_core.messages import ToolMessage
-
-    marker: dict[str, Any] = {"task": task_id}
-    if ending.ends_run and ending.escalation:
-        marker["answer"] = advice.final_answer(ending.escalation)
-    original = ending.outcome.value if ending.outcome else None
-    blocks = getattr(original, "content", original)
-    # A screenshot of the failure is worth keeping; its text is in the ending, redacted.
-    media = [block for block in blocks if _is_media(block)] if isinstance(blocks, list) else []
-    return ToolMessage(
-        [*media, {"type": "text", "text": ending.text}] if media else ending.text,
-        name=name,
-        tool_call_id=call_id,
-        status="error",
-        artifact=artifact if artifact is not None else getattr(original, "artifact", None),
-        response_metadata={_MARKER: marker},
-    )
-
-
-def pending_answer(messages: Sequence[Any]) -> str | None:
-    """The answer that must end the run, if one of the latest tool results calls for it."""
-    for message in reversed(messages):
-        if getattr(message, "type", None) != "tool":
-            break
-        if isinstance(answer := marker_of(message).get("answer"), str):
-            return answer
-    return None
-
-
-def blocked_reply(text: str) -> "AIMessage":
-    from langchain_core.messages import AIMessage
-
-    return AIMessage(text, id=f"acc-guard-{new_id()}", response_metadata={_MARKER: {"outcome": "blocked"}})
-
-
-def with_notes(result: Any, notes: Sequence[str]) -> Any:
-    """A tool's result with the notes after it. The result's own content is not touched."""
-    from langchain_core.messages import ToolMessage
-    from langchain_core.messages.tool import ToolOutputMixin
-
-    text = "\n".join(notes)
-    if isinstance(result, ToolMessage):
-        return result.model_copy(update={"content": with_notes(result.content, notes)})
-    if isinstance(result, list) and result and all(isinstance(block, dict) and _is_block(block) for block in result):
-        return [*result, {"type": "text", "text": text}]
-    if isinstance(result, ToolOutputMixin) or (
-        isinstance(result, list) and any(isinstance(i, ToolOutputMixin) for i in result)
-    ):
-        return result
-    return f"{_as_text(result)}\n\n{text}"
-
-
-def _is_block(block: Mapping[str, Any]) -> bool:
-    return block.get("type") == "text" or _is_media(block)
-
-
-def _is_media(block: object) -> bool:
-    return isinstance(block, dict) and block.get("type") in ("image", "image_url", "audio", "video", "file", "document")
-
-
-def _as_text(result: object) -> str:
-    """As LangChain would have written it."""
-    try:
-        return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
-    except (TypeError, ValueError):
-        return str(result)
+    pass
 
 
 # Finding out which LangChain run, turn and tool call the current code is part of.
@@ -167,15 +75,6 @@ def messages_of(config: Config) -> Sequence[Any]:
     return messages if isinstance(messages := _in_state(config, "messages"), list) else ()
 
 
-def turn_in(healer: Healer, state: Mapping[str, Any]) -> tuple[TaskState, str]:
-    """Return the task and the scope of the middleware's run that has this state."""
-    config, around = current_config() or {}, frames.around()
-    task = task_for(healer, around, config, state["messages"], state.get(TASK_KEY), state.get(SCOPE_KEY)) or TaskState()
-    if around and around.call and around.task is task:
-        return task, around.call.scope
-    return task, task.scope_in(thread_of(config), healer.settings)
-
-
 def task_in_state(config: Config, around: Frame | None) -> TaskState | None:
     """Return a stand-in with the id and the scope of the middleware's task, unless that is the task ``around`` it."""
     task_id, scope = _in_state(config, TASK_KEY), _in_state(config, SCOPE_KEY)
@@ -197,29 +96,6 @@ def _in_state(config: Config, key: str) -> Any:
 def thread_of(config: Config) -> str | None:
     thread = (config.get("configurable") or {}).get("thread_id")
     return None if thread is None else str(thread)
-
-
-def reply_of(messages: Sequence[Any], call_id: str | None) -> str | None:
-    """Return a name for the model's reply that holds this call. It is the same after a pause."""
-    for message in reversed(messages):
-        if call_id in (ids := [call["id"] for call in getattr(message, "tool_calls", ())]):
-            return str(message.id or ids)
-    return None
-
-
-def past_of(messages: Sequence[Any]) -> Past:
-    past = Past()
-    for message in messages:
-        if is_from_user(message):
-            past.add_turn(str(message.text))
-        elif getattr(message, "type", None) == "tool" and (asked := past.call(message.tool_call_id)):
-            failed = message.status == "error" or has_failed(asked.tool, message.content, asked.arguments)
-            past.add_result(asked.id, message.content, has_failed=failed)
-        for number, call in enumerate(getattr(message, "tool_calls", ())):
-            past.add_call(
-                call["id"] or "", call["name"], call["args"], is_new_reply=not number, reply_name=message.id or ""
-            )
-    return past
 
 
 def task_for(

@@ -2,16 +2,19 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from acc_guard._store.database import Database, make_folders
 from acc_guard.integrations._hooks import SESSIONS, HookPaths, precheck, short_digest
 
 if TYPE_CHECKING:
+    from acc_guard._guard.core import Core
+    from acc_guard._records.write import State
     from acc_guard._transcripts.entries import Entry
     from acc_guard.integrations._hooks.answers import Judged
+    from acc_guard.integrations._hooks.calls import Endings
 
 
 # Telling a person what is broken, without saying it at every event.
@@ -102,3 +105,49 @@ def answered(
     from acc_guard.integrations._hooks import answers
 
     return answers.judge(site, answer, conversation, folder, is_again=is_again)
+
+
+# What an event tells of a conversation's open writes. Most have none, and then the guard is not loaded.
+
+
+def turn_is_over(site: HookPaths, endings: "Endings") -> None:
+    """No call of the turn is running any more, whatever has become of it."""
+    if site.open_mark.exists():
+        from acc_guard.integrations._hooks import calls
+
+        with _opened(site) as core:
+            calls.close_claims(site, core, endings, is_over=True)
+
+
+def person_said(site: HookPaths, text: str) -> None:
+    if site.open_mark.exists():
+        from acc_guard.integrations._hooks import calls
+
+        with _opened(site) as core:
+            calls.release_quoted(site, core, text)
+
+
+def call_ended(site: HookPaths, call_id: object, state: "State") -> None:
+    """The call has no result to judge, since it was interrupted or denied."""
+    if site.open_mark.exists():
+        from acc_guard.integrations._hooks import calls
+
+        with _opened(site) as core:
+            calls.end_call(site, core, call_id, state)
+
+
+def jobs_ended(site: HookPaths, has_ended: Callable[[str], bool], *, succeeded: bool = False) -> None:
+    """``has_ended`` is given the host's name of each command that was left running."""
+    if site.open_mark.exists():
+        from acc_guard.integrations._hooks import calls
+
+        with _opened(site) as core:
+            calls.end_jobs(site, core, has_ended, succeeded=succeeded)
+
+
+@contextmanager
+def _opened(site: HookPaths) -> "Iterator[Core]":
+    from acc_guard.integrations._hooks import calls, opening
+
+    yield (core := opening.core_at(site))
+    calls.leave_mark(site, core)

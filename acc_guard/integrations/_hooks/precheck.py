@@ -7,8 +7,7 @@ import json
 import os
 import re
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,9 +18,7 @@ from acc_guard._text import encoding_of
 from acc_guard.integrations._hooks import HookPaths, short_digest
 
 if TYPE_CHECKING:
-    from acc_guard._guard.core import Core
-    from acc_guard._records.write import State
-    from acc_guard.integrations._hooks.calls import Endings
+    pass
 
 
 # The settings file as hooks know it: its last good tables, and what is wrong with it now.
@@ -105,52 +102,6 @@ def _text_in(workspace: Path) -> str:
         return _UNREADABLE if path is own else ""
     text = data.decode(encoding_of(data), "replace")
     return text if path is own or "acc-guard" in text or "acc_guard" in text else ""
-
-
-# What an event tells of a conversation's open writes. Most have none, and then the guard is not loaded.
-
-
-def turn_is_over(site: HookPaths, endings: "Endings") -> None:
-    """No call of the turn is running any more, whatever has become of it."""
-    if site.open_mark.exists():
-        from acc_guard.integrations._hooks import calls
-
-        with _opened(site) as core:
-            calls.close_claims(site, core, endings, is_over=True)
-
-
-def person_said(site: HookPaths, text: str) -> None:
-    if site.open_mark.exists():
-        from acc_guard.integrations._hooks import calls
-
-        with _opened(site) as core:
-            calls.release_quoted(site, core, text)
-
-
-def call_ended(site: HookPaths, call_id: object, state: "State") -> None:
-    """The call has no result to judge, since it was interrupted or denied."""
-    if site.open_mark.exists():
-        from acc_guard.integrations._hooks import calls
-
-        with _opened(site) as core:
-            calls.end_call(site, core, call_id, state)
-
-
-def jobs_ended(site: HookPaths, has_ended: Callable[[str], bool], *, succeeded: bool = False) -> None:
-    """``has_ended`` is given the host's name of each command that was left running."""
-    if site.open_mark.exists():
-        from acc_guard.integrations._hooks import calls
-
-        with _opened(site) as core:
-            calls.end_jobs(site, core, has_ended, succeeded=succeeded)
-
-
-@contextmanager
-def _opened(site: HookPaths) -> "Iterator[Core]":
-    from acc_guard.integrations._hooks import calls, opening
-
-    yield (core := opening.core_at(site))
-    calls.leave_mark(site, core)
 
 
 _RECORDS = "SELECT value FROM Cache WHERE raw = 1 AND key > ? AND key < ?"

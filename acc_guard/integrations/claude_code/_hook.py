@@ -125,9 +125,9 @@ def reply_to(event: Json, site: HookPaths) -> Json:
 
 def _start(event: Json, site: HookPaths) -> Json:
     if event["hook_event_name"] == "SessionStart" and event.get("source") != "compact":
-        precheck.turn_is_over(site, partial(of_calls, event.get("transcript_path")))
+        events.turn_is_over(site, partial(of_calls, event.get("transcript_path")))
         # The end of a command that an earlier process has left running will never be told.
-        precheck.jobs_ended(site, lambda _: True)
+        events.jobs_ended(site, lambda _: True)
     return _context(event, events.briefing(site))
 
 
@@ -137,12 +137,12 @@ def _prompt(event: Json, site: HookPaths) -> Json:
 
     if is_notification(prompt := field(event, "prompt", str)):
         for job, succeeded in of_jobs(prompt):
-            precheck.jobs_ended(site, job.__eq__, succeeded=succeeded)
+            events.jobs_ended(site, job.__eq__, succeeded=succeeded)
         return {}
     events.new_turn(site)
-    precheck.turn_is_over(site, partial(of_calls, event.get("transcript_path"), waits=True))
+    events.turn_is_over(site, partial(of_calls, event.get("transcript_path"), waits=True))
     if not is_wakeup(site, prompt):
-        precheck.person_said(site, prompt)
+        events.person_said(site, prompt)
         if conversation := _transcript.ending_with_prompt(event.get("transcript_path"), prompt):
             events.hear(site, conversation)
     return {}
@@ -168,7 +168,7 @@ def _succeeded(event: Json, site: HookPaths) -> Json:
     if tool in TOOLS:
         note(site, [event.get("tool_input")])
     if tool == "TaskStop":  # No notification follows it.
-        precheck.jobs_ended(site, str(fields.get("task_id")).__eq__)
+        events.jobs_ended(site, str(fields.get("task_id")).__eq__)
     # At its timeout a command is not stopped. It goes on in the background, and the call counts as a success.
     if tool in _SHELLS and (job := fields.get("backgroundTaskId")):
         return _context(event, _left_running(event, site, str(job)))
@@ -200,7 +200,7 @@ def _unwrapped(response: object) -> object:
 
 def _failed(event: Json, site: HookPaths) -> Json:
     if event.get("is_interrupt"):
-        precheck.call_ended(site, event.get("tool_use_id"), "unknown")
+        events.call_ended(site, event.get("tool_use_id"), "unknown")
         return {}
     return _after(event, site, field(event, "error", str))
 
@@ -217,7 +217,7 @@ def _after(event: Json, site: HookPaths, error: object, *, by_looks: bool = Fals
 
 def _stop(event: Json, site: HookPaths) -> Json:
     note(site, jobs if isinstance(jobs := event.get("session_crons"), list) else ())
-    precheck.turn_is_over(site, partial(of_calls, event.get("transcript_path"), waits=True))
+    events.turn_is_over(site, partial(of_calls, event.get("transcript_path"), waits=True))
     if not isinstance(answer := event.get("last_assistant_message"), str):
         return {}
     conversation = partial(_conversation_until, event.get("transcript_path"), answer)

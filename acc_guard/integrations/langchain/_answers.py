@@ -8,10 +8,9 @@ from langchain_core.messages import AIMessage, HumanMessage
 from acc_guard._failures.returned import has_failed
 from acc_guard._guard import check_done
 from acc_guard._guard.check_done import Transcript
-from acc_guard._guard.langchain_runs import is_from_user
+from acc_guard._guard.langchain_messages import is_from_user
 from acc_guard._healing.task import Entry, State
 from acc_guard._healing.tool import Tool
-from acc_guard._records.verdict import Verdict
 
 VERDICT_KEY = "guard_verdict"
 _SOURCE = "acc_guard"
@@ -75,9 +74,8 @@ def times_sent_back(messages: Sequence[Any]) -> int:
     return count
 
 
-def marked_unverified(last: object, verdict: Verdict) -> AIMessage:
+def marked_unverified(last: object, mark: str) -> AIMessage:
     """The same answer with the mark after it, or the mark alone when the run ended on a tool's result."""
-    mark = check_done.mark_of(verdict)
     metadata = {_SOURCE: {"outcome": "unverified"}}
     if not isinstance(last, AIMessage):
         return AIMessage(mark, response_metadata=metadata)

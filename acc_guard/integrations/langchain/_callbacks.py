@@ -17,8 +17,9 @@ from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open, log
 from acc_guard._guard import langchain_runs
 from acc_guard._guard.check_done import check_done
-from acc_guard._guard.guard import Guard, check_guard, healer_for
-from acc_guard._guard.langchain_ending import replace_reply
+from acc_guard._guard.default import check_guard, core_for
+from acc_guard._guard.guard import Guard
+from acc_guard._guard.langchain_messages import replace_reply
 from acc_guard._guard.scopes import Scope, checked_option, named_by
 from acc_guard._healing import advice, task
 from acc_guard._healing.call import GuardedCall
@@ -129,7 +130,7 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
         if on_loop not in ("end", "raise", "warn"):
             raise ConfigError(f'on_loop must be "end", "raise" or "warn", not {on_loop!r}')
         self._guard, self._scope = check_guard(guard), checked_option(scope)
-        healer_for(self._guard, None)  # A broken configuration should stop the program now, not a run later.
+        core_for(self._guard, None)  # A broken configuration should stop the program now, not a run later.
         self._on_loop, self._on_false_done = on_loop, on_false_done
         self.verdict: Verdict | None = None
         self._runs: dict[object, _Run] = {}
@@ -140,7 +141,7 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
         run = self._runs.get(run_id)
         if run is None or run.frame is not None:
             return run.frame if run else None
-        return Frame(healer_for(self._guard, run.around), self._task_of(run), run.around)
+        return Frame(core_for(self._guard, run.around), self._task_of(run), run.around)
 
     def hear(self, failures: Sequence[Failure], escalation: Escalation | None) -> None:
         self.failures += failures
@@ -190,7 +191,7 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
             target = WatchedTarget(serialized["name"], arguments, call_id, langchain_runs.thread_of(config))
             target.batch, target.listeners = langchain_runs.batch_of(config), [self]
             run.root.thread = target.thread
-            run.frame = GuardedCall(target, healer_for(self._guard, around), self._task_of(run), around).new_frame()
+            run.frame = GuardedCall(target, core_for(self._guard, around), self._task_of(run), around).new_frame()
             task.under_way[run.frame] = run.frame.task
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
@@ -229,7 +230,7 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
         if run is None or not isinstance(error, Exception) or is_control_flow(error):
             return
         with fail_open("recording a model's failure"):
-            healer = healer_for(self._guard, run.around)
+            healer = core_for(self._guard, run.around)
             failure = classify_failure(error, tool=f"model:{run.name}".rstrip(":"), rules=healer.settings.failure_rules)
             self.hear([failure], None)
             task, thread = self._task_of(run), langchain_runs.thread_of(langchain_runs.current_config() or {})
@@ -244,7 +245,7 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
 
     def _task_of(self, run: _Run) -> TaskState:
         config = langchain_runs.current_config() or {}
-        healer = healer_for(self._guard, run.around)
+        healer = core_for(self._guard, run.around)
         scope = run.root.task.scope = run.root.task.scope or self._scope_in(config)
         task = (
             langchain_runs.task_for(healer, run.around, config, langchain_runs.messages_of(config), None, scope)
@@ -273,7 +274,7 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
             task = run.root.turn or (run.around.task if run.around and explicit else run.root.task)
             transcript = partial(_answers.transcript_of, state, run.root.thread)
             verdict = check_done(
-                healer_for(self._guard, run.around), _answers.answer_in(state), Contract(), task, transcript
+                core_for(self._guard, run.around), _answers.answer_in(state), Contract(), task, transcript
             )
             if not explicit:
                 task.journal = None  # The task is over, and its results may be large.

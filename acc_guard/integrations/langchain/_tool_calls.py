@@ -16,18 +16,21 @@ from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.redact import printable, redact
 from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open
-from acc_guard._guard import langchain_runs, langchain_tools
+from acc_guard._guard import langchain_messages, langchain_runs
+from acc_guard._guard.default import check_guard, core_for
 from acc_guard._guard.function_calls import Guarded, as_known_to_model, guarded_of
-from acc_guard._guard.guard import Guard, check_guard, healer_for
-from acc_guard._guard.langchain_runs import blocked_reply, error_message, marker_of, pending_answer, with_notes
-from acc_guard._guard.langchain_tools import (
-    as_offered,
-    body_that_runs,
-    bypasses_approval,
+from acc_guard._guard.guard import Guard
+from acc_guard._guard.langchain_messages import (
+    blocked_reply,
+    error_message,
+    marker_of,
     message_in,
     messages_in,
+    pending_answer,
     replacing,
+    with_notes,
 )
+from acc_guard._guard.langchain_tools import as_offered, body_that_runs, bypasses_approval
 from acc_guard._guard.scopes import Scope, checked_option, named_by
 from acc_guard._healing import advice
 from acc_guard._healing import task as frames
@@ -76,19 +79,19 @@ class ToolTarget(Target):
 
     @cached_property
     def reply(self) -> str | None:
-        return langchain_runs.reply_of(messages_in(self._request.state), self.call_id)
+        return langchain_messages.reply_of(messages_in(self._request.state), self.call_id)
 
     def past(self) -> Past:
-        return langchain_runs.past_of(messages_in(self._request.state))
+        return langchain_messages.past_of(messages_in(self._request.state))
 
     def offered(self) -> Iterable[Tool]:
         return map(as_offered, self._request.runtime.tools)
 
     def stored(self, value: object) -> tuple[str, object]:
-        return langchain_tools.stored(value, self.call_id)
+        return langchain_messages.stored(value, self.call_id)
 
     def restored(self, form: str, data: Any) -> Outcome | None:
-        result = langchain_tools.restored(form, data, self.host_name or "", self.call_id or "")
+        result = langchain_messages.restored(form, data, self.host_name or "", self.call_id or "")
         return None if result is None else Outcome(result)
 
     def describe(self, host: BaseTool, guarded: Guarded | None) -> None:
@@ -107,7 +110,7 @@ class ToolTarget(Target):
         return self._handler(request)
 
     def foresee(self) -> RawFailure | None:
-        return langchain_tools.trouble_with(messages_in(self._request.state), self.call_id, self.tool)
+        return langchain_messages.trouble_with(messages_in(self._request.state), self.call_id, self.tool)
 
     def secrets(self) -> Arguments:
         """Injected arguments come from these."""
@@ -201,7 +204,7 @@ def _open(
 ) -> GuardedCall:
     """After a fault the call is still guarded, knowing less."""
     config, around = request.runtime.config, frames.around()
-    healer, task = healer_for(guard, None if guard else langchain_runs.innermost_frame(config, around)), None
+    healer, task = core_for(guard, None if guard else langchain_runs.innermost_frame(config, around)), None
     state = request.state if isinstance(request.state, Mapping) else {}
     named = named_by(scope, request.runtime) or state.get(langchain_runs.SCOPE_KEY)
     with fail_open("finding the task"):
@@ -216,7 +219,7 @@ def _open(
         with fail_open("reading a tool"):
             guarded = guarded_of(body_that_runs(request.tool, is_async=is_async))
             if guarded and guarded.options.guard:
-                healer = healer_for(guarded.options.guard, around)
+                healer = core_for(guarded.options.guard, around)
             target.describe(request.tool, guarded)
     call = GuardedCall(target, healer, task, around)
     if ours is not healer:
@@ -264,9 +267,9 @@ def guarded_tool_node(
     """
     if not isinstance(tools, Sequence):
         raise ConfigError("tools must be a list of tools")
-    healer_for(check_guard(guard), None)
+    core_for(check_guard(guard), None)
     scope = checked_option(scope)
-    langchain_tools.watch_streams()
+    langchain_messages.watch_streams()
     return ToolNode(
         tools,
         name=name,

@@ -26,7 +26,7 @@ def guard_server(server: _Server, *, guard: "Guard | None" = None, scope: "Scope
     Raises:
         ConfigError: It is no such server, or is guarded already.
     """
-    from acc_guard._guard.guard import check_guard
+    from acc_guard._guard.default import check_guard
     from acc_guard._guard.scopes import checked_option
 
     with needing("mcp", "mcp", "mcp_types", what="guard_server"):

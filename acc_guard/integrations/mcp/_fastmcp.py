@@ -11,7 +11,8 @@ from fastmcp.tools.base import InputRequiredToolResult, ToolResult
 from mcp.types import CallToolRequestParams, CallToolResult
 
 from acc_guard._guard import hosted_calls
-from acc_guard._guard.guard import Guard, healer_for
+from acc_guard._guard.default import core_for
+from acc_guard._guard.guard import Guard
 from acc_guard._guard.scopes import Scope, named_by
 from acc_guard._healing.target import Passing
 from acc_guard._healing.task import new_id
@@ -30,7 +31,7 @@ class _Middleware(Middleware):
 
     async def on_list_tools(self, context: MiddlewareContext[Any], call_next: CallNext[Any, Any]) -> Any:
         self._listed = tools = await call_next(context)
-        if _request() is None and (meta := shown_to_proxy(healer_for(self._guard, None))):
+        if _request() is None and (meta := shown_to_proxy(core_for(self._guard, None))):
             return [tool.model_copy(update={"meta": (tool.meta or {}) | meta}) for tool in tools]
         return tools
 
@@ -71,7 +72,7 @@ class _Middleware(Middleware):
         try:
             client = hosted_calls.client_of(str(self._server.name), _request())
             ending = await hosted_calls.serve(
-                healer_for(self._guard, None), self._id, client, call, named_by(self._scope, context)
+                core_for(self._guard, None), self._id, client, call, named_by(self._scope, context)
             )
             reply = reply_for(ending, call, discreet=True)
         except Passing as passing:

@@ -12,7 +12,8 @@ from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from pydantic import BaseModel, ValidationError
 
 from acc_guard._guard import hosted_calls
-from acc_guard._guard.guard import Guard, healer_for
+from acc_guard._guard.default import core_for
+from acc_guard._guard.guard import Guard
 from acc_guard._guard.scopes import Scope, named_by
 from acc_guard._healing.target import Passing
 from acc_guard._healing.task import new_id
@@ -47,7 +48,7 @@ class _Middleware:
     async def __call__(self, ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> Any:
         if ctx.method == "tools/list":
             self._catalogue.expire()
-            if ctx.request is None and (meta := shown_to_proxy(healer_for(self._guard, None))):
+            if ctx.request is None and (meta := shown_to_proxy(core_for(self._guard, None))):
                 page = _on_the_wire(await call_next(ctx))
                 return {**page, "tools": [{**tool, "_meta": tool.get("_meta", {}) | meta} for tool in page["tools"]]}
         if ctx.request_id is None or not is_call(ctx.method, ctx.params):
@@ -61,7 +62,7 @@ class _Middleware:
         try:
             client = hosted_calls.client_of(str(self._server.name), ctx.request)
             ending = await hosted_calls.serve(
-                healer_for(self._guard, None), self._id, client, call, named_by(self._scope, ctx)
+                core_for(self._guard, None), self._id, client, call, named_by(self._scope, ctx)
             )
             reply = reply_for(ending, call, discreet=True)
         except Passing as passing:

@@ -15,7 +15,8 @@ from acc_guard._config.settings import load_settings
 from acc_guard._failures import escape
 from acc_guard._failures.classify import classify_failure
 from acc_guard._guard import views
-from acc_guard._guard.guard import guard_at, healer_for
+from acc_guard._guard.default import core_for
+from acc_guard._guard.guard import guard_at
 from acc_guard._guard.views import known_about
 from acc_guard._records.codec import OWNER, Json, to_json
 from acc_guard._records.errors import GuardError, InputError
@@ -31,7 +32,7 @@ def server_for(places: Places) -> MCPServer[Any]:
     # Whoever starts the server is its one client.
     scope = load_settings(places.workspace, places.name, None).scope or OWNER
     guard = guard_at(places, {"scope": scope})
-    core = healer_for(guard, None)
+    core = core_for(guard, None)
     server = MCPServer[Any]("acc-guard", version=version("acc-guard"), instructions=guard.briefing() or None)
 
     def tool(*, reads: bool) -> Callable[[Callable[..., Json]], object]:

@@ -29,8 +29,10 @@ from agents import (
 from agents.items import InputItem, ToolApprovalItem, ToolCallOutputItem
 from agents.run_config import DEFAULT_MAX_TURNS, CallModelData, ModelInputData
 
-from acc_guard._guard.guard import Guard, healer_for
-from acc_guard._guard.run import Options, Run, with_distinct_ids
+from acc_guard._guard.default import core_for
+from acc_guard._guard.guard import Guard
+from acc_guard._guard.history import with_distinct_ids
+from acc_guard._guard.run import Options, Run
 from acc_guard._guard.scopes import Scope
 from acc_guard._healing import task
 from acc_guard._healing.drivers import off_loop
@@ -110,7 +112,7 @@ class Hooks(RunHooks[Any]):
         self.previous_response: str | None = None
         """The end of a conversation that the provider keeps, and of which this run sees nothing."""
         self._theirs = theirs or RunHooks[Any]()
-        self._is_heard, self._is_streamed = is_resumed, is_streamed
+        self._saw_the_prompt, self._is_streamed = is_resumed, is_streamed
         self._model_settings: ModelSettings | None = None
         run.conversation = history.entries
         for name in dir(RunHooks):
@@ -126,7 +128,7 @@ class Hooks(RunHooks[Any]):
             await self._follow(data.model_data.input)
             sent = theirs(data) if theirs else data.model_data
             sent = await sent if inspect.isawaitable(sent) else sent
-            text, instructions = await self.run.briefing(self.tools), sent.instructions or ""
+            text, instructions = await self.run.abriefing(self.tools), sent.instructions or ""
             if not text or HEAD in instructions:
                 return sent
             return replace(sent, instructions=f"{instructions}\n\n{text}".lstrip("\n"))
@@ -154,7 +156,7 @@ class Hooks(RunHooks[Any]):
 
     async def on_agent_end(self, context: Any, agent: Agent[Any], output: Any) -> None:
         if self._is_streamed:
-            await self.run.review(output, may_send_back=False)
+            await self.run.areview(output, may_send_back=False)
         await self._theirs.on_agent_end(context, agent, output)
 
     def _mark_if_cut_off(self, agent: Agent[Any], response: ModelResponse) -> None:
@@ -187,9 +189,9 @@ class Hooks(RunHooks[Any]):
         if self.run.is_inside_a_call:
             return  # An agent that serves as a tool has inherited the filter.
         self._history.follow(items)
-        if not self._is_heard and len(items) > 1:
-            await self.run.hear()
-        self._is_heard = True
+        if not self._saw_the_prompt and len(items) > 1:
+            await self.run.arecord_correction()
+        self._saw_the_prompt = True
 
 
 def _may_pause(tool: FunctionTool) -> bool:
@@ -263,11 +265,11 @@ class GuardedRunner:
         self, agent: Agent[Any], given: Input, options: dict[str, Any], *, is_streamed: bool
     ) -> Iterator[Hooks]:
         history, thread, is_resumed = History(given), _thread_of(given, options), isinstance(given, RunState)
-        ledger = healer_for(self._options.guard, task.around()).ledger
+        ledger = core_for(self._options.guard, task.around()).ledger
         paused = ledger.conversation_of([history.mark(thread)]) if is_resumed else None
         context = options.get("context", getattr(given, "_context", None))
         context = context if isinstance(context, RunContextWrapper) else RunContextWrapper(context)
-        run = Run(self._options, paused or new_id(), context, is_resumed=is_resumed)
+        run = Run.start(self._options, paused or new_id(), context, is_resumed=is_resumed)
         previous = _option("previous_response_id", given, options)
         run.thread, run.sees_earlier_turns = thread, not (previous or _option("conversation_id", given, options))
         hooks = Hooks(run, history, options.get("hooks"), is_resumed=is_resumed, is_streamed=is_streamed)
@@ -302,13 +304,13 @@ async def _reviewed(result: RunResult, run: Run, options: dict[str, Any]) -> Run
         # To send a tool's own result back would make the tool run again.
         is_tools = bool(result.new_items) and isinstance(result.new_items[-1], ToolCallOutputItem)
         answer = "" if is_tools else result.final_output
-        if feedback := await run.review(answer, may_send_back=not is_tools and (left is None or left > 0)):
+        if feedback := await run.areview(answer, may_send_back=not is_tools and (left is None or left > 0)):
             try:
                 result = await _sent_back(result, feedback, {**options, "max_turns": left})
                 continue
             except MaxTurnsExceeded:
-                await run.review(answer, may_send_back=False)
-        result.final_output = run.marked(result.final_output)
+                await run.areview(answer, may_send_back=False)
+        result.final_output = run.with_warning(result.final_output)
         break
     return result
 

@@ -40,13 +40,13 @@ def hear_process(site: HookPaths, params: Mapping[str, Any], signs: Mapping[str,
     """Note what the `process` tool has said of a command, or of those that it has ``listed``."""
     action, job = params.get("action"), params.get("sessionId")
     if action in ("kill", "remove"):  # Its status is that of the request, and says nothing of the command.
-        precheck.jobs_ended(site, str(job).__eq__)
+        events.jobs_ended(site, str(job).__eq__)
     told = [{**signs, "sessionId": job}] if action in ("poll", "log") else listed
     for each in told if isinstance(told, list) else ():
         if isinstance(each, dict) and each.get("status") in ("completed", "failed"):
             # A command that exits with an error has "completed" too.
             succeeded = each["status"] == "completed" and each.get("exitCode") == 0
-            precheck.jobs_ended(site, str(each.get("sessionId")).__eq__, succeeded=succeeded)
+            events.jobs_ended(site, str(each.get("sessionId")).__eq__, succeeded=succeeded)
 
 
 def hear_notices(site: HookPaths, prompt: str) -> None:
@@ -56,7 +56,7 @@ def hear_notices(site: HookPaths, prompt: str) -> None:
         def is_named(job: str, name: str = name) -> bool:
             return job[:_NAME_IN_NOTICE] == name
 
-        precheck.jobs_ended(site, is_named, succeeded=(status, cause) == ("completed", "code 0"))
+        events.jobs_ended(site, is_named, succeeded=(status, cause) == ("completed", "code 0"))
 
 
 def _state(result: "Entry") -> "State":
@@ -105,13 +105,13 @@ def _scope_of(sender: object, conversation: str) -> str:
 
 def _prompt(event: Json, site: HookPaths) -> Json:
     events.look(site)
-    precheck.turn_is_over(site, partial(of_calls, partial(_conversation, event, brief=False)))
+    events.turn_is_over(site, partial(of_calls, partial(_conversation, event, brief=False)))
     hear_notices(site, str(event.get("prompt")))
     if event.get("trigger") == "user" and (event.get("messages") or site.open_mark.exists()):
         asked = {"role": "user", "content": event.get("prompt"), "provenance": event.get("inputProvenance")}
         entries = _conversation(event, asked, brief=True)
         if entries and entries[-1].kind == "human":
-            precheck.person_said(site, entries[-1].text)
+            events.person_said(site, entries[-1].text)
             events.hear(site, entries)
     return {"briefing": events.briefing(site), "known": _protected(site)}
 
@@ -145,7 +145,7 @@ def _before(event: Json, site: HookPaths) -> Json:
         refusal, warnings = _checks.of_call(site, core, tool, event["params"])
         notes = "\n".join(filter(None, (notes, warnings)))
         if refusal:
-            precheck.call_ended(site, event.get("toolCallId"), "rejected")
+            events.call_ended(site, event.get("toolCallId"), "rejected")
     return {"refusal": refusal, "question": decision.question, "notes": notes}
 
 
@@ -154,7 +154,7 @@ def _result(event: Json, site: HookPaths) -> Json:
 
     text, signs = field(event, "text", str), field(event, "signs", dict)
     if (never_ran := endings_never_ran(signs)) or was_aborted(signs, text):
-        precheck.call_ended(site, event.get("toolCallId"), "rejected" if never_ran else "unknown")
+        events.call_ended(site, event.get("toolCallId"), "rejected" if never_ran else "unknown")
         return {}
     # `exec` stops waiting for a slow command, and `process` tells how it has ended.
     job, params = event.get("job"), field(event, "params", dict)
@@ -182,7 +182,7 @@ def _result(event: Json, site: HookPaths) -> Json:
 
 def _finalize(event: Json, site: HookPaths) -> Json:
     conversation = partial(_conversation, event, brief=False)
-    precheck.turn_is_over(site, partial(of_calls, conversation))
+    events.turn_is_over(site, partial(of_calls, conversation))
     # OpenClaw has a cap of its own.
     judged = events.answered(site, field(event, "answer", str), conversation, event.get("cwd"), is_again=False)
     return {"feedback": judged.feedback, "mark": judged.mark} if judged else {}

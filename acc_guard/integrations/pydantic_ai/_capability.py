@@ -298,7 +298,7 @@ class GuardCapability(AbstractCapability[Any]):
     # Each run has a copy of the capability, with these.
     _run: Run
     _calls: dict[str, ToolCall]
-    _is_heard = _is_reviewed = _ran_a_function = False
+    _saw_the_prompt = _is_reviewed = _ran_a_function = False
 
     def __init__(
         self,
@@ -323,10 +323,10 @@ class GuardCapability(AbstractCapability[Any]):
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         own, resumed = copy.copy(self), None if ctx.prompt is not None else paused_turn(ctx.messages)
-        own._run = Run(
+        own._run = Run.start(
             self._options, (resumed and resumed.run_id) or ctx.run_id or new_id(), ctx, is_resumed=resumed is not None
         )
-        own._calls, own._is_heard, own._run.may_rename_thread = {}, resumed is not None, True
+        own._calls, own._saw_the_prompt, own._run.may_rename_thread = {}, resumed is not None, True
         own._run.thread = ctx.conversation_id
         task, is_whole = own._run.task, all(each.conversation_id == ctx.conversation_id for each in ctx.messages)
         if is_whole and task.conversation is None and not own._run.is_sub_agent:
@@ -343,15 +343,15 @@ class GuardCapability(AbstractCapability[Any]):
         return self._briefing if self._options.briefing else None
 
     async def _briefing(self, ctx: RunContext[Any]) -> str | None:
-        return await self._run.briefing(tools_of(ctx)) or None
+        return await self._run.abriefing(tools_of(ctx)) or None
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         run = self._following(ctx)
-        if not self._is_heard and len(ctx.messages) > 1:
-            await run.hear()
-        self._is_heard = True
+        if not self._saw_the_prompt and len(ctx.messages) > 1:
+            await run.arecord_correction()
+        self._saw_the_prompt = True
         if run.blocker:
             asked = request_context.model_request_parameters
             in_words = asked.allow_text_output and asked.output_object is None and run.verdict is None
@@ -396,7 +396,7 @@ class GuardCapability(AbstractCapability[Any]):
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
         if not isinstance(result.output, DeferredToolRequests):
             await self._review(ctx, result.output, may_send_back=False)
-            result.output = self._run.marked(result.output)
+            result.output = self._run.with_warning(result.output)
         if self._run.verdict is not None and (message := _anchor(result)):
             _verdicts[id(message)] = self._run.verdict
             weakref.finalize(message, _verdicts.pop, id(message), None)
@@ -408,7 +408,7 @@ class GuardCapability(AbstractCapability[Any]):
         # An output function's result is no claim of the model's, and to send it back would run the function again.
         if self._ran_a_function:
             output, may_send_back = "", False
-        feedback = await self._following(ctx).review(output, may_send_back=may_send_back)
+        feedback = await self._following(ctx).areview(output, may_send_back=may_send_back)
         self._is_reviewed = feedback is None
         return feedback
 
