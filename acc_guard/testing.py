@@ -1,4 +1,4 @@
-"""For tests of guarded code: an isolated store, a fake clock, and no waiting."""
+"""Helps to test guarded code, with an isolated store, a fake clock, and no waiting."""
 
 import tempfile
 import threading
@@ -34,7 +34,10 @@ class FakeClock(_clock.Clock):
         self.waits: list[float] = []
 
     def advance(self, seconds: float | timedelta) -> None:
-        """A negative step sets the date back. As on a real machine, monotonic time does not follow it."""
+        """Move time on.
+
+        A negative step sets the date back, and monotonic time does not follow, as on a real machine.
+        """
         step = seconds.total_seconds() if isinstance(seconds, timedelta) else seconds
         with self._lock:
             self._start += timedelta(seconds=min(step, 0))
@@ -60,14 +63,14 @@ class FakeClock(_clock.Clock):
 
 @dataclass(frozen=True)
 class Sandbox:
-    """What :func:`sandbox` provides."""
+    """The temporary default guard that :func:`sandbox` provides, with its clock and its store's folder."""
 
     guard: Guard
     clock: FakeClock
     store: Path
 
     def episodes(self) -> list[Episode]:
-        """One for each healing cycle so far, oldest first."""
+        """Return an episode for each healing cycle so far, oldest first."""
         drivers.catch_up()
         return [episode for episode in self.guard._repository.episodes if episode.kind == "healing"]
 

@@ -1,4 +1,4 @@
-"""The cron check, with its failures recorded."""
+"""Runs the cron check on one job or on a file of jobs, and records its failures."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from acc_guard._checks.cron.documents import one_job
 from acc_guard._checks.cron.job import Generation, Job, checked_generation
 from acc_guard._checks.cron.review import Run, findings_in_history, review
 from acc_guard._checks.cron.times import in_utc
-from acc_guard._guard.checks import findings_of, recorded, run_check
+from acc_guard._guard.checks import findings_of, record_verdict, run_check
 from acc_guard._guard.core import Core
 from acc_guard._healing.task import TaskState
 from acc_guard._records.errors import ConfigError
@@ -19,14 +19,14 @@ from acc_guard._records.verdict import Finding, Verdict, error
 
 @dataclass(slots=True)
 class Inspection:
-    """One job of a file."""
+    """What the check has found in one job of a file."""
 
     verdict: Verdict
     job: Job | None = None
-    """None when the entry is no job at all."""
+    """It is None when the entry is no job at all."""
     corrected: Mapping[str, Any] | None = None
     remaining: tuple[Finding, ...] = ()
-    """What is found once every mend is made."""
+    """These are the findings that are left once every correction is made."""
 
 
 def check_cron(
@@ -71,7 +71,7 @@ def inspect_jobs(
             paired = len(read) == len(by_job) == 1 and (not job.id or "" in by_job)
             own = runs if paired else by_job.get(job.id, []) if job.id else []
             inspection = _inspect(job, own, previews.get(job.id))
-        recorded(core, inspection.verdict, task)
+        record_verdict(core, inspection.verdict, task)
         yield inspection
 
 

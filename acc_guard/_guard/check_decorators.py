@@ -1,4 +1,7 @@
-"""A step that runs only after a check has passed: what ``@guard_delivery`` and ``@guard_cron`` share."""
+"""``@guard_delivery`` and ``@guard_cron``, which run a step only after its check has passed.
+
+Both describe their check as a ``_Precondition``, and share the wrapper that enforces it.
+"""
 
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Mapping
@@ -16,8 +19,8 @@ from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open, log
 from acc_guard._guard import function_calls, langchain_runs
 from acc_guard._guard.check_cron import check_cron, checked_options
-from acc_guard._guard.check_delivery import ModelAudit, Send
-from acc_guard._guard.checks import failure_of, findings_of, recorded
+from acc_guard._guard.check_delivery import CheckedSend, ModelAudit
+from acc_guard._guard.checks import failure_of, findings_of, record_verdict
 from acc_guard._guard.core import Core
 from acc_guard._guard.decorator import Guardable, Proxy, decorate
 from acc_guard._guard.decorator_options import Binding, binds, kind_of, name_of, signature_of
@@ -35,32 +38,29 @@ if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
 
 
-# A step that runs only after a check has passed: what ``@guard_delivery`` and ``@guard_cron`` share.
-
-
 @dataclass(frozen=True, slots=True)
-class Checked:
+class _Checked:
     verdict: Verdict
     after_success: Callable[[], None] | None = None
-    """Run once the step has returned without failing. It may do I/O."""
+    """It runs once the step has returned without failing, and may do I/O."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Precondition:
-    """Its callables must pickle, so that the guarded step does."""
+    """The check that a step must pass. Its callables must pickle, so that the guarded step does."""
 
     decorator: str
-    """The decorator's name, for messages."""
+    """Messages call the decorator by this name."""
     option: str
-    """The option that names the parameter to check."""
+    """This option of the decorator names the parameter to check."""
     parameter: str | None
-    check: Callable[[Core, Any, Mapping[str, Any]], Checked]
-    """Takes the checked argument and all the arguments, defaults included. It runs off the event loop."""
+    check: Callable[[Core, Any, Mapping[str, Any]], _Checked]
+    """It takes the checked argument and all the arguments, defaults included, and runs off the event loop."""
     notify: Callable[[Verdict], Any] | None = None
     guard: Guard | None = None
 
 
-def guard_step(function: Any, precondition: Precondition) -> Any:
+def _guard_step(function: Any, precondition: Precondition) -> Any:
     """Wrap a function of any kind, or a LangChain tool."""
     return decorate(function, precondition.decorator, lambda body, _: _wrap(body, precondition))
 
@@ -129,7 +129,7 @@ class _Step:
             yield item
         await adrive(_afterwards(checked, None))
 
-    def _check(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Checked]:
+    def _check(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[_Checked]:
         precondition = self._precondition
         bound = inspect.signature(function).bind(*args, **kwargs)
         bound.apply_defaults()
@@ -144,7 +144,7 @@ class _Step:
         )
         if ran.error is not None:
             raise ran.error
-        checked: Checked = ran.value
+        checked: _Checked = ran.value
         if checked.verdict.findings:
             log.warning("`%s`: %s", self._name, checked.verdict)
         if not checked.verdict.ok and (notify := precondition.notify) is not None:
@@ -159,17 +159,17 @@ class _Step:
         return checked
 
     def _with_warnings(self, result: Any, verdict: Verdict, instance: object) -> Any:
-        """Only a model's result gets them: code expects its value, and has the log."""
+        """Add the warnings to a result that a model will read. Code expects its own value, and has the log."""
         config = langchain_runs.current_config()
         if not verdict.findings or config is None:
             return result
         notes = [f"{MARK} {finding}" for finding in verdict.findings[:3]]
         with fail_open("adding a note"):
-            return function_calls.warned(self._function, instance, result, notes, config)
+            return function_calls.with_warnings(self._function, instance, result, notes, config)
         return result
 
     def _refuse(self, verdict: Verdict, instance: object) -> Any:
-        """A model reads the findings. Any other caller gets CheckFailed, which no enclosing layer retries."""
+        """Return the findings to a model, or else raise CheckFailed, which no enclosing layer retries."""
         escalation = Escalation(
             tool=self._name,
             reason="It did not run, since its check failed.",
@@ -177,18 +177,20 @@ class _Step:
             failure=replace(failure_of(verdict, verdict.findings[0]), tool=self._name),
         )
         error = CheckFailed(verdict)
-        ending = CallResult(outcome=Outcome(error=error), escalation=escalation, output=str(verdict))
+        call_result = CallResult(outcome=Outcome(error=error), escalation=escalation, output=str(verdict))
         around, config = task.around(), langchain_runs.current_config()
         if around := (langchain_runs.innermost_frame(config, around) if config else around):
-            around.inner = ending
+            around.inner = call_result
         if config is not None:
             with fail_open("answering the model"):
-                if (answer := function_calls.refusal(self._function, instance, ending, around, config)) is not None:
+                if (
+                    answer := function_calls.refusal_message(self._function, instance, call_result, around, config)
+                ) is not None:
                     return answer
-        raise ending.as_exception()
+        raise call_result.as_exception()
 
 
-def _afterwards(checked: Checked, result: object) -> Flow[None]:
+def _afterwards(checked: _Checked, result: object) -> Flow[None]:
     def note() -> None:
         with fail_open("noting a checked step"):
             if checked.after_success is not None:
@@ -198,10 +200,10 @@ def _afterwards(checked: Checked, result: object) -> Flow[None]:
         yield Io(note)
 
 
-# ``@guard_cron``.
+# @guard_cron
 
 
-class _Keywords(TypedDict, total=False):
+class _CronKeywords(TypedDict, total=False):
     job: str | None
     strict: bool
     generation: Generation | None
@@ -209,9 +211,9 @@ class _Keywords(TypedDict, total=False):
 
 
 @overload
-def guard_cron(function: Guardable, /, **options: Unpack[_Keywords]) -> Guardable: ...
+def guard_cron(function: Guardable, /, **options: Unpack[_CronKeywords]) -> Guardable: ...
 @overload
-def guard_cron(**options: Unpack[_Keywords]) -> Callable[[Guardable], Guardable]: ...
+def guard_cron(**options: Unpack[_CronKeywords]) -> Callable[[Guardable], Guardable]: ...
 def guard_cron(
     function: Any = None, /, *, job: Any = None, strict: Any = True, generation: Any = None, guard: Any = None
 ) -> Any:
@@ -231,23 +233,23 @@ def guard_cron(
     """
     if job is not None and not isinstance(job, str):
         raise ConfigError(f"guard_cron: job is a parameter's name, not a {type(job).__name__}")
-    check = partial(_check, strict, checked_options(strict, generation))
+    check = partial(_check_job, strict, checked_options(strict, generation))
     precondition = Precondition(
         decorator="guard_cron", option="job", parameter=job, check=check, guard=check_guard(guard)
     )
-    return partial(guard_step, precondition=precondition) if function is None else guard_step(function, precondition)
+    return partial(_guard_step, precondition=precondition) if function is None else _guard_step(function, precondition)
 
 
-def _check(strict: bool, generation: Generation | None, core: Core, job: object, _: Mapping[str, Any]) -> Checked:
-    return Checked(check_cron(core, job, strict=strict, generation=generation, being_saved=True))
+def _check_job(strict: bool, generation: Generation | None, core: Core, job: object, _: Mapping[str, Any]) -> _Checked:
+    return _Checked(check_cron(core, job, strict=strict, generation=generation, being_saved=True))
 
 
-# ``@guard_delivery``.
+# @guard_delivery
 
 _GivenPolicy = Mapping[str, Any] | str | PathLike[str]
 
 
-class _GuardDeliveryKeywords(TypedDict, total=False):
+class _DeliveryKeywords(TypedDict, total=False):
     policy: _GivenPolicy | None
     artifact: str | None
     method: str | None
@@ -257,9 +259,9 @@ class _GuardDeliveryKeywords(TypedDict, total=False):
 
 
 @overload
-def guard_delivery(function: Guardable, /, **options: Unpack[_GuardDeliveryKeywords]) -> Guardable: ...
+def guard_delivery(function: Guardable, /, **options: Unpack[_DeliveryKeywords]) -> Guardable: ...
 @overload
-def guard_delivery(**options: Unpack[_GuardDeliveryKeywords]) -> Callable[[Guardable], Guardable]: ...
+def guard_delivery(**options: Unpack[_DeliveryKeywords]) -> Callable[[Guardable], Guardable]: ...
 def guard_delivery(
     function: Any = None,
     /,
@@ -299,7 +301,7 @@ def guard_delivery(
     if audit is not None and kind_of(audit) == "async generator":
         raise ConfigError("guard_delivery: an async audit must return its findings, not yield them")
     workspace = core_for(guard, None).workspace if check_guard(guard) else locate(None, None, None).workspace
-    check = _Check(load_policy(policy, workspace), method, audit, model_audit)
+    check = _DeliveryCheck(load_policy(policy, workspace), method, audit, model_audit)
 
     def wrap(body: Any, _: object) -> Any:
         precondition = Precondition(
@@ -310,7 +312,7 @@ def guard_delivery(
             notify=notify,
             guard=guard,
         )
-        return guard_step(body, precondition)
+        return _guard_step(body, precondition)
 
     def apply(step: Any) -> Any:
         return decorate(step, "guard_delivery", wrap)
@@ -325,14 +327,15 @@ def _model_audit(audit: object) -> ModelAudit | None:
 
 
 @dataclass(frozen=True)
-class _Check:
+class _DeliveryCheck:
     policy: Policy
     method: str | None
     audit: Callable[[Any], Any] | None
     model_audit: ModelAudit | None
     can_await: bool = False
 
-    def suiting(self, step: Any) -> "_Check":
+    def suiting(self, step: Any) -> "_DeliveryCheck":
+        """Return the check for this step. Raises ConfigError if the options do not suit it."""
         function = step.__func__ if isinstance(step, classmethod | staticmethod) else step
         can_await = kind_of(step) in ("coroutine", "async generator")
         if self.audit is not None and kind_of(self.audit) == "coroutine" and not can_await:
@@ -349,15 +352,15 @@ class _Check:
         return replace(self, can_await=can_await)
 
     def __call__(self, core: Core, artifact: Any, arguments: Mapping[str, Any]) -> Any:
-        """A Checked; for an async audit, an awaitable of one, which the async driver awaits on its loop."""
+        """Check the artifact. With an async audit the result is an awaitable, which the driver awaits on its loop."""
         methods = methods_of(self.method, arguments.get("method"))
         # The step's own open() knows nothing of the workspace.
-        send = Send(core, artifact, self.policy, methods, tries_workspace=False)
+        send = CheckedSend(core, artifact, self.policy, methods, tries_workspace=False)
         so_far = send.verdict(self.model_audit)
 
-        def conclude(audited: list[Finding]) -> Checked:
+        def conclude(audited: list[Finding]) -> _Checked:
             verdict = Verdict("delivery", findings_of(lambda: (*so_far.findings, *audited))) if audited else so_far
-            return Checked(recorded(core, verdict), send.remember)
+            return _Checked(record_verdict(core, verdict), send.remember)
 
         if self.audit is None or not so_far.ok:
             return conclude([])
@@ -371,7 +374,7 @@ class _Check:
         return conclude(audited)
 
 
-async def _awaited(answer: Awaitable[object], conclude: Callable[[list[Finding]], Checked]) -> Checked:
+async def _awaited(answer: Awaitable[object], conclude: Callable[[list[Finding]], _Checked]) -> _Checked:
     try:
         audited = findings_in(await answer)
     except Exception as raised:  # noqa: BLE001

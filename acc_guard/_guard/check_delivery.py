@@ -1,4 +1,4 @@
-"""The delivery check for a guard, which also knows what was sent before."""
+"""Runs the delivery check for a guard: the policy's rules, what was sent before, and a model's audit."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from acc_guard._failures import escape
 from acc_guard._failures.redact import redact
 from acc_guard._faults import log
 from acc_guard._guard import scopes
-from acc_guard._guard.checks import findings_of, recorded
+from acc_guard._guard.checks import findings_of, record_verdict
 from acc_guard._guard.core import Core
 from acc_guard._llm.chain import Models
 from acc_guard._memory import tables
@@ -27,8 +27,6 @@ from acc_guard._memory.tables import RecordTable
 from acc_guard._records.codec import OWNER, digest
 from acc_guard._records.scope import is_of_conversation
 from acc_guard._records.verdict import Delivery, Finding, Text, Verdict, error, warning
-
-# A model as the delivery guard's audit.
 
 SCHEMA = "audit-reply"
 MAX_TEXT = 16_000
@@ -44,13 +42,96 @@ answer. Style is no problem, and nor are [REDACTED] and [...], which we put in.
 
 Write a JSON object with the keys "fit_to_send" (true or false) and "problems" (a list of short sentences, empty if \
 it is fit). Output only JSON."""
-_MEND = "If the objection is right, mend it and send again."
+_IF_RIGHT = "If the objection is right, mend it and send again."
 _NOT_YOURS = "Changing the content will not help: tell whoever runs the agent."
+_KINDS = 'Pass the path of a file, or a list of paths. Python code can also pass bytes or Text("...").'
 _CONFIGURE = "Pass Guard(model=...), or set ACC_MODELS."
 
 
+def check_delivery(
+    core: Core, artifact: object, policy: object = None, *, method: object = None, audit: "ModelAudit | None" = None
+) -> Verdict:
+    send = CheckedSend(core, artifact, load_policy(policy, core.workspace), methods_of(method), tries_workspace=True)
+    return record_verdict(core, send.verdict(audit))
+
+
+class CheckedSend:
+    """One delivery, from its check to the record that it happened."""
+
+    def __init__(
+        self, core: Core, artifact: object, policy: Policy, methods: list[object], *, tries_workspace: bool
+    ) -> None:
+        self._items = artifact if isinstance(artifact, list | tuple | set | frozenset) else [artifact]
+        self._core, self._workspace, self._policy, self._methods = core, core.workspace, policy, methods
+        self._tries_workspace, self._has_picture = tries_workspace, False
+        self._sent = Deliveries(core.repository)
+        self._fingerprints: list[str] = []
+        self._inspected: list[tuple[str, Path | bytes | Text]] = []
+
+    def verdict(self, audit: "ModelAudit | None" = None) -> Verdict:
+        """Return the verdict.
+
+        The model is asked once all else has passed, so it can only add to what the rules find.
+        """
+        so_far = Verdict("delivery", findings_of(self._findings))
+        if audit is None or not so_far.ok:
+            return so_far
+        found = chain(so_far.findings, audit.findings(self._core, self._inspected))
+        return Verdict("delivery", findings_of(lambda: found))
+
+    def _findings(self) -> Iterator[Finding]:
+        yield from check_method(self._methods, self._policy)
+        if not self._items:
+            yield error("no_artifact", "The list of artifacts is empty.", _KINDS)
+        for number, item in enumerate(self._items, 1):
+            if (source := self._source(item)) is None:
+                yield error("no_artifact", f"Artifact {number} is of type {type(item).__name__}.", _KINDS)
+            elif isinstance(source, Path) and (other := find(source, self._workspace)) != source:
+                message = (
+                    f"{name_of(source)}: there is no such file in the working directory, but the workspace has one."
+                )
+                yield error("file_missing", message, f"If that is the one, pass its full path: {other}")
+            else:
+                needs_number = len(self._items) > 1 and not isinstance(source, Path)
+                yield from self._inspect(source, f"Item {number}" if needs_number else name_of(source))
+        if self._has_picture:
+            yield from check_image_method(self._methods, self._policy)
+
+    def remember(self) -> None:
+        """Record the content as it was checked, since a step may move or delete the file that it has sent."""
+        if self._fingerprints:
+            self._sent.remember(self._fingerprints)
+
+    def _source(self, item: object) -> Path | bytes | Text | None:
+        if isinstance(item, str | os.PathLike):
+            return find(item, self._workspace) if self._tries_workspace else Path(os.fsdecode(item))
+        if isinstance(item, bytes | bytearray | memoryview):
+            return bytes(item)
+        return item if isinstance(item, Text) and isinstance(item.content, str) else None
+
+    def _inspect(self, source: Path | bytes | Text, name: str) -> Iterator[Finding]:
+        policy = self._policy
+        findings, fingerprint, is_picture = inspect_artifact(
+            name, source, policy, self._workspace, with_fingerprint=bool(policy.fresh)
+        )
+        self._has_picture |= is_picture
+        self._inspected.append((name, source))
+        yield from findings
+        if fingerprint is None:
+            return
+        scope = scopes.current(self._core.settings) or OWNER
+        # Unscoped conversations share the owner's history, since each day's run of a job is a new one.
+        if scope != OWNER and not is_of_conversation(scope):
+            fingerprint = digest(scope, fingerprint, length=64)
+        self._fingerprints.append(fingerprint)
+        sent = self._sent.first_sent(fingerprint)
+        if sent is not None and policy.day_of(sent) < policy.day_of(_clock.current.now()):
+            message = f"{name}: it is identical to what was sent on {policy.day_of(sent)}."
+            yield warning("already_sent", message, "Make sure that it was made again from current data.")
+
+
 class ModelAudit:
-    """By one chat model, or else by the guard's own models."""
+    """Asks a given chat model, or else the guard's own models, whether a document is fit to send."""
 
     def __init__(self, chat_model: Any = None, *, by_guard: bool) -> None:
         self._chat_model, self._by_guard = chat_model, by_guard
@@ -58,7 +139,10 @@ class ModelAudit:
         self._warns_when_pickled = chat_model is not None
 
     def findings(self, core: Core, items: Iterable[tuple[str, Path | bytes | Text]]) -> Iterator[Finding]:
-        """An item passes only when a model has read it and said yes. A picture may go along with one that has."""
+        """Yield the objections.
+
+        An item passes only when a model has read it, but a picture may go with one that has.
+        """
         if not (models := self._models(core)):
             yield error("audit_error", "The audit needs a model, and there is none.", f"{_CONFIGURE} {_NOT_YOURS}")
             return
@@ -92,7 +176,7 @@ class ModelAudit:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        """As with a Guard, the chat model stays behind. The copy's audit then blocks."""
+        """Leave the chat model behind, as a pickled Guard does. The copy's audit then blocks."""
         if self._warns_when_pickled:
             self._warns_when_pickled = False
             log.warning("A pickled step leaves its audit's chat model behind; decorate it at a module's top level.")
@@ -117,7 +201,7 @@ def _judged(models: Models, name: str, document: Document) -> Iterator[Finding]:
     if problems:
         for problem in problems[:_MAX_PROBLEMS]:
             quotation = escape.quoted(redact(problem), _MAX_PROBLEM)
-            yield error("audit_failed", f"{name}: the model objects: {quotation}", _MEND)
+            yield error("audit_failed", f"{name}: the model objects: {quotation}", _IF_RIGHT)
     elif not reply["fit_to_send"]:
         yield error("audit_failed", f"{name}: the model did not approve it.", "Read it again, and mend it.")
     elif len(text) > MAX_TEXT:
@@ -126,7 +210,7 @@ def _judged(models: Models, name: str, document: Document) -> Iterator[Finding]:
 
 
 def _text_of(document: Document) -> str:
-    """What a reader sees: a page's styles, or an embedded picture, would use up the room."""
+    """Return the text that a reader sees. A page's styles, or an embedded picture, would use up the room."""
     if document.format == "HTML":
         return "\n".join(block.text for block in document.blocks).replace(CODE, "[...]")
     return _EMBEDDED.sub(";base64,[...]", document.source)
@@ -137,21 +221,21 @@ def _unreadable(name: str, document: Document) -> Finding:
     return error("not_checkable", message, "Audit its source, and send this by a step that has no model's audit.")
 
 
-# Which content has been sent before. It is history, and is kept as long as episodes are.
-
 _pruned_on = WeakKeyDictionary[Repository, date]()
 
 
 class Deliveries:
+    """The fingerprints of content that has been sent, which are kept as long as episodes are."""
+
     def __init__(self, repository: Repository) -> None:
         self._repository = repository.operator
-        self._shelf = RecordTable(
+        self._table = RecordTable(
             Delivery, repository.history, lambda error: log.warning("%s. It is left as it is.", error)
         )
         self._keep = timedelta(days=repository.settings.storage.episode_days)
 
     def first_sent(self, fingerprint: str) -> datetime | None:
-        delivery = self._current(self._shelf.get(tables.DELIVERIES + fingerprint), _clock.current.now())
+        delivery = self._current(self._table.get(tables.DELIVERIES + fingerprint), _clock.current.now())
         return delivery.at if delivery else None
 
     def remember(self, fingerprints: Iterable[str]) -> None:
@@ -165,97 +249,13 @@ class Deliveries:
 
     def prune(self) -> int:
         now = _clock.current.now()
-        old = [each.id for each in self._shelf.scan(tables.DELIVERIES) if not self._current(each, now)]
+        old = [each.id for each in self._table.scan(tables.DELIVERIES) if not self._current(each, now)]
         for id_ in old:
-            self._shelf.update(tables.DELIVERIES + id_, lambda stored: self._current(stored, now))
+            self._table.update(tables.DELIVERIES + id_, lambda stored: self._current(stored, now))
         return len(old)
 
     def _keep_first(self, new: Delivery) -> None:
-        self._shelf.update(tables.DELIVERIES + new.id, lambda stored: self._current(stored, new.at) or new)
+        self._table.update(tables.DELIVERIES + new.id, lambda stored: self._current(stored, new.at) or new)
 
     def _current(self, delivery: Delivery | None, now: datetime) -> Delivery | None:
         return delivery if delivery and now - delivery.at <= self._keep else None
-
-
-# The delivery check for a guard, which also knows what was sent before.
-
-_KINDS = 'Pass the path of a file, or a list of paths. Python code can also pass bytes or Text("...").'
-
-
-def check_delivery(
-    core: Core, artifact: object, policy: object = None, *, method: object = None, audit: ModelAudit | None = None
-) -> Verdict:
-    send = Send(core, artifact, load_policy(policy, core.workspace), methods_of(method), tries_workspace=True)
-    return recorded(core, send.verdict(audit))
-
-
-class Send:
-    """One send, from its check to the note that it happened."""
-
-    def __init__(
-        self, core: Core, artifact: object, policy: Policy, methods: list[object], *, tries_workspace: bool
-    ) -> None:
-        self._items = artifact if isinstance(artifact, list | tuple | set | frozenset) else [artifact]
-        self._core, self._workspace, self._policy, self._methods = core, core.workspace, policy, methods
-        self._tries_workspace, self._has_picture = tries_workspace, False
-        self._sent = Deliveries(core.repository)
-        self._fingerprints: list[str] = []
-        self._inspected: list[tuple[str, Path | bytes | Text]] = []
-
-    def verdict(self, audit: ModelAudit | None = None) -> Verdict:
-        """The model is asked once all else has passed, so it can only add to what the rules find."""
-        so_far = Verdict("delivery", findings_of(self._findings))
-        if audit is None or not so_far.ok:
-            return so_far
-        found = chain(so_far.findings, audit.findings(self._core, self._inspected))
-        return Verdict("delivery", findings_of(lambda: found))
-
-    def _findings(self) -> Iterator[Finding]:
-        yield from check_method(self._methods, self._policy)
-        if not self._items:
-            yield error("no_artifact", "The list of artifacts is empty.", _KINDS)
-        for number, item in enumerate(self._items, 1):
-            if (source := self._source(item)) is None:
-                yield error("no_artifact", f"Artifact {number} is of type {type(item).__name__}.", _KINDS)
-            elif isinstance(source, Path) and (other := find(source, self._workspace)) != source:
-                message = (
-                    f"{name_of(source)}: there is no such file in the working directory, but the workspace has one."
-                )
-                yield error("file_missing", message, f"If that is the one, pass its full path: {other}")
-            else:
-                needs_number = len(self._items) > 1 and not isinstance(source, Path)
-                yield from self._inspect(source, f"Item {number}" if needs_number else name_of(source))
-        if self._has_picture:
-            yield from check_image_method(self._methods, self._policy)
-
-    def remember(self) -> None:
-        """The content as it was checked: a step may move or delete the file that it has sent."""
-        if self._fingerprints:
-            self._sent.remember(self._fingerprints)
-
-    def _source(self, item: object) -> Path | bytes | Text | None:
-        if isinstance(item, str | os.PathLike):
-            return find(item, self._workspace) if self._tries_workspace else Path(os.fsdecode(item))
-        if isinstance(item, bytes | bytearray | memoryview):
-            return bytes(item)
-        return item if isinstance(item, Text) and isinstance(item.content, str) else None
-
-    def _inspect(self, source: Path | bytes | Text, name: str) -> Iterator[Finding]:
-        policy = self._policy
-        findings, fingerprint, is_picture = inspect_artifact(
-            name, source, policy, self._workspace, with_fingerprint=bool(policy.fresh)
-        )
-        self._has_picture |= is_picture
-        self._inspected.append((name, source))
-        yield from findings
-        if fingerprint is None:
-            return
-        scope = scopes.current(self._core.settings) or OWNER
-        # Unscoped conversations share the owner's history, since each day's run of a job is a new one.
-        if scope != OWNER and not is_of_conversation(scope):
-            fingerprint = digest(scope, fingerprint, length=64)
-        self._fingerprints.append(fingerprint)
-        sent = self._sent.first_sent(fingerprint)
-        if sent is not None and policy.day_of(sent) < policy.day_of(_clock.current.now()):
-            message = f"{name}: it is identical to what was sent on {policy.day_of(sent)}."
-            yield warning("already_sent", message, "Make sure that it was made again from current data.")

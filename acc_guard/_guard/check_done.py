@@ -1,4 +1,7 @@
-"""The completion check, with a task's calls as its evidence."""
+"""Runs the completion check with a task's calls as its evidence, and decides what becomes of a final answer.
+
+An answer is accepted, sent back to the model, or let through with a warning.
+"""
 
 import json
 import re
@@ -11,7 +14,7 @@ from acc_guard._checks.done.evidence import Evidence, Receipt
 from acc_guard._checks.done.expectations import expectations_from, is_checklist
 from acc_guard._failures.untrusted import leaves, text_of
 from acc_guard._faults import log
-from acc_guard._guard.checks import findings_of, recorded
+from acc_guard._guard.checks import findings_of, record_verdict
 from acc_guard._guard.core import Core
 from acc_guard._healing import effects, finish
 from acc_guard._healing.drivers import drive
@@ -26,8 +29,6 @@ from acc_guard._records.rule import WHOLE_RUN
 from acc_guard._records.verdict import TEMPLATE, Finding, Verdict
 from acc_guard._records.write import WriteRecord
 
-# The completion check, with a task's calls as its evidence.
-
 _MAX_TEXT = 200_000
 _STATES: dict[str, State] = {"done": "ok", "rejected": "failed", "unknown": "unknown", "running": "unknown"}
 # A model's notes to itself change nothing outside.
@@ -41,7 +42,7 @@ class Transcript:
     earlier: Sequence[Entry] = ()
     current: Sequence[Entry] = ()
     started: float | None = None
-    """When the latest turn began, if the history says."""
+    """The latest turn began at this time, if the history says."""
     thread: str | None = None
 
 
@@ -60,9 +61,10 @@ def check_done(
     *,
     of_part: bool = False,
 ) -> Verdict:
-    """``of_part``: a sub-agent's answer, which need not meet the whole task's contract or clear its blockers.
+    """Check an answer against the disk and the task's calls, and record a failure.
 
-    A ``transcript`` of None means that the calls are not known, so the answer is only compared with the disk.
+    ``of_part`` marks a sub-agent's answer, which need not meet the whole task's contract or clear its blockers. If
+    ``transcript`` returns None the calls are not known, and the answer is only compared with the disk.
     """
     if task is not None and not of_part and isinstance(task.contract, Contract):
         contract = task.contract | contract
@@ -81,9 +83,9 @@ def check_done(
 
     findings = findings_of(find)
     if not read:
-        return recorded(core, Verdict("done", findings, "unverified" if findings else None), task)
+        return record_verdict(core, Verdict("done", findings, "unverified" if findings else None), task)
     answer, judgement = read[0]
-    return recorded(
+    return record_verdict(
         core,
         Verdict("done", findings, judgement.outcome(findings), answer.checklist),
         task,
@@ -118,7 +120,7 @@ def _held_writes(core: Core, task: TaskState, transcript: Transcript) -> list[Wr
 def _as_in_ledger(
     entries: list[tuple[Entry, bool]], writes: list[WriteRecord], task: TaskState
 ) -> list[tuple[Entry, bool]]:
-    """A call's own result is not the last word on a held write: it may have been verified, settled or made since."""
+    """Give each held write the state that the ledger has, since it may have been verified, settled or made since."""
     found = []
     for entry, earlier in entries:
         source, args, kwargs, result, state, id_, began = entry
@@ -129,7 +131,7 @@ def _as_in_ledger(
         # Any other call that names the write was a repeat, which was refused.
         elif state == "unknown" or write.call == id_ or write.state == "done":
             found.append(((source, args, kwargs, result, _STATES[write.state], id_, began), earlier))
-    # What was settled since the agent last heard of it is news in this turn.
+    # What was settled since the agent was last told of it counts as this turn's work.
     for write in writes:
         if write.state == "done" and (write.untold or write.task == digest(task.id)):
             arguments = {**write.targets, **write.amounts, **write.texts}
@@ -166,7 +168,7 @@ def _as_text(result: Any) -> str:
     return text_of(result)
 
 
-# A run's final answer: accepted, sent back, or let go with a mark.
+# What becomes of a run's final answer.
 
 _MAX_LISTED = 8
 
@@ -174,7 +176,7 @@ _MAX_LISTED = 8
 class Review(NamedTuple):
     verdict: Verdict
     feedback: str | None = None
-    """What the model is told, if the answer goes back."""
+    """The model is told this if the answer goes back."""
 
 
 def review(
@@ -188,7 +190,11 @@ def review(
     sent: int = 0,
     may_send_back: bool = True,
 ) -> Review:
-    """``sent`` is how often the host's history shows it sent back: that outlives a process, as the task a summary."""
+    """Check a final answer, and decide whether it goes back to the model.
+
+    ``sent`` is how often the host's history shows it sent back. That count outlives a process, as the task's own count
+    outlives a summary of the history.
+    """
     verdict = check_done(core, answer, contract, task, transcript, of_part=of_part)
     if verdict.ok:
         return Review(verdict)
@@ -201,7 +207,7 @@ def review(
 
 
 def conclude(core: Core, task: TaskState, verdict: Verdict | None, around: Frame | None = None) -> None:
-    """The run is over. ``around`` is the frame that it ran in, whose task may go on."""
+    """End a run, and count it as a pass unless its check failed. ``around`` is its frame, whose task may go on."""
     task.send_backs = 0
     if verdict is None or verdict.outcome in ("verified", None):
         drive(finish.count(core, task, WHOLE_RUN))
@@ -209,26 +215,26 @@ def conclude(core: Core, task: TaskState, verdict: Verdict | None, around: Frame
         task.journal = None  # Its results may be large.
 
 
-def of_structured(output: object) -> str | Mapping[str, Any]:
-    """Structured output is a checklist, or its texts."""
+def answer_of_structured(output: object) -> str | Mapping[str, Any]:
+    """Return structured output as an answer to check: the checklist that it is, or else its texts."""
     fields = output if isinstance(output, Mapping | list | tuple) else getattr(output, "__dict__", {})
     if isinstance(fields, Mapping) and is_checklist(fields):
         return fields
     return "\n\n".join(value for _, value in leaves({"output": fields}) if isinstance(value, str))
 
 
-def mark_of(verdict: Verdict) -> str:
-    """What follows an answer that stays unverified."""
-    return "\n".join([f"{MARK} Unverified:", *listed(verdict, remedies=False)])
+def warning_of(verdict: Verdict) -> str:
+    """Return the warning that follows an answer which stays unverified."""
+    return "\n".join([f"{MARK} Unverified:", *_error_lines(verdict, remedies=False)])
 
 
-def listed(verdict: Verdict, *, remedies: bool) -> list[str]:
+def _error_lines(verdict: Verdict, *, remedies: bool) -> list[str]:
     errors = [finding for finding in verdict.findings if finding.level == "error"]
     return [f"- {each.message} {each.remedy}" if remedies else f"- {each.message}" for each in errors[:_MAX_LISTED]]
 
 
 def _feedback(verdict: Verdict) -> str:
-    lines = [f"{MARK} Your answer is not backed by what has happened:", *listed(verdict, remedies=True)]
+    lines = [f"{MARK} Your answer is not backed by what has happened:", *_error_lines(verdict, remedies=True)]
     lines.append('Finish the work and answer again. If you cannot, begin with "I could not": that is accepted.')
     if any(finding.code.startswith("checklist_") for finding in verdict.findings):
         lines.append(TEMPLATE)

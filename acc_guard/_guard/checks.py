@@ -1,4 +1,4 @@
-"""What the three checks share."""
+"""What the three checks share: collecting findings safely, and recording a failed verdict as patterns."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -11,8 +11,7 @@ from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.redact import printable, redact
 from acc_guard._guard import scopes
 from acc_guard._guard.core import Core
-from acc_guard._healing import finish
-from acc_guard._healing import task as frames
+from acc_guard._healing import finish, task
 from acc_guard._healing.drivers import drive_without_blocking
 from acc_guard._healing.finish import notice
 from acc_guard._healing.policy import CHECK_FAILED
@@ -28,12 +27,12 @@ _MAX_FINDINGS = 200
 
 
 def run_check(core: Core, check: Check, find: Callable[[], Iterable[Finding]]) -> Verdict:
-    """The verdict on what ``find`` finds, recorded if it failed. A ConfigError passes: it is the caller's misuse."""
-    return recorded(core, Verdict(check, findings_of(find)))
+    """Return the verdict on the findings, and record a failure. A ConfigError passes, as the caller's misuse."""
+    return record_verdict(core, Verdict(check, findings_of(find)))
 
 
 def findings_of(find: Callable[[], Iterable[Finding]]) -> tuple[Finding, ...]:
-    """Errors first, redacted and inert. A check that cannot run fails."""
+    """Return the findings, redacted and with the errors first. A check that cannot run yields an error."""
     found: list[Finding] = []
     try:
         found.extend(find())
@@ -48,23 +47,25 @@ def findings_of(find: Callable[[], Iterable[Finding]]) -> tuple[Finding, ...]:
     return tuple(replace(each, message=_safe(each.message), remedy=_safe(each.remedy)) for each in ordered)
 
 
-def recorded(
-    core: Core, verdict: Verdict, task: TaskState | None = None, thread: Callable[[], str | None] = lambda: None
+def record_verdict(
+    core: Core, verdict: Verdict, task_state: TaskState | None = None, thread: Callable[[], str | None] = lambda: None
 ) -> Verdict:
-    """Count each code of a failed check as a pattern, once in a task. A pass speaks for the rules made of those."""
-    around, ground = frames.around(), f"check:{verdict.check}"
+    """Count each code of a failed check as a pattern, once in a task. A pass counts for the rules made of those."""
+    around, subject = task.around(), f"check:{verdict.check}"
     if not verdict.ok:
-        is_elsewhere = task is not None and not (around and around.known_task is task)
+        is_elsewhere = task_state is not None and not (around and around.known_task is task_state)
         scope = (
-            task.scope_in(thread(), core.settings) if task and is_elsewhere else scopes.current_or_owner(core.settings)
+            task_state.scope_in(thread(), core.settings)
+            if task_state and is_elsewhere
+            else scopes.current_or_owner(core.settings)
         )
-        task = task or (around.task if around else TaskState())
+        task_state = task_state or (around.task if around else TaskState())
         first_of_each = {each.code: each for each in reversed(verdict.findings) if each.level == "error"}
         for failure in map(partial(failure_of, verdict), first_of_each.values()):
             with _faults.fail_open("recording a failed check"):
-                drive_without_blocking(notice(failure, core, task, scope))
-    elif (verdict.check != "done" or verdict.outcome == "verified") and finish.is_awaited(core, ground):
-        drive_without_blocking(finish.count(core, task or (around.task if around else TaskState()), ground))
+                drive_without_blocking(notice(failure, core, task_state, scope))
+    elif (verdict.check != "done" or verdict.outcome == "verified") and finish.is_awaited(core, subject):
+        drive_without_blocking(finish.count(core, task_state or (around.task if around else TaskState()), subject))
     return verdict
 
 

@@ -1,4 +1,4 @@
-"""All that a guard holds, as its layers see it."""
+"""The settings, store and models of one guard, which its decorators, adapters and hooks all work with."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +15,7 @@ from acc_guard._records.failure import Failure
 
 @dataclass(frozen=True, kw_only=True)
 class Core(Healer):
-    """What healing needs, and what the checks need besides."""
+    """Adds what the checks need to what healing needs."""
 
     repository: Repository
     places: Places
@@ -30,7 +30,7 @@ def core_of(
         settings=repository.settings,
         memory=repository,
         watch=repository.watch,
-        recall=partial(_recall, places),
+        recall=partial(_best_quotation, places),
         ledger=Ledger(places, repository.settings),
         store=str(places.store),
         agent=places.agent,
@@ -49,7 +49,7 @@ def core_of(
     return core
 
 
-def _recall(places: Places, failure: Failure, scope: str) -> Quotation | None:
+def _best_quotation(places: Places, failure: Failure, scope: str) -> Quotation | None:
     # Loading the search takes a hook as long as judging the failure.
     if not (places.store / "index").exists():
         return None

@@ -1,4 +1,4 @@
-"""Noticing, as a run starts, that the user is correcting the agent."""
+"""Records, as a run starts, that the user is correcting the agent."""
 
 from collections.abc import Iterable
 from contextlib import closing
@@ -17,11 +17,11 @@ from acc_guard._transcripts.entries import Entry
 from acc_guard._transcripts.pairing import latest_exchange
 
 _cues: WeakKeyDictionary[Repository, tuple[float, tuple[str, ...]]] = WeakKeyDictionary()
-"""For each store, until when its cues are fresh."""
+"""This holds each store's cues, with the time until which they are fresh."""
 
 
 def record_correction(core: Core, scope: str, conversation: Iterable[Entry], place: str = "") -> None:
-    """Judge the last thing that a person typed. ``place`` is equal when a host retries that turn. It uses the store."""
+    """Store the last thing that a person typed, if it is a correction. ``place`` is equal when a host retries it."""
     if (exchange := latest_exchange(conversation)) is None:
         return
     judgement = corrections.judge(exchange.assistant_text, exchange.user_text, _cues_of(core.repository))
@@ -41,7 +41,7 @@ def _cues_of(repository: Repository) -> tuple[str, ...]:
 
 
 def _settle(core: Core, scope: str, turn: Turn) -> None:
-    """Counting reads before it writes, so it cannot use the guard's own repository, which may put a write off."""
+    """Count a turn. That reads before it writes, so it cannot use the guard's repository, which may put a write off."""
     try:
         with closing(open_for_commands(core.places, core.settings, _passed_over, follows=False)) as repository:
             turns.settle(repository.within(scope), turn)

@@ -1,4 +1,4 @@
-"""The options of ``@self_heal``, checked at decoration."""
+"""Reads a decorated function's signature, and checks the options of ``@self_heal`` against it at decoration."""
 
 import inspect
 import re
@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 
 from acc_guard._guard.default import check_guard
 from acc_guard._guard.guard import Guard
-from acc_guard._guard.langchain_tools import core_of, hints_of, is_tool
+from acc_guard._guard.langchain_tools import hints_of, is_tool, unwrapped
 from acc_guard._healing.parameters import JSON_TYPES, Arguments, Parameters
 from acc_guard._healing.tool import Fallback, Tool
 from acc_guard._records.effect import Effect
@@ -26,8 +26,8 @@ _INJECTED = re.compile(
 _INJECTED_NAMES = frozenset({"run_manager", "callbacks"})
 
 
-def resolve(parameter: inspect.Parameter, function: Any) -> Any:
-    """One annotation at a time: a name that exists only for type checkers must not hide the others."""
+def _resolve_annotation(parameter: inspect.Parameter, function: Any) -> Any:
+    """Evaluate one annotation alone, so that a name which exists only for type checkers does not hide the others."""
     holder = types.SimpleNamespace(__annotations__={"it": parameter.annotation})
     try:
         return get_type_hints(holder, getattr(inspect.unwrap(function), "__globals__", {}), include_extras=True)["it"]
@@ -35,15 +35,15 @@ def resolve(parameter: inspect.Parameter, function: Any) -> Any:
         return parameter.annotation
 
 
-def is_injected(name: str, annotation: Any) -> bool:
-    """Whether a framework supplies this argument. It then says nothing about the call, and may hold anything."""
+def _is_injected(name: str, annotation: Any) -> bool:
+    """Return whether a framework supplies this argument. It then says nothing about the call, and may hold anything."""
     if name in _INJECTED_NAMES:
         return True
     if isinstance(annotation, str):
         return bool(_INJECTED.search(annotation))
     origin = get_origin(annotation)
     if origin in (Union, types.UnionType):
-        return any(is_injected(name, option) for option in get_args(annotation))
+        return any(_is_injected(name, option) for option in get_args(annotation))
     marks = get_args(annotation) if origin is Annotated else (annotation,)
     kinds = [get_origin(mark) or (mark if isinstance(mark, type) else type(mark)) for mark in marks]
     bases = [base for kind in kinds for base in getattr(kind, "__mro__", ())]
@@ -53,26 +53,24 @@ def is_injected(name: str, annotation: Any) -> bool:
     )
 
 
-def schema_of(annotation: Any) -> dict[str, Any]:
-    """An empty schema, which accepts anything, for every type that JSON does not have."""
+def _schema_of(annotation: Any) -> dict[str, Any]:
+    """Return an annotation's schema. For a type that JSON does not have it is empty, and so accepts anything."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        return schema_of(arguments[0])
+        return _schema_of(arguments[0])
     if origin in (Union, types.UnionType):
-        options = [schema_of(option) for option in arguments]
+        options = [_schema_of(option) for option in arguments]
         return {"anyOf": options} if all(options) else {}
     if origin is Literal and all(type(choice) in (str, int) for choice in arguments):
         return {"enum": list(arguments), "type": sorted({JSON_TYPES[type(choice)] for choice in arguments})}
     if origin is list or (origin is Sequence and arguments != (str,)):
-        return {"type": "array", "items": schema_of(arguments[0]) if arguments else {}}
+        return {"type": "array", "items": _schema_of(arguments[0]) if arguments else {}}
     if origin is dict:
         return {"type": "object"}
     if annotation is None or annotation is type(None):
         return {"type": "null"}
     return {"type": JSON_TYPES[annotation]} if isinstance(annotation, type) and annotation in JSON_TYPES else {}
 
-
-# Between a Python call (positions and keywords) and a tool call (arguments by name).
 
 Packed = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -97,14 +95,16 @@ def binds(signature: Signature, packed: Packed) -> bool:
 
 
 class Binding:
+    """Converts between a Python call, with positions and keywords, and a tool call, with arguments by name."""
+
     def __init__(self, function: Any) -> None:
         self.signature = signature_of(function)
         listed = list(self.signature.parameters.values())
         named = [p for p in listed if p.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)]
-        annotations = {p.name: resolve(p, function) for p in named}
+        annotations = {p.name: _resolve_annotation(p, function) for p in named}
         self._positions = [p for p in listed if p.kind in _POSITIONAL]
         self._rest = next((f"*{p.name}" for p in listed if p.kind is Parameter.VAR_POSITIONAL), None)
-        self.hidden = {name for name, annotation in annotations.items() if is_injected(name, annotation)}
+        self.hidden = {name for name, annotation in annotations.items() if _is_injected(name, annotation)}
         self.hidden.update(p.name for p in self._positions[:1] if p.name in RECEIVERS)
         visible = [p for p in named if p.name not in self.hidden]
         properties = {p.name: _schema_for(p, annotations[p.name]) for p in visible}
@@ -118,7 +118,7 @@ class Binding:
         )
 
     def unpack(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The tool's own arguments, and the hidden ones. It works on an invalid call too."""
+        """Return the tool's own arguments, and the hidden ones. It works on an invalid call too."""
         named = {p.name: value for p, value in zip(self._positions, args, strict=False)}
         if surplus := args[len(self._positions) :]:
             named[self._rest or "*surplus"] = list(surplus)
@@ -128,7 +128,7 @@ class Binding:
         return own, {name: value for name, value in named.items() if name in self.hidden}
 
     def pack(self, arguments: Arguments, by_position: int = 0) -> Packed:
-        """A Python call, with at least the first ``by_position`` arguments passed as the caller passed them."""
+        """Return a Python call in which at least the first ``by_position`` arguments are passed as they came."""
         kwargs = dict(arguments)
         rest = kwargs.pop(self._rest, ()) if self._rest else ()
         args = []
@@ -145,7 +145,7 @@ class Binding:
     def pack_for(
         self, other: Any, own: Arguments, hidden: Arguments, receiver: object, by_position: int
     ) -> Packed | None:
-        """The call for a fallback, which may name its parameters differently or leave out some. None if none fits."""
+        """Return a call that fits a fallback, which may name its parameters differently or lack some, or else None."""
         signature = signature_of(other)
         first = next(iter(signature.parameters), None)
         head = (receiver,) if receiver is not None and first in RECEIVERS else ()
@@ -180,11 +180,11 @@ def _leading(names: list[str], arguments: Arguments) -> Iterator[str]:
 
 
 def _schema_for(parameter: Parameter, annotation: Any) -> dict[str, Any]:
-    schema = schema_of(annotation)
+    schema = _schema_of(annotation)
     return {"anyOf": [schema, {"type": "null"}]} if schema and parameter.default is None else schema
 
 
-# The options of ``@self_heal``, checked at decoration.
+# The options.
 
 Kind = Literal["function", "coroutine", "generator", "async generator"]
 
@@ -272,7 +272,7 @@ def kind_of(function: Any) -> Kind:
 def name_of(function: Any) -> str:
     if is_tool(function):
         return function.name
-    return getattr(function, "__name__", None) or getattr(core := core_of(function), "__name__", type(core).__name__)
+    return getattr(function, "__name__", None) or getattr(core := unwrapped(function), "__name__", type(core).__name__)
 
 
 def tool_for(function: Any, options: Options, tool_of: Callable[[Any], Tool | None]) -> Tool:

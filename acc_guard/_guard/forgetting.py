@@ -1,4 +1,9 @@
-"""Forgetting records or a whole scope, from the store and from all that was made of it."""
+"""Forgets records or a whole scope, in the store and in all that was made of them.
+
+The records go first, and those that were named last of them, so that a run which is cut off can name them again. A note
+in the store's folder says what the files are still to lose, and any later run finishes that. Our own files lose the
+forgotten words, and a user's are only searched for them.
+"""
 
 import json
 import os
@@ -58,132 +63,9 @@ from acc_guard._workspace import (
 from acc_guard._workspace.evidence_files import Roots, read
 from acc_guard._workspace.writing import Backups, Lines, content, replace_file
 
-# Workspace files and hooks' tasks: ours lose the forgotten words, and a user's own are only searched for them.
-
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
 _ALSO_SEARCHED = ("MEMORY.md", "memory", ".learnings", pages.NAME)
 _MAX_BYTES = 100_000_000
-
-
-def announce(bank: AgentRecords, phrases: Phrases, scopes: list[str]) -> None:
-    """Leave a tombstone for the other machines of a shared store. ``scopes`` are the digests of those that go whole."""
-    if bank.places.server and (phrases or scopes):
-        going, bury = {"phrases": phrases.digests(), "scopes": scopes}, tombstones.burial()
-        bank.repository.records.update(
-            FILE_TOMBSTONES + digest(going, length=32), lambda old: going | (bury(old) or {})
-        )
-
-
-def follow(places: Places, settings: Settings, keys: Iterable[str]) -> None:
-    """Act on such tombstones. A machine that has fetched them runs this as a process of its own."""
-    with closing(open_for_commands(places, settings, lambda _: None, follows=False)) as repository:
-        bank, found = AgentRecords.at(repository, places), list(filter(None, map(repository.records.get, keys)))
-        for scope in {scope for each in found for scope in each.get("scopes", ())}:
-            clear_tasks(places.store, scope)
-        if phrases := DigestedPhrases(lines for each in found for lines in each.get("phrases", ())):
-            # The views go first, or the next sync could make a new backup of the words.
-            try:
-                rewrite_views(bank)
-            finally:
-                clear_backups(bank, phrases)
-            refresh_evidence(bank)
-
-
-def clear_tasks(store: Path, scope: str) -> None:
-    """Remove the stored tasks of the scope with this digest, which hold its arguments and errors. Raises OSError."""
-    for path in (store / TASKS).glob("*.json"):
-        # An event that is under way would store its task again.
-        with suppress(FileNotFoundError), locked_by_sqlite(path.with_suffix(".lock")):
-            try:
-                is_theirs = json.loads(path.read_bytes()).get("scope", "") == scope
-            except (ValueError, AttributeError):
-                is_theirs = True  # Nobody can use a damaged one, and it may be anybody's.
-            if is_theirs:
-                path.unlink()
-
-
-def rewrite_views(bank: AgentRecords) -> None:
-    """Bring the files that a sync has written in step with the store. It makes no new one. Raises StoreError."""
-    workspace = bank.places.workspace
-    if not workspace.is_dir():
-        return
-    faults = []
-    with locked(bank.store, workspace):
-        for write in _writers(bank):
-            try:
-                write()
-            except (InputError, OSError) as error:
-                faults.append(str(error))
-    if faults:
-        raise StoreError(faults[0])
-
-
-def _writers(bank: AgentRecords) -> Iterator[Callable[[], object]]:
-    workspace, repository, backups = bank.places.workspace, bank.repository, Backups(bank.store)
-    yield from (write for _, write in pages.changes(workspace, bank, adding=False))
-    yield from (write for _, write in logs.changes(workspace, repository, backups))
-    # Until this store's first sync, files of these names are a person's or another store's.
-    if writing.has_written(repository, pages.NAME):
-        for path, write in ((notebook_sync.PATH, notebook_sync.write), (state_reader.PATH, state_writer.write)):
-            if (workspace / path).exists():
-                yield partial(write, workspace, repository, bank.agent, backups)
-        if (workspace / pages.NAME).exists():
-            yield partial(pages.write, workspace, repository, repository.patterns(), backups)
-    for name in rule_files.NAMES:
-        if writing.has_written(repository, name) and (workspace / name).exists():
-            yield partial(rule_files.write, workspace, repository, name, backups)
-
-
-def clear_backups(bank: AgentRecords, phrases: Phrases) -> None:
-    """Take the words out of our copies of workspace files. The rest stays, since it may be a person's only copy."""
-    beside = bank.places.workspace / f"{state_reader.PATH}.bak"
-    try:
-        for path in (*(bank.store / "backups").glob("*.bak"), beside) if phrases else ():
-            lines = Lines.of(content(path, _MAX_BYTES))
-            if not (places := phrases.places(lines.text)):
-                continue
-            raw = list(lines.raw)
-            for index in places:
-                is_json = ".json" in path.name
-                raw[index] = lines.spelling.encode(_blanked(lines.text[index], phrases) + "\n") if is_json else b""
-            replace_file(path, b"".join([lines.bom, *raw]))
-    except (InputError, OSError) as error:
-        raise StoreError(str(error)) from None
-
-
-def _blanked(line: str, phrases: Phrases) -> str:
-    """Return a line of JSON that is still valid, if its strings are what holds the words."""
-    strings = _STRING.findall(line)
-    held = {strings[index] for index in phrases.places(strings)}
-    return _STRING.sub(lambda match: '""' if match[0] in held else match[0], line) if held else ""
-
-
-def search(bank: AgentRecords, phrases: Phrases, spoken: Phrases, sources: Iterable[str]) -> list[str]:
-    """Return each ``FILE:LINE`` that still holds the words. The lines with ``spoken`` ones are no longer read."""
-    workspace, settings, found = bank.places.workspace, bank.settings.evidence, list[str]()
-    roots = [*settings.roots, *_ALSO_SEARCHED, *sources] if phrases else []
-    for file in Roots(workspace, bank.store).files(roots):
-        try:
-            text, first = read(file.path, settings.max_file_bytes)
-        except (OSError, ValueError):
-            continue
-        lines = text.split("\n")
-        if places := phrases.places(lines):
-            found.append(f"{file.name}:{first + places[0]}")
-            evidence_files.bury(bank.repository.records, file.name, (lines[at] for at in spoken.places(lines)))
-    return found
-
-
-def refresh_evidence(bank: AgentRecords) -> None:
-    """Where the workspace has been indexed, read its changed files again. Raises StoreError."""
-    if evidence.is_indexed(bank.places.workspace, bank.store):
-        evidence.refresh(bank.places.workspace, bank.store, bank.settings)
-
-
-# The whole of forgetting, which the command and the methods all go through.
-# The records go first, and those that were named last of them, so that a run which is cut off can name them again. A
-# note in the store's folder says what the files are still to lose, and any later run finishes that.
-
 _LINE_NUMBER = re.compile(r"[:#]L?\d+$")
 
 
@@ -191,26 +73,26 @@ _LINE_NUMBER = re.compile(r"[:#]L?\d+$")
 class Job:
     """One request to forget. Each method raises StoreError if it cannot finish, and may then be called again."""
 
-    bank: AgentRecords
+    memory: AgentRecords
     dry_run: bool = False
     gone: list[Record] = field(default_factory=list)
     remaining: list[str] = field(default_factory=list)
-    """The places that are not ours to change and still hold the words."""
+    """These places still hold the words, and are not ours to change."""
     notes: list[str] = field(default_factory=list)
-    """What else the person should know."""
+    """These lines say what else the person should know."""
 
     def __post_init__(self) -> None:
-        self.bank = self.bank.within(OWNER)
-        self._repository, self._places = self.bank.repository.operator, self.bank.places
-        self._replica = replica_at(self._places, self.bank.settings)
+        self.memory = self.memory.within(OWNER)
+        self._repository, self._places = self.memory.repository.operator, self.memory.places
+        self._replica = replica_at(self._places, self.memory.settings)
 
     def catch_up(self) -> None:
-        """Call it first: it saves what this process has postponed, and fetches what the server has."""
+        """Save what this process has postponed, and fetch what the server has. Call this before any other method."""
         with self._reporting():
             self._save()
 
     def records(self) -> list[Record]:
-        """Return all that can be named."""
+        """Return every record that can be forgotten."""
         with self._reporting():
             records = all_records(self._repository)
             self._insist_on_store()
@@ -225,24 +107,24 @@ class Job:
         with self._reporting():
             quotes = Quotes(self._repository, choice, is_whole=is_whole)
             going = [*choice.going, *quotes.records]
-            withdrawals = [removal.withdrawal(bank, items) for bank, items in self._by_bank(going)]
+            withdrawals = [removal.withdrawal(memory, items) for memory, items in self._by_agent(going)]
             resting = (record for each in withdrawals for record in each.gone.values())
             self.gone = list({(identity(each), scope_of(each)): each for each in (*going, *resting)}.values())
             self._insist_on_store()
             if self.dry_run:
                 return
-            phrases = Phrases(text for record in self.gone for text in _telling(record))
+            phrases = Phrases(text for record in self.gone for text in _identifying_texts(record))
             if self.gone or quotes.names:
                 changed = [*self.gone, *(fact for each in withdrawals for fact in each.mended.values())]
                 names = [*quotes.names, *(tables.within(scope_of(record), "") + record.id for record in changed)]
                 tombstones.note(self._places.store, names, map(digest, requests))
-                clear_backups(self.bank, ours := self._in_our_files())
+                _clear_backups(self.memory, ours := self._in_our_files())
                 self._repository.records.update_all(dict(_tombstones(changed)))
-                announce(self.bank, ours, [])
+                _announce(self.memory, ours, [])
                 quotes.remove()
                 self._remove(choice, going)
                 # Once more, since the other machines write their files from the records that are left.
-                announce(self.bank, ours, [])
+                _announce(self.memory, ours, [])
             self._finish(phrases)
 
     def scope_named(self, name: str, ledger: Ledger) -> str:
@@ -259,15 +141,15 @@ class Job:
         return of_conversation(name) if is_an_id else name
 
     def forget_scope(self, scope: str, ledger: Ledger) -> None:
-        """Remove all of a scope's own, but the counts."""
+        """Remove all that belongs to a scope, except the counts."""
         if scope != UNATTRIBUTED and not self.dry_run and self._has_records(UNATTRIBUTED):
             self.forget_scope(UNATTRIBUTED, ledger)
         with self._reporting():
             own = own_records(view := self._repository.within(scope))
             if not self.dry_run:
                 ledger.forget(scope)
-                clear_tasks(self._places.store, digest_of_scope(scope))
-                announce(self.bank, Phrases(()), [digest_of_scope(scope)])
+                _clear_tasks(self._places.store, digest_of_scope(scope))
+                _announce(self.memory, Phrases(()), [digest_of_scope(scope)])
                 if scope == OWNER:
                     self._repository.fixbook.withhold_names()
         if scope == OWNER:
@@ -278,7 +160,7 @@ class Job:
             self.gone, words = own, view.patternbook.own_words()
             if self.dry_run or not self._places.store.exists():
                 return
-            phrases = Phrases(text for record in (*self.gone, *words) for text in _telling(record))
+            phrases = Phrases(text for record in (*self.gone, *words) for text in _identifying_texts(record))
             tombstones.note(self._places.store, [tables.within(scope, "")])
             self._remove_scope(scope)
             self._finish(phrases)
@@ -297,13 +179,13 @@ class Job:
         standing = f"The words still stand where acc-guard changes nothing: {', '.join(self.remaining)}"
         return [*self.notes, *[standing] * bool(self.remaining)]
 
-    def _by_bank(self, records: Iterable[Record]) -> Iterator[tuple[AgentRecords, list[Episode | Fact]]]:
+    def _by_agent(self, records: Iterable[Record]) -> Iterator[tuple[AgentRecords, list[Episode | Fact]]]:
         grouped = defaultdict[tuple[str, str], list[Episode | Fact]](list)
         for record in records:
             if isinstance(record, Fact) or (isinstance(record, Episode) and record.kind != "event"):
                 grouped[record.scope, record.agent].append(record)
         for (scope, agent), items in grouped.items():
-            yield replace(self.bank.within(scope), agent=agent), items
+            yield replace(self.memory.within(scope), agent=agent), items
 
     def _remove(self, choice: Choice, going: Sequence[Record]) -> None:
         repository = self._repository
@@ -312,8 +194,8 @@ class Job:
         for records in (implied, alike, [record for record in going if identity(record) in choice.asked]):
             # A pattern that comes back must be able to teach its lesson again.
             may_return = {record.id for record in records if records is implied}
-            for bank, items in self._by_bank(records):
-                removal.forget(bank, (item.id for item in items), may_return=may_return)
+            for memory, items in self._by_agent(records):
+                removal.forget(memory, (item.id for item in items), may_return=may_return)
             for turn in (record for record in records if isinstance(record, Turn)):
                 turns.erase(repository, turn)
             repository.forget(record for record in records if not isinstance(record, Turn | Fact))
@@ -325,7 +207,7 @@ class Job:
         self._insist_on_store()
         # On the bare files, so that a damaged record goes too.
         for name in FILES:
-            timeout = self.bank.settings.storage.timeout_seconds
+            timeout = self.memory.settings.storage.timeout_seconds
             with closing(DiskStore(self._places.store, name, timeout=timeout, on_damage=lambda _: None)) as file:
                 for prefix in prefixes:
                     file.delete_all(prefix, keep=tombstones.place(scope) + tombstones.WHOLE_SCOPE)
@@ -339,48 +221,50 @@ class Job:
         faults = list[StoreError]()
         # A file that cannot be written must not keep the words in the others.
         with _noting(faults):
-            rewrite_views(self.bank)
+            _rewrite_views(self.memory)
         with _noting(faults):
-            clear_backups(self.bank, self._in_our_files())
+            _clear_backups(self.memory, self._in_our_files())
         with _noting(faults):
             self._search(phrases)
-            refresh_evidence(self.bank)
+            _refresh_evidence(self.memory)
         with _noting(faults):
             self._save()
         with _noting(faults):
             names = {name for note in unfinished for name in note.names}
-            backups = tombstones.clear(self._places.store, names, self.bank.settings.storage.timeout_seconds)
+            backups = tombstones.clear(self._places.store, names, self.memory.settings.storage.timeout_seconds)
             self.notes += (f"The backup {backup} held it, and has been deleted." for backup in backups)
         if faults:
             raise faults[0]
-        if self._replica and (remark := self._replica.remote.rewrite_files(self.bank.settings.storage.timeout_seconds)):
+        if self._replica and (
+            remark := self._replica.remote.rewrite_files(self.memory.settings.storage.timeout_seconds)
+        ):
             self.notes.append(remark)
         for note in unfinished:
             note.path.unlink(missing_ok=True)
 
     def _owners(self) -> list[Record]:
-        """Only the owner's words are written to the workspace, so a line that is like another's is not theirs."""
+        """Return the owner's removed records. No other scope's words are written to the workspace."""
         return [record for record in self.gone if scope_of(record) == OWNER]
 
     def _in_our_files(self) -> Phrases:
-        return Phrases(text for record in self._owners() for text in _telling(record))
+        return Phrases(text for record in self._owners() for text in _identifying_texts(record))
 
     def _search(self, phrases: Phrases) -> None:
         sources = {_LINE_NUMBER.sub("", getattr(each, "source", "")) for each in self.gone}
         sources = {name for name in sources if name and os.path.isfile(self._places.workspace / name)}  # noqa: PTH113
-        spoken = Phrases(text for each in self._owners() if _is_spoken(each) for text in _telling(each))
-        self.remaining += search(self.bank, phrases, spoken, sorted(sources))
+        spoken = Phrases(text for each in self._owners() if _holds_own_words(each) for text in _identifying_texts(each))
+        self.remaining += _search_files(self.memory, phrases, spoken, sorted(sources))
         self.remaining += sorted({each.file for each in self.gone if isinstance(each, Turn) and each.file})
         written: list[Rule | Problem] = [*self._repository.rulebook.all(), *self._repository.notebook.all()]
         for record in written:
             if not getattr(record, "draft", False) and phrases.places("\n".join(texts_of(record)).split("\n")):
                 self.remaining.append(f"{type(record).__name__.lower()} {record.id}")
-        lessons = (each for each in self.bank.repository.patterns() if phrases.places([each.mitigation or ""]))
+        lessons = (each for each in self.memory.repository.patterns() if phrases.places([each.mitigation or ""]))
         self.remaining += (f"pattern {pattern.id}" for pattern in lessons)
 
     def _save(self) -> None:
         """Write what this process has postponed, and exchange all changes with the server if there is one."""
-        if not self.bank.is_saved:
+        if not self.memory.is_saved:
             self._repository.close()  # This tries the store again at once, and it reopens by itself.
         self._insist_on_store()
         if self._replica:
@@ -388,7 +272,7 @@ class Job:
             self._replica.sync()
 
     def _insist_on_store(self) -> None:
-        if not self.bank.is_saved:
+        if not self.memory.is_saved:
             raise StoreError(f"{self._places.store}: cannot be used")
 
     @contextmanager
@@ -409,6 +293,124 @@ def _noting(faults: list[StoreError]) -> Iterator[None]:
         faults.append(error if isinstance(error, StoreError) else StoreError(str(error)))
 
 
+# Workspace files and the hooks' tasks.
+
+
+def _announce(memory: AgentRecords, phrases: Phrases, scopes: list[str]) -> None:
+    """Leave a tombstone for the other machines of a shared store. ``scopes`` are the digests of those that go whole."""
+    if memory.places.server and (phrases or scopes):
+        going, tombstone = {"phrases": phrases.digests(), "scopes": scopes}, tombstones.burial()
+        memory.repository.records.update(
+            FILE_TOMBSTONES + digest(going, length=32), lambda old: going | (tombstone(old) or {})
+        )
+
+
+def follow(places: Places, settings: Settings, keys: Iterable[str]) -> None:
+    """Act on the tombstones that ``_announce`` has left. A machine that has fetched them runs this in a new process."""
+    with closing(open_for_commands(places, settings, lambda _: None, follows=False)) as repository:
+        memory, found = AgentRecords.at(repository, places), list(filter(None, map(repository.records.get, keys)))
+        for scope in {scope for each in found for scope in each.get("scopes", ())}:
+            _clear_tasks(places.store, scope)
+        if phrases := DigestedPhrases(lines for each in found for lines in each.get("phrases", ())):
+            # The views go first, or the next sync could make a new backup of the words.
+            try:
+                _rewrite_views(memory)
+            finally:
+                _clear_backups(memory, phrases)
+            _refresh_evidence(memory)
+
+
+def _clear_tasks(store: Path, scope: str) -> None:
+    """Remove the stored tasks of the scope with this digest, which hold its arguments and errors. Raises OSError."""
+    for path in (store / TASKS).glob("*.json"):
+        # An event that is under way would store its task again.
+        with suppress(FileNotFoundError), locked_by_sqlite(path.with_suffix(".lock")):
+            try:
+                is_theirs = json.loads(path.read_bytes()).get("scope", "") == scope
+            except (ValueError, AttributeError):
+                is_theirs = True  # Nobody can use a damaged one, and it may be anybody's.
+            if is_theirs:
+                path.unlink()
+
+
+def _rewrite_views(memory: AgentRecords) -> None:
+    """Bring the files that a sync has written in step with the store. It makes no new one. Raises StoreError."""
+    workspace = memory.places.workspace
+    if not workspace.is_dir():
+        return
+    faults = []
+    with locked(memory.store, workspace):
+        for write in _writers(memory):
+            try:
+                write()
+            except (InputError, OSError) as error:
+                faults.append(str(error))
+    if faults:
+        raise StoreError(faults[0])
+
+
+def _writers(memory: AgentRecords) -> Iterator[Callable[[], object]]:
+    workspace, repository, backups = memory.places.workspace, memory.repository, Backups(memory.store)
+    yield from (write for _, write in pages.changes(workspace, memory, adding=False))
+    yield from (write for _, write in logs.changes(workspace, repository, backups))
+    # Until this store's first sync, files of these names are a person's or another store's.
+    if writing.has_written(repository, pages.NAME):
+        for path, write in ((notebook_sync.PATH, notebook_sync.write), (state_reader.PATH, state_writer.write)):
+            if (workspace / path).exists():
+                yield partial(write, workspace, repository, memory.agent, backups)
+        if (workspace / pages.NAME).exists():
+            yield partial(pages.write, workspace, repository, repository.patterns(), backups)
+    for name in rule_files.NAMES:
+        if writing.has_written(repository, name) and (workspace / name).exists():
+            yield partial(rule_files.write, workspace, repository, name, backups)
+
+
+def _clear_backups(memory: AgentRecords, phrases: Phrases) -> None:
+    """Take the words out of our copies of workspace files. The rest stays, since it may be a person's only copy."""
+    beside = memory.places.workspace / f"{state_reader.PATH}.bak"
+    try:
+        for path in (*(memory.store / "backups").glob("*.bak"), beside) if phrases else ():
+            lines = Lines.of(content(path, _MAX_BYTES))
+            if not (places := phrases.places(lines.text)):
+                continue
+            raw = list(lines.raw)
+            for index in places:
+                is_json = ".json" in path.name
+                raw[index] = lines.spelling.encode(_blanked(lines.text[index], phrases) + "\n") if is_json else b""
+            replace_file(path, b"".join([lines.bom, *raw]))
+    except (InputError, OSError) as error:
+        raise StoreError(str(error)) from None
+
+
+def _blanked(line: str, phrases: Phrases) -> str:
+    """Return a line of JSON that is still valid, if its strings are what holds the words."""
+    strings = _STRING.findall(line)
+    held = {strings[index] for index in phrases.places(strings)}
+    return _STRING.sub(lambda match: '""' if match[0] in held else match[0], line) if held else ""
+
+
+def _search_files(memory: AgentRecords, phrases: Phrases, spoken: Phrases, sources: Iterable[str]) -> list[str]:
+    """Return each ``FILE:LINE`` that still holds the words. The lines with ``spoken`` ones are no longer read."""
+    workspace, settings, found = memory.places.workspace, memory.settings.evidence, list[str]()
+    roots = [*settings.roots, *_ALSO_SEARCHED, *sources] if phrases else []
+    for file in Roots(workspace, memory.store).files(roots):
+        try:
+            text, first = read(file.path, settings.max_file_bytes)
+        except (OSError, ValueError):
+            continue
+        lines = text.split("\n")
+        if places := phrases.places(lines):
+            found.append(f"{file.name}:{first + places[0]}")
+            evidence_files.bury(memory.repository.records, file.name, (lines[at] for at in spoken.places(lines)))
+    return found
+
+
+def _refresh_evidence(memory: AgentRecords) -> None:
+    """Where the workspace has been indexed, read its changed files again. Raises StoreError."""
+    if evidence.is_indexed(memory.places.workspace, memory.store):
+        evidence.refresh(memory.places.workspace, memory.store, memory.settings)
+
+
 def _tombstones(records: Iterable[Record]) -> Iterator[tuple[str, Update]]:
     for record in records:
         key = tombstones.of_record(scope_of(record), type(record).__name__.lower(), record.id)
@@ -417,15 +419,15 @@ def _tombstones(records: Iterable[Record]) -> Iterator[tuple[str, Update]]:
             yield tombstones.of_signature(record.signature), tombstones.burial()
 
 
-def _is_spoken(record: Record) -> bool:
-    """A tool's error is not: the user's own notes on that error must still be found."""
+def _holds_own_words(record: Record) -> bool:
+    """Return whether a record holds somebody's words. A tool's error does not, so notes on it stay searchable."""
     if isinstance(record, Episode):
         return bool(record.source) or record.kind not in ("healing", "event")
     return isinstance(record, Turn) or (isinstance(record, Fact) and LESSON not in record.data)
 
 
-def _telling(record: Record) -> list[str]:
-    """Return the texts by which to know it in a file, without the guard's own stock phrases."""
+def _identifying_texts(record: Record) -> list[str]:
+    """Return the texts by which to know a record in a file, without the guard's own stock phrases."""
     if isinstance(record, Episode) and record.source and record.kind == "healing":
         return [*texts_of(record), str(record.data.get("signature", ""))]
     if isinstance(record, Episode):

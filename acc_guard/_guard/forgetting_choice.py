@@ -1,4 +1,7 @@
-"""Which records go with those that a person has named."""
+"""Decides what must go with the records that a person wants forgotten, and finds their words in files.
+
+``Choice`` picks the records, ``Quotes`` takes their words out of those that stay, and ``Phrases`` finds them in text.
+"""
 
 import re
 from collections import defaultdict
@@ -18,8 +21,6 @@ from acc_guard._records.rule import Rule
 from acc_guard._records.turn import Cue, Turn
 from acc_guard._store.base import Store
 from acc_guard._transcripts import tally, turns
-
-# Which records go with those that a person has named.
 
 Record = Pattern | Fix | Rule | Problem | Episode | Turn | Cue | Fact
 
@@ -41,9 +42,9 @@ def all_records(repository: Repository) -> list[Record]:
 
 def own_records(view: Repository) -> list[Record]:
     """Return a scope's episodes, turns and facts, and its hints unless it is the owner. It reads no other's."""
-    lent = (*view.episodes, *turns.stored(view), *view.facts.scan(tables.FACTS))
+    visible = (*view.episodes, *turns.stored(view), *view.facts.scan(tables.FACTS))
     hints = view.fixbook.all() if view.scope != OWNER else ()
-    return [record for record in (*lent, *hints) if scope_of(record) == view.scope]
+    return [record for record in (*visible, *hints) if scope_of(record) == view.scope]
 
 
 def scope_of(record: Record) -> str:
@@ -51,7 +52,7 @@ def scope_of(record: Record) -> str:
 
 
 def identity(record: Record) -> tuple[type, str, str]:
-    """A pattern or a fix is the same in all the scopes that have met it."""
+    """Return what tells a record from all others. A pattern or a fix is the same in all scopes that have met it."""
     return type(record), OWNER if isinstance(record, Pattern | Fix) else scope_of(record), record.id
 
 
@@ -62,7 +63,7 @@ def _reading(record: Record) -> tuple[str, ...] | None:
 
 
 def _is_made_of(record: Record, imported: Sequence[Episode]) -> bool:
-    """Whether it is a pattern that an import made of these entries alone, so that even its name is their words."""
+    """Return whether an import made this pattern of these entries alone, so that even its name is their words."""
     if not (isinstance(record, Pattern) and record.source):
         return False
     if record.episodes:
@@ -77,7 +78,7 @@ class Choice:
         of_tool = (each for each in records if isinstance(each, Pattern) and tool is not None and each.tool == tool)
         self.named = {identity(record): record for record in (*named, *of_tool)}
         self.asked = set(self.named)
-        """Those that a second run can find again by the same request."""
+        """A second run can find these again by the same request."""
         # A search shows the episodes that read alike as one hit, and the words would stay in the others.
         if readings := set(filter(None, map(_reading, self.named.values()))):
             self.named |= {identity(record): record for record in records if _reading(record) in readings}
@@ -117,8 +118,6 @@ class Choice:
         return (record.tool, record.signature) in self._causes or (self._tool is not None and record.tool == self._tool)
 
 
-# The words of forgotten cycles and corrections in what stays: their patterns, hints, lessons and notebook entries.
-
 _TITLE_WORDS = 4
 
 
@@ -146,7 +145,10 @@ def texts_of(record: Record) -> list[str]:
 
 
 class Quotes:
-    """Making one changes nothing. With ``is_whole`` the owner's patterns lose all their words, whatever the source."""
+    """The words of forgotten records in the patterns, hints, lessons and notebook entries that stay.
+
+    Nothing changes until ``remove`` is called. With ``is_whole`` the owner's patterns lose all their words.
+    """
 
     def __init__(self, repository: Repository, choice: Choice, *, is_whole: bool = False) -> None:
         self._repository, self._is_whole = repository, is_whole
@@ -160,9 +162,9 @@ class Quotes:
         fixes = [each for each in (*choice.going, *hints) if isinstance(each, Fix)]
         lessons = (each for each in choice.staying if isinstance(each, Fact) and LESSON in each.data)
         self.records: list[Record] = [*hints, *(fact for fact in lessons if any(_states(fact, fix) for fix in fixes))]
-        """The hints and lessons that go too."""
+        """These hints and lessons go too."""
         self.names = [tables.within(scope, "") + id_ for scope, id_ in self._places]
-        """Those of the patterns that may change."""
+        """These are the names of the patterns that may change."""
 
     def remove(self) -> None:
         for scope, id_ in self._places:
@@ -176,7 +178,7 @@ class Quotes:
         if lost:
             store.update(tombstones.of_record(scope, "pattern", id_), tombstones.burial(texts=lost, is_whole=False))
             if scope == OWNER and (entry := view.notebook.of_pattern(id_)):
-                _mend_entry(view, store, entry, lost, self._only_theirs[scope, id_])
+                _remove_quotes(view, store, entry, lost, self._only_theirs[scope, id_])
         view.amend(id_, lambda stored: stored and self._without(scope, stored))
 
     def _without(self, scope: str, pattern: Pattern) -> Pattern:
@@ -252,8 +254,8 @@ def _states(lesson: Fact, fix: Fix) -> bool:
     return lesson.pattern == pattern_id(fix.tool, fix.signature) and str(fix) in lesson.text
 
 
-def _mend_entry(view: Repository, store: Store, entry: Problem, lost: set[str], only_theirs: set[str]) -> None:
-    """An entry that a person has edited keeps what its draft quoted, so it is not enough to draft it again."""
+def _remove_quotes(view: Repository, store: Store, entry: Problem, lost: set[str], only_theirs: set[str]) -> None:
+    """Take the quotations out of a notebook entry. One that a person has edited is never drafted again."""
     quoted = [" ".join(words_in(text)) for text in lost]
 
     def quotes(text: str, length: int | None = None) -> bool:
@@ -272,21 +274,21 @@ def _mend_entry(view: Repository, store: Store, entry: Problem, lost: set[str], 
         view.notebook.reword(entry.id, lambda old: replace(change(old), updated=_clock.current.now()))
 
 
-# Finding forgotten texts in files, however those have escaped them or cut them short.
-
 _WORDS = 10
 """A line is known by so many of its first words, since a view may show no more."""
 _SHORTEST = 12
-"""In characters. A shorter phrase is found only where it is a whole line."""
+"""A phrase of fewer bytes is found only where it is a whole line."""
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])|&(?:lt|gt|amp);")
 
 _Phrase = tuple[str, ...]
 
 
 class Phrases:
+    """Finds texts in the lines of a file, however that has escaped them or cut them short."""
+
     def __init__(self, texts: Iterable[str]) -> None:
         self._longest: dict[_Phrase, set[_Phrase]] = defaultdict(set)
-        """For the longest line of each text, all its lines."""
+        """This maps the longest line of each text to all its lines."""
         self._by_start: dict[_Phrase, set[_Phrase]] = defaultdict(set)
         for text in set(texts):
             if lines := {phrase for line in text.split("\n") if (phrase := tuple(words_in(line)[:_WORDS]))}:

@@ -1,4 +1,7 @@
-"""A decorated function: how each call is opened, and what its caller gets back."""
+"""Opens each call of a decorated function, and decides what its caller gets back.
+
+Plain code gets the result or the original exception. Inside a LangChain run, a model gets a tool message.
+"""
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -34,21 +37,20 @@ if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
 
-# One call of a decorated function, as the healing cycle sees it.
+class _FunctionTarget(Target):
+    """One call of a decorated function, as the healing cycle sees it."""
 
-
-class FunctionTarget(Target):
     is_decorated = True
     config: Config | None = None
     host: "BaseTool | None" = None
-    """The LangChain tool whose body this function is."""
+    """The function is the body of this LangChain tool."""
     hosted: Target | None = None
-    """The same call, as another host's adapter opened it."""
+    """This is the same call as another host's adapter has opened it."""
     judged_failed: Outcome | None = None
-    """A first run that is already known to have failed, so that ``failed`` is not asked twice."""
+    """This first run is already known to have failed, so ``failed`` is not asked twice."""
     has_own_test = False
     start: Callable[[Any], Any] | None = None
-    """For a generator: turns what a run returns into its first item."""
+    """It turns what a generator's run returns into its first item."""
 
     def __init__(
         self,
@@ -92,7 +94,7 @@ class FunctionTarget(Target):
     def keeps_replies(self) -> bool:  # type: ignore[override]
         return self.hosted is None
 
-    def stand_in_for(self, hosted: Target) -> None:
+    def adopt_hosted(self, hosted: Target) -> None:
         self.hosted, self.origin, self.for_model = hosted, None, True
         self.tool = replace(hosted.tool, fallbacks=self.tool.fallbacks, narrow=self.tool.narrow)
         self.host_name, self.call_id, self.batch = hosted.host_name, hosted.call_id, hosted.batch
@@ -115,7 +117,7 @@ class FunctionTarget(Target):
     def foresee(self) -> RawFailure | None:
         if self.config is None or self.call_id is None:
             return None
-        return langchain_messages.trouble_with(messages_of(self.config), self.call_id, self.tool)
+        return langchain_messages.cut_off_failure(messages_of(self.config), self.call_id, self.tool)
 
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
         if outcome.error is not None:
@@ -136,7 +138,10 @@ class FunctionTarget(Target):
         return {**self.hosted.secrets(), **own} if self.hosted else own
 
     def as_written(self, arguments: Arguments) -> Arguments:
-        """Validation may have filled in the time or a new id, which would make each repeat another write."""
+        """Return only the arguments that the model wrote.
+
+        A time or an id from validation would make each repeat new.
+        """
         asked = self._requested if arguments is self.arguments else None
         return (
             {name: value for name, value in arguments.items() if name in asked["args"]}
@@ -206,7 +211,7 @@ class FunctionTarget(Target):
         return self._binding.pack({**arguments, **self._hidden}, len(self._packed[0]))
 
 
-# A decorated function inside a LangChain run: finding its place there, and answering a model.
+# A decorated function inside a LangChain run.
 
 
 def as_known_to_model(tool: Tool, options: Options, host: "BaseTool") -> Tool:
@@ -214,16 +219,16 @@ def as_known_to_model(tool: Tool, options: Options, host: "BaseTool") -> Tool:
     return replace(tool, name=options.name or host.name, parameters=parameters, hints=langchain_tools.hints_of(host))
 
 
-def open_call(
-    target: FunctionTarget,
+def _open_in_langchain(
+    target: _FunctionTarget,
     options: Options,
     host: "BaseTool | None",
     around: Frame | None,
     config: langchain_runs.Config,
 ) -> GuardedCall:
-    """``host`` is the tool whose body the function is, if it is one."""
+    """Open a call in its LangChain run's task. ``host`` is the tool whose body the function is, if it is one."""
     around = langchain_runs.innermost_frame(config, around)
-    healer = core_for(options.guard, around)
+    core = core_for(options.guard, around)
     messages = () if around and around.opened and around.call_id else langchain_runs.messages_of(config)
     target.config, target.listeners = config, langchain_runs.watchers_of(config)
     if host is not None:
@@ -232,36 +237,36 @@ def open_call(
         call_id = (config.get("metadata") or {}).get("lc_tool_call_id")
         if call_id and _answers_the_model(host.name, call_id, around, messages):
             target.for_model, target.call_id, target.batch = True, call_id, langchain_runs.batch_of(config)
-    call = GuardedCall.inside(around, target, healer, langchain_runs.task_for(healer, around, config, messages))
+    call = GuardedCall.inside(around, target, core, langchain_runs.task_for(core, around, config, messages))
     outer = around.opened if around else None
     if outer and host is not None and outer.inner_call is None and outer.target.host_name == host.name:
         call.take_over(outer)
     return call
 
 
-def as_tool_message(call: GuardedCall, target: FunctionTarget, ending: CallResult) -> Any:
+def _as_tool_message(call: GuardedCall, target: _FunctionTarget, call_result: CallResult) -> Any:
     assert target.host is not None
     assert target.call_id is not None
     # Another layer of ours would end the run by itself.
-    if ending.ends_run and ending.escalation and target.config and not (call.outer or target.listeners):
+    if call_result.ends_run and call_result.escalation and target.config and not (call.outer or target.listeners):
         with fail_open("ending a looping run"):
-            langchain_messages.end_at_next_call(target.config, target.host.name, ending.escalation)
-    value = ending.outcome.value if ending.outcome else None
+            langchain_messages.end_at_next_call(target.config, target.host.name, call_result.escalation)
+    value = call_result.outcome.value if call_result.outcome else None
     artifact = value[1] if target.has_artifact and isinstance(value, tuple) and len(value) == 2 else None
     own = langchain_messages.message_in(value, target.call_id) if langchain_messages.is_output(value) else None
-    ending = replace(ending, outcome=Outcome(own)) if own else ending
+    call_result = replace(call_result, outcome=Outcome(own)) if own else call_result
     message = error_message(
-        ending, name=target.host.name, call_id=target.call_id, task_id=call.task.id, artifact=artifact
+        call_result, name=target.host.name, call_id=target.call_id, task_id=call.task.id, artifact=artifact
     )
     if own:
-        return langchain_messages.replacing(value, own, message)
+        return langchain_messages.with_message_replaced(value, own, message)
     return (message, None) if target.has_artifact else message
 
 
-def refusal(
-    function: Any, instance: object, ending: CallResult, around: Frame | None, config: langchain_runs.Config
+def refusal_message(
+    function: Any, instance: object, call_result: CallResult, around: Frame | None, config: langchain_runs.Config
 ) -> Any:
-    """The error message for a function that a model has called, or None when its caller is code."""
+    """Return the error message for a function that a model has called, or None when its caller is code."""
     host, call_id = (
         langchain_tools.calling_tool(function, instance),
         (config.get("metadata") or {}).get("lc_tool_call_id"),
@@ -272,12 +277,14 @@ def refusal(
         or not _answers_the_model(host.name, call_id, around, langchain_runs.messages_of(config))
     ):
         return None
-    message = error_message(ending, name=host.name, call_id=call_id, task_id=around.task.id if around else "")
+    message = error_message(call_result, name=host.name, call_id=call_id, task_id=around.task.id if around else "")
     return (message, None) if host.response_format == "content_and_artifact" else message
 
 
-def warned(function: Any, instance: object, value: Any, notes: Sequence[str], config: langchain_runs.Config) -> Any:
-    """The value with notes, if the function is the body of the tool that the model called."""
+def with_warnings(
+    function: Any, instance: object, value: Any, notes: Sequence[str], config: langchain_runs.Config
+) -> Any:
+    """Return the value with the notes added, if the function is the body of the tool that the model called."""
     host, call_id = (
         langchain_tools.calling_tool(function, instance),
         (config.get("metadata") or {}).get("lc_tool_call_id"),
@@ -286,10 +293,10 @@ def warned(function: Any, instance: object, value: Any, notes: Sequence[str], co
     # A note would hide a returned error from the layers around this one.
     if host is None or asked is None or asked["name"] != host.name or is_failure(value):
         return value
-    return noted(value, notes, has_artifact=host.response_format == "content_and_artifact")
+    return _with_notes(value, notes, has_artifact=host.response_format == "content_and_artifact")
 
 
-def noted(value: Any, notes: Sequence[str], *, has_artifact: bool) -> Any:
+def _with_notes(value: Any, notes: Sequence[str], *, has_artifact: bool) -> Any:
     with fail_open("adding a note"):
         if has_artifact and isinstance(value, tuple) and len(value) == 2:
             return with_notes(value[0], notes), value[1]
@@ -298,7 +305,7 @@ def noted(value: Any, notes: Sequence[str], *, has_artifact: bool) -> Any:
 
 
 def _answers_the_model(name: str, call_id: str, around: Frame | None, messages: Any) -> bool:
-    """A tool that another tool invokes inherits that one's call id, but answers to its code."""
+    """Return whether the result goes to the model. A tool that another invokes has that one's call id, but does not."""
     if around is not None and any(frame.call_id == call_id and not frame.opened for frame in around.lineage()):
         return False
     if around is not None and around.opened and around.call_id:
@@ -307,8 +314,6 @@ def _answers_the_model(name: str, call_id: str, around: Frame | None, messages: 
     return asked is None or asked["name"] == name
 
 
-# A decorated function: how each call is opened, and what its caller gets back.
-
 _around = task.current.get
 _current_config = langchain_runs.current_config
 _new = object.__new__
@@ -316,12 +321,14 @@ _modules = sys.modules
 
 
 class Guarded:
+    """A function with its ``@self_heal`` options. The subclasses in ``decorator`` run each kind of function."""
+
     def __init__(self, function: Any, options: Options) -> None:
         self.options = options
         self.function = function.__func__ if isinstance(function, classmethod | staticmethod) else function
         self.kind = kind_of(function)
         self.tool = tool_for(self.function, options, _tool_of)
-        self._own_healer = core_for(options.guard, None) if options.guard else None
+        self._own_core = core_for(options.guard, None) if options.guard else None
         named = None if effects.is_general(self.tool.name) else names.of_name(self.tool.name)
         declared = options.effect or (Effect.WRITE if options.key or options.verify else None)
         self._reads = (declared or named) is Effect.READ
@@ -330,29 +337,34 @@ class Guarded:
         langchain_messages.watch_streams()
 
     def quick_frame(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Frame | None:
-        """The frame for a call that has nothing to check first, and nothing to note if it succeeds."""
+        """Return a frame if the call has nothing to check first and nothing to note on success, and else None."""
         # This runs on every call, so it avoids function calls where it can.
-        around, healer, task = _around(), self._own_healer, None
+        around, core, task_state = _around(), self._own_core, None
         if around is not None:
-            task = around.known_task
-            if task is None or task.troubled or around.tool is not None or around.parent is not None:
+            task_state = around.known_task
+            if task_state is None or task_state.troubled or around.tool is not None or around.parent is not None:
                 return None
             # Within a task, whatever may write is claimed.
             if not self._reads:
                 return None
         if "langchain_core.runnables.config" in _modules and _current_config() is not None:
             return None
-        if healer is None:
-            healer = core_for(None, around)
+        if core is None:
+            core = core_for(None, around)
         tool = self.tool
-        if self._needs_cycle or ((stated := healer.settings.tools) and tool.name in stated and _writes(tool, healer)):
+        if self._needs_cycle or ((stated := core.settings.tools) and tool.name in stated and _writes(tool, core)):
             return None
-        watch = healer.watch
+        watch = core.watch
         if tool.name in watch.tools or _clock.current.monotonic() >= watch.stale_at:
             return None
         frame = _new(Frame)
-        frame.healer, frame.parent, frame.tool = healer, around, tool.name
-        frame.known_task, frame.implicit, frame.started, frame.ended = task, task is None, monotonic(), False
+        frame.healer, frame.parent, frame.tool = core, around, tool.name
+        frame.known_task, frame.implicit, frame.started, frame.ended = (
+            task_state,
+            task_state is None,
+            monotonic(),
+            False,
+        )
         return frame
 
     @cached_property
@@ -383,14 +395,14 @@ class Guarded:
         failed: Outcome | None = None,
         start: Callable[[Any], Any] | None = None,
     ) -> GuardedCall:
-        """``ran_in`` is the frame of a first run that has been made already, and ``failed`` its outcome if so."""
+        """Open a call. If its first run has been made, ``ran_in`` is that run's frame and ``failed`` its failure."""
         bound = instance is not None
         if bound not in self._bindings:
             binding = Binding(function)
             self._bindings[bound] = (binding, replace(self.tool, parameters=binding.parameters))
         binding, tool = self._bindings[bound]
         is_async = self.kind in ("coroutine", "async generator")
-        target = FunctionTarget(tool, binding, self.has_failed, function, instance, packed, is_async=is_async)
+        target = _FunctionTarget(tool, binding, self.has_failed, function, instance, packed, is_async=is_async)
         target.judged_failed, target.start, target.has_own_test = failed, start, self.options.failed is not None
         if self.options.name is None:
             target.origin = Origin(self.function, target.receiver)
@@ -399,53 +411,53 @@ class Guarded:
         around = task.around()
         outer = around.opened if around and not start else None
         if outer and outer.inner_call is None and outer.target.inner_function is self.function:
-            target.stand_in_for(outer.target)
+            target.adopt_hosted(outer.target)
             call = GuardedCall(target, outer.healer, outer.task, around)
             call.take_over(outer)
             return call
         if (config := _current_config()) is not None:
             with fail_open("reading the LangChain run"):
                 host = None if start else langchain_tools.calling_tool(self.function, instance)
-                return open_call(target, self.options, host, around, config)
+                return _open_in_langchain(target, self.options, host, around, config)
         return GuardedCall.inside(around, target, core_for(self.options.guard, around), None)
 
     def named(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Tool, Mapping[str, Any]]:
-        """As the source of a journal's entry. A method's entry may or may not include its receiver."""
+        """Return the tool and the named arguments of a journal's entry, which may or may not include a receiver."""
         binding = self._unbound
         first = next(iter(binding.signature.parameters), None)
         has_receiver = bool(args) and hasattr(args[0], getattr(self.function, "__name__", ""))
         return self.tool, binding.unpack((None, *args) if first in RECEIVERS and not has_receiver else args, kwargs)[0]
 
-    def conclude(self, call: GuardedCall, ending: CallResult) -> Any:
+    def conclude(self, call: GuardedCall, call_result: CallResult) -> Any:
         """Return or raise what the caller should get."""
-        target, outcome, escalation = call.target, ending.outcome, ending.escalation
-        assert isinstance(target, FunctionTarget)
+        target, outcome, escalation = call.target, call_result.outcome, call_result.escalation
+        assert isinstance(target, _FunctionTarget)
         if target.hosted:
             # The adapter around us words the result for its model.
             if outcome is not None and outcome.error is None:
                 return outcome.value
-            raise ending.as_exception() if escalation else outcome.error  # type: ignore[union-attr, misc]
+            raise call_result.as_exception() if escalation else outcome.error  # type: ignore[union-attr, misc]
         if escalation is None:
             assert outcome is not None
             if outcome.error is not None:
                 raise outcome.error
             return (
-                noted(outcome.value, ending.notes, has_artifact=target.has_artifact)
-                if ending.notes and target.for_model
+                _with_notes(outcome.value, call_result.notes, has_artifact=target.has_artifact)
+                if call_result.notes and target.for_model
                 else outcome.value
             )
         how = self.options.on_failure
-        if target.for_model and how != "raise" and not ending.aborts_run:
-            return as_tool_message(call, target, ending)
+        if target.for_model and how != "raise" and not call_result.aborts_run:
+            return _as_tool_message(call, target, call_result)
         if how == "return" and not target.for_model:
-            return (ending.text, None) if target.has_artifact else ending.text
+            return (call_result.text, None) if target.has_artifact else call_result.text
         if outcome is not None and outcome.error is None and how is None:
             return outcome.value
-        raise ending.as_exception()
+        raise call_result.as_exception()
 
 
 def guarded_of(function: Any) -> Guarded | None:
-    """The guard on a function, under any other decorators."""
+    """Return the ``@self_heal`` of a function, under any other decorators, or None."""
     for layer in langchain_tools.layers_of(function):
         owner = getattr(getattr(layer, "_self_wrapper", None), "__self__", None)
         if isinstance(owner, Guarded):
@@ -453,8 +465,8 @@ def guarded_of(function: Any) -> Guarded | None:
     return None
 
 
-def _writes(tool: Tool, healer: Healer) -> bool:
-    declared = tool.declarations(healer.settings)
+def _writes(tool: Tool, core: Healer) -> bool:
+    declared = tool.declarations(core.settings)
     return bool(declared.key) or (declared.effect is not None and not declared.effect.repeatable)
 
 

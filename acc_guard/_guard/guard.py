@@ -1,4 +1,4 @@
-"""The Guard, which joins healing to what is remembered, and its tasks."""
+"""The public ``Guard``, which owns the settings and the store, and the ``Task`` that groups its calls."""
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -16,8 +16,7 @@ from acc_guard._failures.classify import classify_failure
 from acc_guard._faults import log
 from acc_guard._guard import langchain_runs, scopes
 from acc_guard._guard.core import Core, core_of
-from acc_guard._healing import drivers, finish
-from acc_guard._healing import task as frames
+from acc_guard._healing import drivers, finish, task
 from acc_guard._healing.drivers import Flow, adrive
 from acc_guard._healing.task import Frame, Healer, TaskState, new_id, under_way
 from acc_guard._llm.chain import DEFAULT, chat_models_in
@@ -86,13 +85,18 @@ class Guard:
 
     @cached_property
     def memory(self) -> "Memory":
-        """This agent's notes, healing cycles, corrections and facts: the current task's scope's, else the owner's."""
+        """This agent's notes, healing cycles, corrections and facts.
+
+        Inside a task they are those of its scope, and outside they are the owner's.
+        """
         from acc_guard._guard.memory import Memory
         from acc_guard._memory.agent_records import AgentRecords
 
         core = self._healer
-        bank = AgentRecords.at(core.repository, self._places, self._chat_models, core.embeddings)
-        return Memory(lambda: replace(bank, repository=core.repository.within(scopes.current_or_owner(core.settings))))
+        memory = AgentRecords.at(core.repository, self._places, self._chat_models, core.embeddings)
+        return Memory(
+            lambda: replace(memory, repository=core.repository.within(scopes.current_or_owner(core.settings)))
+        )
 
     def task(
         self,
@@ -103,12 +107,17 @@ class Guard:
         expects: Any = (),
         require_checklist: bool = False,
     ) -> "Task":
-        """A ``with`` or ``async with`` block whose calls share one retry budget, and teach each other.
+        """Return a ``with`` or ``async with`` block whose calls share one retry budget, and teach each other.
 
-        Blocks with the same ``id`` continue one task, and are one conversation to the ledger of writes, in any process.
-        ``scope`` says whose data the block reads and writes; with none, and no setting, that is its own conversation.
-        ``expects`` and ``require_checklist`` join every completion
-        check inside the block.
+        Args:
+            id: Blocks with the same id continue one task, and are one conversation to the ledger, in any process.
+            scope: Whose data the block reads and writes.
+                Default: the enclosing task's, else the setting ``scope``, else the conversation itself.
+            expects: What every completion check inside the block also requires, such as files that must exist.
+            require_checklist: Whether those checks require a DONE_CHECKLIST block.
+
+        Raises:
+            ConfigError: An argument is wrong.
         """
         if not isinstance(objective, str):
             raise ConfigError("objective must be text")
@@ -127,7 +136,7 @@ class Guard:
         return Task(self._healer, state)
 
     def classify(self, error: BaseException | str, *, tool: str | None = None) -> Failure:
-        """Like ``acc_guard.classify``, with this guard's own ``[[failures.rules]]`` first."""
+        """Classify an error as ``acc_guard.classify`` does, with this guard's ``[[failures.rules]]`` first."""
         return classify_failure(error, tool=tool, rules=self._healer.settings.failure_rules)
 
     def record(
@@ -158,13 +167,16 @@ class Guard:
         return pattern
 
     def patterns(self, *, resolved: bool = False) -> list[Pattern]:
-        """The active patterns, or the resolved ones, most frequent first."""
+        """Return the active patterns, or with ``resolved`` the resolved ones, most frequent first.
+
+        Inside a task they hold only the words of its scope.
+        """
         drivers.catch_up()
         self._repository.catch_up()
         return [pattern for pattern in self._visible().patterns() if bool(pattern.resolved_at) == bool(resolved)]
 
     def writes(self, *, state: State | None = None) -> list[Write]:
-        """The writes in the ledger, the latest first. Those that are ``"unknown"`` wait for someone to settle them.
+        """Return the ledger's writes, the latest first. An ``"unknown"`` one waits for someone to settle it.
 
         Raises:
             StoreError: The ledger cannot be read.
@@ -210,7 +222,7 @@ class Guard:
         job.log()
 
     def briefing(self, *, max_chars: int | None = None, tools: Collection[str] | None = None) -> str:
-        """Critical patterns, rules and warnings, for a system prompt. It is empty when nothing applies.
+        """Return critical patterns, rules and warnings for a system prompt, or "" when nothing applies.
 
         Args:
             max_chars: Default: the setting ``briefing.max_chars``, which is 2000. No item is cut to fit.
@@ -232,20 +244,30 @@ class Guard:
     def check_done(
         self, answer: str | Mapping[str, Any], *, expects: Any = (), require_checklist: bool = False
     ) -> Verdict:
-        """Check what an answer claims against the disk and the current task's calls. A dict is a checklist."""
+        """Check what an answer claims against the disk and the current task's calls. A dict is a checklist.
+
+        A failed check is recorded, and is returned and not raised. Outside a task, only the disk is evidence.
+
+        Raises:
+            ConfigError: An argument is wrong.
+        """
         from acc_guard._checks.done.expectations import is_checklist
         from acc_guard._guard.check_done import check_done, contract_from
 
         if not (isinstance(answer, str) or (isinstance(answer, Mapping) and is_checklist(answer))):
             raise ConfigError("answer must be text, or a checklist's dict with the key objective_met")
-        around = frames.around()
-        task = around.task if around and not around.implicit and around.task.journal is not None else None
-        return check_done(self._healer, answer, contract_from(self._healer, expects, require_checklist), task)
+        around = task.around()
+        task_state = around.task if around and not around.implicit and around.task.journal is not None else None
+        return check_done(self._healer, answer, contract_from(self._healer, expects, require_checklist), task_state)
 
     def check_delivery(self, artifact: Any, policy: Any = None, *, method: str | None = None) -> Verdict:
         """Check what is about to be sent: a path, ``bytes``, ``Text``, or a list of those.
 
         ``policy`` is a dict, a file or a preset's name. By default: today's, whole, no placeholders, no secrets.
+        ``method`` says how it is sent, such as ``"link"``. A failed check is recorded, and is returned and not raised.
+
+        Raises:
+            ConfigError: The policy cannot be read.
         """
         from acc_guard._guard.check_delivery import check_delivery
 
@@ -254,7 +276,11 @@ class Guard:
     def check_cron(
         self, job: Any, *, strict: bool = False, generation: Any = None, now: datetime | None = None
     ) -> Verdict:
-        """Check an OpenClaw job. ``strict`` adds the rules for a job that must produce and deliver content."""
+        """Check an OpenClaw job. ``strict`` adds the rules for a job that must produce and deliver content.
+
+        ``generation`` is ``"g1"``, ``"g2"`` or ``"g3"``, and by default is inferred from the job's keys. ``now`` is
+        the time to judge the schedule at. A job that cannot be read fails, and a wrong option raises ConfigError.
+        """
         from acc_guard._guard.check_cron import check_cron
 
         return check_cron(self._healer, job, strict=strict, generation=generation, now=now)
@@ -284,7 +310,7 @@ class Guard:
         return mining.run(self._places, self._healer.settings, self._healer.models, paths, full=full, limit=limit)
 
     def _visible(self) -> "Repository":
-        """Inside a task, the view of its scope. Outside, the operator's."""
+        """Return the repository as the current task's scope sees it, or outside a task as the operator does."""
         scope = scopes.current(self._healer.settings)
         return self._repository if scope is None else self._repository.within(scope)
 
@@ -307,7 +333,7 @@ class Guard:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process opens the same store with the same settings, but no chat model: it holds a key."""
+        """Let another process open the same store with the same settings, but no chat model, which holds a key."""
         if self._warns_when_pickled:
             self._warns_when_pickled = False
             log.warning(
@@ -321,8 +347,8 @@ class Guard:
 class Task:
     """One user turn or job, with its one retry budget. Made by :meth:`Guard.task`."""
 
-    def __init__(self, healer: Healer, state: TaskState) -> None:
-        self._healer = healer
+    def __init__(self, core: Healer, state: TaskState) -> None:
+        self._healer = core
         self._state = state
         self._blocks: list[Frame] = []
 
@@ -335,9 +361,9 @@ class Task:
         return self._state.objective
 
     def __enter__(self) -> Self:
-        frame = Frame(self._healer, self._state, frames.around())
+        frame = Frame(self._healer, self._state, task.around())
         frame.is_in_graph = langchain_runs.current_config() is not None
-        frames.current.set(frame)
+        task.current.set(frame)
         self._blocks.append(frame)
         under_way[frame] = self._state
         return self
@@ -355,15 +381,16 @@ class Task:
 
     def _leave(self, *, passed: bool) -> Flow[None]:
         # No token: the block may be entered by many threads at once, or left in another context.
-        inside = frames.current.get()
+        inside = task.current.get()
         under_way.pop(self._blocks.pop() if self._blocks else None, None)
         if inside is not None and inside.tool is None and inside.task is self._state:
-            frames.current.set(inside.parent)
+            task.current.set(inside.parent)
         if passed and finish.is_awaited(self._healer, WHOLE_RUN):
             yield from finish.count(self._healer, self._state, WHOLE_RUN)
 
 
 def guard_at(places: Places, config: dict[str, Any] | None = None) -> Guard:
+    """Open a guard on a store and a workspace that have been located already."""
     store: Any = places.server or places.store
     return Guard(store, agent=places.name, workspace=places.workspace, config=config)
 

@@ -1,4 +1,4 @@
-"""What a host's own history shows of a run, which outlives our process."""
+"""Reads a host's own history of a run, which outlives our process, for the completion check and the ledger."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -15,12 +15,12 @@ from acc_guard._transcripts.results import result_of
 
 
 def transcript_of(conversation: Iterable[Entry], thread: str | None = None) -> Transcript:
-    """Its calls, split at the start of the latest turn."""
+    """Return a conversation's calls, split at the start of the latest turn."""
     asked: dict[str, Entry] = {}
     pairs: list[tuple[Entry, Entry]] = []
     turn, started = 0, None
     for entry in conversation:
-        if starts_turn(entry):
+        if _starts_turn(entry):
             turn, started = len(pairs), entry.at.timestamp() if entry.at else None
         elif entry.kind == "call":
             asked[entry.call_id] = entry
@@ -31,10 +31,10 @@ def transcript_of(conversation: Iterable[Entry], thread: str | None = None) -> T
 
 
 def past_of(conversation: Iterable[Entry], *, is_resumed: bool = False) -> Past:
-    """Its calls as the ledger of writes needs them."""
+    """Return a conversation's calls as the ledger of writes needs them."""
     past, before = Past(is_resumed=is_resumed), ""
     for entry in conversation:
-        if starts_turn(entry):
+        if _starts_turn(entry):
             past.add_turn(entry.text if entry.kind == "human" else "")
         elif entry.kind == "call":
             past.add_call(entry.call_id, entry.tool, entry.arguments, is_new_reply=before != "call")
@@ -45,8 +45,8 @@ def past_of(conversation: Iterable[Entry], *, is_resumed: bool = False) -> Past:
     return past
 
 
-def starts_turn(entry: Entry) -> bool:
-    """An answer that we sent back starts none, and nor does the news that a background job has ended."""
+def _starts_turn(entry: Entry) -> bool:
+    """Return whether an entry starts a turn. Our sending an answer back does not, nor does a job's notification."""
     if entry.kind != "prompt":
         return entry.kind == "human"
     return f"{MARK} Your answer" not in entry.text and not is_notification(entry.text)
@@ -67,8 +67,8 @@ def _state_of(call: Entry, result: Entry) -> task.State:
     return "ok" if found.state == "ran" and found.trouble is None else "failed"
 
 
-# Ids for the calls of a provider that numbers them alike in every conversation, or in every reply.
-# The ledger takes an id for one call: by it, it finds a conversation, replays a result and orders the look-ups.
+# Some providers number their calls alike in every conversation, or in every reply. The ledger needs one id for one
+# call: by it, it finds a conversation, replays a result and orders the look-ups.
 
 _NUMBERED = re.compile(r"(?:.*[\W_])?\d{1,6}|.{0,8}")
 
@@ -87,7 +87,7 @@ def with_distinct_ids(conversation: Iterable[Entry], salt: str) -> Iterator[Entr
     """Tell each call apart by what a later process sees too: its turn's words, its place there, and its ``key``."""
     said, place, latest = "", 0, dict[str, str]()
     for entry in conversation:
-        if starts_turn(entry):
+        if _starts_turn(entry):
             said, place = entry.text, 0
         elif entry.kind == "call":
             place += 1

@@ -1,4 +1,4 @@
-"""A model's call of a tool in a host whose adapter runs the tool."""
+"""A model's call of a tool in a host whose adapter runs the tool, and the tasks of an MCP server's clients."""
 
 import hashlib
 import json
@@ -29,8 +29,6 @@ from acc_guard._healing.tool import Tool
 from acc_guard._healing.writes.conversation import Past
 from acc_guard._records.codec import digest
 
-# A model's call of a tool in a host whose adapter runs the tool.
-
 # How the SDKs for Python, TypeScript and Go word it. A tool's own data fails validation under another name.
 _TURNED_AWAY = re.compile(
     r"(?i)validation errors? for (?:\w+Arguments|call\[)|input validation error|invalid (?:arguments|param)"
@@ -39,14 +37,14 @@ _TURNED_AWAY = re.compile(
 
 
 class HostedCall(Target):
-    """An adapter adds ``run``, and says which errors mean that the arguments were turned away."""
+    """One call for the healing cycle. An adapter adds ``run``, and says which errors mean invalid arguments."""
 
     for_model = drops_unknown = True
     reviewed: Literal["never", "always", "sometimes"] = "never"
-    """When the host asks a person before this tool runs."""
+    """This says when the host asks a person before the tool runs."""
     other_tools: Collection[str] = ()
     context: object = None
-    """What the host hands to its tools, which may hold secrets."""
+    """The host hands this to its tools, and it may hold secrets."""
     mistake: RawFailure | None = None
 
     def __init__(
@@ -64,7 +62,7 @@ class HostedCall(Target):
         self.decorator: Guarded | None = guarded_of(function)
         if self.decorator and "generator" not in self.decorator.kind:
             self.expects_inner_call, self.inner_function = True, self.decorator.function
-            # Tier 2 is the decorator's: only it can call a fallback, and it sees the real result.
+            # Fallbacks and narrowing are the decorator's: only it can call a fallback, and it sees the real result.
             own = replace(self.decorator.tool, parameters=self.tool.parameters, hints=hints, fallbacks=(), narrow=None)
             self.tool = replace(own, name=self.decorator.options.name or self.tool.name)
         self.history: Callable[[], Past] = Past
@@ -93,7 +91,7 @@ class HostedCall(Target):
         return RawFailure(content, by_looks=True) if not self.expects_inner_call and is_failure(content) else None
 
     def reported(self, evidence: object, arguments: Arguments) -> RawFailure:
-        """A failure that a server has put into words. A lenient one may have run a call that its schema forbids."""
+        """Return the failure that a server has put into words. A lenient one may have run a call that is invalid."""
         parameters = self.tool.parameters
         if parameters is None or parameters.accepts(arguments):
             return RawFailure(evidence)
@@ -120,11 +118,8 @@ def _parsed(written: object) -> Arguments | None:
     return {} if written is None else written if isinstance(written, Mapping) else None
 
 
-# Seeing a hosted call through its cycle.
-
-
-def opened(target: HostedCall, core: Core, task: TaskState, around: Frame | None = None) -> GuardedCall:
-    """A decorator's own guard heals its tool, and the adapter's rules hold all the same."""
+def open_call(target: HostedCall, core: Core, task: TaskState, around: Frame | None = None) -> GuardedCall:
+    """Open a call in a task. A decorator's own guard heals its tool, and the adapter's rules hold all the same."""
     own = target.decorator and target.decorator.options.guard
     call = GuardedCall(target, core_for(own, None) if own else core, task, around)
     if call.healer is not core:
@@ -132,13 +127,13 @@ def opened(target: HostedCall, core: Core, task: TaskState, around: Frame | None
     return call
 
 
-async def ending_of(call: GuardedCall) -> CallResult:
-    """With the notes of all layers, since a decorator adds none to a result that it does not word."""
-    ending = await adrive(heal(call))
-    return ending if ending.escalation else replace(ending, notes=tuple(call.history.notes))
+async def run_call(call: GuardedCall) -> CallResult:
+    """Run a call, and return its result with the notes of all layers, since a decorator inside it adds none."""
+    call_result = await adrive(heal(call))
+    return call_result if call_result.escalation else replace(call_result, notes=tuple(call.history.notes))
 
 
-# A server's clients and their tasks. It never sees where a user's turn begins, so time stands in for that.
+# A server never sees where a user's turn begins, so its clients' tasks are renewed by time.
 
 _RECENT_CALLS = 20
 _failed_at: WeakKeyDictionary[TaskState, float] = WeakKeyDictionary()
@@ -149,9 +144,9 @@ _NAMES_A_CALLER = re.compile(
 
 class Client(NamedTuple):
     name: str
-    """The name of its conversation, which is the same in every process."""
+    """It names the client's conversation, and is the same in every process."""
     is_one: bool = True
-    """False where nothing tells it from other clients at its address."""
+    """It is false where nothing tells the client from others at its address."""
 
 
 def client_of(server: str, request: Any) -> Client:
@@ -171,21 +166,21 @@ def client_of(server: str, request: Any) -> Client:
 
 
 async def serve(core: Core, instance: str, client: Client, target: HostedCall, scope: str | None = None) -> CallResult:
-    """One call in its client's task, which ends with this ``instance`` of the server. No other client meets it."""
+    """Run a call in its client's own task, which ends with this ``instance`` of the server."""
     task, limits = core.tasks.get(digest(instance, client.name), scope), core.settings.mcp
     target.thread, target.hold_seconds, task.seconds = client.name, limits.hold_seconds, limits.task_seconds
     if task.journal is None:
-        # After a restart, a look-up may come before this process has heard of the write that it is about.
+        # After a restart, a look-up may come before this process knows of the write that it is about.
         task.journal = deque(maxlen=_RECENT_CALLS)
     if task in _failed_at and _clock.current.monotonic() - _failed_at[task] >= limits.task_seconds:
         del _failed_at[task]
         task.renew()
-    call = opened(target, core, task)
+    call = open_call(target, core, task)
     if not (client.is_one or task.named_scope(core.settings)):
         # The same write may be another person's, who must not get the first one's result in place of their own.
         task.seconds, target.is_anonymous = -math.inf, True
     try:
-        return await ending_of(call)
+        return await run_call(call)
     finally:
         if call.history.failures or task.met:
             _failed_at.setdefault(task, _clock.current.monotonic())
@@ -193,5 +188,5 @@ async def serve(core: Core, instance: str, client: Client, target: HostedCall, s
 
 @lru_cache(maxsize=1000)
 def _slow_digest(credential: str, address: str) -> str:
-    """The name is stored, and a quick hash of a password could be guessed."""
+    """Hash a credential slowly, since the result is stored and a quick hash of a password could be guessed."""
     return hashlib.pbkdf2_hmac("sha256", credential.encode(), address.encode(), 20_000).hex()[:12]

@@ -1,4 +1,4 @@
-"""M."""
+"""Reads and writes LangChain's messages: a tool's result, the guard's words in it, and the model's reply."""
 
 import dataclasses
 import json
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from langchain_core.messages import AIMessage, ToolMessage
     from langchain_core.outputs import LLMResult
 
-# Tool messages that carry the guard's words to the model.
 
 # In response_metadata, which is saved with the thread and never sent to a model.
 _MARKER = "acc_guard"
@@ -37,24 +36,24 @@ def marker_of(message: object) -> Mapping[str, Any]:
 
 
 def is_from_user(message: Any) -> bool:
-    """Summaries and other middleware's feedback carry lc_source: the user did not type them."""
+    """Return whether a user typed the message. Summaries and other middleware's feedback carry ``lc_source``."""
     return getattr(message, "type", None) == "human" and "lc_source" not in message.additional_kwargs
 
 
 def error_message(
-    ending: CallResult, *, name: str, call_id: str, task_id: str, artifact: object = None
+    call_result: CallResult, *, name: str, call_id: str, task_id: str, artifact: object = None
 ) -> "ToolMessage":
     from langchain_core.messages import ToolMessage
 
     marker: dict[str, Any] = {"task": task_id}
-    if ending.ends_run and ending.escalation:
-        marker["answer"] = advice.final_answer(ending.escalation)
-    original = ending.outcome.value if ending.outcome else None
+    if call_result.ends_run and call_result.escalation:
+        marker["answer"] = advice.final_answer(call_result.escalation)
+    original = call_result.outcome.value if call_result.outcome else None
     blocks = getattr(original, "content", original)
-    # A screenshot of the failure is worth keeping; its text is in the ending, redacted.
+    # A screenshot of the failure is worth keeping; its text is in the call's result, redacted.
     media = [block for block in blocks if _is_media(block)] if isinstance(blocks, list) else []
     return ToolMessage(
-        [*media, {"type": "text", "text": ending.text}] if media else ending.text,
+        [*media, {"type": "text", "text": call_result.text}] if media else call_result.text,
         name=name,
         tool_call_id=call_id,
         status="error",
@@ -64,7 +63,7 @@ def error_message(
 
 
 def pending_answer(messages: Sequence[Any]) -> str | None:
-    """The answer that must end the run, if one of the latest tool results calls for it."""
+    """Return the answer that must end the run, if one of the latest tool results calls for it."""
     for message in reversed(messages):
         if getattr(message, "type", None) != "tool":
             break
@@ -80,7 +79,7 @@ def blocked_reply(text: str) -> "AIMessage":
 
 
 def with_notes(result: Any, notes: Sequence[str]) -> Any:
-    """A tool's result with the notes after it. The result's own content is not touched."""
+    """Return a tool's result with the notes after it. The result's own content is not touched."""
     from langchain_core.messages import ToolMessage
     from langchain_core.messages.tool import ToolOutputMixin
 
@@ -109,14 +108,14 @@ def _is_media(block: object) -> bool:
 
 
 def _as_text(result: object) -> str:
-    """As LangChain would have written it."""
+    """Return a result as LangChain would have written it."""
     try:
         return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
     except (TypeError, ValueError):
         return str(result)
 
 
-# The message in what a tool or a ToolNode's handler returns: finding it, replacing it, and keeping it for a repeat.
+# Finding, replacing and storing the message in what a tool returns.
 
 
 def messages_in(state: object) -> Sequence[Any]:
@@ -131,7 +130,7 @@ def is_output(value: object) -> bool:
 
 
 def message_in(result: object, call_id: str | None) -> "ToolMessage | None":
-    """A tool may answer with a message, a Command that holds one, or a list of those."""
+    """Return a call's message from a result, which may be a message, a Command that holds one, or a list of those."""
     if getattr(result, "type", None) == "tool":
         return result  # type: ignore[return-value]
     if _is_written_out(result):
@@ -143,15 +142,21 @@ def message_in(result: object, call_id: str | None) -> "ToolMessage | None":
     return next((message for message in found if message and message.tool_call_id == call_id), None)
 
 
-def replacing(result: Any, old: "ToolMessage", new: "ToolMessage") -> Any:
+def with_message_replaced(result: Any, old: "ToolMessage", new: "ToolMessage") -> Any:
     if result is old or (_is_written_out(result) and result["tool_call_id"] == old.tool_call_id):
         return new
     if isinstance(result, list):
-        return [replacing(part, old, new) for part in result]
+        return [with_message_replaced(part, old, new) for part in result]
     update = getattr(result, "update", None)
     if isinstance(update, dict) and "messages" in update:
-        return dataclasses.replace(result, update={**update, "messages": replacing(update["messages"], old, new)})
-    return dataclasses.replace(result, update=replacing(update, old, new)) if isinstance(update, list) else result
+        return dataclasses.replace(
+            result, update={**update, "messages": with_message_replaced(update["messages"], old, new)}
+        )
+    return (
+        dataclasses.replace(result, update=with_message_replaced(update, old, new))
+        if isinstance(update, list)
+        else result
+    )
 
 
 def stored(result: Any, call_id: str | None) -> tuple[str, object]:
@@ -169,7 +174,7 @@ def stored(result: Any, call_id: str | None) -> tuple[str, object]:
 
 
 def restored(form: str, data: Any, name: str, call_id: str) -> Any:
-    """Return what ``stored`` was given, as the answer to another call. None for another host's form."""
+    """Return what ``stored`` was given as the answer to another call, or None for another host's form."""
     from langchain_core.messages import ToolMessage
 
     if form == "value":
@@ -186,7 +191,7 @@ def restored(form: str, data: Any, name: str, call_id: str) -> Any:
 
 
 def _is_written_out(message: object) -> bool:
-    """LangGraph also takes a message as a dict."""
+    """Return whether this is a tool message written as a dict, which LangGraph also takes."""
     if not isinstance(message, dict):
         return False
     return "tool" in (message.get("role"), message.get("type")) and {"tool_call_id", "content"} <= message.keys()
@@ -194,6 +199,9 @@ def _is_written_out(message: object) -> bool:
 
 def _is_blocks(content: object) -> bool:
     return isinstance(content, list) and all(isinstance(block, dict) and "type" in block for block in content)
+
+
+# The model's replies, and ending a looping run by replacing one.
 
 
 def reply_of(messages: Sequence[Any], call_id: str | None) -> str | None:
@@ -259,10 +267,9 @@ def end_at_next_call(config: Mapping[str, Any], tool: str, escalation: Escalatio
         manager.inheritable_handlers = [*manager.inheritable_handlers, ReplyReplacer()]
 
 
-# Telling a call whose arguments were cut off from a whole one.
-# LangChain closes the open brackets of a streamed call and drops the text that arrived, so `{"amount": 4` looks like a
-# whole call for 4. A missing finish reason proves nothing, since some providers never send one. The text of the chunks
-# does, and only a callback sees it.
+# Calls that were cut off. LangChain closes the open brackets of a streamed call and drops the text that arrived, so
+# `{"amount": 4` looks like a whole call for 4. A missing finish reason proves nothing, since some providers never send
+# one. The text of the chunks does, and only a callback sees it.
 
 # In response_metadata, so that a run which resumes in another process still knows.
 _CUT = "acc_guard_cut_calls"
@@ -271,8 +278,8 @@ _cut_lately: deque[str] = deque(maxlen=100)
 """Whoever calls ``model.stream`` joins the chunks into a message of their own, which cannot be marked."""
 
 
-def trouble_with(messages: Sequence[Any], call_id: str | None, tool: Tool) -> RawFailure | None:
-    """The reason not to run this call of the latest reply, if its arguments may be cut off."""
+def cut_off_failure(messages: Sequence[Any], call_id: str | None, tool: Tool) -> RawFailure | None:
+    """Return the reason not to run a call of the latest reply, if its arguments may be cut off."""
     reply = next((message for message in reversed(messages) if getattr(message, "tool_calls", None)), None)
     call = next((call for call in reply.tool_calls if call["id"] == call_id), None) if reply else None
     if reply is None or call is None or (tool.parameters and not tool.parameters.properties):
@@ -361,5 +368,5 @@ def _is_whole(text: str) -> bool:
 
 
 def _fingerprint(call: Mapping[str, Any]) -> str:
-    """A call that a person has edited since is another one, and runs."""
+    """Return a digest of the call. One that a person has edited since has another, and so runs."""
     return digest(call["id"], call["name"], json.dumps(call["args"], sort_keys=True, default=str))

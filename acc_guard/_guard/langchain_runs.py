@@ -1,4 +1,4 @@
-"""Finding out which LangChain run, turn and tool call the current code is part of."""
+"""Finds out which LangChain run, turn and task the current code is part of."""
 
 import sys
 import time
@@ -18,12 +18,10 @@ if TYPE_CHECKING:
     pass
 
 
-# Finding out which LangChain run, turn and tool call the current code is part of.
-
 Config = Mapping[str, Any]
 
 TASK_KEY, SCOPE_KEY = "acc_guard_task", "acc_guard_scope"
-"""Where the middleware keeps a turn's task id and scope in the graph's state."""
+"""Under these keys the middleware keeps a turn's task id and scope in the graph's state."""
 
 _modules = sys.modules
 
@@ -39,7 +37,7 @@ class Watcher(ABC):
 
 
 def current_config() -> Config | None:
-    """The config of the runnable around this code, if there is one."""
+    """Return the config of the runnable around this code, if there is one."""
     module = _modules.get("langchain_core.runnables.config")
     try:
         config: Config | None = None if module is None else module.var_child_runnable_config.get()
@@ -54,7 +52,7 @@ def watchers_of(config: Config) -> list[Watcher]:
 
 
 def innermost_frame(config: Config, around: Frame | None) -> Frame | None:
-    """A handler cannot reliably set a context variable, so its frames are looked up by run."""
+    """Return the callback handler's frame for this run, or else ``around``. A handler cannot set a context variable."""
     run_id = getattr(config.get("callbacks"), "parent_run_id", None)
     for watcher in watchers_of(config):
         if (watched := watcher.frame_of(run_id)) is not None and watched.parent is around:
@@ -63,7 +61,7 @@ def innermost_frame(config: Config, around: Frame | None) -> Frame | None:
 
 
 def batch_of(config: Config) -> object:
-    """Equal for the tool calls of one model reply."""
+    """Return a value that is equal for the tool calls of one model reply."""
     metadata = config.get("metadata") or {}
     step = metadata.get("langgraph_step")
     graph = str(metadata.get("langgraph_checkpoint_ns", "")).rpartition("|")[0]
@@ -76,7 +74,7 @@ def messages_of(config: Config) -> Sequence[Any]:
 
 
 def task_in_state(config: Config, around: Frame | None) -> TaskState | None:
-    """Return a stand-in with the id and the scope of the middleware's task, unless that is the task ``around`` it."""
+    """Return a new task with the id and the scope of the middleware's, unless that is the task ``around`` it."""
     task_id, scope = _in_state(config, TASK_KEY), _in_state(config, SCOPE_KEY)
     if not task_id or (around and scope is None):
         return None
@@ -86,7 +84,7 @@ def task_in_state(config: Config, around: Frame | None) -> TaskState | None:
 
 
 def _in_state(config: Config, key: str) -> Any:
-    """LangGraph has no public way to read the graph's state from inside a tool."""
+    """Read a key of the graph's state from inside a tool, for which LangGraph has no public way."""
     read = (config.get("configurable") or {}).get("__pregel_read")
     with suppress(Exception):
         return read(key) if read else None
@@ -99,27 +97,27 @@ def thread_of(config: Config) -> str | None:
 
 
 def task_for(
-    healer: Healer,
+    core: Healer,
     around: Frame | None,
     config: Config,
     messages: Sequence[Any],
     task_id: str | None = None,
     scope: str | None = None,
 ) -> TaskState | None:
-    """An explicit task, else the agent's turn. None when there is neither. A run of another scope shares no task."""
+    """Return the explicit task, else that of the agent's turn, else None. A run of another scope shares no task."""
     if scope is None and not task_id and not (around and (around.call or around.is_in_graph)):
         scope = _in_state(config, SCOPE_KEY)
     if around is not None and not around.implicit and scope in (None, around.task.scope):
         return around.task
     if task_id:
-        return healer.tasks.get(task_id, scope, _resume)
+        return core.tasks.get(task_id, scope, _resume)
     asked, replies = _turn_of(messages)
     if not replies:
         return None
-    earlier = None if asked else _earlier_task(healer, messages)
+    earlier = None if asked else _earlier_task(core, messages)
     # The same after a pause, and different for each run, even of one reused input message.
     task_id = earlier or _turn_id(str(thread_of(config)), asked and asked.id, replies[-1].id or id(replies[-1]))
-    task = healer.tasks.get(task_id, scope)
+    task = core.tasks.get(task_id, scope)
     task.landmarks.append(replies[0].id)
     return task
 
@@ -128,7 +126,7 @@ _turn_id = lru_cache(maxsize=256)(digest)
 
 
 def _turn_of(messages: Sequence[Any]) -> tuple[Any, list[Any]]:
-    """The user's latest message, if it is still there, and the model's replies since, newest first."""
+    """Return the user's latest message, if it is still there, and the model's replies since, newest first."""
     replies = []
     for message in reversed(messages):
         kind = getattr(message, "type", None)
@@ -139,15 +137,15 @@ def _turn_of(messages: Sequence[Any]) -> tuple[Any, list[Any]]:
     return None, replies
 
 
-def _earlier_task(healer: Healer, messages: Sequence[Any]) -> str | None:
-    """When a summary has replaced the start of the turn, the messages that it kept lead back to the task."""
+def _earlier_task(core: Healer, messages: Sequence[Any]) -> str | None:
+    """Find the task by the messages that a summary has kept, when it has replaced the start of the turn."""
     marked = (marker_of(message).get("task") for message in reversed(messages))
     kept = {message.id for message in messages if getattr(message, "id", None)}
-    return next((task for task in marked if isinstance(task, str)), None) or healer.tasks.with_landmark(kept)
+    return next((task for task in marked if isinstance(task, str)), None) or core.tasks.with_landmark(kept)
 
 
 def new_task_id() -> str:
-    """It holds the time, so that a process which resumes the run knows when the task began."""
+    """Return an id that holds the time, so that a process which resumes the run knows when the task began."""
     return f"{new_id()}-{int(time.time() * 1000)}"
 
 

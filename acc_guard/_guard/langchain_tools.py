@@ -1,4 +1,4 @@
-"""Reading LangChain's tool objects."""
+"""Reads LangChain's tool objects: their bodies, their parameters, and whether a person must approve their calls."""
 
 import functools
 import sys
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
 
-# Reading LangChain's tool objects.
-
 _MAX_LAYERS = 30
 _parameters: "weakref.WeakKeyDictionary[type, Parameters | None]" = weakref.WeakKeyDictionary()
 
@@ -28,7 +26,7 @@ def is_tool(value: object) -> "TypeGuard[BaseTool]":
 
 
 def bodies_of(tool: "BaseTool") -> dict[str, Any]:
-    """The functions that do a tool's work, by attribute."""
+    """Return the functions that do a tool's work, by the name of their attribute."""
     fields = vars(tool)
     if functions := {name: fields[name] for name in ("func", "coroutine") if callable(fields.get(name))}:
         return functions
@@ -46,7 +44,7 @@ def body_that_runs(tool: "BaseTool", *, is_async: bool) -> Any:
 
 
 def layers_of(function: Any) -> Iterator[Any]:
-    """A function and all that it wraps, outermost first."""
+    """Yield a function and all that it wraps, outermost first."""
     for _ in range(_MAX_LAYERS):
         if function is None:
             return
@@ -59,35 +57,35 @@ def layers_of(function: Any) -> Iterator[Any]:
             )
 
 
-def core_of(function: Any) -> Any:
+def unwrapped(function: Any) -> Any:
     *_, core = layers_of(function)
     return core
 
 
-def runs(tool: "BaseTool", function: Any) -> bool:
-    """Whether the function is the tool's own body, under any decorators."""
+def is_body_of(tool: "BaseTool", function: Any) -> bool:
+    """Return whether the function is the tool's own body, under any decorators."""
     bodies = bodies_of(tool).values()
     if any(getattr(body, "__wrapped__", None) is function for body in bodies):
         return True
-    return any(core_of(body) is core_of(function) for body in bodies)
+    return any(unwrapped(body) is unwrapped(function) for body in bodies)
 
 
 def calling_tool(function: Any, instance: object) -> "BaseTool | None":
-    """The tool that is running this function as its body. None for a helper, whose caller wants its exceptions."""
+    """Return the tool that runs this function as its body. A helper has none, and its caller wants its exceptions."""
     if is_tool(instance):
-        return instance if runs(instance, function) else None
+        return instance if is_body_of(instance, function) else None
     frame: FrameType | None = sys._getframe()
     for _ in range(_MAX_LAYERS):
         if frame is None:
             break
         if frame.f_code.co_name in ("_run", "_arun") and is_tool(tool := frame.f_locals.get("self")):
-            return tool if runs(tool, function) else None
+            return tool if is_body_of(tool, function) else None
         frame = frame.f_back
     return None
 
 
 def requested_call(messages: Sequence[Any], call_id: str) -> Mapping[str, Any] | None:
-    """The model's call with this id."""
+    """Return the call with this id from the model's latest reply."""
     for message in reversed(messages):
         if calls := getattr(message, "tool_calls", None):
             return next((call for call in calls if call["id"] == call_id), None)
@@ -99,7 +97,7 @@ def as_offered(tool: "BaseTool") -> Tool:
 
 
 def hints_of(tool: "BaseTool") -> Mapping[str, bool] | None:
-    """``langchain.mcp`` nests a server's annotations in the metadata. langchain-mcp-adapters puts them at its top."""
+    """Return a tool's MCP annotations, which ``langchain.mcp`` nests in the metadata and its predecessor does not."""
     if not (metadata := tool.metadata):
         return None
     nested: object = metadata
@@ -110,7 +108,7 @@ def hints_of(tool: "BaseTool") -> Mapping[str, bool] | None:
 
 
 def parameters_of(tool: "BaseTool") -> Parameters | None:
-    """What the model was told that the tool takes. None when that cannot be known."""
+    """Return what the model was told that the tool takes, or None when that cannot be known."""
     if tool.args_schema is None and hasattr(tool, "func"):
         return None  # A single-input tool accepts its one argument under any name.
     # Building the model's view of the schema is slow, so look the tool's own up first.
@@ -138,7 +136,7 @@ def _from_model(shown: Any, validating: Any) -> Parameters | None:
 
 
 def _is_lenient(model: Any) -> bool:
-    """Aliases and validators may give a meaning to names that the schema does not list."""
+    """Return whether aliases or validators may give a meaning to names that the model's schema does not list."""
     decorators = getattr(model, "__pydantic_decorators__", None)
     return decorators is not None and (
         model.model_config.get("extra") == "allow"
@@ -151,8 +149,7 @@ def _is_method(function: object) -> bool:
     return type(function).__name__ == "method"
 
 
-# Keeping the guard's own steps from going around a human approval.
-# LangChain asks for approval before the tool node, so nothing that the guard runs inside it is ever reviewed.
+# Approvals. LangChain asks before the tool node, so nothing that the guard runs inside it is ever reviewed.
 
 _MAX_WRAPPERS = 500
 
@@ -176,7 +173,7 @@ def agent_tools(config: Config) -> list[Any] | None:
 
 
 def _is_agent_tool(function: Any, agent_tools: Sequence[Any] | None, *, in_graph: bool) -> bool:
-    """Any graph may review any of its tools, in ways that cannot be seen from here."""
+    """Return whether a fallback is one of the agent's tools, which a graph may review in ways that we cannot see."""
     # `other.invoke` and a partial of it stand for the tool itself.
     owners = [getattr(layer, "__self__", layer) for layer in layers_of(function)]
     named = next((owner for owner in owners if is_tool(owner)), None)
@@ -184,7 +181,7 @@ def _is_agent_tool(function: Any, agent_tools: Sequence[Any] | None, *, in_graph
         return in_graph and named is not None
     if named is not None:
         return any(tool.name == named.name for tool in agent_tools)
-    return any(runs(tool, core_of(function)) for tool in agent_tools)
+    return any(is_body_of(tool, unwrapped(function)) for tool in agent_tools)
 
 
 def _configurable(config: Config) -> Mapping[str, Any]:
@@ -192,14 +189,14 @@ def _configurable(config: Config) -> Mapping[str, Any]:
 
 
 def _tool_node(config: Config) -> Any:
-    """The running ToolNode. No public API leads to it, so a test pins this path."""
+    """Return the running ToolNode. No public API leads to it, so a test pins this path."""
     arguments = getattr(_configurable(config).get("__pregel_read_state"), "args", None)
     node = getattr(arguments[0], "bound", None) if arguments else None
     return node if hasattr(node, "tools_by_name") else None
 
 
 def _approval_rules(node: Any) -> Iterator[Mapping[str, Any]]:
-    """The ``interrupt_on`` table of each HumanInTheLoopMiddleware among the node's composed wrappers."""
+    """Yield the ``interrupt_on`` table of each HumanInTheLoopMiddleware among the node's composed wrappers."""
     pending: list[Any] = [getattr(node, "_wrap_tool_call", None), getattr(node, "_awrap_tool_call", None)]
     for _ in range(_MAX_WRAPPERS):
         if not pending:

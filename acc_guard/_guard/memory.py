@@ -1,4 +1,4 @@
-"""``guard.memory``."""
+"""The public ``guard.memory``, through which a program adds, searches and forgets what an agent knows."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -15,39 +15,36 @@ from acc_guard._records.errors import ConfigError, StoreError
 from acc_guard._records.fact import Hit
 from acc_guard._records.scope import UNATTRIBUTED, is_of_conversation, of_conversation
 
-# A search that someone asked for, and that therefore counts.
-
 MAX_HITS = 1000
 
 
-def remembered(bank: AgentRecords, query: str, limit: int, *, archived: bool = False) -> list[Hit]:
-    """Each hit is refreshed, and a search that finds something earns EXP."""
-    bank.repository.catch_up(history=True)
-    found = {hit.id: hit for each in bank.each() for hit in search.search(each, query, limit, archived=archived)}
+def remembered(records: AgentRecords, query: str, limit: int, *, archived: bool = False) -> list[Hit]:
+    """Search on somebody's request. Each hit is refreshed, and a search that finds something earns EXP."""
+    records.repository.catch_up(history=True)
+    found = {hit.id: hit for each in records.each() for hit in search.search(each, query, limit, archived=archived)}
     hits = sorted(found.values(), key=lambda hit: hit.score, reverse=True)[:limit]
     if hits:
-        # A scope leaves no mark on what the owner lends it.
-        notes.refresh(bank, [hit.id for hit in hits if not is_of_conversation(bank.scope) or bank.item(hit.id)])
-        count(bank.repository, bank.agent, "search")
+        # A scope leaves no mark on the owner's items that it may read.
+        notes.refresh(
+            records, [hit.id for hit in hits if not is_of_conversation(records.scope) or records.item(hit.id)]
+        )
+        count(records.repository, records.agent, "search")
     return hits
-
-
-# ``guard.memory``.
 
 
 class Memory:
     """One agent's memory. Made by :attr:`Guard.memory`."""
 
-    def __init__(self, bank: Callable[[], AgentRecords]) -> None:
-        """``bank`` is called at each use, since the scope may differ from one call to the next."""
-        self._bank = bank
+    def __init__(self, records: Callable[[], AgentRecords]) -> None:
+        """``records`` is called at each use, since the scope may differ from one call to the next."""
+        self._records = records
 
-    def _bank_or(self, scope: str | None) -> AgentRecords:
+    def _records_or(self, scope: str | None) -> AgentRecords:
         """Return the current scope's records, or in a thread that may work for any user, those of ``scope``."""
-        bank = self._bank()
-        if bank.repository.scope != UNATTRIBUTED:
-            return bank
-        return replace(bank, repository=bank.repository.within(scope or bank.settings.scope or OWNER))
+        records = self._records()
+        if records.repository.scope != UNATTRIBUTED:
+            return records
+        return replace(records, repository=records.repository.within(scope or records.settings.scope or OWNER))
 
     def add(
         self, text: str, *, at: datetime | None = None, source: str | None = None, tags: Iterable[str] = ()
@@ -62,34 +59,37 @@ class Memory:
             ConfigError: The text is empty or too long, an argument is of the wrong type, or the scope is not known.
             StoreError: The store cannot take the note. It is safe to add it again.
         """
-        bank = self._bank()
-        if bank.repository.scope == UNATTRIBUTED:
+        records = self._records()
+        if records.repository.scope == UNATTRIBUTED:
             raise ConfigError(
                 "this thread is in no task while users' tasks are running, so it is not known whose note this is; "
                 'open guard.task(scope=...) in the thread ("owner" for a note of your own), '
                 "or start the thread with contextvars.copy_context().run"
             )
-        history = bank.repository.history
+        history = records.repository.history
         if history.unsaved:
             history.close()  # This tries the store again at once, and it reopens by itself.
-        episode = notes.add(bank, text, at=at, source=source, tags=tags)
+        episode = notes.add(records, text, at=at, source=source, tags=tags)
         if history.unsaved:
-            raise StoreError(f"{bank.store}: cannot be written, so the note is not saved; see `acc-guard doctor`")
-        if bank.settings.memory.auto_distill:
-            evolution.evolve(bank, only=[episode.id])
+            raise StoreError(f"{records.store}: cannot be written, so the note is not saved; see `acc-guard doctor`")
+        if records.settings.memory.auto_distill:
+            evolution.evolve(records, only=[episode.id])
         return episode
 
     def search(self, query: str, *, limit: int = 5) -> list[Hit]:
-        """The items of every layer that match best, best first. Any text is a valid query. Each hit is refreshed."""
+        """Return at most ``limit`` items of any layer, best first, and refresh each. Any text is a valid query.
+
+        Raises ConfigError if the query is no text, or the limit is not from 0 to 1,000.
+        """
         if not isinstance(query, str):
             raise ConfigError("query must be text")
         if type(limit) is not int or not 0 <= limit <= MAX_HITS:
             raise ConfigError(f"limit must be a whole number from 0 to {MAX_HITS}")
         drivers.catch_up()
-        return remembered(self._bank_or(of_conversation(new_id())), query, limit)
+        return remembered(self._records_or(of_conversation(new_id())), query, limit)
 
     def forget(self, id: str) -> bool:
-        """Remove an episode or a fact, and its words from all that was made of it. False if none has this id.
+        """Remove an episode or a fact, and its words from all that was made of it. Return whether the id was known.
 
         Raises:
             StoreError: The words may still be somewhere. Calling it again finishes the job.
@@ -100,9 +100,9 @@ class Memory:
         if not isinstance(id, str):
             raise ConfigError("id must be text: the id of an episode or of a hit")
         drivers.catch_up()
-        job = Job(bank := self._bank_or(None))
+        job = Job(records := self._records_or(None))
         job.catch_up()
-        item = bank.item(id) if id.isascii() else None
+        item = records.item(id) if id.isascii() else None
         was_begun = job.is_unfinished(id)
         job.forget(Choice(job.records(), [item.record]) if item else Choice([], []), [id])
         job.log()
@@ -111,7 +111,7 @@ class Memory:
     def evolve(self) -> dict[str, int]:
         """Distil, file, promote and link, as ``acc-guard upkeep`` does, but with this guard's models.
 
-        Returns how much is new, by kind.
+        It returns how much is new, by kind.
         """
         drivers.catch_up()
-        return evolution.evolve(self._bank_or(None)).counts()
+        return evolution.evolve(self._records_or(None)).counts()

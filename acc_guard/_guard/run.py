@@ -1,4 +1,8 @@
-"""One run of an agent in this process: one task, one briefing and one answer."""
+"""One run of an agent, in any host that runs in this process: one task, one briefing and one checked answer.
+
+An adapter checks its ``Options`` once and makes a ``Run`` for each user turn. It calls ``record_correction`` as the
+turn starts, ``briefing`` before the model, ``call`` for each tool call, and ``review`` on the final answer.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -24,11 +28,11 @@ from acc_guard._records.errors import ConfigError
 from acc_guard._records.verdict import Verdict
 from acc_guard._transcripts.entries import Entry
 
-# The options that an agent's adapter takes, whatever its framework.
-
 
 @dataclass(frozen=True, slots=True)
 class Options:
+    """The options that an agent's adapter takes, whatever its framework."""
+
     guard: Guard | None
     scope: Scope
     contract: Contract
@@ -47,7 +51,7 @@ class Options:
         briefing: bool,
         corrections: bool,
     ) -> "Options":
-        """A broken configuration should stop the program now, not a run later."""
+        """Return the options or raise ConfigError. A broken configuration should stop the program now, not a run."""
         own = check_guard(guard)
         contract = contract_from(core_for(own, None), expects, require_checklist)
         if not isinstance(check_done, bool) or (not check_done and (contract.expects or require_checklist)):
@@ -100,7 +104,7 @@ class Run:
 
     @property
     def is_inside_a_call(self) -> bool:
-        """Whether the code that asks was started by one of this run's tools."""
+        """Return whether the code that asks was started by one of this run's tools."""
         frame = task.around()
         return frame is not self._around and frame is not None and frame.tool is not None
 
@@ -160,17 +164,18 @@ class Run:
         return await off_loop(self.briefing, names) if needs_store else self.briefing(names)
 
     async def call(self, target: HostedCall) -> CallResult:
+        """Run a tool call through the healing cycle, and set ``blocker`` if its refusal must end the run."""
         target.thread, target.may_rename_thread, target.history = self.thread, self.may_rename_thread, self._past
         if target.call_id is not None and history.is_numbered(target.call_id):
             known = None if self.is_inside_a_call else history.latest_distinct_id(target.call_id, self._entries())
             target.call_id = known or history.distinct_id(target.call_id, target.reply)
-        ending = await hosted_calls.ending_of(hosted_calls.opened(target, self.core, self.task, task.around()))
-        if ending.ends_run and ending.escalation:
-            self.blocker = ending
-        return ending
+        call_result = await hosted_calls.run_call(hosted_calls.open_call(target, self.core, self.task, task.around()))
+        if call_result.ends_run and call_result.escalation:
+            self.blocker = call_result
+        return call_result
 
     def give_up(self, *, in_words: bool) -> str:
-        """The answer that ends a looping run. An agent that cannot answer in words raises ``Blocked``."""
+        """Return the answer that ends a looping run, or raise ``Blocked`` if the agent cannot answer in words."""
         assert self.blocker is not None
         assert self.blocker.escalation is not None
         answer = advice.final_answer(self.blocker.escalation)
@@ -186,7 +191,7 @@ class Run:
             verdict, feedback = check_done.review(
                 self.core,
                 self.task,
-                output if isinstance(output, str) else check_done.of_structured(output),
+                output if isinstance(output, str) else check_done.answer_of_structured(output),
                 self.options.contract,
                 self._transcript,
                 of_part=self._answers_for_a_part(),
@@ -205,7 +210,7 @@ class Run:
     @property
     def warning(self) -> str | None:
         """Return the text that must follow an answer which has failed its check, or None."""
-        return None if self.verdict is None or self.verdict.ok else check_done.mark_of(self.verdict)
+        return None if self.verdict is None or self.verdict.ok else check_done.warning_of(self.verdict)
 
     def with_warning(self, output: object) -> object:
         """Append the warning to an answer that has failed its check, if that answer is text."""
@@ -220,7 +225,7 @@ class Run:
         return ""
 
     def _entries(self) -> Iterator[Entry]:
-        """A history that starts afresh within one conversation may hold the same words and ids again."""
+        """Return the conversation with distinct call ids. A history that starts afresh may repeat words and ids."""
         starts_afresh = self.is_sub_agent or not self.sees_earlier_turns
         return history.with_distinct_ids(self.conversation(), self.id if starts_afresh else "")
 

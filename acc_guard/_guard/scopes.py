@@ -1,4 +1,4 @@
-"""Finding the scope of the code that is running, and reading the ``scope=`` option of a host."""
+"""Finds the scope of the code that is running, and reads the ``scope=`` option of a host."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +10,7 @@ from acc_guard._records.errors import ConfigError
 from acc_guard._records.scope import ANONYMOUS, checked, is_of_conversation, of_conversation
 
 Scope = str | Callable[[Any], str | None] | None
-"""A scope's name, or a function of the host's own context that gives one."""
+"""The option is a scope's name, or a function of the host's own context that gives one."""
 
 
 def checked_option(scope: object) -> Scope:
@@ -20,7 +20,7 @@ def checked_option(scope: object) -> Scope:
 
 
 def named_by(scope: Scope, context: object) -> str | None:
-    """A function that names nobody leaves its conversation to itself, whatever the default scope is."""
+    """Return the scope that the option names. If a function names nobody, no default scope applies either."""
     if not callable(scope):
         return scope
     if (name := scope(context)) is None:
@@ -52,7 +52,7 @@ def current_or_owner(settings: Settings) -> str:
 
 
 def inherited(settings: Settings) -> str | None:
-    """A task inside another keeps the scope that was named for it. A conversation's own scope is not handed down."""
+    """Return the scope for a task inside another: one that was named is handed down, and a conversation's is not."""
     around = current(settings)
     if around is None or around == settings.scope:
         return None

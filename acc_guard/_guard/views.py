@@ -1,4 +1,4 @@
-"""Records as ``--json`` shows them.
+"""Turns records into what ``--json`` and the MCP server's tools show.
 
 This is public API, so each field is named here: a change in the stored format must not leak into it.
 """
@@ -23,11 +23,11 @@ if TYPE_CHECKING:
     from acc_guard._workspace.evidence import Hit
 
 
-# What the store knows about an error, for the `recall` command and tool.
-
-
 def known_about(failure: Failure, repository: Repository, limit: int) -> Json:
-    """An agent may read this, so it holds one scope's words, and values are masked as in a hint."""
+    """Return the lessons and fixes for an error.
+
+    An agent may read them, so they are one scope's, with values masked.
+    """
     repository = repository.within(repository.scope or OWNER)
     patterns = [pattern for pattern in repository.patterns() if _is_of(pattern, failure)]
     lessons = [escape.advice(lesson) for lesson in map(repository.written_lesson, patterns) if lesson]
@@ -90,7 +90,10 @@ def of_episode(episode: Episode) -> Json:
 
 
 def of_fixes(fixes: Iterable[Fix]) -> list[Json]:
-    """Tool by tool, best first. Pass all of a tool's fixes: the status of one can depend on another."""
+    """Show fixes tool by tool, best first.
+
+    Pass all of a tool's fixes, since the status of one can depend on another.
+    """
     ranked = sorted(fixes, key=lambda fix: (fix.tool, fix.losses - fix.wins, fix.id))
     revoked = [fix for fix in ranked if fix.revoked]
     return [of_fix(fix, revoked) for fix in ranked]
@@ -115,7 +118,7 @@ def of_verdict(verdict: Verdict) -> Json:
 
 
 def of_checklist(checklist: Checklist) -> Json:
-    """The block's JSON form, without the fields that were not filled in."""
+    """Return the checklist's JSON form, without the fields that were not filled in."""
     keys = {"objective_met": "objective_met", "artifact": "artifact", "validation": "validation"}
     values = {
         key: getattr(checklist, name)

@@ -1,13 +1,28 @@
-"""The guard in other frameworks. Each integration is imported by its own name."""
+"""The guard in other frameworks. Each integration is imported by its own name.
+
+To add a host that runs in Python, copy ``pydantic_ai``, which is the smallest adapter for a whole agent. An adapter
+only translates, and implements three things:
+
+- A subclass of ``HostedCall`` (``_guard/hosted_calls.py``), whose ``run`` calls the host's tool, and a function that
+  turns the ``CallResult`` into what the model reads.
+- A function that yields the host's messages as ``Entry`` objects (``_transcripts/entries.py``).
+- Hooks that make a ``Run`` (``_guard/run.py``) for each user turn, set that function as its ``conversation``, and call
+  its ``record_correction``, ``briefing``, ``call`` and ``review``.
+
+For a host that runs its tools itself and starts a process for each event, copy ``openclaw/_hook.py``. Its ``reply_to``
+translates events onto ``_hooks``, and the ``hook`` command in ``_cli`` lists the hosts.
+
+Either way, join ``tests/integrations/test_conformance.py``: add a driver to ``HOSTS`` in ``drivers.py`` beside it, and
+a column to the manual's table of hosts, from which the test reads what the host must do.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# Naming the extra that a missing package belongs to.
-
 
 @contextmanager
 def needing(extra: str, *packages: str, what: str) -> Iterator[None]:
+    """Turn the failed import of one of these packages into an error that names the extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:

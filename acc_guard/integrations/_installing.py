@@ -1,4 +1,4 @@
-"""Changing a host's settings: merged, backed up, shown first and undone."""
+"""Changes a host's settings for the installers. Each change is merged, backed up, and can be shown and undone."""
 
 import copy
 import difflib
@@ -19,10 +19,9 @@ from acc_guard._records.errors import InputError
 from acc_guard._text import decode, decode_prose
 from acc_guard._workspace.writing import Backups, FileEncoding, has_file, replace_file
 
-# Our command as a host or a scheduler runs it: named in full, since each has its own working directory and PATH.
-
 
 def program(places: Places, *words: str) -> list[str]:
+    """Return our command with its places in full, since a host or a scheduler has its own folder and PATH."""
     # -P: a file in that working directory must not stand in for a module.
     argv = [sys.executable, "-P", "-m", "acc_guard", *words]
     if places.server and places.server.secrets:
@@ -44,13 +43,13 @@ def hook_command(host: str, places: Places) -> list[str]:
     return program(places, "hook", host)
 
 
-# A list of changes to files, which can be shown or made.
-
 MAX_BYTES = 5_000_000
 
 
 @dataclass(frozen=True)
 class Edit:
+    """One change to one file, which can be shown or made."""
+
     path: Path
     before: bytes | None
     after: bytes | None
@@ -59,8 +58,8 @@ class Edit:
 
     @classmethod
     def of(cls, path: Path, after: bytes | None) -> "Edit":
-        """Of a file that is all ours."""
-        return cls(path, read(path), after, is_settings=False)
+        """Return the edit of a file that is all ours."""
+        return cls(path, _read_file(path), after, is_settings=False)
 
     @property
     def action(self) -> str:
@@ -69,13 +68,13 @@ class Edit:
         return "create" if self.before is None else "delete" if self.after is None else "change"
 
     def diff(self) -> str:
-        """Redacted, since a host's settings hold its keys."""
+        """Return the changed lines, redacted, since a host's settings hold its keys."""
         old, new = (decode_prose(data or b"").splitlines() for data in (self.before, self.after))
         lines = list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:]
         return "\n".join(line[:1] + redact(line[1:], limit=len(line) + 1000) for line in lines)
 
 
-def read(path: Path) -> bytes | None:
+def _read_file(path: Path) -> bytes | None:
     if not has_file(path):
         return None
     if path.stat().st_size > MAX_BYTES:
@@ -84,11 +83,11 @@ def read(path: Path) -> bytes | None:
 
 
 def carry_out(edits: Sequence[Edit], backups: Backups) -> dict[Path, Path]:
-    """Returns where each file's backup is. All are made before anything is changed."""
+    """Make the edits, and return where each file's backup is. All backups are made before anything is changed."""
     edits = [edit for edit in edits if edit.action != "unchanged"]
     kept = {edit.path: backups.keep(edit.path, edit.before) for edit in edits if edit.before is not None}
     for edit in edits:
-        if read(edit.path) != edit.before:
+        if _read_file(edit.path) != edit.before:
             raise InputError(f"{edit.path}: another program has just changed it; run the command again")
         if edit.after is not None:
             replace_file(edit.path, edit.after)
@@ -113,17 +112,17 @@ Change = tuple[tuple[Key, ...], Any]
 @dataclass(slots=True)
 class _Node:
     start: int
-    """Of its key, if it has one."""
+    """The node starts at its key, if it has one."""
     value_start: int
     end: int = 0
     comma: int | None = None
-    """The place of the one that follows it."""
+    """This is the place of the comma that follows the node."""
     key: str = ""
     children: "list[_Node] | None" = None
 
 
 def changed(text: str, old: Any, new: Any) -> str:
-    """``text`` must read as ``old``. What is added is taken out again without a trace."""
+    """Change a text that reads as ``old`` to read as ``new``. What is added can be taken out without a trace."""
     for path, value in _changes(old, new, ()):
         text = _apply(text, path, value)
     return text
@@ -220,15 +219,15 @@ def _tree(text: str) -> _Node:
     return open_[0].children[0]
 
 
-# A host's settings file.
-
 T = TypeVar("T", dict[str, Any], list[Any])
 
 
 class SettingsFile:
+    """A host's settings file, in JSON or JSON5."""
+
     def __init__(self, path: Path, *, json5: bool) -> None:
-        """Raises InputError for a file that its host could not read either."""
-        self.path, self._data, self._parse = path, read(path), parse if json5 else _strictly
+        """Read the file. Raises InputError if its host could not read it either."""
+        self.path, self._data, self._parse = path, _read_file(path), parse if json5 else _strictly
         try:
             self._text = decode(self._data or b"")
             self._content = self._parse(self._text) if self._text.strip() else {}
@@ -242,7 +241,10 @@ class SettingsFile:
         return content
 
     def edit(self, content: Json, *, is_undoing: bool) -> Edit:
-        """Only what differs is written anew, so that comments and layout stay."""
+        """Return the edit that gives the file this content.
+
+        Only what differs is written, so comments and layout stay.
+        """
         if content == self._content:
             return Edit(self.path, self._data, self._data)
         text = changed(self._text if self._text.strip() else "{}\n", self._content, content)
@@ -250,9 +252,9 @@ class SettingsFile:
             raise InputError(f"{self.path}: it cannot be changed safely; is a key given twice? Nothing was changed")
         if is_undoing and text.strip() == "{}" and not self.path.is_symlink():
             return Edit(self.path, self._data, None)
-        spelling = FileEncoding.of(self._data or b"")
-        mark = "\ufeff" if (self._data or b"").startswith("\ufeff".encode(spelling.codec)) else ""
-        return Edit(self.path, self._data, spelling.encode(mark + text))
+        encoding = FileEncoding.of(self._data or b"")
+        mark = "\ufeff" if (self._data or b"").startswith("\ufeff".encode(encoding.codec)) else ""
+        return Edit(self.path, self._data, encoding.encode(mark + text))
 
     def _reads_as(self, text: str, content: Json) -> bool:
         try:
@@ -262,7 +264,7 @@ class SettingsFile:
 
 
 def branch(settings: Json, keys: Sequence[str], kind: type[T], file: SettingsFile) -> T:
-    """The object or list at these keys, made if need be."""
+    """Return the object or list at these keys, and make it if need be."""
     node: Any = settings
     for depth, key in enumerate(keys, 1):
         wanted: type = kind if depth == len(keys) else dict

@@ -19,7 +19,7 @@ _MAX_TOOLS = 500
 def telemetry(
     *, tracer_provider: trace.TracerProvider | None = None, meter_provider: metrics.MeterProvider | None = None
 ) -> Callable[[Event], None]:
-    """A hook for ``Guard(on_event=...)``. The providers default to the global ones."""
+    """Return a hook for ``Guard(on_event=...)``. The providers default to the global ones."""
     return _Exporter(trace.get_tracer(_SCOPE, None, tracer_provider), metrics.get_meter(_SCOPE, "", meter_provider))
 
 
@@ -43,7 +43,7 @@ class _Exporter:
             self._trace(event)
 
     def _trace(self, end: Event) -> None:
-        """Made afterwards, since only a failure shows that a call is a cycle. The host's span is still the current."""
+        """Make the span afterwards, since only a failure shows that a call is a cycle. The host's is still current."""
         attributes = {**_described(end), "gen_ai.agent.name": end.agent, "acc_guard.task": end.task}
         started = _time_of(end) - int(end.seconds * _NANOSECONDS)
         span = self._tracer.start_span(f"acc_guard {end.tool}", attributes=attributes, start_time=started)

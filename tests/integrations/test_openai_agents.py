@@ -277,14 +277,14 @@ def test_a_streamed_run_is_guarded_and_its_answer_checked():
 
 def test_the_authors_hooks_and_filter_still_run(box):
     assert main(["rules", "add", "Be brief.", "--store", str(box.store)]) == 0
-    heard = []
+    seen_by_hooks = []
 
     class Theirs(RunHooks):
         async def on_tool_end(self, context, agent, tool, result):
-            heard.append(result)
+            seen_by_hooks.append(result)
 
         async def on_agent_end(self, context, agent, output):
-            heard.append(output)
+            seen_by_hooks.append(output)
 
     def sign(data):
         data.model_data.instructions = "Signed."
@@ -292,7 +292,7 @@ def test_the_authors_hooks_and_filter_still_run(box):
 
     agent = agent_for([call("count_items", limit=1), "One."], count_items)
     run(agent, hooks=Theirs(), run_config=RunConfig(call_model_input_filter=sign))
-    assert heard == ["1 items", "One."]
+    assert seen_by_hooks == ["1 items", "One."]
     assert agent.model.calls[0].system_instructions.startswith("Signed.\n\n[acc-guard] Lessons")
 
 

@@ -1,4 +1,9 @@
-"""Hosts that run the tools themselves, and start a process of ours for each event."""
+"""What the hosts share that run the tools themselves, and start a process of ours for each event.
+
+The agent waits for each event. So this module, ``precheck`` and ``events`` import little, and load the others only for
+an event that needs the guard. ``calls`` decides on tool calls, ``answers`` checks a final answer, and ``tasks`` stores
+the task between events.
+"""
 
 import hashlib
 import json
@@ -10,8 +15,6 @@ from acc_guard import _clock
 from acc_guard._records.errors import InputError
 from acc_guard._store.database import TASKS
 
-# Where an event's task and rules lie. Every event loads this, so it imports little.
-
 SESSIONS = "sessions"
 
 
@@ -20,22 +23,24 @@ def short_digest(text: str) -> str:
 
 
 class HookPaths(NamedTuple):
+    """Where one event's store, task and conversation lie, and what the event has found to be broken."""
+
     workspace: Path
     store: Path
     agent: str | None
-    """None when it is left to be detected."""
+    """It is None when the agent's name is left to be detected."""
     faults: list[str]
-    """What this event has found to be broken, for a person."""
+    """These lines tell a person what is broken."""
     session: str = ""
-    """The host's name for the task. It is never stored, and so can salt what is."""
+    """This is the host's name for the task. It is never stored, and so can salt what is."""
     url: str | None = None
-    """Of a shared store, of which ``store`` is this machine's copy."""
+    """This names a shared store, of which ``store`` is this machine's copy."""
     conversation: str = ""
-    """The host's name for the session, which outlives a task."""
+    """This is the host's name for the session, which outlives a task."""
     scope: str = "owner"
-    """Whose data the event reads and writes. The name is spelt out here, since its module is slow to load."""
+    """The event reads and writes this scope's data. The default is spelt out, since its module is slow to load."""
     unusable: str = ""
-    """Why the store that was named cannot be used. ``store`` is then the workspace's own folder, for its rules."""
+    """This says why the named store cannot be used. ``store`` is then the workspace's own folder, for its rules."""
 
     def report(self, fault: str) -> None:
         self.faults.append(fault)
@@ -46,14 +51,14 @@ class HookPaths(NamedTuple):
 
     @property
     def open_mark(self) -> Path:
-        """It exists while the conversation has a write that is running or unknown."""
+        """Return the file that exists while the conversation has a write that is running or unknown."""
         return self.conversation_file("open")
 
     def conversation_file(self, kind: str) -> Path:
         return self.store / SESSIONS / f"{short_digest(self.conversation)}.{kind}"
 
     def stored_task(self) -> dict[str, Any]:
-        """Empty if there is none, or it has expired, or it cannot be read: a task is never worth an error."""
+        """Return the stored task, or an empty dict if it is missing, expired or unreadable, which is worth no error."""
         try:
             data: dict[str, Any] = json.loads(self.task_file.read_bytes())
             return data if data["expires"] > _clock.current.now().timestamp() else {}
@@ -61,14 +66,13 @@ class HookPaths(NamedTuple):
             return {}
 
 
-# Reading an event's fields, with an error that names the one at fault.
-
 T = TypeVar("T")
 
 _KINDS: dict[type, str] = {str: "text", dict: "an object"}
 
 
 def field(event: Mapping[str, Any], name: str, kind: type[T]) -> T:
+    """Return a field of the event. Raises InputError, which names the field, if it is of another kind."""
     if not isinstance(value := event.get(name), kind):
         raise InputError(f"standard input: the event's `{name}` must be {_KINDS[kind]}")
     return value

@@ -1,4 +1,4 @@
-"""A final answer in a host that runs the agent itself."""
+"""Checks a final answer in a host that runs the agent itself."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -17,30 +17,33 @@ _DELEGATING = ("Agent", "Task", "sessions_spawn")
 class Judged(NamedTuple):
     feedback: str | None = None
     mark: str | None = None
-    """For the person, if the answer is unverified."""
+    """The person is shown this warning if the answer is unverified."""
 
 
 def judge(
-    site: HookPaths,
+    paths: HookPaths,
     answer: Answer,
     conversation: Callable[[], Iterable[Entry] | None],
     folder: object,
     *,
     is_again: bool,
 ) -> Judged:
-    """``conversation`` gives None if the host's history is missing or behind. ``folder`` is where the agent works."""
-    core = opening.core_at(site)
+    """Check an answer against the turn's calls and the ``folder`` in which the agent works.
+
+    ``conversation`` returns None if the host's history is missing or behind.
+    """
+    core = opening.core_at(paths)
     if isinstance(folder, str) and not (core.workspace.is_dir() and Path(folder).is_relative_to(core.workspace)):
         core = replace(core, workspace=Path(folder))
-    calls = None if answer.is_plain else _calls_in(conversation(), site.conversation)
-    with tasks.kept(site, core) as kept:
+    calls = None if answer.is_plain else _calls_in(conversation(), paths.conversation)
+    with tasks.stored_task(paths, core) as kept:
         verdict, feedback = check_done.review(core, kept.task, answer, Contract(), lambda: calls)
         if feedback is None:
             check_done.conclude(core, kept.task, verdict)
     # Without the stored count, only the host's own flag keeps this from going on for ever.
     if is_again and not kept.is_saved:
         feedback = None
-    return Judged(feedback, None if verdict.ok else check_done.mark_of(verdict))
+    return Judged(feedback, None if verdict.ok else check_done.warning_of(verdict))
 
 
 def _calls_in(conversation: Iterable[Entry] | None, thread: str) -> Transcript | None:

@@ -1,4 +1,7 @@
-"""A call that its host runs: one event may refuse it, and another hears how it ended."""
+"""Guards a call that its host runs: one event may refuse or claim it, and another reports how it ended.
+
+The second event may never come, so the ledger of writes is also brought up to date from the host's history.
+"""
 
 import json
 import time
@@ -30,68 +33,68 @@ from acc_guard._store.locks import locked_by_sqlite
 from acc_guard._workspace.writing import replacing
 from acc_guard.integrations._hooks import HookPaths, precheck, tasks
 
-# The ledger of writes in a host that runs the tools itself, and that may never say how a call ended.
-
-Endings = Callable[[Collection[str]], Mapping[str, State]]
-"""Given the ids of calls, it says how those have ended that the host's history shows."""
+CallStates = Callable[[Collection[str]], Mapping[str, State]]
+"""Given the ids of calls, it returns the state of each whose end the host's history shows."""
 
 _LOCK_SECONDS = 5.0
 
 
-def open_in(site: HookPaths, core: Core) -> list[WriteRecord]:
+def _open_writes(paths: HookPaths, core: Core) -> list[WriteRecord]:
     """Return the conversation's running and unknown writes."""
-    return [each for each in core.ledger.of_conversation(digests_of([site.conversation])) if each.is_open]
+    return [each for each in core.ledger.of_conversation(digests_of([paths.conversation])) if each.is_open]
 
 
-def leave_mark(site: HookPaths, core: Core) -> None:
+def update_open_mark(paths: HookPaths, core: Core) -> None:
     """Let later events know, without loading the guard, whether the conversation has an open write."""
     with suppress(OSError), ExitStack() as stack:
-        make_folders(site.store, site.open_mark.parent)
+        make_folders(paths.store, paths.open_mark.parent)
         # Without the lock, an event that has found nothing could remove the mark of a parallel call's claim.
-        stack.enter_context(locked_by_sqlite(site.open_mark.with_name("open-marks.lock"), seconds=_LOCK_SECONDS))
-        if not (found := open_in(site, core)):
-            site.open_mark.unlink()
+        stack.enter_context(locked_by_sqlite(paths.open_mark.with_name("open-marks.lock"), seconds=_LOCK_SECONDS))
+        if not (found := _open_writes(paths, core)):
+            paths.open_mark.unlink()
             return
         # A repeat of a command with outside steps shows them too. Any other repeat is known only by its tool.
-        with replacing(site.open_mark, mode=0o600) as file:
+        with replacing(paths.open_mark, mode=0o600) as file:
             file.write(json.dumps(sorted({each.tool for each in found if not each.steps})).encode())
 
 
-def close_claims(site: HookPaths, core: Core, endings: Endings, *, is_over: bool, but: str | None = None) -> None:
+def close_claims(paths: HookPaths, core: Core, states_of: CallStates, *, is_over: bool, but: str | None = None) -> None:
     """End the claims of calls that had no second event: they were denied or interrupted, or the host was killed.
 
     A claim whose call has no result in the history goes on running, unless its turn ``is_over``.
     """
-    running = [each for each in open_in(site, core) if each.state == "running" and not each.owner and each.call != but]
-    found = endings([each.call for each in running]) if running else {}
+    running = [
+        each for each in _open_writes(paths, core) if each.state == "running" and not each.owner and each.call != but
+    ]
+    found = states_of([each.call for each in running]) if running else {}
     for record in running:
         if is_over or record.call in found:
-            set_state(core, record, found.get(record.call, "unknown"))
+            _set_state(core, record, found.get(record.call, "unknown"))
 
 
-def end_call(site: HookPaths, core: Core, call_id: object, state: State) -> None:
-    for record in open_in(site, core):
+def end_call(paths: HookPaths, core: Core, call_id: object, state: State) -> None:
+    for record in _open_writes(paths, core):
         if record.state == "running" and record.call == call_id:
-            set_state(core, record, state)
+            _set_state(core, record, state)
 
 
-def end_jobs(site: HookPaths, core: Core, has_ended: Callable[[str], bool], *, succeeded: bool) -> None:
+def end_jobs(paths: HookPaths, core: Core, has_ended: Callable[[str], bool], *, succeeded: bool) -> None:
     """Note the end of commands that the host had left running. Of one that failed, a look-up can now tell."""
-    for record in open_in(site, core):
+    for record in _open_writes(paths, core):
         if record.job and has_ended(record.job):
-            set_state(core, record, "done" if succeeded else "unknown")
+            _set_state(core, record, "done" if succeeded else "unknown")
 
 
-def release_quoted(site: HookPaths, core: Core, said: str) -> None:
+def release_quoted(paths: HookPaths, core: Core, said: str) -> None:
     """Let the next repeat run of each write whose id a person has quoted. Only the owner may release another's."""
-    for record in open_in(site, core):
-        may_release = site.scope == OWNER or record.scope == digest_of_scope(site.scope)
+    for record in _open_writes(paths, core):
+        may_release = paths.scope == OWNER or record.scope == digest_of_scope(paths.scope)
         if may_release and record.id in ids_released_by(said):
             with suppress(StoreError):
                 core.ledger.update(record.id, lambda stored: setattr(stored, "released", True))
 
 
-def set_state(core: Core, record: WriteRecord, state: State, job: str = "") -> None:
+def _set_state(core: Core, record: WriteRecord, state: State, job: str = "") -> None:
     def change(stored: WriteRecord) -> None:
         stored.state, stored.job, stored.since = state, job, time.time()
         stored.was_held |= state == "unknown"
@@ -99,7 +102,7 @@ def set_state(core: Core, record: WriteRecord, state: State, job: str = "") -> N
     core.ledger.finish(record, change)
 
 
-# A call that its host runs: one event may refuse it, and another hears how it ended.
+# The events before and after a call.
 
 _ASK_HELD = "Approving this call runs it although acc-guard holds it. Without approval:\n{}"
 _BROKEN = MARK + " `{}` did not run, since what the settings say of it cannot be read: {}. Tell the user."
@@ -111,7 +114,7 @@ _ASK = "`{}` is declared destructive in acc-guard's settings, so a person must a
 class Decision:
     refusal: str | None = None
     question: str | None = None
-    """Why the host must ask a person first."""
+    """The host must ask a person first, for this reason."""
     notes: str = ""
     last_words: str | None = None
     """The run should end with these."""
@@ -120,7 +123,7 @@ class Decision:
 class ObservedCall(Target):
     observes = for_model = True
     may_write = False
-    """It shows a sign of an effect beyond this machine's files."""
+    """The call shows a sign of an effect beyond this machine's files."""
     can_ask = False
     """The host has a prompt with which a person can let a held write run."""
     result: object = None
@@ -131,17 +134,17 @@ class ObservedCall(Target):
         """``labels`` only describe the call. Other ``limits`` make a new try, but not another write."""
         self.tool, self.host_name, self._whole, self._limits = Tool(name=safe_name(name)), name, arguments, limits
         self.arguments = {name: value for name, value in arguments.items() if name not in labels}
-        self.trouble: RawFailure | None = None
+        self.failure: RawFailure | None = None
         self.salt = ""
 
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
-        return self.trouble
+        return self.failure
 
     def as_written(self, arguments: Arguments) -> Arguments:
         return {name: value for name, value in arguments.items() if name not in self._limits}
 
     def restored(self, form: str, data: Any) -> None:
-        """A hook cannot answer in a tool's place."""
+        """Return no stored result, since a hook cannot answer in a tool's place."""
 
     def stored(self, value: object) -> tuple[str, object]:
         return "", None
@@ -153,34 +156,37 @@ class ObservedCall(Target):
         return tasks.storable(arguments, self.private(self._whole), self.salt)
 
 
-def before(site: HookPaths, core: Core, target: ObservedCall, endings: Endings | None = None) -> Decision:
+def before(paths: HookPaths, core: Core, target: ObservedCall, states_of: CallStates | None = None) -> Decision:
     """Decide on a call, and claim it if it writes. Without an id, nobody could tell its end from another call's."""
-    if site.unusable and stakes_of(target.tool, target.arguments, core.settings).effect is not Effect.READ:
-        return Decision(refusal=_NO_STORE.format(target.tool.name, site.unusable))
-    if cause := _unreadable_setting(site, core, target):
+    if paths.unusable and stakes_of(target.tool, target.arguments, core.settings).effect is not Effect.READ:
+        return Decision(refusal=_NO_STORE.format(target.tool.name, paths.unusable))
+    if cause := _unreadable_setting(paths, core, target):
         return Decision(refusal=_BROKEN.format(target.tool.name, cause))
-    if endings:
-        close_claims(site, core, endings, is_over=False, but=target.call_id)
-    with _opened(site, core, target) as call:
-        ending = drive(admit(call))
-        if ending is None:
+    if states_of:
+        close_claims(paths, core, states_of, is_over=False, but=target.call_id)
+    with _opened(paths, core, target) as call:
+        call_result = drive(admit(call))
+        if call_result is None:
             # A person may yet approve a held write, so its repeat does not count toward the end of the run.
             if target.can_ask and call.task.holds:
                 target.can_end_run = False
-            ending = drive(claim(call, only_ask=not (target.call_id and _is_claimable(call, target))))
-        if ending and ending.holds and target.can_ask:
+            call_result = drive(claim(call, only_ask=not (target.call_id and _is_claimable(call, target))))
+        if call_result and call_result.holds and target.can_ask:
             call.task.loops.refusals[call.tool.name] -= 1
-    if ending is None or ending.escalation is None:
+    if call_result is None or call_result.escalation is None:
         question = _ASK.format(target.tool.name) if is_declared_destructive(call) else None
         return Decision(question=question, notes="\n".join(call.history.notes))
-    if ending.holds and target.can_ask:
-        return Decision(question=_ASK_HELD.format(ending.text))
-    return Decision(refusal=ending.text, last_words=advice.final_answer(ending.escalation) if ending.ends_run else None)
+    if call_result.holds and target.can_ask:
+        return Decision(question=_ASK_HELD.format(call_result.text))
+    return Decision(
+        refusal=call_result.text,
+        last_words=advice.final_answer(call_result.escalation) if call_result.ends_run else None,
+    )
 
 
-def left_running(site: HookPaths, core: Core, target: ObservedCall, job: str, *, on_purpose: bool) -> str:
+def left_running(paths: HookPaths, core: Core, target: ObservedCall, job: str, *, on_purpose: bool) -> str:
     """Hold a write that the host has stopped waiting for and has not stopped. Return what to tell the model."""
-    with _opened(site, core, target, has_run=True) as call:
+    with _opened(paths, core, target, has_run=True) as call:
         if (attempt := call.attempt) is None:
             return ""
         # A script in the background is as likely a server, which is stopped and started again all the time.
@@ -188,30 +194,30 @@ def left_running(site: HookPaths, core: Core, target: ObservedCall, job: str, *,
             drive(claims.succeeded(call, Outcome(None)))
             return ""
         write = drive(claims.hold(call, target.arguments, None, frozenset()))
-        set_state(core, write, "unknown", job)
+        _set_state(core, write, "unknown", job)
     return "" if on_purpose else advice.left_running(write)
 
 
-def after(site: HookPaths, core: Core, target: ObservedCall) -> str:
-    """What to add to the result, which the model reads as the host has it."""
-    if site.unusable:
+def after(paths: HookPaths, core: Core, target: ObservedCall) -> str:
+    """Record how a call has ended, and return what to add to the host's own result for the model."""
+    if paths.unusable:
         return ""
-    with _opened(site, core, target, has_run=True) as call:
-        ending = drive(heal(call, (Outcome(target.result), None)))
+    with _opened(paths, core, target, has_run=True) as call:
+        call_result = drive(heal(call, (Outcome(target.result), None)))
         is_closed = target.tool.name in call.task.loops.closed
-    if ending.escalation is None or not (is_closed or _is_news(ending, target)):
+    if call_result.escalation is None or not (is_closed or _adds_to_the_error(call_result, target)):
         return ""
-    text = ending.escalation.text(with_error=False)
+    text = call_result.escalation.text(with_error=False)
     # Nobody can declare that a shell only reads.
     return text.replace(advice.ONLY_ASSUMED, "") if "command" in target.arguments else text
 
 
 @contextmanager
-def _opened(site: HookPaths, core: Core, target: ObservedCall, *, has_run: bool = False) -> Iterator[GuardedCall]:
-    target.salt, target.thread, target.label = site.session, site.conversation, site.conversation[:24]
+def _opened(paths: HookPaths, core: Core, target: ObservedCall, *, has_run: bool = False) -> Iterator[GuardedCall]:
+    target.salt, target.thread, target.label = paths.session, paths.conversation, paths.conversation[:24]
     is_declared = target.tool.name in core.settings.tools
-    known = open_in(site, core) if target.may_write or is_declared or site.open_mark.exists() else []
-    with tasks.kept(site, core) as kept:
+    known = _open_writes(paths, core) if target.may_write or is_declared or paths.open_mark.exists() else []
+    with tasks.stored_task(paths, core) as kept:
         call = GuardedCall(target, core, kept.task, None)
         own = next((each for each in known if has_run and each.call and each.call == target.call_id), None)
         for record in known:
@@ -221,13 +227,13 @@ def _opened(site: HookPaths, core: Core, target: ObservedCall, *, has_run: bool 
         if has_run and (own or kept.is_named or claims.is_held_in_task(call, target.arguments)):
             claims.adopt(call, own)
         yield call
-    if kept.is_named or kept.task.holds or known or site.open_mark.exists():
-        leave_mark(site, core)
+    if kept.is_named or kept.task.holds or known or paths.open_mark.exists():
+        update_open_mark(paths, core)
 
 
-def _unreadable_setting(site: HookPaths, core: Core, target: ObservedCall) -> str:
+def _unreadable_setting(paths: HookPaths, core: Core, target: ObservedCall) -> str:
     """Return the fault of the settings, if it may hide that this call needs approval or has a key."""
-    settings, name = precheck.read(site), target.tool.name
+    settings, name = precheck.read_settings(paths), target.tool.name
     is_hidden = settings.mentions(name) and not settings.names(name)
     if not (is_hidden or (settings.is_unknown and target.may_write)):
         return ""
@@ -239,11 +245,11 @@ def _is_claimable(call: GuardedCall, target: ObservedCall) -> bool:
     return target.may_write or has_key or (call.stakes.declared and not call.stakes.effect.repeatable)
 
 
-def _is_news(ending: CallResult, target: ObservedCall) -> bool:
-    """A failing test or a missing file speaks for itself, and a remark on each would nag."""
-    escalation = ending.escalation
+def _adds_to_the_error(call_result: CallResult, target: ObservedCall) -> bool:
+    """Return whether the guard knows more than the error says. A failing test or a missing file speaks for itself."""
+    escalation = call_result.escalation
     assert escalation is not None
-    if ending.holds or escalation.hint or escalation.lesson or escalation.quotation:
+    if call_result.holds or escalation.hint or escalation.lesson or escalation.quotation:
         return True
     is_plain = escalation.category in (Category.UNKNOWN, Category.SYNTAX_OR_ARGS)
     return not (is_plain or effects.is_check(target.tool.name, target.arguments))

@@ -1,4 +1,4 @@
-"""The events that every such host has. Each loads only what it needs, since the agent waits for it."""
+"""Handles the events that all hook hosts have. Each loads only what it needs, since the agent waits for it."""
 
 import sqlite3
 import time
@@ -14,140 +14,139 @@ if TYPE_CHECKING:
     from acc_guard._records.write import State
     from acc_guard._transcripts.entries import Entry
     from acc_guard.integrations._hooks.answers import Judged
-    from acc_guard.integrations._hooks.calls import Endings
+    from acc_guard.integrations._hooks.calls import CallStates
 
-
-# Telling a person what is broken, without saying it at every event.
 
 _QUIET_SECONDS = 3600.0
 
 
-def look(site: HookPaths) -> None:
+def check_settings_and_store(paths: HookPaths) -> None:
     """Check the settings and the store as a turn begins, which also keeps their last good copies fresh."""
-    precheck.read(site)
-    precheck.rules_in_force(site)
+    precheck.read_settings(paths)
+    precheck.rules_in_force(paths)
     try:
-        with closing(Database(site.store, "writes")) as ledger:
+        with closing(Database(paths.store, "writes")) as ledger:
             ledger.select("SELECT 1 FROM Ledger LIMIT 1")
     except (sqlite3.Error, OSError) as error:
         if "lock" not in str(error):
             cause = getattr(error, "strerror", None) or error
-            site.report(
-                f"The ledger of writes in {site.store} cannot be read: {cause}. "
+            paths.report(
+                f"The ledger of writes in {paths.store} cannot be read: {cause}. "
                 "Tools that are declared to write are refused. See `acc-guard doctor`."
             )
 
 
-def untold(site: HookPaths, listener: str, *, begins_turn: bool) -> str:
-    """Return the event's faults that this listener has not heard of for an hour.
+def unreported_faults(paths: HookPaths, listener: str, *, begins_turn: bool) -> str:
+    """Return the event's faults that this listener has not been told for an hour.
 
     Where the store cannot note that, they are told only as a turn begins.
     """
-    news = []
-    for fault in dict.fromkeys(site.faults):
-        mark = site.store / SESSIONS / f"{short_digest(listener + fault)}.told"
+    lines = []
+    for fault in dict.fromkeys(paths.faults):
+        mark = paths.store / SESSIONS / f"{short_digest(listener + fault)}.told"
         with suppress(OSError):
             if time.time() - mark.stat().st_mtime < _QUIET_SECONDS:
                 continue
         try:
-            make_folders(site.store, mark.parent)
+            make_folders(paths.store, mark.parent)
             mark.touch()
         except OSError:
             if not begins_turn:
                 continue
-        news.append(f"acc-guard: {fault}")
-    return "\n".join(news)
+        lines.append(f"acc-guard: {fault}")
+    return "\n".join(lines)
 
-
-# The events that every such host has. Each loads only what it needs, since the agent waits for it.
 
 Conversation = Callable[[], "Iterable[Entry] | None"]
 
 
-def briefing(site: HookPaths) -> str:
-    if not precheck.has_records(site, "rule/", "pattern/"):
+def briefing(paths: HookPaths) -> str:
+    if not precheck.has_records(paths, "rule/", "pattern/"):
         return ""
     from acc_guard._memory.briefing import compose
     from acc_guard.integrations._hooks.opening import core_at
 
-    return str(compose(core_at(site).repository.within(site.scope)))
+    return str(compose(core_at(paths).repository.within(paths.scope)))
 
 
-def new_turn(site: HookPaths) -> None:
-    """A new turn has begun, so a call that failed may be tried again."""
+def new_turn(paths: HookPaths) -> None:
+    """Drop the stored task as a new turn begins, so that a call which has failed may be tried again."""
     with suppress(OSError):
-        site.task_file.unlink()
+        paths.task_file.unlink()
 
 
-def hear(site: HookPaths, conversation: "Iterable[Entry]") -> None:
-    from acc_guard._transcripts import corrections
+def record_correction(paths: HookPaths, conversation: "Iterable[Entry]") -> None:
+    """Record the user's latest message if it is a correction. Most are plainly none, and do not load the guard."""
+    from acc_guard._transcripts.corrections import judge
     from acc_guard._transcripts.pairing import latest_exchange
 
     entries = list(conversation)
-    if site.unusable or (exchange := latest_exchange(entries)) is None:
+    if paths.unusable or (exchange := latest_exchange(entries)) is None:
         return
-    is_plain = corrections.judge(exchange.assistant_text, exchange.user_text).verdict == "none"
-    if not is_plain or precheck.has_records(site, "cue/"):
-        from acc_guard._guard.corrections import record_correction
+    is_plain = judge(exchange.assistant_text, exchange.user_text).verdict == "none"
+    if not is_plain or precheck.has_records(paths, "cue/"):
+        from acc_guard._guard import corrections
         from acc_guard.integrations._hooks.opening import core_at
 
-        record_correction(core_at(site), site.scope, entries)
+        corrections.record_correction(core_at(paths), paths.scope, entries)
 
 
-def answered(
-    site: HookPaths, text: str, conversation: Conversation, folder: object, *, is_again: bool
+def check_answer(
+    paths: HookPaths, text: str, conversation: Conversation, folder: object, *, is_again: bool
 ) -> "Judged | None":
+    """Check a final answer, or return None if it claims nothing and no rule waits for a successful run."""
     from acc_guard._checks.done.contract import Answer
 
     answer = Answer(text)
-    if site.unusable or (answer.is_plain and not precheck.awaits_success(site, "")):
+    if paths.unusable or (answer.is_plain and not precheck.awaits_success(paths, "")):
         return None
     from acc_guard.integrations._hooks import answers
 
-    return answers.judge(site, answer, conversation, folder, is_again=is_again)
+    return answers.judge(paths, answer, conversation, folder, is_again=is_again)
 
 
-# What an event tells of a conversation's open writes. Most have none, and then the guard is not loaded.
+# Events about a conversation's open writes. Most conversations have none, and then the guard is not loaded.
 
 
-def turn_is_over(site: HookPaths, endings: "Endings") -> None:
-    """No call of the turn is running any more, whatever has become of it."""
-    if site.open_mark.exists():
+def turn_is_over(paths: HookPaths, states_of: "CallStates") -> None:
+    """End the claims of the turn's calls, since none of them is running any more."""
+    if paths.open_mark.exists():
         from acc_guard.integrations._hooks import calls
 
-        with _opened(site) as core:
-            calls.close_claims(site, core, endings, is_over=True)
+        with _opened(paths) as core:
+            calls.close_claims(paths, core, states_of, is_over=True)
 
 
-def person_said(site: HookPaths, text: str) -> None:
-    if site.open_mark.exists():
+def person_said(paths: HookPaths, text: str) -> None:
+    """Release each held write whose id a person has quoted."""
+    if paths.open_mark.exists():
         from acc_guard.integrations._hooks import calls
 
-        with _opened(site) as core:
-            calls.release_quoted(site, core, text)
+        with _opened(paths) as core:
+            calls.release_quoted(paths, core, text)
 
 
-def call_ended(site: HookPaths, call_id: object, state: "State") -> None:
-    """The call has no result to judge, since it was interrupted or denied."""
-    if site.open_mark.exists():
+def call_ended(paths: HookPaths, call_id: object, state: "State") -> None:
+    """End the claim of a call that has no result to judge, since it was interrupted or denied."""
+    if paths.open_mark.exists():
         from acc_guard.integrations._hooks import calls
 
-        with _opened(site) as core:
-            calls.end_call(site, core, call_id, state)
+        with _opened(paths) as core:
+            calls.end_call(paths, core, call_id, state)
 
 
-def jobs_ended(site: HookPaths, has_ended: Callable[[str], bool], *, succeeded: bool = False) -> None:
-    """``has_ended`` is given the host's name of each command that was left running."""
-    if site.open_mark.exists():
+def jobs_ended(paths: HookPaths, has_ended: Callable[[str], bool], *, succeeded: bool = False) -> None:
+    """Note the end of commands that were left running. ``has_ended`` is given the host's name for each."""
+    if paths.open_mark.exists():
         from acc_guard.integrations._hooks import calls
 
-        with _opened(site) as core:
-            calls.end_jobs(site, core, has_ended, succeeded=succeeded)
+        with _opened(paths) as core:
+            calls.end_jobs(paths, core, has_ended, succeeded=succeeded)
 
 
 @contextmanager
-def _opened(site: HookPaths) -> "Iterator[Core]":
+def _opened(paths: HookPaths) -> "Iterator[Core]":
     from acc_guard.integrations._hooks import calls, opening
 
-    yield (core := opening.core_at(site))
-    calls.leave_mark(site, core)
+    yield (core := opening.core_at(paths))
+    calls.update_open_mark(paths, core)

@@ -1,4 +1,4 @@
-"""Opening the guard for one event."""
+"""Opens the guard for one event, with the last good settings if the present ones are broken."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -16,35 +16,35 @@ if TYPE_CHECKING:
     from acc_guard._guard.core import Core
 
 _LONGEST_WAIT = 3.0
-"""For each locked file. A host ends a hook that takes too long, and then runs the call unguarded."""
+"""This limits the wait for each locked file. A host ends a slow hook, and then runs the call unguarded."""
 
 
-def settings_at(site: HookPaths) -> tuple[Places, Settings]:
-    places = locate(site.url or site.store, site.workspace, site.agent)
-    variables, faults = sound_variables(partial(_problem_in, site))
+def settings_at(paths: HookPaths) -> tuple[Places, Settings]:
+    places = locate(paths.url or paths.store, paths.workspace, paths.agent)
+    variables, faults = sound_variables(partial(_problem_in, paths))
     for fault in faults:
-        site.report(f"A setting is wrong, and is passed over: {redact(fault)}")
-    settings = settings_of(places.name, precheck.read(site).tables, variables)
+        paths.report(f"A setting is wrong, and is passed over: {redact(fault)}")
+    settings = settings_of(places.name, precheck.read_settings(paths).tables, variables)
     wait = min(settings.storage.timeout_seconds, _LONGEST_WAIT)
     return places, replace(settings, storage=settings.storage._replace(timeout_seconds=wait))
 
 
-def core_at(site: HookPaths) -> "Core":
+def core_at(paths: HookPaths) -> "Core":
     from acc_guard._guard.core import core_of
     from acc_guard._memory.opening import open_for_tools
 
-    places, settings = settings_at(site)
+    places, settings = settings_at(paths)
     return core_of(open_for_tools(places, settings, follows=False), places)
 
 
-def _problem_in(site: HookPaths, tables: Tables) -> str | None:
-    """Variables that have passed once leave a mark, since loading jsonschema takes as long as the rest of an event."""
-    mark = site.store / TASKS / f"settings-{digest(repr(tables))}.ok"
+def _problem_in(paths: HookPaths, tables: Tables) -> str | None:
+    """Return what is wrong with the variables. A pass leaves a mark, since jsonschema would double an event's time."""
+    mark = paths.store / TASKS / f"settings-{digest(repr(tables))}.ok"
     with suppress(OSError):
         if mark.exists():
             return None
     if (problem := problem_in(tables)) is None:
         with suppress(OSError):
-            make_folders(site.store, mark.parent)
+            make_folders(paths.store, mark.parent)
             mark.touch()
     return problem

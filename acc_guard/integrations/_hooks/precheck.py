@@ -1,6 +1,7 @@
-"""Whether an event can be passed over without loading the guard, which takes twice as long as all the rest.
+"""Decides whether an event can be passed over without loading the guard, which takes twice as long as the rest.
 
-It reads stored JSON as it lies, and errs toward loading.
+It reads stored JSON as it lies, and errs toward loading. A hook cannot stop its host to complain, so it goes on with
+the settings and rules that were last good.
 """
 
 import json
@@ -21,15 +22,13 @@ if TYPE_CHECKING:
     pass
 
 
-# The settings file as hooks know it: its last good tables, and what is wrong with it now.
-# A hook cannot stop its host to complain, so it goes on with what was last good. The file is parsed and checked only
-# when it has changed, since that takes as long as the rest of an event.
-
 _MAX_BYTES = 1_000_001
 _UNREADABLE = "\0"
 
 
-class Declared(NamedTuple):
+class _KnownSettings(NamedTuple):
+    """The settings file as hooks know it: its last good tables, and what is wrong with it now."""
+
     tables: dict[str, Any]
     fault: str = ""
     broken_text: str = ""
@@ -47,25 +46,26 @@ class Declared(NamedTuple):
 
     @property
     def is_unknown(self) -> bool:
-        """The file cannot be opened, and no good state of it is known."""
+        """Return whether the file cannot be opened, and no good state of it is known."""
         return self.broken_text == _UNREADABLE and not self.tables
 
 
-def read(site: HookPaths) -> Declared:
-    name, text = f"settings-{short_digest(str(site.workspace))}", _text_in(site.workspace)
-    kept = last_good.read(site.store, name)
+def read_settings(paths: HookPaths) -> _KnownSettings:
+    """Return the settings. The file is parsed and checked only when it has changed, since that is slow."""
+    name, text = f"settings-{short_digest(str(paths.workspace))}", _text_in(paths.workspace)
+    kept = last_good.read(paths.store, name)
     if kept.pop("checksum", None) != short_digest(repr(kept)):
         kept = {}
     if not text:
         if kept:
-            last_good.remove(site.store, name)
-        return Declared({})
+            last_good.remove(paths.store, name)
+        return _KnownSettings({})
     if kept.get("digest") != short_digest(text):
-        kept, storable = _checked(site.workspace, kept.get("good", {}), short_digest(text))
-        last_good.write(site.store, name, {**storable, "checksum": short_digest(repr(storable))})
+        kept, storable = _checked(paths.workspace, kept.get("good", {}), short_digest(text))
+        last_good.write(paths.store, name, {**storable, "checksum": short_digest(repr(storable))})
     if fault := kept["fault"]:
-        site.report(f"The settings are broken: {fault}. The last good ones apply until that is mended.")
-    return Declared(kept["tables"], fault, text if fault else "")
+        paths.report(f"The settings are broken: {fault}. The last good ones apply until that is mended.")
+    return _KnownSettings(kept["tables"], fault, text if fault else "")
 
 
 def holds_a_secret(value: object) -> bool:
@@ -107,68 +107,68 @@ def _text_in(workspace: Path) -> str:
 _RECORDS = "SELECT value FROM Cache WHERE raw = 1 AND key > ? AND key < ?"
 
 
-def may_object(site: HookPaths, tool: str) -> bool:
-    """Before a call."""
-    return _task_lists(site, "barred", tool) or _is_held(site, tool) or is_protected(site, tool)
+def may_object(paths: HookPaths, tool: str) -> bool:
+    """Return whether the guard might block or hold a call of this tool."""
+    return _task_lists(paths, "barred", tool) or _is_held(paths, tool) or _is_protected(paths, tool)
 
 
-def is_protected(site: HookPaths, tool: str) -> bool:
+def _is_protected(paths: HookPaths, tool: str) -> bool:
     """Return whether a rule or a setting is about this tool, or may be about it and cannot be read."""
-    found, settings = rules_in_force(site), read(site)
-    if site.unusable or not found.is_whole or any(_guarded_by(rule) in (tool, "*") for rule in found.rules.values()):
+    found, settings = rules_in_force(paths), read_settings(paths)
+    if paths.unusable or not found.is_whole or any(_guarded_by(rule) in (tool, "*") for rule in found.rules.values()):
         return True
     return settings.names(tool) or settings.mentions(tool)
 
 
-def rules_in_force(site: HookPaths) -> InForce:
-    with closing(Database(site.store, "records")) as database:
-        found = in_force(database, site.store, is_shared=bool(site.url))
+def rules_in_force(paths: HookPaths) -> InForce:
+    with closing(Database(paths.store, "records")) as database:
+        found = in_force(database, paths.store, is_shared=bool(paths.url))
     if found.fault:
-        site.report(found.fault)
+        paths.report(found.fault)
     return found
 
 
-def may_write(site: HookPaths, tool: str, arguments: dict[str, Any], folder: object) -> bool:
+def may_write(paths: HookPaths, tool: str, arguments: dict[str, Any], folder: object) -> bool:
     """Return whether a call may have an effect beyond this machine's files, and so belongs in the ledger."""
     from acc_guard._healing import effects
     from acc_guard._healing.effects import names, outside
 
     kind = names.kind_of(tool, arguments)
     if kind is names.Kind.COMMAND:
-        return bool(outside.outside_steps(arguments, Path(folder) if isinstance(folder, str) else site.workspace))
+        return bool(outside.outside_steps(arguments, Path(folder) if isinstance(folder, str) else paths.workspace))
     effect = effects.infer(tool, arguments)
     return not (kind in (names.Kind.LOCAL, names.Kind.GESTURE) or (effect is not None and effect.repeatable))
 
 
-def awaits_success(site: HookPaths, tool: str) -> bool:
-    """Whether a success could teach a fix, end a refusal or a hold, verify a rule or end an outage.
+def awaits_success(paths: HookPaths, tool: str) -> bool:
+    """Return whether a success could teach a fix, end a refusal or a hold, verify a rule or end an outage.
 
     The tool "" is the whole run.
     """
-    if tool and (_task_lists(site, "awaits", tool) or site.open_mark.exists()):
+    if tool and (_task_lists(paths, "awaits", tool) or paths.open_mark.exists()):
         return True
-    rules, outages = _records(site, "rule/"), _records(site, "local/outage/")
+    rules, outages = _records(paths, "rule/"), _records(paths, "local/outage/")
     unproven = [
         rule for rule in rules if rule.get("signature") and not (rule.get("verified_at") or rule.get("flagged_at"))
     ]
     return any(tool in (each.get("tool") or "", _guarded_by(each)) for each in (*unproven, *outages))
 
 
-def has_records(site: HookPaths, *prefixes: str) -> bool:
-    return any(_records(site, prefix, " LIMIT 1") for prefix in prefixes)
+def has_records(paths: HookPaths, *prefixes: str) -> bool:
+    return any(_records(paths, prefix, " LIMIT 1") for prefix in prefixes)
 
 
-def _is_held(site: HookPaths, tool: str) -> bool:
+def _is_held(paths: HookPaths, tool: str) -> bool:
     try:
-        return tool in json.loads(site.open_mark.read_bytes())
+        return tool in json.loads(paths.open_mark.read_bytes())
     except OSError:
         return False
     except (ValueError, TypeError):
         return True
 
 
-def _task_lists(site: HookPaths, name: str, tool: str) -> bool:
-    tools = site.stored_task().get(name)
+def _task_lists(paths: HookPaths, name: str, tool: str) -> bool:
+    tools = paths.stored_task().get(name)
     return isinstance(tools, list) and (tool in tools or "*" in tools)
 
 
@@ -177,9 +177,9 @@ def _guarded_by(rule: dict[str, Any]) -> object:
     return condition.get("tool") if isinstance(condition, dict) else None
 
 
-def _records(site: HookPaths, prefix: str, limit: str = "") -> list[dict[str, Any]]:
-    """Return those that can be read, since they serve only learning."""
-    with suppress(sqlite3.Error, OSError), closing(Database(site.store, "records")) as database:
+def _records(paths: HookPaths, prefix: str, limit: str = "") -> list[dict[str, Any]]:
+    """Return the records under a prefix. They serve only learning, so one that cannot be read is empty."""
+    with suppress(sqlite3.Error, OSError), closing(Database(paths.store, "records")) as database:
         return [_parsed(text) for (text,) in database.select(_RECORDS + limit, prefix, f"{prefix}\x7f")]
     return []
 

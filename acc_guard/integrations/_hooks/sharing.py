@@ -1,4 +1,4 @@
-"""A hook on a shared store uses this machine's copy, and leaves the server to a process of its own."""
+"""Keeps a hook off the network: it uses this machine's copy of a shared store, which another process syncs."""
 
 import os
 import sqlite3
@@ -15,27 +15,27 @@ _SEND_SECONDS = 1.0
 _WAITING = "SELECT 1 FROM Unsent LIMIT 1"
 
 
-def sync_later(site: HookPaths) -> None:
-    mark = site.store / "hook-synced"
+def sync_later(paths: HookPaths) -> None:
+    mark = paths.store / "hook-synced"
     with suppress(OSError, sqlite3.Error):
         age = time.time() - mark.stat().st_mtime if mark.exists() else _FETCH_SECONDS
-        with closing(Database(site.store, "records")) as records:
+        with closing(Database(paths.store, "records")) as records:
             is_due = age >= _FETCH_SECONDS or (
-                age >= _SEND_SECONDS and not ServerDownFlag(site.store) and records.select(_WAITING)
+                age >= _SEND_SECONDS and not ServerDownFlag(paths.store) and records.select(_WAITING)
             )
         if is_due:
-            make_folders(site.store, site.store)
+            make_folders(paths.store, paths.store)
             mark.touch()
-            _start(site)
+            _start(paths)
 
 
-def _start(site: HookPaths) -> None:
-    """Every command fetches and sends, and this one costs least. The URL stays off the list of processes."""
+def _start(paths: HookPaths) -> None:
+    """Start the cheapest command, since every command syncs. The URL stays off the list of processes."""
     import subprocess
 
     subprocess.Popen(
-        [sys.executable, "-P", "-m", "acc_guard", "brief", f"--workspace={site.workspace}"],
-        env={**os.environ, "ACC_GUARD_STORE": str(site.url)},
+        [sys.executable, "-P", "-m", "acc_guard", "brief", f"--workspace={paths.workspace}"],
+        env={**os.environ, "ACC_GUARD_STORE": str(paths.url)},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

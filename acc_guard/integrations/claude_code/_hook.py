@@ -1,4 +1,4 @@
-"""Claude Code's events, and our replies. No reply grants a permission: silence leaves that to the user's settings."""
+"""Replies to Claude Code's events. No reply grants a permission: silence leaves that to the user's settings."""
 
 import json
 import re
@@ -24,13 +24,13 @@ _MAX_SUBAGENTS = 16
 _PAUSES = (0.1, 0.2, 0.4)
 
 
-def of_calls(transcript: object, ids: Collection[str], *, waits: bool = False) -> "dict[str, State]":
-    """Read them from the session's transcript and its sub-agents'. With ``waits``, these are given time to catch up."""
+def _call_states(transcript: object, ids: Collection[str], *, waits: bool = False) -> "dict[str, State]":
+    """Return how these calls have ended in the session's transcripts. With ``waits``, those get time to catch up."""
     from acc_guard.integrations.claude_code._transcript import records_in
 
     found: dict[str, State] = {}
     for pause in (*(_PAUSES if waits else ()), None):
-        paths = _paths(Path(transcript)) if isinstance(transcript, str) else []
+        paths = _transcript_files(Path(transcript)) if isinstance(transcript, str) else []
         for record in (each for path in paths for each in records_in(str(path), _TAIL_BYTES, b'"tool_result"')):
             found |= {id_: _state(record, block) for id_, block in _results_in(record) if id_ in ids}
         if pause is None or not paths or found.keys() >= set(ids):
@@ -39,7 +39,7 @@ def of_calls(transcript: object, ids: Collection[str], *, waits: bool = False) -
     return found
 
 
-def of_jobs(notification: str) -> Iterator[tuple[str, bool]]:
+def _ended_jobs(notification: str) -> Iterator[tuple[str, bool]]:
     """Yield the name of each background command that has ended, and whether it has succeeded."""
     for part in notification.split("<task-notification>"):
         job, status = (re.search(f"<{tag}>([^<]+)</{tag}>", part) for tag in ("task-id", "status"))
@@ -47,7 +47,7 @@ def of_jobs(notification: str) -> Iterator[tuple[str, bool]]:
             yield job[1], status[1] == "completed"
 
 
-def _paths(transcript: Path) -> list[Path]:
+def _transcript_files(transcript: Path) -> list[Path]:
     try:
         others = (transcript.parent / transcript.stem / "subagents").rglob("*.jsonl")
         latest = sorted(others, key=lambda path: path.stat().st_mtime)[-_MAX_SUBAGENTS:]
@@ -64,7 +64,7 @@ def _results_in(record: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _state(record: dict[str, Any], block: dict[str, Any]) -> "State":
-    """The words are no guide: a call that was stopped while it ran is also said to be rejected."""
+    """Return the state of a call's write. The words are no guide: a call stopped midway is also said to be rejected."""
     decision, output = record.get("permissionDecision"), record.get("toolUseResult")
     is_denied = isinstance(decision, dict) and decision.get("decision") == "reject"
     if is_denied or record.get("toolDenialBeforeRun") or record.get("toolDenialKind") == "permission-rule":
@@ -73,88 +73,90 @@ def _state(record: dict[str, Any], block: dict[str, Any]) -> "State":
     return "unknown" if block.get("is_error") or is_running else "done"
 
 
-# Telling the prompts that an agent has scheduled for itself from a person's. Both arrive as the same event.
+# The prompts that an agent has scheduled for itself, which arrive as the same event as a person's.
 
-TOOLS = ("CronCreate", "ScheduleWakeup")
+_SCHEDULING_TOOLS = ("CronCreate", "ScheduleWakeup")
 _MAX_KEPT = 200
 
 
-def note(site: HookPaths, jobs: Iterable[object]) -> None:
+def _note_wakeups(paths: HookPaths, jobs: Iterable[object]) -> None:
     prompts = (job.get("prompt") for job in jobs if isinstance(job, dict))
     if new := [short_digest(prompt.strip()) for prompt in prompts if isinstance(prompt, str)]:
         with suppress(OSError):
-            make_folders(site.store, _file(site).parent)
-            _file(site).write_text("\n".join([*dict.fromkeys([*_noted(site), *new])][-_MAX_KEPT:]), "ascii")
+            make_folders(paths.store, _wakeups_file(paths).parent)
+            _wakeups_file(paths).write_text(
+                "\n".join([*dict.fromkeys([*_noted_wakeups(paths), *new])][-_MAX_KEPT:]), "ascii"
+            )
 
 
-def is_wakeup(site: HookPaths, prompt: str) -> bool:
-    return short_digest(prompt.strip()) in _noted(site)
+def _is_wakeup(paths: HookPaths, prompt: str) -> bool:
+    return short_digest(prompt.strip()) in _noted_wakeups(paths)
 
 
-def _file(site: HookPaths) -> Path:
-    return site.conversation_file("wakeups")
+def _wakeups_file(paths: HookPaths) -> Path:
+    return paths.conversation_file("wakeups")
 
 
-def _noted(site: HookPaths) -> list[str]:
+def _noted_wakeups(paths: HookPaths) -> list[str]:
     with suppress(OSError, ValueError):
-        return _file(site).read_text("ascii").split()
+        return _wakeups_file(paths).read_text("ascii").split()
     return []
 
 
-# Claude Code's events, and our replies. No reply grants a permission: silence leaves that to the user's settings.
+# The events.
 
 Json = dict[str, Any]
 
 _SHELLS = ("Bash", "PowerShell")
 
 
-def reply_to(event: Json, site: HookPaths) -> Json:
-    """A sub-agent's calls share the task of their session."""
+def reply_to(event: Json, paths: HookPaths) -> Json:
+    """Return the reply to one event. A sub-agent's calls share the task of their session."""
     handle = HANDLERS.get(name := field(event, "hook_event_name", str))
     if handle is None:
         return {}
     session = f"claude-code/{field(event, 'session_id', str)}"
-    site = site._replace(session=session, conversation=session)
+    paths = paths._replace(session=session, conversation=session)
     if begins_turn := name in ("SessionStart", "UserPromptSubmit"):
-        events.look(site)
-    reply = handle(event, site)
-    if told := events.untold(site, session, begins_turn=begins_turn):
+        events.check_settings_and_store(paths)
+    reply = handle(event, paths)
+    if told := events.unreported_faults(paths, session, begins_turn=begins_turn):
         reply["systemMessage"] = "\n".join(filter(None, (reply.get("systemMessage"), told)))
     return reply
 
 
-def _start(event: Json, site: HookPaths) -> Json:
+def _start(event: Json, paths: HookPaths) -> Json:
     if event["hook_event_name"] == "SessionStart" and event.get("source") != "compact":
-        events.turn_is_over(site, partial(of_calls, event.get("transcript_path")))
+        events.turn_is_over(paths, partial(_call_states, event.get("transcript_path")))
         # The end of a command that an earlier process has left running will never be told.
-        events.jobs_ended(site, lambda _: True)
-    return _context(event, events.briefing(site))
+        events.jobs_ended(paths, lambda _: True)
+    return _context(event, events.briefing(paths))
 
 
-def _prompt(event: Json, site: HookPaths) -> Json:
+def _prompt(event: Json, paths: HookPaths) -> Json:
     from acc_guard._transcripts.entries import is_notification
     from acc_guard.integrations.claude_code import _transcript
 
     if is_notification(prompt := field(event, "prompt", str)):
-        for job, succeeded in of_jobs(prompt):
-            events.jobs_ended(site, job.__eq__, succeeded=succeeded)
+        for job, succeeded in _ended_jobs(prompt):
+            events.jobs_ended(paths, job.__eq__, succeeded=succeeded)
         return {}
-    events.new_turn(site)
-    events.turn_is_over(site, partial(of_calls, event.get("transcript_path"), waits=True))
-    if not is_wakeup(site, prompt):
-        events.person_said(site, prompt)
+    events.new_turn(paths)
+    events.turn_is_over(paths, partial(_call_states, event.get("transcript_path"), waits=True))
+    if not _is_wakeup(paths, prompt):
+        events.person_said(paths, prompt)
         if conversation := _transcript.ending_with_prompt(event.get("transcript_path"), prompt):
-            events.hear(site, conversation)
+            events.record_correction(paths, conversation)
     return {}
 
 
-def _before(event: Json, site: HookPaths) -> Json:
-    if not (precheck.may_object(site, field(event, "tool_name", str)) or _may_write(event, site)):
+def _before(event: Json, paths: HookPaths) -> Json:
+    if not (precheck.may_object(paths, field(event, "tool_name", str)) or _may_write(event, paths)):
         return {}
     from acc_guard.integrations._hooks import calls, opening
 
-    endings = partial(of_calls, event.get("transcript_path"))
-    decision = calls.before(site, opening.core_at(site), _call_in(event, site), endings)
+    states_of = partial(_call_states, event.get("transcript_path"))
+    decision = calls.before(paths, opening.core_at(paths), _call_in(event, paths), states_of)
     if not (reason := decision.refusal or decision.question):
         return _context(event, decision.notes)
     fields = {"permissionDecision": "deny" if decision.refusal else "ask", "permissionDecisionReason": reason}
@@ -162,66 +164,68 @@ def _before(event: Json, site: HookPaths) -> Json:
     return {**reply, "continue": False, "stopReason": decision.last_words} if decision.last_words else reply
 
 
-def _succeeded(event: Json, site: HookPaths) -> Json:
+def _succeeded(event: Json, paths: HookPaths) -> Json:
     tool, response = field(event, "tool_name", str), event.get("tool_response")
     fields = response if isinstance(response, dict) else {}
-    if tool in TOOLS:
-        note(site, [event.get("tool_input")])
+    if tool in _SCHEDULING_TOOLS:
+        _note_wakeups(paths, [event.get("tool_input")])
     if tool == "TaskStop":  # No notification follows it.
-        events.jobs_ended(site, str(fields.get("task_id")).__eq__)
+        events.jobs_ended(paths, str(fields.get("task_id")).__eq__)
     # At its timeout a command is not stopped. It goes on in the background, and the call counts as a success.
     if tool in _SHELLS and (job := fields.get("backgroundTaskId")):
-        return _context(event, _left_running(event, site, str(job)))
+        return _context(event, _left_running(event, paths, str(job)))
     # Claude Code knows when its own tools fail. Half of MCP servers leave their error unflagged.
     if tool.startswith("mcp__"):
         from acc_guard._failures.returned import is_failure
 
         if is_failure(response := _unwrapped(response)):
-            return _after(event, site, response, by_looks=True)
-    return _after(event, site, None) if precheck.awaits_success(site, tool) else {}
+            return _after(event, paths, response, by_looks=True)
+    return _after(event, paths, None) if precheck.awaits_success(paths, tool) else {}
 
 
-def _left_running(event: Json, site: HookPaths, job: str) -> str:
-    if not (site.open_mark.exists() or _may_write(event, site)):
+def _left_running(event: Json, paths: HookPaths, job: str) -> str:
+    if not (paths.open_mark.exists() or _may_write(event, paths)):
         return ""
     from acc_guard.integrations._hooks import calls, opening
 
     on_purpose = bool(field(event, "tool_input", dict).get("run_in_background"))
-    return calls.left_running(site, opening.core_at(site), _call_in(event, site), job, on_purpose=on_purpose)
+    return calls.left_running(paths, opening.core_at(paths), _call_in(event, paths), job, on_purpose=on_purpose)
 
 
 def _unwrapped(response: object) -> object:
-    """Python's MCP servers give a plain value as {"result": value}, and Claude Code passes that on as text."""
+    """Return the plain value that a Python MCP server gives as {"result": value}, and Claude Code as text."""
     if isinstance(response, str) and response.startswith('{"result":'):
         with suppress(ValueError, RecursionError):
             return fields["result"] if len(fields := json.loads(response)) == 1 else fields
     return response
 
 
-def _failed(event: Json, site: HookPaths) -> Json:
+def _failed(event: Json, paths: HookPaths) -> Json:
     if event.get("is_interrupt"):
-        events.call_ended(site, event.get("tool_use_id"), "unknown")
+        events.call_ended(paths, event.get("tool_use_id"), "unknown")
         return {}
-    return _after(event, site, field(event, "error", str))
+    return _after(event, paths, field(event, "error", str))
 
 
-def _after(event: Json, site: HookPaths, error: object, *, by_looks: bool = False) -> Json:
+def _after(event: Json, paths: HookPaths, error: object, *, by_looks: bool = False) -> Json:
     from acc_guard._healing.target import RawFailure
     from acc_guard.integrations._hooks import calls, opening
 
-    call = _call_in(event, site)
+    call = _call_in(event, paths)
     call.result = _unwrapped(event.get("tool_response"))
-    call.trouble = None if error is None else RawFailure(error, by_looks=by_looks)
-    return _context(event, calls.after(site, opening.core_at(site), call))
+    call.failure = None if error is None else RawFailure(error, by_looks=by_looks)
+    return _context(event, calls.after(paths, opening.core_at(paths), call))
 
 
-def _stop(event: Json, site: HookPaths) -> Json:
-    note(site, jobs if isinstance(jobs := event.get("session_crons"), list) else ())
-    events.turn_is_over(site, partial(of_calls, event.get("transcript_path"), waits=True))
+def _stop(event: Json, paths: HookPaths) -> Json:
+    _note_wakeups(paths, jobs if isinstance(jobs := event.get("session_crons"), list) else ())
+    events.turn_is_over(paths, partial(_call_states, event.get("transcript_path"), waits=True))
     if not isinstance(answer := event.get("last_assistant_message"), str):
         return {}
     conversation = partial(_conversation_until, event.get("transcript_path"), answer)
-    judged = events.answered(site, answer, conversation, event.get("cwd"), is_again=bool(event.get("stop_hook_active")))
+    judged = events.check_answer(
+        paths, answer, conversation, event.get("cwd"), is_again=bool(event.get("stop_hook_active"))
+    )
     if judged and judged.feedback:
         return {"decision": "block", "reason": judged.feedback}
     return {"systemMessage": judged.mark} if judged and judged.mark else {}
@@ -233,14 +237,14 @@ def _conversation_until(path: object, answer: str) -> Any:
     return _transcript.ending_with_answer(path, answer)
 
 
-def _may_write(event: Json, site: HookPaths) -> bool:
-    """Of Claude Code's own tools, only the shells reach beyond this machine's files."""
+def _may_write(event: Json, paths: HookPaths) -> bool:
+    """Return whether a call may reach beyond this machine's files. Of Claude Code's own tools, only the shells do."""
     tool = field(event, "tool_name", str)
     is_open_ended = tool in _SHELLS or tool.startswith("mcp__")
-    return is_open_ended and precheck.may_write(site, tool, field(event, "tool_input", dict), event.get("cwd"))
+    return is_open_ended and precheck.may_write(paths, tool, field(event, "tool_input", dict), event.get("cwd"))
 
 
-def _call_in(event: Json, site: HookPaths) -> "ObservedCall":
+def _call_in(event: Json, paths: HookPaths) -> "ObservedCall":
     from acc_guard.integrations._hooks.calls import ObservedCall
 
     tool, arguments = field(event, "tool_name", str), field(event, "tool_input", dict)
@@ -248,7 +252,7 @@ def _call_in(event: Json, site: HookPaths) -> "ObservedCall":
     call = ObservedCall(tool, arguments, labels=labels, limits=limits)
     call.call_id = id_ if isinstance(id_ := event.get("tool_use_id"), str) else None
     call.folder = Path(folder) if isinstance(folder := event.get("cwd"), str) else None
-    call.may_write, call.can_ask = _may_write(event, site), True
+    call.may_write, call.can_ask = _may_write(event, paths), True
     return call
 
 

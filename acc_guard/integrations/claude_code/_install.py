@@ -1,4 +1,4 @@
-"""Our hooks in a Claude Code settings file."""
+"""Adds our hooks to a Claude Code settings file, or removes them."""
 
 import shlex
 from contextlib import suppress
@@ -42,7 +42,7 @@ def _runs_us(hook: object) -> bool:
 
 
 def _is_ours(hook: Any) -> bool:
-    """Exactly as we write it. One that a person has added to is theirs."""
+    """Return whether a hook is exactly as we write it. One that a person has added to is theirs."""
     with suppress(ValueError):
         words = shlex.split(command := str(hook["command"]))
         is_plain = shlex.join(words) == command and all(word.startswith("--") for word in words[6:])

@@ -1,4 +1,4 @@
-"""The end of a session's transcript, which may lag behind its events."""
+"""Reads the end of a session's transcript, which may lag behind its events."""
 
 import json
 import os
@@ -18,7 +18,7 @@ _PAUSES = (0.05, 0.1, 0.2, 0.4)
 
 
 def ending_with_prompt(path: object, prompt: str) -> list[Entry]:
-    """Empty if no person typed the prompt, or nothing came before it."""
+    """Return the latest entries up to the prompt, or none if no person typed it or nothing came before it."""
     words = typed(prompt)
     entries = list(_tail(path, _REPLY_BYTES, brief=True)) if words else []
     if not entries or (entries[-1].kind, entries[-1].text) == ("human", words):
@@ -28,7 +28,7 @@ def ending_with_prompt(path: object, prompt: str) -> list[Entry]:
 
 
 def ending_with_answer(path: object, answer: str) -> list[Entry] | None:
-    """None unless the answer has been written, since only then have all the calls before it."""
+    """Return the entries up to the answer, or None until it is written, since only then are all its calls."""
     for pause in (*_PAUSES, None):
         entries = list(_tail(path, EVIDENCE_BYTES, brief=False))
         if entries and entries[-1].kind == "assistant" and entries[-1].text.strip() in answer:

@@ -1,4 +1,4 @@
-"""A run's final answer, and the calls that its messages show."""
+"""Reads a run's final answer and its evidence from the graph's state, and writes the check's reply to it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,7 +18,7 @@ _SENT_BACK = {"check": "done"}
 
 
 def final_state(outputs: object) -> Mapping[str, Any] | None:
-    """Any runnable's output as a state with messages, or None when it is no final answer."""
+    """Return any runnable's output as a state with messages, or None when it is no final answer."""
     if isinstance(outputs, Mapping) and not isinstance(outputs.get("messages"), list):
         outputs = outputs.get("output")
     if isinstance(outputs, str | AIMessage):
@@ -31,9 +31,9 @@ def final_state(outputs: object) -> Mapping[str, Any] | None:
 
 
 def answer_in(state: Mapping[str, Any]) -> str | Mapping[str, Any]:
-    """The model's last words. A tool's direct result claims nothing; structured output is a checklist, or its texts."""
+    """Return the model's last words, or its structured output. A tool's direct result claims nothing."""
     if (structured := state.get("structured_response")) is not None:
-        return check_done.of_structured(structured)
+        return check_done.answer_of_structured(structured)
     last = state["messages"][-1] if state.get("messages") else None
     return str(last.text) if isinstance(last, AIMessage) else ""
 
@@ -60,7 +60,7 @@ def transcript_of(state: Mapping[str, Any], thread: str | None) -> Transcript:
 
 
 def sent_back(feedback: str) -> HumanMessage:
-    """Marked, so that nothing takes it for the user's words."""
+    """Return the message that sends an answer back, marked so that nothing takes it for the user's words."""
     return HumanMessage(feedback, additional_kwargs={"lc_source": _SOURCE, "lc_data": dict(_SENT_BACK)})
 
 
@@ -75,7 +75,7 @@ def times_sent_back(messages: Sequence[Any]) -> int:
 
 
 def marked_unverified(last: object, mark: str) -> AIMessage:
-    """The same answer with the mark after it, or the mark alone when the run ended on a tool's result."""
+    """Return the answer with the warning after it, or the warning alone if the run ended on a tool's result."""
     metadata = {_SOURCE: {"outcome": "unverified"}}
     if not isinstance(last, AIMessage):
         return AIMessage(mark, response_metadata=metadata)

@@ -1,4 +1,4 @@
-"""GuardCallbackHandler."""
+"""The callback handler, which watches any runnable. It records failures and can end a loop, but runs nothing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -37,10 +37,10 @@ from acc_guard._records.scope import ANONYMOUS
 from acc_guard._records.verdict import Verdict
 from acc_guard.integrations.langchain import _answers
 
-# A tool call as a callback sees it: a name, the inputs, and how it ended.
 
+class _WatchedTarget(Target):
+    """A tool call as a callback sees it: a name, the inputs, and how it ended."""
 
-class WatchedTarget(Target):
     observes = True
     expects_inner_call = True
 
@@ -63,9 +63,7 @@ class WatchedTarget(Target):
         return value.content if getattr(value, "type", None) == "tool" else value
 
 
-# GuardCallbackHandler.
-
-MAX_KEPT = 1000
+_MAX_KEPT = 1000
 
 
 @dataclass(slots=True)
@@ -74,9 +72,9 @@ class _Root:
 
     task: TaskState = field(default_factory=TaskState)
     stuck: Escalation | None = None
-    """Set while the latest tool results call for the end of the run."""
+    """It is set while the latest tool results call for the end of the run."""
     turn: TaskState | None = None
-    """The task of its latest tool call."""
+    """This is the task of the run's latest tool call."""
     paused: bool = False
     thread: str | None = None
 
@@ -87,13 +85,13 @@ class _Run:
     around: Frame | None
     name: str = ""
     frame: Frame | None = None
-    """A tool run's own, with its open call."""
+    """Only a tool's run has a frame, which holds its open call."""
     ends_with: Escalation | None = None
     outermost: bool = False
 
 
 class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
-    """A callback cannot retry: pair it with ``@self_heal``.
+    """Watches the tools and models of a run. A callback cannot retry, so pair it with ``@self_heal``.
 
     On any runnable it gives decorated tools their task, records tool and model failures, learns from
     corrections, and ends a run that loops.
@@ -146,7 +144,7 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
     def hear(self, failures: Sequence[Failure], escalation: Escalation | None) -> None:
         self.failures += failures
         self.escalations += [escalation] if escalation else []
-        del self.failures[:-MAX_KEPT], self.escalations[:-MAX_KEPT]
+        del self.failures[:-_MAX_KEPT], self.escalations[:-_MAX_KEPT]
 
     def on_chain_start(
         self, serialized: Any, inputs: Any, *, run_id: UUID, parent_run_id: UUID | None = None, **_: Any
@@ -188,7 +186,7 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
                 langchain_runs.current_config() or {},
                 {"input": input_str} if inputs is None else inputs,
             )
-            target = WatchedTarget(serialized["name"], arguments, call_id, langchain_runs.thread_of(config))
+            target = _WatchedTarget(serialized["name"], arguments, call_id, langchain_runs.thread_of(config))
             target.batch, target.listeners = langchain_runs.batch_of(config), [self]
             run.root.thread = target.thread
             run.frame = GuardedCall(target, core_for(self._guard, around), self._task_of(run), around).new_frame()
@@ -230,11 +228,11 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
         if run is None or not isinstance(error, Exception) or is_control_flow(error):
             return
         with fail_open("recording a model's failure"):
-            healer = core_for(self._guard, run.around)
-            failure = classify_failure(error, tool=f"model:{run.name}".rstrip(":"), rules=healer.settings.failure_rules)
+            core = core_for(self._guard, run.around)
+            failure = classify_failure(error, tool=f"model:{run.name}".rstrip(":"), rules=core.settings.failure_rules)
             self.hear([failure], None)
-            task, thread = self._task_of(run), langchain_runs.thread_of(langchain_runs.current_config() or {})
-            drive_without_blocking(notice(failure, healer, task, task.scope_in(thread, healer.settings)))
+            task_state, thread = self._task_of(run), langchain_runs.thread_of(langchain_runs.current_config() or {})
+            drive_without_blocking(notice(failure, core, task_state, task_state.scope_in(thread, core.settings)))
 
     def _begin(self, run_id: UUID, parent_run_id: UUID | None) -> _Run:
         parent = self._runs.get(parent_run_id)
@@ -245,19 +243,19 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
 
     def _task_of(self, run: _Run) -> TaskState:
         config = langchain_runs.current_config() or {}
-        healer = core_for(self._guard, run.around)
+        core = core_for(self._guard, run.around)
         scope = run.root.task.scope = run.root.task.scope or self._scope_in(config)
-        task = (
-            langchain_runs.task_for(healer, run.around, config, langchain_runs.messages_of(config), None, scope)
+        task_state = (
+            langchain_runs.task_for(core, run.around, config, langchain_runs.messages_of(config), None, scope)
             or run.root.task
         )
-        task.started = min(task.started, run.root.task.started)
-        task.keep_journal()
-        run.root.turn = task
-        return task
+        task_state.started = min(task_state.started, run.root.task.started)
+        task_state.keep_journal()
+        run.root.turn = task_state
+        return task_state
 
     def _scope_in(self, config: langchain_runs.Config) -> str | None:
-        """A callback cannot stop the run, so a function that fails leaves the conversation to itself."""
+        """Return the run's scope. A callback cannot stop the run, so if the function fails, it is the conversation."""
         try:
             return named_by(self._scope, config)
         except Exception as error:  # noqa: BLE001  # The user's own code.
@@ -271,13 +269,13 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
         verdict = state.get(_answers.VERDICT_KEY)
         if not isinstance(verdict, Verdict):  # Otherwise the middleware has checked it, and has warned.
             explicit = run.around is not None and not run.around.implicit
-            task = run.root.turn or (run.around.task if run.around and explicit else run.root.task)
+            task_state = run.root.turn or (run.around.task if run.around and explicit else run.root.task)
             transcript = partial(_answers.transcript_of, state, run.root.thread)
             verdict = check_done(
-                core_for(self._guard, run.around), _answers.answer_in(state), Contract(), task, transcript
+                core_for(self._guard, run.around), _answers.answer_in(state), Contract(), task_state, transcript
             )
             if not explicit:
-                task.journal = None  # The task is over, and its results may be large.
+                task_state.journal = None  # The task is over, and its results may be large.
             if not verdict.ok:
                 log.warning("The answer is unverified. %s", verdict)
         self.verdict = verdict
@@ -294,6 +292,6 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
         call = run.frame.opened
         assert call is not None
         with fail_open("watching a tool end"):
-            ending = drive_without_blocking(heal(call, (outcome, run.frame)))
-            if ending.ends_run:
-                run.root.stuck = ending.escalation
+            call_result = drive_without_blocking(heal(call, (outcome, run.frame)))
+            if call_result.ends_run:
+                run.root.stuck = call_result.escalation

@@ -1,4 +1,4 @@
-"""The memory as a retriever, and as an agent's tools."""
+"""Offers the memory to LangChain, as a retriever and as an agent's tools."""
 
 from typing import Any
 
@@ -65,7 +65,7 @@ class _Note(BaseModel):
 
 
 def memory_tools(guard: Guard | None = None) -> list[BaseTool]:
-    """The tools ``search_memory`` and ``remember``. Bad input comes back to the model as a tool error.
+    """Return the tools ``search_memory`` and ``remember``. Bad input comes back to the model as a tool error.
 
     Args:
         guard: Default: the middleware's or the current task's, else the default one.
@@ -107,7 +107,7 @@ def _tool(function: Any, schema: type[BaseModel], hints: dict[str, bool]) -> Bas
 
 
 def _invalid(error: Any) -> str:
-    """Without the values, which may hold a secret."""
+    """Word a validation error without its values, which may hold a secret."""
     return "Invalid arguments: " + "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
 
 

@@ -1,4 +1,8 @@
-"""GuardMiddleware."""
+"""The middleware for ``create_agent``, which translates LangChain's hooks onto a ``Run``.
+
+A graph may resume at any node, so all that a run must remember is kept in its state and messages. Tool calls go through
+``_tool_calls``, which hand-built graphs use too.
+"""
 
 import threading
 from collections import OrderedDict
@@ -24,8 +28,7 @@ from acc_guard._guard.langchain_runs import SCOPE_KEY, TASK_KEY
 from acc_guard._guard.langchain_tools import is_tool, parameters_of
 from acc_guard._guard.run import Options, Run
 from acc_guard._guard.scopes import Scope, named_by
-from acc_guard._healing import advice
-from acc_guard._healing import task as frames
+from acc_guard._healing import advice, task
 from acc_guard._healing.advice import OUT_OF_TOKENS
 from acc_guard._healing.drivers import Flow, adrive, drive, off_loop
 from acc_guard._healing.finish import notice
@@ -68,6 +71,9 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         check_done: Whether to check final answers at all.
         briefing: Whether to add the briefing for the agent's tools to its system message.
         corrections: Whether to count a user's message that corrects the agent. Rules decide that, never a model.
+
+    Raises:
+        ConfigError: An option or a setting is wrong.
     """
 
     state_schema = _GuardState
@@ -169,8 +175,10 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
 
 
 def _as_plain_function(hook: Callable[[Any, Any], Awaitable[Any]]) -> Callable[[Any, Any], Awaitable[Any]]:
-    """LangChain wraps each hook for LangSmith. For a coroutine function that costs two thread hops a call, a quarter
-    of an agent's step, even with tracing off. A plain function that returns the coroutine is spared them."""
+    """Hide that a hook is async, which spares it two thread hops a call, a quarter of an agent's step.
+
+    LangChain makes them for LangSmith around every coroutine function, even with tracing off.
+    """
     return lambda request, handler: hook(request, handler)
 
 
@@ -178,7 +186,7 @@ class _GraphRun(Run):
     """The run, as read from the graph's state. Each hook makes its own, since any may run in a new process."""
 
     def __init__(self, options: Options, state: Mapping[str, Any]) -> None:
-        self._state, self._config, around = state, langchain_runs.current_config() or {}, frames.around()
+        self._state, self._config, around = state, langchain_runs.current_config() or {}, task.around()
         self._innermost = langchain_runs.innermost_frame(self._config, around)
         core, ids = core_for(options.guard, self._innermost), map(state.get, (TASK_KEY, SCOPE_KEY))
         found = langchain_runs.task_for(core, around, self._config, state["messages"], *ids)
@@ -187,7 +195,7 @@ class _GraphRun(Run):
 
     @property
     def is_sub_agent(self) -> bool:
-        """The outer agent may have no guard, and then only the path of the graph's nodes shows its tool."""
+        """Return whether a tool runs this agent. If the outer agent has no guard, only the nodes' path shows that."""
         nodes = str((self._config.get("metadata") or {}).get("langgraph_checkpoint_ns", "")).split("|")
         is_in_a_call = self._innermost is not None and any(each.call_id for each in self._innermost.lineage())
         return is_in_a_call or any(node.startswith("tools:") for node in nodes)
@@ -196,7 +204,7 @@ class _GraphRun(Run):
         return bool(self._around and self._around.call_id)
 
     def _turn_key(self) -> str:
-        """Only replies are counted, since a retry may add the user's message once more."""
+        """Return the thread and its count of replies, since a retry may add the user's message once more."""
         replies = sum(getattr(each, "type", None) == "ai" for each in self._state["messages"])
         return "" if self.thread is None else digest(redact(self.thread), replies, length=24)
 
@@ -224,7 +232,7 @@ def _make_briefing(options: Options, request: ModelRequest[Any]) -> str:
 
 
 def _with_briefing(request: ModelRequest[Any], text: str) -> ModelRequest[Any]:
-    """It goes to the model only, never into the state, so no transcript takes it for the user's words."""
+    """Add the briefing to the request, and never to the state, so that no transcript takes it for the user's words."""
     if not text:
         return request
     # Some providers refuse a second system message.
@@ -234,7 +242,7 @@ def _with_briefing(request: ModelRequest[Any], text: str) -> ModelRequest[Any]:
 
 
 def _extended(message: SystemMessage, text: str) -> SystemMessage:
-    """At the end, so that a cached prefix stays as it is."""
+    """Add the text at the end of a system message, so that a cached prefix stays as it is."""
     if HEAD in message.text:  # The author has put `guard.briefing()` there.
         return message
     content: Any = message.content
@@ -244,13 +252,13 @@ def _extended(message: SystemMessage, text: str) -> SystemMessage:
 
 
 def _name_of(tool: Any) -> str:
-    """A provider's own tool is a dict."""
+    """Return a tool's name. A provider's own tool is a dict."""
     if isinstance(tool, dict):
         return str(tool.get("name") or (tool.get("function") or {}).get("name") or tool.get("type"))
     return str(tool.name)
 
 
-# Model replies whose tool calls cannot be run: unparsable or malformed.
+# Model replies whose tool calls cannot be run, since they are unparsable or malformed.
 
 
 def _has_faults(reply: AIMessage) -> bool:
@@ -258,7 +266,7 @@ def _has_faults(reply: AIMessage) -> bool:
 
 
 def _faults_of(reply: AIMessage, tools: Sequence[Any]) -> list[tuple[str | None, Escalation]]:
-    """The id of each call that could not be read, with what the model should be told."""
+    """Return the id of each call that could not be read, with what the model should be told."""
     calls: list[Mapping[str, Any]] = [*reply.invalid_tool_calls] or [{}]
     choices = {tool.name: parameters_of(tool) for tool in tools if is_tool(tool)}
     ran_out = bool(finish_reasons(reply) & OUT_OF_TOKENS)
@@ -280,11 +288,8 @@ def _escalation(name: str | None, choices: Mapping[str, Parameters | None], *, r
     return Escalation(tool=tool, reason="Nothing ran.", next_action=failure.next_action, failure=failure)
 
 
-# Getting one usable reply from the model.
-
-
 class _Exchange:
-    """A reply that cannot be used stays in the history, with its answer."""
+    """Asks the model until its reply is usable. One that is not stays in the history, with our answer to it."""
 
     def __init__(self, options: Options, request: ModelRequest[Any]) -> None:
         self._options = options

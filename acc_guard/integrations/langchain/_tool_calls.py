@@ -1,4 +1,4 @@
-"""Guarding one call in a ToolNode, for the middleware and for hand-built graphs."""
+"""Guards one call in a ToolNode, for the middleware and for hand-built graphs."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -27,13 +27,12 @@ from acc_guard._guard.langchain_messages import (
     message_in,
     messages_in,
     pending_answer,
-    replacing,
+    with_message_replaced,
     with_notes,
 )
 from acc_guard._guard.langchain_tools import as_offered, body_that_runs, bypasses_approval
 from acc_guard._guard.scopes import Scope, checked_option, named_by
-from acc_guard._healing import advice
-from acc_guard._healing import task as frames
+from acc_guard._healing import advice, task
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
 from acc_guard._healing.drivers import adrive, drive
@@ -46,15 +45,15 @@ from acc_guard._healing.writes.conversation import Past
 from acc_guard._records.errors import ConfigError
 from acc_guard._records.failure import Category, Reach
 
-# A ToolNode's call, as the healing cycle sees it.
-
 Handler = Callable[[ToolCallRequest], Any]
 
 # ToolNode's wording for any pydantic ValidationError, whether the arguments or the tool's body raised it.
 _VALIDATION = "Error invoking tool '"
 
 
-class ToolTarget(Target):
+class _ToolTarget(Target):
+    """A ToolNode's call, as the healing cycle sees it."""
+
     for_model = drops_unknown = keeps_replies = True
 
     def __init__(self, request: ToolCallRequest, handler: Handler) -> None:
@@ -99,7 +98,7 @@ class ToolTarget(Target):
         if guarded is None:
             self.tool = as_offered(host)
         else:
-            # Tier 2 is the decorator's: only it can call a fallback, and it sees the real result.
+            # Fallbacks and narrowing are the decorator's: only it can call a fallback, and it sees the real result.
             known = as_known_to_model(guarded.tool, guarded.options, host)
             self.tool = dataclasses.replace(known, fallbacks=(), narrow=None)
 
@@ -110,10 +109,10 @@ class ToolTarget(Target):
         return self._handler(request)
 
     def foresee(self) -> RawFailure | None:
-        return langchain_messages.trouble_with(messages_in(self._request.state), self.call_id, self.tool)
+        return langchain_messages.cut_off_failure(messages_in(self._request.state), self.call_id, self.tool)
 
     def secrets(self) -> Arguments:
-        """Injected arguments come from these."""
+        """Return the call's secrets, with those of the state and the context, from which arguments are injected."""
         runtime = self._request.runtime
         injected = secret_named(self._request.state, runtime.context, runtime.config.get("configurable"))
         return {**super().secrets(), **injected}
@@ -132,7 +131,7 @@ class ToolTarget(Target):
             choices = [tool.name for tool in self._request.runtime.tools]
             return RawFailure(None, failure=advice.unknown_tool(self.tool.name, choices))
         if message.text.startswith(_VALIDATION) or getattr(self._request.tool, "handle_validation_error", False):
-            return self._validation_trouble(message, arguments)
+            return self._validation_failure(message, arguments)
         return RawFailure(message.content)
 
     def content(self, value: object) -> object:
@@ -152,13 +151,13 @@ class ToolTarget(Target):
         return None
 
     def _fails_to_bind(self, error: Exception, arguments: Arguments) -> bool:
-        """A tool class without a schema passes its arguments straight to Python."""
+        """Return whether Python refused the arguments, which a tool class without a schema passes straight on."""
         host, parameters = self._request.tool, self.tool.parameters
         if not (isinstance(error, TypeError) and host and host.args_schema is None and parameters):
             return False
         return bool(parameters.required - arguments.keys() or parameters.unknown(arguments))
 
-    def _validation_trouble(self, message: ToolMessage, arguments: Arguments) -> RawFailure:
+    def _validation_failure(self, message: ToolMessage, arguments: Arguments) -> RawFailure:
         detail = message.text.rpartition("with error:")[2].removesuffix("Please fix the error and try again.").strip()
         if self._rejects(arguments):
             return RawFailure(f"Invalid arguments: {detail}", invalid=True)
@@ -172,7 +171,7 @@ class ToolTarget(Target):
         return RawFailure(None, failure=failure)
 
     def _rejects(self, arguments: Arguments) -> bool:
-        """Only the tool's own model knows: it converts some values, and has validators."""
+        """Return whether the tool's own model rejects the arguments. It converts some values, and has validators."""
         host, parameters = self._request.tool, self.tool.parameters
         validate = getattr(host.get_input_schema(), "model_validate", None) if host else None
         if validate is None or parameters is None or isinstance(host and host.args_schema, dict):
@@ -184,9 +183,6 @@ class ToolTarget(Target):
             # Injected arguments are missing here, and no fault of the model's.
             return any(not place or place[0] in parameters.properties or place[0] in arguments for place in places)
         return False
-
-
-# Guarding one call in a ToolNode, for the middleware and for hand-built graphs.
 
 
 def guard_call(guard: Guard | None, scope: Scope, request: ToolCallRequest, handler: Handler) -> Any:
@@ -202,44 +198,44 @@ async def aguard_call(guard: Guard | None, scope: Scope, request: ToolCallReques
 def _open(
     guard: Guard | None, scope: Scope, request: ToolCallRequest, handler: Handler, *, is_async: bool
 ) -> GuardedCall:
-    """After a fault the call is still guarded, knowing less."""
-    config, around = request.runtime.config, frames.around()
-    healer, task = core_for(guard, None if guard else langchain_runs.innermost_frame(config, around)), None
+    """Open a call in its run's task. After a fault of ours the call is still guarded, with less known of it."""
+    config, around = request.runtime.config, task.around()
+    core, task_state = core_for(guard, None if guard else langchain_runs.innermost_frame(config, around)), None
     state = request.state if isinstance(request.state, Mapping) else {}
     named = named_by(scope, request.runtime) or state.get(langchain_runs.SCOPE_KEY)
     with fail_open("finding the task"):
-        task = langchain_runs.task_for(
-            healer, around, config, messages_in(request.state), state.get(langchain_runs.TASK_KEY), named
+        task_state = langchain_runs.task_for(
+            core, around, config, messages_in(request.state), state.get(langchain_runs.TASK_KEY), named
         )
-    if task is None:
-        task = TaskState()
-        task.scope = named
-    target, ours = ToolTarget(request, handler), healer
+    if task_state is None:
+        task_state = TaskState()
+        task_state.scope = named
+    target, ours = _ToolTarget(request, handler), core
     if request.tool is not None:
         with fail_open("reading a tool"):
             guarded = guarded_of(body_that_runs(request.tool, is_async=is_async))
             if guarded and guarded.options.guard:
-                healer = core_for(guarded.options.guard, around)
+                core = core_for(guarded.options.guard, around)
             target.describe(request.tool, guarded)
-    call = GuardedCall(target, healer, task, around)
-    if ours is not healer:
+    call = GuardedCall(target, core, task_state, around)
+    if ours is not core:
         call.rule_sources.append(ours)
     return call
 
 
-def _answer(call: GuardedCall, request: ToolCallRequest, ending: CallResult) -> Any:
-    outcome = ending.outcome
-    if outcome and outcome.error is None and not (ending.escalation or ending.notes):
+def _answer(call: GuardedCall, request: ToolCallRequest, call_result: CallResult) -> Any:
+    outcome = call_result.outcome
+    if outcome and outcome.error is None and not (call_result.escalation or call_result.notes):
         return outcome.value
     name, call_id = request.tool_call["name"], request.tool_call["id"] or ""
-    if ending.aborts_run:
-        raise dataclasses.replace(ending, outcome=None).as_exception()
+    if call_result.aborts_run:
+        raise dataclasses.replace(call_result, outcome=None).as_exception()
     result = outcome.value if outcome else None
     message = message_in(result, call_id)
-    if ending.escalation and marker_of(message):
+    if call_result.escalation and marker_of(message):
         return result  # The decorator has written it.
-    if ending.escalation:
-        failed = dataclasses.replace(ending, outcome=Outcome(message))
+    if call_result.escalation:
+        failed = dataclasses.replace(call_result, outcome=Outcome(message))
         new = error_message(failed, name=name, call_id=call_id, task_id=call.task.id)
     elif outcome and outcome.error is not None:
         # The guard has had a fault. Even so, the call gets an answer, and one that can hold no secret.
@@ -247,11 +243,8 @@ def _answer(call: GuardedCall, request: ToolCallRequest, ending: CallResult) -> 
     elif message is None:
         return result
     else:
-        new = with_notes(message, ending.notes)
-    return new if message is None else replacing(result, message, new)
-
-
-# The guard in a hand-built LangGraph graph.
+        new = with_notes(message, call_result.notes)
+    return new if message is None else with_message_replaced(result, message, new)
 
 
 def guarded_tool_node(
@@ -261,9 +254,10 @@ def guarded_tool_node(
     name: str = "tools",
     scope: Scope = None,
 ) -> ToolNode:
-    """A ``ToolNode`` whose calls are guarded as ``GuardMiddleware`` guards them. The state's key is ``messages``.
+    """Return a ``ToolNode`` that guards its calls as ``GuardMiddleware`` does. The state's key is ``messages``.
 
-    ``scope`` says whose data its calls are: a name, or a function of the ``ToolRuntime``.
+    ``scope`` says whose data its calls are: a name, or a function of the ``ToolRuntime``. ``guard`` defaults to the
+    current task's, else the default one. Raises ConfigError if an option or a setting is wrong.
     """
     if not isinstance(tools, Sequence):
         raise ConfigError("tools must be a list of tools")
@@ -279,6 +273,6 @@ def guarded_tool_node(
 
 
 def blocked_answer(state: object) -> AIMessage | None:
-    """The reply with which the model's node should end a looping run, or None to call the model as usual."""
+    """Return the reply with which the model's node should end a looping run, or None to call the model as usual."""
     answer = pending_answer(messages_in(state))
     return blocked_reply(answer) if answer else None

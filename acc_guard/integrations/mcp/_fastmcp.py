@@ -1,4 +1,4 @@
-"""Middleware for FastMCP."""
+"""The middleware that guards the tool calls of a FastMCP server."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -71,10 +71,10 @@ class _Middleware(Middleware):
             call.reviewed = "sometimes"
         try:
             client = hosted_calls.client_of(str(self._server.name), _request())
-            ending = await hosted_calls.serve(
+            call_result = await hosted_calls.serve(
                 core_for(self._guard, None), self._id, client, call, named_by(self._scope, context)
             )
-            reply = reply_for(ending, call, discreet=True)
+            reply = reply_for(call_result, call, discreet=True)
         except Passing as passing:
             reply = passing.signal
         return reply.original or ToolResult.from_mcp_result(CallToolResult.model_validate(reply.result))

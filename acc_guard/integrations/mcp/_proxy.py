@@ -46,9 +46,9 @@ class _Open:
     message: Json
     answer: Callable[[bytes], None]
     is_id_free: bool
-    """False if an earlier request with this id is still open, so that the server's answers could be mixed up."""
+    """It is false if an earlier request with this id is still open, so that the answers could be mixed up."""
     sent_as: Id | None = None
-    """The id of its latest run at the server."""
+    """The server knows the request's latest run by this id."""
 
     @property
     def params(self) -> Any:
@@ -56,7 +56,7 @@ class _Open:
 
 
 def run(core: Core, command: Sequence[str]) -> int:
-    """Until the server ends. Returns its exit status."""
+    """Start the server and stand between it and the client until it ends. Return its exit status."""
     environment = {**os.environ, PARENT_VARIABLE: core.ledger.owner}
     try:
         server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
@@ -105,7 +105,7 @@ class _Proxy:
             self._tell_server(line)
 
     def _take_batch(self, batch: list[Any]) -> None:
-        """The server gets the members one by one, and the client their answers in one array."""
+        """Give the server a batch's members one by one, and the client their answers in one array."""
         answers: list[bytes] = []
         before = set(self._open)
         for member in batch:
@@ -177,7 +177,7 @@ class _Proxy:
             opened.answer(_line({"jsonrpc": "2.0", "id": opened.id, **body}))
 
     async def _guard(self, opened: _Open) -> Reply | None:
-        """Return None for a call that is left to the server."""
+        """Return the reply to a guarded call, or None for a call that is left to the server."""
         with fail_open("guarding an MCP call"):
             tool = await self._catalogue.find(opened.params, self._list_tools)
             # A second guard would hold each write under a second id, and know nothing of the tool's decorator.
@@ -195,7 +195,7 @@ class _Proxy:
             return reply
 
     async def _send(self, opened: _Open, params: Json) -> Reply:
-        """A session may use an id only once, so each further run has one of ours."""
+        """Send one run of a request. A session may use an id only once, so each further run has one of ours."""
         is_first = opened.sent_as is None and opened.is_id_free and params is opened.params
         opened.sent_as = id_ = opened.id if is_first else self._new_id()
         again = {**opened.message, "id": id_, **({} if params is None else {"params": params})}
@@ -225,7 +225,7 @@ class _Proxy:
 
 
 def _follow(stream: IO[bytes], on_line: Callable[[bytes], None]) -> "asyncio.Future[None]":
-    """Done at the stream's end. A thread, since asyncio cannot wait for every kind of standard input."""
+    """Read a stream's lines until its end, in a thread, since asyncio cannot wait for every kind of standard input."""
     loop = asyncio.get_running_loop()
     ended: asyncio.Future[None] = loop.create_future()
 

@@ -1,4 +1,4 @@
-"""Middleware for the official SDK's servers."""
+"""The middleware that guards the tool calls of the official SDK's servers."""
 
 from contextvars import ContextVar
 from dataclasses import replace
@@ -61,10 +61,10 @@ class _Middleware:
             call.reviewed = "sometimes"
         try:
             client = hosted_calls.client_of(str(self._server.name), ctx.request)
-            ending = await hosted_calls.serve(
+            call_result = await hosted_calls.serve(
                 core_for(self._guard, None), self._id, client, call, named_by(self._scope, ctx)
             )
-            reply = reply_for(ending, call, discreet=True)
+            reply = reply_for(call_result, call, discreet=True)
         except Passing as passing:
             reply = passing.signal
         if reply.error is not None:

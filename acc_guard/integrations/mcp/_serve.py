@@ -1,4 +1,4 @@
-"""The guard's own tools, as an MCP server."""
+"""Offers the guard's own tools, such as recall and the checks, as an MCP server."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -92,7 +92,7 @@ def server_for(places: Places) -> MCPServer[Any]:
 
 
 def _saying_why(function: Callable[..., Json]) -> Callable[..., Json]:
-    """The SDK hides the text of any other exception."""
+    """Turn our errors into a ToolError, since the SDK hides the text of any other exception."""
 
     @wraps(function)
     def tool(*args: Any, **kwargs: Any) -> Json:

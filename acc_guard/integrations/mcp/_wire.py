@@ -34,10 +34,10 @@ class Reply:
     result: Json | None = None
     error: Json | None = None
     raised: BaseException | None = None
-    """What the tool raised, which only its own server can know."""
+    """The tool raised this, which only its own server can know."""
     invalid: bool = False
     original: Any = None
-    """The reply as its transport had it, to be passed on untouched."""
+    """This is the reply as its transport had it, to be passed on untouched."""
 
     @property
     def blocks(self) -> list[Json]:
@@ -57,7 +57,7 @@ class Reply:
 
     @property
     def is_final(self) -> bool:
-        """Not a request for input or approval, a handle on a job, or a fault of the protocol."""
+        """Return False for a request for input or approval, a handle on a job, or a fault of the protocol."""
         if self.error is not None:
             code = self.error.get("code")
             return code in _OF_THE_CALL or code not in _RESERVED
@@ -110,29 +110,29 @@ class WireCall(HostedCall):
         return "mcp", value.result
 
     def restored(self, form: str, data: Any) -> Outcome | None:
-        """The first result may have gone to a client of the older protocol, which has no ``resultType``."""
+        """Return a stored reply. It may first have gone to a client of the older protocol, without ``resultType``."""
         return Outcome(Reply({"resultType": "complete", **data})) if form == "mcp" else None
 
 
 def is_call(method: object, params: object) -> bool:
-    """A malformed one is the server's to refuse."""
+    """Return whether a request is a well-formed tool call. A malformed one is the server's to refuse."""
     if method != "tools/call" or not isinstance(params, Mapping):
         return False
     return isinstance(params.get("name"), str) and isinstance(params.get("arguments"), dict | None)
 
 
-def reply_for(ending: CallResult, call: WireCall, *, discreet: bool) -> Reply:
-    """``discreet``: the client learns no more of an error, or of our workspace, than the server chose to say."""
-    if ending.outcome and ending.outcome.error is not None:
-        raise ending.outcome.error
-    reply: Reply = ending.outcome.value if ending.outcome else Reply({"resultType": "complete"})
-    if ending.escalation is None:
-        if not ending.notes or reply.result is None:
+def reply_for(call_result: CallResult, call: WireCall, *, discreet: bool) -> Reply:
+    """Return the client's reply. With ``discreet`` it says no more of an error than the server chose to say."""
+    if call_result.outcome and call_result.outcome.error is not None:
+        raise call_result.outcome.error
+    reply: Reply = call_result.outcome.value if call_result.outcome else Reply({"resultType": "complete"})
+    if call_result.escalation is None:
+        if not call_result.notes or reply.result is None:
             return reply
-        return Reply({**reply.result, "content": [*reply.blocks, _text("\n".join(ending.notes))]})
-    text = ending.text
+        return Reply({**reply.result, "content": [*reply.blocks, _text("\n".join(call_result.notes))]})
+    text = call_result.text
     if discreet:
-        advice = replace(ending.escalation, quotation=None).text(with_error=False)
+        advice = replace(call_result.escalation, quotation=None).text(with_error=False)
         text = f"{redact(reply.text, arguments=call.private(call.arguments))}\n\n{advice}".lstrip()
     if reply.error is not None:
         return Reply(error={"code": reply.error.get("code"), "message": text})
@@ -143,7 +143,7 @@ def reply_for(ending: CallResult, call: WireCall, *, discreet: bool) -> Reply:
 
 
 def is_checked_before(ours: object, middleware: Iterable[object]) -> bool:
-    """Whether a middleware of the author's has judged the arguments already, and would not see a repair."""
+    """Return whether a middleware of the author's has judged the arguments already, and would not see a repair."""
     outer = takewhile(lambda each: each is not ours, middleware)
     return any(str(getattr(each, "__module__", "")).partition(".")[0] not in ("mcp", "fastmcp") for each in outer)
 

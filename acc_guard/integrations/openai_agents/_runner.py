@@ -1,4 +1,4 @@
-"""GuardedRunner."""
+"""The runner that stands in for the SDK's, and translates its hooks onto a ``Run``."""
 
 import asyncio
 import inspect
@@ -46,10 +46,10 @@ from acc_guard._transcripts.message_lists import entries_in
 from acc_guard.integrations.openai_agents import _tools
 from acc_guard.integrations.openai_agents._tools import make_guardable
 
-# A run's items. The model may be sent only a part of them: after a handoff, or if the provider keeps the rest.
 
+class _History:
+    """All of a run's items. The model may be sent only a part: after a handoff, or if the provider keeps the rest."""
 
-class History:
     def __init__(self, given: object) -> None:
         self._items: list[Json] = []
         if isinstance(given, RunState):
@@ -62,7 +62,7 @@ class History:
         self._items += map(_fields_of, items)
 
     def follow(self, sent: list[Any]) -> None:
-        """Take all of the model's first input. Of a later one, only what comes after its last reply is news."""
+        """Add all of the model's first input, and of a later one only what comes after its last reply."""
         if not self._items:
             self.add(sent)
             return
@@ -73,7 +73,7 @@ class History:
                 self._items.append(item)
 
     def entries(self) -> Iterator[Entry]:
-        """A call's ``key`` is the provider's id of its reply, which the SDK keeps for Chat Completions."""
+        """Yield the conversation. A call's ``key`` is its reply's id, which the SDK keeps for Chat Completions."""
         replies: defaultdict[object, deque[str]] = defaultdict(deque)
         for item in self._items:
             if item.get("type") == "function_call":
@@ -96,21 +96,21 @@ def _is_input(item: Json) -> bool:
     return item.get("role") == "user" or str(item.get("type")).endswith("_output")
 
 
-# Following one run, beside the hooks and the input filter that its author has given.
-
 # These run unguarded, but may pause the run for approval too.
 _ASKING = ("mcp_approval_request", "shell_call", "apply_patch_call", "custom_tool_call")
 
 
 class Hooks(RunHooks[Any]):
+    """Follows one run, beside the hooks and the input filter that its author has given."""
+
     def __init__(
-        self, run: Run, history: History, theirs: RunHooks[Any] | None, *, is_resumed: bool, is_streamed: bool
+        self, run: Run, history: _History, theirs: RunHooks[Any] | None, *, is_resumed: bool, is_streamed: bool
     ) -> None:
         self.run = run
         self.tools: dict[str, FunctionTool] = {}
         self._history, self._given_thread = history, run.thread
         self.previous_response: str | None = None
-        """The end of a conversation that the provider keeps, and of which this run sees nothing."""
+        """This response ends a conversation that the provider keeps, and of which this run sees nothing."""
         self._theirs = theirs or RunHooks[Any]()
         self._saw_the_prompt, self._is_streamed = is_resumed, is_streamed
         self._model_settings: ModelSettings | None = None
@@ -120,7 +120,7 @@ class Hooks(RunHooks[Any]):
                 setattr(self, name, getattr(self._theirs, name))
 
     def config_from(self, given: RunConfig | dict[str, Any] | None) -> RunConfig:
-        """A tool that does not exist would end the run, unless the model is told."""
+        """Return the config with the briefing added. The model is told of an unknown tool, which would end the run."""
         config = given if isinstance(given, RunConfig) else RunConfig(**(given or {}))
         theirs, self._model_settings = config.call_model_input_filter, config.model_settings
 
@@ -177,7 +177,7 @@ class Hooks(RunHooks[Any]):
         return not stakes_of(_tools.as_offered(tool), {}, self.run.core.settings).effect.repeatable
 
     def _leave_marks(self, response_id: str | None, may_pause: bool) -> None:
-        """A later run finds the conversation by the response that it goes on from, and the task by its paused call."""
+        """Let a later run find the conversation by its previous response, and the task by its paused call."""
         run = self.run
         link, seconds = run.core.ledger.link, run.core.settings.writes.hours * 3600
         if response_id:
@@ -198,8 +198,6 @@ def _may_pause(tool: FunctionTool) -> bool:
     return bool(tool.needs_approval or getattr(tool, "_agent_instance", None))
 
 
-# GuardedRunner.
-
 Input = str | list[TResponseInputItem] | RunState[Any]
 
 _runs: WeakKeyDictionary[RunContextWrapper[Any], Run] = WeakKeyDictionary()
@@ -207,7 +205,7 @@ _thread = threading.local()
 
 
 def verdict_of(result: RunResult | RunResultStreaming) -> Verdict | None:
-    """The completion check's verdict on a run. None for one that has paused or is still streaming."""
+    """Return the completion check's verdict on a run, or None for one that has paused or is still streaming."""
     run = _runs.get(result.context_wrapper)
     return run.verdict if run else None
 
@@ -224,6 +222,9 @@ class GuardedRunner:
         check_done: Whether to check final answers at all.
         briefing: Whether to add the briefing for an agent's tools to its instructions.
         corrections: Whether to count a user's message that corrects the agent.
+
+    Raises:
+        ConfigError: An option or a setting is wrong.
     """
 
     def __init__(
@@ -240,7 +241,7 @@ class GuardedRunner:
         self._options = Options.checked(guard, scope, expects, require_checklist, check_done, briefing, corrections)
 
     async def run(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
-        """Takes what ``Runner.run`` takes. An answer that is sent back goes on in the same result."""
+        """Run an agent as ``Runner.run`` does. An answer that is sent back goes on in the same result."""
         with self._guarding(starting_agent, input, options, is_streamed=False) as hooks:
             result = await Runner.run(starting_agent, input, **options)
             result = await _reviewed(result, hooks.run, options)
@@ -248,13 +249,13 @@ class GuardedRunner:
         return result
 
     def run_sync(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
-        """The same where no event loop is running."""
+        """Run an agent as :meth:`run` does. Raises RuntimeError if an event loop is running."""
         if asyncio._get_running_loop() is not None:
             raise RuntimeError("run_sync cannot be called while an event loop is running; await `run` instead")
         return _loop().run_until_complete(self.run(starting_agent, input, **options))
 
     def run_streamed(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResultStreaming:
-        """Takes what ``Runner.run_streamed`` takes. The answer is checked, but has been seen and cannot go back."""
+        """Stream as ``Runner.run_streamed`` does. The answer is checked, but has been seen and cannot go back."""
         with self._guarding(starting_agent, input, options, is_streamed=True) as hooks:
             result = Runner.run_streamed(starting_agent, input, **options)
         _runs[result.context_wrapper] = hooks.run
@@ -264,7 +265,7 @@ class GuardedRunner:
     def _guarding(
         self, agent: Agent[Any], given: Input, options: dict[str, Any], *, is_streamed: bool
     ) -> Iterator[Hooks]:
-        history, thread, is_resumed = History(given), _thread_of(given, options), isinstance(given, RunState)
+        history, thread, is_resumed = _History(given), _thread_of(given, options), isinstance(given, RunState)
         ledger = core_for(self._options.guard, task.around()).ledger
         paused = ledger.conversation_of([history.mark(thread)]) if is_resumed else None
         context = options.get("context", getattr(given, "_context", None))
@@ -285,7 +286,7 @@ class GuardedRunner:
 
 
 def _option(name: str, given: Input, options: dict[str, Any]) -> Any:
-    """A paused run's state remembers the options that it started with."""
+    """Return an option of the run, or else the one that a paused run's state remembers."""
     return options.get(name) or getattr(given, f"_{name}", None)
 
 
@@ -338,7 +339,7 @@ async def _sent_back(first: RunResult, feedback: str, options: dict[str, Any]) -
 
 
 def _loop() -> asyncio.AbstractEventLoop:
-    """It stays open, as the SDK leaves its own: a shared HTTP client is bound to it."""
+    """Return this thread's event loop. It stays open, as the SDK's does, since a shared HTTP client is bound to it."""
     loop = getattr(_thread, "loop", None)
     if loop is None or loop.is_closed():
         loop = _thread.loop = asyncio.new_event_loop()

@@ -1,4 +1,4 @@
-"""Guarded copies of an agent's function tools, those of its MCP servers included."""
+"""Gives an agent guarded copies of its function tools, those of its MCP servers included."""
 
 import copy
 import inspect
@@ -10,12 +10,12 @@ from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+import agents
 from agents import (
     Agent,
     FunctionTool,
     ModelBehaviorError,
     RunContextWrapper,
-    Tool,
     ToolsToFinalOutputResult,
     ToolTimeoutError,
 )
@@ -39,25 +39,21 @@ from acc_guard._healing.advice import cut_call
 from acc_guard._healing.parameters import Arguments, parameters_in
 from acc_guard._healing.target import CallResult, Outcome, Passing, RawFailure
 from acc_guard._healing.task import new_id
-from acc_guard._healing.tool import Tool as ToolTool
-from acc_guard._healing.tool import stated_hints
+from acc_guard._healing.tool import Tool, stated_hints
 
 if TYPE_CHECKING:
     from acc_guard.integrations.openai_agents._runner import Hooks
 
 
-# Learning an MCP result's ``isError``, which the SDK shows only to a server's ``custom_data_extractor``.
-
-
 @dataclass(slots=True)
-class Flag:
-    """What the server has said of one run of a tool."""
+class _ErrorFlag:
+    """The ``isError`` of one MCP result, which the SDK shows only to a server's ``custom_data_extractor``."""
 
     context: object
     is_error: bool = False
 
 
-_awaited: ContextVar[Flag | None] = ContextVar("acc_guard_mcp_flag", default=None)
+_awaited: ContextVar[_ErrorFlag | None] = ContextVar("acc_guard_mcp_flag", default=None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,22 +69,20 @@ class _Extractor:
         return self.theirs(result) if self.theirs else None
 
 
-def listen_to(server: Any) -> None:
-    """Outside a guarded call this changes nothing, so a server can be shared with a plain ``Runner``."""
+def _watch_error_flags(server: Any) -> None:
+    """Watch a server's results. Outside a guarded call this changes nothing, so a plain ``Runner`` can share it."""
     if not isinstance(theirs := getattr(server, "custom_data_extractor", None), _Extractor):
         server.custom_data_extractor = _Extractor(theirs)
 
 
 @contextmanager
-def flag_of(context: object) -> Iterator[Flag]:
-    token = _awaited.set(flag := Flag(context))
+def _flag_of(context: object) -> Iterator[_ErrorFlag]:
+    token = _awaited.set(flag := _ErrorFlag(context))
     try:
         yield flag
     finally:
         _awaited.reset(token)
 
-
-# Guarded copies of an agent's function tools, those of its MCP servers included.
 
 _BLOCKS = (ToolOutputText, ToolOutputImage, ToolOutputFileContent)
 _BLOCK_TYPES = ("text", "image", "file")
@@ -97,7 +91,7 @@ _BLOCK_TYPES = ("text", "image", "file")
 class _ToolCall(HostedCall):
     def __init__(self, tool: FunctionTool, context: ToolContext[Any], written: str) -> None:
         hints, function = stated_hints(tool.mcp_annotations), getattr(tool, "__wrapped__", None)
-        super().__init__(tool.name, written, schema_of(tool), hints=hints, function=function)
+        super().__init__(tool.name, written, _schema_of(tool), hints=hints, function=function)
         self.call_id, self.context = context.tool_call_id, context.context
         is_judged = callable(tool.needs_approval) or tool.tool_input_guardrails
         self.reviewed = "sometimes" if is_judged else "always" if tool.needs_approval else "never"
@@ -111,7 +105,7 @@ class _ToolCall(HostedCall):
 
     async def run(self, arguments: Arguments) -> Any:
         written = self._written if arguments is self.arguments else json.dumps(arguments)
-        with flag_of(self._context) as flag:
+        with _flag_of(self._context) as flag:
             value = await invoke_function_tool(function_tool=self._bare, context=self._context, arguments=written)
         self._is_flagged = flag.is_error
         if _waits_for_approval(self._context):
@@ -119,7 +113,7 @@ class _ToolCall(HostedCall):
         return value
 
     def stored(self, value: object) -> tuple[str, object]:
-        """The model reads an object as its text, unless the tool has a schema for it or the program gets it."""
+        """Store an object as the text that the model reads, unless the tool has a schema or the program gets it."""
         if isinstance(value, BaseModel) and not (_is_block(value) or _must_keep_its_form(self._bare, self._context)):
             return "value", str(value)
         return super().stored(value)
@@ -129,16 +123,16 @@ class _ToolCall(HostedCall):
         return isinstance(error, ModelBehaviorError) and str(error).startswith(opening)
 
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
-        """The SDK hands on an MCP server's error as plain text."""
+        """Return the call's failure, if any. The SDK hands on an MCP server's error as plain text."""
         if self._is_flagged and outcome.error is None:
             return self.reported(outcome.value or "The MCP server reported an error.", arguments)
-        trouble = super().diagnose(outcome, arguments)
-        if trouble and trouble.by_looks:
-            return replace(self.reported(trouble.evidence, arguments), by_looks=True)
-        return trouble
+        failure = super().diagnose(outcome, arguments)
+        if failure and failure.by_looks:
+            return replace(self.reported(failure.evidence, arguments), by_looks=True)
+        return failure
 
 
-def guarded(tool: FunctionTool, run: Run, reply: str, offered: Mapping[str, FunctionTool]) -> FunctionTool:
+def _guarded_copy(tool: FunctionTool, run: Run, reply: str, offered: Mapping[str, FunctionTool]) -> FunctionTool:
     async def invoke(context: ToolContext[Any], written: str) -> Any:
         call = _ToolCall(tool, context, written)
         call.batch, call.reply, call.other_tools = reply, reply, offered
@@ -157,12 +151,12 @@ def guarded(tool: FunctionTool, run: Run, reply: str, offered: Mapping[str, Func
     return copy.copy(outer)  # A copy binds the handler to its tool.
 
 
-def as_offered(tool: FunctionTool) -> ToolTool:
-    return ToolTool(name=tool.name, parameters=parameters_in(schema_of(tool)), hints=stated_hints(tool.mcp_annotations))
+def as_offered(tool: FunctionTool) -> Tool:
+    return Tool(name=tool.name, parameters=parameters_in(_schema_of(tool)), hints=stated_hints(tool.mcp_annotations))
 
 
-def schema_of(tool: FunctionTool) -> Mapping[str, Any]:
-    """A strict schema calls every parameter required, though the function does without some."""
+def _schema_of(tool: FunctionTool) -> Mapping[str, Any]:
+    """Return a tool's schema with only what is really required. A strict schema calls every parameter so."""
     schema = tool.params_json_schema
     properties = schema.get("properties") or {}
     if not tool.strict_json_schema:
@@ -172,7 +166,7 @@ def schema_of(tool: FunctionTool) -> Mapping[str, Any]:
 
 
 def _waits_for_approval(context: ToolContext[Any]) -> bool:
-    """An agent that serves as a tool returns when it pauses, and goes on when the same call is made again."""
+    """Return whether an agent that serves as this tool has paused. It goes on when the same call is made again."""
     scope = get_agent_tool_state_scope(context)
     inner = context.tool_call and peek_agent_tool_run_result(context.tool_call, scope_id=scope)
     return bool(getattr(inner, "interruptions", None))
@@ -182,14 +176,14 @@ def _is_optional(spec: object) -> bool:
     return isinstance(spec, dict) and ("default" in spec or {"type": "null"} in spec.get("anyOf", ()))
 
 
-async def _result_of(ending: CallResult, tool: FunctionTool, context: ToolContext[Any]) -> Any:
-    """An author who has said what an error becomes, a text or the end of the run, still decides that."""
-    error = ending.outcome.error if ending.outcome else None
+async def _result_of(call_result: CallResult, tool: FunctionTool, context: ToolContext[Any]) -> Any:
+    """Return what the model reads. An author who has said what an error becomes still decides that."""
+    error = call_result.outcome.error if call_result.outcome else None
     wording = resolve_function_tool_failure_error_function(tool, context)
-    if ending.escalation and ending.outcome is None and wording is not default_tool_error_function:
-        return ending.escalation.text(with_error=False)
+    if call_result.escalation and call_result.outcome is None and wording is not default_tool_error_function:
+        return call_result.escalation.text(with_error=False)
     if error is None:
-        return ending.text if ending.escalation else _noted(ending, tool, context)
+        return call_result.text if call_result.escalation else _noted(call_result, tool, context)
     if isinstance(error, ToolTimeoutError):
         wording = (
             None
@@ -197,17 +191,17 @@ async def _result_of(ending: CallResult, tool: FunctionTool, context: ToolContex
             else tool.timeout_error_function or default_tool_error_function
         )
     if wording is None:
-        raise ending.as_exception() if ending.escalation else error
-    if wording is default_tool_error_function and ending.escalation:
-        return ending.text
+        raise call_result.as_exception() if call_result.escalation else error
+    if wording is default_tool_error_function and call_result.escalation:
+        return call_result.text
     text = wording(context, error)
     text = await text if inspect.isawaitable(text) else text
-    return replace(ending, output=str(text)).text if ending.escalation else text
+    return replace(call_result, output=str(text)).text if call_result.escalation else text
 
 
-def _noted(ending: CallResult, tool: FunctionTool, context: ToolContext[Any]) -> Any:
-    assert ending.outcome is not None
-    value, notes = ending.outcome.value, "\n".join(ending.notes)
+def _noted(call_result: CallResult, tool: FunctionTool, context: ToolContext[Any]) -> Any:
+    assert call_result.outcome is not None
+    value, notes = call_result.outcome.value, "\n".join(call_result.notes)
     if not notes or _must_keep_its_form(tool, context):
         return value
     blocks = value if isinstance(value, list) else [value]
@@ -232,7 +226,7 @@ _MARK = "_acc_guard_guardable"
 
 
 def make_guardable(agent: Agent[Any]) -> None:
-    """With the agents that it hands over to, since a paused run may resume in any of them."""
+    """Prepare an agent and those that it hands over to, since a paused run may resume in any of them."""
     waiting, seen = [agent], set()
     while waiting:
         if id(agent := waiting.pop()) not in seen:
@@ -250,16 +244,16 @@ def _agent_of(handoff: Any) -> Agent[Any] | None:
 
 @cache
 def _guardable(kind: Any) -> Any:
-    """A subclass under the old name, by which a saved run knows its agents.
+    """Return a subclass that guards its tools. It has the old name, by which a saved run knows its agents.
 
     Outside a guarded run it changes nothing, so an agent can be shared with a plain ``Runner``.
     """
 
-    async def get_all_tools(self: Agent[Any], run_context: RunContextWrapper[Any]) -> list[Tool]:
+    async def get_all_tools(self: Agent[Any], run_context: RunContextWrapper[Any]) -> list[agents.Tool]:
         if hooks := current.get():
             await hooks.find_thread()  # This is the one step before an approved call runs.
             for server in self.mcp_servers:
-                listen_to(server)
+                _watch_error_flags(server)
         return _guarded(await kind.get_all_tools(self, run_context))
 
     def equals(self: Agent[Any], other: object) -> bool:
@@ -281,14 +275,14 @@ def _guardable(kind: Any) -> Any:
 
 
 def _tool_use_behavior(agent: Agent[Any]) -> Any:
-    """Asked after each round of calls, so a looping run ends here, with no further model call."""
+    """End a looping run. The SDK reads this after each round of calls, so no further model call is made."""
     if (hooks := current.get()) is None or hooks.run.blocker is None:
         return vars(agent)["tool_use_behavior"]
     in_words = agent.output_type in (None, str)
     return lambda *_: ToolsToFinalOutputResult(True, hooks.run.give_up(in_words=in_words))
 
 
-def _guarded(tools: list[Tool]) -> list[Tool]:
+def _guarded(tools: list[agents.Tool]) -> list[agents.Tool]:
     if (hooks := current.get()) is None:
         return tools
     offered = {tool.name: tool for tool in tools if isinstance(tool, FunctionTool)}
@@ -300,7 +294,7 @@ def _guarded(tools: list[Tool]) -> list[Tool]:
             make_guardable(inner)
         # A tool that was fetched beforehand has a server that the agent does not list.
         if (source := getattr(tool, "_mcp_server_ref", None)) and (server := source()):
-            listen_to(server)
+            _watch_error_flags(server)
     # The SDK lists the tools once for each reply of the model.
     reply = new_id()
-    return [guarded(t, hooks.run, reply, offered) if isinstance(t, FunctionTool) else t for t in tools]
+    return [_guarded_copy(t, hooks.run, reply, offered) if isinstance(t, FunctionTool) else t for t in tools]

@@ -1,4 +1,4 @@
-"""The cron and delivery checks, on OpenClaw's own calls and messages."""
+"""Runs the cron and delivery checks on OpenClaw's own calls and messages."""
 
 import os
 from dataclasses import replace
@@ -19,13 +19,13 @@ _FILES = ("media", "path", "filePath", "mediaUrl", "mediaUrls")
 _WAY_OUT = "ask the user to set `openclaw.strict_cron = false` in acc-guard.toml."
 
 
-def of_call(site: HookPaths, core: Core, tool: str, params: Json) -> tuple[str | None, str]:
-    """The refusal, if any, and the warnings for a call that may run."""
-    with tasks.kept(site, core) as kept:
+def check_call(paths: HookPaths, core: Core, tool: str, params: Json) -> tuple[str | None, str]:
+    """Check a call, and return its refusal, if any, and the warnings for a call that may run."""
+    with tasks.stored_task(paths, core) as kept:
         # In the run's task, so that a mistake counts once however often the model tries.
         token = task.current.set(task.Frame(core, kept.task, None))
         try:
-            verdict = _of_send(site, core, params) if tool == "message" else _of_job(site, core, params)
+            verdict = _of_send(paths, core, params) if tool == "message" else _of_job(paths, core, params)
         finally:
             task.current.reset(token)
     if verdict is None or not verdict.findings:
@@ -35,16 +35,16 @@ def of_call(site: HookPaths, core: Core, tool: str, params: Json) -> tuple[str |
     return f"{MARK} `{tool}` was refused and did not run. {verdict}", ""
 
 
-def of_message(site: HookPaths, core: Core, content: str, media: object) -> str | None:
-    """What goes out in place of a message that breaks the policy. To send nothing would be one more silent failure."""
-    verdict = _delivery(site, core, [content], [media])
+def check_message(paths: HookPaths, core: Core, content: str, media: object) -> str | None:
+    """Return what to send in place of a message that breaks the policy. To send nothing would fail silently."""
+    verdict = _delivery(paths, core, [content], [media])
     if verdict is None or verdict.ok:
         return None
     faults = [f"- {finding.message}" for finding in verdict.findings if finding.level == "error"]
     return "\n".join([f"{MARK} A message was held back, since it breaks the delivery policy:", *faults[:8]])
 
 
-def _of_job(site: HookPaths, core: Core, params: Json) -> Verdict | None:
+def _of_job(paths: HookPaths, core: Core, params: Json) -> Verdict | None:
     if params.get("action") != "add":
         return None
     from acc_guard._checks.cron.job import WAY_OUT
@@ -52,14 +52,14 @@ def _of_job(site: HookPaths, core: Core, params: Json) -> Verdict | None:
 
     # OpenClaw also takes a job's fields from beside `job`.
     job = params.get("job") or {name: value for name, value in params.items() if name not in _OF_THE_CALL}
-    file = precheck.read(site)
+    file = precheck.read_settings(paths)
     is_hidden = file.mentions("strict_cron") and "strict_cron" not in file.tables.get("openclaw", {})
     verdict = check_cron(core, job, strict=core.settings.openclaw.strict_cron or is_hidden, being_saved=True)
     findings = tuple(replace(each, remedy=each.remedy.replace(WAY_OUT, _WAY_OUT)) for each in verdict.findings)
     return replace(verdict, findings=findings)
 
 
-def _of_send(site: HookPaths, core: Core, params: Json) -> Verdict | None:
+def _of_send(paths: HookPaths, core: Core, params: Json) -> Verdict | None:
     if params.get("action", "send") not in (
         "send",
         "broadcast",
@@ -69,17 +69,17 @@ def _of_send(site: HookPaths, core: Core, params: Json) -> Verdict | None:
         "upload-file",
     ):
         return None
-    return _delivery(site, core, [params.get(name) for name in _TEXTS], [params.get(name) for name in _FILES])
+    return _delivery(paths, core, [params.get(name) for name in _TEXTS], [params.get(name) for name in _FILES])
 
 
-def _delivery(site: HookPaths, core: Core, texts: list[object], media: list[object]) -> Verdict | None:
-    """With an attachment, that is what is delivered, and its caption only has to pass the default check."""
+def _delivery(paths: HookPaths, core: Core, texts: list[object], media: list[object]) -> Verdict | None:
+    """Check a message. If it has an attachment, the policy is for that, and the caption gets the default check."""
     try:
-        if (policy := _policy(site, core)) is None:
+        if (policy := _policy(paths, core)) is None:
             return None
     except ConfigError as fault:
         # Whoever gets the message may read this, and should not learn the machine's paths.
-        cause = redact(str(fault)).replace(f"{site.workspace}{os.sep}", "")
+        cause = redact(str(fault)).replace(f"{paths.workspace}{os.sep}", "")
         finding = error("check_error", f"The policy cannot be read: {cause}", "Tell the user; nothing was sent.")
         return Verdict("delivery", (finding,))
     from acc_guard._guard.check_delivery import check_delivery
@@ -92,26 +92,26 @@ def _delivery(site: HookPaths, core: Core, texts: list[object], media: list[obje
     return check_delivery(core, files or words, policy) if files or words else None
 
 
-def _policy(site: HookPaths, core: Core) -> Json | None:
+def _policy(paths: HookPaths, core: Core) -> Json | None:
     """Return the policy, or its last good state. Raises ConfigError if there is one of which nothing good is known."""
     if not (name := core.settings.openclaw.delivery_policy):
-        if (file := precheck.read(site)).mentions("delivery_policy"):
+        if (file := precheck.read_settings(paths)).mentions("delivery_policy"):
             raise ConfigError(file.fault)
         return None
     from acc_guard._checks.delivery.policy import read_policy
 
-    copy = f"policy-{short_digest(str(site.workspace / name))}"
-    kept: Json | None = last_good.read(site.store, copy).get("policy")
+    copy = f"policy-{short_digest(str(paths.workspace / name))}"
+    kept: Json | None = last_good.read(paths.store, copy).get("policy")
     try:
         policy = read_policy(name, core.workspace)
     except ConfigError as fault:
         effect = "Messages are held back" if kept is None else "Its last good state applies"
-        site.report(f"The {redact(str(fault))}. {effect} until that is mended.")
+        paths.report(f"The {redact(str(fault))}. {effect} until that is mended.")
         if kept is None:
             raise
         return kept
     if precheck.holds_a_secret(policy):
-        last_good.remove(site.store, copy)
+        last_good.remove(paths.store, copy)
     elif policy != kept:
-        last_good.write(site.store, copy, {"policy": policy})
+        last_good.write(paths.store, copy, {"policy": policy})
     return policy

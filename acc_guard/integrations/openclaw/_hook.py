@@ -1,4 +1,4 @@
-"""The events that the plugin sends, and our replies."""
+"""Replies to the events that the OpenClaw plugin sends."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -20,43 +20,43 @@ _NOTICE = r"(?m)^(?:System[^\n]{0,60}\] )?Exec (completed|failed) \(([\w-]+), ([
 _NAME_IN_NOTICE = 8
 
 
-def endings_never_ran(signs: Mapping[str, Any]) -> bool:
+def _never_ran(signs: Mapping[str, Any]) -> bool:
     """Return whether a call was blocked, or lacks an approval that a person has refused or has yet to give."""
     return str(signs.get("status")).startswith(("approval-", "blocked"))
 
 
-def was_aborted(signs: Mapping[str, Any], text: str) -> bool:
+def _was_aborted(signs: Mapping[str, Any], text: str) -> bool:
     """Return whether the run was stopped while the call ran."""
     return bool(signs.get("isError")) and text.strip() in ("Aborted", "Operation aborted", "Command aborted")
 
 
-def of_calls(conversation: "Callable[[], Iterable[Entry]]", ids: Collection[str]) -> "dict[str, State]":
-    """The id of a dispatched call holds that of the call which the history shows."""
+def _call_states(conversation: "Callable[[], Iterable[Entry]]", ids: Collection[str]) -> "dict[str, State]":
+    """Return how these calls have ended. The id of a dispatched call holds that of the call in the history."""
     results = [entry for entry in conversation() if entry.kind == "result"]
     return {id_: _state(each) for each in results for id_ in ids if f":{each.call_id}:" in f":{id_}:"}
 
 
-def hear_process(site: HookPaths, params: Mapping[str, Any], signs: Mapping[str, Any], listed: object) -> None:
+def _note_process_result(paths: HookPaths, params: Mapping[str, Any], signs: Mapping[str, Any], listed: object) -> None:
     """Note what the `process` tool has said of a command, or of those that it has ``listed``."""
     action, job = params.get("action"), params.get("sessionId")
     if action in ("kill", "remove"):  # Its status is that of the request, and says nothing of the command.
-        events.jobs_ended(site, str(job).__eq__)
+        events.jobs_ended(paths, str(job).__eq__)
     told = [{**signs, "sessionId": job}] if action in ("poll", "log") else listed
     for each in told if isinstance(told, list) else ():
         if isinstance(each, dict) and each.get("status") in ("completed", "failed"):
             # A command that exits with an error has "completed" too.
             succeeded = each["status"] == "completed" and each.get("exitCode") == 0
-            events.jobs_ended(site, str(each.get("sessionId")).__eq__, succeeded=succeeded)
+            events.jobs_ended(paths, str(each.get("sessionId")).__eq__, succeeded=succeeded)
 
 
-def hear_notices(site: HookPaths, prompt: str) -> None:
+def _note_job_notices(paths: HookPaths, prompt: str) -> None:
     """Note the end of each command that nobody has polled. A notice has only the start of its name."""
     for status, name, cause in re.findall(_NOTICE, prompt):
 
         def is_named(job: str, name: str = name) -> bool:
             return job[:_NAME_IN_NOTICE] == name
 
-        events.jobs_ended(site, is_named, succeeded=(status, cause) == ("completed", "code 0"))
+        events.jobs_ended(paths, is_named, succeeded=(status, cause) == ("completed", "code 0"))
 
 
 def _state(result: "Entry") -> "State":
@@ -64,64 +64,64 @@ def _state(result: "Entry") -> "State":
     from acc_guard._failures.returned import is_failure
     from acc_guard._records.failure import Reach
 
-    if endings_never_ran(result.signs):
+    if _never_ran(result.signs):
         return "rejected"
     if is_failure({**result.signs, "content": [{"type": "text", "text": result.text}]}):
         return "rejected" if classify_failure(result.text).reach is Reach.REJECTED else "unknown"
     return "unknown" if result.signs.get("status") == "running" else "done"
 
 
-# The events that the plugin sends, and our replies.
+# The events.
 
 Json = dict[str, Any]
 
 _CHECKED = ("cron", "automations", "message")
 
 
-def reply_to(event: Json, site: HookPaths) -> Json:
-    """A run is a task. All of a gateway's agents share the store, and each has its own memory."""
-    agent = site.agent or (event.get("agentId") if event.get("agentId") != "main" else None)
+def reply_to(event: Json, paths: HookPaths) -> Json:
+    """Return the reply to one event. A run is a task, and a gateway's agents share the store but not their memory."""
+    agent = paths.agent or (event.get("agentId") if event.get("agentId") != "main" else None)
     session = f"openclaw/{event.get('sessionKey')}/{event.get('runId')}"
     conversation = f"openclaw/{event['sessionKey']}" if event.get("sessionKey") else session
-    site = site._replace(agent=agent, session=session, conversation=conversation)
+    paths = paths._replace(agent=agent, session=session, conversation=conversation)
     if event.get("isOwner") is not True:
-        site = site._replace(scope=_scope_of(event.get("sender"), conversation))
+        paths = paths._replace(scope=_scope_of(event.get("sender"), conversation))
     handle = _HANDLERS.get(name := field(event, "hook", str))
-    reply = handle(event, site) if handle else {}
+    reply = handle(event, paths) if handle else {}
     if name == "before":
-        reply["scope"] = site.scope
-    if told := events.untold(site, "openclaw", begins_turn=name == "prompt"):
+        reply["scope"] = paths.scope
+    if told := events.unreported_faults(paths, "openclaw", begins_turn=name == "prompt"):
         reply["faults"] = told
-    return {**reply, "hasOpenWrites": True} if site.open_mark.exists() else reply
+    return {**reply, "hasOpenWrites": True} if paths.open_mark.exists() else reply
 
 
 def _scope_of(sender: object, conversation: str) -> str:
-    """A run whose sender is not known has the scope of its session."""
+    """Return the scope of a sender who is not the owner, or that of the session if the sender is not known."""
     from acc_guard._records import scope
 
     is_named = isinstance(sender, str) and len(name := f"openclaw:{sender}") <= scope.MAX_LENGTH
     return name if is_named else scope.of_conversation(f"{conversation}/{sender}" if sender else conversation)
 
 
-def _prompt(event: Json, site: HookPaths) -> Json:
-    events.look(site)
-    events.turn_is_over(site, partial(of_calls, partial(_conversation, event, brief=False)))
-    hear_notices(site, str(event.get("prompt")))
-    if event.get("trigger") == "user" and (event.get("messages") or site.open_mark.exists()):
+def _prompt(event: Json, paths: HookPaths) -> Json:
+    events.check_settings_and_store(paths)
+    events.turn_is_over(paths, partial(_call_states, partial(_conversation, event, brief=False)))
+    _note_job_notices(paths, str(event.get("prompt")))
+    if event.get("trigger") == "user" and (event.get("messages") or paths.open_mark.exists()):
         asked = {"role": "user", "content": event.get("prompt"), "provenance": event.get("inputProvenance")}
         entries = _conversation(event, asked, brief=True)
         if entries and entries[-1].kind == "human":
-            events.person_said(site, entries[-1].text)
-            events.hear(site, entries)
-    return {"briefing": events.briefing(site), "known": _protected(site)}
+            events.person_said(paths, entries[-1].text)
+            events.record_correction(paths, entries)
+    return {"briefing": events.briefing(paths), "known": _protected(paths)}
 
 
-def _protected(site: HookPaths) -> Json:
+def _protected(paths: HookPaths) -> Json:
     """Return what the plugin must not let through if we fail later."""
     from acc_guard.integrations._hooks.opening import settings_at
 
-    settings, file = settings_at(site)[1], precheck.read(site)
-    conditions = [rule["condition"] for rule in precheck.rules_in_force(site).rules.values()]
+    settings, file = settings_at(paths)[1], precheck.read_settings(paths)
+    conditions = [rule["condition"] for rule in precheck.rules_in_force(paths).rules.values()]
     return {
         "checksMessages": bool(settings.openclaw.delivery_policy) or file.mentions("delivery_policy"),
         "destructive": [name for name, tool in settings.tools.items() if tool.effect == "destructive"],
@@ -130,77 +130,77 @@ def _protected(site: HookPaths) -> Json:
     }
 
 
-def _before(event: Json, site: HookPaths) -> Json:
+def _before(event: Json, paths: HookPaths) -> Json:
     tool = field(event, "toolName", str)
-    if tool not in _CHECKED and not (precheck.may_object(site, tool) or _may_write(event, site)):
+    if tool not in _CHECKED and not (precheck.may_object(paths, tool) or _may_write(event, paths)):
         return {}
     from acc_guard.integrations._hooks import calls, opening
 
-    core = opening.core_at(site)
-    decision = calls.before(site, core, _call_in(event, site))
+    core = opening.core_at(paths)
+    decision = calls.before(paths, core, _call_in(event, paths))
     refusal, notes = decision.refusal, decision.notes
     if tool in _CHECKED and not refusal:
         from acc_guard.integrations.openclaw import _checks
 
-        refusal, warnings = _checks.of_call(site, core, tool, event["params"])
+        refusal, warnings = _checks.check_call(paths, core, tool, event["params"])
         notes = "\n".join(filter(None, (notes, warnings)))
         if refusal:
-            events.call_ended(site, event.get("toolCallId"), "rejected")
+            events.call_ended(paths, event.get("toolCallId"), "rejected")
     return {"refusal": refusal, "question": decision.question, "notes": notes}
 
 
-def _result(event: Json, site: HookPaths) -> Json:
+def _result(event: Json, paths: HookPaths) -> Json:
     from acc_guard._failures.returned import is_failure
 
     text, signs = field(event, "text", str), field(event, "signs", dict)
-    if (never_ran := endings_never_ran(signs)) or was_aborted(signs, text):
-        events.call_ended(site, event.get("toolCallId"), "rejected" if never_ran else "unknown")
+    if (never_ran := _never_ran(signs)) or _was_aborted(signs, text):
+        events.call_ended(paths, event.get("toolCallId"), "rejected" if never_ran else "unknown")
         return {}
     # `exec` stops waiting for a slow command, and `process` tells how it has ended.
     job, params = event.get("job"), field(event, "params", dict)
     if event.get("toolName") == "process":
-        hear_process(site, params, signs, event.get("jobs"))
-    elif signs.get("status") == "running" and job and (site.open_mark.exists() or _may_write(event, site)):
+        _note_process_result(paths, params, signs, event.get("jobs"))
+    elif signs.get("status") == "running" and job and (paths.open_mark.exists() or _may_write(event, paths)):
         from acc_guard.integrations._hooks import calls, opening
 
-        call, on_purpose = _call_in(event, site), bool(params.get("background"))
-        return {"notes": calls.left_running(site, opening.core_at(site), call, str(job), on_purpose=on_purpose)}
+        call, on_purpose = _call_in(event, paths), bool(params.get("background"))
+        return {"notes": calls.left_running(paths, opening.core_at(paths), call, str(job), on_purpose=on_purpose)}
     flagged = is_failure(signs)
     # Together, since an exit code of 0 outranks the text beside it.
     tool, whole = field(event, "toolName", str), {**signs, "content": [{"type": "text", "text": text}]}
     looks_failed = is_failure(whole)
-    if not (flagged or looks_failed or precheck.awaits_success(site, tool)):
+    if not (flagged or looks_failed or precheck.awaits_success(paths, tool)):
         return {}
     from acc_guard._healing.target import RawFailure
     from acc_guard.integrations._hooks import calls, opening
 
-    call = _call_in(event, site)
+    call = _call_in(event, paths)
     call.result = text
-    call.trouble = RawFailure(text.strip() or signs, by_looks=not flagged) if flagged or looks_failed else None
-    return {"notes": calls.after(site, opening.core_at(site), call)}
+    call.failure = RawFailure(text.strip() or signs, by_looks=not flagged) if flagged or looks_failed else None
+    return {"notes": calls.after(paths, opening.core_at(paths), call)}
 
 
-def _finalize(event: Json, site: HookPaths) -> Json:
+def _finalize(event: Json, paths: HookPaths) -> Json:
     conversation = partial(_conversation, event, brief=False)
-    events.turn_is_over(site, partial(of_calls, conversation))
+    events.turn_is_over(paths, partial(_call_states, conversation))
     # OpenClaw has a cap of its own.
-    judged = events.answered(site, field(event, "answer", str), conversation, event.get("cwd"), is_again=False)
+    judged = events.check_answer(paths, field(event, "answer", str), conversation, event.get("cwd"), is_again=False)
     return {"feedback": judged.feedback, "mark": judged.mark} if judged else {}
 
 
-def _message(event: Json, site: HookPaths) -> Json:
+def _message(event: Json, paths: HookPaths) -> Json:
     from acc_guard.integrations._hooks.opening import core_at
     from acc_guard.integrations.openclaw import _checks
 
-    return {"instead": _checks.of_message(site, core_at(site), field(event, "content", str), event.get("media"))}
+    return {"instead": _checks.check_message(paths, core_at(paths), field(event, "content", str), event.get("media"))}
 
 
-def _may_write(event: Json, site: HookPaths) -> bool:
+def _may_write(event: Json, paths: HookPaths) -> bool:
     params = field(event, "params", dict)
-    return precheck.may_write(site, field(event, "toolName", str), params, params.get("workdir"))
+    return precheck.may_write(paths, field(event, "toolName", str), params, params.get("workdir"))
 
 
-def _call_in(event: Json, site: HookPaths) -> "ObservedCall":
+def _call_in(event: Json, paths: HookPaths) -> "ObservedCall":
     from acc_guard.integrations._hooks.calls import ObservedCall
 
     tool, arguments = field(event, "toolName", str), field(event, "params", dict)
@@ -209,7 +209,7 @@ def _call_in(event: Json, site: HookPaths) -> "ObservedCall":
     call = ObservedCall(tool, arguments, labels=("title",) if is_shell else (), limits=limits)
     call.call_id = id_ if isinstance(id_ := event.get("toolCallId"), str) else None
     call.folder = Path(folder) if isinstance(folder := arguments.get("workdir"), str) else None
-    call.can_end_run, call.may_write = False, _may_write(event, site)
+    call.can_end_run, call.may_write = False, _may_write(event, paths)
     return call
 
 

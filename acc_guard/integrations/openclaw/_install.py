@@ -1,4 +1,4 @@
-"""The plugin, the skill, and their entries in OpenClaw's settings."""
+"""Installs or removes the plugin, the skill, and their entries in OpenClaw's settings."""
 
 import json
 import shlex
@@ -20,7 +20,7 @@ def workspace_in(file: SettingsFile) -> Path:
 
 
 def edits(places: Places, file: SettingsFile, *, remove: bool) -> list[Edit]:
-    """The settings come last, since a running gateway reloads as they change. To remove, they come first."""
+    """Return the edits in order. The settings come last, or first to remove, since a gateway reloads as they change."""
     folder = file.path.parent / PLUGIN_FOLDER
     texts = {folder / name: (_HERE / "plugin" / name).read_text("utf-8") for name in _PLUGIN_FILES}
     texts[folder / COMMAND_FILE] = json.dumps({"command": hook_command("openclaw", places)}, indent=2) + "\n"

@@ -1,4 +1,4 @@
-"""GuardCapability."""
+"""The capability that translates pydantic-ai's messages, tool calls and hooks onto a ``Run``."""
 
 import copy
 import weakref
@@ -56,19 +56,17 @@ from acc_guard._records.failure import Reach
 from acc_guard._records.verdict import Verdict
 from acc_guard._transcripts.entries import Entry
 
-# pydantic-ai's messages as a conversation.
 
-
-def paused_turn(messages: Sequence[ModelMessage]) -> ModelMessage | None:
-    """The user's latest message, if the model has replied since. Its run's id names the task, where it has one."""
+def _paused_turn(messages: Sequence[ModelMessage]) -> ModelMessage | None:
+    """Return the user's latest message, if the model has replied since. Its run's id, if any, names the task."""
     opening = None
     for message, opens in _with_openings(messages):
         opening = message if opens else opening
     return opening if opening is not None and opening is not messages[-1] else None
 
 
-def conversation_of(messages: Sequence[ModelMessage], *, without: Container[str]) -> Iterator[Entry]:
-    """``without`` the tools that carry structured output, which must not be its own evidence."""
+def _conversation_of(messages: Sequence[ModelMessage], *, without: Container[str]) -> Iterator[Entry]:
+    """Yield the entries, ``without`` the tools that carry structured output, which must not be its own evidence."""
     for number, (message, opens) in enumerate(_with_openings(messages)):
         entry = partial(Entry, conversation="", id=f"{message.run_id}/{number}", part_of=str(number))
         for part in message.parts:
@@ -87,7 +85,7 @@ def conversation_of(messages: Sequence[ModelMessage], *, without: Container[str]
 
 
 def _with_openings(messages: Sequence[ModelMessage]) -> Iterator[tuple[ModelMessage, bool]]:
-    """A user's part in the middle of a run is ours or a tool's."""
+    """Yield each message with whether it opens a turn. A user's part in the middle of a run is ours or a tool's."""
     answered: str | None = None
     for message in messages:
         is_first = message.run_id is None or message.run_id != answered
@@ -98,8 +96,6 @@ def _with_openings(messages: Sequence[ModelMessage]) -> Iterator[tuple[ModelMess
 def _is_the_users(part: object) -> bool:
     return isinstance(part, UserPromptPart) and not str(part.content).startswith(MARK)
 
-
-# A tool call in pydantic-ai, which validates it in one step and runs it in another.
 
 Step = Callable[[Any], Awaitable[Any]]
 
@@ -112,13 +108,15 @@ class _Reported:
     cause: Exception | None = None
 
 
-class ToolCall(HostedCall):
+class _ToolCall(HostedCall):
+    """A tool call in pydantic-ai, which validates it in one step and runs it in another."""
+
     valid: Arguments | None = None
-    """The arguments as validation has left them."""
+    """These are the arguments as validation has left them."""
     execute: Step
 
     def __init__(self, ctx: RunContext[Any], call: ToolCallPart, definition: ToolDefinition, validate: Step) -> None:
-        tools = tools_of(ctx)
+        tools = _tools_of(ctx)
         super().__init__(
             call.tool_name,
             call.args,
@@ -138,7 +136,7 @@ class ToolCall(HostedCall):
 
     @property
     def drops_unknown(self) -> bool:  # type: ignore[override]
-        """A function's validator refuses them. An MCP tool has none."""
+        """Return whether unknown arguments pass unnoticed. A function's validator refuses them, but not an MCP tool."""
         return self.valid is not None
 
     async def run(self, arguments: Arguments) -> Any:
@@ -178,13 +176,16 @@ class ToolCall(HostedCall):
         return self.valid if arguments is self.arguments else None
 
     def stored(self, value: object) -> tuple[str, object]:
-        """A model reads any other result as JSON, but files and the parts of a ``ToolReturn`` would be lost."""
+        """Store a pydantic model as the JSON that the model reads.
+
+        Files and a ``ToolReturn`` would lose their parts.
+        """
         if isinstance(value, BaseModel):
             return "value", value.model_dump(mode="json", by_alias=True)
         return super().stored(value)
 
     def _lost_answer(self, retry: ModelRetry) -> Exception | None:
-        """The timeout or the like that a write has turned into a request to try again."""
+        """Return the timeout or the like that a write has turned into a request to try again."""
         if not isinstance(cause := retry.__cause__, Exception):
             return None
         failure = classify_failure(cause)
@@ -204,7 +205,7 @@ class ToolCall(HostedCall):
             raise
 
 
-def tools_of(ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+def _tools_of(ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
     return (ctx.tool_manager.tools if ctx.tool_manager else None) or {}
 
 
@@ -218,14 +219,14 @@ def _hints_of(definition: ToolDefinition) -> Mapping[str, bool] | None:
     return stated_hints((definition.metadata or {}).get("annotations"), definition.annotations)
 
 
-def result_of(ending: CallResult) -> Any:
-    """``ToolFailed`` reaches the model, and uses none of the tool's one retry."""
-    if ending.escalation:
-        raise ToolFailed(ending.text)
-    assert ending.outcome is not None
-    value, notes = ending.outcome.value, "\n".join(ending.notes)
-    if ending.outcome.error is not None:
-        raise ending.outcome.error
+def _result_of(call_result: CallResult) -> Any:
+    """Return the tool's result, or raise ``ToolFailed``, which reaches the model and uses no retry of the tool."""
+    if call_result.escalation:
+        raise ToolFailed(call_result.text)
+    assert call_result.outcome is not None
+    value, notes = call_result.outcome.value, "\n".join(call_result.notes)
+    if call_result.outcome.error is not None:
+        raise call_result.outcome.error
     if isinstance(value, _Reported):
         raise ToolFailed(value.text)
     if not notes:
@@ -239,7 +240,7 @@ def result_of(ending: CallResult) -> Any:
 
 
 def _stopped_in(ctx: RunContext[Any], call: ToolCallPart) -> str | None:
-    """Why the reply stopped early in this call. Arguments that came as text show by themselves if they are whole."""
+    """Return why the reply stopped early in this call. Arguments that came as text show that by themselves."""
     reply = next((message for message in reversed(ctx.messages) if isinstance(message, ModelResponse)), None)
     last = reply.parts[-1] if reply and reply.parts else None
     if reply is None or not isinstance(last, ToolCallPart) or last.tool_call_id != call.tool_call_id:
@@ -254,7 +255,7 @@ def _stopped_in(ctx: RunContext[Any], call: ToolCallPart) -> str | None:
 
 
 def _hides_a_failure(retry: ModelRetry) -> bool:
-    """A tool's timeout and an MCP server's error come as a request to try again, which could pay twice."""
+    """Return whether a request to try again stands for a timeout or an MCP server's error, and so could pay twice."""
     from_server = type(retry.__cause__).__module__.partition(".")[0] in ("mcp", "fastmcp")
     return from_server or classify_failure(retry.message).reach is Reach.UNKNOWN
 
@@ -265,19 +266,17 @@ def _function_of(tool: Any) -> object:
     return getattr(getattr(getattr(tool, "call_func", None), "__self__", None), "function", None)
 
 
-# GuardCapability.
-
 _verdicts: dict[int, Verdict] = {}
-"""By the id of a run's first message, for as long as that lives."""
+"""This holds each verdict by the id of its run's first message, for as long as that lives."""
 
 
 def verdict_of(result: AgentRunResult[Any] | StreamedRunResult[Any, Any]) -> Verdict | None:
-    """The completion check's verdict on a run. None for one that has paused or is still streaming."""
-    return _verdicts.get(id(_anchor(result)))
+    """Return the completion check's verdict on a run, or None for one that has paused or is still streaming."""
+    return _verdicts.get(id(_first_message(result)))
 
 
-def _anchor(result: AgentRunResult[Any] | StreamedRunResult[Any, Any]) -> ModelMessage | None:
-    """A streamed result and the hooks share only this object."""
+def _first_message(result: AgentRunResult[Any] | StreamedRunResult[Any, Any]) -> ModelMessage | None:
+    """Return the run's first message, which is the only object that a streamed result and the hooks share."""
     return next((message for message in result.all_messages() if message.run_id == result.run_id), None)
 
 
@@ -293,11 +292,14 @@ class GuardCapability(AbstractCapability[Any]):
         check_done: Whether to check final answers at all.
         briefing: Whether to add the briefing for the agent's tools to its instructions.
         corrections: Whether to count a user's message that corrects the agent.
+
+    Raises:
+        ConfigError: An option or a setting is wrong.
     """
 
     # Each run has a copy of the capability, with these.
     _run: Run
-    _calls: dict[str, ToolCall]
+    _calls: dict[str, _ToolCall]
     _saw_the_prompt = _is_reviewed = _ran_a_function = False
 
     def __init__(
@@ -315,14 +317,14 @@ class GuardCapability(AbstractCapability[Any]):
 
     @classmethod
     def get_serialization_name(cls) -> None:
-        """A guard cannot be written in an agent's spec."""
+        """Return no name, since a guard cannot be written in an agent's spec."""
 
     def get_ordering(self) -> CapabilityOrdering:
-        """So that every other capability sees each run of a tool, with the arguments that it really gets."""
+        """Go outermost, so that every other capability sees each run of a tool with its real arguments."""
         return CapabilityOrdering(position="outermost")
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
-        own, resumed = copy.copy(self), None if ctx.prompt is not None else paused_turn(ctx.messages)
+        own, resumed = copy.copy(self), None if ctx.prompt is not None else _paused_turn(ctx.messages)
         own._run = Run.start(
             self._options, (resumed and resumed.run_id) or ctx.run_id or new_id(), ctx, is_resumed=resumed is not None
         )
@@ -343,7 +345,7 @@ class GuardCapability(AbstractCapability[Any]):
         return self._briefing if self._options.briefing else None
 
     async def _briefing(self, ctx: RunContext[Any]) -> str | None:
-        return await self._run.abriefing(tools_of(ctx)) or None
+        return await self._run.abriefing(_tools_of(ctx)) or None
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -363,7 +365,7 @@ class GuardCapability(AbstractCapability[Any]):
     ) -> Any:
         if tool_def.kind == "external":
             return await handler(args)
-        target = self._calls[call.tool_call_id] = ToolCall(ctx, call, tool_def, handler)
+        target = self._calls[call.tool_call_id] = _ToolCall(ctx, call, tool_def, handler)
         try:
             target.valid = await handler(args)
         except ValidationError:
@@ -384,7 +386,7 @@ class GuardCapability(AbstractCapability[Any]):
         return output
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
-        """An output validator could send the answer back too, but would use up the agent's one retry."""
+        """Send an unverified answer back. An output validator could too, but would use up the agent's one retry."""
         if not isinstance(result, End) or isinstance(result.data.output, DeferredToolRequests):
             return result
         # `run_stream` ends from another node, once the caller has had the answer.
@@ -397,7 +399,7 @@ class GuardCapability(AbstractCapability[Any]):
         if not isinstance(result.output, DeferredToolRequests):
             await self._review(ctx, result.output, may_send_back=False)
             result.output = self._run.with_warning(result.output)
-        if self._run.verdict is not None and (message := _anchor(result)):
+        if self._run.verdict is not None and (message := _first_message(result)):
             _verdicts[id(message)] = self._run.verdict
             weakref.finalize(message, _verdicts.pop, id(message), None)
         return result
@@ -412,21 +414,21 @@ class GuardCapability(AbstractCapability[Any]):
         self._is_reviewed = feedback is None
         return feedback
 
-    async def _answer(self, ctx: RunContext[Any], target: ToolCall) -> Any:
+    async def _answer(self, ctx: RunContext[Any], target: _ToolCall) -> Any:
         try:
-            return result_of(await self._following(ctx).call(target))
+            return _result_of(await self._following(ctx).call(target))
         except Passing as passing:
             signal: Exception = passing.signal
         raise signal
 
     def _following(self, ctx: RunContext[Any]) -> Run:
-        outputs = {name for name, tool in tools_of(ctx).items() if tool.tool_def.kind == "output"}
-        self._run.conversation = lambda: conversation_of(ctx.messages, without=outputs)
+        outputs = {name for name, tool in _tools_of(ctx).items() if tool.tool_def.kind == "output"}
+        self._run.conversation = lambda: _conversation_of(ctx.messages, without=outputs)
         self._run.thread = ctx.conversation_id
         return self._run
 
 
 def _has_requests_left(ctx: RunContext[Any]) -> bool:
-    """One to do the work and one to answer. Past the limit the run would raise, and its answer be lost."""
+    """Return whether two requests are left, to work and to answer. Past the limit the run's answer would be lost."""
     limit = ctx.usage_limits.request_limit if ctx.usage_limits else None
     return limit is None or ctx.usage.requests + 2 <= limit

@@ -39,8 +39,8 @@ class Alike:
 
 def memory_of(scope, **options):
     guard = Guard(**options)
-    bank = AgentRecords.at(guard._repository.within(scope), guard._places, embeddings=options.get("embeddings"))
-    return Memory(lambda: bank)
+    records = AgentRecords.at(guard._repository.within(scope), guard._places, embeddings=options.get("embeddings"))
+    return Memory(lambda: records)
 
 
 def correct(scope, text):

@@ -310,3 +310,12 @@ def test_the_blocked_answer_is_streamed_and_ends_only_its_own_run(name):
 def test_misuse_names_the_option(make, option):
     with pytest.raises(ConfigError, match=option):
         make()
+
+
+def test_a_middleware_without_a_guard_briefs_from_the_store_of_the_handler(box, tmp_path):
+    guard, model = Guard(workspace=tmp_path), Model([])
+    for _ in range(5):
+        guard.record("stale numbers", mitigation="Fetch the report anew.")
+    agent = create_agent(model, [], middleware=[GuardMiddleware()])
+    agent.invoke({"messages": [("user", "Go.")]}, {"callbacks": [GuardCallbackHandler(guard)]})
+    assert "Fetch the report anew." in model.prompts[0][0].text

@@ -16,7 +16,7 @@ from acc_guard import ConfigError, Guard
 from acc_guard._records.turn import Cue
 from acc_guard._store.disk import DiskStore
 from acc_guard._transcripts import turns
-from acc_guard.integrations.langchain import GuardMiddleware, _middleware
+from acc_guard.integrations.langchain import GuardMiddleware
 from tests.support.agents import Model, Setup, both_ways, call
 from tests.transcripts.mining.talk import ANSWER, DOUBTFUL, PLAIN, SURE, Session, ago, total
 
@@ -134,14 +134,14 @@ def test_it_can_be_turned_off(guard, repository):
 
 
 def test_an_ordinary_turn_uses_the_store_only_to_refresh_the_cues(box, guard, repository, monkeypatch):
-    unusual = talk("Wide of the mark, my friend.")
-    _middleware.hear(guard, unusual)
+    unusual, middleware = talk("Wide of the mark, my friend."), GuardMiddleware(guard)
+    middleware.before_agent(unusual, None)
     repository.cues.update("cue/c", lambda _: Cue(id="c", phrase="wide of the mark", status="active", updated=ago(0)))
     with monkeypatch.context() as patch:
         patch.setattr(DiskStore, "_patiently", lambda *_: pytest.fail("the store was used"))
-        _middleware.hear(guard, unusual)
+        middleware.before_agent(unusual, None)
     box.clock.advance(6)
-    _middleware.hear(guard, unusual)
+    middleware.before_agent(unusual, None)
     assert len(turns.stored(repository)) == 1
 
 
