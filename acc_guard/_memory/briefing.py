@@ -128,10 +128,7 @@ def _patterns(repository: Repository, ids: Iterator[str]) -> Iterator[Line]:
 
 
 def _correction(repository: Repository, pattern: Pattern) -> str | None:
-    """Describe a correction by the user's latest words, which say more than its name.
-
-    Return None for other patterns.
-    """
+    """Describe a correction by the user's latest words, which say more than its name, or return None."""
     latest = repository.episodes.get(pattern.episodes[-1]) if pattern.tool is None and pattern.episodes else None
     if latest is None or latest.kind != "correction":
         return None

@@ -179,10 +179,7 @@ def _hardened(episode: Episode) -> str | None:
 
 
 class _Verified:
-    """Credits each verified rule to one agent: the last to meet the failure, or else the one that hardened it.
-
-    Each agent can tell that from its own episodes.
-    """
+    """Credits each verified rule to one agent: the last to meet the failure, or else the one that hardened it."""
 
     def __init__(self, repository: Repository) -> None:
         self._by_episode: dict[str, list[Credit]] = {}

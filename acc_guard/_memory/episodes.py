@@ -41,10 +41,7 @@ class Retention:
         self._until_sweep = _SWEEP_EVERY
 
     def count(self, added: int) -> None:
-        """Count new episodes, and now and then prune one in 256 of the scopes.
-
-        A server may never run its upkeep, but a call is waiting, so each pruning is small.
-        """
+        """Now and then, prune one in 256 of the scopes. A server may never run its upkeep, but a call is waiting."""
         self._until_sweep -= added
         if self._until_sweep <= 0:
             self._until_sweep = _SWEEP_EVERY

@@ -10,19 +10,8 @@ from typing import NamedTuple
 from acc_guard import _clock
 from acc_guard._config.settings import Caps, Weights
 from acc_guard._failures import escape
-from acc_guard._memory.earning import (
-    ACTIVITIES,
-    DIMENSIONS,
-    IMPORTED,
-    MULTIPLIERS,
-    count,
-    day_of,
-    of_everyone,
-    preview,
-    settle,
-    split_label,
-    today,
-)
+from acc_guard._memory import earning
+from acc_guard._memory.earning import ACTIVITIES, DIMENSIONS, IMPORTED, MULTIPLIERS
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.errors import ConfigError
@@ -183,7 +172,7 @@ def _counts(growth: Growth, seen: set[tuple[str, str]]) -> dict[str, float]:
     """Count a day's activities, without receipts already ``seen``: two zones or merged stores may repeat one."""
     counts = {label: times for label, times in growth.activity.items() if is_amount(times)}
     for label, receipts in receipts_in(growth):
-        activity, before = split_label(label)[0], len(seen)
+        activity, before = earning.split_label(label)[0], len(seen)
         seen.update((activity, receipt) for receipt in receipts)
         counts[label] = counts.get(label, 0) + len(seen) - before
     return counts
@@ -193,7 +182,7 @@ def _day(growth: Growth, counts: dict[str, float], caps: Caps) -> Day:
     done = defaultdict[str, float](float)
     points, exp = dict.fromkeys(DIMENSIONS, 0.0), dict.fromkeys(DIMENSIONS, 0.0)
     for label, stated in counts.items():
-        name, grade = split_label(label)
+        name, grade = earning.split_label(label)
         if activity := ACTIVITIES.get(name):  # A newer release may know more.
             times = min(stated, 1) if activity.once_a_day else stated
             points[activity.dimension] += activity.points * times
@@ -217,18 +206,15 @@ _MAX_DAYS = 36_500
 
 
 def _team_members(repository: Repository) -> dict[str, list[Day]]:
-    """Return the days of the agents that were active lately, all under the reader's settings.
-
-    This is the only place where growth reads other agents' records.
-    """
+    """Return the days of the agents that were active lately. Nothing else here reads other agents' records."""
     settings = repository.settings
     if not settings.team_mode:
         raise ConfigError(
             "ranking reads other agents' records, and team_mode is off; "
             "set team_mode = true in acc-guard.toml, or ACC_GUARD_TEAM_MODE=true"
         )
-    since = day_of(_clock.current.now() - timedelta(days=min(settings.growth.active_days, _MAX_DAYS)), settings)
-    everyone = {agent: days_of(records, settings.caps) for agent, records in of_everyone(repository).items()}
+    since = earning.day_of(_clock.current.now() - timedelta(days=min(settings.growth.active_days, _MAX_DAYS)), settings)
+    everyone = {agent: days_of(each, settings.caps) for agent, each in earning.of_everyone(repository).items()}
     return {agent: days for agent, days in everyone.items() if any(day.is_active and day.id >= since for day in days)}
 
 
@@ -237,8 +223,10 @@ def _team_members(repository: Repository) -> dict[str, list[Day]]:
 
 def profile(repository: Repository, agent: str, *, writes: bool = True) -> Json:
     """Return an agent's profile. With ``writes``, looking at it is counted as an activity once a day."""
-    settings, day = repository.settings, today(repository.settings)
-    days = days_of(_count_profile_view(repository, agent, day) if writes else preview(repository, agent), settings.caps)
+    settings, day = repository.settings, earning.today(repository.settings)
+    days = days_of(
+        _count_profile_view(repository, agent, day) if writes else earning.preview(repository, agent), settings.caps
+    )
     raw, now = raw_points(days), _on(day, days)
     others = _team_members(repository) if settings.team_mode else {}
     everyone = [raw, *(raw_points(theirs) for name, theirs in others.items() if name != agent)]
@@ -265,8 +253,8 @@ def profile(repository: Repository, agent: str, *, writes: bool = True) -> Json:
 
 
 def quests_today(repository: Repository, agent: str) -> Json:
-    day = today(repository.settings)
-    now = _on(day, days_of(settle(repository, agent), repository.settings.caps))
+    day = earning.today(repository.settings)
+    now = _on(day, days_of(earning.settle(repository, agent), repository.settings.caps))
     done = now.done if now else {}
     completed = _quests_completed(agent, day, done)
     return {
@@ -289,11 +277,11 @@ def quests_today(repository: Repository, agent: str) -> Json:
 
 
 def _count_profile_view(repository: Repository, agent: str, day: str) -> list[Growth]:
-    records = {growth.id: growth for growth in settle(repository, agent)}
+    records = {growth.id: growth for growth in earning.settle(repository, agent)}
     current = records.get(day) or Growth(id=day, agent=agent)
     # Looking at nothing creates neither a store nor an agent.
     if records and not current.activity.get("profile_view"):
-        count(repository, agent, "profile_view")
+        earning.count(repository, agent, "profile_view")
         records[day] = replace(current, activity={**current.activity, "profile_view": 1})
     return list(records.values())
 
@@ -319,7 +307,7 @@ def rankings(repository: Repository) -> Json:
         **{name: {agent: scored[agent][name] for agent in members} for name in DIMENSIONS},
     }
     return {
-        "day": today(repository.settings),
+        "day": earning.today(repository.settings),
         "team_size": len(members),
         "scoring": _scoring_method(len(members)),
         "rankings": {name: _top(values, exp) for name, values in boards.items()},

@@ -23,10 +23,7 @@ MAX_TEXT = 1000
 
 @dataclass(frozen=True)
 class BuiltInRule:
-    """A built-in rule, for a failure that raises no error.
-
-    It belongs to the finding by which a check stops that failure, so that the check verifies or flags the rule.
-    """
+    """A rule for a failure that raises no error. It belongs to a check's finding, so the check verifies or flags it."""
 
     name: str
     check: str
@@ -124,10 +121,7 @@ def close(
 
 
 def hardened(pattern: Pattern, repository: Repository, text: str | None, condition: Condition | None) -> Rule:
-    """Return the pattern's rule, which is not stored yet. Raise InputError if there is no wording for it.
-
-    The owner's own mitigation or hint may become the wording, since the operator approves it by hardening it.
-    """
+    """Return the pattern's rule, not yet stored. Hardening approves the owner's own mitigation or hint as wording."""
     owners = repository.operator.pattern(pattern.id) or pattern
     wording = (
         text if text is not None else repository.written_lesson(owners) or owners.mitigation or _from_evidence(owners)

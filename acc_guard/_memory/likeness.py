@@ -102,7 +102,8 @@ _OPPOSITE = """
     allow permit 允许 / forbid forbidden deny prohibit ban disallow block 拒绝; include 包含 包括 / exclude omit 排除
     increase raise 增加 提高 / decrease reduce lower 减少 降低; true yes / false
     required mandatory 必填 / optional 可选; public 公开 / private 私有; safe 安全 / unsafe dangerous 危险
-    accept approve / reject refuse; up 上 / down 下; succeed pass success work 成功 / fail broken 失败; open / close
+    accept approve / reject refuse; up 上 / down 下; open / close
+    succeed succeeded pass success work 成功 / fail broken 失败
     more higher above 高 多 / less fewer below 低 少; first / last; fast quick 快 / slow 慢
     maximum max 最大 最多 / minimum 最小 最少; good / bad; early earlier / late later
     sync synchronous 同步 / async asynchronous 异步; ascending 升序 / descending 降序; love / hate dislike 讨厌

@@ -33,10 +33,7 @@ def _clear_in_child(places: Places, settings: Settings, keys: set[str]) -> None:
 def open_for_tools(
     places: Places, settings: Settings, *, follows: bool = True, clear_files: ClearFiles = _clear_in_child
 ) -> Repository:
-    """Return a repository that never raises StoreError, but warns once and carries on in memory.
-
-    With ``follows``, it keeps in step with a shared store by itself.
-    """
+    """Return a repository that never raises StoreError, but warns once and carries on in memory."""
     warned: set[type] = set()
 
     def warn_once(error: StoreError) -> None:
@@ -75,10 +72,7 @@ def open_for_intake(places: Places, settings: Settings, on_damage: OnDamage) -> 
 
 
 def replica_at(places: Places, settings: Settings, clear_files: ClearFiles = _clear_in_child) -> "Replica | None":
-    """Return this machine's copy of the shared store, if there is one. All guards of a process get the same.
-
-    The first caller's ``clear_files`` removes from the workspace what other machines have forgotten.
-    """
+    """Return the process's one copy of the shared store, if any. The first caller's ``clear_files`` is used."""
     if places.server is None:
         return None
     from acc_guard._memory.tombstones import after_forgetting

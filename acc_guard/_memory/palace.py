@@ -16,7 +16,6 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from acc_guard._config.settings import Settings
 from acc_guard._memory.agent_records import AgentRecords, Item
 from acc_guard._records.episode import Trace, is_archived
 from acc_guard._records.errors import RecordError
@@ -146,10 +145,6 @@ class Place(NamedTuple):
     room: str
     location: str
     filed_by: str
-
-
-def room_of(text: str, settings: Settings) -> str:
-    return Rooms(settings.rooms).match(text)[0]
 
 
 def floor_of(item: Item) -> str:

@@ -202,10 +202,7 @@ _Row = list[Any]
 
 
 class Shortlist:
-    """Lists the patterns that are worth a line in a briefing, so that a briefing need not read them all.
-
-    It is only a view: a reader checks each pattern itself, and :meth:`rebuild` makes the list anew.
-    """
+    """Lists the patterns that are worth a line, so that a briefing need not read them all. It can be rebuilt."""
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store

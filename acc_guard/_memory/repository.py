@@ -139,10 +139,7 @@ class Repository:
     def _scoped_table(
         self, kind: type[R], store: Store, is_shared: Callable[[R], bool] | None = None
     ) -> ScopedTable[R]:
-        """Return this view's table of a kind.
-
-        ``is_shared`` picks the owner's records that an unscoped conversation finds.
-        """
+        """Return this view's table. ``is_shared`` picks the owner's records that an unscoped conversation finds."""
         is_unscoped = self.scope is not None and is_of_conversation(self.scope)
         return ScopedTable(RecordTable(kind, store, self._on_damage), self.scope, is_shared if is_unscoped else None)
 
@@ -410,10 +407,7 @@ class Batches(Generic[T, R]):
         self._is_busy = False
 
     def submit(self, item: T, write: Callable[[Sequence[T]], Sequence[R]]) -> R:
-        """Write an item and return its result.
-
-        ``write`` gives one result for each item, and is equal for all callers.
-        """
+        """Write an item and return its result. All callers pass the same ``write``, which answers each item."""
         answer: list[R | Exception] = []
         # A handler may have come in the middle of a write, and would wait for itself. Signals go to the main thread.
         if (me := threading.get_ident()) in (self._writer, threading.main_thread().ident):

@@ -170,10 +170,7 @@ def _hits_from(memory: AgentRecords, ranked: list[Ranked], limit: int) -> list[H
 def _weigh_fact(
     memory: AgentRecords, fact: Fact, items: dict[str, Item], scores: dict[str, float], possible: dict[str, float]
 ) -> set[str]:
-    """Adjust the scores for a fact, and return the ids that are superseded, whose scores sink.
-
-    An episode takes the place of a fact that only copies it, since the episode has the source.
-    """
+    """Give a fact's score to an episode that it only copies, lower superseded scores, and return those ids."""
     cited = (items.get(id_) or memory.readable(id_) for id_ in fact.sources if id_ in possible and fact.level == "fact")
     said = _plain(fact.text)
     copied = [item for item in cited if item and not isinstance(item.record, Fact) and said in _plain(item.text)]
@@ -350,10 +347,7 @@ def rebuild(memory: AgentRecords) -> None:
 
 
 def staleness(memory: AgentRecords, *, pending: bool = True) -> int:
-    """Return how many items are missing from the index, out of date in it, or left over. It changes nothing.
-
-    With ``pending`` false, count only those that catching up would not put right.
-    """
+    """Return how many items the index has wrong. Without ``pending``, leave out those that catching up would mend."""
     try:
         return search_index.count_stale(memory, _collection(memory), pending=pending)
     except Outdated:

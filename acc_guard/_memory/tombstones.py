@@ -223,10 +223,7 @@ def follow_in_store(store: Path, records: Store, history: Store, changed: Set[st
 
 
 def follow_in_files(store: Path, changed: Set[str], clear_files: Callable[[set[str]], None]) -> None:
-    """Note what another machine has forgotten, and have ``clear_files`` remove it from the workspace and hook tasks.
-
-    The notes stay until that has worked.
-    """
+    """Note what another machine has forgotten, and keep the note until ``clear_files`` has removed it here."""
     from acc_guard._store.shared.outbox import FILE_TOMBSTONES
     from acc_guard._store.shared.replica import RETRY_SECONDS
 

@@ -49,27 +49,11 @@ _SCOPED = ("pattern", "fix", "episode", "turn", "fact", "trace")
 _SHORT = 500
 _ID = re.compile(r"[0-9A-Za-z-]{1,64}")
 # Keys and look-ups are made of these, so a change would turn the record into another.
-_NAMES = frozenset(
-    {
-        "id",
-        "scope",
-        "tool",
-        "signature",
-        "agent",
-        "task",
-        "episodes",
-        "parameters",
-        "pattern",
-        "counted",
-        "drawn_from",
-        "confirmed_by",
-        "sources",
-        "conflicts",
-        "superseded_by",
-        "links",
-        "merged",
-    }
-)
+_IDENTIFYING = """
+    id scope tool signature agent task episodes parameters pattern
+    counted drawn_from confirmed_by sources conflicts superseded_by links merged
+"""
+_NAMES = frozenset(_IDENTIFYING.split())
 
 
 def exported(repository: Repository, on_damage: Callable[[StoreError], None]) -> Iterator[tuple[str, str]]:

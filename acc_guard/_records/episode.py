@@ -14,10 +14,7 @@ from acc_guard._records.fix import Fix
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Trace:
-    """Records where an episode or a fact is filed, and how it has been used.
-
-    It is stored apart from its item, so that a search hit rewrites no text and disturbs no index.
-    """
+    """Records where an item is filed and how it was used. It lies apart, so that a search hit rewrites no text."""
 
     id: str
     """The id of its episode or fact."""

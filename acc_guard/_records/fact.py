@@ -15,8 +15,7 @@ class Hit:
     id: str
     """Pass this id to ``forget`` to remove the item."""
     kind: str
-    """This is ``note``, ``healing``, ``correction``, ``request``, ``fact``, ``draft_rule``, ``theme`` or ``ontology``.
-    """
+    """An episode's kind, such as ``note``, or a fact's level: ``fact``, ``draft_rule``, ``theme`` or ``ontology``."""
     text: str
     source: str
     """The source that ``add`` was given, or the file that it was imported from, or else its kind and id."""
@@ -41,10 +40,7 @@ class Growth:
     activity: Mapping[str, float] = field(default_factory=dict)
     """How often the agent did each activity that leaves no record of its own."""
     counted: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """For each other activity, one digest, called a receipt, for each record that was counted.
-
-    It outlives the record.
-    """
+    """For each other activity, a receipt for each record that was counted. It is a digest, and outlives the record."""
     carried: Mapping[str, float] = field(default_factory=dict)
     """Imported EXP by dimension, which no cap lowers."""
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)

@@ -179,10 +179,7 @@ class Pattern:
 
     @property
     def lesson(self) -> str | None:
-        """Its rule, else its mitigation, else the best fix that the guard applies.
-
-        Hints are too often wrong to count.
-        """
+        """Its rule, else its mitigation, else the best fix that the guard applies. A hint is too often wrong."""
         fixes = (str(fix) for fix in self.fixes if fix.wins and fix.status == "applied")
         return self.rules[0].text if self.rules else vouched_mitigation(self) or next(fixes, None)
 

@@ -8,10 +8,7 @@ _OF_A_CONVERSATION = "~"
 ANONYMOUS = _OF_A_CONVERSATION
 """This stands for each conversation's own scope, when a ``scope=`` function names nobody and no default may apply."""
 UNATTRIBUTED = _OF_A_CONVERSATION + "?"
-"""This scope holds the words of threads that may work for any user.
-
-Only the operator reads it, and it is erased whenever any scope is.
-"""
+"""This holds the words of threads that may work for anyone. Only the operator reads it, and it goes with any scope."""
 
 
 def of_conversation(name: str) -> str:

@@ -44,7 +44,7 @@ def with_model(records, *replies) -> AgentRecords:
     ],
 )
 def test_most_whole_keywords_win_and_a_tie_goes_to_the_earlier_room(text, room):
-    assert palace.room_of(text, Settings()) == room
+    assert palace.Rooms(Settings().rooms).match(text)[0] == room
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_most_whole_keywords_win_and_a_tie_goes_to_the_earlier_room(text, room):
 )
 def test_rooms_are_added_replaced_and_removed(text, room):
     rooms = {"money": ("invoices", "purchase order"), "technical": ("C++", " "), "people": ()}
-    assert palace.room_of(text, Settings(rooms=rooms)) == room
+    assert palace.Rooms(Settings(rooms=rooms).rooms).match(text)[0] == room
 
 
 def test_a_location_is_the_tool_else_a_tag_else_the_keyword(records):
