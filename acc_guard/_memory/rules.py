@@ -57,8 +57,9 @@ class RuleCache:
 
     def refresh(self) -> None:
         repository, started = self._repository, _clock.current.monotonic()
-        found = repository.rulebook.in_force()
-        rules, down = repository.rulebook.stored(), repository.outages.tools()
+        # The store is read first, since that makes a new machine fetch the rules of a shared store.
+        down = repository.outages.tools()
+        found, rules = repository.rulebook.in_force(), repository.rulebook.stored()
         # A store that cannot be read seems empty, and that must lift no block.
         if not repository.records.unreadable:
             self._unproven, self._down = _by_tool(rules, verifying_tools), down
