@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from acc_guard._cli.audit import Audit
-from acc_guard._cli.audit.replay import Played
+from acc_guard._cli.audit.replay import PlayedCall
 from acc_guard._config.settings import Settings
 from acc_guard._transcripts import entries, reading
 from benchmarks.command import run_command
@@ -49,7 +49,7 @@ def _found(path: Path, *, with_signs: bool) -> Iterator[bool]:
     audit = Audit(Settings())
     for entry in reading.entries(path, entries.Listener()):
         played = audit.take(entry if with_signs else replace(entry, signs={})) if entry.kind != "assistant" else None
-        if isinstance(played, Played):
+        if isinstance(played, PlayedCall):
             yield played.failure is not None
 
 

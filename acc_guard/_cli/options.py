@@ -1,7 +1,17 @@
-"""Options that several commands take."""
+"""The options that several commands share, and the files and streams that their arguments name."""
 
 import os
+import sys
 from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, BinaryIO
+
+from acc_guard._records.errors import InputError
+
+STANDARD_STREAM = ("-", "/dev/stdout")
+_DOCTYPE = b"<!doctype html"
 
 
 def add_scope(parser: ArgumentParser, what: str = "only what this scope may read; default: all scopes") -> None:
@@ -9,7 +19,7 @@ def add_scope(parser: ArgumentParser, what: str = "only what this scope may read
     parser.add_argument("--scope", metavar="SCOPE", type=_scope, help=what)
 
 
-def add_agents_scope(parser: ArgumentParser, what: str) -> None:
+def add_run_scope(parser: ArgumentParser, what: str) -> None:
     """Add ``--scope`` to a command that agents run. A host names the scope of the run in the environment."""
     add_scope(parser, what)
     parser.set_defaults(scope=os.environ.get("ACC_RUN_SCOPE") or None)
@@ -22,8 +32,69 @@ def _scope(text: str) -> str:
     return text
 
 
-def whole(text: str) -> int:
-    """1 or more."""
+def positive_int(text: str) -> int:
+    """Parse a whole number that is 1 or more."""
     if not text.isdecimal() or not int(text):
         raise ArgumentTypeError("must be a whole number, 1 or more")
     return int(text)
+
+
+def standard_input() -> IO[bytes]:
+    if sys.stdin is None:
+        raise InputError("standard input: it is closed")
+    return sys.stdin.buffer
+
+
+def expanded(name: str) -> str:
+    """Return a file's name with its ``~`` expanded, which a shell omits in some places, and cmd everywhere."""
+    return os.path.expanduser(name)  # noqa: PTH111  # Path.expanduser raises for an unknown user.
+
+
+def path_of(name: str) -> Path:
+    return Path(expanded(name)).absolute()
+
+
+def is_stores_own(path: Path, store: Path) -> bool:
+    """Return whether the path is one of the store's database files, which no output may replace."""
+    target = Path(os.path.realpath(path))
+    return target.parent.parent == store.resolve() and target.name.startswith("cache.db")
+
+
+@contextmanager
+def private_file(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that only its owner can read, and that replaces the path once it is written in full."""
+    from acc_guard._workspace.writing import replacing
+
+    try:
+        # A device or a pipe is written to, never replaced.
+        with path.open("wb") if path.exists() and not path.is_file() else replacing(path, mode=0o600) as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def page_path(name: str, *, with_json: bool) -> Path | None:
+    """Return where an HTML page may be written, or None for standard output."""
+    if name in STANDARD_STREAM:
+        if with_json:
+            raise InputError("the page and --json cannot share standard output; name a file")
+        return None
+    path = path_of(name)
+    if path.is_dir() or name.endswith(("/", os.sep)):
+        raise InputError(f"{path}: a folder, not a file")
+    if not path.parent.is_dir():
+        raise InputError(f"{path.parent}: no such folder")
+    # `audit --html logs/*` names a transcript here.
+    if path.is_file() and path.resolve().suffix.lower() not in (".html", ".htm"):
+        with path.open("rb") as file:
+            if file.read(len(_DOCTYPE)).lower() not in (b"", _DOCTYPE):
+                raise InputError(f"{path}: this file is no HTML page, so it is not replaced; name another")
+    return path
+
+
+def write_page(path: Path | None, page: str) -> None:
+    if path is None:
+        sys.stdout.write(page)
+        return
+    with private_file(path) as file:
+        file.write(page.encode("ascii"))

@@ -1,4 +1,4 @@
-"""The bar that shows transcripts being read, and the list of what was passed over."""
+"""The bar that shows transcripts being read, and the list of what the reader passed over."""
 
 import sys
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from acc_guard._cli.wording import skip_line
 from acc_guard._failures.redact import printable, redact
 from acc_guard._records.codec import Json
 from acc_guard._transcripts.entries import Listener
@@ -22,7 +23,7 @@ _SKIPS_SHOWN = 10
 
 
 class Progress(Listener):
-    """Use it in ``with``.
+    """A listener that draws the bar while its ``with`` block lasts.
 
     ``listed`` holds the first things that were passed over, and ``total`` counts them all.
     """
@@ -54,7 +55,7 @@ class Progress(Listener):
             self._bar = None
 
     def expect(self, paths: Iterable[Path]) -> None:
-        """Gives the bar its length."""
+        """Set the bar's length to the size of these files."""
         if self._bar:
             size = 0
             for path in paths:
@@ -76,6 +77,6 @@ class Progress(Listener):
 
 def show_passed_over(screen: "Screen", result: Json) -> None:
     for skip in result["passed_over"][:_SKIPS_SHOWN]:
-        screen.field("Passed over", ": ".join(filter(None, (skip["path"], skip["place"], skip["reason"]))), whole=True)
+        screen.field("Passed over", skip_line(skip), whole=True)
     if (more := result["passed_over_total"] - _SKIPS_SHOWN) > 0:
         screen.field("Passed over", f"{more:,} more")

@@ -1,4 +1,7 @@
-"""Output for people. Every text passes through ``printable`` into a ``Text``, so none is read as markup or escapes."""
+"""Output for people at a terminal.
+
+Every text passes through ``printable`` into a ``Text``, so none is read as markup or as an escape sequence.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -22,7 +25,7 @@ _MIN_WIDTH = 20
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """rich would exit with 1, which here means that a check failed."""
+        """Raise the error, since rich would exit with 1, which here means that a check failed."""
         raise BrokenPipeError
 
 
@@ -39,24 +42,24 @@ class Screen:
         self._console.line()
 
     def say(self, text: str, *, indent: int = 0) -> None:
-        self._hang(" " * indent, self._wrapped(text, indent))
+        self._print_lines(" " * indent, self._wrapped(text, indent))
 
     def field(self, label: str, value: object, *, indent: int = 0, whole: bool = False) -> None:
-        """A labelled value, left out when it is empty. A ``whole`` one, such as a path, stays on one line."""
+        """Print a value with its label, unless it is empty. A ``whole`` one, such as a path, stays on one line."""
         if value is None or value == "":
             return
         lead = " " * indent + label.ljust(_LABEL_WIDTH)
-        self._hang(lead, [_cell(value)] if whole else self._wrapped(str(value), len(lead)))
+        self._print_lines(lead, [_cell(value)] if whole else self._wrapped(str(value), len(lead)))
 
     def patterns(self, patterns: Sequence[Json]) -> None:
-        rows = [(p["id"], _standing(p), p["count"], p["category"], p["tool"] or "-") for p in patterns]
+        rows = [(p["id"], _status_word(p), p["count"], p["category"], p["tool"] or "-") for p in patterns]
         for pattern, row in zip(patterns, self._table(("ID", "SEVERITY", "COUNT", "CLASS", "TOOL"), rows), strict=True):
             self._console.print(row)
-            example, room = Text(printable(pattern["example"])), self._room(_UNDER_ID)
-            if example.cell_len > room:
-                example.truncate(room - 3, overflow="crop")
+            example, width = Text(printable(pattern["example"])), self._width_after(_UNDER_ID)
+            if example.cell_len > width:
+                example.truncate(width - 3, overflow="crop")
                 example.append("...")
-            self._hang(" " * _UNDER_ID, [example])
+            self._print_lines(" " * _UNDER_ID, [example])
             if pattern["resolved_at"] and pattern["lesson"]:
                 self.say(f"Lesson: {pattern['lesson']}", indent=_UNDER_ID)
 
@@ -64,7 +67,7 @@ class Screen:
         rows = [(fix["id"], fix["status"], fix["wins"], fix["losses"], fix["tool"]) for fix in fixes]
         for fix, row in zip(fixes, self._table(("ID", "STATUS", "WINS", "LOSSES", "TOOL"), rows), strict=True):
             self._console.print(row)
-            # Never shortened: a person approves a fix on the strength of this text.
+            # This text is never shortened, since a person approves a fix on the strength of it.
             marks = "".join(f" ({mark})" for mark in ("declared", "approved") if fix[mark])
             self.say(fix["description"] + marks, indent=_UNDER_ID)
 
@@ -80,12 +83,17 @@ class Screen:
         rows = [(write["id"], write["state"], moment(write["at"]), write["conversation"] or "-") for write in writes]
         for write, row in zip(writes, self._table(("ID", "STATE", "SENT", "CONVERSATION"), rows), strict=True):
             self._console.print(row)
-            # Never shortened: a person looks the write up by this text.
+            # This text is never shortened, since a person looks the write up by it.
             self.say(write["summary"], indent=len(write["id"]) + 2)
 
+    def findings(self, findings: Sequence[Json]) -> None:
+        for finding in findings:
+            self.field(finding["level"], f"{finding['code']}: {finding['message']}", indent=2)
+            self.field("", finding["remedy"], indent=2)
+
     def command(self, line: str) -> None:
-        """On one line, so that it can be copied."""
-        self._hang("  ", [_cell(line)])
+        """Print a command on one line, so that it can be copied."""
+        self._print_lines("  ", [_cell(line)])
 
     def rule(self, rule: Json) -> None:
         self.field("Rule", rule["id"])
@@ -104,27 +112,28 @@ class Screen:
         self._console.print(first, style="dim")
         return rest
 
-    def _room(self, indent: int) -> int:
+    def _width_after(self, indent: int) -> int:
         return max(self._console.width - indent, _MIN_WIDTH)
 
     def _wrapped(self, text: str, indent: int) -> Iterable[Text]:
-        """Only between words, so that a long id, path or URL can still be copied."""
+        """Break a text only between words, so that a long id, path or URL can still be copied."""
         lines: list[str] = []
-        room = self._room(indent)
+        width = self._width_after(indent)
         for word in printable(text).split():
-            if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= room:
+            if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= width:
                 lines[-1] += f" {word}"
             else:
                 lines.append(word)
         return map(Text, lines)
 
-    def _hang(self, lead: str, lines: Iterable[Text]) -> None:
+    def _print_lines(self, lead: str, lines: Iterable[Text]) -> None:
+        """Print the lead before the first line, and indent the other lines to match."""
         for line in lines:
             self._console.print(Text.assemble((lead, "dim" if lead.strip() else ""), line))
             lead = " " * len(lead)
 
 
-def _standing(pattern: Json) -> object:
+def _status_word(pattern: Json) -> object:
     return "resolved" if pattern["resolved_at"] else "regression" if pattern["regressions"] else pattern["severity"]
 
 

@@ -1,4 +1,4 @@
-"""Standard streams that may be closed, full or unable to spell what we print."""
+"""The standard streams, which may be closed, full or unable to encode what is printed."""
 
 import io
 import os
@@ -7,27 +7,27 @@ from contextlib import suppress
 from typing import TextIO
 
 
-def prepare() -> None:
+def prepare_streams() -> None:
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
         if stream is None:
             setattr(sys, name, io.StringIO())
         elif isinstance(stream, io.TextIOWrapper):
-            # Plain line ends, so that an export has the same bytes on every system.
+            # With plain line ends an export has the same bytes on every system.
             stream.reconfigure(errors="backslashreplace", newline="\n")
 
 
 def tell(message: str) -> None:
-    """One line on standard error."""
+    """Print one line on standard error."""
     from acc_guard._failures.redact import printable
 
     with suppress(OSError):
         print(f"acc-guard: {printable(message)}", file=sys.stderr)
-    settle(sys.stderr)
+    flush(sys.stderr)
 
 
-def settle(stream: TextIO) -> None:
-    """Drop what cannot be written, or Python would try again at exit and print a traceback."""
+def flush(stream: TextIO) -> None:
+    """Flush a stream and drop what cannot be written, or Python would try again at exit and print a traceback."""
     try:
         stream.flush()
     except OSError:

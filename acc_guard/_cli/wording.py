@@ -1,9 +1,15 @@
-"""Phrases that several commands share."""
+"""How results are put into words: the phrases that several commands share, and the choice of JSON or plain text."""
 
+import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
+from acc_guard._records.codec import Json
 from acc_guard._text import number
+
+if TYPE_CHECKING:
+    from acc_guard._cli.commands import Command
 
 PLURALS = {
     "pattern": "patterns",
@@ -28,20 +34,36 @@ _ALWAYS_SHOWN = ("pattern", "fix", "episode")
 FIRST_FAILURE = "the first failure of a guarded tool creates it"
 
 
-def records(counts: Mapping[str, int]) -> str:
-    """Such as "2 patterns, 1 fix and 0 episodes", from counts under the plural names."""
+def print_result(command: "Command", result: Json, *, as_json: bool) -> None:
+    # A closed pipe must not turn a failed check into a pass.
+    with suppress(BrokenPipeError):
+        if as_json:
+            print(json.dumps(result, indent=2))
+        else:
+            from acc_guard._cli.screen import Screen  # JSON needs no rich.
+
+            command.show(Screen(), result)
+
+
+def skip_line(skip: Mapping[str, Any]) -> str:
+    """Return one line that says where something was passed over, and why."""
+    return ": ".join(filter(None, (skip["path"], skip["place"], skip["reason"])))
+
+
+def record_counts(counts: Mapping[str, int]) -> str:
+    """Return a phrase such as "2 patterns, 1 fix and 0 episodes", from counts under the plural names."""
     shown = [many for one, many in PLURALS.items() if one in _ALWAYS_SHOWN or counts.get(many)]
     *first, last = (number(counts[name], *NOUNS[name]) for name in shown)
     return f"{', '.join(first)} and {last}"
 
 
 def breakdown(counts: Mapping[str, int]) -> str:
-    """Such as "2 critical, 1 normal", without the zeros."""
+    """Return a phrase such as "2 critical, 1 normal", which leaves out the zeros."""
     return ", ".join(f"{count} {name}" for name, count in counts.items() if count)
 
 
 def calls(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{counts[ending]} {ending}" for ending in ("healed", "escalated", "refused"))
+    return ", ".join(f"{counts[outcome]} {outcome}" for outcome in ("healed", "escalated", "refused"))
 
 
 def moment(stamp: str) -> str:
@@ -62,6 +84,7 @@ def awaiting_review(count: int) -> str:
 
 
 def in_force(rules: Sequence[Mapping[str, Any]]) -> str:
+    """Return the sentences that tell where new rules take effect."""
     it = "it" if len(rules) == 1 else "them"
     enforced = f", and running agents are held to {it} within seconds" * any(rule["condition"] for rule in rules)
     return f"Briefings include {it}{enforced}. `acc-guard sync` writes {it} to AGENTS.md and MEMORY.md."

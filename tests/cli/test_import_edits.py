@@ -21,7 +21,7 @@ def change(old, new):
 @pytest.fixture(params=["ours", "theirs"])
 def book(cli, request):
     if request.param == "ours":
-        notebook(cli, "add", "First", "--symptom", "s-1", "--fix", "f-1")
+        notebook(cli, "add", "First", "--symptom", "s-1", "--fixed-by", "f-1")
         cli.json("sync")
     else:
         write(BOOK, "# Error notebook\n\n### Problem 1: First\n**Symptoms**:\n- s-1\n\n**Fix**:\n- f-1\n")
@@ -29,7 +29,7 @@ def book(cli, request):
 
 
 def test_edits_of_different_fields_are_both_kept(cli, book):
-    notebook(cli, "edit", "1", "--fix", "CLI fix")
+    notebook(cli, "edit", "1", "--fixed-by", "CLI fix")
     change("s-1", "s-2")
     assert fates(cli.json("import", ".", "--dry-run"))["merged problems"] == 1
     assert notebook(cli, "show", "1")["symptoms"] == ["s-1"]
@@ -40,7 +40,7 @@ def test_edits_of_different_fields_are_both_kept(cli, book):
 
 
 def test_edits_of_one_field_are_both_kept_and_reported(cli, book):
-    notebook(cli, "edit", "1", "--fix", "CLI fix")
+    notebook(cli, "edit", "1", "--fixed-by", "CLI fix")
     change("f-1", "f-2")
     assert "edited in the store too (fix)" in cli.json("import", ".")["passed_over"][0]["reason"]
     problem = notebook(cli, "show", "1")
@@ -57,11 +57,11 @@ def test_a_notebook_can_edit_again_and_take_an_edit_back(cli, book):
 
 @pytest.mark.parametrize("command", [("sync",), ("import", str(BOOK))])
 def test_a_later_edit_by_another_store_is_taken(cli, box, command):
-    notebook(cli, "add", "First", "--fix", "f-1")
+    notebook(cli, "add", "First", "--fixed-by", "f-1")
     cli.json("sync")
     cli.json("import", str(BOOK), "--store", "other")
     box.clock.advance(60)
-    notebook(cli, "edit", "1", "--fix", "f-2")
+    notebook(cli, "edit", "1", "--fixed-by", "f-2")
     cli.json("sync")
     cli.json(*command, "--store", "other")
     assert notebook(cli, "show", "1", "--store", "other")["fix"] == "f-2"

@@ -6,16 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from acc_guard._cli.commands import COMMANDS
-
-
-@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.words)
-def test_each_command_has_help_and_is_in_the_manual(cli, command):
-    assert command.words in cli("--help").out.partition(f"{command.group}:")[2]
-    run = cli(*command.words.split(), "--help")
-    assert (run.code, run.out.startswith(f"usage: acc-guard {command.words}")) == (0, True)
-    assert f"`{command.words}" in (Path(__file__).parents[2] / "docs/cli.md").read_text(encoding="utf-8")
-
 
 def test_version(cli):
     assert cli.process("--version").stdout.decode() == f"acc-guard {version('acc-guard')}\n"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from acc_guard import Fix, Guard, self_heal
-from acc_guard._cli.jsonlines import MAX_DEPTH, MAX_LINE
+from acc_guard._cli.commands.transfer import MAX_DEPTH, MAX_LINE
 from tests.cli.tamper import overwrite
 from tests.cli.tools import Tools
 

@@ -1,4 +1,8 @@
-"""What the guard would have found in runs that were made without it."""
+"""The audit, which finds what the guard would have found in runs that were made without it.
+
+:class:`Audit` reads each transcript once, and gives every step to the replay, the detector of corrections and the
+counts. :class:`Learner` stores what they find, for ``--learn``.
+"""
 
 import os
 from collections import Counter, OrderedDict
@@ -9,7 +13,7 @@ from pathlib import Path
 
 from acc_guard import _clock
 from acc_guard._cli.audit.findings import Findings, Place, Seen
-from acc_guard._cli.audit.replay import Answered, Memory, Played, Replay, back_at, core_for
+from acc_guard._cli.audit.replay import Answered, PlayedCall, Replay, ReplayMemory, clock_stopped_at, replay_core
 from acc_guard._config.settings import Settings
 from acc_guard._failures.redact import redact
 from acc_guard._memory import patterns, tables
@@ -26,12 +30,12 @@ from acc_guard._transcripts.entries import Entry, Exchange
 from acc_guard._transcripts.pairing import UNSURE, Pairing
 from acc_guard._transcripts.reading import Unreadable
 
-# ``--learn``: keeping what a replay teaches, each event once however often it is read.
-
 _LEARNED = tables.LOCAL + "audited/"
 
 
 class Learner:
+    """Stores what a replay teaches. Each event counts once, however often its transcript is read."""
+
     def __init__(self, repository: Repository, agent: str) -> None:
         self._repository, self._agent = repository, agent
         self._imported_until = mining.since(repository.records)
@@ -46,20 +50,20 @@ class Learner:
         judged = {"corrections": self._counts[CORRECTION], "doubtful": self._counts[WAITING]}
         return {"patterns": len(self._patterns), "fixes": len(self._fixes), **judged}
 
-    def keep_call(self, played: Played, identity: str, path: str) -> None:
-        # As live, a failure counts once in a task. No guard was there, so no call was escalated.
+    def keep_call(self, call: PlayedCall, identity: str, path: str) -> None:
+        # As in a live run, a failure counts once in a task. No guard was there, so no call was escalated.
         sightings = [
             replace(sighting, ending=None)
-            for report in played.reports
+            for report in call.reports
             for sighting in report.sightings
-            if sighting.counts and not (played.result.guarded and self._has_counted(sighting))
+            if sighting.counts and not (call.result.guarded and self._has_counted(sighting))
         ]
         # A recording's tools may be older than today's, so it lapses no fix.
-        tallies = [tally for report in played.reports for tally in report.tallies if tally[1] != "lapse"]
-        events = _names(played, identity, path)
+        tallies = [tally for report in call.reports for tally in report.tallies if tally[1] != "lapse"]
+        events = _event_keys(call, identity, path)
         if not (sightings or tallies) or not self._claim(events):
             return
-        at = min(played.entry.at or self._started, self._started)
+        at = min(call.entry.at or self._started, self._started)
         try:
             for sighting in sightings:
                 self._count(sighting, at)
@@ -71,7 +75,7 @@ class Learner:
             self._tally(tally, at)
 
     def keep_correction(self, exchange: Exchange, judgement: Judgement) -> None:
-        """As `mine` keeps it. The system whose watermark was imported has counted those before that."""
+        """Store a correction as ``mine`` does, unless the system whose watermark was imported has counted it."""
         if self._imported_until and exchange.at and exchange.at <= self._imported_until:
             return
         is_new, status = turns.get(self._repository, exchange.id) is None, turns.STATUS_OF[judgement.verdict]
@@ -91,11 +95,11 @@ class Learner:
             self._repository.outages.note(pattern)
 
     def _has_counted(self, sighting: Sighting) -> bool:
-        """A guard saw this failure. If this store knows its pattern, that guard was presumably this store's."""
+        """Return whether this store knows the pattern of a failure that a guard saw, and so has counted it."""
         return pattern_id(sighting.failure.tool, sighting.failure.signature) in self._known
 
     def _claim(self, events: list[str]) -> bool:
-        """Whether it is new under each of its names. True for one caller only, also among processes."""
+        """Return whether an event is new under each of its keys. Only one caller is told so, also among processes."""
         is_ours = False
 
         def change(stored: Json | None) -> Json:
@@ -119,32 +123,33 @@ class Learner:
             if outcome != "win" or stored.status not in ("hint", "applied") or stored.straight_losses:
                 return
             fix, at = stored, stored.updated
-        with back_at(at):
+        with clock_stopped_at(at):
             self._repository.fixbook.tally((fix, outcome))
         if outcome == "win":
             self._fixes.add(fix.id)
 
 
-def _names(played: Played, identity: str, path: str) -> list[str]:
-    """A message with no id is known by its file's content in a copy, and by its place in a file that has grown."""
-    entry = played.entry
+def _event_keys(call: PlayedCall, identity: str, path: str) -> list[str]:
+    """Return the keys that mark a call as learned.
+
+    A message with no id is known by its file's content in a copy, and by its place in a file that has grown.
+    """
+    entry = call.entry
     names: list[tuple[object, ...]] = [(identity,)]
     if entry.id.startswith(UNSURE):
-        names.append((redact(path), entry.id, str(entry.at), played.tool, played.failure and played.failure.signature))
+        names.append((redact(path), entry.id, str(entry.at), call.tool, call.failure and call.failure.signature))
     return [_LEARNED + digest(*name, entry.call_id, length=24) for name in names]
 
 
-# Reading transcripts once, and giving each step to the replay, the detector and the counts.
-
 _MAX_OPEN = 32
 _MAX_WEIGHT = 12_000_000
-"""Characters of evidence, in all open conversations."""
+"""The most characters of evidence that all open conversations keep together."""
 
 
 class Audit:
     def __init__(self, settings: Settings, *, cues: Collection[str] = (), learner: Learner | None = None) -> None:
-        self._memory = Memory(settings)
-        self._core = core_for(settings, self._memory)
+        self._memory = ReplayMemory(settings)
+        self._core = replay_core(settings, self._memory)
         self._cues, self._learner = tuple(cues), learner
         self._started = _clock.current.now()
         self._seen = Seen()
@@ -176,8 +181,8 @@ class Audit:
                 self._close_oldest()
         self.findings.totals["files"] += 1
 
-    def take(self, entry: Entry) -> Played | Answered | None:
-        """A step that another file has shown is played again, for what follows it, but is not counted."""
+    def take(self, entry: Entry) -> PlayedCall | Answered | None:
+        """Play one step. One that another file has shown is played again, for what follows it, but is not counted."""
         happened = self._replay_of(entry.conversation).play(entry)
         is_new = entry.kind != "tools" and self._is_new(entry, entry.kind)
         if is_new:
@@ -213,16 +218,16 @@ class Audit:
         if self._is_new(answered.entry, "answer"):
             self.findings.note_answer(answered.verdict, self._place(answered.entry))
 
-    def _note_call(self, played: Played) -> None:
-        entry = played.entry
-        self.findings.note_call(played, entry.conversation, self._place(entry))
-        for fix, outcome in (tally for report in played.reports for tally in report.tallies):
-            with back_at(entry.at or self._started):
+    def _note_call(self, call: PlayedCall) -> None:
+        entry = call.entry
+        self.findings.note_call(call, entry.conversation, self._place(entry))
+        for fix, outcome in (tally for report in call.reports for tally in report.tallies):
+            with clock_stopped_at(entry.at or self._started):
                 self._memory.fixbook.tally((fix, outcome))
             if outcome == "win":
                 self.findings.note_fix(fix)
-        if self._learner and played.reports:
-            self._learner.keep_call(played, _identity(entry), self._real_path)
+        if self._learner and call.reports:
+            self._learner.keep_call(call, _identity(entry), self._real_path)
 
     def _judge(self, exchange: Exchange, entry: Entry) -> None:
         judgement = corrections.judge(exchange.assistant_text, exchange.user_text, self._cues)

@@ -1,4 +1,7 @@
-"""What an audit has found so far. Counts are exact, and examples are bounded."""
+"""What an audit has found, what is most worth fixing, and the JSON of both.
+
+Counts are exact, and the lists of examples are bounded, so that memory stays flat.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -8,7 +11,7 @@ from hashlib import blake2b
 from itertools import zip_longest
 from typing import NamedTuple
 
-from acc_guard._cli.audit.replay import Played
+from acc_guard._cli.audit.replay import PlayedCall
 from acc_guard._failures import escape
 from acc_guard._healing.fixes import as_shown
 from acc_guard._memory import patterns
@@ -21,20 +24,20 @@ from acc_guard._records.verdict import Verdict
 from acc_guard._transcripts.corrections import NAMES
 from acc_guard._transcripts.entries import Entry
 
-# A set of keys that costs about ten bytes for each, since a large audit meets millions.
 
-
-def key_of(*parts: object) -> bytes:
+def _key_of(*parts: object) -> bytes:
     return blake2b("\0".join(map(str, parts)).encode(errors="surrogatepass"), digest_size=10).digest()
 
 
 class Seen:
+    """A set of keys that costs about ten bytes for each, since a large audit meets millions."""
+
     def __init__(self) -> None:
         self._buckets = defaultdict[bytes, bytearray](bytearray)
 
     def is_new(self, *parts: object) -> bool:
-        """True once for each key."""
-        key = key_of(*parts)
+        """Add a key, and return whether it was new."""
+        key = _key_of(*parts)
         bucket, rest = self._buckets[key[:2]], key[2:]
         if rest in bucket:
             return False
@@ -42,12 +45,10 @@ class Seen:
         return True
 
 
-# What an audit has found so far. Counts are exact, and examples are bounded.
-
-MAX_EXAMPLES = 1000
+_MAX_EXAMPLES = 1000
 MAX_PATTERNS = 10_000
-MAX_TOOLS = 10_000
-OTHER_TOOLS = "(other)"
+_MAX_TOOLS = 10_000
+_OTHER_TOOLS = "(other)"
 _EXAMPLES_OF_A_KIND = 200
 _FIXES_OF_A_PATTERN = 8
 
@@ -56,7 +57,7 @@ class Place(NamedTuple):
     path: str
     line: int
     session: str | None = None
-    """In a database, where ``line`` is an event's number in its session."""
+    """This is set only in a database, where ``line`` is an event's number in its session."""
 
 
 class Example(NamedTuple):
@@ -71,13 +72,13 @@ class Cause:
 
     failure: Failure
     place: Place
-    """Of the first."""
+    """This is where the first of them stands."""
     count: int = 0
     runs: int = 0
     turns: int = 0
     spared: int = 0
     checks: int = 0
-    """Those that are a run of tests, a linter or a build."""
+    """This many were runs of tests, a linter or a build."""
     fixes: dict[str, Fix] = field(default_factory=dict)
 
 
@@ -125,24 +126,24 @@ class Findings:
         if at := entry.at:
             self.first, self.last = min(self.first or at, at), max(self.last or at, at)
 
-    def note_call(self, played: Played, run: str, place: Place) -> None:
-        self.totals["calls"] += played.lacks_call
-        if played.result.state != "ran":
-            self.totals[played.result.state] += 1
+    def note_call(self, call: PlayedCall, run: str, place: Place) -> None:
+        self.totals["calls"] += call.lacks_call
+        if call.result.state != "ran":
+            self.totals[call.result.state] += 1
             return
-        is_listed = played.tool in self.calls_by_tool or len(self.calls_by_tool) < MAX_TOOLS
-        tool = played.tool if is_listed else OTHER_TOOLS
+        is_listed = call.tool in self.calls_by_tool or len(self.calls_by_tool) < _MAX_TOOLS
+        tool = call.tool if is_listed else _OTHER_TOOLS
         self.calls_by_tool[tool] += 1
-        self.totals["stalls"] += played.stalls
-        self.totals["good_after_end"] += played.after_end and not (played.failure or played.refused)
-        if played.refused:
-            self._note_refusal(played, run, place)
-        if played.failure:
+        self.totals["stalls"] += call.stalls
+        self.totals["good_after_end"] += call.after_end and not (call.failure or call.refused)
+        if call.refused:
+            self._note_refusal(call, run, place)
+        if call.failure:
             self.by_tool[tool] += 1
-            self._note_failure(played, played.failure, run, place)
+            self._note_failure(call, call.failure, run, place)
 
     def note_fix(self, fix: Fix) -> None:
-        """``fix`` is one that has just worked."""
+        """Count a fix that has just worked."""
         self.totals["fixes"] += self._seen.is_new("fix", fix.id)
         if cause := self.causes.get((fix.tool, fix.signature)):
             known = cause.fixes.get(fix.id)
@@ -154,11 +155,11 @@ class Findings:
         if finding := next((each for each in verdict.findings if each.level == "error"), None):
             self.claims.add(finding.code, finding.message, place)
 
-    def _note_failure(self, played: Played, failure: Failure, run: str, place: Place) -> None:
-        key = played.tool, failure.signature
+    def _note_failure(self, call: PlayedCall, failure: Failure, run: str, place: Place) -> None:
+        key = call.tool, failure.signature
         is_first, is_first_in_run = self._seen.is_new("cause", *key), self._seen.is_new("cause", *key, run)
         self.totals["first" if is_first else "across" if is_first_in_run else "within"] += 1
-        self.totals["hinted"] += played.hinted
+        self.totals["hinted"] += call.hinted
         self.by_category[failure.category] += 1
         if key not in self.causes:
             self._make_room()
@@ -166,33 +167,33 @@ class Findings:
         cause = self.causes[key]
         cause.count += 1
         cause.runs = max(cause.runs + is_first_in_run, 1)
-        cause.turns += self._seen.is_new("cause", *key, run, played.turn)
-        cause.spared += played.refused
-        cause.checks += played.is_check
+        cause.turns += self._seen.is_new("cause", *key, run, call.turn)
+        cause.spared += call.refused
+        cause.checks += call.is_check
 
-    def _note_refusal(self, played: Played, run: str, place: Place) -> None:
-        key = run, played.turn, played.tool
-        self.totals["spared" if played.failure else "good_refused"] += 1
+    def _note_refusal(self, call: PlayedCall, run: str, place: Place) -> None:
+        key = run, call.turn, call.tool
+        self.totals["spared" if call.failure else "good_refused"] += 1
         self.totals["loops"] += self._seen.is_new("loop", *key)
-        if key not in self.loops and len(self.loops) >= 2 * MAX_EXAMPLES:
+        if key not in self.loops and len(self.loops) >= 2 * _MAX_EXAMPLES:
             longest = sorted(self.loops.items(), key=lambda item: -item[1].spared - item[1].good)
-            self.loops = dict(longest[:MAX_EXAMPLES])
-        loop = self.loops.setdefault(key, Loop(played.tool, place))
-        loop.spared += bool(played.failure)
-        loop.good += not played.failure
+            self.loops = dict(longest[:_MAX_EXAMPLES])
+        loop = self.loops.setdefault(key, Loop(call.tool, place))
+        loop.spared += bool(call.failure)
+        loop.good += not call.failure
 
     def _make_room(self) -> None:
-        """The rarer half goes. One that comes back is listed with the count that it has reached since."""
+        """Drop the rarer half of a full table. A cause that comes back is counted from then on."""
         if len(self.causes) >= MAX_PATTERNS:
             commonest = sorted(self.causes.items(), key=lambda item: -item[1].count)
             self.causes = dict(commonest[: MAX_PATTERNS // 2])
 
 
-# The few things most worth fixing, each with its next step.
+# The few things that are most worth fixing, each with its next step.
 
-_HOW_MANY = 3
-# In failed turns. A correction reached a person, but its name may cover several mistakes. A claim
-# may be true though no call shows it.
+_MAX_PRIORITIES = 3
+# Weights are counted in failed turns. A correction reached a person, but its name may cover several
+# mistakes. A claim may be true though no call shows it.
 _CORRECTION, _CLAIM = 1.25, 0.5
 # Failing tests are part of the work, and a bare exit code gives nobody anything to mend.
 _ROUTINE = 0.1
@@ -204,7 +205,7 @@ _DESCRIBE = "Say how to avoid it in the tool's description or the agent's instru
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Priority:
+class _Priority:
     kind: str
     name: str
     problem: str
@@ -218,21 +219,24 @@ class Priority:
         return self.kind, self.name if self.kind == "failure" else ""
 
 
-def worst(findings: Findings) -> list[Priority]:
-    """The heaviest. One tool, the corrections or the claims get a second place only over something slight."""
+def _priorities(findings: Findings) -> list[_Priority]:
+    """Return the weightiest findings.
+
+    One tool, the corrections or the claims get a second place only when the alternative is slight.
+    """
     candidates = [*map(_of_cause, findings.causes.values()), *_of_corrections(findings), *_of_claims(findings.claims)]
     candidates.sort(key=lambda each: -each.weight)
     first_of_each = {each.subject: each for each in reversed(candidates)}
     floor = candidates[0].weight / 4 if candidates else 0
     varied = sorted(candidates, key=lambda each: first_of_each[each.subject] is not each or each.weight < floor)
-    return sorted(varied[:_HOW_MANY], key=lambda each: -each.weight)
+    return sorted(varied[:_MAX_PRIORITIES], key=lambda each: -each.weight)
 
 
-def best_fix(cause: Cause) -> Fix | None:
+def _best_fix(cause: Cause) -> Fix | None:
     return max(cause.fixes.values(), key=lambda fix: (fix.ops <= LOSSLESS, fix.wins), default=None)
 
 
-def _of_cause(cause: Cause) -> Priority:
+def _of_cause(cause: Cause) -> _Priority:
     failure = cause.failure
     says_nothing = patterns.says_nothing(
         patterns.new_pattern(Sighting(failure, counts=True), datetime.min.replace(tzinfo=UTC))
@@ -241,7 +245,7 @@ def _of_cause(cause: Cause) -> Priority:
     # A repeat within a turn costs one call; each new turn that meets the failure shows that nothing was learned.
     weight = cause.turns + (cause.count - cause.turns) / 2
     runs = f" in {cause.runs:,} runs" if cause.runs > 1 else ""
-    return Priority(
+    return _Priority(
         kind="failure",
         name=failure.tool or "",
         problem=f"`{failure.tool}` failed{' the same way' * (cause.count > 1)} {_times(cause.count)}{runs}.",
@@ -253,20 +257,20 @@ def _of_cause(cause: Cause) -> Priority:
 
 
 def _step_for(cause: Cause) -> str:
-    failure, fix = cause.failure, best_fix(cause)
+    failure, fix = cause.failure, _best_fix(cause)
     if failure.transient:
         return _RETRY
     if fix and fix.ops <= LOSSLESS:
         return f"The agent mended it itself: {fix}. After `acc-guard audit --learn`, a guarded tool does that for it."
     if fix:
-        return f"Put what worked in the tool's description or the agent's instructions: {shown(fix)}."
+        return f"Put what worked in the tool's description or the agent's instructions: {_fix_in_words(fix)}."
     if failure.category not in (Category.SYNTAX_OR_ARGS, Category.UNKNOWN) or cause.checks:
         return failure.next_action
     return f"{_DESCRIBE} Until then, a guard tells the agent: {failure.next_action}"
 
 
-def shown(fix: Fix) -> str:
-    """With its values masked and cut, as in a hint. One that would not be readable then is left out."""
+def _fix_in_words(fix: Fix) -> str:
+    """Describe a fix with its values masked and cut, as in a hint. A value that is then unreadable is left out."""
     parts = []
     for change, masked in zip(fix.changes, map(as_shown, fix.changes), strict=True):
         is_plain = change.exact and (change.value, change.old) == (masked.value, masked.old)
@@ -275,10 +279,10 @@ def shown(fix: Fix) -> str:
     return " and ".join(parts)
 
 
-def _of_corrections(findings: Findings) -> Iterator[Priority]:
+def _of_corrections(findings: Findings) -> Iterator[_Priority]:
     for example in {each.kind: each for each in reversed(findings.corrections.examples)}.values():
         count = findings.corrections.counts[example.kind]
-        yield Priority(
+        yield _Priority(
             kind="correction",
             name=example.kind,
             problem=f"A user corrected the agent {_times(count)}. {NAMES.get(example.kind, '')}".strip(),
@@ -289,10 +293,10 @@ def _of_corrections(findings: Findings) -> Iterator[Priority]:
         )
 
 
-def _of_claims(claims: Kinds) -> Iterator[Priority]:
+def _of_claims(claims: Kinds) -> Iterator[_Priority]:
     for example in {each.kind: each for each in reversed(claims.examples)}.values():
         count = claims.counts[example.kind]
-        yield Priority(
+        yield _Priority(
             kind="claim",
             name=example.kind,
             problem=f"The agent reported work that its calls do not back, {_times(count)} (`{example.kind}`).",
@@ -307,11 +311,11 @@ def _times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
 
 
-# The findings as the JSON that the command prints. Every text in it is redacted already, and is made inert here.
+# The findings as JSON. Every text is redacted already, and is escaped here.
 
 
 def summary(findings: Findings, limit: int) -> Json:
-    """``limit`` is the length of each list."""
+    """Return the findings as JSON, with at most ``limit`` rows in each list."""
     totals = findings.totals
     causes = sorted(findings.causes.values(), key=lambda cause: (-cause.count, -cause.runs))
     loops = sorted(findings.loops.values(), key=lambda loop: (-loop.spared - loop.good, -loop.spared))
@@ -338,7 +342,12 @@ def summary(findings: Findings, limit: int) -> Json:
             "total": totals["loops"],
             **{name: totals[name] for name in ("spared", "good_refused", "good_after_end", "stalls")},
             "top": [
-                {"tool": escape.advice(loop.tool), "spared": loop.spared, "good_refused": loop.good, **_at(loop.place)}
+                {
+                    "tool": escape.advice(loop.tool),
+                    "spared": loop.spared,
+                    "good_refused": loop.good,
+                    **_place_json(loop.place),
+                }
                 for loop in loops[:limit]
             ],
         },
@@ -351,9 +360,9 @@ def summary(findings: Findings, limit: int) -> Json:
             {
                 "kind": each.kind,
                 **{name: escape.advice(getattr(each, name)) for name in ("name", "problem", "example", "next_step")},
-                **_at(each.place),
+                **_place_json(each.place),
             }
-            for each in worst(findings)
+            for each in _priorities(findings)
         ],
     }
 
@@ -365,7 +374,7 @@ def place_of(found: Json) -> str:
 
 
 def _summary_of_cause(cause: Cause) -> Json:
-    failure, fix = cause.failure, best_fix(cause)
+    failure, fix = cause.failure, _best_fix(cause)
     return {
         "id": pattern_id(failure.tool, failure.signature),
         "tool": escape.advice(failure.tool or ""),
@@ -374,19 +383,19 @@ def _summary_of_cause(cause: Cause) -> Json:
         "count": cause.count,
         "runs": cause.runs,
         "example": escape.advice(failure.message),
-        "fix": escape.advice(shown(fix)) if fix else None,
-        **_at(cause.place),
+        "fix": escape.advice(_fix_in_words(fix)) if fix else None,
+        **_place_json(cause.place),
     }
 
 
 def _of_kinds(kinds: Kinds, limit: int) -> Json:
-    """The examples take turns, so that a short list shows each kind."""
+    """Return counts and examples. The kinds take turns among the examples, so that a short list shows each."""
     groups = ([each for each in kinds.examples if each.kind == name] for name, _ in kinds.counts.most_common())
     examples = [each for row in zip_longest(*groups) for each in row if each][:limit]
     return {
         "total": kinds.counts.total(),
         "by_name": _by_name(kinds.counts),
-        "top": [{"name": each.kind, "text": escape.advice(each.text), **_at(each.place)} for each in examples],
+        "top": [{"name": each.kind, "text": escape.advice(each.text), **_place_json(each.place)} for each in examples],
     }
 
 
@@ -397,7 +406,7 @@ def _by_name(counts: Counter[str]) -> dict[str, int]:
     return dict(safe.most_common())
 
 
-def _at(place: Place) -> Json:
+def _place_json(place: Place) -> Json:
     return {
         "path": escape.advice(place.path),
         "line": place.line,

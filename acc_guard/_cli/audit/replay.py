@@ -1,4 +1,4 @@
-"""One recorded conversation, played through the real healing cycle."""
+"""Plays a recorded conversation through the real healing cycle and the completion check, without running any tool."""
 
 import logging
 import math
@@ -43,7 +43,7 @@ from acc_guard._store.base import Changes, Update
 from acc_guard._transcripts.entries import Entry
 from acc_guard._transcripts.results import Result, is_turned_away, result_of
 
-# What the healing cycle runs against in an audit: no store, the recorded time, and no log.
+# In an audit the cycle has no store, sees the recorded time, and logs nothing.
 
 _FIXES_PER_TOOL = 64
 _TOOLS_WITH_FIXES = 200
@@ -72,7 +72,7 @@ class _NoStore:
 
 
 class _LatestFixes(RecordTable[Fix]):
-    """Bounded, since each failure reads all the fixes of its tool."""
+    """A table in memory of the latest fixes. It is bounded, since each failure reads all the fixes of its tool."""
 
     def __init__(self) -> None:
         super().__init__(Fix, _NoStore(), lambda _: None)
@@ -96,14 +96,14 @@ class _LatestFixes(RecordTable[Fix]):
         self.update(key, lambda _: None)
 
 
-class Memory:
+class ReplayMemory:
     """Holds what a cycle hands over until the audit knows whether it has met that call before."""
 
     def __init__(self, settings: Settings) -> None:
         self.fixbook = FixBook(_LatestFixes(), settings.learning)
         self._reports: list[Report] = []
 
-    def within(self, scope: str) -> "Memory":
+    def within(self, scope: str) -> "ReplayMemory":
         return self
 
     def fixes(self, tool: str) -> Sequence[Fix]:
@@ -120,8 +120,8 @@ class Memory:
         return reports
 
 
-def core_for(settings: Settings, memory: Memory) -> Core:
-    """A guard with the user's settings, and no rule, note or file."""
+def replay_core(settings: Settings, memory: ReplayMemory) -> Core:
+    """Return a guard's core that has the user's settings, and no rule, note or file."""
     repository = Repository(_NoStore(), _NoStore(), settings, lambda _: None)
     repository.watch.stale_at = math.inf
     return Core(
@@ -139,7 +139,7 @@ def core_for(settings: Settings, memory: Memory) -> Core:
     )
 
 
-class _Stopped(_clock.Clock):
+class _StoppedClock(_clock.Clock):
     def __init__(self, at: datetime) -> None:
         self._at = at
 
@@ -151,13 +151,13 @@ class _Stopped(_clock.Clock):
 
 
 @contextmanager
-def back_at(at: datetime) -> Iterator[None]:
+def clock_stopped_at(at: datetime) -> Iterator[None]:
     """Stop the process's clock at a recorded moment. Only a fault of our own is logged meanwhile."""
 
     def is_fault(record: logging.LogRecord) -> bool:
         return record.levelno >= logging.ERROR
 
-    before, _clock.current = _clock.current, _Stopped(at)
+    before, _clock.current = _clock.current, _StoppedClock(at)
     log.addFilter(is_fault)
     try:
         yield
@@ -166,15 +166,15 @@ def back_at(at: datetime) -> Iterator[None]:
         _clock.current = before
 
 
-# The completion check on a recorded answer. The files that it names are not on this disk, so only calls count.
+# The files that a recorded answer names are not on this disk, so only its calls count as evidence.
 
 _MAX_WEIGHT = 4_000_000
-"""Characters of calls and results that one conversation keeps."""
+"""The most characters of calls and results that one conversation keeps."""
 _OVERHEAD = 300
 
 
-class Calls:
-    """A conversation's latest calls, as evidence."""
+class _RecentCalls:
+    """A conversation's latest calls, which are the evidence for its answers."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
@@ -190,8 +190,8 @@ class Calls:
             self._has_gaps |= not self._earlier
             self.weight -= (self._earlier or self._current).popleft()[1]
 
-    def lose_one(self) -> None:
-        """A call's result was not recorded, so nobody knows what this turn did."""
+    def note_gap(self) -> None:
+        """Note that a call's result was not recorded, so that nobody knows what this turn did."""
         self._has_gaps = True
 
     def next_turn(self) -> None:
@@ -200,7 +200,7 @@ class Calls:
         self._has_gaps = False
 
     def verdict_on(self, text: str) -> Verdict | None:
-        """None for an answer that claims nothing, and where a call that is missing here might back it."""
+        """Return the verdict on an answer, or None if it claims nothing or a missing call might back it."""
         if self._has_gaps or (answer := Answer(text)).is_plain:
             return None
         evidence = Evidence(workspace=None, started=0.0, receipts=self._receipts())
@@ -218,15 +218,13 @@ class Calls:
         return earlier + [receipt_of(self._core, entry, earlier=False) for entry, _ in self._current]
 
 
-# One recorded conversation, played through the real healing cycle.
-
 _MAX_WAITING = 200
 _MAX_EVIDENCE = 50_000
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Played:
-    """One call with its result."""
+class PlayedCall:
+    """A recorded call with its result, and what the guard would have made of it."""
 
     entry: Entry
     tool: str
@@ -252,44 +250,44 @@ class Answered:
     verdict: Verdict
 
 
-class _Recorded(Target):
+class _RecordedTarget(Target):
     # As an observer, the cycle neither waits nor retries: a recording cannot say what a retry would have returned.
     observes = for_model = True
 
     def __init__(self, tool: Tool, arguments: Arguments, batch: int) -> None:
         self.tool, self.arguments, self.batch = tool, arguments, batch
-        self.trouble: RawFailure | None = None
+        self.raw_failure: RawFailure | None = None
 
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
-        return self.trouble
+        return self.raw_failure
 
 
 @dataclass(frozen=True, slots=True)
-class _Asked:
+class _PendingCall:
     id: str
-    target: _Recorded
+    target: _RecordedTarget
     call: GuardedCall
     refused: bool
     after_end: bool
 
 
 class Replay:
-    """Each turn is a task, as it is in a guarded agent."""
+    """The replay of one conversation. Each turn is a task, as it is in a guarded agent."""
 
-    def __init__(self, core: Core, memory: Memory, start: datetime) -> None:
+    def __init__(self, core: Core, memory: ReplayMemory, start: datetime) -> None:
         self._core, self._memory, self._at = core, memory, start
         self._task = TaskState("audit")
         self._turn = self._batch = 0
         self._ended = False
         self._schemas: Mapping[str, Any] = {}
         self._tools: dict[str, Tool] = {}
-        self._waiting: list[_Asked] = []
-        self._overtaken: list[_Asked] = []
-        """Calls that were still waiting when the user spoke."""
+        self._waiting: list[_PendingCall] = []
+        self._overtaken: list[_PendingCall] = []
+        """These calls were still waiting for their results when the user spoke."""
         self._answer: Entry | None = None
-        self.calls = Calls(core)
+        self.calls = _RecentCalls(core)
 
-    def play(self, entry: Entry) -> Played | Answered | None:
+    def play(self, entry: Entry) -> PlayedCall | Answered | None:
         self._at = entry.at or self._at
         match entry.kind:
             case "tools":
@@ -298,20 +296,20 @@ class Replay:
                 self._answer = entry
             case "call":
                 self._answer = None
-                with back_at(self._at):
+                with clock_stopped_at(self._at):
                     self._ask(entry)
             case "result":
                 self._batch += 1
-                with back_at(self._at):
+                with clock_stopped_at(self._at):
                     return self._answer_call(entry)
             case _:
                 return self.end_turn()
         return None
 
     def end_turn(self) -> Answered | None:
-        """The verdict on the turn's last words, if they claim anything."""
+        """End the turn, and return the verdict on its last words if they claim anything."""
         if self._waiting:
-            self.calls.lose_one()
+            self.calls.note_gap()
         answer, self._answer = self._answer, None
         verdict = self.calls.verdict_on(answer.text) if answer else None
         self.calls.next_turn()
@@ -321,54 +319,57 @@ class Replay:
         return Answered(answer, verdict) if answer and verdict is not None else None
 
     def _ask(self, entry: Entry) -> None:
-        """Decided now, since calls that are already in flight all run."""
-        target = _Recorded(self._tool(entry.tool), entry.arguments, self._batch)
+        """Decide at once whether the call would be refused, since calls that are already in flight all run."""
+        target = _RecordedTarget(self._tool(entry.tool), entry.arguments, self._batch)
         call = GuardedCall(target, self._core, self._task, None)
         refused = self._task.troubled and would_refuse(call)
-        self._waiting = [*self._waiting[-_MAX_WAITING:], _Asked(entry.call_id, target, call, refused, self._ended)]
+        self._waiting = [
+            *self._waiting[-_MAX_WAITING:],
+            _PendingCall(entry.call_id, target, call, refused, self._ended),
+        ]
         if refused:
             self._ended |= self._task.loops.refused(call.tool.name, self._batch) >= self._core.settings.loops.end_after
 
-    def _answer_call(self, entry: Entry) -> Played:
-        asked = self._take_call(entry)
-        target = asked.target if asked else _Recorded(self._tool(entry.tool), {}, self._batch)
-        call = asked.call if asked else GuardedCall(target, self._core, self._task, None)
+    def _answer_call(self, entry: Entry) -> PlayedCall:
+        pending = self._take_call(entry)
+        target = pending.target if pending else _RecordedTarget(self._tool(entry.tool), {}, self._batch)
+        call = pending.call if pending else GuardedCall(target, self._core, self._task, None)
         tool, arguments = target.tool, target.arguments
         invalid = is_turned_away(entry) and tool.parameters is not None and not tool.parameters.accepts(arguments)
         result = result_of(entry, tool.name, arguments, breaks_schema=invalid)
-        played = Played(entry=entry, tool=tool.name, result=result, turn=self._turn, lacks_call=asked is None)
+        played = PlayedCall(entry=entry, tool=tool.name, result=result, turn=self._turn, lacks_call=pending is None)
         if result.state != "ran":
             return played
-        target.trouble, outcome = result.trouble, Outcome(entry.text)
-        ending = None
-        if asked and not (asked.refused and result.trouble):
-            ending = drive(heal(call, (outcome, None)))
+        target.raw_failure, outcome = result.trouble, Outcome(entry.text)
+        call_result = None
+        if pending and not (pending.refused and result.trouble):
+            call_result = drive(heal(call, (outcome, None)))
         else:
             # A spared call would have changed nothing, and one without its arguments shows no loop and no lesson.
             call.judge(outcome, None, arguments)
         failure = next(iter(call.history.failures.values()), None)
-        state: State = "ok" if failure is None else "unknown" if ending and ending.holds else "failed"
+        state: State = "ok" if failure is None else "unknown" if call_result and call_result.holds else "failed"
         self._keep_as_evidence(target, entry.text, state)
         return replace(
             played,
             failure=failure,
             is_check=failure is not None and effects.is_check(tool.name, arguments),
-            refused=bool(asked and asked.refused),
-            after_end=bool(asked and asked.after_end),
-            stalls=bool(ending and advice.STALL in ending.notes),
-            hinted=bool(ending and ending.escalation and ending.escalation.hint),
+            refused=bool(pending and pending.refused),
+            after_end=bool(pending and pending.after_end),
+            stalls=bool(call_result and advice.STALL in call_result.notes),
+            hinted=bool(call_result and call_result.escalation and call_result.escalation.hint),
             reports=self._memory.take(),
         )
 
-    def _take_call(self, result: Entry) -> _Asked | None:
-        """Some logs reuse an id, and some have none: then calls are answered in their order."""
+    def _take_call(self, result: Entry) -> _PendingCall | None:
+        """Remove and return the call that a result answers. Calls with one id, or none, are answered in order."""
         for calls in (self._waiting, self._overtaken):
-            for index, asked in enumerate(calls):
-                if asked.id == result.call_id:
+            for index, pending in enumerate(calls):
+                if pending.id == result.call_id:
                     return calls.pop(index)
         return None
 
-    def _keep_as_evidence(self, target: _Recorded, text: str, state: State) -> None:
+    def _keep_as_evidence(self, target: _RecordedTarget, text: str, state: State) -> None:
         text = clip(text, _MAX_EVIDENCE)
         size = len(text) + sum(len(value) if isinstance(value, str) else 30 for _, value in leaves(target.arguments))
         self.calls.add((target.tool, (), target.arguments, text, state, None, 0.0), size)

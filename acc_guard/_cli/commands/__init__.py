@@ -1,8 +1,12 @@
-"""The table of commands. A new one needs a row here and a module that fits one of the two protocols."""
+"""The shape of a command, and the table of all commands.
+
+To add one, write a class in the module of its subject, give it a row here, and run ``python .ci/cli_page.py``.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
+import importlib
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
@@ -12,97 +16,116 @@ if TYPE_CHECKING:
     from acc_guard._records.codec import Json
 
 
-class Implementation(Protocol):
-    def add_arguments(self, parser: ArgumentParser) -> None: ...
+class _Described:
+    example: str
+    details = json_fields = ""
+    """Paragraphs for ``--help``. A name in angle brackets refers to one of ``help.OBJECTS``."""
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        """Add the command's own arguments, if it has any."""
+
+
+class Command(_Described):
+    """A command whose result is printed as JSON or for a person. On a shared store it fetches first and sends last."""
+
+    is_offline = False  # It neither fetches nor sends.
+    needs_server = False  # It fails if it cannot fetch, where others use this machine's copy.
+
+    def takes_in_files(self, arguments: Namespace) -> bool:
+        """Return whether it stores what it reads in files, which on a shared store happens on the server itself."""
+        return False
 
     def run(self, context: Context, arguments: Namespace) -> Json | None:
-        """Do the work. Returns what ``--json`` prints, or None when standard output is already taken."""
+        """Do the work, and return what ``--json`` prints, or None when nothing more is to be printed."""
+        raise NotImplementedError
 
     def show(self, screen: Screen, result: Json) -> None:
         """Print the same result for a person."""
+        raise NotImplementedError
 
 
-@runtime_checkable
-class Standalone(Protocol):
+class ProtocolCommand(_Described):
     """A command that talks to a program, and so has the standard streams to itself."""
 
-    def add_arguments(self, parser: ArgumentParser) -> None: ...
+    def main(self, arguments: Namespace) -> int:
+        raise NotImplementedError
 
-    def main(self, arguments: Namespace) -> int: ...
 
+class Entry(NamedTuple):
+    """A row of the table. It names its class as text, so that only the command that runs is imported."""
 
-class Command(NamedTuple):
     group: str
     name: str
-    subcommand: str
-    """A command's first row also runs when no subcommand is named."""
-    module: str
+    subcommand: str  # A command's first row also runs when no subcommand is named.
+    class_path: str
     summary: str
-    implied: bool = False
-    """Whether a word that is no subcommand is this one's argument."""
+    implied: bool = False  # A word that is no subcommand is this row's argument.
 
     @property
     def words(self) -> str:
         return f"{self.name} {self.subcommand}".strip()
 
+    def load(self) -> Command | ProtocolCommand:
+        module, _, name = self.class_path.partition(".")
+        command: Command | ProtocolCommand = getattr(importlib.import_module(f"{__name__}.{module}"), name)()
+        return command
 
-GROUPS = ("Daily", "Records", "Care", "Hosts")
 
 COMMANDS = (
-    Command("Daily", "init", "", "init", "Set a workspace up"),
-    Command("Daily", "status", "", "status", "Sum up what has failed, healed and been learned"),
-    Command("Daily", "writes", "list", "writes_list", "List the writes, first those with an unknown outcome"),
-    Command("Daily", "writes", "settle", "writes_settle", "Say whether a write took effect"),
-    Command("Daily", "check", "done", "check_done", "Check an answer that says that work is done"),
-    Command("Daily", "check", "delivery", "check_delivery", "Check files before they are sent"),
-    Command("Daily", "check", "cron", "check_cron", "Check OpenClaw jobs before they are saved"),
-    Command("Daily", "audit", "", "audit", "Find the failures in runs that have been made"),
-    Command("Daily", "brief", "", "brief", "Print what an agent should know before it starts"),
-    Command("Daily", "recall", "", "recall", "Search the workspace for an earlier fix of an error"),
-    Command("Daily", "log", "", "log", "Count a mistake by its name"),
-    Command("Daily", "report", "", "report", "Write a page on whether the agents are getting better"),
-    Command("Records", "patterns", "list", "patterns_list", "List the failures, most frequent first"),
-    Command("Records", "patterns", "show", "patterns_show", "Show a pattern's fixes and attempts", implied=True),
-    Command("Records", "patterns", "resolve", "patterns_resolve", "Report what has cleared, or close a pattern"),
-    Command("Records", "patterns", "notebook", "patterns_notebook", "List, add and edit the numbered problems"),
-    Command("Records", "fixes", "list", "fixes_list", "List the fixes with their wins and losses"),
-    Command("Records", "fixes", "approve", "fixes_approve", "Let the guard apply a fix by itself"),
-    Command("Records", "fixes", "revoke", "fixes_revoke", "Stop a fix from being applied, offered or relearned"),
-    Command("Records", "rules", "list", "rules_list", "List the rules, and whether they have held"),
-    Command("Records", "rules", "harden", "rules_harden", "Turn a pattern's fix into a permanent rule"),
-    Command("Records", "rules", "add", "rules_add", "Add a rule that comes from no pattern"),
-    Command("Records", "rules", "library", "rules_library", "List or install the built-in rules"),
-    Command("Records", "memory", "status", "memory_status", "Sum up what is remembered"),
-    Command("Records", "memory", "add", "memory_add", "Keep a note"),
-    Command("Records", "memory", "search", "memory_search", "Search every layer of the memory"),
-    Command("Records", "memory", "list", "memory_list", "List episodes and facts"),
-    Command("Records", "memory", "show", "memory_show", "Show an episode or a fact with its sources"),
-    Command("Records", "memory", "watch", "memory_watch", "Take in the workspace's notes as they change"),
-    Command("Records", "memory", "evolve", "memory_evolve", "Distil episodes into facts; file, promote and link"),
-    Command("Records", "memory", "pyramid", "memory_pyramid", "Show draft rules, themes and the ontology"),
-    Command("Records", "memory", "conflicts", "memory_conflicts", "List the facts that contradict each other"),
-    Command("Records", "memory", "palace", "memory_palace", "Show the palace's rooms as a tree"),
-    Command("Records", "memory", "move", "memory_move", "File an item in another room"),
-    Command("Records", "memory", "review", "memory_review", "List what is fading, and refresh it"),
-    Command("Records", "memory", "archive", "memory_archive", "Put faded items out of search"),
-    Command("Records", "memory", "restore", "memory_restore", "Bring archived items back into search"),
-    Command("Records", "memory", "profile", "memory_profile", "Show the agent's level and five dimensions"),
-    Command("Records", "memory", "quests", "memory_quests", "Show today's quests"),
-    Command("Records", "memory", "rank", "memory_rank", "Rank the team's agents"),
-    Command("Records", "forget", "", "forget", "Remove patterns, fixes, rules, episodes or facts"),
-    Command("Records", "import", "", "import_", "Take in an export, or another system's memory"),
-    Command("Records", "export", "", "export", "Write every record as JSON Lines"),
-    Command("Care", "mine", "run", "mine_run", "Find users' corrections in transcripts", implied=True),
-    Command("Care", "mine", "review", "mine_review", "Accept or reject doubtful corrections"),
-    Command("Care", "mine", "calibrate", "mine_calibrate", "Learn how your users correct an agent"),
-    Command("Care", "sync", "", "sync", "Write the workspace's files from the store"),
-    Command("Care", "event", "", "event", "Append an event to the workspace's log"),
-    Command("Care", "upkeep", "", "upkeep", "Mine, resolve, evolve, prune and sync"),
-    Command("Care", "schedule", "", "schedule", "Print or install the job that runs upkeep"),
-    Command("Care", "doctor", "", "doctor", "Check the store, and repair it"),
-    Command("Care", "restore", "", "restore", "Give a shared store's server back what it has lost"),
-    Command("Hosts", "install", "", "install", "Add the guard to Claude Code or OpenClaw"),
-    Command("Hosts", "hook", "", "hook", "Answer one event of Claude Code or OpenClaw"),
-    Command("Hosts", "mcp", "proxy", "mcp_proxy", "Guard an MCP server, for any client"),
-    Command("Hosts", "mcp", "serve", "mcp_serve", "Offer recall, memory and the checks as MCP tools"),
+    Entry("Daily", "init", "", "workspace.Init", "Set a workspace up"),
+    Entry("Daily", "status", "", "overview.Status", "Sum up what has failed, healed and been learned"),
+    Entry("Daily", "writes", "list", "writes.ListWrites", "List the writes, first those with an unknown outcome"),
+    Entry("Daily", "writes", "settle", "writes.SettleWrite", "Say whether a write took effect"),
+    Entry("Daily", "check", "done", "checks.CheckDone", "Check an answer that says that work is done"),
+    Entry("Daily", "check", "delivery", "checks.CheckDelivery", "Check files before they are sent"),
+    Entry("Daily", "check", "cron", "checks.CheckCron", "Check OpenClaw jobs before they are saved"),
+    Entry("Daily", "audit", "", "audit.AuditRuns", "Find the failures in runs that have been made"),
+    Entry("Daily", "brief", "", "overview.Brief", "Print what an agent should know before it starts"),
+    Entry("Daily", "recall", "", "overview.Recall", "Search the workspace for an earlier fix of an error"),
+    Entry("Daily", "log", "", "patterns.Log", "Count a mistake by its name"),
+    Entry("Daily", "report", "", "overview.Report", "Write a page on whether the agents are getting better"),
+    Entry("Records", "patterns", "list", "patterns.ListPatterns", "List the failures, most frequent first"),
+    Entry("Records", "patterns", "show", "patterns.ShowPattern", "Show a pattern in full", implied=True),
+    Entry("Records", "patterns", "resolve", "patterns.Resolve", "Report what has cleared, or close a pattern"),
+    Entry("Records", "patterns", "notebook", "patterns.Notebook", "List, add and edit the numbered problems"),
+    Entry("Records", "fixes", "list", "rules.ListFixes", "List the fixes with their wins and losses"),
+    Entry("Records", "fixes", "approve", "rules.ApproveFix", "Let the guard apply a fix by itself"),
+    Entry("Records", "fixes", "revoke", "rules.RevokeFix", "Stop a fix from being applied, offered or relearned"),
+    Entry("Records", "rules", "list", "rules.ListRules", "List the rules, and whether they have held"),
+    Entry("Records", "rules", "harden", "rules.Harden", "Turn a pattern's fix into a permanent rule"),
+    Entry("Records", "rules", "add", "rules.AddRule", "Add a rule that comes from no pattern"),
+    Entry("Records", "rules", "library", "rules.Library", "List or install the built-in rules"),
+    Entry("Records", "memory", "status", "memory.MemoryStatus", "Sum up what is remembered"),
+    Entry("Records", "memory", "add", "memory.AddNote", "Keep a note"),
+    Entry("Records", "memory", "search", "memory.Search", "Search every layer of the memory"),
+    Entry("Records", "memory", "list", "memory.ListItems", "List episodes and facts"),
+    Entry("Records", "memory", "show", "memory.ShowItem", "Show an episode or a fact with its sources"),
+    Entry("Records", "memory", "watch", "workspace.WatchNotes", "Take in the workspace's notes as they change"),
+    Entry("Records", "memory", "evolve", "memory.Evolve", "Distil episodes into facts; file, promote and link"),
+    Entry("Records", "memory", "pyramid", "memory.Pyramid", "Show draft rules, themes and the ontology"),
+    Entry("Records", "memory", "conflicts", "memory.Conflicts", "List the facts that contradict each other"),
+    Entry("Records", "memory", "palace", "palace.ShowPalace", "Show the palace's rooms as a tree"),
+    Entry("Records", "memory", "move", "palace.Move", "File an item in another room"),
+    Entry("Records", "memory", "review", "palace.Review", "List what is fading, and refresh it"),
+    Entry("Records", "memory", "archive", "palace.Archive", "Put faded items out of search"),
+    Entry("Records", "memory", "restore", "palace.Unarchive", "Bring archived items back into search"),
+    Entry("Records", "memory", "profile", "growth.Profile", "Show the agent's level and five dimensions"),
+    Entry("Records", "memory", "quests", "growth.Quests", "Show today's quests"),
+    Entry("Records", "memory", "rank", "growth.Rank", "Rank the team's agents"),
+    Entry("Records", "forget", "", "store.Forget", "Remove patterns, fixes, rules, episodes or facts"),
+    Entry("Records", "import", "", "transfer.Import", "Take in an export, or another system's memory"),
+    Entry("Records", "export", "", "transfer.Export", "Write every record as JSON Lines"),
+    Entry("Care", "mine", "run", "mining.Mine", "Find users' corrections in transcripts", implied=True),
+    Entry("Care", "mine", "review", "mining.ReviewTurns", "Accept or reject doubtful corrections"),
+    Entry("Care", "mine", "calibrate", "mining.Calibrate", "Learn how your users correct an agent"),
+    Entry("Care", "sync", "", "workspace.Sync", "Write the workspace's files from the store"),
+    Entry("Care", "event", "", "workspace.AddEvent", "Append an event to the workspace's log"),
+    Entry("Care", "upkeep", "", "upkeep.Upkeep", "Mine, resolve, evolve, prune and sync"),
+    Entry("Care", "schedule", "", "hosts.Schedule", "Install the job that runs upkeep three times a day"),
+    Entry("Care", "doctor", "", "store.CheckStore", "Check the store, and repair it"),
+    Entry("Care", "restore", "", "store.RestoreServer", "Give a shared store's server back what it has lost"),
+    Entry("Hosts", "install", "", "hosts.Install", "Add the guard to Claude Code or OpenClaw"),
+    Entry("Hosts", "hook", "", "hook.Hook", "Answer one event of Claude Code or OpenClaw"),
+    Entry("Hosts", "mcp", "proxy", "hosts.McpProxy", "Guard an MCP server, for any client"),
+    Entry("Hosts", "mcp", "serve", "hosts.McpServe", "Offer recall, memory and the checks as MCP tools"),
 )

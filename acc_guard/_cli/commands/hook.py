@@ -1,4 +1,4 @@
-"""``acc-guard hook``."""
+"""``acc-guard hook``, which answers one event of a host. It stands alone, since every call of an agent loads it."""
 
 import importlib
 import json
@@ -8,28 +8,32 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from acc_guard._cli.commands import ProtocolCommand
 from acc_guard._records.errors import ConfigError, InputError
 from acc_guard.integrations._hooks import HookPaths
 
 MAX_BYTES = 64_000_000
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("host", choices=("claude-code", "openclaw"), help="its event comes on standard input")
+class Hook(ProtocolCommand):
+    example = "acc-guard hook claude-code"
+    details = "A fault exits with 1 and never with 2, which Claude Code takes for a refusal."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("host", choices=("claude-code", "openclaw"), help="its event comes on standard input")
+
+    def main(self, arguments: Namespace) -> int:
+        host = importlib.import_module(f"acc_guard.integrations.{arguments.host.replace('-', '_')}._hook")
+        if reply := host.reply_to(_read_event(), paths := _paths(arguments)):
+            print(json.dumps(reply))
+        if paths.url:
+            from acc_guard.integrations._hooks import sharing
+
+            sharing.sync_later(paths)
+        return 0
 
 
-def main(arguments: Namespace) -> int:
-    host = importlib.import_module(f"acc_guard.integrations.{arguments.host.replace('-', '_')}._hook")
-    if reply := host.reply_to(_event(), site := _site(arguments)):
-        print(json.dumps(reply))
-    if site.url:
-        from acc_guard.integrations._hooks import sharing
-
-        sharing.sync_later(site)
-    return 0
-
-
-def _event() -> object:
+def _read_event() -> object:
     if sys.stdin is None or sys.stdin.isatty():
         raise InputError("standard input: give the host's event there, as JSON")
     data = sys.stdin.buffer.read(MAX_BYTES + 1)
@@ -44,14 +48,14 @@ def _event() -> object:
     return event
 
 
-def _site(arguments: Namespace) -> HookPaths:
-    """A host runs the call unguarded if its hook ends with an error, so a store that is named wrongly raises none."""
+def _paths(arguments: Namespace) -> HookPaths:
+    """Return the hook's paths. A misnamed store raises nothing, since the host would then run the call unguarded."""
     try:
-        site = _named_site(arguments)
+        paths = _named_paths(arguments)
         # The workspace's own folder cannot be misnamed. If it is unusable, that is a store which cannot be written.
-        if site.store == site.workspace / ".acc-guard" or not _is_blocked_by_a_file(site.store):
-            return site
-        cause = f"{site.store}: a store is a folder, and a file is in its way"
+        if paths.store == paths.workspace / ".acc-guard" or not _is_blocked_by_a_file(paths.store):
+            return paths
+        cause = f"{paths.store}: a store is a folder, and a file is in its way"
     except ConfigError as error:
         from acc_guard._config.server import without_passwords
 
@@ -70,8 +74,8 @@ def _is_blocked_by_a_file(store: Path) -> bool:
         return isinstance(error, NotADirectoryError)
 
 
-def _named_site(arguments: Namespace) -> HookPaths:
-    """An installed hook names both places in full, and is spared the search."""
+def _named_paths(arguments: Namespace) -> HookPaths:
+    """Return the places that the arguments name. An installed hook names both in full, and is spared the search."""
     workspace, store = Path(arguments.workspace or ""), Path(arguments.store or "")
     if workspace.is_absolute() and store.is_absolute():
         return HookPaths(workspace, store, arguments.agent, [])

@@ -1,4 +1,4 @@
-"""The page of a store: the answer first, then what backs it."""
+"""The page of ``acc-guard report``. It first says whether the agents are getting better, and then what backs that."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -17,21 +17,19 @@ from acc_guard._cli.report.page import (
     entries,
     entry,
     fields,
-    hero,
+    lead_section,
     more,
     note,
     percent,
     prose,
+    quoted,
     section,
-    stored,
     tag,
     tiles,
 )
 from acc_guard._memory.notes import BANDS
 from acc_guard._records.codec import Json
 from acc_guard._text import number
-
-# The answer to "are the agents getting better?", in words.
 
 _HEADLINES = {"better": "Getting better", "worse": "Getting worse", "steady": "No clear change"}
 _CHANGES = {"better": "down from", "worse": "up from", "steady": "against"}
@@ -42,7 +40,7 @@ _ELSEWHERE = (
 
 
 def in_words(figures: Json) -> tuple[str, str]:
-    """A headline, and the sentence that backs it."""
+    """Return a headline that says whether the agents are getting better, and the sentence that backs it."""
     trend, history = figures["trend"], figures["history"]
     if figures["history_is_elsewhere"]:
         return "No recent history for this agent", _ELSEWHERE
@@ -52,12 +50,12 @@ def in_words(figures: Json) -> tuple[str, str]:
         whose = "this agent has" if figures["agent"] else "there is"
         kept = f"no episode of a failure from the last {history['kept_days']:g} days"
         return "No recent history", f"The store has all-time totals, but {whose} {kept}."
-    days, direction = trend["days"], trend["direction"]
-    recent = f"{number(unhealed(trend['recent']), 'failure')} went unhealed in the last {days} days"
+    span, direction = trend["days"], trend["direction"]
+    recent = f"{number(unhealed(trend['recent']), 'failure')} went unhealed in the last {span} days"
     if direction is None:
         setting = ", and storage.episode_days keeps less" * (history["kept_days"] < 2 * WEEK)
         return "Too early to tell", f"{recent}. A trend needs {2 * WEEK} days of history{setting}."
-    return _HEADLINES[direction], f"{recent}, {_CHANGES[direction]} {unhealed(trend['before']):,} in the {days} before."
+    return _HEADLINES[direction], f"{recent}, {_CHANGES[direction]} {unhealed(trend['before']):,} in the {span} before."
 
 
 # The writes that wait for a person, which lead the report.
@@ -68,44 +66,44 @@ _ADVICE = (
 )
 
 
-def inbox(unknown: Json) -> Content:
+def _unknown_writes(unknown: Json) -> Content:
     if unknown["error"]:
-        return hero(
+        return lead_section(
             _QUESTION, "Open writes cannot be listed", f"Some may wait, but {unknown['error']}.", state="unknown"
         )
     if not (total := unknown["total"]):
         return None
-    cards = tag("div", map(_write, unknown["writes"]), class_="cards")
+    cards = tag("div", map(_write_card, unknown["writes"]), class_="cards")
     rest = more(total - len(unknown["writes"]), "`acc-guard writes --state unknown` lists all.")
     headline = f"{number(total, 'write waits', 'writes wait')} to be settled"
-    return hero(_QUESTION, headline, _ADVICE, cards, rest, state="unknown")
+    return lead_section(_QUESTION, headline, _ADVICE, cards, rest, state="unknown")
 
 
-def _command(write: Json, flag: str) -> Html:
-    """The flag stays on one line, since its second half alone would say the opposite."""
-    return tag("code", "acc-guard writes settle ", stored(write["id"], 80), " ", tag("b", flag))
+def _settle_command(write: Json, flag: str) -> Html:
+    """Return the command that settles a write. Its flag is not broken, since half of it would say the opposite."""
+    return tag("code", "acc-guard writes settle ", quoted(write["id"], 80), " ", tag("b", flag))
 
 
-def _write(write: Json) -> Html:
+def _write_card(write: Json) -> Html:
     return card(
         None,
-        tag("h3", stored(write["tool"], 80)),
-        tag("p", stored(write["summary"], 400), class_="example"),
+        tag("h3", quoted(write["tool"], 80)),
+        tag("p", quoted(write["summary"], 400), class_="example"),
         fields(
             ("Sent", f"{day(write['at'])}, {write['at'][11:16]} UTC"),
-            ("Conversation", write["conversation"] and stored(write["conversation"], 80)),
-            ("If it happened", _command(write, "--happened")),
-            ("If it did not", _command(write, "--not-happened")),
+            ("Conversation", write["conversation"] and quoted(write["conversation"], 80)),
+            ("If it happened", _settle_command(write, "--happened")),
+            ("If it did not", _settle_command(write, "--not-happened")),
         ),
     )
 
 
-# The report's top patterns and blocked deliveries.
+# The top patterns and the blocked deliveries.
 
 _FIXES, _ATTEMPTS = 3, 8
 
 
-def sections(figures: Json) -> Content:
+def _pattern_sections(figures: Json) -> Content:
     top, blocked = figures["top_patterns"], figures["blocked_deliveries"]
     ranking = entries(map(_pattern, top)) if top else card(None, note("No pattern is active."))
     unblocked = card(None, note("None. `@guard_delivery` stops a stale or broken file before it is sent."))
@@ -132,20 +130,20 @@ def class_of(category: str) -> Html:
 
 
 def example(text: str) -> Html:
-    return tag("p", stored(text), class_="example")
+    return tag("p", quoted(text), class_="example")
 
 
 def _pattern(details: Json) -> Html:
     pattern, fixes = details["pattern"], details["fixes"]
-    standing = "regression" if pattern["regressions"] else pattern["severity"]
+    status = "regression" if pattern["regressions"] else pattern["severity"]
     title = (
-        stored(pattern["tool"] or pattern["signature"], 80),
+        quoted(pattern["tool"] or pattern["signature"], 80),
         " ",
-        badge(standing),
+        badge(status),
         " ",
         class_of(pattern["category"]),
     )
-    endings = ", ".join(f"{pattern[name]:,} {name}" for name in page.CALLS if pattern[name])
+    outcomes = ", ".join(f"{pattern[name]:,} {name}" for name in page.CALLS if pattern[name])
     advice = pattern["mitigation"] if pattern["mitigation"] != pattern["proposal"] else None
     # A healed failure's next action is only what would have been said, had it not healed.
     is_open = not (pattern["lesson"] or (pattern["healed"] and not pattern["escalated"]))
@@ -161,12 +159,12 @@ def _pattern(details: Json) -> Html:
             ("Mitigation", advice and prose(advice)),
             ("Next action", prose(pattern["next_action"]) if is_open and pattern["next_action"] else None),
         ),
-        _seen(pattern, endings),
+        _seen(pattern, outcomes),
     )
 
 
 def _reason(pattern: Json) -> Html:
-    title = stored(pattern["signature"], 80), " ", badge("resolved") if pattern["resolved_at"] else None
+    title = quoted(pattern["signature"], 80), " ", badge("resolved") if pattern["resolved_at"] else None
     remedy = pattern["next_action"] and prose(pattern["next_action"])
     return entry(*_times(pattern), title, example(pattern["example"]), fields(("Remedy", remedy)), _seen(pattern))
 
@@ -175,13 +173,13 @@ def _times(pattern: Json) -> tuple[str, str]:
     return f"{pattern['count']:,}", "time" if pattern["count"] == 1 else "times"
 
 
-def _seen(pattern: Json, endings: str = "") -> Html:
+def _seen(pattern: Json, outcomes: str = "") -> Html:
     dates = days(pattern["first_seen"], pattern["last_seen"])
-    return tag("p", endings and f"{endings} · ", dates, " · ", tag("code", stored(pattern["id"], 40)), class_="note")
+    return tag("p", outcomes and f"{outcomes} · ", dates, " · ", tag("code", quoted(pattern["id"], 40)), class_="note")
 
 
 def _attempts(episodes: list[Json]) -> Content:
-    """Those of the latest cycle. Of a long one the middle is left out, since the end tells what worked."""
+    """Return the attempts of the latest cycle. Of a long one the middle is left out, as the end tells what worked."""
     if (episode := next((each for each in episodes if each["attempts"]), None)) is None:
         return None
     attempts = episode["attempts"]
@@ -192,8 +190,8 @@ def _attempts(episodes: list[Json]) -> Content:
 
 
 def _attempt(attempt: Json) -> Html:
-    ending = tag("b", "worked", class_="good") if attempt["ok"] else tag("b", "failed", class_="bad")
-    return tag("li", prose(attempt["detail"], 120), " ", ending)
+    outcome = tag("b", "worked", class_="good") if attempt["ok"] else tag("b", "failed", class_="bad")
+    return tag("li", prose(attempt["detail"], 120), " ", outcome)
 
 
 def _fix(fix: Json) -> Html:
@@ -206,14 +204,14 @@ def _rule(rule: Json) -> Html:
     return tag("p", prose(rule["text"]), " ", badge(rule["status"]), " ", blocked)
 
 
-# The report's palace, decay and profile.
+# The palace, the decay and the profile.
 
 _ROOMS, _LOCATIONS = 6, 3
 
 
-def memory_sections(figures: Json) -> Content:
+def _memory_sections(figures: Json) -> Content:
     memory, profile = figures["memory"], figures["profile"]
-    period = "Agent ", stored(memory["agent"], 80), " · as it stands now"
+    period = "Agent ", quoted(memory["agent"], 80), " · as it stands now"
     if not (any(memory["kinds"].values()) or profile["exp"]):
         nothing = (
             "Nothing is remembered yet. Healed failures are kept here, and so are notes from `acc-guard memory add`."
@@ -237,7 +235,7 @@ def _palace(palace: Json) -> Content:
 
     def label(room: str) -> Content:
         fullest = ", ".join(name for name, _ in locations[room].most_common(_LOCATIONS))
-        return stored(room, 40), " ", tag("span", stored(fullest, 60), class_="muted")
+        return quoted(room, 40), " ", tag("span", quoted(fullest, 60), class_="muted")
 
     episodes, knowledge = (floor["total"] for floor in palace["floors"])
     return (
@@ -283,7 +281,7 @@ def _profile(profile: Json) -> Content:
     )
 
 
-# The page of a store: the answer first, then what backs it.
+# The whole page, and the figures over time.
 
 _CAVEATS = (
     "Unhealed means escalated, corrected by a user, or logged. "
@@ -297,26 +295,26 @@ _FIRST_STEPS = {
 
 
 def report_page(figures: Json) -> str:
-    whose = ("Agent ", stored(figures["agent"], 80)) if figures["agent"] else "Every agent"
+    whose = ("Agent ", quoted(figures["agent"], 80)) if figures["agent"] else "Every agent"
     made = figures["generated_at"]
     if figures["failures"]["total"] or figures["history"]["total"]:
-        body: Content = _over_time(figures["history"], whose), _all_time(figures), sections(figures)
+        body: Content = _over_time(figures["history"], whose), _all_time(figures), _pattern_sections(figures)
     else:
         body = _first_steps(figures)
     trend = figures["trend"]
-    glance = _glance(trend) if figures["history"]["total"] else None
+    key_figures = _key_figures(trend) if figures["history"]["total"] else None
     return document(
         "report",
         (whose, f" · {day(made)}, {made[11:16]} UTC"),
-        inbox(figures["unknown_writes"]),
-        hero("Are our agents getting better?", *in_words(figures), glance, state=trend["direction"]),
+        _unknown_writes(figures["unknown_writes"]),
+        lead_section("Are our agents getting better?", *in_words(figures), key_figures, state=trend["direction"]),
         body,
-        memory_sections(figures),
-        footer=("Store: ", stored(figures["store"])),
+        _memory_sections(figures),
+        footer=("Store: ", quoted(figures["store"])),
     )
 
 
-def _glance(trend: Json) -> Content:
+def _key_figures(trend: Json) -> Content:
     measures: dict[str, Callable[[Json], str]] = {
         "Unhealed": lambda sums: f"{unhealed(sums):,}",
         "All failures": lambda sums: f"{sums['total']:,}",
@@ -356,7 +354,7 @@ def _all_time(figures: Json) -> Html:
     total, repeats, found = figures["failures"]["total"], figures["failures"]["repeats"], figures["patterns"]
     calls = [(series, figures["calls"][name]) for name, series in page.CALLS.items()]
     firsts = [(Series("First of its kind", "blue"), total - repeats), (Series("Repeat", "amber"), repeats)]
-    standing = {"active": found["total"], "resolved": found["resolved"], "regression": found["regressions"]}
+    status = {"active": found["total"], "resolved": found["resolved"], "regression": found["regressions"]}
     return section(
         "All time",
         "Every agent on this store · with failed checks and refusals, which leave no episode",
@@ -369,7 +367,7 @@ def _all_time(figures: Json) -> Html:
         card(
             "What was learned",
             fields(
-                ("Patterns", _counts(standing)),
+                ("Patterns", _counts(status)),
                 ("Fixes", _counts(figures["fixes"]["by_status"])),
                 ("Rules", _counts(figures["rules"]["by_status"])),
             ),

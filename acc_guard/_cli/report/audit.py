@@ -1,4 +1,4 @@
-"""The page of an audit."""
+"""The page of ``acc-guard audit --html``."""
 
 from itertools import islice
 
@@ -14,39 +14,40 @@ from acc_guard._cli.report.page import (
     entries,
     entry,
     fields,
-    hero,
+    lead_section,
     more,
     note,
     percent,
     prose,
+    quoted,
     section,
-    stored,
     tag,
     tiles,
 )
+from acc_guard._cli.wording import skip_line
 from acc_guard._records.codec import Json
 from acc_guard._text import number
 
 _TOOLS = 5
-_LONGER = "`--top N` lists more."
+_LONGER = "`--limit N` lists more."
 
 
 def audit_page(audit: Json, only_file: str | None) -> str:
-    """``only_file`` is a path that the places give by its name alone."""
+    """Return the page. ``only_file`` is the path of a file that the findings give by its name alone."""
     calls, failed = audit["calls"]["total"], audit["failures"]["total"]
     period = f" · {days(audit['first_seen'], audit['last_seen'])}" if audit["first_seen"] else None
     headline = f"{failed:,} of {number(calls, 'tool call')} failed" if calls else "No tool was called"
     return document(
         "audit",
         (f"{number(audit['runs'], 'run')} in {number(audit['files'], 'file')}", period),
-        hero("What would the guard have found?", headline, _repeats(audit), _glance(audit)),
+        lead_section("What would the guard have found?", headline, _repeats(audit), _key_figures(audit)),
         _ranking("Most worth fixing", [_priority(*each) for each in enumerate(audit["priorities"], 1)]),
         _failures(audit) if failed else None,
         _ranking("Failures by cause", [*map(_cause, audit["patterns"]["top"])], audit["patterns"]["total"]),
         _ranking("Loops", [*map(_loop, audit["loops"]["top"])], audit["loops"]["total"]),
-        _words(audit),
+        _claims_and_corrections(audit),
         _passed_over(audit),
-        footer=("File: ", stored(only_file)) if only_file else "No tool was run, and no model was asked.",
+        footer=("File: ", quoted(only_file)) if only_file else "No tool was run, and no model was asked.",
     )
 
 
@@ -60,7 +61,7 @@ def _repeats(audit: Json) -> str:
     return f"{repeats:,} had happened before.{guarded}{lost * bool(loops['good_after_end'])}"
 
 
-def _glance(audit: Json) -> Html:
+def _key_figures(audit: Json) -> Html:
     failed, fixes, claims, corrections = (
         audit["failures"]["total"],
         audit["fixes"],
@@ -82,7 +83,7 @@ def _failures(audit: Json) -> Html:
     classes = [(page.CLASSES[name], count) for name, count in failures["by_category"].items() if count]
     shown = islice(failures["by_tool"].items(), max(_TOOLS, len(audit["patterns"]["top"])))
     made = calls["by_tool"]
-    tools = [(stored(tool, 80), count / made[tool], f"{count:,} of {made[tool]:,}") for tool, count in shown]
+    tools = [(quoted(tool, 80), count / made[tool], f"{count:,} of {made[tool]:,}") for tool, count in shown]
     kinds = [
         (Series("First of its kind", "blue"), failures["total"] - sum(repeats.values())),
         (Series("Again in the same run", "amber"), repeats["within_runs"]),
@@ -113,7 +114,7 @@ def _priority(rank: int, found: Json) -> Html:
 
 
 def _cause(found: Json) -> Html:
-    title = stored(found["tool"], 80), " ", class_of(found["category"])
+    title = quoted(found["tool"], 80), " ", class_of(found["category"])
     fix = fields(("What worked", found["fix"] and prose(found["fix"])))
     runs = f"in {number(found['runs'], 'run')}"
     return entry(f"{found['count']:,}", runs, title, example(found["example"]), fix, _place(found))
@@ -121,10 +122,10 @@ def _cause(found: Json) -> Html:
 
 def _loop(found: Json) -> Html:
     cost = tag("p", f"But {number(found['good_refused'], 'good call')} refused.") if found["good_refused"] else None
-    return entry(f"{found['spared']:,}", "spared", stored(found["tool"], 80), cost, _place(found))
+    return entry(f"{found['spared']:,}", "spared", quoted(found["tool"], 80), cost, _place(found))
 
 
-def _words(audit: Json) -> Content:
+def _claims_and_corrections(audit: Json) -> Content:
     kinds = {
         'Doubtful "done" claims': audit["claims"],
         "Corrections": audit["corrections"],
@@ -139,15 +140,15 @@ def _words(audit: Json) -> Content:
 
 
 def _said(found: Json) -> Content:
-    return example(found["text"]), tag("p", stored(f"{found['name']} at {place_of(found)}"), class_="note")
+    return example(found["text"]), tag("p", quoted(f"{found['name']} at {place_of(found)}"), class_="note")
 
 
 def _passed_over(audit: Json) -> Content:
     listed = audit["passed_over"][:_TOOLS]
-    lines = [tag("p", stored(": ".join(filter(None, (e["path"], e["place"], e["reason"]))), 400)) for e in listed]
+    lines = [tag("p", quoted(skip_line(skip), 400)) for skip in listed]
     rest = more(audit["passed_over_total"] - len(listed), "")
     return section("Passed over", None, card(None, lines, rest)) if lines else None
 
 
 def _place(found: Json) -> Html:
-    return tag("p", stored(place_of(found)), class_="note")
+    return tag("p", quoted(place_of(found)), class_="note")

@@ -1,4 +1,7 @@
-"""Bars and the radar, as inline SVG. Widths are in percent, so a chart fits a phone while its text keeps its size."""
+"""The charts of a page, as inline SVG, and the figures over time that they draw.
+
+Widths are in percent, so a chart fits a phone while its text keeps its size.
+"""
 
 import itertools
 import math
@@ -13,16 +16,17 @@ from acc_guard._records.episode import Episode
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Pattern
 
-# Stacked columns over time, with the same figures as a table.
-
 _TOP, _FLOOR, _HEIGHT = 10, 170, 194
 _MOST_LINES, _MOST_DATES = 4, 4
 _WIDEST = 8
-"""Of a column, in percent, so that a single day is no wall."""
+"""The greatest width of a column, in percent, so that a single day does not fill the chart."""
 
 
 def columns(history: Json, by: str, known: Mapping[str, Series]) -> Content:
-    """``by`` is the field that splits each period. The first of ``known`` lies on the axis."""
+    """Return stacked columns over time, with the same figures as a table.
+
+    ``by`` is the field that splits each period. The first series of ``known`` lies on the axis.
+    """
     periods, totals = history["periods"], history[by]
     used = {name: series for name, series in known.items() if totals[name]}
     highest = max(period["total"] for period in periods)
@@ -32,7 +36,7 @@ def columns(history: Json, by: str, known: Mapping[str, Series]) -> Content:
     levels = {tick: round(_FLOOR - tick * scale, 1) for tick in ticks}
     drawing = (
         [tag("line", x2="100%", y1=y, y2=y, class_="grid") for y in levels.values()],
-        [tag("text", _brief(tick), x=-8, y=f"{y + 4:.1f}", text_anchor="end") for tick, y in levels.items()],
+        [tag("text", _tick_label(tick), x=-8, y=f"{y + 4:.1f}", text_anchor="end") for tick, y in levels.items()],
         [_column(period, index, len(periods), by, used, scale) for index, period in enumerate(periods)],
         _dates(periods),
     )
@@ -58,8 +62,8 @@ def _column(period: Json, index: int, among: int, by: str, used: Mapping[str, Se
 def _dates(periods: Sequence[Json]) -> Iterator[Html]:
     among, has_year = len(periods), int(periods[-1]["to"][:4]) - int(periods[0]["from"][:4]) > 1
     for index in range(among - 1, -1, -((among - 1) // _MOST_DATES + 1)):
-        x, date = 100 * (index + 0.5) / among, day(periods[index]["to"], year=has_year)
-        yield tag("text", date, x=f"{x:.2f}%", y=_FLOOR + 18, text_anchor="end" if x > 96 else "middle")
+        x, label = 100 * (index + 0.5) / among, day(periods[index]["to"], year=has_year)
+        yield tag("text", label, x=f"{x:.2f}%", y=_FLOOR + 18, text_anchor="end" if x > 96 else "middle")
 
 
 def _table(periods: Sequence[Json], by: str, used: Mapping[str, Series]) -> Html:
@@ -75,13 +79,13 @@ def _round_numbers() -> Iterator[int]:
     return (digit * 10**power for power in itertools.count() for digit in (1, 2, 5))
 
 
-def _brief(tick: int) -> str:
+def _tick_label(tick: int) -> str:
     return f"{tick / 1e6:g}M" if tick >= 1e6 else f"{tick / 1e3:g}k" if tick >= 1e3 else str(tick)
 
 
-# Failures over time. A pattern holds only totals, so these come from the episodes.
+# A pattern holds only totals, so the failures over time are counted from the episodes.
 
-OUTCOMES = ("healed", "escalated", "reported")
+_OUTCOMES = ("healed", "escalated", "reported")
 WEEK = 7
 _MOST_BARS = 45
 
@@ -93,8 +97,10 @@ class _Occurrence(NamedTuple):
     is_repeat: bool
 
 
-def figures(episodes: Iterable[Episode], patterns: Iterable[Pattern], now: datetime, kept_days: float) -> Json:
-    """``episodes`` come oldest first."""
+def history_and_trend(
+    episodes: Iterable[Episode], patterns: Iterable[Pattern], now: datetime, kept_days: float
+) -> Json:
+    """Return the failures by period and their trend. The episodes must come oldest first."""
     # Older ones survive only where a fact cites them or nothing has pruned yet, and would draw a false past.
     horizon = now - timedelta(days=kept_days)
     # Another machine's clock may be ahead.
@@ -110,7 +116,7 @@ def figures(episodes: Iterable[Episode], patterns: Iterable[Pattern], now: datet
 
 
 def holds_a_failure(episodes: Iterable[Episode], now: datetime, kept_days: float) -> bool:
-    """Whether :func:`figures` would have any to draw."""
+    """Return whether :func:`history_and_trend` would find any failure in these episodes."""
     horizon = now - timedelta(days=kept_days)
     return any(episode.at >= horizon and _outcome(episode) for episode in episodes)
 
@@ -132,7 +138,7 @@ def _occurrences(episodes: Iterable[Episode], patterns: Iterable[Pattern]) -> It
 
 
 def _outcome(episode: Episode) -> str | None:
-    if episode.source:  # Imported: another system's word for it, with no telling what that left out.
+    if episode.source:  # It was imported, and nobody knows what the other system left out.
         return None
     if episode.kind == "healing":
         return "healed" if episode.outcome == "success" else "escalated"
@@ -145,16 +151,16 @@ def _sums(found: Sequence[_Occurrence]) -> Json:
     return {
         "total": len(found),
         "repeats": sum(each.is_repeat for each in found),
-        "by_outcome": {name: outcomes[name] for name in OUTCOMES},
+        "by_outcome": {name: outcomes[name] for name in _OUTCOMES},
         "by_category": {str(name): classes[name] for name in Category},
     }
 
 
 def _periods(found: Sequence[_Occurrence], first: date, last: date) -> Json:
-    days = (last - first).days + 1
-    step = 1 if days <= _MOST_BARS else WEEK * math.ceil(days / WEEK / _MOST_BARS)
-    # Counted back from today, so that the latest period is a whole one.
-    held: list[list[_Occurrence]] = [[] for _ in range(math.ceil(days / step))]
+    length = (last - first).days + 1
+    step = 1 if length <= _MOST_BARS else WEEK * math.ceil(length / WEEK / _MOST_BARS)
+    # Periods are counted back from today, so that the latest period is a whole one.
+    held: list[list[_Occurrence]] = [[] for _ in range(math.ceil(length / step))]
     for each in found:
         held[(last - each.at.date()).days // step].append(each)
     ends = (last - timedelta(days=back * step) for back in range(len(held)))
@@ -166,17 +172,17 @@ def _periods(found: Sequence[_Occurrence], first: date, last: date) -> Json:
 
 
 def _trend(found: Sequence[_Occurrence], now: datetime, covered_days: int) -> Json:
-    # Whole weeks, so that a weekend falls in both spans alike.
-    days = 2 * WEEK if covered_days >= 4 * WEEK else WEEK
-    span = timedelta(days=days)
+    # The spans are whole weeks, so that a weekend falls in both spans alike.
+    length = 2 * WEEK if covered_days >= 4 * WEEK else WEEK
+    span = timedelta(days=length)
     recent, before = (_sums([each for each in found if (now - each.at) // span == back]) for back in (0, 1))
-    if covered_days < 2 * days:
-        return {"direction": None, "days": days, "recent": recent, "before": None}
+    if covered_days < 2 * length:
+        return {"direction": None, "days": length, "recent": recent, "before": None}
     new, old = unhealed(recent), unhealed(before)
-    # Two standard deviations of the difference between two counts of chance events.
+    # A clear change exceeds two standard deviations of the difference between two counts of chance events.
     is_clear = abs(new - old) > 2 * math.sqrt(new + old)
     direction = "steady" if not is_clear else "better" if new < old else "worse"
-    return {"direction": direction, "days": days, "recent": recent, "before": before}
+    return {"direction": direction, "days": length, "recent": recent, "before": before}
 
 
 def unhealed(sums: Json) -> int:
@@ -187,14 +193,12 @@ def _day(at: datetime) -> date:
     return at.astimezone(UTC).date()
 
 
-# Bars and the radar, as inline SVG. Widths are in percent, so a chart fits a phone while its text keeps its size.
-
 _CENTRE, _RADIUS = (170, 128), 88
 _RINGS = (25, 50, 75, 100)
 
 
 def shares(parts: Sequence[tuple[Series, int]]) -> Content:
-    """One bar that is split among the parts, and their figures."""
+    """Return one bar that is split among the parts, and a table of their figures."""
     total, left, pieces = sum(count for _, count in parts), 0.0, []
     for series, count in parts:
         if count:
@@ -209,7 +213,10 @@ def shares(parts: Sequence[tuple[Series, int]]) -> Content:
 
 
 def bars(rows: Sequence[tuple[Content, float, str]], *, full: float | None = None) -> Html:
-    """Each row has a label, a value, and that value in words. ``full`` fills a bar; by default the largest does."""
+    """Return a bar for each row, which has a label, a value, and that value in words.
+
+    The value ``full`` fills a bar. By default the largest value does.
+    """
     most = full or max((value for _, value, _ in rows), default=0) or 1
 
     def bar(value: float) -> Html:
@@ -220,7 +227,7 @@ def bars(rows: Sequence[tuple[Content, float, str]], *, full: float | None = Non
 
 
 def radar(scores: Mapping[str, float]) -> Html:
-    """Scores from 0 to 100, clockwise from the top."""
+    """Return a radar chart of scores from 0 to 100, which run clockwise from the top."""
 
     def point(index: int, score: float) -> tuple[float, float]:
         angle, reach = 2 * math.pi * index / len(scores), _RADIUS * score / 100

@@ -1,4 +1,7 @@
-"""The frame of a page, and the parts that both pages are made of."""
+"""The frame of an HTML page, and the parts that the report and the audit's page are made of.
+
+A string is always text, and is escaped. Only :func:`tag` makes markup.
+"""
 
 import base64
 import hashlib
@@ -14,8 +17,6 @@ from acc_guard._failures.redact import printable
 from acc_guard._failures.untrusted import clean, shortened
 from acc_guard._records.failure import Category
 
-# Building HTML in which a string is always text: only ``tag`` makes markup.
-
 _VOID = ("meta",)
 _CODE = re.compile("`([^`]+)`")
 
@@ -29,7 +30,7 @@ Content: TypeAlias = "Html | str | Iterable[Content] | None"
 
 
 def tag(name: str, /, *content: Content, **attributes: str | float | None) -> Html:
-    """``class_`` gives ``class``, and ``aria_label`` gives ``aria-label``."""
+    """Return an element. Among the attributes, ``class_`` gives ``class``, and ``aria_label`` gives ``aria-label``."""
     given = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{html.escape(clean(str(value)))}"'
         for key, value in attributes.items()
@@ -38,13 +39,13 @@ def tag(name: str, /, *content: Content, **attributes: str | float | None) -> Ht
     return Html(f"<{name}{given}>" + ("" if name in _VOID else f"{_source(content)}</{name}>"))
 
 
-def stored(text: str, limit: int = 240) -> Html:
-    """Text that we did not write: one bounded line, whose direction cannot reorder its neighbours."""
+def quoted(text: str, limit: int = 240) -> Html:
+    """Return text that we did not write as one bounded line, whose direction cannot reorder its neighbours."""
     return tag("bdi", shortened(printable(text), limit))
 
 
 def prose(text: str, limit: int = 400) -> Html:
-    """The same, with what stands in backticks set as code."""
+    """Return text as :func:`quoted` does, with what stands in backticks set as code."""
     parts = _CODE.split(shortened(printable(text), limit))
     return tag("bdi", (tag("code", part) if index % 2 else part for index, part in enumerate(parts)))
 
@@ -57,7 +58,7 @@ def _source(content: Content) -> str:
     return "".join(map(_source, content or ()))
 
 
-# How each series is painted. A texture goes with every colour, so that none is told by colour alone.
+# A texture goes with every colour, so that no series is told by colour alone.
 
 
 class Series(NamedTuple):
@@ -94,7 +95,7 @@ _TEXTURES = {
 }
 
 
-def textures() -> Html:
+def _textures() -> Html:
     tiles = (
         tag(
             "pattern",
@@ -118,7 +119,7 @@ def swatch(series: Series) -> Html:
     return tag("svg", tag("rect", width=12, height=12, rx=3, fill=fill(series)), class_="swatch", aria_hidden="true")
 
 
-# The frame of a page, and the parts that both pages are made of.
+# The frame and its parts.
 
 _SIGNS = {"good": "✓ ", "warn": "! ", "bad": "✕ "}
 _TONES = {
@@ -130,11 +131,11 @@ _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct",
 
 
 def document(kind: str, scope: Content, *content: Content, footer: Content) -> str:
-    """In ASCII, so that no pipe or terminal can spoil it."""
+    """Return a whole page. It is in ASCII, so that no pipe or terminal can spoil it."""
     style = files(__package__).joinpath("style.css").read_text(encoding="ascii")
-    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    style_hash = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     # Should escaping ever fail, the browser still loads and runs nothing but this one stylesheet.
-    policy = f"default-src 'none'; style-src 'sha256-{digest}'; base-uri 'none'; form-action 'none'"
+    policy = f"default-src 'none'; style-src 'sha256-{style_hash}'; base-uri 'none'; form-action 'none'"
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -144,12 +145,13 @@ def document(kind: str, scope: Content, *content: Content, footer: Content) -> s
         tag("style", Html(style)),
     )
     header = tag("header", tag("p", tag("b", "acc-guard"), f" {kind}"), tag("p", scope, class_="muted"))
-    body = tag("body", textures(), header, tag("main", content), tag("footer", footer))
+    body = tag("body", _textures(), header, tag("main", content), tag("footer", footer))
     page = f"<!doctype html>\n{tag('html', head, body, lang='en').source}\n"
     return page.encode("ascii", "xmlcharrefreplace").decode("ascii")
 
 
-def hero(question: str, headline: str, sentence: str, *rest: Content, state: str | None = None) -> Html:
+def lead_section(question: str, headline: str, sentence: str, *rest: Content, state: str | None = None) -> Html:
+    """Return the section that opens a page with a question and its answer."""
     tone = _TONES.get(state or "", "")
     sign = tag("span", _SIGNS[tone], aria_hidden="true") if tone else None
     answer = (
@@ -161,10 +163,10 @@ def hero(question: str, headline: str, sentence: str, *rest: Content, state: str
 
 
 def tiles(figures: Iterable[tuple[str, str, str]]) -> Html:
-    """Each has a label, a value and a note."""
+    """Return a row of figures, each of which has a label, a value and a remark."""
     each = (
-        tag("div", tag("dt", a), tag("dd", b, class_="value"), c and tag("dd", c, class_="muted"))
-        for a, b, c in figures
+        tag("div", tag("dt", label), tag("dd", value, class_="value"), remark and tag("dd", remark, class_="muted"))
+        for label, value, remark in figures
     )
     return tag("dl", each, class_="tiles")
 
@@ -191,13 +193,13 @@ def badge(word: str) -> Html:
 
 
 def fields(*rows: tuple[str, Content]) -> Content:
-    """Labelled values, without the empty ones."""
+    """Return a list of labelled values, without the empty ones."""
     shown = [(tag("dt", label), tag("dd", value)) for label, value in rows if value]
     return tag("dl", shown, class_="fields") if shown else None
 
 
 def entry(count: str, unit: str, title: Content, *content: Content) -> Html:
-    """One row of a ranking."""
+    """Return one row of a ranking."""
     figure = tag("p", tag("b", count), " ", tag("span", unit, class_="muted"), class_="figure")
     return tag("li", figure, tag("div", tag("h3", title), content), class_="card")
 
@@ -207,7 +209,7 @@ def entries(rows: Iterable[Html]) -> Html:
 
 
 def percent(part: float, whole: float) -> str:
-    """It never rounds some to none, or most to all."""
+    """Return a share in percent, which never rounds some to none, or most to all."""
     if not whole:
         return "–"
     share = round(100 * part / whole)

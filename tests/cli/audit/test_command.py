@@ -49,7 +49,7 @@ def test_a_clean_transcript(cli):
 
 
 def test_top_shortens_the_lists_and_no_count(cli):
-    short, long = cli.json("audit", SAMPLE, "--top", 1), cli.json("audit", SAMPLE)
+    short, long = cli.json("audit", SAMPLE, "--limit", 1), cli.json("audit", SAMPLE)
     assert (len(short["patterns"]["top"]), short["patterns"]["total"]) == (1, len(long["patterns"]["top"]))
     assert short["failures"] == long["failures"]
 

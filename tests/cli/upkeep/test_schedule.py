@@ -1,4 +1,4 @@
-"""Printing and installing the job. The schedulers' programs are stand-ins that keep their table in a scratch file."""
+"""Printing and installing the job. The schedulers' programs are fakes that keep their table in a scratch file."""
 
 import json
 import os
@@ -58,7 +58,8 @@ def test_the_line_runs_as_cron_would_run_it(cli, tmp_path, monkeypatch):
     workspace.mkdir()
     (tmp_path / "json.py").write_text("raise SystemExit('shadowed')")
     monkeypatch.setenv("ACC_MODELS", "judge --fast, 'other judge'")
-    *times, command = cli("schedule", "--workspace", workspace, "--agent", "night").out.rstrip("\n").split(" ", 5)
+    line = cli("schedule", "upkeep", "--dry-run", "--workspace", workspace, "--agent", "night").out
+    *times, command = line.rstrip("\n").split(" ", 5)
     assert (times, re.search(r"(?<!\\)%", command)) == (["0", "4,12,20", "*", "*", "*"], None)
     assert "judge --fast" in command
     for text in (command, command.replace("\\%", "%")):
@@ -68,8 +69,16 @@ def test_the_line_runs_as_cron_would_run_it(cli, tmp_path, monkeypatch):
     assert (workspace / "memory" / "brain-events.jsonl").read_text().count('"analysis"') == 2
 
 
-def test_printing_changes_nothing(cli, table, tmp_path):
-    assert [cli.json("schedule", each)["status"] for each in ("crontab", "openclaw")] == ["printed"] * 2
+@pytest.mark.parametrize("words", ["", "crontab", "openclaw", "--install", "--remove", "openclaw --generation g2"])
+def test_a_line_in_the_first_releases_spelling_is_refused_and_installs_nothing(cli, table, words):
+    cli("schedule", *words.split()).refused("upkeep")
+    assert not table.exists()
+
+
+def test_a_dry_run_changes_nothing(cli, table, tmp_path):
+    assert [cli.json("schedule", "upkeep", each, "--dry-run")["status"] for each in ("crontab", "openclaw")] == [
+        "printed"
+    ] * 2
     assert (table.exists(), (tmp_path / ".acc-guard").exists()) == (False, False)
 
 
@@ -78,12 +87,14 @@ def test_it_is_installed_once_for_each_workspace_and_can_be_removed(cli, table, 
     (tmp_path / "other").mkdir()
 
     def status(*words):
-        return cli.json("schedule", scheduler, *words)["status"]
+        return cli.json("schedule", "upkeep", scheduler, *words)["status"]
 
-    assert [status("--install"), status("--install")] == ["installed", "unchanged"]
-    assert status("--install", "--workspace", "other") == "installed"
-    assert status("--install", "--store", "moved") == "updated"
+    assert [status(), status()] == ["installed", "unchanged"]
+    assert status("--workspace", "other") == "installed"
+    assert status("--store", "moved") == "updated"
     assert (table.read_text().count("acc-guard upkeep"), table.read_text().count("moved")) == (2, 1)
+    before = table.read_bytes()
+    assert (status("--remove", "--dry-run"), table.read_bytes()) == ("removed", before)
     assert [status("--remove"), status("--remove")] == ["removed", "absent"]
     assert (table.read_text().count("acc-guard upkeep"), "other" in table.read_text()) == (1, True)
 
@@ -91,45 +102,45 @@ def test_it_is_installed_once_for_each_workspace_and_can_be_removed(cli, table, 
 def test_the_rest_of_a_crontab_and_the_persons_times_stay(cli, table):
     theirs = b"MAILTO=me\n\n# caf\xe9\r\n@daily backup  \n"
     table.write_bytes(theirs)
-    cli("schedule", "--install")
+    cli("schedule", "upkeep")
     table.write_bytes(table.read_bytes().replace(b"0 4,12,20", b"# 30 3") + b"@reboot start\n")
-    assert cli.json("schedule", "--install")["status"] == "unchanged"
-    cli("schedule", "--install", "--store", "moved")
+    assert cli.json("schedule", "upkeep")["status"] == "unchanged"
+    cli("schedule", "upkeep", "--store", "moved")
     assert re.search(rb"\n# 30 3 \* \* \* \S*python.*moved.*\n@reboot start\n$", table.read_bytes())
-    cli("schedule", "--remove")
+    cli("schedule", "upkeep", "--remove")
     assert table.read_bytes() == theirs + b"@reboot start\n"
 
 
 def test_a_disabled_job_on_a_later_page_is_found(cli, table):
     others = [{"id": f"other-{n}", "name": "other", "enabled": True} for n in range(5)]
-    ours = {**cli.json("schedule", "openclaw")["job"], "id": "ours", "enabled": False}
+    ours = {**cli.json("schedule", "upkeep", "openclaw", "--dry-run")["job"], "id": "ours", "enabled": False}
     table.write_text(json.dumps([*others, ours]))
-    assert cli.json("schedule", "openclaw", "--install")["status"] == "unchanged"
+    assert cli.json("schedule", "upkeep", "openclaw")["status"] == "unchanged"
 
 
 @pytest.mark.parametrize(("scheduler", "cause"), [("crontab", "not allowed"), ("openclaw", "gateway closed")])
 def test_a_table_that_cannot_be_read_is_left_alone(cli, table, scheduler, cause):
     (table.parent / "fault").touch()
-    run = cli("schedule", scheduler, "--install")
+    run = cli("schedule", "upkeep", scheduler)
     run.refused(cause)
     assert (table.exists(), "abcdef" in run.err) == (False, False)
     (table.parent / scheduler).unlink()
-    cli("schedule", scheduler, "--install").refused("no such program")
+    cli("schedule", "upkeep", scheduler).refused("no such program")
 
 
 @pytest.mark.parametrize("generation", ["g2", "g3"])
 def test_our_own_job_passes_our_own_check(cli, generation):
-    job = cli("schedule", "openclaw", "--generation", generation).out.encode()
+    job = cli("schedule", "upkeep", "openclaw", "--generation", generation, "--dry-run").out.encode()
     run = cli("check", "cron", "-", "--generation", generation, "--json", stdin=job)
     assert (run.code, '"level"' in run.out) == (0, False), run.out
 
 
 def test_what_cannot_be_scheduled_is_refused(cli, monkeypatch):
-    cli("schedule", "--store", "a\n* * * * * b").refused("line end")
-    cli("schedule", "--generation", "g2").refused("openclaw")
+    cli("schedule", "upkeep", "--store", "a\n* * * * * b").refused("line end")
+    cli("schedule", "upkeep", "--generation", "g2").refused("openclaw")
     for option in ("--api-key sk-abc123def456ghi789", "--key 9f8e7d6c5b4a39281706f5e4"):
         monkeypatch.setenv("ACC_MODELS", f"judge {option}")
-        cli("schedule").refused("ACC_MODELS", "secret")
+        cli("schedule", "upkeep").refused("ACC_MODELS", "secret")
 
 
 @pytest.mark.parametrize("words", [(), ("openclaw",)])
@@ -140,11 +151,11 @@ def test_init_installs_it_once(cli, table, words):
 
 def test_openclaws_job_names_this_machines_zone(cli, monkeypatch):
     monkeypatch.setenv("TZ", ":Asia/Shanghai")
-    assert cli.json("schedule", "openclaw")["job"]["schedule"]["tz"] == "Asia/Shanghai"
+    assert cli.json("schedule", "upkeep", "openclaw", "--dry-run")["job"]["schedule"]["tz"] == "Asia/Shanghai"
 
 
 def test_installing_again_without_a_model_removes_it(cli, table, monkeypatch):
     monkeypatch.setenv("ACC_MODELS", "judge")
-    cli("schedule", "--install")
+    cli("schedule", "upkeep")
     monkeypatch.delenv("ACC_MODELS")
-    assert (cli.json("schedule", "--install")["status"], "judge" in table.read_text()) == ("updated", False)
+    assert (cli.json("schedule", "upkeep")["status"], "judge" in table.read_text()) == ("updated", False)

@@ -1,7 +1,6 @@
 """The one scheduled job."""
 
 import json
-import os
 import subprocess
 import sys
 from datetime import timedelta
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from acc_guard import Guard
-from acc_guard._workspace.writing import locked
+from acc_guard._store.locks import locked
 from tests.cli.bank import Bank
 from tests.store.parts import sql
 
@@ -69,10 +68,9 @@ def test_a_mistyped_store_replaces_no_file(cli):
     cli("upkeep", "--store", "mistyped").refused("no store")
 
 
-@pytest.mark.skipif(os.name != "posix", reason="flock")
 def test_a_second_one_leaves_the_work_to_the_first(cli):
     cli("upkeep")
-    with locked(next(Path(".acc-guard/locks").iterdir())):
+    with locked(Path(".acc-guard"), "upkeep of default"):
         assert cli.json("upkeep")["ran"] is False
         assert len(analyses()) == 1
         assert cli.json("upkeep", "--agent", "other")["ran"] is True
@@ -82,7 +80,9 @@ def test_a_second_one_leaves_the_work_to_the_first(cli):
 @pytest.mark.parametrize("without_locks", [False, True])
 def test_several_at_once_count_everything_once(cli, without_locks):
     transcript("chat.jsonl", 40)
-    unlock = "import acc_guard._workspace.writing as w; w._lock = lambda *_: None; " * without_locks
+    unlock = (
+        "import contextlib, filelock; filelock.FileLock = lambda *_, **__: contextlib.nullcontext(); " * without_locks
+    )
     script = f"{unlock}from acc_guard._cli import main; main(['upkeep', 'chat.jsonl', '--quiet'])"
     workers = [subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) for _ in range(3)]
     assert [b"Traceback" in worker.communicate()[1] for worker in workers] == [False] * 3

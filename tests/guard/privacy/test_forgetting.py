@@ -99,7 +99,7 @@ def test_a_note_leaves_every_file_while_another_guard_has_the_store_open(command
 def test_cycles_leave_their_pattern_and_every_view_and_the_count_stays(command, box):
     guard = Guard()
     fail(guard, "Quixley", times=3)
-    command.json("patterns", "notebook", "edit", "1", "--fix", "Ask for the card.")
+    command.json("patterns", "notebook", "edit", "1", "--fixed-by", "Ask for the card.")
     command.json("sync")
     assert {"ACC_STATE.md", "memory/self-heal.md", "memory/error-notebook.md"} <= set(holders("Quixley"))
     command.json("export", "../before.jsonl")

@@ -155,7 +155,7 @@ def test_a_hint_is_revoked_in_every_scope_that_has_it(repository, command):
 
 
 def test_a_review_leaves_a_turn_in_its_scope_and_shares_the_reviewers_mitigation(filled, command):
-    command.json("mine", "review", "--accept", "q2", "--name", "wrong_target", "--mitigation", "Read it back.")
+    command.json("mine", "review", "--accept", "q2", "--pattern", "wrong_target", "--mitigation", "Read it back.")
     command.json("mine", "review", "--reject", "w1", "o1")
     assert count_of(command, "wrong_target") == len(MARKS) - 1
     assert "Read it back." in command("brief", "--scope", "carol").out

@@ -34,10 +34,10 @@ def test_nothing_is_said_of_a_name_without_records(cli):
 
 
 def test_a_schedule_names_the_same_job(cli, monkeypatch):
-    before = cli.json("schedule", "openclaw")["job"]
+    before = cli.json("schedule", "upkeep", "openclaw", "--dry-run")["job"]
     name("Clawd")
-    assert cli.json("schedule", "openclaw")["job"] == before
+    assert cli.json("schedule", "upkeep", "openclaw", "--dry-run")["job"] == before
     monkeypatch.setenv("ANIMA_AGENT_NAME", "Molty")
     monkeypatch.setenv("ACC_GUARD_TEAM_MODE", "1")
-    assert cli.json("schedule", "openclaw")["job"]["name"] == before["name"]
-    assert "ACC_GUARD_TEAM_MODE=1 ANIMA_AGENT_NAME=Molty" in cli("schedule").out
+    assert cli.json("schedule", "upkeep", "openclaw", "--dry-run")["job"]["name"] == before["name"]
+    assert "ACC_GUARD_TEAM_MODE=1 ANIMA_AGENT_NAME=Molty" in cli("schedule", "upkeep", "--dry-run").out

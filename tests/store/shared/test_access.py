@@ -57,7 +57,7 @@ def test_a_password_is_never_shown_or_stored(server, cli, tmp_path, caplog):
             ["init"],
             ["status"],
             ["doctor", "--json"],
-            ["schedule"],
+            ["schedule", "upkeep", "--dry-run"],
             ["install", "claude-code"],
             ["report", "-"],
         )

@@ -85,7 +85,7 @@ def test_a_killed_review_is_finished_by_the_next_mine(cli, tmp_path):
         with opened(store) as repository:
             for id_ in "ab":
                 turns.settle(repository, said(id_))
-            was_killed = is_killed(number, "mine", "review", "--accept", "a", "--name", "other", "--store", store)
+            was_killed = is_killed(number, "mine", "review", "--accept", "a", "--pattern", "other", "--store", store)
             cli.json("mine", "a.jsonl", "--store", store)
             assert counts(repository) == ({"wrong_format": 1, "other": 1} if number else {"wrong_format": 2})
             assert_whole(repository, 2)

@@ -24,7 +24,9 @@ def test_it_lists_what_waits(cli):
 
 
 def test_accepting_and_rejecting(cli, repository, two):
-    run = cli("mine", "review", "--accept", "aa", "--reject", "ab", "--name", "Too terse", "--mitigation", "Say why.")
+    run = cli(
+        "mine", "review", "--accept", "aa", "--reject", "ab", "--pattern", "Too terse", "--mitigation", "Say why."
+    )
     assert run.out.splitlines() == ["Accepted aa1 as too_terse.", "Rejected ab2.", "Nothing waits for review."]
     cli("mine", "review", "--accept", "aa1")
     assert (counts(repository), pattern(repository, "too_terse").mitigation) == ({"too_terse": 1}, "Say why.")
@@ -36,8 +38,8 @@ def test_accepting_and_rejecting(cli, repository, two):
         (["--accept", "aa1", "zz"], "'zz'"),
         (["--accept", "a"], "ambiguous"),
         (["--accept", "aa", "--reject", "aa1"], "both"),
-        (["--reject", "aa1", "--name", "x"], "--accept"),
-        (["--accept", "aa1", "--name", "?!"], "letter"),
+        (["--reject", "aa1", "--pattern", "x"], "--accept"),
+        (["--accept", "aa1", "--pattern", "?!"], "letter"),
     ],
 )
 def test_a_mistake_changes_nothing(cli, repository, two, words, cause):

@@ -12,9 +12,9 @@ def book(cli):
 
 
 def test_add_edit_show_and_list(cli, book):
-    book("add", "Late", "--date", "2026-03-02", "--severity", "High", "--symptom", "a", "--why", "x", "--fix", "f")
+    book("add", "Late", "--date", "2026-03-02", "--severity", "High", "--symptom", "a", "--why", "x", "--fixed-by", "f")
     book("add", "--status", "fixed", "Other")
-    book("edit", "001", "--set-why", "3", "z", "--prevention", "p", "--fix", "")
+    book("edit", "001", "--set-why", "3", "z", "--prevention", "p", "--fixed-by", "")
     entry = book("show", 1)
     assert (entry["date"][:10], entry["severity"], entry["symptoms"]) == ("2026-03-02", "critical", ["a"])
     assert (entry["whys"], entry["fix"], entry["prevention"]) == (["x", "", "z", "", ""], "", "p")
@@ -27,7 +27,7 @@ def test_add_edit_show_and_list(cli, book):
 
 def test_editing_a_draft_makes_it_a_persons(book):
     fail(Guard()._repository)
-    assert (book("show", 1)["draft"], book("edit", 1, "--fix", "Ask")["draft"]) == (True, False)
+    assert (book("show", 1)["draft"], book("edit", 1, "--fixed-by", "Ask")["draft"]) == (True, False)
 
 
 def test_adding_for_a_pattern_takes_over_its_draft(cli, book):
@@ -55,7 +55,9 @@ def test_linking_keeps_the_number(cli, book):
 
 
 def test_secrets_and_escapes_are_not_stored_or_shown(cli):
-    shown = cli(*BOOK, "add", f"\x1b[2J[bold]{SECRET}\nx", "--symptom", SECRET, "--set-why", 1, SECRET, "--fix", SECRET)
+    shown = cli(
+        *BOOK, "add", f"\x1b[2J[bold]{SECRET}\nx", "--symptom", SECRET, "--set-why", 1, SECRET, "--fixed-by", SECRET
+    )
     assert "[bold][REDACTED] x" in shown.out
     assert SECRET not in shown.out + cli("export").out
 
@@ -66,14 +68,14 @@ def test_secrets_and_escapes_are_not_stored_or_shown(cli):
         (["show"], "needs N"),
         (["show", "9"], "no problem '9'"),
         (["list", "1"], "takes no argument"),
-        (["--fix", "x"], "does not take --fix"),
+        (["--fixed-by", "x"], "does not take --fixed-by"),
         (["edit", "1"], "what to change"),
         (["add", " "], "title is empty"),
         (["edit", "1", "--date", "01/02/2026"], "not a date"),
         (["edit", "1", "--set-why", "6", "x"], "from 1 to 5"),
         (["edit", "1", *["--why", "x"] * 6], "6 are given"),
-        (["edit", "1", "--fix", "x" * 16_001], "16,000"),
-        (["edit", "1", "--fix", "x", "--pattern", "nothing"], "no pattern matches"),
+        (["edit", "1", "--fixed-by", "x" * 16_001], "16,000"),
+        (["edit", "1", "--fixed-by", "x", "--pattern", "nothing"], "no pattern matches"),
     ],
 )
 def test_bad_usage_changes_nothing(cli, book, words, cause):

@@ -1,0 +1,332 @@
+"""The commands that sum up a store: for a person (``status``, ``report``) and for an agent (``brief``, ``recall``)."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from collections.abc import Iterable
+from itertools import filterfalse
+from typing import TYPE_CHECKING
+
+from acc_guard import _clock
+from acc_guard._cli import wording
+from acc_guard._cli.commands import Command
+from acc_guard._cli.commands.growth import earlier_name_notices, earlier_names
+from acc_guard._cli.commands.writes import show_how_to_settle, unknown_writes
+from acc_guard._cli.options import add_run_scope, add_scope, page_path, positive_int, write_page
+from acc_guard._cli.streams import tell
+from acc_guard._failures import escape
+from acc_guard._guard import views
+from acc_guard._memory import tables
+from acc_guard._memory.growth import profile
+from acc_guard._records.codec import to_json
+from acc_guard._records.errors import ConfigError, InputError
+from acc_guard._records.failure import Category
+from acc_guard._records.pattern import Severity
+from acc_guard._records.turn import WAITING
+from acc_guard._text import decode_prose, number
+
+if TYPE_CHECKING:
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._records.codec import Json
+    from acc_guard._records.pattern import Pattern
+
+_TOP_IN_STATUS = 5
+
+
+class Status(Command):
+    example = "acc-guard status"
+    json_fields = """
+        unknown_writes {total, writes [<write>] (the latest ten), error} (total is null when the ledger cannot be
+        read), store, store_exists, workspace, agent (null with team_mode and no agent named), earlier_names,
+        server_lost_data, patterns {total (the active ones), resolved, regressions, by_severity, by_category}, calls
+        {healed, escalated, refused} (a call that met two failures counts twice), fixes and rules {total, by_status},
+        episodes {total}, corrections {waiting}, top_patterns [<pattern>], awaiting_approval [<fix>]
+    """
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add_scope(parser)
+
+    def run(self, context: Context, arguments: Namespace) -> Json:
+        _warn_of_faults(context)
+        names = earlier_names(context) if context.agent else []
+        is_lost = bool(context.replica and context.replica.has_lost_data)
+        return {**_totals(context, context.repository.patterns()), "earlier_names": names, "server_lost_data": is_lost}
+
+    def show(self, screen: Screen, result: Json) -> None:
+        _show_writes(screen, result["unknown_writes"])
+        screen.field("Store", result["store"], whole=True)
+        if result["server_lost_data"]:
+            screen.field(
+                "Warning", "The server has lost data, and this is the machine's copy. Run `acc-guard restore`."
+            )
+        screen.field("Workspace", result["workspace"], whole=True)
+        screen.field("Agent", result["agent"])
+        screen.gap()
+        for note in earlier_name_notices(result):
+            screen.say(note)
+            screen.gap()
+        if not result["store_exists"]:
+            screen.say(f"There is no store yet; {wording.FIRST_FAILURE}.")
+            return
+        screen.field("Patterns", _total(result["patterns"], "by_severity"))
+        screen.field("Regressions", result["patterns"]["regressions"] or None)
+        screen.field("Resolved", result["patterns"]["resolved"] or None)
+        screen.field("Classes", wording.breakdown(result["patterns"]["by_category"]))
+        screen.field("Calls", wording.calls(result["calls"]))
+        screen.field("Fixes", _total(result["fixes"], "by_status"))
+        screen.field("Rules", _total(result["rules"], "by_status"))
+        screen.field("Episodes", result["episodes"]["total"])
+        if waiting := result["corrections"]["waiting"]:
+            screen.field("Review", wording.awaiting_review(waiting))
+        if result["top_patterns"]:
+            screen.heading("Top patterns")
+            screen.patterns(result["top_patterns"])
+        if hints := result["awaiting_approval"]:
+            screen.heading("Hints that await approval")
+            screen.fixes(hints[:_TOP_IN_STATUS])
+            screen.gap()
+            if len(hints) > _TOP_IN_STATUS:
+                screen.say(f"`acc-guard fixes` lists {len(hints) - _TOP_IN_STATUS} more.")
+            screen.say("`acc-guard fixes approve ID` lets the guard apply one by itself.")
+
+
+def _warn_of_faults(context: Context) -> None:
+    """Warn of faults in the rules or the delivery policy that would affect calls.
+
+    A store that cannot be read at all is the command's own error, and needs a warning only if it stops calls.
+    """
+    if (rules := context.repository.rulebook.in_force()) and rules.fault and (rules.is_read or not rules.is_whole):
+        tell(f"warning: {rules.fault}")
+    if policy := context.repository.settings.openclaw.delivery_policy:
+        from acc_guard._checks.delivery.policy import load_policy
+
+        try:
+            load_policy(policy, context.places.workspace)
+        except ConfigError as fault:
+            tell(f"warning: {fault}")
+
+
+def _totals(context: Context, all_patterns: list[Pattern]) -> Json:
+    """Return the figures that ``status`` and the report share."""
+    patterns, rules = (
+        [pattern for pattern in all_patterns if not pattern.resolved_at],
+        context.repository.rulebook.all(),
+    )
+    fixes = views.of_fixes(context.repository.fixbook.all())
+    return {
+        "unknown_writes": unknown_writes(context),
+        "store": context.places.store_name,
+        "store_exists": context.store_exists,
+        "workspace": str(context.places.workspace),
+        "agent": context.agent and context.places.name,
+        "patterns": {
+            "total": len(patterns),
+            "resolved": len(all_patterns) - len(patterns),
+            "regressions": sum(bool(pattern.regressions) for pattern in patterns),
+            "by_severity": _count(reversed(Severity), (pattern.severity for pattern in patterns)),
+            "by_category": _count(Category, (pattern.category for pattern in patterns)),
+        },
+        "calls": {name: sum(getattr(p, name) for p in all_patterns) for name in ("healed", "escalated", "refused")},
+        "fixes": {"total": len(fixes), "by_status": _count(views.FIX_STATUSES, (fix["status"] for fix in fixes))},
+        "rules": {"total": len(rules), "by_status": _count(views.RULE_STATUSES, (rule.status for rule in rules))},
+        "episodes": {"total": sum(map(context.shows, context.repository.episodes))},
+        "corrections": {"waiting": sum(turn.status == WAITING for turn in context.repository.turns.scan(tables.TURNS))},
+        "top_patterns": [views.of_pattern(pattern) for pattern in patterns[:_TOP_IN_STATUS]],
+        "awaiting_approval": [fix for fix in fixes if fix["status"] == "hint" and fix["approvable"]],
+    }
+
+
+def _show_writes(screen: Screen, unknown: Json) -> None:
+    if unknown["error"]:
+        screen.say(f"Writes may wait to be settled, but {unknown['error']}.")
+        screen.gap()
+    elif total := unknown["total"]:
+        screen.say(f"{number(total, 'write waits', 'writes wait')} to be settled.")
+        screen.gap()
+        screen.writes(unknown["writes"])
+        if hidden := total - len(unknown["writes"]):
+            screen.say(f"`acc-guard writes --state unknown` lists {hidden:,} more.")
+        show_how_to_settle(screen, unknown["writes"])
+        screen.gap()
+
+
+def _count(names: Iterable[str], found: Iterable[str]) -> dict[str, int]:
+    counts = Counter(found)
+    return {str(name): counts[name] for name in names}
+
+
+def _total(counts: Json, by: str) -> str:
+    return f"{counts['total']} ({wording.breakdown(counts[by])})" if counts["total"] else "0"
+
+
+_REPORT_FILE = "acc-guard-report.html"
+_TOP_IN_REPORT = 10
+_FROM_STATUS = ("unknown_writes", "store", "store_exists", "agent", "patterns", "calls", "fixes", "rules")
+
+
+class Report(Command):
+    example = "acc-guard report progress.html"
+    json_fields = """
+        file, generated_at, failures {total, repeats}, trend {direction (better, worse, steady or null), days, recent
+        <sums>, before <sums> (null when it is too early)}, history {<sums>, kept_days, period_days, periods [{from,
+        to, <sums>}]}, history_is_elsewhere (whether only another agent has one), top_patterns (each as in `patterns
+        show`), blocked_deliveries {total, patterns [<pattern>]}; unknown_writes, store, store_exists, agent,
+        patterns, calls, fixes and rules as in `status`; memory, palace and profile as in those commands of `memory`
+    """
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        help_text = f"where to write it, or - for standard output; default: {_REPORT_FILE}"
+        parser.add_argument("file", metavar="FILE", nargs="?", default=_REPORT_FILE, help=help_text)
+        add_scope(parser)
+
+    def run(self, context: Context, arguments: Namespace) -> Json | None:
+        from acc_guard._cli.report import report_page
+
+        path = page_path(arguments.file, with_json=arguments.json)
+        figures = _report_figures(context)
+        write_page(path, report_page(figures))
+        return {"file": str(path), **figures} if path else None
+
+    def show(self, screen: Screen, result: Json) -> None:
+        from acc_guard._cli.report import in_words
+
+        screen.field("Warning", result["unknown_writes"]["error"])
+        if total := result["unknown_writes"]["total"]:
+            screen.say(f"{number(total, 'write waits', 'writes wait')} to be settled; see `acc-guard writes`.")
+        screen.say(". ".join(in_words(result)))
+        screen.field("Page", result["file"], whole=True)
+
+
+def _report_figures(context: Context) -> Json:
+    from acc_guard._cli.commands.memory import MemoryStatus
+    from acc_guard._cli.commands.palace import ShowPalace
+    from acc_guard._cli.commands.patterns import pattern_details
+    from acc_guard._cli.report import charts
+
+    repository, now = context.repository, _clock.current.now()
+    all_patterns = repository.patterns()
+    totals = _totals(context, all_patterns)
+    active = [pattern for pattern in all_patterns if not pattern.resolved_at]
+    deliveries = [pattern for pattern in all_patterns if pattern.tool == "check:delivery"]
+    counts = [pattern.count for pattern in all_patterns]
+    kept_days = repository.settings.storage.episode_days
+    over_time = charts.history_and_trend(filter(context.shows, repository.episodes), all_patterns, now, kept_days)
+    # This is a second pass over the episodes, so it is made only where the page would otherwise be silent.
+    hidden = () if over_time["history"]["total"] else filterfalse(context.shows, repository.episodes)
+    return {
+        "generated_at": to_json(now),
+        **{name: totals[name] for name in _FROM_STATUS},
+        "failures": {"total": sum(counts), "repeats": sum(count - 1 for count in counts if count)},
+        **over_time,
+        "history_is_elsewhere": charts.holds_a_failure(hidden, now, kept_days),
+        "top_patterns": [pattern_details(context, pattern) for pattern in active[:_TOP_IN_REPORT]],
+        "blocked_deliveries": {
+            "total": len(deliveries),
+            "patterns": [views.of_pattern(pattern) for pattern in deliveries[:_TOP_IN_REPORT]],
+        },
+        "memory": MemoryStatus().run(context, Namespace()),
+        "palace": ShowPalace().run(context, Namespace(room=None)),
+        "profile": profile(repository, context.places.agent, writes=False),
+    }
+
+
+class Brief(Command):
+    example = "acc-guard brief --max-chars 1000"
+    json_fields = "text, items [{section, id, text}], complete (false when an item did not fit)"
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--max-chars", metavar="N", type=positive_int, help="its greatest length; default: briefing.max_chars, 2000"
+        )
+        parser.add_argument("--tool", metavar="NAME", action="append", help="leave out other tools; may be repeated")
+        add_scope(parser, "whose briefing; default: owner")
+
+    def run(self, context: Context, arguments: Namespace) -> Json:
+        from acc_guard._memory.briefing import compose
+
+        briefing = compose(context.repository, arguments.max_chars, arguments.tool)
+        return {
+            "text": str(briefing),
+            "items": [{"section": item.section, "id": item.id, "text": item.text} for item in briefing.items],
+            "complete": briefing.complete,
+        }
+
+    def show(self, screen: Screen, result: Json) -> None:
+        """Print the briefing unwrapped, and nothing when it is empty, since it goes into a prompt."""
+        if result["text"]:
+            print(result["text"])
+
+
+_MAX_ERROR_BYTES = 1_000_000
+_MAX_HITS = 1000
+_SKIPS_SHOWN = 5
+
+
+class Recall(Command):
+    example = 'acc-guard recall "HTTP 429 Too Many Requests"'
+    details = "It also shows the store's fixes and lessons for the error."
+    json_fields = """
+        lessons, fixes [{id, tool, status, description}], files_indexed, hits [{file, line, text, has_fix, best}],
+        passed_over [{place, reason}]
+    """
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("error", metavar="TEXT", nargs="+", help="the error's text; - for standard input")
+        parser.add_argument(
+            "--limit", metavar="N", type=positive_int, default=5, help="only the first N hits; default: 5"
+        )
+        add_run_scope(parser, "only what this scope may read; default: all scopes")
+
+    def run(self, context: Context, arguments: Namespace) -> Json:
+        from acc_guard._config.settings import load_settings
+        from acc_guard._failures.classify import classify_failure
+        from acc_guard._workspace import evidence
+
+        places, scope = context.places, context.repository.scope
+        failure = classify_failure(_error_text(arguments.error))
+        refreshed = evidence.refresh(places.workspace, places.store, load_settings(places.workspace, places.name, None))
+        hits = evidence.recall(places.workspace, places.store, failure, min(arguments.limit, _MAX_HITS), scope)
+        return {
+            **views.known_about(failure, context.repository, arguments.limit),
+            "files_indexed": refreshed.files,
+            "hits": views.of_recalled(hits),
+            "passed_over": [skip._asdict() for skip in refreshed.skipped],
+        }
+
+    def show(self, screen: Screen, result: Json) -> None:
+        hits, files, skipped = result["hits"], result["files_indexed"], result["passed_over"]
+        if is_known := result["fixes"] or result["lessons"]:
+            screen.heading("In the store")
+        for fix in result["fixes"]:
+            screen.say(f"Fix {fix['id']} for `{fix['tool']}` ({fix['status']}): {fix['description']}", indent=2)
+        for lesson in result["lessons"]:
+            screen.say(f"Lesson: {lesson}", indent=2)
+        if not (files or is_known):
+            screen.say("There is nothing to search: no text file lies under the setting evidence.roots.")
+        elif not (is_known or any(hit["best"] for hit in hits)):
+            screen.say(f"No earlier fix found in {number(files, 'file')}.")
+        for hit in hits:
+            kind = "best fix" if hit["best"] else "fix" if hit["has_fix"] else "related"
+            screen.heading(f"{escape.line(hit['file'])}:{hit['line']} ({kind})")
+            screen.say(escape.line(hit["text"]), indent=2)
+        if skipped:
+            screen.heading("Not searched")
+        for skip in skipped[:_SKIPS_SHOWN]:
+            screen.say(escape.line(f"{skip['place']}: {skip['reason']}"), indent=2)
+        if len(skipped) > _SKIPS_SHOWN:
+            screen.say(f"and {len(skipped) - _SKIPS_SHOWN} more, which --json lists", indent=2)
+
+
+def _error_text(words: list[str]) -> str:
+    text = " ".join(words)
+    if words == ["-"]:
+        data = sys.stdin.buffer.read(_MAX_ERROR_BYTES + 1) if sys.stdin else b""
+        if len(data) > _MAX_ERROR_BYTES:
+            raise InputError(f"standard input: larger than {_MAX_ERROR_BYTES:,} bytes; give only the error")
+        text = decode_prose(data)
+    if not text.strip():
+        raise InputError(f"{'standard input' if words == ['-'] else 'TEXT'}: empty; give the error's text")
+    return text

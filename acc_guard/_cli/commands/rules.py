@@ -1,0 +1,445 @@
+"""The commands with which a person decides what the guard does by itself: approving fixes, and making rules."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import shlex
+import stat
+import sys
+from argparse import Action, ArgumentError, ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from acc_guard import _clock
+from acc_guard._cli import wording
+from acc_guard._cli.commands import Command
+from acc_guard._cli.options import add_scope, expanded
+from acc_guard._failures.redact import printable
+from acc_guard._guard import views
+from acc_guard._memory import hardening, tables
+from acc_guard._memory.hardening import as_wording
+from acc_guard._memory.rules import MAX_CONDITION, fault_of
+from acc_guard._records.codec import digest, to_json
+from acc_guard._records.errors import InputError, StoreError
+from acc_guard._records.fix import revoked_twin
+from acc_guard._records.pattern import Pattern
+from acc_guard._records.rule import EVERY_TOOL, Condition, Rule
+from acc_guard._text import decode
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+
+    from acc_guard._cli.context import Context
+    from acc_guard._cli.screen import Screen
+    from acc_guard._memory.repository import Repository
+    from acc_guard._records.codec import Json
+    from acc_guard._records.fact import Fact
+
+
+class ListFixes(Command):
+    example = "acc-guard fixes --tool send_message"
+    json_fields = "total, fixes [<fix>]"
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--tool", metavar="NAME", help="only this tool's")
+        add_scope(parser)
+
+    def run(self, context: Context, arguments: Namespace) -> Json | None:
+        context.mention_missing_store()
+        if not (context.store_exists or arguments.json):
+            return None
+        fixes = views.of_fixes(fix for fix in context.repository.fixbook.all() if arguments.tool in (None, fix.tool))
+        return {"total": len(fixes), "fixes": fixes}
+
+    def show(self, screen: Screen, result: Json) -> None:
+        if result["fixes"]:
+            screen.fixes(result["fixes"])
+        else:
+            screen.say("No fixes found.")
+
+
+class ApproveFix(Command):
+    example = "acc-guard fixes approve 4be1c0"
+    details = """
+        A corrected value is only a hint until a person approves it. After that, the guard applies it when the tool
+        fails in the same way with exactly the old value, if the tool may run again. Approving also lifts a suspension
+        or a revocation.
+
+        A fix cannot be approved if it holds a redacted or shortened value, calls another tool first, or has lapsed.
+    """
+    json_fields = "fix <fix>"
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("id", metavar="ID", help="a fix's id, or the start of it")
+
+    def run(self, context: Context, arguments: Namespace) -> Json:
+        fixbook = context.repository.fixbook
+        fix = context.find(arguments.id, fixbook.all(), "fix")
+        others = [other for other in fixbook.of_tool(fix.tool) if other.id != fix.id]
+        if not fix.revoked and (twin := revoked_twin(fix, others)):
+            raise InputError(
+                f"fix {fix.id} is off because fix {twin.id}, the same change, is revoked; approve that one"
+            )
+        return {"fix": views.of_fix(fixbook.approve(fix), others)}
+
+    def show(self, screen: Screen, result: Json) -> None:
+        fix = result["fix"]
+        screen.say(f"Approved {fix['id']} for `{fix['tool']}`: {fix['description']}.")
+        if fix["status"] == "revoked":
+            screen.say("It stays off while another fix with the same change is revoked; `acc-guard fixes` lists them.")
+        else:
+            screen.say("The guard now applies it by itself when the tool fails in this way.")
+
+
+class RevokeFix(Command):
+    example = "acc-guard fixes revoke 4be1c0"
+    details = """
+        A learned rename or conversion holds for the whole tool, so revoking one also revokes its copies under other
+        signatures.
+    """
+    json_fields = "fix <fix>"
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("id", metavar="ID", help="a fix's id, or the start of it")
+
+    def run(self, context: Context, arguments: Namespace) -> Json:
+        fixbook = context.repository.fixbook
+        return {"fix": views.of_fix(fixbook.revoke(context.find(arguments.id, fixbook.all(), "fix")), ())}
+
+    def show(self, screen: Screen, result: Json) -> None:
+        fix = result["fix"]
+        screen.say(f"Revoked {fix['id']} for `{fix['tool']}`: {fix['description']}.")
+        screen.say("It is no longer applied, offered or learned again.")
+
+
+class ListRules(Command):
+    example = "acc-guard rules"
+    json_fields = "total, rules [<rule>], proposed [<proposal>]"
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add_scope(parser, "whose draft rules to propose; default: the owner's")
+
+    def run(self, context: Context, arguments: Namespace) -> Json | None:
+        context.mention_missing_store()
+        if not (context.store_exists or arguments.json):
+            return None
+        rules = [views.of_rule(rule) for rule in context.repository.rulebook.all()]
+        return {"total": len(rules), "rules": rules, "proposed": proposals(context.repository, context.bank.facts())}
+
+    def show(self, screen: Screen, result: Json) -> None:
+        if not result["rules"]:
+            screen.say("No rules yet. `acc-guard rules harden PATTERN` makes one.")
+        else:
+            screen.rules(result["rules"])
+        if any(rule["status"] == "flagged" for rule in result["rules"]):
+            screen.gap()
+            screen.say("A flagged rule's mistake has come back. Amend it with `acc-guard rules harden`.")
+        show_proposals(screen, result["proposed"])
+
+
+class Harden(Command):
+    example = "acc-guard rules harden wrong_timezone --dry-run"
+    json_fields = """
+        rule <rule>, amended, dry_run, unseen_tool (null, or the name of a tool that the store has never seen, and the
+        nearest known one)
+    """
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("pattern", metavar="PATTERN", help="a pattern's name or id, or a draft rule's id")
+        parser.add_argument(
+            "--text", metavar="TEXT", help="the rule's wording; default: the pattern's lesson or best fix"
+        )
+        parser.add_argument("--dry-run", action="store_true", help="show the rule, and store nothing")
+        _add_condition_options(parser)
+
+    def run(self, context: Context, arguments: Namespace) -> Json:
+        repository = context.repository
+        pattern = context.find(_pattern_meant(context, arguments.pattern), repository.patterns(), "pattern")
+        rule = hardening.hardened(pattern, repository, arguments.text, _hardened_condition(pattern, arguments))
+        if not arguments.dry_run:
+            rule = repository.rulebook.put(rule)
+            repository.show(repository.pattern(pattern.id) or pattern)
+            repository.announce("rule_hardened", pattern, agent=context.places.agent, rule=rule.id)
+        return {
+            "dry_run": arguments.dry_run,
+            "amended": bool(pattern.rules),
+            "rule": views.of_rule(rule),
+            "unseen_tool": _unseen_tool(rule, context),
+        }
+
+    def show(self, screen: Screen, result: Json) -> None:
+        screen.rule(result["rule"])
+        screen.gap()
+        screen.say(
+            "This was a dry run: nothing was stored." if result["dry_run"] else wording.in_force([result["rule"]])
+        )
+        if result["unseen_tool"]:
+            screen.say(_unseen_tool_warning(result["unseen_tool"]))
+
+
+def _pattern_meant(context: Context, wanted: str) -> str:
+    """Return the id of a draft rule's pattern, or the word itself if it names no draft rule."""
+    fact = context.bank.fact(wanted) if wanted.isascii() and wanted.isalnum() else None
+    if fact and not fact.pattern:
+        raise InputError(f"{wanted} comes from no pattern; `acc-guard rules add TEXT` makes a rule of its text")
+    return (fact and fact.pattern) or wanted
+
+
+def _hardened_condition(pattern: Pattern, arguments: Namespace) -> Condition | None:
+    """Return the rule's condition.
+
+    What the options leave unsaid comes from the pattern's earlier rule, or else from the pattern and its fix.
+    """
+    earlier = pattern.rules[0].condition if pattern.rules else None
+    if not (arguments.action or arguments.tool is not None or _has_test(arguments)):
+        return earlier
+    is_a_tool = pattern.tool and not pattern.tool.startswith(("check:", "model:"))
+    tool = earlier.tool if earlier else pattern.tool if is_a_tool else None
+    tool = tool if arguments.tool is None else arguments.tool
+    action = arguments.action or (earlier.action if earlier else None)
+    if _has_test(arguments) or action is None or tool is None:
+        return _given_condition(arguments, tool, action, earlier)
+    if (known := earlier or hardening.mistake_of(pattern, action)) is None:
+        raise InputError(f"--{action}: no fix of this pattern shows the faulty calls; {_NEEDS_A_TEST}")
+    return _checked_condition(replace(known, tool=tool, action=action))
+
+
+class AddRule(Command):
+    example = 'acc-guard rules add "Never drop a table." --block --tool run_sql --contains "drop table"'
+    json_fields = """
+        rule <rule>, unseen_tool (null, or the name of a tool that the store has never seen, and the nearest known
+        one)
+    """
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("text", metavar="TEXT", help="the sentence that the agent reads")
+        _add_condition_options(parser)
+
+    def run(self, context: Context, arguments: Namespace) -> Json:
+        text, tool, condition = as_wording(arguments.text), (arguments.tool or "").strip() or None, None
+        if arguments.action or _has_test(arguments):
+            condition = _given_condition(arguments, arguments.tool, arguments.action)
+        # The id leaves out the action, so that adding the rule again with --block amends the one that warns.
+        id_ = digest("rule", text, tool, condition and to_json(replace(condition, action="")))
+        about = None if tool == EVERY_TOOL else tool
+        rule = Rule(id=id_, text=text, tool=about, condition=condition, created_at=_clock.current.now())
+        rule = context.repository.rulebook.put(rule)
+        return {"rule": views.of_rule(rule), "unseen_tool": _unseen_tool(rule, context)}
+
+    def show(self, screen: Screen, result: Json) -> None:
+        screen.rule(result["rule"])
+        screen.gap()
+        screen.say(wording.in_force([result["rule"]]))
+        if result["unseen_tool"]:
+            screen.say(_unseen_tool_warning(result["unseen_tool"]))
+
+
+class Library(Command):
+    example = "acc-guard rules library --install"
+    json_fields = "rules [{name, installed, <rule>}]"
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("names", metavar="NAME", nargs="*", help="a built-in rule; default: all")
+        parser.add_argument("--install", action="store_true", help="add them to the store's rules")
+        help_text = f"with --install, the tool that saves scheduled jobs; default: {hardening.CRON_TOOL}"
+        parser.add_argument("--cron-tool", metavar="NAME", help=help_text)
+
+    def run(self, context: Context, arguments: Namespace) -> Json:
+        known, rulebook = {entry.name: entry for entry in hardening.ENTRIES}, context.repository.rulebook
+        if unknown := [name for name in arguments.names if name not in known]:
+            raise InputError(f"{unknown[0]!r} is not a built-in rule; choose from {', '.join(known)}")
+        if arguments.cron_tool is not None and not arguments.install:
+            raise InputError("--cron-tool needs --install")
+        tool = hardening.CRON_TOOL if arguments.cron_tool is None else arguments.cron_tool
+        rules = {name: known[name].rule(_clock.current.now(), tool) for name in arguments.names or known}
+        for rule in rules.values():
+            if rule.condition:
+                _checked_condition(rule.condition)
+        listed = []
+        for name, rule in rules.items():
+            stored = rulebook.get(rule.id)
+            # One that is there keeps its wording and its record, which a person may have amended.
+            if arguments.install and stored is None:
+                stored = rulebook.put(rule)
+            elif stored and rule.condition and arguments.cron_tool and stored.condition != rule.condition:
+                stored = rulebook.put(replace(rule, text=stored.text))
+            listed.append({"name": name, "installed": stored is not None, **views.of_rule(stored or rule)})
+        return {"rules": listed}
+
+    def show(self, screen: Screen, result: Json) -> None:
+        for rule in result["rules"]:
+            screen.say(rule["name"] + (f" (installed as {rule['id']}, {rule['status']})" if rule["installed"] else ""))
+            screen.say(rule["text"], indent=4)
+            if condition := rule["condition"]:
+                screen.say(f"Enforced on `{condition['tool']}`: {condition['action']}.", indent=4)
+        screen.gap()
+        if all(rule["installed"] for rule in result["rules"]):
+            screen.say(wording.in_force(result["rules"]))
+        else:
+            screen.say("`acc-guard rules library --install [NAME ...]` turns them on.")
+
+
+# The options that give a rule its condition.
+
+_NEEDS_A_TEST = "say which calls it means, with --contains, --schema, --argument or --every-call"
+_MAX_SCHEMA_BYTES = 100 * MAX_CONDITION
+
+
+class _Once(Action):
+    """An option that may be given once. argparse would keep the last of two, and leave half of the calls unguarded."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, option: str | None = None) -> None:
+        if getattr(namespace, self.dest) is not None:
+            raise ArgumentError(self, "may be given once; add a rule for each, or use a schema with anyOf")
+        setattr(namespace, self.dest, value)
+
+
+def _add_condition_options(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("a condition, which the guard enforces before the call")
+    action = group.add_mutually_exclusive_group().add_argument
+    action("--block", dest="action", action="store_const", const="block", help="refuse the calls that match")
+    action("--warn", dest="action", action="store_const", const="warn", help="run them, and show the rule")
+    add = partial(group.add_argument, action=_Once)
+    add("--tool", metavar="NAME", help="the tool that the rule is about; * for every tool")
+    add("--contains", metavar="TEXT", help="calls with this text in an argument, in any case")
+    add("--schema", metavar="JSON", help="calls whose arguments match this JSON Schema; or its file, or -")
+    add("--argument", metavar="NAME", help="look only at this argument; alone, calls that set it")
+    add("--every-call", action="store_true", help="all calls of the tool")
+
+
+def _has_test(arguments: Namespace) -> bool:
+    return arguments.every_call or any(each is not None for each in _tests(arguments))
+
+
+def _given_condition(
+    arguments: Namespace, tool: str | None, action: str | None, earlier: Condition | None = None
+) -> Condition:
+    """Return the condition that the options spell out, with those tests of an ``earlier`` one that they leave."""
+    if action is None:
+        raise InputError("a condition needs --block or --warn")
+    if tool is None:
+        raise InputError("a condition needs --tool NAME")
+    if not _has_test(arguments):
+        raise InputError(f"--{action}: {_NEEDS_A_TEST}")
+    if arguments.every_call and any(each is not None for each in _tests(arguments)):
+        raise InputError("--every-call cannot be combined with --contains, --schema or --argument")
+    schema = None if arguments.schema is None else _parse_schema(arguments.schema)
+    tests: dict[str, Any] = {"argument": arguments.argument, "contains": arguments.contains, "schema": schema}
+    base = earlier if earlier and not arguments.every_call else Condition(tool=tool, action=action)
+    return _checked_condition(
+        replace(base, tool=tool, action=action, **{k: test for k, test in tests.items() if test is not None})
+    )
+
+
+def _checked_condition(condition: Condition) -> Condition:
+    condition = replace(condition, tool=condition.tool.strip())
+    if fault := fault_of(condition):
+        raise InputError(f"the condition cannot be used: {fault}")
+    return condition
+
+
+def _tests(arguments: Namespace) -> tuple[object, ...]:
+    return arguments.contains, arguments.schema, arguments.argument
+
+
+def _parse_schema(option: str) -> dict[str, Any]:
+    is_inline = option.lstrip().startswith(("{", "["))
+    place = "--schema" if is_inline else f"--schema: {option}"
+    try:
+        schema = json.loads(option if is_inline else _read_schema(option), parse_constant=_refuse_constant)
+        if not isinstance(schema, dict):
+            raise InputError(f"{place}: must be a JSON object")
+        return schema
+    except json.JSONDecodeError as error:
+        raise InputError(f"{place}: line {error.lineno}, column {error.colno}: not JSON ({error.msg})") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{place}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _read_schema(file: str) -> str:
+    if file == "-" and sys.stdin is not None:
+        data = sys.stdin.buffer.read(_MAX_SCHEMA_BYTES + 1)
+    else:
+        path = Path(expanded(file))
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise ValueError("not a regular file")
+        with path.open("rb") as stream:
+            data = stream.read(_MAX_SCHEMA_BYTES + 1)
+    if len(data) > _MAX_SCHEMA_BYTES:
+        raise ValueError(f"larger than {_MAX_SCHEMA_BYTES:,} bytes")
+    return decode(data)
+
+
+def _refuse_constant(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def _unseen_tool(rule: Rule, context: Context) -> Json | None:
+    """Return the rule's tool with the nearest known name, or None if it is known or the rule is for all tools."""
+    name = rule.condition.tool if rule.condition else rule.tool
+    if name is None or name == EVERY_TOOL:
+        return None
+    known = set()
+    for tool in _known_tools(context):
+        if tool == name:
+            return None
+        known.add(tool)
+    folded = {each.lower(): each for each in sorted(known)}
+    # A host may put a server's name before the tool's, as in `mcp__shop__refund`.
+    nearest = [each for each in folded if each.endswith(f"__{name.lower()}")]
+    nearest += difflib.get_close_matches(name.lower(), folded, 1, 0.7)
+    return {"name": name, "nearest": folded[nearest[0]] if nearest else None}
+
+
+def _unseen_tool_warning(tool: Json) -> str:
+    nearest = f" The nearest name that it knows is `{tool['nearest']}`." if tool["nearest"] else ""
+    return (
+        f"The store has never seen a tool named `{tool['name']}`.{nearest} Check the spelling, since the rule applies "
+        "to that name alone. A tool that has never failed or written is not in the store."
+    )
+
+
+def _known_tools(context: Context) -> Iterator[str]:
+    """Yield the tools that the store has seen. Patterns can be many, so they are read lazily and are not decoded."""
+    repository = context.repository
+    yield from (rule.condition.tool for rule in repository.rulebook.all() if rule.condition and rule.matched_at)
+    stored = (pattern.get("tool") for _, pattern in repository.records.scan(tables.PATTERNS))
+    yield from (tool for tool in stored if tool and isinstance(tool, str))
+    # A rule can be added while the ledger's server is away.
+    with suppress(StoreError):
+        yield from (write.tool for write in context.ledger.all(context.damaged))
+
+
+def proposals(repository: Repository, facts: Iterable[Fact]) -> list[Json]:
+    """Return the draft rules that wait to be hardened, each with the command that does it.
+
+    Wording that the pattern lacks stands in the command, so that a person reads it first.
+    """
+    from acc_guard._memory.pyramid import advice_for
+
+    found = []
+    for draft in (fact for fact in facts if fact.level == "draft_rule" and fact.pattern):
+        if (pattern := repository.pattern(draft.pattern or "")) is None or pattern.rules:
+            continue
+        command = f"acc-guard rules harden {pattern.id}"
+        try:
+            hardening.hardened(pattern, repository, None, None)
+        except InputError:
+            advice = advice_for(pattern)
+            text = advice if draft.text.startswith(advice) else printable(draft.text)[: hardening.MAX_TEXT]
+            command += f" --text {shlex.quote(text)}"
+        found.append({"id": draft.id, "pattern": pattern.id, "text": draft.text, "command": command})
+    return found
+
+
+def show_proposals(screen: Screen, drafts: Sequence[Json]) -> None:
+    if drafts:
+        screen.heading("Proposed for hardening")
+    for draft in drafts:
+        screen.say(draft["text"])
+        screen.field("Harden", draft["command"], indent=2, whole=True)
