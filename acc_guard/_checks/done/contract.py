@@ -29,6 +29,8 @@ READ_AT_EACH_END = 50_000
 _MAX_CLAIMS = 100
 _MAX_FETCHES = 5
 _FETCH_SECONDS = 5
+# A no-break space or a terminal's colour code would hide a claim. In backticks, such a space may be part of a path.
+_TYPOGRAPHY = re.compile(r"(?P<code>`[^`\n\x1b]{1,500}`)|(?P<space>\xa0)|\x1b\[[\d;]{0,40}m")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,7 @@ class Answer:
         text = self.text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")
         if len(text) > 2 * READ_AT_EACH_END:
             text = f"{text[:READ_AT_EACH_END]}\n\n{text[-READ_AT_EACH_END:]}"
+        text = _TYPOGRAPHY.sub(lambda found: found["code"] or (" " if found["space"] else ""), text)
         try:
             self.checklist = find_checklist(text) if isinstance(given, str) else checklist_from_mapping(given)
         except ValueError as fault:

@@ -31,6 +31,8 @@ def judge(box):
     "answer",
     [
         "Done, wrote report.csv.",
+        "I\xa0wrote\xa0`report.csv`.",
+        "\x1b[32mI wrote `\x1b[1mreport.csv\x1b[22m`.\x1b[0m",
         "I've saved the results to `report.csv`.",
         "I read the data and generated report.csv from raw.csv.",
         "The report has been successfully exported to **report.csv**",
