@@ -1,6 +1,8 @@
 """Models a cron job as OpenClaw understands it: its generation, its settings with their defaults, and when it fires.
 
-OpenClaw has had three generations of the job format. Each knows other keys, and repairs or rejects other mistakes.
+The job format has three generations. In g1 the delivery is in the payload; g2 has ``delivery`` and converts the retired
+keys; g3 rejects them. A stored job, which has an ``id`` or a ``state``, is judged by how it runs. Any other is judged
+by whether OpenClaw would accept it.
 """
 
 import json

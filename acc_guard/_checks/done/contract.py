@@ -1,7 +1,8 @@
 """Judges an answer against the evidence of its task.
 
 ``Answer`` reads the claims, the checklist and the stance of a text. ``Judgement`` compares them, and the author's
-``Contract``, with the recorded calls and the files on disk.
+``Contract``, with the recorded calls and the files on disk. An honest stop waives blockers and expectations, but its
+other claims are still checked, and a "done" beside it keeps the expectations.
 """
 
 import re
