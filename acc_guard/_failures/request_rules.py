@@ -9,10 +9,10 @@ from acc_guard._records.failure import Category
 
 _INPUT = r"(argument|parameter|param|field|property|option|flag|operand|keyword|arg)s?\b"
 
+# Each rule opens with its cause, its class, and whether it can pass by itself (None if nobody can tell).
+# fmt: off
 UNKNOWN_TOOL = Rule(
-    "unknown_tool",
-    Category.SYNTAX_OR_ARGS,
-    False,
+    "unknown_tool", Category.SYNTAX_OR_ARGS, False,
     "Call one of the listed tools, by its exact name.",
     r"""
     (unknown|no such) tool; tool (\S+ )?(not found|does not exist); is not a valid tool; error:? -32601
@@ -20,9 +20,7 @@ UNKNOWN_TOOL = Rule(
     """,
 )
 MISSING_ARGUMENT = Rule(
-    "missing_argument",
-    Category.SYNTAX_OR_ARGS,
-    False,
+    "missing_argument", Category.SYNTAX_OR_ARGS, False,
     "Add the required argument that the error names, then call again.",
     rf"""
     missing (\w+ |keyword-only ){{0,3}}{_INPUT}; field required
@@ -37,9 +35,7 @@ MISSING_ARGUMENT = Rule(
 )
 # reach.py reads the phrases of these three rules too, as proof that the call was checked and rejected.
 INVALID = Rule(
-    "invalid_arguments",
-    Category.SYNTAX_OR_ARGS,
-    False,
+    "invalid_arguments", Category.SYNTAX_OR_ARGS, False,
     "Correct the arguments to match the tool's schema, then call again.",
     rf"""
     (table|room|seat|slot|item|product|flight|date|time|name)s? (\S+ )?(is|are) (unavailable|not available)
@@ -53,9 +49,7 @@ INVALID = Rule(
     """,
 )
 UNAVAILABLE = Rule(
-    "service_unavailable",
-    Category.NETWORK_OR_REACHABILITY,
-    True,
+    "service_unavailable", Category.NETWORK_OR_REACHABILITY, True,
     "Wait a few minutes for the service to recover, or use another endpoint.",
     r"""
     bad gateway; (service|server|temporarily|currently) (is )?(unavailable|not available|down); no healthy upstream
@@ -65,9 +59,7 @@ UNAVAILABLE = Rule(
     """,
 )
 SYNTAX = Rule(
-    service_rules.SOURCE_SYNTAX.cause,
-    Category.SYNTAX_OR_ARGS,
-    False,
+    service_rules.SOURCE_SYNTAX.cause, Category.SYNTAX_OR_ARGS, False,
     service_rules.SOURCE_SYNTAX.action,
     r"""
     syntax ?error; (invalid|incorrect|sql|input) syntax
@@ -80,9 +72,7 @@ SYNTAX = Rule(
     """,
 )
 MISSING_FILE = Rule(
-    "file_not_found",
-    Category.SYNTAX_OR_ARGS,
-    False,
+    "file_not_found", Category.SYNTAX_OR_ARGS, False,
     "List the parent directory and call again with a path that exists.",
     r"""
     no such file; enoent; (file|path|directory) not found; cannot find (the )?(path|file); (is|not) a directory
@@ -91,9 +81,7 @@ MISSING_FILE = Rule(
     """,
 )
 BUG = Rule(
-    service_rules.CERTAIN_BUG.cause,
-    Category.UNKNOWN,
-    False,
+    service_rules.CERTAIN_BUG.cause, Category.UNKNOWN, False,
     service_rules.CERTAIN_BUG.action,
     r"""
     (attribute|name|index|key|zero division|recursion|reference|unbound local|not implemented|overflow) error
@@ -107,23 +95,17 @@ BUG = Rule(
     """,
 )
 ASSERTION = Rule(
-    service_rules.FAILED_TESTS.cause,
-    Category.UNKNOWN,
-    False,
+    service_rules.FAILED_TESTS.cause, Category.UNKNOWN, False,
     "Read the failing assertion and change the code before running it again.",
     r"assertion ?(error|failed); ^e assert; \d (tests? )?fail(ed|ing)\b; tests? failed; --- fail; 断言",
 )
 UNAUTHORIZED = Rule(
-    service_rules.BAD_CREDENTIALS.cause,
-    Category.AUTH_OR_CONFIG,
-    False,
+    service_rules.BAD_CREDENTIALS.cause, Category.AUTH_OR_CONFIG, False,
     service_rules.BAD_CREDENTIALS.action,
     r"unauthori[sz]ed; log[io]n (error|denied)",
 )
 UNREACHABLE = Rule(
-    "unreachable",
-    Category.NETWORK_OR_REACHABILITY,
-    True,
+    "unreachable", Category.NETWORK_OR_REACHABILITY, True,
     service_rules.DROPPED.action,
     r"""
     (connection|connect|network|socket|transport|ssl|tls) ?(error|fail|issue|problem|exception); fetch failed
@@ -137,9 +119,7 @@ UNREACHABLE = Rule(
     service_rules.DROPPED.named_action,
 )
 CONFLICT = Rule(
-    "conflict",
-    Category.SYNTAX_OR_ARGS,
-    False,
+    "conflict", Category.SYNTAX_OR_ARGS, False,
     "Read the current state first, then send a change that fits it.",
     r"""
     already (exists|been taken|in use); duplicate (key|entry); constraint (failed|violation); violates ~ constraint
@@ -149,9 +129,7 @@ CONFLICT = Rule(
     """,
 )
 NOT_FOUND = Rule(
-    "not_found",
-    Category.SYNTAX_OR_ARGS,
-    False,
+    "not_found", Category.SYNTAX_OR_ARGS, False,
     "Look up the right name or id with a list or search call, then call again.",
     r"""
     cannot resolve (to|\w+ §)
@@ -163,16 +141,12 @@ NOT_FOUND = Rule(
     """,
 )
 FORBIDDEN = Rule(
-    service_rules.PERMISSION.cause,
-    Category.AUTH_OR_CONFIG,
-    False,
+    service_rules.PERMISSION.cause, Category.AUTH_OR_CONFIG, False,
     service_rules.PERMISSION.action,
     r"forbidden; permission ?error; not permitted; denied\b",
 )
 OTHER_LIMIT = Rule(
-    "limit_exceeded",
-    Category.RESOURCE_LIMIT,
-    None,
+    "limit_exceeded", Category.RESOURCE_LIMIT, None,
     "Ask for less than the limit that the error names, or ask the user to raise it.",
     r"""
     limit (\w+ ){0,2}(exceeded|reached); (exceed\w{0,5}|reached|hit) ~ (limit|maximum number)\b
@@ -180,9 +154,7 @@ OTHER_LIMIT = Rule(
     """,
 )
 BAD_VALUE = Rule(
-    "invalid_value",
-    Category.SYNTAX_OR_ARGS,
-    False,
+    "invalid_value", Category.SYNTAX_OR_ARGS, False,
     "Change the value that the error names, then call again.",
     r"""
     unknown \w+:? §; does not apply; not expected; no longer (exists|available); not available (on|for)
@@ -197,9 +169,7 @@ BAD_VALUE = Rule(
     """,
 )
 SERVER = Rule(
-    "server_error",
-    Category.UNKNOWN,
-    True,
+    "server_error", Category.UNKNOWN, True,
     "Wait a minute and check the service's status, or use another endpoint.",
     r"""
     internal (server )?error; server (had|encountered) an error; server error; (try again|retry) (later|shortly|in\b)
@@ -209,9 +179,7 @@ SERVER = Rule(
 )
 # Tools raise these for a refusal of their own as often as for a bug.
 EXCEPTION = Rule(
-    "tool_error",
-    Category.UNKNOWN,
-    False,
+    "tool_error", Category.UNKNOWN, False,
     "Change what the error objects to; if the call is right as it is, report the error to the user.",
     r"(type|value|arithmetic|lookup|unicode \w+|range) error",
 )

@@ -18,42 +18,34 @@ _SLOW_DOWN = "Wait for the rate limit to reset, then send fewer requests at a ti
 _CHECK_NETWORK = "Test that the host is reachable from here, and check the proxy and no_proxy settings."
 _CHECK_HOST = "Test that `{}` is reachable from here, and check the proxy and no_proxy settings."
 
+# Each rule opens with its cause, its class, and whether it can pass by itself (None if nobody can tell).
+# fmt: off
 FALSE_DONE = Rule(
-    "false_done",
-    Category.FALSE_DONE,
-    False,
+    "false_done", Category.FALSE_DONE, False,
     "Produce the missing result and verify it before reporting the task as done.",
     r"(claimed|reported|marked) (as )?(success|done|complete)\w*,? but; false done; (声称|报告)~(完成|成功)~但",
 )
 # A test report quotes whatever the code under test met.
 FAILED_TESTS = Rule(
-    "assertion_failed",
-    Category.UNKNOWN,
-    False,
+    "assertion_failed", Category.UNKNOWN, False,
     "Read the failing tests and change the code before running them again.",
     r"\d failed(, \d+ \w+){0,9} in [\d.]+s; short test summary; ^ ?\d+ failing$;"
     r" ^tests:? \d+ failed; test result: failed",
 )
 # When the failure itself is one of these, no word in its message can make it anything else.
 CERTAIN_BUG = Rule(
-    "bug",
-    Category.UNKNOWN,
-    False,
+    "bug", Category.UNKNOWN, False,
     "Fix the code that raised this error, or report it and use another tool.",
     r"\A(name|unbound local|zero division|reference) error:",
 )
 # A parser's "invalid token" is no credential.
 SOURCE_SYNTAX = Rule(
-    "syntax_error",
-    Category.SYNTAX_OR_ARGS,
-    False,
+    "syntax_error", Category.SYNTAX_OR_ARGS, False,
     "Correct the syntax at the place that the error names, checking quotes and brackets.",
     r"^(syntax|indentation) error: ",
 )
 CAPTCHA = Rule(
-    "captcha",
-    Category.UI_LOGIN_WALL,
-    False,
+    "captcha", Category.UI_LOGIN_WALL, False,
     "Ask the user to pass the bot check in their browser, or use the site's API.",
     r"""
     using automat; confirm your (phone|identity); (pass|export|supply) (your )?cookies
@@ -71,9 +63,7 @@ CAPTCHA = Rule(
     """,
 )
 SECOND_FACTOR = Rule(
-    "second_factor",
-    Category.UI_LOGIN_WALL,
-    False,
+    "second_factor", Category.UI_LOGIN_WALL, False,
     "Ask the user to complete the second sign-in step, then call again.",
     r"""
     (two|2|multi|second)[ -]?(factor|step verif); [2m]fa\b; [et]?otp\b; one[ -]time (pass|code|pin); authenticator
@@ -84,9 +74,7 @@ SECOND_FACTOR = Rule(
     """,
 )
 NO_BROWSER = Rule(
-    "browser_not_attached",
-    Category.UI_LOGIN_WALL,
-    False,
+    "browser_not_attached", Category.UI_LOGIN_WALL, False,
     "Ask the user to open the browser and attach a tab, then call again.",
     r"""
     no (\w+ ){0,2}(browser|tab|page)s? (\w+ ){0,2}(attached|connected|open|running)
@@ -100,9 +88,7 @@ NO_BROWSER = Rule(
     """,
 )
 REGION = Rule(
-    "region_blocked",
-    Category.NETWORK_OR_REACHABILITY,
-    False,
+    "region_blocked", Category.NETWORK_OR_REACHABILITY, False,
     "Use a provider or an endpoint that serves this region.",
     r"""
     (country|territory|user location) ~ not supported; unsupported (country|location); geo[ -]?(block|restrict)
@@ -114,9 +100,7 @@ REGION = Rule(
 )
 # reach.py reads these phrases too, as proof that the database has undone the statement or its transaction.
 DATABASE_LOCKED = Rule(
-    "locked",
-    Category.RESOURCE_LIMIT,
-    True,
+    "locked", Category.RESOURCE_LIMIT, True,
     "Another transaction was in the way. Wait a moment, then run the same transaction again.",
     r"""
     database (table |schema )?is (locked|busy); sqlite (busy|locked); deadlock (detected|found|victim); was deadlocked
@@ -126,9 +110,7 @@ DATABASE_LOCKED = Rule(
     """,
 )
 DISK = Rule(
-    "disk_full",
-    Category.RESOURCE_LIMIT,
-    False,
+    "disk_full", Category.RESOURCE_LIMIT, False,
     "Free disk space or write to another volume.",
     r"""
     (table|volume|filesystem|mailbox|partition|drive) (\S+ )?is full
@@ -138,9 +120,7 @@ DISK = Rule(
     """,
 )
 MEMORY = Rule(
-    "out_of_memory",
-    Category.RESOURCE_LIMIT,
-    False,
+    "out_of_memory", Category.RESOURCE_LIMIT, False,
     "Process the data in smaller batches, or give the process more memory.",
     r"""
     out of (\w+ )?memory; memory ?error; memory (exhausted|limit|allocation); cannot allocate; failed to allocate
@@ -150,9 +130,7 @@ MEMORY = Rule(
     """,
 )
 CONTEXT = Rule(
-    "context_overflow",
-    Category.RESOURCE_LIMIT,
-    False,
+    "context_overflow", Category.RESOURCE_LIMIT, False,
     "Split the input into smaller parts and send them one at a time.",
     r"""
     length limit was reached; length finish reason
@@ -167,9 +145,7 @@ CONTEXT = Rule(
     """,
 )
 TOO_LARGE = Rule(
-    "too_large",
-    Category.RESOURCE_LIMIT,
-    False,
+    "too_large", Category.RESOURCE_LIMIT, False,
     "Send or request less data: split it into smaller parts.",
     r"""
     (payload|entity|request|body|content|message|response|result|output|packet) (is |was )?too (large|big)
@@ -180,17 +156,13 @@ TOO_LARGE = Rule(
     """,
 )
 DAILY_QUOTA = Rule(
-    "quota_exhausted",
-    Category.RESOURCE_LIMIT,
-    False,
+    "quota_exhausted", Category.RESOURCE_LIMIT, False,
     "Wait until the daily or monthly quota resets, or ask the user to raise it.",
     r"(limit|exceed|quota|requests|tokens) ~ per[ -](day|month); (今日|每日|当日|本月|日调用)~(上限|限额|超)",
 )
 # Providers word a limit per minute as a quota, and append billing advice to it.
 SHORT_QUOTA = Rule(
-    "rate_limit",
-    Category.RESOURCE_LIMIT,
-    True,
+    "rate_limit", Category.RESOURCE_LIMIT, True,
     _SLOW_DOWN,
     r"""
     (quota|limit|exceed) ~ per[ -](min|second|sec\b); (requests|tokens) per min; quota[\s\S]{0,600}retry in [\d.]+m?s
@@ -198,9 +170,7 @@ SHORT_QUOTA = Rule(
     """,
 )
 QUOTA = Rule(
-    "quota_exhausted",
-    Category.RESOURCE_LIMIT,
-    False,
+    "quota_exhausted", Category.RESOURCE_LIMIT, False,
     "Ask the user to add credit or raise the quota, or switch to another account.",
     r"""
     (?<!disk )quota ~ (exceeded|exhausted|reached|used up|depleted|not enough|insufficient)
@@ -216,9 +186,7 @@ QUOTA = Rule(
     """,
 )
 RATE = Rule(
-    "rate_limit",
-    Category.RESOURCE_LIMIT,
-    True,
+    "rate_limit", Category.RESOURCE_LIMIT, True,
     _SLOW_DOWN,
     r"""
     rate[ -]?limit; too many (\w+ )?(requests|calls|attempts|tokens); throttl; slow down; rate exceeded
@@ -230,9 +198,7 @@ RATE = Rule(
     """,
 )
 OVERLOADED = Rule(
-    "overloaded",
-    Category.RESOURCE_LIMIT,
-    True,
+    "overloaded", Category.RESOURCE_LIMIT, True,
     "Wait a minute for the service to recover, or switch to another model or endpoint.",
     r"""
     experiencing ~ (traffic|volume|load)
@@ -244,9 +210,7 @@ OVERLOADED = Rule(
     """,
 )
 HANDLES = Rule(
-    "os_limit",
-    Category.RESOURCE_LIMIT,
-    None,
+    "os_limit", Category.RESOURCE_LIMIT, None,
     "Close unused files and processes, or raise the limit with `ulimit`.",
     r"""
     too many open files; e[mn]file\b; cannot (start|create) (a )?(new )?(native )?thread; cannot fork; file watchers
@@ -255,16 +219,12 @@ HANDLES = Rule(
     """,
 )
 PORT = Rule(
-    "port_in_use",
-    Category.RESOURCE_LIMIT,
-    None,
+    "port_in_use", Category.RESOURCE_LIMIT, None,
     "Choose another port, or ask the user to stop the process that holds this one.",
     r"address already in use; eaddrinuse; port ~ (in use|already allocated); only one usage of each socket; 端口~占用",
 )
 BAD_TOKEN = Rule(
-    "bad_credentials",
-    Category.AUTH_OR_CONFIG,
-    False,
+    "bad_credentials", Category.AUTH_OR_CONFIG, False,
     "Check which configuration is active, and that its token is current and has the scope for this call.",
     rf"""
     (invalid|incorrect|wrong|bad|expired|revoked|malformed) (x-|\w+ ){{0,2}}{_KEY}\b(?! (count|limit|at position))
@@ -272,9 +232,7 @@ BAD_TOKEN = Rule(
     """,
 )
 LOGIN = Rule(
-    "login_required",
-    Category.UI_LOGIN_WALL,
-    False,
+    "login_required", Category.UI_LOGIN_WALL, False,
     "Ask the user to sign in again in their browser, then call again.",
     r"""
     redirect\w* to (the |a )?(log|sign|sso)
@@ -294,9 +252,7 @@ LOGIN = Rule(
     """,
 )
 TLS = Rule(
-    "tls",
-    Category.NETWORK_OR_REACHABILITY,
-    False,
+    "tls", Category.NETWORK_OR_REACHABILITY, False,
     "Check the URL's scheme and the server's certificate, and install the CA bundle that it needs.",
     r"""
     certificate (verif|has expired|is not (yet )?(valid|trusted)|signed by unknown|problem|chain|is valid for|expired)
@@ -307,9 +263,7 @@ TLS = Rule(
     """,
 )
 PROXY = Rule(
-    "proxy",
-    Category.NETWORK_OR_REACHABILITY,
-    None,
+    "proxy", Category.NETWORK_OR_REACHABILITY, None,
     "Check that the proxy in HTTPS_PROXY is running, or add the host to no_proxy.",
     r"""
     proxy ?error; (connect to|resolve) (the )?proxy; proxyconnect; proxy connection
@@ -318,9 +272,7 @@ PROXY = Rule(
     """,
 )
 TEMPORARY_DNS = Rule(
-    "dns",
-    Category.NETWORK_OR_REACHABILITY,
-    True,
+    "dns", Category.NETWORK_OR_REACHABILITY, True,
     _CHECK_NETWORK,
     "temporary failure (in name|resolving); eai again",
     HOST,
@@ -328,9 +280,7 @@ TEMPORARY_DNS = Rule(
 )
 # reach.py reads the phrases of these two rules too, as proof that no connection was made.
 DNS = Rule(
-    "dns",
-    Category.NETWORK_OR_REACHABILITY,
-    None,
+    "dns", Category.NETWORK_OR_REACHABILITY, None,
     "Check the spelling of the host name, then DNS and the proxy settings.",
     r"""
     name or service not known; nodename nor servname; getaddrinfo; gaierror; enotfound; no such host; name resolution
@@ -343,9 +293,7 @@ DNS = Rule(
     "Check the spelling of the host `{}`, then DNS and the proxy settings.",
 )
 REFUSED = Rule(
-    "connection_refused",
-    Category.NETWORK_OR_REACHABILITY,
-    True,
+    "connection_refused", Category.NETWORK_OR_REACHABILITY, True,
     "Start the service, or correct its host and port.",
     r"""
     connection (was )?refused; econnrefused; actively refused; refused (to connect|the connection)
@@ -358,9 +306,7 @@ REFUSED = Rule(
     "Start the service on `{}`, or correct its host and port.",
 )
 MISSING_VARIABLE = Rule(
-    "missing_variable",
-    Category.AUTH_OR_CONFIG,
-    False,
+    "missing_variable", Category.AUTH_OR_CONFIG, False,
     "Set the environment variable that the error names.",
     r"""
     (?<!name )envvar ~ not (been )?(set|defined|found|configured|provided); envvar ~ must be (set|provided|defined)
@@ -374,9 +320,7 @@ MISSING_VARIABLE = Rule(
     "Set the environment variable `{}`.",
 )
 BAD_CREDENTIALS = Rule(
-    BAD_TOKEN.cause,
-    Category.AUTH_OR_CONFIG,
-    False,
+    BAD_TOKEN.cause, Category.AUTH_OR_CONFIG, False,
     BAD_TOKEN.action,
     r"""
     authenticat\w+ (error|fail|required|exception|is required|unsuccessful); (cannot|failed to|not) authenticate
@@ -390,9 +334,7 @@ BAD_CREDENTIALS = Rule(
     """,
 )
 MISSING_CREDENTIALS = Rule(
-    "missing_credentials",
-    Category.AUTH_OR_CONFIG,
-    False,
+    "missing_credentials", Category.AUTH_OR_CONFIG, False,
     "Ask the user to supply this service's credentials, or to log in with its command-line tool.",
     rf"""
     (missing|no|without) (\w+ ){{0,2}}{_KEY}\b
@@ -406,16 +348,12 @@ MISSING_CREDENTIALS = Rule(
     """,
 )
 EXECUTION_POLICY = Rule(
-    "execution_policy",
-    Category.AUTH_OR_CONFIG,
-    False,
+    "execution_policy", Category.AUTH_OR_CONFIG, False,
     "Ask the user to allow this script under PowerShell's execution policy.",
     r"execution[ _]polic; running scripts is disabled; not digitally signed; 禁止运行脚本",
 )
 PERMISSION = Rule(
-    "permission_denied",
-    Category.AUTH_OR_CONFIG,
-    False,
+    "permission_denied", Category.AUTH_OR_CONFIG, False,
     "Ask the user to grant this account access, or use a resource that it may access.",
     r"""
     (permission|access) (is |was |to § )?denied; eacces; eperm\b; operation not permitted; not authori[sz]ed
@@ -432,9 +370,7 @@ PERMISSION = Rule(
     """,
 )
 LOCKED = Rule(
-    "locked",
-    Category.RESOURCE_LIMIT,
-    True,
+    "locked", Category.RESOURCE_LIMIT, True,
     "Wait for the other process to release its lock, then call again.",
     r"""
     (database|table|file|resource) is (locked|busy); deadlock; lock wait; lock timeout; ebusy
@@ -444,9 +380,7 @@ LOCKED = Rule(
     """,
 )
 COMMAND = Rule(
-    "command_not_found",
-    Category.SYNTAX_OR_ARGS,
-    False,
+    "command_not_found", Category.SYNTAX_OR_ARGS, False,
     "Correct the command's name, or install it.",
     r"""
     command not found; is not recognized as; sh: (\d+: )?\S+: not found; executable file not found; spawn \S+ enoent
@@ -461,9 +395,7 @@ COMMAND = Rule(
     "Correct the name of the command `{}`, or install it.",
 )
 POSIX_ON_WINDOWS = Rule(
-    "posix_on_windows",
-    Category.SYNTAX_OR_ARGS,
-    False,
+    "posix_on_windows", Category.SYNTAX_OR_ARGS, False,
     "Use the native PowerShell cmdlet and syntax in place of the POSIX form.",
     r"""
     parameter cannot be found that matches; parameter binding; not a valid statement separator
@@ -473,9 +405,7 @@ POSIX_ON_WINDOWS = Rule(
     "Use the native PowerShell cmdlet in place of `{}`, such as Select-String for grep or Get-ChildItem for ls.",
 )
 ELEMENT = Rule(
-    "element_not_found",
-    Category.SYNTAX_OR_ARGS,
-    False,
+    "element_not_found", Category.SYNTAX_OR_ARGS, False,
     "Take a fresh snapshot of the page and choose an element that is on it.",
     r"""
     waiting for (locator|selector); no such element; cannot (locate|find) element; strict mode violation
@@ -484,9 +414,7 @@ ELEMENT = Rule(
     """,
 )
 SLOW_COMMAND = Rule(
-    "command_timeout",
-    Category.NETWORK_OR_REACHABILITY,
-    None,
+    "command_timeout", Category.NETWORK_OR_REACHABILITY, None,
     "Give the command less work or a longer timeout, and make sure that it waits for no input.",
     r"""
     timeout expired: command; (command|process|script|execution|task) (§ )?timed out; statement timeout
@@ -495,9 +423,7 @@ SLOW_COMMAND = Rule(
     """,
 )
 TIMEOUT = Rule(
-    "timeout",
-    Category.NETWORK_OR_REACHABILITY,
-    True,
+    "timeout", Category.NETWORK_OR_REACHABILITY, True,
     _CHECK_NETWORK,
     r"""
     timed[ -]?out; e(socket)?timedout
@@ -512,9 +438,7 @@ TIMEOUT = Rule(
     _CHECK_HOST,
 )
 DROPPED = Rule(
-    "connection_lost",
-    Category.NETWORK_OR_REACHABILITY,
-    True,
+    "connection_lost", Category.NETWORK_OR_REACHABILITY, True,
     _CHECK_NETWORK,
     r"""
     connection (was |has been |is )?(reset|aborted|closed|lost|broken|dropped|terminated|interrupted|ended|died)
@@ -533,9 +457,7 @@ DROPPED = Rule(
     _CHECK_HOST,
 )
 MISSING_MODULE = Rule(
-    "missing_module",
-    Category.AUTH_OR_CONFIG,
-    False,
+    "missing_module", Category.AUTH_OR_CONFIG, False,
     "Install the missing package in the environment that runs the tool.",
     r"""
     no module named; module not found; cannot find (module|package); import error; class not found; no class def found
@@ -549,9 +471,7 @@ MISSING_MODULE = Rule(
     "Install the package that provides `{}` in the environment that runs the tool, unless it is the project's own.",
 )
 CONFIGURATION = Rule(
-    "bad_configuration",
-    Category.AUTH_OR_CONFIG,
-    False,
+    "bad_configuration", Category.AUTH_OR_CONFIG, False,
     "Ask the user to correct the setting that the error names, in the configuration that is active.",
     r"""
     (not|improperly|incorrectly) configured; misconfigur; config\w* ?(error|exception); no (section|option) error
