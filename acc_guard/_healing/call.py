@@ -119,7 +119,7 @@ def _shape(result: CallResult) -> str:
 class GuardedCall:
     """The state of one call in its task, with the means to run the tool and to judge a run."""
 
-    attempt: "WriteAttempt | None" = None
+    attempt: WriteAttempt | None = None
     """Its place in the ledger, from just before its claim until its end is recorded."""
     write: WriteRecord | None = None
     """The write that it has claimed last."""
@@ -208,8 +208,7 @@ class GuardedCall:
     @cached_property
     def scope(self) -> str:
         """Return whose data this call reads and writes. Plain code outside any task is the owner's."""
-        outer = next((frame.call for frame in self.enclosing_calls() if frame.call), None)
-        if outer and outer.task is self.task:
+        if outer := self._caller_in_task():
             return outer.scope
         if not self.is_in_conversation:
             return scope_outside(self.settings)
@@ -235,8 +234,7 @@ class GuardedCall:
 
     def conversation_names(self) -> list[str]:
         """Return the conversation's names, perhaps from the store. A nested call shares those of its caller."""
-        outer = next((frame.call for frame in self.enclosing_calls() if frame.call), None)
-        if outer and outer.task is self.task:
+        if outer := self._caller_in_task():
             return outer.conversation_names()
         return names_of(
             self.healer.ledger, self.task, self.target.thread, lambda: self.past, by_calls=self.target.is_found_by_calls
@@ -279,6 +277,10 @@ class GuardedCall:
         self.last = outcome
         return outcome, frame
 
+    def _caller_in_task(self) -> "GuardedCall | None":
+        outer = next((frame.call for frame in self.enclosing_calls() if frame.call), None)
+        return outer if outer and outer.task is self.task else None
+
     def mark_write(self, wrote: Stakes) -> None:
         """Tell the enclosing calls of this write, which they would repeat if they ran again."""
         for frame in self.enclosing_calls():
@@ -291,10 +293,7 @@ class GuardedCall:
         return [frame for frame in around if frame.tool and (self.outer is None or frame.opened is not self.outer)]
 
     def judge(self, outcome: Outcome, frame: Frame | None, arguments: Arguments) -> FailedAttempt | None:
-        """Note a run, and return how it failed.
-
-        Return None if it succeeded, or an inner decorator has dealt with it.
-        """
+        """Note a run, and return how it failed, or None if it succeeded or an inner decorator has dealt with it."""
         if self.handed_over:
             return None
         raw = self.target.diagnose(outcome, arguments)
@@ -324,11 +323,7 @@ class GuardedCall:
 
 
 def judge(
-    raw: RawFailure,
-    outcome: Outcome | None,
-    frame: Frame | None,
-    call: "GuardedCall",
-    arguments: Arguments,
+    raw: RawFailure, outcome: Outcome | None, frame: Frame | None, call: GuardedCall, arguments: Arguments
 ) -> FailedAttempt:
     """Classify a run that the layer has found to fail, and decide whether it may have taken effect."""
     tool, settings, private = call.tool, call.settings, call.target.private(arguments)
@@ -359,7 +354,7 @@ def judge(
     )
 
 
-def _counted_under(failure: Failure, call: "GuardedCall") -> str:
+def _counted_under(failure: Failure, call: GuardedCall) -> str:
     """Return the tool of the failure's pattern. Every scope sees it, so it is never a name that a model made up."""
     tool = call.tool
     if tool.parameters is not None or call.target.is_decorated:
@@ -370,7 +365,7 @@ def _counted_under(failure: Failure, call: "GuardedCall") -> str:
     return NO_TOOL if failure.cause in (UNKNOWN_TOOL, "cut_off_call") else tool.name
 
 
-def _reach(raw: RawFailure, failure: Failure, call: "GuardedCall", arguments: Arguments) -> Reach:
+def _reach(raw: RawFailure, failure: Failure, call: GuardedCall, arguments: Arguments) -> Reach:
     """Return how far the whole call got. The error speaks of one request, and a call may make several."""
     if raw.invalid:
         return Reach.REJECTED

@@ -135,10 +135,7 @@ async def _aperform(command: Command) -> Any:
 
 
 async def off_loop(function: Callable[..., T], *arguments: Any) -> T:
-    """Run a function in a thread of our own.
-
-    Calls that wait for a locked store would fill the loop's own pool, which also looks up hosts.
-    """
+    """Run a function in our own threads. A locked store would fill the loop's pool, which also looks up hosts."""
     import asyncio
 
     try:

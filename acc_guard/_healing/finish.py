@@ -148,11 +148,8 @@ def _record_write(call: GuardedCall, stopped: Stopped) -> Flow[WriteRecord | Non
     ):
         yield from claims.rejected(call)
         return None
-    return (
-        yield from claims.hold(
-            call, failed.arguments, failed.failure, failed.inner.holds if failed.inner else frozenset()
-        )
-    )
+    inside = failed.inner.holds if failed.inner else frozenset()
+    return (yield from claims.hold(call, failed.arguments, failed.failure, inside))
 
 
 def _leads_to_refusal(call: GuardedCall, hint: Fix) -> Flow[bool]:

@@ -38,10 +38,7 @@ _MAX_DEPTH = 6
 
 
 def _is_doubtful(change: Change, tool: Tool, arguments: Arguments) -> bool:
-    """Return whether a learned rename might change what a call means.
-
-    One run's ``amount_cents`` to ``amount`` may have been a mistake, or right for that one number only.
-    """
+    """Return whether a rename might change a call's meaning, as ``amount_cents`` to ``amount`` would."""
     if change.op != "rename" or fold(change.name) == fold(str(change.value)):
         return False
     # The call that teaches a rename has the value under its new name.

@@ -104,11 +104,9 @@ class Parameters:
         if type(value) is list:
             options = (option for option in (spec, *spec.get("anyOf", ())) if isinstance(option, Mapping))
             items = next((option["items"] for option in options if "items" in option), None)
-            return (
-                [self._nested_defaults(item, items, depth - 1, fill=fill) for item in value]
-                if isinstance(items, Mapping)
-                else value
-            )
+            if not isinstance(items, Mapping):
+                return value
+            return [self._nested_defaults(item, items, depth - 1, fill=fill) for item in value]
         if type(value) is not dict or not (model := self._object_schema(spec)):
             return value
         fields = {name: field for name, field in model["properties"].items() if isinstance(field, Mapping)}

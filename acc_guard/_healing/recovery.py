@@ -203,7 +203,7 @@ class RecoveryLoop:
         return strictest(stakes.effect, own, (step.fallback and step.fallback.effect(step.arguments, settings)) or own)
 
     def _move_on(self, step: Step, failed: FailedAttempt, stakes: Stakes) -> Stop | None:
-        """After a step has failed, return a reason to stop, or choose the failure that the next step starts from."""
+        """Return a reason to stop after a failed step, or choose the failure that the next step starts from."""
         before, failure = self._failed, failed.failure
         self._retries += 1
         self._waits += step.action == "retry"

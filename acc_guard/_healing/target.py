@@ -93,10 +93,7 @@ class CallResult:
 
 
 def result_behind(error: BaseException, since: float) -> CallResult | None:
-    """Return the result of the guarded call whose failure this exception passes on, if there is one.
-
-    A result from before ``since`` does not count, since an exception object may be raised again.
-    """
+    """Return the result of a guarded call that ended after ``since``, if this exception passes its failure on."""
     link, caused = error, True
     for _ in range(10):
         found = vars(link).get(_RESULT_ATTRIBUTE)
@@ -228,10 +225,7 @@ class Target(ABC):
         return {}
 
     def stored(self, value: object) -> tuple[str, object]:
-        """Return the name of a result's form and the data from which ``restored`` rebuilds it.
-
-        The name is empty if the result cannot be rebuilt.
-        """
+        """Return the name of a result's form (empty if it has none), and the data that ``restored`` needs."""
         return "value", value
 
     def restored(self, form: str, data: Any) -> Outcome | None:

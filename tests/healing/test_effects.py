@@ -172,8 +172,8 @@ def test_approval_is_for_the_exact_arguments(heal):
     assert len(script) == 1
 
 
-@pytest.mark.parametrize("troubled", [False, True])
-def test_a_write_that_is_cancelled_in_flight_is_held_but_not_counted(box, troubled):
+@pytest.mark.parametrize("has_failed_before", [False, True])
+def test_a_write_that_is_cancelled_in_flight_is_held_but_not_counted(box, has_failed_before):
     started = asyncio.Event()
 
     @self_heal
@@ -183,7 +183,7 @@ def test_a_write_that_is_cancelled_in_flight_is_held_but_not_counted(box, troubl
 
     async def main():
         async with box.guard.task():
-            if troubled:
+            if has_failed_before:
                 self_heal(Script(BUSY), name="fetch")()
             running = asyncio.create_task(pay())
             await started.wait()

@@ -246,10 +246,7 @@ def _literals(tokens: list[str]) -> list[str]:
 
 
 def _pays_or_sends(function: str) -> bool:
-    """Return whether a function's name says that it pays or sends something.
-
-    A bare `send`, `notify` or `publish` is as often a signal within the program, and `Refund(...)` is a record.
-    """
+    """Return whether a name pays or sends. A bare `send` is often an inner signal, and `Refund(...)` a record."""
     words = set(words_of(function))
     is_outside = words & _MONEY or ("send" in words and words & {"email", "mail", "sms"})
     if not is_outside or not function[0].islower() or function in ("order", "invoice"):

@@ -111,10 +111,7 @@ class Shell:
 
 
 def split_options(arguments: list[str], spellings: str = "") -> tuple[list[str], list[tuple[str, str]]]:
-    """Return the operands, and the options by their long names, except those that only change the manner.
-
-    ``spellings`` lists the program's short options, like `d=data`.
-    """
+    """Return the operands, and the options that matter by their long names. `spellings` is like `d=data`."""
     names = dict(pair.split("=") for pair in f"{programs.COMMON_OPTIONS} {spellings}".split())
     operands: list[str] = []
     options: list[tuple[str, str]] = []

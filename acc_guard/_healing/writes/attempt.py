@@ -228,10 +228,7 @@ class WriteAttempt:
         return earlier.keyed and (is_other or are_other_functions(earlier.origin, self.record.origin))
 
     def can_verify(self, earlier: WriteRecord) -> bool:
-        """Return whether ``verify`` can speak of an earlier write.
-
-        It gets this call's arguments, so it must read none that differ.
-        """
+        """Return whether ``verify`` can judge an earlier write by this call's arguments: it reads none that differ."""
         assert self.record is not None
         if self.tool.verify is None or earlier.attempt in self.call.verified:
             return False

@@ -75,7 +75,7 @@ def claim_write(
 
 
 def _may_meet_a_hold(attempt: WriteAttempt) -> bool:
-    """Return whether the task holds a write of this tool, as it may for a script, or a read with a writing fallback."""
+    """Return whether the task holds a write of this tool, as of a script or of a read that has a writing fallback."""
     return any(hold.record.tool == attempt.tool.name for hold in list(attempt.call.task.holds.values()))
 
 

@@ -30,10 +30,7 @@ class PastCall:
 
     @property
     def mark(self) -> str:
-        """Return a digest of the call.
-
-        Some providers number the calls of every conversation alike, so no id would do.
-        """
+        """Return a digest of the call. Its id would not do: some providers number every conversation's calls alike."""
         return digest(self.id, self.tool, repr(sorted(self.arguments.items(), key=lambda pair: pair[0])), length=24)
 
 
@@ -52,11 +49,8 @@ class Past:
     """Its unanswered calls were made by an earlier run."""
 
     def add_call(self, id_: str, tool: str, arguments: Arguments, *, is_new_reply: bool, reply_name: str = "") -> None:
-        self.calls.append(
-            PastCall(
-                id_, tool, arguments, (self.calls[-1].reply if self.calls else 0) + is_new_reply, reply_name=reply_name
-            )
-        )
+        reply = (self.calls[-1].reply if self.calls else 0) + is_new_reply
+        self.calls.append(PastCall(id_, tool, arguments, reply, reply_name=reply_name))
 
     def add_result(self, id_: str, result: object, *, has_failed: bool) -> None:
         if call := self.call(id_):
@@ -91,10 +85,7 @@ def digests_of(names: Sequence[str], scope: str | None = None) -> list[str]:
 
 
 def _found_by_calls(ledger: "Ledger", past: Past) -> str | None:
-    """Return the conversation of any write in a history, which may have lost its start.
-
-    Else its first call names it.
-    """
+    """Find the conversation by any write in a history, which may lack its start, or name it by its first call."""
     calls = [each for each in past.calls if each.is_answered or past.is_resumed or each.reply < past.calls[-1].reply]
     found = ledger.conversation_of([each.mark for each in calls[-_MAX_MARKS:]])
     return found or (digest(past.calls[0].mark, past.opening) if past.earlier else None)

@@ -87,8 +87,7 @@ def read_of(tool: Tool, arguments: Arguments, stakes: Stakes, result: object) ->
 
 def learn_from(read: Read, write: WriteRecord) -> None:
     """Release the write if the read is about it and does not show it. A write that was once shown stays held."""
-    recognizer = _Recognizer(write)
-    if write.shown or write.job or not recognizer.is_subject_of(read):
+    if write.shown or write.job or not (recognizer := _Recognizer(write)).is_subject_of(read):
         return
     data = _parsed(read.result)
     is_filtered = recognizer.is_named_in(" ".join(value for _, value in read.values))
@@ -100,14 +99,13 @@ def learn_from(read: Read, write: WriteRecord) -> None:
 
 def fitting_tools(write: WriteRecord, offered: Iterable[tuple[Tool, Stakes]]) -> list[str]:
     """Return the names of the reading tools that could show the write, the likeliest first."""
-    recognizer, scores = _Recognizer(write), {}
-    for tool, stakes in offered:
-        if read := read_of(tool, {}, stakes, None):
-            takes = tool.parameters.properties if tool.parameters else {}
-            shared = [name for name in takes if name in recognizer.ids]
-            scores[tool.name] = (
-                2 * len(read.words & recognizer.signs) + len(read.words & recognizer.nouns) + len(shared)
-            )
+    reads = [(tool, read) for tool, stakes in offered if (read := read_of(tool, {}, stakes, None))]
+    if not reads:
+        return []  # A hook knows no tools, and so need not load the stemmer.
+    known, scores = _Recognizer(write), {}
+    for tool, read in reads:
+        shared = known.ids.keys() & (tool.parameters.properties if tool.parameters else {})
+        scores[tool.name] = 2 * len(read.words & known.signs) + len(read.words & known.nouns) + len(shared)
     return sorted((name for name in scores if scores[name]), key=lambda name: -scores[name])[:3]
 
 

@@ -214,10 +214,7 @@ def _targets_and_amounts(record: WriteRecord) -> set[tuple[str, str]]:
 
 
 def are_other_functions(one: list[str], other: list[str]) -> bool:
-    """Return whether two origins differ.
-
-    Only within one process can two instances be told from one that has changed.
-    """
+    """Return whether two origins differ. Only in one process can two instances be told from one that has changed."""
     if not (one and other):
         return False
     name, process, instance, texts = (first != second for first, second in zip(one, other, strict=True))
