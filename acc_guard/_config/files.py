@@ -1,4 +1,8 @@
-"""Reading the tables of ``acc-guard.toml`` or ``pyproject.toml``."""
+"""Reading the tables of ``acc-guard.toml`` or ``pyproject.toml``.
+
+Every hook event reads these files. TOML is Unicode by its specification, so no encoding is detected and no library is
+loaded. A byte-order mark and UTF-16, which Windows tools write, are accepted.
+"""
 
 import re
 import tomllib
@@ -9,8 +13,6 @@ from typing import Any
 from acc_guard._records.errors import ConfigError
 from acc_guard._text import decode, encoding_of
 
-# Parsing TOML in bounded time.
-
 MAX_KEY_PARTS = 100
 
 _PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
@@ -18,14 +20,12 @@ _LONG_KEY = re.compile(rf"(?m)(?:^|[\[{{,])(?:{_PART}){{{MAX_KEY_PARTS}}}")
 
 
 def parse(text: str) -> dict[str, Any]:
-    """Raises ValueError. tomllib's time and memory grow with the square of a dotted key's parts."""
+    """Parse TOML or raise ValueError. Long dotted keys are refused, since tomllib takes quadratic time on them."""
     if key := _LONG_KEY.search(text):
         line = text.count("\n", 0, key.end()) + 1
         raise ValueError(f"line {line}: a key has more than {MAX_KEY_PARTS} parts")
     return tomllib.loads(text)
 
-
-# Reading the tables of ``acc-guard.toml`` or ``pyproject.toml``.
 
 MAX_BYTES = 1_000_000
 _OUR_HEADER = re.compile(r"""(?m)^[ \t]*\[*[ \t]*tool[ \t]*\.[ \t]*["']?acc[-_]guard["']?[ \t]*[].=]""")
@@ -33,7 +33,7 @@ _POSITION = re.compile(r"at line (\d+), column (\d+)")
 
 
 def read_tables(path: Path) -> object:
-    """The file's settings, not yet checked."""
+    """Return the file's settings, not yet checked. Raises ConfigError for a file that cannot be read."""
     try:
         document = _parse(_read(path))
         if path.name != "pyproject.toml":
@@ -47,7 +47,7 @@ def read_tables(path: Path) -> object:
 
 
 def declares_settings(pyproject: Path) -> bool:
-    """Someone else's broken pyproject.toml is none of our business unless it has our table."""
+    """Return whether a pyproject.toml has our table. A broken one counts only if it has our table's header."""
     try:
         data = _read(pyproject)
     except (OSError, ValueError):
@@ -85,7 +85,7 @@ def _parse(data: bytes) -> dict[str, Any]:
 
 
 def _likely_cause(text: str, message: str) -> str:
-    """TOML's own message gives only the place, where a pasted character looks like the right one."""
+    """Return a hint for a syntax error, since TOML's own message gives only the place."""
     if not (position := _POSITION.search(message)):
         return ""
     line = text.split("\n")[int(position[1]) - 1]

@@ -1,4 +1,7 @@
-"""Finding the workspace, the store and the agent's name."""
+"""Finding the workspace, the store and the agent's name.
+
+For each, an argument outranks a variable, and a variable outranks what is found on disk.
+"""
 
 import json
 import os
@@ -18,14 +21,14 @@ if TYPE_CHECKING:
     from acc_guard._config.server import Server
 
 
-# The name under which a workspace's agent has written to a store, which a later name in its files must not hide.
+# The name under which a workspace's agent first wrote to a store. It keeps its records when its files rename it.
 
-_FOLDER = "names"
+_NAMES_FOLDER = "names"
 
 
 def stored_name(workspace: Path, store: Path) -> str | None:
-    """None if the agent has written nothing yet, or if another workspace's agent writes under the same name."""
-    own = _file(workspace, store)
+    """Return the name on the agent's records, or None if it has none or shares it with another workspace's agent."""
+    own = _name_file(workspace, store)
     with suppress(OSError, ValueError):
         name = own.read_text("utf-8")
         if all(other == own or other.read_text("utf-8") != name for other in own.parent.iterdir()):
@@ -34,27 +37,29 @@ def stored_name(workspace: Path, store: Path) -> str | None:
 
 
 def keep_name(workspace: Path, store: Path, name: str) -> None:
-    """It never raises: without the file, the agent goes by the name that it has now."""
-    file = _file(workspace, store)
+    """Record the agent's name. It never raises: without the file, the agent goes by the name that it has now."""
+    file = _name_file(workspace, store)
     with suppress(OSError, ValueError):
         file.parent.mkdir(0o700, exist_ok=True)
         if not (file.exists() and file.read_text("utf-8") == name):
             file.write_text(name, "utf-8")
 
 
-def _file(workspace: Path, store: Path) -> Path:
+def _name_file(workspace: Path, store: Path) -> Path:
     folder, real_store = Path(os.path.realpath(workspace)), Path(os.path.realpath(store))
     # A workspace that holds its store stays the same one when it is moved, or mounted elsewhere.
-    return store / _FOLDER / digest(str(real_store.relative_to(folder) if folder in real_store.parents else folder))
+    return (
+        store / _NAMES_FOLDER / digest(str(real_store.relative_to(folder) if folder in real_store.parents else folder))
+    )
 
 
-# Where OpenClaw keeps its files, and where the guard's plugin for it keeps its own.
+# Where OpenClaw and our plugin for it keep their files.
 
 PLUGIN_FOLDER = "acc-guard-plugin"
-"""It lies beside OpenClaw's settings."""
+"""This folder lies beside OpenClaw's settings."""
 COMMAND_FILE = "command.json"
 SKILL = Path("skills", "acc-guard", "SKILL.md")
-"""In the workspace that the plugin was installed for."""
+"""This file lies in the workspace that the plugin was installed for."""
 
 
 def state_folder() -> Path:
@@ -66,7 +71,7 @@ def settings_path() -> Path:
 
 
 def plugins_store(workspace: Path) -> str | None:
-    """The folder or URL of the store that the plugin uses, if it was installed for this workspace."""
+    """Return the folder or URL of the plugin's store, if the plugin was installed for this workspace."""
     if not os.path.lexists(workspace / SKILL):
         return None
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
@@ -81,8 +86,6 @@ def _from_variable(variable: str, default: str | Path) -> Path:
     # Path's own method raises when the home folder is not known.
     return Path(os.path.expanduser(os.environ.get(variable, "").strip() or default)).absolute()  # noqa: PTH111
 
-
-# Finding the workspace, the store and the agent's name.
 
 PathArgument = str | os.PathLike[str] | None
 DEFAULT_AGENT = "default"
@@ -99,7 +102,7 @@ _URL_OR_FOLDER = "give a folder, such as ./NAME, or a URL as text: redis://[USER
 class Places:
     workspace: Path
     store: Path
-    """For a shared store, this machine's copy."""
+    """The store's folder. For a shared store, this is the machine's own copy."""
     agent: str
     """The name on its records, which stays when the workspace's files give it another."""
     named: str | None = None
@@ -110,7 +113,7 @@ class Places:
 
     @property
     def name(self) -> str:
-        """What the agent is called, for a person and in the settings."""
+        """Return what the agent is called, for a person and in the settings."""
         return self.detected or self.agent
 
     def note_agent(self) -> None:
@@ -120,25 +123,25 @@ class Places:
 
     @property
     def store_name(self) -> str:
-        """For a person. It holds no password."""
+        """Return the store's folder or URL for a person to read, with no password."""
         return str(self.server or self.store)
 
 
 def locate(store: "PathArgument | Server", workspace: PathArgument, agent: str | None) -> Places:
-    """Paths come back absolute, so that a tool which changes directory does not move the store."""
+    """Find the places. Paths come back absolute, so that a tool which changes directory does not move the store."""
     folder = _path("workspace", workspace, "ACC_GUARD_WORKSPACE") or _nearest_workspace()
     if os.path.isfile(folder):  # noqa: PTH113  # Path.is_file raises for a folder that we may not search.
         raise ConfigError(f"workspace: {folder} is a file, not a folder")
     if agent is not None and not (isinstance(agent, str) and agent.strip()):
         raise ConfigError("agent must be a name")
     named = agent or os.environ.get("ACC_GUARD_AGENT", "").strip() or None
-    if _chosen("store", store, "ACC_GUARD_STORE")[1] is None:
+    if _argument_or_variable("store", store, "ACC_GUARD_STORE")[1] is None:
         store = plugins_store(folder)
-    given, detected = named or os.environ.get("ANIMA_AGENT_NAME", "").strip(), _detected(folder)
+    given, detected = named or os.environ.get("ANIMA_AGENT_NAME", "").strip(), _detected_name(folder)
     name = given or detected or DEFAULT_AGENT
     if server := _server(store):
         # Every machine must come to the same name, so it cannot rest on a file of this one.
-        return Places(folder, _copy_of(server, folder), name, named, server)
+        return Places(folder, _local_copy_of(server, folder), name, named, server)
     path = _path("store", store, "ACC_GUARD_STORE") or folder / ".acc-guard"
     if name != (detected or DEFAULT_AGENT):
         return Places(folder, path, name, named)
@@ -160,8 +163,8 @@ def as_path(option: str, given: object, kind: str = "a folder") -> Path:
         raise ConfigError(f"{option}: the working directory has been deleted; give a full path") from None
 
 
-def _detected(workspace: Path) -> str | None:
-    """Most workspaces name nobody, and are spared loading the reader."""
+def _detected_name(workspace: Path) -> str | None:
+    """Return the name that the workspace gives its agent. Most give none, and do not load the reader."""
     if not (workspace.name.startswith(NAMED_WORKSPACE) or any(os.path.lexists(workspace / f) for f in IDENTITY_FILES)):
         return None
     from acc_guard._config.identity import name_in
@@ -170,7 +173,7 @@ def _detected(workspace: Path) -> str | None:
 
 
 def _server(store: object) -> "Server | None":
-    option, given = _chosen("store", store, "ACC_GUARD_STORE")
+    option, given = _argument_or_variable("store", store, "ACC_GUARD_STORE")
     if given is None:
         return None
     if isinstance(given, os.PathLike | str) and not (isinstance(given, str) and "://" in given):
@@ -190,8 +193,8 @@ def _server(store: object) -> "Server | None":
     return server
 
 
-def _copy_of(server: "Server", workspace: Path) -> Path:
-
+def _local_copy_of(server: "Server", workspace: Path) -> Path:
+    """Return the folder for this machine's copy of a shared store."""
     home = workspace / ".acc-guard"
     if not os.access(next(each for each in (home, *home.parents) if os.path.exists(each)), os.W_OK):  # noqa: PTH110
         home = _temporary_home() / digest(str(workspace))
@@ -200,7 +203,7 @@ def _copy_of(server: "Server", workspace: Path) -> Path:
 
 @cache
 def _temporary_home() -> Path:
-    """For a container whose files are read-only. Its processes share it, unless another user could write there."""
+    """Return a private folder for a container whose files are read-only, the same one for all its processes."""
     import tempfile
 
     with suppress(OSError, AttributeError):
@@ -211,14 +214,14 @@ def _temporary_home() -> Path:
     return Path(tempfile.mkdtemp(prefix="acc-guard-"))
 
 
-def _chosen(option: str, given: object, variable: str) -> tuple[str, object]:
+def _argument_or_variable(option: str, given: object, variable: str) -> tuple[str, object]:
     return (
         (option, given) if given is not None else (variable, os.environ.get(variable, "").strip().strip("\"'") or None)
     )
 
 
 def _path(option: str, given: object, variable: str) -> Path | None:
-    option, given = _chosen(option, given, variable)
+    option, given = _argument_or_variable(option, given, variable)
     return None if given is None else as_path(option, given)
 
 

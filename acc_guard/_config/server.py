@@ -26,7 +26,7 @@ class Server:
 
     @property
     def url(self) -> str:
-        """All but the secrets."""
+        """Return the URL without its secrets."""
         query = urlencode([*self.options, *([("username", self.user)] if self.user else [])], safe="/")
         return f"{self.place}?{query}" if query else self.place
 
@@ -54,7 +54,7 @@ def is_url(given: object) -> bool:
 
 
 def without_passwords(text: str, words: Iterable[str]) -> str:
-    """Those of any URLs among the words, also where the text has made a path of one."""
+    """Redact the passwords of any URLs among the words, also where the text has turned a URL into a path."""
     for word in words:
         if found := re.search(r"://?(.+)@", word):
             text = re.sub("/+".join(map(re.escape, re.split("/+", found[1]))), "[redacted]", text)
@@ -64,7 +64,7 @@ def without_passwords(text: str, words: Iterable[str]) -> str:
 
 
 def server_at(option: str, url: str) -> Server:
-    """No error quotes the URL, of which a mistyped one may have its password anywhere."""
+    """Parse a store's URL. No error quotes it, since a mistyped one may have its password anywhere."""
     scheme, _, rest = url.strip().partition("://")
     scheme = _SCHEMES[scheme.lower()]
     # Split by hand: people paste passwords that hold "/", "#" or "?", which a parser would take for the path.

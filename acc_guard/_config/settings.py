@@ -1,6 +1,7 @@
-"""Every setting with its default. ``schemas/config.schema.json`` describes the same tables.
+"""Every setting with its default, and the merging of settings from arguments, variables and the workspace's file.
 
-The tables are named tuples, which a hook's process defines five times faster than dataclasses.
+``schemas/config.schema.json`` describes the same tables. After changing either, run ``.ci/settings_page.py``. The
+tables are named tuples, which a hook's process defines five times faster than dataclasses.
 """
 
 import math
@@ -240,7 +241,7 @@ def _rule(table: Mapping[str, Any]) -> UserRule:
     return UserRule(**{**table, "category": Category(table["category"]), "reach": reach})
 
 
-# Merging settings from arguments, variables and the workspace's file.
+# Merging the sources.
 
 Tables = dict[str, Any]
 Given = Mapping[str, Any] | str | os.PathLike[str] | None
@@ -256,7 +257,7 @@ def problem_in(tables: Tables) -> str | None:
 
 
 def load_settings(workspace: Path, agent: str, given: Given, *, validate: Validate = problem_in) -> Settings:
-    """Each source is checked alone, so that an error names the one at fault."""
+    """Read and merge all sources. Each is checked alone, so that an error names the one at fault."""
     file = settings_file(workspace)
     own = _from_file(file, validate) if file else {}
     settings = settings_of(agent, own, _from_environment(os.environ, validate), _from_argument(given, validate))
@@ -323,7 +324,7 @@ def _merge(weaker: Tables, stronger: Tables) -> Tables:
 
 
 def _from_anima() -> Tables:
-    """Another program's variable is never an error."""
+    """Return the setting that Anima's variable gives. It is another program's, so a bad value is no error."""
     return {"team_mode": _BOOLEANS.get(_word(os.environ.get("ANIMA_TEAM_MODE", "")), False)}
 
 
@@ -383,8 +384,8 @@ def _checked(given: object, source: str, validate: Validate) -> Tables:
         tables: Tables = _plain(given, "", _MAX_DEPTH)
         if tables != {} and (problem := validate(tables)):
             raise ValueError(problem)
-        scopes = {"": tables} | {f"agents.{name}.": own for name, own in tables.get("agents", {}).items()}
-        for prefix, scope in scopes.items():
+        by_prefix = {"": tables} | {f"agents.{name}.": own for name, own in tables.get("agents", {}).items()}
+        for prefix, scope in by_prefix.items():
             for index, rule in enumerate(scope.get("failures", {}).get("rules", ())):
                 _check_regex(rule.get("regex", ""), f"{prefix}failures.rules[{index}].regex")
     except ValueError as error:
@@ -400,7 +401,7 @@ def _check_regex(regex: str, place: str) -> None:
 
 
 def _plain(value: Any, place: str, depth: int) -> Any:
-    """A private copy in JSON's types. NaN is refused here because it passes a schema's bounds."""
+    """Return a copy in JSON's types. NaN is refused here, because it passes a schema's bounds."""
     if not depth:
         raise ValueError(f"{place}: nested too deeply")
     if isinstance(value, Mapping):

@@ -1,4 +1,7 @@
-"""Reading an agent's folder as Anima left it."""
+"""Importing an agent's folder as Anima left it: its notes, facts, rooms, uses and EXP.
+
+A broken file is reported as skipped, and stops no other.
+"""
 
 import json
 import os
@@ -25,7 +28,7 @@ from acc_guard._text import decode_prose
 from acc_guard._workspace import values
 from acc_guard._workspace.values import time_in
 
-# A fact's file, in either of Anima's formats: with front matter, or with the write tool's Chinese headings.
+# A fact's file, in either of Anima's formats: with front matter, or with its write tool's Chinese headings.
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(?P<fields>(?:.*\n)*?)---[ \t]*(?:\n|\Z)")
 _FIELD = re.compile(r"^(\w+)[ \t]*:(.*(?:\n[ \t]*- .*)*)", re.MULTILINE)
@@ -36,17 +39,17 @@ _STAMP = re.compile(r"(?<!\d)(\d{4})(\d\d)(\d\d)_?(\d\d)(\d\d)(\d\d)")
 
 class Stated(NamedTuple):
     text: str
-    """Without its secrets."""
+    """The text, without its secrets."""
     at: datetime | None
     grade: str
-    """Empty for Anima's ``pending``."""
+    """The grade, or "" for Anima's ``pending``."""
     tags: tuple[str, ...]
     sources: tuple[str, ...]
-    """By Anima's ids."""
+    """Anima's ids of the facts that it was made from."""
 
 
 def parse(text: str, name: str) -> Stated:
-    """Raises ValueError with the reason why there is no fact in it."""
+    """Read a fact's file. Raises ValueError with the reason why there is no fact in it."""
     if "\0" in text:
         raise ValueError("holds NUL bytes, so it is damaged")
     text, fields = text.lstrip(), {}
@@ -78,7 +81,7 @@ def time_in_id(id_: str) -> datetime | None:
 
 
 def _from_write_tool(text: str) -> tuple[str, dict[str, str]]:
-    """The last headings are the tool's, since the content may have the same."""
+    """Return a file's content and fields. The last headings are the tool's, since the content may have the same."""
     head, _, rest = text.partition("\n## 内容")
     rest, metadata = _before_last(rest, "元数据")
     body, tags = _before_last(rest, "标签")
@@ -93,7 +96,7 @@ def _before_last(text: str, heading: str) -> tuple[str, str]:
 
 
 def _listed(value: str) -> tuple[str, ...]:
-    """JSON, or the same without quotes, or one to a line."""
+    """Return the items of a list that is written as JSON, as JSON without quotes, or one to a line."""
     with suppress(ValueError, RecursionError):
         if isinstance(items := json.loads(value), list | None):
             words = (str(item).strip() for item in items or () if isinstance(item, str | int | float))
@@ -102,7 +105,7 @@ def _listed(value: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, words)))
 
 
-# Finding the agent's folder, and reading its files so that a broken one is reported and stops no other.
+# Finding and reading the agent's folder.
 
 BASE = "ANIMA_FACTS_BASE"
 MAX_BYTES = 100_000_000
@@ -112,12 +115,12 @@ _LISTED = 20
 
 
 def is_anima(folder: Path) -> bool:
-    """One agent's folder, or a facts base. A workspace that holds such a folder is still a workspace."""
+    """Return whether this is an agent's folder or a facts base. A workspace that holds one is still a workspace."""
     return _has(folder, _OF_AN_AGENT) or (not _has(folder, _OF_A_WORKSPACE) and bool(_agents_in(folder)))
 
 
 def folders_in_base(agent: str) -> list[Path]:
-    """The agent's folder under ANIMA_FACTS_BASE; none if that is unset. Raises InputError if it is set and has none."""
+    """Return the agent's folder under ANIMA_FACTS_BASE, if that is set. Raises InputError if it has none."""
     given = os.environ.get(BASE, "").strip().strip("\"'")
     try:
         return [own_folder(as_path(BASE, given), agent)] if given else []
@@ -152,7 +155,7 @@ def _agents_in(base: Path) -> list[Path]:
 
 
 class Folder:
-    """Files are named by their path within it, with forward slashes."""
+    """An agent's folder. Its files are named by their path within it, with forward slashes."""
 
     def __init__(self, root: Path, skipped: list[Skip]) -> None:
         self._root, self._skipped = root, skipped
@@ -162,7 +165,7 @@ class Folder:
         self._skipped.append(Skip(place, reason))
 
     def names(self, folder: str = "", suffix: str = "") -> list[str]:
-        """Of the files that have not been read."""
+        """Return the names of the files that have not been read."""
         return [name for name in self._unread if name.startswith(folder) and name.lower().endswith(suffix)]
 
     def text(self, name: str) -> str | None:
@@ -183,7 +186,7 @@ class Folder:
         return None if (text := self.text(name)) is None else self._object(text, name)
 
     def rows(self, name: str) -> Iterator[tuple[str, Json]]:
-        """Each line's place and object."""
+        """Yield the place and the object of each line of a JSON Lines file."""
         for number, line in enumerate((self.text(name) or "").split("\n"), 1):
             place = f"{name}: line {number}"
             if line.strip() and (row := self._object(line.lstrip("\ufeff"), place)) is not None:
@@ -222,14 +225,17 @@ class Folder:
                 yield f"{child.name}/"
 
 
-# Where Anima filed each fact and how often it was used, as traces.
+# Where Anima filed each fact, and how often it was used.
 
 _INDEX, _CACHE = "palace/index.json", "decay/strength_cache.json"
 
 
-def traces(files: Folder, records: Mapping[str, Episode | Fact], haul: ImportBatch) -> list[Trace]:
-    """``records`` are by Anima's ids. A trace has its item's time, so that whatever happens here later wins."""
-    blanks = {record.id: Trace(id=record.id, agent=haul.agent, updated=record.at) for record in records.values()}
+def traces(files: Folder, records: Mapping[str, Episode | Fact], batch: ImportBatch) -> list[Trace]:
+    """Return the traces of the records, which are given by Anima's ids.
+
+    A trace has its item's time, so that whatever happens here later wins.
+    """
+    blanks = {record.id: Trace(id=record.id, agent=batch.agent, updated=record.at) for record in records.values()}
     found = dict(blanks)
     for place, their_id, room, entry in _entries(files):
         if not isinstance(their_id, str) or their_id not in records:
@@ -239,8 +245,8 @@ def traces(files: Folder, records: Mapping[str, Episode | Fact], haul: ImportBat
         # What Anima left in the inbox is filed afresh.
         if room not in ("", INBOX):
             trace = replace(trace, room=room, filed_by="import")
-        found[trace.id] = _used(trace, entry)
-    for source in {source for fact in haul.facts for source in fact.sources} & {note.id for note in haul.episodes}:
+        found[trace.id] = _with_accesses(trace, entry)
+    for source in {source for fact in batch.facts for source in fact.sources} & {note.id for note in batch.episodes}:
         if source in found:
             found[source] = replace(found[source], distilled=True)
     _mention_own_rooms(files)
@@ -248,7 +254,7 @@ def traces(files: Folder, records: Mapping[str, Episode | Fact], haul: ImportBat
 
 
 def _entries(files: Folder) -> Iterator[tuple[str, object, str, Json]]:
-    """Each with its place, its fact's id and its room."""
+    """Yield each entry of the rooms and the strength cache, after its place, its fact's id and its room."""
     for name in files.names("palace/rooms/", ".json"):
         room = printable(PurePosixPath(name).stem)
         for number, item in enumerate(_part(files, name, "items", list), 1):
@@ -267,7 +273,7 @@ def _part(files: Folder, name: str, key: str, kind: type) -> Any:
     return part
 
 
-def _used(trace: Trace, entry: Json) -> Trace:
+def _with_accesses(trace: Trace, entry: Json) -> Trace:
     count = entry.get("access_count", entry.get("review_count"))
     # Filing sets "last_accessed" too, and that is no access.
     if not isinstance(count, int | float) or count < 1:
@@ -285,38 +291,38 @@ def _mention_own_rooms(files: Folder) -> None:
         files.skip(_INDEX, f"the keywords of the room {room}; its items keep it, and [rooms] takes the keywords")
 
 
-# An agent's folder as our records.
+# Turning the folder into records.
 
 _NOTE = "note"
 _PYRAMID = {"instances": "fact", "rules": "draft_rule", "patterns": "theme", "ontology": "ontology"}
 # Anima distils a topic again for each new instance, and only the number in this line differs.
-_TALLY = re.compile(r"\A\[\w+\] 从 \d+ 条 \w+ 中提炼：\s*")
+_INSTANCE_COUNT = re.compile(r"\A\[\w+\] 从 \d+ 条 \w+ 中提炼：\s*")
 _COMPUTED = ("daily_exp.json", "daily_quests/", "cognitive_profile.json")
 _BOOKKEEPING = ("health/", "import_bookmark.json")
 
 
-def read(folder: Path, haul: ImportBatch) -> None:
-    """Of a facts base, only ``haul.agent``'s folder is read. Raises InputError when there is none."""
-    files = Folder(own_folder(folder, haul.agent), haul.skipped)
-    found = _Found(files, haul)
+def read(folder: Path, batch: ImportBatch) -> None:
+    """Read the agent's folder into the batch. Raises InputError for a facts base that has none for this agent."""
+    files = Folder(own_folder(folder, batch.agent), batch.skipped)
+    found = _Records(files, batch)
     for kind, place in ((_NOTE, "facts/episodic/"), ("fact", "facts/semantic/")):
         for name in files.names(place, ".md"):
             _read_fact(files, name, kind, found)
     for stem, level in _PYRAMID.items():
         _read_level(files, f"pyramid/{stem}.jsonl", level, found)
     found.finish()
-    haul.traces += traces(files, found.by_anima_id(), haul)
-    from_anima([row for _, row in files.rows("exp_history.jsonl")], haul)
+    batch.traces += traces(files, found.by_anima_id(), batch)
+    from_anima([row for _, row in files.rows("exp_history.jsonl")], batch)
     for name in files.names():
         known = "Anima's own bookkeeping" if name in _BOOKKEEPING else "not among the files of Anima that are imported"
         files.skip(name, "computed here from the facts and exp_history.jsonl" if name in _COMPUTED else known)
 
 
-class _Found:
-    """One record for each kind and text, however often Anima stored it."""
+class _Records:
+    """The records found so far: one for each kind and text, however often Anima stored it."""
 
-    def __init__(self, files: Folder, haul: ImportBatch) -> None:
-        self._files, self._haul = files, haul
+    def __init__(self, files: Folder, batch: ImportBatch) -> None:
+        self._files, self._batch = files, batch
         self._records: dict[tuple[str, str], Episode | Fact] = {}
         self._keys: dict[str, tuple[str, str]] = {}
         self._cited: dict[tuple[str, str], dict[str, str]] = {}
@@ -332,7 +338,7 @@ class _Found:
         if isinstance(old, Episode):
             self._records[key] = replace(old, repeats=old.repeats + 1)
         else:
-            at = max(old.at, stated.at) if stated.at and old.at != self._haul.now else stated.at or old.at
+            at = max(old.at, stated.at) if stated.at and old.at != self._batch.now else stated.at or old.at
             self._records[key] = replace(old, at=at, updated=at, topic=old.topic or topic)
 
     def by_anima_id(self) -> dict[str, Episode | Fact]:
@@ -342,25 +348,25 @@ class _Found:
         ours = self.by_anima_id()
         for key, record in self._records.items():
             if isinstance(record, Episode):
-                self._haul.episodes.append(record)
+                self._batch.episodes.append(record)
                 continue
             sources = {ours[their_id].id: None for their_id in self._cited[key] if their_id in ours}
-            self._haul.facts.append(replace(record, sources=tuple(id_ for id_ in sources if id_ != record.id)))
+            self._batch.facts.append(replace(record, sources=tuple(id_ for id_ in sources if id_ != record.id)))
             for their_id, place in self._cited[key].items():
                 if their_id not in ours:
                     self._files.skip(place, f"its source {escape.quoted(safe(their_id), 60)} is not there")
 
     def _record(self, kind: str, stated: Stated, source: str, topic: str) -> Episode | Fact:
-        agent, at, (text, _, grade, tags, _) = self._haul.agent, stated.at or self._haul.now, stated
+        agent, at, (text, _, grade, tags, _) = self._batch.agent, stated.at or self._batch.now, stated
         if kind == _NOTE:
-            id_ = self._haul.episode_id(at, "anima", agent, text)
+            id_ = self._batch.episode_id(at, "anima", agent, text)
             return Episode(id=id_, kind=kind, at=at, agent=agent, text=text, source=source, tags=tags, grade=grade)
         id_ = fact_id(agent, "anima", kind, text)
         fact = Fact(id=id_, agent=agent, level=kind, text=text, topic=topic, at=at, updated=at)
         return replace(fact, source=source, tags=tags, grade=grade)
 
 
-def _read_fact(files: Folder, name: str, kind: str, found: _Found) -> None:
+def _read_fact(files: Folder, name: str, kind: str, found: _Records) -> None:
     if (text := files.text(name)) is None:
         return
     stem = PurePosixPath(name).stem
@@ -370,10 +376,10 @@ def _read_fact(files: Folder, name: str, kind: str, found: _Found) -> None:
         files.skip(name, str(error))
 
 
-def _read_level(files: Folder, name: str, level: str, found: _Found) -> None:
+def _read_level(files: Folder, name: str, level: str, found: _Records) -> None:
     for place, row in files.rows(name):
         content, topic, sources = row.get("content"), row.get("topic"), row.get("source_ids")
-        if not isinstance(content, str) or not (text := safe(_TALLY.sub("", content))):
+        if not isinstance(content, str) or not (text := safe(_INSTANCE_COUNT.sub("", content))):
             files.skip(place, "has no content")
             continue
         their_id = str(row.get("id") or place)

@@ -1,4 +1,8 @@
-"""The evidence scan: finding an earlier fix of an error in the workspace's files."""
+"""Finding an earlier fix of an error in the workspace's files, through a search index that this module keeps.
+
+``evidence_files`` reads the files, ``evidence_passages`` cuts them into passages, and ``evidence_relevance`` decides
+whether a passage is about an error. A tool call only looks in the index, and never waits for a scan.
+"""
 
 import os
 import re
@@ -24,16 +28,14 @@ from acc_guard._workspace.evidence_files import File, InStore, Roots, blanked, r
 from acc_guard._workspace.evidence_passages import Passage, Piece
 from acc_guard._workspace.evidence_relevance import Question, Written, day_of, rejected, steps_of, takes_back
 
-# One workspace's part of the index.
-
 
 class EvidenceIndexes(NamedTuple):
-    """Apart, so that a thousand log lines which repeat an error cannot crowd out the note that fixes it."""
+    """One workspace's indexes. They are apart, so that log lines which repeat an error cannot crowd out its fix."""
 
     fixes: Collection
     mentions: Collection
     retractions: Collection
-    """Those of either kind that speak against an action."""
+    """The passages of either kind that speak against an action."""
 
 
 def shelves_of(workspace: Path, store: Path) -> EvidenceIndexes:
@@ -44,7 +46,7 @@ def shelves_of(workspace: Path, store: Path) -> EvidenceIndexes:
     return EvidenceIndexes(*(Collection(store, f"{name}_{owner}") for name in EvidenceIndexes._fields))
 
 
-# Which passages of the workspace a scope may read. The workspace is the owner's.
+# Which passages a scope may read. The workspace is the owner's.
 
 _PROSE = re.compile(r"(?i)\.(?:md|mdx|markdown|txt|rst)$")
 _RECORDS = re.compile(r"(?i)(?:^|/)(?:logs?|tasks|\.learnings)/|\.log\b|self-heal[^/]*$|error-notebook[^/]*$")
@@ -56,7 +58,7 @@ def reads_any(scope: str | None) -> bool:
 
 
 def readable(scope: str | None, found: list[Found]) -> list[Found]:
-    """The owner and the operator read all, an unscoped conversation notes and instructions, and others nothing."""
+    """Return what the scope may read: all for the owner and the operator, notes for an unscoped conversation."""
     if scope in (None, OWNER):
         return found
     return list(filter(_is_note, found)) if reads_any(scope) else []
@@ -83,7 +85,7 @@ class Hit:
     """Whether it is about this very error and holds a fix that still stands."""
     score: float
     order: tuple[float, ...]
-    """Its root's place, then the newest first."""
+    """The key that breaks a tie: its root's place, then the newest first."""
 
 
 @dataclass(frozen=True)
@@ -95,19 +97,19 @@ class _Note:
 
 
 def best_quotation(workspace: Path, store: Path, failure: Failure, scope: str | None = None) -> Quotation | None:
-    """An earlier fix of this failure, by one bounded look-up. It scans nothing and creates nothing.
+    """Return an earlier fix of this failure, by one bounded look-up. It scans nothing and creates nothing.
 
     ``scope`` is whose failure it is, or None for the operator.
     """
-    shelves = shelves_of(workspace, store)
-    if not (reads_any(scope) and shelves.fixes.file.exists()):
+    indexes = shelves_of(workspace, store)
+    if not (reads_any(scope) and indexes.fixes.file.exists()):
         return None
     clock, question = _clock.current, Question(failure)
     deadline = clock.monotonic() + LOOK_UP_SECONDS
-    if not (found := readable(scope, shelves.fixes.look_up(question.query, _CANDIDATES))):
+    if not (found := readable(scope, indexes.fixes.look_up(question.query, _CANDIDATES))):
         return None
     try:
-        against = shelves.retractions.search(question.query, _CANDIDATES, seconds=deadline - clock.monotonic())
+        against = indexes.retractions.search(question.query, _CANDIDATES, seconds=deadline - clock.monotonic())
     except StoreError:
         return None  # The fix may have been taken back.
     # The likeliest come first, so a slow machine loses the least by stopping.
@@ -117,10 +119,10 @@ def best_quotation(workspace: Path, store: Path, failure: Failure, scope: str | 
 
 
 def recall(workspace: Path, store: Path, failure: Failure, limit: int, scope: str | None = None) -> list[Hit]:
-    """The fixes, led by the one that ``best_quotation`` gives, then what is related. Raises StoreError."""
+    """Return the fixes, led by the one that ``best_quotation`` gives, then what is related. Raises StoreError."""
     question = Question(failure)
     fixes, mentions, against = (
-        shelf.search(question.query, max(limit, _CANDIDATES)) for shelf in shelves_of(workspace, store)
+        index.search(question.query, max(limit, _CANDIDATES)) for index in shelves_of(workspace, store)
     )
     return _ranked(question, readable(scope, [*fixes, *mentions]), against)[:limit]
 
@@ -128,9 +130,9 @@ def recall(workspace: Path, store: Path, failure: Failure, limit: int, scope: st
 def _ranked(question: Question, found: Iterable[Found], against: list[Found]) -> list[Hit]:
     retractions = list(filter(None, map(_note, against)))
     hits = [hit for note in map(_note, found) if note and (hit := _hit(question, note, retractions))]
-    bar = max((hit.score for hit in hits if hit.is_fix), default=0) - _COMPARABLE
+    threshold = max((hit.score for hit in hits if hit.is_fix), default=0) - _COMPARABLE
     return sorted(
-        hits, key=lambda hit: (not hit.is_fix, -1 if hit.is_fix and hit.score >= bar else -hit.score, hit.order)
+        hits, key=lambda hit: (not hit.is_fix, -1 if hit.is_fix and hit.score >= threshold else -hit.score, hit.order)
     )
 
 
@@ -150,25 +152,25 @@ def _hit(question: Question, note: _Note, retractions: list[_Note]) -> Hit | Non
         return None
     fixes = evidence_relevance.fixes(question, passage, match.anchor)
     # What did not help is worth showing where there is no fix, and tells why another note's is only related.
-    told = fixes or [piece for piece in passage.pieces if evidence_passages.NO_FIX.search(piece.text)]
-    line, text = _excerpt(passage, match.anchor, told)
-    is_fix = match.is_same and bool(fixes) and not _is_vetoed(question, written, fixes, retractions)
+    shown = fixes or [piece for piece in passage.pieces if evidence_passages.NO_FIX.search(piece.text)]
+    line, text = _excerpt(passage, match.anchor, shown)
+    is_fix = match.is_same and bool(fixes) and not _is_retracted(question, written, fixes, retractions)
     order = (note.rank, -(written.modified // 10**9), -int(written.day or 0), -written.line)
     return Hit(Quotation(text=text, file=written.file, line=line), is_fix, match.score, order)
 
 
-def _is_vetoed(question: Question, written: Written, fixes: list[Piece], retractions: list[_Note]) -> bool:
+def _is_retracted(question: Question, written: Written, fixes: list[Piece], retractions: list[_Note]) -> bool:
     steps = steps_of(fixes, question.all_words)
     matches = (
         evidence_relevance.match(question, note.passage, note.written.file)
         for note in retractions
-        if not written.outlasts(note.written) and takes_back(note.rejected, steps, question.all_words)
+        if not written.is_no_older_than(note.written) and takes_back(note.rejected, steps, question.all_words)
     )
     return any(match and match.is_same for match in matches)
 
 
 def _excerpt(passage: Passage, anchor: Piece, fixes: list[Piece]) -> tuple[int, str]:
-    """The error and as much of the fix as fits, the surest part first."""
+    """Return the first line's number, and a text with the error and as much of the fix as fits."""
     chosen = {anchor: anchor.text if anchor in fixes else shortened(anchor.text, _ERROR_CHARS)}
     room = _FIX_CHARS
     for piece in sorted(fixes, key=lambda piece: -piece.fix):
@@ -185,7 +187,7 @@ def _excerpt(passage: Passage, anchor: Piece, fixes: list[Piece]) -> tuple[int, 
 
 # Bringing the index up to date with the workspace.
 
-_READING = 2
+_READER_VERSION = 3
 """Raise it when a file would give other passages, or would be redacted otherwise."""
 _BATCH = 2000
 
@@ -193,7 +195,7 @@ _BATCH = 2000
 @dataclass(frozen=True)
 class Refreshed:
     files: int
-    """How many the index now covers."""
+    """How many files the index now covers."""
     read: int
     """How many of those were new or changed."""
     skipped: tuple[Skip, ...]
@@ -201,25 +203,25 @@ class Refreshed:
 
 def refresh(workspace: Path, store: Path, settings: Settings) -> Refreshed:
     """Read what has changed, and drop what is gone. With nothing to index it creates nothing. Raises StoreError."""
-    shelves = shelves_of(workspace, store)
+    indexes = shelves_of(workspace, store)
     forgotten = InStore(store, settings.storage.timeout_seconds)
-    shelves.fixes.repair()
+    indexes.fixes.repair()
     try:
-        return _refresh(Roots(workspace, store), shelves, forgotten, settings)
+        return _refresh(Roots(workspace, store), indexes, forgotten, settings)
     except Outdated:
-        shelves.fixes.file.discard()
-        return _refresh(Roots(workspace, store), shelves, forgotten, settings)
+        indexes.fixes.file.discard()
+        return _refresh(Roots(workspace, store), indexes, forgotten, settings)
 
 
 def is_indexed(workspace: Path, store: Path) -> bool:
     with suppress(Outdated):
-        return any(shelf.versions() for shelf in shelves_of(workspace, store))
+        return any(index.versions() for index in shelves_of(workspace, store))
     return False
 
 
-def _refresh(roots: Roots, shelves: EvidenceIndexes, forgotten: InStore, settings: Settings) -> Refreshed:
+def _refresh(roots: Roots, indexes: EvidenceIndexes, forgotten: InStore, settings: Settings) -> Refreshed:
     limit = settings.evidence.max_file_bytes
-    known = [shelf.versions() for shelf in shelves]
+    known = [index.versions() for index in indexes]
     files, skipped = roots.files(settings.evidence.roots), roots.skipped
     covered: set[str] = set()
     batch: list[list[Source]] = []
@@ -227,12 +229,12 @@ def _refresh(roots: Roots, shelves: EvidenceIndexes, forgotten: InStore, setting
     for file in files:
         status = file.status
         # The change time too: a copy that keeps its source's date still moves that.
-        version = f"{_READING} {file.rank} {limit} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        if unread := forgotten.of_file(file.name):
-            version += f" {len(unread)}"
+        version = f"{_READER_VERSION} {file.rank} {limit} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        if forgotten_lines := forgotten.of_file(file.name):
+            version += f" {len(forgotten_lines)}"
         if any(versions.get(file.name) != version for versions in known):
             try:
-                batch.append(_sources(file, version, limit, set(unread)))
+                batch.append(_sources(file, version, limit, set(forgotten_lines)))
             except (OSError, ValueError) as error:
                 skipped.append(Skip(file.name, getattr(error, "strerror", None) or str(error)))
                 continue
@@ -243,24 +245,22 @@ def _refresh(roots: Roots, shelves: EvidenceIndexes, forgotten: InStore, setting
         covered.add(file.name)
         # Short transactions, so that another writer or a fork waits little.
         if waiting >= _BATCH:
-            for side, shelf in enumerate(shelves):
-                shelf.update(sources[side] for sources in batch)
+            for side, index in enumerate(indexes):
+                index.update(sources[side] for sources in batch)
             batch, waiting = [], 0
-    for side, shelf in enumerate(shelves):
+    for side, index in enumerate(indexes):
         if (gone := known[side].keys() - covered) or batch:
-            shelf.update((sources[side] for sources in batch), remove=gone)
+            index.update((sources[side] for sources in batch), remove=gone)
     return Refreshed(len(covered), changed, tuple(skipped))
 
 
-def _sources(file: File, version: str, limit: int, unread: set[str]) -> list[Source]:
-    """One for each shelf."""
-    from acc_guard._workspace.evidence_passages import passages  # A look-up need not load the Markdown parser.
-
+def _sources(file: File, version: str, limit: int, forgotten_lines: set[str]) -> list[Source]:
+    """Return the file's entries for each of the three indexes."""
     fixes: list[Entry] = []
     mentions: list[Entry] = []
     retractions: list[Entry] = []
     text, first = read(file.path, limit)
-    for passage in passages(file.name, blanked(text, unread), first):
+    for passage in evidence_passages.passages(file.name, blanked(text, forgotten_lines), first):
         data = {
             **passage._asdict(),
             "rank": file.rank,

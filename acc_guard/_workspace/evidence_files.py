@@ -1,4 +1,7 @@
-"""The files under the roots, and their text."""
+"""Reading the files that are searched for an earlier fix: finding them, redacting them and cutting them into blocks.
+
+What acc-guard wrote itself and what a user has had forgotten is left out, and every other line keeps its number.
+"""
 
 import glob
 import os
@@ -41,7 +44,7 @@ class Block:
     line: int
     lines: list[str]
     depth: int = 0
-    """A heading's level; else the number of lists around it."""
+    """A heading's level, or for any other block the number of lists around it."""
     is_item: bool = False
     """Whether it opens a list item."""
 
@@ -90,7 +93,7 @@ def _without_ours(text: str) -> str:
 
 
 def bury(records: Store, name: str, lines: Iterable[str]) -> None:
-    """``name`` is the file's within its workspace."""
+    """Record that these lines are not to be read again. ``name`` is the file's name within its workspace."""
     if texts := [_words(line) for line in lines]:
         records.update(_key(name), tombstones.burial(texts=texts, is_whole=False))
 
@@ -150,9 +153,9 @@ _NOT_EVIDENCE = re.compile(
 class File:
     path: Path
     name: str
-    """Redacted, and relative to the workspace where it lies within it."""
+    """The file's name, redacted, and relative to the workspace if it lies within it."""
     rank: int
-    """Its root's place in the order."""
+    """The place of its root among the roots."""
     status: os.stat_result
 
 
@@ -163,11 +166,11 @@ class Roots:
         self.skipped: list[Skip] = []
 
     def files(self, roots: Sequence[str]) -> list[File]:
-        """Each file once, under the first root that holds it."""
+        """Return each file once, under the first root that holds it."""
         found: dict[str, File] = {}
         for rank, root in enumerate(roots):
-            for start, fence in self._starts(root):
-                for path, status in self._walk(start, fence):
+            for start, boundary in self._starts(root):
+                for path, status in self._walk(start, boundary):
                     if len(found) == MAX_FILES:
                         self._skip(path, f"only the first {MAX_FILES:,} files are searched")
                         return list(found.values())
@@ -176,7 +179,7 @@ class Roots:
         return list(found.values())
 
     def _starts(self, root: str) -> Iterator[tuple[Path, Path]]:
-        """What a root names, with the folder that its links must stay in."""
+        """Yield each path that a root names, with the folder that its links must stay in."""
         if "\0" in root:
             return
         pattern = os.path.expanduser(root.strip().replace("\\", "/"))  # noqa: PTH111  # Path's raises for ~nobody.
@@ -188,13 +191,13 @@ class Roots:
                 is_inside = path.is_relative_to(self._workspace)
                 yield path, self._workspace if is_inside else Path(os.path.realpath(path))
 
-    def _walk(self, start: Path, fence: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    def _walk(self, start: Path, boundary: Path) -> Iterator[tuple[Path, os.stat_result]]:
         waiting = [(start, Path(os.path.realpath(start)))]
         while waiting:
             path, real = waiting.pop()
             if real in self._seen:
                 continue
-            if not (real.is_relative_to(fence) or real.is_relative_to(self._workspace)):
+            if not (real.is_relative_to(boundary) or real.is_relative_to(self._workspace)):
                 self._skip(path, "a link that leaves the workspace")
                 continue
             self._seen.add(real)
@@ -227,7 +230,7 @@ def _children(folder: Path, real: Path) -> list[tuple[Path, Path]]:
 
 
 def read(path: Path, limit: int) -> tuple[str, int]:
-    """The redacted text of the last ``limit`` bytes, and its first line's number. Raises ValueError if it has none."""
+    """Return the redacted text of the last ``limit`` bytes and its first line's number, or raise ValueError."""
     with path.open("rb") as stream:
         size, head = os.fstat(stream.fileno()).st_size, stream.read(_SAMPLE)
         if size > _MAX_BYTES:
@@ -238,7 +241,7 @@ def read(path: Path, limit: int) -> tuple[str, int]:
         if size <= limit:
             return redacted(decode_prose(stream.read(limit))), 1
         # A piece from the middle reads like the whole when it keeps the byte-order mark and the alignment.
-        mark = _mark_of(head)
+        mark = _byte_order_mark(head)
         lines, left, last = 0, (size - limit) // 4 * 4, ""
         while left and (chunk := stream.read(min(left, _CHUNK))):
             left -= len(chunk)
@@ -251,7 +254,7 @@ def read(path: Path, limit: int) -> tuple[str, int]:
     return redacted(decode_prose(mark + tail).partition("\n")[2]), lines + 2 - is_split_line_end
 
 
-def _mark_of(head: bytes) -> bytes:
+def _byte_order_mark(head: bytes) -> bytes:
     encoding = encoding_of(head)
     if encoding in ("utf-16", "utf-32"):
         return head[: 2 if encoding == "utf-16" else 4]
@@ -263,13 +266,13 @@ def _line_ends(text: str) -> int:
 
 
 def _is_binary(text: str, head: bytes) -> bool:
-    """A few NULs are no sign: a log that was rotated under its writer has them."""
+    """Return whether the file is no text. A few NULs are no sign: a log that was rotated under its writer has them."""
     odd = len(re.findall("[\x00-\x06\x0e-\x1a\x1c-\x1f\ue000-\uf8ff\ufffd]", text.strip("\0")))
     return odd > 2 + len(text) / 50 or head.startswith(b"%PDF-")
 
 
 def redacted(text: str) -> str:
-    """As a whole, since a private key spans lines. Blank lines make up for those that went, to keep the numbers."""
+    """Redact the text as a whole, since a private key spans lines, and add blank lines to keep the lines' numbers."""
     before = clean(text).split("\n")
     after = redact(text, limit=10 * len(text) + 100).split("\n")
     lost = len(before) - len(after)

@@ -1,20 +1,20 @@
-"""Grouping a file's blocks into passages, each about one error at most, and marking their fixes."""
+"""Grouping a file's blocks into passages, each about one error at most, and marking the sentences that are a fix."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import lru_cache
+from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
 from acc_guard._failures.redact import printable
 from acc_guard._failures.untrusted import clip
-from acc_guard._words import STOP_WORDS, terms
+from acc_guard._words import STOP_WORDS, stem, terms
 from acc_guard._workspace import evidence_files
 from acc_guard._workspace.evidence_files import Block
 
-# The words by which notes mark an error, a fix, and a fix that is none.
+# The words by which notes mark an error, a fix, and a fix that did not work.
 
 _OPENING = r"[\W\d_]{0,12}"
 
@@ -37,12 +37,12 @@ _NOTE_LABELS = r"notes?|details?|(?:root )?cause|原因|根因"
 _LABELS = rf"(?:(?P<error>{_ERROR_LABELS})|(?P<fix>{_FIX_LABELS})|(?P<note>{_NOTE_LABELS})|(?P<other>{_OTHER_LABELS}))"
 
 LABEL = re.compile(rf"(?i){_OPENING}{_LABELS}(?: \([^()]{{0,30}}\))?[*_ ]{{0,4}}(?:[:：]|[—–] |- )[*_ ]{{0,4}}")
-"""At the start of a line."""
+"""Matches a label at the start of a line."""
 FIELD = re.compile(rf"(?i){_OPENING}{_LABELS}(?: \([^()]{{0,30}}\))?[\W_]{{0,4}}")
-"""A whole heading, or a column's."""
+"""Matches a label that is a whole heading, or a column's title."""
 FIX_COLUMN = re.compile(rf"(?i){_FIX_LABELS}|what to do|action|\bdo\b|instead")
 RECORD = re.compile(rf"(?i){_OPENING}(?:[A-Z]{{2,4}}-\d{{8}}|problem #?\d|(?:daily )?self-heal)")
-"""The title of an entry, all of whose parts are about one error."""
+"""Matches the title of an entry, all of whose parts are about one error."""
 
 TROUBLE = re.compile(
     r"(?i:error|exception|\bfail|fatal|panic|denied|refus|reject|invalid|cannot|can't|couldn't|could not|unable"
@@ -56,7 +56,7 @@ TOPIC = re.compile(
     rf"(?i){_OPENING}(?:(?:common|known|recent|open|other|today's) )?"
     r"(?:errors|failures|常见错误|error (?:log|notebook|handling))\W*"
 )
-"""A title that gathers errors and states none."""
+"""Matches a title that gathers errors and states none."""
 
 STATED_FIX = re.compile(
     r"(?i)\b(?:(?:fixed|solved|resolved|cured|cleared|worked around)(?: (?:it|this|that))? (?:by|with|after)"
@@ -66,7 +66,7 @@ STATED_FIX = re.compile(
     r"|(?:it|that|which|this|and|then) work(?:ed|s)\b|works? (?:now|again)|now works)"
     r"|解决(?:办法|方法|方案)|(?:后|就)(?:解决|修复|恢复|正常|好了|成功)|即可"
 )
-"""It says of itself that it is a fix."""
+"""Matches a sentence that calls itself a fix."""
 _VERBS = (
     "use|run|re-?run|set|unset|export|install|reinstall|add|pass|switch|restart|start|stop|kill|delete|remove|clear"
     "|prune|raise|increase|lower|reduce|rotate|refresh|renew|enable|disable|upgrade|downgrade|update|pin|split|send"
@@ -93,7 +93,7 @@ ADVICE = re.compile(
     rf"|{ARROW_TO_COMMAND.pattern}|(?<!failed)(?<!command)(?<!ran)(?<!running)(?:[:—–]| -) `?{_MENDING}"
     r"|\binstead\b(?! of)|改用|换成|改成|改为|需要先|请先|要先|加上|重启|重新安装"
 )
-"""It tells what to do or what was done, which is a fix only beside an error."""
+"""Matches a sentence that tells what to do or what was done, which is a fix only beside an error."""
 NO_FIX = re.compile(
     r"(?i)\b(?:did|does|do|has|have|was|is|would|wo|could|ca)(?: not|n['’]?t) (?:\w+ )?"
     r"(?:help|work|fix|solve|resolve|change anything)"
@@ -105,12 +105,12 @@ NO_FIX = re.compile(
     r"|\b(?:makes|made) (?:it|things) worse|\b(?:is|was) (?:not the fix|a mistake|a bad idea)|\bnever (?:help|work)"
     r"|不管用|不起作用|没有用|没有?效果|未解决|没有?解决|没用|无效果|仍然|还是(?:不行|失败|报)|待解决"
 )
-"""It takes back what came before."""
+"""Matches a sentence that takes back what came before."""
 PROHIBITION = re.compile(
     r"(?i)(?:^\W{0,12}(?:(?:please|just|you) )?(?:do(?: not|n['’]?t)|never|avoid|no need to|should(?: not|n['’]t))\b"
     r"(?! (?:forget|know|see|have|skip))|不要再?|别再|不能再)"
 )
-"""At the start of a clause."""
+"""Matches a clause that starts by forbidding something."""
 DOUBT = re.compile(
     r"(?i)\b(?:todo|tbd|maybe|perhaps|might|not sure|untested|tomorrow|investigate|look into|will try|plan to)\b"
     r"|\[ \]|\?\W{0,3}$|？|~~|也许|可能要|待查"
@@ -124,7 +124,7 @@ MERE_RETRY = re.compile(
     r"|it|ok|success|succeeded|worked|works|for|backoff|try|later|unchanged|on|s|ms|seconds?|min|minutes?|hours?"
     r"|an|few|some|two|five|ten|while|itself|its|own|time|once|twice)\b|(?<=\d)m?s\b)*+"
 )
-"""The guard has done that before it escalates."""
+"""Matches advice that only says to try again, which the guard has done before it escalates."""
 RULE_TO_RETRY = re.compile(r"(?i): wait, then retry\W*$")
 WITHDRAWN = re.compile(
     rf"(?im)^{_OPENING}(?:status|final(?: status)?|outcome|状态)[*_ ]{{0,4}}[:：][\W_]{{0,12}}"
@@ -133,9 +133,9 @@ WITHDRAWN = re.compile(
     r"|\bsuperseded by\b|[\[(](?:superseded|obsolete|deprecated|outdated)\b|\bno longer (?:applies|true|needed)"
     rf"|^{_OPENING}(?:superseded|obsolete|outdated)\b"
 )
-"""The whole entry is no advice."""
+"""Matches a sign that the whole entry is no advice."""
 SWEEP = re.compile(r"(?i)source[*_]{0,2}:[*_ ]{0,4}openclaw-error-sweep")
-"""A hook wrote the entry, and its suggestion only asks for a review."""
+"""Matches an entry that a hook wrote, whose suggestion only asks for a review."""
 TRIAGED = re.compile(rf"(?im)^{_OPENING}status[*_ ]{{0,4}}:[\W_]{{0,12}}(?:resolved|fixed|promoted)")
 REVIEW = re.compile(r"(?i)\b(?:review|triage|(?:this|the) (?:\w+ )?entry)\b")
 SUCCEEDED = re.compile(rf"(?im)^{_OPENING}(?:final|status|outcome)[*_ ]{{0,4}}:[\W_]{{0,12}}(?:success|resolved|pass)")
@@ -174,8 +174,8 @@ class Passage(NamedTuple):
         return "\n".join(piece.text for piece in self.pieces)
 
 
-def pieces_of(block: "Block", label: str | None = None, *, advice: bool = True) -> list[Piece]:
-    """``label`` is that of the field which the block lies in. Without ``advice``, only the fields tell the fix."""
+def pieces_of(block: Block, label: str | None = None, *, advice: bool = True) -> list[Piece]:
+    """Return a block's sentences. ``label`` names its field; without ``advice``, only fields tell the fix."""
     found = []
     for number, line in _unwrapped(block):
         own = LABEL.match(line) if block.kind == "prose" else None
@@ -192,8 +192,8 @@ def pieces_of(block: "Block", label: str | None = None, *, advice: bool = True) 
     return found
 
 
-def _unwrapped(block: "Block") -> Iterator[tuple[int, str]]:
-    """A sentence that was wrapped by hand is one line again."""
+def _unwrapped(block: Block) -> Iterator[tuple[int, str]]:
+    """Yield the block's lines with their numbers, joining those of a sentence that was wrapped by hand."""
     start, text = block.line, ""
     for number, line in enumerate(block.lines, block.line):
         goes_on = block.kind == "prose" and re.match("[a-z`]", line.lstrip()) and not LABEL.match(line)
@@ -231,7 +231,7 @@ def _masked(quoted: re.Match[str]) -> str:
 
 
 def _says_nothing(stated: re.Match[str]) -> bool:
-    """As in "went away after an hour", "retried and it worked" and '"fix": null'."""
+    """Return whether a stated fix names no action, as in "went away after an hour" or '"fix": null'."""
     before, after = stated.string[: stated.start()], stated.string[stated.end() :]
     if re.search(r"(?i)(?:\b(?:by|with|after|when|once|is|was)|[:=])$", stated[0]):
         return bool(MERE_RETRY.fullmatch(after) or PLACEHOLDER.fullmatch(after.split(",")[0]))
@@ -239,7 +239,7 @@ def _says_nothing(stated: re.Match[str]) -> bool:
 
 
 def settled(pieces: list[Piece], titles: Sequence[str] = ()) -> Passage:
-    """The passage, with only those fixes that the rest of it leaves standing."""
+    """Return the passage, with only those fixes that the rest of it leaves standing."""
     context = printable(clip(" / ".join(titles), _MAX_PIECE))
     whole = "\n".join([*titles, *(piece.text for piece in pieces)])
     pieces = list(pieces)
@@ -262,7 +262,7 @@ def settled(pieces: list[Piece], titles: Sequence[str] = ()) -> Passage:
 
 
 def _shortened(pieces: list[Piece]) -> list[Piece]:
-    """Of a long traceback or story, the start, the fix and what states an error."""
+    """Cut a long traceback or story down to its start, its fix and what states an error."""
     if len(pieces) <= _MAX_PIECES:
         return pieces
     fixes = [index for index, piece in enumerate(pieces) if piece.fix][: _MAX_PIECES // 4]
@@ -290,38 +290,36 @@ _COMMON = """
 _SPELLINGS = re.compile(
     r"(?i)\b(?:(?P<timeout>tim(?:ed?|es|ing)[ -]out)|(?P<cannot>can['’]t|can not|could ?n['’o]t))\b"
 )
-_ENDING = re.compile(r"(?<=[a-z]{3})(?:ing|ed|es|e|(?<!s)s)$|(?<=^[45]\d\d)s$")
+_PLURAL_STATUS = re.compile(r"(?<=^[45]\d\d)s$")
 
 
 def words(text: str) -> list[str]:
-    """Without stop words and endings, in their order."""
+    """Return the stems of the text's words, in their order and without stop words."""
     plain = _SPELLINGS.sub(lambda match: match.lastgroup or "", text)
-    return [_stem(term) for term in terms(plain) if term not in STOP_WORDS]
+    return [stem(_PLURAL_STATUS.sub("", term)) for term in terms(plain) if term not in STOP_WORDS]
 
 
-@lru_cache(maxsize=4096)
-def _stem(term: str) -> str:
-    return _ENDING.sub("", term)
-
-
-_WEIGHTS = dict.fromkeys(words(_COMMON), 0.5) | dict.fromkeys(words(_FILLER), 0.1)
+@cache
+def _weights() -> dict[str, float]:
+    """Return the weights of the common words. They are stemmed at first use, so that importing loads no stemmer."""
+    return dict.fromkeys(words(_COMMON), 0.5) | dict.fromkeys(words(_FILLER), 0.1)
 
 
 def weight(word: str) -> float:
-    """1 for a word that few errors have."""
-    if word in _WEIGHTS:
-        return _WEIGHTS[word]
+    """Return how much a word says about which error it is, up to 1 for a word that few errors have."""
+    if word in _weights():
+        return _weights()[word]
     if word.isdecimal():
         return 0.5 if len(word) == 3 else 0.1
-    # Notes leave the exception's class out as often as not. A Chinese word is in two pairs.
-    return 0.3 if word.endswith(("error", "exception")) else 1.0 if word.isascii() else 0.6
+    # Notes leave the exception's class out as often as not, and "except" is that word's stem. A Chinese word is in two pairs.
+    return 0.3 if word.endswith(("error", "except")) else 1.0 if word.isascii() else 0.6
 
 
 def telling_words(text: str) -> set[str]:
     return {word for word in words(text) if weight(word) > 0.5 and len(word) > 1}
 
 
-# Grouping a file's blocks into passages, each about one error at most, and marking their fixes.
+# Grouping blocks into passages.
 
 _NOTES = re.compile(r"(?i)(?!.*(?:^|/)logs?/.*\.txt$).*(?:\.(?:md|mdx|markdown|txt|rst)|(?:^|/)[^./]+)")
 _MAX_BLOCKS = 40
@@ -329,40 +327,40 @@ _LOG_REACH = 5
 
 
 def passages(name: str, text: str, first_line: int = 1) -> list[Passage]:
-    """Of passages that differ only in their times, as a log's do, the last."""
+    """Return the file's passages. Of those that differ only in their times, as a log's do, the last is kept."""
     is_notes = _NOTES.fullmatch(name)
     found = (
         _of_notes(evidence_files.of_markdown(text, first_line))
         if is_notes
         else _of_log(evidence_files.of_log(text, first_line))
     )
-    return list({_timeless(passage): passage for passage in found if passage.pieces}.values())
+    return list({_without_times(passage): passage for passage in found if passage.pieces}.values())
 
 
-def _timeless(passage: Passage) -> str:
+def _without_times(passage: Passage) -> str:
     text = " ".join([passage.context, *(f"{piece.text}{piece.fix}" for piece in passage.pieces)])
     return re.sub(r"\d{1,4}(?:[-:.T]\d{1,9}){2,7}", "", text)
 
 
 def _of_log(lines: Iterable[Block]) -> Iterator[Passage]:
-    """A log is mostly noise, so only a line that calls itself a fix is one, and only for the error just above."""
+    """Yield a log's passages. A log is mostly noise, so a fix must call itself one and closely follow its error."""
     error: list[Piece] = []
     for block in lines:
-        is_trouble, stated = TROUBLE.search(block.text), STATED_FIX.search(block.text)
+        has_error, stated = TROUBLE.search(block.text), STATED_FIX.search(block.text)
         is_near = bool(error) and block.line - error[-1].line <= _LOG_REACH
         if is_near and (stated or NO_FIX.search(block.text)) and not _states_an_error(block.text):
             error += pieces_of(block)
-        elif is_trouble:
+        elif has_error:
             yield settled(error)
             error = pieces_of(block)
     yield settled(error)
 
 
 def _states_an_error(text: str) -> bool:
-    """Before any talk of a fix, that is: "fixed by raising the timeout" states none."""
-    trouble = TROUBLE.search(text)
+    """Return whether an error comes before any talk of a fix: "fixed by raising the timeout" states none."""
+    error = TROUBLE.search(text)
     marks = [found.start() for cue in (STATED_FIX, NO_FIX) if (found := cue.search(text))]
-    return trouble is not None and trouble.start() < min(marks, default=len(text))
+    return error is not None and error.start() < min(marks, default=len(text))
 
 
 @dataclass
@@ -399,10 +397,10 @@ class _Group:
             return not (self.has_fix and TROUBLE.search(block.text))
         if _states_an_error(block.text):
             return not self.has_error and not block.is_item and not self.has_fix
-        is_child = block.depth > first.depth and (first.is_item or last.is_item or _leads_on(last))
+        is_child = block.depth > first.depth and (first.is_item or last.is_item or _ends_in_colon(last))
         is_against = any(cue.search(block.text) for cue in (NO_FIX, WITHDRAWN))
         is_warning = not self.has_fix and PROHIBITION.search(block.text) and not ADVICE.search(block.text)
-        if is_child or _leads_on(last) or is_against or is_warning:
+        if is_child or _ends_in_colon(last) or is_against or is_warning:
             return self.has_error or self.is_titled
         if self.has_fix:
             return self.is_titled
@@ -415,7 +413,7 @@ class _Group:
         return settled(self.pieces, [title.text for title in self.titles])
 
 
-def _leads_on(block: Block) -> bool:
+def _ends_in_colon(block: Block) -> bool:
     return block.text.rstrip("*_ ").endswith((":", "："))
 
 
@@ -454,7 +452,7 @@ def _of_notes(found: Iterable[Block]) -> Iterator[Passage]:
 
 
 def _by_error(block: Block) -> Iterator[Block]:
-    """People leave no blank line between two errors, so a line that states a second one starts a block."""
+    """Split a block at each line that states another error, since people leave no blank line between two."""
     start, has_error = 0, False
     for index, line in enumerate(block.lines if block.kind == "prose" and block.lines[1:] else ()):
         if _states_an_error(line):

@@ -1,7 +1,11 @@
-"""Whether a passage is about an error. A shared word is not enough: the 429 of one service has not another's fix."""
+"""Deciding whether a passage is about an error, and whether another note has taken its advice back.
+
+A shared word is not enough: the fix for one service's 429 is no fix for another's.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
@@ -11,7 +15,7 @@ from acc_guard._records.failure import Failure
 from acc_guard._workspace import evidence_passages
 from acc_guard._workspace.evidence_passages import Fix, Passage, Piece, telling_words, weight, words
 
-# An error taken apart: what it says, and what it says it of.
+# An error taken apart: what it says, and what it is about.
 
 _HOST = re.compile(
     r"(?:(?<=://)|(?<=host=')|(?<=ENOTFOUND )|(?<=EAI_AGAIN )|(?<=host: ))[a-z][\w-]{0,62}(?:\.[\w-]{1,63}){1,5}"
@@ -23,7 +27,7 @@ _STATUS = re.compile(r"(?<![\w.:/=-])(?:4[0-3]\d|451|5[0-2]\d)(?=s?(?![\w/-]|[.:
 _EXIT = re.compile(r"(?i)\bexit(?:ed)?(?: with)?(?: code| status)?:? (\d{1,3})\b")
 _ERRNO = re.compile(r"\bE(?!RROR|XCEPT|XPORT|XAMPLE|MPTY|VENT)[A-Z]{3,14}\b", re.ASCII)
 # Where an error sends its reader, and the addresses in its examples, are not what it is about.
-_ADVERT = re.compile(
+_REFERRAL = re.compile(
     r"(?i)\b(?:(?:key|information|details|more|docs|documentation|found) at|see|visit|check|go to|refer to|docs|open)"
     r":? https?://(?!localhost|\d)\S+|\b[\w.+-]{1,64}@[\w-]{1,63}\.[\w.:/-]+"
 )
@@ -44,7 +48,7 @@ _NEGATIVE = re.compile(
 )
 _CLAUSE_END = re.compile(r"[.:;,!] | - |[()\[\]{}，。：；]|<\w+>")
 _ONE_WORD_ASIDE = re.compile(r"\((\w+)\)")
-_OF_ANY_HOST = frozenset(words("www api app com org net io dev ai co cn internal local example invalid test"))
+_OF_ANY_HOST = "www api app com org net io dev ai co cn internal local example invalid test"
 # The cure of these is the same whichever file, host or value met them.
 _OF_THE_MACHINE = frozenset({"disk_full", "out_of_memory", "os_limit", "context_overflow"})
 
@@ -58,19 +62,21 @@ def ports_in(text: str) -> set[str]:
 
 
 def codes_in(text: str) -> tuple[set[str], ...]:
-    """HTTP statuses, names such as ENOENT, and exit statuses."""
+    """Return the text's HTTP statuses, its names such as ENOENT, and its exit statuses."""
     return set(_STATUS.findall(text)), set(_ERRNO.findall(text)), set(_EXIT.findall(text))
 
 
 def _is_name(text: str) -> bool:
-    """Errors also quote their own vocabulary, as in "'object' object" and "validating 'required'"."""
+    """Return whether a quoted word names something. Errors also quote their own terms: "validating 'required'"."""
     return telling_words(text) != set() if text.isalpha() and len(text) > 1 else bool(text.strip("-_@"))
 
 
 class Question:
+    """An error as the words, names, hosts and codes that a passage about it would have."""
+
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
-        text = _FRAME.sub(" ", _ADVERT.sub(" ", failure.message))
+        text = _FRAME.sub(" ", _REFERRAL.sub(" ", failure.message))
         is_general = failure.cause in _OF_THE_MACHINE
         self.codes = codes_in(text)
         self.keywords = {
@@ -82,7 +88,7 @@ class Question:
         self.ports = set() if is_general or self.hosts else ports_in(text)
         # "sheets" and "acme" of sheets.eu-west-1.acme.com.
         labels = (label for host in self.hosts for label in (host.split(".")[0], host.split(".")[-2]))
-        self.service = {word for label in labels for word in telling_words(label)} - _OF_ANY_HOST
+        self.service = {word for label in labels for word in telling_words(label)} - set(words(_OF_ANY_HOST))
         self.tool = telling_words(failure.tool or "")
         named = (match[match.lastindex or 0] for match in _NAMES.finditer("" if is_general else text))
         self.names = [name for name in dict.fromkeys(named) if _is_name(name) and name.lower() not in self.hosts]
@@ -97,7 +103,7 @@ class Question:
 
     @property
     def is_commonplace(self) -> bool:
-        """Whether any tool could fail in these words, as with "Request timed out"."""
+        """Return whether any tool could fail in these words, as with "Request timed out"."""
         return all(weight(word) <= 0.5 for word in self.words)
 
     @property
@@ -122,32 +128,27 @@ _FILLER = """
     earlier old advice tip note update correction fix fixed solution workaround suggested notes use using used run ran
     running turn turned turning switch please ever doing done bother up out alone itself help helps suggest
 """
-_NO_ACTION = frozenset(words(_FILLER))
-_SYNONYMS = {
-    word: words(group)[0]
-    for group in (
-        "delete remove clear wipe purge rm erase clean",
-        "folder directory dir",
-        "restart reboot bounce",
-        "raise increase bump",
-        "lower reduce decrease",
-        "upgrade updating",
-    )
-    for word in words(group)
-}
+_SYNONYMS = (
+    "delete remove clear wipe purge rm erase clean",
+    "folder directory dir",
+    "restart reboot bounce",
+    "raise increase bump",
+    "lower reduce decrease",
+    "upgrade updating",
+)
 
 
 class Written(NamedTuple):
     """When and where a passage was written."""
 
     day: str
-    """As its headings or its file's name state it, or ""."""
+    """The day that its headings or its file's name state, or ""."""
     modified: int
     file: str
     line: int
 
-    def outlasts(self, retraction: "Written") -> bool:
-        """Whether it is surely no older. Any edit moves a file's time, so that does not count against a stated day."""
+    def is_no_older_than(self, retraction: "Written") -> bool:
+        """Return whether it is surely no older. Any edit moves a file's time, so a stated day outranks that."""
         if bool(self.day) != bool(retraction.day):
             return False
         if self.day != retraction.day:
@@ -161,7 +162,7 @@ def day_of(file: str, passage: Passage) -> str:
 
 
 def rejected(passage: Passage) -> list[list[str]]:
-    """The words of each action that it speaks against."""
+    """Return the words of each action that the passage speaks against."""
     found: list[set[str]] = []
     before: list[str] = []
     for clause in (clause for piece in passage.pieces for clause in _RETRACTIONS_CLAUSE_END.split(piece.text)):
@@ -182,25 +183,28 @@ def rejected(passage: Passage) -> list[list[str]]:
 
 
 def steps_of(fixes: list[Piece], error: set[str]) -> list[set[str]]:
-    """The words of each action that they advise. ``error`` has the error's words, which name none."""
+    """Return the words of each action that the fixes advise. The words in ``error`` alone name no action."""
     clauses = (clause for piece in fixes for clause in _RETRACTIONS_CLAUSE_END.split(piece.text))
     advised = (clause for clause in clauses if not evidence_passages.PROHIBITION.search(clause))
     return [step for clause in advised for step in _steps(clause) if _is_more_than(error, step)]
 
 
 def takes_back(actions: Iterable[Iterable[str]], steps: list[set[str]], error: set[str]) -> bool:
-    """Whether one of the rejected actions is one of the steps."""
+    """Return whether one of the rejected actions is one of the steps."""
     return any(
         _is_same(action, step) and _is_more_than(error, action) for action in map(set, actions) for step in steps
     )
 
 
 def _is_more_than(error: set[str], action: set[str]) -> bool:
-    return not action <= {_SYNONYMS.get(word, word) for word in error}
+    return not action <= {_action_words().get(word, word) for word in error}
 
 
 def _is_same(action: set[str], step: set[str]) -> bool:
-    """Either may say more. But "install yaml" is not "install pyyaml", nor "restart" every restart of something."""
+    """Return whether two sets of words name one action.
+
+    Either may say more. But "install yaml" is not "install pyyaml", nor is "restart" every restart of something.
+    """
     shared = len(action & step)
     return action <= step or (step <= action and shared > 1) or 2 * shared >= _ALIKE * (len(action) + len(step))
 
@@ -210,12 +214,22 @@ def _steps(text: str) -> Iterator[set[str]]:
 
 
 def _action(text: str) -> set[str]:
-    # "Stopping" and "pinned" have doubled a letter.
-    plain = re.sub(r"\b(\w{2,20}([gmnpt]))\2(?:ing|ed)\b", r"\1", text)
-    return {_SYNONYMS.get(word, word) for word in words(plain) if word not in _NO_ACTION}
+    stems, no_action = _action_words(), _no_action()
+    return {stems.get(word, word) for word in words(text) if word not in no_action}
 
 
-# Whether a passage is about an error. A shared word is not enough: the 429 of one service has not another's fix.
+@cache
+def _action_words() -> dict[str, str]:
+    """Return the one stem that stands for each group of synonyms, by each of the group's stems."""
+    return {word: words(group)[0] for group in _SYNONYMS for word in words(group)}
+
+
+@cache
+def _no_action() -> frozenset[str]:
+    return frozenset(words(_FILLER))
+
+
+# Whether a passage is about an error.
 
 _NEARLY = 0.85
 _ALONE = 0.7
@@ -224,8 +238,8 @@ _WITH_SUBJECT = 0.45
 """The share that does so when the passage also names what the error names."""
 _RELATED = 0.55
 _ADVICE_REACH = 3
-_ECHO_WORDS = 8
-_ASTRAY = 0.6
+_COMPARED_WORDS = 8
+_OUT_OF_PLACE = 0.6
 _TELLING_RUN = 3.0
 _TELLING_CLAUSE = 2.0
 _VAGUE_CAUSES = re.compile(r"unknown|bug|tool_error|\w+_related")
@@ -233,80 +247,82 @@ _VAGUE_CAUSES = re.compile(r"unknown|bug|tool_error|\w+_related")
 
 class Match(NamedTuple):
     score: float
-    """From 0 to 1."""
+    """How well it matches, from 0 to 1."""
     is_same: bool
     """Whether it is this error, and not just one like it."""
     anchor: Piece
-    """Where the passage states it."""
+    """The sentence in which the passage states the error."""
 
 
 def match(question: Question, passage: Passage, file: str) -> Match | None:
-    """None for a passage that only shares some words."""
-    told = [words(_error_in(piece)) for piece in passage.pieces]
-    own = [_said(question, some) + 0.1 * len(question.all_words.intersection(some)) for some in told]
+    """Return how the passage matches the error, or None if it only shares some words."""
+    stated = [words(_error_in(piece)) for piece in passage.pieces]
+    own = [_wording_share(question, some) + 0.1 * len(question.all_words.intersection(some)) for some in stated]
     place = own.index(max(own))
     anchor = passage.pieces[place]
     near = " ".join([passage.context, *(piece.text for piece in passage.pieces[max(place - 1, 0) : place + 2])])
     # An error may be told in two sentences, but not in words from all over a page.
-    said = max(_said(question, [*some, "", *more]) for some, more in zip(told, [*told[1:], []], strict=True))
+    share = max(
+        _wording_share(question, [*some, "", *more]) for some, more in zip(stated, [*stated[1:], []], strict=True)
+    )
     text = f"{passage.context}\n{passage.text}"
     subject = _subject(question, text, near, set(words(f"{file} {text}")))
     if question.failure.signature in text:
         # One of our own entries. Its fix is one tool's.
-        said, subject = 1.0, subject is not False and (question.failure.tool or "") in text
+        share, subject = 1.0, subject is not False and (question.failure.tool or "") in text
     elif any(keyword in text for keyword in question.keywords):
-        said = max(said, _NEARLY)
+        share = max(share, _NEARLY)
     codes = [ours & theirs for ours, theirs in zip(question.codes, codes_in(text), strict=True) if ours and theirs]
     is_same = subject is not False and all(codes)
     if is_same and subject and codes and any(question.codes[:2]):
-        said = max(said, _ALONE)
-    elif is_same and said < _NEARLY:
-        agrees = _same_cause(question, anchor) if subject or said >= _ALONE else None
-        said = max(said, _ALONE) if subject and agrees else said
-        is_same = agrees is not False and said >= (_WITH_SUBJECT if subject else _ALONE)
+        share = max(share, _ALONE)
+    elif is_same and share < _NEARLY:
+        agrees = _same_cause(question, anchor) if subject or share >= _ALONE else None
+        share = max(share, _ALONE) if subject and agrees else share
+        is_same = agrees is not False and share >= (_WITH_SUBJECT if subject else _ALONE)
     if is_same:
-        return Match(0.5 + said / 2, is_same, anchor)
-    return Match(0.3 * said + 0.19 * bool(subject), is_same, anchor) if subject or said >= _RELATED else None
+        return Match(0.5 + share / 2, is_same, anchor)
+    return Match(0.3 * share + 0.19 * bool(subject), is_same, anchor) if subject or share >= _RELATED else None
 
 
 def _error_in(piece: Piece) -> str:
-    """A fix has words of its own, and "--add safe.directory" does not make its error one about a directory."""
+    """Return the part of a sentence that states the error: the fix "--add safe.directory" says nothing of that."""
     if not piece.fix:
         return piece.text
     if re.match(r"(?i)\W*(?:reusable rule\W*)?(?:if|when|for|on)\b", piece.text):
         return piece.text
-    trouble = evidence_passages.TROUBLE.search(piece.text)
+    error = evidence_passages.TROUBLE.search(piece.text)
     cue = evidence_passages.STATED_FIX.search(piece.text) or evidence_passages.ADVICE.search(piece.text)
-    if trouble and (not cue or cue.start() < trouble.start()):
+    if error and (not cue or cue.start() < error.start()):
         return piece.text
     return piece.text[: cue.start()] if cue else ""
 
 
 def fixes(question: Question, passage: Passage, anchor: Piece) -> list[Piece]:
-    """Its fixes, but for what the error itself advises. Mere advice has to follow a statement of the error closely."""
+    """Return the passage's fixes, but for what the error itself advises. Mere advice must follow the error closely."""
     found, last = [], passage.pieces.index(anchor)
     start = last
     shared = set(question.words).intersection(words(anchor.text))
     is_stated = evidence_passages.TROUBLE.search(anchor.text) or sum(map(weight, shared)) > _TELLING_CLAUSE
     for place, piece in enumerate(passage.pieces):
         follows = is_stated and start <= place <= last + _ADVICE_REACH
-        if (piece.fix == Fix.STATED or (piece.fix and follows)) and not _is_echo(question, piece):
+        if (piece.fix == Fix.STATED or (piece.fix and follows)) and not _repeats_the_error(question, piece):
             found.append(piece)
             last = max(last, place)
     return found
 
 
-def _is_echo(question: Question, piece: Piece) -> bool:
+def _repeats_the_error(question: Question, piece: Piece) -> bool:
     if (label := evidence_passages.LABEL.match(piece.text)) and label["fix"]:
         return False
     cue = evidence_passages.STATED_FIX.search(piece.text) or evidence_passages.ADVICE.search(piece.text)
-    advice = words(piece.text[cue.start() if cue else 0 :])[:_ECHO_WORDS]
+    advice = words(piece.text[cue.start() if cue else 0 :])[:_COMPARED_WORDS]
     return bool(advice) and " ".join(advice) in question.wording
 
 
-def _said(question: Question, told: list[str]) -> float:
-    """The share of the error's wording that is there: of all of it, or nearly as good, of a part that tells much."""
-    found, pairs = set(told), set(pairwise(told))
+def _wording_share(question: Question, stated: list[str]) -> float:
+    """Return the share of the error's wording that is there: of all of it, or of a part that tells much."""
+    found, pairs = set(stated), set(pairwise(stated))
     if found.isdisjoint(question.words):
         return 0
     shares = [_share(question.words, found, pairs)]
@@ -320,14 +336,14 @@ def _said(question: Question, told: list[str]) -> float:
 
 
 def _share(wanted: list[str], found: set[str], pairs: set[tuple[str, str]]) -> float:
-    """A word counts in full beside its neighbour, and for less when it is merely there."""
+    """Return the weighted share of the words that are found. A word counts in full only beside its neighbour."""
     in_place = {word for pair in pairwise(wanted) if pair in pairs for word in pair} if wanted[1:] else found
-    there = sum(weight(word) * (1 if word in in_place else _ASTRAY) for word in found.intersection(wanted))
+    there = sum(weight(word) * (1 if word in in_place else _OUT_OF_PLACE) for word in found.intersection(wanted))
     return there / sum(map(weight, set(wanted)))
 
 
 def _subject(question: Question, text: str, near: str, found: set[str]) -> bool | None:
-    """Whether the passage is about the same thing. None when the error is about nothing in particular."""
+    """Return whether the passage is about the same thing, or None if the error is about nothing in particular."""
     has_tool = bool(question.tool) and question.tool <= found
     if question.hosts:
         if hosts := hosts_in(text):
@@ -345,7 +361,7 @@ def _subject(question: Question, text: str, near: str, found: set[str]) -> bool 
 
 
 def _same_cause(question: Question, anchor: Piece) -> bool | None:
-    """By the classifier, which knows that "throttled" is "too many requests". None when it cannot tell."""
+    """Return whether the classifier gives both the same cause, or None when it cannot tell."""
     if _VAGUE_CAUSES.fullmatch(question.failure.cause):
         return None
     cause = classify_failure(anchor.text).cause

@@ -1,4 +1,7 @@
-"""Importing other systems' files: finding them, telling their kind, and storing what they hold."""
+"""Importing other systems' files: finding them, telling their kind, reading them, and storing what they hold.
+
+Every file is read before any is stored, so that a broken one stops an import before it has changed anything.
+"""
 
 import codecs
 import os
@@ -36,7 +39,7 @@ from acc_guard._workspace.anima import own_folder
 from acc_guard._workspace.mining_files import LEARNED, WATERMARK
 from acc_guard._workspace.notes_intake import Intake
 
-# The files to import from a folder. Only known places are looked at, since a workspace may hold whole projects.
+# Finding the files. Only known places are looked at, since a workspace may hold whole projects.
 
 LEARNINGS = ".learnings"
 STOCK_NAMES = ("errors.md", "learnings.md", "feature_requests.md")
@@ -45,7 +48,7 @@ _SKILLS = ("skills", ".agents/skills", ".claude/skills", ".codex/skills", ".open
 
 
 def is_learnings(folder: Path) -> bool:
-    """A copy often loses the name, so a folder of nothing but Markdown with one of the stock files is one too."""
+    """Return whether this is a ``.learnings`` folder, or a copy: only Markdown, with one of the stock files."""
     if folder.resolve().name.lower().lstrip("._") == "learnings":
         return True
     children = _children(folder)
@@ -62,7 +65,7 @@ def lies_in_learnings(file: Path) -> bool:
 
 
 def files_in(folder: Path) -> Iterator[tuple[Path, bool]]:
-    """Each file, and whether it lies in a ``.learnings`` folder."""
+    """Yield each file to import but for notes, and whether it lies in a ``.learnings`` folder."""
     if is_learnings(folder):
         yield from ((path, True) for path in _everything(folder))
         return
@@ -79,7 +82,7 @@ def learnings_in(workspace: Path) -> Iterator[Path]:
 
 
 def notes_in(folder: Path) -> Iterator[Path]:
-    """Of a workspace, or of a ``memory`` folder or one within it."""
+    """Yield the notes files of a workspace, of a ``memory`` folder, or of a folder within that."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename}: {error.strerror}")
@@ -146,7 +149,7 @@ NOTE_KINDS = (_LONG_TERM.name, DAILY.name)
 
 
 def kind_of_notes(text: str, path: Path | None) -> Kind | None:
-    """Here the name comes first: a day's notes may well quote an error, with its fix."""
+    """Return the kind of a notes file, or None. Its name comes first, since notes may quote an error and its fix."""
     if _REPORT_TITLE.match(text) and WRITE_BACKS.recognises(text):
         return None
     if path and notes_reader.is_named_as_note(path.name):
@@ -175,12 +178,12 @@ class Source(NamedTuple):
     haul: ImportBatch
     text: str
     short_name: str = ""
-    """Of a notes file: its name within its workspace."""
+    """The name of a notes file within its workspace."""
 
 
 @dataclass(kw_only=True)
 class Batch:
-    """All that one import has read. Nothing of it is stored yet."""
+    """Reads the files of one import, and holds what they gave until it is stored."""
 
     agent: str
     name: str = ""
@@ -189,10 +192,10 @@ class Batch:
     revives: bool = True
     sources: list[Source] = field(default_factory=list)
     passed_over: list[tuple[str, Skip]] = field(default_factory=list)
-    """Whole files, by name."""
+    """The files that were skipped whole, by name."""
 
     def add(self, data: bytes, name: str, path: Path | None, *, in_learnings: bool = False) -> bool:
-        """False for a file of no known kind. ``path`` is None for a pipe."""
+        """Read one file, and return whether it is of a known kind. ``path`` is None for a pipe."""
         text, file_name = _text_of(data, name), path.name.lower() if path else ""
         in_learnings = in_learnings or bool(path and lies_in_learnings(path))
         kind = None if in_learnings else kind_of_notes(text, path)
@@ -207,25 +210,25 @@ class Batch:
         return True
 
     def add_notes(self, path: Path) -> Source | None:
-        """None if the file is of another kind."""
+        """Read a notes file and return it, or None if it is of another kind."""
         self.add(_bytes_of(path), str(path), path)
         return next((source for source in self.sources[-1:] if source.kind in NOTE_KINDS), None)
 
     def add_folder(self, folder: Path) -> None:
         if is_anima := anima.is_anima(folder):
             own = own_folder(folder, self.name or self.agent)
-            anima.read(own, haul := self._haul(str(own.resolve())))
-            self.sources.append(Source(str(folder), "anima", haul, ""))
-        notes_ = () if is_learnings(folder) else ((path, False) for path in notes_in(folder))
-        self.add_files(chain(files_in(folder), notes_))
+            anima.read(own, batch := self._new_batch(str(own.resolve())))
+            self.sources.append(Source(str(folder), "anima", batch, ""))
+        notes = () if is_learnings(folder) else ((path, False) for path in notes_in(folder))
+        self.add_files(chain(files_in(folder), notes))
         if not (is_anima or is_learnings(folder) or self.sources or self.passed_over):
             raise InputError(f"{folder}: holds no .learnings folder, no MEMORY.md, and nothing to import in memory/")
 
     def add_files(self, found: Iterable[tuple[Path, bool]]) -> None:
-        """Each with whether it lies in a ``.learnings`` folder."""
+        """Read the files, each of which comes with whether it lies in a ``.learnings`` folder."""
         seen: set[Path] = set()
         for path, in_learnings in found:
-            if reason := _why_not(path, in_learnings):
+            if reason := _reason_to_skip(path, in_learnings):
                 self.passed_over.append((str(path), Skip("", reason)))
             elif path.resolve() not in seen:
                 seen.add(path.resolve())
@@ -237,7 +240,7 @@ class Batch:
                         raise
                     self.passed_over.append((str(path), Skip("", str(error).removeprefix(f"{path}: "))))
 
-    def _haul(self, origin: str) -> ImportBatch:
+    def _new_batch(self, origin: str) -> ImportBatch:
         return ImportBatch(origin=origin, agent=self.agent, now=self.now, revives=self.revives)
 
     def _read(self, kind: Kind, data: bytes, text: str, name: str, path: Path | None) -> None:
@@ -252,10 +255,10 @@ class Batch:
         elif not kind.is_json and _stops_within_a_character(data):
             line = text.count("\n") + 1
             raise InputError(f"{name}: line {line}: stops within a character, so the file seems to be cut off")
-        haul, is_notes = self._haul(str(path.resolve()) if path else name), kind.name in NOTE_KINDS
+        batch, is_notes = self._new_batch(str(path.resolve()) if path else name), kind.name in NOTE_KINDS
         short_name = notes_reader.name_of(path) if path and is_notes else name
-        kind.read(text, short_name, haul)
-        self.sources.append(Source(name, kind.name, haul, text, short_name))
+        kind.read(text, short_name, batch)
+        self.sources.append(Source(name, kind.name, batch, text, short_name))
 
 
 def _text_of(data: bytes, name: str) -> str:
@@ -275,7 +278,7 @@ def _stops_within_a_character(data: bytes) -> bool:
     return bool(decoder.getstate()[0]) and (encoding != "utf-8-sig" or not text.isascii())
 
 
-def _why_not(path: Path, in_learnings: bool) -> str | None:
+def _reason_to_skip(path: Path, in_learnings: bool) -> str | None:
     if not path.is_file():
         return "not a regular file"
     if in_learnings and path.suffix.lower() != ".md":
@@ -291,32 +294,34 @@ def _bytes_of(path: Path) -> bytes:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-# Storing what was read, with the few decisions that need to see the store.
+# Storing what was read.
 
 
 def store(source: Source, repository: Repository, *, dry_run: bool, intake: Intake | None = None) -> Receipt:
-    """Afterwards, call ``repository.refresh_views()``. Notes files need the ``intake``."""
-    haul = source.haul
+    """Store what one file gave. Notes files need the ``intake``. Afterwards, call ``repository.refresh_views()``."""
+    batch = source.haul
     if intake and source.kind in NOTE_KINDS:
-        return intake.take(haul, source.short_name, source.text)
+        return intake.take(batch, source.short_name, source.text)
     if source.kind == "notebook":
-        return notebook_sync.take_in(source.text, haul, repository, dry_run=dry_run)
-    if haul.cues or haul.mined_until:
-        return mining_files.take_in(haul, repository, dry_run=dry_run)
-    echoes = _echoes(haul, repository) | _forgotten(haul, repository)
-    episodes = [episode for episode in haul.episodes if episode.id not in echoes]
-    patterns = write_backs.patterns_of(episodes) if echoes else [_as_filed(each, repository) for each in haul.patterns]
-    receipt = take(replace(haul, patterns=patterns, episodes=episodes), repository, dry_run=dry_run)
-    receipt.fates["unchanged", "episode"] += len(echoes)
+        return notebook_sync.take_in(source.text, batch, repository, dry_run=dry_run)
+    if batch.cues or batch.mined_until:
+        return mining_files.take_in(batch, repository, dry_run=dry_run)
+    known = _written_from_here(batch, repository) | _forgotten(batch, repository)
+    episodes = [episode for episode in batch.episodes if episode.id not in known]
+    patterns = (
+        write_backs.patterns_of(episodes) if known else [_under_stored_id(each, repository) for each in batch.patterns]
+    )
+    receipt = take(replace(batch, patterns=patterns, episodes=episodes), repository, dry_run=dry_run)
+    receipt.fates["unchanged", "episode"] += len(known)
     if not dry_run:
         for pattern in patterns:
             _withdraw_advice(pattern, repository)
     return receipt
 
 
-def _echoes(haul: ImportBatch, repository: Repository) -> set[str]:
-    """The entries that ``sync`` wrote from this store, which knows more of each cycle, or has let it go since."""
-    ours = {e.id for e in haul.episodes if e.source == write_backs.SOURCE and write_backs.MARKED in e.data}
+def _written_from_here(batch: ImportBatch, repository: Repository) -> set[str]:
+    """Return the ids of the entries that ``sync`` wrote from this store, which knows them better or has let them go."""
+    ours = {e.id for e in batch.episodes if e.source == write_backs.SOURCE and write_backs.MARKED in e.data}
     if not ours:
         return ours
     held = {id_ for id_ in ours if (stored := repository.episodes.get(id_)) and write_backs.MARKED not in stored.data}
@@ -324,9 +329,9 @@ def _echoes(haul: ImportBatch, repository: Repository) -> set[str]:
     return held | ours.intersection(id_ for _, note in notes for id_ in note.get("ids", ()))
 
 
-def _forgotten(haul: ImportBatch, repository: Repository) -> set[str]:
-    """The forgotten entries of a self-heal log, whose words must not come back in its patterns either."""
-    cycles = (episode for episode in haul.episodes if episode.source == write_backs.SOURCE)
+def _forgotten(batch: ImportBatch, repository: Repository) -> set[str]:
+    """Return the ids of a self-heal log's forgotten entries, whose words must not come back in its patterns."""
+    cycles = (episode for episode in batch.episodes if episode.source == write_backs.SOURCE)
     return {cycle.id for cycle in cycles if tombstones.bars(repository.records, dump(cycle))}
 
 
@@ -334,8 +339,8 @@ def _entries(pattern: Pattern) -> list[Json]:
     return pattern.carried["entries"] if pattern.source == learnings.SOURCE else []
 
 
-def _as_filed(pattern: Pattern, repository: Repository) -> Pattern:
-    """An entry that was imported before it got its Pattern-Key stays the pattern that it became then."""
+def _under_stored_id(pattern: Pattern, repository: Repository) -> Pattern:
+    """Return the pattern under the id that its entry was imported with before it got a Pattern-Key."""
     if not _entries(pattern) or repository.records.get(tables.PATTERNS + pattern.id):
         return pattern
     for entry in _entries(pattern):
@@ -345,7 +350,7 @@ def _as_filed(pattern: Pattern, repository: Repository) -> Pattern:
 
 
 def _withdraw_advice(pattern: Pattern, repository: Repository) -> None:
-    """Merging erases nothing, so the fix of an entry that has been superseded since its last import would stay."""
+    """Remove the stored fix of an entry that has been superseded since its last import. Merging erases nothing."""
     if pattern.mitigation:
         return
     withheld = [entry["withheld"] for entry in _entries(pattern) if "withheld" in entry]
@@ -357,33 +362,33 @@ def _withdraw_advice(pattern: Pattern, repository: Repository) -> None:
         repository.records.update(tables.PATTERNS + pattern.id, change)
 
 
-# The import that runs unasked.
-
-
 @dataclass
 class Learnings(Receipt):
     sources: list[Source] = field(default_factory=list)
-    """All that was read, new or not. Their records are not redacted."""
+    """All files that were read, new or not. Their records are not redacted."""
     faults: list[str] = field(default_factory=list)
     """A line for each broken file."""
 
 
 def take_learnings(places: Places, repository: Repository) -> Learnings | None:
-    """None without a ``.learnings`` folder. What was forgotten stays so, and a broken file stops no other."""
-    batch, result = Batch(agent=places.agent, now=_clock.current.now(), revives=False), Learnings()
+    """Import the workspace's ``.learnings`` folder, or return None if it has none.
+
+    This runs unasked, so what was forgotten stays forgotten, and a broken file stops no other.
+    """
+    reader, result = Batch(agent=places.agent, now=_clock.current.now(), revives=False), Learnings()
     if not (paths := list(learnings_in(places.workspace))):
         return None
     for path in paths:
         try:
-            batch.add_files([(path, True)])
+            reader.add_files([(path, True)])
         except InputError as error:
             result.faults.append(redact(str(error)))
-    for source in batch.sources:
+    for source in reader.sources:
         receipt = store(source, repository, dry_run=False)
         result.fates += receipt.fates
         result.redacted += receipt.redacted
         result.skipped += [Skip(redact(place), redact(reason)) for place, reason in receipt.skipped]
-    result.sources = batch.sources
+    result.sources = reader.sources
     if any(fate in ("added", "merged") for fate, _ in result.fates):
         repository.refresh_views()
     return result

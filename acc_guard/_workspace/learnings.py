@@ -1,4 +1,4 @@
-"""The files of a ``.learnings`` folder: errors, learnings, feature requests and plain notes."""
+"""Turning the entries of a ``.learnings`` folder into patterns and episodes. ``learnings_entries`` parses the files."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,39 +17,37 @@ from acc_guard._workspace.learnings_entries import Entry
 from acc_guard._workspace.markdown import by_label, plain, sections, unfenced
 from acc_guard._workspace.values import time_in
 
-# Entries as patterns and episodes.
-
 SOURCE = "learnings"
 MAX_ENTRY = 100_000
-_NAME = 80
+_MAX_NAME = 80
 _CLOCK = re.compile(r"\d[T ](?!00:00)(\d\d?):(\d\d)")
 
 _Named = tuple[str, Entry]
 
 
-def fill(haul: ImportBatch, entries: Sequence[Entry]) -> None:
+def fill(batch: ImportBatch, entries: Sequence[Entry]) -> None:
     groups: dict[str, list[_Named]] = {}
-    for name, entry in _named(entries, haul.skipped):
+    for name, entry in _named(entries, batch.skipped):
         if entry.kind in ("request", "note"):
-            haul.episodes.append(_episode(name, entry, haul))
+            batch.episodes.append(_episode(name, entry, batch))
         else:
             groups.setdefault(_key(entry) or name, []).append((name, entry))
-    haul.patterns += (_pattern(signature, group, haul.now) for signature, group in groups.items())
+    batch.patterns += (_pattern(signature, group, batch.now) for signature, group in groups.items())
 
 
 def _named(entries: Sequence[Entry], skipped: list[Skip]) -> Iterator[_Named]:
-    """A name is made of what an edit leaves alone. Ids repeat, so an id alone is none."""
+    """Yield each entry with a name that outlasts an edit. Ids repeat, so an id alone is no name."""
     lines: dict[str, int] = {}
     taken: dict[str, int] = {}
     for entry in entries:
         if sum(len(field.text) for field in entry.fields) + len(entry.title) > MAX_ENTRY:
             skipped.append(Skip(f"line {entry.line}", f"the entry is longer than {MAX_ENTRY:,} characters"))
         elif (
-            twin := lines.setdefault(digest(entry.id, entry.title, str(entry.date), entry.fields), entry.line)
+            original := lines.setdefault(digest(entry.id, entry.title, str(entry.date), entry.fields), entry.line)
         ) != entry.line:
-            skipped.append(Skip(f"line {entry.line}", f"a copy of the entry at line {twin}"))
+            skipped.append(Skip(f"line {entry.line}", f"a copy of the entry at line {original}"))
         else:
-            names = [signature_of_name(redact(name))[:_NAME].strip("_") or "entry" for name in _names(entry)]
+            names = [signature_of_name(redact(name))[:_MAX_NAME].strip("_") or "entry" for name in _names(entry)]
             name = next((name for name in names if name not in taken), names[-1])
             taken[name] = taken.get(name, 0) + 1
             yield (name if taken[name] == 1 else f"{name}_again_{taken[name]}"), entry
@@ -68,9 +66,9 @@ def _names(entry: Entry) -> list[str]:
 
 
 def _key(entry: Entry) -> str:
-    """A sweep guesses its keys from words such as "failed", so they name no one mistake."""
+    """Return the entry's Pattern-Key. A sweep guesses its keys from words such as "failed", so those do not count."""
     key = "" if _is_sweep(entry) else redact(entry.first("key"))
-    return signature_of_name(re.split(r"[,;(（]", key)[0])[:_NAME]
+    return signature_of_name(re.split(r"[,;(（]", key)[0])[:_MAX_NAME]
 
 
 def _pattern(signature: str, group: list[_Named], now: datetime) -> Pattern:
@@ -105,12 +103,12 @@ def _pattern(signature: str, group: list[_Named], now: datetime) -> Pattern:
     )
 
 
-def _episode(name: str, entry: Entry, haul: ImportBatch) -> Episode:
-    at, text = min(_times(entry), default=haul.now), _headline(entry)
+def _episode(name: str, entry: Entry, batch: ImportBatch) -> Episode:
+    at, text = min(_times(entry), default=batch.now), _headline(entry)
     data = {} if entry.kind == "note" else _carried(name, entry, {text})
-    id_ = haul.episode_id(at, entry.kind, name)
+    id_ = batch.episode_id(at, entry.kind, name)
     return Episode(
-        id=id_, kind=entry.kind, at=at, agent=haul.agent, objective=entry.title, text=text, data=data, source=SOURCE
+        id=id_, kind=entry.kind, at=at, agent=batch.agent, objective=entry.title, text=text, data=data, source=SOURCE
     )
 
 
@@ -132,12 +130,12 @@ def _headline(entry: Entry) -> str:
 
 
 def _contexts(entry: Entry) -> list[str]:
-    """The most telling last, as the latest would be."""
+    """Return the entry's contexts with the most telling last, where a pattern keeps its latest."""
     return [*entry.all("context"), *filter(None, [entry.title if not entry.id else "", entry.first("summary")])]
 
 
 def _advice(entry: Entry) -> str | None:
-    """A sweep's suggestion is the same stock sentence each time."""
+    """Return the entry's best advice. A sweep's suggestion is the same stock sentence each time, and is none."""
     roles = (role for role in learnings_entries.ADVICE if role != "suggestion" or not _is_sweep(entry))
     return None if _is_sweep(entry) and not _is_resolved(entry) else unfenced(entry.first(*roles)) or None
 
@@ -170,7 +168,7 @@ def _is_withdrawn(entry: Entry) -> bool:
     return by_status or bool(entry.first("replaced") or learnings_entries.WITHDRAWN_TITLE.search(entry.title))
 
 
-# The entries that become episodes: those of high priority, and those that were seen three times.
+# The entries that become notes too: those of high priority, and those that were seen three times.
 
 _OFTEN = 3
 
@@ -184,43 +182,41 @@ def is_withdrawn(pattern: Pattern) -> bool:
 
 
 def has_lost_advice(before: Episode, pattern: Pattern) -> bool:
-    """Whether it repeats the advice of an entry that has been superseded since, among others that stand."""
+    """Return whether a stored note repeats the advice of an entry that has been superseded since."""
     withheld = (entry["withheld"] for entry in pattern.carried["entries"] if "withheld" in entry)
     return any(advice != pattern.mitigation and advice in before.text for advice in withheld)
 
 
-def names_in(pattern: Pattern, haul: ImportBatch) -> list[str]:
-    """They outlast an edit, such as a new Pattern-Key. Ids repeat from file to file."""
-    return [digest(Path(haul.origin).name, entry["name"]) for entry in pattern.carried.get("entries", ())]
+def names_in(pattern: Pattern, batch: ImportBatch) -> list[str]:
+    """Return names for the pattern's entries that outlast an edit, such as a new Pattern-Key, and differ by file."""
+    return [digest(Path(batch.origin).name, entry["name"]) for entry in pattern.carried.get("entries", ())]
 
 
 def entries_of(episode: Episode) -> list[str]:
     return list(episode.data.get("entries", ())) if episode.source == SOURCE and episode.data.get("promoted") else []
 
 
-def episode_of(pattern: Pattern, haul: ImportBatch) -> Episode:
-    """Not yet redacted. The entries that share a Pattern-Key make one."""
-    names = names_in(pattern, haul)
+def episode_of(pattern: Pattern, batch: ImportBatch) -> Episode:
+    """Return the pattern as a note, not yet redacted. The entries that share a Pattern-Key make one."""
+    names = names_in(pattern, batch)
     lines = (pattern.example, *reversed(pattern.contexts[-2:]), pattern.mitigation)
     return Episode(
-        id=haul.episode_id(pattern.first_seen, "lesson", haul.agent, names[0]),
+        id=batch.episode_id(pattern.first_seen, "lesson", batch.agent, names[0]),
         kind="note",
         at=pattern.first_seen,
-        agent=haul.agent,
+        agent=batch.agent,
         text="\n".join(filter(None, lines)),
         source=SOURCE,
         data={"promoted": True, "entries": names},
     )
 
 
-# The files of a ``.learnings`` folder: errors, learnings, feature requests and plain notes.
-
 _HEAD = 200_000
 _RULE_OR_ROW = re.compile(r"^(?:---+[ \t]*$|\| ?(?:ERR|LRN|FEAT|FR)-)", re.MULTILINE)
 
 
 def recognises(text: str) -> bool:
-    """By an entry's id, or by a stock title over something more than a title."""
+    """Return whether the text has an entry's id, or a stock title with something more under it."""
     found = sections(plain(text[:_HEAD]))
     if any(learnings_entries.STOCK_ID.match(section.title) for section in found):
         return True
@@ -228,5 +224,5 @@ def recognises(text: str) -> bool:
     return bool(learnings_entries.kind_of_file(title) and (len(found) > 2 or _RULE_OR_ROW.search(text)))
 
 
-def read(text: str, name: str, haul: ImportBatch) -> None:
-    fill(haul, learnings_entries.entries_of(plain(text), name, haul.skipped))
+def read(text: str, name: str, batch: ImportBatch) -> None:
+    fill(batch, learnings_entries.entries_of(plain(text), name, batch.skipped))

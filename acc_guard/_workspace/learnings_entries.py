@@ -1,4 +1,4 @@
-"""Telling a file's entries from its headings, templates and instructions."""
+"""Parsing a file of a ``.learnings`` folder: telling its entries from its headings, templates and instructions."""
 
 import re
 from bisect import bisect
@@ -66,9 +66,9 @@ role_of = Vocabulary(
 ).role
 
 HEADER = frozenset({"id", "logged", "priority", "status", "area", "source", "key", "count", "seen", "resolved"})
-"""Roles whose value is one line."""
+"""The roles whose value is one line."""
 ADVICE = ("resolution", "lesson", "fix", "suggestion", "aside")
-"""Best first: what was done and what was learned, ahead of what was once proposed or said in passing."""
+"""The roles that hold advice, best first: what was done or learned comes before what was only proposed."""
 CONTENT = frozenset({"summary", "request", "error", *ADVICE})
 
 _PREFIXES: dict[str, Kind] = {"ERR": "error", "LRN": "learning", "FEAT": "request", "FR": "request"}
@@ -106,7 +106,7 @@ NO_ANSWER = re.compile(
 
 
 def id_in(title: str) -> tuple[str, str]:
-    """An entry's id, if the title starts with one, and the rest of the title."""
+    """Return an entry's id, if the title starts with one, and the rest of the title."""
     match = STOCK_ID.match(title) or _OTHER_ID.match(title)
     return (match["id"], title[match.end() :].strip(" \t:：-–—*")) if match else ("", title)
 
@@ -116,13 +116,13 @@ def kind_of_id(id_: str) -> Kind | None:
 
 
 def kind_of_file(title: str) -> Kind | None:
-    """By its title or its name."""
+    """Return the kind of entries that a file's title or name announces."""
     name = signature_of_name(title[:200])
     return next((kind for kind, shape in _FILES.items() if shape.match(name)), None)
 
 
 def severity_of(priority: str) -> Severity:
-    """Agents call most things high, so only their "critical" is ours."""
+    """Return the severity of a priority. Agents call most things high, so only their "critical" is ours."""
     return next((severity for severity, shape in _PRIORITIES.items() if shape.match(priority)), Severity.NORMAL)
 
 
@@ -138,11 +138,11 @@ class Entry:
     title: str
     id: str = ""
     date: datetime | None = None
-    """From its heading, or from the heading above."""
+    """The date in its heading, or in the heading above."""
     fields: Sequence[Field] = ()
 
     def all(self, *roles: str) -> list[str]:
-        """The values that say something, in the order of the roles."""
+        """Return the values that say something, in the order of the roles."""
         texts = (field.text for role in roles for field in self.fields if field.role == role)
         return [text for text in texts if len(text) > 100 or not NO_ANSWER.fullmatch(text)]
 
@@ -170,7 +170,7 @@ def _inline(body: str) -> list[Field]:
 
 
 def _joined(parts: Sequence[Section]) -> Iterator[tuple[str, str]]:
-    """Each section with the deeper ones that have no meaning of their own. "### Fix: wait" holds its own value."""
+    """Yield each section's label and text, with the deeper sections that have no meaning of their own."""
     groups: list[tuple[int, str, list[str]]] = []
     for part in parts:
         if groups and part.level > groups[-1][0] and not role_of(part.title):
@@ -182,7 +182,7 @@ def _joined(parts: Sequence[Section]) -> Iterator[tuple[str, str]]:
 
 
 def _section(role: str, label: str, body: str) -> Iterator[Field]:
-    """Whole, and beside it any status or fix that stands inside."""
+    """Yield the section as one field, and then any status or fix that stands inside it."""
     yield Field(role, label, body)
     for field in _inline(body):
         # In prose, "status: 500" is no entry's status.
@@ -193,7 +193,7 @@ def _section(role: str, label: str, body: str) -> Iterator[Field]:
 
 
 def _resolution(label: str, body: str) -> Iterator[Field]:
-    """What was done is in its notes, or else in whatever is not a date or a commit."""
+    """Yield the fields of a resolution. What was done is in its notes, or else in all but dates and commits."""
     found = fields(body, role_of, one_line=("resolved",))
     said = [field for field in found if field.role in ("notes", *ADVICE) or not field.label]
     if not said and not any(field.role == "resolved" for field in found):
@@ -203,9 +203,7 @@ def _resolution(label: str, body: str) -> Iterator[Field]:
     yield from (field if field.role in HEADER else field._replace(role="") for field in kept)
 
 
-# A file's sections, when a stray code fence hides some of its entries.
-# Agents append to these files blindly. A template with a fence inside its fence, or an entry added to a last line that
-# had no line end, would by the rules of Markdown turn every later entry into code.
+# Stray code fences. Agents append blindly, and one fence left open would turn every later entry into code.
 
 _ENTRY = re.compile(
     r"^(?P<glued>```+|---+)?(?P<heading>#{2,3} \[[A-Z]{2,4}-\d{8}-[^\n]*\n)"
@@ -216,10 +214,10 @@ _FENCE = re.compile(r"^ {0,3}(?P<mark>`{3,}+|~{3,}+)(?P<info>[^`\n]*)$", re.MULT
 
 
 def mended(text: str) -> tuple[list[Section], int | None]:
-    """The sections, and the line of a fence or comment that is still open at the end."""
+    """Return the sections in spite of stray fences, and the line of a fence or comment that is open at the end."""
     found: list[Section] = []
     before, open_at = 0, None
-    for start, end in pairwise([0, *_seams(text), len(text)]):
+    for start, end in pairwise([0, *_hidden_entry_starts(text), len(text)]):
         run = text[start:end]
         found += [replace(each, line=each.line + before) for each in sections(run) if each.level or not start]
         if end == len(text) and (line := left_open(run)) is not None:
@@ -228,8 +226,8 @@ def mended(text: str) -> tuple[list[Section], int | None]:
     return found, open_at
 
 
-def _seams(text: str) -> Iterator[int]:
-    """Where an entry starts that Markdown would not see."""
+def _hidden_entry_starts(text: str) -> Iterator[int]:
+    """Yield each offset at which an entry starts that Markdown would not see."""
     fences = list(_FENCE.finditer(text))
     opener, start = "", 0
     for entry in _ENTRY.finditer(text):
@@ -244,7 +242,7 @@ def _seams(text: str) -> Iterator[int]:
 
 
 def _is_stray(opener: str, before: str, closer: re.Match[str] | None) -> bool:
-    """Whether the fence was never meant to hold the entry, as it would an example or a quotation."""
+    """Return whether the fence was never meant to hold the entry, as it would an example or a quotation."""
     if not (fence := _FENCE.match(opener)):
         return False
     if fence["info"].strip() in ("markdown", "md") and before.rstrip().endswith(opener.strip()):
@@ -257,7 +255,7 @@ def _is_stray(opener: str, before: str, closer: re.Match[str] | None) -> bool:
     return bool(closer["info"].strip()) or above.startswith("#") or above.endswith((":", "："))
 
 
-# Telling a file's entries from its headings, templates and instructions.
+# From a file's sections to its entries.
 
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?:[\w-]+:.*\n(?:[ \t]+\S.*\n|- .*\n)*)+---[ \t]*$", re.MULTILINE)
 _ITEM = re.compile(r"^(?:[-*+]|\d+[.)])[ \t]", re.MULTILINE)
@@ -266,23 +264,23 @@ _INTRODUCTION = 500
 
 
 def entries_of(text: str, name: str, skipped: list[Skip]) -> list[Entry]:
-    """Raises InputError for a file that is cut off."""
+    """Return the file's entries. Raises InputError for a file that is cut off."""
     found, open_at = mended(_FRONT_MATTER.sub(lambda match: "\n" * match[0].count("\n"), text))
     title = next((section.title for section in found if section.level == 1), "")
     kind = kind_of_file(PurePath(name).name) or kind_of_file(title)
-    walk = _Walk(found, kind, {id_in(section.title)[0] for section in found} - {""}, skipped=[])
-    entries = list(walk.entries())
+    finder = _EntryFinder(found, kind, {id_in(section.title)[0] for section in found} - {""}, skipped=[])
+    entries = list(finder.entries())
     if not kind and not any(entry.id or (entry.date and entry.kind != "note") for entry in entries):
         date = time_in(title) or date_in_name(PurePath(name).name)
         return list(_note(title or PurePath(name).stem, tidy(text), 1, date))
-    if fault := _cut_off(found, entries, open_at, walk.last):
+    if fault := _cut_off(found, entries, open_at, finder.last):
         raise InputError(f"{name}: {fault}, so the file seems to be cut off")
-    skipped += walk.skipped
+    skipped += finder.skipped
     return entries
 
 
 @dataclass
-class _Walk:
+class _EntryFinder:
     sections: list[Section]
     kind: Kind | None
     ids: set[str]
@@ -304,11 +302,11 @@ class _Walk:
             else:
                 above.append((head.level, date))
                 parts = []
-                yield from self._loose(head, date)
+                yield from self._entries_under(head, date)
             index += len(parts) + 1
 
     def _parts(self, index: int) -> list[Section]:
-        """The sections that belong to this one: deeper ones, and such as "## Fix" beside an entry with an id."""
+        """Return the sections that belong to this one: deeper ones, and such as "## Fix" beside an entry with an id."""
         head, end = self.sections[index], index + 1
         has_id = bool(id_in(head.title)[0])
         while end < len(self.sections) and not id_in((part := self.sections[end]).title)[0]:
@@ -339,15 +337,15 @@ class _Walk:
                 found = fields_of(head, parts)
             else:
                 found += (Field("", part.title, tidy(part.body)) for part in parts)
-        return self._made(head.line, id_, title, date, found)
+        return self._new_entry(head.line, id_, title, date, found)
 
-    def _made(self, line: int, id_: str, title: str, date: datetime | None, found: list[Field]) -> Entry:
+    def _new_entry(self, line: int, id_: str, title: str, date: datetime | None, found: list[Field]) -> Entry:
         id_ = id_ or next((id_in(field.text)[0] for field in found if field.role == "id"), "")
         kind = kind_of_id(id_) or self.kind or "learning"
         return Entry(kind=kind, line=line, id=id_, title=title, date=date or date_in_name(id_), fields=found)
 
-    def _loose(self, head: Section, date: datetime | None) -> Iterator[Entry]:
-        """What stands under a heading that is no entry: a table of entries, or prose."""
+    def _entries_under(self, head: Section, date: datetime | None) -> Iterator[Entry]:
+        """Yield the entries under a heading that is itself no entry: the rows of a table, or prose."""
         lines, rows = head.body.split("\n"), set[int]()
         for number, cells in table_rows(head.body):
             found = [Field(role_of(label), label, text) for label, text in cells.items()]
@@ -355,7 +353,7 @@ class _Walk:
             if id_ in self.ids:
                 self.skipped.append(Skip(f"line {line}", "a row of an index; the entry itself is read"))
             elif id_ or any(field.role in CONTENT and field.text for field in found):
-                yield self._made(line, id_, "", date, found)
+                yield self._new_entry(line, id_, "", date, found)
             else:
                 continue
             rows |= {number} if rows & {number - 1} else {number - 2, number - 1, number}
@@ -367,13 +365,13 @@ class _Walk:
         if _PLACEHOLDER.fullmatch(body) or (TEMPLATE.search(body) and not time_in(body)):
             self.skipped.append(Skip(f"line {head.line or 1}", "a template or instructions, not an entry"))
         elif body and date and head.level > 1 and self.kind in ("error", "request") and not _ITEM.match(body):
-            yield self._made(head.line, "", head.title, date, [Field("summary", "", body)])
+            yield self._new_entry(head.line, "", head.title, date, [Field("summary", "", body)])
         elif body:
             yield from _note(head.title, f"{head.title}\n\n{body}".strip(), head.line or 1, date)
 
 
 def _are_fields(parts: Sequence[Section]) -> bool:
-    """Headings such as "Error" and "Fix" are an entry's fields, while "Error: no space" may be an entry."""
+    """Return whether the sections are one entry's fields, as "Error" and "Fix" are and "Error: no space" may not be."""
     top = [part for part in parts if part.level == parts[0].level]
     roles = [role_of(part.title) for part in top]
     titled = [part for part in top if re.search(r"[:：]\s*\S", part.title) or not role_of(part.title)]
@@ -389,7 +387,7 @@ def _note(title: str, text: str, line: int, date: datetime | None) -> Iterator[E
 
 
 def _cut_off(found: list[Section], entries: list[Entry], open_at: int | None, last: Entry | None) -> str | None:
-    """Markdown has no end mark, so a cut between sections, or within a sentence, cannot be seen."""
+    """Return the sign that the file is cut off, if any. A cut between sections or within a sentence cannot be seen."""
     end = found[-1]
     if re.fullmatch(r"\[[\w-]*", end.title) and not end.body.strip():
         return f"line {end.line}: the heading stops within its id"

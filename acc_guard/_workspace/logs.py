@@ -1,4 +1,8 @@
-"""``memory/brain-events.jsonl``, which other skills append to as well."""
+"""The two logs that a sync appends to: ``memory/self-heal.md`` and ``memory/brain-events.jsonl``.
+
+Agents and other skills write to both as well. Each entry of ours names its episode, so that it is written once, and can
+be taken out again when the episode is forgotten. ``write_backs`` reads the first log.
+"""
 
 import heapq
 import json
@@ -10,6 +14,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from acc_guard._failures import escape
 from acc_guard._failures.redact import printable, redact
@@ -23,24 +28,24 @@ from acc_guard._text import encoding_of
 from acc_guard._workspace import values
 from acc_guard._workspace.markdown import MARK, id_of, mark_of
 from acc_guard._workspace.values import time_in
-from acc_guard._workspace.writing import Backups, Edit, Lines, Written, append_lines, edit_file, has_file, locked
+from acc_guard._workspace.writing import Backups, Edit, Lines, Written, append_lines, edit_file
 
-# ``memory/self-heal.md``: one entry for each healing cycle, beside any that the agent writes itself.
+# The self-heal log has one entry for each healing cycle.
 
 NAME = "memory/self-heal.md"
 KEPT = 1000
 NOTED = tables.LOCAL + "self-heal/"
-"""Under it, by agent, the ids of the cycles that have been written."""
+"""The prefix of the keys that hold, for each agent, the ids of the cycles that have been written."""
 _MAX_TEXT, _MAX_TITLE = 300, 100
 _HEADING = "## Self-heal: "
 _FIELD = re.compile(r"- (?:Signature|Class|Attempt\d+|Final|Artifact/Evidence|Reusable rule):")
 
 
 def write(workspace: Path, repository: Repository, agent: str | None, backups: Backups) -> Written:
-    """The cycles of one agent, or with None of all.
+    """Add the new healing cycles of one agent, or with None of all, to the self-heal log.
 
-    The file's marks cover a crash before the store has noted them, and a new store. The store's note covers
-    entries that a person has deleted. Only the newest ``KEPT`` count, so one that was dropped never returns.
+    The file's marks cover a crash before the store has noted them, and a new store. The store's note covers entries
+    that a person has deleted. Only the newest thousand count, so one that was dropped never returns.
     """
     key = NOTED + digest(agent)
     stored = (repository.records.get(key) or {}).get("ids")
@@ -75,7 +80,7 @@ def is_all_ours(text: str) -> bool:
 
 
 def entries(text: list[str]) -> Iterator[tuple[str, list[int]]]:
-    """Each of our entries by its episode's id, with the indexes of those of its lines that we wrote."""
+    """Yield the episode's id of each entry of ours, with the indexes of those of its lines that we wrote."""
     ours: list[int] = []
     for index, line in enumerate(text):
         if line.startswith(_HEADING):
@@ -89,7 +94,7 @@ def entries(text: list[str]) -> Iterator[tuple[str, list[int]]]:
 
 
 def _lines_to_drop(text: list[str], kept: Container[str]) -> Iterator[int]:
-    """Of our older entries. One to which a person has added a line stays."""
+    """Yield the lines of our entries that are not kept. An entry to which a person has added a line stays."""
     start = None
     for index, line in enumerate(text):
         if line.startswith(_HEADING):
@@ -126,7 +131,7 @@ def _text(text: str, limit: int = _MAX_TEXT) -> str:
     return escape.markdown(redact(text), limit)
 
 
-# ``memory/brain-events.jsonl``, which other skills append to as well.
+# The event log has one line for each event.
 
 PATH = Path("memory", "brain-events.jsonl")
 SOURCE = "brain-events"
@@ -136,17 +141,17 @@ RESERVED = ("ts", "type", "event", _TAG)
 
 _TAG_VALUE = r"([0-9a-f]+\.\d+)/([0-9A-Za-z-]{1,64})"
 # The tag ends our lines, so one that a crash has cut short does not count as held.
-_HELD = re.compile(rf'"{_TAG}": ?"{_TAG_VALUE}"\s*[,}}]')
+_TAGGED = re.compile(rf'"{_TAG}": ?"{_TAG_VALUE}"\s*[,}}]')
 _START = re.compile(r'\s*\{\s*"ts"\s*:')
 _HEAD_LINES = 100
 
 
 def recognises(text: str) -> bool:
-    """One of the first lines is an event, which may be another skill's."""
+    """Return whether one of the first lines is an event, which may be another skill's."""
     return any(map(_is_event, text.lstrip().split("\n", _HEAD_LINES)[:_HEAD_LINES]))
 
 
-def read(text: str, name: str, haul: ImportBatch) -> None:
+def read(text: str, name: str, batch: ImportBatch) -> None:
     lines, others = text.split("\n"), []
     seen = Counter[str]()
     events: dict[str, Episode] = {}
@@ -159,45 +164,51 @@ def read(text: str, name: str, haul: ImportBatch) -> None:
         except ValueError as error:
             if number == len(lines) and _is_cut(line, error):
                 raise InputError(f"{name}: line {number}: the file is cut off; finish or remove this line") from None
-            haul.skipped.append(Skip(f"line {number}", values.cause_of(error)))
+            batch.skipped.append(Skip(f"line {number}", values.cause_of(error)))
             continue
         if fields is None:
             others.append(number)
-        elif events.setdefault((event := _event(fields, seen, haul)).id, event) is not event:
-            haul.skipped.append(Skip(f"line {number}", "a second copy of an event that acc-guard wrote"))
-    haul.episodes.extend(events.values())
+        elif events.setdefault((event := _event(fields, seen, batch)).id, event) is not event:
+            batch.skipped.append(Skip(f"line {number}", "a second copy of an event that acc-guard wrote"))
+    batch.episodes.extend(events.values())
     if others:
         more = len(others) - 1
         place = f"line {others[0]}" + (f" and {more:,} more" if more else "")
-        haul.skipped.append(Skip(place, "events of other skills" if more else "another skill's event"))
+        batch.skipped.append(Skip(place, "events of other skills" if more else "another skill's event"))
 
 
 def append_new(workspace: Path, repository: Repository, agent: str | None = None) -> Written:
-    """The file itself says which events it holds, so that no crash can leave a bookmark out of step with it."""
+    """Append the events that the log lacks. The file itself says which it holds, so a crash can lose none."""
     path = workspace / PATH
     events = [e for e in repository.episodes if e.kind == "event" and not e.source and agent in (None, e.agent)]
     if not events:
         return Written(path, changed=False)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with locked(path.parent):
-        held = _held(path) if has_file(path) else set()
-        if new := [event for event in events if event.id not in held]:
-            stamp = next_stamp(repository.records)
-            append_lines(path, "".join(f"{_line(event, stamp)}\n" for event in new))
+    new: list[Episode] = []
+
+    def missing_lines(file: BinaryIO) -> str:
+        logged = _logged_ids(file)
+        new.extend(event for event in events if event.id not in logged)
+        if not new:
+            return ""
+        stamp = next_stamp(repository.records)
+        return "".join(f"{_line(event, stamp)}\n" for event in new)
+
+    append_lines(path, missing_lines)
     return Written(path, changed=bool(new))
 
 
 def id_in(line: str) -> str | None:
-    """The id of its event, if we wrote this line."""
-    return found[2] if (found := _HELD.search(line)) else None
+    """Return the id of the line's event, if we wrote the line."""
+    return found[2] if (found := _TAGGED.search(line)) else None
 
 
-def _held(path: Path) -> set[str]:
-    """Line by line: the file only grows, so it has no limit."""
-    with path.open("rb") as file:
-        encoding = encoding_of(file.read(4))
-    with path.open(encoding=encoding, errors="replace") as lines:
-        return {id_ for line in lines for _, id_ in _HELD.findall(line)}
+def _logged_ids(file: BinaryIO) -> set[str]:
+    """Return the ids of our events in the log. It is read line by line, since it only grows."""
+    file.seek(0)
+    encoding = encoding_of(file.read(4))
+    file.seek(0)
+    with open(file.fileno(), encoding=encoding, errors="replace", closefd=False) as lines:
+        return {id_ for line in lines for _, id_ in _TAGGED.findall(line)}
 
 
 def _is_event(line: str) -> bool:
@@ -217,7 +228,7 @@ def _line(event: Episode, stamp: Stamp) -> str:
 
 
 def _fields_of(line: str) -> Json | None:
-    """None for another skill's line."""
+    """Return the fields of a line, or None for another skill's line. Raises ValueError for a broken one."""
     fields = values.parse(line)
     if not isinstance(fields, dict):
         raise ValueError("not a JSON object")
@@ -234,7 +245,7 @@ def _is_cut(line: str, error: ValueError) -> bool:
     return not line.endswith("}") or error.pos >= len(line) or error.msg.startswith("Unterminated")
 
 
-def _event(fields: Json, seen: Counter[str], haul: ImportBatch) -> Episode:
+def _event(fields: Json, seen: Counter[str], batch: ImportBatch) -> Episode:
     at = time_in(fields.get("ts"))
     data = {key: value for key, value in fields.items() if key not in RESERVED}
     if at is None and fields.get("ts") is not None:
@@ -242,28 +253,28 @@ def _event(fields: Json, seen: Counter[str], haul: ImportBatch) -> Episode:
     tag = re.fullmatch(_TAG_VALUE, str(fields.get(_TAG)))
     if tag and (stamp := Stamp.parse(tag[1])):
         id_ = tag[2]
-        haul.copies[id_] = Copy(stamp)
+        batch.copies[id_] = Copy(stamp)
     else:
         content = digest(redact(json.dumps(fields, sort_keys=True, ensure_ascii=False)))
         seen[content] += 1
-        id_ = haul.episode_id(at or haul.now, SOURCE, content, seen[content])
+        id_ = batch.episode_id(at or batch.now, SOURCE, content, seen[content])
     text = printable(fields["event"])
-    return Episode(id=id_, kind="event", at=at or haul.now, agent=haul.agent, text=text, data=data, source=SOURCE)
+    return Episode(id=id_, kind="event", at=at or batch.now, agent=batch.agent, text=text, data=data, source=SOURCE)
 
 
-# Taking forgotten episodes out of the two logs that a sync otherwise only adds to.
+# Taking forgotten episodes out of both logs.
 
 _MAX_BYTES = 1_000_000_000
-"""The log of events only grows."""
+"""This limit is high because the event log only grows."""
 _SIGNATURE = re.compile(r"- Signature: (.*)")
 
 _IsGone = Callable[[str, str], bool]
-"""Takes an episode's id and its pattern's signature."""
+"""Says whether an episode is forgotten, given its id and its pattern's signature."""
 _Finder = Callable[[list[str], _IsGone], Iterator[int]]
 
 
 def changes(workspace: Path, repository: Repository, backups: Backups) -> Iterator[tuple[Path, Callable[[], Written]]]:
-    """Each log that may be out of date, and what writes it. Call both under the workspace's lock."""
+    """Yield each log that may hold forgotten episodes, with a function that removes them. Hold the workspace's lock."""
     records, episodes = repository.records, tombstones.of_record(OWNER, "episode", "")
     ids = {key.removeprefix(episodes) for key, _ in records.scan(episodes)}
     signatures = dict(records.scan(tombstones.SIGNATURES))

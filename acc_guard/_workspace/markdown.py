@@ -1,36 +1,39 @@
-"""A Markdown file as its sections. A line in a code fence or a comment is no heading."""
+"""Reading Markdown as agents and people write it: its sections, its labelled values, and the marks that we leave.
+
+A line in a code fence or a comment is never a heading, a label or a mark.
+"""
 
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import NamedTuple
-
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
+from typing import TYPE_CHECKING, NamedTuple
 
 from acc_guard._records.codec import digest
 from acc_guard._records.episode import Episode
 from acc_guard._records.pattern import signature_of_name
-from acc_guard._workspace.writing import Lines
 
-# A Markdown file as its sections. A line in a code fence or a comment is no heading.
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
+
+    from acc_guard._workspace.writing import Lines
 
 
 @dataclass(frozen=True)
 class Section:
     level: int
-    """0 for what stands before the first heading."""
+    """The heading's level, or 0 for what stands before the first heading."""
     title: str
     line: int
-    """The heading's, from 1."""
+    """The heading's line, counted from 1."""
     body: str
-    """Up to the next heading of any level."""
+    """The text up to the next heading of any level."""
 
 
 def sections(text: str) -> list[Section]:
-    """Only ``#`` makes a heading: these files put ``---`` right under an entry's last line."""
+    """Split a text at its headings. Only ``#`` makes one, since these files put ``---`` right under an entry."""
     tokens, lines = tokens_of(text), text.split("\n")
     starts = [(0, "", -1)] + [
         (len(token.markup), tokens[index + 1].content, token.map[0])
@@ -45,13 +48,13 @@ def sections(text: str) -> list[Section]:
 
 
 def fenced_lines(text: str) -> set[int]:
-    """The lines of its code fences, from 0."""
+    """Return the lines of the text's code fences, counted from 0."""
     tokens = tokens_of(text) if "```" in text or "~~~" in text else []
     return {number for token in tokens if token.type == "fence" and token.map for number in range(*token.map)}
 
 
 def left_open(text: str, *, comments: bool = True) -> int | None:
-    """The line, from 0, of a fence or comment that would swallow whatever came after the text."""
+    """Return the line, counted from 0, of a fence or comment that is never closed."""
     if not ("```" in text or "~~~" in text or (comments and "<!--" in text)):
         return None
     last = tokens_of(text + "\n\n# end")[-1]
@@ -63,7 +66,7 @@ def open_fence(text: str) -> int | None:
 
 
 def table_rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row's line, from 0, and its cells by the titles of their columns."""
+    """Yield each table row's line, counted from 0, and its cells by the titles of their columns."""
     header: list[str] = []
     cells: list[str] = []
     line, in_head = 0, False
@@ -80,17 +83,20 @@ def table_rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
             yield line, dict(zip(header, cells, strict=True))
 
 
-def tokens_of(text: str) -> list[Token]:
-    """Of its blocks, tables among them. Inline markup is not parsed."""
-    return _parser().parse(text)
+def tokens_of(text: str) -> "list[Token]":
+    """Return the tokens of the text's blocks, tables among them. Inline markup is not parsed."""
+    return parser_without("lheading", tables=True).parse(text)
 
 
 @cache
-def _parser() -> MarkdownIt:
-    return MarkdownIt().enable("table").disable(["lheading", "inline"])
+def parser_without(*rules: str, tables: bool = False) -> "MarkdownIt":
+    """Return a parser of blocks alone, with these rules turned off. A look-up of evidence never loads one."""
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt().enable(["table"] * tables).disable([*rules, "inline"])
 
 
-# Labelled values in Markdown, as agents write them: ``**Fix**: ...``, ``**Fix:** ...`` or ``- Fix: ...``.
+# Labelled values, such as ``**Fix**: ...``, ``**Fix:** ...`` or ``- Fix: ...``.
 
 _LABEL = re.compile(
     r" ?(?P<bullet>[-*+][ \t]+)?(?:[^\w\s*`#|>\[(\"'-]{1,3} ?)?"
@@ -106,9 +112,9 @@ _FENCE = re.compile(r"\s*(`+|~{3,})[\w+-]*")
 
 class Field(NamedTuple):
     role: str
-    """Empty for a label that the reader does not know."""
+    """What the label means, or "" for a label that the reader does not know."""
     label: str
-    """Empty for text that has none."""
+    """The label as it is written, or "" for text that has none."""
     text: str
 
 
@@ -119,7 +125,7 @@ class Vocabulary:
         self.role = lru_cache(maxsize=1024)(self._role)
 
     def _role(self, label: str) -> str:
-        """Whatever its case, emoji, number and remarks: "2. Fix (tried twice) ✅ APPLIED" is "Fix"."""
+        """Return a label's role, whatever its case, emoji, number and remarks: "2. Fix (tried twice) ✅" is "Fix"."""
         bare = _REMARK.sub("", label[:200]).lstrip("0123456789.、 ")
         names = (signature_of_name(part) for part in (bare, *re.split(r"[^\w\s'’-]| - | and ", bare)))
         whole, first = next(names), next(filter(None, names), "")
@@ -127,12 +133,12 @@ class Vocabulary:
 
 
 def plain(text: str) -> str:
-    """Without what a paste from a terminal or a web page leaves in a line, where it hides a heading or a label."""
+    """Remove what a paste from a terminal or a web page leaves in a line, where it hides a heading or a label."""
     return unicodedata.normalize("NFC", _COLOUR.sub("", text)).replace("\xa0", " ")
 
 
 def fields(body: str, role_of: Callable[[str], str], *, one_line: Iterable[str] = ()) -> list[Field]:
-    """A value runs to the next label, but for the roles in ``one_line``. ``body`` is :func:`tidy` already."""
+    """Return the labelled values of a :func:`tidy` text. Each runs to the next label, unless it is ``one_line``."""
     found: list[tuple[str, str, list[str]]] = [("", "", [])]
     fenced, in_list, short = fenced_lines(body), True, set(one_line)
     for number, line in enumerate(body.split("\n")):
@@ -159,7 +165,7 @@ def _starts_field(match: re.Match[str], role: str, in_list: bool) -> bool:
 
 
 def tidy(body: str) -> str:
-    """Without trailing blanks, and outside fences without comments and horizontal rules."""
+    """Remove trailing blanks and, outside fences, comments and horizontal rules."""
     kept, fenced, in_comment = [], fenced_lines(body), False
     for number, line in enumerate(body.split("\n")):
         if in_comment or (number not in fenced and _COMMENT.match(line)):
@@ -170,7 +176,7 @@ def tidy(body: str) -> str:
 
 
 def unfenced(text: str) -> str:
-    """The text without the marks of a fence that it starts with, or of a code span that is all of it."""
+    """Remove the marks of a fence that the text starts with, or of a code span that is all of it."""
     first, *rest = text.split("\n")
     if rest and (fence := _FENCE.fullmatch(first)):
         end = next((number for number, line in enumerate(rest) if line.strip() == fence[1]), len(rest))
@@ -179,7 +185,7 @@ def unfenced(text: str) -> str:
 
 
 def by_label(found: Iterable[Field]) -> dict[str, str]:
-    """For keeping what has no place of its own. A label that repeats keeps each value."""
+    """Return the fields' texts by their labels. A label that repeats keeps each value."""
     texts: dict[str, list[str]] = {}
     for field in found:
         if field.text:
@@ -187,13 +193,13 @@ def by_label(found: Iterable[Field]) -> dict[str, str]:
     return {label: "\n".join(each) for label, each in texts.items()}
 
 
-# Finding our marked block in somebody else's Markdown file.
+# Our marked block in somebody else's file.
 
 BEGIN, END = "<!-- acc-guard:begin -->", "<!-- acc-guard:end -->"
 
 
-def find(lines: Lines) -> tuple[int, int]:
-    """The block's lines, as the bounds of a slice. With no block, the empty slice where one belongs.
+def find(lines: "Lines") -> tuple[int, int]:
+    """Return the lines of our block as the bounds of a slice, or with no block the empty slice where one belongs.
 
     Raises ValueError, naming the line, when the markers do not make exactly one block.
     """
@@ -216,13 +222,13 @@ def find(lines: Lines) -> tuple[int, int]:
 def _code(text: list[str]) -> set[int]:
     # With HTML on, a fence right under <details> would not count as one.
     # With it off, only a heading ends a list as a marker does.
-    parser, start = MarkdownIt().disable(["html_block", "inline"]), _after_front_matter(text)
+    parser, start = parser_without("html_block"), _after_front_matter(text)
     tokens = parser.parse("\n" * start + "\n".join(text[start:]).replace(BEGIN, "#").replace(END, "#"))
     return {i for token in tokens if token.type in ("fence", "code_block") and token.map for i in range(*token.map)}
 
 
-def _top(lines: Lines) -> int:
-    """Under the title. A file that outgrows OpenClaw's limit keeps its head, and an agent appends at the end."""
+def _top(lines: "Lines") -> int:
+    """Return the line under the title. A file that outgrows OpenClaw's limit keeps its head, and agents append."""
     start = _after_front_matter(lines.text)
     first = next((index for index in range(start, len(lines.text)) if lines.text[index].strip()), None)
     if first is not None and lines.text[first].startswith("# ") and lines.has_end(first):
@@ -239,15 +245,15 @@ def _after_front_matter(text: list[str]) -> int:
 # The comment that ends each of our entries in the self-heal log, and names its episode.
 
 _ID = r"[0-9A-Za-z-]{1,64}"
-_CYCLE_MARK_COMMENT = "<!-- acc-guard:episode {} -->"
-MARK = re.compile(_CYCLE_MARK_COMMENT.format(f"({_ID})"))
+_EPISODE_COMMENT = "<!-- acc-guard:episode {} -->"
+MARK = re.compile(_EPISODE_COMMENT.format(f"({_ID})"))
 MARK_LINE = re.compile(rf"^{MARK.pattern}\s*$", re.MULTILINE)
 
 
 def mark_of(episode: Episode) -> str:
-    return _CYCLE_MARK_COMMENT.format(id_of(episode))
+    return _EPISODE_COMMENT.format(id_of(episode))
 
 
 def id_of(episode: Episode) -> str:
-    """An export that was edited by hand can bring any text as an id."""
+    """Return an id for the episode that is safe in a comment. An export that was edited by hand can bring any text."""
     return episode.id if re.fullmatch(_ID, episode.id) else f"{episode.at:%Y%m%dT%H%M%S%f}-{digest(episode.id)}"

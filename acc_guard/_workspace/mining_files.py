@@ -1,4 +1,4 @@
-"""What acc-error-memory knows of transcripts: how far it has read, and the phrases that it has learned."""
+"""Importing what acc-error-memory knows of transcripts: how far it has read, and the phrases that it has learned."""
 
 import json
 import re
@@ -38,21 +38,21 @@ def is_learned(text: str) -> bool:
     return _is_of_kind(text, _LEARNED_SIGNS, lambda fields: isinstance(fields.get("patterns"), list))
 
 
-def read_watermark(text: str, name: str, haul: ImportBatch) -> None:
+def read_watermark(text: str, name: str, batch: ImportBatch) -> None:
     document = _parse(text, name)
     if not isinstance(document, dict) or "timestamp" not in document:
         raise InputError(f'{name}: not a watermark, which is an object with a "timestamp"')
     if document["timestamp"] in (None, ""):
-        haul.skipped.append(Skip("timestamp", "it is empty, so mining starts at the beginning"))
+        batch.skipped.append(Skip("timestamp", "it is empty, so mining starts at the beginning"))
     elif (at := time_in(document["timestamp"])) is None:
         raise InputError(f"{name}: timestamp: must be a time such as 2026-01-31T09:00:00Z")
-    elif at > haul.now:
-        haul.skipped.append(Skip("timestamp", "it lies in the future, and would hide what has yet to be said"))
+    elif at > batch.now:
+        batch.skipped.append(Skip("timestamp", "it lies in the future, and would hide what has yet to be said"))
     else:
-        haul.mined_until = at
+        batch.mined_until = at
 
 
-def read_learned(text: str, name: str, haul: ImportBatch) -> None:
+def read_learned(text: str, name: str, batch: ImportBatch) -> None:
     # Late, since no other import needs the detector.
     from acc_guard._transcripts import cue_choice
 
@@ -66,35 +66,37 @@ def read_learned(text: str, name: str, haul: ImportBatch) -> None:
         try:
             phrase = cue_choice.normal(_literal(fields.get("pattern"), cue_choice.MAX_LENGTH))
         except ValueError as error:
-            haul.skipped.append(Skip(place, str(error)))
+            batch.skipped.append(Skip(place, str(error)))
             continue
-        cue = replace(cue_choice.new_cue(phrase, haul.now), source=_SOURCE, example=_example(fields.get("source_text")))
+        cue = replace(
+            cue_choice.new_cue(phrase, batch.now), source=_SOURCE, example=_example(fields.get("source_text"))
+        )
         if fault := cue_choice.fault_of(phrase):
-            haul.skipped.append(Skip(place, f"{escape.quoted(phrase)} is refused: {fault}"))
+            batch.skipped.append(Skip(place, f"{escape.quoted(phrase)} is refused: {fault}"))
             cue = replace(cue, status=REFUSED, reason=fault)
         else:
             cue = replace(cue, reason="it was imported, and `acc-guard mine calibrate` has yet to try it")
-        if all(cue.id != other.id for other in haul.cues):
-            haul.cues.append(cue)
+        if all(cue.id != other.id for other in batch.cues):
+            batch.cues.append(cue)
 
 
-def take_in(haul: ImportBatch, repository: Repository, *, dry_run: bool) -> Receipt:
+def take_in(batch: ImportBatch, repository: Repository, *, dry_run: bool) -> Receipt:
     from acc_guard._transcripts import cue_choice
 
-    receipt = Receipt(skipped=list(haul.skipped))
-    for cue in haul.cues:
+    receipt = Receipt(skipped=list(batch.skipped))
+    for cue in batch.cues:
         receipt.fates["added" if cue_choice.add(repository, cue, dry_run=dry_run) else "unchanged", "cue"] += 1
-    if haul.mined_until:
+    if batch.mined_until:
         # Only forward: what lies before either watermark has been counted.
         known = mining.since(repository.records)
-        receipt.mined_until = latest = max(haul.mined_until, known or haul.mined_until)
+        receipt.mined_until = latest = max(batch.mined_until, known or batch.mined_until)
         if latest != known and not dry_run:
             repository.records.update(tables.MINED_UNTIL, lambda _: {"at": to_json(latest)})
     return receipt
 
 
 def _literal(pattern: object, limit: int) -> str:
-    """The text that ``re.escape`` was given. The pattern is never compiled. Raises ValueError with the reason."""
+    """Return the text that ``re.escape`` was given, without compiling it. Raises ValueError with the reason."""
     if not isinstance(pattern, str):
         raise ValueError('it has no text under "pattern"')  # The file is at fault, not the caller.
     escaped = _EDGES.sub(r"\1", pattern.strip(), count=1)
@@ -114,7 +116,7 @@ def _example(text: object) -> str:
 
 
 def _is_of_kind(text: str, signs: tuple[str, ...], fits: Callable[[dict[str, Any]], bool]) -> bool:
-    """A broken one counts, so that the error names its fault."""
+    """Return whether the text is JSON of this kind. Broken JSON counts, so that the error names its fault."""
     if not (text.lstrip().startswith("{") and all(re.search(sign, text) for sign in signs)):
         return False
     try:

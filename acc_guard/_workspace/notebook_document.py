@@ -1,4 +1,8 @@
-"""A notebook's text as its entries, and whatever stands between them."""
+"""The error notebook as Markdown: writing entries, finding them in a text, and updating them in place.
+
+Under each heading we write a comment with a checksum of each field, which later tells what a person has edited. What we
+write reads back exactly, and an update changes as little as it can of what a person wrote.
+"""
 
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -27,14 +31,12 @@ from acc_guard._workspace.notebook_fields import (
 )
 from acc_guard._workspace.values import time_in
 
-# The comment under each heading that we write: what the template has no place for, and a seal on each field.
-
 FIELDS = ("title", "date", "severity", "symptoms", "whys", "fix", "prevention", "status", "notes")
 OPENING = "<!-- acc-guard:entry "
-_WIDTH = 6
+_CHECKSUM_LENGTH = 6
 COMMENT = re.compile(
     r"<!-- acc-guard:entry (?P<id>[0-9a-f]{12})(?P<draft> draft)?(?: pattern=(?P<pattern>[0-9a-f]{12}))?"
-    rf" date=(?P<date>\S+) updated=(?P<updated>\S+) seal=(?P<seal>[0-9a-f]{{{_WIDTH * len(FIELDS)}}}) -->"
+    rf" date=(?P<date>\S+) updated=(?P<updated>\S+) seal=(?P<seal>[0-9a-f]{{{_CHECKSUM_LENGTH * len(FIELDS)}}}) -->"
 )
 
 
@@ -45,7 +47,7 @@ class Marker:
     pattern: str | None
     date: datetime
     updated: datetime
-    seal: str
+    checksums: str
 
     @classmethod
     def parse(cls, line: str) -> "Marker | None":
@@ -55,26 +57,26 @@ class Marker:
         return cls(match["id"], bool(match["draft"]), match["pattern"], date, updated, match["seal"])
 
     def wrote(self, field: str, value: Any) -> bool:
-        """Whether the field had this value when we wrote the entry."""
-        start = FIELDS.index(field) * _WIDTH
-        return self.seal[start : start + _WIDTH] == _seal(field, value)
+        """Return whether the field had this value when we wrote the entry."""
+        start = FIELDS.index(field) * _CHECKSUM_LENGTH
+        return self.checksums[start : start + _CHECKSUM_LENGTH] == _checksum(field, value)
 
 
 def comment_for(problem: Problem) -> str:
     pattern = f" pattern={problem.pattern}" if re.fullmatch("[0-9a-f]{12}", problem.pattern or "") else ""
     times = f"date={to_json(problem.date)} updated={to_json(problem.updated)}"
-    seal = "".join(_seal(field, getattr(problem, field)) for field in FIELDS)
-    return f"<!-- acc-guard:entry {problem.id}{' draft' * problem.draft}{pattern} {times} seal={seal} -->"
+    checksums = "".join(_checksum(field, getattr(problem, field)) for field in FIELDS)
+    return f"<!-- acc-guard:entry {problem.id}{' draft' * problem.draft}{pattern} {times} seal={checksums} -->"
 
 
-def _seal(field: str, value: Any) -> str:
-    """Blind to what the file does not show, or an untouched entry would count as edited."""
+def _checksum(field: str, value: Any) -> str:
+    """Return a checksum of what the file shows of a value. Anything more would make an untouched entry look edited."""
     if field == "symptoms":
         value = tuple(filter(None, value))
-    return digest(to_json(chain(value) if field == "whys" else value), length=_WIDTH)
+    return digest(to_json(chain(value) if field == "whys" else value), length=_CHECKSUM_LENGTH)
 
 
-# Entries in the template's shape.
+# Writing entries in the template's shape.
 
 TITLE = "# Error notebook"
 GUIDE = (
@@ -126,15 +128,15 @@ def render_note(label: str, text: object) -> str:
 
 
 def _label(label: str) -> str:
-    """One that reads back as a note's, whatever it says."""
-    safe = re.sub(r"[*:：]", lambda match: reference(match[0]), escape(label))
-    if notebook_fields.field_of(safe) or re.match(r"(?i)[\W\d]*(?:\w\w )?(?:why|为什么)", safe):
+    """Return a label that reads back as a note's, whatever it says."""
+    redacted = re.sub(r"[*:：]", lambda match: reference(match[0]), escape(label))
+    if notebook_fields.field_of(redacted) or re.match(r"(?i)[\W\d]*(?:\w\w )?(?:why|为什么)", redacted):
         return "".join(map(reference, label))
-    return safe
+    return redacted
 
 
 def _section(label: str, name: str, value: str | tuple[str, ...], *, is_note: bool = False) -> str:
-    """Laid out in lines if that reads back as it was, else with the line ends escaped."""
+    """Write a field in several lines if that reads back as it was, and otherwise with its line ends escaped."""
     if isinstance(value, str):
         leads, texts = [""], [value] if value else []
     else:
@@ -145,7 +147,7 @@ def _section(label: str, name: str, value: str | tuple[str, ...], *, is_note: bo
         lines = [line for lead, text in pairs for line in _laid_out(lead, text, as_steps=isinstance(value, str))]
         section = "\n".join([f"**{label}**:", *lines])
         expected: object = {"notes": {name: value}} if is_note else {name: value, "notes": {}}
-        if fields_in(section + "\n\n") == expected and open_fence(section) is None and _is_inert(section):
+        if fields_in(section + "\n\n") == expected and open_fence(section) is None and _is_escaped(section):
             return section
     return "\n".join([f"**{label}**:", *(f"- {lead}{_line(text)}" for lead, text in pairs)])
 
@@ -157,7 +159,7 @@ def _line(text: str) -> str:
 
 
 def _laid_out(lead: str, text: str, *, as_steps: bool) -> Iterable[str]:
-    """A closed code fence stays as it is, and so does the indentation of a list."""
+    """Yield a text as the lines of a list item. A closed code fence and a list's indentation stay as they are."""
     is_plain = open_fence(text) is not None or _NEVER_RAW.search(text) or tidied(text) != text
     lines = [Line(line) for line in text.split("\n")] if is_plain else lines_of(text)
     for index, line in enumerate(lines):
@@ -171,13 +173,13 @@ def _laid_out(lead: str, text: str, *, as_steps: bool) -> Iterable[str]:
             yield f"  {shown}" if shown else ""
 
 
-def _is_inert(section: str) -> bool:
-    """Indenting can change what is code, and only code may go unescaped."""
+def _is_escaped(section: str) -> bool:
+    """Return whether all but code is escaped. Indenting can change what is code."""
     prose = (line.text.lstrip(" ").replace("&", "x") for line in lines_of(section)[1:] if not line.is_code)
     return all(text in ("-", escape(text)) for text in prose)
 
 
-# A notebook's text as its entries, and whatever stands between them.
+# Reading a text as its entries, and whatever stands between them.
 
 # Cutting here first keeps one entry's open fence from swallowing the others.
 _OUR_ENTRY = re.compile(r"^(?=#{1,6}[ \t][^\n]*\n\s*<!-- acc-guard:entry )", re.MULTILINE)
@@ -200,17 +202,17 @@ class Entry:
     line: int
     number: int
     values: dict[str, Any]
-    """Only the fields that it states."""
+    """The fields that the entry states, and no others."""
     marker: Marker | None = None
     is_named: bool = True
     """Whether its heading calls it a problem and numbers it."""
     fault: str = ""
     text: str = ""
-    """Exactly as it stands in the file."""
+    """The entry exactly as it stands in the file."""
 
     @cached_property
-    def safe(self) -> dict[str, Any]:
-        """The values as the store would hold them, without secrets."""
+    def redacted(self) -> dict[str, Any]:
+        """Return the values as the store would hold them, without secrets."""
         given = Problem(id="0" * 12, updated=_ANY_TIME, **{"date": _ANY_TIME, **self.values})
         try:
             problem = load(Problem, transfer.admit(dump(given)))
@@ -220,12 +222,12 @@ class Entry:
 
     @property
     def changes(self) -> dict[str, Any]:
-        """The fields that we did not write. A seal is of the store's value, and the file may keep a secret."""
+        """Return the fields that we did not write. A checksum is of the store's value, which may be redacted."""
         stated, marker = {name: self.values[name] for name in FIELDS if name in self.values}, self.marker
         return {
             name: value
             for name, value in stated.items()
-            if not (marker and (marker.wrote(name, value) or marker.wrote(name, self.safe[name])))
+            if not (marker and (marker.wrote(name, value) or marker.wrote(name, self.redacted[name])))
         }
 
 
@@ -241,7 +243,7 @@ class Document:
 
 
 def parse(text: str, current: Container[str] = ()) -> Document:
-    """``current`` holds entries as we would write them now; those are left out, which saves most of the work."""
+    """Read a notebook. Entries that are in ``current``, as we would write them now, are only noted, to save time."""
     raw, tidy = text.split("\n"), tidied(text)
     if tidy.count("\n") != len(raw) - 1:  # A terminal escape has taken a line end with it.
         tidy = "\n".join(tidied(line).replace("\n", " ") for line in raw)
@@ -297,7 +299,7 @@ def _fault(text: str, offset: int, entry: Entry | None, *, is_last: bool) -> str
 
 
 def _groups(found: Sequence[Section]) -> Iterator[tuple[Section, bool]]:
-    """The sections at which an entry, or something else, begins."""
+    """Yield each section at which an entry or something else begins, and whether it is an entry."""
     level = 0  # The open entry's.
     for index, section in enumerate(found):
         if _marker_in(section.body.split("\n"))[0]:
@@ -330,7 +332,7 @@ def _has_fields(found: Sequence[Section], index: int) -> bool:
 
 
 def _marker_in(lines: list[str]) -> tuple[Marker | None, list[str]]:
-    """And the other lines. It may have been pushed down by a line put under the heading."""
+    """Return an entry's marker and its other lines. A person may have put a line above the marker."""
     for index, line in enumerate(lines):
         if line.startswith(OPENING):
             return Marker.parse(line), lines[:index] + lines[index + 1 :]
@@ -352,13 +354,13 @@ def _entry(section: Section, offset: int, lines: list[str]) -> Entry:
     return Entry(offset + section.line, number, values, marker, bool(named))
 
 
-# Bringing an entry in the file up to date, while as much as possible of it stays as its author wrote it.
+# Updating an entry in place.
 
 _SPACER = re.compile(r"\s*(?:[-*_]{3,}\s*)?")
 
 
 def updated(entry: Entry, problem: Problem) -> str:
-    """The entry's text, changed until it reads as ``problem``."""
+    """Return the entry's text, changed until it reads as ``problem``."""
     heading, *body = _without_comment(entry.text)
     level = heading.split()[0]
     fresh = level + render_entry(problem).removeprefix("###")
@@ -367,14 +369,14 @@ def updated(entry: Entry, problem: Problem) -> str:
     if (stale := _stale(_joined(heading, body, problem), problem)) is None:
         return fresh
     if "title" in stale:
-        is_same = entry.safe["title"] == problem.title
+        is_same = entry.redacted["title"] == problem.title
         heading = heading_of(replace(problem, title=entry.values["title"]) if is_same else problem, level)
-    text = _joined(heading, _mended(body, stale, problem), problem)
+    text = _joined(heading, _with_fresh_fields(body, stale, problem), problem)
     return text if _stale(text, problem) == {} else fresh
 
 
 def loses_words(entry: Entry, new: str, problem: Problem | None) -> bool:
-    """Whether a line that we did not write is missing from the ``new`` text."""
+    """Return whether a line that we did not write is missing from the ``new`` text."""
     lost = set(map(str.strip, _without_comment(entry.text))) - {"", *map(str.strip, new.split("\n"))}
     if entry.marker and not entry.changes and not entry.fault:
         marker = entry.marker
@@ -384,7 +386,7 @@ def loses_words(entry: Entry, new: str, problem: Problem | None) -> bool:
 
 
 def _as_we_write(entry: Entry, problem: Problem) -> list[str]:
-    return _without_comment(render_entry(replace(problem, number=entry.number, **entry.safe)))
+    return _without_comment(render_entry(replace(problem, number=entry.number, **entry.redacted)))
 
 
 def _without_comment(text: str) -> list[str]:
@@ -396,18 +398,18 @@ def _joined(heading: str, body: list[str], problem: Problem) -> str:
 
 
 def _stale(text: str, problem: Problem) -> dict[str, object] | None:
-    """The fields that the text lacks or has otherwise, as it has them. None if it is not one entry."""
+    """Return the fields that the text lacks or has otherwise, as it has them, or None if it is not one entry."""
     document = parse(text)
     if len(document.entries) != 1 or document.loose:
         return None
     [entry] = document.entries
     names = {*entry.changes, *(name for name in FIELDS if name not in entry.values and getattr(problem, name))}
     names |= {"title"} if entry.number != problem.number else set()
-    return None if entry.fault and not names else {name: entry.safe.get(name) for name in FIELDS if name in names}
+    return None if entry.fault and not names else {name: entry.redacted.get(name) for name in FIELDS if name in names}
 
 
-def _mended(body: list[str], stale: dict[str, object], problem: Problem) -> list[str]:
-    """A stale field's section is replaced where it stands, and a missing one is added."""
+def _with_fresh_fields(body: list[str], stale: dict[str, object], problem: Problem) -> list[str]:
+    """Replace each stale field's section where it stands, and add the missing ones."""
     due = {name: render_field(problem, name) for name in stale if name not in ("title", "notes")}
     lines: list[str] = []
     for name, section in sections_in("\n".join(body)):
@@ -424,7 +426,7 @@ def _mended(body: list[str], stale: dict[str, object], problem: Problem) -> list
 
 
 def _tail(text: str) -> str:
-    """The blank lines and rules at its end."""
+    """Return the blank lines and rules at the text's end."""
     lines = text.split("\n")
     end = len(lines)
     while end > 1 and _SPACER.fullmatch(lines[end - 1]):

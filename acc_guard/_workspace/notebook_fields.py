@@ -1,4 +1,7 @@
-"""An entry's body as its fields."""
+"""Reading the body of a notebook entry as its fields, however a person or an agent has laid it out.
+
+No text is lost: what belongs to no field is kept as a note.
+"""
 
 import re
 import sys
@@ -14,7 +17,7 @@ from acc_guard._records.pattern import Severity, chain
 from acc_guard._workspace.markdown import fenced_lines, open_fence
 from acc_guard._workspace.values import time_in
 
-# What people call an entry's fields, and how they spell the short ones.
+# What people call the fields, and how they spell the short ones.
 
 SEVERITY_SIGNS = {Severity.CRITICAL: "🔴 High", Severity.WARNING: "🟡 Medium", Severity.NORMAL: "🟢 Low"}
 STATUS_SIGNS = {"fixed": "✅ Fixed", "pending": "⚠️ Pending", "open": "❌ Not fixed"}
@@ -62,11 +65,13 @@ _STATUSES = (
 _DENIED = re.compile(r"(?:\bnot|\bnever|n['’]t)\b[\w ]{0,12}\Z", re.IGNORECASE)
 _CHINESE_DATE = re.compile(r"(\d{4}) ?[年.] ?(\d\d?) ?[月.] ?(\d\d?) ?日?")
 _ONLY_A_TIME = re.compile(r"[-\d/:.+ TZ*`]*(?:UTC)?")
-_OPEN = re.compile(r"[\W_]*(?:open|unknown|tbd|todo|n/a|none(?: yet)?|未知|待定|待补充|暂无|无)[\W_]*|[-?？.…—]+", re.I)
+_PLACEHOLDER = re.compile(
+    r"[\W_]*(?:open|unknown|tbd|todo|n/a|none(?: yet)?|未知|待定|待补充|暂无|无)[\W_]*|[-?？.…—]+", re.I
+)
 
 
 def field_of(label: str) -> str | None:
-    """Without regard to emoji, case, a remark in brackets or a second language after a slash."""
+    """Return the field that a label names, whatever its emoji, case, remarks or second language after a slash."""
     for part in _ASIDE.sub(" ", label).casefold().split("/"):
         if match := _FIELD.fullmatch(" ".join(_WORD.findall(part))):
             return match.lastgroup
@@ -74,12 +79,12 @@ def field_of(label: str) -> str | None:
 
 
 def words_is_open(text: str) -> bool:
-    """Whether it only holds the place of an answer."""
-    return len(text) < 30 and bool(_OPEN.fullmatch(text))
+    """Return whether the text only holds the place of an answer, as "TBD" does."""
+    return len(text) < 30 and bool(_PLACEHOLDER.fullmatch(text))
 
 
 def short_value(field: str, text: str) -> tuple[datetime | str | None, bool]:
-    """A date, severity or status, or None; and whether that is all that the text says."""
+    """Return the date, severity or status that the text gives, or None, and whether it says nothing more."""
     if field == "date":
         return _date(text)
     rows = _SEVERITIES if field == "severity" else _STATUSES
@@ -102,13 +107,12 @@ def _date(text: str) -> tuple[datetime | None, bool]:
     return None, not text
 
 
-# Inert text that reads back exactly.
-# ``_failures/inert.py`` cannot be undone. Character references can, and they leave people's backslashes alone.
+# Escaping that reads back exactly, unlike that of ``_failures/escape.py``, and leaves backslashes alone.
 
 _REFERENCE = re.compile(r"&(?:#(\d{1,7})|(lt|gt|amp));")
 _NAMED = {"lt": "<", "gt": ">", "amp": "&"}
 _NAMES = {char: name for name, char in _NAMED.items()}
-_LIVE = re.compile(
+_MARKUP = re.compile(
     r"&(?=(?:#\d+|lt|gt|amp);)|<(?=[!/?|A-Za-z])|(?<=--)>|\[(?=\s*(?:/\s*)?acc-guard)|\](?=[(:])|\A | \Z", re.IGNORECASE
 )
 # A list may start, since people write steps; a heading, quotation, fence, rule or table may not, even inside it.
@@ -116,8 +120,8 @@ _BLOCK_START = re.compile(r"\A(?:(?=[-=_*|: ]+\Z)|(?:(?:[-+*]|\d{1,9}[.)]) +)*+(
 
 
 def escape(text: str) -> str:
-    """One line that opens no tag, link or block, and cannot pass for the guard's own words."""
-    safe = _LIVE.sub(lambda match: reference(match[0]), text)
+    """Return the text as one line that opens no tag, link or block, and cannot pass for the guard's own words."""
+    safe = _MARKUP.sub(lambda match: reference(match[0]), text)
     if not safe.isprintable():
         safe = "".join(char if char.isprintable() else reference(char) for char in safe)
     start = _BLOCK_START.match(safe)
@@ -125,7 +129,7 @@ def escape(text: str) -> str:
 
 
 def disguised(line: str) -> str:
-    """An escaped line that looks the same, and that the reader takes for no word of its own."""
+    """Write an escaped line's first character as a reference, so that the parser takes it for plain text."""
     return line if not line or _REFERENCE.match(line) else reference(line[0]) + line[1:]
 
 
@@ -134,7 +138,7 @@ def reference(char: str) -> str:
 
 
 def tidied(text: str) -> str:
-    """Without what pasting from a terminal or a web page leaves behind. Escaped text has none of it."""
+    """Remove what pasting from a terminal or a web page leaves behind. Escaped text has none of it."""
     return clean(text).replace("\xa0", " ")
 
 
@@ -185,7 +189,7 @@ def with_fence_closed(text: str) -> str:
 
 
 def items_in(lines: Sequence[Line], *, numbered: bool = True) -> list[Item]:
-    """Unless the list is ``numbered``, a number is part of its item's text, as in the steps of a fix."""
+    """Group lines into items. Unless the list is ``numbered``, a number is part of its item's text."""
     items: list[Item] = []
     blanks: list[Line] = []
     is_joinable = False
@@ -220,14 +224,14 @@ def prose_in(lines: Sequence[Line]) -> str:
 
 
 def _dedented(lines: Sequence[Line]) -> Sequence[Line]:
-    """A label's own line comes first, and what follows may be indented under it."""
+    """Remove the common indentation of all lines but the first, which is the label's own."""
     if not next((line.text for line in lines[1:] if line.text), "").startswith((" ", "\t")):
         return lines
     texts = textwrap.dedent("\n".join(line.text for line in lines[1:])).split("\n")
     return [lines[0], *(line._replace(text=text) for line, text in zip(lines[1:], texts, strict=True))]
 
 
-# An entry's body as its fields.
+# From labels and items to fields.
 
 SHORT = ("date", "severity", "status")
 _LEAD = r"(?P<bullet>[-+*] +|\d\d?[.)] +)?[^\w\s*_|#>&-]{0,3} ?"
@@ -254,7 +258,7 @@ class _Part:
 
 
 def fields_in(body: str, *, ours: bool = False) -> dict[str, Any]:
-    """The fields that it states, and under ``notes`` all text that belongs to none."""
+    """Return the fields that the body states, and under ``notes`` all text that belongs to none."""
     values: dict[str, Any] = {}
     notes: list[tuple[str, str]] = []
     reasons: dict[str, list[Item]] = {"cause": [], "whys": []}
@@ -283,7 +287,7 @@ def fields_in(body: str, *, ours: bool = False) -> dict[str, Any]:
 
 
 def sections_in(body: str) -> list[tuple[str | None, str]]:
-    """The body, cut before each line that looks like a label, with the label's field. It is a guess, to be checked."""
+    """Cut the body before each line that looks like a label, and name each part's field. Callers check the guess."""
     found: list[tuple[str | None, list[str]]] = []
     for raw, line in zip(body.split("\n"), lines_of(body), strict=True):
         label = None if line.is_code else _label(line.text)
@@ -297,7 +301,7 @@ def sections_in(body: str) -> list[tuple[str | None, str]]:
 
 
 def _take_short(name: str, part: _Part, values: dict[str, Any], ours: bool) -> Iterator[tuple[str, str]]:
-    """Yields the notes that keep whatever else the section says."""
+    """Put a date, severity or status into ``values``, and yield notes with whatever else its section says."""
     lines = [line for line in part.lines if line.text or line.is_code]
     first = prose_in(lines[:1])
     value, is_all = short_value(name, first)
@@ -313,7 +317,7 @@ def _take_short(name: str, part: _Part, values: dict[str, Any], ours: bool) -> I
 
 
 def _chain(causes: list[Item], whys: list[Item]) -> tuple[tuple[str, ...], str]:
-    """The whys, each in the place that it names; and a root cause that is stated beside them."""
+    """Return the whys, each in the place that it names, and a root cause that is stated beside them."""
     if not whys and any(_WHY.match(item.lines[0].text) for item in causes):
         whys = [item for item in causes if item.number or _WHY.match(item.lines[0].text)]
         causes = [item for item in causes if not (item.number or _WHY.match(item.lines[0].text))]
@@ -354,7 +358,7 @@ def _parts(body: str) -> list[_Part]:
 
 
 def _starts_section(label: _Part, current: _Part, marked: set[str | None]) -> bool:
-    """A bullet such as "Status: 500" under the symptoms is a symptom."""
+    """Return whether a label starts a section. A bullet such as "Status: 500" under the symptoms is a symptom."""
     if label.style in ("bold", "heading"):
         return True
     is_level = current.style in ("", label.style) or current.name in SHORT
@@ -387,7 +391,7 @@ def _label(text: str) -> _Part | None:
 
 
 def _split(line: Line) -> list[Line]:
-    """Short fields may share a line."""
+    """Split a line that holds several short fields."""
     label = None if line.is_code or line.text.count("**") < 4 or "`" in line.text else _label(line.text)
     if label and label.style == "bold" and label.name in SHORT:
         return [Line(piece) for piece in _NEXT_ON_LINE.split(line.text)]

@@ -1,4 +1,7 @@
-"""The notebook as Markdown: reading anybody's, and keeping ours in step with the store."""
+"""Importing anybody's error notebook, and keeping ``memory/error-notebook.md`` and the store in step.
+
+Both may have changed, so entries are merged field by field. Where both changed one field, both versions are kept.
+"""
 
 import re
 import sys
@@ -25,8 +28,6 @@ from acc_guard._workspace.notebook_document import FIELDS, GUIDE, TITLE, Documen
 from acc_guard._workspace.notebook_fields import with_fence_closed
 from acc_guard._workspace.writing import Backups, Edit, FileEncoding, Written, edit_file
 
-# Importing a notebook, whoever wrote it.
-
 _HEAD = 200_000
 _TITLE = re.compile(r"\s*#+ .{0,40}(?:(?:error|problem|mistake)s? notebook|错题本|错误笔记|错误记录本)", re.IGNORECASE)
 _OTHERS = re.compile(r"^#+ (?:\[[A-Z]{2,4}-\d{8}-|Self-heal:)", re.MULTILINE)
@@ -47,18 +48,18 @@ def recognises(text: str) -> bool:
     )
 
 
-def read(text: str, name: str, haul: ImportBatch) -> None:
+def read(text: str, name: str, batch: ImportBatch) -> None:
     document = parse(text)
     if document.faults:
         raise InputError(f"{name}: {document.faults[0]}; nothing was imported")
-    problems = [problem for _, problem in problems_in(document, haul.now)]
+    problems = [problem for _, problem in problems_in(document, batch.now)]
     if problems and (highest := max(problems, key=lambda problem: problem.number)).number:
         # With the highest stored first, an entry whose number is taken gets none that another is about to ask for.
         problems.sort(key=lambda problem: problem is not highest)
-    haul.problems += problems
+    batch.problems += problems
     for line, loose in document.loose:
         if any(each.strip() not in ("", "---", GUIDE) and not each.startswith("#") for each in loose.split("\n")):
-            haul.skipped.append(Skip(f"line {line}", "text that is no entry of the notebook"))
+            batch.skipped.append(Skip(f"line {line}", "text that is no entry of the notebook"))
 
 
 def problems_in(document: Document, now: datetime) -> Iterator[tuple[Entry, Problem]]:
@@ -76,18 +77,20 @@ def problems_in(document: Document, now: datetime) -> Iterator[tuple[Entry, Prob
         yield entry, replace(problem, number=entry.number)
 
 
-# What files have said of an entry before, which tells a new edit from an old one that is seen again.
+# Taking the file's changes into the store.
 
 
 @dataclass(frozen=True)
-class Past:
+class _History:
+    """What files have said of an entry before, which tells a new edit from an old one that is seen again."""
+
     entry: Entry
     origin: str
     note: Json
-    """``marks``: each value ever taken. ``given``: each field's latest. ``standing``: those of the last import."""
+    """It holds ``marks`` of all values taken, the latest ``given``, and those ``standing`` at the last import."""
 
-    def names_to_weigh(self, stored: Problem | None) -> list[str]:
-        """The fields that are edited, or were at the last import; all if another store has written the entry since."""
+    def fields_to_compare(self, stored: Problem | None) -> list[str]:
+        """Return the fields that are or were edited, or all if another store has written the entry since."""
         marker = self.entry.marker
         is_newer = marker and stored and not marker.draft and marker.updated > stored.updated
         if is_newer:
@@ -95,8 +98,8 @@ class Past:
         taken = self._standing
         return [name for name in self.entry.values if name in taken] + list(self.entry.changes)
 
-    def is_news(self, name: str, value: Any, stored: Problem | None) -> bool:
-        """An editor may save the same text long after it was taken in. An imported file may take an edit back."""
+    def is_new_edit(self, name: str, value: Any, stored: Problem | None) -> bool:
+        """Return whether a value is a new edit. An editor may save old text, and an import may take an edit back."""
         if stored and name in self._standing:
             return self._standing[name] != digest(to_json(value))
         if name not in self.entry.changes and self._was_given(name, value):
@@ -104,14 +107,14 @@ class Past:
         return self._mark(name, value) not in self.note.get("marks", ())
 
     def bases(self, stored: Problem) -> set[str]:
-        """The fields that nobody has changed in the store since a file had them."""
+        """Return the fields that nobody has changed in the store since a file had them."""
         marker, values = self.entry.marker, {name: getattr(stored, name) for name in FIELDS}
         return {
             name for name, old in values.items() if self._was_given(name, old) or (marker and marker.wrote(name, old))
         }
 
     def after(self, values: dict[str, Any], news: dict[str, Any], *, stays: bool) -> Json:
-        """The note once ``values`` have been weighed. Unless the file ``stays``, it is about to be rewritten."""
+        """Return the history with these values in it. Unless the file ``stays``, it is about to be rewritten."""
         marks = {*self.note.get("marks", ()), *(self._mark(*each) for each in values.items())}
         given = self.note.get("given", {}) | {name: digest(to_json(value)) for name, value in news.items()}
         standing = {self._version: {name: digest(to_json(value)) for name, value in values.items()}} if stays else {}
@@ -136,14 +139,12 @@ class Past:
         return digest(self._written, name, to_json(value))
 
 
-# Taking what was changed in the file into a store that may have changed too.
-
 _TAKEN = tables.LOCAL + "notebook/taken/"
 
 
-def take_in(text: str, haul: ImportBatch, repository: Repository, *, dry_run: bool) -> Receipt:
-    """Import a notebook that has been read into ``haul``, field by field as a sync does."""
-    intake = Intake(repository, haul, is_import=True, dry_run=dry_run, receipt=Receipt(skipped=list(haul.skipped)))
+def take_in(text: str, batch: ImportBatch, repository: Repository, *, dry_run: bool) -> Receipt:
+    """Import a notebook that has been read into ``batch``, field by field as a sync does."""
+    intake = Intake(repository, batch, is_import=True, dry_run=dry_run, receipt=Receipt(skipped=list(batch.skipped)))
     intake.take_all(parse(text), repository.notebook.all())
     return intake.receipt
 
@@ -151,13 +152,13 @@ def take_in(text: str, haul: ImportBatch, repository: Repository, *, dry_run: bo
 @dataclass
 class Intake:
     repository: Repository
-    haul: ImportBatch
+    batch: ImportBatch
     is_import: bool = False
-    """The file stays as it is, so its next change starts from what it says now."""
+    """Whether the file stays as it is, so that its next change starts from what it says now."""
     dry_run: bool = False
     receipt: Receipt = field(default_factory=Receipt)
     notes: list[str] = field(default_factory=list)
-    homes: dict[int, str] = field(default_factory=dict)
+    stored_ids: dict[int, str] = field(default_factory=dict)
     """The stored id of the entry at each line."""
     has_leftovers: bool = False
     """Whether the file holds text that the store will not."""
@@ -170,20 +171,22 @@ class Intake:
         by_heading, ids = {(each.number, each.title): each for each in problems}, {each.id for each in problems}
         if (highest := max((entry.number for entry in document.entries), default=0)) and not self.dry_run:
             self.repository.notebook.pass_over(highest)
-        for entry, problem in problems_in(document, self.haul.now):
-            known = None if entry.marker or problem.id in ids else by_heading.get((entry.number, entry.safe["title"]))
+        for entry, problem in problems_in(document, self.batch.now):
+            known = (
+                None if entry.marker or problem.id in ids else by_heading.get((entry.number, entry.redacted["title"]))
+            )
             dated = _without_same_day(entry, known) if known else entry
             try:
                 if entry.fault:
-                    self.homes[entry.line] = known.id if known else problem.id
-                    fate = self._leave(entry, f"{entry.fault}, so the entry was not taken in")
+                    self.stored_ids[entry.line] = known.id if known else problem.id
+                    result = self._skip(entry, f"{entry.fault}, so the entry was not taken in")
                 elif known and not (self.is_import and "date" in dated.values):  # Or it is of another notebook.
-                    fate = self._take(dated, replace(problem, id=known.id))
+                    result = self._take(dated, replace(problem, id=known.id))
                 else:
-                    fate = self._take(entry, problem)
+                    result = self._take(entry, problem)
             except RecordError as error:
-                fate = self._leave(entry, f"line {entry.line}: the entry was not taken in: {error}")
-            self.receipt.fates[fate, "problem"] += 1
+                result = self._skip(entry, f"line {entry.line}: the entry was not taken in: {error}")
+            self.receipt.fates[result, "problem"] += 1
         if self.count:
             self.notes.append(f"Took in {self.count} new or edited {'entry' if self.count == 1 else 'entries'}.")
 
@@ -191,25 +194,25 @@ class Intake:
         notebook, key = self.repository.notebook, _TAKEN + given.id
         id_ = notebook.fate_of(given.id)
         stored = notebook.get(id_) if id_ else None
-        self.homes[entry.line] = id_ or ""
-        past = Past(entry, digest(self.haul.origin), self.repository.records.get(key) or {})
-        names = past.names_to_weigh(stored)
+        self.stored_ids[entry.line] = id_ or ""
+        history = _History(entry, digest(self.batch.origin), self.repository.records.get(key) or {})
+        names = history.fields_to_compare(stored)
         if not names and (stored or not id_):
             return "unchanged"
         problem = load(Problem, transfer.admit(dump(given)))
         values = {name: getattr(problem, name) for name in (names if stored or not id_ else entry.values)}
-        changes = {name: value for name, value in values.items() if past.is_news(name, value, stored)}
+        changes = {name: value for name, value in values.items() if history.is_new_edit(name, value, stored)}
         if not id_:
             reason = f"line {entry.line}: the entry has been forgotten, and stays so"
-            return self._leave(entry, reason) if changes else "unchanged"
-        fate = self._edit(entry, stored, changes, past.bases(stored)) if stored else self._add(entry, problem)
+            return self._skip(entry, reason) if changes else "unchanged"
+        result = self._edit(entry, stored, changes, history.bases(stored)) if stored else self._add(entry, problem)
         if any(value != entry.values[name] for name, value in values.items()):
             self.receipt.redacted += 1
-            if fate != "unchanged":
+            if result != "unchanged":
                 self.notes.append(f"Line {entry.line}: the entry may hold a secret, which the store's copy leaves out.")
-        if not self.dry_run and (note := past.after(values, changes, stays=self.is_import)) != past.note:
+        if not self.dry_run and (note := history.after(values, changes, stays=self.is_import)) != history.note:
             self.repository.records.update(key, lambda _: note)
-        return fate
+        return result
 
     def _add(self, entry: Entry, problem: Problem) -> str:
         if not self.dry_run and entry.number not in (0, number := self.repository.notebook.add(problem).number):
@@ -235,7 +238,7 @@ class Intake:
             self.receipt.skipped.append(Skip(f"line {entry.line}", f"problem {stored.number} {reason}"))
         return "merged"
 
-    def _leave(self, entry: Entry, reason: str) -> str:
+    def _skip(self, entry: Entry, reason: str) -> str:
         self.has_leftovers = True
         self.notes.append(f"{reason[0].upper()}{reason[1:]}.")
         self.receipt.skipped.append(Skip(f"line {entry.line}", reason.partition(": ")[2]))
@@ -243,39 +246,39 @@ class Intake:
 
 
 def _without_same_day(entry: Entry, known: Problem) -> Entry:
-    """For an entry that has lost its comment, as when a model rewrites the file, and with it the time of day."""
+    """Drop a date that is the stored day, since an entry that has lost its comment has lost the time of day."""
     is_same = "date" in entry.values and entry.values["date"].date() == known.date.date()
     return replace(entry, values={name: value for name, value in entry.values.items() if name != "date" or not is_same})
 
 
 def _merged(stored: Problem, changes: dict[str, Any], bases: Container[str]) -> tuple[Problem, list[str]]:
-    """The entry with the file's changes, and the fields that people have changed on both sides.
+    """Return the entry with the file's changes, and the fields that people have changed on both sides.
 
     ``bases`` are the fields whose stored value is the one that the file's edit started from.
     """
     values: dict[str, Any] = {}
-    rivals: dict[str, str] = {}
+    conflicts: dict[str, str] = {}
     for name, new in changes.items():
         old = getattr(stored, name)
         if stored.draft or not old or old == new or name in bases:
             values[name] = new
         elif name == "notes":
             values[name] = {**new, **old}
-            rivals |= {label: text for label, text in new.items() if old.get(label, text) != text}
+            conflicts |= {label: text for label, text in new.items() if old.get(label, text) != text}
         elif name == "symptoms":
             values[name] = tuple(dict.fromkeys((*old, *new)))
         elif name == "whys" and all(a == b or not (a and b) for a, b in zip(old, new, strict=False)):
             values[name] = tuple(a or b for a, b in zip_longest(old, new, fillvalue=""))
         elif new:
-            rivals[name] = "\n".join(filter(None, new)) if name == "whys" else str(to_json(new))
+            conflicts[name] = "\n".join(filter(None, new)) if name == "whys" else str(to_json(new))
     notes = values["notes"] = dict(values.get("notes", stored.notes))
-    for name, text in rivals.items():
+    for name, text in conflicts.items():
         label = f"Other version of {name}"
         notes[label] = "\n".join(dict.fromkeys(filter(None, (notes.get(label), text))))
-    return replace(stored, **values), list(rivals)
+    return replace(stored, **values), list(conflicts)
 
 
-# Keeping ``memory/error-notebook.md`` and the store in step, when both may have changed.
+# Writing the file.
 
 PATH = Path("memory/error-notebook.md")
 
@@ -285,15 +288,15 @@ def write(workspace: Path, repository: Repository, agent: str, backups: Backups)
     path, notes = workspace / PATH, list[str]()
 
     def change(old: bytes) -> Edit:
-        haul = ImportBatch(origin=str(path.resolve()), agent=agent, now=_clock.current.now(), revives=False)
-        intake, problems = Intake(repository, haul), repository.notebook.all()
+        batch = ImportBatch(origin=str(path.resolve()), agent=agent, now=_clock.current.now(), revives=False)
+        intake, problems = Intake(repository, batch), repository.notebook.all()
         document = parse(decode_prose(old), set(map(render_entry, problems)))
         intake.take_all(document, problems)
         notes.extend(intake.notes)
         problems = repository.notebook.all() if intake.count else problems
         if not problems and not (document.is_ours or intake.has_leftovers):
             return Edit(old, notes)
-        text, has_lost = _rewritten(document, problems, intake.homes)
+        text, has_lost = _rewritten(document, problems, intake.stored_ids)
         said = ["Some of its own wording had to change."] * (has_lost and not intake.has_leftovers)
         is_theirs = bool(old.strip()) and not _is_ours(document)
         return Edit(_encoded(text, old), [*notes, *said], backs_up=has_lost or is_theirs or intake.has_leftovers)
@@ -301,15 +304,15 @@ def write(workspace: Path, repository: Repository, agent: str, backups: Backups)
     return edit_file(path, change, backups)
 
 
-def _rewritten(document: Document, problems: list[Problem], homes: dict[int, str]) -> tuple[str, bool]:
-    """With everything in its place and missing entries by number; and whether a person's words have changed."""
+def _rewritten(document: Document, problems: list[Problem], stored_ids: dict[int, str]) -> tuple[str, bool]:
+    """Return the file's new text, with missing entries added by number, and whether a person's words have changed."""
     stored, has_lost = {problem.id: problem for problem in problems}, False
     pieces = [(line, 0, with_fence_closed(text)) for line, text in document.loose]
     for line, id_ in document.current:
         if current := stored.pop(id_, None):
             pieces.append((line, current.number, render_entry(current)))
     for entry in sorted(document.entries, key=lambda entry: entry.marker is None):
-        problem = stored.pop(homes.get(entry.line, ""), None)
+        problem = stored.pop(stored_ids.get(entry.line, ""), None)
         text = notebook_document.updated(entry, problem) if problem else ""
         has_lost |= text != entry.text and notebook_document.loses_words(entry, text, problem)
         if problem:
@@ -331,5 +334,5 @@ def _is_ours(document: Document) -> bool:
 
 
 def _encoded(text: str, old: bytes) -> bytes:
-    """UTF-8 as agents read it, with the file's own line ends."""
+    """Encode the text as UTF-8, which agents read, with the file's own line ends."""
     return text.replace("\n", FileEncoding.of(old).newline).encode()

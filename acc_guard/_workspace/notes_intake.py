@@ -1,7 +1,7 @@
 """Storing what notes files hold, and letting an edited section take the place of its older version.
 
-Each file has a register of the sections that it has held. It is written after the new versions and before the old
-ones go, so a run that is killed loses nothing, and the next one finishes its work.
+Each file has a register of the sections that it has held. It is written after the new versions and before the old ones
+go, so a run that is killed loses nothing, and the next one finishes its work.
 """
 
 import os
@@ -23,13 +23,6 @@ from acc_guard._words import STOP_WORDS
 from acc_guard._workspace import evidence_files
 from acc_guard._workspace.notes_reader import HEADING, worded
 
-# Working memory: a workspace's MEMORY.md and daily notes.
-# ``files`` finds them, ``cleaning``, ``parts`` and ``reading`` make records of them, ``intake`` stores those, and
-# ``following`` and ``observing`` do so again whenever a file changes.
-
-
-# Telling a section that was edited from one that was deleted while another was added.
-
 _WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
 _ENOUGH = 0.5
 _CANDIDATES = 20
@@ -50,7 +43,10 @@ class Section(NamedTuple):
 
 
 def successors(vanished: Sequence[Section], fresh: Sequence[Section], recent: Container[str]) -> dict[str, str]:
-    """For each vanished section that lives on in a fresh one, that one's id. The ``recent`` were there last time."""
+    """Map each vanished section that was edited, not deleted, to its new version.
+
+    The ``recent`` were there last time.
+    """
     found: dict[str, str] = {}
     holders = {line: section.id for section in reversed(fresh) for line in section.lines}
     waiting: dict[str, list[Section]] = defaultdict(list)
@@ -66,14 +62,14 @@ def successors(vanished: Sequence[Section], fresh: Sequence[Section], recent: Co
             continue
         old = max(candidates[-_CANDIDATES:], key=lambda each: _share(each, new))
         # An agent that overwrites the day's file by accident must not wipe the morning, so no heading is no evidence.
-        is_rewritten = new.heading and old.id in recent and new.id not in taken and _is_akin(old, new)
+        is_rewritten = new.heading and old.id in recent and new.id not in taken and _is_similar(old, new)
         if is_rewritten or _share(old, new) >= _ENOUGH:
             found[old.id] = new.id
             candidates.remove(old)
     return found
 
 
-def _is_akin(old: Section, new: Section) -> bool:
+def _is_similar(old: Section, new: Section) -> bool:
     """Return whether a text under the same heading only drops lines, or keeps over a third of the old one's words.
 
     The heading counts as one word, so a single value that changes under it, as from UTC to CET, is an edit.
@@ -89,35 +85,37 @@ Note = Episode | Fact
 
 
 class Intake:
-    """Call ``take`` for each file, then ``finish``."""
+    """Stores the sections of notes files. Call ``take`` for each file, then ``finish``."""
 
-    def __init__(self, bank: AgentRecords, *, dry_run: bool = False) -> None:
-        self._bank, self._dry_run = bank, dry_run
-        self._place = tables.of_agent(f"{tables.LOCAL}notes/", bank.agent)
+    def __init__(self, memory: AgentRecords, *, dry_run: bool = False) -> None:
+        self._memory, self._dry_run = memory, dry_run
+        self._prefix = tables.of_agent(f"{tables.LOCAL}notes/", memory.agent)
         self._counted: set[tuple[type, str]] = set()
         self._has_outdated = False
         self.stored: list[str] = []
         """The ids of the new episodes and facts."""
 
-    def take(self, haul: ImportBatch, name: str, text: str) -> Receipt:
-        """``name`` is the file's within its workspace, and ``text`` what was read."""
-        receipt = Receipt(skipped=list(haul.skipped), redacted=haul.redacted)
-        records: list[Note] = [*haul.facts, *haul.episodes]
-        if unread := set(evidence_files.of_file(self._bank.repository.records, redact(name))):
-            records = list(filter(None, (self._without(unread, record, haul) for record in records)))
+    def take(self, batch: ImportBatch, name: str, text: str) -> Receipt:
+        """Store one file's sections. ``name`` is its name within its workspace, and ``text`` is what was read."""
+        receipt = Receipt(skipped=list(batch.skipped), redacted=batch.redacted)
+        records: list[Note] = [*batch.facts, *batch.episodes]
+        if forgotten_lines := set(evidence_files.of_file(self._memory.repository.records, redact(name))):
+            records = list(filter(None, (self._without(forgotten_lines, record, batch) for record in records)))
         given = {digest(record.text): record for record in records}
-        path, shelf = redact(haul.origin), f"{self._place}{digest(redact(name))}/"
-        stored = self._bank.repository.records.get(key := shelf + digest(path))
-        before = stored or self._of_moved_file(shelf, set(given))
+        path, prefix = redact(batch.origin), f"{self._prefix}{digest(redact(name))}/"
+        stored = self._memory.repository.records.get(key := prefix + digest(path))
+        before = stored or self._of_moved_file(prefix, set(given))
         known: dict[str, str] = before.get("gone", {}) | before.get("held", {})
-        vanished = {mark: old for mark, id_ in known.items() if mark not in given and (old := self._ours(id_))}
+        vanished = {mark: old for mark, id_ in known.items() if mark not in given and (old := self._replaceable(id_))}
         forgotten = {
             mark: id_
             for mark, id_ in known.items()
-            if mark not in given and mark not in vanished and agent_records.has_id(self._bank, id_)
+            if mark not in given and mark not in vanished and agent_records.has_id(self._memory, id_)
         }
         if forgotten:
-            given = {digest(rest.text): rest for rest in (_after(forgotten, record, haul) for record in records)}
+            given = {
+                digest(rest.text): rest for rest in (_appended_part(forgotten, record, batch) for record in records)
+            }
             vanished = {mark: old for mark, old in vanished.items() if mark not in given}
         recent = set(before.get("held", {}).values())
         last, lost = next(reversed(given), None), sum(old.id in recent for old in vanished.values())
@@ -127,108 +125,115 @@ class Intake:
             del given[cut]
             receipt.skipped.append(Skip("", "its last section has lost its end; the longer version stays"))
 
-        held, fates = {}, {}
+        held, results = {}, {}
         for mark, record in given.items():
-            held[mark], fates[mark] = self._keep(record, known.get(mark), revives=haul.revives)
+            held[mark], results[mark] = self._keep(record, known.get(mark), revives=batch.revives)
         fresh = [Section.of(given[mark], held[mark]) for mark in given if vanished and mark not in known]
         outdated = successors([Section.of(old, old.id) for old in vanished.values()], fresh, recent)
         edited = set(outdated.values())
-        for mark, fate in fates.items():
+        for mark, result in results.items():
             kind = type(given[mark]).__name__.lower()
-            receipt.fates["merged" if fate == "added" and held[mark] in edited else fate, kind] += 1
+            receipt.fates["merged" if result == "added" and held[mark] in edited else result, kind] += 1
 
         gone = forgotten | {mark: old.id for mark, old in vanished.items() if old.id not in outdated}
         outdated = before.get("outdated", {}) | outdated
         register = {"path": path, "held": held, "gone": gone, "cut": cut, "outdated": outdated}
         if not self._dry_run and register != stored and (stored or held):
-            self._bank.repository.records.update(key, lambda _: register)
+            self._memory.repository.records.update(key, lambda _: register)
         self._has_outdated |= bool(register["outdated"])
         return receipt
 
     def finish(self) -> None:
-        """For all files at once, since it reads every register and fact."""
+        """Remove the versions that were replaced.
+
+        It runs once for all files, since it reads every register and fact.
+        """
         if self._dry_run or not self._has_outdated:
             return
-        registers = dict(self._bank.repository.records.scan(self._place))
+        registers = dict(self._memory.repository.records.scan(self._prefix))
         outdated = {old: new for each in registers.values() for old, new in each.get("outdated", {}).items()}
         needed: set[str] = set()
         for register in registers.values():
             held = outdated.keys() & register.get("held", {}).values()
             needed |= held if held and _is_there(register) else set()
         replaced = [self._hand_over(old, new) for old, new in outdated.items() if old not in needed]
-        removal.retire(self._bank, filter(None, replaced))
+        removal.retire(self._memory, filter(None, replaced))
         for key, register in registers.items():
             if register.get("outdated"):
-                self._bank.repository.records.update(key, partial(_without_outdated, outdated))
+                self._memory.repository.records.update(key, partial(_without_outdated, outdated))
         self._has_outdated = False
 
     def _keep(self, record: Note, id_: str | None, *, revives: bool) -> tuple[str, str]:
-        """The id under which it is stored, and its fate."""
-        bank = self._bank
-        if id_ and (not revives or bank.item(id_)):
+        """Store a record if it is new, and return its stored id with "added" or "unchanged"."""
+        memory = self._memory
+        if id_ and (not revives or memory.item(id_)):
             return id_, "unchanged"
-        if agent_records.was_forgotten(bank, record.text) or self._is_merged(record):
+        if agent_records.was_forgotten(memory, record.text) or self._is_merged(record):
             return record.id, "unchanged"
-        same = (bank.fact(record.id) and record.id) if isinstance(record, Fact) else notes.same_note(bank, record.text)
+        same = (
+            (memory.fact(record.id) and record.id) if isinstance(record, Fact) else notes.same_note(memory, record.text)
+        )
         if same or (type(record), record.text) in self._counted:
             return same or record.id, "unchanged"
         if self._dry_run:
             self._counted.add((type(record), record.text))
             return record.id, "added"
         if isinstance(record, Fact):
-            bank.change_fact(record.id, partial(_unless_there, record))
+            memory.change_fact(record.id, partial(_unless_there, record))
         else:
-            record = notes.keep(bank, record)[0]
+            record = notes.keep(memory, record)[0]
         self.stored.append(record.id)
         return record.id, "added"
 
-    def _without(self, unread: Container[str], record: Note, haul: ImportBatch) -> Note | None:
-        """Editing a section must not bring back its forgotten lines. None if it has no others."""
+    def _without(self, forgotten_lines: Container[str], record: Note, batch: ImportBatch) -> Note | None:
+        """Return the record without its forgotten lines, which an edit must not bring back, or None if none is left."""
         heading = record.data[HEADING]
         lines = record.text.split("\n")
-        text = "\n".join(line for line in lines if line == heading or not evidence_files.is_among(line, unread))
-        if text == record.text or notes.same_note(self._bank, record.text) or self._bank.fact(record.id):
+        text = "\n".join(
+            line for line in lines if line == heading or not evidence_files.is_among(line, forgotten_lines)
+        )
+        if text == record.text or notes.same_note(self._memory, record.text) or self._memory.fact(record.id):
             return record
-        return worded(record, text.strip(), haul) if text.strip() not in ("", heading) else None
+        return worded(record, text.strip(), batch) if text.strip() not in ("", heading) else None
 
     def _is_merged(self, record: Note) -> bool:
         key = tables.of_agent(tables.FACTS, record.agent) + record.id
-        return isinstance(record, Fact) and transfer.lives_in_another(self._bank.repository.records, key)
+        return isinstance(record, Fact) and transfer.lives_in_another(self._memory.repository.records, key)
 
-    def _of_moved_file(self, shelf: str, marks: set[str]) -> Json:
-        """The register of a file of this name that is gone, and had a section in common with this one."""
-        registers = (register for _, register in self._bank.repository.records.scan(shelf))
+    def _of_moved_file(self, prefix: str, marks: set[str]) -> Json:
+        """Return the register of a file of this name that is gone, and had a section in common with this one."""
+        registers = (register for _, register in self._memory.repository.records.scan(prefix))
         return next((each for each in registers if marks & set(each.get("held", ())) and not _is_there(each)), {})
 
-    def _ours(self, id_: str) -> Note | None:
-        """Not what a person has also added by hand, nor a fact into which others have been merged."""
-        item = self._bank.item(id_)
+    def _replaceable(self, id_: str) -> Note | None:
+        """Return the record if it came from a file alone: nobody added it by hand, and nothing was merged into it."""
+        item = self._memory.item(id_)
         record = item.record if item else None
         if record is None or HEADING not in record.data or record.data.get("added"):
             return None
         return None if ((record.sources or record.merged) if isinstance(record, Fact) else record.repeats) else record
 
     def _hand_over(self, old: str, new: str) -> Note | None:
-        """The new version gets the old one's room and accesses. Returns the old one, if it may go."""
-        bank = self._bank
-        if old == new or not (record := self._ours(old)) or not bank.item(new):
+        """Give the new version the old one's room and accesses, and return the old one if it may go."""
+        memory = self._memory
+        if old == new or not (record := self._replaceable(old)) or not memory.item(new):
             return None
-        if (trace := bank.trace(old)) and not bank.trace(new):
-            bank.change_trace(new, lambda _: replace(trace, id=new, distilled=False, archived_at=None, links=()))
+        if (trace := memory.trace(old)) and not memory.trace(new):
+            memory.change_trace(new, lambda _: replace(trace, id=new, distilled=False, archived_at=None, links=()))
         return record
 
 
-def _after(forgotten: Container[str], record: Note, haul: ImportBatch) -> Note:
-    """Appending to a section must not bring back what it said when it was forgotten."""
+def _appended_part(forgotten: Container[str], record: Note, batch: ImportBatch) -> Note:
+    """Return what was appended to a forgotten section, so that appending does not bring the section back."""
     for line_end in reversed(list(re.finditer("\n", record.text))):
         if digest(record.text[: line_end.start()]) in forgotten:
             text = f"{record.data[HEADING]}\n{record.text[line_end.end() :].strip()}".strip()
-            return worded(record, text, haul)
+            return worded(record, text, batch)
     return record
 
 
 def _is_cut(last: Note, vanished: dict[str, Note]) -> bool:
-    """So looks a file that is half written."""
+    """Return whether the last section is the start of one that has vanished, as in a file that is half written."""
     return any(old.text.startswith(last.text) for old in vanished.values())
 
 

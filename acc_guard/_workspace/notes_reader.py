@@ -1,4 +1,7 @@
-"""MEMORY.md as facts, and any other notes file as episodes."""
+"""Finding a workspace's notes files, and reading MEMORY.md as facts and any other as episodes.
+
+``notes_intake`` stores what is read here, and ``notes_watch`` runs both again whenever a file changes.
+"""
 
 import os
 import re
@@ -9,12 +12,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta, timezone
-from functools import cache
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
-from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from acc_guard._failures.redact import REDACTED, printable, redact
@@ -25,13 +26,13 @@ from acc_guard._records.fact import Fact, fact_id
 from acc_guard._transcripts import openclaw_files
 from acc_guard._transcripts.pairing import SILENT
 from acc_guard._workspace.evidence_files import ESCALATION, redacted
-from acc_guard._workspace.markdown import plain
+from acc_guard._workspace.markdown import parser_without, plain
 from acc_guard._workspace.values import date_in_name, time_in
 
-# Taking out of a notes file what nobody wrote down as a note. Every line keeps its number.
+# Taking out of a file what nobody wrote down as a note. Every line keeps its number.
 
 GAP = "\0"
-"""A line of which nothing is left. A blank one would part the list or paragraph around it."""
+"""Stands for a line of which nothing is left. A blank one would part the list or paragraph around it."""
 
 _OPENER = re.compile(r"(?m)^[ \t]*<!-- ?(?P<name>(?:acc-guard|openclaw)[\w:-]{0,60}?[:-])(?:begin|start)\b")
 _CLOSER = re.compile(r"(?m)^[ \t]*<!-- ?([\w:-]{1,80}?)end ?-->")
@@ -48,17 +49,12 @@ _FIELD = re.compile(r"([\w-]+):(?:\s+(.*))?$")
 
 
 def blocks_of(text: str) -> list[Token]:
-    return _parser().parse(text)
-
-
-@cache
-def _parser() -> MarkdownIt:
     # With HTML on, a heading or a fence right under <details> would not count as one.
-    return MarkdownIt().disable(["html_block", "lheading", "inline", "reference"])
+    return parser_without("html_block", "lheading", "reference").parse(text)
 
 
 def front_matter(text: str) -> tuple[dict[str, list[str]], str]:
-    """Each top-level field's values, and the text without them."""
+    """Return the values of each top-level field of the front matter, and the text without it."""
     lines = text.split("\n")
     if len(lines) < 3 or lines[0].rstrip() != "---" or not _FIELD.match(lines[1]):
         return {}, text
@@ -148,14 +144,14 @@ _NO_NOTE = re.compile(
 
 
 def name_of(path: Path) -> str:
-    """From ``memory/`` on, so that it stays the same when the workspace moves."""
+    """Return the file's name from ``memory/`` on, so that it stays the same when the workspace moves."""
     parts = Path(os.path.normpath(path.absolute())).parts
     start = max((index for index, part in enumerate(parts[:-1]) if part.lower() == FOLDER), default=-1)
     return "/".join(parts[start:])
 
 
 def is_note(path: Path) -> bool:
-    """By its name and place alone."""
+    """Return whether a file is a notes file, by its name and place alone."""
     return is_markdown(path.name) and (is_named_as_note(path.name) or "/" in name_of(path))
 
 
@@ -172,7 +168,7 @@ def is_ignored(name: str) -> bool:
 
 
 def under(workspace: Path, refused: Callable[[OSError], None]) -> Iterator[Path]:
-    """Those at its top, and all in ``memory/``. A folder that is a link is not entered, but for ``memory/`` itself."""
+    """Yield the notes at the workspace's top and in ``memory/``. No linked folder is entered but ``memory/`` itself."""
     names = next(os.walk(workspace, onerror=refused), ("", [], []))[2]
     yield from (workspace / name for name in sorted(names) if is_named_as_note(name))
     if os.path.isdir(workspace / FOLDER):  # noqa: PTH112  # Path's raises where we may not search.
@@ -185,7 +181,7 @@ def within(top: Path, refused: Callable[[OSError], None]) -> Iterator[Path]:
         yield from (Path(folder, name) for name in sorted(names) if is_markdown(name))
 
 
-# A notes file as the parts that are remembered one by one.
+# Cutting a file into the parts that are remembered one by one.
 
 SOFT_LIMIT = 1500
 HARD_LIMIT = 15_000
@@ -221,7 +217,7 @@ _PLACEHOLDER = re.compile(r"(?i)[\W_]*+(?:(?:none|nothing) yet|to be (?:filled|a
 
 class Part(NamedTuple):
     heading: str
-    """With those above it."""
+    """Its heading, after those above it."""
     body: str
     line: int
     at: datetime | None
@@ -242,7 +238,7 @@ def of_sections(text: str, day: datetime | None, skipped: list[Skip], *, long_te
     tokens = blocks_of("\n".join(lines).replace(GAP, ""))
     fenced = {line for token in tokens if token.type == "fence" and token.map for line in range(*token.map)}
     # A section may be cut before a block, or before an item of a list at the margin.
-    seams = {token.map[0] for token in tokens if token.map and token.level <= (token.type == "list_item_open")}
+    cut_points = {token.map[0] for token in tokens if token.map and token.level <= (token.type == "list_item_open")}
     heads = [(-1, 0, "")] + [
         (token.map[0], len(token.markup), tokens[index + 1].content)
         for index, token in enumerate(tokens)
@@ -251,14 +247,14 @@ def of_sections(text: str, day: datetime | None, skipped: list[Skip], *, long_te
     above: list[_Heading] = []
     for index, ((start, level, title), (end, below, _)) in enumerate(pairwise([*heads, (len(lines), 0, "")])):
         above = [heading for heading in above if heading.level < level]
-        words, at = _timed(title[:_MAX_TITLE], above[-1].at if above else day)
+        words, at = _split_time(title[:_MAX_TITLE], above[-1].at if above else day)
         is_title = level == 1 and bool(
             _FILE_TITLE.fullmatch(words) or (index == 1 and long_term and _ABOUT_MEMORY.search(words))
         )
         above.append(_Heading(level, "" if is_title else title[:_MAX_TITLE] if long_term else words, at))
         heading = " > ".join(each.title for each in above if each.title)
-        blocks = _blocks(lines, range(start + 1, end), seams, fenced)
-        if long_term and is_title and below and len(blocks) == 1 and _about(blocks[0][1]):
+        blocks = _blocks(lines, range(start + 1, end), cut_points, fenced)
+        if long_term and is_title and below and len(blocks) == 1 and _describes_the_file(blocks[0][1]):
             skipped.append(Skip(f"line {blocks[0][0]}", "describes the file"))
         elif not _PLACEHOLDER.fullmatch("".join(block for _, block in blocks)):
             yield from (Part(heading, body, line, at) for line, body in _packed(blocks))
@@ -271,7 +267,7 @@ def of_sections(text: str, day: datetime | None, skipped: list[Skip], *, long_te
 
 
 def of_session(text: str, day: datetime | None, skipped: list[Skip]) -> Iterator[Part]:
-    """The turns, without the session's ids and what the host put around and between them."""
+    """Yield the turns of a saved session, without its ids and what the host put around and between them."""
     # An agent may have put a summary in their place.
     lead = _SESSION_HEADER.sub("", _FIRST_TURN.split(text, maxsplit=1)[0])
     yield from of_sections(lead, day, skipped, long_term=False)
@@ -286,13 +282,13 @@ def of_session(text: str, day: datetime | None, skipped: list[Skip]) -> Iterator
     yield from (Part("", body, line, at) for line, body in _packed(turns))
 
 
-def _about(text: str) -> bool:
-    """Whether these few words, which are no list, speak of the file itself."""
+def _describes_the_file(text: str) -> bool:
+    """Return whether the text is a few words, and no list, that speak of the file itself."""
     return len(text) < 200 and not text.startswith(("- ", "* ", "1. ")) and bool(_ABOUT_THE_FILE.search(text))
 
 
-def _timed(title: str, day: datetime | None) -> tuple[str, datetime | None]:
-    """A heading without its time, and that time."""
+def _split_time(title: str, day: datetime | None) -> tuple[str, datetime | None]:
+    """Return a heading without its time, and that time."""
     for found in (_OPENING.match(title), _CLOSING.search(title)):
         if found and (found["date"] or found["hour"]):
             at = time_in(found["date"]) or day
@@ -308,7 +304,7 @@ def _timed(title: str, day: datetime | None) -> tuple[str, datetime | None]:
 
 
 def _zoned(written: datetime, zone: str | None) -> datetime:
-    """An agent writes by its machine's clock. Zones other than UTC are abbreviated too loosely to be read."""
+    """Give a time its zone. Names other than UTC are too ambiguous, so the machine's own zone is used for them."""
     with suppress(ValueError, OverflowError, OSError):
         if not (offset := _OFFSET.fullmatch(zone or "")):
             return written.replace(tzinfo=None).astimezone()
@@ -317,7 +313,7 @@ def _zoned(written: datetime, zone: str | None) -> datetime:
     return written
 
 
-def _blocks(lines: list[str], numbers: range, seams: set[int], fenced: set[int]) -> list[tuple[int, str]]:
+def _blocks(lines: list[str], numbers: range, cut_points: set[int], fenced: set[int]) -> list[tuple[int, str]]:
     blocks: list[tuple[int, list[str]]] = []
     for number in numbers:
         line = lines[number].rstrip()
@@ -325,14 +321,14 @@ def _blocks(lines: list[str], numbers: range, seams: set[int], fenced: set[int])
             is_blank_again = not line and not (blocks and blocks[-1][1][-1])
             if line == GAP or is_blank_again or _RULER.fullmatch(line) or _UPDATED.fullmatch(line):
                 continue
-        if not blocks or (line and number in seams):
+        if not blocks or (line and number in cut_points):
             blocks.append((number + 1, []))
         blocks[-1][1].append(line.replace(GAP, ""))
     return [(line, "\n".join(block) + "\n") for line, block in blocks]
 
 
 def _packed(blocks: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
-    """Filled from the front, so that appending changes only the last."""
+    """Join blocks into parts, filled from the front so that appending to a file changes only the last."""
     first, body = 0, ""
     for line, block in blocks:
         for piece in [block] if len(block) <= HARD_LIMIT else _lines_of(block):
@@ -352,10 +348,10 @@ def _lines_of(block: str) -> Iterator[str]:
             yield from (f"{piece}\n" for piece in (textwrap.wrap(part, SOFT_LIMIT) if part[SOFT_LIMIT:] else [part]))
 
 
-# MEMORY.md as facts, and any other notes file as episodes.
+# From parts to records.
 
 HEADING = "heading"
-"""In the ``data`` of each record that is made here, and of no other."""
+"""This key is in the ``data`` of each record that is made here, and of no other."""
 
 Note = TypeVar("Note", bound=Episode | Fact)
 
@@ -367,48 +363,48 @@ def is_long_term(text: str) -> bool:
     return _TITLE.match(text) is not None
 
 
-def read_long_term(text: str, name: str, haul: ImportBatch) -> None:
-    _read(text, name, haul, long_term=True)
+def read_long_term(text: str, name: str, batch: ImportBatch) -> None:
+    _read(text, name, batch, long_term=True)
 
 
-def read_daily(text: str, name: str, haul: ImportBatch) -> None:
-    _read(text, name, haul, long_term=False)
+def read_daily(text: str, name: str, batch: ImportBatch) -> None:
+    _read(text, name, batch, long_term=False)
 
 
-def _read(text: str, name: str, haul: ImportBatch, *, long_term: bool) -> None:
-    """``name`` is the file's within its workspace."""
+def _read(text: str, name: str, batch: ImportBatch, *, long_term: bool) -> None:
+    """Read a file into the batch. ``name`` is its name within its workspace."""
     source, had_marks = printable(redact(name)), REDACTED in text
     fields, text = front_matter(redacted(plain(text)))
     tags = tuple(dict.fromkeys(tag[:_MAX_TAG] for tag in fields.get("tags", ())))[:_MAX_TAGS]
     day = _day(source, fields)
     if openclaw_files.is_dump(text):
-        found = of_session(text, day, haul.skipped)
+        found = of_session(text, day, batch.skipped)
     else:
-        found = of_sections(text, day, haul.skipped, long_term=long_term)
+        found = of_sections(text, day, batch.skipped, long_term=long_term)
     first: dict[str, int] = {}
     for part in found:
         if part.text in first:
-            haul.skipped.append(Skip(f"line {part.line}", f"repeats line {first[part.text]}"))
+            batch.skipped.append(Skip(f"line {part.line}", f"repeats line {first[part.text]}"))
             continue
         first[part.text] = part.line
-        haul.redacted += REDACTED in part.text and not had_marks
+        batch.redacted += REDACTED in part.text and not had_marks
         # With no day of its own, a date to come is a deadline.
-        at = _in_utc(part.at) if part.at and (day or part.at < haul.now) else haul.now
+        at = _in_utc(part.at) if part.at and (day or part.at < batch.now) else batch.now
         shared: dict[str, Any] = {"tags": tags, "source": source, "data": {HEADING: part.heading}}
         if long_term:
-            fact = Fact(id="", agent=haul.agent, text="", at=min(at, haul.now), updated=haul.now, **shared)
-            haul.facts.append(worded(fact, part.text, haul))
+            fact = Fact(id="", agent=batch.agent, text="", at=min(at, batch.now), updated=batch.now, **shared)
+            batch.facts.append(worded(fact, part.text, batch))
         else:
-            haul.episodes.append(
-                worded(Episode(id="", kind="note", at=at, agent=haul.agent, **shared), part.text, haul)
+            batch.episodes.append(
+                worded(Episode(id="", kind="note", at=at, agent=batch.agent, **shared), part.text, batch)
             )
-    haul.skipped.sort(key=lambda skip: int(skip.place.removeprefix("line ") or 0))
+    batch.skipped.sort(key=lambda skip: int(skip.place.removeprefix("line ") or 0))
 
 
-def worded(record: Note, text: str, haul: ImportBatch) -> Note:
-    """Its id is made of its words, and of no path."""
+def worded(record: Note, text: str, batch: ImportBatch) -> Note:
+    """Return the record with this text, and with an id that depends on the text and on no path."""
     is_fact = isinstance(record, Fact)
-    id_ = fact_id(haul.agent, "noted", text) if is_fact else haul.episode_id(record.at, haul.agent, text)
+    id_ = fact_id(batch.agent, "noted", text) if is_fact else batch.episode_id(record.at, batch.agent, text)
     return replace(record, id=id_, text=text)
 
 
@@ -417,6 +413,6 @@ def _in_utc(at: datetime) -> datetime:
 
 
 def _day(name: str, fields: dict[str, list[str]]) -> datetime | None:
-    """The front matter knows best, then the file's name, then its folders, as in ``2026/04/06.md``."""
+    """Return the file's day from its front matter, else its name, else its folders, as in ``2026/04/06.md``."""
     stated = (time_in(value) for field in ("date", "created", "created_at") for value in fields.get(field, ()))
     return next(filter(None, stated), None) or date_in_name(PurePosixPath(name).name) or date_in_name(name)

@@ -1,4 +1,4 @@
-"""Bringing the memory up to date with whichever notes have changed."""
+"""Watching a workspace's notes, and bringing the memory up to date with those that have changed."""
 
 import stat
 import time
@@ -23,17 +23,17 @@ if TYPE_CHECKING:
     from watchdog.observers.api import ObservedWatch
 
 
-# Waiting until a workspace's notes have changed, and the writing has paused.
-
-_LOOK_ANYWAY = 60.0
-"""Seconds. A linked file and a network drive change without an event."""
-_PATIENCE = 10
+_POLL_SECONDS = 60.0
+"""The files are checked this often anyway, since a linked file and a network drive change without an event."""
+_MAX_QUIET_TIMES = 10
 """A file that is written without pause is read after this many quiet times all the same."""
 # Opening and closing a file are events too, and our own reading would wake us.
 _CHANGES = ("created", "modified", "moved", "deleted")
 
 
 class Bell:
+    """Waits until a workspace's notes have changed, and the writing has paused."""
+
     def __init__(self, workspace: Path, quiet_seconds: float) -> None:
         try:
             from watchdog.observers import Observer
@@ -44,7 +44,7 @@ class Bell:
         self._observer = Observer()
         self._watch: ObservedWatch | None = None
         # Of all that can be waited on, only this may be used in a signal handler.
-        self._rings = SimpleQueue[None]()
+        self._events = SimpleQueue[None]()
         self._folders_changed = self.stopped = False
 
     def __enter__(self) -> Self:
@@ -63,22 +63,22 @@ class Bell:
 
     def stop(self) -> None:
         self.stopped = True
-        self._rings.put(None)
+        self._events.put(None)
 
     def wait(self) -> bool:
-        """False once stopped."""
-        if not self.stopped and self._rang(_LOOK_ANYWAY):
-            deadline = time.monotonic() + _PATIENCE * self._quiet
-            while not self.stopped and self._rang(self._quiet) and time.monotonic() < deadline:
+        """Wait until it is time to read the notes, and return False once stopped."""
+        if not self.stopped and self._had_event(_POLL_SECONDS):
+            deadline = time.monotonic() + _MAX_QUIET_TIMES * self._quiet
+            while not self.stopped and self._had_event(self._quiet) and time.monotonic() < deadline:
                 pass
-        while self._rang(0):
+        while self._had_event(0):
             pass
         if self._folders_changed and not self.stopped:
             self._watch_folder()
         return not self.stopped
 
     def dispatch(self, event: "FileSystemEvent") -> None:
-        """Called by watchdog, in its thread."""
+        """Note an event. Watchdog calls this in its own thread."""
         if event.event_type not in _CHANGES or (event.is_directory and event.event_type == "modified"):
             return
         for path in (Path(str(name)) for name in (event.src_path, event.dest_path) if name):
@@ -87,17 +87,17 @@ class Bell:
                 self._folders_changed = True
             elif not (notes_reader.is_named_as_note if at_top else notes_reader.is_markdown)(path.name):
                 continue
-            self._rings.put(None)
+            self._events.put(None)
 
-    def _rang(self, seconds: float) -> bool:
+    def _had_event(self, seconds: float) -> bool:
         try:
-            self._rings.get(timeout=seconds)
+            self._events.get(timeout=seconds)
         except Empty:
             return False
         return True
 
     def _watch_folder(self) -> None:
-        """Anew, since watchdog follows neither a folder that is replaced nor one that is moved in from outside."""
+        """Watch ``memory/`` anew, since watchdog follows no folder that is replaced or moved in from outside."""
         self._folders_changed = False
         if self._watch:
             with suppress(KeyError):
@@ -113,28 +113,25 @@ class Bell:
             raise ConfigError(f"{folder}: cannot be watched: {error.strerror or error}") from None
 
 
-# Bringing the memory up to date with whichever notes have changed.
-
-
 @dataclass
 class Round:
     files: int = 0
-    """How many were read."""
+    """How many files were read."""
     changes: dict[str, Counter[str]] = field(default_factory=dict)
     """By a file's name, how many of its sections were ``added`` and ``edited``."""
     faults: list[str] = field(default_factory=list)
-    """Those that the round before did not have."""
+    """The faults that the round before did not have."""
 
 
 class Follower:
-    def __init__(self, workspace: Path, bank: AgentRecords) -> None:
-        self._workspace, self._bank = workspace, bank
+    def __init__(self, workspace: Path, memory: AgentRecords) -> None:
+        self._workspace, self._memory = workspace, memory
         self._stamps: dict[Path, tuple[int, ...]] = {}
         self._faults: dict[Path, str] = {}
 
     def catch_up(self, is_stopped: Callable[[], bool] = bool) -> Round:
-        """Events only say when to look, so a lost one, or a folder that was moved in whole, needs no care."""
-        result, intake = Round(), Intake(self._bank)
+        """Read the notes that have changed. It looks at every file, so a lost event does no harm."""
+        result, intake = Round(), Intake(self._memory)
         stamps: dict[Path, tuple[int, ...]] = {}
         faults: dict[Path, str] = {}
 
@@ -157,21 +154,21 @@ class Follower:
             except InputError as error:
                 faults[path] = str(error)
         intake.finish()
-        if intake.stored and self._bank.settings.memory.auto_distill:
-            evolve(self._bank, only=intake.stored)
+        if intake.stored and self._memory.settings.memory.auto_distill:
+            evolve(self._memory, only=intake.stored)
         result.faults = [fault for path, fault in faults.items() if self._faults.get(path) != fault]
         # Only now, so that after a fault of the store the same files are read again.
         self._stamps, self._faults = stamps, faults
         return result
 
     def _read(self, path: Path, intake: Intake, result: Round) -> None:
-        batch = Batch(agent=self._bank.agent, now=_clock.current.now(), revives=False)
-        if not (source := batch.add_notes(path)):
+        reader = Batch(agent=self._memory.agent, now=_clock.current.now(), revives=False)
+        if not (source := reader.add_notes(path)):
             return
         name, counts = notes_reader.name_of(path) if path.parent != self._workspace else path.name, Counter[str]()
-        for (fate, _), count in intake.take(source.haul, source.short_name, source.text).fates.items():
-            if fate != "unchanged":
-                counts["edited" if fate == "merged" else fate] += count
+        for (change, _), count in intake.take(source.haul, source.short_name, source.text).fates.items():
+            if change != "unchanged":
+                counts["edited" if change == "merged" else change] += count
         result.files += 1
         if counts:
             result.changes[name] = counts

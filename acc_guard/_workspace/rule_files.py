@@ -1,4 +1,7 @@
-"""The rules, in a marked block of the files that OpenClaw puts into each prompt."""
+"""Writing the rules into a marked block of the files that OpenClaw puts into each prompt.
+
+The block stays within OpenClaw's limits, since past one of them a file loses its middle.
+"""
 
 from collections.abc import Container, Sequence
 from contextlib import suppress
@@ -13,8 +16,6 @@ from acc_guard._records.rule import Rule, is_blocking
 from acc_guard._workspace import markdown, writing
 from acc_guard._workspace.writing import Backups, Edit, FileEncoding, Lines, Written, content, edit_file, has_file
 
-# How much of a workspace OpenClaw puts into the prompt. Past a limit, a file loses its middle.
-
 PER_FILE = 20_000
 IN_ALL = 60_000
 # Releases that also load TOOLS.md and HEARTBEAT.md have a total that these cannot reach.
@@ -25,7 +26,7 @@ LOADED = {
 
 
 def limits_size(data: bytes | str) -> int:
-    """As JavaScript counts a file that it has read as UTF-8: an emoji is two characters."""
+    """Count characters as JavaScript does in a file that it has read as UTF-8, where an emoji is two."""
     text = data if isinstance(data, str) else data.decode("utf-8", "replace")
     return len(text.encode("utf-16-le", "replace")) // 2
 
@@ -39,10 +40,8 @@ def loaded_size(path: Path) -> int:
     return 0
 
 
-# The rules, in a marked block of the files that OpenClaw puts into each prompt.
-
 NAMES = ("AGENTS.md", "MEMORY.md")
-"""In their order of claim on the total: only the first reaches isolated cron runs and sub-agents."""
+"""The files in the order in which they get room. Only the first reaches isolated cron runs and sub-agents."""
 MAX_BLOCK = 12_000
 _SHARE_OF_FREE_ROOM = 0.8
 """The rest is for what the agent adds before the next sync."""
@@ -56,7 +55,7 @@ def write(workspace: Path, repository: Repository, name: str, backups: Backups) 
     path, rules = workspace / name, repository.rulebook.all()
     if name != NAMES[0] and path.exists() and (first := workspace / NAMES[0]).exists() and path.samefile(first):
         return Written(path, False)
-    is_known, others = writing.has_written(repository, name), _others(workspace, name)
+    is_known, others = writing.has_written(repository, name), _size_of_others(workspace, name)
     # Every bullet that this store has ever had, or a forgotten rule would pass for another store's.
     mine = writing.note_lines(repository, _OWN, map(_bullet, rules))
 
@@ -79,7 +78,7 @@ def write(workspace: Path, repository: Repository, name: str, backups: Backups) 
         room = min(int(free * _SHARE_OF_FREE_ROOM), MAX_BLOCK)
         block, left_out = _block(rules, theirs, found, room, lines.spelling)
         if left_out:
-            notes.append(f"{left_out:,} of {len(rules):,} rules did not fit. {_why(room, own, others)}")
+            notes.append(f"{left_out:,} of {len(rules):,} rules did not fit. {_reason_for_no_room(room, own, others)}")
         if block and lines.spelling.codec != "utf-8":
             notes.append("OpenClaw reads only UTF-8; save the file as that.")
         # Front matter can be the whole file, and lack its line end.
@@ -102,7 +101,7 @@ def _is_frame(line: str) -> bool:
 
 
 def _inherited(block: list[str], foreign: list[str], seen: Container[str] | None) -> list[str]:
-    """Another store's bullets. Once we have written a block, a person's edit of it may drop some, but add none."""
+    """Return another store's bullets. Once we have written a block, a person's edit may drop some, but add none."""
     if not any(writing.has_seal(line.strip()) for line in block):
         seen = seen or ()
     elif writing.is_intact(block):
@@ -110,8 +109,8 @@ def _inherited(block: list[str], foreign: list[str], seen: Container[str] | None
     return [line for line in foreign if line.startswith("- ") and (seen is None or digest(line) in seen)]
 
 
-def _others(workspace: Path, name: str) -> int:
-    """The characters of the other files. A block that is still to be fitted does not count."""
+def _size_of_others(workspace: Path, name: str) -> int:
+    """Return the characters of the other files. A block that is still to be fitted does not count."""
     later = NAMES[NAMES.index(name) + 1 :]
     sizes = {other: loaded_size(workspace / other) for other in LOADED if other != name}
     for other in later:
@@ -124,9 +123,9 @@ def _others(workspace: Path, name: str) -> int:
 
 
 def _block(
-    rules: Sequence[Rule], theirs: list[str], order: list[str], room: int, spelling: FileEncoding
+    rules: Sequence[Rule], theirs: list[str], order: list[str], room: int, encoding: FileEncoding
 ) -> tuple[str, int]:
-    """With whole rules, oldest first, and the number that it leaves out.
+    """Return the block, with whole rules and the oldest first, and the number of rules that it leaves out.
 
     ``theirs`` always stay, since we have no other copy. With them the old ``order`` stays too, or two stores would
     shuffle a shared file for ever.
@@ -135,7 +134,7 @@ def _block(
     bullets = {rule.id: _bullet(rule) for rule in rules}
 
     def size(text: str) -> int:
-        return limits_size(spelling.encode(text))
+        return limits_size(encoding.encode(text))
 
     def framed(chosen: set[str], left_out: int) -> str:
         every = [*(order if theirs else ()), *bullets.values()]
@@ -146,7 +145,7 @@ def _block(
     chosen = set(bullets.values())
     if size(framed(chosen, 0)) > room:
         chosen, room = set(), room - size(framed(set(), len(rules)))
-        for bullet in dict.fromkeys(bullets[rule.id] for rule in sorted(rules, key=_need, reverse=True)):
+        for bullet in dict.fromkeys(bullets[rule.id] for rule in sorted(rules, key=_priority, reverse=True)):
             if (cost := size(bullet + "\n")) <= room:
                 chosen.add(bullet)
                 room -= cost
@@ -154,8 +153,8 @@ def _block(
     return framed(chosen, left_out) if chosen or theirs else "", left_out
 
 
-def _need(rule: Rule) -> tuple[object, ...]:
-    """A rule that is being broken comes first, and one that the guard enforces by itself last."""
+def _priority(rule: Rule) -> tuple[object, ...]:
+    """Return a rule's priority: one that is being broken comes first, and one that the guard enforces itself last."""
     is_enforced = is_blocking(rule)
     return rule.status == "flagged", not is_enforced, rule.created_at
 
@@ -166,7 +165,7 @@ def _bullet(rule: Rule) -> str:
     return f"- {escape.markdown(redact(rule.text + about))}"
 
 
-def _why(room: int, own: int, others: int) -> str:
+def _reason_for_no_room(room: int, own: int, others: int) -> str:
     if room == MAX_BLOCK:
         return f"The block holds at most {MAX_BLOCK:,} characters; forget rules that are no longer needed."
     if IN_ALL - others < PER_FILE:

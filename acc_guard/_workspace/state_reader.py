@@ -1,4 +1,7 @@
-"""Reading the file, in each of its spellings."""
+"""Reading ``memory/acc-state.json`` as patterns, whether acc-error-memory's scripts, a person or we have written it.
+
+A value that cannot be used is reported as skipped, and unknown fields are carried along for ``state_writer``.
+"""
 
 import json
 import re
@@ -29,7 +32,7 @@ VERSION = "2.0"
 ACTIVE = "activePatterns"
 RESOLVED = "resolved"
 OURS = "accGuard"
-"""Says what was written. The scripts keep a top-level field, but rebuild an entry when they move it."""
+"""The field that says what we wrote. The scripts keep a top-level field, but rebuild an entry when they move it."""
 IDENTITY = ("tool", "signature", "signatureVersion")
 STATS = {"errors": "totalErrorsLogged", "resolved": "totalResolved", "regressions": "totalRegressions"}
 THRESHOLDS = {
@@ -50,7 +53,7 @@ def stamp_of(document: Json) -> Stamp | None:
 
 
 def seal_of(document: Json) -> str:
-    """The same however the file is indented, and whenever it was written."""
+    """Return a checksum of the document that is the same however it is indented, and whenever it was written."""
     said = {key: value for key, value in document.items() if key not in (OURS, "lastUpdated")}
     return digest(
         said, {key: value for key, value in object_in(document, OURS).items() if key not in ("seal", "stamp")}
@@ -66,7 +69,7 @@ def text_seal(text: str | None) -> str:
 
 
 def sums(patterns: Iterable[Pattern]) -> dict[str, int]:
-    """By the names of ``STATS``. Each regression undid a resolution."""
+    """Return the patterns' totals by the names of ``STATS``. Each regression undid a resolution."""
     errors = resolved = regressions = 0
     for pattern in patterns:
         errors += pattern.count
@@ -76,7 +79,7 @@ def sums(patterns: Iterable[Pattern]) -> dict[str, int]:
 
 
 def harmless(value: Any) -> Any:
-    """The scripts print each text as it is, to a terminal and into Markdown."""
+    """Escape our markers and terminal codes in all texts, which the scripts print as they are."""
     if isinstance(value, str):
         return MARKER.sub(lambda match: escape.line(match[0]), clean(value))
     if isinstance(value, Mapping):
@@ -110,7 +113,7 @@ class Fields:
         self._skipped = skipped
 
     def take(self, convert: Callable[[Any], T | None], *keys: str) -> T | None:
-        """The first usable value among these spellings of one field."""
+        """Remove these spellings of one field, and return the first usable value among them."""
         found = None
         for key in keys:
             value = self.rest.pop(key, None)
@@ -125,7 +128,7 @@ class Fields:
         return found
 
     def inner(self, key: str) -> "Fields":
-        """A lesson is an object, or only its text."""
+        """Remove a lesson and return its fields. It may be an object, or only its text."""
         value = self.rest.pop(key, None)
         given = value if isinstance(value, dict) else {"mitigation": value}
         return Fields(given, f"{self._place}.{key}", self._skipped)
@@ -174,7 +177,7 @@ def texts(value: Any) -> list[str]:
 
 
 def values_advice(value: Any) -> str | None:
-    """None for the words that the scripts put where nobody gave any."""
+    """Return a text, or None for the stock words that the scripts put where nobody gave any advice."""
     said = text(value)
     return None if said is None or (len(said) < 40 and signature_of_name(said) in _FILLERS) else said
 
@@ -186,7 +189,7 @@ def severity(value: Any) -> Severity:
 
 
 def thresholds(config: Any, skipped: list[Skip] | None = None) -> Json:
-    """By the names of our settings."""
+    """Return the file's thresholds by the names of our settings."""
     fields = Fields(config if isinstance(config, dict) else {}, "config", [] if skipped is None else skipped)
     return {ours: limit for ours, theirs in THRESHOLDS.items() if (limit := fields.take(number, theirs))}
 
@@ -206,19 +209,19 @@ class Entry(NamedTuple):
     """What acc-guard noted of it when it wrote the file."""
 
 
-def pattern_of(entry: Entry, limits: Json, haul: ImportBatch) -> Pattern | None:
+def pattern_of(entry: Entry, limits: Json, batch: ImportBatch) -> Pattern | None:
     name = printable(redact(entry.name))
     place, is_resolved = f"{entry.section}.{escape.quoted(name, 60)}", entry.section == RESOLVED
     if (given := _as_object(entry)) is None:
-        haul.skipped.append(Skip(place, "not an object with the pattern's fields"))
+        batch.skipped.append(Skip(place, "not an object with the pattern's fields"))
         return None
-    fields = Fields({key: entry.written[key] for key in IDENTITY if key in entry.written} | given, place, haul.skipped)
+    fields = Fields({key: entry.written[key] for key in IDENTITY if key in entry.written} | given, place, batch.skipped)
     tool, mark, version = _identity(fields, name)
     if not mark:
-        haul.skipped.append(Skip(place, "the name has no letter or digit"))
+        batch.skipped.append(Skip(place, "the name has no letter or digit"))
         return None
     lesson, failed = fields.inner("lesson"), fields.inner("failedLesson")
-    first_seen, last_seen, closed_at = _times(fields, is_resolved, haul.now)
+    first_seen, last_seen, closed_at = _times(fields, is_resolved, batch.now)
     before = fields.take(moment, "previouslyResolvedOn") or lesson.take(moment, "previouslyResolvedOn")
     regressions = _regressions(fields, entry, bool(before) or lesson.rest.get("resolutionType") == "regression-fixed")
     example, contexts = _texts(fields, name, is_named=not version and tool is None)
@@ -252,7 +255,11 @@ def pattern_of(entry: Entry, limits: Json, haul: ImportBatch) -> Pattern | None:
 
 
 def joined(one: Pattern, other: Pattern, *, is_same_name: bool, now: datetime) -> Pattern:
-    """The scripts count each spelling of a name apart. One name in both sections was copied, with its count."""
+    """Join two entries of one pattern.
+
+    The scripts count each spelling of a name apart, so those counts add up. One name in both sections was copied with
+    its count.
+    """
     # A time that the file does not state is no sign of being the later one.
     earlier, later = sorted((one, other), key=lambda each: (not each.closed_at, each.last_seen != now, each.last_seen))
     seen = [time for each in (one, other) for time in (each.first_seen, each.last_seen) if time != now] or [now]
@@ -281,7 +288,7 @@ def joined(one: Pattern, other: Pattern, *, is_same_name: bool, now: datetime) -
 
 
 def _as_object(entry: Entry) -> Json | None:
-    """In place of the object, a person may give only the count or the lesson."""
+    """Return the entry's fields. In place of the object, a person may give only the count or the lesson."""
     if isinstance(entry.given, dict):
         return entry.given
     with suppress(ValueError):
@@ -330,7 +337,7 @@ def _regressions(fields: Fields, entry: Entry, has_signs: bool) -> int:
 
 
 def _texts(fields: Fields, name: str, *, is_named: bool) -> tuple[str, tuple[str, ...]]:
-    """The example and the contexts. An error that has no context is written as its own."""
+    """Return the example and the contexts. An error that has no context is written as its own."""
     latest, earlier = fields.take(text, "context"), fields.take(texts, "contexts") or []
     example = fields.take(text, "example") or (name if is_named else latest or name)
     if latest and (is_named or printable(latest) != printable(example)):
@@ -339,14 +346,14 @@ def _texts(fields: Fields, name: str, *, is_named: bool) -> tuple[str, tuple[str
 
 
 def _remarks(key: str, lesson: Fields) -> Json:
-    """What a lesson says beyond its text, and beyond what is computed again on writing."""
+    """Return what a lesson says beyond its text, and beyond what is computed again on writing."""
     rest = {name: value for name, value in lesson.rest.items() if name not in _DERIVED}
     if key == "lesson" and rest.get("resolutionType") in RESOLUTION_TYPES:
         del rest["resolutionType"]
     return {key: rest} if rest else {}
 
 
-# Reading the file, in each of its spellings.
+# The whole file.
 
 _SIGNS = re.compile(
     r'"(?:activePatterns|totalErrorsLogged|warningThreshold)"\s*:|"resolved"\s*:\s*\{|"version": ?"2\.0"'
@@ -365,8 +372,8 @@ def recognises(text: str) -> bool:
         return bool(_SIGNS.search(text))
 
 
-def read(text: str, name: str, haul: ImportBatch) -> None:
-    fill(parse(text, name), haul)
+def read(text: str, name: str, batch: ImportBatch) -> None:
+    fill(parse(text, name), batch)
 
 
 def parse(text: str, name: str) -> Json:
@@ -388,34 +395,34 @@ def parse(text: str, name: str) -> Json:
     return document
 
 
-def fill(document: Json, haul: ImportBatch) -> None:
+def fill(document: Json, batch: ImportBatch) -> None:
     stamp, ours = stamp_of(document), object_in(document, OURS)
     # Thresholds that acc-guard wrote from its settings stay settings.
     config = document.get("config") if document.get("config") != ours.get("config") else None
     if config is not None and not isinstance(config, dict):
-        haul.skipped.append(Skip("config", "not an object; the value is passed over"))
-    limits, index = thresholds(config, haul.skipped), object_in(ours, "entries")
+        batch.skipped.append(Skip("config", "not an object; the value is passed over"))
+    limits, index = thresholds(config, batch.skipped), object_in(ours, "entries")
     patterns: dict[str, Pattern] = {}
     groups = defaultdict[str, list[Entry]](list)
-    for entry in _entries(document, index, haul):
-        if pattern := pattern_of(entry, limits, haul):
+    for entry in _entries(document, index, batch):
+        if pattern := pattern_of(entry, limits, batch):
             if other := patterns.get(pattern.id):
                 is_same_name = any(seen.name == entry.name for seen in groups[pattern.id])
-                pattern = joined(other, pattern, is_same_name=is_same_name, now=haul.now)
+                pattern = joined(other, pattern, is_same_name=is_same_name, now=batch.now)
             patterns[pattern.id] = pattern
             groups[pattern.id].append(entry)
-    haul.patterns.extend(patterns.values())
-    totals = _totals(document, config, sums(patterns.values()), haul)
+    batch.patterns.extend(patterns.values())
+    totals = _totals(document, config, sums(patterns.values()), batch)
     if totals != Totals():
-        haul.totals = totals
+        batch.totals = totals
     if stamp:
         # By id, since a person may have renamed an entry.
         notes = {str(note["id"]): note for note in index.values() if isinstance(note, dict) and "id" in note}
         for id_, pattern in patterns.items():
-            haul.copies[id_] = _copy(stamp, pattern, groups[id_], notes.pop(id_, {}))
+            batch.copies[id_] = _copy(stamp, pattern, groups[id_], notes.pop(id_, {}))
         # An entry that was deleted by hand is still in the store, and its count must not be carried as well.
         counted = replace(totals, errors=0, resolved=0, regressions=0) if notes else totals
-        haul.copies[totals.id] = Copy(stamp, None if is_sealed(document) else counted)
+        batch.copies[totals.id] = Copy(stamp, None if is_sealed(document) else counted)
 
 
 def _is_state(document: Json) -> bool:
@@ -425,27 +432,27 @@ def _is_state(document: Json) -> bool:
     return ACTIVE in document or isinstance(document.get(RESOLVED), dict) or has_stats
 
 
-def _entries(document: Json, index: Json, haul: ImportBatch) -> Iterator[Entry]:
+def _entries(document: Json, index: Json, batch: ImportBatch) -> Iterator[Entry]:
     for section in (ACTIVE, RESOLVED):
         given = document.get(section) or {}
-        for name, fields in given.items() if isinstance(given, dict) else _listed(section, given, haul):
+        for name, fields in given.items() if isinstance(given, dict) else _listed(section, given, batch):
             yield Entry(section, name, fields, object_in(index, name))
 
 
-def _listed(section: str, items: list[object], haul: ImportBatch) -> Iterator[tuple[str, Json]]:
+def _listed(section: str, items: list[object], batch: ImportBatch) -> Iterator[tuple[str, Json]]:
     for place, item in enumerate(items):
         fields = dict(item) if isinstance(item, dict) else {"name": item}
         name = fields.pop("name", None) or fields.pop("pattern", None)
         if isinstance(name, str):
             yield name, fields
         else:
-            haul.skipped.append(Skip(f"{section}[{place}]", "it has no name"))
+            batch.skipped.append(Skip(f"{section}[{place}]", "it has no name"))
 
 
-def _totals(document: Json, config: object, listed: dict[str, int], haul: ImportBatch) -> Totals:
+def _totals(document: Json, config: object, listed: dict[str, int], batch: ImportBatch) -> Totals:
     if not isinstance(document.get("stats"), dict | None):
-        haul.skipped.append(Skip("stats", "not an object; the value is passed over"))
-    stats = Fields(object_in(document, "stats"), "stats", haul.skipped)
+        batch.skipped.append(Skip("stats", "not an object; the value is passed over"))
+    stats = Fields(object_in(document, "stats"), "stats", batch.skipped)
     beyond = {ours: max((stats.take(whole, theirs) or 0) - listed[ours], 0) for ours, theirs in STATS.items()}
     carried = {key: value for key, value in document.items() if key not in _KNOWN}
     if others := {key: value for key, value in stats.rest.items() if value not in (0, "0", None)}:

@@ -1,4 +1,7 @@
-"""``memory/acc-state.json``, which the scripts of acc-error-memory read and update."""
+"""Writing ``memory/acc-state.json``, which the scripts of acc-error-memory read and update.
+
+What others have put into the file is imported first. The scripts slice its texts, so none of them is ever null.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,19 +18,18 @@ from acc_guard._records.codec import Json, digest, to_json
 from acc_guard._records.errors import InputError
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Pattern, Severity, Totals, signature_of_name
+from acc_guard._store.locks import locked
 from acc_guard._text import decode_prose
 from acc_guard._workspace import state_reader, values
 from acc_guard._workspace.state_reader import ACTIVE, OURS, RESOLVED, STATS, THRESHOLDS, harmless, object_in
-from acc_guard._workspace.writing import Backups, Edit, Written, edit_file, locked
-
-# From patterns to the file's content. The scripts slice and lower its texts, so none of them is ever null.
+from acc_guard._workspace.writing import Backups, Edit, Written, edit_file
 
 _MAX_NAME = 80
 _OF_RESOLVED = ("lesson", "daysClear")
 
 
 def totals(repository: Repository, patterns: Sequence[Pattern]) -> Totals:
-    """Over ``patterns``, which are all of the store's, and what imported files counted beyond theirs."""
+    """Return the totals of all the store's ``patterns``, with what imported files counted beyond theirs."""
     carried, listed = repository.carried_totals(), state_reader.sums(patterns)
     return replace(
         carried,
@@ -38,7 +40,7 @@ def totals(repository: Repository, patterns: Sequence[Pattern]) -> Totals:
 
 
 def document_of(repository: Repository) -> Json:
-    """Without its time and its stamp, and so the same for as long as the store is."""
+    """Return the file's content without its time and stamp, so that it changes only when the store does."""
     patterns = repository.patterns()
     full = totals(repository, patterns)
     carried = harmless(full.carried)
@@ -67,7 +69,7 @@ def document_of(repository: Repository) -> Json:
 
 
 def _named(patterns: Sequence[Pattern]) -> Iterator[tuple[str, Pattern]]:
-    """A pattern that is only a name keeps it. Of the others, the oldest has the first choice."""
+    """Yield each pattern with a unique name. One that is only a name keeps it; of the others, the oldest is first."""
     taken = set()
     for pattern in sorted(
         patterns, key=lambda each: (bool(each.tool or each.signature_version), each.first_seen, each.id)
@@ -144,7 +146,7 @@ def _resolution_type(pattern: Pattern) -> str:
 
 
 def _note(pattern: Pattern, section: str, entry: Json) -> Json:
-    """Enough to tell later what somebody else has changed."""
+    """Return what we record of an entry, to tell later what somebody else has changed."""
     return {
         "id": pattern.id,
         "section": section,
@@ -160,15 +162,15 @@ def _config(limits: Json) -> Json:
     return {theirs: limits[ours] for ours, theirs in THRESHOLDS.items() if ours in limits}
 
 
-# Replacing the file, after taking in what others have put there.
+# Replacing the file.
 
 MAX_BYTES = 100_000_000
-"""More than for other files, since it holds every pattern."""
+"""This limit is higher than for other files, since the file holds every pattern."""
 _MAX_NOTES = 10
 
 
 def write(workspace: Path, repository: Repository, agent: str, backups: Backups) -> Written:
-    """Raises InputError for a file that cannot be read, and leaves it as it is."""
+    """Bring the file up to date. Raises InputError for a file that cannot be read, and leaves it as it is."""
     path = workspace / state_reader.PATH
     path.parent.mkdir(parents=True, exist_ok=True)
     notes: list[str] = []
@@ -177,7 +179,7 @@ def write(workspace: Path, repository: Repository, agent: str, backups: Backups)
         old = _document_in(data, path)
         is_ours = old is not None and _is_ours(old, repository)
         if old is not None and not is_ours:
-            receipt = _adopt(path, old, repository, agent)
+            receipt = _import_document(path, old, repository, agent)
             notes.extend(_notes_on(receipt, path))
         new = document_of(repository)
         if old is not None and is_ours and old[OURS]["seal"] == new[OURS]["seal"]:
@@ -187,7 +189,7 @@ def write(workspace: Path, repository: Repository, agent: str, backups: Backups)
         is_foreign = old is not None and state_reader.stamp_of(old) is None
         return Edit(text.encode(), notes, backs_up=old is not None and not is_ours, beside=is_foreign)
 
-    with locked(path.parent):
+    with locked(backups.store, path):
         return edit_file(path, change, backups, limit=MAX_BYTES)
 
 
@@ -204,10 +206,10 @@ def _is_ours(document: Json, repository: Repository) -> bool:
     return stamp is not None and stamp.is_from(latest_stamp(repository.records)) and state_reader.is_sealed(document)
 
 
-def _adopt(path: Path, document: Json, repository: Repository, agent: str) -> Receipt:
-    haul = ImportBatch(origin=str(path.resolve()), agent=agent, now=_clock.current.now(), revives=False)
-    state_reader.fill(document, haul)
-    receipt = take(haul, repository)
+def _import_document(path: Path, document: Json, repository: Repository, agent: str) -> Receipt:
+    batch = ImportBatch(origin=str(path.resolve()), agent=agent, now=_clock.current.now(), revives=False)
+    state_reader.fill(document, batch)
+    receipt = take(batch, repository)
     repository.refresh_views()
     return receipt
 

@@ -1,4 +1,4 @@
-"""Writing all of a workspace's files from the store."""
+"""Writing all of a workspace's files from the store, and preparing a workspace for its first sync."""
 
 import os
 from collections.abc import Callable
@@ -17,15 +17,12 @@ from acc_guard._memory.imports import ImportBatch
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER
 from acc_guard._records.errors import InputError, RecordError, StoreError
+from acc_guard._store.locks import locked
 from acc_guard._text import decode_prose
 from acc_guard._transcripts import mining
 from acc_guard._workspace import evidence, logs, notebook_sync, pages, rule_files, state_reader, state_writer
 from acc_guard._workspace.importing import Batch, files_in, store
-from acc_guard._workspace.writing import Backups, Written, content, locked, replace_file, sweep
-
-# Writing all of a workspace's files from the store.
-
-STATE, NOTEBOOK, EVENTS = state_reader.PATH, notebook_sync.PATH, logs.PATH
+from acc_guard._workspace.writing import Backups, Written, content, replace_file, sweep
 
 
 @dataclass
@@ -44,7 +41,10 @@ class Outcome:
 
 
 def sync(places: Places, repository: Repository, *, cycles_of: str | None) -> list[Outcome]:
-    """A file that cannot be handled stays as it is, and stops no other. ``cycles_of`` None means all agents."""
+    """Write each file.
+
+    One that cannot be handled stays as it is and stops no other. ``cycles_of`` None means all agents.
+    """
     # The owner's agent reads these files.
     repository = repository.within(OWNER)
     workspace, outcomes = places.workspace, dict[Path, Outcome]()
@@ -66,33 +66,33 @@ def sync(places: Places, repository: Repository, *, cycles_of: str | None) -> li
 
     backups = Backups(places.store)
     notebook = partial(notebook_sync.write, workspace, repository, places.agent, backups)
-    bank = AgentRecords.at(repository, places)
-    with locked(workspace):
+    memory = AgentRecords.at(repository, places)
+    with locked(places.store, workspace):
         sweep(workspace)
         sweep(workspace / "memory")
         # These two take in what their files hold. A person's entries must have their numbers before drafts get any.
-        step(NOTEBOOK, notebook)
-        step(STATE, partial(state_writer.write, workspace, repository, places.agent, backups))
+        step(notebook_sync.PATH, notebook)
+        step(state_reader.PATH, partial(state_writer.write, workspace, repository, places.agent, backups))
         patterns = repository.refresh_views()
-        step(NOTEBOOK, notebook)
+        step(notebook_sync.PATH, notebook)
         for path, write in logs.changes(workspace, repository, backups):
             step(path, write)
-        step(EVENTS, partial(logs.append_new, workspace, repository, cycles_of))
+        step(logs.PATH, partial(logs.append_new, workspace, repository, cycles_of))
         step(logs.NAME, partial(logs.write, workspace, repository, cycles_of, backups))
         step(pages.NAME, partial(pages.write, workspace, repository, patterns, backups))
         for name in rule_files.NAMES:
             step(name, partial(rule_files.write, workspace, repository, name, backups))
-        for path, write in pages.changes(workspace, bank, adding=repository.settings.memory.write_notes):
+        for path, write in pages.changes(workspace, memory, adding=repository.settings.memory.write_notes):
             step(path, write)
         try:
             evidence.refresh(workspace, places.store, repository.settings)
-            search.catch_up(bank)
+            search.catch_up(memory)
         except StoreError as error:
             outcomes[places.store] = Outcome(places.store, error=f"the search index was not refreshed: {error}")
     return list(outcomes.values())
 
 
-# What a workspace needs before its first sync.
+# What ``acc-guard init`` makes and suggests.
 
 _DEFAULTS = Settings()
 _SETTINGS = f"""\
@@ -132,14 +132,14 @@ def prepare(places: Places, repository: Repository, *, has_store: bool) -> list[
 
 
 def worth_importing(places: Places, repository: Repository) -> list[Path]:
-    """Other systems' files that a sync does not take in, and no import has."""
+    """Return other systems' files that a sync does not take in, and that no import has taken in yet."""
     found: dict[Path, list[tuple[Path, bool]]] = {}
-    with suppress(InputError):  # It is only advice, and `import` names the trouble.
+    with suppress(InputError):  # It is only advice, and `import` names the fault.
         for path, is_learning in files_in(places.workspace):
             if is_learning or _has_foreign_entries(path, places):
                 folders = (up for up in path.parents if is_learning and up.name == ".learnings")
                 found.setdefault(next(folders, path), []).append((path, is_learning))
-    return [path for path, files in found.items() if _holds_news(files, places, repository)]
+    return [path for path, files in found.items() if _has_new_records(files, places, repository)]
 
 
 def is_openclaws(workspace: Path) -> bool:
@@ -147,16 +147,16 @@ def is_openclaws(workspace: Path) -> bool:
     return any(os.path.lexists(workspace / sign) for sign in signs)
 
 
-def _holds_news(files: list[tuple[Path, bool]], places: Places, repository: Repository) -> bool:
-    batch = Batch(agent=places.agent, now=_clock.current.now(), revives=False)
+def _has_new_records(files: list[tuple[Path, bool]], places: Places, repository: Repository) -> bool:
+    reader = Batch(agent=places.agent, now=_clock.current.now(), revives=False)
     try:
-        batch.add_files(files)
+        reader.add_files(files)
     except InputError:
         return True
     mined = mining.since(repository.records)
     return any(
-        receipt.mined_until not in (None, mined) or any(fate in ("added", "merged") for fate, _ in +receipt.fates)
-        for receipt in (store(source, repository, dry_run=True) for source in batch.sources)
+        receipt.mined_until not in (None, mined) or any(result in ("added", "merged") for result, _ in +receipt.fates)
+        for receipt in (store(source, repository, dry_run=True) for source in reader.sources)
     )
 
 
@@ -165,8 +165,8 @@ def _has_foreign_entries(path: Path, places: Places) -> bool:
     with suppress(InputError, OSError):
         if name == Path(logs.NAME):
             return not logs.is_all_ours(decode_prose(content(path)))
-        if name == EVENTS:
-            haul = ImportBatch(origin=str(path), agent=places.agent, now=_clock.current.now())
-            logs.read(decode_prose(content(path)), str(path), haul)
-            return any(event.id not in haul.copies for event in haul.episodes)
-    return name not in (STATE, NOTEBOOK)
+        if name == logs.PATH:
+            batch = ImportBatch(origin=str(path), agent=places.agent, now=_clock.current.now())
+            logs.read(decode_prose(content(path)), str(path), batch)
+            return any(event.id not in batch.copies for event in batch.episodes)
+    return name not in (state_reader.PATH, notebook_sync.PATH)

@@ -1,4 +1,4 @@
-"""JSON in files that other programs write too."""
+"""Times and JSON in files that people and other programs write too."""
 
 import json
 import math
@@ -10,8 +10,6 @@ from typing import Any
 from acc_guard._failures import escape
 from acc_guard._failures.redact import redact
 
-# Times as other programs and people write them.
-
 _TIME = re.compile(
     r"(?<!\d)(\d{4})[-/](\d\d?)[-/](\d\d?)(?!\d)"
     r"(?:[T ]+(\d\d?):(\d\d(?::\d\d(?:\.\d+)?)?)(?: ?(Z|[-+]\d\d:?\d\d))?)?"
@@ -19,7 +17,7 @@ _TIME = re.compile(
 
 
 def time_in(text: object) -> datetime | None:
-    """The first date or time in a text. Without a zone it is UTC."""
+    """Return the first date or time in a text. Without a zone it is UTC."""
     if not isinstance(text, str) or not (match := _TIME.search(text)):
         return None
     year, month, day, hour, rest, zone = match.groups()
@@ -31,23 +29,23 @@ def time_in(text: object) -> datetime | None:
 
 
 def date_in_name(name: str) -> datetime | None:
-    """The same for an id or a file's name, in which a date may have no hyphens."""
+    """Return the first date in an id or a file's name, where it may have no hyphens."""
     return time_in(re.sub(r"(?<!\d)(20\d\d)(\d\d)(\d\d)(?!\d)", r" \1-\2-\3 ", name))
 
-
-# JSON in files that other programs write too.
 
 MAX_DEPTH = 64
 
 MARKER = re.compile(r"<!--|\[\s*+/?\s*+acc-guard", re.IGNORECASE)
-"""What opens one of our block markers."""
+"""Matches what opens one of our block markers."""
 
 
 def parse(text: str) -> Any:
-    """Raises ValueError with the cause, which quotes no value; JSONDecodeError is one, and has the place."""
+    """Parse JSON, or raise ValueError with a cause that quotes no value. A JSONDecodeError also has the place."""
     try:
         # Not strict, since a person may type a tab or a line break into a text.
-        value = json.loads(text, strict=False, parse_float=_finite, parse_constant=_finite, object_pairs_hook=_once)
+        value = json.loads(
+            text, strict=False, parse_float=_finite, parse_constant=_finite, object_pairs_hook=_unique_keys
+        )
         check_depth(value, MAX_DEPTH)
     except RecursionError:
         raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
@@ -55,7 +53,7 @@ def parse(text: str) -> Any:
 
 
 def check_depth(value: Any, depth: int) -> None:
-    """Raises RecursionError, as the parser does, for more than ``depth`` levels of objects and lists."""
+    """Raise RecursionError, as the parser does, for more than ``depth`` levels of objects and lists."""
     if isinstance(value, dict | list):
         if not depth:
             raise RecursionError
@@ -70,17 +68,17 @@ def cause_of(error: ValueError) -> str:
 
 
 def spelled(value: Any, *, indent: int | None = None) -> str:
-    """ASCII, which a script reads in any locale, and with no block marker even for a search of the raw bytes."""
+    """Return the value as JSON in ASCII, which a script reads in any locale, with every block marker escaped."""
     text = json.dumps(value, indent=indent, separators=(",", ": " if indent else ":"), allow_nan=False)
     return MARKER.sub(lambda match: f"\\u{ord(match[0][0]):04x}{match[0][1:]}", text)
 
 
 def _finite(text: str) -> float | str:
-    """Python writes NaN, which no record may hold as a number."""
+    """Return a number, or its text for NaN and infinity, which Python writes and no record may hold."""
     return number if math.isfinite(number := float(text)) else text
 
 
-def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields = dict(pairs)
     if len(fields) < len(pairs):
         [(name, _)] = Counter(name for name, _ in pairs).most_common(1)

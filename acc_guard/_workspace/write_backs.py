@@ -1,4 +1,7 @@
-"""Self-heal write-backs: entries in the template's shape, and the reports that agents write instead."""
+"""Importing self-heal write-backs, in the template's shape or as the reports that agents write instead.
+
+Each healing cycle becomes an episode, and the cycles with one signature add up to a pattern.
+"""
 
 import re
 from collections import Counter
@@ -30,7 +33,7 @@ from acc_guard._workspace.markdown import (
 )
 from acc_guard._workspace.values import time_in
 
-# The fields, attempts and outcome of one cycle, in whichever shape it was written.
+# The fields, attempts and outcome of one cycle.
 
 _WORDS = Vocabulary(
     {
@@ -53,11 +56,11 @@ _SUCCESS = r"success(?:ful)?|succeeded|resolved|pass(?:ed)?|fixed|healed|recover
 _WORKED = re.compile(rf"\W*(?:(?:HTTP )?2\d\d|{_SUCCESS})\b|\s*✅\W*$", re.IGNORECASE)
 _BLOCKED = re.compile(r"\W*(?:blocked|failed|failure|fail|unresolved|escalated|not)\b|\s*❌", re.IGNORECASE)
 _RESULT = "\0"
-"""Between an attempt's action and its result, once they have been told apart."""
+"""Stands between an attempt's action and its result, once they have been told apart."""
 
 
 def fields_of(cycle: Sequence[Section]) -> list[Field]:
-    """Each attempt is one field, whether it was a line, a table's row or a section."""
+    """Return a cycle's fields. Each attempt is one field, whether it was a line, a table's row or a section."""
     found = [_split(field) for field in fields(tidy(cycle[0].body), _role, one_line=("final",))]
     for section in cycle[1:]:
         label, _, value = section.title.replace("：", ":").partition(":")
@@ -67,7 +70,7 @@ def fields_of(cycle: Sequence[Section]) -> list[Field]:
 
 
 def outcome_of(found: Sequence[Field]) -> str:
-    """By the last statement. Empty when there is none, or one such as "partial"."""
+    """Return the outcome that was stated last, or "" when there is none or it is one such as "partial"."""
     stated = next((field.text for field in reversed(found) if field.role == "final" and field.text), "")
     if re.fullmatch(r"\W*success\W+blocked\W*", stated):
         return ""
@@ -91,7 +94,7 @@ def _role(label: str) -> str:
 
 
 def _split(field: Field) -> Field:
-    """The last arrow, since an action may hold one of its own."""
+    """Split an attempt into its action and result at the last arrow, since an action may hold one of its own."""
     if field.role != "attempt" or not (arrows := list(_ARROW.finditer(field.text))):
         return field
     return field._replace(text=field.text[: arrows[-1].start()] + _RESULT + field.text[arrows[-1].end() :].strip())
@@ -123,12 +126,12 @@ def _of_row(cells: dict[str, str]) -> Field | None:
     return Field("attempt", "Attempt", f"{said['action']}{_RESULT}{result}") if "action" in said and result else None
 
 
-# The patterns that imported healing cycles add up to.
+# From cycles to patterns.
 
 SOURCE = "self-heal"
 MARKED = "written_by"
-"""In the data of an episode whose entry ``sync`` wrote."""
-_ENDINGS = {"success": "healed", "blocked": "escalated"}
+"""This key is in the data of an episode whose entry ``sync`` wrote."""
+_LAST_ENDINGS = {"success": "healed", "blocked": "escalated"}
 
 
 def patterns_of(episodes: Sequence[Episode]) -> list[Pattern]:
@@ -153,7 +156,7 @@ def _pattern(id_: str, group: list[Episode]) -> Pattern:
         count=max(len(group), *(episode.data.get("occurrences", 1) for episode in group)),
         healed=sum(episode.outcome == "success" for episode in group),
         escalated=sum(episode.outcome == "blocked" for episode in group),
-        last_ending=_ENDINGS.get(latest.outcome, ""),
+        last_ending=_LAST_ENDINGS.get(latest.outcome, ""),
         next_action=latest.data.get("unblock", ""),
         first_seen=first.at,
         last_seen=latest.at,
@@ -165,14 +168,14 @@ def _pattern(id_: str, group: list[Episode]) -> Pattern:
 
 
 def _fix_of(episode: Episode) -> str | None:
-    """Only a success proves anything, and what the guard does by itself, such as a retry, is no advice."""
+    """Return the fix that a successful cycle proves. What the guard does by itself, such as a retry, is no advice."""
     if episode.outcome != "success" or MARKED in episode.data:
         return None
     worked = [attempt.detail for attempt in episode.attempts if attempt.ok]
     return (worked[-1] if worked else episode.rule) or None
 
 
-# Self-heal write-backs: entries in the template's shape, and the reports that agents write instead.
+# The whole file.
 
 _ENTRY = re.compile(r"\W*self[- _]?heal(?:ing)?\s*[:：]", re.IGNORECASE)
 _REPORT = re.compile(r"self[- _]?heal", re.IGNORECASE)
@@ -195,29 +198,29 @@ def recognises(text: str) -> bool:
     )
 
 
-def read(text: str, name: str, haul: ImportBatch) -> None:
+def read(text: str, name: str, batch: ImportBatch) -> None:
     text = plain(text)
     found, seen = sections(text), Counter[str]()
     if (line := left_open(text)) is not None:
         raise InputError(f"{name}: line {line + 1}: a code fence or comment is never closed, {_CUT_OFF}")
     episodes: dict[str, Episode] = {}
-    for cycle in _cycles(found, haul.skipped):
+    for cycle in _cycles(found, batch.skipped):
         head, values = cycle[0], fields_of(cycle)
         if "YYYY" in head.title or sum(len(section.body) for section in cycle) > _MAX_CYCLE:
             reason = "a template" if "YYYY" in head.title else f"longer than {_MAX_CYCLE:,} characters"
-            haul.skipped.append(Skip(f"line {head.line}", reason))
+            batch.skipped.append(Skip(f"line {head.line}", reason))
             continue
         if cycle[-1] is found[-1] and not _has_end(cycle, values):
             raise InputError(f"{name}: line {head.line}: the last cycle has no outcome, {_CUT_OFF}")
-        episode = _episode(cycle, values, haul, seen)
+        episode = _episode(cycle, values, batch, seen)
         if episodes.setdefault(episode.id, episode) is not episode:
-            haul.skipped.append(Skip(f"line {head.line}", "a second entry for one episode"))
-    haul.episodes += episodes.values()
-    haul.patterns += patterns_of(haul.episodes)
+            batch.skipped.append(Skip(f"line {head.line}", "a second entry for one episode"))
+    batch.episodes += episodes.values()
+    batch.patterns += patterns_of(batch.episodes)
 
 
 def _cycles(found: list[Section], skipped: list[Skip]) -> Iterator[list[Section]]:
-    """A report takes in all the headings under its title; one that has entries under it is only the file's title."""
+    """Yield each cycle's sections. A report takes all headings under its title, unless entries stand there."""
     groups: list[list[Section]] = []
     for section in found:
         head = groups[-1][0] if groups else None
@@ -238,13 +241,13 @@ def _cycles(found: list[Section], skipped: list[Skip]) -> Iterator[list[Section]
             skipped.append(Skip(f"line {head.line}", "not a self-heal entry"))
 
 
-def _episode(cycle: list[Section], values: list[Field], haul: ImportBatch, seen: Counter[str]) -> Episode:
+def _episode(cycle: list[Section], values: list[Field], batch: ImportBatch, seen: Counter[str]) -> Episode:
     def first(role: str) -> str:
         texts = (unfenced(field.text) for field in values if field.role == role)
         return next((text for text in texts if len(text) > 100 or not _NOTHING.fullmatch(text)), "")
 
     title, signature, outcome = cycle[0].title, first("signature"), outcome_of(values)
-    at: datetime = time_in(title) or time_in(first("date")) or haul.now
+    at: datetime = time_in(title) or time_in(first("date")) or batch.now
     label = first("class") or first("pattern")
     classes = [word for word in re.findall(r"\w+", label.lower()) if word in tuple(Category)]
     count = re.match(r"\W*(\d{1,9})", first("occurrences"))
@@ -260,9 +263,9 @@ def _episode(cycle: list[Section], values: list[Field], haul: ImportBatch, seen:
     # Not of the whole entry, so that one which is corrected later stays the same episode.
     seen[identity := redact(f"{title}\n{signature}")] += 1
     episode = Episode(
-        id=haul.episode_id(at, SOURCE, identity, seen[identity]),
+        id=batch.episode_id(at, SOURCE, identity, seen[identity]),
         at=at,
-        agent=haul.agent,
+        agent=batch.agent,
         objective=_objective(title) or (first("pattern") if label != first("pattern") else ""),
         signature=signature_of_name(redact(signature))[:200],
         category=Category(classes[0]) if classes else Category.UNKNOWN,
@@ -277,7 +280,7 @@ def _episode(cycle: list[Section], values: list[Field], haul: ImportBatch, seen:
 
 
 def _as_ours(episode: Episode, id_: str) -> Episode:
-    """``sync`` ends the title with the tool, and the id has the time to the microsecond."""
+    """Restore what ``sync`` wrote: the tool at the end of the title, and the exact time in the id."""
     objective, _, tool = episode.objective.rpartition(": ")
     if _SIGNATURE.fullmatch(episode.signature) and _TOOL.fullmatch(tool):
         episode = replace(episode, objective=objective, tool=tool)
@@ -292,7 +295,7 @@ def _objective(title: str) -> str:
 
 
 def _has_end(cycle: list[Section], values: list[Field]) -> bool:
-    """An outcome in words that we do not know is one, unless they are the first letters of those that we do."""
+    """Return whether the cycle is whole. An unknown outcome counts, unless it is the first letters of a known one."""
     if outcome_of(values) or MARK_LINE.search(cycle[-1].body):
         return True
     stated = [field.text.lower() for field in values if field.role == "final" and field.text]

@@ -1,4 +1,8 @@
-"""Changing files that people, agents and other programs use too. Each function raises OSError, naming the file."""
+"""Changing files that people, agents and other programs use too.
+
+A file is replaced atomically, and what we did not change keeps its very bytes. Text of somebody else's is backed up
+before it is overwritten. Each function raises OSError, naming the file.
+"""
 
 import codecs
 import errno
@@ -20,11 +24,9 @@ from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import digest
 from acc_guard._records.errors import InputError
 from acc_guard._store.database import make_folders
-from acc_guard._text import decode_prose, encoding_of
+from acc_guard._store.locks import LOCK_SECONDS
+from acc_guard._text import decode_prose, detect_encoding
 
-# Changing files that people, agents and other programs use too. Each function raises OSError, naming the file.
-
-LOCK_SECONDS = 60.0
 ABANDONED_SECONDS = 3600.0
 _HEAD = 65_536
 
@@ -43,13 +45,15 @@ class FileEncoding:
     """How a file turns text into bytes."""
 
     codec: str
-    """One that neither drops nor adds a byte-order mark."""
+    """A codec that neither drops nor adds a byte-order mark."""
     newline: str
 
     @classmethod
     def of(cls, data: bytes) -> "FileEncoding":
-        codec = encoding_of(data).removesuffix("-sig")
-        if codec in ("utf-16", "utf-32"):
+        codec = detect_encoding(data).removesuffix("-sig")
+        if codec == "cp1252":  # It cannot hold all that we write. Its lines keep their bytes, and ours are UTF-8.
+            codec = "utf-8"
+        elif codec in ("utf-16", "utf-32"):
             codec += "-le" if data.startswith(codecs.BOM_UTF16_LE) else "-be"
         head = data[:_HEAD].decode(codec, "replace")
         both = head.count("\r\n")
@@ -63,7 +67,7 @@ class FileEncoding:
 
 
 def replace_file(path: Path, data: bytes) -> bool:
-    """Atomically, through a symlink and with the file's mode. Returns whether it changed."""
+    """Replace a file atomically, through a symlink and with its mode, and return whether it changed."""
     if has_file(path) and path.stat().st_size == len(data) and path.read_bytes() == data:
         return False
     with replacing(path) as file:
@@ -71,22 +75,27 @@ def replace_file(path: Path, data: bytes) -> bool:
     return True
 
 
-def append_lines(path: Path, text: str) -> None:
-    """In the file's own encoding and line ends, and in one write, so that no other program's line lands inside."""
+def append_lines(path: Path, text: str | Callable[[BinaryIO], str]) -> None:
+    """Append in the file's encoding and line ends, in one write, so that no other program's line lands inside.
+
+    ``text`` may be a function of the open file, which no other process of ours appends to meanwhile.
+    """
     if not text:
         return
     has_file(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with _naming(path), path.open("a+b", buffering=0) as file:
         _lock(file.fileno(), path)
+        if not (lines := text if isinstance(text, str) else text(file)):
+            return
         file.seek(0)
-        spelling = FileEncoding.of(file.read(_HEAD))
+        encoding = FileEncoding.of(file.read(_HEAD))
         size = file.seek(0, os.SEEK_END)
         file.seek(max(size - 4, 0))
         tail = file.read(4)
-        is_blank = size <= 4 and tail in (b"", "\ufeff".encode(spelling.codec))
-        has_ended = is_blank or tail.endswith(spelling.encode("\n")[-len("\n".encode(spelling.codec)) :])
-        data = spelling.encode(("" if has_ended else "\n") + text.removesuffix("\n") + "\n")
+        is_blank = size <= 4 and tail in (b"", "\ufeff".encode(encoding.codec))
+        has_ended = is_blank or tail.endswith(encoding.encode("\n")[-len("\n".encode(encoding.codec)) :])
+        data = encoding.encode(("" if has_ended else "\n") + lines.removesuffix("\n") + "\n")
         if (done := file.write(data)) < len(data):
             if os.fstat(file.fileno()).st_size == size + done:
                 file.truncate(size)
@@ -95,7 +104,7 @@ def append_lines(path: Path, text: str) -> None:
 
 
 def has_file(path: Path) -> bool:
-    """Anything but a plain file is an error: reading a pipe would never end."""
+    """Return whether the file exists. Anything but a plain file is an error, since reading a pipe would never end."""
     try:
         mode = path.stat().st_mode
     except FileNotFoundError:
@@ -107,10 +116,10 @@ def has_file(path: Path) -> bool:
 
 @contextmanager
 def replacing(path: Path, *, mode: int | None = None, last: Callable[[], None] | None = None) -> Iterator[BinaryIO]:
-    """A file that takes the path's place once it is whole.
+    """Yield a file that takes the path's place once it is whole.
 
-    Without a ``mode`` it gets the old file's mode and owner, and missing folders are made.
-    ``last`` runs just before the rename, and stops it by raising.
+    Without a ``mode`` it gets the old file's mode and owner, and missing folders are made. ``last`` runs just before
+    the rename, and stops it by raising.
     """
     target = Path(os.path.realpath(path))
     draft = scratch_beside(target)
@@ -165,27 +174,25 @@ def locked(folder: Path, *, seconds: float | None = None) -> Iterator[None]:
 
 
 def _lock(descriptor: int, path: Path, seconds: float | None = None) -> None:
-    if sys.platform == "win32":
-        return
-    import fcntl
+    """Lock an open file until it is closed. Raises TimeoutError."""
+    from filelock import lock_descriptor
 
     deadline = time.monotonic() + (LOCK_SECONDS if seconds is None else seconds)
-    while True:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return
-        except BlockingIOError:
+    try:
+        while not lock_descriptor(descriptor, blocking=False):
             if time.monotonic() >= deadline:
                 break
             time.sleep(0.005)
-        except OSError:
-            return  # Some network file systems have no locks.
+        else:
+            return
+    except OSError:
+        return  # Some network file systems have no locks.
     raise TimeoutError(errno.ETIMEDOUT, f"another process has kept it locked for {LOCK_SECONDS:g} s", str(path))
 
 
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
-    """A failed write names no file, and a failed draft one that the person has never heard of."""
+    """Make an OSError name this path, where it would name no file or our scratch file."""
     try:
         yield
     except OSError as error:
@@ -193,10 +200,10 @@ def _naming(path: Path) -> Iterator[None]:
         raise
 
 
-# Copies of the files that a sync changes. They may hold secrets, so they lie in the store, out of git.
+# Backups. They may hold secrets, so they lie in the store, out of git.
 
 KEPT = 10
-"""Of each file: the first, which is likely a person's original, and the latest."""
+"""How many backups of each file stay: the first, which is likely a person's original, and the latest."""
 
 _MAX_SEARCHED = 1_000_000
 
@@ -205,10 +212,10 @@ _MAX_SEARCHED = 1_000_000
 class Backups:
     store: Path
     within: str = "backups"
-    """Empty for a folder that holds nothing else."""
+    """The backups' folder within the store, or "" if the store's folder holds nothing else."""
 
     def folder(self) -> Path:
-        """Made if need be."""
+        """Return the backups' folder, and make it if it is missing."""
         folder = self.store / self.within
         make_folders(self.store, folder)
         replace_file(folder / ".gitignore", b"*\n")  # A store in a folder of the user's has none of its own.
@@ -258,7 +265,7 @@ def _saved(backup: Path, data: bytes, mode: int) -> Path:
     return backup
 
 
-# Changing part of a file that an agent may be writing at the same moment, and that takes no lock of ours.
+# Editing a file that an agent, which takes no lock of ours, may be writing at the same moment.
 
 MAX_BYTES = 10_000_000
 _TRIES = 20
@@ -272,17 +279,17 @@ class Lines:
     spelling: FileEncoding
     bom: bytes
     raw: list[bytes]
-    """Each with its own line end."""
+    """The bytes of each line, with its own line end."""
     text: list[str]
 
     @classmethod
     def of(cls, data: bytes) -> "Lines":
-        spelling = FileEncoding.of(data)
-        bom, cr, lf = (char.encode(spelling.codec) for char in "\ufeff\r\n")
+        encoding = FileEncoding.of(data)
+        bom, cr, lf = (char.encode(encoding.codec) for char in "\ufeff\r\n")
         bom = bom if data.startswith(bom) else b""
         # In whole code units, since a Chinese character in UTF-16 may hold the byte of a line end.
         raw = re.findall(b"(?s)(?:%b)*?(?:%b|%b|%b)|.+" % (b"." * len(lf), cr + lf, cr, lf), data[len(bom) :])
-        return cls(spelling, bom, raw, [line.decode(spelling.codec, "replace").rstrip("\r\n") for line in raw])
+        return cls(encoding, bom, raw, [line.decode(encoding.codec, "replace").rstrip("\r\n") for line in raw])
 
     def spliced(self, start: int, stop: int, new: str = "") -> bytes:
         return b"".join([self.bom, *self.raw[:start], self.spelling.encode(new), *self.raw[stop:]])
@@ -301,12 +308,12 @@ class Edit:
     """Whether a person would look for that backup next to the file."""
 
 
-class _Overtaken(Exception):
+class _ChangedMeanwhile(Exception):
     """Somebody wrote the file after we had read it."""
 
 
 def content(path: Path, limit: int = MAX_BYTES) -> bytes:
-    """Empty for a missing file."""
+    """Return the file's bytes, or none for a missing file. Raises InputError for one past the limit."""
     if not has_file(path):
         return b""
     with path.open("rb") as file:
@@ -331,7 +338,7 @@ def edit_file(
             raise InputError(f"{path}: it would grow past {limit:,} bytes; shorten it, or forget old records")
         backup = backups.keep(path, before, beside=edit.beside) if edit.backs_up else None
         notes = [*edit.notes, *([f"The file as it was is kept in {backup}."] if backup else [])]
-        with suppress(_Overtaken):
+        with suppress(_ChangedMeanwhile):
             if (lost := _swap(path, before, edit.data, appendable, limit)) is not None:
                 backup = backups.keep(path, lost)
                 notes.append(f"Two programs changed it at once. The version that lost is in {backup}.")
@@ -340,9 +347,9 @@ def edit_file(
 
 
 def _swap(path: Path, before: bytes, after: bytes, appendable: bool, limit: int) -> bytes | None:
-    """A program that has the old file open still writes there, so that is watched for a moment, through a link.
+    """Replace the file, and return another program's version of it if that could not be put back.
 
-    Returns that program's version if it could not be put back.
+    A program that has the old file open still writes there, so the old file is watched for a moment, through a link.
     """
     old = scratch_beside(target := Path(os.path.realpath(path)))
 
@@ -350,7 +357,7 @@ def _swap(path: Path, before: bytes, after: bytes, appendable: bool, limit: int)
         with suppress(OSError):  # There is no file yet, or this file system has no links.
             os.link(target, old)
         if content(path, limit) != before:
-            raise _Overtaken
+            raise _ChangedMeanwhile
 
     try:
         with replacing(path, last=last) as file:
@@ -367,7 +374,7 @@ def _swap(path: Path, before: bytes, after: bytes, appendable: bool, limit: int)
             return None
         if content(path, limit) == after:
             old.replace(target)  # The file itself and no copy, since its writer may not have finished.
-            raise _Overtaken
+            raise _ChangedMeanwhile
         return late
     finally:
         with suppress(OSError):
@@ -376,25 +383,25 @@ def _swap(path: Path, before: bytes, after: bytes, appendable: bool, limit: int)
 
 # Telling text that may be overwritten from text that a person, or another store, has put there.
 
-_SEAL = "<!-- Written by `acc-guard sync`; do not edit. "
+_CHECKSUM_OPENING = "<!-- Written by `acc-guard sync`; do not edit. "
 
 
 def sealed(lines: Sequence[str]) -> list[str]:
-    """With a first line that holds a checksum of the others. Blank lines and blanks at the ends do not count."""
-    return [f"{_SEAL}{digest(_words(lines), length=8)} -->", *lines]
+    """Return the lines under a first one that holds their checksum. Blank lines and outer blanks do not count."""
+    return [f"{_CHECKSUM_OPENING}{digest(_filled_lines(lines), length=8)} -->", *lines]
 
 
 def is_intact(lines: Sequence[str]) -> bool:
-    words = _words(lines)
+    words = _filled_lines(lines)
     return words == sealed(words[1:])
 
 
 def has_seal(text: str) -> bool:
-    return text.startswith(_SEAL)
+    return text.startswith(_CHECKSUM_OPENING)
 
 
 def has_written(repository: Repository, name: str) -> bool:
-    """If not, what the file holds may be all that is left of a store that is lost, or on another machine."""
+    """Return whether this store has written the file. If not, the file may be all that is left of another store."""
     return repository.records.get(_key(name)) is not None
 
 
@@ -404,7 +411,7 @@ def note_written(repository: Repository, name: str) -> None:
 
 
 def noted(repository: Repository, name: str) -> set[str]:
-    """The checksums that :func:`note_lines` has kept."""
+    """Return the checksums that :func:`note_lines` has kept."""
     return set((repository.records.get(_key(name)) or {}).get("lines", ()))
 
 
@@ -420,5 +427,5 @@ def _key(name: str) -> str:
     return f"{tables.LOCAL}synced/{name}"
 
 
-def _words(lines: Sequence[str]) -> list[str]:
+def _filled_lines(lines: Sequence[str]) -> list[str]:
     return [line.strip() for line in "\n".join(lines).split("\n") if line.strip()]

@@ -8,7 +8,7 @@ import pytest
 
 from acc_guard._records.errors import InputError
 from acc_guard._workspace import writing
-from acc_guard._workspace.writing import KEPT, Backups, Edit, append_lines, locked, replace_file
+from acc_guard._workspace.writing import KEPT, Backups, Edit, append_lines, replace_file
 
 
 @pytest.fixture
@@ -62,6 +62,12 @@ def test_appended_lines_are_spelt_as_the_file_is(path, codec, end, is_ended):
     assert path.read_bytes() == f"\ufeffa{end}b{end}账{end}d{end}".encode(codec)
 
 
+def test_a_chinese_windows_file_keeps_its_code_page(path):
+    path.write_bytes("部署之前先运行测试\r\n".encode("gbk"))
+    append_lines(path, "不要跳过")
+    assert path.read_bytes() == "部署之前先运行测试\r\n不要跳过\r\n".encode("gbk")
+
+
 def test_processes_that_append_at_once_lose_no_line(path):
     code = (
         "import sys, pathlib; from acc_guard._workspace.writing import append_lines\n"
@@ -96,10 +102,10 @@ def test_no_file_is_written_that_could_not_be_read_again(path):
     assert path.read_bytes() == b"old\n"
 
 
-def test_a_lock_that_is_never_freed_is_an_error(tmp_path, monkeypatch):
+def test_a_lock_that_is_never_freed_is_an_error(path, monkeypatch):
     monkeypatch.setattr(writing, "LOCK_SECONDS", 0.05)
-    with locked(tmp_path), pytest.raises(TimeoutError, match="another process"), locked(tmp_path):
-        pass
+    with pytest.raises(TimeoutError, match="another process"):
+        append_lines(path, lambda _: append_lines(path, "inner"))
 
 
 def headed(data):

@@ -107,7 +107,7 @@ def test_it_follows_every_way_of_saving(cli, start, texts):
 def test_only_a_change_of_a_note_wakes_it(tmp_path, kind, name, rings):
     bell = Bell(tmp_path, 0)
     bell.dispatch(kind(str(tmp_path.resolve() / name)))
-    assert bell._rang(0) is rings
+    assert bell._had_event(0) is rings
 
 
 def test_an_unchanged_file_is_not_read_again(bank):
