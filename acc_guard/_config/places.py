@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _NAMES_FOLDER = "names"
 
 
-def stored_name(workspace: Path, store: Path) -> str | None:
+def _stored_name(workspace: Path, store: Path) -> str | None:
     """Return the name on the agent's records, or None if it has none or shares it with another workspace's agent."""
     own = _name_file(workspace, store)
     with suppress(OSError, ValueError):
@@ -36,7 +36,7 @@ def stored_name(workspace: Path, store: Path) -> str | None:
     return None
 
 
-def keep_name(workspace: Path, store: Path, name: str) -> None:
+def _keep_name(workspace: Path, store: Path, name: str) -> None:
     """Record the agent's name. It never raises: without the file, the agent goes by the name that it has now."""
     file = _name_file(workspace, store)
     with suppress(OSError, ValueError):
@@ -119,7 +119,7 @@ class Places:
     def note_agent(self) -> None:
         """Call this when the store is written to, so that the agent finds its records under any later name."""
         if self.detected:
-            keep_name(self.workspace, self.store, self.agent)
+            _keep_name(self.workspace, self.store, self.agent)
 
     @property
     def store_name(self) -> str:
@@ -145,7 +145,7 @@ def locate(store: "PathArgument | Server", workspace: PathArgument, agent: str |
     path = _path("store", store, "ACC_GUARD_STORE") or folder / ".acc-guard"
     if name != (detected or DEFAULT_AGENT):
         return Places(folder, path, name, named)
-    return Places(folder, path, stored_name(folder, path) or name, named, detected=name)
+    return Places(folder, path, _stored_name(folder, path) or name, named, detected=name)
 
 
 def as_path(option: str, given: object, kind: str = "a folder") -> Path:

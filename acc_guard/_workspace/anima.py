@@ -37,7 +37,7 @@ _TOOL_FIELD = re.compile(r"^(?:- |\*\*)(日期|创建时间|质量等级)[:：](
 _STAMP = re.compile(r"(?<!\d)(\d{4})(\d\d)(\d\d)_?(\d\d)(\d\d)(\d\d)")
 
 
-class Stated(NamedTuple):
+class _StatedFact(NamedTuple):
     text: str
     """The text, without its secrets."""
     at: datetime | None
@@ -48,7 +48,7 @@ class Stated(NamedTuple):
     """Anima's ids of the facts that it was made from."""
 
 
-def parse(text: str, name: str) -> Stated:
+def _parse_fact(text: str, name: str) -> _StatedFact:
     """Read a fact's file. Raises ValueError with the reason why there is no fact in it."""
     if "\0" in text:
         raise ValueError("holds NUL bytes, so it is damaged")
@@ -60,23 +60,23 @@ def parse(text: str, name: str) -> Stated:
         raise ValueError("its front matter does not end, so the file seems to be cut off")
     elif _TOOL_TITLE.match(text) and "\n## 内容" in text:
         text, fields = _from_write_tool(text)
-    if not (body := safe(text)):
+    if not (body := _redacted(text)):
         raise ValueError("holds no text")
     grade = fields.get("quality", "").strip("\"' ").upper()
-    return Stated(
+    return _StatedFact(
         text=body,
-        at=time_in(fields.get("created_at")) or time_in_id(name),
+        at=time_in(fields.get("created_at")) or _time_in_id(name),
         grade=grade if grade in ("S", "A", "B", "C") else "",
         tags=tuple(printable(redact(tag)) for tag in _listed(fields.get("tags", ""))),
         sources=_listed(fields.get("source_facts", "")),
     )
 
 
-def safe(text: str) -> str:
+def _redacted(text: str) -> str:
     return redact(text, limit=sys.maxsize).strip()
 
 
-def time_in_id(id_: str) -> datetime | None:
+def _time_in_id(id_: str) -> datetime | None:
     return time_in("{}-{}-{}T{}:{}:{}".format(*match.groups())) if (match := _STAMP.search(id_)) else None
 
 
@@ -107,7 +107,7 @@ def _listed(value: str) -> tuple[str, ...]:
 
 # Finding and reading the agent's folder.
 
-BASE = "ANIMA_FACTS_BASE"
+_BASE_VARIABLE = "ANIMA_FACTS_BASE"
 MAX_BYTES = 100_000_000
 _OF_AN_AGENT = ("facts/episodic", "facts/semantic", "exp_history.jsonl", "palace/index.json", "pyramid/rules.jsonl")
 _OF_A_WORKSPACE = ("MEMORY.md", "memory", ".learnings", "AGENTS.md")
@@ -121,11 +121,11 @@ def is_anima(folder: Path) -> bool:
 
 def folders_in_base(agent: str) -> list[Path]:
     """Return the agent's folder under ANIMA_FACTS_BASE, if that is set. Raises InputError if it has none."""
-    given = os.environ.get(BASE, "").strip().strip("\"'")
+    given = os.environ.get(_BASE_VARIABLE, "").strip().strip("\"'")
     try:
-        return [own_folder(as_path(BASE, given), agent)] if given else []
+        return [own_folder(as_path(_BASE_VARIABLE, given), agent)] if given else []
     except InputError as error:
-        raise InputError(f"{BASE}: {error}") from None
+        raise InputError(f"{_BASE_VARIABLE}: {error}") from None
 
 
 def own_folder(folder: Path, agent: str) -> Path:
@@ -154,7 +154,7 @@ def _agents_in(base: Path) -> list[Path]:
         return []
 
 
-class Folder:
+class _Folder:
     """An agent's folder. Its files are named by their path within it, with forward slashes."""
 
     def __init__(self, root: Path, skipped: list[Skip]) -> None:
@@ -230,7 +230,7 @@ class Folder:
 _INDEX, _CACHE = "palace/index.json", "decay/strength_cache.json"
 
 
-def traces(files: Folder, records: Mapping[str, Episode | Fact], batch: ImportBatch) -> list[Trace]:
+def _traces(files: _Folder, records: Mapping[str, Episode | Fact], batch: ImportBatch) -> list[Trace]:
     """Return the traces of the records, which are given by Anima's ids.
 
     A trace has its item's time, so that whatever happens here later wins.
@@ -253,7 +253,7 @@ def traces(files: Folder, records: Mapping[str, Episode | Fact], batch: ImportBa
     return [trace for trace in found.values() if trace != blanks[trace.id]]
 
 
-def _entries(files: Folder) -> Iterator[tuple[str, object, str, Json]]:
+def _entries(files: _Folder) -> Iterator[tuple[str, object, str, Json]]:
     """Yield each entry of the rooms and the strength cache, after its place, its fact's id and its room."""
     for name in files.names("palace/rooms/", ".json"):
         room = printable(PurePosixPath(name).stem)
@@ -264,7 +264,7 @@ def _entries(files: Folder) -> Iterator[tuple[str, object, str, Json]]:
         yield _CACHE, their_id, "", entry if isinstance(entry, dict) else {}
 
 
-def _part(files: Folder, name: str, key: str, kind: type) -> Any:
+def _part(files: _Folder, name: str, key: str, kind: type) -> Any:
     if (document := files.document(name)) is None:
         return kind()
     if not isinstance(part := document.get(key), kind):
@@ -282,7 +282,7 @@ def _with_accesses(trace: Trace, entry: Json) -> Trace:
     return replace(trace, accesses=max(trace.accesses, int(count)), accessed_at=last)
 
 
-def _mention_own_rooms(files: Folder) -> None:
+def _mention_own_rooms(files: _Folder) -> None:
     rooms: Any = files.document(_INDEX)
     for key in ("palace", "floors", "main", "rooms"):
         rooms = rooms.get(key) if isinstance(rooms, dict) else None
@@ -303,7 +303,7 @@ _BOOKKEEPING = ("health/", "import_bookmark.json")
 
 def read(folder: Path, batch: ImportBatch) -> None:
     """Read the agent's folder into the batch. Raises InputError for a facts base that has none for this agent."""
-    files = Folder(own_folder(folder, batch.agent), batch.skipped)
+    files = _Folder(own_folder(folder, batch.agent), batch.skipped)
     found = _Records(files, batch)
     for kind, place in ((_NOTE, "facts/episodic/"), ("fact", "facts/semantic/")):
         for name in files.names(place, ".md"):
@@ -311,7 +311,7 @@ def read(folder: Path, batch: ImportBatch) -> None:
     for stem, level in _PYRAMID.items():
         _read_level(files, f"pyramid/{stem}.jsonl", level, found)
     found.finish()
-    batch.traces += traces(files, found.by_anima_id(), batch)
+    batch.traces += _traces(files, found.by_anima_id(), batch)
     from_anima([row for _, row in files.rows("exp_history.jsonl")], batch)
     for name in files.names():
         known = "Anima's own bookkeeping" if name in _BOOKKEEPING else "not among the files of Anima that are imported"
@@ -321,14 +321,14 @@ def read(folder: Path, batch: ImportBatch) -> None:
 class _Records:
     """The records found so far: one for each kind and text, however often Anima stored it."""
 
-    def __init__(self, files: Folder, batch: ImportBatch) -> None:
+    def __init__(self, files: _Folder, batch: ImportBatch) -> None:
         self._files, self._batch = files, batch
         self._records: dict[tuple[str, str], Episode | Fact] = {}
         self._keys: dict[str, tuple[str, str]] = {}
         self._cited: dict[tuple[str, str], dict[str, str]] = {}
         """Anima's ids of a record's sources, each with the place that cites it."""
 
-    def add(self, their_id: str, kind: str, stated: Stated, name: str, place: str, topic: str = "") -> None:
+    def add(self, their_id: str, kind: str, stated: _StatedFact, name: str, place: str, topic: str = "") -> None:
         key = self._keys[their_id] = (kind, stated.text)
         self._cited.setdefault(key, {}).update(dict.fromkeys(stated.sources, place))
         if (old := self._records.get(key)) is None:
@@ -354,9 +354,9 @@ class _Records:
             self._batch.facts.append(replace(record, sources=tuple(id_ for id_ in sources if id_ != record.id)))
             for their_id, place in self._cited[key].items():
                 if their_id not in ours:
-                    self._files.skip(place, f"its source {escape.quoted(safe(their_id), 60)} is not there")
+                    self._files.skip(place, f"its source {escape.quoted(_redacted(their_id), 60)} is not there")
 
-    def _record(self, kind: str, stated: Stated, source: str, topic: str) -> Episode | Fact:
+    def _record(self, kind: str, stated: _StatedFact, source: str, topic: str) -> Episode | Fact:
         agent, at, (text, _, grade, tags, _) = self._batch.agent, stated.at or self._batch.now, stated
         if kind == _NOTE:
             id_ = self._batch.episode_id(at, "anima", agent, text)
@@ -366,23 +366,23 @@ class _Records:
         return replace(fact, source=source, tags=tags, grade=grade)
 
 
-def _read_fact(files: Folder, name: str, kind: str, found: _Records) -> None:
+def _read_fact(files: _Folder, name: str, kind: str, found: _Records) -> None:
     if (text := files.text(name)) is None:
         return
     stem = PurePosixPath(name).stem
     try:
-        found.add(stem, kind, parse(text, stem), name, name)
+        found.add(stem, kind, _parse_fact(text, stem), name, name)
     except ValueError as error:
         files.skip(name, str(error))
 
 
-def _read_level(files: Folder, name: str, level: str, found: _Records) -> None:
+def _read_level(files: _Folder, name: str, level: str, found: _Records) -> None:
     for place, row in files.rows(name):
         content, topic, sources = row.get("content"), row.get("topic"), row.get("source_ids")
-        if not isinstance(content, str) or not (text := safe(_INSTANCE_COUNT.sub("", content))):
+        if not isinstance(content, str) or not (text := _redacted(_INSTANCE_COUNT.sub("", content))):
             files.skip(place, "has no content")
             continue
         their_id = str(row.get("id") or place)
-        at = time_in(row.get("created_at")) or time_in_id(their_id)
-        stated = Stated(text, at, "", (), tuple(map(str, sources)) if isinstance(sources, list) else ())
-        found.add(their_id, level, stated, name, place, safe(topic) if isinstance(topic, str) else "")
+        at = time_in(row.get("created_at")) or _time_in_id(their_id)
+        stated = _StatedFact(text, at, "", (), tuple(map(str, sources)) if isinstance(sources, list) else ())
+        found.add(their_id, level, stated, name, place, _redacted(topic) if isinstance(topic, str) else "")

@@ -24,9 +24,9 @@ from acc_guard._records.failure import Failure
 from acc_guard._records.scope import is_of_conversation
 from acc_guard._store.index import LOOK_UP_SECONDS, Collection, Entry, Found, Outdated, Source
 from acc_guard._workspace import evidence_passages, evidence_relevance
-from acc_guard._workspace.evidence_files import File, InStore, Roots, blanked, read
-from acc_guard._workspace.evidence_passages import Passage, Piece
-from acc_guard._workspace.evidence_relevance import Question, Written, day_of, rejected, steps_of, takes_back
+from acc_guard._workspace.evidence_files import File, ForgottenLines, Roots, read, without_forgotten
+from acc_guard._workspace.evidence_passages import Passage, Sentence
+from acc_guard._workspace.evidence_relevance import Origin, Question, day_of, rejected_actions, steps_of, takes_back
 
 
 class EvidenceIndexes(NamedTuple):
@@ -53,15 +53,15 @@ _RECORDS = re.compile(r"(?i)(?:^|/)(?:logs?|tasks|\.learnings)/|\.log\b|self-hea
 """The files that record what happened in earlier runs, with their errors and their users' words."""
 
 
-def reads_any(scope: str | None) -> bool:
+def _may_read_any(scope: str | None) -> bool:
     return scope is None or scope == OWNER or is_of_conversation(scope)
 
 
-def readable(scope: str | None, found: list[Found]) -> list[Found]:
+def _readable(scope: str | None, found: list[Found]) -> list[Found]:
     """Return what the scope may read: all for the owner and the operator, notes for an unscoped conversation."""
     if scope in (None, OWNER):
         return found
-    return list(filter(_is_note, found)) if reads_any(scope) else []
+    return list(filter(_is_note, found)) if _may_read_any(scope) else []
 
 
 def _is_note(found: Found) -> bool:
@@ -92,7 +92,7 @@ class Hit:
 class _Note:
     passage: Passage
     rank: int
-    written: Written
+    written: Origin
     rejected: list[list[str]]
 
 
@@ -102,11 +102,11 @@ def best_quotation(workspace: Path, store: Path, failure: Failure, scope: str | 
     ``scope`` is whose failure it is, or None for the operator.
     """
     indexes = shelves_of(workspace, store)
-    if not (reads_any(scope) and indexes.fixes.file.exists()):
+    if not (_may_read_any(scope) and indexes.fixes.file.exists()):
         return None
     clock, question = _clock.current, Question(failure)
     deadline = clock.monotonic() + LOOK_UP_SECONDS
-    if not (found := readable(scope, indexes.fixes.look_up(question.query, _CANDIDATES))):
+    if not (found := _readable(scope, indexes.fixes.look_up(question.query, _CANDIDATES))):
         return None
     try:
         against = indexes.retractions.search(question.query, _CANDIDATES, seconds=deadline - clock.monotonic())
@@ -124,7 +124,7 @@ def recall(workspace: Path, store: Path, failure: Failure, limit: int, scope: st
     fixes, mentions, against = (
         index.search(question.query, max(limit, _CANDIDATES)) for index in shelves_of(workspace, store)
     )
-    return _ranked(question, readable(scope, [*fixes, *mentions]), against)[:limit]
+    return _ranked(question, _readable(scope, [*fixes, *mentions]), against)[:limit]
 
 
 def _ranked(question: Question, found: Iterable[Found], against: list[Found]) -> list[Hit]:
@@ -139,8 +139,8 @@ def _ranked(question: Question, found: Iterable[Found], against: list[Found]) ->
 def _note(found: Found) -> _Note | None:
     data = found.data
     try:
-        pieces = [Piece(int(line), str(text), int(fix)) for line, text, fix in data["pieces"]]
-        written = Written(str(data["day"]), int(data["modified"]), found.source, pieces[0].line)
+        pieces = [Sentence(int(line), str(text), int(fix)) for line, text, fix in data["pieces"]]
+        written = Origin(str(data["day"]), int(data["modified"]), found.source, pieces[0].line)
         return _Note(Passage(pieces, str(data["context"])), int(data["rank"]), written, list(data["rejected"]))
     except (LookupError, TypeError, ValueError):
         return None  # Another release wrote it, and the next refresh replaces it.
@@ -159,7 +159,7 @@ def _hit(question: Question, note: _Note, retractions: list[_Note]) -> Hit | Non
     return Hit(Quotation(text=text, file=written.file, line=line), is_fix, match.score, order)
 
 
-def _is_retracted(question: Question, written: Written, fixes: list[Piece], retractions: list[_Note]) -> bool:
+def _is_retracted(question: Question, written: Origin, fixes: list[Sentence], retractions: list[_Note]) -> bool:
     steps = steps_of(fixes, question.all_words)
     matches = (
         evidence_relevance.match(question, note.passage, note.written.file)
@@ -169,7 +169,7 @@ def _is_retracted(question: Question, written: Written, fixes: list[Piece], retr
     return any(match and match.is_same for match in matches)
 
 
-def _excerpt(passage: Passage, anchor: Piece, fixes: list[Piece]) -> tuple[int, str]:
+def _excerpt(passage: Passage, anchor: Sentence, fixes: list[Sentence]) -> tuple[int, str]:
     """Return the first line's number, and a text with the error and as much of the fix as fits."""
     chosen = {anchor: anchor.text if anchor in fixes else shortened(anchor.text, _ERROR_CHARS)}
     room = _FIX_CHARS
@@ -204,7 +204,7 @@ class Refreshed:
 def refresh(workspace: Path, store: Path, settings: Settings) -> Refreshed:
     """Read what has changed, and drop what is gone. With nothing to index it creates nothing. Raises StoreError."""
     indexes = shelves_of(workspace, store)
-    forgotten = InStore(store, settings.storage.timeout_seconds)
+    forgotten = ForgottenLines(store, settings.storage.timeout_seconds)
     indexes.fixes.repair()
     try:
         return _refresh(Roots(workspace, store), indexes, forgotten, settings)
@@ -219,7 +219,7 @@ def is_indexed(workspace: Path, store: Path) -> bool:
     return False
 
 
-def _refresh(roots: Roots, indexes: EvidenceIndexes, forgotten: InStore, settings: Settings) -> Refreshed:
+def _refresh(roots: Roots, indexes: EvidenceIndexes, forgotten: ForgottenLines, settings: Settings) -> Refreshed:
     limit = settings.evidence.max_file_bytes
     known = [index.versions() for index in indexes]
     files, skipped = roots.files(settings.evidence.roots), roots.skipped
@@ -260,13 +260,13 @@ def _sources(file: File, version: str, limit: int, forgotten_lines: set[str]) ->
     mentions: list[Entry] = []
     retractions: list[Entry] = []
     text, first = read(file.path, limit)
-    for passage in evidence_passages.passages(file.name, blanked(text, forgotten_lines), first):
+    for passage in evidence_passages.passages(file.name, without_forgotten(text, forgotten_lines), first):
         data = {
             **passage._asdict(),
             "rank": file.rank,
             "day": day_of(file.name, passage),
             "modified": file.status.st_mtime_ns,
-            "rejected": rejected(passage),
+            "rejected": rejected_actions(passage),
         }
         entry = Entry(f"{passage.context}\n{passage.text}", data)
         (fixes if any(piece.fix for piece in passage.pieces) else mentions).append(entry)

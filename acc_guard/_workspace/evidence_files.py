@@ -26,9 +26,14 @@ from acc_guard._workspace.markdown import tokens_of
 
 # A file as its paragraphs, list items, table rows, code and log lines.
 
-Kind = Literal["heading", "prose", "code", "header", "row", "log", "cycle_end"]
+_BlockKind = Literal["heading", "prose", "code", "header", "row", "log", "cycle_end"]
 
-_KINDS: dict[str, Kind] = {"heading_open": "heading", "paragraph_open": "prose", "fence": "code", "code_block": "code"}
+_KINDS: dict[str, _BlockKind] = {
+    "heading_open": "heading",
+    "paragraph_open": "prose",
+    "fence": "code",
+    "code_block": "code",
+}
 # A block whose end was lost runs to the end of the file: all of it may be ours.
 _GENERATED = re.compile(
     r"(?ms)^[ \t]*<!-- ?acc-guard:begin\b.*?(?:<!-- ?acc-guard:end ?-->|\Z)"
@@ -40,7 +45,7 @@ ESCALATION = re.compile(rf"(?m)^[^\n]*?{re.escape(MARK)}[^\n]*+(?:(?:\n[^\n]*+){
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    kind: Kind
+    kind: _BlockKind
     line: int
     lines: list[str]
     depth: int = 0
@@ -53,7 +58,7 @@ class Block:
         return "\n".join(self.lines)
 
 
-def of_markdown(text: str, first_line: int) -> Iterator[Block]:
+def markdown_blocks(text: str, first_line: int) -> Iterator[Block]:
     text = _without_ours(text)
     tokens, lines = tokens_of(text), text.split("\n")
     depth = 0
@@ -77,7 +82,7 @@ def of_markdown(text: str, first_line: int) -> Iterator[Block]:
             yield Block("prose", line, lines[start:end], depth)
 
 
-def of_log(text: str, first_line: int) -> Iterator[Block]:
+def log_blocks(text: str, first_line: int) -> Iterator[Block]:
     for number, line in enumerate(_without_ours(text).split("\n"), first_line):
         if line.strip():
             yield Block("log", number, [line])
@@ -98,12 +103,12 @@ def bury(records: Store, name: str, lines: Iterable[str]) -> None:
         records.update(_key(name), tombstones.burial(texts=texts, is_whole=False))
 
 
-def of_file(records: Store, name: str) -> list[str]:
+def forgotten_lines_of(records: Store, name: str) -> list[str]:
     """Return the digests of the file's forgotten lines."""
     return _digests(records.get(_key(name)))
 
 
-class InStore:
+class ForgottenLines:
     """The forgotten lines of all files, for a reader that has only the store's folder. Raises StoreError."""
 
     def __init__(self, store: Path, timeout: float) -> None:
@@ -114,13 +119,13 @@ class InStore:
         return _digests(self._tombstones.get(_key(name)) if self._tombstones else None)
 
 
-def is_among(line: str, digests: Container[str]) -> bool:
+def is_forgotten(line: str, digests: Container[str]) -> bool:
     return digest(_words(line)) in digests
 
 
-def blanked(text: str, digests: Container[str]) -> str:
+def without_forgotten(text: str, digests: Container[str]) -> str:
     """Return the text with those lines empty, so that the others keep their numbers."""
-    return "\n".join("" if is_among(line, digests) else line for line in text.split("\n")) if digests else text
+    return "\n".join("" if is_forgotten(line, digests) else line for line in text.split("\n")) if digests else text
 
 
 def _key(name: str) -> str:
@@ -239,7 +244,7 @@ def read(path: Path, limit: int) -> tuple[str, int]:
             raise ValueError("not text")
         stream.seek(0)
         if size <= limit:
-            return redacted(decode_prose(stream.read(limit))), 1
+            return redact_keeping_lines(decode_prose(stream.read(limit))), 1
         # A piece from the middle reads like the whole when it keeps the byte-order mark and the alignment.
         mark = _byte_order_mark(head)
         lines, left, last = 0, (size - limit) // 4 * 4, ""
@@ -251,7 +256,7 @@ def read(path: Path, limit: int) -> tuple[str, int]:
         tail = stream.read(limit + 4)
     is_split_line_end = last == "\r" and (mark + tail[:4]).decode(encoding_of(mark), "replace").startswith("\n")
     # The first line is cut, and half a secret is no longer recognised as one.
-    return redacted(decode_prose(mark + tail).partition("\n")[2]), lines + 2 - is_split_line_end
+    return redact_keeping_lines(decode_prose(mark + tail).partition("\n")[2]), lines + 2 - is_split_line_end
 
 
 def _byte_order_mark(head: bytes) -> bytes:
@@ -271,7 +276,7 @@ def _is_binary(text: str, head: bytes) -> bool:
     return odd > 2 + len(text) / 50 or head.startswith(b"%PDF-")
 
 
-def redacted(text: str) -> str:
+def redact_keeping_lines(text: str) -> str:
     """Redact the text as a whole, since a private key spans lines, and add blank lines to keep the lines' numbers."""
     before = clean(text).split("\n")
     after = redact(text, limit=10 * len(text) + 100).split("\n")

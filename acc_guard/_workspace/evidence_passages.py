@@ -38,13 +38,13 @@ _LABELS = rf"(?:(?P<error>{_ERROR_LABELS})|(?P<fix>{_FIX_LABELS})|(?P<note>{_NOT
 
 LABEL = re.compile(rf"(?i){_OPENING}{_LABELS}(?: \([^()]{{0,30}}\))?[*_ ]{{0,4}}(?:[:：]|[—–] |- )[*_ ]{{0,4}}")
 """Matches a label at the start of a line."""
-FIELD = re.compile(rf"(?i){_OPENING}{_LABELS}(?: \([^()]{{0,30}}\))?[\W_]{{0,4}}")
+_FIELD = re.compile(rf"(?i){_OPENING}{_LABELS}(?: \([^()]{{0,30}}\))?[\W_]{{0,4}}")
 """Matches a label that is a whole heading, or a column's title."""
-FIX_COLUMN = re.compile(rf"(?i){_FIX_LABELS}|what to do|action|\bdo\b|instead")
+_FIX_COLUMN = re.compile(rf"(?i){_FIX_LABELS}|what to do|action|\bdo\b|instead")
 RECORD = re.compile(rf"(?i){_OPENING}(?:[A-Z]{{2,4}}-\d{{8}}|problem #?\d|(?:daily )?self-heal)")
 """Matches the title of an entry, all of whose parts are about one error."""
 
-TROUBLE = re.compile(
+ERROR = re.compile(
     r"(?i:error|exception|\bfail|fatal|panic|denied|refus|reject|invalid|cannot|can't|couldn't|could not|unable"
     r"|not found|no such|no module|missing|timed? ?out|timeout|unauthori|forbidden|exceed|expired|crash|\bbroke"
     r"|locked|too (?:many|long|large)|rate.?limit|no space|already in use|unavailable|overloaded|\bdied\b|unbound"
@@ -52,7 +52,7 @@ TROUBLE = re.compile(
     r"|(?<![\w.:/-])(?:4[0-2]\d|5[02]\d)s?(?![\w:/-]|\.\d)|\bE[A-Z]{4,}\b|错误|失败|报错|异常|超时|拒绝|无法|失效"
     r"|不足|没有权限|已满|不存在|找不到|过期|超过限制"
 )
-TOPIC = re.compile(
+_TOPIC = re.compile(
     rf"(?i){_OPENING}(?:(?:common|known|recent|open|other|today's) )?"
     r"(?:errors|failures|常见错误|error (?:log|notebook|handling))\W*"
 )
@@ -83,14 +83,14 @@ _PROGRAMS = (
     "|docker|kubectl|systemctl|launchctl|gcloud|aws|az|openclaw|playwright|rm|mv|cp|ln|mkdir|chmod|chown|p?kill|ulimit"
     "|export|unset|source|ssh-add|ssh-keygen"
 )
-COMMAND = re.compile(rf"(?:sudo )?(?:{_PROGRAMS}) (?!(?:is|was|error|ERR)\b|fail|exit|crash)\S")
+_COMMAND = re.compile(rf"(?:sudo )?(?:{_PROGRAMS}) (?!(?:is|was|error|ERR)\b|fail|exit|crash)\S")
 # After a mere colon comes the command that failed as often as its cure, so only one that mends counts there.
 _MENDING = rf"(?:(?:sudo|python3? -m|uv) )?(?:(?:{_PROGRAMS}) (?:install|add|upgrade|restart)|chmod|chown|mkdir) "
-ARROW_TO_COMMAND = re.compile(rf"(?:->|=>|→) ?`?{COMMAND.pattern}")
+_ARROW_TO_COMMAND = re.compile(rf"(?:->|=>|→) ?`?{_COMMAND.pattern}")
 ADVICE = re.compile(
     rf"(?i)(?:^{_OPENING}|[,;:—–→] ?|(?:->|=>| -) |\b(?:so|then|just|always|must|should|need to|have to) )"
     rf"(?:(?:i|we) )?(?:{_VERBS}|{_DONE})(?= [^ ])(?! (?:fail|is\b|was\b|error|timed|returned|of\b))"
-    rf"|{ARROW_TO_COMMAND.pattern}|(?<!failed)(?<!command)(?<!ran)(?<!running)(?:[:—–]| -) `?{_MENDING}"
+    rf"|{_ARROW_TO_COMMAND.pattern}|(?<!failed)(?<!command)(?<!ran)(?<!running)(?:[:—–]| -) `?{_MENDING}"
     r"|\binstead\b(?! of)|改用|换成|改成|改为|需要先|请先|要先|加上|重启|重新安装"
 )
 """Matches a sentence that tells what to do or what was done, which is a fix only beside an error."""
@@ -111,22 +111,22 @@ PROHIBITION = re.compile(
     r"(?! (?:forget|know|see|have|skip))|不要再?|别再|不能再)"
 )
 """Matches a clause that starts by forbidding something."""
-DOUBT = re.compile(
+_DOUBT = re.compile(
     r"(?i)\b(?:todo|tbd|maybe|perhaps|might|not sure|untested|tomorrow|investigate|look into|will try|plan to)\b"
     r"|\[ \]|\?\W{0,3}$|？|~~|也许|可能要|待查"
 )
-PLACEHOLDER = re.compile(
+_PLACEHOLDER = re.compile(
     r"(?i)[\W_]*(?:(?:none|null|false|n/a|unknown|open|pending|nothing|not (?:yet )?(?:known|found|recorded)"
     r"|be more careful|无|暂无)(?: (?:yet|known|found|so far|needed))*[\W_]*)?"
 )
-MERE_RETRY = re.compile(
+_MERE_RETRY = re.compile(
     r"(?i)(?:[\W\d_]|\b(?:attempt\d*|retry|retried|retrying|wait|waited|waiting|again|and|then|after|a|the|same|call"
     r"|it|ok|success|succeeded|worked|works|for|backoff|try|later|unchanged|on|s|ms|seconds?|min|minutes?|hours?"
     r"|an|few|some|two|five|ten|while|itself|its|own|time|once|twice)\b|(?<=\d)m?s\b)*+"
 )
 """Matches advice that only says to try again, which the guard has done before it escalates."""
-RULE_TO_RETRY = re.compile(r"(?i): wait, then retry\W*$")
-WITHDRAWN = re.compile(
+_RULE_TO_RETRY = re.compile(r"(?i): wait, then retry\W*$")
+_WITHDRAWN = re.compile(
     rf"(?im)^{_OPENING}(?:status|final(?: status)?|outcome|状态)[*_ ]{{0,4}}[:：][\W_]{{0,12}}"
     r"(?:blocked|fail|escalated|refused|unverified|not fixed|unresolved|won'?t.?fix|superseded|obsolete|deprecated"
     r"|outdated|wrong|invalid|rejected|superceded|retracted|withdrawn|dismissed|(?:will )?not.fix|未解决|已废弃)"
@@ -134,12 +134,12 @@ WITHDRAWN = re.compile(
     rf"|^{_OPENING}(?:superseded|obsolete|outdated)\b"
 )
 """Matches a sign that the whole entry is no advice."""
-SWEEP = re.compile(r"(?i)source[*_]{0,2}:[*_ ]{0,4}openclaw-error-sweep")
+_SWEEP = re.compile(r"(?i)source[*_]{0,2}:[*_ ]{0,4}openclaw-error-sweep")
 """Matches an entry that a hook wrote, whose suggestion only asks for a review."""
-TRIAGED = re.compile(rf"(?im)^{_OPENING}status[*_ ]{{0,4}}:[\W_]{{0,12}}(?:resolved|fixed|promoted)")
-REVIEW = re.compile(r"(?i)\b(?:review|triage|(?:this|the) (?:\w+ )?entry)\b")
-SUCCEEDED = re.compile(rf"(?im)^{_OPENING}(?:final|status|outcome)[*_ ]{{0,4}}:[\W_]{{0,12}}(?:success|resolved|pass)")
-ATTEMPT = re.compile(rf"(?i){_OPENING}(?:attempt ?\d{{1,2}}|action)[*_ ]{{0,4}}:")
+_TRIAGED = re.compile(rf"(?im)^{_OPENING}status[*_ ]{{0,4}}:[\W_]{{0,12}}(?:resolved|fixed|promoted)")
+_REVIEW = re.compile(r"(?i)\b(?:review|triage|(?:this|the) (?:\w+ )?entry)\b")
+_SUCCEEDED = re.compile(rf"(?im)^{_OPENING}(?:final|status|outcome)[*_ ]{{0,4}}:[\W_]{{0,12}}(?:success|resolved|pass)")
+_ATTEMPT = re.compile(rf"(?i){_OPENING}(?:attempt ?\d{{1,2}}|action)[*_ ]{{0,4}}:")
 
 
 # A passage as its sentences, some of which are the fix.
@@ -158,14 +158,14 @@ class Fix(IntEnum):
     STATED = 2
 
 
-class Piece(NamedTuple):
+class Sentence(NamedTuple):
     line: int
     text: str
     fix: int = Fix.NO
 
 
 class Passage(NamedTuple):
-    pieces: list[Piece]
+    pieces: list[Sentence]
     context: str = ""
     """The headings above it, which may name the service."""
 
@@ -174,7 +174,7 @@ class Passage(NamedTuple):
         return "\n".join(piece.text for piece in self.pieces)
 
 
-def pieces_of(block: Block, label: str | None = None, *, advice: bool = True) -> list[Piece]:
+def _sentences_of(block: Block, label: str | None = None, *, advice: bool = True) -> list[Sentence]:
     """Return a block's sentences. ``label`` names its field; without ``advice``, only fields tell the fix."""
     found = []
     for number, line in _unwrapped(block):
@@ -182,13 +182,13 @@ def pieces_of(block: Block, label: str | None = None, *, advice: bool = True) ->
         # Under "Resolution", "Notes:" still holds the fix.
         if own and not (label == "fix" and re.match("(?i)note|action|command", own["note"] or own["other"] or "")):
             label = own.lastgroup
-        if ATTEMPT.match(line) and label != "fix":
+        if _ATTEMPT.match(line) and label != "fix":
             # It quotes a tool, whose words are no fix. The outcome decides whether the attempt is one.
-            found.append(Piece(number, printable(clip(line, _MAX_PIECE))))
+            found.append(Sentence(number, printable(clip(line, _MAX_PIECE))))
             continue
         for sentence in _SENTENCE_END.split(line) if block.kind == "prose" else [line]:
             if text := printable(clip(sentence, _MAX_PIECE)):
-                found.append(Piece(number, text, _fix_in(text, block.kind, label, advice)))
+                found.append(Sentence(number, text, _fix_in(text, block.kind, label, advice)))
     return found
 
 
@@ -208,9 +208,9 @@ def _unwrapped(block: Block) -> Iterator[tuple[int, str]]:
 def _fix_in(text: str, kind: str, label: str | None, advice: bool) -> Fix:
     own = LABEL.match(text)
     said = text[own.end() :] if own else text
-    if PLACEHOLDER.fullmatch(said) or MERE_RETRY.fullmatch(said) or NO_FIX.search(text):
+    if _PLACEHOLDER.fullmatch(said) or _MERE_RETRY.fullmatch(said) or NO_FIX.search(text):
         return Fix.NO
-    if kind != "code" and (DOUBT.search(text) or RULE_TO_RETRY.search(text)):
+    if kind != "code" and (_DOUBT.search(text) or _RULE_TO_RETRY.search(text)):
         return Fix.NO
     if label == "fix":
         # "Resolved: 2026-04-02" and "Commit: 1a2b3c" are bookkeeping.
@@ -222,51 +222,51 @@ def _fix_in(text: str, kind: str, label: str | None, advice: bool) -> Fix:
     if stated := STATED_FIX.search(unquoted):
         return Fix.NO if _says_nothing(stated) else Fix.STATED
     is_free = advice and kind == "prose" and label in (None, "note")
-    cue = ADVICE if is_free else ARROW_TO_COMMAND if kind == "prose" and label == "error" else None
+    cue = ADVICE if is_free else _ARROW_TO_COMMAND if kind == "prose" and label == "error" else None
     return Fix.ADVICE if cue and cue.search(unquoted) else Fix.NO
 
 
 def _masked(quoted: re.Match[str]) -> str:
-    return quoted[0] if quoted[0].startswith("`") and COMMAND.match(quoted[0], 1) else "X"
+    return quoted[0] if quoted[0].startswith("`") and _COMMAND.match(quoted[0], 1) else "X"
 
 
 def _says_nothing(stated: re.Match[str]) -> bool:
     """Return whether a stated fix names no action, as in "went away after an hour" or '"fix": null'."""
     before, after = stated.string[: stated.start()], stated.string[stated.end() :]
     if re.search(r"(?i)(?:\b(?:by|with|after|when|once|is|was)|[:=])$", stated[0]):
-        return bool(MERE_RETRY.fullmatch(after) or PLACEHOLDER.fullmatch(after.split(",")[0]))
-    return bool(MERE_RETRY.fullmatch(after) and MERE_RETRY.fullmatch(re.split("[,;:]", before.rstrip(", "))[-1]))
+        return bool(_MERE_RETRY.fullmatch(after) or _PLACEHOLDER.fullmatch(after.split(",")[0]))
+    return bool(_MERE_RETRY.fullmatch(after) and _MERE_RETRY.fullmatch(re.split("[,;:]", before.rstrip(", "))[-1]))
 
 
-def settled(pieces: list[Piece], titles: Sequence[str] = ()) -> Passage:
+def _passage_of(pieces: list[Sentence], titles: Sequence[str] = ()) -> Passage:
     """Return the passage, with only those fixes that the rest of it leaves standing."""
     context = printable(clip(" / ".join(titles), _MAX_PIECE))
     whole = "\n".join([*titles, *(piece.text for piece in pieces)])
     pieces = list(pieces)
-    attempts = [index for index, piece in enumerate(pieces) if ATTEMPT.match(piece.text)]
-    if attempts and SUCCEEDED.search(whole):
+    attempts = [index for index, piece in enumerate(pieces) if _ATTEMPT.match(piece.text)]
+    if attempts and _SUCCEEDED.search(whole):
         last = pieces[attempts[-1]]
         action = last.text.rpartition("->")[0] or last.text
-        pieces[attempts[-1]] = last._replace(fix=Fix.NO if MERE_RETRY.fullmatch(action) else Fix.STATED)
-    stands = not WITHDRAWN.search(whole)
-    if SWEEP.search(whole):
-        stands = stands and bool(TRIAGED.search(whole))
-        pieces = [piece._replace(fix=Fix.NO) if REVIEW.search(piece.text) else piece for piece in pieces]
+        pieces[attempts[-1]] = last._replace(fix=Fix.NO if _MERE_RETRY.fullmatch(action) else Fix.STATED)
+    stands = not _WITHDRAWN.search(whole)
+    if _SWEEP.search(whole):
+        stands = stands and bool(_TRIAGED.search(whole))
+        pieces = [piece._replace(fix=Fix.NO) if _REVIEW.search(piece.text) else piece for piece in pieces]
     for index in reversed(range(len(pieces))):
         piece = pieces[index]
         if not stands:
             pieces[index] = piece._replace(fix=Fix.NO)
-        elif NO_FIX.search(piece.text) and not ATTEMPT.match(piece.text):
+        elif NO_FIX.search(piece.text) and not _ATTEMPT.match(piece.text):
             stands = False
     return Passage(_shortened(pieces), context)
 
 
-def _shortened(pieces: list[Piece]) -> list[Piece]:
+def _shortened(pieces: list[Sentence]) -> list[Sentence]:
     """Cut a long traceback or story down to its start, its fix and what states an error."""
     if len(pieces) <= _MAX_PIECES:
         return pieces
     fixes = [index for index, piece in enumerate(pieces) if piece.fix][: _MAX_PIECES // 4]
-    errors = [index for index, piece in enumerate(pieces) if TROUBLE.search(piece.text)]
+    errors = [index for index, piece in enumerate(pieces) if ERROR.search(piece.text)]
     wanted = dict.fromkeys([0, *fixes, *errors[:10], *reversed(errors), *range(_MAX_PIECES)])
     return [pieces[index] for index in sorted(list(wanted)[:_MAX_PIECES])]
 
@@ -311,11 +311,11 @@ def weight(word: str) -> float:
         return _weights()[word]
     if word.isdecimal():
         return 0.5 if len(word) == 3 else 0.1
-    # Notes leave the exception's class out as often as not, and "except" is that word's stem. A Chinese word is in two pairs.
+    # Notes often leave out the class of an exception, whose stem is "except". A Chinese word is in two pairs.
     return 0.3 if word.endswith(("error", "except")) else 1.0 if word.isascii() else 0.6
 
 
-def telling_words(text: str) -> set[str]:
+def distinctive_words(text: str) -> set[str]:
     return {word for word in words(text) if weight(word) > 0.5 and len(word) > 1}
 
 
@@ -330,9 +330,9 @@ def passages(name: str, text: str, first_line: int = 1) -> list[Passage]:
     """Return the file's passages. Of those that differ only in their times, as a log's do, the last is kept."""
     is_notes = _NOTES.fullmatch(name)
     found = (
-        _of_notes(evidence_files.of_markdown(text, first_line))
+        _of_notes(evidence_files.markdown_blocks(text, first_line))
         if is_notes
-        else _of_log(evidence_files.of_log(text, first_line))
+        else _of_log(evidence_files.log_blocks(text, first_line))
     )
     return list({_without_times(passage): passage for passage in found if passage.pieces}.values())
 
@@ -344,21 +344,21 @@ def _without_times(passage: Passage) -> str:
 
 def _of_log(lines: Iterable[Block]) -> Iterator[Passage]:
     """Yield a log's passages. A log is mostly noise, so a fix must call itself one and closely follow its error."""
-    error: list[Piece] = []
+    error: list[Sentence] = []
     for block in lines:
-        has_error, stated = TROUBLE.search(block.text), STATED_FIX.search(block.text)
+        has_error, stated = ERROR.search(block.text), STATED_FIX.search(block.text)
         is_near = bool(error) and block.line - error[-1].line <= _LOG_REACH
         if is_near and (stated or NO_FIX.search(block.text)) and not _states_an_error(block.text):
-            error += pieces_of(block)
+            error += _sentences_of(block)
         elif has_error:
-            yield settled(error)
-            error = pieces_of(block)
-    yield settled(error)
+            yield _passage_of(error)
+            error = _sentences_of(block)
+    yield _passage_of(error)
 
 
 def _states_an_error(text: str) -> bool:
     """Return whether an error comes before any talk of a fix: "fixed by raising the timeout" states none."""
-    error = TROUBLE.search(text)
+    error = ERROR.search(text)
     marks = [found.start() for cue in (STATED_FIX, NO_FIX) if (found := cue.search(text))]
     return error is not None and error.start() < min(marks, default=len(text))
 
@@ -371,7 +371,7 @@ class _Group:
     is_titled: bool = False
     """Whether its own heading states the error."""
     blocks: list[Block] = field(default_factory=list)
-    pieces: list[Piece] = field(default_factory=list)
+    pieces: list[Sentence] = field(default_factory=list)
     has_error: bool = False
 
     @property
@@ -380,8 +380,8 @@ class _Group:
 
     def add(self, block: Block, label: str | None) -> None:
         self.blocks.append(block)
-        self.pieces += pieces_of(block, label, advice=not self.is_record)
-        self.has_error = self.has_error or label == "error" or bool(TROUBLE.search(block.text))
+        self.pieces += _sentences_of(block, label, advice=not self.is_record)
+        self.has_error = self.has_error or label == "error" or bool(ERROR.search(block.text))
 
     def takes(self, block: Block, under_field: bool) -> bool:
         if self.is_record or not self.blocks:
@@ -394,11 +394,11 @@ class _Group:
         if under_field:
             return True
         if block.kind == "code":
-            return not (self.has_fix and TROUBLE.search(block.text))
+            return not (self.has_fix and ERROR.search(block.text))
         if _states_an_error(block.text):
             return not self.has_error and not block.is_item and not self.has_fix
         is_child = block.depth > first.depth and (first.is_item or last.is_item or _ends_in_colon(last))
-        is_against = any(cue.search(block.text) for cue in (NO_FIX, WITHDRAWN))
+        is_against = any(cue.search(block.text) for cue in (NO_FIX, _WITHDRAWN))
         is_warning = not self.has_fix and PROHIBITION.search(block.text) and not ADVICE.search(block.text)
         if is_child or _ends_in_colon(last) or is_against or is_warning:
             return self.has_error or self.is_titled
@@ -407,10 +407,10 @@ class _Group:
         if self.is_titled or (self.has_error and (last.kind == "code" or STATED_FIX.search(block.text))):
             return True
         # The next line of a day's notes is as likely to be about lunch.
-        return self.has_error and not telling_words(block.text).isdisjoint(telling_words(first.text))
+        return self.has_error and not distinctive_words(block.text).isdisjoint(distinctive_words(first.text))
 
     def passage(self) -> Passage:
-        return settled(self.pieces, [title.text for title in self.titles])
+        return _passage_of(self.pieces, [title.text for title in self.titles])
 
 
 def _ends_in_colon(block: Block) -> bool:
@@ -422,11 +422,11 @@ def _of_notes(found: Iterable[Block]) -> Iterator[Passage]:
     for block in chain.from_iterable(map(_by_error, found)):
         if block.kind == "heading":
             if _is_field(block, group):
-                heading_label = label = _label_of(FIELD.fullmatch(block.text)) or "other"
+                heading_label = label = _label_of(_FIELD.fullmatch(block.text)) or "other"
                 if label == "error" and group.has_fix and not group.is_record:
                     yield group.passage()
                     group = _Group(group.titles)
-                group.pieces += pieces_of(block, "other") if ":" in block.text else []
+                group.pieces += _sentences_of(block, "other") if ":" in block.text else []
             else:
                 yield group.passage()
                 group, heading_label, label = _opened(block, group.titles), None, None
@@ -437,7 +437,7 @@ def _of_notes(found: Iterable[Block]) -> Iterator[Passage]:
         elif block.kind == "header":
             header = block
         elif block.kind == "row" and header and not group.is_record:
-            yield settled(_row(block, header), [title.text for title in group.titles])
+            yield _passage_of(_row(block, header), [title.text for title in group.titles])
         else:
             if not group.takes(block, heading_label is not None):
                 yield group.passage()
@@ -466,7 +466,7 @@ def _by_error(block: Block) -> Iterator[Block]:
 def _is_field(heading: Block, group: _Group) -> bool:
     if not group.titles or heading.depth <= group.titles[-1].depth or RECORD.match(heading.text):
         return False
-    return group.is_record or bool(FIELD.fullmatch(heading.text))
+    return group.is_record or bool(_FIELD.fullmatch(heading.text))
 
 
 def _opened(heading: Block, above: list[Block]) -> _Group:
@@ -474,8 +474,8 @@ def _opened(heading: Block, above: list[Block]) -> _Group:
         [*(title for title in above if title.depth < heading.depth), heading],
         # "# Self-heal log" is a file of entries, and "# Self-Heal Cycle - 2026-03-12" is one.
         is_record=bool(RECORD.match(heading.text) and re.search(r"[\d:]", heading.text)),
-        is_titled=bool(TROUBLE.search(heading.text) and not TOPIC.fullmatch(heading.text)),
-        pieces=pieces_of(heading, "other"),
+        is_titled=bool(ERROR.search(heading.text) and not _TOPIC.fullmatch(heading.text)),
+        pieces=_sentences_of(heading, "other"),
     )
 
 
@@ -483,10 +483,10 @@ def _label_of(match: re.Match[str] | None) -> str | None:
     return match.lastgroup if match else None
 
 
-def _row(row: Block, header: Block) -> list[Piece]:
+def _row(row: Block, header: Block) -> list[Sentence]:
     cells, titles = (re.split(r"(?<!\\)\|", block.text.strip().strip("|")) for block in (row, header))
     found = []
     for cell, title in zip(cells, titles, strict=False):
         text = f"Status: {cell}" if title.strip(" *").lower() == "status" else cell
-        found += pieces_of(Block("prose", row.line, [text]), "fix" if FIX_COLUMN.search(title) else None)
+        found += _sentences_of(Block("prose", row.line, [text]), "fix" if _FIX_COLUMN.search(title) else None)
     return found

@@ -13,7 +13,7 @@ from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.signature import mask
 from acc_guard._records.failure import Failure
 from acc_guard._workspace import evidence_passages
-from acc_guard._workspace.evidence_passages import Fix, Passage, Piece, telling_words, weight, words
+from acc_guard._workspace.evidence_passages import Fix, Passage, Sentence, distinctive_words, weight, words
 
 # An error taken apart: what it says, and what it is about.
 
@@ -53,22 +53,22 @@ _OF_ANY_HOST = "www api app com org net io dev ai co cn internal local example i
 _OF_THE_MACHINE = frozenset({"disk_full", "out_of_memory", "os_limit", "context_overflow"})
 
 
-def hosts_in(text: str) -> set[str]:
+def _hosts_in(text: str) -> set[str]:
     return {re.sub(r"^www\.(?=.+\.)", "", host.lower()) for host in _HOST.findall(text)}
 
 
-def ports_in(text: str) -> set[str]:
+def _ports_in(text: str) -> set[str]:
     return set(_PORT.findall(text)) - {"80", "443"}
 
 
-def codes_in(text: str) -> tuple[set[str], ...]:
+def _codes_in(text: str) -> tuple[set[str], ...]:
     """Return the text's HTTP statuses, its names such as ENOENT, and its exit statuses."""
     return set(_STATUS.findall(text)), set(_ERRNO.findall(text)), set(_EXIT.findall(text))
 
 
 def _is_name(text: str) -> bool:
     """Return whether a quoted word names something. Errors also quote their own terms: "validating 'required'"."""
-    return telling_words(text) != set() if text.isalpha() and len(text) > 1 else bool(text.strip("-_@"))
+    return distinctive_words(text) != set() if text.isalpha() and len(text) > 1 else bool(text.strip("-_@"))
 
 
 class Question:
@@ -78,18 +78,18 @@ class Question:
         self.failure = failure
         text = _FRAME.sub(" ", _REFERRAL.sub(" ", failure.message))
         is_general = failure.cause in _OF_THE_MACHINE
-        self.codes = codes_in(text)
+        self.codes = _codes_in(text)
         self.keywords = {
             word
             for word in _KEYWORD.findall(text)
             if _NEGATIVE.search(word) and not word.lower().endswith(("error", "exception"))
         } | {code for code in self.codes[1] if weight(words(code)[0]) == 1}
-        self.hosts = set() if is_general else hosts_in(text)
-        self.ports = set() if is_general or self.hosts else ports_in(text)
+        self.hosts = set() if is_general else _hosts_in(text)
+        self.ports = set() if is_general or self.hosts else _ports_in(text)
         # "sheets" and "acme" of sheets.eu-west-1.acme.com.
         labels = (label for host in self.hosts for label in (host.split(".")[0], host.split(".")[-2]))
-        self.service = {word for label in labels for word in telling_words(label)} - set(words(_OF_ANY_HOST))
-        self.tool = telling_words(failure.tool or "")
+        self.service = {word for label in labels for word in distinctive_words(label)} - set(words(_OF_ANY_HOST))
+        self.tool = distinctive_words(failure.tool or "")
         named = (match[match.lastindex or 0] for match in _NAMES.finditer("" if is_general else text))
         self.names = [name for name in dict.fromkeys(named) if _is_name(name) and name.lower() not in self.hosts]
         """The module, command, variable, key or file that the error is about."""
@@ -138,7 +138,7 @@ _SYNONYMS = (
 )
 
 
-class Written(NamedTuple):
+class Origin(NamedTuple):
     """When and where a passage was written."""
 
     day: str
@@ -147,7 +147,7 @@ class Written(NamedTuple):
     file: str
     line: int
 
-    def is_no_older_than(self, retraction: "Written") -> bool:
+    def is_no_older_than(self, retraction: "Origin") -> bool:
         """Return whether it is surely no older. Any edit moves a file's time, so a stated day outranks that."""
         if bool(self.day) != bool(retraction.day):
             return False
@@ -161,7 +161,7 @@ def day_of(file: str, passage: Passage) -> str:
     return "".join(days[-1]) if days else ""
 
 
-def rejected(passage: Passage) -> list[list[str]]:
+def rejected_actions(passage: Passage) -> list[list[str]]:
     """Return the words of each action that the passage speaks against."""
     found: list[set[str]] = []
     before: list[str] = []
@@ -182,7 +182,7 @@ def rejected(passage: Passage) -> list[list[str]]:
     return [list(action) for action in sorted({tuple(sorted(action)) for action in found})]
 
 
-def steps_of(fixes: list[Piece], error: set[str]) -> list[set[str]]:
+def steps_of(fixes: list[Sentence], error: set[str]) -> list[set[str]]:
     """Return the words of each action that the fixes advise. The words in ``error`` alone name no action."""
     clauses = (clause for piece in fixes for clause in _RETRACTIONS_CLAUSE_END.split(piece.text))
     advised = (clause for clause in clauses if not evidence_passages.PROHIBITION.search(clause))
@@ -240,8 +240,8 @@ _RELATED = 0.55
 _ADVICE_REACH = 3
 _COMPARED_WORDS = 8
 _OUT_OF_PLACE = 0.6
-_TELLING_RUN = 3.0
-_TELLING_CLAUSE = 2.0
+_DISTINCTIVE_RUN = 3.0
+_DISTINCTIVE_CLAUSE = 2.0
 _VAGUE_CAUSES = re.compile(r"unknown|bug|tool_error|\w+_related")
 
 
@@ -250,7 +250,7 @@ class Match(NamedTuple):
     """How well it matches, from 0 to 1."""
     is_same: bool
     """Whether it is this error, and not just one like it."""
-    anchor: Piece
+    anchor: Sentence
     """The sentence in which the passage states the error."""
 
 
@@ -272,7 +272,7 @@ def match(question: Question, passage: Passage, file: str) -> Match | None:
         share, subject = 1.0, subject is not False and (question.failure.tool or "") in text
     elif any(keyword in text for keyword in question.keywords):
         share = max(share, _NEARLY)
-    codes = [ours & theirs for ours, theirs in zip(question.codes, codes_in(text), strict=True) if ours and theirs]
+    codes = [ours & theirs for ours, theirs in zip(question.codes, _codes_in(text), strict=True) if ours and theirs]
     is_same = subject is not False and all(codes)
     if is_same and subject and codes and any(question.codes[:2]):
         share = max(share, _ALONE)
@@ -285,25 +285,25 @@ def match(question: Question, passage: Passage, file: str) -> Match | None:
     return Match(0.3 * share + 0.19 * bool(subject), is_same, anchor) if subject or share >= _RELATED else None
 
 
-def _error_in(piece: Piece) -> str:
+def _error_in(piece: Sentence) -> str:
     """Return the part of a sentence that states the error: the fix "--add safe.directory" says nothing of that."""
     if not piece.fix:
         return piece.text
     if re.match(r"(?i)\W*(?:reusable rule\W*)?(?:if|when|for|on)\b", piece.text):
         return piece.text
-    error = evidence_passages.TROUBLE.search(piece.text)
+    error = evidence_passages.ERROR.search(piece.text)
     cue = evidence_passages.STATED_FIX.search(piece.text) or evidence_passages.ADVICE.search(piece.text)
     if error and (not cue or cue.start() < error.start()):
         return piece.text
     return piece.text[: cue.start()] if cue else ""
 
 
-def fixes(question: Question, passage: Passage, anchor: Piece) -> list[Piece]:
+def fixes(question: Question, passage: Passage, anchor: Sentence) -> list[Sentence]:
     """Return the passage's fixes, but for what the error itself advises. Mere advice must follow the error closely."""
     found, last = [], passage.pieces.index(anchor)
     start = last
     shared = set(question.words).intersection(words(anchor.text))
-    is_stated = evidence_passages.TROUBLE.search(anchor.text) or sum(map(weight, shared)) > _TELLING_CLAUSE
+    is_stated = evidence_passages.ERROR.search(anchor.text) or sum(map(weight, shared)) > _DISTINCTIVE_CLAUSE
     for place, piece in enumerate(passage.pieces):
         follows = is_stated and start <= place <= last + _ADVICE_REACH
         if (piece.fix == Fix.STATED or (piece.fix and follows)) and not _repeats_the_error(question, piece):
@@ -312,7 +312,7 @@ def fixes(question: Question, passage: Passage, anchor: Piece) -> list[Piece]:
     return found
 
 
-def _repeats_the_error(question: Question, piece: Piece) -> bool:
+def _repeats_the_error(question: Question, piece: Sentence) -> bool:
     if (label := evidence_passages.LABEL.match(piece.text)) and label["fix"]:
         return False
     cue = evidence_passages.STATED_FIX.search(piece.text) or evidence_passages.ADVICE.search(piece.text)
@@ -327,10 +327,10 @@ def _wording_share(question: Question, stated: list[str]) -> float:
         return 0
     shares = [_share(question.words, found, pairs)]
     for clause in question.clauses:
-        if sum(map(weight, set(clause))) >= _TELLING_CLAUSE:
+        if sum(map(weight, set(clause))) >= _DISTINCTIVE_CLAUSE:
             shares.append(_NEARLY * _share(clause, found, pairs))
         for is_shared, run in groupby(pairwise(clause), pairs.__contains__):
-            if is_shared and sum(map(weight, set(chain(*run)))) >= _TELLING_RUN:
+            if is_shared and sum(map(weight, set(chain(*run)))) >= _DISTINCTIVE_RUN:
                 shares.append(_ALONE)
     return max(shares)
 
@@ -346,21 +346,21 @@ def _subject(question: Question, text: str, near: str, found: set[str]) -> bool 
     """Return whether the passage is about the same thing, or None if the error is about nothing in particular."""
     has_tool = bool(question.tool) and question.tool <= found
     if question.hosts:
-        if hosts := hosts_in(text):
+        if hosts := _hosts_in(text):
             return any(f".{a}".endswith(f".{b}") or f".{b}".endswith(f".{a}") for a in hosts for b in question.hosts)
         return has_tool or not question.service.isdisjoint(found)
     if question.names:
         return any(re.search(rf"(?i)(?<![a-z\d_]){re.escape(name)}(?![a-z\d_])", near) for name in question.names[:2])
     if question.ports & set(re.findall(r"\d+", text)):
         return True
-    if question.ports and (ports_in(text) or hosts_in(text)):
+    if question.ports and (_ports_in(text) or _hosts_in(text)):
         return False
     if has_tool:
         return True
     return False if question.is_commonplace and (question.failure.tool or question.ports) else None
 
 
-def _same_cause(question: Question, anchor: Piece) -> bool | None:
+def _same_cause(question: Question, anchor: Sentence) -> bool | None:
     """Return whether the classifier gives both the same cause, or None when it cannot tell."""
     if _VAGUE_CAUSES.fullmatch(question.failure.cause):
         return None

@@ -41,47 +41,51 @@ from acc_guard._workspace.notes_intake import Intake
 
 # Finding the files. Only known places are looked at, since a workspace may hold whole projects.
 
-LEARNINGS = ".learnings"
-STOCK_NAMES = ("errors.md", "learnings.md", "feature_requests.md")
+_LEARNINGS_FOLDER = ".learnings"
+_STOCK_NAMES = ("errors.md", "learnings.md", "feature_requests.md")
 _MEMORY = ("acc-state.json", "brain-events.jsonl", "self-heal.md", "error-notebook.md", WATERMARK, LEARNED)
 _SKILLS = ("skills", ".agents/skills", ".claude/skills", ".codex/skills", ".openclaw/skills")
 
 
-def is_learnings(folder: Path) -> bool:
+def _is_learnings(folder: Path) -> bool:
     """Return whether this is a ``.learnings`` folder, or a copy: only Markdown, with one of the stock files."""
     if folder.resolve().name.lower().lstrip("._") == "learnings":
         return True
     children = _children(folder)
     is_flat = all(child.suffix.lower() == ".md" or child.name.startswith(".") for child in children)
     names = {child.name.lower() for child in children}
-    return is_flat and not names.isdisjoint(STOCK_NAMES) and names.isdisjoint({LEARNINGS, "memory.md", "agents.md"})
+    return (
+        is_flat
+        and not names.isdisjoint(_STOCK_NAMES)
+        and names.isdisjoint({_LEARNINGS_FOLDER, "memory.md", "agents.md"})
+    )
 
 
-def lies_in_learnings(file: Path) -> bool:
+def _lies_in_learnings(file: Path) -> bool:
     try:
-        return file.suffix.lower() == ".md" and is_learnings(file.resolve().parent)
+        return file.suffix.lower() == ".md" and _is_learnings(file.resolve().parent)
     except InputError:
         return False
 
 
 def files_in(folder: Path) -> Iterator[tuple[Path, bool]]:
     """Yield each file to import but for notes, and whether it lies in a ``.learnings`` folder."""
-    if is_learnings(folder):
+    if _is_learnings(folder):
         yield from ((path, True) for path in _everything(folder))
         return
     skills = [skill for place in _SKILLS for skill in _children(folder / place)]
     for home in (folder, *skills):
-        yield from ((path, True) for path in _everything(home / LEARNINGS))
+        yield from ((path, True) for path in _everything(home / _LEARNINGS_FOLDER))
     for path in (*_children(folder), *_children(folder / "memory")):
         if path.name.lower() in _MEMORY:
             yield path, False
 
 
 def learnings_in(workspace: Path) -> Iterator[Path]:
-    return _everything(workspace / LEARNINGS)
+    return _everything(workspace / _LEARNINGS_FOLDER)
 
 
-def notes_in(folder: Path) -> Iterator[Path]:
+def _notes_in(folder: Path) -> Iterator[Path]:
     """Yield the notes files of a workspace, of a ``memory`` folder, or of a folder within that."""
 
     def refuse(error: OSError) -> None:
@@ -89,10 +93,10 @@ def notes_in(folder: Path) -> Iterator[Path]:
 
     names = {child.name.lower() for child in _children(folder)}
     is_workspace = not names.isdisjoint(
-        {notes_reader.FOLDER, LEARNINGS, "agents.md", "acc-guard.toml", ".acc-guard", ".git"}
+        {notes_reader.FOLDER, _LEARNINGS_FOLDER, "agents.md", "acc-guard.toml", ".acc-guard", ".git"}
     )
     is_within = not is_workspace and notes_reader.is_note(folder / "note.md")
-    return (notes_reader.within if is_within else notes_reader.under)(folder, refuse)
+    return (notes_reader.notes_in_folder if is_within else notes_reader.notes_of_workspace)(folder, refuse)
 
 
 def _everything(folder: Path) -> Iterator[Path]:
@@ -122,7 +126,7 @@ KINDS = (
 )
 
 
-class Kind(NamedTuple):
+class _Kind(NamedTuple):
     name: str
     is_json: bool
     recognises: Callable[[str], bool]
@@ -131,33 +135,33 @@ class Kind(NamedTuple):
 
 
 _KINDS = (
-    Kind("state", True, state_reader.recognises, state_reader.read, ("acc-state.json",)),
-    Kind("events", True, logs.recognises, logs.read, ("brain-events.jsonl",)),
-    Kind("watermark", True, mining_files.is_watermark, mining_files.read_watermark, (mining_files.WATERMARK,)),
-    Kind("learned-patterns", True, mining_files.is_learned, mining_files.read_learned, (mining_files.LEARNED,)),
-    Kind("write-backs", False, write_backs.recognises, write_backs.read, ("self-heal.md",)),
-    Kind("notebook", False, notebook_sync.recognises, notebook_sync.read, ("error-notebook.md",)),
-    Kind("learnings", False, learnings.recognises, learnings.read, STOCK_NAMES),
+    _Kind("state", True, state_reader.recognises, state_reader.read, ("acc-state.json",)),
+    _Kind("events", True, logs.recognises, logs.read, ("brain-events.jsonl",)),
+    _Kind("watermark", True, mining_files.is_watermark, mining_files.read_watermark, (mining_files.WATERMARK,)),
+    _Kind("learned-patterns", True, mining_files.is_learned, mining_files.read_learned, (mining_files.LEARNED,)),
+    _Kind("write-backs", False, write_backs.recognises, write_backs.read, ("self-heal.md",)),
+    _Kind("notebook", False, notebook_sync.recognises, notebook_sync.read, ("error-notebook.md",)),
+    _Kind("learnings", False, learnings.recognises, learnings.read, _STOCK_NAMES),
 )
-_LEARNINGS, WRITE_BACKS = _KINDS[-1], _KINDS[-3]
-_LONG_TERM = Kind(
+_LEARNINGS, _WRITE_BACKS = _KINDS[-1], _KINDS[-3]
+_LONG_TERM = _Kind(
     "long-term-memory", False, notes_reader.is_long_term, notes_reader.read_long_term, (notes_reader.LONG_TERM,)
 )
-DAILY = Kind("notes", False, openclaw_files.is_dump, notes_reader.read_daily, ())
+_DAILY = _Kind("notes", False, openclaw_files.is_dump, notes_reader.read_daily, ())
 _REPORT_TITLE = re.compile(r"(?i)\s*+# [^\n]{0,200}self.heal")
-NOTE_KINDS = (_LONG_TERM.name, DAILY.name)
+_NOTE_KINDS = (_LONG_TERM.name, _DAILY.name)
 
 
-def kind_of_notes(text: str, path: Path | None) -> Kind | None:
+def _kind_of_notes(text: str, path: Path | None) -> _Kind | None:
     """Return the kind of a notes file, or None. Its name comes first, since notes may quote an error and its fix."""
-    if _REPORT_TITLE.match(text) and WRITE_BACKS.recognises(text):
+    if _REPORT_TITLE.match(text) and _WRITE_BACKS.recognises(text):
         return None
     if path and notes_reader.is_named_as_note(path.name):
-        return _LONG_TERM if path.name.lower() in _LONG_TERM.file_names else DAILY
-    return next((kind for kind in (_LONG_TERM, DAILY) if kind.recognises(text)), None)
+        return _LONG_TERM if path.name.lower() in _LONG_TERM.file_names else _DAILY
+    return next((kind for kind in (_LONG_TERM, _DAILY) if kind.recognises(text)), None)
 
 
-def kind_of(text: str, file_name: str, in_learnings: bool) -> Kind | None:
+def _kind_of(text: str, file_name: str, in_learnings: bool) -> _Kind | None:
     # A post-mortem among the learnings may well have attempts and an outcome.
     if in_learnings and learnings.recognises(text):
         return _LEARNINGS
@@ -197,31 +201,31 @@ class Batch:
     def add(self, data: bytes, name: str, path: Path | None, *, in_learnings: bool = False) -> bool:
         """Read one file, and return whether it is of a known kind. ``path`` is None for a pipe."""
         text, file_name = _text_of(data, name), path.name.lower() if path else ""
-        in_learnings = in_learnings or bool(path and lies_in_learnings(path))
-        kind = None if in_learnings else kind_of_notes(text, path)
+        in_learnings = in_learnings or bool(path and _lies_in_learnings(path))
+        kind = None if in_learnings else _kind_of_notes(text, path)
         # An agent may put its write-backs among the day's notes.
-        if kind and WRITE_BACKS.recognises(text):
+        if kind and _WRITE_BACKS.recognises(text):
             with suppress(InputError):
-                self._read(WRITE_BACKS, data, text, name, path)
-        kind = kind or kind_of(text, file_name, in_learnings)
+                self._read(_WRITE_BACKS, data, text, name, path)
+        kind = kind or _kind_of(text, file_name, in_learnings)
         if kind is None and not (path and notes_reader.is_note(path)):
             return False
-        self._read(kind or DAILY, data, text, name, path)
+        self._read(kind or _DAILY, data, text, name, path)
         return True
 
     def add_notes(self, path: Path) -> Source | None:
         """Read a notes file and return it, or None if it is of another kind."""
         self.add(_bytes_of(path), str(path), path)
-        return next((source for source in self.sources[-1:] if source.kind in NOTE_KINDS), None)
+        return next((source for source in self.sources[-1:] if source.kind in _NOTE_KINDS), None)
 
     def add_folder(self, folder: Path) -> None:
         if is_anima := anima.is_anima(folder):
             own = own_folder(folder, self.name or self.agent)
             anima.read(own, batch := self._new_batch(str(own.resolve())))
             self.sources.append(Source(str(folder), "anima", batch, ""))
-        notes = () if is_learnings(folder) else ((path, False) for path in notes_in(folder))
+        notes = () if _is_learnings(folder) else ((path, False) for path in _notes_in(folder))
         self.add_files(chain(files_in(folder), notes))
-        if not (is_anima or is_learnings(folder) or self.sources or self.passed_over):
+        if not (is_anima or _is_learnings(folder) or self.sources or self.passed_over):
             raise InputError(f"{folder}: holds no .learnings folder, no MEMORY.md, and nothing to import in memory/")
 
     def add_files(self, found: Iterable[tuple[Path, bool]]) -> None:
@@ -243,7 +247,7 @@ class Batch:
     def _new_batch(self, origin: str) -> ImportBatch:
         return ImportBatch(origin=origin, agent=self.agent, now=self.now, revives=self.revives)
 
-    def _read(self, kind: Kind, data: bytes, text: str, name: str, path: Path | None) -> None:
+    def _read(self, kind: _Kind, data: bytes, text: str, name: str, path: Path | None) -> None:
         if kind.name in ("state", "watermark", "learned-patterns"):
             try:
                 text = decode(data)
@@ -255,7 +259,7 @@ class Batch:
         elif not kind.is_json and _stops_within_a_character(data):
             line = text.count("\n") + 1
             raise InputError(f"{name}: line {line}: stops within a character, so the file seems to be cut off")
-        batch, is_notes = self._new_batch(str(path.resolve()) if path else name), kind.name in NOTE_KINDS
+        batch, is_notes = self._new_batch(str(path.resolve()) if path else name), kind.name in _NOTE_KINDS
         short_name = notes_reader.name_of(path) if path and is_notes else name
         kind.read(text, short_name, batch)
         self.sources.append(Source(name, kind.name, batch, text, short_name))
@@ -300,7 +304,7 @@ def _bytes_of(path: Path) -> bytes:
 def store(source: Source, repository: Repository, *, dry_run: bool, intake: Intake | None = None) -> Receipt:
     """Store what one file gave. Notes files need the ``intake``. Afterwards, call ``repository.refresh_views()``."""
     batch = source.haul
-    if intake and source.kind in NOTE_KINDS:
+    if intake and source.kind in _NOTE_KINDS:
         return intake.take(batch, source.short_name, source.text)
     if source.kind == "notebook":
         return notebook_sync.take_in(source.text, batch, repository, dry_run=dry_run)
@@ -363,19 +367,19 @@ def _withdraw_advice(pattern: Pattern, repository: Repository) -> None:
 
 
 @dataclass
-class Learnings(Receipt):
+class LearningsReceipt(Receipt):
     sources: list[Source] = field(default_factory=list)
     """All files that were read, new or not. Their records are not redacted."""
     faults: list[str] = field(default_factory=list)
     """A line for each broken file."""
 
 
-def take_learnings(places: Places, repository: Repository) -> Learnings | None:
+def take_learnings(places: Places, repository: Repository) -> LearningsReceipt | None:
     """Import the workspace's ``.learnings`` folder, or return None if it has none.
 
     This runs unasked, so what was forgotten stays forgotten, and a broken file stops no other.
     """
-    reader, result = Batch(agent=places.agent, now=_clock.current.now(), revives=False), Learnings()
+    reader, result = Batch(agent=places.agent, now=_clock.current.now(), revives=False), LearningsReceipt()
     if not (paths := list(learnings_in(places.workspace))):
         return None
     for path in paths:

@@ -25,7 +25,7 @@ _CLOCK = re.compile(r"\d[T ](?!00:00)(\d\d?):(\d\d)")
 _Named = tuple[str, Entry]
 
 
-def fill(batch: ImportBatch, entries: Sequence[Entry]) -> None:
+def _add_entries(batch: ImportBatch, entries: Sequence[Entry]) -> None:
     groups: dict[str, list[_Named]] = {}
     for name, entry in _named(entries, batch.skipped):
         if entry.kind in ("request", "note"):
@@ -225,4 +225,4 @@ def recognises(text: str) -> bool:
 
 
 def read(text: str, name: str, batch: ImportBatch) -> None:
-    fill(batch, learnings_entries.entries_of(plain(text), name, batch.skipped))
+    _add_entries(batch, learnings_entries.entries_of(plain(text), name, batch.skipped))

@@ -29,7 +29,7 @@ from acc_guard._workspace.values import date_in_name, time_in
 
 Kind = Literal["error", "learning", "request", "note"]
 
-role_of = Vocabulary(
+_role_of = Vocabulary(
     {
         "id": "id, 编号",
         "logged": "logged, date, time, timestamp, created, 时间, 日期, 记录时间, 发生时间, 提出时间",
@@ -69,13 +69,13 @@ HEADER = frozenset({"id", "logged", "priority", "status", "area", "source", "key
 """The roles whose value is one line."""
 ADVICE = ("resolution", "lesson", "fix", "suggestion", "aside")
 """The roles that hold advice, best first: what was done or learned comes before what was only proposed."""
-CONTENT = frozenset({"summary", "request", "error", *ADVICE})
+_CONTENT = frozenset({"summary", "request", "error", *ADVICE})
 
 _PREFIXES: dict[str, Kind] = {"ERR": "error", "LRN": "learning", "FEAT": "request", "FR": "request"}
 STOCK_ID = re.compile(rf"\W*(?P<id>(?:{'|'.join(_PREFIXES)})-\d[A-Za-z0-9-]{{0,40}})\]?")
 _OTHER_ID = re.compile(r"\W*\[(?P<id>[A-Z]{1,8}-\d[A-Za-z0-9-]{0,40})\]")
-TEMPLATE = re.compile(r"YYYY-?MM|\b[A-Z]+-(?:XXX|NNN)\b")
-STOCK_SECTION = re.compile(
+_TEMPLATE = re.compile(r"YYYY-?MM|\b[A-Z]+-(?:XXX|NNN)\b")
+_STOCK_SECTION = re.compile(
     r"(?:\w+_){0,2}(?:formats?|templates?|definitions|legend|usage|examples?)|status(?:es)?|how_to_\w+|quick_reference"
     r"|skill_extraction_fields|resolving_entries|\w{0,4}(?:格式|模板|说明|示例)|状态(?:定义)?|解决条目"
 )
@@ -98,20 +98,20 @@ WITHDRAWN = re.compile(
     re.IGNORECASE,
 )
 WITHDRAWN_TITLE = re.compile(r"SUPERSEDED|[(\[（]\s*(?i:superseded|obsolete|retracted|已?废弃)|^~~.*~~$")
-NO_ANSWER = re.compile(
+_NO_ANSWER = re.compile(
     r"[\W_]*(?:|n/?a|none(?: yet| needed)?|tbd|todo|unknown|pending|not yet|无|暂无|待定|未知|待补充"
     r"|if identifiable, what might resolve this|specific fix or improvement to make)[\W_]*",
     re.IGNORECASE,
 )
 
 
-def id_in(title: str) -> tuple[str, str]:
+def _id_in(title: str) -> tuple[str, str]:
     """Return an entry's id, if the title starts with one, and the rest of the title."""
     match = STOCK_ID.match(title) or _OTHER_ID.match(title)
     return (match["id"], title[match.end() :].strip(" \t:：-–—*")) if match else ("", title)
 
 
-def kind_of_id(id_: str) -> Kind | None:
+def _kind_of_id(id_: str) -> Kind | None:
     return _PREFIXES.get(id_.partition("-")[0])
 
 
@@ -144,16 +144,16 @@ class Entry:
     def all(self, *roles: str) -> list[str]:
         """Return the values that say something, in the order of the roles."""
         texts = (field.text for role in roles for field in self.fields if field.role == role)
-        return [text for text in texts if len(text) > 100 or not NO_ANSWER.fullmatch(text)]
+        return [text for text in texts if len(text) > 100 or not _NO_ANSWER.fullmatch(text)]
 
     def first(self, *roles: str) -> str:
         return next(iter(self.all(*roles)), "")
 
 
-def fields_of(head: Section, parts: Sequence[Section]) -> list[Field]:
+def _fields_of(head: Section, parts: Sequence[Section]) -> list[Field]:
     found = _inline(tidy(head.body))
     for label, body in _joined(parts):
-        match role := role_of(label):
+        match role := _role_of(label):
             case "metadata":
                 found += (field if field.label else Field("", label, field.text) for field in _inline(body))
             case "resolution":
@@ -166,17 +166,17 @@ def fields_of(head: Section, parts: Sequence[Section]) -> list[Field]:
 
 
 def _inline(body: str) -> list[Field]:
-    return fields(body, role_of, one_line=HEADER)
+    return fields(body, _role_of, one_line=HEADER)
 
 
 def _joined(parts: Sequence[Section]) -> Iterator[tuple[str, str]]:
     """Yield each section's label and text, with the deeper sections that have no meaning of their own."""
     groups: list[tuple[int, str, list[str]]] = []
     for part in parts:
-        if groups and part.level > groups[-1][0] and not role_of(part.title):
+        if groups and part.level > groups[-1][0] and not _role_of(part.title):
             groups[-1][2].extend((part.title, tidy(part.body)))
             continue
-        label, *value = re.split("[:：]", part.title, maxsplit=1) if role_of(part.title) else [part.title]
+        label, *value = re.split("[:：]", part.title, maxsplit=1) if _role_of(part.title) else [part.title]
         groups.append((part.level, label, [*value, tidy(part.body)]))
     return ((label, "\n".join(texts).strip()) for _, label, texts in groups)
 
@@ -194,7 +194,7 @@ def _section(role: str, label: str, body: str) -> Iterator[Field]:
 
 def _resolution(label: str, body: str) -> Iterator[Field]:
     """Yield the fields of a resolution. What was done is in its notes, or else in all but dates and commits."""
-    found = fields(body, role_of, one_line=("resolved",))
+    found = fields(body, _role_of, one_line=("resolved",))
     said = [field for field in found if field.role in ("notes", *ADVICE) or not field.label]
     if not said and not any(field.role == "resolved" for field in found):
         said = [field for field in found if field.role not in HEADER and not _BOOKKEEPING.match(field.label)]
@@ -213,7 +213,7 @@ _ENTRY = re.compile(
 _FENCE = re.compile(r"^ {0,3}(?P<mark>`{3,}+|~{3,}+)(?P<info>[^`\n]*)$", re.MULTILINE)
 
 
-def mended(text: str) -> tuple[list[Section], int | None]:
+def _sections_despite_fences(text: str) -> tuple[list[Section], int | None]:
     """Return the sections in spite of stray fences, and the line of a fence or comment that is open at the end."""
     found: list[Section] = []
     before, open_at = 0, None
@@ -265,10 +265,10 @@ _INTRODUCTION = 500
 
 def entries_of(text: str, name: str, skipped: list[Skip]) -> list[Entry]:
     """Return the file's entries. Raises InputError for a file that is cut off."""
-    found, open_at = mended(_FRONT_MATTER.sub(lambda match: "\n" * match[0].count("\n"), text))
+    found, open_at = _sections_despite_fences(_FRONT_MATTER.sub(lambda match: "\n" * match[0].count("\n"), text))
     title = next((section.title for section in found if section.level == 1), "")
     kind = kind_of_file(PurePath(name).name) or kind_of_file(title)
-    finder = _EntryFinder(found, kind, {id_in(section.title)[0] for section in found} - {""}, skipped=[])
+    finder = _EntryFinder(found, kind, {_id_in(section.title)[0] for section in found} - {""}, skipped=[])
     entries = list(finder.entries())
     if not kind and not any(entry.id or (entry.date and entry.kind != "note") for entry in entries):
         date = time_in(title) or date_in_name(PurePath(name).name)
@@ -308,51 +308,51 @@ class _EntryFinder:
     def _parts(self, index: int) -> list[Section]:
         """Return the sections that belong to this one: deeper ones, and such as "## Fix" beside an entry with an id."""
         head, end = self.sections[index], index + 1
-        has_id = bool(id_in(head.title)[0])
-        while end < len(self.sections) and not id_in((part := self.sections[end]).title)[0]:
-            is_beside = has_id and part.level == head.level and role_of(part.title) and not time_in(part.title)
+        has_id = bool(_id_in(head.title)[0])
+        while end < len(self.sections) and not _id_in((part := self.sections[end]).title)[0]:
+            is_beside = has_id and part.level == head.level and _role_of(part.title) and not time_in(part.title)
             if not is_beside and (part.level <= head.level or (head.level < 2 and not has_id)):
                 break
             end += 1
         return self.sections[index + 1 : end]
 
     def _is_stock(self, head: Section, parts: Sequence[Section]) -> bool:
-        if head.level < 2 or id_in(head.title)[0] or any(time_in(each.title) for each in (head, *parts)):
+        if head.level < 2 or _id_in(head.title)[0] or any(time_in(each.title) for each in (head, *parts)):
             return False
         name = signature_of_name(head.title[:200])
-        is_dated = any(field.role == "logged" and time_in(field.text) for field in fields_of(head, ()))
-        return bool(TEMPLATE.search(head.title) or (STOCK_SECTION.fullmatch(name) and not is_dated))
+        is_dated = any(field.role == "logged" and time_in(field.text) for field in _fields_of(head, ()))
+        return bool(_TEMPLATE.search(head.title) or (_STOCK_SECTION.fullmatch(name) and not is_dated))
 
     def _entry(self, head: Section, parts: Sequence[Section], date: datetime | None) -> Entry | None:
-        id_, title = id_in(head.title)
-        found = fields_of(head, parts if id_ else ())
+        id_, title = _id_in(head.title)
+        found = _fields_of(head, parts if id_ else ())
         if not id_:
-            has_fields = any(field.role in CONTENT and field.text for field in found)
+            has_fields = any(field.role in _CONTENT and field.text for field in found)
             # Labels may be in any language, so under a date any two will do.
             has_fields |= bool(time_in(head.title)) and sum(bool(field.label) for field in found) > 1 and not parts
             # With no field of its own and other titles under it, a heading only groups entries.
             if head.level < 2 or not (has_fields or _are_fields(parts)):
                 return None
             if not has_fields or _are_fields(parts):
-                found = fields_of(head, parts)
+                found = _fields_of(head, parts)
             else:
                 found += (Field("", part.title, tidy(part.body)) for part in parts)
         return self._new_entry(head.line, id_, title, date, found)
 
     def _new_entry(self, line: int, id_: str, title: str, date: datetime | None, found: list[Field]) -> Entry:
-        id_ = id_ or next((id_in(field.text)[0] for field in found if field.role == "id"), "")
-        kind = kind_of_id(id_) or self.kind or "learning"
+        id_ = id_ or next((_id_in(field.text)[0] for field in found if field.role == "id"), "")
+        kind = _kind_of_id(id_) or self.kind or "learning"
         return Entry(kind=kind, line=line, id=id_, title=title, date=date or date_in_name(id_), fields=found)
 
     def _entries_under(self, head: Section, date: datetime | None) -> Iterator[Entry]:
         """Yield the entries under a heading that is itself no entry: the rows of a table, or prose."""
         lines, rows = head.body.split("\n"), set[int]()
         for number, cells in table_rows(head.body):
-            found = [Field(role_of(label), label, text) for label, text in cells.items()]
-            id_, line = id_in(found[0].text)[0], head.line + number + 1
+            found = [Field(_role_of(label), label, text) for label, text in cells.items()]
+            id_, line = _id_in(found[0].text)[0], head.line + number + 1
             if id_ in self.ids:
                 self.skipped.append(Skip(f"line {line}", "a row of an index; the entry itself is read"))
-            elif id_ or any(field.role in CONTENT and field.text for field in found):
+            elif id_ or any(field.role in _CONTENT and field.text for field in found):
                 yield self._new_entry(line, id_, "", date, found)
             else:
                 continue
@@ -362,7 +362,7 @@ class _EntryFinder:
         prose = "\n".join(line for number, line in enumerate(body.split("\n")) if number not in fenced).strip()
         if head.level < 2 and not date and len(prose) <= _INTRODUCTION and not _ITEM.search(prose):
             return
-        if _PLACEHOLDER.fullmatch(body) or (TEMPLATE.search(body) and not time_in(body)):
+        if _PLACEHOLDER.fullmatch(body) or (_TEMPLATE.search(body) and not time_in(body)):
             self.skipped.append(Skip(f"line {head.line or 1}", "a template or instructions, not an entry"))
         elif body and date and head.level > 1 and self.kind in ("error", "request") and not _ITEM.match(body):
             yield self._new_entry(head.line, "", head.title, date, [Field("summary", "", body)])
@@ -373,12 +373,12 @@ class _EntryFinder:
 def _are_fields(parts: Sequence[Section]) -> bool:
     """Return whether the sections are one entry's fields, as "Error" and "Fix" are and "Error: no space" may not be."""
     top = [part for part in parts if part.level == parts[0].level]
-    roles = [role_of(part.title) for part in top]
-    titled = [part for part in top if re.search(r"[:：]\s*\S", part.title) or not role_of(part.title)]
+    roles = [_role_of(part.title) for part in top]
+    titled = [part for part in top if re.search(r"[:：]\s*\S", part.title) or not _role_of(part.title)]
     holds_entries = any(
-        len({f.role for f in fields_of(part, ())} & {*CONTENT, "cause", "context"}) > 1 for part in titled
+        len({f.role for f in _fields_of(part, ())} & {*_CONTENT, "cause", "context"}) > 1 for part in titled
     )
-    return not CONTENT.isdisjoint(roles) and not holds_entries
+    return not _CONTENT.isdisjoint(roles) and not holds_entries
 
 
 def _note(title: str, text: str, line: int, date: datetime | None) -> Iterator[Entry]:
@@ -400,7 +400,7 @@ def _cut_off(found: list[Section], entries: list[Entry], open_at: int | None, la
     if last.id and all(_is_bare(entry) == (entry is last) for entry in entries if entry.id):
         return f"line {last.line}: the last entry stops within its header"
     if end.line > last.line and not end.body.strip() and not re.search(r"[:：]\s*\S", end.title):
-        is_optional = role_of(end.title) in ("resolution", "metadata", "notes")
+        is_optional = _role_of(end.title) in ("resolution", "metadata", "notes")
         return None if is_optional else f"line {end.line}: the last section is empty"
     return None
 

@@ -26,14 +26,14 @@ from acc_guard._records.episode import Attempt, Episode, episode_id
 from acc_guard._records.errors import InputError
 from acc_guard._text import encoding_of
 from acc_guard._workspace import values
-from acc_guard._workspace.markdown import MARK, id_of, mark_of
+from acc_guard._workspace.markdown import EPISODE_MARK, id_of, mark_of
 from acc_guard._workspace.values import time_in
 from acc_guard._workspace.writing import Backups, Edit, Lines, Written, append_lines, edit_file
 
 # The self-heal log has one entry for each healing cycle.
 
-NAME = "memory/self-heal.md"
-KEPT = 1000
+SELF_HEAL_LOG = "memory/self-heal.md"
+_KEPT_CYCLES = 1000
 NOTED = tables.LOCAL + "self-heal/"
 """The prefix of the keys that hold, for each agent, the ids of the cycles that have been written."""
 _MAX_TEXT, _MAX_TITLE = 300, 100
@@ -41,7 +41,7 @@ _HEADING = "## Self-heal: "
 _FIELD = re.compile(r"- (?:Signature|Class|Attempt\d+|Final|Artifact/Evidence|Reusable rule):")
 
 
-def write(workspace: Path, repository: Repository, agent: str | None, backups: Backups) -> Written:
+def write_cycles(workspace: Path, repository: Repository, agent: str | None, backups: Backups) -> Written:
     """Add the new healing cycles of one agent, or with None of all, to the self-heal log.
 
     The file's marks cover a crash before the store has noted them, and a new store. The store's note covers entries
@@ -51,12 +51,12 @@ def write(workspace: Path, repository: Repository, agent: str | None, backups: B
     stored = (repository.records.get(key) or {}).get("ids")
     noted = {id_ for id_ in stored if isinstance(id_, str)} if isinstance(stored, list) else set()
     cycles = (e for e in repository.episodes if e.kind == "healing" and not e.source and agent in (None, e.agent))
-    latest = {id_of(episode): episode for episode in heapq.nlargest(KEPT, cycles, key=id_of)}
+    latest = {id_of(episode): episode for episode in heapq.nlargest(_KEPT_CYCLES, cycles, key=id_of)}
 
     def change(data: bytes) -> Edit:
         lines = Lines.of(data)
-        present = {mark[1] for line in lines.text if (mark := MARK.search(line))}
-        kept = set(heapq.nlargest(KEPT, {*present, *latest}))
+        present = {mark[1] for line in lines.text if (mark := EPISODE_MARK.search(line))}
+        kept = set(heapq.nlargest(_KEPT_CYCLES, {*present, *latest}))
         new = [_entry(latest[id_]) for id_ in sorted(latest.keys() & kept - present - noted)]
         if not new:
             return Edit(data)
@@ -65,11 +65,13 @@ def write(workspace: Path, repository: Repository, agent: str | None, backups: B
         gap = "\n" * ((not lines.has_end(rest[-1])) + bool(lines.text[rest[-1]].strip())) if rest else ""
         return Edit(b"".join([lines.bom, *(lines.raw[i] for i in rest), lines.spelling.encode(gap + "\n".join(new))]))
 
-    written = edit_file(workspace / NAME, change, backups, appendable=True)
+    written = edit_file(workspace / SELF_HEAL_LOG, change, backups, appendable=True)
     if not latest.keys() <= noted:
         repository.records.update(key, lambda _: {"ids": sorted(latest)})
-    if written.changed and len(latest) == KEPT and noted.isdisjoint(latest):
-        return replace(written, notes=(*written.notes, f"It keeps the latest {KEPT:,} cycles; `export` has all."))
+    if written.changed and len(latest) == _KEPT_CYCLES and noted.isdisjoint(latest):
+        return replace(
+            written, notes=(*written.notes, f"It keeps the latest {_KEPT_CYCLES:,} cycles; `export` has all.")
+        )
     return written
 
 
@@ -79,7 +81,7 @@ def is_all_ours(text: str) -> bool:
     return all(index in ours or not line.strip() for index, line in enumerate(lines))
 
 
-def entries(text: list[str]) -> Iterator[tuple[str, list[int]]]:
+def _our_entries(text: list[str]) -> Iterator[tuple[str, list[int]]]:
     """Yield the episode's id of each entry of ours, with the indexes of those of its lines that we wrote."""
     ours: list[int] = []
     for index, line in enumerate(text):
@@ -87,7 +89,7 @@ def entries(text: list[str]) -> Iterator[tuple[str, list[int]]]:
             ours = [index]
         elif ours and _FIELD.match(line):
             ours.append(index)
-        elif ours and (mark := MARK.fullmatch(line.strip())):
+        elif ours and (mark := EPISODE_MARK.fullmatch(line.strip())):
             has_gap = index + 1 < len(text) and not text[index + 1].strip()
             yield mark[1], [*ours, *range(index, index + 1 + has_gap)]
             ours = []
@@ -100,7 +102,7 @@ def _lines_to_drop(text: list[str], kept: Container[str]) -> Iterator[int]:
         if line.startswith(_HEADING):
             start = index
         elif start is not None and line.strip() and not _FIELD.match(line):
-            if (mark := MARK.fullmatch(line.strip())) and mark[1] not in kept:
+            if (mark := EPISODE_MARK.fullmatch(line.strip())) and mark[1] not in kept:
                 has_gap = index + 1 < len(text) and not text[index + 1].strip()
                 yield from range(start, index + 1 + has_gap)
             start = None
@@ -134,7 +136,7 @@ def _text(text: str, limit: int = _MAX_TEXT) -> str:
 # The event log has one line for each event.
 
 PATH = Path("memory", "brain-events.jsonl")
-SOURCE = "brain-events"
+_EVENTS_SOURCE = "brain-events"
 _TYPE = "acc"
 _TAG = "acc_guard"
 RESERVED = ("ts", "type", "event", _TAG)
@@ -197,7 +199,7 @@ def append_new(workspace: Path, repository: Repository, agent: str | None = None
     return Written(path, changed=bool(new))
 
 
-def id_in(line: str) -> str | None:
+def _event_id_in(line: str) -> str | None:
     """Return the id of the line's event, if we wrote the line."""
     return found[2] if (found := _TAGGED.search(line)) else None
 
@@ -224,7 +226,7 @@ def _is_event(line: str) -> bool:
 def _line(event: Episode, stamp: Stamp) -> str:
     data = {key: value for key, value in event.data.items() if key not in RESERVED}
     head = {"ts": to_json(event.at), "type": _TYPE, "event": event.text}
-    return values.spelled(head | data | {_TAG: f"{stamp}/{event.id}"})
+    return values.to_text(head | data | {_TAG: f"{stamp}/{event.id}"})
 
 
 def _fields_of(line: str) -> Json | None:
@@ -257,9 +259,11 @@ def _event(fields: Json, seen: Counter[str], batch: ImportBatch) -> Episode:
     else:
         content = digest(redact(json.dumps(fields, sort_keys=True, ensure_ascii=False)))
         seen[content] += 1
-        id_ = batch.episode_id(at or batch.now, SOURCE, content, seen[content])
+        id_ = batch.episode_id(at or batch.now, _EVENTS_SOURCE, content, seen[content])
     text = printable(fields["event"])
-    return Episode(id=id_, kind="event", at=at or batch.now, agent=batch.agent, text=text, data=data, source=SOURCE)
+    return Episode(
+        id=id_, kind="event", at=at or batch.now, agent=batch.agent, text=text, data=data, source=_EVENTS_SOURCE
+    )
 
 
 # Taking forgotten episodes out of both logs.
@@ -287,7 +291,7 @@ def changes(workspace: Path, repository: Repository, backups: Backups) -> Iterat
         is_older = pattern is not None and id_ < episode_id(datetime.fromisoformat(pattern["at"]), "~")
         return is_older and repository.episodes.get(id_) is None
 
-    for name, find in ((NAME, _of_cycles), (PATH, _of_events)):
+    for name, find in ((SELF_HEAL_LOG, _of_cycles), (PATH, _of_events)):
         if (ids or signatures) and (path := workspace / name).is_file():
             change = partial(_without, find, is_gone)
             yield path, partial(edit_file, path, change, backups, appendable=True, limit=_MAX_BYTES)
@@ -300,7 +304,7 @@ def _without(find: _Finder, is_gone: _IsGone, data: bytes) -> Edit:
 
 
 def _of_cycles(text: list[str], is_gone: _IsGone) -> Iterator[int]:
-    for id_, places in entries(text):
+    for id_, places in _our_entries(text):
         signature = next((found[1] for index in places if (found := _SIGNATURE.match(text[index]))), "")
         if is_gone(id_, signature.replace("\\", "")):
             yield from places
@@ -308,7 +312,7 @@ def _of_cycles(text: list[str], is_gone: _IsGone) -> Iterator[int]:
 
 def _of_events(text: list[str], is_gone: _IsGone) -> Iterator[int]:
     for index, line in enumerate(text):
-        if id_ := id_in(line):
+        if id_ := _event_id_in(line):
             signature = ""
             with suppress(ValueError, AttributeError):
                 signature = str(values.parse(line).get("pattern"))

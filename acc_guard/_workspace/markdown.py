@@ -198,7 +198,7 @@ def by_label(found: Iterable[Field]) -> dict[str, str]:
 BEGIN, END = "<!-- acc-guard:begin -->", "<!-- acc-guard:end -->"
 
 
-def find(lines: "Lines") -> tuple[int, int]:
+def find_block(lines: "Lines") -> tuple[int, int]:
     """Return the lines of our block as the bounds of a slice, or with no block the empty slice where one belongs.
 
     Raises ValueError, naming the line, when the markers do not make exactly one block.
@@ -246,8 +246,8 @@ def _after_front_matter(text: list[str]) -> int:
 
 _ID = r"[0-9A-Za-z-]{1,64}"
 _EPISODE_COMMENT = "<!-- acc-guard:episode {} -->"
-MARK = re.compile(_EPISODE_COMMENT.format(f"({_ID})"))
-MARK_LINE = re.compile(rf"^{MARK.pattern}\s*$", re.MULTILINE)
+EPISODE_MARK = re.compile(_EPISODE_COMMENT.format(f"({_ID})"))
+EPISODE_MARK_LINE = re.compile(rf"^{EPISODE_MARK.pattern}\s*$", re.MULTILINE)
 
 
 def mark_of(episode: Episode) -> str:

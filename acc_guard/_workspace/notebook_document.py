@@ -20,8 +20,8 @@ from acc_guard._workspace.markdown import Section, open_fence, sections
 from acc_guard._workspace.notebook_fields import (
     SHORT,
     Line,
-    disguised,
     escape,
+    escape_first,
     fields_in,
     lines_of,
     reference,
@@ -32,9 +32,9 @@ from acc_guard._workspace.notebook_fields import (
 from acc_guard._workspace.values import time_in
 
 FIELDS = ("title", "date", "severity", "symptoms", "whys", "fix", "prevention", "status", "notes")
-OPENING = "<!-- acc-guard:entry "
+_OPENING = "<!-- acc-guard:entry "
 _CHECKSUM_LENGTH = 6
-COMMENT = re.compile(
+_COMMENT = re.compile(
     r"<!-- acc-guard:entry (?P<id>[0-9a-f]{12})(?P<draft> draft)?(?: pattern=(?P<pattern>[0-9a-f]{12}))?"
     rf" date=(?P<date>\S+) updated=(?P<updated>\S+) seal=(?P<seal>[0-9a-f]{{{_CHECKSUM_LENGTH * len(FIELDS)}}}) -->"
 )
@@ -51,7 +51,7 @@ class Marker:
 
     @classmethod
     def parse(cls, line: str) -> "Marker | None":
-        match = COMMENT.fullmatch(line.strip())
+        match = _COMMENT.fullmatch(line.strip())
         if not match or not (date := time_in(match["date"])) or not (updated := time_in(match["updated"])):
             return None
         return cls(match["id"], bool(match["draft"]), match["pattern"], date, updated, match["seal"])
@@ -62,7 +62,7 @@ class Marker:
         return self.checksums[start : start + _CHECKSUM_LENGTH] == _checksum(field, value)
 
 
-def comment_for(problem: Problem) -> str:
+def _comment_for(problem: Problem) -> str:
     pattern = f" pattern={problem.pattern}" if re.fullmatch("[0-9a-f]{12}", problem.pattern or "") else ""
     times = f"date={to_json(problem.date)} updated={to_json(problem.updated)}"
     checksums = "".join(_checksum(field, getattr(problem, field)) for field in FIELDS)
@@ -94,21 +94,21 @@ def render(problems: Iterable[Problem]) -> str:
 def render_entry(problem: Problem) -> str:
     return "\n\n".join(
         [
-            f"{heading_of(problem)}\n{comment_for(problem)}",
-            f"{render_field(problem, 'date')}\n{render_field(problem, 'severity')}",
-            *(render_field(problem, name) for name in ("symptoms", "whys", "fix", "prevention")),
-            *(render_note(label, text) for label, text in problem.notes.items()),
-            render_field(problem, "status"),
+            f"{_heading_of(problem)}\n{_comment_for(problem)}",
+            f"{_render_field(problem, 'date')}\n{_render_field(problem, 'severity')}",
+            *(_render_field(problem, name) for name in ("symptoms", "whys", "fix", "prevention")),
+            *(_render_note(label, text) for label, text in problem.notes.items()),
+            _render_field(problem, "status"),
         ]
     )
 
 
-def heading_of(problem: Problem, level: str = "###") -> str:
+def _heading_of(problem: Problem, level: str = "###") -> str:
     title = re.sub(r"#\Z", reference("#"), escape(problem.title))
     return f"{level} Problem {problem.number:03}: {title}"
 
 
-def render_field(problem: Problem, name: str) -> str:
+def _render_field(problem: Problem, name: str) -> str:
     match name:
         case "date":
             return f"**Date**: {problem.date.astimezone(UTC).date()}"
@@ -123,7 +123,7 @@ def render_field(problem: Problem, name: str) -> str:
     return _section(name.capitalize(), name, getattr(problem, name))
 
 
-def render_note(label: str, text: object) -> str:
+def _render_note(label: str, text: object) -> str:
     return _section(_label(label), label, str(text), is_note=True)
 
 
@@ -155,7 +155,7 @@ def _section(label: str, name: str, value: str | tuple[str, ...], *, is_note: bo
 def _line(text: str) -> str:
     if not text:
         return "(open)"
-    return disguised(escape(text)) if notebook_fields.words_is_open(text) else escape(text)
+    return escape_first(escape(text)) if notebook_fields.is_placeholder(text) else escape(text)
 
 
 def _laid_out(lead: str, text: str, *, as_steps: bool) -> Iterable[str]:
@@ -276,7 +276,7 @@ def _read_piece(text: str, written: list[str], offset: int, document: Document, 
         start = max(first.line - 1, 0)
         entry = _entry(first, offset, lines[first.line : end]) if is_entry else None
         fault = _fault(text, offset, entry, is_last=is_last) if end == len(lines) else ""
-        if len(comments := [index for index in range(start, end) if lines[index].startswith(OPENING)]) > 1:
+        if len(comments := [index for index in range(start, end) if lines[index].startswith(_OPENING)]) > 1:
             fault = f"line {offset + comments[1] + 1}: an entry has lost its heading"
         if fault:
             document.faults.append(fault)
@@ -334,7 +334,7 @@ def _has_fields(found: Sequence[Section], index: int) -> bool:
 def _marker_in(lines: list[str]) -> tuple[Marker | None, list[str]]:
     """Return an entry's marker and its other lines. A person may have put a line above the marker."""
     for index, line in enumerate(lines):
-        if line.startswith(OPENING):
+        if line.startswith(_OPENING):
             return Marker.parse(line), lines[:index] + lines[index + 1 :]
     return None, lines
 
@@ -370,7 +370,7 @@ def updated(entry: Entry, problem: Problem) -> str:
         return fresh
     if "title" in stale:
         is_same = entry.redacted["title"] == problem.title
-        heading = heading_of(replace(problem, title=entry.values["title"]) if is_same else problem, level)
+        heading = _heading_of(replace(problem, title=entry.values["title"]) if is_same else problem, level)
     text = _joined(heading, _with_fresh_fields(body, stale, problem), problem)
     return text if _stale(text, problem) == {} else fresh
 
@@ -390,11 +390,11 @@ def _as_we_write(entry: Entry, problem: Problem) -> list[str]:
 
 
 def _without_comment(text: str) -> list[str]:
-    return [line for line in text.split("\n") if not line.startswith(OPENING)]
+    return [line for line in text.split("\n") if not line.startswith(_OPENING)]
 
 
 def _joined(heading: str, body: list[str], problem: Problem) -> str:
-    return "\n".join([heading, comment_for(problem), *body]).rstrip("\n")
+    return "\n".join([heading, _comment_for(problem), *body]).rstrip("\n")
 
 
 def _stale(text: str, problem: Problem) -> dict[str, object] | None:
@@ -410,7 +410,7 @@ def _stale(text: str, problem: Problem) -> dict[str, object] | None:
 
 def _with_fresh_fields(body: list[str], stale: dict[str, object], problem: Problem) -> list[str]:
     """Replace each stale field's section where it stands, and add the missing ones."""
-    due = {name: render_field(problem, name) for name in stale if name not in ("title", "notes")}
+    due = {name: _render_field(problem, name) for name in stale if name not in ("title", "notes")}
     lines: list[str] = []
     for name, section in sections_in("\n".join(body)):
         if name not in stale or name in ("title", "notes"):
@@ -418,7 +418,7 @@ def _with_fresh_fields(body: list[str], stale: dict[str, object], problem: Probl
         elif name in due:
             lines.append(due.pop(name) + _tail(section))
     held = stale.get("notes", problem.notes)
-    notes = [render_note(*note) for note in problem.notes.items() if isinstance(held, dict) and note[0] not in held]
+    notes = [_render_note(*note) for note in problem.notes.items() if isinstance(held, dict) and note[0] not in held]
     first = [due.pop(name) for name in ("date", "severity") if name in due]
     text = "\n".join(["", *first, *lines] if first else lines)
     tail = _tail(text)

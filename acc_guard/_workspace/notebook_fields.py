@@ -78,7 +78,7 @@ def field_of(label: str) -> str | None:
     return None
 
 
-def words_is_open(text: str) -> bool:
+def is_placeholder(text: str) -> bool:
     """Return whether the text only holds the place of an answer, as "TBD" does."""
     return len(text) < 30 and bool(_PLACEHOLDER.fullmatch(text))
 
@@ -125,10 +125,10 @@ def escape(text: str) -> str:
     if not safe.isprintable():
         safe = "".join(char if char.isprintable() else reference(char) for char in safe)
     start = _BLOCK_START.match(safe)
-    return safe[: start.end()] + disguised(safe[start.end() :]) if start else safe
+    return safe[: start.end()] + escape_first(safe[start.end() :]) if start else safe
 
 
-def disguised(line: str) -> str:
+def escape_first(line: str) -> str:
     """Write an escaped line's first character as a reference, so that the parser takes it for plain text."""
     return line if not line or _REFERENCE.match(line) else reference(line[0]) + line[1:]
 
@@ -164,7 +164,7 @@ class Line(NamedTuple):
 
 
 @dataclass
-class Item:
+class _Item:
     number: int | None
     lines: list[Line]
     indent: int = field(default=0, repr=False)
@@ -188,9 +188,9 @@ def with_fence_closed(text: str) -> str:
     return f"{text}\n{opening.removesuffix(opening.lstrip(opening[0]))}"
 
 
-def items_in(lines: Sequence[Line], *, numbered: bool = True) -> list[Item]:
+def _items_in(lines: Sequence[Line], *, numbered: bool = True) -> list[_Item]:
     """Group lines into items. Unless the list is ``numbered``, a number is part of its item's text."""
-    items: list[Item] = []
+    items: list[_Item] = []
     blanks: list[Line] = []
     is_joinable = False
     for line in _dedented(lines):
@@ -202,7 +202,7 @@ def items_in(lines: Sequence[Line], *, numbered: bool = True) -> list[Item]:
         if bullet:
             number = bullet["number"] or bullet["chinese"]
             start = 0 if number and not numbered else bullet.end()
-            items.append(Item(int(number) if number else None, [line._replace(text=line.text[start:])], start))
+            items.append(_Item(int(number) if number else None, [line._replace(text=line.text[start:])], start))
             is_joinable = True
         elif items and (line.text[:1] in " \t" or line.is_code or (is_joinable and not blanks)):
             last = items[-1]
@@ -211,14 +211,14 @@ def items_in(lines: Sequence[Line], *, numbered: bool = True) -> list[Item]:
             cut = min(last.indent, len(line.text) - len(line.text.lstrip(" ")))
             last.lines += [*blanks, line._replace(text=line.text[cut:])]
         else:
-            items.append(Item(None, [line]))
+            items.append(_Item(None, [line]))
             is_joinable = False
         blanks = []
     return items
 
 
-def prose_in(lines: Sequence[Line]) -> str:
-    texts = [item.text for item in items_in(lines, numbered=False)]
+def _prose_in(lines: Sequence[Line]) -> str:
+    texts = [item.text for item in _items_in(lines, numbered=False)]
     filled = [index for index, text in enumerate(texts) if text]
     return "\n".join(texts[filled[0] : filled[-1] + 1]) if filled else ""
 
@@ -261,21 +261,21 @@ def fields_in(body: str, *, ours: bool = False) -> dict[str, Any]:
     """Return the fields that the body states, and under ``notes`` all text that belongs to none."""
     values: dict[str, Any] = {}
     notes: list[tuple[str, str]] = []
-    reasons: dict[str, list[Item]] = {"cause": [], "whys": []}
+    reasons: dict[str, list[_Item]] = {"cause": [], "whys": []}
     for part in _parts(body):
         name = part.name
         if name in SHORT:
             notes += _take_short(name, part, values, ours)
         elif name in reasons:
             values["whys"] = ()
-            reasons[name] += items_in(part.lines)
+            reasons[name] += _items_in(part.lines)
         elif name == "symptoms":
-            values[name] = (*values.get(name, ()), *filter(None, (item.text for item in items_in(part.lines))))
+            values[name] = (*values.get(name, ()), *filter(None, (item.text for item in _items_in(part.lines))))
         elif name:
-            written = [item.lines for item in items_in(part.lines)]
-            is_open = len(written) == 1 and len(written[0]) == 1 and words_is_open(written[0][0].text)
-            values[name] = "\n".join(filter(None, (values.get(name), "" if is_open else prose_in(part.lines))))
-        elif (text := prose_in(part.lines)) or part.style:
+            written = [item.lines for item in _items_in(part.lines)]
+            is_open = len(written) == 1 and len(written[0]) == 1 and is_placeholder(written[0][0].text)
+            values[name] = "\n".join(filter(None, (values.get(name), "" if is_open else _prose_in(part.lines))))
+        elif (text := _prose_in(part.lines)) or part.style:
             notes.append((unescape(part.label), text))
     if "whys" in values:
         values["whys"], conclusion = _chain(reasons["cause"], reasons["whys"])
@@ -303,7 +303,7 @@ def sections_in(body: str) -> list[tuple[str | None, str]]:
 def _take_short(name: str, part: _Part, values: dict[str, Any], ours: bool) -> Iterator[tuple[str, str]]:
     """Put a date, severity or status into ``values``, and yield notes with whatever else its section says."""
     lines = [line for line in part.lines if line.text or line.is_code]
-    first = prose_in(lines[:1])
+    first = _prose_in(lines[:1])
     value, is_all = short_value(name, first)
     if ours and name == "status" and len(first) > 1 and first[0] == first[-1] == "`":
         value, is_all = first[1:-1], True
@@ -312,11 +312,11 @@ def _take_short(name: str, part: _Part, values: dict[str, Any], ours: bool) -> I
         is_all &= values.setdefault(name, value) == value
     if not is_all:
         yield f"{name.capitalize()} as written", first
-    if rest := prose_in([Line(""), *lines[1:]]):
+    if rest := _prose_in([Line(""), *lines[1:]]):
         yield "Notes", rest
 
 
-def _chain(causes: list[Item], whys: list[Item]) -> tuple[tuple[str, ...], str]:
+def _chain(causes: list[_Item], whys: list[_Item]) -> tuple[tuple[str, ...], str]:
     """Return the whys, each in the place that it names, and a root cause that is stated beside them."""
     if not whys and any(_WHY.match(item.lines[0].text) for item in causes):
         whys = [item for item in causes if item.number or _WHY.match(item.lines[0].text)]
@@ -327,7 +327,7 @@ def _chain(causes: list[Item], whys: list[Item]) -> tuple[tuple[str, ...], str]:
         named = _WHY.match(first.text)
         text = first.text[named.end() :] if named else first.text
         place = int((named and (named["after"] or named["before"])) or item.number or 0)
-        answer = Item(None, [first._replace(text=text), *rest] if text and not words_is_open(text) else rest).text
+        answer = _Item(None, [first._replace(text=text), *rest] if text and not is_placeholder(text) else rest).text
         if 0 < place <= len(found) and not found[place - 1]:
             found[place - 1] = answer
         else:

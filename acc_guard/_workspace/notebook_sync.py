@@ -52,7 +52,7 @@ def read(text: str, name: str, batch: ImportBatch) -> None:
     document = parse(text)
     if document.faults:
         raise InputError(f"{name}: {document.faults[0]}; nothing was imported")
-    problems = [problem for _, problem in problems_in(document, batch.now)]
+    problems = [problem for _, problem in _problems_in(document, batch.now)]
     if problems and (highest := max(problems, key=lambda problem: problem.number)).number:
         # With the highest stored first, an entry whose number is taken gets none that another is about to ask for.
         problems.sort(key=lambda problem: problem is not highest)
@@ -62,7 +62,7 @@ def read(text: str, name: str, batch: ImportBatch) -> None:
             batch.skipped.append(Skip(f"line {line}", "text that is no entry of the notebook"))
 
 
-def problems_in(document: Document, now: datetime) -> Iterator[tuple[Entry, Problem]]:
+def _problems_in(document: Document, now: datetime) -> Iterator[tuple[Entry, Problem]]:
     seen: Counter[str] = Counter()
     for entry in document.entries:
         if marker := entry.marker:
@@ -144,13 +144,13 @@ _TAKEN = tables.LOCAL + "notebook/taken/"
 
 def take_in(text: str, batch: ImportBatch, repository: Repository, *, dry_run: bool) -> Receipt:
     """Import a notebook that has been read into ``batch``, field by field as a sync does."""
-    intake = Intake(repository, batch, is_import=True, dry_run=dry_run, receipt=Receipt(skipped=list(batch.skipped)))
+    intake = _Merge(repository, batch, is_import=True, dry_run=dry_run, receipt=Receipt(skipped=list(batch.skipped)))
     intake.take_all(parse(text), repository.notebook.all())
     return intake.receipt
 
 
 @dataclass
-class Intake:
+class _Merge:
     repository: Repository
     batch: ImportBatch
     is_import: bool = False
@@ -171,7 +171,7 @@ class Intake:
         by_heading, ids = {(each.number, each.title): each for each in problems}, {each.id for each in problems}
         if (highest := max((entry.number for entry in document.entries), default=0)) and not self.dry_run:
             self.repository.notebook.pass_over(highest)
-        for entry, problem in problems_in(document, self.batch.now):
+        for entry, problem in _problems_in(document, self.batch.now):
             known = (
                 None if entry.marker or problem.id in ids else by_heading.get((entry.number, entry.redacted["title"]))
             )
@@ -289,7 +289,7 @@ def write(workspace: Path, repository: Repository, agent: str, backups: Backups)
 
     def change(old: bytes) -> Edit:
         batch = ImportBatch(origin=str(path.resolve()), agent=agent, now=_clock.current.now(), revives=False)
-        intake, problems = Intake(repository, batch), repository.notebook.all()
+        intake, problems = _Merge(repository, batch), repository.notebook.all()
         document = parse(decode_prose(old), set(map(render_entry, problems)))
         intake.take_all(document, problems)
         notes.extend(intake.notes)

@@ -21,35 +21,35 @@ from acc_guard._records.episode import Episode
 from acc_guard._records.fact import Fact
 from acc_guard._words import STOP_WORDS
 from acc_guard._workspace import evidence_files
-from acc_guard._workspace.notes_reader import HEADING, worded
+from acc_guard._workspace.notes_reader import HEADING, with_text
 
 _WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
 _ENOUGH = 0.5
 _CANDIDATES = 20
 
 
-class Section(NamedTuple):
+class _Section(NamedTuple):
     id: str
     heading: str
     lines: list[str]
     words: set[str]
 
     @classmethod
-    def of(cls, record: Episode | Fact, id_: str) -> "Section":
+    def of(cls, record: Episode | Fact, id_: str) -> "_Section":
         heading = str(record.data.get(HEADING, ""))
         body = record.text.removeprefix(heading)
         lines = [words for line in body.split("\n") if (words := line.strip())]
         return cls(id_, heading, lines, set(_WORD.findall(body.lower())) - STOP_WORDS)
 
 
-def successors(vanished: Sequence[Section], fresh: Sequence[Section], recent: Container[str]) -> dict[str, str]:
+def _successors(vanished: Sequence[_Section], fresh: Sequence[_Section], recent: Container[str]) -> dict[str, str]:
     """Map each vanished section that was edited, not deleted, to its new version.
 
     The ``recent`` were there last time.
     """
     found: dict[str, str] = {}
     holders = {line: section.id for section in reversed(fresh) for line in section.lines}
-    waiting: dict[str, list[Section]] = defaultdict(list)
+    waiting: dict[str, list[_Section]] = defaultdict(list)
     for old in vanished:
         if old.lines and all(line in holders for line in old.lines):
             found[old.id] = holders[old.lines[0]]
@@ -69,7 +69,7 @@ def successors(vanished: Sequence[Section], fresh: Sequence[Section], recent: Co
     return found
 
 
-def _is_similar(old: Section, new: Section) -> bool:
+def _is_similar(old: _Section, new: _Section) -> bool:
     """Return whether a text under the same heading only drops lines, or keeps over a third of the old one's words.
 
     The heading counts as one word, so a single value that changes under it, as from UTC to CET, is an edit.
@@ -77,7 +77,7 @@ def _is_similar(old: Section, new: Section) -> bool:
     return set(new.lines) <= set(old.lines) or 3 * (1 + len(old.words & new.words)) > 1 + len(old.words)
 
 
-def _share(old: Section, new: Section) -> float:
+def _share(old: _Section, new: _Section) -> float:
     return len(old.words & new.words) / (len(old.words) or 1)
 
 
@@ -99,7 +99,7 @@ class Intake:
         """Store one file's sections. ``name`` is its name within its workspace, and ``text`` is what was read."""
         receipt = Receipt(skipped=list(batch.skipped), redacted=batch.redacted)
         records: list[Note] = [*batch.facts, *batch.episodes]
-        if forgotten_lines := set(evidence_files.of_file(self._memory.repository.records, redact(name))):
+        if forgotten_lines := set(evidence_files.forgotten_lines_of(self._memory.repository.records, redact(name))):
             records = list(filter(None, (self._without(forgotten_lines, record, batch) for record in records)))
         given = {digest(record.text): record for record in records}
         path, prefix = redact(batch.origin), f"{self._prefix}{digest(redact(name))}/"
@@ -128,8 +128,8 @@ class Intake:
         held, results = {}, {}
         for mark, record in given.items():
             held[mark], results[mark] = self._keep(record, known.get(mark), revives=batch.revives)
-        fresh = [Section.of(given[mark], held[mark]) for mark in given if vanished and mark not in known]
-        outdated = successors([Section.of(old, old.id) for old in vanished.values()], fresh, recent)
+        fresh = [_Section.of(given[mark], held[mark]) for mark in given if vanished and mark not in known]
+        outdated = _successors([_Section.of(old, old.id) for old in vanished.values()], fresh, recent)
         edited = set(outdated.values())
         for mark, result in results.items():
             kind = type(given[mark]).__name__.lower()
@@ -190,11 +190,11 @@ class Intake:
         heading = record.data[HEADING]
         lines = record.text.split("\n")
         text = "\n".join(
-            line for line in lines if line == heading or not evidence_files.is_among(line, forgotten_lines)
+            line for line in lines if line == heading or not evidence_files.is_forgotten(line, forgotten_lines)
         )
         if text == record.text or notes.same_note(self._memory, record.text) or self._memory.fact(record.id):
             return record
-        return worded(record, text.strip(), batch) if text.strip() not in ("", heading) else None
+        return with_text(record, text.strip(), batch) if text.strip() not in ("", heading) else None
 
     def _is_merged(self, record: Note) -> bool:
         key = tables.of_agent(tables.FACTS, record.agent) + record.id
@@ -228,7 +228,7 @@ def _appended_part(forgotten: Container[str], record: Note, batch: ImportBatch) 
     for line_end in reversed(list(re.finditer("\n", record.text))):
         if digest(record.text[: line_end.start()]) in forgotten:
             text = f"{record.data[HEADING]}\n{record.text[line_end.end() :].strip()}".strip()
-            return worded(record, text, batch)
+            return with_text(record, text, batch)
     return record
 
 

@@ -25,13 +25,13 @@ from acc_guard._records.episode import Episode
 from acc_guard._records.fact import Fact, fact_id
 from acc_guard._transcripts import openclaw_files
 from acc_guard._transcripts.pairing import SILENT
-from acc_guard._workspace.evidence_files import ESCALATION, redacted
+from acc_guard._workspace.evidence_files import ESCALATION, redact_keeping_lines
 from acc_guard._workspace.markdown import parser_without, plain
 from acc_guard._workspace.values import date_in_name, time_in
 
 # Taking out of a file what nobody wrote down as a note. Every line keeps its number.
 
-GAP = "\0"
+_GAP = "\0"
 """Stands for a line of which nothing is left. A blank one would part the list or paragraph around it."""
 
 _OPENER = re.compile(r"(?m)^[ \t]*<!-- ?(?P<name>(?:acc-guard|openclaw)[\w:-]{0,60}?[:-])(?:begin|start)\b")
@@ -48,12 +48,12 @@ _CODE_OR_COMMENT = re.compile(r"`[^`\n]++`|<!--")
 _FIELD = re.compile(r"([\w-]+):(?:\s+(.*))?$")
 
 
-def blocks_of(text: str) -> list[Token]:
+def _tokens_of(text: str) -> list[Token]:
     # With HTML on, a heading or a fence right under <details> would not count as one.
     return parser_without("html_block", "lheading", "reference").parse(text)
 
 
-def front_matter(text: str) -> tuple[dict[str, list[str]], str]:
+def _front_matter(text: str) -> tuple[dict[str, list[str]], str]:
     """Return the values of each top-level field of the front matter, and the text without it."""
     lines = text.split("\n")
     if len(lines) < 3 or lines[0].rstrip() != "---" or not _FIELD.match(lines[1]):
@@ -72,7 +72,7 @@ def front_matter(text: str) -> tuple[dict[str, list[str]], str]:
     return tidy, "\n" * (end + 1) + "\n".join(lines[end + 1 :])
 
 
-def cleaned(text: str, skipped: list[Skip]) -> str:
+def _cleaned(text: str, skipped: list[Skip]) -> str:
     text = _without_blocks(text, skipped)
     if _OUR_FILE.search(text):
         skipped.append(Skip("", "written by acc-guard"))
@@ -104,7 +104,7 @@ def _without_blocks(text: str, skipped: list[Skip]) -> str:
 
 
 def _without_comments(text: str, skipped: list[Skip]) -> str:
-    fenced = {line for token in blocks_of(text) if token.type == "fence" and token.map for line in range(*token.map)}
+    fenced = {line for token in _tokens_of(text) if token.type == "fence" and token.map for line in range(*token.map)}
     spans, at, line, last_closer = [], 0, 0, text.rfind("-->")
     while (found := _CODE_OR_COMMENT.search(text, at)) and found.start() < last_closer:
         line += text.count("\n", at, found.start())
@@ -122,12 +122,12 @@ def _cut(text: str, spans: list[tuple[int, int, str]], skipped: list[Skip]) -> s
         line += text.count("\n", done, start)
         skipped.append(Skip(f"line {line}", reason))
         line += (breaks := text.count("\n", start, end))
-        kept += [text[done:start], GAP + f"\n{GAP}" * breaks]
+        kept += [text[done:start], _GAP + f"\n{_GAP}" * breaks]
         done = end
     if not spans:
         return text
     lines = "".join([*kept, text[done:]]).split("\n")
-    return "\n".join((each.replace(GAP, "").rstrip() or GAP) if GAP in each else each for each in lines)
+    return "\n".join((each.replace(_GAP, "").rstrip() or _GAP) if _GAP in each else each for each in lines)
 
 
 # Which of a workspace's files are notes.
@@ -167,15 +167,15 @@ def is_ignored(name: str) -> bool:
     return _NO_NOTE.fullmatch(name) is not None
 
 
-def under(workspace: Path, refused: Callable[[OSError], None]) -> Iterator[Path]:
+def notes_of_workspace(workspace: Path, refused: Callable[[OSError], None]) -> Iterator[Path]:
     """Yield the notes at the workspace's top and in ``memory/``. No linked folder is entered but ``memory/`` itself."""
     names = next(os.walk(workspace, onerror=refused), ("", [], []))[2]
     yield from (workspace / name for name in sorted(names) if is_named_as_note(name))
     if os.path.isdir(workspace / FOLDER):  # noqa: PTH112  # Path's raises where we may not search.
-        yield from within(workspace / FOLDER, refused)
+        yield from notes_in_folder(workspace / FOLDER, refused)
 
 
-def within(top: Path, refused: Callable[[OSError], None]) -> Iterator[Path]:
+def notes_in_folder(top: Path, refused: Callable[[OSError], None]) -> Iterator[Path]:
     for folder, folders, names in os.walk(top, onerror=refused):
         folders[:] = sorted(name for name in folders if not is_ignored(name))
         yield from (Path(folder, name) for name in sorted(names) if is_markdown(name))
@@ -215,7 +215,7 @@ _UPDATED = re.compile(
 _PLACEHOLDER = re.compile(r"(?i)[\W_]*+(?:(?:none|nothing) yet|to be (?:filled|added)(?: in)?|待补充|暂无)?[\W_]*+")
 
 
-class Part(NamedTuple):
+class _Part(NamedTuple):
     heading: str
     """Its heading, after those above it."""
     body: str
@@ -233,9 +233,9 @@ class _Heading(NamedTuple):
     at: datetime | None
 
 
-def of_sections(text: str, day: datetime | None, skipped: list[Skip], *, long_term: bool) -> Iterator[Part]:
-    lines = cleaned(text, skipped).split("\n")
-    tokens = blocks_of("\n".join(lines).replace(GAP, ""))
+def _parts_of_sections(text: str, day: datetime | None, skipped: list[Skip], *, long_term: bool) -> Iterator[_Part]:
+    lines = _cleaned(text, skipped).split("\n")
+    tokens = _tokens_of("\n".join(lines).replace(_GAP, ""))
     fenced = {line for token in tokens if token.type == "fence" and token.map for line in range(*token.map)}
     # A section may be cut before a block, or before an item of a list at the margin.
     cut_points = {token.map[0] for token in tokens if token.map and token.level <= (token.type == "list_item_open")}
@@ -257,29 +257,29 @@ def of_sections(text: str, day: datetime | None, skipped: list[Skip], *, long_te
         if long_term and is_title and below and len(blocks) == 1 and _describes_the_file(blocks[0][1]):
             skipped.append(Skip(f"line {blocks[0][0]}", "describes the file"))
         elif not _PLACEHOLDER.fullmatch("".join(block for _, block in blocks)):
-            yield from (Part(heading, body, line, at) for line, body in _packed(blocks))
+            yield from (_Part(heading, body, line, at) for line, body in _packed(blocks))
         elif above[-1].title and below <= level:
             # "## 10:30 Deployed the fix to staging" is the whole note.
             if not long_term and not blocks and (words != title or len(words.split()) > 4):
-                yield Part("", heading, start + 1, at)
+                yield _Part("", heading, start + 1, at)
             else:
                 skipped.append(Skip(f"line {start + 1}", "a heading with no text"))
 
 
-def of_session(text: str, day: datetime | None, skipped: list[Skip]) -> Iterator[Part]:
+def _parts_of_session(text: str, day: datetime | None, skipped: list[Skip]) -> Iterator[_Part]:
     """Yield the turns of a saved session, without its ids and what the host put around and between them."""
     # An agent may have put a summary in their place.
     lead = _SESSION_HEADER.sub("", _FIRST_TURN.split(text, maxsplit=1)[0])
-    yield from of_sections(lead, day, skipped, long_term=False)
+    yield from _parts_of_sections(lead, day, skipped, long_term=False)
     turns, at = [], day
     for entry in openclaw_files.dumps_entries(text):
         at = entry.at or day
         if entry.kind == "prompt" or entry.text in SILENT:
             skipped.append(Skip(f"line {entry.line}", "an automatic turn" if entry.text else "the session's ids"))
-        elif said := cleaned(entry.text, []).replace(GAP, "").strip():
+        elif said := _cleaned(entry.text, []).replace(_GAP, "").strip():
             said = "\n".join(map(str.rstrip, said.split("\n")))
             turns.append((entry.line, f"{'user' if entry.kind == 'human' else 'assistant'}: {said}\n"))
-    yield from (Part("", body, line, at) for line, body in _packed(turns))
+    yield from (_Part("", body, line, at) for line, body in _packed(turns))
 
 
 def _describes_the_file(text: str) -> bool:
@@ -319,11 +319,11 @@ def _blocks(lines: list[str], numbers: range, cut_points: set[int], fenced: set[
         line = lines[number].rstrip()
         if number not in fenced:
             is_blank_again = not line and not (blocks and blocks[-1][1][-1])
-            if line == GAP or is_blank_again or _RULER.fullmatch(line) or _UPDATED.fullmatch(line):
+            if line == _GAP or is_blank_again or _RULER.fullmatch(line) or _UPDATED.fullmatch(line):
                 continue
         if not blocks or (line and number in cut_points):
             blocks.append((number + 1, []))
-        blocks[-1][1].append(line.replace(GAP, ""))
+        blocks[-1][1].append(line.replace(_GAP, ""))
     return [(line, "\n".join(block) + "\n") for line, block in blocks]
 
 
@@ -374,13 +374,13 @@ def read_daily(text: str, name: str, batch: ImportBatch) -> None:
 def _read(text: str, name: str, batch: ImportBatch, *, long_term: bool) -> None:
     """Read a file into the batch. ``name`` is its name within its workspace."""
     source, had_marks = printable(redact(name)), REDACTED in text
-    fields, text = front_matter(redacted(plain(text)))
+    fields, text = _front_matter(redact_keeping_lines(plain(text)))
     tags = tuple(dict.fromkeys(tag[:_MAX_TAG] for tag in fields.get("tags", ())))[:_MAX_TAGS]
     day = _day(source, fields)
     if openclaw_files.is_dump(text):
-        found = of_session(text, day, batch.skipped)
+        found = _parts_of_session(text, day, batch.skipped)
     else:
-        found = of_sections(text, day, batch.skipped, long_term=long_term)
+        found = _parts_of_sections(text, day, batch.skipped, long_term=long_term)
     first: dict[str, int] = {}
     for part in found:
         if part.text in first:
@@ -393,15 +393,15 @@ def _read(text: str, name: str, batch: ImportBatch, *, long_term: bool) -> None:
         shared: dict[str, Any] = {"tags": tags, "source": source, "data": {HEADING: part.heading}}
         if long_term:
             fact = Fact(id="", agent=batch.agent, text="", at=min(at, batch.now), updated=batch.now, **shared)
-            batch.facts.append(worded(fact, part.text, batch))
+            batch.facts.append(with_text(fact, part.text, batch))
         else:
             batch.episodes.append(
-                worded(Episode(id="", kind="note", at=at, agent=batch.agent, **shared), part.text, batch)
+                with_text(Episode(id="", kind="note", at=at, agent=batch.agent, **shared), part.text, batch)
             )
     batch.skipped.sort(key=lambda skip: int(skip.place.removeprefix("line ") or 0))
 
 
-def worded(record: Note, text: str, batch: ImportBatch) -> Note:
+def with_text(record: Note, text: str, batch: ImportBatch) -> Note:
     """Return the record with this text, and with an id that depends on the text and on no path."""
     is_fact = isinstance(record, Fact)
     id_ = fact_id(batch.agent, "noted", text) if is_fact else batch.episode_id(record.at, batch.agent, text)

@@ -139,7 +139,7 @@ class Follower:
             if not isinstance(error, FileNotFoundError):
                 faults[Path(error.filename)] = f"{error.filename}: {error.strerror}"
 
-        for path in notes_reader.under(self._workspace, refused):
+        for path in notes_reader.notes_of_workspace(self._workspace, refused):
             if is_stopped():
                 break
             try:

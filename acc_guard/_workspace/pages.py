@@ -27,7 +27,7 @@ from acc_guard._workspace.writing import Backups, Edit, Lines, Written, content,
 
 # ``TEAM_RANKING.md`` and ``TEAM_RANKING.json``.
 
-RANKINGS_NAME = "TEAM_RANKING"
+_RANKINGS_NAME = "TEAM_RANKING"
 _RANKINGS_MARK = "Written by acc-guard upkeep, which replaces any change."
 
 
@@ -37,8 +37,9 @@ def rankings_write(places: Places, repository: Repository) -> list[Path]:
         return []
     result = growth.rankings(repository)
     texts = {
-        places.workspace / f"{RANKINGS_NAME}.md": f"<!-- {_RANKINGS_MARK} -->\n{growth.markdown(result)}",
-        places.workspace / f"{RANKINGS_NAME}.json": json.dumps({"$comment": _RANKINGS_MARK, **result}, indent=2) + "\n",
+        places.workspace / f"{_RANKINGS_NAME}.md": f"<!-- {_RANKINGS_MARK} -->\n{growth.markdown(result)}",
+        places.workspace / f"{_RANKINGS_NAME}.json": json.dumps({"$comment": _RANKINGS_MARK, **result}, indent=2)
+        + "\n",
     }
     for path in texts:
         if (before := content(path)) and _RANKINGS_MARK.encode() not in before:
@@ -48,7 +49,7 @@ def rankings_write(places: Places, repository: Repository) -> list[Path]:
 
 # ``memory/YYYY-MM-DD.md`` gets the notes that were added on that day, in a marked block.
 
-PER_DAY = 1000
+_MAX_NOTES_PER_DAY = 1000
 _MAX_NOTE = 2000
 _DAYS = "memory/[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9].md"
 _NOTES_TITLE = "## Notes added through acc-guard"
@@ -91,11 +92,13 @@ def _edit_daily_file(path: Path, notes: list[Episode], gone: Container[str], dat
     lines = Lines.of(b"".join([lines.bom, *kept]))
     present = {id_ for id_ in marks if id_ and id_ not in gone}
     missing = [note for note in notes if id_of(note) not in present]
-    room = max(PER_DAY - len(present), 0)
-    remarks = [f"It holds {PER_DAY:,} notes at most; `acc-guard memory list` has all."] * (len(missing) > room)
+    room = max(_MAX_NOTES_PER_DAY - len(present), 0)
+    remarks = [f"It holds {_MAX_NOTES_PER_DAY:,} notes at most; `acc-guard memory list` has all."] * (
+        len(missing) > room
+    )
     added = "".join(map(_note_line, missing[:room]))
     try:
-        start, stop = markdown.find(lines)
+        start, stop = markdown.find_block(lines)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
     if start < stop:
@@ -108,7 +111,8 @@ def _edit_daily_file(path: Path, notes: list[Episode], gone: Container[str], dat
     appended = lines.spliced(end, end, gap + block)
     # After a fence that was never closed, the block would be code, and not be found again.
     return Edit(
-        appended if len(set(markdown.find(Lines.of(appended)))) > 1 else lines.spliced(start, stop, block), remarks
+        appended if len(set(markdown.find_block(Lines.of(appended)))) > 1 else lines.spliced(start, stop, block),
+        remarks,
     )
 
 
@@ -158,7 +162,7 @@ def write(workspace: Path, repository: Repository, patterns: Sequence[Pattern], 
 
 def is_generated(workspace: Path) -> bool:
     try:
-        return writing.has_seal(decode_prose(content(workspace / NAME)))
+        return writing.has_checksum(decode_prose(content(workspace / NAME)))
     except (InputError, OSError):  # Writing it will name the fault.
         return False
 
@@ -179,7 +183,7 @@ def page(patterns: Sequence[Pattern], totals: Totals) -> str:
         f"Totals: errors {totals.errors:,}, active {active:,}, resolutions {totals.resolved:,}, "
         f"regressions {totals.regressions:,}."
     )
-    return "\n".join([*writing.sealed(lines), ""])
+    return "\n".join([*writing.with_checksum(lines), ""])
 
 
 def _grouped(patterns: Sequence[Pattern]) -> list[list[Pattern]]:
@@ -204,7 +208,7 @@ def _fitted(groups: list[list[Pattern]]) -> list[list[str]]:
             floor = max(room - share * whole, 0)
             for pattern in group[len(shown) :]:
                 item = part.item(pattern)
-                if room - (cost := rule_files.limits_size(item) + 1) < floor:
+                if room - (cost := rule_files.prompt_size(item) + 1) < floor:
                     break
                 shown.append(item)
                 room -= cost

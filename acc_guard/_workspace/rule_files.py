@@ -17,32 +17,32 @@ from acc_guard._workspace import markdown, writing
 from acc_guard._workspace.writing import Backups, Edit, FileEncoding, Lines, Written, content, edit_file, has_file
 
 PER_FILE = 20_000
-IN_ALL = 60_000
+_IN_ALL = 60_000
 # Releases that also load TOOLS.md and HEARTBEAT.md have a total that these cannot reach.
-LOADED = {
+_LOADED = {
     **dict.fromkeys(("AGENTS.md", "SOUL.md", "IDENTITY.md", "BOOTSTRAP.md", "MEMORY.md"), PER_FILE),
     "USER.md": 4000,
 }
 
 
-def limits_size(data: bytes | str) -> int:
+def prompt_size(data: bytes | str) -> int:
     """Count characters as JavaScript does in a file that it has read as UTF-8, where an emoji is two."""
     text = data if isinstance(data, str) else data.decode("utf-8", "replace")
     return len(text.encode("utf-16-le", "replace")) // 2
 
 
-def loaded_size(path: Path) -> int:
-    limit = LOADED[path.name]
+def _loaded_size(path: Path) -> int:
+    limit = _LOADED[path.name]
     with suppress(OSError):  # What we cannot read, OpenClaw does not load.
         if has_file(path):
             with path.open("rb") as file:
-                return min(limits_size(file.read(4 * limit)), limit)
+                return min(prompt_size(file.read(4 * limit)), limit)
     return 0
 
 
 NAMES = ("AGENTS.md", "MEMORY.md")
 """The files in the order in which they get room. Only the first reaches isolated cron runs and sub-agents."""
-MAX_BLOCK = 12_000
+_MAX_BLOCK = 12_000
 _SHARE_OF_FREE_ROOM = 0.8
 """The rest is for what the agent adds before the next sync."""
 # No heading, which would claim the user's text below the block.
@@ -62,7 +62,7 @@ def write(workspace: Path, repository: Repository, name: str, backups: Backups) 
     def change(data: bytes) -> Edit:
         lines = Lines.of(data)
         try:
-            start, stop = markdown.find(lines)
+            start, stop = markdown.find_block(lines)
         except ValueError as error:
             raise InputError(f"{path}: {error}; mend the markers, or delete the block") from None
         if not rules and not is_known:
@@ -73,9 +73,9 @@ def write(workspace: Path, repository: Repository, name: str, backups: Backups) 
         theirs = _inherited(inside, foreign, writing.noted(repository, _INHERITED) if is_known else None)
         writing.note_lines(repository, _INHERITED, theirs)
         notes = []
-        own = limits_size(lines.spliced(start, stop))
-        free = min(PER_FILE, IN_ALL - others) - own
-        room = min(int(free * _SHARE_OF_FREE_ROOM), MAX_BLOCK)
+        own = prompt_size(lines.spliced(start, stop))
+        free = min(PER_FILE, _IN_ALL - others) - own
+        room = min(int(free * _SHARE_OF_FREE_ROOM), _MAX_BLOCK)
         block, left_out = _block(rules, theirs, found, room, lines.spelling)
         if left_out:
             notes.append(f"{left_out:,} of {len(rules):,} rules did not fit. {_reason_for_no_room(room, own, others)}")
@@ -97,12 +97,12 @@ def write(workspace: Path, repository: Repository, name: str, backups: Backups) 
 
 
 def _is_frame(line: str) -> bool:
-    return line == _TITLE or writing.has_seal(line) or (line.startswith("- (") and line.endswith(_MORE))
+    return line == _TITLE or writing.has_checksum(line) or (line.startswith("- (") and line.endswith(_MORE))
 
 
 def _inherited(block: list[str], foreign: list[str], seen: Container[str] | None) -> list[str]:
     """Return another store's bullets. Once we have written a block, a person's edit may drop some, but add none."""
-    if not any(writing.has_seal(line.strip()) for line in block):
+    if not any(writing.has_checksum(line.strip()) for line in block):
         seen = seen or ()
     elif writing.is_intact(block):
         seen = None
@@ -112,11 +112,11 @@ def _inherited(block: list[str], foreign: list[str], seen: Container[str] | None
 def _size_of_others(workspace: Path, name: str) -> int:
     """Return the characters of the other files. A block that is still to be fitted does not count."""
     later = NAMES[NAMES.index(name) + 1 :]
-    sizes = {other: loaded_size(workspace / other) for other in LOADED if other != name}
+    sizes = {other: _loaded_size(workspace / other) for other in _LOADED if other != name}
     for other in later:
         try:
             lines = Lines.of(content(workspace / other))
-            sizes[other] = min(limits_size(lines.spliced(*markdown.find(lines))), PER_FILE)
+            sizes[other] = min(prompt_size(lines.spliced(*markdown.find_block(lines))), PER_FILE)
         except (InputError, OSError, ValueError):
             continue  # It is reported in its turn, and stays as it is.
     return sum(sizes.values())
@@ -134,13 +134,13 @@ def _block(
     bullets = {rule.id: _bullet(rule) for rule in rules}
 
     def size(text: str) -> int:
-        return limits_size(encoding.encode(text))
+        return prompt_size(encoding.encode(text))
 
     def framed(chosen: set[str], left_out: int) -> str:
         every = [*(order if theirs else ()), *bullets.values()]
         shown = dict.fromkeys(bullet for bullet in every if bullet in chosen or bullet in kept)
         more = [f"- ({left_out:,}{_MORE}"] if left_out else []
-        return "\n".join([markdown.BEGIN, *writing.sealed([_TITLE, *shown, *more]), markdown.END, ""])
+        return "\n".join([markdown.BEGIN, *writing.with_checksum([_TITLE, *shown, *more]), markdown.END, ""])
 
     chosen = set(bullets.values())
     if size(framed(chosen, 0)) > room:
@@ -166,8 +166,8 @@ def _bullet(rule: Rule) -> str:
 
 
 def _reason_for_no_room(room: int, own: int, others: int) -> str:
-    if room == MAX_BLOCK:
-        return f"The block holds at most {MAX_BLOCK:,} characters; forget rules that are no longer needed."
-    if IN_ALL - others < PER_FILE:
-        return f"OpenClaw shows {IN_ALL:,} characters in all, and the files have {own + others:,}; shorten them."
+    if room == _MAX_BLOCK:
+        return f"The block holds at most {_MAX_BLOCK:,} characters; forget rules that are no longer needed."
+    if _IN_ALL - others < PER_FILE:
+        return f"OpenClaw shows {_IN_ALL:,} characters in all, and the files have {own + others:,}; shorten them."
     return f"OpenClaw shows {PER_FILE:,} characters of a file, and its own text has {own:,}; shorten it."

@@ -27,13 +27,13 @@ from acc_guard._workspace.values import MARKER, time_in
 # What reading and writing the file must agree on.
 
 PATH = Path("memory", "acc-state.json")
-SOURCE = "acc-state"
+_SOURCE = "acc-state"
 VERSION = "2.0"
 ACTIVE = "activePatterns"
 RESOLVED = "resolved"
 OURS = "accGuard"
 """The field that says what we wrote. The scripts keep a top-level field, but rebuild an entry when they move it."""
-IDENTITY = ("tool", "signature", "signatureVersion")
+_IDENTITY = ("tool", "signature", "signatureVersion")
 STATS = {"errors": "totalErrorsLogged", "resolved": "totalResolved", "regressions": "totalRegressions"}
 THRESHOLDS = {
     "warning_at": "warningThreshold",
@@ -52,7 +52,7 @@ def stamp_of(document: Json) -> Stamp | None:
     return Stamp.parse(object_in(document, OURS).get("stamp"))
 
 
-def seal_of(document: Json) -> str:
+def checksum_of(document: Json) -> str:
     """Return a checksum of the document that is the same however it is indented, and whenever it was written."""
     said = {key: value for key, value in document.items() if key not in (OURS, "lastUpdated")}
     return digest(
@@ -60,11 +60,11 @@ def seal_of(document: Json) -> str:
     )
 
 
-def is_sealed(document: Json) -> bool:
-    return object_in(document, OURS).get("seal") == seal_of(document)
+def is_unchanged(document: Json) -> bool:
+    return object_in(document, OURS).get("seal") == checksum_of(document)
 
 
-def text_seal(text: str | None) -> str:
+def text_checksum(text: str | None) -> str:
     return digest((text or "").strip(), length=8)
 
 
@@ -104,7 +104,7 @@ _SEVERITIES = {
 }
 
 
-class Fields:
+class _Fields:
     """One object of the file. Each value is taken out of it, so that the unknown ones are left."""
 
     def __init__(self, given: Json, place: str, skipped: list[Skip]) -> None:
@@ -127,14 +127,14 @@ class Fields:
                 found = converted if found is None else found
         return found
 
-    def inner(self, key: str) -> "Fields":
+    def inner(self, key: str) -> "_Fields":
         """Remove a lesson and return its fields. It may be an object, or only its text."""
         value = self.rest.pop(key, None)
         given = value if isinstance(value, dict) else {"mitigation": value}
-        return Fields(given, f"{self._place}.{key}", self._skipped)
+        return _Fields(given, f"{self._place}.{key}", self._skipped)
 
 
-def number(value: Any) -> float:
+def _as_number(value: Any) -> float:
     if isinstance(value, str) and (match := _NUMBER.fullmatch(value)):
         value = float(match[1].replace(",", "") + (match[2] or ""))
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < _MAX_NUMBER:
@@ -142,20 +142,20 @@ def number(value: Any) -> float:
     return int(value) if value == int(value) else float(value)
 
 
-def whole(value: Any) -> int:
-    if not isinstance(result := number(value), int):
+def _as_integer(value: Any) -> int:
+    if not isinstance(result := _as_number(value), int):
         raise ValueError("not a whole number")
     return result
 
 
-def flag(value: Any) -> bool:
+def _as_flag(value: Any) -> bool:
     word = str(value).strip().lower()
     if word not in ("true", "yes", "1", "false", "no", "0"):
         raise ValueError("not true or false")
     return word in ("true", "yes", "1")
 
 
-def moment(value: Any) -> datetime:
+def _as_time(value: Any) -> datetime:
     # Seconds or milliseconds since 1970; a smaller number is more likely a year or a mistake.
     if isinstance(value, int | float) and (10**9 <= value < 10**10 or 10**12 <= value < 10**13):
         return datetime.fromtimestamp(value if value < 10**10 else value / 1000, UTC)
@@ -164,25 +164,25 @@ def moment(value: Any) -> datetime:
     raise ValueError("not a time such as 2026-01-31T09:00:00Z")
 
 
-def text(value: Any) -> str | None:
+def _as_text(value: Any) -> str | None:
     if isinstance(value, list):
-        return "\n".join(texts(value)) or None
+        return "\n".join(_as_texts(value)) or None
     if isinstance(value, bool) or value in (None, {}):
         return None
     return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).strip() or None
 
 
-def texts(value: Any) -> list[str]:
-    return [said for item in (value if isinstance(value, list) else [value]) if (said := text(item))]
+def _as_texts(value: Any) -> list[str]:
+    return [said for item in (value if isinstance(value, list) else [value]) if (said := _as_text(item))]
 
 
-def values_advice(value: Any) -> str | None:
+def _as_advice(value: Any) -> str | None:
     """Return a text, or None for the stock words that the scripts put where nobody gave any advice."""
-    said = text(value)
+    said = _as_text(value)
     return None if said is None or (len(said) < 40 and signature_of_name(said) in _FILLERS) else said
 
 
-def severity(value: Any) -> Severity:
+def _as_severity(value: Any) -> Severity:
     if (found := _SEVERITIES.get(signature_of_name(str(value)))) is None:
         raise ValueError("not normal, warning or critical")
     return found
@@ -190,8 +190,8 @@ def severity(value: Any) -> Severity:
 
 def thresholds(config: Any, skipped: list[Skip] | None = None) -> Json:
     """Return the file's thresholds by the names of our settings."""
-    fields = Fields(config if isinstance(config, dict) else {}, "config", [] if skipped is None else skipped)
-    return {ours: limit for ours, theirs in THRESHOLDS.items() if (limit := fields.take(number, theirs))}
+    fields = _Fields(config if isinstance(config, dict) else {}, "config", [] if skipped is None else skipped)
+    return {ours: limit for ours, theirs in THRESHOLDS.items() if (limit := fields.take(_as_number, theirs))}
 
 
 # From the file's entries to patterns.
@@ -201,7 +201,7 @@ _CATEGORIES = {category.value: category for category in Category}
 _DERIVED = ("activeDurationDays", "peakSeverity", "totalOccurrences")
 
 
-class Entry(NamedTuple):
+class _Entry(NamedTuple):
     section: str
     name: str
     given: Any
@@ -209,32 +209,34 @@ class Entry(NamedTuple):
     """What acc-guard noted of it when it wrote the file."""
 
 
-def pattern_of(entry: Entry, limits: Json, batch: ImportBatch) -> Pattern | None:
+def _pattern_of(entry: _Entry, limits: Json, batch: ImportBatch) -> Pattern | None:
     name = printable(redact(entry.name))
     place, is_resolved = f"{entry.section}.{escape.quoted(name, 60)}", entry.section == RESOLVED
     if (given := _as_object(entry)) is None:
         batch.skipped.append(Skip(place, "not an object with the pattern's fields"))
         return None
-    fields = Fields({key: entry.written[key] for key in IDENTITY if key in entry.written} | given, place, batch.skipped)
+    fields = _Fields(
+        {key: entry.written[key] for key in _IDENTITY if key in entry.written} | given, place, batch.skipped
+    )
     tool, mark, version = _identity(fields, name)
     if not mark:
         batch.skipped.append(Skip(place, "the name has no letter or digit"))
         return None
     lesson, failed = fields.inner("lesson"), fields.inner("failedLesson")
     first_seen, last_seen, closed_at = _times(fields, is_resolved, batch.now)
-    before = fields.take(moment, "previouslyResolvedOn") or lesson.take(moment, "previouslyResolvedOn")
+    before = fields.take(_as_time, "previouslyResolvedOn") or lesson.take(_as_time, "previouslyResolvedOn")
     regressions = _regressions(fields, entry, bool(before) or lesson.rest.get("resolutionType") == "regression-fixed")
     example, contexts = _texts(fields, name, is_named=not version and tool is None)
     own_limits = fields.rest.pop("thresholds", None)
-    count = fields.take(whole, "count") or lesson.take(whole, "totalOccurrences")
-    stated = fields.take(severity, "severity") or lesson.take(severity, "peakSeverity")
-    advice = [lesson.take(values_advice, "mitigation"), fields.take(values_advice, "lessonLearned", "mitigation")]
+    count = fields.take(_as_integer, "count") or lesson.take(_as_integer, "totalOccurrences")
+    stated = fields.take(_as_severity, "severity") or lesson.take(_as_severity, "peakSeverity")
+    advice = [lesson.take(_as_advice, "mitigation"), fields.take(_as_advice, "lessonLearned", "mitigation")]
     return Pattern(
         id=pattern_id(tool, mark),
         tool=tool,
         signature=mark,
         signature_version=version,
-        category=_CATEGORIES.get(fields.take(text, "category") or "", Category.UNKNOWN),
+        category=_CATEGORIES.get(fields.take(_as_text, "category") or "", Category.UNKNOWN),
         example=example,
         count=count or 1,
         first_seen=first_seen,
@@ -242,19 +244,19 @@ def pattern_of(entry: Entry, limits: Json, batch: ImportBatch) -> Pattern | None
         closed_at=closed_at,
         contexts=contexts,
         mitigation=next(filter(None, advice if is_resolved else advice[::-1]), None)
-        or lesson.take(values_advice, "summary"),
-        last_ending=fields.take(text, "lastEnding") or "",
+        or lesson.take(_as_advice, "summary"),
+        last_ending=fields.take(_as_text, "lastEnding") or "",
         regressions=regressions,
         resolved_before=before,
-        failed_lesson=failed.take(values_advice, "mitigation", "summary"),
+        failed_lesson=failed.take(_as_advice, "mitigation", "summary"),
         min_severity=stated or Severity.NORMAL,
         thresholds=thresholds(own_limits) if isinstance(own_limits, dict) else limits,
-        source=SOURCE,
+        source=_SOURCE,
         carried=fields.rest | _remarks("lesson", lesson) | _remarks("failedLesson", failed),
     )
 
 
-def joined(one: Pattern, other: Pattern, *, is_same_name: bool, now: datetime) -> Pattern:
+def _joined(one: Pattern, other: Pattern, *, is_same_name: bool, now: datetime) -> Pattern:
     """Join two entries of one pattern.
 
     The scripts count each spelling of a name apart, so those counts add up. One name in both sections was copied with
@@ -287,23 +289,23 @@ def joined(one: Pattern, other: Pattern, *, is_same_name: bool, now: datetime) -
     return replace(result, closed_at=closed) if is_same_name else result
 
 
-def _as_object(entry: Entry) -> Json | None:
+def _as_object(entry: _Entry) -> Json | None:
     """Return the entry's fields. In place of the object, a person may give only the count or the lesson."""
     if isinstance(entry.given, dict):
         return entry.given
     with suppress(ValueError):
-        return {"count": whole(entry.given)}
+        return {"count": _as_integer(entry.given)}
     key = "mitigation" if entry.section == RESOLVED else "context"
     return {key: entry.given} if isinstance(entry.given, str) else None
 
 
-def _identity(fields: Fields, name: str) -> tuple[str | None, str, int]:
+def _identity(fields: _Fields, name: str) -> tuple[str | None, str, int]:
     mark = fields.rest.get("signature")
     # Other programs may use the same words for notes of their own.
     if not isinstance(mark, str) or not mark or not fields.rest.keys() & {"tool", "signatureVersion"}:
         return None, signature_of_name(name), 0
     del fields.rest["signature"]
-    tool, version = fields.rest.pop("tool", None), fields.take(whole, "signatureVersion")
+    tool, version = fields.rest.pop("tool", None), fields.take(_as_integer, "signatureVersion")
     return (
         redact(tool) if isinstance(tool, str) else None,
         mark if _HASH.fullmatch(mark) else redact(mark),
@@ -311,11 +313,11 @@ def _identity(fields: Fields, name: str) -> tuple[str | None, str, int]:
     )
 
 
-def _times(fields: Fields, is_resolved: bool, now: datetime) -> tuple[datetime, datetime, datetime | None]:
-    first, last = fields.take(moment, "firstSeen"), fields.take(moment, "lastSeen")
+def _times(fields: _Fields, is_resolved: bool, now: datetime) -> tuple[datetime, datetime, datetime | None]:
+    first, last = fields.take(_as_time, "firstSeen"), fields.take(_as_time, "lastSeen")
     closed = None
     if is_resolved:
-        closed, days = fields.take(moment, "resolvedOn", "resolvedAt"), fields.take(number, "daysClear")
+        closed, days = fields.take(_as_time, "resolvedOn", "resolvedAt"), fields.take(_as_number, "daysClear")
         with suppress(OverflowError):
             if closed and not last:
                 last = closed - timedelta(days=days or 0)
@@ -328,24 +330,24 @@ def _times(fields: Fields, is_resolved: bool, now: datetime) -> tuple[datetime, 
     return min(seen), max(seen), closed
 
 
-def _regressions(fields: Fields, entry: Entry, has_signs: bool) -> int:
-    is_flagged = bool(fields.take(flag, "regression"))
+def _regressions(fields: _Fields, entry: _Entry, has_signs: bool) -> int:
+    is_flagged = bool(fields.take(_as_flag, "regression"))
     written = entry.written.get("regressions")
     # The scripts keep a flag and no number.
     known = (written if isinstance(written, int) else 0) + (is_flagged and entry.written.get("section") == RESOLVED)
-    return max(fields.take(whole, "regressions") or 0, known, int(is_flagged or has_signs))
+    return max(fields.take(_as_integer, "regressions") or 0, known, int(is_flagged or has_signs))
 
 
-def _texts(fields: Fields, name: str, *, is_named: bool) -> tuple[str, tuple[str, ...]]:
+def _texts(fields: _Fields, name: str, *, is_named: bool) -> tuple[str, tuple[str, ...]]:
     """Return the example and the contexts. An error that has no context is written as its own."""
-    latest, earlier = fields.take(text, "context"), fields.take(texts, "contexts") or []
-    example = fields.take(text, "example") or (name if is_named else latest or name)
+    latest, earlier = fields.take(_as_text, "context"), fields.take(_as_texts, "contexts") or []
+    example = fields.take(_as_text, "example") or (name if is_named else latest or name)
     if latest and (is_named or printable(latest) != printable(example)):
         earlier = [*(text for text in earlier if text != latest), latest]
     return example, tuple(earlier[-RECENT:])
 
 
-def _remarks(key: str, lesson: Fields) -> Json:
+def _remarks(key: str, lesson: _Fields) -> Json:
     """Return what a lesson says beyond its text, and beyond what is computed again on writing."""
     rest = {name: value for name, value in lesson.rest.items() if name not in _DERIVED}
     if key == "lesson" and rest.get("resolutionType") in RESOLUTION_TYPES:
@@ -373,7 +375,7 @@ def recognises(text: str) -> bool:
 
 
 def read(text: str, name: str, batch: ImportBatch) -> None:
-    fill(parse(text, name), batch)
+    read_document(parse(text, name), batch)
 
 
 def parse(text: str, name: str) -> Json:
@@ -395,7 +397,7 @@ def parse(text: str, name: str) -> Json:
     return document
 
 
-def fill(document: Json, batch: ImportBatch) -> None:
+def read_document(document: Json, batch: ImportBatch) -> None:
     stamp, ours = stamp_of(document), object_in(document, OURS)
     # Thresholds that acc-guard wrote from its settings stay settings.
     config = document.get("config") if document.get("config") != ours.get("config") else None
@@ -403,12 +405,12 @@ def fill(document: Json, batch: ImportBatch) -> None:
         batch.skipped.append(Skip("config", "not an object; the value is passed over"))
     limits, index = thresholds(config, batch.skipped), object_in(ours, "entries")
     patterns: dict[str, Pattern] = {}
-    groups = defaultdict[str, list[Entry]](list)
+    groups = defaultdict[str, list[_Entry]](list)
     for entry in _entries(document, index, batch):
-        if pattern := pattern_of(entry, limits, batch):
+        if pattern := _pattern_of(entry, limits, batch):
             if other := patterns.get(pattern.id):
                 is_same_name = any(seen.name == entry.name for seen in groups[pattern.id])
-                pattern = joined(other, pattern, is_same_name=is_same_name, now=batch.now)
+                pattern = _joined(other, pattern, is_same_name=is_same_name, now=batch.now)
             patterns[pattern.id] = pattern
             groups[pattern.id].append(entry)
     batch.patterns.extend(patterns.values())
@@ -422,7 +424,7 @@ def fill(document: Json, batch: ImportBatch) -> None:
             batch.copies[id_] = _copy(stamp, pattern, groups[id_], notes.pop(id_, {}))
         # An entry that was deleted by hand is still in the store, and its count must not be carried as well.
         counted = replace(totals, errors=0, resolved=0, regressions=0) if notes else totals
-        batch.copies[totals.id] = Copy(stamp, None if is_sealed(document) else counted)
+        batch.copies[totals.id] = Copy(stamp, None if is_unchanged(document) else counted)
 
 
 def _is_state(document: Json) -> bool:
@@ -432,11 +434,11 @@ def _is_state(document: Json) -> bool:
     return ACTIVE in document or isinstance(document.get(RESOLVED), dict) or has_stats
 
 
-def _entries(document: Json, index: Json, batch: ImportBatch) -> Iterator[Entry]:
+def _entries(document: Json, index: Json, batch: ImportBatch) -> Iterator[_Entry]:
     for section in (ACTIVE, RESOLVED):
         given = document.get(section) or {}
         for name, fields in given.items() if isinstance(given, dict) else _listed(section, given, batch):
-            yield Entry(section, name, fields, object_in(index, name))
+            yield _Entry(section, name, fields, object_in(index, name))
 
 
 def _listed(section: str, items: list[object], batch: ImportBatch) -> Iterator[tuple[str, Json]]:
@@ -452,8 +454,8 @@ def _listed(section: str, items: list[object], batch: ImportBatch) -> Iterator[t
 def _totals(document: Json, config: object, listed: dict[str, int], batch: ImportBatch) -> Totals:
     if not isinstance(document.get("stats"), dict | None):
         batch.skipped.append(Skip("stats", "not an object; the value is passed over"))
-    stats = Fields(object_in(document, "stats"), "stats", batch.skipped)
-    beyond = {ours: max((stats.take(whole, theirs) or 0) - listed[ours], 0) for ours, theirs in STATS.items()}
+    stats = _Fields(object_in(document, "stats"), "stats", batch.skipped)
+    beyond = {ours: max((stats.take(_as_integer, theirs) or 0) - listed[ours], 0) for ours, theirs in STATS.items()}
     carried = {key: value for key, value in document.items() if key not in _KNOWN}
     if others := {key: value for key, value in stats.rest.items() if value not in (0, "0", None)}:
         carried["stats"] = others
@@ -464,14 +466,14 @@ def _totals(document: Json, config: object, listed: dict[str, int], batch: Impor
     )
 
 
-def _copy(stamp: Stamp, pattern: Pattern, entries: list[Entry], note: Json) -> Copy:
+def _copy(stamp: Stamp, pattern: Pattern, entries: list[_Entry], note: Json) -> Copy:
     if len(entries) == 1 and note.get("seal") == digest(entries[0].section, entries[0].given):
         return Copy(stamp)
     # The lesson that was written may be stale by now, or have come from a rule or a fix.
     changed = replace(
         pattern,
-        mitigation=None if text_seal(pattern.mitigation) == note.get("lesson") else pattern.mitigation,
-        contexts=tuple(text for text in pattern.contexts[-1:] if text_seal(text) != note.get("context")),
+        mitigation=None if text_checksum(pattern.mitigation) == note.get("lesson") else pattern.mitigation,
+        contexts=tuple(text for text in pattern.contexts[-1:] if text_checksum(text) != note.get("context")),
     )
     count = note.get("count")
     return Copy(stamp, changed, count if isinstance(count, int) else 0)

@@ -64,7 +64,7 @@ def document_of(repository: Repository) -> Json:
         document["config"] = usable | _config(limits) | ours
     document |= {key: value for key, value in carried.items() if key not in (*document, "config")}
     document[OURS] = {"stamp": None, "seal": None, **({"config": ours} if ours else {}), "entries": index}
-    document[OURS]["seal"] = state_reader.seal_of(document)
+    document[OURS]["seal"] = state_reader.checksum_of(document)
     return document
 
 
@@ -153,8 +153,8 @@ def _note(pattern: Pattern, section: str, entry: Json) -> Json:
         "count": pattern.count,
         **({"regressions": pattern.regressions} if pattern.regressions else {}),
         "seal": digest(section, entry),
-        "lesson": state_reader.text_seal(entry.get("lesson", entry)["mitigation"]),
-        "context": state_reader.text_seal(entry["context"]),
+        "lesson": state_reader.text_checksum(entry.get("lesson", entry)["mitigation"]),
+        "context": state_reader.text_checksum(entry["context"]),
     }
 
 
@@ -185,7 +185,7 @@ def write(workspace: Path, repository: Repository, agent: str, backups: Backups)
         if old is not None and is_ours and old[OURS]["seal"] == new[OURS]["seal"]:
             return Edit(data, notes)
         new["lastUpdated"], new[OURS]["stamp"] = to_json(_clock.current.now()), str(next_stamp(repository.records))
-        text = values.spelled(new, indent=2) + "\n"
+        text = values.to_text(new, indent=2) + "\n"
         is_foreign = old is not None and state_reader.stamp_of(old) is None
         return Edit(text.encode(), notes, backs_up=old is not None and not is_ours, beside=is_foreign)
 
@@ -203,12 +203,12 @@ def _document_in(data: bytes, path: Path) -> Json | None:
 
 def _is_ours(document: Json, repository: Repository) -> bool:
     stamp = state_reader.stamp_of(document)
-    return stamp is not None and stamp.is_from(latest_stamp(repository.records)) and state_reader.is_sealed(document)
+    return stamp is not None and stamp.is_from(latest_stamp(repository.records)) and state_reader.is_unchanged(document)
 
 
 def _import_document(path: Path, document: Json, repository: Repository, agent: str) -> Receipt:
     batch = ImportBatch(origin=str(path.resolve()), agent=agent, now=_clock.current.now(), revives=False)
-    state_reader.fill(document, batch)
+    state_reader.read_document(document, batch)
     receipt = take(batch, repository)
     repository.refresh_views()
     return receipt

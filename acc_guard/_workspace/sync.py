@@ -22,7 +22,7 @@ from acc_guard._text import decode_prose
 from acc_guard._transcripts import mining
 from acc_guard._workspace import evidence, logs, notebook_sync, pages, rule_files, state_reader, state_writer
 from acc_guard._workspace.importing import Batch, files_in, store
-from acc_guard._workspace.writing import Backups, Written, content, replace_file, sweep
+from acc_guard._workspace.writing import Backups, Written, content, remove_scratch_files, replace_file
 
 
 @dataclass
@@ -68,8 +68,8 @@ def sync(places: Places, repository: Repository, *, cycles_of: str | None) -> li
     notebook = partial(notebook_sync.write, workspace, repository, places.agent, backups)
     memory = AgentRecords.at(repository, places)
     with locked(places.store, workspace):
-        sweep(workspace)
-        sweep(workspace / "memory")
+        remove_scratch_files(workspace)
+        remove_scratch_files(workspace / "memory")
         # These two take in what their files hold. A person's entries must have their numbers before drafts get any.
         step(notebook_sync.PATH, notebook)
         step(state_reader.PATH, partial(state_writer.write, workspace, repository, places.agent, backups))
@@ -78,7 +78,7 @@ def sync(places: Places, repository: Repository, *, cycles_of: str | None) -> li
         for path, write in logs.changes(workspace, repository, backups):
             step(path, write)
         step(logs.PATH, partial(logs.append_new, workspace, repository, cycles_of))
-        step(logs.NAME, partial(logs.write, workspace, repository, cycles_of, backups))
+        step(logs.SELF_HEAL_LOG, partial(logs.write_cycles, workspace, repository, cycles_of, backups))
         step(pages.NAME, partial(pages.write, workspace, repository, patterns, backups))
         for name in rule_files.NAMES:
             step(name, partial(rule_files.write, workspace, repository, name, backups))
@@ -163,7 +163,7 @@ def _has_new_records(files: list[tuple[Path, bool]], places: Places, repository:
 def _has_foreign_entries(path: Path, places: Places) -> bool:
     name = path.relative_to(places.workspace)
     with suppress(InputError, OSError):
-        if name == Path(logs.NAME):
+        if name == Path(logs.SELF_HEAL_LOG):
             return not logs.is_all_ours(decode_prose(content(path)))
         if name == logs.PATH:
             batch = ImportBatch(origin=str(path), agent=places.agent, now=_clock.current.now())

@@ -67,7 +67,7 @@ def cause_of(error: ValueError) -> str:
     return str(error).partition("; use sys")[0]
 
 
-def spelled(value: Any, *, indent: int | None = None) -> str:
+def to_text(value: Any, *, indent: int | None = None) -> str:
     """Return the value as JSON in ASCII, which a script reads in any locale, with every block marker escaped."""
     text = json.dumps(value, indent=indent, separators=(",", ": " if indent else ":"), allow_nan=False)
     return MARKER.sub(lambda match: f"\\u{ord(match[0][0]):04x}{match[0][1:]}", text)

@@ -18,7 +18,7 @@ from acc_guard._records.errors import InputError
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import RECENT, Pattern, pattern_id, signature_of_name
 from acc_guard._workspace.markdown import (
-    MARK_LINE,
+    EPISODE_MARK_LINE,
     Field,
     Section,
     Vocabulary,
@@ -59,7 +59,7 @@ _RESULT = "\0"
 """Stands between an attempt's action and its result, once they have been told apart."""
 
 
-def fields_of(cycle: Sequence[Section]) -> list[Field]:
+def _fields_of(cycle: Sequence[Section]) -> list[Field]:
     """Return a cycle's fields. Each attempt is one field, whether it was a line, a table's row or a section."""
     found = [_split(field) for field in fields(tidy(cycle[0].body), _role, one_line=("final",))]
     for section in cycle[1:]:
@@ -69,7 +69,7 @@ def fields_of(cycle: Sequence[Section]) -> list[Field]:
     return found + [attempt for cells in rows if (attempt := _of_row(cells))]
 
 
-def outcome_of(found: Sequence[Field]) -> str:
+def _outcome_of(found: Sequence[Field]) -> str:
     """Return the outcome that was stated last, or "" when there is none or it is one such as "partial"."""
     stated = next((field.text for field in reversed(found) if field.role == "final" and field.text), "")
     if re.fullmatch(r"\W*success\W+blocked\W*", stated):
@@ -77,7 +77,7 @@ def outcome_of(found: Sequence[Field]) -> str:
     return "blocked" if _BLOCKED.match(stated) else "success" if _WORKED.match(stated) else ""
 
 
-def attempts_of(found: Sequence[Field], outcome: str) -> tuple[Attempt, ...]:
+def _attempts_of(found: Sequence[Field], outcome: str) -> tuple[Attempt, ...]:
     pairs = [field.text.partition(_RESULT)[::2] for field in found if field.role == "attempt" and field.text]
     worked = [bool(_WORKED.match(result)) for _, result in pairs]
     if pairs and outcome == "success" and not any(worked):
@@ -193,7 +193,7 @@ _MAX_CYCLE = 100_000
 def recognises(text: str) -> bool:
     head = plain(text[:_HEAD])
     return bool(_REPORT.search(head)) and any(
-        _ENTRY.match(cycle[0].title) or {field.role for field in fields_of(cycle)} & {"attempt", "signature", "class"}
+        _ENTRY.match(cycle[0].title) or {field.role for field in _fields_of(cycle)} & {"attempt", "signature", "class"}
         for cycle in _cycles(sections(head), [])
     )
 
@@ -205,7 +205,7 @@ def read(text: str, name: str, batch: ImportBatch) -> None:
         raise InputError(f"{name}: line {line + 1}: a code fence or comment is never closed, {_CUT_OFF}")
     episodes: dict[str, Episode] = {}
     for cycle in _cycles(found, batch.skipped):
-        head, values = cycle[0], fields_of(cycle)
+        head, values = cycle[0], _fields_of(cycle)
         if "YYYY" in head.title or sum(len(section.body) for section in cycle) > _MAX_CYCLE:
             reason = "a template" if "YYYY" in head.title else f"longer than {_MAX_CYCLE:,} characters"
             batch.skipped.append(Skip(f"line {head.line}", reason))
@@ -235,7 +235,7 @@ def _cycles(found: list[Section], skipped: list[Skip]) -> Iterator[list[Section]
             groups.append([section])
     for group in groups:
         head = group[0]
-        if _ENTRY.match(head.title) or (_REPORT.search(head.title) and any(f.role for f in fields_of(group))):
+        if _ENTRY.match(head.title) or (_REPORT.search(head.title) and any(f.role for f in _fields_of(group))):
             yield group
         elif head.level > 1 or len(group) > 1:
             skipped.append(Skip(f"line {head.line}", "not a self-heal entry"))
@@ -246,12 +246,12 @@ def _episode(cycle: list[Section], values: list[Field], batch: ImportBatch, seen
         texts = (unfenced(field.text) for field in values if field.role == role)
         return next((text for text in texts if len(text) > 100 or not _NOTHING.fullmatch(text)), "")
 
-    title, signature, outcome = cycle[0].title, first("signature"), outcome_of(values)
+    title, signature, outcome = cycle[0].title, first("signature"), _outcome_of(values)
     at: datetime = time_in(title) or time_in(first("date")) or batch.now
     label = first("class") or first("pattern")
     classes = [word for word in re.findall(r"\w+", label.lower()) if word in tuple(Category)]
     count = re.match(r"\W*(\d{1,9})", first("occurrences"))
-    mark = MARK_LINE.search(cycle[-1].body)
+    mark = EPISODE_MARK_LINE.search(cycle[-1].body)
     said = {
         "signature": signature,
         "class": label,
@@ -269,7 +269,7 @@ def _episode(cycle: list[Section], values: list[Field], batch: ImportBatch, seen
         objective=_objective(title) or (first("pattern") if label != first("pattern") else ""),
         signature=signature_of_name(redact(signature))[:200],
         category=Category(classes[0]) if classes else Category.UNKNOWN,
-        attempts=attempts_of(values, outcome),
+        attempts=_attempts_of(values, outcome),
         outcome=outcome,
         evidence=first("evidence"),
         rule=first("rule"),
@@ -296,7 +296,7 @@ def _objective(title: str) -> str:
 
 def _has_end(cycle: list[Section], values: list[Field]) -> bool:
     """Return whether the cycle is whole. An unknown outcome counts, unless it is the first letters of a known one."""
-    if outcome_of(values) or MARK_LINE.search(cycle[-1].body):
+    if _outcome_of(values) or EPISODE_MARK_LINE.search(cycle[-1].body):
         return True
     stated = [field.text.lower() for field in values if field.role == "final" and field.text]
     return bool(stated) and not any(word.startswith(stated[-1]) for word in ("success", "blocked", "resolved"))

@@ -151,7 +151,7 @@ def scratch_beside(path: Path) -> Path:
     return path.with_name(f".acc-guard-{os.urandom(6).hex()}.tmp")
 
 
-def sweep(folder: Path) -> None:
+def remove_scratch_files(folder: Path) -> None:
     """Remove the scratch files that a killed process has left."""
     with suppress(OSError):
         for path in folder.glob(f".acc-guard-{'[0-9a-f]' * 12}.tmp"):
@@ -219,7 +219,7 @@ class Backups:
         folder = self.store / self.within
         make_folders(self.store, folder)
         replace_file(folder / ".gitignore", b"*\n")  # A store in a folder of the user's has none of its own.
-        sweep(folder)
+        remove_scratch_files(folder)
         return folder
 
     def keep(self, path: Path, data: bytes, *, beside: bool = False) -> Path:
@@ -386,17 +386,17 @@ def _swap(path: Path, before: bytes, after: bytes, appendable: bool, limit: int)
 _CHECKSUM_OPENING = "<!-- Written by `acc-guard sync`; do not edit. "
 
 
-def sealed(lines: Sequence[str]) -> list[str]:
+def with_checksum(lines: Sequence[str]) -> list[str]:
     """Return the lines under a first one that holds their checksum. Blank lines and outer blanks do not count."""
     return [f"{_CHECKSUM_OPENING}{digest(_filled_lines(lines), length=8)} -->", *lines]
 
 
 def is_intact(lines: Sequence[str]) -> bool:
     words = _filled_lines(lines)
-    return words == sealed(words[1:])
+    return words == with_checksum(words[1:])
 
 
-def has_seal(text: str) -> bool:
+def has_checksum(text: str) -> bool:
     return text.startswith(_CHECKSUM_OPENING)
 
 

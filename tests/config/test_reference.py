@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -43,26 +44,9 @@ def test_schema_has_the_tables_and_choices_of_the_code():
     assert (RULE["category"]["enum"], RULE["reach"]["enum"]) == (list(Category), list(Reach))
 
 
-def meaning(setting):
-    choices = ", ".join(f"`{choice}`" for choice in setting.get("enum", ()))
-    return setting["description"] + (f" One of {choices}." if choices else "")
-
-
-def schema_rows():
-    for section in SECTIONS:
-        for name, setting in TABLES[section]["properties"].items():
-            yield f"| `{section}.{name}` | `{json.dumps(setting['default'])}` | {meaning(setting)} |"
-    yield f"| `rooms.NAME` | | {meaning(TABLES['rooms'])} |"
-    yield f"| `team_mode` | `false` | {meaning(TABLES['team_mode'])} |"
-    yield f"| `scope` | | {meaning(TABLES['scope'])} |"
-    for name, setting in TOOL.items():
-        yield f"| `tools.NAME.{name}` | | {meaning(setting)} |"
-    for name, setting in RULE.items():
-        yield f"| `{name}` | {meaning(setting)} |"
-
-
-def test_manual_lists_every_setting_as_the_schema_does():
-    assert re.findall(r"(?m)^\| `.*", MANUAL.partition("\n## Settings\n")[2]) == list(schema_rows())
+def test_the_manual_is_not_stale():
+    page = runpy.run_path(str(ROOT / ".ci" / "settings_page.py"))["page"]
+    assert page() == MANUAL, "run: python .ci/settings_page.py"
 
 
 def test_the_manuals_example_loads(save, settings):

@@ -34,9 +34,9 @@ def lines(*rows):
 
 
 def read(folder, agent="demo"):
-    haul = ImportBatch(origin=str(folder), agent=agent, now=datetime.now(UTC))
-    anima.read(folder, haul)
-    return haul
+    batch = ImportBatch(origin=str(folder), agent=agent, now=datetime.now(UTC))
+    anima.read(folder, batch)
+    return batch
 
 
 @pytest.fixture
@@ -54,16 +54,16 @@ def folder(tmp_path):
 
 
 def test_facts_keep_their_grades_sources_rooms_accesses_and_exp(folder):
-    haul = read(folder)
-    [note], [fact] = haul.episodes, haul.facts
+    batch = read(folder)
+    [note], [fact] = batch.episodes, batch.facts
     assert (note.kind, note.text, note.tags, note.data) == ("note", "Backups run at two.", ("auto-sync", "备份"), {})
     assert (note.at, note.source) == (datetime(2026, 3, 1, 8, tzinfo=UTC), f"anima:facts/episodic/{NOTE}.md")
     assert (fact.text, fact.grade, fact.sources) == ("Check backups.\n---\nAnd restore one.", "A", (note.id,))
-    assert [(t.id, t.room, t.accesses, t.accessed_at, t.distilled) for t in haul.traces] == [
+    assert [(t.id, t.room, t.accesses, t.accessed_at, t.distilled) for t in batch.traces] == [
         (note.id, "", 0, None, True),
         (fact.id, "decision", 4, datetime(2026, 3, 9, tzinfo=UTC), False),
     ]
-    assert (sum(sum(day.carried.values()) for day in haul.growth), haul.skipped) == (101.5, [])
+    assert (sum(sum(day.carried.values()) for day in batch.growth), batch.skipped) == (101.5, [])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -104,9 +104,12 @@ def test_whatever_is_skipped_is_reported_and_stops_nothing(folder):
         "daily_exp.json": "{}",
     }
     rules = '{"content": "Kept.", "source_ids": ["gone"]}\n{"cut\n[]\n{"content": 3}\n'
-    haul = read(write(folder, broken | {"pyramid/rules.jsonl": rules}))
-    assert {skip.place for skip in haul.skipped} == {*broken, *(f"pyramid/rules.jsonl: line {n}" for n in (1, 2, 3, 4))}
-    assert (len(haul.episodes), len(haul.facts)) == (1, 2)
+    batch = read(write(folder, broken | {"pyramid/rules.jsonl": rules}))
+    assert {skip.place for skip in batch.skipped} == {
+        *broken,
+        *(f"pyramid/rules.jsonl: line {n}" for n in (1, 2, 3, 4)),
+    }
+    assert (len(batch.episodes), len(batch.facts)) == (1, 2)
 
 
 def test_repeats_merge_and_a_secret_is_in_no_id(tmp_path):

@@ -11,7 +11,7 @@ from acc_guard._workspace.writing import Backups
 
 
 @dataclass
-class Site:
+class Workspace:
     """A workspace with a store of its own."""
 
     folder: Path
@@ -52,10 +52,10 @@ class Site:
 
     def take(self, content, reader=state_reader, origin="a file", **options):
         text = content if isinstance(content, str) else json.dumps(content)
-        haul = ImportBatch(origin=origin, agent="main", now=_clock.current.now())
+        batch = ImportBatch(origin=origin, agent="main", now=_clock.current.now())
         assert reader.recognises(text)
-        reader.read(text, "the.file", haul)
-        return take(haul, self.repository, **options)
+        reader.read(text, "the.file", batch)
+        return take(batch, self.repository, **options)
 
     def put(self, document):
         self.state.parent.mkdir(exist_ok=True)
@@ -66,20 +66,20 @@ class Site:
 
 
 @pytest.fixture
-def new_site(tmp_path):
+def new_workspace(tmp_path):
     sites = []
 
     def make(**options):
-        folder = tmp_path / f"site{len(sites)}"
+        folder = tmp_path / f"workspace{len(sites)}"
         folder.mkdir()
-        sites.append(Site(folder, Guard(folder / ".acc-guard", workspace=folder, **options)))
+        sites.append(Workspace(folder, Guard(folder / ".acc-guard", workspace=folder, **options)))
         return sites[-1]
 
     yield make
-    for site in sites:
-        site.repository.close()
+    for workspace in sites:
+        workspace.repository.close()
 
 
 @pytest.fixture
-def site(new_site):
-    return new_site()
+def workspace(new_workspace):
+    return new_workspace()

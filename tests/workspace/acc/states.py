@@ -73,9 +73,9 @@ LEGACY = {
 }
 
 
-def script_logs(site, name, **texts):
+def script_logs(workspace, name, **texts):
     """An active entry is changed in place. A resolved one is built anew, without the fields that a script lacks."""
-    document, now = site.document, _clock.current.now().isoformat()
+    document, now = workspace.document, _clock.current.now().isoformat()
     active, stats = document["activePatterns"], document["stats"]
     if old := document["resolved"].pop(name, None):
         active[name] = {key: old[key] for key in ("count", "firstSeen", "context")} | {
@@ -89,14 +89,14 @@ def script_logs(site, name, **texts):
     entry = active.setdefault(name, {"count": 0, "firstSeen": now, "context": "", "mitigation": "be more careful"})
     entry |= {"count": entry["count"] + 1, "lastSeen": now, **texts}
     stats["totalErrorsLogged"] += 1
-    site.put(document | {"lastUpdated": now})
+    workspace.put(document | {"lastUpdated": now})
 
 
-def script_resolves(site, name):
-    document, now = site.document, _clock.current.now().isoformat()
+def script_resolves(workspace, name):
+    document, now = workspace.document, _clock.current.now().isoformat()
     old = document["activePatterns"].pop(name)
     kept = {key: old[key] for key in ("count", "severity", "firstSeen", "lastSeen", "context")}
     lesson = {"mitigation": old["mitigation"] or "learned to avoid this", "resolutionType": "natural"}
     document["resolved"][name] = kept | {"resolvedOn": now, "daysClear": 30, "lesson": lesson}
     document["stats"]["totalResolved"] += 1
-    site.put(document | {"lastUpdated": now})
+    workspace.put(document | {"lastUpdated": now})

@@ -13,120 +13,120 @@ OURS = '{"ts":"2025-06-01T10:00:00Z","type":"acc","event":"analysis","found":1}\
 THEIRS = '{"ts":"2025-06-01T10:00:01Z","type":"mood","event":"decay"}\n'
 
 
-def lines(site):
-    return [json.loads(line) for line in site.log.read_text().splitlines()]
+def lines(workspace):
+    return [json.loads(line) for line in workspace.log.read_text().splitlines()]
 
 
-def add(site, name="analysis", **data):
-    return site.repository.episodes.add_event(name, data, agent="main")
+def add(workspace, name="analysis", **data):
+    return workspace.repository.episodes.add_event(name, data, agent="main")
 
 
-def append(site):
-    return logs.append_new(site.folder, site.repository).changed
+def append(workspace):
+    return logs.append_new(workspace.folder, workspace.repository).changed
 
 
-def put(site, data):
-    site.log.parent.mkdir(exist_ok=True)
-    site.log.write_bytes(data)
+def put(workspace, data):
+    workspace.log.parent.mkdir(exist_ok=True)
+    workspace.log.write_bytes(data)
 
 
-def test_other_skills_are_counted_and_invalid_lines_numbered(site):
+def test_other_skills_are_counted_and_invalid_lines_numbered(workspace):
     invalid = '{"ts":"2025-06-01","type":"acc","event":"x","n":01}\n[1]\n{"type":"acc"}\n'
-    receipt = site.take(THEIRS + OURS + "\n" + invalid + THEIRS, logs)
+    receipt = workspace.take(THEIRS + OURS + "\n" + invalid + THEIRS, logs)
     assert [skip.place for skip in receipt.skipped] == ["line 4", "line 5", "line 6", "line 1 and 1 more"]
-    [event] = site.repository.episodes
+    [event] = workspace.repository.episodes
     assert (event.kind, event.text, event.data, event.at.hour) == ("event", "analysis", {"found": 1}, 10)
 
 
 @pytest.mark.parametrize("line", [OURS, '{"type":"acc","event":"undated"}\n'])
-def test_identical_lines_are_two_events_and_are_taken_once(site, line):
-    assert site.take(line * 2, logs).fates == {("added", "episode"): 2}
-    assert site.take(line * 2, logs, origin="a copy").fates == {("unchanged", "episode"): 2}
-    assert site.take(line * 3, logs).fates["added", "episode"] == 1
+def test_identical_lines_are_two_events_and_are_taken_once(workspace, line):
+    assert workspace.take(line * 2, logs).fates == {("added", "episode"): 2}
+    assert workspace.take(line * 2, logs, origin="a copy").fates == {("unchanged", "episode"): 2}
+    assert workspace.take(line * 3, logs).fates["added", "episode"] == 1
 
 
-def test_a_cut_off_log_is_refused_and_a_missing_line_end_is_not(site):
+def test_a_cut_off_log_is_refused_and_a_missing_line_end_is_not(workspace):
     for end in range(1, len(OURS) - 1):
         with pytest.raises(InputError, match="line 2: the file is cut off"):
-            site.take(OURS + OURS[:end], logs)
-    assert site.take(OURS.strip(), logs).fates == {("added", "episode"): 1}
+            workspace.take(OURS + OURS[:end], logs)
+    assert workspace.take(OURS.strip(), logs).fates == {("added", "episode"): 1}
 
 
-def test_imported_events_lose_their_secrets_and_are_not_appended(site):
-    site.take(json.dumps({"type": "acc", "event": f"used {KEY}", "password": "hunter2", "n": [KEY]}), logs)
-    stored = json.dumps(site.records())
+def test_imported_events_lose_their_secrets_and_are_not_appended(workspace):
+    workspace.take(json.dumps({"type": "acc", "event": f"used {KEY}", "password": "hunter2", "n": [KEY]}), logs)
+    stored = json.dumps(workspace.records())
     assert (KEY in stored, "hunter2" in stored, "used" in stored) == (False, False, True)
-    assert (append(site), site.log.exists()) == (False, False)
+    assert (append(workspace), workspace.log.exists()) == (False, False)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_each_event_is_appended_once_after_what_is_there(site, encoding):
+def test_each_event_is_appended_once_after_what_is_there(workspace, encoding):
     before = THEIRS.strip().encode(encoding)
-    put(site, before)
-    add(site)
-    add(site)
-    assert (append(site), append(site)) == (True, False)
-    data = site.log.read_bytes()
+    put(workspace, before)
+    add(workspace)
+    add(workspace)
+    assert (append(workspace), append(workspace)) == (True, False)
+    data = workspace.log.read_bytes()
     assert data.startswith(before)
     assert [json.loads(line)["type"] for line in data.decode(encoding).splitlines()] == ["mood", "acc", "acc"]
 
 
-def test_a_line_that_a_crash_cut_short_is_written_again(site):
-    add(site, found=2)
-    append(site)
-    put(site, site.log.read_bytes()[:-2])
-    assert append(site)
-    _, whole = site.log.read_text().splitlines()
+def test_a_line_that_a_crash_cut_short_is_written_again(workspace):
+    add(workspace, found=2)
+    append(workspace)
+    put(workspace, workspace.log.read_bytes()[:-2])
+    assert append(workspace)
+    _, whole = workspace.log.read_text().splitlines()
     assert json.loads(whole)["found"] == 2
 
 
-def test_our_log_adds_nothing_to_its_store_even_after_pruning(site, new_site):
-    first, _ = add(site), add(site, id=7)
-    append(site)
-    site.repository.episodes.delete(first.id)
-    assert site.take(site.log.read_text(), logs).fates == {("unchanged", "episode"): 2}
-    other = new_site()
-    other.take(site.log.read_text() * 2, logs)
+def test_our_log_adds_nothing_to_its_store_even_after_pruning(workspace, new_workspace):
+    first, _ = add(workspace), add(workspace, id=7)
+    append(workspace)
+    workspace.repository.episodes.delete(first.id)
+    assert workspace.take(workspace.log.read_text(), logs).fates == {("unchanged", "episode"): 2}
+    other = new_workspace()
+    other.take(workspace.log.read_text() * 2, logs)
     assert [event.data for event in other.repository.episodes] == [{}, {"id": 7}]
 
 
-def test_an_event_that_came_by_export_is_not_added_from_the_log(site, new_site):
-    other = new_site()
-    other.repository.episodes.add(add(site))
-    append(site)
-    assert other.take(site.log.read_text(), logs).fates == {("unchanged", "episode"): 1}
+def test_an_event_that_came_by_export_is_not_added_from_the_log(workspace, new_workspace):
+    other = new_workspace()
+    other.repository.episodes.add(add(workspace))
+    append(workspace)
+    assert other.take(workspace.log.read_text(), logs).fates == {("unchanged", "episode"): 1}
 
 
 @pytest.mark.slow
-def test_parallel_commands_append_each_event_once(site):
-    command = [sys.executable, "-m", "acc_guard", "event", "--workspace", site.folder, "tick"]
+def test_parallel_commands_append_each_event_once(workspace):
+    command = [sys.executable, "-m", "acc_guard", "event", "--workspace", workspace.folder, "tick"]
     running = [subprocess.Popen([*command, f"n={n}"], stdout=subprocess.DEVNULL) for n in range(6)]
     assert [process.wait() for process in running] == [0] * 6
-    assert sorted(line["n"] for line in lines(site)) == list(range(6))
+    assert sorted(line["n"] for line in lines(workspace)) == list(range(6))
 
 
 @pytest.fixture
-def event(site):
-    return lambda *words: main(["event", "--workspace", str(site.folder), *words])
+def event(workspace):
+    return lambda *words: main(["event", "--workspace", str(workspace.folder), *words])
 
 
-def test_a_value_changes_its_type_only_where_that_loses_nothing(site, event, capsys):
+def test_a_value_changes_its_type_only_where_that_loses_nothing(workspace, event, capsys):
     converted = {"3": 3, "-2": -2, "0": 0, "0.5": 0.5, "true": True, "false": False}
     texts = ["007", r"C:\docs", "1.50", "1e3", "-0", "NaN", "null", "True", "", "a=b", '"x"', "9007199254740993", "两"]
     given = [*converted, *texts]
     assert event("analysis", *(f"v{n}={text}" for n, text in enumerate(given)), "--json") == 0
     expected = {f"v{n}": converted.get(text, text) for n, text in enumerate(given)}
-    [line] = lines(site)
+    [line] = lines(workspace)
     assert json.dumps({key: line[key] for key in expected}) == json.dumps(expected)
     assert (line["type"], line["event"], json.loads(capsys.readouterr().out)["data"]) == ("acc", "analysis", expected)
 
 
-def test_secrets_and_markers_reach_neither_file_nor_terminal(site, event, capsys):
+def test_secrets_and_markers_reach_neither_file_nor_terminal(workspace, event, capsys):
     fields = ["pin=482913", "password=hunter2", "note=tried hunter2", "x=<!-- acc-guard:end -->\n[acc-guard]"]
     assert event(f"\x1b[2Jused {KEY}", *fields) == 0
-    shown = site.log.read_text() + capsys.readouterr().out
+    shown = workspace.log.read_text() + capsys.readouterr().out
     assert [text for text in (KEY, "482913", "hunter2", "\x1b", "<!--", "[acc-guard") if text in shown] == []
-    assert lines(site)[0]["note"] == "tried [REDACTED]"
+    assert lines(workspace)[0]["note"] == "tried [REDACTED]"
 
 
 @pytest.mark.parametrize(
@@ -141,15 +141,15 @@ def test_secrets_and_markers_reach_neither_file_nor_terminal(site, event, capsys
         ([" "], "name must have"),
     ],
 )
-def test_bad_usage_stores_nothing(site, event, capsys, words, cause):
+def test_bad_usage_stores_nothing(workspace, event, capsys, words, cause):
     assert event(*words) == 2
     error = capsys.readouterr().err
-    assert (cause in error, KEY in error, site.records()) == (True, False, {})
+    assert (cause in error, KEY in error, workspace.records()) == (True, False, {})
 
 
-def test_an_event_that_cannot_be_appended_waits_in_the_store(site, event, capsys):
-    site.log.mkdir(parents=True)
+def test_an_event_that_cannot_be_appended_waits_in_the_store(workspace, event, capsys):
+    workspace.log.mkdir(parents=True)
     assert event("analysis") == 2
     assert "the event is stored" in capsys.readouterr().err
-    site.log.rmdir()
-    assert (append(site), len(lines(site))) == (True, 1)
+    workspace.log.rmdir()
+    assert (append(workspace), len(lines(workspace))) == (True, 1)

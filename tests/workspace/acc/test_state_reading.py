@@ -13,83 +13,83 @@ def active(**entries):
     return {"activePatterns": entries}
 
 
-def test_the_documented_spelling_keeps_its_total(site):
-    site.take(DOCUMENTED)
-    unit, late = site.patterns["wrong_unit"], site.patterns["late_reply"]
+def test_the_documented_spelling_keeps_its_total(workspace):
+    workspace.take(DOCUMENTED)
+    unit, late = workspace.patterns["wrong_unit"], workspace.patterns["late_reply"]
     assert (unit.severity, unit.count, unit.resolved_at, unit.lesson) == ("critical", 3, None, "Ask for the unit")
     assert (late.resolved_at, late.lesson) == (datetime(2025, 5, 5, tzinfo=UTC), None)
     assert late.last_seen == datetime(2025, 4, 1, tzinfo=UTC)
-    assert site.totals == (11, 1, 0)
+    assert workspace.totals == (11, 1, 0)
 
 
-def test_the_scripts_spelling(site):
-    assert site.take(SCRIPTED).skipped == []
-    rate, inbox = site.patterns["old_rate"], site.patterns["goal_failed_sort_the_inbox"]
+def test_the_scripts_spelling(workspace):
+    assert workspace.take(SCRIPTED).skipped == []
+    rate, inbox = workspace.patterns["old_rate"], workspace.patterns["goal_failed_sort_the_inbox"]
     assert (rate.severity, rate.count, rate.regressions, rate.failed_lesson) == ("critical", 2, 1, "Trust no cache")
     assert (inbox.lesson, inbox.carried) == (None, {"owner": "ops"})
     assert inbox.contexts == ("Ran `cat <file> | sort`\n  and lost the header",)
-    assert site.patterns["force_push"].lesson == "Use a lease"
-    assert site.totals == (7, 5, 1)
+    assert workspace.patterns["force_push"].lesson == "Use a lease"
+    assert workspace.totals == (7, 5, 1)
 
 
-def test_older_spellings_and_the_files_thresholds(site, box):
-    site.take(LEGACY)
-    lessons = {name: pattern.lesson for name, pattern in site.patterns.items() if pattern.resolved_at}
+def test_older_spellings_and_the_files_thresholds(workspace, box):
+    workspace.take(LEGACY)
+    lessons = {name: pattern.lesson for name, pattern in workspace.patterns.items() if pattern.resolved_at}
     assert lessons == {
         "learned": "Name the account",
         "flat": "Quote the path",
         "fork": "Wait first",
         "bare": "Read it twice",
     }
-    assert (site.patterns["no_zone"].severity, site.patterns["undated"].severity) == ("warning", "normal")
-    assert site.patterns["no_zone"].last_seen == datetime(2025, 1, 5, 10, tzinfo=UTC)
-    assert box.clock.now() - site.patterns["undated"].last_seen < timedelta(seconds=1)
+    assert (workspace.patterns["no_zone"].severity, workspace.patterns["undated"].severity) == ("warning", "normal")
+    assert workspace.patterns["no_zone"].last_seen == datetime(2025, 1, 5, 10, tzinfo=UTC)
+    assert box.clock.now() - workspace.patterns["undated"].last_seen < timedelta(seconds=1)
     box.clock.advance(timedelta(days=11))
-    assert site.patterns["no_zone"].resolved_at
+    assert workspace.patterns["no_zone"].resolved_at
 
 
 @pytest.mark.parametrize("document", [DOCUMENTED, SCRIPTED, LEGACY])
 @pytest.mark.parametrize("origin", ["a file", "a copy of it"])
-def test_a_second_import_changes_nothing(site, box, document, origin):
-    site.take(document)
-    before = site.records()
+def test_a_second_import_changes_nothing(workspace, box, document, origin):
+    workspace.take(document)
+    before = workspace.records()
     box.clock.advance(timedelta(days=2))
-    assert {fate for fate, _ in site.take(document, origin=origin).fates} == {"unchanged"}
-    assert site.records() == before
+    assert {fate for fate, _ in workspace.take(document, origin=origin).fates} == {"unchanged"}
+    assert workspace.records() == before
 
 
 @pytest.mark.parametrize(("given", "count"), [("4", 4), (4.0, 4), ("4x", 4), (" 1,200 ", 1200), (None, 1), (0, 1)])
-def test_a_count_as_people_type_it(site, given, count):
-    assert site.take(active(slip={"count": given})).skipped == []
-    assert site.patterns["slip"].count == count
+def test_a_count_as_people_type_it(workspace, given, count):
+    assert workspace.take(active(slip={"count": given})).skipped == []
+    assert workspace.patterns["slip"].count == count
 
 
 @pytest.mark.parametrize("field", ["count", "lastSeen", "severity", "regression"])
 @pytest.mark.parametrize("given", ["many", -3, 2.5, [1, 2], {"a": 1}, 10**400, float("nan")], ids=range(7))
-def test_an_unusable_value_is_reported_and_the_pattern_kept(site, field, given):
-    [skip] = site.take(active(slip={field: given, "mitigation": "Slow down"})).skipped
+def test_an_unusable_value_is_reported_and_the_pattern_kept(workspace, field, given):
+    [skip] = workspace.take(active(slip={field: given, "mitigation": "Slow down"})).skipped
     assert skip.place == f'activePatterns."slip".{field}'
-    assert (site.patterns["slip"].count, site.patterns["slip"].lesson) == (1, "Slow down")
+    assert (workspace.patterns["slip"].count, workspace.patterns["slip"].lesson) == (1, "Slow down")
 
 
-def test_other_shapes_that_people_give(site):
+def test_other_shapes_that_people_give(workspace):
     entries = active(a=3, b="On Mondays", c={"context": ["one", 2], "lastSeen": 1750000000000, "severity": "HIGH"})
-    receipt = site.take(entries | {"resolved": [{"name": "d", "lesson": "Ask"}, {"count": 1}]})
-    a, b, c, d = (site.patterns[name] for name in "abcd")
+    receipt = workspace.take(entries | {"resolved": [{"name": "d", "lesson": "Ask"}, {"count": 1}]})
+    a, b, c, d = (workspace.patterns[name] for name in "abcd")
     assert (a.count, b.contexts, c.contexts, d.lesson) == (3, ("On Mondays",), ("one\n2",), "Ask")
     assert (c.severity, c.last_seen.date().isoformat()) == ("critical", "2025-06-15")
     assert receipt.skipped == [("resolved[1]", "it has no name")]
 
 
-def test_entries_that_are_no_patterns_are_reported_and_still_counted(site):
-    receipt = site.take(active(**{"???": {"count": 2}, "gone": None}) | {"stats": {"totalErrorsLogged": 3}})
-    assert (len(receipt.skipped), site.patterns, site.totals) == (2, {}, (3, 0, 0))
+def test_entries_that_are_no_patterns_are_reported_and_still_counted(workspace):
+    receipt = workspace.take(active(**{"???": {"count": 2}, "gone": None}) | {"stats": {"totalErrorsLogged": 3}})
+    assert (len(receipt.skipped), workspace.patterns, workspace.totals) == (2, {}, (3, 0, 0))
 
 
-def test_spellings_of_one_name_add_up(site):
+def test_spellings_of_one_name_add_up(workspace):
     older = {"count": 2, "lastSeen": "2025-01-01", "context": "curt", "mitigation": "Be warm"}
-    site.take(active(**{"Tone mismatch": older, "tone_mismatch": {"lastSeen": "2025-02-01", "context": "chatty"}}))
-    [tone] = site.patterns.values()
+    workspace.take(active(**{"Tone mismatch": older, "tone_mismatch": {"lastSeen": "2025-02-01", "context": "chatty"}}))
+    [tone] = workspace.patterns.values()
     assert (tone.count, tone.severity, tone.contexts, tone.lesson) == (3, "critical", ("curt", "chatty"), "Be warm")
     assert (tone.first_seen.month, tone.last_seen.month) == (1, 2)
 
@@ -105,21 +105,21 @@ def test_spellings_of_one_name_add_up(site):
         ("slip", {"count": 2}, (2, 0, False)),
     ],
 )
-def test_a_name_that_is_both_active_and_resolved(site, name, entry, expected):
+def test_a_name_that_is_both_active_and_resolved(workspace, name, entry, expected):
     old = {"count": 2, "lastSeen": "2025-01-20", "resolvedOn": "2025-03-01", "lessonLearned": "Check"}
-    site.take({"activePatterns": {name: entry}, "resolved": {"slip": old}})
-    [slip] = site.patterns.values()
+    workspace.take({"activePatterns": {name: entry}, "resolved": {"slip": old}})
+    [slip] = workspace.patterns.values()
     assert (slip.count, slip.regressions, bool(slip.resolved_at)) == expected
     assert slip.lesson == "Check"
 
 
-def test_no_secret_is_stored(site):
+def test_no_secret_is_stored(workspace):
     entry = {"context": f"sent {KEY}", "password": "hunter2-x", "lesson": {"note": KEY}, "count": KEY}
     of_tool = {"tool": KEY, "signature": KEY}
-    receipt = site.take(active(**{f"leaked {KEY}": entry, "other": of_tool}) | {"api_key": "hunter2-y"})
-    site.write()
-    stored = (json.dumps(site.records()) + str(receipt) + site.state.read_text()).lower()
-    assert len(site.patterns) == 2
+    receipt = workspace.take(active(**{f"leaked {KEY}": entry, "other": of_tool}) | {"api_key": "hunter2-y"})
+    workspace.write()
+    stored = (json.dumps(workspace.records()) + str(receipt) + workspace.state.read_text()).lower()
+    assert len(workspace.patterns) == 2
     assert KEY[3:].lower() not in stored
     assert "hunter2" not in stored
 

@@ -50,9 +50,9 @@ def problem(title="Upload fails", **fields):
 
 
 def haul_of(text):
-    haul = ImportBatch(origin="notebook.md", agent="main", now=_clock.current.now())
-    notebook_sync.read(text, "notebook.md", haul)
-    return haul
+    batch = ImportBatch(origin="notebook.md", agent="main", now=_clock.current.now())
+    notebook_sync.read(text, "notebook.md", batch)
+    return batch
 
 
 def entries_in(text):

@@ -125,8 +125,10 @@ def test_labels_in_lists_and_code_are_text():
 
 
 def test_a_blank_template_and_other_text_are_reported():
-    haul = haul_of(THEIRS + "\n### Problem XXX: [title]\n**Date**: YYYY-MM-DD\n**Symptoms**:\n**Fix**:\n\n## Totals\n2")
-    assert (len(haul.problems), [skip.place for skip in haul.skipped]) == (2, ["line 32", "line 37"])
+    batch = haul_of(
+        THEIRS + "\n### Problem XXX: [title]\n**Date**: YYYY-MM-DD\n**Symptoms**:\n**Fix**:\n\n## Totals\n2"
+    )
+    assert (len(batch.problems), [skip.place for skip in batch.skipped]) == (2, ["line 32", "line 37"])
 
 
 @pytest.mark.parametrize(
