@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from acc_guard._guard.check_cron import check_cron
-from acc_guard._guard.guard import healer_for
+from acc_guard._guard.default import core_for
 
 DATA = Path(__file__).parent / "data"
 NOW = datetime(2026, 10, 1, tzinfo=UTC)
@@ -57,7 +57,7 @@ def stored(given, **state):
 
 def check(given, **options):
     """With the default guard, which is the test's own."""
-    return check_cron(healer_for(None, None), given, **{"now": NOW, **options})
+    return check_cron(core_for(None, None), given, **{"now": NOW, **options})
 
 
 def found(given, **options):
