@@ -74,7 +74,7 @@ class Context:
             _send(self.replica, is_there=is_there, waiting_before=waiting)
 
     @cached_property
-    def bank(self) -> AgentRecords:
+    def agent_records(self) -> AgentRecords:
         """The agent's episodes and facts in a single scope, which is the owner's unless another is named."""
         from acc_guard._memory.agent_records import AgentRecords
 
@@ -82,10 +82,10 @@ class Context:
 
     @cached_property
     def memory(self) -> AgentRecords:
-        """What the memory's commands work on, which is every scope unless one is named."""
+        """The records that the memory's commands work on. They span every scope unless one is named."""
         from acc_guard._memory.agent_records import AllScopes
 
-        return AllScopes.of(self.bank) if self.repository.scope is None else self.bank
+        return AllScopes.of(self.agent_records) if self.repository.scope is None else self.agent_records
 
     @cached_property
     def ledger(self) -> Ledger:

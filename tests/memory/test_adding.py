@@ -90,7 +90,7 @@ def test_repeats_merge_within_one_agent(records):
 def test_processes_that_add_the_same_notes_at_once_lose_no_repeat(records):
     code = (
         "import sys; from acc_guard._cli.context import Context; from acc_guard._memory import notes\n"
-        "bank = Context(sys.argv[1], None, 'default').bank\n"
+        "bank = Context(sys.argv[1], None, 'default').agent_records\n"
         "for n in range(30): notes.add(bank, f'note {n}', tags=[sys.argv[2]])"
     )
     workers = [subprocess.Popen([sys.executable, "-c", code, records.store, tag]) for tag in "abc"]

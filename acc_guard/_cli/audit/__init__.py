@@ -34,7 +34,7 @@ _LEARNED = tables.LOCAL + "audited/"
 
 
 class Learner:
-    """Stores what a replay teaches. Each event counts once, however often its transcript is read."""
+    """A learner stores what a replay teaches. Each event counts once, however often its transcript is read."""
 
     def __init__(self, repository: Repository, agent: str) -> None:
         self._repository, self._agent = repository, agent

@@ -1,4 +1,4 @@
-"""Plays a recorded conversation through the real healing cycle and the completion check, without running any tool."""
+"""The replay of a recorded conversation through the real healing cycle and the completion check. No tool runs."""
 
 import logging
 import math
@@ -97,7 +97,7 @@ class _LatestFixes(RecordTable[Fix]):
 
 
 class ReplayMemory:
-    """Holds what a cycle hands over until the audit knows whether it has met that call before."""
+    """A memory that holds what a cycle hands over until the audit knows whether it has met that call before."""
 
     def __init__(self, settings: Settings) -> None:
         self.fixbook = FixBook(_LatestFixes(), settings.learning)

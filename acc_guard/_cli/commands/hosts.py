@@ -19,22 +19,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from acc_guard._cli.commands import Command, ProtocolCommand
-from acc_guard._config.places import Places
+from acc_guard._config.places import Places, as_path, locate, settings_path
 from acc_guard._failures.redact import printable, redact
 from acc_guard._llm.chain import JOBS, variable_of
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.errors import InputError
-from acc_guard.integrations._installing import printable_words, program
+from acc_guard.integrations._installing import Edit, SettingsFile, carry_out, printable_words, program
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
-    from acc_guard.integrations._installing import Edit
-
-
-def _add_change_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--dry-run", action="store_true", help="show the change, and make none")
-    parser.add_argument("--remove", action="store_true", help="take out what this command has added; the store stays")
 
 
 _HOSTS = ("claude-code", "openclaw")
@@ -56,11 +50,9 @@ class Install(Command):
 
     def run(self, context: Context, arguments: Namespace) -> Json:
         from acc_guard._workspace.writing import Backups
-        from acc_guard.integrations._installing import carry_out
 
-        places, edits, notes = (_openclaw_edits if arguments.host == "openclaw" else _claude_code_edits)(
-            context.places, arguments
-        )
+        plan = _openclaw_edits if arguments.host == "openclaw" else _claude_code_edits
+        places, edits, notes = plan(context.places, arguments)
         # The host's settings hold its keys, and must not be copied to where its agent works.
         settings = next(edit.path for edit in edits if edit.is_settings)
         beside = Backups(settings.parent / ".acc-guard-backups", within="")
@@ -91,11 +83,8 @@ class Install(Command):
         if not result["files"]:
             screen.say("It is installed already." if result["status"] == "unchanged" else "It is not installed.")
         for file in result["files"]:
-            screen.field(
-                f"would {file['action']}" if result["dry_run"] else _PAST_TENSE[file["action"]],
-                file["path"],
-                whole=True,
-            )
+            label = f"would {file['action']}" if result["dry_run"] else _PAST_TENSE[file["action"]]
+            screen.field(label, file["path"], whole=True)
             screen.field("backup", file["backup"], whole=True)
             # Our own files are long, and the same for everyone.
             is_ours = file["action"] != "change" and result["host"] == "openclaw"
@@ -107,9 +96,12 @@ class Install(Command):
             screen.say(note)
 
 
+def _add_change_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="show the change, and make none")
+    parser.add_argument("--remove", action="store_true", help="take out what this command has added; the store stays")
+
+
 def _claude_code_edits(places: Places, arguments: Namespace) -> tuple[Places, list[Edit], list[str]]:
-    from acc_guard._config.places import as_path
-    from acc_guard.integrations._installing import SettingsFile
     from acc_guard.integrations.claude_code import _install
 
     # The local file is the default, since the hooks name paths of this machine.
@@ -121,8 +113,6 @@ def _claude_code_edits(places: Places, arguments: Namespace) -> tuple[Places, li
 
 
 def _openclaw_edits(places: Places, arguments: Namespace) -> tuple[Places, list[Edit], list[str]]:
-    from acc_guard._config.places import as_path, locate, settings_path
-    from acc_guard.integrations._installing import SettingsFile
     from acc_guard.integrations.openclaw._install import edits, notes_on, workspace_in
 
     path = as_path("--settings", arguments.settings, "a file") if arguments.settings else settings_path()
@@ -132,38 +122,6 @@ def _openclaw_edits(places: Places, arguments: Namespace) -> tuple[Places, list[
     if not (arguments.workspace or os.environ.get("ACC_GUARD_WORKSPACE", "").strip()):
         places = locate(arguments.store, workspace_in(file), arguments.agent)
     return places, edits(places, file, remove=arguments.remove), notes_on(places, file, remove=arguments.remove)
-
-
-class McpProxy(ProtocolCommand):
-    example = "acc-guard mcp proxy -- python server.py"
-
-    def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.usage = "%(prog)s [options] -- COMMAND [ARGUMENT ...]"
-        parser.add_argument(
-            "command", metavar="COMMAND", nargs="+", help="the command that starts the MCP server, on stdio"
-        )
-
-    def main(self, arguments: Namespace) -> int:
-        from acc_guard._cli.context import Context
-        from acc_guard.integrations.mcp import _proxy
-
-        return _proxy.run(Context(arguments.store, arguments.workspace, arguments.agent).core(), arguments.command)
-
-
-class McpServe(ProtocolCommand):
-    example = "acc-guard mcp serve"
-
-    def main(self, arguments: Namespace) -> int:
-        from acc_guard._cli.context import Context
-        from acc_guard.integrations import needing
-
-        try:
-            with needing("mcp", "mcp", what="`acc-guard mcp serve`"):
-                from acc_guard.integrations.mcp._serve import server_for
-        except ImportError as error:
-            raise InputError(str(error)) from None
-        server_for(Context(arguments.store, arguments.workspace, arguments.agent).places).run()
-        return 0
 
 
 SCHEDULERS = ("crontab", "openclaw")
@@ -397,3 +355,35 @@ def _call_gateway(method: str, parameters: Json) -> Any:
         return json.JSONDecoder().raw_decode(text, 0 if text.startswith("{") else text.index("\n{") + 1)[0]
     except ValueError:
         raise InputError(f"`{what}` did not answer with JSON") from None
+
+
+class McpProxy(ProtocolCommand):
+    example = "acc-guard mcp proxy -- python server.py"
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.usage = "%(prog)s [options] -- COMMAND [ARGUMENT ...]"
+        parser.add_argument(
+            "command", metavar="COMMAND", nargs="+", help="the command that starts the MCP server, on stdio"
+        )
+
+    def main(self, arguments: Namespace) -> int:
+        from acc_guard._cli.context import Context
+        from acc_guard.integrations.mcp import _proxy
+
+        return _proxy.run(Context(arguments.store, arguments.workspace, arguments.agent).core(), arguments.command)
+
+
+class McpServe(ProtocolCommand):
+    example = "acc-guard mcp serve"
+
+    def main(self, arguments: Namespace) -> int:
+        from acc_guard._cli.context import Context
+        from acc_guard.integrations import needing
+
+        try:
+            with needing("mcp", "mcp", what="`acc-guard mcp serve`"):
+                from acc_guard.integrations.mcp._serve import server_for
+        except ImportError as error:
+            raise InputError(str(error)) from None
+        server_for(Context(arguments.store, arguments.workspace, arguments.agent).places).run()
+        return 0

@@ -125,7 +125,7 @@ class AddNote(Command):
         except ValueError:
             raise InputError("--at: must be a time such as 2026-01-31 or 2026-01-31T09:00+01:00") from None
         text = _piped_note(settings.memory.max_chars) if arguments.text == "-" else arguments.text
-        note = Memory(lambda: context.bank).add(text, at=at, source=arguments.source, tags=arguments.tag)
+        note = Memory(lambda: context.agent_records).add(text, at=at, source=arguments.source, tags=arguments.tag)
         return {"item": item_json(item_of(note), settings), "repeats": note.repeats}
 
     def show(self, screen: Screen, result: Json) -> None:
@@ -331,7 +331,7 @@ class Pyramid(Command):
         }
         base = sum(fact.level == "fact" for fact in facts)
         # A rule is read in every scope, so none is proposed in the words of a scope that was not named.
-        own = [fact for fact in facts if fact.scope == context.bank.scope]
+        own = [fact for fact in facts if fact.scope == context.agent_records.scope]
         return {"facts": base, **levels, "proposed": proposals(context.repository, own)}
 
     def show(self, screen: Screen, result: Json) -> None:

@@ -129,7 +129,11 @@ class ListRules(Command):
         if not (context.store_exists or arguments.json):
             return None
         rules = [views.of_rule(rule) for rule in context.repository.rulebook.all()]
-        return {"total": len(rules), "rules": rules, "proposed": proposals(context.repository, context.bank.facts())}
+        return {
+            "total": len(rules),
+            "rules": rules,
+            "proposed": proposals(context.repository, context.agent_records.facts()),
+        }
 
     def show(self, screen: Screen, result: Json) -> None:
         if not result["rules"]:
@@ -184,7 +188,7 @@ class Harden(Command):
 
 def _pattern_meant(context: Context, wanted: str) -> str:
     """Return the id of a draft rule's pattern, or the word itself if it names no draft rule."""
-    fact = context.bank.fact(wanted) if wanted.isascii() and wanted.isalnum() else None
+    fact = context.agent_records.fact(wanted) if wanted.isascii() and wanted.isalnum() else None
     if fact and not fact.pattern:
         raise InputError(f"{wanted} comes from no pattern; `acc-guard rules add TEXT` makes a rule of its text")
     return (fact and fact.pattern) or wanted

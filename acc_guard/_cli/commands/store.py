@@ -47,7 +47,7 @@ class Forget(Command):
     def run(self, context: Context, arguments: Namespace) -> Json:
         if [bool(arguments.ids), arguments.tool is not None, arguments.scope is not None].count(True) != 1:
             raise InputError("give either ids, --tool NAME or --scope SCOPE; see `acc-guard forget --help`")
-        job = Job(context.bank, dry_run=arguments.dry_run)
+        job = Job(context.agent_records, dry_run=arguments.dry_run)
         job.catch_up()
         if arguments.scope is not None:
             job.forget_scope(job.scope_named(arguments.scope, context.ledger), context.ledger)
@@ -128,9 +128,9 @@ class CheckStore(Command):
 
             seconds = context.repository.settings.storage.timeout_seconds
             ledger = SharedWrites(context.places.store, replica.server, timeout=seconds)
-            doctor = Doctor(context.bank, partial(findings, replica), ledger)
+            doctor = Doctor(context.agent_records, partial(findings, replica), ledger)
         else:
-            doctor = Doctor(context.bank)
+            doctor = Doctor(context.agent_records)
         checkup = doctor.repair() if arguments.fix else doctor.examine()
         return {
             "ok": all(finding.level != "error" for finding in checkup.findings),

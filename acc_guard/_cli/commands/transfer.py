@@ -230,7 +230,7 @@ def _batch(context: Context, result: Json) -> Iterator[Batch]:
         yield batch
     except InputError as error:
         raise InputError(redact(f"{str(error).removesuffix('; nothing was imported')}; nothing was imported")) from None
-    skips, intake = [], Intake(context.bank, dry_run=result["dry_run"])
+    skips, intake = [], Intake(context.agent_records, dry_run=result["dry_run"])
     for source in batch.sources:
         name = source.name
         try:

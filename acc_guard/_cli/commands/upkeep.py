@@ -63,7 +63,7 @@ class Upkeep(Command):
     def run(self, context: Context, arguments: Namespace) -> Json | None:
         require_store(context)
         with Progress() as progress:
-            ran = _Steps(context.places, context.bank, progress, cycles_of=context.agent).run(arguments.paths)
+            ran = _Steps(context.places, context.agent_records, progress, cycles_of=context.agent).run(arguments.paths)
         done = ran or _Done()
         result = {
             "ran": ran is not None,

@@ -230,7 +230,7 @@ class WatchNotes(Command):
     def run(self, context: Context, arguments: Namespace) -> Json:
         from acc_guard._workspace.notes_watch import Follower
 
-        follower = Follower(context.places.workspace, context.bank)
+        follower = Follower(context.places.workspace, context.agent_records)
         result: Json = {"workspace": str(context.places.workspace), "read": 0, "added": 0, "edited": 0, "failed": 0}
         if arguments.once:
             _count_changes(follower.catch_up(), result)

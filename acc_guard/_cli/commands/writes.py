@@ -78,10 +78,8 @@ class SettleWrite(Command):
 
     def run(self, context: Context, arguments: Namespace) -> Json:
         before = context.find(arguments.id, _stored_writes(context), "write")
-        return {
-            "write": _write_json(context.ledger.settle(before.id, happened=arguments.happened)),
-            "was": before.state,
-        }
+        settled = context.ledger.settle(before.id, happened=arguments.happened)
+        return {"write": _write_json(settled), "was": before.state}
 
     def show(self, screen: Screen, result: Json) -> None:
         write = result["write"]

@@ -9,7 +9,7 @@ __all__ = ["cli"]
 @pytest.fixture
 def bank(cli):
     context = Context(None, None, None)
-    yield context.bank
+    yield context.agent_records
     context.close()
 
 
