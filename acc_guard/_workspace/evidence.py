@@ -139,9 +139,9 @@ def _ranked(question: Question, found: Iterable[Found], against: list[Found]) ->
 def _note(found: Found) -> _Note | None:
     data = found.data
     try:
-        pieces = [Sentence(int(line), str(text), int(fix)) for line, text, fix in data["pieces"]]
-        written = Origin(str(data["day"]), int(data["modified"]), found.source, pieces[0].line)
-        return _Note(Passage(pieces, str(data["context"])), int(data["rank"]), written, list(data["rejected"]))
+        sentences = [Sentence(int(line), str(text), int(fix)) for line, text, fix in data["pieces"]]
+        written = Origin(str(data["day"]), int(data["modified"]), found.source, sentences[0].line)
+        return _Note(Passage(sentences, str(data["context"])), int(data["rank"]), written, list(data["rejected"]))
     except (LookupError, TypeError, ValueError):
         return None  # Another release wrote it, and the next refresh replaces it.
 
@@ -152,7 +152,7 @@ def _hit(question: Question, note: _Note, retractions: list[_Note]) -> Hit | Non
         return None
     fixes = evidence_relevance.fixes(question, passage, match.anchor)
     # What did not help is worth showing where there is no fix, and tells why another note's is only related.
-    shown = fixes or [piece for piece in passage.pieces if evidence_passages.NO_FIX.search(piece.text)]
+    shown = fixes or [sentence for sentence in passage.sentences if evidence_passages.NO_FIX.search(sentence.text)]
     line, text = _excerpt(passage, match.anchor, shown)
     is_fix = match.is_same and bool(fixes) and not _is_retracted(question, written, fixes, retractions)
     order = (note.rank, -(written.modified // 10**9), -int(written.day or 0), -written.line)
@@ -173,16 +173,16 @@ def _excerpt(passage: Passage, anchor: Sentence, fixes: list[Sentence]) -> tuple
     """Return the first line's number, and a text with the error and as much of the fix as fits."""
     chosen = {anchor: anchor.text if anchor in fixes else shortened(anchor.text, _ERROR_CHARS)}
     room = _FIX_CHARS
-    for piece in sorted(fixes, key=lambda piece: -piece.fix):
-        if len(piece.text) <= room or room == _FIX_CHARS:
-            chosen[piece] = shortened(piece.text, room)
-            room -= len(chosen[piece])
-    places = sorted(passage.pieces.index(piece) for piece in chosen)
+    for sentence in sorted(fixes, key=lambda sentence: -sentence.fix):
+        if len(sentence.text) <= room or room == _FIX_CHARS:
+            chosen[sentence] = shortened(sentence.text, room)
+            room -= len(chosen[sentence])
+    places = sorted(passage.sentences.index(sentence) for sentence in chosen)
     parts = (
-        ("" if place - 1 in places or place == places[0] else "... ") + chosen[passage.pieces[place]]
+        ("" if place - 1 in places or place == places[0] else "... ") + chosen[passage.sentences[place]]
         for place in places
     )
-    return passage.pieces[places[0]].line, " ".join(parts)
+    return passage.sentences[places[0]].line, " ".join(parts)
 
 
 # Bringing the index up to date with the workspace.
@@ -262,14 +262,15 @@ def _sources(file: File, version: str, limit: int, forgotten_lines: set[str]) ->
     text, first = read(file.path, limit)
     for passage in evidence_passages.passages(file.name, without_forgotten(text, forgotten_lines), first):
         data = {
-            **passage._asdict(),
+            "pieces": passage.sentences,
+            "context": passage.context,
             "rank": file.rank,
             "day": day_of(file.name, passage),
             "modified": file.status.st_mtime_ns,
             "rejected": rejected_actions(passage),
         }
         entry = Entry(f"{passage.context}\n{passage.text}", data)
-        (fixes if any(piece.fix for piece in passage.pieces) else mentions).append(entry)
+        (fixes if any(sentence.fix for sentence in passage.sentences) else mentions).append(entry)
         if data["rejected"]:
             retractions.append(entry)
     return [Source(file.name, version, entries) for entries in (fixes, mentions, retractions)]

@@ -146,8 +146,8 @@ _ATTEMPT = re.compile(rf"(?i){_OPENING}(?:attempt ?\d{{1,2}}|action)[*_ ]{{0,4}}
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[a-z]\.[a-z]\.)\s{1,3}(?=[A-Z`*\"(])|(?<=[。！？])")
 _MAX_LINE = 4000
-_MAX_PIECE = 600
-_MAX_PIECES = 40
+_MAX_SENTENCE = 600
+_MAX_SENTENCES = 40
 
 
 class Fix(IntEnum):
@@ -165,13 +165,13 @@ class Sentence(NamedTuple):
 
 
 class Passage(NamedTuple):
-    pieces: list[Sentence]
+    sentences: list[Sentence]
     context: str = ""
     """The headings above it, which may name the service."""
 
     @property
     def text(self) -> str:
-        return "\n".join(piece.text for piece in self.pieces)
+        return "\n".join(sentence.text for sentence in self.sentences)
 
 
 def _sentences_of(block: Block, label: str | None = None, *, advice: bool = True) -> list[Sentence]:
@@ -184,10 +184,10 @@ def _sentences_of(block: Block, label: str | None = None, *, advice: bool = True
             label = own.lastgroup
         if _ATTEMPT.match(line) and label != "fix":
             # It quotes a tool, whose words are no fix. The outcome decides whether the attempt is one.
-            found.append(Sentence(number, printable(clip(line, _MAX_PIECE))))
+            found.append(Sentence(number, printable(clip(line, _MAX_SENTENCE))))
             continue
         for sentence in _SENTENCE_END.split(line) if block.kind == "prose" else [line]:
-            if text := printable(clip(sentence, _MAX_PIECE)):
+            if text := printable(clip(sentence, _MAX_SENTENCE)):
                 found.append(Sentence(number, text, _fix_in(text, block.kind, label, advice)))
     return found
 
@@ -197,7 +197,7 @@ def _unwrapped(block: Block) -> Iterator[tuple[int, str]]:
     start, text = block.line, ""
     for number, line in enumerate(block.lines, block.line):
         goes_on = block.kind == "prose" and re.match("[a-z`]", line.lstrip()) and not LABEL.match(line)
-        if text and goes_on and len(text) < _MAX_PIECE and not text.endswith((".", "!", "?")):
+        if text and goes_on and len(text) < _MAX_SENTENCE and not text.endswith((".", "!", "?")):
             text += f" {line.strip()}"
         else:
             yield start, text
@@ -238,37 +238,39 @@ def _says_nothing(stated: re.Match[str]) -> bool:
     return bool(_MERE_RETRY.fullmatch(after) and _MERE_RETRY.fullmatch(re.split("[,;:]", before.rstrip(", "))[-1]))
 
 
-def _passage_of(pieces: list[Sentence], titles: Sequence[str] = ()) -> Passage:
+def _passage_of(sentences: list[Sentence], titles: Sequence[str] = ()) -> Passage:
     """Return the passage, with only those fixes that the rest of it leaves standing."""
-    context = printable(clip(" / ".join(titles), _MAX_PIECE))
-    whole = "\n".join([*titles, *(piece.text for piece in pieces)])
-    pieces = list(pieces)
-    attempts = [index for index, piece in enumerate(pieces) if _ATTEMPT.match(piece.text)]
+    context = printable(clip(" / ".join(titles), _MAX_SENTENCE))
+    whole = "\n".join([*titles, *(sentence.text for sentence in sentences)])
+    sentences = list(sentences)
+    attempts = [index for index, sentence in enumerate(sentences) if _ATTEMPT.match(sentence.text)]
     if attempts and _SUCCEEDED.search(whole):
-        last = pieces[attempts[-1]]
+        last = sentences[attempts[-1]]
         action = last.text.rpartition("->")[0] or last.text
-        pieces[attempts[-1]] = last._replace(fix=Fix.NO if _MERE_RETRY.fullmatch(action) else Fix.STATED)
+        sentences[attempts[-1]] = last._replace(fix=Fix.NO if _MERE_RETRY.fullmatch(action) else Fix.STATED)
     stands = not _WITHDRAWN.search(whole)
     if _SWEEP.search(whole):
         stands = stands and bool(_TRIAGED.search(whole))
-        pieces = [piece._replace(fix=Fix.NO) if _REVIEW.search(piece.text) else piece for piece in pieces]
-    for index in reversed(range(len(pieces))):
-        piece = pieces[index]
+        sentences = [
+            sentence._replace(fix=Fix.NO) if _REVIEW.search(sentence.text) else sentence for sentence in sentences
+        ]
+    for index in reversed(range(len(sentences))):
+        sentence = sentences[index]
         if not stands:
-            pieces[index] = piece._replace(fix=Fix.NO)
-        elif NO_FIX.search(piece.text) and not _ATTEMPT.match(piece.text):
+            sentences[index] = sentence._replace(fix=Fix.NO)
+        elif NO_FIX.search(sentence.text) and not _ATTEMPT.match(sentence.text):
             stands = False
-    return Passage(_shortened(pieces), context)
+    return Passage(_shortened(sentences), context)
 
 
-def _shortened(pieces: list[Sentence]) -> list[Sentence]:
+def _shortened(sentences: list[Sentence]) -> list[Sentence]:
     """Cut a long traceback or story down to its start, its fix and what states an error."""
-    if len(pieces) <= _MAX_PIECES:
-        return pieces
-    fixes = [index for index, piece in enumerate(pieces) if piece.fix][: _MAX_PIECES // 4]
-    errors = [index for index, piece in enumerate(pieces) if ERROR.search(piece.text)]
-    wanted = dict.fromkeys([0, *fixes, *errors[:10], *reversed(errors), *range(_MAX_PIECES)])
-    return [pieces[index] for index in sorted(list(wanted)[:_MAX_PIECES])]
+    if len(sentences) <= _MAX_SENTENCES:
+        return sentences
+    fixes = [index for index, sentence in enumerate(sentences) if sentence.fix][: _MAX_SENTENCES // 4]
+    errors = [index for index, sentence in enumerate(sentences) if ERROR.search(sentence.text)]
+    wanted = dict.fromkeys([0, *fixes, *errors[:10], *reversed(errors), *range(_MAX_SENTENCES)])
+    return [sentences[index] for index in sorted(list(wanted)[:_MAX_SENTENCES])]
 
 
 # The words of an error, and how much each says about which error it is.
@@ -334,11 +336,11 @@ def passages(name: str, text: str, first_line: int = 1) -> list[Passage]:
         if is_notes
         else _of_log(evidence_files.log_blocks(text, first_line))
     )
-    return list({_without_times(passage): passage for passage in found if passage.pieces}.values())
+    return list({_without_times(passage): passage for passage in found if passage.sentences}.values())
 
 
 def _without_times(passage: Passage) -> str:
-    text = " ".join([passage.context, *(f"{piece.text}{piece.fix}" for piece in passage.pieces)])
+    text = " ".join([passage.context, *(f"{sentence.text}{sentence.fix}" for sentence in passage.sentences)])
     return re.sub(r"\d{1,4}(?:[-:.T]\d{1,9}){2,7}", "", text)
 
 
@@ -371,16 +373,16 @@ class _Group:
     is_titled: bool = False
     """Whether its own heading states the error."""
     blocks: list[Block] = field(default_factory=list)
-    pieces: list[Sentence] = field(default_factory=list)
+    sentences: list[Sentence] = field(default_factory=list)
     has_error: bool = False
 
     @property
     def has_fix(self) -> bool:
-        return any(piece.fix for piece in self.pieces)
+        return any(sentence.fix for sentence in self.sentences)
 
     def add(self, block: Block, label: str | None) -> None:
         self.blocks.append(block)
-        self.pieces += _sentences_of(block, label, advice=not self.is_record)
+        self.sentences += _sentences_of(block, label, advice=not self.is_record)
         self.has_error = self.has_error or label == "error" or bool(ERROR.search(block.text))
 
     def takes(self, block: Block, under_field: bool) -> bool:
@@ -410,7 +412,7 @@ class _Group:
         return self.has_error and not distinctive_words(block.text).isdisjoint(distinctive_words(first.text))
 
     def passage(self) -> Passage:
-        return _passage_of(self.pieces, [title.text for title in self.titles])
+        return _passage_of(self.sentences, [title.text for title in self.titles])
 
 
 def _ends_in_colon(block: Block) -> bool:
@@ -426,13 +428,13 @@ def _of_notes(found: Iterable[Block]) -> Iterator[Passage]:
                 if label == "error" and group.has_fix and not group.is_record:
                     yield group.passage()
                     group = _Group(group.titles)
-                group.pieces += _sentences_of(block, "other") if ":" in block.text else []
+                group.sentences += _sentences_of(block, "other") if ":" in block.text else []
             else:
                 yield group.passage()
                 group, heading_label, label = _opened(block, group.titles), None, None
         elif block.kind == "cycle_end":
             # A cycle of ours with no fix only says the error back, in the very words that are searched for.
-            if group.is_record and not any(piece.fix for piece in group.passage().pieces):
+            if group.is_record and not any(sentence.fix for sentence in group.passage().sentences):
                 group, heading_label, label = _Group(group.titles[:-1]), None, None
         elif block.kind == "header":
             header = block
@@ -475,7 +477,7 @@ def _opened(heading: Block, above: list[Block]) -> _Group:
         # "# Self-heal log" is a file of entries, and "# Self-Heal Cycle - 2026-03-12" is one.
         is_record=bool(RECORD.match(heading.text) and re.search(r"[\d:]", heading.text)),
         is_titled=bool(ERROR.search(heading.text) and not _TOPIC.fullmatch(heading.text)),
-        pieces=_sentences_of(heading, "other"),
+        sentences=_sentences_of(heading, "other"),
     )
 
 

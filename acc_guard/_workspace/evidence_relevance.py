@@ -165,7 +165,7 @@ def rejected_actions(passage: Passage) -> list[list[str]]:
     """Return the words of each action that the passage speaks against."""
     found: list[set[str]] = []
     before: list[str] = []
-    for clause in (clause for piece in passage.pieces for clause in _RETRACTIONS_CLAUSE_END.split(piece.text)):
+    for clause in (clause for sentence in passage.sentences for clause in _RETRACTIONS_CLAUSE_END.split(sentence.text)):
         if cue := evidence_passages.NO_FIX.search(clause):
             last = next(filter(_action, reversed(before)), "")
             own = clause[: cue.start()]
@@ -184,7 +184,7 @@ def rejected_actions(passage: Passage) -> list[list[str]]:
 
 def steps_of(fixes: list[Sentence], error: set[str]) -> list[set[str]]:
     """Return the words of each action that the fixes advise. The words in ``error`` alone name no action."""
-    clauses = (clause for piece in fixes for clause in _RETRACTIONS_CLAUSE_END.split(piece.text))
+    clauses = (clause for sentence in fixes for clause in _RETRACTIONS_CLAUSE_END.split(sentence.text))
     advised = (clause for clause in clauses if not evidence_passages.PROHIBITION.search(clause))
     return [step for clause in advised for step in _steps(clause) if _is_more_than(error, step)]
 
@@ -242,6 +242,7 @@ _COMPARED_WORDS = 8
 _OUT_OF_PLACE = 0.6
 _DISTINCTIVE_RUN = 3.0
 _DISTINCTIVE_CLAUSE = 2.0
+_URL = re.compile(r"://\S+")
 _VAGUE_CAUSES = re.compile(r"unknown|bug|tool_error|\w+_related")
 
 
@@ -256,11 +257,14 @@ class Match(NamedTuple):
 
 def match(question: Question, passage: Passage, file: str) -> Match | None:
     """Return how the passage matches the error, or None if it only shares some words."""
-    stated = [words(_error_in(piece)) for piece in passage.pieces]
+    # The question's wording has no URLs, so the "run" of unix:///var/run must not pass for its "running".
+    stated = [words(_URL.sub(" ", _error_in(sentence))) for sentence in passage.sentences]
     own = [_wording_share(question, some) + 0.1 * len(question.all_words.intersection(some)) for some in stated]
     place = own.index(max(own))
-    anchor = passage.pieces[place]
-    near = " ".join([passage.context, *(piece.text for piece in passage.pieces[max(place - 1, 0) : place + 2])])
+    anchor = passage.sentences[place]
+    near = " ".join(
+        [passage.context, *(sentence.text for sentence in passage.sentences[max(place - 1, 0) : place + 2])]
+    )
     # An error may be told in two sentences, but not in words from all over a page.
     share = max(
         _wording_share(question, [*some, "", *more]) for some, more in zip(stated, [*stated[1:], []], strict=True)
@@ -285,38 +289,38 @@ def match(question: Question, passage: Passage, file: str) -> Match | None:
     return Match(0.3 * share + 0.19 * bool(subject), is_same, anchor) if subject or share >= _RELATED else None
 
 
-def _error_in(piece: Sentence) -> str:
+def _error_in(sentence: Sentence) -> str:
     """Return the part of a sentence that states the error: the fix "--add safe.directory" says nothing of that."""
-    if not piece.fix:
-        return piece.text
-    if re.match(r"(?i)\W*(?:reusable rule\W*)?(?:if|when|for|on)\b", piece.text):
-        return piece.text
-    error = evidence_passages.ERROR.search(piece.text)
-    cue = evidence_passages.STATED_FIX.search(piece.text) or evidence_passages.ADVICE.search(piece.text)
+    if not sentence.fix:
+        return sentence.text
+    if re.match(r"(?i)\W*(?:reusable rule\W*)?(?:if|when|for|on)\b", sentence.text):
+        return sentence.text
+    error = evidence_passages.ERROR.search(sentence.text)
+    cue = evidence_passages.STATED_FIX.search(sentence.text) or evidence_passages.ADVICE.search(sentence.text)
     if error and (not cue or cue.start() < error.start()):
-        return piece.text
-    return piece.text[: cue.start()] if cue else ""
+        return sentence.text
+    return sentence.text[: cue.start()] if cue else ""
 
 
 def fixes(question: Question, passage: Passage, anchor: Sentence) -> list[Sentence]:
     """Return the passage's fixes, but for what the error itself advises. Mere advice must follow the error closely."""
-    found, last = [], passage.pieces.index(anchor)
+    found, last = [], passage.sentences.index(anchor)
     start = last
     shared = set(question.words).intersection(words(anchor.text))
     is_stated = evidence_passages.ERROR.search(anchor.text) or sum(map(weight, shared)) > _DISTINCTIVE_CLAUSE
-    for place, piece in enumerate(passage.pieces):
+    for place, sentence in enumerate(passage.sentences):
         follows = is_stated and start <= place <= last + _ADVICE_REACH
-        if (piece.fix == Fix.STATED or (piece.fix and follows)) and not _repeats_the_error(question, piece):
-            found.append(piece)
+        if (sentence.fix == Fix.STATED or (sentence.fix and follows)) and not _repeats_the_error(question, sentence):
+            found.append(sentence)
             last = max(last, place)
     return found
 
 
-def _repeats_the_error(question: Question, piece: Sentence) -> bool:
-    if (label := evidence_passages.LABEL.match(piece.text)) and label["fix"]:
+def _repeats_the_error(question: Question, sentence: Sentence) -> bool:
+    if (label := evidence_passages.LABEL.match(sentence.text)) and label["fix"]:
         return False
-    cue = evidence_passages.STATED_FIX.search(piece.text) or evidence_passages.ADVICE.search(piece.text)
-    advice = words(piece.text[cue.start() if cue else 0 :])[:_COMPARED_WORDS]
+    cue = evidence_passages.STATED_FIX.search(sentence.text) or evidence_passages.ADVICE.search(sentence.text)
+    advice = words(sentence.text[cue.start() if cue else 0 :])[:_COMPARED_WORDS]
     return bool(advice) and " ".join(advice) in question.wording
 
 

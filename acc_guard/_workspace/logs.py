@@ -33,7 +33,7 @@ from acc_guard._workspace.writing import Backups, Edit, Lines, Written, append_l
 # The self-heal log has one entry for each healing cycle.
 
 SELF_HEAL_LOG = "memory/self-heal.md"
-_KEPT_CYCLES = 1000
+KEPT = 1000
 NOTED = tables.LOCAL + "self-heal/"
 """The prefix of the keys that hold, for each agent, the ids of the cycles that have been written."""
 _MAX_TEXT, _MAX_TITLE = 300, 100
@@ -51,12 +51,12 @@ def write_cycles(workspace: Path, repository: Repository, agent: str | None, bac
     stored = (repository.records.get(key) or {}).get("ids")
     noted = {id_ for id_ in stored if isinstance(id_, str)} if isinstance(stored, list) else set()
     cycles = (e for e in repository.episodes if e.kind == "healing" and not e.source and agent in (None, e.agent))
-    latest = {id_of(episode): episode for episode in heapq.nlargest(_KEPT_CYCLES, cycles, key=id_of)}
+    latest = {id_of(episode): episode for episode in heapq.nlargest(KEPT, cycles, key=id_of)}
 
     def change(data: bytes) -> Edit:
         lines = Lines.of(data)
         present = {mark[1] for line in lines.text if (mark := EPISODE_MARK.search(line))}
-        kept = set(heapq.nlargest(_KEPT_CYCLES, {*present, *latest}))
+        kept = set(heapq.nlargest(KEPT, {*present, *latest}))
         new = [_entry(latest[id_]) for id_ in sorted(latest.keys() & kept - present - noted)]
         if not new:
             return Edit(data)
@@ -68,10 +68,8 @@ def write_cycles(workspace: Path, repository: Repository, agent: str | None, bac
     written = edit_file(workspace / SELF_HEAL_LOG, change, backups, appendable=True)
     if not latest.keys() <= noted:
         repository.records.update(key, lambda _: {"ids": sorted(latest)})
-    if written.changed and len(latest) == _KEPT_CYCLES and noted.isdisjoint(latest):
-        return replace(
-            written, notes=(*written.notes, f"It keeps the latest {_KEPT_CYCLES:,} cycles; `export` has all.")
-        )
+    if written.changed and len(latest) == KEPT and noted.isdisjoint(latest):
+        return replace(written, notes=(*written.notes, f"It keeps the latest {KEPT:,} cycles; `export` has all."))
     return written
 
 

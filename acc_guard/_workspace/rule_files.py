@@ -44,7 +44,7 @@ NAMES = ("AGENTS.md", "MEMORY.md")
 """The files in the order in which they get room. Only the first reaches isolated cron runs and sub-agents."""
 _MAX_BLOCK = 12_000
 _SHARE_OF_FREE_ROOM = 0.8
-"""The rest is for what the agent adds before the next sync."""
+"""The block takes this share, and leaves the rest for what the agent adds before the next sync."""
 # No heading, which would claim the user's text below the block.
 _TITLE = "**Rules from earlier mistakes. Follow them.**"
 _MORE = " more did not fit here: run `acc-guard rules`.)"
