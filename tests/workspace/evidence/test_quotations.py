@@ -264,3 +264,11 @@ def test_a_workspace_that_is_moved_with_its_store_keeps_its_index(space):
     space.write("memory/a.md", f"{ERROR}\nFix: use WAL")
     space.refresh()
     assert type(space)(space.path.rename(space.path.with_name("moved"))).look_up(ERROR).file == "memory/a.md"
+
+
+def test_a_word_in_a_url_is_no_part_of_an_errors_wording(space):
+    socket = "unix:///var/run/queue.sock"
+    note = f"The worker cannot use the queue.\npermission denied when we connect to the Celery broker at {socket}"
+    space.write("memory/a.md", f"## [ERR-20260311-001] queue\n\n{note}\n\nFix: add the user to the queue group.\n")
+    assert space.quote(f"Cannot connect to the Celery broker at {socket}. Is the celery broker running?") is None
+    assert "queue group" in space.look_up(f"permission denied when we connect to the Celery broker at {socket}").text
