@@ -1,4 +1,7 @@
-"""What every store offers: string keys, JSON values, and one atomic update at a time."""
+"""Defines what every store offers: string keys, JSON values, and one atomic update at a time.
+
+``TolerantStore`` wraps any store so that it never fails a tool call: while that is unusable, it carries on in memory.
+"""
 
 import atexit
 import heapq
@@ -16,19 +19,17 @@ from acc_guard import _clock
 from acc_guard._records.codec import FORMAT, Json
 from acc_guard._records.errors import RecordError, StoreError
 
-# What every store offers: string keys, JSON values, and one atomic update at a time.
-
 FILES = ("records", "episodes")
 
 Update = Callable[[Json | None], Json | None]
-"""From the stored value to the new one; None stands for no record. It must be pure: it may run again."""
+"""Turns the stored value into the new one, where None stands for no record. It must be pure, as it may run again."""
 
 
 class Changes(NamedTuple):
     cursor: str
     """Where to go on from."""
     keys: tuple[str, ...] | None
-    """Those written or deleted, and perhaps others. None when that is not known, and all must be read again."""
+    """The keys written or deleted, and perhaps others. None means that all must be read again."""
 
 
 class Store(Protocol):
@@ -36,29 +37,27 @@ class Store(Protocol):
 
     @property
     def unreadable(self) -> bool:
-        """For a store that hides its faults: whether reads have just come back incomplete."""
+        """Whether reads have just come back incomplete, in a store that hides its faults."""
 
     @property
     def unsaved(self) -> bool:
-        """For such a store: whether some updates are only in this process's memory."""
+        """Whether some updates are only in this process's memory, in a store that hides its faults."""
 
     def get(self, key: str) -> Json | None: ...
 
     def update(self, key: str, change: Update) -> Json | None: ...
 
     def update_all(self, changes: Mapping[str, Update]) -> None:
-        """Several in one transaction."""
+        """Make several updates in one transaction."""
 
     def scan(self, prefix: str) -> Iterator[tuple[str, Json]]:
-        """The records whose key starts with ``prefix``, in key order."""
+        """Yield the records whose key starts with ``prefix``, in key order."""
 
     def changes(self, cursor: str) -> Changes:
-        """What any writer has changed since ``cursor``. One that is empty, too old or another store's gives None."""
+        """Return what has changed since ``cursor``. For one that is empty, too old or another store's, keys is None."""
 
     def close(self) -> None: ...
 
-
-# A store that never fails a tool call: while the real one is unusable, it carries on in memory.
 
 MAX_POSTPONED = 10_000
 MAX_KEPT_STORES = 200
@@ -70,9 +69,9 @@ _Memory = dict[str, Json | None]
 class TolerantStore:
     """Postpones the updates that fail, and replays them in order once the store works again."""
 
-    def __init__(self, store: Store, on_trouble: Callable[[StoreError], None]) -> None:
+    def __init__(self, store: Store, on_fault: Callable[[StoreError], None]) -> None:
         self._store = store
-        self._on_trouble = on_trouble
+        self._on_fault = on_fault
         self._start_afresh()
         _stores.add(self)
 
@@ -81,8 +80,8 @@ class TolerantStore:
         self._postponed: deque[tuple[str, Update]] = deque()
         self._memory: _Memory = {}
         """What the postponed updates make of their records."""
-        self._stand_ins: _Memory = {}
-        """For damaged records, which are never overwritten."""
+        self._substitutes: _Memory = {}
+        """What is used in place of damaged records, which are never overwritten."""
         self._retry_at = 0.0
         self._unreadable_until = 0.0
 
@@ -104,10 +103,10 @@ class TolerantStore:
             try:
                 if self._caught_up():
                     value = self._store.update(key, change)
-                    self._stand_ins.pop(key, None)
+                    self._substitutes.pop(key, None)
                     return value
             except RecordError as error:
-                return self._stand_in(key, change, error)
+                return self._substitute(key, change, error)
             except StoreError as error:
                 self._cannot_write(error)
             return self._postpone(key, change)
@@ -115,7 +114,7 @@ class TolerantStore:
     def update_all(self, changes: Mapping[str, Update]) -> None:
         with self._lock:
             try:
-                if self._caught_up() and self._stand_ins.keys().isdisjoint(changes):
+                if self._caught_up() and self._substitutes.keys().isdisjoint(changes):
                     self._store.update_all(changes)
                     return
             except RecordError:
@@ -128,17 +127,17 @@ class TolerantStore:
     def scan(self, prefix: str) -> Iterator[tuple[str, Json]]:
         with self._lock:
             self._caught_up()
-            memory = {key: value for key, value in (self._stand_ins | self._memory).items() if key.startswith(prefix)}
+            memory = {key: value for key, value in (self._substitutes | self._memory).items() if key.startswith(prefix)}
         ours = [(key, value) for key in sorted(memory) if (value := memory[key]) is not None]
         stored = (item for item in self._scan_stored(prefix) if item[0] not in memory)
         return heapq.merge(ours, stored, key=itemgetter(0))
 
     def changes(self, cursor: str) -> Changes:
-        """The cursor names the records that are only in memory: they may be lost, and so count as changed again."""
+        """Return the changes. The cursor names the unsaved records, which may be lost and so count as changed again."""
         stored, *unsaved_before = cursor.split("\n")
         with self._lock:
             self._caught_up()
-            unsaved = sorted(self._stand_ins | self._memory)
+            unsaved = sorted(self._substitutes | self._memory)
             try:
                 stored, keys = self._store.changes(stored) if self._readable() else ("", None)
             except StoreError as error:
@@ -154,7 +153,7 @@ class TolerantStore:
             self._store.close()
 
     def _current(self, key: str) -> Json | None:
-        for memory in (self._memory, self._stand_ins):
+        for memory in (self._memory, self._substitutes):
             if key in memory:
                 return memory[key]
         try:
@@ -170,18 +169,18 @@ class TolerantStore:
         except StoreError as error:
             self._cannot_read(error)
 
-    def _stand_in(self, key: str, change: Update, error: RecordError) -> Json | None:
-        self._on_trouble(error)
+    def _substitute(self, key: str, change: Update, error: RecordError) -> Json | None:
+        self._on_fault(error)
         current = self._current(key)
         if current and isinstance(version := current.get("format"), int) and version > FORMAT:
             return current
-        return _remember(self._stand_ins, key, change(self._stand_ins.get(key)))
+        return _remember(self._substitutes, key, change(self._substitutes.get(key)))
 
     def _postpone(self, key: str, change: Update) -> Json | None:
         try:
             value = change(self._current(key))
         except RecordError as error:
-            return self._stand_in(key, change, error)
+            return self._substitute(key, change, error)
         if not self._postponed:
             _keep_until_exit(self)
         if len(self._postponed) < MAX_POSTPONED:
@@ -196,7 +195,7 @@ class TolerantStore:
             try:
                 self._store.update(*self._postponed[0])
             except RecordError as error:
-                self._on_trouble(error)
+                self._on_fault(error)
             except StoreError as error:
                 self._cannot_write(error)
                 return False
@@ -212,11 +211,11 @@ class TolerantStore:
     def _cannot_read(self, error: StoreError) -> None:
         if not isinstance(error, RecordError):
             self._unreadable_until = _clock.current.monotonic() + _RETRY_SECONDS
-        self._on_trouble(error)
+        self._on_fault(error)
 
     def _cannot_write(self, error: StoreError) -> None:
         self._retry_at = _clock.current.monotonic() + _RETRY_SECONDS
-        self._on_trouble(error)
+        self._on_fault(error)
 
 
 def _remember(memory: _Memory, key: str, value: Json | None) -> Json | None:
@@ -240,7 +239,7 @@ def _keep_until_exit(store: TolerantStore) -> None:
 
 @cache
 def _close_with_worker(pid: int) -> None:
-    """A forked multiprocessing worker ends without running ``atexit``."""
+    """Close the stores when a forked multiprocessing worker ends, since it does not run ``atexit``."""
     from multiprocessing.util import Finalize
 
     Finalize(None, close_all, exitpriority=0)

@@ -1,4 +1,7 @@
-"""One SQLite file, which may be missing, replaced, read-only or damaged."""
+"""Opens one SQLite file, which may be missing, replaced, read-only or damaged.
+
+Every hook event loads this module, so it imports little. It never waits for a lock: ``file.StoreFile`` does that.
+"""
 
 import errno
 import os
@@ -31,7 +34,7 @@ class Database:
         self._damaged: tuple[int, ...] | None = None
 
     def select(self, query: str, *values: object) -> list[Any]:
-        """Creates nothing, and works on a file that is read-only or that a writer has locked."""
+        """Run a query. It creates nothing, and works on a file that is read-only or that a writer has locked."""
         if not self._exists():
             return []
         try:
@@ -100,7 +103,7 @@ class Database:
                 (self._root / DAMAGE_MARK).touch()
 
     def _exists(self) -> bool:
-        """Also drops a connection to a file that was deleted: writes to that would succeed and vanish."""
+        """Return whether the file exists. Drop a connection to a deleted one, where writes would silently vanish."""
         try:
             inode = self.file.stat().st_ino
         except FileNotFoundError:
@@ -119,7 +122,7 @@ class Database:
             return False
 
     def _is_cut(self) -> bool:
-        """SQLite pads a partial page with zeros. A full disk also leaves one, but with the rest in the log."""
+        """Return whether the last page is partial, which SQLite would pad. After a full disk, the log has the rest."""
         return self.file.stat().st_size % _SMALLEST_PAGE != 0 and not self._has_log()
 
     def stamp(self, suffix: str = "") -> tuple[int, ...] | None:

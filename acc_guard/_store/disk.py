@@ -1,4 +1,8 @@
-"""The store on disk: one diskcache file, safe across threads, processes, ``fork`` and ``kill -9``."""
+"""Keeps records in one diskcache file, safely across threads, processes, ``fork`` and ``kill -9``.
+
+``file.StoreFile`` does the waiting and turns faults into StoreError. This module adds the records, and a feed of the
+keys that have changed lately, so that a view can follow the store without reading all of it.
+"""
 
 import json
 import os
@@ -17,12 +21,11 @@ from acc_guard._store.base import Changes, Update
 from acc_guard._store.database import Database
 from acc_guard._store.file import StoreFile
 
-# diskcache, set up as a system of record.
-# Its defaults suit a cache: it evicts, pickles, and keeps large values in side files that a crash can lose.
+# diskcache's defaults suit a cache: it evicts, pickles, and keeps large values in side files that a crash can lose.
 
 
-class StrictDisk(Disk):  # type: ignore[misc]  # diskcache has no types
-    """Text keys and inline text values only. It never unpickles (CVE-2025-69872) or touches a side file."""
+class _StrictDisk(Disk):  # type: ignore[misc]  # diskcache has no types
+    """Stores only text keys and inline text values. It never unpickles (CVE-2025-69872) or touches a side file."""
 
     def put(self, key: str) -> tuple[str, bool]:
         return key, True
@@ -46,7 +49,7 @@ def _text(value: Any, raw: bool) -> str:
     return value
 
 
-class RecordCache(Cache):  # type: ignore[misc]  # diskcache has no types
+class _RecordCache(Cache):  # type: ignore[misc]  # diskcache has no types
     """A Cache on a connection that its owner opens, locks and closes.
 
     diskcache opens one for each thread, and a fork while any of them is open loses the child's writes.
@@ -57,7 +60,7 @@ class RecordCache(Cache):  # type: ignore[misc]  # diskcache has no types
         # It only has to exist: nothing is written there. The real one stays out, since diskcache expands "$" in it.
         super().__init__(
             os.sep,
-            disk=StrictDisk,
+            disk=_StrictDisk,
             eviction_policy="none",
             cull_limit=0,
             sqlite_synchronous=1,
@@ -94,14 +97,14 @@ class RecordCache(Cache):  # type: ignore[misc]  # diskcache has no types
         pass
 
 
-# The keys that have changed lately, so that a view can follow the store without reading all of it.
+# The feed of changes.
 
-KEPT = 20_000
+FEED_LENGTH = 20_000
 _TRIM_EVERY = 64
 _NOTE = "BEGIN INSERT INTO Feed VALUES (NULL, random(), {}.key); END"
 # Triggers, so that a change is noted in its own transaction, even by a release that knows nothing of the feed.
 # A row's random token stands for all that came before it: no other store has it, nor a backup that went another way.
-_SET_UP = (
+_FEED_SET_UP = (
     "CREATE TABLE IF NOT EXISTS Feed (number INTEGER PRIMARY KEY, token INTEGER, key TEXT)",
     "INSERT INTO Feed VALUES (NULL, random(), NULL)",
     f"CREATE TRIGGER IF NOT EXISTS Feed_insert AFTER INSERT ON Cache {_NOTE.format('NEW')}",
@@ -115,14 +118,14 @@ _TRIM = (
 _PLACE = "number || ':' || token"
 
 
-def set_up(connection: sqlite3.Connection) -> None:
-    """Within a transaction."""
+def _set_up_feed(connection: sqlite3.Connection) -> None:
+    """Make the feed's table and triggers if they are missing. The caller holds a transaction."""
     if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'Feed_trim'").fetchall():
-        for statement in (*_SET_UP, _TRIM.format(_TRIM_EVERY, KEPT)):
+        for statement in (*_FEED_SET_UP, _TRIM.format(_TRIM_EVERY, FEED_LENGTH)):
             connection.execute(statement)
 
 
-def read(database: Database, cursor: str) -> Changes:
+def _read_feed(database: Database, cursor: str) -> Changes:
     number = cursor.partition(":")[0]
     if number.isascii() and number.isdigit() and len(number) < 19:
         rows = database.select(f"SELECT {_PLACE}, key FROM Feed WHERE number >= ? ORDER BY number", int(number))
@@ -135,20 +138,7 @@ def read(database: Database, cursor: str) -> Changes:
     return Changes(stamp, () if stamp == cursor else None)
 
 
-# SQLite's integers of variable length.
-
-
-def varint(data: bytes, at: int) -> tuple[int, int]:
-    """The value, and where the next begins. Raises IndexError if it is cut off."""
-    value = 0
-    for place in range(at, at + 8):
-        value = value << 7 | data[place] & 0x7F
-        if data[place] < 0x80:
-            return value, place + 1
-    return value << 8 | data[at + 8], at + 9
-
-
-# The store on disk: one diskcache file, safe across threads, processes, ``fork`` and ``kill -9``.
+# The records.
 
 T = TypeVar("T")
 
@@ -162,7 +152,7 @@ _ONE = "SELECT value FROM Cache WHERE key = ? AND raw = 1"
 class Transaction:
     """A file whose write lock is held."""
 
-    def __init__(self, cache: RecordCache, connection: sqlite3.Connection) -> None:
+    def __init__(self, cache: _RecordCache, connection: sqlite3.Connection) -> None:
         self._cache, self._connection = cache, connection
 
     def sql(self, statement: str, *values: object) -> list[Any]:
@@ -193,7 +183,7 @@ class DiskStore(StoreFile):
         """``set_up`` adds tables of the owner's own, before the first write."""
         super().__init__(Database(root, name), timeout=timeout, group=root)
         self._set_up, self._on_damage = set_up, on_damage
-        self._cache: RecordCache | None = None
+        self._cache: _RecordCache | None = None
 
     def get(self, key: str) -> Json | None:
         rows = self.select(_ONE, key)
@@ -211,7 +201,7 @@ class DiskStore(StoreFile):
             self.transact(lambda file: file.sql(_DELETE_RANGE, prefix, prefix + "\x7f", keep))
 
     def transact(self, work: Callable[[Transaction], T]) -> T:
-        return self._patiently(partial(self._transact, work))
+        return self._with_retries(partial(self._transact, work))
 
     def scan(self, prefix: str) -> Iterator[tuple[str, Json]]:
         after = prefix
@@ -224,7 +214,7 @@ class DiskStore(StoreFile):
             after = rows[-1][0]
 
     def changes(self, cursor: str) -> Changes:
-        return self._patiently(lambda: read(self._database, cursor))
+        return self._with_retries(lambda: _read_feed(self._database, cursor))
 
     def _page(self, after: str, prefix: str) -> list[Any]:
         return self.select(_RANGE, after, prefix + "\x7f", _PAGE)
@@ -234,18 +224,18 @@ class DiskStore(StoreFile):
         # The cache sets up the connection that it was made on, and no later one.
         cache = self._cache
         if cache is None or not cache.is_on(self._database.connection()):
-            cache = RecordCache(self._database.connection())
+            cache = _RecordCache(self._database.connection())
         try:
             with cache.transact():
                 if cache is not self._cache:
-                    set_up(self._database.connection())
+                    _set_up_feed(self._database.connection())
                     self._set_up(self._database.connection())
                 value = work(Transaction(cache, self._database.connection()))
         except Timeout as error:
             # diskcache gives this name to every error of BEGIN, and only SQLite's own says whether to wait.
             raise error.__context__ or error from None
         self._cache = cache
-        self._forget_lock()
+        self._mark_unstuck()
         return value
 
 
@@ -271,3 +261,13 @@ def parse(key: str, text: object) -> Json:
     if not isinstance(value, dict):
         raise RecordError(f"the stored record {key} is damaged")
     return value
+
+
+def varint(data: bytes, at: int) -> tuple[int, int]:
+    """Return SQLite's integer of variable length at a place, and where it ends. Raises IndexError if it is cut off."""
+    value = 0
+    for place in range(at, at + 8):
+        value = value << 7 | data[place] & 0x7F
+        if data[place] < 0x80:
+            return value, place + 1
+    return value << 8 | data[at + 8], at + 9

@@ -1,4 +1,7 @@
-"""Using one SQLite file from many threads and processes: waiting for its lock, and surviving ``fork``."""
+"""Shares one ``Database`` between threads and processes: it waits for SQLite's lock, and survives ``fork``.
+
+Every fault of the file becomes a StoreError here. ``disk.DiskStore`` and ``writes.DiskWrites`` build on it.
+"""
 
 import os
 import random
@@ -25,7 +28,7 @@ _stuck: dict[Path, Path] = {}
 
 
 class StoreFile:
-    """Opens on first use. Reading creates nothing, and works on a file that is locked or read-only."""
+    """A file that opens on first use. Reading creates nothing, and works on one that is locked or read-only."""
 
     def __init__(self, database: Database, *, timeout: float, group: Path) -> None:
         """Files of one ``group`` stop waiting for long once one of them has been locked for a whole ``timeout``."""
@@ -35,7 +38,7 @@ class StoreFile:
             _stores.add(self)
 
     def select(self, query: str, *values: object) -> list[Any]:
-        return self._patiently(partial(self._database.select, query, *values))
+        return self._with_retries(partial(self._database.select, query, *values))
 
     def scrub(self) -> None:
         """Leave no byte of what was deleted or overwritten, in the file or in its log. Raises StoreError.
@@ -43,20 +46,20 @@ class StoreFile:
         It rewrites the whole file, so call it once, after the last deletion and outside any transaction. Other
         processes may have the file open. A file that does not exist is not made.
         """
-        self._patiently(self._database.rewrite)
-        self._patiently(self._database.empty_log)
+        self._with_retries(self._database.rewrite)
+        self._with_retries(self._database.empty_log)
 
     def close(self) -> None:
         with self._lock:
             self._database.close()
-            self._forget_lock()
+            self._mark_unstuck()
 
-    def _forget_lock(self) -> None:
+    def _mark_unstuck(self) -> None:
         if _stuck and _stuck.get(self._group) == self._database.file:
             _stuck.pop(self._group, None)
 
-    def _patiently(self, work: Callable[[], T]) -> T:
-        """Wait for a lock in short even steps: SQLite's growing pauses starve the longest waiter."""
+    def _with_retries(self, work: Callable[[], T]) -> T:
+        """Do the work, waiting for a lock in short even steps. SQLite's growing pauses starve the longest waiter."""
         started = time.monotonic()
         while True:
             with self._lock:

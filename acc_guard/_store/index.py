@@ -1,4 +1,8 @@
-"""One named collection of the index. Its entries are grouped by source, such as a file, and replaced by source."""
+"""Keeps the search index: one SQLite file with named collections, which can be rebuilt from the records.
+
+A collection's entries are grouped by source, such as a file, and replaced by source. A connection lasts for one piece
+of work, so threads share none.
+"""
 
 import json
 import os
@@ -20,12 +24,12 @@ from acc_guard._records.errors import StoreError
 from acc_guard._store.database import make_folders
 from acc_guard._words import any_of, terms
 
-# Parts of a stemmed collection, which keep one reader's entries from another's.
-# A source lies in the part that its name begins with. The words of a part are stored behind a tag of its own, so a
-# query for them meets no other part's entries, and costs the same however many parts there are.
+# Parts of a stemmed collection keep one reader's entries from another's. A source lies in the part that its name begins
+# with. A part's words are stored behind a tag of its own, so a query for them meets no other part's entries, and costs
+# the same however many parts there are.
 
 SHARED = " shared"
-"""In the version of a source of the main part that the readers of other parts may be given."""
+"""Stands in the version of a source of the main part if the readers of other parts may be given that source."""
 # No text gives a word that mixes Chinese with ASCII, so no query can name these or a tagged word.
 _ANY, _SHARED, _TAG = "全0", "共0", "{}区"
 
@@ -36,16 +40,16 @@ class Part(NamedTuple):
     only_shared: bool = False
 
     @property
-    def census(self) -> str:
-        """An FTS5 expression for all its entries."""
+    def all_entries(self) -> str:
+        """An FTS5 expression for all the part's entries."""
         return f'"{_SHARED if self.only_shared else self._tag + _ANY}"'
 
     def expression(self, word: str) -> str:
-        """An FTS5 expression for its entries that hold this word."""
+        """Return an FTS5 expression for the part's entries that hold this word."""
         return f'("{word}" AND "{_SHARED}")' if self.only_shared else f'"{self._tag}{word}"'
 
     def condition(self, table: str) -> tuple[str, tuple[str, ...]]:
-        """An SQL condition, with its values, for its rows of a table that has a collection and a source."""
+        """Return an SQL condition, with its values, for the part's rows of a table with a collection and a source."""
         if self.prefix:
             return f"{table}.source > ? AND {table}.source < ?", (self.prefix, self.prefix + "\U0010ffff")
         shared = (
@@ -65,22 +69,22 @@ def split(source: str) -> tuple[str, str]:
     return prefix + slash, rest
 
 
-def stored(source: str, version: str, words: str) -> str:
+def _tagged(source: str, version: str, words: str) -> str:
     tag = Part(split(source)[0])._tag
     return " ".join([tag + _ANY, *[_SHARED] * (SHARED in version), *(tag + word for word in words.split())])
 
 
 def untagged(text: str) -> str:
-    """Return the words that ``stored`` was given."""
+    """Return the words that ``_tagged`` was given."""
     first, _, words = text.partition(" ")
     tag = first.removesuffix(_ANY)
     return words.replace(tag, "") if tag else words.removeprefix(f"{_SHARED} ")
 
 
-# The index's SQLite file. A connection lasts for one piece of work, so threads share none.
+# The file.
 
 FORMAT = 5
-"""Raise it with any change to the tables or to ``terms``."""
+"""Raise it with any change to the tables, or to ``terms`` or ``stem``."""
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
 _TABLES = (
@@ -98,7 +102,7 @@ _TABLES = (
 
 
 class Outdated(StoreError):
-    """The file is damaged or of another format. The cure is to discard it and fill it again."""
+    """The file is damaged or of another format, and must be discarded and filled again."""
 
 
 @cache
@@ -122,21 +126,21 @@ class IndexFile:
         return os.path.isfile(self.path)  # noqa: PTH113  # Path.is_file raises for a folder that we may not search.
 
     @contextmanager
-    def reading(self, patience: float) -> Iterator[sqlite3.Connection]:
-        """One snapshot. A writer does not hold it up; ``patience`` is for the instant in which another closes."""
+    def reading(self, seconds: float) -> Iterator[sqlite3.Connection]:
+        """Yield one snapshot. A writer does not hold it up, so ``seconds`` is for the instant when another closes."""
         # Unless told that nothing changes, SQLite makes side files, which it cannot do in a read-only folder.
         writable = os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
-        with self._connected("mode=rw" if writable else "immutable=1", patience) as connection:
+        with self._connected("mode=rw" if writable else "immutable=1", seconds) as connection:
             connection.execute("BEGIN")
             _require_format(connection)
             yield connection
 
     @contextmanager
-    def writing(self, patience: float) -> Iterator[sqlite3.Connection]:
-        """One transaction, in a file that is made if need be."""
+    def writing(self, seconds: float) -> Iterator[sqlite3.Connection]:
+        """Yield one transaction, in a file that is made if need be."""
         with self._translated():
             make_folders(self._store, self.path.parent)
-        with self._connected("mode=rwc", patience) as connection:
+        with self._connected("mode=rwc", seconds) as connection:
             connection.execute("PRAGMA secure_delete = ON")
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("BEGIN IMMEDIATE")
@@ -153,9 +157,9 @@ class IndexFile:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                     raise
 
-    def scrub(self, patience: float) -> None:
+    def scrub(self, seconds: float) -> None:
         """Leave no byte of what was deleted, in the file or in its log."""
-        with self._connected("mode=rw", patience) as connection:
+        with self._connected("mode=rw", seconds) as connection:
             connection.execute("VACUUM")
             if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise StoreError(f"{self.path}: another process is still reading its log")
@@ -166,11 +170,11 @@ class IndexFile:
                 Path(f"{self.path}{suffix}").unlink(missing_ok=True)
 
     @contextmanager
-    def _connected(self, options: str, patience: float) -> Iterator[sqlite3.Connection]:
+    def _connected(self, options: str, seconds: float) -> Iterator[sqlite3.Connection]:
         uri = f"{self.path.as_uri()}?{options}"
         with _no_fork(), self._translated():
             _require_fts5()
-            with closing(sqlite3.connect(uri, uri=True, timeout=patience, isolation_level=None)) as connection:
+            with closing(sqlite3.connect(uri, uri=True, timeout=seconds, isolation_level=None)) as connection:
                 connection.text_factory = bytes.decode
                 yield connection
 
@@ -203,7 +207,7 @@ class Unsaved(IndexFile):
         return True
 
     @contextmanager
-    def reading(self, patience: float) -> Iterator[sqlite3.Connection]:
+    def reading(self, seconds: float) -> Iterator[sqlite3.Connection]:
         with _no_fork(), self._lock, self._translated(), self._connection as connection:
             _require_fts5()
             connection.execute("BEGIN")
@@ -226,33 +230,33 @@ def _require_format(connection: sqlite3.Connection) -> None:
 
 
 # A connection that is open across a fork corrupts SQLite's locks, so a fork waits until there is none.
-_quiet = threading.Condition(threading.Lock())
+_idle = threading.Condition(threading.Lock())
 _users: list[int] = []
 
 
 @contextmanager
 def _no_fork() -> Iterator[None]:
     me = threading.get_ident()
-    with _quiet:
+    with _idle:
         _users.append(me)
     try:
         yield
     finally:
-        with _quiet:
+        with _idle:
             _users.remove(me)
-            _quiet.notify_all()
+            _idle.notify_all()
 
 
 def _before_fork() -> None:
-    _quiet.acquire()
-    _quiet.wait_for(lambda: set(_users) <= {threading.get_ident()})
+    _idle.acquire()
+    _idle.wait_for(lambda: set(_users) <= {threading.get_ident()})
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_quiet.release, after_in_child=_quiet.release)
+    os.register_at_fork(before=_before_fork, after_in_parent=_idle.release, after_in_child=_idle.release)
 
 
-# One named collection of the index. Its entries are grouped by source, such as a file, and replaced by source.
+# Collections.
 
 LOOK_UP_SECONDS = 0.25
 WRITE_SECONDS = 30.0
@@ -264,10 +268,10 @@ _STEPS_BETWEEN_CHECKS = 2000
 @dataclass(frozen=True, slots=True)
 class Entry:
     text: str
-    """What it is found by. The caller has redacted it, and ``data`` too."""
+    """The text by which it is found. The caller has redacted it, and ``data`` too."""
     data: Json
     place: str | None = None
-    """Sorts it among its neighbours, if it has any."""
+    """The key that sorts it among its neighbours, if it has any."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -283,17 +287,17 @@ class Found:
     source: str
     data: Json
     score: float
-    """BM25; higher is better."""
+    """The BM25 score, of which higher is better."""
 
 
 class Collection:
-    """Every method but ``look_up`` raises StoreError, or Outdated where ``repair`` is the cure."""
+    """One named collection. Every method but ``look_up`` raises StoreError, or Outdated where ``repair`` helps."""
 
     REMOVALS = "removals"
     """The mark that changes whenever a vector goes."""
 
     def __init__(self, store: Path, name: str, *, stemmed: bool = False) -> None:
-        """The entries of a ``stemmed`` one come as finished words, and are searched through ``matching``."""
+        """The entries of a ``stemmed`` collection come as finished words, and a ``Matcher`` searches them."""
         if not re.fullmatch("[a-z][a-z0-9_]*", name):
             raise ValueError(f"a collection's name is an identifier in lower case, not {name!r}")
         self.file = IndexFile(store)
@@ -304,7 +308,7 @@ class Collection:
         self._tokenizer = "ascii" if stemmed else "porter unicode61"
 
     def versions(self, names: Iterable[str] | None = None) -> dict[str, str]:
-        """Of each source, or of each of these, by its name."""
+        """Return the version of each source, or of each of the named ones."""
         if not self.file.exists():
             return {}
         with self.file.reading(WRITE_SECONDS) as connection:
@@ -320,7 +324,10 @@ class Collection:
     def advance(
         self, old: Mapping[str, str], new: Mapping[str, str], sources: Iterable[Source], remove: Iterable[str]
     ) -> bool:
-        """Update, and set the ``new`` marks. False, with nothing done, if another writer has moved an ``old`` one."""
+        """Update, and set the ``new`` marks.
+
+        Return False, doing nothing, if another writer has moved an ``old`` one.
+        """
         rows = [
             (source, [(self._words(source, entry), json.dumps(entry.data)) for entry in source.entries])
             for source in sources
@@ -346,20 +353,20 @@ class Collection:
         return True
 
     def marks(self, connection: sqlite3.Connection) -> dict[str, str]:
-        """How far the collection has followed whatever it is made from."""
+        """Return the marks that say how far the collection has followed whatever it is made from."""
         return dict(connection.execute("SELECT name, value FROM marks WHERE collection = ?", (self.name,)))
 
     def set_marks(self, connection: sqlite3.Connection, marks: Mapping[str, str]) -> None:
         connection.executemany("REPLACE INTO marks VALUES (?, ?, ?)", [(self.name, *mark) for mark in marks.items()])
 
     def purge(self) -> None:
-        """FTS5 only notes that an entry is gone. This takes its words out of the file."""
+        """Take the words of removed entries out of the file, since FTS5 only notes that an entry is gone."""
         with self.file.writing(WRITE_SECONDS) as connection:
             if self.has_table(connection):
                 connection.execute(f"INSERT INTO {self.table} ({self.table}) VALUES ('optimize')")
 
     def search(self, query: str, limit: int, *, seconds: float | None = None) -> list[Found]:
-        """The entries that hold any of the query's words, best first. It creates nothing, and any text is safe."""
+        """Return the entries with any of the query's words, best first. It creates nothing, and any text is safe."""
         if not (expression := any_of(query)) or not self.file.exists():
             return []
         deadline = None if seconds is None else _clock.current.monotonic() + seconds
@@ -377,7 +384,7 @@ class Collection:
             return [Found(source, json.loads(checked(data, crc)), -cost) for source, data, crc, cost in rows.fetchall()]
 
     def look_up(self, query: str, limit: int) -> list[Found]:
-        """A search that a tool call can wait for: nothing is found when the index is unusable or too slow."""
+        """Search so briefly that a tool call can wait for it. An index that is unusable or too slow finds nothing."""
         try:
             return self.search(query, limit, seconds=LOOK_UP_SECONDS)
         except StoreError:
@@ -397,10 +404,10 @@ class Collection:
         return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (self.table,)).fetchall())
 
     def _words(self, source: Source, entry: Entry) -> str:
-        return stored(source.name, source.version, entry.text) if self._stemmed else " ".join(terms(entry.text))
+        return _tagged(source.name, source.version, entry.text) if self._stemmed else " ".join(terms(entry.text))
 
     def _remove(self, connection: sqlite3.Connection, source: str, *, keep: int | None) -> None:
-        """``keep`` is the checksum of data that is coming back, whose vectors are still right."""
+        """Remove a source. ``keep`` is the checksum of data that is coming back, whose vectors are still right."""
         its, key = "WHERE collection = ? AND source = ?", (self.name, source)
         if connection.execute("DELETE FROM sources WHERE collection = ? AND name = ?", key).rowcount:
             connection.execute(f"DELETE FROM {self.table} WHERE rowid IN (SELECT id FROM entries {its})", key)
@@ -410,7 +417,7 @@ class Collection:
 
 
 def require_sound(connection: sqlite3.Connection) -> None:
-    """Of every collection in the file. FTS5's own check is a write."""
+    """Raise unless every collection in the file is sound. This writes, as FTS5's own check does."""
     run = connection.execute
     if run("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
         raise sqlite3.DatabaseError("the file is damaged")
@@ -421,13 +428,13 @@ def require_sound(connection: sqlite3.Connection) -> None:
 
 
 def checked(data: object, crc: object) -> str:
-    """SQLite does not notice a changed byte in a value."""
+    """Return an entry's data if it matches its checksum, since SQLite does not notice a changed byte in a value."""
     if not isinstance(data, str) or zlib.crc32(data.encode()) != crc:
         raise sqlite3.DatabaseError("an entry is damaged")
     return data
 
 
-# Taking forgotten items out of the index's file, down to its last byte.
+# Removing forgotten items, down to the last byte.
 
 _ITS = "WHERE collection = ? AND {0} >= ? AND {0} <= ?"
 
@@ -441,7 +448,7 @@ def wipe(store: Path, names: Iterable[str]) -> None:
     ranges = [(name, name + "\U0010ffff" * name.endswith("/")) for name in names]
     try:
         if file.exists() and has_fts5():
-            _remove(store, file, ranges)
+            _remove_ranges(store, file, ranges)
             file.scrub(WRITE_SECONDS)
             return
     except Outdated:
@@ -450,7 +457,7 @@ def wipe(store: Path, names: Iterable[str]) -> None:
         file.discard()
 
 
-def _remove(store: Path, file: IndexFile, ranges: list[tuple[str, str]]) -> None:
+def _remove_ranges(store: Path, file: IndexFile, ranges: list[tuple[str, str]]) -> None:
     with file.writing(WRITE_SECONDS) as connection:
         run, of_source = connection.executemany, _ITS.format("source")
         tables = connection.execute("SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL %'").fetchall()

@@ -1,7 +1,7 @@
-"""Candidates from a stemmed collection, for a caller that ranks them.
+"""Finds candidates in a stemmed collection, by words or by vectors, for a caller that ranks them.
 
-FTS5's own ranking reads the length of every entry that holds any word: 100 ms for a common one in 100,000 entries.
-Here the rare words choose the candidates, and the common ones only tell them apart.
+FTS5's own ranking reads the length of every entry that holds any word: 100 ms for a common one in 100,000 entries. Here
+the rare words choose the candidates, and the common ones only tell them apart.
 """
 
 import heapq
@@ -21,14 +21,12 @@ from acc_guard._records.codec import Json
 from acc_guard._store.disk import varint
 from acc_guard._store.index import WRITE_SECONDS, Collection, Part, checked, untagged
 
-# The vectors of a collection's entries, by model. They go when their entries do.
-
 _PASSED = 200
 """So many entries of other parts are read past before the main part's mark is moved beyond them."""
 _OURS = "collection = ? AND model = ?"
 
 
-class Bare(NamedTuple):
+class _Unembedded(NamedTuple):
     """An entry that has no vector yet."""
 
     id: int
@@ -36,7 +34,7 @@ class Bare(NamedTuple):
 
 
 class Vectors:
-    """Those of one part. It holds them in memory as well, and reads only the new ones."""
+    """One model's vectors for one part's entries. It holds them in memory as well, and reads only the new ones."""
 
     def __init__(self, model: str, part: Part) -> None:
         self._part = part
@@ -49,10 +47,10 @@ class Vectors:
         self._numbers = array("f")
         self._last: tuple[Any, ...] = (0,)
 
-    def bare(self, collection: Collection, limit: int) -> list[Bare]:
+    def bare(self, collection: Collection, limit: int) -> list[_Unembedded]:
         part, within = Part(self._part.prefix).condition("e")
         with collection.file.reading(WRITE_SECONDS) as connection:
-            # A small part is read by its index. The main one goes on from its mark, and a plus sign bars the index.
+            # A small part is read by its index. The main one goes on from its mark, and a plus sign avoids the index.
             done = 0 if self._part.prefix else int(collection.marks(connection).get(self._mark, "0"))
             order, name = ("+id", "collection") if self._part.prefix else ("id", "+collection")
             query = (
@@ -60,14 +58,14 @@ class Vectors:
                 f" (SELECT 1 FROM vectors WHERE {_OURS} AND source = e.source) ORDER BY {order} LIMIT ?"
             )
             values = (done, collection.name, *within, collection.name, self._model, limit)
-            found = list(map(Bare._make, connection.execute(query, values)))
+            found = list(map(_Unembedded._make, connection.execute(query, values)))
             latest = connection.execute("SELECT id, source FROM entries ORDER BY id DESC LIMIT 1").fetchone()
         if not (found or self._part.prefix) and latest and latest[0] > done + _PASSED:
-            self.keep(collection, {}, Bare._make(latest))
+            self.keep(collection, {}, _Unembedded._make(latest))
         return found
 
-    def keep(self, collection: Collection, vectors: Mapping[Bare, Sequence[float]], last: Bare) -> None:
-        """Those of length 1, for the entries up to ``last``. One that has gone meanwhile gets none."""
+    def keep(self, collection: Collection, vectors: Mapping[_Unembedded, Sequence[float]], last: _Unembedded) -> None:
+        """Store vectors of length 1 for the entries up to ``last``. An entry that has gone meanwhile gets none."""
         with collection.file.writing(WRITE_SECONDS) as connection:
             connection.executemany(
                 "INSERT OR IGNORE INTO vectors SELECT NULL, collection, source, ?, crc, ? FROM entries"
@@ -79,7 +77,7 @@ class Vectors:
                 collection.set_marks(connection, {self._mark: str(last.id)})
 
     def nearest(self, collection: Collection, query: Sequence[float], limit: int) -> dict[str, float]:
-        """Sources with their cosines, nearest first. Some may have gone since they were read."""
+        """Return sources with their cosines, nearest first. Some may have gone since they were read."""
         with collection.file.reading(WRITE_SECONDS) as connection, self._lock:
             self._read(collection, connection, len(query))
             best = _best(self._numbers, query, limit) if self._sources else []
@@ -122,7 +120,7 @@ def _best(numbers: "array[float]", query: Sequence[float], limit: int) -> list[t
 
 
 BUDGET = 3000
-"""How many entries are weighed. Of a word that more hold, the latest."""
+"""How many entries are weighed. If more hold a word, the latest are taken."""
 _DRIFT = 0.01
 _MAX_COMMON = 5000
 
@@ -135,7 +133,7 @@ class Row(NamedTuple):
     source: str
     place: str | None
     words: str
-    """With a space at each end."""
+    """The entry's words, with a space at each end."""
     data: Json
 
 
@@ -149,9 +147,9 @@ class Matcher:
         self._rows: dict[int, Row] = {}
 
     def weights(self, words: Iterable[str]) -> dict[str, float]:
-        """The inverse document frequency of each word that some entry holds, rarest first."""
+        """Return the inverse document frequency of each word that some entry holds, rarest first."""
         total = self._size()
-        size = sum(self._count(part.census, total) for part in self._parts)
+        size = sum(self._count(part.all_entries, total) for part in self._parts)
         self._counts: dict[str, int] = {
             word: sum(self._count(part.expression(word), total) for part in self._parts) for word in words
         }
@@ -159,7 +157,7 @@ class Matcher:
         return {word: math.log(1 + (max(0, size - count) + 0.5) / (count + 0.5)) for count, word in held}
 
     def candidates(self, weights: dict[str, float], without: str | None) -> list[int]:
-        """By the weight of the words that they hold; the latest first among equals."""
+        """Return entries' ids by the weight of the words that they hold, and the latest first among equals."""
         rare, room = [], BUDGET
         for word in weights:
             if (room := room - self._counts[word]) < 0:
@@ -184,7 +182,7 @@ class Matcher:
         return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)
 
     def ids(self, sources: Iterable[str]) -> dict[str, int]:
-        """Of those sources that lie in its parts."""
+        """Return the entry's id for each of these sources that lies in the matcher's parts."""
         conditions, values = zip(*(part.condition("entries") for part in self._parts), strict=True)
         query = f"SELECT source, id FROM entries WHERE collection = ? AND source = ? AND ({' OR '.join(conditions)})"
         return dict(row for source in sources for row in self._run(query, (self._name, source, *chain(*values))))
@@ -200,7 +198,7 @@ class Matcher:
         return self._rows[id_]
 
     def beside(self, row: Row, side: int, first: str, last: str, limit: int) -> list[int]:
-        """The entries before (-1) or after (1) it whose places lie between ``first`` and ``last``, nearest first."""
+        """Return the entries before (-1) or after (1) a row, between ``first`` and ``last``, nearest first."""
         order, bounds = ("ASC", (row.place, last)) if side > 0 else ("DESC", (first, row.place))
         query = (
             f"SELECT id FROM entries WHERE collection = ? AND place > ? AND place < ? ORDER BY place {order} LIMIT ?"
@@ -208,14 +206,14 @@ class Matcher:
         return [id_ for (id_,) in self._run(query, (self._name, *bounds, limit))]
 
     def _size(self) -> int:
-        """From FTS5's "averages record", which opens with the number of rows as a varint. Counting reads them all."""
+        """Return the number of rows, with which FTS5's "averages record" opens. Counting would read them all."""
         (block,) = self._run(f"SELECT block FROM {self._table}_data WHERE id = 1").fetchone() or (None,)
         if not isinstance(block, bytes):
             raise sqlite3.DatabaseError("the averages are missing")
         return varint(block.ljust(9, b"\0"), 0)[0]  # It is empty until the first row.
 
     def _count(self, expression: str, size: int) -> int:
-        """Counting a common word is slow, and its count hardly moves until the collection's size does."""
+        """Count the matches. A common word's count is slow, and is kept until the collection's size has moved."""
         key = (self._path, self._name, expression)
         count, counted_at = _common.get(key, (0, 0))
         if not count or abs(size - counted_at) > _DRIFT * size:

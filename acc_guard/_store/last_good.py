@@ -1,6 +1,8 @@
-"""Small JSON files beside the store's databases, with the last good state of what protects a call.
+"""Keeps the last good state of what protects a call, in small JSON files beside the store's databases.
 
-Every hook event reads them, so this imports little.
+The rules in force are those of the store, and their last good copy wherever the store is damaged. Each reading brings
+the copy in step, so a rule that was removed leaves it too. Every hook event loads this module, so it imports little:
+the rules stay JSON, and their class is loaded only when they have changed.
 """
 
 import hashlib
@@ -21,7 +23,7 @@ FOLDER = "last-good"
 
 
 def read(root: Path, name: str) -> dict[str, Any]:
-    """Return an empty object if there is no such file, or it cannot be read."""
+    """Return a file's object, or an empty one if the file is missing or cannot be read."""
     with suppress(OSError, ValueError, RecursionError):
         if isinstance(data := json.loads(_path(root, name).read_bytes()), dict):
             return data
@@ -61,9 +63,7 @@ def _path(root: Path, name: str) -> Path:
     return root / FOLDER / f"{name}.json"
 
 
-# The rules that are in force: those of the store, and their last good copy wherever the store is damaged.
-# Each reading brings the copy in step, so a rule that was removed leaves it too. Every hook event reads this, so the
-# rules stay JSON and their class is loaded only when they have changed.
+# The rules that are in force.
 
 Json = dict[str, Any]
 
@@ -88,9 +88,9 @@ _reading = threading.Lock()
 
 class InForce(NamedTuple):
     rules: dict[str, Json]
-    """Those with a condition, by id."""
+    """The rules that have a condition, by id."""
     fault: str = ""
-    """What is broken, for a person."""
+    """A sentence that tells a person what is broken."""
     is_whole: bool = True
     """False if a rule may be missing, of which no good copy is known."""
     is_read: bool = True
@@ -100,7 +100,7 @@ class InForce(NamedTuple):
 
 
 def in_force(database: Database, root: Path, *, is_shared: bool, removed: str = "") -> InForce:
-    """``database`` is the file of records. ``removed`` is the id of a rule that has just been deleted."""
+    """Return the rules that apply, given the file of records. ``removed`` is the id of a rule just deleted."""
     copy, select = _copy_in(root), partial(_select, database)
     try:
         # Another process may change the rules and their copy meanwhile, so whoever writes the copy reads again.
@@ -130,7 +130,7 @@ def in_force(database: Database, root: Path, *, is_shared: bool, removed: str = 
 
 
 def _select(database: Database, query: str, *values: object) -> list[Any]:
-    """A lock that outlasts a checkpoint is not waited for, since the copy can answer."""
+    """Run a query, waiting for a lock only as long as a checkpoint takes, since the copy can answer."""
     deadline = time.monotonic() + _LOCK_SECONDS
     while True:
         try:
@@ -151,7 +151,7 @@ def _copy_in(root: Path) -> Json:
 def _next_copy(old: Json, rows: list[Any], place: list[int], removed: str, *, is_same_file: bool) -> Json:
     rules, plain, damaged = {}, [], []
     for id_, text in rows:
-        if (rule := _sound(text)) is None:
+        if (rule := _sound_rule(text)) is None:
             damaged.append(id_)
         elif rule.get("condition"):
             rules[id_] = rule
@@ -166,7 +166,7 @@ def _next_copy(old: Json, rows: list[Any], place: list[int], removed: str, *, is
     return {"digest": _digest(rows), "place": place, "rules": rules, "plain": plain, "damaged": damaged, "lost": lost}
 
 
-def _sound(text: str) -> Json | None:
+def _sound_rule(text: str) -> Json | None:
     from acc_guard._records.codec import load
     from acc_guard._records.rule import Rule
 
@@ -190,7 +190,7 @@ def _without_store(root: Path, copy: Json, cause: str) -> InForce:
 
 
 def _may_hold_a_block(root: Path) -> bool:
-    """A store with no copy has never had a rule, unless release 0.1.0 wrote it or the copy is out of reach too."""
+    """Search a store with no copy for a blocking rule: release 0.1.0 made no copy, and one may be out of reach."""
     file = Database(root, "records").file
     for path in (file, Path(f"{file}-wal")):
         try:
@@ -204,7 +204,7 @@ def _may_hold_a_block(root: Path) -> bool:
 
 
 def _holds_a_block(path: Path, inode: int) -> bool:
-    """The file stays open, since closing it would drop every lock that SQLite has on it in this process."""
+    """Search one file. It stays open, since closing it would drop SQLite's locks on it in this process."""
     with _reading:
         if (path, inode) not in _opened:
             _opened[path, inode] = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))

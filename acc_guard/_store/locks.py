@@ -3,15 +3,19 @@
 A lock ends with its process, however that ends. Its file lies in the store's folder, never in a user's workspace.
 Where the file cannot be made, or the file system has no locks, the work goes ahead without one.
 
-Use :func:`locked`. Hooks use :func:`locked_by_sqlite` for their own files, because importing filelock would add about
-25 ms to an event, and SQLite is loaded already. The two kinds do not exclude each other, so each file has only one.
+Commands use :func:`locked`. Hooks and the thread that syncs a shared store use :func:`locked_by_sqlite`, because
+SQLite is loaded already, while filelock would add about 25 ms to a hook event. From Python 3.12, filelock also makes
+``os.fork`` raise when two threads of the user's program fork at once. The two kinds do not exclude each other, so each
+file has only one.
 """
 
 import errno
+import os
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from acc_guard._records.codec import digest
@@ -19,6 +23,9 @@ from acc_guard._store.database import make_folders
 
 LOCK_SECONDS = 60.0
 _POLL_SECONDS = 0.005
+
+_connections: set[sqlite3.Connection] = set()
+_no_fork = threading.RLock()
 
 
 @contextmanager
@@ -58,7 +65,7 @@ def locked_by_sqlite(file: Path, *, seconds: float = LOCK_SECONDS) -> Iterator[N
         is_busy = False
         with suppress(OSError, sqlite3.Error):
             file.touch(mode=0o600)
-            connection = stack.enter_context(closing(sqlite3.connect(file, timeout=0, isolation_level=None)))
+            connection = stack.enter_context(_connected(file))
             while not _begin(connection) and time.monotonic() < deadline:
                 time.sleep(_POLL_SECONDS)
             is_busy = not connection.in_transaction
@@ -67,11 +74,24 @@ def locked_by_sqlite(file: Path, *, seconds: float = LOCK_SECONDS) -> Iterator[N
         yield
 
 
+@contextmanager
+def _connected(file: Path) -> Iterator[sqlite3.Connection]:
+    with _no_fork:
+        _connections.add(connection := sqlite3.connect(file, timeout=0, isolation_level=None, check_same_thread=False))
+    try:
+        yield connection
+    finally:
+        with _no_fork:
+            _connections.discard(connection)
+            connection.close()
+
+
 def _begin(connection: sqlite3.Connection) -> bool:
     """Return whether the transaction began. SQLite's own waiting pauses ever longer, and starves the longest waiter."""
     try:
-        connection.execute("PRAGMA journal_mode = OFF")
-        connection.execute("BEGIN IMMEDIATE")
+        with _no_fork:
+            connection.execute("PRAGMA journal_mode = OFF")
+            connection.execute("BEGIN IMMEDIATE")
     except sqlite3.OperationalError as error:
         if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
             raise
@@ -80,3 +100,16 @@ def _begin(connection: sqlite3.Connection) -> bool:
 
 def _timed_out(subject: Path | str, seconds: float) -> TimeoutError:
     return TimeoutError(errno.ETIMEDOUT, f"another process has kept it locked for {seconds:g} s", str(subject))
+
+
+def _leave_locks_to_parent() -> None:
+    """Close the inherited connections. A child holds none of their locks, but its SQLite would believe so for ever."""
+    while _connections:
+        _connections.pop().close()
+    _no_fork.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_no_fork.acquire, after_in_parent=_no_fork.release, after_in_child=_leave_locks_to_parent
+    )

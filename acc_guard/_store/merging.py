@@ -362,10 +362,17 @@ def change_time(record: Json) -> str:
     return next((str(record[name] or "") for name in ("last_seen", "updated", "created_at") if name in record), "")
 
 
+def _refuse_constant(name: str) -> None:
+    raise ValueError(name)
+
+
+_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
+
+
 def parsed(text: object) -> Json | None:
     """Return the JSON object in a stored value, or None if it holds anything else."""
     try:
-        value = json.loads(text) if isinstance(text, str) else None
+        value = _DECODER.decode(text) if isinstance(text, str) else None
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None

@@ -13,9 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from acc_guard import Guard, GuardError, classify, detect_correction
-from acc_guard._cli.doctor import files
 from acc_guard._failures.classify import classify_result
 from acc_guard._healing.effects import infer
+from acc_guard._memory.transfer import key_of
+from acc_guard._store import raw_files, salvage
 from acc_guard._transcripts import entries, reading
 from acc_guard._workspace.importing import Batch
 from acc_guard.integrations import _installing
@@ -87,10 +88,10 @@ def a_transcript(data):
 
 
 def pages_of(data):
-    whole = files.image_of(files.Snapshot(data, b""))
-    assert all(isinstance(json.loads(text), dict) for text in files.find(whole).records.values())
-    with suppress(files.Unsound):
-        files.rows_of(whole)
+    whole = raw_files.image_of(raw_files.Snapshot(data, b""))
+    assert all(isinstance(json.loads(text), dict) for text in salvage.find_records(whole, key_of).records.values())
+    with suppress(raw_files.Unsound):
+        raw_files.rows_of(whole)
 
 
 def imported(name):

@@ -40,7 +40,7 @@ def test_reading_the_feed_creates_nothing(tmp_path):
 
 
 def test_the_feed_is_bounded_and_an_old_cursor_is_unknown(tmp_path, monkeypatch):
-    monkeypatch.setattr(disk, "KEPT", 10)
+    monkeypatch.setattr(disk, "FEED_LENGTH", 10)
     store = opened(tmp_path)
     put(store, "a")
     cursor = store.changes("").cursor

@@ -1,5 +1,6 @@
 """Both kinds of lock admit one holder at a time, and never stand in the way of work that cannot be locked."""
 
+import multiprocessing
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -42,6 +43,26 @@ def test_a_lock_holds_against_other_processes_until_its_holder_is_killed(lock, t
         child.kill()
     with lock(file, seconds=0):
         assert file.exists()
+
+
+@pytest.mark.slow
+@each_kind
+def test_a_forked_child_waits_for_its_parent_and_then_gets_the_lock(lock, tmp_path):
+    context = multiprocessing.get_context("fork")
+    was_refused = context.Event()
+
+    def take():
+        with pytest.raises(TimeoutError), lock(tmp_path / "lock", seconds=0):
+            pass
+        was_refused.set()
+        with lock(tmp_path / "lock", seconds=20):
+            pass
+
+    with lock(tmp_path / "lock", seconds=0):
+        (child := context.Process(target=take)).start()
+        assert was_refused.wait(20)
+    child.join()
+    assert child.exitcode == 0
 
 
 @each_kind

@@ -111,13 +111,13 @@ def test_first_and_last_seen(store, box):
 @pytest.fixture
 def threads(monkeypatch):
     """The thread of each use of the disk."""
-    threads, patiently = [], DiskStore._patiently
+    threads, patiently = [], DiskStore._with_retries
 
     def watched(*args, **kwargs):
         threads.append(threading.current_thread())
         return patiently(*args, **kwargs)
 
-    monkeypatch.setattr(DiskStore, "_patiently", watched)
+    monkeypatch.setattr(DiskStore, "_with_retries", watched)
     return threads
 
 

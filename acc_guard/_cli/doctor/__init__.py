@@ -1,1 +1,1 @@
-"""Finding what is wrong with a store, and repairing it."""
+"""Finds what is wrong with a store, and repairs it."""

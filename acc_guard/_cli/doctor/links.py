@@ -1,4 +1,4 @@
-"""Records that point to one that is gone."""
+"""Finds what is wrong between records: notes and facts that repeat each other, and references to what is gone."""
 
 import unicodedata
 from collections import defaultdict
@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import partial
 
 from acc_guard import _clock
-from acc_guard._cli.doctor.records import Repair, curable
+from acc_guard._cli.doctor.records import Repair, fixable
 from acc_guard._cli.doctor.survey import Survey
 from acc_guard._failures.redact import printable
 from acc_guard._memory import tables
@@ -21,33 +21,33 @@ from acc_guard._records.fix import Fix
 from acc_guard._records.pattern import Pattern, pattern_id
 from acc_guard._store.merging import merged
 
-# Exact repeats among an agent's notes and facts.
-
 _CITING = {"fact": (tables.FACTS, ("sources", "conflicts")), "trace": (tables.TRACES, ("links",))}
 
 
-def duplicates_ailments(bank: AgentRecords, survey: Survey) -> Iterator[Repair]:
+def duplicate_repairs(memory: AgentRecords, survey: Survey) -> Iterator[Repair]:
     groups = defaultdict[tuple[object, ...], list[Json]](list)
     for data in (*(each for each in survey.sound["episode"] if each["kind"] == "note"), *survey.sound["fact"]):
         groups[_identity(data)].append(data)
     repeated = [sorted(group, key=lambda each: (each["at"], each["id"])) for group in groups.values() if group[1:]]
-    heirs = {other["id"]: first["id"] for first, *others in repeated for other in others}
+    duplicates = {other["id"]: first["id"] for first, *others in repeated for other in others}
     citing = defaultdict[str, list[Json]](list)
-    for data in (*survey.sound["fact"], *survey.sound["trace"]) if heirs else ():
-        for id_ in heirs.keys() & {id_ for name in _CITING[kind_of(data)][1] for id_ in data.get(name, ())}:
+    for data in (*survey.sound["fact"], *survey.sound["trace"]) if duplicates else ():
+        for id_ in duplicates.keys() & {id_ for name in _CITING[kind_of(data)][1] for id_ in data.get(name, ())}:
             citing[id_].append(data)
     for first, *others in repeated:
         kind = "note" if kind_of(first) == "episode" else "fact"
         for other in others:
             message = f"The {kind} {other['id']} repeats {first['id']} word for word."
-            theirs = replace(bank, agent=first["agent"], repository=bank.repository.within(first.get("scope", OWNER)))
+            theirs = replace(
+                memory, agent=first["agent"], repository=memory.repository.within(first.get("scope", OWNER))
+            )
             cited_by = [data for data in citing[other["id"]] if data.get("scope") == first.get("scope")]
-            cure = partial(_merge, theirs, first["id"], other, cited_by)
-            yield curable("warning", f"duplicate_{kind}", message, "merges the two", cure)
+            action = partial(_merge, theirs, first["id"], other, cited_by)
+            yield fixable("warning", f"duplicate_{kind}", message, "merges the two", action)
 
 
 def _identity(data: Json) -> tuple[object, ...]:
-    """Imported files may well say the same at two places, and the next import would bring a merged one back."""
+    """Return what is equal for duplicates. Imported ones also need one place, or the next import brings them back."""
     is_ours = not data.get("source") or data.get("data", {}).get("added")
     place: tuple[object, ...] = () if is_ours else (data["source"], data["at"], data.get("objective"))
     if data.get("level", "fact") != "fact" or LESSON in data.get("data", {}):
@@ -56,18 +56,18 @@ def _identity(data: Json) -> tuple[object, ...]:
     return kind_of(data), data.get("scope"), data["agent"], data.get("level", "fact"), text, *place
 
 
-def _merge(bank: AgentRecords, inner_call: str, other: Json, citing: Sequence[Json]) -> None:
-    """The repeat goes last, so that a run that was killed can be repeated."""
-    repository, id_ = bank.repository, other["id"]
+def _merge(memory: AgentRecords, kept_id: str, other: Json, citing: Sequence[Json]) -> None:
+    """Merge a duplicate into the record that is kept. It is deleted last, so a run that was killed can be repeated."""
+    repository, id_ = memory.repository, other["id"]
     is_note, now = kind_of(other) == "episode", to_json(_clock.current.now())
     store = repository.history if is_note else repository.records
-    place = repository.key(tables.KEPT_EPISODES if is_note else tables.of_agent(tables.FACTS, bank.agent))
-    traces = repository.key(tables.of_agent(tables.TRACES, bank.agent))
+    place = repository.key(tables.KEPT_EPISODES if is_note else tables.of_agent(tables.FACTS, memory.agent))
+    traces = repository.key(tables.of_agent(tables.TRACES, memory.agent))
 
     def absorb(old: Json | None) -> Json | None:
         if old is None:
             return None
-        both = merged(old, other | {"id": inner_call, "text": old["text"]})
+        both = merged(old, other | {"id": kept_id, "text": old["text"]})
         if is_note:
             return both | {"repeats": old.get("repeats", 0) + other.get("repeats", 0) + 1}
         return redirect(both | {"at": max(old["at"], other["at"])})
@@ -77,26 +77,26 @@ def _merge(bank: AgentRecords, inner_call: str, other: Json, citing: Sequence[Js
             return None
         result = old | {"updated": now}
         for name in _CITING[kind_of(old)][1]:
-            ids = dict.fromkeys(inner_call if each == id_ else each for each in old.get(name, ()))
+            ids = dict.fromkeys(kept_id if each == id_ else each for each in old.get(name, ()))
             result[name] = [each for each in ids if each != old["id"]]
         if old.get("superseded_by") in (id_, old["id"]):
-            result["superseded_by"] = None if old["id"] == inner_call else inner_call
+            result["superseded_by"] = None if old["id"] == kept_id else kept_id
         return result
 
-    if store.update(place + inner_call, absorb) is None:
+    if store.update(place + kept_id, absorb) is None:
         return  # It has been forgotten meanwhile.
     for data in citing:
         key = tables.of_agent(_CITING[kind_of(data)][0], data["agent"]) + data["id"]
         repository.records.update(repository.key(key), redirect)
     if trace := repository.records.get(traces + id_):
-        theirs = trace | {"id": inner_call}
-        repository.records.update(traces + inner_call, lambda old: redirect(merged(old, theirs) if old else theirs))
+        theirs = trace | {"id": kept_id}
+        repository.records.update(traces + kept_id, lambda old: redirect(merged(old, theirs) if old else theirs))
     if is_note:
         repository.episodes.delete(id_)
-        if note := repository.episodes.get(inner_call):
+        if note := repository.episodes.get(kept_id):
             repository.episodes.adopt(note)
     else:
-        bank.drop_trace(id_)
+        memory.drop_trace(id_)
         store.update(place + id_, lambda _: None)
 
 
@@ -105,11 +105,11 @@ def _merge(bank: AgentRecords, inner_call: str, other: Json, citing: Sequence[Js
 _PLACES = {"fact": tables.FACTS, "trace": tables.TRACES}
 
 
-def ailments(bank: AgentRecords, survey: Survey) -> Iterator[Repair]:
-    repository, now = bank.repository, _clock.current.now()
+def orphan_repairs(memory: AgentRecords, survey: Survey) -> Iterator[Repair]:
+    repository, now = memory.repository, _clock.current.now()
     places = (tables.EPISODES, tables.KEPT_EPISODES, tables.FACTS)
     present = {key.rpartition("/")[2] for key in survey.keys if tables.plain(key).startswith(places)}
-    horizon = episode_id(now - timedelta(days=min(bank.settings.storage.episode_days, 365_000)), "0")
+    horizon = episode_id(now - timedelta(days=min(memory.settings.storage.episode_days, 365_000)), "0")
     prunable = {
         each["id"]
         for each in survey.sound["episode"]
@@ -118,20 +118,22 @@ def ailments(bank: AgentRecords, survey: Survey) -> Iterator[Repair]:
     }
 
     def gone(data: Json, ids: Iterable[str | None]) -> set[str]:
-        """The store is asked again, since a writer may have been at work since the survey."""
+        """Return the ids that are missing. The store is asked again, since it may have changed since the survey."""
         missing = {id_ for id_ in ids if id_ and id_ not in present}
-        return {id_ for id_ in missing if not _exists(_home(repository, data), data.get("agent", ""), id_)}
+        return {id_ for id_ in missing if not _exists(_in_scope_of(repository, data), data.get("agent", ""), id_)}
 
     def dangling(code: str, data: Json, verb: str, ids: set[str]) -> Iterator[Repair]:
         if ids:
             listed = printable(", ".join(sorted(ids)[:3]))[:200] + f" and {len(ids) - 3:,} more" * (len(ids) > 3)
             message = f"The {kind_of(data)} {data['id']} {verb} what is gone: {listed}."
-            yield curable("warning", code, message, "drops the references", partial(_strip, repository, data, ids))
+            yield fixable(
+                "warning", code, message, "drops the references", partial(_drop_references, repository, data, ids)
+            )
 
     for trace in survey.sound["trace"]:
         if gone(trace, [trace["id"]]) and repository.records.get(_key(trace)):
             message = f"The trace {trace['id']} belongs to no episode or fact."
-            yield curable(
+            yield fixable(
                 "warning",
                 "orphan_trace",
                 message,
@@ -143,31 +145,35 @@ def ailments(bank: AgentRecords, survey: Survey) -> Iterator[Repair]:
         links = (id_ for id_ in trace.get("links", ()) if not ("T" in id_ and id_ < horizon))
         yield from dangling("orphan_link", trace, "links to", gone(trace, links))
     for fact in survey.sound["fact"]:
-        sources, rivals = fact.get("sources", ()), [*fact.get("conflicts", ()), fact.get("superseded_by")]
+        sources, conflicts = fact.get("sources", ()), [*fact.get("conflicts", ()), fact.get("superseded_by")]
         yield from dangling("orphan_citation", fact, "cites", gone(fact, sources))
-        yield from dangling("orphan_conflict", fact, "conflicts with", gone(fact, rivals))
+        yield from dangling("orphan_conflict", fact, "conflicts with", gone(fact, conflicts))
         for id_ in sorted(prunable.intersection(sources)):
             prunable.remove(id_)
             message = f"Retention could prune the episode {id_}, a source of the fact {fact['id']}."
-            yield curable(
+            yield fixable(
                 "warning",
                 "source_unkept",
                 message,
                 "keeps it for good",
-                partial(_home(repository, fact).episodes.keep, id_),
+                partial(_in_scope_of(repository, fact).episodes.keep, id_),
             )
     for key, marker in survey.markers.items():
         if gone(marker, [str(marker.get("id"))]) and repository.history.get(key) == marker:
-            cure = partial(repository.history.update, key, partial(_unless_changed, marker))
-            yield curable(
-                "warning", "orphan_marker", f"The marker {key} names a note that is gone.", "removes it", cure
+            action = partial(repository.history.update, key, partial(_unless_changed, marker))
+            yield fixable(
+                "warning", "orphan_marker", f"The marker {key} names a note that is gone.", "removes it", action
             )
     for data in survey.sound["fix"]:
         key = tables.PATTERNS + pattern_id(data["tool"], data.get("signature", ""))
         if not data.get("declared") and key not in survey.keys and repository.records.get(key) is None:
             message = f"The fix {data['id']} belongs to no pattern, so it is applied but not shown with one."
-            yield curable(
-                "warning", "orphan_fix", message, "makes the pattern again", partial(_adopt, repository, data)
+            yield fixable(
+                "warning",
+                "orphan_fix",
+                message,
+                "makes the pattern again",
+                partial(_recreate_pattern, repository, data),
             )
 
 
@@ -175,7 +181,7 @@ def _key(data: Json) -> str:
     return tables.within(data.get("scope"), tables.of_agent(_PLACES[kind_of(data)], data["agent"]) + str(data["id"]))
 
 
-def _home(repository: Repository, data: Json) -> Repository:
+def _in_scope_of(repository: Repository, data: Json) -> Repository:
     return repository.within(data.get("scope", OWNER))
 
 
@@ -189,7 +195,7 @@ def _unless_changed(seen: Json, stored: Json | None) -> Json | None:
     return None if stored == seen else stored
 
 
-def _strip(repository: Repository, data: Json, ids: set[str]) -> None:
+def _drop_references(repository: Repository, data: Json, ids: set[str]) -> None:
     now = to_json(_clock.current.now())
 
     def change(old: Json | None) -> Json | None:
@@ -202,8 +208,8 @@ def _strip(repository: Repository, data: Json, ids: set[str]) -> None:
     repository.records.update(_key(data), change)
 
 
-def _adopt(repository: Repository, data: Json) -> None:
-    """From what the fix knows of it. Removing the fix would lose what was learned."""
+def _recreate_pattern(repository: Repository, data: Json) -> None:
+    """Make a fix's pattern again from what the fix knows of it. Removing the fix would lose what was learned."""
     fix = load(Fix, data)
     at, id_ = fix.updated or _clock.current.now(), pattern_id(fix.tool, fix.signature)
     pattern = Pattern(

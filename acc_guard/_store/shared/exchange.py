@@ -1,6 +1,8 @@
-"""Bringing one file of this machine's copy and the server in step. Any step may be cut off and taken again."""
+"""Brings one file of this machine's copy and the server in step. Any step may be cut off and taken again.
 
-import json
+When the server has lost data, copies stay as they are until a person has restored it from one of them.
+"""
+
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -9,12 +11,10 @@ from functools import cached_property, partial
 from acc_guard._records.codec import Json
 from acc_guard._records.errors import StoreError
 from acc_guard._store.disk import DiskStore
-from acc_guard._store.merging import parsed, restored, change_time
+from acc_guard._store.merging import change_time, parsed, restored, text_of
 from acc_guard._store.shared import outbox
 from acc_guard._store.shared.outbox import START, Place, order
 from acc_guard._store.shared.remote import LostDataError, Remote
-
-# Bringing one file of this machine's copy and the server in step. Any step may be cut off and taken again.
 
 _MAX_TRIES = 30
 
@@ -28,11 +28,11 @@ class Exchange:
         """The keys that have a new value here, for the views that follow them."""
 
     @property
-    def place(self) -> outbox.Place:
+    def place(self) -> Place:
         return outbox.place_of(self.local)
 
     def run(self, *, fetch: bool = True, afresh: bool = False, on_rules: Callable[[], None] | None = None) -> None:
-        """``on_rules`` is called once the rules are here, which in a new copy is long before the rest."""
+        """Send, then fetch. ``on_rules`` is called once the rules are here, in a new copy long before the rest."""
         place = self.place
         if not place.cursor and on_rules:
             for page in self.remote.pages(self.name, "rule/*"):
@@ -42,19 +42,19 @@ class Exchange:
         if not fetch:
             return
         # After sending, since a short process may not live to see the whole download.
-        news = self.remote.changes(self.name, place.cursor) if place.cursor and not afresh else None
-        if news is None or place.stale or not news.is_complete:
+        changed_keys = self.remote.changes(self.name, place.cursor) if place.cursor and not afresh else None
+        if changed_keys is None or place.stale or not changed_keys.is_complete:
             self._read_all()
-        elif news.cursor != place.cursor:
+        elif changed_keys.cursor != place.cursor:
             self.take({})
-            self._fetch(news.keys, news.cursor)
+            self._fetch(changed_keys.keys, changed_keys.cursor)
 
     def take_tombstones(self) -> None:
         if cursor := self.place.cursor:
             keys = filter(outbox.is_tombstone, self.remote.changes(self.name, cursor).keys)
             # The workspace's files are written from the records, so their tombstones must come with those.
             found = sorted(key for key in keys if not key.startswith(outbox.FILE_TOMBSTONES))
-            for batch in in_batches(found):
+            for batch in _in_batches(found):
                 self.take(self.remote.fetch(self.name, batch), cursor)
 
     def send(self) -> None:
@@ -66,7 +66,7 @@ class Exchange:
         while waiting > 0:
             token, changes = self.local.transact(outbox.next_batch)
             if changes and (sent := self.commit({each.key: each.onto for each in changes}, self.place, token=token)[1]):
-                self.local.transact(partial(outbox.arrived, token=token, sent=sent))
+                self.local.transact(partial(outbox.note_arrived, token=token, sent=sent))
             waiting -= len(changes) or waiting
 
     def write_through(self, changes: Mapping[str, Callable[[str | None], str | None]]) -> dict[str, str | None]:
@@ -81,7 +81,7 @@ class Exchange:
     def commit(
         self,
         changes: Mapping[str, Callable[[str | None], str | None]],
-        place: outbox.Place,
+        place: Place,
         *,
         token: str = "",
         as_of: str = "",
@@ -99,32 +99,32 @@ class Exchange:
             time.sleep(random.uniform(0, 0.005 * 2 ** min(tries, 6)))
         raise StoreError("other machines keep changing the same records")
 
-    def take(self, records: Mapping[str, str | None], read_at: str = outbox.START) -> None:
+    def take(self, records: Mapping[str, str | None], read_at: str = START) -> None:
         """Put records that were just read into the copy, unless their gaps are those of a server that has lost data."""
         if any(self.remote.has_lost(self.name, place) for place in {read_at, self.place.latest}):
             raise LostDataError(self.remote.server)
         if records:
-            self.changed.update(self.local.transact(partial(outbox.absorb, records=records)))
+            self.changed.update(self.local.transact(partial(outbox.apply_fetched, records=records)))
 
     def note(self, **values: str) -> None:
         self.local.transact(partial(outbox.note, **values))
 
     def _drop_what_was_sent(self) -> None:
-        """In a copy that was cloned or has gone back in time, changes wait that the server has had long since.
+        """Drop waiting changes that the server has had, as in a copy that was cloned or has gone back in time.
 
-        Its receipt has then been replaced, and whatever was sent is among the server's changes since its cursor.
+        The copy's receipt has then been replaced, and whatever was sent is among the server's changes since its cursor.
         """
         place = self.place
         if place.previous and not any(self.remote.has_had(self.name, each) for each in (place.previous, place.token)):
             self.take({})  # A server that has lost data lacks the receipt too.
-            news = self.remote.changes(self.name, place.cursor or outbox.START)
-            self.local.transact(partial(outbox.drop, keys=news.keys, previous=place.previous))
+            changed_keys = self.remote.changes(self.name, place.cursor or START)
+            self.local.transact(partial(outbox.drop, keys=changed_keys.keys, previous=place.previous))
 
     def _fetch(self, keys: set[str], cursor: str) -> None:
-        for batch in in_batches(sorted(keys)):
+        for batch in _in_batches(sorted(keys)):
             self.take(self.remote.fetch(self.name, batch), cursor)
-        since = self.place.since or ("" if cursor == outbox.START else self.remote.earliest(self.name))
-        self.local.transact(partial(outbox.fetched, cursor=cursor, since=since))
+        since = self.place.since or ("" if cursor == START else self.remote.earliest(self.name))
+        self.local.transact(partial(outbox.note_fetched, cursor=cursor, since=since))
 
     def _read_all(self) -> None:
         latest, missing = self.remote.latest(self.name), {key for (key,) in self.local.select(outbox.SHARED_KEYS)}
@@ -134,17 +134,17 @@ class Exchange:
         self._fetch(missing, latest)
 
 
-def in_batches(keys: list[str]) -> Iterator[list[str]]:
+def _in_batches(keys: list[str]) -> Iterator[list[str]]:
     return (keys[start : start + outbox.BATCH] for start in range(0, len(keys), outbox.BATCH))
 
 
-# A server that has lost data. Copies stay as they are until a person has restored it from one of them.
+# Restoring a server that has lost data.
 
 Sift = Callable[[Mapping[str, Json], str, Json, Json | None], Json | None]
 """Given tombstones, a key, a record and the version that they have left, it returns what may stay of the record."""
 
 
-class Forgotten:
+class Tombstones:
     """The tombstones of this copy and of the server. Each side's apply to the other's records, in both files."""
 
     def __init__(self, records: Exchange, sift: Sift) -> None:
@@ -162,7 +162,7 @@ class Forgotten:
 
     @cached_property
     def elsewhere(self) -> dict[str, Json]:
-        """The server's tombstones that this copy has not heard of."""
+        """The server's tombstones that this copy does not know."""
         pages = self.records.remote.pages(self.records.name, "*/forgotten/*")
         found = {key: tombstone for page in pages for key, text in page.items() if (tombstone := parsed(text))}
         return {
@@ -176,10 +176,10 @@ class Forgotten:
         if not tombstones or text == other or outbox.is_tombstone(key) or (record := parsed(text)) is None:
             return text
         left = self._sift(tombstones, key, record, parsed(other))
-        return other if left is None else text if left == record else json.dumps(left, separators=(",", ":"))
+        return other if left is None else text if left == record else text_of(left)
 
 
-def is_cut_off(file: Exchange, forgotten: Forgotten) -> bool:
+def is_cut_off(file: Exchange, tombstones: Tombstones) -> bool:
     """Return whether the server has lost data, and nobody has restored it. If somebody has, the copy carries on."""
     if not file.local.select(outbox.IS_SET_UP):
         file.note()
@@ -202,55 +202,56 @@ def is_cut_off(file: Exchange, forgotten: Forgotten) -> bool:
         rows = file.local.select(*((outbox.KNOWN_KEYS,) if is_ahead else (outbox.SENT_AFTER, end[0])))
         keys = [key for (key,) in rows]
     if end != order(outbox.END):
-        at = _give(file, keys, at, forgotten)
-    _carry_on(file, at)
+        at = _send_lost(file, keys, at, tombstones)
+    _resume(file, at)
     return False
 
 
-def restore(file: Exchange, forgotten: Forgotten, *, keeps_server: bool) -> None:
+def restore(file: Exchange, tombstones: Tombstones, *, keeps_server: bool) -> None:
     """Give the server what it has lost, and tell the other machines what part of the past it now has."""
     place = file.place
     at = file.remote.latest(file.name)
     if not keeps_server:
-        at = _give(file, [key for (key,) in file.local.select(outbox.KNOWN_KEYS)] if place.lost else [], at, forgotten)
+        keys = [key for (key,) in file.local.select(outbox.KNOWN_KEYS)] if place.lost else []
+        at = _send_lost(file, keys, at, tombstones)
     at = file.commit({}, Place(sent=at), as_of=START)[1]
     span = (START, outbox.END) if keeps_server else (place.since or START, place.cursor or START)
     file.remote.note_restore(file.name, *span, at)
     if place.lost:
-        _carry_on(file, at)
+        _resume(file, at)
 
 
-def _give(file: Exchange, keys: list[str], at: str, forgotten: Forgotten) -> str:
+def _send_lost(file: Exchange, keys: list[str], at: str, tombstones: Tombstones) -> str:
     """Write each record as the copy last saw it on the server, which is now ``at`` a place. Return its new place."""
     read_to = cursor = file.place.cursor or START
-    changed, unheard = set[str](), forgotten.elsewhere
-    if forgotten.here:
-        at = _forget_again(file, at, forgotten)
+    changed, unknown = set[str](), tombstones.elsewhere
+    if tombstones.here:
+        at = _forget_again(file, at, tombstones)
 
-    def given(key: str, known: str | None, born: str | None, theirs: str | None) -> str | None:
-        if known is not None and (known := forgotten.left(unheard, key, theirs, known)) is None:
+    def given(key: str, known: str | None, created: str | None, theirs: str | None) -> str | None:
+        if known is not None and (known := tombstones.left(unknown, key, theirs, known)) is None:
             return None
-        return restored(known, born, theirs, is_changed=key in changed)
+        return restored(known, created, theirs, is_changed=key in changed)
 
-    for batch in in_batches(keys):
-        news = file.remote.changes(file.name, read_to, known_until=cursor)
-        changed, read_to = changed | news.keys, news.cursor
+    for batch in _in_batches(keys):
+        since = file.remote.changes(file.name, read_to, known_until=cursor)
+        changed, read_to = changed | since.keys, since.cursor
         known = file.local.transact(partial(outbox.as_on_server, keys=batch))
         at = file.commit({key: partial(given, key, *known[key]) for key in known}, Place(sent=at), as_of=cursor)[1]
     return at
 
 
-def _forget_again(file: Exchange, at: str, forgotten: Forgotten) -> str:
+def _forget_again(file: Exchange, at: str, tombstones: Tombstones) -> str:
     """Remove from the server what this copy knows to be forgotten, even if it never had the record itself."""
-    forgotten.records.note(rewrite="yes")
+    tombstones.records.note(rewrite="yes")
     for page in file.remote.pages(file.name):
         known = file.local.transact(partial(outbox.as_on_server, keys=page))
-        sifts = {key: partial(forgotten.left, forgotten.here, key, known.get(key, (None,))[0]) for key in page}
+        sifts = {key: partial(tombstones.left, tombstones.here, key, known.get(key, (None,))[0]) for key in page}
         if changes := {key: sift for key, sift in sifts.items() if sift(page[key]) != page[key]}:
             at = file.commit(changes, Place(sent=at), as_of=file.place.cursor or START)[1]
     return at
 
 
-def _carry_on(file: Exchange, at: str) -> None:
-    """The outbox stays, and everything is read again."""
+def _resume(file: Exchange, at: str) -> None:
+    """Resume syncing from a place. The outbox stays, and everything is read again."""
     file.note(cursor=at, since="", sent="", previous="", lost="", stale="yes")

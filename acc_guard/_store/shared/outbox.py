@@ -1,4 +1,4 @@
-"""What this machine has changed and the server does not have yet, kept in the same file as the records."""
+"""Keeps what this machine has changed and the server does not have yet, in the same file as the records."""
 
 import os
 import sqlite3
@@ -12,11 +12,11 @@ from acc_guard._store.merging import creation_time, synced
 
 BATCH = 500
 MAX_UNSENT_HISTORY = 100_000
-"""Healing episodes and events, of which the oldest then stay on this machine. No count is ever dropped."""
+"""The most healing episodes and events that wait. Older ones stay on this machine. No count is ever dropped."""
 START, END = "0-0", f"{2**63}-0"
 """The first and the last place in a server's stream of changes."""
 FILE_TOMBSTONES = "local/forgotten/files/"
-"""Where a forgetting says what each machine's own files must lose."""
+"""The prefix of the tombstones that say what each machine's own files must lose."""
 
 # Of a store's own bookkeeping, these keep what was forgotten from coming back, and a file from being taken in twice.
 _BOOKKEEPING = (
@@ -131,7 +131,7 @@ def next_batch(local: Transaction) -> tuple[str, list[Change]]:
     return _noted(local, "token"), [Change(*row) for row in local.sql("SELECT key, base, mine FROM Sending")]
 
 
-def arrived(local: Transaction, token: str, sent: str) -> None:
+def note_arrived(local: Transaction, token: str, sent: str) -> None:
     if _noted(local, "token") == token:
         rows = local.sql("SELECT key, base, mine FROM Sending")
         for row in rows:
@@ -148,12 +148,12 @@ def note_sent(local: Transaction, keys: Iterable[str], sent: str) -> None:
     note(local, sent=sent)
 
 
-def fetched(local: Transaction, cursor: str, since: str) -> None:
+def note_fetched(local: Transaction, cursor: str, since: str) -> None:
     local.sql("DELETE FROM Sent WHERE at < ?", order(cursor)[0])
     note(local, cursor=cursor, since=since, stale="")
 
 
-def absorb(local: Transaction, records: Mapping[str, str | None]) -> list[str]:
+def apply_fetched(local: Transaction, records: Mapping[str, str | None]) -> list[str]:
     """Take the server's records, with our unsent changes on top. Return the keys whose value is new here."""
     changed = []
     for key, theirs in records.items():
@@ -195,8 +195,8 @@ def as_on_server(local: Transaction, keys: Iterable[str]) -> dict[str, tuple[str
     return known
 
 
-def bound(local: Transaction) -> int:
-    """Return how many episodes will now never be sent."""
+def limit_history(local: Transaction) -> int:
+    """Take the oldest episodes out of a full outbox, and return how many will now never be sent."""
     excess = f"SELECT key FROM Unsent WHERE base IS NULL AND {_IS_HISTORY} ORDER BY rowid DESC LIMIT -1 OFFSET ?"
     local.sql(f"DELETE FROM Unsent WHERE key IN ({excess})", MAX_UNSENT_HISTORY)
     return int(local.sql("SELECT changes()")[0][0])

@@ -1,10 +1,10 @@
-"""The server's side: for each of a store's two files a hash of records, a stream of changed keys, and receipts."""
+"""Talks to the server, which has for each of a store's files a hash of records, a stream of changes, and receipts."""
 
 import hashlib
 import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import redis
@@ -16,7 +16,7 @@ from acc_guard._records.errors import AccessError, ConfigError, StoreError
 from acc_guard._store.shared.outbox import START, order
 
 KEPT_BATCHES = 20_000
-"""A machine that has missed more reads everything again."""
+"""The length of the stream. A machine that has missed more batches reads everything again."""
 _PAGE = 500
 _WRITING = ("aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress")
 
@@ -93,7 +93,7 @@ class LostDataError(StoreError):
         )
 
 
-class News(NamedTuple):
+class ChangedKeys(NamedTuple):
     cursor: str
     keys: set[str]
     is_complete: bool
@@ -152,7 +152,7 @@ class Remote:
     def swap(
         self, file: str, read: Mapping[str, str | None], written: Mapping[str, tuple[str | None, float | None]]
     ) -> bool:
-        """Write records, each with the time at which it expires. False if one that was read has changed meanwhile."""
+        """Write records, each with its time of expiry. Return False if one that was read has changed meanwhile."""
         words = [word for key, text in read.items() for word in (key, _sha1(text))]
         words += [word for key, (text, expires) in written.items() for word in (key, text or "", str(expires or ""))]
         with self._talking():
@@ -184,7 +184,7 @@ class Remote:
         with self._talking():
             return place != START and bool(self._client.eval(_HAS_LOST, 1, _key(file, ":changes"), place, KEPT_BATCHES))
 
-    def changes(self, file: str, cursor: str, known_until: str = START) -> News:
+    def changes(self, file: str, cursor: str, known_until: str = START) -> ChangedKeys:
         """Return what has changed since the cursor, without what was restored as of ``known_until`` or earlier."""
         keys, stream, start, is_more = set[str](), _key(file, ":changes"), cursor, True
         with self._talking():
@@ -195,7 +195,7 @@ class Remote:
                     keys.update(() if id_ == cursor or is_known else json.loads(fields["keys"]))
                 cursor, is_more = entries[-1][0] if entries else cursor, len(entries) == _PAGE
             is_complete = cursor == start or self._client.xlen(stream) < KEPT_BATCHES
-            return News(cursor, keys, is_complete or bool(self._client.xrange(stream, "-", start, 1)))
+            return ChangedKeys(cursor, keys, is_complete or bool(self._client.xrange(stream, "-", start, 1)))
 
     def latest(self, file: str) -> str:
         with self._talking():
@@ -208,7 +208,7 @@ class Remote:
         return str(entries[0][0]) if entries else START
 
     def note_restore(self, file: str, start: str, end: str, at: str) -> None:
-        """The restoring copy knew the old stream from ``start`` to ``end``, and had finished ``at`` a place."""
+        """Record that the restoring copy knew the old stream from ``start`` to ``end``, and finished ``at`` a place."""
         with self._talking():
             self._client.zadd(_key(file, ":restores"), {f"{start} {end} {at}": order(at)[0]})
 
@@ -253,9 +253,15 @@ class Remote:
         return None
 
     def info(self) -> dict[str, Any]:
-        """From INFO, since hosted servers forbid CONFIG."""
+        """Return the server's state from INFO, since hosted servers forbid CONFIG."""
         with self._talking():
             return {**self._client.info("memory"), **self._client.info("persistence")}
+
+    def setting(self, name: str) -> str | None:
+        """Return a setting that INFO does not tell, or None where CONFIG is forbidden."""
+        with suppress(StoreError), self._talking():
+            return dict[str, str](self._client.config_get(name)).get(name)
+        return None
 
     @contextmanager
     def _talking(self) -> Iterator[None]:

@@ -1,4 +1,8 @@
-"""This machine's copy of a shared store, and the thread that keeps it in step."""
+"""Keeps this machine's copy of a shared store in step with its server, in a thread.
+
+No tool call waits for the server, except the first, which waits a moment for the rules. A repository uses each file of
+the copy through a ``FollowedStore``, or through a ``DirectStore`` while it takes in files.
+"""
 
 import atexit
 import os
@@ -21,7 +25,7 @@ from acc_guard._store import disk
 from acc_guard._store.base import FILES, Changes, Store, Update
 from acc_guard._store.database import DAMAGE_MARK, SYNC_LOCK, make_folders
 from acc_guard._store.disk import DiskStore
-from acc_guard._store.locks import locked_file
+from acc_guard._store.locks import locked_by_sqlite
 from acc_guard._store.shared import outbox
 
 if TYPE_CHECKING:
@@ -29,13 +33,13 @@ if TYPE_CHECKING:
     from acc_guard._store.shared.remote import Remote
 
 
-# The mark by which one process tells the others of its machine that the server is away, so that only it waits.
-
 _SILENT_SECONDS = 0.9
-_BELIEVED_SECONDS = 30.0
+_SILENCE_EXPIRES_SECONDS = 30.0
 
 
 class ServerDownFlag:
+    """The file by which one process tells the others of its machine that the server is away, so only it waits."""
+
     def __init__(self, folder: Path) -> None:
         self._mark = folder / "away"
 
@@ -44,10 +48,10 @@ class ServerDownFlag:
 
     @property
     def was_silent_lately(self) -> bool:
-        """A refusal comes at once, so trying again costs nothing. Silence does."""
+        """Whether the server has just timed out. A refusal comes at once, so trying again after one costs nothing."""
         with suppress(OSError):
             mark = self._mark.stat()
-            return mark.st_size > 0 and 0 <= time.time() - mark.st_mtime < _BELIEVED_SECONDS
+            return mark.st_size > 0 and 0 <= time.time() - mark.st_mtime < _SILENCE_EXPIRES_SECONDS
         return False
 
     def note(self, asked_at: float) -> None:
@@ -61,14 +65,13 @@ class ServerDownFlag:
 
 
 @contextmanager
-def syncing(folder: Path, seconds: float) -> Iterator[bool]:
+def _sync_lock(folder: Path, seconds: float) -> Iterator[bool]:
     """Let one process of the machine sync at a time, and yield whether the lock came in time."""
     with ExitStack() as stack:
-        with _importing:
-            import filelock  # noqa: F401
         try:
             make_folders(folder, folder)
-            stack.enter_context(locked_file(folder / SYNC_LOCK, seconds=seconds))
+            (folder / SYNC_LOCK).touch(mode=0o600)
+            stack.enter_context(locked_by_sqlite(folder / SYNC_LOCK, seconds=seconds))
             is_ours = True
         except TimeoutError:
             is_ours = False
@@ -77,10 +80,8 @@ def syncing(folder: Path, seconds: float) -> Iterator[bool]:
         yield is_ours
 
 
-# This machine's copy of a shared store, and the thread that keeps it in step.
-
-PATIENCE_SECONDS = 2.0
-"""For fresh records, unless the server is known to be away."""
+WAIT_SECONDS = 2.0
+"""How long to wait for fresh records, unless the server is known to be away."""
 _GATHER_SECONDS = 0.2
 _HISTORY_SECONDS = 30.0
 _BUSY_SECONDS = 10.0
@@ -122,7 +123,7 @@ def run_job(function: str, *arguments: object) -> None:
 class Replica:
     def __init__(self, folder: Path, server: Server, settings: Storage, on_change: OnChange, sift: "Sift") -> None:
         self.folder, self.server, self._settings, self._on_change = folder, server, settings, on_change
-        self._absence, self._sift = ServerDownFlag(folder), sift
+        self._down_flag, self._sift = ServerDownFlag(folder), sift
         self._files = [
             DiskStore(folder, name, timeout=settings.timeout_seconds, on_damage=lambda _: None, set_up=outbox.set_up)
             for name in FILES
@@ -149,7 +150,7 @@ class Replica:
 
     @property
     def is_away(self) -> bool:
-        return bool(self._absence)
+        return bool(self._down_flag)
 
     @property
     def has_synced(self) -> bool:
@@ -166,18 +167,20 @@ class Replica:
         return sum(row[0] for file in self._files for row in file.select(outbox.WAITING))
 
     def follow(self) -> None:
-        """On each use. The first waits a moment for the rules, which another machine may have made."""
+        """Start the thread if need be, and then wait a moment for the rules, which another machine may have made."""
         if self._thread is None:
             with self._starting:
                 if self._thread is None:
                     self._wanted.set()
-                    thread = threading.Thread(target=_work, args=(weakref.ref(self),), name="acc-guard", daemon=True)
+                    thread = threading.Thread(
+                        target=_run_rounds, args=(weakref.ref(self),), name="acc-guard", daemon=True
+                    )
                     with suppress(RuntimeError):  # At shutdown. What is written stays for the next process.
                         thread.start()
                         if self.is_away:
                             _unsent.add(self)  # Or a machine of short processes would never learn that it is back.
                         else:
-                            self._wait(self._has_rules, PATIENCE_SECONDS)
+                            self._wait(self._has_rules, WAIT_SECONDS)
                     self._thread = thread
 
     def written(self) -> None:
@@ -191,19 +194,19 @@ class Replica:
         """Wait for one whole round, though not for a server that is away."""
         done = self._ask_for_round(history)
         if not self.is_away:
-            self._wait(done, PATIENCE_SECONDS)
+            self._wait(done, WAIT_SECONDS)
 
     def probe(self) -> None:
-        """Raises StoreError sooner than a round would."""
+        """Raise StoreError if the server is away, sooner than a round would."""
         started = time.monotonic()
         try:
-            connect(self.server, PATIENCE_SECONDS / (2 if self.is_away else 1), retries=0).ping()
+            connect(self.server, WAIT_SECONDS / (2 if self.is_away else 1), retries=0).ping()
         except StoreError:
             self._note_away(started)
             raise
 
     def sync(self, *, history: bool = True, wait: bool = True, afresh: bool = False) -> None:
-        """One round, now. Raises StoreError. Without ``wait`` it is left to a process that is at it already."""
+        """Do one round now. Raises StoreError. Without ``wait``, leave it to a process that is syncing already."""
         mark = self.folder / DAMAGE_MARK
         if not os.path.exists(mark):  # noqa: PTH110  # Path.exists raises for a folder that we may not search.
             try:
@@ -215,46 +218,46 @@ class Replica:
         return self._sync(history=True, wait=wait, afresh=afresh)
 
     def _salvage(self, mark: Path) -> None:
-        """Have the doctor replace the damaged files by ones that keep the outbox, and ask for all else again."""
+        """Replace the damaged files by ones that keep the outbox, and ask for all else again."""
         with self._exchanging(remote := self.remote, shows=False):
             remote.ping()  # Until the server can fill the gaps, a damaged file is safer than one that passes for whole.
-        with self._syncing, syncing(self.folder, _BUSY_SECONDS) as is_ours:
+        with self._syncing, _sync_lock(self.folder, _BUSY_SECONDS) as is_ours:
             if not is_ours or time.monotonic() < self._salvage_at or not mark.exists():
                 return
             self._salvage_at = time.monotonic() + RETRY_SECONDS
             # Reading a file as bytes would end every lock that SQLite has on it in this process.
-            run_job("acc_guard._cli.doctor.survey:salvage_copy", self.folder, self._settings.timeout_seconds)
+            run_job("acc_guard._store.salvage:salvage_copy", self.folder, self._settings.timeout_seconds)
         log.info("The copy %s was found damaged, and is fetched again from %s.", self.folder, self.server)
 
     def _sync(self, *, history: bool, wait: bool, afresh: bool) -> None:
         with _importing:
-            from acc_guard._store.shared.exchange import Forgotten, is_cut_off
+            from acc_guard._store.shared.exchange import Tombstones, is_cut_off
             from acc_guard._store.shared.remote import LostDataError
 
         if (self.is_away or not self._has_synced) and self.waiting:
             # What has waited here may have been forgotten meanwhile, and would stay in the server's append-only file.
             with self._exchanging(self.remote, wait=wait) as files:
-                if files and not is_cut_off(files[0], forgotten := Forgotten(files[0], self._sift)):
-                    is_cut_off(files[1], forgotten)  # It must know which tombstones are news to this copy.
+                if files and not is_cut_off(files[0], tombstones := Tombstones(files[0], self._sift)):
+                    is_cut_off(files[1], tombstones)  # It must know which tombstones are news to this copy.
                     files[0].take_tombstones()
         with self._exchanging(self.remote, wait=wait) as files:
             if not files:
                 return
             self._has_synced = True
             records, episodes = files
-            forgotten = Forgotten(records, self._sift)
-            if is_cut_off(records, forgotten):
+            tombstones = Tombstones(records, self._sift)
+            if is_cut_off(records, tombstones):
                 raise LostDataError(self.server)
             # After a restore the history rejoins at once, while it is known which tombstones are news to this copy.
             if (place := records.place).stale or place.rewrite:
                 history = True
-                is_cut_off(episodes, forgotten)
+                is_cut_off(episodes, tombstones)
             records.run(afresh=afresh, on_rules=self._has_rules.set)
             self._has_rules.set()
             # What was forgotten must leave the history at once too.
             forgot_at = records.place.forgot_at
             if history or forgot_at or episodes.local.select(outbox.ANY_WAITING):
-                if is_cut_off(episodes, forgotten):
+                if is_cut_off(episodes, tombstones):
                     raise LostDataError(self.server)
                 episodes.run(fetch=history or bool(forgot_at), afresh=afresh)
             for file in files if forgot_at else ():
@@ -267,7 +270,7 @@ class Replica:
                 if remark := self.remote.rewrite_files(self._settings.timeout_seconds):
                     log.warning("%s", remark)
                 records.note(rewrite="")
-            self._absence.end()
+            self._down_flag.end()
 
     def write_through(
         self, name: str, changes: Mapping[str, Callable[[str | None], str | None]]
@@ -279,14 +282,14 @@ class Replica:
             return files[FILES.index(name)].write_through(changes)
 
     def restore(self, *, keeps_server: bool) -> bool:
-        """Return False if the server has lost nothing that this copy has seen. Raises StoreError."""
+        """Restore the server. Return False if it has lost nothing that this copy has seen. Raises StoreError."""
         from acc_guard._store.shared import exchange
 
         with self._exchanging(self.remote) as files:
-            forgotten = exchange.Forgotten(files[0], self._sift)
-            is_needed = bool([file for file in files if exchange.is_cut_off(file, forgotten)]) or keeps_server
+            tombstones = exchange.Tombstones(files[0], self._sift)
+            is_needed = bool([file for file in files if exchange.is_cut_off(file, tombstones)]) or keeps_server
             for file in files if is_needed else ():
-                exchange.restore(file, forgotten, keeps_server=keeps_server)
+                exchange.restore(file, tombstones, keeps_server=keeps_server)
         self.sync()
         return is_needed
 
@@ -297,7 +300,7 @@ class Replica:
             from acc_guard._store.shared.exchange import Exchange
             from acc_guard._store.shared.remote import LostDataError
 
-        with self._syncing, syncing(self.folder, _BUSY_SECONDS if wait else 0) as is_ours:
+        with self._syncing, _sync_lock(self.folder, _BUSY_SECONDS if wait else 0) as is_ours:
             if wait and not is_ours:
                 raise StoreError(f"{self.folder}: another process has been syncing it for {_BUSY_SECONDS:g} s")
             started = time.monotonic()
@@ -305,8 +308,8 @@ class Replica:
             try:
                 yield files if is_ours else []
             except LostDataError:
-                self._absence.end()
-                self._bound()
+                self._down_flag.end()
+                self._limit_history()
                 raise
             except RecordError:
                 raise
@@ -322,8 +325,8 @@ class Replica:
 
     def close(self) -> None:
         """Send what is waiting, if the server is there."""
-        if self in _unsent and not self._absence.was_silent_lately:
-            self._wait(self._ask_for_round(), PATIENCE_SECONDS if self.is_away else self._settings.timeout_seconds)
+        if self in _unsent and not self._down_flag.was_silent_lately:
+            self._wait(self._ask_for_round(), WAIT_SECONDS if self.is_away else self._settings.timeout_seconds)
         if self._thread is None:
             self._remote = self._direct = None
         for file in self._files:
@@ -337,7 +340,7 @@ class Replica:
         return done
 
     def _wait(self, done: threading.Event, seconds: float) -> None:
-        """A server that is silent all that time is away. This process may end before a timeout says so."""
+        """Wait for an event, and take a server that stays silent as away: the process may end before a timeout."""
         started = time.monotonic()
         if not done.wait(seconds) and (remote := self._remote) and remote.answered_at < started:
             self._note_away(started)
@@ -367,17 +370,17 @@ class Replica:
         return False
 
     def _note_away(self, asked_at: float) -> None:
-        self._absence.note(asked_at)
-        self._bound()
+        self._down_flag.note(asked_at)
+        self._limit_history()
 
-    def _bound(self) -> None:
+    def _limit_history(self) -> None:
         with suppress(StoreError):
-            if self._files[1].select(outbox.ANY_WAITING) and (dropped := self._files[1].transact(outbox.bound)):
+            if self._files[1].select(outbox.ANY_WAITING) and (dropped := self._files[1].transact(outbox.limit_history)):
                 log.debug("%s episodes stay on this machine, since too many are waiting.", dropped)
 
 
-def _work(owner: "weakref.ref[Replica]") -> None:
-    """It holds the replica only during a round, and so ends with the last guard that uses it."""
+def _run_rounds(owner: "weakref.ref[Replica]") -> None:
+    """Run the rounds. The thread holds the replica only during one, and so ends with the last guard that uses it."""
     while (replica := owner()) is not None:
         replica._round()
         wanted, urgent, seconds = replica._wanted, replica._urgent, replica._settings.sync_seconds
@@ -402,7 +405,7 @@ def _send_all() -> None:
 
 
 def _send_before_worker_ends() -> None:
-    """A multiprocessing worker ends without running ``atexit``."""
+    """Send the outbox when a multiprocessing worker ends, since it does not run ``atexit``."""
     if os.getpid() not in _workers:
         from multiprocessing.util import Finalize
 
@@ -423,14 +426,12 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-# One file of a copy, as a repository uses it.
-
 _COUNTED_BY_RECEIPTS = ("pattern", "turn")
 """Mining decides by these two whether a correction has been counted, so it must not read a cached one."""
 
 
 class FollowedStore:
-    """Its use starts the replica's thread, and a write wakes it."""
+    """One file of a copy. Any use starts the replica's thread, and a write wakes it."""
 
     unreadable = unsaved = False
 
@@ -466,9 +467,9 @@ class FollowedStore:
 
 
 class DirectStore:
-    """For taking in files. Each update is atomic on the server, so machines act like processes that share a folder.
+    """One file of a copy, whose updates are atomic on the server, so machines act like processes in one folder.
 
-    An outbox would add up what two machines have each counted from one file.
+    It is for taking in files, since an outbox would add up what two machines have each counted from one file.
     """
 
     unreadable = unsaved = False
@@ -498,7 +499,7 @@ def _kind_in(key: str) -> str:
 
 
 def _is_direct(key: str) -> bool:
-    """History counts nothing, and there is much of it, so it goes in batches."""
+    """Return whether a record is written through. History counts nothing and is large, so it goes in batches."""
     return outbox.is_shared(key) and _kind_in(key) not in ("episode", "delivery")
 
 

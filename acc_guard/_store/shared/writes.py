@@ -1,4 +1,4 @@
-"""The ledger of writes on a Redis or Valkey server. Unlike the other records, it is read and written there directly."""
+"""Keeps the ledger of writes on a Redis or Valkey server. Unlike other records, it is used there directly."""
 
 import os
 import random
@@ -25,12 +25,12 @@ LEASE_SECONDS = 15.0
 """How long a sign of life from a process on another machine lasts."""
 _RENEWALS = 10
 """How often within that time a process gives one."""
-_GLANCE_SECONDS = 0.5
+_PING_SECONDS = 0.5
 
 
 class SharedWrites:
     def __init__(self, folder: Path, server: Server, *, timeout: float) -> None:
-        self._server, self._timeout, self._absence = server, timeout, ServerDownFlag(folder)
+        self._server, self._timeout, self._down_flag = server, timeout, ServerDownFlag(folder)
         self._connected: Remote | None = None
         self._renewing: tuple[int, str] | None = None
         self._renewed_at = float("-inf")
@@ -38,7 +38,7 @@ class SharedWrites:
 
     @property
     def _remote(self) -> "Remote":
-        """Before Python 3.12, a ``cached_property`` has a lock that a fork could leave held."""
+        """The connection. It is no ``cached_property``, whose lock a fork could leave held before Python 3.12."""
         if self._connected is None:
             self._connected = connect(self._server, self._timeout)
         return self._connected
@@ -69,10 +69,10 @@ class SharedWrites:
 
     def check_if_back(self) -> None:
         """Give a server that was silent a moment to answer, before a call is refused because of it."""
-        if self._absence.was_silent_lately:
+        if self._down_flag.was_silent_lately:
             with suppress(StoreError):
-                connect(self._server, min(self._timeout, _GLANCE_SECONDS), retries=0).ping()
-                self._absence.end()
+                connect(self._server, min(self._timeout, _PING_SECONDS), retries=0).ping()
+                self._down_flag.end()
 
     def keep_alive(self, owner: str) -> None:
         """Tell other machines that this owner's claims are still running, for as long as its process lives."""
@@ -88,7 +88,10 @@ class SharedWrites:
                 threading.Thread(target=_keep_renewing, args=arguments, name="acc-guard", daemon=True).start()
 
     def is_alive(self, owner: str, *, with_grace: bool) -> bool:
-        """A lease also lapses while the server is away, so ``with_grace`` its owner gets time to renew it."""
+        """Return whether the owner has a lease.
+
+        One may lapse in an outage, so ``with_grace`` gives time to renew it.
+        """
         if with_grace:
             return self._ask(lambda: self._remote.extend_once(owner, LEASE_SECONDS / 3))
         return self._ask(lambda: self._remote.has_lease(owner))
@@ -102,15 +105,15 @@ class SharedWrites:
         return [found[key] for key in keys]
 
     def _ask(self, request: Callable[[], T]) -> T:
-        """Only the first call waits for a server that is silent."""
-        if self._absence.was_silent_lately:
+        """Make a request. Only the first call waits for a server that is silent."""
+        if self._down_flag.was_silent_lately:
             raise StoreError(f"{self._server}: the server does not answer")
         asked_at = time.monotonic()
         try:
             return request()
         except StoreError:
             if time.monotonic() - asked_at >= self._timeout:
-                self._absence.note(asked_at)
+                self._down_flag.note(asked_at)
             raise
 
 

@@ -4,8 +4,9 @@ import gc
 import json
 from pathlib import Path
 
-from acc_guard._cli.doctor import files
-from acc_guard._cli.doctor.files import image_of
+from acc_guard._memory.transfer import key_of
+from acc_guard._store.raw_files import Snapshot, image_of
+from acc_guard._store.salvage import find_records
 from tests.store import parts
 
 STORE = Path(".acc-guard")
@@ -38,7 +39,7 @@ def doctor(cli, *words):
     return result
 
 
-def cured(cli, *codes):
+def repaired(cli, *codes):
     """It finds just these, repairs them, and then finds nothing."""
     assert sorted(doctor(cli)["counts"]) == sorted(codes)
     result = doctor(cli, "--fix")
@@ -49,4 +50,4 @@ def cured(cli, *codes):
 
 
 def found_in(data, log=b""):
-    return files.find(image_of(files.Snapshot(bytes(data), log)))
+    return find_records(image_of(Snapshot(bytes(data), log)), key_of)

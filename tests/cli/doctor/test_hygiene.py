@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 from acc_guard import Guard
-from acc_guard._cli.doctor import checkup, files
+from acc_guard._cli.doctor import checkup
 from acc_guard._memory import search, tables
-from tests.cli.doctor.stores import STORE, at_rest, cured, doctor, put, sql, stored
+from acc_guard._store.raw_files import KEPT_BACKUPS
+from tests.cli.doctor.stores import STORE, at_rest, doctor, put, repaired, sql, stored
 from tests.store.parts import heal
 
 TIME = "2026-01-01T00:00:00.000000Z"
@@ -73,7 +74,7 @@ def test_bad_rows_are_mended_moved_or_removed_and_a_newer_one_is_left(cli, note)
     put("rule/broken", '{"record":')
     put("pattern/later", newer := '{"record": "pattern", "format": 2}')
     assert cli("doctor").code == 1
-    cured(cli, "record_malformed", "record_misplaced", "record_unreadable")
+    repaired(cli, "record_malformed", "record_misplaced", "record_unreadable")
     assert read(f"kept/{note.id}", "episodes")["text"] == note.text
     assert read("kept/moved", "episodes")["text"] == "Another note."
     assert ("rule/broken" in stored(), stored()["pattern/later"]) == (False, newer)
@@ -83,7 +84,7 @@ def test_duplicates_merge_and_what_cited_one_cites_the_other(cli, note):
     put("kept/z", read(f"kept/{note.id}", "episodes") | {"id": "z", "tags": ["ops"]}, "episodes")
     first, _ = own("fact", "a", text="Same.", sources=["z"]), own("fact", "b", text="Same.", sources=[note.id])
     rule, _ = own("fact", "c", sources=["b"]), own("trace", "z", accesses=4)
-    cured(cli, "duplicate_note", "duplicate_fact")
+    repaired(cli, "duplicate_note", "duplicate_fact")
     merged = read(f"kept/{note.id}", "episodes")
     assert (merged["tags"], merged["repeats"], "kept/z" in stored("episodes")) == (["deploy", "ops"], 1, False)
     assert (read(first)["sources"], read(rule)["sources"]) == ([note.id], ["a"])
@@ -97,7 +98,7 @@ def test_orphans(cli, note):
     trace = own("trace", "a", links=["gone", note.id])
     put("local/note/1", {"id": "gone"}, "episodes")
     sql("DELETE FROM Cache WHERE key LIKE 'pattern/%'")
-    cured(cli, "source_unkept", *(f"orphan_{x}" for x in ("trace", "link", "citation", "conflict", "marker", "fix")))
+    repaired(cli, "source_unkept", *(f"orphan_{x}" for x in ("trace", "link", "citation", "conflict", "marker", "fix")))
     assert [read(fact)[name] for name in ("sources", "conflicts", "superseded_by")] == [[cycle], [], None]
     assert (read(trace)["links"], f"kept/{cycle}" in stored("episodes")) == ([note.id], True)
     assert len(Guard().patterns()[0].fixes) == 1
@@ -108,7 +109,7 @@ def test_other_agents_are_examined_only_in_team_mode(cli, note):
     own("fact", "b", agent="other", text="Their secret plan.", tags=5)
     assert (doctor(cli)["counts"], "secret" in cli("doctor").out) == ({"record_malformed": 1}, False)
     Path("acc-guard.toml").write_text("team_mode = true")
-    cured(cli, "record_malformed", "orphan_citation")
+    repaired(cli, "record_malformed", "orphan_citation")
 
 
 def test_an_index_that_missed_a_change(cli, note):
@@ -116,14 +117,14 @@ def test_an_index_that_missed_a_change(cli, note):
     search.rebuild(Guard().memory._bank())
     sql("DROP TRIGGER Feed_update", name="episodes")
     sql("UPDATE Cache SET value = replace(value, 'billing', 'zebra')", name="episodes")
-    cured(cli, "index_stale")
+    repaired(cli, "index_stale")
     assert [hit.id for hit in Guard().memory.search("zebra")] == [note.id]
 
 
 def test_a_damaged_index(cli, note):
     Guard().memory.search("billing")
     (STORE / "index/search.db").write_bytes(b"rubbish" * 1000)
-    cured(cli, "index_damaged")
+    repaired(cli, "index_damaged")
 
 
 def test_without_fts5(cli, note, monkeypatch):
@@ -136,7 +137,7 @@ def test_a_store_that_anyone_can_enter(cli, note):
     STORE.chmod(0o755)
     assert doctor(cli)["findings"] == []
     (STORE / "records").chmod(0o755)
-    result = cured(cli, "store_exposed")
+    result = repaired(cli, "store_exposed")
     assert {path.stat().st_mode & 0o077 for path in Path(result["backup"]).rglob("*")} == {0}
 
 
@@ -152,7 +153,7 @@ def test_output_and_backups_are_bounded(cli, note):
         own("trace", f"gone{n}")
     result = doctor(cli)
     assert (len(result["findings"]), result["counts"]) == (10, {"orphan_trace": 30})
-    for _ in range(files.KEPT + 2):
+    for _ in range(KEPT_BACKUPS + 2):
         put("rule/broken", "{")
         assert cli("doctor", "--fix").code == 0
-    assert len(list(STORE.glob("backups/store-*"))) == files.KEPT
+    assert len(list(STORE.glob("backups/store-*"))) == KEPT_BACKUPS

@@ -8,7 +8,7 @@ import pytest
 
 from acc_guard import Guard
 from tests.cli.bank import Bank
-from tests.cli.doctor.stores import STORE, at_rest, cured, doctor, sql
+from tests.cli.doctor.stores import STORE, at_rest, doctor, repaired, sql
 from tests.support.redis_server import RedisServer
 
 LEDGER = STORE / "writes" / "cache.db"
@@ -61,7 +61,7 @@ def test_a_destroyed_header_loses_no_write(cli, held, part):
     before = cli.json("writes", "--limit", "99")["writes"]
     overwrite(0 if part == "file" else page_of(f'"id":"{held[0]}"'), bytes(40))
     damaged = LEDGER.read_bytes()
-    result = cured(cli, "file_damaged")
+    result = repaired(cli, "file_damaged")
     assert (Path(result["backup"]) / "writes/cache.db").read_bytes() == damaged
     assert sorted(map(str, cli.json("writes", "--limit", "99")["writes"])) == sorted(map(str, before))
     assert still_holds()
@@ -69,7 +69,7 @@ def test_a_destroyed_header_loses_no_write(cli, held, part):
 
 def test_a_write_on_a_lost_page_is_named_and_stays_listed(cli, held):
     overwrite(page_of(f'"id":"{held[0]}"'), bytes(PAGE))
-    result = cured(cli, "file_damaged")
+    result = repaired(cli, "file_damaged")
     assert (f"write/{held[0]}" in result["salvaged"][0]["lost"], result["hold_may_be_lost"]) == (True, True)
     assert unknown(cli).keys() >= set(held)
     assert not Bank(Guard()).runs("Z-99", thread="sales")
@@ -88,7 +88,7 @@ def test_an_emptied_ledger_is_said_to_have_lost_holds(cli, held):
 )
 def test_a_damaged_write_still_holds_its_repeat_until_it_is_settled(cli, held, value):
     sql(f"UPDATE Ledger SET value = {value} WHERE key = ?", f"write/{held[0]}", name="writes")
-    assert cured(cli, "write_damaged")["hold_may_be_lost"]
+    assert repaired(cli, "write_damaged")["hold_may_be_lost"]
     assert (unknown(cli).keys(), still_holds()) == (set(held), True)
     cli.json("writes", "settle", held[0], "--not-happened")
     assert Bank(Guard()).runs("A-17")
@@ -96,7 +96,7 @@ def test_a_damaged_write_still_holds_its_repeat_until_it_is_settled(cli, held, v
 
 def test_damaged_lists_are_made_again_and_lose_nothing(cli, held):
     sql("UPDATE Ledger SET value = '[' WHERE key NOT LIKE 'write/%'", name="writes")
-    assert not cured(cli, "write_index_damaged")["hold_may_be_lost"]
+    assert not repaired(cli, "write_index_damaged")["hold_may_be_lost"]
     assert still_holds()
 
 

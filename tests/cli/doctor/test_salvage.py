@@ -12,7 +12,7 @@ import pytest
 
 from acc_guard import Guard
 from acc_guard._cli.doctor.survey import salvage
-from tests.cli.doctor.stores import EPISODES, STORE, at_rest, cured, doctor, found_in, sql, stored
+from tests.cli.doctor.stores import EPISODES, STORE, at_rest, doctor, found_in, repaired, sql, stored
 
 pytestmark = pytest.mark.slow
 
@@ -49,7 +49,7 @@ def python(script, **options):
 def test_a_destroyed_header_loses_nothing_and_the_backup_holds_the_damaged_file(cli, before):
     overwrite(0, b"\xff" * PAGE)
     damaged = EPISODES.read_bytes()
-    result = cured(cli, "file_damaged")
+    result = repaired(cli, "file_damaged")
     [saved] = result["salvaged"]
     assert (stored("episodes"), saved["saved"], saved["lost"], saved["accounted"]) == (before, 190, [], True)
     assert (Path(result["backup"]) / "episodes/cache.db").read_bytes() == damaged
@@ -58,7 +58,7 @@ def test_a_destroyed_header_loses_nothing_and_the_backup_holds_the_damaged_file(
 
 def test_an_overwritten_page_loses_its_records_and_names_them(cli, before):
     overwrite(page_of(b"Note 101 "), bytes(PAGE))
-    [saved] = cured(cli, "file_damaged")["salvaged"]
+    [saved] = repaired(cli, "file_damaged")["salvaged"]
     after = stored("episodes")
     assert after.items() < before.items()
     assert (saved["lost"], saved["accounted"]) == (sorted(before.keys() - after.keys())[:10], True)
@@ -67,14 +67,14 @@ def test_an_overwritten_page_loses_its_records_and_names_them(cli, before):
 
 def test_the_records_of_a_page_without_its_header_are_carved(cli, before):
     overwrite(page_of(b"Note 101 "), bytes(60))
-    [saved] = cured(cli, "file_damaged")["salvaged"]
+    [saved] = repaired(cli, "file_damaged")["salvaged"]
     assert (stored("episodes"), saved["carved"] > 0) == (before, True)
 
 
 @pytest.mark.parametrize("share", [0.6, 0.0])
 def test_a_file_that_is_cut_short(cli, before, share):
     os.truncate(EPISODES, int(EPISODES.stat().st_size * share))
-    cured(cli, "file_damaged")
+    repaired(cli, "file_damaged")
     assert stored("episodes").items() < before.items()
     assert len(stored("episodes")) >= share * 0.7 * len(before)
 
@@ -84,7 +84,7 @@ def test_what_another_program_deleted_stays_deleted(cli, before):
     python(f"import sqlite3; sqlite3.connect({str(EPISODES)!r}).executescript({script!r})").wait()
     left = stored("episodes")
     overwrite(0, b"rubbish")
-    cured(cli, "file_damaged")
+    repaired(cli, "file_damaged")
     assert stored("episodes") == left
 
 
@@ -106,7 +106,7 @@ def test_commits_behind_damage_in_the_log_are_saved(cli, before, at):
     with Path(f"{EPISODES}-wal").open("r+b") as log:
         log.seek(at)
         log.write(b"\xff" * 64)
-    cured(cli, "file_damaged")
+    repaired(cli, "file_damaged")
     assert (len(after := stored("episodes")), before.items() < after.items()) == (len(before) + 30, True)
 
 
@@ -126,7 +126,7 @@ def dying(path, *args, **options):
 pathlib.Path.{fatal} = dying
 main(["doctor", "--fix"])"""
     assert python(script).wait() == -signal.SIGKILL
-    cured(cli, "file_damaged")
+    repaired(cli, "file_damaged")
     assert (len(after := stored("episodes")), before.items() < after.items()) == (len(before) + 1, True)
 
 

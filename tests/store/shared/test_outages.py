@@ -80,7 +80,7 @@ def test_a_new_process_keeps_the_rules_and_does_not_wait_for_a_server_that_is_aw
         threading.Event, "wait", lambda self, seconds=None: waits.append(seconds) or wait(self, seconds)
     )
     assert is_blocked(self_heal(read_notes, guard=machine("one")))
-    assert replica.PATIENCE_SECONDS not in waits
+    assert replica.WAIT_SECONDS not in waits
 
 
 def test_records_outlive_a_process_that_is_killed_while_the_server_is_away(machine, server, tmp_path):

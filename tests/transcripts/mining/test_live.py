@@ -138,7 +138,7 @@ def test_an_ordinary_turn_uses_the_store_only_to_refresh_the_cues(box, guard, re
     middleware.before_agent(unusual, None)
     repository.cues.update("cue/c", lambda _: Cue(id="c", phrase="wide of the mark", status="active", updated=ago(0)))
     with monkeypatch.context() as patch:
-        patch.setattr(DiskStore, "_patiently", lambda *_: pytest.fail("the store was used"))
+        patch.setattr(DiskStore, "_with_retries", lambda *_: pytest.fail("the store was used"))
         middleware.before_agent(unusual, None)
     box.clock.advance(6)
     middleware.before_agent(unusual, None)

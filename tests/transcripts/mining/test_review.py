@@ -95,7 +95,7 @@ def test_an_import_keeps_the_higher_verdict_and_brings_no_forgotten_words_back(c
     assert cli.records() == cli.records(*COPY) == after
 
 
-def test_an_import_keeps_the_later_fate_of_a_cue(cli):
+def test_an_import_keeps_the_later_status_of_a_cue(cli):
     cue = {"record": "cue", "format": 1, "id": "c", "phrase": "way off"}
     for status, month in (("candidate", 1), ("dropped", 3), ("active", 2)):
         cli.send([cue | {"status": status, "updated": f"2026-0{month}-01T00:00:00Z"}])
