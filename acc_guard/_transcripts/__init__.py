@@ -1,1 +1,1 @@
-"""Learning from what has been said: readers of transcripts, and users' corrections."""
+"""Reads conversations from transcripts, and learns from the corrections that users make in them."""

@@ -1,4 +1,4 @@
-"""Learning the phrases by which one store's users correct an agent, from turns that a model or a person has judged."""
+"""Learns the phrases by which one store's users correct an agent, from turns that a model or a person has judged."""
 
 import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -14,9 +14,9 @@ from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import digest
 from acc_guard._records.errors import InputError
 from acc_guard._records.turn import ACTIVE, CORRECTION, FORGOTTEN, REFUSED, WAITING, Cue, Turn
-from acc_guard._transcripts import corrections, cue_choice, entries, mining, reading, turns
+from acc_guard._transcripts import corrections, cue_choice, mining, reading, turns
 from acc_guard._transcripts.cue_choice import Fate, Labels, choose, is_labelled
-from acc_guard._transcripts.entries import Exchange
+from acc_guard._transcripts.entries import Exchange, Listener
 from acc_guard._transcripts.reading import Unreadable
 from acc_guard._transcripts.turns import MAX_WAITING
 
@@ -26,19 +26,19 @@ from acc_guard._transcripts.turns import MAX_WAITING
 @dataclass
 class Sample:
     exchanges: int = 0
-    """All that were read."""
+    """All the exchanges that were read."""
     already_imported: int = 0
-    """Those from before an imported watermark. The other system has counted them, so they are not drawn."""
+    """The exchanges from before an imported watermark. The other system has counted them, so none is drawn."""
     drawn: int = 0
     labelled: int = 0
-    """By a model, in this run."""
+    """The turns that a model labelled in this run."""
     unanswered: int = 0
     is_cut_short: bool = False
     turns: list[Turn] = field(default_factory=list)
 
 
-def read(files: Iterable[Path], named: Iterable[str], listener: entries.Listener) -> Iterator[Exchange]:
-    """From their start, with no watermark. Only a file that was ``named`` has to be readable."""
+def read(files: Iterable[Path], named: Iterable[str], listener: Listener) -> Iterator[Exchange]:
+    """Yield the files' exchanges from their start. Only a file that was ``named`` has to be readable."""
     unreadable = Unreadable(named, listener)
     for file in files:
         try:
@@ -57,7 +57,7 @@ def take(
     models: Models | None,
     dry_run: bool,
 ) -> Sample:
-    """What an earlier sample has left unlabelled counts towards ``size``. Afterwards, call ``turns.catch_up``."""
+    """Draw a sample. What an earlier one has left unlabelled counts towards ``size``. Then call ``turns.catch_up``."""
     sample, cues = Sample(), turns.active_cues(repository)
     earlier = {turn.id: turn for turn in turns.stored(repository) if turn.sampled}
     left = [turn for turn in earlier.values() if not is_labelled(turn)][:size]
@@ -97,7 +97,7 @@ def _not_imported(exchanges: Iterable[Exchange], since: datetime | None, sample:
 
 
 def _draw(exchanges: Iterator[Exchange], size: int, shorten: Callable[[Exchange], Turn]) -> list[Turn]:
-    """In random order. Each id has one ticket, so a message that lies in several copies of a file has one chance."""
+    """Draw turns in random order. Each id has one ticket, so a message in several copies of a file has one chance."""
     salt = token_hex()
     tickets: list[str] = []
     winners: dict[str, Turn] = {}
@@ -113,7 +113,7 @@ def _draw(exchanges: Iterator[Exchange], size: int, shorten: Callable[[Exchange]
 
 
 def _by_the_rules(exchange: Exchange, agent: str, cues: Collection[str]) -> Turn:
-    """What ``mine`` would count is counted now, since it passes over a turn that is stored. All else waits."""
+    """Judge a drawn turn. What ``mine`` would count is counted now, since it skips stored turns. All else waits."""
     judgement = corrections.judge(exchange.assistant_text, exchange.user_text, cues)
     status = CORRECTION if judgement.verdict == "correction" else WAITING
     return replace(turns.turn_of(exchange, agent), status=status, name=judgement.name)
@@ -139,16 +139,17 @@ class Score(NamedTuple):
 
 
 def as_it_is(labels: Labels, stored: Iterable[Cue], among: frozenset[int]) -> Score:
+    """Score the rules with the cues that are stored now."""
     return _score(labels, _gained(labels, stored), among)
 
 
 def after_choosing(labels: Labels, stored: Sequence[Cue], among: frozenset[int], now: datetime) -> Score:
-    """By cross-validation: each turn meets the cues that would have been chosen without its tenth of the labels."""
+    """Score by cross-validation: each turn meets the cues that are chosen without its tenth of the labels."""
     gained: set[int] = set()
     # Corrections are dealt out evenly, so that no fold takes away most of the evidence.
     dealt = sorted(labels.all, key=lambda n: (n in labels.corrections - labels.found, n))
     for fold in (frozenset(dealt[start::_FOLDS]) for start in range(_FOLDS)):
-        gained |= fold & _gained(labels, (fate.cue for fate in choose(labels, labels.all - fold, stored, now)))
+        gained |= fold & _gained(labels, (decision.cue for decision in choose(labels, labels.all - fold, stored, now)))
     return _score(labels, gained, among)
 
 
@@ -207,12 +208,12 @@ def calibrate(
     at_random = frozenset(n for n in labels.all if labels.turns[n].sampled)
     scored = at_random if len(at_random) >= ENOUGH_LABELS else labels.all
     before = as_it_is(labels, stored, scored)
-    changes = any((fate.cue.status == ACTIVE) != _is_active(was.get(fate.cue.id)) for fate in fates)
+    changes = any((decision.cue.status == ACTIVE) != _is_active(was.get(decision.cue.id)) for decision in fates)
     if not dry_run:
-        for fate in fates:
+        for decision in fates:
             # A new phrase that failed is not stored: more labels may speak for it.
-            if fate.cue.id in was or fate.cue.status == ACTIVE:
-                cue_choice.save(repository, fate.cue, was.get(fate.cue.id))
+            if decision.cue.id in was or decision.cue.status == ACTIVE:
+                cue_choice.save(repository, decision.cue, was.get(decision.cue.id))
         _count_what_cues_find(repository)
         if sample.turns or changes:
             turns.catch_up(repository)
@@ -224,7 +225,7 @@ def calibrate(
         scored=len(scored),
         before=before,
         after=after_choosing(labels, stored, scored, now) if changes else before,
-        caveats=[*_on_the_figures(labels, scored, at_random), *_on_the_sample(sample, unlabelled)],
+        caveats=[*_caveats_on_figures(labels, scored, at_random), *_caveats_on_sample(sample, unlabelled)],
         fates=_worth_showing(fates, was),
         was=was,
     )
@@ -235,7 +236,7 @@ def _is_active(cue: Cue | None) -> bool:
 
 
 def _count_what_cues_find(repository: Repository) -> None:
-    """``mine`` may have read past a turn that a sample has put in the queue, and would then never count it."""
+    """Count the waiting turns that a cue now finds. ``mine`` may have read past them, and would never do so."""
     phrases = turns.active_cues(repository)
     for turn in turns.stored(repository, WAITING) if phrases else ():
         judgement = corrections.judge(turn.assistant_text, turn.user_text, phrases)
@@ -243,7 +244,7 @@ def _count_what_cues_find(repository: Repository) -> None:
             turns.settle(repository, replace(turn, status=CORRECTION, name=judgement.name))
 
 
-def _on_the_figures(labels: Labels, scored: frozenset[int], at_random: frozenset[int]) -> Iterator[Caveat]:
+def _caveats_on_figures(labels: Labels, scored: frozenset[int], at_random: frozenset[int]) -> Iterator[Caveat]:
     if len(scored) < ENOUGH_LABELS or len(scored & labels.corrections) < ENOUGH_CORRECTIONS:
         yield Caveat(
             "few_labels",
@@ -258,7 +259,7 @@ def _on_the_figures(labels: Labels, scored: frozenset[int], at_random: frozenset
         )
 
 
-def _on_the_sample(sample: Sample, unlabelled: int) -> Iterator[Caveat]:
+def _caveats_on_sample(sample: Sample, unlabelled: int) -> Iterator[Caveat]:
     if sample.is_cut_short:
         yield Caveat("queue_full", "The sample is smaller than you asked for, since the queue for review is full.")
     if unlabelled:
@@ -270,7 +271,7 @@ def _on_the_sample(sample: Sample, unlabelled: int) -> Iterator[Caveat]:
 
 
 def _worth_showing(fates: list[Fate], was: dict[str, Cue]) -> list[Fate]:
-    """Of the new phrases that failed, the refused ones that came nearest. The others only repeat a cue."""
-    ours = [fate for fate in fates if fate.cue.id in was or fate.cue.status == ACTIVE]
-    refused = [fate for fate in fates if fate.cue.id not in was and fate.cue.status == REFUSED]
-    return [*sorted(ours, key=lambda fate: fate.cue.status != ACTIVE), *refused[:_REFUSALS_SHOWN]]
+    """Return the stored and the active cues, and the best of the refused phrases. The others only repeat a cue."""
+    ours = [decision for decision in fates if decision.cue.id in was or decision.cue.status == ACTIVE]
+    refused = [decision for decision in fates if decision.cue.id not in was and decision.cue.status == REFUSED]
+    return [*sorted(ours, key=lambda decision: decision.cue.status != ACTIVE), *refused[:_REFUSALS_SHOWN]]

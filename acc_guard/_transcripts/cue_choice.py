@@ -1,4 +1,8 @@
-"""Deciding each cue's fate from a set of labelled turns. It stores nothing."""
+"""Chooses and stores cues, which are the short phrases by which one store's users correct an agent.
+
+Phrases are proposed from the corrections that the rules miss, and each is tried against the labelled turns and against
+ordinary messages before it becomes active.
+"""
 
 import re
 import unicodedata
@@ -107,7 +111,9 @@ Here is the output. Here's the file you asked for. As you said, it is in the fol
 第一个吧，还是第二个比较好。
 """
 
-TURNS = tuple(line for kind in (_PRAISE, _THANKS, _REQUESTS, _ANSWERS) for line in kind.strip().splitlines())
+_ORDINARY_MESSAGES = tuple(
+    line for kind in (_PRAISE, _THANKS, _REQUESTS, _ANSWERS) for line in kind.strip().splitlines()
+)
 
 
 # The short literal phrases of a message that could be cues, and what disqualifies a phrase.
@@ -128,9 +134,9 @@ _TOKEN = re.compile(rf"[{_HAN}]+|[^\s{_HAN},;!?()]+|[,;!?()\n]")
 _WORD = re.compile(r"[A-Za-z]{1,20}(?:['-][A-Za-z]{1,12})?")
 _IS_HAN = re.compile(f"[{_HAN}]+")
 
-_POINTERS = frozenset({"the", "my", "our", "your", "his", "her", "their", "its"})
-"""What follows one of these is a thing."""
-_OPEN_ENDS = _POINTERS | {"a", "an", "and", "or", "but", "of", "to", "for", "in", "with", "as", "if", "i", "we"}
+_DETERMINERS = frozenset({"the", "my", "our", "your", "his", "her", "their", "its"})
+"""The word that follows one of these names a thing."""
+_OPEN_ENDS = _DETERMINERS | {"a", "an", "and", "or", "but", "of", "to", "for", "in", "with", "as", "if", "i", "we"}
 _FUNCTION_WORDS = """
     about all also am any are at be because been being by can can't cannot could did didn't do does doesn't don't from
     had has have he here how i'd i'll i'm i've into is isn't it it's just let's may me might more must no not now oh ok
@@ -150,7 +156,7 @@ def normal(text: str) -> str:
 
 
 def proposed(assistant_text: str, user_text: str) -> set[str]:
-    """A word that the assistant used too is what they talk about, and says nothing of how this person objects."""
+    """Return the phrases that could be cues. Words that the assistant used too are the topic, and are left out."""
     said = normal(assistant_text)
     topics = set(_WORD.findall(said)) - _FUNCTION
     found: set[str] = set()
@@ -166,12 +172,12 @@ def proposed(assistant_text: str, user_text: str) -> set[str]:
 
 @lru_cache(maxsize=4096)
 def fault_of(phrase: str) -> str | None:
-    """Why it can be no cue, whatever the labels say."""
+    """Return why the phrase can be no cue, whatever the labels say, or None."""
     if len(phrase) > MAX_LENGTH:
         return f"it is longer than {MAX_LENGTH} characters"
     if REDACTED.lower() in phrase or redact(phrase) != phrase:
         return "it holds a secret"
-    for turn in TURNS:
+    for turn in _ORDINARY_MESSAGES:
         if holds_cue(turn, phrase):
             sentences = re.findall(r"[^.!?。？]+.", turn)
             example = next((each for each in sentences if holds_cue(each, phrase)), turn)
@@ -180,7 +186,7 @@ def fault_of(phrase: str) -> str | None:
 
 
 def _runs(text: str) -> Iterator[list[str]]:
-    """Plain words that follow each other. Punctuation, code, quotations, numbers and names each end a run."""
+    """Yield runs of plain words. Punctuation, code, quotations, numbers and names each end a run."""
     prose = _NOT_PROSE.sub(";", text.replace("\u2019", "'"))
     prose = unicodedata.normalize("NFKC", prose).replace("。", "!").replace("、", ",")
     run: list[str] = []
@@ -190,7 +196,7 @@ def _runs(text: str) -> Iterator[list[str]]:
             break
         token = match[0]
         word = token.rstrip(".:")
-        is_plain = _is_plain(word, opens_sentence) and previous not in _POINTERS
+        is_plain = _is_plain(word, opens_sentence) and previous not in _DETERMINERS
         if is_plain:
             run.append(word.lower())
         if run and (not is_plain or word != token):
@@ -236,7 +242,7 @@ _SHORT = 40
 
 
 class Labels:
-    """A turn is known by its place in ``turns``, where the oldest comes first."""
+    """The labelled turns. Each is known by its place in ``turns``, where the oldest comes first."""
 
     def __init__(self, turns: Iterable[Turn]) -> None:
         distinct = {_wording(turn): turn for turn in sorted(filter(is_labelled, turns), key=_age, reverse=True)}
@@ -244,7 +250,7 @@ class Labels:
         self.all = frozenset(range(len(self.turns)))
         self.corrections = frozenset(n for n in self.all if self.turns[n].status == CORRECTION)
         self.found = frozenset(n for n in self.all if self._is_found(n))
-        """By the rules, with no cue."""
+        """The turns that the rules take for corrections with no cue."""
         self.proposers: defaultdict[str, list[int]] = defaultdict(list)
         """For each phrase, the missed corrections that suggest it."""
         for n in sorted(self.corrections - self.found):
@@ -255,7 +261,7 @@ class Labels:
         self._gains: dict[str, frozenset[int]] = {}
 
     def gained(self, phrase: str) -> frozenset[int]:
-        """The turns that count as corrections with this cue and not without, rightly or wrongly."""
+        """Return the turns that count as corrections with this cue and not without, rightly or wrongly."""
         if phrase not in self._gains:
             letters = _letters(phrase)
             likely = (n for n in self.all - self.found if letters in self._letters[n])
@@ -263,7 +269,7 @@ class Labels:
         return self._gains[phrase]
 
     def apart_from(self, cue: Cue) -> frozenset[int]:
-        """Those of them that it was not drawn from."""
+        """Return the turns that the cue gains, without those that it was drawn from."""
         example = normal(cue.example)
         return frozenset(
             n
@@ -289,7 +295,7 @@ def _wording(turn: Turn) -> str:
 
 
 def _letters(text: str) -> str:
-    """For a quick first look, which must pass all that the detector would."""
+    """Return only letters and digits, for a quick first test that passes all that the detector would."""
     return "".join(filter(str.isalnum, text))
 
 
@@ -297,24 +303,24 @@ def _letters(text: str) -> str:
 
 
 def new_cue(phrase: str, now: datetime, *, drawn_from: tuple[str, ...] = ()) -> Cue:
-    """One phrase has one id in every store."""
+    """Make a cue. One phrase has one id in every store."""
     return Cue(id=digest("cue", phrase), phrase=phrase, drawn_from=drawn_from, updated=now)
 
 
 def stored(repository: Repository) -> list[Cue]:
-    """The active ones first."""
+    """Return the stored cues, the active ones first."""
     return sorted(repository.cues.scan(tables.CUES), key=lambda cue: (cue.status != ACTIVE, cue.status, cue.phrase))
 
 
 def save(repository: Repository, cue: Cue, was: Cue | None) -> None:
-    """Unless somebody has changed it since it was read. Only a new status is news to another store."""
+    """Store a cue unless it has changed since it was read. Only a new status counts as a change for other stores."""
     changed = cue if was and was.status == cue.status else replace(cue, updated=_clock.current.now())
     if changed != was:
         repository.cues.update(tables.CUES + cue.id, lambda current: changed if current == was else current)
 
 
 def add(repository: Repository, cue: Cue, *, dry_run: bool) -> bool:
-    """False if the store has it: what has been decided about a phrase stands."""
+    """Add a cue. Return False if the store has it, since what has been decided about a phrase stands."""
     key = tables.CUES + cue.id
     is_new = repository.records.get(key) is None
     if is_new and not dry_run:
@@ -323,7 +329,7 @@ def add(repository: Repository, cue: Cue, *, dry_run: bool) -> bool:
 
 
 def drop(repository: Repository, names: Iterable[str], *, dry_run: bool) -> list[Cue]:
-    """By id or phrase, all or none. They stay in the store, or the next calibration would learn them again."""
+    """Drop cues by id or phrase, all or none. They stay stored, or the next calibration would learn them again."""
     known, now = stored(repository), _clock.current.now()
     named = {cue.id: cue for cue in (_named(name, known) for name in names)}
     dropped = [replace(cue, status=DROPPED, reason="a person dropped it", updated=now) for cue in named.values()]
@@ -343,11 +349,11 @@ def _put(repository: Repository, cue: Cue) -> None:
     repository.cues.update(tables.CUES + cue.id, lambda _: cue)
 
 
-# Deciding each cue's fate from a set of labelled turns. It stores nothing.
+# Deciding each cue's status from the labelled turns. Nothing is stored here.
 
 MAX_ACTIVE = 50
 MIN_HELPS = 2
-"""Among the hundreds of phrases that are tried, several recur once by chance."""
+"""It is more than one, since among the hundreds of phrases that are tried, several recur once by chance."""
 _HELPS_PER_MISFIRE = 3
 
 
@@ -359,22 +365,22 @@ class Fate(NamedTuple):
 
 
 def choose(labels: Labels, among: frozenset[int], stored: Iterable[Cue], now: datetime) -> list[Fate]:
-    """The fates of the stored cues that are in use or on trial, and of the new phrases that recur."""
+    """Decide on the stored cues that are active or candidates, and on the new phrases that recur."""
     stored = list(stored)
     in_play = [cue for cue in stored if cue.status in (ACTIVE, CANDIDATE)]
     new = _proposals(labels, among, stored, now)
-    fates: list[Fate] = []
+    decisions: list[Fate] = []
     covered: set[int] = set()
-    for fate in sorted((_tried(cue, labels, among) for cue in (*in_play, *new)), key=_rank):
-        fresh = sorted(fate.helps - covered)
-        status, reason = _decision(fate, len(fresh))
-        cue = replace(fate.cue, status=status, reason=reason)
+    for decision in sorted((_tried(cue, labels, among) for cue in (*in_play, *new)), key=_rank):
+        fresh = sorted(decision.helps - covered)
+        status, reason = _status_and_reason(decision, len(fresh))
+        cue = replace(decision.cue, status=status, reason=reason)
         if status == ACTIVE:
             covered |= labels.gained(cue.phrase)
-            if fate.cue.status != ACTIVE:
+            if decision.cue.status != ACTIVE:
                 cue = replace(cue, confirmed_by=tuple(labels.turns[n].id for n in fresh[:MIN_HELPS]))
-        fates.append(fate._replace(cue=cue))
-    return _capped(fates)
+        decisions.append(decision._replace(cue=cue))
+    return _capped(decisions)
 
 
 def _proposals(labels: Labels, among: frozenset[int], stored: list[Cue], now: datetime) -> Iterator[Cue]:
@@ -392,18 +398,18 @@ def _tried(cue: Cue, labels: Labels, among: frozenset[int]) -> Fate:
     return Fate(cue, helps, (labels.gained(cue.phrase) & among) - labels.corrections)
 
 
-def _rank(fate: Fate) -> tuple[object, ...]:
-    """Between equals, about two words: one alone has too many uses, and four are seldom typed again."""
-    phrase = fate.cue.phrase
+def _rank(decision: Fate) -> tuple[object, ...]:
+    """Order cues by worth. Among equals two words are best: one has too many uses, and four seldom come again."""
+    phrase = decision.cue.phrase
     words = len(phrase.split()) if phrase.isascii() else len(phrase) / 2
-    worth = len(fate.helps) - _HELPS_PER_MISFIRE * len(fate.misfires)
-    return fate.cue.status != ACTIVE, -worth, abs(words - 2), -len(phrase), phrase
+    worth = len(decision.helps) - _HELPS_PER_MISFIRE * len(decision.misfires)
+    return decision.cue.status != ACTIVE, -worth, abs(words - 2), -len(phrase), phrase
 
 
-def _decision(fate: Fate, fresh: int) -> tuple[str, str]:
-    is_active, helps, misfires = fate.cue.status == ACTIVE, len(fate.helps), len(fate.misfires)
+def _status_and_reason(decision: Fate, fresh: int) -> tuple[str, str]:
+    is_active, helps, misfires = decision.cue.status == ACTIVE, len(decision.helps), len(decision.misfires)
     record = f"it finds {helps} more correction{'s' * (helps != 1)} and misfires on {misfires}"
-    if fault := fault_of(fate.cue.phrase):
+    if fault := fault_of(decision.cue.phrase):
         return DROPPED if is_active else REFUSED, fault
     if helps < _HELPS_PER_MISFIRE * misfires:
         return DROPPED if is_active else REFUSED, record
@@ -414,11 +420,15 @@ def _decision(fate: Fate, fresh: int) -> tuple[str, str]:
     return CANDIDATE, f"{record}; it needs {MIN_HELPS} that it was not drawn from"
 
 
-def _capped(fates: list[Fate]) -> list[Fate]:
-    active = sorted((fate for fate in fates if fate.cue.status == ACTIVE), key=lambda fate: -len(fate.helps))
-    surplus = {fate.cue.id for fate in active[MAX_ACTIVE:]}
+def _capped(decisions: list[Fate]) -> list[Fate]:
+    active = sorted(
+        (decision for decision in decisions if decision.cue.status == ACTIVE), key=lambda decision: -len(decision.helps)
+    )
+    surplus = {decision.cue.id for decision in active[MAX_ACTIVE:]}
     reason = f"{MAX_ACTIVE} cues that help as much or more are active, which is the limit"
     return [
-        fate._replace(cue=replace(fate.cue, status=CANDIDATE, reason=reason)) if fate.cue.id in surplus else fate
-        for fate in fates
+        decision._replace(cue=replace(decision.cue, status=CANDIDATE, reason=reason))
+        if decision.cue.id in surplus
+        else decision
+        for decision in decisions
     ]

@@ -1,8 +1,10 @@
-"""A JSON document of any size, as a series of records."""
+"""Turns JSON Lines, or a JSON document of any size, into a series of records with their line numbers."""
 
 import codecs
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from acc_guard._records.codec import Json
@@ -18,7 +20,86 @@ from acc_guard._transcripts.entries import (
     too_large,
 )
 from acc_guard._transcripts.message_lists import LIST_KEYS, WRAPPER_KEYS
-from acc_guard._transcripts.source import CHUNK, Position, Source
+from acc_guard._transcripts.source import CHUNK, Source
+
+PAUSE = object()
+"""Comes in place of a record where the position is exact: all before it has been handed over, and nothing after."""
+
+_TAIL = 4096
+_RECORD_START = re.compile(rb'\{"(?:type": ?"(?:message|user|assistant)"|parentUuid"|traceSchema")')
+
+
+@dataclass(slots=True)
+class Position:
+    """A place in the decompressed text, with checksums of all before it and of its last ``tail`` bytes."""
+
+    offset: int = 0
+    line: int = 1
+    crc: int = 0
+    tail: int = 0
+    tail_crc: int = 0
+
+    def advance(self, data: bytes) -> None:
+        if data:
+            self.offset += len(data)
+            self.crc = zlib.crc32(data, self.crc)
+            # A line end alone would match in any file.
+            short = len(data) < _TAIL and self.tail < 4 * _TAIL
+            tail = data[-_TAIL:]
+            self.tail_crc = zlib.crc32(tail, self.tail_crc if short else 0)
+            self.tail = len(tail) + (self.tail if short else 0)
+
+
+def line_records(
+    source: Source, position: Position, *, needless: Callable[[bytes], bool] | None = None, growing: bool = False
+) -> Iterator[tuple[int, Any]]:
+    """Yield each line's number and value. In a ``growing`` file, a half-written last line is left for next time."""
+    rest = bytearray()
+    skipping = False
+    while chunk := source.read():
+        # A carriage return at the very end may be half of a line end.
+        cut = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
+        if not cut:
+            rest += chunk
+            if skipping or len(rest) > MAX_RECORD:
+                if not skipping:
+                    yield position.line, Broken(TOO_LARGE)
+                skipping = True
+                position.advance(bytes(rest))
+                rest.clear()
+            continue
+        rest += chunk[:cut]
+        block, rest = bytes(rest), bytearray(chunk[cut:])
+        lines = block.splitlines()
+        if not block.isspace():
+            for number, line in enumerate(lines[skipping:], position.line + skipping):
+                if line and not (needless and needless(line) and not _RECORD_START.search(line, 1)):
+                    yield from _values(number, line)
+        skipping = False
+        position.line += len(lines)
+        position.advance(block)
+        yield position.line, PAUSE
+    last = bytes(rest)
+    values = [] if skipping else list(_values(position.line, last))
+    unfinished = values == [(position.line, Broken(CUT_OFF))]
+    if not (unfinished and growing):
+        yield from values
+    if not unfinished:
+        position.advance(last)
+
+
+def _values(number: int, line: bytes) -> Iterator[tuple[int, Any]]:
+    value = parse(line)
+    if not isinstance(value, Broken):
+        yield number, value
+    elif line.strip(b" \t\r\0\xef\xbb\xbf"):
+        yield number, value
+        # A writer that crashed in a line puts its next record right behind the half.
+        if (start := _RECORD_START.search(line, 1)) and not isinstance(value := parse(line[start.start() :]), Broken):
+            yield number, value
+
+
+# Documents, which are values that run over several lines.
 
 _NEXT = re.compile(r"[^\s,:\ufeff]")
 _STRUCTURE = re.compile(r'["\[\]{}]')
@@ -30,7 +111,7 @@ _DEPTH = 3
 
 
 def is_document(source: Source) -> bool:
-    """Whether the file opens with a value that runs over several lines, or is too long for one."""
+    """Return whether the file opens with a value that runs over several lines, or is too long for one."""
     size = 4096
     while True:
         data = source.peek(size)
@@ -53,8 +134,8 @@ def is_document(source: Source) -> bool:
     return end is not None and re.match(rb'[\r\n]+(?:[ \t]|")', head[end.start() :]) is not None
 
 
-def records(source: Source, position: Position, *, growing: bool = False) -> Iterator[tuple[int, Any]]:
-    """In a ``growing`` file, a document of one line that is half written is not called broken."""
+def document_records(source: Source, position: Position, *, growing: bool = False) -> Iterator[tuple[int, Any]]:
+    """Yield a document's records. In a ``growing`` file, a half-written document of one line is not a fault."""
     walker = _Walker(source, position)
     while walker.next():
         for line, record in walker.walk(0):
@@ -73,7 +154,7 @@ class _Walker:
         self._ended = self._cut_off = False
 
     def next(self) -> str:
-        """The first character of what comes next, or nothing at the end."""
+        """Return the first character of what comes next, or nothing at the end."""
         return self._find(_NEXT)
 
     def walk(self, depth: int) -> Iterator[tuple[int, Any]]:
@@ -130,7 +211,7 @@ class _Walker:
         return value
 
     def _value(self) -> Any:
-        """Moves past the value unless it is Broken."""
+        """Return the next value, and move past it unless it is ``Broken``."""
         while True:
             try:
                 value, end = DECODER.raw_decode(self._text, self._at)
@@ -146,7 +227,7 @@ class _Walker:
             self._fill(min(held // 2, MAX_RECORD - held))
 
     def _skip(self, inside: int = 0) -> None:
-        """Past one value of any size, or out of the one that we are inside."""
+        """Move past one value of any size, or out of the one that the walker is ``inside``."""
         if not inside and self.next() not in ('"', "[", "{", ""):
             self._at += 1
             self._find(_SCALAR_END)

@@ -1,4 +1,7 @@
-"""A conversation, whatever program recorded it. Nothing here is redacted yet."""
+"""Defines the steps of a conversation, whatever program recorded it, and parses one JSON value of a transcript.
+
+Nothing here is redacted yet.
+"""
 
 import json
 import re
@@ -11,23 +14,21 @@ from typing import Any, Literal, NamedTuple
 from acc_guard._records.codec import Json
 from acc_guard._text import decode_prose
 
-# What a reader tells its caller on the way.
-
 
 class Listener:
-    """This one ignores it all."""
+    """Is told what a reader meets on its way. This base class ignores it all."""
 
     total = 0
-    """How many things were passed over, for one that counts."""
+    """How many things were passed over, if the listener counts them."""
 
     def expect(self, paths: Sequence[Path]) -> None:
-        """These files have been found, and are about to be read."""
+        """Take note of the files that are about to be read."""
 
     def passed_over(self, path: Path | str, place: str, reason: str) -> None:
-        """Something was skipped. ``place`` is empty for a whole file; ``reason`` never quotes what the file holds."""
+        """Take note of something skipped. ``place`` is empty for a whole file, and ``reason`` never quotes the file."""
 
     def advanced(self, size: int, /) -> None:
-        """So many more bytes of a file were read. Those that a mark spares are not counted."""
+        """Take note that so many more bytes were read. Those that a mark spares are not counted."""
 
 
 # One JSON value of a transcript, and the limits that keep its parsing small.
@@ -45,7 +46,7 @@ _UNFINISHED = re.compile(r"(?:t(?:ru?)?|f(?:a(?:ls?)?)?|n(?:ul?)?|[-+.eE]{1,2}|\
 
 @dataclass(frozen=True, slots=True)
 class Broken:
-    """The reason never quotes the record, which may hold a secret."""
+    """A value that cannot be parsed. The reason never quotes it, since it may hold a secret."""
 
     reason: str
 
@@ -58,7 +59,7 @@ class Opening:
 
 
 def too_large(text: str) -> bool:
-    """Parsed, a small value takes twenty times its bytes, so values are counted too."""
+    """Return whether parsing would take too much memory. Small values count too: each takes 20 times its bytes."""
     if len(text) <= MAX_VALUES:
         return False
     # Many commas are prose, and a number costs a fraction of an object.
@@ -66,7 +67,7 @@ def too_large(text: str) -> bool:
 
 
 def parse(data: bytes) -> Any:
-    """The value, or Broken."""
+    """Return the JSON value, or a ``Broken`` that says why there is none."""
     if len(data) > MAX_RECORD:
         return Broken(TOO_LARGE)
     try:
@@ -90,13 +91,13 @@ def broken(error: Exception) -> Broken:
     return Broken("nested too deeply" if isinstance(error, RecursionError) else "holds a number that is too long")
 
 
-# A conversation, whatever program recorded it. Nothing here is redacted yet.
+# The steps of a conversation.
 
 Kind = Literal["human", "prompt", "assistant", "call", "result", "tools"]
 
 
 def is_notification(prompt: str) -> bool:
-    """Claude Code tells of a background job's end in a prompt, which starts no turn of the user's."""
+    """Return whether this is Claude Code's prompt about a finished background job, which starts no user's turn."""
     return prompt.lstrip().startswith("<task-notification>")
 
 
@@ -129,18 +130,18 @@ class Entry:
 
     kind: Kind
     conversation: str
-    """The same in a renamed, compressed or copied file. A reset, a sub-agent and a side chain each start another."""
+    """This is equal in a renamed, compressed or copied file. A reset, a sub-agent and a side chain start another."""
     id: str
-    """The transcript's own, where it has one."""
+    """The transcript's own id for it, where it has one."""
     key: str = ""
-    """Where ``id`` alone is not enough: what is equal in every copy of this message, and in no other message."""
+    """What is equal in every copy of this message and in no other message, where ``id`` alone is not enough."""
     parent: str = ""
     """The entry that this one follows, where a conversation can branch."""
     part_of: str = ""
     """The model's message, where a transcript splits one over several entries."""
     thread: Thread | None = None
     is_repeat: bool = False
-    """An earlier record has had it. Only pairing is given these."""
+    """Whether an earlier record has had this entry. Only pairing is given such entries."""
     line: int = 0
     at: datetime | None = None
     text: str = ""

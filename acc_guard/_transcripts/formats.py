@@ -1,4 +1,7 @@
-"""Turns JSON records into entries. Each record shows its own format, so files that were joined read well too."""
+"""Turns the JSON records of Claude Code, OpenClaw and lists of messages into entries.
+
+Each record shows its own format, so files that were joined read well too.
+"""
 
 import json
 import re
@@ -24,7 +27,7 @@ _ADVICE = "\n\nNote: The user's next message"
 _SESSIONS = 16
 
 
-def wrote(record: Json) -> bool:
+def _is_claude_codes(record: Json) -> bool:
     kind = record.get("type")
     if kind in ("user", "assistant"):
         return isinstance(record.get("message"), dict)
@@ -44,13 +47,15 @@ class ClaudeCode:
         # What the user types while the agent works is logged as an attachment.
         if queued.get("type") == "queued_command" and queued.get("commandMode", "prompt") == "prompt":
             kind, message = "user", {"content": queued.get("prompt")}
-        aside = bool(record.get("isSidechain") or record.get("parent_tool_use_id"))
-        if kind not in ("user", "assistant") or (aside and self._brief):
+        is_side_chain = bool(record.get("isSidechain") or record.get("parent_tool_use_id"))
+        if kind not in ("user", "assistant") or (is_side_chain and self._brief):
             return
         own = name(record.get("uuid"))
         entry = partial(
             Entry,
-            conversation=self._aside(record, own) if aside else self._conversation(record, own or str(line)),
+            conversation=self._side_chain(record, own)
+            if is_side_chain
+            else self._conversation(record, own or str(line)),
             id=own or f"{UNSURE}{name(record.get('sessionId'))}/{line}",
             # A resumed session copies earlier entries, under its own session id.
             key=f"claude/{own or line}/{name(record.get('timestamp'))}",
@@ -74,7 +79,7 @@ class ClaudeCode:
                     yield messages.of_result_block(block, entry, self._tools)
         if any(record.get(flag) for flag in _NOT_A_TURN):
             return
-        person = not aside and table(record.get("origin")).get("kind", "human") == "human"
+        person = not is_side_chain and table(record.get("origin")).get("kind", "human") == "human"
         text = "\n".join(said).strip()
         if person and (words := "\n".join(filter(None, map(typed, said)))):
             yield entry(kind="human", text=words)
@@ -82,7 +87,7 @@ class ClaudeCode:
             yield entry(kind="prompt", text=text)
 
     def _conversation(self, record: Json, own: str) -> str:
-        """Named after its first entry, which a resumed session shares."""
+        """Return the conversation's name, which is that of its first entry, since a resumed session shares that."""
         session = name(record.get("sessionId") or record.get("session_id"))
         sessions = self._state["sessions"] = table(self._state.get("sessions"))
         if session not in sessions:
@@ -92,7 +97,7 @@ class ClaudeCode:
                 del sessions[next(iter(sessions))]
         return str(sessions[session])
 
-    def _aside(self, record: Json, own: str) -> str:
+    def _side_chain(self, record: Json, own: str) -> str:
         if agent := name(record.get("agentId") or record.get("parent_tool_use_id")):
             return f"{name(record.get('sessionId'))}/{agent}"
         # Older releases mix the side chains of parallel agents, so each is followed by its parents.
@@ -119,7 +124,7 @@ _MAX_INDEX = 16_000_000
 _MAX_OPEN_CALLS = 256
 
 
-def openclaw_wrote(record: Json) -> bool:
+def _is_openclaws(record: Json) -> bool:
     kind = record.get("type")
     if kind == "session":
         return "id" in record and ("cwd" in record or "version" in record or "timestamp" in record)
@@ -130,7 +135,7 @@ def openclaw_wrote(record: Json) -> bool:
 
 class OpenClaw:
     def __init__(self, state: Json, path: Path, *, brief: bool, session: tuple[str, str] | None = None) -> None:
-        """``session`` is its id and key, where the store gives them."""
+        """``session`` is the session's id and key, where OpenClaw's database gives them."""
         self._state, self._path, self.brief = state, path, brief
         self._fixed = session is not None
         # For each open call of the dispatcher: the tool that it names, or None once that has been logged by itself.
@@ -256,7 +261,7 @@ def _of_export(record: Json) -> Json:
 
 @lru_cache(maxsize=1)
 def _keys_in(index: Path, _changed: int) -> dict[str, str]:
-    """Each session's key. Every file of a folder asks for the same index."""
+    """Return each session's key. It is cached, since every file of a folder asks for the same index."""
     try:
         sessions = table(json.loads(index.read_bytes()))
     except (ValueError, RecursionError):
@@ -264,9 +269,9 @@ def _keys_in(index: Path, _changed: int) -> dict[str, str]:
     return {name(table(about).get("sessionId")): key for key, about in sessions.items()}
 
 
-# Turns JSON records into entries. Each record shows its own format, so files that were joined read well too.
+# Choosing the format of each record.
 
-_WORTH_A_LOOK = 1000
+_LONG_LINE = 1000
 _TOOL_RESULT = re.compile(
     rb'\{(?:"type": ?"message",[^{]{0,300}\{"role": ?"toolResult"|"role": ?"tool"'
     rb'|"traceSchema"[^{]{0,300}"type": ?"tool\.)'
@@ -275,8 +280,8 @@ _CLAUDE_RESULT = re.compile(rb'\{[^{]{0,700}"message": ?\{"role": ?"user", ?"con
 
 
 def needless(line: bytes) -> bool:
-    """Whether a line is a tool's long result, which no exchange needs. Most of a transcript's bytes are."""
-    if len(line) < _WORTH_A_LOOK or not line.endswith(b"}"):
+    """Return whether a line is a tool's long result, which no exchange needs. Most of a transcript's bytes are."""
+    if len(line) < _LONG_LINE or not line.endswith(b"}"):
         return False
     if _TOOL_RESULT.match(line):
         return True
@@ -285,7 +290,7 @@ def needless(line: bytes) -> bool:
 
 
 class Formats:
-    """``state`` is all that is needed to go on in another run. ``brief`` leaves out what no exchange needs."""
+    """Reads records of any format. ``state`` lets another run go on. ``brief`` leaves out what no exchange needs."""
 
     def __init__(self, path: Path, state: Json, *, brief: bool, origin: str = "") -> None:
         self.state = state
@@ -298,14 +303,14 @@ class Formats:
         self.lists = Lists(state, origin=origin, brief=brief)
 
     def read(self, record: Any, line: int) -> list[Entry] | None:
-        """None for a record of no known format."""
+        """Return a record's entries, or None if it is of no known format."""
         self.finished = False
         entries: list[Entry] | None
         if isinstance(record, Entry):  # Of a session dump, which is no JSON.
             entries, self.known = [record] if record.text else [], True
-        elif isinstance(record, dict) and openclaw_wrote(record):
+        elif isinstance(record, dict) and _is_openclaws(record):
             entries, self.known = list(self._openclaw.read(record, line)), True
-        elif isinstance(record, dict) and wrote(record):
+        elif isinstance(record, dict) and _is_claude_codes(record):
             entries, self.known = list(self._claude_code.read(record, line)), True
         else:
             entries = self.lists.read(record, line)

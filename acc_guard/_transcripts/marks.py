@@ -1,7 +1,7 @@
-"""Where reading stopped last time.
+"""Remembers where the reading of a transcript stopped last time.
 
-A mark is filed under the file's opening words, not its name, so it follows the file when that is renamed or
-compressed. It is believed only if the bytes before it are still the same.
+A mark is filed under the file's opening words, not its name, so it follows the file when that is renamed or compressed.
+It is believed only if the bytes before it are still the same.
 """
 
 import copy
@@ -12,9 +12,10 @@ from pathlib import Path
 
 from acc_guard._failures.redact import redact
 from acc_guard._records.codec import Json
+from acc_guard._transcripts.documents import Position
 from acc_guard._transcripts.entries import Checkpoint, Entry, Exchange, Thread
 from acc_guard._transcripts.pairing import MAX_THREADS, Pairing, digest, is_state
-from acc_guard._transcripts.source import Position, Source
+from acc_guard._transcripts.source import Source
 
 Marks = Callable[[str], Json | None]
 
@@ -23,11 +24,11 @@ VERSION = 1
 _HEAD = 4096
 _SMALL = 1 << 16
 # The first line that tells one conversation from another: a system prompt does not.
-_TELLING = re.compile(rb'"(?:session|traceId|user|human|HumanMessage)"[^\r\n]*')
+_FIRST_DISTINCT_LINE = re.compile(rb'"(?:session|traceId|user|human|HumanMessage)"[^\r\n]*')
 
 
 def usable(mark: Json | None, *numbers: str) -> Json | None:
-    """A mark of another version, or a damaged one, is as good as none: the file is read again."""
+    """Return a copy of the mark, or None if it is damaged or of another version, so that the file is read again."""
     if not isinstance(mark, dict) or mark.get("reader") != VERSION or not is_state(mark.get("threads")):
         return None
     whole = isinstance(mark.get("formats"), dict) and all(type(mark.get(name)) is int for name in numbers)
@@ -35,7 +36,7 @@ def usable(mark: Json | None, *numbers: str) -> Json | None:
 
 
 class FileMark:
-    """Leaves the source at the place from which to go on."""
+    """One file's mark. Making it moves the source to the place from which to go on."""
 
     def __init__(self, source: Source, marks: Marks | None) -> None:
         self._source = source
@@ -46,8 +47,8 @@ class FileMark:
         if not source.stamp:
             return
         head = source.peek(_HEAD)
-        telling = _TELLING.search(head)
-        self._key = digest("file", redact(head[: telling.end() if telling else None].decode(errors="replace")))
+        distinct = _FIRST_DISTINCT_LINE.search(head)
+        self._key = digest("file", redact(head[: distinct.end() if distinct else None].decode(errors="replace")))
         self._name = digest(redact(str(source.path.absolute())))
         if marks:
             self._resume(marks)
@@ -89,13 +90,14 @@ class FileMark:
         return source.checksum(0, position.offset) == position.crc and not (document and source.peek(1))
 
 
-# The last words of conversations that each message names, kept for the next run and the next file.
-
 _CLOCKS_DIFFER = 60
 
 
 class Threads:
-    """Each has a mark of its own, since a log may hold any number of them, and be rotated in the middle of any."""
+    """Keeps the last words of the conversations that messages name, for the next run and the next file.
+
+    Each has a mark of its own, since a log may hold any number of them, and be rotated in the middle of any.
+    """
 
     def __init__(self, path: Path, marks: Marks | None) -> None:
         self._pairing, self._marks = Pairing(str(path)), marks

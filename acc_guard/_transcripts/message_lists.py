@@ -1,4 +1,4 @@
-"""Lists of messages: bare or under a key, one conversation to a record or one message to a record."""
+"""Reads lists of messages: bare or under a key, with one conversation or one message to a record."""
 
 import zlib
 from collections.abc import Iterable, Iterator
@@ -15,13 +15,13 @@ from acc_guard._transcripts.entries import Entry, Opening, Thread
 from acc_guard._transcripts.messages import name, table
 from acc_guard._transcripts.pairing import UNSURE, digest
 
-# Knowing a record that repeats an earlier one and goes on from it, as each line of a request log does.
+# A record may repeat an earlier one and go on from it, as each line of a request log does.
 
 MAX_OPEN = 10_000
 _MAX_PASSED = 1000
 
 
-class Start(NamedTuple):
+class _Start(NamedTuple):
     """How a conversation began."""
 
     number: int
@@ -29,8 +29,8 @@ class Start(NamedTuple):
     """What sets its messages apart from equal ones in other conversations."""
 
 
-def checksums(thread: str, chat: Iterable[tuple[str, Json, str]]) -> Iterator[str]:
-    """Of the chat up to each message, which is given as its role, its fields and what else identifies it.
+def _checksums(thread: str, chat: Iterable[tuple[str, Json, str]]) -> Iterator[str]:
+    """Yield a checksum of the chat up to each message, which comes as its role, its fields and its identity.
 
     Only what is read of a message counts, since a reply loses fields when it is sent back.
     """
@@ -42,12 +42,12 @@ def checksums(thread: str, chat: Iterable[tuple[str, Json, str]]) -> Iterator[st
         yield f"{count}-{crc:08x}{adler:08x}"
 
 
-class Histories:
+class _Histories:
     def __init__(self, state: Json) -> None:
         self._state = state
 
-    def place(self, sums: list[str], new: Start, *, is_named: bool) -> tuple[Start, int]:
-        """The record's conversation, and how many of its messages that has had already.
+    def place(self, sums: list[str], new: _Start, *, is_named: bool) -> tuple[_Start, int]:
+        """Return the record's conversation, and how many of its messages that conversation has had already.
 
         Without a thread's name, a record that is equal to another may be another user's.
         """
@@ -55,14 +55,14 @@ class Histories:
         start, known = new, 0
         for count in range(len(sums) - (not is_named), 0, -1):
             if starts := ends.get(checksum := sums[count - 1]):
-                start, known = Start(*starts.pop(0)), count
+                start, known = _Start(*starts.pop(0)), count
                 if not starts:
                     del ends[checksum]
                 _put(passed, checksum, start.salt, _MAX_PASSED)
                 break
             if checksum in passed:
                 # A retry or an edit: a conversation of its own, in which the repeated messages keep their identity.
-                start = Start(new.number, passed[checksum])
+                start = _Start(new.number, passed[checksum])
                 break
         if sums:
             _put(ends, sums[-1], [*ends.get(sums[-1], ())[-99:], list(start)], MAX_OPEN)
@@ -71,18 +71,17 @@ class Histories:
     def _table(self, key: str) -> Json:
         if not isinstance(self._state.get(key), dict):
             self._state[key] = {}
-        table: Json = self._state[key]
-        return table
+        return table(self._state[key])
 
 
-def _put(table: Json, key: str, value: object, bound: int) -> None:
-    table.pop(key, None)
-    table[key] = value
-    if len(table) > bound:
-        del table[next(iter(table))]
+def _put(recent: Json, key: str, value: object, bound: int) -> None:
+    recent.pop(key, None)
+    recent[key] = value
+    if len(recent) > bound:
+        del recent[next(iter(recent))]
 
 
-# Lists of messages: bare or under a key, one conversation to a record or one message to a record.
+# Reading the lists.
 
 LIST_KEYS = ("messages", "input", "items", "conversations")
 _THREAD_KEYS = ("conversation_id", "thread_id", "session_id", "conversationId", "threadId", "sessionId")
@@ -95,7 +94,7 @@ _HASHED = 500
 
 
 def entries_in(chat: Iterable[Any], *, brief: bool = False) -> Iterator[Entry]:
-    """Of a running agent's messages: LangChain's objects, or OpenAI's items."""
+    """Yield the entries of a running agent's messages, which are LangChain's objects or OpenAI's items."""
     fields = [message if isinstance(message, dict) else getattr(message, "__dict__", {}) for message in chat]
     return Lists({}, origin="", brief=brief).conversation(fields, {}, 0)
 
@@ -105,9 +104,9 @@ class Lists:
         """``origin`` tells this file from others, whose conversations have the same numbers."""
         self._state, self._origin, self._brief = state, origin, brief
         self._calls = messages.Calls()
-        self._histories = Histories(state)
+        self._histories = _Histories(state)
         self._fields: Json = {}
-        self.known = self.finished = self._in_list = self._stranger = False
+        self.known = self.finished = self._in_list = self._unknown_role = False
 
     def read(self, record: Any, line: int) -> list[Entry] | None:
         self.finished = False
@@ -115,7 +114,7 @@ class Lists:
             self._state["open"], self._fields, self._in_list = False, record.fields, True
             return []
         if message := messages.unwrapped(record):
-            return list(self._loose(record, *message, line))
+            return list(self._single_message(record, *message, line))
         if isinstance(record, dict) and record.get("type") == "tools" and self._state.get("open"):
             return list(self._tools(record, self._start(self._fields), line))
         entries = self._whole(record, line, _DEPTH)
@@ -127,15 +126,15 @@ class Lists:
         chat = []
         for record in records:
             if not (found := messages.unwrapped(record)):
-                self._stranger |= "role" in table(record) and "content" in record
+                self._unknown_role |= "role" in table(record) and "content" in record
             elif found[0] != "system":  # It may change with each request.
                 chat.append(found)
         thread, new = _given(fields, _THREAD_KEYS), self._start(fields)
-        sums = list(checksums(thread, ((role, each, _identity(role, each)) for role, each in chat)))
+        sums = list(_checksums(thread, ((role, each, _identity(role, each)) for role, each in chat)))
         start, known = self._histories.place(sums, new, is_named=bool(thread))
         if self._brief:
             # Pairing goes through the history once more, so that no mark has to hold it.
-            start = Start(new.number, start.salt)
+            start = _Start(new.number, start.salt)
         yield from self._tools(fields, start, line)
         for index, (role, message) in enumerate(chat):
             entry = self._maker(message, fields, start, f"{start.salt}/{index}", sums[index], line)
@@ -145,9 +144,9 @@ class Lists:
                 elif self._brief:
                     yield replace(each, is_repeat=True)
 
-    def met_stranger(self) -> bool:
-        """Whether a message was left out for its role since this was last asked."""
-        met, self._stranger = self._stranger, False
+    def met_unknown_role(self) -> bool:
+        """Return whether a message was left out for its role since this was last asked."""
+        met, self._unknown_role = self._unknown_role, False
         return met
 
     def _whole(self, record: Any, line: int, depth: int) -> list[Entry] | None:
@@ -168,8 +167,8 @@ class Lists:
             return None
         return [entry for entries in inner for entry in entries or ()]
 
-    def _loose(self, record: Json, role: str, message: Json, line: int) -> Iterator[Entry]:
-        """A message that is a record of its own."""
+    def _single_message(self, record: Json, role: str, message: Json, line: int) -> Iterator[Entry]:
+        """Yield the entries of a message that is a record of its own."""
         state = self._state
         named = any(key in record for key in _THREAD_KEYS)
         # A log that opens with a system prompt opens each further chat with one too.
@@ -205,12 +204,12 @@ class Lists:
         self._state["conversations"] = _count(self._state, "conversations") + 1
         self._calls.clear()
 
-    def _start(self, fields: Json) -> Start:
+    def _start(self, fields: Json) -> _Start:
         number = _count(self._state, "conversations")
         given = _given(fields, (*_THREAD_KEYS, "id"))
-        return Start(number, digest(given) if given else f"{number}{_stamp(fields)}")
+        return _Start(number, digest(given) if given else f"{number}{_stamp(fields)}")
 
-    def _maker(self, message: Json, fields: Json, start: Start, place: str, key: str, line: int) -> messages.Make:
+    def _maker(self, message: Json, fields: Json, start: _Start, place: str, key: str, line: int) -> messages.Make:
         own = name(message.get("id"))
         unique = len(own) >= _UNIQUE
         return partial(
@@ -222,7 +221,7 @@ class Lists:
             at=_time(message) or _time(fields),
         )
 
-    def _tools(self, fields: Json, start: Start, line: int) -> Iterator[Entry]:
+    def _tools(self, fields: Json, start: _Start, line: int) -> Iterator[Entry]:
         if self._brief:
             return
         tools = (table(tool.get("function")) or tool for tool in messages.content_blocks(fields.get("tools")))
@@ -249,7 +248,7 @@ def _stamp(fields: Json) -> str:
 
 
 def _identity(role: str, message: Json) -> str:
-    """What tells a message from one of the same words. A reply's id and time may be dropped when it is sent back."""
+    """Return what tells a message from one of the same words. A reply that is sent back may lose its id and time."""
     return name(message.get("id")) + _stamp(message) if role == "user" else ""
 
 

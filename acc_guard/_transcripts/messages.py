@@ -1,4 +1,7 @@
-"""One message of OpenAI, Anthropic or LangChain. Their forms overlap too much to be told apart, and need not be."""
+"""Reads one message of OpenAI, Anthropic or LangChain, and finds what a person typed in it.
+
+Their forms overlap too much to be told apart, and need not be. Any field may hold anything.
+"""
 
 import json
 import re
@@ -9,8 +12,6 @@ from typing import Any
 from acc_guard._records.codec import Json
 from acc_guard._transcripts.entries import Broken, Entry, parse
 
-# The parts that messages of every format share. Any field may hold anything.
-
 _TEXT_BLOCKS = ("text", "input_text", "output_text", "")
 _MAX_NAME = 200
 # As seconds this is the year 5138, and as milliseconds 1973.
@@ -18,7 +19,7 @@ _MILLISECONDS = 1e11
 
 
 def name(value: object) -> str:
-    """An id, a role or a type."""
+    """Return an id, a role or a type as short text, or "" for a value that cannot be one."""
     if isinstance(value, str):
         return value[:_MAX_NAME]
     return str(value)[:_MAX_NAME] if type(value) is int else ""
@@ -52,7 +53,7 @@ def content_text(content: object) -> str:
 
 
 def result_text(content: object) -> str:
-    """A tool may also return plain data."""
+    """Return the text of a tool's result. Plain data becomes JSON."""
     if isinstance(content, str):
         return content
     if content is None or (isinstance(content, list) and all("type" in table(block) for block in content)):
@@ -64,7 +65,7 @@ def result_text(content: object) -> str:
 
 
 def arguments(value: object) -> Mapping[str, Any]:
-    """Arguments that are no object are kept as they came, so that two such calls can still be compared."""
+    """Return a call's arguments. Those that are no object are kept as they came, so calls can still be compared."""
     if isinstance(value, str) and value.strip():
         parsed = parse(value.encode(errors="replace"))
         value = value if isinstance(parsed, Broken) else parsed
@@ -72,7 +73,7 @@ def arguments(value: object) -> Mapping[str, Any]:
 
 
 def moment(value: object) -> datetime | None:
-    """From ISO 8601, which is UTC unless it says otherwise, or from seconds or milliseconds since 1970."""
+    """Read a time from ISO 8601, which is UTC unless it says otherwise, or from seconds or milliseconds since 1970."""
     try:
         if isinstance(value, str):
             at = datetime.fromisoformat(value)
@@ -84,7 +85,7 @@ def moment(value: object) -> datetime | None:
     return None
 
 
-# Of a message in the user's role, what a person typed. All of this takes time in proportion to the text.
+# Finding what a person typed. All of this takes time in proportion to the text.
 
 _HOST_TAGS = (
     *("system-reminder", "system_instruction", "ide_opened_file", "ide_selection", "ide_diagnostics"),
@@ -149,13 +150,13 @@ _SPEAKER = re.compile(r"[^\s:][^:\n]{0,60}: ")
 
 
 def typed(text: str) -> str:
-    """Without what hosts and the guard put in; empty if no person wrote any of it."""
+    """Return the text without what hosts and the guard put in. It is empty if no person wrote any of it."""
     text = _without_injected(text)
     return "" if text.startswith(_AUTOMATIC) or _COMMAND.match(text) else text
 
 
 def typed_in_chat(text: str) -> str:
-    """The same for OpenClaw, which wraps a chat message in notes on its sender, time and channel."""
+    """Return what a person typed in OpenClaw, which wraps a message in notes on its sender, time and channel."""
     text = _without_blocks(text.replace("\r\n", "\n"))
     _, in_group, text = text.rpartition(_CURRENT)
     parts = (typed(_unwrapped(part, in_group=bool(in_group))) for part in _QUEUED.split(text))
@@ -202,7 +203,7 @@ def _without_blocks(text: str) -> str:
     return "".join(kept) + text[done:]
 
 
-# One message of OpenAI, Anthropic or LangChain. Their forms overlap too much to be told apart, and need not be.
+# Turning a message into entries.
 
 Make = Callable[..., Entry]
 
@@ -228,7 +229,7 @@ class Calls(dict[str, str]):
 
 
 def unwrapped(record: object) -> tuple[str, Json] | None:
-    """The message's role and fields; None if it is no message."""
+    """Return a message's role and fields, or None if the record is no message."""
     if not isinstance(record, dict):
         return None
     kind = name(record.get("type"))

@@ -1,4 +1,4 @@
-"""Finding users' corrections in what is new in transcripts."""
+"""Finds users' corrections in what is new in transcripts, by the rules and, where there is one, by a model."""
 
 import heapq
 import os
@@ -22,8 +22,8 @@ from acc_guard._records.codec import Json, digest
 from acc_guard._records.errors import ConfigError, InputError, RecordError, StoreError
 from acc_guard._records.turn import CORRECTION, NO_CORRECTION, WAITING, MiningResult, Turn
 from acc_guard._store.base import Store
-from acc_guard._transcripts import corrections, entries, reading, turns
-from acc_guard._transcripts.entries import Checkpoint, Exchange
+from acc_guard._transcripts import corrections, reading, turns
+from acc_guard._transcripts.entries import Checkpoint, Exchange, Listener
 from acc_guard._transcripts.openclaw_files import own_transcripts
 from acc_guard._transcripts.reading import Unreadable
 
@@ -34,22 +34,22 @@ _STOPS = tables.LOCAL + "mining/stop/"
 
 
 def since(store: Store) -> datetime | None:
-    """Up to when the system that we replace had read."""
+    """Return the time up to which an imported system had mined, if there is one."""
     with suppress(KeyError, TypeError, ValueError):
         at = datetime.fromisoformat(_read(store, tables.MINED_UNTIL)["at"])
         return at if at.tzinfo else at.replace(tzinfo=UTC)
     return None
 
 
-def start_over(store: Store, files: Iterable[Path]) -> None:
+def _start_over(store: Store, files: Iterable[Path]) -> None:
     """Have these files read from their start, by this run or by those that go on from it."""
     sweep = {"sweep": os.urandom(6).hex()}
     for file in files:
         store.update(_stop_of(file), lambda _: sweep)
 
 
-class Place:
-    """Our place in one file: the reader's marks, and the exchanges that were handled beyond them."""
+class _Progress:
+    """The miner's place in one file: the reader's marks, and the exchanges that were handled beyond them."""
 
     def __init__(self, store: Store, file: Path) -> None:
         self._store, self._key = store, _stop_of(file)
@@ -76,7 +76,7 @@ class Place:
         self._since_mark.append(id_)
 
     def stop(self) -> None:
-        """The run ends within the file, maybe far from a mark: a JSON document has one only at its end."""
+        """Record that the run ends within the file, maybe far from a mark: a JSON document has one only at its end."""
         self._store.update(self._key, lambda _: {"sweep": self.sweep, "handled": self._since_mark})
 
     def finish(self) -> None:
@@ -118,9 +118,9 @@ assistant should do next time). Output only JSON."""
 class Opinion:
     is_correction: bool
     name: str = ""
-    """One of ``corrections.NAMES``, for a correction."""
+    """For a correction, this is one of ``corrections.NAMES``."""
     mitigation: str = ""
-    """One short line, redacted and inert, since it may reach a briefing."""
+    """One short line, redacted and escaped, since it may reach a briefing."""
 
     def applied_to(self, turn: Turn) -> Turn:
         if not self.is_correction:
@@ -129,7 +129,7 @@ class Opinion:
 
 
 def asking_opinion(models: Models, assistant_text: str, user_text: str) -> Opinion | None:
-    """None when no model gave a usable reply."""
+    """Ask a model whether the user corrects the assistant. Return None if no model gave a usable reply."""
     names = "\n".join(f"- {name}: {meaning}" for name, meaning in corrections.NAMES.items())
     texts = {
         "The assistant said": redact(assistant_text, limit=_MAX_TEXT),
@@ -143,7 +143,7 @@ def asking_opinion(models: Models, assistant_text: str, user_text: str) -> Opini
     return Opinion(True, reply["name"], escape.line(redact(reply.get("mitigation") or ""), _MAX_MITIGATION))
 
 
-# Finding users' corrections in what is new in transcripts.
+# One run over the transcripts.
 
 MAX_UNCONFIRMED = 500
 _MAX_NAMED = 5
@@ -153,9 +153,9 @@ _MAX_NAMED = 5
 class Mined:
     files: int = 0
     exchanges: int = 0
-    """Those that were judged."""
+    """The exchanges that were judged."""
     corrections: int = 0
-    """Those that are new, as are the ``doubtful`` and the ``dismissed``."""
+    """The new corrections. ``doubtful`` and ``dismissed`` also count only what is new."""
     doubtful: int = 0
     dismissed: int = 0
     """Candidates in which a model saw no correction."""
@@ -164,7 +164,7 @@ class Mined:
     already_imported: int = 0
     """Exchanges from before an imported watermark."""
     waiting: int = 0
-    """All that wait for review, from earlier runs too."""
+    """All the turns that wait for review, from earlier runs too."""
     dropped: int = 0
     complete: bool = True
     """False when the limit stopped the run."""
@@ -172,7 +172,7 @@ class Mined:
 
 
 def default_paths(settings: Settings, places: Places) -> list[str]:
-    """``mining.paths``, else the transcripts of the OpenClaw agent whose workspace this is. Empty if there are none."""
+    """Return ``mining.paths``, or else the transcripts of the OpenClaw agent whose workspace this is, if any."""
     if settings.mining.paths:
         return [str(places.workspace / os.path.expanduser(path)) for path in settings.mining.paths]  # noqa: PTH111
     return own_transcripts(places)
@@ -184,12 +184,12 @@ def mine(
     paths: Sequence[str],
     *,
     models: Models | None,
-    listener: entries.Listener,
+    listener: Listener,
     full: bool = False,
     limit: int | None = None,
     pending: Callable[[Iterable[Turn]], None] | None = None,
 ) -> Mined:
-    """``pending`` is given all that waits, and the latest corrections that only the rules have judged.
+    """Mine the paths. ``pending`` gets all that waits, and the latest corrections that only the rules have judged.
 
     A path that was named and is missing or cannot be read raises InputError, once the others have been mined.
     """
@@ -197,7 +197,7 @@ def mine(
     files = reading.find(paths, listener, refusals.append)
     run = _Run(repository, places.agent, models, listener, limit)
     if full:
-        start_over(repository.records, files)
+        _start_over(repository.records, files)
     unreadable = Unreadable(paths, listener)
     for file in files:
         try:
@@ -232,35 +232,30 @@ def _as_one(errors: list[InputError]) -> InputError:
 
 class _Run:
     def __init__(
-        self, repository: Repository, agent: str, models: Models | None, listener: entries.Listener, limit: int | None
+        self, repository: Repository, agent: str, models: Models | None, listener: Listener, limit: int | None
     ) -> None:
-        self._repository, self._agent, self._models, self._listener, self._limit = (
-            repository,
-            agent,
-            models,
-            listener,
-            limit,
-        )
+        self._repository, self._agent, self._models = repository, agent, models
+        self._listener, self._limit = listener, limit
         self._cues, self._since = tuple(turns.active_cues(repository)), since(repository.records)
         self.mined = Mined()
 
     def read(self, file: Path) -> None:
-        place = Place(self._repository.records, file)
-        for item in reading.exchanges(file, self._listener, place.mark):
+        progress = _Progress(self._repository.records, file)
+        for item in reading.exchanges(file, self._listener, progress.mark):
             if not isinstance(item, Exchange):
-                place.reached(item)
+                progress.reached(item)
                 continue
-            if self._since and item.at and item.at <= self._since and not place.sweep:
+            if self._since and item.at and item.at <= self._since and not progress.sweep:
                 self.mined.already_imported += 1
-            elif not place.was_handled(item.id):
+            elif not progress.was_handled(item.id):
                 if self.mined.exchanges == self._limit:
                     self.mined.complete = False
                     break
                 self._judge(item)
             if self._limit:
-                place.passed(item.id)
+                progress.passed(item.id)
         self.mined.files += 1
-        (place.finish if self.mined.complete else place.stop)()
+        (progress.finish if self.mined.complete else progress.stop)()
 
     def _judge(self, exchange: Exchange) -> None:
         self.mined.exchanges += 1
@@ -300,7 +295,7 @@ class _Run:
             self.mined.dismissed += 1
 
 
-# One run of the miner, as Python code asks for it and sees it.
+# The same run, as ``Guard`` offers it to Python code.
 
 _MAX_WARNINGS = 10
 
@@ -343,15 +338,15 @@ def _listed(paths: Any) -> list[str]:
     return [os.fsdecode(path) for path in given]
 
 
-class _Logging(entries.Listener):
+class _Logging(Listener):
     def __init__(self) -> None:
         self.total = 0
         self._damage: set[str] = set()
 
-    def passed_over(self, path: Path | str, place: str, reason: str) -> None:
+    def passed_over(self, path: Path | str, progress: str, reason: str) -> None:
         self.total += 1
         if self.total <= _MAX_WARNINGS:
-            log.warning("Passed over %s", escape.line(redact(": ".join(filter(None, (str(path), place, reason))))))
+            log.warning("Passed over %s", escape.line(redact(": ".join(filter(None, (str(path), progress, reason))))))
 
     def damaged(self, error: StoreError) -> None:
         if str(error) not in self._damage:

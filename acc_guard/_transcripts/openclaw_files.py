@@ -1,4 +1,4 @@
-"""OpenClaw's SQLite store. It also holds credentials, so only its two transcript tables are ever selected."""
+"""Reads OpenClaw's own files: session dumps, the settings that say where transcripts lie, and its SQLite store."""
 
 import json
 import os
@@ -14,6 +14,7 @@ from typing import Any
 from acc_guard._checks.cron import documents
 from acc_guard._config.places import DEFAULT_AGENT, NAMED_WORKSPACE, Places, plugins_store, settings_path, state_folder
 from acc_guard._text import decode, decode_prose
+from acc_guard._transcripts.documents import Position
 from acc_guard._transcripts.entries import (
     MAX_RECORD,
     TOO_LARGE,
@@ -29,7 +30,7 @@ from acc_guard._transcripts.formats import OpenClaw, needless
 from acc_guard._transcripts.marks import VERSION, Marks, usable
 from acc_guard._transcripts.messages import typed_in_chat
 from acc_guard._transcripts.pairing import UNSURE, Pairing, digest
-from acc_guard._transcripts.source import STDIN, Position, Source, Unreadable, zstandard
+from acc_guard._transcripts.source import STDIN, Source, UnreadableFile, zstandard
 
 # The Markdown copy of a session that OpenClaw leaves in ``memory/`` at a reset.
 
@@ -61,7 +62,7 @@ def records(source: Source, position: Position) -> Iterator[tuple[int, Entry]]:
 
 
 def dumps_entries(text: str) -> Iterator[Entry]:
-    """Each has the session's time, since only some turns state theirs. The header comes first, as an empty prompt."""
+    """Yield a dump's entries, after its header as an empty prompt. All get the session's time, as few have one."""
     header = _HEADER.match(text)
     title = header["time"].strip() if header else ""
     at, session, key = _time(title), digest("dump", _TIME.findall(title)), _SESSION_KEY.search(text, 0, _HEAD)
@@ -87,7 +88,7 @@ def _turns(lines: list[str]) -> Iterator[tuple[int, str, str]]:
 
 
 def _starts(lines: list[str]) -> Iterator[int]:
-    """``user: root`` in a fence starts no turn. But a turn may leave its fence open, so one counts only once closed."""
+    """Yield the lines that start a turn. ``user: root`` in a fence starts none, unless that fence is never closed."""
     doubtful: list[int] | None = None
     for number, line in enumerate(lines):
         fence, starts = _FENCE.match(line), _SPEAKER.match(line)
@@ -118,7 +119,7 @@ _MAIN = "main"
 
 
 def own_transcripts(places: Places) -> list[str]:
-    """Empty for a workspace that is not OpenClaw's: the chats in the home folder are then somebody else's."""
+    """Return the workspace's transcripts. If it is not OpenClaw's, the chats at home are somebody else's."""
     state = state_folder()
     if (agent := _agent_at(places, state)) is None:
         return []
@@ -139,7 +140,7 @@ def _agent_at(places: Places, state: Path) -> str | None:
 
 
 def _workspaces(state: Path) -> tuple[str, dict[str, Path]]:
-    """The default agent's id, and each agent's workspace."""
+    """Return the default agent's id, and each agent's workspace."""
     path = settings_path()
     named = {each.name.removeprefix(NAMED_WORKSPACE): each for each in state.glob(f"{NAMED_WORKSPACE}*")}
     try:
@@ -158,7 +159,7 @@ def _is_same(folder: Path, workspace: Path) -> bool:
     return False
 
 
-# OpenClaw's SQLite store. It also holds credentials, so only its two transcript tables are ever selected.
+# The SQLite store. It also holds credentials, so only its two transcript tables are ever selected.
 
 _LEAST_PAGE = 512
 _BEFORE_ALL = -(1 << 63)
@@ -166,7 +167,7 @@ _BATCH = 2000
 
 
 def is_database(path: Path) -> bool:
-    """SQLite is asked, because closing the file ourselves would drop the locks of any connection in this process."""
+    """Ask SQLite whether this is a database. Closing the file ourselves would drop this process's locks on it."""
     try:
         if path == STDIN or not path.is_file() or (size := path.stat().st_size) % _LEAST_PAGE or not size:
             return False
@@ -207,14 +208,14 @@ def exchanges(path: Path, listener: Listener, marks: Marks | None) -> Iterator[E
 
 
 class _Store:
-    """Every query is short and finished before anything is handed on, so that no writer has to wait."""
+    """Reads the tables. Each query is short and ends before anything is handed on, so that no writer has to wait."""
 
     def __init__(self, connection: sqlite3.Connection, path: Path, listener: Listener) -> None:
         self._run, self._path, self._listener = connection.execute, path, listener
         connection.text_factory = bytes
         columns = self._columns("transcript_events")
         if not {b"session_id", b"seq", b"event_json"} <= columns:
-            raise Unreadable(path, "an SQLite database, but without OpenClaw's table transcript_events")
+            raise UnreadableFile(path, "an SQLite database, but without OpenClaw's table transcript_events")
         self._packed = "event_zstd" if b"event_zstd" in columns else "NULL"
         self._has_keys = {b"session_id", b"session_key"} <= self._columns("session_windows")
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_RECORD)
@@ -250,7 +251,7 @@ class _Store:
         return zlib.crc32(data) if isinstance(data, bytes) else -1 if data else -2
 
     def _event(self, session: str, seq: int) -> tuple[bytes | Broken | None, int]:
-        """The event, or None if it has been archived meanwhile, and its stored size."""
+        """Return the event, or None if it has been archived meanwhile, and its stored size."""
         query = f"SELECT event_json, {self._packed} FROM transcript_events WHERE session_id = ? AND seq = ?"
         try:
             rows = self._run(query, (session, seq)).fetchall()
@@ -292,7 +293,7 @@ def _opened(path: Path, listener: Listener) -> Iterator[_Store]:
         with closing(_connect(path)) as connection:
             yield _Store(connection, path, listener)
     except sqlite3.Error as error:
-        raise Unreadable(path, f"SQLite cannot read it: {error}") from None
+        raise UnreadableFile(path, f"SQLite cannot read it: {error}") from None
 
 
 def _connect(path: Path) -> sqlite3.Connection:

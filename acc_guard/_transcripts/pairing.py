@@ -31,12 +31,12 @@ class _Thread:
     said: str = ""
     part_of: str = ""
     answered: bool = False
-    """A person has written since. What was said still stands for their next message, until the assistant acts."""
+    """Whether a person has written since. What was said still stands for their next message."""
     chain: str = ""
     """A digest of the conversation so far, which tells apart the messages that have no id."""
     tools: list[str] = field(default_factory=list)
     short: str | None = None
-    """``said``, fit to be stored or hashed; None until that is needed."""
+    """The form of ``said`` that may be stored or hashed, or None until that is needed."""
 
     def shortened(self) -> str:
         if self.short is None:
@@ -92,12 +92,12 @@ class Pairing:
         return None
 
     def forget(self, conversation: str | None = None) -> None:
-        """This conversation will not go on here; by default, none so far."""
+        """Drop a conversation that will not go on here, or by default all of them."""
         for name in self._selected(conversation):
             del self._threads[name]
 
     def state(self, conversation: str | None = None) -> Json:
-        """Redacted and short, since it is stored."""
+        """Return what another run needs to go on. It is redacted and short, since it is stored."""
         return {name: self._threads[name].row() for name in self._selected(conversation)}
 
     def _selected(self, conversation: str | None) -> list[str]:
@@ -130,7 +130,7 @@ class Pairing:
 
 
 def latest_exchange(conversation: Iterable[Entry]) -> Exchange | None:
-    """For the last message that a person typed; None if the assistant had done nothing yet."""
+    """Return the exchange of the last message that a person typed, or None if the assistant had done nothing yet."""
     pairing, latest = Pairing(""), None
     for entry in conversation:
         exchange = pairing.add(entry)
@@ -139,5 +139,5 @@ def latest_exchange(conversation: Iterable[Entry]) -> Exchange | None:
 
 
 def _bounded(text: str) -> str:
-    """The middle goes. A secret that this cuts in two lies far from both ends, which are all that is ever kept."""
+    """Cut out a long text's middle. A secret that this splits lies far from both ends, which are all that is kept."""
     return clip(text, MAX_TEXT)

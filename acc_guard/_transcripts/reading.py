@@ -1,7 +1,7 @@
-"""Reading transcripts in flat memory, whatever program wrote them.
+"""Finds transcripts and reads them in flat memory, whatever program wrote them.
 
-Bytes (``source``) become JSON records (``lines``, ``documents``, ``database``), records become entries (``formats``),
-and entries become exchanges (``pairing``), of which ``marks`` remembers how far they go.
+Bytes (``source``) become JSON records (``json_records``), records become entries (``formats``), and entries become
+exchanges (``pairing``). ``marks`` remembers how far a file has been read.
 """
 
 import glob
@@ -13,56 +13,71 @@ from pathlib import Path
 from typing import Any
 
 from acc_guard._records.errors import InputError
-from acc_guard._transcripts import documents, openclaw_files
-from acc_guard._transcripts import source as lines
+from acc_guard._transcripts import openclaw_files
+from acc_guard._transcripts.documents import PAUSE, Position, document_records, is_document, line_records
 from acc_guard._transcripts.entries import Broken, Checkpoint, Entry, Exchange, Listener
 from acc_guard._transcripts.formats import Formats, needless
 from acc_guard._transcripts.marks import FileMark, Marks, Threads
 from acc_guard._transcripts.pairing import Pairing
-from acc_guard._transcripts.source import PAUSE, STDIN, Position, Source
-from acc_guard._transcripts.source import Unreadable as SourceUnreadable
+from acc_guard._transcripts.source import STDIN, Source, UnreadableFile
 
-# A transcript that is a text file.
-
-UNKNOWN = "not a transcript of OpenClaw or Claude Code, nor a list of OpenAI, Anthropic or LangChain messages"
+_UNKNOWN_FORMAT = "not a transcript of OpenClaw or Claude Code, nor a list of OpenAI, Anthropic or LangChain messages"
 
 _SQLITE = b"SQLite format 3\0"
-_PATIENCE = 100
+_MAX_LEADING_FAULTS = 100
 _HEAD = 1 << 16
 _ORIGIN = 1 << 20
 _CHECKPOINT_EVERY = 1 << 22
 
 
-def check(source: Source) -> None:
-    """Raises Unreadable unless the file starts like a transcript."""
+def entries(path: Path, listener: Listener) -> Iterator[Entry]:
+    """Yield all the entries of a file. Raises InputError if it cannot be read or is no transcript."""
+    if openclaw_files.is_database(path):
+        yield from openclaw_files.entries(path, listener)
+    else:
+        with Source(path, listener) as source:
+            yield from _text_entries(source)
+
+
+def exchanges(path: Path, listener: Listener, marks: Marks | None = None) -> Iterator[Exchange | Checkpoint]:
+    """Yield the exchanges that are new since the stored marks, with a checkpoint now and then and at the end."""
+    if openclaw_files.is_database(path):
+        yield from openclaw_files.exchanges(path, listener, marks)
+    else:
+        with Source(path, listener) as source:
+            yield from _text_exchanges(source, marks)
+
+
+def _check(source: Source) -> None:
+    """Raise UnreadableFile unless the file starts like a transcript."""
     formats = Formats(source.path, {}, brief=True)
     for _ in _read(source, _records(source, growing=True), formats):
         if formats.known:
             return
 
 
-def files_entries(source: Source) -> Iterator[Entry]:
+def _text_entries(source: Source) -> Iterator[Entry]:
     formats = Formats(source.path, {}, brief=False, origin=f"{zlib.crc32(source.peek(_ORIGIN)):08x}")
     for batch in _read(source, _records(source, growing=False), formats):
         yield from batch or ()
 
 
-def files_exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | Checkpoint]:
+def _text_exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | Checkpoint]:
     mark = FileMark(source, marks)
     if mark.unchanged:
         return
     position, saved = mark.position, mark.position.offset
     formats = Formats(source.path, mark.formats, brief=True)
     pairing, threads = Pairing(str(source.path), mark.threads), Threads(source.path, marks)
-    document = mark.document if saved else documents.is_document(source)
+    document = mark.document if saved else is_document(source)
     growing = bool(source.stamp) and not source.compressed
     records: Iterator[tuple[int, Any]]
     if not saved and openclaw_files.holds_dump(source):
         records, document = openclaw_files.records(source, position), True
     elif document:
-        records = documents.records(source, position, growing=growing)
+        records = document_records(source, position, growing=growing)
     else:
-        records = lines.records(source, position, needless=needless, growing=growing)
+        records = line_records(source, position, needless=needless, growing=growing)
     for batch in _read(source, records, formats):
         if batch is not None:
             for entry in batch:
@@ -84,16 +99,16 @@ def files_exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | 
 def _records(source: Source, *, growing: bool) -> Iterator[tuple[int, Any]]:
     if openclaw_files.holds_dump(source):
         return openclaw_files.records(source, Position())
-    read = documents.records if documents.is_document(source) else lines.records
+    read = document_records if is_document(source) else line_records
     return read(source, Position(), growing=growing)
 
 
 def _read(source: Source, records: Iterator[tuple[int, Any]], formats: Formats) -> Iterator[list[Entry] | None]:
-    """Each record's entries, and None at a pause. Faults are held back until the file proves to be a transcript."""
+    """Yield each record's entries, and None at a pause. Faults wait until the file proves to be a transcript."""
     if not formats.known and source.peek(len(_SQLITE)) == _SQLITE:
-        raise SourceUnreadable(source.path, "an SQLite database that is compressed, cut off or not a plain file")
+        raise UnreadableFile(source.path, "an SQLite database that is compressed, cut off or not a plain file")
     if not formats.known and _is_foreign(source):
-        raise SourceUnreadable(source.path, UNKNOWN)
+        raise UnreadableFile(source.path, _UNKNOWN_FORMAT)
     faults: list[tuple[int, str]] = []
     for line, record in records:
         if record is PAUSE:
@@ -102,50 +117,29 @@ def _read(source: Source, records: Iterator[tuple[int, Any]], formats: Formats) 
         batch = None if isinstance(record, Broken) else formats.read(record, line)
         if batch is None:
             faults.append((line, record.reason if isinstance(record, Broken) else "not a message"))
-        elif formats.lists.met_stranger():
+        elif formats.lists.met_unknown_role():
             faults.append((line, "a message has an unknown role"))
         if formats.known:
             while faults:
                 source.pass_over(*faults.pop(0))
-        elif len(faults) >= _PATIENCE:
+        elif len(faults) >= _MAX_LEADING_FAULTS:
             break
         if batch is not None:
             yield batch
     if faults:
         line, reason = faults[0]
         cause = "" if reason == "not a message" else f"; line {line}: {reason}"
-        raise SourceUnreadable(source.path, UNKNOWN + cause)
+        raise UnreadableFile(source.path, _UNKNOWN_FORMAT + cause)
 
 
 def _is_foreign(source: Source) -> bool:
-    """Spares a large file that holds no JSON from being read to the end of its first line."""
+    """Return whether the file holds no JSON, so that a large one is not read to the end of its first line."""
     if source.peek(256).lstrip(b" \t\r\n\xef\xbb\xbf")[:1] in b"[{":
         return False
     return b'{"' not in source.peek(_HEAD) and not openclaw_files.holds_dump(source)
 
 
-# Going through one file, of whichever kind.
-
-
-def entries(path: Path, listener: Listener) -> Iterator[Entry]:
-    """All of a file. Raises InputError if it cannot be read or is no transcript."""
-    if openclaw_files.is_database(path):
-        yield from openclaw_files.entries(path, listener)
-    else:
-        with Source(path, listener) as source:
-            yield from files_entries(source)
-
-
-def exchanges(path: Path, listener: Listener, marks: Marks | None = None) -> Iterator[Exchange | Checkpoint]:
-    """What is new since the stored marks, with a checkpoint now and then and at the end."""
-    if openclaw_files.is_database(path):
-        yield from openclaw_files.exchanges(path, listener, marks)
-    else:
-        with Source(path, listener) as source:
-            yield from files_exchanges(source, marks)
-
-
-# From what the user names to the files to read.
+# Finding the files to read.
 
 _FOREIGN_FOLDERS = frozenset({".git", ".acc-guard", "node_modules", "__pycache__"})
 # What hosts keep beside their transcripts: not worth a word on every run.
@@ -154,9 +148,9 @@ _ROTATED = re.compile(r"\.([0-9]{1,3})(?:\.gz|\.zst)?$")
 
 
 def find(
-    paths: Sequence[str], listener: Listener, missing: Callable[[SourceUnreadable], None] | None = None
+    paths: Sequence[str], listener: Listener, missing: Callable[[UnreadableFile], None] | None = None
 ) -> list[Path]:
-    """Each file once, oldest first. In a folder or among a pattern's matches, what is no transcript is passed over.
+    """Return each file once, oldest first. In a folder or a pattern's matches, what is no transcript is passed over.
 
     For a path that does not exist, InputError is raised, or given to ``missing``.
     """
@@ -165,7 +159,7 @@ def find(
         try:
             for path in _named(text, listener):
                 found.setdefault(text if text == "-" else os.path.realpath(path), path)
-        except SourceUnreadable as error:
+        except UnreadableFile as error:
             if missing is None:
                 raise
             missing(error)
@@ -189,7 +183,7 @@ def _named(text: str, listener: Listener) -> Iterator[Path]:
         for match in matches:
             yield from _transcripts(Path(match), listener)
     else:
-        raise SourceUnreadable(path, "no such file or folder")
+        raise UnreadableFile(path, "no such file or folder")
 
 
 def _transcripts(top: Path, listener: Listener) -> Iterator[Path]:
@@ -201,8 +195,8 @@ def _transcripts(top: Path, listener: Listener) -> Iterator[Path]:
                 openclaw_files.check(path)
             else:
                 with Source(path, Listener()) as source:
-                    check(source)
-        except SourceUnreadable as error:
+                    _check(source)
+        except UnreadableFile as error:
             listener.passed_over(path, "", error.reason)
         except OSError as error:
             listener.passed_over(path, "", error.strerror or "cannot be read")
@@ -223,7 +217,7 @@ def _walk(top: Path, listener: Listener) -> Iterator[Path]:
 
 
 def _rotations(path: Path) -> int:
-    """``log.2`` came before ``log.1``, and that before ``log``, though their times may be equal."""
+    """Return how often a log was rotated. ``log.2`` came before ``log.1``, though their times may be equal."""
     return int(found[1]) if (found := _ROTATED.search(path.name)) else 0
 
 
@@ -234,18 +228,15 @@ def _changed(path: Path) -> float:
         return 0
 
 
-# What becomes of a file that cannot be read.
-
-
 class Unreadable:
-    """A file that was named must be readable. One that was only found is passed over."""
+    """Decides what becomes of an unreadable file: one that was named is an error, and any other is passed over."""
 
     def __init__(self, named: Iterable[str], listener: Listener) -> None:
         self._named = {os.path.realpath(os.path.expanduser(path)) for path in named}  # noqa: PTH111  # Path's may raise.
         self._listener = listener
 
     def pass_over(self, file: Path, error: InputError) -> bool:
-        """False for a named one, whose error stands."""
+        """Pass over the file, or return False if it was named, so that its error stands."""
         if os.path.realpath(file) in self._named:
             return False
         self._listener.passed_over(file, "", str(error).removeprefix(f"{file}: "))

@@ -1,4 +1,4 @@
-"""Reading a recorded result as the guard would have met it, before a host or a guard wrapped it."""
+"""Reads a recorded result as the guard would have met it, before a host or a guard wrapped it."""
 
 import json
 import re
@@ -32,16 +32,16 @@ _ESCALATION = re.compile(r" `(?P<tool>[^\n]{1,200}?)` (?P<state>failed|was refus
 _QUOTED_ERROR = re.compile(r'^Error: (".*")$', re.MULTILINE)
 # LangGraph's tool node.
 _NO_SUCH_TOOL = re.compile(r"Error: \S{1,200} is not a valid tool, try one of \[(.*)\]")
-_TURNED_AWAY = "Error invoking tool '"
+_INVALID_CALL = "Error invoking tool '"
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
     state: Literal["ran", "declined", "refused"] = "ran"
-    """Declined by a person or the host, or refused by a guard that was there. Neither is the tool's failure."""
+    """A person or the host may have declined the call, or a guard refused it. Neither is the tool's failure."""
     trouble: RawFailure | None = None
     guarded: bool = False
-    """A guard saw this failure when it happened."""
+    """Whether a guard saw this failure when it happened."""
 
 
 def result_of(entry: Entry, tool: str, arguments: Arguments, *, breaks_schema: bool = False) -> Result:
@@ -64,12 +64,12 @@ def result_of(entry: Entry, tool: str, arguments: Arguments, *, breaks_schema: b
 
 
 def is_turned_away(entry: Entry) -> bool:
-    """Whether the host says that the arguments failed validation. Live, the schema then words the failure."""
-    return entry.text.startswith(_TURNED_AWAY)
+    """Return whether the host says that the arguments failed validation. Live, the schema words that failure."""
+    return entry.text.startswith(_INVALID_CALL)
 
 
 def _under_escalation(text: str, tool: str) -> Result | None:
-    """None when the text only quotes an escalation, as a log or a manual does."""
+    """Return the result that a guard's escalation reports, or None if the text only quotes one, as a log does."""
     output, _, escalation = text.rpartition(f"{MARK} `")
     found = _ESCALATION.match(f" `{escalation}")
     last_line = escalation.rstrip().rpartition("\n")[2]
@@ -94,6 +94,6 @@ def _error_in(escalation: str) -> str:
 
 
 def _as_raised(text: str, arguments: Arguments) -> str | None:
-    """The exception as the live guard words it. An argument that was handed back must stay recognisable."""
+    """Return the exception as the live guard words it. An argument that was handed back must stay recognisable."""
     classes, message = unwrapped(text)
     return ": ".join([*classes, message]) if classes and not echoes(text, arguments) else None

@@ -1,23 +1,19 @@
-"""A file or standard input as UTF-8 bytes, however it is compressed or encoded."""
+"""Reads a file or standard input as UTF-8 bytes, in flat memory, however it is compressed or encoded."""
 
 import codecs
 import gzip
 import os
-import re
 import stat
 import sys
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import IO, Any, Self
 
 from acc_guard._records.errors import InputError
 from acc_guard._text import encoding_of
-from acc_guard._transcripts.entries import CUT_OFF, MAX_RECORD, TOO_LARGE, Broken, Listener, parse
-
-# A file or standard input as UTF-8 bytes, however it is compressed or encoded.
+from acc_guard._transcripts.entries import Listener
 
 STDIN = Path("-")
 CHUNK = 1 << 18
@@ -29,7 +25,7 @@ _DAMAGED = "the compressed data is cut off or damaged"
 _ZSTD_STEP = 128  # Four bytes can stand for 128 KB, so a step gives at most 4 MB.
 
 
-class Unreadable(InputError):
+class UnreadableFile(InputError):
     def __init__(self, path: Path, reason: str) -> None:
         super().__init__(f"{'standard input' if path == STDIN else path}: {reason}")
         self.reason = reason
@@ -39,7 +35,9 @@ def zstandard(path: Path) -> ModuleType:
     try:
         import zstandard
     except ImportError:
-        raise Unreadable(path, "compressed with Zstandard; to read it, run: pip install 'acc-guard[zstd]'") from None
+        raise UnreadableFile(
+            path, "compressed with Zstandard; to read it, run: pip install 'acc-guard[zstd]'"
+        ) from None
     return zstandard
 
 
@@ -64,7 +62,7 @@ class _Buffered:
 
 
 class Source:
-    """``stamp`` is a file's size and time of change, and empty for a pipe. Only a ``plain`` file can seek."""
+    """An open transcript. ``stamp`` is its size and time of change, or empty for a pipe. Only ``plain`` ones seek."""
 
     def __init__(self, path: Path, listener: Listener) -> None:
         self.path = path
@@ -78,9 +76,9 @@ class Source:
             self._file: IO[bytes] = sys.stdin.buffer if self.path == STDIN else self.path.open("rb")
             status = None if self.path == STDIN else os.fstat(self._file.fileno())
         except OSError as error:
-            raise Unreadable(self.path, error.strerror or "cannot be read") from None
+            raise UnreadableFile(self.path, error.strerror or "cannot be read") from None
         except AttributeError:
-            raise Unreadable(self.path, "is closed") from None
+            raise UnreadableFile(self.path, "is closed") from None
         self.stamp = [status.st_size, status.st_mtime_ns] if status and stat.S_ISREG(status.st_mode) else []
         try:
             self._start()
@@ -97,7 +95,7 @@ class Source:
         return self._text.peek(size)
 
     def read(self, size: int = CHUNK) -> bytes:
-        """Some bytes, or none at the end."""
+        """Return some bytes, or none at the end."""
         data = self._text.read(size)
         step = len(data) if self.plain else self._taken - self._counted
         self._counted = self._taken
@@ -106,7 +104,7 @@ class Source:
         return data
 
     def checksum(self, start: int, end: int) -> int | None:
-        """Of these bytes, after which reading goes on; None if the file is shorter. They do not count as read."""
+        """Return the checksum of a range, or None if the file is shorter. Reading goes on after that range."""
         at, crc = 0, 0
         if self.plain:
             self._file.seek(at := start)
@@ -145,12 +143,12 @@ class Source:
         try:
             data = self._file.read(size)
         except OSError as error:
-            raise Unreadable(self.path, error.strerror or "cannot be read") from None
+            raise UnreadableFile(self.path, error.strerror or "cannot be read") from None
         self._taken += len(data)
         return data
 
     def _inflated(self, pieces: Iterator[bytes], *faults: type[Exception]) -> _Buffered:
-        """Piece by piece, so that a fault loses nothing that came before it."""
+        """Decompress piece by piece, so that a fault loses nothing that came before it."""
         ready, has_begun, has_ended = bytearray(), False, False
 
         def read(size: int) -> bytes:
@@ -160,7 +158,7 @@ class Source:
                     ready.extend(next(pieces, b""))
             except faults:
                 if not has_begun:
-                    raise Unreadable(self.path, _DAMAGED) from None
+                    raise UnreadableFile(self.path, _DAMAGED) from None
                 has_ended = True
                 self.pass_over(0, f"{_DAMAGED}; the rest is skipped")
             has_begun = True
@@ -172,7 +170,7 @@ class Source:
 
 
 def _zstd_pieces(module: ModuleType, raw: _Buffered) -> Iterator[bytes]:
-    """The library's own stream takes a frame that is cut off for a whole one."""
+    """Decompress frame by frame, since the library's own stream takes a frame that is cut off for a whole one."""
     decompressor, frame, data = module.ZstdDecompressor(), None, b""
     while data := data or raw.read(_ZSTD_STEP):
         frame = frame or decompressor.decompressobj()
@@ -195,82 +193,3 @@ def _transcoded(stream: _Buffered, encoding: str) -> _Buffered:
         return data
 
     return _Buffered(read)
-
-
-# JSON Lines, from a place in a file onward.
-
-PAUSE = object()
-"""Comes in place of a record where the position is exact: all before it has been handed over, and nothing after."""
-
-_TAIL = 4096
-_RECORD_START = re.compile(rb'\{"(?:type": ?"(?:message|user|assistant)"|parentUuid"|traceSchema")')
-
-
-@dataclass(slots=True)
-class Position:
-    """A place in the decompressed text, with checksums of all before it and of its last ``tail`` bytes."""
-
-    offset: int = 0
-    line: int = 1
-    crc: int = 0
-    tail: int = 0
-    tail_crc: int = 0
-
-    def advance(self, data: bytes) -> None:
-        if data:
-            self.offset += len(data)
-            self.crc = zlib.crc32(data, self.crc)
-            # A line end alone would match in any file.
-            short = len(data) < _TAIL and self.tail < 4 * _TAIL
-            tail = data[-_TAIL:]
-            self.tail_crc = zlib.crc32(tail, self.tail_crc if short else 0)
-            self.tail = len(tail) + (self.tail if short else 0)
-
-
-def records(
-    source: Source, position: Position, *, needless: Callable[[bytes], bool] | None = None, growing: bool = False
-) -> Iterator[tuple[int, Any]]:
-    """Each line's number and value. In a ``growing`` file, a last line that is half written is left for next time."""
-    rest = bytearray()
-    skipping = False
-    while chunk := source.read():
-        # A carriage return at the very end may be half of a line end.
-        cut = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
-        if not cut:
-            rest += chunk
-            if skipping or len(rest) > MAX_RECORD:
-                if not skipping:
-                    yield position.line, Broken(TOO_LARGE)
-                skipping = True
-                position.advance(bytes(rest))
-                rest.clear()
-            continue
-        rest += chunk[:cut]
-        block, rest = bytes(rest), bytearray(chunk[cut:])
-        lines = block.splitlines()
-        if not block.isspace():
-            for number, line in enumerate(lines[skipping:], position.line + skipping):
-                if line and not (needless and needless(line) and not _RECORD_START.search(line, 1)):
-                    yield from _values(number, line)
-        skipping = False
-        position.line += len(lines)
-        position.advance(block)
-        yield position.line, PAUSE
-    last = bytes(rest)
-    values = [] if skipping else list(_values(position.line, last))
-    unfinished = values == [(position.line, Broken(CUT_OFF))]
-    if not (unfinished and growing):
-        yield from values
-    if not unfinished:
-        position.advance(last)
-
-
-def _values(number: int, line: bytes) -> Iterator[tuple[int, Any]]:
-    value = parse(line)
-    if not isinstance(value, Broken):
-        yield number, value
-    elif line.strip(b" \t\r\0\xef\xbb\xbf"):
-        yield number, value
-        # A writer that crashed in a line puts its next record right behind the half.
-        if (start := _RECORD_START.search(line, 1)) and not isinstance(value := parse(line[start.start() :]), Broken):
-            yield number, value

@@ -1,4 +1,4 @@
-"""The users' messages that were judged, and what follows from each verdict."""
+"""Stores the users' messages that were judged, and acts on each verdict."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -16,122 +16,22 @@ from acc_guard._records.turn import CORRECTION, FORGOTTEN, NO_CORRECTION, WAITIN
 from acc_guard._transcripts import tally
 from acc_guard._transcripts.entries import Exchange
 
-# Knowing a turn that was heard live when it comes again without its id: in a retried run, or in an OpenAI list.
-
-_HEARD = tables.LOCAL + "mining/heard/"
-_TAIL = 100
-_CLOCKS_DIFFER = 3600
-_RETRIES = 20
-
-
-def note(repository: Repository, turn: Turn, place: str = "") -> Turn:
-    """A live turn, under the id that it had when these words were first heard at this place in a thread."""
-    turn = replace(turn, scope=repository.scope or OWNER)
-    whose = {} if turn.scope == OWNER else {"is_scoped": True}
-
-    def change(stored: Json | None) -> Json:
-        heard = stored or {}
-        if first := _at(heard, place):
-            retries = list(dict.fromkeys([*heard[first].get("retries", ()), turn.id]))[-_RETRIES:]
-            return heard | {first: heard[first] | {"retries": retries}}
-        return {turn.id: {"at": turn.at.timestamp(), "read_as": None, "place": place, **whose}, **heard}
-
-    return replace(turn, id=_at(repository.records.update(_key(turn), change) or {}, place) or turn.id)
-
-
-def identified(repository: Repository, turn: Turn) -> Turn:
-    """A transcript's turn, under the id of the live one with the same words. Each live one stands for one other id."""
-    if not turn.file or (heard := repository.records.get(_key(turn))) is None:
-        return turn
-    if live := _twin(heard, turn.id):
-        return replace(turn, id=live)
-    if repository.turns.get(tables.TURNS + turn.id):
-        return turn
-
-    def change(stored: Json | None) -> Json | None:
-        if not stored or _twin(stored, turn.id):
-            return stored
-        # A transcript without times dates its turns to when it is read, so only an earlier time rules one out.
-        free = [id_ for id_, each in stored.items() if not each["read_as"]]
-        free = [id_ for id_ in free if turn.at.timestamp() > stored[id_]["at"] - _CLOCKS_DIFFER]
-        id_ = min(free, key=lambda id_: stored[id_]["at"], default=None)
-        return stored | {id_: stored[id_] | {"read_as": turn.id}} if id_ else stored
-
-    return replace(turn, id=_twin(repository.records.update(_key(turn), change) or {}, turn.id) or turn.id)
-
-
-def is_of_another_scope(repository: Repository, turn: Turn) -> bool:
-    """Whether a transcript's :func:`identified` turn was heard live from someone other than the owner."""
-    heard = repository.records.get(_key(turn)) if turn.file else None
-    return bool(heard and heard.get(turn.id, {}).get("is_scoped"))
-
-
-def _at(heard: Json, place: str) -> str | None:
-    return next((live for live, each in heard.items() if place and each.get("place") == place), None)
-
-
-def _twin(heard: Json, id_: str) -> str | None:
-    known = (live for live, each in heard.items() if id_ in (live, each["read_as"], *each.get("retries", ())))
-    return next(known, None)
-
-
-def _key(turn: Turn) -> str:
-    return _HEARD + digest(turn.user_text, turn.assistant_text[-_TAIL:], length=24)
-
-
-# The bound on the turns that wait in one scope. The list is an index: :func:`rebuild` makes it anew from the turns.
-
-MAX_WAITING = 500
-_KEY = tables.LOCAL + "mining/waiting"
-
-
-def join(repository: Repository, turn: Turn) -> int:
-    """Returns how many of the oldest were dropped to make room."""
-    return _change(repository, lambda times: {**times, turn.id: turn.at.timestamp()})
-
-
-def leave(repository: Repository, turn: Turn) -> None:
-    _change(repository, lambda times: {id_: at for id_, at in times.items() if id_ != turn.id})
-
-
-def rebuild(repository: Repository, waiting: Iterable[Turn]) -> int:
-    times = {turn.id: turn.at.timestamp() for turn in waiting}
-    return 0 if times == (repository.records.get(repository.key(_KEY)) or {}) else _change(repository, lambda _: times)
-
-
-def _change(repository: Repository, change: Callable[[Json], Json]) -> int:
-    dropped: list[str] = []
-
-    def bounded(stored: Json | None) -> Json | None:
-        times = change(stored or {})
-        ids = sorted(times, key=lambda id_: (times[id_], id_))
-        dropped[:] = ids[:-MAX_WAITING]
-        return {id_: times[id_] for id_ in ids[-MAX_WAITING:]} or None
-
-    repository.records.update(repository.key(_KEY), bounded)
-    for id_ in dropped:
-        repository.turns.update(tables.TURNS + id_, lambda turn: None if turn and turn.status == WAITING else turn)
-    return len(dropped)
-
-
-# The users' messages that were judged, and what follows from each verdict.
-
-UNNAMED = "user_correction"
+_UNNAMED = "user_correction"
 STATUS_OF = {"correction": CORRECTION, "doubtful": WAITING, "none": NO_CORRECTION}
-"""For each verdict of the rules."""
+"""A turn's status for each verdict of the rules."""
 
 
 class Kept(NamedTuple):
     turn: Turn
-    """As it is stored."""
+    """The turn as it is stored."""
     is_news: bool
     """Whether its verdict was taken."""
     dropped: int
-    """The waiting turns that made room for it."""
+    """How many waiting turns were dropped to make room for it."""
 
 
 def turn_of(exchange: Exchange, agent: str) -> Turn:
-    """Not judged yet. A message with no time, or with one in the future, was said now."""
+    """Return a turn that is not judged yet. A message with no time, or with one in the future, was said now."""
     now = _clock.current.now()
     return Turn(
         id=exchange.id,
@@ -145,8 +45,8 @@ def turn_of(exchange: Exchange, agent: str) -> Turn:
 
 
 def settle(repository: Repository, turn: Turn) -> Turn:
-    """Store a verdict and act on it, however often it is given. Returns the turn with the verdict that stands."""
-    repository = _home(repository, turn)
+    """Store a verdict and act on it, however often it is given. Return the turn with the verdict that stands."""
+    repository = _in_scope_of(repository, turn)
     kept, is_news, _ = keep(repository, turn)
     for name in dict.fromkeys((*kept.counted, *kept.unsettled)):
         tally.balance(repository, kept.id, name)
@@ -158,9 +58,9 @@ def settle(repository: Repository, turn: Turn) -> Turn:
 def keep(repository: Repository, turn: Turn) -> Kept:
     """Store a verdict, and leave the counting to :func:`catch_up`."""
     turn = replace(turn, name=signature_of_name(one_line(turn.name)), mitigation=one_line(turn.mitigation))
-    repository = _home(repository, turn)
+    repository = _in_scope_of(repository, turn)
     turn = identified(repository, turn)
-    if is_of_another_scope(repository, turn):
+    if _is_of_another_scope(repository, turn):
         # It has been judged there, and a transcript must not make its words the owner's.
         return Kept(replace(turn, status=NO_CORRECTION), False, 0)
     before = get(repository, turn.id)
@@ -177,10 +77,10 @@ def keep(repository: Repository, turn: Turn) -> Kept:
 
     kept = repository.turns.update(tables.TURNS + turn.id, change) or turn
     if before and before.status == WAITING and kept.status != WAITING:
-        leave(repository, kept)
+        _dequeue(repository, kept)
     if is_news and kept.status == CORRECTION and not kept.unsettled:
         tally.advise(repository, kept)
-    return Kept(kept, is_news, join(repository, kept) if kept.status == WAITING else 0)
+    return Kept(kept, is_news, _enqueue(repository, kept) if kept.status == WAITING else 0)
 
 
 def catch_up(repository: Repository) -> None:
@@ -195,7 +95,7 @@ def catch_up(repository: Repository) -> None:
         if turn.status == WAITING:
             queues.setdefault(turn.scope, []).append(turn)
     for scope, queue in queues.items():
-        rebuild(repository.within(scope), queue)
+        _rebuild_queue(repository.within(scope), queue)
     patterns = [pattern for pattern in repository.patterns() if pattern.tool is None]
     last_seen = {pattern.signature: pattern.last_seen for pattern in patterns}
     left = [(id_, each.signature, scopes[id_]) for each in patterns for id_ in tally.receipts(each) if id_ in scopes]
@@ -207,12 +107,12 @@ def catch_up(repository: Repository) -> None:
 
 
 def erase(repository: Repository, turn: Turn) -> None:
-    """Remove its words for good. Its pattern goes on counting it."""
-    repository = _home(repository, turn)
+    """Remove a turn's words for good. Its pattern goes on counting it."""
+    repository = _in_scope_of(repository, turn)
     blank = Turn(id=turn.id, at=turn.at, agent=turn.agent, user_text="", status=FORGOTTEN, judge="person")
     repository.turns.update(tables.TURNS + turn.id, lambda _: blank)
     if turn.status == WAITING:
-        leave(repository, turn)
+        _dequeue(repository, turn)
 
 
 def get(repository: Repository, id_: str) -> Turn | None:
@@ -220,12 +120,12 @@ def get(repository: Repository, id_: str) -> Turn | None:
 
 
 def scan(repository: Repository) -> Iterator[Turn]:
-    """All but the forgotten ones."""
+    """Yield every turn but the forgotten ones."""
     return (turn for turn in repository.turns.scan(tables.TURNS) if turn.status != FORGOTTEN)
 
 
 def stored(repository: Repository, status: str | None = None) -> list[Turn]:
-    """Oldest first."""
+    """Return the turns, or those with this status, oldest first."""
     return sorted((turn for turn in scan(repository) if status in (None, turn.status)), key=lambda t: (t.at, t.id))
 
 
@@ -233,13 +133,13 @@ def active_cues(repository: Repository) -> list[str]:
     return sorted(cue.phrase for cue in repository.cues.scan(tables.CUES) if cue.status == "active")
 
 
-def _home(repository: Repository, turn: Turn) -> Repository:
-    """The operator judges the turns of every scope, and each stays in its own."""
+def _in_scope_of(repository: Repository, turn: Turn) -> Repository:
+    """Return the repository of the turn's scope. The operator judges every scope's turns, and each stays in its own."""
     return repository.within(repository.scope or turn.scope)
 
 
 def _overrules(new: Turn, old: Turn) -> bool:
-    """Only a person has second thoughts: a model that is asked again must not move a count to and fro."""
+    """Return whether the new verdict wins. Only a person may revise their own, or a model would move counts about."""
     return new.rank > old.rank or (new.rank == old.rank and new.judge == "person")
 
 
@@ -255,5 +155,107 @@ def _judged(old: Turn | None, new: Turn) -> Turn:
         turn = replace(old, sampled=old.sampled or new.sampled)
     if turn.status != CORRECTION:
         return turn
-    name = turn.name or UNNAMED
+    name = turn.name or _UNNAMED
     return replace(turn, name=name, counted={name: False, **turn.counted})
+
+
+# A turn that was seen live may come again without its id: in a retried run, or in an OpenAI list.
+
+_SEEN_LIVE = tables.LOCAL + "mining/heard/"
+_TAIL = 100
+_CLOCKS_DIFFER = 3600
+_RETRIES = 20
+
+
+def note(repository: Repository, turn: Turn, place: str = "") -> Turn:
+    """Record a live turn, and return it under the id that these words first had at this place in a thread."""
+    turn = replace(turn, scope=repository.scope or OWNER)
+    whose = {} if turn.scope == OWNER else {"is_scoped": True}
+
+    def change(stored: Json | None) -> Json:
+        seen = stored or {}
+        if first := _live_id_at(seen, place):
+            retries = list(dict.fromkeys([*seen[first].get("retries", ()), turn.id]))[-_RETRIES:]
+            return seen | {first: seen[first] | {"retries": retries}}
+        return {turn.id: {"at": turn.at.timestamp(), "read_as": None, "place": place, **whose}, **seen}
+
+    return replace(turn, id=_live_id_at(repository.records.update(_live_key(turn), change) or {}, place) or turn.id)
+
+
+def identified(repository: Repository, turn: Turn) -> Turn:
+    """Return a transcript's turn under the id of the live one with the same words. Each live one matches one id."""
+    if not turn.file or (seen := repository.records.get(_live_key(turn))) is None:
+        return turn
+    if live := _live_id_of(seen, turn.id):
+        return replace(turn, id=live)
+    if repository.turns.get(tables.TURNS + turn.id):
+        return turn
+
+    def change(stored: Json | None) -> Json | None:
+        if not stored or _live_id_of(stored, turn.id):
+            return stored
+        # A transcript without times dates its turns to when it is read, so only an earlier time rules one out.
+        free = [id_ for id_, each in stored.items() if not each["read_as"]]
+        free = [id_ for id_ in free if turn.at.timestamp() > stored[id_]["at"] - _CLOCKS_DIFFER]
+        id_ = min(free, key=lambda id_: stored[id_]["at"], default=None)
+        return stored | {id_: stored[id_] | {"read_as": turn.id}} if id_ else stored
+
+    return replace(turn, id=_live_id_of(repository.records.update(_live_key(turn), change) or {}, turn.id) or turn.id)
+
+
+def _is_of_another_scope(repository: Repository, turn: Turn) -> bool:
+    """Return whether a transcript's :func:`identified` turn was seen live from someone other than the owner."""
+    seen = repository.records.get(_live_key(turn)) if turn.file else None
+    return bool(seen and seen.get(turn.id, {}).get("is_scoped"))
+
+
+def _live_id_at(seen: Json, place: str) -> str | None:
+    return next((live for live, each in seen.items() if place and each.get("place") == place), None)
+
+
+def _live_id_of(seen: Json, id_: str) -> str | None:
+    known = (live for live, each in seen.items() if id_ in (live, each["read_as"], *each.get("retries", ())))
+    return next(known, None)
+
+
+def _live_key(turn: Turn) -> str:
+    return _SEEN_LIVE + digest(turn.user_text, turn.assistant_text[-_TAIL:], length=24)
+
+
+# The queue bounds the turns that wait in one scope. It is an index, and can be made anew from the turns.
+
+MAX_WAITING = 500
+_QUEUE_KEY = tables.LOCAL + "mining/waiting"
+
+
+def _enqueue(repository: Repository, turn: Turn) -> int:
+    """Add a turn to the queue, and return how many of the oldest were dropped to make room."""
+    return _change_queue(repository, lambda times: {**times, turn.id: turn.at.timestamp()})
+
+
+def _dequeue(repository: Repository, turn: Turn) -> None:
+    _change_queue(repository, lambda times: {id_: at for id_, at in times.items() if id_ != turn.id})
+
+
+def _rebuild_queue(repository: Repository, waiting: Iterable[Turn]) -> int:
+    times = {turn.id: turn.at.timestamp() for turn in waiting}
+    return (
+        0
+        if times == (repository.records.get(repository.key(_QUEUE_KEY)) or {})
+        else _change_queue(repository, lambda _: times)
+    )
+
+
+def _change_queue(repository: Repository, change: Callable[[Json], Json]) -> int:
+    dropped: list[str] = []
+
+    def bounded(stored: Json | None) -> Json | None:
+        times = change(stored or {})
+        ids = sorted(times, key=lambda id_: (times[id_], id_))
+        dropped[:] = ids[:-MAX_WAITING]
+        return {id_: times[id_] for id_ in ids[-MAX_WAITING:]} or None
+
+    repository.records.update(repository.key(_QUEUE_KEY), bounded)
+    for id_ in dropped:
+        repository.turns.update(tables.TURNS + id_, lambda turn: None if turn and turn.status == WAITING else turn)
+    return len(dropped)

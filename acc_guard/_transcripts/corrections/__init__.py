@@ -1,4 +1,4 @@
-"""Telling, with no model, whether a user's message corrects the assistant."""
+"""Tells, with no model, whether a user's message corrects the assistant."""
 
 import re
 from collections import Counter
@@ -13,51 +13,19 @@ from acc_guard._failures.untrusted import shortened
 from acc_guard._records.errors import ConfigError
 from acc_guard._records.failure import Failure
 from acc_guard._records.pattern import named_failure
-from acc_guard._transcripts.corrections import cues as built_in
-from acc_guard._transcripts.corrections import pair, phrases
-from acc_guard._transcripts.corrections.cues import FAINT, LIKELY, SURE, Sign, own, spelled
-from acc_guard._transcripts.corrections.pair import Pair
-
-# Evidence against: a reply that moves on, asks or answers may use the words of a complaint without being one.
-
-_NEW_TOPIC = re.compile(
-    r"(?:.{0,20}[\n,] ?)?(?:(?:an? |the |one |now )?(?:unrelated|separately|(?:new|another|next|different) "
-    r"(?:task|topic|feature|bug|issue|thing))\b|next(?: up)?[,:]|implement (?:the following|this) plan|另外)"
+from acc_guard._transcripts.corrections import phrases
+from acc_guard._transcripts.corrections.cues import (
+    FAINT,
+    LIKELY,
+    SURE,
+    Sign,
+    asserted,
+    cue_signs,
+    own,
+    spelled,
+    without_harmless,
 )
-_THINKING_ALOUD = re.compile(
-    r"(?:also,? |just )?(?:(?:i am )?wondering|i wonder|(?:so|if) i understand|to (?:confirm|be sure|recap)"
-    r"|(?:quick )?q(?:uestion)?[:,]|(?:getting |going )?back to|(?:wh)?oops)"
-)
-_NEW_START = re.compile(r"(?:hi|hello)\b|请?帮我|请?(?:写|添加|创建|实现|修复|生成|解释)")
-_NUMBERED = re.compile(r"\s*1[.):].*\s2[.):]", re.DOTALL)
-_YES = re.compile(r"(?:yes|yep|yup|yeah|sure|great|perfect|thanks|thank you)\b|好的|可以")
-_SHORT_QUESTION = 120
-_LONG_REPLY = 250
-
-
-def discounts_signs(pair: Pair, found: list[Sign]) -> Iterator[Sign]:
-    request = phrases.request_length(pair.claims)
-    if _NEW_TOPIC.match(pair.claims):
-        yield Sign(-SURE)
-    elif _NEW_START.match(pair.claims) or 0 < request == len(pair.claims) or _discusses(pair):
-        yield Sign(-LIKELY)
-    elif request or _YES.match(pair.said):
-        yield Sign(-FAINT)
-    lone_mark = [(sign.mark, sign.points) for sign in found if sign.points > FAINT] == [(True, LIKELY)]
-    if lone_mark and not pair.points_back(pair.claims):
-        yield Sign(-LIKELY)
-    yield from [Sign(-FAINT)] * (len(pair.claims) // _LONG_REPLY)
-    # An assistant that only asked has made no mistake yet, and the reply is probably the answer.
-    if len(pair.before) < _SHORT_QUESTION and all(line.endswith("?") for line in pair.before.splitlines()):
-        yield Sign(-LIKELY)
-
-
-def _discusses(pair: Pair) -> bool:
-    """The user checks their own understanding, or answers a list of questions."""
-    if _THINKING_ALOUD.match(pair.claims) or _THINKING_ALOUD.match(pair.said.removeprefix("ok, ")):
-        return True
-    return pair.asked and bool(_NUMBERED.match(pair.user_text[:2000]))
-
+from acc_guard._transcripts.corrections.pair import Pair, signs_against, signs_for
 
 # The kinds of mistake. Stored patterns are keyed by these names, so one may be added but none changed.
 
@@ -91,13 +59,13 @@ _TOKEN = re.compile(r"[^\W\u2e80-\u9fff]+|[^\x00-\x7f]")
 class Judgement:
     verdict: Literal["correction", "doubtful", "none"]
     name: str = ""
-    """One of ``NAMES``: a guess when doubtful, and empty for none."""
+    """This is one of ``NAMES``. It is a guess when the verdict is doubtful, and empty when there is none."""
     score: float = 0.0
-    """From 0 towards 1, and 0.5 or more for a correction. It ranks turns, and is no probability."""
+    """This runs from 0 towards 1, and is 0.5 or more for a correction. It ranks turns, and is no probability."""
 
 
 def detect_correction(assistant_text: str, user_text: str) -> Failure | None:
-    """The mistake that the user's reply points out, or None if it points out none or is doubtful.
+    """Return the mistake that the user's reply points out, or None if it points out none or is doubtful.
 
     It reads English and Chinese, and needs no model and no store. The failure's ``signature`` names the kind of
     mistake, such as ``factual_error``, and its ``message`` is the user's words, redacted and short.
@@ -118,12 +86,12 @@ def detect_correction(assistant_text: str, user_text: str) -> Failure | None:
 def judge(assistant_text: str, user_text: str, cues: Collection[str] = ()) -> Judgement:
     """Weigh the user's reply. A learned cue decides it, unless it stands in praise, a condition or a quotation."""
     said = own(user_text, echo_of=assistant_text)
-    claims = built_in.asserted(said)
-    signs = built_in.signs(claims, about_work=phrases.answers_work(assistant_text))
-    both = pair.Pair(assistant_text, user_text, said, claims)
-    signs += pair.signs(both, signs)
+    claims = asserted(said)
+    signs = cue_signs(claims, about_work=phrases.answers_work(assistant_text))
+    pair = Pair(assistant_text, user_text, said, claims)
+    signs += signs_for(pair, signs)
     if signs:
-        signs += list(discounts_signs(both, signs))
+        signs += list(signs_against(pair, signs))
     points = _points(signs)
     if cues and _holds_learned(said, cues):
         points = max(points, SURE)
@@ -134,7 +102,7 @@ def judge(assistant_text: str, user_text: str, cues: Collection[str] = ()) -> Ju
 
 
 def holds_cue(text: str, phrase: str) -> bool:
-    """Whether the phrase is among the user's own words: literally and as whole words, in any case or punctuation."""
+    """Return whether the user's own words hold the phrase, as whole words, in any case or punctuation."""
     return _holds(_tokens(own(text)), phrase)
 
 
@@ -156,7 +124,7 @@ def _name(signs: list[Sign]) -> str:
 
 
 def _holds_learned(said: str, cues: Collection[str]) -> bool:
-    claims = built_in.without_harmless(said).split("\n")
+    claims = without_harmless(said).split("\n")
     tokens = _tokens(" ".join("¤" if phrases.is_praise(sentence) else sentence for sentence in claims))
     return any(_holds(tokens, cue) for cue in cues)
 

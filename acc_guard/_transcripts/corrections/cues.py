@@ -1,7 +1,7 @@
-"""Finding the built-in cues in a user's own words.
+"""Finds the built-in cues in a user's own words.
 
 The tables use the notation of ``_failures.phrases``, but a phrase also ends at the end of a word. They are matched
-against ``words.own``, so ``^`` is the start of a sentence, after any "hmm" or "sorry".
+against what :func:`own` returns, so ``^`` is the start of a sentence, after any "hmm" or "sorry".
 """
 
 import re
@@ -91,12 +91,12 @@ _SPELLINGS = {
 
 
 def spelled(text: str) -> str:
-    """The text in the one spelling, quotations included. Of a long one, the two ends."""
+    """Return the text in the one spelling, quotations included. Of a long text, only the two ends are kept."""
     return _sentences(_folded(_readable(_ends(text, _KEPT))))
 
 
 def own(text: str, *, echo_of: str = "") -> str:
-    """Only the author's words: no code, logs, quotations, or lines copied from ``echo_of``."""
+    """Return only the author's words, with no code, logs, quotations, or lines copied from ``echo_of``."""
     source = " ".join(_readable(echo_of).replace("*", "").replace("`", "").split())
     lines = [line for line in _FENCED.sub("\n", _readable(text)).strip().split("\n") if not _pasted(line, source)]
     said = _QUOTED.sub("§", _folded("\n".join(lines)))
@@ -140,7 +140,7 @@ def _respelled(match: re.Match[str]) -> str:
 
 
 def _end_of_sentence(match: re.Match[str]) -> str:
-    """Of the closing marks only a question mark says something."""
+    """End the line. Of the closing marks, only a question mark says something and is kept."""
     return "?\n" if "?" in match[1] else "\n"
 
 
@@ -165,9 +165,9 @@ class Sign(NamedTuple):
     points: int
     name: str = ""
     mark: bool = False
-    """It is a turn of grammar, and not a set phrase."""
+    """Whether it is a turn of grammar, and not a set phrase."""
     opening: bool = False
-    """It stands in the first words of the reply, where people put their objection."""
+    """Whether it stands in the first words of the reply, where people put their objection."""
 
 
 _Tables = list[tuple[Sign, str]]
@@ -189,20 +189,20 @@ _MARKS = _strongest_first(phrases.MARKS, mark=True)
 
 
 def asserted(said: str) -> str:
-    """What the user claims, without the fillers that open a sentence."""
+    """Return what the user claims, without the fillers that open a sentence."""
     return _FILLER.sub("", without_harmless(said)).strip()
 
 
 def without_harmless(said: str) -> str:
-    """The text with ``¤`` in place of thanks, conditions, reported speech and the user's own mistakes."""
+    """Return the text with ``¤`` in place of thanks, conditions, reported speech and the user's own mistakes."""
     for table in (phrases.ENGLISH, phrases.CHINESE):
         for pattern in _candidates(table, said):
             said = pattern.sub("¤", said)
     return said
 
 
-def signs(claims: str, *, about_work: bool) -> list[Sign]:
-    """The cues in the text. The strongest are looked for first, and words that serve one serve no other."""
+def cue_signs(claims: str, *, about_work: bool) -> list[Sign]:
+    """Return the cues in the text. The strongest are looked for first, and words that serve one serve no other."""
     text = _WAIT.sub("", claims)
     tables = _ENGLISH if text.isascii() else _BOTH
     if not about_work:

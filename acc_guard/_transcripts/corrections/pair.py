@@ -1,4 +1,4 @@
-"""Evidence that needs both messages: the same "no" answers a question and rejects a statement."""
+"""Weighs the evidence that needs both messages: the same "no" answers a question and rejects a statement."""
 
 import re
 from collections.abc import Iterator
@@ -63,7 +63,7 @@ _SHORT = 120
 
 @dataclass
 class Pair:
-    """``said`` is the user's own words, and ``claims`` what they assert. The assistant's are read only when needed."""
+    """Both messages. ``said`` is the user's own words, and ``claims`` is what those assert."""
 
     assistant_text: str
     user_text: str
@@ -83,16 +83,16 @@ class Pair:
         return _terms(self.before)
 
     def takes_up(self, text: str) -> bool:
-        """Whether the text is about something that the assistant spoke of."""
+        """Return whether the text is about something that the assistant spoke of."""
         return not self.terms.isdisjoint(_terms(text))
 
     def points_back(self, text: str) -> bool:
-        """Whether the text refers to the assistant's message, by a pronoun or by its subject."""
+        """Return whether the text refers to the assistant's message, by a pronoun or by its subject."""
         return bool(_POINTS_BACK.search(text)) or self.takes_up(text)
 
 
-def signs(pair: Pair, found: list[Sign]) -> list[Sign]:
-    """What the shape of the reply and the assistant's message add to the cues that were found."""
+def signs_for(pair: Pair, found: list[Sign]) -> list[Sign]:
+    """Return what the shape of the reply and the assistant's message add to the cues that were found."""
     return [*_opening(pair), *_contradiction(pair), *_subject(pair, found)]
 
 
@@ -123,7 +123,7 @@ def _refusal(pair: Pair, rest: str) -> Iterator[Sign]:
 
 
 def _contradiction(pair: Pair) -> Iterator[Sign]:
-    """The user forbids or denies the very thing that the assistant spoke of."""
+    """Yield signs that the user forbids or denies the very thing that the assistant spoke of."""
     if forbidden := _FORBIDDEN.search(pair.claims):
         about_it = pair.points_back(forbidden[0])
         if forbidden.start() == 0 and not pair.asked:
@@ -148,13 +148,13 @@ def _contradiction(pair: Pair) -> Iterator[Sign]:
 
 
 def _retorts(pair: Pair) -> bool:
-    """A short "they don't" contradicts a claim, and "it does" a denial."""
+    """Return whether a short "they don't" contradicts a claim, or "it does" a denial."""
     retort = _RETORT.match(pair.claims)
     return retort is not None and bool(retort["denial"]) != bool(_NEGATIVE.search(pair.before[-150:]))
 
 
 def _subject(pair: Pair, found: list[Sign]) -> Iterator[Sign]:
-    """A complaint is about the assistant if it has just reported work, or spoke of the same subject."""
+    """Yield signs that a complaint is about the assistant, which has just reported work or spoke of that subject."""
     faults = [sign for sign in found if sign.name in ("broken_result", "incomplete_work")]
     reported = any(sign.points >= (STRONG if sign.mark else LIKELY) for sign in faults)
     pasted = _ERROR.search(pair.user_text[:4000])
@@ -180,3 +180,44 @@ def _objects_to_it(pair: Pair, strong: list[Sign]) -> bool:
 def _terms(text: str) -> set[str]:
     found = (match[0] or match[1] for match in _TERM.finditer(text))
     return {term.rstrip("s").replace("y", "i")[:_STEM] for term in found if not _COMMON.fullmatch(term)}
+
+
+# Evidence against: a reply that moves on, asks or answers may use the words of a complaint without being one.
+
+_NEW_TOPIC = re.compile(
+    r"(?:.{0,20}[\n,] ?)?(?:(?:an? |the |one |now )?(?:unrelated|separately|(?:new|another|next|different) "
+    r"(?:task|topic|feature|bug|issue|thing))\b|next(?: up)?[,:]|implement (?:the following|this) plan|另外)"
+)
+_THINKING_ALOUD = re.compile(
+    r"(?:also,? |just )?(?:(?:i am )?wondering|i wonder|(?:so|if) i understand|to (?:confirm|be sure|recap)"
+    r"|(?:quick )?q(?:uestion)?[:,]|(?:getting |going )?back to|(?:wh)?oops)"
+)
+_NEW_START = re.compile(r"(?:hi|hello)\b|请?帮我|请?(?:写|添加|创建|实现|修复|生成|解释)")
+_NUMBERED = re.compile(r"\s*1[.):].*\s2[.):]", re.DOTALL)
+_YES = re.compile(r"(?:yes|yep|yup|yeah|sure|great|perfect|thanks|thank you)\b|好的|可以")
+_SHORT_QUESTION = 120
+_LONG_REPLY = 250
+
+
+def signs_against(pair: Pair, found: list[Sign]) -> Iterator[Sign]:
+    request = phrases.request_length(pair.claims)
+    if _NEW_TOPIC.match(pair.claims):
+        yield Sign(-SURE)
+    elif _NEW_START.match(pair.claims) or 0 < request == len(pair.claims) or _discusses(pair):
+        yield Sign(-LIKELY)
+    elif request or _YES.match(pair.said):
+        yield Sign(-FAINT)
+    lone_mark = [(sign.mark, sign.points) for sign in found if sign.points > FAINT] == [(True, LIKELY)]
+    if lone_mark and not pair.points_back(pair.claims):
+        yield Sign(-LIKELY)
+    yield from [Sign(-FAINT)] * (len(pair.claims) // _LONG_REPLY)
+    # An assistant that only asked has made no mistake yet, and the reply is probably the answer.
+    if len(pair.before) < _SHORT_QUESTION and all(line.endswith("?") for line in pair.before.splitlines()):
+        yield Sign(-LIKELY)
+
+
+def _discusses(pair: Pair) -> bool:
+    """Return whether the user checks their own understanding, or answers a list of questions."""
+    if _THINKING_ALOUD.match(pair.claims) or _THINKING_ALOUD.match(pair.said.removeprefix("ok, ")):
+        return True
+    return pair.asked and bool(_NUMBERED.match(pair.user_text[:2000]))

@@ -1,8 +1,8 @@
-"""How people correct an assistant in English, in the notation of ``cues``. The numbers are points."""
+"""Lists how people correct an assistant, in English and Chinese, in the notation of ``cues``. Numbers are points."""
 
 import re
 
-# How people correct an assistant in Chinese, in the notation of ``cues``. Traditional forms arrive simplified.
+# Corrections in Chinese. Traditional forms arrive simplified.
 
 CHINESE_CUES = {
     "missed_context": {
@@ -188,17 +188,17 @@ def is_praise(sentence: str) -> bool:
 
 
 def request_length(claims: str) -> int:
-    """How much of the start of the text asks for something new."""
+    """Return how much of the start of the text asks for something new."""
     return match.end() if (match := _REQUEST.match(claims)) else 0
 
 
 def neutral_spans(claims: str) -> list[tuple[int, int]]:
-    """Requests, plain questions, musing and approval. "Add a test that it does not hang" denies nothing."""
+    """Find requests, plain questions, musing and approval. "Add a test that it does not hang" denies nothing."""
     patterns = (_REQUEST, _PLAIN_QUESTION, _MUSING, _APPROVAL)
     return [match.span() for pattern in patterns for match in pattern.finditer(claims)]
 
 
-# How people correct an assistant in English, in the notation of ``cues``. The numbers are points.
+# Corrections in English.
 
 _IT = "(that|this|it|these|those|they|that one|this one)"
 _IS = "(is|are|was|were|looks?|seems?|sounds?|feels?)"
@@ -208,7 +208,7 @@ _YOU = "you( (have|had|are|were|just|still|also|clearly|completely|totally|alrea
 _DOUBT = "i (do not (think|believe)|am not (sure|convinced))"
 _NOT_THAT = "(?<=, )not(?! (sure|just|only|too|necessarily|bad|that|yet|a big|a problem))"
 _DID = "(delet|remov|chang|add|touch|modif|push|commit|rewr|overwr|renam|sen|revert|skip|drop|creat|put|ignor)[a-z]*"
-_TROUBLE = "(errors?|same|issues?|problems?|failures?|old|warnings?|[45]0[0-9])"
+_PROBLEMS = "(errors?|same|issues?|problems?|failures?|old|warnings?|[45]0[0-9])"
 
 CUES = {
     "missed_context": {
@@ -299,7 +299,7 @@ CUES = {
         4: f"""still (fail|broke|crash|hang|error|wrong|happen|flak|stuck|timing out|times out|throw)[a-z]*
             (?<!i )(?<!we )still (does|do|did|is|are|will|can|has) not; still (can not|do not see|red|there$|the same)
             still (not|no|nothing)(?! (sure|decided|need|rush|ready)); not fixed; made (it|things) worse
-            still (get|getting|see|seeing|got|have|having|shows?|showing|says?|gives?) ~ {_TROUBLE}
+            still (get|getting|see|seeing|got|have|having|shows?|showing|says?|gives?) ~ {_PROBLEMS}
             ^(i am |i )?(getting |get |got |it is )?(the )?same (error|issue|problem|result|failure)(?! for)
             ^same( thing)?(,|$| happen[a-z]*); ^(does |did |is )?not (work|working)
             ^no (change|difference|luck|effect)$
@@ -319,7 +319,7 @@ CUES = {
             i (am )?still (see|get|seeing|getting); now i (get|am getting|see|can not); (error|this) now:
             (is|are) still (blank|showing|there|empty|slow|off|open|visible|using); does nothing
             still (shows|says|appears|returns|prints|gives|mentions|uses)
-            i (am getting|get|got) (this|an?|the [a-z]+) {_TROUBLE}
+            i (am getting|get|got) (this|an?|the [a-z]+) {_PROBLEMS}
             (is|are) still (?!working|going|waiting|thinking|looking|learning|planning|interesting)[a-z]+ing
             (is|are) (now (empty|flaky|blank|gone|slow)|(empty|flaky|blank|gone|slow) now)
             (got|get|is) no (output|result)s?
