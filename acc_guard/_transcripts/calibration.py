@@ -15,7 +15,7 @@ from acc_guard._records.codec import digest
 from acc_guard._records.errors import InputError
 from acc_guard._records.turn import ACTIVE, CORRECTION, FORGOTTEN, REFUSED, WAITING, Cue, Turn
 from acc_guard._transcripts import corrections, cue_choice, mining, reading, turns
-from acc_guard._transcripts.cue_choice import Fate, Labels, choose, is_labelled
+from acc_guard._transcripts.cue_choice import Decision, Labels, choose, is_labelled
 from acc_guard._transcripts.entries import Exchange, Listener
 from acc_guard._transcripts.reading import Unreadable
 from acc_guard._transcripts.turns import MAX_WAITING
@@ -48,7 +48,7 @@ def read(files: Iterable[Path], named: Iterable[str], listener: Listener) -> Ite
                 raise
 
 
-def take(
+def draw_sample(
     repository: Repository,
     agent: str,
     exchanges: Iterable[Exchange],
@@ -138,12 +138,12 @@ class Score(NamedTuple):
         return self.found / (self.found + self.missed) if self.found + self.missed else None
 
 
-def as_it_is(labels: Labels, stored: Iterable[Cue], among: frozenset[int]) -> Score:
+def current_score(labels: Labels, stored: Iterable[Cue], among: frozenset[int]) -> Score:
     """Score the rules with the cues that are stored now."""
     return _score(labels, _gained(labels, stored), among)
 
 
-def after_choosing(labels: Labels, stored: Sequence[Cue], among: frozenset[int], now: datetime) -> Score:
+def cross_validated_score(labels: Labels, stored: Sequence[Cue], among: frozenset[int], now: datetime) -> Score:
     """Score by cross-validation: each turn meets the cues that are chosen without its tenth of the labels."""
     gained: set[int] = set()
     # Corrections are dealt out evenly, so that no fold takes away most of the evidence.
@@ -186,7 +186,7 @@ class Calibrated:
     before: Score
     after: Score
     caveats: list[Caveat]
-    fates: list[Fate]
+    fates: list[Decision]
     was: dict[str, Cue]
     """The cues that were stored before, by id."""
 
@@ -200,14 +200,14 @@ def calibrate(
     models: Models | None,
     dry_run: bool,
 ) -> Calibrated:
-    sample = take(repository, agent, exchanges, size, models=models, dry_run=dry_run)
+    sample = draw_sample(repository, agent, exchanges, size, models=models, dry_run=dry_run)
     every = {turn.id: turn for turn in (*turns.stored(repository), *sample.turns)}.values()
     labels, now, was = Labels(every), _clock.current.now(), {cue.id: cue for cue in cue_choice.stored(repository)}
     stored, unlabelled = list(was.values()), sum(turn.sampled and not is_labelled(turn) for turn in every)
     fates = choose(labels, labels.all, stored, now)
     at_random = frozenset(n for n in labels.all if labels.turns[n].sampled)
     scored = at_random if len(at_random) >= ENOUGH_LABELS else labels.all
-    before = as_it_is(labels, stored, scored)
+    before = current_score(labels, stored, scored)
     changes = any((decision.cue.status == ACTIVE) != _is_active(was.get(decision.cue.id)) for decision in fates)
     if not dry_run:
         for decision in fates:
@@ -224,7 +224,7 @@ def calibrate(
         corrections=len(labels.corrections),
         scored=len(scored),
         before=before,
-        after=after_choosing(labels, stored, scored, now) if changes else before,
+        after=cross_validated_score(labels, stored, scored, now) if changes else before,
         caveats=[*_caveats_on_figures(labels, scored, at_random), *_caveats_on_sample(sample, unlabelled)],
         fates=_worth_showing(fates, was),
         was=was,
@@ -270,7 +270,7 @@ def _caveats_on_sample(sample: Sample, unlabelled: int) -> Iterator[Caveat]:
         )
 
 
-def _worth_showing(fates: list[Fate], was: dict[str, Cue]) -> list[Fate]:
+def _worth_showing(fates: list[Decision], was: dict[str, Cue]) -> list[Decision]:
     """Return the stored and the active cues, and the best of the refused phrases. The others only repeat a cue."""
     ours = [decision for decision in fates if decision.cue.id in was or decision.cue.status == ACTIVE]
     refused = [decision for decision in fates if decision.cue.id not in was and decision.cue.status == REFUSED]

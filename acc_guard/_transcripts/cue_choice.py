@@ -357,19 +357,19 @@ MIN_HELPS = 2
 _HELPS_PER_MISFIRE = 3
 
 
-class Fate(NamedTuple):
+class Decision(NamedTuple):
     cue: Cue
     helps: frozenset[int]
     """The corrections that the rules miss and it finds, without those that it was drawn from."""
     misfires: frozenset[int]
 
 
-def choose(labels: Labels, among: frozenset[int], stored: Iterable[Cue], now: datetime) -> list[Fate]:
+def choose(labels: Labels, among: frozenset[int], stored: Iterable[Cue], now: datetime) -> list[Decision]:
     """Decide on the stored cues that are active or candidates, and on the new phrases that recur."""
     stored = list(stored)
     in_play = [cue for cue in stored if cue.status in (ACTIVE, CANDIDATE)]
     new = _proposals(labels, among, stored, now)
-    decisions: list[Fate] = []
+    decisions: list[Decision] = []
     covered: set[int] = set()
     for decision in sorted((_tried(cue, labels, among) for cue in (*in_play, *new)), key=_rank):
         fresh = sorted(decision.helps - covered)
@@ -393,12 +393,12 @@ def _proposals(labels: Labels, among: frozenset[int], stored: list[Cue], now: da
             yield new_cue(phrase, now, drawn_from=(labels.turns[origins[0]].id,))
 
 
-def _tried(cue: Cue, labels: Labels, among: frozenset[int]) -> Fate:
+def _tried(cue: Cue, labels: Labels, among: frozenset[int]) -> Decision:
     helps = labels.apart_from(cue) & among & labels.corrections
-    return Fate(cue, helps, (labels.gained(cue.phrase) & among) - labels.corrections)
+    return Decision(cue, helps, (labels.gained(cue.phrase) & among) - labels.corrections)
 
 
-def _rank(decision: Fate) -> tuple[object, ...]:
+def _rank(decision: Decision) -> tuple[object, ...]:
     """Order cues by worth. Among equals two words are best: one has too many uses, and four seldom come again."""
     phrase = decision.cue.phrase
     words = len(phrase.split()) if phrase.isascii() else len(phrase) / 2
@@ -406,7 +406,7 @@ def _rank(decision: Fate) -> tuple[object, ...]:
     return decision.cue.status != ACTIVE, -worth, abs(words - 2), -len(phrase), phrase
 
 
-def _status_and_reason(decision: Fate, fresh: int) -> tuple[str, str]:
+def _status_and_reason(decision: Decision, fresh: int) -> tuple[str, str]:
     is_active, helps, misfires = decision.cue.status == ACTIVE, len(decision.helps), len(decision.misfires)
     record = f"it finds {helps} more correction{'s' * (helps != 1)} and misfires on {misfires}"
     if fault := fault_of(decision.cue.phrase):
@@ -420,7 +420,7 @@ def _status_and_reason(decision: Fate, fresh: int) -> tuple[str, str]:
     return CANDIDATE, f"{record}; it needs {MIN_HELPS} that it was not drawn from"
 
 
-def _capped(decisions: list[Fate]) -> list[Fate]:
+def _capped(decisions: list[Decision]) -> list[Decision]:
     active = sorted(
         (decision for decision in decisions if decision.cue.status == ACTIVE), key=lambda decision: -len(decision.helps)
     )

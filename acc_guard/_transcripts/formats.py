@@ -14,7 +14,7 @@ from acc_guard._records.codec import Json
 from acc_guard._transcripts import messages
 from acc_guard._transcripts.entries import Entry
 from acc_guard._transcripts.message_lists import Lists
-from acc_guard._transcripts.messages import name, table, typed, typed_in_chat
+from acc_guard._transcripts.messages import as_object, short_text, typed, typed_in_chat
 from acc_guard._transcripts.pairing import UNSURE
 
 # Claude Code's session files.
@@ -42,27 +42,27 @@ class ClaudeCode:
         self._tools = messages.Calls()
 
     def read(self, record: Json, line: int) -> Iterator[Entry]:
-        kind, message = record.get("type"), table(record.get("message"))
-        queued = table(record.get("attachment"))
+        kind, message = record.get("type"), as_object(record.get("message"))
+        queued = as_object(record.get("attachment"))
         # What the user types while the agent works is logged as an attachment.
         if queued.get("type") == "queued_command" and queued.get("commandMode", "prompt") == "prompt":
             kind, message = "user", {"content": queued.get("prompt")}
         is_side_chain = bool(record.get("isSidechain") or record.get("parent_tool_use_id"))
         if kind not in ("user", "assistant") or (is_side_chain and self._brief):
             return
-        own = name(record.get("uuid"))
+        own = short_text(record.get("uuid"))
         entry = partial(
             Entry,
             conversation=self._side_chain(record, own)
             if is_side_chain
             else self._conversation(record, own or str(line)),
-            id=own or f"{UNSURE}{name(record.get('sessionId'))}/{line}",
+            id=own or f"{UNSURE}{short_text(record.get('sessionId'))}/{line}",
             # A resumed session copies earlier entries, under its own session id.
-            key=f"claude/{own or line}/{name(record.get('timestamp'))}",
-            parent=name(record.get("parentUuid")),
-            part_of=name(message.get("id")),
+            key=f"claude/{own or line}/{short_text(record.get('timestamp'))}",
+            parent=short_text(record.get("parentUuid")),
+            part_of=short_text(message.get("id")),
             line=line,
-            at=messages.moment(record.get("timestamp")),
+            at=messages.time_of(record.get("timestamp")),
         )
         if kind == "assistant":
             if not record.get("isApiErrorMessage") and message.get("model") != "<synthetic>":
@@ -79,7 +79,7 @@ class ClaudeCode:
                     yield messages.of_result_block(block, entry, self._tools)
         if any(record.get(flag) for flag in _NOT_A_TURN):
             return
-        person = not is_side_chain and table(record.get("origin")).get("kind", "human") == "human"
+        person = not is_side_chain and as_object(record.get("origin")).get("kind", "human") == "human"
         text = "\n".join(said).strip()
         if person and (words := "\n".join(filter(None, map(typed, said)))):
             yield entry(kind="human", text=words)
@@ -88,8 +88,8 @@ class ClaudeCode:
 
     def _conversation(self, record: Json, own: str) -> str:
         """Return the conversation's name, which is that of its first entry, since a resumed session shares that."""
-        session = name(record.get("sessionId") or record.get("session_id"))
-        sessions = self._state["sessions"] = table(self._state.get("sessions"))
+        session = short_text(record.get("sessionId") or record.get("session_id"))
+        sessions = self._state["sessions"] = as_object(self._state.get("sessions"))
         if session not in sessions:
             resumed = record.get("parentUuid") and sessions
             sessions[session] = list(sessions.values())[-1] if resumed else own if "uuid" in record else session or own
@@ -98,11 +98,11 @@ class ClaudeCode:
         return str(sessions[session])
 
     def _side_chain(self, record: Json, own: str) -> str:
-        if agent := name(record.get("agentId") or record.get("parent_tool_use_id")):
-            return f"{name(record.get('sessionId'))}/{agent}"
+        if agent := short_text(record.get("agentId") or record.get("parent_tool_use_id")):
+            return f"{short_text(record.get('sessionId'))}/{agent}"
         # Older releases mix the side chains of parallel agents, so each is followed by its parents.
         chains = self._state.setdefault("chains", {})
-        chains[own] = chain = str(chains.pop(name(record.get("parentUuid")), None) or f"aside/{own}")
+        chains[own] = chain = str(chains.pop(short_text(record.get("parentUuid")), None) or f"aside/{own}")
         if len(chains) > _SESSIONS * 16:
             del chains[next(iter(chains))]
         return chain
@@ -147,18 +147,18 @@ class OpenClaw:
         if "traceSchema" in record:
             if record.get("source") != "transcript":
                 return
-            self._enter(name(record.get("sessionId")), name(record.get("sessionKey")))
+            self._enter(short_text(record.get("sessionId")), short_text(record.get("sessionKey")))
             record = _of_export(record)
         kind = record.get("type")
         if kind == "session" and not self._fixed:
-            self._enter(name(record.get("id")))
+            self._enter(short_text(record.get("id")))
         elif "session" not in self._state:
             # The header is lost, but a file is named after its session.
             self._enter(self._path.name.partition(".")[0])
         if kind == "reset":
-            self._state["reset"] = name(record.get("id")) or str(line)
+            self._state["reset"] = short_text(record.get("id")) or str(line)
         elif kind == "message":
-            yield from self._message(record, table(record.get("message")), line)
+            yield from self._message(record, as_object(record.get("message")), line)
 
     def _enter(self, session: str, key: str | None = None) -> None:
         if self._state.get("session") != session:
@@ -176,7 +176,7 @@ class OpenClaw:
             return {}
 
     def _message(self, record: Json, message: Json, line: int) -> Iterator[Entry]:
-        role, own = message.get("role"), name(record.get("id"))
+        role, own = message.get("role"), short_text(record.get("id"))
         if self.brief and (self._state.get("unattended") or role not in ("user", "assistant")):
             return
         session, reset = self._state["session"], self._state.get("reset")
@@ -186,35 +186,37 @@ class OpenClaw:
             conversation=f"{session}/{reset}" if reset else session,
             id=own or f"{UNSURE}{session}/{line}",
             key=f"openclaw/{session}/{own or line}",
-            parent=name(record.get("parentId")),
+            parent=short_text(record.get("parentId")),
             line=line,
-            at=messages.moment(record.get("timestamp") or message.get("timestamp")) if timed else None,
+            at=messages.time_of(record.get("timestamp") or message.get("timestamp")) if timed else None,
         )
         if role == "user":
             yield from self._unanswered()
             text = messages.content_text(message.get("content"))
-            automatic = self._state.get("unattended") or table(message.get("provenance")).get("kind") in _NOT_A_PERSON
+            automatic = (
+                self._state.get("unattended") or as_object(message.get("provenance")).get("kind") in _NOT_A_PERSON
+            )
             words = "" if automatic else typed_in_chat(text)
             yield entry(kind="human" if words else "prompt", text=words or text)
         elif role == "assistant":
             yield from self._assistant(message, entry)
         elif role == "toolResult":
-            call_id = name(message.get("toolCallId"))
-            tool = name(message.get("toolName"))
+            call_id = short_text(message.get("toolCallId"))
+            tool = short_text(message.get("toolName"))
             if call_id in self._dispatched:
                 if (call := self._dispatched.pop(call_id)) is None:
                     return
                 # The dispatcher's own text and signs only wrap the tool's.
-                tool, message = call.tool, {**message, **table(table(message.get("details")).get("result"))}
+                tool, message = call.tool, {**message, **as_object(as_object(message.get("details")).get("result"))}
                 yield call
             yield _result(entry, message, tool, call_id)
         elif message.get("customType") == _NESTED:
-            details = table(message.get("details"))
-            tool, call_id = name(details.get("toolName")), name(details.get("toolCallId"))
-            if (outer := name(details.get("parentToolCallId"))) in self._dispatched:
+            details = as_object(message.get("details"))
+            tool, call_id = short_text(details.get("toolName")), short_text(details.get("toolCallId"))
+            if (outer := short_text(details.get("parentToolCallId"))) in self._dispatched:
                 self._dispatched[outer] = None
-            yield entry(kind="call", tool=tool, call_id=call_id, arguments=messages.arguments(details.get("input")))
-            yield _result(entry, {"isError": details.get("isError"), **table(details.get("result"))}, tool, call_id)
+            yield entry(kind="call", tool=tool, call_id=call_id, arguments=messages.arguments_of(details.get("input")))
+            yield _result(entry, {"isError": details.get("isError"), **as_object(details.get("result"))}, tool, call_id)
 
     def _assistant(self, message: Json, entry: Callable[..., Entry]) -> Iterator[Entry]:
         # The gateway's notices are not the model's words. Its copy of a delivery is what the user saw and may answer.
@@ -225,10 +227,13 @@ class OpenClaw:
         for block in messages.content_blocks(message.get("content")):
             if block.get("type") != "toolCall":
                 continue
-            tool, call_id = name(block.get("name")), name(block.get("id"))
-            arguments = messages.arguments(block.get("arguments"))
-            if dispatches := tool == _DISPATCHER and bool(name(arguments.get("id"))):
-                tool, arguments = name(arguments["id"]).rpartition(":")[2], messages.arguments(arguments.get("args"))
+            tool, call_id = short_text(block.get("name")), short_text(block.get("id"))
+            arguments = messages.arguments_of(block.get("arguments"))
+            if dispatches := tool == _DISPATCHER and bool(short_text(arguments.get("id"))):
+                tool, arguments = (
+                    short_text(arguments["id"]).rpartition(":")[2],
+                    messages.arguments_of(arguments.get("args")),
+                )
             call = entry(kind="call", tool=tool, call_id=call_id, arguments=arguments)
             if dispatches and not self.brief and len(self._dispatched) < _MAX_OPEN_CALLS:
                 self._dispatched[call_id] = call
@@ -241,7 +246,7 @@ class OpenClaw:
 
 
 def _result(entry: Callable[..., Entry], result: Json, tool: str, call_id: str) -> Entry:
-    details = table(result.get("details"))
+    details = as_object(result.get("details"))
     signs = {"isError": result.get("isError"), "exitCode": details.get("exitCode"), "status": details.get("status")}
     signs = {sign: value for sign, value in signs.items() if isinstance(value, str | int)}
     text = messages.result_text(result.get("content")) or messages.content_text(details.get("error"))
@@ -249,9 +254,9 @@ def _result(entry: Callable[..., Entry], result: Json, tool: str, call_id: str) 
 
 
 def _of_export(record: Json) -> Json:
-    message = table(record.get("data")).get("message")
+    message = as_object(record.get("data")).get("message")
     return {
-        "type": "message" if isinstance(message, dict) else name(record.get("type")).rpartition(".")[2],
+        "type": "message" if isinstance(message, dict) else short_text(record.get("type")).rpartition(".")[2],
         "id": record.get("entryId"),
         "parentId": record.get("parentEntryId"),
         "timestamp": record.get("ts"),
@@ -263,10 +268,10 @@ def _of_export(record: Json) -> Json:
 def _keys_in(index: Path, _changed: int) -> dict[str, str]:
     """Return each session's key. It is cached, since every file of a folder asks for the same index."""
     try:
-        sessions = table(json.loads(index.read_bytes()))
+        sessions = as_object(json.loads(index.read_bytes()))
     except (ValueError, RecursionError):
         return {}
-    return {name(table(about).get("sessionId")): key for key, about in sessions.items()}
+    return {short_text(as_object(about).get("sessionId")): key for key, about in sessions.items()}
 
 
 # Choosing the format of each record.
@@ -279,7 +284,7 @@ _TOOL_RESULT = re.compile(
 _CLAUDE_RESULT = re.compile(rb'\{[^{]{0,700}"message": ?\{"role": ?"user", ?"content": ?\[\{[^{]{0,80}"tool_result"')
 
 
-def needless(line: bytes) -> bool:
+def is_long_result(line: bytes) -> bool:
     """Return whether a line is a tool's long result, which no exchange needs. Most of a transcript's bytes are."""
     if len(line) < _LONG_LINE or not line.endswith(b"}"):
         return False

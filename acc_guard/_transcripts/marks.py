@@ -12,9 +12,9 @@ from pathlib import Path
 
 from acc_guard._failures.redact import redact
 from acc_guard._records.codec import Json
-from acc_guard._transcripts.documents import Position
 from acc_guard._transcripts.entries import Checkpoint, Entry, Exchange, Thread
-from acc_guard._transcripts.pairing import MAX_THREADS, Pairing, digest, is_state
+from acc_guard._transcripts.json_records import Position
+from acc_guard._transcripts.pairing import MAX_THREADS, Pairing, identity_digest, is_state
 from acc_guard._transcripts.source import Source
 
 Marks = Callable[[str], Json | None]
@@ -48,8 +48,10 @@ class FileMark:
             return
         head = source.peek(_HEAD)
         distinct = _FIRST_DISTINCT_LINE.search(head)
-        self._key = digest("file", redact(head[: distinct.end() if distinct else None].decode(errors="replace")))
-        self._name = digest(redact(str(source.path.absolute())))
+        self._key = identity_digest(
+            "file", redact(head[: distinct.end() if distinct else None].decode(errors="replace"))
+        )
+        self._name = identity_digest(redact(str(source.path.absolute())))
         if marks:
             self._resume(marks)
 
@@ -61,7 +63,7 @@ class FileMark:
     def _resume(self, marks: Marks) -> None:
         names = [field.name for field in fields(Position)]
         # Files that open alike may part ways, so a second name starts from the first one's mark and keeps its own.
-        own_key = digest(self._key, self._name)
+        own_key = identity_digest(self._key, self._name)
         if mark := usable(marks(own_key), *names):
             self._key = own_key
         elif not (mark := usable(marks(self._key), *names)):
@@ -107,7 +109,7 @@ class Threads:
         self._changed = set[str]()
 
     def add(self, entry: Entry, thread: Thread) -> Iterator[Exchange | Checkpoint]:
-        key = digest("thread", thread.name, "" if thread.is_unique else self._folder)
+        key = identity_digest("thread", thread.name, "" if thread.is_unique else self._folder)
         if key not in self._open and len(self._open) >= MAX_THREADS:
             yield from self._checkpoint(oldest := next(iter(self._open)))
             self._pairing.forget(oldest)

@@ -12,8 +12,8 @@ from acc_guard._failures.redact import redact
 from acc_guard._records.codec import Json
 from acc_guard._transcripts import messages
 from acc_guard._transcripts.entries import Entry, Opening, Thread
-from acc_guard._transcripts.messages import name, table
-from acc_guard._transcripts.pairing import UNSURE, digest
+from acc_guard._transcripts.messages import as_object, short_text
+from acc_guard._transcripts.pairing import UNSURE, identity_digest
 
 # A record may repeat an earlier one and go on from it, as each line of a request log does.
 
@@ -37,7 +37,7 @@ def _checksums(thread: str, chat: Iterable[tuple[str, Json, str]]) -> Iterator[s
     crc, adler, calls = zlib.crc32(thread.encode(errors="replace")), 1, messages.Calls()
     for count, (role, message, identity) in enumerate(chat, 1):
         with suppress(RecursionError):
-            data = ascii([identity, *messages.entries(role, message, dict, calls, brief=False)]).encode()  # type: ignore[arg-type]
+            data = ascii([identity, *messages.entries_of(role, message, dict, calls, brief=False)]).encode()  # type: ignore[arg-type]
             crc, adler = zlib.crc32(data, crc), zlib.adler32(data, adler)
         yield f"{count}-{crc:08x}{adler:08x}"
 
@@ -71,7 +71,7 @@ class _Histories:
     def _table(self, key: str) -> Json:
         if not isinstance(self._state.get(key), dict):
             self._state[key] = {}
-        return table(self._state[key])
+        return as_object(self._state[key])
 
 
 def _put(recent: Json, key: str, value: object, bound: int) -> None:
@@ -113,7 +113,7 @@ class Lists:
         if isinstance(record, Opening):
             self._state["open"], self._fields, self._in_list = False, record.fields, True
             return []
-        if message := messages.unwrapped(record):
+        if message := messages.role_and_fields(record):
             return list(self._single_message(record, *message, line))
         if isinstance(record, dict) and record.get("type") == "tools" and self._state.get("open"):
             return list(self._tools(record, self._start(self._fields), line))
@@ -125,8 +125,8 @@ class Lists:
         self._begin()
         chat = []
         for record in records:
-            if not (found := messages.unwrapped(record)):
-                self._unknown_role |= "role" in table(record) and "content" in record
+            if not (found := messages.role_and_fields(record)):
+                self._unknown_role |= "role" in as_object(record) and "content" in record
             elif found[0] != "system":  # It may change with each request.
                 chat.append(found)
         thread, new = _given(fields, _THREAD_KEYS), self._start(fields)
@@ -138,7 +138,7 @@ class Lists:
         yield from self._tools(fields, start, line)
         for index, (role, message) in enumerate(chat):
             entry = self._maker(message, fields, start, f"{start.salt}/{index}", sums[index], line)
-            for each in messages.entries(role, message, entry, self._calls, brief=self._brief):
+            for each in messages.entries_of(role, message, entry, self._calls, brief=self._brief):
                 if index >= known:
                     yield each
                 elif self._brief:
@@ -150,11 +150,11 @@ class Lists:
         return met
 
     def _whole(self, record: Any, line: int, depth: int) -> list[Entry] | None:
-        fields = table(record)
+        fields = as_object(record)
         items = next((fields[key] for key in LIST_KEYS if isinstance(fields.get(key), list)), record)
         if not isinstance(items, list) or not depth:
             return None
-        if any(map(messages.unwrapped, items)):
+        if any(map(messages.role_and_fields, items)):
             # A logged request has the answer beside it.
             replies = [choice.get("message") for choice in messages.content_blocks(fields.get("choices"))[:1]]
             entries = list(
@@ -189,7 +189,9 @@ class Lists:
             # Threads interleave and outlive a file, so a message is known by all before it in the file.
             if role in ("user", "assistant"):
                 words = redact(messages.content_text(message.get("content")), limit=_HASHED)
-                state["chain"] = digest(state.get("chain"), start.salt, name(message.get("id")), _time(message), words)
+                state["chain"] = identity_digest(
+                    state.get("chain"), start.salt, short_text(message.get("id")), _time(message), words
+                )
                 state.setdefault("opening", state["chain"])
             thread = Thread(
                 start.salt, len(given) >= _UNIQUE, str(state.get("opening")), index, str(state.get("chain"))
@@ -197,7 +199,7 @@ class Lists:
         entry = partial(
             self._maker(message, self._fields, start, place, f"{start.number}/{index}", line), thread=thread
         )
-        yield from messages.entries(role, message, entry, self._calls, brief=self._brief)
+        yield from messages.entries_of(role, message, entry, self._calls, brief=self._brief)
 
     def _begin(self) -> None:
         self.known = True
@@ -207,14 +209,14 @@ class Lists:
     def _start(self, fields: Json) -> _Start:
         number = _count(self._state, "conversations")
         given = _given(fields, (*_THREAD_KEYS, "id"))
-        return _Start(number, digest(given) if given else f"{number}{_stamp(fields)}")
+        return _Start(number, identity_digest(given) if given else f"{number}{_stamp(fields)}")
 
-    def _maker(self, message: Json, fields: Json, start: _Start, place: str, key: str, line: int) -> messages.Make:
-        own = name(message.get("id"))
+    def _maker(self, message: Json, fields: Json, start: _Start, place: str, key: str, line: int) -> messages.MakeEntry:
+        own = short_text(message.get("id"))
         unique = len(own) >= _UNIQUE
         return partial(
             Entry,
-            conversation=digest(self._origin, *start),
+            conversation=identity_digest(self._origin, *start),
             id=own if unique else f"{UNSURE}{own or place}{_stamp(message)}",
             key=own if unique else f"{self._origin}/{start.salt}/{key}",
             line=line,
@@ -224,23 +226,25 @@ class Lists:
     def _tools(self, fields: Json, start: _Start, line: int) -> Iterator[Entry]:
         if self._brief:
             return
-        tools = (table(tool.get("function")) or tool for tool in messages.content_blocks(fields.get("tools")))
+        tools = (as_object(tool.get("function")) or tool for tool in messages.content_blocks(fields.get("tools")))
         schemas = {
-            name(tool["name"]): table(tool.get("parameters") or tool.get("input_schema") or tool.get("inputSchema"))
+            short_text(tool["name"]): as_object(
+                tool.get("parameters") or tool.get("input_schema") or tool.get("inputSchema")
+            )
             for tool in tools
-            if name(tool.get("name"))
+            if short_text(tool.get("name"))
         }
         if schemas:
-            conversation = digest(self._origin, *start)
+            conversation = identity_digest(self._origin, *start)
             yield Entry(kind="tools", conversation=conversation, id=f"{UNSURE}tools", line=line, arguments=schemas)
 
 
 def _given(fields: Json, keys: tuple[str, ...]) -> str:
-    return next(filter(None, (name(fields.get(key)) for key in keys)), "")
+    return next(filter(None, (short_text(fields.get(key)) for key in keys)), "")
 
 
 def _time(fields: Json) -> datetime | None:
-    return messages.moment(fields.get("timestamp") or fields.get("created_at"))
+    return messages.time_of(fields.get("timestamp") or fields.get("created_at"))
 
 
 def _stamp(fields: Json) -> str:
@@ -249,7 +253,7 @@ def _stamp(fields: Json) -> str:
 
 def _identity(role: str, message: Json) -> str:
     """Return what tells a message from one of the same words. A reply that is sent back may lose its id and time."""
-    return name(message.get("id")) + _stamp(message) if role == "user" else ""
+    return short_text(message.get("id")) + _stamp(message) if role == "user" else ""
 
 
 def _count(state: Json, key: str) -> int:

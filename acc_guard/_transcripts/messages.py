@@ -18,14 +18,14 @@ _MAX_NAME = 200
 _MILLISECONDS = 1e11
 
 
-def name(value: object) -> str:
+def short_text(value: object) -> str:
     """Return an id, a role or a type as short text, or "" for a value that cannot be one."""
     if isinstance(value, str):
         return value[:_MAX_NAME]
     return str(value)[:_MAX_NAME] if type(value) is int else ""
 
 
-def table(value: object) -> Json:
+def as_object(value: object) -> Json:
     return value if isinstance(value, dict) else {}
 
 
@@ -56,7 +56,7 @@ def result_text(content: object) -> str:
     """Return the text of a tool's result. Plain data becomes JSON."""
     if isinstance(content, str):
         return content
-    if content is None or (isinstance(content, list) and all("type" in table(block) for block in content)):
+    if content is None or (isinstance(content, list) and all("type" in as_object(block) for block in content)):
         return "\n".join(texts(content))
     try:
         return json.dumps(content, ensure_ascii=False)
@@ -64,7 +64,7 @@ def result_text(content: object) -> str:
         return ""
 
 
-def arguments(value: object) -> Mapping[str, Any]:
+def arguments_of(value: object) -> Mapping[str, Any]:
     """Return a call's arguments. Those that are no object are kept as they came, so calls can still be compared."""
     if isinstance(value, str) and value.strip():
         parsed = parse(value.encode(errors="replace"))
@@ -72,7 +72,7 @@ def arguments(value: object) -> Mapping[str, Any]:
     return value if isinstance(value, dict) else {"input": value} if value else {}
 
 
-def moment(value: object) -> datetime | None:
+def time_of(value: object) -> datetime | None:
     """Read a time from ISO 8601, which is UTC unless it says otherwise, or from seconds or milliseconds since 1970."""
     try:
         if isinstance(value, str):
@@ -205,7 +205,7 @@ def _without_blocks(text: str) -> str:
 
 # Turning a message into entries.
 
-Make = Callable[..., Entry]
+MakeEntry = Callable[..., Entry]
 
 _ROLES = {
     **dict.fromkeys(("user", "human"), "user"),
@@ -228,24 +228,24 @@ class Calls(dict[str, str]):
             del self[next(iter(self))]
 
 
-def unwrapped(record: object) -> tuple[str, Json] | None:
+def role_and_fields(record: object) -> tuple[str, Json] | None:
     """Return a message's role and fields, or None if the record is no message."""
     if not isinstance(record, dict):
         return None
-    kind = name(record.get("type"))
+    kind = short_text(record.get("type"))
     if kind in _CALL_ITEMS or kind in _RESULT_ITEMS:
         return "call" if kind in _CALL_ITEMS else "tool", record
     if kind == "constructor" and isinstance(path := record.get("id"), list) and path:
-        kind, record = name(path[-1]), table(record.get("kwargs"))
+        kind, record = short_text(path[-1]), as_object(record.get("kwargs"))
     elif isinstance(record.get("data"), dict) and "content" not in record:
         record = record["data"]
-    label = name(record.get("role")) or kind.removesuffix("Chunk").removesuffix("Message")
+    label = short_text(record.get("role")) or kind.removesuffix("Chunk").removesuffix("Message")
     role = _ROLES.get(label.strip().lower())
     has_body = "content" in record or "tool_calls" in record or "function_call" in record
     return (role, record) if role and has_body else None
 
 
-def entries(role: str, message: Json, entry: Make, calls: Calls, *, brief: bool) -> Iterator[Entry]:
+def entries_of(role: str, message: Json, entry: MakeEntry, calls: Calls, *, brief: bool) -> Iterator[Entry]:
     if role == "assistant":
         yield from of_assistant(message, entry, calls, brief=brief)
     elif role == "user":
@@ -257,8 +257,8 @@ def entries(role: str, message: Json, entry: Make, calls: Calls, *, brief: bool)
             signs: Json = {"isError": bool(message.get("error"))}
             yield entry(kind="result", tool=call.tool, call_id=call.call_id, text=text, signs=signs)
     elif role == "tool" and not brief:
-        call_id = name(message.get("tool_call_id") or message.get("call_id"))
-        tool = name(message.get("name")) or calls.get(call_id, "")
+        call_id = short_text(message.get("tool_call_id") or message.get("call_id"))
+        tool = short_text(message.get("name")) or calls.get(call_id, "")
         # OpenAI's form has no flag for an error: an is_error here is somebody's label, and is never read.
         flagged: Json = (
             {"isError": message["server_flagged"]} if isinstance(message.get("server_flagged"), bool) else {}
@@ -268,8 +268,8 @@ def entries(role: str, message: Json, entry: Make, calls: Calls, *, brief: bool)
         yield entry(kind="result", tool=tool, call_id=call_id or tool, text=text, signs=signs)
 
 
-def of_assistant(message: Json, entry: Make, calls: Calls, *, brief: bool) -> Iterator[Entry]:
-    extras = table(message.get("additional_kwargs"))
+def of_assistant(message: Json, entry: MakeEntry, calls: Calls, *, brief: bool) -> Iterator[Entry]:
+    extras = as_object(message.get("additional_kwargs"))
     text = content_text(message.get("content")) or content_text(message.get("refusal"))
     if text and not text.startswith("[acc-guard]"):
         yield entry(kind="assistant", text=text)
@@ -287,20 +287,20 @@ def of_assistant(message: Json, entry: Make, calls: Calls, *, brief: bool) -> It
         yield from (of_result_block(block, entry, calls) for block in blocks if block.get("type") == "mcp_tool_result")
 
 
-def of_result_block(block: Json, entry: Make, calls: Calls) -> Entry:
-    call_id = name(block.get("tool_use_id"))
+def of_result_block(block: Json, entry: MakeEntry, calls: Calls) -> Entry:
+    call_id = short_text(block.get("tool_use_id"))
     signs = {"isError": block["is_error"]} if isinstance(block.get("is_error"), bool) else {}
     text = result_text(block.get("content"))
     return entry(kind="result", tool=calls.get(call_id, ""), call_id=call_id, text=text, signs=signs)
 
 
-def _of_user(message: Json, entry: Make, calls: Calls, *, brief: bool) -> Iterator[Entry]:
+def _of_user(message: Json, entry: MakeEntry, calls: Calls, *, brief: bool) -> Iterator[Entry]:
     body = message.get("content")
     if not brief:
         results = (block for block in content_blocks(body) if block.get("type") == "tool_result")
         yield from (of_result_block(block, entry, calls) for block in results)
     # A summary, or a middleware's feedback within a turn.
-    if "lc_source" in table(message.get("additional_kwargs")):
+    if "lc_source" in as_object(message.get("additional_kwargs")):
         return
     said = texts(body)
     if words := "\n".join(filter(None, map(typed, said))):
@@ -309,12 +309,12 @@ def _of_user(message: Json, entry: Make, calls: Calls, *, brief: bool) -> Iterat
         yield entry(kind="prompt", text=text)
 
 
-def _call(call: Json, entry: Make, calls: Calls, *, brief: bool) -> Entry:
-    body = table(call.get("function")) or table(call.get("custom")) or call
-    tool = name(body.get("name")) or name(call.get("type")).removesuffix("_call")
-    call_id = name(call.get("call_id") or call.get("id")) or tool
+def _call(call: Json, entry: MakeEntry, calls: Calls, *, brief: bool) -> Entry:
+    body = as_object(call.get("function")) or as_object(call.get("custom")) or call
+    tool = short_text(body.get("name")) or short_text(call.get("type")).removesuffix("_call")
+    call_id = short_text(call.get("call_id") or call.get("id")) or tool
     if brief:
         return entry(kind="call", tool=tool, call_id=call_id)
     calls.note(call_id, tool)
     given = next((body[key] for key in ("arguments", "args", "input", "action") if key in body), None)
-    return entry(kind="call", tool=tool, call_id=call_id, arguments=arguments(given))
+    return entry(kind="call", tool=tool, call_id=call_id, arguments=arguments_of(given))

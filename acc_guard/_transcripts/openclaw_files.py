@@ -14,7 +14,6 @@ from typing import Any
 from acc_guard._checks.cron import documents
 from acc_guard._config.places import DEFAULT_AGENT, NAMED_WORKSPACE, Places, plugins_store, settings_path, state_folder
 from acc_guard._text import decode, decode_prose
-from acc_guard._transcripts.documents import Position
 from acc_guard._transcripts.entries import (
     MAX_RECORD,
     TOO_LARGE,
@@ -26,10 +25,11 @@ from acc_guard._transcripts.entries import (
     Listener,
     parse,
 )
-from acc_guard._transcripts.formats import OpenClaw, needless
+from acc_guard._transcripts.formats import OpenClaw, is_long_result
+from acc_guard._transcripts.json_records import Position
 from acc_guard._transcripts.marks import VERSION, Marks, usable
 from acc_guard._transcripts.messages import typed_in_chat
-from acc_guard._transcripts.pairing import UNSURE, Pairing, digest
+from acc_guard._transcripts.pairing import UNSURE, Pairing, identity_digest
 from acc_guard._transcripts.source import STDIN, Source, UnreadableFile, zstandard
 
 # The Markdown copy of a session that OpenClaw leaves in ``memory/`` at a reset.
@@ -51,7 +51,7 @@ def holds_dump(source: Source) -> bool:
     return is_dump(decode_prose(source.peek(_HEAD)))
 
 
-def records(source: Source, position: Position) -> Iterator[tuple[int, Entry]]:
+def dump_records(source: Source, position: Position) -> Iterator[tuple[int, Entry]]:
     data = bytearray()
     while len(data) <= MAX_RECORD and (chunk := source.read()):
         position.advance(chunk)
@@ -65,7 +65,7 @@ def dumps_entries(text: str) -> Iterator[Entry]:
     """Yield a dump's entries, after its header as an empty prompt. All get the session's time, as few have one."""
     header = _HEADER.match(text)
     title = header["time"].strip() if header else ""
-    at, session, key = _time(title), digest("dump", _TIME.findall(title)), _SESSION_KEY.search(text, 0, _HEAD)
+    at, session, key = _time(title), identity_digest("dump", _TIME.findall(title)), _SESSION_KEY.search(text, 0, _HEAD)
     has_person = not (key and re.search(":(?:cron|subagent):", key[1]))
     yield Entry(kind="prompt", conversation=session, id=UNSURE + session, line=1, at=at)
     for index, (line, speaker, said) in enumerate(_turns(text.split("\n"))):
@@ -179,12 +179,12 @@ def is_database(path: Path) -> bool:
     return True
 
 
-def check(path: Path) -> None:
+def check_database(path: Path) -> None:
     with _opened(path, Listener()):
         pass
 
 
-def entries(path: Path, listener: Listener) -> Iterator[Entry]:
+def database_entries(path: Path, listener: Listener) -> Iterator[Entry]:
     with _opened(path, listener) as store:
         for session, key in store.sessions():
             reader = OpenClaw({}, path, brief=False, session=(session, key))
@@ -192,10 +192,10 @@ def entries(path: Path, listener: Listener) -> Iterator[Entry]:
                 yield from store.entries(session, batch, reader)
 
 
-def exchanges(path: Path, listener: Listener, marks: Marks | None) -> Iterator[Exchange | Checkpoint]:
+def database_exchanges(path: Path, listener: Listener, marks: Marks | None) -> Iterator[Exchange | Checkpoint]:
     with _opened(path, listener) as store:
         for session, key in store.sessions():
-            name = digest("session", session)
+            name = identity_digest("session", session)
             mark = usable(marks(name) if marks else None, "seq", "crc")
             if not mark or store.checksum(session, mark["seq"]) != mark["crc"]:
                 mark = {"seq": _BEFORE_ALL, "formats": {}, "threads": {}}
@@ -237,7 +237,7 @@ class _Store:
         for seq in batch:
             data, size = self._event(session, seq)
             self._listener.advanced(size)
-            if data is None or (isinstance(data, bytes) and reader.brief and needless(data)):
+            if data is None or (isinstance(data, bytes) and reader.brief and is_long_result(data)):
                 continue
             record = parse(data) if isinstance(data, bytes) else data
             if isinstance(record, dict):

@@ -22,7 +22,7 @@ _BRANCHES = 64
 SILENT = frozenset({"HEARTBEAT_OK", "NO_REPLY", "ANNOUNCE_SKIP", "REPLY_SKIP"})
 
 
-def digest(*parts: object) -> str:
+def identity_digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode(errors="surrogatepass")).hexdigest()[:24]
 
 
@@ -117,9 +117,11 @@ class Pairing:
         if entry.id.startswith(UNSURE) and entry.thread:
             name = entry.thread.chain
         elif entry.id.startswith(UNSURE):
-            thread.chain = name = digest(thread.chain, entry.id, thread.shortened(), redact(text, limit=_SHORT))
+            thread.chain = name = identity_digest(
+                thread.chain, entry.id, thread.shortened(), redact(text, limit=_SHORT)
+            )
         else:
-            name = digest(entry.key or entry.id)
+            name = identity_digest(entry.key or entry.id)
         thread.answered = True
         # After a rewind, the message answers an earlier text than the last.
         said = self._earlier.get((entry.conversation, entry.parent)) or thread.said

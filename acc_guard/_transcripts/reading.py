@@ -14,9 +14,9 @@ from typing import Any
 
 from acc_guard._records.errors import InputError
 from acc_guard._transcripts import openclaw_files
-from acc_guard._transcripts.documents import PAUSE, Position, document_records, is_document, line_records
 from acc_guard._transcripts.entries import Broken, Checkpoint, Entry, Exchange, Listener
-from acc_guard._transcripts.formats import Formats, needless
+from acc_guard._transcripts.formats import Formats, is_long_result
+from acc_guard._transcripts.json_records import PAUSE, Position, document_records, is_document, line_records
 from acc_guard._transcripts.marks import FileMark, Marks, Threads
 from acc_guard._transcripts.pairing import Pairing
 from acc_guard._transcripts.source import STDIN, Source, UnreadableFile
@@ -33,7 +33,7 @@ _CHECKPOINT_EVERY = 1 << 22
 def entries(path: Path, listener: Listener) -> Iterator[Entry]:
     """Yield all the entries of a file. Raises InputError if it cannot be read or is no transcript."""
     if openclaw_files.is_database(path):
-        yield from openclaw_files.entries(path, listener)
+        yield from openclaw_files.database_entries(path, listener)
     else:
         with Source(path, listener) as source:
             yield from _text_entries(source)
@@ -42,7 +42,7 @@ def entries(path: Path, listener: Listener) -> Iterator[Entry]:
 def exchanges(path: Path, listener: Listener, marks: Marks | None = None) -> Iterator[Exchange | Checkpoint]:
     """Yield the exchanges that are new since the stored marks, with a checkpoint now and then and at the end."""
     if openclaw_files.is_database(path):
-        yield from openclaw_files.exchanges(path, listener, marks)
+        yield from openclaw_files.database_exchanges(path, listener, marks)
     else:
         with Source(path, listener) as source:
             yield from _text_exchanges(source, marks)
@@ -73,11 +73,11 @@ def _text_exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | 
     growing = bool(source.stamp) and not source.compressed
     records: Iterator[tuple[int, Any]]
     if not saved and openclaw_files.holds_dump(source):
-        records, document = openclaw_files.records(source, position), True
+        records, document = openclaw_files.dump_records(source, position), True
     elif document:
         records = document_records(source, position, growing=growing)
     else:
-        records = line_records(source, position, needless=needless, growing=growing)
+        records = line_records(source, position, needless=is_long_result, growing=growing)
     for batch in _read(source, records, formats):
         if batch is not None:
             for entry in batch:
@@ -98,7 +98,7 @@ def _text_exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | 
 
 def _records(source: Source, *, growing: bool) -> Iterator[tuple[int, Any]]:
     if openclaw_files.holds_dump(source):
-        return openclaw_files.records(source, Position())
+        return openclaw_files.dump_records(source, Position())
     read = document_records if is_document(source) else line_records
     return read(source, Position(), growing=growing)
 
@@ -192,7 +192,7 @@ def _transcripts(top: Path, listener: Listener) -> Iterator[Path]:
             if path.name.endswith(_COMPANIONS) or not path.is_file():
                 continue
             if openclaw_files.is_database(path):
-                openclaw_files.check(path)
+                openclaw_files.check_database(path)
             else:
                 with Source(path, Listener()) as source:
                     _check(source)

@@ -34,7 +34,7 @@ def episode_of(turn: Turn) -> str:
     return episode_id(turn.at, digest(turn.id))
 
 
-def balance(repository: Repository, turn_id: str, name: str) -> None:
+def reconcile_count(repository: Repository, turn_id: str, name: str) -> None:
     """Make the pattern of that name count the turn if it is such a correction, and not otherwise."""
     id_, was_overtaken = pattern_id(None, name), False
     while True:
@@ -183,7 +183,7 @@ def undo_correction(repository: Repository, name: str, turn: Turn) -> Callable[[
     return change
 
 
-def unadvise(repository: Repository, turn: Turn) -> None:
+def withdraw_advice(repository: Repository, turn: Turn) -> None:
     """Withdraw the mitigation that a model proposed with its verdict on this turn."""
 
     def change(stored: Pattern | None) -> Pattern | None:
@@ -202,7 +202,7 @@ def _clear_flags(repository: Repository, pattern: Pattern, turn: Turn) -> None:
             repository.rulebook.put(replace(rule, flagged_at=pattern.last_seen if is_still_broken else None))
 
 
-def close_gap(repository: Repository, name: str) -> None:
+def withdraw_false_regression(repository: Repository, name: str) -> None:
     """Withdraw a regression if the quiet days before it have turned out to hold corrections."""
     read = repository.pattern(pattern_id(None, name))
     if read is None or not read.regressions or read.resolved_before is None:

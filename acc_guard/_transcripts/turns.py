@@ -49,7 +49,7 @@ def settle(repository: Repository, turn: Turn) -> Turn:
     repository = _in_scope_of(repository, turn)
     kept, is_news, _ = keep(repository, turn)
     for name in dict.fromkeys((*kept.counted, *kept.unsettled)):
-        tally.balance(repository, kept.id, name)
+        tally.reconcile_count(repository, kept.id, name)
     if is_news and kept.status == CORRECTION:
         tally.advise(repository, kept)
     return get(repository, kept.id) or kept
@@ -67,7 +67,7 @@ def keep(repository: Repository, turn: Turn) -> Kept:
     if before and _judged(before, turn) == before:
         return Kept(before, before.judge == turn.judge == "person", 0)
     if before and before.status == CORRECTION and not _judged(before, turn).belongs_to(before.name):
-        tally.unadvise(repository, before)
+        tally.withdraw_advice(repository, before)
     is_news = False
 
     def change(stored: Turn | None) -> Turn:
@@ -101,9 +101,9 @@ def catch_up(repository: Repository) -> None:
     left = [(id_, each.signature, scopes[id_]) for each in patterns for id_ in tally.receipts(each) if id_ in scopes]
     for turn_id, name, scope in (*left, *(each[1:] for each in sorted(work))):
         with suppress(RecordError):  # It was reported when it was read, and the turn stays to be counted later.
-            tally.balance(repository.within(scope), turn_id, name)
+            tally.reconcile_count(repository.within(scope), turn_id, name)
     for name in {name for at, _, name, _ in work if at < last_seen.get(name, at)}:
-        tally.close_gap(repository, name)
+        tally.withdraw_false_regression(repository, name)
 
 
 def erase(repository: Repository, turn: Turn) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from types import MappingProxyType
@@ -21,7 +21,7 @@ from acc_guard._transcripts.corrections.cues import (
     Sign,
     asserted,
     cue_signs,
-    own,
+    own_words,
     spelled,
     without_harmless,
 )
@@ -85,7 +85,7 @@ def detect_correction(assistant_text: str, user_text: str) -> Failure | None:
 
 def judge(assistant_text: str, user_text: str, cues: Collection[str] = ()) -> Judgement:
     """Weigh the user's reply. A learned cue decides it, unless it stands in praise, a condition or a quotation."""
-    said = own(user_text, echo_of=assistant_text)
+    said = own_words(user_text, echo_of=assistant_text)
     claims = asserted(said)
     signs = cue_signs(claims, about_work=phrases.answers_work(assistant_text))
     pair = Pair(assistant_text, user_text, said, claims)
@@ -103,7 +103,7 @@ def judge(assistant_text: str, user_text: str, cues: Collection[str] = ()) -> Ju
 
 def holds_cue(text: str, phrase: str) -> bool:
     """Return whether the user's own words hold the phrase, as whole words, in any case or punctuation."""
-    return _holds(_tokens(own(text)), phrase)
+    return _holds(_tokens(own_words(text)), phrase)
 
 
 def _points(signs: list[Sign]) -> int:

@@ -95,7 +95,7 @@ def spelled(text: str) -> str:
     return _sentences(_folded(_readable(_ends(text, _KEPT))))
 
 
-def own(text: str, *, echo_of: str = "") -> str:
+def own_words(text: str, *, echo_of: str = "") -> str:
     """Return only the author's words, with no code, logs, quotations, or lines copied from ``echo_of``."""
     source = " ".join(_readable(echo_of).replace("*", "").replace("`", "").split())
     lines = [line for line in _FENCED.sub("\n", _readable(text)).strip().split("\n") if not _pasted(line, source)]
@@ -195,7 +195,7 @@ def asserted(said: str) -> str:
 
 def without_harmless(said: str) -> str:
     """Return the text with ``¤`` in place of thanks, conditions, reported speech and the user's own mistakes."""
-    for table in (phrases.ENGLISH, phrases.CHINESE):
+    for table in (phrases.HARMLESS_ENGLISH, phrases.HARMLESS_CHINESE):
         for pattern in _candidates(table, said):
             said = pattern.sub("¤", said)
     return said

@@ -78,7 +78,7 @@ CHINESE_CUES = {
 
 # Phrases that may hold a cue's words without being one, in the notation of ``cues``. They are taken out first.
 
-ENGLISH = """(thanks|thank you)( so much| once)? again; (once )?again,? (thanks|thank you); see you ~ again
+HARMLESS_ENGLISH = """(thanks|thank you)( so much| once)? again; (once )?again,? (thanks|thank you); see you ~ again
     no(,| |, |\\n)(thanks|thank you); no (problem|worries|worry|rush|hurry|pressure|biggie|doubt|preference)
     not (bad|a problem); (nothing|not|never) wrong; you (are|were) right; can not (wait|thank); oh,? no
     still (works?|pass|passes|good|fine); i (was|am|might be|may be|could be) (wrong|mistaken)[^\\n]*
@@ -97,7 +97,8 @@ ENGLISH = """(thanks|thank you)( so much| once)? again; (once )?again,? (thanks|
     (that says|saying that|(tell|ask) (him|her|them)|reply (that|with)|translate)[:,]? [^\\n]*
     (he|she|they|customer|client|boss|reviewer|users?) (said|says?|wrote|writes)[:,]? [^\\n]*"""
 
-CHINESE = """没错; 不错; 确实(不对|错了); 没问题; 没关系; 不用了; 不(用)?客气; 不好意思; 不(着)?急; 不,?谢谢; 对不对
+HARMLESS_CHINESE = """没错; 不错; 确实(不对|错了); 没问题; 没关系; 不用了; 不(用)?客气; 不好意思; 不(着)?急; 不,?谢谢
+    对不对
     是不是错了
     (如果|要是|假如|万一|确保|以免)[^,\\n]*; 我(刚才|之前|自己)?(说|写|搞|弄|记|看|发|理解)错了[^\\n]*
     是我(不对|的错)[^\\n]*; (翻译|告诉(他|她)|(他|她|客户|老板)说)[^\\n]*; (就|正)是我(要|想要|说)的"""

@@ -81,16 +81,16 @@ def test_at_the_limit_the_cues_that_help_most_are_kept():
 @pytest.mark.parametrize(("seen", "found"), [(3, 0), (6, 6)])
 def test_a_turn_is_scored_by_the_cues_chosen_without_it(seen, found):
     labels = Labels(right(OBJECTIONS[:seen]) + harmless(REQUESTS))
-    assert calibration.as_it_is(labels, [], labels.all) == Score(0, 0, seen)
-    assert calibration.after_choosing(labels, [], labels.all, NOW) == Score(found, 0, seen - found)
+    assert calibration.current_score(labels, [], labels.all) == Score(0, 0, seen)
+    assert calibration.cross_validated_score(labels, [], labels.all, NOW) == Score(found, 0, seen - found)
 
 
 def test_a_misfire_that_got_a_cue_refused_is_not_hidden_from_the_score():
     labels = Labels(right(OBJECTIONS[:3]) + harmless(["Spell pure codswallop in Dutch.", *REQUESTS]))
-    assert calibration.after_choosing(labels, [], labels.all, NOW).false_alarms == 1
+    assert calibration.cross_validated_score(labels, [], labels.all, NOW).false_alarms == 1
 
 
 def test_a_stored_cue_is_not_scored_on_the_turns_that_it_needed():
     turns = right(OBJECTIONS)
     labels = Labels(turns)
-    assert calibration.as_it_is(labels, chosen(turns).values(), labels.all) == Score(3, 0, 3)
+    assert calibration.current_score(labels, chosen(turns).values(), labels.all) == Score(3, 0, 3)

@@ -11,7 +11,8 @@ from tests.transcripts.mining.talk import DOUBTFUL, SURE, Session, ago, total
 
 def drawn(repository, exchanges, size):
     return [
-        turn.id for turn in calibration.take(repository, "default", exchanges, size, models=None, dry_run=True).turns
+        turn.id
+        for turn in calibration.draw_sample(repository, "default", exchanges, size, models=None, dry_run=True).turns
     ]
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from acc_guard import ConfigError, Guard
-from acc_guard._failures import phrases as phrasess
+from acc_guard._failures.phrases import compiled, rows
 from acc_guard._transcripts.corrections import detect_correction, holds_cue, judge, phrases
 
 DONE = "I have updated the report."
@@ -106,7 +106,7 @@ def test_a_learned_cue_decides_unless_vetoed(reply, verdict):
 def test_every_phrase_compiles_and_matches_no_empty_text():
     named = (phrases.CUES, phrases.CHINESE_CUES, phrases.MARKS)
     tables = [table for cues in named for by_points in cues.values() for table in by_points.values()]
-    for table in (*tables, phrases.ENGLISH, phrases.CHINESE):
-        for _, phrase in phrasess.rows(table):
+    for table in (*tables, phrases.HARMLESS_ENGLISH, phrases.HARMLESS_CHINESE):
+        for _, phrase in rows(table):
             assert "{_" not in phrase
-            assert not phrasess.compiled(phrase).search(""), phrase
+            assert not compiled(phrase).search(""), phrase

@@ -5,13 +5,13 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from acc_guard._transcripts import entries as reading
-from acc_guard._transcripts import reading as readings
+from acc_guard._transcripts import reading
+from acc_guard._transcripts.entries import Checkpoint, Listener
 
 SAMPLES = Path(__file__).parent / "samples"
 
 
-class Heard(reading.Listener):
+class Recorder(Listener):
     def __init__(self):
         self.passed, self.size = [], 0
 
@@ -27,9 +27,9 @@ class Miner:
         self.marks = {}
 
     def run(self, path):
-        self.heard, found = Heard(), []
-        for item in readings.exchanges(path, self.heard, self.marks.get):
-            if isinstance(item, reading.Checkpoint):
+        self.recorder, found = Recorder(), []
+        for item in reading.exchanges(path, self.recorder, self.marks.get):
+            if isinstance(item, Checkpoint):
                 self.marks[item.key] = json.loads(json.dumps(item.mark))
             else:
                 found.append(item)
@@ -40,9 +40,9 @@ class Miner:
 
 
 def entries(path, *kinds):
-    heard = Heard()
-    found = [entry for entry in readings.entries(path, heard) if not kinds or entry.kind in kinds]
-    assert heard.passed == []
+    recorder = Recorder()
+    found = [entry for entry in reading.entries(path, recorder) if not kinds or entry.kind in kinds]
+    assert recorder.passed == []
     return found
 
 

@@ -13,7 +13,7 @@ from acc_guard._cli.progress import MAX_LISTED, Progress
 from acc_guard._records.errors import InputError
 from acc_guard._transcripts import reading
 from acc_guard._transcripts.entries import CUT_OFF, MAX_RECORD, TOO_LARGE
-from tests.transcripts.readers.logs import Heard, Miner, assistant, claw, entries, jsonl, pairs, session, user, write
+from tests.transcripts.readers.logs import Miner, Recorder, assistant, claw, entries, jsonl, pairs, session, user, write
 
 BEFORE, AFTER = jsonl(*session("A", "Here.")), jsonl(claw("x", user("No.")))
 PAIRED = [("Here.", "No.")]
@@ -27,7 +27,7 @@ def log(tmp_path):
 def read(log, data):
     log.write_bytes(data)
     miner = Miner()
-    return miner.pairs(log), [(place, reason) for _, place, reason in miner.heard.passed]
+    return miner.pairs(log), [(place, reason) for _, place, reason in miner.recorder.passed]
 
 
 @pytest.mark.parametrize(
@@ -84,9 +84,9 @@ def test_an_unknown_format_is_refused_by_name_but_passed_over_in_a_folder(data, 
     for reader in (pairs, entries):
         with pytest.raises(InputError, match=r"log\.jsonl: not a transcript"):
             reader(log)
-    good, heard = write(log.with_name("good"), *session("A")), Heard()
-    assert reading.find([str(log.parent)], heard) == [good]
-    assert [name for name, *_ in heard.passed] == ["log.jsonl"]
+    good, recorder = write(log.with_name("good"), *session("A")), Recorder()
+    assert reading.find([str(log.parent)], recorder) == [good]
+    assert [name for name, *_ in recorder.passed] == ["log.jsonl"]
 
 
 @pytest.mark.parametrize("data", [b"", b"\n \n", b"[]", b'{"messages": []}'])
@@ -104,7 +104,7 @@ def test_a_huge_line_or_a_bomb_is_skipped_in_flat_memory(pack, log):
         assert tracemalloc.get_traced_memory()[1] < 3 * MAX_RECORD
     finally:
         tracemalloc.stop()
-    assert miner.heard.passed == [("log.jsonl", "line 4", TOO_LARGE)]
+    assert miner.recorder.passed == [("log.jsonl", "line 4", TOO_LARGE)]
 
 
 def test_a_huge_message_in_a_list_and_a_line_of_too_many_values_are_skipped(log):
@@ -118,13 +118,13 @@ def test_files_are_found_once_and_oldest_first(tmp_path):
     new, old = write(tmp_path / "a.jsonl", *session("A")), write(tmp_path / "deep/b.jsonl.reset.1", *session("B"))
     (tmp_path / "sessions.json").write_text("{}")
     os.utime(old, (1, 1))
-    heard = Heard()
-    assert reading.find(["-", str(new), str(tmp_path), f"{tmp_path}/**/*.jsonl*"], heard) == [old, new, Path("-")]
-    assert heard.passed == []
-    assert reading.find([f"{tmp_path}/*.gz"], heard) == []
-    assert heard.passed == [("*.gz", "", "nothing matches")]
+    recorder = Recorder()
+    assert reading.find(["-", str(new), str(tmp_path), f"{tmp_path}/**/*.jsonl*"], recorder) == [old, new, Path("-")]
+    assert recorder.passed == []
+    assert reading.find([f"{tmp_path}/*.gz"], recorder) == []
+    assert recorder.passed == [("*.gz", "", "nothing matches")]
     with pytest.raises(InputError, match="gone: no such file"):
-        reading.find([str(tmp_path / "gone")], heard)
+        reading.find([str(tmp_path / "gone")], recorder)
 
 
 def test_standard_input_may_be_compressed_and_has_no_mark(monkeypatch):

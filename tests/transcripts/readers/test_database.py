@@ -35,7 +35,7 @@ def test_it_reads_beside_a_writer_and_only_what_is_new(store, writer):
     writer.execute("BEGIN IMMEDIATE")
     add(writer, 1, claw("b", user("No.")))
     assert len(miner.run(store)) == 8
-    assert (miner.run(store), miner.heard.size) == ([], 0)
+    assert (miner.run(store), miner.recorder.size) == ([], 0)
     writer.execute("COMMIT")
     assert miner.pairs(store) == [("Here.", "No.")]
 
@@ -88,8 +88,8 @@ def test_bad_events_are_reported_and_skipped(store, writer):
     add(writer, 5, claw("b", user("No.")))
     miner = Miner()
     assert miner.pairs(store)[-1] == ("Here.", "No.")
-    assert [place for _, place, _ in miner.heard.passed] == [f"session s1, event {seq}" for seq in (1, 2, 3, 4)]
-    assert [reason for *_, reason in miner.heard.passed][2:] == [TOO_LARGE] * 2
+    assert [place for _, place, _ in miner.recorder.passed] == [f"session s1, event {seq}" for seq in (1, 2, 3, 4)]
+    assert [reason for *_, reason in miner.recorder.passed][2:] == [TOO_LARGE] * 2
 
 
 def test_a_schema_from_before_compression_and_an_odd_file_name(store, writer):

@@ -4,7 +4,7 @@ import pytest
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, messages_to_dict
 
-from acc_guard._transcripts import documents, source
+from acc_guard._transcripts import json_records, source
 from acc_guard._transcripts.message_lists import entries_in
 from acc_guard._transcripts.pairing import latest_exchange
 from tests.transcripts.readers.logs import assistant, entries, ids, jsonl, pairs, user, write
@@ -98,7 +98,7 @@ def test_a_document_reads_alike_wherever_a_chunk_ends(size, log, monkeypatch):
     chat = [user('A "b" \\ é 😀', n=-1.5e3, ok=True, no=None), assistant("B", ok=False), user("No.")]
     log.write_text(json.dumps([{"messages": chat}, chat], indent=1))
     whole = entries(log)
-    monkeypatch.setattr(documents, "CHUNK", size)
+    monkeypatch.setattr(json_records, "CHUNK", size)
     monkeypatch.setattr(source.Source.read, "__defaults__", (size,))
     assert entries(log) == whole
 
@@ -107,8 +107,8 @@ def test_a_conversation_too_large_to_parse_is_streamed_with_the_same_ids(log, mo
     tools = [{"name": "read", "input_schema": {"type": "object"}}]
     log.write_text(json.dumps([{"id": "a", "messages": OPENAI * 3, "tools": tools}, OPENAI * 3], indent=1))
     whole = ids(log)
-    monkeypatch.setattr(documents, "MAX_RECORD", 600)
-    monkeypatch.setattr(documents, "CHUNK", 64)
+    monkeypatch.setattr(json_records, "MAX_RECORD", 600)
+    monkeypatch.setattr(json_records, "CHUNK", 64)
     monkeypatch.setattr(source.Source.read, "__defaults__", (64,))
     assert ids(log) == whole
     assert len({entry.line for entry in entries(log, "human")}) == 12

@@ -7,8 +7,8 @@ import zstandard
 from acc_guard._transcripts import entries, reading
 from tests.transcripts.readers.logs import (
     SAMPLES,
-    Heard,
     Miner,
+    Recorder,
     append,
     assistant,
     claw,
@@ -51,7 +51,7 @@ def test_a_file_that_grows_by_any_steps_gives_each_exchange_once(data, log, mine
     for at in range(0, len(data), 7):
         append(log, data[at : at + 7])
         found += miner.run(log)
-        assert miner.heard.passed == []
+        assert miner.recorder.passed == []
     assert [(e.id, e.line) for e in found] == [(e.id, e.line) for e in Miner().run(log)]
     assert len(found) >= 2
 
@@ -61,18 +61,18 @@ def test_a_list_that_is_still_being_written_is_not_called_broken(log, miner):
     for at in range(len(data)):
         append(log, data[at : at + 1])
         found |= {exchange.id for exchange in miner.run(log)}
-        assert miner.heard.passed == []
+        assert miner.recorder.passed == []
     assert found == set(ids(log))
     assert len(found) == 2
 
 
 def test_a_second_run_reads_only_what_was_appended_and_pairs_across_the_mark(log, miner):
     miner.run(write(log, *long_session(), claw("a", assistant("Here."))))
-    assert miner.heard.size == log.stat().st_size
-    assert (miner.run(log), miner.heard.size) == ([], 0)
+    assert miner.recorder.size == log.stat().st_size
+    assert (miner.run(log), miner.recorder.size) == ([], 0)
     append(log, more := jsonl(claw("b", user("No."))))
     assert miner.pairs(log) == [("Here.", "No.")]
-    assert miner.heard.size == len(more)
+    assert miner.recorder.size == len(more)
     assert len(miner.marks) == 1
 
 
@@ -120,7 +120,7 @@ def test_a_document_is_read_again_only_when_it_has_changed(log, miner):
 def test_a_run_that_dies_goes_on_from_its_last_checkpoint(log, miner, monkeypatch):
     monkeypatch.setattr(reading, "_CHECKPOINT_EVERY", 1)
     stored = []
-    for item in reading.exchanges(write(log, *long_session()), Heard()):
+    for item in reading.exchanges(write(log, *long_session()), Recorder()):
         if isinstance(item, entries.Checkpoint):
             miner.marks[item.key] = item.mark
             break

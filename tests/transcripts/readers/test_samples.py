@@ -9,7 +9,7 @@ import zstandard
 
 from acc_guard._records.errors import InputError
 from acc_guard._transcripts import reading
-from tests.transcripts.readers.logs import SAMPLES, Heard, Miner, entries, ids, pairs, sample_store, write
+from tests.transcripts.readers.logs import SAMPLES, Miner, Recorder, entries, ids, pairs, sample_store, write
 
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text(encoding="utf-8"))["files"]
 TEXT_FILES = [name for name in EXPECTED if not name.endswith(".sql")]
@@ -78,7 +78,7 @@ def test_any_field_may_hold_anything(name, tmp_path):
     for _ in range(60):
         path.write_text("\n".join(json.dumps(mutated(record, chance)) for record in records))
         try:
-            texts += [entry.text for entry in reading.entries(path, Heard())]
+            texts += [entry.text for entry in reading.entries(path, Recorder())]
             texts += [exchange.user_text for exchange in Miner().run(path)]
         except InputError:
             continue
