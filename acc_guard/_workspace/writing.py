@@ -9,7 +9,6 @@ import errno
 import os
 import re
 import stat
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -159,35 +158,16 @@ def remove_scratch_files(folder: Path) -> None:
                 path.unlink()
 
 
-@contextmanager
-def locked(folder: Path, *, seconds: float | None = None) -> Iterator[None]:
-    """One holder at a time. The lock is on the folder itself, so it leaves no file and ends with its process."""
-    if sys.platform == "win32":
-        yield
-        return
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        _lock(descriptor, folder, seconds)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def _lock(descriptor: int, path: Path, seconds: float | None = None) -> None:
-    """Lock an open file until it is closed. Raises TimeoutError."""
+def _lock(descriptor: int, path: Path) -> None:
+    """Lock an open file until it is closed, whichever store the other writers use. Raises TimeoutError."""
     from filelock import lock_descriptor
 
-    deadline = time.monotonic() + (LOCK_SECONDS if seconds is None else seconds)
-    try:
-        while not lock_descriptor(descriptor, blocking=False):
-            if time.monotonic() >= deadline:
-                break
+    deadline, is_busy = time.monotonic() + LOCK_SECONDS, False
+    with suppress(OSError):  # Some network file systems have no locks.
+        while (is_busy := not lock_descriptor(descriptor, blocking=False)) and time.monotonic() < deadline:
             time.sleep(0.005)
-        else:
-            return
-    except OSError:
-        return  # Some network file systems have no locks.
-    raise TimeoutError(errno.ETIMEDOUT, f"another process has kept it locked for {LOCK_SECONDS:g} s", str(path))
+    if is_busy:
+        raise TimeoutError(errno.ETIMEDOUT, f"another process has kept it locked for {LOCK_SECONDS:g} s", str(path))
 
 
 @contextmanager
