@@ -114,7 +114,7 @@ def test_other_agents_are_examined_only_in_team_mode(cli, note):
 
 def test_an_index_that_missed_a_change(cli, note):
     Guard().memory.search("billing")
-    search.rebuild(Guard().memory._bank())
+    search.rebuild(Guard().memory._records())
     sql("DROP TRIGGER Feed_update", name="episodes")
     sql("UPDATE Cache SET value = replace(value, 'billing', 'zebra')", name="episodes")
     repaired(cli, "index_stale")

@@ -7,11 +7,9 @@ from itertools import permutations
 import pytest
 
 from acc_guard._memory.briefing import compose
-from acc_guard._records.episode import Sighting
-from acc_guard._records.pattern import named_failure
 from acc_guard._records.turn import NO_CORRECTION, WAITING
 from acc_guard._transcripts import turns
-from tests.transcripts.mining.talk import ago, counts, pattern, said
+from tests.transcripts.mining.talk import counts, pattern, said
 
 
 def reject(repository, turn, judge="person"):
@@ -71,8 +69,8 @@ def test_an_old_correction_displaces_no_newer_context_and_flags_no_newer_rule(cl
 
 def test_a_dated_record_keeps_the_newer_context_last(repository):
     for days in (1, 3):
-        found = repository.record(Sighting(named_failure("late"), counts=True), context=f"{days} ago", at=ago(days))
-    assert found.contexts == ("3 ago", "1 ago")
+        turns.settle(repository, said(str(days), days, user_text=f"{days} ago"))
+    assert pattern(repository).contexts == ("3 ago", "1 ago")
 
 
 @pytest.mark.parametrize("order", list(permutations((100, 60, 20))))
