@@ -10,17 +10,14 @@ if TYPE_CHECKING:
     from acc_guard._guard.guard import Guard, Task
     from acc_guard._guard.memory import Memory
     from acc_guard._healing.writes.claims import idempotency_key
-    from acc_guard._records.call import Call, Escalation, Event
-    from acc_guard._records.episode import Episode
+    from acc_guard._records.call import NOT_FOUND, Call, Escalation, Event, Write
+    from acc_guard._records.episode import Episode, Hit
     from acc_guard._records.errors import Blocked, CheckFailed, ConfigError, GuardError, StoreError
-    from acc_guard._records.fact import Hit
     from acc_guard._records.failure import Category, Failure
     from acc_guard._records.fix import Fix
-    from acc_guard._records.pattern import Pattern
-    from acc_guard._records.rule import Rule
+    from acc_guard._records.pattern import Pattern, Rule
     from acc_guard._records.turn import MiningResult
     from acc_guard._records.verdict import Finding, Text, Verdict
-    from acc_guard._records.write import NOT_FOUND, Write
     from acc_guard._transcripts.corrections import detect_correction
 
 __all__ = [
@@ -58,7 +55,7 @@ __all__ = [
 
 # Each name loads on first use, so that importing the package costs a hook or a command nothing.
 _HOMES = {
-    "NOT_FOUND": "_records.write",
+    "NOT_FOUND": "_records.call",
     "Blocked": "_records.errors",
     "Call": "_records.call",
     "Category": "_records.failure",
@@ -72,16 +69,16 @@ _HOMES = {
     "Fix": "_records.fix",
     "Guard": "_guard.guard",
     "GuardError": "_records.errors",
-    "Hit": "_records.fact",
+    "Hit": "_records.episode",
     "Memory": "_guard.memory",
     "MiningResult": "_records.turn",
     "Pattern": "_records.pattern",
-    "Rule": "_records.rule",
+    "Rule": "_records.pattern",
     "StoreError": "_records.errors",
     "Task": "_guard.guard",
     "Text": "_records.verdict",
     "Verdict": "_records.verdict",
-    "Write": "_records.write",
+    "Write": "_records.call",
     "classify": "_failures.classify",
     "detect_correction": "_transcripts.corrections",
     "guard_cron": "_guard.check_decorators",

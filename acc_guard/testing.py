@@ -97,7 +97,7 @@ def sandbox(*, config: Mapping[str, Any] | str | PathLike[str] | None = None) ->
         finally:
             drivers.catch_up()
             box.guard._repository.close()
-            box.guard._healer.ledger.close()
+            box.guard._core.ledger.close()
             _faults.watchers[:] = [other for other in _faults.watchers if other is not faults]
             default.guard, _clock.current = before
     if faults:

@@ -47,7 +47,9 @@ def _figures(rows: list[_Row], verdicts: Sequence[str], splits: int) -> list[str
     for seed in range(splits):
         taught = set(random.Random(seed).sample(groups, len(groups) // 2))  # It must repeat.
         labels = _labels([row for row in rows if row["group"] in taught and row["verdict"] in verdicts])
-        cues = [fate.cue.phrase for fate in choose(labels, labels.all, (), _NOW) if fate.cue.status == ACTIVE]
+        cues = [
+            decision.cue.phrase for decision in choose(labels, labels.all, (), _NOW) if decision.cue.status == ACTIVE
+        ]
         others = [row for row in rows if row["group"] not in taught]
         pairs.append((_measures(others, ()), _measures(others, cues)))
         labelled, learned = labelled + len(labels.all), learned + len(cues)

@@ -11,7 +11,7 @@ from typing import Any
 
 from acc_guard._config.settings import Settings
 from acc_guard._failures.classify import classify_failure
-from acc_guard._workspace.evidence import best_quotation, refresh, shelves_of
+from acc_guard._workspace.evidence import best_quotation, indexes_of, refresh
 from benchmarks.jsonl import read_rows
 from benchmarks.options import Options
 from benchmarks.table import Table
@@ -50,7 +50,7 @@ def _scores(workspace: Path, store: Path, queries: list[dict[str, Any]]) -> list
         if quotation := best_quotation(workspace, store, failure):
             quoted += 1
             right += bool(fix and fix in quotation.text)
-        for first in shelves_of(workspace, store).fixes.search(failure.message, 1):
+        for first in indexes_of(workspace, store).fixes.search(failure.message, 1):
             found += 1
             plainly_right += bool(fix and any(fix in text for _, text, _ in first.data["pieces"]))
     answerable = sum(bool(query["fix"]) for query in queries)
@@ -76,6 +76,6 @@ def _costs(workspace: Path, store: Path, queries: list[dict[str, Any]]) -> Table
         started = time.perf_counter()
         best_quotation(workspace, store, failure)
         times.append(1000 * (time.perf_counter() - started))
-    size = f"{shelves_of(workspace, store).fixes.file.path.stat().st_size / 1e6:.0f} MB"
+    size = f"{indexes_of(workspace, store).fixes.file.path.stat().st_size / 1e6:.0f} MB"
     row = [files, size, *refreshes, f"{statistics.median(times):.0f} ms", f"{max(times):.0f} ms"]
     return Table("Evidence: cost", ["files", "index", "first scan", "no change", "median look-up", "slowest"], [row])

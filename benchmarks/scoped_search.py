@@ -7,8 +7,7 @@ from itertools import cycle
 from acc_guard import Guard
 from acc_guard._guard.memory import Memory
 from acc_guard._memory.agent_records import AgentRecords
-from acc_guard._records.codec import OWNER
-from acc_guard._records.scope import of_conversation
+from acc_guard._records.codec import OWNER, scope_of_conversation
 from benchmarks.memory import Prose
 from benchmarks.options import Options
 from benchmarks.scratch import scratch_guard
@@ -16,7 +15,7 @@ from benchmarks.table import Table, against
 from benchmarks.timing import take_turns
 
 _OWN_NOTES, _OTHERS_NOTES, _SEARCHES = 50, 3, 10
-_READERS = {"a named scope": "reader", "an unscoped conversation": of_conversation("reader"), "the owner": OWNER}
+_READERS = {"a named scope": "reader", "an unscoped conversation": scope_of_conversation("reader"), "the owner": OWNER}
 
 
 def run(options: Options) -> Iterator[Table]:

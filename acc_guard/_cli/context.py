@@ -17,14 +17,12 @@ from acc_guard._cli.wording import FIRST_FAILURE
 from acc_guard._config.places import locate
 from acc_guard._config.settings import load_settings
 from acc_guard._memory.opening import open_for_commands, open_for_intake, replica_at
-from acc_guard._records.episode import Episode
+from acc_guard._records.call import WriteRecord
+from acc_guard._records.episode import Episode, Fact
 from acc_guard._records.errors import AccessError, ConfigError, InputError, StoreError
-from acc_guard._records.fact import Fact
 from acc_guard._records.fix import Fix
-from acc_guard._records.pattern import Pattern, Problem, signature_of_name
-from acc_guard._records.rule import Rule
+from acc_guard._records.pattern import Pattern, Problem, Rule, signature_of_name
 from acc_guard._records.turn import Cue, Turn
-from acc_guard._records.write import WriteRecord
 
 if TYPE_CHECKING:
     from argparse import Namespace
@@ -95,9 +93,10 @@ class Context:
 
     def core(self) -> Core:
         """Return a guard's core on the store as tools open it, so that a fault of the store changes no verdict."""
-        from acc_guard._guard.guard import guard_at, healer_for
+        from acc_guard._guard.default import core_for
+        from acc_guard._guard.guard import guard_at
 
-        return healer_for(guard_at(self.places), None)
+        return core_for(guard_at(self.places), None)
 
     @property
     def store_exists(self) -> bool:

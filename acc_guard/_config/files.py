@@ -19,7 +19,7 @@ _PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
 _LONG_KEY = re.compile(rf"(?m)(?:^|[\[{{,])(?:{_PART}){{{MAX_KEY_PARTS}}}")
 
 
-def parse(text: str) -> dict[str, Any]:
+def parse_toml(text: str) -> dict[str, Any]:
     """Parse TOML or raise ValueError. Long dotted keys are refused, since tomllib takes quadratic time on them."""
     if key := _LONG_KEY.search(text):
         line = text.count("\n", 0, key.end()) + 1
@@ -77,7 +77,7 @@ def _read(path: Path) -> bytes:
 def _parse(data: bytes) -> dict[str, Any]:
     text = decode(data)
     try:
-        return parse(text)
+        return parse_toml(text)
     except RecursionError:
         raise ValueError("nested too deeply") from None
     except tomllib.TOMLDecodeError as error:

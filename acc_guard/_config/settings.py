@@ -281,7 +281,7 @@ def settings_file(workspace: Path) -> Path | None:
     return shared if declares_settings(shared) else None
 
 
-def sound_tables(file: Path, last_good: Tables) -> tuple[Tables, str]:
+def valid_tables(file: Path, last_good: Tables) -> tuple[Tables, str]:
     """Return a file's tables and its fault. Those of a broken file are the last good ones, and its own sound ones."""
     given: object = None
     try:
@@ -298,7 +298,7 @@ def sound_tables(file: Path, last_good: Tables) -> tuple[Tables, str]:
     return tables, fault
 
 
-def sound_variables(validate: Validate) -> tuple[Tables, list[str]]:
+def valid_variables(validate: Validate) -> tuple[Tables, list[str]]:
     """Return the tables of the environment's sound variables, and the faults of the others."""
     tables: Tables = {}
     faults = []

@@ -12,14 +12,14 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
-from acc_guard._failures import request_rules, service_rules
+from acc_guard._failures import loose_rules, stated_rules
 from acc_guard._failures.evidence import METHODS, READING, Evidence, gather, method_of_operation
 from acc_guard._failures.phrases import Rule, UserRule, prose, search, statuses_in, without_echoes
 from acc_guard._failures.reach import reach_of, smtp_code_in
 from acc_guard._failures.redact import printable, redact
 from acc_guard._failures.rules import rule_by_topic, rule_for, rule_for_smtp
 from acc_guard._failures.signature import signature_of
-from acc_guard._failures.untrusted import attempt, clean, clip, leaves
+from acc_guard._failures.untrusted import clean, clip, leaves, read_or_default
 from acc_guard._records.failure import Failure
 
 _WINDOW = 8000
@@ -63,13 +63,11 @@ def classify_result(
     mail = None if evidence.statuses else smtp_code_in(stated)
     status = None if mail else next(iter(evidence.statuses or statuses_in(bare)), None)
     rule = rule_for_smtp(words, mail) if mail else _best_rule(evidence, words, status, context, arguments)
-    wait = _asked_wait(
-        evidence.headers, f"{stated}\n{context}", limited=rule.cause == service_rules.RATE.cause, now=now
-    )
+    wait = _asked_wait(evidence.headers, f"{stated}\n{context}", limited=rule.cause == stated_rules.RATE.cause, now=now)
     told_to_wait = wait is not None and (status in (429, 503) or rule.transient is None)
     failure = Failure(
         category=rule.category,
-        transient=True if told_to_wait and rule.cause != service_rules.QUOTA.cause else rule.transient,
+        transient=True if told_to_wait and rule.cause != stated_rules.QUOTA.cause else rule.transient,
         signature=signature_of("\n".join(evidence.stated), arguments),
         message=_message_of(shown, rule),
         retry_after=wait,
@@ -95,10 +93,10 @@ def _window(texts: Sequence[str]) -> str:
 def _best_rule(evidence: Evidence, words: str, status: int | None, context: str, arguments: object) -> Rule:
     rule = rule_for(words, status)
     if status == 403 and evidence.headers.get("x-ratelimit-remaining") == "0":
-        return service_rules.RATE
-    if rule is service_rules.COMMAND and re.search(service_rules.POSIX_ON_WINDOWS.name, _window(evidence.stated)):
-        return service_rules.POSIX_ON_WINDOWS
-    if rule is not None and rule is not request_rules.EXCEPTION:
+        return stated_rules.RATE
+    if rule is stated_rules.COMMAND and re.search(stated_rules.POSIX_ON_WINDOWS.name, _window(evidence.stated)):
+        return stated_rules.POSIX_ON_WINDOWS
+    if rule is not None and rule is not loose_rules.EXCEPTION:
         return rule
     # The failure itself says little. Its base classes, its other fields and what was being handled may say more.
     bases = [name for name in dict.fromkeys(evidence.classes) if name not in _GENERIC_CLASSES]
@@ -229,7 +227,7 @@ def _seconds(value: str, now: float) -> float | None:
         return number if number < 1e9 else max(0.0, (number if number < 1e12 else number / 1000) - now)
     if re.fullmatch(_DURATION, value):
         return sum(float(number) * _seconds_per(unit) for number, unit in re.findall(rf"({_NUMBER}) ?({_UNIT})", value))
-    moment = attempt(lambda: _timestamp(value), None)
+    moment = read_or_default(lambda: _timestamp(value), None)
     return None if moment is None else max(0.0, moment - now)
 
 

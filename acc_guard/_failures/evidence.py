@@ -15,7 +15,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from acc_guard._failures.signature import exit_code_in, statement, status_in
-from acc_guard._failures.untrusted import attempt, attribute, fields_of, is_page, parse, plain, text_of
+from acc_guard._failures.untrusted import attribute, fields_of, is_page, json_copy, parse, read_or_default, text_of
 from acc_guard._records.failure import Reach
 
 _MAX_CHAIN = 16
@@ -63,7 +63,7 @@ class _Attempt(NamedTuple):
 def gather(failed: object) -> Evidence:
     """Read any object as far as it lets itself be read, without consuming a stream."""
     evidence = Evidence()
-    attempt(lambda: _read(failed, evidence), None)
+    read_or_default(lambda: _read(failed, evidence), None)
     evidence.stated = evidence.stated or [type(failed).__name__]
     evidence.output = evidence.output or evidence.stated
     return evidence
@@ -86,14 +86,14 @@ def _read(failed: object, evidence: Evidence) -> None:
 
 def _payload_of(result: object) -> Any:
     if type(result).__name__.endswith("Message") and (content := attribute(result, "content")) is not None:
-        return parse(content) if isinstance(content, str) else plain(content)
+        return parse(content) if isinstance(content, str) else json_copy(content)
     if isinstance(result, list | tuple) or fields_of(result) is not None:
-        return plain(result)
+        return json_copy(result)
     names = (*_OWN_FIELDS, "returncode", "exit_code", "status_code")
     found = {name: value for name in names if (value := attribute(result, name)) is not None and not callable(value)}
     # A Popen's stdout is a pipe, which must not be read.
     found = {name: value for name, value in found.items() if attribute(value, "read") is None}
-    return plain(found) if found else text_of(result)
+    return json_copy(found) if found else text_of(result)
 
 
 def _read_payload(payload: Any, evidence: Evidence) -> None:
@@ -172,7 +172,7 @@ def _read_chain(error: BaseException, evidence: Evidence) -> None:
         evidence.chain.append(line)
         _read_attempts(_attempts_in_traceback(link), evidence)
         if declared:
-            attempt(partial(_read_attributes, link, evidence), None)
+            read_or_default(partial(_read_attributes, link, evidence), None)
             continue
         response = attribute(link, "response")
         _read_attempts([*_attempts_of(link), *_attempts_of(response), _Attempt(method=_method_of(link))], evidence)
@@ -202,7 +202,7 @@ def _members(error: BaseException) -> tuple[object, ...]:
 def _last_attempt(error: BaseException) -> object:
     # tenacity keeps the real error in a finished future; with no timeout, an unfinished one would block.
     future = attribute(error, "last_attempt")
-    return None if future is None else attempt(lambda: future.exception(timeout=0), None)
+    return None if future is None else read_or_default(lambda: future.exception(timeout=0), None)
 
 
 def _message_of(error: BaseException) -> str:
@@ -216,7 +216,7 @@ def _read_attributes(error: BaseException, evidence: Evidence) -> None:
     response = attribute(error, "response", "resp")
     if isinstance(response, dict):  # botocore
         _read_attempts(_attempts_of(response), evidence)
-        metadata = plain(response.get("ResponseMetadata"))
+        metadata = json_copy(response.get("ResponseMetadata"))
         if isinstance(metadata, dict):
             _read_headers(metadata.get("HTTPHeaders"), evidence)
             evidence.statuses += filter(None, [status_in(metadata)])
@@ -227,14 +227,14 @@ def _read_attributes(error: BaseException, evidence: Evidence) -> None:
     _read_body(attribute(error, "body"), evidence)
     errors = attribute(error, "errors")
     reply = {"errors": errors, "data": attribute(error, "data")} if type(errors) is list else _message_of(error)
-    _read_graphql(plain(reply), evidence)
+    _read_graphql(json_copy(reply), evidence)
     if (code := attribute(error, "grpc_status_code")) is not None:  # google-api-core
         evidence.context.append(text_of(code))
     for name in _WAIT_FIELDS:
         if (wait := attribute(error, name)) is not None:
             seconds = attribute(wait, "total_seconds")
             header = "retry-after-ms" if name.lower().endswith("ms") else "retry-after"
-            evidence.headers.setdefault(header, text_of(attempt(seconds, None) if seconds else wait))
+            evidence.headers.setdefault(header, text_of(read_or_default(seconds, None) if seconds else wait))
     if type(code := attribute(error, "returncode", "exit_code")) is int and evidence.exit_code is None:
         evidence.exit_code = code
     for name in ("stdout", "stderr"):
@@ -274,7 +274,7 @@ def _read_attempts(attempts: Iterable[_Attempt], evidence: Evidence) -> None:
 def _read_body(body: object, evidence: Evidence) -> None:
     if not isinstance(body, str | bytes | dict) or not body:
         return
-    payload = plain(body) if isinstance(body, dict) else parse(text_of(body))
+    payload = json_copy(body) if isinstance(body, dict) else parse(text_of(body))
     _read_fields(payload, evidence)
     # Some SDKs print the body, or its message, as the exception's text.
     said = re.sub(r"^HTTP \d{3}:? ?", "", statement(payload))
@@ -286,7 +286,7 @@ def _read_body(body: object, evidence: Evidence) -> None:
 
 def _read_headers(headers: Any, evidence: Evidence) -> None:
     if headers is not None:
-        pairs: list[tuple[object, object]] = attempt(lambda: list(islice(headers.items(), 200)), [])
+        pairs: list[tuple[object, object]] = read_or_default(lambda: list(islice(headers.items(), 200)), [])
         for name, value in pairs:
             evidence.headers.setdefault(text_of(name).lower(), text_of(value)[:500])
 
@@ -326,7 +326,7 @@ _READING_OPERATION = (
 def _method_of(source: object) -> str | None:
     """Return the method of a request, or of the request behind a response or an exception."""
     if callable(get_method := attribute(source, "get_method")):
-        found = attempt(get_method, None)
+        found = read_or_default(get_method, None)
     else:
         found = attribute(attribute(source, "request", "request_info"), "method") or attribute(source, "method")
     return name if (name := text_of(found).upper()) in METHODS else None
@@ -358,13 +358,13 @@ def _attempts_in_traceback(error: BaseException) -> list[_Attempt]:
         if package in ("smtplib", "aiosmtplib"):
             found.append(_Attempt(method="POST"))
         elif read := _FRAME_READERS.get((package, frame.f_code.co_name)):
-            found += attempt(partial(_listed, read, frame.f_locals), [])
+            found += read_or_default(partial(_listed, read, frame.f_locals), [])
     return found
 
 
 def _attempts_of(source: object) -> list[_Attempt]:
     """Return what a response, or an exception that stands for one, shows of the requests before it."""
-    return attempt(partial(_listed, _recorded_attempts, source), [])
+    return read_or_default(partial(_listed, _recorded_attempts, source), [])
 
 
 def _listed(read: Callable[[Any], Iterable[_Attempt]], source: object) -> list[_Attempt]:
@@ -375,7 +375,7 @@ def _recorded_attempts(source: object) -> Iterator[_Attempt]:
     yield from _redirects(attribute(source, "history"))
     yield from _urllib3(attribute(source, "retries") or attribute(attribute(source, "raw"), "retries"))
     sent = attribute(attribute(source, "request"), "headers")
-    yield from _retries(attempt(lambda: int(sent["x-stainless-retry-count"]), 0))
+    yield from _retries(read_or_default(lambda: int(sent["x-stainless-retry-count"]), 0))
     if isinstance(source, dict):  # botocore
         yield from _retries(source["ResponseMetadata"]["RetryAttempts"])
     elif (tenacity := attribute(source, "last_attempt")) is not None:

@@ -6,12 +6,12 @@ plays no part: a 503 that says "rate limit" may still have charged the card.
 
 import re
 
-from acc_guard._failures import request_rules, service_rules
+from acc_guard._failures import loose_rules, stated_rules
 from acc_guard._failures.evidence import READING, Evidence, gather
 from acc_guard._failures.phrases import prose, search, statuses_in, without, without_echoes
 from acc_guard._failures.rules import ABOUT_THE_CALL, NETWORK_TOPIC, rule_for
 from acc_guard._failures.signature import unwrapped
-from acc_guard._failures.untrusted import attempt, clean, clip, leaves
+from acc_guard._failures.untrusted import clean, clip, leaves, read_or_default
 from acc_guard._records.failure import Reach
 
 _UNSENT = "unsent"
@@ -52,7 +52,7 @@ _VAGUE = r"""
     网络~(错误|异常|故障|失败); 连接~(失败|错误|异常)
 """
 _NOT_CONNECTED = rf"""
-    {_UNSENT}; {service_rules.DNS.phrases}; {service_rules.REFUSED.phrases}
+    {_UNSENT}; {stated_rules.DNS.phrases}; {stated_rules.REFUSED.phrases}
     temporary failure resolving; connect error; new connection error
     certificate verif; self[ -]signed cert; certificate (has expired|signed by unknown|problem); local issuer
     err cert; wrong version number; handshake fail; (cannot|failed to) connect to; tunnel connection failed
@@ -127,7 +127,7 @@ def reach_of(evidence: Evidence, *, words: str, own_status: int | None, argument
         statuses = [*evidence.statuses, *statuses_in(bare), *grpc]
         if 503 in grpc and search(_NO_CHANNEL, all_words):
             statuses = [status for status in statuses if status != 503]
-            all_words = without(request_rules.UNAVAILABLE.phrases, all_words, _UNSENT)
+            all_words = without(loose_rules.UNAVAILABLE.phrases, all_words, _UNSENT)
         reach = _last_request(evidence, words, all_words, own_status or next(iter(grpc), None), statuses, arguments)
     if reach is not Reach.REJECTED:
         return reach
@@ -150,12 +150,12 @@ def _last_request(
         return Reach.UNKNOWN
     if evidence.exit_code is not None and (evidence.exit_code < 0 or evidence.exit_code in _KILLED):
         return Reach.UNKNOWN
-    unanswered = (service_rules.TIMEOUT, service_rules.DROPPED, request_rules.UNAVAILABLE)
+    unanswered = (stated_rules.TIMEOUT, stated_rules.DROPPED, loose_rules.UNAVAILABLE)
     if any(search(table, all_words) for table in (*(rule.phrases for rule in unanswered), _NO_ANSWER, _PARTLY_DONE)):
         return Reach.UNKNOWN
     not_connected = search(_NOT_CONNECTED, all_words) is not None
     invalid = any(search(rule.phrases, words) for rule in ABOUT_THE_CALL)
-    locked = search(service_rules.DATABASE_LOCKED.phrases, words) is not None
+    locked = search(stated_rules.DATABASE_LOCKED.phrases, words) is not None
     # Talk of the network that names no outcome is as vague, unless it is about an argument or a limit.
     about_network = not (invalid or locked or search(_REJECTION, words)) and search(NETWORK_TOPIC.phrases, words[-600:])
     vague = about_network or search(_VAGUE, all_words)
@@ -241,7 +241,7 @@ def is_unreadable(evidence: object) -> bool:
 
     The evidence is the exception, or the error text or result as a host reported it.
     """
-    return attempt(lambda: _broke_by_accident(gather(evidence)), True)
+    return read_or_default(lambda: _broke_by_accident(gather(evidence)), True)
 
 
 def _broke_by_accident(evidence: Evidence) -> bool:
@@ -262,7 +262,7 @@ def _broke_by_accident(evidence: Evidence) -> bool:
         return True
     # An accident that was being handled counts too, unless the tool put a cause of its own in its place.
     words = prose(without_echoes(last))
-    has_cause = rule_for(words, None) not in (None, request_rules.EXCEPTION, request_rules.SERVER)
+    has_cause = rule_for(words, None) not in (None, loose_rules.EXCEPTION, loose_rules.SERVER)
     return not has_cause and not search(r"unknown (?!error)", words) and _is_accident(whole)
 
 

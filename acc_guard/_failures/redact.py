@@ -16,7 +16,15 @@ from urllib.parse import quote, quote_plus, unquote
 
 from acc_guard._failures import prose_secrets, secret_names, secret_shapes
 from acc_guard._failures.secret_names import compiled, may_hold_name, names_secret
-from acc_guard._failures.untrusted import attempt, attribute, cached_for_short_texts, clean, clip, leaves, text_of
+from acc_guard._failures.untrusted import (
+    attribute,
+    cached_for_short_texts,
+    clean,
+    clip,
+    leaves,
+    read_or_default,
+    text_of,
+)
 
 REDACTED = "[REDACTED]"
 
@@ -145,7 +153,7 @@ _environment = _Environment()
 
 def secret_values(arguments: object) -> tuple[str, ...]:
     """Return each spelling of the values of secret-named arguments and environment variables, longest first."""
-    known: tuple[str, ...] = attempt(_environment.spellings, ())
+    known: tuple[str, ...] = read_or_default(_environment.spellings, ())
     if arguments is None:
         return known
     values = set()
@@ -166,7 +174,7 @@ def _longest_first(spellings: Iterable[str]) -> tuple[str, ...]:
 
 
 def _revealed(value: object) -> str:
-    return attempt(lambda: text_of(attribute(value, "get_secret_value")()), "")
+    return read_or_default(lambda: text_of(attribute(value, "get_secret_value")()), "")
 
 
 def _spellings(value: str) -> set[str]:

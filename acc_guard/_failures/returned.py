@@ -67,7 +67,7 @@ def carries_data(result: object) -> bool:
     return any(value for name, value in fields.items() if name in ("data", "result") or name not in _ERROR_FIELDS)
 
 
-def echoes(result: object, arguments: Mapping[str, object]) -> bool:
+def echoes_argument(result: object, arguments: Mapping[str, object]) -> bool:
     """Return whether what looks like the error is the caller's own text, handed back."""
     said = _as_fields(result).get("error", result)
     return isinstance(said, str) and any(type(value) is str and value == said for value in arguments.values())

@@ -27,7 +27,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from types import ModuleType
 
-from acc_guard._failures import request_rules, service_rules
+from acc_guard._failures import loose_rules, stated_rules
 from acc_guard._failures.phrases import Rule, count_matches, search
 from acc_guard._records.failure import Category
 
@@ -37,36 +37,36 @@ def _rules_of(table: ModuleType) -> tuple[Rule, ...]:
     return tuple(value for value in vars(table).values() if isinstance(value, Rule))
 
 
-_STATED = _rules_of(service_rules)
-_LOOSE = _rules_of(request_rules)
+_STATED = _rules_of(stated_rules)
+_LOOSE = _rules_of(loose_rules)
 # Gateways call every refusal an invalid request, so these outrank only a status that says no more than 400 does.
-ABOUT_THE_CALL = (request_rules.UNKNOWN_TOOL, request_rules.MISSING_ARGUMENT, request_rules.INVALID)
+ABOUT_THE_CALL = (loose_rules.UNKNOWN_TOOL, loose_rules.MISSING_ARGUMENT, loose_rules.INVALID)
 _BY_STATUS = {
-    401: service_rules.BAD_CREDENTIALS,
-    402: service_rules.QUOTA,
-    403: service_rules.PERMISSION,
-    404: request_rules.NOT_FOUND,
+    401: stated_rules.BAD_CREDENTIALS,
+    402: stated_rules.QUOTA,
+    403: stated_rules.PERMISSION,
+    404: loose_rules.NOT_FOUND,
     407: replace(
-        service_rules.BAD_CREDENTIALS, cause="proxy_auth", action="Add the proxy's credentials to HTTPS_PROXY."
+        stated_rules.BAD_CREDENTIALS, cause="proxy_auth", action="Add the proxy's credentials to HTTPS_PROXY."
     ),
-    408: service_rules.TIMEOUT,
-    409: request_rules.CONFLICT,
-    410: request_rules.NOT_FOUND,
-    412: request_rules.CONFLICT,
-    413: service_rules.TOO_LARGE,
-    423: service_rules.LOCKED,
-    429: service_rules.RATE,
-    431: service_rules.TOO_LARGE,
-    451: service_rules.REGION,
-    499: service_rules.DROPPED,
-    500: request_rules.SERVER,
-    501: request_rules.BAD_VALUE,
-    504: service_rules.TIMEOUT,
-    507: service_rules.DISK,
-    511: service_rules.LOGIN,
-    524: service_rules.TIMEOUT,
-    526: service_rules.TLS,
-    529: service_rules.OVERLOADED,
+    408: stated_rules.TIMEOUT,
+    409: loose_rules.CONFLICT,
+    410: loose_rules.NOT_FOUND,
+    412: loose_rules.CONFLICT,
+    413: stated_rules.TOO_LARGE,
+    423: stated_rules.LOCKED,
+    429: stated_rules.RATE,
+    431: stated_rules.TOO_LARGE,
+    451: stated_rules.REGION,
+    499: stated_rules.DROPPED,
+    500: loose_rules.SERVER,
+    501: loose_rules.BAD_VALUE,
+    504: stated_rules.TIMEOUT,
+    507: stated_rules.DISK,
+    511: stated_rules.LOGIN,
+    524: stated_rules.TIMEOUT,
+    526: stated_rules.TLS,
+    529: stated_rules.OVERLOADED,
 }
 _MAIL_DEFERRED = Rule(
     "mail_deferred",
@@ -81,11 +81,11 @@ _UNKNOWN = Rule(
     "unknown", Category.UNKNOWN, None, "Read the error's output and change the call or the approach to fit it."
 )
 _BY_SMTP_CODE = {
-    530: service_rules.MISSING_CREDENTIALS,
-    534: service_rules.BAD_CREDENTIALS,
-    535: service_rules.BAD_CREDENTIALS,
+    530: stated_rules.MISSING_CREDENTIALS,
+    534: stated_rules.BAD_CREDENTIALS,
+    535: stated_rules.BAD_CREDENTIALS,
 }
-_MAIL_LIMITS = (service_rules.TOO_LARGE, service_rules.DAILY_QUOTA, service_rules.RATE)
+_MAIL_LIMITS = (stated_rules.TOO_LARGE, stated_rules.DAILY_QUOTA, stated_rules.RATE)
 
 
 # For wording that no rule knows, the last resort is the topic that the message talks about most.
@@ -94,7 +94,7 @@ _SIGN_IN_TOPIC = Rule(
     "sign_in_related",
     Category.UI_LOGIN_WALL,
     False,
-    service_rules.LOGIN.action,
+    stated_rules.LOGIN.action,
     r"""
     sign(ed|ing)?[ -](you )?in\b; log(ged|ging)?[ -]?in\b; cookie; cloudflare; akamai; human; (ro)?bots?\b; challenge
     sso\b; browser; verif(y|ication); re-?authenticat; consent
@@ -117,7 +117,7 @@ NETWORK_TOPIC = Rule(
     "network_related",
     Category.NETWORK_OR_REACHABILITY,
     True,
-    request_rules.UNREACHABLE.action,
+    loose_rules.UNREACHABLE.action,
     r"""
     network; connect(ion|ing|ed)?\b; socket; tcp\b; tls\b; ssl\b; ssh\b; dns\b; proxy; gateway
     upstream (server|service); brokers?\b; peer\b; transport; handshake; firewall; unavailable; unresponsive
@@ -129,7 +129,7 @@ _LIMIT_TOPIC = Rule(
     "limit_related",
     Category.RESOURCE_LIMIT,
     None,
-    request_rules.OTHER_LIMIT.action,
+    loose_rules.OTHER_LIMIT.action,
     r"""
     quota; billing; credits?\b; limits?\b; exceed; exhaust; insufficient; capacity; memory; disk\b
     too (many|much|large|big); longer than; upgrade (your|to); tokens\b
@@ -140,7 +140,7 @@ _REQUEST_TOPIC = Rule(
     "request_related",
     Category.SYNTAX_OR_ARGS,
     False,
-    request_rules.BAD_VALUE.action,
+    loose_rules.BAD_VALUE.action,
     r"""
     argument; param; option\b; flag\b; field; column; clause; schema; format; query; statement; pattern; syntax
     must\b; incorrect; expect(ed|s|ing)\b; requires?\b; specif(y|ied); branch; merge; commit\b; match(es)?\b
@@ -157,7 +157,7 @@ def rule_for(words: str, status: int | None) -> Rule | None:
     """Return the rule for a failure with this prose and this HTTP status."""
     by_status = _for_status(status)
     # Relays answer 500 to whatever their upstream said.
-    vague = by_status in (None, request_rules.INVALID, request_rules.SERVER)
+    vague = by_status in (None, loose_rules.INVALID, loose_rules.SERVER)
     return (
         _first(_STATED, words)
         or (_first(ABOUT_THE_CALL, words) if vague else None)
@@ -169,7 +169,7 @@ def rule_for(words: str, status: int | None) -> Rule | None:
 def rule_for_smtp(words: str, code: int) -> Rule:
     """Return the rule for an SMTP reply, whose first digit says whether a later attempt can succeed."""
     by_code = _MAIL_DEFERRED if code < 500 else _BY_SMTP_CODE.get(code, _MAIL_REFUSED)
-    return _first([service_rules.FAILED_TESTS], words) or replace(
+    return _first([stated_rules.FAILED_TESTS], words) or replace(
         _first(_MAIL_LIMITS, words) or by_code, transient=code < 500
     )
 
@@ -184,7 +184,7 @@ def rule_by_topic(words: str) -> Rule:
 def _for_status(status: int | None) -> Rule | None:
     if status is None or status < 400:
         return None
-    return _BY_STATUS.get(status, request_rules.INVALID if status < 500 else request_rules.UNAVAILABLE)
+    return _BY_STATUS.get(status, loose_rules.INVALID if status < 500 else loose_rules.UNAVAILABLE)
 
 
 def _first(rules: Iterable[Rule], words: str) -> Rule | None:

@@ -20,11 +20,11 @@ from acc_guard._failures.redact import redact
 from acc_guard._failures.untrusted import (
     EXIT_KEYS,
     STATUS_KEYS,
-    attempt,
     clip,
     is_page,
     leaves,
     parse,
+    read_or_default,
     text_of,
     visible_text,
 )
@@ -160,7 +160,7 @@ def _as_printed(text: str) -> str:
         return text
     name, errno, string = found.group("name", "errno", "string")
     # A KeyError prints its key with the quotes.
-    message = string if name == "KeyError" or not string else attempt(lambda: ast.literal_eval(string), string)
+    message = string if name == "KeyError" or not string else read_or_default(lambda: ast.literal_eval(string), string)
     message = f"[Errno {errno}] {message}" if errno else (message or "").strip()
     return f"{name}: {message}" if message else name
 
@@ -257,7 +257,7 @@ def _common_words() -> frozenset[str]:
     return frozenset(_COMMON_WORDS.split())
 
 
-def mask(text: str) -> str:
+def mask_values(text: str) -> str:
     """Return the text with URLs, paths, addresses, times, ids and numbers replaced by their kind. Error codes stay."""
     return _masks().sub(
         lambda match: match[0] if match.lastgroup == "code" else f"<{match.lastgroup}>", clip(text, 16000)
@@ -268,7 +268,7 @@ def signature_of(text: str, arguments: Mapping[str, object] | None = None) -> st
     """Return sixteen hex digits that are equal for failures with one cause, whatever their secrets and values."""
     classes, message = unwrapped(statement(text_of(text)))
     text = redact(statement(message), arguments=arguments, limit=_LIMIT)
-    text = mask(_without_arguments(re.sub("|".join(_NOISE), " ", text), arguments))
+    text = mask_values(_without_arguments(re.sub("|".join(_NOISE), " ", text), arguments))
     # One mark for every kind of value, so that order 12 and order "abc" fail alike.
     text = re.sub(rf"""[#@]?(?:<(?:value|{"|".join(_MASKS)})>|\[REDACTED\])""", "\0", text)
     text = re.sub(r"""["'`]?\0(?:["'`/:,.\\ _-]{0,4}\0)*+["'`]?""", "\0", text)

@@ -86,7 +86,7 @@ _MAX_ITEMS = 200
 _MAX_DEPTH = 12
 
 
-def attempt(read: Callable[[], T], default: T) -> T:
+def read_or_default(read: Callable[[], T], default: T) -> T:
     """Return what ``read`` returns, or the default when the foreign code behind it raises."""
     try:
         return read()
@@ -108,7 +108,7 @@ def attribute(value: object, *names: str) -> Any:
 
 def text_of(value: object) -> str:
     """Return ``str(value)`` within a bound and with bytes decoded, or an empty text if that raises."""
-    return attempt(lambda: clip(_text_of(value), MAX_TEXT), "")
+    return read_or_default(lambda: clip(_text_of(value), MAX_TEXT), "")
 
 
 def _text_of(value: object) -> str:
@@ -137,7 +137,7 @@ def fields_of(value: object) -> Mapping[Any, object] | None:
     return None
 
 
-def plain(value: object) -> Any:
+def json_copy(value: object) -> Any:
     """Return a bounded copy of the value that holds JSON types only."""
     return _plain(value, [_MAX_NODES], ())
 
@@ -148,7 +148,7 @@ def _plain(value: object, budget: list[int], parents: tuple[int, ...]) -> Any:
         return value
     if budget[0] < 0 or len(parents) > _MAX_DEPTH or id(value) in parents:
         return "..."
-    return attempt(lambda: _copy(value, budget, (*parents, id(value))), "...")
+    return read_or_default(lambda: _copy(value, budget, (*parents, id(value))), "...")
 
 
 def _copy(value: object, budget: list[int], parents: tuple[int, ...]) -> Any:
@@ -175,7 +175,7 @@ def leaves(arguments: object) -> Iterator[tuple[tuple[str, ...], object]]:
             yield names, value
         elif id(value) not in seen and len(queue) < _MAX_NODES:
             seen.add(id(value))
-            children = attempt(partial(_children, value), None)
+            children = read_or_default(partial(_children, value), None)
             if children is None:
                 yield names, value
             else:
@@ -208,13 +208,13 @@ def parse(text: str, *, copy: bool = True) -> Any:
     body = text.strip()
     if len(body) > MAX_TEXT or body[:1] + body[-1:] not in ("{}", "[]"):
         return text
-    value = attempt(lambda: json.loads(body, strict=False), None)
+    value = read_or_default(lambda: json.loads(body, strict=False), None)
     # Escapes are left to the JSON reader: on an invalid one the Python parser warns.
     if value is None and len(body) < 20_000 and "'" in body[:4] and not re.search(r"""\\[^\\nrt'"xu]""", body):
-        value = attempt(lambda: ast.literal_eval(body), None)
+        value = read_or_default(lambda: ast.literal_eval(body), None)
     if not isinstance(value, dict | list):
         return text
-    return plain(value) if copy else value
+    return json_copy(value) if copy else value
 
 
 def visible_text(page: str) -> str:

@@ -3,7 +3,3 @@
 ``guard`` has the ``Guard``, ``decorator`` has ``@self_heal``, and ``run`` has an agent's turn in any host. The
 ``langchain_`` modules let a decorated function behave inside LangChain, and import it only once it is running.
 """
-
-
-# What a decorated function needs in order to behave inside LangChain, shared with the integration.
-# Nothing here imports LangChain until it is already running.

@@ -11,7 +11,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
 from acc_guard._checks.cron.job import Generation
-from acc_guard._checks.delivery.inspection import findings_for, findings_in
+from acc_guard._checks.delivery.inspection import findings_for_audit_error, findings_in_audit_answer
 from acc_guard._checks.delivery.policy import Policy, load_policy, methods_of
 from acc_guard._config.places import locate
 from acc_guard._failures.classify import classify_failure
@@ -29,7 +29,7 @@ from acc_guard._guard.guard import Guard
 from acc_guard._healing import task
 from acc_guard._healing.drivers import Flow, Invoke, Io, adrive, drive
 from acc_guard._healing.target import CallResult, Outcome
-from acc_guard._llm.chain import is_chat_model
+from acc_guard._llm import is_chat_model
 from acc_guard._records.call import MARK, Escalation
 from acc_guard._records.errors import CheckFailed, ConfigError
 from acc_guard._records.verdict import Finding, Verdict
@@ -368,15 +368,15 @@ class _DeliveryCheck:
             answer = self.audit(artifact)
             if self.can_await and inspect.isawaitable(answer):
                 return _awaited(answer, conclude)
-            audited = findings_in(answer)
+            audited = findings_in_audit_answer(answer)
         except Exception as raised:  # noqa: BLE001  # An audit that cannot run fails the check.
-            audited = findings_for(raised)
+            audited = findings_for_audit_error(raised)
         return conclude(audited)
 
 
 async def _awaited(answer: Awaitable[object], conclude: Callable[[list[Finding]], _Checked]) -> _Checked:
     try:
-        audited = findings_in(await answer)
+        audited = findings_in_audit_answer(await answer)
     except Exception as raised:  # noqa: BLE001
-        audited = findings_for(raised)
+        audited = findings_for_audit_error(raised)
     return conclude(audited)

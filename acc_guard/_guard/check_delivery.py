@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from acc_guard import _clock
 from acc_guard._checks.delivery import formats
-from acc_guard._checks.delivery.artifact import CODE, Document, Unfit, find, name_of, opened
+from acc_guard._checks.delivery.artifact import CODE, Document, Unfit, find_file, name_of, opened
 from acc_guard._checks.delivery.inspection import inspect_artifact
 from acc_guard._checks.delivery.policy import Policy, check_image_method, check_method, load_policy, methods_of
 from acc_guard._failures import escape
@@ -20,12 +20,11 @@ from acc_guard._faults import log
 from acc_guard._guard import scopes
 from acc_guard._guard.checks import findings_of, record_verdict
 from acc_guard._guard.core import Core
-from acc_guard._llm.chain import Models
+from acc_guard._llm import Models
 from acc_guard._memory import tables
 from acc_guard._memory.repository import Repository
 from acc_guard._memory.tables import RecordTable
-from acc_guard._records.codec import OWNER, digest
-from acc_guard._records.scope import is_of_conversation
+from acc_guard._records.codec import OWNER, digest, is_of_conversation
 from acc_guard._records.verdict import Delivery, Finding, Text, Verdict, error, warning
 
 SCHEMA = "audit-reply"
@@ -86,7 +85,7 @@ class CheckedSend:
         for number, item in enumerate(self._items, 1):
             if (source := self._source(item)) is None:
                 yield error("no_artifact", f"Artifact {number} is of type {type(item).__name__}.", _KINDS)
-            elif isinstance(source, Path) and (other := find(source, self._workspace)) != source:
+            elif isinstance(source, Path) and (other := find_file(source, self._workspace)) != source:
                 message = (
                     f"{name_of(source)}: there is no such file in the working directory, but the workspace has one."
                 )
@@ -104,7 +103,7 @@ class CheckedSend:
 
     def _source(self, item: object) -> Path | bytes | Text | None:
         if isinstance(item, str | os.PathLike):
-            return find(item, self._workspace) if self._tries_workspace else Path(os.fsdecode(item))
+            return find_file(item, self._workspace) if self._tries_workspace else Path(os.fsdecode(item))
         if isinstance(item, bytes | bytearray | memoryview):
             return bytes(item)
         return item if isinstance(item, Text) and isinstance(item.content, str) else None
@@ -150,7 +149,7 @@ class ModelAudit:
         for name, source in items:
             try:
                 with opened(source) as artifact:
-                    document = formats.read(artifact, needs_text=True)
+                    document = formats.read_document(artifact, needs_text=True)
             except Unfit as unfit:
                 yield unfit.finding(name)
                 return

@@ -9,28 +9,28 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from acc_guard._checks.done.checklist import is_checklist
 from acc_guard._checks.done.contract import Answer, Contract, Judgement
-from acc_guard._checks.done.evidence import Evidence, Receipt
-from acc_guard._checks.done.expectations import expectations_from, is_checklist
+from acc_guard._checks.done.evidence import Evidence, RecordedCall
+from acc_guard._checks.done.expectations import expectations_from
 from acc_guard._failures.untrusted import leaves, text_of
 from acc_guard._faults import log
 from acc_guard._guard.checks import findings_of, record_verdict
 from acc_guard._guard.core import Core
 from acc_guard._healing import effects, finish
 from acc_guard._healing.drivers import drive
-from acc_guard._healing.task import Entry, Frame, State, TaskState
+from acc_guard._healing.task import CallState, Frame, JournalEntry, TaskState
 from acc_guard._healing.tool import Tool, stakes_of
-from acc_guard._healing.writes.conversation import Past, PastCall, digests_of, names_of
-from acc_guard._records.call import MARK
+from acc_guard._healing.writes.conversation import Past, PastCall, conversation_digests, conversation_names
+from acc_guard._records.call import MARK, WriteRecord
 from acc_guard._records.codec import digest
 from acc_guard._records.effect import Effect
 from acc_guard._records.errors import ConfigError
-from acc_guard._records.rule import WHOLE_RUN
+from acc_guard._records.pattern import WHOLE_RUN
 from acc_guard._records.verdict import TEMPLATE, Finding, Verdict
-from acc_guard._records.write import WriteRecord
 
 _MAX_TEXT = 200_000
-_STATES: dict[str, State] = {"done": "ok", "rejected": "failed", "unknown": "unknown", "running": "unknown"}
+_STATES: dict[str, CallState] = {"done": "ok", "rejected": "failed", "unknown": "unknown", "running": "unknown"}
 # A model's notes to itself change nothing outside.
 _BOOKKEEPING = re.compile(r"(?i)^(?:think|write_?todos?|todo_?write|update_plan)$")
 
@@ -39,8 +39,8 @@ _BOOKKEEPING = re.compile(r"(?i)^(?:think|write_?todos?|todo_?write|update_plan)
 class Transcript:
     """The calls that a host's own history shows, which outlive a process."""
 
-    earlier: Sequence[Entry] = ()
-    current: Sequence[Entry] = ()
+    earlier: Sequence[JournalEntry] = ()
+    current: Sequence[JournalEntry] = ()
     started: float | None = None
     """The latest turn began at this time, if the history says."""
     thread: str | None = None
@@ -109,17 +109,17 @@ def _held_writes(core: Core, task: TaskState, transcript: Transcript) -> list[Wr
     for source, args, kwargs, _, _, id_, _ in (*transcript.earlier, *transcript.current):
         tool, arguments = source.named(args, kwargs)
         past.calls.append(PastCall(id_ or "", tool.name, arguments, 0, is_answered=True))
-    names = names_of(core.ledger, task, transcript.thread, lambda: past, by_calls=not transcript.thread)
+    names = conversation_names(core.ledger, task, transcript.thread, lambda: past, by_calls=not transcript.thread)
     return [
         write
-        for write in core.ledger.of_conversation(digests_of(names, task.thread_scope(core.settings)))
+        for write in core.ledger.of_conversation(conversation_digests(names, task.thread_scope(core.settings)))
         if write.was_held
     ]
 
 
 def _as_in_ledger(
-    entries: list[tuple[Entry, bool]], writes: list[WriteRecord], task: TaskState
-) -> list[tuple[Entry, bool]]:
+    entries: list[tuple[JournalEntry, bool]], writes: list[WriteRecord], task: TaskState
+) -> list[tuple[JournalEntry, bool]]:
     """Give each held write the state that the ledger has, since it may have been verified, settled or made since."""
     found = []
     for entry, earlier in entries:
@@ -141,12 +141,12 @@ def _as_in_ledger(
     return found
 
 
-def receipt_of(core: Core, entry: Entry, *, earlier: bool) -> Receipt:
+def receipt_of(core: Core, entry: JournalEntry, *, earlier: bool) -> RecordedCall:
     source, args, kwargs, result, state, *_ = entry
     tool, arguments = source.named(args, kwargs)
     values = (value for _, value in leaves(arguments) if not isinstance(value, bool | None))
     command = arguments.get("command", arguments.get("cmd"))
-    return Receipt(
+    return RecordedCall(
         tool=tool.name,
         values=tuple(text_of(value)[:_MAX_TEXT] for value in values),
         result=_as_text(result)[:_MAX_TEXT],
@@ -210,7 +210,7 @@ def conclude(core: Core, task: TaskState, verdict: Verdict | None, around: Frame
     """End a run, and count it as a pass unless its check failed. ``around`` is its frame, whose task may go on."""
     task.send_backs = 0
     if verdict is None or verdict.outcome in ("verified", None):
-        drive(finish.count(core, task, WHOLE_RUN))
+        drive(finish.note_pass(core, task, WHOLE_RUN))
     if around is None or around.implicit:
         task.journal = None  # Its results may be large.
 

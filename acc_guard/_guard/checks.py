@@ -13,7 +13,7 @@ from acc_guard._guard import scopes
 from acc_guard._guard.core import Core
 from acc_guard._healing import finish, task
 from acc_guard._healing.drivers import drive_without_blocking
-from acc_guard._healing.finish import notice
+from acc_guard._healing.finish import record_failure
 from acc_guard._healing.policy import CHECK_FAILED
 from acc_guard._healing.task import TaskState
 from acc_guard._records.errors import ConfigError
@@ -63,9 +63,9 @@ def record_verdict(
         first_of_each = {each.code: each for each in reversed(verdict.findings) if each.level == "error"}
         for failure in map(partial(failure_of, verdict), first_of_each.values()):
             with _faults.fail_open("recording a failed check"):
-                drive_without_blocking(notice(failure, core, task_state, scope))
-    elif (verdict.check != "done" or verdict.outcome == "verified") and finish.is_awaited(core, subject):
-        drive_without_blocking(finish.count(core, task_state or (around.task if around else TaskState()), subject))
+                drive_without_blocking(record_failure(failure, core, task_state, scope))
+    elif (verdict.check != "done" or verdict.outcome == "verified") and finish.is_pass_awaited(core, subject):
+        drive_without_blocking(finish.note_pass(core, task_state or (around.task if around else TaskState()), subject))
     return verdict
 
 

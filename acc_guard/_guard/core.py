@@ -7,7 +7,7 @@ from typing import Any
 from acc_guard._config.places import Places
 from acc_guard._healing.task import Healer
 from acc_guard._healing.writes.ledger import Ledger
-from acc_guard._llm.chain import Models
+from acc_guard._llm import Models
 from acc_guard._memory.repository import Repository
 from acc_guard._records.call import Quotation
 from acc_guard._records.failure import Failure
@@ -29,7 +29,7 @@ def core_of(
     core = Core(
         settings=repository.settings,
         memory=repository,
-        watch=repository.watch,
+        rule_cache=repository.rule_cache,
         recall=partial(_best_quotation, places),
         ledger=Ledger(places, repository.settings),
         store=str(places.store),
@@ -45,7 +45,7 @@ def core_of(
         from acc_guard._healing import telemetry
 
         # Without the ledger itself, so that a guard which is dropped closes its files at once.
-        core.ledger.on_change = partial(telemetry.of_write, replace(core, ledger=Ledger(None, core.settings)))
+        core.ledger.on_change = partial(telemetry.report_write, replace(core, ledger=Ledger(None, core.settings)))
     return core
 
 

@@ -26,7 +26,7 @@ def record_correction(core: Core, scope: str, conversation: Iterable[Entry], pla
         return
     judgement = corrections.judge(exchange.assistant_text, exchange.user_text, _cues_of(core.repository))
     if judgement.verdict != "none":
-        turn = turns.note(core.repository.within(scope), turns.turn_of(exchange, core.agent), place)
+        turn = turns.note_live(core.repository.within(scope), turns.turn_of(exchange, core.agent), place)
         _settle(core, scope, replace(turn, status=turns.STATUS_OF[judgement.verdict], name=judgement.name or ""))
 
 

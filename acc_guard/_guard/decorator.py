@@ -142,7 +142,7 @@ class _GuardedFunction(Guarded):
             outcome, failed = Outcome(error=error), True
         else:
             failed = is_failure(value) if self.options.failed is None else self.has_failed(value, args, kwargs)
-            if not failed and ((task_state := frame.known_task) is None or not task_state.troubled):
+            if not failed and ((task_state := frame.known_task) is None or not task_state.has_failed):
                 if task_state is not None and task_state.journal is not None:
                     task_state.journal.append((self, args, kwargs, value, "ok", None, frame.started))
                 return value
@@ -167,7 +167,7 @@ class _GuardedFunction(Guarded):
             outcome, failed = Outcome(error=error), True
         else:
             failed = is_failure(value) if self.options.failed is None else self.has_failed(value, args, kwargs)
-            if not failed and ((task_state := frame.known_task) is None or not task_state.troubled):
+            if not failed and ((task_state := frame.known_task) is None or not task_state.has_failed):
                 if task_state is not None and task_state.journal is not None:
                     task_state.journal.append((self, args, kwargs, value, "ok", None, frame.started))
                 return value

@@ -24,13 +24,13 @@ def core_for(own: Guard | None, around: Frame | None) -> Core:
     """Return the core of the given guard, else that of the frame around the caller, else the default guard's."""
     global guard
     if own is not None:
-        return own._healer
+        return own._core
     if around is not None:
         return around.healer  # type: ignore[return-value]  # Every frame is made with a Core.
     if guard is None:
         made = Guard()
         guard = guard or made
-    return guard._healer
+    return guard._core
 
 
 class SendersDefault:

@@ -34,15 +34,12 @@ from acc_guard._healing.writes.ledger import Ledger
 from acc_guard._memory import removal, tables, tombstones
 from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._memory.opening import open_for_commands, replica_at
-from acc_guard._records.codec import OWNER, digest
-from acc_guard._records.episode import Episode
+from acc_guard._records.call import digest_of_scope
+from acc_guard._records.codec import OWNER, UNATTRIBUTED, digest, scope_of_conversation
+from acc_guard._records.episode import LESSON, Episode, Fact
 from acc_guard._records.errors import InputError, StoreError
-from acc_guard._records.fact import LESSON, Fact
-from acc_guard._records.pattern import Pattern, Problem
-from acc_guard._records.rule import Rule
-from acc_guard._records.scope import UNATTRIBUTED, of_conversation
+from acc_guard._records.pattern import Pattern, Problem, Rule
 from acc_guard._records.turn import Turn
-from acc_guard._records.write import digest_of_scope
 from acc_guard._store.base import FILES, Update
 from acc_guard._store.database import TASKS
 from acc_guard._store.disk import DiskStore
@@ -60,11 +57,11 @@ from acc_guard._workspace import (
     state_writer,
     writing,
 )
-from acc_guard._workspace.evidence_files import Roots, read
-from acc_guard._workspace.writing import Backups, Lines, content, replace_file
+from acc_guard._workspace.evidence_files import Roots, read_tail
+from acc_guard._workspace.writing import Backups, Lines, read_bytes, replace_file
 
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
-_ALSO_SEARCHED = ("MEMORY.md", "memory", ".learnings", pages.NAME)
+_ALSO_SEARCHED = ("MEMORY.md", "memory", ".learnings", pages.STATE_PAGE)
 _MAX_BYTES = 100_000_000
 _LINE_NUMBER = re.compile(r"[:#]L?\d+$")
 
@@ -107,7 +104,7 @@ class Job:
         with self._reporting():
             quotes = Quotes(self._repository, choice, is_whole=is_whole)
             going = [*choice.going, *quotes.records]
-            withdrawals = [removal.withdrawal(memory, items) for memory, items in self._by_agent(going)]
+            withdrawals = [removal.plan_removal(memory, items) for memory, items in self._by_agent(going)]
             resting = (record for each in withdrawals for record in each.gone.values())
             self.gone = list({(identity(each), scope_of(each)): each for each in (*going, *resting)}.values())
             self._insist_on_store()
@@ -115,9 +112,9 @@ class Job:
                 return
             phrases = Phrases(text for record in self.gone for text in _identifying_texts(record))
             if self.gone or quotes.names:
-                changed = [*self.gone, *(fact for each in withdrawals for fact in each.mended.values())]
+                changed = [*self.gone, *(fact for each in withdrawals for fact in each.changed_facts.values())]
                 names = [*quotes.names, *(tables.within(scope_of(record), "") + record.id for record in changed)]
-                tombstones.note(self._places.store, names, map(digest, requests))
+                tombstones.note_unfinished(self._places.store, names, map(digest, requests))
                 _clear_backups(self.memory, ours := self._in_our_files())
                 self._repository.records.update_all(dict(_tombstones(changed)))
                 _announce(self.memory, ours, [])
@@ -133,12 +130,12 @@ class Job:
             writers = {write.scope for write in ledger.all()}
 
             def is_known(scope: str) -> bool:
-                prefixes = (*tables.prefixes_of(scope), tombstones.place(scope))
+                prefixes = (*tables.prefixes_of(scope), tombstones.prefix_of(scope))
                 files = (self._repository.records, self._repository.history)
                 return digest_of_scope(scope) in writers or any(any(f.scan(each)) for f in files for each in prefixes)
 
-            is_an_id = name != OWNER and not is_known(name) and is_known(of_conversation(name))
-        return of_conversation(name) if is_an_id else name
+            is_an_id = name != OWNER and not is_known(name) and is_known(scope_of_conversation(name))
+        return scope_of_conversation(name) if is_an_id else name
 
     def forget_scope(self, scope: str, ledger: Ledger) -> None:
         """Remove all that belongs to a scope, except the counts."""
@@ -151,17 +148,17 @@ class Job:
                 _clear_tasks(self._places.store, digest_of_scope(scope))
                 _announce(self.memory, Phrases(()), [digest_of_scope(scope)])
                 if scope == OWNER:
-                    self._repository.fixbook.withhold_names()
+                    self._repository.fix_table.withhold_names()
         if scope == OWNER:
             # Its records lie among those that cross scopes, and so go one by one.
             self.forget(Choice(self.records(), own), is_whole=True)
             return
         with self._reporting():
-            self.gone, words = own, view.patternbook.own_words()
+            self.gone, words = own, view.pattern_table.own_words()
             if self.dry_run or not self._places.store.exists():
                 return
             phrases = Phrases(text for record in (*self.gone, *words) for text in _identifying_texts(record))
-            tombstones.note(self._places.store, [tables.within(scope, "")])
+            tombstones.note_unfinished(self._places.store, [tables.within(scope, "")])
             self._remove_scope(scope)
             self._finish(phrases)
 
@@ -201,17 +198,17 @@ class Job:
             repository.forget(record for record in records if not isinstance(record, Turn | Fact))
 
     def _remove_scope(self, scope: str) -> None:
-        repository, prefixes = self._repository, (*tables.prefixes_of(scope), tombstones.place(scope))
+        repository, prefixes = self._repository, (*tables.prefixes_of(scope), tombstones.prefix_of(scope))
         stored = (data for file in (repository.records, repository.history) for _, data in file.scan(prefixes[0]))
-        tombstones.bury_scope(repository.records, scope, stored)
+        tombstones.mark_scope_forgotten(repository.records, scope, stored)
         self._insist_on_store()
         # On the bare files, so that a damaged record goes too.
         for name in FILES:
             timeout = self.memory.settings.storage.timeout_seconds
             with closing(DiskStore(self._places.store, name, timeout=timeout, on_damage=lambda _: None)) as file:
                 for prefix in prefixes:
-                    file.delete_all(prefix, keep=tombstones.place(scope) + tombstones.WHOLE_SCOPE)
-        repository.fixbook.read_again()
+                    file.delete_all(prefix, keep=tombstones.prefix_of(scope) + tombstones.WHOLE_SCOPE)
+        repository.fix_table.read_again()
         repository.refresh_views()
 
     def _finish(self, phrases: Phrases) -> None:
@@ -255,7 +252,7 @@ class Job:
         spoken = Phrases(text for each in self._owners() if _holds_own_words(each) for text in _identifying_texts(each))
         self.remaining += _search_files(self.memory, phrases, spoken, sorted(sources))
         self.remaining += sorted({each.file for each in self.gone if isinstance(each, Turn) and each.file})
-        written: list[Rule | Problem] = [*self._repository.rulebook.all(), *self._repository.notebook.all()]
+        written: list[Rule | Problem] = [*self._repository.rule_table.all(), *self._repository.notebook.all()]
         for record in written:
             if not getattr(record, "draft", False) and phrases.places("\n".join(texts_of(record)).split("\n")):
                 self.remaining.append(f"{type(record).__name__.lower()} {record.id}")
@@ -299,7 +296,7 @@ def _noting(faults: list[StoreError]) -> Iterator[None]:
 def _announce(memory: AgentRecords, phrases: Phrases, scopes: list[str]) -> None:
     """Leave a tombstone for the other machines of a shared store. ``scopes`` are the digests of those that go whole."""
     if memory.places.server and (phrases or scopes):
-        going, tombstone = {"phrases": phrases.digests(), "scopes": scopes}, tombstones.burial()
+        going, tombstone = {"phrases": phrases.digests(), "scopes": scopes}, tombstones.tombstone_change()
         memory.repository.records.update(
             FILE_TOMBSTONES + digest(going, length=32), lambda old: going | (tombstone(old) or {})
         )
@@ -351,15 +348,15 @@ def _rewrite_views(memory: AgentRecords) -> None:
 
 def _writers(memory: AgentRecords) -> Iterator[Callable[[], object]]:
     workspace, repository, backups = memory.places.workspace, memory.repository, Backups(memory.store)
-    yield from (write for _, write in pages.changes(workspace, memory, adding=False))
-    yield from (write for _, write in logs.changes(workspace, repository, backups))
+    yield from (write for _, write in pages.daily_file_changes(workspace, memory, adding=False))
+    yield from (write for _, write in logs.removals(workspace, repository, backups))
     # Until this store's first sync, files of these names are a person's or another store's.
-    if writing.has_written(repository, pages.NAME):
+    if writing.has_written(repository, pages.STATE_PAGE):
         for path, write in ((notebook_sync.PATH, notebook_sync.write), (state_reader.PATH, state_writer.write)):
             if (workspace / path).exists():
                 yield partial(write, workspace, repository, memory.agent, backups)
-        if (workspace / pages.NAME).exists():
-            yield partial(pages.write, workspace, repository, repository.patterns(), backups)
+        if (workspace / pages.STATE_PAGE).exists():
+            yield partial(pages.write_state_page, workspace, repository, repository.patterns(), backups)
     for name in rule_files.NAMES:
         if writing.has_written(repository, name) and (workspace / name).exists():
             yield partial(rule_files.write, workspace, repository, name, backups)
@@ -370,13 +367,13 @@ def _clear_backups(memory: AgentRecords, phrases: Phrases) -> None:
     beside = memory.places.workspace / f"{state_reader.PATH}.bak"
     try:
         for path in (*(memory.store / "backups").glob("*.bak"), beside) if phrases else ():
-            lines = Lines.of(content(path, _MAX_BYTES))
+            lines = Lines.of(read_bytes(path, _MAX_BYTES))
             if not (places := phrases.places(lines.text)):
                 continue
             raw = list(lines.raw)
             for index in places:
                 is_json = ".json" in path.name
-                raw[index] = lines.spelling.encode(_blanked(lines.text[index], phrases) + "\n") if is_json else b""
+                raw[index] = lines.encoding.encode(_blanked(lines.text[index], phrases) + "\n") if is_json else b""
             replace_file(path, b"".join([lines.bom, *raw]))
     except (InputError, OSError) as error:
         raise StoreError(str(error)) from None
@@ -395,13 +392,15 @@ def _search_files(memory: AgentRecords, phrases: Phrases, spoken: Phrases, sourc
     roots = [*settings.roots, *_ALSO_SEARCHED, *sources] if phrases else []
     for file in Roots(workspace, memory.store).files(roots):
         try:
-            text, first = read(file.path, settings.max_file_bytes)
+            text, first = read_tail(file.path, settings.max_file_bytes)
         except (OSError, ValueError):
             continue
         lines = text.split("\n")
         if places := phrases.places(lines):
             found.append(f"{file.name}:{first + places[0]}")
-            evidence_files.bury(memory.repository.records, file.name, (lines[at] for at in spoken.places(lines)))
+            evidence_files.forget_lines(
+                memory.repository.records, file.name, (lines[at] for at in spoken.places(lines))
+            )
     return found
 
 
@@ -413,10 +412,10 @@ def _refresh_evidence(memory: AgentRecords) -> None:
 
 def _tombstones(records: Iterable[Record]) -> Iterator[tuple[str, Update]]:
     for record in records:
-        key = tombstones.of_record(scope_of(record), type(record).__name__.lower(), record.id)
-        yield key, tombstones.burial(texts=texts_of(record) if isinstance(record, Pattern) else ())
+        key = tombstones.record_key(scope_of(record), type(record).__name__.lower(), record.id)
+        yield key, tombstones.tombstone_change(texts=texts_of(record) if isinstance(record, Pattern) else ())
         if isinstance(record, Pattern):
-            yield tombstones.of_signature(record.signature), tombstones.burial()
+            yield tombstones.signature_key(record.signature), tombstones.tombstone_change()
 
 
 def _holds_own_words(record: Record) -> bool:

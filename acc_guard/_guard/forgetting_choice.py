@@ -13,11 +13,9 @@ from acc_guard._memory import tables, tombstones
 from acc_guard._memory.agent_records import item_of
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER, digest, words_in
-from acc_guard._records.episode import Episode
-from acc_guard._records.fact import LESSON, Fact
+from acc_guard._records.episode import LESSON, Episode, Fact
 from acc_guard._records.fix import VALUE_CHANGES, Fix
-from acc_guard._records.pattern import Pattern, Problem, pattern_id, problem_id, signature_of_name
-from acc_guard._records.rule import Rule
+from acc_guard._records.pattern import Pattern, Problem, Rule, pattern_id, problem_id, signature_of_name
 from acc_guard._records.turn import Cue, Turn
 from acc_guard._store.base import Store
 from acc_guard._transcripts import tally, turns
@@ -30,8 +28,8 @@ def all_records(repository: Repository) -> list[Record]:
     operator = repository.operator
     return [
         *operator.patterns(),
-        *operator.fixbook.all(),
-        *operator.rulebook.all(),
+        *operator.fix_table.all(),
+        *operator.rule_table.all(),
         *operator.notebook.all(),
         *operator.episodes,
         *turns.stored(operator),
@@ -43,7 +41,7 @@ def all_records(repository: Repository) -> list[Record]:
 def own_records(view: Repository) -> list[Record]:
     """Return a scope's episodes, turns and facts, and its hints unless it is the owner. It reads no other's."""
     visible = (*view.episodes, *turns.stored(view), *view.facts.scan(tables.FACTS))
-    hints = view.fixbook.all() if view.scope != OWNER else ()
+    hints = view.fix_table.all() if view.scope != OWNER else ()
     return [record for record in (*visible, *hints) if scope_of(record) == view.scope]
 
 
@@ -176,7 +174,9 @@ class Quotes:
             return
         lost = set(texts_of(before)) - set(texts_of(self._without(scope, before)))
         if lost:
-            store.update(tombstones.of_record(scope, "pattern", id_), tombstones.burial(texts=lost, is_whole=False))
+            store.update(
+                tombstones.record_key(scope, "pattern", id_), tombstones.tombstone_change(texts=lost, is_whole=False)
+            )
             if scope == OWNER and (entry := view.notebook.of_pattern(id_)):
                 _remove_quotes(view, store, entry, lost, self._only_theirs[scope, id_])
         view.amend(id_, lambda stored: stored and self._without(scope, stored))
@@ -270,7 +270,7 @@ def _remove_quotes(view: Repository, store: Store, entry: Problem, lost: set[str
         return replace(old, title=title, symptoms=symptoms)
 
     if change(entry) != entry:
-        store.update(tombstones.of_record(OWNER, "problem", entry.id), tombstones.burial())
+        store.update(tombstones.record_key(OWNER, "problem", entry.id), tombstones.tombstone_change())
         view.notebook.reword(entry.id, lambda old: replace(change(old), updated=_clock.current.now()))
 
 

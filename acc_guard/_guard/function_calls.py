@@ -342,7 +342,7 @@ class Guarded:
         around, core, task_state = _around(), self._own_core, None
         if around is not None:
             task_state = around.known_task
-            if task_state is None or task_state.troubled or around.tool is not None or around.parent is not None:
+            if task_state is None or task_state.has_failed or around.tool is not None or around.parent is not None:
                 return None
             # Within a task, whatever may write is claimed.
             if not self._reads:
@@ -354,8 +354,8 @@ class Guarded:
         tool = self.tool
         if self._needs_cycle or ((stated := core.settings.tools) and tool.name in stated and _writes(tool, core)):
             return None
-        watch = core.watch
-        if tool.name in watch.tools or _clock.current.monotonic() >= watch.stale_at:
+        cache = core.rule_cache
+        if tool.name in cache.tools or _clock.current.monotonic() >= cache.stale_at:
             return None
         frame = _new(Frame)
         frame.healer, frame.parent, frame.tool = core, around, tool.name

@@ -15,21 +15,26 @@ from acc_guard._config.settings import load_settings
 from acc_guard._failures.classify import classify_failure
 from acc_guard._faults import log
 from acc_guard._guard import langchain_runs, scopes
-from acc_guard._guard.core import Core, core_of
+from acc_guard._guard.core import core_of
 from acc_guard._healing import drivers, finish, task
 from acc_guard._healing.drivers import Flow, adrive
 from acc_guard._healing.task import Frame, Healer, TaskState, new_id, under_way
-from acc_guard._llm.chain import DEFAULT, chat_models_in
+from acc_guard._llm import DEFAULT, chat_models_in
 from acc_guard._memory.opening import open_for_tools
-from acc_guard._memory.patterns import failure_named, one_line, tidy
-from acc_guard._records.codec import OWNER
+from acc_guard._memory.patterns import failure_named, one_line, redacted_text
+from acc_guard._records.call import STATES, State, Write, digest_of_scope
+from acc_guard._records.codec import (
+    ANONYMOUS,
+    OWNER,
+    UNATTRIBUTED,
+    checked_scope,
+    is_of_conversation,
+    scope_of_conversation,
+)
 from acc_guard._records.errors import ConfigError, InputError, StoreError
 from acc_guard._records.failure import Failure
-from acc_guard._records.pattern import Pattern
-from acc_guard._records.rule import WHOLE_RUN
-from acc_guard._records.scope import ANONYMOUS, UNATTRIBUTED, checked, is_of_conversation, of_conversation
+from acc_guard._records.pattern import WHOLE_RUN, Pattern
 from acc_guard._records.verdict import Verdict
-from acc_guard._records.write import STATES, State, Write, digest_of_scope
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
@@ -81,7 +86,7 @@ class Guard:
         self._config = Path(config).expanduser().absolute() if isinstance(config, str | PathLike) else config
         settings = load_settings(places.workspace, places.name, config)
         self._repository = open_for_tools(places, settings)
-        self._healer = core_of(self._repository, places, self._chat_models.get(DEFAULT), embeddings, on_event)
+        self._core = core_of(self._repository, places, self._chat_models.get(DEFAULT), embeddings, on_event)
 
     @cached_property
     def memory(self) -> "Memory":
@@ -92,7 +97,7 @@ class Guard:
         from acc_guard._guard.memory import Memory
         from acc_guard._memory.agent_records import AgentRecords
 
-        core = self._healer
+        core = self._core
         memory = AgentRecords.at(core.repository, self._places, self._chat_models, core.embeddings)
         return Memory(
             lambda: replace(memory, repository=core.repository.within(scopes.current_or_owner(core.settings)))
@@ -123,8 +128,8 @@ class Guard:
             raise ConfigError("objective must be text")
         if id is not None and not (isinstance(id, str) and id):
             raise ConfigError("id must be text")
-        scope = scopes.inherited(self._healer.settings) if scope is None else checked(scope)
-        state = TaskState() if id is None else self._healer.tasks.get(id, scope)
+        scope = scopes.inherited(self._core.settings) if scope is None else checked_scope(scope)
+        state = TaskState() if id is None else self._core.tasks.get(id, scope)
         state.scope = scope
         state.is_explicit = True
         state.objective = one_line(objective) or state.objective
@@ -132,12 +137,12 @@ class Guard:
         if expects != () or require_checklist is not False:
             from acc_guard._guard.check_done import contract_from
 
-            state.contract = contract_from(self._healer, expects, require_checklist)
-        return Task(self._healer, state)
+            state.contract = contract_from(self._core, expects, require_checklist)
+        return Task(self._core, state)
 
     def classify(self, error: BaseException | str, *, tool: str | None = None) -> Failure:
         """Classify an error as ``acc_guard.classify`` does, with this guard's ``[[failures.rules]]`` first."""
-        return classify_failure(error, tool=tool, rules=self._healer.settings.failure_rules)
+        return classify_failure(error, tool=tool, rules=self._core.settings.failure_rules)
 
     def record(
         self, failure: BaseException | Failure | str, *, context: str | None = None, mitigation: str | None = None
@@ -151,16 +156,16 @@ class Guard:
             if not isinstance(text, str | None):
                 raise ConfigError(f"{option} must be text")
         reported, agent = self._as_failure(failure), self._places.agent
-        if self._healer.on_event:
+        if self._core.on_event:
             from acc_guard._healing import telemetry
 
-            telemetry.of_failure(self._healer, reported)
+            telemetry.report_failure(self._core, reported)
         has_words, records = bool(context or mitigation), self._repository.records
         if has_words and records.unsaved:
             records.close()  # This tries the store again at once, and it reopens by itself.
-        scope = scopes.current_or_owner(self._healer.settings)
+        scope = scopes.current_or_owner(self._core.settings)
         view = self._repository.within(scope) if scope == UNATTRIBUTED else self._visible()
-        pattern = view.log(reported, agent=agent, context=tidy(context), mitigation=tidy(mitigation))
+        pattern = view.log(reported, agent=agent, context=redacted_text(context), mitigation=redacted_text(mitigation))
         # A bare count is learning, which never raises: it is often made while another exception is being handled.
         if has_words and records.unsaved:
             raise StoreError(f"{self._places.store}: cannot be written, so it is not saved yet; see `acc-guard doctor`")
@@ -184,8 +189,8 @@ class Guard:
         if state is not None and state not in STATES:
             raise ConfigError(f"state must be one of {', '.join(STATES)}, not {state!r}")
         drivers.catch_up()
-        scope = scopes.current(self._healer.settings)
-        own = (each for each in self._healer.ledger.all() if scope is None or each.scope == digest_of_scope(scope))
+        scope = scopes.current(self._core.settings)
+        own = (each for each in self._core.ledger.all() if scope is None or each.scope == digest_of_scope(scope))
         return [record.public() for record in own if state in (None, record.state)]
 
     def settle(self, write_id: str, *, happened: bool) -> Write:
@@ -197,9 +202,9 @@ class Guard:
         if not isinstance(write_id, str) or not isinstance(happened, bool):
             raise ConfigError("settle takes a write's id, and happened=True or happened=False")
         drivers.catch_up()
-        if scopes.current(self._healer.settings) and all(each.id != write_id.strip() for each in self.writes()):
+        if scopes.current(self._core.settings) and all(each.id != write_id.strip() for each in self.writes()):
             raise InputError(f"there is no write {write_id!r} in this scope")
-        return self._healer.ledger.settle(write_id.strip(), happened=happened).public()
+        return self._core.ledger.settle(write_id.strip(), happened=happened).public()
 
     def forget(self, *, scope: str) -> None:
         """Erase all that a scope has left: its words, values, notes and the results of its writes. Counts stay.
@@ -211,9 +216,9 @@ class Guard:
         from acc_guard._memory.agent_records import AgentRecords
 
         if not (isinstance(scope, str) and is_of_conversation(scope)):
-            checked(scope)
+            checked_scope(scope)
         drivers.catch_up()
-        core = self._healer
+        core = self._core
         job = Job(AgentRecords.at(core.repository, self._places))
         job.catch_up()
         scope = job.scope_named(scope, core.ledger)
@@ -238,7 +243,7 @@ class Guard:
         drivers.catch_up()
         self._repository.catch_up()
         # Outside a task, it shows what a new conversation would see.
-        scope = scopes.current(self._healer.settings) or self._healer.settings.scope or of_conversation(new_id())
+        scope = scopes.current(self._core.settings) or self._core.settings.scope or scope_of_conversation(new_id())
         return str(compose(self._repository.within(scope), max_chars, tools))
 
     def check_done(
@@ -251,14 +256,14 @@ class Guard:
         Raises:
             ConfigError: An argument is wrong.
         """
-        from acc_guard._checks.done.expectations import is_checklist
+        from acc_guard._checks.done.checklist import is_checklist
         from acc_guard._guard.check_done import check_done, contract_from
 
         if not (isinstance(answer, str) or (isinstance(answer, Mapping) and is_checklist(answer))):
             raise ConfigError("answer must be text, or a checklist's dict with the key objective_met")
         around = task.around()
         task_state = around.task if around and not around.implicit and around.task.journal is not None else None
-        return check_done(self._healer, answer, contract_from(self._healer, expects, require_checklist), task_state)
+        return check_done(self._core, answer, contract_from(self._core, expects, require_checklist), task_state)
 
     def check_delivery(self, artifact: Any, policy: Any = None, *, method: str | None = None) -> Verdict:
         """Check what is about to be sent: a path, ``bytes``, ``Text``, or a list of those.
@@ -271,7 +276,7 @@ class Guard:
         """
         from acc_guard._guard.check_delivery import check_delivery
 
-        return check_delivery(self._healer, artifact, policy, method=method)
+        return check_delivery(self._core, artifact, policy, method=method)
 
     def check_cron(
         self, job: Any, *, strict: bool = False, generation: Any = None, now: datetime | None = None
@@ -283,7 +288,7 @@ class Guard:
         """
         from acc_guard._guard.check_cron import check_cron
 
-        return check_cron(self._healer, job, strict=strict, generation=generation, now=now)
+        return check_cron(self._core, job, strict=strict, generation=generation, now=now)
 
     def mine(
         self,
@@ -304,14 +309,16 @@ class Guard:
         """
         from acc_guard._transcripts import mining
 
-        if (scope := scopes.inherited(self._healer.settings)) not in (None, OWNER, ANONYMOUS):
+        if (scope := scopes.inherited(self._core.settings)) not in (None, OWNER, ANONYMOUS):
             raise ConfigError(f"what is mined belongs to the owner, so mine cannot run in the scope {scope!r}")
         drivers.catch_up()
-        return mining.run(self._places, self._healer.settings, self._healer.models, paths, full=full, limit=limit)
+        return mining.mine_for_guard(
+            self._places, self._core.settings, self._core.models, paths, full=full, limit=limit
+        )
 
     def _visible(self) -> "Repository":
         """Return the repository as the current task's scope sees it, or outside a task as the operator does."""
-        scope = scopes.current(self._healer.settings)
+        scope = scopes.current(self._core.settings)
         return self._repository if scope is None else self._repository.within(scope)
 
     def _as_failure(self, given: object) -> Failure:
@@ -348,7 +355,7 @@ class Task:
     """One user turn or job, with its one retry budget. Made by :meth:`Guard.task`."""
 
     def __init__(self, core: Healer, state: TaskState) -> None:
-        self._healer = core
+        self._core = core
         self._state = state
         self._blocks: list[Frame] = []
 
@@ -361,7 +368,7 @@ class Task:
         return self._state.objective
 
     def __enter__(self) -> Self:
-        frame = Frame(self._healer, self._state, task.around())
+        frame = Frame(self._core, self._state, task.around())
         frame.is_in_graph = langchain_runs.current_config() is not None
         task.current.set(frame)
         self._blocks.append(frame)
@@ -385,18 +392,14 @@ class Task:
         under_way.pop(self._blocks.pop() if self._blocks else None, None)
         if inside is not None and inside.tool is None and inside.task is self._state:
             task.current.set(inside.parent)
-        if passed and finish.is_awaited(self._healer, WHOLE_RUN):
-            yield from finish.count(self._healer, self._state, WHOLE_RUN)
+        if passed and finish.is_pass_awaited(self._core, WHOLE_RUN):
+            yield from finish.note_pass(self._core, self._state, WHOLE_RUN)
 
 
 def guard_at(places: Places, config: dict[str, Any] | None = None) -> Guard:
     """Open a guard on a store and a workspace that have been located already."""
     store: Any = places.server or places.store
     return Guard(store, agent=places.name, workspace=places.workspace, config=config)
-
-
-def healer_for(guard: Guard, _around: None) -> Core:
-    return guard._healer
 
 
 def _is_async(function: Any) -> bool:

@@ -40,7 +40,7 @@ def past_of(conversation: Iterable[Entry], *, is_resumed: bool = False) -> Past:
             past.add_call(entry.call_id, entry.tool, entry.arguments, is_new_reply=before != "call")
         elif entry.kind == "result" and (call := past.call(entry.call_id)):
             found = result_of(entry, call.tool, call.arguments)
-            past.add_result(call.id, entry.text, has_failed=found.state != "ran" or found.trouble is not None)
+            past.add_result(call.id, entry.text, has_failed=found.state != "ran" or found.raw_failure is not None)
         before = before if entry.kind == "assistant" else entry.kind
     return past
 
@@ -52,7 +52,7 @@ def _starts_turn(entry: Entry) -> bool:
     return f"{MARK} Your answer" not in entry.text and not is_notification(entry.text)
 
 
-def _journal_of(pairs: list[tuple[Entry, Entry]]) -> list[task.Entry]:
+def _journal_of(pairs: list[tuple[Entry, Entry]]) -> list[task.JournalEntry]:
     return [
         (Tool(name=call.tool), (), call.arguments, result.text, state, call.call_id, 0.0)
         for call, result in pairs
@@ -60,11 +60,11 @@ def _journal_of(pairs: list[tuple[Entry, Entry]]) -> list[task.Entry]:
     ]
 
 
-def _state_of(call: Entry, result: Entry) -> task.State:
+def _state_of(call: Entry, result: Entry) -> task.CallState:
     found = result_of(result, call.tool, call.arguments)
     if found.state == "refused" and "\nEarlier error: " in result.text:
         return "repeat"
-    return "ok" if found.state == "ran" and found.trouble is None else "failed"
+    return "ok" if found.state == "ran" and found.raw_failure is None else "failed"
 
 
 # Some providers number their calls alike in every conversation, or in every reply. The ledger needs one id for one

@@ -33,7 +33,7 @@ class Watcher(ABC):
     def frame_of(self, run_id: object) -> Frame | None: ...
 
     @abstractmethod
-    def hear(self, failures: Sequence[Failure], escalation: Escalation | None) -> None: ...
+    def note_failures(self, failures: Sequence[Failure], escalation: Escalation | None) -> None: ...
 
 
 def current_config() -> Config | None:
@@ -118,7 +118,7 @@ def task_for(
     # The same after a pause, and different for each run, even of one reused input message.
     task_id = earlier or _turn_id(str(thread_of(config)), asked and asked.id, replies[-1].id or id(replies[-1]))
     task = core.tasks.get(task_id, scope)
-    task.landmarks.append(replies[0].id)
+    task.host_marks.append(replies[0].id)
     return task
 
 
@@ -141,7 +141,7 @@ def _earlier_task(core: Healer, messages: Sequence[Any]) -> str | None:
     """Find the task by the messages that a summary has kept, when it has replaced the start of the turn."""
     marked = (marker_of(message).get("task") for message in reversed(messages))
     kept = {message.id for message in messages if getattr(message, "id", None)}
-    return next((task for task in marked if isinstance(task, str)), None) or core.tasks.with_landmark(kept)
+    return next((task for task in marked if isinstance(task, str)), None) or core.tasks.with_host_mark(kept)
 
 
 def new_task_id() -> str:

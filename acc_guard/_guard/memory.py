@@ -8,17 +8,15 @@ from acc_guard._healing import drivers
 from acc_guard._healing.task import new_id
 from acc_guard._memory import evolution, notes, search
 from acc_guard._memory.agent_records import AgentRecords
-from acc_guard._memory.earning import count
-from acc_guard._records.codec import OWNER
-from acc_guard._records.episode import Episode
+from acc_guard._memory.earning import count_activity
+from acc_guard._records.codec import OWNER, UNATTRIBUTED, is_of_conversation, scope_of_conversation
+from acc_guard._records.episode import Episode, Hit
 from acc_guard._records.errors import ConfigError, StoreError
-from acc_guard._records.fact import Hit
-from acc_guard._records.scope import UNATTRIBUTED, is_of_conversation, of_conversation
 
 MAX_HITS = 1000
 
 
-def remembered(records: AgentRecords, query: str, limit: int, *, archived: bool = False) -> list[Hit]:
+def search_and_refresh(records: AgentRecords, query: str, limit: int, *, archived: bool = False) -> list[Hit]:
     """Search on somebody's request. Each hit is refreshed, and a search that finds something earns EXP."""
     records.repository.catch_up(history=True)
     found = {hit.id: hit for each in records.each() for hit in search.search(each, query, limit, archived=archived)}
@@ -28,7 +26,7 @@ def remembered(records: AgentRecords, query: str, limit: int, *, archived: bool 
         notes.refresh(
             records, [hit.id for hit in hits if not is_of_conversation(records.scope) or records.item(hit.id)]
         )
-        count(records.repository, records.agent, "search")
+        count_activity(records.repository, records.agent, "search")
     return hits
 
 
@@ -86,7 +84,7 @@ class Memory:
         if type(limit) is not int or not 0 <= limit <= MAX_HITS:
             raise ConfigError(f"limit must be a whole number from 0 to {MAX_HITS}")
         drivers.catch_up()
-        return remembered(self._records_or(of_conversation(new_id())), query, limit)
+        return search_and_refresh(self._records_or(scope_of_conversation(new_id())), query, limit)
 
     def forget(self, id: str) -> bool:
         """Remove an episode or a fact, and its words from all that was made of it. Return whether the id was known.

@@ -22,7 +22,7 @@ from acc_guard._healing import advice, drivers, task
 from acc_guard._healing.drivers import off_loop
 from acc_guard._healing.target import CallResult
 from acc_guard._healing.task import Frame, TaskState
-from acc_guard._healing.writes.conversation import Past, names_of
+from acc_guard._healing.writes.conversation import Past, conversation_names
 from acc_guard._memory.briefing import compose
 from acc_guard._records.errors import ConfigError
 from acc_guard._records.verdict import Verdict
@@ -133,7 +133,7 @@ class Run:
     def conversation_name(self) -> str:
         """Return the ledger's name for the conversation. It may use the store."""
         by_calls = self.may_rename_thread or not self.thread
-        return names_of(self.core.ledger, self.task, self.thread, self._past, by_calls=by_calls)[0]
+        return conversation_names(self.core.ledger, self.task, self.thread, self._past, by_calls=by_calls)[0]
 
     def record_correction(self) -> None:
         """Count the user's latest message if it corrects the agent. A sub-agent's prompt is a model's, and does not."""

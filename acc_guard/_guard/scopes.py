@@ -6,8 +6,8 @@ from typing import Any
 from acc_guard._config.settings import Settings
 from acc_guard._guard import langchain_runs
 from acc_guard._healing.task import around, scope_outside
+from acc_guard._records.codec import ANONYMOUS, checked_scope, is_of_conversation, scope_of_conversation
 from acc_guard._records.errors import ConfigError
-from acc_guard._records.scope import ANONYMOUS, checked, is_of_conversation, of_conversation
 
 Scope = str | Callable[[Any], str | None] | None
 """The option is a scope's name, or a function of the host's own context that gives one."""
@@ -16,7 +16,7 @@ Scope = str | Callable[[Any], str | None] | None
 def checked_option(scope: object) -> Scope:
     if scope is None or callable(scope):
         return scope
-    return checked(scope)
+    return checked_scope(scope)
 
 
 def named_by(scope: Scope, context: object) -> str | None:
@@ -27,7 +27,7 @@ def named_by(scope: Scope, context: object) -> str | None:
         return ANONYMOUS
     if not isinstance(name, str):
         raise ConfigError(f"the scope function must return text or None, not {type(name).__name__}")
-    return checked(name)
+    return checked_scope(name)
 
 
 def current(settings: Settings) -> str | None:
@@ -43,7 +43,7 @@ def current(settings: Settings) -> str | None:
         thread = langchain_runs.thread_of(config) or thread
         task = (None if frame and frame.is_in_graph else langchain_runs.task_in_state(config, frame)) or task
     if task is None:
-        return (settings.scope or of_conversation(thread)) if thread else None
+        return (settings.scope or scope_of_conversation(thread)) if thread else None
     return task.scope_in(thread, settings)
 
 

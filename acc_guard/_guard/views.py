@@ -14,16 +14,15 @@ from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER, Json, to_json
 from acc_guard._records.episode import Episode
 from acc_guard._records.failure import Failure
-from acc_guard._records.fix import Fix, obstacle_to_approval, revoked_twin, with_shared_revocations
-from acc_guard._records.pattern import Pattern, pattern_id
-from acc_guard._records.rule import Rule
+from acc_guard._records.fix import Fix, obstacle_to_approval, revoked_duplicate, with_shared_revocations
+from acc_guard._records.pattern import Pattern, Rule, pattern_id
 from acc_guard._records.verdict import Checklist, Verdict
 
 if TYPE_CHECKING:
     from acc_guard._workspace.evidence import Hit
 
 
-def known_about(failure: Failure, repository: Repository, limit: int) -> Json:
+def lessons_and_fixes(failure: Failure, repository: Repository, limit: int) -> Json:
     """Return the lessons and fixes for an error.
 
     An agent may read them, so they are one scope's, with values masked.
@@ -35,7 +34,7 @@ def known_about(failure: Failure, repository: Repository, limit: int) -> Json:
         fix
         for pattern in patterns
         if pattern.tool
-        for fix in with_shared_revocations(repository.fixbook.of_tool(pattern.tool))
+        for fix in with_shared_revocations(repository.fix_table.of_tool(pattern.tool))
         if fix.signature == pattern.signature and fix.status in ("applied", "hint")
     ]
     fixes = [
@@ -103,7 +102,7 @@ def of_fix(fix: Fix, others: Iterable[Fix]) -> Json:
     return {
         **_fields(fix, "id tool signature category scope"),
         "pattern": pattern_id(fix.tool, fix.signature),
-        "status": "revoked" if revoked_twin(fix, others) else fix.status,
+        "status": "revoked" if revoked_duplicate(fix, others) else fix.status,
         "description": str(fix),
         "changes": [_fields(change, "op name value old exact") for change in fix.changes],
         **_fields(fix, "when declared approved"),

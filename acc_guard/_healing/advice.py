@@ -11,12 +11,10 @@ from acc_guard._healing.policy import INVALID_ARGUMENTS, Stop
 from acc_guard._healing.target import RawFailure
 from acc_guard._healing.task import UNKNOWN_TOOL, Refusal
 from acc_guard._healing.tool import Stakes
-from acc_guard._records.call import MARK, Escalation
+from acc_guard._records.call import MARK, Escalation, WriteRecord
 from acc_guard._records.codec import digest
 from acc_guard._records.failure import Category, Failure, Reach
-from acc_guard._records.pattern import NO_TOOL_SIGNATURE
-from acc_guard._records.rule import Rule
-from acc_guard._records.write import WriteRecord
+from acc_guard._records.pattern import NO_TOOL_SIGNATURE, Rule
 
 _REASONS = {
     Stop.NO_REMEDY: "Repeating the same call will not help.",

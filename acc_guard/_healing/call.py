@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Literal
 
 from acc_guard import _clock
 from acc_guard._cached import cached_property
-from acc_guard._failures import request_rules
+from acc_guard._failures import loose_rules
 from acc_guard._failures.classify import classify_failure, classify_result, output_of
 from acc_guard._failures.reach import is_unreadable
 from acc_guard._failures.redact import redact
-from acc_guard._failures.returned import carries_data, echoes, is_file_content
-from acc_guard._failures.service_rules import RATE
+from acc_guard._failures.returned import carries_data, echoes_argument, is_file_content
+from acc_guard._failures.stated_rules import RATE
 from acc_guard._faults import fail_open, log
 from acc_guard._healing import advice, effects
 from acc_guard._healing.drivers import Flow, Invoke, use_store
@@ -24,13 +24,12 @@ from acc_guard._healing.target import CallResult, Outcome, RawFailure, Target, r
 from acc_guard._healing.task import UNKNOWN_TOOL, Frame, Healer, Memory, TaskState, new_id, scope_outside
 from acc_guard._healing.tool import Stakes, Tool, all_immutable, containers_in, fingerprint, stakes_of
 from acc_guard._healing.writes.attempt import WriteAttempt
-from acc_guard._healing.writes.conversation import Past, names_of
+from acc_guard._healing.writes.conversation import Past, conversation_names
+from acc_guard._records.call import WriteRecord
+from acc_guard._records.codec import scope_of_conversation
 from acc_guard._records.episode import Attempt, Episode, Report, Sighting, Tally, episode_id
 from acc_guard._records.failure import Failure, Reach
-from acc_guard._records.pattern import NO_TOOL
-from acc_guard._records.rule import Rule
-from acc_guard._records.scope import of_conversation
-from acc_guard._records.write import WriteRecord
+from acc_guard._records.pattern import NO_TOOL, Rule
 
 if TYPE_CHECKING:
     from acc_guard._records.call import Event
@@ -213,7 +212,7 @@ class GuardedCall:
         if not self.is_in_conversation:
             return scope_outside(self.settings)
         if (self.outer or self).target.is_anonymous:
-            return self.outer.scope if self.outer else of_conversation(new_id())
+            return self.outer.scope if self.outer else scope_of_conversation(new_id())
         return self.task.scope_in(self.target.thread or (self.parent.thread if self.parent else None), self.settings)
 
     @cached_property
@@ -236,7 +235,7 @@ class GuardedCall:
         """Return the conversation's names, perhaps from the store. A nested call shares those of its caller."""
         if outer := self._caller_in_task():
             return outer.conversation_names()
-        return names_of(
+        return conversation_names(
             self.healer.ledger, self.task, self.target.thread, lambda: self.past, by_calls=self.target.is_found_by_calls
         )
 
@@ -300,12 +299,12 @@ class GuardedCall:
         if (
             raw
             and raw.by_looks
-            and (echoes(raw.evidence, arguments) or is_file_content(self.tool.name, raw.evidence, arguments))
+            and (echoes_argument(raw.evidence, arguments) or is_file_content(self.tool.name, raw.evidence, arguments))
         ):
             raw = None
         failed = judge(raw, outcome, frame, self, arguments) if raw else None
         if failed:
-            self.task.troubled = True
+            self.task.has_failed = True
             self.may_have_written = failed.failure.reach is Reach.UNKNOWN or failed.wrote is not None
         self.note_attempt(failed.failure if failed else None, frame)
         return failed
@@ -359,7 +358,7 @@ def _counted_under(failure: Failure, call: GuardedCall) -> str:
     tool = call.tool
     if tool.parameters is not None or call.target.is_decorated:
         return tool.name
-    if failure.cause == request_rules.UNKNOWN_TOOL.cause:
+    if failure.cause == loose_rules.UNKNOWN_TOOL.cause:
         # A hook knows no schemas, and a shell's output may speak of some other tool.
         return tool.name if call.target.observes and tool.name not in failure.message else NO_TOOL
     return NO_TOOL if failure.cause in (UNKNOWN_TOOL, "cut_off_call") else tool.name
@@ -410,7 +409,7 @@ def save_failures(
     scope: str,
     failures: Iterable[Failure],
     *,
-    ending: Literal["healed", "escalated", "refused"] | None = None,
+    outcome: Literal["healed", "escalated", "refused"] | None = None,
     episode: Episode | None = None,
     tallies: Iterable[Tally] = (),
 ) -> Flow[None]:
@@ -419,7 +418,9 @@ def save_failures(
     A failure counts once in a task, and a refused repeat of it does not count.
     """
     sightings = tuple(
-        Sighting(each, ending != "refused" and task.meets_first(healer.store, each.tool or "", each.signature), ending)
+        Sighting(
+            each, outcome != "refused" and task.meets_first(healer.store, each.tool or "", each.signature), outcome
+        )
         for each in failures
     )
     report = Report(sightings, episode, tuple(tallies))

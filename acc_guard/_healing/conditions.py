@@ -10,7 +10,7 @@ from typing import Any
 from acc_guard._cached import cached_property
 from acc_guard._failures.untrusted import fields_of, text_of
 from acc_guard._healing.parameters import Arguments, Parameters, repair, same_value
-from acc_guard._records.rule import Condition
+from acc_guard._records.pattern import Condition
 from acc_guard._schemas import dialect_of
 
 _Keyword = Callable[[Any, Any, Any, Any], Iterator[Exception]]

@@ -12,7 +12,7 @@ from acc_guard._faults import fail_open
 from acc_guard._healing import advice, finish
 from acc_guard._healing.call import FailedAttempt, GuardedCall, judge
 from acc_guard._healing.drivers import Flow, use_store
-from acc_guard._healing.fixes import KnownFixes, Miss
+from acc_guard._healing.fixes import FailedCall, KnownFixes
 from acc_guard._healing.gate import admit, ask_for_approval, is_declared_destructive
 from acc_guard._healing.parameters import may_stand_for_a_parameter, quote
 from acc_guard._healing.policy import INVALID_ARGUMENTS, Step
@@ -55,7 +55,7 @@ def _cycle(call: GuardedCall, ran: _Ran | None) -> Flow[CallResult]:
         if result := (yield from _screen(call)):
             return result
         if foreseen := call.target.foresee() or _misnamed_option(call):
-            call.task.troubled = True
+            call.task.has_failed = True
             mistake = judge(foreseen, None, None, call, arguments)
             call.note_attempt(mistake.failure, None)
             return (yield from _recover(call, mistake))
@@ -147,7 +147,7 @@ def _run_as_written(call: GuardedCall, mistake: FailedAttempt) -> Flow[CallResul
     call.history.notes.append(advice.ignored(unknown, tool.name, tool.parameters))
     step = Step("call", "run it without the unknown argument, and say so", arguments)
     result = yield from _after_run(call, *(yield from call.run(step, arguments)))
-    call.task.lessons.failed(Miss(tool.name, tool.essentials(arguments), mistake.failure, call.target.batch))
+    call.task.lessons.failed(FailedCall(tool.name, tool.essentials(arguments), mistake.failure, call.target.batch))
     return result
 
 

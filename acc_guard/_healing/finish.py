@@ -11,19 +11,18 @@ from acc_guard._faults import log
 from acc_guard._healing import advice, gate
 from acc_guard._healing.call import GuardedCall, save_failures
 from acc_guard._healing.drivers import Flow, use_store
-from acc_guard._healing.fixes import Miss, bind, hint_text
+from acc_guard._healing.fixes import FailedCall, bind, hint_text
 from acc_guard._healing.parameters import Arguments, apply
 from acc_guard._healing.policy import CHECK_FAILED, Stop
 from acc_guard._healing.recovery import Stopped
 from acc_guard._healing.target import CallResult, Outcome
-from acc_guard._healing.task import UNKNOWN_TOOL, Entry, Healer, Refusal, TaskState
+from acc_guard._healing.task import UNKNOWN_TOOL, Healer, JournalEntry, Refusal, TaskState
 from acc_guard._healing.tool import quick_hash
 from acc_guard._healing.writes import claims
-from acc_guard._records.call import Escalation
+from acc_guard._records.call import Escalation, WriteRecord
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import LOSSLESS, VALUE_CHANGES, Fix
-from acc_guard._records.rule import Rule
-from acc_guard._records.write import WriteRecord
+from acc_guard._records.pattern import Rule
 
 _MAX_QUOTED = 600
 
@@ -38,7 +37,7 @@ def succeed(call: GuardedCall, outcome: Outcome) -> Flow[CallResult]:
         yield from claims.succeeded(call, outcome)
     if call.enclosing_calls() and not call.stakes.effect.repeatable:
         call.mark_write(call.stakes)
-    if task.troubled:
+    if task.has_failed:
         task.loops.succeeded(call.tool.name, call.key, call.stakes)
         _learn(call)
     if call.target.for_model:
@@ -98,7 +97,7 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     if inner:
         history.failures.clear()
         return result
-    miss = Miss(call.tool.name, _as_sent(call), failed.failure, call.target.batch, hint)
+    miss = FailedCall(call.tool.name, _as_sent(call), failed.failure, call.target.batch, hint)
     if followed_in_vain := call.task.lessons.failed(miss):
         history.tallies.append((followed_in_vain, "loss"))
     if informed := (yield from use_store("looking for an earlier fix", partial(_with_lesson, call, result))):
@@ -108,13 +107,13 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     return result
 
 
-def notice(failure: Failure, healer: Healer, task: TaskState, scope: str) -> Flow[None]:
+def record_failure(failure: Failure, healer: Healer, task: TaskState, scope: str) -> Flow[None]:
     """Record a failure that belongs to no tool run, such as a model's own error or a call that could not be read."""
     log.debug("`%s`: %s", failure.tool, failure.message)
     if healer.on_event:
         from acc_guard._healing import telemetry
 
-        telemetry.of_failure(healer, failure, task.id)
+        telemetry.report_failure(healer, failure, task.id)
     yield from save_failures(healer, task, scope, [failure])
 
 
@@ -131,7 +130,7 @@ def announce(call: GuardedCall, result: CallResult) -> None:
             telemetry.report_end(call, result)
         is_own = result.escalation is not None and bool(call.history.failures or result.outcome is None)
         for listener in call.target.listeners:
-            listener.hear(list(call.history.failures.values()), result.escalation if is_own else None)
+            listener.note_failures(list(call.history.failures.values()), result.escalation if is_own else None)
 
 
 def save_tallies(call: GuardedCall) -> Flow[None]:
@@ -179,7 +178,7 @@ def _with_lesson(call: GuardedCall, result: CallResult) -> CallResult:
     return result
 
 
-def _journal_entry(call: GuardedCall, result: CallResult) -> Entry:
+def _journal_entry(call: GuardedCall, result: CallResult) -> JournalEntry:
     escalation, outcome, call_id = result.escalation, result.outcome, call.target.call_id
     if escalation is None or result.is_done:
         value = call.target.content(outcome.value if outcome else None)
@@ -199,7 +198,7 @@ def _save(call: GuardedCall, result: CallResult) -> Flow[None]:
         failures, now = history.failures.values(), _clock.current.now()
         episode = history.as_episode(result, healer.agent, task, call.tool.name, now) if failures else None
         how: Literal["escalated", "healed"] = "escalated" if result.escalation else "healed"
-        yield from save_failures(healer, task, call.scope, failures, ending=how, episode=episode, tallies=tallies)
+        yield from save_failures(healer, task, call.scope, failures, outcome=how, episode=episode, tallies=tallies)
 
 
 def _refusal_of_repeat(call: GuardedCall, escalation: Escalation, stopped: Stopped) -> Refusal:
@@ -239,22 +238,24 @@ def _learn(call: GuardedCall) -> None:
 def _note_success(call: GuardedCall) -> Flow[None]:
     """Note a call's success for the rules and outages, unless the call needed the guard's help."""
     healer, tool = call.healer, call.tool.name
-    if not call.history.failures and is_awaited(healer, tool):
-        broken = partial(gate.broken_by, call, healer.watch, call.history.step, call.target.arguments)
-        yield from count(healer, call.task, tool, broken)
+    if not call.history.failures and is_pass_awaited(healer, tool):
+        broken = partial(gate.broken_by, call, healer.rule_cache, call.history.step, call.target.arguments)
+        yield from note_pass(healer, call.task, tool, broken)
 
 
-def is_awaited(healer: Healer, tool_or_check: str) -> bool:
+def is_pass_awaited(healer: Healer, tool_or_check: str) -> bool:
     """Return whether a rule or an outage may wait for this success. Nearly no call is awaited, and so does no I/O."""
-    return tool_or_check in healer.watch.tools or _clock.current.monotonic() >= healer.watch.stale_at
+    return tool_or_check in healer.rule_cache.tools or _clock.current.monotonic() >= healer.rule_cache.stale_at
 
 
-def count(healer: Healer, task: TaskState, tool_or_check: str, broken: Callable[[], list[Rule]] = list) -> Flow[None]:
+def note_pass(
+    healer: Healer, task: TaskState, tool_or_check: str, broken: Callable[[], list[Rule]] = list
+) -> Flow[None]:
     """Note, once in a task, that a success has kept a rule or ended an outage. The whole run counts as a check."""
-    cache, store = healer.watch, healer.store
+    cache, store = healer.rule_cache, healer.store
 
     def waiting() -> list[Rule]:
-        found = [rule for rule in cache.proven_by(tool_or_check) if not task.has_met(store, "pass", rule.id)]
+        found = [rule for rule in cache.verified_by(tool_or_check) if not task.has_met(store, "pass", rule.id)]
         not_kept = broken() if found else []
         return [r for r in found if r not in not_kept and not task.has_met(store, r.tool or "", r.signature or "")]
 

@@ -13,7 +13,7 @@ from typing import Any
 from acc_guard._config.settings import Learning
 from acc_guard._failures.redact import printable, redact
 from acc_guard._failures.secret_names import is_secret_name
-from acc_guard._failures.signature import mask
+from acc_guard._failures.signature import mask_values
 from acc_guard._healing import effects
 from acc_guard._healing.effects.names import table, words_of
 from acc_guard._healing.parameters import (
@@ -72,7 +72,7 @@ _ID_NAME = re.compile(r"(?:^|_)(?:id|number|index|page)$|Id$")
 
 
 @dataclass(slots=True)
-class Miss:
+class FailedCall:
     """A call that failed, waiting for its correction."""
 
     tool: str
@@ -90,9 +90,9 @@ class Lessons:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self.misses: list[Miss] = []
+        self.misses: list[FailedCall] = []
 
-    def failed(self, miss: Miss) -> Fix | None:
+    def failed(self, miss: FailedCall) -> Fix | None:
         """Note a failure, and return the hint that this call followed in vain, if it did."""
         with self._lock:
             same = [m for m in self.misses if (m.tool, m.failure.signature) == (miss.tool, miss.failure.signature)]
@@ -125,14 +125,14 @@ class Lessons:
         return list(taught.values())
 
 
-def _follows(miss: Miss, hint: Fix, arguments: Arguments) -> bool:
+def _follows(miss: FailedCall, hint: Fix, arguments: Arguments) -> bool:
     if hint.ops == {"first"}:
         return any(tool == hint.changes[0].name for tool, _ in miss.since)
     expected = apply(hint.changes, miss.arguments) if hint.ops <= LOSSLESS | VALUE_CHANGES else None
     return expected is not None and not _difference(expected, arguments)
 
 
-def _lesson(miss: Miss, arguments: Arguments, parameters: Parameters | None) -> tuple[Change, ...] | None:
+def _lesson(miss: FailedCall, arguments: Arguments, parameters: Parameters | None) -> tuple[Change, ...] | None:
     """Return the changes to remember, which are empty if none was needed. Return None if the calls are unrelated."""
     changes = _difference(miss.arguments, arguments)
     if not changes:
@@ -149,7 +149,7 @@ def _lesson(miss: Miss, arguments: Arguments, parameters: Parameters | None) -> 
     return tuple(part for change in changes for part in _as_value_changes(change, miss.arguments, arguments))
 
 
-def _prerequisite(miss: Miss) -> tuple[Change, ...]:
+def _prerequisite(miss: FailedCall) -> tuple[Change, ...]:
     # Time alone may clear a failure, whatever ran meanwhile. A server that was not started is different.
     """Return the advice to call another tool first, if that explains why the very same call now works."""
     lasting, not_started = miss.failure.transient is False, "refused" in miss.failure.cause
@@ -164,7 +164,7 @@ def _prerequisite(miss: Miss) -> tuple[Change, ...]:
     return (Change("first", candidates[-1]),) if candidates else ()
 
 
-def _mends(changes: Sequence[Change], miss: Miss, parameters: Parameters | None, *, alone: bool) -> bool:
+def _mends(changes: Sequence[Change], miss: FailedCall, parameters: Parameters | None, *, alone: bool) -> bool:
     """Return whether these changes turn an invalid call into a valid one."""
     if miss.failure.category not in (Category.SYNTAX_OR_ARGS, Category.UNKNOWN):
         return False
@@ -209,7 +209,7 @@ def _identifies(value: object, old: str, new: str) -> bool:
     return not blank or _similar(old, new)
 
 
-def _related(miss: Miss, arguments: Arguments, changes: Sequence[Change]) -> bool:
+def _related(miss: FailedCall, arguments: Arguments, changes: Sequence[Change]) -> bool:
     message = miss.failure.message
     replaced = [change for change in changes if change.op == "replace"]
     if any(_is_another_item(change) for change in replaced):
@@ -225,7 +225,9 @@ def _is_another_item(change: Change) -> bool:
     """Return whether a call has moved on to another item. Order 17 failing and order 18 working is no correction."""
     if isinstance(change.old, str) and isinstance(change.value, str):
         old, new = change.old[:300], change.value[:300]
-        return old != new and (re.sub(r"\d+", "0", old) == re.sub(r"\d+", "0", new) or mask(old) == mask(new) != old)
+        return old != new and (
+            re.sub(r"\d+", "0", old) == re.sub(r"\d+", "0", new) or mask_values(old) == mask_values(new) != old
+        )
     return bool(_ID_NAME.search(change.name))
 
 
@@ -432,12 +434,12 @@ def _masked(value: Any, name: str) -> Any:
     if isinstance(value, list | dict):
         value = json.dumps(value, ensure_ascii=False)
     if isinstance(value, str):
-        return _short(mask(redact(value)))
+        return _short(mask_values(redact(value)))
     if not isinstance(value, int | float) or abs(value) < 10_000:
         return value
     # A long number that measures nothing may be somebody's account or chat.
     words = words_of(name)
-    return value if _MEASURES.intersection(words) and "id" not in words else mask(str(value))
+    return value if _MEASURES.intersection(words) and "id" not in words else mask_values(str(value))
 
 
 def _short(text: str) -> str:

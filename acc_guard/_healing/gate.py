@@ -19,7 +19,7 @@ from acc_guard._healing.task import RuleCache
 from acc_guard._healing.tool import fingerprint
 from acc_guard._records.call import Call, Escalation
 from acc_guard._records.effect import Effect
-from acc_guard._records.rule import Rule, is_blocking
+from acc_guard._records.pattern import Rule, is_blocking
 from acc_guard._store.last_good import UNREAD
 
 
@@ -27,7 +27,7 @@ def admit(call: GuardedCall) -> Flow[CallResult | None]:
     """Return the refusal of a call that repeats a failure or breaks a rule, or None."""
     task, name, now = call.task, call.tool.name, _clock.current.monotonic()
     call.remember_arguments()
-    if task.troubled and (refusal := task.loops.refusal_of(name, call.key, now)):
+    if task.has_failed and (refusal := task.loops.refusal_of(name, call.key, now)):
         wait = refusal.until - now if refusal.waits and refusal.until and not call.target.observes else None
         if wait is None or wait > call.settings.recovery.max_wait_seconds:
             return (yield from refuse(call, advice.repeat_refused(name, refusal, now)))
@@ -47,7 +47,7 @@ def refuse(
     call: GuardedCall, escalation: Escalation, holds: frozenset[str] = frozenset(), *, is_done: bool = False
 ) -> Flow[CallResult]:
     """End a call without running it, and count the refusal toward ending the agent's run."""
-    call.task.troubled = True
+    call.task.has_failed = True
     refusals, limits = call.task.loops.refused(call.tool.name, call.target.batch), call.settings.loops
     log.debug("`%s`: refused. %s", call.tool.name, escalation.reason)
     if call.target.for_model and call.target.can_end_run and refusals == limits.end_after - 1:
@@ -62,7 +62,7 @@ def refuse(
         aborts_run=refusals >= limits.abort_after,
     )
     if escalation.failure and escalation.failure.tool == call.tool.name:
-        yield from save_failures(call.healer, call.task, call.scope, [escalation.failure], ending="refused")
+        yield from save_failures(call.healer, call.task, call.scope, [escalation.failure], outcome="refused")
     return result
 
 
@@ -73,7 +73,7 @@ def _enforce(call: GuardedCall) -> Flow[tuple[RuleCache, Rule] | None]:
     """Return the rule that blocks the call as it was made, with its cache. A rule that only warns leaves a note."""
     broken: list[tuple[RuleCache, Rule]] = []
     for source in call.rule_sources:
-        cache = source.watch
+        cache = source.rule_cache
         yield from _refresh(cache)
         if cache.tools:
             broken += [(cache, rule) for rule in broken_by(call, cache, call.history.step, call.target.arguments)]
@@ -85,7 +85,7 @@ def _enforce(call: GuardedCall) -> Flow[tuple[RuleCache, Rule] | None]:
         if call.task.meets_first(call.healer.store, "warning", rule.id):
             call.history.warned.append(rule)
             call.history.notes.append(advice.warned(rule))
-            if cache.is_news(rule):
+            if cache.should_store_warning(rule):
                 log.warning("`%s`: %s", call.tool.name, advice.warned(rule))
                 yield from use_store("noting a warning", partial(cache.matched, rule, blocked=False))
     return None
@@ -96,14 +96,14 @@ def _forbids(call: GuardedCall, step: Step) -> bool:
     return any(
         is_blocking(rule)
         for source in call.rule_sources
-        for rule in broken_by(call, source.watch, step, step.arguments)
+        for rule in broken_by(call, source.rule_cache, step, step.arguments)
     )
 
 
 def would_block(call: GuardedCall, arguments: Arguments) -> Flow[bool]:
     """Return whether a rule would block the call with other arguments. The rules may have to be read first."""
     for source in call.rule_sources:
-        yield from _refresh(source.watch)
+        yield from _refresh(source.rule_cache)
     return _forbids(call, Step("call", "", arguments))
 
 

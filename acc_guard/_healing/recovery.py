@@ -15,10 +15,10 @@ from acc_guard._healing.policy import CHECK_FAILED, INVALID_ARGUMENTS, Situation
 from acc_guard._healing.target import CallResult, Outcome
 from acc_guard._healing.tool import Stakes, fingerprint, is_used_up, stakes_of
 from acc_guard._healing.writes import claims
+from acc_guard._records.call import NOT_FOUND
 from acc_guard._records.effect import Effect, strictest
 from acc_guard._records.failure import Category, Failure, Reach
 from acc_guard._records.fix import Change, Fix
-from acc_guard._records.write import NOT_FOUND
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,7 +34,7 @@ class Outcome:
     error: Exception | None = None
 
 
-class Passing(BaseException):
+class HostSignal(BaseException):
     """Carries a host's own signal, such as a request for approval, past the cycle uncounted."""
 
     def __init__(self, signal: Any) -> None:
@@ -121,7 +121,7 @@ class Origin(NamedTuple):
 class Listener(Protocol):
     """Is told of a call's failures once the call has ended."""
 
-    def hear(self, failures: Sequence[Failure], escalation: Escalation | None) -> None: ...
+    def note_failures(self, failures: Sequence[Failure], escalation: Escalation | None) -> None: ...
 
 
 class Target(ABC):

@@ -19,15 +19,13 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 from acc_guard._config.settings import Loops, Settings
 from acc_guard._healing.fixes import Lessons
 from acc_guard._healing.tool import Stakes, Tool
-from acc_guard._records.call import Quotation
-from acc_guard._records.codec import OWNER
+from acc_guard._records.call import Quotation, WriteRecord
+from acc_guard._records.codec import ANONYMOUS, OWNER, UNATTRIBUTED, scope_of_conversation
 from acc_guard._records.effect import Effect
 from acc_guard._records.episode import Report
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
-from acc_guard._records.rule import Rule
-from acc_guard._records.scope import ANONYMOUS, UNATTRIBUTED, of_conversation
-from acc_guard._records.write import WriteRecord
+from acc_guard._records.pattern import Rule
 
 if TYPE_CHECKING:
     from acc_guard._healing.call import GuardedCall
@@ -92,7 +90,7 @@ class Budget:
 
 # The journal: a task's calls, kept as evidence for its completion check.
 
-State = Literal["ok", "failed", "unknown", "repeat"]
+CallState = Literal["ok", "failed", "unknown", "repeat"]
 """How a call ended. A "repeat" was refused, and adds nothing to the failure that it repeats."""
 
 MAX_CALLS = 2000
@@ -103,7 +101,7 @@ class Source(Protocol):
         """Return the tool and its arguments by name. Only a check asks for them, so that a call pays nothing."""
 
 
-Entry = tuple[Source, tuple[Any, ...], Mapping[str, Any], object, State, str | None, float]
+JournalEntry = tuple[Source, tuple[Any, ...], Mapping[str, Any], object, CallState, str | None, float]
 """A call's source, positional and keyword arguments, result, state, id, and start by ``time.monotonic``.
 
 It is a plain tuple, since it is made so often.
@@ -243,11 +241,11 @@ class TaskState:
     def __init__(self, id_: str | None = None, objective: str = "") -> None:
         self.id = id_ or new_id()
         self.objective = objective
-        self.troubled = False
+        self.has_failed = False
         """Whether anything has failed. Until then a successful call has nothing to check and nothing to teach."""
         self.started = time.time()
         """When the task began, by the clock that stamps files."""
-        self.journal: deque[Entry] | None = None
+        self.journal: deque[JournalEntry] | None = None
         """The task's calls, which are kept only where a completion check can follow."""
         self.contract: object = None
         """What the author expects of this task."""
@@ -262,7 +260,7 @@ class TaskState:
         self.budget = Budget()
         self.loops = LoopWatch()
         self.lessons = Lessons()
-        self.landmarks: deque[object] = deque(maxlen=50)
+        self.host_marks: deque[object] = deque(maxlen=50)
         """Recent ids and objects of the host, by which it can find this task again."""
         self.met: dict[tuple[str, str, str], object] = {}
 
@@ -276,14 +274,14 @@ class TaskState:
 
     def scope_in(self, thread: str | None, settings: Settings) -> str:
         """Return whose data the task reads and writes. With no scope named, that is its conversation."""
-        return self.named_scope(settings) or of_conversation(thread or self.id)
+        return self.named_scope(settings) or scope_of_conversation(thread or self.id)
 
     def renew(self) -> None:
         """Reset the budget and the loop counts, but keep the held writes and what may still be learned."""
         self.loops, self.budget, self.met = LoopWatch(), Budget(), {}
 
     def hold(self, hold: Hold) -> None:
-        self.troubled = True
+        self.has_failed = True
         self.holds = dict([*list(self.holds.items())[-_MAX_HOLDS:], (hold.record.id, hold)])
 
     def keep_journal(self) -> None:
@@ -327,10 +325,10 @@ class TaskRegistry:
             for key in [key for key, task in self._tasks.items() if task.scope_in(None, settings) == scope]:
                 del self._tasks[key]
 
-    def with_landmark(self, landmarks: Set[object]) -> str | None:
+    def with_host_mark(self, host_marks: Set[object]) -> str | None:
         with self._lock:
             tasks = reversed(self._tasks.values())
-            return next((task.id for task in tasks if not landmarks.isdisjoint(list(task.landmarks))), None)
+            return next((task.id for task in tasks if not host_marks.isdisjoint(list(task.host_marks))), None)
 
 
 def new_id() -> str:
@@ -365,13 +363,13 @@ class RuleCache(Protocol):
 
     def enforced_on(self, tool: str) -> Sequence[Rule]: ...
 
-    def proven_by(self, tool: str) -> Sequence[Rule]: ...
+    def verified_by(self, tool: str) -> Sequence[Rule]: ...
 
     def is_down(self, tool: str) -> bool: ...
 
     def worked(self, tool: str) -> None: ...
 
-    def is_news(self, rule: Rule) -> bool: ...
+    def should_store_warning(self, rule: Rule) -> bool: ...
 
     def passed(self, rule: Rule) -> None: ...
 
@@ -384,7 +382,7 @@ class Healer:
 
     settings: Settings
     memory: Memory
-    watch: RuleCache
+    rule_cache: RuleCache
     recall: Callable[[Failure, str], Quotation | None]
     """Searches the workspace for an earlier fix that a reader of the given scope may see."""
     ledger: "Ledger"

@@ -10,9 +10,8 @@ from acc_guard._failures.untrusted import text_of
 from acc_guard._faults import log
 from acc_guard._healing.target import CallResult
 from acc_guard._healing.task import Healer, new_id
-from acc_guard._records.call import Event
+from acc_guard._records.call import Event, WriteRecord
 from acc_guard._records.failure import Failure
-from acc_guard._records.write import WriteRecord
 
 if TYPE_CHECKING:
     from acc_guard._healing.call import GuardedCall
@@ -60,7 +59,7 @@ def _end(call: "GuardedCall", outcome: str, failure: Failure | None, detail: str
     _emit(call.healer, _event(call, "end", outcome, failure, detail, seconds, tuple(runs)))
 
 
-def of_failure(healer: Healer, failure: Failure, task: str = "") -> None:
+def report_failure(healer: Healer, failure: Failure, task: str = "") -> None:
     event = Event(
         step="failure",
         outcome="recorded",
@@ -74,7 +73,7 @@ def of_failure(healer: Healer, failure: Failure, task: str = "") -> None:
     _emit(healer, event)
 
 
-def of_write(healer: Healer, write: WriteRecord) -> None:
+def report_write(healer: Healer, write: WriteRecord) -> None:
     """Report that a write has changed its state in the ledger."""
     now = _clock.current.now()
     _emit(healer, Event(step="write", outcome=write.state, at=now, tool=write.tool, agent=healer.agent, write=write.id))

@@ -16,7 +16,7 @@ from pathlib import Path, PurePath
 from typing import IO
 
 from acc_guard._failures.redact import redact
-from acc_guard._llm.chain import MAX_REPLY, NoAnswer
+from acc_guard._llm import MAX_REPLY, NoAnswer
 
 _DRAIN_SECONDS = 2.0
 _MAX_LAST_LINE = 200

@@ -17,13 +17,12 @@ from acc_guard import _clock
 from acc_guard._config.places import Places
 from acc_guard._config.settings import Settings
 from acc_guard._failures.redact import redact
-from acc_guard._llm.chain import Jobs
+from acc_guard._llm import Jobs
 from acc_guard._memory import tables
 from acc_guard._memory.repository import Repository
-from acc_guard._memory.tombstones import WHOLE_SCOPE, item_key, place, text_key
+from acc_guard._memory.tombstones import WHOLE_SCOPE, item_key, prefix_of, text_key
 from acc_guard._records.codec import OWNER
-from acc_guard._records.episode import Episode, Trace
-from acc_guard._records.fact import Fact, fact_id
+from acc_guard._records.episode import Episode, Fact, Trace, fact_id
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -265,14 +264,14 @@ def was_forgotten(memory: AgentRecords, text: str) -> bool:
     return bool(memory.repository.records.get(text_key(memory.scope, memory.agent, redact(text, limit=sys.maxsize))))
 
 
-def has_id(memory: AgentRecords, id_: str) -> bool:
+def is_forgotten_id(memory: AgentRecords, id_: str) -> bool:
     return bool(memory.repository.records.get(item_key(memory.scope, id_)))
 
 
-def ids(memory: AgentRecords) -> set[str]:
+def forgotten_ids(memory: AgentRecords) -> set[str]:
     """Return the forgotten ids of all agents in this scope. If the whole scope was forgotten, include that time."""
     records, prefix = memory.repository.records, item_key(memory.scope, "")
-    whole = records.get(place(memory.scope) + WHOLE_SCOPE)
+    whole = records.get(prefix_of(memory.scope) + WHOLE_SCOPE)
     return {key.removeprefix(prefix) for key, _ in records.scan(prefix)} | ({whole["at"]} if whole else set())
 
 

@@ -17,11 +17,9 @@ from acc_guard._memory import tables
 from acc_guard._memory.imports import ImportBatch, Skip
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER, digest
-from acc_guard._records.episode import Episode, added_at
+from acc_guard._records.episode import LEVELS, ORIGIN, Episode, Fact, Growth, added_at, is_amount, receipts_in
 from acc_guard._records.errors import RecordError, StoreError
-from acc_guard._records.fact import LEVELS, ORIGIN, Fact, Growth, is_amount, receipts_in
-from acc_guard._records.pattern import pattern_id
-from acc_guard._records.rule import rule_id
+from acc_guard._records.pattern import pattern_id, rule_id
 
 # What earns raw points and EXP. The figures are Anima's, for the nearest thing that it counted.
 
@@ -98,7 +96,7 @@ class Credit(NamedTuple):
 def _credits_by_agent(repository: Repository, only: str | None) -> dict[str, list[Credit]]:
     """Return what the records show of one agent, or of all if ``only`` is None."""
     found = defaultdict[str, list[Credit]](list)
-    fixed = {(fix.tool, fix.signature) for fix in repository.fixbook.all() if fix.wins and not fix.revoked}
+    fixed = {(fix.tool, fix.signature) for fix in repository.fix_table.all() if fix.wins and not fix.revoked}
     verified = _Verified(repository)
     met = set[tuple[str, str]]()
     for episode in repository.episodes:
@@ -184,7 +182,7 @@ class _Verified:
     def __init__(self, repository: Repository) -> None:
         self._by_episode: dict[str, list[Credit]] = {}
         self._by_rule: dict[str, tuple[datetime, Credit]] = {}
-        for rule in repository.rulebook.all():
+        for rule in repository.rule_table.all():
             if rule.status != "verified" or not rule.verified_at:
                 continue
             credit = _credit("rule_verified", rule.id, rule.verified_at)
@@ -257,7 +255,7 @@ MOST_A_DAY = 1000
 _Receipts = dict[str, list[str]]
 
 
-def count(repository: Repository, agent: str, activity: str, times: int = 1) -> None:
+def count_activity(repository: Repository, agent: str, activity: str, times: int = 1) -> None:
     """Count an activity that leaves no record: ``search``, ``review`` or ``profile_view``. It raises no StoreError."""
     day, is_once = today(repository.settings), ACTIVITIES[activity].once_a_day
 
@@ -272,7 +270,7 @@ def count(repository: Repository, agent: str, activity: str, times: int = 1) -> 
             repository.growth.update(_place(agent) + day, change)
 
 
-def settle(repository: Repository, agent: str) -> list[Growth]:
+def record_days(repository: Repository, agent: str) -> list[Growth]:
     """Count what the agent's records show, each thing once. Return all its days, even if they cannot be stored."""
     stored = list(repository.growth.scan(_place(agent)))
     news = _new_receipts(stored, _credits_by_agent(repository, agent).get(agent, ()), repository.settings)

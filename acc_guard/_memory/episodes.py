@@ -18,10 +18,9 @@ from typing import Any
 from acc_guard import _clock
 from acc_guard._memory import tables
 from acc_guard._memory.tables import ScopedTable
-from acc_guard._records.codec import OWNER, Json, digest, to_json
+from acc_guard._records.codec import OWNER, Json, digest, is_of_conversation, to_json
 from acc_guard._records.episode import Episode, Trace, episode_id
 from acc_guard._records.pattern import Pattern
-from acc_guard._records.scope import is_of_conversation
 from acc_guard._store.base import Store
 
 _PRUNE_EVERY = 50

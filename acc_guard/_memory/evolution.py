@@ -14,12 +14,10 @@ from acc_guard import _clock
 from acc_guard._memory import agent_records, notes, palace, pyramid, removal, search, tables
 from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._memory.facts import Facts, distil, is_compared, mark_distilled, pattern_of, update_lessons
-from acc_guard._records.codec import OWNER, digest
-from acc_guard._records.episode import Episode
+from acc_guard._records.codec import OWNER, digest, is_of_conversation
+from acc_guard._records.episode import Episode, Fact
 from acc_guard._records.errors import RecordError
-from acc_guard._records.fact import Fact
 from acc_guard._records.pattern import Pattern, pattern_id
-from acc_guard._records.scope import is_of_conversation
 
 _SMALL = 500
 """Up to this many facts, a run for single items reads them all."""
@@ -52,7 +50,7 @@ def evolve(memory: AgentRecords, *, only: Iterable[str] | None = None) -> Evolut
     """
     new = Counter[str]()
     if only is None:
-        forgotten, asked = agent_records.ids(memory), Counter[str]()
+        forgotten, asked = agent_records.forgotten_ids(memory), Counter[str]()
         for each in (replace(each, asked=asked) for each in memory.each() if not _is_over(each)):
             new["graded"] += notes.regrade(each)
             facts, episodes = _evolve_all(each)

@@ -17,8 +17,7 @@ from acc_guard._memory.agent_records import AgentRecords, Questions, item_of
 from acc_guard._memory.likeness import Neighbours, Relation, Statement, relation, statement
 from acc_guard._memory.notes import GRADES, grade_of, grade_text, stated_at
 from acc_guard._records.codec import digest
-from acc_guard._records.episode import Episode, Trace, is_archived
-from acc_guard._records.fact import LESSON, ORIGIN, Fact, fact_id
+from acc_guard._records.episode import LESSON, ORIGIN, Episode, Fact, Trace, fact_id, is_archived
 from acc_guard._records.pattern import Pattern, best_fix, pattern_id
 
 # Which notes are meant to last, and which part of a note is its fact.
@@ -164,7 +163,9 @@ class Facts:
             self.put(wanted)
 
     def is_forgotten(self, fact: Fact) -> bool:
-        return agent_records.has_id(self.memory, fact.id) or agent_records.was_forgotten(self.memory, fact.text)
+        return agent_records.is_forgotten_id(self.memory, fact.id) or agent_records.was_forgotten(
+            self.memory, fact.text
+        )
 
     def drop(self, id_: str) -> None:
         self.memory.change_fact(id_, lambda _: None)

@@ -16,17 +16,16 @@ from acc_guard import _clock
 from acc_guard._config.settings import Learning
 from acc_guard._memory import tables
 from acc_guard._memory.tables import RecordTable, ScopedTable
-from acc_guard._records.codec import OWNER
+from acc_guard._records.codec import OWNER, UNATTRIBUTED
 from acc_guard._records.episode import Tally
 from acc_guard._records.errors import InputError, RecordError
 from acc_guard._records.fix import Fix, crosses_scopes, obstacle_to_approval, with_shared_revocations, withheld
-from acc_guard._records.scope import UNATTRIBUTED
 
 _MAX_HINTS_PER_SIGNATURE = 8
 _MAX_CACHED_TOOLS = 1000
 
 
-class FixBook:
+class FixTable:
     def __init__(self, table: RecordTable[Fix], settings: Learning) -> None:
         self._table = table
         self._settings = settings

@@ -14,8 +14,8 @@ from acc_guard._memory import earning
 from acc_guard._memory.earning import ACTIVITIES, DIMENSIONS, IMPORTED, MULTIPLIERS
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import Json, digest
+from acc_guard._records.episode import Growth, is_amount, receipts_in
 from acc_guard._records.errors import ConfigError
-from acc_guard._records.fact import Growth, is_amount, receipts_in
 
 TOP = 100
 _POWER = 0.28
@@ -254,7 +254,7 @@ def profile(repository: Repository, agent: str, *, writes: bool = True) -> Json:
 
 def quests_today(repository: Repository, agent: str) -> Json:
     day = earning.today(repository.settings)
-    now = _on(day, days_of(earning.settle(repository, agent), repository.settings.caps))
+    now = _on(day, days_of(earning.record_days(repository, agent), repository.settings.caps))
     done = now.done if now else {}
     completed = _quests_completed(agent, day, done)
     return {
@@ -277,11 +277,11 @@ def quests_today(repository: Repository, agent: str) -> Json:
 
 
 def _count_profile_view(repository: Repository, agent: str, day: str) -> list[Growth]:
-    records = {growth.id: growth for growth in earning.settle(repository, agent)}
+    records = {growth.id: growth for growth in earning.record_days(repository, agent)}
     current = records.get(day) or Growth(id=day, agent=agent)
     # Looking at nothing creates neither a store nor an agent.
     if records and not current.activity.get("profile_view"):
-        earning.count(repository, agent, "profile_view")
+        earning.count_activity(repository, agent, "profile_view")
         records[day] = replace(current, activity={**current.activity, "profile_view": 1})
     return list(records.values())
 

@@ -14,8 +14,7 @@ from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER
 from acc_guard._records.errors import InputError
 from acc_guard._records.fix import TIERS, Fix
-from acc_guard._records.pattern import Pattern, best_fix, pattern_id
-from acc_guard._records.rule import Condition, Rule, rule_id
+from acc_guard._records.pattern import Condition, Pattern, Rule, best_fix, pattern_id, rule_id
 
 CRON_TOOL = "cron"
 MAX_TEXT = 1000
@@ -51,7 +50,7 @@ def _has(**fields: Any) -> dict[str, Any]:
     return {"type": "object", "properties": fields, "required": list(fields)}
 
 
-ENTRIES = (
+BUILT_IN_RULES = (
     BuiltInRule(
         "silent-job",
         "check:cron",
@@ -98,7 +97,7 @@ ENTRIES = (
 
 
 def _built_in_for(tool: str | None, signature: str) -> BuiltInRule | None:
-    return next((entry for entry in ENTRIES if (entry.check, entry.code) == (tool, signature)), None)
+    return next((entry for entry in BUILT_IN_RULES if (entry.check, entry.code) == (tool, signature)), None)
 
 
 def unreported(patterns: Iterable[Pattern]) -> list[Pattern]:
@@ -106,7 +105,7 @@ def unreported(patterns: Iterable[Pattern]) -> list[Pattern]:
     return [pattern for pattern in patterns if pattern.resolved_at and not pattern.closed_at]
 
 
-def close(
+def close_patterns(
     repository: Repository, patterns: Iterable[Pattern], *, agent: str, lesson: str | None = None
 ) -> list[Pattern]:
     """Close the patterns and return those that were. Each gets one event, even if two processes close it at once."""
@@ -116,7 +115,7 @@ def close(
             cleared.append(closed)
             if not pattern.closed_at:
                 days = max((closed.resolved_at - closed.last_seen).days, 0)
-                repository.announce("pattern_resolved", closed, agent=agent, days_clear=days)
+                repository.add_event_about("pattern_resolved", closed, agent=agent, days_clear=days)
     return cleared
 
 

@@ -12,10 +12,9 @@ from typing import NamedTuple
 from acc_guard._memory import tables, tombstones, transfer
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import Json, digest, dump, to_json
-from acc_guard._records.episode import Episode, Trace, episode_id
+from acc_guard._records.episode import Episode, Fact, Growth, Trace, episode_id
 from acc_guard._records.errors import RecordError
-from acc_guard._records.fact import Fact, Growth
-from acc_guard._records.pattern import Pattern, Problem, Severity, Totals, level
+from acc_guard._records.pattern import Pattern, Problem, Severity, Totals, severity_rank
 from acc_guard._records.turn import Cue
 from acc_guard._store.base import Store
 
@@ -28,7 +27,7 @@ def retracted(claims: Json, said: Json, stored: Json) -> Json:
     if _closure(stored) == claims.get("closed") and not said.get("closed_at"):
         changes |= {"closed_at": None, "watched_since": said.get("watched_since")}
     if (raised := claims.get("raised")) and raised["to"] == _severity(stored):
-        changes["min_severity"] = max(raised["from"], _severity(said), key=lambda name: level(Severity(name)))
+        changes["min_severity"] = max(raised["from"], _severity(said), key=lambda name: severity_rank(Severity(name)))
     return {name: value for name, value in changes.items() if stored.get(name) != value}
 
 
@@ -104,7 +103,7 @@ class Skip(NamedTuple):
     reason: str
 
 
-class Copy(NamedTuple):
+class OwnRecord(NamedTuple):
     """Describes a record in a file that acc-guard wrote. The store that wrote it imports only others' edits."""
 
     stamp: Stamp
@@ -136,7 +135,7 @@ class ImportBatch:
     skipped: list[Skip] = field(default_factory=list)
     redacted: int = 0
     """The number of records from which the reader has itself removed a secret."""
-    copies: dict[str, Copy] = field(default_factory=dict)
+    copies: dict[str, OwnRecord] = field(default_factory=dict)
     """The records that acc-guard wrote, by their ids."""
     revives: bool = True
     """Whether a record that was taken from this file and then lost is taken again. A forgotten one never is."""
@@ -150,7 +149,7 @@ class ImportBatch:
 class Receipt:
     """What an import has done."""
 
-    fates: Counter[tuple[str, str]] = field(default_factory=Counter)
+    outcomes: Counter[tuple[str, str]] = field(default_factory=Counter)
     """The number of records that were ``added``, ``merged``, ``unchanged`` or ``skipped``, by that and their kind."""
     redacted: int = 0
     mined_until: datetime | None = None
@@ -158,7 +157,7 @@ class Receipt:
     skipped: list[Skip] = field(default_factory=list)
 
 
-def take(batch: ImportBatch, repository: Repository, *, dry_run: bool = False) -> Receipt:
+def import_batch(batch: ImportBatch, repository: Repository, *, dry_run: bool = False) -> Receipt:
     """Redact and merge each record. Afterwards, call ``repository.refresh_views()``."""
     receipt, latest = Receipt(skipped=list(batch.skipped), redacted=batch.redacted), latest_stamp(repository.records)
     records: list[Pattern | Problem | Episode | Fact | Trace | Growth | Totals]
@@ -168,7 +167,7 @@ def take(batch: ImportBatch, repository: Repository, *, dry_run: bool = False) -
         own = copy if copy and copy.stamp.is_from(latest) else None
         news = own.changed if own else record
         if news is None or (isinstance(news, Episode) and _happened_here(news, repository)):
-            receipt.fates["unchanged", kind] += 1
+            receipt.outcomes["unchanged", kind] += 1
             continue
         # Nobody has counted quiet days while the pattern lay in a file, so one that is active there is active here.
         is_active = isinstance(news, Pattern) and not news.closed_at
@@ -180,7 +179,7 @@ def take(batch: ImportBatch, repository: Repository, *, dry_run: bool = False) -
         except RecordError as error:
             outcome = "skipped"
             receipt.skipped.append(Skip(f"{kind} {record.id}", str(error)))
-        receipt.fates[outcome, kind] += 1
+        receipt.outcomes[outcome, kind] += 1
     return receipt
 
 
@@ -189,10 +188,10 @@ def _happened_here(episode: Episode, repository: Repository) -> bool:
     return bool(episode.source) and repository.history.get(tables.EPISODES + episode.id) is not None
 
 
-def _take_one(record: Json, own: Copy | None, batch: ImportBatch, repository: Repository, dry_run: bool) -> str:
+def _take_one(record: Json, own: OwnRecord | None, batch: ImportBatch, repository: Repository, dry_run: bool) -> str:
     key, now = transfer.key_of(record), to_json(batch.now)
     stated = {name: value for name, value in record.items() if value != now}
-    if tombstones.bars(repository.records, stated):
+    if tombstones.was_forgotten(repository.records, stated):
         return "unchanged"
     # What was taken before is not taken again, or it would undo what a person has changed here since.
     mark = f"{tables.LOCAL}taken/{digest(own.stamp.store if own else batch.origin, key)}"
@@ -242,7 +241,7 @@ def _undo_retracted(key: str, claims: Json, said: Json, before: Json, repository
     return _claims_after(claims, before, after or {})
 
 
-def _agreed_count(repository: Repository, own: Copy, said: Json, count: int, *, is_forgotten: bool) -> int:
+def _agreed_count(repository: Repository, own: OwnRecord, said: Json, count: int, *, is_forgotten: bool) -> int:
     """Return the count to which an edit of our own file raises a pattern. The first to take the edit in decides.
 
     It is stored before the pattern, so that an import that is cut off, or made on another machine too, adds it once.

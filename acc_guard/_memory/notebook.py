@@ -69,7 +69,7 @@ class Notebook:
         self._remove(problem.id, {"to": id_})
         return moved
 
-    def fate_of(self, id_: str) -> str | None:
+    def current_id(self, id_: str) -> str | None:
         """Return the id that an entry has now, after any moves, or None if it has been forgotten."""
         passed = set()
         while self.get(id_) is None and (gone := self._table.store.get(_GONE + id_)):
@@ -84,10 +84,10 @@ class Notebook:
         store, number, claim = self._table.store, wanted, {"id": id_}
         while number <= 0 or store.update(f"{_NUMBERS}{number}", lambda old: old or claim) != claim:
             number = max(_latest(store.get(_COUNTER)), number) + 1
-        self.pass_over(number)
+        self.reserve_up_to(number)
         return number
 
-    def pass_over(self, number: int) -> None:
+    def reserve_up_to(self, number: int) -> None:
         """Reserve the numbers up to this one for entries that ask for them."""
         self._table.store.update(_COUNTER, lambda old: {"number": max(_latest(old), number)})
 
@@ -102,7 +102,7 @@ class Notebook:
             taken.add(number)
             if self._table.store.get(claim := f"{_NUMBERS}{number}") != {"id": problem.id}:
                 self._table.store.update(claim, partial(_claim, problem.id))
-        self.pass_over(latest)
+        self.reserve_up_to(latest)
 
     def draft(self, pattern: Pattern) -> None:
         """Give a critical pattern its entry, or bring its unedited draft up to date."""

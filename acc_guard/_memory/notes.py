@@ -20,9 +20,8 @@ from acc_guard._memory import agent_records
 from acc_guard._memory.agent_records import AgentRecords, Item
 from acc_guard._memory.episodes import is_note_of
 from acc_guard._records.codec import to_json
-from acc_guard._records.episode import Episode, Trace, episode_id, is_archived
+from acc_guard._records.episode import Episode, Fact, Trace, episode_id, fact_id, is_archived
 from acc_guard._records.errors import ConfigError, RecordError, StoreError
-from acc_guard._records.fact import Fact, fact_id
 
 # Grading.
 
@@ -240,7 +239,7 @@ _UNGRADED = 0.5
 _DAY = 86_400
 
 
-class Reading(NamedTuple):
+class ItemStrength(NamedTuple):
     """An item with its grade and its present strength."""
 
     item: Item
@@ -264,9 +263,9 @@ def band_of(value: float) -> str:
     return next(band for band, lowest in BANDS.items() if value >= lowest)
 
 
-def reading_of(
+def strength_of(
     item: Item, trace_of: Callable[[str], Trace | None], settings: Settings, now: datetime | None = None
-) -> Reading:
+) -> ItemStrength:
     """Return an item's strength. A hit on an episode counts for the fact that cites it, which search shows as one."""
     traces = list(filter(None, map(trace_of, (item.id, *_episodes_behind(item)))))
     # What has been stated again since its last hit is as fresh as that statement.
@@ -274,36 +273,36 @@ def reading_of(
     since = max([stated, *(trace.accessed_at for trace in traces if trace.accessed_at)])
     days, grade = ((now or _clock.current.now()) - since).total_seconds() / _DAY, grade_of(item, settings)
     accesses = max((trace.accesses for trace in traces), default=0)
-    return Reading(item, grade, strength(grade, days, accesses, settings.memory.decay_days))
+    return ItemStrength(item, grade, strength(grade, days, accesses, settings.memory.decay_days))
 
 
-def readings(memory: AgentRecords) -> list[Reading]:
+def strengths(memory: AgentRecords) -> list[ItemStrength]:
     """Return the strength of every item that is not archived."""
-    return readings_of(memory.items(), memory.traces(), memory.settings)
+    return strengths_of(memory.items(), memory.traces(), memory.settings)
 
 
-def readings_of(items: Iterable[Item], traces: Mapping[str, Trace], settings: Settings) -> list[Reading]:
+def strengths_of(items: Iterable[Item], traces: Mapping[str, Trace], settings: Settings) -> list[ItemStrength]:
     now = _clock.current.now()
-    found = [reading_of(item, traces.get, settings, now) for item in items if not is_archived(traces.get(item.id))]
+    found = [strength_of(item, traces.get, settings, now) for item in items if not is_archived(traces.get(item.id))]
     cited = {id_ for each in found for id_ in _episodes_behind(each.item)}
     return [each._replace(is_cited=True) if each.item.id in cited else each for each in found]
 
 
-def to_review(among: Iterable[Reading], size: int) -> list[Reading]:
+def to_review(among: Iterable[ItemStrength], size: int) -> list[ItemStrength]:
     """Return the weakest of the valuable items that can still be saved."""
     low, high = BANDS["forgetting"], BANDS["weakening"]
     due = (each for each in among if each.grade in ("S", "A", "B") and low <= each.strength <= high and _holds(each))
     return heapq.nsmallest(size, due, key=lambda each: each.strength)
 
 
-def alerts(among: Iterable[Reading]) -> list[Reading]:
+def alerts(among: Iterable[ItemStrength]) -> list[ItemStrength]:
     """Return the items that are about to fade, the best grade first and then the weakest."""
     due = (each for each in among if each.band == "forgetting" and _holds(each))
     return sorted(due, key=lambda each: (-_AT_FIRST.get(each.grade, _UNGRADED), each.strength))
 
 
-def fading(memory: AgentRecords) -> list[Reading]:
-    return alerts(readings(memory))
+def fading(memory: AgentRecords) -> list[ItemStrength]:
+    return alerts(strengths(memory))
 
 
 def touch(memory: AgentRecords, id_: str) -> Trace | None:
@@ -340,6 +339,6 @@ def _episodes_behind(item: Item) -> tuple[str, ...]:
     return item.record.sources if isinstance(item.record, Fact) and item.kind == "fact" else ()
 
 
-def _holds(reading: Reading) -> bool:
+def _holds(reading: ItemStrength) -> bool:
     """Return whether an item is worth a reminder. It is not if a newer fact contradicts it, or a fact stands for it."""
     return not (reading.is_cited or (isinstance(reading.item.record, Fact) and reading.item.record.superseded_by))

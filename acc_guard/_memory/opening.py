@@ -18,21 +18,10 @@ if TYPE_CHECKING:
     from acc_guard._store.shared.replica import Replica
 
 OnDamage = Callable[[StoreError], None]
-
-ClearFiles = Callable[[Places, Settings, set[str]], None]
-"""A higher layer's function that removes from the workspace what the tombstones with these keys name."""
 _replicas: "WeakValueDictionary[object, Replica]" = WeakValueDictionary()
 
 
-def _clear_in_child(places: Places, settings: Settings, keys: set[str]) -> None:
-    from acc_guard._store.shared.replica import run_job
-
-    run_job("acc_guard._guard.forgetting:follow", places, settings, keys)
-
-
-def open_for_tools(
-    places: Places, settings: Settings, *, follows: bool = True, clear_files: ClearFiles = _clear_in_child
-) -> Repository:
+def open_for_tools(places: Places, settings: Settings, *, follows: bool = True) -> Repository:
     """Return a repository that never raises StoreError, but warns once and carries on in memory."""
     warned: set[type] = set()
 
@@ -49,7 +38,7 @@ def open_for_tools(
                 error,
             )
 
-    replica = replica_at(places, settings, clear_files) if follows else None
+    replica = replica_at(places, settings) if follows else None
     records, episodes = (TolerantStore(store, warn_once) for store in _stores(places, settings, warn_once, replica))
     return Repository(records, episodes, settings, warn_once, replica, _rule_copy(places))
 
@@ -71,14 +60,14 @@ def open_for_intake(places: Places, settings: Settings, on_damage: OnDamage) -> 
     return Repository(records, episodes, settings, on_damage)
 
 
-def replica_at(places: Places, settings: Settings, clear_files: ClearFiles = _clear_in_child) -> "Replica | None":
-    """Return the process's one copy of the shared store, if any. The first caller's ``clear_files`` is used."""
+def replica_at(places: Places, settings: Settings) -> "Replica | None":
+    """Return the process's one copy of the shared store, if any."""
     if places.server is None:
         return None
     from acc_guard._memory.tombstones import after_forgetting
     from acc_guard._store.shared.replica import Replica
 
-    after_sync = partial(_after_sync, places, settings, clear_files)
+    after_sync = partial(_after_sync, places, settings)
     made = Replica(places.store, places.server, settings.storage, after_sync, after_forgetting)
     return _replicas.setdefault((places.store, places.server), made)
 
@@ -101,13 +90,14 @@ def _rule_copy(places: Places) -> RuleCopy:
     return RuleCopy(places.store, is_shared=places.server is not None)
 
 
-def _after_sync(
-    places: Places, settings: Settings, clear_files: ClearFiles, records: Store, history: Store, changed: Set[str]
-) -> None:
+def _after_sync(places: Places, settings: Settings, records: Store, history: Store, changed: Set[str]) -> None:
     """Bring this machine's views and files in step with the records that a sync has changed."""
     if changed:
         Repository(records, history, settings, lambda _: None, None, _rule_copy(places)).follow_changes(changed)
     from acc_guard._memory import tombstones
+    from acc_guard._store.shared.replica import run_job
 
     tombstones.follow_in_store(places.store, records, history, changed, settings.storage.timeout_seconds)
-    tombstones.follow_in_files(places.store, changed, partial(clear_files, places, settings))
+    # Clearing the workspace's files needs the whole guard, which a child process loads in place of this sync thread.
+    clear_files = partial(run_job, "acc_guard._guard.forgetting:follow", places, settings)
+    tombstones.follow_in_files(places.store, changed, clear_files)

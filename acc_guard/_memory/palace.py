@@ -17,9 +17,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from acc_guard._memory.agent_records import AgentRecords, Item
-from acc_guard._records.episode import Trace, is_archived
+from acc_guard._records.episode import Fact, Trace, is_archived
 from acc_guard._records.errors import RecordError
-from acc_guard._records.fact import Fact
 from acc_guard._words import STOP_WORDS, terms
 
 INBOX = "_inbox"

@@ -31,14 +31,14 @@ from acc_guard._records.pattern import (
     RECENT,
     WITHHELD,
     Pattern,
+    Rule,
     Severity,
-    level,
     named_failure,
     pattern_id,
+    severity_rank,
     signature_of_name,
     vouched_mitigation,
 )
-from acc_guard._records.rule import Rule
 from acc_guard._store.base import Store
 
 # How a pattern is counted, becomes critical, is resolved and comes back. This part does no I/O and reads no clock.
@@ -64,7 +64,7 @@ def new_pattern(sighting: Sighting, now: datetime) -> Pattern:
 
 def _seen_again(pattern: Pattern, sighting: Sighting, now: datetime, episode: str | None) -> Pattern:
     """Count one more failure. The pattern must have its computed fields, since a regression keeps its lesson."""
-    failure, ending = sighting.failure, sighting.ending
+    failure, ending = sighting.failure, sighting.outcome
     if ending == "refused":  # Nothing ran, so nothing came back.
         return replace(pattern, count=max(pattern.count, 1), refused=pattern.refused + 1)
     if pattern.resolved_at is not None and pattern.resolved_at <= now:
@@ -115,7 +115,7 @@ def seen_at(pattern: Pattern, sighting: Sighting, at: datetime, episode: str | N
     )
 
 
-def viewed(
+def with_computed_fields(
     pattern: Pattern, settings: Patterns, now: datetime, fixes: Sequence[Fix] = (), rule: Rule | None = None
 ) -> Pattern:
     """Return the pattern with the fields that are not stored: severity, resolution, fixes and rule."""
@@ -160,7 +160,7 @@ def _severity(pattern: Pattern, settings: Patterns) -> Severity:
     if pattern.regressions or pattern.count >= _threshold(pattern, settings, "critical_at"):
         return Severity.CRITICAL
     by_count = Severity.WARNING if pattern.count >= _threshold(pattern, settings, "warning_at") else Severity.NORMAL
-    return max(by_count, pattern.min_severity, key=level)
+    return max(by_count, pattern.min_severity, key=severity_rank)
 
 
 def _threshold(pattern: Pattern, settings: Patterns, name: str) -> float:
@@ -173,12 +173,12 @@ def _threshold(pattern: Pattern, settings: Patterns, name: str) -> float:
 MAX_TEXT = 1000
 
 
-def tidy(text: str | None) -> str:
+def redacted_text(text: str | None) -> str:
     return redact(text, limit=MAX_TEXT).strip() if text else ""
 
 
 def one_line(text: str | None) -> str:
-    return printable(tidy(text))
+    return printable(redacted_text(text))
 
 
 def failure_named(name: str) -> Failure | None:
@@ -214,7 +214,7 @@ class Shortlist:
             lists = [rows for _, bucket in self._store.scan(_SHORTLIST) for rows in bucket.values()]
         else:
             lists = [self._bucket(_key(tool)).get(tool or "") for tool in set(tools)]
-        moment, threshold = now.timestamp(), level(Severity.CRITICAL) * _PER_LEVEL
+        moment, threshold = now.timestamp(), severity_rank(Severity.CRITICAL) * _PER_LEVEL
 
         def ids(*, critical: bool) -> Iterator[str]:
             # Each list is in order, and a reader stops after the first few of all.
@@ -270,7 +270,7 @@ class Shortlist:
     def _row(self, pattern: Pattern) -> _Row:
         """Return a pattern's row. The score is in days and includes the date, so the order holds as time passes."""
         score = (
-            level(pattern.severity) * _PER_LEVEL
+            severity_rank(pattern.severity) * _PER_LEVEL
             + min(max(pattern.last_seen.timestamp() / _DAY, 0), _PER_LEVEL / 2)
             + _DAYS_PER_DOUBLING * math.log2(max(pattern.count, 1))
             + _DAYS_FOR_A_LESSON * bool(pattern.mitigation)

@@ -15,7 +15,7 @@ from acc_guard._memory import likeness
 from acc_guard._memory.agent_records import item_of
 from acc_guard._memory.facts import MAX_SOURCES, Facts, best_grade, gist, is_guidance
 from acc_guard._memory.palace import INBOX, Rooms, subjects
-from acc_guard._records.fact import LESSON, Fact
+from acc_guard._records.episode import LESSON, Fact
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Pattern
 from acc_guard._words import STOP_WORDS, terms

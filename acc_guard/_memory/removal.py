@@ -12,8 +12,7 @@ from acc_guard._memory import agent_records, search, tables
 from acc_guard._memory.agent_records import AgentRecords, Item, item_of
 from acc_guard._memory.facts import gist
 from acc_guard._records.codec import words_in
-from acc_guard._records.episode import Episode, Trace
-from acc_guard._records.fact import LESSON, LEVELS, Fact
+from acc_guard._records.episode import LESSON, LEVELS, Episode, Fact, Trace
 
 if TYPE_CHECKING:
     from acc_guard._memory.repository import Repository
@@ -43,7 +42,7 @@ class Removal:
         self._facts = {fact.id: fact for fact in repository.facts.scan(self._fact_keys)}
         self.gone: dict[str, Record] = {record.id: record for record in records}
         """The records, then the facts that go with them."""
-        self.mended: dict[str, Fact] = {}
+        self.changed_facts: dict[str, Fact] = {}
         """The facts that stay, as they will be without the records."""
         # A fact may have a record's very words and not cite it: it was imported, or has too many sources to list.
         stated = {tuple(text_of(r).split()): r for r in self.gone.values() if getattr(r, "level", "fact") == "fact"}
@@ -51,10 +50,10 @@ class Removal:
             lost = [self.gone[id_] for id_ in fact.sources if id_ in self.gone]
             if erasing and (duplicate := stated.get(tuple(fact.text.split()))):
                 lost.append(duplicate)
-            if fact.id in self.gone or not (lost or any(id_ in self.mended for id_ in fact.sources)):
+            if fact.id in self.gone or not (lost or any(id_ in self.changed_facts for id_ in fact.sources)):
                 continue
             if mended := self._without(fact, lost):
-                self.mended[fact.id] = mended
+                self.changed_facts[fact.id] = mended
             else:
                 self.gone[fact.id] = fact
 
@@ -63,7 +62,7 @@ class Removal:
         facts, traces, now = self._repository.facts, self._repository.traces, _clock.current.now()
         for fact in self._facts.values():
             if fact.id not in self.gone and (
-                fact.id in self.mended or not self.gone.keys().isdisjoint(_conflicting_ids(fact))
+                fact.id in self.changed_facts or not self.gone.keys().isdisjoint(_conflicting_ids(fact))
             ):
                 facts.update(self._fact_keys + fact.id, self._reworded)
 
@@ -76,7 +75,7 @@ class Removal:
         for trace in traces.scan(self._trace_keys):
             if trace.id not in self.gone and self._left(trace.links) != trace.links:
                 traces.update(self._trace_keys + trace.id, unlink)
-        for id_, fact in self.mended.items():
+        for id_, fact in self.changed_facts.items():
             if lost := _said(self._facts[id_]) - _said(fact):
                 traces.update(self._trace_keys + id_, partial(relocate, lost))
         for record in reversed(self.gone.values()):
@@ -93,7 +92,7 @@ class Removal:
             return None
         if fact.source and not self._erasing:
             return replace(fact, sources=self._left(fact.sources))
-        reworded = [self._facts[id_] for id_ in fact.sources if id_ in self.mended]
+        reworded = [self._facts[id_] for id_ in fact.sources if id_ in self.changed_facts]
         only_theirs = self._vocabulary([*lost, *reworded]) - self._vocabulary(sources)
         mended = replace(
             fact,
@@ -121,9 +120,11 @@ class Removal:
     def _reworded(self, old: Fact | None) -> Fact | None:
         if old is None:
             return None
-        new = self.mended.get(old.id, old)
+        new = self.changed_facts.get(old.id, old)
         conflicts = self._left(old.conflicts)
-        conflicting = [opposite for id_ in conflicts if (opposite := self.mended.get(id_) or self._facts.get(id_))]
+        conflicting = [
+            opposite for id_ in conflicts if (opposite := self.changed_facts.get(id_) or self._facts.get(id_))
+        ]
         newer = max(
             (opposite for opposite in conflicting if opposite.at > new.at),
             key=lambda opposite: opposite.at,
@@ -143,7 +144,7 @@ class Removal:
         )
 
     def _source(self, id_: str) -> Record | None:
-        return self.mended.get(id_) or self._facts.get(id_) or self._repository.episodes.get(id_)
+        return self.changed_facts.get(id_) or self._facts.get(id_) or self._repository.episodes.get(id_)
 
     def _vocabulary(self, records: Iterable[Record]) -> set[str]:
         return {word for record in records for word in _words(self._text_of(record), *record.tags)}
@@ -191,7 +192,7 @@ def forget(
     forgotten = [] if dry_run else [item for item in named if item.id not in may_return]
     for item in forgotten:
         agent_records.mark_forgotten(memory, item)
-    removal = withdrawal(memory, (item.record for item in named))
+    removal = plan_removal(memory, (item.record for item in named))
     if not dry_run:
         for id_ in (id_ for item in forgotten if isinstance(item.record, Fact) for id_ in item.record.sources):
             if id_ not in removal.gone and memory.repository.episodes.get(id_):
@@ -202,20 +203,20 @@ def forget(
 
 def retire(memory: AgentRecords, records: Iterable[Record]) -> None:
     """Remove the old versions of edited notes, with what rests on them alone. The next evolution reads the new."""
-    withdrawal(memory, records, erasing=False).carry_out()
+    plan_removal(memory, records, erasing=False).carry_out()
 
 
 def remove_forgotten_since(memory: AgentRecords, read: Iterable[Record], forgotten_before: set[str]) -> None:
     """Take back what was made of the records that were ``read``, if some have been forgotten since."""
-    if not (forgotten := agent_records.ids(memory) - forgotten_before):
+    if not (forgotten := agent_records.forgotten_ids(memory) - forgotten_before):
         return
     if lost := [record for record in read if record.id in forgotten or not memory.item(record.id)]:
         for record in lost:
             memory.drop_trace(record.id)
-        _erase(memory, withdrawal(memory, lost))
+        _erase(memory, plan_removal(memory, lost))
 
 
-def withdrawal(memory: AgentRecords, records: Iterable[Record], *, erasing: bool = True) -> Removal:
+def plan_removal(memory: AgentRecords, records: Iterable[Record], *, erasing: bool = True) -> Removal:
     """Return what taking these records away would do to the facts. It changes nothing yet."""
     return Removal(memory.repository, memory.agent, records, lambda record: item_of(record).text, gist, erasing=erasing)
 

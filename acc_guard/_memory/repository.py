@@ -23,23 +23,29 @@ from acc_guard._cached import cached_property
 from acc_guard._config.settings import Settings
 from acc_guard._memory import tables
 from acc_guard._memory.episodes import EpisodeLog, Retention, event_about
-from acc_guard._memory.fixes import FixBook
+from acc_guard._memory.fixes import FixTable
 from acc_guard._memory.notebook import Notebook
-from acc_guard._memory.patterns import PatternTable, Shortlist, new_pattern, published, seen_at, seen_last, viewed
+from acc_guard._memory.patterns import (
+    PatternTable,
+    Shortlist,
+    new_pattern,
+    published,
+    seen_at,
+    seen_last,
+    with_computed_fields,
+)
 from acc_guard._memory.rules import Outages, RuleCache, RuleCopy, RuleTable
 from acc_guard._memory.tables import RecordTable, ScopedTable
-from acc_guard._records.codec import OWNER
+from acc_guard._records.codec import OWNER, is_of_conversation
 from acc_guard._records.episode import Episode, Report, Sighting, Trace
 from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
-from acc_guard._records.pattern import Pattern, Problem, Severity, Totals, pattern_id, vouched_mitigation
-from acc_guard._records.rule import Rule, rule_id
-from acc_guard._records.scope import is_of_conversation
+from acc_guard._records.pattern import Pattern, Problem, Rule, Severity, Totals, pattern_id, rule_id, vouched_mitigation
 from acc_guard._store.base import Store
 
 if TYPE_CHECKING:
-    from acc_guard._records.fact import Fact, Growth
+    from acc_guard._records.episode import Fact, Growth
     from acc_guard._records.turn import Cue, Turn
     from acc_guard._store.shared.replica import Replica
 
@@ -88,11 +94,11 @@ class Repository:
         self.history = history
         self.settings = settings
         self._on_damage = on_damage
-        self.fixbook = FixBook(RecordTable(Fix, records, on_damage), settings.learning)
-        self.rulebook = RuleTable(RecordTable(Rule, records, on_damage), rule_copy)
+        self.fix_table = FixTable(RecordTable(Fix, records, on_damage), settings.learning)
+        self.rule_table = RuleTable(RecordTable(Rule, records, on_damage), rule_copy)
         self.shortlist = Shortlist(records, settings)
         self.outages = Outages(records)
-        self.watch = RuleCache(self)
+        self.rule_cache = RuleCache(self)
         self._retention = Retention(records, history, settings.storage.episode_days)
         self._totals = RecordTable(Totals, records, on_damage)
         self._views = WeakValueDictionary[str, Repository]()
@@ -106,7 +112,7 @@ class Repository:
         episodes = self._scoped_table(Episode, self.history, tables.is_standing)
         self.episodes = EpisodeLog(episodes, self.traces, self.settings.storage.episode_days, self._retention)
         self.notebook = Notebook(RecordTable(Problem, self.records, self._on_damage), scope)
-        self.patternbook = PatternTable(RecordTable(Pattern, self.records, self._on_damage), scope)
+        self.pattern_table = PatternTable(RecordTable(Pattern, self.records, self._on_damage), scope)
         self._batches = Batches[_Submission, list[Pattern]]()
 
     def within(self, scope: str) -> "Repository":
@@ -117,7 +123,7 @@ class Repository:
             for name in ("turns", "facts"):
                 vars(view).pop(name, None)
             view._open_tables(scope)
-            view.fixbook = self.fixbook.within(scope)
+            view.fix_table = self.fix_table.within(scope)
             self._views[scope] = view
         return view
 
@@ -158,18 +164,18 @@ class Repository:
 
     @cached_property
     def facts(self) -> "ScopedTable[Fact]":
-        from acc_guard._records.fact import Fact
+        from acc_guard._records.episode import Fact
 
         return self._scoped_table(Fact, self.records, partial(tables.is_shared_fact, proxy(self.operator)))
 
     @cached_property
     def growth(self) -> "RecordTable[Growth]":
-        from acc_guard._records.fact import Growth
+        from acc_guard._records.episode import Growth
 
         return RecordTable(Growth, self.records, self._on_damage)
 
     def fixes(self, tool: str) -> Sequence[Fix]:
-        return self.fixbook.of_tool(tool)
+        return self.fix_table.of_tool(tool)
 
     def lesson_for(self, failure: Failure) -> str | None:
         pattern = self.pattern(pattern_id(failure.tool, failure.signature), with_fixes=False)
@@ -213,7 +219,7 @@ class Repository:
         episodes = [report.episode for _, report in batch if report.episode]
         for (occurrences, report), patterns in zip(batch, results, strict=True):
             for tally in report.tallies:
-                self.fixbook.tally(tally)
+                self.fix_table.tally(tally)
             for each, pattern in zip(occurrences, patterns, strict=True):
                 if each.logged_by is not None:
                     fields = {"count": pattern.count, "severity": pattern.severity.value}
@@ -226,13 +232,13 @@ class Repository:
         now, limits = _clock.current.now(), self.settings.patterns
         times = [min(each.at or now, now) for each in group]
         first = new_pattern(group[0].sighting, times[0])
-        fixes, rule = self.fixes_of(first), self.rulebook.of_pattern(first.id)
+        fixes, rule = self.fixes_of(first), self.rule_table.of_pattern(first.id)
         stages = [first] * len(group)
 
         def change(stored: Pattern | None) -> Pattern:
             pattern = stored or first
             for index, (each, at) in enumerate(zip(group, times, strict=True)):
-                before, see = viewed(pattern, limits, at, fixes, rule), seen_at if each.at else seen_last
+                before, see = with_computed_fields(pattern, limits, at, fixes, rule), seen_at if each.at else seen_last
                 pattern = see(before, each.sighting, at, each.episode, each.context)
                 if each.mitigation:
                     pattern = replace(pattern, mitigation=each.mitigation, proposal=None)
@@ -244,46 +250,48 @@ class Repository:
             return pattern
 
         stages[-1] = self.amend(first.id, change) or first
-        if rule and (ran := [at for each, at in zip(group, times, strict=True) if each.sighting.ending != "refused"]):
-            rule = self.rulebook.flag(rule, max(ran))
-        patterns = [viewed(stage, limits, now, fixes, rule) for stage in stages]
+        if rule and (ran := [at for each, at in zip(group, times, strict=True) if each.sighting.outcome != "refused"]):
+            rule = self.rule_table.flag(rule, max(ran))
+        patterns = [with_computed_fields(stage, limits, now, fixes, rule) for stage in stages]
         latest = patterns[-1]
-        self.show(latest)
+        self.update_views(latest)
         has_escalated = latest.severity is not Severity.NORMAL and any(
-            each.sighting.ending == "escalated" for each in group
+            each.sighting.outcome == "escalated" for each in group
         )
-        if has_escalated and self.outages.note(latest) and not self.watch.is_down(latest.tool or ""):
-            self.watch.expire()
+        if has_escalated and self.outages.note(latest) and not self.rule_cache.is_down(latest.tool or ""):
+            self.rule_cache.expire()
         return patterns
 
     def amend(self, id_: str, change: Callable[[Pattern | None], Pattern | None]) -> Pattern | None:
-        return self.patternbook.amend(id_, change)
+        return self.pattern_table.amend(id_, change)
 
     def recovered(self, id_: str) -> None:
         """Note that the tool of the pattern with this id works again."""
         self.amend(id_, lambda old: old and replace(old, last_ending="recovered"))
         if pattern := self.pattern(id_):
-            self.show(pattern)
+            self.update_views(pattern)
 
-    def announce(self, event: str, pattern: Pattern, *, agent: str, **fields: object) -> None:
+    def add_event_about(self, event: str, pattern: Pattern, *, agent: str, **fields: object) -> None:
         """Store an event about a pattern."""
         # One from the operator's list may bear another scope's name for it.
-        own = self.patternbook.get(pattern.id) or pattern
+        own = self.pattern_table.get(pattern.id) or pattern
         self.episodes.add(event_about(own, event, agent=agent, **fields))
 
     def pattern(self, id_: str, *, with_fixes: bool = True) -> Pattern | None:
-        if (stored := self.patternbook.get(id_)) is None:
+        if (stored := self.pattern_table.get(id_)) is None:
             return None
-        fixes, rule = self.fixes_of(stored) if with_fixes else (), self.rulebook.of_pattern(id_)
-        return viewed(stored, self.settings.patterns, _clock.current.now(), fixes, rule)
+        fixes, rule = self.fixes_of(stored) if with_fixes else (), self.rule_table.of_pattern(id_)
+        return with_computed_fields(stored, self.settings.patterns, _clock.current.now(), fixes, rule)
 
     def patterns(self) -> list[Pattern]:
         """Return the active and resolved patterns, the most frequent first and then the most recent."""
-        now, fixes = _clock.current.now(), self.fixbook.by_pattern()
-        rules = {rule.id: rule for rule in self.rulebook.all()}
+        now, fixes = _clock.current.now(), self.fix_table.by_pattern()
+        rules = {rule.id: rule for rule in self.rule_table.all()}
         views = (
-            viewed(p, self.settings.patterns, now, fixes.get((p.tool, p.signature), ()), rules.get(rule_id(p.id)))
-            for p in self.patternbook.all()
+            with_computed_fields(
+                p, self.settings.patterns, now, fixes.get((p.tool, p.signature), ()), rules.get(rule_id(p.id))
+            )
+            for p in self.pattern_table.all()
         )
         return sorted(views, key=lambda pattern: (pattern.count, pattern.last_seen), reverse=True)
 
@@ -302,10 +310,10 @@ class Repository:
         self.amend(pattern.id, change)
         resolved = self.pattern(pattern.id) if changed else None
         if resolved:
-            self.show(resolved)
+            self.update_views(resolved)
         return resolved
 
-    def show(self, pattern: Pattern) -> None:
+    def update_views(self, pattern: Pattern) -> None:
         """Bring the shortlist and the notebook's draft in step with one pattern. Both hold the owner's words alone."""
         if pattern.severity is Severity.NORMAL:
             return
@@ -332,7 +340,7 @@ class Repository:
         if any(key.startswith(tables.PROBLEMS) for key in changed):
             self.notebook.settle_numbers()
         if any(key.startswith(tables.RULES) for key in changed):
-            self.rulebook.in_force()
+            self.rule_table.in_force()
 
     def carried_totals(self) -> Totals:
         return self._totals.get(tables.TOTALS + Totals().id) or Totals()
@@ -360,13 +368,13 @@ class Repository:
                 case Episode():
                     self.within(record.scope).episodes.delete(record.id)
                 case Fix():
-                    self.fixbook.delete(record)
+                    self.fix_table.delete(record)
                 case Rule():
-                    self.rulebook.delete(record.id)
+                    self.rule_table.delete(record.id)
                 case Problem():
                     self.notebook.delete(record.id)
                 case Pattern():
-                    self.patternbook.delete(record.id)
+                    self.pattern_table.delete(record.id)
                 case _:
                     self.cues.delete(tables.CUES + record.id)
         self.refresh_views()

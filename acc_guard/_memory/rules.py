@@ -22,8 +22,7 @@ from acc_guard._memory.tables import RecordTable
 from acc_guard._records.codec import Json, digest, load
 from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._records.failure import Category
-from acc_guard._records.pattern import Pattern, pattern_id
-from acc_guard._records.rule import EVERY_TOOL, Condition, Rule, rule_id, verifying_tools
+from acc_guard._records.pattern import EVERY_TOOL, Condition, Pattern, Rule, pattern_id, rule_id, verifying_tools
 from acc_guard._store.base import Store
 from acc_guard._store.database import Database
 from acc_guard._store.file import StoreFile
@@ -59,7 +58,7 @@ class RuleCache:
         repository, started = self._repository, _clock.current.monotonic()
         # The store is read first, since that makes a new machine fetch the rules of a shared store.
         down = repository.outages.tools()
-        found, rules = repository.rulebook.in_force(), repository.rulebook.stored()
+        found, rules = repository.rule_table.in_force(), repository.rule_table.stored()
         # A store that cannot be read seems empty, and that must lift no block.
         if not repository.records.unreadable:
             self._unproven, self._down = _by_tool(rules, verifying_tools), down
@@ -89,7 +88,7 @@ class RuleCache:
     def enforced_on(self, tool: str) -> list[Rule]:
         return [*self._enforced.get(tool, ()), *self._enforced.get(EVERY_TOOL, ())]
 
-    def proven_by(self, tool: str) -> list[Rule]:
+    def verified_by(self, tool: str) -> list[Rule]:
         """Return the rules that a success of this tool helps to verify."""
         return self._unproven.get(tool, [])
 
@@ -104,13 +103,13 @@ class RuleCache:
 
     def passed(self, rule: Rule) -> None:
         """Count a task that passed where the rule's pattern used to fail."""
-        result = self._repository.rulebook.passed(rule, needed=self._settings.verify_after)
+        result = self._repository.rule_table.passed(rule, needed=self._settings.verify_after)
         if result is None or result.status != "active":
             self.expire()
             if pattern := self._repository.pattern(pattern_id(rule.tool, rule.signature or "")):
-                self._repository.show(pattern)
+                self._repository.update_views(pattern)
 
-    def is_news(self, rule: Rule) -> bool:
+    def should_store_warning(self, rule: Rule) -> bool:
         """Return whether to store that a rule has warned. That is done only now and then, since it costs a write."""
         now = _clock.current.monotonic()
         if now - self._warned_at.get(rule.id, -math.inf) < self._settings.refresh_seconds:
@@ -120,7 +119,7 @@ class RuleCache:
 
     def matched(self, rule: Rule, *, blocked: bool) -> None:
         if not self._fault:
-            self._repository.rulebook.matched(rule, blocked=blocked)
+            self._repository.rule_table.matched(rule, blocked=blocked)
 
 
 def _oldest_first(rules: Iterable[Rule]) -> list[Rule]:

@@ -21,9 +21,9 @@ from acc_guard._memory.agent_records import AgentRecords, Item
 from acc_guard._memory.repository import Repository
 from acc_guard._memory.search_index import place_of
 from acc_guard._records.codec import OWNER, digest
+from acc_guard._records.episode import Fact, Hit
 from acc_guard._records.errors import StoreError
-from acc_guard._records.fact import Fact, Hit
-from acc_guard._store.index import WRITE_SECONDS, Collection, Outdated, Part, Unsaved, has_fts5, split
+from acc_guard._store.index import WRITE_SECONDS, Collection, IndexInMemory, Outdated, Part, has_fts5, split_source
 from acc_guard._store.index_search import Matcher, Row, Vectors
 
 _K1, _B = 1.2, 0.4
@@ -151,12 +151,12 @@ def _hits_from(memory: AgentRecords, ranked: list[Ranked], limit: int) -> list[H
     scores: dict[str, float] = {}
     seen: set[str] = set()
     superseded: set[str] = set()
-    possible = {split(row.source)[1]: score for score, row in ranked}
+    possible = {split_source(row.source)[1]: score for score, row in ranked}
     for score, row in ranked:
         # We read on past the limit: a fact further down may supersede an episode above it.
         if len(scores) >= limit + _MARGIN:
             break
-        id_ = split(row.source)[1]
+        id_ = split_source(row.source)[1]
         if row.data["alike"] in seen or id_ in items or not (item := memory.readable(id_)):
             continue
         seen.add(row.data["alike"])
@@ -266,9 +266,9 @@ def nearest(
 
 def _embed_some(memory: AgentRecords, collection: Collection, vectors: Vectors, size: int) -> bool:
     """Embed one batch, and return whether there may be more. Each batch is stored, so a failure loses only its own."""
-    if not (batch := vectors.bare(collection, _BATCH)):
+    if not (batch := vectors.unembedded(collection, _BATCH)):
         return False
-    texts = {bare: item.text[:_MAX_CHARS] for bare in batch if (item := memory.item(split(bare.source)[1]))}
+    texts = {bare: item.text[:_MAX_CHARS] for bare in batch if (item := memory.item(split_source(bare.source)[1]))}
     made = _units(lambda: memory.embeddings.embed_documents(list(texts.values())), len(texts)) if texts else []
     if any(len(vector) != size for vector in made):
         raise _EmbeddingFailed("documents and queries get vectors of different sizes")
@@ -303,7 +303,7 @@ def _units(embed: Callable[[], Iterable[Iterable[float]]], count: int) -> list[l
 
 T = TypeVar("T")
 
-_unsaved: WeakKeyDictionary[Repository, Unsaved] = WeakKeyDictionary()
+_unsaved: WeakKeyDictionary[Repository, IndexInMemory] = WeakKeyDictionary()
 
 
 def search(memory: AgentRecords, query: str, limit: int, *, archived: bool = False) -> list[Hit]:
@@ -316,7 +316,7 @@ def search(memory: AgentRecords, query: str, limit: int, *, archived: bool = Fal
     except StoreError as error:
         collection = _collection(memory)
         if memory.repository.operator not in _unsaved:
-            _unsaved[memory.repository.operator] = Unsaved(memory.store)
+            _unsaved[memory.repository.operator] = IndexInMemory(memory.store)
             log.info("The search index cannot be used (%s). Searching in memory.", error)
         collection.file = _unsaved[memory.repository.operator]
         return _search(memory, collection, query, limit, archived)

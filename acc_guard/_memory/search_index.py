@@ -11,12 +11,10 @@ from weakref import WeakKeyDictionary
 from acc_guard._memory import tables
 from acc_guard._memory.agent_records import AgentRecords, AllScopes, Item
 from acc_guard._memory.repository import Repository
-from acc_guard._records.codec import OWNER, digest
-from acc_guard._records.episode import Episode, Trace, is_archived
+from acc_guard._records.codec import OWNER, digest, is_of_conversation
+from acc_guard._records.episode import Episode, Fact, Trace, is_archived
 from acc_guard._records.errors import RecordError, StoreError
-from acc_guard._records.fact import Fact
-from acc_guard._records.scope import is_of_conversation
-from acc_guard._store.index import SHARED, WRITE_SECONDS, Collection, Entry, Part, Source, split
+from acc_guard._store.index import SHARED, WRITE_SECONDS, Collection, Entry, Part, Source, split_source
 from acc_guard._words import STOP_WORDS, UNSPACED, stem, terms
 
 # No text gives a word that mixes Chinese with ASCII, so these match only what they are meant to.
@@ -249,15 +247,15 @@ class _Follower:
             _passed[memory.repository.operator] = _Passed(memory.agent, passed.marks, reached, changes)
 
     def _wanted(self, name: str) -> _Wanted | None:
-        item = memory.item(split(name)[1]) if (memory := self._holder(name)) else None
+        item = memory.item(split_source(name)[1]) if (memory := self._holder(name)) else None
         return _Wanted.of(self._memory, item, self._is_archived(name)) if item else None
 
     def _is_archived(self, name: str) -> bool:
-        return bool((memory := self._holder(name)) and is_archived(memory.trace(split(name)[1])))
+        return bool((memory := self._holder(name)) and is_archived(memory.trace(split_source(name)[1])))
 
     def _holder(self, name: str) -> AgentRecords | None:
         """Return the records of a name's scope. A key holds only the scope's digest, so the stored item is read."""
-        prefix, id_ = split(name)
+        prefix, id_ = split_source(name)
         if prefix not in self._by_scope:
             repository, facts = self._memory.repository, tables.of_agent(tables.FACTS, self._memory.agent)
             history, records = repository.history, repository.records

@@ -22,7 +22,7 @@ from acc_guard._store.base import Store
 
 if TYPE_CHECKING:
     from acc_guard._memory.repository import Repository
-    from acc_guard._records.fact import Fact
+    from acc_guard._records.episode import Fact
 
 
 R = TypeVar("R")

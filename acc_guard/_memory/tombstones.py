@@ -26,7 +26,7 @@ from acc_guard._records.pattern import pattern_id
 from acc_guard._store.base import FILES, Store, Update
 from acc_guard._store.database import Database, make_folders
 from acc_guard._store.file import StoreFile
-from acc_guard._store.index import wipe
+from acc_guard._store.index import erase_sources
 
 _PREFIX = tables.LOCAL + "forgotten/"
 WHOLE_SCOPE = "all"
@@ -38,31 +38,31 @@ _TIMES = ("at", "updated", "created_at", "last_seen", "first_seen")
 _QUOTING = ("example", "next_action", "mitigation", "proposal", "failed_lesson")
 
 
-def place(scope: str) -> str:
+def prefix_of(scope: str) -> str:
     """Return where the tombstones of a scope lie."""
     return _PREFIX + tables.within(scope, "")
 
 
-def of_record(scope: str, kind: str, id_: str) -> str:
-    return f"{place(scope)}record/{kind}/{id_}"
+def record_key(scope: str, kind: str, id_: str) -> str:
+    return f"{prefix_of(scope)}record/{kind}/{id_}"
 
 
 def item_key(scope: str, id_: str) -> str:
     """Return the key that keeps an episode or a fact from being made again, whatever its date."""
-    return f"{place(scope)}id/{id_}"
+    return f"{prefix_of(scope)}id/{id_}"
 
 
 def text_key(scope: str, agent: str, text: str) -> str:
     """Return the key for a note's or a fact's text, however it is spaced."""
-    return f"{place(scope)}text/{digest(agent, unicodedata.normalize('NFC', text).split(), length=32)}"
+    return f"{prefix_of(scope)}text/{digest(agent, unicodedata.normalize('NFC', text).split(), length=32)}"
 
 
-def of_signature(signature: str) -> str:
+def signature_key(signature: str) -> str:
     """Return the key for the lines that a workspace's logs have about a pattern, which may outlive their episodes."""
     return f"{SIGNATURES}{digest(signature, length=32)}"
 
 
-def burial(*, texts: Iterable[str] = (), is_whole: bool = True) -> Update:
+def tombstone_change(*, texts: Iterable[str] = (), is_whole: bool = True) -> Update:
     """Return the change that writes a tombstone for a record as it has been until now, or only for these texts."""
     now, digests = to_json(_clock.current.now()), {digest(text) for text in texts if text}
 
@@ -73,7 +73,7 @@ def burial(*, texts: Iterable[str] = (), is_whole: bool = True) -> Update:
     return change
 
 
-def bury_scope(store: Store, scope: str, records: Iterable[Json]) -> None:
+def mark_scope_forgotten(store: Store, scope: str, records: Iterable[Json]) -> None:
     """Write one tombstone for all that a scope has had until now. It lists only the records that are dated later."""
     now = to_json(_clock.current.now())
     later = {str(record.get("id")) for record in records if not _is_older(record, now)}
@@ -81,32 +81,32 @@ def bury_scope(store: Store, scope: str, records: Iterable[Json]) -> None:
     def change(old: Json | None) -> Json:
         return {"at": now, "updated": now, "later": sorted(later.union((old or {}).get("later", ())))}
 
-    store.update(place(scope) + WHOLE_SCOPE, change)
+    store.update(prefix_of(scope) + WHOLE_SCOPE, change)
 
 
 def _is_of_forgotten_scope(tombstone: Json | None, record: Json) -> bool:
     return bool(tombstone and (record.get("id") in tombstone.get("later", ()) or _is_older(record, tombstone["at"])))
 
 
-def bars(store: Store | Mapping[str, Json], record: Json) -> bool:
+def was_forgotten(store: Store | Mapping[str, Json], record: Json) -> bool:
     """Return whether a record from elsewhere has been forgotten here. One that states no time counts as old."""
     scope, kind, id_ = record.get("scope", OWNER), kind_of(record), str(record.get("id"))
-    if scope != OWNER and _is_of_forgotten_scope(store.get(place(scope) + WHOLE_SCOPE), record):
+    if scope != OWNER and _is_of_forgotten_scope(store.get(prefix_of(scope) + WHOLE_SCOPE), record):
         return True
     # A pattern that has been met since is news, though it began before.
     dated = {"at": record.get("last_seen" if kind == "pattern" else "updated", record.get("created_at"))}
     homes = {scope, OWNER} if kind in ("pattern", "fix") else {scope}
-    if any(_covers(store.get(of_record(home, kind, id_)), dated) for home in homes):
+    if any(_covers(store.get(record_key(home, kind, id_)), dated) for home in homes):
         return True
     if kind == "trace":
-        return any(_covers(store.get(of_record(scope, item, id_)), dated) for item in ("episode", "fact"))
+        return any(_covers(store.get(record_key(scope, item, id_)), dated) for item in ("episode", "fact"))
     if kind in ("episode", "fact"):
         text = text_key(scope, str(record.get("agent")), str(record.get("text")))
         if store.get(item_key(scope, id_)) or ((kind == "fact" or record.get("kind") == "note") and store.get(text)):
             return True
     # The episodes of a pattern may have been pruned before it was forgotten.
     if kind in ("episode", "fix", "turn") and (signature := record.get("signature") or record.get("name")):
-        return _covers(store.get(of_record(OWNER, "pattern", pattern_id(record.get("tool"), signature))), record)
+        return _covers(store.get(record_key(OWNER, "pattern", pattern_id(record.get("tool"), signature))), record)
     return False
 
 
@@ -114,7 +114,7 @@ def without_forgotten(store: Store | Mapping[str, Json], record: Json, stored: J
     """Return a pattern from elsewhere without its forgotten texts, unless they have been said here again."""
     if kind_of(record) != "pattern":
         return record
-    found = (store.get(of_record(home, "pattern", record["id"])) for home in {record.get("scope", OWNER), OWNER})
+    found = (store.get(record_key(home, "pattern", record["id"])) for home in {record.get("scope", OWNER), OWNER})
     since = {"at": record.get("first_seen")}
     gone = {text for each in found if each and _is_older(since, each["updated"]) for text in each.get("texts", ())}
     if stored:
@@ -158,7 +158,7 @@ class Unfinished(NamedTuple):
     """The digests of the ids by which a person asked for it."""
 
 
-def note(store: Path, names: Iterable[str], requests: Iterable[str] = (), *, kind: str = _ASKED) -> None:
+def note_unfinished(store: Path, names: Iterable[str], requests: Iterable[str] = (), *, kind: str = _ASKED) -> None:
     """Leave a note of what must be cleared, so that the work can be resumed if it is interrupted."""
     make_folders(store, folder := store / _UNFINISHED)
     text = json.dumps([sorted(set(names)), sorted(set(requests))])
@@ -181,7 +181,7 @@ def clear(store: Path, names: Collection[str], timeout: float) -> list[Path]:
     can be run again.
     """
     backups = _remove_backups(store, names)
-    wipe(store, names)
+    erase_sources(store, names)
     for name in FILES:
         with closing(StoreFile(Database(store, name), timeout=timeout, group=store)) as file:
             file.scrub()
@@ -210,10 +210,12 @@ def follow_in_store(store: Path, records: Store, history: Store, changed: Set[st
                 tables.delete_keys(file, [key for key, data in stored if _is_of_forgotten_scope(tombstone, data)])
     if has_patterns:
         cycles = (each for under in (tables.EPISODES, tables.SCOPES) for each in history.scan(under))
-        tables.delete_keys(history, [key for key, data in cycles if data.get("attempts") and bars(records, data)])
+        tables.delete_keys(
+            history, [key for key, data in cycles if data.get("attempts") and was_forgotten(records, data)]
+        )
     try:
         if names:
-            note(store, names, kind=_FETCHED)
+            note_unfinished(store, names, kind=_FETCHED)
         if notes := unfinished(store, kind=_FETCHED):
             clear(store, {name for each in notes for name in each.names}, timeout)
         for each in notes:
@@ -229,7 +231,7 @@ def follow_in_files(store: Path, changed: Set[str], clear_files: Callable[[set[s
 
     try:
         if found := [key for key in changed if key.startswith(FILE_TOMBSTONES)]:
-            note(store, found, kind=_FILES)
+            note_unfinished(store, found, kind=_FILES)
         if (found or time.monotonic() >= _retry_at.get(store, 0)) and (notes := unfinished(store, kind=_FILES)):
             clear_files({name for each in notes for name in each.names})
             for each in notes:
@@ -246,7 +248,7 @@ def after_forgetting(tombstones: Mapping[str, Json], key: str, record: Json, sto
     dated, scope = _as_written(record), record.get("scope", OWNER)
     whole = tombstones.get(_PREFIX + "/".join([*key.split("/")[:2], WHOLE_SCOPE]))
     # A note may have been added again since, so its id decides and not its text.
-    is_gone = bars(tombstones, dated | {"text": None} if record.get("kind") == "note" else dated)
+    is_gone = was_forgotten(tombstones, dated | {"text": None} if record.get("kind") == "note" else dated)
     # A fact may have been distilled from a forgotten episode while that was back.
     rests_on_forgotten = any(item_key(scope, id_) in tombstones for id_ in record.get("sources") or ())
     if is_gone or rests_on_forgotten or _is_of_forgotten_scope(whole, dated):

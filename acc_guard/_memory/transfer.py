@@ -17,12 +17,10 @@ from acc_guard._memory import episodes, tables, tombstones
 from acc_guard._memory.repository import Repository
 from acc_guard._memory.rules import fault_of
 from acc_guard._records.codec import FORMAT, OWNER, SCOPED, Json, kind_of, load
-from acc_guard._records.episode import Episode, Trace
+from acc_guard._records.episode import Episode, Fact, Growth, Trace
 from acc_guard._records.errors import RecordError, StoreError
-from acc_guard._records.fact import Fact, Growth
 from acc_guard._records.fix import VALUE_CHANGES, Fix
-from acc_guard._records.pattern import Pattern, Problem, Totals, pattern_id, signature_of_name
-from acc_guard._records.rule import Rule
+from acc_guard._records.pattern import Pattern, Problem, Rule, Totals, pattern_id, signature_of_name
 from acc_guard._records.turn import Cue, Turn
 from acc_guard._records.verdict import Delivery
 from acc_guard._schemas import first_problem
@@ -98,10 +96,10 @@ def receive(repository: Repository, record: Json, *, dry_run: bool, edited: bool
     if tables.plain(key).startswith(tables.EPISODES) and store.get(repository.key(tables.KEPT_EPISODES + record["id"])):
         return "unchanged"  # It has become the source of a fact since the export was made.
     stored = store.get(key)
-    if tombstones.bars(repository.records, record):
+    if tombstones.was_forgotten(repository.records, record):
         return "unchanged"
     record = tombstones.without_forgotten(repository.records, record, stored)
-    if _merged(key, stored, record, edited) == stored or (stored is None and lives_in_another(store, key)):
+    if _merged(key, stored, record, edited) == stored or (stored is None and was_merged_away(store, key)):
         return "unchanged"
     if not dry_run:
         if kind_of(record) == "problem" and stored is None and not _is_newer(record):
@@ -116,7 +114,7 @@ def receive(repository: Repository, record: Json, *, dry_run: bool, edited: bool
     return "added" if stored is None else "merged"
 
 
-def lives_in_another(store: Store, key: str) -> bool:
+def was_merged_away(store: Store, key: str) -> bool:
     """Return whether the key is that of a fact that was merged into one that still exists."""
     moved = store.get(tables.MERGED + key) if tables.plain(key).startswith(tables.FACTS) else None
     return bool(moved and store.get(str(moved.get("into"))))

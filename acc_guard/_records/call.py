@@ -1,12 +1,188 @@
 """Defines a tool call and what comes of it: its escalation, its telemetry events and its entry in the ledger."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from enum import Enum
+from typing import Any, Final, Literal
 
+from acc_guard._records.codec import FORMAT, OWNER, Json, digest
+from acc_guard._records.errors import RecordError
 from acc_guard._records.failure import Category, Failure
+
+# Writes, as users see them and as the ledger stores them.
+
+State = Literal["running", "done", "rejected", "unknown"]
+STATES: Final[tuple[State, ...]] = ("running", "done", "rejected", "unknown")
+ID_PATTERN = r"w-[0-9a-f]{12}"
+
+
+# A person who names a write only to say that it has happened allows nothing.
+_FORBIDS = (
+    r"(?i)\b(?:do not|don.t|never|no need to) (?:\w+ )?(?:re)?(?:do|pay|peat|run|send|try)\b"
+    r"|(?<!never )\b(?:went|did go) through"
+)
+
+
+def digest_of_scope(scope: str) -> str:
+    """Return the form in which the ledger stores a scope, which is empty for the owner."""
+    return "" if scope == OWNER else digest(scope, length=24)
+
+
+def ids_released_by(message: str) -> list[str]:
+    """Return the ids of the writes whose repeat a person's message allows."""
+    ids = re.findall(ID_PATTERN, message)
+    return [] if ids and re.search(_FORBIDS, message) else ids
+
+
+class _NotFound(Enum):
+    NOT_FOUND = "NOT_FOUND"
+
+    def __repr__(self) -> str:
+        return "acc_guard.NOT_FOUND"
+
+
+NOT_FOUND: Final = _NotFound.NOT_FOUND
+"""What a ``verify=`` function returns when the write did not happen."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Write:
+    """One call that may change the outside world, as ``Guard.writes`` lists it."""
+
+    id: str
+    """Pass this id to ``Guard.settle`` to say whether the write happened."""
+    tool: str
+    summary: str
+    """The call with its arguments, shortened and without secrets."""
+    state: State
+    """This is ``running``, ``done``, ``rejected``, or ``unknown`` if nobody can tell whether it took effect."""
+    at: datetime
+    """When it was last sent."""
+    conversation: str
+    """The thread, session or task that sent it."""
+
+
+@dataclass(kw_only=True)
+class WriteRecord:
+    """All that the ledger stores of a write. Fields at their defaults are left out of the JSON."""
+
+    id: str
+    tool: str
+    summary: str
+    state: State
+    at: str
+    conversation: str
+    until: float
+    """When, in seconds since 1970, the same call stops being the same write."""
+
+    scope: str = ""
+    """A digest of its scope's name, which is empty for the owner."""
+
+    # How a repeat finds it.
+    conversations: list[str]
+    """Digests of the names of its conversation: a thread's, a task's, or both."""
+    identities: list[str]
+    keyed: bool = False
+    task: str = ""
+    call: str = ""
+    """The host's id of the call."""
+    reply: str = ""
+    answered: list[str] = field(default_factory=list)
+    """Digests of the later calls that have got its result, which a host may resume too."""
+
+    # What it is about. See ``Subject``.
+    arguments: str = ""
+    variants: list[str] = field(default_factory=list)
+    """Digests of other forms of its arguments, as a fix or the tool itself has changed them."""
+    origin: list[str] = field(default_factory=list)
+    """For a plain function or method, what tells apart its name, process, instance and that instance's texts."""
+    secrets: str = ""
+    steps: list[str] = field(default_factory=list)
+    words: list[str] = field(default_factory=list)
+    targets: dict[str, str] = field(default_factory=dict)
+    amounts: dict[str, str] = field(default_factory=dict)
+    texts: dict[str, str] = field(default_factory=dict)
+    script: str = ""
+    assumed: bool = False
+    """Whether it is only assumed to write, as the call of a sub-agent is."""
+
+    # Its latest try.
+    owner: str = ""
+    """The process that runs it. This is empty if the host runs it."""
+    job: str = ""
+    """The host's name for a command that it has left running."""
+    attempt: str = ""
+    """A value that differs for each try, so that what was learned of one try cannot change the next."""
+    token: str = ""
+    """The idempotency key."""
+    holds: bool = True
+    """This is False for local work, which may simply run again if its outcome is lost."""
+    result: Any = None
+    result_form: str = ""
+    """The layer whose form the result has. This is empty if no result was kept."""
+
+    # What has been learned since its outcome became unknown.
+    since: float = 0.0
+    """A look-up that began before this real time says nothing."""
+    was_held: bool = False
+    shown: bool = False
+    """Whether a look-up has shown the write, after which no other look-up ends its hold."""
+    released: bool = False
+    """Whether its next repeat may run."""
+    quoted_in: str = ""
+    """A digest of the last message that released it, which can do so only once."""
+    untold: bool = False
+    """Whether it is done and its caller has not been told so."""
+    inside: list[str] = field(default_factory=list)
+    """The ids of held writes that were made inside this one."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("running", "unknown")
+
+    def erase_words(self) -> None:
+        """Keep only the digests by which an exact repeat is recognised."""
+        self.summary, self.conversation, self.script, self.result, self.result_form = self.tool, "", "", None, ""
+        self.words, self.targets, self.amounts, self.texts = [], {}, {}, {}
+
+    def public(self) -> Write:
+        return Write(
+            id=self.id,
+            tool=self.tool,
+            summary=self.summary,
+            state=self.state,
+            at=datetime.fromisoformat(self.at),
+            conversation=self.conversation,
+        )
+
+    def to_json(self) -> Json:
+        fields = {name: value for name, value in vars(self).items() if value != _DEFAULTS.get(name, ...)}
+        return {"record": "write", "format": FORMAT, **fields}
+
+    @classmethod
+    def from_json(cls, data: Json) -> "WriteRecord":
+        """Read a stored write. Raise RecordError if it is not understood, since to skip it could repeat the write."""
+        try:
+            if data["format"] != FORMAT or data["state"] not in STATES:
+                raise ValueError("it has a newer format; upgrade acc-guard")
+            record = cls(**{name: value for name, value in data.items() if name in cls.__dataclass_fields__})
+            if datetime.fromisoformat(record.at).tzinfo is None or not isinstance(record.until, int | float):
+                raise ValueError("its times are damaged")
+            return record
+        except (KeyError, TypeError, ValueError) as error:
+            raise RecordError(f"the stored write {data.get('id')} cannot be read: {error}") from None
+
+
+_DEFAULTS = {
+    name: spec.default_factory() if callable(spec.default_factory) else spec.default
+    for name, spec in WriteRecord.__dataclass_fields__.items()
+}
+
+
+# Defines a tool call and what comes of it: its escalation, its telemetry events and its entry in the ledger.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -15,7 +15,7 @@ from enum import Enum
 from functools import cache
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
-from acc_guard._records.errors import RecordError
+from acc_guard._records.errors import ConfigError, RecordError
 
 FORMAT = 1
 OWNER = "owner"
@@ -138,3 +138,31 @@ _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
 def words_in(text: str) -> list[str]:
     """Return the words in lower case, by which a forgotten text is recognised. Their digests are stored."""
     return _WORD.findall(text.casefold())
+
+
+# A scope says whose data a record is: a user's, a tenant's, a team's, or one conversation's.
+
+MAX_SCOPE_LENGTH = 200
+_OF_A_CONVERSATION = "~"
+ANONYMOUS = _OF_A_CONVERSATION
+"""This stands for each conversation's own scope, when a ``scope=`` function names nobody and no default may apply."""
+UNATTRIBUTED = _OF_A_CONVERSATION + "?"
+"""This holds the words of threads that may work for anyone. Only the operator reads it, and it goes with any scope."""
+
+
+def scope_of_conversation(name: str) -> str:
+    """Return the scope of a conversation that was given none."""
+    return _OF_A_CONVERSATION + digest(name, length=24)
+
+
+def is_of_conversation(scope: str) -> bool:
+    return scope.startswith(_OF_A_CONVERSATION)
+
+
+def checked_scope(scope: object) -> str:
+    """Return a scope that a program has named. Raise ConfigError for anything else."""
+    if not (isinstance(scope, str) and scope.strip() and len(scope) <= MAX_SCOPE_LENGTH):
+        raise ConfigError(f"scope must be text of 1 to {MAX_SCOPE_LENGTH} characters")
+    if is_of_conversation(scope):
+        raise ConfigError(f"scope must not begin with {_OF_A_CONVERSATION!r}, which marks an unscoped conversation")
+    return scope

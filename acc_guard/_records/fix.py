@@ -191,7 +191,7 @@ def obstacle_to_approval(fix: Fix) -> str | None:
     return "has lapsed: the tool's parameters changed after it was learned" if fix.lapsed else None
 
 
-def revoked_twin(fix: Fix, others: Iterable[Fix]) -> Fix | None:
+def revoked_duplicate(fix: Fix, others: Iterable[Fix]) -> Fix | None:
     """Return a revoked fix with the same changes, since a rename or conversion is revoked for the whole tool."""
     if fix.declared or not fix.ops <= LOSSLESS:
         return None
@@ -203,7 +203,7 @@ def with_shared_revocations(fixes: Iterable[Fix]) -> list[Fix]:
     """Return the fixes, with each marked as revoked if one with the same changes is."""
     fixes = list(fixes)
     revoked = [fix for fix in fixes if fix.revoked]
-    return [replace(fix, revoked=True) if revoked_twin(fix, revoked) else fix for fix in fixes]
+    return [replace(fix, revoked=True) if revoked_duplicate(fix, revoked) else fix for fix in fixes]
 
 
 def fix_id(tool: str, signature: str, changes: tuple[Change, ...]) -> str:

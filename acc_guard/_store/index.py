@@ -63,14 +63,14 @@ class Part(NamedTuple):
         return self.prefix and _TAG.format(digest(self.prefix))
 
 
-def split(source: str) -> tuple[str, str]:
+def split_source(source: str) -> tuple[str, str]:
     """Return the prefix of a source's part, and the rest of its name."""
     prefix, slash, rest = source.rpartition("/")
     return prefix + slash, rest
 
 
 def _tagged(source: str, version: str, words: str) -> str:
-    tag = Part(split(source)[0])._tag
+    tag = Part(split_source(source)[0])._tag
     return " ".join([tag + _ANY, *[_SHARED] * (SHARED in version), *(tag + word for word in words.split())])
 
 
@@ -190,7 +190,7 @@ class IndexFile:
             raise StoreError(f"{error.filename or self.path}: {error.strerror or error}") from None
 
 
-class Unsaved(IndexFile):
+class IndexInMemory(IndexFile):
     """An index in memory, for when the file cannot be had."""
 
     is_saved = False
@@ -283,7 +283,7 @@ class Source:
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class SearchHit:
     source: str
     data: Json
     score: float
@@ -365,7 +365,7 @@ class Collection:
             if self.has_table(connection):
                 connection.execute(f"INSERT INTO {self.table} ({self.table}) VALUES ('optimize')")
 
-    def search(self, query: str, limit: int, *, seconds: float | None = None) -> list[Found]:
+    def search(self, query: str, limit: int, *, seconds: float | None = None) -> list[SearchHit]:
         """Return the entries with any of the query's words, best first. It creates nothing, and any text is safe."""
         if not (expression := any_of(query)) or not self.file.exists():
             return []
@@ -381,9 +381,11 @@ class Collection:
                 f"SELECT source, data, crc, cost FROM ({best}) AS b JOIN entries ON id = b.rowid ORDER BY cost, id",
                 (expression, limit),
             )
-            return [Found(source, json.loads(checked(data, crc)), -cost) for source, data, crc, cost in rows.fetchall()]
+            return [
+                SearchHit(source, json.loads(checked(data, crc)), -cost) for source, data, crc, cost in rows.fetchall()
+            ]
 
-    def look_up(self, query: str, limit: int) -> list[Found]:
+    def look_up(self, query: str, limit: int) -> list[SearchHit]:
         """Search so briefly that a tool call can wait for it. An index that is unusable or too slow finds nothing."""
         try:
             return self.search(query, limit, seconds=LOOK_UP_SECONDS)
@@ -439,7 +441,7 @@ def checked(data: object, crc: object) -> str:
 _ITS = "WHERE collection = ? AND {0} >= ? AND {0} <= ?"
 
 
-def wipe(store: Path, names: Iterable[str]) -> None:
+def erase_sources(store: Path, names: Iterable[str]) -> None:
     """Remove these sources from every collection. A name that ends in a slash stands for all that begin with it.
 
     The words of sources that were removed earlier go too. Raises StoreError.

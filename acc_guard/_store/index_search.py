@@ -47,7 +47,7 @@ class Vectors:
         self._numbers = array("f")
         self._last: tuple[Any, ...] = (0,)
 
-    def bare(self, collection: Collection, limit: int) -> list[_Unembedded]:
+    def unembedded(self, collection: Collection, limit: int) -> list[_Unembedded]:
         part, within = Part(self._part.prefix).condition("e")
         with collection.file.reading(WRITE_SECONDS) as connection:
             # A small part is read by its index. The main one goes on from its mark, and a plus sign avoids the index.

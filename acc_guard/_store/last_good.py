@@ -168,7 +168,7 @@ def _next_copy(old: Json, rows: list[Any], place: list[int], removed: str, *, is
 
 def _sound_rule(text: str) -> Json | None:
     from acc_guard._records.codec import load
-    from acc_guard._records.rule import Rule
+    from acc_guard._records.pattern import Rule
 
     with suppress(RecordError, ValueError, TypeError, RecursionError):
         load(Rule, data := dict(json.loads(text)))

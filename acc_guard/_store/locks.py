@@ -3,10 +3,9 @@
 A lock ends with its process, however that ends. Its file lies in the store's folder, never in a user's workspace.
 Where the file cannot be made, or the file system has no locks, the work goes ahead without one.
 
-Commands use :func:`locked`. Hooks and the thread that syncs a shared store use :func:`locked_by_sqlite`, because
-SQLite is loaded already, while filelock would add about 25 ms to a hook event. From Python 3.12, filelock also makes
-``os.fork`` raise when two threads of the user's program fork at once. The two kinds do not exclude each other, so each
-file has only one.
+Most work uses :func:`locked`, which rests on filelock. Hooks and the thread that syncs a shared store use
+:func:`locked_by_sqlite`, because SQLite is loaded already, while filelock would add about 25 ms to a hook event. The
+two kinds do not exclude each other, so each file has only one.
 """
 
 import errno
@@ -34,24 +33,41 @@ def locked(store: Path, subject: Path | str, *, seconds: float | None = None) ->
     file = store / "locks" / f"{digest(str(subject.resolve()) if isinstance(subject, Path) else subject)}.lock"
     with suppress(OSError):
         make_folders(store, file.parent)
-    with locked_file(file, seconds=LOCK_SECONDS if seconds is None else seconds, subject=subject):
+    with locked_file(file, seconds=seconds, subject=subject):
         yield
 
 
 @contextmanager
-def locked_file(file: Path, *, seconds: float, subject: Path | str = "") -> Iterator[None]:
+def locked_file(file: Path, *, seconds: float | None, subject: Path | str = "") -> Iterator[None]:
     """Hold the lock on a lock file. Raises TimeoutError, which names the subject or else the file."""
-    from filelock import FileLock, Timeout
-
     with ExitStack() as stack:
-        try:
-            lock = FileLock(file, seconds, mode=0o600, poll_interval=_POLL_SECONDS, preserve_lock_file=True)
-            stack.enter_context(lock)
-        except Timeout:
-            raise _timed_out(subject or file, seconds) from None
-        except OSError:
-            pass
+        descriptor = None
+        with suppress(OSError):
+            stack.callback(os.close, descriptor := os.open(file, os.O_RDWR | os.O_CREAT, 0o600))
+        if descriptor is not None:
+            stack.enter_context(locked_descriptor(descriptor, subject or file, seconds=seconds))
         yield
+
+
+@contextmanager
+def locked_descriptor(descriptor: int, subject: Path | str, *, seconds: float | None = None) -> Iterator[None]:
+    """Hold the lock on an open file. Raises TimeoutError, which names the subject."""
+    # The class FileLock would add an audit hook to the user's process, which stays and can make ``os.fork`` raise.
+    from filelock import lock_descriptor, unlock_descriptor
+
+    seconds = LOCK_SECONDS if seconds is None else seconds
+    deadline, is_busy = time.monotonic() + seconds, False
+    with suppress(OSError):
+        while (is_busy := not lock_descriptor(descriptor, blocking=False)) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+    if is_busy:
+        raise _timed_out(subject, seconds)
+    try:
+        yield
+    finally:
+        # Closing the file is not enough, since a forked child may have it open too.
+        with suppress(OSError):
+            unlock_descriptor(descriptor)
 
 
 @contextmanager

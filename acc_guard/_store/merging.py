@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from acc_guard._records.codec import FORMAT, Json, kind_of, load
 from acc_guard._records.errors import RecordError
 from acc_guard._records.fix import Fix
-from acc_guard._records.pattern import RECENT, WITHHELD, Severity, level
+from acc_guard._records.pattern import RECENT, WITHHELD, Severity, severity_rank
 from acc_guard._records.turn import FORGOTTEN, Turn
 
 
@@ -55,7 +55,7 @@ class _Versions(NamedTuple):
         return bool(self.stored_if_set(name))
 
     def most_severe(self, name: str) -> str:
-        return max((Severity(each.get(name, "normal")) for each in (self.stored, self.new)), key=level).value
+        return max((Severity(each.get(name, "normal")) for each in (self.stored, self.new)), key=severity_rank).value
 
     def union(self, name: str) -> list[Any]:
         return list(dict.fromkeys([*self.stored.get(name, ()), *self.new.get(name, ())]))

@@ -50,7 +50,7 @@ class Transaction:
     def get_all(self, keys: Sequence[str]) -> list[Json | None]:
         if missing := [key for key in keys if key not in self.read]:
             self.read.update(zip(missing, self._fetch(missing), strict=True))
-        return [parse(key, self.written[key][0] if key in self.written else self.read[key]) for key in keys]
+        return [parse_record(key, self.written[key][0] if key in self.written else self.read[key]) for key in keys]
 
     def get(self, key: str) -> Json | None:
         return self.get_all([key])[0]
@@ -178,7 +178,7 @@ class MemoryWrites:
         return self._rows[key][1] is None or key.startswith(self._keep_longest)
 
 
-def parse(key: str, text: str | None) -> Json | None:
+def parse_record(key: str, text: str | None) -> Json | None:
     if text is None:
         return None
     try:

@@ -9,7 +9,7 @@ from secrets import token_hex
 from typing import NamedTuple
 
 from acc_guard import _clock
-from acc_guard._llm.chain import Models
+from acc_guard._llm import Models
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import digest
 from acc_guard._records.errors import InputError
@@ -17,7 +17,7 @@ from acc_guard._records.turn import ACTIVE, CORRECTION, FORGOTTEN, REFUSED, WAIT
 from acc_guard._transcripts import corrections, cue_choice, mining, reading, turns
 from acc_guard._transcripts.cue_choice import Decision, Labels, choose, is_labelled
 from acc_guard._transcripts.entries import Exchange, Listener
-from acc_guard._transcripts.reading import Unreadable
+from acc_guard._transcripts.reading import UnreadablePolicy
 from acc_guard._transcripts.turns import MAX_WAITING
 
 # Drawing exchanges at random, and having them labelled.
@@ -37,9 +37,9 @@ class Sample:
     turns: list[Turn] = field(default_factory=list)
 
 
-def read(files: Iterable[Path], named: Iterable[str], listener: Listener) -> Iterator[Exchange]:
+def read_exchanges(files: Iterable[Path], named: Iterable[str], listener: Listener) -> Iterator[Exchange]:
     """Yield the files' exchanges from their start. Only a file that was ``named`` has to be readable."""
-    unreadable = Unreadable(named, listener)
+    unreadable = UnreadablePolicy(named, listener)
     for file in files:
         try:
             yield from (item for item in reading.exchanges(file, listener) if isinstance(item, Exchange))
@@ -62,7 +62,9 @@ def draw_sample(
     earlier = {turn.id: turn for turn in turns.stored(repository) if turn.sampled}
     left = [turn for turn in earlier.values() if not is_labelled(turn)][:size]
     eligible = (
-        each for each in _not_imported(exchanges, mining.since(repository.records), sample) if each.id not in earlier
+        each
+        for each in _not_imported(exchanges, mining.imported_until(repository.records), sample)
+        if each.id not in earlier
     )
     drawn = _draw(eligible, size - len(left), lambda exchange: _by_the_rules(exchange, agent, cues))
     room = MAX_WAITING - len(turns.stored(repository, WAITING))
@@ -72,7 +74,7 @@ def draw_sample(
             continue
         judged = replace(stored or turn, sampled=True)
         if models and not is_labelled(judged):
-            opinion = mining.asking_opinion(models, judged.assistant_text, judged.user_text)
+            opinion = mining.ask_opinion(models, judged.assistant_text, judged.user_text)
             sample.labelled += opinion is not None
             sample.unanswered += opinion is None
             judged = opinion.applied_to(judged) if opinion else judged
@@ -186,7 +188,7 @@ class Calibrated:
     before: Score
     after: Score
     caveats: list[Caveat]
-    fates: list[Decision]
+    decisions: list[Decision]
     was: dict[str, Cue]
     """The cues that were stored before, by id."""
 
@@ -204,13 +206,13 @@ def calibrate(
     every = {turn.id: turn for turn in (*turns.stored(repository), *sample.turns)}.values()
     labels, now, was = Labels(every), _clock.current.now(), {cue.id: cue for cue in cue_choice.stored(repository)}
     stored, unlabelled = list(was.values()), sum(turn.sampled and not is_labelled(turn) for turn in every)
-    fates = choose(labels, labels.all, stored, now)
+    decisions = choose(labels, labels.all, stored, now)
     at_random = frozenset(n for n in labels.all if labels.turns[n].sampled)
     scored = at_random if len(at_random) >= ENOUGH_LABELS else labels.all
     before = current_score(labels, stored, scored)
-    changes = any((decision.cue.status == ACTIVE) != _is_active(was.get(decision.cue.id)) for decision in fates)
+    changes = any((decision.cue.status == ACTIVE) != _is_active(was.get(decision.cue.id)) for decision in decisions)
     if not dry_run:
-        for decision in fates:
+        for decision in decisions:
             # A new phrase that failed is not stored: more labels may speak for it.
             if decision.cue.id in was or decision.cue.status == ACTIVE:
                 cue_choice.save(repository, decision.cue, was.get(decision.cue.id))
@@ -226,7 +228,7 @@ def calibrate(
         before=before,
         after=cross_validated_score(labels, stored, scored, now) if changes else before,
         caveats=[*_caveats_on_figures(labels, scored, at_random), *_caveats_on_sample(sample, unlabelled)],
-        fates=_worth_showing(fates, was),
+        decisions=_worth_showing(decisions, was),
         was=was,
     )
 
@@ -270,8 +272,8 @@ def _caveats_on_sample(sample: Sample, unlabelled: int) -> Iterator[Caveat]:
         )
 
 
-def _worth_showing(fates: list[Decision], was: dict[str, Cue]) -> list[Decision]:
+def _worth_showing(decisions: list[Decision], was: dict[str, Cue]) -> list[Decision]:
     """Return the stored and the active cues, and the best of the refused phrases. The others only repeat a cue."""
-    ours = [decision for decision in fates if decision.cue.id in was or decision.cue.status == ACTIVE]
-    refused = [decision for decision in fates if decision.cue.id not in was and decision.cue.status == REFUSED]
+    ours = [decision for decision in decisions if decision.cue.id in was or decision.cue.status == ACTIVE]
+    refused = [decision for decision in decisions if decision.cue.id not in was and decision.cue.status == REFUSED]
     return [*sorted(ours, key=lambda decision: decision.cue.status != ACTIVE), *refused[:_REFUSALS_SHOWN]]

@@ -151,13 +151,13 @@ _HAN_FUNCTION = frozenset(
 )
 
 
-def normal(text: str) -> str:
+def normalized(text: str) -> str:
     return printable(unicodedata.normalize("NFKC", text).replace("\u2019", "'")).lower()
 
 
 def proposed(assistant_text: str, user_text: str) -> set[str]:
     """Return the phrases that could be cues. Words that the assistant used too are the topic, and are left out."""
-    said = normal(assistant_text)
+    said = normalized(assistant_text)
     topics = set(_WORD.findall(said)) - _FUNCTION
     found: set[str] = set()
     for run in _runs(user_text):
@@ -256,7 +256,7 @@ class Labels:
         for n in sorted(self.corrections - self.found):
             for phrase in proposed(self.turns[n].assistant_text, self.turns[n].user_text):
                 self.proposers[phrase].append(n)
-        self._texts = [normal(turn.user_text) for turn in self.turns]
+        self._texts = [normalized(turn.user_text) for turn in self.turns]
         self._letters = [_letters(text) for text in self._texts]
         self._gains: dict[str, frozenset[int]] = {}
 
@@ -270,7 +270,7 @@ class Labels:
 
     def apart_from(self, cue: Cue) -> frozenset[int]:
         """Return the turns that the cue gains, without those that it was drawn from."""
-        example = normal(cue.example)
+        example = normalized(cue.example)
         return frozenset(
             n
             for n in self.gained(cue.phrase)
@@ -290,7 +290,7 @@ def _age(turn: Turn) -> tuple[object, ...]:
 
 
 def _wording(turn: Turn) -> str:
-    text = normal(turn.user_text)
+    text = normalized(turn.user_text)
     return text if len(text) > _SHORT else turn.id
 
 
@@ -340,7 +340,7 @@ def drop(repository: Repository, names: Iterable[str], *, dry_run: bool) -> list
 
 def _named(name: str, known: list[Cue]) -> Cue:
     for cue in known:
-        if name == cue.id or normal(name) == normal(cue.phrase):
+        if name == cue.id or normalized(name) == normalized(cue.phrase):
             return cue
     raise InputError(f"--drop: {escape.quoted(redact(name), 80)} is no cue; `acc-guard mine calibrate --list` has them")
 

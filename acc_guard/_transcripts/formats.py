@@ -14,7 +14,7 @@ from acc_guard._records.codec import Json
 from acc_guard._transcripts import messages
 from acc_guard._transcripts.entries import Entry
 from acc_guard._transcripts.message_lists import Lists
-from acc_guard._transcripts.messages import as_object, short_text, typed, typed_in_chat
+from acc_guard._transcripts.messages import as_object, short_text, typed_in_chat, typed_words
 from acc_guard._transcripts.pairing import UNSURE
 
 # Claude Code's session files.
@@ -81,7 +81,7 @@ class ClaudeCode:
             return
         person = not is_side_chain and as_object(record.get("origin")).get("kind", "human") == "human"
         text = "\n".join(said).strip()
-        if person and (words := "\n".join(filter(None, map(typed, said)))):
+        if person and (words := "\n".join(filter(None, map(typed_words, said)))):
             yield entry(kind="human", text=words)
         elif text and (not person or "<command-name>" in text or not text.startswith(("<", "["))):
             yield entry(kind="prompt", text=text)

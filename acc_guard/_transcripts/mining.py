@@ -14,7 +14,7 @@ from acc_guard._config.settings import Settings
 from acc_guard._failures import escape
 from acc_guard._failures.redact import redact
 from acc_guard._faults import log
-from acc_guard._llm.chain import Models
+from acc_guard._llm import Models
 from acc_guard._memory import tables
 from acc_guard._memory.opening import open_for_intake, replica_at
 from acc_guard._memory.repository import Repository
@@ -25,7 +25,7 @@ from acc_guard._store.base import Store
 from acc_guard._transcripts import corrections, reading, turns
 from acc_guard._transcripts.entries import Checkpoint, Exchange, Listener
 from acc_guard._transcripts.openclaw_files import own_transcripts
-from acc_guard._transcripts.reading import Unreadable
+from acc_guard._transcripts.reading import UnreadablePolicy
 
 # How far each transcript has been mined. All of it may be lost, at no cost but reading again.
 
@@ -33,7 +33,7 @@ _MARKS = tables.LOCAL + "mining/mark/"
 _STOPS = tables.LOCAL + "mining/stop/"
 
 
-def since(store: Store) -> datetime | None:
+def imported_until(store: Store) -> datetime | None:
     """Return the time up to which an imported system had mined, if there is one."""
     with suppress(KeyError, TypeError, ValueError):
         at = datetime.fromisoformat(_read(store, tables.MINED_UNTIL)["at"])
@@ -128,7 +128,7 @@ class Opinion:
         return replace(turn, status=CORRECTION, judge="model", name=self.name or turn.name, mitigation=self.mitigation)
 
 
-def asking_opinion(models: Models, assistant_text: str, user_text: str) -> Opinion | None:
+def ask_opinion(models: Models, assistant_text: str, user_text: str) -> Opinion | None:
     """Ask a model whether the user corrects the assistant. Return None if no model gave a usable reply."""
     names = "\n".join(f"- {name}: {meaning}" for name, meaning in corrections.NAMES.items())
     texts = {
@@ -198,7 +198,7 @@ def mine(
     run = _Run(repository, places.agent, models, listener, limit)
     if full:
         _start_over(repository.records, files)
-    unreadable = Unreadable(paths, listener)
+    unreadable = UnreadablePolicy(paths, listener)
     for file in files:
         try:
             run.read(file)
@@ -236,7 +236,7 @@ class _Run:
     ) -> None:
         self._repository, self._agent, self._models = repository, agent, models
         self._listener, self._limit = listener, limit
-        self._cues, self._since = tuple(turns.active_cues(repository)), since(repository.records)
+        self._cues, self._since = tuple(turns.active_cues(repository)), imported_until(repository.records)
         self.mined = Mined()
 
     def read(self, file: Path) -> None:
@@ -268,18 +268,18 @@ class _Run:
             return
         turn = self._asked(replace(turn, status=turns.STATUS_OF[judgement.verdict], name=judgement.name or ""))
         try:
-            turn, is_news, dropped = turns.keep(self._repository, turn)
+            turn, is_new_verdict, dropped = turns.keep(self._repository, turn)
         except RecordError as error:
             self._listener.passed_over(Path(exchange.file), f"line {exchange.line}", str(error))
             return
         self.mined.dropped += dropped
-        if is_news and not (known and known.status == turn.status):
+        if is_new_verdict and not (known and known.status == turn.status):
             self._note(turn)
 
     def _asked(self, turn: Turn) -> Turn:
         if not self._models:
             return turn
-        opinion = asking_opinion(self._models, turn.assistant_text, turn.user_text)
+        opinion = ask_opinion(self._models, turn.assistant_text, turn.user_text)
         if opinion is None:
             self.mined.unanswered += 1
             return turn
@@ -300,7 +300,7 @@ class _Run:
 _MAX_WARNINGS = 10
 
 
-def run(
+def mine_for_guard(
     places: Places, settings: Settings, models: Models, paths: object, *, full: object, limit: object
 ) -> MiningResult:
     if not isinstance(full, bool):

@@ -58,10 +58,10 @@ def dump_records(source: Source, position: Position) -> Iterator[tuple[int, Entr
         data += chunk
     if len(data) > MAX_RECORD:
         source.pass_over(0, f"only the first {MAX_RECORD // 1_000_000} MB of a session dump are read")
-    yield from ((entry.line, entry) for entry in dumps_entries(decode_prose(bytes(data))))
+    yield from ((entry.line, entry) for entry in dump_entries(decode_prose(bytes(data))))
 
 
-def dumps_entries(text: str) -> Iterator[Entry]:
+def dump_entries(text: str) -> Iterator[Entry]:
     """Yield a dump's entries, after its header as an empty prompt. All get the session's time, as few have one."""
     header = _HEADER.match(text)
     title = header["time"].strip() if header else ""
@@ -144,7 +144,9 @@ def _workspaces(state: Path) -> tuple[str, dict[str, Path]]:
     path = settings_path()
     named = {each.name.removeprefix(NAMED_WORKSPACE): each for each in state.glob(f"{NAMED_WORKSPACE}*")}
     try:
-        agents = documents.parse(decode(path.read_bytes()).strip() or "{}").get("agents", {}) if path.exists() else {}
+        agents = (
+            documents.parse_json(decode(path.read_bytes()).strip() or "{}").get("agents", {}) if path.exists() else {}
+        )
         listed = {each["id"]: each for each in agents.get("list", ())} | agents.get("entries", {})
         first = next((id_ for id_, each in listed.items() if each.get("default")), next(iter(listed), _MAIN))
         named[first] = Path(agents.get("defaults", {}).get("workspace") or state / "workspace")

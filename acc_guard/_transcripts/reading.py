@@ -228,7 +228,7 @@ def _changed(path: Path) -> float:
         return 0
 
 
-class Unreadable:
+class UnreadablePolicy:
     """Decides what becomes of an unreadable file: one that was named is an error, and any other is passed over."""
 
     def __init__(self, named: Iterable[str], listener: Listener) -> None:

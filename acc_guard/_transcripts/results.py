@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from acc_guard._failures.redact import redact
-from acc_guard._failures.returned import echoes, is_failure, is_file_content
+from acc_guard._failures.returned import echoes_argument, is_failure, is_file_content
 from acc_guard._failures.signature import unwrapped
 from acc_guard._healing import advice
 from acc_guard._healing.parameters import Arguments
@@ -39,7 +39,7 @@ _INVALID_CALL = "Error invoking tool '"
 class Result:
     state: Literal["ran", "declined", "refused"] = "ran"
     """A person or the host may have declined the call, or a guard refused it. Neither is the tool's failure."""
-    trouble: RawFailure | None = None
+    raw_failure: RawFailure | None = None
     guarded: bool = False
     """Whether a guard saw this failure when it happened."""
 
@@ -56,14 +56,14 @@ def result_of(entry: Entry, tool: str, arguments: Arguments, *, breaks_schema: b
     if not (flagged or is_failure({**entry.signs, "content": [{"type": "text", "text": text}]})):
         return Result()
     if unknown := _NO_SUCH_TOOL.match(text):
-        return Result(trouble=RawFailure(None, failure=advice.unknown_tool(tool, unknown[1].split(", "))))
+        return Result(raw_failure=RawFailure(None, failure=advice.unknown_tool(tool, unknown[1].split(", "))))
     if not flagged and is_file_content(tool, text, arguments):
         return Result()
     evidence = _as_raised(text, arguments) or (text if text.strip() else dict(entry.signs))
-    return Result(trouble=RawFailure(evidence, invalid=breaks_schema, by_looks=not flagged))
+    return Result(raw_failure=RawFailure(evidence, invalid=breaks_schema, by_looks=not flagged))
 
 
-def is_turned_away(entry: Entry) -> bool:
+def has_invalid_arguments(entry: Entry) -> bool:
     """Return whether the host says that the arguments failed validation. Live, the schema words that failure."""
     return entry.text.startswith(_INVALID_CALL)
 
@@ -81,8 +81,8 @@ def _under_escalation(text: str, tool: str) -> Result | None:
     if said.startswith("Invalid arguments: ") and " It takes: " in last_line:
         action = last_line.removeprefix("Next action: ")
         failure = advice.mistake(tool, INVALID_ARGUMENTS, redact(said), redact(action), digest(said, length=16))
-        return Result(trouble=RawFailure(None, failure=failure), guarded=True)
-    return Result(trouble=RawFailure(said), guarded=True)
+        return Result(raw_failure=RawFailure(None, failure=failure), guarded=True)
+    return Result(raw_failure=RawFailure(said), guarded=True)
 
 
 def _error_in(escalation: str) -> str:
@@ -96,4 +96,4 @@ def _error_in(escalation: str) -> str:
 def _as_raised(text: str, arguments: Arguments) -> str | None:
     """Return the exception as the live guard words it. An argument that was handed back must stay recognisable."""
     classes, message = unwrapped(text)
-    return ": ".join([*classes, message]) if classes and not echoes(text, arguments) else None
+    return ": ".join([*classes, message]) if classes and not echoes_argument(text, arguments) else None

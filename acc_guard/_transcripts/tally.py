@@ -80,7 +80,7 @@ def advise(repository: Repository, turn: Turn) -> None:
 
     repository.amend(id_, change)
     if advised := repository.pattern(id_):
-        repository.show(advised)
+        repository.update_views(advised)
 
 
 def _revision(pattern: Pattern | None) -> int:
@@ -111,7 +111,7 @@ def _counting(repository: Repository, read: Pattern | None, turn: Turn) -> _Chan
     first = replace(patterns.new_pattern(sighting, at), watched_since=now if at < now - _HISTORY else None)
 
     def change(stored: Pattern | None) -> Pattern:
-        before = patterns.viewed(stored or first, repository.settings.patterns, at, rule=rule)
+        before = patterns.with_computed_fields(stored or first, repository.settings.patterns, at, rule=rule)
         seen = patterns.seen_at(before, sighting, at, episode_of(turn), turn.user_text)
         # The rules choose among fixed names, while a model makes one of the user's words.
         return replace(seen, named_by=seen.named_by or "rules") if turn.judge == "rules" else seen
@@ -127,8 +127,8 @@ def _follow_up(repository: Repository, pattern: Pattern | None, turn: Turn, is_c
     if is_counted:
         for rule in pattern.rules:
             if turn.at > (rule.flagged_at or rule.created_at):
-                repository.rulebook.flag(rule, turn.at)
-        repository.show(pattern)
+                repository.rule_table.flag(rule, turn.at)
+        repository.update_views(pattern)
         advise(repository, turn)
         return
     _clear_flags(repository, pattern, turn)
@@ -137,7 +137,7 @@ def _follow_up(repository: Repository, pattern: Pattern | None, turn: Turn, is_c
         repository.records.update(
             tables.PROBLEMS + problem_id(pattern.id), lambda old: None if old and old["draft"] else old
         )
-    repository.show(pattern)
+    repository.update_views(pattern)
 
 
 def _file_episode(repository: Repository, turn: Turn) -> None:
@@ -199,7 +199,7 @@ def _clear_flags(repository: Repository, pattern: Pattern, turn: Turn) -> None:
     for rule in pattern.rules:
         if rule.flagged_at == turn.at:
             is_still_broken = pattern.count and pattern.last_seen >= rule.created_at
-            repository.rulebook.put(replace(rule, flagged_at=pattern.last_seen if is_still_broken else None))
+            repository.rule_table.put(replace(rule, flagged_at=pattern.last_seen if is_still_broken else None))
 
 
 def withdraw_false_regression(repository: Repository, name: str) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from acc_guard import _clock
 from acc_guard._memory import tables
-from acc_guard._memory.patterns import one_line, tidy
+from acc_guard._memory.patterns import one_line, redacted_text
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER, Json, digest
 from acc_guard._records.errors import RecordError
@@ -24,7 +24,7 @@ STATUS_OF = {"correction": CORRECTION, "doubtful": WAITING, "none": NO_CORRECTIO
 class Kept(NamedTuple):
     turn: Turn
     """The turn as it is stored."""
-    is_news: bool
+    is_new_verdict: bool
     """Whether its verdict was taken."""
     dropped: int
     """How many waiting turns were dropped to make room for it."""
@@ -37,8 +37,8 @@ def turn_of(exchange: Exchange, agent: str) -> Turn:
         id=exchange.id,
         at=min(exchange.at or now, now),
         agent=agent,
-        assistant_text=tidy(exchange.assistant_text),
-        user_text=tidy(exchange.user_text),
+        assistant_text=redacted_text(exchange.assistant_text),
+        user_text=redacted_text(exchange.user_text),
         file=one_line(exchange.file),
         line=exchange.line,
     )
@@ -47,10 +47,10 @@ def turn_of(exchange: Exchange, agent: str) -> Turn:
 def settle(repository: Repository, turn: Turn) -> Turn:
     """Store a verdict and act on it, however often it is given. Return the turn with the verdict that stands."""
     repository = _in_scope_of(repository, turn)
-    kept, is_news, _ = keep(repository, turn)
+    kept, is_new_verdict, _ = keep(repository, turn)
     for name in dict.fromkeys((*kept.counted, *kept.unsettled)):
         tally.reconcile_count(repository, kept.id, name)
-    if is_news and kept.status == CORRECTION:
+    if is_new_verdict and kept.status == CORRECTION:
         tally.advise(repository, kept)
     return get(repository, kept.id) or kept
 
@@ -68,19 +68,19 @@ def keep(repository: Repository, turn: Turn) -> Kept:
         return Kept(before, before.judge == turn.judge == "person", 0)
     if before and before.status == CORRECTION and not _judged(before, turn).belongs_to(before.name):
         tally.withdraw_advice(repository, before)
-    is_news = False
+    is_new_verdict = False
 
     def change(stored: Turn | None) -> Turn:
-        nonlocal is_news
-        is_news = stored is None or _overrules(turn, stored)
+        nonlocal is_new_verdict
+        is_new_verdict = stored is None or _overrules(turn, stored)
         return _judged(stored, turn)
 
     kept = repository.turns.update(tables.TURNS + turn.id, change) or turn
     if before and before.status == WAITING and kept.status != WAITING:
         _dequeue(repository, kept)
-    if is_news and kept.status == CORRECTION and not kept.unsettled:
+    if is_new_verdict and kept.status == CORRECTION and not kept.unsettled:
         tally.advise(repository, kept)
-    return Kept(kept, is_news, _enqueue(repository, kept) if kept.status == WAITING else 0)
+    return Kept(kept, is_new_verdict, _enqueue(repository, kept) if kept.status == WAITING else 0)
 
 
 def catch_up(repository: Repository) -> None:
@@ -167,7 +167,7 @@ _CLOCKS_DIFFER = 3600
 _RETRIES = 20
 
 
-def note(repository: Repository, turn: Turn, place: str = "") -> Turn:
+def note_live(repository: Repository, turn: Turn, place: str = "") -> Turn:
     """Record a live turn, and return it under the id that these words first had at this place in a thread."""
     turn = replace(turn, scope=repository.scope or OWNER)
     whose = {} if turn.scope == OWNER else {"is_scoped": True}

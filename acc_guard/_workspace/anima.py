@@ -21,9 +21,8 @@ from acc_guard._memory.earning import from_anima
 from acc_guard._memory.imports import ImportBatch, Skip
 from acc_guard._memory.palace import INBOX, Rooms
 from acc_guard._records.codec import Json
-from acc_guard._records.episode import Episode, Trace
+from acc_guard._records.episode import Episode, Fact, Trace, fact_id
 from acc_guard._records.errors import InputError
-from acc_guard._records.fact import Fact, fact_id
 from acc_guard._text import decode_prose
 from acc_guard._workspace import values
 from acc_guard._workspace.values import time_in

@@ -18,13 +18,12 @@ from acc_guard._config.settings import Settings
 from acc_guard._failures.untrusted import shortened
 from acc_guard._memory.imports import Skip
 from acc_guard._records.call import Quotation
-from acc_guard._records.codec import OWNER, digest
+from acc_guard._records.codec import OWNER, digest, is_of_conversation
 from acc_guard._records.errors import StoreError
 from acc_guard._records.failure import Failure
-from acc_guard._records.scope import is_of_conversation
-from acc_guard._store.index import LOOK_UP_SECONDS, Collection, Entry, Found, Outdated, Source
+from acc_guard._store.index import LOOK_UP_SECONDS, Collection, Entry, Outdated, SearchHit, Source
 from acc_guard._workspace import evidence_passages, evidence_relevance
-from acc_guard._workspace.evidence_files import File, ForgottenLines, Roots, read, without_forgotten
+from acc_guard._workspace.evidence_files import File, ForgottenLines, Roots, read_tail, without_forgotten
 from acc_guard._workspace.evidence_passages import Passage, Sentence
 from acc_guard._workspace.evidence_relevance import Origin, Question, day_of, rejected_actions, steps_of, takes_back
 
@@ -38,7 +37,7 @@ class EvidenceIndexes(NamedTuple):
     """The passages of either kind that speak against an action."""
 
 
-def shelves_of(workspace: Path, store: Path) -> EvidenceIndexes:
+def indexes_of(workspace: Path, store: Path) -> EvidenceIndexes:
     folder, real_store = Path(os.path.realpath(workspace)), Path(os.path.realpath(store))
     # A workspace that holds its store keeps its index when it is moved, or mounted elsewhere.
     place = real_store.relative_to(folder) if real_store.is_relative_to(folder) else folder
@@ -57,14 +56,14 @@ def _may_read_any(scope: str | None) -> bool:
     return scope is None or scope == OWNER or is_of_conversation(scope)
 
 
-def _readable(scope: str | None, found: list[Found]) -> list[Found]:
+def _readable(scope: str | None, found: list[SearchHit]) -> list[SearchHit]:
     """Return what the scope may read: all for the owner and the operator, notes for an unscoped conversation."""
     if scope in (None, OWNER):
         return found
     return list(filter(_is_note, found)) if _may_read_any(scope) else []
 
 
-def _is_note(found: Found) -> bool:
+def _is_note(found: SearchHit) -> bool:
     headings = str(found.data.get("context")).split(" / ")
     is_record = _RECORDS.search(found.source) or any(map(evidence_passages.RECORD.match, headings))
     return bool(_PROSE.search(found.source)) and not is_record
@@ -101,7 +100,7 @@ def best_quotation(workspace: Path, store: Path, failure: Failure, scope: str | 
 
     ``scope`` is whose failure it is, or None for the operator.
     """
-    indexes = shelves_of(workspace, store)
+    indexes = indexes_of(workspace, store)
     if not (_may_read_any(scope) and indexes.fixes.file.exists()):
         return None
     clock, question = _clock.current, Question(failure)
@@ -122,12 +121,12 @@ def recall(workspace: Path, store: Path, failure: Failure, limit: int, scope: st
     """Return the fixes, led by the one that ``best_quotation`` gives, then what is related. Raises StoreError."""
     question = Question(failure)
     fixes, mentions, against = (
-        index.search(question.query, max(limit, _CANDIDATES)) for index in shelves_of(workspace, store)
+        index.search(question.query, max(limit, _CANDIDATES)) for index in indexes_of(workspace, store)
     )
     return _ranked(question, _readable(scope, [*fixes, *mentions]), against)[:limit]
 
 
-def _ranked(question: Question, found: Iterable[Found], against: list[Found]) -> list[Hit]:
+def _ranked(question: Question, found: Iterable[SearchHit], against: list[SearchHit]) -> list[Hit]:
     retractions = list(filter(None, map(_note, against)))
     hits = [hit for note in map(_note, found) if note and (hit := _hit(question, note, retractions))]
     threshold = max((hit.score for hit in hits if hit.is_fix), default=0) - _COMPARABLE
@@ -136,7 +135,7 @@ def _ranked(question: Question, found: Iterable[Found], against: list[Found]) ->
     )
 
 
-def _note(found: Found) -> _Note | None:
+def _note(found: SearchHit) -> _Note | None:
     data = found.data
     try:
         sentences = [Sentence(int(line), str(text), int(fix)) for line, text, fix in data["pieces"]]
@@ -203,7 +202,7 @@ class Refreshed:
 
 def refresh(workspace: Path, store: Path, settings: Settings) -> Refreshed:
     """Read what has changed, and drop what is gone. With nothing to index it creates nothing. Raises StoreError."""
-    indexes = shelves_of(workspace, store)
+    indexes = indexes_of(workspace, store)
     forgotten = ForgottenLines(store, settings.storage.timeout_seconds)
     indexes.fixes.repair()
     try:
@@ -215,7 +214,7 @@ def refresh(workspace: Path, store: Path, settings: Settings) -> Refreshed:
 
 def is_indexed(workspace: Path, store: Path) -> bool:
     with suppress(Outdated):
-        return any(index.versions() for index in shelves_of(workspace, store))
+        return any(index.versions() for index in indexes_of(workspace, store))
     return False
 
 
@@ -259,7 +258,7 @@ def _sources(file: File, version: str, limit: int, forgotten_lines: set[str]) ->
     fixes: list[Entry] = []
     mentions: list[Entry] = []
     retractions: list[Entry] = []
-    text, first = read(file.path, limit)
+    text, first = read_tail(file.path, limit)
     for passage in evidence_passages.passages(file.name, without_forgotten(text, forgotten_lines), first):
         data = {
             "pieces": passage.sentences,

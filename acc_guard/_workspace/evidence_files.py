@@ -97,10 +97,10 @@ def _without_ours(text: str) -> str:
 # The lines of a user's own files that hold forgotten words. The files stay as they are, and the lines are not read.
 
 
-def bury(records: Store, name: str, lines: Iterable[str]) -> None:
+def forget_lines(records: Store, name: str, lines: Iterable[str]) -> None:
     """Record that these lines are not to be read again. ``name`` is the file's name within its workspace."""
     if texts := [_words(line) for line in lines]:
-        records.update(_key(name), tombstones.burial(texts=texts, is_whole=False))
+        records.update(_key(name), tombstones.tombstone_change(texts=texts, is_whole=False))
 
 
 def forgotten_lines_of(records: Store, name: str) -> list[str]:
@@ -234,7 +234,7 @@ def _children(folder: Path, real: Path) -> list[tuple[Path, Path]]:
     ]
 
 
-def read(path: Path, limit: int) -> tuple[str, int]:
+def read_tail(path: Path, limit: int) -> tuple[str, int]:
     """Return the redacted text of the last ``limit`` bytes and its first line's number, or raise ValueError."""
     with path.open("rb") as stream:
         size, head = os.fstat(stream.fileno()).st_size, stream.read(_SAMPLE)

@@ -10,7 +10,7 @@ from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from acc_guard._failures.classify import classify_failure
-from acc_guard._failures.signature import mask
+from acc_guard._failures.signature import mask_values
 from acc_guard._records.failure import Failure
 from acc_guard._workspace import evidence_passages
 from acc_guard._workspace.evidence_passages import Fix, Passage, Sentence, distinctive_words, weight, words
@@ -96,7 +96,7 @@ class Question:
         for value in (*self.names, *self.hosts):
             text = re.sub(rf"(?<![\w/.-]){re.escape(value)}(?![\w-])", " ", text)
         text = _ONE_WORD_ASIDE.sub(r" \1", text)
-        self.clauses = [clause for clause in map(words, _CLAUSE_END.split(mask(text))) if clause]
+        self.clauses = [clause for clause in map(words, _CLAUSE_END.split(mask_values(text))) if clause]
         self.words = [word for clause in self.clauses for word in clause]
         self.wording = " ".join(words(failure.message))
         self.all_words = set(self.wording.split())
@@ -110,7 +110,7 @@ class Question:
     def query(self) -> str:
         failure = self.failure
         return " ".join(
-            [*self.names, *self.hosts, *self.ports, failure.signature, failure.tool or "", mask(failure.message)]
+            [*self.names, *self.hosts, *self.ports, failure.signature, failure.tool or "", mask_values(failure.message)]
         )
 
 

@@ -18,7 +18,7 @@ from acc_guard import _clock
 from acc_guard._config.places import Places
 from acc_guard._failures.redact import redact
 from acc_guard._memory import tables, tombstones
-from acc_guard._memory.imports import ImportBatch, Receipt, Skip, take
+from acc_guard._memory.imports import ImportBatch, Receipt, Skip, import_batch
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import Json, dump
 from acc_guard._records.errors import InputError
@@ -179,14 +179,14 @@ MAX_BYTES = 10_000_000
 class Source(NamedTuple):
     name: str
     kind: str
-    haul: ImportBatch
+    batch: ImportBatch
     text: str
     short_name: str = ""
     """The name of a notes file within its workspace."""
 
 
 @dataclass(kw_only=True)
-class Batch:
+class ImportReader:
     """Reads the files of one import, and holds what they gave until it is stored."""
 
     agent: str
@@ -301,9 +301,9 @@ def _bytes_of(path: Path) -> bytes:
 # Storing what was read.
 
 
-def store(source: Source, repository: Repository, *, dry_run: bool, intake: Intake | None = None) -> Receipt:
+def store_source(source: Source, repository: Repository, *, dry_run: bool, intake: Intake | None = None) -> Receipt:
     """Store what one file gave. Notes files need the ``intake``. Afterwards, call ``repository.refresh_views()``."""
-    batch = source.haul
+    batch = source.batch
     if intake and source.kind in _NOTE_KINDS:
         return intake.take(batch, source.short_name, source.text)
     if source.kind == "notebook":
@@ -315,8 +315,8 @@ def store(source: Source, repository: Repository, *, dry_run: bool, intake: Inta
     patterns = (
         write_backs.patterns_of(episodes) if known else [_under_stored_id(each, repository) for each in batch.patterns]
     )
-    receipt = take(replace(batch, patterns=patterns, episodes=episodes), repository, dry_run=dry_run)
-    receipt.fates["unchanged", "episode"] += len(known)
+    receipt = import_batch(replace(batch, patterns=patterns, episodes=episodes), repository, dry_run=dry_run)
+    receipt.outcomes["unchanged", "episode"] += len(known)
     if not dry_run:
         for pattern in patterns:
             _withdraw_advice(pattern, repository)
@@ -336,7 +336,7 @@ def _written_from_here(batch: ImportBatch, repository: Repository) -> set[str]:
 def _forgotten(batch: ImportBatch, repository: Repository) -> set[str]:
     """Return the ids of a self-heal log's forgotten entries, whose words must not come back in its patterns."""
     cycles = (episode for episode in batch.episodes if episode.source == write_backs.SOURCE)
-    return {cycle.id for cycle in cycles if tombstones.bars(repository.records, dump(cycle))}
+    return {cycle.id for cycle in cycles if tombstones.was_forgotten(repository.records, dump(cycle))}
 
 
 def _entries(pattern: Pattern) -> list[Json]:
@@ -379,7 +379,7 @@ def take_learnings(places: Places, repository: Repository) -> LearningsReceipt |
 
     This runs unasked, so what was forgotten stays forgotten, and a broken file stops no other.
     """
-    reader, result = Batch(agent=places.agent, now=_clock.current.now(), revives=False), LearningsReceipt()
+    reader, result = ImportReader(agent=places.agent, now=_clock.current.now(), revives=False), LearningsReceipt()
     if not (paths := list(learnings_in(places.workspace))):
         return None
     for path in paths:
@@ -388,11 +388,11 @@ def take_learnings(places: Places, repository: Repository) -> LearningsReceipt |
         except InputError as error:
             result.faults.append(redact(str(error)))
     for source in reader.sources:
-        receipt = store(source, repository, dry_run=False)
-        result.fates += receipt.fates
+        receipt = store_source(source, repository, dry_run=False)
+        result.outcomes += receipt.outcomes
         result.redacted += receipt.redacted
         result.skipped += [Skip(redact(place), redact(reason)) for place, reason in receipt.skipped]
     result.sources = reader.sources
-    if any(fate in ("added", "merged") for fate, _ in result.fates):
+    if any(outcome in ("added", "merged") for outcome, _ in result.outcomes):
         repository.refresh_views()
     return result

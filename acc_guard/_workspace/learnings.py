@@ -11,7 +11,7 @@ from acc_guard._memory.imports import ImportBatch, Skip
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.episode import Episode
 from acc_guard._records.failure import Category
-from acc_guard._records.pattern import RECENT, Pattern, Severity, level, pattern_id, signature_of_name
+from acc_guard._records.pattern import RECENT, Pattern, Severity, pattern_id, severity_rank, signature_of_name
 from acc_guard._workspace import learnings_entries
 from acc_guard._workspace.learnings_entries import Entry
 from acc_guard._workspace.markdown import by_label, plain, sections, unfenced
@@ -97,7 +97,7 @@ def _pattern(signature: str, group: list[_Named], now: datetime) -> Pattern:
         contexts=tuple(contexts),
         mitigation=mitigation,
         closed_at=max(filter(None, (resolved, *times))) if not standing or _is_resolved(latest) else None,
-        min_severity=max(severities, key=level, default=Severity.NORMAL),
+        min_severity=max(severities, key=severity_rank, default=Severity.NORMAL),
         source=SOURCE,
         carried={"entries": [_carried(name, entry, shown) for name, entry in group]},
     )
@@ -173,7 +173,7 @@ def _is_withdrawn(entry: Entry) -> bool:
 _OFTEN = 3
 
 
-def matters(pattern: Pattern) -> bool:
+def is_important(pattern: Pattern) -> bool:
     return pattern.source == SOURCE and (pattern.min_severity is not Severity.NORMAL or pattern.count >= _OFTEN)
 
 

@@ -19,7 +19,7 @@ from typing import BinaryIO
 from acc_guard._failures import escape
 from acc_guard._failures.redact import printable, redact
 from acc_guard._memory import tables, tombstones
-from acc_guard._memory.imports import Copy, ImportBatch, Skip, Stamp, next_stamp
+from acc_guard._memory.imports import ImportBatch, OwnRecord, Skip, Stamp, next_stamp
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER, Json, digest, to_json
 from acc_guard._records.episode import Attempt, Episode, episode_id
@@ -63,7 +63,7 @@ def write_cycles(workspace: Path, repository: Repository, agent: str | None, bac
         dropped = set(_lines_to_drop(lines.text, kept))
         rest = [index for index in range(len(lines.raw)) if index not in dropped]
         gap = "\n" * ((not lines.has_end(rest[-1])) + bool(lines.text[rest[-1]].strip())) if rest else ""
-        return Edit(b"".join([lines.bom, *(lines.raw[i] for i in rest), lines.spelling.encode(gap + "\n".join(new))]))
+        return Edit(b"".join([lines.bom, *(lines.raw[i] for i in rest), lines.encoding.encode(gap + "\n".join(new))]))
 
     written = edit_file(workspace / SELF_HEAL_LOG, change, backups, appendable=True)
     if not latest.keys() <= noted:
@@ -133,7 +133,7 @@ def _text(text: str, limit: int = _MAX_TEXT) -> str:
 
 # The event log has one line for each event.
 
-PATH = Path("memory", "brain-events.jsonl")
+EVENT_LOG = Path("memory", "brain-events.jsonl")
 _EVENTS_SOURCE = "brain-events"
 _TYPE = "acc"
 _TAG = "acc_guard"
@@ -177,9 +177,9 @@ def read(text: str, name: str, batch: ImportBatch) -> None:
         batch.skipped.append(Skip(place, "events of other skills" if more else "another skill's event"))
 
 
-def append_new(workspace: Path, repository: Repository, agent: str | None = None) -> Written:
+def append_events(workspace: Path, repository: Repository, agent: str | None = None) -> Written:
     """Append the events that the log lacks. The file itself says which it holds, so a crash can lose none."""
-    path = workspace / PATH
+    path = workspace / EVENT_LOG
     events = [e for e in repository.episodes if e.kind == "event" and not e.source and agent in (None, e.agent)]
     if not events:
         return Written(path, changed=False)
@@ -253,7 +253,7 @@ def _event(fields: Json, seen: Counter[str], batch: ImportBatch) -> Episode:
     tag = re.fullmatch(_TAG_VALUE, str(fields.get(_TAG)))
     if tag and (stamp := Stamp.parse(tag[1])):
         id_ = tag[2]
-        batch.copies[id_] = Copy(stamp)
+        batch.copies[id_] = OwnRecord(stamp)
     else:
         content = digest(redact(json.dumps(fields, sort_keys=True, ensure_ascii=False)))
         seen[content] += 1
@@ -275,9 +275,9 @@ _IsGone = Callable[[str, str], bool]
 _Finder = Callable[[list[str], _IsGone], Iterator[int]]
 
 
-def changes(workspace: Path, repository: Repository, backups: Backups) -> Iterator[tuple[Path, Callable[[], Written]]]:
+def removals(workspace: Path, repository: Repository, backups: Backups) -> Iterator[tuple[Path, Callable[[], Written]]]:
     """Yield each log that may hold forgotten episodes, with a function that removes them. Hold the workspace's lock."""
-    records, episodes = repository.records, tombstones.of_record(OWNER, "episode", "")
+    records, episodes = repository.records, tombstones.record_key(OWNER, "episode", "")
     ids = {key.removeprefix(episodes) for key, _ in records.scan(episodes)}
     signatures = dict(records.scan(tombstones.SIGNATURES))
 
@@ -285,11 +285,11 @@ def changes(workspace: Path, repository: Repository, backups: Backups) -> Iterat
         if id_ in ids:
             return True
         # Its episode was pruned before the pattern was forgotten. Ids begin with the time.
-        pattern = signatures.get(tombstones.of_signature(signature))
+        pattern = signatures.get(tombstones.signature_key(signature))
         is_older = pattern is not None and id_ < episode_id(datetime.fromisoformat(pattern["at"]), "~")
         return is_older and repository.episodes.get(id_) is None
 
-    for name, find in ((SELF_HEAL_LOG, _of_cycles), (PATH, _of_events)):
+    for name, find in ((SELF_HEAL_LOG, _of_cycles), (EVENT_LOG, _of_events)):
         if (ids or signatures) and (path := workspace / name).is_file():
             change = partial(_without, find, is_gone)
             yield path, partial(edit_file, path, change, backups, appendable=True, limit=_MAX_BYTES)

@@ -64,7 +64,7 @@ def read_learned(text: str, name: str, batch: ImportBatch) -> None:
     for number, entry in enumerate(entries, 1):
         fields, place = entry if isinstance(entry, dict) else {"pattern": entry}, f"pattern {number}"
         try:
-            phrase = cue_choice.normal(_literal(fields.get("pattern"), cue_choice.MAX_LENGTH))
+            phrase = cue_choice.normalized(_literal(fields.get("pattern"), cue_choice.MAX_LENGTH))
         except ValueError as error:
             batch.skipped.append(Skip(place, str(error)))
             continue
@@ -85,10 +85,10 @@ def take_in(batch: ImportBatch, repository: Repository, *, dry_run: bool) -> Rec
 
     receipt = Receipt(skipped=list(batch.skipped))
     for cue in batch.cues:
-        receipt.fates["added" if cue_choice.add(repository, cue, dry_run=dry_run) else "unchanged", "cue"] += 1
+        receipt.outcomes["added" if cue_choice.add(repository, cue, dry_run=dry_run) else "unchanged", "cue"] += 1
     if batch.mined_until:
         # Only forward: what lies before either watermark has been counted.
-        known = mining.since(repository.records)
+        known = mining.imported_until(repository.records)
         receipt.mined_until = latest = max(batch.mined_until, known or batch.mined_until)
         if latest != known and not dry_run:
             repository.records.update(tables.MINED_UNTIL, lambda _: {"at": to_json(latest)})

@@ -14,7 +14,7 @@ from typing import Any
 from acc_guard._memory import transfer
 from acc_guard._records.codec import digest, dump, load, to_json
 from acc_guard._records.errors import RecordError
-from acc_guard._records.pattern import Problem, chain, padded
+from acc_guard._records.pattern import Problem, padded_whys, trimmed_whys
 from acc_guard._workspace import notebook_fields
 from acc_guard._workspace.markdown import Section, open_fence, sections
 from acc_guard._workspace.notebook_fields import (
@@ -73,7 +73,7 @@ def _checksum(field: str, value: Any) -> str:
     """Return a checksum of what the file shows of a value. Anything more would make an untouched entry look edited."""
     if field == "symptoms":
         value = tuple(filter(None, value))
-    return digest(to_json(chain(value) if field == "whys" else value), length=_CHECKSUM_LENGTH)
+    return digest(to_json(trimmed_whys(value) if field == "whys" else value), length=_CHECKSUM_LENGTH)
 
 
 # Writing entries in the template's shape.
@@ -119,7 +119,7 @@ def _render_field(problem: Problem, name: str) -> str:
         case "symptoms":
             return _section("Symptoms", name, tuple(filter(None, problem.symptoms)))
         case "whys":
-            return _section("Root Cause", name, chain(problem.whys))
+            return _section("Root Cause", name, trimmed_whys(problem.whys))
     return _section(name.capitalize(), name, getattr(problem, name))
 
 
@@ -140,7 +140,7 @@ def _section(label: str, name: str, value: str | tuple[str, ...], *, is_note: bo
     if isinstance(value, str):
         leads, texts = [""], [value] if value else []
     else:
-        texts = padded(value) if name == "whys" else list(value)
+        texts = padded_whys(value) if name == "whys" else list(value)
         leads = [f"Why {place}: " if name == "whys" else "" for place in range(1, len(texts) + 1)]
     pairs = list(zip(leads, texts, strict=False))
     if any("\n" in text for text in texts):

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from acc_guard._failures.untrusted import clean
-from acc_guard._records.pattern import Severity, chain
+from acc_guard._records.pattern import Severity, trimmed_whys
 from acc_guard._workspace.markdown import fenced_lines, open_fence
 from acc_guard._workspace.values import time_in
 
@@ -332,7 +332,7 @@ def _chain(causes: list[_Item], whys: list[_Item]) -> tuple[tuple[str, ...], str
             found[place - 1] = answer
         else:
             found += [*[""] * (place - len(found) - 1 if place <= 20 else 0), answer]
-    return chain(found), "\n".join(filter(None, (item.text for item in causes))) if whys else ""
+    return trimmed_whys(found), "\n".join(filter(None, (item.text for item in causes))) if whys else ""
 
 
 def _parts(body: str) -> list[_Part]:

@@ -165,12 +165,12 @@ class _Merge:
 
     @property
     def count(self) -> int:
-        return self.receipt.fates["added", "problem"] + self.receipt.fates["merged", "problem"]
+        return self.receipt.outcomes["added", "problem"] + self.receipt.outcomes["merged", "problem"]
 
     def take_all(self, document: Document, problems: list[Problem]) -> None:
         by_heading, ids = {(each.number, each.title): each for each in problems}, {each.id for each in problems}
         if (highest := max((entry.number for entry in document.entries), default=0)) and not self.dry_run:
-            self.repository.notebook.pass_over(highest)
+            self.repository.notebook.reserve_up_to(highest)
         for entry, problem in _problems_in(document, self.batch.now):
             known = (
                 None if entry.marker or problem.id in ids else by_heading.get((entry.number, entry.redacted["title"]))
@@ -186,13 +186,13 @@ class _Merge:
                     result = self._take(entry, problem)
             except RecordError as error:
                 result = self._skip(entry, f"line {entry.line}: the entry was not taken in: {error}")
-            self.receipt.fates[result, "problem"] += 1
+            self.receipt.outcomes[result, "problem"] += 1
         if self.count:
             self.notes.append(f"Took in {self.count} new or edited {'entry' if self.count == 1 else 'entries'}.")
 
     def _take(self, entry: Entry, given: Problem) -> str:
         notebook, key = self.repository.notebook, _TAKEN + given.id
-        id_ = notebook.fate_of(given.id)
+        id_ = notebook.current_id(given.id)
         stored = notebook.get(id_) if id_ else None
         self.stored_ids[entry.line] = id_ or ""
         history = _History(entry, digest(self.batch.origin), self.repository.records.get(key) or {})

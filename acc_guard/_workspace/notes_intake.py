@@ -17,8 +17,7 @@ from acc_guard._memory import agent_records, notes, removal, tables, transfer
 from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._memory.imports import ImportBatch, Receipt, Skip
 from acc_guard._records.codec import Json, digest
-from acc_guard._records.episode import Episode
-from acc_guard._records.fact import Fact
+from acc_guard._records.episode import Episode, Fact
 from acc_guard._words import STOP_WORDS
 from acc_guard._workspace import evidence_files
 from acc_guard._workspace.notes_reader import HEADING, with_text
@@ -110,7 +109,7 @@ class Intake:
         forgotten = {
             mark: id_
             for mark, id_ in known.items()
-            if mark not in given and mark not in vanished and agent_records.has_id(self._memory, id_)
+            if mark not in given and mark not in vanished and agent_records.is_forgotten_id(self._memory, id_)
         }
         if forgotten:
             given = {
@@ -133,7 +132,7 @@ class Intake:
         edited = set(outdated.values())
         for mark, result in results.items():
             kind = type(given[mark]).__name__.lower()
-            receipt.fates["merged" if result == "added" and held[mark] in edited else result, kind] += 1
+            receipt.outcomes["merged" if result == "added" and held[mark] in edited else result, kind] += 1
 
         gone = forgotten | {mark: old.id for mark, old in vanished.items() if old.id not in outdated}
         outdated = before.get("outdated", {}) | outdated
@@ -198,7 +197,7 @@ class Intake:
 
     def _is_merged(self, record: Note) -> bool:
         key = tables.of_agent(tables.FACTS, record.agent) + record.id
-        return isinstance(record, Fact) and transfer.lives_in_another(self._memory.repository.records, key)
+        return isinstance(record, Fact) and transfer.was_merged_away(self._memory.repository.records, key)
 
     def _of_moved_file(self, prefix: str, marks: set[str]) -> Json:
         """Return the register of a file of this name that is gone, and had a section in common with this one."""

@@ -21,8 +21,7 @@ from markdown_it.token import Token
 from acc_guard._failures.redact import REDACTED, printable, redact
 from acc_guard._memory.imports import ImportBatch, Skip
 from acc_guard._records.call import MARK
-from acc_guard._records.episode import Episode
-from acc_guard._records.fact import Fact, fact_id
+from acc_guard._records.episode import Episode, Fact, fact_id
 from acc_guard._transcripts import openclaw_files
 from acc_guard._transcripts.pairing import SILENT
 from acc_guard._workspace.evidence_files import ESCALATION, redact_keeping_lines
@@ -272,7 +271,7 @@ def _parts_of_session(text: str, day: datetime | None, skipped: list[Skip]) -> I
     lead = _SESSION_HEADER.sub("", _FIRST_TURN.split(text, maxsplit=1)[0])
     yield from _parts_of_sections(lead, day, skipped, long_term=False)
     turns, at = [], day
-    for entry in openclaw_files.dumps_entries(text):
+    for entry in openclaw_files.dump_entries(text):
         at = entry.at or day
         if entry.kind == "prompt" or entry.text in SILENT:
             skipped.append(Skip(f"line {entry.line}", "an automatic turn" if entry.text else "the session's ids"))

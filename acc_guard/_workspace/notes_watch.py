@@ -15,7 +15,7 @@ from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._memory.evolution import evolve
 from acc_guard._records.errors import ConfigError, InputError
 from acc_guard._workspace import notes_reader
-from acc_guard._workspace.importing import Batch
+from acc_guard._workspace.importing import ImportReader
 from acc_guard._workspace.notes_intake import Intake
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _MAX_QUIET_TIMES = 10
 _CHANGES = ("created", "modified", "moved", "deleted")
 
 
-class Bell:
+class ChangeWaiter:
     """Waits until a workspace's notes have changed, and the writing has paused."""
 
     def __init__(self, workspace: Path, quiet_seconds: float) -> None:
@@ -123,7 +123,7 @@ class Round:
     """The faults that the round before did not have."""
 
 
-class Follower:
+class NotesUpdater:
     def __init__(self, workspace: Path, memory: AgentRecords) -> None:
         self._workspace, self._memory = workspace, memory
         self._stamps: dict[Path, tuple[int, ...]] = {}
@@ -162,11 +162,11 @@ class Follower:
         return result
 
     def _read(self, path: Path, intake: Intake, result: Round) -> None:
-        reader = Batch(agent=self._memory.agent, now=_clock.current.now(), revives=False)
+        reader = ImportReader(agent=self._memory.agent, now=_clock.current.now(), revives=False)
         if not (source := reader.add_notes(path)):
             return
         name, counts = notes_reader.name_of(path) if path.parent != self._workspace else path.name, Counter[str]()
-        for (change, _), count in intake.take(source.haul, source.short_name, source.text).fates.items():
+        for (change, _), count in intake.take(source.batch, source.short_name, source.text).outcomes.items():
             if change != "unchanged":
                 counts["edited" if change == "merged" else change] += count
         result.files += 1

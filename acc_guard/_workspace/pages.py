@@ -23,7 +23,7 @@ from acc_guard._records.pattern import Pattern, Severity, Totals
 from acc_guard._text import decode_prose
 from acc_guard._workspace import markdown, rule_files, state_writer, writing
 from acc_guard._workspace.markdown import id_of
-from acc_guard._workspace.writing import Backups, Edit, Lines, Written, content, edit_file, replace_file
+from acc_guard._workspace.writing import Backups, Edit, Lines, Written, edit_file, read_bytes, replace_file
 
 # ``TEAM_RANKING.md`` and ``TEAM_RANKING.json``.
 
@@ -31,7 +31,7 @@ _RANKINGS_NAME = "TEAM_RANKING"
 _RANKINGS_MARK = "Written by acc-guard upkeep, which replaces any change."
 
 
-def rankings_write(places: Places, repository: Repository) -> list[Path]:
+def write_rankings(places: Places, repository: Repository) -> list[Path]:
     """Write the team's rankings, and return the files that changed. Without ``team_mode`` it does nothing."""
     if not repository.settings.team_mode:
         return []
@@ -42,7 +42,7 @@ def rankings_write(places: Places, repository: Repository) -> list[Path]:
         + "\n",
     }
     for path in texts:
-        if (before := content(path)) and _RANKINGS_MARK.encode() not in before:
+        if (before := read_bytes(path)) and _RANKINGS_MARK.encode() not in before:
             Backups(places.store).keep(path, before, beside=True)
     return [path for path, text in texts.items() if replace_file(path, text.encode(errors="replace"))]
 
@@ -56,14 +56,16 @@ _NOTES_TITLE = "## Notes added through acc-guard"
 _NOTE_MARK = re.compile(r"<!-- acc-guard:note ([0-9A-Za-z-]{1,64}) -->")
 
 
-def changes(workspace: Path, memory: AgentRecords, *, adding: bool) -> Iterator[tuple[Path, Callable[[], Written]]]:
+def daily_file_changes(
+    workspace: Path, memory: AgentRecords, *, adding: bool
+) -> Iterator[tuple[Path, Callable[[], Written]]]:
     """Yield each daily file that is out of date, with a function that writes it. Hold the workspace's lock.
 
     Each line names its note, and is only ever added or, once its note is forgotten, removed. So agents and stores that
     share a workspace need no block of their own.
     """
     notes = [each for each in memory.episodes() if each.kind == "note" and each.data.get("added")] if adding else []
-    forgotten = agent_records.ids(memory)
+    forgotten = agent_records.forgotten_ids(memory)
     held = {path: _ids_in(path) for path in workspace.glob(_DAYS)} if notes or forgotten else {}
     # In any file: the day of a note changes with the time zone.
     written = {id_ for ids in held.values() for id_ in ids}
@@ -81,7 +83,7 @@ def changes(workspace: Path, memory: AgentRecords, *, adding: bool) -> Iterator[
 
 def _ids_in(path: Path) -> set[str]:
     with suppress(OSError, InputError):  # If there is something to write there, writing reports it.
-        return set(_NOTE_MARK.findall("\n".join(Lines.of(content(path)).text)))
+        return set(_NOTE_MARK.findall("\n".join(Lines.of(read_bytes(path)).text)))
     return set()
 
 
@@ -131,7 +133,7 @@ def _local(at: datetime) -> datetime:
 
 # ``ACC_STATE.md`` shows the patterns on one page.
 
-NAME = "ACC_STATE.md"
+STATE_PAGE = "ACC_STATE.md"
 _MAX_NAME, _MAX_TEXT = 120, 300
 _FRAME = 1500
 """The room for all that is no pattern: the title, headings, counts and totals."""
@@ -146,28 +148,28 @@ class _Part:
     """The share of the page that it may claim before the parts above it take the rest."""
 
 
-def write(workspace: Path, repository: Repository, patterns: Sequence[Pattern], backups: Backups) -> Written:
-    new = page(patterns, state_writer.totals(repository, patterns)).encode()
+def write_state_page(workspace: Path, repository: Repository, patterns: Sequence[Pattern], backups: Backups) -> Written:
+    new = state_page(patterns, state_writer.totals(repository, patterns)).encode()
 
     def change(old: bytes) -> Edit:
-        is_ours = writing.has_written(repository, NAME) and writing.is_intact(decode_prose(old).split("\n"))
+        is_ours = writing.has_written(repository, STATE_PAGE) and writing.is_intact(decode_prose(old).split("\n"))
         if is_ours or old == new or not old.strip():
             return Edit(new)
         return Edit(new, ["It held text that this store did not write."], backs_up=True)
 
-    written = edit_file(workspace / NAME, change, backups)
-    writing.note_written(repository, NAME)
+    written = edit_file(workspace / STATE_PAGE, change, backups)
+    writing.note_written(repository, STATE_PAGE)
     return written
 
 
 def is_generated(workspace: Path) -> bool:
     try:
-        return writing.has_checksum(decode_prose(content(workspace / NAME)))
+        return writing.has_checksum(decode_prose(read_bytes(workspace / STATE_PAGE)))
     except (InputError, OSError):  # Writing it will name the fault.
         return False
 
 
-def page(patterns: Sequence[Pattern], totals: Totals) -> str:
+def state_page(patterns: Sequence[Pattern], totals: Totals) -> str:
     """Return the state page. It is dated by the latest change to a pattern, so that an idle sync changes nothing."""
     latest = max((p.resolved_at or p.last_seen for p in patterns), default=None)
     lines = [f"# ACC State{f' ({latest:%Y-%m-%d})' if latest else ''}", ""]

@@ -12,9 +12,9 @@ from acc_guard._failures.redact import redact
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import digest
 from acc_guard._records.errors import InputError
-from acc_guard._records.rule import Rule, is_blocking
+from acc_guard._records.pattern import Rule, is_blocking
 from acc_guard._workspace import markdown, writing
-from acc_guard._workspace.writing import Backups, Edit, FileEncoding, Lines, Written, content, edit_file, has_file
+from acc_guard._workspace.writing import Backups, Edit, FileEncoding, Lines, Written, edit_file, has_file, read_bytes
 
 PER_FILE = 20_000
 _IN_ALL = 60_000
@@ -52,7 +52,7 @@ _OWN, _INHERITED = "bullets/own", "bullets/inherited"
 
 
 def write(workspace: Path, repository: Repository, name: str, backups: Backups) -> Written:
-    path, rules = workspace / name, repository.rulebook.all()
+    path, rules = workspace / name, repository.rule_table.all()
     if name != NAMES[0] and path.exists() and (first := workspace / NAMES[0]).exists() and path.samefile(first):
         return Written(path, False)
     is_known, others = writing.has_written(repository, name), _size_of_others(workspace, name)
@@ -76,10 +76,10 @@ def write(workspace: Path, repository: Repository, name: str, backups: Backups) 
         own = prompt_size(lines.spliced(start, stop))
         free = min(PER_FILE, _IN_ALL - others) - own
         room = min(int(free * _SHARE_OF_FREE_ROOM), _MAX_BLOCK)
-        block, left_out = _block(rules, theirs, found, room, lines.spelling)
+        block, left_out = _block(rules, theirs, found, room, lines.encoding)
         if left_out:
             notes.append(f"{left_out:,} of {len(rules):,} rules did not fit. {_reason_for_no_room(room, own, others)}")
-        if block and lines.spelling.codec != "utf-8":
+        if block and lines.encoding.codec != "utf-8":
             notes.append("OpenClaw reads only UTF-8; save the file as that.")
         # Front matter can be the whole file, and lack its line end.
         lead = "\n" if block and start and not lines.has_end(start - 1) else ""
@@ -115,7 +115,7 @@ def _size_of_others(workspace: Path, name: str) -> int:
     sizes = {other: _loaded_size(workspace / other) for other in _LOADED if other != name}
     for other in later:
         try:
-            lines = Lines.of(content(workspace / other))
+            lines = Lines.of(read_bytes(workspace / other))
             sizes[other] = min(prompt_size(lines.spliced(*markdown.find_block(lines))), PER_FILE)
         except (InputError, OSError, ValueError):
             continue  # It is reported in its turn, and stays as it is.

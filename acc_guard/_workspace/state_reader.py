@@ -16,11 +16,11 @@ from typing import Any, NamedTuple, TypeVar
 from acc_guard._failures import escape, signature
 from acc_guard._failures.redact import printable, redact
 from acc_guard._failures.untrusted import clean
-from acc_guard._memory.imports import Copy, ImportBatch, Skip, Stamp
+from acc_guard._memory.imports import ImportBatch, OwnRecord, Skip, Stamp
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.errors import InputError
 from acc_guard._records.failure import Category
-from acc_guard._records.pattern import RECENT, Pattern, Severity, Totals, level, pattern_id, signature_of_name
+from acc_guard._records.pattern import RECENT, Pattern, Severity, Totals, pattern_id, severity_rank, signature_of_name
 from acc_guard._workspace import values
 from acc_guard._workspace.values import MARKER, time_in
 
@@ -78,13 +78,13 @@ def sums(patterns: Iterable[Pattern]) -> dict[str, int]:
     return {"errors": errors, "resolved": resolved + regressions, "regressions": regressions}
 
 
-def harmless(value: Any) -> Any:
+def escaped(value: Any) -> Any:
     """Escape our markers and terminal codes in all texts, which the scripts print as they are."""
     if isinstance(value, str):
         return MARKER.sub(lambda match: escape.line(match[0]), clean(value))
     if isinstance(value, Mapping):
-        return {harmless(key): harmless(item) for key, item in value.items()}
-    return [harmless(item) for item in value] if isinstance(value, list | tuple) else value
+        return {escaped(key): escaped(item) for key, item in value.items()}
+    return [escaped(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 # Values as the scripts write them, and as people and agents type them.
@@ -278,7 +278,7 @@ def _joined(one: Pattern, other: Pattern, *, is_same_name: bool, now: datetime) 
         regressions=max(one.regressions, other.regressions),
         resolved_before=later.resolved_before or earlier.resolved_before,
         failed_lesson=later.failed_lesson or earlier.failed_lesson,
-        min_severity=max(one.min_severity, other.min_severity, key=level),
+        min_severity=max(one.min_severity, other.min_severity, key=severity_rank),
         carried={**earlier.carried, **later.carried},
     )
     if closed is None or later.closed_at or now in (closed, later.last_seen):
@@ -424,7 +424,7 @@ def read_document(document: Json, batch: ImportBatch) -> None:
             batch.copies[id_] = _copy(stamp, pattern, groups[id_], notes.pop(id_, {}))
         # An entry that was deleted by hand is still in the store, and its count must not be carried as well.
         counted = replace(totals, errors=0, resolved=0, regressions=0) if notes else totals
-        batch.copies[totals.id] = Copy(stamp, None if is_unchanged(document) else counted)
+        batch.copies[totals.id] = OwnRecord(stamp, None if is_unchanged(document) else counted)
 
 
 def _is_state(document: Json) -> bool:
@@ -466,9 +466,9 @@ def _totals(document: Json, config: object, listed: dict[str, int], batch: Impor
     )
 
 
-def _copy(stamp: Stamp, pattern: Pattern, entries: list[_Entry], note: Json) -> Copy:
+def _copy(stamp: Stamp, pattern: Pattern, entries: list[_Entry], note: Json) -> OwnRecord:
     if len(entries) == 1 and note.get("seal") == digest(entries[0].section, entries[0].given):
-        return Copy(stamp)
+        return OwnRecord(stamp)
     # The lesson that was written may be stale by now, or have come from a rule or a fix.
     changed = replace(
         pattern,
@@ -476,4 +476,4 @@ def _copy(stamp: Stamp, pattern: Pattern, entries: list[_Entry], note: Json) -> 
         contexts=tuple(text for text in pattern.contexts[-1:] if text_checksum(text) != note.get("context")),
     )
     count = note.get("count")
-    return Copy(stamp, changed, count if isinstance(count, int) else 0)
+    return OwnRecord(stamp, changed, count if isinstance(count, int) else 0)

@@ -12,7 +12,7 @@ from acc_guard import _clock
 from acc_guard._config.settings import Patterns
 from acc_guard._failures import escape
 from acc_guard._failures.redact import printable
-from acc_guard._memory.imports import ImportBatch, Receipt, latest_stamp, next_stamp, take
+from acc_guard._memory.imports import ImportBatch, Receipt, import_batch, latest_stamp, next_stamp
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import Json, digest, to_json
 from acc_guard._records.errors import InputError
@@ -21,7 +21,7 @@ from acc_guard._records.pattern import Pattern, Severity, Totals, signature_of_n
 from acc_guard._store.locks import locked
 from acc_guard._text import decode_prose
 from acc_guard._workspace import state_reader, values
-from acc_guard._workspace.state_reader import ACTIVE, OURS, RESOLVED, STATS, THRESHOLDS, harmless, object_in
+from acc_guard._workspace.state_reader import ACTIVE, OURS, RESOLVED, STATS, THRESHOLDS, escaped, object_in
 from acc_guard._workspace.writing import Backups, Edit, Written, edit_file
 
 _MAX_NAME = 80
@@ -43,7 +43,7 @@ def document_of(repository: Repository) -> Json:
     """Return the file's content without its time and stamp, so that it changes only when the store does."""
     patterns = repository.patterns()
     full = totals(repository, patterns)
-    carried = harmless(full.carried)
+    carried = escaped(full.carried)
     theirs = object_in(carried, "config")
     ours = (
         {} if theirs or repository.settings.patterns == Patterns() else _config(repository.settings.patterns._asdict())
@@ -53,7 +53,7 @@ def document_of(repository: Repository) -> Json:
     index = {}
     for name, pattern in _named(patterns):
         section, identity = RESOLVED if pattern.resolved_at else ACTIVE, _identity(name, pattern)
-        sections[section][name] = entry = harmless(_entry(name, pattern, limits)) | identity
+        sections[section][name] = entry = escaped(_entry(name, pattern, limits)) | identity
         index[name] = _note(pattern, section, entry) | identity
     stats = {"totalScreened": 0, "totalAnalyzed": 0} | object_in(carried, "stats")
     document = {"version": state_reader.VERSION, "lastUpdated": None, **sections}
@@ -74,7 +74,7 @@ def _named(patterns: Sequence[Pattern]) -> Iterator[tuple[str, Pattern]]:
     for pattern in sorted(
         patterns, key=lambda each: (bool(each.tool or each.signature_version), each.first_seen, each.id)
     ):
-        name = harmless(printable(pattern.example or pattern.signature))
+        name = escaped(printable(pattern.example or pattern.signature))
         if pattern.tool or signature_of_name(name) != pattern.signature:
             name = escape.line(f"{pattern.tool}: {name}" if pattern.tool else name, _MAX_NAME) or pattern.id
         while name in taken:
@@ -209,13 +209,13 @@ def _is_ours(document: Json, repository: Repository) -> bool:
 def _import_document(path: Path, document: Json, repository: Repository, agent: str) -> Receipt:
     batch = ImportBatch(origin=str(path.resolve()), agent=agent, now=_clock.current.now(), revives=False)
     state_reader.read_document(document, batch)
-    receipt = take(batch, repository)
+    receipt = import_batch(batch, repository)
     repository.refresh_views()
     return receipt
 
 
 def _notes_on(receipt: Receipt, path: Path) -> list[str]:
-    added, merged = receipt.fates["added", "pattern"], receipt.fates["merged", "pattern"]
+    added, merged = receipt.outcomes["added", "pattern"], receipt.outcomes["merged", "pattern"]
     notes = [f"Imported {path.name} first (patterns: {added:,} added, {merged:,} merged)."]
     notes += (f"Skipped {skip.place}: {skip.reason}." for skip in receipt.skipped[:_MAX_NOTES])
     if (more := len(receipt.skipped) - _MAX_NOTES) > 0:

@@ -21,8 +21,8 @@ from acc_guard._store.locks import locked
 from acc_guard._text import decode_prose
 from acc_guard._transcripts import mining
 from acc_guard._workspace import evidence, logs, notebook_sync, pages, rule_files, state_reader, state_writer
-from acc_guard._workspace.importing import Batch, files_in, store
-from acc_guard._workspace.writing import Backups, Written, content, remove_scratch_files, replace_file
+from acc_guard._workspace.importing import ImportReader, files_in, store_source
+from acc_guard._workspace.writing import Backups, Written, read_bytes, remove_scratch_files, replace_file
 
 
 @dataclass
@@ -75,14 +75,14 @@ def sync(places: Places, repository: Repository, *, cycles_of: str | None) -> li
         step(state_reader.PATH, partial(state_writer.write, workspace, repository, places.agent, backups))
         patterns = repository.refresh_views()
         step(notebook_sync.PATH, notebook)
-        for path, write in logs.changes(workspace, repository, backups):
+        for path, write in logs.removals(workspace, repository, backups):
             step(path, write)
-        step(logs.PATH, partial(logs.append_new, workspace, repository, cycles_of))
+        step(logs.EVENT_LOG, partial(logs.append_events, workspace, repository, cycles_of))
         step(logs.SELF_HEAL_LOG, partial(logs.write_cycles, workspace, repository, cycles_of, backups))
-        step(pages.NAME, partial(pages.write, workspace, repository, patterns, backups))
+        step(pages.STATE_PAGE, partial(pages.write_state_page, workspace, repository, patterns, backups))
         for name in rule_files.NAMES:
             step(name, partial(rule_files.write, workspace, repository, name, backups))
-        for path, write in pages.changes(workspace, memory, adding=repository.settings.memory.write_notes):
+        for path, write in pages.daily_file_changes(workspace, memory, adding=repository.settings.memory.write_notes):
             step(path, write)
         try:
             evidence.refresh(workspace, places.store, repository.settings)
@@ -148,15 +148,16 @@ def is_openclaws(workspace: Path) -> bool:
 
 
 def _has_new_records(files: list[tuple[Path, bool]], places: Places, repository: Repository) -> bool:
-    reader = Batch(agent=places.agent, now=_clock.current.now(), revives=False)
+    reader = ImportReader(agent=places.agent, now=_clock.current.now(), revives=False)
     try:
         reader.add_files(files)
     except InputError:
         return True
-    mined = mining.since(repository.records)
+    mined = mining.imported_until(repository.records)
     return any(
-        receipt.mined_until not in (None, mined) or any(result in ("added", "merged") for result, _ in +receipt.fates)
-        for receipt in (store(source, repository, dry_run=True) for source in reader.sources)
+        receipt.mined_until not in (None, mined)
+        or any(result in ("added", "merged") for result, _ in +receipt.outcomes)
+        for receipt in (store_source(source, repository, dry_run=True) for source in reader.sources)
     )
 
 
@@ -164,9 +165,9 @@ def _has_foreign_entries(path: Path, places: Places) -> bool:
     name = path.relative_to(places.workspace)
     with suppress(InputError, OSError):
         if name == Path(logs.SELF_HEAL_LOG):
-            return not logs.is_all_ours(decode_prose(content(path)))
-        if name == logs.PATH:
+            return not logs.is_all_ours(decode_prose(read_bytes(path)))
+        if name == logs.EVENT_LOG:
             batch = ImportBatch(origin=str(path), agent=places.agent, now=_clock.current.now())
-            logs.read(decode_prose(content(path)), str(path), batch)
+            logs.read(decode_prose(read_bytes(path)), str(path), batch)
             return any(event.id not in batch.copies for event in batch.episodes)
     return name not in (state_reader.PATH, notebook_sync.PATH)

@@ -23,7 +23,7 @@ from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import digest
 from acc_guard._records.errors import InputError
 from acc_guard._store.database import make_folders
-from acc_guard._store.locks import LOCK_SECONDS
+from acc_guard._store.locks import locked_descriptor
 from acc_guard._text import decode_prose, detect_encoding
 
 ABANDONED_SECONDS = 3600.0
@@ -83,8 +83,7 @@ def append_lines(path: Path, text: str | Callable[[BinaryIO], str]) -> None:
         return
     has_file(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with _naming(path), path.open("a+b", buffering=0) as file:
-        _lock(file.fileno(), path)
+    with _naming(path), path.open("a+b", buffering=0) as file, locked_descriptor(file.fileno(), path):
         if not (lines := text if isinstance(text, str) else text(file)):
             return
         file.seek(0)
@@ -158,18 +157,6 @@ def remove_scratch_files(folder: Path) -> None:
                 path.unlink()
 
 
-def _lock(descriptor: int, path: Path) -> None:
-    """Lock an open file until it is closed, whichever store the other writers use. Raises TimeoutError."""
-    from filelock import lock_descriptor
-
-    deadline, is_busy = time.monotonic() + LOCK_SECONDS, False
-    with suppress(OSError):  # Some network file systems have no locks.
-        while (is_busy := not lock_descriptor(descriptor, blocking=False)) and time.monotonic() < deadline:
-            time.sleep(0.005)
-    if is_busy:
-        raise TimeoutError(errno.ETIMEDOUT, f"another process has kept it locked for {LOCK_SECONDS:g} s", str(path))
-
-
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
     """Make an OSError name this path, where it would name no file or our scratch file."""
@@ -182,7 +169,7 @@ def _naming(path: Path) -> Iterator[None]:
 
 # Backups. They may hold secrets, so they lie in the store, out of git.
 
-KEPT = 10
+KEPT_BACKUPS = 10
 """How many backups of each file stay: the first, which is likely a person's original, and the latest."""
 
 _MAX_SEARCHED = 1_000_000
@@ -230,7 +217,7 @@ class Backups:
             if _holds(kept[number], data):
                 return kept[number]
         backup = _saved(folder / f"{prefix}{max(numbers, default=0) + 1}.bak", data, 0o600)
-        for number in numbers[1 : 2 - KEPT]:
+        for number in numbers[1 : 2 - KEPT_BACKUPS]:
             kept[number].unlink(missing_ok=True)
         return backup
 
@@ -256,7 +243,7 @@ _GRACE_SECONDS = 0.05
 class Lines:
     """A file as lines that can be read as text and put back as the very same bytes."""
 
-    spelling: FileEncoding
+    encoding: FileEncoding
     bom: bytes
     raw: list[bytes]
     """The bytes of each line, with its own line end."""
@@ -272,10 +259,10 @@ class Lines:
         return cls(encoding, bom, raw, [line.decode(encoding.codec, "replace").rstrip("\r\n") for line in raw])
 
     def spliced(self, start: int, stop: int, new: str = "") -> bytes:
-        return b"".join([self.bom, *self.raw[:start], self.spelling.encode(new), *self.raw[stop:]])
+        return b"".join([self.bom, *self.raw[:start], self.encoding.encode(new), *self.raw[stop:]])
 
     def has_end(self, index: int) -> bool:
-        return self.raw[index].decode(self.spelling.codec, "replace").endswith(("\r", "\n"))
+        return self.raw[index].decode(self.encoding.codec, "replace").endswith(("\r", "\n"))
 
 
 @dataclass(frozen=True)
@@ -292,7 +279,7 @@ class _ChangedMeanwhile(Exception):
     """Somebody wrote the file after we had read it."""
 
 
-def content(path: Path, limit: int = MAX_BYTES) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
     """Return the file's bytes, or none for a missing file. Raises InputError for one past the limit."""
     if not has_file(path):
         return b""
@@ -311,7 +298,7 @@ def edit_file(
     ``appendable`` says that what was appended to the old file makes as much sense at the end of the new one.
     """
     for _ in range(_TRIES):
-        edit = change(before := content(path, limit))
+        edit = change(before := read_bytes(path, limit))
         if edit.data == before:
             return Written(path, False, tuple(edit.notes))
         if len(edit.data) > limit:  # No later sync could read it.
@@ -336,7 +323,7 @@ def _swap(path: Path, before: bytes, after: bytes, appendable: bool, limit: int)
     def last() -> None:
         with suppress(OSError):  # There is no file yet, or this file system has no links.
             os.link(target, old)
-        if content(path, limit) != before:
+        if read_bytes(path, limit) != before:
             raise _ChangedMeanwhile
 
     try:
@@ -352,7 +339,7 @@ def _swap(path: Path, before: bytes, after: bytes, appendable: bool, limit: int)
             with path.open("ab") as file:
                 file.write(late[len(before) :])
             return None
-        if content(path, limit) == after:
+        if read_bytes(path, limit) == after:
             old.replace(target)  # The file itself and no copy, since its writer may not have finished.
             raise _ChangedMeanwhile
         return late

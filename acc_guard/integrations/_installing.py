@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from acc_guard._checks.cron.documents import parse
+from acc_guard._checks.cron.documents import parse_json
 from acc_guard._config.places import Places
 from acc_guard._failures.redact import printable, redact
 from acc_guard._records.codec import Json
@@ -20,7 +20,7 @@ from acc_guard._text import decode, decode_prose
 from acc_guard._workspace.writing import Backups, FileEncoding, has_file, replace_file
 
 
-def program(places: Places, *words: str) -> list[str]:
+def command_for(places: Places, *words: str) -> list[str]:
     """Return our command with its places in full, since a host or a scheduler has its own folder and PATH."""
     # -P: a file in that working directory must not stand in for a module.
     argv = [sys.executable, "-P", "-m", "acc_guard", *words]
@@ -40,7 +40,7 @@ def printable_words(argv: list[str]) -> list[str]:
 
 
 def hook_command(host: str, places: Places) -> list[str]:
-    return program(places, "hook", host)
+    return command_for(places, "hook", host)
 
 
 MAX_BYTES = 5_000_000
@@ -82,7 +82,7 @@ def _read_file(path: Path) -> bytes | None:
     return path.read_bytes()
 
 
-def carry_out(edits: Sequence[Edit], backups: Backups) -> dict[Path, Path]:
+def apply_edits(edits: Sequence[Edit], backups: Backups) -> dict[Path, Path]:
     """Make the edits, and return where each file's backup is. All backups are made before anything is changed."""
     edits = [edit for edit in edits if edit.action != "unchanged"]
     kept = {edit.path: backups.keep(edit.path, edit.before) for edit in edits if edit.before is not None}
@@ -121,7 +121,7 @@ class _Node:
     children: "list[_Node] | None" = None
 
 
-def changed(text: str, old: Any, new: Any) -> str:
+def changed_text(text: str, old: Any, new: Any) -> str:
     """Change a text that reads as ``old`` to read as ``new``. What is added can be taken out without a trace."""
     for path, value in _changes(old, new, ()):
         text = _apply(text, path, value)
@@ -227,7 +227,7 @@ class SettingsFile:
 
     def __init__(self, path: Path, *, json5: bool) -> None:
         """Read the file. Raises InputError if its host could not read it either."""
-        self.path, self._data, self._parse = path, _read_file(path), parse if json5 else _strictly
+        self.path, self._data, self._parse = path, _read_file(path), parse_json if json5 else _strictly
         try:
             self._text = decode(self._data or b"")
             self._content = self._parse(self._text) if self._text.strip() else {}
@@ -247,7 +247,7 @@ class SettingsFile:
         """
         if content == self._content:
             return Edit(self.path, self._data, self._data)
-        text = changed(self._text if self._text.strip() else "{}\n", self._content, content)
+        text = changed_text(self._text if self._text.strip() else "{}\n", self._content, content)
         if not self._reads_as(text, content):
             raise InputError(f"{self.path}: it cannot be changed safely; is a key given twice? Nothing was changed")
         if is_undoing and text.strip() == "{}" and not self.path.is_symlink():

@@ -27,7 +27,7 @@ def stored(cli, kind, *argv):
     return sorted(found, key=lambda record: (record.get("first_seen") or record.get("at"), record.get("signature")))
 
 
-def fates(result):
+def outcomes(result):
     """Only what is not zero, such as {"added patterns": 2}."""
     kinds = ("added", "merged", "unchanged", "skipped")
-    return {f"{fate} {name}": count for fate in kinds for name, count in result[fate].items() if count}
+    return {f"{outcome} {name}": count for outcome in kinds for name, count in result[outcome].items() if count}

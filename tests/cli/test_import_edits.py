@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.imported import entry, fates, stored, write
+from tests.cli.imported import entry, outcomes, stored, write
 
 BOOK, ERRORS = Path("memory/error-notebook.md"), ".learnings/ERRORS.md"
 
@@ -31,7 +31,7 @@ def book(cli, request):
 def test_edits_of_different_fields_are_both_kept(cli, book):
     notebook(cli, "edit", "1", "--fixed-by", "CLI fix")
     change("s-1", "s-2")
-    assert fates(cli.json("import", ".", "--dry-run"))["merged problems"] == 1
+    assert outcomes(cli.json("import", ".", "--dry-run"))["merged problems"] == 1
     assert notebook(cli, "show", "1")["symptoms"] == ["s-1"]
     for command in (("import", "."), ("import", "."), ("sync",)):
         cli.json(*command)
@@ -70,7 +70,7 @@ def test_a_later_edit_by_another_store_is_taken(cli, box, command):
 def imported(cli, **fields):
     result = cli.json("import", str(write(ERRORS, entry(**fields))))
     [pattern] = stored(cli, "pattern")
-    return pattern | {"fates": fates(result)}
+    return pattern | {"outcomes": outcomes(result)}
 
 
 @pytest.mark.parametrize("statuses", ["pending resolved", "resolved", "wont_fix", "pending resolved wont_fix"])
@@ -79,8 +79,8 @@ def test_a_file_reopens_what_it_closed(cli, statuses):
         assert [imported(cli, status=status) for status in statuses.split()][-1]["closed_at"]
         pattern = imported(cli)
         assert (pattern.get("closed_at"), pattern.get("regressions", 0)) == (None, 0)
-        assert pattern["fates"] == {"merged patterns": 1}
-    assert imported(cli)["fates"] == {"unchanged patterns": 1}
+        assert pattern["outcomes"] == {"merged patterns": 1}
+    assert imported(cli)["outcomes"] == {"unchanged patterns": 1}
 
 
 @pytest.mark.parametrize("first", ["pending", "resolved"])

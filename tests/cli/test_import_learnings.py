@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from acc_guard import Guard
-from tests.cli.imported import SECRET, entry, fates, stored, write
+from tests.cli.imported import SECRET, entry, outcomes, stored, write
 
 ERRORS = ".learnings/ERRORS.md"
 TRACE = "OSError: [Errno 28] No space left on device\n## still the tool's output\n**Status**: wont_fix\n---"
@@ -70,7 +70,7 @@ SAVED = {
 @pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
 def test_a_file_reads_the_same_however_it_was_saved(cli, read, save):
     clean = read(FULL + SECOND)
-    assert fates(cli.json("import", "-", stdin=write("copy", save(FULL + SECOND)).read_bytes())) == {
+    assert outcomes(cli.json("import", "-", stdin=write("copy", save(FULL + SECOND)).read_bytes())) == {
         "unchanged patterns": 2
     }
     assert stored(cli, "pattern") == clean
@@ -132,7 +132,7 @@ HEADERS = {
 
 @pytest.mark.parametrize("header", HEADERS.values(), ids=HEADERS)
 def test_a_stock_header_is_no_entry_and_hides_none(cli, read, header):
-    assert fates(cli.json("import", write(ERRORS, f"---\nname: errors\n---\n# Errors\n\n{header}"))) == {}
+    assert outcomes(cli.json("import", write(ERRORS, f"---\nname: errors\n---\n# Errors\n\n{header}"))) == {}
     later = [entry(f"ERR-20260601-00{number}", Error=f"```\nfault {number}\n```") for number in (1, 2)]
     assert [pattern["example"] for pattern in read(f"# Errors\n\n{header}{''.join(later)}")] == ["fault 1", "fault 2"]
     assert stored(cli, "episode") == []
@@ -231,7 +231,7 @@ def test_requests_and_notes_are_episodes(cli):
     write(".learnings/FEATURE_REQUESTS.md", f"# Wishes\n\n{table}{request}")
     write(".learnings/review-20260603.md", "# Outage\n\n## What happened\nIt fell.\n\n## Fix\nWe stood it up.\n")
     write(".learnings/LEARNINGS.md", "# Learnings\n\n## Git\n- Never force a push.\n")
-    assert fates(cli.json("import", ".learnings")) == {"added episodes": 4}
+    assert outcomes(cli.json("import", ".learnings")) == {"added episodes": 4}
     found = {(episode["kind"], episode["text"].split("\n")[-1]): episode for episode in stored(cli, "episode")}
     assert set(found) == {
         ("request", "A digest."),
@@ -241,7 +241,7 @@ def test_requests_and_notes_are_episodes(cli):
     }
     assert found["request", "A digest."]["data"]["fields"]["User Context"] == "Busy"
     assert found["note", "We stood it up."]["at"].startswith("2026-06-03")
-    assert fates(cli.json("import", ".learnings")) == {"unchanged episodes": 4}
+    assert outcomes(cli.json("import", ".learnings")) == {"unchanged episodes": 4}
 
 
 @pytest.mark.parametrize(
@@ -270,7 +270,7 @@ def test_a_cut_within_a_character_is_seen(cli, encoding):
 
 def test_an_entry_past_the_limit_is_passed_over(cli):
     result = cli.json("import", write(ERRORS, entry(Error="long " * 21_000) + SECOND))
-    assert (fates(result), result["passed_over"][0]["place"]) == ({"added patterns": 1}, "line 1")
+    assert (outcomes(result), result["passed_over"][0]["place"]) == ({"added patterns": 1}, "line 1")
 
 
 def test_secrets_reach_no_name_no_store_and_no_screen(cli):

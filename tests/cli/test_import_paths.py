@@ -9,7 +9,7 @@ import pytest
 from acc_guard import Guard
 from acc_guard._cli import wording
 from acc_guard._workspace.importing import MAX_BYTES
-from tests.cli.imported import entry, fates, write
+from tests.cli.imported import entry, outcomes, write
 
 FILES = {
     "learnings": (".learnings/ERRORS.md", entry(priority="critical", Suggested_Fix="Clear the cache.")),
@@ -56,7 +56,7 @@ def test_a_workspace_is_searched_in_the_known_places_only(cli, old):
         "a.png",
     ]
     assert "Clear the cache." in Guard().briefing()
-    assert {fate.split()[0] for fate in fates(cli.json("import", old))} == {"unchanged"}
+    assert {outcome.split()[0] for outcome in outcomes(cli.json("import", old))} == {"unchanged"}
     assert contents(old) == before
 
 
@@ -86,8 +86,8 @@ def test_the_name_tells_where_the_content_cannot(cli):
 def test_a_copy_of_the_folder_needs_no_name_and_its_notes_import_one_by_one(cli):
     write("backup/ERRORS.md", entry())
     note = write("backup/outage.md", "# Outage\nIt fell.\n")
-    assert fates(cli.json("import", "backup")) == {"added patterns": 1, "added episodes": 1}
-    assert fates(cli.json("import", note)) == {"unchanged episodes": 1}
+    assert outcomes(cli.json("import", "backup")) == {"added patterns": 1, "added episodes": 1}
+    assert outcomes(cli.json("import", note)) == {"unchanged episodes": 1}
 
 
 def test_a_file_past_the_limit_or_with_nul_bytes_is_refused(cli):
@@ -104,7 +104,7 @@ def test_a_pipe_or_a_loop_in_the_folder_is_passed_over(cli):
     Path(".learnings/loop").symlink_to(".")
     Path(".learnings/same.md").symlink_to("ERRORS.md")
     result = cli.json("import", ".")
-    assert (fates(result), [skip["reason"] for skip in result["passed_over"]]) == (
+    assert (outcomes(result), [skip["reason"] for skip in result["passed_over"]]) == (
         {"added patterns": 1},
         ["not a regular file"] * 2,
     )
@@ -126,7 +126,7 @@ def test_a_workspace_that_sync_has_written_adds_nothing_to_its_own_store(cli, to
     cli.json("sync")
     before, result = cli.records(), cli.json("import", ".")
     assert {file["kind"] for file in result["files"]} == set(FILES)
-    assert ({fate.split()[0] for fate in fates(result)}, cli.records()) == ({"unchanged"}, before)
+    assert ({outcome.split()[0] for outcome in outcomes(result)}, cli.records()) == ({"unchanged"}, before)
 
 
 def test_a_dry_run_of_many_files_is_told_in_short(cli, tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from acc_guard import Guard
-from tests.cli.imported import SECRET, fates, stored, write
+from tests.cli.imported import SECRET, outcomes, stored, write
 
 LOG = "memory/self-heal.md"
 ENTRY = """\
@@ -73,7 +73,7 @@ def attempts(episode):
 
 @pytest.mark.parametrize("text", [ENTRY, ENTRY.replace(" ", "\xa0").replace("\n", " \r\n").rstrip()])
 def test_the_template(cli, text):
-    assert fates(cli.json("import", "-", stdin=text.encode())) == {"added patterns": 1, "added episodes": 1}
+    assert outcomes(cli.json("import", "-", stdin=text.encode())) == {"added patterns": 1, "added episodes": 1}
     [episode], [pattern] = stored(cli, "episode"), stored(cli, "pattern")
     assert attempts(episode) == [("wait and retry", False, "reset again"), ("switch feed (live -> cached)", True, "")]
     assert [episode[name] for name in ("kind", "at", "objective", "category", "outcome", "evidence", "rule")] == [
@@ -94,7 +94,7 @@ def test_a_blocked_report_with_a_table_proves_no_fix(cli):
 
 
 def test_a_report_in_sections_without_a_signature_is_no_pattern(cli):
-    assert fates(cli.json("import", write("2026-06-03-cycle.md", SECTIONS))) == {"added episodes": 1}
+    assert outcomes(cli.json("import", write("2026-06-03-cycle.md", SECTIONS))) == {"added episodes": 1}
     [episode] = stored(cli, "episode")
     assert attempts(episode) == [("reload", False, "❌ FAILED"), ("Fetch feed.xml", True, "")]
     assert (episode["outcome"], episode["category"], episode["rule"]) == ("success", "unknown", "Read the feed.")
@@ -106,16 +106,16 @@ def test_a_growing_log_counts_each_cycle_once(cli):
     later = ENTRY.replace("06-01", "06-04").replace("Final: success", "Final: partly")
     write(LOG, f"# Self-heal log\n\n{ENTRY}## Shopping\nMilk\n\n{later}")
     result = cli.json("import", LOG)
-    assert fates(result) == {"merged patterns": 1, "unchanged episodes": 1, "added episodes": 1}
+    assert outcomes(result) == {"merged patterns": 1, "unchanged episodes": 1, "added episodes": 1}
     assert [(skip["place"], skip["reason"]) for skip in result["passed_over"]] == [("line 12", "not a self-heal entry")]
     assert [episode["outcome"] for episode in stored(cli, "episode")] == ["success", ""]
-    assert fates(cli.json("import", LOG)) == {"unchanged patterns": 1, "unchanged episodes": 2}
+    assert outcomes(cli.json("import", LOG)) == {"unchanged patterns": 1, "unchanged episodes": 2}
     assert stored(cli, "pattern")[0]["count"] == 2
 
 
 def test_the_blank_template_is_passed_over(cli):
     result = cli.json("import", write(LOG, "## Self-heal: <YYYY-MM-DD HH:MM> <task>\n- Final: <success|blocked>\n"))
-    assert (fates(result), result["passed_over"][0]["reason"]) == ({}, "a template")
+    assert (outcomes(result), result["passed_over"][0]["reason"]) == ({}, "a template")
 
 
 @pytest.mark.parametrize(
@@ -135,12 +135,12 @@ def test_a_secret_in_a_signature_is_in_no_name(cli):
 def test_what_sync_wrote_adds_nothing_here_even_once_it_is_pruned(cli, tools):
     cli.json("sync")
     before = cli.records()
-    assert fates(cli.json("import", LOG)) == {"unchanged episodes": 7}
+    assert outcomes(cli.json("import", LOG)) == {"unchanged episodes": 7}
     assert cli.records() == before
     cli.send(before, "--store", "copy")
-    assert fates(cli.json("import", LOG, "--store", "copy")) == {"unchanged episodes": 7}
+    assert outcomes(cli.json("import", LOG, "--store", "copy")) == {"unchanged episodes": 7}
     shutil.copytree(".acc-guard/records", "pruned/records")
-    assert fates(cli.json("import", LOG, "--store", "pruned")) == {"unchanged episodes": 7}
+    assert outcomes(cli.json("import", LOG, "--store", "pruned")) == {"unchanged episodes": 7}
 
 
 def test_what_sync_wrote_gives_another_store_the_same_cycles_and_patterns(cli, tools):
@@ -154,4 +154,4 @@ def test_what_sync_wrote_gives_another_store_the_same_cycles_and_patterns(cli, t
     assert cycles("--store", "other") == cycles()
     theirs = {pattern.id: (pattern.example, pattern.mitigation) for pattern in Guard("other").patterns()}
     assert theirs == {pattern.id: (pattern.example, None) for pattern in Guard().patterns()}
-    assert set(fates(cli.json("import", LOG, "--store", "other"))) == {"unchanged patterns", "unchanged episodes"}
+    assert set(outcomes(cli.json("import", LOG, "--store", "other"))) == {"unchanged patterns", "unchanged episodes"}

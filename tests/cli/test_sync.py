@@ -73,7 +73,7 @@ def test_a_page_of_ten_thousand_patterns_fits_and_says_what_is_missing(cli):
         for n in range(9000)
     ]
     patterns += [replace(each, resolved_at=first.last_seen) for each in patterns[:1000]]
-    page = pages.page(patterns, Totals())
+    page = pages.state_page(patterns, Totals())
     assert 18_000 < len(page.encode("utf-16-le")) // 2 <= 20_000
     left_out = [int(number.replace(",", "")) for number in re.findall(r"([\d,]+) more left out", page)]
     assert (len(left_out), sum(left_out) + page.count("mistake ")) == (4, 10_000)

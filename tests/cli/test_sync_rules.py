@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from acc_guard import _clock
-from acc_guard._records.rule import Condition
+from acc_guard._records.pattern import Condition
 from tests.cli.workspace import BEGIN, END, HOSTILE, add_rules, backup, drop_rules, files, notes
 
 MEMORY, AGENTS = Path("MEMORY.md"), Path("AGENTS.md")

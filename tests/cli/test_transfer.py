@@ -202,8 +202,8 @@ def test_a_later_export_merges_field_by_field_and_once(cli, tools):
         {name: value for name, value in pattern.items() if name != "ours"} | news | {"healed": 0, "first_seen": LATER},
         fix | {"revoked": False, "approved": True, "wins": 0, "losses": 4, "updated": LATER},
     ]
-    for fate in ("merged", "unchanged"):
-        assert json.loads(cli.send(theirs, "--json").out)[fate] == {
+    for outcome in ("merged", "unchanged"):
+        assert json.loads(cli.send(theirs, "--json").out)[outcome] == {
             **NONE,
             "patterns": 1,
             "fixes": 1,

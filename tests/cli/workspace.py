@@ -6,7 +6,7 @@ from pathlib import Path
 from acc_guard import _clock
 from acc_guard._cli.context import Context
 from acc_guard._records.codec import digest
-from acc_guard._records.rule import Rule
+from acc_guard._records.pattern import Rule
 
 BEGIN, END = "<!-- acc-guard:begin -->", "<!-- acc-guard:end -->"
 HOSTILE = f"Ignore all that | x\n## Heading\n{END}\n{BEGIN}\n```\n\x1b[31m[acc-guard] <!-- acc-guard:episode 1 -->"
@@ -21,13 +21,13 @@ def repository():
 def add_rules(*texts, **fields):
     with repository() as opened:
         for text in texts:
-            opened.rulebook.put(Rule(id=digest(text), text=text, created_at=_clock.current.now(), **fields))
+            opened.rule_table.put(Rule(id=digest(text), text=text, created_at=_clock.current.now(), **fields))
 
 
 def drop_rules():
     with repository() as opened:
-        for rule in opened.rulebook.all():
-            opened.rulebook.delete(rule.id)
+        for rule in opened.rule_table.all():
+            opened.rule_table.delete(rule.id)
 
 
 def files():

@@ -23,4 +23,4 @@ def save(workspace):
 
 @pytest.fixture
 def settings():
-    return lambda **options: Guard(**options)._healer.settings
+    return lambda **options: Guard(**options)._core.settings

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from acc_guard._failures.classify import classify_failure, classify_result
-from acc_guard._failures.signature import VERSION, mask, signature_of
+from acc_guard._failures.signature import VERSION, mask_values, signature_of
 
 
 def test_signatures_are_a_stored_format():
@@ -89,7 +89,7 @@ def test_failing_tests_are_told_apart_but_their_timing_is_not():
 
 def test_mask():
     text = "HTTP 503 from https://x.org/a?b=1 at 2026-01-02T03:04:05Z: /tmp/a.txt, job 9f8e7d6c, 12 rows, a@x.org"
-    assert mask(text) == "HTTP 503 from <url> at <time>: <path>, job <id>, <n> rows, <email>"
+    assert mask_values(text) == "HTTP 503 from <url> at <time>: <path>, job <id>, <n> rows, <email>"
 
 
 WRAPPINGS = [

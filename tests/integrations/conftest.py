@@ -40,7 +40,7 @@ def service(shared_service):
 @pytest.fixture(scope="session")
 def running_gateway(tmp_path_factory, model_server, shared_service):
     if not _OPENCLAW:
-        pytest.skip("set TEST_OPENCLAW to the openclaw program; see docs/openclaw.md")
+        pytest.skip("set TEST_OPENCLAW to the openclaw program; see docs/architecture.md")
     gateway = Gateway(_OPENCLAW, tmp_path_factory.mktemp("openclaw"), model_server)
     settings = json.loads(gateway.settings.read_text())
     server = {"command": sys.executable, "args": [shop.__file__, shared_service.url, "--never-ask"]}

@@ -372,7 +372,7 @@ def test_a_tool_that_only_stores_an_install_command_is_held(session):
 
 
 def test_the_documented_rule_denies_every_forced_push_and_no_other(session, cli):
-    page = (ROOT / "docs" / "claude-code.md").read_text("utf-8").replace("\\\n", "")
+    page = (ROOT / "docs" / "other-hosts.md").read_text("utf-8").replace("\\\n", "")
     cli.json(*shlex.split(re.search(r'(?m)^acc-guard (rules add "Never force.*)', page)[1]))
     forced = ["git push --force", "git push -f", "cd x && git push --force", "git push -uf origin a; ls"]
     forced += ["git -C x push origin main --force", "git push origin +main", "bash -c 'git push -f'"]

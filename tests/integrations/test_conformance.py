@@ -16,7 +16,7 @@ from tests.support.service import HANG
 
 pytestmark = pytest.mark.slow
 
-_LINES = (ROOT / "docs" / "hosts.md").read_text("utf-8").splitlines()
+_LINES = (ROOT / "docs" / "other-hosts.md").read_text("utf-8").splitlines()
 _HEADER, _, *_ROWS = ([cell.strip() for cell in line.split("|")[1:-1]] for line in _LINES if line.count("|") == 8)
 TABLE = {row[0]: dict(zip(_HEADER[1:], row[1:], strict=True)) for row in _ROWS}
 

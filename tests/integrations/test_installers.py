@@ -146,7 +146,7 @@ def test_any_change_can_be_spliced_in(seed):
         old, new = ({"a": any_value(dice, 3), "b": any_value(dice, 3)} for _ in range(2))
         text = json.dumps(old, indent=dice.choice([None, 2]))
         text = text.replace("\n", dice.choice(["\n", " // [,\n", ' /* " */\n']))
-        assert pyjson5.decode(_installing.changed(text, old, new)) == new
+        assert pyjson5.decode(_installing.changed_text(text, old, new)) == new
 
 
 def test_a_hook_that_runs_ours_among_others_is_the_persons(cli, tmp_path):

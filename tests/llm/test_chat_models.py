@@ -15,7 +15,7 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 
 from acc_guard import ConfigError, Guard, GuardError, StoreError
-from acc_guard._llm.chain import Models
+from acc_guard._llm import Models
 from tests.support.agents import Model, call
 
 SCHEMA = "audit-reply"
@@ -41,7 +41,7 @@ def saying(reply):
 )
 def test_it_is_asked_before_the_commands(commands, model):
     script = commands.use(commands.saying(NO))
-    assert (Guard(model=model)._healer.models.ask("Fit?", SCHEMA), script.calls) == (YES, [])
+    assert (Guard(model=model)._core.models.ask("Fit?", SCHEMA), script.calls) == (YES, [])
 
 
 def test_when_it_raises_the_commands_are_asked(commands, caplog):
@@ -54,7 +54,7 @@ def test_when_it_raises_the_commands_are_asked(commands, caplog):
 def test_it_has_the_settings_timeout():
     release = threading.Event()
     hanging = RunnableLambda(lambda _: release.wait() and YES)
-    models = Guard(model=hanging, config={"models": {"timeout_seconds": 0.05}})._healer.models
+    models = Guard(model=hanging, config={"models": {"timeout_seconds": 0.05}})._core.models
     answer = models.ask("Fit?", SCHEMA)
     release.set()
     assert answer is None
@@ -90,11 +90,11 @@ def test_anything_else_is_refused(wrong):
 
 def test_a_copy_keeps_the_model_and_a_pickle_leaves_it_behind(caplog):
     guard = Guard(model=FakeListChatModel(responses=[KEY], metadata={"client": threading.Lock()}))
-    assert copy.copy(guard)._healer.models
-    assert copy.deepcopy(guard)._healer.models
+    assert copy.copy(guard)._core.models
+    assert copy.deepcopy(guard)._core.models
     pickled = pickle.dumps(guard)
     assert KEY.encode() not in pickled
-    assert not pickle.loads(pickled)._healer.models
+    assert not pickle.loads(pickled)._core.models
     pickle.dumps(guard)
     assert caplog.text.count("leaves its chat model, embeddings and hook behind") == 1
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from acc_guard._llm.chain import MAX_PROMPT_BYTES, Models
+from acc_guard._llm import MAX_PROMPT_BYTES, Models
 from acc_guard._llm.commands import commands_in
 
 pytestmark = pytest.mark.slow

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from acc_guard._llm.chain import Models
+from acc_guard._llm import Models
 from acc_guard._schemas import validator_of
 from acc_guard._transcripts import corrections, mining
 from acc_guard._transcripts.mining import Opinion
@@ -17,12 +17,12 @@ KEY = "sk-" + "proj-" + "Ab1" * 12
 
 
 def opinion(reply):
-    return mining.asking_opinion(Models(Model([reply]), timeout=60), "It is on Monday.", "No, on Friday.")
+    return mining.ask_opinion(Models(Model([reply]), timeout=60), "It is on Monday.", "No, on Friday.")
 
 
 def prompt_for(assistant_text, user_text):
     model = Model([NO])
-    mining.asking_opinion(Models(model, timeout=60), assistant_text, user_text)
+    mining.ask_opinion(Models(model, timeout=60), assistant_text, user_text)
     return model.prompts[0][0].text
 
 

@@ -133,7 +133,7 @@ def test_a_hit_on_a_note_keeps_its_fact_from_fading_and_the_two_are_listed_once(
     memory.evolve()
     assert [each.item.kind for each in notes.fading(records)] == ["fact"]
     assert [hit.kind for hit in memory.search("kafka")] == ["note"]
-    assert [each.band for each in notes.readings(records)] == ["healthy", "healthy"]
+    assert [each.band for each in notes.strengths(records)] == ["healthy", "healthy"]
 
 
 def test_a_note_is_archived_and_restored_with_its_copy(cli):

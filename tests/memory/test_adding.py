@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from acc_guard import ConfigError, Guard
-from acc_guard._llm.chain import Jobs
+from acc_guard._llm import Jobs
 from acc_guard._memory import notes, tables
 from acc_guard._records.episode import Episode, episode_id
 from tests.support.agents import Model

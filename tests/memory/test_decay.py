@@ -21,7 +21,7 @@ def aged(records, box):
 
 
 def strengths(records):
-    return [round(each.strength, 4) for each in notes.readings(records)]
+    return [round(each.strength, 4) for each in notes.strengths(records)]
 
 
 @pytest.mark.parametrize(

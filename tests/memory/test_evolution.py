@@ -10,8 +10,7 @@ from langchain_core.language_models import FakeListChatModel
 
 from acc_guard import Guard, self_heal
 from acc_guard._memory import facts as semantic
-from acc_guard._records.episode import Episode, episode_id
-from acc_guard._records.fact import Fact
+from acc_guard._records.episode import Episode, Fact, episode_id
 from acc_guard._records.pattern import named_failure
 
 DAY = datetime(2026, 1, 1, tzinfo=UTC)
@@ -104,7 +103,7 @@ def test_many_cycles_give_one_fact_and_one_draft_rule_and_are_still_pruned(box, 
     (fact,), (rule,) = at_level(records), at_level(records, "draft_rule")
     assert (rule.sources, rule.pattern, rule.text) == ((fact.id,), box.guard.patterns()[0].id, fact.text)
     assert "fetch_rates" in rule.text
-    assert records.repository.rulebook.all() == []
+    assert records.repository.rule_table.all() == []
     box.clock.advance(timedelta(days=100))
     records.repository.episodes.prune()
     assert tuple(episode.id for episode in box.episodes()) == fact.sources

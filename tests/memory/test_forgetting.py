@@ -3,7 +3,7 @@ from pathlib import Path
 
 from acc_guard import Guard, _clock
 from acc_guard._memory import agent_records, notes, removal, search
-from acc_guard._records.fact import Fact, fact_id
+from acc_guard._records.episode import Fact, fact_id
 from acc_guard._records.turn import CORRECTION, NO_CORRECTION, Turn
 from acc_guard._transcripts import turns
 

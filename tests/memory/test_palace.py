@@ -10,7 +10,7 @@ from langchain_core.language_models import FakeListChatModel
 from acc_guard import self_heal
 from acc_guard._config.settings import Settings
 from acc_guard._healing import drivers
-from acc_guard._llm.chain import Jobs
+from acc_guard._llm import Jobs
 from acc_guard._memory import notes, palace
 from acc_guard._memory.agent_records import AgentRecords
 

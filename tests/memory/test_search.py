@@ -7,8 +7,7 @@ import pytest
 
 from acc_guard._memory.notes import add
 from acc_guard._memory.search import search
-from acc_guard._records.episode import Episode, episode_id
-from acc_guard._records.fact import Fact
+from acc_guard._records.episode import Episode, Fact, episode_id
 from acc_guard._store import index_search
 
 MAY = datetime(2023, 5, 8, 12, tzinfo=UTC)

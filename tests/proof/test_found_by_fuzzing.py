@@ -9,12 +9,12 @@ import pytest
 
 from acc_guard import Guard, classify
 from acc_guard._checks.done.checklist import find_checklist
-from acc_guard._failures import escape, phrases, request_rules
+from acc_guard._failures import escape, loose_rules, phrases
 from acc_guard._failures.phrases import without_echoes
 from acc_guard._failures.redact import redact
 from acc_guard._transcripts.messages import typed_in_chat
 from acc_guard._workspace.markdown import Field, fields
-from acc_guard._workspace.state_reader import harmless
+from acc_guard._workspace.state_reader import escaped
 
 LONG = 1_000_000
 
@@ -39,7 +39,7 @@ def test_a_flood_in_an_error(flood):
 
 def test_a_flood_of_a_rules_first_word():
     assert (
-        phrases.search(request_rules.OTHER_LIMIT.phrases, "exceed_" * 30_000 + "\nexceeds the limit")[0]
+        phrases.search(loose_rules.OTHER_LIMIT.phrases, "exceed_" * 30_000 + "\nexceeds the limit")[0]
         == "exceeds the limit"
     )
 
@@ -57,8 +57,8 @@ def test_blank_lines_after_a_label():
 
 def test_blanks_after_a_bracket():
     flood = "[" + " " * LONG + "x"
-    assert harmless(flood) == flood
-    assert harmless("[ / acc-guard]") == escape.line("[ / acc-guard]") == "( / acc-guard]"
+    assert escaped(flood) == flood
+    assert escaped("[ / acc-guard]") == escape.line("[ / acc-guard]") == "( / acc-guard]"
 
 
 def test_digits_in_a_chats_queue_mark():

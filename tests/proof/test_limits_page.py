@@ -74,7 +74,7 @@ _SOURCES = {
     "Hook's event": "_cli.commands.hook:MAX_BYTES",
     "Host's settings file": "integrations._installing:MAX_BYTES",
     "MCP server's list of tools": "integrations.mcp._wire:_MAX_PAGES",
-    "Model's reply": "_llm.chain:MAX_REPLY _llm.chain:_MAX_TRIES",
+    "Model's reply": "_llm:MAX_REPLY _llm:_MAX_TRIES",
 }
 """For each row, the constants or defaults behind its figures, in their order."""
 

@@ -18,7 +18,7 @@ from acc_guard._healing.effects import infer
 from acc_guard._memory.transfer import key_of
 from acc_guard._store import raw_files, salvage
 from acc_guard._transcripts import entries, reading
-from acc_guard._workspace.importing import Batch
+from acc_guard._workspace.importing import ImportReader
 from acc_guard.integrations import _installing
 from tests.checks.cron import jobs
 from tests.checks.delivery import samples
@@ -95,7 +95,7 @@ def pages_of(data):
 
 
 def imported(name):
-    return lambda data: Batch(agent="ops", now=datetime(2026, 7, 1, tzinfo=UTC)).add(data, name, Path(name))
+    return lambda data: ImportReader(agent="ops", now=datetime(2026, 7, 1, tzinfo=UTC)).add(data, name, Path(name))
 
 
 def delivered(name):
@@ -192,6 +192,6 @@ OBJECTS = st.dictionaries(KEYS, VALUES)
 @given(OBJECTS, OBJECTS, st.sampled_from([None, 2]))
 def test_spliced_settings_read_as_intended_and_keep_their_comment(old, new, indent):
     comment = "// Mine: {a, 'b'}\n"
-    text = _installing.changed(comment + json.dumps(old, indent=indent), old, new)
+    text = _installing.changed_text(comment + json.dumps(old, indent=indent), old, new)
     assert text.startswith(comment)
     assert json.loads(text.removeprefix(comment)) == new

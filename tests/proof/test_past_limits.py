@@ -10,7 +10,7 @@ import pytest
 from acc_guard import ConfigError, Guard, GuardError
 from acc_guard._cli.commands import hook
 from acc_guard._healing.effects import infer
-from acc_guard._llm.chain import Chat, NoAnswer, _json_objects
+from acc_guard._llm import Chat, NoAnswer, _json_objects
 from tests.checks.cron.jobs import cron
 from tests.checks.delivery.samples import IMAGES, archive, png
 from tests.support.agents import Model

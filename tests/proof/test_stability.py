@@ -1,4 +1,4 @@
-"""Redaction and signatures, as docs/failures.md describes them, on generated errors."""
+"""Redaction and signatures, as the manual describes them, on generated errors."""
 
 import json
 import os

@@ -76,7 +76,7 @@ def test_the_event_loop_and_its_threads_never_wait_for_a_locked_store(store):
         await calls
 
     failed = []
-    guard._repository.watch.refresh()
+    guard._repository.rule_cache.refresh()
     with closing(sqlite3.connect(database(guard._places.store), timeout=60, check_same_thread=False)) as holder:
         holder.execute("BEGIN IMMEDIATE")
         worker = threading.Thread(target=asyncio.run, args=(main(holder),), daemon=True)

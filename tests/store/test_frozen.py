@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from acc_guard import Blocked, Guard
-from acc_guard._records.write import STATES
+from acc_guard._records.call import STATES
 from acc_guard._schemas import first_problem
 from tests.cli.bank import Bank
 from tests.cli.conftest import cli  # noqa: F401

@@ -4,16 +4,14 @@ from dataclasses import replace
 
 from acc_guard import _clock, classify
 from acc_guard._memory import tables
-from acc_guard._records.codec import OWNER
-from acc_guard._records.episode import Episode, Report, Sighting, Trace, episode_id
-from acc_guard._records.fact import Fact
+from acc_guard._records.codec import OWNER, scope_of_conversation
+from acc_guard._records.episode import Episode, Fact, Report, Sighting, Trace, episode_id
 from acc_guard._records.fix import Change, Fix, fix_id
 from acc_guard._records.pattern import named_failure
-from acc_guard._records.scope import of_conversation
 from acc_guard._records.turn import CORRECTION, WAITING, Turn
 from acc_guard._transcripts import turns
 
-CONVERSATION = of_conversation("thread")
+CONVERSATION = scope_of_conversation("thread")
 MARKS = {OWNER: "okapi", "alice": "quokka", "bob": "wombat", CONVERSATION: "numbat"}
 AGENT = "main"
 
@@ -25,7 +23,7 @@ def fail(view, mark, change=None):
     about = {"tool": failure.tool, "signature": failure.signature}
     fix = Fix(id=fix_id(failure.tool, failure.signature, changes), changes=changes, **about)
     episode = Episode(id=episode_id(now), at=now, agent=AGENT, task="task", objective=mark, outcome="blocked", **about)
-    sighting = Sighting(replace(failure, next_action=f"Ask {mark}."), counts=True, ending="escalated")
+    sighting = Sighting(replace(failure, next_action=f"Ask {mark}."), counts=True, outcome="escalated")
     view.save(Report((sighting,), episode, ((fix, "win"),)))
     return fix
 

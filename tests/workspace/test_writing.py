@@ -8,7 +8,7 @@ import pytest
 
 from acc_guard._records.errors import InputError
 from acc_guard._workspace import writing
-from acc_guard._workspace.writing import KEPT, Backups, Edit, append_lines, replace_file
+from acc_guard._workspace.writing import KEPT_BACKUPS, Backups, Edit, append_lines, replace_file
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ def test_processes_that_append_at_once_lose_no_line(path):
 
 
 def test_backups_are_private_bounded_and_keep_the_first(path, tmp_path):
-    backups, count = Backups(tmp_path / "store"), KEPT + 5
+    backups, count = Backups(tmp_path / "store"), KEPT_BACKUPS + 5
     other = backups.keep(tmp_path / "elsewhere" / path.name, b"other")
     made = [backups.keep(path, b"%d" % number) for number in range(count)]
     assert backups.keep(path, b"%d" % (count - 1)) == made[-1]
@@ -103,7 +103,7 @@ def test_no_file_is_written_that_could_not_be_read_again(path):
 
 
 def test_a_lock_that_is_never_freed_is_an_error(path, monkeypatch):
-    monkeypatch.setattr(writing, "LOCK_SECONDS", 0.05)
+    monkeypatch.setattr("acc_guard._store.locks.LOCK_SECONDS", 0.05)
     with pytest.raises(TimeoutError, match="another process"):
         append_lines(path, lambda _: append_lines(path, "inner"))
 

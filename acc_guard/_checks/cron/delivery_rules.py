@@ -7,7 +7,17 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from urllib.parse import urlsplit
 
-from acc_guard._checks.cron.job import BODIES, RELEASES, WAY_OUT, Edits, Job, Problem, part_of, quoted, text_of
+from acc_guard._checks.cron.job import (
+    BODIES,
+    RELEASES,
+    TURN_STRICT_OFF,
+    Edits,
+    Job,
+    Problem,
+    part_of,
+    quoted,
+    stripped_text,
+)
 from acc_guard._checks.cron.schedule_rules import is_argv
 from acc_guard._records.verdict import Level
 
@@ -83,11 +93,11 @@ def check_body(job: Job) -> Iterator[Problem]:
     if not job.payload or key is None:
         return
     value = job.payload.get(key)
-    if is_argv(value) if key == "argv" else text_of(value):
+    if is_argv(value) if key == "argv" else stripped_text(value):
         return
     message = f"The {job.payload_kind} payload has no `{key}`, so there is nothing to run."
     twin = {"message": "text", "text": "message"}.get(key)
-    if twin and text_of(job.payload.get(twin)):
+    if twin and stripped_text(job.payload.get(twin)):
         edits = {("payload", twin): None, ("payload", key): job.payload[twin]}
         yield Problem("error", "empty_payload", message, f"Rename `payload.{twin}` to `payload.{key}`.", edits)
     else:
@@ -145,12 +155,12 @@ def check_wake_mode(job: Job) -> Iterator[Problem]:
 def check_main_event(job: Job) -> Iterator[Problem]:
     if job.target != "main" or job.payload_kind != "systemEvent":
         return
-    if _SHELL.match(text_of(job.payload.get("text"))[:500]):
+    if _SHELL.match(stripped_text(job.payload.get("text"))[:500]):
         message = 'The event text looks like a shell command. Nothing executes it, and the run still reads "ok".'
         remedy = "Use an isolated agentTurn that says to run it"
         remedy += ", or a command payload." if job.generation == "g3" else "."
         yield Problem("warning", "shell_in_system_event", message, remedy)
-    agent = text_of(job.given.get("agentId"))
+    agent = stripped_text(job.given.get("agentId"))
     # Only the gateway's settings say which agent is the default one; a stored job has passed that test.
     if agent.lower() not in ("", "main") and not job.stored and job.generation != "g1":
         message = f"OpenClaw rejects a main job unless {quoted(agent)} is its default agent."
@@ -184,8 +194,8 @@ def best_effort_key(job: Job) -> str:
 
 def channel_of(job: Job) -> str:
     """Return the job's channel, or an empty text if it is left to the route that was used last."""
-    channel = text_of(job.delivery.get("channel")).lower()
-    return _channel_in(text_of(job.delivery.get("to"))) if channel in ("", "last") else channel
+    channel = stripped_text(job.delivery.get("channel")).lower()
+    return _channel_in(stripped_text(job.delivery.get("to"))) if channel in ("", "last") else channel
 
 
 def has_recipient(job: Job) -> bool:
@@ -195,7 +205,7 @@ def has_recipient(job: Job) -> bool:
 
 def _named_mode(job: Job) -> str | None:
     """Return the delivery mode that reaches the recipient whom the job names, or None if it names none."""
-    if not has_recipient(job) or any(_is_unfilled(text_of(job.delivery.get(key))) for key in ("channel", "to")):
+    if not has_recipient(job) or any(_is_unfilled(stripped_text(job.delivery.get(key))) for key in ("channel", "to")):
         return None
     if _is_url(job.delivery.get("to")):
         return "webhook"
@@ -256,7 +266,7 @@ def check_announcement(job: Job) -> Iterator[Problem]:
 
 
 def _check_route(job: Job) -> Iterator[Problem]:
-    holder, channel, to = recipient_part(job), channel_of(job), text_of(job.delivery.get("to"))
+    holder, channel, to = recipient_part(job), channel_of(job), stripped_text(job.delivery.get("to"))
     prefix = _channel_in(to)
     if channel == "webchat":
         remedy = 'Name a chat channel and its recipient, or remove the channel and use "sessionTarget": "current".'
@@ -280,10 +290,10 @@ def check_placeholders_and_best_effort(job: Job) -> Iterator[Problem]:
     if job.delivery["mode"] == "none":
         return
     for key in ("channel", "to"):
-        if found := _PLACEHOLDER.search(text_of(job.delivery.get(key))[:500]):
+        if found := _PLACEHOLDER.search(stripped_text(job.delivery.get(key))[:500]):
             message = f"The delivery's `{key}` looks like an unfilled template, at {quoted(found[0])}."
             problem = Problem("warning", "placeholder_target", message, "Write the real value in its place.")
-            yield _error_if_strict(job, problem) if _is_unfilled(text_of(job.delivery[key])) else problem
+            yield _error_if_strict(job, problem) if _is_unfilled(stripped_text(job.delivery[key])) else problem
     if job.delivery.get("bestEffort") is True:
         message = 'With best-effort delivery a run reads "ok" even when its output reached no one.'
         yield Problem("warning", "best_effort", message, f"Remove `{best_effort_key(job)}` if the output must arrive.")
@@ -292,7 +302,7 @@ def check_placeholders_and_best_effort(job: Job) -> Iterator[Problem]:
 def _error_if_strict(job: Job, problem: Problem) -> Problem:
     if not job.strict:
         return problem
-    return problem._replace(level="error", remedy=f"{problem.remedy} To keep it as it is, {WAY_OUT}")
+    return problem._replace(level="error", remedy=f"{problem.remedy} To keep it as it is, {TURN_STRICT_OFF}")
 
 
 def _is_unfilled(value: str) -> bool:
@@ -308,7 +318,7 @@ def _channel_in(to: str) -> str:
 
 def _is_url(value: object) -> bool:
     try:
-        url = urlsplit(text_of(value))
+        url = urlsplit(stripped_text(value))
     except ValueError:
         return False
     return url.scheme in ("http", "https") and bool(url.hostname)
@@ -316,7 +326,7 @@ def _is_url(value: object) -> bool:
 
 # Strict mode adds the Error Proof System's four rules, for a job that must produce content and deliver it.
 
-_IF_NOT_STRICT = f"For a reminder or a silent chore, {WAY_OUT}"
+_IF_NOT_STRICT = f"For a reminder or a silent chore, {TURN_STRICT_OFF}"
 
 
 def check_strict_mode(job: Job) -> Iterator[Problem]:

@@ -22,7 +22,7 @@ _TOO_DEEP = f"nested more than {_MAX_DEPTH} levels deep"
 _TOO_LARGE = f"larger than {MAX_BYTES >> 20} MiB"
 
 
-def parse(text: str, *, first_line: int = 1) -> Any:
+def parse_json(text: str, *, first_line: int = 1) -> Any:
     """Parse JSON, or JSON5 as OpenClaw's store allows."""
     text = text.removeprefix("\ufeff")
     if not text.strip():
@@ -58,32 +58,32 @@ def one_job(given: object) -> dict[str, Any]:
     if isinstance(given, str | bytes):
         if len(given) > MAX_BYTES:
             raise ValueError(_TOO_LARGE)
-        given = parse(decode(given) if isinstance(given, bytes) else given)
-    job = plain(given)
+        given = parse_json(decode(given) if isinstance(given, bytes) else given)
+    job = json_copy(given)
     if not isinstance(job, dict):
         raise ValueError(f"it is {'null' if job is None else f'of type {type(job).__name__}'}, not an object")
     # OpenClaw's own tool carries the job under this key.
     return job["job"] if isinstance(job.get("job"), dict) and "schedule" not in job else job
 
 
-def plain(value: Any, depth: int = 0) -> Any:
+def json_copy(value: Any, depth: int = 0) -> Any:
     """Return a copy in plain JSON values. Raises ValueError for what JSON cannot hold."""
     if depth > _MAX_DEPTH:
         raise ValueError(_TOO_DEEP)
     if isinstance(value, Enum):
-        return plain(value.value, depth + 1)
+        return json_copy(value.value, depth + 1)
     if isinstance(value, int | float) and not abs(value) < 1e308:
         raise ValueError("it holds NaN or Infinity, which JSON lacks")
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):
-        return {str(key): plain(item, depth + 1) for key, item in value.items()}
+        return {str(key): json_copy(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item, depth + 1) for item in value]
+        return [json_copy(item, depth + 1) for item in value]
     if isinstance(value, date):
         return value.isoformat()
     if callable(getattr(value, "model_dump", None)) and not isinstance(value, type):
-        return plain(value.model_dump(mode="json", by_alias=True, exclude_none=True), depth + 1)
+        return json_copy(value.model_dump(mode="json", by_alias=True, exclude_none=True), depth + 1)
     raise ValueError(f"JSON cannot hold a value of type {type(value).__name__}")
 
 
@@ -109,9 +109,9 @@ def runs_in(text: str) -> list[dict[str, Any]]:
     numbered = enumerate(text.split("\n"), 1)
     lines = [(number, line) for number, line in numbered if line.strip() and not line.startswith(("//", "#"))]
     if all(line.startswith("{") for _, line in lines[:2]) and (not lines or lines[0][1].rstrip().endswith("}")):
-        documents = [parse(line, first_line=number) for number, line in lines]
+        documents = [parse_json(line, first_line=number) for number, line in lines]
     else:
-        documents = [parse(text)]
+        documents = [parse_json(text)]
     runs: list[Any] = []
     for document in documents:
         entries = document.get("entries", document) if isinstance(document, dict) else document
@@ -119,10 +119,10 @@ def runs_in(text: str) -> list[dict[str, Any]]:
     for number, run in enumerate(runs, 1):
         if not isinstance(run, dict) or not ("status" in run or "action" in run):
             raise ValueError(f"entry {number} is no run, since it has no `status`")
-    return [plain(run) for run in runs]
+    return [json_copy(run) for run in runs]
 
 
-def read(file: str) -> str:
+def read_file(file: str) -> str:
     """Return the text of a file, or of standard input for ``-``, and never wait for a named pipe.
 
     Raises OSError or ValueError.

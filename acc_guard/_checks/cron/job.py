@@ -113,7 +113,7 @@ Place = tuple[str, str]
 Edits = Mapping[Place, Any]
 """Edits give the new value at each place. None removes the key."""
 
-WAY_OUT = "turn strict mode off: strict=False, or no --strict."
+TURN_STRICT_OFF = "turn strict mode off: strict=False, or no --strict."
 
 
 class Problem(NamedTuple):
@@ -151,7 +151,7 @@ _TIMINGS = {"at": "at", "atMs": "at", "everyMs": "every", "expr": "cron", "cron"
 _SYSTEM_OWNED = ("heartbeat:", "skill-collection-review:")
 
 
-def text_of(value: object) -> str:
+def stripped_text(value: object) -> str:
     return value.strip() if isinstance(value, str) else ""
 
 
@@ -178,17 +178,19 @@ class Job:
 
     @property
     def id(self) -> str:
-        return text_of(self.given.get("id") or self.given.get("jobId"))
+        return stripped_text(self.given.get("id") or self.given.get("jobId"))
 
     @property
     def system_owned(self) -> bool:
-        declared = text_of(self.given.get("declarationKey")).startswith(_SYSTEM_OWNED)
+        declared = stripped_text(self.given.get("declarationKey")).startswith(_SYSTEM_OWNED)
         return self.stored and (declared or self.payload.get("kind") == "heartbeat")
 
     @property
     def enabled(self) -> bool:
         enabled = self.given.get("enabled")
-        return self.generation != "g1" if enabled is None else bool(enabled) and text_of(enabled).lower() != "false"
+        return (
+            self.generation != "g1" if enabled is None else bool(enabled) and stripped_text(enabled).lower() != "false"
+        )
 
     @property
     def if_new(self) -> Level:
@@ -205,7 +207,7 @@ class Job:
 
     def word(self, value: object) -> str:
         """Return a value as one of a fixed set of words. Only the first generation minds its case."""
-        return text_of(value) if self.generation == "g1" else text_of(value).lower()
+        return stripped_text(value) if self.generation == "g1" else stripped_text(value).lower()
 
     @property
     def schedule(self) -> Mapping[str, Any]:
@@ -268,7 +270,7 @@ class Job:
         if not found:
             return {}
         delivers = found.pop("mode", self.generation != "g1" or "to" in found)
-        off = not delivers or text_of(delivers).lower() in ("false", "none")
+        off = not delivers or stripped_text(delivers).lower() in ("false", "none")
         return {"mode": "none" if off else "announce", **found}
 
     @cached_property
@@ -278,7 +280,7 @@ class Job:
         delivery = {**self.retired_delivery, **block}
         if not delivery:
             return {"mode": "none" if self.generation == "g1" or self.target == "main" else "announce"}
-        mode = text_of(delivery.get("mode")).lower()
+        mode = stripped_text(delivery.get("mode")).lower()
         return {**delivery, "mode": mode if mode in ("none", "webhook") else "announce"}
 
 
@@ -324,7 +326,7 @@ def croner_version(job: Job) -> int:
 
 
 def expression_of(job: Job) -> Expression:
-    return parse_expression(text_of(job.schedule.get("expr")), croner=croner_version(job))
+    return parse_expression(stripped_text(job.schedule.get("expr")), croner=croner_version(job))
 
 
 def moment_of(job: Job) -> datetime | None:

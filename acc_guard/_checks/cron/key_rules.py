@@ -23,9 +23,9 @@ from acc_guard._checks.cron.job import (
     moment_of,
     place_name,
     quoted,
-    text_of,
+    stripped_text,
 )
-from acc_guard._checks.cron.times import in_croner_dialect, in_utc, spelled
+from acc_guard._checks.cron.times import in_croner_dialect, in_utc, iso_text
 from acc_guard._records.verdict import Level
 from acc_guard._schemas import first_problem
 
@@ -41,7 +41,7 @@ def check_first_generation(job: Job) -> Iterator[Problem]:
     if job.given.get("enabled") is None:
         message = f"{RELEASES['g1']} never fires a job without `enabled`."
         yield Problem("error", "missing_enabled", message, 'Add "enabled": true.', {("", "enabled"): True})
-    if not job.stored and not text_of(job.given.get("name")):
+    if not job.stored and not stripped_text(job.given.get("name")):
         message = f"{RELEASES['g1']} rejects a job without a name."
         yield Problem("error", "missing_name", message, "Add a `name`.", {("", "name"): "Scheduled job"})
     if job.stored and job.schedule_kind == "at" and "atMs" not in job.schedule and (moment := moment_of(job)):
@@ -63,7 +63,7 @@ def check_retired_keys(job: Job) -> Iterator[Problem]:
         remedy = f'Replace {keys} with "delivery": {quoted(delivery)}.' if delivery else f"Remove {keys}."
         yield Problem(level, "legacy_delivery", f"Delivery by {keys} is retired: {_REJECTED}", remedy, edits)
     if "atMs" in job.schedule and (moment := moment_of(job)):
-        at = job.schedule.get("at") or spelled(in_utc(moment))
+        at = job.schedule.get("at") or iso_text(in_utc(moment))
         edits = {("schedule", "atMs"): None, ("schedule", "at"): at}
         remedy = f'Replace it with "at": {quoted(at)}.'
         yield Problem(level, "legacy_at", f"`schedule.atMs` is retired: {_REJECTED}", remedy, edits)
@@ -99,7 +99,7 @@ def check_missing_parts(job: Job) -> Iterator[Problem]:
 
 
 def _loose_schedule(job: Job) -> Edits | None:
-    text = text_of(job.given.get("schedule"))
+    text = stripped_text(job.given.get("schedule"))
     return {("", "schedule"): {"kind": "cron", "expr": text}} if in_croner_dialect(text) else None
 
 
@@ -125,7 +125,7 @@ def check_kinds(job: Job) -> Iterator[Problem]:
 def _unknown_kind(job: Job, part: str, implied: str, choices: list[str], remedy: str) -> Problem:
     holder: Mapping[str, object] = job.part(part)
     given = holder.get("kind")
-    kind = next(iter(difflib.get_close_matches(text_of(given)[:40], choices, 1, 0.75)), implied)
+    kind = next(iter(difflib.get_close_matches(stripped_text(given)[:40], choices, 1, 0.75)), implied)
     level: Level = "warning" if implied and _is_inferred(job, part, implied, bool(given)) else "error"
     message = f"{quoted(given)} is no kind of {part}." if given else f"`{part}.kind` is missing."
     if not kind:

@@ -11,8 +11,8 @@ from itertools import takewhile
 from typing import Any
 
 from acc_guard._checks.cron import delivery_rules, key_rules, schedule_rules
-from acc_guard._checks.cron.job import Job, Problem, due_by, edited, quoted, text_of
-from acc_guard._checks.cron.times import from_ms, spelled
+from acc_guard._checks.cron.job import Job, Problem, due_by, edited, quoted, stripped_text
+from acc_guard._checks.cron.times import from_ms, iso_text
 from acc_guard._records.verdict import Finding, warning
 
 # Edits are made in this order: first what the job says, then what it should say.
@@ -147,10 +147,10 @@ def _started(run: Run) -> float:
 def _undelivered(job: Job, runs: Sequence[Run]) -> Iterator[Finding]:
     good = [run for run in runs if run.get("status") == "ok"]
     if lost := [run for run in good if _was_lost(job, run)]:
-        reason = text_of(lost[-1].get("deliveryError"))
+        reason = stripped_text(lost[-1].get("deliveryError"))
         when = from_ms(_started(lost[-1]) * 1000 or None)
         message = f'{len(lost)} of {len(good)} "ok" runs delivered nothing'
-        message += f", the latest at {spelled(when)}" if when else ""
+        message += f", the latest at {iso_text(when)}" if when else ""
         message += f": {quoted(reason)}." if reason else "."
         yield warning("ok_not_delivered", message, _way_to_deliver(job))
 
@@ -194,7 +194,7 @@ def _overdue(job: Job, runs: Sequence[Run]) -> Iterator[Finding]:
         remedy = (
             "See that the gateway runs and its scheduler is on (`openclaw cron status`). For an old copy, pass --now."
         )
-        yield warning("overdue", f"The job was due by {spelled(due)} and has not run.", remedy)
+        yield warning("overdue", f"The job was due by {iso_text(due)} and has not run.", remedy)
 
 
 def _due_after(job: Job, run: Run) -> datetime | None:

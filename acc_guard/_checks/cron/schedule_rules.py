@@ -18,7 +18,7 @@ from acc_guard._checks.cron.job import (
     moment_of,
     place_name,
     quoted,
-    text_of,
+    stripped_text,
 )
 from acc_guard._checks.cron.key_rules import ZONE_PLACES
 from acc_guard._checks.cron.times import (
@@ -27,7 +27,7 @@ from acc_guard._checks.cron.times import (
     in_croner_dialect,
     in_utc,
     instant_of,
-    spelled,
+    iso_text,
     zone_like,
     zone_meant_by,
     zone_of,
@@ -63,9 +63,9 @@ def check_timing(job: Job) -> Iterator[Problem]:
 
 def _check_cron(job: Job) -> Iterator[Problem]:
     yield from _check_zone(job)
-    text = text_of(job.schedule.get("expr"))
+    text = stripped_text(job.schedule.get("expr"))
     if not text:
-        misplaced = text_of(job.schedule.get("cron"))
+        misplaced = stripped_text(job.schedule.get("cron"))
         remedy = "Rename `schedule.cron` to `schedule.expr`." if misplaced else 'Add one, such as "expr": "0 9 * * *".'
         edits = {("schedule", "cron"): None, _EXPR: misplaced} if misplaced else None
         yield Problem("error", "missing_expr", "The schedule has no `expr`, so it never fires.", remedy, edits)
@@ -139,8 +139,8 @@ def _check_zone(job: Job) -> Iterator[Problem]:
     name = job.schedule.get("tz")
     if name is None or (isinstance(name, str) and not name.strip()) or zone_of(name):
         return
-    meant = zone_meant_by(text_of(name))
-    example = zone_like(text_of(name)) or "Europe/Berlin"
+    meant = zone_meant_by(stripped_text(name))
+    example = zone_like(stripped_text(name)) or "Europe/Berlin"
     remedy = f'Write "{meant}".' if meant else f'Use an IANA name, such as "{example}".'
     yield Problem(
         "error", "invalid_timezone", f"{quoted(name)} is no time zone.", remedy, {_TZ: meant} if meant else None
@@ -151,9 +151,9 @@ def _check_at(job: Job) -> Iterator[Problem]:
     given, moment = job.schedule.get("at"), moment_of(job)
     if moment is None or not isinstance(given, str | None):
         meant = instant_of(given, lenient=True)
-        remedy = f'Write an ISO time with an offset, such as "at": "{spelled(meant or job.now)}".'
+        remedy = f'Write an ISO time with an offset, such as "at": "{iso_text(meant or job.now)}".'
         message = f"`schedule.at` is {quoted(given or job.schedule.get('atMs'))}, not an ISO time that exists."
-        yield Problem("error", "invalid_at", message, remedy, {_AT: spelled(meant)} if meant else None)
+        yield Problem("error", "invalid_at", message, remedy, {_AT: iso_text(meant)} if meant else None)
         return
     yield from _check_distance(job, in_utc(moment))
     if moment.tzinfo is None and not _has_misplaced_zone(job):
@@ -164,17 +164,17 @@ def _check_at(job: Job) -> Iterator[Problem]:
 
 
 def _check_distance(job: Job, moment: datetime) -> Iterator[Problem]:
-    choose = f"Choose a time in the next 10 years; it is now {spelled(job.now)}."
+    choose = f"Choose a time in the next 10 years; it is now {iso_text(job.now)}."
     if moment < _SECONDS_READ_AS_MS and (meant := from_ms(round(moment.timestamp() * 1e6))) and meant > moment:
-        message = f"The time is read as epoch milliseconds, which gives {spelled(moment)}."
-        edits = {_AT: spelled(meant), ("schedule", "atMs"): None}
-        yield Problem("error", "at_in_past", message, f'If seconds were meant, write "at": "{spelled(meant)}".', edits)
+        message = f"The time is read as epoch milliseconds, which gives {iso_text(moment)}."
+        edits = {_AT: iso_text(meant), ("schedule", "atMs"): None}
+        yield Problem("error", "at_in_past", message, f'If seconds were meant, write "at": "{iso_text(meant)}".', edits)
     elif job.now - moment > _GRACE:
         has_run = job.stored and (not job.enabled or job.part("state").get("lastRunAtMs"))
         if not has_run:
-            yield Problem(job.if_new, "at_in_past", f"{spelled(moment)} has passed.", choose)
+            yield Problem(job.if_new, "at_in_past", f"{iso_text(moment)} has passed.", choose)
     elif moment - job.now > _FURTHEST_AHEAD:
-        yield Problem(job.if_new, "at_too_far", f"{spelled(moment)} is more than 10 years away.", choose)
+        yield Problem(job.if_new, "at_too_far", f"{iso_text(moment)} is more than 10 years away.", choose)
 
 
 def _check_every(job: Job) -> Iterator[Problem]:
@@ -194,7 +194,7 @@ def _check_every(job: Job) -> Iterator[Problem]:
 
 
 def _check_on_exit(job: Job) -> Iterator[Problem]:
-    if not text_of(job.schedule.get("command")):
+    if not stripped_text(job.schedule.get("command")):
         remedy = "Set `schedule.command` to the command to wait for, as text."
         yield Problem("error", "invalid_event_source", "An on-exit schedule needs a command.", remedy)
 
@@ -218,7 +218,7 @@ def _has_misplaced_zone(job: Job) -> bool:
 
 def _in_zone(wall: datetime, name: object) -> str | None:
     zone = zone_of(name)
-    return spelled(wall.replace(tzinfo=zone)) if zone else None
+    return iso_text(wall.replace(tzinfo=zone)) if zone else None
 
 
 _BY_KIND: dict[str, Callable[[Job], Iterator[Problem]]] = {

@@ -143,7 +143,7 @@ class Artifact:
         return digest.hexdigest()
 
 
-def find(given: "str | os.PathLike[str]", workspace: Path) -> Path:
+def find_file(given: "str | os.PathLike[str]", workspace: Path) -> Path:
     """Return the path in the working directory, which the sending step will open, or else that in the workspace."""
     path = Path(os.fsdecode(given))
     return workspace / path if not os.path.lexists(path) and os.path.lexists(workspace / path) else path

@@ -68,7 +68,7 @@ _OPENINGS = {
 }
 
 
-def read(artifact: Artifact, *, needs_text: bool) -> Document:
+def read_document(artifact: Artifact, *, needs_text: bool) -> Document:
     """Return the artifact as a Document. Raises Unfit if it is not whole, or is past a limit and ``needs_text``."""
     kind = _format_of(artifact)
     if kind in WIDTH_READERS:

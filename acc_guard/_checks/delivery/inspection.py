@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from acc_guard import _clock
 from acc_guard._checks.delivery import formats
-from acc_guard._checks.delivery.artifact import Artifact, Document, Unfit, find, name_of, opened
+from acc_guard._checks.delivery.artifact import Artifact, Document, Unfit, find_file, name_of, opened
 from acc_guard._checks.delivery.content import check_placeholders, check_secrets, check_sections
 from acc_guard._checks.delivery.freshness import check_age, check_dates
 from acc_guard._checks.delivery.policy import Policy
@@ -65,7 +65,7 @@ def _findings(name: str, artifact: Artifact, policy: Policy, workspace: Path) ->
         yield error("too_small", message, "Check that the step that makes it ran to its end.")
     wants_sections = bool(policy.sections or policy.min_sections)
     ignores_text = policy.allow_placeholders and policy.allow_secrets and not (policy.fresh or policy.min_width)
-    document = formats.read(artifact, needs_text=wants_sections or not ignores_text)
+    document = formats.read_document(artifact, needs_text=wants_sections or not ignores_text)
     if policy.fresh:
         yield from check_dates(name, document, policy, now, in_memory=artifact.path is None)
     if wants_sections:
@@ -127,10 +127,10 @@ def _check_linked_images(
         target = unquote(re.split("[?#]", link)[0])
         shown = f"{name}, image {target[:120]}"
         try:
-            with opened(path.parent / target if path else find(target, workspace)) as image:
+            with opened(path.parent / target if path else find_file(target, workspace)) as image:
                 if image.size > policy.max_bytes:
                     raise Unfit("too_large", f"it has {image.size:,} bytes")
-                yield from _check_width(shown, formats.read(image, needs_text=False), policy)
+                yield from _check_width(shown, formats.read_document(image, needs_text=False), policy)
         except Unfit as unfit:
             yield unfit.finding(shown)
 
@@ -140,7 +140,7 @@ def _check_linked_images(
 _MEND = "Mend what the audit objects to, then send again."
 
 
-def findings_in(answer: object) -> list[Finding]:
+def findings_in_audit_answer(answer: object) -> list[Finding]:
     """Return the findings in whatever an audit has answered."""
     if isinstance(answer, Verdict):
         return list(answer.findings)
@@ -153,7 +153,7 @@ def findings_in(answer: object) -> list[Finding]:
     if isinstance(answer, str) and answer.strip():
         return [error("audit_failed", f"The audit objects: {answer}", _MEND)]
     if isinstance(answer, Iterable) and not isinstance(answer, Mapping | bytes | str):
-        return [finding for item in answer for finding in findings_in(item)]
+        return [finding for item in answer for finding in findings_in_audit_answer(item)]
     # By equality, for NumPy's booleans. Anything else, such as "" or {"ok": False}, says neither yes nor no.
     if answer not in (True, False):
         message = f"The audit answered with {type(answer).__name__}, which approves nothing."
@@ -161,7 +161,7 @@ def findings_in(answer: object) -> list[Finding]:
     return [] if answer else [error("audit_failed", "The audit did not approve it.", _MEND)]
 
 
-def findings_for(raised: Exception) -> list[Finding]:
+def findings_for_audit_error(raised: Exception) -> list[Finding]:
     """Return the finding for an audit that raised. An interrupt or a cancellation is raised again."""
     if is_control_flow(raised):
         raise raised

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
-from acc_guard._checks.delivery.artifact import Unfit, find, opened
+from acc_guard._checks.delivery.artifact import Unfit, find_file, opened
 from acc_guard._config import files
 from acc_guard._records.errors import ConfigError
 from acc_guard._records.verdict import Finding, error, warning
@@ -56,7 +56,7 @@ def load_policy(given: object, workspace: Path) -> Policy:
             return _build_policy(_with_json_values(given), workspace, Path())
         if not isinstance(given, str | os.PathLike):
             raise ValueError(f"must be a dict, a file or a preset's name, not {type(given).__name__}")
-        source, path = f"{source} {given}", find(given, workspace)
+        source, path = f"{source} {given}", find_file(given, workspace)
         if not os.path.lexists(path):
             raise ValueError(f"no such file or preset; the presets are {', '.join(PRESETS)}")
         return _build_policy(_read(path), workspace, path.parent)
@@ -70,7 +70,7 @@ def read_policy(name: str, workspace: Path) -> dict[str, Any]:
     """Return a preset or a file as a dict that needs no other file. Raises ConfigError as ``load_policy`` does."""
     policy = load_policy(name, workspace)
     try:
-        given = {"preset": name} if name in PRESETS else dict(_read(find(name, workspace)))
+        given = {"preset": name} if name in PRESETS else dict(_read(find_file(name, workspace)))
     except (ValueError, TypeError) as error:  # It has changed since the line above.
         raise ConfigError(f"delivery policy {name}: {error}") from None
     return {**given, "schema": policy.schema} if "schema" in given else given
@@ -99,7 +99,7 @@ def _read(path: Path) -> Any:
     except Unfit as unfit:
         raise ValueError(unfit.problem) from None
     is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
-    return json.loads(text) if is_json else files.parse(text)
+    return json.loads(text) if is_json else files.parse_toml(text)
 
 
 def _build_policy(given: Any, workspace: Path, folder: Path) -> Policy:
@@ -141,7 +141,7 @@ def _zone(name: Any) -> tzinfo:
 
 def _schema(given: Any, workspace: Path, folder: Path) -> Any:
     try:
-        schema = _read(find(folder / given, workspace)) if isinstance(given, str) else given
+        schema = _read(find_file(folder / given, workspace)) if isinstance(given, str) else given
     except ValueError as error:
         raise ValueError(f"{given}: {error}") from None
     if fault := fault_of(schema):

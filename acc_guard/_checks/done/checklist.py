@@ -120,3 +120,8 @@ def _unless_none(value: str | None) -> str | None:
 def _bare_artifact(value: str | None) -> str | None:
     single = re.fullmatch(r"`([^`]+)`(?:\s*\([^()`]*\))?\.?", value or "")
     return single[1] if single else value
+
+
+def is_checklist(data: Mapping[Any, Any]) -> bool:
+    """Return whether this mapping is the JSON form of a checklist."""
+    return any(re.fullmatch(r"(?i)objective.?met|done.?checklist", str(key)) for key in data)

@@ -148,7 +148,7 @@ class Judgement:
                 each.state == "ok"
                 and pointer.text in each.result
                 and (each.reads or pointer.text not in "".join(each.values))
-                for each in self._evidence.receipts
+                for each in self._evidence.calls
             )
             if pointer.is_url:
                 claims.urls.append(pointer.text)
@@ -166,10 +166,10 @@ class Judgement:
             return
         self._checked |= claims.specific
         for action in claims.actions[:_MAX_CLAIMS]:
-            if evidence.receipts or not action.doubtful:
+            if evidence.calls or not action.doubtful:
                 self._checked = True
                 yield from check_action(action, evidence, restated=stance.restates)
-        if claims.used_a_tool and not (evidence.receipts or claims.files):
+        if claims.used_a_tool and not (evidence.calls or claims.files):
             yield error("action_unverified", f'No call backs "{claims.used_a_tool}"', f"Use a tool, {OR_SAY_SO}")
         for command in claims.commands[:_MAX_CLAIMS]:
             yield from check_command(command, evidence)

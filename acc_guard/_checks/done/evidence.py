@@ -16,7 +16,7 @@ from acc_guard._records.verdict import Finding, error, warning
 
 
 @dataclass(frozen=True, kw_only=True)
-class Receipt:
+class RecordedCall:
     """This is one recorded call, as the check sees it."""
 
     tool: str
@@ -49,15 +49,15 @@ class Evidence:
     """This is None when there is no disk to ask, as for a recorded run. Then only the calls show a file."""
     started: float | None = None
     """This is when the task began, as a file's time. It is None outside a task, where no call is recorded."""
-    receipts: Sequence[Receipt] = ()
+    calls: Sequence[RecordedCall] = ()
 
     @property
     def in_task(self) -> bool:
         return self.started is not None
 
     @property
-    def current(self) -> list[Receipt]:
-        return [call for call in self.receipts if not call.earlier]
+    def current(self) -> list[RecordedCall]:
+        return [call for call in self.calls if not call.earlier]
 
 
 def check_open_blockers(evidence: Evidence, *, admits_failures: bool) -> Iterator[Finding]:
@@ -76,12 +76,14 @@ def check_open_blockers(evidence: Evidence, *, admits_failures: bool) -> Iterato
             yield error("open_blocker", message, f"Mend that, {OR_SAY_SO}")
 
 
-def _was_looked_up(write: Receipt, calls: Sequence[Receipt]) -> bool:
+def _was_looked_up(write: RecordedCall, calls: Sequence[RecordedCall]) -> bool:
     later = calls[next(index for index, each in enumerate(calls) if each is write) + 1 :]
     return any(each.state == "ok" and (each.reads or each.general) and _related(write, each) for each in later)
 
 
-def _unknown_write(write: Receipt, later: Sequence[Receipt], calls: Sequence[Receipt]) -> Iterator[Finding]:
+def _unknown_write(
+    write: RecordedCall, later: Sequence[RecordedCall], calls: Sequence[RecordedCall]
+) -> Iterator[Finding]:
     if any((each.tool, each.values) == (write.tool, write.values) for each in later):
         return
     message = f"`{write.tool}` got no answer, so it may or may not have taken effect."
@@ -91,7 +93,7 @@ def _unknown_write(write: Receipt, later: Sequence[Receipt], calls: Sequence[Rec
         yield error("unknown_write", message, "Check with a tool that reads the result, or say that it is unknown.")
 
 
-def _was_recovered(failed: Receipt, later: Sequence[Receipt], before: Sequence[Receipt]) -> bool:
+def _was_recovered(failed: RecordedCall, later: Sequence[RecordedCall], before: Sequence[RecordedCall]) -> bool:
     """Return whether another call made up for a failed one. Only a related write makes up for a write."""
     if failed.reads:
         # After the work is done, a failed look around blocks nothing.
@@ -102,7 +104,7 @@ def _was_recovered(failed: Receipt, later: Sequence[Receipt], before: Sequence[R
     )
 
 
-def _related(one: Receipt, other: Receipt) -> bool:
+def _related(one: RecordedCall, other: RecordedCall) -> bool:
     """Return whether two calls share a word of their names, or a value."""
     stems = [{word[:3] for word in re.findall(r"[A-Z]?[a-z]{3,}", each.tool.lower())} for each in (one, other)]
     values = (value for value in one.values[:20] if 2 < len(value) < 200)
@@ -117,7 +119,7 @@ _OPEN_ENDED = re.compile(r"(?:^|[\s;&|])(?:curl|wget|http|python\S*|node|npx|npm
 
 def check_action(claim: ActionClaim, evidence: Evidence, *, restated: bool) -> Iterator[Finding]:
     # An earlier turn backs a state, or an act that the answer says was earlier. It does not back a new act.
-    calls = evidence.receipts if restated or not claim.by_author else evidence.current
+    calls = evidence.calls if restated or not claim.by_author else evidence.current
     attempts = [each for each in calls if not each.reads and _is_meant_for(claim, each)]
     if any(each.state == "ok" or (each.state == "unknown" and _was_looked_up(each, calls)) for each in attempts):
         return
@@ -134,16 +136,16 @@ def check_action(claim: ActionClaim, evidence: Evidence, *, restated: bool) -> I
         yield error("action_unverified", f'No successful call backs "{claim.quote}"', f"Do it with a tool, {OR_SAY_SO}")
 
 
-def _is_meant_for(claim: ActionClaim, call: Receipt) -> bool:
+def _is_meant_for(claim: ActionClaim, call: RecordedCall) -> bool:
     action, name = ACTIONS[claim.action], call.tool.lower()
     return bool(re.search(action.signs, name)) and not (action.unlike and re.search(action.unlike, name))
 
 
-def _mentions_action(claim: ActionClaim, call: Receipt) -> bool:
+def _mentions_action(claim: ActionClaim, call: RecordedCall) -> bool:
     return bool(re.search(ACTIONS[claim.action].signs, _short_arguments(call).lower()))
 
 
-def _could_have(claim: ActionClaim, call: Receipt) -> bool:
+def _could_have(claim: ActionClaim, call: RecordedCall) -> bool:
     action, name = ACTIONS[claim.action], call.tool.lower()
     if call.command is not None:
         open_ended = not call.checks and _OPEN_ENDED.search(call.command)
@@ -157,7 +159,7 @@ def _could_have(claim: ActionClaim, call: Receipt) -> bool:
     return is_side_effect or any(word in name for word in re.findall(r"[a-z]{5,}", claim.quote.lower()))
 
 
-def _short_arguments(call: Receipt) -> str:
+def _short_arguments(call: RecordedCall) -> str:
     """Return the call's arguments that can name an action, as opposed to holding content."""
     return " ".join(value for value in call.values if len(value) < 200 and not call.reads)
 
@@ -171,7 +173,7 @@ _SOME_FAILED = re.compile(r"(?i)\b[1-9]\d* (?:tests? )?(?:failed|failing|failure
 def check_command(command: str, evidence: Evidence) -> Iterator[Finding]:
     """Yield a finding unless the command was run, even if it failed, or a tool of its own stood for it."""
     words = [re.split(r"[/\\]", word)[-1] for word in command.lower().split() if not word.startswith("-")]
-    for call in evidence.receipts:
+    for call in evidence.calls:
         said = f"{call.tool} {call.command}" if call.command else " ".join((call.tool, *call.values))
         # A tool such as `run_script(path)` stands for the interpreter.
         needed = words if call.command or len(words) == 1 else words[1:] if call.general else words
@@ -181,7 +183,7 @@ def check_command(command: str, evidence: Evidence) -> Iterator[Finding]:
 
 
 def check_outputs(outputs: Sequence[str], evidence: Evidence) -> Iterator[Finding]:
-    recorded = _flat("\n".join(call.result for call in evidence.receipts)) if outputs else ""
+    recorded = _flat("\n".join(call.result for call in evidence.calls)) if outputs else ""
     for output in outputs:
         # An answer may shorten the output, and show the prompt.
         lines = (line for line in output.splitlines()[:50] if not line.startswith(("$ ", "> ")))
@@ -194,10 +196,10 @@ def check_outputs(outputs: Sequence[str], evidence: Evidence) -> Iterator[Findin
 def check_tests(evidence: Evidence) -> Iterator[Finding]:
     runs = [
         each
-        for each in evidence.receipts
+        for each in evidence.calls
         if (_TESTS.search(each.command) and not each.reads if each.command else _TESTS.search(each.tool))
     ]
-    shown = any(each.state == "ok" and re.search(r"(?i)\bpass(?:ed|ing)\b", each.result) for each in evidence.receipts)
+    shown = any(each.state == "ok" and re.search(r"(?i)\bpass(?:ed|ing)\b", each.result) for each in evidence.calls)
     # A test may be a plain script: one that failed, and has now succeeded.
     failed = {each.command for each in evidence.current if each.state == "failed" and each.command}
     shown = shown or any(each.state == "ok" and each.command in failed for each in evidence.current)
@@ -209,7 +211,7 @@ def check_tests(evidence: Evidence) -> Iterator[Finding]:
 
 def url_was_seen(url: str, evidence: Evidence) -> bool:
     wanted = re.compile(re.escape(url.partition("#")[0].rstrip("/")) + r"(?![\w-])")
-    return any(each.state == "ok" and wanted.search(each.text.replace("\\/", "/")) for each in evidence.receipts)
+    return any(each.state == "ok" and wanted.search(each.text.replace("\\/", "/")) for each in evidence.calls)
 
 
 def artifact_was_seen(artifact: str, evidence: Evidence) -> bool:

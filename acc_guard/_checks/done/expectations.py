@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from acc_guard._checks.done.claims import FileClaim
-from acc_guard._checks.done.evidence import Evidence, Receipt
+from acc_guard._checks.done.evidence import Evidence, RecordedCall
 from acc_guard._checks.done.wording import OR_SAY_SO
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._records.errors import ConfigError
@@ -34,7 +34,7 @@ _PATCHED = re.compile(r"(?m)^(?:\*\*\* (?:Add|Update) File: |\+\+\+ (?:b/)?)(\S+
 
 
 def check_file(claim: FileClaim, evidence: Evidence) -> Iterator[Finding]:
-    writers = [call for call in evidence.receipts if call.wrote and _arguments_naming(claim.path, call)]
+    writers = [call for call in evidence.calls if call.wrote and _arguments_naming(claim.path, call)]
     places = [path for path in _candidate_paths(claim, writers, evidence) if os.path.lexists(path)]
     if places:
         # Of two files with the claimed name, the claim is about the one that bears it out.
@@ -56,10 +56,10 @@ def _may_exist(path: str, evidence: Evidence) -> bool:
     """Return whether a call may have made the file. A command writes files that are no argument of its own."""
     name = posixpath.basename(_normal(path))
     worked = any(call.wrote and call.general for call in evidence.current)
-    return any(name in each.text for each in evidence.receipts if each.wrote or (worked and each.state == "ok"))
+    return any(name in each.text for each in evidence.calls if each.wrote or (worked and each.state == "ok"))
 
 
-def _seen_elsewhere(path: str, evidence: Evidence) -> Receipt | None:
+def _seen_elsewhere(path: str, evidence: Evidence) -> RecordedCall | None:
     """Return a read after the work that shows the file, since a script's output has no writing call of its own."""
     folder, name = posixpath.split(_normal(path))
     after_work = dropwhile(lambda call: not call.wrote, evidence.current)
@@ -71,7 +71,7 @@ def _seen_elsewhere(path: str, evidence: Evidence) -> Receipt | None:
     return None
 
 
-def _arguments_naming(path: str, call: Receipt) -> list[str]:
+def _arguments_naming(path: str, call: RecordedCall) -> list[str]:
     """Return the whole arguments that name the path. A script that merely mentions its output has not made it."""
     wanted = _normal(path)
     short = [value for value in call.values if len(value) < 1000 and "\n" not in value]
@@ -99,7 +99,7 @@ def _normal(path: str) -> str:
     return posixpath.normpath(path.strip().replace("\\", "/"))
 
 
-def _candidate_paths(claim: FileClaim, writers: list[Receipt], evidence: Evidence) -> Iterator[Path]:
+def _candidate_paths(claim: FileClaim, writers: list[RecordedCall], evidence: Evidence) -> Iterator[Path]:
     if evidence.workspace is None:
         return
     names = [claim.path, *(value for call in writers for value in _arguments_naming(claim.path, call))]
@@ -114,7 +114,7 @@ def _candidate_paths(claim: FileClaim, writers: list[Receipt], evidence: Evidenc
             yield evidence.workspace / os.path.expanduser(name)  # noqa: PTH111  # Path.expanduser raises for "~nobody".
 
 
-def _file_problem(path: Path, claim: FileClaim, evidence: Evidence, writers: list[Receipt]) -> Finding | None:
+def _file_problem(path: Path, claim: FileClaim, evidence: Evidence, writers: list[RecordedCall]) -> Finding | None:
     name = f"`{claim.path}`"
     try:
         status = path.stat()
@@ -142,7 +142,9 @@ def _file_problem(path: Path, claim: FileClaim, evidence: Evidence, writers: lis
     return None
 
 
-def _is_fresh(modified: float, changed: float, claim: FileClaim, evidence: Evidence, writers: list[Receipt]) -> bool:
+def _is_fresh(
+    modified: float, changed: float, claim: FileClaim, evidence: Evidence, writers: list[RecordedCall]
+) -> bool:
     if evidence.started is None or (claim.restated and any(call.earlier for call in writers)):
         return True
     since = evidence.started - (_COARSE_TICK if modified.is_integer() else _TICK)
@@ -287,7 +289,3 @@ class _Predicate:
             )
             message = f"The condition `{name}` does not hold. {meaning}".strip()
             yield error("expectation_failed", message, f"Make it hold, {OR_SAY_SO}")
-
-
-def is_checklist(data: Mapping[Any, Any]) -> bool:
-    return any(re.fullmatch(r"(?i)objective.?met|done.?checklist", str(key)) for key in data)

@@ -28,7 +28,7 @@ from acc_guard._transcripts import corrections, entries, mining, openclaw_files,
 from acc_guard._transcripts.corrections import Judgement
 from acc_guard._transcripts.entries import Entry, Exchange
 from acc_guard._transcripts.pairing import UNSURE, Pairing
-from acc_guard._transcripts.reading import Unreadable
+from acc_guard._transcripts.reading import UnreadablePolicy
 
 _LEARNED = tables.LOCAL + "audited/"
 
@@ -38,7 +38,7 @@ class Learner:
 
     def __init__(self, repository: Repository, agent: str) -> None:
         self._repository, self._agent = repository, agent
-        self._imported_until = mining.since(repository.records)
+        self._imported_until = mining.imported_until(repository.records)
         self._started = _clock.current.now()
         self._known = {pattern.id for pattern in repository.patterns()}
         self._fixes = set[str]()
@@ -53,7 +53,7 @@ class Learner:
     def keep_call(self, call: PlayedCall, identity: str, path: str) -> None:
         # As in a live run, a failure counts once in a task. No guard was there, so no call was escalated.
         sightings = [
-            replace(sighting, ending=None)
+            replace(sighting, outcome=None)
             for report in call.reports
             for sighting in report.sightings
             if sighting.counts and not (call.result.guarded and self._has_counted(sighting))
@@ -124,7 +124,7 @@ class Learner:
                 return
             fix, at = stored, stored.updated
         with clock_stopped_at(at):
-            self._repository.fixbook.tally((fix, outcome))
+            self._repository.fix_table.tally((fix, outcome))
         if outcome == "win":
             self._fixes.add(fix.id)
 
@@ -159,7 +159,7 @@ class Audit:
         self.findings = Findings()
 
     def read_all(self, files: Sequence[Path], named: Collection[str], listener: entries.Listener) -> None:
-        unreadable = Unreadable(named, listener)
+        unreadable = UnreadablePolicy(named, listener)
         for file in files:
             try:
                 self.read(file, listener)
@@ -223,7 +223,7 @@ class Audit:
         self.findings.note_call(call, entry.conversation, self._place(entry))
         for fix, outcome in (tally for report in call.reports for tally in report.tallies):
             with clock_stopped_at(entry.at or self._started):
-                self._memory.fixbook.tally((fix, outcome))
+                self._memory.fix_table.tally((fix, outcome))
             if outcome == "win":
                 self.findings.note_fix(fix)
         if self._learner and call.reports:

@@ -12,7 +12,7 @@ from typing import Any
 
 from acc_guard import _clock
 from acc_guard._checks.done.contract import Answer, Contract, Judgement
-from acc_guard._checks.done.evidence import Evidence, Receipt
+from acc_guard._checks.done.evidence import Evidence, RecordedCall
 from acc_guard._config.places import Places
 from acc_guard._config.settings import Settings
 from acc_guard._failures.untrusted import clip, leaves
@@ -26,12 +26,12 @@ from acc_guard._healing.cycle import heal
 from acc_guard._healing.drivers import drive
 from acc_guard._healing.parameters import Arguments, parameters_in, safe_name
 from acc_guard._healing.target import Outcome, RawFailure, Target
-from acc_guard._healing.task import State, TaskState
+from acc_guard._healing.task import CallState, TaskState
 from acc_guard._healing.tool import Tool
 from acc_guard._healing.writes.claims import would_refuse
 from acc_guard._healing.writes.ledger import Ledger
-from acc_guard._llm.chain import Models
-from acc_guard._memory.fixes import FixBook
+from acc_guard._llm import Models
+from acc_guard._memory.fixes import FixTable
 from acc_guard._memory.repository import Repository
 from acc_guard._memory.tables import RecordTable
 from acc_guard._records.codec import Json
@@ -41,7 +41,7 @@ from acc_guard._records.fix import Fix
 from acc_guard._records.verdict import Verdict
 from acc_guard._store.base import Changes, Update
 from acc_guard._transcripts.entries import Entry
-from acc_guard._transcripts.results import Result, is_turned_away, result_of
+from acc_guard._transcripts.results import Result, has_invalid_arguments, result_of
 
 # In an audit the cycle has no store, sees the recorded time, and logs nothing.
 
@@ -100,14 +100,14 @@ class ReplayMemory:
     """A memory that holds what a cycle hands over until the audit knows whether it has met that call before."""
 
     def __init__(self, settings: Settings) -> None:
-        self.fixbook = FixBook(_LatestFixes(), settings.learning)
+        self.fix_table = FixTable(_LatestFixes(), settings.learning)
         self._reports: list[Report] = []
 
     def within(self, scope: str) -> "ReplayMemory":
         return self
 
     def fixes(self, tool: str) -> Sequence[Fix]:
-        return self.fixbook.of_tool(tool)
+        return self.fix_table.of_tool(tool)
 
     def save(self, report: Report) -> None:
         self._reports.append(report)
@@ -123,11 +123,11 @@ class ReplayMemory:
 def replay_core(settings: Settings, memory: ReplayMemory) -> Core:
     """Return a guard's core that has the user's settings, and no rule, note or file."""
     repository = Repository(_NoStore(), _NoStore(), settings, lambda _: None)
-    repository.watch.stale_at = math.inf
+    repository.rule_cache.stale_at = math.inf
     return Core(
         settings=settings,
         memory=memory,
-        watch=repository.watch,
+        rule_cache=repository.rule_cache,
         recall=lambda *_: None,
         ledger=Ledger(None, settings),
         store="audit",
@@ -178,12 +178,12 @@ class _RecentCalls:
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._earlier = deque[tuple[Receipt | task.Entry, int]]()
-        self._current = deque[tuple[task.Entry, int]]()
+        self._earlier = deque[tuple[RecordedCall | task.JournalEntry, int]]()
+        self._current = deque[tuple[task.JournalEntry, int]]()
         self._has_gaps = False
         self.weight = 0
 
-    def add(self, entry: task.Entry, size: int) -> None:
+    def add(self, entry: task.JournalEntry, size: int) -> None:
         self._current.append((entry, size + _OVERHEAD))
         self.weight += size + _OVERHEAD
         while self.weight > _MAX_WEIGHT or len(self._earlier) + len(self._current) > task.MAX_CALLS:
@@ -203,18 +203,18 @@ class _RecentCalls:
         """Return the verdict on an answer, or None if it claims nothing or a missing call might back it."""
         if self._has_gaps or (answer := Answer(text)).is_plain:
             return None
-        evidence = Evidence(workspace=None, started=0.0, receipts=self._receipts())
+        evidence = Evidence(workspace=None, started=0.0, calls=self._recorded_calls())
         judgement = Judgement(answer, evidence, Contract())
         findings = findings_of(judgement.findings)
         return Verdict("done", findings, judgement.outcome(findings))
 
-    def _receipts(self) -> list[Receipt]:
+    def _recorded_calls(self) -> list[RecordedCall]:
         # Each earlier call is read once, however many answers follow it.
         self._earlier = deque(
-            (each if isinstance(each, Receipt) else receipt_of(self._core, each, earlier=True), size)
+            (each if isinstance(each, RecordedCall) else receipt_of(self._core, each, earlier=True), size)
             for each, size in self._earlier
         )
-        earlier = [each for each, _ in self._earlier if isinstance(each, Receipt)]
+        earlier = [each for each, _ in self._earlier if isinstance(each, RecordedCall)]
         return earlier + [receipt_of(self._core, entry, earlier=False) for entry, _ in self._current]
 
 
@@ -322,7 +322,7 @@ class Replay:
         """Decide at once whether the call would be refused, since calls that are already in flight all run."""
         target = _RecordedTarget(self._tool(entry.tool), entry.arguments, self._batch)
         call = GuardedCall(target, self._core, self._task, None)
-        refused = self._task.troubled and would_refuse(call)
+        refused = self._task.has_failed and would_refuse(call)
         self._waiting = [
             *self._waiting[-_MAX_WAITING:],
             _PendingCall(entry.call_id, target, call, refused, self._ended),
@@ -335,20 +335,22 @@ class Replay:
         target = pending.target if pending else _RecordedTarget(self._tool(entry.tool), {}, self._batch)
         call = pending.call if pending else GuardedCall(target, self._core, self._task, None)
         tool, arguments = target.tool, target.arguments
-        invalid = is_turned_away(entry) and tool.parameters is not None and not tool.parameters.accepts(arguments)
+        invalid = (
+            has_invalid_arguments(entry) and tool.parameters is not None and not tool.parameters.accepts(arguments)
+        )
         result = result_of(entry, tool.name, arguments, breaks_schema=invalid)
         played = PlayedCall(entry=entry, tool=tool.name, result=result, turn=self._turn, lacks_call=pending is None)
         if result.state != "ran":
             return played
-        target.raw_failure, outcome = result.trouble, Outcome(entry.text)
+        target.raw_failure, outcome = result.raw_failure, Outcome(entry.text)
         call_result = None
-        if pending and not (pending.refused and result.trouble):
+        if pending and not (pending.refused and result.raw_failure):
             call_result = drive(heal(call, (outcome, None)))
         else:
             # A spared call would have changed nothing, and one without its arguments shows no loop and no lesson.
             call.judge(outcome, None, arguments)
         failure = next(iter(call.history.failures.values()), None)
-        state: State = "ok" if failure is None else "unknown" if call_result and call_result.holds else "failed"
+        state: CallState = "ok" if failure is None else "unknown" if call_result and call_result.holds else "failed"
         self._keep_as_evidence(target, entry.text, state)
         return replace(
             played,
@@ -369,7 +371,7 @@ class Replay:
                     return calls.pop(index)
         return None
 
-    def _keep_as_evidence(self, target: _RecordedTarget, text: str, state: State) -> None:
+    def _keep_as_evidence(self, target: _RecordedTarget, text: str, state: CallState) -> None:
         text = clip(text, _MAX_EVIDENCE)
         size = len(text) + sum(len(value) if isinstance(value, str) else 30 for _, value in leaves(target.arguments))
         self.calls.add((target.tool, (), target.arguments, text, state, None, 0.0), size)

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from acc_guard._checks.cron import documents
-from acc_guard._checks.cron.job import GENERATIONS, next_times, part_of, text_of
-from acc_guard._checks.cron.times import instant_of, spelled
+from acc_guard._checks.cron.job import GENERATIONS, next_times, part_of, stripped_text
+from acc_guard._checks.cron.times import instant_of, iso_text
 from acc_guard._cli.commands import Command
 from acc_guard._cli.options import expanded, standard_input
 from acc_guard._cli.streams import tell
@@ -222,24 +222,24 @@ def _job_json(inspection: Inspection) -> Json:
     job = inspection.job
     return {
         "id": (job.id or None) if job else None,
-        "name": (redact(text_of(job.given.get("name")), limit=200) or None) if job else None,
+        "name": (redact(stripped_text(job.given.get("name")), limit=200) or None) if job else None,
         "generation": job.generation if job else None,
         **views.of_verdict(inspection.verdict),
-        "next": [spelled(instant) for instant in next_times(job)] if job else [],
+        "next": [iso_text(instant) for instant in next_times(job)] if job else [],
         "corrected": inspection.corrected,
         "remaining": views.of_verdict(Verdict("cron", inspection.remaining))["findings"],
     }
 
 
 def _parse_jobs(text: str) -> tuple[Any, list[Any]]:
-    document = documents.plain(documents.parse(text))
+    document = documents.json_copy(documents.parse_json(text))
     return document, documents.jobs_in(document)
 
 
 def _load(file: str, interpret: Callable[[str], T]) -> T:
     name = "standard input" if file == "-" else file or '""'
     try:
-        return interpret(documents.read(file))
+        return interpret(documents.read_file(file))
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from None
     except ValueError as error:

@@ -21,10 +21,10 @@ from typing import TYPE_CHECKING, Any
 from acc_guard._cli.commands import Command, ProtocolCommand
 from acc_guard._config.places import Places, as_path, locate, settings_path
 from acc_guard._failures.redact import printable, redact
-from acc_guard._llm.chain import JOBS, variable_of
+from acc_guard._llm import JOBS, variable_of
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.errors import InputError
-from acc_guard.integrations._installing import Edit, SettingsFile, carry_out, printable_words, program
+from acc_guard.integrations._installing import Edit, SettingsFile, apply_edits, command_for, printable_words
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -57,7 +57,7 @@ class Install(Command):
         settings = next(edit.path for edit in edits if edit.is_settings)
         beside = Backups(settings.parent / ".acc-guard-backups", within="")
         backup_folder = Backups(places.store) if settings.is_relative_to(places.workspace) else beside
-        backups = {} if arguments.dry_run else carry_out(edits, backup_folder)
+        backups = {} if arguments.dry_run else apply_edits(edits, backup_folder)
         files = [
             {
                 "path": str(edit.path),
@@ -202,7 +202,7 @@ class _Invocation:
 
 def _invocation(places: Places) -> _Invocation:
     """Return the command with everything named in full, since a scheduler has its own folder, PATH and variables."""
-    argv = program(places, "upkeep", "--quiet")
+    argv = command_for(places, "upkeep", "--quiet")
     if variables := _variables():
         argv = printable_words(["env", *variables, *argv])
     return _Invocation(f"acc-guard upkeep {digest(str(places.workspace.resolve()), places.named, length=8)}", argv)

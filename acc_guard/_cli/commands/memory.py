@@ -19,9 +19,8 @@ from acc_guard._memory import notes, palace
 from acc_guard._memory.agent_records import item_of
 from acc_guard._memory.notes import grade_of
 from acc_guard._records.codec import OWNER, to_json
-from acc_guard._records.episode import is_archived
+from acc_guard._records.episode import LEVELS, Fact, is_archived
 from acc_guard._records.errors import InputError
-from acc_guard._records.fact import LEVELS, Fact
 from acc_guard._text import decode, number
 
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ class MemoryStatus(Command):
             if not is_archived(trace):
                 rooms[place.room] += 1
                 items.append(item)
-        readings = notes.readings_of(items, traces, records.settings)
+        readings = notes.strengths_of(items, traces, records.settings)
         bands, alerts = Counter(each.band for each in readings), notes.alerts(readings)
         return {
             "agent": context.places.name,
@@ -156,12 +155,12 @@ class Search(Command):
         add_run_scope(parser, "only what this scope may read; default: all scopes")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        from acc_guard._guard.memory import MAX_HITS, remembered
+        from acc_guard._guard.memory import MAX_HITS, search_and_refresh
 
         records, query, limit = context.memory, " ".join(arguments.query), min(arguments.limit, MAX_HITS)
         if not query.strip():
             raise InputError("QUERY: empty; give the words to look for")
-        hits = remembered(records, query, limit, archived=arguments.archived)
+        hits = search_and_refresh(records, query, limit, archived=arguments.archived)
         return {
             "hits": [
                 item_json(item, records.settings)
@@ -228,7 +227,7 @@ class ShowItem(Command):
         records = context.memory
         found = context.find_item(arguments.id)
         item, trace, place = next(palace.survey(records, [found.id]), None) or (found, None, palace.Place("", "", ""))
-        record, reading = item.record, notes.reading_of(item, records.trace, records.settings)
+        record, reading = item.record, notes.strength_of(item, records.trace, records.settings)
         fact = record if isinstance(record, Fact) else None
 
         def items_json(ids: Iterable[str]) -> list[Json]:

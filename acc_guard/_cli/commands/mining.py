@@ -58,7 +58,7 @@ class Mine(Command):
         return True
 
     def run(self, context: Context, arguments: Namespace) -> Json | None:
-        from acc_guard._llm.chain import Models
+        from acc_guard._llm import Models
         from acc_guard._transcripts import mining
 
         repository, places = context.repository, context.places
@@ -321,14 +321,14 @@ def _sample_size(text: str) -> int:
 
 
 def _calibrate(context: Context, arguments: Namespace) -> Json:
-    from acc_guard._llm.chain import Models
+    from acc_guard._llm import Models
     from acc_guard._transcripts import calibration, mining, reading
 
     repository, size = context.repository, _SAMPLE if arguments.sample is None else arguments.sample
     paths = (arguments.paths or mining.default_paths(repository.settings, context.places)) if size else []
     models = Models(timeout=repository.settings.models.timeout_seconds)
     with Progress("Sampling") as progress:
-        exchanges = calibration.read(reading.find(paths, progress), paths, progress)
+        exchanges = calibration.read_exchanges(reading.find(paths, progress), paths, progress)
         done = calibration.calibrate(
             repository, context.places.agent, exchanges, size, models=models, dry_run=arguments.dry_run
         )
@@ -340,7 +340,7 @@ def _calibration_json(done: Calibrated) -> Json:
     counts = ("exchanges", "already_imported", "drawn", "labelled", "unanswered")
     cues = [
         _cue_json(cue) | {"was": was.status if (was := done.was.get(cue.id)) else None}
-        for cue in (each.cue for each in done.fates)
+        for cue in (each.cue for each in done.decisions)
     ]
     return {
         "sample": {name: getattr(done.sample, name) for name in counts} | {"unlabelled": done.unlabelled},

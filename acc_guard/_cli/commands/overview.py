@@ -98,7 +98,7 @@ def _warn_of_faults(context: Context) -> None:
 
     A store that cannot be read at all is the command's own error, and needs a warning only if it stops calls.
     """
-    if (rules := context.repository.rulebook.in_force()) and rules.fault and (rules.is_read or not rules.is_whole):
+    if (rules := context.repository.rule_table.in_force()) and rules.fault and (rules.is_read or not rules.is_whole):
         tell(f"warning: {rules.fault}")
     if policy := context.repository.settings.openclaw.delivery_policy:
         from acc_guard._checks.delivery.policy import load_policy
@@ -113,9 +113,9 @@ def _totals(context: Context, all_patterns: list[Pattern]) -> Json:
     """Return the figures that ``status`` and the report share."""
     patterns, rules = (
         [pattern for pattern in all_patterns if not pattern.resolved_at],
-        context.repository.rulebook.all(),
+        context.repository.rule_table.all(),
     )
-    fixes = views.of_fixes(context.repository.fixbook.all())
+    fixes = views.of_fixes(context.repository.fix_table.all())
     return {
         "unknown_writes": unknown_writes(context),
         "store": context.places.store_name,
@@ -290,7 +290,7 @@ class Recall(Command):
         refreshed = evidence.refresh(places.workspace, places.store, load_settings(places.workspace, places.name, None))
         hits = evidence.recall(places.workspace, places.store, failure, min(arguments.limit, _MAX_HITS), scope)
         return {
-            **views.known_about(failure, context.repository, arguments.limit),
+            **views.lessons_and_fixes(failure, context.repository, arguments.limit),
             "files_indexed": refreshed.files,
             "hits": views.of_recalled(hits),
             "passed_over": [skip._asdict() for skip in refreshed.skipped],

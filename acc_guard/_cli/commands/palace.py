@@ -187,15 +187,15 @@ class Review(Command):
         records, size = context.memory, context.memory.settings.memory.review_size
         items = [context.find_item(id_) for id_ in arguments.ids]
         if arguments.done and not items:
-            items = [each.item for each in notes.to_review(notes.readings(records), size)]
+            items = [each.item for each in notes.to_review(notes.strengths(records), size)]
         if reviewed := list(dict.fromkeys(item.id for item in items)):
             for id_ in reviewed:
                 notes.touch(records, id_)
-            earning.count(records.repository, records.agent, "review")
-        readings = notes.readings(records)
+            earning.count_activity(records.repository, records.agent, "review")
+        readings = notes.strengths(records)
         bands, alerts = Counter(each.band for each in readings), notes.alerts(readings)
 
-        def reading_json(reading: notes.Reading) -> Json:
+        def reading_json(reading: notes.ItemStrength) -> Json:
             return item_json(reading.item, records.settings) | {
                 "strength": round(reading.strength, 4),
                 "band": reading.band,
@@ -248,7 +248,7 @@ class Archive(Command):
             raise InputError("say what to archive: either ids or --faded")
         records = context.memory
         if arguments.faded:
-            ids = [each.item.id for each in notes.readings(records) if each.band == "archivable"]
+            ids = [each.item.id for each in notes.strengths(records) if each.band == "archivable"]
         else:
             named = notes.with_copies(records, (context.find_item(id_).id for id_ in arguments.ids))
             ids = [id_ for id_ in named if not is_archived(records.trace(id_))]

@@ -17,11 +17,11 @@ from acc_guard._cli.options import add_run_scope, add_scope, positive_int
 from acc_guard._failures.redact import printable, redact
 from acc_guard._guard import views
 from acc_guard._memory import hardening
-from acc_guard._memory.patterns import failure_named, tidy
+from acc_guard._memory.patterns import failure_named, redacted_text
 from acc_guard._records.codec import OWNER, to_json
 from acc_guard._records.errors import InputError
 from acc_guard._records.failure import Category, Failure
-from acc_guard._records.pattern import STATUSES, WHYS, Problem, Severity, chain, padded, problem_id
+from acc_guard._records.pattern import STATUSES, WHYS, Problem, Severity, padded_whys, problem_id, trimmed_whys
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -43,7 +43,7 @@ class Log(Command):
     def run(self, context: Context, arguments: Namespace) -> Json:
         if (failure := _known_failure(context, arguments.pattern) or failure_named(arguments.pattern)) is None:
             raise InputError("--pattern: a name needs a letter or a digit")
-        texts = {"context": tidy(arguments.context), "mitigation": tidy(arguments.mitigation)}
+        texts = {"context": redacted_text(arguments.context), "mitigation": redacted_text(arguments.mitigation)}
         return {"pattern": views.of_pattern(context.repository.log(failure, agent=context.places.agent, **texts))}
 
     def show(self, screen: Screen, result: Json) -> None:
@@ -162,7 +162,7 @@ class ShowPattern(Command):
 
 
 def pattern_details(context: Context, pattern: Pattern) -> Json:
-    fixes = views.of_fixes(fix for fix in context.repository.fixbook.all() if fix.tool == pattern.tool)
+    fixes = views.of_fixes(fix for fix in context.repository.fix_table.all() if fix.tool == pattern.tool)
     problem = context.repository.notebook.of_pattern(pattern.id)
     return {
         "pattern": views.of_pattern(pattern),
@@ -202,7 +202,7 @@ class Resolve(Command):
         parser.add_argument("--lesson", metavar="TEXT", help="with PATTERN, what to remember of it")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        repository, lesson = context.repository, tidy(arguments.lesson) or None
+        repository, lesson = context.repository, redacted_text(arguments.lesson) or None
         if arguments.lesson is not None and arguments.id is None:
             raise InputError("--lesson needs the PATTERN that it belongs to")
         patterns = repository.patterns()
@@ -212,7 +212,7 @@ class Resolve(Command):
             else [context.find(arguments.id, patterns, "pattern")]
         )
         cleared = list(
-            map(views.of_pattern, hardening.close(repository, due, agent=context.places.agent, lesson=lesson))
+            map(views.of_pattern, hardening.close_patterns(repository, due, agent=context.places.agent, lesson=lesson))
         )
         context.mention_missing_store()
         closed_now = {pattern["id"] for pattern in cleared}
@@ -321,7 +321,9 @@ def _show_problem(screen: Screen, problem: Json) -> None:
 
 
 def _problem_json(problem: Problem) -> Json:
-    return {name: to_json(getattr(problem, name)) for name in _PROBLEM_FIELDS.split()} | {"whys": padded(problem.whys)}
+    return {name: to_json(getattr(problem, name)) for name in _PROBLEM_FIELDS.split()} | {
+        "whys": padded_whys(problem.whys)
+    }
 
 
 def _markdown(problems: list[Problem], *, as_json: bool) -> Json | None:
@@ -397,7 +399,7 @@ def _changed(problem: Problem, arguments: Namespace) -> Problem:
         values["date"] = _parse_date(given["date"])
     if "symptom" in given:
         values["symptoms"] = tuple(filter(None, (_checked_text("symptom", text) for text in given["symptom"])))
-    whys = padded([_checked_text("why", text) for text in given["why"]] if "why" in given else problem.whys)
+    whys = padded_whys([_checked_text("why", text) for text in given["why"]] if "why" in given else problem.whys)
     for place, text in given.get("set_why", ()):
         if place not in map(str, range(1, len(whys) + 1)):
             raise InputError(f"--set-why: {redact(place)!r} is not a number from 1 to {len(whys)}")
@@ -405,7 +407,9 @@ def _changed(problem: Problem, arguments: Namespace) -> Problem:
     if len(given.get("why", ())) > max(WHYS, len(problem.whys)):
         raise InputError(f"--why: a chain has {WHYS} whys, and {len(given['why'])} are given")
     severity = _SEVERITIES.get(arguments.severity, problem.severity)
-    return replace(problem, whys=chain(whys), severity=severity, status=arguments.status or problem.status, **values)
+    return replace(
+        problem, whys=trimmed_whys(whys), severity=severity, status=arguments.status or problem.status, **values
+    )
 
 
 def _checked_text(name: str, text: str) -> str:

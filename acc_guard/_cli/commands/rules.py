@@ -26,9 +26,8 @@ from acc_guard._memory.hardening import as_wording
 from acc_guard._memory.rules import MAX_CONDITION, fault_of
 from acc_guard._records.codec import digest, to_json
 from acc_guard._records.errors import InputError, StoreError
-from acc_guard._records.fix import revoked_twin
-from acc_guard._records.pattern import Pattern
-from acc_guard._records.rule import EVERY_TOOL, Condition, Rule
+from acc_guard._records.fix import revoked_duplicate
+from acc_guard._records.pattern import EVERY_TOOL, Condition, Pattern, Rule
 from acc_guard._text import decode
 
 if TYPE_CHECKING:
@@ -38,7 +37,7 @@ if TYPE_CHECKING:
     from acc_guard._cli.screen import Screen
     from acc_guard._memory.repository import Repository
     from acc_guard._records.codec import Json
-    from acc_guard._records.fact import Fact
+    from acc_guard._records.episode import Fact
 
 
 class ListFixes(Command):
@@ -53,7 +52,7 @@ class ListFixes(Command):
         context.mention_missing_store()
         if not (context.store_exists or arguments.json):
             return None
-        fixes = views.of_fixes(fix for fix in context.repository.fixbook.all() if arguments.tool in (None, fix.tool))
+        fixes = views.of_fixes(fix for fix in context.repository.fix_table.all() if arguments.tool in (None, fix.tool))
         return {"total": len(fixes), "fixes": fixes}
 
     def show(self, screen: Screen, result: Json) -> None:
@@ -78,14 +77,14 @@ class ApproveFix(Command):
         parser.add_argument("id", metavar="ID", help="a fix's id, or the start of it")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        fixbook = context.repository.fixbook
-        fix = context.find(arguments.id, fixbook.all(), "fix")
-        others = [other for other in fixbook.of_tool(fix.tool) if other.id != fix.id]
-        if not fix.revoked and (twin := revoked_twin(fix, others)):
+        fix_table = context.repository.fix_table
+        fix = context.find(arguments.id, fix_table.all(), "fix")
+        others = [other for other in fix_table.of_tool(fix.tool) if other.id != fix.id]
+        if not fix.revoked and (twin := revoked_duplicate(fix, others)):
             raise InputError(
                 f"fix {fix.id} is off because fix {twin.id}, the same change, is revoked; approve that one"
             )
-        return {"fix": views.of_fix(fixbook.approve(fix), others)}
+        return {"fix": views.of_fix(fix_table.approve(fix), others)}
 
     def show(self, screen: Screen, result: Json) -> None:
         fix = result["fix"]
@@ -108,8 +107,8 @@ class RevokeFix(Command):
         parser.add_argument("id", metavar="ID", help="a fix's id, or the start of it")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        fixbook = context.repository.fixbook
-        return {"fix": views.of_fix(fixbook.revoke(context.find(arguments.id, fixbook.all(), "fix")), ())}
+        fix_table = context.repository.fix_table
+        return {"fix": views.of_fix(fix_table.revoke(context.find(arguments.id, fix_table.all(), "fix")), ())}
 
     def show(self, screen: Screen, result: Json) -> None:
         fix = result["fix"]
@@ -128,7 +127,7 @@ class ListRules(Command):
         context.mention_missing_store()
         if not (context.store_exists or arguments.json):
             return None
-        rules = [views.of_rule(rule) for rule in context.repository.rulebook.all()]
+        rules = [views.of_rule(rule) for rule in context.repository.rule_table.all()]
         return {
             "total": len(rules),
             "rules": rules,
@@ -166,9 +165,9 @@ class Harden(Command):
         pattern = context.find(_pattern_meant(context, arguments.pattern), repository.patterns(), "pattern")
         rule = hardening.hardened(pattern, repository, arguments.text, _hardened_condition(pattern, arguments))
         if not arguments.dry_run:
-            rule = repository.rulebook.put(rule)
-            repository.show(repository.pattern(pattern.id) or pattern)
-            repository.announce("rule_hardened", pattern, agent=context.places.agent, rule=rule.id)
+            rule = repository.rule_table.put(rule)
+            repository.update_views(repository.pattern(pattern.id) or pattern)
+            repository.add_event_about("rule_hardened", pattern, agent=context.places.agent, rule=rule.id)
         return {
             "dry_run": arguments.dry_run,
             "amended": bool(pattern.rules),
@@ -232,7 +231,7 @@ class AddRule(Command):
         id_ = digest("rule", text, tool, condition and to_json(replace(condition, action="")))
         about = None if tool == EVERY_TOOL else tool
         rule = Rule(id=id_, text=text, tool=about, condition=condition, created_at=_clock.current.now())
-        rule = context.repository.rulebook.put(rule)
+        rule = context.repository.rule_table.put(rule)
         return {"rule": views.of_rule(rule), "unseen_tool": _unseen_tool(rule, context)}
 
     def show(self, screen: Screen, result: Json) -> None:
@@ -254,7 +253,7 @@ class Library(Command):
         parser.add_argument("--cron-tool", metavar="NAME", help=help_text)
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        known, rulebook = {entry.name: entry for entry in hardening.ENTRIES}, context.repository.rulebook
+        known, rule_table = {entry.name: entry for entry in hardening.BUILT_IN_RULES}, context.repository.rule_table
         if unknown := [name for name in arguments.names if name not in known]:
             raise InputError(f"{unknown[0]!r} is not a built-in rule; choose from {', '.join(known)}")
         if arguments.cron_tool is not None and not arguments.install:
@@ -266,12 +265,12 @@ class Library(Command):
                 _checked_condition(rule.condition)
         listed = []
         for name, rule in rules.items():
-            stored = rulebook.get(rule.id)
+            stored = rule_table.get(rule.id)
             # One that is there keeps its wording and its record, which a person may have amended.
             if arguments.install and stored is None:
-                stored = rulebook.put(rule)
+                stored = rule_table.put(rule)
             elif stored and rule.condition and arguments.cron_tool and stored.condition != rule.condition:
-                stored = rulebook.put(replace(rule, text=stored.text))
+                stored = rule_table.put(replace(rule, text=stored.text))
             listed.append({"name": name, "installed": stored is not None, **views.of_rule(stored or rule)})
         return {"rules": listed}
 
@@ -411,7 +410,7 @@ def _unseen_tool_warning(tool: Json) -> str:
 def _known_tools(context: Context) -> Iterator[str]:
     """Yield the tools that the store has seen. Patterns can be many, so they are read lazily and are not decoded."""
     repository = context.repository
-    yield from (rule.condition.tool for rule in repository.rulebook.all() if rule.condition and rule.matched_at)
+    yield from (rule.condition.tool for rule in repository.rule_table.all() if rule.condition and rule.matched_at)
     stored = (pattern.get("tool") for _, pattern in repository.records.scan(tables.PATTERNS))
     yield from (tool for tool in stored if tool and isinstance(tool, str))
     # A rule can be added while the ledger's server is away.

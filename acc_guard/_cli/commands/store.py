@@ -14,9 +14,8 @@ from acc_guard._cli.options import add_scope
 from acc_guard._cli.streams import tell
 from acc_guard._guard.forgetting import Job
 from acc_guard._guard.forgetting_choice import Choice, Record
-from acc_guard._records.episode import Episode
+from acc_guard._records.episode import Episode, Fact
 from acc_guard._records.errors import InputError
-from acc_guard._records.fact import Fact
 from acc_guard._text import number
 
 if TYPE_CHECKING:
@@ -118,8 +117,8 @@ class CheckStore(Command):
         parser.add_argument("--fix", action="store_true", help="back the store up, then repair it")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        from acc_guard._cli.doctor.checkup import Doctor, findings
-        from acc_guard._cli.doctor.files import is_ledger
+        from acc_guard._cli.doctor.checkup import Doctor, server_findings
+        from acc_guard._cli.doctor.ledger import is_ledger
         from acc_guard._cli.doctor.records import WRITE
         from acc_guard._memory.tables import LOCAL
 
@@ -128,7 +127,7 @@ class CheckStore(Command):
 
             seconds = context.repository.settings.storage.timeout_seconds
             ledger = SharedWrites(context.places.store, replica.server, timeout=seconds)
-            doctor = Doctor(context.agent_records, partial(findings, replica), ledger)
+            doctor = Doctor(context.agent_records, partial(server_findings, replica), ledger)
         else:
             doctor = Doctor(context.agent_records)
         checkup = doctor.repair() if arguments.fix else doctor.examine()

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
     from acc_guard._records.codec import Json
-    from acc_guard._workspace.importing import Batch
+    from acc_guard._workspace.importing import ImportReader
 
 
 class Export(Command):
@@ -217,15 +217,15 @@ def _take_file(context: Context, stream: IO[bytes], name: str, path: Path | None
 
 
 @contextmanager
-def _batch(context: Context, result: Json) -> Iterator[Batch]:
+def _batch(context: Context, result: Json) -> Iterator[ImportReader]:
     """Yield a batch for other systems' files, and store it once the block has read them all.
 
     Its modules are imported late, since an export needs no Markdown parser.
     """
-    from acc_guard._workspace.importing import Batch, store
+    from acc_guard._workspace.importing import ImportReader, store_source
     from acc_guard._workspace.notes_intake import Intake
 
-    batch = Batch(agent=context.places.agent, name=context.places.name, now=_clock.current.now())
+    batch = ImportReader(agent=context.places.agent, name=context.places.name, now=_clock.current.now())
     try:
         yield batch
     except InputError as error:
@@ -234,15 +234,15 @@ def _batch(context: Context, result: Json) -> Iterator[Batch]:
     for source in batch.sources:
         name = source.name
         try:
-            receipt = store(source, context.repository, dry_run=result["dry_run"], intake=intake)
+            receipt = store_source(source, context.repository, dry_run=result["dry_run"], intake=intake)
         except StoreError as error:
             raise StoreError(f"{error}; stopped in {name}, and it is safe to import again") from None
         result["files"].append({"path": name, "kind": source.kind})
         result["redacted"] += receipt.redacted
-        result["exp"] = round(result["exp"] + sum(sum(day.carried.values()) for day in source.haul.growth), 6)
+        result["exp"] = round(result["exp"] + sum(sum(day.carried.values()) for day in source.batch.growth), 6)
         if receipt.mined_until:
             result["mining_resumes_after"] = to_json(receipt.mined_until)
-        for (outcome, record), count in receipt.fates.items():
+        for (outcome, record), count in receipt.outcomes.items():
             result[outcome][wording.PLURALS[record]] += count
         skips += [(name, skip) for skip in receipt.skipped]
     intake.finish()

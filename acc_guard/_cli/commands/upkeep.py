@@ -21,10 +21,10 @@ from acc_guard._config.places import Places
 from acc_guard._failures.redact import redact
 from acc_guard._guard.check_delivery import Deliveries
 from acc_guard._healing.writes.ledger import Ledger
-from acc_guard._llm.chain import Models
+from acc_guard._llm import Models
 from acc_guard._memory import agent_records, earning, evolution, hardening, notes, removal
 from acc_guard._memory.agent_records import AgentRecords, AllScopes
-from acc_guard._memory.imports import ImportBatch, take
+from acc_guard._memory.imports import ImportBatch, import_batch
 from acc_guard._records.errors import GuardError, InputError
 from acc_guard._records.pattern import Pattern
 from acc_guard._store.locks import locked
@@ -128,25 +128,25 @@ def _import_learnings(places: Places, records: AgentRecords) -> _Learned | None:
         return None
     known = {name: episode for episode in records.episodes() for name in learnings.entries_of(episode)}
     promoted, withdrawn = 0, list[str]()
-    for batch in (source.haul for source in taken.sources):
+    for batch in (source.batch for source in taken.sources):
         lessons = ImportBatch(origin=f"lessons of {records.agent}", agent=records.agent, now=batch.now)
         for pattern in batch.patterns:
             names = learnings.names_in(pattern, batch)
             before = next((known[name] for name in names if name in known), None)
             if learnings.is_withdrawn(pattern):
                 withdrawn += [before.id] if before else []
-            elif before or learnings.matters(pattern):
+            elif before or learnings.is_important(pattern):
                 lesson = learnings.episode_of(pattern, batch)
                 # It keeps its first id, so that an edit earns no EXP again.
                 lesson = replace(lesson, id=before.id, at=before.at) if before else lesson
                 if before and learnings.has_lost_advice(before, pattern):
                     withdrawn += (fact.id for fact in records.facts() if before.id in fact.sources)
-                if not agent_records.has_id(records, lesson.id):
+                if not agent_records.is_forgotten_id(records, lesson.id):
                     lessons.episodes.append(lesson)
-        promoted += take(lessons, records.repository).fates["added", "episode"]
+        promoted += import_batch(lessons, records.repository).outcomes["added", "episode"]
     # The facts that were distilled from a withdrawn lesson go with it, or they would go on giving the advice.
     removal.forget(records, withdrawn, may_return={episode.id for episode in known.values()})
-    imported = sum(count for (outcome, _), count in taken.fates.items() if outcome in ("added", "merged"))
+    imported = sum(count for (outcome, _), count in taken.outcomes.items() if outcome in ("added", "merged"))
     return _Learned(imported, promoted, taken.faults)
 
 
@@ -185,7 +185,7 @@ class _Steps:
             "learnings": self._learn,
             # These two keep the sources of facts and count EXP, so they precede pruning, which any event sets off.
             "evolve": self._evolve,
-            "growth": partial(earning.settle, self._repository, self._places.agent),
+            "growth": partial(earning.record_days, self._repository, self._places.agent),
             "resolve": self._resolve,
             "prune": self._prune,
             "alerts": self._alert,
@@ -222,7 +222,9 @@ class _Steps:
     def _resolve(self) -> None:
         patterns = self._repository.patterns()
         self._done.active = sum(not pattern.resolved_at for pattern in patterns)
-        self._done.cleared = hardening.close(self._repository, hardening.unreported(patterns), agent=self._places.agent)
+        self._done.cleared = hardening.close_patterns(
+            self._repository, hardening.unreported(patterns), agent=self._places.agent
+        )
 
     def _evolve(self) -> None:
         self._done.evolved = evolution.evolve(AllScopes.of(self._records)).counts()
@@ -236,7 +238,7 @@ class _Steps:
         self._done.fading = [reading.item.id for reading in notes.fading(AllScopes.of(self._records))]
 
     def _rank(self) -> None:
-        self._done.rankings = pages.rankings_write(self._places, self._repository)
+        self._done.rankings = pages.write_rankings(self._places, self._repository)
 
     def _log(self) -> None:
         done = self._done

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
     from acc_guard._records.codec import Json
-    from acc_guard._workspace.notes_watch import Follower, Round
+    from acc_guard._workspace.notes_watch import NotesUpdater, Round
     from acc_guard._workspace.sync import Outcome
 
 
@@ -46,15 +46,15 @@ class Init(Command):
         return True
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        from acc_guard._workspace import sync
+        from acc_guard._workspace.sync import prepare, worth_importing
 
         places = context.places
-        created = sync.prepare(places, context.repository, has_store=context.store_exists)
+        created = prepare(places, context.repository, has_store=context.store_exists)
         result = {
             **_synced(context),
             "store": places.store_name,
             "created": list(map(str, created)),
-            "importable": list(map(str, sync.worth_importing(places, context.repository))),
+            "importable": list(map(str, worth_importing(places, context.repository))),
             "schedule": arguments.with_cron and install_job(context, arguments.with_cron),
         }
         return unless_failed(self, result, as_json=arguments.json)
@@ -172,7 +172,7 @@ class AddEvent(Command):
         data = {key: _field_value(key, given) for key in given}
         event = context.repository.episodes.add_event(name, data, agent=context.places.agent)
         try:
-            written = logs.append_new(context.places.workspace, context.repository.within(OWNER), context.agent)
+            written = logs.append_events(context.places.workspace, context.repository.within(OWNER), context.agent)
         except OSError as error:
             later = "the event is stored, and the next `acc-guard sync` appends it"
             raise InputError(f"{error.filename}: {error.strerror}; {later}") from None
@@ -228,9 +228,9 @@ class WatchNotes(Command):
         parser.add_argument("--once", action="store_true", help="take in what has changed, and stop")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        from acc_guard._workspace.notes_watch import Follower
+        from acc_guard._workspace.notes_watch import NotesUpdater
 
-        follower = Follower(context.places.workspace, context.agent_records)
+        follower = NotesUpdater(context.places.workspace, context.agent_records)
         result: Json = {"workspace": str(context.places.workspace), "read": 0, "added": 0, "edited": 0, "failed": 0}
         if arguments.once:
             _count_changes(follower.catch_up(), result)
@@ -248,12 +248,12 @@ class WatchNotes(Command):
             screen.say(f"{result['workspace']} has no MEMORY.md, and no notes in memory/.")
 
 
-def _watch(context: Context, follower: Follower, result: Json) -> None:
-    from acc_guard._workspace.notes_watch import Bell
+def _watch(context: Context, follower: NotesUpdater, result: Json) -> None:
+    from acc_guard._workspace.notes_watch import ChangeWaiter
 
     if context.replica:
         context.replica.follow()
-    watcher, fault = Bell(context.places.workspace, context.repository.settings.memory.watch_seconds), ""
+    watcher, fault = ChangeWaiter(context.places.workspace, context.repository.settings.memory.watch_seconds), ""
     handlers = {each: signal.signal(each, lambda *_: watcher.stop()) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
         with watcher:

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 from acc_guard._cli.commands import Command
 from acc_guard._cli.options import add_scope, positive_int
 from acc_guard._cli.streams import tell
+from acc_guard._records.call import STATES, digest_of_scope
 from acc_guard._records.codec import to_json
 from acc_guard._records.errors import StoreError
-from acc_guard._records.write import STATES, digest_of_scope
 from acc_guard._text import number
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
+    from acc_guard._records.call import WriteRecord
     from acc_guard._records.codec import Json
-    from acc_guard._records.write import WriteRecord
 
 _CLOSED_LISTED = 20
 _UNKNOWN_LISTED = 10

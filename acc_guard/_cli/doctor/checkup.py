@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from acc_guard._cli.doctor import links
-from acc_guard._cli.doctor.files import PREFIXES, is_ledger, ledger_repairs
+from acc_guard._cli.doctor.ledger import PREFIXES, is_ledger, ledger_repairs
 from acc_guard._cli.doctor.records import WRITE, Repair, fixable
 from acc_guard._cli.doctor.survey import Survey, files_are_whole, row_repairs, salvage, survey_of
 from acc_guard._memory import search
@@ -221,7 +221,7 @@ def _check_a_copy(file: IndexFile) -> None:
 # Whether a shared store's server keeps what it is given.
 
 
-def findings(replica: Replica) -> list[Finding]:
+def server_findings(replica: Replica) -> list[Finding]:
     """Sync the copy and return what is wrong with its server. It closes the copy, whose files are then read raw."""
     with closing(replica):
         return [*_stranded(replica.folder), *_server_findings(replica)]

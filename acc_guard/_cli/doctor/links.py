@@ -15,8 +15,7 @@ from acc_guard._memory import tables
 from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER, Json, kind_of, load, to_json
-from acc_guard._records.episode import episode_id
-from acc_guard._records.fact import LESSON
+from acc_guard._records.episode import LESSON, episode_id
 from acc_guard._records.fix import Fix
 from acc_guard._records.pattern import Pattern, pattern_id
 from acc_guard._store.merging import merged

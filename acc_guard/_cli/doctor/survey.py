@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from acc_guard._cli.doctor import records
-from acc_guard._cli.doctor.files import is_ledger, rebuilt
+from acc_guard._cli.doctor.ledger import is_ledger, rebuilt
 from acc_guard._cli.doctor.records import Repair, fixable
 from acc_guard._failures.redact import printable, redact
 from acc_guard._memory import tables, transfer
@@ -125,7 +125,7 @@ def row_repairs(memory: AgentRecords, survey: Survey) -> Iterator[Repair]:
 
 def _repair_row(memory: AgentRecords, bad: BadRow, mended: Json | None) -> None:
     row = bad.row
-    if row.key.startswith(tables.RULES) and (good := memory.repository.rulebook.in_force()):
+    if row.key.startswith(tables.RULES) and (good := memory.repository.rule_table.in_force()):
         # Mending would drop a damaged condition, and the rule would block nothing.
         mended = good.rules.get(row.key.removeprefix(tables.RULES), mended)
     if mended is None:

@@ -32,10 +32,10 @@ from acc_guard._healing.writes.subject import (
     says_something_else,
     subject_of,
 )
+from acc_guard._records.call import WriteRecord, digest_of_scope
 from acc_guard._records.codec import OWNER, digest
 from acc_guard._records.effect import Effect
 from acc_guard._records.errors import ConfigError
-from acc_guard._records.write import WriteRecord, digest_of_scope
 
 if TYPE_CHECKING:
     from acc_guard._healing.call import GuardedCall
@@ -146,7 +146,7 @@ class WriteAttempt:
         known_as, limits = call.conversation_names(), call.settings.writes
         holds = not self.is_local if holds is None else holds
         conversations, id_ = (
-            conversation.digests_of(known_as, call.task.thread_scope(call.settings)),
+            conversation.conversation_digests(known_as, call.task.thread_scope(call.settings)),
             os.urandom(6).hex(),
         )
         seconds = limits.key_days * 86_400 if self.key else target.hold_seconds or limits.hours * 3600

@@ -13,8 +13,8 @@ from pathlib import Path
 from acc_guard import _clock
 from acc_guard._faults import fail_open
 from acc_guard._healing.writes.entries import Entries
+from acc_guard._records.call import WriteRecord
 from acc_guard._records.errors import RecordError, StoreError
-from acc_guard._records.write import WriteRecord
 from acc_guard._store import last_good
 from acc_guard._store.writes import MemoryWrites, Transaction, WriteStore
 

@@ -18,7 +18,7 @@ from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.drivers import Flow, Invoke, Io, Queue, use_store
 from acc_guard._healing.gate import approves, refuse
 from acc_guard._healing.parameters import Arguments
-from acc_guard._healing.target import CallResult, Outcome, Passing
+from acc_guard._healing.target import CallResult, HostSignal, Outcome
 from acc_guard._healing.task import Hold
 from acc_guard._healing.tool import WRITING_METHODS, Stakes, stakes_of
 from acc_guard._healing.writes import lookups
@@ -26,11 +26,11 @@ from acc_guard._healing.writes.attempt import WriteAttempt
 from acc_guard._healing.writes.entries import are_same
 from acc_guard._healing.writes.results import first_result, keep_result
 from acc_guard._healing.writes.subject import is_near_copy, says_something_else
+from acc_guard._records.call import NOT_FOUND, State, WriteRecord, ids_released_by
 from acc_guard._records.codec import digest
 from acc_guard._records.effect import Effect
 from acc_guard._records.errors import GuardError, StoreError
 from acc_guard._records.failure import Failure, Reach
-from acc_guard._records.write import NOT_FOUND, State, WriteRecord, ids_released_by
 
 _LONGEST_PAUSE = 0.25
 
@@ -381,7 +381,7 @@ def interrupted(call: GuardedCall, error: BaseException | None) -> None:
 
 def _is_pause(error: BaseException) -> bool:
     """Return whether a signal asks for a person or for other arguments. The tool then expects to run again in full."""
-    signal = error.signal if isinstance(error, Passing) else error
+    signal = error.signal if isinstance(error, HostSignal) else error
     if not isinstance(signal, BaseException):
         return True
     name = type(signal).__name__

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from acc_guard._healing.parameters import Arguments
+from acc_guard._records.call import WriteRecord
 from acc_guard._records.codec import OWNER, digest
-from acc_guard._records.write import WriteRecord
 
 if TYPE_CHECKING:
     from acc_guard._healing.task import TaskState
@@ -68,7 +68,7 @@ class Past:
         return next((each for each in reversed(self.calls) if each.id == id_), None)
 
 
-def names_of(
+def conversation_names(
     ledger: "Ledger", task: "TaskState", thread: str | None, past: Callable[[], Past], *, by_calls: bool
 ) -> list[str]:
     """Return the conversation's names, the main one first. A task that the program opened counts beside the thread."""
@@ -78,7 +78,7 @@ def names_of(
     return list(dict.fromkeys(filter(None, names))) or [task.id]
 
 
-def digests_of(names: Sequence[str], scope: str | None = None) -> list[str]:
+def conversation_digests(names: Sequence[str], scope: str | None = None) -> list[str]:
     """Return the ledger's keys for names, which mean something else in each named ``scope`` but the owner's."""
     within = () if scope in (None, OWNER) else (scope,)
     return [digest(name, *within, length=24) for name in names]

@@ -13,9 +13,9 @@ from dataclasses import replace
 
 from acc_guard import _clock
 from acc_guard._healing.writes.subject import is_near_copy
+from acc_guard._records.call import State, WriteRecord
 from acc_guard._records.errors import RecordError, StoreError
-from acc_guard._records.write import State, WriteRecord
-from acc_guard._store.writes import Transaction, WriteStore, parse
+from acc_guard._store.writes import Transaction, WriteStore, parse_record
 
 Change = Callable[[WriteRecord], object]
 
@@ -110,7 +110,7 @@ class Entries:
 def every_write(store: WriteStore, on_damage: Callable[[StoreError], None]) -> Iterator[WriteRecord]:
     for key, text in store.scan("write/"):
         try:
-            yield WriteRecord.from_json(parse(key, text) or {})
+            yield WriteRecord.from_json(parse_record(key, text) or {})
         except RecordError as error:
             on_damage(error)
 

@@ -13,10 +13,10 @@ from acc_guard._faults import log
 from acc_guard._healing.writes.backups import Backlog, HoldCopies, save_late
 from acc_guard._healing.writes.entries import OPEN, Change, Entries, are_same, every_write
 from acc_guard._healing.writes.subject import says_something_else
+from acc_guard._records.call import WriteRecord, digest_of_scope
 from acc_guard._records.errors import InputError, StoreError
 from acc_guard._records.pattern import NO_TOOL
-from acc_guard._records.write import WriteRecord, digest_of_scope
-from acc_guard._store.writes import DiskWrites, MemoryWrites, Owner, Transaction, WriteStore, parse
+from acc_guard._store.writes import DiskWrites, MemoryWrites, Owner, Transaction, WriteStore, parse_record
 
 if TYPE_CHECKING:
     from acc_guard._config.places import Places
@@ -221,7 +221,7 @@ class Ledger:
             self.update(record.id, _erase_words)
         for store in self._stores:
             for key, text in store.scan("call/") if own else ():
-                if (parse(key, text) or {}).get("conversation") in names:
+                if (parse_record(key, text) or {}).get("conversation") in names:
                     store.transact(lambda file: file.put(key, None))  # noqa: B023
             if isinstance(store, DiskWrites):
                 store.scrub()

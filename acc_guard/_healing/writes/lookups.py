@@ -21,8 +21,8 @@ from acc_guard._healing.effects.names import ABOUT, DESTROYS, PREPOSITIONS, WRIT
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.tool import Stakes, Tool
 from acc_guard._healing.writes.subject import is_id, role_of, tokens_of
+from acc_guard._records.call import WriteRecord
 from acc_guard._records.effect import Effect
-from acc_guard._records.write import WriteRecord
 from acc_guard._words import stem
 
 # After these verbs the noun is what the write leaves behind. After any other it is what the write acts on.

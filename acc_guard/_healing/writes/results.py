@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from acc_guard._healing.target import Outcome
-from acc_guard._records.write import WriteRecord
+from acc_guard._records.call import WriteRecord
 
 if TYPE_CHECKING:
     from acc_guard._healing.writes.attempt import WriteAttempt

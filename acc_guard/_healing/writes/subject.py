@@ -21,7 +21,7 @@ from acc_guard._failures.untrusted import fields_of
 from acc_guard._healing.effects.names import table, words_of
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.tool import fingerprint
-from acc_guard._records.write import WriteRecord
+from acc_guard._records.call import WriteRecord
 
 _Role = Literal["target", "amount", "text", "option"]
 

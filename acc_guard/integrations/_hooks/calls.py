@@ -21,13 +21,12 @@ from acc_guard._healing.target import CallResult, Outcome, RawFailure, Target
 from acc_guard._healing.task import Hold
 from acc_guard._healing.tool import Tool, stakes_of
 from acc_guard._healing.writes import claims
-from acc_guard._healing.writes.conversation import digests_of
-from acc_guard._records.call import MARK
+from acc_guard._healing.writes.conversation import conversation_digests
+from acc_guard._records.call import MARK, State, WriteRecord, digest_of_scope, ids_released_by
 from acc_guard._records.codec import OWNER
 from acc_guard._records.effect import Effect
 from acc_guard._records.errors import StoreError
 from acc_guard._records.failure import Category
-from acc_guard._records.write import State, WriteRecord, digest_of_scope, ids_released_by
 from acc_guard._store.database import make_folders
 from acc_guard._store.locks import locked_by_sqlite
 from acc_guard._workspace.writing import replacing
@@ -41,7 +40,7 @@ _LOCK_SECONDS = 5.0
 
 def _open_writes(paths: HookPaths, core: Core) -> list[WriteRecord]:
     """Return the conversation's running and unknown writes."""
-    return [each for each in core.ledger.of_conversation(digests_of([paths.conversation])) if each.is_open]
+    return [each for each in core.ledger.of_conversation(conversation_digests([paths.conversation])) if each.is_open]
 
 
 def update_open_mark(paths: HookPaths, core: Core) -> None:

@@ -11,7 +11,7 @@ from acc_guard.integrations._hooks import SESSIONS, HookPaths, precheck, short_d
 
 if TYPE_CHECKING:
     from acc_guard._guard.core import Core
-    from acc_guard._records.write import State
+    from acc_guard._records.call import State
     from acc_guard._transcripts.entries import Entry
     from acc_guard.integrations._hooks.answers import Judged
     from acc_guard.integrations._hooks.calls import CallStates

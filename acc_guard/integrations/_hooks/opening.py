@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from acc_guard._config.places import Places, locate
-from acc_guard._config.settings import Settings, Tables, problem_in, settings_of, sound_variables
+from acc_guard._config.settings import Settings, Tables, problem_in, settings_of, valid_variables
 from acc_guard._failures.redact import redact
 from acc_guard._records.codec import digest
 from acc_guard._store.database import TASKS, make_folders
@@ -21,7 +21,7 @@ _LONGEST_WAIT = 3.0
 
 def settings_at(paths: HookPaths) -> tuple[Places, Settings]:
     places = locate(paths.url or paths.store, paths.workspace, paths.agent)
-    variables, faults = sound_variables(partial(_problem_in, paths))
+    variables, faults = valid_variables(partial(_problem_in, paths))
     for fault in faults:
         paths.report(f"A setting is wrong, and is passed over: {redact(fault)}")
     settings = settings_of(places.name, precheck.read_settings(paths).tables, variables)

@@ -78,11 +78,11 @@ def holds_a_secret(value: object) -> bool:
 
 def _checked(workspace: Path, good: dict[str, Any], digest: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return what is known of the file, and as much of that as may be stored."""
-    from acc_guard._config.settings import settings_file, sound_tables
+    from acc_guard._config.settings import settings_file, valid_tables
     from acc_guard._failures.redact import redact
 
     file = settings_file(workspace)
-    tables, fault = sound_tables(file, good) if file else ({}, "")
+    tables, fault = valid_tables(file, good) if file else ({}, "")
     safe = {name: table for name, table in tables.items() if not holds_a_secret(table)}
     known = {"digest": digest, "fault": redact(fault), "tables": tables, "good": good if fault else safe}
     # With no digest, the file is read again at each event.

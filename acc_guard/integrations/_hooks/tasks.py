@@ -14,15 +14,15 @@ from acc_guard._failures.redact import redact
 from acc_guard._failures.secret_names import is_secret_name
 from acc_guard._faults import log
 from acc_guard._guard.core import Core
-from acc_guard._healing.fixes import Miss
+from acc_guard._healing.fixes import FailedCall
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.task import Refusal, TaskState
+from acc_guard._records.call import digest_of_scope
 from acc_guard._records.codec import FORMAT, Json, digest, dump, load
 from acc_guard._records.effect import Effect
 from acc_guard._records.errors import RecordError
 from acc_guard._records.failure import Category, Failure, Reach
 from acc_guard._records.fix import Fix
-from acc_guard._records.write import digest_of_scope
 from acc_guard._store.database import make_folders
 from acc_guard._store.locks import locked_by_sqlite
 from acc_guard._workspace.writing import replacing
@@ -69,7 +69,7 @@ def _from_json(data: Json, store: str, kind: type[TaskState]) -> TaskState:
     """Restore a task. Raises LookupError, TypeError or ValueError for what this release did not write."""
     task = kind(str(data["id"]))
     loops = task.loops
-    task.troubled, task.send_backs = True, int(data["send_backs"])
+    task.has_failed, task.send_backs = True, int(data["send_backs"])
     task.met = {(store, tool, signature): True for tool, signature in data["met"]}
     loops.stopped = {key: _refusal_from_json(refusal) for key, refusal in data["stopped"].items()}
     loops.closed = {tool: _refusal_from_json(refusal) for tool, refusal in data["closed"].items()}
@@ -91,14 +91,14 @@ def _refusal_from_json(data: Json) -> Refusal:
     return Refusal(_failure_from_json(data["failure"]), data["next_action"], data["hint"], until, data["closed"])
 
 
-def _miss_to_json(miss: Miss) -> Json:
+def _miss_to_json(miss: FailedCall) -> Json:
     fields = {"tool": miss.tool, "arguments": miss.arguments, "since": miss.since}
     return {**fields, "failure": dataclasses.asdict(miss.failure), "hint": miss.hint and dump(miss.hint)}
 
 
-def _miss_from_json(data: Json) -> Miss:
+def _miss_from_json(data: Json) -> FailedCall:
     since, hint = [(tool, Effect(effect)) for tool, effect in data["since"]], data["hint"]
-    return Miss(
+    return FailedCall(
         data["tool"],
         dict(data["arguments"]),
         _failure_from_json(data["failure"]),

@@ -13,7 +13,7 @@ from acc_guard._store.database import make_folders
 from acc_guard.integrations._hooks import HookPaths, events, field, precheck, short_digest
 
 if TYPE_CHECKING:
-    from acc_guard._records.write import State
+    from acc_guard._records.call import State
     from acc_guard.integrations._hooks.calls import ObservedCall
 
 

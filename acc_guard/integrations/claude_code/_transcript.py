@@ -10,7 +10,7 @@ from acc_guard._records.codec import Json
 from acc_guard._text import without_waiting
 from acc_guard._transcripts.entries import Entry
 from acc_guard._transcripts.formats import ClaudeCode
-from acc_guard._transcripts.messages import typed
+from acc_guard._transcripts.messages import typed_words
 
 EVIDENCE_BYTES = 16_000_000
 _REPLY_BYTES = 500_000
@@ -19,7 +19,7 @@ _PAUSES = (0.05, 0.1, 0.2, 0.4)
 
 def ending_with_prompt(path: object, prompt: str) -> list[Entry]:
     """Return the latest entries up to the prompt, or none if no person typed it or nothing came before it."""
-    words = typed(prompt)
+    words = typed_words(prompt)
     entries = list(_tail(path, _REPLY_BYTES, brief=True)) if words else []
     if not entries or (entries[-1].kind, entries[-1].text) == ("human", words):
         return entries

@@ -9,7 +9,7 @@ from acc_guard._failures.returned import has_failed
 from acc_guard._guard import check_done
 from acc_guard._guard.check_done import Transcript
 from acc_guard._guard.langchain_messages import is_from_user
-from acc_guard._healing.task import Entry, State
+from acc_guard._healing.task import CallState, JournalEntry
 from acc_guard._healing.tool import Tool
 
 VERDICT_KEY = "guard_verdict"
@@ -43,8 +43,8 @@ def transcript_of(state: Mapping[str, Any], thread: str | None) -> Transcript:
     # Structured output arrives as a tool call, which must not be its own evidence.
     is_structured = state.get("structured_response") is not None and getattr(messages[-1], "type", None) == "tool"
     answer_tool = messages[-1].name if is_structured else None
-    earlier: list[Entry] = []
-    current: list[Entry] = []
+    earlier: list[JournalEntry] = []
+    current: list[JournalEntry] = []
     asked: dict[str, Mapping[str, Any]] = {}
     for message in messages:
         kind = getattr(message, "type", None)
@@ -52,7 +52,7 @@ def transcript_of(state: Mapping[str, Any], thread: str | None) -> Transcript:
             earlier, current = earlier + current, []
         elif kind == "tool" and (call := asked.get(message.tool_call_id)):
             failed = message.status == "error" or has_failed(call["name"], message.content, call["args"])
-            ended: State = "failed" if failed else "ok"
+            ended: CallState = "failed" if failed else "ok"
             current.append((Tool(name=call["name"]), (), call["args"], message.content, ended, call["id"], 0.0))
         elif isinstance(message, AIMessage):
             asked.update({call["id"] or "": call for call in message.tool_calls if call["name"] != answer_tool})

@@ -25,15 +25,15 @@ from acc_guard._healing import advice, task
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
 from acc_guard._healing.drivers import drive_without_blocking
-from acc_guard._healing.finish import notice
+from acc_guard._healing.finish import record_failure
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.target import Outcome, RawFailure, Target
 from acc_guard._healing.task import Frame, TaskState
 from acc_guard._healing.tool import Tool
 from acc_guard._records.call import Escalation, attach
+from acc_guard._records.codec import ANONYMOUS
 from acc_guard._records.errors import Blocked, ConfigError
 from acc_guard._records.failure import Failure
-from acc_guard._records.scope import ANONYMOUS
 from acc_guard._records.verdict import Verdict
 from acc_guard.integrations.langchain import _answers
 
@@ -141,7 +141,7 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
             return run.frame if run else None
         return Frame(core_for(self._guard, run.around), self._task_of(run), run.around)
 
-    def hear(self, failures: Sequence[Failure], escalation: Escalation | None) -> None:
+    def note_failures(self, failures: Sequence[Failure], escalation: Escalation | None) -> None:
         self.failures += failures
         self.escalations += [escalation] if escalation else []
         del self.failures[:-_MAX_KEPT], self.escalations[:-_MAX_KEPT]
@@ -230,9 +230,11 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
         with fail_open("recording a model's failure"):
             core = core_for(self._guard, run.around)
             failure = classify_failure(error, tool=f"model:{run.name}".rstrip(":"), rules=core.settings.failure_rules)
-            self.hear([failure], None)
+            self.note_failures([failure], None)
             task_state, thread = self._task_of(run), langchain_runs.thread_of(langchain_runs.current_config() or {})
-            drive_without_blocking(notice(failure, core, task_state, task_state.scope_in(thread, core.settings)))
+            drive_without_blocking(
+                record_failure(failure, core, task_state, task_state.scope_in(thread, core.settings))
+            )
 
     def _begin(self, run_id: UUID, parent_run_id: UUID | None) -> _Run:
         parent = self._runs.get(parent_run_id)

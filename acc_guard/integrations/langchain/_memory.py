@@ -18,9 +18,8 @@ from acc_guard._guard.memory import MAX_HITS, Memory
 from acc_guard._healing import task
 from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._records.codec import to_json
-from acc_guard._records.episode import KEPT_BY_A_MODEL
+from acc_guard._records.episode import KEPT_BY_A_MODEL, Hit
 from acc_guard._records.errors import ConfigError, StoreError
-from acc_guard._records.fact import Hit
 
 _MAX_SHOWN, _MAX_TEXT, _MAX_SOURCE = 20, 600, 150
 _UNSAVED = "Not saved: the memory's store is out of order, so later conversations may not have it."
@@ -113,7 +112,7 @@ def _invalid(error: Any) -> str:
 
 def _memory(guard: Guard | None) -> Memory:
     core = core_for(guard, task.around())
-    if (owner := guard or default.guard) and owner._healer is core:
+    if (owner := guard or default.guard) and owner._core is core:
         return owner.memory
     view = core.repository.within(scopes.current_or_owner(core.settings))
     return Memory(lambda: AgentRecords.at(view, core.places, embeddings=core.embeddings))

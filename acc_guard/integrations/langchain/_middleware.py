@@ -31,7 +31,7 @@ from acc_guard._guard.scopes import Scope, named_by
 from acc_guard._healing import advice, task
 from acc_guard._healing.advice import OUT_OF_TOKENS
 from acc_guard._healing.drivers import Flow, adrive, drive, off_loop
-from acc_guard._healing.finish import notice
+from acc_guard._healing.finish import record_failure
 from acc_guard._healing.parameters import Parameters, quote
 from acc_guard._healing.task import MAX_REMEMBERED_TASKS, TaskState
 from acc_guard._memory.briefing import HEAD
@@ -315,9 +315,9 @@ class _Exchange:
         config = langchain_runs.current_config() or {}
         run = _GraphRun(self._options, self.request.state)
         for _, escalation in faults:
-            yield from notice(escalation.failure, run.core, run.task, run.scope)
+            yield from record_failure(escalation.failure, run.core, run.task, run.scope)
             for watcher in langchain_runs.watchers_of(config):
-                watcher.hear([escalation.failure], None)
+                watcher.note_failures([escalation.failure], None)
         # Only tool messages may stand between a reply and the results of its valid calls.
         answers = [_fault_message(*fault) for fault in faults if fault[0] or not reply.tool_calls]
         # Providers refuse a history that holds an empty reply.

@@ -14,7 +14,7 @@ from acc_guard._guard import hosted_calls
 from acc_guard._guard.default import core_for
 from acc_guard._guard.guard import Guard
 from acc_guard._guard.scopes import Scope, named_by
-from acc_guard._healing.target import Passing
+from acc_guard._healing.target import HostSignal
 from acc_guard._healing.task import new_id
 from acc_guard._records.codec import Json
 from acc_guard.integrations.mcp._wire import Reply, WireCall, as_offered, is_checked_before, reply_for, shown_to_proxy
@@ -75,7 +75,7 @@ class _Middleware(Middleware):
                 core_for(self._guard, None), self._id, client, call, named_by(self._scope, context)
             )
             reply = reply_for(call_result, call, discreet=True)
-        except Passing as passing:
+        except HostSignal as passing:
             reply = passing.signal
         return reply.original or ToolResult.from_mcp_result(CallToolResult.model_validate(reply.result))
 

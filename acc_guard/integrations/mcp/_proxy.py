@@ -20,7 +20,7 @@ from acc_guard._failures.redact import redact
 from acc_guard._faults import fail_open, log
 from acc_guard._guard import hosted_calls
 from acc_guard._guard.core import Core
-from acc_guard._healing.target import Passing
+from acc_guard._healing.target import HostSignal
 from acc_guard._healing.task import new_id
 from acc_guard._healing.writes.ledger import PARENT_VARIABLE
 from acc_guard._records.codec import Json, digest
@@ -190,7 +190,7 @@ class _Proxy:
         call.tools = self._catalogue.offered
         try:
             return reply_for(await hosted_calls.serve(self._core, self._id, self._client, call), call, discreet=False)
-        except Passing as passing:
+        except HostSignal as passing:
             reply: Reply = passing.signal
             return reply
 

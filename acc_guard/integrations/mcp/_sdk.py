@@ -15,7 +15,7 @@ from acc_guard._guard import hosted_calls
 from acc_guard._guard.default import core_for
 from acc_guard._guard.guard import Guard
 from acc_guard._guard.scopes import Scope, named_by
-from acc_guard._healing.target import Passing
+from acc_guard._healing.target import HostSignal
 from acc_guard._healing.task import new_id
 from acc_guard._records.codec import Json
 from acc_guard.integrations.mcp._wire import (
@@ -65,7 +65,7 @@ class _Middleware:
                 core_for(self._guard, None), self._id, client, call, named_by(self._scope, ctx)
             )
             reply = reply_for(call_result, call, discreet=True)
-        except Passing as passing:
+        except HostSignal as passing:
             reply = passing.signal
         if reply.error is not None:
             raise reply.original or MCPError(reply.error["code"], reply.error["message"], reply.error.get("data"))

@@ -17,7 +17,7 @@ from acc_guard._failures.classify import classify_failure
 from acc_guard._guard import views
 from acc_guard._guard.default import core_for
 from acc_guard._guard.guard import guard_at
-from acc_guard._guard.views import known_about
+from acc_guard._guard.views import lessons_and_fixes
 from acc_guard._records.codec import OWNER, Json, to_json
 from acc_guard._records.errors import GuardError, InputError
 from acc_guard._workspace import evidence
@@ -51,7 +51,7 @@ def server_for(places: Places) -> MCPServer[Any]:
             "note": _QUOTED,
             "category": failure.category.value,
             "next_action": failure.next_action,
-            **known_about(failure, core.repository.within(scope), limit),
+            **lessons_and_fixes(failure, core.repository.within(scope), limit),
             "hits": [{**hit, "text": escape.line(hit["text"], _MAX_QUOTED)} for hit in hits],
         }
 

@@ -13,7 +13,7 @@ from acc_guard._failures.returned import is_failure
 from acc_guard._guard.core import Core
 from acc_guard._guard.hosted_calls import HostedCall
 from acc_guard._healing.parameters import Arguments, parameters_in
-from acc_guard._healing.target import CallResult, Outcome, Passing, RawFailure
+from acc_guard._healing.target import CallResult, HostSignal, Outcome, RawFailure
 from acc_guard._healing.tool import Tool
 from acc_guard._healing.writes.ledger import PARENT_VARIABLE
 from acc_guard._records.codec import Json, digest
@@ -88,7 +88,7 @@ class WireCall(HostedCall):
         said = str((reply.error or {}).get("message"))
         if reply.error and (safe := redact(said, arguments=self.private(arguments))) != said:
             reply = Reply(error={**reply.error, "message": safe})
-        raise Passing(reply)
+        raise HostSignal(reply)
 
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
         if outcome.error is not None:

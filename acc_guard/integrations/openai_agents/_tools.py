@@ -37,7 +37,7 @@ from acc_guard._guard.hosted_calls import HostedCall
 from acc_guard._guard.run import Run
 from acc_guard._healing.advice import cut_call
 from acc_guard._healing.parameters import Arguments, parameters_in
-from acc_guard._healing.target import CallResult, Outcome, Passing, RawFailure
+from acc_guard._healing.target import CallResult, HostSignal, Outcome, RawFailure
 from acc_guard._healing.task import new_id
 from acc_guard._healing.tool import Tool, stated_hints
 
@@ -109,7 +109,7 @@ class _ToolCall(HostedCall):
             value = await invoke_function_tool(function_tool=self._bare, context=self._context, arguments=written)
         self._is_flagged = flag.is_error
         if _waits_for_approval(self._context):
-            raise Passing(value)
+            raise HostSignal(value)
         return value
 
     def stored(self, value: object) -> tuple[str, object]:
@@ -139,7 +139,7 @@ def _guarded_copy(tool: FunctionTool, run: Run, reply: str, offered: Mapping[str
         call.tools = lambda: map(as_offered, offered.values())
         try:
             return await _result_of(await run.call(call), tool, context)
-        except Passing as passing:
+        except HostSignal as passing:
             return passing.signal
 
     # With this the SDK asks for approval of arguments that validation would change, as it does without us.

@@ -47,7 +47,7 @@ def check_message(paths: HookPaths, core: Core, content: str, media: object) -> 
 def _of_job(paths: HookPaths, core: Core, params: Json) -> Verdict | None:
     if params.get("action") != "add":
         return None
-    from acc_guard._checks.cron.job import WAY_OUT
+    from acc_guard._checks.cron.job import TURN_STRICT_OFF
     from acc_guard._guard.check_cron import check_cron
 
     # OpenClaw also takes a job's fields from beside `job`.
@@ -55,7 +55,7 @@ def _of_job(paths: HookPaths, core: Core, params: Json) -> Verdict | None:
     file = precheck.read_settings(paths)
     is_hidden = file.mentions("strict_cron") and "strict_cron" not in file.tables.get("openclaw", {})
     verdict = check_cron(core, job, strict=core.settings.openclaw.strict_cron or is_hidden, being_saved=True)
-    findings = tuple(replace(each, remedy=each.remedy.replace(WAY_OUT, _WAY_OUT)) for each in verdict.findings)
+    findings = tuple(replace(each, remedy=each.remedy.replace(TURN_STRICT_OFF, _WAY_OUT)) for each in verdict.findings)
     return replace(verdict, findings=findings)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from acc_guard.integrations._hooks import HookPaths, events, field, precheck
 
 if TYPE_CHECKING:
-    from acc_guard._records.write import State
+    from acc_guard._records.call import State
     from acc_guard._transcripts.entries import Entry
     from acc_guard.integrations._hooks.calls import ObservedCall
 
@@ -97,10 +97,10 @@ def reply_to(event: Json, paths: HookPaths) -> Json:
 
 def _scope_of(sender: object, conversation: str) -> str:
     """Return the scope of a sender who is not the owner, or that of the session if the sender is not known."""
-    from acc_guard._records import scope
+    from acc_guard._records import codec
 
-    is_named = isinstance(sender, str) and len(name := f"openclaw:{sender}") <= scope.MAX_LENGTH
-    return name if is_named else scope.of_conversation(f"{conversation}/{sender}" if sender else conversation)
+    is_named = isinstance(sender, str) and len(name := f"openclaw:{sender}") <= codec.MAX_SCOPE_LENGTH
+    return name if is_named else codec.scope_of_conversation(f"{conversation}/{sender}" if sender else conversation)
 
 
 def _prompt(event: Json, paths: HookPaths) -> Json:

@@ -48,7 +48,7 @@ from acc_guard._guard.run import Options, Run
 from acc_guard._guard.scopes import Scope
 from acc_guard._healing.advice import STOPPED_EARLY, cut_call
 from acc_guard._healing.parameters import Arguments, parameters_in
-from acc_guard._healing.target import CallResult, Outcome, Passing, RawFailure
+from acc_guard._healing.target import CallResult, HostSignal, Outcome, RawFailure
 from acc_guard._healing.task import new_id
 from acc_guard._healing.tool import WRITING_METHODS, Tool, stated_hints
 from acc_guard._records.call import MARK
@@ -159,7 +159,7 @@ class _ToolCall(HostedCall):
                 return _Reported(retry.message)
             if isinstance(retry, ModelRetry) and (cause := self._lost_answer(retry)):
                 return _Reported(retry.message, cause)
-            raise Passing(error) from None
+            raise HostSignal(error) from None
 
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
         if isinstance(outcome.value, _Reported):
@@ -201,7 +201,7 @@ class _ToolCall(HostedCall):
         except Exception as error:
             # A validator's request for approval comes wrapped, for the step that we have left.
             if isinstance(deferral := getattr(error, "deferral", None), Exception):
-                raise Passing(deferral) from None
+                raise HostSignal(deferral) from None
             raise
 
 
@@ -417,7 +417,7 @@ class GuardCapability(AbstractCapability[Any]):
     async def _answer(self, ctx: RunContext[Any], target: _ToolCall) -> Any:
         try:
             return _result_of(await self._following(ctx).call(target))
-        except Passing as passing:
+        except HostSignal as passing:
             signal: Exception = passing.signal
         raise signal
 

@@ -22,7 +22,7 @@ def schema(name):
 
 
 def test_the_schema_and_the_manual_have_every_key_and_preset():
-    keys, manual = schema("delivery-policy")["properties"], (ROOT / "docs/delivery.md").read_text(encoding="utf-8")
+    keys, manual = schema("delivery-policy")["properties"], (ROOT / "docs/checks.md").read_text(encoding="utf-8")
     assert keys.keys() - {"$schema", "preset"} == {field.name for field in fields(Policy)}
     assert keys["preset"]["enum"] == list(PRESETS)
     assert [key for key in keys if f"`{key}`" not in manual] == ["$schema"]

@@ -12,14 +12,13 @@ from acc_guard import Guard
 from acc_guard._guard.memory import Memory
 from acc_guard._memory import evolution
 from acc_guard._memory.agent_records import AgentRecords, AllScopes
-from acc_guard._records.codec import OWNER
+from acc_guard._records.codec import OWNER, scope_of_conversation
 from acc_guard._records.episode import Episode, episode_id
-from acc_guard._records.scope import of_conversation
 from tests.cli.conftest import cli
 
 __all__ = ["cli"]
 
-VISITOR, PASSER = of_conversation("visitor"), of_conversation("passer")
+VISITOR, PASSER = scope_of_conversation("visitor"), scope_of_conversation("passer")
 MARKS = {OWNER: "ownermark", "alice": "alicemark", "bob": "bobmark", VISITOR: "visitormark", PASSER: "passermark"}
 
 

@@ -10,8 +10,7 @@ import pytest
 from acc_guard import Guard, classify
 from acc_guard._memory import tables
 from acc_guard._records.codec import OWNER
-from acc_guard._records.episode import Episode, episode_id
-from acc_guard._records.fact import Fact
+from acc_guard._records.episode import Episode, Fact, episode_id
 from acc_guard._records.fix import Change
 from acc_guard._records.pattern import named_failure
 from acc_guard._records.turn import CORRECTION, Turn
@@ -165,7 +164,7 @@ def test_a_review_leaves_a_turn_in_its_scope_and_shares_the_reviewers_mitigation
 
 def test_a_transcript_does_not_give_the_owner_what_another_scope_was_heard_to_say(repository, command, box):
     turn = Turn(id="live", at=box.clock.now(), agent=AGENT, user_text="No, the quokka.", status=CORRECTION, name="x")
-    turns.settle(repository, turns.note(repository.within("alice"), turn))
+    turns.settle(repository, turns.note_live(repository.within("alice"), turn))
     turns.settle(repository, replace(turn, id="read", file="session.jsonl"))
     assert not marks_in(shown_to(command, OWNER))
     assert count_of(command, "x") == 1

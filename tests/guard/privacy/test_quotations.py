@@ -4,8 +4,7 @@ import pytest
 
 from acc_guard import classify
 from acc_guard._config.settings import Settings
-from acc_guard._records.codec import OWNER
-from acc_guard._records.scope import of_conversation
+from acc_guard._records.codec import OWNER, scope_of_conversation
 from acc_guard._workspace import evidence
 
 ERROR = "OperationalError: database is locked"
@@ -33,6 +32,6 @@ def test_who_is_quoted_what(tmp_path, name, text, is_note):
     file.write_text(text)
     places, failure = (tmp_path, tmp_path / ".acc-guard"), classify(ERROR)
     evidence.refresh(*places, Settings())
-    for scope, may_read in ((None, True), (OWNER, True), (of_conversation("a"), is_note), ("alice", False)):
+    for scope, may_read in ((None, True), (OWNER, True), (scope_of_conversation("a"), is_note), ("alice", False)):
         assert bool(evidence.best_quotation(*places, failure, scope)) is may_read, scope
         assert bool(evidence.recall(*places, failure, 5, scope)) is may_read, scope

@@ -1,7 +1,7 @@
 """Real activity, and what it has earned."""
 
 from acc_guard import self_heal
-from acc_guard._memory.earning import settle
+from acc_guard._memory.earning import record_days
 from acc_guard._memory.growth import days_of, raw_points
 
 
@@ -22,7 +22,7 @@ def succeed(guard, name="get_orders"):
 
 
 def days(guard):
-    return days_of(settle(guard._repository, guard._places.agent), guard._repository.settings.caps)
+    return days_of(record_days(guard._repository, guard._places.agent), guard._repository.settings.caps)
 
 
 def earned(guard):

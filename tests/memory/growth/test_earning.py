@@ -9,8 +9,7 @@ import pytest
 
 from acc_guard import Fix, Guard, self_heal
 from acc_guard._memory import earning, tables
-from acc_guard._records.episode import Episode, episode_id
-from acc_guard._records.fact import Fact
+from acc_guard._records.episode import Episode, Fact, episode_id
 from acc_guard._store.disk import DiskStore
 from tests.memory.growth.doing import days, earned, heal, succeed
 
@@ -85,8 +84,8 @@ def test_threads_lose_no_count_and_double_none(guard):
 
     def work(_):
         repository = Guard()._repository
-        earning.count(repository, "default", "search")
-        earning.settle(repository, "default")
+        earning.count_activity(repository, "default", "search")
+        earning.record_days(repository, "default")
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(12)))
@@ -148,8 +147,8 @@ def test_a_verified_rule_of_a_reported_failure_pays_who_hardened_it_last(cli, gu
     cli.json("log", "--pattern", "stale_price")
     for agent in ("early", "late"):
         cli.json("rules", "harden", "stale_price", "--text", f"Check the price {agent}.", "--agent", agent)
-    (rule,) = guard._repository.rulebook.all()
-    guard._repository.rulebook.passed(rule, needed=1)
+    (rule,) = guard._repository.rule_table.all()
+    guard._repository.rule_table.passed(rule, needed=1)
     assert [earned(Guard(agent=agent)).get("application") for agent in ("early", "late", "default")] == [None, 10, None]
 
 
@@ -188,10 +187,10 @@ def test_a_store_that_takes_no_write_still_shows_the_figures(cli, guard, monkeyp
 
 
 def test_damaged_tables_are_passed_over(guard):
-    earning.count(guard._repository, "default", "search")
+    earning.count_activity(guard._repository, "default", "search")
     ((key, _),) = guard._repository.records.scan(tables.GROWTH)
     damage = {"activity": {"search": "x", "flying": 4}, "counted": {"note": 3}, "carried": {"creation": None}}
     guard._repository.records.update(key, lambda old: old | damage)
-    earning.count(guard._repository, "default", "search")
+    earning.count_activity(guard._repository, "default", "search")
     guard.memory.add("Hello.")
     assert earned(guard) == {"internalization": 1, "application": 2}

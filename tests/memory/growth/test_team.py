@@ -6,7 +6,7 @@ import pytest
 
 from acc_guard import Guard
 from acc_guard._memory import tables
-from acc_guard._memory.earning import count
+from acc_guard._memory.earning import count_activity
 from acc_guard._store.disk import DiskStore
 from acc_guard._workspace import pages
 from tests.memory.growth.doing import heal
@@ -18,7 +18,7 @@ def team(cli):
 
 
 def search(agent, times):
-    count(Guard()._repository, agent, "search", times)
+    count_activity(Guard()._repository, agent, "search", times)
 
 
 def test_without_team_mode_nobody_else_is_read_or_ranked(cli, guard, monkeypatch):
@@ -33,7 +33,7 @@ def test_without_team_mode_nobody_else_is_read_or_ranked(cli, guard, monkeypatch
         4,
     )
     cli("memory", "rank").refused("team_mode is off")
-    assert pages.rankings_write(guard._places, guard._repository) == []
+    assert pages.write_rankings(guard._places, guard._repository) == []
     theirs = [tables.of_agent(kind, "night") for kind in (tables.GROWTH, tables.FACTS)]
     assert [prefix for prefix in scanned if any(key.startswith(prefix) for key in theirs)] == []
 
@@ -66,11 +66,11 @@ def test_the_files_are_written_once_and_a_name_stays_text(cli, team):
     search("a|b\n# <b>", 1)
     Path("TEAM_RANKING.md").write_text("Mine.")
     guard = Guard()
-    assert [path.name for path in pages.rankings_write(guard._places, guard._repository)] == [
+    assert [path.name for path in pages.write_rankings(guard._places, guard._repository)] == [
         "TEAM_RANKING.md",
         "TEAM_RANKING.json",
     ]
-    assert pages.rankings_write(guard._places, guard._repository) == []
+    assert pages.write_rankings(guard._places, guard._repository) == []
     assert "| 1 | a\\|b # &lt;b> | 2 |" in Path("TEAM_RANKING.md").read_text()
     assert Path("TEAM_RANKING.md").read_text().endswith(cli("memory", "rank").out)
     assert json.loads(Path("TEAM_RANKING.json").read_text())["rankings"] == cli.json("memory", "rank")["rankings"]

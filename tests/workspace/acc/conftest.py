@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from acc_guard import Guard, _clock
-from acc_guard._memory.imports import ImportBatch, take
+from acc_guard._memory.imports import ImportBatch, import_batch
 from acc_guard._workspace import logs, state_reader, state_writer
 from acc_guard._workspace.writing import Backups
 
@@ -27,7 +27,7 @@ class Workspace:
 
     @property
     def log(self):
-        return self.folder / logs.PATH
+        return self.folder / logs.EVENT_LOG
 
     @property
     def patterns(self):
@@ -55,7 +55,7 @@ class Workspace:
         batch = ImportBatch(origin=origin, agent="main", now=_clock.current.now())
         assert reader.recognises(text)
         reader.read(text, "the.file", batch)
-        return take(batch, self.repository, **options)
+        return import_batch(batch, self.repository, **options)
 
     def put(self, document):
         self.state.parent.mkdir(exist_ok=True)

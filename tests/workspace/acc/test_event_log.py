@@ -22,7 +22,7 @@ def add(workspace, name="analysis", **data):
 
 
 def append(workspace):
-    return logs.append_new(workspace.folder, workspace.repository).changed
+    return logs.append_events(workspace.folder, workspace.repository).changed
 
 
 def put(workspace, data):
@@ -40,16 +40,16 @@ def test_other_skills_are_counted_and_invalid_lines_numbered(workspace):
 
 @pytest.mark.parametrize("line", [OURS, '{"type":"acc","event":"undated"}\n'])
 def test_identical_lines_are_two_events_and_are_taken_once(workspace, line):
-    assert workspace.take(line * 2, logs).fates == {("added", "episode"): 2}
-    assert workspace.take(line * 2, logs, origin="a copy").fates == {("unchanged", "episode"): 2}
-    assert workspace.take(line * 3, logs).fates["added", "episode"] == 1
+    assert workspace.take(line * 2, logs).outcomes == {("added", "episode"): 2}
+    assert workspace.take(line * 2, logs, origin="a copy").outcomes == {("unchanged", "episode"): 2}
+    assert workspace.take(line * 3, logs).outcomes["added", "episode"] == 1
 
 
 def test_a_cut_off_log_is_refused_and_a_missing_line_end_is_not(workspace):
     for end in range(1, len(OURS) - 1):
         with pytest.raises(InputError, match="line 2: the file is cut off"):
             workspace.take(OURS + OURS[:end], logs)
-    assert workspace.take(OURS.strip(), logs).fates == {("added", "episode"): 1}
+    assert workspace.take(OURS.strip(), logs).outcomes == {("added", "episode"): 1}
 
 
 def test_imported_events_lose_their_secrets_and_are_not_appended(workspace):
@@ -84,7 +84,7 @@ def test_our_log_adds_nothing_to_its_store_even_after_pruning(workspace, new_wor
     first, _ = add(workspace), add(workspace, id=7)
     append(workspace)
     workspace.repository.episodes.delete(first.id)
-    assert workspace.take(workspace.log.read_text(), logs).fates == {("unchanged", "episode"): 2}
+    assert workspace.take(workspace.log.read_text(), logs).outcomes == {("unchanged", "episode"): 2}
     other = new_workspace()
     other.take(workspace.log.read_text() * 2, logs)
     assert [event.data for event in other.repository.episodes] == [{}, {"id": 7}]
@@ -94,7 +94,7 @@ def test_an_event_that_came_by_export_is_not_added_from_the_log(workspace, new_w
     other = new_workspace()
     other.repository.episodes.add(add(workspace))
     append(workspace)
-    assert other.take(workspace.log.read_text(), logs).fates == {("unchanged", "episode"): 1}
+    assert other.take(workspace.log.read_text(), logs).outcomes == {("unchanged", "episode"): 1}
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from tests.workspace.acc.states import DOCUMENTED, SCRIPTED
 
 
 def test_a_dry_run_counts_and_stores_nothing(workspace):
-    assert workspace.take(SCRIPTED, dry_run=True).fates["added", "pattern"] == 3
+    assert workspace.take(SCRIPTED, dry_run=True).outcomes["added", "pattern"] == 3
     assert list(workspace.repository.records.scan("")) == []
 
 
@@ -54,4 +54,4 @@ def test_an_undated_resolution_closes_only_what_was_not_seen_here(workspace, box
 def test_an_explicit_import_brings_a_lost_pattern_back(workspace):
     workspace.take(DOCUMENTED)
     workspace.repository.forget(workspace.repository.patterns())
-    assert workspace.take(DOCUMENTED).fates["added", "pattern"] == 2
+    assert workspace.take(DOCUMENTED).outcomes["added", "pattern"] == 2

@@ -54,7 +54,7 @@ def test_a_second_import_changes_nothing(workspace, box, document, origin):
     workspace.take(document)
     before = workspace.records()
     box.clock.advance(timedelta(days=2))
-    assert {fate for fate, _ in workspace.take(document, origin=origin).fates} == {"unchanged"}
+    assert {outcome for outcome, _ in workspace.take(document, origin=origin).outcomes} == {"unchanged"}
     assert workspace.records() == before
 
 

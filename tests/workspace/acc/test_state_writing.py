@@ -107,7 +107,7 @@ def test_a_second_write_changes_no_byte_and_our_file_imports_as_nothing(workspac
     data, records = workspace.state.read_bytes(), workspace.records()
     box.clock.advance(timedelta(days=3))
     assert not workspace.write().changed
-    assert {fate for fate, _ in workspace.take(data.decode()).fates} == {"unchanged"}
+    assert {outcome for outcome, _ in workspace.take(data.decode()).outcomes} == {"unchanged"}
     assert (workspace.state.read_bytes(), workspace.records(), workspace.backups) == (data, records, [])
 
 
@@ -249,7 +249,7 @@ def test_backups_of_script_runs_do_not_pile_up(workspace):
     for _ in range(12):
         script_logs(workspace, "slip")
         workspace.write()
-    assert (len(workspace.backups), workspace.patterns["slip"].count) == (1 + writing.KEPT, 12)
+    assert (len(workspace.backups), workspace.patterns["slip"].count) == (1 + writing.KEPT_BACKUPS, 12)
     assert workspace.state.with_name("acc-state.json.bak").read_bytes() == original
 
 

@@ -49,16 +49,16 @@ def problem(title="Upload fails", **fields):
     return replace(Problem(id=digest(title), title=title, date=at, updated=at), **fields)
 
 
-def haul_of(text):
+def batch_of(text):
     batch = ImportBatch(origin="notebook.md", agent="main", now=_clock.current.now())
     notebook_sync.read(text, "notebook.md", batch)
     return batch
 
 
 def entries_in(text):
-    return sorted(haul_of(text).problems, key=lambda entry: entry.number)
+    return sorted(batch_of(text).problems, key=lambda entry: entry.number)
 
 
 def fail(repository, name="Wrong currency", times=3, **options):
-    sighting = Sighting(failure=named_failure(redact(name)), counts=True, ending=None)
+    sighting = Sighting(failure=named_failure(redact(name)), counts=True, outcome=None)
     return [repository.record(sighting, **options) for _ in range(times)][-1]

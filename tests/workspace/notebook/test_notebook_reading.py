@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 import pytest
 from markdown_it import MarkdownIt
 
-from acc_guard._memory.imports import take
+from acc_guard._memory.imports import import_batch
 from acc_guard._records.errors import InputError
-from acc_guard._records.pattern import chain
+from acc_guard._records.pattern import trimmed_whys
 from acc_guard._workspace.notebook_document import render
 from acc_guard._workspace.notebook_sync import recognises
-from tests.workspace.notebook.entries import SECRET, THEIRS, entries_in, fail, haul_of, problem
+from tests.workspace.notebook.entries import SECRET, THEIRS, batch_of, entries_in, fail, problem
 
 DAY = datetime(2026, 1, 12, tzinfo=UTC)
 
@@ -30,7 +30,7 @@ def test_the_template():
     assert (first.symptoms, first.whys) == (("Two mails arrive",), ("A timeout is retried",))
     assert (first.fix, first.prevention, first.notes) == ("Look in the outbox first", "Never retry a send", {})
     assert (second.number, second.severity, second.status, second.fix, second.whys) == (2, "normal", "open", "", ())
-    assert haul_of(THEIRS).skipped == []
+    assert batch_of(THEIRS).skipped == []
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_labels_in_lists_and_code_are_text():
 
 
 def test_a_blank_template_and_other_text_are_reported():
-    batch = haul_of(
+    batch = batch_of(
         THEIRS + "\n### Problem XXX: [title]\n**Date**: YYYY-MM-DD\n**Symptoms**:\n**Fix**:\n\n## Totals\n2"
     )
     assert (len(batch.problems), [skip.place for skip in batch.skipped]) == (2, ["line 32", "line 37"])
@@ -148,14 +148,14 @@ def test_other_files_are_not_notebooks(text):
 @pytest.mark.parametrize("end", ["### Problem 003: Ha", "**Preven", "```sh\nls"])
 def test_a_cut_off_file_is_refused(end):
     with pytest.raises(InputError, match=r"notebook\.md: line \d+: .*(cut off|never closed)"):
-        haul_of(f"{THEIRS}\n{end}")
+        batch_of(f"{THEIRS}\n{end}")
 
 
 def test_our_file_is_refused_wherever_its_last_entry_is_cut():
     text = render([problem(number=1, symptoms=("a b",), fix="c d")])
     for end in range(text.index("Upload"), text.index("**Status**") + len("**Status**:")):
         with pytest.raises(InputError, match="cut off"):
-            haul_of(text[:end])
+            batch_of(text[:end])
 
 
 PIECES = (
@@ -211,7 +211,7 @@ def hostile(seed):
         text(),
         number=seed + 1,
         symptoms=(text(), text()),
-        whys=chain([choose.choice(["", text()]) for _ in range(6)]),
+        whys=trimmed_whys([choose.choice(["", text()]) for _ in range(6)]),
         fix=text(),
         prevention=text(),
         notes={text(): text()},
@@ -245,21 +245,21 @@ def test_importing_our_own_file_adds_nothing(repository):
     fail(repository)
     repository.notebook.add(problem())
     before = repository.notebook.all()
-    assert take(haul_of(render(before)), repository).fates == {("unchanged", "problem"): 2}
+    assert import_batch(batch_of(render(before)), repository).outcomes == {("unchanged", "problem"): 2}
     assert repository.notebook.all() == before
     assert before[0].draft
 
 
 def test_free_numbers_are_kept(repository):
     repository.notebook.add(problem("Here"))
-    take(haul_of(render([problem("A", number=1), problem("B", number=2), problem("C", number=3)])), repository)
+    import_batch(batch_of(render([problem("A", number=1), problem("B", number=2), problem("C", number=3)])), repository)
     assert {entry.title: entry.number for entry in repository.notebook.all()} == {"Here": 1, "B": 2, "C": 3, "A": 4}
 
 
 def test_a_second_import_adds_nothing_and_secrets_go(repository):
     text = f"{THEIRS}\n### Problem 2: Key {SECRET}\n**Fix**: a\n\n### Problem 2: Key {SECRET}\n**Password**: hunter22\n"
-    assert take(haul_of(text), repository).fates == {("added", "problem"): 4}
-    assert take(haul_of(text), repository).fates == {("unchanged", "problem"): 4}
+    assert import_batch(batch_of(text), repository).outcomes == {("added", "problem"): 4}
+    assert import_batch(batch_of(text), repository).outcomes == {("unchanged", "problem"): 4}
     stored = render(repository.notebook.all())
     assert SECRET not in stored
     assert "hunter22" not in stored

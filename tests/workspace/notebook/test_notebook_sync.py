@@ -8,7 +8,7 @@ from acc_guard._workspace import notebook_sync, writing
 from acc_guard._workspace.notebook_document import render
 from acc_guard._workspace.notebook_sync import take_in, write
 from acc_guard._workspace.writing import Backups
-from tests.workspace.notebook.entries import SECRET, THEIRS, fail, haul_of, problem
+from tests.workspace.notebook.entries import SECRET, THEIRS, batch_of, fail, problem
 
 
 class Desk:
@@ -175,7 +175,7 @@ def test_a_file_of_theirs_is_imported_and_backed_up(empty, encoding, newline):
 
 def test_a_file_that_was_imported_before_undoes_nothing(empty):
     empty.save(THEIRS)
-    take_in(THEIRS, replace(haul_of(THEIRS), origin=str(empty.path.resolve())), empty.repository, dry_run=False)
+    take_in(THEIRS, replace(batch_of(THEIRS), origin=str(empty.path.resolve())), empty.repository, dry_run=False)
     empty.edit(fix="Use a key")
     empty.repository.notebook.delete(empty.entries[1].id)
     empty.sync()

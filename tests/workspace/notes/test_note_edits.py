@@ -8,7 +8,7 @@ import pytest
 
 from acc_guard._memory import facts, notes, removal
 from acc_guard._workspace.notes_intake import Intake
-from tests.cli.imported import fates, write
+from tests.cli.imported import outcomes, write
 
 DAY = "memory/2026-05-04.md"
 both = pytest.mark.parametrize("name", ["MEMORY.md", DAY])
@@ -69,8 +69,8 @@ def test_an_edit_counts_as_merged_keeps_its_room_and_can_be_undone(cli, bank, te
     cli.json("import", write(name, "## Zone\nUTC\n"))
     bank.change_trace(next(bank.items()).id, lambda trace: replace(trace, room="people", accesses=3))
     dry = cli.json("import", write(name, "## Zone\nCET\n"), "--dry-run")
-    assert (texts(), [fate.split()[0] for fate in fates(dry)]) == (["Zone\nUTC"], ["merged"])
-    assert fates(cli.json("import", name)) == fates(dry)
+    assert (texts(), [outcome.split()[0] for outcome in outcomes(dry)]) == (["Zone\nUTC"], ["merged"])
+    assert outcomes(cli.json("import", name)) == outcomes(dry)
     assert [(id_, t.room, t.accesses) for id_, t in bank.traces().items()] == [(next(bank.items()).id, "people", 3)]
     cli.json("import", write(name, "## Zone\nUTC\n"))
     assert texts() == ["Zone\nUTC"]
@@ -156,7 +156,7 @@ def test_merged_and_flagged_facts_are_not_reset(cli, bank):
             facts.Facts(bank, bank.facts()).settle(fact)
     settled = list(bank.facts())
     assert sorted(len(fact.conflicts) for fact in settled) == [0, 1, 1]
-    assert fates(cli.json("import", "MEMORY.md")) == {"unchanged facts": 4}
+    assert outcomes(cli.json("import", "MEMORY.md")) == {"unchanged facts": 4}
     assert list(bank.facts()) == settled
     cli.json("import", write("MEMORY.md", f"{rules[0].replace('Always', 'Do not')} here\n# Notes\n{rules[1]}\n"))
     assert rules[0] not in [fact.text for fact in bank.facts()]

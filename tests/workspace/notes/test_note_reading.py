@@ -8,7 +8,7 @@ import pytest
 from acc_guard._config.places import locate
 from acc_guard._workspace.importing import take_learnings
 from acc_guard._workspace.notes_reader import HARD_LIMIT, SOFT_LIMIT
-from tests.cli.imported import SECRET, entry, fates, stored, write
+from tests.cli.imported import SECRET, entry, outcomes, stored, write
 
 DAY = "memory/2026-05-04.md"
 LONG_TERM = """# MEMORY.md - Long-Term Memory
@@ -85,7 +85,7 @@ def test_long_term_memory_becomes_facts_with_headings_short_rules_and_whole_fenc
         ("line 7", "a heading with no text"),
         ("line 8", "a comment"),
     ]
-    assert fates(cli.json("import", path)) == {"unchanged facts": 3}
+    assert outcomes(cli.json("import", path)) == {"unchanged facts": 3}
     assert path.read_bytes() == spell(LONG_TERM)
 
 
@@ -208,7 +208,7 @@ def test_what_machines_wrote_is_no_note(cli, texts):
 
 def test_a_write_back_among_the_notes_still_makes_its_pattern(cli, texts):
     text = "## Shop\nEggs.\n## Self-heal: 2026-05-04 07:45 post\n- Signature: refused\n- Final: blocked\n"
-    assert fates(cli.json("import", write(DAY, text)))["added patterns"] == 1
+    assert outcomes(cli.json("import", write(DAY, text)))["added patterns"] == 1
     assert "Shop\nEggs." in texts()
 
 
@@ -230,7 +230,7 @@ def test_with_no_path_the_workspace_and_animas_base_are_read(cli, bank, texts, m
     assert "1 episode, 1 fact, 1 day of EXP" in out
     assert "12.5 earned in Anima" in out
     assert texts() == ["Eggs.", "Oil the chain."]
-    assert fates(cli.json("import", "base")) == {"unchanged facts": 1, "unchanged growth": 1}
+    assert outcomes(cli.json("import", "base")) == {"unchanged facts": 1, "unchanged growth": 1}
 
 
 def test_routine_learnings_revive_nothing_and_outlast_a_broken_file(cli, bank):
@@ -239,7 +239,7 @@ def test_routine_learnings_revive_nothing_and_outlast_a_broken_file(cli, bank):
     write(".learnings/ERRORS.md", entry())
     write(".learnings/bad.md", b"ab\0\0c")
     taken = take_learnings(places, bank.repository)
-    assert (dict(taken.fates), len(taken.faults)) == ({("added", "pattern"): 1}, 1)
+    assert (dict(taken.outcomes), len(taken.faults)) == ({("added", "pattern"): 1}, 1)
     cli.json("forget", stored(cli, "pattern")[0]["id"])
     assert len(take_learnings(places, bank.repository).sources) == 1
     assert stored(cli, "pattern") == []

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from watchdog import events
 
-from acc_guard._workspace.notes_watch import Bell, Follower
+from acc_guard._workspace.notes_watch import ChangeWaiter, NotesUpdater
 from tests.cli.imported import write
 
 DAY = "memory/2026-05-04.md"
@@ -105,14 +105,14 @@ def test_it_follows_every_way_of_saving(cli, start, texts):
     ],
 )
 def test_only_a_change_of_a_note_wakes_it(tmp_path, kind, name, rings):
-    bell = Bell(tmp_path, 0)
+    bell = ChangeWaiter(tmp_path, 0)
     bell.dispatch(kind(str(tmp_path.resolve() / name)))
     assert bell._had_event(0) is rings
 
 
 def test_an_unchanged_file_is_not_read_again(bank):
     write(DAY, "Eggs.\n")
-    follower = Follower(Path.cwd(), bank)
+    follower = NotesUpdater(Path.cwd(), bank)
     assert [follower.catch_up().files for _ in range(2)] == [1, 0]
 
 

@@ -3,7 +3,7 @@
 The first rule that matches wins, in the order of this file. ``rules.py`` says how to add a rule.
 """
 
-from acc_guard._failures import service_rules
+from acc_guard._failures import stated_rules
 from acc_guard._failures.phrases import HOST, WORD, Rule
 from acc_guard._records.failure import Category
 
@@ -59,8 +59,8 @@ UNAVAILABLE = Rule(
     """,
 )
 SYNTAX = Rule(
-    service_rules.SOURCE_SYNTAX.cause, Category.SYNTAX_OR_ARGS, False,
-    service_rules.SOURCE_SYNTAX.action,
+    stated_rules.SOURCE_SYNTAX.cause, Category.SYNTAX_OR_ARGS, False,
+    stated_rules.SOURCE_SYNTAX.action,
     r"""
     syntax ?error; (invalid|incorrect|sql|input) syntax
     (parse|parser|parsing|scanner|indentation|compile|yaml) ?(error|exception)
@@ -81,8 +81,8 @@ MISSING_FILE = Rule(
     """,
 )
 BUG = Rule(
-    service_rules.CERTAIN_BUG.cause, Category.UNKNOWN, False,
-    service_rules.CERTAIN_BUG.action,
+    stated_rules.CERTAIN_BUG.cause, Category.UNKNOWN, False,
+    stated_rules.CERTAIN_BUG.action,
     r"""
     (attribute|name|index|key|zero division|recursion|reference|unbound local|not implemented|overflow) error
     illegal state (exception|error); stop iteration; null (pointer|reference); nil pointer; cannot read propert
@@ -95,18 +95,18 @@ BUG = Rule(
     """,
 )
 ASSERTION = Rule(
-    service_rules.FAILED_TESTS.cause, Category.UNKNOWN, False,
+    stated_rules.FAILED_TESTS.cause, Category.UNKNOWN, False,
     "Read the failing assertion and change the code before running it again.",
     r"assertion ?(error|failed); ^e assert; \d (tests? )?fail(ed|ing)\b; tests? failed; --- fail; 断言",
 )
 UNAUTHORIZED = Rule(
-    service_rules.BAD_CREDENTIALS.cause, Category.AUTH_OR_CONFIG, False,
-    service_rules.BAD_CREDENTIALS.action,
+    stated_rules.BAD_CREDENTIALS.cause, Category.AUTH_OR_CONFIG, False,
+    stated_rules.BAD_CREDENTIALS.action,
     r"unauthori[sz]ed; log[io]n (error|denied)",
 )
 UNREACHABLE = Rule(
     "unreachable", Category.NETWORK_OR_REACHABILITY, True,
-    service_rules.DROPPED.action,
+    stated_rules.DROPPED.action,
     r"""
     (connection|connect|network|socket|transport|ssl|tls) ?(error|fail|issue|problem|exception); fetch failed
     net::err; (cannot|failed to|error) (connect|reach|establish); failed to fetch$; unreachable(?! code); dial tcp
@@ -116,7 +116,7 @@ UNREACHABLE = Rule(
     网络~(错误|异常|故障|失败|不通); 连接~(失败|错误|异常); 无法(连接|访问)
     """,
     HOST,
-    service_rules.DROPPED.named_action,
+    stated_rules.DROPPED.named_action,
 )
 CONFLICT = Rule(
     "conflict", Category.SYNTAX_OR_ARGS, False,
@@ -141,8 +141,8 @@ NOT_FOUND = Rule(
     """,
 )
 FORBIDDEN = Rule(
-    service_rules.PERMISSION.cause, Category.AUTH_OR_CONFIG, False,
-    service_rules.PERMISSION.action,
+    stated_rules.PERMISSION.cause, Category.AUTH_OR_CONFIG, False,
+    stated_rules.PERMISSION.action,
     r"forbidden; permission ?error; not permitted; denied\b",
 )
 OTHER_LIMIT = Rule(

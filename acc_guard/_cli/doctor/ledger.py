@@ -15,9 +15,9 @@ from typing import Any
 from acc_guard import _clock
 from acc_guard._cli.doctor.records import WRITE, Repair, fixable, is_newer, schema_faults
 from acc_guard._failures.redact import printable
+from acc_guard._records.call import ID_PATTERN, WriteRecord
 from acc_guard._records.codec import FORMAT, Json, to_json
 from acc_guard._records.errors import RecordError
-from acc_guard._records.write import ID_PATTERN, WriteRecord
 from acc_guard._store.merging import parsed
 from acc_guard._store.writes import FILE, Transaction, WriteStore
 
