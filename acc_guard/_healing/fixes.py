@@ -1,4 +1,10 @@
-"""Learns fixes from an agent's own corrections, chooses among them, and makes them safe to store and to show."""
+"""Learns fixes from an agent's own corrections, chooses among them, and makes them safe to store and to show.
+
+Nothing is learned from changed arguments after a transient failure, because waiting explains that success as well.
+Nothing is learned either from calls of one model reply, from calls more than ten successes apart, from the next item in
+a series, or from more than three changes at once. A hint shows a number only if it is under 10,000 or its name is a
+measure, because any other number may be an account.
+"""
 
 import json
 import re

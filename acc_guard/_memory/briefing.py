@@ -1,6 +1,10 @@
 """Composes what an agent should know before it starts: critical patterns, rules and warnings.
 
 A briefing holds no count and no date, so that it stays the same from run to run and a prompt cache keeps working.
+
+Critical patterns and rules take turns for the room, and warnings get what is left. Blocking rules come last among
+rules, because they hold without being read. Anybody may have written an error's text, so that text is quoted only
+beside a lesson. Unapproved hints and a model's proposals are left out, because their words come from a tool or a model.
 """
 
 from collections.abc import Collection, Iterator

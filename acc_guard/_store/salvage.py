@@ -2,6 +2,10 @@
 
 Records are read page by page, with no help from the file's header or its trees. Writers wait meanwhile, and then go on
 in the new file. A salvage that is killed at any point leaves either the old file or the new one.
+
+Free pages are not read, so deleted records stay deleted. A record that lies loose on a damaged page is taken only if
+the index still lists its key, and it may be an earlier version. Damage to the log's last commit looks like an
+unfinished write, and is not reported.
 """
 
 import json

@@ -1,4 +1,9 @@
-"""Learns the phrases by which one store's users correct an agent, from turns that a model or a person has judged."""
+"""Learns the phrases by which one store's users correct an agent, from turns that a model or a person has judged.
+
+The score after learning is cross-validated: each turn meets the cues that would have been chosen without its tenth of
+the labels. A cue gets no credit for the turn that it was drawn from, nor for the two turns that it needed in order to
+be kept. A cue with only just enough evidence is therefore kept, but shows no gain yet.
+"""
 
 import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence

@@ -1,4 +1,10 @@
-"""Reads lists of messages: bare or under a key, with one conversation or one message to a record."""
+"""Reads lists of messages: bare or under a key, with one conversation or one message to a record.
+
+A record that holds all the messages of an earlier record in its file, and more, continues that conversation. A history
+that was trimmed or summarised starts a new conversation. A message with no id is known by its place, its time and the
+conversation before it. Two files with the same words and no ids or times are therefore taken for copies, and removing
+earlier messages from such a file makes the later messages count as new.
+"""
 
 import zlib
 from collections.abc import Iterable, Iterator

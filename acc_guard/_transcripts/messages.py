@@ -1,6 +1,9 @@
 """Reads one message of OpenAI, Anthropic or LangChain, and finds what a person typed in it.
 
 Their forms overlap too much to be told apart, and need not be. Any field may hold anything.
+
+OpenAI's format has no error flag, so an ``is_error`` on one of its tool messages is taken for an evaluation's label and
+is not read.
 """
 
 import json

@@ -1,4 +1,9 @@
-"""Reads a recorded result as the guard would have met it, before a host or a guard wrapped it."""
+"""Reads a recorded result as the guard would have met it, before a host or a guard wrapped it.
+
+A recorded failure gets the same signature as the live failure would, unless the recording lacks something that the
+signature needs: the exception's class beside a very short message, a class whose name does not end in ``Error`` or
+``Exception``, or a response body or cause that the exception carried.
+"""
 
 import json
 import re

@@ -2,6 +2,11 @@
 
 ``evidence_files`` reads the files, ``evidence_passages`` cuts them into passages, and ``evidence_relevance`` decides
 whether a passage is about an error. A tool call only looks in the index, and never waits for a scan.
+
+The scan would rather stay silent than quote a passage about another error. A guess, a mere retry, an attempt that did
+not help and advice that the error itself gives are no fixes. A fix is taken back when another passage on the same error
+says that the action did not help, unless the fix is surely the newer passage. The guard's own files and blocks are
+skipped, so that it does not quote itself.
 """
 
 import os

@@ -1,6 +1,9 @@
 """Importing other systems' files: finding them, telling their kind, reading them, and storing what they hold.
 
 Every file is read before any is stored, so that a broken one stops an import before it has changed anything.
+
+Markdown has no end mark, so a file that was cut between two sections or inside a sentence reads as a shorter entry. A
+cut inside a character, a code fence, a comment or the last entry's heading is noticed, and refuses the import.
 """
 
 import codecs

@@ -1,4 +1,9 @@
-"""Turning the entries of a ``.learnings`` folder into patterns and episodes. ``learnings_entries`` parses the files."""
+"""Turning the entries of a ``.learnings`` folder into patterns and episodes. ``learnings_entries`` parses the files.
+
+Entries with one ``Pattern-Key`` are one pattern, and the latest entry gives the lesson and the status. Without a key,
+an entry is known by its id and the time of day at which it was logged, because ids repeat. An entry that is no longer
+marked as resolved reopens its pattern without a regression, unless a person or another file closed the pattern.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

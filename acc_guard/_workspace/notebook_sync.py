@@ -1,6 +1,10 @@
 """Importing anybody's error notebook, and keeping ``memory/error-notebook.md`` and the store in step.
 
 Both may have changed, so entries are merged field by field. Where both changed one field, both versions are kept.
+
+The comment under each heading holds the entry's id and a checksum of each field as it was written, so a sync takes in
+exactly the fields that a person has edited. An entry with no comment is known by its title and date on import, so
+changing either makes a new entry.
 """
 
 import re

@@ -2,6 +2,10 @@
 
 Each file has a register of the sections that it has held. It is written after the new versions and before the old ones
 go, so a run that is killed loses nothing, and the next one finishes its work.
+
+A section under the same heading counts as edited when it only loses lines, or when over a third of its words remain.
+The registers are not exported. In a new store, or after a rename, a file must therefore be read once before it is
+edited, or the old version of the section stays.
 """
 
 import os

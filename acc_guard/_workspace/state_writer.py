@@ -1,6 +1,10 @@
 """Writing ``memory/acc-state.json``, which the scripts of acc-error-memory read and update.
 
 What others have put into the file is imported first. The scripts slice its texts, so none of them is ever null.
+
+The file has acc-error-memory's format 2.0. A tool's pattern is named ``tool: error``, and has ``tool`` and
+``signature`` beside the usual fields. Unknown fields are written back. The top-level ``accGuard`` field records what
+was written, so that the next sync imports only what a script or a person has changed.
 """
 
 from collections.abc import Iterator, Sequence

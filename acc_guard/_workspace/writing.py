@@ -2,6 +2,10 @@
 
 A file is replaced atomically, and what we did not change keeps its very bytes. Text of somebody else's is backed up
 before it is overwritten. Each function raises OSError, naming the file.
+
+Text that another program writes during a sync is kept as if it had come first, even if it lands in the old file up to
+50 ms after the replacement. A program that holds the file open for longer, or renames its own version into place just
+before ours, is not noticed.
 """
 
 import codecs

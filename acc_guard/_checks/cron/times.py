@@ -2,6 +2,10 @@
 
 Its scheduler is croner. Python's cron libraries differ from that in both directions: they take ``0/15``, and refuse
 ``15W`` or ``+MON``.
+
+A time that a clock change repeats fires once. A time that a clock change leaves out is skipped in g3, and fires late in
+earlier generations. Firing times are in UTC for a job with no zone, and leave out OpenClaw's stagger of up to five
+minutes.
 """
 
 import calendar

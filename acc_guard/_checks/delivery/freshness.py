@@ -2,6 +2,10 @@
 
 Only a title, a date field or a date line dates a document; its body may speak of any day. A date that can be read in
 two ways is old only if neither reading is current.
+
+A range that ends today, a future date, a title that looks back and an ambiguous date that can be read as today all
+pass. A date with no year that lies over 45 days ahead is read as past, unless the title speaks of a plan. Dates inside
+identifiers are ignored.
 """
 
 import re

@@ -1,6 +1,9 @@
 """What an audit has found, what is most worth fixing, and the JSON of both.
 
 Counts are exact, and the lists of examples are bounded, so that memory stays flat.
+
+The list of what is most worth fixing weighs a failure at 1 for each turn that met it and 0.5 for each repeat within a
+turn, a correction at 1.25, and a doubtful claim at 0.5. Failing tests and bare exit codes weigh a tenth.
 """
 
 from collections import Counter, defaultdict

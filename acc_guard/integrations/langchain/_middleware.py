@@ -2,6 +2,10 @@
 
 A graph may resume at any node, so all that a run must remember is kept in its state and messages. Tool calls go through
 ``_tool_calls``, which hand-built graphs use too.
+
+A run that ends on a ``return_direct`` tool or with structured output is held to the expectations. The briefing is made
+at a run's first model call and stays the same to the end, so that prompt caches hold. It never enters the saved
+messages.
 """
 
 import threading
