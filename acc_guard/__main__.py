@@ -1,4 +1,4 @@
-"""``python -m acc_guard``."""
+"""Runs the command line for ``python -m acc_guard``."""
 
 from acc_guard._cli import main
 

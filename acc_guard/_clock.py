@@ -1,4 +1,4 @@
-"""The one source of time, so that tests can replace it."""
+"""Defines the one source of time, so that tests can replace it."""
 
 import time
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""The one place where a fault of our own is logged and swallowed, so that healing fails open."""
+"""Logs and swallows our own faults in one place, so that healing fails open."""
 
 import logging
 import traceback

@@ -1,4 +1,4 @@
-"""The one way from bytes to text, and two small helpers for opening files and wording counts.
+"""Turns bytes into text, and has two small helpers for opening files and wording counts.
 
 Bytes that are valid Unicode are never guessed at, since charset-normalizer reads even the UTF-8 text "£5" as Chinese.
 The library names the code page of the rest. It is imported only then, so hooks do not pay for it.

@@ -20,7 +20,7 @@ __all__ = ["FakeClock", "Sandbox", "sandbox"]
 
 
 class FakeClock(_clock.Clock):
-    """Time that moves only when the guard waits or the test says so.
+    """Keeps a time that moves only when the guard waits or the test says so.
 
     Attributes:
         waits: The seconds of each wait that the guard has made.
@@ -63,7 +63,7 @@ class FakeClock(_clock.Clock):
 
 @dataclass(frozen=True)
 class Sandbox:
-    """The temporary default guard that :func:`sandbox` provides, with its clock and its store's folder."""
+    """Holds the temporary default guard that :func:`sandbox` provides, with its clock and its store's folder."""
 
     guard: Guard
     clock: FakeClock

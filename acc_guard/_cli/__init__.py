@@ -1,4 +1,4 @@
-"""The ``acc-guard`` command: it parses the line, runs one command, prints the result and sets the exit status.
+"""Parses the command line, runs one command, prints the result and sets the exit status.
 
 An agent waits for ``acc-guard hook`` at every call, so all that a hook does not need is imported late.
 """

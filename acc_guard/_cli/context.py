@@ -1,4 +1,4 @@
-"""The workspace and the store that a command works on.
+"""Holds the workspace and the store that a command works on.
 
 A command that only reads creates no store. On a shared store, a command fetches first and sends last.
 """

@@ -1,4 +1,4 @@
-"""The text of ``--help``, and the fields of the JSON objects that several commands print.
+"""Defines the text of ``--help``, and the fields of the JSON objects that several commands print.
 
 The fields are public: a release may add one, and never removes or renames one.
 """

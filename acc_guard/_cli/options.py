@@ -1,4 +1,4 @@
-"""The options that several commands share, and the files and streams that their arguments name."""
+"""Defines the options that several commands share, and the files and streams that their arguments name."""
 
 import os
 import sys

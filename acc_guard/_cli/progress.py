@@ -1,4 +1,4 @@
-"""The bar that shows transcripts being read, and the list of what the reader passed over."""
+"""Defines the bar that shows transcripts being read, and the list of what the reader passed over."""
 
 import sys
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ _SKIPS_SHOWN = 10
 
 
 class Progress(Listener):
-    """A listener that draws the bar while its ``with`` block lasts.
+    """Represents a listener that draws the bar while its ``with`` block lasts.
 
     ``listed`` holds the first things that were passed over, and ``total`` counts them all.
     """

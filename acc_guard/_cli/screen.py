@@ -1,4 +1,4 @@
-"""Output for people at a terminal.
+"""Prints output for people at a terminal.
 
 Every text passes through ``printable`` into a ``Text``, so none is read as markup or as an escape sequence.
 """

@@ -1,4 +1,4 @@
-"""The standard streams, which may be closed, full or unable to encode what is printed."""
+"""Writes to the standard streams, which may be closed, full or unable to encode what is printed."""
 
 import io
 import os

@@ -1,4 +1,4 @@
-"""How results are put into words: the phrases that several commands share, and the choice of JSON or plain text."""
+"""Puts results into words, with the phrases that several commands share and the choice of JSON or plain text."""
 
 import json
 from collections.abc import Mapping, Sequence

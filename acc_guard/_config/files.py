@@ -1,4 +1,4 @@
-"""Reading the tables of ``acc-guard.toml`` or ``pyproject.toml``.
+"""Reads the tables of ``acc-guard.toml`` or ``pyproject.toml``.
 
 Every hook event reads these files. TOML is Unicode by its specification, so no encoding is detected and no library is
 loaded. A byte-order mark and UTF-16, which Windows tools write, are accepted.

@@ -1,4 +1,4 @@
-"""Finding the agent's name in its workspace: in IDENTITY.md, in SOUL.md, or in the folder's name."""
+"""Finds the agent's name in its workspace: in IDENTITY.md, in SOUL.md, or in the folder's name."""
 
 import re
 from pathlib import Path

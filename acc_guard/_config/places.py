@@ -1,4 +1,4 @@
-"""Finding the workspace, the store and the agent's name.
+"""Finds the workspace, the store and the agent's name.
 
 For each, an argument outranks a variable, and a variable outranks what is found on disk.
 """

@@ -1,4 +1,4 @@
-"""The URL of a shared store. Its password is kept apart from all that is printed, stored or installed."""
+"""Reads the URL of a shared store. Its password is kept apart from all that is printed, stored or installed."""
 
 import re
 from collections.abc import Iterable

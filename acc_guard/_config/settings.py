@@ -1,4 +1,5 @@
-"""Every setting with its default, and the merging of settings from arguments, variables and the workspace's file.
+"""Defines every setting with its default, and the merging of settings from arguments, variables and the workspace's
+file.
 
 ``schemas/config.schema.json`` describes the same tables. After changing either, run ``.ci/settings_page.py``. The
 tables are named tuples, which a hook's process defines five times faster than dataclasses.

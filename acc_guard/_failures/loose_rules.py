@@ -1,4 +1,4 @@
-"""The rules for wording that only suggests a cause. An HTTP status outranks them.
+"""Defines the rules for wording that only suggests a cause. An HTTP status outranks them.
 
 The first rule that matches wins, in the order of this file. ``rules.py`` says how to add a rule.
 """

@@ -1,4 +1,4 @@
-"""The rules for a cause that an error states outright. They outrank its HTTP status.
+"""Defines the rules for a cause that an error states outright. They outrank its HTTP status.
 
 The first rule that matches wins, in the order of this file. A cause comes before those that its messages mention in
 passing: a rate limit suggests signing in, a missing key reads like a missing argument, and a proxy's failure quotes

@@ -19,7 +19,7 @@ from acc_guard._records.verdict import Finding, Verdict, error
 
 @dataclass(slots=True)
 class Inspection:
-    """What the check has found in one job of a file."""
+    """Holds what the check has found in one job of a file."""
 
     verdict: Verdict
     job: Job | None = None

@@ -1,4 +1,4 @@
-"""``@guard_delivery`` and ``@guard_cron``, which run a step only after its check has passed.
+"""Defines ``@guard_delivery`` and ``@guard_cron``, which run a step only after its check has passed.
 
 Both describe their check as a ``_Precondition``, and share the wrapper that enforces it.
 """
@@ -47,7 +47,7 @@ class _Checked:
 
 @dataclass(frozen=True, kw_only=True)
 class Precondition:
-    """The check that a step must pass. Its callables must pickle, so that the guarded step does."""
+    """Defines the check that a step must pass. Its callables must pickle, so that the guarded step does."""
 
     decorator: str
     """Messages call the decorator by this name."""

@@ -55,7 +55,7 @@ def check_delivery(
 
 
 class CheckedSend:
-    """One delivery, from its check to the record that it happened."""
+    """Represents one delivery, from its check to the record that it happened."""
 
     def __init__(
         self, core: Core, artifact: object, policy: Policy, methods: list[object], *, tries_workspace: bool
@@ -224,7 +224,7 @@ _pruned_on = WeakKeyDictionary[Repository, date]()
 
 
 class Deliveries:
-    """The fingerprints of content that has been sent, which are kept as long as episodes are."""
+    """Holds the fingerprints of content that has been sent, which are kept as long as episodes are."""
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository.operator

@@ -37,7 +37,7 @@ _BOOKKEEPING = re.compile(r"(?i)^(?:think|write_?todos?|todo_?write|update_plan)
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
-    """The calls that a host's own history shows, which outlive a process."""
+    """Reads the calls that a host's own history shows, which outlive a process."""
 
     earlier: Sequence[JournalEntry] = ()
     current: Sequence[JournalEntry] = ()

@@ -1,4 +1,4 @@
-"""What the three checks share: collecting findings safely, and recording a failed verdict as patterns."""
+"""Collects the findings of all three checks safely, and records a failed verdict as patterns."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace

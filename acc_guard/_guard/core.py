@@ -1,4 +1,4 @@
-"""The settings, store and models of one guard, which its decorators, adapters and hooks all work with."""
+"""Holds the settings, store and models of one guard, which its decorators, adapters and hooks all work with."""
 
 from dataclasses import dataclass, replace
 from functools import partial

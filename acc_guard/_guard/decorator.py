@@ -1,4 +1,4 @@
-"""``@self_heal``, and the wrappers that it puts on functions, coroutines, generators and LangChain tools.
+"""Defines ``@self_heal``, and the wrappers that it puts on functions, coroutines, generators and LangChain tools.
 
 Each kind has its own wrapper, since a sync one never sees a coroutine's or a generator's errors. A wrapped function
 stays what it was: it keeps its signature, and it can be copied and pickled with its guard.
@@ -325,7 +325,7 @@ def decorate(function: Any, decorator: str, wrap: Callable[[Any, str | None], An
 
 
 class _BoundProxy(wrapt.BoundFunctionWrapper):  # type: ignore[type-arg]
-    """A guarded method. It is copied and pickled as a method is: its owner, then its name."""
+    """Represents a guarded method. It is copied and pickled as a method is: its owner, then its name."""
 
     __code__ = property(lambda self: self._self_parent.__code__)
     __closure__ = property(lambda self: self._self_parent.__closure__)
@@ -345,7 +345,7 @@ class _BoundProxy(wrapt.BoundFunctionWrapper):  # type: ignore[type-arg]
 
 
 class Proxy(wrapt.FunctionWrapper):  # type: ignore[type-arg]
-    """A wrapped function that can be copied and pickled, which wrapt's own wrapper refuses."""
+    """Represents a wrapped function that can be copied and pickled, which wrapt's own wrapper refuses."""
 
     __bound_function_wrapper__ = _BoundProxy
 

@@ -1,4 +1,4 @@
-"""Which guard a decorator or an adapter uses: its own, else the current task's, else the default one."""
+"""Picks the guard of a decorator or an adapter: its own, else the current task's, else the default one."""
 
 from pathlib import Path
 from typing import Any

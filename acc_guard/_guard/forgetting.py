@@ -68,7 +68,10 @@ _LINE_NUMBER = re.compile(r"[:#]L?\d+$")
 
 @dataclass
 class Job:
-    """One request to forget. Each method raises StoreError if it cannot finish, and may then be called again."""
+    """Represents one request to forget.
+
+    Each method raises StoreError if it cannot finish, and may then be called again.
+    """
 
     memory: AgentRecords
     dry_run: bool = False
@@ -104,15 +107,15 @@ class Job:
         with self._reporting():
             quotes = Quotes(self._repository, choice, is_whole=is_whole)
             going = [*choice.going, *quotes.records]
-            withdrawals = [removal.plan_removal(memory, items) for memory, items in self._by_agent(going)]
-            resting = (record for each in withdrawals for record in each.gone.values())
+            removals = [removal.plan_removal(memory, items) for memory, items in self._by_agent(going)]
+            resting = (record for each in removals for record in each.gone.values())
             self.gone = list({(identity(each), scope_of(each)): each for each in (*going, *resting)}.values())
             self._insist_on_store()
             if self.dry_run:
                 return
             phrases = Phrases(text for record in self.gone for text in _identifying_texts(record))
             if self.gone or quotes.names:
-                changed = [*self.gone, *(fact for each in withdrawals for fact in each.changed_facts.values())]
+                changed = [*self.gone, *(fact for each in removals for fact in each.changed_facts.values())]
                 names = [*quotes.names, *(tables.within(scope_of(record), "") + record.id for record in changed)]
                 tombstones.note_unfinished(self._places.store, names, map(digest, requests))
                 _clear_backups(self.memory, ours := self._in_our_files())

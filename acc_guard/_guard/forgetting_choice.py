@@ -70,7 +70,7 @@ def _is_made_of(record: Record, imported: Sequence[Episode]) -> bool:
 
 
 class Choice:
-    """The named records with all that belongs to a named pattern, or all of one tool's."""
+    """Holds the named records with all that belongs to a named pattern, or all of one tool's."""
 
     def __init__(self, records: Sequence[Record], named: Iterable[Record], tool: str | None = None) -> None:
         of_tool = (each for each in records if isinstance(each, Pattern) and tool is not None and each.tool == tool)
@@ -143,7 +143,7 @@ def texts_of(record: Record) -> list[str]:
 
 
 class Quotes:
-    """The words of forgotten records in the patterns, hints, lessons and notebook entries that stay.
+    """Holds the words of forgotten records in the patterns, hints, lessons and notebook entries that stay.
 
     Nothing changes until ``remove`` is called. With ``is_whole`` the owner's patterns lose all their words.
     """
@@ -340,5 +340,5 @@ def _words(line: str) -> _Phrase:
 
 
 def _size(phrase: _Phrase) -> int:
-    """In bytes, since Chinese says as much in a third of the characters."""
+    """The length is counted in bytes, since Chinese says as much in a third of the characters."""
     return len(" ".join(phrase).encode(errors="replace"))

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 
 class _FunctionTarget(Target):
-    """One call of a decorated function, as the healing cycle sees it."""
+    """Represents one call of a decorated function, as the healing cycle sees it."""
 
     is_decorated = True
     config: Config | None = None
@@ -321,7 +321,10 @@ _modules = sys.modules
 
 
 class Guarded:
-    """A function with its ``@self_heal`` options. The subclasses in ``decorator`` run each kind of function."""
+    """Represents a function with its ``@self_heal`` options.
+
+    The subclasses in ``decorator`` run each kind of function.
+    """
 
     def __init__(self, function: Any, options: Options) -> None:
         self.options = options

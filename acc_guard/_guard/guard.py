@@ -1,4 +1,4 @@
-"""The public ``Guard``, which owns the settings and the store, and the ``Task`` that groups its calls."""
+"""Defines the public ``Guard``, which owns the settings and the store, and the ``Task`` that groups its calls."""
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
 
 
 class Guard:
-    """The settings and the store behind a set of guarded tools.
+    """Holds the settings and the store behind a set of guarded tools.
 
     Args:
         store: The store's folder, or the URL of a Redis or Valkey server that machines share.
@@ -352,7 +352,7 @@ class Guard:
 
 
 class Task:
-    """One user turn or job, with its one retry budget. Made by :meth:`Guard.task`."""
+    """Represents one user turn or job, with its one retry budget. Made by :meth:`Guard.task`."""
 
     def __init__(self, core: Healer, state: TaskState) -> None:
         self._core = core

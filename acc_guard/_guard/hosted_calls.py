@@ -1,4 +1,4 @@
-"""A model's call of a tool in a host whose adapter runs the tool, and the tasks of an MCP server's clients."""
+"""Defines a model's call of a tool in a host whose adapter runs the tool, and the tasks of an MCP server's clients."""
 
 import hashlib
 import json
@@ -37,7 +37,10 @@ _TURNED_AWAY = re.compile(
 
 
 class HostedCall(Target):
-    """One call for the healing cycle. An adapter adds ``run``, and says which errors mean invalid arguments."""
+    """Represents one call for the healing cycle.
+
+    An adapter adds ``run``, and says which errors mean invalid arguments.
+    """
 
     for_model = drops_unknown = True
     reviewed: Literal["never", "always", "sometimes"] = "never"

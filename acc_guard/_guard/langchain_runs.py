@@ -27,7 +27,7 @@ _modules = sys.modules
 
 
 class Watcher(ABC):
-    """The callback handler, as the layers below it see it."""
+    """Defines the callback handler, as the layers below it see it."""
 
     @abstractmethod
     def frame_of(self, run_id: object) -> Frame | None: ...

@@ -1,4 +1,4 @@
-"""The public ``guard.memory``, through which a program adds, searches and forgets what an agent knows."""
+"""Defines the public ``guard.memory``, through which a program adds, searches and forgets what an agent knows."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -31,7 +31,7 @@ def search_and_refresh(records: AgentRecords, query: str, limit: int, *, archive
 
 
 class Memory:
-    """One agent's memory. Made by :attr:`Guard.memory`."""
+    """Represents one agent's memory. Made by :attr:`Guard.memory`."""
 
     def __init__(self, records: Callable[[], AgentRecords]) -> None:
         """``records`` is called at each use, since the scope may differ from one call to the next."""

@@ -1,4 +1,4 @@
-"""One run of an agent, in any host that runs in this process: one task, one briefing and one checked answer.
+"""Defines one run of an agent, in any host that runs in this process: one task, one briefing and one checked answer.
 
 An adapter checks its ``Options`` once and makes a ``Run`` for each user turn. It calls ``record_correction`` as the
 turn starts, ``briefing`` before the model, ``call`` for each tool call, and ``review`` on the final answer.
@@ -31,7 +31,7 @@ from acc_guard._transcripts.entries import Entry
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    """The options that an agent's adapter takes, whatever its framework."""
+    """Holds the options that an agent's adapter takes, whatever its framework."""
 
     guard: Guard | None
     scope: Scope
@@ -63,7 +63,7 @@ class Options:
 
 
 class Run:
-    """One user turn of an agent, which an adapter reports step by step.
+    """Represents one user turn of an agent, which an adapter reports step by step.
 
     A method that may use the store has a twin whose name starts with ``a``, and which keeps the event loop free.
     """

@@ -1,4 +1,7 @@
-"""The sentences that the guard says to a model or a user. They are templates: a tool's text is only ever quoted."""
+"""Defines the sentences that the guard says to a model or a user.
+
+They are templates: a tool's text is only ever quoted.
+"""
 
 from collections.abc import Sequence, Set
 from dataclasses import replace

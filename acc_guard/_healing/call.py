@@ -1,4 +1,4 @@
-"""One guarded call: its identity, its runs, the judging of each run, and the record of them all."""
+"""Holds the state of one guarded call, judges each of its runs, and keeps the record of them all."""
 
 import time
 from collections.abc import Iterable, Iterator, Sized
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class FailedAttempt:
-    """A run that failed."""
+    """Represents a run that failed."""
 
     outcome: Outcome | None
     """What the run returned or raised. It is None when the mistake was foreseen, and nothing ran."""
@@ -53,7 +53,7 @@ class FailedAttempt:
 
 @dataclass(slots=True)
 class History:
-    """All that happened in one call, across layers. It becomes one episode."""
+    """Holds all that happened in one call, across layers. It becomes one episode."""
 
     sent: Arguments
     """The arguments as the outermost layer saw them, which is how the model wrote them."""
@@ -116,7 +116,7 @@ def _shape(result: CallResult) -> str:
 
 
 class GuardedCall:
-    """The state of one call in its task, with the means to run the tool and to judge a run."""
+    """Holds the state of one call in its task, with the means to run the tool and to judge a run."""
 
     attempt: WriteAttempt | None = None
     """Its place in the ledger, from just before its claim until its end is recorded."""

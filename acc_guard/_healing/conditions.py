@@ -22,7 +22,7 @@ _COMBINATORS = ("not", "anyOf", "allOf", "oneOf", "if", "then", "else")
 
 
 class RuleInput:
-    """A call's arguments as the tool would get them, so that neither a default nor "5" for 5 slips past a rule."""
+    """Holds the arguments as the tool would get them, so that neither a default nor "5" for 5 slips past a rule."""
 
     def __init__(self, arguments: Arguments, parameters: Parameters | None) -> None:
         self._arguments = arguments

@@ -1,4 +1,4 @@
-"""The healing cycle, which takes one call from admission to its result.
+"""Defines the healing cycle, which takes one call from admission to its result.
 
 The cycle is a generator of commands, so that sync and async calls share it. A fault of our own in it is logged, and the
 tool's result stands.

@@ -1,4 +1,4 @@
-"""The commands that a cycle yields, and the drivers that carry them out with or without an event loop.
+"""Defines the commands that a cycle yields, and the drivers that carry them out with or without an event loop.
 
 A cycle is a generator (a ``Flow``), so that sync and async calls share one copy of the logic.
 """

@@ -79,7 +79,7 @@ _ID_NAME = re.compile(r"(?:^|_)(?:id|number|index|page)$|Id$")
 
 @dataclass(slots=True)
 class FailedCall:
-    """A call that failed, waiting for its correction."""
+    """Represents a call that failed, waiting for its correction."""
 
     tool: str
     arguments: Arguments
@@ -271,7 +271,7 @@ _MEASURES = table("""
 
 
 class KnownFixes:
-    """A tool's declared and stored fixes, as they stand for one call."""
+    """Holds a tool's declared and stored fixes, as they stand for one call."""
 
     def __init__(self, tool: Tool, stored: Sequence[Fix], now: datetime, settings: Learning) -> None:
         self._tool = tool

@@ -1,4 +1,4 @@
-"""The gate before every run, both the caller's own and each step that the guard takes.
+"""Defines the gate before every run, both the caller's own and each step that the guard takes.
 
 It refuses the repeat of a failed call, enforces the rules, and asks for approval. All of that fails closed.
 """
@@ -139,7 +139,7 @@ def _is_broken(rule: Rule, given: RuleInput) -> bool:
 
 
 class Objection(Enum):
-    """Why a run may not start without ``confirm``."""
+    """Says why a run may not start without ``confirm``."""
 
     RULE = auto()
     """A rule forbids it, which nothing can approve."""

@@ -27,7 +27,7 @@ _PLAIN = (str, int, float, bool)
 
 
 class Parameters:
-    """What a tool accepts, as a JSON Schema."""
+    """Holds what a tool accepts, as a JSON Schema."""
 
     def __init__(self, schema: Mapping[str, Any], *, defaults: Arguments | None = None) -> None:
         self.schema = schema

@@ -1,4 +1,4 @@
-"""The recovery policy: given a failure, ``next_step`` picks what to try. It does no I/O and reads no clock.
+"""Decides what to try after a failure, in ``next_step``. It does no I/O and reads no clock.
 
 Tier 1 is fixes, repairs and retries of the tool itself. Tier 2 is its fallbacks and narrower arguments.
 """
@@ -23,7 +23,7 @@ _INCOMPLETE = ("cut_off_call", "unparsable_call")
 
 
 class Stop(Enum):
-    """Why nothing more is tried."""
+    """Says why nothing more is tried."""
 
     NO_REMEDY = auto()
     UNKNOWN_OUTCOME = auto()
@@ -39,7 +39,7 @@ class Stop(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One run of the tool, or of something in its place."""
+    """Represents one run of the tool, or of something in its place."""
 
     action: Literal["call", "retry", "repair", "fix", "fallback", "narrow", "verify"]
     detail: str
@@ -59,7 +59,7 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Situation:
-    """All that the policy knows when it picks a step."""
+    """Holds all that the policy knows when it picks a step."""
 
     tool: Tool
     may_rerun: bool

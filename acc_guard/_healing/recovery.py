@@ -23,7 +23,7 @@ from acc_guard._records.fix import Change, Fix
 
 @dataclass(frozen=True, slots=True)
 class Stopped:
-    """Why recovery has ended without a success."""
+    """Says why recovery has ended without a success."""
 
     why: Stop
     failed: FailedAttempt

@@ -1,4 +1,4 @@
-"""What a layer (a decorator, or a host's adapter) gives the healing cycle, and what it gets back.
+"""Defines what a layer (a decorator, or a host's adapter) gives the healing cycle, and what it gets back.
 
 A layer describes one call as a ``Target``. Each run of the tool has an ``Outcome``, which the layer may diagnose as a
 ``RawFailure``. The whole call ends in a ``CallResult``.
@@ -28,7 +28,7 @@ _RESULT_ATTRIBUTE = "__acc_guard_ending__"
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """What a run returned or raised."""
+    """Holds what a run returned or raised."""
 
     value: Any = None
     error: Exception | None = None
@@ -43,7 +43,7 @@ class HostSignal(BaseException):
 
 @dataclass(frozen=True, slots=True)
 class RawFailure:
-    """A layer's finding that a run failed."""
+    """Holds a layer's finding that a run failed."""
 
     evidence: object
     """The exception or result to classify."""
@@ -57,7 +57,7 @@ class RawFailure:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class CallResult:
-    """How a whole call ended, after all its runs."""
+    """Says how a whole call ended, after all its runs."""
 
     outcome: Outcome | None
     """The run whose value or error stands. It is None when the call was refused."""
@@ -125,7 +125,10 @@ class Listener(Protocol):
 
 
 class Target(ABC):
-    """One call as a layer presents it. Each host has a subclass, which says how to run the tool and read its result."""
+    """Defines one call as a layer presents it.
+
+    Each host has a subclass, which says how to run the tool and read its result.
+    """
 
     tool: Tool
     arguments: Arguments

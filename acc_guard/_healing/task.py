@@ -1,4 +1,4 @@
-"""The state that the calls of one task share, and how a call finds its task.
+"""Defines the state that the calls of one task share, and how a call finds its task.
 
 A task is one user turn or job. It has one retry ``Budget``, a journal of calls for its completion check, and a
 ``LoopWatch``. A call finds it through the ``current`` frame, which also leads to the guard's ``Healer``.
@@ -119,7 +119,7 @@ _MAX_REMEMBERED = 10_000
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
-    """The reason why a later call will be refused, or made to wait."""
+    """Says why a later call will be refused, or made to wait."""
 
     failure: Failure
     next_action: str
@@ -216,7 +216,7 @@ _MAX_HOLDS = 200
 
 
 class Hold(NamedTuple):
-    """A task's own copy of a write with an unknown outcome, so that a read needs no store to be compared with it."""
+    """Copies a write with an unknown outcome into its task, so that a read needs no store to be compared with it."""
 
     record: WriteRecord
     failure: Failure | None = None
@@ -227,7 +227,7 @@ class Hold(NamedTuple):
 
 
 class TaskState:
-    """One user turn or job."""
+    """Represents one user turn or job."""
 
     scope: str | None = None
     """The scope that the program or the host has named for it."""
@@ -298,7 +298,7 @@ class TaskState:
 
 
 class TaskRegistry:
-    """The latest tasks by id, for hosts whose runs pause and resume."""
+    """Holds the latest tasks by id, for hosts whose runs pause and resume."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -339,7 +339,7 @@ def new_id() -> str:
 
 
 class Memory(Protocol):
-    """The stored fixes and failures. Each method but ``within`` may do I/O."""
+    """Defines the stored fixes and failures. Each method but ``within`` may do I/O."""
 
     def within(self, scope: str) -> "Memory":
         """Return the memory as one scope sees it."""
@@ -352,7 +352,10 @@ class Memory(Protocol):
 
 
 class RuleCache(Protocol):
-    """A copy of the stored rules and outages. Only ``refresh``, ``passed``, ``worked`` and ``matched`` do I/O."""
+    """Defines a copy of the stored rules and outages.
+
+    Only ``refresh``, ``passed``, ``worked`` and ``matched`` do I/O.
+    """
 
     stale_at: float
     """When the copy must be refreshed, by the monotonic clock."""
@@ -378,7 +381,7 @@ class RuleCache(Protocol):
 
 @dataclass(frozen=True)
 class Healer:
-    """The settings and stores of one guard."""
+    """Holds the settings and stores of one guard."""
 
     settings: Settings
     memory: Memory
@@ -399,7 +402,10 @@ _creating = threading.Lock()
 
 
 class Frame:
-    """A task's ``with`` block, or one run of a guarded call. Every call makes one, so it starts with few attributes."""
+    """Represents a task's ``with`` block, or one run of a guarded call.
+
+    Every call makes one, so it starts with few attributes.
+    """
 
     # Slots for what every call sets, since they are several times faster to write.
     __slots__ = ("__dict__", "ended", "healer", "implicit", "known_task", "parent", "started", "tool")

@@ -1,4 +1,4 @@
-"""What is known about a tool, what is at stake in calling it, and when two calls of it are equal."""
+"""Works out what is known about a tool, what is at stake in calling it, and when two calls of it are equal."""
 
 import dataclasses
 import hashlib
@@ -163,7 +163,7 @@ class Fallback:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Tool:
-    """A tool's name and parameters, with what its author and its host have declared about it."""
+    """Holds a tool's name and parameters, with what its author and its host have declared about it."""
 
     name: str
     effect: Effect | None = None
@@ -199,7 +199,7 @@ class Tool:
 
 @dataclass(frozen=True, slots=True)
 class Stakes:
-    """A call's effect, and how well that is known."""
+    """Holds a call's effect, and how well that is known."""
 
     effect: Effect
     declared: bool = False

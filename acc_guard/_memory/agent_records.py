@@ -27,7 +27,7 @@ from acc_guard._records.episode import Episode, Fact, Trace, fact_id
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Item:
-    """An episode or a fact, in the one form in which both are searched, filed and forgotten."""
+    """Represents an episode or a fact, in the one form in which both are searched, filed and forgotten."""
 
     id: str
     kind: str
@@ -69,7 +69,7 @@ def _cycle_text(episode: Episode) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class AgentRecords:
-    """One agent's part of a store, in one scope."""
+    """Represents one agent's part of a store, in one scope."""
 
     repository: Repository
     """This is always a scope's view. The operator's repository is replaced by the owner's view."""
@@ -183,7 +183,10 @@ class AgentRecords:
 
 @dataclass(frozen=True, kw_only=True)
 class AllScopes(AgentRecords):
-    """The operator's view, for one command. It lists every scope's items, and changes each in its own scope."""
+    """Represents the operator's view, for one command.
+
+    It lists every scope's items, and changes each in its own scope.
+    """
 
     @classmethod
     def of(cls, memory: AgentRecords) -> Self:

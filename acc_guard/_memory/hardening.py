@@ -22,7 +22,10 @@ MAX_TEXT = 1000
 
 @dataclass(frozen=True)
 class BuiltInRule:
-    """A rule for a failure that raises no error. It belongs to a check's finding, so the check verifies or flags it."""
+    """Represents a rule for a failure that raises no error.
+
+    It belongs to a check's finding, so the check verifies or flags it.
+    """
 
     name: str
     check: str

@@ -97,7 +97,7 @@ _NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Skip(NamedTuple):
-    """A part of a file that was not imported, and why."""
+    """Holds a part of a file that was not imported, and why."""
 
     place: str
     reason: str
@@ -115,7 +115,7 @@ class OwnRecord(NamedTuple):
 
 @dataclass(kw_only=True)
 class ImportBatch:
-    """What a reader found in one file. A reader stores nothing itself, so that a broken file imports nothing."""
+    """Holds what a reader found in one file. A reader stores nothing itself, so that a broken file imports nothing."""
 
     origin: str
     """The file's full path, or another name that is the same at each import."""
@@ -147,7 +147,7 @@ class ImportBatch:
 
 @dataclass
 class Receipt:
-    """What an import has done."""
+    """Holds what an import has done."""
 
     outcomes: Counter[tuple[str, str]] = field(default_factory=Counter)
     """The number of records that were ``added``, ``merged``, ``unchanged`` or ``skipped``, by that and their kind."""

@@ -168,7 +168,7 @@ _STANDING = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Statement:
-    """A text, read as the words that carry its meaning, its values, and what it denies."""
+    """Holds a text, read as the words that carry its meaning, its values, and what it denies."""
 
     order: tuple[str, ...]
     """The stems of its significant words, in order. Two opposites stand under one name."""
@@ -393,7 +393,10 @@ _MAX_WORDS = 8
 
 
 class Neighbours:
-    """An inverted index. A look-up reads only the rarest words' entries, so its cost does not grow with the store."""
+    """Finds statements by the words that they hold.
+
+    A look-up reads only the rarest words' entries, so its cost does not grow with the store.
+    """
 
     def __init__(self) -> None:
         self._holders: defaultdict[Hashable, list[str]] = defaultdict(list)

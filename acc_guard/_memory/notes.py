@@ -240,7 +240,7 @@ _DAY = 86_400
 
 
 class ItemStrength(NamedTuple):
-    """An item with its grade and its present strength."""
+    """Holds an item with its grade and its present strength."""
 
     item: Item
     grade: str

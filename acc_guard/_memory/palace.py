@@ -50,7 +50,7 @@ _SEPARATORS = re.compile(r"[\s_-]+")
 
 
 class Rooms:
-    """The default rooms, changed by the ``[rooms]`` table. Their order settles ties."""
+    """Holds the default rooms, changed by the ``[rooms]`` table. Their order settles ties."""
 
     def __init__(self, configured: Mapping[str, Sequence[str]]) -> None:
         rooms = {name: words.split() for name, words in _DEFAULTS.items()} | dict(configured)

@@ -58,7 +58,7 @@ _GATHER_SECONDS = 0.002
 
 
 class _Occurrence(NamedTuple):
-    """One failure on its way into the store."""
+    """Represents one failure on its way into the store."""
 
     sighting: Sighting
     episode: str | None = None

@@ -122,7 +122,7 @@ _passed: WeakKeyDictionary[Repository, _Passed] = WeakKeyDictionary()
 
 
 class _Wanted(NamedTuple):
-    """An item as the index should hold it."""
+    """Holds an item as the index should hold it."""
 
     item: Item
     is_archived: bool

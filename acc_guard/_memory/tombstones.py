@@ -150,7 +150,10 @@ _retry_at: dict[Path, float] = {}
 
 
 class Unfinished(NamedTuple):
-    """A note of what must still be cleared from this machine's files. Whoever finishes that deletes the note."""
+    """Represents a note of what must still be cleared from this machine's files.
+
+    Whoever finishes that deletes the note.
+    """
 
     path: Path
     names: list[str]

@@ -50,7 +50,7 @@ NOT_FOUND: Final = _NotFound.NOT_FOUND
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Write:
-    """One call that may change the outside world, as ``Guard.writes`` lists it."""
+    """Represents one call that may change the outside world, as ``Guard.writes`` lists it."""
 
     id: str
     """Pass this id to ``Guard.settle`` to say whether the write happened."""
@@ -67,7 +67,7 @@ class Write:
 
 @dataclass(kw_only=True)
 class WriteRecord:
-    """All that the ledger stores of a write. Fields at their defaults are left out of the JSON."""
+    """Holds all that the ledger stores of a write. Fields at their defaults are left out of the JSON."""
 
     id: str
     tool: str
@@ -187,7 +187,7 @@ _DEFAULTS = {
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Quotation:
-    """A passage that is quoted from a file of the workspace. Nobody has checked that it is right."""
+    """Represents a passage that is quoted from a file of the workspace. Nobody has checked that it is right."""
 
     text: str
     file: str
@@ -273,7 +273,7 @@ def attach(error: BaseException, escalation: Escalation, *, note: bool = True) -
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Event:
-    """One step of a healing cycle, as a telemetry hook receives it.
+    """Represents one step of a healing cycle, as a telemetry hook receives it.
 
     It holds no argument and no result, and its texts are redacted.
     """
@@ -310,7 +310,7 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """A tool call that is about to run, as a ``confirm`` function receives it."""
+    """Represents a tool call that is about to run, as a ``confirm`` function receives it."""
 
     tool: str
     arguments: Mapping[str, Any] = field(repr=False)

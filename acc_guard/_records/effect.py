@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Effect(StrEnum):
-    """What a tool call does to the world. The members are listed from the least strict to the strictest."""
+    """Defines what a tool call does to the world. The members are listed from the least strict to the strictest."""
 
     READ = "read"
     IDEMPOTENT = "idempotent"

@@ -16,7 +16,7 @@ from acc_guard._records.fix import Fix
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Hit:
-    """One remembered item that matches a search."""
+    """Represents one remembered item that matches a search."""
 
     id: str
     """Pass this id to ``forget`` to remove the item."""
@@ -38,7 +38,7 @@ _MAX_AMOUNT = 1e12
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Growth:
-    """What one agent did on one day. EXP, the level, quests and the profile are computed from these records."""
+    """Holds what one agent did on one day. EXP, the level, quests and the profile are computed from these records."""
 
     id: str
     """The day, such as ``2026-04-01``."""
@@ -74,7 +74,7 @@ ORIGIN = "origin"
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Fact:
-    """A piece of knowledge that was distilled from episodes, or built from other facts."""
+    """Represents a piece of knowledge that was distilled from episodes, or built from other facts."""
 
     id: str
     agent: str
@@ -146,7 +146,7 @@ KEPT_BY_A_MODEL = "remember tool"
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    """One run of a tool within a healing cycle."""
+    """Represents one run of a tool within a healing cycle."""
 
     action: str
     """The kind of run: ``call``, ``retry``, ``repair``, ``fix``, ``fallback`` or ``narrow``."""
@@ -158,7 +158,10 @@ class Attempt:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Episode:
-    """One thing that happened. An episode of kind ``healing`` is a failed call with all that was done about it."""
+    """Represents one thing that happened.
+
+    An episode of kind ``healing`` is a failed call with all that was done about it.
+    """
 
     id: str
     """The id starts with the time, so that ids sort oldest first."""
@@ -210,7 +213,7 @@ Tally = tuple[Fix, Literal["win", "loss", "lapse"]]
 
 @dataclass(frozen=True, slots=True)
 class Sighting:
-    """One failure, as it is counted into its pattern."""
+    """Represents one failure, as it is counted into its pattern."""
 
     failure: Failure
     counts: bool
@@ -220,7 +223,7 @@ class Sighting:
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """What a healing cycle hands to the repository to be stored."""
+    """Holds what a healing cycle hands to the repository to be stored."""
 
     sightings: tuple[Sighting, ...] = ()
     episode: Episode | None = None

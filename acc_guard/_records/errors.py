@@ -7,7 +7,7 @@ if TYPE_CHECKING:
 
 
 class GuardError(Exception):
-    """The base of every error that acc-guard raises."""
+    """Defines the base of every error that acc-guard raises."""
 
 
 class Blocked(GuardError):

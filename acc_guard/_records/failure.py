@@ -5,7 +5,7 @@ from enum import StrEnum
 
 
 class Category(StrEnum):
-    """The class of a failure, which says what kind of remedy it needs."""
+    """Defines the class of a failure, which says what kind of remedy it needs."""
 
     SYNTAX_OR_ARGS = "syntax_or_args"
     AUTH_OR_CONFIG = "auth_or_config"
@@ -17,7 +17,7 @@ class Category(StrEnum):
 
 
 class Reach(StrEnum):
-    """How far the failed request got, which decides whether a write may run again."""
+    """Says how far the failed request got, which decides whether a write may run again."""
 
     REJECTED = "rejected"
     """The request was rejected before anything happened."""
@@ -29,7 +29,10 @@ class Reach(StrEnum):
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Failure:
-    """One failure of a tool or a check, or one correction by a user. It is classified, and its texts are redacted."""
+    """Represents one failure of a tool or a check, or one correction by a user.
+
+    It is classified, and its texts are redacted.
+    """
 
     category: Category
     transient: bool | None

@@ -23,7 +23,7 @@ _DIGEST = re.compile(r"#[0-9a-f]{16}")
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """One operation of a fix.
+    """Represents one operation of a fix.
 
     ======== ============== =============================================
     op       name           value
@@ -71,7 +71,7 @@ class Change:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Fix:
-    """A change that makes a failing call work, with its wins and losses.
+    """Represents a change that makes a failing call work, with its wins and losses.
 
     Declare one with :meth:`rename`, :meth:`set` or :meth:`drop`; read learned ones from ``Pattern.fixes``.
     """

@@ -52,7 +52,7 @@ class Condition:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Rule:
-    """A sentence that the agent reads, optionally with a condition that the guard enforces."""
+    """Represents a sentence that the agent reads, optionally with a condition that the guard enforces."""
 
     id: str
     text: str
@@ -102,7 +102,7 @@ def verifying_tools(rule: Rule) -> set[str]:
 
 
 class Severity(StrEnum):
-    """How much a pattern or a notebook entry matters."""
+    """Defines how much a pattern or a notebook entry matters."""
 
     NORMAL = "normal"
     WARNING = "warning"
@@ -123,7 +123,7 @@ STATUSES = ("open", "pending", "fixed")
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Problem:
-    """One numbered entry of the notebook."""
+    """Represents one numbered entry of the notebook."""
 
     id: str
     number: int = 0
@@ -163,7 +163,10 @@ def problem_id(pattern: str) -> str:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Totals:
-    """What an imported state file counted beyond its patterns. It is added to the sums, so an import lowers none."""
+    """Holds what an imported state file counted beyond its patterns.
+
+    It is added to the sums, so an import lowers none.
+    """
 
     id: str = "carried"
     errors: int = 0
@@ -206,7 +209,7 @@ def named_failure(name: str) -> Failure:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Pattern:
-    """All failures of one tool that have the same signature, with what has been learned from them."""
+    """Represents all failures of one tool that have the same signature, with what has been learned from them."""
 
     id: str
     tool: str | None

@@ -12,7 +12,10 @@ CANDIDATE, ACTIVE, REFUSED, DROPPED = "candidate", "active", "refused", "dropped
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Cue:
-    """A phrase by which this store's users correct an agent. It is literal text, never a regular expression."""
+    """Represents a phrase by which this store's users correct an agent.
+
+    It is literal text, never a regular expression.
+    """
 
     id: str
     phrase: str
@@ -32,7 +35,7 @@ class Cue:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class MiningResult:
-    """What one :meth:`Guard.mine` found. Nothing from an earlier run is counted.
+    """Holds what one :meth:`Guard.mine` found. Nothing from an earlier run is counted.
 
     Attributes:
         files: The transcripts that were looked at.
@@ -64,7 +67,7 @@ JUDGES = ("rules", "model", "person")
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Turn:
-    """A user's message that was judged, or waits to be. Its texts are redacted and short."""
+    """Represents a user's message that was judged, or waits to be. Its texts are redacted and short."""
 
     id: str
     at: datetime

@@ -24,7 +24,7 @@ _PLACEHOLDERS = {
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Checklist:
-    """The DONE_CHECKLIST block of an answer. ``str()`` renders it."""
+    """Represents the DONE_CHECKLIST block of an answer. ``str()`` renders it."""
 
     objective_met: bool | None = None
     artifact: str | None = None
@@ -74,7 +74,10 @@ Level = Literal["error", "warning"]
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """One thing that a check found, with its remedy. An ``error`` fails the check, and a ``warning`` does not."""
+    """Represents one thing that a check found, with its remedy.
+
+    An ``error`` fails the check, and a ``warning`` does not.
+    """
 
     level: Level
     code: str
@@ -90,7 +93,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """The result of a check. It is true if the check passed, and ``str()`` lists its findings."""
+    """Holds the result of a check. It is true if the check passed, and ``str()`` lists its findings."""
 
     check: Literal["done", "delivery", "cron"]
     findings: tuple[Finding, ...] = ()

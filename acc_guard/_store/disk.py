@@ -50,7 +50,7 @@ def _text(value: Any, raw: bool) -> str:
 
 
 class _RecordCache(Cache):  # type: ignore[misc]  # diskcache has no types
-    """A Cache on a connection that its owner opens, locks and closes.
+    """Represents a Cache on a connection that its owner opens, locks and closes.
 
     diskcache opens one for each thread, and a fork while any of them is open loses the child's writes.
     """
@@ -150,7 +150,7 @@ _ONE = "SELECT value FROM Cache WHERE key = ? AND raw = 1"
 
 
 class Transaction:
-    """A file whose write lock is held."""
+    """Represents a file whose write lock is held."""
 
     def __init__(self, cache: _RecordCache, connection: sqlite3.Connection) -> None:
         self._cache, self._connection = cache, connection

@@ -28,7 +28,10 @@ _stuck: dict[Path, Path] = {}
 
 
 class StoreFile:
-    """A file that opens on first use. Reading creates nothing, and works on one that is locked or read-only."""
+    """Represents a file that opens on first use.
+
+    Reading creates nothing, and works on one that is locked or read-only.
+    """
 
     def __init__(self, database: Database, *, timeout: float, group: Path) -> None:
         """Files of one ``group`` stop waiting for long once one of them has been locked for a whole ``timeout``."""

@@ -191,7 +191,7 @@ class IndexFile:
 
 
 class IndexInMemory(IndexFile):
-    """An index in memory, for when the file cannot be had."""
+    """Represents an index in memory, for when the file cannot be had."""
 
     is_saved = False
 
@@ -291,7 +291,10 @@ class SearchHit:
 
 
 class Collection:
-    """One named collection. Every method but ``look_up`` raises StoreError, or Outdated where ``repair`` helps."""
+    """Represents one named collection.
+
+    Every method but ``look_up`` raises StoreError, or Outdated where ``repair`` helps.
+    """
 
     REMOVALS = "removals"
     """The mark that changes whenever a vector goes."""

@@ -27,14 +27,17 @@ _OURS = "collection = ? AND model = ?"
 
 
 class _Unembedded(NamedTuple):
-    """An entry that has no vector yet."""
+    """Represents an entry that has no vector yet."""
 
     id: int
     source: str
 
 
 class Vectors:
-    """One model's vectors for one part's entries. It holds them in memory as well, and reads only the new ones."""
+    """Holds one model's vectors for one part's entries.
+
+    It holds them in memory as well, and reads only the new ones.
+    """
 
     def __init__(self, model: str, part: Part) -> None:
         self._part = part
@@ -138,7 +141,10 @@ class Row(NamedTuple):
 
 
 class Matcher:
-    """One snapshot of some parts of the collection, as if they were all of it. Words must be letters and digits."""
+    """Represents one snapshot of some parts of the collection, as if they were all of it.
+
+    Words must be letters and digits.
+    """
 
     def __init__(self, collection: Collection, connection: sqlite3.Connection, parts: Sequence[Part]) -> None:
         self._parts = parts

@@ -1,4 +1,4 @@
-"""File locks, which let one process or thread at a time do a piece of work.
+"""Defines file locks, which let one process or thread at a time do a piece of work.
 
 A lock ends with its process, however that ends. Its file lies in the store's folder, never in a user's workspace.
 Where the file cannot be made, or the file system has no locks, the work goes ahead without one.

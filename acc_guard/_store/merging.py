@@ -21,7 +21,10 @@ from acc_guard._records.turn import FORGOTTEN, Turn
 
 
 class _Versions(NamedTuple):
-    """The two versions in an import, by origin and by age. Each method is a rule that gives one field its value."""
+    """Holds the two versions in an import, by origin and by age.
+
+    Each method is a rule that gives one field its value.
+    """
 
     stored: Json
     new: Json

@@ -40,7 +40,7 @@ _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Transaction:
-    """What one atomic step has read, and what it wants to write."""
+    """Holds what one atomic step has read, and what it wants to write."""
 
     def __init__(self, fetch: Callable[[Sequence[str]], Sequence[str | None]]) -> None:
         self._fetch = fetch

@@ -242,7 +242,7 @@ _SHORT = 40
 
 
 class Labels:
-    """The labelled turns. Each is known by its place in ``turns``, where the oldest comes first."""
+    """Holds the labelled turns. Each is known by its place in ``turns``, where the oldest comes first."""
 
     def __init__(self, turns: Iterable[Turn]) -> None:
         distinct = {_wording(turn): turn for turn in sorted(filter(is_labelled, turns), key=_age, reverse=True)}

@@ -46,7 +46,7 @@ _UNFINISHED = re.compile(r"(?:t(?:ru?)?|f(?:a(?:ls?)?)?|n(?:ul?)?|[-+.eE]{1,2}|\
 
 @dataclass(frozen=True, slots=True)
 class Broken:
-    """A value that cannot be parsed. The reason never quotes it, since it may hold a secret."""
+    """Represents a value that cannot be parsed. The reason never quotes it, since it may hold a secret."""
 
     reason: str
 
@@ -102,7 +102,9 @@ def is_notification(prompt: str) -> bool:
 
 
 class Thread(NamedTuple):
-    """The conversation that a message names for itself, which may go on in another file, and the message's place."""
+    """Represents the conversation that a message names for itself, which may go on in another file, and the message's
+    place.
+    """
 
     name: str
     is_unique: bool
@@ -116,7 +118,7 @@ class Thread(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Entry:
-    """One step of a conversation.
+    """Represents one step of a conversation.
 
     ========= =====================================================================================
     human     What a person typed, without envelopes.
@@ -154,7 +156,7 @@ class Entry:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Exchange:
-    """What a person typed, and what the assistant had said or done just before in that conversation."""
+    """Holds what a person typed, and what the assistant had said or done just before in that conversation."""
 
     id: str
     """A digest, the same wherever and however often this message is read, and different for each message."""
@@ -167,7 +169,7 @@ class Exchange:
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
-    """How far a file has been read. Store it only after all that came before it."""
+    """Says how far a file has been read. Store it only after all that came before it."""
 
     key: str
     mark: dict[str, Any]

@@ -31,7 +31,7 @@ _RECORD_START = re.compile(rb'\{"(?:type": ?"(?:message|user|assistant)"|parentU
 
 @dataclass(slots=True)
 class Position:
-    """A place in the decompressed text, with checksums of all before it and of its last ``tail`` bytes."""
+    """Represents a place in the decompressed text, with checksums of all before it and of its last ``tail`` bytes."""
 
     offset: int = 0
     line: int = 1

@@ -36,7 +36,7 @@ def usable(mark: Json | None, *numbers: str) -> Json | None:
 
 
 class FileMark:
-    """One file's mark. Making it moves the source to the place from which to go on."""
+    """Holds one file's mark. Making it moves the source to the place from which to go on."""
 
     def __init__(self, source: Source, marks: Marks | None) -> None:
         self._source = source

@@ -28,7 +28,7 @@ _MAX_PASSED = 1000
 
 
 class _Start(NamedTuple):
-    """How a conversation began."""
+    """Says how a conversation began."""
 
     number: int
     salt: str

@@ -223,7 +223,7 @@ _OPEN_CALLS = 1000
 
 
 class Calls(dict[str, str]):
-    """The tools of recent calls by their ids, since most results do not name theirs."""
+    """Holds the tools of recent calls by their ids, since most results do not name theirs."""
 
     def note(self, call_id: str, tool: str) -> None:
         self[call_id] = tool

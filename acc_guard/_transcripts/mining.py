@@ -49,7 +49,7 @@ def _start_over(store: Store, files: Iterable[Path]) -> None:
 
 
 class _Progress:
-    """The miner's place in one file: the reader's marks, and the exchanges that were handled beyond them."""
+    """Holds the miner's place in one file: the reader's marks, and the exchanges that were handled beyond them."""
 
     def __init__(self, store: Store, file: Path) -> None:
         self._store, self._key = store, _stop_of(file)

@@ -42,7 +42,7 @@ def zstandard(path: Path) -> ModuleType:
 
 
 class _Buffered:
-    """A stream that can be looked into, though it may be a pipe."""
+    """Represents a stream that can be looked into, though it may be a pipe."""
 
     def __init__(self, read: Callable[[int], bytes]) -> None:
         self._read = read
@@ -62,7 +62,10 @@ class _Buffered:
 
 
 class Source:
-    """An open transcript. ``stamp`` is its size and time of change, or empty for a pipe. Only ``plain`` ones seek."""
+    """Represents an open transcript.
+
+    ``stamp`` is its size and time of change, or empty for a pipe. Only ``plain`` ones seek.
+    """
 
     def __init__(self, path: Path, listener: Listener) -> None:
         self.path = path

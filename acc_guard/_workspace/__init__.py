@@ -1,1 +1,1 @@
-"""The files that we write into a workspace, and those that we import from one."""
+"""Writes our files into a workspace, and imports the files of other systems from it."""

@@ -1,4 +1,4 @@
-"""Importing an agent's folder as Anima left it: its notes, facts, rooms, uses and EXP.
+"""Imports an agent's folder as Anima left it: its notes, facts, rooms, uses and EXP.
 
 A broken file is reported as skipped, and stops no other.
 """
@@ -154,7 +154,7 @@ def _agents_in(base: Path) -> list[Path]:
 
 
 class _Folder:
-    """An agent's folder. Its files are named by their path within it, with forward slashes."""
+    """Represents an agent's folder. Its files are named by their path within it, with forward slashes."""
 
     def __init__(self, root: Path, skipped: list[Skip]) -> None:
         self._root, self._skipped = root, skipped
@@ -318,7 +318,7 @@ def read(folder: Path, batch: ImportBatch) -> None:
 
 
 class _Records:
-    """The records found so far: one for each kind and text, however often Anima stored it."""
+    """Holds the records found so far: one for each kind and text, however often Anima stored it."""
 
     def __init__(self, files: _Folder, batch: ImportBatch) -> None:
         self._files, self._batch = files, batch

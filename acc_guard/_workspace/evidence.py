@@ -1,4 +1,4 @@
-"""Finding an earlier fix of an error in the workspace's files, through a search index that this module keeps.
+"""Finds an earlier fix of an error in the workspace's files, through a search index that this module keeps.
 
 ``evidence_files`` reads the files, ``evidence_passages`` cuts them into passages, and ``evidence_relevance`` decides
 whether a passage is about an error. A tool call only looks in the index, and never waits for a scan.
@@ -34,7 +34,10 @@ from acc_guard._workspace.evidence_relevance import Origin, Question, day_of, re
 
 
 class EvidenceIndexes(NamedTuple):
-    """One workspace's indexes. They are apart, so that log lines which repeat an error cannot crowd out its fix."""
+    """Holds one workspace's indexes.
+
+    They are apart, so that log lines which repeat an error cannot crowd out its fix.
+    """
 
     fixes: Collection
     mentions: Collection

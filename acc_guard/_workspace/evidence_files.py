@@ -1,4 +1,4 @@
-"""Reading the files that are searched for an earlier fix: finding them, redacting them and cutting them into blocks.
+"""Reads the files that are searched for an earlier fix: it finds them, redacts them and cuts them into blocks.
 
 What acc-guard wrote itself and what a user has had forgotten is left out, and every other line keeps its number.
 """
@@ -109,7 +109,7 @@ def forgotten_lines_of(records: Store, name: str) -> list[str]:
 
 
 class ForgottenLines:
-    """The forgotten lines of all files, for a reader that has only the store's folder. Raises StoreError."""
+    """Holds the forgotten lines of all files, for a reader that has only the store's folder. Raises StoreError."""
 
     def __init__(self, store: Path, timeout: float) -> None:
         with closing(DiskStore(store, FILES[0], timeout=timeout, on_damage=lambda _: None)) as records:

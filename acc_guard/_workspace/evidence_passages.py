@@ -1,4 +1,4 @@
-"""Grouping a file's blocks into passages, each about one error at most, and marking the sentences that are a fix."""
+"""Groups a file's blocks into passages, each about one error at most, and marks the sentences that are a fix."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -151,7 +151,7 @@ _MAX_SENTENCES = 40
 
 
 class Fix(IntEnum):
-    """How surely a sentence is a fix."""
+    """Says how surely a sentence is a fix."""
 
     NO = 0
     ADVICE = 1

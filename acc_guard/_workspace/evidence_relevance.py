@@ -1,4 +1,4 @@
-"""Deciding whether a passage is about an error, and whether another note has taken its advice back.
+"""Decides whether a passage is about an error, and whether another note has taken its advice back.
 
 A shared word is not enough: the fix for one service's 429 is no fix for another's.
 """
@@ -72,7 +72,7 @@ def _is_name(text: str) -> bool:
 
 
 class Question:
-    """An error as the words, names, hosts and codes that a passage about it would have."""
+    """Represents an error as the words, names, hosts and codes that a passage about it would have."""
 
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
@@ -139,7 +139,7 @@ _SYNONYMS = (
 
 
 class Origin(NamedTuple):
-    """When and where a passage was written."""
+    """Says when and where a passage was written."""
 
     day: str
     """The day that its headings or its file's name state, or ""."""

@@ -1,4 +1,4 @@
-"""Importing other systems' files: finding them, telling their kind, reading them, and storing what they hold.
+"""Imports other systems' files: it finds them, tells their kind, reads them, and stores what they hold.
 
 Every file is read before any is stored, so that a broken one stops an import before it has changed anything.
 

@@ -1,4 +1,4 @@
-"""Turning the entries of a ``.learnings`` folder into patterns and episodes. ``learnings_entries`` parses the files.
+"""Turns the entries of a ``.learnings`` folder into patterns and episodes. ``learnings_entries`` parses the files.
 
 Entries with one ``Pattern-Key`` are one pattern, and the latest entry gives the lesson and the status. Without a key,
 an entry is known by its id and the time of day at which it was logged, because ids repeat. An entry that is no longer

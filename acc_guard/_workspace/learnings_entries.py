@@ -1,4 +1,4 @@
-"""Parsing a file of a ``.learnings`` folder: telling its entries from its headings, templates and instructions."""
+"""Parses a file of a ``.learnings`` folder, and tells its entries from its headings, templates and instructions."""
 
 import re
 from bisect import bisect

@@ -1,4 +1,4 @@
-"""The two logs that a sync appends to: ``memory/self-heal.md`` and ``memory/brain-events.jsonl``.
+"""Reads and appends to two logs: ``memory/self-heal.md`` and ``memory/brain-events.jsonl``.
 
 Agents and other skills write to both as well. Each entry of ours names its episode, so that it is written once, and can
 be taken out again when the episode is forgotten. ``write_backs`` reads the first log.

@@ -1,4 +1,4 @@
-"""Reading Markdown as agents and people write it: its sections, its labelled values, and the marks that we leave.
+"""Reads Markdown as agents and people write it: its sections, its labelled values, and the marks that we leave.
 
 A line in a code fence or a comment is never a heading, a label or a mark.
 """

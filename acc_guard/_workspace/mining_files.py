@@ -1,4 +1,4 @@
-"""Importing what acc-error-memory knows of transcripts: how far it has read, and the phrases that it has learned."""
+"""Imports what acc-error-memory knows of transcripts: how far it has read, and the phrases that it has learned."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The error notebook as Markdown: writing entries, finding them in a text, and updating them in place.
+"""Writes the entries of the error notebook as Markdown, finds them in a text, and updates them in place.
 
 Under each heading we write a comment with a checksum of each field, which later tells what a person has edited. What we
 write reads back exactly, and an update changes as little as it can of what a person wrote.

@@ -1,4 +1,4 @@
-"""Reading the body of a notebook entry as its fields, however a person or an agent has laid it out.
+"""Reads the body of a notebook entry as its fields, however a person or an agent has laid it out.
 
 No text is lost: what belongs to no field is kept as a note.
 """

@@ -1,4 +1,4 @@
-"""Importing anybody's error notebook, and keeping ``memory/error-notebook.md`` and the store in step.
+"""Imports anybody's error notebook, and keeps ``memory/error-notebook.md`` and the store in step.
 
 Both may have changed, so entries are merged field by field. Where both changed one field, both versions are kept.
 
@@ -86,7 +86,7 @@ def _problems_in(document: Document, now: datetime) -> Iterator[tuple[Entry, Pro
 
 @dataclass(frozen=True)
 class _History:
-    """What files have said of an entry before, which tells a new edit from an old one that is seen again."""
+    """Holds what files have said of an entry before, which tells a new edit from an old one that is seen again."""
 
     entry: Entry
     origin: str

@@ -1,4 +1,4 @@
-"""Storing what notes files hold, and letting an edited section take the place of its older version.
+"""Stores what notes files hold, and lets an edited section take the place of its older version.
 
 Each file has a register of the sections that it has held. It is written after the new versions and before the old ones
 go, so a run that is killed loses nothing, and the next one finishes its work.

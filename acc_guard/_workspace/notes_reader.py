@@ -1,4 +1,4 @@
-"""Finding a workspace's notes files, and reading MEMORY.md as facts and any other as episodes.
+"""Finds a workspace's notes files, and reads MEMORY.md as facts and any other as episodes.
 
 ``notes_intake`` stores what is read here, and ``notes_watch`` runs both again whenever a file changes.
 """

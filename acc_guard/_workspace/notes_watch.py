@@ -1,4 +1,4 @@
-"""Watching a workspace's notes, and bringing the memory up to date with those that have changed."""
+"""Watches a workspace's notes, and brings the memory up to date with those that have changed."""
 
 import stat
 import time

@@ -1,4 +1,4 @@
-"""The pages that are written from the store for people and agents to read: rankings, daily notes and the state."""
+"""Writes the pages that people and agents read: the rankings, the daily notes and the state."""
 
 import json
 import re

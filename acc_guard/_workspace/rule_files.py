@@ -1,4 +1,4 @@
-"""Writing the rules into a marked block of the files that OpenClaw puts into each prompt.
+"""Writes the rules into a marked block of the files that OpenClaw puts into each prompt.
 
 The block stays within OpenClaw's limits, since past one of them a file loses its middle.
 """

@@ -1,4 +1,4 @@
-"""Reading ``memory/acc-state.json`` as patterns, whether acc-error-memory's scripts, a person or we have written it.
+"""Reads ``memory/acc-state.json`` as patterns, whether acc-error-memory's scripts, a person or we have written it.
 
 A value that cannot be used is reported as skipped, and unknown fields are carried along for ``state_writer``.
 """
@@ -105,7 +105,7 @@ _SEVERITIES = {
 
 
 class _Fields:
-    """One object of the file. Each value is taken out of it, so that the unknown ones are left."""
+    """Represents one object of the file. Each value is taken out of it, so that the unknown ones are left."""
 
     def __init__(self, given: Json, place: str, skipped: list[Skip]) -> None:
         self.rest = dict(given)

@@ -1,4 +1,4 @@
-"""Writing ``memory/acc-state.json``, which the scripts of acc-error-memory read and update.
+"""Writes ``memory/acc-state.json``, which the scripts of acc-error-memory read and update.
 
 What others have put into the file is imported first. The scripts slice its texts, so none of them is ever null.
 

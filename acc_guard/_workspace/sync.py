@@ -1,4 +1,4 @@
-"""Writing all of a workspace's files from the store, and preparing a workspace for its first sync."""
+"""Writes all of a workspace's files from the store, and prepares a workspace for its first sync."""
 
 import os
 from collections.abc import Callable

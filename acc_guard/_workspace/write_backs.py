@@ -1,4 +1,4 @@
-"""Importing self-heal write-backs, in the template's shape or as the reports that agents write instead.
+"""Imports self-heal write-backs, in the template's shape or as the reports that agents write instead.
 
 Each healing cycle becomes an episode, and the cycles with one signature add up to a pattern.
 """

@@ -1,4 +1,4 @@
-"""Changing files that people, agents and other programs use too.
+"""Changes files that people, agents and other programs use too.
 
 A file is replaced atomically, and what we did not change keeps its very bytes. Text of somebody else's is backed up
 before it is overwritten. Each function raises OSError, naming the file.
@@ -45,7 +45,7 @@ class Written:
 
 @dataclass(frozen=True)
 class FileEncoding:
-    """How a file turns text into bytes."""
+    """Says how a file turns text into bytes."""
 
     codec: str
     """A codec that neither drops nor adds a byte-order mark."""
@@ -245,7 +245,7 @@ _GRACE_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class Lines:
-    """A file as lines that can be read as text and put back as the very same bytes."""
+    """Represents a file as lines that can be read as text and put back as the very same bytes."""
 
     encoding: FileEncoding
     bom: bytes

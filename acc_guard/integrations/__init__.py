@@ -1,4 +1,4 @@
-"""The guard in other frameworks. Each integration is imported by its own name.
+"""Connects the guard to other frameworks. Each integration is imported by its own name.
 
 To add a host that runs in Python, copy ``pydantic_ai``, which is the smallest adapter for a whole agent. An adapter
 only translates, and implements three things:

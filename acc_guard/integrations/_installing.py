@@ -48,7 +48,7 @@ MAX_BYTES = 5_000_000
 
 @dataclass(frozen=True)
 class Edit:
-    """One change to one file, which can be shown or made."""
+    """Represents one change to one file, which can be shown or made."""
 
     path: Path
     before: bytes | None
@@ -223,7 +223,7 @@ T = TypeVar("T", dict[str, Any], list[Any])
 
 
 class SettingsFile:
-    """A host's settings file, in JSON or JSON5."""
+    """Represents a host's settings file, in JSON or JSON5."""
 
     def __init__(self, path: Path, *, json5: bool) -> None:
         """Read the file. Raises InputError if its host could not read it either."""

@@ -1,4 +1,4 @@
-"""The guard's events as OpenTelemetry spans and counters. It needs the ``opentelemetry`` extra."""
+"""Reports the guard's events as OpenTelemetry spans and counters. It needs the ``opentelemetry`` extra."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""The audit, which finds what the guard would have found in runs that were made without it.
+"""Finds what the guard would have found in runs that were made without it.
 
 :class:`Audit` reads each transcript once, and gives every step to the replay, the detector of corrections and the
 counts. :class:`Learner` stores what they find, for ``--learn``.

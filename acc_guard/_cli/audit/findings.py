@@ -1,4 +1,4 @@
-"""What an audit has found, what is most worth fixing, and the JSON of both.
+"""Holds what an audit has found, what is most worth fixing, and the JSON of both.
 
 Counts are exact, and the lists of examples are bounded, so that memory stays flat.
 
@@ -33,7 +33,7 @@ def _key_of(*parts: object) -> bytes:
 
 
 class Seen:
-    """A set of keys that costs about ten bytes for each, since a large audit meets millions."""
+    """Represents a set of keys that costs about ten bytes for each, since a large audit meets millions."""
 
     def __init__(self) -> None:
         self._buckets = defaultdict[bytes, bytearray](bytearray)
@@ -71,7 +71,7 @@ class Example(NamedTuple):
 
 @dataclass(slots=True)
 class Cause:
-    """All failures of one tool with one signature."""
+    """Holds all failures of one tool with one signature."""
 
     failure: Failure
     place: Place
@@ -87,7 +87,7 @@ class Cause:
 
 @dataclass(slots=True)
 class Loop:
-    """The refusals of one tool in one turn."""
+    """Holds the refusals of one tool in one turn."""
 
     tool: str
     place: Place

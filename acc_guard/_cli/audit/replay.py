@@ -1,4 +1,4 @@
-"""The replay of a recorded conversation through the real healing cycle and the completion check. No tool runs."""
+"""Replays a recorded conversation through the real healing cycle and the completion check. No tool runs."""
 
 import logging
 import math
@@ -72,7 +72,10 @@ class _NoStore:
 
 
 class _LatestFixes(RecordTable[Fix]):
-    """A table in memory of the latest fixes. It is bounded, since each failure reads all the fixes of its tool."""
+    """Represents a table in memory of the latest fixes.
+
+    It is bounded, since each failure reads all the fixes of its tool.
+    """
 
     def __init__(self) -> None:
         super().__init__(Fix, _NoStore(), lambda _: None)
@@ -97,7 +100,7 @@ class _LatestFixes(RecordTable[Fix]):
 
 
 class ReplayMemory:
-    """A memory that holds what a cycle hands over until the audit knows whether it has met that call before."""
+    """Holds what a cycle hands over until the audit knows whether it has met that call before."""
 
     def __init__(self, settings: Settings) -> None:
         self.fix_table = FixTable(_LatestFixes(), settings.learning)
@@ -174,7 +177,7 @@ _OVERHEAD = 300
 
 
 class _RecentCalls:
-    """A conversation's latest calls, which are the evidence for its answers."""
+    """Holds a conversation's latest calls, which are the evidence for its answers."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
@@ -224,7 +227,7 @@ _MAX_EVIDENCE = 50_000
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class PlayedCall:
-    """A recorded call with its result, and what the guard would have made of it."""
+    """Represents a recorded call with its result, and what the guard would have made of it."""
 
     entry: Entry
     tool: str
@@ -272,7 +275,7 @@ class _PendingCall:
 
 
 class Replay:
-    """The replay of one conversation. Each turn is a task, as it is in a guarded agent."""
+    """Replays one conversation. Each turn is a task, as it is in a guarded agent."""
 
     def __init__(self, core: Core, memory: ReplayMemory, start: datetime) -> None:
         self._core, self._memory, self._at = core, memory, start

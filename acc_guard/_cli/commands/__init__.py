@@ -1,4 +1,4 @@
-"""The shape of a command, and the table of all commands.
+"""Defines the shape of a command, and the table of all commands.
 
 To add one, write a class in the module of its subject, give it a row here, and run ``python .ci/cli_page.py``.
 """
@@ -26,7 +26,10 @@ class _Described:
 
 
 class Command(_Described):
-    """A command whose result is printed as JSON or for a person. On a shared store it fetches first and sends last."""
+    """Defines a command whose result is printed as JSON or for a person.
+
+    On a shared store it fetches first and sends last.
+    """
 
     is_offline = False  # It neither fetches nor sends.
     needs_server = False  # It fails if it cannot fetch, where others use this machine's copy.
@@ -45,14 +48,14 @@ class Command(_Described):
 
 
 class ProtocolCommand(_Described):
-    """A command that talks to a program, and so has the standard streams to itself."""
+    """Defines a command that talks to a program, and so has the standard streams to itself."""
 
     def main(self, arguments: Namespace) -> int:
         raise NotImplementedError
 
 
 class Entry(NamedTuple):
-    """A row of the table. It names its class as text, so that only the command that runs is imported."""
+    """Defines a row of the table. It names its class as text, so that only the command that runs is imported."""
 
     group: str
     name: str

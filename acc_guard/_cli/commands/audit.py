@@ -1,4 +1,4 @@
-"""``acc-guard audit``, and how it is printed: the totals, then the details, and last what to do."""
+"""Defines ``acc-guard audit``, which prints the totals, then the details, and last what to do."""
 
 from __future__ import annotations
 

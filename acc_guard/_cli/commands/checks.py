@@ -1,4 +1,4 @@
-"""The commands that check an answer, a delivery or a cron job.
+"""Defines the commands that check an answer, a delivery or a cron job.
 
 They ask no shared store's server, so that a verdict never depends on one.
 """

@@ -1,4 +1,4 @@
-"""The commands that show an agent's level, quests and rank, and the notice of records under its earlier names."""
+"""The commands here show an agent's level, quests and rank, and the notice of records under its earlier names."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""``acc-guard hook``, which answers one event of a host. It stands alone, since every call of an agent loads it."""
+"""Defines ``acc-guard hook``, which answers one event of a host.
+
+It stands alone, since every call of an agent loads it.
+"""
 
 import importlib
 import json

@@ -1,4 +1,4 @@
-"""The commands that connect the guard to other programs: a host, a scheduler, or an MCP client.
+"""Defines the commands that connect the guard to other programs: a host, a scheduler, or an MCP client.
 
 ``install`` and ``schedule`` behave alike. Each acts by default, can be repeated, takes ``--dry-run`` and ``--remove``,
 and leaves alone what a person has set.
@@ -193,7 +193,7 @@ _KEPT_VARIABLES = (*_MODELS, "AGENT_ID", *_OPENCLAW, "ACC_GUARD_TEAM_MODE", "ANI
 
 @dataclass(frozen=True)
 class _Invocation:
-    """The command that a scheduler runs."""
+    """Represents the command that a scheduler runs."""
 
     name: str
     """The name is the same for one workspace and agent, so that their job is found again."""

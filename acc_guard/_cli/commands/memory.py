@@ -1,4 +1,4 @@
-"""The commands that add to the agent's memory, search it, and distil its episodes into facts."""
+"""Defines the commands that add to the agent's memory, search it, and distil its episodes into facts."""
 
 from __future__ import annotations
 

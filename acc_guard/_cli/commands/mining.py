@@ -1,4 +1,5 @@
-"""The commands that find users' corrections in transcripts, review the doubtful ones, and learn cues from the labels.
+"""Defines the commands that find users' corrections in transcripts, review the doubtful ones, and learn cues from the
+labels.
 
 The readers and the detector are imported late, so that help loads neither.
 """
@@ -107,7 +108,7 @@ class Mine(Command):
 
 
 class _PendingFile:
-    """The file in which ``--pending`` hands candidates to another agent.
+    """Represents the file in which ``--pending`` hands candidates to another agent.
 
     Its path is checked before mining, since a run that could not write it would have moved the watermarks already.
     """

@@ -1,4 +1,6 @@
-"""The commands that sum up a store: for a person (``status``, ``report``) and for an agent (``brief``, ``recall``)."""
+"""Defines the commands that sum up a store: for a person (``status``, ``report``) and for an agent (``brief``,
+``recall``).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The commands that show where the memory's items are filed, move them, and review or archive those that fade."""
+"""The commands here show where the memory's items are filed, move them, and review or archive those that fade."""
 
 from __future__ import annotations
 

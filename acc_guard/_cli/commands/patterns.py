@@ -1,4 +1,4 @@
-"""The commands that count, list and resolve patterns, and the notebook of the problems behind them."""
+"""Defines the commands that count, list and resolve patterns, and the notebook of the problems behind them."""
 
 from __future__ import annotations
 

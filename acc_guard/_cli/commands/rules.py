@@ -1,4 +1,4 @@
-"""The commands with which a person decides what the guard does by itself: approving fixes, and making rules."""
+"""Defines the commands with which a person decides what the guard does by itself: approving fixes, and making rules."""
 
 from __future__ import annotations
 
@@ -294,7 +294,10 @@ _MAX_SCHEMA_BYTES = 100 * MAX_CONDITION
 
 
 class _Once(Action):
-    """An option that may be given once. argparse would keep the last of two, and leave half of the calls unguarded."""
+    """Defines an option that may be given once.
+
+    argparse would keep the last of two, and leave half of the calls unguarded.
+    """
 
     def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, option: str | None = None) -> None:
         if getattr(namespace, self.dest) is not None:

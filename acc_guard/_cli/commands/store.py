@@ -1,4 +1,4 @@
-"""The commands that care for the store itself: removing records, repairing its files, and restoring its server."""
+"""The commands here care for the store itself: removing records, repairing its files, and restoring its server."""
 
 from __future__ import annotations
 

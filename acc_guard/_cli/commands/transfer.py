@@ -1,4 +1,4 @@
-"""The commands that write a store's records as JSON Lines, and take in an export or another system's files.
+"""Defines the commands that write a store's records as JSON Lines, and take in an export or another system's files.
 
 An export may be of any size, so it is never held in memory. Every line is checked before any is stored.
 """
@@ -284,7 +284,7 @@ def _read_records(stream: IO[bytes], name: str, others: str) -> Iterator[tuple[i
 
 
 class _RewoundStream(io.RawIOBase):
-    """A stream whose first bytes have been read already, and are given out again."""
+    """Represents a stream whose first bytes have been read already, and are given out again."""
 
     def __init__(self, head: bytes, rest: IO[bytes]) -> None:
         self._head, self._rest = io.BytesIO(head), rest

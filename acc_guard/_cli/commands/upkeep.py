@@ -1,4 +1,4 @@
-"""``acc-guard upkeep``, which does all that a store needs from time to time.
+"""Defines ``acc-guard upkeep``, which does all that a store needs from time to time.
 
 A step that fails does not stop the rest.
 """
@@ -168,7 +168,7 @@ class _Done:
 
 
 class _Steps:
-    """One run of the steps. Those of the memory cover one agent alone, in every scope."""
+    """Runs the steps once. Those of the memory cover one agent alone, in every scope."""
 
     def __init__(self, places: Places, records: AgentRecords, listener: Listener, *, cycles_of: str | None) -> None:
         self._places, self._records, self._repository = places, records, records.repository.operator

@@ -1,4 +1,4 @@
-"""The commands that set a workspace up, write its files from the store, and take in its notes."""
+"""Defines the commands that set a workspace up, write its files from the store, and take in its notes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The commands that list the ledger's writes and settle the unknown ones. ``status`` and the report show those too."""
+"""Defines the commands that list the ledger's writes and settle the unknown ones.
+
+``status`` and the report show those too.
+"""
 
 from __future__ import annotations
 

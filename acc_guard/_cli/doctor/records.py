@@ -22,7 +22,7 @@ _BLANKS = {"task": "", "example": "", "signature_version": 0, "category": "unkno
 
 
 class Repair(NamedTuple):
-    """A finding, with the action that ``--fix`` takes on it, if there is one."""
+    """Represents a finding, with the action that ``--fix`` takes on it, if there is one."""
 
     finding: Finding
     action: Callable[[], object] | None = None

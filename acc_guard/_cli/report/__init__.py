@@ -1,4 +1,6 @@
-"""The page of ``acc-guard report``. It first says whether the agents are getting better, and then what backs that.
+"""Draws the page of ``acc-guard report``.
+
+It first says whether the agents are getting better, and then what backs that.
 
 The trend is called better or worse only when the two counts differ by more than twice the square root of their sum, so
 that chance seldom decides it. Failed checks, refusals and imported records appear only in the all-time figures.

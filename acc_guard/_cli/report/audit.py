@@ -1,4 +1,4 @@
-"""The page of ``acc-guard audit --html``."""
+"""Draws the page of ``acc-guard audit --html``."""
 
 from itertools import islice
 

@@ -1,4 +1,4 @@
-"""The charts of a page, as inline SVG, and the figures over time that they draw.
+"""Draws the charts of a page as inline SVG, and computes their figures over time.
 
 Widths are in percent, so a chart fits a phone while its text keeps its size.
 """

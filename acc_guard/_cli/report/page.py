@@ -1,4 +1,4 @@
-"""The frame of an HTML page, and the parts that the report and the audit's page are made of.
+"""Defines the frame of an HTML page, and the parts that the report and the audit's page are made of.
 
 A string is always text, and is escaped. Only :func:`tag` makes markup.
 """

@@ -98,7 +98,7 @@ def _of_hints(hints: Mapping[str, object], named: Effect | None) -> Effect | Non
 
 
 class _Evidence:
-    """What a call's arguments show about its effect."""
+    """Holds what a call's arguments show about its effect."""
 
     def __init__(self) -> None:
         self.steps: list[StepEffect] = []

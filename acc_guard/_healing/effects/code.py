@@ -160,7 +160,7 @@ _CALL_SPAN = 80
 
 
 class Code:
-    """A program's text as tokens, without its comments."""
+    """Holds a program's text as tokens, without its comments."""
 
     def __init__(self, text: str) -> None:
         self.tokens = [_token(match) for match in re.finditer(_TOKEN, text) if match["comment"] is None]

@@ -35,7 +35,7 @@ class OutsideStep(NamedTuple):
 
 
 class _Reading(NamedTuple):
-    """What one program writes or looks up."""
+    """Holds what one program writes or looks up."""
 
     writes: bool
     what: str

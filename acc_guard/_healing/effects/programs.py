@@ -39,7 +39,10 @@ FREE_TEXT = table(
 
 
 class Service(NamedTuple):
-    """A program that can change something outside. `writes` must match whole words at the start of its operands."""
+    """Represents a program that can change something outside.
+
+    `writes` must match whole words at the start of its operands.
+    """
 
     writes: str
     spellings: str = ""
@@ -170,7 +173,7 @@ READS_UNLESS: dict[str, tuple[tuple[str, StepEffect], ...]] = {
 
 
 class Wrapper(NamedTuple):
-    """A program that runs the rest of its arguments."""
+    """Represents a program that runs the rest of its arguments."""
 
     valued: str = ""  # Options that take the next word.
     operands: int = 0  # Words of its own before the command.
@@ -201,7 +204,10 @@ SQL_CLIENTS = {
 
 
 class Suite(NamedTuple):
-    """A program with subcommands. Each pattern must match whole words at the start of what follows the options."""
+    """Represents a program with subcommands.
+
+    Each pattern must match whole words at the start of what follows the options.
+    """
 
     reads: str
     writes: str

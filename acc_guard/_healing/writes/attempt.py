@@ -1,4 +1,4 @@
-"""One call as the ledger sees it: whether it needs a claim, under which identity, and which earlier write stops it."""
+"""Decides whether a call needs a claim, under which identity, and which earlier write stops it."""
 
 import hmac
 import inspect
@@ -45,7 +45,7 @@ _PROCESS = digest(_PROCESS_KEY)
 
 
 class WriteAttempt:
-    """A call with one set of arguments. A repaired call is another attempt."""
+    """Represents a call with one set of arguments. A repaired call is another attempt."""
 
     def __init__(self, call: "GuardedCall", arguments: Arguments) -> None:
         self.call, self.arguments, self.tool = call, arguments, call.tool

@@ -23,7 +23,7 @@ _PAUSE_SECONDS = 0.5
 
 
 class HoldCopies:
-    """A small file for each held write, so that damage to the ledger on this machine's disk ends no hold."""
+    """Keeps a small file for each held write, so that damage to the ledger on disk ends no hold."""
 
     def __init__(self, root: Path | None, disk: WriteStore, memory: MemoryWrites) -> None:
         """Keep the copies under ``root``. Without one there are none."""
@@ -75,7 +75,7 @@ def _put_back(record: WriteRecord, file: Transaction) -> None:
 
 
 class Backlog:
-    """The outcomes that a store could not take, which a thread stores as soon as it can.
+    """Holds the outcomes that a store could not take, which a thread stores as soon as it can.
 
     Until then other workers see such a write as running and wait for it, so this cannot be left to the next call.
     """

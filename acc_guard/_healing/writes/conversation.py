@@ -1,4 +1,4 @@
-"""The conversation of a call: its names in the ledger, and the calls that its host's history shows."""
+"""Finds a call's conversation: its names in the ledger, and the calls that its host's history shows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ class PastCall:
 
 @dataclass(slots=True)
 class Past:
-    """What a host's history shows."""
+    """Holds what a host's history shows."""
 
     calls: list[PastCall] = field(default_factory=list)
     said: str = ""

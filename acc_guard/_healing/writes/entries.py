@@ -1,4 +1,4 @@
-"""The ledger's entries in a store, and the changes to them that make up one atomic step.
+"""Defines the ledger's entries in a store, and the changes to them that make up one atomic step.
 
 =====================  ====================================================================================
 ``write/ID``           A write's record. It expires, unless it is running or unknown and may be held.
@@ -25,7 +25,7 @@ _LISTED_SECONDS = 86_400.0
 
 
 class Entries:
-    """The ledger as one transaction sees it."""
+    """Holds the ledger as one transaction sees it."""
 
     def __init__(self, file: Transaction) -> None:
         self._file = file

@@ -1,4 +1,4 @@
-"""The ledger of writes: which store takes each change of a write's state, and what happens when it cannot."""
+"""Keeps the ledger of writes: which store takes each change of state, and what happens when it cannot."""
 
 import os
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""What a later read says about a write whose outcome is unknown.
+"""Works out what a later read says about a write whose outcome is unknown.
 
 A model that looks the write up and then repeats it has judged that it did not happen. The guard checks two things: that
 the read was about the same thing, and that its result does not plainly show the write.
@@ -58,7 +58,7 @@ _MAX_TEXT = 500_000
 
 @dataclass(frozen=True, slots=True)
 class Read:
-    """A successful call that may have looked something up."""
+    """Represents a successful call that may have looked something up."""
 
     words: frozenset[str]
     values: tuple[tuple[str, str], ...]
@@ -139,7 +139,7 @@ def name_words(tool: str) -> list[str]:
 
 
 class _Recognizer:
-    """The words and values by which a write can be recognised."""
+    """Holds the words and values by which a write can be recognised."""
 
     def __init__(self, write: WriteRecord) -> None:
         self._write = write

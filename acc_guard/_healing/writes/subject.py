@@ -1,4 +1,4 @@
-"""What a write is about, and when two calls are the same write.
+"""Works out what a write is about, and when two calls are the same write.
 
 A model that repeats a write seldom spells it the same. So each argument gets a role: a *target* or an *amount* makes it
 another write, while free *text* and *options* do not.
@@ -53,7 +53,7 @@ _MAX_SUMMARY = 240
 
 @dataclass(slots=True)
 class Subject:
-    """A call's arguments without their secrets."""
+    """Holds a call's arguments without their secrets."""
 
     digest: str = ""
     """A hash that is equal for equal arguments: 5, 5.0 and "5" are one, and None is the same as nothing."""

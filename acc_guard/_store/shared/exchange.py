@@ -140,15 +140,15 @@ def _in_batches(keys: list[str]) -> Iterator[list[str]]:
 
 # Restoring a server that has lost data.
 
-Sift = Callable[[Mapping[str, Json], str, Json, Json | None], Json | None]
+DropForgotten = Callable[[Mapping[str, Json], str, Json, Json | None], Json | None]
 """Given tombstones, a key, a record and the version that they have left, it returns what may stay of the record."""
 
 
 class Tombstones:
-    """The tombstones of this copy and of the server. Each side's apply to the other's records, in both files."""
+    """Holds the tombstones of this copy and of the server. Each side's apply to the other's records, in both files."""
 
-    def __init__(self, records: Exchange, sift: Sift) -> None:
-        self.records, self._sift = records, sift
+    def __init__(self, records: Exchange, drop_forgotten: DropForgotten) -> None:
+        self.records, self._drop_forgotten = records, drop_forgotten
 
     @cached_property
     def _known(self) -> dict[str, Json | None]:
@@ -175,7 +175,7 @@ class Tombstones:
         """Return what may stay of a record. ``other`` is the version on the side that has these tombstones."""
         if not tombstones or text == other or outbox.is_tombstone(key) or (record := parsed(text)) is None:
             return text
-        left = self._sift(tombstones, key, record, parsed(other))
+        left = self._drop_forgotten(tombstones, key, record, parsed(other))
         return other if left is None else text if left == record else text_of(left)
 
 
@@ -246,8 +246,8 @@ def _forget_again(file: Exchange, at: str, tombstones: Tombstones) -> str:
     tombstones.records.note(rewrite="yes")
     for page in file.remote.pages(file.name):
         known = file.local.transact(partial(outbox.as_on_server, keys=page))
-        sifts = {key: partial(tombstones.left, tombstones.here, key, known.get(key, (None,))[0]) for key in page}
-        if changes := {key: sift for key, sift in sifts.items() if sift(page[key]) != page[key]}:
+        filters = {key: partial(tombstones.left, tombstones.here, key, known.get(key, (None,))[0]) for key in page}
+        if changes := {key: change for key, change in filters.items() if change(page[key]) != page[key]}:
             at = file.commit(changes, Place(sent=at), as_of=file.place.cursor or START)[1]
     return at
 

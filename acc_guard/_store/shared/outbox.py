@@ -57,7 +57,10 @@ SENT_AFTER = "SELECT key FROM Sent WHERE at >= ?"
 
 
 class Place(NamedTuple):
-    """Where a copy stands with its server. Each field is a row of the table Sharing, and is empty until it is set."""
+    """Says where a copy stands with its server.
+
+    Each field is a row of the table Sharing, and is empty until it is set.
+    """
 
     cursor: str = ""
     """The place in the server's stream up to which the copy has fetched."""

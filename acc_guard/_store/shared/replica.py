@@ -29,7 +29,7 @@ from acc_guard._store.locks import locked_by_sqlite
 from acc_guard._store.shared import outbox
 
 if TYPE_CHECKING:
-    from acc_guard._store.shared.exchange import Exchange, Sift
+    from acc_guard._store.shared.exchange import DropForgotten, Exchange
     from acc_guard._store.shared.remote import Remote
 
 
@@ -38,7 +38,9 @@ _SILENCE_EXPIRES_SECONDS = 30.0
 
 
 class ServerDownFlag:
-    """The file by which one process tells the others of its machine that the server is away, so only it waits."""
+    """Represents the file by which one process tells the others of its machine that the server is away, so only it
+    waits.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._mark = folder / "away"
@@ -121,9 +123,11 @@ def run_job(function: str, *arguments: object) -> None:
 
 
 class Replica:
-    def __init__(self, folder: Path, server: Server, settings: Storage, on_change: OnChange, sift: "Sift") -> None:
+    def __init__(
+        self, folder: Path, server: Server, settings: Storage, on_change: OnChange, drop_forgotten: "DropForgotten"
+    ) -> None:
         self.folder, self.server, self._settings, self._on_change = folder, server, settings, on_change
-        self._down_flag, self._sift = ServerDownFlag(folder), sift
+        self._down_flag, self._drop_forgotten = ServerDownFlag(folder), drop_forgotten
         self._files = [
             DiskStore(folder, name, timeout=settings.timeout_seconds, on_damage=lambda _: None, set_up=outbox.set_up)
             for name in FILES
@@ -237,7 +241,7 @@ class Replica:
         if (self.is_away or not self._has_synced) and self.waiting:
             # What has waited here may have been forgotten meanwhile, and would stay in the server's append-only file.
             with self._exchanging(self.remote, wait=wait) as files:
-                if files and not is_cut_off(files[0], tombstones := Tombstones(files[0], self._sift)):
+                if files and not is_cut_off(files[0], tombstones := Tombstones(files[0], self._drop_forgotten)):
                     is_cut_off(files[1], tombstones)  # It must know which tombstones are news to this copy.
                     files[0].take_tombstones()
         with self._exchanging(self.remote, wait=wait) as files:
@@ -245,7 +249,7 @@ class Replica:
                 return
             self._has_synced = True
             records, episodes = files
-            tombstones = Tombstones(records, self._sift)
+            tombstones = Tombstones(records, self._drop_forgotten)
             if is_cut_off(records, tombstones):
                 raise LostDataError(self.server)
             # After a restore the history rejoins at once, while it is known which tombstones are news to this copy.
@@ -286,7 +290,7 @@ class Replica:
         from acc_guard._store.shared import exchange
 
         with self._exchanging(self.remote) as files:
-            tombstones = exchange.Tombstones(files[0], self._sift)
+            tombstones = exchange.Tombstones(files[0], self._drop_forgotten)
             is_needed = bool([file for file in files if exchange.is_cut_off(file, tombstones)]) or keeps_server
             for file in files if is_needed else ():
                 exchange.restore(file, tombstones, keeps_server=keeps_server)
@@ -431,7 +435,7 @@ _COUNTED_BY_RECEIPTS = ("pattern", "turn")
 
 
 class FollowedStore:
-    """One file of a copy. Any use starts the replica's thread, and a write wakes it."""
+    """Represents one file of a copy. Any use starts the replica's thread, and a write wakes it."""
 
     unreadable = unsaved = False
 
@@ -467,7 +471,8 @@ class FollowedStore:
 
 
 class DirectStore:
-    """One file of a copy, whose updates are atomic on the server, so machines act like processes in one folder.
+    """Represents one file of a copy, whose updates are atomic on the server, so machines act like processes in one
+    folder.
 
     It is for taking in files, since an outbox would add up what two machines have each counted from one file.
     """

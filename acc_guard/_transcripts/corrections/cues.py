@@ -160,7 +160,7 @@ _WAIT = re.compile(
 
 
 class Sign(NamedTuple):
-    """One piece of evidence. Without a name it says that something is wrong, and not what."""
+    """Represents one piece of evidence. Without a name it says that something is wrong, and not what."""
 
     points: int
     name: str = ""

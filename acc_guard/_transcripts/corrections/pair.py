@@ -63,7 +63,10 @@ _SHORT = 120
 
 @dataclass
 class Pair:
-    """Both messages. ``said`` is the user's own words, and ``claims`` is what those assert."""
+    """Holds the assistant's message and the user's reply to it.
+
+    ``said`` is the user's own words, and ``claims`` is what those assert.
+    """
 
     assistant_text: str
     user_text: str

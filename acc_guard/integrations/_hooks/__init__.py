@@ -1,4 +1,4 @@
-"""What the hosts share that run the tools themselves, and start a process of ours for each event.
+"""Serves the hosts that run the tools themselves, and start a process of ours for each event.
 
 The agent waits for each event. So this module, ``precheck`` and ``events`` import little, and load the others only for
 an event that needs the guard. ``calls`` decides on tool calls, ``answers`` checks a final answer, and ``tasks`` stores
@@ -23,7 +23,7 @@ def short_digest(text: str) -> str:
 
 
 class HookPaths(NamedTuple):
-    """Where one event's store, task and conversation lie, and what the event has found to be broken."""
+    """Says where one event's store, task and conversation lie, and what the event has found to be broken."""
 
     workspace: Path
     store: Path

@@ -27,7 +27,7 @@ _UNREADABLE = "\0"
 
 
 class _KnownSettings(NamedTuple):
-    """The settings file as hooks know it: its last good tables, and what is wrong with it now."""
+    """Holds the settings file as hooks know it: its last good tables, and what is wrong with it now."""
 
     tables: dict[str, Any]
     fault: str = ""

@@ -122,7 +122,9 @@ _SESSION_SECONDS = 31 * 86_400
 
 
 class _SessionTask(TaskState):
-    """A task whose holds apply to every sender, since several may share a session and ask for the same write."""
+    """Represents a task whose holds apply to every sender, since several may share a session and ask for the same
+    write.
+    """
 
     def thread_scope(self, settings: Settings) -> None:
         """Return no scope, since the ledger keeps the writes of each named scope apart."""

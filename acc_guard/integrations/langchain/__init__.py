@@ -1,4 +1,4 @@
-"""The guard in LangChain and LangGraph.
+"""Connects the guard to LangChain and LangGraph.
 
 ``GuardCallbackHandler``, ``MemoryRetriever`` and ``memory_tools`` need only langchain-core. The other names need the
 ``langchain`` extra. All but the first load on first use.

@@ -1,4 +1,7 @@
-"""The callback handler, which watches any runnable. It records failures and can end a loop, but runs nothing."""
+"""Defines the callback handler, which watches any runnable.
+
+It records failures and can end a loop, but runs nothing.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -39,7 +42,7 @@ from acc_guard.integrations.langchain import _answers
 
 
 class _WatchedTarget(Target):
-    """A tool call as a callback sees it: a name, the inputs, and how it ended."""
+    """Represents a tool call as a callback sees it: a name, the inputs, and how it ended."""
 
     observes = True
     expects_inner_call = True
@@ -68,7 +71,7 @@ _MAX_KEPT = 1000
 
 @dataclass(slots=True)
 class _Root:
-    """One outermost run."""
+    """Represents one outermost run."""
 
     task: TaskState = field(default_factory=TaskState)
     stuck: Escalation | None = None

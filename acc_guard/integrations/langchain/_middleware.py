@@ -1,4 +1,4 @@
-"""The middleware for ``create_agent``, which translates LangChain's hooks onto a ``Run``.
+"""Defines the middleware for ``create_agent``, which translates LangChain's hooks onto a ``Run``.
 
 A graph may resume at any node, so all that a run must remember is kept in its state and messages. Tool calls go through
 ``_tool_calls``, which hand-built graphs use too.
@@ -187,7 +187,10 @@ def _as_plain_function(hook: Callable[[Any, Any], Awaitable[Any]]) -> Callable[[
 
 
 class _GraphRun(Run):
-    """The run, as read from the graph's state. Each hook makes its own, since any may run in a new process."""
+    """Represents the run, as read from the graph's state.
+
+    Each hook makes its own, since any may run in a new process.
+    """
 
     def __init__(self, options: Options, state: Mapping[str, Any]) -> None:
         self._state, self._config, around = state, langchain_runs.current_config() or {}, task.around()

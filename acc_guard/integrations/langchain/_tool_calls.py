@@ -52,7 +52,7 @@ _VALIDATION = "Error invoking tool '"
 
 
 class _ToolTarget(Target):
-    """A ToolNode's call, as the healing cycle sees it."""
+    """Represents a ToolNode's call, as the healing cycle sees it."""
 
     for_model = drops_unknown = keeps_replies = True
 

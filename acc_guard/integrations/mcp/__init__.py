@@ -1,4 +1,4 @@
-"""The guard in an MCP server. It needs the ``mcp`` extra, or ``fastmcp``."""
+"""Connects the guard to an MCP server. It needs the ``mcp`` extra, or ``fastmcp``."""
 
 from typing import TYPE_CHECKING, TypeVar
 

@@ -1,4 +1,4 @@
-"""The middleware that guards the tool calls of a FastMCP server."""
+"""Defines the middleware that guards the tool calls of a FastMCP server."""
 
 from collections.abc import Sequence
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""A stdio proxy: it guards ``tools/call``, and passes every other line through as it came."""
+"""Guards ``tools/call`` as a stdio proxy, and passes every other line through as it came."""
 
 import asyncio
 import itertools
@@ -39,7 +39,7 @@ Work = asyncio.Task[None]
 
 @dataclass(slots=True)
 class _Open:
-    """A client's request that has no answer yet."""
+    """Represents a client's request that has no answer yet."""
 
     id: Id
     line: bytes

@@ -1,4 +1,4 @@
-"""The middleware that guards the tool calls of the official SDK's servers."""
+"""Defines the middleware that guards the tool calls of the official SDK's servers."""
 
 from contextvars import ContextVar
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""A ``tools/call`` as it goes over the wire, for the middleware and the proxy. It needs no SDK."""
+"""Defines a ``tools/call`` as it goes over the wire, for the middleware and the proxy. It needs no SDK."""
 
 import json
 import os
@@ -166,7 +166,7 @@ def as_offered(tool: Json) -> Tool:
 
 
 class Catalogue:
-    """A server's tools, asked for when a call needs them: a client may have cached its own list."""
+    """Holds a server's tools, asked for when a call needs them: a client may have cached its own list."""
 
     def __init__(self) -> None:
         self._tools: dict[str, Json] = {}

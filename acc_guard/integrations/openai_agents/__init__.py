@@ -1,4 +1,4 @@
-"""The guard in the OpenAI Agents SDK. It needs the ``openai-agents`` extra."""
+"""Connects the guard to the OpenAI Agents SDK. It needs the ``openai-agents`` extra."""
 
 from acc_guard.integrations import needing
 

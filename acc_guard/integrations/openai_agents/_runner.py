@@ -1,4 +1,4 @@
-"""The runner that stands in for the SDK's, and translates its hooks onto a ``Run``."""
+"""Defines the runner that stands in for the SDK's, and translates its hooks onto a ``Run``."""
 
 import asyncio
 import inspect
@@ -48,7 +48,10 @@ from acc_guard.integrations.openai_agents._tools import make_guardable
 
 
 class _History:
-    """All of a run's items. The model may be sent only a part: after a handoff, or if the provider keeps the rest."""
+    """Holds all of a run's items.
+
+    The model may be sent only a part: after a handoff, or if the provider keeps the rest.
+    """
 
     def __init__(self, given: object) -> None:
         self._items: list[Json] = []

@@ -47,7 +47,7 @@ if TYPE_CHECKING:
 
 @dataclass(slots=True)
 class _ErrorFlag:
-    """The ``isError`` of one MCP result, which the SDK shows only to a server's ``custom_data_extractor``."""
+    """Holds the ``isError`` of one MCP result, which the SDK shows only to a server's ``custom_data_extractor``."""
 
     context: object
     is_error: bool = False

@@ -1,3 +1,6 @@
-"""The guard in OpenClaw. Its interface is `acc-guard install openclaw`, whose plugin runs `acc-guard hook openclaw`."""
+"""Connects the guard to OpenClaw.
+
+Its interface is `acc-guard install openclaw`, whose plugin runs `acc-guard hook openclaw`.
+"""
 
 __all__: list[str] = []

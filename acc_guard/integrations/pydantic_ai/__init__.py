@@ -1,4 +1,4 @@
-"""The guard in pydantic-ai. It needs the ``pydantic-ai`` extra."""
+"""Connects the guard to pydantic-ai. It needs the ``pydantic-ai`` extra."""
 
 from acc_guard.integrations import needing
 

@@ -1,4 +1,4 @@
-"""The capability that translates pydantic-ai's messages, tool calls and hooks onto a ``Run``."""
+"""Defines the capability that translates pydantic-ai's messages, tool calls and hooks onto a ``Run``."""
 
 import copy
 import weakref
@@ -102,14 +102,14 @@ Step = Callable[[Any], Awaitable[Any]]
 
 @dataclass(frozen=True, slots=True)
 class _Reported:
-    """A failure that the tool has put into words for the model."""
+    """Represents a failure that the tool has put into words for the model."""
 
     text: str
     cause: Exception | None = None
 
 
 class _ToolCall(HostedCall):
-    """A tool call in pydantic-ai, which validates it in one step and runs it in another."""
+    """Represents a tool call in pydantic-ai, which validates it in one step and runs it in another."""
 
     valid: Arguments | None = None
     """These are the arguments as validation has left them."""
