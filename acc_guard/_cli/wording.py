@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from acc_guard._records.codec import Json
-from acc_guard._text import number
+from acc_guard._text import counted
 
 if TYPE_CHECKING:
     from acc_guard._cli.commands import Command
@@ -53,7 +53,7 @@ def skip_line(skip: Mapping[str, Any]) -> str:
 def record_counts(counts: Mapping[str, int]) -> str:
     """Return a phrase such as "2 patterns, 1 fix and 0 episodes", from counts under the plural names."""
     shown = [many for one, many in PLURALS.items() if one in _ALWAYS_SHOWN or counts.get(many)]
-    *first, last = (number(counts[name], *NOUNS[name]) for name in shown)
+    *first, last = (counted(counts[name], *NOUNS[name]) for name in shown)
     return f"{', '.join(first)} and {last}"
 
 
@@ -80,7 +80,7 @@ def regression(pattern: Mapping[str, Any]) -> str | None:
 
 
 def awaiting_review(count: int) -> str:
-    return f"{number(count, 'doubtful correction waits', 'doubtful corrections wait')} for `acc-guard mine review`."
+    return f"{counted(count, 'doubtful correction waits', 'doubtful corrections wait')} for `acc-guard mine review`."
 
 
 def in_force(rules: Sequence[Mapping[str, Any]]) -> str:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from acc_guard._config.places import IDENTITY_FILES, NAMED_WORKSPACE
-from acc_guard._text import decode_prose, without_waiting
+from acc_guard._text import decode_prose, open_without_waiting
 
 _HEAD_BYTES = 16_384
 _MAX_LINE = 300
@@ -42,7 +42,7 @@ def name_in(workspace: Path) -> str | None:
 
 def _head(path: Path) -> str:
     try:
-        with open(path, "rb", opener=without_waiting) as file:
+        with open(path, "rb", opener=open_without_waiting) as file:
             return decode_prose(file.read(_HEAD_BYTES) or b"")
     except OSError:
         return ""

@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 
 from acc_guard._failures import loose_rules, stated_rules
 from acc_guard._failures.evidence import METHODS, READING, Evidence, gather, method_of_operation
-from acc_guard._failures.phrases import Rule, UserRule, prose, search, statuses_in, without_echoes
+from acc_guard._failures.phrases import FailureRule, UserRule, prose, search, statuses_in, without_echoes
 from acc_guard._failures.reach import reach_of, smtp_code_in
 from acc_guard._failures.redact import printable, redact
 from acc_guard._failures.rules import rule_by_topic, rule_for, rule_for_smtp
@@ -90,7 +90,7 @@ def _window(texts: Sequence[str]) -> str:
     return clean(clip("\n".join(texts), _WINDOW))
 
 
-def _best_rule(evidence: Evidence, words: str, status: int | None, context: str, arguments: object) -> Rule:
+def _best_rule(evidence: Evidence, words: str, status: int | None, context: str, arguments: object) -> FailureRule:
     rule = rule_for(words, status)
     if status == 403 and evidence.headers.get("x-ratelimit-remaining") == "0":
         return stated_rules.RATE
@@ -115,7 +115,7 @@ _FRAMES = r'(?m)^(?:[ |]*File "[^\n]*(?:\n {4}[^\n]*)*|[ \t]+at [^\n]*|Traceback
 _ERROR_WORD = r"(?i)error|exception|fail|fatal|panic|^E |错误|失败"
 
 
-def _message_of(text: str, rule: Rule) -> str:
+def _message_of(text: str, rule: FailureRule) -> str:
     """Return one line of at most ``_MAX_MESSAGE`` characters, made from text that is already redacted."""
     text = re.sub(_FILLER, "", text)
     if len(whole := printable(text)) <= _MAX_MESSAGE:
@@ -135,7 +135,7 @@ def _message_of(text: str, rule: Rule) -> str:
     return " ".join(parts) or whole[:_MAX_MESSAGE]
 
 
-def _last_stating(rule: Rule, pieces: list[str], among: range) -> list[int]:
+def _last_stating(rule: FailureRule, pieces: list[str], among: range) -> list[int]:
     """Return the index of the last piece that the rule matches, if any. Halving spares a search of each piece."""
     if not among or not search(rule.phrases, prose(without_echoes("\n".join(pieces[among.start : among.stop])))):
         return []

@@ -4,14 +4,14 @@ The first rule that matches wins, in the order of this file. ``rules.py`` says h
 """
 
 from acc_guard._failures import stated_rules
-from acc_guard._failures.phrases import HOST, WORD, Rule
+from acc_guard._failures.phrases import HOST, WORD, FailureRule
 from acc_guard._records.failure import Category
 
 _INPUT = r"(argument|parameter|param|field|property|option|flag|operand|keyword|arg)s?\b"
 
 # Each rule opens with its cause, its class, and whether it can pass by itself (None if nobody can tell).
 # fmt: off
-UNKNOWN_TOOL = Rule(
+UNKNOWN_TOOL = FailureRule(
     "unknown_tool", Category.SYNTAX_OR_ARGS, False,
     "Call one of the listed tools, by its exact name.",
     r"""
@@ -19,7 +19,7 @@ UNKNOWN_TOOL = Rule(
     工具~不存在
     """,
 )
-MISSING_ARGUMENT = Rule(
+MISSING_ARGUMENT = FailureRule(
     "missing_argument", Category.SYNTAX_OR_ARGS, False,
     "Add the required argument that the error names, then call again.",
     rf"""
@@ -34,7 +34,7 @@ MISSING_ARGUMENT = Rule(
     "Add the required argument `{}`, then call again.",
 )
 # reach.py reads the phrases of these three rules too, as proof that the call was checked and rejected.
-INVALID = Rule(
+INVALID = FailureRule(
     "invalid_arguments", Category.SYNTAX_OR_ARGS, False,
     "Correct the arguments to match the tool's schema, then call again.",
     rf"""
@@ -48,7 +48,7 @@ INVALID = Rule(
     参数~(错误|无效|非法|不合法|有误|不正确|异常|校验|缺失); (无效|非法|未知|不支持)的?参数
     """,
 )
-UNAVAILABLE = Rule(
+UNAVAILABLE = FailureRule(
     "service_unavailable", Category.NETWORK_OR_REACHABILITY, True,
     "Wait a few minutes for the service to recover, or use another endpoint.",
     r"""
@@ -58,7 +58,7 @@ UNAVAILABLE = Rule(
     服务~(不可用|维护); 网关~(错误|异常); 上游~(错误|异常|失败); 维护中
     """,
 )
-SYNTAX = Rule(
+SYNTAX = FailureRule(
     stated_rules.SOURCE_SYNTAX.cause, Category.SYNTAX_OR_ARGS, False,
     stated_rules.SOURCE_SYNTAX.action,
     r"""
@@ -71,7 +71,7 @@ SYNTAX = Rule(
     语法~(错误|不正确); 解析(失败|错误)
     """,
 )
-MISSING_FILE = Rule(
+MISSING_FILE = FailureRule(
     "file_not_found", Category.SYNTAX_OR_ARGS, False,
     "List the parent directory and call again with a path that exists.",
     r"""
@@ -80,7 +80,7 @@ MISSING_FILE = Rule(
     (文件|目录|路径)~不存在; 找不到~(文件|路径); 没有那个文件
     """,
 )
-BUG = Rule(
+BUG = FailureRule(
     stated_rules.CERTAIN_BUG.cause, Category.UNKNOWN, False,
     stated_rules.CERTAIN_BUG.action,
     r"""
@@ -94,17 +94,17 @@ BUG = Rule(
     空指针; 越界
     """,
 )
-ASSERTION = Rule(
+ASSERTION = FailureRule(
     stated_rules.FAILED_TESTS.cause, Category.UNKNOWN, False,
     "Read the failing assertion and change the code before running it again.",
     r"assertion ?(error|failed); ^e assert; \d (tests? )?fail(ed|ing)\b; tests? failed; --- fail; 断言",
 )
-UNAUTHORIZED = Rule(
+UNAUTHORIZED = FailureRule(
     stated_rules.BAD_CREDENTIALS.cause, Category.AUTH_OR_CONFIG, False,
     stated_rules.BAD_CREDENTIALS.action,
     r"unauthori[sz]ed; log[io]n (error|denied)",
 )
-UNREACHABLE = Rule(
+UNREACHABLE = FailureRule(
     "unreachable", Category.NETWORK_OR_REACHABILITY, True,
     stated_rules.DROPPED.action,
     r"""
@@ -118,7 +118,7 @@ UNREACHABLE = Rule(
     HOST,
     stated_rules.DROPPED.named_action,
 )
-CONFLICT = Rule(
+CONFLICT = FailureRule(
     "conflict", Category.SYNTAX_OR_ARGS, False,
     "Read the current state first, then send a change that fits it.",
     r"""
@@ -128,7 +128,7 @@ CONFLICT = Rule(
     已存在; 冲突; 重复
     """,
 )
-NOT_FOUND = Rule(
+NOT_FOUND = FailureRule(
     "not_found", Category.SYNTAX_OR_ARGS, False,
     "Look up the right name or id with a list or search call, then call again.",
     r"""
@@ -140,12 +140,12 @@ NOT_FOUND = Rule(
     不存在; 找不到; 未找到; 没有找到
     """,
 )
-FORBIDDEN = Rule(
+FORBIDDEN = FailureRule(
     stated_rules.PERMISSION.cause, Category.AUTH_OR_CONFIG, False,
     stated_rules.PERMISSION.action,
     r"forbidden; permission ?error; not permitted; denied\b",
 )
-OTHER_LIMIT = Rule(
+OTHER_LIMIT = FailureRule(
     "limit_exceeded", Category.RESOURCE_LIMIT, None,
     "Ask for less than the limit that the error names, or ask the user to raise it.",
     r"""
@@ -153,7 +153,7 @@ OTHER_LIMIT = Rule(
     上限; 超限; 超[出过]~限制
     """,
 )
-BAD_VALUE = Rule(
+BAD_VALUE = FailureRule(
     "invalid_value", Category.SYNTAX_OR_ARGS, False,
     "Change the value that the error names, then call again.",
     r"""
@@ -168,7 +168,7 @@ BAD_VALUE = Rule(
     无效; 非法; 不合法; 格式~(错误|不正确|有误); 不支持; 必须; 不正确; 超出范围
     """,
 )
-SERVER = Rule(
+SERVER = FailureRule(
     "server_error", Category.UNKNOWN, True,
     "Wait a minute and check the service's status, or use another endpoint.",
     r"""
@@ -178,7 +178,7 @@ SERVER = Rule(
     """,
 )
 # Tools raise these for a refusal of their own as often as for a bug.
-EXCEPTION = Rule(
+EXCEPTION = FailureRule(
     "tool_error", Category.UNKNOWN, False,
     "Change what the error objects to; if the call is right as it is, report the error to the user.",
     r"(type|value|arithmetic|lookup|unicode \w+|range) error",

@@ -27,7 +27,7 @@ HOST = (
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
+class FailureRule:
     """A rule names a cause, the phrases that show it, and what to do about it."""
 
     cause: str

@@ -7,7 +7,7 @@ A rule gives a failure its cause, its class (a ``Category``) and its next action
 3. ``loose_rules.py``, for wording that only suggests a cause;
 4. ``_TOPICS`` below, for the subject that the error talks about most.
 
-To add a rule, or a wording of a known cause, change one place: define a ``Rule`` in ``stated_rules.py`` or
+To add a rule, or a wording of a known cause, change one place: define a ``FailureRule`` in ``stated_rules.py`` or
 ``loose_rules.py``, above any rule that it must outrank, or add a phrase to the rule that is there. Each file's rules
 are tried from top to bottom, and ``phrases.py`` explains the notation. Then add a real example to
 ``tests/failures/data/wordings.txt``. No rule can change a signature. Whether a write may run again is decided in
@@ -15,12 +15,14 @@ are tried from top to bottom, and ``phrases.py`` explains the notation. Then add
 
 To add a class, give it a rule as above, and add it to:
 
-- ``Category`` in ``_records/failure.py``, and the list of its values in ``tests/test_public_api.py``;
+- ``Category`` in ``_records/failure.py``, and ``ACCESS_CATEGORIES`` there if only a person can mend such a failure;
 - the ``category`` lists in ``schemas/``: the files ``config``, ``episode``, ``fix`` and ``pattern``;
-- the words for it in ``_memory/briefing.py``, and its label and colour in ``_cli/report/page.py``;
-- the lists of classes in ``docs/`` (search for ``ui_login_wall``).
+- the words for it in ``_memory/briefing.py``, and its label in ``_cli/report/page.py``, where it also needs a new
+  colour with a texture, and that colour in ``style.css``;
+- the table of classes in ``docs/recovery.md``, and then run ``python .ci/settings_page.py``;
+- the lists in ``tests/test_public_api.py`` and ``tests/cli/test_reading.py``.
 
-Recovery mostly goes by ``Rule.transient``. Where it must also go by the class, search ``_healing/`` for ``Category.``.
+Recovery mostly goes by a rule's ``transient``. Where it must also go by the class, search ``_healing/`` for the name.
 """
 
 from collections.abc import Iterable
@@ -28,13 +30,13 @@ from dataclasses import replace
 from types import ModuleType
 
 from acc_guard._failures import loose_rules, stated_rules
-from acc_guard._failures.phrases import Rule, count_matches, search
+from acc_guard._failures.phrases import FailureRule, count_matches, search
 from acc_guard._records.failure import Category
 
 
-def _rules_of(table: ModuleType) -> tuple[Rule, ...]:
-    """Return a module's rules in the order in which it defines them."""
-    return tuple(value for value in vars(table).values() if isinstance(value, Rule))
+def _rules_of(table: ModuleType) -> tuple[FailureRule, ...]:
+    """Return a module's rules in the order in which it defines them. A rule needs no other use of its name."""
+    return tuple(value for value in vars(table).values() if isinstance(value, FailureRule))
 
 
 _STATED = _rules_of(stated_rules)
@@ -68,16 +70,16 @@ _BY_STATUS = {
     526: stated_rules.TLS,
     529: stated_rules.OVERLOADED,
 }
-_MAIL_DEFERRED = Rule(
+_MAIL_DEFERRED = FailureRule(
     "mail_deferred",
     Category.NETWORK_OR_REACHABILITY,
     True,
     "Wait a few minutes: the mail server asks for a later attempt.",
 )
-_MAIL_REFUSED = Rule(
+_MAIL_REFUSED = FailureRule(
     "mail_refused", Category.SYNTAX_OR_ARGS, False, "Correct the address or the content that the mail server refused."
 )
-_UNKNOWN = Rule(
+_UNKNOWN = FailureRule(
     "unknown", Category.UNKNOWN, None, "Read the error's output and change the call or the approach to fit it."
 )
 _BY_SMTP_CODE = {
@@ -90,7 +92,7 @@ _MAIL_LIMITS = (stated_rules.TOO_LARGE, stated_rules.DAILY_QUOTA, stated_rules.R
 
 # For wording that no rule knows, the last resort is the topic that the message talks about most.
 
-_SIGN_IN_TOPIC = Rule(
+_SIGN_IN_TOPIC = FailureRule(
     "sign_in_related",
     Category.UI_LOGIN_WALL,
     False,
@@ -101,7 +103,7 @@ _SIGN_IN_TOPIC = Rule(
     登[录陆]; 验证; 浏览器
     """,
 )
-_ACCESS_TOPIC = Rule(
+_ACCESS_TOPIC = FailureRule(
     "access_related",
     Category.AUTH_OR_CONFIG,
     False,
@@ -113,7 +115,7 @@ _ACCESS_TOPIC = Rule(
     权限; 授权; 认证; 密钥; 令牌; 配置; 账[号户]; 过期; 版本; 依赖
     """,
 )
-NETWORK_TOPIC = Rule(
+NETWORK_TOPIC = FailureRule(
     "network_related",
     Category.NETWORK_OR_REACHABILITY,
     True,
@@ -125,7 +127,7 @@ NETWORK_TOPIC = Rule(
     网络; 连接; 网关; 代理
     """,
 )
-_LIMIT_TOPIC = Rule(
+_LIMIT_TOPIC = FailureRule(
     "limit_related",
     Category.RESOURCE_LIMIT,
     None,
@@ -136,7 +138,7 @@ _LIMIT_TOPIC = Rule(
     额度; 余额; 配额; 限制; 超过; 内存
     """,
 )
-_REQUEST_TOPIC = Rule(
+_REQUEST_TOPIC = FailureRule(
     "request_related",
     Category.SYNTAX_OR_ARGS,
     False,
@@ -153,7 +155,7 @@ _REQUEST_TOPIC = Rule(
 _TOPICS = (NETWORK_TOPIC, _ACCESS_TOPIC, _SIGN_IN_TOPIC, _LIMIT_TOPIC, _REQUEST_TOPIC)
 
 
-def rule_for(words: str, status: int | None) -> Rule | None:
+def rule_for(words: str, status: int | None) -> FailureRule | None:
     """Return the rule for a failure with this prose and this HTTP status."""
     by_status = _for_status(status)
     # Relays answer 500 to whatever their upstream said.
@@ -166,7 +168,7 @@ def rule_for(words: str, status: int | None) -> Rule | None:
     )
 
 
-def rule_for_smtp(words: str, code: int) -> Rule:
+def rule_for_smtp(words: str, code: int) -> FailureRule:
     """Return the rule for an SMTP reply, whose first digit says whether a later attempt can succeed."""
     by_code = _MAIL_DEFERRED if code < 500 else _BY_SMTP_CODE.get(code, _MAIL_REFUSED)
     return _first([stated_rules.FAILED_TESTS], words) or replace(
@@ -174,18 +176,18 @@ def rule_for_smtp(words: str, code: int) -> Rule:
     )
 
 
-def rule_by_topic(words: str) -> Rule:
+def rule_by_topic(words: str) -> FailureRule:
     """Return the rule for a failure that ``rule_for`` has none for."""
     # A long output touches on every subject; its end says what went wrong.
     scores = [count_matches(topic.phrases, words[-600:]) for topic in _TOPICS]
     return _TOPICS[scores.index(max(scores))] if any(scores) else _UNKNOWN
 
 
-def _for_status(status: int | None) -> Rule | None:
+def _for_status(status: int | None) -> FailureRule | None:
     if status is None or status < 400:
         return None
     return _BY_STATUS.get(status, loose_rules.INVALID if status < 500 else loose_rules.UNAVAILABLE)
 
 
-def _first(rules: Iterable[Rule], words: str) -> Rule | None:
+def _first(rules: Iterable[FailureRule], words: str) -> FailureRule | None:
     return next((rule for rule in rules if search(rule.phrases, words)), None)

@@ -5,7 +5,7 @@ passing: a rate limit suggests signing in, a missing key reads like a missing ar
 the refused connection behind it. ``rules.py`` says how to add a rule.
 """
 
-from acc_guard._failures.phrases import HOST, VARIABLE, WORD, Rule
+from acc_guard._failures.phrases import HOST, VARIABLE, WORD, FailureRule
 from acc_guard._records.failure import Category
 
 _KEY = (
@@ -20,31 +20,31 @@ _CHECK_HOST = "Test that `{}` is reachable from here, and check the proxy and no
 
 # Each rule opens with its cause, its class, and whether it can pass by itself (None if nobody can tell).
 # fmt: off
-FALSE_DONE = Rule(
+FALSE_DONE = FailureRule(
     "false_done", Category.FALSE_DONE, False,
     "Produce the missing result and verify it before reporting the task as done.",
     r"(claimed|reported|marked) (as )?(success|done|complete)\w*,? but; false done; (声称|报告)~(完成|成功)~但",
 )
 # A test report quotes whatever the code under test met.
-FAILED_TESTS = Rule(
+FAILED_TESTS = FailureRule(
     "assertion_failed", Category.UNKNOWN, False,
     "Read the failing tests and change the code before running them again.",
     r"\d failed(, \d+ \w+){0,9} in [\d.]+s; short test summary; ^ ?\d+ failing$;"
     r" ^tests:? \d+ failed; test result: failed",
 )
 # When the failure itself is one of these, no word in its message can make it anything else.
-CERTAIN_BUG = Rule(
+CERTAIN_BUG = FailureRule(
     "bug", Category.UNKNOWN, False,
     "Fix the code that raised this error, or report it and use another tool.",
     r"\A(name|unbound local|zero division|reference) error:",
 )
 # A parser's "invalid token" is no credential.
-SOURCE_SYNTAX = Rule(
+SOURCE_SYNTAX = FailureRule(
     "syntax_error", Category.SYNTAX_OR_ARGS, False,
     "Correct the syntax at the place that the error names, checking quotes and brackets.",
     r"^(syntax|indentation) error: ",
 )
-CAPTCHA = Rule(
+CAPTCHA = FailureRule(
     "captcha", Category.UI_LOGIN_WALL, False,
     "Ask the user to pass the bot check in their browser, or use the site's API.",
     r"""
@@ -62,7 +62,7 @@ CAPTCHA = Rule(
     验证码; 滑块; 滑动验证; 人机(验证|校验|识别); 安全验证; 风控; 反爬; (环境|访问|流量)异常; 完成~验证; 不是机器人
     """,
 )
-SECOND_FACTOR = Rule(
+SECOND_FACTOR = FailureRule(
     "second_factor", Category.UI_LOGIN_WALL, False,
     "Ask the user to complete the second sign-in step, then call again.",
     r"""
@@ -73,7 +73,7 @@ SECOND_FACTOR = Rule(
     (二次|两步|双重|双因素|多因素|短信)(身份)?(验证|认证); 动态(口令|码|密码)
     """,
 )
-NO_BROWSER = Rule(
+NO_BROWSER = FailureRule(
     "browser_not_attached", Category.UI_LOGIN_WALL, False,
     "Ask the user to open the browser and attach a tab, then call again.",
     r"""
@@ -87,7 +87,7 @@ NO_BROWSER = Rule(
     浏览器~(未|没有|断开|已关闭); (未|没有|无法)连接~(浏览器|标签页)
     """,
 )
-REGION = Rule(
+REGION = FailureRule(
     "region_blocked", Category.NETWORK_OR_REACHABILITY, False,
     "Use a provider or an endpoint that serves this region.",
     r"""
@@ -99,7 +99,7 @@ REGION = Rule(
     """,
 )
 # reach.py reads these phrases too, as proof that the database has undone the statement or its transaction.
-DATABASE_LOCKED = Rule(
+DATABASE_LOCKED = FailureRule(
     "locked", Category.RESOURCE_LIMIT, True,
     "Another transaction was in the way. Wait a moment, then run the same transaction again.",
     r"""
@@ -109,7 +109,7 @@ DATABASE_LOCKED = Rule(
     lock\(s\) cannot be acquired; snapshot isolation transaction aborted; resource busy and acquire with nowait
     """,
 )
-DISK = Rule(
+DISK = FailureRule(
     "disk_full", Category.RESOURCE_LIMIT, False,
     "Free disk space or write to another volume.",
     r"""
@@ -119,7 +119,7 @@ DISK = Rule(
     (磁盘|空间|存储)~(不足|已满)
     """,
 )
-MEMORY = Rule(
+MEMORY = FailureRule(
     "out_of_memory", Category.RESOURCE_LIMIT, False,
     "Process the data in smaller batches, or give the process more memory.",
     r"""
@@ -129,7 +129,7 @@ MEMORY = Rule(
     (内存|显存)~(不足|溢出|耗尽)
     """,
 )
-CONTEXT = Rule(
+CONTEXT = FailureRule(
     "context_overflow", Category.RESOURCE_LIMIT, False,
     "Split the input into smaller parts and send them one at a time.",
     r"""
@@ -144,7 +144,7 @@ CONTEXT = Rule(
     超[过出]~最大~(长度|token)
     """,
 )
-TOO_LARGE = Rule(
+TOO_LARGE = FailureRule(
     "too_large", Category.RESOURCE_LIMIT, False,
     "Send or request less data: split it into smaller parts.",
     r"""
@@ -155,13 +155,13 @@ TOO_LARGE = Rule(
     (文件|请求体?|图片|数据|附件)~(过大|太大); 大小~超
     """,
 )
-DAILY_QUOTA = Rule(
+DAILY_QUOTA = FailureRule(
     "quota_exhausted", Category.RESOURCE_LIMIT, False,
     "Wait until the daily or monthly quota resets, or ask the user to raise it.",
     r"(limit|exceed|quota|requests|tokens) ~ per[ -](day|month); (今日|每日|当日|本月|日调用)~(上限|限额|超)",
 )
 # Providers word a limit per minute as a quota, and append billing advice to it.
-SHORT_QUOTA = Rule(
+SHORT_QUOTA = FailureRule(
     "rate_limit", Category.RESOURCE_LIMIT, True,
     _SLOW_DOWN,
     r"""
@@ -169,7 +169,7 @@ SHORT_QUOTA = Rule(
     每(分钟|秒)~(上限|限制|超)
     """,
 )
-QUOTA = Rule(
+QUOTA = FailureRule(
     "quota_exhausted", Category.RESOURCE_LIMIT, False,
     "Ask the user to add credit or raise the quota, or switch to another account.",
     r"""
@@ -185,7 +185,7 @@ QUOTA = Rule(
     (余额|额度|配额|积分|点数|次数|资源包)~(不足|用[尽完光]|耗尽); 欠费; 充值; 超[出过]~(配额|额度)
     """,
 )
-RATE = Rule(
+RATE = FailureRule(
     "rate_limit", Category.RESOURCE_LIMIT, True,
     _SLOW_DOWN,
     r"""
@@ -197,7 +197,7 @@ RATE = Rule(
     频繁; 限流; 频率~(限|超|高|快); 速率限制; 并发~(上限|超|过高|限制); 请求~(过多|太多|过快|太快)
     """,
 )
-OVERLOADED = Rule(
+OVERLOADED = FailureRule(
     "overloaded", Category.RESOURCE_LIMIT, True,
     "Wait a minute for the service to recover, or switch to another model or endpoint.",
     r"""
@@ -209,7 +209,7 @@ OVERLOADED = Rule(
     繁忙; 负载~(饱和|过高|满); 过载; 拥挤; 连接数~(过多|上限); 访问量过大
     """,
 )
-HANDLES = Rule(
+HANDLES = FailureRule(
     "os_limit", Category.RESOURCE_LIMIT, None,
     "Close unused files and processes, or raise the limit with `ulimit`.",
     r"""
@@ -218,12 +218,12 @@ HANDLES = Rule(
     打开的文件过多; 句柄~(不足|耗尽)
     """,
 )
-PORT = Rule(
+PORT = FailureRule(
     "port_in_use", Category.RESOURCE_LIMIT, None,
     "Choose another port, or ask the user to stop the process that holds this one.",
     r"address already in use; eaddrinuse; port ~ (in use|already allocated); only one usage of each socket; 端口~占用",
 )
-BAD_TOKEN = Rule(
+BAD_TOKEN = FailureRule(
     "bad_credentials", Category.AUTH_OR_CONFIG, False,
     "Check which configuration is active, and that its token is current and has the scope for this call.",
     rf"""
@@ -231,7 +231,7 @@ BAD_TOKEN = Rule(
     {_KEY} (\w+ ){{0,6}}(invalid|incorrect|expired|revoked|not valid|disabled|rejected|no longer valid|leaked)
     """,
 )
-LOGIN = Rule(
+LOGIN = FailureRule(
     "login_required", Category.UI_LOGIN_WALL, False,
     "Ask the user to sign in again in their browser, then call again.",
     r"""
@@ -251,7 +251,7 @@ LOGIN = Rule(
     登[录陆]后; 登[录陆]页; (会话|cookie)~(过期|失效)
     """,
 )
-TLS = Rule(
+TLS = FailureRule(
     "tls", Category.NETWORK_OR_REACHABILITY, False,
     "Check the URL's scheme and the server's certificate, and install the CA bundle that it needs.",
     r"""
@@ -262,7 +262,7 @@ TLS = Rule(
     证书~(失败|过期|无效|错误|不受信任)
     """,
 )
-PROXY = Rule(
+PROXY = FailureRule(
     "proxy", Category.NETWORK_OR_REACHABILITY, None,
     "Check that the proxy in HTTPS_PROXY is running, or add the host to no_proxy.",
     r"""
@@ -271,7 +271,7 @@ PROXY = Rule(
     代理~(失败|错误|无法|不可用)
     """,
 )
-TEMPORARY_DNS = Rule(
+TEMPORARY_DNS = FailureRule(
     "dns", Category.NETWORK_OR_REACHABILITY, True,
     _CHECK_NETWORK,
     "temporary failure (in name|resolving); eai again",
@@ -279,7 +279,7 @@ TEMPORARY_DNS = Rule(
     _CHECK_HOST,
 )
 # reach.py reads the phrases of these two rules too, as proof that no connection was made.
-DNS = Rule(
+DNS = FailureRule(
     "dns", Category.NETWORK_OR_REACHABILITY, None,
     "Check the spelling of the host name, then DNS and the proxy settings.",
     r"""
@@ -292,7 +292,7 @@ DNS = Rule(
     HOST,
     "Check the spelling of the host `{}`, then DNS and the proxy settings.",
 )
-REFUSED = Rule(
+REFUSED = FailureRule(
     "connection_refused", Category.NETWORK_OR_REACHABILITY, True,
     "Start the service, or correct its host and port.",
     r"""
@@ -305,7 +305,7 @@ REFUSED = Rule(
     HOST,
     "Start the service on `{}`, or correct its host and port.",
 )
-MISSING_VARIABLE = Rule(
+MISSING_VARIABLE = FailureRule(
     "missing_variable", Category.AUTH_OR_CONFIG, False,
     "Set the environment variable that the error names.",
     r"""
@@ -319,7 +319,7 @@ MISSING_VARIABLE = Rule(
     VARIABLE,
     "Set the environment variable `{}`.",
 )
-BAD_CREDENTIALS = Rule(
+BAD_CREDENTIALS = FailureRule(
     BAD_TOKEN.cause, Category.AUTH_OR_CONFIG, False,
     BAD_TOKEN.action,
     r"""
@@ -333,7 +333,7 @@ BAD_CREDENTIALS = Rule(
     无效的?~(密钥|令牌|凭[证据]|key|token); (鉴权|认证|身份验证|授权|登录)~(失败|错误|未通过); 密码~(错误|不正确)
     """,
 )
-MISSING_CREDENTIALS = Rule(
+MISSING_CREDENTIALS = FailureRule(
     "missing_credentials", Category.AUTH_OR_CONFIG, False,
     "Ask the user to supply this service's credentials, or to log in with its command-line tool.",
     rf"""
@@ -347,12 +347,12 @@ MISSING_CREDENTIALS = Rule(
     (未|没有)(提供|配置|设置)~(密钥|令牌|凭[证据]|key|token); 缺少~(密钥|令牌|凭[证据]|api ?key)
     """,
 )
-EXECUTION_POLICY = Rule(
+EXECUTION_POLICY = FailureRule(
     "execution_policy", Category.AUTH_OR_CONFIG, False,
     "Ask the user to allow this script under PowerShell's execution policy.",
     r"execution[ _]polic; running scripts is disabled; not digitally signed; 禁止运行脚本",
 )
-PERMISSION = Rule(
+PERMISSION = FailureRule(
     "permission_denied", Category.AUTH_OR_CONFIG, False,
     "Ask the user to grant this account access, or use a resource that it may access.",
     r"""
@@ -369,7 +369,7 @@ PERMISSION = Rule(
     (账[号户])~(禁用|封禁|冻结|停用)
     """,
 )
-LOCKED = Rule(
+LOCKED = FailureRule(
     "locked", Category.RESOURCE_LIMIT, True,
     "Wait for the other process to release its lock, then call again.",
     r"""
@@ -379,7 +379,7 @@ LOCKED = Rule(
     死锁; 被锁定; 另一个程序正在使用
     """,
 )
-COMMAND = Rule(
+COMMAND = FailureRule(
     "command_not_found", Category.SYNTAX_OR_ARGS, False,
     "Correct the command's name, or install it.",
     r"""
@@ -394,7 +394,7 @@ COMMAND = Rule(
     ),
     "Correct the name of the command `{}`, or install it.",
 )
-POSIX_ON_WINDOWS = Rule(
+POSIX_ON_WINDOWS = FailureRule(
     "posix_on_windows", Category.SYNTAX_OR_ARGS, False,
     "Use the native PowerShell cmdlet and syntax in place of the POSIX form.",
     r"""
@@ -404,7 +404,7 @@ POSIX_ON_WINDOWS = Rule(
     rf"['\"“]{_POSIX}['\"”] ?{_WINDOWS}",
     "Use the native PowerShell cmdlet in place of `{}`, such as Select-String for grep or Get-ChildItem for ls.",
 )
-ELEMENT = Rule(
+ELEMENT = FailureRule(
     "element_not_found", Category.SYNTAX_OR_ARGS, False,
     "Take a fresh snapshot of the page and choose an element that is on it.",
     r"""
@@ -413,7 +413,7 @@ ELEMENT = Rule(
     (找不到|未找到)~元素
     """,
 )
-SLOW_COMMAND = Rule(
+SLOW_COMMAND = FailureRule(
     "command_timeout", Category.NETWORK_OR_REACHABILITY, None,
     "Give the command less work or a longer timeout, and make sure that it waits for no input.",
     r"""
@@ -422,7 +422,7 @@ SLOW_COMMAND = Rule(
     (命令|执行)超时
     """,
 )
-TIMEOUT = Rule(
+TIMEOUT = FailureRule(
     "timeout", Category.NETWORK_OR_REACHABILITY, True,
     _CHECK_NETWORK,
     r"""
@@ -437,7 +437,7 @@ TIMEOUT = Rule(
     HOST,
     _CHECK_HOST,
 )
-DROPPED = Rule(
+DROPPED = FailureRule(
     "connection_lost", Category.NETWORK_OR_REACHABILITY, True,
     _CHECK_NETWORK,
     r"""
@@ -456,7 +456,7 @@ DROPPED = Rule(
     HOST,
     _CHECK_HOST,
 )
-MISSING_MODULE = Rule(
+MISSING_MODULE = FailureRule(
     "missing_module", Category.AUTH_OR_CONFIG, False,
     "Install the missing package in the environment that runs the tool.",
     r"""
@@ -470,7 +470,7 @@ MISSING_MODULE = Rule(
     rf"(?:[Nn]o module named|Cannot find (?:module|package)) ['\"]?{WORD}",
     "Install the package that provides `{}` in the environment that runs the tool, unless it is the project's own.",
 )
-CONFIGURATION = Rule(
+CONFIGURATION = FailureRule(
     "bad_configuration", Category.AUTH_OR_CONFIG, False,
     "Ask the user to correct the setting that the error names, in the configuration that is active.",
     r"""

@@ -20,7 +20,7 @@ from acc_guard._guard.core import Core
 from acc_guard._healing import effects, finish
 from acc_guard._healing.drivers import drive
 from acc_guard._healing.task import CallState, Frame, JournalEntry, TaskState
-from acc_guard._healing.tool import Tool, stakes_of
+from acc_guard._healing.tool import Tool, effect_of_call
 from acc_guard._healing.writes.conversation import Past, PastCall, conversation_digests, conversation_names
 from acc_guard._records.call import MARK, WriteRecord
 from acc_guard._records.codec import digest
@@ -151,7 +151,8 @@ def receipt_of(core: Core, entry: JournalEntry, *, earlier: bool) -> RecordedCal
         values=tuple(text_of(value)[:_MAX_TEXT] for value in values),
         result=_as_text(result)[:_MAX_TEXT],
         state="failed" if state == "repeat" else state,
-        reads=stakes_of(tool, arguments, core.settings).effect is Effect.READ or bool(_BOOKKEEPING.search(tool.name)),
+        reads=effect_of_call(tool, arguments, core.settings).effect is Effect.READ
+        or bool(_BOOKKEEPING.search(tool.name)),
         command=command if isinstance(command, str) else None,
         checks=effects.is_check(tool.name, arguments),
         general=effects.is_general(tool.name),

@@ -114,7 +114,7 @@ class _FunctionTarget(Target):
             raise TypeError(f"the fallback `{fallback.name}` cannot take these arguments")
         return self._started(function(*packed[0], **packed[1]))
 
-    def foresee(self) -> RawFailure | None:
+    def known_mistake(self) -> RawFailure | None:
         if self.config is None or self.call_id is None:
             return None
         return langchain_messages.cut_off_failure(messages_of(self.config), self.call_id, self.tool)
@@ -129,7 +129,7 @@ class _FunctionTarget(Target):
         if outcome is self.judged_failed or self._has_failed(
             outcome.value if message and self.has_own_test else content, *self._packed
         ):
-            return RawFailure(content, by_looks=not self.has_own_test)
+            return RawFailure(content, is_inferred=not self.has_own_test)
         return None
 
     def secrets(self) -> Arguments:

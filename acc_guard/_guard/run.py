@@ -43,13 +43,13 @@ class Options:
     @classmethod
     def checked(
         cls,
-        guard: object,
-        scope: object,
-        expects: object,
-        require_checklist: bool,
-        check_done: bool,
-        briefing: bool,
-        corrections: bool,
+        guard: object = None,
+        scope: object = None,
+        expects: object = (),
+        require_checklist: bool = False,
+        check_done: bool = True,
+        briefing: bool = True,
+        corrections: bool = True,
     ) -> "Options":
         """Return the options or raise ConfigError. A broken configuration should stop the program now, not a run."""
         own = check_guard(guard)
@@ -65,19 +65,20 @@ class Options:
 class Run:
     """Represents one user turn of an agent, which an adapter reports step by step.
 
-    A method that may use the store has a twin whose name starts with ``a``, and which keeps the event loop free.
+    ``call`` is async. Each other method that may use the store has an async twin whose name starts with ``a``.
     """
 
     thread: str | None = None
+    """The adapter sets this to the host's id for the conversation, by which a held write is found again."""
     may_rename_thread = False
     """It is true if the host makes up a new name for a history that has lost its old one."""
     sees_earlier_turns = True
     """It is false where the provider keeps the conversation."""
     times_sent_back = 0
-    """The host's history shows so many answers sent back. Unlike the task's own count, this outlives a process."""
+    """This counts the answers that the host's history shows as sent back, also by an earlier process."""
     verdict: Verdict | None = None
     blocker: CallResult | None = None
-    """Once a call has been refused in this way, the run must end."""
+    """Once this holds a refused call, the run is looping, and the adapter must end it with ``give_up``."""
     id = ""
     _is_resumed = _lacks_its_start = False
 

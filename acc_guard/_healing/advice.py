@@ -13,7 +13,7 @@ from acc_guard._healing.parameters import Arguments, Parameters, quote
 from acc_guard._healing.policy import INVALID_ARGUMENTS, Stop
 from acc_guard._healing.target import RawFailure
 from acc_guard._healing.task import UNKNOWN_TOOL, Refusal
-from acc_guard._healing.tool import Stakes
+from acc_guard._healing.tool import CallEffect
 from acc_guard._records.call import MARK, Escalation, WriteRecord
 from acc_guard._records.codec import digest
 from acc_guard._records.failure import Category, Failure, Reach
@@ -44,7 +44,7 @@ STALL = (
 )
 
 
-def stopped(tool: str, stop: Stop, failure: Failure, stakes: Stakes) -> Escalation:
+def stopped(tool: str, stop: Stop, failure: Failure, call_effect: CallEffect) -> Escalation:
     reason, action = _REASONS[stop], failure.next_action
     if stop is Stop.NO_REMEDY and failure.transient is not False:
         reason = _REASONS[Stop.CANNOT_RERUN]
@@ -54,9 +54,9 @@ def stopped(tool: str, stop: Stop, failure: Failure, stakes: Stakes) -> Escalati
         action = f"Wait {failure.retry_after:.0f} s before calling it again, and do other work meanwhile."
     elif stop is Stop.NO_EVIDENCE and failure.transient and failure.reach is Reach.REJECTED:
         action = "The last request was turned away, so you may make the call again after a moment."
-    if stop is Stop.NO_EVIDENCE and failure.transient and not stakes.effect.repeatable:
+    if stop is Stop.NO_EVIDENCE and failure.transient and not call_effect.effect.repeatable:
         action += " If the tool does several things, first check that none of them has happened."
-    if stakes.assumed and stop is Stop.UNKNOWN_OUTCOME:
+    if call_effect.assumed and stop is Stop.UNKNOWN_OUTCOME:
         reason += ONLY_ASSUMED
     return Escalation(tool=tool, reason=reason, next_action=action, failure=failure)
 

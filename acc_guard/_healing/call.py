@@ -21,13 +21,13 @@ from acc_guard._healing.drivers import Flow, Invoke, use_store
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import CHECK_FAILED, Step
 from acc_guard._healing.target import CallResult, Outcome, RawFailure, Target, result_behind
-from acc_guard._healing.task import UNKNOWN_TOOL, Frame, Healer, Memory, TaskState, new_id, scope_outside
-from acc_guard._healing.tool import Stakes, Tool, all_immutable, containers_in, fingerprint, stakes_of
+from acc_guard._healing.task import UNKNOWN_TOOL, FailureStore, Frame, Healer, TaskState, new_id, scope_outside
+from acc_guard._healing.tool import CallEffect, Tool, all_immutable, containers_in, effect_of_call, fingerprint
 from acc_guard._healing.writes.attempt import WriteAttempt
 from acc_guard._healing.writes.conversation import Past, conversation_names
 from acc_guard._records.call import WriteRecord
 from acc_guard._records.codec import scope_of_conversation
-from acc_guard._records.episode import Attempt, Episode, Report, Sighting, Tally, episode_id
+from acc_guard._records.episode import Attempt, CycleRecords, Episode, Sighting, Tally, episode_id
 from acc_guard._records.failure import Failure, Reach
 from acc_guard._records.pattern import NO_TOOL, Rule
 
@@ -46,7 +46,7 @@ class FailedAttempt:
     output: str
     inner: CallResult | None = None
     """The result of the guarded call inside this one, if the failure is that call's."""
-    wrote: Stakes | None = None
+    wrote: CallEffect | None = None
     is_turned_away: bool = False
     """Its arguments were refused before the tool's body started."""
 
@@ -188,7 +188,7 @@ class GuardedCall:
         arguments = self.target.arguments
         if not all_immutable(arguments):
             _ = self.key
-            if not self.stakes.effect.repeatable:
+            if not self.call_effect.effect.repeatable:
                 self._containers = fingerprint(containers_in(arguments))
 
     def changed_its_arguments(self) -> bool:
@@ -196,8 +196,8 @@ class GuardedCall:
         return self._containers is not None and self._containers != fingerprint(containers_in(self.target.arguments))
 
     @cached_property
-    def stakes(self) -> Stakes:
-        return stakes_of(self.tool, self.target.arguments, self.settings)
+    def call_effect(self) -> CallEffect:
+        return effect_of_call(self.tool, self.target.arguments, self.settings)
 
     @property
     def is_in_conversation(self) -> bool:
@@ -216,7 +216,7 @@ class GuardedCall:
         return self.task.scope_in(self.target.thread or (self.parent.thread if self.parent else None), self.settings)
 
     @cached_property
-    def memory(self) -> Memory:
+    def memory(self) -> FailureStore:
         return self.healer.memory.within(self.scope)
 
     @cached_property
@@ -280,7 +280,7 @@ class GuardedCall:
         outer = next((frame.call for frame in self.enclosing_calls() if frame.call), None)
         return outer if outer and outer.task is self.task else None
 
-    def mark_write(self, wrote: Stakes) -> None:
+    def mark_write(self, wrote: CallEffect) -> None:
         """Tell the enclosing calls of this write, which they would repeat if they ran again."""
         for frame in self.enclosing_calls():
             if frame.wrote is None or frame.wrote.assumed:
@@ -298,7 +298,7 @@ class GuardedCall:
         raw = self.target.diagnose(outcome, arguments)
         if (
             raw
-            and raw.by_looks
+            and raw.is_inferred
             and (echoes_argument(raw.evidence, arguments) or is_file_content(self.tool.name, raw.evidence, arguments))
         ):
             raw = None
@@ -317,7 +317,7 @@ class GuardedCall:
             telemetry.report_run(self, failure, frame.started if frame else None)
 
     def warn_of(self, option: str, error: Exception) -> None:
-        message = classify_failure(error, arguments=self.target.private(self.target.arguments)).message
+        message = classify_failure(error, arguments=self.target.values_to_redact(self.target.arguments)).message
         log.warning("The `%s` function of `%s` raised, and was passed over: %s", option, self.tool.name, message)
 
 
@@ -325,7 +325,7 @@ def judge(
     raw: RawFailure, outcome: Outcome | None, frame: Frame | None, call: GuardedCall, arguments: Arguments
 ) -> FailedAttempt:
     """Classify a run that the layer has found to fail, and decide whether it may have taken effect."""
-    tool, settings, private = call.tool, call.settings, call.target.private(arguments)
+    tool, settings, private = call.tool, call.settings, call.target.values_to_redact(arguments)
     inner = _inner_result(raw, frame, tool)
     problems = tool.parameters.problems(arguments) if raw.invalid and tool.parameters else None
     output = ""
@@ -368,12 +368,12 @@ def _reach(raw: RawFailure, failure: Failure, call: GuardedCall, arguments: Argu
     """Return how far the whole call got. The error speaks of one request, and a call may make several."""
     if raw.invalid:
         return Reach.REJECTED
-    stakes = stakes_of(call.tool, arguments, call.settings, failure.method)
-    if failure.reach is not Reach.REJECTED and not stakes.effect.repeatable:
+    call_effect = effect_of_call(call.tool, arguments, call.settings, failure.method)
+    if failure.reach is not Reach.REJECTED and not call_effect.effect.repeatable:
         attempt = call.attempt or WriteAttempt(call, arguments)
-        shows_writing = not stakes.assumed or bool(attempt.outside)
+        shows_writing = not call_effect.assumed or bool(attempt.outside)
         is_lost = failure.reach is Reach.UNKNOWN or (shows_writing and is_unreadable(raw.evidence))
-        if attempt.stakes.assumed and not attempt.outside and failure.cause == RATE.cause:
+        if attempt.call_effect.assumed and not attempt.outside and failure.cause == RATE.cause:
             # A model's client retries by itself, but its last 429 is no sign that a tool such as `ask_expert` writes.
             is_lost = False
         return Reach.UNKNOWN if is_lost and attempt.may_be_held(failure.method) else Reach.OTHER
@@ -423,5 +423,5 @@ def save_failures(
         )
         for each in failures
     )
-    report = Report(sightings, episode, tuple(tallies))
+    report = CycleRecords(sightings, episode, tuple(tallies))
     yield from use_store("recording a failure", partial(healer.memory.within(scope).save, report))

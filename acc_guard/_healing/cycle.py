@@ -54,7 +54,7 @@ def _cycle(call: GuardedCall, ran: _Ran | None) -> Flow[CallResult]:
     if ran is None:
         if result := (yield from _screen(call)):
             return result
-        if foreseen := call.target.foresee() or _misnamed_option(call):
+        if foreseen := call.target.known_mistake() or _misnamed_option(call):
             call.task.has_failed = True
             mistake = judge(foreseen, None, None, call, arguments)
             call.note_attempt(mistake.failure, None)
@@ -125,7 +125,7 @@ def _pass_refusal_on(call: GuardedCall, failed: FailedAttempt, inner: CallResult
     """End a call whose inner call broke a rule or was not approved. A fallback would be a way around that."""
     assert inner.escalation is not None
     result = replace(inner, outcome=failed.outcome)
-    if call.stakes.effect.repeatable and not failed.wrote:
+    if call.call_effect.effect.repeatable and not failed.wrote:
         yield from claims.rejected(call)
         return result
     # A repeat would make the payment again, only to be refused its receipt again.
@@ -137,7 +137,7 @@ def _pass_refusal_on(call: GuardedCall, failed: FailedAttempt, inner: CallResult
 def _may_run_as_written(call: GuardedCall, stopped: Stopped) -> bool:
     """Return whether a call may run despite a misnamed option. A write may not: think of a misspelt `dry_run`."""
     never_ran = stopped.failed.outcome is None and call.last is None
-    return never_ran and stopped.failed.failure.cause == INVALID_ARGUMENTS and stopped.stakes.effect.repeatable
+    return never_ran and stopped.failed.failure.cause == INVALID_ARGUMENTS and stopped.call_effect.effect.repeatable
 
 
 def _run_as_written(call: GuardedCall, mistake: FailedAttempt) -> Flow[CallResult]:

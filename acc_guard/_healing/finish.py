@@ -35,10 +35,10 @@ def succeed(call: GuardedCall, outcome: Outcome) -> Flow[CallResult]:
         task.tokens.pop(call.key, None)
     if call.attempt or task.holds:
         yield from claims.succeeded(call, outcome)
-    if call.enclosing_calls() and not call.stakes.effect.repeatable:
-        call.mark_write(call.stakes)
+    if call.enclosing_calls() and not call.call_effect.effect.repeatable:
+        call.mark_write(call.call_effect)
     if task.has_failed:
-        task.loops.succeeded(call.tool.name, call.key, call.stakes)
+        task.loops.succeeded(call.tool.name, call.key, call.call_effect)
         _learn(call)
     if call.target.for_model:
         seen = quick_hash(call.tool.name, call.target.arguments, call.target.content(outcome.value))
@@ -67,7 +67,7 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     # An inner call has escalated and been stored. Unless we did more, this layer only passes that on.
     inner = failed.inner if len(history.attempts) == 1 else None
     escalation = (inner and not write and inner.escalation) or replace(
-        advice.stopped(call.tool.name, stopped.why, failed.failure, stopped.stakes),
+        advice.stopped(call.tool.name, stopped.why, failed.failure, stopped.call_effect),
         tried=tuple(attempt.detail for attempt in history.attempts[1:]),
         hint=withheld or (hint and hint_text(hint, failed.failure, history.sent)) or None,
     )
@@ -141,9 +141,9 @@ def save_tallies(call: GuardedCall) -> Flow[None]:
 
 def _record_write(call: GuardedCall, stopped: Stopped) -> Flow[WriteRecord | None]:
     """Return the write if it is held. A call that is declared harmless to repeat leaves that to the write inside it."""
-    failed, stakes = stopped.failed, stopped.stakes
+    failed, call_effect = stopped.failed, stopped.call_effect
     if stopped.why not in advice.HOLDS or (
-        stakes.declared and stakes.effect.repeatable and not call.history.step.fallback
+        call_effect.declared and call_effect.effect.repeatable and not call.history.step.fallback
     ):
         yield from claims.rejected(call)
         return None
@@ -224,7 +224,7 @@ def _learn(call: GuardedCall) -> None:
         return
     arguments = _as_sent(call)
     taught = call.task.lessons.succeeded(
-        tool.name, arguments, tool.parameters, effect=call.stakes.effect, batch=call.target.batch
+        tool.name, arguments, tool.parameters, effect=call.call_effect.effect, batch=call.target.batch
     )
     for failure, changes in taught if call.settings.learning.enabled else ():
         fix = bind(tool, failure, changes, arguments)

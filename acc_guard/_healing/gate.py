@@ -116,7 +116,7 @@ def broken_by(call: GuardedCall, cache: RuleCache, step: Step, arguments: Argume
     tool = step.fallback.tool if step.fallback else call.tool
     names = (step.fallback.name,) if step.fallback else (tool.name, call.target.host_name)
     rules = {rule.id: rule for name in names if name for rule in cache.enforced_on(name)}
-    if UNREAD in rules and not step.fallback and call.stakes.effect is Effect.READ:
+    if UNREAD in rules and not step.fallback and call.call_effect.effect is Effect.READ:
         del rules[UNREAD]
     if not rules:
         return []
@@ -172,7 +172,7 @@ def remaining_objection(call: GuardedCall, step: Step, effect: Effect) -> Flow[O
 
 def ask_for_approval(call: GuardedCall) -> Flow[CallResult | None]:
     """Return the refusal of a destructive call that nobody approves, or None."""
-    if (yield from remaining_objection(call, Step("call", "", call.target.arguments), call.stakes.effect)) is None:
+    if (yield from remaining_objection(call, Step("call", "", call.target.arguments), call.call_effect.effect)) is None:
         return None
     escalation = advice.unapproved(call.tool.name, can_ask=call.tool.confirm is not None)
     log.warning("%s", escalation)
@@ -192,7 +192,7 @@ def approves(call: GuardedCall, name: str, arguments: Arguments, held: str | Non
     if call.last is None and call.approved == asked:
         return True
     # A host resumes a pause by running the tool again from its start, with the answers given so far.
-    may_pause = call.last is None or call.stakes.effect.repeatable
+    may_pause = call.last is None or call.call_effect.effect.repeatable
     ask = partial(call.tool.confirm, Call(name, dict(arguments), held))
     answer: Outcome = yield Invoke(ask, call.parent, may_block=True, may_pause=may_pause)
     if answer.error:

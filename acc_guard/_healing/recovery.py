@@ -13,11 +13,11 @@ from acc_guard._healing.gate import Objection, objection_to, remaining_objection
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import CHECK_FAILED, INVALID_ARGUMENTS, Situation, Step, Stop, fallback_step, next_step
 from acc_guard._healing.target import CallResult, Outcome
-from acc_guard._healing.tool import Stakes, fingerprint, is_used_up, stakes_of
+from acc_guard._healing.tool import CallEffect, effect_of_call, fingerprint, is_used_up
 from acc_guard._healing.writes import claims
 from acc_guard._records.call import NOT_FOUND
 from acc_guard._records.effect import Effect, strictest
-from acc_guard._records.failure import Category, Failure, Reach
+from acc_guard._records.failure import ACCESS_CATEGORIES, Failure, Reach
 from acc_guard._records.fix import Change, Fix
 
 
@@ -27,7 +27,7 @@ class Stopped:
 
     why: Stop
     failed: FailedAttempt
-    stakes: Stakes
+    call_effect: CallEffect
 
 
 class RecoveryLoop:
@@ -54,27 +54,27 @@ class RecoveryLoop:
         """Return the outcome of a step that worked, the ledger's answer to a changed call, or why nothing worked."""
         self._set_aside_unapprovable_fallbacks()
         while True:
-            stakes = stakes_of(
+            call_effect = effect_of_call(
                 self._call.tool, self._failed.arguments, self._call.settings, self._failed.failure.method
             )
-            if found := (yield from self._verify(stakes)):
+            if found := (yield from self._verify(call_effect)):
                 return found
-            step = self._obstacle(stakes) or next_step(self._situation(stakes), self._limits)
-            result = step if isinstance(step, Stop) else (yield from self._take(step, stakes))
+            step = self._obstacle(call_effect) or next_step(self._situation(call_effect), self._limits)
+            result = step if isinstance(step, Stop) else (yield from self._take(step, call_effect))
             if isinstance(result, Outcome | CallResult):
                 return result
             if result is not None:
                 self._credit.gave_up()
                 # The caller gets the exception that its own call raised, not that of a later retry.
                 original = self._originals.get(self._failed.failure.signature, self._failed)
-                return Stopped(result, replace(self._failed, outcome=original.outcome), stakes)
+                return Stopped(result, replace(self._failed, outcome=original.outcome), call_effect)
 
-    def _verify(self, stakes: Stakes) -> Flow[Outcome | None]:
+    def _verify(self, call_effect: CallEffect) -> Flow[Outcome | None]:
         """Ask the author's ``verify`` about a run whose outcome is unknown. Return the result, if it took effect."""
         call, failed = self._call, self._failed
         if not call.tool.verify or call.target.expects_inner_call or call.target.observes or self._verified is failed:
             return None
-        if self._obstacle(stakes) not in advice.HOLDS:
+        if self._obstacle(call_effect) not in advice.HOLDS:
             return None
         self._verified = failed
         # A request that has just timed out may need a moment to show.
@@ -90,16 +90,16 @@ class RecoveryLoop:
         call.note_attempt(None, None)
         return Outcome(call.target.as_result(found))
 
-    def _obstacle(self, stakes: Stakes) -> Stop | None:
+    def _obstacle(self, call_effect: CallEffect) -> Stop | None:
         """Return why no step at all may follow the failed run, or None if the policy may pick one."""
         failed = self._failed
         if failed.inner and failed.inner.holds:
             return Stop.UNKNOWN_OUTCOME
         if failed.failure.cause == CHECK_FAILED and not failed.wrote:
             return Stop.NO_REMEDY
-        if failed.wrote and (not stakes.effect.repeatable or not (stakes.declared or failed.wrote.assumed)):
+        if failed.wrote and (not call_effect.effect.repeatable or not (call_effect.declared or failed.wrote.assumed)):
             return Stop.PARTLY_DONE
-        if not stakes.effect.repeatable and failed.failure.reach is Reach.UNKNOWN:
+        if not call_effect.effect.repeatable and failed.failure.reach is Reach.UNKNOWN:
             return Stop.UNKNOWN_OUTCOME
         if self._call.target.observes or self._call.changed_its_arguments():
             return Stop.CANNOT_RERUN
@@ -107,14 +107,15 @@ class RecoveryLoop:
             return Stop.CANNOT_RERUN
         return None
 
-    def _situation(self, stakes: Stakes) -> Situation:
+    def _situation(self, call_effect: CallEffect) -> Situation:
         call, failed, now = self._call, self._failed, _clock.current.monotonic()
         spent = call.task.budget.spent((call.tool.name, failed.failure.signature))
         did_nothing = failed.outcome is None or failed is self._absent or failed.is_turned_away
         return Situation(
             tool=call.tool,
-            may_rerun=did_nothing or stakes.allow_another_run(failed.failure, is_decorated=call.target.is_decorated),
-            may_resend=stakes.effect.repeatable or failed.failure.reach is Reach.REJECTED,
+            may_rerun=did_nothing
+            or call_effect.allow_another_run(failed.failure, is_decorated=call.target.is_decorated),
+            may_resend=call_effect.effect.repeatable or failed.failure.reach is Reach.REJECTED,
             failure=failed.failure,
             arguments=failed.arguments,
             fixes=self._known.to_apply(failed.failure, failed.arguments, failed.output),
@@ -128,7 +129,7 @@ class RecoveryLoop:
             jitter=random.random(),
         )
 
-    def _take(self, step: Step, stakes: Stakes) -> Flow[Outcome | CallResult | Stop | None]:
+    def _take(self, step: Step, call_effect: CallEffect) -> Flow[Outcome | CallResult | Stop | None]:
         """Take one step within the budget, and return how that ends recovery, or None to pick another step."""
         budget, key = self._call.task.budget, (self._call.tool.name, self._failed.failure.signature)
         if (busy := budget.take(key, self._limits.max_retries - step.reserve)) is not None:
@@ -137,7 +138,7 @@ class RecoveryLoop:
             return None if (yield Queue(busy, max(self._seconds_left(), 0))) else Stop.DEADLINE
         worked = None
         try:
-            ready = yield from self._prepare(step, stakes)
+            ready = yield from self._prepare(step, call_effect)
             if not isinstance(ready, Step):
                 return ready
             if ready.wait:
@@ -164,9 +165,9 @@ class RecoveryLoop:
             self._credit.won(ready, self._failed)
         else:
             self._credit.failed(ready, self._failed, failed.failure)
-        return self._move_on(ready, failed, stakes)
+        return self._move_on(ready, failed, call_effect)
 
-    def _prepare(self, step: Step, stakes: Stakes) -> Flow[Step | Stop | None]:
+    def _prepare(self, step: Step, call_effect: CallEffect) -> Flow[Step | Stop | None]:
         """Return the step with its final arguments if it passes the gate, else a reason to stop, or None to go on."""
         if step.action == "narrow":
             if (smaller := self._narrowed(step.arguments)) is None:
@@ -176,13 +177,13 @@ class RecoveryLoop:
         if step.action == "fix":
             shown = (Fix(changes=storable(fix.changes, step.arguments)) for fix in step.fixes)
             step = replace(step, detail=" and ".join(map(str, shown)))
-        objection = yield from remaining_objection(self._call, step, self._effect_of(step, stakes))
+        objection = yield from remaining_objection(self._call, step, self._effect_of(step, call_effect))
         if objection is None:
             return step
         if objection is Objection.RULE and step.action == "retry":
             return Stop.CANNOT_RERUN
         self._set_aside(step, objection)
-        return Stop.NOT_APPROVED if stakes.effect is Effect.DESTRUCTIVE else None
+        return Stop.NOT_APPROVED if call_effect.effect is Effect.DESTRUCTIVE else None
 
     def _narrowed(self, arguments: Arguments) -> Arguments | None:
         call = self._call
@@ -197,22 +198,24 @@ class RecoveryLoop:
             return None
         return None if smaller is None or fingerprint(smaller) == fingerprint(arguments) else smaller
 
-    def _effect_of(self, step: Step, stakes: Stakes) -> Effect:
+    def _effect_of(self, step: Step, call_effect: CallEffect) -> Effect:
         settings = self._call.settings
-        own = stakes_of(self._call.tool, step.arguments, settings).effect
-        return strictest(stakes.effect, own, (step.fallback and step.fallback.effect(step.arguments, settings)) or own)
+        own = effect_of_call(self._call.tool, step.arguments, settings).effect
+        return strictest(
+            call_effect.effect, own, (step.fallback and step.fallback.effect(step.arguments, settings)) or own
+        )
 
-    def _move_on(self, step: Step, failed: FailedAttempt, stakes: Stakes) -> Stop | None:
+    def _move_on(self, step: Step, failed: FailedAttempt, call_effect: CallEffect) -> Stop | None:
         """Return a reason to stop after a failed step, or choose the failure that the next step starts from."""
         before, failure = self._failed, failed.failure
         self._retries += 1
         self._waits += step.action == "retry"
         self._failed_at = _clock.current.monotonic()
         # Smaller arguments can get smaller again, but no size mends a key or a login.
-        again = step.action == "narrow" and failure.category not in (Category.AUTH_OR_CONFIG, Category.UI_LOGIN_WALL)
+        again = step.action == "narrow" and failure.category not in ACCESS_CATEGORIES
         if step.action != "retry" and not again:
             self.tried.update((step.key, *(fix.id for fix in step.fixes)))
-        writes = not self._effect_of(step, stakes).repeatable or (failed.inner and failed.inner.holds)
+        writes = not self._effect_of(step, call_effect).repeatable or (failed.inner and failed.inner.holds)
         if writes and (failure.reach is Reach.UNKNOWN or failed.wrote):
             self._failed = replace(failed, outcome=before.outcome) if step.fallback else failed
             if self._call.tool.verify and not step.fallback:

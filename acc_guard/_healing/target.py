@@ -51,7 +51,7 @@ class RawFailure:
     """The arguments were turned away before the tool's body ran."""
     failure: Failure | None = None
     """The classified failure, if the layer knows better than the classifier."""
-    by_looks: bool = False
+    is_inferred: bool = False
     """Nothing flagged the result: it only reads like an error."""
 
 
@@ -138,6 +138,7 @@ class Target(ABC):
     """The tool's name in the host, by which an inner layer recognises the call that an outer one opened."""
     call_id: str | None = None
     batch: object = None
+    """The calls of one model reply share this object in memory, while ``reply`` names them in the ledger."""
     thread: str | None = None
     """The host's name for the conversation."""
     may_rename_thread: bool = False
@@ -184,7 +185,7 @@ class Target(ABC):
     def run_fallback(self, fallback: Fallback, arguments: Arguments) -> Any:
         raise NotImplementedError
 
-    def foresee(self) -> RawFailure | None:
+    def known_mistake(self) -> RawFailure | None:
         """Return a mistake that only this host knows of, and that running the call would hide."""
         return None
 
@@ -193,7 +194,7 @@ class Target(ABC):
         parameters = self.tool.parameters
         return secret_named(parameters.defaults) if parameters else {}
 
-    def private(self, arguments: Arguments) -> Arguments:
+    def values_to_redact(self, arguments: Arguments) -> Arguments:
         """Return all the named values that redaction should look through."""
         # In `set_env(name="API_KEY", value=...)` one argument says what the other is.
         labels = (label for label in arguments.values() if isinstance(label, str) and is_secret_name(label[:80]))

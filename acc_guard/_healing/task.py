@@ -18,11 +18,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from acc_guard._config.settings import Loops, Settings
 from acc_guard._healing.fixes import Lessons
-from acc_guard._healing.tool import Stakes, Tool
+from acc_guard._healing.tool import CallEffect, Tool
 from acc_guard._records.call import Quotation, WriteRecord
 from acc_guard._records.codec import ANONYMOUS, OWNER, UNATTRIBUTED, scope_of_conversation
 from acc_guard._records.effect import Effect
-from acc_guard._records.episode import Report
+from acc_guard._records.episode import CycleRecords
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
 from acc_guard._records.pattern import Rule
@@ -172,13 +172,13 @@ class LoopWatch:
             self.closed[tool] = Refusal(refusal.failure, refusal.next_action, closed=True)
             return True
 
-    def succeeded(self, tool: str, call: str, stakes: Stakes) -> None:
+    def succeeded(self, tool: str, call: str, call_effect: CallEffect) -> None:
         with self._lock:
             self.stopped.clear()
             del self.refusals[tool]
             # A tool that is only assumed to write makes nothing new by repeating itself.
-            wrote = stakes.effect is not Effect.READ and not (stakes.assumed and call in self.seen_writes)
-            if stakes.assumed and len(self.seen_writes) < _MAX_REMEMBERED:
+            wrote = call_effect.effect is not Effect.READ and not (call_effect.assumed and call in self.seen_writes)
+            if call_effect.assumed and len(self.seen_writes) < _MAX_REMEMBERED:
                 self.seen_writes.add(call)
             for streak in [streak for streak in self.streaks if wrote or streak[0] in (tool, "")]:
                 del self.streaks[streak]
@@ -338,15 +338,15 @@ def new_id() -> str:
 # What healing needs from a guard.
 
 
-class Memory(Protocol):
+class FailureStore(Protocol):
     """Defines the stored fixes and failures. Each method but ``within`` may do I/O."""
 
-    def within(self, scope: str) -> "Memory":
+    def within(self, scope: str) -> "FailureStore":
         """Return the memory as one scope sees it."""
 
     def fixes(self, tool: str) -> Sequence[Fix]: ...
 
-    def save(self, report: Report) -> None: ...
+    def save(self, report: CycleRecords) -> None: ...
 
     def lesson_for(self, failure: Failure) -> str | None: ...
 
@@ -360,7 +360,7 @@ class RuleCache(Protocol):
     stale_at: float
     """When the copy must be refreshed, by the monotonic clock."""
     tools: Container[str]
-    """The tools whose calls the cache must see. It is false when there is none."""
+    """The cache must see the calls of these tools. An empty container is falsy."""
 
     def refresh(self) -> None: ...
 
@@ -384,7 +384,7 @@ class Healer:
     """Holds the settings and stores of one guard."""
 
     settings: Settings
-    memory: Memory
+    memory: FailureStore
     rule_cache: RuleCache
     recall: Callable[[Failure, str], Quotation | None]
     """Searches the workspace for an earlier fix that a reader of the given scope may see."""
@@ -423,8 +423,8 @@ class Frame:
     is_in_graph = False
     """Whether this is a task's block that was entered inside a LangChain run."""
     retrying = False
-    wrote: Stakes | None = None
-    """The stakes of a guarded write inside this run that took effect, or may have."""
+    wrote: CallEffect | None = None
+    """This is the effect of a guarded write inside this run that took effect, or may have."""
     inner: "CallResult | None" = None
     """The result of the latest guarded call inside this run that escalated."""
 

@@ -1,4 +1,4 @@
-"""Works out what is known about a tool, what is at stake in calling it, and when two calls of it are equal."""
+"""Works out what is known about a tool, which effect a call of it has, and when two calls of it are equal."""
 
 import dataclasses
 import hashlib
@@ -198,7 +198,7 @@ class Tool:
 
 
 @dataclass(frozen=True, slots=True)
-class Stakes:
+class CallEffect:
     """Holds a call's effect, and how well that is known."""
 
     effect: Effect
@@ -224,16 +224,16 @@ class Stakes:
         return is_rejected and (self.effect is Effect.ATOMIC or (self.assumed and is_decorated))
 
 
-def stakes_of(tool: Tool, arguments: Arguments, settings: Settings, method: str | None = None) -> Stakes:
-    """Return what is at stake in a call. The failed request's ``method`` can show that an undeclared tool writes."""
+def effect_of_call(tool: Tool, arguments: Arguments, settings: Settings, method: str | None = None) -> CallEffect:
+    """Return the effect of a call. The failed request's ``method`` can show that an undeclared tool writes."""
     if declared := tool.declared_effect(settings):
-        return Stakes(declared, declared=True)
+        return CallEffect(declared, declared=True)
     sign = effects.infer(tool.name, arguments, hints=tool.hints)
     if sign is not None and sign.repeatable:
-        return Stakes(sign, by_name=not effects.is_proven_repeatable(tool.name, arguments, hints=tool.hints))
+        return CallEffect(sign, by_name=not effects.is_proven_repeatable(tool.name, arguments, hints=tool.hints))
     if method == "DELETE":
-        return Stakes(Effect.DESTRUCTIVE)
+        return CallEffect(Effect.DESTRUCTIVE)
     effect = sign or Effect(settings.recovery.default_effect)
     if method in WRITING_METHODS:
-        return Stakes(Effect.WRITE if effect.repeatable else effect)
-    return Stakes(effect, assumed=sign is None and not effect.repeatable)
+        return CallEffect(Effect.WRITE if effect.repeatable else effect)
+    return CallEffect(effect, assumed=sign is None and not effect.repeatable)

@@ -75,7 +75,7 @@ def evolve(memory: AgentRecords, *, only: Iterable[str] | None = None) -> Evolut
 
 
 def _is_over(memory: AgentRecords) -> bool:
-    """Return whether the scope is an unscoped conversation that is due to be pruned, which new facts would put off."""
+    """Return whether the scope is an old unscoped conversation. A new fact in it would delay its pruning."""
     if not is_of_conversation(memory.scope):
         return False
     horizon = _clock.current.now() - timedelta(days=memory.settings.storage.episode_days)

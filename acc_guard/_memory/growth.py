@@ -47,7 +47,7 @@ def standing(exp: float) -> Json:
 
 Points = Mapping[str, float]
 
-_KNOTS = {
+_SCORE_POINTS = {
     "internalization": (30, 60, 100, 200),
     "application": (15, 30, 60, 120),
     "creation": (5, 15, 30, 50),
@@ -61,7 +61,7 @@ _PERCENTILE_SHARE = {"absolute": 0.0, "blended": 0.5, "percentile": 1.0}
 
 
 def absolute(dimension: str, raw: float) -> float:
-    knots = (0, *_KNOTS[dimension])
+    knots = (0, *_SCORE_POINTS[dimension])
     if raw >= knots[-1]:
         return 80 + min(20, 0.1 * (raw - knots[-1]))
     passed = bisect_right(knots, raw) - 1
@@ -73,7 +73,7 @@ def percentile(raw: float, team: Sequence[float]) -> float:
 
 
 def stage(dimension: str, raw: float) -> str:
-    return _STAGES[bisect_right(_KNOTS[dimension], raw)]
+    return _STAGES[bisect_right(_SCORE_POINTS[dimension], raw)]
 
 
 def _scoring_method(team_size: int) -> str:

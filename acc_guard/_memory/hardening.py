@@ -103,7 +103,7 @@ def _built_in_for(tool: str | None, signature: str) -> BuiltInRule | None:
     return next((entry for entry in BUILT_IN_RULES if (entry.check, entry.code) == (tool, signature)), None)
 
 
-def unreported(patterns: Iterable[Pattern]) -> list[Pattern]:
+def resolved_but_open(patterns: Iterable[Pattern]) -> list[Pattern]:
     """Return the patterns that have become resolved by staying quiet, and have not been closed yet."""
     return [pattern for pattern in patterns if pattern.resolved_at and not pattern.closed_at]
 

@@ -37,7 +37,7 @@ from acc_guard._memory.patterns import (
 from acc_guard._memory.rules import Outages, RuleCache, RuleCopy, RuleTable
 from acc_guard._memory.tables import RecordTable, ScopedTable
 from acc_guard._records.codec import OWNER, is_of_conversation
-from acc_guard._records.episode import Episode, Report, Sighting, Trace
+from acc_guard._records.episode import CycleRecords, Episode, Sighting, Trace
 from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
@@ -69,7 +69,7 @@ class _Occurrence(NamedTuple):
     """The agent for which somebody has reported it. The name and texts of an operator's report cross scopes."""
 
 
-_Submission = tuple[Sequence[_Occurrence], Report]
+_Submission = tuple[Sequence[_Occurrence], CycleRecords]
 """Failures to count, and the report whose tallies and episode are stored with them."""
 
 
@@ -188,21 +188,21 @@ class Repository:
         entry = self.operator.notebook.of_pattern(pattern.id)
         return (entry.prevention or entry.fix or None) if entry and not entry.draft else None
 
-    def save(self, report: Report) -> None:
+    def save(self, report: CycleRecords) -> None:
         """Store what a healing cycle or a check has found."""
         episode = report.episode.id if report.episode else None
         self._submit([_Occurrence(sighting, episode) for sighting in report.sightings], report)
 
     def record(self, sighting: Sighting, *, at: datetime) -> Pattern:
         """Count a failure that a transcript shows at this time."""
-        return self._submit([_Occurrence(sighting, at=at)], Report())[0]
+        return self._submit([_Occurrence(sighting, at=at)], CycleRecords())[0]
 
     def log(self, failure: Failure, *, agent: str, context: str | None, mitigation: str | None) -> Pattern:
         """Count a failure that somebody reports, and store an event for it. The texts must be redacted already."""
         occurrence = _Occurrence(Sighting(failure, counts=True), None, context, mitigation, logged_by=agent)
-        return self._submit([occurrence], Report())[0]
+        return self._submit([occurrence], CycleRecords())[0]
 
-    def _submit(self, occurrences: Sequence[_Occurrence], report: Report) -> list[Pattern]:
+    def _submit(self, occurrences: Sequence[_Occurrence], report: CycleRecords) -> list[Pattern]:
         return self._batches.submit((occurrences, report), self._write)
 
     def _write(self, batch: Sequence[_Submission]) -> list[list[Pattern]]:

@@ -21,7 +21,7 @@ from acc_guard._memory import tables
 from acc_guard._memory.tables import RecordTable
 from acc_guard._records.codec import Json, digest, load
 from acc_guard._records.errors import RecordError, StoreError
-from acc_guard._records.failure import Category
+from acc_guard._records.failure import ACCESS_CATEGORIES
 from acc_guard._records.pattern import EVERY_TOOL, Condition, Pattern, Rule, pattern_id, rule_id, verifying_tools
 from acc_guard._store.base import Store
 from acc_guard._store.database import Database
@@ -153,7 +153,7 @@ class Outages:
 
     def note(self, pattern: Pattern) -> bool:
         """Note a failure that did not heal, and return whether it is an outage."""
-        is_access = pattern.category in (Category.AUTH_OR_CONFIG, Category.UI_LOGIN_WALL)
+        is_access = pattern.category in ACCESS_CATEGORIES
         if not pattern.tool or not (pattern.transient or is_access):
             return False
         needed, key = 1 if pattern.transient else _SUCCESSES_FOR_ACCESS, _OUTAGES + digest(pattern.tool)

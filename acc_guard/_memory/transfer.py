@@ -16,7 +16,7 @@ from acc_guard._failures.secret_names import is_secret_name
 from acc_guard._memory import episodes, tables, tombstones
 from acc_guard._memory.repository import Repository
 from acc_guard._memory.rules import fault_of
-from acc_guard._records.codec import FORMAT, OWNER, SCOPED, Json, kind_of, load
+from acc_guard._records.codec import OWNER, SCOPED, Json, has_newer_format, kind_of, load
 from acc_guard._records.episode import Episode, Fact, Growth, Trace
 from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._records.fix import VALUE_CHANGES, Fix
@@ -76,14 +76,14 @@ def admit(data: Any) -> Json:
         raise RecordError('not an acc-guard export, in which each line is an object with a "record" field')
     if kind_of(data) not in KINDS:
         raise RecordError(f"record: must be one of {', '.join(KINDS)}; another kind needs a newer acc-guard")
-    if not _is_newer(data):
+    if not has_newer_format(data):
         if problem := first_problem(kind_of(data), data):
             raise RecordError(problem)
         # JSON Schema takes 3.0 for an integer, and data tools write it so.
         whole = {"format", *(field.name for field in fields(KINDS[kind_of(data)]) if field.type is int)}
         data = data | {name: int(data[name]) for name in whole & data.keys()}
     _check_stored(key_of(data), data)
-    condition = load(Rule, data).condition if kind_of(data) == "rule" and not _is_newer(data) else None
+    condition = load(Rule, data).condition if kind_of(data) == "rule" and not has_newer_format(data) else None
     if condition and (fault := fault_of(condition)):
         raise RecordError(f"condition: {fault}")
     return _without_secrets(data)
@@ -102,9 +102,9 @@ def receive(repository: Repository, record: Json, *, dry_run: bool, edited: bool
     if _merged(key, stored, record, edited) == stored or (stored is None and was_merged_away(store, key)):
         return "unchanged"
     if not dry_run:
-        if kind_of(record) == "problem" and stored is None and not _is_newer(record):
+        if kind_of(record) == "problem" and stored is None and not has_newer_format(record):
             record = record | {"number": repository.notebook.number_for(record["id"], record.get("number", 0))}
-        is_kept = tables.plain(key).startswith(tables.KEPT_EPISODES) and not _is_newer(record)
+        is_kept = tables.plain(key).startswith(tables.KEPT_EPISODES) and not has_newer_format(record)
         if is_kept and record.get("kind") == "note":
             repository.episodes.adopt(load(Episode, record))
         # Merged afresh, since an agent may have counted meanwhile.
@@ -122,10 +122,6 @@ def was_merged_away(store: Store, key: str) -> bool:
 
 def store_of(repository: Repository, record: Json) -> Store:
     return repository.history if kind_of(record) in ("episode", "delivery") else repository.records
-
-
-def _is_newer(data: Json) -> bool:
-    return isinstance(data.get("format"), int) and data["format"] > FORMAT
 
 
 def key_of(data: Json) -> str:
@@ -154,7 +150,7 @@ def _plain_key_of(data: Json) -> str:
 def _check_stored(key: str, data: Json) -> None:
     if key_of(data) != key:
         raise RecordError("its id or tool does not match its key")
-    if _is_newer(data):
+    if has_newer_format(data):
         return
     record: object = load(KINDS[kind_of(data)], data)
     if isinstance(record, Pattern) and record.id != (expected := pattern_id(record.tool, record.signature)):
@@ -163,13 +159,13 @@ def _check_stored(key: str, data: Json) -> None:
 
 def _without_secrets(data: Json) -> Json:
     safe = {_text(name): value if name in _NAMES else _redacted(value, name) for name, value in data.items()}
-    if kind_of(data) == "rule" and "condition" in data and not _is_newer(data):
+    if kind_of(data) == "rule" and "condition" in data and not has_newer_format(data):
         # It was searched for secrets, and a schema for an argument named `token` is none.
         safe["condition"] = data["condition"]
-    if kind_of(data) == "turn" and not _is_newer(data) and "name" in safe:
+    if kind_of(data) == "turn" and not has_newer_format(data) and "name" in safe:
         # It becomes a pattern's signature.
         safe["name"] = signature_of_name(safe["name"])
-    if kind_of(data) != "fix" or _is_newer(data):
+    if kind_of(data) != "fix" or has_newer_format(data):
         return safe
     for given, change in zip(data["changes"], safe["changes"], strict=True):
         if change["op"] in VALUE_CHANGES:
@@ -205,7 +201,7 @@ def _short_text(text: str) -> str:
 def _merged(key: str, stored: Json | None, new: Json, edited: bool) -> Json:
     if stored is None or stored == new:
         return stored or new
-    if _is_newer(stored) or _is_newer(new):
+    if has_newer_format(stored) or has_newer_format(new):
         raise RecordError("one of the two has a newer format; upgrade acc-guard to merge them")
     _check_stored(key, stored)
     return merged(stored, new, edited=edited)

@@ -1,7 +1,6 @@
 """Defines a tool call and what comes of it: its escalation, its telemetry events and its entry in the ledger."""
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -19,22 +18,9 @@ STATES: Final[tuple[State, ...]] = ("running", "done", "rejected", "unknown")
 ID_PATTERN = r"w-[0-9a-f]{12}"
 
 
-# A person who names a write only to say that it has happened allows nothing.
-_FORBIDS = (
-    r"(?i)\b(?:do not|don.t|never|no need to) (?:\w+ )?(?:re)?(?:do|pay|peat|run|send|try)\b"
-    r"|(?<!never )\b(?:went|did go) through"
-)
-
-
 def digest_of_scope(scope: str) -> str:
     """Return the form in which the ledger stores a scope, which is empty for the owner."""
     return "" if scope == OWNER else digest(scope, length=24)
-
-
-def ids_released_by(message: str) -> list[str]:
-    """Return the ids of the writes whose repeat a person's message allows."""
-    ids = re.findall(ID_PATTERN, message)
-    return [] if ids and re.search(_FORBIDS, message) else ids
 
 
 class _NotFound(Enum):
@@ -85,10 +71,11 @@ class WriteRecord:
     conversations: list[str]
     """Digests of the names of its conversation: a thread's, a task's, or both."""
     identities: list[str]
+    """These digests are equal for the same write: of its key, or of its arguments in each conversation."""
     keyed: bool = False
     task: str = ""
+    """This field and the next two identify the task, the host's call and the model's reply that sent it."""
     call: str = ""
-    """The host's id of the call."""
     reply: str = ""
     answered: list[str] = field(default_factory=list)
     """Digests of the later calls that have got its result, which a host may resume too."""
@@ -98,10 +85,12 @@ class WriteRecord:
     variants: list[str] = field(default_factory=list)
     """Digests of other forms of its arguments, as a fix or the tool itself has changed them."""
     origin: list[str] = field(default_factory=list)
-    """For a plain function or method, what tells apart its name, process, instance and that instance's texts."""
+    """Four digests tell apart functions with one tool name: of the function, its process, ``self`` and its texts."""
     secrets: str = ""
     steps: list[str] = field(default_factory=list)
+    """A shell command is known by its steps that have an outside effect."""
     words: list[str] = field(default_factory=list)
+    """A look-up is about the write if it has one of these words."""
     targets: dict[str, str] = field(default_factory=dict)
     amounts: dict[str, str] = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)

@@ -45,6 +45,11 @@ def kind_of(data: Json) -> str:
     return str(data.get("record")).removeprefix(SCOPED)
 
 
+def has_newer_format(data: Json) -> bool:
+    """Return whether a later release wrote this record, which must then be left as it is."""
+    return type(data.get("format")) is int and data["format"] > FORMAT
+
+
 def load(kind: type[R], data: Json) -> R:
     """Read a record, as far as this release understands it."""
     hint: Any = kind

@@ -222,7 +222,7 @@ class Sighting:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class CycleRecords:
     """Holds what a healing cycle hands to the repository to be stored."""
 
     sightings: tuple[Sighting, ...] = ()

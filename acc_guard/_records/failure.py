@@ -16,6 +16,10 @@ class Category(StrEnum):
     UNKNOWN = "unknown"
 
 
+ACCESS_CATEGORIES = (Category.AUTH_OR_CONFIG, Category.UI_LOGIN_WALL)
+"""Only a person can mend a failure of these classes."""
+
+
 class Reach(StrEnum):
     """Says how far the failed request got, which decides whether a write may run again."""
 

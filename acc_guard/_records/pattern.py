@@ -1,4 +1,4 @@
-"""Rules and their conditions."""
+"""Defines what is learned from failures: patterns, their rules, and their entries in the notebook."""
 
 import json
 import unicodedata

@@ -245,7 +245,7 @@ def synced(base: str | None, mine: str | None, theirs: str | None) -> str | None
     # Damage on this machine must not spread, and nor must its repair.
     if mine == base or (mine is not None and own is None) or (base is not None and old is None and other):
         return theirs
-    if other is not None and _is_newer(other):
+    if other is not None and _has_unknown_format(other):
         return theirs if mine is not None else None
     if theirs == base or (theirs is not None and other is None):
         return mine
@@ -264,7 +264,7 @@ def restored(known: str | None, created: str | None, theirs: str | None, *, is_c
         return theirs if is_changed and (not created or creation_time(theirs) != created) else None
     if own is None or not is_changed:
         return theirs if own is None else known
-    if other is None or own == other or _is_newer(other) or _is_newer(own):
+    if other is None or own == other or _has_unknown_format(other) or _has_unknown_format(own):
         return theirs
     record = _synced_fields({}, own, other, mine_is_later=change_time(own) > change_time(other))
     record |= {name: _larger(own.get(name), other.get(name)) for name in _counters(own)}
@@ -352,7 +352,7 @@ def _counters(record: Json) -> list[str]:
     return [] if record.get("record") == "scoped_pattern" else COUNTERS.get(kind_of(record), [])
 
 
-def _is_newer(record: Json) -> bool:
+def _has_unknown_format(record: Json) -> bool:
     return not isinstance(version := record.get("format", FORMAT), int) or version > FORMAT
 
 

@@ -174,4 +174,4 @@ class Checkpoint:
     key: str
     mark: dict[str, Any]
     is_position: bool = True
-    """False for a thread's last words, which do not spare the next run any reading."""
+    """This is False if the mark holds no place in a file, but only the last messages of a conversation."""

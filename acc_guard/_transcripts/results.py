@@ -65,7 +65,7 @@ def result_of(entry: Entry, tool: str, arguments: Arguments, *, breaks_schema: b
     if not flagged and is_file_content(tool, text, arguments):
         return Result()
     evidence = _as_raised(text, arguments) or (text if text.strip() else dict(entry.signs))
-    return Result(raw_failure=RawFailure(evidence, invalid=breaks_schema, by_looks=not flagged))
+    return Result(raw_failure=RawFailure(evidence, invalid=breaks_schema, is_inferred=not flagged))
 
 
 def has_invalid_arguments(entry: Entry) -> bool:

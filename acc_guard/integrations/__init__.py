@@ -1,19 +1,17 @@
 """Connects the guard to other frameworks. Each integration is imported by its own name.
 
-To add a host that runs in Python, copy ``pydantic_ai``, which is the smallest adapter for a whole agent. An adapter
-only translates, and implements three things:
+To add a host that runs in Python, start from the small, whole adapter in ``docs/architecture.md``. ``pydantic_ai``
+does the same for a real framework. An adapter only translates, and implements three things:
 
-- A subclass of ``HostedCall`` (``_guard/hosted_calls.py``), whose ``run`` calls the host's tool, and a function that
-  turns the ``CallResult`` into what the model reads.
+- A subclass of ``HostedCall`` (``_guard/hosted_calls.py``), whose async ``run`` calls the host's tool.
 - A function that yields the host's messages as ``Entry`` objects (``_transcripts/entries.py``).
-- Hooks that make a ``Run`` (``_guard/run.py``) for each user turn, set that function as its ``conversation``, and call
-  its ``record_correction``, ``briefing``, ``call`` and ``review``.
+- Hooks that start a ``Run`` (``_guard/run.py``) for each user turn, and report each step to it.
 
 For a host that runs its tools itself and starts a process for each event, copy ``openclaw/_hook.py``. Its ``reply_to``
 translates events onto ``_hooks``, and the ``hook`` command in ``_cli`` lists the hosts.
 
 Either way, join ``tests/integrations/test_conformance.py``: add a driver to ``HOSTS`` in ``drivers.py`` beside it, and
-a column to the manual's table of hosts, from which the test reads what the host must do.
+a column to the first table of ``docs/other-hosts.md``, from which the test reads what the host must do.
 """
 
 from collections.abc import Iterator

@@ -6,7 +6,7 @@ import pytest
 
 from acc_guard._failures import loose_rules, phrases, reach, rules, stated_rules
 from acc_guard._failures.classify import classify_failure, classify_result, output_of
-from acc_guard._failures.phrases import Rule, UserRule
+from acc_guard._failures.phrases import FailureRule, UserRule
 from acc_guard._records.failure import Category, Reach
 
 DATA = Path(__file__).parent / "data"
@@ -64,7 +64,7 @@ def test_each_schema_lists_every_class(name):
 
 def test_every_phrase_compiles_and_matches_no_empty_text():
     modules = (loose_rules, stated_rules, rules)
-    tables = [value.phrases for module in modules for value in vars(module).values() if isinstance(value, Rule)]
+    tables = [value.phrases for module in modules for value in vars(module).values() if isinstance(value, FailureRule)]
     tables += [reach._BEFORE_SENDING, reach._NO_ANSWER, reach._VAGUE, reach._NOT_CONNECTED, reach._GOT_THROUGH]
     for table in [*tables, reach._REJECTION]:
         for literal, phrase in phrases.rows(table):

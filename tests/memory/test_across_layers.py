@@ -30,9 +30,9 @@ def test_an_agent_cannot_name_anothers_item_to_forget(cli):
     memory = Guard(agent="a").memory
     note = memory.add(LESSON)
     memory.evolve()
-    for id_ in (note.id, note.id[:4], next(memory._bank().facts()).id):
+    for id_ in (note.id, note.id[:4], next(memory._records().facts()).id):
         cli("forget", id_, "--agent", "b").refused("no record matches")
-    assert len(list(memory._bank().items())) == 2
+    assert len(list(memory._records().items())) == 2
 
 
 @pytest.mark.parametrize("step", [(evolution, "distil"), (pyramid, "promote")])
@@ -49,7 +49,7 @@ def test_what_is_forgotten_during_an_evolution_stays_forgotten(cli, monkeypatch,
 
     monkeypatch.setattr(*step, interrupted)
     memory.evolve()
-    assert (texts(memory, "zanzibar"), len(list(memory._bank().facts()))) == ([], 2)
+    assert (texts(memory, "zanzibar"), len(list(memory._records().facts()))) == ([], 2)
     assert cli.json("doctor")["counts"] == {}
 
 
@@ -99,7 +99,7 @@ def test_an_edit_replaces_what_was_distilled_from_the_section(cli):
         cli("memory", "watch", "--once")
         memory.evolve()
     said = "API\nThe timeout is 90 seconds"
-    assert [(item.kind, item.text) for item in memory._bank().items()] == [("note", said), ("fact", said)]
+    assert [(item.kind, item.text) for item in memory._records().items()] == [("note", said), ("fact", said)]
     assert cli.json("doctor")["counts"] == {}
 
 

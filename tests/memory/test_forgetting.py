@@ -96,8 +96,8 @@ def test_no_evolution_brings_a_forgotten_fact_back(box, records):
 def corrected(guard):
     turn = Turn(id="t1", at=_clock.current.now(), agent=guard._places.agent, user_text=LESSON, status=CORRECTION)
     turn = turns.settle(guard._repository, replace(turn, name="drain", judge="person"))
-    [episode] = guard.memory._bank().episodes()
-    fact(guard.memory._bank(), LESSON, episode)
+    [episode] = guard.memory._records().episodes()
+    fact(guard.memory._records(), LESSON, episode)
     guard._repository.close()
     return turn, episode
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from acc_guard import _clock, classify
 from acc_guard._memory import tables
 from acc_guard._records.codec import OWNER, scope_of_conversation
-from acc_guard._records.episode import Episode, Fact, Report, Sighting, Trace, episode_id
+from acc_guard._records.episode import CycleRecords, Episode, Fact, Sighting, Trace, episode_id
 from acc_guard._records.fix import Change, Fix, fix_id
 from acc_guard._records.pattern import named_failure
 from acc_guard._records.turn import CORRECTION, WAITING, Turn
@@ -24,7 +24,7 @@ def fail(view, mark, change=None):
     fix = Fix(id=fix_id(failure.tool, failure.signature, changes), changes=changes, **about)
     episode = Episode(id=episode_id(now), at=now, agent=AGENT, task="task", objective=mark, outcome="blocked", **about)
     sighting = Sighting(replace(failure, next_action=f"Ask {mark}."), counts=True, outcome="escalated")
-    view.save(Report((sighting,), episode, ((fix, "win"),)))
+    view.save(CycleRecords((sighting,), episode, ((fix, "win"),)))
     return fix
 
 

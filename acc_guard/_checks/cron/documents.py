@@ -13,7 +13,7 @@ from datetime import date
 from enum import Enum
 from typing import Any
 
-from acc_guard._text import decode, without_waiting
+from acc_guard._text import decode, open_without_waiting
 
 MAX_BYTES = 16 * 2**20
 _MAX_DEPTH = 32
@@ -132,7 +132,7 @@ def read_file(file: str) -> str:
             raise ValueError("it is closed")
         data = sys.stdin.buffer.read(MAX_BYTES + 1)
     else:
-        with open(os.path.expanduser(file), "rb", opener=without_waiting) as stream:  # noqa: PTH111  # Path's raises.
+        with open(os.path.expanduser(file), "rb", opener=open_without_waiting) as stream:  # noqa: PTH111  # Path's raises.
             if not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
                 raise ValueError("not a regular file; to read a pipe, give - and send it to standard input")
             data = stream.read(MAX_BYTES + 1)

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
 
 from acc_guard._records.verdict import Finding, Text, error
-from acc_guard._text import decode_prose, without_waiting
+from acc_guard._text import decode_prose, open_without_waiting
 
 BOLD = 20
 """This is the level of a bold line that stands for a heading. It ranks below every real heading."""
@@ -167,7 +167,7 @@ def opened(source: Path | bytes | Text) -> Iterator[Artifact]:
     try:
         # The check runs before opening, which can set off a device, and after, since the path may have been swapped.
         _require_regular(_status(source))
-        with open(source, "rb", opener=without_waiting) as stream:
+        with open(source, "rb", opener=open_without_waiting) as stream:
             _require_regular(status := os.fstat(stream.fileno()))
             yield Artifact(stream, status.st_size, source, status.st_mtime)
     except OSError as fault:

@@ -35,7 +35,7 @@ from acc_guard._memory.fixes import FixTable
 from acc_guard._memory.repository import Repository
 from acc_guard._memory.tables import RecordTable
 from acc_guard._records.codec import Json
-from acc_guard._records.episode import Report
+from acc_guard._records.episode import CycleRecords
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
 from acc_guard._records.verdict import Verdict
@@ -104,7 +104,7 @@ class ReplayMemory:
 
     def __init__(self, settings: Settings) -> None:
         self.fix_table = FixTable(_LatestFixes(), settings.learning)
-        self._reports: list[Report] = []
+        self._reports: list[CycleRecords] = []
 
     def within(self, scope: str) -> "ReplayMemory":
         return self
@@ -112,13 +112,13 @@ class ReplayMemory:
     def fixes(self, tool: str) -> Sequence[Fix]:
         return self.fix_table.of_tool(tool)
 
-    def save(self, report: Report) -> None:
+    def save(self, report: CycleRecords) -> None:
         self._reports.append(report)
 
     def lesson_for(self, failure: Failure) -> str | None:
         return None
 
-    def take(self) -> list[Report]:
+    def take(self) -> list[CycleRecords]:
         reports, self._reports = self._reports, []
         return reports
 
@@ -244,7 +244,7 @@ class PlayedCall:
     hinted: bool = False
     """The guard would have had a hint to give."""
     turn: int = 0
-    reports: list[Report] = field(default_factory=list)
+    reports: list[CycleRecords] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

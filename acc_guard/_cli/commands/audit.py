@@ -16,7 +16,7 @@ from acc_guard._cli.options import page_path, positive_int, write_page
 from acc_guard._failures.untrusted import shortened
 from acc_guard._records.codec import Json
 from acc_guard._records.errors import InputError
-from acc_guard._text import number
+from acc_guard._text import counted
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -134,7 +134,7 @@ def _show_totals(screen: Screen, result: Json) -> None:
     calls, failures, loops, claims = (result[name] for name in ("calls", "failures", "loops", "claims"))
     days = " to ".join(dict.fromkeys(stamp[:10] for stamp in (result["first_seen"], result["last_seen"]) if stamp))
     screen.field(
-        "Read", f"{number(result['runs'], 'run')} in {number(result['files'], 'file')}{', ' * bool(days)}{days}"
+        "Read", f"{counted(result['runs'], 'run')} in {counted(result['files'], 'file')}{', ' * bool(days)}{days}"
     )
     share = f" ({failures['total'] / calls['total']:.0%})" if failures["total"] * 100 >= calls["total"] > 0 else ""
     apart = [f"{calls['unanswered']:,} declined or unanswered"] * bool(calls["unanswered"])
@@ -145,12 +145,12 @@ def _show_totals(screen: Screen, result: Json) -> None:
     if failures["total"]:
         repeats = f"{within + across:,} had happened before: {within:,} within a run, {across:,} across runs"
         screen.field("Repeats", repeats if within + across else "none")
-        spared, good = number(loops["spared"], "failing call"), number(loops["good_refused"], "good one")
+        spared, good = counted(loops["spared"], "failing call"), counted(loops["good_refused"], "good one")
         screen.field("Loops", f"the guard would have spared {spared} and refused {good}" if loops["total"] else "none")
     if (fixes := result["fixes"])["total"]:
-        hinted = f", a hint for {number(fixes['offered'], 'later failure')}" * bool(fixes["offered"])
+        hinted = f", a hint for {counted(fixes['offered'], 'later failure')}" * bool(fixes["offered"])
         screen.field("Fixes", f"{fixes['total']:,} to learn from the agent's retries{hinted}")
-    screen.field('"Done"', f"{claims['total']:,} doubtful, of {number(claims['checked'], 'claim')}")
+    screen.field('"Done"', f"{claims['total']:,} doubtful, of {counted(claims['checked'], 'claim')}")
     screen.field(
         "Corrections",
         f"{result['corrections']['total']:,} sure, {result['corrections']['doubtful']['total']:,} doubtful",
@@ -172,7 +172,7 @@ def _show_causes(screen: Screen, patterns: Json) -> None:
         screen.heading("Failures by cause")
     for each in patterns["top"]:
         screen.field(
-            f"{each['count']:,} in {number(each['runs'], 'run')} ", f"{each['tool']} ({each['category']})", indent=2
+            f"{each['count']:,} in {counted(each['runs'], 'run')} ", f"{each['tool']} ({each['category']})", indent=2
         )
         _show_detail(screen, _quoted(each["example"]))
         _show_detail(screen, each["fix"] and f"What worked: {_excerpt(each['fix'])}")
@@ -184,15 +184,15 @@ def _show_loops(screen: Screen, loops: Json) -> None:
     if loops["top"] or loops["stalls"]:
         screen.heading("Loops")
     for each in loops["top"]:
-        cost = f", but {number(each['good_refused'], 'good call')} refused" * bool(each["good_refused"])
+        cost = f", but {counted(each['good_refused'], 'good call')} refused" * bool(each["good_refused"])
         screen.field(f"{each['spared']:,} spared ", each["tool"] + cost, indent=2)
         _show_detail(screen, place_of(each), whole=True)
     _show_rest(screen, loops["total"] - len(loops["top"]))
     if loops["good_after_end"]:
-        lost = number(loops["good_after_end"], "good call")
+        lost = counted(loops["good_after_end"], "good call")
         screen.say(f"{lost} came after the guard would have ended the turn, had its warnings gone unheeded.", indent=2)
     if loops["stalls"]:
-        stalls = number(loops["stalls"], "stall")
+        stalls = counted(loops["stalls"], "stall")
         screen.say(f"{stalls} (the same calls, the same results) would have earned the model a note.", indent=2)
 
 
@@ -234,8 +234,8 @@ def _closing_line(result: Json) -> str:
         return "Nothing was stored." + " --learn keeps the patterns, fixes and corrections." * bool(has_lessons)
     if not any(learned.values()):
         return "There was nothing new to learn."
-    fixes = number(learned["fixes"], "fix", "fixes")
-    kept = f"{number(learned['patterns'], 'pattern')}, {fixes} and {number(learned['corrections'], 'correction')}"
+    fixes = counted(learned["fixes"], "fix", "fixes")
+    kept = f"{counted(learned['patterns'], 'pattern')}, {fixes} and {counted(learned['corrections'], 'correction')}"
     review = f" {learned['doubtful']:,} more to judge with `acc-guard mine review`." * bool(learned["doubtful"])
     return f"Learned {kept}; `acc-guard status` sums them up.{review}"
 

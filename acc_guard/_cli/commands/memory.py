@@ -21,7 +21,7 @@ from acc_guard._memory.notes import grade_of
 from acc_guard._records.codec import OWNER, to_json
 from acc_guard._records.episode import LEVELS, Fact, is_archived
 from acc_guard._records.errors import InputError
-from acc_guard._text import decode, number
+from acc_guard._text import counted, decode
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -98,7 +98,7 @@ class MemoryStatus(Command):
 
 def _counted_kinds(counts: dict[str, int]) -> str:
     names = {"healing": ("healing cycle",), "draft_rule": ("draft rule",), "ontology": ("ontology", "ontologies")}
-    return ", ".join(number(count, *names.get(kind, (kind,))) for kind, count in counts.items() if count)
+    return ", ".join(counted(count, *names.get(kind, (kind,))) for kind, count in counts.items() if count)
 
 
 _BYTES_PER_CHAR = 4
@@ -260,7 +260,7 @@ class ShowItem(Command):
         screen.field("Tags", ", ".join(item["tags"]))
         screen.field("Repeats", result["repeats"] or None)
         screen.field("Room", f"{result['room']} / {result['location']}")
-        accesses = number(result["accesses"], "access", "accesses")
+        accesses = counted(result["accesses"], "access", "accesses")
         screen.field("Strength", f"{result['strength']:.2f} ({result['band'].replace('_', ' ')}), after {accesses}")
         screen.field("Superseded", result["superseded_by"] and f"by {result['superseded_by']}")
         for name, title in _RELATED.items():
@@ -297,7 +297,7 @@ class Evolve(Command):
             "filed": ("item filed", "items filed"),
             "links": ("link", None),
         }
-        news = ", ".join(number(result[name], *noun) for name, noun in nouns.items() if result[name])
+        news = ", ".join(counted(result[name], *noun) for name, noun in nouns.items() if result[name])
         screen.say(f"{news}." if news else "Nothing new to distil, file or promote.")
         if result["conflicts"]:
             screen.say("`acc-guard memory conflicts` shows the facts that disagree.")
@@ -334,14 +334,14 @@ class Pyramid(Command):
         return {"facts": base, **levels, "proposed": proposals(context.repository, own)}
 
     def show(self, screen: Screen, result: Json) -> None:
-        screen.say(f"The pyramid rests on {number(result['facts'], 'fact')}.")
+        screen.say(f"The pyramid rests on {counted(result['facts'], 'fact')}.")
         if not result["draft_rules"]:
             screen.say("No draft rule yet. `acc-guard memory evolve` makes one of each topic that keeps coming up.")
         for name, heading in (("ontologies", "Ontology"), ("themes", "Themes"), ("draft_rules", "Draft rules")):
             if result[name]:
                 screen.heading(heading)
             for fact in result[name]:
-                show_item(screen, fact, fact["topic"], number(len(fact["sources"]), "source"))
+                show_item(screen, fact, fact["topic"], counted(len(fact["sources"]), "source"))
         show_proposals(screen, result["proposed"])
 
 

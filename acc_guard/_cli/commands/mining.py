@@ -23,7 +23,7 @@ from acc_guard._memory.patterns import failure_named
 from acc_guard._records.codec import OWNER, to_json
 from acc_guard._records.errors import InputError
 from acc_guard._records.turn import CORRECTION, NO_CORRECTION, WAITING, Turn
-from acc_guard._text import number
+from acc_guard._text import counted
 from acc_guard._transcripts import turns
 
 if TYPE_CHECKING:
@@ -88,8 +88,8 @@ class Mine(Command):
         }
 
     def show(self, screen: Screen, result: Json) -> None:
-        exchanges, files = number(result["exchanges"], "exchange"), number(result["files"], "file")
-        screen.say(f"Judged {exchanges} in {files}, and found {number(result['corrections'], 'new correction')}.")
+        exchanges, files = counted(result["exchanges"], "exchange"), counted(result["files"], "file")
+        screen.say(f"Judged {exchanges} in {files}, and found {counted(result['corrections'], 'new correction')}.")
         screen.field("Patterns", wording.breakdown(dict(sorted(result["by_name"].items(), key=lambda row: -row[1]))))
         for label, name, what in (
             ("Dismissed", "dismissed", "in which a model saw no correction"),
@@ -99,7 +99,7 @@ class Mine(Command):
         ):
             screen.field(label, f"{result[name]:,} {what}" if result[name] else None)
         if pending := result["pending"]:
-            screen.field("Pending", f"{number(pending['total'], 'exchange')} in {pending['path']}", whole=True)
+            screen.field("Pending", f"{counted(pending['total'], 'exchange')} in {pending['path']}", whole=True)
         show_passed_over(screen, result)
         if result["waiting"]:
             screen.say(wording.awaiting_review(result["waiting"]))
@@ -365,14 +365,14 @@ def _score_json(score: Score) -> Json:
 def _show_figures(screen: Screen, result: Json) -> None:
     sample, labels = result["sample"], result["labels"]
     if sample["exchanges"]:
-        screen.field("Drawn", f"{sample['drawn']:,} of {number(sample['exchanges'], 'exchange')}")
+        screen.field("Drawn", f"{sample['drawn']:,} of {counted(sample['exchanges'], 'exchange')}")
     if sample["already_imported"]:
         screen.field("Left out", f"{sample['already_imported']:,} from before the imported watermark")
     if sample["labelled"] or sample["unanswered"]:
         screen.field("Models", wording.breakdown({name: sample[name] for name in ("labelled", "unanswered")}))
-    corrections = number(labels["corrections"], "correction")
+    corrections = counted(labels["corrections"], "correction")
     scored = f"; scored on the {labels['scored']:,} drawn at random" * (labels["scored"] < labels["total"])
-    screen.field("Labels", f"{number(labels['total'], 'turn')}, with {corrections}{scored}")
+    screen.field("Labels", f"{counted(labels['total'], 'turn')}, with {corrections}{scored}")
     for name in ("before", "after"):
         score = result[name]
         precision, recall = (_share(score["found"], score[other]) for other in ("false_alarms", "missed"))

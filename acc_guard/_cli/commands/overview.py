@@ -27,7 +27,7 @@ from acc_guard._records.errors import ConfigError, InputError
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Severity
 from acc_guard._records.turn import WAITING
-from acc_guard._text import decode_prose, number
+from acc_guard._text import counted, decode_prose
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -146,7 +146,7 @@ def _show_writes(screen: Screen, unknown: Json) -> None:
         screen.say(f"Writes may wait to be settled, but {unknown['error']}.")
         screen.gap()
     elif total := unknown["total"]:
-        screen.say(f"{number(total, 'write waits', 'writes wait')} to be settled.")
+        screen.say(f"{counted(total, 'write waits', 'writes wait')} to be settled.")
         screen.gap()
         screen.writes(unknown["writes"])
         if hidden := total - len(unknown["writes"]):
@@ -197,7 +197,7 @@ class Report(Command):
 
         screen.field("Warning", result["unknown_writes"]["error"])
         if total := result["unknown_writes"]["total"]:
-            screen.say(f"{number(total, 'write waits', 'writes wait')} to be settled; see `acc-guard writes`.")
+            screen.say(f"{counted(total, 'write waits', 'writes wait')} to be settled; see `acc-guard writes`.")
         screen.say(". ".join(in_words(result)))
         screen.field("Page", result["file"], whole=True)
 
@@ -309,7 +309,7 @@ class Recall(Command):
         if not (files or is_known):
             screen.say("There is nothing to search: no text file lies under the setting evidence.roots.")
         elif not (is_known or any(hit["best"] for hit in hits)):
-            screen.say(f"No earlier fix found in {number(files, 'file')}.")
+            screen.say(f"No earlier fix found in {counted(files, 'file')}.")
         for hit in hits:
             kind = "best fix" if hit["best"] else "fix" if hit["has_fix"] else "related"
             screen.heading(f"{escape.line(hit['file'])}:{hit['line']} ({kind})")

@@ -17,7 +17,7 @@ from acc_guard._memory import earning, notes, palace
 from acc_guard._memory.palace import Rooms
 from acc_guard._records.episode import is_archived
 from acc_guard._records.errors import InputError
-from acc_guard._text import number
+from acc_guard._text import counted
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -99,12 +99,12 @@ class ShowPalace(Command):
             for floor in result["floors"]
             if floor["total"]
         ]
-        screen.say(f"Palace of {result['agent']} ({number(result['total'], 'item')})")
+        screen.say(f"Palace of {result['agent']} ({counted(result['total'], 'item')})")
         _draw(screen, floors, 1)
         if empty := [room["name"] for room in result["floors"][0]["rooms"] if not _is_used(room["name"], result)]:
             screen.say(f"Empty: {', '.join(empty)}." + " `acc-guard memory add TEXT` keeps a note." * (not floors))
         if result["archived"]:
-            screen.say(f"Not shown: {number(result['archived'], 'archived item')}.")
+            screen.say(f"Not shown: {counted(result['archived'], 'archived item')}.")
 
 
 def _newest(items: list[Item], most: int) -> list[Item]:
@@ -121,7 +121,7 @@ def _is_used(name: str, result: Json) -> bool:
 
 def _branch(part: Json, children: list[_Branch], shown: int | None = None) -> _Branch:
     more = 0 if shown is None else part["total"] - shown
-    rest: list[_Branch] = [(f"and {number(more, 'more item')}", [])] if more else []
+    rest: list[_Branch] = [(f"and {counted(more, 'more item')}", [])] if more else []
     return f"+ {part['name']} ({part['total']:,})", children + rest
 
 
@@ -211,7 +211,7 @@ class Review(Command):
 
     def show(self, screen: Screen, result: Json) -> None:
         if result["reviewed"]:
-            screen.say(f"Reviewed and refreshed {number(len(result['reviewed']), 'item')}.")
+            screen.say(f"Reviewed and refreshed {counted(len(result['reviewed']), 'item')}.")
         if bands := wording.breakdown(result["bands"]):
             screen.say(f"Strength: {bands}.")
         if not result["review"]:
@@ -261,7 +261,7 @@ class Archive(Command):
         if not (ids := result["archived"]):
             screen.say("Nothing is left to archive.")
             return
-        screen.say(f"{'Would archive' if result['dry_run'] else 'Archived'} {number(len(ids), 'item')}:")
+        screen.say(f"{'Would archive' if result['dry_run'] else 'Archived'} {counted(len(ids), 'item')}:")
         for id_ in ids[:_LISTED]:
             screen.say(id_, indent=2)
         if ids[_LISTED:]:
@@ -292,4 +292,4 @@ class Unarchive(Command):
 
     def show(self, screen: Screen, result: Json) -> None:
         count = len(result["restored"])
-        screen.say(f"Restored {number(count, 'item')} to search." if count else "Nothing to restore is archived.")
+        screen.say(f"Restored {counted(count, 'item')} to search." if count else "Nothing to restore is archived.")

@@ -207,7 +207,7 @@ class Resolve(Command):
             raise InputError("--lesson needs the PATTERN that it belongs to")
         patterns = repository.patterns()
         due = (
-            hardening.unreported(patterns)
+            hardening.resolved_but_open(patterns)
             if arguments.id is None
             else [context.find(arguments.id, patterns, "pattern")]
         )

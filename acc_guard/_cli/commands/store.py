@@ -16,7 +16,7 @@ from acc_guard._guard.forgetting import Job
 from acc_guard._guard.forgetting_choice import Choice, Record
 from acc_guard._records.episode import Episode, Fact
 from acc_guard._records.errors import InputError
-from acc_guard._text import number
+from acc_guard._text import counted
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -174,9 +174,9 @@ class CheckStore(Command):
         screen.findings(result["findings"])
         more = (f"{code} {count - _LISTED:,}" for code, count in result["counts"].items() if count > _LISTED)
         screen.field("Not listed", ", ".join(more))
-        found = number(total, "finding") if (total := sum(result["counts"].values())) else "nothing is wrong"
-        writes = f" and {number(result['writes'], 'write')}" if result["writes"] else ""
-        screen.say(f"Checked {number(result['records'], 'record')}{writes}: {found}.")
+        found = counted(total, "finding") if (total := sum(result["counts"].values())) else "nothing is wrong"
+        writes = f" and {counted(result['writes'], 'write')}" if result["writes"] else ""
+        screen.say(f"Checked {counted(result['records'], 'record')}{writes}: {found}.")
 
 
 def _findings_json(findings: list[Finding]) -> list[Json]:
@@ -190,7 +190,7 @@ def _findings_json(findings: list[Finding]) -> list[Json]:
 
 def _show_salvage(screen: Screen, salvage: Json) -> None:
     screen.field("Salvaged", salvage["path"], whole=True)
-    screen.field("", f"{number(salvage['saved'], 'record')} saved, {salvage['lost_total']:,} known to be lost.")
+    screen.field("", f"{counted(salvage['saved'], 'record')} saved, {salvage['lost_total']:,} known to be lost.")
     screen.field("Lost", " ".join(salvage["lost"]) + " ..." * (salvage["lost_total"] > _LISTED))
     if salvage["carved"]:
         screen.field("", f"{salvage['carved']:,} came from damaged pages, and may be earlier versions.")

@@ -37,7 +37,7 @@ from acc_guard._failures.redact import redact
 from acc_guard._memory import transfer
 from acc_guard._records.codec import kind_of, to_json
 from acc_guard._records.errors import InputError, RecordError, StoreError
-from acc_guard._text import decode_prose, encoding_of, number
+from acc_guard._text import counted, decode_prose, encoding_of
 from acc_guard._workspace.values import check_depth
 
 if TYPE_CHECKING:
@@ -198,7 +198,7 @@ def _relative(path: str) -> str:
 
 
 def _memory_counts(counts: Json) -> str:
-    return ", ".join(number(counts[name], *words) for name, words in wording.NOUNS.items() if counts[name])
+    return ", ".join(counted(counts[name], *words) for name, words in wording.NOUNS.items() if counts[name])
 
 
 def _take_file(context: Context, stream: IO[bytes], name: str, path: Path | None, result: Json) -> None:

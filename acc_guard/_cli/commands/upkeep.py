@@ -28,7 +28,7 @@ from acc_guard._memory.imports import ImportBatch, import_batch
 from acc_guard._records.errors import GuardError, InputError
 from acc_guard._records.pattern import Pattern
 from acc_guard._store.locks import locked
-from acc_guard._text import number
+from acc_guard._text import counted
 from acc_guard._transcripts import mining
 from acc_guard._transcripts.entries import Listener
 from acc_guard._workspace import learnings, pages
@@ -100,7 +100,7 @@ class Upkeep(Command):
             screen.field("Evolved", _counted(result["evolved"]))
         if fading := result["fading_total"]:
             screen.field(
-                "Fading", f"{number(fading, 'item is', 'items are')} nearly forgotten; see `acc-guard memory review`"
+                "Fading", f"{counted(fading, 'item is', 'items are')} nearly forgotten; see `acc-guard memory review`"
             )
         screen.field("Pruned", result["pruned"])
         for path in result["rankings"]:
@@ -223,7 +223,7 @@ class _Steps:
         patterns = self._repository.patterns()
         self._done.active = sum(not pattern.resolved_at for pattern in patterns)
         self._done.cleared = hardening.close_patterns(
-            self._repository, hardening.unreported(patterns), agent=self._places.agent
+            self._repository, hardening.resolved_but_open(patterns), agent=self._places.agent
         )
 
     def _evolve(self) -> None:

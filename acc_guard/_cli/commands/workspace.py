@@ -20,7 +20,7 @@ from acc_guard._failures.redact import REDACTED, printable, redact
 from acc_guard._failures.secret_names import is_secret_name
 from acc_guard._records.codec import OWNER, to_json
 from acc_guard._records.errors import InputError, StoreError
-from acc_guard._text import number
+from acc_guard._text import counted
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -239,11 +239,11 @@ class WatchNotes(Command):
         return result
 
     def show(self, screen: Screen, result: Json) -> None:
-        added, edited = number(result["added"], "new note"), number(result["edited"], "edit")
+        added, edited = counted(result["added"], "new note"), counted(result["edited"], "edit")
         if result["added"] or result["edited"]:
             screen.say(f"Took in {added} and {edited}.")
         elif result["read"] or result["failed"]:
-            screen.say(f"Nothing new in {number(result['read'], 'file')}.")
+            screen.say(f"Nothing new in {counted(result['read'], 'file')}.")
         else:
             screen.say(f"{result['workspace']} has no MEMORY.md, and no notes in memory/.")
 
@@ -283,4 +283,4 @@ def _count_changes(reading: Round, result: Json) -> None:
         if index < _FILES_NAMED:
             tell(f"{redact(name)}: {wording.breakdown(counts)}")
     if (more := len(reading.changes) - _FILES_NAMED) > 0:
-        tell(f"and {number(more, 'more file')}")
+        tell(f"and {counted(more, 'more file')}")

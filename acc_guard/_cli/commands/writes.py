@@ -15,7 +15,7 @@ from acc_guard._cli.streams import tell
 from acc_guard._records.call import STATES, digest_of_scope
 from acc_guard._records.codec import to_json
 from acc_guard._records.errors import StoreError
-from acc_guard._text import number
+from acc_guard._text import counted
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -56,7 +56,7 @@ class ListWrites(Command):
         screen.writes(writes)
         if hidden := result["total"] - len(writes):
             screen.gap()
-            screen.say(f"`--limit` lists {number(hidden, 'earlier write')}.")
+            screen.say(f"`--limit` lists {counted(hidden, 'earlier write')}.")
         if unknown := [write for write in writes if write["state"] == "unknown"]:
             show_how_to_settle(screen, unknown)
 

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from acc_guard import _clock
-from acc_guard._cli.doctor.records import WRITE, Repair, fixable, is_newer, schema_faults
+from acc_guard._cli.doctor.records import WRITE, Repair, fixable, schema_faults
 from acc_guard._failures.redact import printable
 from acc_guard._records.call import ID_PATTERN, WriteRecord
-from acc_guard._records.codec import FORMAT, Json, to_json
+from acc_guard._records.codec import FORMAT, Json, has_newer_format, to_json
 from acc_guard._records.errors import RecordError
 from acc_guard._store.merging import parsed
 from acc_guard._store.writes import FILE, Transaction, WriteStore
@@ -63,7 +63,7 @@ def rebuilt(rows: Rows, lost: Iterable[str] = ()) -> Entries:
                 leads[WRITE + id_][key] = until
     names = sorted(filter(_KEY.fullmatch, {*stored, *lost, *leads}))
     writes = {key: sound.get(key) or _mended(key, stored.get(key) or {}, leads[key]) for key in names}
-    ours = [WriteRecord.from_json(data) for data in writes.values() if not is_newer(data)]
+    ours = [WriteRecord.from_json(data) for data in writes.values() if not has_newer_format(data)]
     latest = max([now + _DAY_SECONDS, *(write.until for write in ours)])
     # The lists are made anew, since a write that none leads to would hold nothing.
     lists: defaultdict[str, Json] = defaultdict(dict)
@@ -84,7 +84,7 @@ def _is_damaged(key: str, data: Json | None) -> bool:
     if data is None:
         return True
     if key.startswith(WRITE):
-        return not is_newer(data) and bool(_bad_fields_of_write(key, data))
+        return not has_newer_format(data) and bool(_bad_fields_of_write(key, data))
     if key.startswith(_CALL):
         return not isinstance(data.get("conversation"), str)
     return key.startswith((_SAME, _OPEN)) and not all(type(until) in (int, float) for until in data.values())

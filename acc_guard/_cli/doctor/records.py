@@ -10,7 +10,7 @@ import fastjsonschema
 from acc_guard import _clock
 from acc_guard._memory import tables, transfer
 from acc_guard._records import codec
-from acc_guard._records.codec import FORMAT, Json, load, to_json
+from acc_guard._records.codec import FORMAT, Json, has_newer_format, load, to_json
 from acc_guard._records.errors import RecordError
 from acc_guard._records.pattern import pattern_id
 from acc_guard._records.verdict import Finding, Level
@@ -38,13 +38,9 @@ class Fault(NamedTuple):
     """This names fields, and quotes no value."""
 
 
-def is_newer(data: Json) -> bool:
-    return type(data.get("format")) is int and data["format"] > FORMAT
-
-
 def kind_to_check(key: str, data: Json) -> str | None:
     """Return None for what is not ours to judge: bookkeeping, a newer format, or a kind of a newer release."""
-    if key.startswith(tables.LOCAL) or is_newer(data):
+    if key.startswith(tables.LOCAL) or has_newer_format(data):
         return None
     plain = tables.plain(key)
     by_key = "episode" if plain.startswith(tables.KEPT_EPISODES) else plain.partition("/")[0]

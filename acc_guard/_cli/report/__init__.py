@@ -35,7 +35,7 @@ from acc_guard._cli.report.page import (
 )
 from acc_guard._memory.notes import BANDS
 from acc_guard._records.codec import Json
-from acc_guard._text import number
+from acc_guard._text import counted
 
 _HEADLINES = {"better": "Getting better", "worse": "Getting worse", "steady": "No clear change"}
 _CHANGES = {"better": "down from", "worse": "up from", "steady": "against"}
@@ -57,7 +57,7 @@ def in_words(figures: Json) -> tuple[str, str]:
         kept = f"no episode of a failure from the last {history['kept_days']:g} days"
         return "No recent history", f"The store has all-time totals, but {whose} {kept}."
     span, direction = trend["days"], trend["direction"]
-    recent = f"{number(unhealed(trend['recent']), 'failure')} went unhealed in the last {span} days"
+    recent = f"{counted(unhealed(trend['recent']), 'failure')} went unhealed in the last {span} days"
     if direction is None:
         setting = ", and storage.episode_days keeps less" * (history["kept_days"] < 2 * WEEK)
         return "Too early to tell", f"{recent}. A trend needs {2 * WEEK} days of history{setting}."
@@ -81,7 +81,7 @@ def _unknown_writes(unknown: Json) -> Content:
         return None
     cards = tag("div", map(_write_card, unknown["writes"]), class_="cards")
     rest = more(total - len(unknown["writes"]), "`acc-guard writes --state unknown` lists all.")
-    headline = f"{number(total, 'write waits', 'writes wait')} to be settled"
+    headline = f"{counted(total, 'write waits', 'writes wait')} to be settled"
     return lead_section(_QUESTION, headline, _ADVICE, cards, rest, state="unknown")
 
 
@@ -201,12 +201,12 @@ def _attempt(attempt: Json) -> Html:
 
 
 def _fix(fix: Json) -> Html:
-    record = f"{number(fix['wins'], 'win')}, {number(fix['losses'], 'loss', 'losses')}"
+    record = f"{counted(fix['wins'], 'win')}, {counted(fix['losses'], 'loss', 'losses')}"
     return tag("p", prose(fix["description"]), " ", badge(fix["status"]), " ", tag("span", record, class_="muted"))
 
 
 def _rule(rule: Json) -> Html:
-    blocked = tag("span", f"blocked {number(rule['blocked'], 'call')}", class_="muted") if rule["blocked"] else None
+    blocked = tag("span", f"blocked {counted(rule['blocked'], 'call')}", class_="muted") if rule["blocked"] else None
     return tag("p", prose(rule["text"]), " ", badge(rule["status"]), " ", blocked)
 
 
@@ -246,7 +246,7 @@ def _palace(palace: Json) -> Content:
     episodes, knowledge = (floor["total"] for floor in palace["floors"])
     return (
         charts.bars([(label(room), total, f"{total:,}") for room, total in rooms.most_common(_ROOMS)]),
-        note(f"Two floors: {number(episodes, 'episode')}, and {number(knowledge, 'item')} of knowledge."),
+        note(f"Two floors: {counted(episodes, 'episode')}, and {counted(knowledge, 'item')} of knowledge."),
         more(len(rooms) - _ROOMS, "`acc-guard memory palace` shows every room."),
     )
 
@@ -273,13 +273,13 @@ def _decay_notes(memory: Json) -> Iterator[str]:
     if bands["archivable"]:
         yield "Archivable: too faded for review, but found by search until `acc-guard memory archive --faded`."
     if memory["archived"]:
-        yield f"{number(memory['archived'], 'item is', 'items are')} archived."
+        yield f"{counted(memory['archived'], 'item is', 'items are')} archived."
 
 
 def _profile(profile: Json) -> Content:
     level = tag("b", f"Level {profile['level']}"), f" {profile['title']}"
     goal = f"{profile['exp']:,.0f}" + (f" of {profile['next_level_at']:,.0f}" if profile["next_level_at"] else "")
-    among = f", among {number(profile['team_size'], 'agent')}" * (profile["team_size"] > 1)
+    among = f", among {counted(profile['team_size'], 'agent')}" * (profile["team_size"] > 1)
     return (
         charts.radar({name.capitalize(): each["score"] for name, each in profile["dimensions"].items()}),
         charts.bars([(level, profile["progress"], f"{goal} EXP")], full=1),
@@ -368,7 +368,7 @@ def _all_time(figures: Json) -> Html:
         card(
             "Share of repeats",
             charts.shares(firsts),
-            note(f"{number(total, 'failure')}, each counted once in a task."),
+            note(f"{counted(total, 'failure')}, each counted once in a task."),
         ),
         card(
             "What was learned",

@@ -26,7 +26,7 @@ from acc_guard._cli.report.page import (
 )
 from acc_guard._cli.wording import skip_line
 from acc_guard._records.codec import Json
-from acc_guard._text import number
+from acc_guard._text import counted
 
 _TOOLS = 5
 _LONGER = "`--limit N` lists more."
@@ -36,10 +36,10 @@ def audit_page(audit: Json, only_file: str | None) -> str:
     """Return the page. ``only_file`` is the path of a file that the findings give by its name alone."""
     calls, failed = audit["calls"]["total"], audit["failures"]["total"]
     period = f" · {days(audit['first_seen'], audit['last_seen'])}" if audit["first_seen"] else None
-    headline = f"{failed:,} of {number(calls, 'tool call')} failed" if calls else "No tool was called"
+    headline = f"{failed:,} of {counted(calls, 'tool call')} failed" if calls else "No tool was called"
     return document(
         "audit",
-        (f"{number(audit['runs'], 'run')} in {number(audit['files'], 'file')}", period),
+        (f"{counted(audit['runs'], 'run')} in {counted(audit['files'], 'file')}", period),
         lead_section("What would the guard have found?", headline, _repeats(audit), _key_figures(audit)),
         _ranking("Most worth fixing", [_priority(*each) for each in enumerate(audit["priorities"], 1)]),
         _failures(audit) if failed else None,
@@ -55,8 +55,8 @@ def _repeats(audit: Json) -> str:
     if not audit["failures"]["total"]:
         return "There is no failure to learn from."
     loops, repeats = audit["loops"], sum(audit["repeats"].values())
-    spared, good = number(loops["spared"], "failing call"), number(loops["good_refused"], "good one")
-    lost = f" {number(loops['good_after_end'], 'good call')} came after it would have ended the turn."
+    spared, good = counted(loops["spared"], "failing call"), counted(loops["good_refused"], "good one")
+    lost = f" {counted(loops['good_after_end'], 'good call')} came after it would have ended the turn."
     guarded = f" The guard would have spared {spared} and refused {good}." * bool(loops["total"])
     return f"{repeats:,} had happened before.{guarded}{lost * bool(loops['good_after_end'])}"
 
@@ -70,9 +70,9 @@ def _key_figures(audit: Json) -> Html:
     )
     return tiles(
         [
-            ("Repeats", percent(sum(audit["repeats"].values()), failed), f"of {number(failed, 'failure')}"),
-            ("Fixes to learn", f"{fixes['total']:,}", f"a hint for {number(fixes['offered'], 'later failure')}"),
-            ('Doubtful "done"', f"{claims['total']:,}", f"of {number(claims['checked'], 'claim')}"),
+            ("Repeats", percent(sum(audit["repeats"].values()), failed), f"of {counted(failed, 'failure')}"),
+            ("Fixes to learn", f"{fixes['total']:,}", f"a hint for {counted(fixes['offered'], 'later failure')}"),
+            ('Doubtful "done"', f"{claims['total']:,}", f"of {counted(claims['checked'], 'claim')}"),
             ("Corrections", f"{corrections['total']:,}", f"and {corrections['doubtful']['total']:,} doubtful"),
         ]
     )
@@ -116,12 +116,12 @@ def _priority(rank: int, found: Json) -> Html:
 def _cause(found: Json) -> Html:
     title = quoted(found["tool"], 80), " ", class_of(found["category"])
     fix = fields(("What worked", found["fix"] and prose(found["fix"])))
-    runs = f"in {number(found['runs'], 'run')}"
+    runs = f"in {counted(found['runs'], 'run')}"
     return entry(f"{found['count']:,}", runs, title, example(found["example"]), fix, _place(found))
 
 
 def _loop(found: Json) -> Html:
-    cost = tag("p", f"But {number(found['good_refused'], 'good call')} refused.") if found["good_refused"] else None
+    cost = tag("p", f"But {counted(found['good_refused'], 'good call')} refused.") if found["good_refused"] else None
     return entry(f"{found['spared']:,}", "spared", quoted(found["tool"], 80), cost, _place(found))
 
 

@@ -18,7 +18,7 @@ from acc_guard._healing.effects import names
 from acc_guard._healing.effects.names import Kind
 from acc_guard._healing.effects.outside import OutsideStep, outside_steps
 from acc_guard._healing.parameters import Arguments
-from acc_guard._healing.tool import WRITING_METHODS, fingerprint, stakes_of
+from acc_guard._healing.tool import WRITING_METHODS, effect_of_call, fingerprint
 from acc_guard._healing.writes import conversation
 from acc_guard._healing.writes.entries import are_same
 from acc_guard._healing.writes.ledger import is_from_parent
@@ -28,8 +28,8 @@ from acc_guard._healing.writes.subject import (
     Subject,
     are_other_functions,
     changed_values,
+    has_other_text,
     origin_of,
-    says_something_else,
     subject_of,
 )
 from acc_guard._records.call import WriteRecord, digest_of_scope
@@ -49,11 +49,15 @@ class WriteAttempt:
 
     def __init__(self, call: "GuardedCall", arguments: Arguments) -> None:
         self.call, self.arguments, self.tool = call, arguments, call.tool
-        self.stakes = (
-            call.stakes if arguments is call.target.arguments else stakes_of(call.tool, arguments, call.settings)
+        self.call_effect = (
+            call.call_effect
+            if arguments is call.target.arguments
+            else effect_of_call(call.tool, arguments, call.settings)
         )
         self.declared = call.tool.declarations(call.settings)
-        self.is_declared = bool(self.declared.key) or (self.stakes.declared and not self.stakes.effect.repeatable)
+        self.is_declared = bool(self.declared.key) or (
+            self.call_effect.declared and not self.call_effect.effect.repeatable
+        )
         """Its author says that it writes, so it does not run without a claim."""
         self.record: WriteRecord | None = None
         self.is_claimed = False
@@ -93,7 +97,7 @@ class WriteAttempt:
         call = self.call
         if self.declared.key:
             return True
-        if self.stakes.effect.repeatable:
+        if self.call_effect.effect.repeatable:
             return False
         if self.is_local:
             return call.target.call_id is not None and not call.target.observes
@@ -103,7 +107,7 @@ class WriteAttempt:
         """Return whether an unknown outcome is held. ``method`` is that of the request which failed."""
         if method in WRITING_METHODS and self.kind is not Kind.GESTURE:
             return True
-        return not self.is_local and not (self.stakes.assumed and not self.outside and method in ("GET", "HEAD"))
+        return not self.is_local and not (self.call_effect.assumed and not self.outside and method in ("GET", "HEAD"))
 
     @cached_property
     def subject(self) -> Subject:
@@ -190,21 +194,27 @@ class WriteAttempt:
         is_same = are_same(earlier, new)
         if earlier.state == "running":
             # Another worker's near copy may yet turn out unknown.
-            is_rival = (
-                earlier.owner not in ("", new.owner) and bool(new.owner) and not says_something_else(earlier, new)
+            is_another_workers = (
+                earlier.owner not in ("", new.owner) and bool(new.owner) and not has_other_text(earlier, new)
             )
-            return (is_same or is_rival) and self._waits_for(earlier)
+            return (is_same or is_another_workers) and self._waits_for(earlier)
         if earlier.state == "done":
             return self._repeats(earlier, is_same=is_same)
-        if not is_same and says_something_else(earlier, new) and earlier.shown:
+        if not is_same and has_other_text(earlier, new) and earlier.shown:
             return False
         if self.can_verify(earlier):
             # A tool of several steps may have made its write before a later step was rejected.
-            return earlier.state == "unknown" or (is_same and self.stakes.effect is not Effect.ATOMIC)
-        is_free = earlier.released or earlier.attempt in call.cleared or (new.keyed and self.stakes.effect.repeatable)
+            return earlier.state == "unknown" or (is_same and self.call_effect.effect is not Effect.ATOMIC)
+        is_released = (
+            earlier.released or earlier.attempt in call.cleared or (new.keyed and self.call_effect.effect.repeatable)
+        )
         # A tool such as `weather` shows no sign of writing, and names nothing that could be looked up.
-        is_brief = earlier.assumed and not (earlier.amounts or names_an_item(earlier))
-        return earlier.state == "unknown" and not is_free and not (is_brief and self._is_in_a_later_task(earlier))
+        is_held_for_one_task = earlier.assumed and not (earlier.amounts or names_an_item(earlier))
+        return (
+            earlier.state == "unknown"
+            and not is_released
+            and not (is_held_for_one_task and self._is_in_a_later_task(earlier))
+        )
 
     @property
     def call_digest(self) -> str:
@@ -237,7 +247,7 @@ class WriteAttempt:
 
     @property
     def _repeats_freely(self) -> bool:
-        if self.kind is Kind.COMMAND and self.is_local and self.stakes.assumed:
+        if self.kind is Kind.COMMAND and self.is_local and self.call_effect.assumed:
             return True
         return self.declared.repeatable or self.kind is Kind.GESTURE
 
@@ -247,7 +257,7 @@ class WriteAttempt:
 
     @cached_property
     def without_secrets(self) -> Callable[[str], str]:
-        return redactor(self.call.target.private(self.arguments))
+        return redactor(self.call.target.values_to_redact(self.arguments))
 
     @cached_property
     def _origin(self) -> list[str]:
@@ -257,7 +267,7 @@ class WriteAttempt:
         """Add what a near copy or a look-up is compared with, should the write be held."""
         subject = about = self.subject
         record.summary, record.words = subject.summary, name_words(self.tool.name)
-        record.assumed = self.stakes.assumed and not self.outside
+        record.assumed = self.call_effect.assumed and not self.outside
         record.arguments = subject.plain if self.key else subject.digest
         task, origin = self.call.task, self.call.target.origin
         if not subject.is_exact:
@@ -316,7 +326,7 @@ class WriteAttempt:
         """Return whether to wait for a running write. Two calls that show no sign of writing may run side by side."""
         assert self.record is not None
         is_one = earlier.keyed or self.is_same_call(earlier) or (earlier.reply and earlier.reply == self.record.reply)
-        return bool(is_one) or not self.stakes.assumed or bool(self.outside)
+        return bool(is_one) or not self.call_effect.assumed or bool(self.outside)
 
     def _repeats(self, earlier: WriteRecord, *, is_same: bool) -> bool:
         """Return whether this call repeats a write that is done, and so gets its result without running."""
@@ -324,7 +334,7 @@ class WriteAttempt:
         assert new is not None
         if (is_same and earlier.keyed) or ((is_same or earlier.answered) and self.is_same_call(earlier)):
             return True
-        if not is_same and says_something_else(earlier, new):
+        if not is_same and has_other_text(earlier, new):
             return False
         origin = call.past.origin_of(earlier) if earlier.call else None
         if earlier.untold or (is_same and origin and not origin.is_answered and earlier.reply != new.reply):

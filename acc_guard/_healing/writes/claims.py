@@ -20,13 +20,14 @@ from acc_guard._healing.gate import approves, refuse
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.target import CallResult, HostSignal, Outcome
 from acc_guard._healing.task import Hold
-from acc_guard._healing.tool import WRITING_METHODS, Stakes, stakes_of
+from acc_guard._healing.tool import WRITING_METHODS, CallEffect, effect_of_call
 from acc_guard._healing.writes import lookups
 from acc_guard._healing.writes.attempt import WriteAttempt
+from acc_guard._healing.writes.conversation import ids_released_by
 from acc_guard._healing.writes.entries import are_same
 from acc_guard._healing.writes.results import first_result, keep_result
-from acc_guard._healing.writes.subject import is_near_copy, says_something_else
-from acc_guard._records.call import NOT_FOUND, State, WriteRecord, ids_released_by
+from acc_guard._healing.writes.subject import has_other_text, is_near_copy
+from acc_guard._records.call import NOT_FOUND, State, WriteRecord
 from acc_guard._records.codec import digest
 from acc_guard._records.effect import Effect
 from acc_guard._records.errors import GuardError, StoreError
@@ -45,7 +46,7 @@ def claim_write(
 
     With ``only_ask`` nothing is claimed, so that a person who is asked for approval keeps no claim waiting.
     """
-    if call.target.expects_inner_call or (call.stakes.effect is Effect.READ and not call.task.holds):
+    if call.target.expects_inner_call or (call.call_effect.effect is Effect.READ and not call.task.holds):
         return None
     attempt = WriteAttempt(call, arguments)
     if not attempt.needs_claim:
@@ -61,7 +62,7 @@ def claim_write(
             raise
         if not call.target.binds(arguments):
             return None  # It will be turned away before its body starts.
-        cause = classify_failure(error, arguments=call.target.private(arguments)).message
+        cause = classify_failure(error, arguments=call.target.values_to_redact(arguments)).message
         return (yield from refuse(call, advice.no_key(call.tool.name, cause)))
     call.attempt = attempt
     try:
@@ -101,7 +102,7 @@ def _claim(call: GuardedCall, attempt: WriteAttempt, only_ask: bool) -> Flow[Cal
             call.verified |= {earlier.attempt}
             if (found := (yield from verify(call, attempt.arguments))) is NOT_FOUND:
                 call.cleared |= {earlier.attempt}
-            elif found is not None and not earlier.keyed and says_something_else(earlier, attempt.record or earlier):
+            elif found is not None and not earlier.keyed and has_other_text(earlier, attempt.record or earlier):
                 yield from use_store("recording a write", partial(_update, call, earlier, partial(_mark, "done")))
             elif found is not None:
                 return (yield from _verified(call, attempt, earlier, call.target.as_result(found)))
@@ -153,7 +154,7 @@ def _is_released(call: GuardedCall, attempt: WriteAttempt, earlier: WriteRecord)
         return True
     # A read that was made while the write still ran may have come too early.
     for tool, arguments, result in () if earlier.attempt in call.awaited else call.calls_since(earlier):
-        if read := lookups.read_of(tool, arguments, stakes_of(tool, arguments, call.settings), result):
+        if read := lookups.read_of(tool, arguments, effect_of_call(tool, arguments, call.settings), result):
             lookups.learn_from(read, earlier)
     # What a sub-agent takes for its user is a model, which has read the id in our own advice.
     said = "" if call.enclosing_calls() else call.past.said
@@ -195,7 +196,7 @@ def _answer(call: GuardedCall, attempt: WriteAttempt, earlier: WriteRecord) -> F
         yield from use_store("noting a repeat", partial(_update, call, earlier, told))
     if call.target.call_id and not (earlier.keyed or attempt.is_same_call(earlier)):
         yield from use_store("noting a repeat", partial(_update, call, earlier, partial(_note_answer, attempt)))
-    call.mark_write(attempt.stakes)
+    call.mark_write(attempt.call_effect)
     if outcome is None:
         return (yield from refuse(call, advice.already_done(call.tool.name, earlier), is_done=True))
     if not attempt.is_same_call(earlier):
@@ -221,7 +222,7 @@ def _verified(
     call.task.holds.pop(earlier.id, None)
     if attempt.has_other_arguments(earlier):
         return (yield from refuse(call, advice.key_reused(call.tool.name, earlier)))
-    call.mark_write(attempt.stakes)
+    call.mark_write(attempt.call_effect)
     call.history.notes.append(advice.NOT_SENT_AGAIN)
     return Outcome(value)
 
@@ -246,7 +247,9 @@ def how_to_check(call: GuardedCall, record: WriteRecord) -> str:
     """Return the advice to look a held write up, with the agent's tools that could show it."""
     tools: list[str] = []
     with fail_open("finding the tools that read"):
-        tools = lookups.fitting_tools(record, ((tool, stakes_of(tool, {}, call.settings)) for tool in call.offered))
+        tools = lookups.fitting_tools(
+            record, ((tool, effect_of_call(tool, {}, call.settings)) for tool in call.offered)
+        )
     return advice.check_first(tools)
 
 
@@ -340,12 +343,12 @@ def hold(call: GuardedCall, arguments: Arguments, failure: Failure | None, insid
         yield from _finish(call, "rejected")
         change(attempt.describe(holds=True))
         # Outside any conversation, a tool that shows no sign of writing gives an operator nothing to settle.
-        if call.is_in_conversation or not attempt.stakes.assumed:
+        if call.is_in_conversation or not attempt.call_effect.assumed:
             assert attempt.record is not None
             yield from use_store("recording a write", partial(call.healer.ledger.add, attempt.record, attempt.mark))
     assert attempt.record is not None
     call.attempt = None
-    call.mark_write(Stakes(Effect.WRITE, assumed=attempt.stakes.assumed))
+    call.mark_write(CallEffect(Effect.WRITE, assumed=attempt.call_effect.assumed))
     return _remember(call, replace(attempt.record, state="unknown"), failure)
 
 
@@ -410,7 +413,7 @@ def looked_up(call: GuardedCall, result: object) -> Flow[None]:
 
 def _read_of(call: GuardedCall, result: object) -> lookups.Read | None:
     with fail_open("reading a look-up"):
-        return lookups.read_of(call.tool, call.history.step.arguments, call.stakes, result)
+        return lookups.read_of(call.tool, call.history.step.arguments, call.call_effect, result)
     return None
 
 

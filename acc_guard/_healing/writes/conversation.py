@@ -1,11 +1,12 @@
 """Finds a call's conversation: its names in the ledger, and the calls that its host's history shows."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from acc_guard._healing.parameters import Arguments
-from acc_guard._records.call import WriteRecord
+from acc_guard._records.call import ID_PATTERN, WriteRecord
 from acc_guard._records.codec import OWNER, digest
 
 if TYPE_CHECKING:
@@ -89,3 +90,17 @@ def _found_by_calls(ledger: "Ledger", past: Past) -> str | None:
     calls = [each for each in past.calls if each.is_answered or past.is_resumed or each.reply < past.calls[-1].reply]
     found = ledger.conversation_of([each.mark for each in calls[-_MAX_MARKS:]])
     return found or (digest(past.calls[0].mark, past.opening) if past.earlier else None)
+
+
+# A person who names a write only to ask about it, to stop it or to say that it has happened allows nothing.
+_ALLOWS_NOTHING = (
+    r"(?i)\b(?:do not|don.t|never|no need to) (?:\w+ )?(?:re)?(?:do|pay|peat|run|send|try)\b"
+    r"|(?<!never )\b(?:went|did go) through|\b(?:stop|cancel)\b|\balready (?:been )?(?:paid|sent|done|made|happened)"
+    r"|^\W*(?:what|why|when|where|which|who|how|did|was|is|has)\b[^.!\n]*\?\s*$"
+)
+
+
+def ids_released_by(message: str) -> list[str]:
+    """Return the ids of the writes whose repeat a person's message allows."""
+    ids = re.findall(ID_PATTERN, message)
+    return [] if ids and re.search(_ALLOWS_NOTHING, message) else ids

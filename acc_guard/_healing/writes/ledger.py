@@ -12,7 +12,7 @@ from acc_guard import _clock
 from acc_guard._faults import log
 from acc_guard._healing.writes.backups import Backlog, HoldCopies, save_late
 from acc_guard._healing.writes.entries import OPEN, Change, Entries, are_same, every_write
-from acc_guard._healing.writes.subject import says_something_else
+from acc_guard._healing.writes.subject import has_other_text
 from acc_guard._records.call import WriteRecord, digest_of_scope
 from acc_guard._records.errors import InputError, StoreError
 from acc_guard._records.pattern import NO_TOOL
@@ -371,7 +371,7 @@ def _next_try(new: WriteRecord, earlier: list[WriteRecord]) -> WriteRecord:
         each
         for each in earlier
         if each.state in ("unknown", "rejected")
-        and (are_same(each, new) or (each.state == "unknown" and not says_something_else(each, new)))
+        and (are_same(each, new) or (each.state == "unknown" and not has_other_text(each, new)))
     )
     if (before := next(tried, None)) is None:
         return new

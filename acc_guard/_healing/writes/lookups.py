@@ -19,7 +19,7 @@ from acc_guard._healing import effects
 from acc_guard._healing.effects import names, outside
 from acc_guard._healing.effects.names import ABOUT, DESTROYS, PREPOSITIONS, WRITES, table, words_of
 from acc_guard._healing.parameters import Arguments
-from acc_guard._healing.tool import Stakes, Tool
+from acc_guard._healing.tool import CallEffect, Tool
 from acc_guard._healing.writes.subject import is_id, role_of, tokens_of
 from acc_guard._records.call import WriteRecord
 from acc_guard._records.effect import Effect
@@ -66,7 +66,7 @@ class Read:
     program: str = ""
 
 
-def read_of(tool: Tool, arguments: Arguments, stakes: Stakes, result: object) -> Read | None:
+def read_of(tool: Tool, arguments: Arguments, call_effect: CallEffect, result: object) -> Read | None:
     """Return what a successful call has looked up, or None if it looks nothing up."""
     if names.kind_of(tool.name, arguments) is names.Kind.COMMAND:
         if outside.outside_steps(arguments, None) or (found := outside.subject_of_read(arguments)) is None:
@@ -75,7 +75,7 @@ def read_of(tool: Tool, arguments: Arguments, stakes: Stakes, result: object) ->
     words = name_words(tool.name)
     # A name such as `order_status` has no verb, and can hardly do anything but read.
     names_a_state = ABOUT.intersection(words[-1:]) and (WRITES | DESTROYS | _EDITS).isdisjoint(words)
-    if not (stakes.effect is Effect.READ or (names_a_state and not stakes.declared)):
+    if not (call_effect.effect is Effect.READ or (names_a_state and not call_effect.declared)):
         return None
     if _THINKS.intersection(words) or isinstance(result, Iterator):
         return None
@@ -97,9 +97,9 @@ def learn_from(read: Read, write: WriteRecord) -> None:
         write.released = True
 
 
-def fitting_tools(write: WriteRecord, offered: Iterable[tuple[Tool, Stakes]]) -> list[str]:
+def fitting_tools(write: WriteRecord, offered: Iterable[tuple[Tool, CallEffect]]) -> list[str]:
     """Return the names of the reading tools that could show the write, the likeliest first."""
-    reads = [(tool, read) for tool, stakes in offered if (read := read_of(tool, {}, stakes, None))]
+    reads = [(tool, read) for tool, call_effect in offered if (read := read_of(tool, {}, call_effect, None))]
     if not reads:
         return []  # A hook knows no tools, and so need not load the stemmer.
     known, scores = _Recognizer(write), {}
@@ -182,7 +182,7 @@ class _Recognizer:
 
     def is_shown_in(self, data: object, read: Read, *, is_filtered: bool) -> bool:
         asked = " ".join(tokens_of(" ".join(value for _, value in read.values)))
-        for entry, around in self._entries(data, data, lists_them=bool(read.words & self.signs), depth=8):
+        for entry, around in self._entries(data, data, is_list_of_writes=bool(read.words & self.signs), depth=8):
             is_ours = is_filtered or not self.ids or self.is_named_in(_text(around))
             if is_ours and not self._differs(entry):
                 return True
@@ -203,7 +203,7 @@ class _Recognizer:
         return (name in self.ids and not name.isdecimal()) or (is_unnamed and _shape(value) in shapes)
 
     def _entries(
-        self, data: object, around: object, *, lists_them: bool, depth: int
+        self, data: object, around: object, *, is_list_of_writes: bool, depth: int
     ) -> Iterator[tuple[object, object]]:
         """Yield each part of a result that tells of a write of this kind, with the item that it belongs to."""
         if not depth:
@@ -211,27 +211,33 @@ class _Recognizer:
         if isinstance(data, list):
             for item in data:
                 own = around if self.is_named_in(_own_text(around)) else item
-                if lists_them and item and not _DENIALS.intersection(_states(item)):
+                if is_list_of_writes and item and not _DENIALS.intersection(_states(item)):
                     yield item, own
-                elif not lists_them:
-                    yield from self._entries(item, own, lists_them=False, depth=depth - 1)
+                elif not is_list_of_writes:
+                    yield from self._entries(item, own, is_list_of_writes=False, depth=depth - 1)
         elif isinstance(data, dict):
-            if lists_them and self._is_one(data):
+            if is_list_of_writes and self._is_the_written_item(data):
                 yield data, around
             for key, value in data.items():
                 is_sign = bool(_stems(words_of(key)) & self.signs)
                 if isinstance(value, dict | list):
-                    yield from self._entries(value, around, lists_them=lists_them or is_sign, depth=depth - 1)
-                elif is_sign and self._affirms(key, value):
+                    yield from self._entries(
+                        value, around, is_list_of_writes=is_list_of_writes or is_sign, depth=depth - 1
+                    )
+                elif is_sign and self._field_shows_write(key, value):
                     yield {key: value}, around
-                elif isinstance(value, str) and self._tells(value, lists_them=False):
+                elif isinstance(value, str) and self._line_shows_write(value, is_list_of_writes=False):
                     yield value, around
         elif isinstance(data, str):
-            yield from ((line, line) for line in data.splitlines() if self._tells(line, lists_them=lists_them))
-        elif lists_them and data:
+            yield from (
+                (line, line)
+                for line in data.splitlines()
+                if self._line_shows_write(line, is_list_of_writes=is_list_of_writes)
+            )
+        elif is_list_of_writes and data:
             yield True, around
 
-    def _is_one(self, fields: dict[str, Any]) -> bool:
+    def _is_the_written_item(self, fields: dict[str, Any]) -> bool:
         """Return whether an answer is the thing itself, and not a wrapper or a word that there is none."""
         states = _states(fields)
         if isinstance(count := fields.get("count", fields.get("total_count")), int):
@@ -246,23 +252,23 @@ class _Recognizer:
         is_wrapper = any(isinstance(value, list) for value in fields.values()) and not has_own_id
         return bool(has_own_id or _SUCCESSES.intersection(states)) and not (is_wrapper or _DENIALS.intersection(states))
 
-    def _affirms(self, key: str, value: object) -> bool:
+    def _field_shows_write(self, key: str, value: object) -> bool:
         """Return whether a field tells of the write. `refunded: true` and `refund_id` do; `refund_policy` does not."""
         words = words_of(key)
         if not value or (isinstance(value, str) and _DENIALS.intersection(words_of(value))):
             return False
         if words[-1] in ("status", "state"):
             return bool(_SUCCESSES.intersection(words_of(text_of(value))))
-        if any(self._is_past(word) for word in words):
+        if any(self._is_past_tense(word) for word in words):
             return not isinstance(value, str) or any(_numbers(value)) or value.casefold() in ("true", "yes")
         return words[-1] in ("id", "count") and not self.is_named_in(text_of(value))
 
-    def _tells(self, line: str, *, lists_them: bool) -> bool:
+    def _line_shows_write(self, line: str, *, is_list_of_writes: bool) -> bool:
         """Return whether a line of text tells of a write of this kind."""
         words = words_of(line[:2000])
         if (_DENIALS | _NOT_YET).intersection(words) or re.search(r"(?<![\w.-])0(?![\w.])|\[\]", line):
             return False
-        if any(map(self._is_past, words)):
+        if any(map(self._is_past_tense, words)):
             return True
         said = " ".join(tokens_of(line))
         has_own_id = any(
@@ -272,10 +278,12 @@ class _Recognizer:
         has_sign = bool(_stems(words) & self.signs)
         # A bare row of a list, as opposed to a heading such as "Refunds for A-17".
         has_detail |= self.is_named_in(line) and not has_sign and not self._texts
-        is_of_the_kind = lists_them or has_sign
-        return is_of_the_kind and bool(has_own_id or (lists_them and (has_detail or _SUCCESSES.intersection(words))))
+        is_of_the_kind = is_list_of_writes or has_sign
+        return is_of_the_kind and bool(
+            has_own_id or (is_list_of_writes and (has_detail or _SUCCESSES.intersection(words)))
+        )
 
-    def _is_past(self, word: str) -> bool:
+    def _is_past_tense(self, word: str) -> bool:
         return (word.endswith("ed") or word in ("paid", "sent")) and bool(_stems([word]) & self.signs)
 
     def _differs(self, entry: object) -> bool:

@@ -136,7 +136,7 @@ def is_near_copy(one: WriteRecord, other: WriteRecord) -> bool:
     return bool(one.amounts) or _name_the_same(first, second)
 
 
-def says_something_else(one: WriteRecord, other: WriteRecord) -> bool:
+def has_other_text(one: WriteRecord, other: WriteRecord) -> bool:
     """Return whether a near copy is a second message, and not the first with another memo or in other words."""
     first, second = (
         {token for name, text in each.texts.items() if _REMARKS.isdisjoint(words_of(name)) for token in tokens_of(text)}

@@ -19,10 +19,10 @@ from acc_guard._healing.gate import admit, is_declared_destructive
 from acc_guard._healing.parameters import Arguments, safe_name
 from acc_guard._healing.target import CallResult, Outcome, RawFailure, Target
 from acc_guard._healing.task import Hold
-from acc_guard._healing.tool import Tool, stakes_of
+from acc_guard._healing.tool import Tool, effect_of_call
 from acc_guard._healing.writes import claims
-from acc_guard._healing.writes.conversation import conversation_digests
-from acc_guard._records.call import MARK, State, WriteRecord, digest_of_scope, ids_released_by
+from acc_guard._healing.writes.conversation import conversation_digests, ids_released_by
+from acc_guard._records.call import MARK, State, WriteRecord, digest_of_scope
 from acc_guard._records.codec import OWNER
 from acc_guard._records.effect import Effect
 from acc_guard._records.errors import StoreError
@@ -152,12 +152,12 @@ class ObservedCall(Target):
         return {name: value for name, value in self._whole.items() if name not in self.arguments} | dict(arguments)
 
     def to_remember(self, arguments: Arguments) -> Arguments:
-        return tasks.storable(arguments, self.private(self._whole), self.salt)
+        return tasks.storable(arguments, self.values_to_redact(self._whole), self.salt)
 
 
 def before(paths: HookPaths, core: Core, target: ObservedCall, states_of: CallStates | None = None) -> Decision:
     """Decide on a call, and claim it if it writes. Without an id, nobody could tell its end from another call's."""
-    if paths.unusable and stakes_of(target.tool, target.arguments, core.settings).effect is not Effect.READ:
+    if paths.unusable and effect_of_call(target.tool, target.arguments, core.settings).effect is not Effect.READ:
         return Decision(refusal=_NO_STORE.format(target.tool.name, paths.unusable))
     if cause := _unreadable_setting(paths, core, target):
         return Decision(refusal=_BROKEN.format(target.tool.name, cause))
@@ -236,12 +236,12 @@ def _unreadable_setting(paths: HookPaths, core: Core, target: ObservedCall) -> s
     is_hidden = settings.mentions(name) and not settings.names(name)
     if not (is_hidden or (settings.is_unknown and target.may_write)):
         return ""
-    return "" if stakes_of(target.tool, target.arguments, core.settings).effect is Effect.READ else settings.fault
+    return "" if effect_of_call(target.tool, target.arguments, core.settings).effect is Effect.READ else settings.fault
 
 
 def _is_claimable(call: GuardedCall, target: ObservedCall) -> bool:
     has_key = bool(call.tool.declarations(call.settings).key)
-    return target.may_write or has_key or (call.stakes.declared and not call.stakes.effect.repeatable)
+    return target.may_write or has_key or (call.call_effect.declared and not call.call_effect.effect.repeatable)
 
 
 def _adds_to_the_error(call_result: CallResult, target: ObservedCall) -> bool:

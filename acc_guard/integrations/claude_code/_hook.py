@@ -179,7 +179,7 @@ def _succeeded(event: Json, paths: HookPaths) -> Json:
         from acc_guard._failures.returned import is_failure
 
         if is_failure(response := _unwrapped(response)):
-            return _after(event, paths, response, by_looks=True)
+            return _after(event, paths, response, is_inferred=True)
     return _after(event, paths, None) if precheck.awaits_success(paths, tool) else {}
 
 
@@ -207,13 +207,13 @@ def _failed(event: Json, paths: HookPaths) -> Json:
     return _after(event, paths, field(event, "error", str))
 
 
-def _after(event: Json, paths: HookPaths, error: object, *, by_looks: bool = False) -> Json:
+def _after(event: Json, paths: HookPaths, error: object, *, is_inferred: bool = False) -> Json:
     from acc_guard._healing.target import RawFailure
     from acc_guard.integrations._hooks import calls, opening
 
     call = _call_in(event, paths)
     call.result = _unwrapped(event.get("tool_response"))
-    call.failure = None if error is None else RawFailure(error, by_looks=by_looks)
+    call.failure = None if error is None else RawFailure(error, is_inferred=is_inferred)
     return _context(event, calls.after(paths, opening.core_at(paths), call))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from acc_guard._records.codec import Json
-from acc_guard._text import without_waiting
+from acc_guard._text import open_without_waiting
 from acc_guard._transcripts.entries import Entry
 from acc_guard._transcripts.formats import ClaudeCode
 from acc_guard._transcripts.messages import typed_words
@@ -43,7 +43,7 @@ def records_in(path: object, size: int, *signs: bytes) -> Iterator[Json]:
     lines: list[bytes] = []
     with suppress(OSError, ValueError):
         if isinstance(path, str):
-            with open(path, "rb", opener=without_waiting) as file:
+            with open(path, "rb", opener=open_without_waiting) as file:
                 file.seek(max(file.seek(0, os.SEEK_END) - size, 0))
                 lines = file.read(size).split(b"\n")
     for line in lines:

@@ -60,7 +60,7 @@ class _WatchedTarget(Target):
             if result.status == "error":
                 return RawFailure(result.content)
             result = result.content
-        return RawFailure(result, by_looks=True) if is_failure(result) else None
+        return RawFailure(result, is_inferred=True) if is_failure(result) else None
 
     def content(self, value: Any) -> object:
         return value.content if getattr(value, "type", None) == "tool" else value

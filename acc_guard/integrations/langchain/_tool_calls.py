@@ -108,7 +108,7 @@ class _ToolTarget(Target):
             request = request.override(tool_call={**request.tool_call, "args": dict(arguments)})
         return self._handler(request)
 
-    def foresee(self) -> RawFailure | None:
+    def known_mistake(self) -> RawFailure | None:
         return langchain_messages.cut_off_failure(messages_in(self._request.state), self.call_id, self.tool)
 
     def secrets(self) -> Arguments:
@@ -126,7 +126,7 @@ class _ToolTarget(Target):
             return None
         if message.status != "error":
             failed = not self.expects_inner_call and is_failure(message.content)
-            return RawFailure(message.content, by_looks=True) if failed else None
+            return RawFailure(message.content, is_inferred=True) if failed else None
         if self._request.tool is None and "is not a valid tool" in message.text:
             choices = [tool.name for tool in self._request.runtime.tools]
             return RawFailure(None, failure=advice.unknown_tool(self.tool.name, choices))

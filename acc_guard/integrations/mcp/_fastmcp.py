@@ -10,13 +10,13 @@ from fastmcp.server.middleware import CallNext, Middleware, MiddlewareContext
 from fastmcp.tools.base import InputRequiredToolResult, ToolResult
 from mcp.types import CallToolRequestParams, CallToolResult
 
-from acc_guard._guard import hosted_calls
 from acc_guard._guard.default import core_for
 from acc_guard._guard.guard import Guard
 from acc_guard._guard.scopes import Scope, named_by
 from acc_guard._healing.target import HostSignal
 from acc_guard._healing.task import new_id
 from acc_guard._records.codec import Json
+from acc_guard.integrations.mcp import _clients
 from acc_guard.integrations.mcp._wire import Reply, WireCall, as_offered, is_checked_before, reply_for, shown_to_proxy
 
 
@@ -70,8 +70,8 @@ class _Middleware(Middleware):
         if is_checked_before(self, self._server.middleware):
             call.reviewed = "sometimes"
         try:
-            client = hosted_calls.client_of(str(self._server.name), _request())
-            call_result = await hosted_calls.serve(
+            client = _clients.client_of(str(self._server.name), _request())
+            call_result = await _clients.serve(
                 core_for(self._guard, None), self._id, client, call, named_by(self._scope, context)
             )
             reply = reply_for(call_result, call, discreet=True)

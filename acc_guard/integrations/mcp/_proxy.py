@@ -18,13 +18,13 @@ from typing import IO, Any
 
 from acc_guard._failures.redact import redact
 from acc_guard._faults import fail_open, log
-from acc_guard._guard import hosted_calls
 from acc_guard._guard.core import Core
 from acc_guard._healing.target import HostSignal
 from acc_guard._healing.task import new_id
 from acc_guard._healing.writes.ledger import PARENT_VARIABLE
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.errors import InputError
+from acc_guard.integrations.mcp import _clients
 from acc_guard.integrations.mcp._wire import Catalogue, Reply, WireCall, is_call, is_guarded_by, reply_for
 
 _LIST_SECONDS = 5.0
@@ -74,7 +74,7 @@ class _Proxy:
         assert server.stdin is not None
         assert server.stdout is not None
         self._core, self._to_server, self._from_server = core, server.stdin, server.stdout
-        self._id, self._numbers, self._client = new_id(), itertools.count(), hosted_calls.Client(client)
+        self._id, self._numbers, self._client = new_id(), itertools.count(), _clients.Client(client)
         self._catalogue = Catalogue()
         self._open: dict[Work, _Open] = {}
         self._awaited: dict[Id, asyncio.Future[Reply]] = {}
@@ -189,7 +189,7 @@ class _Proxy:
     async def _heal(self, call: WireCall) -> Reply:
         call.tools = self._catalogue.offered
         try:
-            return reply_for(await hosted_calls.serve(self._core, self._id, self._client, call), call, discreet=False)
+            return reply_for(await _clients.serve(self._core, self._id, self._client, call), call, discreet=False)
         except HostSignal as passing:
             reply: Reply = passing.signal
             return reply

@@ -86,7 +86,7 @@ class WireCall(HostedCall):
         if reply.is_final:
             return reply
         said = str((reply.error or {}).get("message"))
-        if reply.error and (safe := redact(said, arguments=self.private(arguments))) != said:
+        if reply.error and (safe := redact(said, arguments=self.values_to_redact(arguments))) != said:
             reply = Reply(error={**reply.error, "message": safe})
         raise HostSignal(reply)
 
@@ -101,7 +101,7 @@ class WireCall(HostedCall):
         if self.expects_inner_call:
             return None
         failed = is_failure(reply.blocks or (reply.result or {}).get("structuredContent"))
-        return RawFailure(reply.text, by_looks=True) if failed else None
+        return RawFailure(reply.text, is_inferred=True) if failed else None
 
     def content(self, value: object) -> object:
         return (value.blocks or value.text) if isinstance(value, Reply) else value
@@ -133,7 +133,7 @@ def reply_for(call_result: CallResult, call: WireCall, *, discreet: bool) -> Rep
     text = call_result.text
     if discreet:
         advice = replace(call_result.escalation, quotation=None).text(with_error=False)
-        text = f"{redact(reply.text, arguments=call.private(call.arguments))}\n\n{advice}".lstrip()
+        text = f"{redact(reply.text, arguments=call.values_to_redact(call.arguments))}\n\n{advice}".lstrip()
     if reply.error is not None:
         return Reply(error={"code": reply.error.get("code"), "message": text})
     # A screenshot of the failure is worth keeping. Its structured twin could hold what we have redacted.

@@ -37,7 +37,7 @@ from acc_guard._guard.scopes import Scope
 from acc_guard._healing import task
 from acc_guard._healing.drivers import off_loop
 from acc_guard._healing.task import new_id
-from acc_guard._healing.tool import stakes_of
+from acc_guard._healing.tool import effect_of_call
 from acc_guard._memory.briefing import HEAD
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.verdict import Verdict
@@ -177,7 +177,7 @@ class Hooks(RunHooks[Any]):
             last.status = "incomplete"
 
     def _may_write(self, tool: FunctionTool) -> bool:
-        return not stakes_of(_tools.as_offered(tool), {}, self.run.core.settings).effect.repeatable
+        return not effect_of_call(_tools.as_offered(tool), {}, self.run.core.settings).effect.repeatable
 
     def _leave_marks(self, response_id: str | None, may_pause: bool) -> None:
         """Let a later run find the conversation by its previous response, and the task by its paused call."""

@@ -127,8 +127,8 @@ class _ToolCall(HostedCall):
         if self._is_flagged and outcome.error is None:
             return self.reported(outcome.value or "The MCP server reported an error.", arguments)
         failure = super().diagnose(outcome, arguments)
-        if failure and failure.by_looks:
-            return replace(self.reported(failure.evidence, arguments), by_looks=True)
+        if failure and failure.is_inferred:
+            return replace(self.reported(failure.evidence, arguments), is_inferred=True)
         return failure
 
 

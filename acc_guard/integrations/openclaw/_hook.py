@@ -176,7 +176,7 @@ def _result(event: Json, paths: HookPaths) -> Json:
 
     call = _call_in(event, paths)
     call.result = text
-    call.failure = RawFailure(text.strip() or signs, by_looks=not flagged) if flagged or looks_failed else None
+    call.failure = RawFailure(text.strip() or signs, is_inferred=not flagged) if flagged or looks_failed else None
     return {"notes": calls.after(paths, opening.core_at(paths), call)}
 
 

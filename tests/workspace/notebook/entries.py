@@ -5,7 +5,6 @@ from acc_guard import _clock
 from acc_guard._failures.redact import redact
 from acc_guard._memory.imports import ImportBatch
 from acc_guard._records.codec import digest
-from acc_guard._records.episode import Sighting
 from acc_guard._records.pattern import Problem, named_failure
 from acc_guard._workspace import notebook_sync
 
@@ -59,6 +58,6 @@ def entries_in(text):
     return sorted(batch_of(text).problems, key=lambda entry: entry.number)
 
 
-def fail(repository, name="Wrong currency", times=3, **options):
-    sighting = Sighting(failure=named_failure(redact(name)), counts=True, outcome=None)
-    return [repository.record(sighting, **options) for _ in range(times)][-1]
+def fail(repository, name="Wrong currency", times=3, context=None, mitigation=None):
+    failure = named_failure(redact(name))
+    return [repository.log(failure, agent="main", context=context, mitigation=mitigation) for _ in range(times)][-1]

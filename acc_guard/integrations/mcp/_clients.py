@@ -1,0 +1,75 @@
+"""Tells a server's clients apart, and runs each call in its client's task.
+
+A server never sees where a user's turn begins, so its clients' tasks are renewed by time.
+"""
+
+import hashlib
+import math
+import re
+from collections import deque
+from functools import lru_cache
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from acc_guard import _clock
+from acc_guard._guard.core import Core
+from acc_guard._guard.hosted_calls import HostedCall, open_call, run_call
+from acc_guard._healing.target import CallResult
+from acc_guard._healing.task import TaskState
+from acc_guard._records.codec import digest
+
+_RECENT_CALLS = 20
+_failed_at: WeakKeyDictionary[TaskState, float] = WeakKeyDictionary()
+_NAMES_A_CALLER = re.compile(
+    r"(?:^|-)(?:authorization|api-?key|(?:access|api|auth)-token|user|email|tenant|account|customer)(?:-?(?:id|name))?$"
+)
+
+
+class Client(NamedTuple):
+    name: str
+    """It names the client's conversation, and is the same in every process."""
+    is_one: bool = True
+    """It is false where nothing tells the client from others at its address."""
+
+
+def client_of(server: str, request: Any) -> Client:
+    """Return whoever sent an HTTP request. Over stdio there is no request, and one client."""
+    if request is None:
+        return Client(f"mcp/{server}")
+    headers = getattr(request, "headers", None) or {}
+    if session := headers.get("mcp-session-id"):
+        return Client(f"mcp/{server}/{digest(session)}")
+    # A token is renewed from time to time, and the person for whom it was issued stays.
+    token: Any = getattr(getattr(request, "scope", {}).get("user"), "access_token", None)
+    if subject := getattr(token, "subject", None):
+        return Client(f"mcp/{server}/{digest((token.claims or {}).get('iss'), token.client_id, subject)}")
+    signs = sorted(pair for pair in headers.items() if _NAMES_A_CALLER.search(pair[0])) or headers.get("cookie")
+    address = getattr(getattr(request, "client", None), "host", None)
+    return Client(f"mcp/{server}/{_slow_digest(ascii(signs), str(address))}", is_one=bool(signs))
+
+
+async def serve(core: Core, instance: str, client: Client, target: HostedCall, scope: str | None = None) -> CallResult:
+    """Run a call in its client's own task, which ends with this ``instance`` of the server."""
+    task, limits = core.tasks.get(digest(instance, client.name), scope), core.settings.mcp
+    target.thread, target.hold_seconds, task.seconds = client.name, limits.hold_seconds, limits.task_seconds
+    if task.journal is None:
+        # After a restart, a look-up may come before this process knows of the write that it is about.
+        task.journal = deque(maxlen=_RECENT_CALLS)
+    if task in _failed_at and _clock.current.monotonic() - _failed_at[task] >= limits.task_seconds:
+        del _failed_at[task]
+        task.renew()
+    call = open_call(target, core, task)
+    if not (client.is_one or task.named_scope(core.settings)):
+        # The same write may be another person's, who must not get the first one's result in place of their own.
+        task.seconds, target.is_anonymous = -math.inf, True
+    try:
+        return await run_call(call)
+    finally:
+        if call.history.failures or task.met:
+            _failed_at.setdefault(task, _clock.current.monotonic())
+
+
+@lru_cache(maxsize=1000)
+def _slow_digest(credential: str, address: str) -> str:
+    """Hash a credential slowly, since the result is stored and a quick hash of a password could be guessed."""
+    return hashlib.pbkdf2_hmac("sha256", credential.encode(), address.encode(), 20_000).hex()[:12]
