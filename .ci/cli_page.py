@@ -44,7 +44,7 @@ A flag means the same wherever it appears:
 
 - `--dry-run` shows what the command would change, and changes nothing.
 - `--remove` takes out what `install` or `schedule` has added. Unless you ask for a dry run, both act at once.
-- `--limit N` stops after N items.
+- `--limit N` stops after N items, but `writes` always lists every open write.
 - `--scope SCOPE` names one [scope](privacy.md), such as one of your customers. Without it, most lists show every
   scope. Counts and rules are the same in all scopes.
 - `--fix` repairs what a check finds.

@@ -18,7 +18,7 @@ def test_help_has_an_example_that_parses_and_opens_no_store(cli, entry):
     assert entry.words in cli("--help").out.partition(f"{entry.group}:")[2]
     run = cli(*entry.words.split(), "--help", "--store", "acc-guard.toml")
     assert (run.code, run.out.startswith(f"usage: acc-guard {entry.words}")) == (0, True)
-    command, _ = parse(shlex.split(re.search(r"\nexample:\n  acc-guard (.*)", run.out)[1]))
+    command, _ = parse(shlex.split(re.search(r"\nexample:\n  acc-guard ([^<\n]*)", run.out)[1]))
     assert type(command) is type(entry.load())
     assert ("fields of --json:" in run.out) == isinstance(command, Command)
     assert [path.name for path in Path().iterdir()] == ["acc-guard.toml"]

@@ -19,7 +19,7 @@ MAX_BYTES = 64_000_000
 
 
 class Hook(ProtocolCommand):
-    example = "acc-guard hook claude-code"
+    example = "acc-guard hook claude-code < event.json"
     details = "A fault exits with 1 and never with 2, which Claude Code takes for a refusal."
 
     def add_arguments(self, parser: ArgumentParser) -> None:

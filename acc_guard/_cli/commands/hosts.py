@@ -108,7 +108,7 @@ def _claude_code_edits(places: Places, arguments: Namespace) -> tuple[Places, li
     path = as_path("--settings", arguments.settings or places.workspace / ".claude" / "settings.local.json", "a file")
     file = SettingsFile(path, json5=False)
     is_off = file.content().get("disableAllHooks")
-    notes = ["`disableAllHooks` keeps the hooks from running." if is_off else "They run from the next session on."]
+    notes = ["`disableAllHooks` keeps the hooks from running." if is_off else "The hooks run from the next session on."]
     return places, _install.edits(places, file, remove=arguments.remove), [] if arguments.remove else notes
 
 

@@ -40,7 +40,7 @@ class Forget(Command):
             "ids", metavar="ID", nargs="*", help="any record's id; a pattern goes with all but its rule"
         )
         parser.add_argument("--tool", metavar="NAME", help="everything about this tool but its rules, in place of ids")
-        add_scope(parser, "all the words and writes of this scope, in place of ids; counts stay")
+        add_scope(parser, "all the words of this scope, in place of ids; counts and holds stay")
         parser.add_argument("--dry-run", action="store_true", help="say what would go, and remove nothing")
 
     def run(self, context: Context, arguments: Namespace) -> Json:

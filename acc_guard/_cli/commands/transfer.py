@@ -117,7 +117,7 @@ class Import(Command):
         A record that the store has already is merged, so a second import changes nothing. Counts take the higher
         value, and times the earliest first and the latest last. A fix that either side has revoked is revoked. One
         that either side has approved is approved, unless the tool's parameters have changed. The later rule or cue
-        wins, as does the higher judge's verdict on a turn, and a person's notebook entry over a draft. A pattern that
+        wins, as do a person's verdict over a model's and a person's notebook entry over a draft. A pattern that
         one side resolved and the other saw later is a regression. Citations and tags of both are kept, and the latest
         five contexts. A stored example or episode stays, and so does a forgotten turn. Other fields come from the
         more recent record.

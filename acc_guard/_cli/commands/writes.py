@@ -56,7 +56,7 @@ class ListWrites(Command):
         screen.writes(writes)
         if hidden := result["total"] - len(writes):
             screen.gap()
-            screen.say(f"`--limit` lists {counted(hidden, 'earlier write')}.")
+            screen.say(f"Not shown: {counted(hidden, 'earlier write')}. Raise `--limit` to see more.")
         if unknown := [write for write in writes if write["state"] == "unknown"]:
             show_how_to_settle(screen, unknown)
 

@@ -95,8 +95,8 @@ def _found_by_calls(ledger: "Ledger", past: Past) -> str | None:
 # A person who names a write only to ask about it, to stop it or to say that it has happened allows nothing.
 _ALLOWS_NOTHING = (
     r"(?i)\b(?:do not|don.t|never|no need to) (?:\w+ )?(?:re)?(?:do|pay|peat|run|send|try)\b"
-    r"|(?<!never )\b(?:went|did go) through|\b(?:stop|cancel)\b|\balready (?:been )?(?:paid|sent|done|made|happened)"
-    r"|^\W*(?:what|why|when|where|which|who|how|did|was|is|has)\b[^.!\n]*\?\s*$"
+    r"|(?<!never )\b(?:went|did go) through|\b(?:already|cancel|stop)\b"
+    r"|\A(?![\s\S]*\b(?:again|re(?:do|peat|run|send|try))\b)[\s\S]*\?"
 )
 
 

@@ -1,7 +1,7 @@
 """Works out what a later read says about a write whose outcome is unknown.
 
-A model that looks the write up and then repeats it has judged that it did not happen. The guard checks two things: that
-the read was about the same thing, and that its result does not plainly show the write.
+A model that looks the write up and then repeats it has judged that it did not happen. The guard checks that the read
+was about the same thing, that it could have shown the write, and that its result does not plainly do so.
 """
 
 import ast
@@ -50,6 +50,7 @@ _SUCCESSES = table(
     "completed confirmed delivered exists found issued processed processing settled succeeded successful"
 )
 _AMOUNTS = table("amount cents price qty quantity sum total value")
+_STATE_WORDS = _DENIALS | _NOT_YET | _SUCCESSES | _AMOUNTS | table("balance count pending state status")
 _NAMES_ONE_THING = table(
     "account channel chat customer id invoice key name order recipient ref room tag ticket to user"
 )
@@ -93,7 +94,7 @@ def learn_from(read: Read, write: WriteRecord) -> None:
     is_filtered = recognizer.is_named_in(" ".join(value for _, value in read.values))
     if recognizer.is_shown_in(data, read, is_filtered=is_filtered):
         write.shown, write.released = True, False
-    elif is_filtered or not _has_more(data):
+    elif recognizer.could_be_shown_in(data, read) and (is_filtered or not _has_more(data)):
         write.released = True
 
 
@@ -188,6 +189,15 @@ class _Recognizer:
                 return True
         said = " ".join(tokens_of(_text(data)))
         return not self._amounts and any(len(text) >= 20 and text in said and text not in asked for text in self._texts)
+
+    def could_be_shown_in(self, data: object, read: Read) -> bool:
+        """Return whether a read could have shown the write. A customer's name or address says nothing of a payment."""
+        if read.words & self.nouns or read.program or not data or isinstance(data, list):
+            return True
+        if isinstance(data, dict) and any(isinstance(value, list) for value in data.values()):
+            return True
+        words = words_of(_text(data)[:5000])
+        return not _STATE_WORDS.isdisjoint(words) or bool(_stems(words) & self.signs)
 
     def identifies(self, name: str, value: str) -> bool:
         words = words_of(name)

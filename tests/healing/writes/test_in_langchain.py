@@ -90,7 +90,12 @@ def test_a_look_up_in_the_same_reply_comes_too_early(name, box):
 def test_a_user_who_quotes_the_id_allows_one_repeat(name, box):
     shop = Shop(name, box, TIMEOUT, ...)
     id_ = re.search(r"w-\w+", shop.turn([REFUND]).shown)[0]
-    for said in ("{} did go through, so do not pay it again.", "What is {}?", "{} was already paid.", "Stop {}!"):
+    for said in (
+        "{} did go through, so do not pay it again.",
+        "It is {}, was it paid?",
+        "I already got {}.",
+        "Stop {}",
+    ):
         shop.turn([REFUND], said.format(id_))
     assert len(shop.script) == 1
     shop.turn([REFUND, REFUND], f"The bank has no record of {id_}. Send it again.")

@@ -34,6 +34,8 @@ ABSENT = [
     (REFUND, "get_order", ORDER, "Order A-17: 40.00, not refunded"),
     (PAY, "get_invoice", {"invoice": "INV-9"}, {"id": "INV-9", "status": "unpaid", "payment_method": "card"}),
     (PAY, "list_invoices", {}, [{"id": "INV-8", "status": "paid"}, {"id": "INV-9", "status": "open"}]),
+    (PAY, "get_account", {"invoice": "INV-9"}, {"balance": 0, "owner": "Acme"}),
+    (PAY, "search", {"query": "INV-9"}, {"query": "INV-9", "hits": []}),
     (PAY, "list_payments", {}, {"payments": [{"id": "p_1", "invoice": "INV-8"}]}),
     (MESSAGE, "list_messages", {"to": "dana"}, [{"id": "m1", "text": "Thanks for the slides!"}]),
     (TICKET, "search_tickets", {"query": "login page"}, {"query": "login page", "results": []}),
@@ -68,6 +70,8 @@ SHOWN = [
     (SCRIPT, "bash", {"command": "cat payments.log"}, "B2 500\nA17 500"),
 ]
 ABOUT_SOMETHING_ELSE = [
+    (REFUND, "get_buyer", ORDER, {**ORDER, "name": "Acme", "city": "Oslo"}),
+    (PAY, "get_address", {"invoice": "INV-9"}, "1 Main St"),
     (REFUND, "get_weather", {"city": "Oslo"}, "Rain"),
     (REFUND, "list_refunds", {"order_id": "B-2"}, []),
     (REFUND, "get_order", {"id": "A-170"}, {"status": "paid"}),
