@@ -57,7 +57,7 @@ def record_verdict(
         scope = (
             task_state.scope_in(thread(), core.settings)
             if task_state and is_elsewhere
-            else scopes.current_or_owner(core.settings)
+            else scopes.current_or_owner(core)
         )
         task_state = task_state or (around.task if around else TaskState())
         first_of_each = {each.code: each for each in reversed(verdict.findings) if each.level == "error"}

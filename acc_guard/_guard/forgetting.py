@@ -129,20 +129,13 @@ class Job:
 
     def scope_named(self, name: str, ledger: Ledger) -> str:
         """Return the scope of this name, or if there has never been one, that of the conversation with this id."""
-        with self._reporting():
-            writers = {write.scope for write in ledger.all()}
-
-            def is_known(scope: str) -> bool:
-                prefixes = (*tables.prefixes_of(scope), tombstones.prefix_of(scope))
-                files = (self._repository.records, self._repository.history)
-                return digest_of_scope(scope) in writers or any(any(f.scan(each)) for f in files for each in prefixes)
-
-            is_an_id = name != OWNER and not is_known(name) and is_known(scope_of_conversation(name))
+        is_known = partial(self._has_records, ledger=ledger, or_tombstones=True)
+        is_an_id = name != OWNER and not is_known(name) and is_known(scope_of_conversation(name))
         return scope_of_conversation(name) if is_an_id else name
 
     def forget_scope(self, scope: str, ledger: Ledger) -> None:
         """Remove all that belongs to a scope, except the counts."""
-        if scope != UNATTRIBUTED and not self.dry_run and self._has_records(UNATTRIBUTED):
+        if scope != UNATTRIBUTED and not self.dry_run and self._has_records(UNATTRIBUTED, ledger):
             self.forget_scope(UNATTRIBUTED, ledger)
         with self._reporting():
             own = own_records(view := self._repository.within(scope))
@@ -165,10 +158,12 @@ class Job:
             self._remove_scope(scope)
             self._finish(phrases)
 
-    def _has_records(self, scope: str) -> bool:
+    def _has_records(self, scope: str, ledger: Ledger, *, or_tombstones: bool = False) -> bool:
         files = (self._repository.records, self._repository.history)
+        prefixes = [*tables.prefixes_of(scope), *[tombstones.prefix_of(scope)] * or_tombstones]
         with self._reporting():
-            return any(any(file.scan(prefix)) for file in files for prefix in tables.prefixes_of(scope))
+            has_writes = digest_of_scope(scope) in {write.scope for write in ledger.all()}
+            return has_writes or any(any(file.scan(prefix)) for file in files for prefix in prefixes)
 
     def log(self) -> None:
         """Tell a program's operator what the command would print."""

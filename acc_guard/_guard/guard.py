@@ -16,9 +16,9 @@ from acc_guard._failures.classify import classify_failure
 from acc_guard._faults import log
 from acc_guard._guard import langchain_runs, scopes
 from acc_guard._guard.core import core_of
-from acc_guard._healing import drivers, finish, task
+from acc_guard._healing import drivers, finish, task, threads
 from acc_guard._healing.drivers import Flow, adrive
-from acc_guard._healing.task import Frame, Healer, TaskState, new_id, under_way
+from acc_guard._healing.task import Frame, Healer, TaskState, new_id
 from acc_guard._llm import DEFAULT, chat_models_in
 from acc_guard._memory.opening import open_for_tools
 from acc_guard._memory.patterns import failure_named, one_line, redacted_text
@@ -85,6 +85,7 @@ class Guard:
         self._places = places = locate(store, workspace, agent)
         self._config = Path(config).expanduser().absolute() if isinstance(config, str | PathLike) else config
         settings = load_settings(places.workspace, places.name, config)
+        threads.note_programs_context()
         self._repository = open_for_tools(places, settings)
         self._core = core_of(self._repository, places, self._chat_models.get(DEFAULT), embeddings, on_event)
 
@@ -99,9 +100,7 @@ class Guard:
 
         core = self._core
         memory = AgentRecords.at(core.repository, self._places, self._chat_models, core.embeddings)
-        return Memory(
-            lambda: replace(memory, repository=core.repository.within(scopes.current_or_owner(core.settings)))
-        )
+        return Memory(lambda: replace(memory, repository=core.repository.within(scopes.current_or_owner(core))))
 
     def task(
         self,
@@ -150,11 +149,17 @@ class Guard:
         """Count a failure that the guard did not intercept. A ``str`` is the name of a pattern.
 
         Raises:
+            ConfigError: A context or a mitigation was given in a thread whose scope is not known.
             StoreError: A context or a mitigation was given, and the store cannot take it.
         """
         for option, text in (("context", context), ("mitigation", mitigation)):
             if not isinstance(text, str | None):
                 raise ConfigError(f"{option} must be text")
+        view = self._visible()
+        if scopes.current_or_owner(self._core) == UNATTRIBUTED:
+            if context or mitigation:
+                raise ConfigError(threads.WHOSE)
+            view = self._repository.within(UNATTRIBUTED)
         reported, agent = self._as_failure(failure), self._places.agent
         if self._core.on_event:
             from acc_guard._healing import telemetry
@@ -163,13 +168,12 @@ class Guard:
         has_words, records = bool(context or mitigation), self._repository.records
         if has_words and records.unsaved:
             records.close()  # This tries the store again at once, and it reopens by itself.
-        scope = scopes.current_or_owner(self._core.settings)
-        view = self._repository.within(scope) if scope == UNATTRIBUTED else self._visible()
         pattern = view.log(reported, agent=agent, context=redacted_text(context), mitigation=redacted_text(mitigation))
         # A bare count is learning, which never raises: it is often made while another exception is being handled.
         if has_words and records.unsaved:
             raise StoreError(f"{self._places.store}: cannot be written, so it is not saved yet; see `acc-guard doctor`")
-        return pattern
+        # The unattributed words may be another user's.
+        return replace(pattern, example=reported.message) if view.scope == UNATTRIBUTED else pattern
 
     def patterns(self, *, resolved: bool = False) -> list[Pattern]:
         """Return the active patterns, or with ``resolved`` the resolved ones, most frequent first.
@@ -357,7 +361,6 @@ class Task:
     def __init__(self, core: Healer, state: TaskState) -> None:
         self._core = core
         self._state = state
-        self._blocks: list[Frame] = []
 
     @property
     def id(self) -> str:
@@ -371,8 +374,7 @@ class Task:
         frame = Frame(self._core, self._state, task.around())
         frame.is_in_graph = langchain_runs.current_config() is not None
         task.current.set(frame)
-        self._blocks.append(frame)
-        under_way[frame] = self._state
+        threads.note_task(self._core, self._state)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
@@ -389,7 +391,6 @@ class Task:
     def _leave(self, *, passed: bool) -> Flow[None]:
         # No token: the block may be entered by many threads at once, or left in another context.
         inside = task.current.get()
-        under_way.pop(self._blocks.pop() if self._blocks else None, None)
         if inside is not None and inside.tool is None and inside.task is self._state:
             task.current.set(inside.parent)
         if passed and finish.is_pass_awaited(self._core, WHOLE_RUN):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
 
-from acc_guard._healing import drivers
+from acc_guard._healing import drivers, threads
 from acc_guard._healing.task import new_id
 from acc_guard._memory import evolution, notes, search
 from acc_guard._memory.agent_records import AgentRecords
@@ -59,11 +59,7 @@ class Memory:
         """
         records = self._records()
         if records.repository.scope == UNATTRIBUTED:
-            raise ConfigError(
-                "this thread is in no task while users' tasks are running, so it is not known whose note this is; "
-                'open guard.task(scope=...) in the thread ("owner" for a note of your own), '
-                "or start the thread with contextvars.copy_context().run"
-            )
+            raise ConfigError(threads.WHOSE)
         history = records.repository.history
         if history.unsaved:
             history.close()  # This tries the store again at once, and it reopens by itself.

@@ -18,7 +18,7 @@ from acc_guard._guard.default import check_guard, core_for
 from acc_guard._guard.guard import Guard
 from acc_guard._guard.hosted_calls import HostedCall
 from acc_guard._guard.scopes import Scope, checked_option, named_by
-from acc_guard._healing import advice, drivers, task
+from acc_guard._healing import advice, drivers, task, threads
 from acc_guard._healing.drivers import off_loop
 from acc_guard._healing.target import CallResult
 from acc_guard._healing.task import Frame, TaskState
@@ -97,6 +97,7 @@ class Run:
         run = cls(options, core, around.task if around and inherits else core.tasks.get(id_, scope), around)
         run.id, run._is_resumed, run._lacks_its_start = id_, is_resumed, is_resumed and run.task.journal is None
         run.task.keep_journal()
+        threads.note_task(core, run.task)
         return run
 
     @property
@@ -124,11 +125,9 @@ class Run:
         frame = Frame(self.core, self.task, self._around)
         frame.thread = self.thread
         token = task.current.set(frame)
-        task.under_way[frame] = self.task
         try:
             yield
         finally:
-            del task.under_way[frame]
             task.current.reset(token)
 
     def conversation_name(self) -> str:

@@ -5,7 +5,8 @@ from typing import Any
 
 from acc_guard._config.settings import Settings
 from acc_guard._guard import langchain_runs
-from acc_guard._healing.task import around, scope_outside
+from acc_guard._healing.task import Healer, around
+from acc_guard._healing.threads import scope_outside
 from acc_guard._records.codec import ANONYMOUS, checked_scope, is_of_conversation, scope_of_conversation
 from acc_guard._records.errors import ConfigError
 
@@ -47,8 +48,8 @@ def current(settings: Settings) -> str | None:
     return task.scope_in(thread, settings)
 
 
-def current_or_owner(settings: Settings) -> str:
-    return current(settings) or scope_outside(settings)
+def current_or_owner(healer: Healer) -> str:
+    return current(healer.settings) or scope_outside(healer)
 
 
 def inherited(settings: Settings) -> str | None:

@@ -16,12 +16,12 @@ from acc_guard._failures.redact import redact
 from acc_guard._failures.returned import carries_data, echoes_argument, is_file_content
 from acc_guard._failures.stated_rules import RATE
 from acc_guard._faults import fail_open, log
-from acc_guard._healing import advice, effects
+from acc_guard._healing import advice, effects, threads
 from acc_guard._healing.drivers import Flow, Invoke, use_store
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import CHECK_FAILED, Step
 from acc_guard._healing.target import CallResult, Outcome, RawFailure, Target, result_behind
-from acc_guard._healing.task import UNKNOWN_TOOL, FailureStore, Frame, Healer, TaskState, new_id, scope_outside
+from acc_guard._healing.task import UNKNOWN_TOOL, FailureStore, Frame, Healer, TaskState, new_id
 from acc_guard._healing.tool import CallEffect, Tool, all_immutable, containers_in, effect_of_call, fingerprint
 from acc_guard._healing.writes.attempt import WriteAttempt
 from acc_guard._healing.writes.conversation import Past, conversation_names
@@ -156,6 +156,8 @@ class GuardedCall:
         self.is_implicit = implicit
         self.began = time.monotonic()
         self._containers: str | None = None
+        if self.is_in_conversation:
+            threads.note_task(healer, task)
 
     @classmethod
     def inside(cls, around: Frame | None, target: Target, healer: Healer, run: TaskState | None) -> "GuardedCall":
@@ -210,7 +212,7 @@ class GuardedCall:
         if outer := self._caller_in_task():
             return outer.scope
         if not self.is_in_conversation:
-            return scope_outside(self.settings)
+            return threads.scope_outside(self.healer)
         if (self.outer or self).target.is_anonymous:
             return self.outer.scope if self.outer else scope_of_conversation(new_id())
         return self.task.scope_in(self.target.thread or (self.parent.thread if self.parent else None), self.settings)

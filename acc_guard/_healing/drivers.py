@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from contextvars import Token, copy_context
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, TypeVar
@@ -152,19 +152,19 @@ def _pool(_process: int) -> "futures.ThreadPoolExecutor":
 
 
 def _run(command: Invoke) -> Outcome:
-    token = _enter(command.frame)
+    token = task.current.set(command.frame)
     try:
         return Outcome(command.function())
     except Exception as error:  # noqa: BLE001
         return _outcome_of(error, command)
     finally:
-        _leave(token)
+        task.current.reset(token)
 
 
 async def _arun(command: Invoke) -> Outcome:
     import asyncio
 
-    token = _enter(command.frame)
+    token = task.current.set(command.frame)
     try:
         if not command.may_block:
             return Outcome(await command.function())
@@ -174,19 +174,7 @@ async def _arun(command: Invoke) -> Outcome:
     except Exception as error:  # noqa: BLE001
         return _outcome_of(error, command)
     finally:
-        _leave(token)
-
-
-def _enter(frame: Frame | None) -> Token[Frame | None]:
-    token = task.current.set(frame)
-    if frame and frame.call and frame.call.is_in_conversation:
-        task.under_way[id(token)] = frame.call.task
-    return token
-
-
-def _leave(token: Token[Frame | None]) -> None:
-    task.under_way.pop(id(token), None)
-    task.current.reset(token)
+        task.current.reset(token)
 
 
 def _outcome_of(error: Exception, command: Invoke) -> Outcome:

@@ -20,7 +20,7 @@ from acc_guard._config.settings import Loops, Settings
 from acc_guard._healing.fixes import Lessons
 from acc_guard._healing.tool import CallEffect, Tool
 from acc_guard._records.call import Quotation, WriteRecord
-from acc_guard._records.codec import ANONYMOUS, OWNER, UNATTRIBUTED, scope_of_conversation
+from acc_guard._records.codec import ANONYMOUS, scope_of_conversation
 from acc_guard._records.effect import Effect
 from acc_guard._records.episode import CycleRecords
 from acc_guard._records.failure import Failure
@@ -456,22 +456,6 @@ class Frame:
 
 
 current: ContextVar[Frame | None] = ContextVar("acc_guard_frame", default=None)
-
-under_way: dict[object, TaskState] = {}
-"""The tasks whose code is running in this process, each under the block or call that runs it."""
-
-
-def scope_outside(settings: Settings) -> str:
-    """Return the scope of code that is in no task.
-
-    Python gives a new thread no context. So while a user's task is under way, any thread but the main one may be
-    working for that user, and what it stores must not become the owner's.
-    """
-    default = settings.scope or OWNER
-    if threading.current_thread() is threading.main_thread():
-        return default
-    is_shared = any(task.named_scope(settings) != default for task in under_way.copy().values())
-    return UNATTRIBUTED if is_shared else default
 
 
 def around() -> Frame | None:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from acc_guard import _clock
 from acc_guard._cached import cached_property
 from acc_guard._failures.redact import printable, redact, redactor
-from acc_guard._healing import effects
+from acc_guard._healing import effects, threads
 from acc_guard._healing.effects import names
 from acc_guard._healing.effects.names import Kind
 from acc_guard._healing.effects.outside import OutsideStep, outside_steps
@@ -33,7 +33,7 @@ from acc_guard._healing.writes.subject import (
     subject_of,
 )
 from acc_guard._records.call import WriteRecord, digest_of_scope
-from acc_guard._records.codec import OWNER, digest
+from acc_guard._records.codec import OWNER, UNATTRIBUTED, digest
 from acc_guard._records.effect import Effect
 from acc_guard._records.errors import ConfigError
 
@@ -139,6 +139,8 @@ class WriteAttempt:
         named = subject_of("", {"value": value})
         if not named.is_exact:
             raise ConfigError("a key must be made of texts and numbers, not of other objects")
+        if self.call.scope == UNATTRIBUTED and threads.has_named_users(self.call.healer):
+            raise ConfigError(threads.WHOSE)
         scope = self.call.task.named_scope(self.call.settings)
         return digest(
             self.tool.name, named.digest, named.secrets, *(() if scope in (None, OWNER) else [scope]), length=24

@@ -193,7 +193,6 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
             target.batch, target.listeners = langchain_runs.batch_of(config), [self]
             run.root.thread = target.thread
             run.frame = GuardedCall(target, core_for(self._guard, around), self._task_of(run), around).new_frame()
-            task.under_way[run.frame] = run.frame.task
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
         self._finish_tool(run_id, Outcome(output))
@@ -289,10 +288,7 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
 
     def _finish_tool(self, run_id: UUID, outcome: Outcome | None) -> None:
         run = self._runs.pop(run_id, None)
-        if run is None or run.frame is None or run.frame is run.around:
-            return
-        task.under_way.pop(run.frame, None)
-        if outcome is None:
+        if run is None or run.frame is None or run.frame is run.around or outcome is None:
             return
         call = run.frame.opened
         assert call is not None

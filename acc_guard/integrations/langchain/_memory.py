@@ -114,7 +114,7 @@ def _memory(guard: Guard | None) -> Memory:
     core = core_for(guard, task.around())
     if (owner := guard or default.guard) and owner._core is core:
         return owner.memory
-    view = core.repository.within(scopes.current_or_owner(core.settings))
+    view = core.repository.within(scopes.current_or_owner(core))
     return Memory(lambda: AgentRecords.at(view, core.places, embeddings=core.embeddings))
 
 

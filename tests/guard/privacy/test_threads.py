@@ -1,6 +1,8 @@
 """A thread that a tool starts has no context, and must not turn a user's words into the owner's."""
 
-from concurrent.futures import ThreadPoolExecutor
+import asyncio
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextvars import copy_context
 
 import pytest
@@ -30,7 +32,7 @@ def files_with(word, folder):
 
 @pytest.mark.parametrize("scope", ["alice", None])
 def test_a_note_of_unknown_origin_is_refused(guard, in_thread, scope):
-    with guard.task(scope=scope), pytest.raises(ConfigError, match="whose note"):
+    with guard.task(scope=scope), pytest.raises(ConfigError, match="whose data"):
         in_thread(guard.memory.add, "Goes to the Zebra clinic.")
     assert guard.memory.search("clinic") == []
 
@@ -47,14 +49,43 @@ def test_a_thread_with_a_context_or_a_task_knows_its_scope(guard, in_thread):
     assert [hit.text for hit in guard.memory.search("clinic")] == ["The clinic closes at six."]
 
 
-def test_threads_are_the_owners_where_no_user_is_served(tmp_path, guard, in_thread):
+def test_a_thread_that_outlives_its_task_is_refused_too(guard, in_thread):
     with guard.task(scope="alice"):
         pass
-    in_thread(guard.memory.add, "The clinic closes at six.")
-    single = Guard(workspace=tmp_path, config={"scope": "owner"})
-    with single.task():
+    with pytest.raises(ConfigError, match="whose data"):
+        in_thread(guard.memory.add, "Goes to the Zebra clinic.")
+    with pytest.raises(ConfigError, match="whose data"):
+        in_thread(guard.record, "wrong_clinic", mitigation="Send Alice to the Zebra clinic.")
+    assert guard.patterns() == in_thread(guard.writes) == []
+
+
+def test_the_programs_own_threads_stay_the_owners(tmp_path, guard, in_thread):
+    single = Guard(tmp_path / "other", workspace=tmp_path, config={"scope": "owner"})
+    with single.task(), guard.task(scope="alice"):
         in_thread(single.memory.add, "The clinic opens at nine.")
-    assert len(guard.memory.search("clinic")) == 2
+    asyncio.run(asyncio.to_thread(guard.memory.add, "The clinic closes at six."))
+    assert len(guard.memory.search("clinic")) == len(single.memory.search("clinic")) == 1
+
+
+@pytest.mark.parametrize("scope", ["alice", None])
+def test_a_key_of_unknown_origin_is_shared_only_where_all_keys_are(tmp_path, guard, in_thread, scope):
+    pay = self_heal(lambda invoice, to: f"paid {to}", guard=guard, name="pay", key="invoice", on_failure="return")
+    with guard.task(scope=scope, id="chat"):
+        assert (in_thread(pay, "I-1", "Zebra") == "paid Zebra") == (scope is None)
+    guard.forget(scope=scope or "chat")
+    assert files_with(b"zebra", tmp_path) == []
+
+
+def add_note(workspace, text):
+    Guard(workspace=workspace).memory.add(text)
+
+
+@pytest.mark.slow
+def test_a_forked_worker_does_not_stay_in_its_first_users_task(tmp_path, guard):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        for scope in ("alice", "bob"):
+            with guard.task(scope=scope), pytest.raises(ConfigError, match="whose data"):
+                pool.submit(add_note, tmp_path, f"{scope} goes to the clinic.").result()
 
 
 @pytest.mark.parametrize("host", ["middleware", "handler"])
@@ -75,7 +106,6 @@ def test_a_hosts_tool_is_a_users_task(guard, in_thread, host):
     agent = create_agent(Model([call("keep", note="Zebra"), "Fine."]), [keep], middleware=middleware)
     agent.invoke({"messages": ["Keep it."]}, {"callbacks": callbacks})
     assert refused == ["Zebra"]
-    in_thread(guard.memory.add, "Nobody is being served now.")
 
 
 def test_failures_count_but_their_words_reach_nobody_and_are_forgotten(tmp_path, guard, in_thread):
@@ -85,7 +115,7 @@ def test_failures_count_but_their_words_reach_nobody_and_are_forgotten(tmp_path,
 
     with guard.task(scope="alice"):
         for _ in range(4):
-            in_thread(guard.record, "wrong_clinic", context="Alice goes to the Quokka clinic")
+            in_thread(guard.record, RuntimeError("Alice goes to the Quokka clinic"))
             with pytest.raises((ValueError, Blocked)):
                 in_thread(get_visit)
     assert [pattern.count for pattern in guard.patterns()] == [4, 4]
