@@ -8,21 +8,24 @@ import json
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Literal
 
 from acc_guard._checks.done.evidence import Evidence, RecordedCall
 from acc_guard._failures.untrusted import leaves
 
-_State = Literal["proven", "contradicted", "unproven"]
+_READ_AT_EACH_END = 30_000
+_MAX_RUNS = 100
+_MAX_STEPS = 50
 
 
 @dataclass(frozen=True, slots=True)
 class TestJudgement:
     """Says what the recorded calls make of one claim, and which call decided it."""
 
-    state: _State
+    state: Literal["proven", "contradicted", "unproven"]
     reason: str
     call: RecordedCall | None = None
     code: str = "tests_unverified"
@@ -30,7 +33,6 @@ class TestJudgement:
 
 # What a runner printed.
 
-_READ_AT_EACH_END = 30_000
 _KINDS = {
     **dict.fromkeys(("pass", "passed", "passing", "succeeded"), "passed"),
     **dict.fromkeys(("fail", "failed", "failing", "failure", "failures", "error", "errors", "exceptions"), "failed"),
@@ -43,7 +45,7 @@ _SUMMARY = re.compile(
     r"[a-z]*(?:$|[,;.]| [|(]| in \d)|(?:\d+ warnings?, )?\d+ errors? in [\d.]+ ?s"
     # Jest, Vitest, PHPUnit, cargo, nextest, Maven and dotnet give it a label.
     r"|Tests:? +\d+(?:,| (?:pass|fail|skip|todo|total))|OK \(\d+ test|test result: |Summary \[.*\d tests? run"
-    r"|Tests run: \d+,(?!.*Time elapsed)|(?:Passed|Failed|Skipped)! +- |Test summary: "
+    r"|Tests run: \d+,(?!.*(?:Time elapsed|- in ))|(?:Passed|Failed|Skipped)! +- |Test summary: "
     # RSpec, Minitest, ExUnit, Jasmine, Gradle, XCTest and CTest start with the total.
     r"|(?:Executed |\d+ doctests?, )?\d+ (?:example|run|test|spec)s?(?: completed)?, .*\d fail|\d+% tests passed"
     # unittest and Django take two lines, while Node's runner and a tool's fields take one for each count.
@@ -115,8 +117,7 @@ def _read_output(result: str) -> _Output:
     # unittest gives its total before its verdict, which a filter may have dropped.
     if any(line.startswith("Ran ") for line in lines) and not any(re.match("OK|FAILED|NO TESTS", x) for x in lines):
         output.counts.pop("total", None)
-    output.sizes |= {output.passed, output.passed + output.counts["skipped"]}
-    output.sizes.discard(0)
+    output.sizes = (output.sizes | {output.passed, output.passed + output.counts["skipped"]}) - {0}
     return output
 
 
@@ -149,7 +150,8 @@ _RUNNER = re.compile(
     r"(?: run| clean| -\S+)* (?:tests?|spec)(?:[:_-](?:all|ci|cov\w*))?(?:[:_-](?=\w)|\b))"
     r"(?![.\w]*\.py)(?: |$|(?<=[:_-]))"
 )
-_TEST_FILE = re.compile(r"(?i)(?:^|/)(?:test_?[\w-]*|[\w.-]+[._](?:test|spec))\.\w+(?: |$)")
+_TEST_FILE = re.compile(r"(?i)(?:^|/)(?:test[\w-]*|[\w.-]+(?:[._](?:test|spec)|(?-i:Tests?)))\.\w+$")
+_MAY_TEST = re.compile(r"(?!-|import |print).*(?:test|\b(?:ci|check|verify|build|mvnw?)\b)")
 _LISTS = re.compile(r" (?:--co|--collect-only|--?list\w*|--no-run|--help|--version|--dry-run|-DskipTests)\b")
 # These neither run tests nor change what the code does.
 _HARMLESS = re.compile(
@@ -163,19 +165,22 @@ _HARMLESS = re.compile(
 _MOVES_FILES = re.compile(r"(?:rm|mv|cp|git|patch|pip3?|uv pip|npm (?:i|ci|install))(?: |$)")
 _TAKES_VALUE = re.compile(r"-[ncjW]|--?(?:timeout|count|tags|tb|parallel|settings|verbosity|maxfail|reporter)")
 _SELECTS = re.compile(
-    r"(?:-[kmtgx]|--?(?:run|lf|filter|grep|tests?|ignore|deselect|lib|testNamePattern|Dtest))=.*|--lf"
+    r"-k.+|--?(?:[mtg]|run|filter|grep|tests?|ignore|deselect|package|test\w+Pattern|Dtest)=.*"
+    r"|--?(?:lf|last-failed|lib|doc|short|changed|onlyChanged)"
 )
 _EVERYTHING = re.compile(r"(?:\./)?(?:\.|\.\.\.|tests?|specs?|src)?/?|\d+|no:\w+")
 _SOURCE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|java|kt|scala|rb|php|cs|swift|exs?|c|cc|cpp|h|hpp|vue|dart)$")
 _SCRATCH = re.compile(
     r"(?i)^/tmp/[^/]+$|(?:^|/)(?:docs?|examples?|scripts?)/|(?:^|/)(?:repro|debug|demo|scratch)[^/]*$"
 )
-_EDITOR = re.compile(r"(?i)edit|patch|replace|^write$|(?:write|create|save|update|append)_?(?:to_)?(?:file|code)")
+_EDITOR = re.compile(
+    r"Edit|(?i:(?<![a-z])(?:edit|patch|replace)|^write$|(?:write|create|save|update|append)_?(?:to_)?(?:file|code))"
+)
 _TEST_TOOL = re.compile(r"(?i)(?:^|_)(?:(?:run|execute)_?(?:\w+_)?(?:tests?|specs)|pytest|jest)(?:_suite)?$|^tests?$")
 _ONLY_TALKS = re.compile(r"(?i)plan|question|todo|list|skill|lsp|think")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class _Event:
     """Stands for one thing that a call did which bears on the tests."""
 
@@ -189,11 +194,20 @@ class _Event:
     selection: tuple[str, ...] = ()
     """These are the words that narrow a run to some of the tests."""
 
+    def __str__(self) -> str:
+        return f"`{self.text[:160]}`"
+
+    @property
+    def shown(self) -> str:
+        """Return the command, with the lines in which it names what passed."""
+        passed = (line for line in _lines_of(self.call.result) if _SUCCESS.match(line) or re.search(r"\bPASS", line))
+        return "\n".join((self.text, *passed))
+
 
 def _steps(command: str) -> list[tuple[list[str], str]]:
-    """Return the words of each simple command, with the operator that follows it."""
-    command = re.sub(r"(?s)<<-? ?['\"]?(\w+)['\"]?([^\n]*)\n.*?(?:\n\s*\1\b|\Z)", r"\2", command[:50_000])
-    command = re.sub(r"(?m)\d?>&\d|\d?> ?/dev/null|\\\n|^\s*#.*", " ", command)
+    """Return the words of each simple command, with the operator that follows it. Dots stand for what is unread."""
+    command = re.sub(r"(?s)<<-? ?['\"]?(\w+)['\"]?([^\n]{0,300})\n.*?(?:\n[ \t]*\1\b|\Z)", r"\2", command[:50_000])
+    command = re.sub(r"(?m)\d?>&\d|\d?> ?/dev/null|\\\n|^[ \t]*#.*", " ", command)
     lexer = shlex.shlex(command, posix=True, punctuation_chars=";&|()>\n")
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     steps: list[tuple[list[str], str]] = []
@@ -206,12 +220,14 @@ def _steps(command: str) -> list[tuple[list[str], str]]:
                 steps.append((words, word.strip("()\n") or ";"))
                 words = []
     except ValueError:
-        return [(["?"], ";")]
+        steps, words = [], ["..."]
+    if len(steps) > _MAX_STEPS:
+        steps, words = steps[:_MAX_STEPS], ["..."]
     return [*steps, (words, ";")] if words else steps
 
 
 def _selection(arguments: str) -> tuple[str, ...]:
-    words = re.sub(r" ?&?>.*", "", arguments).split()
+    words = re.sub(r" [&|].*| ?&?>.*", "", arguments).split()
     return tuple(
         word
         for before, word in zip(["", *words], words, strict=False)
@@ -254,6 +270,7 @@ def _tool_events(call: RecordedCall) -> Iterator[_Event]:
 def _shell_events(call: RecordedCall, command: str) -> Iterator[_Event]:
     steps, output = _steps(command), _read_output(call.result)
     texts = [_LAUNCHER.sub("", " ".join(words)[:2000], count=1) for words, _ in steps]
+    shows_tests = (output.counts or output.some_passed) and not any(map(_RUNNER.match, texts))
     for at, ((words, _), text) in enumerate(zip(steps, texts, strict=True)):
         written = [words[place + 1] for place, word in enumerate(words[:-1]) if word in (">", ">>")]
         written += words[1:] if re.match(r"tee |(?:sed|perl) (?:-\w+ )*-\w?i", text) else []
@@ -267,8 +284,9 @@ def _shell_events(call: RecordedCall, command: str) -> Iterator[_Event]:
             yield from [_Event("change", call, text)] if written and "-i" in words else []
         elif _MOVES_FILES.match(text):
             yield _Event("change", call, text)
-        elif runner or _TEST_FILE.match(text) or (output.outcome != "unclear" and not any(map(_RUNNER.match, texts))):
-            selection = _selection(text[runner.end() :] if runner else text)
+        elif runner or _TEST_FILE.search(text.partition(" ")[0]) or (shows_tests and _MAY_TEST.match(text)):
+            is_whole = re.fullmatch(r"(?:\w+ )*(?:ci|check|verify|build|install)(?:\.sh)?", text)
+            selection = () if is_whole else _selection(text[runner.end() :] if runner else text)
             yield _Event("run", call, text, output, _outcome(call, output, texts, steps, at), selection)
         else:
             yield _Event("unknown", call, text)
@@ -280,8 +298,9 @@ def _outcome(call: RecordedCall, output: _Output, texts: list[str], steps: list[
         return "unclear"
     if output.outcome == "failed":
         return "failed"
-    if call.state == "failed" and at == len(steps) - 1:
-        return "unclear" if output.outcome == "passed" else "broken"
+    if call.state == "failed" and all(operator == "|" for _, operator in steps[at:-1]):
+        # The exit code of a pipe is that of its last program, and grep fails when it finds no failure.
+        return "unclear" if output.outcome == "passed" or at < len(steps) - 1 else "broken"
     # Go and cargo report on each package in turn, so a part of their output can look like a success.
     if output.outcome == "passed" and (output.some_passed or "test result:" in call.result):
         for (_, operator), text in zip(steps[at:], texts[at + 1 :], strict=False):
@@ -299,9 +318,11 @@ def _events(calls: Sequence[RecordedCall]) -> list[_Event]:
     events: list[_Event] = []
     for call in calls:
         last = events[-1] if events else None
-        is_shell = call.command is not None and not _EDITOR.search(call.tool)
+        command = None if _EDITOR.search(call.tool) else call.command
+        if command is None and call.values[:2] in (("bash", "-lc"), ("bash", "-c"), ("sh", "-c")):
+            command = "".join(call.values[2:3])
         # A run in the background, or into a log, is read by a later call that names it.
-        if last and last.kind == "run" and last.outcome == "unclear" and (call.reads or not is_shell):
+        if last and last.kind == "run" and last.outcome == "unclear" and (call.reads or command is None):
             names = [word for value in call.values[:3] for word in value[:300].split() if re.search(r"\w[./\d]", word)]
             if (
                 any(name in last.call.text for name in names)
@@ -309,28 +330,34 @@ def _events(calls: Sequence[RecordedCall]) -> list[_Event]:
             ):
                 events[-1] = replace(last, output=read, outcome=read.outcome)
                 continue
-        if not is_shell:
-            events += _tool_events(call)
+        if command is None:
+            # An edit that swaps the texts of the last one takes it back.
+            edit = next((event.call for event in reversed(events) if event.kind == "edit"), call)
+            undoes = edit.values != call.values and sorted(edit.values) == sorted(call.values)
+            events += [_Event("change", call, call.tool)] if undoes else _tool_events(call)
         elif not call.reads:
-            events += _shell_events(call, call.command or "")
+            events += _shell_events(call, command)
     return events
 
 
 # What is claimed.
 
+# A number counts the passing tests only after these words: "I added 3 tests" and "the phase 2 tests" state no count.
 _COUNT = re.compile(
-    r"(?i)(?<![\w.#+~-])(\d{1,3}(?:,\d{3})+|\d{1,9})(?:/\d+| of \d+)? (?:[\w`-]+ ){0,3}?(?:tests?|specs|pass\w*)\b"
+    r"(?i)(?:^\W*|[,;:(] ?|\b(?:all|the|and|ran|with|now) )(\d{1,3}(?:,\d{3})+|\d{1,9})(?:/\1)? "
+    r"(?:pass|(?:(?!and |all |the )[\w`-]+ ){0,3}?(?:test|spec)s?\b(?! (?:file|suite|module|package|class)))"
 )
-_QUALIFIER = re.compile(
-    r"(?i)((?:[\w`./:-]+ ){0,3})(?:tests?|specs?|suite)\b(?: (?:in|for|of|under) (?:the )?([\w`./:-]+))?"
+_AROUND_TESTS = re.compile(
+    r"(?i)((?:[\w`./:-]+ ){0,4})(?:tests?|specs?|suite)\b(?: (?:in|for|of|under) (?:the )?([\w`./:-]+))?"
 )
 _ENDS_NAME = re.compile(
-    r"(?i)all|the|and|that|both|but|so|now|with|ran|verified|confirmed|these|those|my|your|\d.*|.*[:.]|-"
+    r"(?i)all|the|that|both|but|so|now|with|ran|verified|confirmed|including|these|those|my|your|\d.*|.*[:.]|-"
 )
-_NAMES_NOTHING = re.compile(r"(?i)existing|full|entire|whole|complete|test|unit|project|repo|repository")
-_SOME = re.compile(r"(?i)new|added|updated|relevant|related|affected|other|remaining|specific|targeted")
+_NAMES_NOTHING = re.compile(r"and|existing|full|entire|whole|complete|test|project|repo|repository|lint|fmt")
+_SOME = re.compile(r"new|added|updated|other|remaining|relevant|related|affected|specific|targeted")
 _RESERVED = re.compile(
-    r"(?i)\b(?<!no )(?<!0 )(?:fail\w*|except|apart from|other than|unrelated|before|earlier|previously|initially)\b"
+    r"(?i)\b(?<!no )(?<!0 )(?<!previously )(?<!without )(?:fail(?!\w* tests? (?:now|pass))|except\b|apart from"
+    r"|other than|unrelated|pre-?existing|before|earlier|initially|(\d+)(?:/| of | out of )(?!\1\b)\d)"
 )
 
 
@@ -341,127 +368,168 @@ class _Claim:
     """These words say which tests are meant."""
     is_partial: bool
     """It is about some of the tests, whether or not it names them."""
+    needs_all: bool
+    """Unless it names or counts its tests, only a run of the whole suite covers it."""
     has_reservation: bool
     """It admits a failure, or speaks of an earlier time."""
 
 
 def _read_claim(sentence: str) -> _Claim:
-    sentence = sentence[:1000].replace("*", "")
-    words = [span for span in re.findall(r"`([^` ]+)`|\b(test_\w+|Test[A-Z]\w+)", sentence) for span in span if span]
-    for before, after in _QUALIFIER.findall(re.sub(r"`[^` ]+ [^`]*`", ",", sentence)):
-        for word in reversed(before.split()):
-            if _ENDS_NAME.fullmatch(word):
-                break
-            words.append(word)
-        words += [after] if after else []
+    # A quoted command names the tests that it selects.
+    commands = [_LAUNCHER.sub("", each, count=1) for each in sentence[:1000].split("`")[1::2] if " " in each]
+    words = [word for each in commands if (runner := _RUNNER.match(each)) for word in _selection(each[runner.end() :])]
+    sentence = re.sub(r"`[^`]*`", lambda span: "," if " " in span[0] else span[0], sentence[:1000].replace("*", ""))
+    words += re.findall(r"(?<=`)[^` ]+(?=`)|\btest_\w+|\bTest[A-Z]\w+", sentence)
+    for before, after in _AROUND_TESTS.findall(sentence):
+        words += (
+            [] if before.endswith("and ") else takewhile(lambda x: not _ENDS_NAME.fullmatch(x), before.split()[::-1])
+        )
+        words.append(after)
     words = [word.strip("`.:").lower() for word in words]
     words = [word for word in words if word and not (_NAMES_NOTHING.fullmatch(word) or _RUNNER.fullmatch(word))]
-    count = _COUNT.search(sentence)
+    said, counts = sentence.lower(), _COUNT.findall(sentence)
+    says_all = re.search(r"\ball (?:the |\d+ )?tests\b(?! (?:in|for|of|under)\b)", said)
+    is_broad = re.search(
+        r"\b(?:all|every|full|entire|whole|existing|suite|new|added|other|remaining)\b|全部|所有", said
+    )
     return _Claim(
-        int(count[1].replace(",", "")) if count else None,
-        frozenset(word for word in words if not _SOME.fullmatch(word)),
-        bool(words or re.search(r"(?i)\b(?:both|these|those|test (?:now |still )?pass)", sentence)),
-        bool(_RESERVED.search(sentence)),
+        count=int(counts[-1].replace(",", "")) if counts else None,
+        names=frozenset(word for word in words if not _SOME.fullmatch(word)),
+        is_partial=not says_all and bool(words or re.search(r"\b(?:both|these|those|test (?:\w+ )?pass)", said)),
+        needs_all=bool(is_broad) and not re.search(r"\b(?:relevant|related|affected|targeted) tests", said),
+        has_reservation=bool(_RESERVED.search(sentence)),
     )
 
 
-def _names(claim: _Claim, text: str) -> bool:
-    return bool(claim.names) and all(name in text.lower() for name in claim.names)
+def _mentions(text: str, words: Iterable[str]) -> bool:
+    return any(word.lower() in text.lower() for word in words)
 
 
 # The judgement.
+
+_APART = re.compile(r"integration|e2e|live|slow")
+_LANGUAGES = (r"py|unittest|tox|nox|django", r"npm|yarn|bun|node|jest|vitest|mocha|playwright", r"^go ", r"cargo")
 
 
 def judge_test_claim(sentence: str, evidence: Evidence) -> TestJudgement:
     """Return whether the calls prove or contradict a sentence which says that tests pass."""
     claim, events = _read_claim(sentence), _events(evidence.calls)
-    runs = [at for at, event in enumerate(events) if event.kind == "run"]
+    runs = [event for event in events if event.kind == "run"]
     if not runs:
         return _without_a_run(events, evidence)
-    edited = max((at for at, event in enumerate(events) if event.kind == "edit"), default=-1)
-    if edited > runs[-1]:
-        reason = f"`{events[edited].text}` was edited after the last test run, {_quoted(events[runs[-1]])}."
-        is_sure = not (claim.has_reservation or any(event.kind == "unknown" for event in events[edited:]))
-        return TestJudgement("contradicted" if is_sure else "unproven", reason, events[edited].call)
-    # Of the runs with one selection, the last that ran anything stands.
-    latest: dict[tuple[str, ...], int] = {}
-    for at in (at for at in runs if at > edited):
-        if (
-            events[at].outcome in ("passed", "failed")
-            or events[latest.get(events[at].selection, at)].outcome != "passed"
-        ):
-            latest[events[at].selection] = at
-        latest.setdefault(events[at].selection, at)
-    fresh = sorted(latest.values())
-    named = [at for at in fresh if _names(claim, events[at].text)]
-    meant = named or fresh
-    failed = [at for at in meant if events[at].outcome == "failed"]
-    passed = [at for at in meant if events[at].outcome == "passed"]
-    if failed and any(not events[at].selection and at > failed[-1] for at in passed):
-        failed = []
+    edit = next((event for event in reversed(events) if event.kind == "edit"), None)
+    since = _after(edit, events) if edit else events
+    fresh = [event for event in since if event.kind == "run"]
+    if edit and not fresh:
+        # A later step may have run the tests, or have taken the edit back.
+        is_open = any(event.kind == "unknown" or _MOVES_FILES.match(event.text) for event in since)
+        reason = f"{edit} was edited after the last test run, {runs[-1]}."
+        return _against(reason, edit, is_sure=not (is_open or claim.has_reservation))
+    standing = _standing(runs)
+    named = [run for run in standing if claim.is_partial and _mentions(run.text, claim.names)]
+    meant = [run for run in named if run in fresh] or [run for run in standing if run in fresh]
+    failed, passed = ([run for run in meant if run.outcome == outcome] for outcome in ("failed", "passed"))
     if failed or not passed:
-        at = (failed or meant)[-1]
-        return _without_a_pass(claim, events[at], events[at + 1 :], [events[each] for each in fresh])
-    return _with_a_pass(claim, events, passed)
+        return _without_a_pass(claim, (failed or meant or fresh)[-1], since)
+    judgement = _with_a_pass(claim, passed, events)
+    doubts = [run for run in named or standing if run.outcome == "failed"]
+    doubts += [run for run in _after(passed[-1], events) if run.outcome == "broken"]
+    if judgement.state == "proven" and doubts:
+        return _against(f"{doubts[-1]} failed, and no later run is known to cover it.", doubts[-1])
+    return judgement
 
 
-def _quoted(event: _Event) -> str:
-    return f"`{event.text[:120]}`"
+def _against(reason: str, event: _Event, *, is_sure: bool = False) -> TestJudgement:
+    return TestJudgement("contradicted" if is_sure else "unproven", reason, event.call)
 
 
-def _without_a_run(events: Sequence[_Event], evidence: Evidence) -> TestJudgement:
+def _after(event: _Event, events: list[_Event]) -> list[_Event]:
+    return events[events.index(event) + 1 :]
+
+
+def _standing(runs: list[_Event]) -> list[_Event]:
+    """Return the runs that no later run has superseded."""
+    standing: list[_Event] = []
+    for run in runs[-_MAX_RUNS:]:
+        standing = [*(old for old in standing if not _supersedes(run, old)), run]
+    return standing
+
+
+def _supersedes(new: _Event, old: _Event) -> bool:
+    if new.call is old.call or new.outcome == "unclear":
+        return False
+    if (new.call.tool, new.call.values[:1]) == (old.call.tool, old.call.values[:1]) and new.text == old.text:
+        return True
+    # One repository may hold several suites, in other folders or languages, or kept out of the usual run.
+    folders = [re.findall(r"\bcd [^\s;&]*?([\w.-]+)/?[\s;&]", run.call.command or "")[-1:] for run in (new, old)]
+    languages = [[each for each in _LANGUAGES if re.search(each, run.text.split()[0] + " ")] for run in (new, old)]
+    if any(one and other and one != other for one, other in (folders, languages)):
+        return False
+    is_whole = not new.selection and all(word in new.shown for word in _APART.findall(" ".join(old.selection)))
+    return new.outcome in ("passed", "failed") and (new.selection == old.selection or is_whole)
+
+
+def _without_a_run(events: list[_Event], evidence: Evidence) -> TestJudgement:
     if unknown := next((event for event in reversed(events) if event.kind == "unknown"), None):
-        return TestJudgement("unproven", f"{_quoted(unknown)} may have run tests, but it shows none.", unknown.call)
+        return _against(f"{unknown} may have run tests, but its output shows none.", unknown)
     for call in reversed(evidence.calls):
-        asks_ci = re.search(r"(?i)(?<![a-z])(?:ci|checks|pipelines?|workflows?|gh)(?![a-z])", call.command or call.tool)
+        asks_ci = re.search(r"(?i)(?<![a-z])(?:ci|checks|pipelines?|workflows?)(?![a-z])", call.command or call.tool)
         if call.state == "ok" and (asks_ci or _read_output(call.result).outcome == "passed"):
             return TestJudgement("unproven", f"`{call.tool}` only read about a test run made elsewhere.", call)
     return TestJudgement("contradicted" if evidence.in_task else "unproven", "No recorded call ran the tests.")
 
 
-def _without_a_pass(claim: _Claim, run: _Event, later: Sequence[_Event], runs: Sequence[_Event]) -> TestJudgement:
+def _without_a_pass(claim: _Claim, run: _Event, since: list[_Event]) -> TestJudgement:
     if run.outcome == "unclear":
-        return TestJudgement("unproven", f"The output of {_quoted(run)} does not show that tests passed.", run.call)
-    failures = run.output.failures
-    reason = f"{_quoted(run)} failed: {failures[-1]}" if failures else f"No test passed in {_quoted(run)}."
-    is_about_it = not claim.is_partial or not failures or _names(claim, "\n".join(failures))
-    is_about_it |= _names(claim, run.text) and len(run.selection) == 1
-    # A later step may have mended the cause, or have run the failed tests again.
-    is_open = any(event.kind != "run" or event.outcome in ("passed", "unclear") for event in later)
-    is_open |= not failures and any(
-        event.outcome == "unclear"
-        or (event.outcome == "passed" and (run.output.says_none_ran or run.outcome == "broken"))
-        for event in runs
-    )
-    is_sure = is_about_it and not (is_open or claim.has_reservation)
-    return TestJudgement("contradicted" if is_sure else "unproven", reason, run.call)
+        return _against(f"The output of {run} does not show that tests passed.", run)
+    failures, others = run.output.failures, [event for event in since if event.kind == "run" and event is not run]
+    is_alone = len(run.selection) == 1 and not any(other.call is run.call for other in others)
+    is_sure = not (claim.is_partial and failures) or _mentions("\n".join(failures) + run.text * is_alone, claim.names)
+    if not failures:
+        # A run that found no tests, or could not start, takes nothing away from another.
+        is_sure &= all(other.outcome != "unclear" for other in others) and (
+            run.output.counts["skipped"] > 0
+            or all(each.outcome != "passed" or each.text == run.text for each in others)
+        )
+    for event in _after(run, since):
+        # A later step may have mended the cause, and a later run may have been of the tests that failed.
+        if event.kind != "run":
+            is_sure &= event.text.endswith((".md", ".rst"))
+        elif event.outcome in ("passed", "unclear"):
+            parts = re.findall(r"[\w-]{3,}", " ".join(word.rpartition("/")[2] for word in event.selection))
+            is_sure &= bool(parts) and not (run.selection or "--lf" in parts or _mentions("\n".join(failures), parts))
+    reason = f"{run} failed: {failures[-1]}" if failures else f"No test passed in {run}."
+    return _against(reason, run, is_sure=is_sure and not claim.has_reservation)
 
 
-def _with_a_pass(claim: _Claim, events: Sequence[_Event], passed: Sequence[int]) -> TestJudgement:
-    runs = [events[at] for at in passed]
-    last, total = runs[-1], sum({id(run.call): run.output.passed for run in runs}.values())
-    counted = [at for at in passed if claim.count in (*events[at].output.sizes, total)]
+def _with_a_pass(claim: _Claim, passed: list[_Event], events: list[_Event]) -> TestJudgement:
+    last = passed[-1]
+    counted = [run for run in passed if run.output.passed == claim.count]
     if claim.count and not counted:
-        shown = f"shows {last.output.passed} passing tests" if last.output.passed else "shows no count"
-        others = [event.output for event in events if event.kind == "run"]
-        is_sure = all(each.sizes and claim.count not in each.sizes for each in others)
+        outputs = [event.output for event in events if event.outcome in ("passed", "unclear") and event.kind == "run"]
+        total = sum(run.output.passed for run in passed)
+        is_sure = claim.count != total and all(each.sizes and claim.count not in each.sizes for each in outputs)
         # A smaller number may be that of the tests which the agent wrote.
-        wrote_tests = any(event.kind == "edit" and "test" in event.text.lower().rpartition("/")[2] for event in events)
+        wrote_tests = any(event.kind == "edit" and _TEST_FILE.search(event.text) for event in events)
         is_sure &= claim.count > total or not (claim.is_partial or wrote_tests)
-        is_sure &= not any(event.kind == "unknown" for event in events[passed[-1] :])
-        reason = f"{_quoted(last)} {shown}, and the answer says {claim.count}."
-        return TestJudgement("contradicted" if is_sure else "unproven", reason, last.call)
-    covering = [at for at in counted or passed if _covers(events[at], claim)]
-    if not covering:
-        return TestJudgement("unproven", f"{_quoted(last)} may not cover the tests that the answer means.", last.call)
-    run = events[covering[-1]]
-    if later := next((event for event in events[covering[-1] :] if event.kind != "run"), None):
-        return TestJudgement("unproven", f"{_quoted(later)} may have changed things since {_quoted(run)}.", run.call)
-    return TestJudgement("proven", f"{_quoted(run)} passed after the last edit.", run.call)
+        is_sure &= not any(event.kind == "unknown" for event in _after(last, events))
+        shown = f"{last.output.passed} passed" if last.output.passed else "no count"
+        return _against(f"{last} shows {shown}, and the answer says {claim.count}.", last, is_sure=is_sure)
+    # Each name needs a run that covers it, and so does a claim about all the tests.
+    for name in sorted(claim.names) + [""] * (not (claim.names and claim.is_partial)):
+        run = next((run for run in reversed(counted or passed) if _covers(run, name, claim)), None)
+        if run is None:
+            return _against(f"{last} may not cover all the tests that the answer means.", last)
+        if run.output.counts["skipped"] > run.output.passed and not counted:
+            return _against(f"{run} skipped most of its tests.", run)
+        if later := next((event for event in _after(run, events) if event.kind != "run"), None):
+            return _against(f"{later} may have changed the code since {run}.", run)
+        last = run
+    return TestJudgement("proven", f"{last} passed after the last edit.", last.call)
 
 
-def _covers(run: _Event, claim: _Claim) -> bool:
-    if claim.names:
-        shown = (line for line in _lines_of(run.call.result) if _SUCCESS.match(line) or "PASSED" in line)
-        return _names(claim, "\n".join((run.text, *shown)))
-    return not run.selection or bool(claim.count)
+def _covers(run: _Event, name: str, claim: _Claim) -> bool:
+    picked = re.search(r"(?:::| -(?:k|t|g|run|-grep|-filter)[ =]).*", run.text)
+    if name:
+        return name in (picked[0] if picked else run.shown).lower() or (name == "unit" and not run.selection)
+    return not run.selection or bool(claim.count) or not (claim.needs_all or (picked and not claim.is_partial))
