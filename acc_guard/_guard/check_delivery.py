@@ -111,7 +111,7 @@ class CheckedSend:
     def _inspect(self, source: Path | bytes | Text, name: str) -> Iterator[Finding]:
         policy = self._policy
         findings, fingerprint, is_picture = inspect_artifact(
-            name, source, policy, self._workspace, with_fingerprint=bool(policy.fresh)
+            name, source, policy, self._workspace, with_fingerprint=bool(policy.fresh), is_alone=len(self._items) == 1
         )
         self._has_picture |= is_picture
         self._inspected.append((name, source))
@@ -149,7 +149,7 @@ class ModelAudit:
         for name, source in items:
             try:
                 with opened(source) as artifact:
-                    document = formats.read_document(artifact, needs_text=True)
+                    document = formats.read_document(artifact)
             except Unfit as unfit:
                 yield unfit.finding(name)
                 return

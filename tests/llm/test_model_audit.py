@@ -12,12 +12,12 @@ from langchain_core.runnables import RunnableLambda
 
 from acc_guard import CheckFailed, ConfigError, Guard, Text, guard_delivery
 from acc_guard._cli import main
+from tests.checks.delivery.samples import PDF, archive
 from tests.support.agents import Model
 
 YES, NO = '{"fit_to_send": true}', '{"fit_to_send": false, "problems": ["The totals differ."]}'
 REPORT = Text("# Sales\n\nWe sold 12 chairs.")
 PICTURE = b'<svg xmlns="http://www.w3.org/2000/svg"></svg>'
-PDF = b"%PDF-1.4\n%%EOF\n"
 KEY = "sk-" + "proj-" + "Ab1" * 12
 
 
@@ -131,7 +131,8 @@ def test_a_long_text_is_audited_in_part_and_says_so(caplog):
         ([REPORT, Text("More.")], [YES, NO], ["audit_failed"]),
         ([PICTURE, REPORT], [YES], []),
         (PICTURE, [], ["not_checkable"]),
-        ([REPORT, PDF], [YES], ["not_checkable"]),
+        ([REPORT, PDF], [YES, NO], ["audit_failed"]),
+        ([REPORT, archive({"a.txt": "Fine."})], [YES], ["not_checkable"]),
     ],
 )
 def test_each_item_must_be_read(artifact, replies, codes):

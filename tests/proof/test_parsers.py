@@ -122,6 +122,9 @@ PARSERS = {
     "Markdown": (delivered("a.md"), [samples.report()]),
     "HTML": (delivered("a.html"), ['<html><title>2026-06-01</title><h2>Sales</h2><img src="a.png"></html>']),
     "Word": (delivered("a.docx"), [samples.docx(samples.paragraph("Sales", style="2"))]),
+    "CSV": (delivered("a.csv"), ['Daily report\narea,note\nNorth,"All is well"\n']),
+    "JSON Lines": (delivered("a.jsonl"), ['{"a": 1}\n{"a": "two"}\n']),
+    "zip": (delivered("a.zip"), [samples.archive({"a.md": samples.report(), "a.pdf": samples.PDF})]),
     "PDF": (delivered("a.pdf"), [samples.PDF]),
     **{name: (delivered(name), [samples.IMAGES[name]]) for name in ("a.png", "a.jpg", "a.gif", "alpha.webp")},
     "transcripts": (

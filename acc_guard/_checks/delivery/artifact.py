@@ -9,13 +9,16 @@ import io
 import os
 import re
 import stat
+import time
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
 
+from acc_guard._failures.redact import redact
 from acc_guard._records.verdict import Finding, Text, error
 from acc_guard._text import decode_prose, open_without_waiting
 
@@ -27,6 +30,9 @@ ASIDE = -1
 """This is the level of a heading that has a name but is no section, such as the date in JSON."""
 CODE = "\ufffc"
 """This character takes the place of code or a picture, which is content but no prose."""
+MEDIA_SUFFIXES = (".mp3", ".mp4", ".m4a", ".mov", ".wav", ".ogg", ".webm")
+CODE_STYLE = re.compile(r"(?i)code|verbatim|preformatted|macro|courier|consolas|menlo|mono(?![a-z])")
+"""A font or a style with such a name marks its text as code."""
 
 _MAX_HEADING = 80
 _LABEL = re.compile(r"[^:：]{1,40}[:：]|[一二三四五六七八九十]{1,3}、[^，。]{1,30}|\W{0,4}【[^】]{1,30}】")
@@ -39,10 +45,18 @@ class Block(NamedTuple):
     role: Literal["heading", "line", "item", "cell"]
     text: str
     level: int = 0
-    mark: Literal["", "header", "number", "italic"] = ""
-    """The markup may say that it is a table's header, the first line of a numbered item, or all in italics."""
+    mark: Literal["", "header", "number", "italic", "sheet"] = ""
+    """It may be a table's header, the first line of a numbered item, all in italics, or the name of a sheet."""
     runs_on: bool = False
     """It follows a line break, within a paragraph."""
+
+
+class Run(NamedTuple):
+    """A run is a stretch of text in one font."""
+
+    text: str
+    is_bold: bool = False
+    is_code: bool = False
 
 
 @dataclass
@@ -58,6 +72,31 @@ class Document:
     """These are the addresses of the images that the document shows."""
     value: Any = None
     """This is the parsed value of a JSON document."""
+    lines: list[str] = field(default_factory=list)
+    """These make up ``source``, in a format that is not plain text."""
+    places: list[str] = field(default_factory=list)
+    """These say where a person finds each of the ``lines``, such as "page 2"."""
+    members: Iterable["Artifact"] = ()
+    """These are the files inside it. They are unpacked one at a time, which may raise Unfit."""
+
+    def note(self, place: str, text: str) -> None:
+        """Keep a text that a recipient could find, for the search for secrets."""
+        lines = text.split("\n") if text.strip() else []
+        self.lines += lines
+        self.places += [place] * len(lines)
+
+    def add_aside(self, place: str, text: str) -> None:
+        """Add a text from outside the body, such as a comment. It neither dates the document nor fills a section."""
+        self.note(place, text)
+        self.fields += (("aside", line) for line in text.split("\n") if line.strip())
+
+    def add_runs(self, role: Literal["line", "item", "cell"], runs: Sequence[Run], level: int | None = None) -> None:
+        """Add a line of runs, as a heading if it has a ``level``."""
+        if level is None:
+            bold = "".join(run.text for run in takewhile(lambda run: run.is_bold, runs))
+            self.add_line(role, "".join(CODE if run.is_code else run.text for run in runs), bold)
+        elif text := " ".join("".join(run.text for run in runs).split()):
+            self.blocks.append(Block("heading", text, level))
 
     def add_line(self, role: Literal["line", "item", "cell"], text: str, bold: str = "") -> None:
         """Add a line that starts with the ``bold`` text, as a heading if a reader would take it for one."""
@@ -78,6 +117,10 @@ class Document:
 
 
 _MAX_NAME = 300
+_MAX_UNPACKED = 200_000_000
+_MAX_FILES = 10_000
+_MAX_DEPTH = 3
+_MAX_SECONDS = 30
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
 _REMEDIES = {
     "file_missing": (
@@ -86,6 +129,11 @@ _REMEDIES = {
     ),
     "not_a_file": "Name a regular file; for a folder, list its files or zip it.",
     "file_unreadable": "Give this process permission to read it.",
+    "empty": "Write the content, and close the file before it is sent.",
+    "not_checkable": (
+        "Send it in a form that can be read. To send it unread, use a policy that has allow_secrets and "
+        "allow_placeholders, and asks for no sections."
+    ),
     "too_large": "Split it or make it smaller, or upload it and send a link.",
     "too_deep": "Write it again with less nesting.",
     "cut_short": "Write it again, and close the file before it is sent.",
@@ -105,6 +153,41 @@ class Unfit(Exception):
         return error(self.code, f"{name}: {self.problem}.", _REMEDIES[self.code])
 
 
+@contextmanager
+def reading_as(kind: str) -> Iterator[None]:
+    """Turn whatever a library raises for a broken file, which can be any exception, into Unfit."""
+    try:
+        yield
+    except Unfit:
+        raise
+    except ImportError as fault:
+        raise Unfit("not_checkable", f"reading {kind} needs {fault.name}; install acc-guard again") from None
+    except Exception as fault:  # noqa: BLE001
+        if isinstance(fault, RecursionError) or "Excessive depth" in str(fault):
+            raise Unfit("too_deep", "it is nested too deeply") from None
+        cause = shown_name(f"{type(fault).__name__}: {fault}")
+        raise Unfit("malformed", f"it cannot be read as {kind} ({cause})") from None
+
+
+class Budget:
+    """Limits the work on one artifact, together with all the files inside it."""
+
+    def __init__(self) -> None:
+        self._unpacked = self._files = 0
+        self._started = time.thread_time()
+
+    def charge(self, unpacked: int = 0, *, files: int = 0) -> None:
+        """Count work that is about to be done, and raise Unfit if it is too much."""
+        self._unpacked, self._files = self._unpacked + unpacked, self._files + files
+        if self._unpacked > _MAX_UNPACKED:
+            raise Unfit("too_large", f"it unpacks to more than {_MAX_UNPACKED:,} bytes")
+        if self._files > _MAX_FILES:
+            raise Unfit("too_large", f"it holds more than {_MAX_FILES:,} files")
+        # Sizes alone do not bound the work, since a file can refer to the same part again and again.
+        if time.thread_time() - self._started > _MAX_SECONDS:
+            raise Unfit("too_large", f"reading it takes more than {_MAX_SECONDS} seconds")
+
+
 @dataclass(frozen=True)
 class Artifact:
     stream: BinaryIO
@@ -112,6 +195,15 @@ class Artifact:
     path: Path | None = None
     modified: float | None = None
     is_text: bool = False
+    depth: int = 0
+    """This is the number of archives or documents around it."""
+    budget: Budget = field(default_factory=Budget)
+
+    def member(self, name: str, data: bytes) -> "Artifact":
+        """Return a file that was packed inside this one."""
+        if self.depth >= _MAX_DEPTH:
+            raise Unfit("too_deep", f"it packs files more than {_MAX_DEPTH} levels deep")
+        return Artifact(io.BytesIO(data), len(data), Path(name), depth=self.depth + 1, budget=self.budget)
 
     @property
     def suffix(self) -> str:
@@ -147,6 +239,11 @@ def find_file(given: "str | os.PathLike[str]", workspace: Path) -> Path:
     """Return the path in the working directory, which the sending step will open, or else that in the workspace."""
     path = Path(os.fsdecode(given))
     return workspace / path if not os.path.lexists(path) and os.path.lexists(workspace / path) else path
+
+
+def shown_name(name: str) -> str:
+    """Return words that come from inside a file, such as a member's name, fit to stand in a finding."""
+    return " ".join(redact(name[:1000]).split())[:120]
 
 
 def name_of(source: Path | bytes | Text) -> str:

@@ -89,7 +89,7 @@ def _unfilled(document: Document) -> Iterator[str]:
     blocks = [*(Block("cell", value) for _, value in document.fields), *document.blocks]
     in_task_list = False
     for index, block in enumerate(blocks):
-        text = block.text
+        text = block.text.replace("\xa0", " ")
         if _OPENERS.search(text):
             yield from (match[0] for match in _PLACEHOLDER.finditer(_TEX.sub(" ", text)))
         if "x" in text or "X" in text:
@@ -216,16 +216,17 @@ _CREDENTIALS: tuple[tuple[str, str, str, Callable[[re.Match[str]], bool]], ...] 
 )
 
 
-def check_secrets(name: str, text: str) -> Iterator[Finding]:
-    """Yield a finding for each credential. It gives the kind and the line, and no part of the value."""
+def check_secrets(name: str, document: Document) -> Iterator[Finding]:
+    """Yield a finding for each credential. It gives the kind and the place, and no part of the value."""
     # Random base64, as in an embedded picture, sooner or later spells some vendor's prefix.
-    text = _BLOB.sub(lambda blob: blob[0][:40] if "/" in blob[0] else blob[0], text)
+    text = _BLOB.sub(lambda blob: blob[0][:40] if "/" in blob[0] else blob[0], document.source)
     lines: dict[int, str] = {}
     for kind, position in islice(_credentials_in(text), 100):
         lines.setdefault(text.count("\n", 0, position) + 1, kind)
     for line, kind in sorted(lines.items())[:_MAX_LISTED]:
         remedy = "Remove it or mask it with ****, and replace the credential if it has been shared."
-        yield error("secret", f"{name}: line {line} holds {kind}.", remedy)
+        place = document.places[line - 1] if document.places else f"line {line}"
+        yield error("secret", f"{name}: {place} holds {kind}.", remedy)
 
 
 def _credentials_in(text: str) -> Iterator[tuple[str, int]]:

@@ -129,6 +129,7 @@ def _readings(parts: dict[str, str | None], today: date, zone: tzinfo | None) ->
 
 # The two checks follow, with the search for the date that a document gives itself.
 
+_DATED_BY_FIELDS = ("JSON", "JSON Lines", "CSV", "xlsx", "ods")
 _OPENING_BLOCKS = 8
 _MAX_LABEL = 300
 _MAX_FIRST_LINE = 100
@@ -179,11 +180,11 @@ def check_dates(name: str, document: Document, policy: Policy, now: datetime, *,
         return bool(found) and all(_is_old(mention, earliest, today) for mention in found)
 
     stated = " | ".join(value[:_MAX_LABEL] for key, value in document.fields[:200] if _DATE_KEY.fullmatch(key))
-    lines = "" if document.format == "JSON" else " | ".join(_datelines(document.blocks, today, policy))
+    lines = "" if document.format in _DATED_BY_FIELDS else " | ".join(_datelines(document.blocks, today, policy))
     labels = [("title", title[:_MAX_LABEL]) for title in _titles(document)] + [("date field", stated)]
     dated = [(place, found) for place, text in labels if (found := dates_in(text))]
     says_today = any(earliest <= day <= today for each in dates_in(stated) + dates_in(lines) for day in each.readings)
-    if not dated and document.format != "JSON":
+    if not dated and document.format not in _DATED_BY_FIELDS:
         found = dates_in(lines)
         if heading := _date_heading(document.blocks, today, policy):
             # A log by day is current if any of its days is.
@@ -226,7 +227,7 @@ def _is_old(mention: _Mention, earliest: date, today: date) -> bool:
 
 def _titles(document: Document) -> list[str]:
     titles = [value for key, value in document.fields if _TITLE_KEY.fullmatch(key)][:2]
-    if document.format in ("JSON", "xlsx") or not document.blocks:
+    if document.format in _DATED_BY_FIELDS or not document.blocks:
         return titles
     first = document.blocks[0]
     headings = [block for block in document.blocks if block.role == "heading"]

@@ -3,6 +3,7 @@
 import re
 import textwrap
 import unicodedata
+from collections import Counter
 from functools import cache
 from html.parser import HTMLParser
 from typing import Any, Literal
@@ -33,13 +34,19 @@ _BREAKS = re.compile(r"p|br|div|hr|tr|[uod]l|dt|table|pre|section|article|header
 _CODE = frozenset({"code", "pre", "kbd", "samp", "tt", "svg", "math"})
 _UNSEEN = frozenset({"script", "style", "template"})
 _MEDIA = frozenset({"img", "canvas", "video", "audio", "iframe", "object", "embed"})
+_NEED_END_TAGS = ("body", "head", "title", "style", "script", "table", "ul", "ol", "div", "section", *_HEADINGS)
+_UNFINISHED_TAG = re.compile(r"</?(?:[a-zA-Z!][^<>]*)?")
 _NOT_TAGS = re.compile(r"insert|your|placeholder|todo|tbd|fill|(?=\w+_\w)\w+")
 
 
 def read_html(text: str) -> Document:
     if text.count("<") > _MAX_TAGS:
         raise Unfit("too_large", f"it has more than {_MAX_TAGS:,} tags")
-    return _HtmlReader(Document("HTML", source=text)).read(text)
+    reader = _HtmlReader(Document("HTML", source=text))
+    document = reader.read(text)
+    if reader.breaks_off(text):
+        raise Unfit("cut_short", "the HTML breaks off before its end")
+    return document
 
 
 def read_markdown(text: str, *, indents_code: bool = True) -> Document:
@@ -113,6 +120,17 @@ class _HtmlReader(HTMLParser):
         self._past_bold = self._is_upright = self._runs_on = self._is_numbered = False
         self._in_italic = self._in_lists = 0
         self._mark: Literal["", "header", "number"] = ""
+        self._open = Counter[str]()
+        self._has_ended = False
+
+    def breaks_off(self, html: str) -> bool:
+        """Return whether the page that was read stops inside a tag, or inside an element that writers always close."""
+        if self._has_ended:
+            return False
+        in_tag = "<" in html and _UNFINISHED_TAG.fullmatch(html, html.rindex("<"))
+        in_comment = html.rfind("<!--") > html.rfind("-->")
+        lacks_body = self._open["html"] and "head" in self._open
+        return bool(in_tag or in_comment or lacks_body) or any(self._open[tag] > 0 for tag in _NEED_END_TAGS)
 
     def read(self, html: str) -> Document:
         # The parser asserts on an unknown "<![", and its close() is quadratic on unfinished tags.
@@ -157,6 +175,8 @@ class _HtmlReader(HTMLParser):
             self._past_bold = True
 
     def _track_tag(self, tag: str, step: int) -> None:
+        self._open[tag] += step
+        self._has_ended = self._has_ended or (step < 0 and tag in ("body", "html"))
         if tag in _CODE:
             self._in_code = max(self._in_code + step, 0)
         elif tag in _UNSEEN:

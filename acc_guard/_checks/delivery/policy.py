@@ -40,6 +40,16 @@ class Policy:
     methods: tuple[str, ...] = ()
     forbid_methods: tuple[str, ...] = ()
 
+    @property
+    def wants_sections(self) -> bool:
+        return bool(self.sections or self.min_sections)
+
+    @property
+    def needs_text(self) -> bool:
+        """Whether an artifact whose text cannot be read must fail."""
+        is_searched = not (self.allow_placeholders and self.allow_secrets)
+        return is_searched or self.wants_sections or self.schema is not None or self.min_width > 0
+
     def day_of(self, moment: datetime) -> date:
         return moment.astimezone(self.timezone).date()
 

@@ -45,7 +45,24 @@ def docx(body, prolog=""):
     return archive({"[Content_Types].xml": "<Types/>", "word/document.xml": document, "word/styles.xml": styles})
 
 
-PDF = b"%PDF-1.4\n1 0 obj\n<< /Type /Catalog >>\nendobj\ntrailer\n<< /Root 1 0 R >>\nstartxref\n9\n%%EOF\n"
+def pdf(content, stream_keys=b""):
+    """Return a PDF of one page, which these operators draw."""
+    font = b"<</Font<</F1<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
+    objects = [
+        b"<</Type/Catalog/Pages 2 0 R>>",
+        b"<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Contents 4 0 R/Resources%s>>" % font,
+        b"<</Length %d%s>>\nstream\n%s\nendstream" % (len(content), stream_keys, content),
+    ]
+    data, table = b"%PDF-1.4\n", b"xref\n0 5\n0000000000 65535 f \n"
+    for number, body in enumerate(objects, 1):
+        table += b"%010d 00000 n \n" % len(data)
+        data += b"%d 0 obj\n%s\nendobj\n" % (number, body)
+    return data + table + b"trailer\n<</Size 5/Root 1 0 R>>\nstartxref\n%d\n%%%%EOF\n" % len(data)
+
+
+PDF = pdf(b"BT /F1 12 Tf 50 700 Td (All is well.) Tj ET")
+SCAN = pdf(b"q 600 0 0 780 0 0 cm BI /W 1 /H 1 /CS /G /BPC 8 ID \x80 EI Q")
 
 # Each is 40 px wide and 8 high.
 IMAGES = {

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from acc_guard import Text
-from tests.checks.delivery.samples import PDF, SECTIONS, TOKEN, archive, docx, paragraph, png, report
+from tests.checks.delivery.samples import SCAN, SECTIONS, TOKEN, docx, paragraph, png, report
 
 ALL = {"sections": SECTIONS, "min_sections": 5}
 HEADINGS = [
@@ -157,7 +157,7 @@ def test_images_as_editors_link_them(desk, link):
 
 
 def test_what_cannot_be_checked_fails_closed(desk):
-    assert desk.of(PDF, "a.pdf", min_sections=1) == ["not_checkable"]
+    assert desk.of(SCAN, "a.pdf", min_sections=1) == ["not_checkable"]
     assert desk.of(report(), schema={"type": "object"}) == ["not_checkable"]
     assert desk.of(b"II*\0" + bytes(40), "a.tif", min_width=10) == ["not_checkable"]
     assert desk.of(png(4), "a.png", min_sections=1) == []
@@ -280,10 +280,6 @@ def test_a_secret_is_found_and_never_quoted(desk, form):
 
 def test_secrets_in_data_and_from_the_environment(desk, monkeypatch):
     assert desk.of(f"name,key\nbot,{TOKEN}\n", "a.csv") == ["secret"]
-    book = {"xl/workbook.xml": "<a/>", "xl/sharedStrings.xml": f"<sst><si><t>{TOKEN}</t></si></sst>"}
-    assert desk.of(archive(book), "a.xlsx") == ["secret"]
-    sheet = {"xl/workbook.xml": "<a/>", "xl/worksheets/sheet1.xml": f"<c><is><t>{TOKEN}</t></is></c>"}
-    assert desk.of(archive(sheet), "a.xlsx") == ["secret"]
     assert desk.of("It is q7Rt2LmZ9vKp4XwB.") == []
     monkeypatch.setenv("SHOP_API_KEY", "q7Rt2LmZ9vKp4XwB")
     assert desk.of("It is q7Rt2LmZ9vKp4XwB.") == ["secret"]

@@ -161,7 +161,7 @@ def test_huge_content_is_not_read(desk, make, code):
 def test_deep_nesting(desk):
     assert desk.of("[" * 100_000, "a.json") == desk.of("[" * 300 + "]" * 300, "a.json") == ["too_deep"]
     assert desk.of(docx("<w:p>" * 10_000), "a.docx") == ["too_deep"]
-    assert desk.of("<div>" * 10_000 + "<![x[ ]]>{{ total }}", "a.html") == ["placeholder"]
+    assert desk.of("<div>" * 10_000 + "<![x[ ]]>{{ total }}</body>", "a.html") == ["placeholder"]
     assert desk.of(">" * 10_000 + " {{ total }}") == ["too_deep"]
     assert desk.of("{}", "a.json", schema={"$ref": "#"}) == ["too_deep"]
 

@@ -1,0 +1,307 @@
+"""The same faults must be found in each format, and a sound file of each must pass."""
+
+import gzip
+import io
+import struct
+import sys
+import tarfile
+import zipfile
+import zlib
+from pathlib import Path
+
+import docx
+import openpyxl
+import pptx
+import pypdf
+import pytest
+from openpyxl.comments import Comment
+from pptx.chart.data import CategoryChartData
+from pptx.enum.chart import XL_CHART_TYPE
+from pypdf.annotations import Text as Note
+
+from tests.checks.delivery.samples import PDF, SCAN, SECTIONS, TOKEN, archive, pdf, png, report
+from tests.checks.delivery.writers import WHOLE, WRITERS, as_html, as_pdf, saved, slides, word, workbook
+
+DAILY = {"preset": "daily-report", "method": "link"}
+UNREAD = {"allow_secrets": True, "allow_placeholders": True}
+WITH_SECTIONS = [name for name in WRITERS if name not in ("a.csv", "a.jsonl")]
+LIBREOFFICE = sorted((Path(__file__).parent / "libreoffice").glob("report.*"))
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_placeholders_and_secrets(desk, name):
+    write = WRITERS[name]
+    assert desk.check(desk.write(name, write()), **DAILY).ok
+    assert desk.of(write(sections=WHOLE | {"Costs": "Up by {{ costs }}."}), name) == ["placeholder"]
+    assert desk.of(write(sections=WHOLE | {"Costs": f"Use {TOKEN}"}), name) == ["secret"]
+
+
+@pytest.mark.parametrize("name", [*WITH_SECTIONS, "a.csv"])
+def test_the_title_dates_a_file_and_its_body_does_not(desk, name):
+    assert desk.of(WRITERS[name](title="Daily report 2031-03-13"), name) == ["stale_date"]
+    assert desk.of(WRITERS[name](title="Daily report", sections={"Sales": "We opened on 2020-01-05."}), name) == []
+
+
+@pytest.mark.parametrize("name", WITH_SECTIONS)
+def test_sections(desk, name):
+    write = WRITERS[name]
+    assert desk.of(write(), name, sections=SECTIONS, min_sections=5) == []
+    assert desk.of(write(), name, sections=["Outlook"]) == ["section_missing"]
+    assert desk.of(write(sections=WHOLE | {"Costs": ""}), name, sections=SECTIONS) == ["section_empty"]
+    assert desk.of(write(), name, min_sections=7) == ["not_a_document" if name == "a.xlsx" else "too_few_sections"]
+
+
+@pytest.mark.parametrize("path", LIBREOFFICE, ids=lambda path: path.name)
+def test_what_libreoffice_writes(desk, path):
+    assert desk.of(path.read_bytes(), path.name, sections=SECTIONS, **DAILY) == []
+    desk.clock.advance(24 * 3600)
+    assert desk.of(path.read_bytes(), path.name) == ["stale_date"]
+
+
+def test_a_workbook_beside_a_report_needs_no_sections(desk):
+    files = [desk.write("a.md", report()), desk.write("a.xlsx", saved(workbook(sections={"Rows": "Tea"})))]
+    assert desk.check(files, sections=SECTIONS).ok
+
+
+@pytest.mark.parametrize("heading", ["Title", "Heading1", "Heading3", "Heading4"])
+def test_a_pdfs_headings_are_larger_or_bold(desk, heading):
+    sections = dict.fromkeys(SECTIONS, "Sales rose in each of the regions, and costs fell " * 8)
+    assert desk.of(as_pdf(sections=sections, heading=heading), "a.pdf", sections=SECTIONS, min_sections=5) == []
+    assert desk.of(as_pdf(sections=sections, heading=heading), "a.pdf", min_sections=6) == ["too_few_sections"]
+
+
+def test_what_wraps_in_a_pdf(desk):
+    title = "The daily report of the sales teams in all of the northern regions for 2031-03-13"
+    assert desk.of(as_pdf(title=title), "a.pdf") == ["stale_date"]
+    assert desk.of(as_pdf(sections={"Sales": "Up by {{<br/>total }}."}), "a.pdf") == ["placeholder"]
+    assert desk.of(as_pdf(sections={"Sales": 'Write <font name="Courier">{{ total }}</font>.'}), "a.pdf") == []
+
+
+def edited_pdf(edit):
+    writer, data = pypdf.PdfWriter(clone_from=io.BytesIO(as_pdf())), io.BytesIO()
+    edit(writer)
+    writer.write(data)
+    return data.getvalue()
+
+
+def edited(document, edit):
+    edit(document)
+    return saved(document)
+
+
+def set_notes(deck, text):
+    deck.slides[1].notes_slide.notes_text_frame.text = text
+
+
+def add_chart(deck, text):
+    data = CategoryChartData()
+    data.categories = [text]
+    data.add_series("Sales", [1])
+    deck.slides[1].shapes.add_chart(XL_CHART_TYPE.PIE, 0, 0, 100, 100, data)
+
+
+def add_hidden_sheet(book, text):
+    book.create_sheet("Old").append([text])
+    book["Old"].sheet_state = "hidden"
+
+
+def add_word_comment(document, text):
+    document.add_comment(document.paragraphs[1].runs, text)
+
+
+HIDING_PLACES = {
+    "comment.docx": lambda text: edited(word(), lambda document: add_word_comment(document, text)),
+    "footer.docx": lambda text: edited(word(), lambda document: document.sections[0].footer.add_paragraph(text)),
+    "table.docx": lambda text: edited(word(), lambda document: document.add_table(1, 1).cell(0, 0).add_paragraph(text)),
+    "notes.pptx": lambda text: edited(slides(), lambda deck: set_notes(deck, text)),
+    "chart.pptx": lambda text: edited(slides(), lambda deck: add_chart(deck, text)),
+    "comment.xlsx": lambda text: edited(workbook(), lambda b: setattr(b.active["A1"], "comment", Comment(text, "Ops"))),
+    "hidden.xlsx": lambda text: edited(workbook(), lambda book: add_hidden_sheet(book, text)),
+    "comment.pdf": lambda text: edited_pdf(lambda writer: writer.add_annotation(0, Note(rect=(0, 0, 9, 9), text=text))),
+    "attachment.pdf": lambda text: edited_pdf(lambda writer: writer.add_attachment("a.txt", text.encode())),
+    "nested.zip": lambda text: archive({"inner.zip": archive({"a.docx": saved(word(sections={"Sales": text}))})}),
+    "a.tar.gz": lambda text: gzip.compress(tar({"a.txt": text.encode()})),
+    "a.txt.gz": lambda text: gzip.compress(text.encode()),
+}
+
+
+def tar(members):
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w") as packed:
+        for name, content in members.items():
+            (member := tarfile.TarInfo(name)).size = len(content)
+            packed.addfile(member, io.BytesIO(content))
+    return data.getvalue()
+
+
+@pytest.mark.parametrize("name", HIDING_PLACES)
+def test_text_outside_the_body(desk, name):
+    write = HIDING_PLACES[name]
+    assert desk.of(write("Checked on 2020-01-05."), name) == []
+    assert set(desk.of(write(TOKEN), name)) == {"secret"}
+    assert set(desk.of(write("[Insert total here]"), name)) == {"placeholder"}
+
+
+def test_a_secret_is_named_by_its_place(desk):
+    files = [desk.write(name, HIDING_PLACES[name](TOKEN)) for name in ("notes.pptx", "hidden.xlsx", "nested.zip")]
+    said = str(desk.check(files))
+    assert [place in said for place in ("slide 2", "Old, row 1", "inner.zip, file a.docx", TOKEN)] == [1, 1, 1, 0]
+
+
+@pytest.mark.parametrize("mark", ",;\t")
+def test_a_password_in_a_row_or_a_column(desk, mark):
+    def codes(text):
+        return desk.of(text.replace(",", mark), "a.csv")
+
+    assert codes("user,password\nana,Tr0ub4dor9x\n") == codes("host,db\npassword,Tr0ub4dor9x\n") == ["secret"]
+    assert codes("user,password,tokens\nana,********,120345\nbo,changed,4\n") == []
+
+
+BLANK = {
+    "a.docx": lambda: saved(docx.Document()),
+    "a.pptx": lambda: edited(pptx.Presentation(), lambda deck: deck.slides.add_slide(deck.slide_layouts[1])),
+    "a.xlsx": lambda: saved(openpyxl.Workbook()),
+    "a.pdf": lambda: pdf(b""),
+    "a.html": lambda: "<html><head><title>Report</title></head><body><p>&nbsp;</p></body></html>",
+    "a.csv": lambda: ",,\n,,\n",
+    "a.zip": lambda: archive({"a.txt": ""}),
+    "b.zip": lambda: archive({"a.docx": saved(docx.Document()), "a.txt": "Fine."}),
+}
+
+
+@pytest.mark.parametrize("name", BLANK)
+def test_a_blank_file_fails_under_any_policy(desk, name):
+    assert desk.of(BLANK[name](), name) == desk.of(BLANK[name](), name, fresh=False, **UNREAD) == ["empty"]
+
+
+def test_a_page_that_is_cut_anywhere_fails(desk):
+    page = as_html()
+    for length in range(1, page.index(b"</body>") + 6):
+        assert desk.of(page[:length], "a.html") in (["cut_short"], ["empty"]), length
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "codes"),
+    [
+        ("a.html", "<!doctype html><html lang=en><title>Sales</title><p>3 < 4<p>Fine.", []),
+        ("a.html", "<body><div id=chart></div><script>draw()</script></body>", []),
+        ("a.html", "<h1>Sales</h1><table><tr><td>North", ["cut_short"]),
+        ("a.csv", 'a,b\n1,"two\nlines"\n2,5" nails', []),
+        ("a.csv", "a,b,c\n", []),
+        ("a.csv", "a,b,c\n1,2,3\nSource: the shop\n", []),
+        ("a.csv", 'a;b\n1;"the supplier is', ["cut_short"]),
+        ("a.csv", "a,b,c\n1,2,3\n4,5", ["cut_short"]),
+        ("a.csv", "Date,2031-03-13\n\nArea,Sales,Costs\nNorth,1,2\n", ["stale_date"]),
+        ("a.csv", "sep=;\nDaily report 2031-03-13\nArea;Sales\n", ["stale_date"]),
+        ("a.csv", "a,b\n1,{{\xa0total\xa0}}\n", ["placeholder"]),
+        ("a.jsonl", '[\n{"a": 1}\n]', ["malformed"]),
+        ("a.csv", "Date,Sales\n2031-03-01,4\n", []),
+        ("a.jsonl", '{"date": "2031-03-01"}\n\n[1]', []),
+        ("a.jsonl", '{"a": 1}\n{"a": "tw', ["cut_short"]),
+        ("a.jsonl", '{"a": 1}\nTraceback (most recent call last):\n', ["malformed"]),
+        ("a.tar", tar({"a.txt": b"Fine.", "b.txt": b"Fine."})[:1024], ["cut_short"]),
+        ("a.gz", gzip.compress(b"Fine.")[:-3], ["cut_short"]),
+        ("a.zip", archive({"a.pdf": PDF[:-9]}), ["cut_short"]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_whole_or_cut(desk, name, content, codes):
+    assert desk.of(content, name) == codes
+
+
+def locked_zip():
+    data = bytearray(archive({"a.txt": "Fine."}))
+    data[data.index(b"PK\1\2") + 8] |= 1
+    return bytes(data)
+
+
+UNREADABLE = {
+    "scan.pdf": (lambda: SCAN, "scan"),
+    "locked.pdf": (lambda: as_pdf(encrypt="open sesame"), "password"),
+    "locked.zip": (locked_zip, "password"),
+    "locked.docx": (lambda: b"\xd0\xcf\x11\xe0" + bytes(600), "password"),
+    "scan.zip": (lambda: archive({"a.pdf": SCAN}), "scan"),
+    "bzip2.zip": (lambda: archive({"a.txt": "Fine."}, zipfile.ZIP_BZIP2), "deflate"),
+    "a.rtf": (lambda: rb"{\rtf1 Fine.}", "RTF"),
+    "a.7z": (lambda: b"7z\xbc\xaf\x27\x1c" + bytes(40), "zip, tar or gzip"),
+}
+
+
+@pytest.mark.parametrize("name", UNREADABLE)
+def test_an_unread_file_fails_if_its_text_is_needed(desk, name):
+    make, cause = UNREADABLE[name]
+    [finding] = desk.check(desk.write(name, make())).findings
+    assert (finding.code, finding.level, cause in finding.message) == ("not_checkable", "error", True)
+    assert desk.check(name, **UNREAD).ok
+    assert not desk.check(desk.write(name, make(), days=2), **UNREAD).ok
+
+
+def test_a_pdf_whose_page_is_damaged_fails(desk):
+    sound = zlib.compress(b"BT /F1 12 Tf 50 700 Td (All is well.) Tj ET")
+    assert desk.of(pdf(sound, b"/Filter/FlateDecode"), "a.pdf") == []
+    assert desk.of(pdf(sound[:2] + bytes(40), b"/Filter/FlateDecode"), "a.pdf") == ["cut_short"]
+
+
+def test_a_pdf_that_only_restricts_editing_is_read(desk, monkeypatch):
+    def restrict(writer):
+        writer.add_annotation(0, Note(rect=(0, 0, 9, 9), text=TOKEN))
+        writer.encrypt("", "owner", algorithm="AES-128")
+
+    def missing(*_, **__):
+        raise pypdf.errors.DependencyError("cryptography>=3.1 is required for AES algorithm")
+
+    data = edited_pdf(restrict)
+    assert desk.of(data, "a.pdf") == ["secret"]
+    monkeypatch.setattr("pypdf._crypt_providers.CryptAES.decrypt", missing)
+    assert "acc-guard[encrypted-pdf]" in str(desk.check("a.pdf"))
+
+
+def test_a_missing_library_fails_the_check(desk, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pypdf", None)
+    assert desk.of(PDF, "a.pdf") == ["not_checkable"]
+
+
+def test_an_archive_of_a_program_passes(desk):
+    files = {"app/__init__.py": "", "app/a.py": 'f"{total}"', "tsconfig.json": '{"a": 1, // Why\n}', "logo.png": png(4)}
+    files |= {"Makefile": "echo ${name}", "__MACOSX/._a.pdf": b"\0\5\x16\7" + bytes(40)}
+    assert desk.check(desk.write("a.zip", archive(files)), **DAILY).ok
+    assert desk.of(archive(files | {".env": f"GITHUB_TOKEN={TOKEN}"}), "a.zip") == ["secret"]
+
+
+def test_earlier_reports_may_go_with_todays(desk):
+    assert desk.of(archive({"a.md": report("2031-03-13"), "b.md": report()}), "a.zip", **DAILY) == ["old_title"]
+
+
+def nested(levels):
+    return archive({"a.zip": nested(levels - 1)} if levels > 1 else {"a.txt": "Fine."})
+
+
+def understated():
+    data = bytearray(archive({"a.txt": "Fine." + TOKEN}))
+    at = data.index(b"PK\1\2")
+    struct.pack_into("<I", data, at + 16, zlib.crc32(b"Fine."))
+    struct.pack_into("<I", data, at + 24, len("Fine."))
+    return bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("make", "codes"),
+    [
+        (lambda: nested(3), []),
+        (lambda: nested(4), ["too_deep"]),
+        (understated, ["cut_short"]),
+        (lambda: archive({f"{n}.txt": "" for n in range(10_001)}), ["too_large"]),
+        (lambda: archive(dict.fromkeys("abc", archive({"a.bin": bytes(90_000_000)}))), ["too_large"]),
+        (lambda: gzip.compress(bytes(1_000_000)) * 150, ["unsafe_content"]),
+        (lambda: pdf(zlib.compress(b" " * 11_000_000), b"/Filter/FlateDecode"), ["too_large"]),
+        (lambda: archive({"word/document.xml": "<p/>" * 1_000_001}), ["too_large"]),
+    ],
+)
+def test_limits(desk, make, codes):
+    assert desk.codes(make()) == codes
+
+
+@pytest.mark.parametrize("name", ["a.pdf", "a.docx", "a.pptx", "a.xlsx", "a.zip"])
+def test_reading_stops_when_its_time_is_used_up(desk, monkeypatch, name):
+    monkeypatch.setattr("acc_guard._checks.delivery.artifact._MAX_SECONDS", -1)
+    assert desk.of(WRITERS[name](), name) == ["too_large"]
