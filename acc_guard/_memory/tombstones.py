@@ -10,7 +10,7 @@ import re
 import shutil
 import time
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, MutableMapping, Set
 from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
@@ -34,6 +34,8 @@ SIGNATURES = _PREFIX + "signature/"
 LINES = _PREFIX + "lines/"
 """This prefix is followed by the digest of a user's file's name, and lists the lines that are no longer read."""
 
+_DROPPED = "dropped"
+"""This field marks the tombstone of a fact that a restore has removed. Other facts with one may only be reworded."""
 _TIMES = ("at", "updated", "created_at", "last_seen", "first_seen")
 _QUOTING = ("example", "next_action", "mitigation", "proposal", "failed_lesson")
 
@@ -244,19 +246,35 @@ def follow_in_files(store: Path, changed: Set[str], clear_files: Callable[[set[s
         log.warning("This machine's files still hold forgotten words (%s). A later sync tries again.", error)
 
 
-def after_forgetting(tombstones: Mapping[str, Json], key: str, record: Json, stored: Json | None) -> Json | None:
-    """Return what these tombstones leave of a record that a restore brings. ``stored`` is the version beside them."""
+def after_forgetting(tombstones: MutableMapping[str, Json], key: str, record: Json, stored: Json | None) -> Json | None:
+    """Return what these tombstones leave of a record that a restore brings. ``stored`` is the version beside them.
+
+    A fact that goes gets a tombstone of its own, so that its trace, the facts above it and each index follow.
+    """
     if "record" not in record:
         return record
     dated, scope = _as_written(record), record.get("scope", OWNER)
     whole = tombstones.get(_PREFIX + "/".join([*key.split("/")[:2], WHOLE_SCOPE]))
     # A note may have been added again since, so its id decides and not its text.
     is_gone = was_forgotten(tombstones, dated | {"text": None} if record.get("kind") == "note" else dated)
-    # A fact may have been distilled from a forgotten episode while that was back.
-    rests_on_forgotten = any(item_key(scope, id_) in tombstones for id_ in record.get("sources") or ())
-    if is_gone or rests_on_forgotten or _is_of_forgotten_scope(whole, dated):
-        return None
-    return without_forgotten(tombstones, record, stored)
+
+    def is_gone_item(id_: str) -> bool:
+        fact, at = tombstones.get(record_key(scope, "fact", id_)), added_at(id_)
+        if item_key(scope, id_) in tombstones or (fact and fact.get(_DROPPED) and _covers(fact, dated)):
+            return True
+        return at is not None and _is_of_forgotten_scope(whole, {"id": id_, "at": to_json(at)})
+
+    # A fact or a trace may have been made of a forgotten episode while that was back.
+    kind, id_ = kind_of(record), str(record.get("id"))
+    rests_on_forgotten = any(map(is_gone_item, [id_] if kind == "trace" else record.get("sources") or ()))
+    if not (is_gone or rests_on_forgotten or _is_of_forgotten_scope(whole, dated)):
+        return without_forgotten(tombstones, record, stored)
+    if kind == "fact" and not _covers(
+        tombstones.get(own := record_key(scope, kind, id_)), {"at": record.get("updated")}
+    ):
+        # Where another version stays, the tombstone only has the files cleared.
+        tombstones[own] = tombstone_change(is_whole=stored is None)(None if stored else {_DROPPED: True}) or {}
+    return None
 
 
 def _as_written(record: Json) -> Json:

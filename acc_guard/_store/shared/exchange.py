@@ -5,7 +5,8 @@ When the server has lost data, copies stay as they are until a person has restor
 
 import random
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from functools import cached_property, partial
 
 from acc_guard._records.codec import Json
@@ -35,8 +36,7 @@ class Exchange:
         """Send, then fetch. ``on_rules`` is called once the rules are here, in a new copy long before the rest."""
         place = self.place
         if not place.cursor and on_rules:
-            for page in self.remote.pages(self.name, "rule/*"):
-                self.take(page)
+            self.take_rules()
             on_rules()
         self.send()
         if not fetch:
@@ -48,6 +48,10 @@ class Exchange:
         elif changed_keys.cursor != place.cursor:
             self.take({})
             self._fetch(changed_keys.keys, changed_keys.cursor)
+
+    def take_rules(self) -> None:
+        for page in self.remote.pages(self.name, "rule/*"):
+            self.take(page)
 
     def take_tombstones(self) -> None:
         if cursor := self.place.cursor:
@@ -140,8 +144,11 @@ def _in_batches(keys: list[str]) -> Iterator[list[str]]:
 
 # Restoring a server that has lost data.
 
-DropForgotten = Callable[[Mapping[str, Json], str, Json, Json | None], Json | None]
-"""Given tombstones, a key, a record and the version that they have left, it returns what may stay of the record."""
+DropForgotten = Callable[[MutableMapping[str, Json], str, Json, Json | None], Json | None]
+"""Given tombstones, a key, a record and the version that they have left, it returns what may stay of the record.
+
+It adds a tombstone for a record that goes only because of another.
+"""
 
 
 class Tombstones:
@@ -149,6 +156,8 @@ class Tombstones:
 
     def __init__(self, records: Exchange, drop_forgotten: DropForgotten) -> None:
         self.records, self._drop_forgotten = records, drop_forgotten
+        self.made: dict[str, Json] = {}
+        """The tombstones of records that were made from forgotten ones while those were back."""
 
     @cached_property
     def _known(self) -> dict[str, Json | None]:
@@ -171,11 +180,11 @@ class Tombstones:
             if key not in self._known or (key in self.here and change_time(tombstone) > change_time(self.here[key]))
         }
 
-    def left(self, tombstones: Mapping[str, Json], key: str, other: str | None, text: str | None) -> str | None:
+    def left(self, tombstones: dict[str, Json], key: str, other: str | None, text: str | None) -> str | None:
         """Return what may stay of a record. ``other`` is the version on the side that has these tombstones."""
         if not tombstones or text == other or outbox.is_tombstone(key) or (record := parsed(text)) is None:
             return text
-        left = self._drop_forgotten(tombstones, key, record, parsed(other))
+        left = self._drop_forgotten(ChainMap(self.made, tombstones), key, record, parsed(other))
         return other if left is None else text if left == record else text_of(left)
 
 
@@ -224,7 +233,7 @@ def restore(file: Exchange, tombstones: Tombstones, *, keeps_server: bool) -> No
 def _send_lost(file: Exchange, keys: list[str], at: str, tombstones: Tombstones) -> str:
     """Write each record as the copy last saw it on the server, which is now ``at`` a place. Return its new place."""
     read_to = cursor = file.place.cursor or START
-    changed, unknown = set[str](), tombstones.elsewhere
+    changed, unknown, made_before = set[str](), tombstones.elsewhere, set(tombstones.made)
     if tombstones.here:
         at = _forget_again(file, at, tombstones)
 
@@ -238,7 +247,18 @@ def _send_lost(file: Exchange, keys: list[str], at: str, tombstones: Tombstones)
         changed, read_to = changed | since.keys, since.cursor
         known = file.local.transact(partial(outbox.as_on_server, keys=batch))
         at = file.commit({key: partial(given, key, *known[key]) for key in known}, Place(sent=at), as_of=cursor)[1]
-    return at
+    if not (made := sorted(tombstones.made.keys() - made_before)):
+        return at
+    # These tell each machine to clear its files. Further records may rest on theirs, so all are looked at again.
+    tombstones.records.note(rewrite="yes")
+    for batch in _in_batches(made):
+        changes = {key: partial(_with_fields, tombstones.made[key]) for key in batch}
+        at = file.commit(changes, Place(sent=at), as_of=cursor)[1]
+    return _send_lost(file, keys, at, tombstones)
+
+
+def _with_fields(fields: Json, text: str | None) -> str | None:
+    return text_of((parsed(text) or {}) | fields)
 
 
 def _forget_again(file: Exchange, at: str, tombstones: Tombstones) -> str:

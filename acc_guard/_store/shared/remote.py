@@ -243,7 +243,12 @@ class Remote:
                 if state.get("aof_enabled"):
                     self._client.bgrewriteaof()
                     when_idle()
-                if state.get("rdb_saves", 1) or state.get("rdb_last_load_keys_loaded"):
+                has_snapshot = state.get("rdb_saves", 1) or state.get("rdb_last_load_keys_loaded")
+                # A server that starts from its append-only file tells nothing of the snapshot from its shutdown.
+                schedule = self.setting("save") if state.get("aof_enabled") and not has_snapshot else ""
+                if schedule is None:
+                    raise StoreError("it does not say whether it keeps a snapshot")
+                if has_snapshot or schedule:
                     self._client.bgsave(schedule=False)
                 state = when_idle()
                 if "err" in (state.get("aof_last_bgrewrite_status"), state.get("rdb_last_bgsave_status")):

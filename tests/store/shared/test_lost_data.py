@@ -237,6 +237,43 @@ def test_a_restore_from_a_copy_that_missed_a_forgetting_is_undone(cli, tmp_path,
         assert holding(tmp_path, "quokka") == []
 
 
+def test_what_was_made_of_a_forgotten_note_while_it_was_back_goes_too(fleet, cli, box, tmp_path):
+    server, on = fleet
+    note = on("forgetter", "memory", "add", "The supplier is quokka in Oslo.")["item"]
+    on("forgetter", "memory", "add", "Bob likes the Walrus cafe.")
+    on("forgetter", "memory", "add", "Alice visits quokka on Mondays.", "--scope", "alice")
+    on("stale", "status")
+    box.clock.advance(1)
+    on("forgetter", "forget", note["id"])
+    on("forgetter", "forget", "--scope", "alice")
+    server.client.flushall()
+    box.clock.advance(1)
+    on("stale", "restore")
+    on("thinker", "memory", "evolve")
+    assert on("thinker", "memory", "search", "quokka")["hits"]
+    assert list(map(state(on, "thinker")[2].count, (note["text"], "Bob likes the Walrus cafe."))) == [2, 2]
+    box.clock.advance(1)
+    for name in ("forgetter", "thinker", "stale"):
+        on(name, "status")
+    assert [path for path in holding(tmp_path, "quokka") if server.folder not in path.parents] == []
+    assert state(on, "thinker")[2] == ["Bob likes the Walrus cafe."] * 2
+    assert "orphan" not in cli("doctor", "--store", server.url, "--workspace", tmp_path / "thinker").out
+
+
+@pytest.mark.parametrize("schedule", ["3600 1", "", "hidden"])
+def test_forgetting_reaches_the_snapshot_that_a_restarted_server_did_not_load(cli, tmp_path, schedule):
+    options = ("--rename-command", "CONFIG", "") if schedule == "hidden" else ("--save", schedule)
+    with RedisServer(tmp_path / "server", "--rdbcompression", "no", "--appendfsync", "always", *options) as server:
+        note = cli.json("memory", "add", "Call quokka on Monday.", "--store", server.url)["item"]
+        if schedule:
+            server.client.save()
+        server.kill()
+        server.start()
+        run = cli("forget", note["id"], "--store", server.url)
+        assert ("BGSAVE" in run.out + run.err) == bool(holding(server.folder, "quokka")) == (schedule == "hidden")
+        assert (server.folder / "dump.rdb").exists() == bool(schedule)
+
+
 def test_a_restore_from_a_copy_that_missed_a_revocation_is_undone(fleet, box, tmp_path):
     server, on = fleet
     guard = Guard(server.url, workspace=tmp_path / "learner")
