@@ -18,6 +18,8 @@ SYNC_LOCK = "syncing"
 """The file that only a shared store's copy has in its folder."""
 DAMAGE_MARK = "damaged"
 """The file by which any process tells the next one that syncs a copy to fetch it again."""
+RULES_MARK = "has-rules"
+"""The file that shows that a shared store's copy has had its server's rules."""
 _SMALLEST_PAGE = 512
 
 

@@ -12,7 +12,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from acc_guard._cli.commands import ProtocolCommand
-from acc_guard._records.errors import ConfigError, InputError
+from acc_guard._records.errors import ConfigError, InputError, StoreError
 from acc_guard.integrations._hooks import HookPaths
 
 MAX_BYTES = 64_000_000
@@ -52,13 +52,13 @@ def _read_event() -> object:
 
 
 def _paths(arguments: Namespace) -> HookPaths:
-    """Return the hook's paths. A misnamed store raises nothing, since the host would then run the call unguarded."""
+    """Return the hook's paths. An unusable store raises nothing, since the host would then run the call unguarded."""
     try:
         paths = _named_paths(arguments)
-        # The workspace's own folder cannot be misnamed. If it is unusable, that is a store which cannot be written.
-        if paths.store == paths.workspace / ".acc-guard" or not _is_blocked_by_a_file(paths.store):
+        if paths.url:
+            return _with_rules(paths)
+        if not (cause := _folder_fault(paths)):
             return paths
-        cause = f"{paths.store}: a store is a folder, and a file is in its way"
     except ConfigError as error:
         from acc_guard._config.server import without_passwords
 
@@ -66,15 +66,37 @@ def _paths(arguments: Namespace) -> HookPaths:
     from acc_guard._config.places import locate
 
     places = locate(os.curdir, arguments.workspace, arguments.agent)
-    fault = f"The store cannot be used: {cause}. Only reads run, and nothing is learned, until that is mended."
-    return HookPaths(places.workspace, places.workspace / ".acc-guard", places.named, [fault], unusable=cause)
+    return _unusable(HookPaths(places.workspace, places.workspace / ".acc-guard", places.named, []), cause)
 
 
-def _is_blocked_by_a_file(store: Path) -> bool:
+def _unusable(paths: HookPaths, cause: str) -> HookPaths:
+    paths.report(f"The store cannot be used: {cause}. Only reads run, and nothing is learned, until that is mended.")
+    return paths._replace(unusable=cause)
+
+
+def _with_rules(paths: HookPaths) -> HookPaths:
+    from acc_guard.integrations._hooks import sharing
+
     try:
-        return not stat.S_ISDIR(store.stat().st_mode)
+        sharing.insist_on_rules(paths)
+    except StoreError as error:
+        return _unusable(paths, f"this machine has never had the rules of {error}")
+    return paths
+
+
+def _folder_fault(paths: HookPaths) -> str:
+    """Return why a folder's rules cannot be known. One that does not exist yet is a new store, which has none."""
+    try:
+        if stat.S_ISDIR(paths.store.stat().st_mode):
+            return ""
+        cause = "a store is a folder, and a file is in its way"
+    except FileNotFoundError:
+        nearest = next(filter(os.path.lexists, (paths.store, *paths.store.parents)), None)
+        return f"{nearest} is a link to a folder that is gone" if nearest and not nearest.exists() else ""
     except OSError as error:
-        return isinstance(error, NotADirectoryError)
+        cause = str(error.strerror)
+    # The workspace's own folder cannot be misnamed. If it is unusable, that is a store which cannot be written.
+    return "" if paths.store == paths.workspace / ".acc-guard" else f"{paths.store}: {cause}"
 
 
 def _named_paths(arguments: Namespace) -> HookPaths:
@@ -82,8 +104,12 @@ def _named_paths(arguments: Namespace) -> HookPaths:
     workspace, store = Path(arguments.workspace or ""), Path(arguments.store or "")
     if workspace.is_absolute() and store.is_absolute():
         return HookPaths(workspace, store, arguments.agent, [])
-    from acc_guard._config.places import locate
+    name = arguments.store or os.environ.get("ACC_GUARD_STORE", "").strip().strip("\"'")
+    if name.startswith("$"):
+        option = "--store" if arguments.store else "ACC_GUARD_STORE"
+        raise ConfigError(f"{option} begins with `$`, so a variable in it has not been expanded")
+    from acc_guard._config.places import locate, plugins_store
 
     places = locate(arguments.store, arguments.workspace, arguments.agent)
-    url = (arguments.store or os.environ["ACC_GUARD_STORE"].strip().strip("\"'")) if places.server else None
+    url = (name or plugins_store(places.workspace)) if places.server else None
     return HookPaths(places.workspace, places.store, places.named, [], url=url)

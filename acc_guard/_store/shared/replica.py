@@ -23,7 +23,7 @@ from acc_guard._records.codec import Json
 from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._store import disk
 from acc_guard._store.base import FILES, Changes, Store, Update
-from acc_guard._store.database import DAMAGE_MARK, SYNC_LOCK, make_folders
+from acc_guard._store.database import DAMAGE_MARK, RULES_MARK, SYNC_LOCK, make_folders
 from acc_guard._store.disk import DiskStore
 from acc_guard._store.locks import locked_by_sqlite
 from acc_guard._store.shared import outbox
@@ -187,6 +187,43 @@ class Replica:
                             self._wait(self._has_rules, WAIT_SECONDS)
                     self._thread = thread
 
+    def fetch_first_rules(self) -> None:
+        """Give a copy that has never been fetched its rules, without starting the rounds. Raises StoreError soon."""
+        if self.has_synced:
+            return self._note_rules()
+        silence = StoreError(f"{self.server}: its rules did not come within {WAIT_SECONDS:g} s")
+        if self._down_flag.was_silent_lately:
+            raise silence
+        remote, errors = connect(self.server, WAIT_SECONDS, retries=0), list[StoreError]()
+
+        def fetch() -> None:
+            try:
+                with self._exchanging(remote) as (records, _):
+                    records.take_rules()
+                    self._down_flag.end()
+                    self._note_rules()
+            except StoreError as error:
+                errors.append(error)
+
+        # No timeout covers the look-up of a host's name, or the wait for another process, which may bring the rules.
+        started, thread = time.monotonic(), threading.Thread(target=fetch, name="acc-guard", daemon=True)
+        thread.start()
+        while thread.is_alive() and time.monotonic() - started < WAIT_SECONDS:
+            thread.join(_GATHER_SECONDS)
+            if os.path.exists(self.folder / RULES_MARK):  # noqa: PTH110
+                return None
+        if self._has_rules.is_set():
+            return None
+        if errors:
+            raise errors[0]
+        self._down_flag.note(started)
+        raise silence
+
+    def _note_rules(self) -> None:
+        with suppress(OSError):
+            (self.folder / RULES_MARK).touch(exist_ok=False)
+        self._has_rules.set()
+
     def written(self) -> None:
         _unsent.add(self)
         if not self._wanted.is_set():
@@ -256,8 +293,8 @@ class Replica:
             if (place := records.place).stale or place.rewrite:
                 history = True
                 is_cut_off(episodes, tombstones)
-            records.run(afresh=afresh, on_rules=self._has_rules.set)
-            self._has_rules.set()
+            records.run(afresh=afresh, on_rules=self._note_rules)
+            self._note_rules()
             # What was forgotten must leave the history at once too.
             forgot_at = records.place.forgot_at
             if history or forgot_at or episodes.local.select(outbox.ANY_WAITING):

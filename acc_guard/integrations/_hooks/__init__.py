@@ -40,7 +40,7 @@ class HookPaths(NamedTuple):
     scope: str = "owner"
     """The event reads and writes this scope's data. The default is spelt out, since its module is slow to load."""
     unusable: str = ""
-    """This says why the named store cannot be used. ``store`` is then the workspace's own folder, for its rules."""
+    """This says why the named store's rules cannot be known. ``store`` is then its copy or the workspace's folder."""
 
     def report(self, fault: str) -> None:
         self.faults.append(fault)

@@ -107,6 +107,12 @@ _ASK_HELD = "Approving this call runs it although acc-guard holds it. Without ap
 _BROKEN = MARK + " `{}` did not run, since what the settings say of it cannot be read: {}. Tell the user."
 _NO_STORE = MARK + " `{}` did not run, since the store with its rules and holds cannot be used: {}. Tell the user."
 _ASK = "`{}` is declared destructive in acc-guard's settings, so a person must approve this call."
+# With these, Claude Code and OpenClaw plan, wait and ask the user. A skill or a sub-agent may do more as it starts.
+_SESSION_TOOLS = (
+    *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "StructuredOutput", "TodoWrite", "BashOutput"),
+    *("TaskCreate", "TaskGet", "TaskList", "TaskOutput", "TaskUpdate"),
+    *("ask_user", "session_status", "sessions_yield", "update_plan"),
+)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -157,7 +163,7 @@ class ObservedCall(Target):
 
 def before(paths: HookPaths, core: Core, target: ObservedCall, states_of: CallStates | None = None) -> Decision:
     """Decide on a call, and claim it if it writes. Without an id, nobody could tell its end from another call's."""
-    if paths.unusable and effect_of_call(target.tool, target.arguments, core.settings).effect is not Effect.READ:
+    if paths.unusable and not _changes_nothing(core, target):
         return Decision(refusal=_NO_STORE.format(target.tool.name, paths.unusable))
     if cause := _unreadable_setting(paths, core, target):
         return Decision(refusal=_BROKEN.format(target.tool.name, cause))
@@ -228,6 +234,12 @@ def _opened(paths: HookPaths, core: Core, target: ObservedCall, *, has_run: bool
         yield call
     if kept.is_named or kept.task.holds or known or paths.open_mark.exists():
         update_open_mark(paths, core)
+
+
+def _changes_nothing(core: Core, target: ObservedCall) -> bool:
+    """Return whether a call only reads, or changes nothing but its own session."""
+    found = effect_of_call(target.tool, target.arguments, core.settings)
+    return found.effect is Effect.READ or (target.host_name in _SESSION_TOOLS and not found.declared)
 
 
 def _unreadable_setting(paths: HookPaths, core: Core, target: ObservedCall) -> str:

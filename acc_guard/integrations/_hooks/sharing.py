@@ -1,4 +1,7 @@
-"""Keeps a hook off the network: it uses this machine's copy of a shared store, which another process syncs."""
+"""Keeps a hook off the network: it uses this machine's copy of a shared store, which another process syncs.
+
+Only a copy that has never had the rules makes a hook ask the server itself.
+"""
 
 import os
 import sqlite3
@@ -6,13 +9,24 @@ import sys
 import time
 from contextlib import closing, suppress
 
-from acc_guard._store.database import Database, make_folders
+from acc_guard._store.database import RULES_MARK, Database, make_folders
 from acc_guard._store.shared.replica import ServerDownFlag
 from acc_guard.integrations._hooks import HookPaths
 
 _FETCH_SECONDS = 10.0
 _SEND_SECONDS = 1.0
 _WAITING = "SELECT 1 FROM Unsent LIMIT 1"
+
+
+def insist_on_rules(paths: HookPaths) -> None:
+    """Fetch the rules if this machine has never had them. Raises StoreError if they cannot be known."""
+    if os.path.exists(paths.store / RULES_MARK):  # noqa: PTH110  # Path.exists raises for a folder that we may not search.
+        return
+    from acc_guard._memory.opening import replica_at
+    from acc_guard.integrations._hooks.opening import settings_at
+
+    if replica := replica_at(*settings_at(paths)):
+        replica.fetch_first_rules()
 
 
 def sync_later(paths: HookPaths) -> None:

@@ -213,10 +213,22 @@ def test_a_wrong_variable_lifts_no_block(run, session, monkeypatch):
     assert (reply["permissionDecision"], "ACC_GUARD_RECOVERY_MAX_RETRIES" in reply["systemMessage"]) == ("deny", True)
 
 
-@pytest.mark.parametrize("store", ["redis://:hunter2x@:no/port", "ftp://app:hunter2x@files", "notes", "notes/store"])
+@pytest.mark.parametrize(
+    "store",
+    [
+        "redis://:hunter2x@:no/port",
+        "ftp://app:hunter2x@files",
+        "notes",
+        "notes/store",
+        "$URL",
+        "old-notes",
+        "old-notes/a",
+    ],
+)
 def test_only_reads_run_while_the_named_store_is_unusable(run, session, monkeypatch, store):
     add_rule(run, "secrets.txt")
     Path("notes").write_text("No store.")
+    Path("old-notes").symlink_to("unmounted")
     monkeypatch.setenv("ACC_GUARD_STORE", store)
 
     reply = session.before(DROP)
@@ -224,6 +236,7 @@ def test_only_reads_run_while_the_named_store_is_unusable(run, session, monkeypa
     assert "notes" in reply["permissionDecisionReason"] or "ACC_GUARD_STORE" in reply["permissionDecisionReason"]
     assert "hunter2x" not in json.dumps(reply)
     assert (session.denies(LIST), session.denies({"command": "cat secrets.txt"})) == (False, True)
+    assert [session.denies({}, tool) for tool in ("TodoWrite", "AskUserQuestion", "Edit")] == [False, False, True]
     for call, is_refused in ((DROP, True), (LIST, False)):
         event = {"hook": "before", "runId": "r", "toolName": "exec", "params": call}
         assert bool(json.loads(run("hook", "openclaw", stdin=json.dumps(event).encode()).out)["refusal"]) is is_refused
@@ -232,6 +245,13 @@ def test_only_reads_run_while_the_named_store_is_unusable(run, session, monkeypa
     monkeypatch.delenv("ACC_GUARD_STORE")
     assert run.json("patterns")["patterns"] == []
     assert not session.denies(DROP)
+
+
+def test_a_folder_that_does_not_exist_is_a_new_store_unless_a_link_leads_there(session, monkeypatch):
+    STORE.symlink_to("unmounted")
+    assert (session.denies(DROP), session.denies(LIST)) == (True, False)
+    monkeypatch.setenv("ACC_GUARD_STORE", "new/store")
+    assert session.before(DROP) == {}
 
 
 @pytest.mark.parametrize(

@@ -145,11 +145,46 @@ def test_a_hook_leaves_the_server_to_another_process(machine, server, cli, tmp_p
         "error": "401 Unauthorized",
     }
     words = ("hook", "claude-code", "--store", server.url)
+    cli.json("status", "--store", server.url)
     done = cli.process(*words, input=json.dumps(event).encode(), python=("-X", "importtime"))
     assert b"auth_or_config" in done.stdout
     assert b" redis" not in done.stderr
     other = machine("other")
     assert eventually(other.patterns)[0].tool == "Bash"
+
+
+def refusal(cli, url, command):
+    """Return why a hook refuses a command, or nothing if it lets it run."""
+    event = {
+        "hook_event_name": "PreToolUse",
+        "session_id": "1",
+        "tool_name": "Bash",
+        "tool_input": {"command": command},
+    }
+    done = cli.process("hook", "claude-code", "--store", url, input=json.dumps(event).encode())
+    assert done.returncode == 0
+    return json.loads(done.stdout or "{}").get("hookSpecificOutput", {}).get("permissionDecisionReason", "")
+
+
+def test_a_new_machines_first_event_has_the_rules_and_keeps_them_in_an_outage(fleet, cli):
+    server, on = fleet
+    on("one", "rules", "add", "Keep the locks.", "--block", "--tool", "Bash", "--contains", "lock.json")
+    assert "Keep the locks." in refusal(cli, server.url, "touch lock.json")
+    server.kill()
+    assert "Keep the locks." in refusal(cli, server.url, "touch lock.json")
+    assert not refusal(cli, server.url, "touch notes")
+
+
+@pytest.mark.parametrize("fault", ["?db=x", "?db=99", "kill", "freeze"])
+def test_only_reads_run_until_a_new_machine_has_had_the_rules(server, cli, fault):
+    url = server.url + fault * fault.startswith("?")
+    if url == server.url:
+        getattr(server, fault)()
+    assert str(server.port) in refusal(cli, url, "touch notes")
+    assert not refusal(cli, url, "ls")
+    if fault == "kill":
+        server.start()
+        eventually(lambda: not refusal(cli, url, "touch notes"))
 
 
 def test_another_machines_backups_lose_what_is_forgotten(fleet, tmp_path):
