@@ -1,20 +1,26 @@
-"""Runs the cron check on one job or on a file of jobs, and records its failures."""
+"""Runs the cron check on a job, an update or a file of jobs, and records its failures."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from acc_guard import _clock
 from acc_guard._checks.cron.documents import one_job
-from acc_guard._checks.cron.job import Generation, Job, checked_generation
-from acc_guard._checks.cron.review import Run, findings_in_history, review
+from acc_guard._checks.cron.history import Run, findings_in_history
+from acc_guard._checks.cron.job import Generation, Job, checked_generation, stripped_text
+from acc_guard._checks.cron.review import review
 from acc_guard._checks.cron.times import in_utc
+from acc_guard._failures.classify import classify_failure
+from acc_guard._faults import log
 from acc_guard._guard.checks import findings_of, record_verdict, run_check
 from acc_guard._guard.core import Core
 from acc_guard._healing.task import TaskState
+from acc_guard._records.codec import Json
 from acc_guard._records.errors import ConfigError
 from acc_guard._records.verdict import Finding, Verdict, error
+
+_OF_THE_CALL = ("action", "job", "patch", "gatewayUrl", "gatewayToken", "timeoutMs", "contextMessages")
 
 
 @dataclass(slots=True)
@@ -45,6 +51,38 @@ def check_cron(
         return [read] if isinstance(read, Finding) else review(read).findings
 
     return run_check(core, "cron", find)
+
+
+def check_update(
+    core: Core, patch: object, find_stored: Callable[[], object], *, strict: bool, generation: Generation | None = None
+) -> Verdict:
+    """Check the job that results from a patch. ``find_stored`` returns the job as it is, or None."""
+    from acc_guard._checks.cron.updates import findings_in_update
+
+    def find() -> Iterable[Finding]:
+        read = _read(patch, _instant(None), strict, generation, being_saved=True)
+        if isinstance(read, Finding):
+            return [read]
+        try:
+            stored = None if (found := find_stored()) is None else one_job(found)
+        except Exception as fault:  # noqa: BLE001  # To refuse would keep a bad job from being disabled or mended.
+            log.warning("The job to update cannot be read: %s", classify_failure(fault).message)
+            stored = None
+        return findings_in_update(read, stored)
+
+    return run_check(core, "cron", find)
+
+
+def job_in_call(call: Mapping[str, Any]) -> object:
+    """Return the job or the patch in a call of OpenClaw's tool, which also takes loose fields."""
+    return call.get("patch") or call.get("job") or {key: call[key] for key in call if key not in _OF_THE_CALL}
+
+
+def job_named_in(call: Mapping[str, Any]) -> Json | None:
+    """Return the job that a call of OpenClaw's tool names, if this machine's OpenClaw has it."""
+    from acc_guard._transcripts.openclaw_jobs import StoredJobs
+
+    return StoredJobs().jobs.get(stripped_text(call.get("jobId") or call.get("id")))
 
 
 def inspect_jobs(

@@ -18,7 +18,7 @@ from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open, log
 from acc_guard._guard import function_calls, langchain_runs
-from acc_guard._guard.check_cron import check_cron, checked_options
+from acc_guard._guard.check_cron import check_cron, check_update, checked_options, job_in_call, job_named_in
 from acc_guard._guard.check_delivery import CheckedSend, ModelAudit
 from acc_guard._guard.checks import failure_of, findings_of, record_verdict
 from acc_guard._guard.core import Core
@@ -207,6 +207,7 @@ class _CronKeywords(TypedDict, total=False):
     job: str | None
     strict: bool
     generation: Generation | None
+    stored: Callable[[Mapping[str, Any]], object] | None
     guard: Guard | None
 
 
@@ -215,17 +216,27 @@ def guard_cron(function: Guardable, /, **options: Unpack[_CronKeywords]) -> Guar
 @overload
 def guard_cron(**options: Unpack[_CronKeywords]) -> Callable[[Guardable], Guardable]: ...
 def guard_cron(
-    function: Any = None, /, *, job: Any = None, strict: Any = True, generation: Any = None, guard: Any = None
+    function: Any = None,
+    /,
+    *,
+    job: Any = None,
+    strict: Any = True,
+    generation: Any = None,
+    stored: Any = None,
+    guard: Any = None,
 ) -> Any:
     """Let a step save an OpenClaw job only if the job passes the cron check.
 
     Otherwise the step does not run: plain code gets ``CheckFailed``, and a LangChain agent reads the findings.
     A job with neither ``state`` nor ``createdAtMs`` is judged as new, even if it has an ``id``.
+    A call whose ``action`` is ``"update"`` is checked as the job that results, by this machine's OpenClaw store.
 
     Args:
         job: The name of the parameter that holds the job. Default: the first after ``self``.
         strict: Whether the job must produce and deliver content. Turn it off for reminders and silent chores.
         generation: ``"g1"``, ``"g2"`` or ``"g3"``. Default: inferred from the job's keys, else the newest.
+        stored: For a step that takes a patch: a function from the step's arguments, as a dict, to the job as it is
+            now, or None if that is not known.
         guard: Default: the current task's, else the default one.
 
     Raises:
@@ -233,14 +244,29 @@ def guard_cron(
     """
     if job is not None and not isinstance(job, str):
         raise ConfigError(f"guard_cron: job is a parameter's name, not a {type(job).__name__}")
-    check = partial(_check_job, strict, checked_options(strict, generation))
+    if stored is not None and not (callable(stored) and kind_of(stored) == "function"):
+        raise ConfigError("guard_cron: stored must be a function, and not an async one")
+    check = partial(_check_job, strict, checked_options(strict, generation), stored)
     precondition = Precondition(
         decorator="guard_cron", option="job", parameter=job, check=check, guard=check_guard(guard)
     )
     return partial(_guard_step, precondition=precondition) if function is None else _guard_step(function, precondition)
 
 
-def _check_job(strict: bool, generation: Generation | None, core: Core, job: object, _: Mapping[str, Any]) -> _Checked:
+def _check_job(
+    strict: bool,
+    generation: Generation | None,
+    stored: Callable[[Mapping[str, Any]], object] | None,
+    core: Core,
+    job: object,
+    arguments: Mapping[str, Any],
+) -> _Checked:
+    call = arguments
+    if isinstance(job, Mapping) and "action" in job:  # The argument is a whole call of OpenClaw's tool.
+        call, job = job, job_in_call(job) if job["action"] == "update" else job
+    if call.get("action") == "update" or (stored and call.get("action") != "add"):
+        find = partial(stored, arguments) if stored else partial(job_named_in, call)
+        return _Checked(check_update(core, job, find, strict=strict, generation=generation))
     return _Checked(check_cron(core, job, strict=strict, generation=generation, being_saved=True))
 
 

@@ -128,6 +128,14 @@ def own_transcripts(places: Places) -> list[str]:
     return [str(path) for path in found if path]
 
 
+def own_agents(places: Places) -> set[str | None]:
+    """Return the id of the workspace's agent, if it has one, and None too if that is the default agent."""
+    state = state_folder()
+    if (agent := _agent_at(places, state)) is None:
+        return set()
+    return {agent, None} if agent == _workspaces(state)[0] else {agent}
+
+
 def _agent_at(places: Places, state: Path) -> str | None:
     first, workspaces = _workspaces(state)
     here = [agent for agent, folder in workspaces.items() if _is_same(folder, places.workspace)]
@@ -173,7 +181,7 @@ def is_database(path: Path) -> bool:
     try:
         if path == STDIN or not path.is_file() or (size := path.stat().st_size) % _LEAST_PAGE or not size:
             return False
-        _connect(path).close()
+        connect_read_only(path).close()
     except OSError:
         return False
     except sqlite3.Error as error:
@@ -292,13 +300,13 @@ def _text(value: object) -> str:
 @contextmanager
 def _opened(path: Path, listener: Listener) -> Iterator[_Store]:
     try:
-        with closing(_connect(path)) as connection:
+        with closing(connect_read_only(path)) as connection:
             yield _Store(connection, path, listener)
     except sqlite3.Error as error:
         raise UnreadableFile(path, f"SQLite cannot read it: {error}") from None
 
 
-def _connect(path: Path) -> sqlite3.Connection:
+def connect_read_only(path: Path) -> sqlite3.Connection:
     real = path.resolve()
     connection = sqlite3.connect(f"{real.as_uri()}?mode=ro", uri=True)
     try:

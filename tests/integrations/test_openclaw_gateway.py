@@ -58,6 +58,33 @@ def test_a_bad_job_is_blocked_and_a_good_one_saved(gateway):
     assert [pattern.tool for pattern in patterns(gateway)] == ["check:cron"]
 
 
+def test_an_update_is_checked_as_the_job_that_results(gateway):
+    def update(**patch):
+        return call("tool_call", id="automations", args={"action": "update", "jobId": id_, "job": patch})
+
+    id_ = gateway.call("cron.add", **{**JOB, "name": "updated", "agentId": "main"})["id"]
+    results = seen(gateway.as_owner([update(sessionTarget="main"), update(enabled=False)])).results
+    assert "main_agent_turn" in results[0]
+    assert "[acc-guard]" not in results[1]
+    [job] = [job for job in gateway.call("cron.list", includeDisabled=True)["jobs"] if job["id"] == id_]
+    assert (job["sessionTarget"], job["enabled"]) == ("isolated", False)
+
+
+def test_upkeep_records_a_run_that_reads_ok_and_failed(gateway, monkeypatch):
+    monkeypatch.setenv("OPENCLAW_STATE_DIR", str(gateway.settings.parent))
+    delivery = {"mode": "announce", "bestEffort": True}
+    id_ = gateway.call("cron.add", **{**JOB, "name": "denied", "delivery": delivery})["id"]
+    gateway.model.script(["SYSTEM_RUN_DENIED: approval required"])
+    gateway.call("cron.run", id=id_, mode="force")
+    deadline = time.monotonic() + 120
+    while not gateway.call("cron.runs", id=id_)["entries"] and time.monotonic() < deadline:
+        time.sleep(1)
+    for _ in range(2):
+        assert main(["upkeep", "--workspace", str(gateway.workspace)]) == 0
+    found = {each.signature.partition(":")[0]: each.count for each in patterns(gateway) if "denied" in each.example}
+    assert found == {"ok_but_failed": 1, "ok_not_delivered": 1}
+
+
 def test_strict_mode_is_a_setting(gateway):
     (gateway.workspace / "acc-guard.toml").write_text("[openclaw]\nstrict_cron = true\n")
     assert "strict_" in seen(gateway.as_owner([add({**JOB, "name": "silent"})])).results[0]

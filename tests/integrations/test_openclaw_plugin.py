@@ -71,10 +71,13 @@ _ORDINARY = (
     "command", [["no-such-python"], [sys.executable, "-c", "exit(2)"], [sys.executable, "-c", "print('{')"]]
 )
 def test_without_python_only_a_new_job_is_blocked(plugin, command):
-    *ordinary, listing, adding = plugin(
-        *_ORDINARY, before("cron", action="list"), before("cron", action="add", job=JOB), command=command
+    *ordinary, disabling, adding = plugin(
+        *_ORDINARY,
+        before("cron", action="update", jobId="1", enabled=False),
+        before("cron", action="add", job=JOB),
+        command=command,
     )
-    assert [*ordinary, listing] == [None] * 6
+    assert [*ordinary, disabling] == [None] * 6
     assert "its check could not run" in adding["blockReason"]
 
 

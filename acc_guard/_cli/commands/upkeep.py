@@ -20,6 +20,7 @@ from acc_guard._cli.progress import Progress
 from acc_guard._config.places import Places
 from acc_guard._failures.redact import redact
 from acc_guard._guard.check_delivery import Deliveries
+from acc_guard._guard.failed_jobs import record_failed_jobs
 from acc_guard._healing.writes.ledger import Ledger
 from acc_guard._llm import Models
 from acc_guard._memory import agent_records, earning, evolution, hardening, notes, removal
@@ -50,7 +51,7 @@ class Upkeep(Command):
         workspace, files [<file>], ran, mined (null, or {exchanges, corrections, doubtful, dismissed, unanswered,
         waiting, dropped}), cleared (ids), learnings (null, or {imported, promoted}), evolved (null, or counts by
         kind), fading (up to five ids), fading_total, rankings (changed paths), pruned, failed_steps [{step, error}],
-        passed_over [<skip>] (the first 100), passed_over_total
+        passed_over [<skip>] (the first 100), passed_over_total, job_failures (newly recorded)
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -70,6 +71,7 @@ class Upkeep(Command):
             "mined": done.mined and {name: getattr(done.mined, name) for name in _MINED},
             "passed_over": progress.listed,
             "passed_over_total": progress.total,
+            "job_failures": done.job_failures,
             "cleared": [pattern.id for pattern in done.cleared],
             "learnings": done.learned and {"imported": done.learned.imported, "promoted": done.learned.promoted},
             "evolved": done.evolved,
@@ -93,6 +95,8 @@ class Upkeep(Command):
             screen.field("Mined", "nothing, since there are no transcripts; name them in the setting mining.paths")
         for each in result["passed_over"][:5]:
             screen.field("Passed over", wording.skip_line(each))
+        if failures := result["job_failures"]:
+            screen.field("Cron jobs", f"{counted(failures, 'new failure', 'new failures')}; see `acc-guard status`")
         screen.field("Resolved", len(result["cleared"]))
         if result["learnings"]:
             screen.field("Learnings", _counted(result["learnings"]))
@@ -155,6 +159,7 @@ class _Done:
     mined: mining.Mined | None = None
     """This is None when there are no transcripts, or when mining failed."""
     learned: _Learned | None = None
+    job_failures: int = 0
     active: int = 0
     cleared: list[Pattern] = field(default_factory=list)
     evolved: dict[str, int] | None = None
@@ -183,6 +188,7 @@ class _Steps:
         steps: dict[str, Callable[[], object]] = {
             "mine": partial(self._mine, transcripts),
             "learnings": self._learn,
+            "jobs": self._check_jobs,
             # These two keep the sources of facts and count EXP, so they precede pruning, which any event sets off.
             "evolve": self._evolve,
             "growth": partial(earning.record_days, self._repository, self._places.agent),
@@ -218,6 +224,9 @@ class _Steps:
         self._done.learned = learned = _import_learnings(self._places, self._records)
         if learned and learned.faults:
             raise InputError("; ".join(learned.faults[:3]))
+
+    def _check_jobs(self) -> None:
+        self._done.job_failures = record_failed_jobs(self._repository, self._places)
 
     def _resolve(self) -> None:
         patterns = self._repository.patterns()

@@ -13,7 +13,6 @@ from acc_guard._records.verdict import Text, Verdict, error
 from acc_guard._store import last_good
 from acc_guard.integrations._hooks import HookPaths, precheck, short_digest, tasks
 
-_OF_THE_CALL = ("action", "job", "gatewayUrl", "gatewayToken", "timeoutMs", "contextMessages")
 _TEXTS = ("message", "caption")
 _FILES = ("media", "path", "filePath", "mediaUrl", "mediaUrls")
 _WAY_OUT = "ask the user to set `openclaw.strict_cron = false` in acc-guard.toml."
@@ -45,16 +44,18 @@ def check_message(paths: HookPaths, core: Core, content: str, media: object) -> 
 
 
 def _of_job(paths: HookPaths, core: Core, params: Json) -> Verdict | None:
-    if params.get("action") != "add":
+    if params.get("action") not in ("add", "update"):
         return None
     from acc_guard._checks.cron.job import TURN_STRICT_OFF
-    from acc_guard._guard.check_cron import check_cron
+    from acc_guard._guard.check_cron import check_cron, check_update, job_in_call, job_named_in
 
-    # OpenClaw also takes a job's fields from beside `job`.
-    job = params.get("job") or {name: value for name, value in params.items() if name not in _OF_THE_CALL}
     file = precheck.read_settings(paths)
     is_hidden = file.mentions("strict_cron") and "strict_cron" not in file.tables.get("openclaw", {})
-    verdict = check_cron(core, job, strict=core.settings.openclaw.strict_cron or is_hidden, being_saved=True)
+    job, strict = job_in_call(params), core.settings.openclaw.strict_cron or is_hidden
+    if params["action"] == "update":
+        verdict = check_update(core, job, lambda: job_named_in(params), strict=strict)
+    else:
+        verdict = check_cron(core, job, strict=strict, being_saved=True)
     findings = tuple(replace(each, remedy=each.remedy.replace(TURN_STRICT_OFF, _WAY_OUT)) for each in verdict.findings)
     return replace(verdict, findings=findings)
 

@@ -152,13 +152,15 @@ export default {
     api.on("before_tool_call", async ({ toolName, params, toolCallId }, ctx) => {
       if (toolName === DISPATCHER) return; // The tool that it names has an event of its own.
       await shared.unapproved; // OpenClaw does not wait for it.
-      const addsJob = ["cron", "automations"].includes(toolName) && params?.action === "add";
+      const jobAction = ["cron", "automations"].includes(toolName) && params?.action;
+      const addsJob = jobAction === "add";
       const isDestructive = shared.known?.destructive.includes(toolName);
       const writes = shared.known?.writing?.includes(toolName);
       const isRuled = shared.known?.ruled?.some((name) => name === toolName || name === "*");
       const isChecked = isRuled || (toolName === "message" && shared.known?.checksMessages);
       const runsUs = toolName === "exec" && /acc[-_]guard/.test(params?.command);
-      const must = addsJob || isDestructive || writes || isChecked || runsUs;
+      // An update is waited for, but passes if its check cannot run, since it may be what disables or mends a bad job.
+      const must = addsJob || jobAction === "update" || isDestructive || writes || isChecked || runsUs;
       const reply = await ask("before", { toolName, toolCallId, params: params ?? {} }, ctx, { must });
       if (isDestructive && reply.failed) reply.question = `\`${toolName}\` is declared destructive in acc-guard's settings.`;
       if (addsJob && reply.failed) {
