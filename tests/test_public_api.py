@@ -22,7 +22,7 @@ SNAPSHOT = {
         "Text": "content",
         "Verdict": None,
         "Verdict.raise_if_failed": "self",
-        "guard_cron": "function=None, /, *, job=None, strict=True, generation=None, guard=None",
+        "guard_cron": "function=None, /, *, job=None, strict=True, generation=None, stored=None, guard=None",
         "guard_delivery": "function=None, /, *, policy=None, artifact=None, method=None, notify=None, audit=None, "
         "guard=None",
         "Guard.check_cron": "self, job, *, strict=False, generation=None, now=None",

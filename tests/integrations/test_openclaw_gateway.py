@@ -59,15 +59,19 @@ def test_a_bad_job_is_blocked_and_a_good_one_saved(gateway):
 
 
 def test_an_update_is_checked_as_the_job_that_results(gateway):
-    def update(**patch):
-        return call("tool_call", id="automations", args={"action": "update", "jobId": id_, "job": patch})
+    def saved():
+        return next(job for job in gateway.call("cron.list", includeDisabled=True)["jobs"] if job["name"] == "updated")
 
-    id_ = gateway.call("cron.add", **{**JOB, "name": "updated", "agentId": "main"})["id"]
-    results = seen(gateway.as_owner([update(sessionTarget="main"), update(enabled=False)])).results
-    assert "main_agent_turn" in results[0]
-    assert "[acc-guard]" not in results[1]
-    [job] = [job for job in gateway.call("cron.list", includeDisabled=True)["jobs"] if job["id"] == id_]
-    assert (job["sessionTarget"], job["enabled"]) == ("isolated", False)
+    def steps():
+        yield add({**JOB, "name": "updated"})
+        id_ = saved()["id"]
+        for patch in ({"sessionTarget": "main"}, {"enabled": False}):
+            yield call("tool_call", id="automations", args={"action": "update", "jobId": id_, "job": patch})
+
+    _, breaking, disabling = seen(gateway.as_owner(steps())).results
+    assert ("main_agent_turn" in breaking, "[acc-guard]" in disabling) == (True, False)
+    job = saved()
+    assert (job["sessionTarget"], job["enabled"]) == ("isolated", False), disabling
 
 
 def test_upkeep_records_a_run_that_reads_ok_and_failed(gateway, monkeypatch):

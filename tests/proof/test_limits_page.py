@@ -50,6 +50,7 @@ _SOURCES = {
     "Images": "_checks.delivery.images:_MAX_PARTS _checks.delivery.inspection:_MAX_LINKS",
     "Artifact for a model's audit": "_guard.check_delivery:MAX_TEXT",
     "Cron file": "_checks.cron.documents:MAX_BYTES,_MAX_JOBS,_MAX_DEPTH",
+    "Runs of a job that `upkeep` reads": "_transcripts.openclaw_jobs:_MAX_RUNS",
     "Cron expression": "_checks.cron.times:_MAX_LENGTH",
     "Line of an export": "_cli.commands.transfer:MAX_LINE,MAX_DEPTH",
     "Any other imported file": "_workspace.importing:MAX_BYTES",
