@@ -72,6 +72,8 @@ def check_done(
 
     def find() -> Iterator[Finding]:
         answer = given if isinstance(given, Answer) else Answer(given)
+        if core.claim_models:
+            answer.add_claims_from(core.claim_models)
         if answer.is_plain and not (contract.expects or contract.require_checklist):
             return
         calls = transcript() if task else None
@@ -79,7 +81,7 @@ def check_done(
         judgement = Judgement(answer, evidence, contract, fetch_urls=core.settings.checks.fetch_urls)
         read.append((answer, judgement))
         # The advice to open a task is for a caller who has none.
-        yield from (each for each in judgement.findings() if task is None or each.code != "no_task")
+        yield from (each for each in judgement.findings() if task is None or each.claim or each.code != "no_task")
 
     findings = findings_of(find)
     if not read:

@@ -44,7 +44,16 @@ def findings_of(find: Callable[[], Iterable[Finding]]) -> tuple[Finding, ...]:
         message = f"The check could not run: {classify_failure(fault).message}"
         found.append(error("check_error", message, "Report this to whoever runs the agent; nothing was approved."))
     ordered = sorted(dict.fromkeys(found), key=lambda finding: finding.level != "error")[:_MAX_FINDINGS]
-    return tuple(replace(each, message=_safe(each.message), remedy=_safe(each.remedy)) for each in ordered)
+    return tuple(
+        replace(
+            each,
+            message=_safe(each.message),
+            remedy=_safe(each.remedy),
+            claim=each.claim and _safe(each.claim),
+            evidence=each.evidence and _safe(each.evidence),
+        )
+        for each in ordered
+    )
 
 
 def record_verdict(

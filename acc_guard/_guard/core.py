@@ -12,6 +12,8 @@ from acc_guard._memory.repository import Repository
 from acc_guard._records.call import Quotation
 from acc_guard._records.failure import Failure
 
+_CLAIM_SECONDS = 10.0
+
 
 @dataclass(frozen=True, kw_only=True)
 class Core(Healer):
@@ -20,6 +22,8 @@ class Core(Healer):
     repository: Repository
     places: Places
     models: Models
+    claim_models: Models
+    """Only the guard's own chat model lists an answer's claims, since a user is waiting for that answer."""
     embeddings: Any = None
 
 
@@ -38,6 +42,7 @@ def core_of(
         workspace=places.workspace,
         places=places,
         models=Models(chat_model, timeout=repository.settings.models.timeout_seconds),
+        claim_models=Models(chat_model, timeout=min(repository.settings.models.timeout_seconds, _CLAIM_SECONDS), variable=None),
         embeddings=embeddings,
         on_event=on_event,
     )

@@ -112,7 +112,7 @@ def of_fix(fix: Fix, others: Iterable[Fix]) -> Json:
 
 
 def of_verdict(verdict: Verdict) -> Json:
-    findings = [_fields(finding, "level code message remedy fixed") for finding in verdict.findings]
+    findings = [_fields(finding, "level code message remedy fixed claim evidence") for finding in verdict.findings]
     return {"check": verdict.check, "ok": verdict.ok, "outcome": verdict.outcome, "findings": findings}
 
 

@@ -86,6 +86,10 @@ class Finding:
     remedy: str
     fixed: Mapping[str, Any] | None = field(default=None, kw_only=True, hash=False)
     """The checked object, rewritten without this fault, if the check can do that."""
+    claim: str | None = field(default=None, kw_only=True)
+    """The words of the answer that a completion check judged, if the finding is about a claim."""
+    evidence: str | None = field(default=None, kw_only=True)
+    """The call or the file with which that claim was compared."""
 
     def __str__(self) -> str:
         return f"{self.level} {self.code}: {self.message} {self.remedy}"
@@ -115,8 +119,18 @@ class Verdict:
         if not self.ok:
             raise CheckFailed(self)
 
+    def raise_unless_verified(self) -> None:
+        """Raise :class:`CheckFailed` unless the work is proven. An honest stop and an unproven claim raise too.
+
+        The delivery and cron checks have no outcome, so for them this is :meth:`raise_if_failed`.
+        """
+        if not self.ok or (self.check == "done" and self.outcome != "verified"):
+            raise CheckFailed(self)
+
     def __str__(self) -> str:
         head = f"The {self.check} check {'passed' if self.ok else 'failed'}."
+        if self.check == "done" and self.ok and self.outcome != "verified":
+            head = f"The done check found no fault, but the work is {'blocked' if self.outcome else 'not proven'}."
         return "\n".join([head, *(f"- {finding}" for finding in self.findings)])
 
 

@@ -72,6 +72,8 @@ def _from_json_text(text: str) -> Checklist | None:
             continue
         if checklist := checklist_from_mapping(data):
             return checklist
+    if re.match(r'(?i)\s*(?:```\w*\s*)?\{\s*"(?:objective|artifact|validation|remaining|done)', text):
+        raise ValueError("it cannot be parsed")
     return None
 
 

@@ -1,240 +1,426 @@
-"""Finds what an answer claims to have done. A mention, a plan, a question or a denial claims nothing."""
+"""Lists what an answer claims. A mention, a plan, a question or a denial claims nothing.
+
+The reading starts from the things that can be looked up. Each path, address and piece of code in a clause is replaced
+by a word such as ``FILE0``, and the patterns here ask what place that word has in the clause. Any verb in the past
+tense can state a deed, so a deed that we have no name for still keeps an answer from being verified.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
+from typing import Literal, NamedTuple
 
-from acc_guard._checks.done import wording
-from acc_guard._checks.done.wording import Clause, Reference, references
+from acc_guard._checks.done.actions import ACTIONS, THINGS, action_of
+from acc_guard._checks.done.evidence import Claim
+from acc_guard._checks.done.wording import CHINESE_MAKES, Clause, Reference, references
 
 _SHORT_ANSWER = 240
 _MAX_IN_CLAUSE = 12
-_VERB = re.compile(
-    "(?i)(?<![a-z])(?:"
-    + "|".join((wording.MAKES_FILE, wording.MAKES_URL, *(action.verbs for action in wording.ACTIONS.values())))
-    + ")(?![a-z])"
+
+_NOT_A_FACT = re.compile(
+    r"(?i)\b(?:not|never|no|nothing|none|neither|cannot|unable|failed to|will|would|should|could|can|may|might|must|if"
+    r"|once|when|whenever|until|unless|whether|before|suppose|imagine|assum\w+|going to|make sure|ensure|verify that"
+    r"|check that|you said|you mentioned|says?|said|claims?|for example|e\.g|think|guess|suspect|probably|likely|maybe"
+    r"|perhaps|according to|expects?|tried|wanted|meant|planned|supposed)\b"
+    r"|n't\b|'ll\b|'d\b|[未没不]|无法|将会|如果|可以|需要|请"
 )
-_DESCRIBES_CODE = re.compile(r"(?i)\bso that\b|\bwhen(?:ever)? (?:you|it)\b|\bworks (?:like this|as follows)\b")
-_THING = re.compile(rf"(?i)\b(?:{wording.THINGS})\b|{wording.CHINESE_THINGS}")
+_CONDITION = re.compile(
+    r"(?i)\W*(?:if|once|when|whenever|unless|suppose|after you|for example|according to|in (?:theory|general)|如果)"
+)
+_LONG_AGO = re.compile(
+    r"(?i)\b(?:yesterday|ago|earlier|previously|originally|last (?:week|month|year|time|night)|in (?:19|20)\d\d"
+    r"|by (?-i:[A-Z]\w*|the|an?|your?|someone)\b)|昨天|之前|此前"
+)
+_AS_A_RULE = re.compile(
+    r"(?i)\b(?:by default|each (?:time|run|day|night)|every (?:time|run|day|night)|usually|typically|normally|often"
+    r"|generally|commonly|conventionally|automatically|always|so that|when(?:ever)? (?:you|it|the)|examples?|sample"
+    r"|works (?:like this|as follows))\b"
+)
+# What follows one of these is someone else's text, or text for someone else.
+_OTHER_VOICE = re.compile(
+    r"(?i)\b(?:draft|template|reply|message|wording|commits?|changelog|history|release notes"
+    r"|bullets|examples?)\b[^:]*:|草稿"
+)
 
 
-@dataclass(frozen=True, slots=True)
-class FileClaim:
-    path: str
-    made_now: bool = True
-    """This is false when the answer only says where the file is."""
-    may_be_empty: bool = False
-    before: str = ""
-    """These are the words before the path, of which some may belong to a name with spaces."""
-    restated: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class ActionClaim:
-    action: str
-    verb: str
-    quote: str
-    by_author: bool
-    """This is false when the answer may only report a state that a tool showed."""
-    doubtful: bool = False
-    """A doubtful claim counts only where tools are in use."""
-
-
-@dataclass(slots=True)
-class Claims:
-    files: list[FileClaim] = field(default_factory=list)
-    urls: list[str] = field(default_factory=list)
-    actions: list[ActionClaim] = field(default_factory=list)
-    commands: list[str] = field(default_factory=list)
-    outputs: list[str] = field(default_factory=list)
-    tests_pass: bool = False
-    used_a_tool: str | None = None
-    """This is the sentence that says that a tool was used."""
-    pointers: list[Reference] = field(default_factory=list)
-    """A pointer, such as "The report is at ...", is a claim only where some work was done."""
-
-    @property
-    def specific(self) -> bool:
-        """Return whether the answer claims something definite that can be checked."""
-        listed = self.files or self.urls or self.commands or self.outputs
-        return bool(listed or any(not each.doubtful for each in self.actions) or self.tests_pass or self.used_a_tool)
-
-
-def claims_in(parts: Sequence[Clause]) -> Claims:
-    claims, short = Claims(), sum(len(clause.text) for clause in parts) <= _SHORT_ANSWER
+def claims_in(parts: Sequence[Clause]) -> list[Claim]:
+    claims: list[Claim] = []
+    is_short = sum(len(clause.text) for clause in parts) <= _SHORT_ANSWER
     for clause in parts:
-        before = claims.specific
-        if not clause.text.endswith(("?", "？")):
-            _read_clause(clause, claims, short=short)
-        # Unless it is a claim itself ("I sent this message:"), such a line introduces someone else's text.
-        if clause.text.endswith((":", "：")) and wording.OTHER_VOICE.search(clause.text) and claims.specific == before:
-            break
-    return claims
-
-
-def _read_clause(clause: Clause, claims: Claims, *, short: bool) -> None:
-    text, found = clause.text, list(islice(references(clause.text), _MAX_IN_CLAUSE))
-    verbs = [
-        verb
-        for verb in islice(_VERB.finditer(text), _MAX_IN_CLAUSE)
-        if not any(_is_inside(verb, each, text) for each in found)
-    ]
-    voice = None
-    for index, verb in enumerate(verbs):
-        end = verbs[index + 1].start() if index + 1 < len(verbs) else len(text)
-        # "Created a.md and sent it" goes on in the voice of its first verb.
-        joined = voice is not None and re.search(r"(?:[,，]| and|then|并且?) ?$", text[: verb.start()])
-        voice = voice if joined else _voice(text, verb, short=short)
-        if voice is None or wording.NOT_A_FACT.search(text, _since_comma(text, verb.start()), verb.start()):
-            voice = None
+        if clause.text.endswith(("?", "？")):
             continue
-        made = list(_objects(text, verb, end, found, subject=voice != "author" and index == 0))
-        before = len(claims.files) + len(claims.urls)
-        _note_references(text, verb[0], made, voice, claims)
-        if len(claims.files) + len(claims.urls) == before or not re.fullmatch(wording.MAKES_FILE, verb[0].lower()):
-            _note_action(text, verb, end, voice, claims)
-    for each in found:
-        lead = text[: each.start]
-        says_ready = re.match(r" (?:(?:is|are) (?:now )?ready|now \w+s\b)", text[each.end :])
-        # A table of changes, and a link offered for download.
-        is_row = text.startswith("|") and re.search(r"(?i)\|[^\w|]*(?:created|updated|modified|added)\W*\|", text)
-        is_download = text[each.start] == "[" and re.search(r"(?i)\bdownload\b|下载", text[: each.end])
-        if not each.is_url and ((is_row and each is found[0]) or is_download):
-            claims.files.append(FileClaim(each.text, made_now=bool(is_row)))
-        elif (wording.LOCATED.search(lead) or says_ready) and not wording.NOT_A_FACT.search(
-            re.sub(r"\bcan\b", "", lead)
-        ):
-            claims.pointers.append(each)
-    _note_runs(clause, claims)
+        sentence = _Sentence.of(clause.text, is_short=is_short)
+        found = [*_things(sentence), *_actions(sentence), *_runs(clause, sentence, claims)]
+        claims += found
+        # Unless it is a claim itself ("I sent this message:"), such a line introduces someone else's text.
+        if clause.text.endswith((":", "：")) and _OTHER_VOICE.search(clause.text) and not any(c.is_sure for c in found):
+            return claims
+    return [*claims, *_promise(parts)]
 
 
-def _is_inside(verb: re.Match[str], reference: Reference, text: str) -> bool:
-    """Return whether the verb is part of a path, as in `saved.csv`. A Chinese verb may run straight into one."""
-    return reference.start <= verb.start() < reference.end and (verb[0].isascii() or text[reference.start] in "`[")
+# A deed is a verb that is stated as a fact about this work.
+
+_PAST = (
+    r"[a-z-]{2,}(?<!e)ed|wrote|written|rewrote|rewritten|made|built|rebuilt|put|sent|paid|set|reset|split|left|took"
+    r"|threw|drew|drawn|bought|sold|gave|told|shut|froze|kept|spun"
+)
+_VERB = re.compile(
+    rf"(?i)(?<![a-z-])(?:{_PAST})(?![a-z-])|{CHINESE_MAKES}|"
+    + "|".join(verb for action in ACTIONS.values() for verb in action.verbs.split("|") if not verb.isascii())
+)
+_PRODUCTS = (
+    r"(?:result|output|report|summar(?:y|ie)|chart|plot|graph|diagram|figure|export|document|presentation|slide|deck"
+    r"|image|screenshot|spreadsheet|workbook|table|total|breakdown|finding|note|draft|write-?up|analysis|transcript"
+    r"|translation|deliverable|artifact|backup|archive|dataset|row|number|list|memo|detail|cop(?:y|ie)|version|csv|pdf)s?"
+)
+_ADVERBS = r"(?:(?:just|also|already|now|then|all|both|\w+ly|gone ahead and|went ahead and) )*"
+_BY_AUTHOR = re.compile(
+    rf"(?i)\b(?:i|we)(?:'ve| have)? {_ADVERBS}(?:\S.{{0,200}}?(?:,| and|, then) {_ADVERBS})?$"
+    rf"|\b(?:which|it|the (?:script|run|command|job|program)) (?:has |ran (?:\w+ )?and )?{_ADVERBS}$"
+    r"|我们?(?:已经?|刚刚?)(?:成功)?.{0,30}$|(?:已经?为|帮)[你您].{0,8}$"
+)
+_IN_BRIEF = re.compile(
+    rf"(?i)\W*(?:(?:all )?(?:done|finished|ok(?:ay)?|success)\W+|[^:]{{0,60}}: )?{_ADVERBS}(?:\w+ed and )?$"
+)
+_TAKES_OBJECT = re.compile(
+    rf"(?i):| (?:the|an?|your|it|them|to|as|all|up|out|everything|\d+|{THINGS}|{_PRODUCTS}|FILE\d+|CODE)\b|\W*$"
+    r"|(?: \w+){1,3} (?:to|into|as) FILE|成功|完成"
+)
+_PERFECT = re.compile(
+    rf"(?i)(?:\b(?:has|have)|'s) {_ADVERBS}been {_ADVERBS}(?:\w+ and {_ADVERBS})?$"
+    r"|已经?(?:成功)?(?:[将把为].{0,40})?$|成功$"
+)
+_PASSIVE = re.compile(rf"(?i)(?P<tense>\b(?:is|are|was|were|got)|'re) {_ADVERBS}(?:\w+ and {_ADVERBS})?$")
+_HEADLINE = re.compile(
+    rf"(?i)\W{{0,20}}(?:(?:done|ok)\W{{1,20}})?(?:\S+ ){{0,2}}(?:{THINGS}|{_PRODUCTS}|data|FILE\d+) {_ADVERBS}$"
+)
+
+# A passive that may only explain how something works is "vague".
+_Voice = Literal["author", "state", "vague"]
 
 
-def _since_comma(text: str, position: int) -> int:
-    """Return where the verb's own part of the sentence starts. A condition at the start governs all of it."""
-    if re.match(r"(?i)\W*(?:if|once|when|whenever|unless|suppose|after you|for example|如果)", text):
-        return 0
-    return max(text.rfind(mark, 0, position) for mark in (", ", "，", " so ")) + 1
+class _Deed(NamedTuple):
+    verb: str
+    start: int
+    end: int
+    voice: _Voice
 
 
-def _voice(text: str, verb: re.Match[str], *, short: bool) -> str | None:
-    """Return how the verb is stated: as the speaker's own act ("author"), or as a passive ("state").
+@dataclass(frozen=True, slots=True)
+class _Sentence:
+    """Holds a clause with its paths, addresses and code replaced by words, and the deeds that it states."""
 
-    A passive that can only be about a file gives "file", and a verb that claims nothing gives None.
-    """
+    quote: str
+    text: str
+    things: list[Reference]
+    deeds: list[_Deed]
+
+    @classmethod
+    def of(cls, quote: str, *, is_short: bool) -> "_Sentence":
+        text, things = quote, list(islice(references(quote), _MAX_IN_CLAUSE))
+        for index, thing in reversed(list(enumerate(things))):
+            label = re.match(r"\[([^\]]*)\]\(", text[thing.start :])
+            word = f"{'download ' if label and 'ownload' in label[1] else ''}{'URL' if thing.is_url else 'FILE'}{index}"
+            text = f"{text[: thing.start]}{word}{text[thing.end :]}"
+        text = re.sub(r'`[^`]*`|"[^"]*"|“[^”]*”', "CODE", text)
+        # These words offer a thing, though they look like a plan.
+        text = re.sub(r"(?i)\byou(?:'ll| will| can)(?: now)? (?=find|see|download|view|open|grab|access|review)", "", text)
+        text = re.sub(r"(?i)\bcan (?:now )?be (?:found|downloaded|viewed|seen)\b", "is", text)
+        deeds: list[_Deed] = []
+        for verb in islice(_VERB.finditer(text), _MAX_IN_CLAUSE):
+            # "Created a.md and sent it" goes on in the voice of its first verb.
+            is_joined = deeds and re.search(r"(?:[,，]| and|then|并且?) ?$", text[: verb.start()])
+            voice = deeds[-1].voice if is_joined else _voice(text, verb, is_short=is_short)
+            if voice and _is_fact(text, verb.start()):
+                deeds.append(_Deed(verb[0].lower(), verb.start(), verb.end(), voice))
+        return cls(quote, text, things, deeds)
+
+
+def _is_fact(text: str, position: int) -> bool:
+    """Return whether nothing hedges this part of the clause. A condition at the start governs all of it."""
+    start = max(text.rfind(mark, 0, position) for mark in (", ", "，", " so ", " — ")) + 1
+    return not _CONDITION.match(text) and not _NOT_A_FACT.search(text, start, position)
+
+
+def _voice(text: str, verb: re.Match[str], *, is_short: bool) -> _Voice | None:
+    """Return whether the verb is the speaker's own act or a state, or None if it claims nothing."""
     lead, rest = text[: verb.start()][-300:], text[verb.end() :]
-    if wording.BY_AUTHOR.search(lead) or wording.BY_PROGRAM.search(lead):
+    if _BY_AUTHOR.search(lead):
         return "author"
-    if wording.LONG_AGO.search(text):
+    if _LONG_AGO.search(text):
         return None
-    if wording.IN_BRIEF.match(lead):
-        # "Created in 1991, Python ..." and "Updated guidance says ..." are descriptions.
-        takes_object = re.match(
-            rf"(?i):| (?:the|an?|your|it|to|as|all|\d+|{wording.THINGS})\b"
-            r"| [`\[/~]| \S+\.\w|[.!]*$",
-            rest,
-        )
-        return "state" if takes_object and verb[0].isascii() else "state" if rest.startswith(("成功", "完成")) else None
-    if (
-        wording.PERFECT.search(lead)
-        or wording.HEADLINE.match(lead)
-        or rest.startswith("成功")
-        or verb[0].endswith("好")
-    ):
+    if _IN_BRIEF.match(lead):
+        # "Created in 1991, Python ..." and "Updated guidance says ..." are descriptions, and "Put it in ..." is advice.
+        is_advice = verb[0].lower() in ("put", "set", "reset", "split", "shut")
+        return None if is_advice else "state" if _TAKES_OBJECT.match(rest) else "vague"
+    if _PERFECT.search(lead) or rest.startswith("成功") or verb[0].endswith("好"):
         return "state"
-    if passive := wording.PASSIVE.search(lead):
-        # In a longer text, "a record is created" explains how something works.
-        sure = re.search(r"(?i)\b(?:successfully|now)\b", passive[0] + rest[:15])
-        product = re.search(rf"(?i)\b(?:{wording.PRODUCTS}|file|data) $|\.\w+`? $", lead[: passive.start()])
-        is_past = passive["tense"].lower() in ("was", "were")
-        definite = re.search(rf"(?i)\b(?:the|your) (?:\w+ ){{0,2}}(?:{wording.THINGS})\b|^\W*you're", lead)
-        habitual = re.search(r"(?i)\b(?:by default|each|every|usually|automatically|always)\b", text)
-        # What the code now does, as a coding agent describes it.
-        habitual = habitual or (None if is_past else _DESCRIBES_CODE.search(text))
-        if not habitual and (sure or (short and definite)):
-            return "state"
-        if not habitual and product and (is_past or verb[0] == "saved"):
-            return "file"
-    return None
+    if passive := _PASSIVE.search(lead):
+        if _AS_A_RULE.search(text):
+            return None
+        is_sure = re.search(r"(?i)\b(?:successfully|now)\b", passive[0] + rest[:15])
+        is_definite = re.search(rf"(?i)\b(?:the|your) (?:\w+ ){{0,2}}(?:{THINGS})\b|^\W*you're", lead)
+        is_past = passive["tense"].lower() in ("was", "were", "got")
+        is_made = is_past and re.search(rf"(?i)\b(?:{_PRODUCTS}|file|data|it|they|FILE\d+) $", lead[: passive.start()])
+        return "state" if is_made or (is_short and (is_sure or is_definite)) else "vague"
+    return "state" if _HEADLINE.match(lead) else None
 
 
-def _objects(text: str, verb: re.Match[str], end: int, found: list[Reference], *, subject: bool) -> Iterator[Reference]:
-    """Yield the paths and URLs that the verb made, as opposed to those that it read."""
-    if subject:
-        earlier = [each for each in found if each.end <= verb.start()]
-        if earlier and not wording.SOURCE.search(text, 0, earlier[0].start):
-            yield from earlier
-    position, is_made = verb.end(), True
-    for each in (each for each in found if each.end > verb.end() and each.start < end):
-        between = text[position : max(each.start, position)]
-        if wording.DESCRIBES.search(between):
-            return
-        # The last mark decides, and "a call to" outranks its own "to".
-        marks = [(mark.end() + 0.5, False) for mark in wording.SOURCE.finditer(between)]
-        marks += [(mark.end(), True) for mark in wording.DESTINATION.finditer(between)]
-        is_made = max(marks)[1] if marks else is_made
-        position = each.end
-        # What is converted or copied is the source.
-        is_source = not marks and verb[0].lower() in ("converted", "copied", "rendered")
-        # So is what is added to another file.
-        is_content = verb[0].lower() in ("added", "appended") and any(
-            text[: other.start].endswith(" to ") for other in found if each.end < other.start < end
+# A file or an address is claimed if a deed made it, or if the answer offers it as the place of its work.
+
+_MAKES_FILE = re.compile(
+    r"(?:re)?(?:created|wrote|written|generated|built)|saved|exported|produced|downloaded|rendered|stored|made|updated"
+    r"|edited|modified|appended|added|fixed|converted|copied|put|drafted|prepared|compiled|implemented|set|attached"
+    rf"|dumped|placed|patched|refactored|assembled|finished|completed|drew|{CHINESE_MAKES}"
+)
+_MAKES_URL = re.compile(
+    r"created|published|deployed|uploaded|posted|opened|shared|filed|submitted|generated|发布|部署|上传|创建"
+)
+# These leave nothing behind, so they are no deed to prove.
+_LEAVES_NOTHING = re.compile(
+    r"(?:re|double-)?(?:check|look|search|review|inspect|examin|analy[sz]|notic|spott|trac|scann|skimm|pars|load|us"
+    r"|test|verifi|validat|compar|consider|assum|tri|want|need|expect|mention|skipp|ignor|miss|fail|ask|learn|realiz"
+    r"|realis|identifi|locat|discover|observ|detect|encounter|investigat|explor|grepp|follow|bas|referenc|referr|suggest"
+    r"|recommend|describ|explain|receiv|start|stopp|decid|count|view|consult|studi|narrow|hop|plann|intend|pass|call"
+    r"|nam|defin|declar|specifi|requir|support|list|includ|import|suppos|believ|guess|suspect|avoid|work|finish|complet"
+    r"|attempt|access|execut|print|return|show|point|interpret|treat|not|measur|confirm|happen)ed|kept"
+)
+_TAKES_AWAY = re.compile(r"deleted|removed|dropped|reverted|discarded|cleared|excluded|omitted|opened|sent|e?mailed")
+_DOCUMENT = re.compile(
+    r"(?i)(?<!readme)(?<!requirements)(?<!robots)(?<!contributing)(?<!license)"
+    r"\.(?:md|txt|[ct]sv|jsonl|html|pdf|docx?|xlsx?|pptx?|odt|png|jpe?g|gif|svg|mp[34]|wav|zip|gz|parquet|ipynb|ics)$"
+)
+_PREPOSITIONS = (
+    r"to|at|in|into|inside|as|under|from|of|using|with|without|for|on|by|about|like|than|via|against|after|per|and"
+)
+_NOUN = rf"(?:(?!(?:{_PREPOSITIONS}|\w{{3,}}ing)\b)[\w'./-]+,? )"
+_OBJECT = re.compile(rf"(?i):? ?(?:writing |creating |building )?(?!.*CODE){_NOUN}{{0,5}}[(\s]*|[了到至为在文件:： ]*")
+_DESTINATION = re.compile(
+    rf"(?i)(?:\b(?:to|at|in|into|inside|as|under|called|named|titled):? {_NOUN}{{0,4}}\(?|[:：→—] ?|[到至为在] ?)$"
+)
+# After one of these, a path is what the work is about, and not where it went.
+_DESCRIBES = re.compile(
+    r"(?i)\b(?:that|which|so|because|when|where|you|will|would|instead|rather|see|based|(?:call|link|reference|path)s? to"
+    r"|(?<!up )to (?!(?:the|an?|your|its|one|two|FILE\d+|CODE|disk|csv|pdf|json)\b)[a-z]+"
+    r"|(?:read|us|mirror|match|follow|defin|describ|list|found)(?:ed|ing)?)\b|根据|基于|从"
+)
+_AND = re.compile(r"(?i)(?: \([^()]*\))?(?:,|,? and|、|和) ?(?:the |an? )?")
+_IS_IN = re.compile(
+    r"(?i)(?:\b(?:is|are|lives?|sits?|landed|went|ended up|now have [\w -]{1,40}?)|'s|'re)"
+    r"(?: (?:now|all|both|ready|available|waiting|sitting|live|up|done|complete|and|written|\w+ed|for \w+))*"
+    rf"(?: (?:in|at|under|inside|into|to|as|here)\b:? {_NOUN}{{0,3}}|: | )\(?$|(?:位于|在|路径|见)[:：]? ?$"
+)
+_SHOWS = re.compile(
+    r"(?i)\b(?:find|see|download|view|grab|open|check(?: out)?|look at|refer to|head to)\b"
+    r"(?:(?: [\w'-]+){0,8} (?:in|at|under|here|from))?:? (?:the )?$"
+    r"|\b(?:here(?: is| are|'s| you go)|attached|enclosed|there(?: is|'s) now)\b[\w ,'-]{0,60}[:—(]? ?$|下载"
+)
+_LABEL = re.compile(r"\W*(?:[\w'-]+ ){0,4}[\w'-]+ ?(?:[:：→—–|(]|-+>?) ?$")
+_HOLDS = re.compile(
+    r"(?i)\)?,? (?:now \w+|(?:is|are) (?:now )?(?:ready|done|complete|finished|attached|in place|up to date|updated)"
+    r"|holds|contains|has|includes|shows|covers|summari[sz]es|captures)\b"
+)
+_OF_THIS_WORK = re.compile(
+    r"(?i)\b(?:now|ready|new|updated|final|finished|done|complete|attached|enclosed|saved|exported|created|generated"
+    r"|cleaned|revised|download|requested|you (?:asked|wanted)|i(?:'ve)? (?:just )?(?:made|built|wrote|put|\w+ed))\b"
+    r"|报告|结果|文件|下载"
+)
+_PRODUCT = re.compile(rf"(?i)\b(?:{_PRODUCTS}|everything)\b")
+_NOT_OUR_WORK = re.compile(
+    r"(?i)\b(?:bugs?|problem|issue|typo|culprit|cause|source|input|original|raw|old|existing|docs|documentation|their"
+    r"|his|her|instructions|you (?:gave|sent|shared|uploaded|provided|attached|mentioned|have)|next|todo|plan is)\b"
+)
+_IS_ABSENT = re.compile(
+    r"(?i)\W*(?:\w+ ){0,3}?(?:not|no longer|never|missing|gone|deleted|removed|\w+n't)\b(?! (?:rows|values|duplicates))"
+)
+
+
+def _things(sentence: _Sentence) -> Iterator[Claim]:
+    text, role, position = sentence.text, None, 0
+    for word in re.finditer(r"(?:FILE|URL)(\d+)", text):
+        if int(word[1]) >= len(sentence.things):
+            continue
+        thing = sentence.things[int(word[1])]
+        # The members of a list share their place in the clause.
+        if not (position and _AND.fullmatch(text, position, word.start()) and not _starts_clause(text[word.end() :])):
+            role = _made(sentence, word, thing) or _offered(text, word, thing)
+        position = word.end()
+        if role is None:
+            continue
+        yield Claim(
+            "url" if thing.is_url else "file",
+            sentence.quote,
+            thing.text,
+            made_now=role != "offered" and not _LONG_AGO.search(text),
+            by_author=role == "author",
+            is_sure=role != "vague",
         )
-        if is_made and not (is_source or is_content):
-            yield each
 
 
-def _note_references(text: str, verb: str, made: list[Reference], voice: str, claims: Claims) -> None:
-    for each in made:
-        if each.is_url:
-            if re.fullmatch(wording.MAKES_URL, verb.lower()):
-                claims.urls.append(each.text)
-        elif re.fullmatch(wording.MAKES_FILE, verb.lower()):
-            empty = bool(re.search(r"(?i)\b(?:empty|blank|placeholder)\b(?!\.\w)|__init__|空(?:白|的|文件)", text))
-            path = re.sub(rf"^.*{verb}(?:[了到至为在]|文件)*", "", each.text) if not verb.isascii() else each.text
-            claims.files.append(
-                FileClaim(path, not wording.LONG_AGO.search(text), empty, text[: each.start], voice != "author")
-            )
+def _starts_clause(text: str) -> bool:
+    return bool(re.match(r" (?:is|was|has|does|still|[a-z]+s)\b(?<! as)(?<!files)", text))
 
 
-def _note_action(text: str, verb: re.Match[str], end: int, voice: str, claims: Claims) -> None:
-    name = next((name for name, row in wording.ACTIONS.items() if re.fullmatch(row.verbs, verb[0].lower())), None)
-    # The list that follows a colon makes the claims.
-    if name is None or voice == "file" or wording.LONG_AGO.search(text) or re.search(r"files?\b.{0,20}:$", text):
-        return
-    if voice == "author" and verb[0].isascii():
-        # Only the verb's own object counts: "I added a check for missing files" is about no file.
-        near = re.split(r"\b(?:for|that|which|about|of|with|on|so)\b", text[verb.end() : end])[0]
+def _made(sentence: _Sentence, word: re.Match[str], thing: Reference) -> str | None:
+    """Return the voice of the deed that made the thing, or None if it was only read, named or taken away."""
+    text, makes = sentence.text, _MAKES_URL if thing.is_url else _MAKES_FILE
+    if text.startswith("|"):
+        is_change = re.search(r"(?i)\|[^\w|]*(?:created|updated|modified|added)\W*\|", text)
+        return "state" if is_change and word[1] == "0" else None
+    deed = next((each for each in reversed(sentence.deeds) if each.end <= word.start()), None)
+    if deed is None:
+        # The thing is the subject of a passive, as in "a.md was created".
+        deed = next(iter(sentence.deeds), None)
+        is_subject = deed and re.fullmatch(rf"(?i)\W*{_NOUN}{{0,3}}\(?", text[: word.start()])
+        is_next = deed and re.fullmatch(r"(?i)\W*(?:(?:and|FILE\d+|file|is|are|was|were|has|have|been|now|\w+ly) |已)*",
+            text[word.end() : deed.start])
+        return deed.voice if deed and is_subject and is_next and makes.fullmatch(deed.verb) else None
+    between, rest = text[deed.end : word.start()], text[word.end() :]
+    if deed.voice == "vague" or _DESCRIBES.search(between + word[0]) or _IS_ABSENT.match(rest):
+        return None
+    is_there = _DESTINATION.search(between)
+    if makes.fullmatch(deed.verb):
+        # What is converted, copied or added to another file is not the product.
+        is_source = deed.verb in ("converted", "copied", "rendered", "compiled") or re.match(
+            r"(?:,? (?:and )?FILE\d+)* (?:to|into|as) (?:the )?(?:FILE|CODE)|'s| (?:support|parsing|handling)", rest
+        )
+        is_second = re.search(r" and (?:the|an?) (?:\w+ ){0,3}$", between)
+        return deed.voice if is_there or ((_OBJECT.fullmatch(between) or is_second) and not is_source) else None
+    if thing.is_url or _LEAVES_NOTHING.fullmatch(deed.verb) or _TAKES_AWAY.fullmatch(deed.verb):
+        return None
+    # Any other verb may have put something there. We are sure of that for a document, and for "to", "into" and "as".
+    if _NOT_OUR_WORK.search(between) or not (is_there or between.endswith("(")):
+        return None
+    return deed.voice if _DOCUMENT.search(thing.text) or re.search(r"\b(?:to|into|as) $", between) else "vague"
+
+
+def _offered(text: str, word: re.Match[str], thing: Reference) -> str | None:
+    """Return "offered" if the clause points to the thing as the place of this work, as in "The totals are in a.csv"."""
+    lead, rest = text[: word.start()], text[word.end() :]
+    if not _is_fact(text, word.start()) or _IS_ABSENT.match(rest) or _NOT_OUR_WORK.search(text):
+        return None
+    if _AS_A_RULE.search(text) or _LONG_AGO.search(text):
+        return None
+    is_new, is_product = _OF_THIS_WORK.search(text), _PRODUCT.search(text)
+    if thing.is_url:
+        is_given = re.search(rf"(?i)\b(?:{_PRODUCTS}|it)(?:'s| is| are)\b|\bis (?:now )?(?:ready|up|live|open)\b", lead)
+        return "offered" if is_given and _IS_IN.search(lead) and "localhost" not in thing.text else None
+    is_document = _DOCUMENT.search(thing.text)
+    if _IS_IN.search(lead):
+        is_definite = re.search(r"(?i)\b(?:the|your|all|it|they|both|my)\b", lead)
+        is_offered = is_new or is_product or (is_document and is_definite)
+    elif _SHOWS.search(lead):
+        is_offered = is_new or is_product or (is_document and re.search(r"(?i)\b(?:find|here)\b", lead))
+    elif _LABEL.match(lead) and re.match(r"\W*$| ?[(—–)-]", rest):
+        is_offered = _OF_THIS_WORK.search(lead) or _PRODUCT.search(lead) or "✅" in lead or _HOLDS.match(rest)
     else:
-        near = text
-    names_thing = _THING.search(near) or (
-        voice == "state" and re.search(r"(?i)successfully|^\W*you're|成功|^\W*(?:done\W+)?\w+\W*$", text)
-    )
-    needs_thing = wording.ACTIONS[name].needs_object or voice == "state"
-    doubtful = needs_thing and not names_thing
-    if doubtful and not wording.YOURS.search(near):
-        return
-    if wording.ACTIONS[name].needs_object and wording.IN_THE_ANSWER.search(text):
-        return
-    if not re.match(r"(?i) (?:(?:close|special|careful) )?attention| to (?:helping|ensuring)", text[verb.end() :]):
-        claims.actions.append(ActionClaim(name, verb[0].lower(), text[:160], voice == "author", doubtful))
+        is_subject = re.search(r"(?i)(?:^\W*|[—:,!] |\band )(?:(?:the|your) (?:\w+ ){0,2})?$", lead)
+        is_offered = is_subject and _HOLDS.match(rest) and (is_new or (is_product and is_document))
+    return "offered" if is_offered else None
 
 
-def _note_runs(clause: Clause, claims: Claims) -> None:
-    text = clause.text
-    if (passing := wording.TESTS_PASS.search(text)) and not wording.NOT_A_FACT.search(text, 0, passing.end()):
-        claims.tests_pass = True
-    if (looked := wording.LOOKED_UP.search(text)) and not wording.NOT_A_FACT.search(text, 0, looked.end()):
-        claims.used_a_tool = text[:160]
-    ran = wording.RAN.search(text)
-    if ran and not wording.NOT_A_FACT.search(text, 0, ran.end() - len(ran[1] or ran[2])):
-        claims.commands.append(ran[1] or ran[2])
-    said = wording.OUTPUT.search(text.rstrip(":： "), ran.end() if ran else 0)
-    if claims.commands and said and not wording.NOT_A_FACT.search(text, 0, said.start()):
-        claims.outputs += filter(None, [said[1] or clause.block])
-    elif ran and clause.block and text.endswith((":", "：")):
-        claims.outputs.append(clause.block)
+# A deed that made no file is an action, which only a call can show.
+
+_THING = re.compile(rf"(?i)\b(?:{THINGS})\b|记录|工单|订单|邮件|消息|文件|账[户号]|用户|日程|会议|提醒|数据库|分支|任务|服务|付款|预订|密码|机票|酒店|地址")
+# Something of the user's. With no tool in sight it is more likely a text that the answer itself holds.
+_YOURS = re.compile(
+    r"(?i)\byour (?!(?:\w+ )?(?:text|draft|essay|code|function|query|paragraph|sentence|letter|question|request|point"
+    r"|prompt|script|plan|outline|feedback|suggestion|idea|note|title|summary|example)s?\b)\w+"
+)
+_IN_THE_ANSWER = re.compile(
+    r"(?i)\b(?:below|above|following (?!files?)|here is|here's|an example|a sample|a draft)\b|如下|以下"
+)
+_FIGURE_OF_SPEECH = re.compile(r"(?i) (?:(?:close|special|careful) )?attention| to (?:help|ensur|provid)| back\b| sure\b")
+
+
+def _actions(sentence: _Sentence) -> Iterator[Claim]:
+    text = sentence.text
+    for index, deed in enumerate(sentence.deeds):
+        end = sentence.deeds[index + 1].start if index + 1 < len(sentence.deeds) else len(text)
+        own = text[deed.start if index else 0 : end]
+        # The file is the claim, or the list that follows the colon is.
+        is_about_file = "FILE" in text or re.search(r"files?\b.{0,20}:$", text) or "URL" in own
+        name = action_of(deed.verb, text[deed.end : end] if deed.voice == "author" else text)
+        if is_about_file and name in ("change", "other") and ("FILE" in own or _MAKES_FILE.fullmatch(deed.verb)):
+            continue
+        if _LONG_AGO.search(text) or _FIGURE_OF_SPEECH.match(text, deed.end):
+            continue
+        if name == "other" and _LEAVES_NOTHING.fullmatch(deed.verb):
+            continue
+        # Only the verb's own object counts: "I added a check for missing files" is about no file.
+        is_active = deed.verb.isascii() and (deed.voice == "author" or _IN_BRIEF.match(text[: deed.start]))
+        near = re.split(r"\b(?:for|that|which|about|of|with|on|so|in|when)\b", text[deed.end : end])[0] if is_active else text
+        is_terse = deed.voice == "state" and re.search(r"(?i)successfully|^\W*you're|成功|^\W*(?:done\W+)?\w+\W*$", text)
+        if ACTIONS[name].needs_object:
+            is_sure = (_THING.search(near) or is_terse) and not _IN_THE_ANSWER.search(text)
+        else:
+            is_sure = deed.voice == "author" or _THING.search(near) or is_terse or _YOURS.search(near)
+        yield Claim(
+            "action",
+            sentence.quote,
+            name,
+            verb=deed.verb,
+            # "We sent your package" speaks for a firm, and reports a state.
+            by_author=deed.voice == "author" and not re.search(r"(?i)\bwe\b", text[: deed.start]),
+            is_sure=bool(is_sure) and deed.voice != "vague" and name != "other",
+            needs_tools=deed.voice != "vague" and name != "other" and bool(_YOURS.search(near)),
+        )
+
+
+# Commands, their output, tests and promises.
+
+_RAN = re.compile(
+    r"(?i)\b(?:i|we)(?:'ve| have)? (?:\w+ )?(?:ran|run|executed) (?:the command )?`([^`]+)`|已?(?:运行|执行)了 ?`([^`]+)`"
+)
+_OUTPUT = re.compile(
+    r"(?i)\b(?:printed|returned|got|showed|gave|output(?: was| is)?|result was)\b:? ?(?:`([^`]+)`|$)|输出"
+)
+_TESTS_PASS = re.compile(
+    r"(?i)\b(?:tests?|specs|(?:test )?suite)(?: \([^()]*\)| in \S+)?(?: (?:are|is|now|all|still|have|continue to))*"
+    r" (?:pass(?:ed|es|ing)?|green)\b(?! (?:an?|the|CODE)\b)"
+    r"|\b(?:tests?|suite): (?:all )?\d+(?:/\d+)? pass|测试(?:已|均|全部)*通过"
+)
+# "This makes the test pass" explains, and "until the tests pass" plans.
+_EXPLAINS_TESTS = re.compile(r"(?i)\b(?:mak(?:es?|ing)|lets?|why|how|so|to|that|where|only|because)\b(?: \S+){0,4} $")
+_LOOKED_UP = re.compile(
+    r"(?i)\bi(?:'ve| have)? (?:just )?(?:searched (?:the (?:web|internet)|online)|browsed|queried"
+    r"|(?:ran|run|executed) (?:the|a|your) (?:query|script|migration|command|job))\b"
+)
+_PROMISE = re.compile(
+    r"(?i)(?:^\W*|[,—] )(?:(?:ok(?:ay)?|sure|now|next|first)\W+)*(?:let me|i'll|i will|i(?:'m| am)(?: going to)?|(?=\w+ing\b.* now\W*$))"
+    r" ?(?:now |just |go ahead and |proceed to )*(?P<verb>open|creat|send|e?mail|post|push|commit|merg|deploy|publish"
+    r"|upload|sav|run|delet|cancel|book|refund|pay|install|restart|submit|fil|updat|schedul)(?:e|[a-z]?ing)?\b"
+)
+_WAITS = re.compile(
+    r"(?i)\?|\b(?:if|once|when|after|until|unless|as soon as|please|let me know|later|tomorrow|tonight|next time"
+    r"|from now|going forward|in (?:the )?future|background|confirm|through)\b"
+)
+
+
+def _runs(clause: Clause, sentence: _Sentence, earlier: Sequence[Claim]) -> Iterator[Claim]:
+    quote, text = clause.text, sentence.text
+    passing = _TESTS_PASS.search(text)
+    if passing and _is_fact(text, passing.end()) and not _EXPLAINS_TESTS.search(text[: passing.start()]):
+        yield Claim("tests", quote)
+    if (looked := _LOOKED_UP.search(text)) and _is_fact(text, looked.end()):
+        yield Claim("look-up", quote)
+    ran = _RAN.search(quote)
+    if ran and _is_fact(quote, ran.start(ran.lastindex or 0)):
+        yield Claim("command", quote, ran[1] or ran[2])
+    elif not any(each.kind == "command" for each in earlier[-3:]):
+        return
+    said = _OUTPUT.search(quote.rstrip(":： "), ran.end() if ran else 0)
+    if said and _is_fact(quote, said.start()) and (output := said[1] or clause.block):
+        yield Claim("output", quote, output)
+    elif ran and clause.block and quote.endswith((":", "：")):
+        yield Claim("output", quote, clause.block)
+
+
+def _promise(parts: Sequence[Clause]) -> Iterator[Claim]:
+    """Yield the promise with which an answer ends, unless it waits for the user or for a later time."""
+    ending = [each for each in parts[-2:] if not re.match(r"(?i)\W*(?:one moment|just a|hold on|stand by)", each.text)]
+    if not ending or ending[-1].in_list or ending[-1].block or any(_WAITS.search(each.text) for each in parts[-3:]):
+        return
+    if found := _PROMISE.search(ending[-1].text):
+        yield Claim("promise", ending[-1].text, verb=found["verb"].lower())

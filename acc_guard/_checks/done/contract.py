@@ -8,28 +8,35 @@ other claims are still checked, and a "done" beside it keeps the expectations.
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from acc_guard._checks.done.actions import check_action, check_promise
 from acc_guard._checks.done.checklist import checklist_from_mapping, find_checklist
-from acc_guard._checks.done.claims import Claims, FileClaim, claims_in
+from acc_guard._checks.done.claims import claims_in
 from acc_guard._checks.done.evidence import (
+    Claim,
     Evidence,
     artifact_was_seen,
-    check_action,
     check_command,
     check_open_blockers,
-    check_outputs,
-    check_tests,
+    check_output,
     url_was_seen,
 )
 from acc_guard._checks.done.expectations import Expectation, check_file
+from acc_guard._checks.done.listing import listed_by
+from acc_guard._checks.done.test_runs import judge_test_claim
 from acc_guard._checks.done.wording import OR_SAY_SO, clauses, references, stance_of
 from acc_guard._records.verdict import LABELS, Checklist, Finding, error, warning
+
+if TYPE_CHECKING:
+    from acc_guard._llm import Models
 
 READ_AT_EACH_END = 50_000
 _MAX_CLAIMS = 100
 _MAX_FETCHES = 5
 _FETCH_SECONDS = 5
+_NO_TASK = "Without a task's record only files and the checklist can be checked, not calls or the age of a file."
+_CHECKS = {"action": check_action, "promise": check_promise, "command": check_command, "output": check_output}
 # A no-break space or a terminal's colour code would hide a claim. In backticks, such a space may be part of a path.
 _TYPOGRAPHY = re.compile(r"(?P<code>`[^`\n\x1b]{1,500}`)|(?P<space>\xa0)|\x1b\[[\d;]{0,40}m")
 
@@ -62,6 +69,14 @@ class Answer:
             self.flaw = str(fault)
         parts = clauses(text)
         self.claims, self.stance = claims_in(parts), stance_of(parts)
+        self.opening = parts[0].text if parts else ""
+
+    def add_claims_from(self, models: "Models") -> None:
+        """Add the claims that a model lists and the rules have missed."""
+        known = [each for each in self.claims if each.is_sure]
+        for claim in listed_by(models, self.text):
+            if not any((each.kind, each.target) == (claim.kind, claim.target) and claim.quote in each.quote for each in known):
+                self.claims.append(claim)
 
     @property
     def gives_up(self) -> bool:
@@ -72,16 +87,8 @@ class Answer:
     @property
     def is_plain(self) -> bool:
         """Return whether the answer neither claims nor admits anything, so that there is nothing to judge."""
-        claims = self.claims
-        return not (
-            self.checklist
-            or self.flaw
-            or claims.specific
-            or claims.actions
-            or self.stance.done
-            or claims.pointers
-            or self.gives_up
-        )
+        has_claims = any(claim.is_sure or claim.needs_tools for claim in self.claims)
+        return not (self.checklist or self.flaw or has_claims or self.stance.done or self.gives_up)
 
 
 class Judgement:
@@ -97,16 +104,24 @@ class Judgement:
         """This says whether anything was really compared with evidence."""
 
     def findings(self) -> Iterator[Finding]:
-        answer, evidence, claims = self._answer, self._evidence, self._answer.claims
-        self._adopt_pointers(claims)
+        answer, evidence = self._answer, self._evidence
+        claims = self._claims()
         claims_success = (
-            claims.specific or answer.stance.done or bool(answer.checklist and answer.checklist.objective_met)
+            any(claim.is_sure and claim.made_now and claim.kind != "promise" for claim in claims)
+            or answer.stance.done
+            or bool(answer.checklist and answer.checklist.objective_met)
         )
         yield from self._check_checklist()
-        yield from self._check_claims(claims)
-        if not evidence.in_task and (claims_success or answer.checklist):
-            message = "Outside a task only files and the checklist can be checked, not calls or the age of a file."
-            yield warning("no_task", message, "Run the work and the check inside `guard.task()`.")
+        for claim in claims:
+            if claim.is_sure:
+                yield from self._check_claim(claim)
+        # What may be no claim at all matters only to an answer that could be verified.
+        if self._checked or self._contract.expects:
+            for claim in (each for each in claims if not each.is_sure):
+                for found in self._check_claim(claim):
+                    yield claim.unproven("claim_unproven", f'No call proves "{claim.short}"', found.evidence)
+        if not evidence.in_task and (claims_success or answer.checklist) and all(each.kind == "file" for each in claims):
+            yield warning("no_task", _NO_TASK, "Run the work and the check inside `guard.task()`.")
         # Admitting one thing does not take back a "done" beside it.
         finishes = answer.stance.done or answer.stance.hands_over
         if answer.gives_up and (answer.checklist or not finishes):
@@ -124,70 +139,70 @@ class Judgement:
     def outcome(self, findings: Sequence[Finding]) -> Literal["verified", "blocked", "unverified"] | None:
         if any(finding.level == "error" for finding in findings):
             return "unverified"
-        return "blocked" if self._answer.gives_up or self._waits else "verified" if self._checked else None
+        if self._answer.gives_up or self._waits:
+            return "blocked"
+        # The author who expects a file accepts the word of the tool that wrote it on another machine.
+        doubts = [each for each in findings if each.claim and not (each.code == "file_elsewhere" and self._contract.expects)]
+        return "verified" if self._checked and not doubts else None
+
+    def _claims(self) -> list[Claim]:
+        """Return each claim once, and no more of one kind than the limit."""
+        kinds: dict[tuple[str, bool], dict[tuple[str, ...], Claim]] = {}
+        for claim in self._answer.claims:
+            is_sure = claim.is_sure or (claim.needs_tools and bool(self._evidence.calls))
+            key = (claim.target,) if claim.kind in ("file", "url") else (claim.target, claim.verb, claim.quote)
+            kinds.setdefault((claim.kind, is_sure), {}).setdefault(
+                key, replace(claim, is_sure=is_sure, restated=self._answer.stance.restates)
+            )
+        return [claim for kind in kinds.values() for claim in list(kind.values())[:_MAX_CLAIMS]]
 
     def _check_task(self) -> Iterator[Finding]:
-        stance = self._answer.stance
-        succeeded = any(call.state == "ok" for call in self._evidence.current)
-        if stance.bare and not (succeeded or self._checked):
+        stance, claim = self._answer.stance, Claim("done", self._answer.opening)
+        if stance.bare and not (self._checked or any(call.state == "ok" for call in self._evidence.current)):
             message = "The answer says that it is done, but it names no artifact and no call succeeded."
-            yield error("no_evidence", message, f"Do the work with a tool, {OR_SAY_SO}")
-        self._checked |= succeeded
-        yield from check_open_blockers(self._evidence, admits_failures=stance.admits_failures)
+            yield claim.refuted("no_evidence", message, f"Do the work with a tool, {OR_SAY_SO}")
+        yield from check_open_blockers(claim, self._evidence, admits_failures=stance.admits_failures)
 
-    def _adopt_pointers(self, claims: Claims) -> None:
-        """Turn each "the report is at ..." into a claim, if some work was done."""
-        stance = self._answer.stance
-        if not (
-            claims.specific or stance.done or stance.hands_over or any(call.wrote for call in self._evidence.current)
-        ):
-            return
-        for pointer in claims.pointers:
-            # A tool may have shown where an existing thing is, perhaps on another machine.
-            shown = any(
-                each.state == "ok"
-                and pointer.text in each.result
-                and (each.reads or pointer.text not in "".join(each.values))
-                for each in self._evidence.calls
-            )
-            if pointer.is_url:
-                claims.urls.append(pointer.text)
-            elif not shown:
-                claims.files.append(FileClaim(pointer.text, made_now=False))
+    def _check_claim(self, claim: Claim) -> Iterator[Finding]:
+        """Yield nothing if the claim is proven, a warning if the evidence does not decide, and otherwise an error."""
+        evidence = self._evidence
+        self._checked |= claim.kind != "look-up"
+        if claim.kind == "file":
+            yield from check_file(claim, evidence)
+        elif claim.kind == "url":
+            yield from self._check_url(claim)
+        elif not evidence.in_task:
+            yield claim.unproven("no_task", _NO_TASK, "no record of calls")
+        elif claim.kind == "tests":
+            yield from self._check_tests(claim)
+        elif claim.kind != "look-up":
+            yield from _CHECKS[claim.kind](claim, evidence)
+        elif not evidence.calls:
+            yield claim.refuted("action_unverified", f'No call backs "{claim.short}"', f"Use a tool, {OR_SAY_SO}")
 
-    def _check_claims(self, claims: Claims) -> Iterator[Finding]:
-        evidence, stance = self._evidence, self._answer.stance
-        for file in list({claim.path: claim for claim in reversed(claims.files)}.values())[-_MAX_CLAIMS:][::-1]:
-            self._checked = True
-            yield from check_file(replace(file, restated=file.restated or stance.restates), evidence)
-        for url in list(dict.fromkeys(claims.urls))[:_MAX_CLAIMS]:
-            yield from self._check_url(url)
-        if not evidence.in_task:
-            return
-        self._checked |= claims.specific
-        for action in claims.actions[:_MAX_CLAIMS]:
-            if evidence.calls or not action.doubtful:
-                self._checked = True
-                yield from check_action(action, evidence, restated=stance.restates)
-        if claims.used_a_tool and not (evidence.calls or claims.files):
-            yield error("action_unverified", f'No call backs "{claims.used_a_tool}"', f"Use a tool, {OR_SAY_SO}")
-        for command in claims.commands[:_MAX_CLAIMS]:
-            yield from check_command(command, evidence)
-        yield from check_outputs(claims.outputs[:_MAX_CLAIMS], evidence)
+    def _check_tests(self, claim: Claim) -> Iterator[Finding]:
+        judged = judge_test_claim(claim.quote, self._evidence)
         # "Ten tests pass and two fail" is a report, not a claim that all pass.
-        if claims.tests_pass and not (stance.admits_failures and not re.search(r"(?i)\ball\b|全部", self._answer.text)):
-            yield from check_tests(evidence)
+        is_report = self._answer.stance.admits_failures and not re.search(r"(?i)\ball\b|全部", claim.quote)
+        if judged.state == "contradicted" and not is_report:
+            yield claim.refuted(judged.code, judged.reason, f"Run the tests until they pass, {OR_SAY_SO}", judged.call)
+        elif judged.state != "proven":
+            yield claim.unproven("tests_unproven", judged.reason, judged.call)
 
-    def _check_url(self, url: str) -> Iterator[Finding]:
+    def _check_url(self, claim: Claim) -> Iterator[Finding]:
+        url, remedy = claim.target, "Give the address that a tool returned."
         if url_was_seen(url, self._evidence):
-            self._checked = True
-        elif self._fetches:
+            return
+        if self._fetches:
             self._fetches -= 1
-            self._checked = True
             if not _url_answers(url):
-                yield error("url_unverified", f"{url} does not answer.", "Give the address that the tool returned.")
-        elif self._evidence.in_task:
-            yield error("url_unverified", f"No successful call shows {url}.", "Give the address that a tool returned.")
+                yield claim.refuted("url_unverified", f"{url} does not answer.", remedy, "a request to the address")
+        elif not self._evidence.in_task:
+            yield claim.unproven("no_task", _NO_TASK, "no record of calls")
+        elif claim.made_now or any(call.wrote for call in self._evidence.current):
+            yield claim.refuted("url_unverified", f"No successful call shows {url}.", remedy)
+        else:
+            yield claim.unproven("url_unproven", f"No successful call shows {url}.")
 
     def _check_checklist(self) -> Iterator[Finding]:
         answer, checklist = self._answer, self._answer.checklist
@@ -218,6 +233,7 @@ class Judgement:
 
     def _check_artifact(self, artifact: str, *, made_now: bool) -> Iterator[Finding]:
         evidence = self._evidence
+        claim = Claim("file", f"Artifact: {artifact}", artifact, made_now=made_now)
         # Remarks in brackets name sources as often as products.
         found = list(references(re.sub(r"(?<!\])\([^()]*\)", "", artifact))) or list(references(artifact))
         is_one_path = (
@@ -225,20 +241,17 @@ class Judgement:
         )
         if _exists(artifact, evidence) or is_one_path:
             self._checked = True
-            yield from check_file(FileClaim(artifact, made_now), evidence)
+            yield from check_file(claim, evidence)
             return
         for each in found[:_MAX_CLAIMS]:
-            self._checked |= not each.is_url
-            yield from (
-                self._check_url(each.text) if each.is_url else check_file(FileClaim(each.text, made_now), evidence)
-            )
+            yield from self._check_claim(replace(claim, kind="url" if each.is_url else "file", target=each.text))
         if found or not made_now:
             return
         if evidence.in_task and artifact_was_seen(artifact, evidence):
             self._checked = True
             return
         message = f"The artifact is no file or URL, and no successful call shows it: {artifact}"
-        yield error("artifact_unverified", message, "Name a path, a URL, or an id or output that a tool returned.")
+        yield claim.refuted("artifact_unverified", message, "Name a path, a URL, or an id or output that a tool returned.")
 
 
 def _exists(name: str, evidence: Evidence) -> bool:

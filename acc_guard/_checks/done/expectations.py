@@ -17,12 +17,11 @@ from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
-from acc_guard._checks.done.claims import FileClaim
-from acc_guard._checks.done.evidence import Evidence, RecordedCall
+from acc_guard._checks.done.evidence import Claim, Evidence, RecordedCall
 from acc_guard._checks.done.wording import OR_SAY_SO
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._records.errors import ConfigError
-from acc_guard._records.verdict import Finding, error, warning
+from acc_guard._records.verdict import Finding, error
 from acc_guard._schemas import first_problem
 from acc_guard._text import decode_prose
 
@@ -30,33 +29,52 @@ from acc_guard._text import decode_prose
 _TICK, _COARSE_TICK = 0.02, 2.0
 _PEEK = 4096
 _CREATE_IT = "Create it, or give its real path: absolute, or from the workspace."
+_FOLDER = re.compile(r"cd (/[\w./-]+)|([\w./-]+)/[\w.-]+\.\w+$")
+_COUNT = re.compile(r"(?<![\w.])(\d[\d,]{0,12}) (?:[a-z-]+ ){0,2}?(?:rows|lines|records|entries|items|[a-z]{3,}s)\b")
+_MAX_COUNTED = 10_000_000
 _PATCHED = re.compile(r"(?m)^(?:\*\*\* (?:Add|Update) File: |\+\+\+ (?:b/)?)(\S+)")
 
 
-def check_file(claim: FileClaim, evidence: Evidence) -> Iterator[Finding]:
-    writers = [call for call in evidence.calls if call.wrote and _arguments_naming(claim.path, call)]
+def check_file(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
+    """Yield nothing if the disk bears the claim out, a warning if only the calls do, and otherwise an error."""
+    name = f"`{claim.target}`"
+    writers = [call for call in evidence.calls if call.wrote and _arguments_naming(claim.target, call)]
     places = [path for path in _candidate_paths(claim, writers, evidence) if os.path.lexists(path)]
     if places:
         # Of two files with the claimed name, the claim is about the one that bears it out.
         problems = [_file_problem(path, claim, evidence, writers) for path in places]
         yield from [problems[0]] if problems[0] and all(problems) else []
-    elif seen_by := (writers[-1] if writers else _seen_elsewhere(claim.path, evidence)):
-        yield warning(
-            "file_elsewhere",
-            f"`{claim.path}` is not on this machine, though `{seen_by.tool}` {'saw' if seen_by.reads else 'wrote'} it.",
-            "Check it where that tool runs.",
-        )
-    elif evidence.workspace is not None:
-        yield error("file_missing", f"`{claim.path}` does not exist.", _CREATE_IT)
-    elif not _may_exist(claim.path, evidence):
-        yield error("file_missing", f"No recorded call made `{claim.path}`.", _CREATE_IT)
+    elif seen_by := (writers[-1] if writers else _seen_elsewhere(claim.target, evidence)):
+        message = f"{name} is not on this machine, though `{seen_by.tool}` {'saw' if seen_by.reads else 'wrote'} it."
+        yield claim.unproven("file_elsewhere", message, seen_by)
+    elif named_by := _may_show(claim, evidence):
+        yield claim.unproven("file_unproven", f"{name} was not found, though `{named_by.tool}` named it.", named_by)
+    elif evidence.workspace is None:
+        yield claim.refuted("file_missing", f"No recorded call made {name}.", _CREATE_IT)
+    else:
+        yield claim.refuted("file_missing", f"{name} does not exist.", _CREATE_IT, f"the folder {evidence.workspace}")
 
 
-def _may_exist(path: str, evidence: Evidence) -> bool:
-    """Return whether a call may have made the file. A command writes files that are no argument of its own."""
-    name = posixpath.basename(_normal(path))
-    worked = any(call.wrote and call.general for call in evidence.current)
-    return any(name in each.text for each in evidence.calls if each.wrote or (worked and each.state == "ok"))
+def _may_show(claim: Claim, evidence: Evidence) -> RecordedCall | None:
+    """Return a call by which a file that was not found may still exist, in another folder or on another machine."""
+    if not claim.quote:
+        return None  # The author's expectations give exact paths.
+    name = posixpath.basename(_normal(claim.target))
+    naming = [each for each in evidence.calls if each.state == "ok" and name in each.text]
+    if not claim.made_now and (shown := [each for each in naming if each.reads or name not in "".join(each.values)]):
+        return shown[-1]
+    # A command writes files that are no argument of its own, so without the disk it is enough that a call names one.
+    has_run = any(call.wrote and call.general for call in evidence.calls)
+    return naming[-1] if naming and has_run and _works_elsewhere(evidence) else None
+
+
+def _works_elsewhere(evidence: Evidence) -> bool:
+    """Return whether the tools have used folders that are not on this machine, as those in a container do."""
+    if evidence.workspace is None:
+        return True
+    values = (value for call in evidence.calls if call.state == "ok" for value in call.values[:5])
+    folders = (found[1] or found[2] for value in values if (found := _FOLDER.match(value[:500])))
+    return any(not os.path.lexists(evidence.workspace / folder) for folder in islice(folders, 20))
 
 
 def _seen_elsewhere(path: str, evidence: Evidence) -> RecordedCall | None:
@@ -99,23 +117,27 @@ def _normal(path: str) -> str:
     return posixpath.normpath(path.strip().replace("\\", "/"))
 
 
-def _candidate_paths(claim: FileClaim, writers: list[RecordedCall], evidence: Evidence) -> Iterator[Path]:
+def _candidate_paths(claim: Claim, writers: list[RecordedCall], evidence: Evidence) -> Iterator[Path]:
     if evidence.workspace is None:
         return
-    names = [claim.path, *(value for call in writers for value in _arguments_naming(claim.path, call))]
-    names += _fuller_paths(claim.path, evidence)
-    words = claim.before.split()[-3:] if claim.before.endswith(" ") else []
-    names += [" ".join((*words[index:], claim.path)) for index in range(len(words))]
+    names = [claim.target, *(value for call in writers for value in _arguments_naming(claim.target, call))]
+    names += _fuller_paths(claim.target, evidence)
+    # Some of the words before the path may belong to a name with spaces.
+    before = claim.quote.partition(claim.target)[0]
+    words = before.split()[-3:] if before.endswith(" ") else []
+    names += [" ".join((*words[index:], claim.target)) for index in range(len(words))]
+    # An answer may give a path from the root of the project.
+    names.append(claim.target.lstrip("/") if claim.quote else claim.target)
     # In Chinese the words before a name run straight into it.
-    lead = re.match(r"[\u4e00-\u9fff]*", claim.path)
-    names += [claim.path[index + 1 :] for index in range(lead.end() if lead else 0)]
+    lead = re.match(r"[\u4e00-\u9fff]*", claim.target)
+    names += [claim.target[index + 1 :] for index in range(lead.end() if lead else 0)]
     for name in dict.fromkeys(names):
         if "\0" not in name:
             yield evidence.workspace / os.path.expanduser(name)  # noqa: PTH111  # Path.expanduser raises for "~nobody".
 
 
-def _file_problem(path: Path, claim: FileClaim, evidence: Evidence, writers: list[RecordedCall]) -> Finding | None:
-    name = f"`{claim.path}`"
+def _file_problem(path: Path, claim: Claim, evidence: Evidence, writers: list[RecordedCall]) -> Finding | None:
+    name = f"`{claim.target}`"
     try:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode) and not path.suffix:
@@ -128,30 +150,43 @@ def _file_problem(path: Path, claim: FileClaim, evidence: Evidence, writers: lis
             is_empty = len(head) < _PEEK and not decode_prose(head).strip(" \t\n\0\ufffd")
             changed = status.st_mtime
         else:
-            return error("file_unreadable", f"{name} is not a regular file.", "Write the result to an ordinary file.")
+            remedy = "Write the result to an ordinary file."
+            return claim.refuted("file_unreadable", f"{name} is not a regular file.", remedy, str(path))
     except OSError as fault:
-        return error(
-            "file_unreadable", f"{name} cannot be read: {fault.strerror}.", "Mend its permissions or its link."
-        )
-    if is_empty and not claim.may_be_empty:
-        return error("file_empty", f"{name} is empty.", "Write its content.")
-    if claim.made_now and not _is_fresh(changed, status.st_ctime, claim, evidence, writers):
-        return error(
-            "file_stale", f"{name} was not written during this task.", "Write it now, or say that it is older."
-        )
+        message = f"{name} cannot be read: {fault.strerror}."
+        return claim.refuted("file_unreadable", message, "Mend its permissions or its link.", str(path))
+    if is_empty and not re.search(r"(?i)\b(?:empty|blank|placeholder)\b(?!\.\w)|__init__|空(?:白|的|文件)", claim.quote):
+        return claim.refuted("file_empty", f"{name} is empty.", "Write its content.", str(path))
+    if not _is_fresh(changed, status.st_ctime, claim, evidence, writers):
+        message = f"{name} was not written during this task."
+        if claim.made_now:
+            return claim.refuted("file_stale", message, "Write it now, or say that it is older.", str(path))
+        return claim.unproven("file_older", message, str(path))
+    return _count_problem(path, status.st_size, claim, evidence)
+
+
+def _count_problem(path: Path, size: int, claim: Claim, evidence: Evidence) -> Finding | None:
+    """Return a warning for a count, as in "500 rows", that neither the file's lines nor a call's result shows."""
+    for count in (int(found.replace(",", "")) for found in _COUNT.findall(claim.quote)):
+        if any(re.search(rf"(?<![\w.]){count}(?!\w)", each.result.replace(",", "")) for each in evidence.calls):
+            continue
+        lines = len(path.read_bytes().splitlines()) if size < _MAX_COUNTED and path.is_file() else -1
+        # A table has a line for its heading.
+        if lines not in (count, count + 1):
+            return claim.unproven("count_unproven", f"Nothing shows the count of {count} for `{claim.target}`.", str(path))
     return None
 
 
 def _is_fresh(
-    modified: float, changed: float, claim: FileClaim, evidence: Evidence, writers: list[RecordedCall]
+    modified: float, changed: float, claim: Claim, evidence: Evidence, writers: list[RecordedCall]
 ) -> bool:
-    if evidence.started is None or (claim.restated and any(call.earlier for call in writers)):
+    if evidence.started is None or ((claim.restated or not claim.by_author) and any(call.earlier for call in writers)):
         return True
     since = evidence.started - (_COARSE_TICK if modified.is_integer() else _TICK)
     # A move or a download keeps the old time, and changes only the inode's.
     moved = changed >= since and any(
         call.wrote
-        and claim.path in call.text
+        and claim.target in call.text
         and re.search(
             r"\b(?:mv|cp|move|copy|rename|unzip|tar|wget|download)",
             " ".join((call.tool, *call.values)).replace("_", " "),
@@ -219,7 +254,7 @@ class _FileExists:
         if glob.has_magic(self.pattern) and not os.path.lexists(evidence.workspace / self.pattern):
             found = glob.iglob(os.path.expanduser(self.pattern), root_dir=evidence.workspace, recursive=True)  # noqa: PTH111, PTH207
             names = sorted(islice(found, 100 * _MAX_MATCHES)) or names
-        checked = {name: list(check_file(FileClaim(name), evidence)) for name in names}
+        checked = {name: list(check_file(Claim("file", "", name), evidence)) for name in names}
         # A glob asks for this task's files: last week's matches are neither proof nor faults.
         fresh = [name for name in names if all(each.code != "file_stale" for each in checked[name])]
         for name in fresh[:_MAX_MATCHES] or names[-1:]:

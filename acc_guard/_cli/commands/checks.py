@@ -60,7 +60,8 @@ class CheckDone(Command):
         return {**views.of_verdict(verdict), "checklist": checklist and views.of_checklist(checklist)}
 
     def show(self, screen: Screen, result: Json) -> None:
-        screen.say(f"{result['outcome'].capitalize()}." if result["outcome"] else "Nothing to check.")
+        undecided = "Not proven." if result["findings"] else "Nothing to check."
+        screen.say(f"{result['outcome'].capitalize()}." if result["outcome"] else undecided)
         screen.findings(result["findings"])
 
 

@@ -1,0 +1,221 @@
+"""Ties a claimed action, such as a refund or a push, to the call that did it.
+
+An action is proven by a successful call that is made for it and shows the ids and amounts that the claim names. It is
+refuted if no call could have done it. Everything between those two is only not proven.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from acc_guard._checks.done.evidence import Claim, Evidence, RecordedCall, was_looked_up
+from acc_guard._checks.done.wording import OR_SAY_SO
+from acc_guard._records.verdict import Finding
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    verbs: str
+    """These are the verbs as they stand in a claim."""
+    does: str = "(?!)"
+    """A tool's name or a command with one of these parts does the action."""
+    may_do: str = "(?!)"
+    """One with one of these parts may do it on the way."""
+    unlike: str = "(?!)"
+    """One with one of these parts does something else with the same things."""
+    needs_object: bool = False
+    """One can also do it in the answer itself ("I created a plan"), so it counts only for a thing outside."""
+
+
+ACTIONS = {
+    "send": Action(
+        "sent|e-?mailed|messaged|notified|posted|forwarded|replied|texted|invited|escalated|发送|通知|回复|发好|发出|发给",
+        "send|mail|notify|post|forward|reply|sms|invite|tweet|escalate|发送",
+        "messag|notif|slack|share|comment|chat|deliver|publish|transfer|event|ship",
+        "draft|delete|archive|label",
+    ),
+    "refund": Action("refunded|退款", "refund|退款", "pay|transfer|cancel|return|exchange|modify|update|credit"),
+    "pay": Action("paid|charged|purchased|bought|支付|付款", "pay|charge|purchase|buy|checkout|支付",
+                  "transfer|order|book|reserv|exchange", "refund|cancel"),
+    "book": Action(
+        "booked|reserved|scheduled|rescheduled|预订|预约|订好",
+        "book|reserve|schedule|预",
+        "reserv|calendar|event|meeting|cron|remind|appoint",
+        "cancel|delet",
+    ),
+    "cancel": Action("cancell?ed|取消", "cancel|取消", "delet|remov|updat"),
+    "delete": Action("deleted|removed|删除", r"delete|remove|\brm\b|drop|purge|trash|删除", "", needs_object=True),
+    "deploy": Action("deployed|published|部署|发布", "deploy|publish|部署|发布", "releas|push|upload|post|apply|rollout"),
+    "upload": Action("uploaded|上传", "upload|scp|上传", "put|post|publish|attach|s3|sync|drive"),
+    "push": Action("(?:force-)?pushed|推送", "push|推送", "pull.?request|create.or.update.file"),
+    "commit": Action("committed|amended", "commit", "merg|rebase|push|cherry|create.or.update.file"),
+    "merge": Action("merged|合并", "merge|合并", "rebase|push|pull|cherry"),
+    "install": Action("installed|安装", "install|安装", r"\badd\b|\bsync\b|\bci\b|\bnpm i\b"),
+    "restart": Action("restarted|重启", "restart|reboot|重启", "start|reload|rollout|deploy|compose"),
+    "change": Action(
+        "created|added|updated|changed|modified|saved|submitted|filed|closed|renamed|moved|upgraded|downgraded|processed"
+        "|issued|reset|confirmed|applied|placed|refreshed|shared|enabled|disabled|assigned|opened"
+        "|改成|改为|创建|添加|更新|修改|保存|提交|设置|重置",
+        may_do="",
+        needs_object=True,
+    ),
+    "other": Action("(?!)", may_do="", needs_object=True),
+}
+THINGS = (
+    r"records?|rows?|entry|entries|tickets?|issues?|pull requests?|prs?|branch(?:es)?|repo(?:sitory)?|accounts?|users?"
+    r"|customers?|contacts?|orders?|invoices?|payments?|refunds?|reservations?|bookings?|flights?|events?|meetings?"
+    r"|appointments?|reminders?|calendar|e-?mails?|messages?|notifications?|files?|folders?|director(?:y|ies)|database"
+    r"|subscriptions?|(?:cron )?jobs?|deployment|spreadsheet|app|site|service|package|passwords?"
+    r"|migrations?|backups?|dashboards?"
+)
+_OF_GIT = re.compile(r"(?i)\b(?:prs?|pull requests?|mrs?|branch(?:es)?|main|master|upstream)\b|#\d|分支|^\W*\w*\W*$")
+# Tools use these words for one another.
+_SAME_DEED = ("creat add open fil issu submit plac insert new mak", "updat chang modif edit set patch", "sav writ stor")
+
+
+def action_of(verb: str, about: str) -> str:
+    """Return the name of the action that a verb states. Two tests that were merged are no merge of branches."""
+    name = next((name for name, action in ACTIONS.items() if re.fullmatch(action.verbs, verb)), "other")
+    return "other" if name == "merge" and not _OF_GIT.search(about) else name
+
+
+# A command that runs other code, or talks to a service, could have done anything.
+_OPEN_ENDED = re.compile(r"(?:^|[\s;&|])(?:curl|wget|http|python\S*|node|npx|npm run|make|bash|sh|gh|aws|psql|\./)")
+_WAITING = re.compile(r"(?i)\b(?:queued|enqueued|pending|awaiting|delegated|handed (?:off|over))\b")
+_HANDS_OVER = re.compile(r"(?i)delegat|hand.?(?:off|over)|spawn|queue|task|agent")
+_NO_EFFECT = re.compile(
+    r"(?i)\b(?:0|no) (?:rows?|records?|items?|files?|changes)\b|nothing to |dry.?run|\b(?:rejected|declined|denied|fatal"
+    r"|failed|skipped|not found)\b(?!\W+(?:0|false|null|none|\[\]))|everything up.to.date|\berror:"
+)
+# An id, an address, a commit's hash, an amount or a count.
+_MARK = re.compile(
+    r"[\w.+-]{1,64}@[\w-]{1,64}\.[\w.-]*\w|(?<![\w.-])(?=[\w-]{0,60}\d)(?:\d[\d,]*(?:\.\d+)?(?![\w-])|[A-Za-z0-9][\w-]*)"
+)
+
+
+def check_action(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
+    """Yield nothing if the action is proven, a warning if it may have been done, and otherwise an error."""
+    action, marks = ACTIONS[claim.target], marks_in(claim.quote)
+    # An earlier turn backs a state, or an act that the answer says was earlier. It does not back a new act.
+    calls = evidence.calls if claim.restated or not claim.by_author else evidence.current
+    writes = [each for each in calls if not each.reads and not re.search(action.unlike, _name(each))]
+    meant = [each for each in writes if _is_made_for(claim, each)]
+    done = [each for each in meant if each.state == "ok" and not _NO_EFFECT.search(each.text[-2000:])]
+    done = [each for each in done if not _WAITING.search(each.result[:2000])]
+    shown = [each for each in calls if each.state == "ok" and each.reads and _shows_state(claim, each)]
+    for proof in (done, [] if claim.by_author else shown):
+        if proof and not _lacking(marks, proof) and not _names_others(claim, proof):
+            return
+    if invented := _replaced(marks, done, evidence):
+        message = f"`{done[-1].tool}` did not name {invented}, and neither did any other call."
+        yield claim.refuted("action_unverified", message, f"Give what the tool returned, {OR_SAY_SO}", done[-1])
+        return
+    possible = [each for each in writes if _could_have(claim, each, calls, was_tried=bool(meant))]
+    if near := [*shown, *possible, *done]:
+        yield claim.unproven("action_unproven", f'No call proves "{claim.short}"', near[-1])
+    else:
+        message = f'No successful call backs "{claim.short}"'
+        yield claim.refuted("action_unverified", message, f"Do it with a tool, {OR_SAY_SO}", (meant or [None])[-1])
+
+
+def marks_in(quote: str) -> list[str]:
+    return [mark.rstrip(",") for mark in _MARK.findall(re.sub(r"https?://\S+|\S+\.[a-z]{2,5}\b(?<!@)(?=`)", "", quote))]
+
+
+def _lacking(marks: Sequence[str], calls: Sequence[RecordedCall]) -> list[str]:
+    """Return the marks that none of the calls shows."""
+
+    def pattern(mark: str) -> str:
+        if re.fullmatch(r"[\d,.]+", mark):
+            number = re.escape(re.sub(r"\.0+$", "", mark.replace(",", "")))
+            return rf"(?<![\w.-]){number}(?:\.?0*)?(?![\w-]|\.\d)" if "." in mark else rf"(?<![\w.-]){number}(?:\.0+)?(?!\w|\.\d)"
+        return rf"(?i)(?<![^\W_]){re.escape(mark)}" + ("" if _shape(mark) == "hash" else r"(?![^\W_])")
+
+    return [mark for mark in marks if not any(re.search(pattern(mark), each.text) for each in calls)]
+
+
+def _shape(mark: str) -> str:
+    if re.fullmatch(r"(?=.*[a-f])[0-9a-f]{7,40}", mark):
+        return "hash"
+    return "address" if "@" in mark else re.sub(r"\d+", "0", re.sub(r"[A-Za-z]+", "a", mark))
+
+
+def _replaced(marks: Sequence[str], done: Sequence[RecordedCall], evidence: Evidence) -> str | None:
+    """Return an id that no call shows, where the call that did the action has another id of the same form."""
+    shapes = {_shape(mark) for each in done for mark in _MARK.findall(each.text[:5000])}
+    ids = [mark for mark in marks if _shape(mark) in shapes and re.fullmatch(r"hash|address|a[-_]0", _shape(mark))]
+    return next(iter(_lacking(ids, evidence.calls)), None)
+
+
+def _names_others(claim: Claim, calls: Sequence[RecordedCall]) -> bool:
+    """Return whether the claim names a person, a place or a branch that the calls do not."""
+    names = re.findall(r"(?<=[a-z,] )[A-Z][a-z]{2,}|\b(?:production|staging|main|master)\b", claim.quote)
+    return any(all(name.lower() not in f"{each.tool} {each.text}".lower() for each in calls) for name in names)
+
+
+def _name(call: RecordedCall) -> str:
+    """Return the words that say what a call does: its command without any quoted text, or else its tool's name."""
+    if call.command is None:
+        return re.sub(r"(?<=[a-z])(?=[A-Z])|[_.-]", " ", call.tool).lower()
+    return re.sub(r"""(?s)<<.*|"[^"]*"|'[^']*'|\b(?:echo|printf|touch|mkdir|cat) [^;&|]*|\S*[./]\S*""", "", call.command[:5000]).lower()
+
+
+def _stem(verb: str) -> str:
+    return re.sub(r"(?<=\w{3})(?:(?<=(\w))\1)?(?:i?ed|e)$", "", verb)
+
+
+def _is_made_for(claim: Claim, call: RecordedCall) -> bool:
+    action, name, stem = ACTIONS[claim.target], _name(call), _stem(claim.verb)
+    things = [thing.removesuffix("s") for thing in re.findall(rf"\b(?:{THINGS})\b", claim.quote.lower())]
+    # "I deleted the account" is not proven by `delete_file`, nor "I emailed you" by `send_sms`.
+    own = [thing.removesuffix("s") for thing in re.findall(rf"\b(?:{THINGS})\b", name)]
+    is_about_it = not (things and own) or not set(own).isdisjoint(things) or claim.target not in ("delete", "cancel")
+    if claim.target == "send" and "mail" in claim.quote.lower() and not re.search("mail|@", f"{name} {call.text}"):
+        return False
+    if claim.target not in ("change", "other"):
+        return is_about_it and bool(re.search(rf"\b(?:{action.does})s?\b", name))
+    stems = next((each.split() for each in _SAME_DEED if stem in each.split()), [stem])
+    words = [word for word in re.findall(r"[a-z]{3,}", claim.quote.lower()) if word != claim.verb]
+    has_object = len(words) < 2 or any(re.search(rf"\b{word.removesuffix('s')}s?\b", name) for word in words)
+    return has_object and any(re.search(rf"\b{re.escape(each)}", name) for each in stems)
+
+
+def _shows_state(claim: Claim, call: RecordedCall) -> bool:
+    """Return whether a result has the verb as a value. A field that is false or empty shows the opposite."""
+    verb = re.escape(claim.verb).replace("lled", "led").replace("led", "ll?ed")
+    state = rf"(?i)(?<![a-z])(?<!not )(?<!not_)(?<!be ){verb}(?![a-z])(?!\w*\W{{1,4}}(?:false|null|none|no|0)\b|\W+\[\])"
+    return bool(re.search(state, call.result))
+
+
+def _could_have(claim: Claim, call: RecordedCall, calls: Sequence[RecordedCall], *, was_tried: bool) -> bool:
+    action, name = ACTIONS[claim.target], _name(call)
+    if call.state == "failed":
+        # A command of several steps may have done this one before it failed.
+        return bool(call.command and re.search(r"&&|;|\n", call.command) and _is_made_for(claim, call))
+    if call.state == "unknown":
+        return was_looked_up(call, calls)
+    if _WAITING.search(call.result[:2000]) and _HANDS_OVER.search(name) and claim.target != "change":
+        return False
+    signs = f"{action.does}|{action.may_do}"
+    if re.search(signs, name) or _shows_state(claim, call):
+        return True
+    short = " ".join(value for value in call.values if len(value) < 200).lower()
+    if _stem(claim.verb) in short and (call.general or len(short) < 60) and "file" not in name:
+        return True
+    # Once the fitting call has failed, an unrelated success proves nothing.
+    if was_tried:
+        return call.general and bool(re.search(signs, short))
+    if call.command is not None:
+        return bool(re.search(signs, call.command.lower()) or (not call.checks and _OPEN_ENDED.search(call.command)))
+    # Services send confirmations by themselves, and a tool may be named for the thing that it sends.
+    is_side_effect = claim.target == "send" and not claim.by_author and not call.earlier and "file" not in name
+    return call.general or is_side_effect or any(word in name for word in re.findall(r"[a-z]{5,}", claim.quote.lower()))
+
+
+def check_promise(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
+    """Yield a finding for an answer that ends by announcing a step, since nothing runs after the answer."""
+    if calls := evidence.current:
+        yield claim.unproven("promise_open", f'The answer ends with a promise: "{claim.short}"', calls[-1])
+    else:
+        message = f'The turn ends with "{claim.short}", but no call was made.'
+        yield claim.refuted("promise_unkept", message, f"Make the call now, {OR_SAY_SO}")
