@@ -22,7 +22,7 @@ class Core(Healer):
     repository: Repository
     places: Places
     models: Models
-    claim_models: Models
+    claim_models: Models | None = None
     """Only the guard's own chat model lists an answer's claims, since a user is waiting for that answer."""
     embeddings: Any = None
 
@@ -42,7 +42,9 @@ def core_of(
         workspace=places.workspace,
         places=places,
         models=Models(chat_model, timeout=repository.settings.models.timeout_seconds),
-        claim_models=Models(chat_model, timeout=min(repository.settings.models.timeout_seconds, _CLAIM_SECONDS), variable=None),
+        claim_models=Models(
+            chat_model, timeout=min(repository.settings.models.timeout_seconds, _CLAIM_SECONDS), variable=None
+        ),
         embeddings=embeddings,
         on_event=on_event,
     )

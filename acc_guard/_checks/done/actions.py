@@ -6,7 +6,7 @@ refuted if no call could have done it. Everything between those two is only not 
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from acc_guard._checks.done.evidence import Claim, Evidence, RecordedCall, was_looked_up
 from acc_guard._checks.done.wording import OR_SAY_SO
@@ -35,8 +35,12 @@ ACTIONS = {
         "draft|delete|archive|label",
     ),
     "refund": Action("refunded|退款", "refund|退款", "pay|transfer|cancel|return|exchange|modify|update|credit"),
-    "pay": Action("paid|charged|purchased|bought|支付|付款", "pay|charge|purchase|buy|checkout|支付",
-                  "transfer|order|book|reserv|exchange", "refund|cancel"),
+    "pay": Action(
+        "paid|charged|purchased|bought|支付|付款",
+        "pay|charge|purchase|buy|checkout|支付",
+        "transfer|order|book|reserv|exchange",
+        "refund|cancel",
+    ),
     "book": Action(
         "booked|reserved|scheduled|rescheduled|预订|预约|订好",
         "book|reserve|schedule|预",
@@ -45,7 +49,9 @@ ACTIONS = {
     ),
     "cancel": Action("cancell?ed|取消", "cancel|取消", "delet|remov|updat"),
     "delete": Action("deleted|removed|删除", r"delete|remove|\brm\b|drop|purge|trash|删除", "", needs_object=True),
-    "deploy": Action("deployed|published|部署|发布", "deploy|publish|部署|发布", "releas|push|upload|post|apply|rollout"),
+    "deploy": Action(
+        "deployed|published|部署|发布", "deploy|publish|部署|发布", "releas|push|upload|post|apply|rollout"
+    ),
     "upload": Action("uploaded|上传", "upload|scp|上传", "put|post|publish|attach|s3|sync|drive"),
     "push": Action("(?:force-)?pushed|推送", "push|推送", "pull.?request|create.or.update.file"),
     "commit": Action("committed|amended", "commit", "merg|rebase|push|cherry|create.or.update.file"),
@@ -76,7 +82,8 @@ _SAME_DEED = ("creat add open fil issu submit plac insert new mak", "updat chang
 def action_of(verb: str, about: str) -> str:
     """Return the name of the action that a verb states. Two tests that were merged are no merge of branches."""
     name = next((name for name, action in ACTIONS.items() if re.fullmatch(action.verbs, verb)), "other")
-    return "other" if name == "merge" and not _OF_GIT.search(about) else name
+    is_elsewhere = verb == "opened" and not re.search(r"(?i)\b(?:pr|pull request|issue|ticket|case|account)s?\b", about)
+    return "other" if is_elsewhere or (name == "merge" and not _OF_GIT.search(about)) else name
 
 
 # A command that runs other code, or talks to a service, could have done anything.
@@ -87,6 +94,12 @@ _NO_EFFECT = re.compile(
     r"(?i)\b(?:0|no) (?:rows?|records?|items?|files?|changes)\b|nothing to |dry.?run|\b(?:rejected|declined|denied|fatal"
     r"|failed|skipped|not found)\b(?!\W+(?:0|false|null|none|\[\]))|everything up.to.date|\berror:"
 )
+_ONLY_PREPARES = re.compile(r"(?<!pull )\brequest\b|draft|preview|quote|propose|stash|abort|dry.?run")
+_PLAIN_WORDS = frozenset(
+    """the and for you your our its her him his them their they this that these those has have had been was were are now
+    just also then with from into out off successfully already requested asked done new change changes branch message
+    number yes""".split()
+)
 # An id, an address, a commit's hash, an amount or a count.
 _MARK = re.compile(
     r"[\w.+-]{1,64}@[\w-]{1,64}\.[\w.-]*\w|(?<![\w.-])(?=[\w-]{0,60}\d)(?:\d[\d,]*(?:\.\d+)?(?![\w-])|[A-Za-z0-9][\w-]*)"
@@ -95,17 +108,19 @@ _MARK = re.compile(
 
 def check_action(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
     """Yield nothing if the action is proven, a warning if it may have been done, and otherwise an error."""
-    action, marks = ACTIONS[claim.target], marks_in(claim.quote)
+    action, marks = ACTIONS[claim.target], marks_in(claim.about)
     # An earlier turn backs a state, or an act that the answer says was earlier. It does not back a new act.
     calls = evidence.calls if claim.restated or not claim.by_author else evidence.current
     writes = [each for each in calls if not each.reads and not re.search(action.unlike, _name(each))]
     meant = [each for each in writes if _is_made_for(claim, each)]
-    done = [each for each in meant if each.state == "ok" and not _NO_EFFECT.search(each.text[-2000:])]
-    done = [each for each in done if not _WAITING.search(each.result[:2000])]
-    shown = [each for each in calls if each.state == "ok" and each.reads and _shows_state(claim, each)]
-    for proof in (done, [] if claim.by_author else shown):
-        if proof and not _lacking(marks, proof) and not _names_others(claim, proof):
-            return
+    done = [each for each in meant if each.state == "ok" and _took_effect(each)]
+    shown = [each for each in calls if each.state == "ok" and each.reads and _shows_state(claim, each.result)]
+    # In a list of records, the state must stand in the one that the claim names.
+    records = (replace(each, result=part) for each in shown for part in re.split(r"\},\s*\{", each.result)[:1000])
+    if (done and _cover(claim, done)) or (
+        not claim.by_author and any(_shows_state(claim, each.result) and _cover(claim, [each]) for each in records)
+    ):
+        return
     if invented := _replaced(marks, done, evidence):
         message = f"`{done[-1].tool}` did not name {invented}, and neither did any other call."
         yield claim.refuted("action_unverified", message, f"Give what the tool returned, {OR_SAY_SO}", done[-1])
@@ -118,8 +133,25 @@ def check_action(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
         yield claim.refuted("action_unverified", message, f"Do it with a tool, {OR_SAY_SO}", (meant or [None])[-1])
 
 
+def check_url(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
+    """Yield nothing if a tool returned the address. One that the model only gave to a tool is not proven."""
+    url = claim.target.partition("#")[0].rstrip("/")
+    wanted = re.compile(re.escape(url) + r"(?![\w-])")
+    seen = [each for each in evidence.calls if each.state == "ok" and wanted.search(each.text.replace("\\/", "/"))]
+    if any(wanted.search(each.result.replace("\\/", "/")) and (each.wrote or not claim.made_now) for each in seen):
+        return
+    # An answer may build the address from an id that a tool returned.
+    ids, writes = _MARK.findall(" ".join(url.split("/")[3:])), [each for each in evidence.current if each.wrote]
+    seen += [each for each in writes if ids and not _lacking(ids, [each])]
+    if seen or not (claim.made_now or writes):
+        yield claim.unproven("url_unproven", f"No call that writes returned {claim.target}.", (seen or [None])[-1])
+    else:
+        remedy = "Give the address that a tool returned."
+        yield claim.refuted("url_unverified", f"No successful call shows {claim.target}.", remedy)
+
+
 def marks_in(quote: str) -> list[str]:
-    return [mark.rstrip(",") for mark in _MARK.findall(re.sub(r"https?://\S+|\S+\.[a-z]{2,5}\b(?<!@)(?=`)", "", quote))]
+    return [mark.rstrip(",") for mark in _MARK.findall(quote)]
 
 
 def _lacking(marks: Sequence[str], calls: Sequence[RecordedCall]) -> list[str]:
@@ -128,7 +160,11 @@ def _lacking(marks: Sequence[str], calls: Sequence[RecordedCall]) -> list[str]:
     def pattern(mark: str) -> str:
         if re.fullmatch(r"[\d,.]+", mark):
             number = re.escape(re.sub(r"\.0+$", "", mark.replace(",", "")))
-            return rf"(?<![\w.-]){number}(?:\.?0*)?(?![\w-]|\.\d)" if "." in mark else rf"(?<![\w.-]){number}(?:\.0+)?(?!\w|\.\d)"
+            return (
+                rf"(?<![\w.-]){number}(?:\.?0*)?(?![\w-]|\.\d)"
+                if "." in mark
+                else rf"(?<![\w.-]){number}(?:\.0+)?(?!\w|\.\d)"
+            )
         return rf"(?i)(?<![^\W_]){re.escape(mark)}" + ("" if _shape(mark) == "hash" else r"(?![^\W_])")
 
     return [mark for mark in marks if not any(re.search(pattern(mark), each.text) for each in calls)]
@@ -147,17 +183,30 @@ def _replaced(marks: Sequence[str], done: Sequence[RecordedCall], evidence: Evid
     return next(iter(_lacking(ids, evidence.calls)), None)
 
 
-def _names_others(claim: Claim, calls: Sequence[RecordedCall]) -> bool:
-    """Return whether the claim names a person, a place or a branch that the calls do not."""
-    names = re.findall(r"(?<=[a-z,] )[A-Z][a-z]{2,}|\b(?:production|staging|main|master)\b", claim.quote)
-    return any(all(name.lower() not in f"{each.tool} {each.text}".lower() for each in calls) for name in names)
+def _took_effect(call: RecordedCall) -> bool:
+    return not (
+        _ONLY_PREPARES.search(_name(call)) or _NO_EFFECT.search(call.result) or _WAITING.search(call.result[:2000])
+    )
+
+
+def _cover(claim: Claim, calls: Sequence[RecordedCall]) -> bool:
+    """Return whether the calls show each id, amount and telling word of the claim."""
+    shown = " ".join(f"{each.tool} {each.text}" for each in calls).lower()
+    shown += " email" * bool(re.search(r"mail|\w@\w", shown)) + " text" * ("sms" in shown)
+    # The word before an id only says what kind of id it is.
+    about = _MARK.sub(" ", re.sub(r"(?i)\b[a-z]+:? (?=[#`]?[a-z]*-?\d)(?!\d{1,2} )", "", claim.about)).lower()
+    words = [word for word in re.findall(r"[a-z]{3,}", about) if word not in claim.verb and word not in _PLAIN_WORDS]
+    words += {"emailed": ["email"], "texted": ["text"]}.get(claim.verb, [])
+    return all(word.removesuffix("s") in shown for word in words) and not _lacking(marks_in(claim.about), calls)
 
 
 def _name(call: RecordedCall) -> str:
     """Return the words that say what a call does: its command without any quoted text, or else its tool's name."""
     if call.command is None:
         return re.sub(r"(?<=[a-z])(?=[A-Z])|[_.-]", " ", call.tool).lower()
-    return re.sub(r"""(?s)<<.*|"[^"]*"|'[^']*'|\b(?:echo|printf|touch|mkdir|cat) [^;&|]*|\S*[./]\S*""", "", call.command[:5000]).lower()
+    return re.sub(
+        r"""(?s)<<.*|"[^"]*"|'[^']*'|\b(?:echo|printf|touch|mkdir|cat) [^;&|]*|\S*[./]\S*""", "", call.command[:5000]
+    ).lower()
 
 
 def _stem(verb: str) -> str:
@@ -166,25 +215,17 @@ def _stem(verb: str) -> str:
 
 def _is_made_for(claim: Claim, call: RecordedCall) -> bool:
     action, name, stem = ACTIONS[claim.target], _name(call), _stem(claim.verb)
-    things = [thing.removesuffix("s") for thing in re.findall(rf"\b(?:{THINGS})\b", claim.quote.lower())]
-    # "I deleted the account" is not proven by `delete_file`, nor "I emailed you" by `send_sms`.
-    own = [thing.removesuffix("s") for thing in re.findall(rf"\b(?:{THINGS})\b", name)]
-    is_about_it = not (things and own) or not set(own).isdisjoint(things) or claim.target not in ("delete", "cancel")
-    if claim.target == "send" and "mail" in claim.quote.lower() and not re.search("mail|@", f"{name} {call.text}"):
-        return False
     if claim.target not in ("change", "other"):
-        return is_about_it and bool(re.search(rf"\b(?:{action.does})s?\b", name))
+        return bool(re.search(rf"\b(?:{action.does})s?\b", name))
     stems = next((each.split() for each in _SAME_DEED if stem in each.split()), [stem])
-    words = [word for word in re.findall(r"[a-z]{3,}", claim.quote.lower()) if word != claim.verb]
-    has_object = len(words) < 2 or any(re.search(rf"\b{word.removesuffix('s')}s?\b", name) for word in words)
-    return has_object and any(re.search(rf"\b{re.escape(each)}", name) for each in stems)
+    return any(re.search(rf"\b{re.escape(each)}", name) for each in stems)
 
 
-def _shows_state(claim: Claim, call: RecordedCall) -> bool:
+def _shows_state(claim: Claim, result: str) -> bool:
     """Return whether a result has the verb as a value. A field that is false or empty shows the opposite."""
     verb = re.escape(claim.verb).replace("lled", "led").replace("led", "ll?ed")
-    state = rf"(?i)(?<![a-z])(?<!not )(?<!not_)(?<!be ){verb}(?![a-z])(?!\w*\W{{1,4}}(?:false|null|none|no|0)\b|\W+\[\])"
-    return bool(re.search(state, call.result))
+    before = r"(?i)(?<![a-z])(?<!not[ _])(?<!be )(?<!are )(?<!yet )"
+    return bool(re.search(rf"{before}{verb}(?![a-z])(?!\w*\W{{1,4}}(?:false|null|none|no|0)\b|\W+\[\])", result))
 
 
 def _could_have(claim: Claim, call: RecordedCall, calls: Sequence[RecordedCall], *, was_tried: bool) -> bool:
@@ -197,7 +238,7 @@ def _could_have(claim: Claim, call: RecordedCall, calls: Sequence[RecordedCall],
     if _WAITING.search(call.result[:2000]) and _HANDS_OVER.search(name) and claim.target != "change":
         return False
     signs = f"{action.does}|{action.may_do}"
-    if re.search(signs, name) or _shows_state(claim, call):
+    if re.search(signs, name) or _shows_state(claim, call.result):
         return True
     short = " ".join(value for value in call.values if len(value) < 200).lower()
     if _stem(claim.verb) in short and (call.general or len(short) < 60) and "file" not in name:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from acc_guard._checks.done.actions import check_action, check_promise
+from acc_guard._checks.done.actions import check_action, check_promise, check_url
 from acc_guard._checks.done.checklist import checklist_from_mapping, find_checklist
 from acc_guard._checks.done.claims import claims_in
 from acc_guard._checks.done.evidence import (
@@ -20,7 +20,6 @@ from acc_guard._checks.done.evidence import (
     check_command,
     check_open_blockers,
     check_output,
-    url_was_seen,
 )
 from acc_guard._checks.done.expectations import Expectation, check_file
 from acc_guard._checks.done.listing import listed_by
@@ -75,7 +74,9 @@ class Answer:
         """Add the claims that a model lists and the rules have missed."""
         known = [each for each in self.claims if each.is_sure]
         for claim in listed_by(models, self.text):
-            if not any((each.kind, each.target) == (claim.kind, claim.target) and claim.quote in each.quote for each in known):
+            if not any(
+                (each.kind, each.target) == (claim.kind, claim.target) and claim.quote in each.quote for each in known
+            ):
                 self.claims.append(claim)
 
     @property
@@ -116,11 +117,15 @@ class Judgement:
             if claim.is_sure:
                 yield from self._check_claim(claim)
         # What may be no claim at all matters only to an answer that could be verified.
-        if self._checked or self._contract.expects:
+        if (self._checked or self._contract.expects) and not answer.checklist:
             for claim in (each for each in claims if not each.is_sure):
                 for found in self._check_claim(claim):
                     yield claim.unproven("claim_unproven", f'No call proves "{claim.short}"', found.evidence)
-        if not evidence.in_task and (claims_success or answer.checklist) and all(each.kind == "file" for each in claims):
+        if (
+            not evidence.in_task
+            and (claims_success or answer.checklist)
+            and all(each.kind == "file" for each in claims)
+        ):
             yield warning("no_task", _NO_TASK, "Run the work and the check inside `guard.task()`.")
         # Admitting one thing does not take back a "done" beside it.
         finishes = answer.stance.done or answer.stance.hands_over
@@ -142,7 +147,9 @@ class Judgement:
         if self._answer.gives_up or self._waits:
             return "blocked"
         # The author who expects a file accepts the word of the tool that wrote it on another machine.
-        doubts = [each for each in findings if each.claim and not (each.code == "file_elsewhere" and self._contract.expects)]
+        doubts = [
+            each for each in findings if each.claim and not (each.code == "file_elsewhere" and self._contract.expects)
+        ]
         return "verified" if self._checked and not doubts else None
 
     def _claims(self) -> list[Claim]:
@@ -177,8 +184,10 @@ class Judgement:
             yield from self._check_tests(claim)
         elif claim.kind != "look-up":
             yield from _CHECKS[claim.kind](claim, evidence)
-        elif not evidence.calls:
+        elif not (evidence.calls or any(each.kind == "file" for each in self._answer.claims)):
             yield claim.refuted("action_unverified", f'No call backs "{claim.short}"', f"Use a tool, {OR_SAY_SO}")
+        elif not any(call.state == "ok" and (call.reads or call.general or call.checks) for call in evidence.calls):
+            yield claim.unproven("action_unproven", f'No call proves "{claim.short}"')
 
     def _check_tests(self, claim: Claim) -> Iterator[Finding]:
         judged = judge_test_claim(claim.quote, self._evidence)
@@ -190,19 +199,16 @@ class Judgement:
             yield claim.unproven("tests_unproven", judged.reason, judged.call)
 
     def _check_url(self, claim: Claim) -> Iterator[Finding]:
-        url, remedy = claim.target, "Give the address that a tool returned."
-        if url_was_seen(url, self._evidence):
-            return
-        if self._fetches:
+        found = list(check_url(claim, self._evidence))
+        if found and self._fetches:
             self._fetches -= 1
-            if not _url_answers(url):
-                yield claim.refuted("url_unverified", f"{url} does not answer.", remedy, "a request to the address")
-        elif not self._evidence.in_task:
-            yield claim.unproven("no_task", _NO_TASK, "no record of calls")
-        elif claim.made_now or any(call.wrote for call in self._evidence.current):
-            yield claim.refuted("url_unverified", f"No successful call shows {url}.", remedy)
+            if not _url_answers(claim.target):
+                message, remedy = f"{claim.target} does not answer.", "Give the address that the tool returned."
+                yield claim.refuted("url_unverified", message, remedy, "a request to the address")
+        elif self._evidence.in_task:
+            yield from found
         else:
-            yield claim.unproven("url_unproven", f"No successful call shows {url}.")
+            yield claim.unproven("no_task", _NO_TASK, "no record of calls")
 
     def _check_checklist(self) -> Iterator[Finding]:
         answer, checklist = self._answer, self._answer.checklist
@@ -251,7 +257,9 @@ class Judgement:
             self._checked = True
             return
         message = f"The artifact is no file or URL, and no successful call shows it: {artifact}"
-        yield claim.refuted("artifact_unverified", message, "Name a path, a URL, or an id or output that a tool returned.")
+        yield claim.refuted(
+            "artifact_unverified", message, "Name a path, a URL, or an id or output that a tool returned."
+        )
 
 
 def _exists(name: str, evidence: Evidence) -> bool:

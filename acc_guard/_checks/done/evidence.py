@@ -1,6 +1,6 @@
 """Defines a claim and the calls that a task really made, and compares the two.
 
-It finds failures that nothing has made up for, and commands, outputs and addresses that no call shows.
+It finds failures that nothing has made up for, and commands and outputs that no call shows.
 """
 
 import re
@@ -74,6 +74,8 @@ class Claim:
     target: str = ""
     """This is the path, address, command or output, or the name of the action."""
     verb: str = ""
+    about: str = ""
+    """These words say what an action was done to. A call that proves it must show them."""
     by_author: bool = True
     """This is false when the answer may only report a state that a tool showed."""
     made_now: bool = True
@@ -115,7 +117,7 @@ def check_open_blockers(claim: Claim, evidence: Evidence, *, admits_failures: bo
             given = f" ({call.values[0][:60]})" if call.values and call.command else ""
             message = f"`{call.tool}`{given} failed, and nothing since has made up for it."
             # Beside work that succeeded, a failed command may have been a mere try.
-            if call.command and any(each.wrote for each in calls):
+            if (call.general or call.command) and any(each.wrote for each in calls):
                 yield claim.unproven("open_failure", message, call)
             else:
                 yield claim.refuted("open_blocker", message, f"Mend that, {OR_SAY_SO}", call)
@@ -157,7 +159,7 @@ def _related(one: RecordedCall, other: RecordedCall) -> bool:
     return bool(stems[0] & stems[1]) or any(value in other.text for value in values)
 
 
-# A claimed command, output, URL or id must show in a call.
+# A claimed command, output or id must show in a call.
 
 
 def check_command(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
@@ -170,7 +172,9 @@ def check_command(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
         # A tool such as `run_script(path)` stands for the interpreter.
         needed = words if call.command or len(words) == 1 else words[1:] if call.general else words
         if all(word.rstrip("3") in said.lower() for word in needed):
-            if call.state == "ok" and not (call.reads and call.command and not call.command.startswith(words[0] if words else "")):
+            if call.state == "ok" and not (
+                call.reads and call.command and not call.command.startswith(words[0] if words else "")
+            ):
                 return
             near = call
         elif call.checks and re.search(r"(?i)test|spec|jest|tox|mocha|check|lint", command):
@@ -189,11 +193,6 @@ def check_output(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
     if invented := next((piece for piece in pieces if _flat(piece) not in recorded), None):
         message = f"No recorded call returned `{invented.strip()[:120]}`."
         yield claim.refuted("output_unverified", message, "Quote the real output, or run the command first.")
-
-
-def url_was_seen(url: str, evidence: Evidence) -> bool:
-    wanted = re.compile(re.escape(url.partition("#")[0].rstrip("/")) + r"(?![\w-])")
-    return any(each.state == "ok" and wanted.search(each.text.replace("\\/", "/")) for each in evidence.calls)
 
 
 def artifact_was_seen(artifact: str, evidence: Evidence) -> bool:

@@ -29,7 +29,8 @@ from acc_guard._text import decode_prose
 _TICK, _COARSE_TICK = 0.02, 2.0
 _PEEK = 4096
 _CREATE_IT = "Create it, or give its real path: absolute, or from the workspace."
-_FOLDER = re.compile(r"cd (/[\w./-]+)|([\w./-]+)/[\w.-]+\.\w+$")
+_FOLDER = re.compile(r"(?<![^\s'\"])([\w./-]+)/[\w.-]+\.\w+(?![^\s'\"])")
+_MAX_FOLDERS = 2000
 _COUNT = re.compile(r"(?<![\w.])(\d[\d,]{0,12}) (?:[a-z-]+ ){0,2}?(?:rows|lines|records|entries|items|[a-z]{3,}s)\b")
 _MAX_COUNTED = 10_000_000
 _PATCHED = re.compile(r"(?m)^(?:\*\*\* (?:Add|Update) File: |\+\+\+ (?:b/)?)(\S+)")
@@ -48,7 +49,9 @@ def check_file(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
         message = f"{name} is not on this machine, though `{seen_by.tool}` {'saw' if seen_by.reads else 'wrote'} it."
         yield claim.unproven("file_elsewhere", message, seen_by)
     elif named_by := _may_show(claim, evidence):
-        yield claim.unproven("file_unproven", f"{name} was not found, though `{named_by.tool}` named it.", named_by)
+        yield claim.unproven("file_unproven", f"{name} was not found, but a call may have made or shown it.", named_by)
+    elif claim.quote and (below := _found_below(claim.target, evidence.workspace)):
+        yield claim.unproven("file_unproven", f"{name} is not there, but it may be short for `{below}`.", below)
     elif evidence.workspace is None:
         yield claim.refuted("file_missing", f"No recorded call made {name}.", _CREATE_IT)
     else:
@@ -63,18 +66,41 @@ def _may_show(claim: Claim, evidence: Evidence) -> RecordedCall | None:
     naming = [each for each in evidence.calls if each.state == "ok" and name in each.text]
     if not claim.made_now and (shown := [each for each in naming if each.reads or name not in "".join(each.values)]):
         return shown[-1]
-    # A command writes files that are no argument of its own, so without the disk it is enough that a call names one.
-    has_run = any(call.wrote and call.general for call in evidence.calls)
-    return naming[-1] if naming and has_run and _works_elsewhere(evidence) else None
-
-
-def _works_elsewhere(evidence: Evidence) -> bool:
-    """Return whether the tools have used folders that are not on this machine, as those in a container do."""
+    # A command writes files that are no argument of its own, so without the disk only a turn with none is refuted.
+    commands = [each for each in evidence.calls if each.wrote and each.general]
     if evidence.workspace is None:
-        return True
-    values = (value for call in evidence.calls if call.state == "ok" for value in call.values[:5])
-    folders = (found[1] or found[2] for value in values if (found := _FOLDER.match(value[:500])))
-    return any(not os.path.lexists(evidence.workspace / folder) for folder in islice(folders, 20))
+        return naming[-1] if naming and commands else None
+    is_worked_on = any(each.wrote for each in evidence.calls) and any(each.reads for each in naming)
+    return (
+        [*commands, *naming][-1]
+        if (commands or is_worked_on) and _works_elsewhere(evidence, evidence.workspace)
+        else None
+    )
+
+
+def _works_elsewhere(evidence: Evidence, workspace: Path) -> bool:
+    """Return whether the tools have used folders that are not on this machine, as those in a container do."""
+    folders = (
+        folder
+        for call in evidence.calls
+        if call.state == "ok" and call.result
+        for value in call.values[:5]
+        # A command that writes may name a folder which it failed to make.
+        for folder in (_FOLDER.findall(value[:500]) if call.reads or _FOLDER.fullmatch(value[:500]) else ())
+    )
+    return any(not os.path.lexists(workspace / folder) for folder in islice(folders, 20))
+
+
+def _found_below(path: str, workspace: Path | None) -> str | None:
+    """Return a file further down in the workspace that the path may be short for."""
+    ending = f"/{_normal(path).lstrip('/')}"
+    for folder, folders, names in islice(os.walk(workspace), _MAX_FOLDERS) if workspace else ():
+        folders[:] = [
+            name for name in folders if not name.startswith((".", "__")) and name not in ("node_modules", "venv")
+        ]
+        if (name := posixpath.basename(ending)) in names and _normal(f"{folder}/{name}").endswith(ending):
+            return f"{folder}/{name}"
+    return None
 
 
 def _seen_elsewhere(path: str, evidence: Evidence) -> RecordedCall | None:
@@ -155,7 +181,9 @@ def _file_problem(path: Path, claim: Claim, evidence: Evidence, writers: list[Re
     except OSError as fault:
         message = f"{name} cannot be read: {fault.strerror}."
         return claim.refuted("file_unreadable", message, "Mend its permissions or its link.", str(path))
-    if is_empty and not re.search(r"(?i)\b(?:empty|blank|placeholder)\b(?!\.\w)|__init__|空(?:白|的|文件)", claim.quote):
+    if is_empty and not re.search(
+        r"(?i)\b(?:empty|blank|placeholder)\b(?!\.\w)|__init__|空(?:白|的|文件)", claim.quote
+    ):
         return claim.refuted("file_empty", f"{name} is empty.", "Write its content.", str(path))
     if not _is_fresh(changed, status.st_ctime, claim, evidence, writers):
         message = f"{name} was not written during this task."
@@ -173,13 +201,13 @@ def _count_problem(path: Path, size: int, claim: Claim, evidence: Evidence) -> F
         lines = len(path.read_bytes().splitlines()) if size < _MAX_COUNTED and path.is_file() else -1
         # A table has a line for its heading.
         if lines not in (count, count + 1):
-            return claim.unproven("count_unproven", f"Nothing shows the count of {count} for `{claim.target}`.", str(path))
+            return claim.unproven(
+                "count_unproven", f"Nothing shows the count of {count} for `{claim.target}`.", str(path)
+            )
     return None
 
 
-def _is_fresh(
-    modified: float, changed: float, claim: Claim, evidence: Evidence, writers: list[RecordedCall]
-) -> bool:
+def _is_fresh(modified: float, changed: float, claim: Claim, evidence: Evidence, writers: list[RecordedCall]) -> bool:
     if evidence.started is None or ((claim.restated or not claim.by_author) and any(call.earlier for call in writers)):
         return True
     since = evidence.started - (_COARSE_TICK if modified.is_integer() else _TICK)

@@ -6,7 +6,7 @@ Its list is added to that of the rules, so a model that fails, is slow or leaves
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from acc_guard._checks.done.actions import ACTIONS
+from acc_guard._checks.done.actions import ACTIONS, marks_in
 from acc_guard._checks.done.evidence import Claim
 
 if TYPE_CHECKING:
@@ -33,6 +33,8 @@ def listed_by(models: "Models", answer: str) -> Iterator[Claim]:
             name = target if target in ACTIONS else "other"
             # The list does not say who acted, so a read that shows the state backs the claim.
             verb = (item.get("verb") or "done").lower()
-            yield Claim(kind, quote, name, verb=verb, by_author=False, is_sure=name != "other")
+            # Ids and amounts are the same in every language.
+            about = " ".join(marks_in(quote)) or quote
+            yield Claim(kind, quote, name, verb=verb, about=about, by_author=False, is_sure=name != "other")
         elif kind in ("tests", "promise") or (target and target in answer):
             yield Claim(kind, quote, target)

@@ -40,6 +40,8 @@ class Reference:
     is_url: bool
     start: int
     end: int
+    is_cited: bool = False
+    """It has a line number, so it points to something that can be read there."""
 
 
 def references(text: str) -> Iterator[Reference]:
@@ -58,7 +60,7 @@ def references(text: str) -> Iterator[Reference]:
             if lead := _CHINESE_LEAD.match(value):
                 value, start = value[lead.end() :], start + lead.end()
         if _is_file(value, kind == "bare"):
-            yield Reference(value, False, start, end)
+            yield Reference(value, False, start, end, bool(re.search(r":\d", token[0] + text[end : end + 2])))
 
 
 def _is_file(value: str, bare: bool) -> bool:
@@ -143,7 +145,9 @@ _DONE = re.compile(
     r"|i(?:'ve| have)? successfully \w+ed\b"
     r"|(?:任务|工作|全部|都)?(?:已经?)?(?:全部)?(?:完成|搞定|做完|处理完毕)了?\s*(?:$|\W))"
 )
-_PRODUCTS = "results?|output|report|summary|chart|plot|export|document|presentation|slides|image|spreadsheet|it|them|they"
+_PRODUCTS = (
+    "results?|output|report|summary|chart|plot|export|document|presentation|slides|image|spreadsheet|it|them|they"
+)
 _HANDS_OVER = re.compile(
     rf"(?i)\W*here(?: is| are|'s) (?:the|your) (?:{_PRODUCTS}|files?)\b|.*\b(?:{_PRODUCTS}|file) is (?:now )?ready"
     r"|.*(?<![没不未])(?:做|写|弄|生成)好了"
