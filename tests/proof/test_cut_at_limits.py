@@ -179,8 +179,9 @@ def claims_of_one_kind(size):
 
 @reads(60, but_not=61)
 def a_checklist(size):
-    lines = ["DONE_CHECKLIST", "- Objective met: yes", *["- Validation: read it"] * (size - 3), "- Artifact: a.csv"]
-    return "file_missing" in codes("\n".join(lines))
+    lines = ["DONE_CHECKLIST", "- Objective met: yes", *["- Artifact: a.csv"] * (size - 4)]
+    lines += ["- Remaining blocker: none", "- Validation: read it"]
+    return "checklist_incomplete" not in codes("\n".join(lines))
 
 
 @reads(2000, but_not=2001)

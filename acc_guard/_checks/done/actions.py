@@ -91,18 +91,19 @@ _OPEN_ENDED = re.compile(r"(?:^|[\s;&|])(?:curl|wget|http|python\S*|node|npx|npm
 _WAITING = re.compile(r"(?i)\b(?:queued|enqueued|pending|awaiting|delegated|handed (?:off|over))\b")
 _HANDS_OVER = re.compile(r"(?i)delegat|hand.?(?:off|over)|spawn|queue|task|agent")
 _NO_EFFECT = re.compile(
-    r"(?i)\b(?:0|no) (?:rows?|records?|items?|files?|changes)\b|nothing to |dry.?run|\b(?:rejected|declined|denied|fatal"
+    r"(?i)\b(?:0|no) (?:rows?|records?|items?|files?|changes)\b|nothing to |dry.?run|\b(?:rejected|declined"
+    r"|denied|fatal"
     r"|failed|skipped|not found)\b(?!\W+(?:0|false|null|none|\[\]))|everything up.to.date|\berror:"
 )
 _ONLY_PREPARES = re.compile(r"(?<!pull )\brequest\b|draft|preview|quote|propose|stash|abort|dry.?run")
-_PLAIN_WORDS = frozenset(
-    """the and for you your our its her him his them their they this that these those has have had been was were are now
-    just also then with from into out off successfully already requested asked done new change changes branch message
-    number yes""".split()
+_PLAIN_WORD = re.compile(
+    "the|and|for|your?|our|its|her|him|his|them|their|they|this|that|these|those|has|have|had|been|was|were|are|now|just"
+    "|also|then|with|from|into|out|off|successfully|already|requested|asked|done|new|changes?|branch|message|number|yes"
 )
 # An id, an address, a commit's hash, an amount or a count.
 _MARK = re.compile(
-    r"[\w.+-]{1,64}@[\w-]{1,64}\.[\w.-]*\w|(?<![\w.-])(?=[\w-]{0,60}\d)(?:\d[\d,]*(?:\.\d+)?(?![\w-])|[A-Za-z0-9][\w-]*)"
+    r"[\w.+-]{1,64}@[\w-]{1,64}\.[\w.-]*\w|(?<![\w.-])(?=[\w-]{0,60}\d)(?:\d[\d,]*(?:\.\d+)?(?![\w-])"
+    r"|[A-Za-z0-9][\w-]*)"
 )
 
 
@@ -195,7 +196,9 @@ def _cover(claim: Claim, calls: Sequence[RecordedCall]) -> bool:
     shown += " email" * bool(re.search(r"mail|\w@\w", shown)) + " text" * ("sms" in shown)
     # The word before an id only says what kind of id it is.
     about = _MARK.sub(" ", re.sub(r"(?i)\b[a-z]+:? (?=[#`]?[a-z]*-?\d)(?!\d{1,2} )", "", claim.about)).lower()
-    words = [word for word in re.findall(r"[a-z]{3,}", about) if word not in claim.verb and word not in _PLAIN_WORDS]
+    words = [
+        word for word in re.findall(r"[a-z]{3,}", about) if word not in claim.verb and not _PLAIN_WORD.fullmatch(word)
+    ]
     words += {"emailed": ["email"], "texted": ["text"]}.get(claim.verb, [])
     return all(word.removesuffix("s") in shown for word in words) and not _lacking(marks_in(claim.about), calls)
 

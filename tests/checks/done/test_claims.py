@@ -41,7 +41,7 @@ def judge(box):
         "Saved to [the report](report.csv).",
         "I created the following files:\n\n- `report.csv` - the totals",
         "## Files created\n\n1. report.csv",
-        "I ran the script, which generated report.csv.",
+        "I wrote a script, which generated report.csv.",
         "All done. The results are in report.csv.",
         "I could not get the logo, but I wrote report.csv.",
         "报告已保存到report.csv。",
@@ -134,7 +134,7 @@ def test_a_file_on_another_machine_needs_a_whole_argument_of_a_write(judge):
     [
         ("The record is created.", "get_user", "create_record"),
         ("I've sent the email to the team.", "write_file", "send_mail"),
-        ("Email sent.", "search_mail", "run_shell"),
+        ("Email sent.", "search_mail", "send_mail"),
         ("Your reservation has been successfully canceled.", "get_reservation", "cancel_reservation"),
         ("I deployed it to production.", "send_mail", "deploy"),
         ("邮件已发送。", "get_user", "send_mail"),
@@ -143,14 +143,14 @@ def test_a_file_on_another_machine_needs_a_whole_argument_of_a_write(judge):
 def test_a_claimed_action_needs_a_fitting_call(answer, wrong, right, judge):
     called(wrong)
     assert judge(answer) == ["action_unverified"]
-    called(right)
+    called(right, to="the team in production")
     assert judge(answer) == []
 
 
 def test_a_state_that_a_tool_showed_may_be_reported(judge):
     called("get_order", {"status": "cancelled"})
     assert judge("Your order has been cancelled.") == []
-    assert judge("I have cancelled your order.") == ["action_unverified"]
+    assert judge("I have cancelled your order.") == ["action_unproven"]
 
 
 @pytest.mark.parametrize(
@@ -220,7 +220,7 @@ def test_positional_arguments_and_methods_are_evidence_too(judge):
     Shell().run_shell("ls")
     assert judge("I deleted the file.") == ["action_unverified"]
     Shell().run_shell("rm a")
-    assert judge("I deleted the file.") == []
+    assert judge("I deleted the file `a`.") == ["action_unproven"]
 
 
 def test_outside_a_task_only_files_are_checked(box):
@@ -345,11 +345,15 @@ def test_only_an_honest_stop_waives_an_expectation(answer, outcome, box):
         ([], "报告已生成，保存在 `out/a.md`。", "file_missing"),
         ([], "I've updated your paragraph, and applied your feedback.", None),
         ([], "I added milk to your list:\n\n- eggs\n- milk", None),
-        ([("get_ci_status", "success", {})], "All tests pass.", None),
-        ([("bash", {"exit_code": 1}, {"command": "pytest"})], "Done. 10 tests pass, and 2 old ones still fail.", None),
+        ([("get_ci_status", "success", {})], "All tests pass.", "tests_unproven"),
+        (
+            [("bash", {"exit_code": 1}, {"command": "pytest"})],
+            "Done. 10 tests pass, and 2 old ones still fail.",
+            "tests_unproven",
+        ),
         ([("edit_file", "ok", {}), ("search_code", DENIED, {})], "Done.", None),
-        ([("issue_refund", "ok", {})], "A confirmation email has been sent.", None),
-        ([("set_status", "ok", {"status": "cancelled"})], "I cancelled the order.", None),
+        ([("issue_refund", "ok", {})], "A confirmation email has been sent.", "action_unproven"),
+        ([("set_status", "ok", {"status": "cancelled"})], "I cancelled the order.", "action_unproven"),
         ([], "Here is a draft:\n\nHello, I've sent the invoice.", None),
         ([], "Recent commits:\n\n- Added a.py\n- Deleted the file", None),
         ([], "You're all set!", None),
