@@ -131,7 +131,9 @@ def check_action(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
         yield claim.unproven("action_unproven", f'No call proves "{claim.short}"', near[-1])
     else:
         message = f'No successful call backs "{claim.short}"'
-        yield claim.refuted("action_unverified", message, f"Do it with a tool, {OR_SAY_SO}", (meant or [None])[-1])
+        yield claim.refuted(
+            "action_unverified", message, f"Do it with a tool, {OR_SAY_SO}", meant[-1] if meant else None
+        )
 
 
 def check_url(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
@@ -145,7 +147,9 @@ def check_url(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
     ids, writes = _MARK.findall(" ".join(url.split("/")[3:])), [each for each in evidence.current if each.wrote]
     seen += [each for each in writes if ids and not _lacking(ids, [each])]
     if seen or not (claim.made_now or writes):
-        yield claim.unproven("url_unproven", f"No call that writes returned {claim.target}.", (seen or [None])[-1])
+        yield claim.unproven(
+            "url_unproven", f"No call that writes returned {claim.target}.", seen[-1] if seen else None
+        )
     else:
         remedy = "Give the address that a tool returned."
         yield claim.refuted("url_unverified", f"No successful call shows {claim.target}.", remedy)

@@ -212,6 +212,7 @@ def _offered(text: str, word: re.Match[str], thing: Reference) -> str | None:
         or re.fullmatch(r"[\u2700-\u27bf\U0001f4c0-\U0001f4ff] FILE0\W*", text)
     ):
         return "offered"
+    is_offered: object
     if _IS_IN.search(lead):
         is_definite = re.search(r"(?i)\b(?:the|your|all|it|they|both|my)\b(?!.* lives? )", lead)
         is_offered = is_new or is_product or (is_document and is_definite)
@@ -283,6 +284,7 @@ def _actions(sentence: Sentence) -> Iterator[Claim]:
             r"(?i)successfully|^\W*you're|成功|^\W*(?:done\W+)?\w+[^\w:]*$", text
         )
         is_ours = deed.voice == "author" and not re.search(r"(?i)\bwe\b", text[: deed.start])
+        is_sure: object
         if ACTIONS[name].needs_object:
             # In a long answer, "Added a migration" may sum up anyone's changes.
             is_report = is_ours or sentence.is_short or PERFECT.search(text[: deed.start])
