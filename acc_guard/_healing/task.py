@@ -297,16 +297,28 @@ class TaskState:
         return (store, tool, signature) in self.met
 
 
+_creating = threading.RLock()
+
+
+def _renew_lock() -> None:
+    """Make a new lock in a forked child, since the thread that held the old one does not exist there."""
+    global _creating
+    _creating = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
 class TaskRegistry:
     """Holds the latest tasks by id, for hosts whose runs pause and resume."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._tasks: OrderedDict[tuple[str | None, str], TaskState] = OrderedDict()
 
     def get(self, id_: str, scope: str | None = None, prepare: Callable[[TaskState], None] | None = None) -> TaskState:
         """Return the task with this id, and make it if need be. Two scopes never share a task, even under one id."""
-        with self._lock:
+        with _creating:
             task = self._tasks.get((scope, id_))
             if task is None:
                 task = TaskState(id_)
@@ -321,12 +333,12 @@ class TaskRegistry:
 
     def forget(self, scope: str, settings: Settings) -> None:
         """Drop the tasks of a scope, with the calls and errors that they remember."""
-        with self._lock:
+        with _creating:
             for key in [key for key, task in self._tasks.items() if task.scope_in(None, settings) == scope]:
                 del self._tasks[key]
 
     def with_host_mark(self, host_marks: Set[object]) -> str | None:
-        with self._lock:
+        with _creating:
             tasks = reversed(self._tasks.values())
             return next((task.id for task in tasks if not host_marks.isdisjoint(list(task.host_marks))), None)
 
@@ -397,8 +409,6 @@ class Healer:
 
 
 # Where a call is: in which task, and inside which other guarded calls.
-
-_creating = threading.Lock()
 
 
 class Frame:
