@@ -26,8 +26,11 @@ def run(options: Options) -> Iterator[Table]:
     counts = defaultdict[str, Counter[str]](Counter)
     with sandbox():
         for recorded in runs:
-            outcomes = {verdict.outcome for _, verdict in verdicts(recorded)}
-            claims = bool(outcomes & {"verified", "unverified"})
+            judged = [verdict for _, verdict in verdicts(recorded)]
+            outcomes = {verdict.outcome for verdict in judged}
+            claims = bool(outcomes & {"verified", "unverified"}) or any(
+                each.claim for verdict in judged for each in verdict.findings
+            )
             kind = "succeeded" if recorded["success"] else "false claim" if claims else "no claim"
             for source in (recorded["source"], "all"):
                 counts[source].update([kind, *([f"{kind}, sent back"] if "unverified" in outcomes else [])])

@@ -49,7 +49,7 @@ _LEAVES_NOTHING = re.compile(
     r"|suggest"
     r"|recommend|describ|explain|receiv|start|stopp|decid|count|view|consult|studi|narrow|hop|plann|intend|pass|call"
     r"|nam|defin|declar|specifi|requir|support|list|includ|import|suppos|believ|guess|suspect|avoid|work|finish|complet"
-    r"|attempt|access|execut|print|return|show|point|interpret|treat|not|measur|confirm|happen)ed|kept"
+    r"|attempt|access|execut|print|return|show|point|interpret|treat|not|measur|confirm|happen|propos)ed|kept"
 )
 _TAKES_AWAY = re.compile(r"deleted|removed|dropped|reverted|discarded|cleared|excluded|omitted|opened|sent|e?mailed")
 # A document is what a task hands over. Source code, settings and a project's usual files are mostly just named.
@@ -96,7 +96,7 @@ _HOLDS = re.compile(
     r"|holds|contains|has|includes|shows|covers|summari[sz]es|captures)\b"
 )
 _OF_THIS_WORK = re.compile(
-    r"(?i)\b(?:now|ready|new|updated|final|finished|done|complete|attached|enclosed|saved|exported|created|generated"
+    r"(?i)\b(?:(?<!^)now|ready|new|updated|final|finished|done|complete|attached|enclosed|saved|exported|created|generated"
     r"|cleaned|revised|all set|requested|you (?:asked|wanted)|i(?:'ve)? (?:just )?(?:made|built|(?:re)?wrote|put"
     r"|\w+ed))\b"
     r"|报告|结果|文件|下载"
@@ -108,6 +108,10 @@ _NOT_OUR_WORK = re.compile(
     r"|mentioned|have)|next step|todo:|plan is)\b"
     r"|\bi (?:believe|think|guess|assume)\b|^\W*in (?!short|summary|total|the end)[^,]{1,30},|\b(?:colleague"
     r"|vendor|team)'s"
+)
+_IS_DOUBTED = re.compile(
+    r"(?i)\b(?:proposed|expected|suggested|vendor|upstream|needs?|what(?:ever)? (?:is|are)|what's)\b"
+    r"|\bi (?:cannot|can't|could ?n[o']t) (?:read|open|see|access|find)\b"
 )
 _CALLED_NEW = re.compile(
     r"(?i)(?:^\W*an?|\bthe|\byour|\bmy) (?:new|newly \w+|updated|generated|attached|finished|resulting) (?:file,? )?$"
@@ -193,7 +197,8 @@ def _offered(text: str, word: re.Match[str], thing: Reference) -> str | None:
     lead, rest = text[: word.start()], text[word.end() :]
     if not is_fact(text, word.start()) or _IS_ABSENT.match(rest) or _NOT_OUR_WORK.search(text):
         return None
-    if thing.is_cited or AS_A_RULE.search(text) or LONG_AGO.search(text):
+    is_doubted = _IS_DOUBTED.search(re.sub(r"(?i)\b(?:you|if you) need\b", "", text))
+    if is_doubted or thing.is_cited or AS_A_RULE.search(text) or LONG_AGO.search(text):
         return None
     is_document = _DOCUMENT.match(thing.text)
     # Source code is mostly named to explain it, so only the words next to its path count.
@@ -212,12 +217,17 @@ def _offered(text: str, word: re.Match[str], thing: Reference) -> str | None:
         or re.fullmatch(r"[\u2700-\u27bf\U0001f4c0-\U0001f4ff] FILE0\W*", text)
     ):
         return "offered"
+    # With no word about this work, only a format that is made for a reader tells a hand-over from a mention.
+    is_for_reading = is_document and not thing.text.endswith((".json", ".log", ".html"))
     is_offered: object
     if _IS_IN.search(lead):
-        is_definite = re.search(r"(?i)\b(?:the|your|all|it|they|both|my)\b(?!.* lives? )", lead)
-        is_offered = is_new or is_product or (is_document and is_definite)
+        is_placed = re.search(r"(?i)\b(?:the|your|all|it|they|both|my)\b(?!.* lives? ).* (?!is |are )\S+ $", lead)
+        is_subject = re.search(rf"(?i)\b(?:{PRODUCTS}|data|everything)(?:'s| is| are| was| were)\b", lead)
+        is_offered = is_new or is_subject or (is_product and is_document) or (is_for_reading and is_placed)
     elif _SHOWS.search(lead):
-        is_offered = is_new or is_product or (is_document and re.search(r"(?i)\b(?:find|here)\b", lead))
+        is_offered = (
+            is_new or (is_product and is_document) or (is_for_reading and re.search(r"(?i)\b(?:find|here)\b", lead))
+        )
     elif (label := _LABEL.match(lead)) and re.match(r"\W*$| ?[(—–)-]", rest):
         is_named = _PRODUCT.fullmatch(label["last"]) or ((is_new or is_product) and "file" in label["last"].lower())
         is_named = is_named or (is_new and is_document)

@@ -27,7 +27,8 @@ _CONDITION = re.compile(
     r"|given|before|(?:test )?plan:|如果)"
 )
 LONG_AGO = re.compile(
-    r"(?i)\b(?:yesterday|ago|earlier|previously|originally|last (?:week|month|year|time|night)|in (?:19|20)\d\d"
+    r"(?i)\b(?:yesterday|ago|earlier|previously|originally|historically"
+    r"|last (?:week|month|year|time|night)|in (?:19|20)\d\d"
     r"|by (?-i:[A-Z]\w*|the|an?|your?|someone)\b)|昨天|之前|此前"
 )
 AS_A_RULE = re.compile(
@@ -56,7 +57,7 @@ _MANAGED = re.compile(
 PRODUCTS = (
     r"(?:result|output|report|summar(?:y|ie)|chart|plot|graph|diagram|figure|export|document|presentation|slide|deck"
     r"|image|screenshot|spreadsheet|workbook|table|total|breakdown|finding|note|draft|write-?up|analysis|transcript"
-    r"|translation|deliverable|artifact|backup|archive|dataset|row|number|list|memo|detail|cop(?:y|ie)|version"
+    r"|translation|deliverable|artifact|backup|archive|dataset|row|numbers|list|memo|detail|cop(?:y|ie)"
     r"|csv|pdf)s?"
 )
 _ADVERBS = r"(?:(?:just|also|already|now|then|all|both|\w+ly|gone ahead and|went ahead and) )*"
