@@ -27,17 +27,17 @@ _SAVED_WITHIN = timedelta(minutes=1)
 _ERROR = r"""(?x)
     (?:INVALID_REQUEST|SYSTEM_RUN_DENIED|UNAVAILABLE)(?::|$)
     | (?:\w+\.)*\w+(?:Error|Exception):\s | Traceback\ \(most\ recent | curl:\ \(\d+\)
-    | (?i: exec\ (?:denied|failed)\b | (?:error|fatal|blocked)[*_]*:[*_\s]+(?!none\b|no(?:thing)?\W*$|\d\d?\b)\w
+    | (?i: exec\ (?:denied|failed)\b | (?:error|fatal)[*_]*:[*_\s]+(?!none\b|no(?:thing)?\W*$|\d\d?\b)\w
          | LLM\ (?:error|request\ (?:failed|rejected|timed\ out|rate\ limited|unauthorized))
          | agent\ (?:couldn't\ generate|failed\ before) | API\ rate\ limit\ reached
          | [45]\d\d\ (?:status\ code|unauthorized$|forbidden$) | HTTP\ [45]\d\d(?::|\ \w+_error)
-         | (?:permission|access)\ denied(?::|\.?$) | \S+:\ (?:line\ \d+:\ )?(?:\S+:\ )?command\ not\ found )
+         | (?:permission|access)\ denied(?::(?!\ \d)|\.?$) | \S+:\ (?:line\ \d+:\ )?(?:\S+:\ )?command\ not\ found )
 """
 _REFUSAL = r"""(?xi)
     (?:(?:(?:I'm\ )?sorry|unfortunately),?\ (?:but\ )?)?
     (?: (?:I(?:'m|\ am|\ was)?\ )?
         (?:can(?:no|')t|could(?:\ no|n')t|(?:unable|(?:not|wasn't)\ able|not\ allowed|failed)\ to)
-        \ (?:run|execute|complete|access|proceed|comply|(?:help|assist)\ with|do\ (?:that|this))\b
+        \ (?:run|execute|complete|access|proceed|comply|(?:help|assist)\ with|do\ (?:that|this))\b(?!:\ \d)
       | I\ (?:don't|do\ not)\ have\ (?:access|permission)\b
       | (?:the\ )?(?:command|script|exec|execution)\ (?:was\ (?:denied|refused|blocked)|could\ not\ (?:be\ )?run)\b )
 """

@@ -55,12 +55,20 @@ def _in_result(before: Job, patch: Job, after: Job) -> Iterator[Finding]:
         yield from _in_schedule(replace(patch, named_generation=before.generation))
     rescheduled = replace(before, given={**before.given, "schedule": after.schedule})
     old, earlier, found = _errors(before), _findings(rescheduled), _findings(after)
-    # One fault can hide another, so what comes to light in mending one is not held against the update.
-    mends = not {each.code for each in earlier if each.level == "error"} <= {each.code for each in found}
+    # One fault can hide another, so what comes to light in mending one is not held against the update. It is to
+    # blame for a fault that would be absent, with the old one still mended, had it left one of its keys out.
+    mended = {each.code for each in earlier if each.level == "error"} - {each.code for each in found}
+    lesser = [replace(patch, given=_merged(patch.given, {key: None})) for key in patch.given] if mended else []
+    outcomes = (_findings(replace(before, given=_patched(rescheduled, each))) for each in lesser)
+    sound = [outcome for outcome in outcomes if mended.isdisjoint(each.code for each in outcome)]
     switched_on = set() if before.enabled else _errors(replace(before, strict=False))
     for finding in found:
         if finding not in earlier:
-            yield replace(finding, level="warning") if mends else finding
+            yield (
+                finding
+                if not mended or any(finding not in each for each in sound)
+                else replace(finding, level="warning")
+            )
         elif finding in old and after.enabled:
             yield finding if finding in switched_on else replace(finding, level="warning")
 

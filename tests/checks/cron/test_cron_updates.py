@@ -36,6 +36,7 @@ def errors(before, patch, **options):
         (GOOD, {"schedule": {"kind": "at", "at": "2020-01-01T00:00:00Z"}}, "at_in_past"),
         (reminder(), {"delivery": GOOD["delivery"]}, "main_announce"),
         (IN_MAIN, {"sessionTarget": "isolated", "schedule": NEVER["schedule"]}, "never_fires"),
+        (IN_MAIN, {"sessionTarget": "isolated", "delivery": {"mode": "webhook"}}, "invalid_webhook"),
         (NEVER, {"sessionTarget": "main", "schedule": GOOD["schedule"]}, "main_agent_turn"),
         ({**NEVER, "enabled": False}, {"enabled": True}, "never_fires"),
         (None, {"schedule": NEVER["schedule"]}, "never_fires"),
