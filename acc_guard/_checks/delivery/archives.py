@@ -1,17 +1,17 @@
-"""Opens zip, tar and gzip archives, and unpacks their files into memory.
+"""Opens zip, tar, gzip, bzip2 and xz archives, and unpacks their files into memory.
 
 An archive must be whole, and not built to exhaust whoever opens it. All that is unpacked is charged to the artifact's
 ``Budget``, which the archives inside it share.
 """
 
 import copy
-import gzip
 import io
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 from acc_guard._checks.delivery.artifact import MEDIA_SUFFIXES, Artifact, Unfit, shown_name
@@ -20,6 +20,7 @@ _MAX_DIRECTORY = 5_000_000
 _MAX_RATIO = 200
 _HARMLESS_SIZE = 100_000_000
 _CHUNK = 1 << 20
+_COMPRESSORS = {b"\x1f": "gzip", b"B": "bz2", b"\xfd": "lzma"}
 # macOS packs a file's attributes as a second file with the same suffix.
 _APPLE_ATTRIBUTES = b"\0\5\x16\7"
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, ValueError, NotImplementedError, OSError)
@@ -44,10 +45,11 @@ class _BoundedStream(io.RawIOBase):
 
 
 @contextmanager
-def _noticing_damage() -> Iterator[None]:
+def _noticing_damage(*others: type[Exception]) -> Iterator[None]:
+    damage: tuple[type[Exception], ...] = (*_DAMAGE, *others)
     try:
         yield
-    except _DAMAGE:
+    except damage:
         raise Unfit("cut_short", "the archive is cut short or damaged") from None
 
 
@@ -102,11 +104,16 @@ def zip_members(artifact: Artifact, names: set[str] | None = None) -> Iterator[A
                     yield artifact.member(member.filename, data)
 
 
-def gzip_members(artifact: Artifact) -> Iterator[Artifact]:
-    """Yield the one file of a gzip archive, or the files of the tar archive that it holds."""
+def compressed_members(artifact: Artifact) -> Iterator[Artifact]:
+    """Yield the one file of a gzip, bzip2 or xz archive, or the files of the tar archive that it holds."""
+    name = _COMPRESSORS[artifact.read(0, 1)]
+    try:
+        module = import_module(name)
+    except ImportError:
+        raise Unfit("not_checkable", f"this Python was built without the {name} module") from None
     artifact.stream.seek(0)
     data = io.BytesIO()
-    with _noticing_damage(), gzip.GzipFile(fileobj=artifact.stream, mode="rb") as packed:
+    with _noticing_damage(getattr(module, "LZMAError", OSError)), module.open(artifact.stream) as packed:
         while chunk := packed.read(_CHUNK):
             artifact.budget.charge(data.write(chunk))
             _require_plausible(artifact, data.tell())

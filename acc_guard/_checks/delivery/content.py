@@ -4,6 +4,8 @@ A false alarm stops a delivery. So placeholders are never sought in code, and a 
 than redaction asks.
 """
 
+import html
+import json
 import os
 import re
 import unicodedata
@@ -130,6 +132,8 @@ def _stands_for_content(blocks: list[Block], index: int, kind: str) -> bool:
 # These patterns find credentials.
 
 _BLOB = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{400,}")
+_ESCAPE = re.compile(r"\\(?:u(?![dD][89a-fA-F])[0-9a-fA-F]{4}|[nrt/])")
+_INLINE_TAG = re.compile(r"(?i)</?(?:span|font|code|strong|em|wbr|[abiu])\b[^<>\n]*>")
 _MASKED = re.compile(r"(?i)\*\*|x{4}|\.\.\.|…|•|redacted|masked|your[_-]|placeholder|changeme")
 _NOT_A_SECRET = re.compile(r"(?i)^[$%<{\[(/~]|[({\[]|://|example|^0x[0-9a-f]{40}$|^(?-i:[A-Z\d]+(?:_[A-Z\d]+)+)$")
 _TERM = re.compile(
@@ -218,15 +222,23 @@ _CREDENTIALS: tuple[tuple[str, str, str, Callable[[re.Match[str]], bool]], ...] 
 
 def check_secrets(name: str, document: Document) -> Iterator[Finding]:
     """Yield a finding for each credential. It gives the kind and the place, and no part of the value."""
-    # Random base64, as in an embedded picture, sooner or later spells some vendor's prefix.
-    text = _BLOB.sub(lambda blob: blob[0][:40] if "/" in blob[0] else blob[0], document.source)
     lines: dict[int, str] = {}
-    for kind, position in islice(_credentials_in(text), 100):
-        lines.setdefault(text.count("\n", 0, position) + 1, kind)
+    for source in dict.fromkeys((document.source, _as_shown(document))):
+        # Random base64, as in an embedded picture, sooner or later spells some vendor's prefix.
+        text = _BLOB.sub(lambda blob: blob[0][:40] if "/" in blob[0] else blob[0], source)
+        for kind, position in islice(_credentials_in(text), 100):
+            lines.setdefault(text.count("\n", 0, position) + 1, kind)
     for line, kind in sorted(lines.items())[:_MAX_LISTED]:
         remedy = "Remove it or mask it with ****, and replace the credential if it has been shared."
         place = document.places[line - 1] if document.places else f"line {line}"
         yield error("secret", f"{name}: {place} holds {kind}.", remedy)
+
+
+def _as_shown(document: Document) -> str:
+    """Return the source, line for line, without the escapes and the markup that can hide a credential's shape."""
+    if document.format == "HTML":
+        return html.unescape(_INLINE_TAG.sub("", document.source))
+    return _ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"').replace("\n", "\r"), document.source)
 
 
 def _credentials_in(text: str) -> Iterator[tuple[str, int]]:

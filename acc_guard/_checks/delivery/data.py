@@ -94,6 +94,7 @@ _MAX_COLUMN_NAME = 60
 _WORD = re.compile(r"[^\W\d_]{3}|[\u4e00-\u9fff]{2}")
 _LETTER = re.compile(r"[^\W\d_]")
 _DELIMITERS = ",;\t|"
+_FOOTER = re.compile(r"(?i)(?:(?:grand |sub)?totals?|sum)\b|[合总]计|# |[a-z ]{3,20}: |\(?\d+ rows?\b")
 _END = "\uffff"
 
 
@@ -111,7 +112,7 @@ def read_csv(text: str) -> Document:
     if last != [_END]:
         raise Unfit("cut_short", f"the CSV breaks off inside a quoted cell, in row {len(rows) + 1:,}")
     widths = [len(row) for row in rows[-4:]]
-    if len(widths) > 1 and len(set(widths[:-1])) == 1 and 0 < widths[-1] < widths[0]:
+    if len(widths) > 1 and len(set(widths[:-1])) == 1 and 0 < widths[-1] < widths[0] and not _FOOTER.match(rows[-1][0]):
         raise Unfit("cut_short", f"the CSV breaks off in row {len(rows):,}, after {widths[-1]} of {widths[0]} cells")
     document = Document("CSV", fields=opening_fields(rows))
     add_cells(document, rows)

@@ -19,7 +19,7 @@ MAX_TEXT = 10_000_000
 PICTURES = frozenset({*WIDTH_READERS, "image", "SVG"})
 OUTLINED = frozenset({"Markdown", "HTML", "JSON", "PDF", "docx", "pptx", "OpenDocument"})
 """These formats are documents, whose sections can be read."""
-ARCHIVES = frozenset({"zip", "tar", "gzip"})
+ARCHIVES = frozenset({"zip", "tar", "compressed"})
 DATA = frozenset({"data", "CSV", "JSON Lines", "xlsx", "ods", "media", *ARCHIVES})
 """These formats are not documents."""
 
@@ -31,10 +31,10 @@ _MAGIC_BYTES = {
     "WebP": rb"RIFF....WEBP",
     "PDF": rb"(?:\xef\xbb\xbf)?\s{0,100}%PDF-",
     "zip": rb"PK(?:\x03\x04|\x05\x06)",
-    "gzip": rb"\x1f\x8b\x08",
+    "compressed": rb"\x1f\x8b\x08|BZh[1-9]1AY|\xfd7zXZ",
     "tar": rb".{257}ustar(?:\0| {2}\0)",
     "legacy Office": rb"\xd0\xcf\x11\xe0",
-    "other archive": rb"7z\xbc\xaf|Rar!\x1a|BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd",
+    "other archive": rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd",
     "database": rb"SQLite format 3\0|PAR1\x15",
     "RTF": rb"\{\\rtf",
     "image": rb"BM....\0\0\0\0|II\*\0|MM\0\*|....ftyp(?:avif|hei[cx]|mif1)",
@@ -61,7 +61,7 @@ _SUFFIXES = {
 _NOT_READ = {
     "legacy Office": "it is locked with a password, or in a format of Office 2003 or earlier",
     "RTF": "it is RTF, which is not read",
-    "other archive": "it is an archive of another kind than zip, tar or gzip",
+    "other archive": "it is an archive of another kind than zip, tar, gzip, bzip2 or xz",
     "database": "it is a database or a Parquet file, which is not read",
 }
 _TEXT_READERS: Mapping[str, Callable[[str], Document]] = {
@@ -104,7 +104,8 @@ def _read(artifact: Artifact, kind: str) -> Document:
     if kind == "zip":
         return _read_zip(artifact)
     if kind in ARCHIVES:
-        return Document(kind, members=(archives.tar_members if kind == "tar" else archives.gzip_members)(artifact))
+        members = archives.tar_members if kind == "tar" else archives.compressed_members
+        return Document(kind, members=members(artifact))
     if kind not in (*_TEXT_READERS, "SVG", "data", "text"):
         return Document(kind)
     text = artifact.decode(artifact.whole(MAX_TEXT))
@@ -121,12 +122,14 @@ def _read(artifact: Artifact, kind: str) -> Document:
 
 def _read_zip(artifact: Artifact) -> Document:
     with archives.opened_zip(artifact) as archive:
-        names = set(archive.namelist())
+        names, named = set(archive.namelist()), _FORMAT_BY_SUFFIX.get(artifact.suffix)
         if kind := next((kind for part, kind in _MAIN_PARTS.items() if part in names), None):
+            if named in _MAIN_PARTS.values() and named != kind:
+                raise Unfit("malformed", f"it is named {artifact.suffix} but is a {kind} file")
             return read_office(artifact, archive, kind)
         if names >= {"mimetype", "content.xml"}:
             return read_office(artifact, archive, "OpenDocument")
-    if _FORMAT_BY_SUFFIX.get(artifact.suffix) in _MAIN_PARTS.values() and "[Content_Types].xml" not in names:
+    if named in _MAIN_PARTS.values() and "[Content_Types].xml" not in names:
         raise Unfit("malformed", f"it is named {artifact.suffix} but holds no Office document")
     if "[Content_Types].xml" in names and any(name.startswith(("word/", "xl/", "ppt/")) for name in names):
         raise Unfit("not_checkable", "it is a kind of Office file that is not read, such as xlsb")
@@ -156,6 +159,8 @@ def _format_of(artifact: Artifact) -> str:
     if found and not artifact.is_text:
         return found
     text = artifact.decode(head)
+    if named == "CSV" and re.match(_OPENINGS["HTML"], text.lstrip()):
+        raise Unfit("malformed", f"it is named {artifact.suffix} but is a web page")
     # Exports leave a stray NUL in text; binary data has control characters all through it.
     is_binary = len(re.findall("[\0-\x08\x0e-\x19]", text)) > len(text) / 50 and not artifact.is_text
     if named == "media" or is_binary:

@@ -180,7 +180,7 @@ def check_dates(name: str, document: Document, policy: Policy, now: datetime, *,
         return bool(found) and all(_is_old(mention, earliest, today) for mention in found)
 
     stated = " | ".join(value[:_MAX_LABEL] for key, value in document.fields[:200] if _DATE_KEY.fullmatch(key))
-    lines = "" if document.format in _DATED_BY_FIELDS else " | ".join(_datelines(document.blocks, today, policy))
+    lines = "" if document.format in _DATED_BY_FIELDS else " | ".join(_datelines(document, today, policy))
     labels = [("title", title[:_MAX_LABEL]) for title in _titles(document)] + [("date field", stated)]
     dated = [(place, found) for place, text in labels if (found := dates_in(text))]
     says_today = any(earliest <= day <= today for each in dates_in(stated) + dates_in(lines) for day in each.readings)
@@ -243,8 +243,11 @@ def _titles(document: Document) -> list[str]:
     return titles
 
 
-def _datelines(blocks: list[Block], today: date, policy: Policy) -> Iterator[str]:
+def _datelines(document: Document, today: date, policy: Policy) -> Iterator[str]:
     """Yield lines such as "Date: ...", and a line under the title that is nothing but a date."""
+    blocks = document.blocks
+    # A deck's cover holds only lines about the deck, so the date may be any of them.
+    has_cover = document.format == "pptx" and bool(blocks) and blocks[0].level == 1
     for index, block in enumerate(blocks[:_OPENING_BLOCKS]):
         # The sections begin at a heading that is neither the title nor a lone subtitle.
         if 1 < block.level < BOLD and (index > 1 or sum(other.level == block.level for other in blocks) > 1):
@@ -259,7 +262,7 @@ def _datelines(blocks: list[Block], today: date, policy: Policy) -> Iterator[str
             rest = part.strip()[label.end() :] if label else part
             is_bare = _is_only_date(rest, today, policy)
             is_labelled = label and (is_bare or rest.lstrip().startswith((":", "：")))
-            if is_labelled or (is_bare and (is_byline if len(parts) > 1 else index == 1)):
+            if is_labelled or (is_bare and (has_cover or (is_byline if len(parts) > 1 else index == 1))):
                 yield part
 
 

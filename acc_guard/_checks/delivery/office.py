@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
 from functools import cache
+from html import unescape
 from typing import Any, Literal
 
 from acc_guard._checks.delivery.archives import unpacked_chunks, zip_members
@@ -86,6 +87,8 @@ _ASIDES = {
     r"(?:word|xl|ppt)/(?:\w*[cC]omments/[^/]+|comments\d*)\.xml": "a comment",
     r"\w+/(?:charts/chart|diagrams/data|drawings/drawing)\w*\.xml": "a chart or drawing",
 }
+_SHEET_MARGIN = re.compile(rb"<(?:odd|even|first)(?:Header|Footer)\b[^<>]*>([^<]+)")
+_MARGIN_CODE = re.compile(r'&(?:"[^"]*"|K[\w+-]{6}|\d+|[A-Z])')
 _PROPERTIES = re.compile(r"docProps/\w+\.xml|meta\.xml|xl/connections\.xml|.*\.rels")
 
 
@@ -95,6 +98,12 @@ def _read_other_parts(archive: zipfile.ZipFile, document: Document) -> None:
             document.add_aside(place, _text_in(_parsed(archive, name)))
             if "/charts/" in name or "/drawings/" in name:
                 document.blocks.append(Block("cell", CODE))
+        elif re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
+            # openpyxl passes over these when it reads a sheet as a stream.
+            for text in _SHEET_MARGIN.findall(archive.read(name)):
+                document.add_aside(
+                    "a header or footer", _MARGIN_CODE.sub("\n", unescape(text.decode(errors="replace")))
+                )
         elif _PROPERTIES.fullmatch(name):
             for element in _parsed(archive, name).iter("{*}*"):
                 link = element.get("Target") if element.get("TargetMode") else element.get("connection")
@@ -283,6 +292,7 @@ def _add_sheet(document: Document, name: str, rows: list[list[str]]) -> None:
     if not document.blocks:
         document.fields += opening_fields(rows)
     document.blocks.append(Block("heading", name, 2, "sheet"))
+    document.note("a sheet's name", name)
     # A formula is code. A text alone in its row may head the rows below it.
     start, prose = 0, [[CODE if cell.startswith("=") else cell for cell in row] for row in rows]
     for index, row in enumerate(prose[:-1]):
@@ -314,6 +324,12 @@ def _read_open_document(archive: zipfile.ZipFile, document: Document) -> None:
         document.note(f"paragraph {number}", text)
         frame, style = next(element.iterancestors("{*}frame"), element), _attribute(element, "style-name")
         level = 2 if _attribute(frame, "class") == "title" else 0 if style == "Title" else None
+        if (
+            level
+            and not document.blocks
+            and any(_attribute(each, "class") == "subtitle" for each in frame.itersiblings())
+        ):
+            level = 1
         if element.tag.endswith("}h"):
             level = int(_attribute(element, "outline-level") or 1)
         document.add_runs("line", [Run(text, is_code=bool(CODE_STYLE.search(style)))], level)

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from acc_guard._checks.delivery.artifact import BOLD, CODE, CODE_STYLE, Artifact, Document, Run, Unfit, reading_as
@@ -19,6 +20,7 @@ _MAX_PAGES = 2_000
 _MAX_STREAM = 10_000_000
 _TAIL = 1_000_000
 _MAX_HEADING = 90
+_OPENING_LINES = 6
 _LARGER = 1.12
 _BOLD_FONT = re.compile(r"(?i)bold|black|heavy|demi|cmbx")
 _DRAWING = (b"Do", b"INLINE IMAGE", b"c")
@@ -30,6 +32,7 @@ _OPEN_PLACEHOLDER = re.compile(r"(?:\{\{|\[)[^\[\]{}]{0,100}$")
 class _Line:
     runs: list[Run] = field(default_factory=list)
     size: float = 0
+    has_picture_after: bool = False
 
     @property
     def text(self) -> str:
@@ -104,7 +107,10 @@ def _lines_on(page: Any, artifact: Artifact) -> list[_Line]:
         nonlocal is_drawn
         artifact.budget.charge()
         is_drawn = is_drawn or operator in _DRAWING
-        if operator in _DRAWING[:2] and not lines[-1].text:
+        if operator in _DRAWING[:2] and lines[-1].text:
+            # pypdf ends a line only when the next text comes, and a small picture may stand within one.
+            lines[-1].has_picture_after = True
+        elif operator in _DRAWING[:2]:
             lines[-1:] = [_Line([Run(CODE)]), _Line()]
 
     def on_text(text: str, outer: list[float], inner: list[float], font: Any, size: float) -> None:
@@ -121,6 +127,7 @@ def _lines_on(page: Any, artifact: Artifact) -> list[_Line]:
     page.extract_text(visitor_operand_before=on_operation, visitor_text=on_text)
     # pypdf swallows an error that is raised inside a form, so the budget is asked again.
     artifact.budget.charge()
+    lines = [each for line in lines for each in (line, _Line([Run(CODE)] * line.has_picture_after))]
     return [line for line in lines if line.text] or [_Line([Run(CODE)])] * is_drawn
 
 
@@ -152,7 +159,15 @@ def _add_lines(document: Document, lines: list[_Line]) -> None:
     levels = {size: min(level, BOLD - 1) for level, size in enumerate(sorted(sizes, reverse=True), 1)}
     # In a report that is all in a typewriter's font, that font does not mark code.
     has_prose = any(not run.is_code and any(map(str.isalpha, run.text)) for line in lines for run in line.runs)
-    for line in _joined(lines, sizes):
+    lines = _joined(lines, sizes)
+    # A page's header and footer are often written before its title. That is the first of the largest lines, if it is
+    # the only one or another follows at once.
+    for index, (line, after) in enumerate(pairwise(lines[:_OPENING_LINES])):
+        if levels.get(line.size) == 1 and line.could_be_heading:
+            if index and (sizes[line.size] == 1 or after.size == line.size):
+                document.fields.append(("title", line.text))
+            break
+    for line in lines:
         runs = line.runs if has_prose else [run._replace(is_code=False) for run in line.runs]
         document.add_runs("line", runs, levels.get(line.size) if line.could_be_heading else None)
 
@@ -165,7 +180,11 @@ def _body_size(lines: list[_Line]) -> float:
         if not line.could_be_heading and line.size:
             sentences[line.size] += len(line.text)
     common = min((size for size, count in everything.items() if count * 10 >= everything.total()), default=0)
-    return max(common, sentences.most_common(1)[0][0]) if sentences else common
+    if sentences:
+        return max(common, sentences.most_common(1)[0][0])
+    # Where a picture follows nearly every line of that size, those lines are headings and the pictures are the body.
+    followers = [after.text for line, after in pairwise(lines) if line.size == common]
+    return 0 if followers.count(CODE) > len(followers) * 3 / 4 else common
 
 
 def _joined(lines: list[_Line], headings: Counter[float]) -> list[_Line]:

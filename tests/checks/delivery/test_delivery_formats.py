@@ -1,7 +1,10 @@
 """The same faults must be found in each format, and a sound file of each must pass."""
 
+import bz2
 import gzip
 import io
+import json
+import lzma
 import struct
 import sys
 import tarfile
@@ -18,6 +21,8 @@ from openpyxl.comments import Comment
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 from pypdf.annotations import Text as Note
+from reportlab.lib.utils import ImageReader
+from reportlab.pdfgen.canvas import Canvas
 
 from tests.checks.delivery.samples import PDF, SCAN, SECTIONS, TOKEN, archive, pdf, png, report
 from tests.checks.delivery.writers import WHOLE, WRITERS, as_html, as_pdf, saved, slides, word, workbook
@@ -77,6 +82,35 @@ def test_what_wraps_in_a_pdf(desk):
     assert desk.of(as_pdf(sections={"Sales": 'Write <font name="Courier">{{ total }}</font>.'}), "a.pdf") == []
 
 
+def charts(title, size=24):
+    page = Canvas(data := io.BytesIO())
+    page.drawString(20, 20, "Page 1")
+    page.setFontSize(size)
+    page.drawString(50, 800, title)
+    page.setFontSize(16)
+    for index, name in enumerate(SECTIONS):
+        page.drawString(50, 700 - 100 * index, name)
+        page.drawImage(ImageReader(io.BytesIO(png(4))), 50, 630 - 100 * index, 60, 60)
+    page.save()
+    return data.getvalue()
+
+
+def test_pictures_fill_the_sections_of_a_pdf(desk):
+    assert desk.of(charts("Daily report 2031-03-14"), "a.pdf", sections=SECTIONS) == []
+
+
+@pytest.mark.parametrize("size", [16, 24])
+def test_a_footer_does_not_hide_a_pdfs_title(desk, size):
+    assert desk.of(charts("Daily report 2031-03-13", size), "a.pdf") == ["stale_date"]
+
+
+@pytest.mark.parametrize(("day", "codes"), [(13, ["stale_date"]), (14, [])])
+def test_any_line_of_its_cover_dates_a_deck(desk, day, codes):
+    deck = slides(title="Daily report")
+    deck.slides[0].placeholders[1].text = f"Operations\n{day} March 2031"
+    assert desk.of(saved(deck), "a.pptx") == codes
+
+
 def edited_pdf(edit):
     writer, data = pypdf.PdfWriter(clone_from=io.BytesIO(as_pdf())), io.BytesIO()
     edit(writer)
@@ -121,6 +155,11 @@ HIDING_PLACES = {
     "attachment.pdf": lambda text: edited_pdf(lambda writer: writer.add_attachment("a.txt", text.encode())),
     "nested.zip": lambda text: archive({"inner.zip": archive({"a.docx": saved(word(sections={"Sales": text}))})}),
     "a.tar.gz": lambda text: gzip.compress(tar({"a.txt": text.encode()})),
+    "header.xlsx": lambda text: edited(workbook(), lambda book: setattr(book.active.oddHeader.center, "text", text)),
+    "escaped.jsonl": lambda text: json.dumps({"log": f"Started.\n{text}"}),
+    "marked.html": lambda text: as_html(sections={"Sales": f'{text[:2]}<span class="s">{text[2:]}</span>'}),
+    "a.tar.xz": lambda text: lzma.compress(tar({"a.txt": text.encode()})),
+    "a.txt.bz2": lambda text: bz2.compress(text.encode()),
     "a.txt.gz": lambda text: gzip.compress(text.encode()),
 }
 
@@ -189,6 +228,11 @@ def test_a_page_that_is_cut_anywhere_fails(desk):
         ("a.csv", 'a,b\n1,"two\nlines"\n2,5" nails', []),
         ("a.csv", "a,b,c\n", []),
         ("a.csv", "a,b,c\n1,2,3\nSource: the shop\n", []),
+        ("a.csv", "a,b,c\n1,2,3\nTotal,5", []),
+        ("a.csv", "a,b,c\n1,2,3\nSource: the shop", []),
+        ("a.csv", "<!DOCTYPE html><html><body>Please sign in.</body></html>", ["malformed"]),
+        ("a.xlsx", saved(word()), ["malformed"]),
+        ("a.xz", lzma.compress(b"Fine.")[:20] + bytes(40), ["cut_short"]),
         ("a.csv", 'a;b\n1;"the supplier is', ["cut_short"]),
         ("a.csv", "a,b,c\n1,2,3\n4,5", ["cut_short"]),
         ("a.csv", "Date,2031-03-13\n\nArea,Sales,Costs\nNorth,1,2\n", ["stale_date"]),
@@ -223,7 +267,7 @@ UNREADABLE = {
     "scan.zip": (lambda: archive({"a.pdf": SCAN}), "scan"),
     "bzip2.zip": (lambda: archive({"a.txt": "Fine."}, zipfile.ZIP_BZIP2), "deflate"),
     "a.rtf": (lambda: rb"{\rtf1 Fine.}", "RTF"),
-    "a.7z": (lambda: b"7z\xbc\xaf\x27\x1c" + bytes(40), "zip, tar or gzip"),
+    "a.7z": (lambda: b"7z\xbc\xaf\x27\x1c" + bytes(40), "another kind"),
 }
 
 
