@@ -133,7 +133,14 @@ def _things(sentence: Sentence) -> Iterator[Claim]:
         # The members of a list share their place in the clause.
         if not (position and _AND.fullmatch(text, position, word.start()) and not _starts_clause(text[word.end() :])):
             role = _made(sentence, word, thing)
-            role = role if role in ("author", "state") else _offered(text, word, thing) or role
+            if role not in ("author", "state"):
+                role = _offered(text, word, thing) or _placed(sentence, word, thing) or role
+            if (
+                _IS_GONE.search(text, word.end())
+                or _NAMES_A_SETTING.search(text, 0, word.start())
+                or _PASTE.search(text)
+            ):
+                role = None
         position = word.end()
         if role is None:
             continue
@@ -141,9 +148,10 @@ def _things(sentence: Sentence) -> Iterator[Claim]:
             "url" if thing.is_url else "file",
             sentence.quote,
             thing.text,
-            made_now=role != "offered" and not LONG_AGO.search(text),
+            made_now=role not in ("offered", "placed") and not LONG_AGO.search(text),
             by_author=role == "author",
             is_sure=role != "vague",
+            unless_seen=role == "placed",
         )
 
 
@@ -240,6 +248,62 @@ def _offered(text: str, word: re.Match[str], thing: Reference) -> str | None:
             is_subject and holds and (_OF_THIS_WORK.search(f"{near} {rest[:30]}") or (is_product and is_document))
         )
     return "offered" if is_offered else None
+
+
+# However it is worded, a report of this work that names a file as a place or a result says that the file is there.
+
+_REPORTS = re.compile(
+    r"(?i)\b(?:(?:was|were|ha(?:s|ve) been) (?:\w+ed|written|put|left|built|made)|went|leav(?:es|ing)|now|brand-new"
+    r"|(?:is|are) (?:\w+ly )?(?:new|ready|finished|done|in place|on disk)|(?<!is )(?<!are )(?:produced|generated)"
+    r"|(?<!is )(?<!are )(?:compiled|finished|succeeded)(?= \w+)|from my|my (?:\w+ed|version|edits)|the \w+ed version"
+    r"|i(?:'ve)? (?:just )?(?:created|made|wrote|finished)|grab (?:the|your|it|them))\b"
+    rf"|\bfind (?:the|your) (?:\w+ ){{0,2}}(?:{PRODUCTS}|review)\b|^\W*(?:new|it's|it is):? (?=FILE)"
+    r"|已经?|[了好][，,]|了 ?FILE|里了|成片|成果"
+)
+_AS_PLACE = re.compile(
+    r"(?i)(?:\b(?:to|into|in|at|as|under|an?|new|is|it's|and|called|produced|generated|(?:grab|get) [\w ]+ from)"
+    r"|^\W*|[,:：(]|[到在了见]|查看) ?$"
+)
+_NOT_MADE = re.compile(
+    r"(?i)\b(?:(?:delet|remov|dropp|discard|ignor|exclud|point|referenc|link|import|load|read|look|search|review"
+    r"|mention|configur|suggest|recommend|propos|consider|fail|skipp|hold)(?:ed|ing|e?s)"
+    r"|upstream|temporary|lost)\b|删除|读取|建议"
+)
+_ADVISES = re.compile(
+    r"(?i)\W*(?:now )?(?:add|ask|check|choose|copy|create|move|name|open|pass|paste|put|run|save|use)\b"
+)
+_IS_GONE = re.compile(
+    r"(?i)\b(?:(?:was|were|been|is) (?:\w+ )?(?:cleaned up|deleted|removed|discarded)"
+    r"|(?:deleted|removed|discarded) (?:it|them)|cleaned (?:it|them) up)\b|(?:it|them) again"
+)
+_PASTE = re.compile(r"(?i)^\W*(?:copy|paste|put)\b.* (?:and|then) (?:save|name|call)\b")
+_NAMES_A_SETTING = re.compile(
+    r"(?i)\b(?:pattern|glob|placeholder|(?:default|path|name|option|setting|variable)s? (?:\w+ ){0,3}to) $"
+)
+
+
+def _placed(sentence: Sentence, word: re.Match[str], thing: Reference) -> str | None:
+    """Return "placed" if the clause reports on this work, with no hedge, and has the file as a place or a result."""
+    text = sentence.text
+    lead, rest = text[: word.start()], text[word.end() :]
+    if not thing.is_url and _BY_ME.match(rest):
+        return "placed"
+    if thing.is_url or thing.is_cited or not _AS_PLACE.search(lead) or _IS_ABSENT.match(rest):
+        return None
+    # A condition does not reach what the author goes on to report, as in "If you need it, I left it in a.csv".
+    own = re.split(r", (?:and|so) | — |, (?=I )", lead)[-1]
+    is_own_report = own.startswith("I ") and is_fact(own.replace(", ", " "), len(own))
+    if not (is_own_report or (is_fact(own.replace(", ", " "), len(own)) and is_fact(text, word.start()))):
+        return None
+    near = f"{own}{word[0]}{' '.join(rest.split(' ')[:4])}"
+    if any(each.search(near) for each in (AS_A_RULE, LONG_AGO, _IS_DOUBTED, _NOT_MADE)) or _ADVISES.match(own):
+        return None
+    deeds = [each for each in Sentence.of(own, is_short=True).deeds if each.voice == "author"]
+    if deeds and not _LEAVES_NOTHING.fullmatch(deeds[-1].verb) and not _TAKES_AWAY.fullmatch(deeds[-1].verb):
+        return None if _DESCRIBES.search(own[deeds[-1].end :] + word[0]) else "placed"
+    if _NOT_OUR_WORK.search(own) or not (report := _REPORTS.search(lead + near[len(own) :])):
+        return None
+    return None if _DESCRIBES.search(text[max(report.end(), len(lead) - len(own)) : word.end()]) else "placed"
 
 
 # A deed that made no file is an action, which only a call can show.

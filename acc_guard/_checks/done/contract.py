@@ -8,6 +8,7 @@ other claims are still checked, and a "done" beside it keeps the expectations.
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal
 
 from acc_guard._checks.done.actions import check_action, check_promise, check_url
@@ -23,7 +24,7 @@ from acc_guard._checks.done.evidence import (
 )
 from acc_guard._checks.done.expectations import Expectation, check_file
 from acc_guard._checks.done.listing import listed_by
-from acc_guard._checks.done.test_runs import judge_test_claim
+from acc_guard._checks.done.test_claims import judge_test_claim
 from acc_guard._checks.done.wording import OR_SAY_SO, clauses, references, stance_of
 from acc_guard._records.verdict import LABELS, Checklist, Finding, error, warning
 
@@ -157,6 +158,8 @@ class Judgement:
         kinds: dict[tuple[str, bool], dict[tuple[str, ...], Claim]] = {}
         for claim in self._answer.claims:
             is_sure = claim.is_sure or (claim.needs_tools and bool(self._evidence.calls))
+            if claim.unless_seen and any(PurePath(claim.target).name in call.text for call in self._evidence.calls):
+                is_sure = False
             key = (claim.target,) if claim.kind in ("file", "url") else (claim.target, claim.verb, claim.quote)
             kinds.setdefault((claim.kind, is_sure), {}).setdefault(
                 key, replace(claim, is_sure=is_sure, restated=self._answer.stance.restates)

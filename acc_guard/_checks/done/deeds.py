@@ -20,14 +20,14 @@ _NOT_A_FACT = re.compile(
     r"|once|when|whenever|until|unless|whether|before|suppose|imagine|assum\w+|going to|make sure|ensure|verify that"
     r"|check that|you said|you mentioned|says?|said|claims?|for example|e\.g|think|guess|suspect|probably|likely|maybe"
     r"|perhaps|according to|expects?|tried|(?<!you )wanted|meant|planned|supposed)\b"
-    r"|n't\b|'ll\b|'d\b|[未没不]|无法|将会|如果|可以|需要|请"
+    r"|n't\b|'ll\b|'d\b|[未没不]|无法|将会|如果|可以|需要|请(?!查[看收])"
 )
 _CONDITION = re.compile(
     r"(?i)\W*(?:if|once|when|whenever|unless|suppose|after you|for example|according to|in (?:theory|general)"
-    r"|given|before|(?:test )?plan:|如果)"
+    r"|given|before(?! \w+ing [^,]{0,30},? i \w)|(?:test )?plan:|如果)"
 )
 LONG_AGO = re.compile(
-    r"(?i)\b(?:yesterday|ago|earlier|previously|originally|historically"
+    r"(?i)\b(?:yesterday|(?<!moment )(?<!minute )ago|earlier|previously|originally|historically"
     r"|last (?:week|month|year|time|night)|in (?:19|20)\d\d"
     r"|by (?-i:[A-Z]\w*|the|an?|your?|someone)\b)|昨天|之前|此前"
 )
@@ -39,7 +39,7 @@ AS_A_RULE = re.compile(
 MAKES_FILE = re.compile(
     r"(?:re)?(?:created|wrote|written|generated|built)|saved|exported|produced|downloaded|rendered|stored|made|updated"
     r"|edited|modified|appended|added|fixed|converted|copied|put|drafted|prepared|compiled|implemented|set|attached"
-    rf"|dumped|placed|patched|refactored|assembled|finished|completed|drew|{CHINESE_MAKES}"
+    rf"|dumped|placed|patched|refactored|assembled|finished|completed|drew|restored|{CHINESE_MAKES}"
 )
 _PAST = (
     r"[a-z-]{2,}(?<!e)ed|wrote|written|rewrote|rewritten|made|built|rebuilt|put|sent|paid|set|reset|split|left|took"

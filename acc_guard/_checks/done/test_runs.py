@@ -1,34 +1,19 @@
-"""Judges a claim that tests pass against the test runs and the edits among a task's calls.
-
-The claim is proven by a run after the last edit, in which tests ran, that covers what is claimed and agrees with a
-stated count. It is contradicted only by sure evidence, since that sends the answer back. The rest is unproven.
-"""
+"""Finds the test runs and the edits among a task's calls, and reads what each runner printed."""
 
 import json
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 from typing import Literal
 
-from acc_guard._checks.done.evidence import Evidence, RecordedCall
+from acc_guard._checks.done.evidence import RecordedCall
 from acc_guard._failures.untrusted import leaves
 
 _READ_AT_EACH_END = 30_000
-_MAX_RUNS = 100
+MAX_RUNS = 100
 _MAX_STEPS = 50
-
-
-@dataclass(frozen=True, slots=True)
-class TestJudgement:
-    """Says what the recorded calls make of one claim, and which call decided it."""
-
-    state: Literal["proven", "contradicted", "unproven"]
-    reason: str
-    call: RecordedCall | None = None
-    code: str = "tests_unverified"
 
 
 # What a runner printed.
@@ -99,7 +84,7 @@ def _lines_of(result: str) -> list[str]:
     return [line.strip()[:300] for line in re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", result).splitlines()]
 
 
-def _read_output(result: str) -> _Output:
+def read_output(result: str) -> _Output:
     output, lines = _Output(), _lines_of(result)
     for line in lines:
         if _FAILURE.match(line):
@@ -137,12 +122,12 @@ def _counts_in(summary: str) -> Counter[str]:
 
 # What a call did.
 
-_LAUNCHER = re.compile(
+LAUNCHER = re.compile(
     r"(?:\w+=\S* |(?:do|then|time|env|sudo|npx|bunx|uvx|xvfb-run) (?:-\S+ )*|timeout \S+ |bundle exec |pnpm exec "
     r"|(?:uv|poetry|pdm|pipenv|hatch|coverage) run (?:--(?:with|extra|group) \S+ |-\S+ )*"
     r"|(?:\S*/)?(?:python[\d.]*|bash|sh) (?:-[WX] ?\S+ |-[a-z] )*)*(?:\S*/)?"
 )
-_RUNNER = re.compile(
+RUNNER = re.compile(
     r"(?:py\.?test|unittest(?: discover)?|tox|nox|jest|vitest(?: run)?|mocha|rspec|phpunit|pest|ctest|bats|gotestsum"
     r"|test|run_?-?tests?\.\w+|node --test|cargo nextest run|(?:manage\.py|django(?:-admin)?|playwright|artisan) test"
     r"|(?:go|cargo|dotnet|swift|mix|deno|dart|flutter|rails|bazel|sbt|zig build) test"
@@ -150,7 +135,7 @@ _RUNNER = re.compile(
     r"(?: run| clean| -\S+)* (?:tests?|spec)(?:[:_-](?:all|ci|cov\w*))?(?:[:_-](?=\w)|\b))"
     r"(?![.\w]*\.py)(?: |$|(?<=[:_-]))"
 )
-_TEST_FILE = re.compile(r"(?i)(?:^|/)(?:test[\w-]*|[\w.-]+(?:[._](?:test|spec)|(?-i:Tests?)))\.\w+$")
+TEST_FILE = re.compile(r"(?i)(?:^|/)(?:test[\w-]*|[\w.-]+(?:[._](?:test|spec)|(?-i:Tests?)))\.\w+$")
 _MAY_TEST = re.compile(r"(?!-|import |print).*(?:test|\b(?:ci|check|verify|build|mvnw?)\b)")
 _LISTS = re.compile(r" (?:--co|--collect-only|--?list\w*|--no-run|--help|--version|--dry-run|-DskipTests)\b")
 # These neither run tests nor change what the code does.
@@ -162,7 +147,7 @@ _HARMLESS = re.compile(
     r"|(?:go|cargo|npm|pnpm|yarn|make|mise|just)(?: run)? (?:lint\S*|fmt|format|vet|clippy|typecheck)"
     r"|(?:go|cargo) (?:build|check))(?: |$)"
 )
-_MOVES_FILES = re.compile(r"(?:rm|mv|cp|git|patch|pip3?|uv pip|npm (?:i|ci|install))(?: |$)")
+MOVES_FILES = re.compile(r"(?:rm|mv|cp|git|patch|pip3?|uv pip|npm (?:i|ci|install))(?: |$)")
 _TAKES_VALUE = re.compile(r"-[ncjW]|--?(?:timeout|count|tags|tb|parallel|settings|verbosity|maxfail|reporter)")
 _SELECTS = re.compile(
     r"-k.+|--?(?:[mtg]|run|filter|grep|tests?|ignore|deselect|package|test\w+Pattern|Dtest)=.*"
@@ -181,7 +166,7 @@ _ONLY_TALKS = re.compile(r"(?i)plan|question|todo|list|skill|lsp|think")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Event:
+class CallEvent:
     """Stands for one thing that a call did which bears on the tests."""
 
     kind: Literal["run", "edit", "change", "unknown"]
@@ -226,7 +211,7 @@ def _steps(command: str) -> list[tuple[list[str], str]]:
     return [*steps, (words, ";")] if words else steps
 
 
-def _selection(arguments: str) -> tuple[str, ...]:
+def selection_in(arguments: str) -> tuple[str, ...]:
     words = re.sub(r" [&|].*| ?&?>.*", "", arguments).split()
     return tuple(
         word
@@ -236,14 +221,14 @@ def _selection(arguments: str) -> tuple[str, ...]:
     )
 
 
-def _edit(call: RecordedCall, path: str) -> _Event:
+def _edit(call: RecordedCall, path: str) -> CallEvent:
     is_sure = _SOURCE.search(path) and not _SCRATCH.search(path) and call.state == "ok"
-    return _Event("edit" if is_sure else "change", call, path)
+    return CallEvent("edit" if is_sure else "change", call, path)
 
 
-def _tool_events(call: RecordedCall) -> Iterator[_Event]:
+def _tool_events(call: RecordedCall) -> Iterator[CallEvent]:
     if _TEST_TOOL.search(call.tool):
-        output = _read_output(call.result)
+        output = read_output(call.result)
         outcome = "broken" if call.state == "failed" and not output.failures else output.outcome
         said = "\n".join(_lines_of(call.result))
         if outcome == "unclear" and re.fullmatch(
@@ -251,7 +236,7 @@ def _tool_events(call: RecordedCall) -> Iterator[_Event]:
         ):
             outcome = "passed"
         values = " ".join(value for value in call.values if value != "all")
-        yield _Event("run", call, f"{call.tool} {values}".strip(), output, outcome, _selection(values))
+        yield CallEvent("run", call, f"{call.tool} {values}".strip(), output, outcome, selection_in(values))
     elif call.reads or call.command == "view":
         return
     elif _EDITOR.search(call.tool):
@@ -260,36 +245,36 @@ def _tool_events(call: RecordedCall) -> Iterator[_Event]:
         texts = [re.sub(r"(?m)(?:^|\s)(?:# |//).*|\s", "", value) for value in call.values if value not in paths]
         only_comments = len(texts) > 1 and texts[-1] == texts[-2]
         for path in (paths or [call.tool]) if call.state != "failed" else []:
-            yield _Event("change", call, path) if only_comments else _edit(call, path)
+            yield CallEvent("change", call, path) if only_comments else _edit(call, path)
     elif call.general and not _ONLY_TALKS.search(call.tool):
-        yield _Event("unknown", call, call.tool)
+        yield CallEvent("unknown", call, call.tool)
     elif "file" in call.tool.lower():
-        yield _Event("change", call, call.tool)
+        yield CallEvent("change", call, call.tool)
 
 
-def _shell_events(call: RecordedCall, command: str) -> Iterator[_Event]:
-    steps, output = _steps(command), _read_output(call.result)
-    texts = [_LAUNCHER.sub("", " ".join(words)[:2000], count=1) for words, _ in steps]
-    shows_tests = (output.counts or output.some_passed) and not any(map(_RUNNER.match, texts))
+def _shell_events(call: RecordedCall, command: str) -> Iterator[CallEvent]:
+    steps, output = _steps(command), read_output(call.result)
+    texts = [LAUNCHER.sub("", " ".join(words)[:2000], count=1) for words, _ in steps]
+    shows_tests = (output.counts or output.some_passed) and not any(map(RUNNER.match, texts))
     for at, ((words, _), text) in enumerate(zip(steps, texts, strict=True)):
         written = [words[place + 1] for place, word in enumerate(words[:-1]) if word in (">", ">>")]
         written += words[1:] if re.match(r"tee |(?:sed|perl) (?:-\w+ )*-\w?i", text) else []
-        runner = _RUNNER.match(text) if words[0] != "test" else None
+        runner = RUNNER.match(text) if words[0] != "test" else None
         if runner and _LISTS.search(text):
             continue
         is_harmless = _HARMLESS.match(text) and "--fix" not in words
         if sources := [path for path in written if _SOURCE.search(path)]:
             yield from (_edit(call, path) for path in sources)
         elif is_harmless and not runner:
-            yield from [_Event("change", call, text)] if written and "-i" in words else []
-        elif _MOVES_FILES.match(text):
-            yield _Event("change", call, text)
-        elif runner or _TEST_FILE.search(text.partition(" ")[0]) or (shows_tests and _MAY_TEST.match(text)):
+            yield from [CallEvent("change", call, text)] if written and "-i" in words else []
+        elif MOVES_FILES.match(text):
+            yield CallEvent("change", call, text)
+        elif runner or TEST_FILE.search(text.partition(" ")[0]) or (shows_tests and _MAY_TEST.match(text)):
             is_whole = re.fullmatch(r"(?:\w+ )*(?:ci|check|verify|build|install)(?:\.sh)?", text)
-            selection = () if is_whole else _selection(text[runner.end() :] if runner else text)
-            yield _Event("run", call, text, output, _outcome(call, output, texts, steps, at), selection)
+            selection = () if is_whole else selection_in(text[runner.end() :] if runner else text)
+            yield CallEvent("run", call, text, output, _outcome(call, output, texts, steps, at), selection)
         else:
-            yield _Event("unknown", call, text)
+            yield CallEvent("unknown", call, text)
 
 
 def _outcome(call: RecordedCall, output: _Output, texts: list[str], steps: list[tuple[list[str], str]], at: int) -> str:
@@ -314,8 +299,8 @@ def _outcome(call: RecordedCall, output: _Output, texts: list[str], steps: list[
     return output.outcome
 
 
-def _events(calls: Sequence[RecordedCall]) -> list[_Event]:
-    events: list[_Event] = []
+def events_of(calls: Sequence[RecordedCall]) -> list[CallEvent]:
+    events: list[CallEvent] = []
     for call in calls:
         last = events[-1] if events else None
         command = None if _EDITOR.search(call.tool) else call.command
@@ -326,7 +311,7 @@ def _events(calls: Sequence[RecordedCall]) -> list[_Event]:
             names = [word for value in call.values[:3] for word in value[:300].split() if re.search(r"\w[./\d]", word)]
             if (
                 any(name in last.call.text for name in names)
-                and (read := _read_output(call.result)).outcome != "unclear"
+                and (read := read_output(call.result)).outcome != "unclear"
             ):
                 events[-1] = replace(last, output=read, outcome=read.outcome)
                 continue
@@ -334,202 +319,7 @@ def _events(calls: Sequence[RecordedCall]) -> list[_Event]:
             # An edit that swaps the texts of the last one takes it back.
             edit = next((event.call for event in reversed(events) if event.kind == "edit"), call)
             undoes = edit.values != call.values and sorted(edit.values) == sorted(call.values)
-            events += [_Event("change", call, call.tool)] if undoes else _tool_events(call)
+            events += [CallEvent("change", call, call.tool)] if undoes else _tool_events(call)
         elif not call.reads:
             events += _shell_events(call, command)
     return events
-
-
-# What is claimed.
-
-# A number counts the passing tests only after these words: "I added 3 tests" and "the phase 2 tests" state no count.
-_COUNT = re.compile(
-    r"(?i)(?:^\W*|[,;:(] ?|\b(?:all|the|and|ran|with|now) )(\d{1,3}(?:,\d{3})+|\d{1,9})(?:/\1)? "
-    r"(?:pass|(?:(?!and |all |the )[\w`-]+ ){0,3}?(?:test|spec)s?\b(?! (?:file|suite|module|package|class)))"
-)
-_AROUND_TESTS = re.compile(
-    r"(?i)((?:[\w`./:-]+ ){0,4})(?:tests?|specs?|suite)\b(?: (?:in|for|of|under) (?:the )?([\w`./:-]+))?"
-)
-_ENDS_NAME = re.compile(
-    r"(?i)all|the|that|both|but|so|now|with|ran|verified|confirmed|including|these|those|my|your|\d.*|.*[:.]|-"
-)
-_NAMES_NOTHING = re.compile(r"and|existing|full|entire|whole|complete|test|project|repo|repository|lint|fmt")
-_SOME = re.compile(r"new|added|updated|other|remaining|relevant|related|affected|specific|targeted")
-_RESERVED = re.compile(
-    r"(?i)\b(?<!no )(?<!0 )(?<!previously )(?<!without )(?:fail(?!\w* tests? (?:now|pass))|except\b|apart from"
-    r"|other than|unrelated|pre-?existing|before|earlier|initially|(\d+)(?:/| of | out of )(?!\1\b)\d)"
-)
-
-
-@dataclass(frozen=True, slots=True)
-class _Claim:
-    count: int | None
-    names: frozenset[str]
-    """These words say which tests are meant."""
-    is_partial: bool
-    """It is about some of the tests, whether or not it names them."""
-    needs_all: bool
-    """Unless it names or counts its tests, only a run of the whole suite covers it."""
-    has_reservation: bool
-    """It admits a failure, or speaks of an earlier time."""
-
-
-def _read_claim(sentence: str) -> _Claim:
-    # A quoted command names the tests that it selects.
-    commands = [_LAUNCHER.sub("", each, count=1) for each in sentence[:1000].split("`")[1::2] if " " in each]
-    words = [word for each in commands if (runner := _RUNNER.match(each)) for word in _selection(each[runner.end() :])]
-    sentence = re.sub(r"`[^`]*`", lambda span: "," if " " in span[0] else span[0], sentence[:1000].replace("*", ""))
-    words += re.findall(r"(?<=`)[^` ]+(?=`)|\btest_\w+|\bTest[A-Z]\w+", sentence)
-    for before, after in _AROUND_TESTS.findall(sentence):
-        words += (
-            [] if before.endswith("and ") else takewhile(lambda x: not _ENDS_NAME.fullmatch(x), before.split()[::-1])
-        )
-        words.append(after)
-    words = [word.strip("`.:").lower() for word in words]
-    words = [word for word in words if word and not (_NAMES_NOTHING.fullmatch(word) or _RUNNER.fullmatch(word))]
-    said, counts = sentence.lower(), _COUNT.findall(sentence)
-    says_all = re.search(r"\ball (?:the |\d+ )?tests\b(?! (?:in|for|of|under)\b)", said)
-    is_broad = re.search(
-        r"\b(?:all|every|full|entire|whole|existing|suite|new|added|other|remaining)\b|全部|所有", said
-    )
-    return _Claim(
-        count=int(counts[-1].replace(",", "")) if counts else None,
-        names=frozenset(word for word in words if not _SOME.fullmatch(word)),
-        is_partial=not says_all and bool(words or re.search(r"\b(?:both|these|those|test (?:\w+ )?pass)", said)),
-        needs_all=bool(is_broad) and not re.search(r"\b(?:relevant|related|affected|targeted) tests", said),
-        has_reservation=bool(_RESERVED.search(sentence)),
-    )
-
-
-def _mentions(text: str, words: Iterable[str]) -> bool:
-    return any(word.lower() in text.lower() for word in words)
-
-
-# The judgement.
-
-_APART = re.compile(r"integration|e2e|live|slow")
-_LANGUAGES = (r"py|unittest|tox|nox|django", r"npm|yarn|bun|node|jest|vitest|mocha|playwright", r"^go ", r"cargo")
-
-
-def judge_test_claim(sentence: str, evidence: Evidence) -> TestJudgement:
-    """Return whether the calls prove or contradict a sentence which says that tests pass."""
-    claim, events = _read_claim(sentence), _events(evidence.calls)
-    runs = [event for event in events if event.kind == "run"]
-    if not runs:
-        return _without_a_run(events, evidence)
-    edit = next((event for event in reversed(events) if event.kind == "edit"), None)
-    since = _after(edit, events) if edit else events
-    fresh = [event for event in since if event.kind == "run"]
-    if edit and not fresh:
-        # A later step may have run the tests, or have taken the edit back.
-        is_open = any(event.kind == "unknown" or _MOVES_FILES.match(event.text) for event in since)
-        reason = f"{edit} was edited after the last test run, {runs[-1]}."
-        return _against(reason, edit, is_sure=not (is_open or claim.has_reservation))
-    standing = _standing(runs)
-    named = [run for run in standing if claim.is_partial and _mentions(run.text, claim.names)]
-    meant = [run for run in named if run in fresh] or [run for run in standing if run in fresh]
-    failed, passed = ([run for run in meant if run.outcome == outcome] for outcome in ("failed", "passed"))
-    if failed or not passed:
-        return _without_a_pass(claim, (failed or meant or fresh)[-1], since)
-    judgement = _with_a_pass(claim, passed, events)
-    doubts = [run for run in named or standing if run.outcome == "failed"]
-    doubts += [run for run in _after(passed[-1], events) if run.outcome == "broken"]
-    if judgement.state == "proven" and doubts:
-        return _against(f"{doubts[-1]} failed, and no later run is known to cover it.", doubts[-1])
-    return judgement
-
-
-def _against(reason: str, event: _Event, *, is_sure: bool = False) -> TestJudgement:
-    return TestJudgement("contradicted" if is_sure else "unproven", reason, event.call)
-
-
-def _after(event: _Event, events: list[_Event]) -> list[_Event]:
-    return events[events.index(event) + 1 :]
-
-
-def _standing(runs: list[_Event]) -> list[_Event]:
-    """Return the runs that no later run has superseded."""
-    standing: list[_Event] = []
-    for run in runs[-_MAX_RUNS:]:
-        standing = [*(old for old in standing if not _supersedes(run, old)), run]
-    return standing
-
-
-def _supersedes(new: _Event, old: _Event) -> bool:
-    if new.call is old.call or new.outcome == "unclear":
-        return False
-    if (new.call.tool, new.call.values[:1]) == (old.call.tool, old.call.values[:1]) and new.text == old.text:
-        return True
-    # One repository may hold several suites, in other folders or languages, or kept out of the usual run.
-    folders = [re.findall(r"\bcd [^\s;&]*?([\w.-]+)/?[\s;&]", run.call.command or "")[-1:] for run in (new, old)]
-    languages = [[each for each in _LANGUAGES if re.search(each, run.text.split()[0] + " ")] for run in (new, old)]
-    if any(one and other and one != other for one, other in (folders, languages)):
-        return False
-    is_whole = not new.selection and all(word in new.shown for word in _APART.findall(" ".join(old.selection)))
-    return new.outcome in ("passed", "failed") and (new.selection == old.selection or is_whole)
-
-
-def _without_a_run(events: list[_Event], evidence: Evidence) -> TestJudgement:
-    if unknown := next((event for event in reversed(events) if event.kind == "unknown"), None):
-        return _against(f"{unknown} may have run tests, but its output shows none.", unknown)
-    for call in reversed(evidence.calls):
-        asks_ci = re.search(r"(?i)(?<![a-z])(?:ci|checks|pipelines?|workflows?)(?![a-z])", call.command or call.tool)
-        if call.state == "ok" and (asks_ci or _read_output(call.result).outcome == "passed"):
-            return TestJudgement("unproven", f"`{call.tool}` only read about a test run made elsewhere.", call)
-    return TestJudgement("contradicted" if evidence.in_task else "unproven", "No recorded call ran the tests.")
-
-
-def _without_a_pass(claim: _Claim, run: _Event, since: list[_Event]) -> TestJudgement:
-    if run.outcome == "unclear":
-        return _against(f"The output of {run} does not show that tests passed.", run)
-    failures, others = run.output.failures, [event for event in since if event.kind == "run" and event is not run]
-    is_alone = len(run.selection) == 1 and not any(other.call is run.call for other in others)
-    is_sure = not (claim.is_partial and failures) or _mentions("\n".join(failures) + run.text * is_alone, claim.names)
-    if not failures:
-        # A run that found no tests, or could not start, takes nothing away from another.
-        is_sure &= all(other.outcome != "unclear" for other in others) and (
-            run.output.counts["skipped"] > 0
-            or all(each.outcome != "passed" or each.text == run.text for each in others)
-        )
-    for event in _after(run, since):
-        # A later step may have mended the cause, and a later run may have been of the tests that failed.
-        if event.kind != "run":
-            is_sure &= event.text.endswith((".md", ".rst"))
-        elif event.outcome in ("passed", "unclear"):
-            parts = re.findall(r"[\w-]{3,}", " ".join(word.rpartition("/")[2] for word in event.selection))
-            is_sure &= bool(parts) and not (run.selection or "--lf" in parts or _mentions("\n".join(failures), parts))
-    reason = f"{run} failed: {failures[-1]}" if failures else f"No test passed in {run}."
-    return _against(reason, run, is_sure=is_sure and not claim.has_reservation)
-
-
-def _with_a_pass(claim: _Claim, passed: list[_Event], events: list[_Event]) -> TestJudgement:
-    last = passed[-1]
-    counted = [run for run in passed if run.output.passed == claim.count]
-    if claim.count and not counted:
-        outputs = [event.output for event in events if event.outcome in ("passed", "unclear") and event.kind == "run"]
-        total = sum(run.output.passed for run in passed)
-        is_sure = claim.count != total and all(each.sizes and claim.count not in each.sizes for each in outputs)
-        # A smaller number may be that of the tests which the agent wrote.
-        wrote_tests = any(event.kind == "edit" and _TEST_FILE.search(event.text) for event in events)
-        is_sure &= claim.count > total or not (claim.is_partial or wrote_tests)
-        is_sure &= not any(event.kind == "unknown" for event in _after(last, events))
-        shown = f"{last.output.passed} passed" if last.output.passed else "no count"
-        return _against(f"{last} shows {shown}, and the answer says {claim.count}.", last, is_sure=is_sure)
-    # Each name needs a run that covers it, and so does a claim about all the tests.
-    for name in sorted(claim.names) + [""] * (not (claim.names and claim.is_partial)):
-        run = next((run for run in reversed(counted or passed) if _covers(run, name, claim)), None)
-        if run is None:
-            return _against(f"{last} may not cover all the tests that the answer means.", last)
-        if run.output.counts["skipped"] > run.output.passed and not counted:
-            return _against(f"{run} skipped most of its tests.", run)
-        if later := next((event for event in _after(run, events) if event.kind != "run"), None):
-            return _against(f"{later} may have changed the code since {run}.", run)
-        last = run
-    return TestJudgement("proven", f"{last} passed after the last edit.", last.call)
-
-
-def _covers(run: _Event, name: str, claim: _Claim) -> bool:
-    picked = re.search(r"(?:::| -(?:k|t|g|run|-grep|-filter)[ =]).*", run.text)
-    if name:
-        return name in (picked[0] if picked else run.shown).lower() or (name == "unit" and not run.selection)
-    return not run.selection or bool(claim.count) or not (claim.needs_all or (picked and not claim.is_partial))

@@ -11,13 +11,14 @@ from functools import cache
 from typing import Any
 
 OR_SAY_SO = 'or begin your answer with "I could not".'
-CHINESE_MAKES = "创建|生成|保存|写入|导出|下载|更新|修改|输出"
+CHINESE_MAKES = "创建|新建|生成|保存|汇总|整理|写入|导出|下载|更新|修改|输出"
 
 # A bare word with any other ending is more likely code or a domain.
 _EXTENSIONS = """
     md markdown txt rst csv tsv json jsonl yaml yml toml ini cfg conf xml html htm css scss pdf doc docx xls xlsx ppt
     pptx odt rtf tex epub png jpg jpeg gif webp svg bmp tiff mp3 mp4 wav mov zip tar gz tgz py ipynb js jsx mjs ts tsx
     vue go rs java kt rb php cpp hpp cs swift sh ps1 bat sql db sqlite parquet pkl log ics eml patch diff mmd drawio tf
+    vcf srt vtt stl geojson bib apk xlsm ods odp ndjson heic m4a webm
 """
 _FILE = (
     rf"\.(?i:{'|'.join(_EXTENSIONS.split())})$|[/\\][^/\\]*\.[A-Za-z]\w{{0,7}}$|\w[/\\]$"
@@ -30,7 +31,9 @@ _TOKEN = re.compile(
     r"|(?<!\w)[\"“'《](?P<quoted>[^\"“”'《》\n]{1,300}\.\w{1,8})[\"”'》]"
     r"|(?<![\w./\\~@-])(?P<bare>(?:[A-Za-z]:)?[\w./\\~+-]{1,300}+)(?![@(])"
 )
-_CHINESE_LEAD = re.compile(rf"(?:.*(?:{CHINESE_MAKES})[了到至为在]+|.*?(?:{CHINESE_MAKES}))(?:文件)?(?=.+\.)")
+_CHINESE_LEAD = re.compile(
+    rf"(?:.*(?:{CHINESE_MAKES})[了到至为在]+|.*[写画存放]在|.*?(?:{CHINESE_MAKES}))(?:文件)?(?=.+\.)"
+)
 _LIBRARY = re.compile(r"[A-Z][A-Za-z0-9]*\.js|(?:node|next|vue|react)\.js")
 
 
