@@ -13,6 +13,7 @@ from contextlib import closing
 from datetime import datetime
 from functools import cache
 from html import unescape
+from itertools import islice
 from typing import Any, Literal
 
 from acc_guard._checks.delivery.archives import unpacked_chunks, zip_members
@@ -209,10 +210,10 @@ def _read_slides(artifact: Artifact, document: Document) -> None:
     for number, slide in enumerate(Presentation(artifact.stream).slides, 1):
         artifact.budget.charge()
         place, shapes = f"slide {number}", list(_shapes_in(slide.shapes))
-        title = _title_among(shapes)
+        title, roles = _title_among(shapes), set(map(_role_of, shapes))
         for shape in sorted(shapes, key=lambda shape: shape is not title):
             artifact.budget.charge()
-            is_cover = number == 1 and _role_of(shape) == "CENTER_TITLE"
+            is_cover = number == 1 and not {"CENTER_TITLE", "SUBTITLE"}.isdisjoint(roles)
             _add_shape(document, shape, place, (1 if is_cover else 2) if shape is title else None)
         if number == 1 and title is not None:
             document.fields.append(("title", title.text_frame.text))
@@ -313,12 +314,22 @@ def _read_open_document(archive: zipfile.ZipFile, document: Document) -> None:
     root = _parsed(archive, "content.xml")
     for space in root.iter("{*}s", "{*}tab", "{*}line-break"):
         space.text = " "
+    for link in root.iter("{*}a"):
+        document.note("a link", _attribute(link, "href"))
+    # A comment stands inside the text that it is about, so it is taken out of there.
+    for comment in list(root.iter("{*}annotation")):
+        document.add_aside("a comment", "\n".join(map(_own_text, comment.iter("{*}p"))))
+        comment.clear(keep_tail=True)
+    if "styles.xml" in archive.namelist():
+        for margin in _parsed(archive, "styles.xml").iter("{*}header", "{*}footer"):
+            document.add_aside("a header or footer", "\n".join(map(_own_text, margin.iter("{*}p"))))
     if (book := root.find("{*}body/{*}spreadsheet")) is not None:
         document.format = "ods"
         for sheet in book.iterfind("{*}table"):
             rows = [[" ".join(map(_own_text, cell)) for cell in row] for row in sheet.iter("{*}table-row")]
             _add_sheet(document, _attribute(sheet, "name"), rows)
         return
+    fonts = {_attribute(font.getparent(), "name"): font for font in root.iterfind(".//{*}style/{*}text-properties")}
     for number, element in enumerate(root.iter("{*}h", "{*}p", "{*}image"), 1):
         text = CODE if element.tag.endswith("}image") else _own_text(element)
         document.note(f"paragraph {number}", text)
@@ -332,10 +343,18 @@ def _read_open_document(archive: zipfile.ZipFile, document: Document) -> None:
             level = 1
         if element.tag.endswith("}h"):
             level = int(_attribute(element, "outline-level") or 1)
-        document.add_runs("line", [Run(text, is_code=bool(CODE_STYLE.search(style)))], level)
-    if "styles.xml" in archive.namelist():
-        for margin in _parsed(archive, "styles.xml").iter("{*}header", "{*}footer"):
-            document.add_aside("a header or footer", "\n".join(map(_own_text, margin)))
+        runs = [Run(CODE)] if text == CODE else [_open_run(element.text, element, fonts)]
+        for child in () if text == CODE else element:
+            runs += (_open_run(_own_text(child), child, fonts), _open_run(child.tail, element, fonts))
+        document.add_runs("line", [run for run in runs if run.text], level)
+
+
+def _open_run(text: str | None, holder: Any, fonts: dict[str, Any]) -> Run:
+    """Return the text in the style of the element that holds it, and of its paragraph."""
+    names = [_attribute(each, "style-name") for each in (holder, *islice(holder.iterancestors("{*}p"), 1))]
+    found = [fonts[name] for name in names if name in fonts]
+    is_code = CODE_STYLE.search(" ".join([*names, *(_attribute(font, "font-name") for font in found)]))
+    return Run(text or "", any(_attribute(font, "font-weight") == "bold" for font in found), bool(is_code))
 
 
 def _own_text(element: Any) -> str:

@@ -143,7 +143,25 @@ def add_word_comment(document, text):
     document.add_comment(document.paragraphs[1].runs, text)
 
 
+def open_document(body, styles=""):
+    content = f'<content xmlns:o="urn:o"><styles>{styles}</styles><body>{body}</body></content>'
+    return archive({"mimetype": "application/vnd.oasis.opendocument.text", "content.xml": content})
+
+
+def test_bold_and_code_in_open_document(desk):
+    styles = '<style o:name="T1"><text-properties o:font-weight="bold"/></style>'
+    styles += '<style o:name="T2"><text-properties o:font-name="Courier New"/></style>'
+    body = '<p><span o:style-name="T1">Sales</span></p><p>Write <span o:style-name="T2">{{ total }}</span>.</p>'
+    assert desk.of(open_document(body, styles), "a.odt", sections=["Sales"]) == []
+    assert desk.of(open_document(body), "a.odt") == ["placeholder"]
+    assert desk.of(open_document(f'<p><a o:href="https://example.com/?t={TOKEN}">Sales</a></p>'), "a.odt") == ["secret"]
+
+
 HIDING_PLACES = {
+    "comment.ods": lambda text: open_document(
+        "<spreadsheet><table><table-row><cell><annotation><creator>Ops</creator>"
+        f"<p>{text}</p></annotation><p>Tea</p></cell></table-row></table></spreadsheet>"
+    ),
     "comment.docx": lambda text: edited(word(), lambda document: add_word_comment(document, text)),
     "footer.docx": lambda text: edited(word(), lambda document: document.sections[0].footer.add_paragraph(text)),
     "table.docx": lambda text: edited(word(), lambda document: document.add_table(1, 1).cell(0, 0).add_paragraph(text)),
