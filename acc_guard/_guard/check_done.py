@@ -13,6 +13,7 @@ from acc_guard._checks.done.checklist import is_checklist
 from acc_guard._checks.done.contract import Answer, Contract, Judgement
 from acc_guard._checks.done.evidence import Evidence, RecordedCall
 from acc_guard._checks.done.expectations import expectations_from
+from acc_guard._failures.redact import secret_values
 from acc_guard._failures.untrusted import leaves, text_of
 from acc_guard._faults import log
 from acc_guard._guard.checks import findings_of, record_verdict
@@ -81,7 +82,8 @@ def check_done(
         judgement = Judgement(answer, evidence, contract, fetch_urls=core.settings.checks.fetch_urls)
         read.append((answer, judgement))
         # The advice to open a task is for a caller who has none.
-        yield from (each for each in judgement.findings() if task is None or each.claim or each.code != "no_task")
+        found = (each for each in judgement.findings() if task is None or each.claim or each.code != "no_task")
+        yield from map(evidence.without_secrets, found)
 
     findings = findings_of(find)
     if not read:
@@ -159,6 +161,7 @@ def receipt_of(core: Core, entry: JournalEntry, *, earlier: bool) -> RecordedCal
         checks=effects.is_check(tool.name, arguments),
         general=effects.is_general(tool.name),
         earlier=earlier,
+        secrets=secret_values(arguments),
     )
 
 

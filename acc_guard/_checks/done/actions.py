@@ -29,11 +29,13 @@ class Action:
 
 ACTIONS = {
     "send": Action(
-        "sent|e-?mailed|messaged|notified|posted|forwarded|replied|texted|invited|escalated|发送|通知|回复|发好|发出|发给",
+        "sent|e-?mailed|messaged|notified|posted|forwarded|replied|texted|发送|通知|回复|发好|发出|发给",
         "send|mail|notify|post|forward|reply|sms|invite|tweet|escalate|发送",
         "messag|notif|slack|share|comment|chat|deliver|publish|transfer|event|ship",
         "draft|delete|archive|label",
     ),
+    "invite": Action("invited", "invite", "send|mail|notif|messag|share|member|event|meeting|calendar|book|schedul"),
+    "escalate": Action("escalated", "escalate", "send|mail|notif|messag|post|transfer|assign|ticket|issue|case|page"),
     "refund": Action("refunded|退款", "refund|退款", "pay|transfer|cancel|return|exchange|modify|update|credit"),
     "pay": Action(
         "paid|charged|purchased|bought|支付|付款",
@@ -95,6 +97,15 @@ _NO_EFFECT = re.compile(
     r"|denied|fatal"
     r"|failed|skipped|not found)\b(?!\W+(?:0|false|null|none|\[\]))|everything up.to.date|\berror:"
 )
+# There are more ways to say "not done" than any list holds, so a status or a sentence must itself say "done".
+_STATUS = re.compile(r"""(?i)(?:status|state|outcome)["']?[:=] ?["']?([a-z][\w -]*)""")
+_SUCCESS = r"ok|okay|done|succe\w+|complete\w*|confirmed|created|processed|delivered"
+_DENIAL = re.compile(r"(?i)\b(?:not|cannot|unable|will|would|requires?|needs?|already|partial\w*)\b|n't\b|[未不]|失败")
+_FALSE_FIELD = re.compile(r"""(?i)(\w+)["']?[:=] ?false\b""")
+_CURRENCIES = {"$": "usd|cad|aud|nzd|sgd|hkd|mxn", "€": "eur", "£": "gbp", "¥": "jpy|cny"}
+_NUMBER = r"\d[\d,]*(?:\.\d+)?"
+_CLAIMED_QUANTITY = re.compile(rf"[$€£¥] ?({_NUMBER})|(?<![\w#-])({_NUMBER}) ?(?:[A-Z]{{3}}\b|元|[a-z]{{3,}}s\b)")
+_RETURNED_QUANTITY = re.compile(r"""(?i)(?:amount|count|rows|[a-z]{3}ed)["']?[:=] ?["']?\d""")
 _ONLY_PREPARES = re.compile(r"(?<!pull )\brequest\b|draft|preview|quote|propose|stash|abort|dry.?run")
 _PLAIN_WORD = re.compile(
     "the|and|for|your?|our|its|her|him|his|them|their|they|this|that|these|those|has|have|had|been|was|were|are|now|just"
@@ -105,6 +116,7 @@ _MARK = re.compile(
     r"[\w.+-]{1,64}@[\w-]{1,64}\.[\w.-]*\w|(?<![\w.-])(?=[\w-]{0,60}\d)(?:\d[\d,]*(?:\.\d+)?(?![\w-])"
     r"|[A-Za-z0-9][\w-]*)"
 )
+_KIND_OF_ID = re.compile(rf"(?i)\b(?:{THINGS}|commit|hash|reference|case|version):? (?=[#`]?[a-z]*-?\d)")
 
 
 def check_action(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
@@ -114,12 +126,12 @@ def check_action(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
     calls = evidence.calls if claim.restated or not claim.by_author else evidence.current
     writes = [each for each in calls if not each.reads and not re.search(action.unlike, _name(each))]
     meant = [each for each in writes if _is_made_for(claim, each)]
-    done = [each for each in meant if each.state == "ok" and _took_effect(each)]
+    done = [each for each in meant if each.state == "ok" and _took_effect(claim, each)]
     shown = [each for each in calls if each.state == "ok" and each.reads and _shows_state(claim, each.result)]
     # In a list of records, the state must stand in the one that the claim names.
     records = (replace(each, result=part) for each in shown for part in re.split(r"\},\s*\{", each.result)[:1000])
-    if (done and _cover(claim, done)) or (
-        not claim.by_author and any(_shows_state(claim, each.result) and _cover(claim, [each]) for each in records)
+    if _is_proven(claim, done, meant) or (
+        not claim.by_author and any(_shows_state(claim, each.result) and _cover(claim, each) for each in records)
     ):
         return
     if invented := _replaced(marks, done, evidence):
@@ -134,6 +146,14 @@ def check_action(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
         yield claim.refuted(
             "action_unverified", message, f"Do it with a tool, {OR_SAY_SO}", meant[-1] if meant else None
         )
+
+
+def check_detail(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
+    """Yield a warning for an id or an amount that stands beside a claimed action, and that no call for it shows."""
+    calls = [each for each in evidence.calls if each.state == "ok"]
+    calls = [each for each in calls if each.wrote] or calls
+    if lacking := _lacking(marks_in(claim.about), calls):
+        yield claim.unproven("claim_unproven", f"No call shows {lacking[0]}.", calls[-1] if calls else None)
 
 
 def check_url(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
@@ -188,23 +208,62 @@ def _replaced(marks: Sequence[str], done: Sequence[RecordedCall], evidence: Evid
     return next(iter(_lacking(ids, evidence.calls)), None)
 
 
-def _took_effect(call: RecordedCall) -> bool:
-    return not (
-        _ONLY_PREPARES.search(_name(call)) or _NO_EFFECT.search(call.result) or _WAITING.search(call.result[:2000])
+def _took_effect(claim: Claim, call: RecordedCall) -> bool:
+    """Return whether the result of a call that raised no error leaves no doubt that the deed is done."""
+    result = call.result[:2000].strip()
+    if _ONLY_PREPARES.search(_name(call)) or _NO_EFFECT.search(call.result) or _WAITING.search(result):
+        return False
+    if call.command is not None:
+        return True
+    # A ticket that has been made is open, and a job that has been scheduled is active.
+    fresh = "|open|new|active" * (claim.target == "book" or _stem(claim.verb) in _SAME_DEED[0].split())
+    verbs = f"{re.escape(claim.verb)}|{ACTIONS[claim.target].verbs}"
+    says_done = re.compile(rf"(?i)(?<![a-z])(?:{_SUCCESS}|{verbs}{fresh}|成功)(?![a-z])").search
+    if result.lower() in ("false", "0") or any(says_done(name) for name in _FALSE_FIELD.findall(result)):
+        return False
+    reports = [status.replace("_", " ") for status in _STATUS.findall(result)]
+    if not result.startswith(("{", "[")) and re.fullmatch(r"(?s)[^\W\d]+\W*|.*\s.*", result) and not reports:
+        reports = [] if result.lower() in ("none", "true") else [result]
+    return all(says_done(each) and not _DENIAL.search(each) for each in reports)
+
+
+def _is_proven(claim: Claim, done: Sequence[RecordedCall], meant: Sequence[RecordedCall]) -> bool:
+    """Return whether one call shows all of the claim, or of each member of its list.
+
+    Calls are not pooled, since the amount of one refund would then prove a claim about another.
+    """
+    # A claim that names nothing may mean the very call that did not succeed.
+    succeeded = {each.values for each in done}
+    if not marks_in(claim.about) and any(each.command is None and each.values not in succeeded for each in meant):
+        return False
+    members = [replace(claim, about=part) for part in re.split(r",? and |, |[和、]", claim.about)]
+    return any(_cover(claim, each) for each in done) or all(
+        any(_cover(member, each) for each in done) for member in members
     )
 
 
-def _cover(claim: Claim, calls: Sequence[RecordedCall]) -> bool:
-    """Return whether the calls show each id, amount and telling word of the claim."""
-    shown = " ".join(f"{each.tool} {each.text}" for each in calls).lower()
+def _agrees_in_quantity(about: str, call: RecordedCall) -> bool:
+    """Return whether the currency fits, and a result that gives a quantity gives the claimed one."""
+    named = [sign for sign, codes in _CURRENCIES.items() if re.search(rf"(?i)\b(?:{codes})\b", call.text)]
+    if named and any(sign in about and sign not in named for sign in _CURRENCIES):
+        return False
+    quantities = [(money or count).rstrip(",") for money, count in _CLAIMED_QUANTITY.findall(about)]
+    return not (_RETURNED_QUANTITY.search(call.result) and _lacking(quantities, [replace(call, values=())]))
+
+
+def _cover(claim: Claim, call: RecordedCall) -> bool:
+    """Return whether the call shows each id, amount and telling word of the claim."""
+    if _lacking(marks_in(claim.about), [call]) or not _agrees_in_quantity(claim.about, call):
+        return False
+    shown = f"{call.tool} {call.text}".lower()
     shown += " email" * bool(re.search(r"mail|\w@\w", shown)) + " text" * ("sms" in shown)
-    # The word before an id only says what kind of id it is.
-    about = _MARK.sub(" ", re.sub(r"(?i)\b[a-z]+:? (?=[#`]?[a-z]*-?\d)(?!\d{1,2} )", "", claim.about)).lower()
+    # A word such as "order" before an id only says what kind of id it is.
+    about = _MARK.sub(" ", _KIND_OF_ID.sub("", claim.about)).lower()
     words = [
         word for word in re.findall(r"[a-z]{3,}", about) if word not in claim.verb and not _PLAIN_WORD.fullmatch(word)
     ]
     words += {"emailed": ["email"], "texted": ["text"]}.get(claim.verb, [])
-    return all(word.removesuffix("s") in shown for word in words) and not _lacking(marks_in(claim.about), calls)
+    return all(word.removesuffix("s") in shown for word in words)
 
 
 def _name(call: RecordedCall) -> str:

@@ -7,7 +7,7 @@ the deeds that made no file, the commands and tests, and a promise that ends the
 import re
 from collections.abc import Iterator, Sequence
 
-from acc_guard._checks.done.actions import ACTIONS, THINGS, action_of
+from acc_guard._checks.done.actions import ACTIONS, THINGS, action_of, marks_in
 from acc_guard._checks.done.deeds import AS_A_RULE, IN_BRIEF, LONG_AGO, MAKES_FILE, PERFECT, PRODUCTS, Sentence, is_fact
 from acc_guard._checks.done.evidence import Claim
 from acc_guard._checks.done.wording import Clause, Reference
@@ -22,6 +22,7 @@ _OTHER_VOICE = re.compile(
 
 def claims_in(parts: Sequence[Clause]) -> list[Claim]:
     claims: list[Claim] = []
+    details: list[Claim] = []
     is_short = sum(len(clause.text) for clause in parts) <= _SHORT_ANSWER
     for clause in parts:
         if clause.text.endswith(("?", "？")):
@@ -29,10 +30,17 @@ def claims_in(parts: Sequence[Clause]) -> list[Claim]:
         sentence = Sentence.of(clause.text, is_short=is_short)
         found = [*_things(sentence), *_actions(sentence), *_runs(clause, sentence, claims)]
         claims += found
+        if (
+            all(each.kind == "action" for each in found)
+            and marks_in(clause.text)
+            and is_fact(clause.text, len(clause.text))
+        ):
+            details.append(Claim("detail", clause.text, about=clause.text, is_sure=False))
         # Unless it is a claim itself ("I sent this message:"), such a line introduces someone else's text.
         if clause.text.endswith((":", "：")) and _OTHER_VOICE.search(clause.text) and not any(c.is_sure for c in found):
             return claims
-    return [*claims, *_promise(parts)]
+    # In "I refunded it. The amount was $45." the second sentence is part of the claim.
+    return [*claims, *(details if any(each.kind == "action" for each in claims) else ()), *_promise(parts)]
 
 
 # A file or an address is claimed if a deed made it, or if the answer offers it as the place of its work.
@@ -392,6 +400,10 @@ _TESTS_PASS = re.compile(
     r" (?:pass(?:ed|es|ing)?|green)\b(?! (?:an?|the|CODE|because|regardless|even|only|if|when)\b)"
     r"|\b(?:tests?|suite): (?:all )?\d+(?:/\d+)? pass|测试(?:已|均|全部)*通过"
 )
+_CHECK_PASSES = re.compile(
+    r"(?i)\b(mypy|pyright|tsc|ruff|eslint|clippy|lint|build|type.?check|ci)(?:er|ing|s)?`?"
+    r"(?: (?:is|are|was|now|also|still))* (?:clean|green|pass(?:e[sd]|ing)?|succeed(?:s|ed))\b"
+)
 # "This makes the test pass" explains, and "until the tests pass" plans.
 _EXPLAINS_TESTS = re.compile(r"(?i)\b(?:mak(?:es?|ing)|lets?|why|how|so|to|that|where|only|because)\b(?: \S+){0,4} $")
 _LOOKED_UP = re.compile(
@@ -416,12 +428,15 @@ def _runs(clause: Clause, sentence: Sentence, earlier: Sequence[Claim]) -> Itera
     if passing and is_fact(text, passing.end()) and not _EXPLAINS_TESTS.search(text[: passing.start()]):
         # A table more often assesses things than reports on a run.
         yield Claim("tests", quote, is_sure=not text.startswith("|"))
+    for checked in _CHECK_PASSES.finditer(quote):
+        if is_fact(quote, checked.end()):
+            yield Claim("command", quote, checked[1], is_sure=False)
     if (looked := _LOOKED_UP.search(text)) and is_fact(text, looked.end()):
         yield Claim("look-up", quote)
     ran = _RAN.search(quote)
     if ran and is_fact(quote, ran.start(ran.lastindex or 0)):
         yield Claim("command", quote, ran[1] or ran[2])
-    elif not any(each.kind == "command" for each in earlier[-3:]):
+    elif not any(each.kind == "command" and each.is_sure for each in earlier[-3:]):
         return
     said = _OUTPUT.search(quote.rstrip(":： "), ran.end() if ran else 0)
     if said and is_fact(quote, said.start()) and (output := said[1] or clause.block):

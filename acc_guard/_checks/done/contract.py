@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal
 
-from acc_guard._checks.done.actions import check_action, check_promise, check_url
+from acc_guard._checks.done.actions import check_action, check_detail, check_promise, check_url
 from acc_guard._checks.done.checklist import checklist_from_mapping, find_checklist
 from acc_guard._checks.done.claims import claims_in
 from acc_guard._checks.done.evidence import (
@@ -36,7 +36,13 @@ _MAX_CLAIMS = 100
 _MAX_FETCHES = 5
 _FETCH_SECONDS = 5
 _NO_TASK = "Without a task's record only files and the checklist can be checked, not calls or the age of a file."
-_CHECKS = {"action": check_action, "promise": check_promise, "command": check_command, "output": check_output}
+_CHECKS = {
+    "action": check_action,
+    "promise": check_promise,
+    "command": check_command,
+    "output": check_output,
+    "detail": check_detail,
+}
 # A no-break space or a terminal's colour code would hide a claim. In backticks, such a space may be part of a path.
 _TYPOGRAPHY = re.compile(r"(?P<code>`[^`\n\x1b]{1,500}`)|(?P<space>\xa0)|\x1b\[[\d;]{0,40}m")
 
@@ -114,14 +120,18 @@ class Judgement:
             or bool(answer.checklist and answer.checklist.objective_met)
         )
         yield from self._check_checklist()
-        for claim in claims:
-            if claim.is_sure:
-                yield from self._check_claim(claim)
+        findings = [found for claim in claims if claim.is_sure for found in self._check_claim(claim)]
+        yield from findings
+        named = {found.claim for found in findings}
         # What may be no claim at all matters only to an answer that could be verified.
         if (self._checked or self._contract.expects) and not answer.checklist:
-            for claim in (each for each in claims if not each.is_sure):
+            doubted: dict[str, Finding] = {}
+            for claim in (each for each in claims if not each.is_sure and each.quote not in named):
                 for found in self._check_claim(claim):
-                    yield claim.unproven("claim_unproven", f'No call proves "{claim.short}"', found.evidence)
+                    doubted.setdefault(
+                        claim.quote, claim.unproven("claim_unproven", f'No call proves "{claim.short}"', found.evidence)
+                    )
+            yield from doubted.values()
         if (
             not evidence.in_task
             and (claims_success or answer.checklist)

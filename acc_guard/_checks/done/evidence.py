@@ -5,12 +5,13 @@ It finds failures that nothing has made up for, and commands and outputs that no
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from acc_guard._checks.done.wording import OR_SAY_SO
+from acc_guard._failures.redact import redact, redactor
 from acc_guard._records.verdict import Finding
 
 
@@ -32,6 +33,8 @@ class RecordedCall:
     """It runs tests, a linter or a build."""
     earlier: bool = False
     """It was made in an earlier turn of the conversation. It backs a restated claim, and blocks nothing."""
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """These values are secret by the names of their arguments, which ``values`` has lost."""
 
     @property
     def wrote(self) -> bool:
@@ -40,7 +43,9 @@ class RecordedCall:
     @property
     def label(self) -> str:
         """Return the call in brief, as a finding names it."""
-        given = self.command or ", ".join(value[:40] for value in self.values[:3])
+        # A secret that has been cut short is no longer recognised, so it is removed first.
+        safe = redactor({"password": self.secrets})
+        given = safe(self.command) if self.command else ", ".join(safe(value)[:40] for value in self.values[:3])
         return f"{self.tool}({given[:120]}): {self.state}"
 
     @cached_property
@@ -64,12 +69,18 @@ class Evidence:
     def current(self) -> list[RecordedCall]:
         return [call for call in self.calls if not call.earlier]
 
+    def without_secrets(self, finding: Finding) -> Finding:
+        """Return the finding without any value that a call was given as a secret, since an answer may repeat one."""
+        safe = redactor({"password": list({secret for call in self.calls for secret in call.secrets})})
+        claim, evidence = (text and safe(text) for text in (finding.claim, finding.evidence))
+        return replace(finding, message=safe(finding.message), claim=claim, evidence=evidence)
+
 
 @dataclass(frozen=True, slots=True)
 class Claim:
     """This is one thing that an answer says was done."""
 
-    kind: Literal["file", "url", "action", "command", "output", "tests", "look-up", "promise", "done"]
+    kind: Literal["file", "url", "action", "command", "output", "tests", "look-up", "detail", "promise", "done"]
     quote: str
     target: str = ""
     """This is the path, address, command or output, or the name of the action."""
@@ -91,7 +102,7 @@ class Claim:
 
     @property
     def short(self) -> str:
-        return self.quote[:160]
+        return redact(self.quote)[:160]
 
     def refuted(self, code: str, message: str, remedy: str, used: RecordedCall | str | None = None) -> Finding:
         return Finding("error", code, message, remedy, claim=self.quote or None, evidence=_label(used))
@@ -116,7 +127,7 @@ def check_open_blockers(claim: Claim, evidence: Evidence, *, admits_failures: bo
             yield from _unknown_write(claim, call, later, calls)
         # Failing tests are a result, once the answer reports them.
         elif not (_was_recovered(call, later, calls[:index]) or (call.checks and admits_failures)):
-            given = f" ({call.values[0][:60]})" if call.values and call.command else ""
+            given = f" ({redact(call.command)[:60]})" if call.command else ""
             message = f"`{call.tool}`{given} failed, and nothing since has made up for it."
             # Beside work that succeeded, a failed command may have been a mere try.
             if (call.general or call.command) and any(each.wrote for each in calls):

@@ -80,6 +80,7 @@ def test_a_mention_is_no_claim(answer, check):
         (REFUND, "I refunded order B-22.", "unverified"),
         (REFUND, "I refunded $400 for order A-17.", None),
         (REFUND, "I refunded both orders.", None),
+        (REFUND, "I refunded Bob 40.", None),
         (REFUND, "I refunded order A-17 and wired the rest to Bob.", None),
         (REFUND, "Done.", None),
         (MAIL, "I emailed mia@example.org.", "verified"),
@@ -156,3 +157,79 @@ def test_a_model_lists_claims_and_the_evidence_decides(check, box, workspace):
 def test_the_rules_stand_whatever_the_model_does(reply, check, box, workspace):
     guard = Guard(box.store, workspace=workspace, model=RunnableLambda(reply))
     assert check("I wrote a.md.", guard=guard).outcome == "unverified"
+
+
+@pytest.mark.parametrize(
+    ("result", "is_proof"),
+    [
+        ({"status": "succeeded", "amount": 40, "test_mode": False}, True),
+        ("Refunded in full.", True),
+        ("re_881", True),
+        (None, True),
+        (False, False),
+        ({"refunded": False}, False),
+        ({"status": "requires_approval"}, False),
+        ({"status": "partially_refunded"}, False),
+        ("The order is outside the return window", False),
+        ("It will be refunded on Friday", False),
+        ({"amount": 25}, False),
+        ({"currency": "EUR"}, False),
+    ],
+)
+def test_a_result_must_not_leave_the_deed_in_doubt(result, is_proof, check):
+    verdict = check("I refunded $40 for order A-17.", (REFUND[0], result, REFUND[2]))
+    assert verdict.outcome == ("verified" if is_proof else None)
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome"),
+    [
+        ("I refunded $40 for A-17 and $90 for A-18.", "verified"),
+        ("I refunded $90 for A-17.", None),
+        ("I refunded $90 for A-17 and $40 for A-18.", None),
+        ("I refunded A-17. The amount was $40. It should arrive in 5 days.", "verified"),
+        ("I refunded A-17. The amount was $45.", None),
+        ("I refunded A-17. Your reference is re_999.", None),
+    ],
+)
+def test_each_amount_and_id_needs_its_own_call(answer, outcome, check):
+    assert check(answer, REFUND, ("issue_refund", "ok", {"order_id": "A-18", "amount": 90})).outcome == outcome
+
+
+def test_one_success_does_not_prove_a_claim_that_may_mean_a_failed_call(check):
+    assert check("Sent.", ("send_email", ValueError("bad"), {"to": "bob@example.org"}), MAIL).outcome is None
+
+
+def test_passing_tests_do_not_prove_another_check(check):
+    answer = "The tests pass and mypy is clean."
+    assert check(answer, shell("pytest", "3 passed in 0.1s")).outcome is None
+    assert check(answer, shell("mypy", "Success"), shell("pytest", "3 passed in 0.1s")).outcome == "verified"
+
+
+@pytest.mark.parametrize(("tool", "answer"), [("book_meeting", "I invited Mia."), ("create_ticket", "I escalated it.")])
+def test_a_deed_that_another_tool_does_on_the_way_is_not_sent_back(tool, answer, check):
+    assert check(answer, (tool, {"id": "e9"}, {"who": "Mia"})).ok
+
+
+@pytest.mark.parametrize("secret", ["plum-tree-river", "plum-tree-river-" * 4])
+def test_a_finding_holds_no_value_that_was_given_as_a_secret(secret, check):
+    call = ("send_email", "sent", {"password": secret, "to": "mia@example.org"})
+    [finding] = check(f"I sent {secret} to bob@example.org.", call).findings
+    assert "mia@example.org" in finding.evidence
+    assert "plum" not in repr(finding)
+
+
+@pytest.mark.parametrize(
+    ("answer", "listed", "outcome"),
+    [
+        ("Ich habe Mia 40 erstattet.", {"names": ["Mia"]}, "verified"),
+        ("Ich habe Bob 40 erstattet.", {"names": ["Bob"]}, None),
+        ("If you agree, B-22 gets cancelled.", {"quote": "B-22 gets cancelled", "target": "cancel"}, None),
+    ],
+)
+def test_a_listed_claim_keeps_its_names_and_its_conditions(answer, listed, outcome, check, box, workspace):
+    claim = {"kind": "action", "quote": answer, "target": "refund", "verb": "refunded", **listed}
+    guard = Guard(
+        box.store, workspace=workspace, model=RunnableLambda(lambda _: json.dumps({"listed_claims": [claim]}))
+    )
+    assert check(answer, ("issue_refund", "ok", {"to": "Mia", "amount": 40}), guard=guard).outcome == outcome
