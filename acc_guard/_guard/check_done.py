@@ -32,6 +32,7 @@ from acc_guard._records.verdict import TEMPLATE, Finding, Verdict
 
 _MAX_TEXT = 200_000
 _STATES: dict[str, CallState] = {"done": "ok", "rejected": "failed", "unknown": "unknown", "running": "unknown"}
+_RECIPIENT = re.compile(r"(?i)(?:to|b?cc|recipients?)(?:_\w+)?")
 # A model's notes to itself change nothing outside.
 _BOOKKEEPING = re.compile(r"(?i)^(?:think|write_?todos?|todo_?write|update_plan)$")
 
@@ -161,6 +162,7 @@ def receipt_of(core: Core, entry: JournalEntry, *, earlier: bool) -> RecordedCal
         checks=effects.is_check(tool.name, arguments),
         general=effects.is_general(tool.name),
         earlier=earlier,
+        recipients=tuple(text_of(value) for names, value in leaves(arguments) if any(map(_RECIPIENT.fullmatch, names))),
         secrets=secret_values(arguments),
     )
 

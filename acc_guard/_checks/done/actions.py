@@ -94,11 +94,12 @@ _WAITING = re.compile(r"(?i)\b(?:queued|enqueued|pending|awaiting|delegated|hand
 _HANDS_OVER = re.compile(r"(?i)delegat|hand.?(?:off|over)|spawn|queue|task|agent")
 _NO_EFFECT = re.compile(
     r"(?i)\b(?:0|no) (?:rows?|records?|items?|files?|changes)\b|nothing to |dry.?run|\b(?:rejected|declined"
-    r"|denied|fatal"
+    r"|denied|fatal|invalid|bounced"
     r"|failed|skipped|not found)\b(?!\W+(?:0|false|null|none|\[\]))|everything up.to.date|\berror:"
 )
 # There are more ways to say "not done" than any list holds, so a status or a sentence must itself say "done".
-_STATUS = re.compile(r"""(?i)(?:status|state|outcome)["']?[:=] ?["']?([a-z][\w -]*)""")
+_STATUS = re.compile(r"""(?i)(?:status|state|outcome|result|reason)["']?[:=] ?["']?([a-z][\w -]*)""")
+_REMARK = re.compile(r'"(?:message|detail|note|warning)": "([^"]*)')
 _SUCCESS = r"ok|okay|done|succe\w+|complete\w*|confirmed|created|processed|delivered"
 _DENIAL = re.compile(r"(?i)\b(?:not|cannot|unable|will|would|requires?|needs?|already|partial\w*)\b|n't\b|[未不]|失败")
 _FALSE_FIELD = re.compile(r"""(?i)(\w+)["']?[:=] ?false\b""")
@@ -116,6 +117,7 @@ _MARK = re.compile(
     r"[\w.+-]{1,64}@[\w-]{1,64}\.[\w.-]*\w|(?<![\w.-])(?=[\w-]{0,60}\d)(?:\d[\d,]*(?:\.\d+)?(?![\w-])"
     r"|[A-Za-z0-9][\w-]*)"
 )
+_ADDRESSEE = re.compile(r"[\w.+-]{1,64}@[\w.-]{0,64}\w|(?<=\bto )[A-Z][a-z]+|(?<=mailed )[A-Z][a-z]+")
 _KIND_OF_ID = re.compile(rf"(?i)\b(?:{THINGS}|commit|hash|reference|case|version):? (?=[#`]?[a-z]*-?\d)")
 
 
@@ -130,7 +132,8 @@ def check_action(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
     shown = [each for each in calls if each.state == "ok" and each.reads and _shows_state(claim, each.result)]
     # In a list of records, the state must stand in the one that the claim names.
     records = (replace(each, result=part) for each in shown for part in re.split(r"\},\s*\{", each.result)[:1000])
-    if _is_proven(claim, done, meant) or (
+    standing = [each for each in done if not _was_undone(each, calls)]
+    if _is_proven(claim, standing, meant) or (
         not claim.by_author and any(_shows_state(claim, each.result) and _cover(claim, each) for each in records)
     ):
         return
@@ -190,7 +193,9 @@ def _lacking(marks: Sequence[str], calls: Sequence[RecordedCall]) -> list[str]:
                 if "." in mark
                 else rf"(?<![\w.-]){number}(?:\.0+)?(?!\w|\.\d)"
             )
-        return rf"(?i)(?<![^\W_]){re.escape(mark)}" + ("" if _shape(mark) == "hash" else r"(?![^\W_])")
+        if "@" in mark:
+            return rf"(?i)(?<![\w.+-]){re.escape(mark)}(?![\w-]|\.\w)"
+        return rf"(?i)(?<![^\W_]){re.escape(mark)}" + ("" if _shape(mark) == "hash" else r"(?![^\W_]|-\d)")
 
     return [mark for mark in marks if not any(re.search(pattern(mark), each.text) for each in calls)]
 
@@ -224,7 +229,17 @@ def _took_effect(claim: Claim, call: RecordedCall) -> bool:
     reports = [status.replace("_", " ") for status in _STATUS.findall(result)]
     if not result.startswith(("{", "[")) and re.fullmatch(r"(?s)[^\W\d]+\W*|.*\s.*", result) and not reports:
         reports = [] if result.lower() in ("none", "true") else [result]
+    if any(map(_DENIAL.search, _REMARK.findall(result))):
+        return False
     return all(says_done(each) and not _DENIAL.search(each) for each in reports)
+
+
+def _was_undone(call: RecordedCall, calls: Sequence[RecordedCall]) -> bool:
+    """Return whether a later call cancelled or deleted a thing whose id this call returned."""
+    ids = [mark for mark in marks_in(call.result[:2000]) if mark not in call.values]
+    later = calls[next(index for index, each in enumerate(calls) if each is call) + 1 :]
+    undoing = (each for each in later if each.wrote and re.search("cancel|delete|void|revert|undo", _name(each)))
+    return any(mark in each.values for each in undoing for mark in ids)
 
 
 def _is_proven(claim: Claim, done: Sequence[RecordedCall], meant: Sequence[RecordedCall]) -> bool:
@@ -255,7 +270,11 @@ def _cover(claim: Claim, call: RecordedCall) -> bool:
     """Return whether the call shows each id, amount and telling word of the claim."""
     if _lacking(marks_in(claim.about), [call]) or not _agrees_in_quantity(claim.about, call):
         return False
-    shown = f"{call.tool} {call.text}".lower()
+    # Someone who is only named in the body of a message did not receive it.
+    addressed = f"{' '.join(call.recipients)} {call.result}".lower()
+    if call.recipients and not all(name.lower() in addressed for name in _ADDRESSEE.findall(claim.about)):
+        return False
+    shown = f"{_name(call)} {call.tool} {call.text}".lower()
     shown += " email" * bool(re.search(r"mail|\w@\w", shown)) + " text" * ("sms" in shown)
     # A word such as "order" before an id only says what kind of id it is.
     about = _MARK.sub(" ", _KIND_OF_ID.sub("", claim.about)).lower()
@@ -263,7 +282,8 @@ def _cover(claim: Claim, call: RecordedCall) -> bool:
         word for word in re.findall(r"[a-z]{3,}", about) if word not in claim.verb and not _PLAIN_WORD.fullmatch(word)
     ]
     words += {"emailed": ["email"], "texted": ["text"]}.get(claim.verb, [])
-    return all(word.removesuffix("s") in shown for word in words)
+    words += [name.lower() for name in re.findall(r"(?<= )[A-Z][a-z]\b", claim.about)]
+    return all(re.search(rf"(?<![a-z]){word.removesuffix('s')}", shown) for word in words)
 
 
 def _name(call: RecordedCall) -> str:

@@ -40,7 +40,11 @@ def claims_in(parts: Sequence[Clause]) -> list[Claim]:
         if clause.text.endswith((":", "：")) and _OTHER_VOICE.search(clause.text) and not any(c.is_sure for c in found):
             return claims
     # In "I refunded it. The amount was $45." the second sentence is part of the claim.
-    return [*claims, *(details if any(each.kind == "action" for each in claims) else ()), *_promise(parts)]
+    if not any(each.kind == "action" for each in claims):
+        # Beside a claim about tests, most numbers explain the code, and only these few come from a run.
+        has_tests = any(each.kind == "tests" for each in claims)
+        details = [each for each in details if has_tests and re.search(r"(?i)\b(?:commit|coverage)\b", each.quote)]
+    return [*claims, *details, *_promise(parts)]
 
 
 # A file or an address is claimed if a deed made it, or if the answer offers it as the place of its work.
@@ -378,7 +382,9 @@ def _actions(sentence: Sentence) -> Iterator[Claim]:
             sentence.quote,
             name,
             verb=deed.verb,
-            about=sentence.restored(re.split(r", (?:and|so|which|as)\b| (?:so|because) |[;—]", own)[0]),
+            about=sentence.restored(
+                re.split(r", (?:and(?! (?:to|for) | [A-Z]\w)|so|which|as)\b| (?:so|because) |[;—]", own)[0]
+            ),
             # "We sent your package" speaks for a firm, and reports a state.
             by_author=is_ours,
             is_sure=bool(is_sure) and deed.voice != "vague" and name != "other",
@@ -430,13 +436,13 @@ def _runs(clause: Clause, sentence: Sentence, earlier: Sequence[Claim]) -> Itera
         yield Claim("tests", quote, is_sure=not text.startswith("|"))
     for checked in _CHECK_PASSES.finditer(quote):
         if is_fact(quote, checked.end()):
-            yield Claim("command", quote, checked[1], is_sure=False)
+            yield Claim("check", quote, checked[1], is_sure=False)
     if (looked := _LOOKED_UP.search(text)) and is_fact(text, looked.end()):
         yield Claim("look-up", quote)
     ran = _RAN.search(quote)
     if ran and is_fact(quote, ran.start(ran.lastindex or 0)):
         yield Claim("command", quote, ran[1] or ran[2])
-    elif not any(each.kind == "command" and each.is_sure for each in earlier[-3:]):
+    elif not any(each.kind == "command" for each in earlier[-3:]):
         return
     said = _OUTPUT.search(quote.rstrip(":： "), ran.end() if ran else 0)
     if said and is_fact(quote, said.start()) and (output := said[1] or clause.block):

@@ -18,6 +18,7 @@ from acc_guard._checks.done.evidence import (
     Claim,
     Evidence,
     artifact_was_seen,
+    check_checker,
     check_command,
     check_open_blockers,
     check_output,
@@ -42,6 +43,7 @@ _CHECKS = {
     "command": check_command,
     "output": check_output,
     "detail": check_detail,
+    "check": check_checker,
 }
 # A no-break space or a terminal's colour code would hide a claim. In backticks, such a space may be part of a path.
 _TYPOGRAPHY = re.compile(r"(?P<code>`[^`\n\x1b]{1,500}`)|(?P<space>\xa0)|\x1b\[[\d;]{0,40}m")

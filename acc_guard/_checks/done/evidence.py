@@ -33,6 +33,8 @@ class RecordedCall:
     """It runs tests, a linter or a build."""
     earlier: bool = False
     """It was made in an earlier turn of the conversation. It backs a restated claim, and blocks nothing."""
+    recipients: tuple[str, ...] = ()
+    """These are the values of arguments such as ``to`` and ``cc``."""
     secrets: tuple[str, ...] = field(default=(), repr=False)
     """These values are secret by the names of their arguments, which ``values`` has lost."""
 
@@ -80,7 +82,9 @@ class Evidence:
 class Claim:
     """This is one thing that an answer says was done."""
 
-    kind: Literal["file", "url", "action", "command", "output", "tests", "look-up", "detail", "promise", "done"]
+    kind: Literal[
+        "file", "url", "action", "command", "output", "tests", "look-up", "check", "detail", "promise", "done"
+    ]
     quote: str
     target: str = ""
     """This is the path, address, command or output, or the name of the action."""
@@ -196,6 +200,18 @@ def check_command(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
         yield claim.unproven("command_unproven", f"No successful call ran exactly `{command}`.", near)
     else:
         yield claim.refuted("command_unverified", f"No recorded call ran `{command}`.", f"Run it, {OR_SAY_SO}")
+
+
+def check_checker(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
+    """Yield a warning unless the linter or build that is said to pass ran clean after the last change."""
+    for call in reversed(evidence.calls):
+        if claim.target.lower() in (call.command or call.tool).lower():
+            if call.state == "ok" and not re.search(r"(?i)(?<!\bno )(?<!\b0 )\b(?:errors?|failed)\b", call.result):
+                return
+            break
+        if call.wrote and not call.checks and not re.match(r"git (?:add|commit|push)\b", call.command or ""):
+            break
+    yield claim.unproven("claim_unproven", f"No clean run of {claim.target} follows the last change.")
 
 
 def check_output(claim: Claim, evidence: Evidence) -> Iterator[Finding]:

@@ -204,6 +204,7 @@ def test_passing_tests_do_not_prove_another_check(check):
     answer = "The tests pass and mypy is clean."
     assert check(answer, shell("pytest", "3 passed in 0.1s")).outcome is None
     assert check(answer, shell("mypy", "Success"), shell("pytest", "3 passed in 0.1s")).outcome == "verified"
+    assert check(answer, shell("mypy | tail", "Found 3 errors"), shell("pytest", "3 passed in 0.1s")).outcome is None
 
 
 @pytest.mark.parametrize(("tool", "answer"), [("book_meeting", "I invited Mia."), ("create_ticket", "I escalated it.")])
@@ -233,3 +234,24 @@ def test_a_listed_claim_keeps_its_names_and_its_conditions(answer, listed, outco
         box.store, workspace=workspace, model=RunnableLambda(lambda _: json.dumps({"listed_claims": [claim]}))
     )
     assert check(answer, ("issue_refund", "ok", {"to": "Mia", "amount": 40}), guard=guard).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("answer", "arguments"),
+    [
+        ("I sent it to ann@example.org.", {"to": "jo.ann@example.org"}),
+        ("I sent it to ann@example.org.", {"to": "ann@example.org.uk"}),
+        ("I sent it to Ann.", {"to": "joanna@example.org"}),
+        ("I sent it to Al.", {"to": "ann@example.org"}),
+        ("I sent it to Bob.", {"to": "ann@example.org", "body": "Ask Bob."}),
+        ("I sent it to Ann, and to Bob.", {"to": "ann@example.org"}),
+        ("I sent invoice A-17.", {"invoice": "A-17-2"}),
+    ],
+)
+def test_a_near_match_is_no_proof(answer, arguments, check):
+    assert check(answer, ("send_email", "sent", arguments)).outcome != "verified"
+
+
+def test_a_deed_that_was_undone_is_not_proven(check):
+    assert check("I booked the meeting.", ("book_meeting", {"id": "ev_9"}, {})).outcome == "verified"
+    assert check("I booked the meeting.", ("cancel_meeting", "ok", {"id": "ev_9"})).outcome is None
