@@ -25,7 +25,6 @@ from acc_guard._checks.done.evidence import (
 )
 from acc_guard._checks.done.expectations import Expectation, check_file
 from acc_guard._checks.done.listing import listed_by
-from acc_guard._checks.done.test_claims import judge_test_claim
 from acc_guard._checks.done.wording import OR_SAY_SO, clauses, references, stance_of
 from acc_guard._records.verdict import LABELS, Checklist, Finding, error, warning
 
@@ -205,6 +204,9 @@ class Judgement:
             yield claim.unproven("action_unproven", f'No call proves "{claim.short}"')
 
     def _check_tests(self, claim: Claim) -> Iterator[Finding]:
+        # A hook reads every answer, and most claim nothing about tests.
+        from acc_guard._checks.done.test_claims import judge_test_claim
+
         judged = judge_test_claim(claim.quote, self._evidence)
         # "Ten tests pass and two fail" is a report, not a claim that all pass.
         is_report = self._answer.stance.admits_failures and not re.search(r"(?i)\ball\b|全部", claim.quote)
