@@ -184,8 +184,10 @@ def _repeated(old: Episode, new: Episode) -> Episode:
 
 
 def _serial() -> str:
-    """Return the end of a note's id. It rises even when the clock does not, so that notes keep their order."""
-    _latest.tick = max(int(_clock.current.now().timestamp() * 1e6), getattr(_latest, "tick", 0) + 1)
+    """Return the end of a note's id. It rises even when the clock stands, so that notes keep their order."""
+    now, following = int(_clock.current.now().timestamp() * 1e6), getattr(_latest, "tick", 0) + 1
+    # Forgetting dates a note by its id, so the id must follow a clock that has been set back.
+    _latest.tick = following if 0 < following - now < 500_000 else now
     return f"{_latest.tick:013x}{os.urandom(2).hex()}"
 
 

@@ -5,6 +5,7 @@ import itertools
 import json
 import shutil
 from contextlib import suppress
+from datetime import timedelta
 
 import pytest
 
@@ -237,8 +238,12 @@ def test_a_restore_from_a_copy_that_missed_a_forgetting_is_undone(cli, tmp_path,
         assert holding(tmp_path, "quokka") == []
 
 
-def test_what_was_made_of_a_forgotten_note_while_it_was_back_goes_too(fleet, cli, box, tmp_path):
+def test_what_was_made_of_a_forgotten_note_while_it_was_back_goes_too(fleet, cli, box, tmp_path, monkeypatch):
     server, on = fleet
+    # A clock that was once wrong must not date the later notes.
+    with monkeypatch.context() as patch:
+        patch.setattr(box.clock, "now", lambda now=box.clock.now: now() + timedelta(days=1))
+        box.guard.memory.add("This note is from tomorrow.")
     note = on("forgetter", "memory", "add", "The supplier is quokka in Oslo.")["item"]
     on("forgetter", "memory", "add", "Bob likes the Walrus cafe.")
     on("forgetter", "memory", "add", "Alice visits quokka on Mondays.", "--scope", "alice")
