@@ -106,6 +106,7 @@ _FALSE_FIELD = re.compile(r"""(?i)(\w+)["']?[:=] ?false\b""")
 _CURRENCIES = {"$": "usd|cad|aud|nzd|sgd|hkd|mxn", "€": "eur", "£": "gbp", "¥": "jpy|cny"}
 _NUMBER = r"\d[\d,]*(?:\.\d+)?"
 _CLAIMED_QUANTITY = re.compile(rf"[$€£¥] ?({_NUMBER})|(?<![\w#-])({_NUMBER}) ?(?:[A-Z]{{3}}\b|元|[a-z]{{3,}}s\b)")
+_COUNT_OF_THINGS = re.compile(rf"(?i)(?<![\w#$€£¥.,-])(\d+) (?=\w+s\b)(?:{THINGS})\b")
 _RETURNED_QUANTITY = re.compile(r"""(?i)(?:amount|count|rows|[a-z]{3}ed)["']?[:=] ?["']?\d""")
 _ONLY_PREPARES = re.compile(r"(?<!pull )\brequest\b|draft|preview|quote|propose|stash|abort|dry.?run")
 _PLAIN_WORD = re.compile(
@@ -155,7 +156,9 @@ def check_detail(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
     """Yield a warning for an id or an amount that stands beside a claimed action, and that no call for it shows."""
     calls = [each for each in evidence.calls if each.state == "ok"]
     calls = [each for each in calls if each.wrote] or calls
-    if lacking := _lacking(marks_in(claim.about), calls):
+    if claim.target == "likewise":
+        yield claim.unproven("claim_unproven", "No call is tied to this further deed.")
+    elif lacking := _lacking(marks_in(claim.about), calls):
         yield claim.unproven("claim_unproven", f"No call shows {lacking[0]}.", calls[-1] if calls else None)
 
 
@@ -261,6 +264,9 @@ def _agrees_in_quantity(about: str, call: RecordedCall) -> bool:
     """Return whether the currency fits, and a result that gives a quantity gives the claimed one."""
     named = [sign for sign, codes in _CURRENCIES.items() if re.search(rf"(?i)\b(?:{codes})\b", call.text)]
     if named and any(sign in about and sign not in named for sign in _CURRENCIES):
+        return False
+    # An argument that equals a count of things, such as an amount, does not show that so many were dealt with.
+    if _lacking(_COUNT_OF_THINGS.findall(about), [replace(call, values=())]):
         return False
     quantities = [(money or count).rstrip(",") for money, count in _CLAIMED_QUANTITY.findall(about)]
     return not (_RETURNED_QUANTITY.search(call.result) and _lacking(quantities, [replace(call, values=())]))

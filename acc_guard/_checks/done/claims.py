@@ -13,6 +13,8 @@ from acc_guard._checks.done.evidence import Claim
 from acc_guard._checks.done.wording import Clause, Reference
 
 _SHORT_ANSWER = 240
+# Such a clause claims the deed before it once more, for something else.
+_LIKEWISE = re.compile(r"(?i)\b(?:too|as well|likewise|ditto)\W*$|^\W*(?:and )?(?:the )?same (?:for|with|goes)\b")
 # What follows one of these is someone else's text, or text for someone else.
 _OTHER_VOICE = re.compile(
     r"(?i)\b(?:draft|template|reply|message|wording|commits?|changelog|history|release notes"
@@ -36,6 +38,8 @@ def claims_in(parts: Sequence[Clause]) -> list[Claim]:
             and is_fact(clause.text, len(clause.text))
         ):
             details.append(Claim("detail", clause.text, about=clause.text, is_sure=False))
+        elif not found and _LIKEWISE.search(clause.text) and is_fact(clause.text, len(clause.text)):
+            details.append(Claim("detail", clause.text, "likewise", is_sure=False))
         # Unless it is a claim itself ("I sent this message:"), such a line introduces someone else's text.
         if clause.text.endswith((":", "：")) and _OTHER_VOICE.search(clause.text) and not any(c.is_sure for c in found):
             return claims
