@@ -6,6 +6,7 @@ Every hook event loads this module, so it imports little. It never waits for a l
 import errno
 import os
 import sqlite3
+import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -69,7 +70,7 @@ class Database:
                 if self._is_read_only and not (self._has_log() and Path(f"{self.file}-shm").exists()):
                     uri += "?immutable=1"
             connection = sqlite3.connect(uri, uri=True, timeout=0, isolation_level=None, check_same_thread=False)
-            closer = weakref.finalize(self, connection.close)
+            closer = weakref.finalize(self, _close_between_forks, connection)
             closer.atexit = False  # Postponed records are written at exit.
             self._connection, self._closer, self._inode = connection, closer, self.file.stat().st_ino
             connection.text_factory = lambda data: data.decode("ascii", "replace")
@@ -133,6 +134,26 @@ class Database:
         except OSError:
             return None
         return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+_closing = threading.RLock()
+
+
+def _close_between_forks(connection: sqlite3.Connection) -> None:
+    """Close a connection while no fork happens, since the child would find SQLite's own mutex held for ever.
+
+    The garbage collector calls this in any thread, whatever locks that holds, so the wait has a bound.
+    """
+    is_locked = _closing.acquire(timeout=1)
+    try:
+        connection.close()
+    finally:
+        if is_locked:
+            _closing.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_closing.acquire, after_in_parent=_closing.release, after_in_child=_closing.release)
 
 
 def make_folders(root: Path, folder: Path) -> None:
