@@ -16,10 +16,13 @@ from pathlib import PurePath
 
 from acc_guard._healing.effects import code, shell
 from acc_guard._healing.effects.names import (
+    SHELL_KEYS,
     UNREADABLE,
+    Kind,
     StepEffect,
     is_http_client,
     is_runner,
+    kind_of,
     of_name,
     overall,
     table,
@@ -27,6 +30,9 @@ from acc_guard._healing.effects.names import (
     words_of,
 )
 from acc_guard._records.effect import Effect
+from acc_guard._shell.invocations import invocations
+from acc_guard._shell.parser import parse
+from acc_guard._shell.roles import Role, named
 
 # A call must not wait for its own inspection. What lies beyond these is unknown, and so no read.
 _MAX_VALUES = 2000
@@ -76,25 +82,25 @@ def has_several_steps(arguments: Mapping[str, object]) -> bool:
 def _judge(name: str, arguments: Mapping[str, object], hints: Mapping[str, object]) -> tuple[Effect | None, bool]:
     """Return the effect, and whether it rests on more than the name."""
     found = _evidence(name, arguments)
-    named = of_name(name)
-    hinted = _of_hints(hints, named)
+    by_name = of_name(name)
+    hinted = _of_hints(hints, by_name)
     # `cron(command="ls")` need not run its command, so harmless arguments only vouch for a tool that obeys them.
     obeys = (found.steps and is_runner(name)) or (found.gets and is_http_client(name))
-    sign = hinted or (Effect.READ if obeys else named)
+    sign = hinted or (Effect.READ if obeys else by_name)
     return overall([sign, *found.steps, *found.cautions]), bool(hinted or found.steps or found.gets)
 
 
-def _of_hints(hints: Mapping[str, object], named: Effect | None) -> Effect | None:
+def _of_hints(hints: Mapping[str, object], by_name: Effect | None) -> Effect | None:
     # MCP's defaults would make every unannotated tool destructive, so only stated hints count.
     read_only = hints.get("readOnlyHint", hints.get("read_only_hint"))
     destructive = hints.get("destructiveHint", hints.get("destructive_hint"))
     if read_only is True:
         return Effect.READ  # Some servers send the default of `destructiveHint` beside it.
-    if destructive is True or (named is Effect.DESTRUCTIVE and destructive is not False):
+    if destructive is True or (by_name is Effect.DESTRUCTIVE and destructive is not False):
         return Effect.DESTRUCTIVE
     if hints.get("idempotentHint", hints.get("idempotent_hint")) is True:
         return Effect.IDEMPOTENT
-    return Effect.WRITE if read_only is False or named is Effect.DESTRUCTIVE else None
+    return Effect.WRITE if read_only is False or by_name is Effect.DESTRUCTIVE else None
 
 
 class _Evidence:
@@ -251,14 +257,7 @@ def _join(items: Sequence[object]) -> str:
 # Commands that test or build code. A timeout leaves nothing that a rerun would double.
 
 _NAMES = frozenset({"pytest", "unittest", "lint", "typecheck"})
-_COMMAND = (
-    r"(?:\w+=\S* )*(?:(?:uv|poetry|pdm|pipenv|hatch) run |npx |bunx |bundle exec |timeout \d+s? )?(?:\S*/)?"
-    r"(?:(?:python[\d.]* -m )?(?:pytest|unittest|tox|nox|mypy|ruff)|jest|vitest|mocha|rspec|phpunit|ctest|tsc|eslint"
-    r"|(?:python[\d.]*|node|bash) (?:\S*/)?(?:test[\w-]*|[\w-]+[._]test)\.\w+"
-    r"|playwright test|(?:npm|pnpm|yarn|bun)(?: run)? (?:test|build|lint)\S*|make (?:test|check|build|lint)"
-    r"|(?:go|cargo|dotnet|swift|mix|mvnw?|gradlew?) (?:test|build|check|vet|verify))(?: [^;&|\n]*)?"
-)
-_HARMLESS = r"(?:cd|source|\.|export|tail|head|grep|cat|echo|tee) [^;&|\n]*|tail|head|true|"
+_ONLY_SHOWS = table("cat echo grep head set source . tail tee true")
 
 
 def is_check(name: str, arguments: Mapping[str, object]) -> bool:
@@ -266,15 +265,21 @@ def is_check(name: str, arguments: Mapping[str, object]) -> bool:
     words = set(words_of(name))
     if words & _NAMES or ({"run"} <= words and words & {"test", "tests", "specs"} and len(words) <= 3):
         return True
-    parts = _command_parts(arguments)
-    others = [part for part in parts if not re.fullmatch(_COMMAND, part)]
-    return len(others) < len(parts) and all(re.fullmatch(_HARMLESS, part) for part in others)
+    text = command_in(name, arguments)
+    if text is None or len(text) > _MAX_CHARACTERS or not parse(text)[1]:
+        return False
+    steps = [named(each) for each in invocations(text)]
+    others = [step for step in steps if step.role not in (Role.TEST, Role.CHECK)]
+    return len(others) < len(steps) and all(step.program in _ONLY_SHOWS for step in others)
 
 
-def _command_parts(arguments: Mapping[str, object]) -> list[str]:
-    command = next((arguments[key] for key in ("command", "cmd") if key in arguments), None)
-    if isinstance(command, list) and all(isinstance(word, str) for word in command[:100]):
-        command = " ".join(command[:100])
-    if not isinstance(command, str) or len(command) > 2000 or "$(" in command or "`" in command:
-        return []
-    return [part.strip() for part in re.split(r"&&|\|\||[;|\n]", command.replace("2>&1", ""))]
+def command_in(name: str, arguments: Mapping[str, object]) -> str | None:
+    """Return the shell text that a call runs, or None if it is no call of a shell."""
+    key = next((key for key in SHELL_KEYS if arguments.get(key)), None)
+    if key is None or kind_of(name, arguments) is not Kind.COMMAND:
+        return None
+    given = arguments[key]
+    items = list(given[:_MAX_VALUES]) if isinstance(given, list | tuple) else [given]
+    if key not in ("commands", "script"):
+        items = _command_lines(key, items, arguments.get("args") or arguments.get("arguments"))
+    return "\n".join(item for item in items if isinstance(item, str)) or None

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from acc_guard._healing.effects import code, programs, shell
-from acc_guard._healing.effects.invocations import MAX_TEXT, Invocation, Shell, split_options
 from acc_guard._healing.effects.names import CODE_KEYS, SHELL_KEYS, words_of
 from acc_guard._records.effect import Effect
+from acc_guard._shell.invocations import MAX_TEXT, Invocation, Shell
 
 _CHANGES = (Effect.WRITE, Effect.DESTRUCTIVE)
 _MAX_LINE = 2000
@@ -107,7 +107,7 @@ def _of_shell(text: str, session: Shell, *, nested: bool = False) -> Iterator[_R
             continue
         found = list(_of_invocation(run, session, nested))
         if run.host and not found and _effect(run) in _CHANGES:
-            found = [_Reading(True, run.program, run.program, *split_options(run.arguments))]
+            found = [_Reading(True, run.program, run.program, *_split_options(run.arguments))]
         for reading in found:
             yield reading._replace(fields=[*reading.fields, ("host", run.host)]) if run.host else reading
 
@@ -143,7 +143,7 @@ def _of_invocation(run: Invocation, session: Shell, nested: bool) -> Iterator[_R
 
 
 def _of_request(run: Invocation, session: Shell) -> Iterator[_Reading]:
-    operands, options = split_options(run.arguments, programs.HTTP_CLIENTS[run.program])
+    operands, options = _split_options(run.arguments, programs.HTTP_CLIENTS[run.program])
     given = dict(options)
     method = given.get("method", "").lower()
     bodies = [value for name, value in options if name == "data"]
@@ -197,7 +197,7 @@ def _flattened(value: object, path: str) -> Iterator[tuple[str, str]]:
 
 def _of_database(run: Invocation, session: Shell) -> Iterator[_Reading]:
     spellings = "c=command D=dbname d=dbname e=command execute=command f=file h=host Q=command S=host U=auth u=auth"
-    operands, options = split_options(
+    operands, options = _split_options(
         [word for word in run.arguments if not re.match(r"-p\D", word)], f"{spellings} p=port P=port"
     )
     files = [session.read(value) for name, value in options if name == "file"]
@@ -217,7 +217,7 @@ def _of_database(run: Invocation, session: Shell) -> Iterator[_Reading]:
 
 def _of_service(run: Invocation, session: Shell) -> Iterator[_Reading]:
     service = programs.SERVICES[run.program]
-    operands, options = split_options(run.arguments, service.spellings)
+    operands, options = _split_options(run.arguments, service.spellings)
     given = dict(options)
     line = " ".join(re.sub(r"\s", "_", word) for word in operands)[:_MAX_LINE]
     verbs = re.match(rf"(?:{service.writes})(?: |$)", line)
@@ -263,7 +263,7 @@ def _looks_up(name: str) -> bool:
 
 
 def _of_task(run: Invocation) -> Iterator[_Reading]:
-    operands, options = split_options(
+    operands, options = _split_options(
         run.arguments, "C=directory F=filter f=file j=jobs n=dry-run P=profile w=workspace x=exclude"
     )
     options += [(name, value) for name, equals, value in (each.partition("=") for each in operands) if equals]
@@ -319,7 +319,7 @@ def _of_interpreter(run: Invocation, session: Shell, nested: bool) -> Iterator[_
 def _of_script(run: Invocation, session: Shell, nested: bool) -> Iterator[_Reading]:
     """Judge a file of the user's own, or a program that no table lists."""
     path, is_file = PurePath(run.program), "/" in run.program
-    operands, options = split_options(run.arguments)
+    operands, options = _split_options(run.arguments)
     first = next((word for word in operands[:1] if re.fullmatch(r"[A-Za-z_:-]+", word)), "")
     if re.search(_TEST_FILE, run.program) or first in ("test", "help"):
         return
@@ -369,3 +369,32 @@ def _of_code(text: str, arguments: list[str]) -> Iterator[_Reading]:
 def _last_path_words(tokens: Iterable[str]) -> list[str]:
     paths = (re.match(r'"(?:https?://[^/]+|\{\w+\})?(/[^?" ]+)', token) for token in tokens)
     return [word for path in paths if path for word in re.findall(r"/([A-Za-z_-]+)(?![^/])", path[1])[-2:]]
+
+
+def _split_options(arguments: list[str], spellings: str = "") -> tuple[list[str], list[tuple[str, str]]]:
+    """Return the operands, and the options that matter by their long names. `spellings` is like `d=data`."""
+    names = dict(pair.split("=") for pair in f"{programs.COMMON_OPTIONS} {spellings}".split())
+    operands: list[str] = []
+    options: list[tuple[str, str]] = []
+    pending = arguments[::-1]
+    while pending:
+        word = pending.pop()
+        if not re.match(r"--?[A-Za-z#]", word):
+            operands += [word] if word != "--" else []
+            continue
+        name, equals, value = word.lstrip("-").partition("=")
+        is_short = (
+            word[1] != "-" and name not in programs.FLAGS and (bool(spellings) or len(name) == 1 or word[1] in names)
+        )
+        if is_short:
+            name, equals, value = word[1], "", word[2:].removeprefix("=")
+        # A listed program's short options that take a value are all listed.
+        is_flag = is_short and bool(spellings) and name not in names
+        name = names.get(name, name)
+        if not equals and (is_flag or name in programs.FLAGS or name.startswith("no-")):
+            pending += [f"-{value[:20]}"] if value else []
+            value = ""
+        elif not (equals or value) and pending and not re.match(r"--?[A-Za-z][\w-]*(?:=|$)", pending[-1]):
+            value = pending.pop()
+        options += [] if re.fullmatch(programs.MANNER, name) else [(name, value)]
+    return operands, options

@@ -7,11 +7,7 @@ from acc_guard._records.effect import Effect
 
 # For `outside`: which programs reach beyond this machine, and how their options are spelt.
 
-LAUNCHERS = r"(?:(?:uv|poetry|pdm|pipenv|hatch) run|(?:bundle|pnpm|npm) exec|pnpm dlx|npx|bunx|uvx|export|setsid) "
-LAUNCHER_OPTIONS = "-p --package --python --with --project --env-file --from"
 INTERPRETERS = r"python[\d.]*|py|node|nodejs|deno|tsx|ts-node|ruby|perl|php|(?:ba|da|k|z)?sh|source|\."
-CONTAINERS = r"(?:docker|podman)(?:[ -]compose)? exec "
-CONTAINER_OPTIONS = "-e -u -w --env --user --workdir"
 TASK_RUNNERS = table("bazel bun gradle gradlew invoke just make mise mvn mvnw nox npm nx pnpm poe rake task turbo yarn")
 
 COMMON_OPTIONS = "q=quiet v=verbose y=yes"
@@ -172,27 +168,6 @@ READS_UNLESS: dict[str, tuple[tuple[str, StepEffect], ...]] = {
 }
 
 
-class Wrapper(NamedTuple):
-    """Represents a program that runs the rest of its arguments."""
-
-    valued: str = ""  # Options that take the next word.
-    operands: int = 0  # Words of its own before the command.
-
-
-WRAPPERS = {
-    **dict.fromkeys(table("! builtin busybox do elif else exec if nohup then time until while"), Wrapper()),
-    "command": Wrapper(),
-    "doas": Wrapper("-u"),
-    "env": Wrapper("-u -C --unset --chdir"),
-    "nice": Wrapper("-n"),
-    "stdbuf": Wrapper("-i -o -e"),
-    "sudo": Wrapper("-u -g -h -p -C -D --user --group"),
-    "timeout": Wrapper("-s -k --signal --kill-after", operands=1),
-    "watch": Wrapper("-n --interval"),
-    "xargs": Wrapper("-a -d -E -I -L -n -P -s --max-args --max-procs"),
-}
-SSH_OPTIONS = "-b -c -D -E -F -i -J -l -L -o -p -R"
-SHELLS = table("ash bash cmd dash fish ksh powershell pwsh sh zsh")
 SQL_CLIENTS = {
     "duckdb": "-c -s -cmd",
     "mariadb": "-e --execute",

@@ -1,8 +1,4 @@
-"""Splits shell text into simple commands, and judges each by the program that it starts.
-
-`shlex` cannot do the splitting: it drops the quotes that tell `>` from `">"`, and knows no substitution or heredoc. The
-grammar is POSIX, lenient enough for everyday PowerShell and cmd.
-"""
+"""Judges each command of a shell text by the program that it starts."""
 
 import re
 from collections.abc import Iterator
@@ -11,167 +7,8 @@ from itertools import pairwise, takewhile
 from acc_guard._healing.effects import code, programs
 from acc_guard._healing.effects.names import UNREADABLE, StepEffect, overall, table
 from acc_guard._records.effect import Effect
-
-EXPANDED = "\0"
-"""Starts a word that is an unquoted expansion, and so may turn into any options."""
-
-_MAX_NESTING = 20
-_REDIRECTION = r"[\d*]?(<<<|<<-?|&>>?|>>|>&|<&|>\||<>|[<>](?!\())[ \t]*"
-_PLAIN = r"""[^\s;&|()<>{}'"`$\\]+|\{\{[^\s;&|]{0,80}?\}\}|\{(?:[\w.*/-]*(?:,[\w.*/-]*)+|\d+\.\.\d+|u|\d*)\}"""
-_SINKS = frozenset({"/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "nul", "$null"})
-
-
-class Command:
-    def __init__(self, *, piped: bool) -> None:
-        self.words: list[str] = []
-        self.output: str | None = None
-        """The file that it writes by a redirection."""
-        self.input: str | None = None
-        """The file that it reads by a redirection."""
-        self.stdin: str | None = None
-        self.piped = piped
-
-
-class _UnparsableError(Exception):
-    pass
-
-
-def parse(text: str) -> tuple[list[Command], bool]:
-    """Return the commands that could be read, in the order in which they run, and whether that was all of the text."""
-    parser = _Parser(text, [], 0)
-    try:
-        parser.script()
-    except _UnparsableError:
-        return parser.commands, False
-    return parser.commands, True
-
-
-def _is_sink(path: str) -> bool:
-    return path.lstrip(EXPANDED).lower() in _SINKS
-
-
-class _Parser:
-    def __init__(self, text: str, commands: list[Command], depth: int) -> None:
-        self.text, self.commands, self.depth = text, commands, depth
-        self.at = 0
-        self.heredocs: list[tuple[Command, str, bool]] = []
-
-    def script(self, closer: str = "") -> None:
-        self.depth += 1
-        if self.depth > _MAX_NESTING:
-            raise _UnparsableError
-        while True:
-            self.command()
-            separator = self.text[self.at : self.at + 1]
-            self.at += len(separator)
-            if separator == closer:
-                break
-            if separator in ("", ")"):
-                raise _UnparsableError
-            if separator == "(":
-                self.script(")")
-            elif separator == "\n":
-                self.heredoc_bodies()
-        self.depth -= 1
-
-    def command(self) -> None:
-        command = Command(piped=self.text.endswith("|", 0, self.at) and not self.text.endswith("||", 0, self.at))
-        try:
-            while True:
-                self.take(r"(?:[^\S\n]|\\\r?\n)*(?:#[^\n]*)?")
-                if redirection := self.take(_REDIRECTION):
-                    self.redirect(command, redirection[1])
-                elif (word := self.word()) is not None:
-                    command.words.append(word)
-                else:
-                    return
-        finally:
-            if command.words or command.output is not None:
-                self.commands.append(command)
-
-    def redirect(self, command: Command, operator: str) -> None:
-        start = self.at
-        target = self.word()
-        if target is None:
-            raise _UnparsableError
-        if operator == "<<<":
-            command.stdin = target
-        elif operator.startswith("<<"):
-            self.heredocs.append((command, target, self.text[start : self.at] == target))
-        elif ">" in operator and not _is_sink(target) and not (operator == ">&" and re.fullmatch(r"\d|-", target)):
-            command.output = target
-        elif operator == "<":
-            command.input = target
-
-    def heredoc_bodies(self) -> None:
-        for command, delimiter, expands in self.heredocs:
-            lines = []
-            while (line := self.take(r"[^\n]*\n|[^\n]+")) and line[0].strip() != delimiter:
-                lines.append(line[0])
-            command.stdin = "".join(lines)
-            if expands:
-                _Parser(command.stdin, self.commands, self.depth).quoted("")
-        self.heredocs.clear()
-
-    def word(self) -> str | None:
-        parts: list[str] = []
-        while True:
-            if plain := self.take(_PLAIN):
-                parts.append(plain[0])
-            elif literal := self.take(r"'([^']*)'|\$'((?:[^'\\]|\\.)*+)'"):
-                parts.append(literal[1] or literal[2] or "")
-            elif self.take('"'):
-                parts.append(self.quoted('"'))
-            elif parts and re.fullmatch(r"[A-Za-z]:|\.\.?", parts[0]) and self.take(r"\\"):
-                parts.append("/")  # In `dir C:\; del x` the backslash escapes nothing.
-            elif escaped := self.take(r"\\(?:\r?\n|(.?))"):
-                parts.append(escaped[1] or "")
-            elif self.take(r"[<>]\("):
-                self.script(")")
-                parts.append("/dev/fd/63")
-            elif expansion := self.expansion():
-                parts.append(expansion if parts else EXPANDED + expansion)
-            elif self.take("'"):
-                raise _UnparsableError
-            else:
-                return "".join(parts) if parts else None
-
-    def quoted(self, closer: str) -> str:
-        parts = []
-        while self.text[self.at : self.at + 1] != closer:
-            if plain := self.take(r'\\([$`"\\])|[^$`"\\]+|["\\]'):
-                parts.append(plain[1] or plain[0])
-            elif expansion := self.expansion():
-                parts.append(expansion)
-            else:
-                raise _UnparsableError
-        self.at += len(closer)
-        return "".join(parts)
-
-    def expansion(self) -> str | None:
-        if self.take(r"\$\(\([^()$`]*\)\)"):
-            return "0"
-        if self.take(r"\$\("):
-            before = len(self.commands)
-            self.script(")")
-            inner = self.commands[before:]
-            is_heredoc = len(inner) == 1 and inner[0].words == ["cat"] and inner[0].stdin
-            return (inner[0].stdin or "").rstrip("\n") if is_heredoc else "$output"
-        if backticks := self.take(r"`([^`]*)`"):
-            _Parser(backticks[1], self.commands, self.depth).script()
-            return "$output"
-        if variable := self.take(r"\$\{[^{}`(]*\}|\$(?!\{)[#?]?"):
-            return variable[0]
-        if self.take(r"[`$]"):
-            raise _UnparsableError
-        return None
-
-    def take(self, pattern: str) -> re.Match[str] | None:
-        match = re.compile(pattern, re.DOTALL).match(self.text, self.at)
-        if match:
-            self.at = match.end()
-        return match
-
+from acc_guard._shell.invocations import SHELLS, SSH_OPTIONS, WRAPPERS, after_options, program_of
+from acc_guard._shell.parser import EXPANDED, Command, is_sink, parse
 
 # The effect of an HTTP method, and of a client's command line.
 
@@ -196,7 +33,7 @@ def _of_curl(arguments: list[str]) -> StepEffect:
             signs.append(METHODS.get(value.lower()))
         elif option in ("-K", "--config"):
             signs.append(None)
-        elif sends or (option in _CURL_SAVES and value != "-" and not _is_sink(value)):
+        elif sends or (option in _CURL_SAVES and value != "-" and not is_sink(value)):
             signs.append(Effect.WRITE)
     return overall(signs)
 
@@ -204,7 +41,7 @@ def _of_curl(arguments: list[str]) -> StepEffect:
 def _of_wget(arguments: list[str]) -> StepEffect:
     options = dict(_options(arguments, "aeioOPtTUw"))
     output = options.get("-O", options.get("--output-document", ""))
-    saves = not ("--spider" in options or output == "-" or _is_sink(output))
+    saves = not ("--spider" in options or output == "-" or is_sink(output))
     sends = any(option.startswith(("--post", "--body")) for option in options)
     return overall(
         [METHODS.get(options.get("--method", "get").lower()), Effect.WRITE if saves or sends else Effect.READ]
@@ -265,16 +102,16 @@ def argv_steps(words: list[str], depth: int = 0, stdin: str | None = None) -> li
     if not words or words[0] in ("done", "fi", "for", "export", "unset") or words[:2] == ["command", "-v"]:
         return []
     program, arguments = program_of(words[0]), words[1:]
-    if wrapper := programs.WRAPPERS.get(program):
+    if wrapper := WRAPPERS.get(program):
         return _of_wrapper(program, after_options(arguments, wrapper.valued)[wrapper.operands :], depth + 1, stdin)
-    if program in programs.SHELLS:
+    if program in SHELLS:
         return _of_shell(program, arguments, depth + 1, stdin)
     if program in programs.SQL_CLIENTS:
         return _of_sql_client(program, arguments, stdin)
     if program == "eval":
         return steps(" ".join(arguments), depth + 1)
     if program == "ssh":
-        remote = after_options(arguments, programs.SSH_OPTIONS)[1:]
+        remote = after_options(arguments, SSH_OPTIONS)[1:]
         return steps(" ".join(remote), depth + 1) or [None]
     if program == "find":
         return _of_find(arguments, depth + 1)
@@ -286,19 +123,6 @@ def argv_steps(words: list[str], depth: int = 0, stdin: str | None = None) -> li
 def _of_command(command: Command, depth: int) -> list[StepEffect]:
     found = argv_steps(command.words, depth, command.stdin)
     return [*found[:-1], overall([*found[-1:], Effect.WRITE])] if command.output is not None else found
-
-
-def program_of(word: str) -> str:
-    # `./test` and `scripts/find` are the user's own, whatever they are called.
-    name = re.sub(r"^(?:/usr(?:/local)?|/opt/homebrew)?/s?bin/|\.exe$", "", word.lower())
-    return "mkfs" if name.startswith("mkfs.") else name
-
-
-def after_options(arguments: list[str], valued: str) -> list[str]:
-    at, takes_value = 0, valued.split()
-    while at < len(arguments) and arguments[at].startswith("-"):
-        at += 2 if arguments[at] in takes_value else 1
-    return arguments[at:]
 
 
 def _of_wrapper(program: str, words: list[str], depth: int, stdin: str | None) -> list[StepEffect]:
