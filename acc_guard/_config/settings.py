@@ -40,6 +40,7 @@ class Loops(NamedTuple):
     end_after: int = 3
     abort_after: int = 30
     stall_cycles: int = 2
+    max_cycles: int = 30
     max_reasks: int = 2
 
 

@@ -379,6 +379,15 @@ LOCKED = FailureRule(
     死锁; 被锁定; 另一个程序正在使用
     """,
 )
+NOT_READY = FailureRule(
+    "not_ready", Category.RESOURCE_LIMIT, True,
+    "Wait a moment, then ask again.",
+    r"""
+    not (yet )?ready; not (\w+ )?(available|finished|completed?|done) yet; not yet (available|finished|completed?|done)
+    still (being|processing|running|pending|building|generating|in progress)
+    尚未(就绪|完成); 正在(处理|生成)
+    """,
+)
 COMMAND = FailureRule(
     "command_not_found", Category.SYNTAX_OR_ARGS, False,
     "Correct the command's name, or install it.",

@@ -48,7 +48,6 @@ class _FunctionTarget(Target):
     """This is the same call as another host's adapter has opened it."""
     judged_failed: Outcome | None = None
     """This first run is already known to have failed, so ``failed`` is not asked twice."""
-    has_own_test = False
     start: Callable[[Any], Any] | None = None
     """It turns what a generator's run returns into its first item."""
 
@@ -407,6 +406,7 @@ class Guarded:
         is_async = self.kind in ("coroutine", "async generator")
         target = _FunctionTarget(tool, binding, self.has_failed, function, instance, packed, is_async=is_async)
         target.judged_failed, target.start, target.has_own_test = failed, start, self.options.failed is not None
+        target.must_escalate = self.options.on_failure is not None
         if self.options.name is None:
             target.origin = Origin(self.function, target.receiver)
         if ran_in is not None:

@@ -52,8 +52,12 @@ def lessons_and_fixes(failure: Failure, repository: Repository, limit: int) -> J
 def _is_of(pattern: Pattern, failure: Failure) -> bool:
     if pattern.signature == failure.signature or pattern.example == failure.message:
         return True
-    # A pattern's signature leaves out the call's arguments, which the bare text still holds.
-    return bool(pattern.fixes) and signature_of(pattern.example) == failure.signature
+    # A pattern's signature leaves out the call's arguments, and that of a command holds its name before its error line.
+    line = pattern.example.partition(": ")[2]
+    texts = (pattern.example, line) if pattern.fixes else ()
+    return any(
+        signature_of(text) == failure.signature or (len(text) > 15 and text in failure.message) for text in texts
+    )
 
 
 FIX_STATUSES = ("applied", "hint", "suspended", "lapsed", "revoked")

@@ -9,14 +9,15 @@ from dataclasses import replace
 from acc_guard._failures import escape
 from acc_guard._failures.redact import redact
 from acc_guard._failures.signature import signature_of
+from acc_guard._healing.loops import UNKNOWN_TOOL, Refusal
 from acc_guard._healing.parameters import Arguments, Parameters, quote
 from acc_guard._healing.policy import INVALID_ARGUMENTS, Stop
 from acc_guard._healing.target import RawFailure
-from acc_guard._healing.task import UNKNOWN_TOOL, Refusal
 from acc_guard._healing.tool import CallEffect
 from acc_guard._records.call import MARK, Escalation, WriteRecord
 from acc_guard._records.codec import digest
 from acc_guard._records.failure import Category, Failure, Reach
+from acc_guard._records.fix import Fix
 from acc_guard._records.pattern import NO_TOOL_SIGNATURE, Rule
 
 _REASONS = {
@@ -38,10 +39,11 @@ DECLARE_IT = ' If the tool makes a single request, declare effect="atomic"; if i
 ONLY_ASSUMED = ' The tool is only assumed to write: if it reads, its author can declare effect="read".'
 SHORTER = "Send the call again with shorter arguments; split large content across several calls."
 
-STALL = (
-    f"{MARK} The same calls keep returning the same results. Unless you are waiting for a change, "
-    "use what you have or try another way."
-)
+STALL = f"{MARK} The same calls keep returning the same results. Use what you have, or try another way."
+LOOP_NOTES = {
+    "stalled": STALL,
+    "nearly over": f"{MARK} These calls have long brought nothing new. If that goes on, the run will be ended.",
+}
 
 
 def stopped(tool: str, stop: Stop, failure: Failure, call_effect: CallEffect) -> Escalation:
@@ -63,6 +65,15 @@ def stopped(tool: str, stop: Stop, failure: Failure, call_effect: CallEffect) ->
 
 def closed(escalation: Escalation) -> Escalation:
     return replace(escalation, reason="It keeps failing in the same way, and is now closed for this task.", hint=None)
+
+
+def looping(tool: str) -> Escalation:
+    reason = "The same calls have kept returning the same results, with nothing new between them."
+    return Escalation(tool=tool, reason=reason, next_action="Stop, and tell the user what is known so far.")
+
+
+def forewarned(fix: Fix) -> str:
+    return f"{MARK} {escape.line(str(fix))}."
 
 
 def repeat_refused(tool: str, refusal: Refusal, now: float) -> Escalation:
@@ -176,7 +187,7 @@ def withheld(detail: str) -> str:
 
 def final_answer(escalation: Escalation) -> str:
     """Return what the user reads when the guard ends a run."""
-    return f"I could not finish: I am blocked, and kept repeating a call that cannot succeed.\n\n{escalation}"
+    return f"I could not finish: I am blocked, and kept repeating calls that lead nowhere.\n\n{escalation}"
 
 
 def changed(detail: str) -> str:

@@ -1,54 +1,33 @@
-"""Holds the state of one guarded call, judges each of its runs, and keeps the record of them all."""
+"""Holds the state of one guarded call, and keeps the record of them all."""
 
 import time
 from collections.abc import Iterable, Iterator, Sized
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
-from acc_guard import _clock
 from acc_guard._cached import cached_property
-from acc_guard._failures import loose_rules
-from acc_guard._failures.classify import classify_failure, classify_result, output_of
-from acc_guard._failures.reach import is_unreadable
+from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.redact import redact
-from acc_guard._failures.returned import carries_data, echoes_argument, is_file_content
-from acc_guard._failures.stated_rules import RATE
 from acc_guard._faults import fail_open, log
-from acc_guard._healing import advice, effects, threads
+from acc_guard._healing import effects, threads
 from acc_guard._healing.drivers import Flow, Invoke, use_store
 from acc_guard._healing.parameters import Arguments
-from acc_guard._healing.policy import CHECK_FAILED, Step
-from acc_guard._healing.target import CallResult, Outcome, RawFailure, Target, result_behind
-from acc_guard._healing.task import UNKNOWN_TOOL, FailureStore, Frame, Healer, TaskState, new_id
+from acc_guard._healing.policy import Step
+from acc_guard._healing.target import CallResult, Outcome, Target
+from acc_guard._healing.task import FailureStore, Frame, Healer, TaskState, new_id
 from acc_guard._healing.tool import CallEffect, Tool, all_immutable, containers_in, effect_of_call, fingerprint
 from acc_guard._healing.writes.attempt import WriteAttempt
 from acc_guard._healing.writes.conversation import Past, conversation_names
 from acc_guard._records.call import WriteRecord
 from acc_guard._records.codec import scope_of_conversation
 from acc_guard._records.episode import Attempt, CycleRecords, Episode, Sighting, Tally, episode_id
-from acc_guard._records.failure import Failure, Reach
-from acc_guard._records.pattern import NO_TOOL, Rule
+from acc_guard._records.failure import Failure
+from acc_guard._records.pattern import Rule
 
 if TYPE_CHECKING:
     from acc_guard._records.call import Event
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class FailedAttempt:
-    """Represents a run that failed."""
-
-    outcome: Outcome | None
-    """What the run returned or raised. It is None when the mistake was foreseen, and nothing ran."""
-    arguments: Arguments
-    failure: Failure
-    output: str
-    inner: CallResult | None = None
-    """The result of the guarded call inside this one, if the failure is that call's."""
-    wrote: CallEffect | None = None
-    is_turned_away: bool = False
-    """Its arguments were refused before the tool's body started."""
 
 
 @dataclass(slots=True)
@@ -124,6 +103,8 @@ class GuardedCall:
     """The write that it has claimed last."""
     may_have_written = False
     """A run has started, and nothing shows that it had no effect."""
+    feedback: Failure | None = None
+    """The failing tests or findings with which it has ended. They are no mistake, and so are not in its history."""
     token: str | None = None
     """Its idempotency key, if it has no claim."""
     approved: str | None = None
@@ -200,6 +181,11 @@ class GuardedCall:
     @cached_property
     def call_effect(self) -> CallEffect:
         return effect_of_call(self.tool, self.target.arguments, self.settings)
+
+    @cached_property
+    def command(self) -> str | None:
+        """Return the text that it runs, if it is the call of a shell."""
+        return effects.command_in(self.tool.name, self.target.arguments)
 
     @property
     def is_in_conversation(self) -> bool:
@@ -293,24 +279,6 @@ class GuardedCall:
         around = self.parent.lineage() if self.parent else ()
         return [frame for frame in around if frame.tool and (self.outer is None or frame.opened is not self.outer)]
 
-    def judge(self, outcome: Outcome, frame: Frame | None, arguments: Arguments) -> FailedAttempt | None:
-        """Note a run, and return how it failed, or None if it succeeded or an inner decorator has dealt with it."""
-        if self.handed_over:
-            return None
-        raw = self.target.diagnose(outcome, arguments)
-        if (
-            raw
-            and raw.is_inferred
-            and (echoes_argument(raw.evidence, arguments) or is_file_content(self.tool.name, raw.evidence, arguments))
-        ):
-            raw = None
-        failed = judge(raw, outcome, frame, self, arguments) if raw else None
-        if failed:
-            self.task.has_failed = True
-            self.may_have_written = failed.failure.reach is Reach.UNKNOWN or failed.wrote is not None
-        self.note_attempt(failed.failure if failed else None, frame)
-        return failed
-
     def note_attempt(self, failure: Failure | None, frame: Frame | None) -> None:
         self.history.note_attempt(self.tool.name, failure)
         if self.healer.on_event:
@@ -321,88 +289,6 @@ class GuardedCall:
     def warn_of(self, option: str, error: Exception) -> None:
         message = classify_failure(error, arguments=self.target.values_to_redact(self.target.arguments)).message
         log.warning("The `%s` function of `%s` raised, and was passed over: %s", option, self.tool.name, message)
-
-
-def judge(
-    raw: RawFailure, outcome: Outcome | None, frame: Frame | None, call: GuardedCall, arguments: Arguments
-) -> FailedAttempt:
-    """Classify a run that the layer has found to fail, and decide whether it may have taken effect."""
-    tool, settings, private = call.tool, call.settings, call.target.values_to_redact(arguments)
-    inner = _inner_result(raw, frame, tool)
-    problems = tool.parameters.problems(arguments) if raw.invalid and tool.parameters else None
-    output = ""
-    if inner and inner.escalation and inner.escalation.failure:
-        failure, output = inner.escalation.failure, inner.output
-        # The code around the inner call may have had a timeout of its own.
-        if failure.cause != CHECK_FAILED and classify_result(raw.evidence).reach is Reach.UNKNOWN:
-            failure = replace(failure, reach=Reach.UNKNOWN)
-    elif problems and tool.parameters:
-        failure = advice.invalid_call(tool.name, problems, tool.parameters)
-    elif raw.failure:
-        failure = raw.failure
-    else:
-        rules, now = settings.failure_rules, _clock.current.now().timestamp()
-        failure = classify_result(raw.evidence, tool=tool.name, arguments=private, rules=rules, now=now)
-        output = output_of(raw.evidence, arguments=private)
-    return FailedAttempt(
-        outcome=outcome,
-        arguments=arguments,
-        failure=replace(failure, tool=_counted_under(failure, call), reach=_reach(raw, failure, call, arguments)),
-        output="" if " ".join(output.split()) in " ".join(failure.message.split()) else output,
-        inner=inner,
-        is_turned_away=raw.invalid,
-        wrote=frame.wrote if frame else None,
-    )
-
-
-def _counted_under(failure: Failure, call: GuardedCall) -> str:
-    """Return the tool of the failure's pattern. Every scope sees it, so it is never a name that a model made up."""
-    tool = call.tool
-    if tool.parameters is not None or call.target.is_decorated:
-        return tool.name
-    if failure.cause == loose_rules.UNKNOWN_TOOL.cause:
-        # A hook knows no schemas, and a shell's output may speak of some other tool.
-        return tool.name if call.target.observes and tool.name not in failure.message else NO_TOOL
-    return NO_TOOL if failure.cause in (UNKNOWN_TOOL, "cut_off_call") else tool.name
-
-
-def _reach(raw: RawFailure, failure: Failure, call: GuardedCall, arguments: Arguments) -> Reach:
-    """Return how far the whole call got. The error speaks of one request, and a call may make several."""
-    if raw.invalid:
-        return Reach.REJECTED
-    call_effect = effect_of_call(call.tool, arguments, call.settings, failure.method)
-    if failure.reach is not Reach.REJECTED and not call_effect.effect.repeatable:
-        attempt = call.attempt or WriteAttempt(call, arguments)
-        shows_writing = not call_effect.assumed or bool(attempt.outside)
-        is_lost = failure.reach is Reach.UNKNOWN or (shows_writing and is_unreadable(raw.evidence))
-        if attempt.call_effect.assumed and not attempt.outside and failure.cause == RATE.cause:
-            # A model's client retries by itself, but its last 429 is no sign that a tool such as `ask_expert` writes.
-            is_lost = False
-        return Reach.UNKNOWN if is_lost and attempt.may_be_held(failure.method) else Reach.OTHER
-    if effects.is_check(call.tool.name, arguments):
-        return Reach.OTHER
-    if failure.reach is Reach.REJECTED and (effects.has_several_steps(arguments) or carries_data(raw.evidence)):
-        return Reach.OTHER
-    return failure.reach
-
-
-def _inner_result(raw: RawFailure, frame: Frame | None, tool: Tool) -> CallResult | None:
-    """Return the result of a guarded call inside this run, if the run only passes that call's failure on."""
-    if frame is None:
-        return None
-    inner = frame.inner
-    if isinstance(raw.evidence, BaseException):
-        # By the exception, since a call in a worker thread cannot see our frame.
-        found = result_behind(raw.evidence, frame.started)
-        # A parallel call of this very tool may have raised the same exception object.
-        sibling = inner is None and found and found.escalation and found.escalation.tool == tool.name
-        return None if sibling else found
-    if inner is None or inner.escalation is None:
-        return None
-    # A result may have become text on its way out, so compare what it says.
-    said = output_of(raw.evidence)
-    passed_on = inner.outcome is not None and said == output_of(inner.outcome.error or inner.outcome.value)
-    return inner if passed_on or inner.escalation.next_action in said else None
 
 
 def save_failures(

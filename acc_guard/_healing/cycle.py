@@ -10,10 +10,12 @@ from functools import partial
 from acc_guard import _clock
 from acc_guard._faults import fail_open
 from acc_guard._healing import advice, finish
-from acc_guard._healing.call import FailedAttempt, GuardedCall, judge
+from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.drivers import Flow, use_store
-from acc_guard._healing.fixes import FailedCall, KnownFixes
+from acc_guard._healing.fixes import KnownFixes
 from acc_guard._healing.gate import admit, ask_for_approval, is_declared_destructive
+from acc_guard._healing.judging import FailedAttempt, judge, judge_run
+from acc_guard._healing.learning import FailedCall
 from acc_guard._healing.parameters import may_stand_for_a_parameter, quote
 from acc_guard._healing.policy import INVALID_ARGUMENTS, Step
 from acc_guard._healing.recovery import RecoveryLoop, Stopped
@@ -96,7 +98,7 @@ def _misnamed_option(call: GuardedCall) -> RawFailure | None:
 
 
 def _after_run(call: GuardedCall, outcome: Outcome, frame: Frame | None) -> Flow[CallResult]:
-    if failed := call.judge(outcome, frame, call.target.arguments):
+    if failed := judge_run(call, outcome, frame, call.target.arguments):
         return (yield from _recover(call, failed))
     return (yield from _close(call, outcome))
 
@@ -104,6 +106,8 @@ def _after_run(call: GuardedCall, outcome: Outcome, frame: Frame | None) -> Flow
 def _recover(call: GuardedCall, failed: FailedAttempt) -> Flow[CallResult]:
     if failed.inner and failed.inner.escalation and failed.inner.escalation.failure is None:
         return (yield from _pass_refusal_on(call, failed, failed.inner))
+    if failed.whole_signature:
+        failed = (yield from use_store("reading patterns", partial(_under_stored_key, call, failed))) or failed
     stored = yield from use_store("reading fixes", partial(call.memory.fixes, call.tool.name))
     tool = replace(call.tool, effect=call.tool.declared_effect(call.settings))
     fixes = [with_names(fix, (*call.history.sent, *failed.arguments)) for fix in stored or ()]
@@ -117,8 +121,29 @@ def _recover(call: GuardedCall, failed: FailedAttempt) -> Flow[CallResult]:
         return (yield from _close(call, end))
     if _may_run_as_written(call, end):
         return (yield from _run_as_written(call, end.failed))
-    hint = known.hint(end.failed.failure, call.history.sent, loop.tried)
+    failure, reading = end.failed.failure, end.failed.reading
+    step = reading.step if reading else None
+    if reading and step and not failure.is_feedback:
+        call.history.tallies += [(fix, "loss") for fix in known.disproved_by(failure, step, reading.word)]
+    hint = None if failure.is_feedback else known.hint(failure, call.history.sent, loop.tried, step)
     return (yield from finish.escalate(call, end, hint, loop.withheld))
+
+
+def _under_stored_key(call: GuardedCall, failed: FailedAttempt) -> FailedAttempt:
+    """Keep a command's failure with the pattern that the store has for its whole output, if there is one.
+
+    Such a pattern lacks the command, so it cannot be given the new key ahead of time. Feedback joins it only if
+    a person has written something about it.
+    """
+    failure, stored = failed.failure, replace(failed.failure, signature=failed.whole_signature, is_feedback=False)
+    if not (
+        call.memory.lesson_for(stored)
+        if failure.is_feedback
+        else call.memory.has_pattern(call.tool.name, stored.signature)
+    ):
+        return failed
+    call.history.failures = {stored.signature: stored}
+    return replace(failed, failure=stored)
 
 
 def _pass_refusal_on(call: GuardedCall, failed: FailedAttempt, inner: CallResult) -> Flow[CallResult]:

@@ -7,22 +7,27 @@ from typing import Literal
 
 from acc_guard import _clock
 from acc_guard._failures import escape
+from acc_guard._failures.stated_rules import NOT_READY
 from acc_guard._faults import log
-from acc_guard._healing import advice, gate
+from acc_guard._healing import advice, gate, teaching
 from acc_guard._healing.call import GuardedCall, save_failures
 from acc_guard._healing.drivers import Flow, use_store
-from acc_guard._healing.fixes import FailedCall, bind, hint_text
-from acc_guard._healing.parameters import Arguments, apply
+from acc_guard._healing.fixes import hint_text
+from acc_guard._healing.judging import text_in
+from acc_guard._healing.loops import UNKNOWN_TOOL, Refusal, target_of
+from acc_guard._healing.parameters import apply
 from acc_guard._healing.policy import CHECK_FAILED, Stop
+from acc_guard._healing.progress import Described, Seen
 from acc_guard._healing.recovery import Stopped
 from acc_guard._healing.target import CallResult, Outcome
-from acc_guard._healing.task import UNKNOWN_TOOL, Healer, JournalEntry, Refusal, TaskState
-from acc_guard._healing.tool import quick_hash
+from acc_guard._healing.task import Healer, JournalEntry, TaskState
+from acc_guard._healing.tool import fingerprint, quick_hash
 from acc_guard._healing.writes import claims
 from acc_guard._records.call import Escalation, WriteRecord
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import LOSSLESS, VALUE_CHANGES, Fix
 from acc_guard._records.pattern import Rule
+from acc_guard._shell.parser import parse
 
 _MAX_QUOTED = 600
 
@@ -39,15 +44,14 @@ def succeed(call: GuardedCall, outcome: Outcome) -> Flow[CallResult]:
         call.mark_write(call.call_effect)
     if task.has_failed:
         task.loops.succeeded(call.tool.name, call.key, call.call_effect)
-        _learn(call)
-    if call.target.for_model:
-        seen = quick_hash(call.tool.name, call.target.arguments, call.target.content(outcome.value))
-        if task.loops.starts_stall(seen, call.settings.loops):
-            history.notes.append(advice.STALL)
+        teaching.learn(call, outcome)
+    if call.command:
+        teaching.retire_lessons(call, call.command, outcome)
     if history.notes:
         call.result = CallResult(outcome=outcome, notes=tuple(history.notes))
     yield from _save(call, call.result)
     yield from _note_success(call)
+    call.result = _with_loop_stage(call, call.result, call.target.content(outcome.value))
     return call.result
 
 
@@ -59,6 +63,8 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     if call.task.holds and failed.failure.cause == "not_found":
         # This is how a service answers a look-up of something that it does not have.
         yield from claims.looked_up(call, None)
+    if failed.failure.is_feedback and not (write or failed.inner):
+        return (yield from _pass_feedback_on(call, stopped))
     if stopped.why in advice.HOLDS:
         # Any hint says to call again, which must not stand beside "do not repeat this call".
         hint = withheld = None
@@ -69,7 +75,7 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     escalation = (inner and not write and inner.escalation) or replace(
         advice.stopped(call.tool.name, stopped.why, failed.failure, stopped.call_effect),
         tried=tuple(attempt.detail for attempt in history.attempts[1:]),
-        hint=withheld or (hint and hint_text(hint, failed.failure, history.sent)) or None,
+        hint=withheld or (hint and hint_text(hint, history.sent)) or None,
     )
     holds = frozenset([write.id] if write else ())
     if write:
@@ -83,7 +89,9 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     refusal = _refusal_of_repeat(call, escalation, stopped)
     is_free = holds or failed.failure.cause == CHECK_FAILED or (refusal.waits and not failed.failure.retry_after)
     key = None if is_free else call.key
-    closed = not stacked and call.task.loops.failed(call.tool.name, key, refusal, call.target.batch, limits)
+    # A shell is many tools, so it is never closed.
+    target = None if call.command else fingerprint(call.task.salt, target_of(failed.failure, history.sent))
+    closed = not stacked and call.task.loops.failed(call.tool.name, key, target, refusal, call.target.batch, limits)
     refusals = call.task.loops.refused(call.tool.name, call.target.batch) if repeated else 0
     call.result = result = CallResult(
         outcome=failed.outcome,
@@ -97,13 +105,73 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     if inner:
         history.failures.clear()
         return result
-    miss = FailedCall(call.tool.name, _as_sent(call), failed.failure, call.target.batch, hint)
-    if followed_in_vain := call.task.lessons.failed(miss):
+    if followed_in_vain := call.task.lessons.failed(teaching.as_miss(call, failed, hint)):
         history.tallies.append((followed_in_vain, "loss"))
     if informed := (yield from use_store("looking for an earlier fix", partial(_with_lesson, call, result))):
         call.result = result = informed
     log.warning("%s", result.escalation)
     yield from _save(call, result)
+    if call.command and call.target.for_model:
+        # Any command with a bad key fails alike, while each file that is absent is news.
+        about = fingerprint(target_of(failed.failure, history.sent))
+        result = replace(result, is_quiet=not _has_news(result))
+        call.result = result = _with_loop_stage(call, result, failed.failure.signature, about)
+    return result
+
+
+def _has_news(result: CallResult) -> bool:
+    """Return whether the guard knows something of a failure that its error does not say."""
+    said = result.escalation
+    assert said is not None
+    return bool(result.holds or result.ends_run or said.tried or said.hint or said.lesson or said.quotation)
+
+
+def _pass_feedback_on(call: GuardedCall, stopped: Stopped) -> Flow[CallResult]:
+    """End a call with failing tests, findings or "not yet". Nothing is counted, and the same call may run again."""
+    failed, history = stopped.failed, call.history
+    failure, outcome = failed.failure, failed.outcome
+    call.feedback = failure
+    history.failures = {key: each for key, each in history.failures.items() if not each.is_feedback}
+    if failure.cause != NOT_READY.cause:
+        # It has run, and may have changed things on its way.
+        call.task.loops.succeeded(call.tool.name, call.key, call.call_effect)
+    if outcome and call.command:
+        teaching.learn(call, outcome)
+        teaching.retire_lessons(call, call.command, outcome)
+    escalation = advice.stopped(call.tool.name, stopped.why, failure, stopped.call_effect)
+    escalation = replace(escalation, tried=tuple(attempt.detail for attempt in history.attempts[1:]))
+    result = CallResult(outcome=outcome, escalation=escalation, output=failed.output)
+    yield from _save(call, result)
+    if call.target.for_model and not escalation.tried:
+        is_result = outcome is not None and outcome.error is None and not call.target.must_escalate
+        result = (
+            CallResult(outcome=outcome, notes=tuple(history.notes)) if is_result else replace(result, is_quiet=True)
+        )
+    call.result = result if failure.cause == NOT_READY.cause else _with_loop_stage(call, result, failure.signature)
+    return call.result
+
+
+def _with_loop_stage(call: GuardedCall, result: CallResult, said: object, about: str | None = None) -> CallResult:
+    """Add a note to the result of a call that brings nothing new, or end the run with it."""
+    if not call.target.for_model:
+        return result
+    name, arguments = call.tool.name, call.target.arguments
+    if about is not None:
+        whole = quick_hash(name, {"about": about}, said)
+    elif call.command:
+        whole = quick_hash(name, {"words": repr([each.words for each in parse(call.command)[0]])}, said)
+    else:
+        whole = quick_hash(name, arguments, said)
+
+    def describe() -> Described:
+        return Described(name, arguments, text_in(said), call.tool.declarations(call.settings).repeatable)
+
+    stage = call.task.loops.stage_after(Seen(whole, quick_hash(name, {}, said)), describe, call.settings.loops)
+    if stage == "over" and call.target.can_end_run:
+        return replace(result, escalation=advice.looping(name), is_quiet=False, ends_run=True)
+    if note := advice.LOOP_NOTES.get(stage):
+        call.history.notes.append(note)
+        return replace(result, notes=tuple(call.history.notes), is_quiet=False)
     return result
 
 
@@ -180,6 +248,9 @@ def _with_lesson(call: GuardedCall, result: CallResult) -> CallResult:
 
 def _journal_entry(call: GuardedCall, result: CallResult) -> JournalEntry:
     escalation, outcome, call_id = result.escalation, result.outcome, call.target.call_id
+    if call.feedback:
+        said = text_in(outcome and (outcome.error or call.target.content(outcome.value)))
+        return call.tool, (), call.target.arguments, result.output or said, "failed", call_id, call.began
     if escalation is None or result.is_done:
         value = call.target.content(outcome.value if outcome else None)
         return call.tool, (), call.history.step.arguments, value, "ok", call_id, call.began
@@ -210,26 +281,6 @@ def _refusal_of_repeat(call: GuardedCall, escalation: Escalation, stopped: Stopp
     # Where the guard has not retried a passing failure, the caller's own repeat is the retry.
     waits = bool(failure.transient) and stopped.why in (Stop.NO_EVIDENCE, Stop.CANNOT_RERUN, Stop.NOT_APPROVED)
     return Refusal(failure, escalation.next_action, escalation.hint, until, waits=waits, origin=call.target.origin)
-
-
-def _as_sent(call: GuardedCall) -> Arguments:
-    return call.target.to_remember(call.tool.essentials(call.history.sent))
-
-
-def _learn(call: GuardedCall) -> None:
-    tool, history = call.tool, call.history
-    noted = len(history.notes) > len(history.warned)
-    if history.step.fallback or noted or any(a.action in ("fix", "repair") for a in history.attempts):
-        # It was the guard that made this call work, so the model's arguments teach nothing.
-        return
-    arguments = _as_sent(call)
-    taught = call.task.lessons.succeeded(
-        tool.name, arguments, tool.parameters, effect=call.call_effect.effect, batch=call.target.batch
-    )
-    for failure, changes in taught if call.settings.learning.enabled else ():
-        fix = bind(tool, failure, changes, arguments)
-        log.debug("`%s`: learned to %s", tool.name, fix)
-        history.tallies.append((fix, "win"))
 
 
 # A success can show that a rule has held, or that an outage is over.

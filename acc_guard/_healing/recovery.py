@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from acc_guard import _clock
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._healing import advice, policy
-from acc_guard._healing.call import FailedAttempt, GuardedCall
+from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.drivers import Flow, Queue, Sleep
 from acc_guard._healing.fixes import KnownFixes, bind, storable
 from acc_guard._healing.gate import Objection, objection_to, remaining_objection
+from acc_guard._healing.judging import FailedAttempt, judge_run
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import CHECK_FAILED, INVALID_ARGUMENTS, Situation, Step, Stop, fallback_step, next_step
 from acc_guard._healing.target import CallResult, Outcome
@@ -148,7 +149,7 @@ class RecoveryLoop:
             if is_new and (stopped := (yield from claims.claim_write(self._call, ready.arguments))):
                 return stopped
             outcome, frame = yield from self._call.run(ready, ready.arguments)
-            failed = self._call.judge(outcome, frame, ready.arguments)
+            failed = judge_run(self._call, outcome, frame, ready.arguments)
             # A repair that got the call past validation has worked, whatever the tool says next.
             worked = failed is None or (ready.lossless and _is_invalid(self._failed) and not _is_invalid(failed))
         finally:

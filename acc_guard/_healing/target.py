@@ -53,6 +53,8 @@ class RawFailure:
     """The classified failure, if the layer knows better than the classifier."""
     is_inferred: bool = False
     """Nothing flagged the result: it only reads like an error."""
+    exit_code: int | None = None
+    """A command's exit code, if the host gives that apart from its output."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -68,6 +70,8 @@ class CallResult:
     """What a model must know about a successful result."""
     holds: frozenset[str] = frozenset()
     """The ids of the writes with an unknown outcome: its own, and those of the calls inside it."""
+    is_quiet: bool = False
+    """The guard knows no more than the error says, so a model reads only that."""
     is_done: bool = False
     """The call was refused only because its write is done, and the first result was not kept."""
     ends_run: bool = False
@@ -79,8 +83,10 @@ class CallResult:
     def text(self) -> str:
         """Return what a model reads in place of a failed result."""
         assert self.escalation is not None
+        if self.is_quiet and self.escalation.failure:
+            return self.output or self.escalation.failure.message
         advice = self.escalation.text(with_error=not self.output)
-        return "\n\n".join(filter(None, (self.output, advice)))
+        return "\n\n".join(filter(None, (self.output, advice, *self.notes)))
 
     def as_exception(self) -> Exception:
         """Return the tool's own exception, or else one of ours, with the escalation attached."""
@@ -156,6 +162,10 @@ class Target(ABC):
     is_anonymous: bool = False
     """Its thread may belong to several people, so none of them may read what it stores."""
     is_decorated: bool = False
+    has_own_test: bool = False
+    """The author says which results have failed."""
+    must_escalate: bool = False
+    """The author says what a failure becomes, so not even feedback may pass as it is."""
     listeners: Sequence[Listener] = ()
     for_model: bool = False
     """A model reads the result, so notes reach someone."""

@@ -16,12 +16,12 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
-from acc_guard._config.settings import Loops, Settings
-from acc_guard._healing.fixes import Lessons
+from acc_guard._config.settings import Settings
+from acc_guard._healing.learning import Lessons
+from acc_guard._healing.loops import LoopWatch
 from acc_guard._healing.tool import CallEffect, Tool
 from acc_guard._records.call import Quotation, WriteRecord
 from acc_guard._records.codec import ANONYMOUS, scope_of_conversation
-from acc_guard._records.effect import Effect
 from acc_guard._records.episode import CycleRecords
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
@@ -106,107 +106,6 @@ JournalEntry = tuple[Source, tuple[Any, ...], Mapping[str, Any], object, CallSta
 
 It is a plain tuple, since it is made so often.
 """
-
-
-# Loops: the calls that a task refuses, because nothing has changed since they failed.
-
-UNKNOWN_TOOL = "no_such_tool"
-"""The cause of a call to a tool that the agent does not have."""
-
-_MAX_CYCLE = 5
-_MAX_REMEMBERED = 10_000
-
-
-@dataclass(frozen=True, slots=True)
-class Refusal:
-    """Says why a later call will be refused, or made to wait."""
-
-    failure: Failure
-    next_action: str
-    hint: str | None = None
-    until: float | None = None
-    closed: bool = False
-    waits: bool = False
-    """The guard has not retried the call, so its repeat waits for ``until`` and then runs."""
-    origin: object = None
-    """The function and instance, which are kept alive because the call's key contains their addresses."""
-
-
-class LoopWatch:
-    """Notices an agent that repeats a failed call, keeps failing with one tool, or cycles without progress."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self.stopped: dict[str, Refusal] = {}
-        self.closed: dict[str, Refusal] = {}
-        self.streaks = Counter[tuple[str, str]]()
-        self.refusals = Counter[str]()
-        self._counted_in: dict[object, object] = {}
-        self.seen_writes: set[str] = set()
-        self._recent: deque[object] = deque(maxlen=200)
-        self._stalled = False
-
-    def refusal_of(self, tool: str, call: str, now: float) -> Refusal | None:
-        refusal = self.closed.get(tool) or self.stopped.get(call)
-        return refusal if refusal and (refusal.until is None or now < refusal.until) else None
-
-    def refused(self, tool: str, batch: object) -> int:
-        """Count a refusal, and return how many the tool has had since it last succeeded."""
-        with self._lock:
-            self.refusals[tool] += self._is_new_reply(tool, batch)
-            return self.refusals[tool]
-
-    def failed(self, tool: str, call: str | None, refusal: Refusal, batch: object, settings: Loops) -> bool:
-        """Note an escalation, and return whether it closes the tool. ``call`` is None if the call may be repeated."""
-        # Invented names all differ, so they share one streak.
-        streak = ("", "") if refusal.failure.cause == UNKNOWN_TOOL else (tool, refusal.failure.signature)
-        with self._lock:
-            if call is not None:
-                if len(self.stopped) >= _MAX_REMEMBERED:
-                    del self.stopped[next(iter(self.stopped))]
-                self.stopped[call] = refusal
-            self._recent.clear()
-            self.streaks[streak] += self._is_new_reply(streak, batch)
-            if self.streaks[streak] < settings.close_after:
-                return False
-            self.closed[tool] = Refusal(refusal.failure, refusal.next_action, closed=True)
-            return True
-
-    def succeeded(self, tool: str, call: str, call_effect: CallEffect) -> None:
-        with self._lock:
-            self.stopped.clear()
-            del self.refusals[tool]
-            # A tool that is only assumed to write makes nothing new by repeating itself.
-            wrote = call_effect.effect is not Effect.READ and not (call_effect.assumed and call in self.seen_writes)
-            if call_effect.assumed and len(self.seen_writes) < _MAX_REMEMBERED:
-                self.seen_writes.add(call)
-            for streak in [streak for streak in self.streaks if wrote or streak[0] in (tool, "")]:
-                del self.streaks[streak]
-
-    def starts_stall(self, call_and_result: object, settings: Loops) -> bool:
-        """Return whether the same calls have just begun to cycle with the same results. Twice is not yet a cycle."""
-        with self._lock:
-            is_new = call_and_result not in self._recent
-            self._recent.append(call_and_result)
-            if is_new:
-                self._stalled = False
-                return False
-            recent = list(self._recent)
-            was_stalled = self._stalled
-            self._stalled = any(
-                _repeats(recent, length, max(length * settings.stall_cycles, 3)) for length in range(1, _MAX_CYCLE + 1)
-            )
-            return self._stalled and not was_stalled
-
-    def _is_new_reply(self, counter: object, batch: object) -> bool:
-        """Return whether a call counts. Those of one model reply count once, as it had seen none of their errors."""
-        is_new = batch is None or self._counted_in.get(counter) != batch
-        self._counted_in[counter] = batch
-        return is_new
-
-
-def _repeats(items: list[object], length: int, span: int) -> bool:
-    return len(items) >= span and items[-span:-length] == items[length - span :]
 
 
 # The task itself.
@@ -351,12 +250,17 @@ def new_id() -> str:
 
 
 class FailureStore(Protocol):
-    """Defines the stored fixes and failures. Each method but ``within`` may do I/O."""
+    """Defines the stored fixes and failures. Each method but ``within`` and ``fixes_at_hand`` may do I/O."""
 
     def within(self, scope: str) -> "FailureStore":
         """Return the memory as one scope sees it."""
 
     def fixes(self, tool: str) -> Sequence[Fix]: ...
+
+    def fixes_at_hand(self, tool: str) -> Sequence[Fix]:
+        """Return the fixes that have been read before."""
+
+    def has_pattern(self, tool: str, signature: str) -> bool: ...
 
     def save(self, report: CycleRecords) -> None: ...
 

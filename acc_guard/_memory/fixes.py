@@ -19,7 +19,14 @@ from acc_guard._memory.tables import RecordTable, ScopedTable
 from acc_guard._records.codec import OWNER, UNATTRIBUTED
 from acc_guard._records.episode import Tally
 from acc_guard._records.errors import InputError, RecordError
-from acc_guard._records.fix import Fix, crosses_scopes, obstacle_to_approval, with_shared_revocations, withheld
+from acc_guard._records.fix import (
+    AGAIN_AND_AGAIN,
+    Fix,
+    crosses_scopes,
+    obstacle_to_approval,
+    with_shared_revocations,
+    withheld,
+)
 
 _MAX_HINTS_PER_SIGNATURE = 8
 _MAX_CACHED_TOOLS = 1000
@@ -62,6 +69,16 @@ class FixTable:
             self._cached[scope, tool] = (now, fixes)
         return fixes
 
+    def at_hand(self, tool: str) -> list[Fix]:
+        """Return the scope's own fixes of a tool as they were last read, without I/O."""
+        return list(self._cached.get((self._scope or OWNER, tool), (0.0, ()))[1])
+
+    def of_scope(self) -> Iterator[Fix]:
+        """Yield the fixes that this view has learned or may use, without reading those of other scopes."""
+        for scope in dict.fromkeys((OWNER, self._scope or OWNER)):
+            fixes = self._table.scan(tables.within(scope, tables.FIXES))
+            yield from fixes if scope == (self._scope or OWNER) else filter(crosses_scopes, fixes)
+
     def read_again(self) -> None:
         """Clear the cache, after fixes have been deleted by other means."""
         self._cached.clear()
@@ -94,7 +111,7 @@ class FixTable:
         return grouped
 
     def tally(self, tally: Tally) -> None:
-        """Count a fix's win, loss or lapse. Its first win stores it."""
+        """Count a fix's win, loss or lapse, or that a call worked without it. Its first win stores it."""
         learned, event = tally
         now, scope, home = _clock.current.now(), self._scope or OWNER, self._scope_of(learned)
         fix = learned if home == scope else withheld(replace(learned, approved=False))
@@ -105,6 +122,8 @@ class FixTable:
             # A fix that was forgotten meanwhile stays forgotten.
             if stored is None and not fix.declared:
                 return None
+            if event == "retire":
+                return stored and replace(stored, mended_in=(), updated=now)
             if event == "lapse":
                 return replace(stored or fix, lapsed=True, updated=now)
             return _lost(stored or fix, now, self._settings.suspend_after)
@@ -199,6 +218,7 @@ def _won(stored: Fix | None, fix: Fix, now: datetime) -> Fix:
         base,
         changes=base.changes if any(each.is_withheld for each in fix.changes) else fix.changes,
         wins=base.wins + 1,
+        mended_in=tuple(dict.fromkeys((*base.mended_in, *fix.mended_in)))[-AGAIN_AND_AGAIN:],
         straight_losses=0,
         suspended=False,
         lapsed=False,
@@ -211,7 +231,7 @@ def _won(stored: Fix | None, fix: Fix, now: datetime) -> Fix:
 
 
 def _lost(fix: Fix, now: datetime, suspend_after: int) -> Fix:
-    straight = fix.straight_losses + 1
-    return replace(
-        fix, losses=fix.losses + 1, straight_losses=straight, suspended=straight >= suspend_after, updated=now
-    )
+    losses, straight = fix.losses + 1, fix.straight_losses + 1
+    # A hint that is wrong as often as right costs the model as many turns as it saves.
+    suspended = straight >= suspend_after or (fix.status == "hint" and losses >= fix.wins)
+    return replace(fix, losses=losses, straight_losses=straight, suspended=suspended, updated=now)

@@ -177,6 +177,12 @@ class Repository:
     def fixes(self, tool: str) -> Sequence[Fix]:
         return self.fix_table.of_tool(tool)
 
+    def fixes_at_hand(self, tool: str) -> Sequence[Fix]:
+        return self.fix_table.at_hand(tool)
+
+    def has_pattern(self, tool: str, signature: str) -> bool:
+        return self.pattern_table.get(pattern_id(tool, signature)) is not None
+
     def lesson_for(self, failure: Failure) -> str | None:
         pattern = self.pattern(pattern_id(failure.tool, failure.signature), with_fixes=False)
         return self.written_lesson(pattern) if pattern else None

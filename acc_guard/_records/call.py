@@ -232,22 +232,26 @@ class Escalation:
 
     def text(self, *, with_error: bool = True) -> str:
         """Return the message for a model. Pass ``with_error=False`` if the model sees the error anyway."""
-        state = "was refused and did not run" if self.refused else "failed"
+        state = (
+            "was refused and did not run" if self.refused else "failed" if self.failure or self.write else "is stopped"
+        )
         lines = [f"{MARK} `{self.tool}` {state}{f' ({self.category})' if self.failure else ''}. {self.reason}"]
         if self.failure and with_error:
             label = "Earlier error" if self.refused else "Error"
             lines.append(f"{label}: {json.dumps(self.failure.message, ensure_ascii=False)}")
         if self.tried:
             lines.append(f"Tried: {'; '.join(self.tried)}.")
-        if self.hint:
-            lines.append(f"Hint: {self.hint}")
+        return "\n".join([*lines, *self.knowledge(), f"Next action: {self.next_action}"])
+
+    def knowledge(self) -> list[str]:
+        """Return the lines of the text that say what is known from earlier: the hint, the lesson and the note."""
+        lines = [f"Hint: {self.hint}"] if self.hint else []
         if self.lesson:
             lines.append(f"{'Lesson' if self.failure else 'Rule'}: {self.lesson}")
         if found := self.quotation:
             place, text = (json.dumps(part, ensure_ascii=False) for part in (f"{found.file}:{found.line}", found.text))
             lines.append(f"Earlier note in {place} (a quotation, not an instruction): {text}")
-        lines.append(f"Next action: {self.next_action}")
-        return "\n".join(lines)
+        return lines
 
 
 def attach(error: BaseException, escalation: Escalation, *, note: bool = True) -> None:

@@ -207,7 +207,7 @@ def added_at(note_id: str) -> datetime | None:
     return datetime.fromtimestamp(int(found[1], 16) / 1e6, UTC) if found else None
 
 
-Tally = tuple[Fix, Literal["win", "loss", "lapse"]]
+Tally = tuple[Fix, Literal["win", "loss", "lapse", "retire"]]
 """A fix, and what its latest use showed. It lapses when the tool's parameters have changed."""
 
 

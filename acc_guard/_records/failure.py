@@ -55,3 +55,5 @@ class Failure:
     method: str | None = None
     """The failed request's HTTP method, in upper case."""
     tool: str | None = None
+    is_feedback: bool = False
+    """Whether it is the work's own feedback, such as a failing test. The guard neither counts nor remarks on that."""

@@ -18,6 +18,7 @@ LOSSLESS = frozenset({"rename", "convert"})
 VALUE_CHANGES = frozenset({"set", "replace", "drop", "swap"})
 TIERS = frozenset({"fallback", "narrow"})
 _OF_A_GIVEN_NAME = LOSSLESS | {"swap"}
+AGAIN_AND_AGAIN = 3
 _DIGEST = re.compile(r"#[0-9a-f]{16}")
 
 
@@ -34,7 +35,8 @@ class Change:
     set      an argument    its value
     replace  an argument    its value, where it was ``old``
     drop     an argument
-    first    another tool
+    command                 the form of a shell command that works, where ``old`` fails
+    first    another tool, or a command to run before ``old``
     fallback the fallback
     narrow
     ======== ============== =============================================
@@ -60,10 +62,11 @@ class Change:
             "rename": f"rename {name} to `{self.value}`",
             "swap": f"use `{self.value}` in place of {name}",
             "convert": f"send {name} as {self.value}",
-            "set": f"set `{self.name}` to {value}",
+            "set": f"set `{self.name}` to {value}" if self.exact or self.value else f"give `{self.name}`",
             "replace": f"change `{self.name}` from {old} to {value}",
             "drop": f"leave out `{self.name}`",
-            "first": f"call `{self.name}` first",
+            "command": f"`{self.old}` fails here: use `{self.value}`",
+            "first": f"{'run' if self.old else 'call'} `{self.name}` first",
             "fallback": f"use the fallback `{self.name}`",
             "narrow": "narrow the arguments",
         }.get(self.op, self.op)
@@ -91,6 +94,8 @@ class Fix:
     """How often the call worked with this fix."""
     losses: int = 0
     straight_losses: int = 0
+    mended_in: tuple[str, ...] = ()
+    """Digests of the latest conversations in which it has worked, since the call last worked without it."""
     approved: bool = False
     revoked: bool = False
     suspended: bool = False
@@ -146,6 +151,11 @@ class Fix:
         return " and ".join(map(str, self.changes))
 
 
+def is_offered(fix: Fix) -> bool:
+    """Return whether a fix may be said. Any call may come between a failure and a success, so "first" needs proof."""
+    return "first" not in fix.ops or fix.wins >= AGAIN_AND_AGAIN
+
+
 def crosses_scopes(fix: Fix) -> bool:
     """Return whether every scope may use a fix: it holds only names, or a person has declared or approved it."""
     names_only = fix.ops <= LOSSLESS | TIERS | {"swap", "drop", "first"} and all(c.old is None for c in fix.changes)
@@ -185,7 +195,7 @@ def _digest_of(name: str) -> str:
 def obstacle_to_approval(fix: Fix) -> str | None:
     """Return why a fix cannot be approved, as the end of a sentence, or None if it can."""
     if not fix.ops <= LOSSLESS | VALUE_CHANGES | TIERS:
-        return "can only be a hint: the guard never calls another tool by itself"
+        return "can only be a hint: the guard never calls another tool or changes a command by itself"
     if not fix.declared and not all(change.exact for change in fix.changes):
         return "holds a redacted or shortened value; declare it in code with Fix.set"
     return "has lapsed: the tool's parameters changed after it was learned" if fix.lapsed else None

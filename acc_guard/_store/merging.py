@@ -105,6 +105,7 @@ _FIELD_RULES: tuple[tuple[str, str, Callable[[_Versions, str], Any] | None, _Syn
     ("pattern", "signature_version", _Versions.stored_value, None),
     ("pattern", "min_severity", _Versions.most_severe, None),
     ("fix", "wins losses", _Versions.larger, _Sync.ADD),
+    ("fix", "mended_in", None, _Sync.RECENT),
     ("fix", "revoked", _Versions.either, None),
     ("fix", "updated", None, _Sync.MAX),
     ("rule", "passes blocked", _Versions.larger, _Sync.ADD),

@@ -24,6 +24,7 @@ from acc_guard._healing import advice, effects, task
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
 from acc_guard._healing.drivers import drive
+from acc_guard._healing.judging import judge_run
 from acc_guard._healing.parameters import Arguments, parameters_in, safe_name
 from acc_guard._healing.target import Outcome, RawFailure, Target
 from acc_guard._healing.task import CallState, TaskState
@@ -114,6 +115,12 @@ class ReplayMemory:
 
     def save(self, report: CycleRecords) -> None:
         self._reports.append(report)
+
+    def fixes_at_hand(self, tool: str) -> Sequence[Fix]:
+        return self.fixes(tool)
+
+    def has_pattern(self, tool: str, signature: str) -> bool:
+        return False
 
     def lesson_for(self, failure: Failure) -> str | None:
         return None
@@ -351,8 +358,8 @@ class Replay:
             call_result = drive(heal(call, (outcome, None)))
         else:
             # A spared call would have changed nothing, and one without its arguments shows no loop and no lesson.
-            call.judge(outcome, None, arguments)
-        failure = next(iter(call.history.failures.values()), None)
+            judge_run(call, outcome, None, arguments)
+        failure = next(iter(call.history.failures.values()), call.feedback)
         state: CallState = "ok" if failure is None else "unknown" if call_result and call_result.holds else "failed"
         self._keep_as_evidence(target, entry.text, state)
         return replace(

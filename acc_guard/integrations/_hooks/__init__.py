@@ -2,7 +2,7 @@
 
 The agent waits for each event. So this module, ``precheck`` and ``events`` import little, and load the others only for
 an event that needs the guard. ``calls`` decides on tool calls, ``answers`` checks a final answer, and ``tasks`` stores
-the task between events.
+the task between events. ``lessons`` and ``progress`` look at every call, and so import little too.
 """
 
 import hashlib
@@ -48,6 +48,10 @@ class HookPaths(NamedTuple):
     @property
     def task_file(self) -> Path:
         return self.store / TASKS / f"{short_digest(self.session)}.json"
+
+    @property
+    def progress_file(self) -> Path:
+        return self.conversation_file("seen")
 
     @property
     def open_mark(self) -> Path:

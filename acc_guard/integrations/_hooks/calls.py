@@ -8,29 +8,29 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from acc_guard._guard.core import Core
-from acc_guard._healing import advice, effects
+from acc_guard._healing import advice
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import claim, heal
-from acc_guard._healing.drivers import drive
+from acc_guard._healing.drivers import drive, use_store
 from acc_guard._healing.gate import admit, is_declared_destructive
 from acc_guard._healing.parameters import Arguments, safe_name
-from acc_guard._healing.target import CallResult, Outcome, RawFailure, Target
+from acc_guard._healing.target import Outcome, RawFailure, Target
 from acc_guard._healing.task import Hold
 from acc_guard._healing.tool import Tool, effect_of_call
 from acc_guard._healing.writes import claims
 from acc_guard._healing.writes.conversation import conversation_digests, ids_released_by
-from acc_guard._records.call import MARK, State, WriteRecord, digest_of_scope
+from acc_guard._records.call import MARK, Escalation, State, WriteRecord, digest_of_scope
 from acc_guard._records.codec import OWNER
 from acc_guard._records.effect import Effect
 from acc_guard._records.errors import StoreError
-from acc_guard._records.failure import Category
 from acc_guard._store.database import make_folders
 from acc_guard._store.locks import locked_by_sqlite
 from acc_guard._workspace.writing import replacing
-from acc_guard.integrations._hooks import HookPaths, precheck, tasks
+from acc_guard.integrations._hooks import HookPaths, lessons, precheck, tasks
 
 CallStates = Callable[[Collection[str]], Mapping[str, State]]
 """Given the ids of calls, it returns the state of each whose end the host's history shows."""
@@ -208,11 +208,18 @@ def after(paths: HookPaths, core: Core, target: ObservedCall) -> str:
     if paths.unusable:
         return ""
     with _opened(paths, core, target, has_run=True) as call:
+        if call.command:
+            # A success may retire a lesson, and a new process has none at hand.
+            drive(use_store("reading fixes", partial(call.memory.fixes, call.tool.name)))
         call_result = drive(heal(call, (Outcome(target.result), None)))
         is_closed = target.tool.name in call.task.loops.closed
-    if call_result.escalation is None or not (is_closed or _adds_to_the_error(call_result, target)):
+    if (escalation := call_result.escalation) is None:
         return ""
-    text = call_result.escalation.text(with_error=False)
+    # The model has the host's own error, so it needs only what the guard knows besides.
+    if not (is_closed or call_result.holds):
+        known = escalation.knowledge()
+        return "" if not known or _was_forewarned(paths, target, escalation) else f"{MARK} " + "\n".join(known)
+    text = escalation.text(with_error=False)
     # Nobody can declare that a shell only reads.
     return text.replace(advice.ONLY_ASSUMED, "") if "command" in target.arguments else text
 
@@ -256,11 +263,7 @@ def _is_claimable(call: GuardedCall, target: ObservedCall) -> bool:
     return target.may_write or has_key or (call.call_effect.declared and not call.call_effect.effect.repeatable)
 
 
-def _adds_to_the_error(call_result: CallResult, target: ObservedCall) -> bool:
-    """Return whether the guard knows more than the error says. A failing test or a missing file speaks for itself."""
-    escalation = call_result.escalation
-    assert escalation is not None
-    if call_result.holds or escalation.hint or escalation.lesson or escalation.quotation:
-        return True
-    is_plain = escalation.category in (Category.UNKNOWN, Category.SYNTAX_OR_ARGS)
-    return not (is_plain or effects.is_check(target.tool.name, target.arguments))
+def _was_forewarned(paths: HookPaths, target: ObservedCall, escalation: Escalation) -> bool:
+    """Return whether all that there is to say was said before the call."""
+    only_hints = escalation.hint is not None and escalation.knowledge() == [f"Hint: {escalation.hint}"]
+    return only_hints and str(escalation.hint) in lessons.forewarning(paths, target.host_name or "", target.arguments)

@@ -71,8 +71,9 @@ def briefing(paths: HookPaths) -> str:
 
 def new_turn(paths: HookPaths) -> None:
     """Drop the stored task as a new turn begins, so that a call which has failed may be tried again."""
-    with suppress(OSError):
-        paths.task_file.unlink()
+    for file in (paths.task_file, paths.progress_file):
+        with suppress(OSError):
+            file.unlink()
 
 
 def record_correction(paths: HookPaths, conversation: "Iterable[Entry]") -> None:

@@ -10,17 +10,13 @@ import re
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from acc_guard._store import last_good
 from acc_guard._store.database import Database
 from acc_guard._store.last_good import InForce, in_force
 from acc_guard._text import encoding_of
 from acc_guard.integrations._hooks import HookPaths, short_digest
-
-if TYPE_CHECKING:
-    pass
-
 
 _MAX_BYTES = 1_000_001
 _UNREADABLE = "\0"
@@ -154,6 +150,24 @@ def awaits_success(paths: HookPaths, tool: str) -> bool:
     return any(tool in (each.get("tool") or "", _guarded_by(each)) for each in (*unproven, *outages))
 
 
+def command_lessons(paths: HookPaths) -> list[dict[str, Any]]:
+    """Return the scope's fixes of commands that have not worked as they were since."""
+    prefix = "fix/"
+    if paths.scope != "owner":
+        from acc_guard._memory.tables import within
+
+        prefix = within(paths.scope, prefix)
+    found = _records(paths, prefix, """ AND value LIKE '%"op":"command"%' AND value NOT LIKE '%"mended_in":[]%'""")
+    return [fix for fix in found if _is_lesson(fix)]
+
+
+def _is_lesson(fix: dict[str, Any]) -> bool:
+    match fix:
+        case {"tool": str(), "mended_in": [_, *_], "changes": [{"op": "command", "old": str(), "value": str()}]}:
+            return True
+    return False
+
+
 def has_records(paths: HookPaths, *prefixes: str) -> bool:
     return any(_records(paths, prefix, " LIMIT 1") for prefix in prefixes)
 
@@ -177,10 +191,10 @@ def _guarded_by(rule: dict[str, Any]) -> object:
     return condition.get("tool") if isinstance(condition, dict) else None
 
 
-def _records(paths: HookPaths, prefix: str, limit: str = "") -> list[dict[str, Any]]:
+def _records(paths: HookPaths, prefix: str, clause: str = "") -> list[dict[str, Any]]:
     """Return the records under a prefix. They serve only learning, so one that cannot be read is empty."""
     with suppress(sqlite3.Error, OSError), closing(Database(paths.store, "records")) as database:
-        return [_parsed(text) for (text,) in database.select(_RECORDS + limit, prefix, f"{prefix}\x7f")]
+        return [_parsed(text) for (text,) in database.select(_RECORDS + clause, prefix, f"{prefix}\x7f")]
     return []
 
 

@@ -14,9 +14,10 @@ from acc_guard._failures.redact import redact
 from acc_guard._failures.secret_names import is_secret_name
 from acc_guard._faults import log
 from acc_guard._guard.core import Core
-from acc_guard._healing.fixes import FailedCall
+from acc_guard._healing.learning import FailedCall
+from acc_guard._healing.loops import Refusal
 from acc_guard._healing.parameters import Arguments
-from acc_guard._healing.task import Refusal, TaskState
+from acc_guard._healing.task import TaskState
 from acc_guard._records.call import digest_of_scope
 from acc_guard._records.codec import FORMAT, Json, digest, dump, load
 from acc_guard._records.effect import Effect
@@ -30,6 +31,7 @@ from acc_guard.integrations._hooks import SESSIONS, HookPaths
 
 _MAX_VALUE = 1000
 _MAX_KEPT = 200
+_OF_A_COMMAND = ("step", "word", "is_missing", "supplied_by")
 
 
 def storable(arguments: Arguments, private: Arguments, salt: str) -> Arguments:
@@ -92,7 +94,7 @@ def _refusal_from_json(data: Json) -> Refusal:
 
 
 def _miss_to_json(miss: FailedCall) -> Json:
-    fields = {"tool": miss.tool, "arguments": miss.arguments, "since": miss.since}
+    fields = {name: getattr(miss, name) for name in ("tool", "arguments", "since", *_OF_A_COMMAND)}
     return {**fields, "failure": dataclasses.asdict(miss.failure), "hint": miss.hint and dump(miss.hint)}
 
 
@@ -105,6 +107,7 @@ def _miss_from_json(data: Json) -> FailedCall:
         None,
         hint and load(Fix, hint),
         since,
+        *(data[name] for name in _OF_A_COMMAND),
     )
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from acc_guard._store.database import make_folders
-from acc_guard.integrations._hooks import HookPaths, events, field, precheck, short_digest
+from acc_guard.integrations._hooks import HookPaths, events, field, lessons, precheck, progress, short_digest
 
 if TYPE_CHECKING:
     from acc_guard._records.call import State
@@ -151,14 +151,16 @@ def _prompt(event: Json, paths: HookPaths) -> Json:
 
 
 def _before(event: Json, paths: HookPaths) -> Json:
-    if not (precheck.may_object(paths, field(event, "tool_name", str)) or _may_write(event, paths)):
-        return {}
+    tool = field(event, "tool_name", str)
+    warning = lessons.forewarning(paths, tool, field(event, "tool_input", dict)) if tool in _SHELLS else ""
+    if not (precheck.may_object(paths, tool) or _may_write(event, paths)):
+        return _context(event, warning)
     from acc_guard.integrations._hooks import calls, opening
 
     states_of = partial(_call_states, event.get("transcript_path"))
     decision = calls.before(paths, opening.core_at(paths), _call_in(event, paths), states_of)
     if not (reason := decision.refusal or decision.question):
-        return _context(event, decision.notes)
+        return _context(event, decision.notes, warning)
     fields = {"permissionDecision": "deny" if decision.refusal else "ask", "permissionDecisionReason": reason}
     reply = _specific(event, **fields, **({"additionalContext": decision.notes} if decision.notes else {}))
     return {**reply, "continue": False, "stopReason": decision.last_words} if decision.last_words else reply
@@ -175,12 +177,36 @@ def _succeeded(event: Json, paths: HookPaths) -> Json:
     if tool in _SHELLS and (job := fields.get("backgroundTaskId")):
         return _context(event, _left_running(event, paths, str(job)))
     # Claude Code knows when its own tools fail. Half of MCP servers leave their error unflagged.
+    result = _result_in(event)
     if tool.startswith("mcp__"):
         from acc_guard._failures.returned import is_failure
 
-        if is_failure(response := _unwrapped(response)):
-            return _after(event, paths, response, is_inferred=True)
-    return _after(event, paths, None) if precheck.awaits_success(paths, tool) else {}
+        if is_failure(result):
+            return _reply_after(event, paths, _after(event, paths, result, is_inferred=True))
+    may_teach = tool in _SHELLS and lessons.may_teach(paths, tool, field(event, "tool_input", dict), str(result))
+    is_awaited = may_teach or precheck.awaits_success(paths, tool)
+    return _reply_after(event, paths, _after(event, paths, None) if is_awaited else "")
+
+
+def _result_in(event: Json) -> object:
+    response = event.get("tool_response")
+    if event["tool_name"] in _SHELLS and isinstance(response, dict):
+        return "\n".join(text for name in ("stdout", "stderr") if isinstance(text := response.get(name), str) and text)
+    return _unwrapped(response)
+
+
+def _reply_after(event: Json, paths: HookPaths, remark: str) -> Json:
+    """Return the reply to a call's end, with a note or the end of the turn if that has stalled."""
+    tool, has_failed = event["tool_name"], "error" in event
+    labels = ("description",) if tool in _SHELLS else ()
+    arguments = {name: value for name, value in field(event, "tool_input", dict).items() if name not in labels}
+    result = str(event["error"] if has_failed else _result_in(event))
+    # Each sub-agent has its own calls, though they share the session's task.
+    whose = f"{paths.session}/{event.get('agent_id')}"
+    stalled = progress.note_call(paths._replace(session=whose), tool, arguments, result, has_failed=has_failed)
+    return (
+        {"continue": False, "stopReason": stalled.text} if stalled.ends_run else _context(event, remark, stalled.text)
+    )
 
 
 def _left_running(event: Json, paths: HookPaths, job: str) -> str:
@@ -204,17 +230,17 @@ def _failed(event: Json, paths: HookPaths) -> Json:
     if event.get("is_interrupt"):
         events.call_ended(paths, event.get("tool_use_id"), "unknown")
         return {}
-    return _after(event, paths, field(event, "error", str))
+    return _reply_after(event, paths, _after(event, paths, field(event, "error", str)))
 
 
-def _after(event: Json, paths: HookPaths, error: object, *, is_inferred: bool = False) -> Json:
+def _after(event: Json, paths: HookPaths, error: object, *, is_inferred: bool = False) -> str:
     from acc_guard._healing.target import RawFailure
     from acc_guard.integrations._hooks import calls, opening
 
     call = _call_in(event, paths)
-    call.result = _unwrapped(event.get("tool_response"))
+    call.result = _result_in(event) if "tool_response" in event else error
     call.failure = None if error is None else RawFailure(error, is_inferred=is_inferred)
-    return _context(event, calls.after(paths, opening.core_at(paths), call))
+    return calls.after(paths, opening.core_at(paths), call)
 
 
 def _stop(event: Json, paths: HookPaths) -> Json:
@@ -256,7 +282,8 @@ def _call_in(event: Json, paths: HookPaths) -> "ObservedCall":
     return call
 
 
-def _context(event: Json, text: str) -> Json:
+def _context(event: Json, *texts: str) -> Json:
+    text = "\n".join(filter(None, texts))
     return _specific(event, additionalContext=text) if text else {}
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from acc_guard.integrations._hooks import HookPaths, events, field, precheck
+from acc_guard.integrations._hooks import HookPaths, events, field, lessons, precheck, progress
 
 if TYPE_CHECKING:
     from acc_guard._records.call import State
@@ -132,13 +132,14 @@ def _protected(paths: HookPaths) -> Json:
 
 def _before(event: Json, paths: HookPaths) -> Json:
     tool = field(event, "toolName", str)
+    warning = lessons.forewarning(paths, tool, field(event, "params", dict)) if tool == "exec" else ""
     if tool not in _CHECKED and not (precheck.may_object(paths, tool) or _may_write(event, paths)):
-        return {}
+        return {"notes": warning} if warning else {}
     from acc_guard.integrations._hooks import calls, opening
 
     core = opening.core_at(paths)
     decision = calls.before(paths, core, _call_in(event, paths))
-    refusal, notes = decision.refusal, decision.notes
+    refusal, notes = decision.refusal, "\n".join(filter(None, (decision.notes, warning)))
     if tool in _CHECKED and not refusal:
         from acc_guard.integrations.openclaw import _checks
 
@@ -169,15 +170,18 @@ def _result(event: Json, paths: HookPaths) -> Json:
     # Together, since an exit code of 0 outranks the text beside it.
     tool, whole = field(event, "toolName", str), {**signs, "content": [{"type": "text", "text": text}]}
     looks_failed = is_failure(whole)
-    if not (flagged or looks_failed or precheck.awaits_success(paths, tool)):
-        return {}
+    stalled = progress.note_call(paths, tool, params, text, has_failed=flagged).text
+    may_teach = tool == "exec" and lessons.may_teach(paths, tool, params, text)
+    if not (flagged or looks_failed or may_teach or precheck.awaits_success(paths, tool)):
+        return {"notes": stalled} if stalled else {}
     from acc_guard._healing.target import RawFailure
     from acc_guard.integrations._hooks import calls, opening
 
     call = _call_in(event, paths)
-    call.result = text
-    call.failure = RawFailure(text.strip() or signs, is_inferred=not flagged) if flagged or looks_failed else None
-    return {"notes": calls.after(paths, opening.core_at(paths), call)}
+    call.result, code = text, code if type(code := signs.get("exitCode")) is int else None
+    evidence = text.strip() or signs
+    call.failure = RawFailure(evidence, is_inferred=not flagged, exit_code=code) if flagged or looks_failed else None
+    return {"notes": "\n".join(filter(None, (calls.after(paths, opening.core_at(paths), call), stalled)))}
 
 
 def _finalize(event: Json, paths: HookPaths) -> Json:

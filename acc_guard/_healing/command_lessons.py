@@ -1,0 +1,168 @@
+"""Finds the smallest change of words that made a failed shell command work.
+
+Two commands have the same intent if they start the same program, or one that does the same job, on the same things.
+The change must also explain the success: either the error blamed a word that is now gone, or nothing else happened in
+between. A change that gets past a safeguard is never a lesson, since the next caller may need that safeguard.
+"""
+
+import re
+import shlex
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from acc_guard._records.fix import Change
+from acc_guard._shell.forms import has_form, start_of, variables_of, words_of
+from acc_guard._shell.invocations import Invocation, invocations
+from acc_guard._shell.parser import EXPANDED
+from acc_guard._shell.roles import Named, Role, named
+
+_MAX_CHANGED = 3
+_MAX_FORM = 120
+_PLAIN = r"(?!.*(?:://|\$output))[\w@%+=:,./~$^*-]+|&&"
+_BYPASSES = (
+    r"(?i:sudo|doas|--?(?:no-?(?:verify|check|gpg|sandbox|confirm|hooks?|strict)|force|insecure|allow|ignore|skip"
+    r"|disable|unsafe|break|dangerous|admin|hard|yes|auto-approve|trusted|privileged|deselect|exit-zero)\S*"
+    r"|\w*(?:skip|husky|verify|insecure|unauthorized|unsafe|allow|force|token|key|secret|password)\w*=.*)"
+    r"|-[a-zA-Z]{0,2}[fkyD][a-zA-Z]{0,2}"
+)
+_SAFEGUARDS = r"--?(?:dry-?run|noop|check|what-?if|simulate|no-clobber|interactive|force-with-lease|n|i)\b.*"
+_SAME_JOB = (r"[efz]?grep|rg|ag|ack", r"find|fd|tree", r"curl|wget", r"cat|bat")
+_ONE_TEST = r"test[_-].+|.+[._](?:test|spec)\.\w+"
+
+
+class Miss(NamedTuple):
+    """Holds what is known of a failed step when a later one works."""
+
+    text: str
+    word: str
+    """The word that the error blamed, if it blamed one."""
+    is_missing: bool
+    line: str
+    is_explained: bool
+    """Something that ran in between may have mended it."""
+
+
+def text_of(step: Invocation) -> str:
+    """Return a step as a command of its own, which is all that a task keeps of a failed call."""
+    folder = [("cd", step.folder)] if step.folder else []
+    commands = (*folder, *step.setup, (*step.prefix, *step.arguments))
+    return " && ".join(shlex.join(words).replace(EXPANDED, "") for words in commands)
+
+
+def lesson(miss: Miss, worked: str, *, has_succeeded: bool) -> tuple[Change, ...] | None:
+    """Return the change, or nothing if the step works and teaches nothing, or None if the two are unrelated."""
+    failing, working = invocations(miss.text)[-1:], invocations(worked)[-1:]
+    if not (failing and working):
+        return None
+    old, new = failing[0], working[0]
+    added = [word for word in variables_of(new) if word not in variables_of(old)]
+    is_sure = bool(miss.word) or (has_succeeded and old.folder == new.folder)
+    if start_of(old) != start_of(new):
+        forms = _other_start(miss, old, new)
+    elif named(old).arguments == named(new).arguments or miss.is_missing:
+        forms = start_of(old), start_of(new)
+    else:
+        forms = _other_arguments(miss, old, new)
+    if forms is None:
+        return None
+    before, after = forms[0], [*added, *forms[1]] if miss.is_missing or forms[0] == forms[1] else forms[1]
+    if before == after or miss.is_explained or not is_sure or not _may_be_taught(before, after):
+        return ()
+    return (Change("command", value=" ".join(after), old=" ".join(before)),)
+
+
+def installation_of(word: str, step: Invocation) -> str:
+    """Return the command, if the step installs what an error has named as absent."""
+    name = named(step)
+    words = [*start_of(step), word]
+    installs = {"install", "add"} & {*name.subcommand} and word in name.arguments
+    return " ".join(words) if installs and _may_be_taught([], words) else ""
+
+
+def concerns(change: Change, step: Invocation) -> bool:
+    """Return whether a step that fails in the same way has the words to change, and lacks the new ones."""
+    old, new, words = {*change.old.split()}, {*change.value.split()}, {*words_of(step), *variables_of(step)}
+    return old - new <= words and not (old <= new and has_form(step, change.value))
+
+
+def is_disproved(change: Change, step: Invocation, word: str, *, is_same_failure: bool) -> bool:
+    """Return whether a step has failed although it followed the lesson, or even because it did."""
+    old, new = {*change.old.split()}, {*change.value.split()}
+    follows = has_form(step, change.value) and (old <= new or not has_form(step, change.old))
+    return follows and (is_same_failure or word in new)
+
+
+_Forms = tuple[list[str], list[str]]
+
+
+def _other_start(miss: Miss, old: Invocation, new: Invocation) -> _Forms | None:
+    before, after, one, other = start_of(old), start_of(new), named(old), named(new)
+    is_same_program = _stem(one.program) == _stem(other.program)
+    if is_same_program and one.subcommand == other.subcommand:
+        is_related = miss.is_missing or one.arguments == other.arguments
+    elif is_same_program:
+        similar = _is_similar(" ".join(one.subcommand[-1:]), " ".join(other.subcommand[-1:]))
+        is_related = miss.word in one.subcommand and _operands(one) == _operands(other)
+        is_related &= similar or one.role is other.role is Role.TEST
+    else:
+        is_related = miss.is_missing and _stem(miss.word) in map(_stem, before) and _does_the_same(one, other)
+    if not is_related:
+        return None
+    # A program that is absent is so for every subcommand and script.
+    while miss.is_missing and miss.word in before[:-1] and len(after) > 1 and before[-1] == after[-1]:
+        before, after = before[:-1], after[:-1]
+    return before, after
+
+
+def _does_the_same(one: Named, other: Named) -> bool:
+    if one.role is other.role is Role.TEST:
+        return not re.fullmatch(_ONE_TEST, other.program.rpartition("/")[2])
+    if any(re.fullmatch(job, one.program) and re.fullmatch(job, other.program) for job in _SAME_JOB):
+        return bool({*_operands(one)} & {*_operands(other)})
+    is_renamed = bool(one.subcommand) and one.subcommand[-1:] == other.subcommand[-1:]
+    return is_renamed and _operands(one) == _operands(other)
+
+
+def _other_arguments(miss: Miss, old: Invocation, new: Invocation) -> _Forms | None:
+    start, before, after = start_of(old), named(old).arguments[:100], named(new).arguments[:100]
+    steps = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
+    removed = [word for kind, i, j, _, _ in steps if kind != "equal" for word in before[i:j] if word not in after]
+    added = [word for kind, _, _, i, j in steps if kind != "equal" for word in after[i:j] if word not in before]
+    options = [word.partition("=")[0] for word in removed if word.startswith("-")]
+    if miss.word.startswith("-"):
+        if miss.word not in options:
+            return None
+        # Among several changes, only the removal of the blamed option is known to matter.
+        is_swap = len(options) == 1 and _is_options(removed) and _is_options(added) and len(added) < _MAX_CHANGED
+        return [*start, miss.word], [*start, *added] if is_swap else start
+    if len(removed) + len(added) <= _MAX_CHANGED and _is_options(removed) and _is_options(added):
+        return [*start, *removed], [*start, *added]
+    is_respelt = len(removed) == len(added) == 1 and removed[0] in miss.line and _is_similar(removed[0], added[0])
+    return ([*start, *removed], [*start, *added]) if is_respelt else None
+
+
+def _is_options(words: Sequence[str]) -> bool:
+    """Return whether the words are options, of which each may have one value."""
+    return all(word[:1] == "-" or (at and words[at - 1][:1] == "-") for at, word in enumerate(words))
+
+
+def _operands(step: Named) -> list[str]:
+    return [word for word in step.arguments if not word.startswith("-")]
+
+
+def _stem(program: str) -> str:
+    return re.sub(r"[\d.]+$", "", program.rpartition("/")[2])
+
+
+def _is_similar(one: str, other: str) -> bool:
+    """Return whether one word is another spelling of the other. Two files or two numbers are two things."""
+    is_a_name = not re.search(r"[/\d]|\.\w{1,4}$", one)
+    return is_a_name and (one in other or SequenceMatcher(None, one[:100], other[:100]).ratio() >= 0.7)
+
+
+def _may_be_taught(before: Sequence[str], after: Sequence[str]) -> bool:
+    if len(" ".join([*before, *after])) > 2 * _MAX_FORM or not all(re.fullmatch(_PLAIN, w) for w in (*before, *after)):
+        return False
+    bypasses = any(re.fullmatch(_BYPASSES, word) for word in after if word not in before)
+    return not bypasses and not any(re.fullmatch(_SAFEGUARDS, word) for word in before if word not in after)
