@@ -111,7 +111,7 @@ def main() -> None:
         guard = Guard(workspace=workspace, agent="billing")
         box.clock.advance(timedelta(days=-DAYS))
         for day in range(DAYS):
-            tasks = 6 if day % 7 in (2, 3) else 12
+            tasks = (6 if day % 7 in (2, 3) else 12) + day // 4  # The agent gets more work as the weeks go by.
             for _ in range(tasks):
                 with guard.task("Send the daily sales summary"):
                     work(guard, day)

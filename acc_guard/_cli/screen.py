@@ -44,6 +44,14 @@ class Screen:
     def say(self, text: str, *, indent: int = 0) -> None:
         self._print_lines(" " * indent, self._wrapped(text, indent))
 
+    def line(self, text: str, *, indent: int = 0, style: str = "") -> None:
+        """Print as much of a text as fits on one line, unless it is empty."""
+        shown, width = Text(printable(text), style), self._width_after(indent)
+        if shown.cell_len > width:
+            shown.truncate(width - 3, overflow="crop")
+            shown.append("...")
+        self._print_lines(" " * indent, [shown] if text else [])
+
     def field(self, label: str, value: object, *, indent: int = 0, whole: bool = False) -> None:
         """Print a value with its label, unless it is empty. A ``whole`` one, such as a path, stays on one line."""
         if value is None or value == "":
@@ -55,11 +63,7 @@ class Screen:
         rows = [(p["id"], _status_word(p), p["count"], p["category"], p["tool"] or "-") for p in patterns]
         for pattern, row in zip(patterns, self._table(("ID", "SEVERITY", "COUNT", "CLASS", "TOOL"), rows), strict=True):
             self._console.print(row)
-            example, width = Text(printable(pattern["example"])), self._width_after(_UNDER_ID)
-            if example.cell_len > width:
-                example.truncate(width - 3, overflow="crop")
-                example.append("...")
-            self._print_lines(" " * _UNDER_ID, [example])
+            self.line(pattern["example"], indent=_UNDER_ID)
             if pattern["resolved_at"] and pattern["lesson"]:
                 self.say(f"Lesson: {pattern['lesson']}", indent=_UNDER_ID)
 
@@ -91,9 +95,9 @@ class Screen:
             self.field(finding["level"], f"{finding['code']}: {finding['message']}", indent=2)
             self.field("", finding["remedy"], indent=2)
 
-    def command(self, line: str) -> None:
+    def command(self, line: str, *, indent: int = 2) -> None:
         """Print a command on one line, so that it can be copied."""
-        self._print_lines("  ", [_cell(line)])
+        self._print_lines(" " * indent, [_cell(line)])
 
     def rule(self, rule: Json) -> None:
         self.field("Rule", rule["id"])

@@ -5,12 +5,14 @@ from functools import partial
 from typing import Any
 
 from acc_guard._config.places import Places
+from acc_guard._healing.drivers import without_blocking
 from acc_guard._healing.task import Healer
 from acc_guard._healing.writes.ledger import Ledger
 from acc_guard._llm import Models
 from acc_guard._memory.repository import Repository
 from acc_guard._records.call import Quotation
 from acc_guard._records.failure import Failure
+from acc_guard._store.task_counts import count_task
 
 _CLAIM_SECONDS = 10.0
 
@@ -25,6 +27,9 @@ class Core(Healer):
     claim_models: Models | None = None
     """Only the guard's own chat model lists an answer's claims, since a user is waiting for that answer."""
     embeddings: Any = None
+
+    def count_task(self) -> None:
+        without_blocking(partial(count_task, self.places.store, self.agent))
 
 
 def core_of(

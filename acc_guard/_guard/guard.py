@@ -130,6 +130,8 @@ class Guard:
         scope = scopes.inherited(self._core.settings) if scope is None else checked_scope(scope)
         state = TaskState() if id is None else self._core.tasks.get(id, scope)
         state.scope = scope
+        if not state.is_explicit:
+            self._core.count_task()
         state.is_explicit = True
         state.objective = one_line(objective) or state.objective
         state.keep_journal()

@@ -98,7 +98,14 @@ class Run:
         run.id, run._is_resumed, run._lacks_its_start = id_, is_resumed, is_resumed and run.task.journal is None
         run.task.keep_journal()
         threads.note_task(core, run.task)
+        if not is_resumed:
+            run.count()
         return run
+
+    def count(self) -> None:
+        """Count the turn for the report, unless it is part of a task that has been counted."""
+        if not (self.is_sub_agent or self.task.is_explicit):
+            self.core.count_task()
 
     @property
     def is_sub_agent(self) -> bool:

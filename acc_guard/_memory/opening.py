@@ -95,8 +95,10 @@ def _after_sync(places: Places, settings: Settings, records: Store, history: Sto
     if changed:
         Repository(records, history, settings, lambda _: None, None, _rule_copy(places)).follow_changes(changed)
     from acc_guard._memory import tombstones
+    from acc_guard._store import task_counts
     from acc_guard._store.shared.replica import run_job
 
+    task_counts.publish(places.store, records)
     tombstones.follow_in_store(places.store, records, history, changed, settings.storage.timeout_seconds)
     # Clearing the workspace's files needs the whole guard, which a child process loads in place of this sync thread.
     clear_files = partial(run_job, "acc_guard._guard.forgetting:follow", places, settings)

@@ -59,7 +59,9 @@ def hint(cli, pattern):
 
 
 def test_status_json(cli, pattern, hint):
-    assert cli.json("status") == {
+    status = cli.json("status")
+    assert [list(thing) for thing in status.pop("to_do")] == [["kind", "text", "detail", "commands"]]
+    assert status == {
         "unknown_writes": {"total": 0, "writes": [], "error": None},
         "store": str(Path.cwd() / ".acc-guard"),
         "store_exists": True,
@@ -185,7 +187,7 @@ def test_output_fits_80_columns_and_never_cuts_an_id(cli, tools, monkeypatch):
     id_, fix = cli.id("pattern", "post_message"), cli.id("fix", "post_message")
     episode = cli.id("episode", "post_message")
     for words, ids in (
-        (["status"], [id_, fix]),
+        (["status"], [cli.id("pattern", "get_invoices")]),
         (["patterns"], [id_]),
         (["fixes"], [fix]),
         (["patterns", id_], [episode]),
@@ -201,7 +203,7 @@ def test_stored_text_stays_text(cli, tools):
     tools.fail("t\x1b[2J[red]", text)
     for kind, field in (("pattern", "example"), ("episode", "rule")):
         overwrite(cli.record(kind, "t\x1b[2J[red]") | {field: f"{text}\x1b]0;title\x07\u202e"})
-    for words in (["status"], ["patterns"], ["patterns", cli.id("pattern", "t\x1b[2J[red]")]):
+    for words in (["patterns"], ["patterns", cli.id("pattern", "t\x1b[2J[red]")]):
         out = cli(*words).out
         assert text in out
         assert "t[red]" in out

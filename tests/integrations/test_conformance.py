@@ -9,7 +9,7 @@ import pytest
 
 from acc_guard import NOT_FOUND, Guard, idempotency_key, self_heal
 from acc_guard._cli import main
-from tests.integrations import shop
+from tests.integrations import drivers, shop
 from tests.integrations.drivers import HOSTS, ROOT, LangChain, Mcp
 from tests.support.agents import call
 from tests.support.service import HANG
@@ -310,3 +310,14 @@ def test_an_error_in_a_file_is_its_content_and_a_missing_file_is_a_failure(host)
     assert "acc-guard" not in seen.results[0]
     assert asked == ["app.log", "gone.log"]
     assert ["file not found" in pattern.example for pattern in host.patterns()] == [True]
+
+
+def test_each_turn_counts_as_one_task_in_the_report(host, service, capfd):
+    host.guard.record("makes_the_store")
+    service.answer("/orders", 401)
+    host.run([call("get_orders"), call("get_stock", item="nails"), "I could not get them."])
+    host.go_on(["Hello."])
+    capfd.readouterr()
+    assert main(["report", str(host.workspace / "page.html"), "--json", "--workspace", str(host.workspace)]) == 0
+    recent = json.loads(capfd.readouterr().out)["trend"]["recent"]
+    assert recent["tasks"] == (0 if isinstance(host, drivers.Mcp) else 2)

@@ -76,7 +76,7 @@ class Entry(NamedTuple):
 
 COMMANDS = (
     Entry("Daily", "init", "", "workspace.Init", "Set a workspace up"),
-    Entry("Daily", "status", "", "overview.Status", "Sum up what has failed, healed and been learned"),
+    Entry("Daily", "status", "", "overview.Status", "Say what needs you, and sum up the store"),
     Entry("Daily", "writes", "list", "writes.ListWrites", "List the writes, first those with an unknown outcome"),
     Entry("Daily", "writes", "settle", "writes.SettleWrite", "Say whether a write took effect"),
     Entry("Daily", "check", "done", "checks.CheckDone", "Check an answer that says that work is done"),

@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING
 from acc_guard import _clock
 from acc_guard._cli import wording
 from acc_guard._cli.commands import Command
-from acc_guard._cli.commands.growth import earlier_name_notices, earlier_names
-from acc_guard._cli.commands.writes import show_how_to_settle, unknown_writes
+from acc_guard._cli.commands.growth import earlier_names
+from acc_guard._cli.commands.writes import unknown_writes
 from acc_guard._cli.options import add_run_scope, add_scope, page_path, positive_int, write_page
 from acc_guard._cli.streams import tell
+from acc_guard._cli.to_do import is_feedback, things_to_do
 from acc_guard._failures import escape
 from acc_guard._guard import views
 from acc_guard._memory import tables
@@ -27,6 +28,7 @@ from acc_guard._records.errors import ConfigError, InputError
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Severity
 from acc_guard._records.turn import WAITING
+from acc_guard._store.task_counts import tasks_by_day
 from acc_guard._text import counted, decode_prose
 
 if TYPE_CHECKING:
@@ -45,7 +47,8 @@ class Status(Command):
         read), store, store_exists, workspace, agent (null with team_mode and no agent named), earlier_names,
         server_lost_data, patterns {total (the active ones), resolved, regressions, by_severity, by_category}, calls
         {healed, escalated, refused} (a call that met two failures counts twice), fixes and rules {total, by_status},
-        episodes {total}, corrections {waiting}, top_patterns [<pattern>], awaiting_approval [<fix>]
+        episodes {total}, corrections {waiting}, top_patterns [<pattern>], awaiting_approval [<fix>], to_do [{kind,
+        text, detail, commands}] (at most five, the most pressing first)
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -55,44 +58,30 @@ class Status(Command):
         _warn_of_faults(context)
         names = earlier_names(context) if context.agent else []
         is_lost = bool(context.replica and context.replica.has_lost_data)
-        return {**_totals(context, context.repository.patterns()), "earlier_names": names, "server_lost_data": is_lost}
+        patterns = context.repository.patterns()
+        result = {**_totals(context, patterns), "earlier_names": names, "server_lost_data": is_lost}
+        active = [pattern for pattern in patterns if not pattern.resolved_at]
+        return {**result, "to_do": things_to_do(context.repository, result, active)}
 
     def show(self, screen: Screen, result: Json) -> None:
-        _show_writes(screen, result["unknown_writes"])
-        screen.field("Store", result["store"], whole=True)
-        if result["server_lost_data"]:
-            screen.field(
-                "Warning", "The server has lost data, and this is the machine's copy. Run `acc-guard restore`."
-            )
-        screen.field("Workspace", result["workspace"], whole=True)
-        screen.field("Agent", result["agent"])
+        """Print at most 24 lines, which is a small terminal's screen."""
+        for number, thing in enumerate(result["to_do"], 1):
+            screen.line(f"{number}. {thing['text']}", style="bold")
+            screen.line(thing["detail"], indent=3)
+            for command in thing["commands"]:
+                screen.command(command, indent=3)
+        if not result["to_do"]:
+            no_store = f"There is no store yet; {wording.FIRST_FAILURE}."
+            screen.say("Nothing needs you." if result["store_exists"] else no_store)
         screen.gap()
-        for note in earlier_name_notices(result):
-            screen.say(note)
-            screen.gap()
-        if not result["store_exists"]:
-            screen.say(f"There is no store yet; {wording.FIRST_FAILURE}.")
-            return
-        screen.field("Patterns", _total(result["patterns"], "by_severity"))
-        screen.field("Regressions", result["patterns"]["regressions"] or None)
-        screen.field("Resolved", result["patterns"]["resolved"] or None)
-        screen.field("Classes", wording.breakdown(result["patterns"]["by_category"]))
-        screen.field("Calls", wording.calls(result["calls"]))
-        screen.field("Fixes", _total(result["fixes"], "by_status"))
-        screen.field("Rules", _total(result["rules"], "by_status"))
-        screen.field("Episodes", result["episodes"]["total"])
-        if waiting := result["corrections"]["waiting"]:
-            screen.field("Review", wording.awaiting_review(waiting))
-        if result["top_patterns"]:
-            screen.heading("Top patterns")
-            screen.patterns(result["top_patterns"])
-        if hints := result["awaiting_approval"]:
-            screen.heading("Hints that await approval")
-            screen.fixes(hints[:_TOP_IN_STATUS])
-            screen.gap()
-            if len(hints) > _TOP_IN_STATUS:
-                screen.say(f"`acc-guard fixes` lists {len(hints) - _TOP_IN_STATUS} more.")
-            screen.say("`acc-guard fixes approve ID` lets the guard apply one by itself.")
+        if result["store_exists"]:
+            screen.field("Patterns", _total(result["patterns"], "by_severity"))
+            screen.field("Calls", wording.calls(result["calls"]))
+            screen.field("Fixes", _total(result["fixes"], "by_status"))
+            screen.field("Rules", _total(result["rules"], "by_status"))
+        screen.field("Store", result["store"], whole=True)
+        screen.field("Workspace", result["workspace"], whole=True)
+        screen.field("Agent", result["agent"], whole=True)
 
 
 def _warn_of_faults(context: Context) -> None:
@@ -113,10 +102,9 @@ def _warn_of_faults(context: Context) -> None:
 
 def _totals(context: Context, all_patterns: list[Pattern]) -> Json:
     """Return the figures that ``status`` and the report share."""
-    patterns, rules = (
-        [pattern for pattern in all_patterns if not pattern.resolved_at],
-        context.repository.rule_table.all(),
-    )
+    patterns = [pattern for pattern in all_patterns if not pattern.resolved_at]
+    mistakes, rules = list(filterfalse(is_feedback, patterns)), context.repository.rule_table.all()
+    severities = [*(pattern.severity for pattern in mistakes), *[Severity.NORMAL] * (len(patterns) - len(mistakes))]
     fixes = views.of_fixes(context.repository.fix_table.all())
     return {
         "unknown_writes": unknown_writes(context),
@@ -127,8 +115,8 @@ def _totals(context: Context, all_patterns: list[Pattern]) -> Json:
         "patterns": {
             "total": len(patterns),
             "resolved": len(all_patterns) - len(patterns),
-            "regressions": sum(bool(pattern.regressions) for pattern in patterns),
-            "by_severity": _count(reversed(Severity), (pattern.severity for pattern in patterns)),
+            "regressions": sum(bool(pattern.regressions) for pattern in mistakes),
+            "by_severity": _count(reversed(Severity), severities),
             "by_category": _count(Category, (pattern.category for pattern in patterns)),
         },
         "calls": {name: sum(getattr(p, name) for p in all_patterns) for name in ("healed", "escalated", "refused")},
@@ -136,23 +124,9 @@ def _totals(context: Context, all_patterns: list[Pattern]) -> Json:
         "rules": {"total": len(rules), "by_status": _count(views.RULE_STATUSES, (rule.status for rule in rules))},
         "episodes": {"total": sum(map(context.shows, context.repository.episodes))},
         "corrections": {"waiting": sum(turn.status == WAITING for turn in context.repository.turns.scan(tables.TURNS))},
-        "top_patterns": [views.of_pattern(pattern) for pattern in patterns[:_TOP_IN_STATUS]],
+        "top_patterns": [views.of_pattern(pattern) for pattern in mistakes[:_TOP_IN_STATUS]],
         "awaiting_approval": [fix for fix in fixes if fix["status"] == "hint" and fix["approvable"]],
     }
-
-
-def _show_writes(screen: Screen, unknown: Json) -> None:
-    if unknown["error"]:
-        screen.say(f"Writes may wait to be settled, but {unknown['error']}.")
-        screen.gap()
-    elif total := unknown["total"]:
-        screen.say(f"{counted(total, 'write waits', 'writes wait')} to be settled.")
-        screen.gap()
-        screen.writes(unknown["writes"])
-        if hidden := total - len(unknown["writes"]):
-            screen.say(f"`acc-guard writes --state unknown` lists {hidden:,} more.")
-        show_how_to_settle(screen, unknown["writes"])
-        screen.gap()
 
 
 def _count(names: Iterable[str], found: Iterable[str]) -> dict[str, int]:
@@ -173,10 +147,11 @@ class Report(Command):
     example = "acc-guard report progress.html"
     json_fields = """
         file, generated_at, failures {total, repeats}, trend {direction (better, worse, steady or null), days, recent
-        <sums>, before <sums> (null when it is too early)}, history {<sums>, kept_days, period_days, periods [{from,
-        to, <sums>}]}, history_is_elsewhere (whether only another agent has one), top_patterns (each as in `patterns
-        show`), blocked_deliveries {total, patterns [<pattern>]}; unknown_writes, store, store_exists, agent,
-        patterns, calls, fixes and rules as in `status`; memory, palace and profile as in those commands of `memory`
+        <sums>, before <sums> (null when it is too early); both also have tasks and failed_tasks}, history {<sums>,
+        kept_days, period_days, periods [{from, to, <sums>}]}, history_is_elsewhere (whether only another agent has
+        one), top_patterns (each as in `patterns show`), blocked_deliveries {total, patterns [<pattern>]};
+        unknown_writes, store, store_exists, agent, patterns, calls, fixes and rules as in `status`; memory, palace and
+        profile as in those commands of `memory`
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -211,11 +186,13 @@ def _report_figures(context: Context) -> Json:
     repository, now = context.repository, _clock.current.now()
     all_patterns = repository.patterns()
     totals = _totals(context, all_patterns)
-    active = [pattern for pattern in all_patterns if not pattern.resolved_at]
+    active = [pattern for pattern in all_patterns if not (pattern.resolved_at or is_feedback(pattern))]
     deliveries = [pattern for pattern in all_patterns if pattern.tool == "check:delivery"]
     counts = [pattern.count for pattern in all_patterns]
     kept_days = repository.settings.storage.episode_days
-    over_time = charts.history_and_trend(filter(context.shows, repository.episodes), all_patterns, now, kept_days)
+    tasks = tasks_by_day(context.places.store, repository.records, context.agent)
+    episodes = filter(context.shows, repository.episodes)
+    over_time = charts.history_and_trend(episodes, all_patterns, tasks, now, kept_days)
     # This is a second pass over the episodes, so it is made only where the page would otherwise be silent.
     hidden = () if over_time["history"]["total"] else filterfalse(context.shows, repository.episodes)
     return {

@@ -58,7 +58,7 @@ class ListWrites(Command):
             screen.gap()
             screen.say(f"Not shown: {counted(hidden, 'earlier write')}. Raise `--limit` to see more.")
         if unknown := [write for write in writes if write["state"] == "unknown"]:
-            show_how_to_settle(screen, unknown)
+            _show_how_to_settle(screen, unknown)
 
 
 class SettleWrite(Command):
@@ -128,7 +128,7 @@ def unknown_writes(context: Context) -> Json:
     return {"total": len(unknown), "writes": list(map(_write_json, unknown[:_UNKNOWN_LISTED])), "error": None}
 
 
-def show_how_to_settle(screen: Screen, unknown: Sequence[Json]) -> None:
+def _show_how_to_settle(screen: Screen, unknown: Sequence[Json]) -> None:
     id_ = unknown[0]["id"] if len(unknown) == 1 else "ID"
     screen.gap()
     screen.say(

@@ -2,15 +2,15 @@
 
 It first says whether the agents are getting better, and then what backs that.
 
-The trend is called better or worse only when the two counts differ by more than twice the square root of their sum, so
-that chance seldom decides it. Failed checks, refusals and imported records appear only in the all-time figures.
+The trend compares the shares of tasks that had an unhealed failure, so more work alone changes nothing. Failed checks,
+refusals and imported records appear only in the all-time figures.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
 from acc_guard._cli.report import charts, page
-from acc_guard._cli.report.charts import WEEK, unhealed
+from acc_guard._cli.report.charts import WEEK, has_rate
 from acc_guard._cli.report.page import (
     Content,
     Html,
@@ -39,6 +39,10 @@ from acc_guard._text import counted
 
 _HEADLINES = {"better": "Getting better", "worse": "Getting worse", "steady": "No clear change"}
 _CHANGES = {"better": "down from", "worse": "up from", "steady": "against"}
+_NO_RATE = (
+    "It is not known how much work that was. Tasks are counted in an agent's host and in `guard.task()`, "
+    "and not for a tool that is called by itself."
+)
 _ELSEWHERE = (
     "Other agents on this store have recent failures. Report on one with `--agent NAME`, "
     "or on all with `ACC_GUARD_TEAM_MODE=true` and no agent named."
@@ -56,12 +60,21 @@ def in_words(figures: Json) -> tuple[str, str]:
         whose = "this agent has" if figures["agent"] else "there is"
         kept = f"no episode of a failure from the last {history['kept_days']:g} days"
         return "No recent history", f"The store has all-time totals, but {whose} {kept}."
-    span, direction = trend["days"], trend["direction"]
-    recent = f"{counted(unhealed(trend['recent']), 'failure')} went unhealed in the last {span} days"
-    if direction is None:
+    span, recent, before = trend["days"], trend["recent"], trend["before"]
+    if not has_rate(recent):
+        return "Cannot tell", f"{counted(recent['total'], 'failure')} in the last {span} days. {_NO_RATE}"
+    lately = f"{_rate(recent)} of {counted(recent['tasks'], 'task')} had an unhealed failure in the last {span} days"
+    if before is None:
         setting = ", and storage.episode_days keeps less" * (history["kept_days"] < 2 * WEEK)
-        return "Too early to tell", f"{recent}. A trend needs {2 * WEEK} days of history{setting}."
-    return _HEADLINES[direction], f"{recent}, {_CHANGES[direction]} {unhealed(trend['before']):,} in the {span} before."
+        return "Too early to tell", f"{lately}. A trend needs {2 * WEEK} days of counted tasks{setting}."
+    if (direction := trend["direction"]) is None:
+        return "Cannot tell", f"{lately}, but the {span} before have no rate to compare with."
+    earlier = f"{_rate(before)} of {before['tasks']:,} in the {span} before"
+    return _HEADLINES[direction], f"{lately}, {_CHANGES[direction]} {earlier}."
+
+
+def _rate(span: Json) -> str:
+    return percent(span["failed_tasks"], span["tasks"] if has_rate(span) else 0)
 
 
 # The writes that wait for a person, which lead the report.
@@ -291,12 +304,12 @@ def _profile(profile: Json) -> Content:
 
 _CAVEATS = (
     "Unhealed means escalated, corrected by a user, or logged. "
-    "Successes are not recorded, so less work also shows as fewer failures."
+    "A task is one user turn or job. A call outside any task adds its failure, but no task."
 )
 _FIRST_STEPS = {
     "Guard a tool": "Put `@self_heal` on a function, or give a LangChain agent `GuardMiddleware()`.",
     "Guard a host": "Run `acc-guard install claude-code` or `acc-guard install openclaw`.",
-    "Start from your logs": "`acc-guard audit PATH --learn` keeps the failures of runs that you have made already.",
+    "Start from your logs": "`acc-guard audit --learn` keeps the failures of runs that you have made already.",
 }
 
 
@@ -322,13 +335,13 @@ def report_page(figures: Json) -> str:
 
 def _key_figures(trend: Json) -> Content:
     measures: dict[str, Callable[[Json], str]] = {
-        "Unhealed": lambda sums: f"{unhealed(sums):,}",
-        "All failures": lambda sums: f"{sums['total']:,}",
-        "Healed": lambda sums: percent(sums["by_outcome"]["healed"], sums["total"]),
-        "Repeats": lambda sums: percent(sums["repeats"], sums["total"]),
+        "Tasks with an unhealed failure": _rate,
+        "Tasks": lambda sums: f"{sums['tasks']:,}" if sums["tasks"] else "–",
+        "Failures healed": lambda sums: percent(sums["by_outcome"]["healed"], sums["total"]),
+        "Failures that were repeats": lambda sums: percent(sums["repeats"], sums["total"]),
     }
     recent, before = trend["recent"], trend["before"]
-    has_before = before and before["total"]
+    has_before = before and (before["total"] or before["tasks"])
     return (
         tag("h2", f"The last {trend['days']} days" + f", against the {trend['days']} before" * bool(has_before)),
         tiles((label, of(recent), f"was {of(before)}" if has_before else "") for label, of in measures.items()),

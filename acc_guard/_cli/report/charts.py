@@ -88,6 +88,7 @@ def _tick_label(tick: int) -> str:
 _OUTCOMES = ("healed", "escalated", "reported")
 WEEK = 7
 _MOST_BARS = 45
+_TAIL = 0.025
 
 
 class _Occurrence(NamedTuple):
@@ -95,10 +96,11 @@ class _Occurrence(NamedTuple):
     category: str
     outcome: str
     is_repeat: bool
+    task: str
 
 
 def history_and_trend(
-    episodes: Iterable[Episode], patterns: Iterable[Pattern], now: datetime, kept_days: float
+    episodes: Iterable[Episode], patterns: Iterable[Pattern], tasks: Mapping[date, int], now: datetime, kept_days: float
 ) -> Json:
     """Return the failures by period and their trend. The episodes must come oldest first."""
     # Older ones survive only where a fact cites them or nothing has pruned yet, and would draw a false past.
@@ -107,11 +109,11 @@ def history_and_trend(
     every = [each._replace(at=min(each.at, now)) for each in _occurrences(episodes, patterns)]
     kept = [each for each in every if each.at >= horizon]
     start = max(horizon, min((each.at for each in every), default=now))
-    # Mining dates corrections from before the guard ran. Against those alone, its first weeks would look worse.
-    guarded_since = max(start, min((each.at for each in every if each.outcome != "reported"), default=start))
+    # Failures from before the first counted task, such as mined corrections, belong to no known amount of work.
+    counted_since = max(_day(horizon), min(tasks, default=_day(now)))
     return {
         "history": {"kept_days": kept_days, **_sums(kept), **_periods(kept, _day(start), _day(now))},
-        "trend": _trend(kept, now, (now - guarded_since).days),
+        "trend": _trend(kept, tasks, _day(now), (_day(now) - counted_since).days),
     }
 
 
@@ -134,7 +136,7 @@ def _occurrences(episodes: Iterable[Episode], patterns: Iterable[Pattern]) -> It
         else:
             is_repeat, category = key in seen or bool(pattern and pattern.first_seen < episode.at), episode.category
         seen.add(key)
-        yield _Occurrence(episode.at.astimezone(UTC), category, outcome, is_repeat)
+        yield _Occurrence(episode.at.astimezone(UTC), category, outcome, is_repeat, episode.task or episode.id)
 
 
 def _outcome(episode: Episode) -> str | None:
@@ -171,22 +173,45 @@ def _periods(found: Sequence[_Occurrence], first: date, last: date) -> Json:
     return {"period_days": step, "periods": periods[::-1] if found else []}
 
 
-def _trend(found: Sequence[_Occurrence], now: datetime, covered_days: int) -> Json:
+def _trend(found: Sequence[_Occurrence], tasks: Mapping[date, int], today: date, covered_days: int) -> Json:
+    """Compare two spans by the share of their tasks that had an unhealed failure."""
     # The spans are whole weeks, so that a weekend falls in both spans alike.
     length = 2 * WEEK if covered_days >= 4 * WEEK else WEEK
-    span = timedelta(days=length)
-    recent, before = (_sums([each for each in found if (now - each.at) // span == back]) for back in (0, 1))
-    if covered_days < 2 * length:
-        return {"direction": None, "days": length, "recent": recent, "before": None}
-    new, old = unhealed(recent), unhealed(before)
-    # A clear change exceeds two standard deviations of the difference between two counts of chance events.
-    is_clear = abs(new - old) > 2 * math.sqrt(new + old)
-    direction = "steady" if not is_clear else "better" if new < old else "worse"
+
+    def span(back: int) -> Json:
+        within = [each for each in found if (today - each.at.date()).days // length == back]
+        return {
+            **_sums(within),
+            "tasks": sum(count for on, count in tasks.items() if (today - on).days // length == back),
+            "failed_tasks": len({each.task for each in within if each.outcome != "healed"}),
+        }
+
+    recent, before = span(0), span(1) if covered_days >= 2 * length else None
+    direction = _direction(recent, before) if before and has_rate(recent) and has_rate(before) else None
     return {"direction": direction, "days": length, "recent": recent, "before": before}
 
 
-def unhealed(sums: Json) -> int:
-    return int(sums["total"] - sums["by_outcome"]["healed"])
+def has_rate(span: Json) -> bool:
+    """Return whether a span's tasks were counted. More failed ones than counted ones show that many were not."""
+    return bool(span["tasks"] and span["failed_tasks"] <= span["tasks"])
+
+
+def _direction(recent: Json, before: Json) -> str:
+    """Judge two shares by Fisher's exact test, two-sided at 5%, which holds for small counts too."""
+    seen, failed = recent["failed_tasks"], recent["failed_tasks"] + before["failed_tasks"]
+    new, old = recent["tasks"], before["tasks"]
+
+    def chance(count: int) -> float:
+        """Return the chance that this many of the failed tasks are recent ones, if nothing has changed."""
+        return math.exp(_log_ways(new, count) + _log_ways(old, failed - count) - _log_ways(new + old, failed))
+
+    if sum(map(chance, range(max(failed - old, 0), seen + 1))) < _TAIL:
+        return "better"
+    return "worse" if sum(map(chance, range(seen, min(failed, new) + 1))) < _TAIL else "steady"
+
+
+def _log_ways(among: int, chosen: int) -> float:
+    return math.lgamma(among + 1) - math.lgamma(chosen + 1) - math.lgamma(among - chosen + 1)
 
 
 def _day(at: datetime) -> date:

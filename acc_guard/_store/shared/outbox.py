@@ -21,7 +21,7 @@ FILE_TOMBSTONES = "local/forgotten/files/"
 # Of a store's own bookkeeping, these keep what was forgotten from coming back, and a file from being taken in twice.
 _BOOKKEEPING = (
     *("forgotten/", "merged/", "notebook/gone/", "author"),
-    *("note/", "audited/", "raised/", "notebook/taken/", "mining/since"),
+    *("note/", "audited/", "raised/", "notebook/taken/", "mining/since", "task-counts/"),
 )
 _GLOBS = tuple(f"local/{scope}{name}*" for scope in ("", f"scope/{'?' * 24}/") for name in _BOOKKEEPING)
 _IS_SHARED = "({0} NOT GLOB 'local/*' OR " + " OR ".join(f"{{0}} GLOB '{each}'" for each in _GLOBS) + ")"

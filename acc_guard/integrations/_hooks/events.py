@@ -76,6 +76,15 @@ def new_turn(paths: HookPaths) -> None:
             file.unlink()
 
 
+def count_turn(paths: HookPaths) -> None:
+    """Count a turn for the report, without loading the guard."""
+    from acc_guard._config.places import locate
+    from acc_guard._store.task_counts import count_task
+
+    if not paths.unusable:
+        count_task(paths.store, locate(paths.url or paths.store, paths.workspace, paths.agent).agent)
+
+
 def record_correction(paths: HookPaths, conversation: "Iterable[Entry]") -> None:
     """Record the user's latest message if it is a correction. Most are plainly none, and do not load the guard."""
     from acc_guard._transcripts.corrections import judge

@@ -142,6 +142,7 @@ def _prompt(event: Json, paths: HookPaths) -> Json:
             events.jobs_ended(paths, job.__eq__, succeeded=succeeded)
         return {}
     events.new_turn(paths)
+    events.count_turn(paths)
     events.turn_is_over(paths, partial(_call_states, event.get("transcript_path"), waits=True))
     if not _is_wakeup(paths, prompt):
         events.person_said(paths, prompt)

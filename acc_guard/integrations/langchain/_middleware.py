@@ -101,24 +101,24 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
 
     # This hook runs once for each user turn and not on resume, which is what a task is.
     def before_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any]:
-        turn = self._new_turn(runtime)
+        turn = self._new_turn(state, runtime)
         if self._may_correct(state):
             with fail_open("reading the LangChain run"):
                 _GraphRun(self._options, {**state, **turn}).record_correction()
         return turn
 
     async def abefore_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any]:
-        turn = self._new_turn(runtime)
+        turn = self._new_turn(state, runtime)
         if self._may_correct(state):
             with fail_open("reading the LangChain run"):
                 await _GraphRun(self._options, {**state, **turn}).arecord_correction()
         return turn
 
-    def _new_turn(self, runtime: Any) -> dict[str, Any]:
-        return {
-            TASK_KEY: langchain_runs.new_task_id(),
-            SCOPE_KEY: named_by(self._options.scope, runtime),
-        }
+    def _new_turn(self, state: _GuardState, runtime: Any) -> dict[str, Any]:
+        turn = {TASK_KEY: langchain_runs.new_task_id(), SCOPE_KEY: named_by(self._options.scope, runtime)}
+        with fail_open("counting the LangChain run"):
+            _GraphRun(self._options, {**state, **turn}).count()
+        return turn
 
     def _may_correct(self, state: _GuardState) -> bool:
         """Return whether the run starts with a user's message that has something before it to correct."""

@@ -105,6 +105,7 @@ def _scope_of(sender: object, conversation: str) -> str:
 
 def _prompt(event: Json, paths: HookPaths) -> Json:
     events.check_settings_and_store(paths)
+    events.count_turn(paths)
     events.turn_is_over(paths, partial(_call_states, partial(_conversation, event, brief=False)))
     _note_job_notices(paths, str(event.get("prompt")))
     if event.get("trigger") == "user" and (event.get("messages") or paths.open_mark.exists()):

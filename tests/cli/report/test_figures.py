@@ -15,15 +15,16 @@ from tests.cli.tools import Tools
 
 @pytest.fixture
 def live(cli, box):
-    """Plays days of a guarded agent, each with that many failures. Today is the last."""
+    """Plays days of a guarded agent, each with that many failing tasks, among ten or among ``tasks``. Today is last."""
     tools = Tools(Guard())
 
-    def live(failures_by_day):
-        for count in failures_by_day:
+    def live(failures_by_day, tasks=None):
+        for day, count in enumerate(failures_by_day):
             box.clock.advance(timedelta(days=1))
-            for _ in range(count):
-                with suppress(RuntimeError):
-                    tools.get_invoices()
+            for number in range(tasks[day] if tasks else 10):
+                with tools.guard.task(), suppress(RuntimeError):
+                    if number < count:
+                        tools.get_invoices()
         return cli.json("report")
 
     return live
@@ -32,24 +33,48 @@ def live(cli, box):
 @pytest.mark.parametrize(
     ("days", "direction", "words"),
     [
-        (
-            [1] + [3] * 7 + [1] * 7,
-            "better",
-            "Getting better. 7 failures went unhealed in the last 7 days, down from 21",
-        ),
-        ([1] + [1] * 7 + [3] * 7, "worse", "Getting worse. 21 failures went unhealed in the last 7 days, up from 7"),
-        (
-            [1] + [3] * 7 + [2] * 7,
-            "steady",
-            "No clear change. 14 failures went unhealed in the last 7 days, against 21",
-        ),
-        ([1] + [1] * 14 + [0] * 14, "better", "0 failures went unhealed in the last 14 days, down from 14"),
+        ([1] + [3] * 7 + [1] * 7, "better", "Getting better. 10% of 70 tasks had an unhealed failure in the last 7"),
+        ([1] + [1] * 7 + [3] * 7, "worse", "up from 10% of 70"),
+        ([1] + [3] * 7 + [2] * 7, "steady", "No clear change. 20% of 70 tasks"),
+        ([1] + [1] * 14 + [0] * 14, "better", "in the last 14 days, down from 10% of 140"),
         ([3] * 6 + [0] * 7, None, "Too early to tell"),
     ],
 )
 def test_the_verdict(cli, live, days, direction, words):
     assert live(days)["trend"]["direction"] == direction
     assert words in " ".join(cli("report").out.split())
+
+
+@pytest.mark.parametrize(
+    ("failures", "tasks", "direction"),
+    [((1, 5), (4, 20), "steady"), ((2, 5), (4, 40), "better"), ((4, 2), (40, 4), "worse"), ((2, 0), (4, 0), None)],
+)
+def test_the_amount_of_work_decides_nothing(live, failures, tasks, direction):
+    figures = live(*([before] * 8 + [after] * 7 for before, after in (failures, tasks)))
+    assert figures["trend"]["direction"] == direction
+
+
+def test_without_counted_tasks_nothing_is_judged(cli, box):
+    tools = Tools(Guard())
+    for count in [1] * 8 + [5] * 7:
+        box.clock.advance(timedelta(days=1))
+        for _ in range(count):
+            with suppress(RuntimeError):
+                tools.get_invoices()
+    assert cli.json("report")["trend"]["direction"] is None
+    assert "Cannot tell" in cli("report").out
+
+
+def test_a_task_counts_once_however_often_it_fails_or_goes_on(cli, live):
+    live([1], [1])
+    tools = Tools(Guard())
+    for name in ("one", "two", "three"):
+        with tools.guard.task(id="job"):
+            tools.fail(name, "It broke.")
+    with Guard(agent="other").task():
+        pass
+    recent = cli.json("report")["trend"]["recent"]
+    assert (recent["total"], recent["tasks"], recent["failed_tasks"]) == (4, 1, 2)
 
 
 def test_healed_failures_make_nothing_worse(cli, live):

@@ -23,7 +23,7 @@ def test_records_that_a_name_has_left_behind_are_pointed_out(cli, guard):
     shutil.rmtree(".acc-guard/names")  # As in a store that release 0.1.0 wrote.
     name("Clawd")
     for words in (["status"], ["memory", "profile"]):
-        assert "`--agent default`" in " ".join(cli(*words).out.split())
+        assert "--agent default" in " ".join(cli(*words).out.split())
     assert cli.json("status", "--agent", "Molty")["earlier_names"] == []
 
 

@@ -221,3 +221,15 @@ def test_another_machines_hooks_lose_the_tasks_of_a_forgotten_scope(fleet, tmp_p
     on("one", "forget", "--scope", scope)
     on("two", "status")
     assert task.exists() == stays
+
+
+def test_the_report_counts_the_tasks_of_every_machine_once(machine, server, cli, tmp_path):
+    one, two = machine("one"), machine("two")
+    one.record("late")
+    sync(one, two)
+    for guard in (one, two, two):
+        with guard.task():
+            pass
+        sync(guard, one, two)
+    for guard in (one, two):
+        assert on(cli, guard, server, "report", tmp_path / "page.html")["trend"]["recent"]["tasks"] == 3

@@ -1,0 +1,145 @@
+"""Chooses the few things that a person should do about a store, each with the command that does it."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from itertools import chain, islice
+from typing import TYPE_CHECKING
+
+from acc_guard import _clock
+from acc_guard._cli.wording import moment
+from acc_guard._memory.patterns import heals_itself, says_nothing
+from acc_guard._records.failure import ACCESS_CATEGORIES, Category
+from acc_guard._records.pattern import Severity, best_fix, pattern_id
+from acc_guard._text import counted
+
+if TYPE_CHECKING:
+    from acc_guard._memory.repository import Repository
+    from acc_guard._records.codec import Json
+    from acc_guard._records.pattern import Pattern, Rule
+
+_MOST = 5
+_ACCESS_DAYS = 7
+"""Nothing tells us that a key has been renewed, so an access failure counts as mended after this many quiet days."""
+
+
+def is_feedback(pattern: Pattern) -> bool:
+    """Return whether an earlier release made this pattern of the work's own feedback, and nobody has taken it up."""
+    return pattern.tool is not None and says_nothing(pattern)
+
+
+def things_to_do(repository: Repository, status: Json, active: Sequence[Pattern]) -> list[Json]:
+    """Return the most pressing things first. Each kind has a few places only, so that none hides the others."""
+    patterns = [pattern for pattern in active if not is_feedback(pattern)]
+    unmended = [pattern for pattern in patterns if not (heals_itself(pattern) or pattern.rules)]
+    things = chain(
+        _of_the_store(status),
+        islice(_flagged_rules(repository.rule_table.all()), 2),
+        islice(_access_failures(unmended), 2),
+        islice(_failing_jobs(unmended), 3),
+        islice(_outages(unmended, repository.settings.briefing.outage_hours), 1),
+        islice(_lessons(unmended), 2),
+        islice(_repeated_mistakes(unmended), 2),
+        islice(_proven_hints(status["awaiting_approval"]), 1),
+        _reviews(status["corrections"]["waiting"]),
+    )
+    return list(islice(things, _MOST))
+
+
+def _thing(kind: str, text: str, detail: str, *commands: str) -> Json:
+    return {"kind": kind, "text": text, "detail": detail, "commands": [f"acc-guard {each}" for each in commands]}
+
+
+def _of_the_store(status: Json) -> Iterator[Json]:
+    unknown = status["unknown_writes"]
+    if unknown["error"]:
+        yield _thing("store", "Writes may wait to be settled, but nobody can tell.", unknown["error"], "doctor")
+    elif unknown["total"] > 1:
+        latest = f"The latest: {unknown['writes'][0]['summary']}"
+        yield _thing("write", f"{unknown['total']:,} writes wait to be settled.", latest, "writes --state unknown")
+    elif unknown["total"]:
+        [write] = unknown["writes"]
+        text = f"Look up whether this write of {moment(write['at'])} took effect."
+        settle = (f"writes settle {write['id']} {flag}" for flag in ("--happened", "--not-happened"))
+        yield _thing("write", text, write["summary"], *settle)
+    if status["server_lost_data"]:
+        yield _thing("store", "The server has lost data. Restore it from this machine's copy.", "", "restore")
+    for name in status["earlier_names"][:1]:
+        text = f'This agent is now "{status["agent"]}", and there are records under "{name}".'
+        keep = f"To keep that name, set ACC_GUARD_AGENT={shlex.quote(name)}."
+        yield _thing("name", text, keep, f"status --agent {shlex.quote(name)}")
+
+
+def _flagged_rules(rules: Sequence[Rule]) -> Iterator[Json]:
+    for rule in sorted((rule for rule in rules if rule.flagged_at), key=lambda rule: str(rule.flagged_at))[::-1]:
+        if rule.signature is not None:
+            amend = f'rules harden {pattern_id(rule.tool, rule.signature)} --text "..."'
+            yield _thing("rule", "A mistake came back in spite of this rule. Reword or enforce it.", rule.text, amend)
+
+
+def _access_failures(patterns: Sequence[Pattern]) -> Iterator[Json]:
+    for pattern in _seen_within(patterns, timedelta(days=_ACCESS_DAYS).total_seconds()):
+        # A single denial is as likely the agent's own slip, such as a wrong path.
+        if pattern.category in ACCESS_CATEGORIES and pattern.count > 1 and not pattern.transient:
+            text = f"{_name(pattern)} was denied access {_times(pattern)}. Mend that, then close it."
+            yield _thing("access", text, pattern.example, f"patterns resolve {pattern.id}")
+
+
+def _failing_jobs(patterns: Sequence[Pattern]) -> Iterator[Json]:
+    for pattern in patterns:
+        if pattern.tool == "check:cron" and pattern.category is Category.FALSE_DONE:
+            text = f"A scheduled job went wrong {_times(pattern)}. Mend it, then close this."
+            yield _thing("job", text, pattern.example, f"patterns resolve {pattern.id}")
+
+
+def _outages(patterns: Sequence[Pattern], hours: float) -> Iterator[Json]:
+    for pattern in _seen_within(patterns, hours * 3600):
+        if pattern.transient and pattern.last_ending == "escalated":
+            text = f"{_name(pattern)} was out of service at {moment(pattern.last_seen.isoformat())}."
+            yield _thing("outage", text, pattern.example, f"patterns show {pattern.id}")
+
+
+def _lessons(patterns: Sequence[Pattern]) -> Iterator[Json]:
+    for pattern in patterns:
+        fix = best_fix(pattern)
+        lesson = pattern.lesson or (str(fix) if fix and fix.wins > 1 else None)
+        if lesson and pattern.severity is Severity.CRITICAL and not pattern.transient:
+            text = f"{_name(pattern)} went wrong {_times(pattern)}. Make its lesson a rule."
+            yield _thing("lesson", text, lesson, f"rules harden {pattern.id}")
+
+
+def _repeated_mistakes(patterns: Sequence[Pattern]) -> Iterator[Json]:
+    """Yield what people keep correcting or logging, and nobody has written a lesson for."""
+    for pattern in patterns:
+        if pattern.tool is None and pattern.severity is Severity.CRITICAL and pattern.contexts and not pattern.lesson:
+            text = f"{_name(pattern)} was reported {_times(pattern)}. See whether a rule would help."
+            yield _thing("mistake", text, f'Last: "{pattern.contexts[-1]}"', f"patterns show {pattern.id}")
+
+
+def _proven_hints(hints: Sequence[Json]) -> Iterator[Json]:
+    for hint in sorted(hints, key=lambda hint: -hint["wins"]):
+        if hint["wins"] > 1 and not hint["losses"]:
+            # A person approves a fix on the strength of its whole text, for which there may be no room here.
+            text = f"Consider approving a hint that has worked {hint['wins']:,} times."
+            yield _thing("hint", text, hint["description"], f"fixes --tool {shlex.quote(hint['tool'])}")
+
+
+def _reviews(waiting: int) -> Iterator[Json]:
+    if waiting:
+        text = f"{counted(waiting, 'doubtful correction waits', 'doubtful corrections wait')} for your judgement."
+        yield _thing("review", text, "", "mine review")
+
+
+def _seen_within(patterns: Sequence[Pattern], seconds: float) -> Iterator[Pattern]:
+    now = _clock.current.now()
+    return (pattern for pattern in patterns if (now - pattern.last_seen).total_seconds() < seconds)
+
+
+def _name(pattern: Pattern) -> str:
+    return f"`{pattern.tool or pattern.signature}`"
+
+
+def _times(pattern: Pattern) -> str:
+    return "once" if pattern.count == 1 else f"{pattern.count:,} times"

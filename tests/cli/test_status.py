@@ -1,0 +1,63 @@
+"""The status leads with the few things that a person should do."""
+
+import shlex
+from datetime import timedelta
+
+import pytest
+
+from acc_guard import Guard
+from tests.cli.tools import Tools
+
+
+@pytest.fixture
+def agent(cli, box):
+    return Tools(Guard())
+
+
+def kinds(cli):
+    return [thing["kind"] for thing in cli.json("status")["to_do"]]
+
+
+def repeat_a_mistake(agent, name):
+    for _ in range(3):
+        agent.guard.record(name, mitigation=f"Avoid {name}. " + "Take care. " * 30)
+
+
+def test_a_crowded_store_fits_a_screen_with_the_most_pressing_first(cli, agent, monkeypatch):
+    for number in range(12):
+        repeat_a_mistake(agent, f"mistake_{number}")
+        for _ in range(2):
+            agent.fail(f"get_{number}_[red]\x1b[2J", "HTTP 401 Unauthorized " + "for this account " * 30)
+    agent.fail("get_rates", "HTTP 503 Service Unavailable")
+    cli("rules", "harden", "mistake_0")
+    agent.guard.record("mistake_0")
+    monkeypatch.setenv("COLUMNS", "80")
+    lines = cli("status").out.splitlines()
+    assert kinds(cli) == ["rule", "access", "access", "outage", "lesson"]
+    assert len(lines) < 24
+    assert all(len(line) <= 80 and line.isprintable() for line in lines if not line.startswith(("Store", "Workspace")))
+
+
+def test_each_command_takes_its_thing_off_the_list(cli, agent):
+    repeat_a_mistake(agent, "wrong_timezone")
+    agent.fail("get_invoices", "HTTP 401 Unauthorized")
+    assert kinds(cli) == ["lesson"]
+    agent.fail("get_invoices", "HTTP 401 Unauthorized")
+    assert kinds(cli) == ["access", "lesson"]
+    for thing in cli.json("status")["to_do"]:
+        assert cli(*shlex.split(thing["commands"][0])[1:]).code == 0
+    assert kinds(cli) == []
+
+
+@pytest.mark.parametrize(("hours", "left"), [("2", []), ("4", ["outage"])])
+def test_an_outage_stays_for_as_long_as_the_setting_says(cli, agent, box, monkeypatch, hours, left):
+    agent.fail("get_rates", "HTTP 503 Service Unavailable")
+    box.clock.advance(timedelta(hours=3))
+    monkeypatch.setenv("ACC_GUARD_BRIEFING_OUTAGE_HOURS", hours)
+    assert kinds(cli) == left
+
+
+def test_what_the_guard_heals_needs_nobody(cli, agent):
+    for _ in range(5):
+        agent.get_orders()
+    assert kinds(cli) == []
